@@ -1,0 +1,1 @@
+"""One file an agent: argv, stream, usage, errors."""

@@ -1,0 +1,1 @@
+"""Commands, and their plain and JSON output."""

@@ -1,0 +1,1 @@
+"""Settings, events, run state and the rules. No I/O, no clock."""

@@ -1,0 +1,1 @@
+"""Scripted agents and their projects."""

@@ -1,0 +1,1 @@
+"""Starts commands, confines them, and ends all that they started."""

@@ -1,0 +1,1 @@
+"""Journal, logs, requests, snapshots."""

@@ -1,0 +1,77 @@
+"""Where a run's files are. Nothing of loopwatch's own is kept in the work tree."""
+
+import os
+from pathlib import Path
+
+
+def home() -> Path:
+    if chosen := os.environ.get("LOOPWATCH_HOME"):
+        return Path(chosen).expanduser().resolve()
+    import platformdirs
+
+    return platformdirs.user_state_path("loopwatch").resolve()
+
+
+def make_private(folder: Path) -> Path:
+    """Create a folder, and any parents, that only the owner can enter."""
+    if not folder.is_dir():
+        make_private(folder.parent)
+        folder.mkdir(mode=0o700, exist_ok=True)
+    return folder
+
+
+def write_private(path: Path, content: bytes, *, sync: bool = False) -> None:
+    """Replace a file by rename, so that a reader never sees half of it."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+            file.write(content)
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+class LapFolder:
+    """One attempt's files. Attempt 0 is the baseline."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.prompt = path / "prompt.md"
+        self.raw = path / "raw.log"  # The agent's output, byte for byte.
+        self.stderr = path / "stderr.log"  # Only where `raw` is a stream of events.
+        self.readable = path / "output.log"  # Only where `raw` is a stream of events.
+        self.state = path / "state"  # The state file as the lap left it.
+        self.checks = path / "checks"
+
+    @property
+    def output(self) -> Path:
+        """The log to show to a person."""
+        return self.readable if self.readable.exists() else self.raw
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.id = path.name
+        self.home = path.parent.parent
+        self.journal = path / "journal.jsonl"
+        self.lock = path / "supervisor.lock"
+        self.supervisor_log = path / "supervisor.log"
+        self.progress = path / "progress.json"
+        self.requests = path / "requests"
+        self.shadow = path / "shadow.git"
+        self.oracle = path / "oracle"  # The pinned copy.
+        self.scratch = path / "scratch"
+
+    def lap(self, attempt: int) -> LapFolder:
+        return LapFolder(self.path / "laps" / f"{attempt:04d}")
+
+
+def run_folders(root: Path) -> list[RunFolder]:
+    runs = root / "runs"
+    if not runs.is_dir():
+        return []
+    return [RunFolder(runs / name) for name in os.listdir(runs) if not name.startswith(".")]

@@ -1,0 +1,1 @@
+"""Carries out the rules' decisions: laps, waits, notifications."""
