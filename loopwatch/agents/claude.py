@@ -1,0 +1,310 @@
+"""Claude Code."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from loopwatch.agents.events import Event, child, children, moment, number, prose, text, whole
+from loopwatch.agents.kind import (
+    Env,
+    Kind,
+    LapContext,
+    folder_from,
+    has_flag,
+    home,
+    read_settings,
+    temporary,
+    unless_given,
+)
+from loopwatch.agents.lines import changed_at, first_events
+from loopwatch.agents.meter import Ledger
+from loopwatch.agents.reader import Reader, Transcript, TranscriptReader
+from loopwatch.core.settings import Agent
+from loopwatch.core.usage import Tokens
+
+_PAID_BY_USE = (
+    *("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+    *("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"),
+)
+_ROUTINE = ("status", "thinking_tokens", "task_", "hook_", "background_tasks", "session_state")
+
+
+def _arguments(agent: Agent, context: LapContext) -> list[str]:
+    left = None if context.cost_left is None else f"{max(context.cost_left, 1e-6):.6f}"
+    return [
+        *("-p", "--output-format", "stream-json", "--verbose"),
+        *("--include-partial-messages", "--forward-subagent-text"),
+        *unless_given(agent, ["--permission-mode", "acceptEdits"], "--dangerously-skip-permissions"),
+        *unless_given(agent, ["--allowedTools", "Bash"], "--allowed-tools"),
+        *unless_given(agent, ["--max-budget-usd", left]),
+        *unless_given(agent, ["--session-id", context.session], "--continue", "-c", "--resume", "-r"),
+        *unless_given(agent, ["--model", agent.model]),
+        *agent.args,
+    ]
+
+
+def _folder(env: Env) -> Path:
+    return folder_from(env, "CLAUDE_CONFIG_DIR", ".claude")
+
+
+def _own_paths(env: Env) -> list[Path]:
+    scratch = [temporary(env) / f"claude-{os.getuid()}", temporary(env) / "cc-socks"]
+    return [_folder(env), home(env) / ".claude.json", *scratch]
+
+
+def _on_subscription(env: Env) -> bool:
+    if any(env.get(name) for name in _PAID_BY_USE):
+        return False
+    if env.get("CLAUDE_CODE_OAUTH_TOKEN") or (_folder(env) / ".credentials.json").is_file():
+        return True
+    # On macOS the login is in the keychain, and only the account is on disk.
+    return sys.platform == "darwin" and "oauthAccount" in read_settings(home(env) / ".claude.json")
+
+
+def _has_sandbox(agent: Agent, env: Env) -> bool:
+    return child(read_settings(_folder(env) / "settings.json"), "sandbox").get("enabled") is True
+
+
+def _tokens(usage: Event) -> Tokens:
+    return Tokens(
+        whole(usage, "input_tokens"),
+        whole(usage, "cache_read_input_tokens"),
+        whole(usage, "cache_creation_input_tokens"),
+        whole(usage, "output_tokens"),
+    )
+
+
+def _sum_of_models(models: Event) -> Tokens:
+    keys = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens")
+    return Tokens(*(sum(whole(child(models, name), key) for name in models) for key in keys))
+
+
+class _Messages(Reader):
+    """The stream and the transcript hold the same messages."""
+
+    _said_in = ""
+
+    def assistant(self, event: Event, ledger: Ledger, nested: bool) -> None:
+        message = child(event, "message")
+        key, model = text(message, "id")[:200], text(message, "model")
+        if text(event, "error") or event.get("isApiErrorMessage") is True:
+            self._api_error(event, prose(message, "content"), nested)
+            return
+        if model == "<synthetic>":
+            self.page.note(prose(message, "content"), nested=nested)
+            return
+        self.progress()
+        self.count(ledger, key, model, child(message, "usage"))
+        for block in children(message, "content"):
+            kind = block.get("type")
+            if kind == "text":
+                self.say(text(block, "text"), nested=nested, more=bool(key) and key == self._said_in)
+                self._said_in = self._said_in if nested else key
+            elif kind == "thinking":
+                self.page.thought(text(block, "thinking"), nested=nested)
+            elif kind == "tool_use":
+                self.start_tool(text(block, "id"), text(block, "name"), child(block, "input"), nested=nested)
+
+    def user(self, event: Event, nested: bool) -> None:
+        for block in children(child(event, "message"), "content"):
+            if block.get("type") == "tool_result":
+                key, failed = text(block, "tool_use_id"), block.get("is_error") is True
+                self.end_tool(key, prose(block, "content"), failed=failed, nested=nested)
+
+    def count(self, ledger: Ledger, key: str, model: str, usage: Event) -> None:
+        """A request is told of many times, at first with a placeholder for its output."""
+        if not usage:
+            return
+        new, old = _tokens(usage), ledger.get(key)
+        if old is not None:
+            new = Tokens(*(max(getattr(new, name), getattr(old, name)) for name in Tokens.__struct_fields__))
+        if new != old:
+            ledger.record(key, self.meter.model(model), new)
+            self.meter.settled = self.meter.settled and ledger is not self.meter.stream
+
+    def limits(self, limits: Event) -> None:
+        if not limits:
+            return
+        self.meter.notional = limits.get("isUsingOverage") is not True
+        self.reset_at = number(limits, "resetsAt") if limits.get("status") == "rejected" else None
+        windows = child(limits, "unifiedWindows")
+        shares = [number(window, "utilization") for window in (limits, *(child(windows, n) for n in windows))]
+        if known := [share for share in shares if share is not None]:
+            self.meter.allowance = min(1.0, max(known))
+
+    def _api_error(self, event: Event, message: str, nested: bool) -> None:
+        if nested:
+            self.page.note(message, nested=True)  # The main agent is told, and may go on.
+            return
+        self.limits(child(event, "quotaLimits"))
+        code = " ".join(text(event, key) for key in ("error", "api_error", "apiError"))
+        status = whole(event, "api_error_status") or whole(event, "apiErrorStatus")
+        self.fail(message, status=status, code=code)
+
+
+class Stream(_Messages):
+    _request = ("", "")  # The id and model of the reply that is being streamed.
+    _results = 0
+    _subagents: frozenset[str] = frozenset()
+
+    def read(self, event: Event) -> bool:
+        kind = event.get("type")
+        if kind == "stream_event":
+            self._partial(child(event, "event"))
+        elif kind == "assistant":
+            self.assistant(event, self.meter.stream, bool(event.get("parent_tool_use_id")))
+        elif kind == "user":
+            self.user(event, bool(event.get("parent_tool_use_id")))
+        elif kind == "system":
+            return self._system(text(event, "subtype"), event)
+        elif kind == "rate_limit_event":
+            self.limits(child(event, "rate_limit_info"))
+        elif kind == "result":
+            self._result(event)
+        else:
+            return kind in ("tool_progress", "tool_use_summary", "keep_alive")
+        return True
+
+    def _partial(self, event: Event) -> None:
+        kind = event.get("type")
+        if kind == "message_start":
+            message = child(event, "message")
+            self._request = (text(message, "id")[:200], text(message, "model"))
+            self.progress()
+            self.forget_tools()
+            if self._request[0]:
+                self.count(self.meter.stream, *self._request, child(message, "usage"))
+        elif kind == "message_delta" and self._request[0]:
+            self.count(self.meter.stream, *self._request, child(event, "usage"))
+
+    def _system(self, subtype: str, event: Event) -> bool:
+        if subtype == "init":
+            self.begin(text(event, "session_id"))
+            if model := text(event, "model"):
+                self.meter.prices.expect(self.meter.model(model))
+                self.page.note(f"Claude Code {text(event, 'claude_code_version')} · {model}")
+        elif subtype == "api_retry":
+            status, delay = whole(event, "error_status"), (number(event, "retry_delay_ms") or 0) / 1000
+            reason = f"{status} {text(event, 'error')}" if status else "Connection failed"
+            attempt = f"{whole(event, 'attempt')} of {whole(event, 'max_retries')}"
+            self.retrying(f"API Error: {reason} (retry {attempt})", status=status, delay=delay)
+        elif subtype == "permission_denied":
+            self.deny(text(event, "tool_name"))
+        elif subtype == "compact_boundary":
+            self.page.note("The context was compacted.")
+        elif subtype == "task_started" and event.get("task_type") != "local_bash":
+            if len(self._subagents) < 100:
+                self._subagents |= {text(event, "task_id")[:200]}
+        elif subtype == "task_notification":
+            self._subagents -= {text(event, "task_id")[:200]}
+        else:
+            return subtype.startswith(_ROUTINE)
+        return True
+
+    def _result(self, event: Event) -> None:
+        self._totals(event)
+        for denial in children(event, "permission_denials"):
+            self.deny(text(denial, "tool_name"))
+        message = text(event, "result")
+        if event.get("is_error") is True or text(event, "subtype").startswith("error"):
+            errors = event.get("errors")
+            reasons = [e for e in errors if isinstance(e, str)] if isinstance(errors, list) else []
+            message = message or " ".join(reasons) or text(event, "subtype")
+            self.fail(message, status=whole(event, "api_error_status"), code=text(event, "api_error"))
+        elif message.strip() and message != self.error:
+            if not self.message:
+                self.page.say(message)
+            self.keep(message)
+            self.replied = True
+        self.end()
+        # A subagent in the background outlives the result, and the session then goes on.
+        self.ended = not self._subagents
+
+    def _totals(self, event: Event) -> None:
+        key, cost = text(event, "session_id")[:200], number(event, "total_cost_usd")
+        models = child(event, "modelUsage")
+        # The plain totals of a resumed session include its earlier laps.
+        if recent := child(event, "model_usage_since_last_result"):
+            self._results += 1
+            key = f"{key} {self._results}"
+            if recent != models:
+                models, cost = recent, sum(number(child(recent, name), "costUSD") or 0 for name in recent)
+        tokens = _sum_of_models(models) if models else _tokens(child(event, "usage"))
+        if not tokens.total and not self.meter.totals.groups:
+            tokens = self.meter.stream.tokens if cost or self.message else tokens
+        if tokens.total or cost is not None:
+            names = [self.meter.model(name) for name in models] or [self.meter.model("")]
+            # A model that Claude Code cannot price is reported as free.
+            self.meter.totals.record(key, names[0], tokens, cost or None if tokens.total else cost)
+            self.meter.settled = True
+
+
+class Session(_Messages, TranscriptReader):
+    _tool_names: tuple[tuple[str, str], ...] = ()
+
+    @staticmethod
+    def locate(session: str, env: Env) -> Path | None:
+        return next(_folder(env).glob(f"projects/*/{session}.jsonl"), None)
+
+    @staticmethod
+    def list_all(tree: Path, env: Env, since: float) -> Iterator[Transcript]:
+        # A long name is cut and given a hash, and two folders can share a name: the rows decide.
+        name = re.sub(r"[^A-Za-z0-9]", "-", str(tree))
+        pattern = name if len(name) <= 200 else f"{name[:200]}*"
+        for path in _folder(env).glob(f"projects/{pattern}/*.jsonl"):
+            rows = first_events(path) if (changed_at(path) or 0) >= since else []
+            first = next((row for row in rows if "cwd" in row), {})
+            started_at = moment(text(first, "timestamp"))
+            if started_at and text(first, "cwd") == str(tree) and not first.get("isSidechain"):
+                entry = text(first, "entrypoint")
+                headless = entry.startswith("sdk") if entry else None
+                yield Transcript("claude", path, path.stem, started_at, headless)
+
+    def subagent_files(self) -> Iterable[Path]:
+        return self.path.with_suffix("").glob("subagents/**/agent-*.jsonl")
+
+    def read(self, event: Event) -> bool:
+        kind, nested = event.get("type"), self.nested or event.get("isSidechain") is True
+        if kind == "assistant":
+            self.assistant(event, self.meter.transcript, nested)
+            message = child(event, "message")
+            calls = [block for block in children(message, "content") if block.get("type") == "tool_use"]
+            named = ((text(call, "id")[:200], text(call, "name")[:200]) for call in calls)
+            self._tool_names = (*self._tool_names, *named)[-32:]
+            if not nested and (self.error or message.get("stop_reason") == "end_turn"):
+                self.end()
+        elif kind == "user":
+            if child(event, "permissionDecision").get("decision") == "reject":
+                for block in children(child(event, "message"), "content"):
+                    self.deny(dict(self._tool_names).get(text(block, "tool_use_id"), ""))
+            self.user(event, nested)
+        elif kind == "cost-state" and not (self.meter.resumed or self.meter.settled):
+            # It is written even on SIGTERM, when the stream gets no result.
+            tokens, cost = _sum_of_models(child(event, "modelUsage")), number(event, "totalCostUSD")
+            if tokens.total:
+                self.meter.closing.record(self.session, self.meter.model(""), tokens, cost or None)
+        return True
+
+
+KIND = Kind(
+    name="claude",
+    package="@anthropic-ai/claude-code",
+    may_do="edit files and run any command",
+    arguments=_arguments,
+    is_headless=lambda arguments: has_flag(arguments, "-p", "--print"),
+    wrote=lambda line, event: (
+        event.get("type") in ("system", "assistant", "stream_event", "rate_limit_event")
+        or (event.get("type") == "result" and "subtype" in event)
+    ),
+    own_paths=_own_paths,
+    on_subscription=_on_subscription,
+    has_sandbox=_has_sandbox,
+    stream=Stream,
+    transcript=Session,
+    vendor="anthropic",
+    # Its own cost replaces our estimate after each lap, and it holds the ceiling itself. At the
+    # vendor's highest price, a lap on a new model would be cut at a fraction of the ceiling.
+    price_by_family=True,
+)

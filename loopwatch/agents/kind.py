@@ -1,0 +1,69 @@
+"""The small interface that each agent's file fills in."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from loopwatch.agents.events import Event, parse
+from loopwatch.agents.lines import LONGEST_LINE, tail
+from loopwatch.agents.reader import Reader, TranscriptReader
+from loopwatch.core.settings import Agent
+from loopwatch.store.folder import LapFolder
+
+Env = Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class LapContext:
+    folder: LapFolder
+    tree: Path
+    number: int
+    session: str  # A UUID.
+    started_at: float  # Epoch seconds, as is every `now` in this package.
+    env: Env
+    cost_left: float | None = None
+    confined: bool = False
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str  # Also the program's.
+    package: str  # Its folder's name, which shows in the command line where an interpreter runs it.
+    may_do: str
+    arguments: Callable[[Agent, LapContext], list[str]]
+    is_headless: Callable[[Sequence[str]], bool]
+    wrote: Callable[[str, Event], bool]  # Whether a line of a log, with its JSON if any, is this agent's.
+    own_paths: Callable[[Env], list[Path]]
+    on_subscription: Callable[[Env], bool] = lambda env: False
+    has_sandbox: Callable[[Agent, Env], bool] = lambda agent, env: False
+    stream: type[Reader] | None = None  # None: it prints plain text.
+    transcript: type[TranscriptReader] | None = None
+    vendor: str = ""  # Whose prices hold for a model that is not known.
+    price_by_family: bool = False
+    env: Env = field(default_factory=dict)  # Defaults, under the user's own.
+
+
+def home(env: Env) -> Path:
+    return Path(env.get("HOME") or Path.home())
+
+
+def folder_from(env: Env, variable: str, default: str) -> Path:
+    return Path(env[variable]) if env.get(variable) else home(env) / default
+
+
+def temporary(env: Env) -> Path:
+    return Path(env.get("TMPDIR") or "/tmp")
+
+
+def read_settings(path: Path) -> Event:
+    return parse(tail(path, LONGEST_LINE)) or {}
+
+
+def has_flag(arguments: Sequence[str], *flags: str) -> bool:
+    return any(argument.partition("=")[0] in flags for argument in arguments)
+
+
+def unless_given(agent: Agent, option: Sequence[str | None], *rivals: str) -> list[str]:
+    """One of our options, if it has its value and the user's `args` hold neither it nor a rival."""
+    words = [word for word in option if word is not None]
+    return [] if len(words) < len(option) or has_flag(agent.args, words[0], *rivals) else words

@@ -1,0 +1,225 @@
+"""What is common to reading any agent's stream or transcript: the state of the lap so far."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from msgspec.structs import replace
+
+from loopwatch.agents.events import Event, moment, parse, text
+from loopwatch.agents.lines import Lines
+from loopwatch.agents.meter import Meter
+from loopwatch.agents.page import Page
+from loopwatch.core.limits import Patterns, block_of_error
+from loopwatch.core.resets import plausible
+from loopwatch.core.text import one_line
+from loopwatch.core.usage import Block, Cause
+
+# A CLI that retries keeps the lap's context, so it is left to try for a while, unless trying cannot help.
+_RETRY_SECONDS: dict[Cause, float] = {
+    "auth": 3,
+    "credit": 3,
+    "quota": 3,
+    "offline": 60,
+    "rate_limit": 300,
+    "overloaded": 300,
+}
+_LONGEST_SLEEP_SECONDS = 60
+_QUOTA_SILENCE_SECONDS = 5
+_KEPT_CHARACTERS = 64_000
+_MOST_NAMES = 32
+
+
+class Reader:
+    """An agent's file subclasses this, and turns each event into calls of the methods below."""
+
+    # How long to wait in silence after a rate limit, and after the result.
+    sleep_seconds = 120.0
+    exit_seconds = 10.0
+
+    def __init__(self, page: Page, meter: Meter, patterns: Patterns) -> None:
+        self.page = page
+        self.meter = meter
+        self.now = 0.0  # When the line in hand was written.
+        self.sessions: list[str] = []
+        self.message = ""
+        self.denied: list[str] = []
+        self.replied = False
+        self.replied_at = 0.0
+        self.ended = False
+        self.error: str | None = None
+        self.block: Block | None = None  # What ended the lap.
+        self.retry: Block | None = None  # What the CLI is waiting out.
+        self.retry_at = 0.0
+        self.reset_at: float | None = None  # Where the agent gives it as a number, which beats its prose.
+        self._retry_since = 0.0
+        self._patterns = patterns
+        self._tools: dict[str, str] = {}
+
+    def read(self, event: Event) -> bool:
+        """Take one event. False if it is of no known kind."""
+        raise NotImplementedError
+
+    def read_stderr(self, line: str) -> None:
+        self.page.note(line)
+
+    def flush(self) -> None:
+        """Show whatever was held back for the rest of its line."""
+
+    @property
+    def tool(self) -> str | None:
+        return next(reversed(self._tools.values()), None)
+
+    def should_cut(self, now: float, output_at: float) -> Literal["blocked", "finished"] | None:
+        if self.ended and now - output_at >= self.exit_seconds:
+            return "blocked" if self.block else "finished"
+        if self.retry is None:
+            return None
+        # After other errors, silence is more often a model that thinks than a CLI that sleeps.
+        silence = {"quota": _QUOTA_SILENCE_SECONDS, "rate_limit": self.sleep_seconds}.get(self.retry.cause)
+        asleep = silence is not None and now - self.retry_at >= silence
+        will_sleep = (self.retry.reset_at or 0) - self.retry_at > _LONGEST_SLEEP_SECONDS
+        futile = self.retry_at - self._retry_since >= _RETRY_SECONDS[self.retry.cause]
+        return "blocked" if asleep or will_sleep or futile else None
+
+    def begin(self, session: str) -> None:
+        """A session starts. A command may run several, one after another."""
+        self.ended = False
+        # The id becomes part of a file's name.
+        named = re.fullmatch(r"[\w-]{1,80}", session, re.ASCII)
+        if named and session not in self.sessions and len(self.sessions) < _MOST_NAMES:
+            self.sessions.append(session)
+
+    def progress(self, at: float | None = None) -> None:
+        """The model has replied, so whatever went wrong before that is over."""
+        self.replied, self.ended = True, False
+        self.error = self.block = None
+        self.replied_at = max(self.replied_at, at or 0.0)
+        if at is None or at >= self.retry_at:
+            self.retry = None
+
+    def say(self, message: str, *, nested: bool = False, more: bool = False) -> None:
+        if message.strip():
+            self.page.say(message, nested=nested)
+            if not nested:
+                self.keep(f"{self.message}\n{message}" if more else message)
+
+    def keep(self, message: str) -> None:
+        self.message = message[-_KEPT_CHARACTERS:]
+
+    def start_tool(self, key: str, name: str, arguments: Event, *, nested: bool = False) -> None:
+        self._tools[key[:200]] = self.page.call(name, arguments, nested=nested)
+        if len(self._tools) > _MOST_NAMES:
+            del self._tools[next(iter(self._tools))]
+
+    def is_running(self, key: str) -> bool:
+        return key[:200] in self._tools
+
+    def end_tool(self, key: str, output: str, *, failed: bool = False, nested: bool = False) -> None:
+        name = self._tools.pop(key[:200], "").lower()
+        # What these print is a file's own text, or only that they worked.
+        if failed or not name.startswith(("read", "edit", "multiedit", "write", "replace", "todo", "agent")):
+            self.page.result(output, failed=failed, nested=nested)
+
+    def forget_tools(self) -> None:
+        self._tools.clear()
+
+    def deny(self, name: str) -> None:
+        if (name := one_line(name, 60)) and name not in self.denied and len(self.denied) < _MOST_NAMES:
+            self.denied.append(name)
+            self.page.warn(f"{name} was denied")
+
+    def retrying(
+        self, message: str, *, status: int = 0, code: str = "", delay: float | None = None, at: float = 0.0
+    ) -> None:
+        self.page.warn(message)
+        at = at or self.now
+        block = self._classify(message, status, code, None if delay is None else at + delay)
+        if block and at >= self.replied_at:
+            if self.retry is None or self.retry.cause != block.cause:
+                self._retry_since = at
+            self.retry, self.retry_at = block, at
+
+    def fail(self, message: str, *, status: int = 0, code: str = "", reset_at: float | None = None) -> None:
+        message = message[:4000] or code[:200] or "The agent reported an error."
+        if message != self.error:
+            self.page.error(message)
+        elif self.block:
+            return  # The same error again, perhaps with less detail.
+        self.error, self.retry = message, None
+        self.block = self._classify(message, status, code, reset_at)
+
+    def end(self) -> None:
+        self.ended, self.retry = True, None
+        self.forget_tools()
+
+    def _classify(self, message: str, status: int, code: str, reset_at: float | None) -> Block | None:
+        block = block_of_error(
+            message, self.now, None, status=status or None, code=code[:2000], patterns=self._patterns
+        )
+        if block and block.cause not in ("auth", "credit") and plausible(reset_at, self.now):
+            return replace(block, reset_at=reset_at)
+        return block
+
+
+@dataclass(frozen=True)
+class Transcript:
+    """One session, as its agent keeps it on disk."""
+
+    agent: str
+    path: Path
+    session: str
+    started_at: float
+    headless: bool | None  # False: a person's conversation. None: the file does not say.
+
+
+class TranscriptReader(Reader):
+    """Follows one session's file and those of its subagents, from the lap's start on."""
+
+    def __init__(
+        self, page: Page, meter: Meter, patterns: Patterns, path: Path, session: str, since: float
+    ) -> None:
+        super().__init__(page, meter, patterns)
+        self.path = path
+        self.session = session
+        self.since = since
+        self.behind = False
+        self.written_at: float | None = None
+        self.nested = False  # The row in hand is a subagent's.
+        self._files = {path: Lines(path)}
+
+    @staticmethod
+    def locate(session: str, env: Mapping[str, str]) -> Path | None:
+        raise NotImplementedError
+
+    @staticmethod
+    def list_all(tree: Path, env: Mapping[str, str], since: float) -> Iterator[Transcript]:
+        """The work tree's sessions. Those that were last written before `since` may be left out."""
+        raise NotImplementedError
+
+    def subagent_files(self) -> Iterable[Path]:
+        raise NotImplementedError
+
+    def look_for_subagents(self) -> None:
+        for path in self.subagent_files():
+            if path not in self._files:
+                self._files[path] = Lines(path)
+
+    def catch_up(self, now: float, *, last: bool) -> None:
+        """Read one more chunk of each file. Subagents come first: they end before the session does."""
+        for path, lines in reversed(self._files.items()):
+            self.nested = path != self.path
+            rows = lines.read(last=last)
+            if lines.written_at is not None:
+                self.now = min(now, lines.written_at)
+                self.written_at = max(self.written_at or 0.0, self.now)
+            for row in filter(None, map(parse, rows)):
+                at = moment(text(row, "timestamp"))
+                if at is not None and at < self.since:
+                    self.meter.resumed = True
+                else:
+                    self.now = min(now, at or self.now)
+                    self.read(row)
+        self.behind = any(lines.behind for lines in self._files.values())

@@ -1,0 +1,80 @@
+"""The agents that loopwatch knows: which are installed, what each may do, and how a lap starts."""
+
+import shlex
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from loopwatch.agents import claude
+from loopwatch.agents.kind import LapContext as LapContext
+from loopwatch.core.errors import BadInput
+from loopwatch.core.settings import Agent
+
+KINDS = {kind.name: kind for kind in (claude.KIND,)}
+
+# An agent sets these for its own tools. One that inherits them takes itself for a nested session.
+_SESSION_VARIABLES = frozenset(
+    {
+        *("CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SSE_PORT", "CLAUDE_CODE_SESSION_ID"),
+        *("CLAUDE_CODE_CHILD_SESSION", "CLAUDE_CODE_MESSAGING_SOCKET", "CODEX_THREAD_ID"),
+        *("GEMINI_CLI", "GEMINI_CLI_NO_RELAUNCH", "OPENCODE", "OPENCODE_PID"),
+    }
+)
+
+
+@dataclass(frozen=True)
+class AgentFacts:
+    program: str | None  # The name to find on PATH. None for a shell command.
+    may_do: str  # Completes "It may …".
+    metered: bool
+    subscription: bool  # A guess, from the environment and the presence of a login.
+    own_sandbox: bool  # It starts bubblewrap itself, which may fail inside ours.
+    own_paths: tuple[Path, ...]  # What it must write outside the work tree. Some may not exist.
+
+
+@dataclass(frozen=True)
+class Launch:
+    argv: list[str]
+    env: dict[str, str]
+    stdin: Path | None
+    stderr_log: Path | None  # None: stderr goes to the raw log.
+
+
+def find_installed(path: str | None = None) -> list[str]:
+    return [name for name in KINDS if shutil.which(name, path=path)]
+
+
+def environment(agent: Agent, env: Mapping[str, str]) -> dict[str, str]:
+    kind = KINDS.get(agent.name or "")
+    inherited = {name: value for name, value in env.items() if name not in _SESSION_VARIABLES}
+    return {**(kind.env if kind else {}), **inherited, "PYTHONUNBUFFERED": "1", **agent.env}
+
+
+def describe(agent: Agent, env: Mapping[str, str]) -> AgentFacts:
+    kind, env = KINDS.get(agent.name or ""), environment(agent, env)
+    anything = "do whatever its command does"
+    if kind is None:
+        return AgentFacts(None, anything, metered=False, subscription=False, own_sandbox=False, own_paths=())
+    may_do = f"{kind.may_do}, unless its args say otherwise" if agent.args else kind.may_do
+    return AgentFacts(
+        program=None if agent.command else kind.name,
+        may_do=anything if agent.command else may_do,
+        metered=kind.stream is not None,
+        subscription=kind.on_subscription(env),
+        own_sandbox=kind.has_sandbox(agent, env),
+        own_paths=tuple(kind.own_paths(env)),
+    )
+
+
+def launch(agent: Agent, context: LapContext) -> Launch:
+    kind = KINDS.get(agent.name or "")
+    if agent.command:
+        argv = ["/bin/sh", "-c", " ".join([agent.command.rstrip(), *map(shlex.quote, agent.args)])]
+    elif kind:
+        argv = [kind.name, *kind.arguments(agent, context)]
+    else:
+        raise BadInput(f"The agent needs a command, or one of these names: {', '.join(KINDS)}.")
+    # OpenCode works in $PWD, whatever folder it was started in.
+    env = environment(agent, context.env) | {"PWD": str(context.tree)}
+    return Launch(argv, env, context.folder.prompt, context.folder.stderr if kind and kind.stream else None)
