@@ -1,0 +1,192 @@
+"""Runs one command, relays its output, and leaves none of its processes behind.
+
+`job` starts this file as a script, with `python -I -S`, in a session of its own. The order arrives on
+stdin, which then stays open as the lifeline: a byte, or the supervisor's death, ends the command. The
+result leaves on stdout, whose closing says that every process is gone.
+
+The keeper is two processes, both subreapers, and both holding the work tree's lock. The inner one does
+the work, and the outer one only waits. If either is killed, the other ends the command.
+"""
+
+import marshal
+import os
+import select
+import sys
+import time
+
+if __name__ == "__main__":
+    sys.path.append(os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))))
+
+from loopwatch.process.relay import Relay
+from loopwatch.process.sweep import Sweep
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+    from typing import NoReturn
+else:
+    import _signal as signal  # `signal` loads `enum`, which would add a third to the start.
+
+CANNOT_START = 127
+_LIFELINE, _REPORT = 0, 1
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+class Order:
+    argv: list[str]
+    cwd: str
+    env: dict[str, str]
+    stdin: str
+    marker: str
+    logs: list[int]  # Descriptors: stdout's, then stderr's if it has a log of its own.
+    lock: int | None
+    cap_bytes: int
+    grace_seconds: float
+    linux: bool
+
+
+class Keeper:
+    def __init__(self, order: Order, tie: int) -> None:
+        self._order = order
+        self._reaper = order.linux and _become_subreaper()
+        self._relays = [Relay(log, order.cap_bytes) for log in order.logs]
+        self._sources = {relay.source: relay for relay in self._relays}
+        self._signals, wakeup = os.pipe()
+        os.set_blocking(wakeup, False)
+        signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
+        for number in (*_STOP_SIGNALS, signal.SIGCHLD):
+            signal.signal(number, lambda *_: None)
+        self._events = select.poll()
+        for descriptor in (_LIFELINE, tie, self._signals, *self._sources):
+            self._events.register(descriptor, select.POLLIN)
+        self._told_to_end = False
+        self._code: int | None = None
+        self._command = 0
+
+    def run(self) -> None:
+        self._command = os.fork()
+        if self._command == 0:
+            _become_command(self._order, self._relays[0].sink, self._relays[-1].sink)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        for relay in self._relays:
+            os.close(relay.sink)
+        while self._code is None and not self._told_to_end:
+            self._pump(None)
+        if self._reap() or not self._reaper:
+            survivors = _sweep(self._order, self._reaper).end(self._order.grace_seconds, self._pump_for)
+            if survivors:
+                self._relays[-1].write(f"\n[loopwatch: could not end processes {survivors}.]\n".encode())
+            self._reap()
+        for relay in self._relays:
+            relay.finish()
+        os.write(_REPORT, marshal.dumps((self._code, any(relay.truncated for relay in self._relays))))
+
+    def _pump_for(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0:
+            self._pump(left * 1000)
+
+    def _pump(self, milliseconds: float | None) -> None:
+        for descriptor, _ in self._events.poll(milliseconds):
+            if descriptor in self._sources:
+                size = self._sources[descriptor].copy()
+                if size is None:
+                    self._events.unregister(descriptor)
+                elif size < 16384:
+                    time.sleep(0.0005)  # Lines gather meanwhile. Waking us for each would slow their writer.
+            elif descriptor == self._signals:
+                self._told_to_end |= any(number in _STOP_SIGNALS for number in os.read(descriptor, 4096))
+                self._reap()
+            else:
+                self._told_to_end = True
+                self._events.unregister(descriptor)
+
+    def _reap(self) -> bool:
+        """Collect the children that have ended, and say whether any remain."""
+        try:
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == self._command and self._code is None:
+                    self._code = os.waitstatus_to_exitcode(ended[1])
+        except ChildProcessError:
+            return False
+        return True
+
+
+def _become_command(order: Order, stdout: int, stderr: int) -> "NoReturn":
+    try:
+        os.setpgid(0, 0)  # So that `kill 0` in a script spares the keeper.
+        os.dup2(stdout, 1)
+        os.dup2(stderr, 2)
+        os.dup2(os.open(order.stdin, os.O_RDONLY), 0)
+        os.chdir(order.cwd)
+        signal.set_wakeup_fd(-1)
+        for number in (*_STOP_SIGNALS, signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        try:
+            os.execvpe(order.argv[0], order.argv, order.env)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror) from None  # It names only the last folder of PATH.
+    except OSError as error:
+        where = f": {error.filename}" if error.filename else ""
+        os.write(2, os.fsencode(f"loopwatch: cannot start {order.argv[0]}: {error.strerror}{where}\n"))
+    except ValueError as error:
+        os.write(2, os.fsencode(f"loopwatch: cannot start {order.argv[0]}: {error}\n"))
+    finally:
+        os._exit(CANNOT_START)
+
+
+def _become_subreaper() -> bool:
+    """Have orphans come to us, not to init, so that neither `setsid` nor a double fork escapes."""
+    try:
+        import ctypes
+
+        return bool(ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0)
+    except (ImportError, AttributeError, OSError):
+        return False
+
+
+def _sweep(order: Order, reaper: bool) -> Sweep:
+    return Sweep(session=os.getsid(0), marker=None if reaper else order.marker, linux=order.linux)
+
+
+def _stand_by(order: Order, inner: int, reaper: bool) -> int:
+    for number in _STOP_SIGNALS:
+        signal.signal(number, lambda *_: os.kill(inner, signal.SIGTERM))
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    while os.WIFSTOPPED(status := os.waitpid(inner, os.WUNTRACED)[1]):
+        os.kill(inner, signal.SIGCONT)
+    signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+    if status:
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # Leaves no zombies.
+        _sweep(order, reaper).end(order.grace_seconds)
+    return 1 if status else 0
+
+
+def main() -> int:
+    signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)  # Until there are handlers.
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    order = Order()
+    with open(_LIFELINE, "rb", buffering=0, closefd=False) as lifeline:
+        size, content = int.from_bytes(lifeline.read(8), "big"), b""
+        while len(content) < size and (more := lifeline.read(size - len(content))):
+            content += more
+    vars(order).update(marshal.loads(content))
+    for descriptor in (*order.logs, order.lock):
+        if descriptor is not None:
+            os.set_inheritable(descriptor, False)
+    reaper = order.linux and _become_subreaper()
+    tie, held = os.pipe()  # It closes when the outer process dies.
+    if inner := os.fork():
+        return _stand_by(order, inner, reaper)
+    os.close(held)
+    Keeper(order, tie).run()
+    return 0
+
+
+if __name__ == "__main__":
+    try:
+        os._exit(main())
+    except (BrokenPipeError, EOFError):
+        os._exit(0)  # The supervisor is gone, before its order or after the command.
