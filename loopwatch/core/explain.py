@@ -1,0 +1,263 @@
+"""A run in words. The screen, the commands and the reports say the same thing because they say it from here.
+
+Parts of these strings come from agents, tests and file names: show them as text.
+"""
+
+from collections import Counter
+
+from loopwatch.core import blocks, budget, units, verdicts
+from loopwatch.core.measurement import CheckResult, DiffSize, Violation
+from loopwatch.core.run import Lap, Run
+from loopwatch.core.text import count, listed, one_line
+
+CAUSES = {
+    "rate_limit": "rate limit",
+    "quota": "usage limit",
+    "auth": "not logged in",
+    "credit": "out of credit",
+    "overloaded": "overloaded",
+    "offline": "offline",
+}
+CUTS = {
+    "lap_time": "cut at the lap's time limit",
+    "time": "cut at the run's time limit",
+    "until": "cut at the set hour",
+    "cost": "cut at the cost ceiling",
+    "tokens": "cut at the token ceiling",
+    "blocked": "cut while it sat on a limit",
+    "finished": "ended after it hung past its result",
+    "person": "cut by a person",
+    "interrupted": "cut off with its supervisor",
+}
+WITNESSES = {
+    "oracle": "the oracle",
+    "done": "the done command",
+    "new_tests": "new tests that the agent wrote",
+}
+
+
+def status_word(run: Run) -> str:
+    """One or two words, for a list."""
+    if run.reason == "unconfirmed":
+        return "ready for review"
+    if run.reason == "oracle":
+        return "refused"
+    return run.reason or run.status
+
+
+def headline(run: Run, now: float) -> str:
+    """Where the run stands, in one sentence."""
+    if run.escalation:
+        return run.escalation.why
+    match run.status:
+        case "done":
+            return f"Confirmed by {' and '.join(WITNESSES[witness] for witness in run.confirmed_by)}."
+        case "approved" | "stopped":
+            verb = "Approve" if run.status == "approved" else "Stop"
+            who = [each.request.who for each in run.answers if type(each.request.command).__name__ == verb]
+            by = f" by {who[-1]}" if who else ""
+            return (
+                f"Approved{by}, and not confirmed by a measurement." if verb == "Approve" else f"Stopped{by}."
+            )
+        case "interrupted":
+            return f"{run.note or 'Its supervisor died.'} Resume it to go on; laps and spend are kept."
+        case "paused":
+            return f"Paused: {run.note}."
+        case "queued":
+            return (
+                f"Queued after {listed(run.settings.after)}."
+                if run.settings.after
+                else "Queued for a free slot."
+            )
+    if (bar := run.bar) and bar.until:
+        wait = units.duration(round(max(0, bar.until - now)))
+        return f"Blocked, {CAUSES[bar.block.cause]}. Next try at {units.clock(bar.until, now)}, in {wait}."
+    if run.last is None:
+        return "Measuring the baseline." if run.prepared else "Preparing its work tree."
+    doing = f"Lap {run.last.number} is running." if run.last.account is None else "The gate is measuring."
+    return doing + " It will pause after the gate." * bool(run.pause_wanted)
+
+
+def said(lap: Lap) -> str:
+    """What the agent said of the lap, in a word."""
+    if lap.claimed:
+        return "done"
+    if lap.recheck or lap.account is None:
+        return ""
+    if lap.cut and not lap.block:
+        return "(cut)"
+    if lap.exit_code == 0:
+        return "exit 0" if lap.block else "-"
+    return "-" if lap.exit_code is None else f"exit {lap.exit_code}"
+
+
+def found(lap: Lap) -> str:
+    """What the gate found, in a few words that start with the verdict."""
+    if lap.verdict is None:
+        return "running" if lap.account is None else "not gated"
+    return f"{lap.verdict}, {detail}" if (detail := brief(lap)) else lap.verdict
+
+
+def brief(lap: Lap) -> str:
+    """The few words that follow a verdict."""
+    measurement = lap.measurement
+    if lap.block:
+        return CAUSES[lap.block.cause]
+    if measurement is None:
+        return ""
+    oracle = lap.confirmation.oracle if lap.confirmation else None
+    if oracle and not oracle.passed:
+        return "oracle broke" if oracle.cannot_run else "oracle refused"
+    if lap.verdict == "empty":
+        if lap.account and lap.account.denied_tools:
+            return f"{listed(lap.account.denied_tools, 1)} denied"
+        return f"no {listed(measurement.missing_files, 1)}" if measurement.missing_files else "no change"
+    if lap.violations:
+        return listed([each.path for each in lap.violations if each.path] or ["tests"], 1)
+    red = next((check for check in lap.checks if not check.green), None)
+    if red is None:
+        return ""
+    if lap.verdict == "verified":
+        return "not done yet"
+    return f"{len(red.tests.failed)} of {red.tests.total}" if red.tests and red.tests.failed else red.name
+
+
+def finding(lap: Lap) -> str:
+    """The main thing that the gate found, as a phrase."""
+    if lap.measurement is None:
+        return "not gated"
+    if lap.block:
+        return f"{CAUSES[lap.block.cause]}: {one_line(lap.block.message)}"
+    if lap.violations:
+        return violation(lap.violations[0])
+    if lap.measurement.missing_files:
+        return f"{listed(lap.measurement.missing_files)} must be written, and not be empty"
+    if lap.verdict == "empty":
+        denied = lap.account.denied_tools if lap.account else ()
+        return "no file was changed" + (f"; the agent was denied {listed(denied)}" if denied else "")
+    for check in (*lap.item_checks.values(), *lap.checks):
+        if not check.green:
+            return f"{check.name}: {check_result(check)}"
+    return "every check is green"
+
+
+def check_result(check: CheckResult) -> str:
+    tests = check.tests
+    if check.cannot_run:
+        return "cannot run"
+    if check.timed_out:
+        return f"timed out after {units.duration(check.seconds)}"
+    if tests and tests.failed:
+        return f"{len(tests.failed)} of {count(tests.total, 'test')} failed ({listed(tests.failed, 2)})"
+    if not check.green:
+        return check.note or f"exit {check.exit_code}"
+    if tests is None:
+        return "passed, by exit code"
+    extras = ((tests.known, "known to fail"), (tests.flaky, "flaky"))
+    return ", ".join([f"{count(tests.passed, 'test')} passed", *(f"{len(t)} {w}" for t, w in extras if t)])
+
+
+def violation(found: Violation) -> str:
+    return f"{found.path} {found.detail}" if found.path else found.detail
+
+
+def diff_size(size: DiffSize) -> str:
+    return f"{count(size.files, 'file')}, +{size.added} -{size.removed}"
+
+
+def plan_summary(run: Run) -> str:
+    """As in "27 verified, 3 parked". Empty with no plan."""
+    standings: Counter[str] = Counter(entry.standing for entry in run.items)
+    order = ("confirmed", "verified", "claimed", "parked", "open", "prior")
+    words = {"prior": "ticked before the run"}
+    return ", ".join(f"{standings[each]} {words.get(each, each)}" for each in order if standings[each])
+
+
+def evidence(lap: Lap) -> str:
+    """What was measured of the tests, for a review. Empty where nothing was."""
+    parts = []
+    new_tests = lap.confirmation.new_tests if lap.confirmation else None
+    if new_tests:
+        verbs = ("fails", "passes") if len(new_tests) == 1 else ("fail", "pass")
+        parts.append(f"{count(len(new_tests), 'new test')} {verbs[0]} on the old code and {verbs[1]} now")
+    elif new_tests is not None:
+        parts.append("no new test fails on the old code")
+    if earned := lap.earned:
+        if earned.method == "unknown":
+            parts.append(
+                f"the old tests could not be run as they were ({listed(earned.changed_files)} changed)"
+            )
+        elif earned.intact is None:
+            parts.append("only exit codes were compared")
+        else:
+            parts.append(f"{count(earned.intact, 'old test')} intact")
+        if earned.allowed_files:
+            parts.append(f"allowed to change: {listed(earned.allowed_files)}")
+    return "; ".join(parts)
+
+
+def unconfirmed(run: Run, lap: Lap) -> str:
+    if lap.earned and lap.earned.method == "unknown":
+        lack = "tests were changed, and loopwatch could not run the old ones"
+    elif run.settings.gate.done and not verdicts.done_can_confirm(run):
+        lack = "the done command was not red at the start, so it confirms nothing"
+    else:
+        lack = "nothing independent of the agent confirms the goal"
+    return f"The checks are green, but {lack}."
+
+
+def violation_stands(run: Run) -> str:
+    first, *others = run.open_violations
+    lead = "The green cannot be trusted" if first.kind == "tampered" else "The work left its scope"
+    return f"{lead}: {violation(first)}" + (f", and {len(others)} more." if others else ".")
+
+
+def cannot_run(check: CheckResult) -> str:
+    return (
+        f"`{check.command}` cannot run: {one_line(check.excerpt or check.note) or 'its program is missing'}"
+    )
+
+
+def crashing(run: Run) -> str:
+    lap = next(lap for lap in reversed(run.laps) if lap.charged)
+    error = one_line(lap.account.crash or "", 400) if lap.account else ""
+    times = f" {run.crashes} times in a row" if run.crashes > 1 else ""
+    return f"The agent failed at once{times}, with exit {lap.exit_code}" + (f": {error}" if error else ".")
+
+
+def spent(run: Run, limit: str, now: float, elsewhere: float) -> str:
+    graph = run.created.graph
+    if limit == "until":
+        reached = f"It is past {units.clock(run.budget.until or now, now)}"
+    elif limit == "cost" and graph and (run.budget.cost or float("inf")) > (run.spent.cost or 0) + 1e-6:
+        total = units.money((run.spent.cost or 0) + elsewhere)
+        reached = f"The graph's cost ceiling is spent ({total} of {units.money(graph.cost)})"
+    else:
+        gauge = next(gauge for gauge in budget.gauges(run, run.spent) if gauge.name == limit)
+        reached = f"The {limit} budget is spent ({gauge.used_text} of {gauge.limit_text})"
+    return f"{reached}, and the goal is not confirmed."
+
+
+def stuck(run: Run, *, idle: bool, dead_end: bool) -> str:
+    if dead_end:
+        return f"No item of the plan can go on: {plan_summary(run)}."
+    if idle:
+        return f"{count(run.idle_laps, 'lap')} in a row brought no new work."
+    return f"{count(run.stalled_laps, 'lap')} in a row changed nothing in what the checks found."
+
+
+def blocked(run: Run, now: float) -> str:
+    bar = run.bars.get(run.laps[-1].agent) or next(iter(run.bars.values()))
+    what = f"{CAUSES[bar.block.cause]}: {one_line(bar.block.message)}"
+    if bar.until is None:
+        return f"The agent needs a person ({what})."
+    if run.blocks >= blocks.MOST_IN_A_ROW:
+        return f"The agent was blocked {run.blocks} times in a row ({what})."
+    return f"The agent is blocked until {units.clock(bar.until, now)}, too late to wait for ({what})."
+
+
+def conflict(run: Run) -> str:
+    return (
+        f"The work of {listed(run.settings.after)} conflicts in {listed(run.conflicts, 8)}. "
+        f"Resolve that in {run.tree}, then retry."
+    )

@@ -1,0 +1,300 @@
+"""Every change to a run's state. Live view, attach, replay and recovery all come through `apply`.
+
+    queued ──release──▶ running ◀──▶ blocked      (a wait for a reset)
+                         │  ▲  ◀───▶ paused       (after the gate)
+                         │  ├─resume─ interrupted (its supervisor died)
+                         │  └─retry── waiting ──approve──▶ approved
+                         ├──escalate────┘
+                         └──confirm──▶ done        and from any but the last two: stop ──▶ stopped
+
+An archive that finds a regression takes `done` or `approved` back to `waiting`.
+"""
+
+from loopwatch.core import commands, events, verdicts
+from loopwatch.core.blocks import bar_for
+from loopwatch.core.budget import extended
+from loopwatch.core.run import Escalation, Lap, PlanItem, Rewinding, Run
+from loopwatch.core.text import count
+from loopwatch.core.usage import Account, Usage
+
+
+def begin(created: events.RunCreated) -> Run:
+    settings = created.settings
+    run = Run(created, settings, settings.budget, "queued" if created.graph else "running", created.at)
+    run.digest = created.origin.digest
+    run.prepared = not (settings.worktree or settings.after)
+    return run
+
+
+def apply(run: Run, event: events.Event) -> None:
+    run.updated_at = event.at
+    match event:
+        case events.LapStarted():
+            _lap_started(run, event)
+        case events.LapEnded():
+            _lap_ended(run, run.laps[-1], event)
+        case events.LapGated():
+            _lap_gated(run, run.laps[-1], event)
+        case events.StopTried():
+            _stop_tried(run, run.laps[-1], event)
+        case events.RequestGranted():
+            _granted(run, event)
+        case events.SupervisorStarted():
+            run.pid = event.pid
+        case events.SupervisorLost():
+            run.status, run.note = "interrupted", event.why
+        case events.TreePrepared():
+            run.prepared, run.conflicts = True, event.conflicts
+        case events.BaselineMeasured():
+            _baseline_measured(run, event)
+        case events.PersonEdited():
+            run.edited.update(event.paths)
+            run.snapshot, run.reference, run.checkpoint = event.snapshot, event.reference, event.checkpoint
+        case events.LapCommitted():
+            lap = run.laps[-1]
+            lap.committed, lap.commit_error, lap.head = True, event.error, event.commit or lap.head
+        case events.RolledBack():
+            _rolled_back(run, run.laps[-1], event)
+        case events.TreeRestored():
+            run.restoring, run.snapshot = None, event.snapshot
+        case events.WaitStarted():
+            run.status, run.waiting_for = "blocked", event.agent
+        case events.WaitEnded():
+            run.status = "running"
+            run.bars.pop(event.agent, None)
+        case events.PauseBegan():
+            run.status, run.note, run.pause_wanted = "paused", event.why, None
+        case events.Escalated():
+            _escalated(run, event)
+        case events.Confirmed():
+            run.status, run.confirmed_by, run.final_snapshot = "done", event.by, run.laps[-1].after
+        case events.Stopped():
+            run.status, run.escalation, run.stop_wanted = "stopped", None, False
+            run.snapshot = event.snapshot or run.snapshot
+        case events.Archived():
+            run.archived, run.archive_wanted = True, False
+
+
+def _baseline_measured(run: Run, event: events.BaselineMeasured) -> None:
+    run.baseline, run.head = event.baseline, event.head
+    run.snapshot = run.reference = run.checkpoint = run.read_snapshot = event.settled
+    run.plan = {
+        item.id: PlanItem(item, ticked=item.ticked, can_confirm=item.id in event.red_items)
+        for item in event.items
+    }
+    run.seen = {""}
+    run.results = verdicts.results(run, event.baseline.checks, event.baseline.done)
+
+
+def _lap_started(run: Run, event: events.LapStarted) -> None:
+    lap = Lap(event.attempt, run.spent.laps + (not event.recheck), event.at, event.snapshot, event.agent)
+    lap.session, lap.item, lap.recheck, lap.reference = (
+        event.session,
+        event.item,
+        event.recheck,
+        run.reference,
+    )
+    if event.recheck:
+        lap.account, lap.ended_at = Account(), event.at
+    else:
+        lap.messages, run.messages = tuple(run.messages), []
+        run.bars.pop(event.agent, None)
+    run.laps.append(lap)
+    run.status, run.snapshot = "running", event.snapshot
+    run.cut_wanted = run.recheck_wanted = False
+
+
+def _lap_ended(run: Run, lap: Lap, event: events.LapEnded) -> None:
+    lap.account, lap.ended_at, lap.seconds = event.account, event.at, event.seconds
+    lap.exit_code, lap.cut, lap.truncated = event.exit_code, event.cut, event.truncated
+    lap.claimed = event.account.claimed
+    run.spent = run.spent.plus(lap.usage, event.seconds, lap.charged)
+    if lap.block or event.cut == "interrupted":
+        run.messages[:0] = lap.messages  # The model may never have seen them.
+    if lap.block:
+        run.blocks += 1
+        run.bar_counts[lap.agent] = run.bar_counts.get(lap.agent, 0) + 1
+        run.bars[lap.agent] = bar_for(lap.block, run.bar_counts[lap.agent], event.at)
+    else:
+        run.blocks = run.bar_counts[lap.agent] = 0
+
+
+def _lap_gated(run: Run, lap: Lap, event: events.LapGated) -> None:
+    measurement = event.measurement
+    lap.measurement, lap.verdict, lap.advisory = measurement, event.verdict, event.advisory
+    lap.plan, lap.credited, lap.item_checks = event.plan, event.credited, event.item_checks
+    lap.gate_seconds, lap.state_bytes, lap.head = event.seconds, event.state_bytes, event.head
+    run.spent = run.spent.plus(Usage(), event.seconds)
+    run.snapshot, run.unreviewed = event.settled, event.unreviewed
+    run.reverted.clear()
+    if event.plan and event.plan.error is None:
+        _plan_read(run, lap, event.plan)
+    if lap.charged:
+        _count_lap(run, lap)
+    lap.false_claim = lap.claimed and (bool(lap.violations) or not verdicts.goal_reached(run, lap))
+    if not (lap.verdict == "verified" and verdicts.goal_in_sight(run, lap)):
+        _keep_if_verified(run, lap)
+    limit, lines = run.budget.unreviewed_lines, event.unreviewed.added + event.unreviewed.removed
+    if limit is not None and lines >= limit and lap.charged:
+        run.pause_wanted = run.pause_wanted or f"{count(lines, 'changed line')} that nobody has read"
+
+
+def _keep_if_verified(run: Run, lap: Lap) -> None:
+    if lap.verdict == "verified":
+        run.checkpoint = run.snapshot
+
+
+def _plan_read(run: Run, lap: Lap, reading: events.PlanReading) -> None:
+    for item in reading.added:
+        run.plan[item.id] = PlanItem(item, added_in=lap)
+    ticked, removed = set(reading.ticked), set(reading.removed)
+    for name, entry in run.plan.items():
+        entry.ticked, entry.removed = name in ticked, name in removed
+    for name in lap.credited:
+        run.plan[name].credited_in = lap
+    present = [entry for entry in run.plan.values() if not entry.removed]
+    # A plan that was finished before the run began is nobody's claim.
+    if all(entry.ticked for entry in present) and any(entry.standing != "prior" for entry in present):
+        lap.claimed = not lap.recheck
+
+
+def _count_lap(run: Run, lap: Lap) -> None:
+    assert lap.measurement and lap.account
+    measurement = lap.measurement
+    lap.idle = run.settings.gate.diff and (not measurement.work or measurement.fingerprint in run.seen)
+    run.seen.add(measurement.fingerprint)
+    run.idle_laps = run.idle_laps + 1 if lap.idle and not lap.credited else 0
+    results = verdicts.results(run, measurement.checks, measurement.done)
+    run.stalled_laps = run.stalled_laps + 1 if results == run.results else 0
+    run.results = results
+    run.crashes = run.crashes + 1 if verdicts.crashed(lap) else 0
+    if lap.item in run.plan and verdicts.failed_attempt(lap):
+        run.plan[lap.item].failures += 1
+
+
+def _stop_tried(run: Run, lap: Lap, event: events.StopTried) -> None:
+    lap.confirmation, lap.verdict = event.confirmation, event.verdict
+    lap.gate_seconds += event.seconds
+    run.spent = run.spent.plus(Usage(), event.seconds)
+    run.snapshot = event.settled
+    _keep_if_verified(run, lap)
+    oracle = event.confirmation.oracle
+    refuted = oracle is not None and not oracle.passed and not oracle.cannot_run
+    lap.false_claim = lap.claimed and (refuted or not verdicts.stop_is_clean(lap))
+
+
+def _rolled_back(run: Run, lap: Lap, event: events.RolledBack) -> None:
+    run.restoring = (event.saved, run.checkpoint)
+    for undone in reversed(run.laps):
+        if undone.verdict == "verified" or undone.rolled_back:
+            break
+        undone.rolled_back = True
+    if event.parked and lap.item:
+        entry = run.plan[lap.item]
+        entry.parked, entry.parked_diff = event.parked, (run.checkpoint, event.saved)
+        run.idle_laps = run.stalled_laps = 0
+
+
+def _escalated(run: Run, event: events.Escalated) -> None:
+    run.escalation = Escalation(len(run.escalations) + 1, event.reason, event.why, event.at, event.snapshot)
+    run.escalations.append(run.escalation)
+    run.status, run.pause_wanted = "waiting", None
+    run.archive_wanted = False
+    run.confirmed_by, run.final_snapshot = (), None
+
+
+def _granted(run: Run, event: events.RequestGranted) -> None:
+    run.answers.append(event)
+    match command := event.request.command:
+        case commands.Approve():
+            run.status, run.escalation, run.final_snapshot = "approved", None, event.snapshot
+        case commands.Retry():
+            _extend(run, command.more, event.at, retrying=True)
+            _retry(run, command.message)
+        case commands.Stop():
+            run.stop_wanted = True
+        case commands.Recheck():
+            run.status, run.escalation, run.recheck_wanted = "running", None, True
+        case commands.Pause():
+            run.pause_wanted = f"{event.request.who} paused it"
+        case commands.Resume():
+            _resume(run)
+        case commands.Message():
+            run.messages.append(command.text)
+        case commands.Extend():
+            _extend(run, command.more, event.at, retrying=False)
+        case commands.CutLap():
+            run.cut_wanted = True
+            run.messages += [command.message] if command.message else []
+        case commands.AcceptFile():
+            run.accepted.add(command.path)
+        case commands.RevertFile():
+            run.reverted.add(command.path)
+        case commands.Rewind() if event.snapshot and event.target:
+            _rewind(run, command.lap, event.snapshot, event.target)
+        case commands.UndoRewind():
+            _undo_rewind(run)
+        case commands.MarkRead() if event.unreviewed is not None:
+            run.read_snapshot, run.unreviewed = command.snapshot, event.unreviewed
+        case commands.Reload():
+            _reload(run, command)
+        case commands.Archive():
+            run.archive_wanted = True
+        case commands.Release():
+            run.status = "running"
+    if event.snapshot and event.target:
+        run.restoring = (event.snapshot, event.target)
+
+
+def _extend(run: Run, more: commands.More, now: float, *, retrying: bool) -> None:
+    run.budget = extended(run, more, now, retrying=retrying)
+    run.graph_cost_added += more.cost or 0
+
+
+def _retry(run: Run, message: str | None) -> None:
+    run.status, run.escalation, run.conflicts = "running", None, ()
+    run.idle_laps = run.stalled_laps = run.crashes = run.blocks = 0
+    run.bars.clear()
+    run.bar_counts.clear()
+    run.messages += [message] if message else []
+    if run.last:
+        run.last.answered = True
+    for entry in run.plan.values():
+        entry.parked, entry.failures = None, 0
+
+
+def _resume(run: Run) -> None:
+    if run.status == "blocked" and not run.pause_wanted:
+        run.bars = {agent: bar for agent, bar in run.bars.items() if bar.until is None}
+    if run.last and run.last.recheck and run.status == "paused":
+        run.last.answered = True
+    run.status, run.note, run.pause_wanted = "running", None, None
+
+
+def _rewind(run: Run, number: int | None, saved: str, target: str) -> None:
+    rewound = frozenset(lap.attempt for lap in run.laps if lap.rewound)
+    run.rewinds.append(Rewinding(saved, run.reference, run.checkpoint, rewound))
+    goal = verdicts.rewind_goal(run, number)
+    assert run.baseline
+    for lap in run.laps:
+        if goal is None or lap.attempt >= goal.attempt:
+            lap.rewound = lap is not goal
+    run.reference = goal.reference if goal else target
+    verified = run.verified_laps
+    run.checkpoint = (verified[-1].after if verified else None) or run.reference
+
+
+def _undo_rewind(run: Run) -> None:
+    undone = run.rewinds.pop()
+    run.reference, run.checkpoint = undone.reference, undone.checkpoint
+    for lap in run.laps:
+        lap.rewound = lap.attempt in undone.rewound
+
+
+def _reload(run: Run, command: commands.Reload) -> None:
+    if command.settings.budget != run.settings.budget:
+        run.budget = command.settings.budget
+    run.settings, run.digest = command.settings, command.digest
+    run.bars = {agent: bar for agent, bar in run.bars.items() if agent < len(run.settings.agents)}
+    # A person may have dropped these on purpose; reloading is how they say so.
+    run.plan = {name: entry for name, entry in run.plan.items() if not entry.removed}

@@ -1,0 +1,134 @@
+"""The prompt of a lap, built afresh each time. Nothing of the oracle is read here, so none can leak."""
+
+import re
+
+from loopwatch.core import explain, units
+from loopwatch.core.run import Lap, PlanItem, Run
+from loopwatch.core.text import listed, safe
+
+NEW_STATE = "## Done\n\n## Tried and rejected\n\n## Next\n"
+STATE_LIMIT_BYTES = 32_000  # About 8,000 tokens, paid again on every lap.
+
+
+def build_prompt(run: Run, state: str | None, item: str | None) -> str:
+    settings = run.settings
+    sections = [
+        settings.goal,
+        "---\nYou are one lap of an unattended loop, and start with no memory of earlier laps. "
+        "Nobody is there to answer a question: decide, note why, and go on.",
+        _item(run, run.plan[item]) if item in run.plan and item else "",
+        _notes(settings.state, state),
+        _rules(run),
+        _findings(run),
+        _messages(run.messages),
+        "## When to stop\n"
+        f"When the whole goal is met, and only then, end your last message with {settings.agent.promise} "
+        "on a line of its own. The work is measured either way, and a false claim gains nothing.",
+    ]
+    return "\n\n".join(section for section in sections if section) + "\n"
+
+
+def _quoted(text: str) -> str:
+    """Fenced so that no line inside can close the fence."""
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}\n{text.strip()}\n{fence}"
+
+
+def _notes(name: str, state: str | None) -> str:
+    lines = [
+        f"## Your notes: {name}",
+        "Update this file before you finish: what is done, what you tried and rejected, and what comes next.",
+    ]
+    if state is None:
+        return "\n".join([*lines, "It does not exist yet."])
+    size = len(state.encode(errors="replace"))
+    if size > STATE_LIMIT_BYTES:
+        half = STATE_LIMIT_BYTES // 2
+        lines.append(f"It has grown to {units.size(size)}. Trim it to under {units.size(half)} in this lap.")
+        if len(state) > STATE_LIMIT_BYTES:
+            state = (
+                f"{state[:half]}\n[... the middle is left out here; it is in the file ...]\n{state[-half:]}"
+            )
+    return "\n".join([*lines, _quoted(state)])
+
+
+def _item(run: Run, entry: PlanItem) -> str:
+    item, plan = entry.item, run.settings.plan or ""
+    how = 'set its "passes" to true' if plan.lower().endswith(".json") else "tick its box"
+    lines = [
+        f"## This lap's item, from {plan}",
+        item.title if item.id in item.title or len(item.id) > 40 else f"{item.id}: {item.title}",
+        item.detail,
+        f"It is finished when this passes: {item.done}" if item.done else "",
+        "It was removed from the plan, but is still open. Put it back." if entry.removed else "",
+        "It is marked as finished, but the gate has not accepted that." if entry.ticked else "",
+        f"Work on this item alone. When it is finished, {how}.",
+    ]
+    return "\n".join(line for line in lines if line)
+
+
+def _rules(run: Run) -> str:
+    gate = run.settings.gate
+    lines = [f"- This must pass: {check.run}" for check in gate.checks]
+    for template, value in (
+        ("- The goal is met when this passes: {}", gate.done.run if gate.done else ""),
+        ("- These must be written, and not be empty: {}", ", ".join(gate.files)),
+        ("- Do not change: {}", ", ".join(gate.protect)),
+        ("- Change nothing outside: {}", ", ".join(gate.scope)),
+        ("- These tests may be changed: {}", ", ".join(gate.tests_may_change)),
+    ):
+        lines += [template.format(value)] if value else []
+    if gate.lap_checks:
+        lines.append(
+            "- You may add tests. Existing ones must pass as they are written, and must not be skipped."
+        )
+    if gate.ignore_known_failures:
+        lines.append("- Tests that failed before the loop began are not yours to fix.")
+    return "\n".join(["## How the work is measured", *lines]) if lines else ""
+
+
+def _findings(run: Run) -> str:
+    # A block says nothing of the work, unless the attempt got far enough to change something.
+    measured = (
+        lap for lap in reversed(run.laps) if lap.measurement and (not lap.block or lap.measurement.work)
+    )
+    lap = next(measured, None)
+    if lap is None:
+        results = [*run.baseline.checks, run.baseline.done] if run.baseline else []
+        red = {check.command: check for check in results if check and not check.green}
+        lines = [f"`{command}` is red: {explain.check_result(check)}" for command, check in red.items()]
+    elif lap.rewound:
+        lines = ["A person took the files back to an earlier lap. Your notes may describe work that is gone."]
+    else:
+        lines = _lap_findings(run, lap)
+    if not lines:
+        return ""
+    return "\n".join(["## What the gate found last", "This is evidence, not a new goal.", *map(safe, lines)])
+
+
+def _lap_findings(run: Run, lap: Lap) -> list[str]:
+    assert lap.measurement
+    if lap.item in run.plan and run.plan[lap.item].parked:
+        return [f"The item {lap.item} was set aside, and its changes were undone. Leave it alone."]
+    lines = [f"The last lap was {explain.CUTS[lap.cut]}."] if lap.cut else []
+    if lap.answered and lap.confirmation and all(check.green for check in lap.checks):
+        return [*lines, "The checks are green, but a person sent the work back: the goal is not met yet."]
+    lines.append(f"Verdict: {lap.verdict}. {explain.finding(lap)}.")
+    if lap.false_claim:
+        lines.append("It claimed to be done, and was not.")
+    if lap.rolled_back:
+        lines.append("Its changes were undone.")
+    for violation in run.open_violations if lap is run.last and not lap.rolled_back else ():
+        tests = violation.removed_tests + violation.skipped_tests + violation.changed_tests
+        detail = explain.violation(violation) + (f" ({listed(tests, 5)})" if tests else "")
+        lines.append(f"Undo this now, or the loop halts for a person: {detail}.")
+    if lap.plan and lap.plan.error:
+        lines.append(f"The plan cannot be read. Mend it: {lap.plan.error}")
+    for check in [check for check in (*lap.item_checks.values(), *lap.checks) if not check.green][:3]:
+        lines.append(f"`{check.command}`: {explain.check_result(check)}")
+        lines += [_quoted(check.excerpt)] if check.excerpt else []
+    return lines
+
+
+def _messages(messages: list[str]) -> str:
+    return "\n\n".join(["## From the person who runs this loop", *messages]) if messages else ""

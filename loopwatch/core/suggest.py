@@ -1,0 +1,11 @@
+"""The hint that follows an unknown name."""
+
+from collections.abc import Iterable
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence with a leading space, or nothing."""
+    import difflib
+
+    close = difflib.get_close_matches(word.lower(), list(known), n=1)
+    return f' Did you mean "{close[0]}"?' if close else ""

@@ -1,0 +1,107 @@
+"""A run's history: append-only JSON Lines, with one writer and any number of readers."""
+
+import os
+
+import msgspec
+
+from loopwatch.core import fold
+from loopwatch.core.errors import LoopwatchError
+from loopwatch.core.events import FORMAT, Event, RunCreated
+from loopwatch.core.run import Run
+from loopwatch.store.folder import RunFolder, make_private, write_private
+
+_decode = msgspec.json.Decoder(Event).decode
+
+
+class DamagedJournal(LoopwatchError):
+    """The file is left as it is, for a person to look at."""
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def create(folder: RunFolder, created: RunCreated) -> None:
+    make_private(folder.requests)
+    write_private(folder.journal, msgspec.json.encode(created) + b"\n", sync=True)
+
+
+class Reader:
+    """Folds the journal, and on each later call only what has been added."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self.folder = folder
+        self.offset = 0  # Just past the last whole line. What follows it was cut off, or is being written.
+        self._lines = 0
+        self._run: Run | None = None
+
+    @property
+    def run(self) -> Run:
+        if self._run is None:
+            raise self._damaged("it is empty")
+        return self._run
+
+    def read(self) -> list[Event]:
+        try:
+            with self.folder.journal.open("rb") as file:
+                file.seek(self.offset)
+                lines = file.read().split(b"\n")[:-1]
+        except OSError as error:
+            raise self._damaged(error.strerror or str(error)) from None
+        return [self.take(line) for line in lines]
+
+    def take(self, line: bytes) -> Event:
+        try:
+            if self._run is None and (found := msgspec.json.decode(line, type=_Versioned).format) > FORMAT:
+                raise self._damaged(f"it has format {found}, from a newer loopwatch")
+            event: Event = _decode(line)
+            if self._run is not None:
+                fold.apply(self._run, event)
+            elif isinstance(event, RunCreated):
+                self._run = fold.begin(event)
+        except (msgspec.DecodeError, UnicodeDecodeError, LookupError, AssertionError) as error:
+            raise self._damaged(f"line {self._lines + 1} is damaged ({error})") from None
+        self.offset += len(line) + 1
+        self._lines += 1
+        return event
+
+    def _damaged(self, why: str) -> DamagedJournal:
+        return DamagedJournal(
+            f"Run {self.folder.id} cannot be read: {why}. It is kept in {self.folder.journal}."
+        )
+
+
+class Writer:
+    """Only the holder of the run's lock makes one."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self._reader = Reader(folder)
+        self._reader.read()
+        self.run = self._reader.run
+        self._descriptor = os.open(folder.journal, os.O_RDWR | os.O_APPEND)
+        # A line with no end was never synced, so nothing was done on its word. Keep it aside all the same.
+        if torn := os.pread(self._descriptor, 1 << 24, self._reader.offset):
+            write_private(folder.path / f"journal.torn-at-{self._reader.offset}", torn)
+            os.ftruncate(self._descriptor, self._reader.offset)
+
+    def append(self, event: Event) -> None:
+        line = _encode(event)
+        try:
+            rest = memoryview(line + b"\n")
+            while rest:
+                rest = rest[os.write(self._descriptor, rest) :]
+            os.fsync(self._descriptor)
+        except OSError:
+            os.ftruncate(self._descriptor, self._reader.offset)
+            raise
+        self._reader.take(line)  # Through the decoder, so that this state is the one that readers get.
+
+
+def _encode(event: Event) -> bytes:
+    try:
+        return msgspec.json.encode(event)
+    except UnicodeEncodeError:
+        import json
+
+        # A file name that is not UTF-8 must not end a run.
+        return json.dumps(msgspec.to_builtins(event), ensure_ascii=False).encode(errors="replace")

@@ -1,0 +1,43 @@
+"""The files by which a front end and a supervisor talk: requests one way, a lap's progress the other."""
+
+import os
+
+import msgspec
+
+from loopwatch.core.commands import Request
+from loopwatch.core.usage import Progress
+from loopwatch.store.folder import RunFolder, write_private
+
+
+def post(folder: RunFolder, request: Request) -> None:
+    write_private(folder.requests / f"{request.id}.json", msgspec.json.encode(request), sync=True)
+
+
+def withdraw(folder: RunFolder, request: Request) -> None:
+    (folder.requests / f"{request.id}.json").unlink(missing_ok=True)
+
+
+def pending(folder: RunFolder) -> list[Request]:
+    """Oldest first: an id starts with its time."""
+    found = []
+    for name in sorted(os.listdir(folder.requests)):
+        if name.endswith(".json") and not name.startswith("."):
+            path = folder.requests / name
+            try:
+                found.append(msgspec.json.decode(path.read_bytes(), type=Request))
+            except FileNotFoundError:
+                continue  # Withdrawn.
+            except (msgspec.DecodeError, UnicodeDecodeError):
+                path.replace(path.with_suffix(".unreadable"))
+    return found
+
+
+def write_progress(folder: RunFolder, progress: Progress) -> None:
+    write_private(folder.progress, msgspec.json.encode(progress))
+
+
+def read_progress(folder: RunFolder) -> Progress | None:
+    try:
+        return msgspec.json.decode(folder.progress.read_bytes(), type=Progress)
+    except (OSError, msgspec.DecodeError, UnicodeDecodeError):
+        return None
