@@ -1,0 +1,125 @@
+"""Runs git, on a shadow or on the user's repository, whatever the environment would have it do."""
+
+import os
+import re
+import subprocess
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from loopwatch.core.errors import LoopwatchError
+from loopwatch.core.text import one_line
+
+# Any other GIT_ variable may point at another repository, as it does inside a hook.
+_HARMLESS = re.compile(
+    r"GIT_(EXEC_PATH|CEILING_DIRECTORIES|CONFIG_(GLOBAL|SYSTEM|NOSYSTEM)|(AUTHOR|COMMITTER)_(NAME|EMAIL))"
+)
+_NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
+
+# A byte that is not UTF-8 cannot go into JSON, so names carry it as a character of private use.
+_PRIVATE_USE = 0x10FE00
+_NEEDS_ESCAPE = re.compile("[\udc80-\udcff\U0010fe80-\U0010feff]")
+_ESCAPED = re.compile("[\U0010fe80-\U0010feff]")
+
+
+class GitFailed(LoopwatchError):
+    pass
+
+
+@dataclass(frozen=True)
+class Git:
+    cwd: Path
+    env: Mapping[str, str] = field(repr=False)
+    options: tuple[str, ...] = ()
+    umask: int = -1
+    holding: tuple[int, ...] = ()  # Locks that must last as long as git does, even if we are killed.
+
+    def __call__(self, *args: str | bytes, feed: bytes = b"", accept: tuple[int, ...] = (0,)) -> bytes:
+        return finish(self.start(*args), feed, accept)
+
+    def line(self, *args: str | bytes, feed: bytes = b"") -> str:
+        return os.fsdecode(self(*args, feed=feed)).removesuffix("\n")
+
+    def ask(self, *args: str | bytes) -> str | None:
+        """The answer, or None where git has none."""
+        try:
+            return self.line(*args)
+        except GitFailed:
+            return None
+
+    def start(self, *args: str | bytes) -> "subprocess.Popen[bytes]":
+        try:
+            return subprocess.Popen(
+                ["git", *self.options, *args],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                cwd=self.cwd,
+                env=self.env,
+                umask=self.umask,
+                pass_fds=self.holding,
+            )
+        except OSError as error:
+            if error.filename == "git":
+                raise LoopwatchError("git cannot be run. Install it, or put it on PATH.") from error
+            raise LoopwatchError(f"Cannot run git in {self.cwd}: {error.strerror}.") from error
+
+    def with_env(self, **variables: str) -> "Git":
+        return replace(self, env={**self.env, **variables})
+
+
+def finish(process: "subprocess.Popen[bytes]", feed: bytes = b"", accept: tuple[int, ...] = (0,)) -> bytes:
+    with process:
+        output, errors = process.communicate(feed)
+    if process.returncode not in accept:
+        lines = errors.decode(errors="replace").splitlines()
+        reason = " ".join([line for line in lines if line.startswith(("error", "fatal"))] or lines)
+        raise GitFailed(f"git failed: {one_line(reason, 400) or f'exit code {process.returncode}'}")
+    return output
+
+
+def shadow_git(shadow: Path) -> Git:
+    """Git that reads none of the user's settings, and whose files only the owner can read."""
+    kept = {name: os.environ[name] for name in ("PATH", "GIT_EXEC_PATH", "TMPDIR") if name in os.environ}
+    isolated = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1", "GIT_LITERAL_PATHSPECS": "1"}
+    return Git(shadow, {**kept, **isolated, "GIT_DIR": str(shadow), "LC_ALL": "C"}, umask=0o077)
+
+
+def user_git(folder: Path) -> Git:
+    """Git with the user's settings, for the repository that holds a folder. It runs no hooks."""
+    env = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("GIT_") or _HARMLESS.fullmatch(name)
+    }
+    return Git(folder, {**env, "LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0"}, _NO_HOOKS)
+
+
+def locate(tree: Path) -> tuple[Path, str] | None:
+    """The top of the repository that holds a tree, and the tree's place in it: "" or "a/b/"."""
+    top = user_git(tree).ask("rev-parse", "--show-toplevel")
+    if not top or not tree.resolve().is_relative_to(top):
+        return None
+    return Path(top), "".join(
+        f"{to_name(os.fsencode(part))}/" for part in tree.resolve().relative_to(top).parts
+    )
+
+
+def to_name(path: bytes) -> str:
+    def escape(found: re.Match[str]) -> str:
+        return "".join(chr(_PRIVATE_USE + byte) for byte in found[0].encode(errors="surrogateescape"))
+
+    return _NEEDS_ESCAPE.sub(escape, path.decode(errors="surrogateescape"))
+
+
+def to_bytes(name: str) -> bytes:
+    unescaped = _ESCAPED.sub(lambda found: chr(ord(found[0]) - _PRIVATE_USE + 0xDC00), name)
+    return unescaped.encode(errors="surrogateescape")
+
+
+def split(records: bytes) -> list[bytes]:
+    return records.split(b"\0")[:-1]
+
+
+def join(records: Iterable[bytes]) -> bytes:
+    return b"".join(record + b"\0" for record in records)

@@ -1,0 +1,230 @@
+"""Brings the shadow's own index up to date with the work tree, and writes it as a tree.
+
+There are two index files. `scan.msgpack` names the current one, and a scan changes only the other, so that
+a kill at any moment leaves the last finished scan whole.
+"""
+
+import contextlib
+import hashlib
+import os
+import shutil
+import stat
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from loopwatch.store import ignore_rules
+from loopwatch.store.folder import write_private
+from loopwatch.store.git import Git, GitFailed, finish, join, split
+from loopwatch.store.objects import FILE, UNSTORED, Entry, set_in_index
+
+FILE_CAP_BYTES = 16 << 20
+SCAN_CAP_BYTES = 2 << 30
+DIGEST_CAP_BYTES = 1 << 30
+_ATTEMPTS = 8
+# It has no size or times, so git takes its path for changed.
+_UNSEEN = Entry(FILE, "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391")
+_PLACEHOLDER = b".loopwatch-placeholder"
+
+
+class Memory(msgspec.Struct):
+    index: int = 0
+    snapshot: str = ""
+    # Git compares times to the second, so it would miss a second edit to these that put the mtime back.
+    recent: set[bytes] = set()
+    stand_ins: dict[bytes, str] = {}  # With the status that each had.
+    absent: set[bytes] = set()  # Tracked by the user but ignored, so no listing would show their return.
+    tools_folders: set[bytes] = set()
+
+
+class Scan:
+    """One use of the index. The caller holds the shadow's lock."""
+
+    def __init__(self, git: Git, tree: Path) -> None:
+        self._shadow = git.cwd
+        self._root = os.fsencode(tree) + b"/"
+        self._file = self._shadow / "scan.msgpack"
+        try:
+            self._memory = msgspec.msgpack.decode(self._file.read_bytes(), type=Memory)
+        except (FileNotFoundError, msgspec.DecodeError):
+            self._memory = Memory()
+        current = self._shadow / f"index.{self._memory.index}"
+        draft = self._shadow / f"index.{1 - self._memory.index}"
+        draft.unlink(missing_ok=True)
+        Path(f"{draft}.lock").unlink(missing_ok=True)
+        self._git = replace(git, cwd=tree).with_env(GIT_WORK_TREE=str(tree), GIT_INDEX_FILE=str(draft))
+        self._changed = not (self._memory.snapshot and current.exists())
+        self._real_folders = {b"": True}
+        if self._changed:
+            self._memory = Memory(self._memory.index)
+            set_in_index(self._git, dict.fromkeys(split((self._shadow / "tracked").read_bytes()), _UNSEEN))
+        else:
+            _link_or_copy(current, draft)
+
+    def forget(self) -> None:
+        """Have the next scan start from nothing."""
+        self._file.unlink(missing_ok=True)
+
+    def tracked_but_ignored(self) -> list[bytes]:
+        return split(self._git("ls-files", "-ciz", *self._excluding("ignored")))
+
+    def only_watched(self) -> set[bytes]:
+        """The files that are not in the index, and will be only because they are watched."""
+        ordinary = split(self._git("ls-files", "-oz", *self._excluding("ignored")))
+        return set(split(self._git("ls-files", "-oz", *self._excluding("unwatched")))) - set(ordinary)
+
+    def take(self) -> str:
+        memory = self._memory
+        memory.tools_folders = {
+            folder for folder in memory.tools_folders if ignore_rules.is_tools_folder(self._root + folder)
+        }
+        paths = self._list() | memory.recent | memory.stand_ins.keys() | memory.absent
+        # Git lists nothing in a nested repository, or in what was a file, until it has a path in there.
+        opened: set[bytes] = set()
+        while closed := {path.rstrip(b"/") for path in paths if self._is_folder(path)} - opened:
+            opened |= closed
+            self._set({folder + b"/" + _PLACEHOLDER: _UNSEEN for folder in closed})
+            paths |= self._list()
+        self._store({path for path in paths if not path.endswith(b"/")})
+        if self._changed:
+            memory.snapshot = self._git.line("write-tree")
+            memory.index = 1 - memory.index
+            write_private(self._file, msgspec.msgpack.encode(memory))
+        return memory.snapshot
+
+    def _list(self) -> set[bytes]:
+        """The paths that are new, or whose status has changed."""
+        rule_files = [name for name in ("ignored", "unwatched") if (self._shadow / name).exists()]
+        with contextlib.ExitStack() as stack:
+            commands = [("ls-files", "-oz", *self._excluding(name)) for name in rule_files]
+            commands.append(("diff-files", "-z", "--name-only", "--ignore-submodules=dirty"))
+            processes = [stack.enter_context(self._git.start(*command)) for command in commands]
+            *listings, changed = [split(finish(process)) for process in processes]
+        new = {path for listing in listings for path in listing}
+        signed = {folder for path in new if (folder := ignore_rules.folder_signed_by(path))}
+        # A folder that already holds work cannot be hidden by dressing it up as a virtualenv.
+        found = {
+            folder
+            for folder in signed
+            if ignore_rules.is_tools_folder(self._root + folder) and not self._git("ls-files", "--", folder)
+        }
+        self._memory.tools_folders |= found
+        self._changed |= bool(found)
+        inside = tuple(folder + b"/" for folder in found)
+        new = {path for path in new if not path.startswith(inside)}
+        signs = {path for path in new if ignore_rules.folder_signed_by(path)} - set(listings[0])
+        return (new - signs) | set(changed)
+
+    def _excluding(self, rule_file: str) -> list[str | bytes]:
+        folders = (b"--exclude=" + ignore_rules.exactly(folder) for folder in self._memory.tools_folders)
+        return [*(f"--exclude-from={self._shadow / name}" for name in (rule_file, "caches")), *folders]
+
+    def _store(self, paths: set[bytes]) -> None:
+        """Files may change or vanish while git reads them, which makes it give up. So look again."""
+        suspect = set(self._memory.recent)
+        previous: dict[bytes, os.stat_result | None] = {}
+        for attempt in range(1, _ATTEMPTS + 1):
+            self._real_folders = {b"": True}
+            started = time.time()
+            found = {path: self._status(path) for path in paths}
+            restless = {path for path in previous if _signature(previous[path]) != _signature(found[path])}
+            stored = self._choose(found, restless if attempt > _ATTEMPTS // 2 else set())
+            edits = self._leave_out({path: found[path] for path in paths - stored.keys()})
+            for path in stored:
+                self._memory.absent.discard(path)
+                if self._memory.stand_ins.pop(path, None) or path in suspect:
+                    edits[path] = None
+            self._set(edits)
+            # One pack is far quicker to write than thousands of loose objects.
+            packing = ("-c", "core.bigFileThreshold=1") if len(stored) > 200 else ()
+            try:
+                if stored:
+                    self._changed = True
+                    adding = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+                    self._git(*packing, *adding, feed=join(sorted(stored)))
+            except GitFailed:
+                if attempt == _ATTEMPTS:
+                    raise
+                previous = found
+            else:
+                after = {path: self._status(path) for path in stored}
+                self._memory.recent = {
+                    path for path, status in after.items() if status and status.st_ctime >= int(started - 0.1)
+                }
+                return
+
+    def _choose(self, found: dict[bytes, os.stat_result | None], restless: set[bytes]) -> dict[bytes, int]:
+        """The files to store, the smallest first as far as there is room, with their sizes."""
+        chosen, room = {}, SCAN_CAP_BYTES
+        files = [(status.st_size, path, status) for path, status in found.items() if status]
+        for size, path, status in sorted(files):
+            if size > min(FILE_CAP_BYTES, room):
+                break
+            readable = stat.S_ISLNK(status.st_mode) or os.access(self._root + path, os.R_OK)
+            settled = self._memory.stand_ins.get(path) == _signature(status)
+            if readable and not settled and path not in restless:
+                chosen[path] = size
+                room -= size
+        return chosen
+
+    def _leave_out(self, found: dict[bytes, os.stat_result | None]) -> dict[bytes, Entry | None]:
+        memory = self._memory
+        edits: dict[bytes, Entry | None] = {}
+        for path, status in found.items():
+            if status is None:
+                memory.stand_ins.pop(path, None)
+                if path not in memory.absent:
+                    edits[path] = None
+            elif memory.stand_ins.get(path) != _signature(status):
+                memory.absent.discard(path)
+                memory.stand_ins[path] = _signature(status)
+                edits[path] = Entry(UNSTORED, _digest(self._root + path, status))
+        if gone := {path for path, entry in edits.items() if entry is None}:
+            memory.absent |= gone.intersection(split((self._shadow / "tracked-but-ignored").read_bytes()))
+        return edits
+
+    def _set(self, edits: dict[bytes, Entry | None]) -> None:
+        if edits:
+            self._changed = True
+            set_in_index(self._git, edits)
+
+    def _status(self, path: bytes) -> os.stat_result | None:
+        """Of a file or a symlink. None for anything else, and for what lies beyond a symlink."""
+        status = self._lstat(path)
+        return status if status and (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)) else None
+
+    def _is_folder(self, path: bytes) -> bool:
+        status = self._lstat(path.rstrip(b"/"))
+        return status is not None and stat.S_ISDIR(status.st_mode)
+
+    def _lstat(self, path: bytes) -> os.stat_result | None:
+        folder = path.rpartition(b"/")[0]
+        if folder not in self._real_folders:
+            self._real_folders[folder] = self._is_folder(folder)
+        try:
+            return os.lstat(self._root + path) if self._real_folders[folder] else None
+        except OSError:
+            return None
+
+
+def _signature(status: os.stat_result | None) -> str:
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}" if status else ""
+
+
+def _digest(file: bytes, status: os.stat_result) -> str:
+    """By content where that can be had, so that a mere touch is no change."""
+    if status.st_size <= DIGEST_CAP_BYTES:
+        flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+        with contextlib.suppress(OSError), open(os.open(file, flags), "rb") as content:
+            return hashlib.file_digest(content, "sha256").hexdigest()[:40]
+    return hashlib.sha256(_signature(status).encode()).hexdigest()[:40]
+
+
+def _link_or_copy(source: Path, target: Path) -> None:
+    """Git replaces an index by rename, so a link is as good as a copy."""
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copy2(source, target)

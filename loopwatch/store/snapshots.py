@@ -1,0 +1,274 @@
+"""Snapshots of a work tree, kept in a shadow git directory. A snapshot is a git tree's id.
+
+The shadow has its own objects, index and ignore rules, so nothing that is done to the user's repository
+hides a change or loses a snapshot, and nothing here touches that repository. Objects are only ever added,
+so reading needs no lock. Wherever paths are given, a folder stands for all that is in it.
+"""
+
+import contextlib
+import fcntl
+import functools
+import hashlib
+import os
+import posixpath
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from loopwatch.core.errors import LoopwatchError
+from loopwatch.core.measurement import Change
+from loopwatch.core.text import listed
+from loopwatch.store import checkout, ignore_rules
+from loopwatch.store.folder import make_private, write_private
+from loopwatch.store.git import Git, GitFailed, join, shadow_git, split, to_bytes, to_name
+from loopwatch.store.objects import UNSTORED, Difference, Entry, Objects, folders_of, selector
+from loopwatch.store.scan import Scan
+
+_CONFIG = b"""[core]
+    repositoryformatversion = 0
+    bare = true
+    compression = 1
+    quotePath = false
+    protectNTFS = false
+    fsync = objects
+    fsyncMethod = batch
+"""
+# These outrank every .gitattributes: files are stored, and compared, exactly as they are.
+_ATTRIBUTES = b"* -text -eol -ident -filter -working-tree-encoding !diff\n"
+_PATHS_A_COMMAND = 200
+
+
+@dataclass(frozen=True)
+class Merged:
+    snapshot: str
+    conflicts: tuple[str, ...]
+
+
+class Snapshots:
+    @classmethod
+    def create(cls, shadow: Path, tree: Path) -> "Snapshots":
+        """Make the shadow and freeze the ignore rules. A shadow that was made before keeps its rules."""
+        snapshots = cls(shadow, tree)
+        if not (snapshots.shadow / "tracked-but-ignored").exists():
+            with snapshots._locked(create=True) as git:
+                snapshots._lay_out(git)
+        return snapshots
+
+    def __init__(self, shadow: Path, tree: Path) -> None:
+        self.shadow = shadow.resolve()
+        self.tree = tree.resolve()
+        self._git = shadow_git(self.shadow)
+        self.objects = Objects(self._git)
+        self._differences = functools.lru_cache(8)(
+            functools.partial(self.objects.differences, count_lines=True)
+        )
+
+    def watch(self, patterns: Sequence[str]) -> None:
+        """From now on, take in the files that match, even ignored ones. It adds to earlier calls."""
+        with self._locked() as git:
+            earlier = self._names("watched")
+            watched = [*(pattern for pattern in earlier if pattern not in patterns), *patterns]
+            if watched == earlier:
+                return
+            ignore_rules.save(self.shadow / "unwatched", ignore_rules.all_but(watched))
+            # Earlier snapshots lack these files although they were there, so no restore may remove them.
+            spared = {*map(to_bytes, self._names("spared")), *Scan(git, self.tree).only_watched()}
+            write_private(self.shadow / "spared", join(spared), sync=True)
+            write_private(self.shadow / "watched", join(map(to_bytes, watched)))
+
+    def take(self) -> str:
+        with self._locked() as git:
+            return self._take(git)
+
+    def files(self, snapshot: str) -> dict[str, str]:
+        return {path: entry.id for path, entry in self.objects.entries(snapshot).items()}
+
+    def changes(self, old: str, new: str) -> list[Change]:
+        return [
+            Change(path, "added" if not before else "modified" if after else "deleted", added, removed)
+            for path, before, after, added, removed in self._differences(old, new)
+        ]
+
+    def fingerprint(self, old: str, new: str, less: Collection[str]) -> str:
+        """Names the content of `new`, but for `less`. It is empty where that is the content of `old`."""
+        if not self._selected(old, new, None, less):
+            return ""
+        # Only the folders on the way to `less` need opening. An id speaks for each of the others.
+        inside = [path for path in map(posixpath.normpath, less) if not path.startswith(("/", "../"))]
+        opened = {folder for path in inside for folder in folders_of(path)}
+        entries = self.objects.entries(new, "./", *(f"{folder}/" for folder in opened), recursive=False)
+        counts = selector(None, less)
+        return hashlib.sha256(
+            ascii([item for item in entries.items() if counts(item[0])]).encode()
+        ).hexdigest()[:40]
+
+    def diff(self, old: str, new: str, paths: Collection[str] = (), less: Collection[str] = ()) -> str:
+        selected = self._selected(old, new, paths or None, less)
+        stored = [to_bytes(each.path) for each in selected if each.stored]
+        groups = [
+            stored[start : start + _PATHS_A_COMMAND] for start in range(0, len(stored), _PATHS_A_COMMAND)
+        ]
+        if stored and len(stored) == len(self._differences(old, new)):
+            groups = [[]]
+        patches = [
+            self._git("diff-tree", "-r", "-p", "--no-renames", old, new, "--", *group) for group in groups
+        ]
+        return b"".join(patches).decode(errors="replace") + "".join(
+            f"diff --git a/{each.path} b/{each.path}\nChanged, but too large to keep, or unreadable.\n"
+            for each in selected
+            if not each.stored
+        )
+
+    def read(self, snapshot: str, path: str) -> bytes | None:
+        """A file's content, or a symlink's target. None if it was absent, or was not stored."""
+        path = posixpath.normpath(path)
+        if path.startswith(("/", "../")) or path == "..":
+            return None
+        entry = self.objects.entries(snapshot, path, recursive=False).get(path)
+        return self.objects.read(entry.id) if entry and entry.mode not in (UNSTORED, "040000") else None
+
+    def graft(self, base: str, source: str, paths: Collection[str]) -> str:
+        """`base`, with these paths as they are, or are not, in `source`."""
+        selected = self._selected(base, source, paths) if paths else []
+        return self.objects.edit(base, {each.path: each.new for each in selected})
+
+    def export(self, snapshot: str, paths: Collection[str], into: Path) -> None:
+        """Write those of these files that the snapshot has stored into another folder."""
+        selects = selector(paths)
+        make_private(into)
+        entries = self.objects.entries(snapshot).items()
+        wanted = {path: entry for path, entry in entries if selects(path) and entry.mode != UNSTORED}
+        _raise_for(self._put(into, wanted))
+
+    def restore(
+        self, snapshot: str, paths: Collection[str] | None = None, less: Collection[str] = ()
+    ) -> tuple[str, ...]:
+        """Put the work tree, or these paths, back as they were.
+
+        Gives the paths that were left as they are, because what they hold, or what is in their way, is in
+        no snapshot and would be lost.
+        """
+        with self._locked() as git:
+            differences = self.objects.differences(self._take(git), snapshot)
+            selects, allowed, spared = selector(paths, less), selector(None, less), set(self._names("spared"))
+            # A file or a symlink may have taken the place of a folder that is needed again.
+            needed = {
+                folder
+                for each in differences
+                if each.new and selects(each.path)
+                for folder in folders_of(each.path)
+            }
+            chosen = [
+                each
+                for each in differences
+                if selects(each.path) or (each.path in needed and allowed(each.path))
+            ]
+            left = [each.path for each in chosen if not each.stored]
+            failures: dict[str, OSError] = {}
+            writes = {}
+            for each in sorted(chosen, key=lambda each: each.new is not None):
+                try:
+                    if not each.stored or (each.new is None and each.path in spared):
+                        continue
+                    if each.new is None:
+                        checkout.remove(self.tree, each.path)
+                    elif each.old or checkout.make_way(self.tree, each.path):
+                        writes[each.path] = each.new
+                    else:
+                        left.append(each.path)
+                except OSError as error:
+                    failures[each.path] = error
+            _raise_for(failures | self._put(self.tree, writes))
+        return tuple(sorted(left))
+
+    def adopt(self, other: "Snapshots", snapshot: str) -> None:
+        """Copy a snapshot from another run's shadow. It keeps its id."""
+        target = str(self.shadow / "objects/pack/pack")
+        # Git drafts the pack in its own object folder, so that must be ours, with the other's only lent.
+        quoted = str(other.shadow / "objects").replace("\\", "\\\\").replace('"', '\\"')
+        borrowing = self._git.with_env(GIT_ALTERNATE_OBJECT_DIRECTORIES=f'"{quoted}"')
+        borrowing("pack-objects", "-q", "--revs", "--window=0", target, feed=f"{snapshot}\n".encode())
+
+    def merge(self, base: str, ours: str, theirs: str) -> Merged:
+        """Both sides' changes. Text in conflict has markers; any other conflict keeps ours."""
+        our_changes = {each.path: each.new for each in self.objects.differences(base, ours)}
+        our_files = {path for path, entry in our_changes.items() if entry}
+        our_folders = {folder for path in our_files for folder in folders_of(path)}
+        edits, conflicts = {}, set()
+        for path, old, new, *_ in self.objects.differences(base, theirs):
+            if new and (path in our_folders or our_files.intersection(folders_of(path))):
+                conflicts.add(path)  # One side has a file where the other has a folder.
+                continue
+            edits[path], clean = self.objects.merge(old, our_changes.get(path, old), new)
+            if not clean:
+                conflicts.add(path)
+        return Merged(self.objects.edit(ours, edits), tuple(sorted(conflicts)))
+
+    def _lay_out(self, git: Git) -> None:
+        for name in ("objects/pack", "refs", "info"):
+            make_private(self.shadow / name)
+        for name, content in (
+            ("HEAD", b"ref: refs/heads/none\n"),
+            ("config", _CONFIG),
+            ("info/attributes", _ATTRIBUTES),
+        ):
+            write_private(self.shadow / name, content, sync=True)
+        rules, tracked = ignore_rules.freeze(git, self.tree)
+        own = self.shadow.parents[2] if self.shadow.parent.parent.name == "runs" else self.shadow
+        caches = list(ignore_rules.CACHES)
+        for folder in (own, own / "runs", own / "locks"):
+            if self.tree in folder.parents:
+                caches.append(ignore_rules.exactly(os.fsencode(folder.relative_to(self.tree))))
+        ignore_rules.save(self.shadow / "ignored", rules)
+        ignore_rules.save(self.shadow / "caches", caches)
+        write_private(self.shadow / "tracked", join(tracked), sync=True)
+        write_private(
+            self.shadow / "tracked-but-ignored", join(Scan(git, self.tree).tracked_but_ignored()), sync=True
+        )
+
+    def _take(self, git: Git) -> str:
+        scan = Scan(git, self.tree)
+        try:
+            return scan.take()
+        except GitFailed:
+            scan.forget()  # A power cut can damage the index, which holds nothing that cannot be found again.
+            return Scan(git, self.tree).take()
+
+    @contextlib.contextmanager
+    def _locked(self, *, create: bool = False) -> Iterator[Git]:
+        if not os.path.isdir(self.tree):
+            raise LoopwatchError(f"The work tree {self.tree} is gone. Put it back, or stop the run.")
+        try:
+            if create:
+                make_private(self.shadow)
+            with open(os.open(self.shadow / "scan.lock", os.O_RDWR | os.O_CREAT, 0o600), "rb") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                yield replace(self._git, holding=(lock.fileno(),))
+        except OSError as error:
+            raise LoopwatchError(f"Cannot keep snapshots in {self.shadow}: {error.strerror}.") from error
+
+    def _selected(
+        self, old: str, new: str, paths: Collection[str] | None, less: Collection[str] = ()
+    ) -> list[Difference]:
+        selects = selector(paths, less)
+        return [each for each in self._differences(old, new) if selects(each.path)]
+
+    def _put(self, root: Path, entries: dict[str, Entry]) -> dict[str, OSError]:
+        failures = {}
+        contents = self.objects.read_each(entry.id for entry in entries.values())
+        for (path, entry), content in zip(entries.items(), contents, strict=True):
+            try:
+                checkout.put(root, path, entry.mode, content)
+            except OSError as error:
+                failures[path] = error
+        return failures
+
+    def _names(self, file: str) -> list[str]:
+        path = self.shadow / file
+        return [to_name(record) for record in split(path.read_bytes())] if path.exists() else []
+
+
+def _raise_for(failures: dict[str, OSError]) -> None:
+    if failures:
+        reason = next(iter(failures.values())).strerror
+        raise LoopwatchError(f"Could not put back {listed(list(failures))}: {reason}. The rest was put back.")
