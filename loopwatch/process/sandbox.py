@@ -1,0 +1,262 @@
+"""Confines a command with bubblewrap, or on macOS with `sandbox-exec`. Probe before relying on either."""
+
+import functools
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from loopwatch.core.errors import LoopwatchError
+from loopwatch.core.text import one_line
+
+# As root, mounts alone leak: they can be undone, or passed by way of /proc/PID/root.
+# No --die-with-parent: it would take away the grace of a command's children. The keeper ends them.
+_NAMESPACES = ("--unshare-user", "--unshare-pid", "--cap-drop", "ALL")
+_PRIVATE_IN_STRICT = ("/tmp", "/var/tmp", "/run/user")
+_PROBE_SECONDS = 20
+# Its arguments are a count, and that many paths.
+_REMOVE = """(
+  left=$1; shift
+  for path; do [ $((left -= 1)) -ge 0 ] || break; printf '%s\\0' "$path"; done | xargs -0 rm -rf --
+) || exit 126
+shift $(($1 + 1))
+"""
+_STAND_IN = """
+  exec </dev/null >/dev/null 2>&1
+  git() { env -i PATH="$PATH" GIT_CONFIG_NOSYSTEM=1 GIT_DIR="$DIR" GIT_WORK_TREE="$TOP" git "$@"; }
+  [ ! -e "$DIR/HEAD" ] && mkdir -p "$DIR" && cd "$TREE" && git init --template= || exit
+  git -c core.bigFileThreshold=1 -c core.compression=1 add --all --ignore-errors .
+  git -c user.name=loopwatch -c user.email=loopwatch@localhost -c gc.auto=0 -c maintenance.auto=false \\
+    commit --quiet --allow-empty --message "The tree at the start of this lap. Earlier history is hidden."
+"""
+
+Access = Literal["writable", "private", "read_only", "hidden"]
+
+
+class _Repository(NamedTuple):
+    top: Path
+    git_dir: Path
+    history: Path  # For a linked worktree, the git directory that it shares.
+
+
+@dataclass(frozen=True)
+class Confinement:
+    """Where one path lies inside another, the inner one's rule holds. A path that is absent gets none."""
+
+    tree: Path
+    hidden: tuple[Path, ...] = ()
+    read_only: tuple[Path, ...] = ()
+    writable: tuple[Path, ...] = ()  # Visible and writable even under a hidden folder, or in strict.
+    visible: tuple[Path, ...] = ()  # Read-only, even under a hidden folder.
+    strict: bool = False  # All else is read-only, /tmp is private, and git's history is hidden.
+    network: bool = True
+    overlay: bool = False  # Writes to the tree are thrown away.
+    upper: Path | None = None  # With overlay: files here lie over the tree's own.
+    removed: tuple[str, ...] = ()  # With overlay: these paths, relative to the tree, are absent.
+
+
+def confine(argv: Sequence[str], confinement: Confinement) -> list[str]:
+    """The command line that runs `argv` confined. It starts in the caller's folder."""
+    if sys.platform == "darwin":
+        return _seatbelt(argv, confinement)
+    return _bubblewrap(argv, confinement)
+
+
+@functools.cache
+def probe(*, strict: bool = False, overlay: bool = False, nested: bool = False) -> str | None:
+    """None if a sandbox of this kind holds here; else why not. `nested`: with another sandbox inside it."""
+    program = "sandbox-exec" if sys.platform == "darwin" else "bwrap"
+    if not shutil.which(program):
+        return "bubblewrap is not installed" if program == "bwrap" else "sandbox-exec is not installed"
+    try:
+        with tempfile.TemporaryDirectory(prefix="loopwatch-") as scratch:
+            return _try(Path(scratch).resolve(), strict=strict, overlay=overlay, nested=nested)
+    except (OSError, subprocess.TimeoutExpired, LoopwatchError) as error:
+        return one_line(str(error))
+
+
+def _try(scratch: Path, *, strict: bool, overlay: bool, nested: bool) -> str | None:
+    tree, upper, secret = scratch / "tree", scratch / "upper", scratch / "secret"
+    for folder in (tree, upper, secret):
+        folder.mkdir()
+        (folder / "file").write_text(folder.name)
+    argv = ["/bin/sh", "-c", "cat file ../secret/file 2>/dev/null; echo >written"]
+    if nested:
+        argv = confine(argv, Confinement(tree, strict=True, network=False))
+    confinement = Confinement(
+        tree, (secret,), strict=strict, overlay=overlay, upper=upper if overlay else None
+    )
+    argv = confine(argv, confinement)
+    result = subprocess.run(
+        argv, cwd=tree, stdin=subprocess.DEVNULL, capture_output=True, timeout=_PROBE_SECONDS
+    )
+    if result.returncode:
+        return (
+            one_line(result.stderr.decode(errors="replace")) or f"{argv[0]} exited with {result.returncode}"
+        )
+    if result.stdout != (b"upper" if overlay else b"tree") or (tree / "written").exists() == overlay:
+        return f"{argv[0]} ran, but confined nothing"
+    return None
+
+
+def _rules(confinement: Confinement) -> dict[Path, Access]:
+    """Each real path's access, the outer before the inner."""
+    tree = confinement.tree.resolve()
+    rules: dict[Path, Access] = {}
+
+    def add(access: Access, paths: Sequence[str | Path]) -> None:
+        rules.update(
+            (Path(os.path.realpath(tree / path)), access) for path in paths if os.path.exists(tree / path)
+        )
+
+    if confinement.strict:
+        add("private", [*_PRIVATE_IN_STRICT, tempfile.gettempdir()])
+    add("writable", [tree, *confinement.writable])
+    add("read_only", confinement.visible)
+    add("hidden", confinement.hidden)
+    if confinement.strict:
+        add("hidden", [repository.history for repository in _repositories(tree)])
+    for path in (Path(os.path.realpath(tree / path)) for path in confinement.read_only):
+        if rules.get(path, _access_around(path, rules)) not in ("hidden", "private"):
+            add("read_only", [path])
+    return dict(sorted(rules.items()))
+
+
+def _access_around(path: Path, rules: dict[Path, Access]) -> Access | None:
+    return next((rules[folder] for folder in path.parents if folder in rules), None)
+
+
+def _pins(confinement: Confinement, rules: dict[Path, Access]) -> list[Path]:
+    """The folders that could be renamed to move a guarded path aside and put another in its place."""
+    outside = "read_only" if confinement.strict else "writable"
+    guarded = [path for path, access in rules.items() if access in ("read_only", "hidden")]
+    folders = {folder for path in guarded for folder in path.parents[:-1]}
+    return [
+        folder
+        for folder in folders
+        if rules.get(folder, _access_around(folder, rules) or outside) == "writable"
+    ]
+
+
+def _repositories(tree: Path) -> list[_Repository]:
+    """Those that hold the tree, the nearest first."""
+    found = []
+    for top in (tree, *tree.parents):
+        git_dir = top / ".git"
+        if os.path.isfile(git_dir) and os.access(git_dir, os.R_OK):
+            git_dir = top / os.fsdecode(git_dir.read_bytes()).removeprefix("gitdir:").strip()
+        if os.path.isfile(git_dir / "HEAD"):
+            shared = git_dir / "commondir"
+            history = git_dir / os.fsdecode(shared.read_bytes()).strip() if shared.is_file() else git_dir
+            found.append(_Repository(top, git_dir.resolve(), history.resolve()))
+    return found
+
+
+def _bubblewrap(argv: Sequence[str], confinement: Confinement) -> list[str]:
+    tree, rules = confinement.tree.resolve(), _rules(confinement)
+    pins = _pins(confinement, rules)
+    words = [shutil.which("bwrap") or "bwrap", *_NAMESPACES]
+    words += (
+        ["--ro-bind", "/", "/", "--dev", "/dev", "--unshare-ipc"]
+        if confinement.strict
+        else ["--dev-bind", "/", "/"]
+    )
+    words += [] if confinement.network else ["--unshare-net"]
+    for path in sorted({*rules, *pins}):
+        access, place = rules.get(path), str(path)
+        if confinement.overlay and path == tree:
+            for layer in filter(None, (tree, confinement.upper)):
+                words += ["--overlay-src", str(layer.resolve())]
+            words += ["--tmp-overlay", place]
+        elif access in ("hidden", "private"):
+            words += ["--tmpfs", place] if path.is_dir() else ["--ro-bind", os.devnull, place]
+        elif (
+            confinement.overlay
+            and tree in path.parents
+            and access != "writable"
+            and _access_around(path, rules) != "hidden"
+        ):
+            continue  # A bind would bring the real files back through the overlay.
+        elif access == "read_only":
+            words += ["--ro-bind", place, place]
+        # Renames and hard links fail across mounts, so make none that changes nothing.
+        elif (
+            confinement.strict
+            or path in pins
+            or _access_around(path, rules)
+            or (confinement.overlay and tree in path.parents)
+        ):
+            words += ["--dev-bind", place, place]
+    # The shell also gives 127 for a missing program, where bubblewrap would give 1.
+    removed = _removable(confinement)
+    script = _REMOVE if removed else ""
+    script += _stand_in_repository(tree) if confinement.strict else ""
+    counted = [str(len(removed)), *removed] if removed else []
+    return [
+        *words,
+        "--proc",
+        "/proc",
+        "--",
+        "/bin/sh",
+        "-c",
+        script + 'exec "$@"',
+        "loopwatch",
+        *counted,
+        *argv,
+    ]
+
+
+def _removable(confinement: Confinement) -> list[str]:
+    """Those of `removed` that are surely inside the overlay. Beyond a symlink lie real files."""
+    if not confinement.overlay:
+        return []
+    layers = [layer.resolve() for layer in (confinement.tree, confinement.upper) if layer]
+    return [
+        str(layers[0] / path)
+        for path in map(Path, confinement.removed)
+        if path.name not in ("", "..")
+        and not path.is_absolute()
+        and all(os.path.realpath(layer / path.parent) == str(layer / path.parent) for layer in layers)
+        and not any(os.path.lexists(upper / path) for upper in layers[1:])
+    ]
+
+
+def _stand_in_repository(tree: Path) -> str:
+    """Agents and checks need `git status` and `git diff`. Give them one commit, of the tree as it is now."""
+    for top, git_dir, _ in _repositories(tree)[:1]:
+        variables = {"TOP": top, "DIR": git_dir, "TREE": tree}
+        return (
+            "( "
+            + " ".join(f"{name}={shlex.quote(str(path))}" for name, path in variables.items())
+            + _STAND_IN
+            + ")\n"
+        )
+    return ""
+
+
+def _seatbelt(argv: Sequence[str], confinement: Confinement) -> list[str]:
+    if confinement.overlay:
+        raise LoopwatchError("macOS has no overlays")
+    rules = _rules(confinement)
+    profile = ["(version 1)", "(allow default)"]
+    if confinement.strict:
+        profile += ["(deny file-write*)", '(allow file-write* (subpath "/dev"))']
+    if not confinement.network:
+        profile += ["(deny network*)"]
+    # The last rule that matches holds. Paths go in as parameters, which need no quoting.
+    paths = [*rules, *_pins(confinement, rules)]
+    for number, access in enumerate(rules.values()):
+        where = f'(subpath (param "P{number}"))'
+        profile.append(f"({'deny' if access == 'hidden' else 'allow'} file-read-data {where})")
+        profile.append(f"({'deny' if access in ('hidden', 'read_only') else 'allow'} file-write* {where})")
+    profile += [
+        f'(deny file-write-unlink (literal (param "P{number}")))' for number in range(len(rules), len(paths))
+    ]
+    parameters = [word for number, path in enumerate(paths) for word in ("-D", f"P{number}={path}")]
+    return ["sandbox-exec", *parameters, "-p", "\n".join(profile), *argv]
