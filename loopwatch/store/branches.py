@@ -1,0 +1,151 @@
+"""Commits in the user's repository: on their branch if they ask for it, or on a new one for review."""
+
+import os
+import posixpath
+import tempfile
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from loopwatch.core.errors import BadInput, LoopwatchError
+from loopwatch.store.folder import write_private
+from loopwatch.store.git import GitFailed, join, split, to_bytes, to_name, user_git
+from loopwatch.store.objects import Entry, set_in_index
+from loopwatch.store.replay import Replay
+from loopwatch.store.repository import Repository
+from loopwatch.store.snapshots import Snapshots
+
+_UNDER_WAY = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
+_INDEX_SECONDS = 3.0
+
+
+@dataclass(frozen=True)
+class Step:
+    snapshot: str
+    message: str
+    head: str | None = None  # The commit that the work tree was on by then.
+
+
+@dataclass(frozen=True)
+class Landed:
+    branch: str
+    commit: str
+    commits: int  # The steps' and the agent's own.
+    entangled: tuple[str, ...]  # These may hold the person's uncommitted edits, which could not be taken out.
+    left_out: tuple[str, ...]  # Changed, but too large for a snapshot, or in a nested repository.
+
+
+def head(tree: Path) -> str | None:
+    """The current commit. None with no repository, or no commits."""
+    return user_git(tree).ask("rev-parse", "--verify", "--quiet", "HEAD") if tree.is_dir() else None
+
+
+def commit_paths(tree: Path, paths: Collection[str], message: str) -> str | None:
+    """Commit these files as they are in the work tree, and no others. None if that would change nothing."""
+    repository = Repository(tree)
+    git_dir = Path(repository.git.line("rev-parse", "--absolute-git-dir"))
+    if any((git_dir / name).exists() for name in _UNDER_WAY):
+        raise LoopwatchError(
+            "Nothing was committed, because a merge or a rebase is under way. Finish it first."
+        )
+    parent = repository.resolve("HEAD")
+    old = repository.tree_of(parent)
+    new = _with_files(repository, old, {posixpath.normpath(repository.prefix + path) for path in paths})
+    if new == old:
+        return None
+    commit = repository.commit(new, [parent] if parent else [], to_bytes(message))
+    _carry_index(repository, old, new)
+    repository.move("HEAD", commit, parent)
+    return commit
+
+
+def build_branch(
+    tree: Path,
+    snapshots: Snapshots,
+    name: str,
+    base_commit: str | None,
+    baseline_snapshot: str,
+    steps: Sequence[Step],
+    less: Collection[str] = (),
+) -> Landed:
+    """Make the branch `name` from `base_commit`: for each step, the agent's commits and then one of ours."""
+    repository = Repository(tree)
+    ref = f"refs/heads/{name}"
+    if name.startswith("-") or name == "HEAD" or repository.git.ask("check-ref-format", ref) is None:
+        raise BadInput(f'"{name}" cannot be the name of a branch. Choose another.')
+    if not steps:
+        raise BadInput("There is no verified work to put on a branch yet.")
+    if base_commit and repository.resolve(f"{base_commit}^{{commit}}") is None:
+        raise BadInput(
+            f"The run began on commit {base_commit[:12]}, which is gone. Fetch it, then try again."
+        )
+    replay = Replay(repository, snapshots.objects, base_commit, baseline_snapshot, less)
+    for step in steps:
+        replay.add_commits_up_to(step.head)
+        tip = replay.add_snapshot(step.snapshot, step.message)
+    tip = _publish(repository, ref, tip, base_commit, snapshots.shadow / "landed")
+    return Landed(name, tip, replay.commits, tuple(sorted(replay.entangled)), tuple(sorted(replay.left_out)))
+
+
+def _publish(repository: Repository, ref: str, tip: str, base: str | None, record: Path) -> str:
+    def history(commit: str) -> bytes:
+        span = f"{base}..{commit}" if base else commit
+        return repository.git("rev-list", "--no-commit-header", "--format=%T%n%B", span, "--")
+
+    name, existing = ref.removeprefix("refs/heads/"), repository.resolve(ref)
+    built = record.read_text().split() if record.exists() else []
+    if existing and history(existing) == history(tip):
+        return existing
+    if existing and existing not in built:
+        raise BadInput(
+            f"The branch {name} exists, and is not as this run left it. Rename it, or choose another name."
+        )
+    if b"branch " + to_bytes(ref) in repository.git("worktree", "list", "--porcelain").splitlines():
+        raise BadInput(f"The branch {name} is checked out. Switch to another, then try again.")
+    write_private(record, "\n".join([*built, tip]).encode())
+    try:
+        repository.move(ref, tip, existing)
+    except GitFailed as error:
+        raise BadInput(f"The branch {name} cannot be made ({error}). Choose another name.") from error
+    return tip
+
+
+def _with_files(repository: Repository, tree: str, paths: set[str]) -> str:
+    """The tree, with these files from the work tree, by way of an index of our own."""
+    tracked = repository.objects.entries(tree).keys() & paths
+    allowed = {path for path in paths - repository.ignored(paths) if not repository.is_nested(path)} | tracked
+    present = {path for path in allowed if _is_file(repository.file(path))}
+    with tempfile.TemporaryDirectory(prefix="loopwatch-") as scratch:
+        git = repository.git.with_env(GIT_INDEX_FILE=os.path.join(scratch, "index"))
+        git("read-tree", tree)
+        git("update-index", "--force-remove", "-z", "--stdin", feed=join(map(to_bytes, tracked - present)))
+        git("update-index", "--add", "--replace", "-z", "--stdin", feed=join(map(to_bytes, present)))
+        return git.line("write-tree")
+
+
+def _is_file(file: bytes) -> bool:
+    folder = os.path.dirname(file)
+    return os.path.realpath(folder) == folder and (os.path.isfile(file) or os.path.islink(file))
+
+
+def _carry_index(repository: Repository, old: str, new: str) -> None:
+    """Bring the commit into the person's index, or their next commit would undo it. What they staged stays."""
+    records = split(repository.git("diff-index", "--cached", "--no-renames", "-z", old, "--"))
+    staged = {}
+    for facts, path in zip(records[::2], records[1::2], strict=True):
+        _, mode, _, blob, _ = facts.decode().split()
+        staged[to_name(path)] = Entry(mode, blob) if int(mode) else None
+    edits = {}
+    for each in repository.objects.differences(old, new):
+        merged, clean = repository.objects.merge(each.old, staged.get(each.path, each.old), each.new)
+        if clean:
+            edits[to_bytes(each.path)] = merged
+    deadline = time.monotonic() + _INDEX_SECONDS
+    while True:
+        try:
+            return set_in_index(repository.git, edits, len(old))
+        except GitFailed:
+            if time.monotonic() > deadline:  # Editors hold the index's lock for moments at a time.
+                raise
+            time.sleep(0.1)

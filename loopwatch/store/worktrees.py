@@ -1,0 +1,41 @@
+"""Git worktrees, so that several runs can work in one repository."""
+
+import os
+from pathlib import Path
+
+from loopwatch.core.errors import BadInput
+from loopwatch.store.folder import make_private
+from loopwatch.store.git import GitFailed, locate, split, to_bytes, user_git
+
+
+def add_worktree(repository_tree: Path, path: Path) -> Path:
+    """Check out the current commit at `path`, on no branch. Gives the folder there that matches the tree."""
+    place = locate(repository_tree)
+    if place is None:
+        raise BadInput(
+            f"{repository_tree} is not in a git repository, and a worktree needs one. Run `git init`."
+        )
+    git, path = user_git(place[0]), path.resolve()
+    if git.ask("rev-parse", "--verify", "--quiet", "HEAD") is None:
+        raise BadInput(f"{place[0]} has no commits, and a worktree starts from one. Commit something first.")
+    if path.exists() and not (path.is_dir() and not os.listdir(path)):
+        raise BadInput(f"{path} is in the way of the run's worktree. Move it, or remove it.")
+    make_private(path.parent)
+    # --force takes over the entry of an earlier worktree here, whose folder was deleted.
+    git("worktree", "add", "--quiet", "--force", "--detach", str(path), "HEAD")
+    tree = path / os.fsdecode(to_bytes(place[1]))
+    tree.mkdir(parents=True, exist_ok=True)  # Nothing in it may be committed yet.
+    return tree
+
+
+def remove_worktree(repository_tree: Path, path: Path) -> None:
+    """Remove the worktree that was added at `path`, with any work in it. One that is gone already is fine."""
+    git, path = user_git(repository_tree), path.resolve()
+    # The first is the repository's own checkout.
+    linked = [
+        line for line in split(git("worktree", "list", "--porcelain", "-z")) if line.startswith(b"worktree ")
+    ][1:]
+    if b"worktree " + os.fsencode(path) in linked:
+        git("worktree", "remove", "--force", str(path))
+    elif path.exists():
+        raise GitFailed(f"{path} is not a worktree of {repository_tree}, so it was left alone.")
