@@ -1,0 +1,89 @@
+"""A log read by byte offset, so that any part of it costs the same whatever its size."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+# A line is also broken at each multiple of this that has no line end in the block before it.
+# The breaks are then the same from either direction, and nobody has to look for the start of a 50 MB line.
+BLOCK_BYTES = 2048
+_LONGEST_BYTES = 2 * BLOCK_BYTES + 4
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    start: int
+    content: bytes  # With its line end, if it has one.
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.content)
+
+    @property
+    def text(self) -> str:
+        return self.content.decode(errors="replace").removesuffix("\n")
+
+
+class LogFile:
+    """A file that is missing or cannot be read is an empty log: it may not have been written yet."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.size = 0
+        self.poll()
+
+    def poll(self) -> bool:
+        """Take in what has been written since, and say whether there was any."""
+        before = self.size
+        try:
+            self.size = self.path.stat().st_size
+        except OSError:
+            self.size = 0
+        return self.size != before
+
+    def line_at(self, offset: int) -> Line | None:
+        """The line that holds this byte."""
+        return next(self.forwards(offset), None)
+
+    def forwards(self, offset: int) -> Iterator[Line]:
+        """From the line that holds this byte to the last."""
+        while lines := [line for line in self._around(offset) if line.end > offset]:
+            yield from lines
+            offset = lines[-1].end
+
+    def backwards(self, offset: int) -> Iterator[Line]:
+        """From the line that holds the byte before this one to the first."""
+        while lines := [line for line in self._around(offset - 1) if line.start < offset]:
+            yield from reversed(lines)
+            offset = lines[0].start
+
+    def _around(self, offset: int) -> list[Line]:
+        """The whole lines near a byte, among them the one that holds it."""
+        if not 0 <= offset < self.size:
+            return []
+        first = max(0, offset // BLOCK_BYTES - 3) * BLOCK_BYTES
+        last = min(self.size, offset + _LONGEST_BYTES + 4)
+        content = self._read(first, last - first)
+        breaks = sorted({0, len(content), *_breaks(content)})
+        lines = [Line(first + start, content[start:end]) for start, end in pairwise(breaks)]
+        return lines[first > 0 : len(lines) - (last < self.size)]
+
+    def _read(self, offset: int, count: int) -> bytes:
+        try:
+            with self.path.open("rb", buffering=0) as file:
+                return os.pread(file.fileno(), count, offset)
+        except OSError:
+            return b""
+
+
+def _breaks(content: bytes) -> Iterator[int]:
+    """Where lines start, in content that itself starts on a block."""
+    found = -1
+    while (found := content.find(b"\n", found + 1)) >= 0:
+        yield found + 1
+    for edge in range(BLOCK_BYTES, len(content), BLOCK_BYTES):
+        if content.find(b"\n", edge - BLOCK_BYTES, edge) < 0:
+            # Step over the rest of a character.
+            yield next((at for at in range(edge, min(edge + 4, len(content))) if content[at] >> 6 != 2), edge)

@@ -1,0 +1,115 @@
+"""Every action, declared once. The keys, the footer, the help, the palette and the manual's table come from here.
+
+To add one: give it a row here, a method `do_<id>` in `actions.py`, and, if it is not always available,
+a rule in `availability.py`. Where two share a key, the first that is available takes it.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from textual.keys import format_key
+
+
+@dataclass(frozen=True)
+class Action:
+    id: str
+    keys: str  # Textual's names, with commas between them. The first is the one that the footer shows.
+    label: str
+    help: str
+    footer: bool = False  # Shown there whenever it is available and there is room.
+    acts: bool = False  # It changes something, so --read-only refuses it.
+
+
+GROUPS: dict[str, tuple[Action, ...]] = {
+    "Answer": (
+        Action("answer", "enter", "answer", "Open the card of a loop that needs you", footer=True),
+        Action("approve", "a", "approve", "Accept refused work, on your word", acts=True),
+        Action("retry", "r", "retry", "Go on, with a message or more budget", acts=True),
+        Action("stop", "s", "stop", "End the run and keep its work", acts=True),
+        Action("recheck", "c", "recheck", "Gate the tree as it is now, with no agent", acts=True),
+        Action("back", "b", "back to the last verified lap", "Put the tree back as it was then", acts=True),
+        Action("next_file", "f", "next file", "Choose the next file in question"),
+        Action("accept", "A", "accept", "Accept the chosen file, for the whole run", acts=True),
+        Action("revert", "X", "revert", "Put the chosen file back as it was", acts=True),
+    ),
+    "Steer": (
+        Action("try_now", "t", "try now", "Stop waiting for a limit to reset", footer=True, acts=True),
+        Action("resume", "p", "resume", "Go on after a pause or a kill", footer=True, acts=True),
+        Action("pause", "p", "pause", "Pause after this lap's gate", footer=True, acts=True),
+        Action("message", "m", "message", "Leave a message for the next lap", footer=True, acts=True),
+        Action("extend", "plus", "extend", "Add laps, cost, time or tokens", acts=True),
+        Action("cut", "x", "cut the lap", "End this lap now, with a message for the next", acts=True),
+        Action("rewind", "R", "rewind", "Put the tree back as the chosen lap left it", acts=True),
+        Action("undo", "U", "undo rewind", "Undo the last rewind", footer=True, acts=True),
+        Action("reload", "L", "reload", "Take an edited loopwatch.toml; shows what gets weaker", acts=True),
+    ),
+    "Read": (
+        Action("diff", "d", "diff", "The diff of the run, or of the chosen lap", footer=True),
+        Action("why", "w", "why", "Why the loop is stuck, and what to do", footer=True),
+        Action("unread", "u", "unread", "Only the changes that nobody has read"),
+        Action("lap", "o", "whole lap", "The lap's prompt, output, checks and diff"),
+        Action("spend", "dollar_sign", "spend", "Spend over time, against the ceiling"),
+        Action("summary", "i", "start summary", "What done means, the limits and the warnings"),
+        Action("raw", "v", "raw stream", "Switch between readable and raw output"),
+        Action("next_match", "n", "next match", "Go to the next match of a search", footer=True),
+        Action("previous_match", "N", "previous", "Go to the match before", footer=True),
+        Action("search", "slash", "search", "Search the output of all laps", footer=True),
+        Action("copy", "y", "copy", "Copy what the pane shows"),
+        Action("edit", "e", "edit", "Open the state file or the chosen file in $EDITOR", acts=True),
+    ),
+    "Move": (
+        Action("down", "j,down", "down", "Down a line"),
+        Action("up", "k,up", "up", "Up a line"),
+        Action("page_down", "pagedown,ctrl+d,space", "page down", "Down a page"),
+        Action("page_up", "pageup,ctrl+u", "page up", "Up a page"),
+        Action("top", "g,home", "top", "To the start"),
+        Action("bottom", "G,end", "follow", "To the end, and follow it"),
+        Action("earlier_lap", "h,left,left_square_bracket", "earlier lap", "Show the lap before"),
+        Action("later_lap", "l,right,right_square_bracket", "later lap", "Show the lap after"),
+        Action("next_loop", "J", "next loop", "Show the next loop"),
+        Action("previous_loop", "K", "previous loop", "Show the loop before"),
+        Action("next_pane", "tab", "next pane", "Next pane; a digit goes to that pane"),
+        Action("previous_pane", "shift+tab", "previous pane", "The pane before"),
+        Action("zoom", "z", "zoom", "Fill the screen with this pane", footer=True),
+        Action("escape", "escape", "back", "Leave a zoom, a search, a lap or the card"),
+    ),
+    "Screen": (
+        Action("new", "n", "new loop", "Start a loop in this folder", footer=True, acts=True),
+        Action("demo", "D", "demo", "Watch scripted agents; needs no key", acts=True),
+        Action("theme", "T", "theme", "Choose a theme"),
+        Action("palette", "ctrl+p,colon", "commands", "Find any command by name"),
+        Action("quit", "q,ctrl+c", "leave", "Close the screen; loops go on", footer=True),
+        Action("help", "question_mark", "help", "Every key", footer=True),
+    ),
+}
+ACTIONS = {action.id: action for group in GROUPS.values() for action in group}
+
+_NAMES = {"enter": "enter", "escape": "esc", "pagedown": "pgdn", "pageup": "pgup"}
+
+
+def key_name(key: str) -> str:
+    return _NAMES.get(key) or format_key(key)
+
+
+class Keys:
+    """The keys in force: the declared ones, under those that the user has rebound."""
+
+    def __init__(self, rebound: Mapping[str, str] | None = None) -> None:
+        rebound = rebound or {}
+        taken = {key for name, keys in rebound.items() if name in ACTIONS for key in keys.split(",")}
+        self._keys = {
+            name: rebound[name].split(",")
+            if name in rebound
+            else [key for key in action.keys.split(",") if key not in taken]
+            for name, action in ACTIONS.items()
+        }
+
+    def actions_for(self, key: str) -> list[Action]:
+        return [ACTIONS[name] for name, keys in self._keys.items() if key in keys]
+
+    def names(self, action: str) -> list[str]:
+        return [key_name(key) for key in self._keys[action]]
+
+    def name(self, action: str) -> str:
+        """An action that has lost its keys to others is still in the palette."""
+        return next(iter(self.names(action) or self.names("palette")), "")
