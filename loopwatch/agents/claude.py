@@ -145,6 +145,8 @@ class _Messages(Reader):
 
 
 class Stream(_Messages):
+    shows_subagents = True
+    tells_of_subscription = True
     _request = ("", "")  # The id and model of the reply that is being streamed.
     _results = 0
     _subagents: frozenset[str] = frozenset()

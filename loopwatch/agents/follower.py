@@ -14,7 +14,7 @@ from loopwatch.agents.page import Page
 from loopwatch.agents.plain import claims, crash_report, ending, read_plain
 from loopwatch.agents.prices import Prices
 from loopwatch.agents.reader import Reader, Transcript, TranscriptReader
-from loopwatch.agents.registry import KINDS, describe, environment
+from loopwatch.agents.registry import KINDS, environment
 from loopwatch.core.resets import plausible
 from loopwatch.core.settings import Agent
 from loopwatch.core.usage import Account, Block, Tokens, Usage
@@ -46,7 +46,8 @@ class Follower:
         if kind is None or kind.stream is None:
             return
         self._meter = Meter(Prices(agent.prices, kind.vendor, by_family=kind.price_by_family), agent.model)
-        self._meter.notional = agent.name != "claude" and describe(agent, context.env).subscription
+        if transcript or not kind.stream.tells_of_subscription:
+            self._meter.notional = kind.on_subscription(self._env)
         page = Page(context.folder.readable, context.tree)
         if transcript is None:
             self._reader = kind.stream(page, self._meter, agent.blocked_patterns)
@@ -63,7 +64,8 @@ class Follower:
         self._step(self._reader, now, last=False)
         while self.behind and time.monotonic() < deadline:
             self._step(self._reader, now, last=False)
-        self.usage, self.tool = self._meter.usage(), self._reader.tool
+        running = (one.tool for one in self._transcripts.values() if one.shows_running_tool)
+        self.usage, self.tool = self._meter.usage(), self._reader.tool or next(filter(None, running), None)
 
     def should_cut(self, now: float) -> Literal["blocked", "finished"] | None:
         if self._reader is None or self.behind or self.output_at is None:
@@ -139,7 +141,9 @@ class Follower:
             if session not in self._transcripts and (
                 path := self._kind.transcript.locate(session, self._env)
             ):
-                self._follow(session, path, Page(None, self._context.tree))
+                transcript = self._follow(session, path, Page(None, self._context.tree))
+                if not reader.shows_subagents:
+                    transcript.subagent_page = reader.page
         for transcript in self._transcripts.values():
             transcript.look_for_subagents()
         if self._transcripts or reader.sessions:

@@ -74,18 +74,23 @@ class Meter:
 
     def usage(self, *, wait: bool = False) -> Usage:
         others = [] if self.settled else [self.closing, self.transcript, self.stream]
-        ledgers = [ledger for ledger in (self.totals, *others) if ledger.groups]
+        totals = [self.totals] if self.settled or not self.resumed else []
+        ledgers = [ledger for ledger in (*totals, *others) if ledger.groups]
         tokens, cost, estimated = None, None, False
         if ledgers:
-            fullest = max(ledgers, key=lambda ledger: (ledger.tokens.total, not ledger.unpriced))
+            fullest = max(ledgers, key=self._rank)
             tokens, cost, estimated = fullest.tokens, self._cost(fullest, wait), bool(fullest.unpriced)
-            if estimated and cost is not None:
+            if estimated and cost is not None and self.transcript in ledgers:
                 # Only a ledger of single requests knows which were long, and dearer.
-                cost = max(self._cost(ledger, wait) or 0.0 for ledger in ledgers)
+                cost = max(cost, self._cost(self.transcript, wait) or 0.0)
             if cost and not tokens.total:
                 tokens = None
         models = tuple(self._models.values())
         return Usage(tokens, cost, estimated and cost is not None, self.notional, self.allowance, models)
+
+    def _rank(self, ledger: Ledger) -> tuple[int, bool, bool]:
+        """Of ledgers that agree, the best has the agent's own cost, or else names each request's model."""
+        return ledger.tokens.total, not ledger.unpriced, ledger is self.transcript
 
     def _cost(self, ledger: Ledger, wait: bool) -> float | None:
         costs = [self.prices.cost(model, tokens, size, wait=wait) for model, size, tokens in ledger.unpriced]

@@ -30,6 +30,7 @@ _LONGEST_SLEEP_SECONDS = 60
 _QUOTA_SILENCE_SECONDS = 5
 _KEPT_CHARACTERS = 64_000
 _MOST_NAMES = 32
+_REMEMBERED_ROWS = 2048
 
 
 class Reader:
@@ -38,6 +39,8 @@ class Reader:
     # How long to wait in silence after a rate limit, and after the result.
     sleep_seconds = 120.0
     exit_seconds = 10.0
+    tells_of_subscription = False  # If not, it is guessed from the login.
+    shows_subagents = False  # If not, they are shown from the transcript.
 
     def __init__(self, page: Page, meter: Meter, patterns: Patterns) -> None:
         self.page = page
@@ -178,6 +181,8 @@ class Transcript:
 class TranscriptReader(Reader):
     """Follows one session's file and those of its subagents, from the lap's start on."""
 
+    shows_running_tool = False  # True where the stream does not.
+
     def __init__(
         self, page: Page, meter: Meter, patterns: Patterns, path: Path, session: str, since: float
     ) -> None:
@@ -188,7 +193,9 @@ class TranscriptReader(Reader):
         self.behind = False
         self.written_at: float | None = None
         self.nested = False  # The row in hand is a subagent's.
+        self.subagent_page = self._main_page = page
         self._files = {path: Lines(path)}
+        self._seen: dict[str, None] = {}
 
     @staticmethod
     def locate(session: str, env: Mapping[str, str]) -> Path | None:
@@ -203,14 +210,27 @@ class TranscriptReader(Reader):
         raise NotImplementedError
 
     def look_for_subagents(self) -> None:
-        for path in self.subagent_files():
-            if path not in self._files:
-                self._files[path] = Lines(path)
+        self._files |= {path: Lines(path) for path in self.subagent_files() if not self.follows(path)}
+
+    def follows(self, path: Path) -> bool:
+        return path in self._files
+
+    def enter(self, *, nested: bool) -> None:
+        self.nested, self.page = nested, self.subagent_page if nested else self._main_page
+
+    def is_new(self, key: str) -> bool:
+        """True the first time only, for agents that write a row again when it changes."""
+        if key[:200] in self._seen:
+            return False
+        self._seen[key[:200]] = None
+        if len(self._seen) > _REMEMBERED_ROWS:
+            del self._seen[next(iter(self._seen))]
+        return True
 
     def catch_up(self, now: float, *, last: bool) -> None:
         """Read one more chunk of each file. Subagents come first: they end before the session does."""
         for path, lines in reversed(self._files.items()):
-            self.nested = path != self.path
+            self.enter(nested=path != self.path)
             rows = lines.read(last=last)
             if lines.written_at is not None:
                 self.now = min(now, lines.written_at)

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from loopwatch.agents import claude
+from loopwatch.agents import aider, claude, codex, gemini, opencode
 from loopwatch.agents.kind import LapContext as LapContext
 from loopwatch.core.errors import BadInput
 from loopwatch.core.settings import Agent
 
-KINDS = {kind.name: kind for kind in (claude.KIND,)}
+KINDS = {kind.name: kind for kind in (claude.KIND, codex.KIND, gemini.KIND, opencode.KIND, aider.KIND)}
 
 # An agent sets these for its own tools. One that inherits them takes itself for a nested session.
 _SESSION_VARIABLES = frozenset(

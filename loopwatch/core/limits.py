@@ -24,8 +24,8 @@ _PHRASES: dict[Cause, str] = {
     r"|account's rate limit",
     "credit": r"credit balance|credits are depleted|out of (?:usage )?credits|insufficient.(?:quota|credit"
     r"|balance)|payment required|billing_error|spend cap|account_on_hold"
-    # Google words a limit by the minute in the same way, and then says when to retry.
-    r"|^(?!.*retry (?:in|after)).*check your plan and billing",
+    # Google words a limit by the minute almost as OpenAI words an empty account.
+    r"|(?:quota exceeded\.|openaiexception .{0,60}) check your plan and billing",
     "auth": r"not logged in|run /login|(?:invalid|incorrect) (?:x-)?api.key|api key (?:not valid|is missing)"
     r"|token (?:has expired|has been revoked|could not be refreshed)|authentication_?(?:error|failed)"
     r"|\bunauthorized\b|providerautherror|must specify the \w+_api_key|set an auth method"

@@ -1,0 +1,228 @@
+"""Codex. Its stream has no usage until the end, and none after a failure, so its transcript is the meter."""
+
+import re
+import shlex
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from loopwatch.agents.events import Event, child, children, moment, number, prose, text, whole
+from loopwatch.agents.kind import Env, Kind, LapContext, folder_from, has_flag, read_settings, unless_given
+from loopwatch.agents.lines import changed_at, first_events
+from loopwatch.agents.reader import Reader, Transcript, TranscriptReader
+from loopwatch.core.settings import Agent
+from loopwatch.core.usage import Tokens
+
+_NO_SANDBOX = ("--dangerously-bypass-approvals-and-sandbox", "--yolo")
+_CHANGES = {"add": "Write", "delete": "Delete"}
+# Advice for a person at the keyboard, printed by every headless run.
+_ROUTINE = re.compile(r"Reading prompt from stdin|WARNING: This thread is configured to ask|- To \w+ ")
+
+
+def _arguments(agent: Agent, context: LapContext) -> list[str]:
+    git = context.tree / ".git"
+    sandbox = unless_given(agent, ["--sandbox", "workspace-write"], "-s", *_NO_SANDBOX)
+    return [
+        *("exec", "--json", *sandbox),
+        # Its sandbox keeps .git read-only, and a commit would fail with nothing to show for it.
+        *(["--add-dir", str(git)] if sandbox and git.is_dir() else []),
+        *unless_given(agent, ["--skip-git-repo-check"]),
+        *unless_given(agent, ["--model", agent.model], "-m"),
+        *agent.args,
+        "-",
+    ]
+
+
+def _folder(env: Env) -> Path:
+    return folder_from(env, "CODEX_HOME", ".codex")
+
+
+def _on_subscription(env: Env) -> bool:
+    return not env.get("CODEX_API_KEY") and bool(read_settings(_folder(env) / "auth.json").get("tokens"))
+
+
+def _has_sandbox(agent: Agent, env: Env) -> bool:
+    words = [*agent.args, *(agent.command or "").split()]
+    return not has_flag(words, *_NO_SANDBOX) and not any("danger-full-access" in word for word in words)
+
+
+def _tokens(usage: Event) -> Tokens:
+    read, written = whole(usage, "cached_input_tokens"), whole(usage, "cache_write_input_tokens")
+    fresh = max(0, whole(usage, "input_tokens") - read - written)
+    return Tokens(fresh, read, written, whole(usage, "output_tokens"))
+
+
+def _script(command: object) -> str:
+    """What the model asked to run, without the shell that Codex puts around it."""
+    try:
+        words = shlex.split(command) if isinstance(command, str) and len(command) < 4000 else command
+    except ValueError:
+        words = None
+    if isinstance(words, list) and len(words) == 3 and words[1] in ("-lc", "-c"):
+        return str(words[2])
+    return " ".join(map(str, command)) if isinstance(command, list) else str(command or "")
+
+
+class _Items(Reader):
+    """The stream and the transcript hold the same items, spelled `agent_message` and `AgentMessage`."""
+
+    def item(self, item: Event, *, done: bool, nested: bool = False) -> bool:
+        kind, key = text(item, "type").replace("_", "").lower(), text(item, "id")
+        if kind == "error":
+            self.page.warn(text(item, "message"))
+        elif kind in ("agentmessage", "reasoning"):
+            self.progress(self.now)
+            if done and kind == "reasoning":
+                self.page.thought(text(item, "text"), nested=nested)
+            elif done:
+                self.say(text(item, "text") or prose(item, "content"), nested=nested)
+        elif calls := self._calls(kind, item):
+            if not self.is_running(key):
+                self.progress(self.now)
+                for name, arguments in calls:
+                    self.start_tool(key, name, arguments, nested=nested)
+            if done:
+                if item.get("status") == "declined":
+                    self.deny(calls[0][0])
+                output = text(item, "aggregated_output") or text(child(item, "error"), "message")
+                self.end_tool(key, output, failed=item.get("status") == "failed", nested=nested)
+        else:
+            return kind in ("todolist", "usermessage")
+        return True
+
+    def _calls(self, kind: str, item: Event) -> list[tuple[str, Event]]:
+        if kind == "commandexecution":
+            return [("Bash", {"command": _script(item.get("command"))})]
+        if kind == "filechange":
+            changes = [(text(change, "kind"), text(change, "path")) for change in children(item, "changes")]
+            by_path = child(item, "changes")
+            changes += [(text(child(by_path, path), "type"), path) for path in by_path]
+            return [(_CHANGES.get(how, "Edit"), {"path": path}) for how, path in changes]
+        if kind.endswith("toolcall"):
+            return [(text(item, "tool"), child(item, "arguments") or item)]
+        return [("WebSearch", item)] if kind == "websearch" else []
+
+    def failed(self, message: str, code: str = "") -> None:
+        repeated = message == self.error
+        self.fail(message, code=code)
+        if not repeated and self.block and self.block.reset_at and "try again at" in message:
+            # The time is cut down to the minute.
+            self.block = replace(self.block, reset_at=self.block.reset_at + 60)
+
+
+class Stream(_Items):
+    sleep_seconds = 60.0
+    _thread = ""
+
+    def read(self, event: Event) -> bool:
+        kind = text(event, "type")
+        if kind == "thread.started":
+            self._thread = text(event, "thread_id")[:200]
+            self.begin(self._thread)
+        elif kind.startswith("item."):
+            return self.item(child(event, "item"), done=kind == "item.completed")
+        elif kind == "error" and text(event, "message").startswith("Reconnecting"):
+            self.retrying(text(event, "message"))
+        elif kind == "error":
+            self.failed(text(event, "message"))
+        elif kind == "turn.failed":
+            self.failed(text(child(event, "error"), "message"))
+            self.end()
+        elif kind == "turn.completed":
+            if usage := child(event, "usage"):
+                self.meter.totals.record(self._thread, self.meter.model(""), _tokens(usage))
+            self.progress()
+            self.end()
+        else:
+            return kind == "turn.started"
+        return True
+
+    def read_stderr(self, line: str) -> None:
+        if not _ROUTINE.match(line):
+            super().read_stderr(line)
+
+
+def _header(path: Path) -> Event:
+    return next(
+        (child(row, "payload") for row in first_events(path) if row.get("type") == "session_meta"), {}
+    )
+
+
+def _parent(header: Event) -> str:
+    """For a subagent, a session that it belongs to."""
+    spawner = text(child(header, "source", "subagent", "thread_spawn"), "parent_thread_id")
+    root = text(header, "session_id")
+    return root if root not in ("", text(header, "id")) else spawner
+
+
+class Session(_Items, TranscriptReader):
+    _strangers: frozenset[Path] = frozenset()
+
+    @staticmethod
+    def locate(session: str, env: Env) -> Path | None:
+        days = sorted(_folder(env).glob("sessions/*/*/*"), reverse=True)
+        return next((path for day in days for path in day.glob(f"rollout-*-{session}.jsonl")), None)
+
+    @staticmethod
+    def list_all(tree: Path, env: Env, since: float) -> Iterator[Transcript]:
+        for path in _folder(env).glob("sessions/*/*/*/rollout-*.jsonl"):
+            header = _header(path) if (changed_at(path) or 0) >= since else {}
+            started_at = moment(text(header, "timestamp"))
+            if started_at and text(header, "cwd") == str(tree) and not _parent(header):
+                headless = header["source"] == "exec" if "source" in header else None
+                yield Transcript("codex", path, text(header, "id"), started_at, headless)
+
+    def subagent_files(self) -> Iterable[Path]:
+        # Folders and files are named by the time at which they began, so only later ones can be ours.
+        days = (day for day in self.path.parents[3].glob("*/*/*") if day >= self.path.parent)
+        for path in (path for day in days for path in day.glob("rollout-*.jsonl")):
+            if path > self.path and path not in self._strangers and not self.follows(path):
+                header = _header(path)
+                if _parent(header) == self.session:
+                    yield path
+                elif header:
+                    self._strangers |= {path}
+
+    def read(self, event: Event) -> bool:
+        payload = child(event, "payload")
+        kind = payload.get("type") if event.get("type") == "event_msg" else event.get("type")
+        if kind == "token_usage_record":
+            model, usage = self.meter.model(text(payload, "model")), _tokens(child(payload, "usage"))
+            self.meter.transcript.record(text(payload, "response_id")[:200], model, usage)
+        elif kind == "turn_context":
+            self.meter.prices.expect(self.meter.model(text(payload, "model")))
+        elif kind == "item_completed":
+            self.item(child(payload, "item"), done=True, nested=self.nested)
+        elif kind == "token_count":
+            self._limits(child(payload, "rate_limits"))
+        elif kind == "task_complete" and not self.nested:
+            if error := child(payload, "error"):
+                self.failed(text(error, "message"), text(error, "codex_error_info"))
+            self.end()
+        return True
+
+    def _limits(self, limits: Event) -> None:
+        windows = [child(limits, name) for name in ("primary", "secondary")]
+        used = [(number(window, "used_percent"), number(window, "resets_at")) for window in windows]
+        if shares := [percent for percent, _ in used if percent is not None]:
+            self.meter.notional, self.meter.allowance = True, min(1.0, max(shares) / 100)
+            self.reset_at = max((at for percent, at in used if at and (percent or 0) >= 100), default=None)
+
+
+KIND = Kind(
+    name="codex",
+    package="@openai/codex",
+    may_do="edit files and run commands in its own sandbox, with no network",
+    arguments=_arguments,
+    is_headless=lambda arguments: has_flag(arguments, "exec", "e"),
+    wrote=lambda line, event: (
+        text(event, "type").startswith(("thread.", "turn.", "item.")) or line.startswith("OpenAI Codex v")
+    ),
+    own_paths=lambda env: [_folder(env)],
+    on_subscription=_on_subscription,
+    has_sandbox=_has_sandbox,
+    stream=Stream,
+    transcript=Session,
+    vendor="openai",
+)

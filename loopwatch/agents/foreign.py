@@ -1,0 +1,59 @@
+"""Agents that something else started: their processes, their transcripts and their logs.
+
+To read a transcript, give it to a `Follower`.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from loopwatch.agents.events import parse
+from loopwatch.agents.reader import Transcript as Transcript
+from loopwatch.agents.registry import KINDS
+from loopwatch.core.text import safe
+
+_INTERPRETER = re.compile(r"node(?:js)?|bun|deno|python[\d.]*", re.I)
+_FIRST_LINES = 200
+
+
+@dataclass(frozen=True)
+class AgentProcess:
+    agent: str
+    headless: bool  # By its arguments. Claude Code and Gemini are also headless when stdin is a pipe.
+
+
+def recognise_process(cmdline: Sequence[str]) -> AgentProcess | None:
+    words = list(cmdline)
+    interpreted = bool(words and _INTERPRETER.fullmatch(Path(words[0]).name))
+    if interpreted:
+        del words[0]
+        while words and words[0].startswith("-"):
+            del words[0]
+    if not words:
+        return None
+    program = words[0]
+    name = re.sub(r"^\.|\.(?:exe|[cm]?js)$", "", Path(program).name)
+    for kind in KINDS.values():
+        in_package = interpreted and f"/node_modules/{kind.package}/" in program
+        # Claude Code's own installer names the program by its version.
+        if name == kind.name or in_package or f"/{kind.name}/versions/" in program:
+            return AgentProcess(kind.name, kind.is_headless(words[1:]))
+    return None
+
+
+def list_transcripts(agent: str, tree: Path, env: Mapping[str, str], since: float) -> list[Transcript]:
+    """The sessions that began in `tree` at or after `since`, oldest first. `env` gives the agent's HOME."""
+    reader = KINDS[agent].transcript if agent in KINDS else None
+    found = reader.list_all(tree, env, since) if reader else ()
+    return sorted((one for one in found if one.started_at >= since), key=lambda one: one.started_at)
+
+
+def guess_agent(head: str) -> str | None:
+    """Which agent wrote a log, from its first lines."""
+    for line in safe(head).split("\n")[:_FIRST_LINES]:
+        event = parse(line) or {}
+        for kind in KINDS.values():
+            if kind.wrote(line, event):
+                return kind.name
+    return None

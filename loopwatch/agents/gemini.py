@@ -1,0 +1,184 @@
+"""Gemini CLI. Its stream has no usage until the end, so its transcript is the meter during a lap."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from loopwatch.agents.events import Event, child, children, moment, prose, text, whole
+from loopwatch.agents.kind import Env, Kind, LapContext, folder_from, has_flag, read_settings, unless_given
+from loopwatch.agents.lines import changed_at, first_events
+from loopwatch.agents.reader import Reader, Transcript, TranscriptReader
+from loopwatch.core.settings import Agent
+from loopwatch.core.usage import Tokens
+
+_NAMES = {"run_shell_command": "Shell", "read_file": "Read", "write_file": "Write", "replace": "Edit"}
+_DENIALS = ("tool_not_registered", "policy_violation")
+_RETRY = re.compile(r"Attempt \d+ failed(?: with status (\d{3}))?")
+# Notices for a person at the keyboard, and the frames of stack traces.
+_ROUTINE = re.compile(r"YOLO mode is enabled|Warning: (?:256-color|Basic terminal|True color)|\s+at |\s*}$")
+_LONGEST_HELD_LINE = 4000
+
+
+def _arguments(agent: Agent, context: LapContext) -> list[str]:
+    return [
+        *("--output-format", "stream-json"),
+        *unless_given(agent, ["--approval-mode", "yolo"], "--yolo", "-y"),
+        *unless_given(agent, ["--skip-trust"]),
+        *unless_given(agent, ["--session-id", context.session], "--resume", "-r"),
+        *unless_given(agent, ["--model", agent.model], "-m"),
+        *agent.args,
+    ]
+
+
+def _folder(env: Env) -> Path:
+    return folder_from(env, "GEMINI_CLI_HOME", "") / ".gemini"
+
+
+def _on_subscription(env: Env) -> bool:
+    chosen = text(child(read_settings(_folder(env) / "settings.json"), "security", "auth"), "selectedType")
+    if chosen:
+        return chosen == "oauth-personal"
+    return not env.get("GEMINI_API_KEY") and (_folder(env) / "oauth_creds.json").is_file()
+
+
+def _tokens(prompt: int, cached: int, output: int, total: int) -> Tokens:
+    """The prompt includes what was cached. Thinking is in the total, and not in the output."""
+    return Tokens(max(0, prompt - cached), cached, 0, max(output, total - prompt))
+
+
+class Stream(Reader):
+    _session = ""
+    _held = ""  # Text comes in pieces, and is shown a line at a time.
+    _talking = False
+    _calls: tuple[tuple[str, str], ...] = ()
+
+    def read(self, event: Event) -> bool:
+        kind = event.get("type")
+        if kind == "message":
+            if event.get("role") == "assistant":
+                self._text(text(event, "content"))
+            return True
+        self.flush()
+        self._talking = False
+        if kind == "init":
+            self._session = text(event, "session_id")[:200]
+            self.begin(self._session)
+            if (model := text(event, "model")) and not model.startswith("auto"):
+                self.meter.prices.expect(self.meter.model(model))
+            self.page.note(f"Gemini CLI · {model}")
+        elif kind == "tool_use":
+            self.progress()
+            key, name = text(event, "tool_id")[:200], text(event, "tool_name")[:200]
+            self._calls = (*self._calls[-31:], (key, name))
+            self.start_tool(key, _NAMES.get(name, name), child(event, "parameters"))
+        elif kind == "tool_result":
+            key, error = text(event, "tool_id")[:200], child(event, "error")
+            output = text(event, "output") or text(error, "message")
+            self.end_tool(key, output, failed=event.get("status") == "error")
+            if error.get("type") in _DENIALS:
+                self.deny(dict(self._calls).get(key, ""))
+        elif kind == "error":
+            self.page.warn(text(event, "message"))
+        elif kind == "result":
+            self._result(event)
+        else:
+            return False
+        return True
+
+    def read_stderr(self, line: str) -> None:
+        if found := _RETRY.match(line):
+            self.retrying(line, status=int(found[1] or 0))
+        elif not _ROUTINE.match(line):
+            super().read_stderr(line)
+
+    def flush(self) -> None:
+        if self._held:
+            self.page.say(self._held)
+        self._held = ""
+
+    def _text(self, piece: str) -> None:
+        self.progress()
+        self.keep(self.message + piece if self._talking else piece)
+        self._talking = True
+        lines, end, self._held = (self._held + piece).rpartition("\n")
+        if end:
+            self.page.say(lines)
+        if len(self._held) > _LONGEST_HELD_LINE:
+            self.flush()
+
+    def _result(self, event: Event) -> None:
+        stats = child(event, "stats")
+        models = child(stats, "models") or {"": stats}
+        for name in models:
+            keys = ("input_tokens", "cached", "output_tokens", "total_tokens")
+            tokens = _tokens(*(whole(child(models, name), key) for key in keys))
+            if tokens.total:
+                model = self.meter.model(name)
+                self.meter.totals.record(f"{self._session} {name[:200]}", model, tokens)
+        if event.get("status") == "error":
+            self.fail(text(child(event, "error"), "message"))
+        self.end()
+
+
+def _header(path: Path) -> Event:
+    return next(iter(first_events(path)), {})
+
+
+class Session(TranscriptReader):
+    @staticmethod
+    def locate(session: str, env: Env) -> Path | None:
+        paths = _folder(env).glob(f"tmp/*/chats/session-*-{session[:8]}.jsonl")
+        return next((path for path in paths if _header(path).get("sessionId") == session), None)
+
+    @staticmethod
+    def list_all(tree: Path, env: Env, since: float) -> Iterator[Transcript]:
+        project = hashlib.sha256(bytes(tree)).hexdigest()
+        for path in _folder(env).glob("tmp/*/chats/session-*.jsonl"):
+            header = _header(path) if (changed_at(path) or 0) >= since else {}
+            started_at = moment(text(header, "startTime"))
+            if started_at and header.get("projectHash") == project and header.get("kind") != "subagent":
+                yield Transcript("gemini", path, text(header, "sessionId"), started_at, None)
+
+    def subagent_files(self) -> Iterable[Path]:
+        return (self.path.parent / self.session).glob("*.jsonl")
+
+    def read(self, event: Event) -> bool:
+        if event.get("type") == "error" and not self.nested:
+            self.fail(prose(event, "content"))
+        if event.get("type") != "gemini":
+            return True
+        # A reply is written again each time that one of its tools moves on.
+        key = text(event, "id")[:200]
+        if usage := child(event, "tokens"):
+            tokens = _tokens(*(whole(usage, name) for name in ("input", "cached", "output", "total")))
+            self.meter.transcript.record(key, self.meter.model(text(event, "model")), tokens)
+        if self.is_new(key):
+            self.progress(self.now)
+            self.say(prose(event, "content"), nested=self.nested)
+        for call in children(event, "toolCalls"):
+            key, name, status = text(call, "id"), text(call, "name"), call.get("status")
+            if self.is_new(f"start {key}"):
+                self.start_tool(key, _NAMES.get(name, name), child(call, "args"), nested=self.nested)
+            if status in ("success", "error", "cancelled") and self.is_new(f"end {key}"):
+                self.end_tool(
+                    key, text(call, "resultDisplay"), failed=status != "success", nested=self.nested
+                )
+        return True
+
+
+KIND = Kind(
+    name="gemini",
+    package="@google/gemini-cli",
+    may_do="edit files and run any command",
+    arguments=_arguments,
+    is_headless=lambda arguments: has_flag(arguments, "-p", "--prompt", "-o", "--output-format"),
+    wrote=lambda line, event: (
+        (event.get("type") == "init" and "session_id" in event) or line.startswith("YOLO mode is enabled")
+    ),
+    own_paths=lambda env: [_folder(env)],
+    on_subscription=_on_subscription,
+    stream=Stream,
+    transcript=Session,
+    vendor="google",
+)

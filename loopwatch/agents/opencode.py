@@ -1,0 +1,232 @@
+"""OpenCode. Its stream leaves out subagents, which are read from its database."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from loopwatch.agents.events import Event, child, moment, number, parse, text, whole
+from loopwatch.agents.kind import (
+    Env,
+    Kind,
+    LapContext,
+    folder_from,
+    read_settings,
+    temporary,
+    unless_given,
+)
+from loopwatch.agents.lines import LONGEST_LINE
+from loopwatch.agents.meter import Ledger
+from loopwatch.agents.reader import Reader, Transcript, TranscriptReader
+from loopwatch.core.settings import Agent
+from loopwatch.core.usage import Tokens
+
+_FOLDERS = {
+    "XDG_DATA_HOME": ".local/share",
+    "XDG_CONFIG_HOME": ".config",
+    "XDG_STATE_HOME": ".local/state",
+    "XDG_CACHE_HOME": ".cache",
+}
+_STREAM_ERROR = re.compile(r'timestamp=(\S+) .*?message="stream error".*? error\.error="?(.*?)"?$')
+_DENIALS = ("The user rejected permission", "The user has specified a rule")
+# A row can be committed a little after the time that it bears.
+_OVERLAP_MILLISECONDS = 2000
+_CHANGED_ROWS = f"""
+    with recursive family(id) as (
+        select :session union select session.id from session join family on session.parent_id = family.id
+    )
+    select 'message', id, session_id, time_created, time_updated, data from message
+        where session_id in family and time_updated >= :after and length(data) < {LONGEST_LINE}
+    union all
+    select 'part', part.id, part.session_id, part.time_created, part.time_updated, part.data
+        from part join message on message.id = part.message_id
+        where part.session_id in family and part.time_updated >= :after and length(part.data) < {LONGEST_LINE}
+        and json_extract(message.data, '$.role') = 'assistant'
+    order by 5, 2
+"""
+
+
+def _arguments(agent: Agent, context: LapContext) -> list[str]:
+    return [
+        *("run", "--format", "json"),
+        *unless_given(agent, ["--auto"]),
+        # With no title, it pays a model to think of one.
+        *unless_given(agent, ["--title", f"lap-{context.number}"]),
+        # The log is the only sign that it sleeps on a limit.
+        *unless_given(agent, ["--print-logs"]),
+        *unless_given(agent, ["--log-level", "ERROR"]),
+        *unless_given(agent, ["--model", agent.model], "-m"),
+        *agent.args,
+    ]
+
+
+def _folder(env: Env, variable: str = "XDG_DATA_HOME") -> Path:
+    return folder_from(env, variable, _FOLDERS[variable]) / "opencode"
+
+
+def _on_subscription(env: Env) -> bool:
+    logins = read_settings(_folder(env) / "auth.json")
+    by_key = any(name.endswith("_API_KEY") and value for name, value in env.items())
+    return not by_key and {text(child(logins, name), "type") for name in logins} == {"oauth"}
+
+
+class _Parts(Reader):
+    """The stream and the database hold the same parts of messages."""
+
+    def count(self, ledger: Ledger, key: str, model: str, step: Event) -> None:
+        usage = child(step, "tokens")
+        cache = child(usage, "cache")
+        inputs = (whole(usage, "input"), whole(cache, "read"), whole(cache, "write"))
+        # Whether `output` includes thinking depends on the version. The total always does.
+        total = whole(usage, "total")
+        output = total - sum(inputs) if total else whole(usage, "output") + whole(usage, "reasoning")
+        tokens = Tokens(*inputs, max(output, whole(usage, "output")))
+        if tokens.total:
+            # A model that it cannot price, or that a subscription covers, is reported as free.
+            ledger.record(key[:200], self.meter.model(model), tokens, number(step, "cost") or None)
+
+    def call(self, part: Event, *, nested: bool = False) -> None:
+        key, name, state = text(part, "callID"), text(part, "tool"), child(part, "state")
+        if not self.is_running(key):
+            self.start_tool(key, name.capitalize(), child(state, "input"), nested=nested)
+        if state.get("status") != "running":
+            error = text(state, "error")
+            failed = bool(error or whole(child(state, "metadata"), "exit"))
+            output = error or ("" if name == "task" else text(state, "output"))
+            self.end_tool(key, output, failed=failed, nested=nested)
+            if error.startswith(_DENIALS):
+                self.deny(name)
+
+    def failed(self, error: Event) -> None:
+        details = child(error, "data")
+        delay = text(child(details, "responseHeaders"), "retry-after")
+        self.fail(
+            text(details, "message"),
+            status=whole(details, "statusCode"),
+            code=f"{text(error, 'name')} {text(details, 'responseBody')}",
+            reset_at=self.now + int(delay) if re.fullmatch(r"[0-9]{1,9}", delay) else None,
+        )
+        self.end()
+
+
+class Stream(_Parts):
+    sleep_seconds = 40.0  # Its own backoff is never longer, and a reply shows from its first byte.
+    exit_seconds = 60.0  # It has no result, and may compact its context and go on.
+    _said_in = ""
+
+    def read(self, event: Event) -> bool:
+        kind, part = event.get("type"), child(event, "part")
+        if kind not in ("step_start", "step_finish", "text", "reasoning", "tool_use", "error"):
+            return False
+        self.begin(text(event, "sessionID"))
+        self.now = min(self.now, whole(event, "timestamp") / 1000 or self.now)
+        if kind == "error":
+            self.failed(child(event, "error"))
+            return True
+        self.progress(self.now)
+        if kind == "text":
+            key = text(part, "messageID")[:200]
+            self.say(text(part, "text"), more=bool(key) and key == self._said_in)
+            self._said_in = key
+        elif kind == "reasoning":
+            self.page.thought(text(part, "text"))
+        elif kind == "tool_use":
+            self.call(part)
+        elif kind == "step_finish":
+            self.count(self.meter.stream, text(part, "id"), "", part)
+            if part.get("reason") == "stop":
+                self.end()
+        return True
+
+    def read_stderr(self, line: str) -> None:
+        found = _STREAM_ERROR.match(line)
+        if found and "small=true" not in line:  # The small model only writes titles.
+            self.retrying(found[2], at=min(self.now, moment(found[1]) or self.now))
+        else:
+            super().read_stderr(line)
+
+
+def _query(path: Path, sql: str, **values: object) -> Iterator[Any]:
+    import sqlite3
+
+    try:
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, timeout=0.02)) as db:
+            yield from db.execute(sql, values)
+    except sqlite3.Error:
+        return  # Busy, or laid out differently in this version. The stream still counts.
+
+
+class Session(_Parts, TranscriptReader):
+    shows_running_tool = True
+    _read_to = 0
+
+    @staticmethod
+    def locate(session: str, env: Env) -> Path | None:
+        path = _folder(env) / "opencode.db"
+        return path if path.is_file() else None
+
+    @staticmethod
+    def list_all(tree: Path, env: Env, since: float) -> Iterator[Transcript]:
+        path = _folder(env) / "opencode.db"
+        sql = """select id, time_created, permission from session
+            where directory = :tree and parent_id is null and time_created >= :since"""
+        for session, created, permission in _query(path, sql, tree=str(tree), since=since * 1000):
+            # `run` forbids the tool that asks a person a question.
+            headless = True if '"question"' in str(permission) else None
+            yield Transcript("opencode", path, str(session), created / 1000, headless)
+
+    def subagent_files(self) -> Iterable[Path]:
+        return ()
+
+    def catch_up(self, now: float, *, last: bool) -> None:
+        after = self._read_to - _OVERLAP_MILLISECONDS
+        rows = _query(self.path, _CHANGED_ROWS, session=self.session, after=after)
+        for table, key, session, created, updated, content in rows:
+            if isinstance(created, int) and isinstance(updated, int) and isinstance(content, str):
+                self._read_to = max(self._read_to, updated)
+                self.now = min(now, updated / 1000)
+                self.written_at = max(self.written_at or 0.0, self.now)
+                if created / 1000 >= self.since:
+                    self.enter(nested=session != self.session)
+                    self.read((parse(content) or {}) | {"table": table, "id": key})
+
+    def read(self, event: Event) -> bool:
+        key, kind = text(event, "id"), event.get("type")
+        if event["table"] == "message":
+            self._message(key, event)
+        elif kind == "step-start" and self.is_new(key):
+            self.progress(self.now)
+        elif kind == "text" and "end" in child(event, "time") and self.is_new(key):
+            self.say(text(event, "text"), nested=self.nested)
+        elif kind == "tool":
+            status = text(child(event, "state"), "status")
+            if status != "pending" and self.is_new(f"{key} {status}"):
+                self.call(event, nested=self.nested)
+        return True
+
+    def _message(self, key: str, message: Event) -> None:
+        if message.get("role") != "assistant":
+            return
+        model = "/".join(filter(None, (text(message, "providerID"), text(message, "modelID"))))
+        self.count(self.meter.transcript, key, model, message)
+        if self.nested:
+            return
+        if child(message, "error") and self.is_new(key):
+            self.failed(child(message, "error"))
+        elif message.get("finish") == "stop" and self.is_new(key):
+            self.end()
+
+
+KIND = Kind(
+    name="opencode",
+    package="opencode-ai",
+    may_do="edit files and run any command that its own rules do not deny",
+    arguments=_arguments,
+    is_headless=lambda arguments: "run" in arguments,
+    wrote=lambda line, event: "sessionID" in event and ("part" in event or "error" in event),
+    own_paths=lambda env: [*(_folder(env, variable) for variable in _FOLDERS), temporary(env) / "opencode"],
+    on_subscription=_on_subscription,
+    stream=Stream,
+    transcript=Session,
+)
