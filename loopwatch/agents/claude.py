@@ -1,6 +1,5 @@
 """Claude Code."""
 
-import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -15,7 +14,6 @@ from loopwatch.agents.kind import (
     has_flag,
     home,
     read_settings,
-    temporary,
     unless_given,
 )
 from loopwatch.agents.lines import changed_at, first_events
@@ -47,11 +45,6 @@ def _arguments(agent: Agent, context: LapContext) -> list[str]:
 
 def _folder(env: Env) -> Path:
     return folder_from(env, "CLAUDE_CONFIG_DIR", ".claude")
-
-
-def _own_paths(env: Env) -> list[Path]:
-    scratch = [temporary(env) / f"claude-{os.getuid()}", temporary(env) / "cc-socks"]
-    return [_folder(env), home(env) / ".claude.json", *scratch]
 
 
 def _on_subscription(env: Env) -> bool:
@@ -300,7 +293,7 @@ KIND = Kind(
         event.get("type") in ("system", "assistant", "stream_event", "rate_limit_event")
         or (event.get("type") == "result" and "subtype" in event)
     ),
-    own_paths=_own_paths,
+    own_paths=lambda env: [_folder(env), home(env) / ".claude.json"],
     on_subscription=_on_subscription,
     has_sandbox=_has_sandbox,
     stream=Stream,

@@ -33,6 +33,7 @@ class Kind:
     arguments: Callable[[Agent, LapContext], list[str]]
     is_headless: Callable[[Sequence[str]], bool]
     wrote: Callable[[str, Event], bool]  # Whether a line of a log, with its JSON if any, is this agent's.
+    # None in /tmp: a strict sandbox has its own, and the real one holds the sockets of other sessions.
     own_paths: Callable[[Env], list[Path]]
     on_subscription: Callable[[Env], bool] = lambda env: False
     has_sandbox: Callable[[Agent, Env], bool] = lambda agent, env: False
@@ -49,10 +50,6 @@ def home(env: Env) -> Path:
 
 def folder_from(env: Env, variable: str, default: str) -> Path:
     return Path(env[variable]) if env.get(variable) else home(env) / default
-
-
-def temporary(env: Env) -> Path:
-    return Path(env.get("TMPDIR") or "/tmp")
 
 
 def read_settings(path: Path) -> Event:

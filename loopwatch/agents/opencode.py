@@ -13,7 +13,6 @@ from loopwatch.agents.kind import (
     LapContext,
     folder_from,
     read_settings,
-    temporary,
     unless_given,
 )
 from loopwatch.agents.lines import LONGEST_LINE
@@ -120,11 +119,12 @@ class Stream(_Parts):
         if kind not in ("step_start", "step_finish", "text", "reasoning", "tool_use", "error"):
             return False
         self.begin(text(event, "sessionID"))
-        self.now = min(self.now, whole(event, "timestamp") / 1000 or self.now)
         if kind == "error":
             self.failed(child(event, "error"))
             return True
-        self.progress(self.now)
+        # A step's later events can be printed after the next request has failed, so they prove nothing.
+        began_at = min(self.now, whole(event, "timestamp") / 1000 or self.now)
+        self.progress(began_at if kind == "step_start" else 0.0)
         if kind == "text":
             key = text(part, "messageID")[:200]
             self.say(text(part, "text"), more=bool(key) and key == self._said_in)
@@ -225,7 +225,7 @@ KIND = Kind(
     arguments=_arguments,
     is_headless=lambda arguments: "run" in arguments,
     wrote=lambda line, event: "sessionID" in event and ("part" in event or "error" in event),
-    own_paths=lambda env: [*(_folder(env, variable) for variable in _FOLDERS), temporary(env) / "opencode"],
+    own_paths=lambda env: [_folder(env, variable) for variable in _FOLDERS],
     on_subscription=_on_subscription,
     stream=Stream,
     transcript=Session,

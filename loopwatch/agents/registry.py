@@ -3,6 +3,7 @@
 import shlex
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from loopwatch.agents import aider, claude, codex, gemini, opencode
 from loopwatch.agents.kind import LapContext as LapContext
 from loopwatch.core.errors import BadInput
 from loopwatch.core.settings import Agent
+from loopwatch.store.folder import make_private
 
 KINDS = {kind.name: kind for kind in (claude.KIND, codex.KIND, gemini.KIND, opencode.KIND, aider.KIND)}
 
@@ -30,7 +32,7 @@ class AgentFacts:
     metered: bool
     subscription: bool  # A guess, from the environment and the presence of a login.
     own_sandbox: bool  # It starts bubblewrap itself, which may fail inside ours.
-    own_paths: tuple[Path, ...]  # What it must write outside the work tree. Some may not exist.
+    own_paths: tuple[Path, ...]  # What it must write outside the work tree and a private /tmp.
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,11 @@ def launch(agent: Agent, context: LapContext) -> Launch:
         argv = [kind.name, *kind.arguments(agent, context)]
     else:
         raise BadInput(f"The agent needs a command, or one of these names: {', '.join(KINDS)}.")
-    # OpenCode works in $PWD, whatever folder it was started in.
+    # A program may trust $PWD over the folder that it was started in.
     env = environment(agent, context.env) | {"PWD": str(context.tree)}
+    if kind and context.confined:
+        # A sandbox can open only what exists, and inside it the CLI could not create these.
+        for folder in (path for path in kind.own_paths(env) if path.suffix != ".json"):
+            with suppress(OSError):
+                make_private(folder)
     return Launch(argv, env, context.folder.prompt, context.folder.stderr if kind and kind.stream else None)
