@@ -120,8 +120,10 @@ def _rules(confinement: Confinement) -> dict[Path, Access]:
     add("writable", [tree, *confinement.writable])
     add("read_only", confinement.visible)
     add("hidden", confinement.hidden)
-    if confinement.strict:
-        add("hidden", [repository.history for repository in _repositories(tree)])
+    for repository in _repositories(tree) if confinement.strict else ():
+        add("hidden", [repository.history])
+        if (pointer := repository.top / ".git").is_file():
+            add("read_only", [pointer])  # Without it, the next lap would not know what to hide.
     for path in (Path(os.path.realpath(tree / path)) for path in confinement.read_only):
         if rules.get(path, _access_around(path, rules)) not in ("hidden", "private"):
             add("read_only", [path])
@@ -168,6 +170,9 @@ def _bubblewrap(argv: Sequence[str], confinement: Confinement) -> list[str]:
         else ["--dev-bind", "/", "/"]
     )
     words += [] if confinement.network else ["--unshare-net"]
+    if confinement.strict or confinement.overlay:
+        # The tree is on a file system of its own now, and git would not look above it for the repository.
+        words += ["--setenv", "GIT_DISCOVERY_ACROSS_FILESYSTEM", "1"]
     for path in sorted({*rules, *pins}):
         access, place = rules.get(path), str(path)
         if confinement.overlay and path == tree:

@@ -63,11 +63,13 @@ class Sweep:
         return sorted(found)
 
     def find(self) -> dict[int, Process]:
+        """Parents come first. A shell that outlived its child would go on to its next command."""
         table = dict(self._list())
         children: dict[int, list[int]] = {}
         for pid, process in table.items():
             children.setdefault(process.parent, []).append(pid)
-        pending = [pid for pid, process in table.items() if self._belongs(pid, process)]
+        members = {pid for pid, process in table.items() if self._belongs(pid, process)}
+        pending = sorted(members, key=lambda pid: table[pid].parent not in members)
         found = {}
         while pending:
             pid = pending.pop()

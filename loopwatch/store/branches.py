@@ -130,7 +130,7 @@ def _is_file(file: bytes) -> bool:
 
 
 def _carry_index(repository: Repository, old: str, new: str) -> None:
-    """Bring the commit into the person's index, or their next commit would undo it. What they staged stays."""
+    """Bring the commit into the person's index, or their next would undo it. What they staged stays."""
     records = split(repository.git("diff-index", "--cached", "--no-renames", "-z", old, "--"))
     staged = {}
     for facts, path in zip(records[::2], records[1::2], strict=True):

@@ -10,6 +10,7 @@ import os
 import shutil
 import stat
 import time
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,6 +25,8 @@ FILE_CAP_BYTES = 16 << 20
 SCAN_CAP_BYTES = 2 << 30
 DIGEST_CAP_BYTES = 1 << 30
 _ATTEMPTS = 8
+_BATCH = 5000  # Files whose status is in memory at once.
+_TICK_SECONDS = 0.02  # The clock that stamps files may lag by up to half of this.
 # It has no size or times, so git takes its path for changed.
 _UNSEEN = Entry(FILE, "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391")
 _PLACEHOLDER = b".loopwatch-placeholder"
@@ -32,8 +35,10 @@ _PLACEHOLDER = b".loopwatch-placeholder"
 class Memory(msgspec.Struct):
     index: int = 0
     snapshot: str = ""
-    # Git compares times to the second, so it would miss a second edit to these that put the mtime back.
-    recent: set[bytes] = set()
+    # These were read in the second of their last change. Git compares times to the second, so it would miss
+    # another edit in that second that kept the size and the mtime. We keep their exact status, or "" if
+    # the clock may not have moved on.
+    recent: dict[bytes, str] = {}
     stand_ins: dict[bytes, str] = {}  # With the status that each had.
     absent: set[bytes] = set()  # Tracked by the user but ignored, so no listing would show their return.
     tools_folders: set[bytes] = set()
@@ -52,8 +57,10 @@ class Scan:
             self._memory = Memory()
         current = self._shadow / f"index.{self._memory.index}"
         draft = self._shadow / f"index.{1 - self._memory.index}"
-        draft.unlink(missing_ok=True)
-        Path(f"{draft}.lock").unlink(missing_ok=True)
+        self._draft_lock = Path(f"{draft}.lock")
+        for leftover in (draft, self._draft_lock):
+            leftover.unlink(missing_ok=True)
+        self._room_bytes = SCAN_CAP_BYTES
         self._git = replace(git, cwd=tree).with_env(GIT_WORK_TREE=str(tree), GIT_INDEX_FILE=str(draft))
         self._changed = not (self._memory.snapshot and current.exists())
         self._real_folders = {b"": True}
@@ -80,17 +87,27 @@ class Scan:
         memory.tools_folders = {
             folder for folder in memory.tools_folders if ignore_rules.is_tools_folder(self._root + folder)
         }
-        paths = self._list() | memory.recent | memory.stand_ins.keys() | memory.absent
+        started, recent = time.time(), memory.recent
+        paths = self._list()
+        missed = {
+            path for path, was in recent.items() if not was or was != _signature(self._status(path))
+        } - paths
+        self._set(dict.fromkeys(missed, _UNSEEN))
+        memory.recent = {path: was for path, was in recent.items() if _in_second(self._status(path), started)}
+        paths |= missed | memory.stand_ins.keys() | memory.absent
         # Git lists nothing in a nested repository, or in what was a file, until it has a path in there.
         opened: set[bytes] = set()
         while closed := {path.rstrip(b"/") for path in paths if self._is_folder(path)} - opened:
             opened |= closed
             self._set({folder + b"/" + _PLACEHOLDER: _UNSEEN for folder in closed})
             paths |= self._list()
-        self._store({path for path in paths if not path.endswith(b"/")})
+        files = sorted(path for path in paths if not path.endswith(b"/"))
+        for start in range(0, len(files), _BATCH):
+            self._store(set(files[start : start + _BATCH]))
         if self._changed:
             memory.snapshot = self._git.line("write-tree")
             memory.index = 1 - memory.index
+        if self._changed or memory.recent != recent:
             write_private(self._file, msgspec.msgpack.encode(memory))
         return memory.snapshot
 
@@ -123,7 +140,6 @@ class Scan:
 
     def _store(self, paths: set[bytes]) -> None:
         """Files may change or vanish while git reads them, which makes it give up. So look again."""
-        suspect = set(self._memory.recent)
         previous: dict[bytes, os.stat_result | None] = {}
         for attempt in range(1, _ATTEMPTS + 1):
             self._real_folders = {b"": True}
@@ -134,8 +150,8 @@ class Scan:
             edits = self._leave_out({path: found[path] for path in paths - stored.keys()})
             for path in stored:
                 self._memory.absent.discard(path)
-                if self._memory.stand_ins.pop(path, None) or path in suspect:
-                    edits[path] = None
+                if self._memory.stand_ins.pop(path, None):
+                    edits[path] = _UNSEEN
             self._set(edits)
             # One pack is far quicker to write than thousands of loose objects.
             packing = ("-c", "core.bigFileThreshold=1") if len(stored) > 200 else ()
@@ -147,17 +163,22 @@ class Scan:
             except GitFailed:
                 if attempt == _ATTEMPTS:
                     raise
+                self._draft_lock.unlink(missing_ok=True)  # A file that shrinks under git kills it outright.
                 previous = found
             else:
-                after = {path: self._status(path) for path in stored}
-                self._memory.recent = {
-                    path for path, status in after.items() if status and status.st_ctime >= int(started - 0.1)
-                }
+                self._room_bytes -= sum(stored.values())
+                self._note_recent(stored, started)
                 return
+
+    def _note_recent(self, paths: Iterable[bytes], read_at: float) -> None:
+        for path in paths:
+            if (status := self._status(path)) and _in_second(status, read_at):
+                exact = status.st_ctime_ns % 10**7 and status.st_ctime < read_at - _TICK_SECONDS
+                self._memory.recent[path] = _signature(status) if exact else ""
 
     def _choose(self, found: dict[bytes, os.stat_result | None], restless: set[bytes]) -> dict[bytes, int]:
         """The files to store, the smallest first as far as there is room, with their sizes."""
-        chosen, room = {}, SCAN_CAP_BYTES
+        chosen, room = {}, self._room_bytes
         files = [(status.st_size, path, status) for path, status in found.items() if status]
         for size, path, status in sorted(files):
             if size > min(FILE_CAP_BYTES, room):
@@ -211,6 +232,10 @@ class Scan:
 
 def _signature(status: os.stat_result | None) -> str:
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}" if status else ""
+
+
+def _in_second(status: os.stat_result | None, moment: float) -> bool:
+    return status is not None and status.st_ctime >= int(moment - _TICK_SECONDS)
 
 
 def _digest(file: bytes, status: os.stat_result) -> str:

@@ -32,6 +32,9 @@ _CONFIG = b"""[core]
     protectNTFS = false
     fsync = objects
     fsyncMethod = batch
+[index]
+    version = 4
+    skipHash = true
 """
 # These outrank every .gitattributes: files are stored, and compared, exactly as they are.
 _ATTRIBUTES = b"* -text -eol -ident -filter -working-tree-encoding !diff\n"

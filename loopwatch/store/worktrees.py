@@ -5,7 +5,7 @@ from pathlib import Path
 
 from loopwatch.core.errors import BadInput
 from loopwatch.store.folder import make_private
-from loopwatch.store.git import GitFailed, locate, split, to_bytes, user_git
+from loopwatch.store.git import GitFailed, locate, to_bytes, user_git
 
 
 def add_worktree(repository_tree: Path, path: Path) -> Path:
@@ -31,11 +31,8 @@ def add_worktree(repository_tree: Path, path: Path) -> Path:
 def remove_worktree(repository_tree: Path, path: Path) -> None:
     """Remove the worktree that was added at `path`, with any work in it. One that is gone already is fine."""
     git, path = user_git(repository_tree), path.resolve()
-    # The first is the repository's own checkout.
-    linked = [
-        line for line in split(git("worktree", "list", "--porcelain", "-z")) if line.startswith(b"worktree ")
-    ][1:]
-    if b"worktree " + os.fsencode(path) in linked:
+    listing = git("worktree", "list", "--porcelain").splitlines()
+    if b"worktree " + os.fsencode(path) in listing[1:]:  # The first is the repository's own checkout.
         git("worktree", "remove", "--force", str(path))
     elif path.exists():
         raise GitFailed(f"{path} is not a worktree of {repository_tree}, so it was left alone.")
