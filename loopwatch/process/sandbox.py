@@ -81,6 +81,17 @@ def probe(*, strict: bool = False, overlay: bool = False, nested: bool = False) 
         return one_line(str(error))
 
 
+def probe_tree(tree: Path) -> str | None:
+    """None if a confined agent could work in this tree; else why not. Ask `probe` first."""
+    argv = confine(["/bin/sh", "-c", 'test -w "$0"', str(tree.resolve())], Confinement(tree))
+    result = subprocess.run(
+        argv, cwd="/", stdin=subprocess.DEVNULL, capture_output=True, timeout=_PROBE_SECONDS
+    )
+    if result.returncode == 0 or not os.access(tree, os.W_OK):
+        return None
+    return "the work tree is another user's, and root has no special rights in a sandbox"
+
+
 def _try(scratch: Path, *, strict: bool, overlay: bool, nested: bool) -> str | None:
     tree, upper, secret = scratch / "tree", scratch / "upper", scratch / "secret"
     for folder in (tree, upper, secret):

@@ -70,12 +70,14 @@ class Snapshots:
         """From now on, take in the files that match, even ignored ones. It adds to earlier calls."""
         with self._locked() as git:
             earlier = self._names("watched")
-            watched = [*(pattern for pattern in earlier if pattern not in patterns), *patterns]
-            if watched == earlier:
+            if set(patterns) <= set(earlier):
                 return
+            scan = Scan(git, self.tree)
+            already = scan.only_watched() if earlier else set()
+            watched = [*earlier, *patterns]
             ignore_rules.save(self.shadow / "unwatched", ignore_rules.all_but(watched))
             # Earlier snapshots lack these files although they were there, so no restore may remove them.
-            spared = {*map(to_bytes, self._names("spared")), *Scan(git, self.tree).only_watched()}
+            spared = {*map(to_bytes, self._names("spared")), *(scan.only_watched() - already)}
             write_private(self.shadow / "spared", join(spared), sync=True)
             write_private(self.shadow / "watched", join(map(to_bytes, watched)))
 
@@ -166,14 +168,14 @@ class Snapshots:
                 for each in differences
                 if selects(each.path) or (each.path in needed and allowed(each.path))
             ]
-            left = [each.path for each in chosen if not each.stored]
+            left = []
             failures: dict[str, OSError] = {}
             writes = {}
             for each in sorted(chosen, key=lambda each: each.new is not None):
                 try:
                     if not each.stored or (each.new is None and each.path in spared):
-                        continue
-                    if each.new is None:
+                        left.append(each.path)
+                    elif each.new is None:
                         checkout.remove(self.tree, each.path)
                     elif each.old or checkout.make_way(self.tree, each.path):
                         writes[each.path] = each.new

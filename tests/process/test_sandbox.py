@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from loopwatch.process.job import Job, run
-from loopwatch.process.sandbox import Confinement, confine, probe
+from loopwatch.process.sandbox import Confinement, confine, probe, probe_tree
 from tests.process.helpers import alive, command, until
 from tests.store.git_projects import commit, git, write
 
@@ -172,6 +172,15 @@ def test_a_confined_agent_and_its_children_get_their_grace(tree, strict):
 @needs_sandbox
 def test_a_confined_command_that_leaves_a_daemon_still_ends(tree):
     assert not run(confined("sleep 60 & exit 0", Confinement(tree)), 20, id).timed_out
+
+
+@needs_sandbox
+def test_the_probe_of_a_tree_agrees_with_a_real_write(tree):
+    assert probe_tree(tree) is None
+    order = confined("touch made", Confinement(tree))
+    if os.getuid() == 0:
+        os.chown(tree, 65534, 65534)
+    assert (probe_tree(tree) is None) == (run(order, 30, id).code == 0)
 
 
 @needs_sandbox

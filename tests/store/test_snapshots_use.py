@@ -116,7 +116,8 @@ def test_restore_spares_an_ignored_file_from_before_it_was_watched(tree, snapsho
     old = after(snapshots, {"my.env": "key"})
     snapshots.watch(["*.env"])
     write(tree, {"planted.env": ""})
-    snapshots.restore(old)
+    snapshots.watch(["more"])
+    assert snapshots.restore(old) == ("my.env",)
     assert sorted(path.name for path in tree.glob("*.env")) == ["my.env"]
 
 
