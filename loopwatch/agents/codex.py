@@ -16,6 +16,7 @@ from loopwatch.core.usage import Tokens
 
 _NO_SANDBOX = ("--dangerously-bypass-approvals-and-sandbox", "--yolo")
 _CHANGES = {"add": "Write", "delete": "Delete"}
+_REFUSED = re.compile(r"^bwrap: |^.*(?:Read-only file system|Operation not permitted|patch rejected)", re.M)
 # Advice for a person at the keyboard, printed by every headless run.
 _ROUTINE = re.compile(r"Reading prompt from stdin|WARNING: This thread is configured to ask|- To \w+ ")
 
@@ -158,6 +159,7 @@ def _parent(header: Event) -> str:
 
 class Session(_Items, TranscriptReader):
     _strangers: frozenset[Path] = frozenset()
+    _call_left_an_item = False
 
     @staticmethod
     def locate(session: str, env: Env) -> Path | None:
@@ -193,7 +195,10 @@ class Session(_Items, TranscriptReader):
         elif kind == "turn_context":
             self.meter.prices.expect(self.meter.model(text(payload, "model")))
         elif kind == "item_completed":
+            self._call_left_an_item = True
             self.item(child(payload, "item"), done=True, nested=self.nested)
+        elif kind == "response_item" and not self.nested:
+            self._watch_for_refusal(text(payload, "type"), prose(payload, "output"))
         elif kind == "token_count":
             self._limits(child(payload, "rate_limits"))
         elif kind == "task_complete" and not self.nested:
@@ -201,6 +206,14 @@ class Session(_Items, TranscriptReader):
                 self.failed(text(error, "message"), text(error, "codex_error_info"))
             self.end()
         return True
+
+    def _watch_for_refusal(self, kind: str, output: str) -> None:
+        """A command that the sandbox stops leaves no item, and so no trace in the stream."""
+        if kind.endswith("_call"):
+            self._call_left_an_item = False
+        elif not self._call_left_an_item and (found := _REFUSED.search(output[-2000:])):
+            self.extra_page.warn(f"Stopped by its sandbox: {output[-2000:][found.start() :]}")
+            self.deny("Bash")
 
     def _limits(self, limits: Event) -> None:
         windows = [child(limits, name) for name in ("primary", "secondary")]

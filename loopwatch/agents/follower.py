@@ -48,6 +48,8 @@ class Follower:
         self._meter = Meter(Prices(agent.prices, kind.vendor, by_family=kind.price_by_family), agent.model)
         if transcript or not kind.stream.tells_of_subscription:
             self._meter.notional = kind.on_subscription(self._env)
+        if agent.model and kind.vendor:
+            self._meter.prices.expect(agent.model)
         page = Page(context.folder.readable, context.tree)
         if transcript is None:
             self._reader = kind.stream(page, self._meter, agent.blocked_patterns)
@@ -64,8 +66,9 @@ class Follower:
         self._step(self._reader, now, last=False)
         while self.behind and time.monotonic() < deadline:
             self._step(self._reader, now, last=False)
-        running = (one.tool for one in self._transcripts.values() if one.shows_running_tool)
-        self.usage, self.tool = self._meter.usage(), self._reader.tool or next(filter(None, running), None)
+        unseen = () if self._reader.shows_subagents else self._transcripts.values()
+        self.tool = next(filter(None, (source.tool for source in (*unseen, self._reader))), None)
+        self.usage = self._meter.usage()
 
     def should_cut(self, now: float) -> Literal["blocked", "finished"] | None:
         if self._reader is None or self.behind or self.output_at is None:
@@ -143,7 +146,7 @@ class Follower:
             ):
                 transcript = self._follow(session, path, Page(None, self._context.tree))
                 if not reader.shows_subagents:
-                    transcript.subagent_page = reader.page
+                    transcript.extra_page = reader.page
         for transcript in self._transcripts.values():
             transcript.look_for_subagents()
         if self._transcripts or reader.sessions:
@@ -169,6 +172,7 @@ class Follower:
         block = self._with_reset(reader.block or reader.retry, reader)
         if block is None and not (reader.ended or cut):
             block = self._plain_account(exit_code, now, cut).block
+        denied = (name for source in (reader, *self._transcripts.values()) for name in source.denied)
         crash = None
         if not (block or cut or reader.replied) and (exit_code or reader.error):
             crash = crash_report(f"{tail(self._context.folder.stderr)}\n{reader.error or ''}", exit_code)
@@ -176,7 +180,7 @@ class Follower:
             last_message=ending(reader.message),
             claimed=block is None and claims(reader.message, self._agent.promise),
             block=block,
-            denied_tools=tuple(reader.denied),
+            denied_tools=tuple(dict.fromkeys(denied)),
             crash=crash,
         )
 

@@ -16,7 +16,7 @@ _NAMES = {"run_shell_command": "Shell", "read_file": "Read", "write_file": "Writ
 _DENIALS = ("tool_not_registered", "policy_violation")
 _RETRY = re.compile(r"Attempt \d+ failed(?: with status (\d{3}))?")
 # Notices for a person at the keyboard, and the indented parts of stack traces.
-_ROUTINE = re.compile(r"YOLO mode is enabled|Warning: (?:256-color|Basic terminal|True color)|\s|}$")
+_ROUTINE = re.compile(r"YOLO mode|\[STARTUP\]|Warning: (?:256-color|Basic terminal|True color)|\s|}$")
 _LONGEST_HELD_LINE = 4000
 
 

@@ -158,7 +158,6 @@ def _query(path: Path, sql: str, **values: object) -> Iterator[Any]:
 
 
 class Session(_Parts, TranscriptReader):
-    shows_running_tool = True
     _read_to = 0
 
     @staticmethod

@@ -181,8 +181,6 @@ class Transcript:
 class TranscriptReader(Reader):
     """Follows one session's file and those of its subagents, from the lap's start on."""
 
-    shows_running_tool = False  # True where the stream does not.
-
     def __init__(
         self, page: Page, meter: Meter, patterns: Patterns, path: Path, session: str, since: float
     ) -> None:
@@ -193,7 +191,8 @@ class TranscriptReader(Reader):
         self.behind = False
         self.written_at: float | None = None
         self.nested = False  # The row in hand is a subagent's.
-        self.subagent_page = self._main_page = page
+        # For what the stream does not show. Beside a stream, `page` is one that drops its entries.
+        self.extra_page = self._main_page = page
         self._files = {path: Lines(path)}
         self._seen: dict[str, None] = {}
 
@@ -216,7 +215,7 @@ class TranscriptReader(Reader):
         return path in self._files
 
     def enter(self, *, nested: bool) -> None:
-        self.nested, self.page = nested, self.subagent_page if nested else self._main_page
+        self.nested, self.page = nested, self.extra_page if nested else self._main_page
 
     def is_new(self, key: str) -> bool:
         """True the first time only, for agents that write a row again when it changes."""

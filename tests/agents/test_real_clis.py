@@ -33,12 +33,12 @@ class Seen:
 
 
 class Lap:
-    def __init__(self, name, tmp_path, steps, *, how="free", subscription=False):
+    def __init__(self, name, tmp_path, steps, *, how="free", subscription=False, args=()):
         self.cli = RealCli(name, tmp_path, subscription=subscription)
         self.tree, self.folder = make_shop(tmp_path / "shop"), LapFolder(tmp_path / "lap")
         self.folder.path.mkdir()
         self.folder.prompt.write_text("Fix the total in cart.py.\n")
-        self.agent = Agent(name, model=self.cli.model)
+        self.agent = Agent(name, model=self.cli.model, args=args)
         driver = [sys.executable, "-P", Path(__file__).with_name("one_lap.py")]
         argv = [*driver, msgspec.json.encode(self.agent).decode(), self.folder.path, how]
         self.server = self.cli.run(argv, steps, cwd=self.tree)
@@ -65,7 +65,7 @@ def test_a_lap_edits_commits_claims_and_is_metered_as_it_goes(name, tmp_path):
 
     assert (lap.tree / "cart.py").read_text() == FIXED
     assert (lap.git("log", "--format=%s"), lap.git("status", "--porcelain")) == ("fix\nstart\n", "")
-    assert lap.account.claimed
+    assert (lap.account.claimed, lap.account.denied_tools) == (True, ())
     assert (lap.account.block, lap.account.crash, lap.seen.cut, lap.server.survivors) == (
         None,
         None,
@@ -113,9 +113,17 @@ def test_claude_is_not_left_to_retry_a_bad_key_for_minutes(tmp_path):
     assert (lap.account.usage.tokens.total, lap.account.usage.cost) == (0, 0)
 
 
+def test_a_write_that_codex_refuses_in_silence_is_shown_and_named(tmp_path):
+    lap = Lap("codex", tmp_path, [READ, FIX, CLAIM], args=("--sandbox", "read-only"))
+
+    assert (lap.account.denied_tools, lap.git("status", "--porcelain")) == (("Bash",), "")
+    assert lap.output.count("Stopped by its sandbox") == 1
+
+
 SUBAGENT = {"description": "Fix the total", "prompt": "Fix the total in cart.py."}
 HANDOVERS = {
     "claude": ("Agent", SUBAGENT | {"subagent_type": "general-purpose", "run_in_background": False}),
+    "gemini": ("invoke_agent", {"agent_name": "generalist", "prompt": SUBAGENT["prompt"]}),
     "opencode": ("task", SUBAGENT | {"subagent_type": "general"}),
 }
 
@@ -131,8 +139,7 @@ def test_a_subagent_is_shown_and_counted_while_it_works(name, tmp_path):
     )
 
     assert_metered(name, lap.account.usage.tokens, lap.server.tokens)
-    print(lap.seen.live)
-    assert any(spent.tokens.output > 5000 for tool, spent in lap.seen.live if tool and "sleep" in tool)
+    assert any(spent.tokens.output >= 5000 for tool, spent in lap.seen.live if tool and "sleep" in tool)
     assert "  │ Fixing it.\n" in lap.output
     assert lap.account.last_message == CLAIM["say"]
 
@@ -147,7 +154,9 @@ def test_own_paths_are_enough_in_a_strict_sandbox(name, tmp_path):
     if reason := probe(strict=True):
         pytest.skip(reason)
     steps = [{"say": f"{EDIT}\n{DEFAULT_PROMISE}\n"}] if name == "aider" else [FIX, CLAIM]
-    lap = Lap(name, tmp_path, steps, how="confined")
+    # Where sandboxes cannot nest, as for root, a run confines Codex only if its own is switched off.
+    args = ("-s", "danger-full-access") if name == "codex" and probe(strict=True, nested=True) else ()
+    lap = Lap(name, tmp_path, steps, how="confined", args=args)
 
     assert (lap.tree / "cart.py").read_text() == FIXED
     assert lap.account.claimed

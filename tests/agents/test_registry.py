@@ -74,6 +74,14 @@ def test_a_command_runs_in_a_shell_with_its_args_as_they_are(tmp_path):
     assert start(Agent("claude", command="./wrap"), tmp_path).stderr_log == tmp_path / "lap/stderr.log"
 
 
+def test_a_confined_agent_has_its_folder_made_for_it(tmp_path):
+    start(Agent("claude"), tmp_path, {"HOME": str(tmp_path)})
+    assert list(tmp_path.iterdir()) == []
+
+    start(Agent("claude"), tmp_path, {"HOME": str(tmp_path)}, confined=True)
+    assert list(tmp_path.iterdir()) == [tmp_path / ".claude"]
+
+
 def test_an_agent_with_neither_name_nor_command_is_refused(tmp_path):
     with pytest.raises(BadInput, match="claude, codex"):
         start(Agent(), tmp_path)
