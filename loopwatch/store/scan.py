@@ -57,6 +57,7 @@ class Scan:
             self._memory = Memory()
         current = self._shadow / f"index.{self._memory.index}"
         draft = self._shadow / f"index.{1 - self._memory.index}"
+        self._draft = draft
         self._draft_lock = Path(f"{draft}.lock")
         for leftover in (draft, self._draft_lock):
             leftover.unlink(missing_ok=True)
@@ -66,7 +67,7 @@ class Scan:
         self._real_folders = {b"": True}
         if self._changed:
             self._memory = Memory(self._memory.index)
-            set_in_index(self._git, dict.fromkeys(split((self._shadow / "tracked").read_bytes()), _UNSEEN))
+            self._set(dict.fromkeys(split((self._shadow / "tracked").read_bytes()), _UNSEEN))
         else:
             _link_or_copy(current, draft)
 
@@ -106,6 +107,7 @@ class Scan:
             self._store(set(files[start : start + _BATCH]))
         if self._changed:
             memory.snapshot = self._git.line("write-tree")
+            self._undate()
             memory.index = 1 - memory.index
         if self._changed or memory.recent != recent:
             write_private(self._file, msgspec.msgpack.encode(memory))
@@ -166,6 +168,7 @@ class Scan:
                 self._draft_lock.unlink(missing_ok=True)  # A file that shrinks under git kills it outright.
                 previous = found
             else:
+                self._undate()
                 self._room_bytes -= sum(stored.values())
                 self._note_recent(stored, started)
                 return
@@ -210,6 +213,15 @@ class Scan:
         if edits:
             self._changed = True
             set_in_index(self._git, edits)
+            self._undate()
+
+    def _undate(self) -> None:
+        """Git reads again each file that is as new as the index, and dies if one shrinks meanwhile.
+
+        It does not for an index with no date. `recent` does that job here.
+        """
+        with contextlib.suppress(FileNotFoundError):
+            os.utime(self._draft, (0, 0))
 
     def _status(self, path: bytes) -> os.stat_result | None:
         """Of a file or a symlink. None for anything else, and for what lies beyond a symlink."""
