@@ -43,10 +43,6 @@ class LogFile:
             self.size = 0
         return self.size != before
 
-    def line_at(self, offset: int) -> Line | None:
-        """The line that holds this byte."""
-        return next(self.forwards(offset), None)
-
     def forwards(self, offset: int) -> Iterator[Line]:
         """From the line that holds this byte to the last."""
         while lines := [line for line in self._around(offset) if line.end > offset]:

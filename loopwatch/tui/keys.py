@@ -1,4 +1,4 @@
-"""Every action, declared once. The keys, the footer, the help, the palette and the manual's table come from here.
+"""Every action, declared once. Keys, footer, help, palette and the manual's table all come from here.
 
 To add one: give it a row here, a method `do_<id>` in `actions.py`, and, if it is not always available,
 a rule in `availability.py`. Where two share a key, the first that is available takes it.

@@ -1,7 +1,9 @@
 """The base of every widget here: it draws the rows in view, and nothing else."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
+from rich.console import Console
 from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
@@ -48,43 +50,37 @@ class Viewport(Widget, can_focus=True):
         return max(1, self.size.width - 1)
 
     @property
+    def track(self) -> range:
+        """The rows that scroll."""
+        return range(self.size.height)
+
+    @property
     def rows(self) -> list[Text]:
         if self._drawn is None:
             height = self.size.height
             self._drawn = self.draw(self.columns, height) if height else []
-            start, end = self.extent() if height else (0, 1)
-            length = max(1, round((end - start) * height))
-            first = round(start / (1 - end + start) * (height - length)) if (start, end) != (0, 1) else None
-            self._mark = range(0) if first is None else range(first, first + length)
+            self._mark = _marked(self.track, *self.extent()) if height else range(0)
         return self._drawn
 
     @property
     def text(self) -> str:
         """What is in view."""
-        return "\n".join(row.plain.rstrip() for row in self.rows)
+        return "\n".join(row.plain.rstrip() for row in self.rows).rstrip()
 
     def redraw(self) -> None:
         """Paint again, if anything in view has changed."""
         before, self._drawn = (self._drawn, self._mark), None
-        if before[0] is None or _looks(before[0]) != _looks(self.rows) or before[1] != self._mark:
+        if before[0] is None or looks(before[0]) != looks(self.rows) or before[1] != self._mark:
             self.refresh()
 
     def render_line(self, y: int) -> Strip:
-        rows, base, console = self.rows, self.rich_style, self.app.console
-        if y >= len(rows):
-            strip = Strip.blank(self.columns, base)
-        else:
-            row = rows[y]
-            style = base + console.get_style(row.style, default="")
-            if row.cell_len > self.columns:
-                row = row.copy()
-                row.truncate(self.columns, overflow="ellipsis")
-            strip = Strip(row.render(console)).apply_style(style).adjust_cell_length(self.columns, style)
+        base = self.rich_style
+        strip = paint(self.rows[y] if y < len(self.rows) else Text(), self.columns, base, self.app.console)
         mark = Segment("▐", base + Style(dim=True)) if y in self._mark else Segment(" ", base)
         return Strip([*strip, mark], self.columns + 1)
 
     def action_go(self, where: str) -> None:
-        page = max(1, self.size.height - 1)
+        page = max(1, len(self.track) - 1)
         if where in ("top", "bottom"):
             self.jump(where == "bottom")
         else:
@@ -108,8 +104,24 @@ class Viewport(Widget, can_focus=True):
     def on_click(self, event: events.Click) -> None:
         at = event.get_content_offset(self)
         if at and at.x >= self.columns and self._mark:
-            self.jump(at.y / max(1, self.size.height - 1))
+            self.jump(min(1, max(0, at.y - self.track.start) / max(1, len(self.track) - 1)))
 
 
-def _looks(rows: list[Text]) -> list[object]:
+def _marked(track: range, start: float, end: float) -> range:
+    if (start, end) == (0, 1):
+        return range(0)
+    length = max(1, min(len(track) - 1, round((end - start) * len(track))))
+    first = round(start / (1 - end + start) * (len(track) - length))
+    return track[first : first + length]
+
+
+def paint(row: Text, width: int, base: Style, console: Console) -> Strip:
+    style = base + console.get_style(row.style, default="none")
+    if row.cell_len > width:
+        row = row.copy()
+        row.truncate(width, overflow="ellipsis")
+    return Strip(row.render(console)).apply_style(style).adjust_cell_length(width, style)
+
+
+def looks(rows: Sequence[Text]) -> list[object]:
     return [(row.plain, row.style, row.spans) for row in rows]

@@ -1,0 +1,310 @@
+"""What each action in `keys` does. One that opens a box or a page returns it.
+
+This is imported at the first key, and each page when it is first opened, to keep the first frame early.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from textual.screen import Screen
+from textual.worker import get_current_worker
+
+from loopwatch.client import log_search
+from loopwatch.client.handle import Handle
+from loopwatch.client.themes import theme_files
+from loopwatch.core import commands, explain
+from loopwatch.tui import bars, questions
+from loopwatch.tui.availability import why_not
+from loopwatch.tui.chooser import Choice, Chooser
+from loopwatch.tui.dialogs import Dialog, Field, Form, paragraphs
+from loopwatch.tui.help import Help
+from loopwatch.tui.keys import ACTIONS
+from loopwatch.tui.panes.card import Card
+from loopwatch.tui.panes.loops import LoopsPane
+from loopwatch.tui.panes.output import summary_rows
+from loopwatch.tui.viewport import MOVES
+
+if TYPE_CHECKING:
+    from loopwatch.tui.app import LoopwatchApp
+
+
+class Actions:
+    def __init__(self, app: "LoopwatchApp") -> None:
+        self.app, self.view, self.dashboard = app, app.view, app.dashboard
+
+    def perform(self, action: str) -> Screen[Any] | None:
+        if action in MOVES:
+            self.dashboard.current.action_go(action)
+            return None
+        opened: Screen[Any] | None = getattr(self, f"do_{action}")()
+        return opened
+
+    @property
+    def send(self) -> questions.Send:
+        escalation = self.view.run.escalation
+        return partial(self.app.send, self.view.shown, escalation=escalation.number if escalation else None)
+
+    # Answer.
+
+    def do_answer(self) -> None:
+        view, waiting = self.view, self.view.waiting
+        if view.handle not in waiting:
+            view.select(waiting[0])
+        elif view.card_open and view.pane == "output":
+            view.select(waiting[(waiting.index(view.shown) + 1) % len(waiting)])
+        view.put_aside -= {view.question}
+        view.pinned, view.pane = None, "output"
+
+    def do_approve(self) -> Dialog:
+        return questions.approve(self.view.run, self.send)
+
+    def do_retry(self) -> Dialog:
+        return questions.retry(self.view.run, self.send)
+
+    def do_stop(self) -> Dialog:
+        return questions.stop(self.view.run, self.send)
+
+    def do_recheck(self) -> None:
+        self.send(commands.Recheck())
+
+    def do_back(self) -> Dialog:
+        return questions.rewind(self.view.run, None, self.view.keys.name("undo"), self.send)
+
+    def do_next_file(self) -> None:
+        self.view.file_index += 1
+        self.dashboard.query_one(Card).reveal_file()
+
+    def do_accept(self) -> Dialog:
+        return questions.accept(self.view.file or "", self.send)
+
+    def do_revert(self) -> Dialog:
+        return questions.revert(self.view.file or "", self.send)
+
+    # Steer.
+
+    def do_resume(self) -> None:
+        self.send(commands.Resume())
+
+    do_try_now = do_resume
+
+    def do_pause(self) -> None:
+        self.send(commands.Pause())
+
+    def do_message(self) -> Dialog:
+        return questions.message(self.view.run, self.send)
+
+    def do_extend(self) -> Dialog:
+        return questions.extend(self.view.run, self.send)
+
+    def do_cut(self) -> Dialog:
+        return questions.cut(self.view.run, self.send)
+
+    def do_rewind(self) -> Dialog:
+        number = self.view.lap.number if self.view.lap else 0
+        return questions.rewind(self.view.run, number, self.view.keys.name("undo"), self.send)
+
+    def do_undo(self) -> Dialog:
+        return questions.undo(self.view.run, self.send)
+
+    def do_reload(self) -> Dialog:
+        from loopwatch.client.loops import reloaded
+
+        return questions.reload(reloaded(self.view.shown), self.send)
+
+    # Read.
+
+    def do_diff(self) -> Screen[Any]:
+        from loopwatch.tui.pages.diff import DiffPage
+
+        view = self.view
+        return DiffPage(view.shown, view.lap if view.pinned or view.pane == "gate" else None)
+
+    def do_unread(self) -> Screen[Any]:
+        from loopwatch.tui.pages.diff import DiffPage
+
+        return DiffPage(self.view.shown, unread=True)
+
+    def do_why(self) -> Screen[Any]:
+        from loopwatch.tui.pages.why import WhyPage
+
+        return WhyPage(self.view.shown)
+
+    def do_lap(self) -> Screen[Any]:
+        from loopwatch.tui.pages.lap import LapPage
+
+        assert self.view.lap
+        return LapPage(self.view.shown, self.view.lap)
+
+    def do_spend(self) -> Screen[Any]:
+        from loopwatch.tui.pages.spend import SpendPage
+
+        return SpendPage(self.view.shown)
+
+    def do_summary(self) -> Dialog:
+        view = self.view
+        return Dialog(f"{view.run.name} · {view.run.id}", partial(summary_rows, view.run, view.now))
+
+    def do_raw(self) -> None:
+        self.view.raw, self.view.match = not self.view.raw, None
+        self._show_output()
+
+    def do_search(self) -> Dialog:
+        def take(typed: dict[str, str]) -> None:
+            self.view.needle, self.view.match = typed["find"], None
+            if self.view.needle:
+                self._find(backwards=False)
+
+        field = Field("find", "no capitals: either case", self.view.needle)
+        return Form("Search all laps", paragraphs(), "search", [field], take)
+
+    def do_next_match(self) -> None:
+        self._find(backwards=False)
+
+    def do_previous_match(self) -> None:
+        self._find(backwards=True)
+
+    def do_copy(self) -> None:
+        self.app.copy(self.dashboard.current.copied())
+
+    def do_edit(self) -> None:
+        view, run = self.view, self.view.run
+        in_question = {violation.path for _, violation in view.files}
+        on_card = view.pane == "output" and view.card_open and view.file in in_question
+        name = view.file if on_card else run.settings.plan if view.pane == "plan" else None
+        self.app.edit(Path(run.tree, name or run.settings.state))
+
+    def _find(self, *, backwards: bool) -> None:
+        view, output = self.view, self.dashboard.output
+        handle, needle, laps, log_of = view.shown, view.needle, list(view.run.laps), output.log_of
+        start = (max(0, view.row - 1), output.shown[0].start if output.shown else 0)
+        if view.match and view.match[0] == start[0]:
+            start = (start[0], view.match[1] + (not backwards))
+
+        def look() -> None:
+            worker, logs = get_current_worker(), [log_of(handle, lap) for lap in laps]
+
+            def cancelled() -> bool:
+                return worker.is_cancelled or view.needle != needle
+
+            spot = (
+                log_search.find(logs, needle, start, backwards=backwards, cancelled=cancelled)
+                if logs
+                else None
+            )
+            if not cancelled():
+                self.app.call_later(self._found, handle, spot)
+
+        self.app.run_worker(look, group="search", exclusive=True, thread=True)
+
+    def _found(self, handle: Handle, spot: log_search.Spot | None) -> None:
+        view, output = self.view, self.dashboard.output
+        if handle is not view.handle:
+            return
+        if spot is None:
+            self.app.notify(f'No lap\'s output has "{view.needle}".', severity="warning")
+            view.needle = ""
+        else:
+            view.match = spot
+            view.choose_row(spot[0] + 1)
+            self._show_output()
+            output.show(output.log_of(handle, view.run.laps[spot[0]]))
+            self.dashboard.call_after_refresh(output.reveal, spot[1])
+        self.app.feed.show()
+
+    def _show_output(self) -> None:
+        self.view.pane = "output"
+        if self.view.card_open and self.view.question:
+            self.view.put_aside.add(self.view.question)
+
+    # Move.
+
+    def do_earlier_lap(self) -> None:
+        self.view.choose_row(self.view.row - 1)
+
+    def do_later_lap(self) -> None:
+        self.view.choose_row(self.view.row + 1)
+
+    def do_next_loop(self) -> None:
+        self.dashboard.query_one(LoopsPane).step(1)
+
+    def do_previous_loop(self) -> None:
+        self.dashboard.query_one(LoopsPane).step(-1)
+
+    def do_next_pane(self, step: int = 1) -> None:
+        panes = self.view.panes
+        self.view.pane = panes[(panes.index(self.view.pane) + step) % len(panes)]
+
+    def do_previous_pane(self) -> None:
+        self.do_next_pane(-1)
+
+    def do_zoom(self) -> None:
+        self.view.zoomed = not self.view.zoomed
+
+    def do_escape(self) -> None:
+        view = self.view
+        match bars.escape_label(view):
+            case "unzoom":
+                view.zoomed = False
+            case "end search":
+                view.needle, view.match = "", None
+            case "latest lap":
+                view.pinned = None
+            case "put aside":
+                self._show_output()
+            case _:
+                view.pane = "output"
+
+    # Screen.
+
+    def do_new(self) -> None:
+        from loopwatch.tui.pages.new_loop import NewLoopPage
+
+        self.app.push_screen(NewLoopPage(Path.cwd()), self.app.show_run)
+
+    def do_demo(self) -> None:
+        def start() -> None:
+            from loopwatch.demo.launch import start_demo
+
+            self.app.call_later(self.app.show_run, start_demo()[0].run.id)
+
+        self.app.attempt(start)
+
+    def do_theme(self) -> None:
+        app, names = self.app, list(theme_files())
+        choices = [
+            Choice(name, partial(app.choose_theme, name), preview=partial(app.wear_theme, name))
+            for name in names
+        ]
+        chooser = Chooser("Theme", choices, names.index(app.theme_name) if app.theme_name in names else 0)
+        app.push_screen(chooser, lambda _: app.wear_theme())
+
+    def do_palette(self) -> Dialog:
+        app, view = self.app, self.view
+
+        def performing(name: str) -> Callable[[], object]:
+            return partial(app.call_later, app.perform, name)
+
+        reasons = {name: why_not(view, name) for name in ACTIONS if name not in (*MOVES, "palette", "escape")}
+        choices = [
+            Choice(
+                ACTIONS[name].label,
+                performing(name),
+                why or ACTIONS[name].help,
+                view.keys.name(name),
+                not why,
+            )
+            for name, why in reasons.items()
+        ]
+        choices += [
+            Choice(f"loop {run.name}", partial(app.show_run, run.id), f"{explain.status_word(run)}, {run.id}")
+            for run in (handle.run for handle in view.board.handles)
+        ]
+        return Chooser("Commands", sorted(choices, key=lambda choice: not choice.available))
+
+    def do_quit(self) -> None:
+        self.app.exit()
+
+    def do_help(self) -> Dialog:
+        return Help(self.view.keys)

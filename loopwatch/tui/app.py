@@ -1,0 +1,256 @@
+"""The screen's entry point. It wires the dashboard, the feed and the actions together."""
+
+import os
+import time
+from collections.abc import Callable
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from textual import events
+from textual.app import App
+from textual.binding import Binding, BindingType
+
+from loopwatch.client import preferences, seen, themes
+from loopwatch.client.board import Board
+from loopwatch.client.handle import Handle, Refused
+from loopwatch.core import commands, explain
+from loopwatch.core.errors import BadInput, LoopwatchError
+from loopwatch.core.run import ENDED
+from loopwatch.core.text import count, safe
+from loopwatch.tui import terminal, theming
+from loopwatch.tui.availability import READ_ONLY, why_not
+from loopwatch.tui.dashboard import Dashboard
+from loopwatch.tui.feed import Feed
+from loopwatch.tui.keys import Keys
+from loopwatch.tui.rebinding import read_keymap
+from loopwatch.tui.view import PANES, View
+
+if TYPE_CHECKING:
+    from loopwatch.tui.actions import Actions
+
+_GRANTED: dict[type[commands.Command], str] = {
+    commands.Approve: "Approved.",
+    commands.Retry: "Retrying.",
+    commands.Stop: "Stopping.",
+    commands.Recheck: "Gating the tree as it is now.",
+    commands.Pause: "It will pause after the gate.",
+    commands.Resume: "Going on.",
+    commands.Message: "The next lap gets your message.",
+    commands.Extend: "The budget is extended.",
+    commands.CutLap: "Cutting the lap.",
+    commands.AcceptFile: "Accepted for this run.",
+    commands.RevertFile: "Reverted.",
+    commands.Rewind: "Rewound.",
+    commands.UndoRewind: "The rewind is undone.",
+    commands.MarkRead: "Marked as read.",
+    commands.Reload: "The new settings are in force.",
+}
+
+
+class LoopwatchApp(App[None]):
+    ENABLE_COMMAND_PALETTE = False  # Textual's reads names as markup, and a run's name is outside text.
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("ctrl+c", "quit", show=False, priority=True, id="app.quit")
+    ]
+    CSS = """
+    ToastRack { margin-bottom: 2; }
+    Toast { width: 48; max-width: 70%; padding: 0 1; background: $panel; border: round $success; }
+    Toast.-information { border: round $success; }
+    Toast.-warning { border: round $warning; }
+    Toast.-error { border: round $error; }
+    """
+
+    def __init__(
+        self, run_id: str | None = None, *, read_only: bool = False, clock: Callable[[], float] = time.time
+    ) -> None:
+        super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
+        self.animation_level = "none"
+        self.read_only, self.clock = read_only, clock
+        self.failure: Exception | None = None
+        self.theme_name = preferences.chosen_theme() or themes.DEFAULT_THEME
+        self._asked_for = run_id
+        self._colours: themes.Colours | None = None
+        board = Board()
+        self.view = View(board, read_only, now=clock())
+        self.view.select(board.get(run_id or "") or next(iter(board.handles), None))
+        self.wear_theme()
+        self.dashboard = Dashboard(self.view)
+        self.feed = Feed(self)
+
+    def get_default_screen(self) -> Dashboard:
+        return self.dashboard
+
+    @cached_property
+    def actions(self) -> "Actions":
+        from loopwatch.tui.actions import Actions
+
+        return Actions(self)
+
+    def on_mount(self) -> None:
+        try:
+            keymap = read_keymap()
+        except BadInput as error:
+            self.notify(f"{error} The usual keys are in force.", severity="error", timeout=15)
+        else:
+            self.view.keys = Keys(keymap)
+            self.set_keymap(keymap)
+
+    def on_ready(self) -> None:
+        """The first frame is out, so what it did not need can begin."""
+        terminal.write(self, terminal.SAVE_TITLE)
+        self.feed.start()
+        # A run that has only just begun was started by this person, who wants to see it.
+        just_started = self._asked_for and self.view.handle and self.clock() - self.view.run.created.at < 60
+        handles = [] if just_started else self.view.board.handles
+        if seen.with_news(handles, seen.last_seen()):
+            from loopwatch.tui.pages.away import away_page
+
+            if page := away_page(handles):
+                self.push_screen(page, self.show_run)
+
+    def on_unmount(self) -> None:
+        self.feed.close()
+        seen.mark_seen()
+
+    async def on_event(self, event: events.Event) -> None:
+        # Taken here and in order, so that keys typed just after one that opens a form go to that form.
+        if isinstance(event, events.Key) and not event.is_forwarded and self.screen is self.dashboard:
+            await self._pressed(event.key)
+        else:
+            await super().on_event(event)
+
+    async def on_click(self, event: events.Click) -> None:
+        if self.screen is self.dashboard and (action := event.style.meta.get("do")):
+            await self.perform(action)
+
+    async def _pressed(self, key: str) -> None:
+        if wanted := [action.id for action in self.view.keys.actions_for(key)]:
+            await self.perform(next((each for each in wanted if not why_not(self.view, each)), wanted[-1]))
+        elif key.isdecimal() and 1 <= int(key) <= len(PANES):
+            await self.perform(PANES[int(key) - 1])
+
+    async def perform(self, action: str) -> None:
+        """An action's id, or a pane's name."""
+        self.view.now = self.clock()
+        if action in PANES:
+            self.view.pane = action if action in self.view.panes else self.view.pane
+        elif reason := why_not(self.view, action):
+            self.notify(reason, severity="warning")
+        else:
+            try:
+                if screen := self.actions.perform(action):
+                    await self.push_screen(screen)
+            except LoopwatchError as error:
+                self.notify(str(error), severity="error")
+        self.feed.show()
+
+    def show_run(self, run_id: str | None) -> None:
+        if run_id:
+            self.view.board.refresh([run_id])
+            self.view.select(self.view.board.get(run_id) or self.view.handle)
+            self.feed.show()
+
+    def send(self, handle: Handle, command: commands.Command, escalation: int | None = None) -> None:
+        def deliver() -> None:
+            try:
+                handle.send(command, escalation)
+            except Refused as refused:
+                if not refused.tree_changed:
+                    raise
+                self.call_later(self._offer_recheck, handle, str(refused), escalation)
+            else:
+                self.notify(_GRANTED.get(type(command), "Done."), timeout=2)
+            self.call_later(self.feed.refresh, {handle.run.id})
+
+        if self.read_only:
+            self.notify(READ_ONLY, severity="warning")
+        else:
+            self.attempt(deliver)
+
+    def _offer_recheck(self, handle: Handle, why: str, escalation: int | None) -> None:
+        from loopwatch.tui.questions import recheck
+
+        if self.screen is self.dashboard:
+            self.push_screen(recheck(partial(self.send, handle, escalation=escalation)))
+        else:
+            self.notify(why, severity="warning")  # A box now could take an Enter meant for another.
+
+    def attempt(self, work: Callable[[], None]) -> None:
+        """In a thread, with a toast if it fails."""
+
+        def guarded() -> None:
+            try:
+                work()
+            except (LoopwatchError, OSError) as error:
+                self.notify(str(error), severity="error", timeout=10)
+
+        self.run_worker(guarded, thread=True)
+
+    def copy(self, text: str) -> None:
+        text = safe(text)
+        self.copy_to_clipboard(text)
+        if not self.is_headless:
+            self.attempt(partial(terminal.copy_by_program, text))
+        self.notify(f"Copied {count(len(text.splitlines()), 'line')}.", timeout=2)
+
+    def edit(self, path: Path) -> None:
+        try:
+            if self.read_only:
+                raise BadInput(READ_ONLY)
+            terminal.edit(self, path)
+        except BadInput as error:
+            self.notify(str(error), severity="warning")
+
+    def notify(self, message: str, *, title: str = "", **options: Any) -> None:
+        """Any toast may quote an agent, so none is markup."""
+        options["markup"] = False
+        super().notify(safe(message[:600]), title=safe(title), **options)
+
+    def wear_theme(self, name: str | None = None) -> None:
+        """The chosen theme as its file is now, or another for a preview."""
+        try:
+            colours = themes.load_theme(name or self.theme_name)
+        except BadInput as error:
+            colours = themes.default_theme()
+            self.notify(f"{error} The default theme is in force.", severity="error", timeout=15)
+        if colours != self._colours:
+            self._colours = colours
+            theming.wear(self, colours)
+
+    def choose_theme(self, name: str) -> None:
+        self.theme_name = name
+        self.wear_theme()
+        self.attempt(partial(preferences.remember_theme, name))
+
+    def _handle_exception(self, error: Exception) -> None:
+        """Textual would print a traceback. The command line reports the error once the screen is closed."""
+        self.failure = self.failure or error
+        if self.is_headless:
+            super()._handle_exception(error)
+        else:
+            self.exit()
+
+
+def open_screen(run_id: str | None = None, *, read_only: bool = False) -> None:
+    app = LoopwatchApp(run_id, read_only=read_only)
+    try:
+        app.run()
+    finally:
+        app.feed.close()
+        print(terminal.RESTORE_TITLE, end="", flush=True)
+    if app.failure:
+        raise app.failure
+    if words := parting_words(app.view):
+        print(safe(words))
+
+
+def parting_words(view: View) -> str:
+    if view.handle is None:
+        return ""
+    run = view.run
+    others = sum(each.run.status not in ENDED for each in view.board.handles if each is not view.handle)
+    state = "goes on" if run.status in ("running", "blocked") else f"is {run.status}"
+    reason = f" ({explain.status_word(run)})" if run.reason else ""
+    rest = f"\n{count(others, 'other loop')} not ended. See them all with: loopwatch" * bool(others)
+    return f"{run.name} {state}{reason}. Return with: loopwatch attach {run.id}{rest}"

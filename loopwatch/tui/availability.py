@@ -1,0 +1,70 @@
+"""Why an action cannot be taken now. The footer and the card offer only those with no such reason."""
+
+from loopwatch.core import commands
+from loopwatch.core.permissions import refusal
+from loopwatch.tui.keys import ACTIONS
+from loopwatch.tui.view import View
+
+READ_ONLY = "This screen is read-only. Open it without --read-only to act."
+_NEED_NO_RUN = ("new", "demo", "theme", "palette", "quit", "help", "escape")
+
+# What each action sends, near enough to ask whether the run would take it.
+_SENDS: dict[str, commands.Command] = {
+    "approve": commands.Approve(),
+    "retry": commands.Retry(more=commands.More(laps=1, seconds=1e9, cost=1e9, tokens=10**15)),
+    "stop": commands.Stop(),
+    "recheck": commands.Recheck(),
+    "back": commands.Rewind(),
+    "pause": commands.Pause(),
+    "message": commands.Message("text"),
+    "extend": commands.Extend(commands.More(laps=1)),
+    "cut": commands.CutLap(),
+    "rewind": commands.Rewind(0),
+    "undo": commands.UndoRewind(),
+}
+
+
+def why_not(view: View, action: str) -> str | None:
+    if view.read_only and ACTIONS[action].acts:
+        return READ_ONLY
+    if view.handle is None:
+        return None if action in _NEED_NO_RUN else "There is no loop yet."
+    if action in _SENDS and (refused := refusal(view.run, _SENDS[action], view.now)):
+        return refused.replace(
+            "Use `loopwatch resume`.", f"Press {view.keys.name(_resuming(view))} to go on."
+        )
+    return _on_screen(view, action)
+
+
+def _resuming(view: View) -> str:
+    return "try_now" if view.run.status == "blocked" else "resume"
+
+
+def _on_screen(view: View, action: str) -> str | None:
+    run, on_card = view.run, view.card_open and view.pane == "output"
+    match action:
+        case "answer" if not any(each is not view.handle or not on_card for each in view.waiting):
+            return "The card is open: choose one of its answers." if view.waiting else "No loop needs you."
+        case "next_file" | "accept" | "revert" if view.file is None:
+            return "No file is in question."
+        case "accept" | "revert" if not view.card_open:
+            return f"Open the card first, with {view.keys.name('answer')}."
+        case "revert":
+            return refusal(run, commands.RevertFile(view.file or ""), view.now)
+        case "try_now" if run.status != "blocked":
+            return "The loop is not waiting for a limit to reset."
+        case "resume" if run.status not in ("paused", "interrupted") and not run.pause_wanted:
+            return "The loop is not paused."
+        case "pause" if run.pause_wanted:
+            return "It will pause after the gate."
+        case "rewind" if view.lap and (view.lap.recheck or view.lap.after is None):
+            return "Choose a lap that the gate has measured, or the baseline."
+        case "reload" if not view.settings_edited:
+            return "The settings file has not changed since it was pinned."
+        case "diff" | "unread" if run.baseline is None:
+            return "Nothing has changed yet: the baseline is not measured."
+        case "lap" if view.lap is None:
+            return f"The baseline is not a lap. Press {view.keys.name('summary')} for what it found."
+        case "next_match" | "previous_match" if not view.needle:
+            return f"There is no search. Start one with {view.keys.name('search')}."
+    return None

@@ -1,0 +1,112 @@
+"""The status line, the tabs and the footer."""
+
+from rich.text import Text
+
+from loopwatch.core.text import count, one_line
+from loopwatch.tui import words
+from loopwatch.tui.availability import why_not
+from loopwatch.tui.keys import ACTIONS
+from loopwatch.tui.view import PANES, View
+from loopwatch.tui.words import button, joined, line, spread
+
+_ALWAYS = ("quit", "help")
+
+
+def status_rows(view: View, width: int) -> list[Text]:
+    """What a person must not miss takes a second row rather than be cut."""
+    left, notices, calls = _subject(view, width), _notices(view), _calls(view)
+    right = line(joined([*notices, *calls], "   "), " ")
+    if left.cell_len + right.cell_len + 2 <= width:
+        return [spread(left, right, width)]
+    first = spread(left, line(joined(calls, "  "), " "), width)
+    return [first, *(line(" ", row) for row in words.flowed(notices, width - 1, "   "))]
+
+
+def _subject(view: View, width: int) -> Text:
+    brand = line((" loopwatch ", "brand"))
+    if view.handle is None:
+        return brand
+    run = view.run
+    level = run.created.protection.level
+    parts: list[words.Part | None] = [
+        (one_line(run.name, max(12, width // 5)), "bold"),
+        words.status(run),
+        f"lap {run.last.number}" if run.last else None,
+        (run.agent_label(run.last) if run.last else run.settings.agent.label, "muted")
+        if width >= 100
+        else None,
+        button("summary", ("no sandbox", "muted") if level == "none" else (level, "secondary")),
+    ]
+    return line(brand if width >= 100 else "", " ", joined(parts, "  "))
+
+
+def _notices(view: View) -> list[Text]:
+    notices = []
+
+    def add(text: str, style: str, action: str) -> None:
+        notices.append(button(action, (text, style), " ", (view.keys.name(action), "key")))
+
+    if view.handle:
+        run = view.run
+        if claims := run.false_claims:
+            add(count(claims, "false claim"), "warning", "why")
+        if run.unreviewed.files:
+            lines = count(run.unreviewed.added + run.unreviewed.removed, "unread line")
+            add(f"{lines} in {count(run.unreviewed.files, 'file')}", "none", "unread")
+        if view.settings_edited:
+            add("settings edited, not in force", "warning", "reload")
+        if run.created.warnings:
+            add(count(len(run.created.warnings), "warning"), "warning", "summary")
+    if view.board.damaged:
+        notices.append(button("loops", (f"✗ {count(len(view.board.damaged), 'damaged run')}", "error")))
+    return notices + [line(("read-only", "secondary"))] * view.read_only
+
+
+def _calls(view: View) -> list[Text]:
+    return [button("answer", (f" {text} ", style)) for text, style in calls(view)]
+
+
+def calls(view: View) -> list[tuple[str, str]]:
+    waiting = view.waiting
+    ready = sum(handle.run.reason == "unconfirmed" for handle in waiting)
+    urgent = len(waiting) - ready
+    found = [(f"◆ {ready} to review", "accent")] * bool(ready)
+    return found + [(f"! {count(urgent, 'loop')} need{'s' * (urgent == 1)} you", "alarm")] * bool(urgent)
+
+
+def tabs_row(view: View) -> Text:
+    def tab(name: str) -> Text:
+        label = "card" if name == "output" and view.card_open else name
+        digit = PANES.index(name) + 1
+        if name == view.pane:
+            return button(name, (f" {digit} {label} ", "tab"))
+        return button(name, (f" {digit}", "key"), (f" {label} ", "muted"))
+
+    return joined(map(tab, view.panes), " ")
+
+
+def footer_row(view: View, width: int) -> Text:
+    right = line(joined(map(view.hint, _ALWAYS), "  "), " ")
+    offered, taken = [], set()
+    for action in ACTIONS.values():
+        key = view.keys.name(action.id)
+        if action.footer and action.id not in _ALWAYS and key not in taken and not why_not(view, action.id):
+            offered.append(view.hint(action.id))
+            taken.add(key)
+    if label := escape_label(view):
+        offered.insert(0, view.hint("escape", label))
+    if view.needle:
+        offered.sort(key=lambda hint: not hint.plain.endswith(("search", "match", "previous")))
+    fitting = words.flowed(offered, width - right.cell_len - 3)[:1]
+    return spread(line(" ", *fitting), right, width)
+
+
+def escape_label(view: View) -> str | None:
+    """Escape undoes one thing at a time, in this order."""
+    if view.zoomed:
+        return "unzoom"
+    if view.needle:
+        return "end search"
+    if view.pinned is not None:
+        return "latest lap"
+    return "put aside" if view.card_open and view.pane == "output" else None

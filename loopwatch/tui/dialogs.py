@@ -1,0 +1,159 @@
+"""Small boxes over the dashboard. Enter goes ahead, Esc does not, and no other key decides."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from rich.text import Text
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical
+from textual.content import Content
+from textual.screen import ModalScreen
+from textual.widgets import Input, Label
+
+from loopwatch.core.errors import BadInput
+from loopwatch.tui import words
+from loopwatch.tui.lines import Bar, Lines
+from loopwatch.tui.words import button, line
+from loopwatch.tui.wrap import wrap
+
+Rows = Callable[[int], list[Text]]  # For a width.
+
+
+def paragraphs(*texts: Text | str) -> Rows:
+    return lambda width: [row for text in texts for row in wrap(line(text), width)]
+
+
+class Dialog(ModalScreen[None]):
+    """Something to read. With `verb`, something to confirm."""
+
+    DEFAULT_CSS = """
+    Dialog { align: center middle; background: $background 60%; }
+    Dialog > Vertical {
+        height: auto;
+        padding: 1 1 0 2;
+        background: $surface;
+        border: round $primary;
+        border-title-style: bold;
+    }
+    Dialog Lines { margin-bottom: 1; }
+    Dialog Bar { height: 1; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "confirm", id="dialog.confirm"),
+        Binding("escape,q", "dismiss", id="dialog.close"),
+    ]
+    WIDEST = 74
+
+    def __init__(
+        self, title: str, rows: Rows, verb: str = "", then: Callable[[], object] | None = None
+    ) -> None:
+        super().__init__()
+        self.heading, self.rows, self.verb, self.then = title, rows, verb, then
+        self.body, self.keys = Lines(), Bar()
+
+    def compose(self) -> ComposeResult:
+        with Vertical() as box:
+            box.border_title = Content(words.clean(self.heading))
+            yield self.body
+            yield from self.extras()
+            yield self.keys
+
+    def extras(self) -> ComposeResult:
+        return ()
+
+    @property
+    def columns(self) -> int:
+        return max(10, min(self.WIDEST, self.app.size.width - 2) - 6)
+
+    def on_mount(self) -> None:
+        confirm = button("dialog.confirm", (" enter ", "keycap"), f" {self.verb}   ") if self.verb else ""
+        close = button("dialog.close", (" esc ", "keycap"), " cancel" if self.verb else " close")
+        self.keys.show([line(confirm, close)])
+        self.on_resize()
+
+    def on_resize(self) -> None:
+        rows = self.rows(self.columns)
+        self.query_one(Vertical).styles.width = self.columns + 6
+        self.body.styles.height = min(len(rows), max(1, self.app.size.height - 7))
+        self.body.display = bool(rows)
+        self.body.fill_rows(rows)
+
+    def on_click(self, event: events.Click) -> None:
+        event.stop()
+        if (pressed := event.style.meta.get("do")) == "dialog.confirm":
+            self.action_confirm()
+        elif pressed == "dialog.close":
+            self.dismiss()
+
+    def action_confirm(self) -> None:
+        if self.is_active:  # A second Enter may already be on its way.
+            self.dismiss()
+            if self.then:
+                self.then()
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    hint: str = ""
+    value: str = ""
+
+
+class Form(Dialog):
+    """`take` gets the values by name. If it raises BadInput, the form stays, with all that was typed."""
+
+    AUTO_FOCUS = "Input"
+    DEFAULT_CSS = """
+    Form Horizontal { height: 1; margin-right: 1; }
+    Form Label { width: 12; color: $text-muted; }
+    Form Horizontal:focus-within Label { color: $primary; text-style: bold; }
+    Form Input.-textual-compact { width: 1fr; padding: 0 1; background: $background; }
+    Form Input.-textual-compact:focus { background: $panel; }
+    Form Input > .input--placeholder { color: $text-muted; }
+    Form Input:nocolor > .input--cursor { text-style: reverse; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("down", "app.focus_next", id="dialog.next"),
+        Binding("up", "app.focus_previous", id="dialog.previous"),
+    ]
+
+    def __init__(
+        self,
+        title: str,
+        rows: Rows,
+        verb: str,
+        fields: Sequence[Field],
+        take: Callable[[dict[str, str]], object],
+    ) -> None:
+        super().__init__(title, rows, verb)
+        self.take, self.problem = take, Bar()
+        self.inputs = {field.name: Input(field.value, field.hint, compact=True) for field in fields}
+        self.body.can_focus = False
+
+    def extras(self) -> ComposeResult:
+        for name, box in self.inputs.items():
+            box.cursor_blink = False
+            yield Horizontal(Label(name), box)
+        yield self.problem
+
+    def on_mount(self) -> None:
+        # At once, so that the keys typed straight after the one that opened it land in it.
+        self.set_focus(next(iter(self.inputs.values())))
+
+    def on_input_submitted(self) -> None:
+        self.action_confirm()
+
+    def action_confirm(self) -> None:
+        if not self.is_active:
+            return
+        try:
+            self.take({name: box.value.strip() for name, box in self.inputs.items()})
+        except BadInput as error:
+            rows = [Text(), *wrap(line((f"✗ {error}", "error")), self.columns, 2), Text()]
+            self.problem.styles.height = len(rows)
+            self.problem.show(rows)
+        else:
+            self.dismiss()

@@ -1,0 +1,102 @@
+"""What is spent of each limit, and which of them will end the run."""
+
+from rich.text import Text
+
+from loopwatch.core import budget, units
+from loopwatch.core.run import Spent
+from loopwatch.tui import words
+from loopwatch.tui.lines import Lines
+from loopwatch.tui.panes.pane import Pane
+from loopwatch.tui.words import line
+
+_SPARKS = "▁▂▃▄▅▆▇█"
+_LIMITS = {"laps": "the lap limit", "until": "the set hour", "tokens": "the token limit"}
+
+
+class BudgetPane(Pane, Lines):
+    def wanted_rows(self) -> int:
+        return len(self._rows(self._spent(), 40, roomy=True)) + 2
+
+    def update(self) -> None:
+        view, spent = self.view, self._spent()
+        self.entitle("Budget" if view.pinned is None else f"Budget · after {words.lap_name(view.lap)}")
+        rows = self._rows(spent, self.columns, roomy=True)
+        self.fill_rows(
+            rows if len(rows) <= self.size.height else self._rows(spent, self.columns, roomy=False)
+        )
+
+    def _spent(self) -> Spent:
+        view = self.view
+        if view.pinned is None:
+            return budget.spent_so_far(view.run, view.shown.progress, view.now)
+        spent = Spent()
+        for lap in view.run.laps[: view.pinned]:
+            spent = spent.plus(lap.usage, lap.seconds + lap.gate_seconds, lap.charged)
+        return spent
+
+    def _rows(self, spent: Spent, width: int, *, roomy: bool) -> list[Text]:
+        gauges = [gauge for gauge in budget.gauges(self.view.run, spent) if self._matters(gauge, roomy)]
+        if spent.allowance is not None:
+            gauges.append(budget.Gauge("quota", spent.allowance, 1, f"{spent.allowance:.0%} used", ""))
+        figures = [_figure(gauge) for gauge in gauges]
+        bar = width - 9 - max(figure.cell_len for figure in figures)
+        rows = [
+            words.spread(line((f"{gauge.name:<8}", "muted"), _bar(gauge.share, bar)), figure, width)
+            for gauge, figure in zip(gauges, figures, strict=True)
+        ]
+        notes, forecast = _notes(spent), self._forecast(spent, roomy)
+        if not roomy:
+            return [*rows, *notes[:1], *forecast]
+        outlook = [*self._per_lap(width), *forecast]
+        return [*rows, *notes, *([Text(), *outlook] if outlook else [])]
+
+    def _matters(self, gauge: budget.Gauge, roomy: bool) -> bool:
+        if gauge.name in ("idle", "stalled"):
+            return self.view.pinned is None and gauge.limit is not None and (roomy or bool(gauge.used))
+        return gauge.name != "tokens" or gauge.limit is not None or (roomy and gauge.used is not None)
+
+    def _per_lap(self, width: int) -> list[Text]:
+        laps = [lap for lap in self.view.run.laps[: self.view.row][-(width - 8) :] if lap.account]
+        priced = any(lap.usage.cost is not None for lap in laps)
+        values = [lap.usage.cost if priced else lap.seconds for lap in laps if not lap.recheck]
+        most = max((value or 0 for value in values), default=0) or 1
+        sparks = "".join("?" if value is None else _SPARKS[round(7 * value / most)] for value in values)
+        return [line(("$/lap   " if priced else "s/lap   ", "muted"), (sparks, "secondary"))] * bool(values)
+
+    def _forecast(self, spent: Spent, roomy: bool) -> list[Text]:
+        view = self.view
+        ahead = budget.forecast(view.run, spent, view.now) if view.pinned is None else None
+        if ahead is None:
+            until = view.run.budget.until
+            return [line(("until   ", "muted"), units.clock(until, view.now))] if until else []
+        when = units.clock(ahead.at, view.now)
+        if not roomy:
+            return [line(ahead.limit, (" ends it at about ", "muted"), when)]
+        return [
+            line(_LIMITS.get(ahead.limit, ahead.limit), (" ends it", "muted")),
+            line(("at about ", "muted"), when),
+        ]
+
+
+def _figure(gauge: budget.Gauge) -> Text:
+    if gauge.used is None:
+        return line((gauge.used_text, "muted"))
+    limit = f"/{gauge.limit_text.removesuffix('.00')}" if gauge.limit and gauge.limit_text else ""
+    return line(gauge.used_text, (limit, "muted"))
+
+
+def _bar(share: float | None, width: int) -> Text:
+    if share is None or width < 2:
+        return Text()
+    full = max(share > 0, int(share * width))
+    style = "error" if share >= 1 else "warning" if share >= 0.75 else "primary"
+    return line(("━" * full, style), ("─" * (width - full), "border"))
+
+
+def _notes(spent: Spent) -> list[Text]:
+    notes = {
+        "notional $, not billed": spent.notional,
+        "~ is an estimate": spent.estimated,
+        "+ some laps unknown": spent.partial,
+    }
+    return [line((note, "muted")) for note, holds in notes.items() if holds and spent.cost is not None]

@@ -1,0 +1,109 @@
+"""Each lap: what the agent said, beside what the gate found."""
+
+from rich.text import Text
+from textual import events
+
+from loopwatch.core import explain, units
+from loopwatch.core.measurement import CheckResult
+from loopwatch.core.run import Run
+from loopwatch.core.text import count, one_line
+from loopwatch.tui import words
+from loopwatch.tui.lines import Lines
+from loopwatch.tui.panes.pane import Pane
+from loopwatch.tui.view import View
+from loopwatch.tui.words import line, tick
+
+_ROOM_FOR_FIGURES = 70
+
+
+class GatePane(Pane, Lines):
+    _cursor = ("", -1, 0)
+
+    def wanted_rows(self) -> int:
+        return len(self.view.run.laps) + 8
+
+    def update(self) -> None:
+        view = self.view
+        said = "agent said" if self._said_width > 8 else "said"
+        self.head = [line((f"  lap  {said:<{self._said_width}}gate found", "muted"))]
+        details = words.flowed(measured(view), self.columns - 1)[: max(1, self.size.height // 4)]
+        roomy = self.size.height > 7 and details
+        self.foot = [words.rule(self.columns)] * bool(roomy) + [line(" ", row) for row in details]
+        if self._cursor != (cursor := (view.run.id, view.row, self.body_height)):
+            self._cursor = cursor
+            self.keep_in_view(view.row)
+        self.entitle("Gate")
+        run, current = view.run, view.row
+        self.fill(
+            len(run.laps) + 1, lambda row: [words.chosen(self._row(run, row), self.columns, row == current)]
+        )
+
+    def action_go(self, where: str) -> None:
+        page, count = self.body_height, self.length
+        steps = {"down": 1, "up": -1, "page_down": page, "page_up": -page, "top": -count, "bottom": count}
+        self.view.choose_row(self.view.row + steps[where])
+        self.post_message(self.Moved())
+
+    def on_click(self, event: events.Click) -> None:
+        if (row := self.entry_at(event)) is not None:
+            self.view.choose_row(row)
+
+    @property
+    def _said_width(self) -> int:
+        return 12 if self.columns >= 42 else 8
+
+    def _row(self, run: Run, row: int) -> Text:
+        if row == 0:
+            return line(("   0  " + " " * self._said_width, "muted"), _baseline(run))
+        lap = run.laps[row - 1]
+        number = "↻" if lap.recheck else "·" if lap.block else str(lap.number)
+        said_style = "strong.warning" if lap.false_claim else "none" if lap.claimed else "muted"
+        found = words.verdict(lap, live=run.status == "running")
+        text = line(f"{number:>4}  ", (f"{explain.said(lap):<{self._said_width}}", said_style), found)
+        if self.columns < _ROOM_FOR_FIGURES or lap.account is None:
+            return text
+        figures = f"{units.duration(lap.seconds):>7} {units.money(lap.usage.cost):>8}"
+        return words.spread(text, line((figures, "muted")), self.columns - 1)
+
+
+def _baseline(run: Run) -> Text:
+    if run.baseline is None:
+        return line(("● baseline", "primary") if run.status == "running" else ("· not begun", "muted"))
+    red = next(
+        (check for check in (*run.baseline.checks, run.baseline.done) if check and not check.green), None
+    )
+    failing = f"{len(red.tests.failed)} of {red.tests.total} fail" if red and red.tests else "red"
+    return line((f"· baseline {failing if red else 'green'}", "muted"))
+
+
+def measured(view: View) -> list[Text]:
+    """The parts of the chosen lap's gate. A lap still at work shows those of the one before."""
+    run = view.run
+    lap = next((lap for lap in reversed(run.laps[max(0, view.row - 2) : view.row]) if lap.measurement), None)
+    if lap is None or lap.measurement is None:
+        checks = (*run.baseline.checks, run.baseline.done) if run.baseline else ()
+        found = [_check(check) for check in {each.command: each for each in checks if each}.values()]
+        return [line(("baseline", "muted")), *found] if found else []
+    work = lap.measurement.work
+    parts = [] if lap is view.lap else [line((words.lap_name(lap), "muted"))]
+    if run.settings.gate.files:
+        parts.append(line("files ", tick(not lap.measurement.missing_files)))
+    if work:
+        size = words.plus_minus(
+            sum(each.added or 0 for each in work), sum(each.removed or 0 for each in work)
+        )
+        parts.append(line("diff ", tick(True), " ", size))
+    elif run.settings.gate.diff and not lap.recheck:
+        parts.append(line("diff ", tick(False)))
+    parts += [_check(check) for check in (*lap.checks, *lap.item_checks.values())]
+    if lap.violations:
+        parts.append(line(count(len(lap.violations), "violation"), " ", tick(False)))
+    if lap.confirmation and lap.confirmation.oracle:
+        parts.append(line("oracle ", tick(lap.confirmation.oracle.passed)))
+    return parts
+
+
+def _check(check: CheckResult) -> Text:
+    flaky = f" {len(check.tests.flaky)} flaky" if check.tests and check.tests.flaky else ""
+    seconds = (f" {units.duration(check.seconds)}", "muted")
+    return line(one_line(check.name, 20), " ", tick(check.green), seconds, (flaky, "warning"))

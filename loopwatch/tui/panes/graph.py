@@ -1,0 +1,79 @@
+"""The loops of a graph, upstream first, with a line from each to those that wait for it."""
+
+from collections.abc import Mapping, Sequence
+
+from rich.text import Text
+from textual import events
+
+from loopwatch.client.handle import Handle
+from loopwatch.core import units
+from loopwatch.core.graph import Graph
+from loopwatch.core.run import ACCEPTED
+from loopwatch.core.text import listed
+from loopwatch.tui import words
+from loopwatch.tui.lines import Lines
+from loopwatch.tui.panes.pane import Pane
+from loopwatch.tui.words import line
+
+
+def edges(names: Sequence[str], after: Mapping[str, Sequence[str]]) -> list[str]:
+    """What is drawn left of each name. A loop's line drops from its sign, and turns right into each follower.
+
+    ✓ schema
+    ├─▸● api
+    ╰──│─▸● ui
+       ╰──┴─▸○ release
+    """
+    last_use = {needed: name for name in names for needed in after[name]}
+    lanes: list[str | None] = []
+    drawn = []
+    for name in names:
+        cells, joined = "", False
+        for index, source in enumerate(lanes):
+            if source and source in after[name]:
+                ends = last_use[source] == name
+                cells += ("┴" if ends else "┼") if joined else ("╰" if ends else "├")
+                joined, lanes[index] = True, None if ends else source
+            else:
+                cells += "│" if source else "─" if joined else " "
+            cells += "──" if joined else "  "
+        drawn.append(cells[:-1] + "▸" if joined else cells)
+        lanes.append(name if name in last_use else None)
+        while lanes and lanes[-1] is None:
+            lanes.pop()
+    return drawn
+
+
+class GraphPane(Pane, Lines):
+    @property
+    def graph(self) -> Graph:
+        assert self.view.run.created.graph
+        return self.view.run.created.graph
+
+    def wanted_rows(self) -> int:
+        return len(self.graph.runs) + 2
+
+    def update(self) -> None:
+        graph = self.graph
+        handles = {name: self.view.board.get(run_id) for name, run_id in graph.runs.items()}
+        drawn = dict(zip(handles, edges(list(handles), graph.after), strict=True))
+        column = min(self.columns * 2 // 3, max(len(drawn[name]) + len(name) for name in drawn) + 5)
+        costs = [each.run.spent.cost for each in handles.values() if each and each.run.spent.cost is not None]
+        spend = f"{units.money(sum(costs) if costs else None)} of {units.money(graph.cost)}"
+        self.entitle("Graph", spend if graph.cost else "")
+        self.fill_rows([self._row(name, drawn[name], handles, column) for name in handles])
+
+    def on_click(self, event: events.Click) -> None:
+        index = self.entry_at(event)
+        if index is not None and (handle := self.view.board.get(list(self.graph.runs.values())[index])):
+            self.view.select(handle)
+
+    def _row(self, name: str, drawn: str, handles: Mapping[str, Handle | None], column: int) -> Text:
+        handle = handles[name]
+        sign, style = words.status_look(handle.run) if handle else ("?", "muted")
+        standing = words.status(handle.run)[2:] if handle else line(("not found", "muted"))
+        accepted = {each for each, found in handles.items() if found and found.run.status in ACCEPTED}
+        needs = [each for each in self.graph.after[name] if each not in accepted]
+        waits = f", waits for {listed(needs)}" if needs and handle and handle.run.status == "queued" else ""
+        node = words.fitted(line((drawn, "muted"), (sign, style), " ", name), column)
+        return words.chosen(line(node, standing, (waits, "muted")), self.columns, handle is self.view.handle)

@@ -1,0 +1,76 @@
+"""Every run, with those that need you first."""
+
+from rich.text import Text
+from textual import events
+
+from loopwatch.core import explain, units
+from loopwatch.core.run import Run
+from loopwatch.tui import words
+from loopwatch.tui.lines import Lines
+from loopwatch.tui.panes.pane import Pane
+from loopwatch.tui.words import line
+from loopwatch.tui.wrap import wrap
+
+_ROOM_FOR_HEADLINE = 60
+
+
+class LoopsPane(Pane, Lines):
+    _cursor = (-1, 0)
+
+    def update(self) -> None:
+        handles, damaged = list(self.view.board.handles), list(self.view.board.damaged)
+
+        def make(index: int) -> list[Text]:
+            if index >= len(handles):
+                return wrap(line((f" ✗ {damaged[index - len(handles)]}", "error")), self.columns, 3)
+            handle = handles[index]
+            return [words.chosen(self._row(handle.run), self.columns, handle is self.view.handle)]
+
+        index = handles.index(self.view.shown)
+        if self._cursor != (index, self.body_height):
+            self._cursor = (index, self.body_height)
+            self.keep_in_view(index)
+        self.entitle("Loops", f"{index + 1} of {len(handles)}" if len(handles) > 1 else "")
+        self.fill(len(handles) + len(damaged), make)
+
+    def copied(self) -> str:
+        return self.view.run.id
+
+    def action_go(self, where: str) -> None:
+        page, count = self.body_height, len(self.view.board.handles)
+        steps = {"down": 1, "up": -1, "page_down": page, "page_up": -page, "top": -count, "bottom": count}
+        self.step(steps[where])
+
+    def step(self, rows: int) -> None:
+        handles = self.view.board.handles
+        index = handles.index(self.view.shown) + rows
+        if index >= len(handles) and self.view.shown is handles[-1]:
+            self.move(rows)  # On to the damaged runs, which cannot be chosen.
+        self.view.select(handles[max(0, min(index, len(handles) - 1))])
+        self.post_message(self.Moved())
+
+    def on_click(self, event: events.Click) -> None:
+        index = self.entry_at(event)
+        if index is not None and index < len(self.view.board.handles):
+            self.view.select(self.view.board.handles[index])
+
+    def _row(self, run: Run) -> Text:
+        sign, style = words.status_look(run)
+        name = line((sign, style), " ", run.name)
+        if self.columns < _ROOM_FOR_HEADLINE:
+            return words.spread(name, line((self._standing(run), style)), self.columns - 1)
+        return line(
+            words.fitted(name, 20),
+            (f" {explain.status_word(run):<17}", style),
+            (
+                f"{units.clock(run.updated_at, self.view.now)}  {explain.headline(run, self.view.now)}",
+                "muted",
+            ),
+        )
+
+    def _standing(self, run: Run) -> str:
+        if run.status == "running" and run.last:
+            return f"{run.last.number}/{run.budget.laps}" if run.budget.laps else f"lap {run.last.number}"
+        if run.status == "blocked" and run.bar and run.bar.until:
+            return f"to {units.clock(run.bar.until, self.view.now)}"
+        return "review" if run.reason == "unconfirmed" else explain.status_word(run)

@@ -1,0 +1,140 @@
+"""The chosen lap's output, or the log of the check that is running, with what is going on around it."""
+
+from pathlib import Path
+
+from rich.text import Text
+
+from loopwatch.client.handle import Handle
+from loopwatch.core import explain, summary, units
+from loopwatch.core.run import Lap, Run
+from loopwatch.core.text import one_line
+from loopwatch.core.usage import Progress
+from loopwatch.tui import words
+from loopwatch.tui.availability import why_not
+from loopwatch.tui.log_view import LogView
+from loopwatch.tui.panes.pane import Pane
+from loopwatch.tui.view import View
+from loopwatch.tui.words import joined, line
+from loopwatch.tui.wrap import wrap
+
+_LONG_SILENCE_SECONDS = 300
+_ROOM_FOR_SUMMARY = 30
+
+
+class OutputPane(Pane, LogView):
+    def update(self) -> None:
+        view = self.view
+        path, what = self._source()
+        rule = [words.rule(self.columns)]
+        foot = [row for text in _situation(view, self.columns) for row in wrap(text, self.columns, 2)[:3]]
+        self.foot = (rule + foot)[: self.size.height // 2] if foot else []
+        head, most = self._head(), self.size.height - len(self.foot) - (4 if path else 1)
+        if len(head) > most:
+            head = [*head[: max(0, most - 1)], view.hint("summary", "the whole summary")]
+        self.head = head + rule if head and path else head
+        self.empty_text = "" if path is None else "No output yet." if view.progress else "No output."
+        self.show(path)
+        self.mark(view.needle)
+        place = "" if self.following else f"scrolled back · {view.keys.name('bottom')} follows"
+        self.entitle(f"{words.lap_name(view.lap).capitalize()} · {what}", place)
+        self.redraw()
+
+    def copied(self) -> str:
+        body = self.rows[len(self.head) : len(self.rows) - len(self.foot)]
+        return "\n".join(row.plain.rstrip() for row in body).rstrip() or self.text
+
+    def log_of(self, handle: Handle, lap: Lap) -> Path:
+        folder = handle.folder.lap(lap.attempt)
+        return folder.raw if self.view.raw else folder.output
+
+    def _source(self) -> tuple[Path | None, str]:
+        view = self.view
+        lap, progress, root = view.lap, view.progress, view.shown.folder.path
+        reading = (
+            lap is not None
+            and self.path == self.log_of(view.shown, lap)
+            and (not self.following or view.needle)
+        )
+        if progress and progress.log and not reading:
+            return root / progress.log, f"gate: {one_line(progress.tool or 'check', 40)}"
+        if lap and not lap.recheck:
+            return self.log_of(view.shown, lap), "raw stream" if view.raw else "output"
+        baseline = view.run.baseline
+        checks = lap.checks if lap else (*baseline.checks, baseline.done) if baseline else ()
+        check = min((each for each in checks if each and each.log), key=lambda each: each.green, default=None)
+        return (root / check.log, one_line(check.name, 40)) if check else (None, "start")
+
+    def _head(self) -> list[Text]:
+        view = self.view
+        if view.lap is None:
+            return summary_rows(view.run, view.now, self.columns)
+        # The baseline may be over in a second, so the first lap keeps its summary while there is room.
+        starting = view.row == 1 and view.progress and self.size.height >= _ROOM_FOR_SUMMARY
+        rows = summary_rows(view.run, view.now, self.columns) if starting else []
+        if item := view.run.plan.get(view.lap.item or ""):
+            rows.append(line(("item ", "muted"), item.item.title))
+        for message in view.lap.messages[-3:]:
+            rows += wrap(line(("» delivered ", "accent"), message), self.columns, 2)[:2]
+        return rows
+
+
+def summary_rows(run: Run, now: float, width: int) -> list[Text]:
+    rows = words.labelled("Goal", [line((one_line(run.settings.goal, 240), "bold"))], width)
+    for label, text in summary.start_summary(run, now):
+        if label == "Done means" and run.baseline is None:
+            text = "not known until the baseline is measured."
+        rows += words.labelled(label, [line((text, "warning" if label == "Note" else "none"))], width)
+    return rows
+
+
+def _situation(view: View, width: int) -> list[Text]:
+    run = view.run
+    if view.pinned is not None:
+        return _past(view.lap) if view.lap else []
+    pending = [line(("» for the next lap ", "accent"), one_line(each, 200)) for each in run.messages[-2:]]
+    if view.progress and (view.progress.log or (view.lap and view.lap.account is None)):
+        pausing = [line(("‖ It will pause after the gate.", "warning"))] * bool(run.pause_wanted)
+        return [_activity(view, view.progress, width), *pausing, *pending]
+    sign, style = words.status_look(run)
+    keys = [view.hint(each) for each in ("try_now", "resume") if not why_not(view, each)]
+    keys += [view.hint("answer", "open the card")] * bool(run.escalation)
+    rows = [joined([(f"{sign} {explain.headline(run, view.now)}", style), *keys], "  ")]
+    if run.status == "blocked" and run.bar:
+        rows.append(line(("  It said: ", "muted"), one_line(run.bar.block.message, 300)))
+    if run.status == "done" and run.last and (evidence := explain.evidence(run.last)):
+        rows.append(line("  ", (evidence, "muted")))
+    return rows + pending
+
+
+def _activity(view: View, progress: Progress, width: int) -> Text:
+    def since(moment: float) -> str:
+        return units.duration(int(max(0, view.now - moment)))
+
+    doing = line(("● ", "primary"), "working")
+    if progress.tool:
+        lasting = f"  {since(progress.tool_since)}" if progress.tool_since else ""
+        doing = line(("▸ ", "secondary"), one_line(progress.tool, max(12, width - 50)), (lasting, "muted"))
+    figures: list[words.Part] = []
+    if view.lap and not progress.log:
+        heard = progress.output_at or view.lap.started_at
+        figures.append(
+            (f"quiet {since(heard)}", "warning" if view.now - heard > _LONG_SILENCE_SECONDS else "muted")
+        )
+    if view.load:
+        figures += [(f"cpu {view.load[0]:.0f}%", "muted"), (f"{view.load[1] / 1e6:,.0f} MB", "muted")]
+    right = joined(figures)
+    fits = doing.cell_len + right.cell_len < width
+    return words.spread(doing, right, width) if fits else joined([doing, right], "  ")
+
+
+def _past(lap: Lap) -> list[Text]:
+    figures = [
+        units.duration(lap.seconds),
+        f"cost {units.money(lap.usage.cost)}",
+        explain.CUTS[lap.cut] if lap.cut else "",
+        "the log is cut at its size limit" * lap.truncated,
+    ]
+    return [
+        line(words.verdict(lap, live=False), "  ", joined((each, "muted") for each in figures if each)),
+        line("  ", explain.finding(lap)),
+    ]

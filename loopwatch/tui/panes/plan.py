@@ -1,0 +1,75 @@
+"""The plan's items. A tick is only a claim, so each says in a word how far it is borne out."""
+
+from rich.text import Text
+
+from loopwatch.core import explain, items
+from loopwatch.core.run import Lap, PlanItem, Standing
+from loopwatch.core.text import listed
+from loopwatch.tui import words
+from loopwatch.tui.lines import Lines
+from loopwatch.tui.panes.pane import Pane
+from loopwatch.tui.words import line
+from loopwatch.tui.wrap import wrap
+
+_LOOKS = {
+    "confirmed": ("✓ confirmed", "strong.success"),
+    "verified": ("✓ verified", "success"),
+    "claimed": ("? claimed", "warning"),
+    "parked": ("✗ parked", "error"),
+    "open": ("○ open", "muted"),
+    "prior": ("· earlier", "muted"),
+}
+_INDENT = 13
+
+
+class PlanPane(Pane, Lines):
+    _cursor: object = None
+
+    def wanted_rows(self) -> int:
+        entries = self.view.run.items
+        return 3 + len(entries) + sum(bool(self._notes(entry, entry.standing)) for entry in entries)
+
+    def update(self) -> None:
+        view = self.view
+        lap, entries = view.lap, view.run.items
+        current = lap.item if lap else None
+        if view.pinned is not None:
+            entries = [each for each in entries if not each.added_in or each.added_in.attempt <= view.attempt]
+        if self._cursor != (cursor := (view.run.id, current, self.body_height)):
+            self._cursor = cursor
+            index = next((index for index, entry in enumerate(entries) if entry.item.id == current), 0)
+            self.top = (max(0, index - self.body_height // 3), 0)
+        summary = explain.plan_summary(view.run) if view.pinned is None else f"after {words.lap_name(lap)}"
+        self.entitle(f"Plan · {view.run.settings.plan}", summary)
+        self.empty_text = "No items, so it claims nothing." if view.run.baseline else "Not read yet."
+        self.fill(len(entries), lambda index: self._rows(entries[index], entries[index].item.id == current))
+
+    def _rows(self, entry: PlanItem, current: bool) -> list[Text]:
+        view = self.view
+        standing = entry.standing if view.pinned is None else _standing_after(entry, view.lap)
+        word, style = _LOOKS[standing]
+        if current and standing == "open" and view.progress:
+            word, style = "● working", "primary"
+        row = line((f"{word:<{_INDENT - 1}}", style), entry.item.title)
+        rows = [words.chosen(row, self.columns, current)]
+        if notes := self._notes(entry, standing):
+            rows += wrap(line(" " * _INDENT, (notes, "muted")), self.columns)
+        return rows
+
+    def _notes(self, entry: PlanItem, standing: Standing) -> str:
+        notes = [entry.parked] if standing == "parked" and entry.parked else []
+        if entry.added_in:
+            notes.append(f"added in lap {entry.added_in.number}")
+        if self.view.pinned is None:
+            notes += ["removed from the file" + ", still open" * (not entry.closed)] * entry.removed
+            if standing == "open" and (needs := items.waits_for(self.view.run, entry)):
+                notes.append(f"waits for {listed(needs)}")
+        return "; ".join(notes)
+
+
+def _standing_after(entry: PlanItem, lap: Lap | None) -> Standing:
+    if entry.standing == "prior":
+        return "prior"
+    if lap and entry.credited_in and entry.credited_in.attempt <= lap.attempt:
+        return "confirmed" if entry.can_confirm else "verified"
+    return "claimed" if lap and lap.plan and entry.item.id in lap.plan.ticked else "open"

@@ -1,0 +1,143 @@
+"""What is asked before a command is sent. Each is tied to the run and the escalation that were in view."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+from loopwatch.core import budget, commands, explain, units, verdicts
+from loopwatch.core.errors import BadInput
+from loopwatch.core.permissions import refusal
+from loopwatch.core.run import Run
+from loopwatch.tui.dialogs import Dialog, Field, Form, paragraphs
+from loopwatch.tui.words import line
+
+Send = Callable[[commands.Command], None]
+
+_MESSAGE = Field("message", "for the agent, in its next prompt")
+
+
+def approve(run: Run, send: Send) -> Dialog:
+    text = "The run ends as approved: on your word, and not confirmed by a measurement."
+    rows = paragraphs(line((run.escalation.why if run.escalation else "", "muted")), "", text)
+    return Dialog(f"Approve {run.name}?", rows, "approve", partial(send, commands.Approve()))
+
+
+def stop(run: Run, send: Send) -> Dialog:
+    cut = "The lap that is running is cut short. " * (run.status == "running")
+    rows = paragraphs(f"{cut}The run ends, and cannot be resumed. Its work stays in the tree.")
+    return Dialog(f"Stop {run.name}?", rows, "stop", partial(send, commands.Stop()))
+
+
+def recheck(send: Send) -> Dialog:
+    rows = paragraphs(
+        "The files are no longer those on the card, so nothing was approved.",
+        "",
+        "A recheck gates the tree as it is now. No agent runs.",
+    )
+    return Dialog("The tree has changed", rows, "recheck", partial(send, commands.Recheck()))
+
+
+def accept(path: str, send: Send) -> Dialog:
+    rows = paragraphs(line((path, "bold")), "", "Changes to it are allowed for the rest of this run.")
+    return Dialog("Accept this change?", rows, "accept", partial(send, commands.AcceptFile(path)))
+
+
+def revert(path: str, send: Send) -> Dialog:
+    rows = paragraphs(line((path, "bold")), "", "It goes back to what it was before the agent changed it.")
+    return Dialog("Revert this file?", rows, "revert", partial(send, commands.RevertFile(path)))
+
+
+def rewind(run: Run, number: int | None, undo_key: str, send: Send) -> Dialog:
+    goal = verdicts.rewind_goal(run, number)
+    then = f"as lap {goal.number} left it ({explain.found(goal)})" if goal else "as it was at the start"
+    rows = paragraphs(
+        f"The work tree goes back to be {then}.", "", f"Nothing is lost: {undo_key} undoes this."
+    )
+    return Dialog(f"Rewind {run.name}?", rows, "rewind", partial(send, commands.Rewind(number)))
+
+
+def undo(run: Run, send: Send) -> Dialog:
+    rows = paragraphs("The work tree goes back to what it was just before the last rewind.")
+    return Dialog(f"Undo the rewind of {run.name}?", rows, "undo", partial(send, commands.UndoRewind()))
+
+
+def reload(command: commands.Reload, send: Send) -> Dialog:
+    weaker = [line(("  ! ", "warning"), each) for each in command.weaker]
+    lead = line(("The gate gets weaker, and that is recorded:", "strong.warning"))
+    rows = paragraphs(lead, *weaker) if weaker else paragraphs("Nothing gets weaker.")
+    return Dialog("Reload the settings?", rows, "reload", partial(send, command))
+
+
+def message(run: Run, send: Send) -> Form:
+    take = _checked(run, send, lambda typed: commands.Message(typed["message"]))
+    return Form(f"Message for {run.name}", paragraphs(), "send", [_MESSAGE], take)
+
+
+def cut(run: Run, send: Send) -> Form:
+    rows = paragraphs("The agent is ended now, its work is gated, and the loop goes on.")
+    take = _checked(run, send, lambda typed: commands.CutLap(typed["message"] or None))
+    return Form(f"Cut the lap of {run.name}?", rows, "cut the lap", [_MESSAGE], take)
+
+
+def retry(run: Run, send: Send) -> Form:
+    spent = budget.exhausted(run, time.time())
+    lead = f"The {spent} limit is spent: add to it." if spent else "Every field may be left empty."
+    take = _checked(run, send, lambda typed: commands.Retry(typed["message"] or None, _more(typed)))
+    return Form(
+        f"Retry {run.name}", paragraphs(line((lead, "muted"))), "retry", [_MESSAGE, *_limits(run)], take
+    )
+
+
+def extend(run: Run, send: Send) -> Form:
+    def command(typed: dict[str, str]) -> commands.Command:
+        if not any(typed.values()):
+            raise BadInput("Fill in what to add.")
+        return commands.Extend(_more(typed))
+
+    return Form(f"Extend {run.name}", paragraphs(), "extend", _limits(run), _checked(run, send, command))
+
+
+def _checked(
+    run: Run, send: Send, command: Callable[[dict[str, str]], commands.Command]
+) -> Callable[[dict[str, str]], None]:
+    """Refuse while the form is open, so that nothing has to be typed twice."""
+
+    def take(typed: dict[str, str]) -> None:
+        wanted = command(typed)
+        if refused := refusal(run, wanted, time.time()):
+            raise BadInput(refused.partition(", as in --")[0].removesuffix(".") + ".")
+        send(wanted)
+
+    return take
+
+
+def _limits(run: Run) -> list[Field]:
+    examples = {"laps": "5", "cost": "$5", "time": "1h", "tokens": "1M"}
+    gauges = {gauge.name: gauge for gauge in budget.gauges(run, run.spent)}
+    fields = [
+        Field(
+            f"more {name}", f"as in {example:<4} {gauges[name].used_text} of {gauges[name].limit_text} used"
+        )
+        for name, example in examples.items()
+        if gauges[name].limit is not None
+        or name in ("laps", "time")
+        or (name == "cost" and run.created.graph)
+    ]
+    return fields + [Field("until", "as in 07:00")] * (run.budget.until is not None)
+
+
+def _more(typed: dict[str, str]) -> commands.More:
+    def read(name: str, reader: Callable[[str], float]) -> float | None:
+        try:
+            return reader(typed[name]) if typed.get(name) else None
+        except BadInput as error:
+            raise BadInput(f"{name}: {error}".replace(' Use "none" to lift a limit.', "")) from None
+
+    laps, tokens = read("more laps", units.read_count), read("more tokens", units.read_count)
+    return commands.More(
+        laps=int(laps) if laps else None,
+        seconds=read("more time", units.read_duration),
+        cost=read("more cost", units.read_money),
+        tokens=int(tokens) if tokens else None,
+        until=read("until", lambda text: units.read_until(text, time.time())),
+    )

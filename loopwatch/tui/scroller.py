@@ -1,0 +1,100 @@
+"""Scrolls through wrapped entries without knowing how many rows there are, between a fixed head and foot."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import ClassVar, NamedTuple
+
+from rich.text import Text
+from textual.message import Message
+
+from loopwatch.tui.viewport import Viewport
+
+Place = tuple[int, int]  # Where an entry starts, and one of its rows.
+
+
+class Entry(NamedTuple):
+    """One line of the content, as it is wrapped."""
+
+    start: int
+    end: int
+    rows: list[Text]
+
+
+class Scroller(Viewport):
+    """Subclasses give `length`, `forwards` and `backwards`."""
+
+    class Moved(Message):
+        """A person has scrolled."""
+
+    FOLLOWS: ClassVar[bool] = False  # Whether being at the end means staying there as it grows.
+
+    head: Sequence[Text] = ()
+    foot: Sequence[Text] = ()
+    empty_text = ""
+    top: Place | None = (0, 0)  # None: follow the end.
+    shown: Sequence[Entry] = ()  # The entry of each scrolling row in view.
+    _extent = (0.0, 1.0)
+
+    @property
+    def length(self) -> int:
+        raise NotImplementedError
+
+    def forwards(self, start: int) -> Iterator[Entry]:
+        """From the entry that holds this position to the last."""
+        raise NotImplementedError
+
+    def backwards(self, end: int) -> Iterator[Entry]:
+        """From the entry that holds the position before this one to the first."""
+        raise NotImplementedError
+
+    @property
+    def track(self) -> range:
+        return range(len(self.head), self.size.height - len(self.foot))
+
+    @property
+    def body_height(self) -> int:
+        return len(self.track)
+
+    def draw(self, width: int, height: int) -> list[Text]:
+        room, last = self.body_height, self._last_page()
+        top = min(self.top or last, last)
+        body = list(islice(self._rows_from(top), room))
+        self.shown = [entry for entry, _ in body]
+        self._extent = (top[0] / self.length, body[-1][0].end / self.length) if body else (0, 1)
+        rows = [entry.rows[index] for entry, index in body] or [Text(self.empty_text, "dim")][:room]
+        return [*self.head, *rows, *[Text()] * (room - len(rows)), *self.foot]
+
+    def extent(self) -> tuple[float, float]:
+        return self._extent
+
+    def move(self, rows: int) -> None:
+        last = self._last_page()
+        top = min(self.top or last, last)
+        passed = islice(self._rows_from(top), rows + 1) if rows > 0 else islice(self._rows_before(top), -rows)
+        self._settle([top, *((entry.start, index) for entry, index in passed)][-1])
+
+    def jump(self, share: float) -> None:
+        entry = next(self.forwards(int(self.length * share)), None)
+        self._settle((entry.start if entry else self.length, 0))
+
+    def _settle(self, top: Place) -> None:
+        last = self._last_page()
+        self.top = None if self.FOLLOWS and top >= last else min(top, last)
+        self.redraw()
+        self.post_message(self.Moved())
+
+    def _last_page(self) -> Place:
+        rows = list(islice(self._rows_before((self.length, 0)), self.body_height))
+        return (rows[-1][0].start, rows[-1][1]) if rows else (0, 0)
+
+    def _rows_from(self, top: Place) -> Iterator[tuple[Entry, int]]:
+        for entry in self.forwards(top[0]):
+            count = len(entry.rows)
+            for index in range(min(top[1], count - 1) if entry.start == top[0] else 0, count):
+                yield entry, index
+
+    def _rows_before(self, top: Place) -> Iterator[tuple[Entry, int]]:
+        for entry in self.backwards(top[0] + bool(top[1])):
+            count = len(entry.rows)
+            for index in reversed(range(min(top[1], count) if entry.start == top[0] else count)):
+                yield entry, index

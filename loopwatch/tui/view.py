@@ -1,0 +1,109 @@
+"""What the person is looking at. Actions change it, and every pane draws from it."""
+
+from dataclasses import dataclass, field
+
+from rich.text import Text
+
+from loopwatch.client.board import Board
+from loopwatch.client.handle import Handle
+from loopwatch.client.log_search import Spot
+from loopwatch.core.measurement import Violation
+from loopwatch.core.run import Lap, Run, subjects
+from loopwatch.core.usage import Progress
+from loopwatch.tui.keys import ACTIONS, Keys
+from loopwatch.tui.words import button
+
+PANES = ("loops", "budget", "output", "gate", "state", "plan", "graph")  # In the order of their digits.
+
+
+@dataclass
+class View:
+    board: Board
+    read_only: bool
+    keys: Keys = field(default_factory=Keys)
+    now: float = 0.0
+    handle: Handle | None = None
+    pinned: int | None = None  # A row of the gate's table, where 0 is the baseline. None follows the run.
+    pane: str = "output"
+    zoomed: bool = False
+    raw: bool = False
+    put_aside: set[tuple[str, int]] = field(default_factory=set)  # Runs' ids, and escalations' numbers.
+    file_index: int = 0
+    needle: str = ""
+    match: Spot | None = None
+    settings_edited: bool = False
+    load: tuple[float, int] | None = None  # CPU percent and bytes of memory, of all the lap's processes.
+
+    def select(self, handle: Handle | None) -> None:
+        if handle is not self.handle:
+            self.handle, self.pinned, self.file_index, self.match, self.load = handle, None, 0, None, None
+            self.settings_edited = bool(handle and handle.settings_edited())
+
+    def choose_row(self, row: int) -> None:
+        self.pinned = max(0, row) if row < len(self.run.laps) else None
+
+    @property
+    def shown(self) -> Handle:
+        assert self.handle, "Panes and most actions need a run; the empty screen has none of them."
+        return self.handle
+
+    @property
+    def run(self) -> Run:
+        return self.shown.run
+
+    @property
+    def row(self) -> int:
+        return len(self.run.laps) if self.pinned is None else self.pinned
+
+    @property
+    def lap(self) -> Lap | None:
+        """None is the baseline."""
+        return self.run.laps[self.row - 1] if self.row else None
+
+    @property
+    def attempt(self) -> int:
+        return self.lap.attempt if self.lap else 0
+
+    @property
+    def progress(self) -> Progress | None:
+        """Of the lap in view, while it or its gate is at work."""
+        progress = self.shown.progress
+        at_work = self.run.status == "running" and self.pinned is None
+        return progress if progress and at_work and progress.attempt == self.attempt else None
+
+    @property
+    def panes(self) -> list[str]:
+        if self.handle is None:
+            return []
+        absent = {"plan": not self.run.settings.plan, "graph": not self.run.created.graph}
+        return [name for name in PANES if not absent.get(name)]
+
+    @property
+    def question(self) -> tuple[str, int] | None:
+        escalation = self.handle.run.escalation if self.handle else None
+        return (self.run.id, escalation.number) if escalation else None
+
+    @property
+    def card_open(self) -> bool:
+        return self.question is not None and self.question not in self.put_aside and self.pinned is None
+
+    @property
+    def files(self) -> list[tuple[str, Violation]]:
+        """What is in question on the card: files, or tests where no file is to blame."""
+        run = self.run
+        settled = run.accepted | run.reverted
+        found = run.open_violations if run.escalation else ()
+        return list({name: each for each in found for name in subjects(each) if name not in settled}.items())
+
+    @property
+    def file(self) -> str | None:
+        files = self.files
+        return files[self.file_index % len(files)][0] if files else None
+
+    @property
+    def waiting(self) -> list[Handle]:
+        return [handle for handle in self.board.handles if handle.run.status == "waiting"]
+
+    def hint(self, action: str, label: str | None = None) -> Text:
+        """A key and what it does. It can be clicked."""
+        return button(action, (self.keys.name(action), "key"), " ", (label or ACTIONS[action].label, "muted"))

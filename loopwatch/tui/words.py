@@ -1,0 +1,145 @@
+"""The small pieces that every pane is made of. Each colour comes with a sign and a word.
+
+Styles are named for their meaning, and `theming` gives them colours.
+"""
+
+from collections.abc import Iterable
+from functools import cache
+
+from rich.style import Style
+from rich.text import Text
+
+from loopwatch.core import explain
+from loopwatch.core.run import Lap, Run
+from loopwatch.core.text import safe
+from loopwatch.tui.wrap import wrap
+
+Part = str | tuple[str, str] | Text
+
+_LONGEST = 4000
+_STATUSES = {
+    "queued": ("○", "muted"),
+    "running": ("●", "primary"),
+    "blocked": ("◔", "warning"),
+    "paused": ("‖", "warning"),
+    "waiting": ("!", "error"),
+    "interrupted": ("!", "warning"),
+    "done": ("✓", "success"),
+    "approved": ("✓", "secondary"),
+    "stopped": ("■", "muted"),
+}
+_VERDICTS = {
+    None: ("●", "primary"),
+    "verified": ("✓", "success"),
+    "blocked": ("◔", "warning"),
+    "empty": ("✗", "warning"),
+}
+
+
+def clean(text: str) -> str:
+    return safe(text[:_LONGEST]).replace("\n", " ").expandtabs(4)
+
+
+def line(*parts: Part) -> Text:
+    """All outside text reaches a pane through here: never as markup, and with no control codes."""
+    text = Text()
+    for part in parts:
+        if isinstance(part, Text):
+            text.append_text(part)
+        elif isinstance(part, tuple):
+            text.append(clean(part[0]), part[1])
+        else:
+            text.append(clean(part))
+    return text
+
+
+def joined(parts: Iterable[Part | None], between: str = " · ") -> Text:
+    return line((between, "muted")).join(line(part) for part in parts if part)
+
+
+def spread(left: Text, right: Text, width: int) -> Text:
+    """One at each end. The left gives way."""
+    return line(fitted(left, max(1, width - right.cell_len - bool(right))), " " * bool(right), right)
+
+
+def fitted(text: Text, width: int) -> Text:
+    text = text.copy()
+    text.truncate(width, overflow="ellipsis", pad=True)
+    return text
+
+
+def flowed(parts: Iterable[Text], width: int, between: str = "  ") -> list[Text]:
+    """As many whole parts on each row as fit."""
+    rows: list[Text] = []
+    for part in parts:
+        if rows and rows[-1].cell_len + len(between) + part.cell_len <= width:
+            rows[-1] = line(rows[-1], between, part)
+        else:
+            rows.append(part)
+    return rows
+
+
+def labelled(label: str, texts: Iterable[Text], width: int, indent: int = 12) -> list[Text]:
+    """Paragraphs in a column, with a label beside the first."""
+    rows = [row for text in texts for row in wrap(text, max(8, width - indent))]
+    return [line((("" if index else label).ljust(indent), "muted"), row) for index, row in enumerate(rows)]
+
+
+def rule(width: int, title: str = "") -> Text:
+    lead = line(("─ ", "border"), (title, "muted"), " ") if title else Text()
+    return line(lead, ("─" * (width - lead.cell_len), "border"))
+
+
+def chosen(row: Text, width: int, is_chosen: bool) -> Text:
+    """A row of a list, with a margin for the mark of the chosen one."""
+    row = line(("▌", "primary") if is_chosen else " ", fitted(row, width - 1))
+    row.style = "chosen" if is_chosen else ""
+    return row
+
+
+@cache
+def _pressing(action: str) -> Style:
+    return Style(meta={"do": action})
+
+
+def button(action: str, *parts: Part) -> Text:
+    """Text that performs an action when it is clicked."""
+    text = line(*parts)
+    text.stylize(_pressing(action))
+    return text
+
+
+def status_look(run: Run) -> tuple[str, str]:
+    """A sign and a style. Work that is ready for review is good news, and is shown calmly."""
+    return ("◆", "accent") if run.reason == "unconfirmed" else _STATUSES[run.status]
+
+
+def status(run: Run) -> Text:
+    sign, style = status_look(run)
+    return line((f"{sign} {explain.status_word(run)}", style))
+
+
+def verdict(lap: Lap, *, live: bool) -> Text:
+    """`live` tells a lap at work from one whose supervisor has gone."""
+    if lap.verdict is None:
+        word = "running" if lap.account is None else "measuring"
+        return line((f"● {word}", "primary") if live else ("· not gated", "muted"))
+    sign, style = _VERDICTS.get(lap.verdict, ("✗", "error"))
+    oracle = lap.confirmation.oracle if lap.confirmation else None
+    notes = ["advisory"] * lap.advisory + ["undone"] * (lap.rewound or lap.rolled_back)
+    note = (f" ({', '.join(notes)})" if notes else "", "warning")
+    if oracle and not oracle.passed:
+        return line((f"✗ {explain.brief(lap)}", "error"), note)
+    return line((f"{sign} {lap.verdict}", style), note, (f" {explain.brief(lap)}", "muted"))
+
+
+def tick(good: bool) -> Part:
+    return ("✓", "success") if good else ("✗", "error")
+
+
+def plus_minus(added: int, removed: int) -> Text:
+    return line((f"+{added:,}", "success"), " ", (f"-{removed:,}", "error"))
+
+
+def lap_name(lap: Lap | None) -> str:
+    return "baseline" if lap is None else "recheck" if lap.recheck else f"lap {lap.number}"
