@@ -1,5 +1,6 @@
 """What a person can ask of a run. The screen and the command line send the same ones."""
 
+from loopwatch.core.measurement import Protection
 from loopwatch.core.record import Record
 from loopwatch.core.settings import Settings
 
@@ -79,6 +80,7 @@ class Reload(_Command, frozen=True):
     settings: Settings
     digest: str | None = None
     weaker: tuple[str, ...] = ()
+    protection: Protection = Protection()
 
 
 class Archive(_Command, frozen=True):

@@ -65,6 +65,7 @@ class RunCreated(_Event, frozen=True):
     warnings: tuple[str, ...] = ()
     graph: Graph | None = None
     source: Source = "own"
+    seed: str | None = None  # For a run in a worktree: the person's tree, which it was filled from.
 
 
 class SupervisorStarted(_Event, frozen=True):
@@ -75,6 +76,7 @@ class SupervisorLost(_Event, frozen=True):
     """Written by its successor, or by a supervisor that cannot go on."""
 
     why: str | None = None
+    bug: bool = False
 
 
 class TreePrepared(_Event, frozen=True):
@@ -154,6 +156,7 @@ class TreeRestored(_Event, frozen=True):
     """Closes a rollback, a rewind or a revert, which a kill may have cut off half way."""
 
     snapshot: str
+    problem: str | None = None
 
 
 class WaitStarted(_Event, frozen=True):

@@ -3,10 +3,11 @@
 Parts of these strings come from agents, tests and file names: show them as text.
 """
 
+import re
 from collections import Counter
 
-from loopwatch.core import blocks, budget, units, verdicts
-from loopwatch.core.measurement import CheckResult, DiffSize, Violation
+from loopwatch.core import blocks, budget, commands, units, verdicts
+from loopwatch.core.measurement import Baseline, CheckResult, DiffSize, Violation
 from loopwatch.core.run import Lap, Run
 from loopwatch.core.text import count, listed, one_line
 
@@ -78,6 +79,11 @@ def headline(run: Run, now: float) -> str:
     return doing + " It will pause after the gate." * bool(run.pause_wanted)
 
 
+def command_name(command: commands.Command) -> str:
+    """As in "retry" or "accept_file"."""
+    return re.sub(r"(?<!^)(?=[A-Z])", "_", type(command).__name__).lower()
+
+
 def said(lap: Lap) -> str:
     """What the agent said of the lap, in a word."""
     if lap.claimed:
@@ -137,7 +143,8 @@ def finding(lap: Lap) -> str:
         return "no file was changed" + (f"; the agent was denied {listed(denied)}" if denied else "")
     for check in (*lap.item_checks.values(), *lap.checks):
         if not check.green:
-            return f"{check.name}: {check_result(check)}"
+            only_done = lap.verdict == "verified" and check is lap.measurement.done
+            return f"{'not done yet' if only_done else check.name}: {check_result(check)}"
     return "every check is green"
 
 
@@ -261,3 +268,15 @@ def conflict(run: Run) -> str:
         f"The work of {listed(run.settings.after)} conflicts in {listed(run.conflicts, 8)}. "
         f"Resolve that in {run.tree}, then retry."
     )
+
+
+def miss(accepted: Run, again: Baseline) -> str | None:
+    """The first thing that an accepted run passed, and that fails when it is measured again."""
+    excused = {test for check in accepted.laps[-1].checks if check.tests for test in check.tests.known}
+    for check in again.checks:
+        if not check.green:
+            return f"{check.name}: {check_result(check)}"
+        # Measured as a baseline, every failure counts as known. Only those that were known then are.
+        if broken := [test for test in (check.tests.known if check.tests else ()) if test not in excused]:
+            return f"{check.name}: {listed(broken)} failed"
+    return "its oracle disagrees" if again.oracle and not again.oracle.passed else None

@@ -13,16 +13,17 @@ An archive that finds a regression takes `done` or `approved` back to `waiting`.
 from loopwatch.core import commands, events, verdicts
 from loopwatch.core.blocks import bar_for
 from loopwatch.core.budget import extended
-from loopwatch.core.run import Escalation, Lap, PlanItem, Rewinding, Run
+from loopwatch.core.run import Escalation, Lap, PlanItem, Rewinding, Run, Status
 from loopwatch.core.text import count
 from loopwatch.core.usage import Account, Usage
 
 
 def begin(created: events.RunCreated) -> Run:
     settings = created.settings
-    run = Run(created, settings, settings.budget, "queued" if created.graph else "running", created.at)
+    status: Status = "queued" if created.graph else "running"
+    run = Run(created, settings, settings.budget, status, created.at, created.protection)
     run.digest = created.origin.digest
-    run.prepared = not (settings.worktree or settings.after)
+    run.prepared = not (settings.setup or settings.after)
     return run
 
 
@@ -42,7 +43,7 @@ def apply(run: Run, event: events.Event) -> None:
         case events.SupervisorStarted():
             run.pid = event.pid
         case events.SupervisorLost():
-            run.status, run.note = "interrupted", event.why
+            run.status, run.note, run.bug = "interrupted", event.why, event.bug
         case events.TreePrepared():
             run.prepared, run.conflicts = True, event.conflicts
         case events.BaselineMeasured():
@@ -56,7 +57,7 @@ def apply(run: Run, event: events.Event) -> None:
         case events.RolledBack():
             _rolled_back(run, run.laps[-1], event)
         case events.TreeRestored():
-            run.restoring, run.snapshot = None, event.snapshot
+            run.restoring, run.snapshot, run.restore_problem = None, event.snapshot, event.problem
         case events.WaitStarted():
             run.status, run.waiting_for = "blocked", event.agent
         case events.WaitEnded():
@@ -77,7 +78,8 @@ def apply(run: Run, event: events.Event) -> None:
 
 def _baseline_measured(run: Run, event: events.BaselineMeasured) -> None:
     run.baseline, run.head = event.baseline, event.head
-    run.snapshot = run.reference = run.checkpoint = run.read_snapshot = event.settled
+    run.first_snapshot = run.read_snapshot = event.settled
+    run.snapshot = run.reference = run.checkpoint = event.settled
     run.plan = {
         item.id: PlanItem(item, ticked=item.ticked, can_confirm=item.id in event.red_items)
         for item in event.items
@@ -100,7 +102,9 @@ def _lap_started(run: Run, event: events.LapStarted) -> None:
         lap.messages, run.messages = tuple(run.messages), []
         run.bars.pop(event.agent, None)
     run.laps.append(lap)
-    run.status, run.snapshot = "running", event.snapshot
+    run.snapshot = event.snapshot
+    if not run.archive_wanted:
+        run.status = "running"
     run.cut_wanted = run.recheck_wanted = False
 
 
@@ -247,8 +251,9 @@ def _granted(run: Run, event: events.RequestGranted) -> None:
 
 
 def _extend(run: Run, more: commands.More, now: float, *, retrying: bool) -> None:
+    if run.budget.cost is None or (run.spent.cost or 0) < run.budget.cost:
+        run.graph_cost_added += more.cost or 0  # Its own ceiling is not what holds it.
     run.budget = extended(run, more, now, retrying=retrying)
-    run.graph_cost_added += more.cost or 0
 
 
 def _retry(run: Run, message: str | None) -> None:
@@ -273,9 +278,8 @@ def _resume(run: Run) -> None:
 
 def _rewind(run: Run, number: int | None, saved: str, target: str) -> None:
     rewound = frozenset(lap.attempt for lap in run.laps if lap.rewound)
-    run.rewinds.append(Rewinding(saved, run.reference, run.checkpoint, rewound))
+    run.rewinds.append(Rewinding(saved, target, run.reference, run.checkpoint, rewound))
     goal = verdicts.rewind_goal(run, number)
-    assert run.baseline
     for lap in run.laps:
         if goal is None or lap.attempt >= goal.attempt:
             lap.rewound = lap is not goal
@@ -294,7 +298,7 @@ def _undo_rewind(run: Run) -> None:
 def _reload(run: Run, command: commands.Reload) -> None:
     if command.settings.budget != run.settings.budget:
         run.budget = command.settings.budget
-    run.settings, run.digest = command.settings, command.digest
+    run.settings, run.digest, run.protection = command.settings, command.digest, command.protection
     run.bars = {agent: bar for agent, bar in run.bars.items() if agent < len(run.settings.agents)}
     # A person may have dropped these on purpose; reloading is how they say so.
     run.plan = {name: entry for name, entry in run.plan.items() if not entry.removed}

@@ -43,6 +43,17 @@ def with_upstream(edges: Edges, name: str) -> set[str]:
     return {name}.union(*(with_upstream(edges, needed) for needed in edges[name]))
 
 
+def side_by_side(edges: Edges) -> bool:
+    """Whether two of them could ever run at once."""
+    return any(len(layer) > 1 for layer in layers(edges))
+
+
+def common_ancestor(edges: Edges, merged: Sequence[str], other: str) -> str | None:
+    """The latest loop whose work both sides of a merge have."""
+    shared = set().union(*(with_upstream(edges, name) for name in merged)) & with_upstream(edges, other)
+    return next((name for name in reversed(ordered(edges, "after")) if name in shared), None)
+
+
 def releasable(graph: Graph, statuses: Mapping[str, str]) -> list[str]:
     """The queued loops that may start now, given each loop's status by name."""
     busy = sum(status in ("running", "blocked", "paused") for status in statuses.values())

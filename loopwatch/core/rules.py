@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from loopwatch.core import blocks, budget, events, explain, items, verdicts
 from loopwatch.core.measurement import Measurement
-from loopwatch.core.run import ACTIVE, Lap, Run, subjects
+from loopwatch.core.run import ACCEPTED, ACTIVE, Lap, Run, subjects
 
 CRASHES_BEFORE_BROKEN = 3
 
@@ -223,10 +223,29 @@ def reusable(run: Run, lap: Lap, now: float) -> Measurement | None:
     return None if last_chance else previous.measurement
 
 
+def after_archive_check(run: Run, lap: Lap, now: float) -> events.Event:
+    """Only what was measured just now counts. How the run ended, and on whose word, does not."""
+    assert lap.measurement
+    oracle = lap.confirmation.oracle if lap.confirmation else None
+    if lap.measurement.missing_files or not verdicts.stop_is_clean(lap):
+        miss = explain.finding(lap)
+    elif oracle and not oracle.passed:
+        miss = "the oracle cannot run" if oracle.cannot_run else "the oracle disagrees"
+    else:
+        return events.Archived(now, lap.measurement.snapshot)
+    return events.Escalated(now, "regressed", f"Nothing was filed: {miss}.", run.snapshot)
+
+
 def exit_code(run: Run) -> int:
     """For a run that has come to rest. One that is still queued is held by another."""
-    if run.status in ("done", "approved"):
+    if run.status in ACCEPTED:
         return 0
     if run.status != "waiting":
-        return 5
+        return 70 if run.status == "interrupted" and run.bug else 5
     return {"spent": 1, "stuck": 3, "blocked": 4, "broken": 4}.get(run.reason or "", 2)
+
+
+def exit_code_of_all(runs: list[Run]) -> int:
+    """For a graph, upstream first: the code of what holds it."""
+    held = [run for run in runs if run.status not in ACCEPTED]
+    return exit_code(min(held, key=lambda run: run.status == "queued")) if held else 0

@@ -11,6 +11,7 @@ from loopwatch.core.measurement import (
     DiffSize,
     Earned,
     Measurement,
+    Protection,
     Verdict,
     Violation,
 )
@@ -29,7 +30,7 @@ ENDED = (*ACCEPTED, "stopped")
 REFUSALS = ("oracle", "tampered", "drift", "unconfirmed", "regressed")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Lap:
     """One attempt. A blocked attempt and the next one share a number, and their work."""
 
@@ -183,6 +184,7 @@ class Rewinding:
     """What a rewind replaced."""
 
     saved: str
+    target: str
     reference: str
     checkpoint: str
     rewound: frozenset[int]
@@ -195,19 +197,23 @@ class Run:
     budget: Budget  # The settings' budget, with whatever a person has added.
     status: Status
     updated_at: float
+    protection: Protection
     digest: str | None = None  # Of the settings file, when it was last pinned.
     graph_cost_added: float = 0.0
     pid: int | None = None
     note: str | None = None  # Why it is paused or interrupted.
+    bug: bool = False  # An internal error interrupted it.
     prepared: bool = False
     conflicts: tuple[str, ...] = ()
 
     baseline: Baseline | None = None
     head: str | None = None  # The commit at the start.
+    first_snapshot: str = ""  # The tree as the first lap found it.
     snapshot: str = ""  # The tree as loopwatch last saw it.
     reference: str = ""  # The baseline with a person's edits: what laps are judged against.
     checkpoint: str = ""  # The last verified tree, with a person's edits.
     restoring: tuple[str, str] | None = None  # From and to.
+    restore_problem: str | None = None
     edited: set[str] = field(default_factory=set)
     accepted: set[str] = field(default_factory=set)
     reverted: set[str] = field(default_factory=set)

@@ -1,5 +1,6 @@
 """A loop's settings, as they are pinned when a run starts. `settings_reader` builds them."""
 
+import re
 from typing import Literal
 
 from loopwatch.core.record import Record
@@ -10,6 +11,18 @@ DEFAULT_PROMISE = "<promise>COMPLETE</promise>"
 SETTINGS_FILE = "loopwatch.toml"
 
 SandboxMode = Literal["auto", "strict", "off"]
+
+
+_LAUNCHERS = r"python[\d.]*|uvx?|poetry|npm|npx|pnpm|yarn|bunx?|node|run|exec|env|sh|bash|make|go|cargo"
+
+
+def name_of(command: str) -> str | None:
+    """The word that says most: "pytest" in "python -m pytest -q", "lint" in "npm run lint"."""
+    words = [
+        word.strip("'\"").rpartition("/")[2] for word in command.split() if "=" not in word and word[0] != "-"
+    ]
+    words = [word for word in words if re.fullmatch(r"\w[\w.-]{0,23}", word)]
+    return next((word for word in words if not re.fullmatch(_LAUNCHERS, word)), words[0] if words else None)
 
 
 class Price(Record, frozen=True):
@@ -33,7 +46,7 @@ class Agent(Record, frozen=True):
 
     @property
     def label(self) -> str:
-        return self.name or "command"
+        return (name_of(self.command) if self.command else self.name) or "command"
 
 
 class Check(Record, frozen=True):

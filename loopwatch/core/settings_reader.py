@@ -19,7 +19,9 @@ from loopwatch.core.settings import (
     Notify,
     Oracle,
     Price,
+    SandboxMode,
     Settings,
+    name_of,
 )
 from loopwatch.core.table import Table, choice, mapping, several, switch, text, texts
 from loopwatch.core.usage import Cause
@@ -87,7 +89,7 @@ def read_settings(top: Table, around: Surroundings) -> Settings:
     plan = top.get("plan", _inside, None)
     limits = top.table("budget").allow(KEYS["budget"], KEYS)
     budget = _budget(limits, around, around.open_items(plan) if plan else 0, around.on_subscription(agent))
-    sandbox = top.get("sandbox", choice("auto", "strict", "off"), "auto")
+    sandbox: SandboxMode = top.get("sandbox", choice("auto", "strict", "off"), "auto")
     network = top.get("network", switch, True)
     if not network and sandbox != "strict":
         raise top.error("network", 'only sandbox = "strict" can cut the network.')
@@ -156,7 +158,9 @@ def _agents(top: Table, around: Surroundings) -> tuple[Agent, tuple[Agent, ...]]
     first = top.get("agent", lambda value: table_of("agent", value), top.inner("agent", {}))
     agent = _agent(first, Agent(), around.default_agent)
     holder = first if "fallback" in first.values else top
-    tables = holder.get("fallback", lambda value: [table_of("fallback", each) for each in several(value)], [])
+    tables: list[Table] = holder.get(
+        "fallback", lambda value: [table_of("fallback", each) for each in several(value)], []
+    )
     fallback = tuple(_agent(table, agent, lambda: None) for table in tables)
     if not all(each.name or each.command for each in fallback):
         raise holder.error("fallback", "each one needs a name or a command.")
@@ -222,7 +226,7 @@ def _patterns(value: object) -> tuple[str, ...]:
 
 def _gate(table: Table) -> GateSettings:
     checks: list[Check] = []
-    for value in table.get("checks", several, []):
+    for value in several(table.values.get("checks", [])):
         taken = {"done", *(check.name for check in checks)}
         checks.append(
             _check(table.inner("checks", value if isinstance(value, dict) else {"run": value}), taken)
@@ -257,7 +261,7 @@ def _check(table: Table, taken: set[str]) -> Check:
     command = table.get("run", text, "")
     if not command:
         raise table.error("run", "it is missing. Give the command to run.")
-    name = stem = table.get("name", read_name, "") or _name_of(command)
+    name = stem = table.get("name", read_name, "") or (name_of(command) or "check")
     for repeat in range(2, len(taken) + 3):
         name = f"{stem}-{repeat}" if name in taken else name
     return Check(
@@ -267,14 +271,6 @@ def _check(table: Table, taken: set[str]) -> Check:
         junit=table.get("junit", text, None),
         when=table.get("when", _when, "lap"),
     )
-
-
-def _name_of(command: str) -> str:
-    """The word that says most: "pytest" in "python -m pytest -q", "lint" in "npm run lint"."""
-    launchers = r"python[\d.]*|uvx?|poetry|npm|npx|pnpm|yarn|bunx?|node|run|exec|env|sh|bash|make|go|cargo"
-    words = [word.rpartition("/")[2] for word in command.split() if "=" not in word and word[0] != "-"]
-    words = [word for word in words if re.fullmatch(r"\w[\w.-]{0,23}", word)]
-    return next((word for word in words if not re.fullmatch(launchers, word)), words[0] if words else "check")
 
 
 def _when(value: object) -> Any:

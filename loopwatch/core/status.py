@@ -35,7 +35,7 @@ def run_json(run: Run, progress: Progress | None, now: float) -> Json:
         "goal": run.settings.goal,
         "agent": run.settings.agent.label,
         "source": run.created.source,
-        "sandbox": run.created.protection.level,
+        "sandbox": run.protection.level,
         "started_at": run.created.at,
         "updated_at": run.updated_at,
         "laps": [lap_json(run, lap, progress) for lap in run.laps if not lap.recheck],
@@ -70,7 +70,7 @@ def run_json(run: Run, progress: Progress | None, now: float) -> Json:
         "graph": graph and {"id": graph.id, "runs": graph.runs, "after": list(run.settings.after)},
         "warnings": list(run.created.warnings),
         "answers": [
-            {"command": type(each.request.command).__name__.lower(), "who": each.request.who, "at": each.at}
+            {"command": explain.command_name(each.request.command), "who": each.request.who, "at": each.at}
             | {"weaker": list(getattr(each.request.command, "weaker", ()))}
             for each in run.answers
         ],

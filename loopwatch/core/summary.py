@@ -1,4 +1,4 @@
-"""What the start of a run says: what `done` will mean, what fails already, what the agent may do, the limits."""
+"""What a run says at its start: what `done` will mean, what fails, what the agent may do, the limits."""
 
 from loopwatch.core import explain, units, verdicts
 from loopwatch.core.run import Run
@@ -6,12 +6,12 @@ from loopwatch.core.text import count
 
 Row = tuple[str, str]
 
+_SANDBOX = {"none": "none", "sandboxed": "on", "strict": "strict"}
+
 
 def start_summary(run: Run, now: float) -> list[Row]:
     settings, created = run.settings, run.created
-    agents = " then ".join(
-        agent.name or f"`{agent.command}`" for agent in settings.agents if agent.name or agent.command
-    )
+    agents = ", then ".join(agent.label for agent in settings.agents)
     rows = [("Done means", done_means(run)), *_failing(run)]
     if settings.plan:
         rows.append(
@@ -19,7 +19,7 @@ def start_summary(run: Run, now: float) -> list[Row]:
         )
     rows += [
         ("Agent", ". ".join(part for part in (agents, created.may_do) if part)),
-        ("Sandbox", created.protection.detail),
+        ("Sandbox", f"{_SANDBOX[run.protection.level]}: {run.protection.detail}."),
         ("Limits", limits(run, now)),
         ("Work tree", run.tree if settings.worktree else ""),
     ]
@@ -30,11 +30,11 @@ def done_means(run: Run) -> str:
     gate, oracle = run.settings.gate, run.settings.oracle
     facts = []
     if gate.done and verdicts.done_can_confirm(run):
-        facts.append(f"`{gate.done.run}`, red at the start, passes with the tests as they were")
+        facts.append(f"`{gate.done.run}` turns green, with the tests as they are now")
     if verdicts.oracle_can_confirm(run):
-        facts.append("the oracle, red at the start, agrees")
+        facts.append("the oracle agrees")
     if facts:
-        return " and ".join(facts) + (", and the plan has no open item." if run.plan else ".")
+        return "; ".join(facts + ["the plan has no open item"] * bool(run.plan)) + "."
     green = [name for name, given in (("the done command", gate.done), ("the oracle", oracle)) if given]
     why = (
         f"{' and '.join(green)} passed before any work, and can confirm nothing"

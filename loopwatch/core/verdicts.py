@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from loopwatch.core.events import Witness
 from loopwatch.core.measurement import CheckResult, Confirmation, Measurement, Verdict, Violation
 from loopwatch.core.run import Lap, Run
+from loopwatch.core.settings import Settings
 
 IDLE_BEFORE_REVIEW = 3  # Where `idle_laps` is lifted.
 CRASH_SECONDS = 30
@@ -140,3 +143,20 @@ def rewind_goal(run: Run, number: int | None) -> Lap | None:
     """The lap to go back to, by number or else the last verified. None is the baseline."""
     laps = run.verified_laps if number is None else [lap for lap in run.attempts(number) if lap.after]
     return laps[-1] if laps else None
+
+
+def rewind_target(run: Run, number: int | None) -> str:
+    goal = rewind_goal(run, number)
+    return (goal.after if goal else None) or run.first_snapshot
+
+
+def accepted_on(run: Run) -> Settings:
+    """Its settings, less whatever was red when a person approved it."""
+    lap, settings = run.laps[-1], run.settings
+    green = {result.command for result in lap.checks if result.green}
+    checks = tuple(
+        check for check in (*settings.gate.checks, settings.gate.done) if check and check.run in green
+    )
+    oracle = lap.confirmation.oracle if lap.confirmation else None
+    gate = replace(settings.gate, checks=checks, done=None, protect=())
+    return replace(settings, gate=gate, oracle=settings.oracle if oracle and oracle.passed else None)

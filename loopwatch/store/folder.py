@@ -65,6 +65,7 @@ class RunFolder:
         self.shadow = path / "shadow.git"
         self.oracle = path / "oracle"  # The pinned copy.
         self.scratch = path / "scratch"
+        self.landed = path / "landed"  # Holds the branch that `land` made.
 
     def lap(self, attempt: int) -> LapFolder:
         return LapFolder(self.path / "laps" / f"{attempt:04d}")

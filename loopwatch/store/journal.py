@@ -26,6 +26,16 @@ def create(folder: RunFolder, created: RunCreated) -> None:
     write_private(folder.journal, msgspec.json.encode(created) + b"\n", sync=True)
 
 
+def read_created(folder: RunFolder) -> RunCreated | None:
+    """Only the first line, which is enough to find a run. None if it is damaged."""
+    try:
+        with folder.journal.open("rb") as file:
+            event = _decode(file.readline())
+    except (OSError, msgspec.DecodeError, UnicodeDecodeError):
+        return None
+    return event if isinstance(event, RunCreated) else None
+
+
 class Reader:
     """Folds the journal, and on each later call only what has been added."""
 
@@ -42,13 +52,15 @@ class Reader:
         return self._run
 
     def read(self) -> list[Event]:
+        return [self.take(line) for line in self.new_lines()]
+
+    def new_lines(self) -> list[bytes]:
         try:
             with self.folder.journal.open("rb") as file:
                 file.seek(self.offset)
-                lines = file.read().split(b"\n")[:-1]
+                return file.read().split(b"\n")[:-1]
         except OSError as error:
             raise self._damaged(error.strerror or str(error)) from None
-        return [self.take(line) for line in lines]
 
     def take(self, line: bytes) -> Event:
         try:

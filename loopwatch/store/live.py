@@ -1,0 +1,36 @@
+"""A run as it stands now, for anyone but its supervisor."""
+
+from dataclasses import replace
+
+from loopwatch.core.events import Event
+from loopwatch.core.run import ACTIVE, Run
+from loopwatch.core.usage import Progress
+from loopwatch.process.locks import is_locked
+from loopwatch.store import journal
+from loopwatch.store.folder import RunFolder
+from loopwatch.store.requests import read_progress
+
+
+class LiveRun:
+    run: Run
+    progress: Progress | None  # Of the lap or check in hand, if any.
+
+    def __init__(self, folder: RunFolder) -> None:
+        self.folder = folder
+        self._reader = journal.Reader(folder)
+        self.refresh()
+
+    def refresh(self) -> list[Event]:
+        events = self._reader.read()
+        run = self._reader.run
+        if run.status in ACTIVE and not is_locked(self.folder.lock):
+            # It may have come to rest, or been started again, since the journal was read.
+            events += self._reader.read()
+            if run.status in ACTIVE and not is_locked(self.folder.lock):
+                run = replace(run, status="interrupted", note=None)
+        self.run = run
+        lap = run.last
+        in_hand = lap.measurement is None or run.status == "running" if lap else run.status == "running"
+        progress = read_progress(self.folder) if in_hand else None
+        self.progress = progress if progress and progress.attempt == len(run.laps) else None
+        return events

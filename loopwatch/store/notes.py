@@ -1,0 +1,40 @@
+"""Reads the state file and the plan, which an agent can turn into anything."""
+
+import os
+import stat
+from pathlib import Path
+
+from loopwatch.core import units
+from loopwatch.core.errors import BadInput
+from loopwatch.core.plan import Item, read_plan
+from loopwatch.core.text import decode
+
+LARGEST_BYTES = 4_000_000  # Twelve times the largest state file seen in a public repository.
+
+
+def read_note(tree: Path, name: str) -> str | None:
+    """None if it is absent. A link out of the tree counts as absent: it could lead to the oracle."""
+    path = Path(os.path.realpath(tree / name))
+    if not path.is_relative_to(os.path.realpath(tree)):
+        return None
+    try:
+        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:  # A pipe would block.
+            if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+                return None
+            content = file.read(LARGEST_BYTES + 1)
+    except OSError:
+        return None
+    if len(content) <= LARGEST_BYTES:
+        return decode(content)
+    return (
+        f"{decode(content[:LARGEST_BYTES])}\n[loopwatch reads only the first {units.size(LARGEST_BYTES)}]\n"
+    )
+
+
+def read_items(tree: Path, name: str) -> tuple[Item, ...]:
+    text = read_note(tree, name)
+    if text is None:
+        raise BadInput(f"The plan {name} is not a file in {tree}.")
+    if (tree / name).stat().st_size > LARGEST_BYTES:
+        raise BadInput(f"The plan {name} is over {units.size(LARGEST_BYTES)}. Split it.")
+    return read_plan(text, name)

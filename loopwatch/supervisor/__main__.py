@@ -1,0 +1,19 @@
+"""The supervisor's process. Arguments: the run's folder, its lock and, at a first start, the tree's lock."""
+
+import os
+import sys
+
+if __name__ == "__main__":
+    # Before any import: whoever started us waits for this parent, and is then left with no child to collect.
+    if os.fork():
+        os._exit(0)
+
+    from pathlib import Path
+
+    from loopwatch.store.folder import RunFolder
+    from loopwatch.supervisor.loop import supervise
+
+    run_lock, *tree_lock = map(int, sys.argv[2:])
+    for descriptor in (run_lock, *tree_lock):
+        os.set_inheritable(descriptor, False)
+    supervise(RunFolder(Path(sys.argv[1])), tree_lock[0] if tree_lock else None)

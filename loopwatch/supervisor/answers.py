@@ -1,0 +1,104 @@
+"""Takes the requests that front ends have left, and answers each in the journal."""
+
+import time
+
+from loopwatch.core import commands, permissions, verdicts
+from loopwatch.core.errors import LoopwatchError
+from loopwatch.core.events import RequestGranted, RequestRefused
+from loopwatch.core.text import listed
+from loopwatch.gate.gate import Gate
+from loopwatch.store import requests
+from loopwatch.supervisor.trees import notice_edits, size_of_changes
+from loopwatch.supervisor.workplace import Workplace
+
+_NEED_THE_TREE = (
+    commands.Retry,
+    commands.Resume,
+    commands.Recheck,
+    commands.RevertFile,
+    commands.Rewind,
+    commands.UndoRewind,
+    commands.Archive,
+    commands.Release,
+)
+
+
+def take_requests(place: Workplace, *, measuring: bool = False) -> None:
+    for request in requests.pending(place.folder):
+        if place.run.restoring:
+            return
+        if measuring and isinstance(request.command, commands.Reload):
+            continue  # One measurement is made by one set of settings.
+        # A supervisor that died after granting it left the file behind.
+        if all(answer.request.id != request.id for answer in place.run.answers):
+            place.record(_answer(place, request))
+        requests.withdraw(place.folder, request)
+
+
+def _answer(place: Workplace, request: commands.Request) -> RequestGranted | RequestRefused:
+    why = permissions.refuse_request(place.run, request, time.time())
+    if why is None:
+        try:
+            if isinstance(request.command, _NEED_THE_TREE):
+                place.hold_tree()
+            return _grant(place, request)
+        except LoopwatchError as error:
+            why = str(error)
+    return RequestRefused(time.time(), request, why)
+
+
+def _grant(place: Workplace, request: commands.Request) -> RequestGranted | RequestRefused:
+    run, now = place.run, time.time()
+    match command := request.command:
+        case commands.Approve():
+            return _approve(place, request, command)
+        case commands.RevertFile():
+            saved = notice_edits(place)
+            return RequestGranted(
+                now, request, saved, place.snapshots.graft(saved, run.reference, [command.path])
+            )
+        case commands.Rewind():
+            saved = notice_edits(place)
+            return RequestGranted(now, request, saved, verdicts.rewind_target(run, command.lap))
+        case commands.UndoRewind():
+            return RequestGranted(now, request, *_undone(place))
+        case commands.MarkRead():
+            measured = next((lap.after for lap in reversed(run.laps) if lap.after), command.snapshot)
+            # What was read may be newer than the last lap: a running lap's files, or a person's edits.
+            behind = any(command.snapshot in (lap.before, lap.after) for lap in run.laps)
+            unread = size_of_changes(place, command.snapshot, measured if behind else command.snapshot)
+            return RequestGranted(now, request, unreviewed=unread)
+        case commands.Reload() if run.baseline:
+            place.snapshots.watch([*command.settings.gate.protect, f"/{command.settings.state}"])
+            Gate(
+                command.settings, place.tree, place.folder, place.snapshots, place.env, command.protection
+            ).pin_oracle()
+    return RequestGranted(now, request)
+
+
+def _approve(
+    place: Workplace, request: commands.Request, command: commands.Approve
+) -> RequestGranted | RequestRefused:
+    run = place.run
+    assert run.escalation
+    now = place.snapshots.take()
+    changes = place.snapshots.changes(run.escalation.snapshot or now, now)
+    changed = [change.path for change in changes if change.path != run.settings.state]
+    if changed and not command.anyway:
+        why = f"The tree has changed since this was measured: {listed(changed)}."
+        return RequestRefused(time.time(), request, why, tree_changed=True)
+    return RequestGranted(time.time(), request, now)
+
+
+def _undone(place: Workplace) -> tuple[str, str]:
+    """The tree now, and as it was before the rewind, with whatever has been edited since."""
+    rewinding = place.run.rewinds[-1]
+    now = notice_edits(place)
+    since = [change.path for change in place.snapshots.changes(rewinding.target, now)]
+    replaced = {change.path for change in place.snapshots.changes(rewinding.target, rewinding.saved)}
+    if clash := [path for path in since if path in replaced and path != place.run.settings.state]:
+        raise LoopwatchError(
+            f"Undoing the rewind would overwrite {listed(clash)}, changed since. Move that work aside, or "
+            "rewind to a lap instead, which can be undone."
+        )
+    return now, place.snapshots.graft(rewinding.saved, now, since)

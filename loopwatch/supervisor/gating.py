@@ -1,0 +1,199 @@
+"""Has the gate measure the tree, and records what it found with the rules' verdict."""
+
+import contextlib
+import time
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from loopwatch.core import events, explain, items, rules, verdicts
+from loopwatch.core.errors import BadInput
+from loopwatch.core.measurement import CheckResult, Confirmation, Measurement, Verdict
+from loopwatch.core.plan import Item
+from loopwatch.core.prompt import NEW_STATE
+from loopwatch.core.run import Lap
+from loopwatch.core.settings import Check, Settings
+from loopwatch.core.usage import Progress
+from loopwatch.gate.gate import Gate, LapFacts
+from loopwatch.process.job import Job
+from loopwatch.store import branches
+from loopwatch.store.folder import make_private, write_private
+from loopwatch.store.notes import read_items, read_note
+from loopwatch.supervisor.trees import size_of_changes
+from loopwatch.supervisor.workplace import Workplace
+
+
+class Cancelled(Exception):
+    """A person stopped the run while a check was running."""
+
+
+class Ticker:
+    """Shows which check is running, and keeps the supervisor within reach while it does."""
+
+    def __init__(self, place: Workplace) -> None:
+        self._place = place
+        self._pid: int | None = None
+
+    def __call__(self, name: str, job: Job, log: Path) -> None:
+        place, now = self._place, time.time()
+        if job.pid != self._pid:
+            self._pid = job.pid
+            shown = str(log.relative_to(place.folder.path))
+            place.show(Progress(len(place.run.laps), now, tool=name, tool_since=now, pid=job.pid, log=shown))
+        place.listen()
+        if place.run.stop_wanted:
+            raise Cancelled
+
+
+def open_gate(place: Workplace, settings: Settings | None = None) -> Gate:
+    run = place.run
+    return Gate(
+        settings or run.settings,
+        place.tree,
+        place.folder,
+        place.snapshots,
+        place.env,
+        run.protection,
+        place.tree_lock,
+        Ticker(place),
+    )
+
+
+def measure_baseline(place: Workplace) -> None:
+    settings, gate = place.run.settings, open_gate(place)
+    place.snapshots.watch([f"/{name}" for name in settings.notes])
+    plan = read_items(place.tree, settings.plan) if settings.plan else ()
+    baseline = gate.measure_baseline()
+    for check in (*baseline.checks, baseline.done):
+        if check and check.cannot_run:
+            raise BadInput(explain.cannot_run(check))
+    if baseline.oracle and baseline.oracle.cannot_run:
+        raise BadInput(f"The oracle cannot run: {baseline.oracle.detail}")
+    red = [item.id for item in plan if item.done and not item.ticked and not _item_check(gate, item, 0).green]
+    if place.run.created.source != "attached":
+        _create_state_file(place.tree / settings.state)
+    _keep_state(place, 0)
+    settled, head = place.snapshots.take(), branches.head(place.tree)
+    place.record(events.BaselineMeasured(time.time(), baseline, settled, head, plan, tuple(red)))
+    place.unattended = False
+
+
+def _create_state_file(path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with contextlib.suppress(FileExistsError), path.open("x") as file:
+        file.write(NEW_STATE)
+
+
+def _keep_state(place: Workplace, attempt: int) -> int | None:
+    text = read_note(place.tree, place.run.settings.state)
+    files = place.folder.lap(attempt)
+    make_private(files.path)
+    if text is None:
+        return None
+    write_private(files.state, content := text.encode())
+    return len(content)
+
+
+def start_recheck(place: Workplace, snapshot: str) -> None:
+    place.record(events.LapStarted(time.time(), len(place.run.laps) + 1, snapshot, recheck=True))
+
+
+def gate_lap(place: Workplace, settings: Settings | None = None) -> None:
+    run, started = place.run, time.monotonic()
+    lap, gate = run.laps[-1], open_gate(place, settings)
+    state_bytes = _keep_state(place, lap.attempt)
+    after = place.snapshots.take()
+    reading = _read_plan(place)
+    measurement = gate.measure_lap(_facts(place, lap, after, rules.reusable(run, lap, time.time())))
+    verdict = verdicts.verdict(run, lap, measurement)
+    credited, item_checks = _judge_ticks(place, gate, reading, measurement, verdict)
+    if verdict == "verified":
+        gate.keep_passing(lap.attempt)
+    event = events.LapGated(
+        at=time.time(),
+        measurement=measurement,
+        verdict=verdict,
+        # Checks run the agent's code, so what they write is the lap's doing, and never a person's.
+        settled=after if measurement.reused else place.snapshots.take(),
+        head=branches.head(place.tree),
+        plan=reading,
+        credited=credited,
+        item_checks=item_checks,
+        unreviewed=size_of_changes(place, run.read_snapshot, after),
+        state_bytes=state_bytes,
+        seconds=time.monotonic() - started,
+    )
+    place.record(event)
+    place.unattended = False
+
+
+def _facts(place: Workplace, lap: Lap, after: str, reusable: Measurement | None = None) -> LapFacts:
+    run = place.run
+    assert run.baseline
+    return LapFacts(
+        attempt=lap.attempt,
+        number=lap.number,
+        before=verdicts.work_began(run, lap),
+        after=after,
+        baseline=run.baseline,
+        reference=run.reference,
+        edited=frozenset(run.edited),
+        accepted=frozenset(run.accepted),
+        reusable=reusable,
+        kept=tuple(each.attempt for each in run.verified_laps if each is not lap),
+    )
+
+
+def _read_plan(place: Workplace) -> events.PlanReading | None:
+    if not (name := place.run.settings.plan):
+        return None
+    try:
+        return items.compare(place.run, read_items(place.tree, name))
+    except BadInput as error:
+        return events.PlanReading(error=str(error))
+
+
+def _judge_ticks(
+    place: Workplace,
+    gate: Gate,
+    reading: events.PlanReading | None,
+    measurement: Measurement,
+    verdict: Verdict,
+) -> tuple[tuple[str, ...], dict[str, CheckResult]]:
+    lap = place.run.laps[-1]
+    ticked = items.ticks_to_judge(place.run, lap, reading, measurement, verdict) if reading else []
+    checks = {item.id: _item_check(gate, item, lap.attempt) for item in ticked if item.done}
+    return tuple(item.id for item in ticked if item.id not in checks or checks[item.id].green), checks
+
+
+def _item_check(gate: Gate, item: Item, attempt: int) -> CheckResult:
+    assert item.done
+    return gate.run_check(Check(f"item {item.id[:40]}", item.done), attempt)
+
+
+def try_stop(place: Workplace, settings: Settings | None = None) -> None:
+    run, started = place.run, time.monotonic()
+    lap, gate = run.laps[-1], open_gate(place, settings)
+    assert lap.measurement
+    # A later story may have broken an earlier one.
+    earlier = [entry.item for entry in run.items if entry.item.done and entry.credited_in not in (None, lap)]
+    red = [check for item in earlier if not (check := _item_check(gate, item, lap.attempt)).green]
+    if red:
+        confirmation = Confirmation(checks=tuple(red))
+    else:
+        confirmation = gate.confirm(_facts(place, lap, lap.measurement.snapshot), lap.measurement)
+    verdict, settled = verdicts.verdict_at_stop(lap, confirmation), place.snapshots.take()
+    place.record(events.StopTried(time.time(), confirmation, verdict, time.monotonic() - started, settled))
+
+
+def verify_for_archive(place: Workplace) -> None:
+    """By the settings of the start. What a person has edited since is not held to `protect` or `scope`."""
+    first = place.run.created.settings
+    settings = replace(first, gate=replace(first.gate, protect=(), scope=()))
+    place.hold_tree()
+    start_recheck(place, place.snapshots.take())
+    gate_lap(place, settings)
+    lap = place.run.laps[-1]
+    if all(check.green for check in lap.checks):
+        try_stop(place, settings)
+    place.record(rules.after_archive_check(place.run, lap, time.time()))

@@ -1,0 +1,108 @@
+"""Readies a tree before its baseline: the work from upstream, `setup`, and upstream's acceptance."""
+
+import time
+
+from msgspec.structs import replace
+
+from loopwatch.core import events, explain, graph, verdicts
+from loopwatch.core.errors import BadInput, LoopwatchError
+from loopwatch.core.text import one_line
+from loopwatch.gate.gate import Gate
+from loopwatch.process import job
+from loopwatch.store.folder import RunFolder, make_private
+from loopwatch.store.live import LiveRun
+from loopwatch.store.snapshots import Snapshots
+from loopwatch.supervisor.gating import Ticker
+from loopwatch.supervisor.graphs import members
+from loopwatch.supervisor.workplace import Workplace
+
+SETUP_SECONDS = 3600
+
+
+def prepare_tree(place: Workplace) -> None:
+    settings = place.run.settings
+    conflicts = _bring_in(place) if settings.after and settings.worktree else ()
+    if settings.setup and not conflicts:
+        _set_up(place, settings.setup)
+    place.record(events.TreePrepared(time.time(), conflicts))
+
+
+def _set_up(place: Workplace, setup: str) -> None:
+    log, tick = place.folder.lap(0).checks / "setup.log", Ticker(place)
+    env = place.env | {"LOOPWATCH_ORIGIN": place.run.created.origin.folder}
+    command = job.Command(job.shell(setup), place.tree, env, log, lock_fd=place.tree_lock)
+    ended = job.run(command, SETUP_SECONDS, lambda running: tick("setup", running, log))
+    if ended.code != 0:
+        with log.open("rb") as file:
+            file.seek(max(0, log.stat().st_size - 400))
+            said = one_line(file.read().decode(errors="replace"), 400)
+        how = "timed out" if ended.timed_out else f"failed with exit {ended.code}"
+        raise BadInput(f"The setup command {how}" + (f": {said}" if said else "."))
+
+
+def _upstream(place: Workplace) -> dict[str, LiveRun]:
+    """Every loop that this one comes after, however far back."""
+    links = place.run.created.graph
+    if links is None:
+        return {}
+    found = members(place.folder, links)
+    names = graph.with_upstream(links.after, place.run.name) - {place.run.name}
+    if missing := [name for name in names if name not in found or not found[name].run.final_snapshot]:
+        raise LoopwatchError(f"The work of {missing[0]} is no longer there to build on.")
+    return {name: found[name] for name in links.runs if name in names}
+
+
+def _bring_in(place: Workplace) -> tuple[str, ...]:
+    """The exact snapshots that were accepted, whatever their trees hold by now, less their notes."""
+    links, snapshots, upstream = place.run.created.graph, place.snapshots, _upstream(place)
+    assert links
+    seed = place.run.created.seed or snapshots.take()
+    states = [member.run.settings.state for member in upstream.values()]
+    accepted = {}
+    for name, member in upstream.items():
+        assert member.run.final_snapshot
+        snapshots.adopt(Snapshots(member.folder.shadow, place.tree), member.run.final_snapshot)
+        accepted[name] = snapshots.graft(member.run.final_snapshot, seed, states)
+    after = place.run.settings.after
+    result, conflicts = accepted[after[0]], set[str]()
+    for place_in_list, name in enumerate(after[1:], 1):
+        ancestor = graph.common_ancestor(links.after, after[:place_in_list], name)
+        merged = snapshots.merge(accepted[ancestor] if ancestor else seed, result, accepted[name])
+        result = merged.snapshot
+        conflicts.update(merged.conflicts)
+    snapshots.restore(result)
+    return tuple(sorted(conflicts))
+
+
+def upstream_holds(place: Workplace) -> bool:
+    """Measure again, on the tree that this loop starts from, what the loops before it were accepted on."""
+    run = place.run
+    if run.escalations and run.escalations[-1].reason == "regressed":
+        return True  # A person has seen it, and asked the loop to go on.
+    for name, member in _upstream(place).items():
+        if name in run.settings.after and (miss := _first_miss(place, member)):
+            where = "the merge" if len(run.settings.after) > 1 else "the work that it handed on"
+            why = f"What {name} was accepted on fails on {where} ({miss}). Retry to start on it all the same."
+            place.record(events.Escalated(time.time(), "regressed", why))
+            return False
+    return True
+
+
+def _first_miss(place: Workplace, member: LiveRun) -> str | None:
+    theirs = member.run
+    settings = verdicts.accepted_on(theirs)
+    if settings.oracle and settings.oracle.dir:
+        settings = replace(settings, oracle=replace(settings.oracle, dir=str(member.folder.oracle)))
+    folder = RunFolder(make_private(place.folder.path / "upstream" / theirs.id))
+    folder.home = place.folder.home
+    gate = Gate(
+        settings,
+        place.tree,
+        folder,
+        place.snapshots,
+        place.env,
+        theirs.protection,
+        place.tree_lock,
+        Ticker(place),
+    )
+    return explain.miss(theirs, gate.measure_baseline())

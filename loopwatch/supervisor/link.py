@@ -1,0 +1,75 @@
+"""How to reach a run's supervisor from outside: start one, and get its answer to a request."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from loopwatch.core.commands import Command, Request
+from loopwatch.core.errors import LoopwatchError
+from loopwatch.core.events import RequestGranted, RequestRefused
+from loopwatch.process.locks import try_lock
+from loopwatch.store import journal, requests
+from loopwatch.store.folder import RunFolder
+
+ANSWER_SECONDS = 120
+_MOST_STARTS = 3
+
+
+def spawn(folder: RunFolder, *locks: int) -> None:
+    """The run's lock and, at a first start, the tree's pass straight on: neither is ever seen free."""
+    with open(os.open(folder.supervisor_log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)) as log:
+        subprocess.run(
+            [sys.executable, "-m", "loopwatch.supervisor", str(folder.path), *map(str, locks)],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            cwd=Path(__file__).parents[2],  # Never the work tree, whose modules could stand in for ours.
+            pass_fds=locks,
+            start_new_session=True,
+            check=False,
+        )
+
+
+def deliver(
+    folder: RunFolder, command: Command, who: str, escalation: int | None = None
+) -> RequestGranted | RequestRefused:
+    request = Request(f"{time.time_ns()}-{os.urandom(4).hex()}", who, command, escalation)
+    reader = journal.Reader(folder)
+    reader.read()
+    try:
+        requests.post(folder, request)
+        return _await_answer(folder, reader, request)
+    except OSError as error:
+        raise LoopwatchError(
+            f"Cannot write to {folder.path}: {error.strerror}. Nothing was changed."
+        ) from None
+    finally:
+        if os.access(folder.requests, os.W_OK):
+            requests.withdraw(folder, request)
+
+
+def _await_answer(
+    folder: RunFolder, reader: journal.Reader, request: Request
+) -> RequestGranted | RequestRefused:
+    deadline = time.monotonic() + ANSWER_SECONDS
+    starts = 0
+    while time.monotonic() < deadline:
+        # The lock first: with it in hand, an answer that is not in the journal is not on its way.
+        lock = try_lock(folder.lock)
+        try:
+            for event in reader.read():
+                if isinstance(event, RequestGranted | RequestRefused) and event.request.id == request.id:
+                    return event
+            if lock is not None:
+                if (starts := starts + 1) > _MOST_STARTS:
+                    break
+                spawn(folder, lock)
+        finally:
+            if lock is not None:
+                os.close(lock)
+        time.sleep(0.02)
+    raise LoopwatchError(
+        f"The supervisor did not answer, and nothing was changed. See {folder.supervisor_log}."
+    )

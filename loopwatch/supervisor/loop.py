@@ -1,0 +1,118 @@
+"""The supervisor: ask the rules for a step, carry it out, and ask again, until the run rests."""
+
+import contextlib
+import os
+import time
+import traceback
+from typing import assert_never
+
+from loopwatch.core import events, rules
+from loopwatch.core.errors import LoopwatchError
+from loopwatch.core.run import ACTIVE
+from loopwatch.process.awake import keep_awake
+from loopwatch.store.folder import RunFolder
+from loopwatch.supervisor import gating, handover, laps, trees
+from loopwatch.supervisor.answers import take_requests
+from loopwatch.supervisor.graphs import release_ready
+from loopwatch.supervisor.workplace import Workplace
+
+LISTEN_SECONDS = 0.2
+
+
+def supervise(folder: RunFolder, tree_lock: int | None) -> None:
+    place = Workplace(folder, tree_lock)
+    place.listen = lambda: take_requests(place, measuring=True)
+    try:
+        _take_over(place)
+        _drive(place)
+    except Exception as error:
+        traceback.print_exc()
+        _give_up(place, error)
+    place.release_tree()
+    if graph := place.run.created.graph:
+        release_ready(folder, graph)
+
+
+def _take_over(place: Workplace) -> None:
+    """Only a first supervisor goes on unasked. A later one may have been started just to take a message."""
+    run = place.run
+    if run.status in ACTIVE and place.tree_lock is None:
+        place.record(events.SupervisorLost(time.time()))
+    place.record(events.SupervisorStarted(time.time(), os.getpid()))
+    if run.last and run.last.account is None:
+        laps.recover_lap(place, run.last)
+
+
+def _drive(place: Workplace) -> None:
+    awake = False
+    while True:
+        take_requests(place)
+        step = rules.next_step(place.run, time.time(), place.siblings.cost())
+        if isinstance(step, rules.Rest):
+            return
+        if isinstance(step, rules.StartLap) and not awake:
+            awake = True
+            keep_awake()
+        with contextlib.suppress(gating.Cancelled):
+            _carry_out(place, step)
+
+
+def _carry_out(place: Workplace, step: rules.Step) -> None:
+    match step:
+        case rules.Note():
+            place.record(step.event)
+        case rules.StartLap():
+            laps.run_lap(place, step)
+        case rules.GateLap():
+            gating.gate_lap(place)
+        case rules.TryStop():
+            gating.try_stop(place)
+        case rules.Wait():
+            _wait(place, step)
+        case rules.Hold() | rules.Rest():
+            place.idle(LISTEN_SECONDS)
+        case rules.PrepareTree():
+            handover.prepare_tree(place)
+        case rules.MeasureBaseline():
+            if handover.upstream_holds(place):
+                gating.measure_baseline(place)
+        case rules.StartRecheck():
+            gating.start_recheck(place, trees.notice_edits(place))
+        case rules.VerifyForArchive():
+            gating.verify_for_archive(place)
+        case rules.CommitLap():
+            trees.commit_lap(place)
+        case rules.RollBack():
+            place.record(events.RolledBack(time.time(), trees.notice_edits(place), step.parked))
+        case rules.RestoreTree():
+            trees.restore(place)
+        case rules.EndRun():
+            trees.end_run(place)
+        case _:
+            assert_never(step)
+
+
+def _wait(place: Workplace, step: rules.Wait) -> None:
+    """The wall clock ends the wait after a sleep, and the monotonic one after a clock that was set back."""
+    deadline = time.monotonic() + step.until - max(time.time(), place.run.bars[step.agent].since)
+    while (left := min(step.until - time.time(), deadline - time.monotonic())) > 0:
+        place.idle(min(left, LISTEN_SECONDS))
+        take_requests(place)
+        if rules.next_step(place.run, time.time(), place.siblings.cost()) != step:
+            return
+    place.record(events.WaitEnded(time.time(), step.agent))
+
+
+def _give_up(place: Workplace, error: Exception) -> None:
+    run, now = place.run, time.time()
+    if run.status not in ACTIVE and not run.archive_wanted:
+        return
+    if isinstance(error, LoopwatchError) or run.archive_wanted:
+        place.record(events.Escalated(now, "broken", str(error), run.snapshot or None))
+    elif isinstance(error, OSError):
+        place.record(
+            events.SupervisorLost(now, f"Cannot use {error.filename or 'the disk'}: {error.strerror}.")
+        )
+    else:
+        why = f"loopwatch met an internal error; {place.folder.supervisor_log} has the details."
+        place.record(events.SupervisorLost(now, why, bug=True))
