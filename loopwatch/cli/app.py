@@ -1,0 +1,86 @@
+"""Lists the commands, and loads only the one that was asked for."""
+
+import importlib
+import os
+from typing import Annotated
+
+import typer
+
+import loopwatch
+from loopwatch.core.errors import BadInput
+from loopwatch.core.suggest import did_you_mean
+
+# Each group's commands, as the modules of this package that hold them.
+GROUPS = {
+    "Start and watch": {"run": "run", "attach": "attach", "init": "init", "demo": "demo"},
+    "Read": {
+        **dict.fromkeys(("list", "status", "wait"), "read"),
+        **{"logs": "logs", "diff": "diff", "why": "why", "report": "report"},
+    },
+    "Answer": dict.fromkeys(("approve", "retry", "stop", "recheck", "accept", "revert"), "answer"),
+    "Steer": dict.fromkeys(("pause", "resume", "message", "extend", "cut", "reload", "rewind"), "steer"),
+    "Test the gate": {"check": "check"},
+    "Finish": dict.fromkeys(("land", "archive", "clean"), "finish"),
+}
+COMMANDS = {name: (group, module) for group, names in GROUPS.items() for name, module in names.items()}
+
+
+def dashboard(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+    read_only: Annotated[bool, typer.Option("--read-only", help="Watch, with every action off.")] = False,
+) -> None:
+    """Run a coding agent in a loop, watch it, and accept only work that was measured.
+
+    With no command, this opens the dashboard. Try it with no key: loopwatch demo
+    """
+    from loopwatch.cli import common
+
+    common.Mode.read_only = read_only
+    if version:
+        print(f"loopwatch {loopwatch.__version__}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        if common.has_terminal():
+            common.watch(None)
+        else:
+            importlib.import_module("loopwatch.cli.read").list_()
+
+
+def build(only: str | None = None) -> typer.Typer:
+    app = typer.Typer(
+        pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
+    )
+    app.callback(invoke_without_command=True)(dashboard)
+    for name, (group, module_name) in COMMANDS.items():
+        if only in (None, name):
+            module = importlib.import_module(f"loopwatch.cli.{module_name}")
+            app.command(name, rich_help_panel=group)(
+                getattr(module, f"{name}_", None) or getattr(module, name)
+            )
+    return app
+
+
+def dispatch(arguments: list[str]) -> int:
+    first = arguments[0] if arguments else ""
+    if first and not first.startswith("-") and first not in COMMANDS:
+        hint = did_you_mean(first, COMMANDS) or " `loopwatch --help` lists them."
+        raise BadInput(f'There is no command "{first}".{hint}')
+    completing = "_LOOPWATCH_COMPLETE" in os.environ
+    app = build(first if first in COMMANDS else None if arguments or completing else "list")
+    try:
+        code = app(arguments, prog_name="loopwatch", standalone_mode=False)
+    except typer.Abort:
+        raise KeyboardInterrupt from None
+    except typer.TyperException as error:
+        raise BadInput(_usage_error(error, first)) from None
+    return code if isinstance(code, int) else 0
+
+
+def _usage_error(error: Exception, command: str) -> str:
+    if flag := getattr(error, "option_name", None) if hasattr(error, "possibilities") else None:
+        close = getattr(error, "possibilities", None) or ()
+        message = f'Unknown flag "{flag}".' + did_you_mean(flag, close)
+    else:
+        message = str(getattr(error, "format_message", error.__str__)()).rstrip(".") + "."
+    return f"{message} See `loopwatch {command + ' ' if command in COMMANDS else ''}--help`."

@@ -1,0 +1,53 @@
+"""`loopwatch check`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from loopwatch.cli.common import AsJson
+from loopwatch.cli.flags import LoopFlags, with_loop_flags
+from loopwatch.cli.output import say, say_json
+
+
+@with_loop_flags("Gate")
+def check(
+    flags: LoopFlags,
+    as_json: AsJson = False,
+    loop: Annotated[str | None, typer.Option(metavar="NAME", help="One of the file's loops.")] = None,
+) -> None:
+    """Run the gate on this folder now, with no agent. Exits 0 if all is green, else 1."""
+    from loopwatch.client.trial import gate_settings, measure_now
+    from loopwatch.core import explain
+    from loopwatch.core.status import check_json
+
+    trial = measure_now(gate_settings(Path.cwd(), flags.file, flags.values, loop), Path.cwd())
+    oracle = trial.oracle
+    if as_json:
+        say_json(
+            {
+                "green": trial.green,
+                "missing_files": trial.missing_files,
+                "checks": [check_json(result) for result in trial.checks],
+                "oracle": oracle and {"passed": oracle.passed, "detail": oracle.detail},
+            }
+        )
+        raise typer.Exit(0 if trial.green else 1)
+    for name in trial.missing_files:
+        say(_mark(False), f"{name} is missing or empty")
+    for result in trial.checks:
+        say(
+            _mark(result.green),
+            f"{result.name}: {explain.check_result(result)}",
+            (f"  {result.command}", "dim"),
+        )
+        if not result.green and result.excerpt:
+            say(("\n".join(f"    {line}" for line in result.excerpt.splitlines()), "dim"))
+    if oracle:
+        say(_mark(oracle.passed), "oracle: ", "agrees" if oracle.passed else oracle.detail or "disagrees")
+    say(("Green.", "good") if trial.green else ("Red.", "bad"))
+    raise typer.Exit(0 if trial.green else 1)
+
+
+def _mark(green: bool) -> tuple[str, str]:
+    return ("✓ ", "good") if green else ("✗ ", "bad")

@@ -1,0 +1,88 @@
+"""`land`, `archive` and `clean`."""
+
+import sys
+import time
+from typing import Annotated
+
+import typer
+
+from loopwatch.cli.common import RunName, Yes, agreed, refuse_if_read_only, send
+from loopwatch.cli.output import say
+from loopwatch.client.board import Board, find_run
+from loopwatch.core import commands, rules, units
+from loopwatch.core.errors import BadInput
+from loopwatch.core.text import count, listed
+
+
+def land(
+    run: RunName = None,
+    verified: Annotated[bool, typer.Option("--verified", help="Take the verified part of any run.")] = False,
+    branch: Annotated[str | None, typer.Option(metavar="NAME", help="By default loopwatch/NAME.")] = None,
+) -> None:
+    """Make a branch of the work, and print a pull request's text."""
+    from loopwatch.client.landing import land_run
+    from loopwatch.client.report import render
+
+    refuse_if_read_only()
+    handle = find_run(run)
+    landed, handles = land_run(handle, branch, verified_part=verified)
+    say(render(handles, "md"))
+    made = f"Made the branch {landed.branch}, with {count(landed.commits, 'commit')}."
+    say((made, "good"), " Your own branch, index and files are as they were.", stream=sys.stderr)
+    for paths, problem in (
+        (landed.entangled, "These may hold edits of yours from before the run"),
+        (landed.left_out, "These changed, but are too large or in a nested repository, and were left out"),
+    ):
+        if paths:
+            say((f"{problem}: {listed(paths, 10)}.", "warn"), stream=sys.stderr)
+
+
+def archive(run: RunName = None) -> None:
+    """Verify the live files again, blind to every report, and file the run if they hold."""
+    from loopwatch.cli.narration import conclude
+
+    handle = find_run(run)
+    send(handle, commands.Archive())
+    if handle.run.archived:
+        say(f"The acceptance of {handle.run.name} holds, and it is filed. `loopwatch list --all` shows it.")
+        return
+    conclude(handle, laps=1)
+    raise typer.Exit(rules.exit_code(handle.run) or 70)
+
+
+def clean(
+    run: Annotated[
+        str | None, typer.Argument(metavar="[RUN]", help="By default, every finished run.")
+    ] = None,
+    older_than: Annotated[
+        str | None, typer.Option(metavar="7d", help="Only those that ended before.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Worktrees with unlanded work too.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    yes: Yes = False,
+) -> None:
+    """Remove finished runs: their logs, snapshots and worktrees. Your own files are not touched."""
+    from loopwatch.client import removal
+    from loopwatch.core.run import ENDED
+
+    refuse_if_read_only()
+    latest = time.time() - (units.read_duration(older_than) if older_than else 0)
+    handles = [find_run(run)] if run else [each for each in Board().handles if each.run.status in ENDED]
+    chosen = []
+    for handle in (each for each in handles if run or each.run.updated_at <= latest):
+        if (why := removal.why_keep(handle, force=force)) and run:
+            raise BadInput(f"Run {handle.run.id} is kept: {why}.")
+        if why:
+            say((f"Keeping {handle.run.id} ({handle.run.name}): {why}.", "dim"))
+        else:
+            chosen.append(handle)
+    freed = sum(removal.disk_bytes(each.folder) for each in chosen)
+    what = f"{count(len(chosen), 'finished run')}, {units.size(freed)}"
+    if dry_run or not chosen:
+        say(f"Would remove {what}." if chosen else "There is nothing to remove.")
+        return
+    if not agreed(f"Remove {what}? Their logs and snapshots cannot be brought back.", yes):
+        raise typer.Abort
+    for handle in chosen:
+        removal.clean(handle)
+    say(f"Removed {what}.")

@@ -1,0 +1,37 @@
+"""The entry point. No traceback gets past it."""
+
+import os
+import sys
+
+from loopwatch.cli.output import complain
+from loopwatch.core.errors import LoopwatchError
+
+INTERNAL_ERROR, INTERRUPTED, BROKEN_PIPE = 70, 130, 141
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="replace")  # A terminal that is not UTF-8 lacks our marks.
+    try:
+        from loopwatch.cli.app import dispatch
+
+        code = dispatch(sys.argv[1:])
+        sys.stdout.flush()
+    except LoopwatchError as error:
+        complain(str(error))
+        code = error.exit_code
+    except KeyboardInterrupt:
+        code = INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = BROKEN_PIPE
+    except OSError as error:
+        complain(f"Cannot use {error.filename or 'a file'}: {error.strerror or error}.")
+        code = INTERNAL_ERROR
+    except Exception as error:
+        if os.environ.get("LOOPWATCH_DEBUG"):
+            raise
+        complain(f"Internal error: {error!r}. Runs are not affected. LOOPWATCH_DEBUG=1 shows where.")
+        code = INTERNAL_ERROR
+    sys.exit(code)

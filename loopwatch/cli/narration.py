@@ -1,0 +1,170 @@
+"""A run in plain lines: as it goes, and as it stands."""
+
+import contextlib
+import time
+
+from loopwatch.cli.output import say, say_rows
+from loopwatch.client.handle import Handle, Refused, Story
+from loopwatch.core import budget, commands, events, explain, units
+from loopwatch.core.run import ACTIVE, ENDED, REFUSALS, Lap, Run
+from loopwatch.core.summary import start_summary
+from loopwatch.core.text import count, listed, one_line
+
+Line = list[str | tuple[str, str]]
+
+_VERDICT_MARKS = {"verified": ("✓", "good"), "blocked": ("◔", "warn")}
+_STATUS_MARKS = {
+    "done": ("✓", "good"),
+    "approved": ("✓", "calm"),
+    "running": ("●", "calm"),
+    "blocked": ("◔", "warn"),
+    "paused": ("‖", "warn"),
+    "queued": ("○", "dim"),
+    "stopped": ("■", "dim"),
+}
+
+
+def status_mark(run: Run) -> tuple[str, str]:
+    return ("◆", "calm") if run.reason == "unconfirmed" else _STATUS_MARKS.get(run.status, ("!", "bad"))
+
+
+def lap_line(run: Run, lap: Lap) -> Line:
+    mark, style = _VERDICT_MARKS.get(lap.verdict or "", ("✗", "bad")) if lap.verdict else ("·", "dim")
+    line: Line = [
+        "recheck  " if lap.recheck else f"lap {lap.number:<3}  ",
+        (f"{mark} {lap.verdict or explain.found(lap)}", style),
+    ]
+    line += [f"  {explain.finding(lap)}"] if lap.measurement else []
+    notes = [
+        "the agent said done" * lap.claimed,
+        explain.CUTS.get(lap.cut or "", ""),
+        "advisory" * lap.advisory,
+        "undone" * (lap.rolled_back or lap.rewound),
+        f"verified {listed(lap.credited)}" * bool(lap.credited),
+        run.agent_label(lap) * bool(lap.agent),
+        units.duration(lap.seconds) * bool(lap.seconds),
+        units.money(lap.usage.cost) * (lap.usage.cost is not None),
+    ]
+    return line + ([(f"  ({', '.join(filter(None, notes))})", "dim")] if any(notes) else [])
+
+
+def narrate(handles: list[Handle]) -> None:
+    """From the first event until nothing can move without a person."""
+    tell(Story(handles))
+    for handle in handles:
+        conclude(handle)
+
+
+def tell(story: Story) -> None:
+    for run, event in story.until_rest():
+        prefix = (f"{run.name}: " * (len(story.handles) > 1), "bold")
+        if isinstance(event, events.BaselineMeasured):
+            say((f"{run.name} ", "bold"), (f"run {run.id}", "dim"))
+            say_rows(start_summary(run, event.at))
+        elif line := _line(run, event):
+            say(prefix, *line)
+
+
+def _line(run: Run, event: events.Event) -> Line | None:
+    match event:
+        case events.LapStarted() if not event.recheck:
+            item = f" on {one_line(event.item, 80)}" if event.item else ""
+            return [(f"lap {run.laps[-1].number:<3}  started{item}", "dim")]
+        case events.LapGated():
+            return lap_line(run, run.laps[-1])
+        case events.StopTried() if not all(check.green for check in event.confirmation.checks):
+            return lap_line(run, run.laps[-1])
+        case events.WaitStarted() | events.PauseBegan():
+            return [(explain.headline(run, event.at), "warn")]
+        case events.RolledBack():
+            parked = f"Parked {run.laps[-1].item}: {event.parked}. " if event.parked else ""
+            return [(f"{parked}The tree goes back to the last verified lap.", "warn")]
+        case events.LapCommitted(error=str(error)):
+            return [(f"Not committed: {error}", "warn")]
+        case events.Escalated():
+            return [(f"{status_mark(run)[0]} {event.reason}", status_mark(run)[1]), f"  {event.why}"]
+        case events.RequestGranted(request=request) if not isinstance(request.command, commands.Release):
+            return [(f"{request.who}: {explain.command_name(request.command)}", "calm")]
+    return None
+
+
+def conclude(handle: Handle, *, laps: int = 0) -> None:
+    """Where the run stands, with its last `laps`, and what can be done next."""
+    run, now = handle.run, time.time()
+    mark, style = status_mark(run)
+    state = f"{run.status}: {run.reason}" if run.reason else run.status
+    state += " (ready for review)" * (run.reason == "unconfirmed") + ", archived" * run.archived
+    say()
+    say((f"{mark} {run.name} ", "bold"), (state, style), (f"  run {run.id}", "dim"))
+    say(f"  {explain.headline(run, now)}")
+    for lap in run.laps[-laps:] if laps else ():
+        say("  ", *lap_line(run, lap))
+    say_rows([row for row in _facts(handle, now) if row[1]])
+
+
+def _facts(handle: Handle, now: float) -> list[tuple[str, str]]:
+    run, lap = handle.run, handle.run.last
+    spent = budget.spent_so_far(run, handle.progress, now)
+    gauges = [
+        f"{gauge.name} {gauge.used_text}"
+        + (f" of {gauge.limit_text}" if gauge.limit and gauge.used is not None else "")
+        for gauge in budget.gauges(run, spent)[:4]
+    ]
+    gauges += ["dollars are notional"] * spent.notional
+    gauges += [] if spent.allowance is None else [f"{spent.allowance:.0%} of the allowance"]
+    ahead = budget.forecast(run, spent, now)
+    at_stop = lap if lap and lap.confirmation and run.status not in ACTIVE else None
+    oracle = at_stop.confirmation.oracle if at_stop and at_stop.confirmation else None
+    return [
+        ("Blocked by", one_line(run.bar.block.message) if run.bar and not run.escalation else ""),
+        (
+            "Agent said",
+            one_line(lap.account.last_message, 300) if run.escalation and lap and lap.account else "",
+        ),
+        ("Measured", explain.evidence(at_stop) if at_stop else ""),
+        ("Oracle", oracle.detail if oracle and not oracle.passed else ""),
+        *(("In question", explain.violation(each)) for each in run.open_violations[:20] if run.escalation),
+        ("Plan", explain.plan_summary(run)),
+        *(
+            ("Parked", f"{entry.item.id}: {entry.parked}")
+            for entry in run.items
+            if entry.standing == "parked"
+        ),
+        ("Spent", ", ".join(gauges)),
+        ("Forecast", f"{ahead.limit} ends it first, at about {units.clock(ahead.at, now)}" if ahead else ""),
+        ("Unread", explain.diff_size(run.unreviewed) if run.unreviewed.files else ""),
+        (
+            "To deliver",
+            count(len(run.messages), "message") if run.messages and run.status not in ENDED else "",
+        ),
+        ("Settings", _edited(handle)),
+        ("Work tree", run.tree if run.settings.worktree else ""),
+        ("Next", "\n".join(f"loopwatch {command}" for command in _next_commands(run))),
+    ]
+
+
+def _edited(handle: Handle) -> str:
+    if handle.run.status in ENDED or not handle.settings_edited():
+        return ""
+    return "its file was edited, which has no effect until `loopwatch reload`"
+
+
+def _next_commands(run: Run) -> list[str]:
+    if run.reason in REFUSALS and run.baseline:
+        return [f"diff {run.id}", f"approve {run.id}", f'retry {run.id} --message "..."', f"stop {run.id}"]
+    if run.reason:
+        more = " --laps 5 --cost 5 --time 1h" * (run.reason == "spent")
+        return [f"why {run.id}", f"retry {run.id}{more}", f"stop {run.id}"]
+    if run.status in ("paused", "interrupted"):
+        return [f"resume {run.id}"]
+    return []
+
+
+def stop_all(handles: list[Handle]) -> None:
+    say(("Stopping. Press Ctrl+C again to leave without waiting.", "warn"))
+    for handle in reversed(handles):  # Downstream first, so that nothing is released meanwhile.
+        with contextlib.suppress(Refused):
+            handle.send(commands.Stop())
+    for handle in handles:
+        handle.settle()
+        conclude(handle)

@@ -1,0 +1,45 @@
+"""Printing. Everything passes through here, so that no agent's text can command the terminal."""
+
+import os
+import sys
+from typing import TextIO
+
+from loopwatch.core.text import safe
+
+_CODES = {"good": "32", "bad": "31", "warn": "33", "calm": "36", "dim": "2", "bold": "1"}
+
+
+def in_colour(stream: TextIO | None = None) -> bool:
+    return (
+        (stream or sys.stdout).isatty()
+        and not os.environ.get("NO_COLOR")
+        and os.environ.get("TERM") != "dumb"
+    )
+
+
+def say(*parts: str | tuple[str, str], stream: TextIO | None = None) -> None:
+    """A part is text, or text and a meaning such as "good"."""
+    stream = stream or sys.stdout
+    colour = in_colour(stream)
+    pieces = [(part, "") if isinstance(part, str) else part for part in parts]
+    line = "".join(
+        f"\x1b[{_CODES[style]}m{safe(text)}\x1b[0m" if colour and style else safe(text)
+        for text, style in pieces
+    )
+    print(line, file=stream, flush=True)
+
+
+def complain(message: str) -> None:
+    say(("loopwatch: ", "bad"), message, stream=sys.stderr)
+
+
+def say_json(value: object) -> None:
+    import json
+
+    print(json.dumps(value, indent=2), flush=True)
+
+
+def say_rows(rows: list[tuple[str, str]], stream: TextIO | None = None) -> None:
+    width = max((len(label) for label, _ in rows), default=0)
+    for label, text in rows:
+        say((f"  {label:<{width}}  ", "dim"), text.replace("\n", "\n" + " " * (width + 4)), stream=stream)

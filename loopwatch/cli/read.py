@@ -1,0 +1,90 @@
+"""`list`, `status` and `wait`."""
+
+import time
+from typing import Annotated
+
+import typer
+
+from loopwatch.cli.common import AsJson, RunName
+from loopwatch.cli.output import complain, say, say_json
+from loopwatch.client.board import Board, find_run
+from loopwatch.client.handle import Handle
+from loopwatch.core import budget, explain, rules, units
+from loopwatch.core.errors import BadInput
+from loopwatch.core.status import run_json
+
+TIMED_OUT = 124
+LAPS_SHOWN = 10
+
+
+def list_(
+    as_json: AsJson = False,
+    archived: Annotated[bool, typer.Option("--all", "-a", help="Archived runs too.")] = False,
+) -> None:
+    """List the runs, those that need you first."""
+    from loopwatch.cli.narration import status_mark
+
+    board, now = Board(), time.time()
+    handles = [handle for handle in board.handles if archived or not handle.run.archived]
+    for message in board.damaged:
+        complain(message)
+    if as_json:
+        say_json([run_json(handle.run, handle.progress, now) for handle in handles])
+        return
+    if not handles:
+        say('No runs. Start one with `loopwatch run "GOAL" --done "COMMAND"`, or try `loopwatch demo`.')
+        return
+    rows = [
+        ("RUN", "NAME", "STATUS", "LAPS", "COST", "STARTED", "FOLDER"),
+        *(_row(each, now) for each in handles),
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row, (mark, style) in zip(
+        rows, [(" ", "dim"), *(status_mark(each.run) for each in handles)], strict=True
+    ):
+        cells = [f"{cell:<{width}}  " for cell, width in zip(row[:-1], widths, strict=False)]
+        say((f"{mark} ", style), *cells[:2], (cells[2], style), *cells[3:], (row[-1], "dim"))
+
+
+def _row(handle: Handle, now: float) -> tuple[str, ...]:
+    run = handle.run
+    spent = budget.spent_so_far(run, handle.progress)
+    laps = f"{spent.laps}/{run.budget.laps}" if run.budget.laps else str(spent.laps)
+    word = "archived" if run.archived else explain.status_word(run)
+    started = units.clock(run.created.at, now)
+    return run.id, run.name, word, laps, budget.cost_text(spent), started, run.created.origin.folder
+
+
+def status(run: RunName = None, as_json: AsJson = False) -> None:
+    """Show where a run stands."""
+    _show(find_run(run), as_json)
+
+
+def _show(handle: Handle, as_json: bool) -> None:
+    from loopwatch.cli.narration import conclude
+
+    if as_json:
+        say_json(run_json(handle.run, handle.progress, time.time()))
+    else:
+        conclude(handle, laps=LAPS_SHOWN)
+
+
+def wait(
+    run: RunName = None,
+    as_json: AsJson = False,
+    timeout: Annotated[str | None, typer.Option(metavar="10m", help="Give up, with exit 124.")] = None,
+) -> None:
+    """Wait until a run ends or needs you, and exit with its code."""
+    from loopwatch.client.handle import wait_for_rest
+
+    try:
+        seconds = float("inf") if timeout is None else units.read_duration(timeout)
+    except BadInput as error:
+        raise BadInput(f"--timeout: {error}") from None
+    handle = find_run(run)
+    members = [handle if each.run.id == handle.run.id else each for each in handle.graph_members()]
+    rested = wait_for_rest(members, handle if run else None, seconds)
+    _show(handle, as_json)
+    held_by_others = run is None or handle.run.status == "queued"
+    code = rules.exit_code_of_all([each.run for each in (members if held_by_others else [handle])])
+    raise typer.Exit(code if rested else TIMED_OUT)

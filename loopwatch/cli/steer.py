@@ -1,0 +1,123 @@
+"""Commands that steer a run without answering it."""
+
+import time
+from typing import Annotated
+
+import typer
+
+from loopwatch.cli.common import RunName, Yes, agreed, run_and_rest, send
+from loopwatch.cli.output import say
+from loopwatch.client.board import find_run
+from loopwatch.core import commands, summary, units
+from loopwatch.core.table import Table
+
+Laps = Annotated[str | None, typer.Option("--laps", metavar="N", help="This many more laps.")]
+Cost = Annotated[str | None, typer.Option("--cost", metavar="USD", help="This many more dollars.")]
+Time = Annotated[str | None, typer.Option("--time", metavar="1h", help="This much more time.")]
+Tokens = Annotated[str | None, typer.Option("--tokens", metavar="2M", help="This many more tokens.")]
+Until = Annotated[str | None, typer.Option("--until", metavar="07:00", help="A new hour to end at.")]
+
+
+def more_from(
+    laps: str | None, cost: str | None, time_: str | None, tokens: str | None, until: str | None
+) -> commands.More:
+    given = {"laps": laps, "cost": cost, "time": time_, "tokens": tokens, "until": until}
+    table = Table({name: value for name, value in given.items() if value is not None}, "Cannot add", "--")
+    return commands.More(
+        laps=table.get("laps", units.read_count, None),
+        seconds=table.get("time", units.read_duration, None),
+        cost=table.get("cost", units.read_money, None),
+        tokens=table.get("tokens", units.read_count, None),
+        until=table.get("until", lambda value: units.read_until(value, time.time()), None),
+    )
+
+
+def pause(run: RunName = None) -> None:
+    """Hold the loop, after the running lap has been gated."""
+    handle = find_run(run)
+    send(handle, commands.Pause())
+    say(f"{handle.run.name} will start no other lap until `loopwatch resume`.")
+
+
+def resume(run: RunName = None) -> None:
+    """Go on after a pause or a kill. While blocked, try now."""
+    handle = find_run(run)
+    if not (handle.run.status == "queued" and handle.release()):
+        send(handle, commands.Resume())
+    say(f"Resumed {handle.run.name}. ", (f"Watch it with `loopwatch attach {handle.run.id}`.", "dim"))
+
+
+def message(
+    first: Annotated[str | None, typer.Argument(metavar="[RUN] TEXT", show_default=False)] = None,
+    second: Annotated[str | None, typer.Argument(hidden=True, metavar="")] = None,
+) -> None:
+    """Put a message in the next lap's prompt."""
+    run, text = run_and_rest(first, second, "the message, in quotes")
+    handle = find_run(run)
+    send(handle, commands.Message(text))
+    say(f"The next lap of {handle.run.name} will get it.")
+
+
+def extend(
+    run: RunName = None,
+    laps: Laps = None,
+    cost: Cost = None,
+    time_: Time = None,
+    tokens: Tokens = None,
+    until: Until = None,
+) -> None:
+    """Add to a run's budget."""
+    more = more_from(laps, cost, time_, tokens, until)
+    handle = find_run(run)
+    send(handle, commands.Extend(more))
+    say(f"Limits: {summary.limits(handle.run, time.time())}")
+    if handle.run.escalation:
+        say(("The run is still waiting; `loopwatch retry` sends it on.", "dim"))
+
+
+def cut(
+    run: RunName = None,
+    message: Annotated[str | None, typer.Option("--message", "-m", help="For the next lap.")] = None,
+) -> None:
+    """End the running lap now. It is gated, and the loop goes on."""
+    send(find_run(run), commands.CutLap(message))
+    say("The lap is being cut short. Its work will be gated.")
+
+
+def reload(run: RunName = None, yes: Yes = False) -> None:
+    """Take up an edited loopwatch.toml, prompt file or oracle, and record what got weaker."""
+    from loopwatch.client.loops import reloaded
+
+    handle = find_run(run)
+    command = reloaded(handle)
+    for sentence in command.weaker:
+        say(("Weaker: ", "warn"), sentence)
+    if command.weaker and not agreed("Reload all the same?", yes):
+        raise typer.Abort
+    send(handle, command)
+    say("Reloaded." if command.weaker else "Reloaded. Nothing got weaker.")
+
+
+def rewind(
+    run: RunName = None,
+    lap: Annotated[
+        int | None, typer.Option(metavar="N", min=0, help="0 is the baseline. By default, the last verified.")
+    ] = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Take the last rewind back.")] = False,
+) -> None:
+    """Put the files back as a lap left them. Nothing is lost."""
+    from loopwatch.core import verdicts
+    from loopwatch.core.errors import BadInput
+
+    if undo and lap is not None:
+        raise BadInput("Give --lap or --undo, not both.")
+    handle = find_run(run)
+    goal = verdicts.rewind_goal(handle.run, lap)
+    send(handle, commands.UndoRewind() if undo else commands.Rewind(lap))
+    if handle.run.restore_problem:
+        say((handle.run.restore_problem, "warn"))
+    if undo:
+        say("The rewind is undone.")
+    else:
+        where = f"lap {goal.number}" if goal else "the baseline"
+        say(f"The files are as they were at {where}. `loopwatch rewind --undo` brings back what was there.")

@@ -1,0 +1,104 @@
+"""Every run in the home folder, and how to find one."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from loopwatch.client.handle import Handle
+from loopwatch.core.errors import BadInput
+from loopwatch.core.events import RunCreated
+from loopwatch.core.run import Run
+from loopwatch.core.suggest import did_you_mean
+from loopwatch.store.folder import RunFolder, home, run_folders
+from loopwatch.store.journal import DamagedJournal, read_created
+
+_ORDER = ("waiting", "interrupted", "paused", "running", "blocked", "queued")
+
+
+class NoSuchRun(BadInput):
+    pass
+
+
+def urgency(run: Run) -> tuple[int, float]:
+    rank = _ORDER.index(run.status) if run.status in _ORDER else len(_ORDER) + run.archived
+    return rank, -run.created.at
+
+
+class Board:
+    def __init__(self) -> None:
+        self.home = home()
+        self.handles: list[Handle] = []  # Those that need a person first.
+        self._known: dict[str, Handle] = {}
+        self._damaged: dict[str, str] = {}
+        self.refresh()
+
+    @property
+    def damaged(self) -> list[str]:
+        return list(self._damaged.values())
+
+    def get(self, run_id: str) -> Handle | None:
+        return self._known.get(run_id)
+
+    def refresh(self, ids: Collection[str] | None = None) -> None:
+        if ids is None:
+            ids = {folder.id for folder in run_folders(self.home)} | self._known.keys() | self._damaged.keys()
+        for run_id in ids:
+            self._read(run_id)
+        self.handles = sorted(self._known.values(), key=lambda handle: urgency(handle.run))
+
+    def _read(self, run_id: str) -> None:
+        self._damaged.pop(run_id, None)
+        try:
+            if handle := self._known.get(run_id):
+                handle.refresh()
+            else:
+                self._known[run_id] = Handle(RunFolder(self.home / "runs" / run_id))
+        except DamagedJournal as error:
+            self._known.pop(run_id, None)
+            if (self.home / "runs" / run_id / "journal.jsonl").exists():
+                self._damaged[run_id] = str(error)
+
+
+def beginnings() -> list[tuple[RunFolder, RunCreated]]:
+    """The first line of every run that has one, newest first."""
+    found = [(folder, created) for folder in run_folders(home()) if (created := read_created(folder))]
+    return sorted(found, key=lambda pair: -pair[1].at)
+
+
+def find_run(name: str | None) -> Handle:
+    root = home()
+    if name and "/" not in name and (folder := RunFolder(root / "runs" / name)).journal.exists():
+        return Handle(folder)
+    runs = beginnings()
+    here = _in_this_folder(runs)
+    if name is None:
+        if not here:
+            other = " `loopwatch list` shows those of other folders." if runs else ""
+            raise NoSuchRun(f"No run has been started in this folder. Start one with `loopwatch run`.{other}")
+        return _foremost(Handle(here[0][0]))
+    for folder, created in (*here, *runs):
+        if created.settings.name == name:
+            return Handle(folder)
+    matches = [folder for folder in run_folders(root) if name and folder.id.startswith(name)]
+    if len(matches) > 1:
+        raise BadInput(f'"{name}" begins several ids: {", ".join(sorted(each.id for each in matches))}.')
+    if not matches:
+        hint = did_you_mean(name, {created.settings.name for _, created in runs})
+        raise NoSuchRun(f'There is no run "{name}".{hint or " `loopwatch list` shows them all."}')
+    return Handle(matches[0])
+
+
+def _in_this_folder(runs: list[tuple[RunFolder, RunCreated]]) -> list[tuple[RunFolder, RunCreated]]:
+    """Or else in the nearest folder above it that has any."""
+    try:
+        cwd = Path.cwd()
+    except FileNotFoundError:
+        return []
+    for folder in map(str, (cwd, *cwd.parents)):
+        if found := [pair for pair in runs if folder in (pair[1].origin.folder, pair[1].tree)]:
+            return found
+    return []
+
+
+def _foremost(handle: Handle) -> Handle:
+    """The loops of a graph start together, so its latest is the one that matters most now."""
+    return min(handle.graph_members(), key=lambda member: urgency(member.run))

@@ -1,0 +1,167 @@
+"""One run, as a front end holds it."""
+
+import os
+import time
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from loopwatch.core.commands import Command
+from loopwatch.core.errors import BadInput
+from loopwatch.core.events import Event, RequestRefused
+from loopwatch.core.run import ACTIVE, Lap, Run
+from loopwatch.core.text import decode
+from loopwatch.process.locks import is_locked
+from loopwatch.store.folder import RunFolder
+from loopwatch.store.journal import Reader
+from loopwatch.store.live import LiveRun
+from loopwatch.store.notes import read_note
+
+if TYPE_CHECKING:
+    from loopwatch.store.snapshots import Snapshots
+
+POLL_SECONDS = 0.05
+
+
+class Refused(BadInput):
+    def __init__(self, why: str, *, tree_changed: bool = False) -> None:
+        super().__init__(why)
+        self.tree_changed = tree_changed
+
+
+def refuse_inside_lap(home: Path) -> None:
+    from loopwatch.process.tree import inside_lap
+
+    if inside_lap(home):
+        raise Refused("This was called from inside a lap. Only a person can act on a loop.")
+
+
+def digest_of(content: bytes) -> str:
+    import hashlib
+
+    return hashlib.sha256(content).hexdigest()
+
+
+class Handle(LiveRun):
+    @cached_property
+    def snapshots(self) -> "Snapshots":
+        from loopwatch.store.snapshots import Snapshots
+
+        if not self.folder.shadow.is_dir():
+            raise BadInput(f"Run {self.run.id} has no snapshots: it has not begun, or it has been cleaned.")
+        return Snapshots(self.folder.shadow, Path(self.run.tree))
+
+    def send(self, command: Command, escalation: int | None = None) -> None:
+        """Returns when the journal has the answer. Any thread may call it: the handle is not refreshed."""
+        from loopwatch.supervisor.link import deliver
+
+        refuse_inside_lap(self.folder.home)
+        answer = deliver(self.folder, command, _who(), escalation)
+        if isinstance(answer, RequestRefused):
+            raise Refused(answer.why, tree_changed=answer.tree_changed)
+
+    def release(self) -> bool:
+        """Start whichever loops of its graph are due, in case a kill lost the edge. True if this is one."""
+        from loopwatch.supervisor.graphs import release_ready
+
+        refuse_inside_lap(self.folder.home)
+        graph = self.run.created.graph
+        return graph is not None and self.run.name in release_ready(self.folder, graph)
+
+    def tree_now(self) -> str:
+        return self.snapshots.take()
+
+    def state_text(self, lap: Lap | None = None) -> str | None:
+        if lap is None or lap.measurement is None:
+            return read_note(Path(self.run.tree), self.run.settings.state)
+        return self._kept_state(lap.attempt)
+
+    def state_before(self, lap: Lap) -> str | None:
+        return self._kept_state(lap.attempt - 1)
+
+    def _kept_state(self, attempt: int) -> str | None:
+        try:
+            return decode(self.folder.lap(attempt).state.read_bytes())
+        except OSError:
+            return None
+
+    def settings_edited(self) -> bool:
+        if not (file := self.run.created.origin.file):
+            return False
+        try:
+            return digest_of(Path(file).read_bytes()) != self.run.digest
+        except OSError:
+            return True
+
+    @property
+    def busy(self) -> bool:
+        """A supervisor is at work on it, if only to finish what it was asked."""
+        return self.run.status in ACTIVE or is_locked(self.folder.lock)
+
+    def settle(self) -> None:
+        """Wait until a stop, a rewind or an archive that was granted has been carried out."""
+        while True:
+            alive = is_locked(self.folder.lock)
+            self.refresh()
+            run = self.run
+            pending = run.stop_wanted or run.restoring or run.archive_wanted or run.status not in ACTIVE
+            if not (alive and pending):
+                return
+            time.sleep(POLL_SECONDS)
+
+    def graph_members(self) -> list["Handle"]:
+        """Every run of its graph, upstream first, or just itself."""
+        graph = self.run.created.graph
+        folders = (
+            [RunFolder(self.folder.path.with_name(run_id)) for run_id in graph.runs.values()] if graph else []
+        )
+        return [Handle(folder) for folder in folders if folder.journal.exists()] or [self]
+
+
+def _at_work(handles: list[Handle]) -> bool:
+    """A supervisor starts the next in its graph before it lets go, so two looks in a row cannot both miss."""
+    return any(is_locked(handle.folder.lock) for handle in handles * 2)
+
+
+def wait_for_rest(handles: list[Handle], only: Handle | None, seconds: float) -> bool:
+    """Until nothing can move without a person, or `only` has come to rest. False if the time runs out."""
+    deadline = time.monotonic() + seconds
+    while True:
+        rested = not _at_work(handles)
+        if only and not rested:
+            rested = not is_locked(only.folder.lock)
+            only.refresh()
+            rested = rested and only.run.status not in ("queued", *ACTIVE)
+        if rested or time.monotonic() >= deadline:
+            for handle in handles:
+                handle.refresh()
+            return rested
+        time.sleep(POLL_SECONDS)
+
+
+class Story:
+    """Runs' events from the first, each with its run as it stood just then."""
+
+    def __init__(self, handles: list[Handle]) -> None:
+        self.handles = handles
+        self._readers = [Reader(handle.folder) for handle in handles]
+
+    def until_rest(self) -> Iterator[tuple[Run, Event]]:
+        """It can be called again after an answer, and goes on from where it was."""
+        rested = False
+        while not rested:
+            rested = wait_for_rest(self.handles, None, POLL_SECONDS)
+            for reader in self._readers:
+                for line in reader.new_lines():
+                    event = reader.take(line)
+                    yield reader.run, event
+
+
+def _who() -> str:
+    import getpass
+
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return f"user {os.getuid()}"

@@ -1,0 +1,201 @@
+"""Starts runs. Everything that can be refused is refused before a run exists."""
+
+import contextlib
+import os
+import re
+import shutil
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from loopwatch.agents import registry
+from loopwatch.client.board import beginnings
+from loopwatch.client.handle import Handle, refuse_inside_lap
+from loopwatch.client.loops import Loop, Loops
+from loopwatch.client.removal import remove_run
+from loopwatch.core.errors import BadInput, LoopwatchError
+from loopwatch.core.events import FORMAT, RunCreated, Source
+from loopwatch.core.graph import Graph
+from loopwatch.core.measurement import Protection
+from loopwatch.core.run import ACTIVE
+from loopwatch.core.settings import Agent, Settings
+from loopwatch.core.strength import weakenings
+from loopwatch.gate.commands import simple_commands
+from loopwatch.gate.preflight import missing_program, preflight
+from loopwatch.gate.protection import choose_protection
+from loopwatch.process import locks
+from loopwatch.store import journal, worktrees
+from loopwatch.store.folder import RunFolder, home, make_private
+from loopwatch.store.snapshots import Snapshots
+from loopwatch.supervisor.graphs import release_ready
+from loopwatch.supervisor.link import spawn
+from loopwatch.supervisor.notify import notify_warnings
+from loopwatch.supervisor.workplace import KEEPERS_END_SECONDS
+
+
+@dataclass(frozen=True)
+class Inspection:
+    facts: registry.AgentFacts
+    protection: Protection
+    warnings: list[str]
+
+
+def inspect(settings: Settings, tree: Path, path: str | None = None, *, ours: bool = True) -> Inspection:
+    env = {**os.environ, "PATH": path or os.environ.get("PATH", os.defpath)}
+    if shutil.which("git") is None:
+        raise BadInput("loopwatch takes its snapshots with git, which is not on PATH. Install git.")
+    if tree in (Path.home(), Path("/")) and not (tree / ".git").exists():
+        raise BadInput(f"A loop would take all of {tree} as its work. Start it in a project's folder.")
+    if (tree / settings.state).is_dir():
+        raise BadInput(f"The state file {settings.state} is a folder. Name a text file with --state.")
+    facts = [registry.describe(agent, env) for agent in settings.agents]
+    for agent in settings.agents if ours else ():
+        _require_program(agent, tree, env | agent.env)
+    warnings = preflight(settings, tree, env) + notify_warnings(settings)
+    protection = choose_protection(settings, tree, any(each.own_sandbox for each in facts))
+    return Inspection(facts[0], protection, warnings)
+
+
+def _require_program(agent: Agent, tree: Path, env: dict[str, str]) -> None:
+    if agent.command is None and shutil.which(agent.label, path=env.get("PATH")) is None:
+        raise BadInput(f"The agent {agent.label} is not on PATH. Install it, or name another with --agent.")
+    if agent.command and (
+        program := missing_program(agent.command, env) or _missing_script(agent.command, tree)
+    ):
+        raise BadInput(f"The agent's program {program} was not found, or cannot be run. Check --command.")
+
+
+def _missing_script(command: str, tree: Path) -> str | None:
+    """Unlike a check's, an agent's script cannot be something that a lap is to write."""
+    program = next((words[0] for words in simple_commands(command)), "")
+    in_tree = "/" in program and not re.search(r"^[/~]|[$=]", program)
+    return program if in_tree and shutil.which(tree / program) is None else None
+
+
+def start(loops: Loops, source: Source = "own") -> list[Handle]:
+    root = home()
+    refuse_inside_lap(root)
+    origin = Path(loops.members[0].origin.folder)
+    inspections = [
+        inspect(loop.settings, origin, loop.origin.path, ours=source == "own") for loop in loops.members
+    ]
+    folders = [RunFolder(root / "runs" / _new_id()) for _ in loops.members]
+    graph = _graph(loops, folders)
+    with contextlib.ExitStack() as undo:
+        for loop, inspection, folder in zip(loops.members, inspections, folders, strict=True):
+            undo.callback(remove_run, folder, origin)
+            _make_folder(folder)
+            tree, seed = _own_tree(origin, folder) if loop.settings.worktree else (origin, None)
+            _open(folder, _created(loop, inspection, folder, tree, seed, graph, source))
+        undo.pop_all()
+    if graph:
+        release_ready(folders[0], graph)
+    return [Handle(folder) for folder in folders]
+
+
+def _make_folder(folder: RunFolder) -> None:
+    try:
+        make_private(folder.path)
+    except OSError as error:
+        raise LoopwatchError(
+            f"Cannot keep runs in {folder.home}: {error.strerror}. Set LOOPWATCH_HOME to another folder."
+        ) from None
+
+
+def _open(folder: RunFolder, created: RunCreated) -> None:
+    """A loop of a graph stays queued, and takes its tree only to see that the tree is free."""
+    with contextlib.ExitStack() as held:
+        tree_lock = _lock_tree(folder.home, Path(created.tree), folder.id)
+        held.callback(os.close, tree_lock)
+        run_lock = locks.try_lock(folder.lock)
+        assert run_lock is not None
+        held.callback(os.close, run_lock)
+        journal.create(folder, created)
+        if created.graph is None:
+            spawn(folder, run_lock, tree_lock)
+
+
+def await_baseline(handles: list[Handle], seconds: float) -> None:
+    """A start that its baseline refuses within this time leaves no run behind, and is bad input."""
+    deadline = time.monotonic() + seconds
+    first = handles[0]
+    while first.run.baseline is None and first.run.status == "running" and time.monotonic() < deadline:
+        time.sleep(0.01)
+        first.refresh()
+    if first.run.baseline is None and first.run.escalation and len(handles) == 1:
+        first.settle()
+        remove_run(first.folder, Path(first.run.created.origin.folder))
+        raise BadInput(first.run.escalation.why)
+
+
+def _new_id() -> str:
+    """It starts with a letter, so that it is never taken for a pid."""
+    random = os.urandom(5)
+    return "abcdef"[random[0] % 6] + random[1:].hex()[:7]
+
+
+def _graph(loops: Loops, folders: list[RunFolder]) -> Graph | None:
+    if len(loops.members) == 1 and loops.cost is None:
+        return None
+    names = [loop.settings.name for loop in loops.members]
+    runs = {name: folder.id for name, folder in zip(names, folders, strict=True)}
+    after = {loop.settings.name: loop.settings.after for loop in loops.members}
+    return Graph(_new_id(), runs, after, loops.parallel, loops.cost)
+
+
+def _lock_tree(root: Path, tree: Path, run_id: str) -> int:
+    try:
+        return locks.lock_tree(root, tree, run_id)
+    except locks.TreeBusy as busy:
+        folder = RunFolder(root / "runs" / busy.run_id)
+        if not folder.journal.exists() or Handle(folder).run.status in ACTIVE:
+            raise
+    # That run is over, and its last processes are on their way out.
+    return locks.lock_tree(root, tree, run_id, KEEPERS_END_SECONDS)
+
+
+def _own_tree(origin: Path, folder: RunFolder) -> tuple[Path, str]:
+    """A worktree that holds the person's files as they are now, uncommitted ones too."""
+    tree = worktrees.add_worktree(origin, make_private(folder.home / "worktrees") / folder.id)
+    seed = Snapshots.create(folder.shadow, origin).take()
+    Snapshots(folder.shadow, tree).restore(seed)
+    return tree, seed
+
+
+def _created(
+    loop: Loop,
+    inspection: Inspection,
+    folder: RunFolder,
+    tree: Path,
+    seed: str | None,
+    graph: Graph | None,
+    source: Source,
+) -> RunCreated:
+    settings, facts = loop.settings, inspection.facts
+    chosen = [f"No agent was named, so it is {settings.agent.label}, which is installed."] * loop.agent_chosen
+    return RunCreated(
+        at=time.time(),
+        format=FORMAT,
+        id=folder.id,
+        tree=str(tree),
+        settings=settings,
+        origin=loop.origin,
+        may_do=f"It may {facts.may_do}." if source == "own" else "",
+        metered=facts.metered,
+        protection=inspection.protection,
+        warnings=(*loop.notes, *chosen, *inspection.warnings, *_weaker_than_last_time(loop)),
+        graph=graph,
+        source=source,
+        seed=seed,
+    )
+
+
+def _weaker_than_last_time(loop: Loop) -> list[str]:
+    for folder, created in beginnings():
+        if (created.origin.folder, created.settings.name) == (loop.origin.folder, loop.settings.name):
+            with contextlib.suppress(LoopwatchError):
+                weaker = weakenings(Handle(folder).run.settings, loop.settings)
+                return [
+                    f"The gate is weaker than in the last run ({folder.id}): {'; '.join(weaker)}."
+                ] * bool(weaker)
+    return []

@@ -1,0 +1,67 @@
+"""Runs a loop's gate once, outside any run."""
+
+import os
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from loopwatch.client.board import NoSuchRun, find_run
+from loopwatch.client.loops import load_loops
+from loopwatch.client.start import inspect
+from loopwatch.core.errors import BadInput
+from loopwatch.core.measurement import CheckResult, OracleResult
+from loopwatch.core.settings import Settings
+from loopwatch.core.settings_reader import NOTHING_TO_CHECK
+from loopwatch.gate.gate import Gate
+from loopwatch.process.tree import inside_lap
+from loopwatch.store.folder import RunFolder, home, make_private
+from loopwatch.store.snapshots import Snapshots
+
+
+@dataclass(frozen=True)
+class Trial:
+    missing_files: list[str]
+    checks: list[CheckResult]
+    oracle: OracleResult | None
+
+    @property
+    def green(self) -> bool:
+        agrees = self.oracle is None or self.oracle.passed
+        return agrees and not self.missing_files and all(check.green for check in self.checks)
+
+
+def gate_settings(folder: Path, file: Path | None, flags: Mapping[str, Any], only: str | None) -> Settings:
+    """From the file and the flags or, where they give no gate, from this folder's latest run."""
+    loops = load_loops(folder, file, flags, only, ours=False).members
+    if len(loops) > 1 and only is None:
+        raise BadInput(f"Pick one loop with --loop: {', '.join(loop.settings.name for loop in loops)}.")
+    settings = loops[-1].settings
+    if settings.gate.lap_checks or settings.gate.files or settings.oracle:
+        return settings
+    try:
+        return find_run(None).run.settings
+    except NoSuchRun:
+        raise BadInput(NOTHING_TO_CHECK) from None
+
+
+def measure_now(settings: Settings, tree: Path) -> Trial:
+    # With no baseline, every failure would count as a known one.
+    settings = replace(settings, gate=replace(settings.gate, ignore_known_failures=False))
+    if inside_lap(home()):
+        settings = replace(
+            settings, oracle=None, sandbox="off"
+        )  # An agent may check its work, but not ask the oracle.
+    protection = inspect(settings, tree, ours=False).protection
+    with tempfile.TemporaryDirectory(prefix="loopwatch-") as scratch:
+        folder = RunFolder(make_private(Path(scratch).resolve() / "runs" / "check"))
+        snapshots = Snapshots.create(folder.shadow, tree)
+        found = Gate(settings, tree, folder, snapshots, os.environ, protection).measure_baseline()
+    checks = {check.command: check for check in (found.done, *found.checks) if check}
+    missing = [
+        name for name in settings.gate.files if not ((tree / name).is_file() and (tree / name).stat().st_size)
+    ]
+    return Trial(missing, list(checks.values()), found.oracle)
