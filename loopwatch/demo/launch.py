@@ -1,0 +1,46 @@
+"""Starts a demo through the real supervisor and gate, and says whether they did their job."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from loopwatch.client.handle import Handle
+from loopwatch.client.loops import Loop, Loops, load_loops
+from loopwatch.client.start import start
+from loopwatch.core.run import Run
+from loopwatch.demo import diamond, shop
+from loopwatch.demo.stage import SCRIPTED, Demo, Stage
+
+DEMOS = {"main": shop.DEMO, "graph": diamond.DEMO}
+WATCHABLE_PACE_SECONDS = 0.7
+
+
+def start_demo(
+    name: str = "main", root: Path | None = None, pace_seconds: float = WATCHABLE_PACE_SECONDS
+) -> list[Handle]:
+    stage = Stage((root or Path(tempfile.mkdtemp(prefix="loopwatch-demo-"))).resolve(), pace_seconds)
+    DEMOS[name].lay_out(stage)
+    stage.commit()
+    loops = load_loops(stage.tree, None, {})
+    path = f"{stage.root / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
+    members = [
+        Loop(loop.settings, replace(loop.origin, path=path), False, (SCRIPTED,)) for loop in loops.members
+    ]
+    return start(Loops(members, loops.parallel, loops.cost))
+
+
+def surprises(demo: Demo, runs: list[Run]) -> list[str]:
+    """Where the gate's results differ from what the demo is there to show."""
+    found = []
+    for run in runs:
+        expected = demo.expected[run.name]
+        verdicts = tuple(lap.verdict for lap in run.laps)
+        reasons = tuple(escalation.reason for escalation in run.escalations)
+        if (verdicts, reasons, run.status) != (expected.verdicts, expected.reasons, "done"):
+            found.append(
+                f"{run.name} gave {verdicts}, {reasons} and {run.status}, "
+                f"not {expected.verdicts}, {expected.reasons} and done."
+            )
+    return found

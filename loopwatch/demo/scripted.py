@@ -1,0 +1,97 @@
+"""A scripted agent: no model, no key, no network. It really edits files and runs commands.
+
+Run as `scripted.py SCREENPLAY.json`. It speaks Claude Code's stream format, with made-up token counts, so
+that the real reader and meter are at work. It needs only the standard library.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+MODEL = "scripted"
+NOTES = Path("STATE.md")
+
+
+class Performance:
+    def __init__(self, pace_seconds: float) -> None:
+        self._pace_seconds = pace_seconds
+        self._replies = 0
+        self._last_words = ""
+
+    def say(self, text: str) -> None:
+        self._last_words = text
+        self._reply({"type": "text", "text": text})
+
+    def write(self, path: str, content: str) -> None:
+        file = Path(path)
+        old = file.read_text() if file.exists() else ""
+        call = self._call("Edit", file_path=path, old_string=old, new_string=content)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(content)
+        self._result(call, "", failed=False)
+
+    def replace(self, path: str, old: str, new: str) -> None:
+        self.write(path, Path(path).read_text().replace(old, new))
+
+    def note(self, heading: str, line: str) -> None:
+        self.replace(str(NOTES), f"## {heading}\n", f"## {heading}\n- {line}\n")
+
+    def run(self, command: str) -> None:
+        call = self._call("Bash", command=command)
+        ran = subprocess.run(command, shell=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        self._result(call, ran.stdout, failed=ran.returncode != 0)
+
+    def limit(self, seconds: float, note: str) -> None:
+        """Once: the note is how the next attempt knows. It exits 0, as real agents have been seen to."""
+        if note in NOTES.read_text():
+            return
+        self.note("Next", note)
+        info = {"status": "rejected", "resetsAt": round(time.time() + seconds)}
+        _emit(type="rate_limit_event", rate_limit_info=info)
+        text = "API Error: Request rejected (429) · rate limit reached"
+        message = {"id": "limit", "model": "<synthetic>", "content": [{"type": "text", "text": text}]}
+        _emit(type="assistant", message=message, error="rate_limit", api_error_status=429)
+        _emit(type="result", subtype="success", is_error=True, result=text, api_error_status=429)
+        sys.exit(0)
+
+    def end(self) -> None:
+        _emit(type="result", subtype="success", is_error=False, result=self._last_words)
+
+    def _reply(self, block: dict[str, Any]) -> None:
+        time.sleep(self._pace_seconds)
+        self._replies += 1
+        usage = {"input_tokens": 900, "cache_read_input_tokens": 9000 * self._replies, "output_tokens": 420}
+        message = {"id": f"reply-{self._replies}", "model": MODEL, "content": [block], "usage": usage}
+        _emit(type="assistant", message=message)
+
+    def _call(self, tool: str, **arguments: str) -> str:
+        call = f"call-{self._replies}"
+        self._reply({"type": "tool_use", "id": call, "name": tool, "input": arguments})
+        return call
+
+    def _result(self, call: str, text: str, *, failed: bool) -> None:
+        block = {"type": "tool_result", "tool_use_id": call, "content": text, "is_error": failed}
+        _emit(type="user", message={"content": [block]})
+
+
+def _emit(**event: Any) -> None:
+    print(json.dumps(event), flush=True)
+
+
+def main() -> None:
+    screenplay = json.loads(Path(sys.argv[1]).read_text())
+    laps = screenplay["laps"]
+    sys.stdin.read()
+    _emit(type="system", subtype="init", model=MODEL, cwd=os.getcwd(), apiKeySource="ANTHROPIC_API_KEY")
+    performance = Performance(screenplay["pace_seconds"])
+    for action, *arguments in laps[min(int(os.environ["LOOPWATCH_LAP_NUMBER"]), len(laps)) - 1]:
+        getattr(performance, action)(*arguments)
+    performance.end()
+
+
+if __name__ == "__main__":
+    main()
