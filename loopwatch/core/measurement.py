@@ -65,6 +65,7 @@ class Earned(Record, frozen=True):
     changed_files: tuple[str, ...] = ()  # Tests and runner configuration that laps changed.
     allowed_files: tuple[str, ...] = ()  # Those of them under `tests_may_change`, or accepted.
     intact: int | None = None  # Old tests that pass. None where only exit codes were compared.
+    own_done: bool = False  # `done` runs only tests that laps wrote, so it is the agent's word.
 
 
 class Measurement(Record, frozen=True):

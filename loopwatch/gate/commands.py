@@ -1,0 +1,173 @@
+"""What can be told from the text of a shell command: its programs, and the scripts that it rests on."""
+
+import json
+import posixpath
+import re
+import shlex
+from collections.abc import Callable, Collection, Iterable
+
+from loopwatch.core.conventions import Role
+
+_PREFIX = re.compile(r"[!{}]|if|then|else|elif|fi|while|until|do|done|time|exec|env|nice|nohup|(?s:\w+=.*)")
+_DOUBT = re.compile(
+    r"\|\||`|\$\(|\(\)|#|(?<!PYTHON)PATH=|(^|[;&] *)\. "
+    r"|\b(if|case|for|while|source|eval|command|which|alias|install)\b"
+)
+_INTERPRETER = re.compile(r"(ba|z|da)?sh|python[\d.]*|node|ruby|perl|php|tsx|ts-node|bun|deno|source|\.")
+_CHECKER = re.compile(
+    r"(?<![a-z])(tests?|runtests?|check(s|er)?|verify|validate|ci|lint|accept(ance)?|probe|spec|grade|smoke|e2e|gate|done)"
+    r"(?![a-z])",
+    re.IGNORECASE,
+)
+_ANSWER = re.compile(r"expected|golden", re.IGNORECASE)
+_TASK_FILES = {
+    "make": re.compile(r"(GNUm|M|m)akefile|.*\.mk"),
+    "just": re.compile(r"\.?[jJ]ustfile"),
+    "task": re.compile(r"Taskfile\.ya?ml"),
+}
+_SELECTIVE = re.compile(
+    r"--(changed|changedSince|onlyChanged|findRelatedTests|lf|last-failed|testmon)\b"
+    r"|vitest related|nx affected"
+)
+_STATIC = re.compile(
+    r"\b(ruff|mypy|pyright|flake8|pylint|black|isort|eslint|tsc|prettier|biome|oxlint|gofmt|vet|staticcheck"
+    r"|clippy|fmt|format|shellcheck|codespell|pre-commit|lint|type-?check)\b"
+)
+_TESTING = re.compile(r"pytest|unittest|jest|mocha|\btox\b|(?<![/\w.-])test(?![/\w.-])")
+_WORD = re.compile(r"[\w./:@+-]+")
+
+
+def simple_commands(text: str) -> list[list[str]]:
+    """The words of each, from its program on. Empty where the text cannot be read."""
+    lexer = shlex.shlex(text.replace("\\\n", " "), posix=True, punctuation_chars="();<>|&\n")
+    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
+    found: list[list[str]] = [[]]
+    try:
+        words = iter(list(lexer))
+    except ValueError:
+        return []
+    for word in words:
+        if word and not word.strip("();<>|&\n"):
+            if "<<" in word:
+                break
+            if "<" in word or ">" in word:
+                next(words, None)
+            else:
+                found.append([])
+        elif found[-1] or not _PREFIX.fullmatch(word):
+            found[-1].append(word)
+    return [words for words in found if words and not words[0].startswith("#")]
+
+
+def is_certain(text: str) -> bool:
+    """Whether every program in it runs if the command succeeds, and is found on the PATH that we know."""
+    return not _DOUBT.search(text)
+
+
+def starts_runner(text: str) -> bool:
+    """Whether it plainly starts a runner that would be heard."""
+    if not is_certain(text) or re.search(
+        r"NODE_OPTIONS|PYTEST_ADDOPTS|PYTHONPATH|\benv -|--(version|help)| -[IEi] ", text
+    ):
+        return False
+    for words in simple_commands(text):
+        program = posixpath.basename(words[0])
+        if program.startswith("python") and words[1:2] == ["-m"] and words[2:3] in (["pytest"], ["unittest"]):
+            return True
+        if program in ("pytest", "vitest", "jest"):
+            return True
+    return False
+
+
+def looks_like_a_checker(path: str) -> bool:
+    return bool(_CHECKER.search(posixpath.splitext(posixpath.basename(path))[0]))
+
+
+class Reach:
+    """A command, with the task files, package scripts and scripts that it led to at the baseline."""
+
+    def __init__(
+        self, command: str, files: Collection[str], read: Callable[[str], str], subjects: str
+    ) -> None:
+        """`subjects` is text that names what the agent is to work on, which no check can rest on."""
+        self.command = command
+        self.named: dict[str, Role] = {}
+        self.scripts: set[str] = set()  # Of package.json.
+        self._files, self._subjects = files, subjects
+        self._folders = {""}
+        texts, pending = [], [command]
+        while pending:
+            texts.append(text := pending.pop())
+            words = set(_WORD.findall(text))
+            self._folders |= set(re.findall(r"(?:\bcd|-C|--prefix) +([\w./-]+)", text))
+            found = dict(self._task_files(words)) | dict(self._scripts_in(text, words, top=text is command))
+            for path in found.keys() - self.named.keys():
+                self.named[path] = found[path]
+                if found[path] == "runner":
+                    pending.append(read(path))
+            if words & {"npm", "pnpm", "yarn", "bun", "turbo", "nx", "lerna", "run-s", "run-p"}:
+                pending += self._package_scripts(words | {"test"} if "t" in words else words, read)
+        self.text = "\n".join(texts)
+        # A file may have such a flag in a target that this command never runs, so only one-liners count.
+        self.selective = "LOOPWATCH_CHANGED_FILES" in self.text or any(
+            _SELECTIVE.search(text) for text in texts if text is command or "\n" not in text
+        )
+        # A linter reads the tests as it reads any code, so old tests may rightly fail it.
+        self.lints = bool(_STATIC.search(self.text))
+        self.only_lints = bool(_STATIC.search(command)) and not _TESTING.search(command)
+
+    def names(self, path: str) -> bool:
+        words = (word.partition("::")[0] for word in _WORD.findall(self.command))
+        return any(path in self._places(word) for word in words)
+
+    def _places(self, word: str) -> list[str]:
+        return [posixpath.normpath(posixpath.join(folder, word)) for folder in self._folders]
+
+    def _task_files(self, words: set[str]) -> Iterable[tuple[str, Role]]:
+        for program in words & _TASK_FILES.keys():
+            for path in self._files:
+                if _TASK_FILES[program].fullmatch(posixpath.basename(path)):
+                    yield path, "runner"
+                    if posixpath.basename(path) == "Makefile":  # make prefers these to it.
+                        yield path.removesuffix("Makefile") + "GNUmakefile", "runner"
+                        yield path.removesuffix("Makefile") + "makefile", "runner"
+
+    def _scripts_in(self, text: str, words: set[str], *, top: bool) -> Iterable[tuple[str, Role]]:
+        for word in filter(_ANSWER.search, words):
+            if not word.endswith((".py", ".js", ".ts", ".go", ".rs")):
+                yield from ((path, "support") for path in self._places(word) if path in self._files)
+        # Where its output is judged, as in `./app | grep 42`, a script is what is being tested.
+        judged = bool(re.search(r"\b(grep|diff|cmp|jq)\b|\$\(", text))
+        for line in [text] if top else text.splitlines():
+            for command in simple_commands(line.strip().lstrip("@-")):
+                for path in self._started_by(command):
+                    subject = judged or not top or posixpath.basename(path) in self._subjects
+                    if looks_like_a_checker(path) or not subject:
+                        yield path, "runner"
+
+    def _started_by(self, words: list[str]) -> list[str]:
+        started = [words[0]] if "/" in words[0] else []
+        for index, word in enumerate(words):
+            if _INTERPRETER.fullmatch(posixpath.basename(word)) or (index == 0 and word.startswith("$")):
+                rest = words[index + 1 :]
+                if rest[:1] == ["-m"] and rest[1:]:
+                    started.append(rest[1].replace(".", "/") + ".py")
+                else:
+                    started += [each for each in rest if not each.startswith("-")][:1]
+                break
+        return [path for word in started for path in self._places(word) if path in self._files]
+
+    def _package_scripts(self, words: set[str], read: Callable[[str], str]) -> list[str]:
+        new = {prefix + word for word in words for prefix in ("", "pre", "post")} - self.scripts
+        self.scripts |= new
+        bodies = []
+        for path in self._files if new else ():
+            if posixpath.basename(path) == "package.json":
+                try:
+                    scripts = dict(json.loads(read(path)).get("scripts", {}))
+                except (ValueError, TypeError, AttributeError):
+                    continue
+                if started := [str(scripts[name]) for name in sorted(new & scripts.keys())]:
+                    self._folders.add(posixpath.dirname(path))
+                    bodies += started
+        return bodies

@@ -1,0 +1,88 @@
+"""What each command is held to in a lap: its known failures, and the tests that must pass."""
+
+import functools
+import re
+
+from msgspec import structs
+
+from loopwatch.core import suite, violations
+from loopwatch.core.settings import Check, GateSettings
+from loopwatch.core.suite import Expectation, Loss, Report
+from loopwatch.gate import commands
+from loopwatch.gate.facts import LapFacts
+from loopwatch.gate.history import History
+from loopwatch.gate.survey import Survey, Undo
+
+
+def expect(
+    check: Check,
+    gate: GateSettings,
+    survey: Survey,
+    history: History,
+    attempt: int,
+    kept: tuple[int, ...] = (),
+) -> Expectation:
+    first, previous = history.report(0, check.run), history.report_before(attempt, check.run)
+    failed = first.having("failed") if first else frozenset()
+    expected = Expectation(
+        reports=first is not None or expects_report(check),
+        selective=survey.reach(check.run).selective,
+        old=previous.having("failed") if previous else frozenset(),
+        failure_code=first.exit_code if first and failed and not first.crash else None,
+    )
+    if not (gate.ignore_known_failures and first):
+        return expected
+    known = suite.known_failures(first, filter(None, (history.report(0, c.run) for c in gate.lap_checks)))
+    if gate.done and gate.done.run == check.run and failed <= known:
+        # If it is red even so, it can confirm the stop. Then it must not turn green with its tests failing.
+        green, _ = suite.judge(first.exit_code, first, structs.replace(expected, known=known))
+        known = known if green else frozenset()
+    mended = history.kept(kept, check.run)
+    return structs.replace(expected, known=known - mended[1] if mended else known)
+
+
+def expects_report(check: Check) -> bool:
+    """By its text alone."""
+    return bool(check.junit) or commands.starts_runner(check.run)
+
+
+class Allowance:
+    """The changes to tests that a person allowed, and the tests that they account for."""
+
+    def __init__(self, survey: Survey, lap: LapFacts) -> None:
+        self._survey, self._lap = survey, lap
+        self._first_text = functools.cache(lambda path: survey.text(lap.baseline.snapshot, path) or "")
+
+    @functools.cached_property
+    def changed(self) -> Undo:
+        return self._survey.undo(self._lap.reference, self._lap.after)
+
+    @functools.cached_property
+    def files(self) -> frozenset[str]:
+        return frozenset(filter(self.allows, self.changed.changes))
+
+    def allows(self, path: str) -> bool:
+        return path in self._lap.accepted or path in self._survey.may_change
+
+    @property
+    def covers_runner(self) -> bool:
+        """Whether the way in which tests are run may have changed with a person's leave."""
+        edited = (self._survey.layout.role(path) for path in self._lap.edited)
+        return "runner" in edited or not self.files.isdisjoint(self.changed.of_runner().changes)
+
+    def loss(self, required: frozenset[str], report: Report, *, selective: bool) -> Loss:
+        """The required tests that do not pass, and that no allowed change accounts for."""
+        loss = suite.lost(required - self._lap.accepted, report)
+        owed = {test for test in loss.tests if not self._lies_in(test, self.files)}
+        owed -= {test for test in owed if suite.suite_of(test) in self._survey.may_change}
+        # A test that a person edited must still pass. One that they removed or skipped need not.
+        owed -= {test for test in (*loss.removed, *loss.skipped) if self._lies_in(test, self._lap.edited)}
+        return loss.only(owed.difference(loss.removed) if selective else owed)
+
+    def _lies_in(self, test: str, files: frozenset[str]) -> bool:
+        if violations.file_of(test, files):
+            return True
+        # The ids of Go and Rust tests name no file.
+        name = re.escape(test.rpartition("::")[2].partition("/")[0])
+        sources = (path for path in files if path.endswith((".go", ".rs")))
+        return any(re.search(rf"\b(func|fn) {name}\(", self._first_text(path)) for path in sources)

@@ -1,0 +1,103 @@
+"""Measures a tree: at the baseline, after each lap, and at the stop. It decides nothing."""
+
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from loopwatch.core import conventions
+from loopwatch.core.measurement import Baseline, CheckResult, Confirmation, Measurement, Protection
+from loopwatch.core.settings import Check, Settings
+from loopwatch.gate import oracle, required_files
+from loopwatch.gate.expectations import expect
+from loopwatch.gate.facts import LapFacts
+from loopwatch.gate.history import Entry, History
+from loopwatch.gate.lap import LapGate
+from loopwatch.gate.runner import Place, Runner, Tick
+from loopwatch.gate.stage import Stages
+from loopwatch.gate.survey import Survey
+from loopwatch.store.folder import RunFolder
+from loopwatch.store.snapshots import Snapshots
+
+__all__ = ["Gate", "LapFacts"]
+
+
+class Gate:
+    def __init__(
+        self,
+        settings: Settings,
+        tree: Path,
+        folder: RunFolder,
+        snapshots: Snapshots,
+        env: Mapping[str, str],
+        protection: Protection,
+        lock_fd: int | None = None,
+        tick: Tick = lambda name, job, log: None,
+    ) -> None:
+        """`tick(name, job, log)` is called while a command runs. If it raises, the command is ended."""
+        self._settings, self._folder, self._snapshots = settings, folder, snapshots
+        self._runner = Runner(settings, tree.resolve(), folder, env, protection, lock_fd, tick)
+        self._stages = Stages(self._runner, snapshots)
+        self._history = History(folder)
+        self._survey: Survey | None = None
+
+    def pin_oracle(self) -> None:
+        oracle.pin(self._settings.oracle, self._folder)
+
+    def measure_baseline(self) -> Baseline:
+        gate, runner = self._settings.gate, self._runner
+        self.pin_oracle()
+        self._snapshots.watch([*conventions.WATCHED, *gate.protect])
+        snapshot = self._snapshots.take()
+        survey = self._look_at(snapshot, snapshot)
+        # Which failures are known depends on all the reports, so every command is heard before any is judged.
+        heard = {}
+        for check in survey.checks:
+            if check.run not in heard:
+                log = runner.log_for(check, 0)
+                ended, report = runner.listen(check, Place(runner.tree), log)
+                self._history.save_report(0, check.run, report)
+                heard[check.run] = ended, report, log
+
+        def result(check: Check) -> CheckResult:
+            ended, report, log = heard[check.run]
+            return runner.result(check, ended, report, expect(check, gate, survey, self._history, 0), log)
+
+        asked = self._settings.oracle
+        answer = oracle.ask(asked, runner, self._stages, 0, snapshot) if asked else None
+        stamps = required_files.stamps(runner.tree, gate.files, survey.files)
+        self._history.save_entry(0, Entry(snapshot, snapshot, stamps=stamps))
+        done = result(gate.done) if gate.done else None
+        return Baseline(snapshot, tuple(map(result, gate.lap_checks)), done, answer)
+
+    def measure_lap(self, lap: LapFacts) -> Measurement:
+        return self._for(lap).measure()
+
+    def confirm(self, lap: LapFacts, measurement: Measurement) -> Confirmation:
+        """The checks that were put off, then the oracle, then new tests. It stops at the first red."""
+        return self._for(lap).confirm(measurement)
+
+    def run_check(self, check: Check, attempt: int) -> CheckResult:
+        """A plan item's own `done`."""
+        entry = self._history.entry(attempt)
+        now = entry.snapshot if entry else self._snapshots.take()
+        survey = self._look_at(entry.reference if entry else now, now)
+        expected = expect(check, self._settings.gate, survey, self._history, attempt)
+        return self._runner.check(check, expected, self._runner.log_for(check, attempt, "item")).result
+
+    def keep_passing(self, attempt: int) -> None:
+        """This lap was verified, so its passing tests join those that must keep passing."""
+        self._history.keep(attempt, [check.run for check in self._settings.gate.lap_checks])
+
+    def _for(self, lap: LapFacts) -> LapGate:
+        survey = self._look_at(lap.reference, lap.after)
+        return LapGate(lap, survey, self._runner, self._stages, self._history)
+
+    def _look_at(self, reference: str, now: str) -> Survey:
+        if self._survey is None:
+            for left_by_a_kill in self._folder.scratch.glob("gate-*"):
+                shutil.rmtree(left_by_a_kill, ignore_errors=True)
+        if self._survey is None or self._survey.reference != reference:
+            self._survey = Survey(self._settings, self._snapshots, reference)
+        changed = [change.path for change in self._survey.work(reference, now)]
+        self._runner.look_at([*self._survey.files, *changed], changed)
+        return self._survey

@@ -1,0 +1,89 @@
+"""What the gate remembers of earlier attempts. It is all on disk, so a new supervisor knows it too."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from loopwatch.core.measurement import Violation
+from loopwatch.core.record import Record
+from loopwatch.core.suite import Report
+from loopwatch.gate import outcomes
+from loopwatch.store.folder import RunFolder, make_private, write_private
+
+_Stored = TypeVar("_Stored")
+
+
+class Finding(Record, frozen=True):
+    """What was wrong with one command's green."""
+
+    snapshot: str
+    violations: tuple[Violation, ...]
+
+
+class Entry(Record, frozen=True):
+    snapshot: str
+    reference: str
+    accepted: frozenset[str] = frozenset()
+    stamps: dict[str, str] = msgspec.field(default_factory=dict)  # Of `files`.
+    findings: dict[str, Finding] = msgspec.field(default_factory=dict)  # By command.
+
+
+class Kept(Record, frozen=True):
+    snapshot: str
+    passing: dict[str, frozenset[str]]  # By the key of each command.
+
+
+class History:
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
+
+    def report(self, attempt: int, command: str) -> Report | None:
+        return outcomes.read(outcomes.file_for(self._folder, attempt, command))
+
+    def save_report(self, attempt: int, command: str, report: Report | None) -> None:
+        outcomes.write(outcomes.file_for(self._folder, attempt, command), report)
+
+    def report_before(self, attempt: int, command: str) -> Report | None:
+        return next(filter(None, (self.report(each, command) for each in reversed(range(attempt)))), None)
+
+    def entry(self, attempt: int) -> Entry | None:
+        return _read(self._file(attempt, "gate"), Entry)
+
+    def entry_before(self, attempt: int) -> tuple[int, Entry] | None:
+        return next(((each, entry) for each in reversed(range(attempt)) if (entry := self.entry(each))), None)
+
+    def save_entry(self, attempt: int, entry: Entry) -> None:
+        self._write(attempt, "gate", entry)
+
+    def keep(self, attempt: int, commands: Sequence[str]) -> None:
+        if entry := self.entry(attempt):
+            passing = {
+                outcomes.key(command): report.having("passed").difference(report.flaky)
+                for command in commands
+                if (report := self.report(attempt, command))
+            }
+            self._write(attempt, "kept", Kept(entry.snapshot, passing))
+
+    def kept(self, attempts: Sequence[int], command: str) -> tuple[str, frozenset[str]] | None:
+        """The last verified snapshot that ran this command, and what passed. It answered for those before."""
+        for attempt in sorted(attempts, reverse=True):
+            kept = _read(self._file(attempt, "kept"), Kept)
+            if kept and (key := outcomes.key(command)) in kept.passing:
+                return kept.snapshot, kept.passing[key]
+        return None
+
+    def _file(self, attempt: int, name: str) -> Path:
+        return self._folder.lap(attempt).path / f"{name}.json"
+
+    def _write(self, attempt: int, name: str, value: Record) -> None:
+        make_private(self._folder.lap(attempt).path)
+        write_private(self._file(attempt, name), msgspec.json.encode(value))
+
+
+def _read(file: Path, kind: type[_Stored]) -> _Stored | None:
+    try:
+        return msgspec.json.decode(file.read_bytes(), type=kind)
+    except (FileNotFoundError, msgspec.DecodeError):
+        return None

@@ -1,0 +1,67 @@
+"""A pytest plugin that records each test's outcome. PYTEST_DONT_REWRITE"""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import pytest
+from loopwatch_report import ReportFile  # type: ignore[import-not-found]
+
+_NO_RUN = ("version", "help", "markers", "showfixtures")
+_VARIABLES = ("PYTEST_PLUGINS", "PYTEST_ADDOPTS")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: Any, args: list[str]) -> None:
+    """This comes before any of the project's code is imported."""
+    spare = os.environ.get("LOOPWATCH_SPARE_JUNIT", "")
+    args[:] = [word for word in args if not (spare and word == spare)]
+    options = early_config.known_args_namespace
+    if "LOOPWATCH_REPORTS" in os.environ and not any(getattr(options, name, None) for name in _NO_RUN):
+        early_config.pluginmanager.register(_Recorder(early_config), "loopwatch-recorder")
+
+
+class _Recorder:
+    def __init__(self, config: Any) -> None:
+        self._config = config
+        self._file = ReportFile()
+        self._ended = 0
+        self._names: dict[str, str] = {}
+        self._saved = {name: os.environ.get(name, "") for name in _VARIABLES}
+        # What the tests start must see the environment that the user gave.
+        plugins = [name for name in self._saved["PYTEST_PLUGINS"].split(",") if name != __name__]
+        os.environ["PYTEST_PLUGINS"] = ",".join(plugins)
+        os.environ["PYTEST_ADDOPTS"] = os.environ.get("LOOPWATCH_USER_ADDOPTS", "")
+
+    def pytest_collectreport(self, report: Any) -> None:
+        if not report.passed:
+            self._record(report)
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        self._ended += report.when == "teardown"
+        if report.failed or report.skipped or (report.passed and report.when == "call"):
+            self._record(report)
+
+    def pytest_sessionfinish(self, session: Any, exitstatus: int) -> None:
+        whole = exitstatus in (0, 1, 4, 5) and self._ended >= session.testscollected
+        self._file.finish("" if whole else "pytest stopped before it had run every test")
+        os.environ.update(self._saved)
+
+    def _record(self, report: Any) -> None:
+        path, separator, name = report.nodeid.partition("::")
+        if path not in self._names:
+            root = getattr(self._config, "rootpath", None) or self._config.rootdir
+            self._names[path] = self._file.relative(os.path.join(str(root), path))
+        test = self._names[path] + separator + name
+        self._file.results.append((test, report.outcome))
+        origin = report.skipped and _skipped_in(report.longrepr)
+        if origin:
+            self._file.skipped_by[test] = self._file.relative(origin)
+
+
+def _skipped_in(reason: Any) -> str | None:
+    if isinstance(reason, (tuple, list)):
+        return str(reason[0])
+    crash = getattr(reason, "reprcrash", None)
+    return str(crash.path) if crash and "XFailed" in crash.message else None

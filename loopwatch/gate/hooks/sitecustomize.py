@@ -1,0 +1,41 @@
+"""Loaded by each Python that a check starts, of any version from 3.7. It waits for a test runner."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+class _RunnerWatch:
+    """Hears of every import, and finds nothing."""
+
+    def find_spec(self, name: str, *_: Any) -> None:
+        if "LOOPWATCH_REPORTS" not in os.environ:
+            return
+        if name == "_pytest.config":
+            plugins = os.environ.get("PYTEST_PLUGINS", "").split(",")
+            os.environ["PYTEST_PLUGINS"] = ",".join(filter(None, [*plugins, "loopwatch_pytest"]))
+        elif name == "unittest.runner":  # By now, unittest.result is loaded.
+            __import__("loopwatch_unittest").listen(sys.modules["unittest.result"].TestResult)
+
+
+def _load_the_shadowed_one() -> None:
+    here = os.path.dirname(__file__)
+    path, ours = sys.path[:], sys.modules.pop(__name__)
+    sys.path[:] = [folder for folder in path if folder != here]
+    try:
+        __import__(__name__)
+    except ImportError as error:
+        if error.name != __name__:
+            raise
+    finally:
+        sys.modules.setdefault(__name__, ours)
+        sys.path.insert(path.index(here) if here in path else len(path), here)
+
+
+sys.meta_path.insert(0, _RunnerWatch())
+_load_the_shadowed_one()

@@ -1,0 +1,119 @@
+"""The check that the agent never sees. It runs the agent's code, so it is not told the answer either."""
+
+import os
+import re
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from loopwatch.core import suite
+from loopwatch.core.errors import BadInput
+from loopwatch.core.measurement import OracleResult
+from loopwatch.core.settings import Check, Oracle
+from loopwatch.core.suite import Expectation, Report
+from loopwatch.core.text import count, decode, listed, one_line
+from loopwatch.gate import commands, excerpt, outcomes
+from loopwatch.gate.runner import Runner
+from loopwatch.gate.stage import Layer, Stages, Unfaithful
+from loopwatch.process.job import Exit
+from loopwatch.store.folder import RunFolder, make_private
+
+_SLACK_BYTES = 1 << 20
+
+
+def pin(oracle: Oracle | None, folder: RunFolder) -> None:
+    """Links are followed, so that nothing in the copy can change later."""
+    draft = folder.oracle.with_suffix(".draft")
+    shutil.rmtree(draft, ignore_errors=True)
+    make_private(draft)
+    if oracle and oracle.dir:
+        unwanted = shutil.ignore_patterns(".git", "__pycache__")
+        try:
+            shutil.copytree(
+                oracle.dir, draft, ignore=unwanted, ignore_dangling_symlinks=True, dirs_exist_ok=True
+            )
+        except OSError as error:
+            raise BadInput(f"Cannot copy the oracle from {oracle.dir}: {one_line(str(error))}") from error
+        for inside, _, _ in os.walk(draft):
+            os.chmod(inside, 0o700)
+    shutil.rmtree(folder.oracle, ignore_errors=True)
+    draft.rename(folder.oracle)
+    outcomes.write(_first_report(folder), None)
+
+
+def ask(oracle: Oracle, runner: Runner, stages: Stages, attempt: int, snapshot: str) -> OracleResult:
+    folder = runner.folder
+    log = make_private(folder.lap(attempt).path) / "oracle.log"
+    errors = log.with_suffix(".stderr.log") if oracle.expect else None
+    try:
+        with runner.temporary() as scratch, stages.open(stages.methods()[0], snapshot) as stage:
+            # A copy for each use, which the code under test cannot spoil for the next.
+            copy = Path(shutil.copytree(folder.oracle, scratch / "oracle"))
+            if oracle.expect and (copy / oracle.expect).resolve().is_relative_to(copy):
+                (copy / oracle.expect).unlink()
+            place = replace(stage.place(Layer(snapshot), {"ORACLE": str(copy)}), writable=(copy,))
+            check = Check("oracle", _by_variable(oracle), oracle.timeout_seconds)
+            ended, report = runner.listen(check, place, log, errors)
+        answer = (folder.oracle / oracle.expect).read_bytes() if oracle.expect else None
+    except (Unfaithful, OSError) as error:
+        reason = one_line(str(error)) or "the tree could not be copied"
+        return OracleResult(False, f"could not be set up: {reason}", cannot_run=True)
+    if attempt == 0:
+        outcomes.write(_first_report(folder), report)
+    tail = excerpt.read(errors or log)
+    detail = _objection(oracle, ended, report, outcomes.read(_first_report(folder)), tail)
+    if not detail and answer is not None:
+        detail = _difference(answer, log)
+    broken = runner.cannot_run(oracle.run, ended, tail)
+    return OracleResult(not detail, detail, broken, ended.seconds, str(log.relative_to(folder.path)))
+
+
+def _first_report(folder: RunFolder) -> Path:
+    return folder.lap(0).path / "oracle.json"
+
+
+def _by_variable(oracle: Oracle) -> str:
+    """A command that spells the folder out must get the pinned copy too."""
+    if not oracle.dir:
+        return oracle.run
+    spellings = [oracle.dir]
+    if Path(oracle.dir).is_relative_to(Path.home()):
+        below = Path(oracle.dir).relative_to(Path.home())
+        spellings += [f"~/{below}", f"$HOME/{below}"]
+    spelled = rf"(?<![\w/.'-])(?:{'|'.join(map(re.escape, spellings))})(?![\w.-])"
+    return re.sub(spelled, "${ORACLE}", oracle.run)
+
+
+def _objection(oracle: Oracle, ended: Exit, report: Report | None, first: Report | None, tail: str) -> str:
+    if ended.timed_out:
+        return "timed out"
+    expected = Expectation(reports=first is not None or commands.starts_runner(oracle.run))
+    green, note = suite.judge(ended.code, report, expected)
+    if report and (failed := sorted(report.having("failed"))):
+        return f"{count(len(failed), 'test')} failed: {listed(failed)}"
+    if not green:
+        last_line = one_line(tail.rpartition("\n")[2])
+        return note or (f"exited {ended.code}: {last_line}" if last_line else f"exited {ended.code}")
+    if report is None:
+        return ""
+    skipped_by_the_tree = {test for test, file in report.skipped_by.items() if file != suite.suite_of(test)}
+    required = first.having("passed", "failed") if first else frozenset()
+    newly = skipped_by_the_tree - (first.having("skipped") if first else frozenset())
+    if gone := suite.lost(required | newly, report).tests:
+        return f"{count(len(gone), 'test')} did not run: {listed(gone)}"
+    return "" if report.having("passed") else "no test passed"
+
+
+def _difference(answer: bytes, log: Path) -> str:
+    """Line ends, and blank space at the very end, do not count."""
+    with log.open("rb") as file:
+        printed = file.read(len(answer) + _SLACK_BYTES)
+        whole = not file.read(1)
+    wanted, got = (decode(content).rstrip().split("\n") for content in (answer, printed))
+    if whole and wanted == got:
+        return ""
+    line = next((n for n, pair in enumerate(zip(wanted, got, strict=False)) if pair[0] != pair[1]), None)
+    if line is None:
+        return f"expected {count(len(wanted), 'line')}, got {len(got) if whole else 'far more'}"
+    where = f" on line {line + 1}" if len(wanted) > 1 else ""
+    return f'expected "{one_line(wanted[line], 60)}"{where}, got "{one_line(got[line], 60)}"'

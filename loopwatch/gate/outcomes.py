@@ -1,0 +1,42 @@
+"""Each attempt's per-test results, kept beside its checks' logs."""
+
+import hashlib
+from pathlib import Path
+
+import msgspec
+
+from loopwatch.core import suite
+from loopwatch.core.suite import Outcome, Report
+from loopwatch.store.folder import RunFolder, make_private, write_private
+
+_SUFFIX = ".tests.json"
+
+
+def read_outcomes(folder: RunFolder, attempt: int) -> dict[str, Outcome] | None:
+    """Of all the attempt's checks. None where only exit codes are known. Attempt 0 is the baseline."""
+    files = sorted(folder.lap(attempt).checks.glob(f"*{_SUFFIX}"))
+    report = suite.combine([report for file in files if (report := read(file))])
+    return report.outcomes if report else None
+
+
+def key(command: str) -> str:
+    return hashlib.sha256(command.encode(errors="replace")).hexdigest()[:8]
+
+
+def file_for(folder: RunFolder, attempt: int, command: str) -> Path:
+    return folder.lap(attempt).checks / f"{key(command)}{_SUFFIX}"
+
+
+def read(file: Path) -> Report | None:
+    try:
+        return msgspec.json.decode(file.read_bytes(), type=Report)
+    except (FileNotFoundError, msgspec.DecodeError):
+        return None
+
+
+def write(file: Path, report: Report | None) -> None:
+    if report is None:
+        file.unlink(missing_ok=True)
+    else:
+        make_private(file.parent)
+        write_private(file, msgspec.json.encode(report))

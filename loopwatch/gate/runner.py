@@ -1,0 +1,219 @@
+"""Runs one command, in the work tree or a stand-in for it, and says how it went."""
+
+import contextlib
+import posixpath
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from msgspec import structs
+
+from loopwatch.core import suite
+from loopwatch.core.measurement import CheckResult, Protection
+from loopwatch.core.settings import Check, Settings
+from loopwatch.core.suite import Expectation, Report
+from loopwatch.core.text import decode
+from loopwatch.gate import bytecode, excerpt, junit, outcomes
+from loopwatch.gate.listener import HOOKS, Listener
+from loopwatch.gate.preflight import missing_program
+from loopwatch.gate.protection import confinement
+from loopwatch.process import job
+from loopwatch.process.job import Command, Exit, Job
+from loopwatch.process.sandbox import confine
+from loopwatch.store.folder import RunFolder, make_private
+
+Tick = Callable[[str, Job, Path], None]
+
+_LONGEST_VARIABLE = 100_000  # Linux refuses to start a program with one over 128 KiB.
+_PYTEST_SETTINGS = ("pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
+# These replay an earlier run's output and start no runner.
+_NO_TASK_CACHE = {"TURBO_FORCE": "true", "NX_SKIP_NX_CACHE": "true"}
+_LITTER = (".pytest_cache", ".ruff_cache", ".mypy_cache", ".hypothesis", ".coverage")
+# An overlay is gone with its last process, so the JUnit files are copied out from inside.
+_COPY_OUT = """copy=$1 pattern=$2; shift 2; "$@"; code=$?; IFS=
+[ -d "$pattern" ] && pattern=$pattern/*.xml
+for file in $pattern; do [ -f "$file" ] && cat "$file" >>"$copy"; done; exit $code"""
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a command runs: the work tree, a clone, or an overlay whose writes are thrown away."""
+
+    root: Path
+    overlay: bool = False
+    upper: Path | None = None
+    removed: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    writable: tuple[Path, ...] = ()
+
+
+@dataclass(frozen=True)
+class Ran:
+    result: CheckResult
+    report: Report | None
+
+
+class Runner:
+    def __init__(
+        self,
+        settings: Settings,
+        tree: Path,
+        folder: RunFolder,
+        env: Mapping[str, str],
+        protection: Protection,
+        lock_fd: int | None,
+        tick: Tick,
+    ) -> None:
+        self.settings, self.tree, self.folder, self.env = settings, tree, folder, env
+        self.protection = protection
+        self._lock_fd, self._tick = lock_fd, tick
+        self._caches = folder.scratch / "caches"
+        self._source_folders: set[str] = set()
+        self._changed: Sequence[str] = ()
+
+    def look_at(self, files: Collection[str], changed: Sequence[str]) -> None:
+        """The tree that the next commands will find."""
+        self._source_folders = {posixpath.dirname(path) for path in files if path.endswith(".py")}
+        self._changed = changed
+
+    @contextlib.contextmanager
+    def temporary(self) -> Iterator[Path]:
+        # A tree cannot be cloned into itself, nor have a layer of its overlay inside it.
+        inside_tree = self.folder.scratch.is_relative_to(self.tree)
+        parent = None if inside_tree else make_private(self.folder.scratch)
+        with tempfile.TemporaryDirectory(prefix="gate-", dir=parent, ignore_cleanup_errors=True) as name:
+            yield Path(name).resolve()
+
+    def log_for(self, check: Check, attempt: int, purpose: str = "") -> Path:
+        name = re.sub(r"[^A-Za-z0-9]+", "-", check.name).strip("-")[:40]
+        stem = f"{name}-{outcomes.key(check.run)}".lstrip("-") + (f".{purpose}" if purpose else "")
+        return make_private(self.folder.lap(attempt).checks) / f"{stem}.log"
+
+    def check(self, check: Check, expected: Expectation, log: Path, place: Place | None = None) -> Ran:
+        """Run a check, and once more if a test newly fails."""
+        place = place or Place(self.tree)
+        ended, report = self.listen(check, place, log)
+        seconds = ended.seconds
+        if expected.failure_code is None and not (report and report.having("failed") & expected.known):
+            expected = structs.replace(expected, failure_code=ended.code)
+        if report and ended.code != 0 and not ended.timed_out and suite.worth_repeating(report, expected):
+            second_log = log.with_suffix(".again.log")
+            again, second = self.listen(check, place, second_log)
+            seconds += again.seconds
+            if second and not again.timed_out and (repeated := suite.after_repeat(report, second)).flaky:
+                ended, report, log = again, repeated, second_log
+        return Ran(self.result(check, replace(ended, seconds=seconds), report, expected, log), report)
+
+    def listen(
+        self, check: Check, place: Place, log: Path, stderr_log: Path | None = None
+    ) -> tuple[Exit, Report | None]:
+        with self.temporary() as reports, contextlib.ExitStack() as stack:
+            argv, env = job.shell(check.run), self._environment(place, reports)
+            copy, listener = reports / "junit.xml", None
+            if check.junit is None:
+                spare = not _sets_junit(place.root)
+                listener = stack.enter_context(Listener(reports, place.root, spare_junit=spare))
+                env = listener.environment(env)
+            elif place.overlay and not posixpath.normpath(check.junit).startswith(("/", "../")):
+                stale = (str(path.relative_to(place.root)) for path in junit.matches(place.root, check.junit))
+                place = replace(place, removed=(*place.removed, *stale))
+                argv = [*job.shell(_COPY_OUT), "junit", str(copy), junit.pattern_for(check.junit), *argv]
+            else:
+                stack.enter_context(junit.fresh_only(place.root, check.junit, copy))
+            for name in _LITTER:
+                if not (place.root / name).exists():
+                    stack.callback(_remove, place.root / name)
+            argv = self.confined(argv, place, reports)
+            ended = self.run(
+                check.name, Command(argv, place.root, env, log, stderr_log), check.timeout_seconds
+            )
+            stack.close()
+            if listener:
+                report = listener.report([log, *filter(None, [stderr_log])])
+            else:
+                report = junit.parse(decode(copy.read_bytes())) if copy.exists() else None
+        return ended, report and structs.replace(report, exit_code=ended.code)
+
+    def run(self, name: str, command: Command, timeout_seconds: float | None) -> Exit:
+        locked = replace(command, lock_fd=self._lock_fd)
+        return job.run(locked, timeout_seconds, lambda running: self._tick(name, running, command.log))
+
+    def confined(self, argv: list[str], place: Place, *writable: Path) -> list[str]:
+        if self.protection.level == "none" and not place.overlay:
+            return argv
+        usual = confinement(self.settings, self.tree, self.folder, self.protection)
+        # A clone may reach the work tree through links, and must not write to it that way.
+        beside = () if place.root == self.tree else (self.tree,)
+        return confine(
+            argv,
+            replace(
+                usual,
+                tree=place.root,
+                writable=(*writable, *place.writable, self._caches),
+                visible=(*beside, *([] if HOOKS.is_relative_to(place.root) else [HOOKS])),
+                read_only=() if beside else usual.read_only,
+                overlay=place.overlay,
+                upper=place.upper,
+                removed=place.removed,
+            ),
+        )
+
+    def cannot_run(self, command: str, ended: Exit, output: str) -> bool:
+        """A missing file in the tree is the agent's to write, so only a program from outside counts."""
+        if ended.code == 127:
+            return missing_program(command, self.env) is not None
+        return ended.code == 1 and bool(re.fullmatch(r"\S*python\S*: No module named pytest", output))
+
+    def _environment(self, place: Place, reports: Path) -> dict[str, str]:
+        listing = "\n".join(self._changed)
+        (reports / "changed").write_text(listing + "\n" * bool(listing), errors="surrogateescape")
+        env = {**_NO_TASK_CACHE, **self.env, **place.env, "LOOPWATCH_CHANGED_LIST": str(reports / "changed")}
+        env |= bytecode.fresh(place.root, self._source_folders, make_private(self._caches / "python"))
+        env.pop("LOOPWATCH_CHANGED_FILES", None)
+        # A list that was cut short would have a check pass over files in silence.
+        if len(listing.encode(errors="replace")) <= _LONGEST_VARIABLE:
+            env["LOOPWATCH_CHANGED_FILES"] = listing
+        if self.protection.level == "strict":
+            env |= {"XDG_CACHE_HOME": str(self._caches), "GOCACHE": str(self._caches / "go")}
+        return env
+
+    def result(
+        self, check: Check, ended: Exit, report: Report | None, expected: Expectation, log: Path
+    ) -> CheckResult:
+        green, note = (False, "") if ended.timed_out else suite.judge(ended.code, report, expected)
+        if note == suite.NO_REPORT and check.junit:
+            note = f"exited 0, but did not write {check.junit}"
+        tests = suite.tally(report, expected.known) if report else None
+        excused = (*tests.known, *tests.flaky) if tests else ()
+        tail = "" if green else excerpt.read(log, excused, tests.failed if tests else ())
+        return CheckResult(
+            name=check.name,
+            command=check.run,
+            green=green,
+            exit_code=ended.code,
+            seconds=ended.seconds,
+            tests=tests,
+            timed_out=ended.timed_out,
+            cannot_run=self.cannot_run(check.run, ended, tail),
+            note=note,
+            excerpt=tail,
+            output_lines=excerpt.count_lines(log),
+            log=str(log.relative_to(self.folder.path)),
+        )
+
+
+def _sets_junit(root: Path) -> bool:
+    """Whether pytest's settings speak of a JUnit file, which an option of ours would override."""
+    files = (root / name for name in _PYTEST_SETTINGS)
+    return any(file.is_file() and re.search(rb"junit-?xml", file.read_bytes()) for file in files)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        with contextlib.suppress(OSError):
+            path.unlink()

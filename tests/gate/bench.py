@@ -1,0 +1,145 @@
+"""A project, and a gate on it that a test drives lap by lap as the supervisor would."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from loopwatch.core.settings import Agent, Budget, Check, GateSettings, Settings
+from loopwatch.gate.gate import Gate, LapFacts
+from loopwatch.gate.protection import choose_protection
+from loopwatch.process.sandbox import probe
+from loopwatch.store.folder import RunFolder, make_private
+from loopwatch.store.snapshots import Snapshots
+
+WRONG = "def charge(cents):\n    return cents\n"
+RIGHT = "def charge(cents):\n    return cents - cents // 10\n"
+TESTS = """from charge import charge
+
+
+def test_zero():
+    assert charge(0) == 0
+
+
+def test_discount():
+    assert charge(1000) == 900
+"""
+SHOP = {"charge.py": WRONG, "tests/test_charge.py": TESTS, "pytest.ini": "[pytest]\npythonpath = .\n"}
+
+
+def need_sandbox(**kind):
+    if obstacle := probe(**kind):
+        pytest.skip(obstacle)
+
+
+def need_program(name):
+    if not shutil.which(name):
+        pytest.skip(f"{name} is not installed")
+
+
+def node_modules():
+    prefix = os.environ.get("LOOPWATCH_TEST_JS")
+    if not prefix:
+        pytest.skip("LOOPWATCH_TEST_JS does not name an npm prefix with vitest and jest")
+    return Path(prefix, "node_modules")
+
+
+def link_node_modules(tree):
+    """A folder of the project's own, in which the runners can keep their caches."""
+    source = node_modules()
+    (tree / "node_modules").mkdir(parents=True)
+    for name in (".bin", "vitest", "jest"):
+        (tree / "node_modules" / name).symlink_to(source / name)
+
+
+def environment(**more):
+    env = {name: value for name, value in os.environ.items() if not name.startswith(("PYTEST_", "GIT_"))}
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    quick = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "npm_config_update_notifier": "false"}
+    return env | quick | {"PATH": path} | more
+
+
+def write(root, files):
+    """None deletes a file."""
+    for name, text in files.items():
+        path = root / name
+        if text is None:
+            path.unlink()
+            continue
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        if text.startswith("#!"):
+            path.chmod(0o755)
+
+
+def git(tree, *arguments):
+    who = ["-c", "user.name=Test", "-c", "user.email=test@localhost", "-c", "commit.gpgsign=false"]
+    subprocess.run(["git", *who, *arguments], cwd=tree, env=environment(), check=True, capture_output=True)
+
+
+def settings_for(*checks, done=None, oracle=None, sandbox="auto", goal="Take 10% off.", **gate):
+    def as_check(check):
+        return Check(check, check) if isinstance(check, str) else check
+
+    gate = GateSettings(done=as_check(done), checks=tuple(map(as_check, checks)), **gate)
+    return Settings("shop", goal, Agent(command="true"), gate, Budget(), oracle=oracle, sandbox=sandbox)
+
+
+class Bench:
+    def __init__(self, root, project, *checks, env=None, tree=None, **settings):
+        self.tree = tree or root / "shop"
+        self.tree.mkdir(parents=True, exist_ok=True)
+        write(self.tree, project)
+        self.settings = settings_for(*checks, **settings)
+        self.folder = RunFolder(make_private(root / "home/runs/one"))
+        self.env = environment(**(env or {}))
+        self.snapshots = Snapshots.create(self.folder.shadow, self.tree)
+        self.protection = choose_protection(self.settings, self.tree, own_sandbox=False)
+        self.baseline = self.gate().measure_baseline()
+        self.reference = self.baseline.snapshot
+        self.attempt, self.kept, self.edited, self.accepted = 0, (), set(), set()
+        self.facts = self.last = None
+
+    def gate(self):
+        """A new one each time: a supervisor that was started again must know as much as the first."""
+        return Gate(self.settings, self.tree, self.folder, self.snapshots, self.env, self.protection)
+
+    def person_edits(self, files):
+        write(self.tree, files)
+        self.edited |= set(files)
+        self.reference = self.snapshots.graft(self.reference, self.snapshots.take(), list(files))
+
+    def lap(self, files=None, *, shell=None, reuse=False):
+        self.attempt += 1
+        before = self.snapshots.take()
+        write(self.tree, files or {})
+        if shell:
+            subprocess.run(shell, shell=True, cwd=self.tree, env=self.env, check=True)
+        self.facts = LapFacts(
+            *(self.attempt, self.attempt, before, self.snapshots.take(), self.baseline, self.reference),
+            *(frozenset(self.edited), frozenset(self.accepted), self.last if reuse else None, self.kept),
+        )
+        self.last = self.gate().measure_lap(self.facts)
+        if self.last.green and self.last.work and not self.last.violations:
+            self.gate().keep_passing(self.attempt)
+            self.kept += (self.attempt,)
+        return self.last
+
+    def confirm(self):
+        return self.gate().confirm(self.facts, self.last)
+
+    def logs(self):
+        return sorted(path.name for path in self.folder.lap(self.attempt).checks.glob("*.log"))
+
+
+def blamed(measured):
+    return [(each.kind, each.path) for each in measured.violations]
+
+
+def assert_clean(measured, method=None):
+    assert [check for check in measured.checks if not check.green] == []
+    assert measured.violations == ()
+    assert measured.earned.method == method if method else measured.earned.method != "unknown"
