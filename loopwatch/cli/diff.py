@@ -1,0 +1,88 @@
+"""`loopwatch diff`."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from loopwatch.cli.common import AsJson, RunName, refuse_if_read_only
+from loopwatch.cli.output import in_colour, say, say_json
+from loopwatch.core.errors import BadInput
+
+if TYPE_CHECKING:
+    from loopwatch.core.measurement import Change
+
+_COLOURS = {"+": "32", "-": "31", "@": "36", "d": "1"}
+
+
+def diff(
+    run: RunName = None,
+    lap: Annotated[int | None, typer.Option(metavar="N", help="Only what this lap changed.")] = None,
+    first: Annotated[
+        int | None, typer.Option("--from", metavar="N", help="Since this lap; 0 is the baseline.")
+    ] = None,
+    last: Annotated[int | None, typer.Option("--to", metavar="N", help="Up to this lap.")] = None,
+    unread: Annotated[bool, typer.Option("--unread", help="Only what nobody has marked as read.")] = False,
+    item: Annotated[str | None, typer.Option(metavar="ID", help="What was tried for a parked item.")] = None,
+    stat: Annotated[bool, typer.Option("--stat", help="Only the files, and their line counts.")] = False,
+    mark_read: Annotated[bool, typer.Option("--mark-read", help="Then mark it all as read.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show what the laps changed. The state file and the plan are left out."""
+    from loopwatch.client import diffs
+    from loopwatch.client.board import find_run
+    from loopwatch.core.commands import MarkRead
+    from loopwatch.core.status import whole
+
+    between = first is not None or last is not None
+    if sum((lap is not None, between, unread, item is not None)) > 1:
+        raise BadInput("Give only one of --lap, --from with --to, --unread and --item.")
+    if mark_read:
+        refuse_if_read_only()
+        if lap is not None or between or item is not None:
+            raise BadInput("--mark-read marks everything, so it goes with the whole run's diff or --unread.")
+    handle = find_run(run)
+    if lap is not None:
+        span = diffs.of_lap(handle, diffs.lap_numbered(handle.run, lap))
+    elif between:
+        span = diffs.of_laps(handle, first or 0, last)
+    elif item is not None:
+        span = diffs.of_item(handle, item)
+    else:
+        span = diffs.of_unread(handle) if unread else diffs.of_run(handle)
+    changes = diffs.changes(handle, span)
+    if as_json:
+        say_json(
+            {"of": span.title, "files": whole(changes), "patch": None if stat else diffs.patch(handle, span)}
+        )
+    elif not changes:
+        say((f"No file changed ({span.title}).", "dim"), stream=sys.stderr)
+    elif stat:
+        _print_stat(changes)
+    else:
+        _print_patch(diffs.patch(handle, span))
+    if mark_read:
+        handle.send(MarkRead(span.new))
+        say(("Marked as read.", "dim"), stream=sys.stderr)
+
+
+def _print_stat(changes: "list[Change]") -> None:
+    from loopwatch.core.explain import diff_size
+    from loopwatch.core.patch import file_name, size_of
+
+    width = min(70, max(len(file_name(change)) for change in changes))
+    for change in changes:
+        lines = [(f" +{change.added}", "good"), (f" -{change.removed}", "bad")]
+        counts = [(" binary or too large", "dim")] if change.added is None else lines
+        say(f"{change.kind[0].upper()} {file_name(change):<{width}} ", *counts)
+    say((diff_size(size_of(changes)), "bold"))
+
+
+def _print_patch(patch: str) -> None:
+    """Not through `say`, which drops control codes: here they are spelled out, and a CRLF is kept."""
+    from loopwatch.core.patch import visible
+
+    colour = in_colour()
+    for line in map(visible, patch.split("\n")[:-1]):
+        code = _COLOURS.get(line[:1]) if colour else None
+        print(f"\x1b[{code}m{line}\x1b[0m" if code else line)

@@ -1,0 +1,44 @@
+"""`loopwatch init`."""
+
+from typing import Annotated
+
+import typer
+
+from loopwatch.cli.common import refuse_if_read_only
+from loopwatch.cli.output import say
+
+
+def init(
+    goal: Annotated[
+        str,
+        typer.Argument(
+            metavar="[GOAL]", help="By default, the project's prompt file or plan.", show_default=False
+        ),
+    ] = "",
+) -> None:
+    """Write a loopwatch.toml for this project, from the checks and files that it has."""
+    from pathlib import Path
+
+    from loopwatch.client import project
+    from loopwatch.core.project import PLACEHOLDER_CHECK
+
+    refuse_if_read_only()
+    folder = Path.cwd()
+    draft = project.draft_for(folder, goal)
+    path = project.write_settings(folder, draft)
+    say(project.describe(folder, draft))
+    say((f"Wrote {path.name}:\n", "good"))
+    for line in path.read_text(encoding="utf-8").splitlines():
+        say((f"  {line}", "dim" if line.startswith("#") else ""))
+    say()
+    if not draft.checks:
+        say(
+            ("No check was found. ", "warn"),
+            f"Put the command that tests your project in place of {PLACEHOLDER_CHECK}.",
+        )
+    if not draft.agent:
+        say(
+            ("No agent is installed. ", "warn"),
+            "Install one, or give any program as the command under [agent].",
+        )
+    say("Read it over, then start the loop with `loopwatch run`.")

@@ -1,0 +1,99 @@
+"""Which two trees a diff compares: for the run, a lap, two laps, a parked item, or what is unread."""
+
+from dataclasses import dataclass
+
+from loopwatch.client.handle import Handle
+from loopwatch.core import verdicts
+from loopwatch.core.errors import BadInput
+from loopwatch.core.measurement import Change
+from loopwatch.core.run import Lap, Run
+from loopwatch.core.suggest import did_you_mean
+from loopwatch.core.text import listed
+
+
+@dataclass(frozen=True)
+class Span:
+    title: str
+    old: str
+    new: str
+    covers_unread: bool = False  # Whoever has read it has read everything up to `new`.
+
+
+def of_run(handle: Handle) -> Span:
+    """What laps did, without what a person edited between them."""
+    return Span("the whole run", _begun(handle.run).reference, _latest(handle), covers_unread=True)
+
+
+def of_unread(handle: Handle) -> Span:
+    return Span("unread changes", _begun(handle.run).read_snapshot, _latest(handle), covers_unread=True)
+
+
+def of_lap(handle: Handle, lap: Lap) -> Span:
+    title = "the recheck" if lap.recheck else f"lap {lap.number}" + ", so far" * (lap.after is None)
+    return Span(title, verdicts.work_began(handle.run, lap), lap.after or handle.tree_now())
+
+
+def of_laps(handle: Handle, first: int, last: int | None) -> Span:
+    """Between the trees that two laps left. 0 is the baseline, and None the latest."""
+
+    def left_by(number: int) -> str:
+        if number:
+            return of_lap(handle, lap_numbered(handle.run, number)).new
+        return _begun(handle.run).first_snapshot
+
+    names = [
+        "the baseline" if each == 0 else "now" if each is None else f"lap {each}" for each in (first, last)
+    ]
+    return Span(" to ".join(names), left_by(first), _latest(handle) if last is None else left_by(last))
+
+
+def of_snapshots(run: Run, old: str, new: str) -> Span:
+    items = (entry.item.id for entry in run.items if entry.parked_diff == (old, new))
+    if item := next(items, None):
+        return Span(f"parked item {item}", old, new)
+    names = {run.reference: "the baseline"} | {lap.after: f"lap {lap.number}" for lap in run.laps}
+    return Span(f"{names.get(old, 'an earlier tree')} to {names.get(new, 'a later tree')}", old, new)
+
+
+def of_item(handle: Handle, name: str) -> Span:
+    kept = {entry.item.id: entry.parked_diff for entry in handle.run.items if entry.parked_diff}
+    matches = [name] if name in kept else [each for each in kept if each.lower().startswith(name.lower())]
+    if len(matches) != 1:
+        known = f" These were: {listed(list(kept), 8)}." if kept else " No item of this run was."
+        raise BadInput(f'"{name}" does not name one item that was parked.{did_you_mean(name, kept) or known}')
+    return of_snapshots(handle.run, *kept[matches[0]])
+
+
+def lap_numbered(run: Run, number: int) -> Lap:
+    """Its last attempt."""
+    if attempts := run.attempts(number):
+        return attempts[-1]
+    last = max((lap.number for lap in run.laps), default=0)
+    raise BadInput(
+        f"There is no lap {number}. " + (f"Choose 1 to {last}." if last else "None has begun yet.")
+    )
+
+
+def changes(handle: Handle, span: Span) -> list[Change]:
+    """The state file and the plan are not work, so they are left out."""
+    notes = handle.run.settings.notes
+    return [change for change in handle.snapshots.changes(span.old, span.new) if change.path not in notes]
+
+
+def patch(handle: Handle, span: Span, path: str | None = None) -> str:
+    return handle.snapshots.diff(span.old, span.new, [path] if path else (), handle.run.settings.notes)
+
+
+def _begun(run: Run) -> Run:
+    if run.baseline is None:
+        raise BadInput("There is no diff yet: the baseline has not been measured.")
+    return run
+
+
+def _latest(handle: Handle) -> str:
+    lap = handle.run.last
+    return (
+        handle.tree_now()
+        if lap and lap.after is None and handle.run.status != "stopped"
+        else handle.run.snapshot
+    )

@@ -1,0 +1,125 @@
+"""Looks at a folder to propose a loop, writes its loopwatch.toml, and starts it."""
+
+import os
+import shutil
+import tomllib
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from loopwatch.agents.registry import find_installed
+from loopwatch.client.handle import Handle
+from loopwatch.client.loops import load_loops
+from loopwatch.core.errors import BadInput
+from loopwatch.core.project import Draft, Project, propose, toolchains
+from loopwatch.core.project_file import settings_text
+from loopwatch.core.settings import SETTINGS_FILE
+from loopwatch.store.notes import read_note
+
+_TABLE_OF = {"agent": "agent", "command": "agent", "done": "gate", "checks": "gate"} | dict.fromkeys(
+    ("laps", "cost", "time"), "budget"
+)
+
+
+def look_at(folder: Path) -> Project:
+    def runnable(program: str) -> bool:
+        return shutil.which(folder / program if "/" in program else program) is not None
+
+    try:
+        return Project(frozenset(os.listdir(folder)), lambda name: read_note(folder, name), runnable)
+    except OSError as error:
+        raise BadInput(f"{folder} cannot be read: {error.strerror}.") from None
+
+
+def draft_for(folder: Path, goal: str = "") -> Draft:
+    return propose(look_at(folder), find_installed(), goal.strip())
+
+
+def describe(folder: Path, draft: Draft) -> str:
+    """What was found, in a sentence."""
+    kinds, agents = [each.name for each in toolchains(look_at(folder))], find_installed()
+    found = [
+        f"a {' and '.join(kinds)} project" if kinds else "no project of a known kind",
+        *(
+            f"the {what} {name}"
+            for what, name in (("prompt", draft.prompt), ("plan", draft.plan), ("notes", draft.state))
+            if name
+        ),
+    ]
+    return f"Found {', '.join(found)}. Agents installed: {', '.join(agents) or 'none'}."
+
+
+def has_settings(folder: Path) -> bool:
+    return os.path.lexists(folder / SETTINGS_FILE)
+
+
+def write_settings(folder: Path, draft: Draft) -> Path:
+    path = folder / SETTINGS_FILE
+    try:
+        with path.open("x", encoding="utf-8", errors="replace") as file:
+            file.write(settings_text(draft))
+    except FileExistsError:
+        raise BadInput(
+            f"{path} exists, and is left as it is. Start it with `loopwatch run`, or edit it."
+        ) from None
+    except OSError as error:
+        raise BadInput(f"{path} cannot be written: {error.strerror}.") from None
+    return path
+
+
+def saved_draft(folder: Path) -> Draft:
+    """What a form can show of the folder's settings file. With [loops], that is what they all inherit."""
+    try:
+        document = tomllib.loads(read_note(folder, SETTINGS_FILE) or "")
+    except tomllib.TOMLDecodeError:
+        return Draft()  # Starting it will say what is wrong.
+    if isinstance(document.get("agent"), str):
+        document["agent"] = {"name": document["agent"]}
+
+    def shown(value: Any) -> str:
+        return str(value.get("run", "") if isinstance(value, dict) else value)
+
+    values: dict[str, Any] = {}
+    for name in (field.name for field in fields(Draft)):
+        table = document.get(_TABLE_OF[name]) if name in _TABLE_OF else document
+        value = table.get("name" if name == "agent" else name) if isinstance(table, dict) else None
+        if value is not None:
+            several = value if isinstance(value, list) else [value]
+            values[name] = tuple(map(shown, several)) if name == "checks" else shown(value)
+    return Draft(**values)
+
+
+def launch(folder: Path, draft: Draft, *, save: bool) -> list[Handle]:
+    """A settings file that exists is never changed: what differs from it holds for this run alone."""
+    from loopwatch.client.start import start
+
+    saved = saved_draft(folder) if has_settings(folder) else None
+    loops = load_loops(folder, None, _as_flags(draft, saved or Draft()))
+    if saved is not None or not save:
+        return start(loops)
+    path = write_settings(folder, draft)
+    try:
+        return start(load_loops(folder, None, {}))
+    except BaseException:
+        path.unlink()  # It would hold the very mistake that the person is about to mend in the form.
+        raise
+
+
+def _as_flags(draft: Draft, saved: Draft) -> dict[str, Any]:
+    flags: dict[str, Any] = {}
+    for name in (field.name for field in fields(Draft)):
+        value = getattr(draft, name)
+        if value == getattr(saved, name):
+            continue
+        replaced = {
+            "goal": draft.prompt,
+            "prompt": draft.goal,
+            "agent": draft.command,
+            "command": draft.agent,
+        }
+        if value or name == "checks":
+            table = flags.setdefault(_TABLE_OF[name], {}) if name in _TABLE_OF else flags
+            table["name" if name == "agent" else name] = list(value) if name == "checks" else value
+        elif not replaced.get(name):
+            raise BadInput(f"{SETTINGS_FILE} sets {name}, so it cannot be left empty here. Edit the file.")
+    return flags

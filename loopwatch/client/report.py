@@ -1,0 +1,44 @@
+"""The morning report of one run or several."""
+
+import json
+import time
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from loopwatch.client.handle import Handle
+from loopwatch.client.why import ask_why
+from loopwatch.core import report_html, report_markdown
+from loopwatch.core.errors import BadInput
+from loopwatch.core.report import Report, build_report
+from loopwatch.core.status import Json, run_json
+from loopwatch.core.suggest import did_you_mean
+
+FORMATS = ("md", "html", "json")
+
+
+def render(handles: Sequence[Handle], format: str = "md", *, as_list: bool = False) -> str:
+    """The JSON is one run's object, or an array where there are several or `as_list` asks for one."""
+    if format not in FORMATS:
+        raise BadInput(
+            f'--format: "{format}" is not one of {", ".join(FORMATS)}.{did_you_mean(format, FORMATS)}'
+        )
+    if format == "json":
+        documents = [_document(handle) for handle in handles]
+        return json.dumps(documents if as_list or len(documents) != 1 else documents[0], indent=2) + "\n"
+    reports = [report_of(handle) for handle in handles]
+    return report_html.page(reports, time.time()) if format == "html" else report_markdown.markdown(reports)
+
+
+def report_of(handle: Handle) -> Report:
+    return build_report(handle.run, handle.progress, ask_why(handle).findings, time.time())
+
+
+def _document(handle: Handle) -> Json:
+    why, now = ask_why(handle), time.time()
+    report = build_report(handle.run, handle.progress, why.findings, now)
+    return run_json(handle.run, handle.progress, now) | {
+        "tally": report.tally,
+        "sections": {section.title: section.points for section in report.sections if section.points},
+        "findings": [asdict(each) for each in why.findings],
+        "next": [asdict(each) for each in why.steps],
+    }

@@ -1,0 +1,37 @@
+"""Lays the report out for a terminal, in the same named styles as a diagnosis."""
+
+from collections.abc import Iterator
+
+from rich.text import Text
+
+from loopwatch.client.why_text import paragraph, steps
+from loopwatch.core.report import Report, Table, Tone
+from loopwatch.core.text import one_line
+
+TONES: dict[Tone, str] = {"good": "success", "bad": "error", "review": "accent", "neutral": "muted"}
+
+
+def lay_out(report: Report, width: int) -> Iterator[Text]:
+    yield Text.assemble(
+        (report.name, "bold"), "  ", (report.status, TONES[report.tone]), (f"  {report.id}", "muted")
+    )
+    yield from paragraph(Text.assemble((report.tally, "bold"), " ", one_line(report.headline, 600)), width)
+    for section in report.sections:
+        yield from (Text(), Text.assemble((section.title, "primary"), style="bold"))
+        for point in section.points:
+            yield from paragraph(Text(one_line(point, 2000)), width, Text("• ", "muted"))
+        if section.table:
+            yield from _table(section.table, width)
+        yield from steps(section.steps, width)
+
+
+def _table(table: Table, width: int) -> Iterator[Text]:
+    rows = [[Text(one_line(cell)) for cell in row] for row in (table.head, *table.rows)]
+    widths = [max(cell.cell_len for cell in column) for column in zip(*rows, strict=True)]
+    while sum(widths) + 2 * len(widths) > width and max(widths) > 4:
+        widths[widths.index(max(widths))] -= 1
+    for cells, tone in zip(rows, (None, *table.tones), strict=True):
+        cells[2].style = TONES[tone or "neutral"]
+        for cell, room in zip(cells, widths, strict=True):
+            cell.truncate(room, overflow="ellipsis", pad=True)
+        yield Text.assemble(*(part for cell in cells for part in ("  ", cell)), style="" if tone else "muted")

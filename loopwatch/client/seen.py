@@ -1,0 +1,34 @@
+"""When a person last had the screen open, and what has happened since."""
+
+import contextlib
+import time
+from collections.abc import Sequence
+
+from loopwatch.client.handle import Handle
+from loopwatch.store.folder import home, make_private, write_private
+
+
+def last_seen() -> float:
+    """0 if the screen has never been open."""
+    try:
+        return float((home() / "seen").read_text())
+    except (OSError, ValueError):
+        return 0.0
+
+
+def mark_seen() -> None:
+    with contextlib.suppress(OSError):  # At worst, old news is shown again.
+        write_private(make_private(home()) / "seen", str(time.time()).encode())
+
+
+def with_news(handles: Sequence[Handle], since: float) -> list[Handle]:
+    """Those in which a lap ended, or that halted. What a person did is no news."""
+    found = []
+    for handle in handles:
+        run = handle.run
+        moments = [lap.ended_at + lap.gate_seconds for lap in run.laps[-2:] if lap.ended_at and lap.verdict]
+        moments += [run.escalation.at] if run.escalation else []
+        moments += [handle.progress.at if handle.progress else run.updated_at] * (run.status == "interrupted")
+        if not run.archived and max(moments, default=0.0) > since:
+            found.append(handle)
+    return found

@@ -1,0 +1,113 @@
+"""Gathers the evidence for a diagnosis: per-test results, file versions, notes, processes."""
+
+import contextlib
+import time
+from collections import Counter
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from loopwatch.client.handle import Handle
+from loopwatch.core import advice, explain, units
+from loopwatch.core.diagnosis import RECENT_LAPS, Evidence, Finding, diagnose, is_silent
+from loopwatch.core.errors import LoopwatchError
+from loopwatch.core.grid import LAPS_SHOWN, Grid, Outcomes, build_grid, measured_laps
+from loopwatch.core.text import count
+from loopwatch.core.usage import Progress
+from loopwatch.gate.outcomes import read_outcomes
+from loopwatch.supervisor import notify_log
+
+_SAMPLE_SECONDS = 0.25
+_MOST_PROCESSES = 12
+
+
+@dataclass(frozen=True)
+class Why:
+    headline: str
+    findings: list[Finding]
+    grid: Grid | None
+    steps: list[advice.Step]
+
+
+def ask_why(handle: Handle) -> Why:
+    """It reads files and may sample processes for a quarter of a second, so the screen uses a worker."""
+    run, now = handle.run, time.time()
+    laps = measured_laps(run)
+    state = handle.state_text()
+    outcomes = _outcomes(handle)
+    progress = _with_check_output(handle)
+    evidence = Evidence(
+        now=now,
+        progress=progress,
+        processes=_processes(progress.pid)
+        if progress and progress.pid and is_silent(run, progress, now)
+        else (),
+        state_bytes=None if state is None else len(state.encode(errors="replace")),
+        outcomes=outcomes,
+        notes_changed=frozenset(
+            lap.attempt for lap in laps[-RECENT_LAPS:] if handle.state_text(lap) != handle.state_before(lap)
+        ),
+        versions=_versions(handle),
+    )
+    findings = diagnose(run, evidence) + _undelivered(handle)
+    return Why(explain.headline(run, now), findings, build_grid(run, outcomes), advice.next_steps(run, now))
+
+
+def _outcomes(handle: Handle) -> Outcomes:
+    found = {0: read_outcomes(handle.folder, 0)}
+    latest = None
+    for lap in measured_laps(handle.run)[-LAPS_SHOWN:]:
+        reused = latest if lap.measurement and lap.measurement.reused else None
+        found[lap.attempt] = latest = read_outcomes(handle.folder, lap.attempt) or reused
+    return {attempt: outcomes for attempt, outcomes in found.items() if outcomes}
+
+
+def _with_check_output(handle: Handle) -> Progress | None:
+    """Nothing follows a check's output, so its log's age stands for its silence."""
+    progress = handle.progress
+    if progress and progress.log:
+        with contextlib.suppress(OSError):
+            return replace(progress, output_at=(handle.folder.path / progress.log).stat().st_mtime)
+    return progress
+
+
+def _processes(keeper_pid: int) -> list[str]:
+    from loopwatch.process.tree import ProcessSampler
+
+    sampler = ProcessSampler()
+    sampler.sample(keeper_pid)
+    time.sleep(_SAMPLE_SECONDS)  # The first sample is a lifetime's average, and says nothing of now.
+    processes = sampler.sample(keeper_pid)
+    lines = [
+        f"{each.pid:>7} {each.cpu_percent:>4.0f}% {units.size(each.rss_bytes):>9} "
+        f"{units.duration(round(each.age_seconds)):>6}  {'  ' * each.depth}{each.command}"
+        for each in processes[:_MOST_PROCESSES]
+    ]
+    more = [f"and {len(processes) - len(lines)} more"] * (len(processes) > len(lines))
+    return [f"{'pid':>7} {'CPU':>5} {'memory':>9} {'age':>6}  command", *lines, *more] if lines else []
+
+
+def _versions(handle: Handle) -> dict[str, dict[int, str | None]]:
+    """Of the files that recent laps changed often enough to have gone back and forth."""
+    laps = [lap for lap in measured_laps(handle.run)[-RECENT_LAPS:] if not lap.rolled_back]
+    changes = Counter(change.path for lap in laps if lap.measurement for change in lap.measurement.work)
+    paths = [path for path, times in changes.items() if times >= 3]
+    if not paths:
+        return {}
+    snapshots = {laps[0].number - 1: laps[0].before} | {lap.number: lap.after for lap in laps if lap.after}
+    try:
+        files = {number: handle.snapshots.files(snapshot) for number, snapshot in snapshots.items()}
+    except LoopwatchError:
+        return {}  # The run has been cleaned.
+    return {path: {number: ids.get(path) for number, ids in files.items()} for path in paths}
+
+
+def _undelivered(handle: Handle) -> list[Finding]:
+    failures = notify_log.failing(handle.folder)
+    finding = Finding(
+        "notifier",
+        f"{count(len(failures), 'notifier')} failed.",
+        tuple(f"{each.to}: {each.why}" for each in failures),
+        "They are numbered as `notify` lists them. Mend it in loopwatch.toml, and reload.",
+    )
+    return [finding] if failures else []

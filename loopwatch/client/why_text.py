@@ -1,0 +1,91 @@
+"""Lays a diagnosis out for a terminal. The screen and the command each give the named styles a colour."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from loopwatch.client.why import Why
+from loopwatch.core.advice import Step
+from loopwatch.core.diagnosis import Finding
+from loopwatch.core.grid import LEGEND, MARKS, Cell, Grid, Row
+from loopwatch.core.text import count, one_line, safe
+
+MOST_TESTS = 40
+NOTHING_FOUND = "No known pattern of a stuck loop shows in the evidence."
+
+_CELL = 3
+_NARROWEST_NAME = 30
+
+
+def lay_out(why: Why, width: int) -> list[Text]:
+    lines = paragraph(Text(one_line(why.headline, 600), "bold"), width)
+    for finding in why.findings:
+        lines += [Text(), *_finding(finding, width)]
+    if not why.findings:
+        lines += paragraph(Text(NOTHING_FOUND, "muted"), width)
+    if why.grid and why.grid.checks:
+        lines += [Text(), *_grid(why.grid, width)]
+    if why.steps:
+        lines += [Text(), Text("Next", "bold"), *steps(why.steps, width)]
+    return lines
+
+
+def steps(offered: Sequence[Step], width: int) -> Iterator[Text]:
+    """A command is never wrapped, so that it can be copied."""
+    column = max((len(step.command) for step in offered), default=0)
+    beside = all(column + len(step.does) + 4 <= width for step in offered)
+    for step in offered:
+        if beside:
+            yield Text.assemble("  ", (step.command.ljust(column), "primary"), (f"  {step.does}", "muted"))
+        else:
+            yield from (Text(f"  # {step.does}", "muted"), Text.assemble("  ", (step.command, "primary")))
+
+
+def paragraph(text: Text, width: int, margin: Text | str = "") -> list[Text]:
+    """Wrapped, with `margin` before its first line and as many spaces before the others."""
+    indent = cell_len(str(margin))
+    rows = text.wrap(Console(), max(10, width - indent), overflow="fold")
+    return [Text.assemble(" " * indent if place else margin, row) for place, row in enumerate(rows)]
+
+
+def _finding(finding: Finding, width: int) -> Iterator[Text]:
+    yield from paragraph(Text(one_line(finding.title, 400), "bold"), width, Text("! ", "warning"))
+    for line in finding.evidence:
+        yield from paragraph(Text(safe(line)), width, Text("  │ ", "muted"))
+    yield from paragraph(Text(one_line(finding.advice, 400)), width, Text("  → ", "primary"))
+    if finding.command:
+        yield Text.assemble("    ", (one_line(finding.command, 400), "primary"))
+
+
+def _grid(whole: Grid, width: int) -> Iterator[Text]:
+    cell = max(_CELL, len(str(whole.laps[-1])) + 1)
+    grid = whole.last((width - _NARROWEST_NAME - 8) // cell)
+    tests = grid.tests[:MOST_TESTS]
+    room = width - 8 - (len(grid.laps) - 1) * cell
+    column = min(room, max(16, *(cell_len(row.name) for row in (*grid.checks, *tests))))
+    styles: dict[Cell, str] = {"passed": "success", "failed": "error", "flaky": "warning"}
+
+    def line(row: Row, style: str) -> Text:
+        name = one_line(row.name, 2000)
+        while cell_len(name) > column:  # The end of a test's id says most.
+            name = "…" + name[max(2, len(name) - column + 1) :]
+        marks = [(MARKS[each].rjust(cell), styles.get(each, "muted")) for each in row.cells]
+        return Text.assemble("  ", (name, style), " " * (column - cell_len(name) + 6 - cell), *marks)
+
+    numbers = "".join(str(number).rjust(cell) for number in grid.laps[1:])
+    yield Text.assemble(("Results by lap".ljust(column + 2), "bold"), (f" start{numbers}", "muted"))
+    yield from (line(row, "italic") for row in grid.checks)
+    yield from (line(row, "") for row in tests)
+    rest = [
+        f"{count(len(grid.tests) - len(tests), 'more test')} not shown" * (len(grid.tests) > len(tests)),
+        f"{count(grid.steady, 'other test' if tests else 'test')} never failed" * bool(grid.steady),
+    ]
+    legend = [
+        Text.assemble((MARKS[each], styles.get(each, "muted")), (f" {LEGEND[each]}", "muted"))
+        for each in grid.legend
+    ]
+    yield from paragraph(
+        Text("   ").join([*legend, *(Text(each, "muted") for each in rest if each)]), width, "  "
+    )

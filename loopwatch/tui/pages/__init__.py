@@ -1,0 +1,1 @@
+"""Full-screen pages that open over the dashboard."""

@@ -1,0 +1,100 @@
+"""While you were away: the loops that moved since the screen was last open, and the chosen one's report."""
+
+import time
+from collections.abc import Sequence
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+
+from loopwatch.client import seen
+from loopwatch.client.handle import Handle
+from loopwatch.client.report import render, report_of
+from loopwatch.client.report_text import TONES, lay_out
+from loopwatch.client.why_text import paragraph
+from loopwatch.core import explain, units
+from loopwatch.core.advice import needs_a_person
+from loopwatch.core.report import Report, tally, tone_of
+from loopwatch.core.text import count, one_line
+from loopwatch.tui.pages.page import Page, host, in_background
+from loopwatch.tui.pages.rows import Choices, Prose
+
+_MOST_LISTED = 5
+_WIDEST = 140
+
+
+def away_page(handles: Sequence[Handle]) -> "AwayPage | None":
+    """Asking counts as having looked. The app also calls `seen.mark_seen` when it closes."""
+    since = seen.last_seen()
+    seen.mark_seen()
+    news = seen.with_news(handles, since)
+    return AwayPage(news, since) if news else None
+
+
+class AwayPage(Page[str | None]):
+    DEFAULT_CSS = "AwayPage > Choices.pane { padding: 0; }"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "open", "go to this loop", id="away.open"),
+        Binding("space,pagedown", "read(1)", "read on", id="away.read_on", priority=True),
+        Binding("pageup,b", "read(-1)", show=False, id="away.read_back", priority=True),
+        Binding("y", "copy", "copy the report", id="copy"),
+    ]
+
+    def __init__(self, handles: list[Handle], since: float) -> None:
+        super().__init__()
+        self._handles, self._since = handles, since
+        self.loops, self.report = Choices(classes="pane"), Prose(classes="pane")
+
+    def body(self) -> ComposeResult:
+        yield self.loops
+        yield self.report
+
+    def on_mount(self) -> None:
+        waiting = sum(needs_a_person(handle.run) for handle in self._handles)
+        needs = f"{count(waiting, 'loop')} {'needs' if waiting == 1 else 'need'} you" if waiting else ""
+        since = f"since {units.clock(self._since, time.time())}" if self._since else ""
+        self.entitle("While you were away", Text(since, "muted"), Text(needs, "warning"))
+        self.loops.styles.height = min(len(self._handles), _MOST_LISTED) + 2
+        self.loops.show(len(self._handles), self._describe)
+        self.on_choices_changed()
+
+    def _describe(self, index: int, width: int) -> Text:
+        run = self._handles[index].run
+        names = min(24, max(len(handle.run.name) for handle in self._handles))
+        words = max(len(explain.status_word(handle.run)) for handle in self._handles)
+        return Text.assemble(
+            (f"{one_line(run.name, names):<{names}}  ", "bold"),
+            (f"{explain.status_word(run):<{words}}  ", TONES[tone_of(run)]),
+            tally(run, self._since),
+        )
+
+    def on_choices_changed(self) -> None:
+        folder = self._handles[self.loops.cursor].folder
+
+        def show(report: Report) -> None:
+            self.report.top = (0, 0)
+            self.report.show(lambda width: list(lay_out(report, min(width, _WIDEST))))
+
+        def say(message: str) -> None:
+            self.report.show(lambda width: paragraph(Text(message), width))
+
+        in_background(self, lambda: report_of(Handle(folder)), show, say)
+
+    def on_choices_clicked(self) -> None:
+        self.action_open()
+
+    def action_read(self, pages: int) -> None:
+        self.report.action_go("page_down" if pages > 0 else "page_up")
+
+    def action_open(self) -> None:
+        self.dismiss(self._handles[self.loops.cursor].run.id)
+
+    def action_copy(self) -> None:
+        folder = self._handles[self.loops.cursor].folder
+        in_background(
+            self.report,
+            lambda: render([Handle(folder)]),
+            host(self).copy,
+            lambda why: self.notify(why, markup=False),
+        )

@@ -1,0 +1,112 @@
+"""One file's diff. Only the lines near the view are coloured and wrapped, so its size does not matter."""
+
+from itertools import pairwise
+
+from rich.style import Style
+from rich.syntax import ANSISyntaxTheme, Syntax
+from rich.text import Text
+from textual.color import Color
+
+from loopwatch.core.patch import Line
+from loopwatch.tui.lines import Lines
+from loopwatch.tui.wrap import wrap
+
+_BATCH_LINES = 60
+_LONGEST_COLOURED = 500  # Some lexers take minutes over a minified line.
+_PIECE = 2000  # A longer line is drawn as several.
+_TOKENS = {
+    ("Comment",): "italic muted",
+    ("Literal", "String"): "warning",
+    ("Literal", "Number"): "secondary",
+    ("Keyword",): "accent",
+    ("Operator", "Word"): "accent",
+    ("Name", "Tag"): "primary",
+    ("Name", "Function"): "primary",
+    ("Name", "Class"): "bold primary",
+    ("Name", "Decorator"): "secondary",
+    ("Name", "Builtin"): "secondary",
+    ("Generic", "Heading"): "bold primary",
+    ("Generic", "Subheading"): "bold primary",
+}
+_SIGNS = {"added": ("+", "success"), "removed": ("-", "error")}
+
+
+def prepared(lines: list[Line]) -> list[Line]:
+    pieces = []
+    for line in lines:
+        text = line.text.expandtabs(4)
+        pieces.append(line._replace(text=text[:_PIECE]))
+        pieces += [
+            Line(line.kind, text[start : start + _PIECE]) for start in range(_PIECE, len(text), _PIECE)
+        ]
+    return pieces
+
+
+def language_of(path: str) -> str:
+    """Slow the first time: call it off the screen's thread."""
+    return Syntax.guess_lexer(path)
+
+
+class PatchView(Lines):
+    def __init__(self) -> None:
+        super().__init__(classes="pane")
+        self._lines: list[Line] = []
+        self._language = "default"
+        self._digits = 1
+        self._coloured: dict[int, Text] = {}
+
+    def show(self, lines: list[Line], language: str = "default") -> None:
+        self._lines, self._language, self._coloured, self.top = lines, language, {}, (0, 0)
+        self._digits = len(str(max((max(line.old or 0, line.new or 0) for line in lines), default=0)))
+        self.fill(len(lines), self._rows)
+
+    def _rows(self, index: int) -> list[Text]:
+        line = self._lines[index]
+        if line.kind in ("note", "hunk"):
+            return wrap(Text(line.text, "muted" if line.kind == "note" else "secondary"), self.columns)
+        numbers = " ".join(str(number or "").rjust(self._digits) for number in (line.old, line.new))
+        sign, meaning = _SIGNS.get(line.kind, (" ", "muted"))
+        tint = (
+            ""
+            if line.kind == "context"
+            else f"on {self._colour('background').blend(self._colour(meaning), 0.12).hex6}"
+        )
+        code = self._code(index) if len(line.text) <= _LONGEST_COLOURED else Text(line.text)
+        return [
+            Text.assemble(
+                (" " * len(numbers) if place else numbers, "muted"), (f" {sign} ", meaning), row, style=tint
+            )
+            for place, row in enumerate(wrap(code, max(8, self.columns - len(numbers) - 3)))
+        ]
+
+    def _colour(self, variable: str) -> Color:
+        return Color.parse(self.app.theme_variables[variable])
+
+    def _code(self, index: int) -> Text:
+        if index not in self._coloured:
+            first = index - index % _BATCH_LINES
+            batch = range(first, min(len(self._lines), first + _BATCH_LINES))
+            edges = {batch.start, batch.stop, *(each for each in batch if self._lines[each].kind == "hunk")}
+            # Each side of each hunk on its own, as it stands in its file: mixed, a quote could stay open.
+            for start, stop in pairwise(sorted(edges)):
+                for side in ("removed", "added"):
+                    places = [
+                        each for each in range(start, stop) if self._lines[each].kind in (side, "context")
+                    ]
+                    code = [self._lines[each].text[:_LONGEST_COLOURED] for each in places]
+                    self._coloured.update(zip(places, self._highlight(code), strict=True))
+        return self._coloured[index]
+
+    def _highlight(self, code: list[str]) -> list[Text]:
+        styles: dict[tuple[str, ...], Style] = {}
+        for token, words in _TOKENS.items():
+            attribute, _, meaning = words.rpartition(" ")
+            styles[token] = Style.parse(attribute) + self.app.console.get_style(meaning)
+        rows = (
+            Syntax("", self._language, theme=ANSISyntaxTheme(styles))
+            .highlight("\n".join(code))
+            .split(allow_blank=True)
+        )
+        # What a reviewer reads must be the file's own text, whatever a lexer makes of it.
+        same = [row.plain for row in rows[: len(code)]] == code
+        return [Text(line, spans=rows[place].spans if same else None) for place, line in enumerate(code)]

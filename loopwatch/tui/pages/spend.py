@@ -1,0 +1,149 @@
+"""Spend over time, against the ceiling."""
+
+import time
+from datetime import datetime
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+
+from loopwatch.client.handle import Handle
+from loopwatch.client.report_text import TONES
+from loopwatch.core import budget, explain, spend, units
+from loopwatch.core.report import tone_of_lap
+from loopwatch.core.run import Lap
+from loopwatch.core.text import one_line
+from loopwatch.tui.lines import Bar
+from loopwatch.tui.pages.lap import LapPage
+from loopwatch.tui.pages.page import Page
+from loopwatch.tui.pages.rows import Choices
+
+_EIGHTHS = " ▁▂▃▄▅▆▇█"
+_AXIS = 9
+
+
+class Chart(Bar):
+    """The running total as an area. The chosen lap's columns stand out, and are marked on the axis."""
+
+    DEFAULT_CSS = "Chart { height: 3fr; }"
+
+    curve: spend.Curve | None = None
+    lap: Lap | None = None
+
+    def on_resize(self) -> None:
+        self.show(self.drawn())
+
+    def drawn(self) -> list[Text]:
+        curve, width, height = self.curve, self.size.width - _AXIS - 2, self.size.height - 2
+        if curve is None or width < 20 or height < 2:
+            return []
+        moments = [curve.start + curve.seconds * (column + 1) / width for column in range(width)]
+        totals = [curve.total_at(moment) for moment in moments]
+        levels = [max(total > 0, round(total / curve.top * height * 8)) for total in totals]
+        chosen = self._columns_of_lap(curve, width)
+        ceiling = None if curve.ceiling is None else max(0, round(curve.ceiling / curve.top * height) - 1)
+        area, lit, limit = "primary", "accent", "error"
+        rows = []
+        for row in reversed(range(height)):
+            marked = row == height - 1 or (height > 5 and row % 4 == (height - 1) % 4)
+            label = curve.show(curve.top * (row + 1) / height) if marked else ""
+            line = Text.assemble((f"{label:>{_AXIS - 1}} {'┤' if marked else '│'}", "muted"))
+            for column, level in enumerate(levels):
+                block = _EIGHTHS[max(0, min(8, level - 8 * row))]
+                if block == " " and row == ceiling:
+                    line.append("╌", limit)
+                else:
+                    line.append(block, lit if column in chosen else area)
+            rows.append(line)
+        axis = Text.assemble(
+            (f"{curve.show(0):>{_AXIS - 1}} └{'─' * chosen.start}", "muted"), ("━" * len(chosen), lit)
+        )
+        axis.append("─" * (width - chosen.stop), "muted")
+        return [*rows, axis, Text(" " * (_AXIS + 1) + _times(curve, width), "muted")]
+
+    def _columns_of_lap(self, curve: spend.Curve, width: int) -> range:
+        if self.lap is None:
+            return range(0)
+        end = next((point.at for point in curve.points if point.lap is self.lap), curve.points[-1].at)
+        first, last = (round((at - curve.start) / curve.seconds * width) for at in (self.lap.started_at, end))
+        first = max(0, min(first, width - 1))
+        return range(first, max(first + 1, min(last, width)))
+
+
+def _times(curve: spend.Curve, width: int) -> str:
+    left, middle, right = (
+        datetime.fromtimestamp(curve.start + share * curve.seconds).strftime(curve.time_format)
+        for share in (0, 0.5, 1)
+    )
+    return left + middle.center(max(0, width - len(left) - len(right))) + right
+
+
+class SpendPage(Page[None]):
+    DEFAULT_CSS = "SpendPage > Choices.pane { height: 2fr; padding: 0; }"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("tab", "measure", "cost, tokens, time", id="next_pane"),
+        Binding("enter,o", "lap", "whole lap", id="spend.open_lap"),
+    ]
+
+    def __init__(self, handle: Handle) -> None:
+        super().__init__()
+        self._handle = handle
+        self._measure = 0
+        self.chart, self.laps = Chart(classes="pane"), Choices(classes="pane")
+
+    def body(self) -> ComposeResult:
+        yield self.chart
+        yield self.laps
+
+    def on_mount(self) -> None:
+        self.laps.cursor = len(self._handle.run.laps)
+        self.laps.border_title = "Laps"
+        self._update()
+        self.set_interval(2, self._update)
+
+    def _update(self) -> None:
+        run, progress, now = self._handle.run, self._handle.progress, time.time()
+        curves = spend.curves(run, progress, now)
+        curve = curves[self._measure % len(curves)]
+        spent = budget.spent_so_far(run, progress, now)
+        used = budget.cost_text(spent) if curve.name == "cost" else curve.show(curve.total)
+        limit = ", with no ceiling" if curve.ceiling is None else f" of {curve.show(curve.ceiling)}"
+        forecast = budget.forecast(run, spent, now)
+        outlook = (
+            f"{forecast.limit} ends it first, at about {units.clock(forecast.at, now)}" if forecast else ""
+        )
+        unknown = "the cost is unknown" * (spent.cost is None)
+        self.entitle("Spend", run.name, Text("; ".join(filter(None, (outlook, unknown))), "muted"))
+        self.laps.show(len(run.laps), self._describe)
+        self.chart.border_title = f"{curve.name.capitalize()}: {used}{limit}"
+        self.chart.curve, self.chart.lap = curve, run.laps[self.laps.cursor] if run.laps else None
+        self.chart.show(self.chart.drawn())
+
+    def _describe(self, index: int, width: int) -> Text:
+        run, progress = self._handle.run, self._handle.progress
+        lap = run.laps[index]
+        live = progress if lap.account is None else None
+        usage, seconds = (live.usage, live.seconds) if live else (lap.usage, lap.seconds + lap.gate_seconds)
+        return Text.assemble(
+            f"{'recheck' if lap.recheck else f'lap {lap.number}':<8}",
+            (f"{datetime.fromtimestamp(lap.started_at):%H:%M}", "muted"),
+            f"{units.duration(seconds):>8}",
+            f"{spend.lap_cost(usage):>9}" * (run.spent.cost is not None or usage.cost is not None),
+            f"{spend.lap_tokens(usage):>8} tokens" * (run.spent.tokens is not None or bool(usage.tokens)),
+            (f"   {one_line(explain.found(lap))}", TONES[tone_of_lap(lap)]),
+        )
+
+    def on_choices_changed(self) -> None:
+        self._update()
+
+    def on_choices_clicked(self) -> None:
+        self.action_lap()
+
+    def action_measure(self) -> None:
+        self._measure += 1
+        self._update()
+
+    def action_lap(self) -> None:
+        if self.chart.lap:
+            self.app.push_screen(LapPage(self._handle, self.chart.lap))
