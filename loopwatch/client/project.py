@@ -94,6 +94,16 @@ def launch(folder: Path, draft: Draft, *, save: bool) -> list[Handle]:
     from loopwatch.client.start import start
 
     saved = saved_draft(folder) if has_settings(folder) else None
+    for missing, problem in (
+        (not (draft.goal or draft.prompt or draft.plan), "Give a goal."),
+        (
+            not (draft.done or draft.checks),
+            "Give a done command or a check: something has to measure the work.",
+        ),
+        (not (draft.agent or draft.command), "Give an agent: its name, or any command."),
+    ):
+        if missing and saved is None:
+            raise BadInput(problem)
     loops = load_loops(folder, None, _as_flags(draft, saved or Draft()))
     if saved is not None or not save:
         return start(loops)

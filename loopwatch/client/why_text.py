@@ -19,14 +19,14 @@ _CELL = 3
 _NARROWEST_NAME = 30
 
 
-def lay_out(why: Why, width: int) -> list[Text]:
+def lay_out(why: Why, width: int, *, with_grid: bool = True) -> list[Text]:
     lines = paragraph(Text(one_line(why.headline, 600), "bold"), width)
     for finding in why.findings:
         lines += [Text(), *_finding(finding, width)]
     if not why.findings:
         lines += paragraph(Text(NOTHING_FOUND, "muted"), width)
-    if why.grid and why.grid.checks:
-        lines += [Text(), *_grid(why.grid, width)]
+    if why.grid and with_grid:
+        lines += [Text(), *grid_rows(why.grid, width)]
     if why.steps:
         lines += [Text(), Text("Next", "bold"), *steps(why.steps, width)]
     return lines
@@ -59,10 +59,10 @@ def _finding(finding: Finding, width: int) -> Iterator[Text]:
         yield Text.assemble("    ", (one_line(finding.command, 400), "primary"))
 
 
-def _grid(whole: Grid, width: int) -> Iterator[Text]:
+def grid_rows(whole: Grid, width: int, most_tests: int = MOST_TESTS) -> Iterator[Text]:
     cell = max(_CELL, len(str(whole.laps[-1])) + 1)
     grid = whole.last((width - _NARROWEST_NAME - 8) // cell)
-    tests = grid.tests[:MOST_TESTS]
+    tests = grid.tests[:most_tests]
     room = width - 8 - (len(grid.laps) - 1) * cell
     column = min(room, max(16, *(cell_len(row.name) for row in (*grid.checks, *tests))))
     styles: dict[Cell, str] = {"passed": "success", "failed": "error", "flaky": "warning"}

@@ -4,7 +4,7 @@ import shlex
 from dataclasses import dataclass
 
 from loopwatch.core import budget, explain
-from loopwatch.core.run import ACCEPTED, ACTIVE, REFUSALS, Run
+from loopwatch.core.run import ACCEPTED, ACTIVE, ENDED, REFUSALS, Run
 
 _MORE = {
     "laps": "--laps 10",
@@ -45,12 +45,24 @@ def next_steps(run: Run, now: float) -> list[Step]:
     return steps
 
 
+def tell_agent(run: Run, now: float) -> str | None:
+    """The command that gets a person's words into the next lap."""
+    if run.status == "waiting":
+        return command(run, "retry", _more(run, now), '--message "..."')
+    return None if run.status in ENDED else command(run, "message", '"..."')
+
+
+def _more(run: Run, now: float) -> str:
+    # With `spent` and nothing of its own exhausted, it is the graph's ceiling.
+    return _MORE.get(budget.exhausted(run, now) or "cost" * (run.reason == "spent"), "")
+
+
 def _answers(run: Run, now: float) -> list[Step]:
-    more = _MORE.get(budget.exhausted(run, now) or "", "")
+    more = _more(run, now)
     if run.reason in ("blocked", "broken") or run.conflicts:
         retry = Step(command(run, "retry", more), "go on, once the cause is mended")
     elif run.reason == "spent":
-        retry = Step(command(run, "retry", more or _MORE["cost"]), "go on, with more budget")
+        retry = Step(command(run, "retry", more), "go on, with more budget")
     else:
         retry = Step(command(run, "retry", more, '--message "..."'), "send it back, with a hint")
     approve = [Step(command(run, "approve"), "accept the work, on your word")] * (run.reason in REFUSALS)

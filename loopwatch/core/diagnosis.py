@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from itertools import groupby, takewhile
 
 from loopwatch.core import explain, units
-from loopwatch.core.advice import command
+from loopwatch.core.advice import command, tell_agent
 from loopwatch.core.grid import LAPS_SHOWN, Outcomes, measured_laps
 from loopwatch.core.prompt import STATE_LIMIT_BYTES
 from loopwatch.core.run import ACCEPTED, Lap, Run
@@ -75,14 +75,6 @@ def diagnose(run: Run, evidence: Evidence) -> list[Finding]:
 def _some(lines: Sequence[str]) -> tuple[str, ...]:
     shown = tuple(one_line(line, 300) for line in lines[:_MOST_LINES])
     return shown if len(lines) <= _MOST_LINES else (*shown, f"and {len(lines) - _MOST_LINES:,} more")
-
-
-def _tell(run: Run) -> str | None:
-    if run.status == "stopped":
-        return None
-    if run.status == "waiting":
-        return command(run, "retry", '--message "..."')
-    return f'loopwatch message "..." {run.id}'
 
 
 def _without_work(laps: list[Lap]) -> list[Lap]:
@@ -167,7 +159,7 @@ def _question(run: Run, laps: list[Lap]) -> Iterator[Finding]:
                 f"Lap {lap.number} asked a question, and nobody answered.",
                 _some(lines[-5:][asking:]),
                 "Answer it: the next lap gets your message.",
-                _tell(run),
+                tell_agent(run, run.updated_at),
             )
             return
 
@@ -254,7 +246,7 @@ def _no_work(run: Run, laps: list[Lap], evidence: Evidence, *, explained: bool) 
             last_words,
             f"It plans and does not act, or believes that it has finished. Read {run.settings.state}, "
             "then name one small next step.",
-            _tell(run),
+            tell_agent(run, run.updated_at),
         )
     elif not explained:
         yield Finding(
@@ -281,7 +273,7 @@ def _same_failure(run: Run, laps: list[Lap]) -> Iterator[Finding]:
         unbroken = unbroken & failed.keys()
         since.update(dict.fromkeys(unbroken, lap.number))
     names = sorted(lasting, key=lambda name: (since[name], name))
-    others = f", like {count(len(names) - 1, 'other')}" if len(names) > 1 else ""
+    others = f", and {len(names) - 1:,} more with it" if len(names) > 1 else ""
     red = next(check for check in laps[-1].checks if not check.green)
     yield Finding(
         "same_failure",
@@ -291,7 +283,7 @@ def _same_failure(run: Run, laps: list[Lap]) -> Iterator[Finding]:
             or red.excerpt.strip().splitlines()[-4:]
         ),
         "More laps will not mend it. Read the failure, then give a hint, or mend the test if it is wrong.",
-        _tell(run),
+        tell_agent(run, run.updated_at),
     )
 
 
@@ -309,7 +301,7 @@ def _false_claims(run: Run, laps: list[Lap]) -> Iterator[Finding]:
             f"The agent said that it was done {len(false)} times, and was not.",
             _some([f"lap {lap.number}: {_refutation(lap)}" for lap in reversed(false)]),
             "Its idea of done is not the gate's, or its notes say that it has finished. Say what is missing.",
-            _tell(run),
+            tell_agent(run, run.updated_at),
         )
 
 

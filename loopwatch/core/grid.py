@@ -65,7 +65,7 @@ def measured_laps(run: Run) -> list[Lap]:
 
 
 def build_grid(run: Run, outcomes: Outcomes) -> Grid | None:
-    if run.baseline is None:
+    if run.baseline is None or not (run.baseline.checks or run.baseline.done):
         return None
     laps = measured_laps(run)[-LAPS_SHOWN:]
     at_start = tuple(check for check in (run.baseline.done, *run.baseline.checks) if check)

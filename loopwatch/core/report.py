@@ -90,7 +90,7 @@ def build_report(run: Run, progress: Progress | None, findings: Sequence[Finding
     sections = (
         Section(
             "Needs you" if advice.needs_a_person(run) else "Worth a look",
-            tuple(f"{each.title} {each.advice}" for each in findings if each.kind != "parked"),
+            tuple(_in_brief(each) for each in findings if each.kind != "parked"),
         ),
         Section("Parked", _parked(run)),
         Section("What was confirmed", _confirmed(run)),
@@ -116,6 +116,12 @@ def build_report(run: Run, progress: Progress | None, findings: Sequence[Finding
         goal=one_line(run.settings.goal, 300),
         sections=tuple(each for each in sections if each.points or each.table or each.steps),
     )
+
+
+def _in_brief(finding: Finding) -> str:
+    shows_much = finding.kind in ("question", "broke_test", "flipping", "violation", "notifier")
+    evidence = f"({one_line(finding.evidence[0]).rstrip('.')}) " if shows_much and finding.evidence else ""
+    return f"{finding.title} {evidence}{finding.advice}"
 
 
 def _parked(run: Run) -> tuple[str, ...]:
@@ -155,8 +161,8 @@ def _confirmed(run: Run) -> tuple[str, ...]:
         if measured := explain.evidence(lap):
             points.append(f"{measured[0].upper()}{measured[1:]}.")
         points.append(f"The work: {explain.diff_size(lap.measurement.total)}.")
-    if run.created.protection.detail:
-        points.append(f"Sandbox: {run.created.protection.detail}")
+    if run.settings.oracle or run.settings.gate.protect or run.protection.level != "none":
+        points.append(f"Sandbox: {run.protection.level}; {run.protection.detail}")
     return tuple(points)
 
 
@@ -233,7 +239,9 @@ def _laps(run: Run) -> Section:
         (
             "recheck" if lap.recheck else str(lap.number),
             last_words(run, lap, 100),
-            explain.found(lap) + ", undone" * (lap.rewound or lap.rolled_back) + ", advisory" * lap.advisory,
+            explain.found(lap)
+            + ", undone" * (lap.charged and (lap.rewound or lap.rolled_back))
+            + ", advisory" * lap.advisory,
             units.duration(lap.seconds + lap.gate_seconds) if lap.account else "",
             *[spend.lap_cost(lap.usage) if lap.account and not lap.recheck else ""] * metered,
         )

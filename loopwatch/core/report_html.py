@@ -132,9 +132,12 @@ def _chart(curve: Curve) -> Iterator[str]:
     yield f'<polygon points="{line} {right},{floor}" fill="var(--review)" opacity=".12"/>'
     yield f'<polyline points="{line}" fill="none" stroke="var(--review)" stroke-width="2"/>'
     if curve.ceiling is not None:
-        level = y(curve.ceiling)
-        yield f'<path d="M{_LEFT} {level}H{right}" stroke="var(--bad)" stroke-dasharray="6 5"/>'
-        yield f'<text x="{_LEFT}" y="{level - 7}">{curve.name} ceiling, {curve.show(curve.ceiling)}</text>'
+        level, label = y(min(curve.ceiling, curve.top)), f"{curve.name} ceiling, {curve.show(curve.ceiling)}"
+        if curve.ceiling > curve.top:
+            label += ", is far above"
+        else:
+            yield f'<path d="M{_LEFT} {level}H{right}" stroke="var(--bad)" stroke-dasharray="6 5"/>'
+        yield f'<text x="{_LEFT}" y="{level - 7}">{label}</text>'
     for point in curve.points:
         if lap := point.lap:
             label = html.escape(
@@ -146,4 +149,4 @@ def _chart(curve: Curve) -> Iterator[str]:
                 f'<circle cx="{x(point.at)}" cy="{y(point.total)}" r="3.5" fill="{fill}" '
                 f'stroke="var(--{tone})" stroke-width="1.5"><title>{label}</title></circle>'
             )
-    yield f'<text x="{right}" y="{_TOP - 7}" text-anchor="end">● verified lap   ○ any other</text>\n</svg>'
+    yield f'<text x="{right}" y="{_TOP - 7}" text-anchor="end">● verified lap, ○ any other</text>\n</svg>'

@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from loopwatch.core.report import Report, Section
 from loopwatch.core.text import one_line
 
 _LONGEST = 4000
 # A `quoted command`, or else a word.
-_PIECE = re.compile(r"(?<!\S)`([^`]+)`(?=[.,:;]?(?:\s|$))|\S+")
+_PIECE = re.compile(r"`([^`]+)`[.,:;]?(?!\S)|\S+")
 _MEANINGFUL = re.compile(r"[<>\[\]*_`\\#@&|]|~(?!\$\d)|\$(?!\d)|://|www\.|:\w+:|GH-\d", re.IGNORECASE)
-_STARTS_A_BLOCK = re.compile(r"[-+=]|\d+[.)](?:\s|$)")
+_STARTS_A_BLOCK = re.compile(r"[-+=].|\d+[.)](?:\s|$)")
 
 
 def markdown(reports: Sequence[Report]) -> str:
@@ -19,19 +20,26 @@ def markdown(reports: Sequence[Report]) -> str:
 
 
 def as_text(words: str) -> str:
-    """One line. A word that Markdown would read is set as code, which reads well rendered or not."""
+    """One line. Words that Markdown would read are set as code, which reads well rendered or not."""
+    pieces = []
+    for meaningful, group in groupby(_PIECE.finditer(one_line(words, _LONGEST)), _is_meaningful):
+        if meaningful:
+            pieces.append(_set_as_code(" ".join(found[0] for found in group)))
+        else:
+            pieces += [found[0] for found in group]
+    line = " ".join(pieces)
+    return re.sub(r"[-+=.)]", r"\\\g<0>", line, count=1) if _STARTS_A_BLOCK.match(line) else line
 
-    def piece(found: re.Match[str]) -> str:
-        if found[1] is not None:
-            return _code(found[1])
-        word = found[0].lstrip("(“").rstrip(".,:;)”")
-        before, _, after = found[0].partition(word or found[0])
-        return f"{before}{_code(word)}{after}" if _MEANINGFUL.search(found[0]) and word else found[0]
 
-    line = _PIECE.sub(piece, one_line(words, _LONGEST))
-    return (
-        re.sub(r"[-+=.)]", r"\\\g<0>", line, count=1) if _STARTS_A_BLOCK.match(line) and line != "-" else line
-    )
+def _is_meaningful(piece: re.Match[str]) -> bool:
+    return piece[1] is None and bool(_MEANINGFUL.search(piece[0]))
+
+
+def _set_as_code(words: str) -> str:
+    """The sentence's own punctuation stays outside."""
+    core = words.lstrip("(“").rstrip(".,:;)”")
+    start = len(words) - len(words.lstrip("(“"))
+    return f"{words[:start]}{_code(core)}{words[start + len(core) :]}"
 
 
 def _code(text: str) -> str:

@@ -7,6 +7,8 @@ from loopwatch.core import budget, units
 from loopwatch.core.run import Lap, Run, Spent
 from loopwatch.core.usage import Progress, Usage
 
+_FLATTEST = 10
+
 
 @dataclass(frozen=True)
 class Point:
@@ -28,7 +30,9 @@ class Curve:
 
     @property
     def top(self) -> float:
-        return max(self.total, self.ceiling or 0) or 1.0
+        """The ceiling, unless that is so far above that it would press the curve flat."""
+        far = self.ceiling is None or 0 < self.total < self.ceiling / _FLATTEST
+        return (self.total * 1.25 if far else max(self.total, self.ceiling or 0)) or 1.0
 
     @property
     def start(self) -> float:

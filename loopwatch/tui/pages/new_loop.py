@@ -36,12 +36,12 @@ class NewLoopPage(Page[str | None]):
     NewLoopPage > #form { padding: 1 2 0 2; max-width: 110; }
     NewLoopPage .field { height: auto; margin-bottom: 1; }
     NewLoopPage Label { width: 8; text-style: bold; }
-    NewLoopPage Input + Label { width: 8; padding-left: 2; }
-    NewLoopPage Input, NewLoopPage TextArea { width: 1fr; padding: 0 1; background: $foreground 8%; }
+    NewLoopPage .field > Label { text-align: right; padding-right: 2; }
+    NewLoopPage Input, NewLoopPage TextArea { width: 1fr; padding: 0; background: $foreground 8%; }
     NewLoopPage Input:focus, NewLoopPage TextArea:focus { background: $primary 20%; }
     NewLoopPage TextArea { height: 3; }
     NewLoopPage #found { color: $text-muted; margin-bottom: 1; }
-    NewLoopPage #start { margin: 0 2 0 8; }
+    NewLoopPage #start { margin: 0 2 0 8; color: $background; }
     NewLoopPage #save { background: $background; }
     NewLoopPage #hint { color: $text-muted; margin-left: 8; }
     NewLoopPage #problem { color: $error; margin-left: 8; }

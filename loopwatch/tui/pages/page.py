@@ -1,21 +1,23 @@
 """What every page has: a title, a line of keys, a way back, and the theme's colours."""
 
 import asyncio
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import ClassVar, Protocol, TypeVar, cast
 
 from rich.text import Text
+from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.widget import Widget
-from textual.widgets import Footer
 
 from loopwatch.client.handle import Handle
 from loopwatch.core.commands import Command
 from loopwatch.core.errors import LoopwatchError
 from loopwatch.core.text import one_line
+from loopwatch.tui.keys import key_name
 from loopwatch.tui.lines import Bar
 
 T = TypeVar("T")
@@ -28,6 +30,7 @@ class Host(Protocol):
     read_only: bool
 
     def send(self, handle: Handle, command: Command) -> None: ...
+    async def perform(self, action: str) -> None: ...
     def copy(self, text: str) -> None: ...
     def edit(self, path: Path) -> None: ...
 
@@ -55,11 +58,11 @@ def in_background(
 class Page(Screen[Result]):
     DEFAULT_CSS = """
     Page { background: $background; }
-    Page > #title { height: 1; background: $surface; }
+    Page > #keys { dock: bottom; }
+    Page > #title, Page > #keys { height: 1; background: $surface; }
     Page .pane { border: round $border-blurred; border-title-color: $foreground; padding: 0 0 0 1; }
     Page .pane:focus { border: round $primary; }
-    Page Footer { padding-left: 1; }
-    Page FooterKey { margin-right: 1; }
+    Page .pane:focus:nocolor { border: heavy $primary; }
     """
     SCOPED_CSS = False
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "close", "back", id="page.close")]
@@ -70,7 +73,42 @@ class Page(Screen[Result]):
     def compose(self) -> ComposeResult:
         yield Bar(id="title")
         yield from self.body()
-        yield Footer(show_command_palette=False, compact=True)
+        yield Bar(id="keys")
+
+    def on_mount(self) -> None:
+        self.bindings_updated_signal.subscribe(self, lambda _: self._show_keys())
+
+    def on_resize(self) -> None:
+        self._show_keys()
+
+    def _show_keys(self) -> None:
+        """Those that would do something now, as they are bound now. Each can be clicked."""
+        hints: dict[str, Text] = {}
+        for key, active in sorted(self.active_bindings.items(), key=lambda pair: self._rank(pair[1].binding)):
+            binding = active.binding
+            if binding.show and binding.id and binding.id not in hints:
+                hints[binding.id] = hint = Text.assemble(
+                    (key_name(key), "key"), (f" {binding.description}", "muted")
+                )
+                hint.apply_meta({"press": key})
+        back, left = Text.assemble(hints.pop("page.close", ""), " "), Text(" ")
+        for hint in hints.values():
+            if left.cell_len + hint.cell_len + back.cell_len + 2 <= self.size.width:
+                left = Text.assemble(left, hint, "  ")
+        left.pad_right(max(0, self.size.width - left.cell_len - back.cell_len))
+        for bar in self.query("#keys").results(Bar):
+            bar.show([Text.assemble(left, back)])
+
+    def _rank(self, binding: Binding) -> int:
+        """The page's own come first, in the order in which it declares them, and each by its first key."""
+        for place, declared in enumerate(Binding.make_bindings(self.BINDINGS + Page.BINDINGS)):
+            if (declared.id, declared.key) == (binding.id, binding.key):
+                return place
+        return sys.maxsize
+
+    def on_click(self, event: events.Click) -> None:
+        if key := event.style.meta.get("press"):
+            self.app.simulate_key(key)
 
     def entitle(self, page: str, *details: str | Text) -> None:
         parts = [Text(one_line(each)) if isinstance(each, str) else each for each in details if each]

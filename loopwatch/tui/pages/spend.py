@@ -2,6 +2,7 @@
 
 import time
 from datetime import datetime
+from math import ceil
 from typing import ClassVar
 
 from rich.text import Text
@@ -42,13 +43,15 @@ class Chart(Bar):
         totals = [curve.total_at(moment) for moment in moments]
         levels = [max(total > 0, round(total / curve.top * height * 8)) for total in totals]
         chosen = self._columns_of_lap(curve, width)
-        ceiling = None if curve.ceiling is None else max(0, round(curve.ceiling / curve.top * height) - 1)
+        ceiling = None if curve.ceiling is None else max(0, ceil(curve.ceiling / curve.top * height) - 1)
         area, lit, limit = "primary", "accent", "error"
+        labels = {height - 1: curve.show(curve.top), (levels[-1] - 1) // 8: curve.show(curve.total)}
+        if ceiling is not None and curve.ceiling:
+            labels[ceiling] = curve.show(curve.ceiling)
         rows = []
         for row in reversed(range(height)):
-            marked = row == height - 1 or (height > 5 and row % 4 == (height - 1) % 4)
-            label = curve.show(curve.top * (row + 1) / height) if marked else ""
-            line = Text.assemble((f"{label:>{_AXIS - 1}} {'┤' if marked else '│'}", "muted"))
+            label = labels.get(row, "")
+            line = Text.assemble((f"{label:>{_AXIS - 1}} {'┤' if label else '│'}", "muted"))
             for column, level in enumerate(levels):
                 block = _EIGHTHS[max(0, min(8, level - 8 * row))]
                 if block == " " and row == ceiling:
@@ -130,7 +133,7 @@ class SpendPage(Page[None]):
             (f"{datetime.fromtimestamp(lap.started_at):%H:%M}", "muted"),
             f"{units.duration(seconds):>8}",
             f"{spend.lap_cost(usage):>9}" * (run.spent.cost is not None or usage.cost is not None),
-            f"{spend.lap_tokens(usage):>8} tokens" * (run.spent.tokens is not None or bool(usage.tokens)),
+            f"{spend.lap_tokens(usage):>9} tokens" * (run.spent.tokens is not None or bool(usage.tokens)),
             (f"   {one_line(explain.found(lap))}", TONES[tone_of_lap(lap)]),
         )
 

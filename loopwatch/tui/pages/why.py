@@ -9,10 +9,11 @@ from textual.binding import Binding, BindingType
 from loopwatch.client.handle import Handle
 from loopwatch.client.report_text import TONES
 from loopwatch.client.why import Why, ask_why
-from loopwatch.client.why_text import lay_out
+from loopwatch.client.why_text import grid_rows, lay_out
 from loopwatch.core import explain
+from loopwatch.core.grid import Grid
 from loopwatch.core.report import tally, tone_of
-from loopwatch.core.run import Lap
+from loopwatch.core.run import ACTIVE, Lap
 from loopwatch.tui.pages.diff import DiffPage
 from loopwatch.tui.pages.lap import LapPage
 from loopwatch.tui.pages.page import Page, host, in_background
@@ -20,12 +21,19 @@ from loopwatch.tui.pages.rows import Prose
 
 _REFRESH_SECONDS = 3
 _WIDEST = 140
+_MOST_TESTS = 300
+_ANSWER_WHEN = {"retry": ("waiting",), "message": ACTIVE, "cut": ("running",)}
 
 
 class WhyPage(Page[None]):
+    DEFAULT_CSS = "WhyPage > #grid { max-height: 40%; }"
     BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("r", "answer('retry')", "retry with a hint", id="retry"),
+        Binding("m", "answer('message')", "message", id="message"),
+        Binding("x", "answer('cut')", "cut the lap", id="cut"),
         Binding("d", "diff", "diff", id="diff"),
         Binding("o", "lap", "whole lap", id="lap"),
+        Binding("tab", "app.focus_next", "next pane", id="next_pane"),
         Binding("y", "copy", "copy", id="copy"),
     ]
 
@@ -34,10 +42,12 @@ class WhyPage(Page[None]):
         self._handle = handle
         self._asked_at = 0.0  # The run's `updated_at`.
         self.why: Why | None = None
-        self.prose = Prose(classes="pane")
+        self.prose, self.grid = Prose(classes="pane"), Prose(classes="pane", id="grid")
+        self.grid.display = False
 
     def body(self) -> ComposeResult:
         yield self.prose
+        yield self.grid
 
     def on_mount(self) -> None:
         self._say("Reading the evidence…")
@@ -52,6 +62,7 @@ class WhyPage(Page[None]):
     def _ask(self) -> None:
         run, folder = self._handle.run, self._handle.folder
         self._asked_at = run.updated_at
+        self.refresh_bindings()
         status = Text(explain.status_word(run), TONES[tone_of(run)])
         self.entitle("Why", run.name, status, Text(tally(run), "muted"))
         # A handle of its own, since the dashboard refreshes ours meanwhile.
@@ -62,12 +73,31 @@ class WhyPage(Page[None]):
 
     def _show(self, why: Why) -> None:
         self.why = why
-        self.prose.show(lambda width: lay_out(why, min(width, _WIDEST)))
+        self.prose.show(lambda width: lay_out(why, min(width, _WIDEST), with_grid=False))
+        self.grid.display = why.grid is not None
+        if grid := why.grid:
+            self.grid.styles.height = len(grid.checks) + len(grid.tests) + 4
+            self.grid.show(lambda width: self._grid_rows(grid, width))
+
+    def _grid_rows(self, grid: Grid, width: int) -> list[Text]:
+        head, *rows = grid_rows(grid, width, _MOST_TESTS)
+        self.grid.head = [head]
+        return rows
 
     def _lap_in_question(self) -> Lap | None:
         run = self._handle.run
         blamed = (run.attempts(each.lap) for each in (self.why.findings if self.why else ()) if each.lap)
         return next((attempts[-1] for attempts in blamed if attempts), None)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "answer":
+            return self._handle.run.status in _ANSWER_WHEN[str(parameters[0])] and not host(self).read_only
+        return True
+
+    def action_answer(self, action: str) -> None:
+        """The dashboard asks its usual question."""
+        self.dismiss(None)
+        self.app.call_later(host(self).perform, action)
 
     def action_diff(self) -> None:
         self.app.push_screen(DiffPage(self._handle, self._lap_in_question()))
