@@ -19,6 +19,7 @@ from loopwatch.agents.kind import (
 from loopwatch.agents.lines import changed_at, first_events
 from loopwatch.agents.meter import Ledger
 from loopwatch.agents.reader import Reader, Transcript, TranscriptReader
+from loopwatch.core.limits import block_in_output
 from loopwatch.core.settings import Agent
 from loopwatch.core.usage import Tokens
 
@@ -82,7 +83,9 @@ class _Messages(Reader):
     def assistant(self, event: Event, ledger: Ledger, nested: bool) -> None:
         message = child(event, "message")
         key, model = text(message, "id")[:200], text(message, "model")
-        if text(event, "error") or event.get("isApiErrorMessage") is True:
+        # A synthetic message is the CLI's own. Older versions mark a limit in no other way.
+        limit = model == "<synthetic>" and self.is_limit_message(prose(message, "content"))
+        if limit or text(event, "error") or event.get("isApiErrorMessage") is True:
             self._api_error(event, prose(message, "content"), nested)
             return
         if model == "<synthetic>":
@@ -99,6 +102,9 @@ class _Messages(Reader):
                 self.page.thought(text(block, "thinking"), nested=nested)
             elif kind == "tool_use":
                 self.start_tool(text(block, "id"), text(block, "name"), child(block, "input"), nested=nested)
+
+    def is_limit_message(self, message: str) -> bool:
+        return block_in_output(message[-4000:], self.now, None, failed=False) is not None
 
     def user(self, event: Event, nested: bool) -> None:
         for block in children(child(event, "message"), "content"):
@@ -203,7 +209,8 @@ class Stream(_Messages):
         for denial in children(event, "permission_denials"):
             self.deny(text(denial, "tool_name"))
         message = text(event, "result")
-        if event.get("is_error") is True or text(event, "subtype").startswith("error"):
+        limit = not self.replied and self.is_limit_message(message)
+        if limit or event.get("is_error") is True or text(event, "subtype").startswith("error"):
             errors = event.get("errors")
             reasons = [e for e in errors if isinstance(e, str)] if isinstance(errors, list) else []
             message = message or " ".join(reasons) or text(event, "subtype")

@@ -151,6 +151,18 @@ def test_claude_is_blocked_by_its_error_though_it_exits_0(tmp_path):
     assert (account.block.cause, account.usage.tokens, account.usage.cost) == ("rate_limit", Tokens(), 0)
 
 
+def test_a_limit_that_is_not_marked_as_an_error_counts_unless_the_model_said_it(tmp_path):
+    message = "Claude AI usage limit reached|1798177200"
+    result, models, own = RESULT | {"result": message}, says(message), says(message)
+    own["message"]["model"] = "<synthetic>"
+
+    def block(name, *events):
+        return Lap(tmp_path / name, "claude").write(lines(*events, result)).finish(0).block
+
+    assert block("alone").reset_at == block("own", says("Hm.", "first"), own).reset_at == 1798177200
+    assert block("models", models) is None
+
+
 def test_a_rejected_overage_or_a_limit_that_overage_covers_is_no_block(tmp_path):
     infos = (
         {"status": "allowed", "overageStatus": "rejected"},

@@ -135,6 +135,7 @@ class RealCli:
             "LOOPWATCH_HOME": str(self.folder / "loopwatch"),
             "TERM": "dumb",
             "LANG": "C.UTF-8",
+            "TZ": "UTC",
             **_configure(name, self.home, subscription),
         }
 
