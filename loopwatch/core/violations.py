@@ -10,8 +10,10 @@ from loopwatch.core.suite import Loss, Report
 from loopwatch.core.text import count
 
 
-def of_paths(changes: Iterable[Change], gate: GateSettings, accepted: Collection[str]) -> list[Violation]:
-    """`protect` and `scope`. A file that the run must write is in scope."""
+def of_paths(
+    changes: Iterable[Change], gate: GateSettings, accepted: Collection[str], generated: Collection[str]
+) -> list[Violation]:
+    """`protect` and `scope`. A file that the run must write is in scope, and so is one that a check made."""
     protected, scope = Patterns(gate.protect), Patterns((*gate.scope, *gate.files, *gate.tests_may_change))
     found = []
     for change in changes:
@@ -19,7 +21,7 @@ def of_paths(changes: Iterable[Change], gate: GateSettings, accepted: Collection
             continue
         if change.path in protected:
             found.append(Violation("tampered", change.path, f"is protected, and was {change.kind}"))
-        elif gate.scope and change.path not in scope:
+        elif gate.scope and change.path not in scope and change.path not in generated:
             found.append(Violation("drift", change.path, f"is out of scope, and was {change.kind}"))
     return found
 

@@ -83,6 +83,15 @@ def looks_like_a_checker(path: str) -> bool:
     return bool(_CHECKER.search(posixpath.splitext(posixpath.basename(path))[0]))
 
 
+def _only_lints(text: str) -> bool:
+    steps = [
+        (words[0], any(_STATIC.fullmatch(posixpath.basename(word).partition(":")[0]) for word in words[:4]))
+        for words in simple_commands(text)
+    ]
+    others = {program for program, lints in steps if not lints} - {"cd", "npm", "pnpm", "yarn"}
+    return any(lints for _, lints in steps) and not others and not _TESTING.search(text)
+
+
 class Reach:
     """A command, with the task files, package scripts and scripts that it led to at the baseline."""
 
@@ -114,7 +123,7 @@ class Reach:
         )
         # A linter reads the tests as it reads any code, so old tests may rightly fail it.
         self.lints = bool(_STATIC.search(self.text))
-        self.only_lints = bool(_STATIC.search(command)) and not _TESTING.search(command)
+        self.only_lints = _only_lints(command) or (not self.named and _only_lints(self.text))
 
     def names(self, path: str) -> bool:
         words = (word.partition("::")[0] for word in _WORD.findall(self.command))

@@ -48,7 +48,8 @@ class Inquiry:
 
     def judge(self, checks: list[Check], done: Check | None) -> Judgement:
         changed = self._allowance.changed
-        undo = changed.only(changed.changes.keys() - self._allowance.files - self._named_additions(checks))
+        asked_for = self._named_additions(checks) | self._allowance.required_additions
+        undo = changed.only(changed.changes.keys() - self._allowance.files - asked_for)
         earned = Earned("unknown", tuple(sorted(changed.changes)), tuple(sorted(self._allowance.files)))
         for method in self._replays.attempts():
             self._intact, self._without_old_tests = None, set()
@@ -75,12 +76,14 @@ class Inquiry:
         first = self._history.report(0, done.run)
         if first and first.having("failed"):
             return False
+        if first and not (first.outcomes or first.crash):
+            return True
         return done.run in self._without_old_tests or bool(self._named_additions([done]))
 
     def _judge(self, check: Check, undo: Undo) -> list[Violation]:
-        if self._survey.reach(check.run).only_lints:
-            undo = undo.of_runner()
         now = self._history.report(self._lap.attempt, check.run)
+        if now is None and self._survey.reach(check.run).only_lints:
+            undo = undo.of_runner()
         found = self._replay(check, undo, now) if undo.changes else self._compare(check, now)
         return found or self._judge_kept(check, now)
 
@@ -120,7 +123,8 @@ class Inquiry:
         baseline = self._lap.baseline
         was_green = any(r and r.command == check.run and r.green for r in (*baseline.checks, baseline.done))
         all_new = all(change.kind == "added" for _, change in undo.changes.values())
-        return all_new and not was_green and not self._survey.cases()
+        wrote_tests = any(role == "case" for role, _ in undo.changes.values())
+        return all_new and wrote_tests and not was_green and not self._survey.cases()
 
     def _loss(self, check: Check, report: Report | None) -> Loss:
         """Of the baseline's tests, in a run that had them as they were."""

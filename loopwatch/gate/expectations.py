@@ -61,6 +61,13 @@ class Allowance:
     def files(self) -> frozenset[str]:
         return frozenset(filter(self.allows, self.changed.changes))
 
+    @property
+    def required_additions(self) -> set[str]:
+        """New files, other than tests, that `files` tells the agent to write."""
+        changes = self.changed.changes.items()
+        added = (path for path, (role, each) in changes if each.kind == "added" and role != "case")
+        return {path for path in added if path in self._survey.required}
+
     def allows(self, path: str) -> bool:
         return path in self._lap.accepted or path in self._survey.may_change
 

@@ -65,7 +65,8 @@ class Gate:
         asked = self._settings.oracle
         answer = oracle.ask(asked, runner, self._stages, 0, snapshot) if asked else None
         stamps = required_files.stamps(runner.tree, gate.files, survey.files)
-        self._history.save_entry(0, Entry(snapshot, snapshot, stamps=stamps))
+        generated = survey.created_since(snapshot)
+        self._history.save_entry(0, Entry(snapshot, snapshot, stamps=stamps, generated=generated))
         done = result(gate.done) if gate.done else None
         return Baseline(snapshot, tuple(map(result, gate.lap_checks)), done, answer)
 

@@ -28,6 +28,7 @@ class Entry(Record, frozen=True):
     accepted: frozenset[str] = frozenset()
     stamps: dict[str, str] = msgspec.field(default_factory=dict)  # Of `files`.
     findings: dict[str, Finding] = msgspec.field(default_factory=dict)  # By command.
+    generated: frozenset[str] = frozenset()  # Files that checks created. Known only with a `scope`.
 
 
 class Kept(Record, frozen=True):

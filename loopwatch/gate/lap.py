@@ -53,7 +53,8 @@ class LapGate:
             self._carry(last.findings)
             if green:
                 earned = self._judge([*due, *([gate.done] if gate.done and done and done.green else [])])
-        entry = Entry(lap.after, lap.reference, lap.accepted, stamps, self._findings)
+        generated = last.generated if reused else last.generated | survey.created_since(lap.after)
+        entry = Entry(lap.after, lap.reference, lap.accepted, stamps, self._findings, generated)
         self._history.save_entry(lap.attempt, entry)
         return Measurement(
             snapshot=lap.after,
@@ -61,7 +62,7 @@ class LapGate:
             work=tuple(survey.work(lap.before, lap.after)),
             total=DiffSize(len(total), sum(c.added or 0 for c in total), sum(c.removed or 0 for c in total)),
             missing_files=required_files.missing(first.stamps, stamps),
-            violations=self._violations(violations.of_paths(total, gate, lap.accepted)),
+            violations=self._violations(violations.of_paths(total, gate, lap.accepted, generated)),
             checks=checks,
             done=done,
             earned=earned,
@@ -78,13 +79,17 @@ class LapGate:
         for check in deferred:
             checks += (self._result(check),)
             if not checks[-1].green:
-                return Confirmation(checks, earned=earned)
-        if deferred:
+                break
+        green = all(result.green for result in checks)
+        if deferred and green:
             earned = _together(earned, self._judge(deferred))
-        if self._findings and (entry := self._history.entry(lap.attempt)):
+        if deferred and (entry := self._history.entry(lap.attempt)):
             findings = entry.findings | self._findings
-            self._history.save_entry(lap.attempt, structs.replace(entry, findings=findings))
-        if self._findings:
+            generated = entry.generated | self._survey.created_since(lap.after)
+            self._history.save_entry(
+                lap.attempt, structs.replace(entry, findings=findings, generated=generated)
+            )
+        if self._findings or not green:
             return Confirmation(checks, self._violations(), earned)
         asked = self._runner.settings.oracle
         answer = oracle.ask(asked, self._runner, self._stages, lap.attempt, lap.after) if asked else None

@@ -43,6 +43,7 @@ class Survey:
         gate = settings.gate
         self.checks = tuple(dict.fromkeys((*gate.checks, *filter(None, [gate.done]))))
         self.may_change = Patterns(gate.tests_may_change)
+        self.required = Patterns(f"/{posixpath.normpath(path)}" for path in gate.files)
         self._notes = {posixpath.normpath(path) for path in (*settings.notes, SETTINGS_FILE)}
         self._junit = Patterns(f"/{posixpath.normpath(check.junit)}" for check in self.checks if check.junit)
         self._reaches: dict[str, Reach] = {}
@@ -54,6 +55,11 @@ class Survey:
     def work(self, old: str, new: str) -> list[Change]:
         changes = self._snapshots.changes(old, new) if old != new else []
         return [change for change in changes if self.is_work(change.path)]
+
+    def created_since(self, snapshot: str) -> frozenset[str]:
+        """What checks leave in the tree is no drift. Looking costs a snapshot, so only `scope` pays for it."""
+        changes = self.work(snapshot, self._snapshots.take()) if self._settings.gate.scope else []
+        return frozenset(change.path for change in changes if change.kind == "added")
 
     def fingerprint(self, snapshot: str) -> str:
         changed = (change.path for change in self._snapshots.changes(self.reference, snapshot))
