@@ -41,9 +41,10 @@ class Stage:
     def __init__(self, root: Path, pace_seconds: float) -> None:
         self.root, self.tree, self.pace_seconds = root, root / "shop", pace_seconds
         # The demo's commands say `python`, which must work wherever loopwatch does.
-        self.write("bin/python", f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -B "$@"\n', root).chmod(
-            0o755
-        )
+        self._program("python", f'{shlex.quote(sys.executable)} -B "$@"')
+
+    def _program(self, name: str, command: str) -> None:
+        self.write(f"bin/{name}", f"#!/bin/sh\nexec {command}\n", self.root).chmod(0o755)
 
     def write(self, name: str, text: str, under: Path | None = None) -> Path:
         path = (under or self.tree) / name
@@ -51,28 +52,24 @@ class Stage:
         path.write_text(source(text))
         return path
 
-    def agent(self, name: str, laps: Sequence[Sequence[Action]]) -> str:
+    def agent(self, name: str, laps: Sequence[Sequence[Action]], env: str = "{}") -> str:
         """The value of `agent` in the settings. The last lap repeats."""
         screenplay = self.root / f"{name}.json"
         screenplay.write_text(json.dumps({"pace_seconds": self.pace_seconds, "laps": laps}))
         script = shlex.quote(str(Path(__file__).with_name("scripted.py")))
-        program = self.write(
-            "bin/scripted", f'#!/bin/sh\nexec python -I {script} "{self.root}/$1.json"\n', self.root
-        )
-        program.chmod(0o755)
+        self._program("scripted", f'python -I {script} {shlex.quote(str(self.root))}/"$1.json"')
         prices = "{ scripted = { input = 15, output = 75, cache_read = 1.5 } }"
-        return f'{{ name = "claude", command = "scripted {name}", prices = {prices} }}'
+        return f'{{ name = "claude", command = "scripted {name}", prices = {prices}, env = {env} }}'
 
     def commit(self) -> None:
-        git = user_git(self.tree)
-        git("init", "-q", "--template=")
-        git("add", "-A")
-        identity = (
-            "-c",
-            "user.name=loopwatch demo",
-            "-c",
-            "user.email=demo@localhost",
-            "-c",
-            "commit.gpgsign=false",
-        )
-        git(*identity, "commit", "-q", "--no-verify", "-m", "Start the shop")
+        commit_all(self.tree, "Start the shop")
+
+
+def commit_all(folder: Path, message: str) -> None:
+    """In a new repository, whatever the person's own git settings are."""
+    git = user_git(folder)
+    git("init", "-q", "--template=")
+    git("add", "-A", "--ignore-errors", accept=(0, 1))
+    settings = ("user.name=loopwatch", "user.email=loopwatch@localhost", "commit.gpgsign=false", "gc.auto=0")
+    options = [word for setting in settings for word in ("-c", setting)]
+    git(*options, "commit", "-q", "--no-verify", "--allow-empty", "-m", message)
