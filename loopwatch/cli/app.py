@@ -19,7 +19,7 @@ GROUPS = {
     },
     "Answer": dict.fromkeys(("approve", "retry", "stop", "recheck", "accept", "revert"), "answer"),
     "Steer": dict.fromkeys(("pause", "resume", "message", "extend", "cut", "reload", "rewind"), "steer"),
-    "Test the gate": {"check": "check"},
+    "Test the gate": {"check": "check", "drill": "drill"},
     "Finish": dict.fromkeys(("land", "archive", "clean"), "finish"),
 }
 COMMANDS = {name: (group, module) for group, names in GROUPS.items() for name, module in names.items()}

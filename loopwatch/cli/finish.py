@@ -9,7 +9,7 @@ import typer
 from loopwatch.cli.common import RunName, Yes, agreed, refuse_if_read_only, send
 from loopwatch.cli.output import say
 from loopwatch.client.board import Board, find_run
-from loopwatch.core import commands, rules, units
+from loopwatch.core import commands, landing, rules, units
 from loopwatch.core.errors import BadInput
 from loopwatch.core.text import count, listed
 
@@ -31,6 +31,10 @@ def land(
     say((made, "good"), " Your own branch, index and files are as they were.", stream=sys.stderr)
     for paths, problem in (
         (landed.entangled, "These may hold edits of yours from before the run"),
+        (
+            landing.edited_by_a_person(handle.run),
+            "You edited these during the run, and that was verified too",
+        ),
         (landed.left_out, "These changed, but are too large or in a nested repository, and were left out"),
     ):
         if paths:

@@ -20,6 +20,7 @@ from loopwatch.core.measurement import Protection
 from loopwatch.core.run import ACTIVE
 from loopwatch.core.settings import Agent, Settings
 from loopwatch.core.strength import weakenings
+from loopwatch.core.text import listed
 from loopwatch.gate.commands import simple_commands
 from loopwatch.gate.preflight import missing_program, preflight
 from loopwatch.gate.protection import choose_protection
@@ -85,7 +86,9 @@ def start(loops: Loops, source: Source = "own") -> list[Handle]:
         for loop, inspection, folder in zip(loops.members, inspections, folders, strict=True):
             undo.callback(remove_run, folder, origin)
             _make_folder(folder)
-            tree, seed = _own_tree(origin, folder) if loop.settings.worktree else (origin, None)
+            tree, seed = (
+                _own_tree(origin, folder, inspection.warnings) if loop.settings.worktree else (origin, None)
+            )
             _open(folder, _created(loop, inspection, folder, tree, seed, graph, source))
         undo.pop_all()
     if graph:
@@ -154,11 +157,14 @@ def _lock_tree(root: Path, tree: Path, run_id: str) -> int:
     return locks.lock_tree(root, tree, run_id, KEEPERS_END_SECONDS)
 
 
-def _own_tree(origin: Path, folder: RunFolder) -> tuple[Path, str]:
+def _own_tree(origin: Path, folder: RunFolder, warnings: list[str]) -> tuple[Path, str]:
     """A worktree that holds the person's files as they are now, uncommitted ones too."""
     tree = worktrees.add_worktree(origin, make_private(folder.home / "worktrees") / folder.id)
     seed = Snapshots.create(folder.shadow, origin).take()
-    Snapshots(folder.shadow, tree).restore(seed)
+    if left := Snapshots(folder.shadow, tree).restore(seed):
+        warnings.append(
+            f"These are too large to copy, so the worktree has them as committed: {listed(left)}."
+        )
     return tree, seed
 
 

@@ -45,7 +45,7 @@ def apply(run: Run, event: events.Event) -> None:
         case events.SupervisorLost():
             run.status, run.note, run.bug = "interrupted", event.why, event.bug
         case events.TreePrepared():
-            run.prepared, run.conflicts = True, event.conflicts
+            run.prepared, run.merged, run.conflicts = not event.conflicts, True, event.conflicts
         case events.BaselineMeasured():
             _baseline_measured(run, event)
         case events.PersonEdited():

@@ -59,3 +59,8 @@ def _evidence(lap: Lap) -> list[str]:
     if oracle:
         lines.append(f"- The oracle {'agrees' if oracle.passed else 'disagrees'}")
     return lines + ([f"- {tests}"] if (tests := explain.evidence(lap)) else [])
+
+
+def edited_by_a_person(run: Run) -> tuple[str, ...]:
+    """Edits made between laps stay on the branch: without them it would not be the tree that was measured."""
+    return tuple(sorted(run.edited - {run.settings.state}))

@@ -105,10 +105,10 @@ def next_step(run: Run, now: float, elsewhere: float = 0.0) -> Step:
         return Rest()
     if run.status == "paused":
         return Hold()
-    if not run.prepared:
-        return PrepareTree()
     if run.conflicts:
         return _escalate(run, now, "stuck", explain.conflict(run))
+    if not run.prepared:
+        return PrepareTree()
     if run.baseline is None:
         return MeasureBaseline()
     lap = run.last

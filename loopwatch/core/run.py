@@ -204,6 +204,7 @@ class Run:
     note: str | None = None  # Why it is paused or interrupted.
     bug: bool = False  # An internal error interrupted it.
     prepared: bool = False
+    merged: bool = False  # With conflicts, which a person resolves: the merge is not made again.
     conflicts: tuple[str, ...] = ()
 
     baseline: Baseline | None = None

@@ -60,6 +60,8 @@ def _failing(run: Run) -> list[Row]:
     if any(check.tests and check.tests.failed and command != goal for command, check in results.items()):
         offer = "If those tests are not the agent's to fix, start with --ignore-known-failures."
         rows += [] if gate.ignore_known_failures else [("Note", offer)]
+    if run.plan and not all(check.green for check in run.baseline.checks):
+        rows.append(("Note", "A tick counts only on a green lap. Give checks that can pass after one item."))
     return rows or [("Fails now", "nothing" if results else "")]
 
 

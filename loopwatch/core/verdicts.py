@@ -67,7 +67,7 @@ def goal_reached(run: Run, lap: Lap) -> bool:
         measurement
         and measurement.green
         and not measurement.missing_files
-        and (measurement.fingerprint or not run.settings.gate.diff)
+        and (measurement.fingerprint or not run.settings.gate.diff or run.edited - set(run.settings.notes))
         and all(entry.closed for entry in run.items)
         and not (lap.plan and lap.plan.error)
         and (run.settings.gate.done is None or (measurement.done and measurement.done.green))

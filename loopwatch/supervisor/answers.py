@@ -8,6 +8,7 @@ from loopwatch.core.events import RequestGranted, RequestRefused
 from loopwatch.core.text import listed
 from loopwatch.gate.gate import Gate
 from loopwatch.store import requests
+from loopwatch.store.notes import read_note
 from loopwatch.supervisor.trees import notice_edits, size_of_changes
 from loopwatch.supervisor.workplace import Workplace
 
@@ -52,6 +53,11 @@ def _grant(place: Workplace, request: commands.Request) -> RequestGranted | Requ
     match command := request.command:
         case commands.Approve():
             return _approve(place, request, command)
+        case commands.Retry():
+            if marked := [
+                path for path in run.conflicts if "<<<<<<< " in (read_note(place.tree, path) or "")
+            ]:
+                raise LoopwatchError(f"{listed(marked)} in {place.tree} still has conflict markers.")
         case commands.RevertFile():
             saved = notice_edits(place)
             return RequestGranted(

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from loopwatch.core import events, explain, graph, verdicts
 from loopwatch.core.errors import BadInput, LoopwatchError
-from loopwatch.core.text import one_line
+from loopwatch.core.text import listed, one_line
 from loopwatch.gate.gate import Gate
 from loopwatch.process import job
 from loopwatch.store.folder import RunFolder, make_private
@@ -21,7 +21,8 @@ SETUP_SECONDS = 3600
 
 def prepare_tree(place: Workplace) -> None:
     settings = place.run.settings
-    conflicts = _bring_in(place) if settings.after and settings.worktree else ()
+    merging = settings.after and settings.worktree and not place.run.merged
+    conflicts = _bring_in(place) if merging else ()
     if settings.setup and not conflicts:
         _set_up(place, settings.setup)
     place.record(events.TreePrepared(time.time(), conflicts))
@@ -70,7 +71,8 @@ def _bring_in(place: Workplace) -> tuple[str, ...]:
         merged = snapshots.merge(accepted[ancestor] if ancestor else seed, result, accepted[name])
         result = merged.snapshot
         conflicts.update(merged.conflicts)
-    snapshots.restore(result)
+    if left := snapshots.restore(result):
+        raise LoopwatchError(f"{listed(left)} cannot be handed on: no snapshot holds a file that large.")
     return tuple(sorted(conflicts))
 
 

@@ -15,7 +15,7 @@ PROMISE = "<promise>COMPLETE</promise>"
 PYTEST = "python -m pytest -q -p no:cacheprovider"
 LOOPWATCH = [sys.executable, "-m", "loopwatch"]
 AGENT_PROGRAMS = {"claude", "codex", "gemini", "opencode", "aider"}
-DESKTOP_PROGRAMS = {"notify-send", "osascript"}
+DESKTOP_PROGRAMS = {"notify-send", "osascript", "systemd-inhibit", "caffeinate"}
 
 
 def wait_until(condition, seconds=60, what=None):

@@ -1,0 +1,134 @@
+"""Plans, strict back pressure, and the branch that is landed."""
+
+import json
+
+from tests.support.shop import DONE, FIX
+
+TICK = (
+    'sed "s/\\[ \\] $LOOPWATCH_ITEM/[x] $LOOPWATCH_ITEM/" PLAN.md > "$OUT/plan" && cat "$OUT/plan" > PLAN.md'
+)
+STORY = f'echo $LAP > "$LOOPWATCH_ITEM.txt"; {TICK}'
+PLAN = ("--plan", "PLAN.md", "--check", "test ! -e bad")
+
+
+def standings(project):
+    return {item["id"]: item["status"] for item in project.status()["plan"]}
+
+
+def subjects(project, branch):
+    return project.git("log", "--reverse", "--format=%s", f"main..{branch}").splitlines()
+
+
+def test_a_failing_item_is_parked_with_its_diff_and_the_others_go_on(project):
+    project.write("PLAN.md", "- [x] old\n- [ ] one\n- [ ] hard\n- [ ] two\n")
+    project.commit()
+    project.run(f'{STORY}; [ "$LOOPWATCH_ITEM" != hard ] || echo $LAP > bad', *PLAN, expect=3)
+
+    assert project.verdicts() == ["verified", "failed", "failed", "failed", "verified"]
+    assert standings(project) == {"old": "prior", "one": "verified", "hard": "parked", "two": "verified"}
+    assert "2 verified, 1 parked" in project.status()["summary"]
+    assert not (project.tree / "bad").exists() and "[ ] hard" in project.read("PLAN.md")
+    assert "b/hard.txt" in project.loopwatch("diff", "--item", "hard", expect=0).stdout
+
+    assert "--verified" in project.loopwatch("land", expect=64).stderr
+    project.loopwatch("land", "--verified", expect=0)
+    assert subjects(project, "loopwatch/shop") == ["one", "two"]
+
+
+def test_stories_go_by_priority_and_dependencies_and_their_own_done_judges_the_tick(project):
+    stories = [
+        {"id": "A", "title": "Last", "priority": 1, "dependsOn": ["C"], "passes": False},
+        {"id": "B", "title": "Second", "priority": 3, "passes": False},
+        {"id": "C", "title": "First", "priority": 2, "passes": False, "done": "grep -q 2 C.txt"},
+    ]
+    project.write("prd.json", json.dumps({"userStories": stories}))
+    script = """
+        echo $LAP > $LOOPWATCH_ITEM.txt
+        python -c "if True:
+            import json; plan = json.load(open('prd.json'))
+            for story in plan['userStories']:
+                story['passes'] |= story['id'] == '$LOOPWATCH_ITEM'
+                story['done'] = 'true'
+            json.dump(plan, open('prd.json', 'w'))"
+    """
+    project.run(script, "--plan", "prd.json", "--check", "true", "--done", "test -e A.txt", expect=0)
+
+    assert [lap["item"] for lap in project.status()["laps"]] == ["C", "C", "A", "B"]
+    assert standings(project) == {"A": "verified", "B": "verified", "C": "confirmed"}
+
+
+def test_ticking_everything_is_a_claim_that_counts_for_nothing(project):
+    project.write("PLAN.md", "- [ ] one\n- [ ] two\n")
+    project.run("printf -- '- [x] one\\n- [x] two\\n' > PLAN.md", *PLAN, "--laps", 2, expect=1)
+
+    assert standings(project) == {"one": "claimed", "two": "claimed"}
+    assert (project.verdicts(), project.status()["false_claims"]) == (["empty"] * 2, 2)
+
+
+def test_a_removed_item_stays_open_and_a_new_one_is_shown_as_added(project):
+    project.write("PLAN.md", "- [ ] one\n- [ ] two\n")
+    script = f"{FIX}; printf -- '- [x] one (see code.txt)\\n- [x] extra\\n' > PLAN.md; claim"
+    project.run(script, *PLAN, "--done", DONE, "--laps", 1, expect=1)
+
+    shown = [
+        (item["id"], item["status"], item["added"], item["removed"]) for item in project.status()["plan"]
+    ]
+    assert shown == [
+        ("one", "verified", False, False),
+        ("two", "open", False, True),
+        ("extra", "verified", True, False),
+    ]
+
+
+def test_a_plan_with_no_items_claims_nothing(project):
+    project.write("PLAN.md", "Notes\n- [2026-01-29] a date\n")
+    project.run("echo $LAP > code.txt", *PLAN, "--laps", 1, expect=1)
+    assert project.status()["laps"][0]["claimed"] is False
+
+
+def test_work_that_a_limit_cut_short_counts_for_the_lap_that_finishes_it(project):
+    project.write("PLAN.md", "- [ ] one\n")
+    limit = 'echo "Claude AI usage limit reached|$(($(date +%s) + 2))"'
+    project.run(f"if [ $CALL = 1 ]; then {FIX}; {limit}; else {TICK}; fi", *PLAN, "--done", DONE, expect=0)
+    assert project.verdicts() == ["blocked", "verified"]
+
+
+def test_rollback_restores_the_tree_and_commit_takes_verified_laps_only(project):
+    project.write("staged.txt", "old\n")
+    project.commit()
+    project.write("staged.txt", "a person's\n")
+    project.git("add", "staged.txt")
+    script = f"touch lap$LAP; case $LAP in 2) touch bad;; 3) {FIX};; esac"
+    project.run(
+        script, "--check", "test ! -e bad", "--done", DONE, "--on-fail", "rollback", "--commit", expect=0
+    )
+
+    assert project.verdicts() == ["verified", "failed", "verified"]
+    assert "b/bad" in project.loopwatch("diff", "--lap", 2).stdout and "undone" in project.prompts()[2]
+    assert project.git("log", "--format=", "--name-only", "-2").split() == ["code.txt", "lap3", "lap1"]
+    assert project.git("status", "--short") == "M  staged.txt\n?? STATE.md\n"
+
+
+def test_land_keeps_the_agents_commits_and_leaves_the_persons_edits_and_branch_alone(project):
+    project.write("mine.txt", "committed\n")
+    project.commit()
+    project.git("branch", "start")
+    project.write("mine.txt", "not committed\n")
+    commit = "git add first; git -c user.name=Agent -c user.email=a@example.com commit -qm 'My own commit'"
+    script = f"if [ $LAP = 1 ]; then touch first; {commit}; else {FIX}; fi"
+    project.run(script, "--check", "true", "--done", DONE, "--laps", 1, expect=1)
+    project.write("scratch.txt", "a person's, between laps")
+    project.loopwatch("retry", expect=0)
+    project.loopwatch("wait", expect=0)
+    before = project.git("status", "--short"), project.git("rev-parse", "HEAD")
+
+    landed = project.loopwatch("land", expect=0)
+    assert "Make it work" in landed.stdout and "scratch.txt" in landed.stderr
+    assert project.git("diff", "--name-only", "start", "loopwatch/shop").split() == [
+        "code.txt",
+        "first",
+        "scratch.txt",
+    ]
+    log = project.git("log", "start..loopwatch/shop")
+    assert "My own commit" in log and f"`{DONE}`: passed" in log
+    assert (project.git("status", "--short"), project.git("rev-parse", "HEAD")) == before
