@@ -14,6 +14,7 @@ from loopwatch.core.errors import BadInput
 from loopwatch.core.project import Draft, Project, propose, toolchains
 from loopwatch.core.project_file import settings_text
 from loopwatch.core.settings import SETTINGS_FILE
+from loopwatch.core.table import several
 from loopwatch.store.notes import read_note
 
 _TABLE_OF = {"agent": "agent", "command": "agent", "done": "gate", "checks": "gate"} | dict.fromkeys(
@@ -67,12 +68,16 @@ def write_settings(folder: Path, draft: Draft) -> Path:
     return path
 
 
+def _saved_document(folder: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_note(folder, SETTINGS_FILE) or "")
+    except tomllib.TOMLDecodeError:
+        return {}  # Starting it will say what is wrong.
+
+
 def saved_draft(folder: Path) -> Draft:
     """What a form can show of the folder's settings file. With [loops], that is what they all inherit."""
-    try:
-        document = tomllib.loads(read_note(folder, SETTINGS_FILE) or "")
-    except tomllib.TOMLDecodeError:
-        return Draft()  # Starting it will say what is wrong.
+    document = _saved_document(folder)
     if isinstance(document.get("agent"), str):
         document["agent"] = {"name": document["agent"]}
 
@@ -84,8 +89,7 @@ def saved_draft(folder: Path) -> Draft:
         table = document.get(_TABLE_OF[name]) if name in _TABLE_OF else document
         value = table.get("name" if name == "agent" else name) if isinstance(table, dict) else None
         if value is not None:
-            several = value if isinstance(value, list) else [value]
-            values[name] = tuple(map(shown, several)) if name == "checks" else shown(value)
+            values[name] = tuple(map(shown, several(value))) if name == "checks" else shown(value)
     return Draft(**values)
 
 
@@ -104,7 +108,12 @@ def launch(folder: Path, draft: Draft, *, save: bool) -> list[Handle]:
     ):
         if missing and saved is None:
             raise BadInput(problem)
-    loops = load_loops(folder, None, _as_flags(draft, saved or Draft()))
+    flags = _as_flags(draft, saved or Draft())
+    if saved and saved.checks and draft.checks != saved.checks:
+        # A check that was left alone keeps what the form does not show: its junit file, timeout and when.
+        tables = dict(zip(saved.checks, several(_saved_document(folder)["gate"]["checks"]), strict=True))
+        flags["gate"]["checks"] = [tables.get(command, command) for command in draft.checks]
+    loops = load_loops(folder, None, flags)
     if saved is not None or not save:
         return start(loops)
     path = write_settings(folder, draft)

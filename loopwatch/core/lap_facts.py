@@ -13,7 +13,9 @@ def last_words(run: Run, lap: Lap, width: int) -> str:
     words = one_line(" ".join(line for line in lines if line.strip("*` ") not in promises), 4000)
     if len(words) > width:
         words = "…" + words[-width:].split(" ", 1)[-1]
-    return ": ".join(filter(None, ["done" * lap.claimed, words and f"“{words}”"])) or explain.said(lap)
+    return ": ".join(filter(None, ["done" * lap.claimed, words and f"“{words}”"])) or explain.said(lap).strip(
+        "-"
+    )
 
 
 def facts(

@@ -10,8 +10,10 @@ from loopwatch.core.text import one_line
 _LONGEST = 4000
 # A `quoted command`, or else a word.
 _PIECE = re.compile(r"`([^`]+)`[.,:;]?(?!\S)|\S+")
-_MEANINGFUL = re.compile(r"[<>\[\]*_`\\#@&|]|~(?!\$\d)|\$(?!\d)|://|www\.|:\w+:|GH-\d", re.IGNORECASE)
-_STARTS_A_BLOCK = re.compile(r"[-+=].|\d+[.)](?:\s|$)")
+_MEANINGFUL = re.compile(
+    r"[<>\[\]*_`\\#@&|]|(?<=\S)~|~(?!\$\d)|\$(?!\d)|://|www\.|:\w+:|GH-\d", re.IGNORECASE
+)
+_STARTS_A_BLOCK = re.compile(r"[-+=]|\d+[.)](?:\s|$)")
 
 
 def markdown(reports: Sequence[Report]) -> str:

@@ -7,7 +7,7 @@ import json
 import logging
 import re
 import sys
-import threading
+from contextvars import ContextVar
 
 import apprise
 
@@ -26,23 +26,21 @@ _SILENCERS = {
 _NOT_UNDERSTOOD = "Apprise does not understand it"
 
 
-class _Clues(logging.Handler):
-    """Keeps, for each thread, the part of a warning that cannot be a secret."""
+_clues: ContextVar[list[str]] = ContextVar("clues")  # Apprise carries the context into its own threads.
 
-    def __init__(self) -> None:
-        super().__init__(logging.WARNING)
-        self.by_thread: dict[int | None, str] = {}
+
+class _ClueKeeper(logging.Handler):
+    """Keeps the part of a warning that cannot be a secret."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        message = record.getMessage()
+        message, clues = record.getMessage(), _clues.get([])
         if status := re.search(r"error=([45]\d\d)\b", message):
-            self.by_thread[record.thread] = f"the server answered {status[1]}"
+            clues.append(f"the server answered {status[1]}")
         elif "connection error" in message.lower():
-            self.by_thread[record.thread] = "the server could not be reached"
+            clues.append("the server could not be reached")
 
 
-_clues = _Clues()
-logging.getLogger("apprise").addHandler(_clues)
+logging.getLogger("apprise").addHandler(_ClueKeeper(logging.WARNING))
 logging.getLogger("apprise").propagate = False
 
 
@@ -60,9 +58,10 @@ def send(url: str, alert: Alert) -> str | None:
     if service is None:
         return _NOT_UNDERSTOOD
     kind = apprise.NotifyType.INFO if alert.kind in ("review", "end") else apprise.NotifyType.WARNING
+    _clues.set(clues := ["the service did not take it"])
     if service.notify(alert.message, alert.title, kind, body_format=apprise.NotifyFormat.TEXT):
         return None
-    return _clues.by_thread.get(threading.get_ident(), "the service did not take it")
+    return clues[-1]
 
 
 def _service(url: str) -> apprise.Apprise | None:

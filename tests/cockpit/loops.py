@@ -20,8 +20,8 @@ SUITE = r"""
     { echo '<testsuite>'
       for name in $(cat "$OUT/tests"); do
         if [ $name = clock ] && [ -e "$OUT/flake" ]; then rm "$OUT/flake"; ok=; else ok=1; fi
-        if [ -n "$ok" ] && grep -qs "return True" "src/$name.py"; then failure=; else failure='<failure/>'; red=1
-          echo "FAILED test_$name: expected True" >&2; fi
+        if [ -n "$ok" ] && grep -qs "return True" "src/$name.py"; then failure=
+        else failure='<failure/>'; red=1; echo "FAILED test_$name: expected True" >&2; fi
         echo "<testcase classname='tests.test_shop' name='test_$name'>$failure</testcase>"
       done
       echo '</testsuite>'; } > junit.xml
@@ -29,12 +29,13 @@ SUITE = r"""
 """
 # What a script can call. `reply TEXT [COST] [DENIALS]` ends a lap in Claude Code's stream.
 VERBS = r"""
-    put() { mkdir -p src; printf 'def %s():\n    "Lap %s."\n    return %s\n' "$1" "${3-}" "$2" > "src/$1.py"; }
+    put() { mkdir -p src
+      printf 'def %s():\n    "Lap %s."\n    return %s\n' "$1" "${3-}" "$2" > "src/$1.py"; }
     tick() { sed "s/\[ \] $1/[x] $1/" PLAN.md > "$OUT/plan"; cat "$OUT/plan" > PLAN.md; }
     reply() {
       usage='{"input_tokens":1200,"cache_read_input_tokens":48000,"output_tokens":900}'
-      printf '{"type":"assistant","message":{"id":"m%s","model":"claude-sonnet-4-5","usage":%s,' $CALL "$usage"
-      printf '"content":[{"type":"text","text":"%s"}]}}\n' "$1"
+      printf '{"type":"assistant","message":{"id":"m%s","model":"claude-sonnet-4-5",' $CALL
+      printf '"usage":%s,"content":[{"type":"text","text":"%s"}]}}\n' "$usage" "$1"
       printf '{"type":"result","subtype":"success","is_error":false,"result":"%s","usage":%s,' "$1" "$usage"
       printf '"total_cost_usd":%s,"permission_denials":[%s]}\n' "${2:-0.5}" "${3-}"
     }

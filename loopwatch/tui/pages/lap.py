@@ -76,8 +76,8 @@ class LapPage(Page[None]):
     def body(self) -> ComposeResult:
         yield from (self._facts, self._tabs, self.output)
 
-    async def on_mount(self) -> None:
-        await self._choose(self.part)
+    def on_mount(self) -> None:
+        self.call_later(self._choose, self.part)
         self.set_interval(1, self._keep_up)
 
     def on_resize(self) -> None:

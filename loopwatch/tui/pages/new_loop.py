@@ -31,6 +31,17 @@ _HINTS = {
 }
 
 
+class Tick(Checkbox):
+    """Textual's tells on from off by colour alone."""
+
+    def watch_value(self) -> None:
+        self.BUTTON_INNER = "✓" if self.value else " "
+        super().watch_value()
+
+    def on_mount(self) -> None:
+        self.watch_value()
+
+
 class NewLoopPage(Page[str | None]):
     DEFAULT_CSS = """
     NewLoopPage > #form { padding: 1 2 0 2; max-width: 110; }
@@ -58,6 +69,7 @@ class NewLoopPage(Page[str | None]):
         self._saved = project.has_settings(folder)
         self._draft = project.saved_draft(folder) if self._saved else project.draft_for(folder)
         self._starting = False
+        self._done_is_proposed = not self._saved
 
     def body(self) -> ComposeResult:
         draft = self._draft
@@ -82,7 +94,7 @@ class NewLoopPage(Page[str | None]):
             with Horizontal(classes="field"):
                 yield Button("Start", "primary", id="start", compact=True)
                 if not self._saved:
-                    yield Checkbox(f"Save as {SETTINGS_FILE}", True, id="save", compact=True)
+                    yield Tick(f"Save as {SETTINGS_FILE}", True, id="save", compact=True)
             yield Static(id="problem")
             yield Static(id="hint")
 
@@ -96,24 +108,26 @@ class NewLoopPage(Page[str | None]):
         self._say("")
 
     def on_descendant_focus(self) -> None:
+        self._done_is_proposed &= self.focused is not self.query_one("#done")
         self.query_one("#hint", Static).update(Text(_HINTS.get((self.focused and self.focused.id) or "", "")))
 
     def on_input_changed(self, event: Input.Changed) -> None:
         """The proposed `done` fits only the proposed goal: old tests that turn green prove no new feature."""
         done = self.query_one("#done", Input)
-        if event.input.id == "goal" and not self._saved and done.value in ("", self._draft.done):
+        if event.input.id == "goal" and self._done_is_proposed:
             done.value = self._draft.done if event.value.strip() in ("", self._draft.goal) else ""
 
     def on_input_submitted(self) -> None:
-        self.action_start()
+        self.focus_next()  # A loop costs money, so a stray Enter does not start one.
 
     def on_button_pressed(self) -> None:
         self.action_start()
 
     def _typed(self) -> Draft:
         typed = {field.id or "": field.value.strip() for field in self.query(Input)}
-        checks = tuple(filter(None, map(str.strip, self.query_one(TextArea).text.split("\n"))))
-        draft, agent = self._draft, typed["agent"]
+        draft, agent, lines = self._draft, typed["agent"], self.query_one(TextArea).text
+        if lines != "\n".join(draft.checks):
+            draft = replace(draft, checks=tuple(filter(None, map(str.strip, lines.split("\n")))))
         if agent != (draft.command or draft.agent):
             named = agent.lower() in AGENT_NAMES
             draft = replace(draft, agent=agent.lower() * named, command=agent * (not named))
@@ -123,7 +137,6 @@ class NewLoopPage(Page[str | None]):
             draft,
             goal=typed["goal"],
             done=typed["done"],
-            checks=checks,
             laps=typed["laps"],
             cost=typed["cost"],
             time=typed["time"],

@@ -47,7 +47,7 @@ def in_background(
     async def errand() -> None:
         try:
             result = await asyncio.to_thread(work)
-        except LoopwatchError as error:
+        except (LoopwatchError, OSError) as error:
             failed(one_line(str(error), 1000))
         else:
             then(result)
@@ -57,7 +57,8 @@ def in_background(
 
 class Page(Screen[Result]):
     DEFAULT_CSS = """
-    Page { background: $background; }
+    Page { background: $background; overflow: hidden; }
+    Page > #title { dock: top; }
     Page > #keys { dock: bottom; }
     Page > #title, Page > #keys { height: 1; background: $surface; }
     Page .pane { border: round $border-blurred; border-title-color: $foreground; padding: 0 0 0 1; }

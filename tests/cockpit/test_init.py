@@ -1,0 +1,89 @@
+"""What `init` writes must load, and must never replace a file."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from loopwatch.client import project as projects
+from loopwatch.client.loops import load_loops
+from loopwatch.core.errors import BadInput
+from tests.cockpit import loops
+
+SCRIPTS = json.dumps({"scripts": {"test": "vitest run", "lint": "eslint ."}})
+NPM_DEFAULT = json.dumps({"scripts": {"test": 'echo "Error: no test specified" && exit 1'}})
+
+
+def initialised(project, files, goal=""):
+    for name, text in files.items():
+        project.write(name, text)
+    projects.write_settings(project.tree, projects.draft_for(project.tree, goal))
+    return load_loops(project.tree, None, {}).members[0].settings
+
+
+@pytest.mark.parametrize(
+    ("files", "checks"),
+    [
+        (
+            {"pyproject.toml": "[tool.ruff]\n[tool.mypy]", "tests/a.py": ""},
+            ["ruff check .", "mypy .", "pytest -q"],
+        ),
+        ({"charge.py": "", "test_charge.py": ""}, ["pytest -q"]),
+        ({"package.json": SCRIPTS, "tool.py": "", "tests/a.ts": ""}, ["npm run lint", "npm test"]),
+        ({"package.json": SCRIPTS, "pnpm-lock.yaml": ""}, ["pnpm run lint", "pnpm test"]),
+        ({"package.json": NPM_DEFAULT, "Makefile": "check: all\n\ttrue"}, ["make check"]),
+        ({"go.mod": "module x", "Makefile": "test:\n\tgo test"}, ["go vet ./...", "go test ./..."]),
+        ({"Cargo.toml": ""}, ["cargo test"]),
+        ({"Makefile": "test := 1\nlint fmt:\n\ttrue"}, ["make lint"]),
+        ({"package.json": "[not json"}, ["./check.sh"]),
+        ({}, ["./check.sh"]),
+    ],
+)
+def test_a_projects_checks_are_found_and_the_file_loads(inside_project, files, checks):
+    assert [check.run for check in initialised(inside_project, files).gate.checks] == checks
+
+
+def test_the_projects_own_environment_is_used(inside_project):
+    inside_project.write(".venv/bin/pytest", "").chmod(0o755)
+    assert initialised(inside_project, {"test_a.py": ""}).gate.done.run == ".venv/bin/pytest -q"
+
+
+def test_prompt_state_and_plan_files_and_the_installed_agent_are_found(inside_project, monkeypatch):
+    inside_project.write("codex", "", under=inside_project.outside).chmod(0o755)
+    monkeypatch.setenv("PATH", str(inside_project.outside))
+    files = {"PROMPT.md": "Build it.", "progress.txt": "x", "fix_plan.md": "- [x] a", "PLAN.md": "- [ ] b"}
+    found = initialised(inside_project, files)
+    assert (found.goal, found.state, found.plan, found.agent.name) == (
+        "Build it.",
+        "progress.txt",
+        "PLAN.md",
+        "codex",
+    )
+
+
+def test_any_goal_is_kept_word_for_word_and_old_tests_do_not_confirm_it(inside_project):
+    goal = 'Say "héllo" \\ 🙂 # not a comment\n[gate]\x7f'
+    settings = initialised(inside_project, {"Cargo.toml": "", "PROMPT.md": "Other."}, goal)
+    assert (settings.goal, settings.gate.done) == (goal, None)
+
+
+def test_init_never_overwrites(project):
+    project.write("go.mod", "module x")
+    assert "Found a Go project" in project.loopwatch("init", expect=0).stdout
+    project.write("loopwatch.toml", "# mine")
+    assert "is left as it is" in project.loopwatch("init", expect=64).stderr
+    assert project.read("loopwatch.toml") == "# mine"
+
+
+def test_a_launch_from_an_existing_file_changes_only_this_run(inside_project):
+    loops.prepare(inside_project, "true", gate="checks = [SUITE]", budget="laps = 5")
+    before = inside_project.read("loopwatch.toml")
+    draft = projects.saved_draft(inside_project.tree)
+    with pytest.raises(BadInput, match="sets laps"):
+        projects.launch(inside_project.tree, replace(draft, laps=""), save=True)
+    (handle,) = projects.launch(
+        inside_project.tree, replace(draft, laps="1", checks=(*draft.checks, "true")), save=True
+    )
+    assert handle.run.budget.laps == 1
+    assert [check.junit for check in handle.run.settings.gate.checks] == ["junit.xml", None]
+    assert inside_project.read("loopwatch.toml") == before
