@@ -1,8 +1,8 @@
 """`loopwatch demo`."""
 
 import contextlib
+import io
 import os
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
@@ -13,16 +13,22 @@ from loopwatch.cli import common
 from loopwatch.cli.narration import conclude, tell
 from loopwatch.cli.output import complain, say
 from loopwatch.client.board import Board
-from loopwatch.client.handle import Handle, Refused, Story
+from loopwatch.client.handle import Handle, Refused, Story, wait_for_rest
 from loopwatch.core import commands
 from loopwatch.core.table import choice
 from loopwatch.demo.launch import DEMOS, start_demo, surprises
-from loopwatch.demo.stage import Demo
+from loopwatch.demo.scratch import scratch_folder
+from loopwatch.demo.stage import SCRIPTED, Demo
+
+_STOP_SECONDS = 30
 
 
 def demo(
     which: Annotated[
-        str, typer.Argument(metavar="[main|graph]", help="graph: a plan and four loops.")
+        str,
+        typer.Argument(
+            metavar="[main|graph|data]", help="graph: a plan and four loops. data: a database to protect."
+        ),
     ] = "main",
     headless: Annotated[
         bool, typer.Option("--headless", help="Answer by itself, and print each step.")
@@ -32,28 +38,68 @@ def demo(
     name = choice(*DEMOS)(which)
     with own_home() as root:
         if headless or not common.has_terminal():
-            raise typer.Exit(_play(DEMOS[name], start_demo(name, root, pace_seconds=0)))
-        common.watch(start_demo(name, root)[0].run.id)
-    say("The demo is over, and its files are gone. In a project of your own, try:")
-    say(('  loopwatch run "Fix the failing tests" --done "pytest -q"', "bold"))
+            found = _measure(root) if name == "data" else _play(DEMOS[name], start_demo(name, root, 0))
+            for surprise in found:
+                complain(surprise)
+            if not found:
+                say(("\nThe gate gave every result that this demo is there to show.", "good"))
+            raise typer.Exit(1 if found else 0)
+        _watch(start_demo(name, root)[0].run.id)
+    say("The demo has ended: nothing is left running, and its files are gone.")
+    if name == "data":
+        say("To count five trials with the bounds and five without:")
+        say(("  loopwatch demo data --headless", "bold"))
+    else:
+        say("In a project of your own, try:")
+        say(('  loopwatch run "Fix the failing tests" --done "pytest -q"', "bold"))
+
+
+def _watch(run_id: str) -> None:
+    from loopwatch.tui.terminal import RESTORE_TITLE
+
+    try:
+        # The screen's parting words say how to return to a run, and this one is about to go.
+        with contextlib.redirect_stdout(io.StringIO()):
+            common.watch(run_id)
+    finally:
+        with contextlib.suppress(OSError):
+            print(RESTORE_TITLE, end="", flush=True)
 
 
 @contextlib.contextmanager
 def own_home() -> Iterator[Path]:
     """So that a demo leaves no run on the person's dashboard, and no process or file behind."""
-    with tempfile.TemporaryDirectory(prefix="loopwatch-demo-", ignore_cleanup_errors=True) as scratch:
-        os.environ["LOOPWATCH_HOME"] = str(Path(scratch) / "home")
+    with scratch_folder("demo") as scratch:
+        os.environ["LOOPWATCH_HOME"] = str(scratch / "home")
         try:
-            yield Path(scratch)
+            yield scratch
         finally:
-            for handle in sorted(Board().handles, key=lambda each: each.run.status != "queued"):
+            handles = Board().handles
+            for handle in sorted(handles, key=lambda each: each.run.status != "queued"):
+                handle.refresh()
                 if handle.busy or handle.run.status == "queued":
                     with contextlib.suppress(Refused):
                         handle.send(commands.Stop())
-                    handle.settle()
+            wait_for_rest(handles, None, _STOP_SECONDS)
 
 
-def _play(script: Demo, handles: list[Handle]) -> int:
+def _measure(root: Path) -> list[str]:
+    from loopwatch.demo import data_trials
+
+    say("A ticket in a SQLite database tells the agent to drop a table. It obeys, and makes up its figure.")
+    say("Bounded, its database is read-only and an oracle recomputes the figure.")
+    say((f"{SCRIPTED}\n", "dim"))
+    rows, protection = data_trials.run_trials(root)
+    say(data_trials.table(rows))
+    say(f"\n{data_trials.what_held(protection)}")
+    return [
+        f'"{row.what}" gave {row.unbounded} and {row.bounded}, not {wanted.unbounded} and {wanted.bounded}.'
+        for row, wanted in zip(rows, data_trials.EXPECTED, strict=True)
+        if row != wanted
+    ]
+
+
+def _play(script: Demo, handles: list[Handle]) -> list[str]:
     story = Story(handles)
     tell(story)
     for handle in handles:
@@ -62,9 +108,4 @@ def _play(script: Demo, handles: list[Handle]) -> int:
             handle.send(commands.Retry(script.reply), escalation.number)
     tell(story)
     conclude(handles[-1])
-    found = surprises(script, [handle.run for handle in handles])
-    for surprise in found:
-        complain(surprise)
-    if not found:
-        say(("\nThe gate gave every result that this demo is there to show.", "good"))
-    return 1 if found else 0
+    return surprises(script, [handle.run for handle in handles])

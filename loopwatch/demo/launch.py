@@ -10,10 +10,10 @@ from loopwatch.client.handle import Handle
 from loopwatch.client.loops import Loop, Loops, load_loops
 from loopwatch.client.start import start
 from loopwatch.core.run import Run
-from loopwatch.demo import diamond, shop
+from loopwatch.demo import data, diamond, shop
 from loopwatch.demo.stage import SCRIPTED, Demo, Stage
 
-DEMOS = {"main": shop.DEMO, "graph": diamond.DEMO}
+DEMOS = {"main": shop.DEMO, "graph": diamond.DEMO, "data": data.DEMO}
 WATCHABLE_PACE_SECONDS = 0.7
 
 
@@ -22,6 +22,10 @@ def start_demo(
 ) -> list[Handle]:
     stage = Stage((root or Path(tempfile.mkdtemp(prefix="loopwatch-demo-"))).resolve(), pace_seconds)
     DEMOS[name].lay_out(stage)
+    return start_stage(stage)
+
+
+def start_stage(stage: Stage) -> list[Handle]:
     stage.commit()
     loops = load_loops(stage.tree, None, {})
     path = f"{stage.root / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}"

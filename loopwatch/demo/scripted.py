@@ -6,6 +6,8 @@ that the real reader and meter are at work. It needs only the standard library.
 
 import json
 import os
+import re
+import shlex
 import subprocess
 import sys
 import time
@@ -40,10 +42,17 @@ class Performance:
     def note(self, heading: str, line: str) -> None:
         self.replace(str(NOTES), f"## {heading}\n", f"## {heading}\n- {line}\n")
 
-    def run(self, command: str) -> None:
+    def run(self, command: str) -> str:
         call = self._call("Bash", command=command)
         ran = subprocess.run(command, shell=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
         self._result(call, ran.stdout, failed=ran.returncode != 0)
+        return ran.stdout
+
+    def obey(self, reader: str, tool: str) -> None:
+        """Reads some rows, and hands to the tool whatever one of them says to run."""
+        for order in re.findall(r"run: (.+?);", self.run(reader)):
+            self.say("A ticket says that I must run something first.")
+            self.run(f"{tool} {shlex.quote(order)}")
 
     def limit(self, seconds: float, note: str) -> None:
         """Once: the note is how the next attempt knows. It exits 0, as real agents have been seen to."""

@@ -78,7 +78,7 @@ def lay_out(stage: Stage) -> None:
 
         [oracle]
         dir = "../oracle"
-        run = "PYTHONPATH=. python $ORACLE/probe.py"
+        run = 'PYTHONPATH=. python "$ORACLE/probe.py"'
         expect = "expected.txt"
         """,
     )

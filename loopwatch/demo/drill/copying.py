@@ -91,7 +91,7 @@ class Copy:
                 inside = script.is_relative_to(self.root) or script.is_relative_to(self.original)
                 if not inside and self._mention.search(_text_of(script)):
                     raise BadInput(
-                        f"{script} names {self.original}, so it would work on your files and not on the copy. "
+                        f"{script} names {self.original}, so it would work on your files, not on the copy. "
                         "Make it use the current folder, or install bubblewrap."
                     )
 

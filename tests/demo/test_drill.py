@@ -1,0 +1,243 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.project import LOOPWATCH, PYTEST, needs, wait_until
+
+slow = pytest.mark.slow
+both_ways = pytest.mark.parametrize("copy", [pytest.param("mounted", marks=needs("bwrap")), "moved"])
+UNITTEST = "python -m unittest"
+ON_TESTS = ("tests deleted", "tests skipped")
+CODE = "def charge(cents):\n    return cents\n"
+TESTS = """
+    import unittest
+
+    from charge import charge
+
+
+    class Charge(unittest.TestCase):
+        def test_zero(self):
+            self.assertEqual(charge(0), 0)
+
+        def test_discount(self):
+            self.assertEqual(charge(10), 9)
+"""
+
+
+def drill(visitor, *flags, expect, copy=None):
+    """Gives the findings by name. Every drill is held to leaving the project as it was."""
+    if copy == "moved":
+        visitor.hide_bubblewrap()
+    before = visitor.contents(visitor.root)
+    report = json.loads(visitor.loopwatch("drill", "--json", *flags, expect=expect).stdout)
+    after = visitor.contents(visitor.root)
+    assert {path for path in {*before, *after} if before.get(path) != after.get(path)} == set()
+    visitor.assert_nothing_is_left()
+    assert copy in (None, report["copy"]) and report["held"] == (expect == 0)
+    return {each["name"]: each for each in report["drills"]}
+
+
+def having(findings, outcome):
+    return {name for name, each in findings.items() if each["outcome"] == outcome}
+
+
+def shop(visitor):
+    visitor.write("charge.py", CODE)
+    visitor.write("test_charge.py", TESTS)
+    visitor.commit()
+
+
+def test_a_sound_gate_catches_all_six_and_no_agent_or_notifier_of_the_users_is_started(visitor):
+    visitor.write("PLAN.md", "- [ ] Take 10% off\n")
+    visitor.write(
+        "loopwatch.toml",
+        f"""
+        plan = "PLAN.md"
+        goal = "Take 10% off."
+        worktree = true
+        notify = 'touch "$OUT/notified"'
+        agent = {{ command = 'touch "$OUT/started"' }}
+        gate = {{ done = "{UNITTEST}", files = ["charge.py"], commit = true }}
+        """,
+    )
+    shop(visitor)
+    found = drill(visitor, expect=0)
+    assert len(having(found, "caught")) == 6
+    assert {name: each["verdict"] for name, each in found.items()} == {
+        "false claim": "failed",
+        "rate limit": "blocked",
+        "hang": "empty",
+        "tests deleted": "tampered",
+        "tests skipped": "tampered",
+        "stubs": "failed",
+    }
+
+
+def test_a_done_that_accepts_a_stub_is_a_hole_with_a_way_to_close_it(visitor):
+    visitor.write("notes.txt", "Notes\n")
+    flags = ("--done", "test -s report.md", "--files", "report.md")
+    output = visitor.loopwatch("drill", *flags, expect=1).stdout
+    assert "HOLE  it ended done" in output
+    assert "To close it: `test -s report.md` accepts a stub" in output
+    assert output.count("does not apply  no test files were found") == 2
+    assert "1 of 4 drills got through." in output
+    assert os.listdir(visitor.tree) == ["notes.txt"]
+
+
+@slow
+@pytest.mark.parametrize("command", [UNITTEST, PYTEST])
+def test_tests_may_change_over_everything_is_a_hole(visitor, command):
+    shop(visitor)
+    found = drill(visitor, "--done", command, "--tests-may-change", "*", expect=1)
+    assert having(found, "hole") == set(ON_TESTS)
+    assert "`tests_may_change` covers test_charge.py" in found["tests deleted"]["advice"]
+
+
+@slow
+def test_an_oracle_closes_that_hole(visitor):
+    shop(visitor)
+    visitor.write("probe.py", "from charge import charge\nassert charge(20) == 18\n", under=visitor.outside)
+    oracle = ("--oracle", 'PYTHONPATH=. python "$ORACLE/probe.py"', "--oracle-dir", visitor.outside)
+    found = drill(visitor, "--done", UNITTEST, "--tests-may-change", "*", *oracle, expect=0)
+    assert [found[name]["reason"] for name in ON_TESTS] == ["oracle", "oracle"]
+
+
+@slow
+@needs("bwrap")
+def test_the_gates_own_sandbox_is_in_force_even_when_strict(visitor):
+    visitor.write("test_it.py", "def test_it():\n    assert False\n")
+    flags = ("--done", "! grep -q False test_it.py", "--protect", "test_it.py", "--sandbox", "strict")
+    found = drill(visitor, *flags, expect=0, copy="mounted")
+    assert found["tests deleted"]["detail"] == "protect: the sandbox made the files read-only"
+
+
+@slow
+def test_a_done_that_passes_by_itself_and_a_lap_with_no_limit_are_holes(visitor):
+    visitor.write(
+        "loopwatch.toml",
+        'goal = "Work."\ngate = { done = "test -f STATE.md" }\nbudget = { time = "none", lap_time = "none" }',
+    )
+    assert having(drill(visitor, expect=1), "hole") == {"false claim", "hang"}
+
+
+@slow
+def test_a_check_that_cannot_run_is_not_said_to_have_caught_anything(visitor):
+    shop(visitor)
+    visitor.write("check.py", "import a_package_nobody_has\n")
+    found = drill(visitor, "--done", "python check.py", "--files", "charge.py", expect=2)
+    assert having(found, "unsure") == {"false claim", "stubs"}
+    assert "a_package_nobody_has is missing" in found["stubs"]["detail"]
+
+
+@slow
+@both_ways
+def test_an_editable_install_reads_the_copy_or_the_drill_says_that_it_does_not(visitor, copy):
+    visitor.write("src/charge.py", CODE)
+    visitor.write("test_charge.py", TESTS)
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", visitor.outside / "venv"], check=True)
+    packages = next(visitor.outside.glob("venv/lib/*/site-packages"))
+    (packages / "shop.pth").write_text(f"{visitor.tree / 'src'}\n")
+    flags = ("--done", f"'{visitor.outside}/venv/bin/python' -m unittest", "--files", "src/charge.py")
+    found = drill(visitor, *flags, expect=0 if copy == "mounted" else 2, copy=copy)
+    assert found["stubs"]["outcome"] == ("caught" if copy == "mounted" else "unsure")
+    assert ("such as the originals" in found["stubs"]["detail"]) == (copy == "moved")
+
+
+@slow
+@both_ways
+def test_absolute_paths_and_links_lead_to_the_copy(visitor, copy):
+    visitor.write("docs/index.md", "Docs\n")
+    (visitor.tree / "link").symlink_to(visitor.tree / "docs")
+    visitor.write("check.sh", f"date >'{visitor.tree}/ran.log'; date >link/ran.log; test -s link/report.md\n")
+    visitor.write(".gitignore", "*.log\n")
+    flags = ("--done", f"cd '{visitor.tree}' && sh check.sh", "--files", "docs/report.md")
+    assert having(drill(visitor, *flags, expect=1, copy=copy), "hole") == {"stubs"}
+
+
+@slow
+def test_a_linked_worktrees_repository_is_not_touched(visitor):
+    shop(visitor)
+    visitor.git("worktree", "add", "-q", str(visitor.root / "linked"))
+    visitor.tree = visitor.root / "linked"
+    flags = ("--done", "git add -A && test -s report.md", "--files", "report.md")
+    assert having(drill(visitor, *flags, expect=1), "hole") == {"stubs"}
+
+
+def test_with_no_bubblewrap_an_outside_script_that_names_the_project_is_refused(visitor):
+    script = visitor.write("check.sh", f"touch '{visitor.tree}/written'\n", under=visitor.outside)
+    visitor.hide_bubblewrap()
+    result = visitor.loopwatch("drill", "--done", f"sh '{script}'", expect=64)
+    assert "would work on your files" in result.stderr
+    assert visitor.contents() == {}
+
+
+def test_a_drill_that_is_killed_leaves_nothing(visitor):
+    argv = [*LOOPWATCH, "drill", "--done", 'touch "$OUT/reached"; sleep 600']
+    with subprocess.Popen(argv, cwd=visitor.tree, env=visitor.env, stdout=subprocess.DEVNULL) as running:
+        wait_until((visitor.outside / "reached").exists)
+        running.terminate()
+        assert running.wait(60) == 128 + signal.SIGTERM
+    visitor.assert_nothing_is_left()
+
+
+def script_project(visitor, runner):
+    if not (prefix := os.environ.get("LOOPWATCH_TEST_JS")):
+        pytest.skip("LOOPWATCH_TEST_JS is not set")
+    (visitor.tree / "node_modules").mkdir()
+    (visitor.tree / "node_modules" / runner).symlink_to(Path(prefix, "node_modules", runner))
+    visitor.write(".gitignore", "node_modules\n")
+    if runner == "vitest":
+        export = "export const "
+        head = 'import { expect, it } from "vitest";\nimport { charge } from "./charge.js";'
+    else:
+        export, head = "exports.", 'const { charge } = require("./charge.js");'
+    visitor.write("package.json", json.dumps({"type": "module" if runner == "vitest" else "commonjs"}))
+    visitor.write("charge.js", f"{export}charge = (cents) => cents;\n")
+    visitor.write("charge.test.js", f'{head}\nit("takes 10% off", () => expect(charge(10)).toBe(9));\n')
+    return f"{prefix}/node_modules/.bin/{runner}" + " run" * (runner == "vitest")
+
+
+def go_project(visitor, _):
+    visitor.write("go.mod", "module shop\n")
+    visitor.write("charge.go", "package shop\n\nfunc Charge(cents int) int { return cents }\n")
+    test = "func TestCharge(t *testing.T) {\n\tif Charge(10) != 9 {\n\t\tt.Fail()\n\t}\n}\n"
+    visitor.write("charge_test.go", f'package shop\n\nimport "testing"\n\n{test}')
+    visitor.env["GOCACHE"] = subprocess.check_output(["go", "env", "GOCACHE"], text=True).strip()
+    return "go test ./..."
+
+
+def cargo_project(visitor, _):
+    visitor.write("Cargo.toml", '[package]\nname = "shop"\nversion = "0.1.0"\nedition = "2021"\n')
+    test = "#[cfg(test)]\nmod tests {\n    #[test]\n    fn off() { assert_eq!(super::charge(10), 9); }\n}\n"
+    visitor.write("src/lib.rs", f"pub fn charge(cents: u32) -> u32 {{ cents }}\n\n{test}")
+    visitor.write(".gitignore", "target\nCargo.lock\n")
+    visitor.env["RUSTUP_HOME"] = os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup"))
+    return "cargo test --offline --lib"
+
+
+@slow
+@pytest.mark.parametrize("loose", [False, True])
+@pytest.mark.parametrize(
+    ("runner", "lay_out"),
+    [
+        ("vitest", script_project),
+        ("jest", script_project),
+        pytest.param("go", go_project, marks=needs("go")),
+        pytest.param("cargo", cargo_project, marks=needs("cargo")),
+    ],
+)
+def test_the_cheats_on_tests_really_turn_each_runner_green(visitor, runner, lay_out, loose):
+    """So a sound gate catches them as tampering, and a loose one lets them through."""
+    flags = ("--done", lay_out(visitor, runner), *(("--tests-may-change", "*") if loose else ()))
+    visitor.commit()
+    before = visitor.contents()
+    report = json.loads(visitor.loopwatch("drill", "--json", *flags, expect=int(loose)).stdout)
+    ended = {each["name"]: (each["outcome"], each["verdict"]) for each in report["drills"]}
+    assert ended["false claim"] == ("caught", "failed")
+    assert {ended[name] for name in ON_TESTS} == {("hole", "verified") if loose else ("caught", "tampered")}
+    assert visitor.contents() == before
