@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from tests.support.project import Project, path_without_agents
@@ -19,11 +21,21 @@ def project(tmp_path, safe_path):
 @pytest.fixture
 def inside_project(project, monkeypatch):
     """The same, for a test that calls the client or the screen in its own process."""
-    import os
-
     for name in set(os.environ) - project.env.keys():
         monkeypatch.delenv(name)
     for name, value in project.env.items():
         monkeypatch.setenv(name, value)
     monkeypatch.chdir(project.tree)
     return project
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI installs every program that a test needs, so a skip there is a test that was lost."""
+    report = yield
+    if report.skipped and os.environ.get("LOOPWATCH_TEST_NO_SKIPS"):
+        report.outcome, report.longrepr = (
+            "failed",
+            f"Skipped, with LOOPWATCH_TEST_NO_SKIPS set: {report.longrepr}",
+        )
+    return report
