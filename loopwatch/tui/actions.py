@@ -156,7 +156,7 @@ class Actions:
             if self.view.needle:
                 self._find(backwards=False)
 
-        field = Field("find", "no capitals: either case", self.view.needle)
+        field = Field("find", "no capitals: either case")
         return Form("Search all laps", paragraphs(), "search", [field], take)
 
     def do_next_match(self) -> None:

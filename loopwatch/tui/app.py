@@ -21,6 +21,7 @@ from loopwatch.core.text import count, safe
 from loopwatch.tui import terminal, theming
 from loopwatch.tui.availability import READ_ONLY, why_not
 from loopwatch.tui.dashboard import Dashboard
+from loopwatch.tui.dialogs import Dialog
 from loopwatch.tui.feed import Feed
 from loopwatch.tui.keys import Keys
 from loopwatch.tui.rebinding import read_keymap
@@ -29,6 +30,7 @@ from loopwatch.tui.view import PANES, View
 if TYPE_CHECKING:
     from loopwatch.tui.actions import Actions
 
+_JUST_BEGUN_SECONDS = 60  # Whoever has just started a run wants to see it, and not the news of others.
 _GRANTED: dict[type[commands.Command], str] = {
     commands.Approve: "Approved.",
     commands.Retry: "Retrying.",
@@ -70,6 +72,8 @@ class LoopwatchApp(App[None]):
         self.failure: Exception | None = None
         self.theme_name = preferences.chosen_theme() or themes.DEFAULT_THEME
         self._asked_for = run_id
+        self._caught_up = False
+        self._theme_problem = ""
         self._colours: themes.Colours | None = None
         board = Board()
         self.view = View(board, read_only, now=clock())
@@ -100,23 +104,31 @@ class LoopwatchApp(App[None]):
         """The first frame is out, so what it did not need can begin."""
         terminal.write(self, terminal.SAVE_TITLE)
         self.feed.start()
-        # A run that has only just begun was started by this person, who wants to see it.
-        just_started = self._asked_for and self.view.handle and self.clock() - self.view.run.created.at < 60
-        handles = [] if just_started else self.view.board.handles
-        if seen.with_news(handles, seen.last_seen()):
+        view = self.view
+        if not seen.with_news(view.board.handles, seen.last_seen()):
+            self._caught_up = True
+        elif not (
+            self._asked_for and view.handle and self.clock() - view.run.created.at < _JUST_BEGUN_SECONDS
+        ):
             from loopwatch.tui.pages.away import away_page
 
-            if page := away_page(handles):
+            self._caught_up = True
+            if page := away_page(sorted(view.board.handles, key=lambda each: each is not view.handle)):
                 self.push_screen(page, self.show_run)
 
     def on_unmount(self) -> None:
         self.feed.close()
-        seen.mark_seen()
+        if self._caught_up:
+            seen.mark_seen()
 
     async def on_event(self, event: events.Event) -> None:
         # Taken here and in order, so that keys typed just after one that opens a form go to that form.
-        if isinstance(event, events.Key) and not event.is_forwarded and self.screen is self.dashboard:
+        if not isinstance(event, events.Key) or event.is_forwarded:
+            await super().on_event(event)
+        elif self.screen is self.dashboard:
             await self._pressed(event.key)
+        elif isinstance(self.screen, Dialog):
+            await self.screen.press(event)
         else:
             await super().on_event(event)
 
@@ -209,11 +221,14 @@ class LoopwatchApp(App[None]):
 
     def wear_theme(self, name: str | None = None) -> None:
         """The chosen theme as its file is now, or another for a preview."""
+        self.worn_theme, problem = name or self.theme_name, ""
         try:
-            colours = themes.load_theme(name or self.theme_name)
+            colours = themes.load_theme(self.worn_theme)
         except BadInput as error:
-            colours = themes.default_theme()
-            self.notify(f"{error} The default theme is in force.", severity="error", timeout=15)
+            colours, problem = themes.default_theme(), f"{error} The default theme is in force."
+        if problem and problem != self._theme_problem:
+            self.notify(problem, severity="error", timeout=15)
+        self._theme_problem = problem
         if colours != self._colours:
             self._colours = colours
             theming.wear(self, colours)

@@ -8,10 +8,9 @@ from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.widgets import Input
 
 from loopwatch.tui import words
-from loopwatch.tui.dialogs import Dialog, paragraphs
+from loopwatch.tui.dialogs import Dialog, paragraphs, text_box
 from loopwatch.tui.lines import Lines
 from loopwatch.tui.words import line
 
@@ -44,9 +43,9 @@ class Chooser(Dialog):
     def __init__(self, title: str, choices: Sequence[Choice], index: int = 0) -> None:
         super().__init__(title, paragraphs(), "choose")
         self.choices = self.matching = choices
-        self.index = index
-        self.box, self.list = Input(placeholder="Type to narrow the list", compact=True), Lines()
-        self.box.cursor_blink = self.list.can_focus = False
+        self.index, self._typed = index, ""
+        self.box, self.list = text_box("Type to narrow the list"), Lines()
+        self.list.can_focus = False
         self.list.empty_text = "Nothing matches."
 
     def extras(self) -> ComposeResult:
@@ -60,8 +59,15 @@ class Chooser(Dialog):
         self.list.styles.height = min(len(self.choices), _MOST_ROWS, max(1, self.app.size.height - 9))
         self.call_after_refresh(self._show)
 
-    def on_input_changed(self, event: Input.Changed) -> None:
-        typed = event.value.lower().strip()
+    async def press(self, key: events.Key) -> None:
+        await super().press(key)
+        self.on_input_changed()
+
+    def on_input_changed(self) -> None:
+        typed = self.box.value.lower().strip()
+        if typed == self._typed:
+            return
+        self._typed = typed
         found = [
             each
             for each in self.choices
@@ -72,9 +78,6 @@ class Chooser(Dialog):
         )
         self.index = 0
         self.action_step(0)
-
-    def on_input_submitted(self) -> None:
-        self.action_confirm()
 
     def on_click(self, event: events.Click) -> None:
         if event.widget is self.list and (index := self.list.entry_at(event)) is not None:

@@ -1,5 +1,7 @@
 """The main screen. It places the panes and has each draw itself from the view."""
 
+from typing import cast
+
 from textual import events
 from textual.app import ComposeResult
 from textual.geometry import Region
@@ -81,7 +83,7 @@ class Dashboard(Screen[None]):
 
     @property
     def output(self) -> OutputPane:
-        return self.get_child_by_id("output", OutputPane)
+        return cast(OutputPane, self.panes["output"])
 
     def draw(self) -> None:
         """Only what has changed is painted."""

@@ -26,6 +26,12 @@ def paragraphs(*texts: Text | str) -> Rows:
     return lambda width: [row for text in texts for row in wrap(line(text), width)]
 
 
+def text_box(hint: str) -> Input:
+    box = Input(placeholder=hint, compact=True, select_on_focus=False)
+    box.cursor_blink = False
+    return box
+
+
 class Dialog(ModalScreen[None]):
     """Something to read. With `verb`, something to confirm."""
 
@@ -42,7 +48,7 @@ class Dialog(ModalScreen[None]):
     Dialog Bar { height: 1; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "confirm", id="dialog.confirm"),
+        Binding("enter", "confirm", id="dialog.confirm", priority=True),
         Binding("escape,q", "dismiss", id="dialog.close"),
     ]
     WIDEST = 74
@@ -81,6 +87,14 @@ class Dialog(ModalScreen[None]):
         self.body.display = bool(rows)
         self.body.fill_rows(rows)
 
+    async def press(self, key: events.Key) -> None:
+        """At once. Left to Textual, a Tab or a Backspace in a burst of keys is overtaken by letters."""
+        box = self.focused
+        if isinstance(box, Input) and key.character and key.is_printable:
+            box.replace(key.character, *box.selection)
+        elif active := self.active_bindings.get(key.key):
+            await self.app.run_action(active.binding.action, active.node)
+
     def on_click(self, event: events.Click) -> None:
         event.stop()
         if (pressed := event.style.meta.get("do")) == "dialog.confirm":
@@ -99,7 +113,6 @@ class Dialog(ModalScreen[None]):
 class Field:
     name: str
     hint: str = ""
-    value: str = ""
 
 
 class Form(Dialog):
@@ -130,21 +143,17 @@ class Form(Dialog):
     ) -> None:
         super().__init__(title, rows, verb)
         self.take, self.problem = take, Bar()
-        self.inputs = {field.name: Input(field.value, field.hint, compact=True) for field in fields}
+        self.inputs = {field.name: text_box(field.hint) for field in fields}
         self.body.can_focus = False
 
     def extras(self) -> ComposeResult:
         for name, box in self.inputs.items():
-            box.cursor_blink = False
             yield Horizontal(Label(name), box)
         yield self.problem
 
     def on_mount(self) -> None:
         # At once, so that the keys typed straight after the one that opened it land in it.
         self.set_focus(next(iter(self.inputs.values())))
-
-    def on_input_submitted(self) -> None:
-        self.action_confirm()
 
     def action_confirm(self) -> None:
         if not self.is_active:

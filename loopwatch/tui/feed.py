@@ -39,18 +39,25 @@ class Feed:
         self._sampler: ProcessSampler | None = None
         self._news_at = self._swept_at = time.monotonic()
         self._sampled_at = 0.0
-        self._open = False
+        self._started = False
+
+    @property
+    def _open(self) -> bool:
+        """News can still arrive while the widgets are being taken down."""
+        return self._started and self.app.is_running
 
     def start(self) -> None:
-        self._open = True
+        self._started = True
         self._tick()
 
     def close(self) -> None:
-        self._open = False
+        self._started = False
         self._watcher.close()
 
     def refresh(self, ids: set[str] | None = None) -> None:
         """Read these runs again, or all of them, and show the result."""
+        if not self._open:
+            return
         view = self.view
         was = (view.handle, view.row) if view.handle else None
         view.board.refresh(ids)
@@ -93,7 +100,7 @@ class Feed:
             return
         runs, themes = self.view.board.home / "runs", config_folder() / "themes"
         if any(path.is_relative_to(themes) for path in paths):
-            self.app.wear_theme()
+            self.app.wear_theme(self.app.worn_theme)
         names = {path.name for path in paths}
         logs = [log for log in self.app.screen.query(LogView) if log.path and log.path.name in names]
         for log in logs:

@@ -9,9 +9,10 @@ from functools import cache
 from rich.style import Style
 from rich.text import Text
 
-from loopwatch.core import explain
-from loopwatch.core.run import Lap, Run
+from loopwatch.core import budget, explain
+from loopwatch.core.run import Lap, Run, Spent
 from loopwatch.core.text import safe
+from loopwatch.core.usage import Usage
 from loopwatch.tui.wrap import wrap
 
 Part = str | tuple[str, str] | Text
@@ -139,6 +140,14 @@ def tick(good: bool) -> Part:
 
 def plus_minus(added: int, removed: int) -> Text:
     return line((f"+{added:,}", "success"), " ", (f"-{removed:,}", "error"))
+
+
+def cost(*usages: Usage) -> str:
+    """Of laps, with the marks for an estimate and for an unknown part."""
+    spent = Spent()
+    for usage in usages:
+        spent = spent.plus(usage, 0, laps=1)
+    return budget.cost_text(spent)
 
 
 def lap_name(lap: Lap | None) -> str:

@@ -9,7 +9,7 @@ from loopwatch.tui.lines import Lines
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.words import line
 
-_SPARKS = "▁▂▃▄▅▆▇█"
+_SPARKS = "▁▂▃▄▅▆▇"
 _LIMITS = {"laps": "the lap limit", "until": "the set hour", "tokens": "the token limit"}
 
 
@@ -60,7 +60,7 @@ class BudgetPane(Pane, Lines):
         priced = any(lap.usage.cost is not None for lap in laps)
         values = [lap.usage.cost if priced else lap.seconds for lap in laps if not lap.recheck]
         most = max((value or 0 for value in values), default=0) or 1
-        sparks = "".join("?" if value is None else _SPARKS[round(7 * value / most)] for value in values)
+        sparks = "".join("?" if value is None else _SPARKS[round(6 * value / most)] for value in values)
         return [line(("$/lap   " if priced else "s/lap   ", "muted"), (sparks, "secondary"))] * bool(values)
 
     def _forecast(self, spent: Spent, roomy: bool) -> list[Text]:
@@ -71,7 +71,13 @@ class BudgetPane(Pane, Lines):
             return [line(("until   ", "muted"), units.clock(until, view.now))] if until else []
         when = units.clock(ahead.at, view.now)
         if not roomy:
-            return [line(ahead.limit, (" ends it at about ", "muted"), when)]
+            return [
+                line(
+                    ahead.limit,
+                    (f" end{'s' * (ahead.limit not in ('laps', 'tokens'))} it at about ", "muted"),
+                    when,
+                )
+            ]
         return [
             line(_LIMITS.get(ahead.limit, ahead.limit), (" ends it", "muted")),
             line(("at about ", "muted"), when),

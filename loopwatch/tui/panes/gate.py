@@ -62,7 +62,7 @@ class GatePane(Pane, Lines):
         text = line(f"{number:>4}  ", (f"{explain.said(lap):<{self._said_width}}", said_style), found)
         if self.columns < _ROOM_FOR_FIGURES or lap.account is None:
             return text
-        figures = f"{units.duration(lap.seconds):>7} {units.money(lap.usage.cost):>8}"
+        figures = f"{units.duration(lap.seconds):>7} {words.cost(lap.usage):>8}"
         return words.spread(text, line((figures, "muted")), self.columns - 1)
 
 

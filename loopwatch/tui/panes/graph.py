@@ -58,8 +58,10 @@ class GraphPane(Pane, Lines):
         handles = {name: self.view.board.get(run_id) for name, run_id in graph.runs.items()}
         drawn = dict(zip(handles, edges(list(handles), graph.after), strict=True))
         column = min(self.columns * 2 // 3, max(len(drawn[name]) + len(name) for name in drawn) + 5)
-        costs = [each.run.spent.cost for each in handles.values() if each and each.run.spent.cost is not None]
-        spend = f"{units.money(sum(costs) if costs else None)} of {units.money(graph.cost)}"
+        laps = [
+            lap for each in handles.values() if each for lap in each.run.laps if lap.usage.cost is not None
+        ]
+        spend = f"{words.cost(*(lap.usage for lap in laps))} of {units.money(graph.cost)}"
         self.entitle("Graph", spend if graph.cost else "")
         self.fill_rows([self._row(name, drawn[name], handles, column) for name in handles])
 

@@ -16,6 +16,7 @@ _ROOM_FOR_HEADLINE = 60
 
 class LoopsPane(Pane, Lines):
     _cursor = (-1, 0)
+    _name_width = 0
 
     def update(self) -> None:
         handles, damaged = list(self.view.board.handles), list(self.view.board.damaged)
@@ -26,6 +27,7 @@ class LoopsPane(Pane, Lines):
             handle = handles[index]
             return [words.chosen(self._row(handle.run), self.columns, handle is self.view.handle)]
 
+        self._name_width = min(24, max(len(each.run.name) for each in handles) + 3)
         index = handles.index(self.view.shown)
         if self._cursor != (index, self.body_height):
             self._cursor = (index, self.body_height)
@@ -60,7 +62,7 @@ class LoopsPane(Pane, Lines):
         if self.columns < _ROOM_FOR_HEADLINE:
             return words.spread(name, line((self._standing(run), style)), self.columns - 1)
         return line(
-            words.fitted(name, 20),
+            words.fitted(name, self._name_width),
             (f" {explain.status_word(run):<17}", style),
             (
                 f"{units.clock(run.updated_at, self.view.now)}  {explain.headline(run, self.view.now)}",

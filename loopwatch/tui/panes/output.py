@@ -94,7 +94,7 @@ def _situation(view: View, width: int) -> list[Text]:
     pending = [line(("» for the next lap ", "accent"), one_line(each, 200)) for each in run.messages[-2:]]
     if view.progress and (view.progress.log or (view.lap and view.lap.account is None)):
         pausing = [line(("‖ It will pause after the gate.", "warning"))] * bool(run.pause_wanted)
-        return [_activity(view, view.progress, width), *pausing, *pending]
+        return [*_activity(view, view.progress, width), *pausing, *pending]
     sign, style = words.status_look(run)
     keys = [view.hint(each) for each in ("try_now", "resume") if not why_not(view, each)]
     keys += [view.hint("answer", "open the card")] * bool(run.escalation)
@@ -106,14 +106,10 @@ def _situation(view: View, width: int) -> list[Text]:
     return rows + pending
 
 
-def _activity(view: View, progress: Progress, width: int) -> Text:
+def _activity(view: View, progress: Progress, width: int) -> list[Text]:
     def since(moment: float) -> str:
         return units.duration(int(max(0, view.now - moment)))
 
-    doing = line(("● ", "primary"), "working")
-    if progress.tool:
-        lasting = f"  {since(progress.tool_since)}" if progress.tool_since else ""
-        doing = line(("▸ ", "secondary"), one_line(progress.tool, max(12, width - 50)), (lasting, "muted"))
     figures: list[words.Part] = []
     if view.lap and not progress.log:
         heard = progress.output_at or view.lap.started_at
@@ -123,14 +119,19 @@ def _activity(view: View, progress: Progress, width: int) -> Text:
     if view.load:
         figures += [(f"cpu {view.load[0]:.0f}%", "muted"), (f"{view.load[1] / 1e6:,.0f} MB", "muted")]
     right = joined(figures)
-    fits = doing.cell_len + right.cell_len < width
-    return words.spread(doing, right, width) if fits else joined([doing, right], "  ")
+    lasting = f"  {since(progress.tool_since)}" if progress.tool and progress.tool_since else ""
+    room = width - right.cell_len - len(lasting) - 4
+    tool = one_line(progress.tool or "working", room if room >= 20 else max(8, width - len(lasting) - 2))
+    doing = line(("▸ ", "secondary") if progress.tool else ("● ", "primary"), tool, (lasting, "muted"))
+    if doing.cell_len + right.cell_len < width:
+        return [words.spread(doing, right, width)]
+    return [doing, line("  ", right)]
 
 
 def _past(lap: Lap) -> list[Text]:
     figures = [
         units.duration(lap.seconds),
-        f"cost {units.money(lap.usage.cost)}",
+        f"cost {words.cost(lap.usage)}",
         explain.CUTS[lap.cut] if lap.cut else "",
         "the log is cut at its size limit" * lap.truncated,
     ]
