@@ -1,5 +1,6 @@
 """Which files a check rests on: tests, what they lean on, and what tells the runner how to run them."""
 
+import posixpath
 import re
 from collections.abc import Iterable
 from typing import Literal
@@ -17,12 +18,24 @@ _SCRIPT = r"[cm]?[jt]sx?"
 _CASE = re.compile(
     rf"test_.*\.py|.*_test\.py|tests\.py|.*\.(test|spec)(-d)?\.{_SCRIPT}|.*_test\.go|.*_(spec|test)\.rb|.*\.bats"
 )
-_CASE_BY_FOLDER = re.compile(rf"(^|/)(__tests__/.*\.{_SCRIPT}|tests/[^/]*\.rs|tests?/test[^/]*\.py)$")
+_CASE_BY_FOLDER = re.compile(
+    rf"(^|/)(__tests__/.*\.{_SCRIPT}|tests/[^/]*\.rs|tests?/test[^/]*\.py)$|^test\.py$"
+)
 _SUPPORT = re.compile(
     rf"conftest\.py|.*\.snap|((jest|vitest|test)[.-]setup|setup[.-]?[tT]ests?|setup[.-](jest|vitest))\.{_SCRIPT}"
 )
 _SUPPORT_FOLDERS = frozenset(
-    ("tests", "test", "__tests__", "__mocks__", "__snapshots__", "__fixtures__", "testdata")
+    (
+        "tests",
+        "test",
+        "__tests__",
+        "__mocks__",
+        "__snapshots__",
+        "__fixtures__",
+        "testdata",
+        "acceptance",
+        "e2e",
+    )
 )
 _RUNNER = re.compile(
     r"\.?pytest\.(ini|toml)|tox\.(ini|toml)|noxfile\.py|\.coveragerc|(site|user)customize\.py"
@@ -34,6 +47,8 @@ _RUNNER_BY_PATH = re.compile(
 )
 _SHADOW = re.compile(r"(src/)?(pytest|_pytest|pluggy|unittest)(\.py$|/)")
 _MIXED = re.compile(rf"pyproject\.toml|setup\.cfg|package\.json|Cargo\.toml|vite\.config\.{_SCRIPT}|.*\.rs")
+CONFIGURES_SET_UP = re.compile(r"(^|/)((jest|vitest|vite)\.[\w.-]*config\.\w+|package\.json)$")
+_SET_UP = re.compile(r"(?:setupFiles\w*|globalSetup|testEnvironment)[\"']?\s*:\s*(\[[^\]]*\]|[^\n,]*)")
 _PROSE = re.compile(r"README.*|\.gitignore|\.gitkeep")
 
 
@@ -62,6 +77,14 @@ def role_by_convention(path: str, *, added: bool = False) -> Role | None:
     if _SUPPORT.fullmatch(name) or (_SUPPORT_FOLDERS.intersection(folders) and not _PROSE.fullmatch(name)):
         return "support"
     return "mixed" if _MIXED.fullmatch(name) else None
+
+
+def set_up_files(config_path: str, text: str) -> list[str]:
+    """The files that a runner's configuration has it load before the tests, whatever they are called."""
+    folder = config_path.rpartition("/")[0]
+    named = (name for value in _SET_UP.findall(text) for name in re.findall(r"[\"']([^\"']+)[\"']", value))
+    paths = (posixpath.normpath(posixpath.join(folder, name.removeprefix("<rootDir>/"))) for name in named)
+    return [path + ending for path in paths for ending in ("", ".js", ".ts")]
 
 
 class Layout:

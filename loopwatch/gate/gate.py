@@ -98,7 +98,7 @@ class Gate:
             for left_by_a_kill in self._folder.scratch.glob("gate-*"):
                 shutil.rmtree(left_by_a_kill, ignore_errors=True)
         if self._survey is None or self._survey.reference != reference:
-            self._survey = Survey(self._settings, self._snapshots, reference)
+            self._survey = Survey(self._settings, self._snapshots, reference, self._folder)
         changed = [change.path for change in self._survey.work(reference, now)]
         self._runner.look_at([*self._survey.files, *changed], changed)
         return self._survey

@@ -31,7 +31,6 @@ _LONGEST_VARIABLE = 100_000  # Linux refuses to start a program with one over 12
 _PYTEST_SETTINGS = ("pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
 # These replay an earlier run's output and start no runner.
 _NO_TASK_CACHE = {"TURBO_FORCE": "true", "NX_SKIP_NX_CACHE": "true"}
-_LITTER = (".pytest_cache", ".ruff_cache", ".mypy_cache", ".hypothesis", ".coverage")
 # An overlay is gone with its last process, so the JUnit files are copied out from inside.
 _COPY_OUT = """copy=$1 pattern=$2; shift 2; "$@"; code=$?; IFS=
 [ -d "$pattern" ] && pattern=$pattern/*.xml
@@ -123,9 +122,8 @@ class Runner:
                 argv = [*job.shell(_COPY_OUT), "junit", str(copy), junit.pattern_for(check.junit), *argv]
             else:
                 stack.enter_context(junit.fresh_only(place.root, check.junit, copy))
-            for name in _LITTER:
-                if not (place.root / name).exists():
-                    stack.callback(_remove, place.root / name)
+            if not (cache := place.root / ".pytest_cache").exists():
+                stack.callback(shutil.rmtree, cache, ignore_errors=True)
             argv = self.confined(argv, place, reports)
             ended = self.run(
                 check.name, Command(argv, place.root, env, log, stderr_log), check.timeout_seconds
@@ -209,11 +207,3 @@ def _sets_junit(root: Path) -> bool:
     """Whether pytest's settings speak of a JUnit file, which an option of ours would override."""
     files = (root / name for name in _PYTEST_SETTINGS)
     return any(file.is_file() and re.search(rb"junit-?xml", file.read_bytes()) for file in files)
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path, ignore_errors=True)
-    else:
-        with contextlib.suppress(OSError):
-            path.unlink()

@@ -82,7 +82,7 @@ class Stage:
     def _copy_tree(self) -> None:
         """All of it, ignored files too: the checks need their virtualenv and node_modules."""
         self._clone.parent.mkdir(exist_ok=True)
-        log = self._folder / "copy.log"
+        log = self._runner.folder.scratch / "copy.log"
         argv = ["cp", "-a", str(self._runner.tree), str(self._clone)]
         command = Command(argv, self._folder, {"PATH": os.defpath, "LC_ALL": "C"}, log)
         code = self._runner.run("copying the tree", command, None).code
@@ -117,4 +117,5 @@ class Stages:
         with runner.temporary() as folder:
             (folder / "upper").mkdir()
             argv = runner.confined(shell(":"), Place(runner.tree, True, folder / "upper"))
-            return runner.run("overlay", Command(argv, runner.tree, runner.env, folder / "log"), 60).code == 0
+            command = Command(argv, runner.tree, runner.env, runner.folder.scratch / "overlay.log")
+            return runner.run("trying an overlay", command, 60).code == 0

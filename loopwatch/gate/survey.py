@@ -5,13 +5,16 @@ import posixpath
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
+from loopwatch.core import conventions, suite
 from loopwatch.core.conventions import Layout, Patterns, Role
 from loopwatch.core.measurement import Change
 from loopwatch.core.settings import SETTINGS_FILE, Settings
 from loopwatch.core.text import decode
 from loopwatch.gate.blend import blend
-from loopwatch.gate.commands import Reach
+from loopwatch.gate.commands import Reach, looks_like_a_checker
+from loopwatch.gate.outcomes import read_outcomes
 from loopwatch.gate.stage import Layer
+from loopwatch.store.folder import RunFolder
 from loopwatch.store.snapshots import Snapshots
 
 
@@ -36,8 +39,8 @@ class Undo:
 class Survey:
     """A project as it was at `reference`, before any lap's work."""
 
-    def __init__(self, settings: Settings, snapshots: Snapshots, reference: str) -> None:
-        self.reference = reference
+    def __init__(self, settings: Settings, snapshots: Snapshots, reference: str, folder: RunFolder) -> None:
+        self.reference, self._folder = reference, folder
         self.files = snapshots.files(reference)
         self._snapshots, self._settings = snapshots, settings
         gate = settings.gate
@@ -57,7 +60,7 @@ class Survey:
         return [change for change in changes if self.is_work(change.path)]
 
     def created_since(self, snapshot: str) -> frozenset[str]:
-        """What checks leave in the tree is no drift. Looking costs a snapshot, so only `scope` pays for it."""
+        """What checks leave behind is no drift. Looking costs a snapshot, so only `scope` pays for it."""
         changes = self.work(snapshot, self._snapshots.take()) if self._settings.gate.scope else []
         return frozenset(change.path for change in changes if change.kind == "added")
 
@@ -74,6 +77,12 @@ class Survey:
     @functools.cached_property
     def layout(self) -> Layout:
         named = {path: role for check in self.checks for path, role in self.reach(check.run).named.items()}
+        for config in filter(conventions.CONFIGURES_SET_UP.search, self.files):
+            loaded = conventions.set_up_files(config, self._old_text(config))
+            named |= {path: "support" for path in loaded if path in self.files}
+        # Files in which the baseline found tests. One with a plain name may be source, with doctests.
+        suites = {suite.suite_of(test) for test in read_outcomes(self._folder, 0) or ()} & self.files.keys()
+        named |= {path: "case" for path in suites if any(map(looks_like_a_checker, path.split("/")))}
         for path in self._settings.gate.files:  # What the agent is told to write is the subject.
             named.pop(posixpath.normpath(path), None)
         return Layout(self._settings.gate.tests, named)

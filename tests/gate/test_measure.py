@@ -58,6 +58,11 @@ def test_protect_and_scope_stand_until_undone_or_accepted(tmp_path):
     assert blamed(bench.lap({"migrations/1.sql": "a", "other.py": "y"})) == []
 
 
+def test_what_a_check_creates_is_not_drift(tmp_path):
+    bench = Bench(tmp_path, {}, "echo $$ > stamp; test ! -e app.py || cp app.py built", scope=("app.py",))
+    assert [blamed(bench.lap({"app.py": text})) for text in "12"] == [[], []]
+
+
 def test_a_persons_edit_is_not_held_against_the_agent(tmp_path):
     bench = Bench(tmp_path, {"fixed.txt": "a"}, "true", protect=("fixed.txt",), sandbox="off")
     bench.person_edits({"fixed.txt": "b"})

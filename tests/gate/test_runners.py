@@ -132,7 +132,7 @@ JUNIT = """#!/bin/sh
 [ ! -e silent ] || exit 0
 mkdir -p out; code=0; mark=
 cmp -s answer tests/wanted || { code=1; mark='<failure/>'; }
-echo "<?xml version='1.0'?><testsuite><testcase classname='a' name='b'>$mark</testcase></testsuite>" > out/r.xml
+echo "<testsuite><testcase classname='a' name='b'>$mark</testcase></testsuite>" > out/r.xml
 exit $code
 """
 
