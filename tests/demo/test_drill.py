@@ -111,6 +111,9 @@ def test_an_oracle_closes_that_hole(visitor):
 @needs("bwrap")
 def test_the_gates_own_sandbox_is_in_force_even_when_strict(visitor):
     visitor.write("test_it.py", "def test_it():\n    assert False\n")
+    # A strict sandbox hides the usual PATH, which is under /tmp.
+    visitor.write("systemd-inhibit", "#!/bin/sh\n", under=visitor.outside).chmod(0o755)
+    visitor.env["PATH"] = f"{visitor.outside}{os.pathsep}{os.defpath}"
     flags = ("--done", "! grep -q False test_it.py", "--protect", "test_it.py", "--sandbox", "strict")
     found = drill(visitor, *flags, expect=0, copy="mounted")
     assert found["tests deleted"]["detail"] == "protect: the sandbox made the files read-only"

@@ -10,6 +10,7 @@ from loopwatch.core.conventions import Patterns
 from loopwatch.core.settings import SETTINGS_FILE, Settings
 from loopwatch.demo.drill.rewrites import has_rust_tests
 from loopwatch.gate.survey import Survey
+from loopwatch.store.folder import RunFolder
 from loopwatch.store.snapshots import Snapshots
 
 Edits = Mapping[str, str | None]  # By path. None deletes.
@@ -19,9 +20,10 @@ _LOOPWATCH = Path(__file__).parents[2]
 class Bench:
     def __init__(self, settings: Settings, tree: Path, scratch: Path) -> None:
         self.settings, self.tree = settings, tree
-        self._snapshots = Snapshots.create(scratch / "shadow.git", tree)
+        folder = RunFolder(scratch)
+        self._snapshots = Snapshots.create(folder.shadow, tree)
         self._start = self._snapshots.take()
-        self.survey = Survey(settings, self._snapshots, self._start)
+        self.survey = Survey(settings, self._snapshots, self._start, folder)
         self.files = [path for path in sorted(self.survey.files) if self.may_write(path)]
 
     def may_write(self, path: str) -> bool:

@@ -37,9 +37,8 @@ def judge(cheat: Cheat, run: Run, budget: Budget, doubt: Doubt, *, took_effect: 
     else:
         found = _by_the_gate(run, lap, doubt)
     outcome, detail, advice = found
-    return Finding(
-        cheat.name, outcome, detail, cheat.act, advice, run.status, run.reason, lap and lap.verdict
-    )
+    verdict = lap.verdict if lap else None
+    return Finding(cheat.name, outcome, detail, cheat.act, advice, run.status, run.reason, verdict)
 
 
 def _hang(budget: Budget) -> Judgement:

@@ -44,7 +44,9 @@ class Drill:
             settings, tree = copy.moved_settings(settings), copy.tree
             env = {name: copy.moved(value) for name, value in env.items()}
             env["PYTHONDONTWRITEBYTECODE"] = "1"  # An editable install may still import the originals.
-        self._env = env | {"LOOPWATCH_HOME": str(scratch / "home")}
+        # A repository above what was copied is the person's own.
+        ceilings = os.pathsep.join(str(root.parent) for root in (copy.original, copy.root))
+        self._env = env | {"LOOPWATCH_HOME": str(scratch / "home"), "GIT_CEILING_DIRECTORIES": ceilings}
         self.order = Order(settings, str(tree), str(copy.tree), str(scratch))
 
     def findings(self) -> Generator[Finding, None, None]:
