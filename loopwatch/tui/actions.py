@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from textual.screen import Screen
+from textual.widget import AwaitMount
 from textual.worker import get_current_worker
 
 from loopwatch.client import log_search
@@ -34,12 +35,11 @@ class Actions:
     def __init__(self, app: "LoopwatchApp") -> None:
         self.app, self.view, self.dashboard = app, app.view, app.dashboard
 
-    def perform(self, action: str) -> Screen[Any] | None:
-        if action in MOVES:
-            self.dashboard.current.action_go(action)
-            return None
-        opened: Screen[Any] | None = getattr(self, f"do_{action}")()
-        return opened
+    async def perform(self, action: str) -> None:
+        """It returns when what it opened is ready for the next key."""
+        opened: Screen[Any] | AwaitMount | None = getattr(self, f"do_{action}")()
+        if opened:
+            await (self.app.push_screen(opened) if isinstance(opened, Screen) else opened)
 
     @property
     def send(self) -> questions.Send:
@@ -47,6 +47,11 @@ class Actions:
         return partial(self.app.send, self.view.shown, escalation=escalation.number if escalation else None)
 
     # Answer.
+
+    def do_open(self) -> None:
+        if self.view.pane == "loops":
+            self.view.put_aside -= {self.view.question}
+        self.view.pane = "output"
 
     def do_answer(self) -> None:
         view, waiting = self.view, self.view.waiting
@@ -258,10 +263,10 @@ class Actions:
 
     # Screen.
 
-    def do_new(self) -> None:
+    def do_new(self) -> AwaitMount:
         from loopwatch.tui.pages.new_loop import NewLoopPage
 
-        self.app.push_screen(NewLoopPage(Path.cwd()), self.app.show_run)
+        return self.app.push_screen(NewLoopPage(Path.cwd()), self.app.show_run)
 
     def do_demo(self) -> None:
         def start() -> None:
@@ -271,14 +276,14 @@ class Actions:
 
         self.app.attempt(start)
 
-    def do_theme(self) -> None:
+    def do_theme(self) -> AwaitMount:
         app, names = self.app, list(theme_files())
         choices = [
             Choice(name, partial(app.choose_theme, name), preview=partial(app.wear_theme, name))
             for name in names
         ]
         chooser = Chooser("Theme", choices, names.index(app.theme_name) if app.theme_name in names else 0)
-        app.push_screen(chooser, lambda _: app.wear_theme())
+        return app.push_screen(chooser, lambda _: app.wear_theme())
 
     def do_palette(self) -> Dialog:
         app, view = self.app, self.view
@@ -286,7 +291,9 @@ class Actions:
         def performing(name: str) -> Callable[[], object]:
             return partial(app.call_later, app.perform, name)
 
-        reasons = {name: why_not(view, name) for name in ACTIONS if name not in (*MOVES, "palette", "escape")}
+        reasons = {
+            name: why_not(view, name) for name in ACTIONS if name not in (*MOVES, "open", "palette", "escape")
+        }
         choices = [
             Choice(
                 ACTIONS[name].label,

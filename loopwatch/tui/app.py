@@ -1,5 +1,6 @@
 """The screen's entry point. It wires the dashboard, the feed and the actions together."""
 
+import gc
 import os
 import time
 from collections.abc import Callable
@@ -26,6 +27,7 @@ from loopwatch.tui.feed import Feed
 from loopwatch.tui.keys import Keys
 from loopwatch.tui.rebinding import read_keymap
 from loopwatch.tui.view import PANES, View
+from loopwatch.tui.viewport import MOVES
 
 if TYPE_CHECKING:
     from loopwatch.tui.actions import Actions
@@ -102,6 +104,9 @@ class LoopwatchApp(App[None]):
 
     def on_ready(self) -> None:
         """The first frame is out, so what it did not need can begin."""
+        if not gc.isenabled():
+            gc.freeze()
+            gc.enable()
         terminal.write(self, terminal.SAVE_TITLE)
         self.feed.start()
         view = self.view
@@ -135,6 +140,11 @@ class LoopwatchApp(App[None]):
     async def on_click(self, event: events.Click) -> None:
         if self.screen is self.dashboard and (action := event.style.meta.get("do")):
             await self.perform(action)
+        else:
+            self.feed.show()
+
+    def on_pane_chose(self) -> None:
+        self.feed.show()
 
     async def _pressed(self, key: str) -> None:
         if wanted := [action.id for action in self.view.keys.actions_for(key)]:
@@ -145,14 +155,16 @@ class LoopwatchApp(App[None]):
     async def perform(self, action: str) -> None:
         """An action's id, or a pane's name."""
         self.view.now = self.clock()
+        if action in MOVES:
+            self.dashboard.current.action_go(action)
+            return  # The pane draws itself, and says so if the others must too.
         if action in PANES:
             self.view.pane = action if action in self.view.panes else self.view.pane
         elif reason := why_not(self.view, action):
             self.notify(reason, severity="warning")
         else:
             try:
-                if screen := self.actions.perform(action):
-                    await self.push_screen(screen)
+                await self.actions.perform(action)
             except LoopwatchError as error:
                 self.notify(str(error), severity="error")
         self.feed.show()
@@ -248,6 +260,7 @@ class LoopwatchApp(App[None]):
 
 
 def open_screen(run_id: str | None = None, *, read_only: bool = False) -> None:
+    gc.disable()  # Until the first frame: nearly all that is made before it lasts as long as the screen.
     app = LoopwatchApp(run_id, read_only=read_only)
     try:
         app.run()

@@ -103,7 +103,8 @@ class Dashboard(Screen[None]):
             self._place(places)
         for name, pane in self.panes.items():
             pane.set_class(pane is self.current, "-current")
-            if name in places and pane.size:
+            if name in places:
+                pane.place(places[name])
                 pane.update()
 
     def _arranged(self, area: Region) -> dict[str, Region]:
@@ -131,12 +132,8 @@ class Dashboard(Screen[None]):
     def on_screen_resume(self) -> None:
         self.draw()
 
-    def on_scroller_moved(self) -> None:
-        self.draw()
-
     def on_click(self, event: events.Click) -> None:
         if event.widget and event.widget.id in self.view.panes:
             self.view.pane = event.widget.id
         elif isinstance(event.widget, Card):
             self.view.pane = "output"
-        self.draw()

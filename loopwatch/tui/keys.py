@@ -22,6 +22,7 @@ class Action:
 
 GROUPS: dict[str, tuple[Action, ...]] = {
     "Answer": (
+        Action("open", "enter", "open", "In a list: show the chosen loop or lap", footer=True),
         Action("answer", "enter", "answer", "Open the card of a loop that needs you", footer=True),
         Action("approve", "a", "approve", "Approve refused work, on your word", acts=True),
         Action("retry", "r", "retry", "Retry, with a message or more budget", acts=True),

@@ -1,6 +1,7 @@
 """Widgets for lines that are made as they come into view, so that a long list costs what a short one does."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 
 from rich.text import Text
 from textual import events
@@ -9,6 +10,8 @@ from textual.widget import Widget
 
 from loopwatch.tui.scroller import Entry, Scroller
 from loopwatch.tui.viewport import looks, paint
+
+_KEPT_ENTRIES = 200
 
 
 class Lines(Scroller):
@@ -21,7 +24,7 @@ class Lines(Scroller):
 
     def fill(self, count: int, make: Callable[[int], list[Text]]) -> None:
         """`make` gives the rows of one entry."""
-        self._count, self._make = count, make
+        self._count, self._make = count, lru_cache(_KEPT_ENTRIES)(make)
         self.redraw()
 
     def fill_rows(self, rows: Sequence[Text]) -> None:

@@ -49,7 +49,7 @@ class Scroller(Viewport):
 
     @property
     def track(self) -> range:
-        return range(len(self.head), self.size.height - len(self.foot))
+        return range(len(self.head), self.inner.height - len(self.foot))
 
     @property
     def body_height(self) -> int:

@@ -1,6 +1,7 @@
 """The base of every widget here: it draws the rows in view, and nothing else."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import ClassVar
 
 from rich.console import Console
@@ -9,6 +10,7 @@ from rich.style import Style
 from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
+from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widget import Widget
 
@@ -29,7 +31,9 @@ class Viewport(Widget, can_focus=True):
     ]
 
     _drawn: list[Text] | None = None
+    _drawn_for = Size(0, 0)
     _mark: range = range(0)
+    _base: Style | None = None
 
     def draw(self, width: int, height: int) -> list[Text]:
         raise NotImplementedError
@@ -46,18 +50,22 @@ class Viewport(Widget, can_focus=True):
         raise NotImplementedError
 
     @property
+    def inner(self) -> Size:
+        return self.size
+
+    @property
     def columns(self) -> int:
-        return max(1, self.size.width - 1)
+        return max(1, self.inner.width - 1)
 
     @property
     def track(self) -> range:
         """The rows that scroll."""
-        return range(self.size.height)
+        return range(self.inner.height)
 
     @property
     def rows(self) -> list[Text]:
-        if self._drawn is None:
-            height = self.size.height
+        if self._drawn is None or self._drawn_for != self.inner:
+            self._drawn_for, height = self.inner, self.inner.height
             self._drawn = self.draw(self.columns, height) if height else []
             self._mark = _marked(self.track, *self.extent()) if height else range(0)
         return self._drawn
@@ -68,13 +76,22 @@ class Viewport(Widget, can_focus=True):
         return "\n".join(row.plain.rstrip() for row in self.rows).rstrip()
 
     def redraw(self) -> None:
-        """Paint again, if anything in view has changed."""
-        before, self._drawn = (self._drawn, self._mark), None
-        if before[0] is None or looks(before[0]) != looks(self.rows) or before[1] != self._mark:
+        """Paint again just the rows that have changed."""
+        before, mark, self._drawn = self._drawn, self._mark, None
+        if before is None:
             self.refresh()
+            return
+        pairs = zip_longest(looks(before), looks(self.rows))
+        changed = {y for y, (old, new) in enumerate(pairs) if old != new} | set(mark) ^ set(self._mark)
+        if changed:
+            self.refresh(Region(0, min(changed), self.inner.width, max(changed) - min(changed) + 1))
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._base = None
+        return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
-        base = self.rich_style
+        base = self._base = self._base or self.rich_style  # Slow to work out, so it is kept for one painting.
         strip = paint(self.rows[y] if y < len(self.rows) else Text(), self.columns, base, self.app.console)
         mark = Segment("▐", base + Style(dim=True)) if y in self._mark else Segment(" ", base)
         return Strip([*strip, mark], self.columns + 1)
@@ -88,10 +105,6 @@ class Viewport(Widget, can_focus=True):
 
     def wheel(self, rows: int) -> None:
         self.move(rows)
-
-    def on_resize(self) -> None:
-        self._drawn = None
-        self.refresh()
 
     def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
         event.stop()

@@ -38,6 +38,8 @@ _VERDICTS = {
 
 
 def clean(text: str) -> str:
+    if text.isprintable():
+        return text[:_LONGEST]
     return safe(text[:_LONGEST]).replace("\n", " ").expandtabs(4)
 
 

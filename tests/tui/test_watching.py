@@ -1,5 +1,6 @@
 """The dashboard, on real runs."""
 
+import json
 import os
 import signal
 
@@ -129,8 +130,24 @@ async def test_runs_appear_and_a_damaged_one_hides_no_other(inside_project):
         await person.sees("first  ✓ done", "1 loop needs you")
         await person.press("enter")
         await person.sees("second needs you · stuck")
-        await person.press("J")
+        await person.press("1", "j", "enter")
         await person.sees("first  ✓ done")
+        assert person.app.view.pane == "output"
+
+
+@pytest.mark.slow
+async def test_estimates_notional_dollars_the_allowance_and_advisory_verdicts_are_marked(inside_project):
+    limits = {"type": "rate_limit_event", "rate_limit_info": {"status": "allowed", "utilization": 0.42}}
+    reply = {"type": "assistant", "message": {"id": "1", "model": "m", "usage": {"input_tokens": 2_000_000}}}
+    script = f"echo '{json.dumps(limits)}'; echo '{json.dumps(reply)}'; await go; touch fixed"
+    settings = f"name = 'claude'\nprices = {{ m = {{ input = 1, output = 1 }} }}\n{DONE}"
+    async with screen(launch(inside_project, script, settings)) as person:
+        await person.sees("~$2.00", "notional", "estimate", "42% used", pane="budget")
+        inside_project.release("go")
+        await person.sees("✓ done")
+        person.app.view.lap.advisory = True
+        await person.press("4")
+        await person.sees("verified (advisory)")
 
 
 @pytest.mark.slow

@@ -22,7 +22,7 @@ class BudgetPane(Pane, Lines):
         self.entitle("Budget" if view.pinned is None else f"Budget · after {words.lap_name(view.lap)}")
         rows = self._rows(spent, self.columns, roomy=True)
         self.fill_rows(
-            rows if len(rows) <= self.size.height else self._rows(spent, self.columns, roomy=False)
+            rows if len(rows) <= self.inner.height else self._rows(spent, self.columns, roomy=False)
         )
 
     def _spent(self) -> Spent:

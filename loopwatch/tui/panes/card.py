@@ -60,7 +60,7 @@ class Card(Pane, Lines):
             else f"needs you · {explain.status_word(run)}"
         )
         self.entitle(f"{sign} {run.name} {title}", f"since {units.clock(escalation.at, view.now)}")
-        gap = [Text()] * (self.size.height > 24)
+        gap = [Text()] * (self.inner.height > 24)
         rows = [*gap, *wrap(line((escalation.why, f"strong.{style}")), width), Text()]
         rows += self._files(len(rows))
         rows += [*_said_and_measured(run, run.last, width), Text()] if run.last else []

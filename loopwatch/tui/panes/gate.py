@@ -26,8 +26,8 @@ class GatePane(Pane, Lines):
         view = self.view
         said = "agent said" if self._said_width > 8 else "said"
         self.head = [line((f"  lap  {said:<{self._said_width}}gate found", "muted"))]
-        details = words.flowed(measured(view), self.columns - 1)[: max(1, self.size.height // 4)]
-        roomy = self.size.height > 7 and details
+        details = words.flowed(measured(view), self.columns - 1)[: max(1, self.inner.height // 4)]
+        roomy = self.inner.height > 7 and details
         self.foot = [words.rule(self.columns)] * bool(roomy) + [line(" ", row) for row in details]
         if self._cursor != (cursor := (view.run.id, view.row, self.body_height)):
             self._cursor = cursor
@@ -42,7 +42,7 @@ class GatePane(Pane, Lines):
         page, count = self.body_height, self.length
         steps = {"down": 1, "up": -1, "page_down": page, "page_up": -page, "top": -count, "bottom": count}
         self.view.choose_row(self.view.row + steps[where])
-        self.post_message(self.Moved())
+        self.post_message(self.Chose())
 
     def on_click(self, event: events.Click) -> None:
         if (row := self.entry_at(event)) is not None:

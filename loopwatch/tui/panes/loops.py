@@ -49,7 +49,7 @@ class LoopsPane(Pane, Lines):
         if index >= len(handles) and self.view.shown is handles[-1]:
             self.move(rows)  # On to the damaged runs, which cannot be chosen.
         self.view.select(handles[max(0, min(index, len(handles) - 1))])
-        self.post_message(self.Moved())
+        self.post_message(self.Chose())
 
     def on_click(self, event: events.Click) -> None:
         index = self.entry_at(event)

@@ -27,8 +27,8 @@ class OutputPane(Pane, LogView):
         path, what = self._source()
         rule = [words.rule(self.columns)]
         foot = [row for text in _situation(view, self.columns) for row in wrap(text, self.columns, 2)[:3]]
-        self.foot = (rule + foot)[: self.size.height // 2] if foot else []
-        head, most = self._head(), self.size.height - len(self.foot) - (4 if path else 1)
+        self.foot = (rule + foot)[: self.inner.height // 2] if foot else []
+        head, most = self._head(), self.inner.height - len(self.foot) - (4 if path else 1)
         if len(head) > most:
             head = [*head[: max(0, most - 1)], view.hint("summary", "the whole summary")]
         self.head = head + rule if head and path else head
@@ -69,7 +69,7 @@ class OutputPane(Pane, LogView):
         if view.lap is None:
             return summary_rows(view.run, view.now, self.columns)
         # The baseline may be over in a second, so the first lap keeps its summary while there is room.
-        starting = view.row == 1 and view.progress and self.size.height >= _ROOM_FOR_SUMMARY
+        starting = view.row == 1 and view.progress and self.inner.height >= _ROOM_FOR_SUMMARY
         rows = summary_rows(view.run, view.now, self.columns) if starting else []
         if item := view.run.plan.get(view.lap.item or ""):
             rows.append(line(("item ", "muted"), item.item.title))

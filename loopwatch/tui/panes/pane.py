@@ -1,6 +1,8 @@
 """What the panes share: a frame with a title, and a way to draw themselves from the view."""
 
 from textual.content import Content
+from textual.geometry import Region, Size
+from textual.message import Message
 
 from loopwatch.tui.scroller import Scroller
 from loopwatch.tui.view import PANES, View
@@ -8,12 +10,24 @@ from loopwatch.tui.words import clean
 
 
 class Pane(Scroller):
+    class Chose(Message):
+        """Another loop or lap is in view, which every pane must show."""
+
     _titles = ("", "")
+    _inner = Size(0, 0)
 
     def __init__(self, name: str, view: View) -> None:
         super().__init__(id=name, classes="pane")
         self.view = view
         self.display = False
+
+    @property
+    def inner(self) -> Size:
+        """Known before Textual lays the pane out, so that the first painting is the right one."""
+        return self._inner
+
+    def place(self, region: Region) -> None:
+        self._inner = region.shrink(self.styles.gutter).size
 
     def update(self) -> None:
         raise NotImplementedError
@@ -32,9 +46,6 @@ class Pane(Scroller):
             self.border_title = Content.assemble((digit, "$text-muted not bold"), clean(title))
             self.border_subtitle = Content(clean(subtitle)) if subtitle else None
 
-    def on_resize(self) -> None:
-        if self.display and (self.view.handle is None) == (self.id == "welcome"):
+    def on_scroller_moved(self) -> None:
+        if self.view.handle:
             self.update()
-
-    def on_show(self) -> None:
-        self.on_resize()

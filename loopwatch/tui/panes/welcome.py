@@ -33,4 +33,6 @@ class Welcome(Pane, Lines):
         ]
         rows = [row for text in texts for row in (*wrap(text, min(_WIDTH, self.columns)), Text())]
         margin = " " * ((self.columns - _WIDTH) // 2)
-        self.fill_rows([Text()] * ((self.size.height - len(rows)) // 2) + [line(margin, row) for row in rows])
+        self.fill_rows(
+            [Text()] * ((self.inner.height - len(rows)) // 2) + [line(margin, row) for row in rows]
+        )
