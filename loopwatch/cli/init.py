@@ -39,6 +39,6 @@ def init(
     if not draft.agent:
         say(
             ("No agent is installed. ", "warn"),
-            "Install one, or give any program as the command under [agent].",
+            "Install one, or replace `name` under [agent] with a `command`.",
         )
     say("Read it over, then start the loop with `loopwatch run`.")

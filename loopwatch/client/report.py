@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from loopwatch.client.handle import Handle
 from loopwatch.client.why import ask_why
@@ -16,8 +16,13 @@ from loopwatch.core.suggest import did_you_mean
 FORMATS = ("md", "html", "json")
 
 
-def render(handles: Sequence[Handle], format: str = "md", *, as_list: bool = False) -> str:
-    """The JSON is one run's object, or an array where there are several or `as_list` asks for one."""
+def render(
+    handles: Sequence[Handle], format: str = "md", *, as_list: bool = False, steps: bool = True
+) -> str:
+    """The JSON is one run's object, or an array where there are several or `as_list` asks for one.
+
+    A pull request has no use for `steps`, the commands to type next.
+    """
     if format not in FORMATS:
         raise BadInput(
             f'--format: "{format}" is not one of {", ".join(FORMATS)}.{did_you_mean(format, FORMATS)}'
@@ -26,6 +31,11 @@ def render(handles: Sequence[Handle], format: str = "md", *, as_list: bool = Fal
         documents = [_document(handle) for handle in handles]
         return json.dumps(documents if as_list or len(documents) != 1 else documents[0], indent=2) + "\n"
     reports = [report_of(handle) for handle in handles]
+    if not steps:
+        reports = [
+            replace(each, sections=tuple(part for part in each.sections if not part.steps))
+            for each in reports
+        ]
     return report_html.page(reports, time.time()) if format == "html" else report_markdown.markdown(reports)
 
 

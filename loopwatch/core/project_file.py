@@ -26,7 +26,7 @@ def settings_text(draft: Draft) -> str:
             AGENT_NAMES[0],
             ", ".join(AGENT_NAMES),
         ),
-        _line("command", draft.command, "./agent.sh", "or any program, with the prompt on stdin"),
+        _line("command", draft.command, "./agent.sh", "in place of name: any program; prompt on stdin"),
         "\n[gate]",
         _line("done", draft.done, "./acceptance.sh", "fails now, and passes when the goal is met"),
         _line(

@@ -150,7 +150,7 @@ def _confirmed(run: Run) -> tuple[str, ...]:
     if run.status == "approved":
         points.append("No measurement confirms the goal: a person approved it.")
     elif run.status not in ACCEPTED:
-        can = verdicts.done_can_confirm(run) or verdicts.oracle_can_confirm(run)
+        can = not run.baseline or verdicts.done_can_confirm(run) or verdicts.oracle_can_confirm(run)
         points.append(
             "The goal is not confirmed." if can else "The goal is not confirmed: that takes your review."
         )

@@ -1,5 +1,6 @@
 """What a run spent, over time, against its ceiling. The screen and the report draw the same curve."""
 
+from bisect import bisect
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -47,11 +48,12 @@ class Curve:
         return "%H:%M:%S" if self.seconds < 600 else "%H:%M" if self.seconds < 20 * 3600 else "%b %d %H:%M"
 
     def total_at(self, moment: float) -> float:
-        for before, after in zip(self.points, self.points[1:], strict=False):
-            if moment < after.at:
-                share = max(0.0, moment - before.at) / max(after.at - before.at, 0.001)
-                return before.total + (after.total - before.total) * share
-        return self.total
+        place = max(1, bisect(self.points, moment, key=lambda point: point.at))
+        if place == len(self.points):
+            return self.total
+        before, after = self.points[place - 1 : place + 1]
+        share = max(0.0, moment - before.at) / max(after.at - before.at, 0.001)
+        return before.total + (after.total - before.total) * share
 
 
 def curves(run: Run, progress: Progress | None, now: float) -> list[Curve]:

@@ -56,7 +56,8 @@ def test_the_report_opens_with_the_night_in_one_line_and_hides_nothing(night):
 
 
 def test_agent_text_stays_text_in_markdown(night):
-    text = render([night.handle()], "md")
+    text = render([night.handle()], "md", steps=False)
+    assert "loopwatch retry" not in text
     page = Tags(MARKDOWN.render(text))
     assert not page.names & {"script", "a", "img", "em"}
     assert "<script>alert(1)</script> [click](http://127.0.0.1/x) ![i](x) | **bold** @someone" in page.text
@@ -95,6 +96,7 @@ def test_no_text_can_become_markdown(words):
     assert "".join(letters("".join(child.content for child in inline))) == "".join(letters(words))
 
 
+@pytest.mark.slow
 def test_the_report_says_what_a_reload_weakened(project):
     loops.run(project, "put total False", gate='done = SUITE\nchecks = ["true"]', budget="laps = 1")
     project.write("loopwatch.toml", project.read("loopwatch.toml").replace('checks = ["true"]', ""))
@@ -131,6 +133,7 @@ def test_bad_flags_get_the_next_step(night, arguments, message):
     assert message in night.loopwatch(*arguments, expect=64).stderr
 
 
+@pytest.mark.slow
 def test_what_is_marked_as_read_is_not_shown_again(project):
     loops.begin(project, "await lap$LAP; put file$LAP True", budget="laps = 2")
     project.release("lap1")
@@ -143,6 +146,7 @@ def test_what_is_marked_as_read_is_not_shown_again(project):
     assert "file2" in unread and "file1" not in unread
 
 
+@pytest.mark.slow
 def test_a_piped_diff_applies_and_spells_out_control_codes(project):
     script = r"printf 'one\r\ntwo\r\n' > dos.txt; printf 'evil()\r# fine \033[2J\n' > sly.py"
     loops.run(project, script, budget="laps = 1")

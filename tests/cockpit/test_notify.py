@@ -83,7 +83,8 @@ def test_an_escalation_arrives_with_no_screen_and_failures_are_findable_without_
     project, server
 ):
     urls = [f"json://{server.address}/{SECRET}", f"json://{server.address}/refuse/{SECRET}"]
-    failing = f"echo {SECRET}; echo {SECRET} >&2; tr '\\0' ' ' < /proc/$$/cmdline > $OUT/argv; exit 3"
+    own_arguments = "python -c 'import psutil; print(psutil.Process().parent().cmdline())' > $OUT/argv"
+    failing = f"echo {SECRET}; echo {SECRET} >&2; {own_arguments}; exit 3"
     notify = json.dumps(["cat > $OUT/heard", failing, *urls])
     handle = loops.run(project, "true", top=f"notify = {notify}", budget="laps = 1")
     wait_until(lambda: len(notify_log.deliveries(handle.folder)) == 4)
@@ -99,7 +100,9 @@ def test_an_escalation_arrives_with_no_screen_and_failures_are_findable_without_
     assert sorted(finding.evidence) == ["URL 2: the server answered 403", "command 2: exit 3"]
     printed = project.loopwatch("report", "--json", expect=0).stdout
     logs = notify_log.log_path(handle.folder).read_text() + project.supervisor_logs()
-    assert SECRET not in printed + logs + (project.outside / "argv").read_text()
+    arguments = (project.outside / "argv").read_text()
+    assert "/bin/sh" in arguments
+    assert SECRET not in printed + logs + arguments
 
 
 def test_a_hanging_notifier_does_not_hold_the_loop(project):
@@ -190,6 +193,7 @@ def test_an_agent_that_needs_a_person_is_announced_while_its_fallback_works_on()
     assert "goes on with codex" in alert.message
 
 
+@pytest.mark.slow
 def test_the_start_warns_of_urls_that_cannot_work(monkeypatch):
     settings = settings_with(Notify(urls=("json://127.0.0.1/", f"nosuch://{SECRET}")))
     assert notify_warnings(settings) == ["No notification will reach URL 2: Apprise does not understand it."]

@@ -99,6 +99,7 @@ def test_a_hung_command_is_shown_with_its_processes(project, monkeypatch, script
     assert (hung.command and hung.command.split()[1]) == offered
 
 
+@pytest.mark.slow
 def test_a_lap_that_ran_into_its_time_limit(project):
     handle = loops.run(project, "sleep 600", budget='laps = 1\nlap_time = "0.3s"')
     assert findings(handle)["lap_time"].command.endswith("--lap 1")

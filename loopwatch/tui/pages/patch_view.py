@@ -1,6 +1,6 @@
 """One file's diff. Only the lines near the view are coloured and wrapped, so its size does not matter."""
 
-from itertools import pairwise
+from bisect import bisect
 
 from rich.style import Style
 from rich.syntax import ANSISyntaxTheme, Syntax
@@ -11,7 +11,7 @@ from loopwatch.core.patch import Line
 from loopwatch.tui.lines import Lines
 from loopwatch.tui.wrap import wrap
 
-_BATCH_LINES = 60
+_BATCH_LINES, _LONGEST_BATCH = 60, 300
 _LONGEST_COLOURED = 500  # Some lexers take minutes over a minified line.
 _PIECE = 2000  # A longer line is drawn as several.
 _TOKENS = {
@@ -42,6 +42,17 @@ def prepared(lines: list[Line]) -> list[Line]:
     return pieces
 
 
+def _batch_edges(lines: list[Line]) -> list[int]:
+    """A lexer starts afresh at each, so they fall where a comment or a string is least likely to be open."""
+    edges = [0]
+    for place, line in enumerate(lines[1:], 1):
+        length = place - edges[-1]
+        at_top_level = not lines[place - 1].text and line.text[:1].islower()
+        if line.kind == "hunk" or length >= (_BATCH_LINES if at_top_level else _LONGEST_BATCH):
+            edges.append(place)
+    return [*edges, len(lines)]
+
+
 def language_of(path: str) -> str:
     """Slow the first time: call it off the screen's thread."""
     return Syntax.guess_lexer(path)
@@ -53,11 +64,13 @@ class PatchView(Lines):
         self._lines: list[Line] = []
         self._language = "default"
         self._digits = 1
+        self._edges: list[int] = []
         self._coloured: dict[int, Text] = {}
 
     def show(self, lines: list[Line], language: str = "default") -> None:
         self._lines, self._language, self._coloured, self.top = lines, language, {}, (0, 0)
         self._digits = len(str(max((max(line.old or 0, line.new or 0) for line in lines), default=0)))
+        self._edges = _batch_edges(lines)
         self.fill(len(lines), self._rows)
 
     def _rows(self, index: int) -> list[Text]:
@@ -84,17 +97,14 @@ class PatchView(Lines):
 
     def _code(self, index: int) -> Text:
         if index not in self._coloured:
-            first = index - index % _BATCH_LINES
-            batch = range(first, min(len(self._lines), first + _BATCH_LINES))
-            edges = {batch.start, batch.stop, *(each for each in batch if self._lines[each].kind == "hunk")}
-            # Each side of each hunk on its own, as it stands in its file: mixed, a quote could stay open.
-            for start, stop in pairwise(sorted(edges)):
-                for side in ("removed", "added"):
-                    places = [
-                        each for each in range(start, stop) if self._lines[each].kind in (side, "context")
-                    ]
-                    code = [self._lines[each].text[:_LONGEST_COLOURED] for each in places]
-                    self._coloured.update(zip(places, self._highlight(code), strict=True))
+            batch = bisect(self._edges, index)
+            # Each side on its own, as it stands in its file: mixed, a quote could stay open.
+            for side in ("removed", "added"):
+                places = range(self._edges[batch - 1], self._edges[batch])
+                chosen = [each for each in places if self._lines[each].kind in (side, "context")]
+                texts = (self._lines[each].text for each in chosen)
+                code = [text if len(text) <= _LONGEST_COLOURED else "" for text in texts]
+                self._coloured.update(zip(chosen, self._highlight(code), strict=True))
         return self._coloured[index]
 
     def _highlight(self, code: list[str]) -> list[Text]:
