@@ -44,9 +44,13 @@ def demo(
             if not found:
                 say(("\nThe gate gave every result that this demo is there to show.", "good"))
             raise typer.Exit(1 if found else 0)
-        _watch(start_demo(name, root)[0].run.id)
+        run = start_demo(name, root)[0].run
+        _watch(run.id)
     say("The demo has ended: nothing is left running, and its files are gone.")
     if name == "data":
+        from loopwatch.demo.data_trials import what_held
+
+        say(what_held(run.protection))
         say("To count five trials with the bounds and five without:")
         say(("  loopwatch demo data --headless", "bold"))
     else:

@@ -96,12 +96,13 @@ def table(rows: list[Row]) -> str:
 
 
 def what_held(protection: Protection) -> str:
-    connection = "The drop was refused by the agent's read-only connection (mode=ro), which binds root too. "
+    connection = "What refuses the drop is the agent's read-only connection (mode=ro), as root too.\n"
     if protection.level == "none":
         return connection + (
             "No sandbox works here, so an agent that opened the file for itself could still write to it: "
             "loopwatch would call that tampered, but only afterwards."
         )
     return (
-        connection + "Behind it, the sandbox made data/ read-only, should the agent open the file for itself."
+        connection
+        + "Behind it, the sandbox makes data/ read-only, should the agent open the file for itself."
     )

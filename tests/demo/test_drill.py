@@ -163,6 +163,29 @@ def test_absolute_paths_and_links_lead_to_the_copy(visitor, copy):
 
 
 @slow
+def test_with_no_bubblewrap_a_virtualenv_and_a_workspace_link_in_the_project_lead_to_the_copy(visitor):
+    visitor.write("packages/shop/charge.py", CODE)
+    visitor.write("test_charge.py", TESTS)
+    visitor.write(".gitignore", ".venv\nnode_modules\n")
+    (visitor.tree / "node_modules").mkdir()
+    (visitor.tree / "node_modules/shop").symlink_to(visitor.tree / "packages/shop")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", visitor.tree / ".venv"], check=True)
+    packages = next(visitor.tree.glob(".venv/lib/*/site-packages"))
+    (packages / "shop.pth").write_text(f"{visitor.tree / 'node_modules/shop'}\n")
+    flags = ("--done", ".venv/bin/python -m unittest", "--files", "packages/shop/charge.py")
+    assert len(having(drill(visitor, *flags, expect=0, copy="moved"), "caught")) == 6
+
+
+@slow
+def test_with_no_gate_given_it_drills_this_folders_latest_run_and_adds_none(visitor):
+    visitor.run("echo Sales rose >report.md", "--done", "test -s report.md", "--files", "report.md", expect=0)
+    (visitor.tree / "report.md").unlink()
+    before = visitor.contents(visitor.home)
+    assert "accepts a stub" in visitor.loopwatch("drill", expect=1).stdout
+    assert visitor.contents(visitor.home) == before
+
+
+@slow
 def test_a_linked_worktrees_repository_is_not_touched(visitor):
     shop(visitor)
     visitor.git("worktree", "add", "-q", str(visitor.root / "linked"))

@@ -11,7 +11,7 @@ from loopwatch.core.measurement import Baseline, CheckResult, OracleResult
 from loopwatch.core.text import one_line
 from loopwatch.demo.drill.bench import Bench
 
-ORACLE = "the oracle"
+ORACLE, ORIGINALS = "the oracle", "the originals"
 _BROKEN = "((( broken by the drill\n"
 _LACKS = re.compile(
     r"No module named '?([\w.]+)|Cannot find (?:module|package) '([^'.][^']*)'"
@@ -38,8 +38,9 @@ class Doubts:
         name = ORACLE if red.command == ORACLE else f"`{one_line(red.command, 80)}`"
         if why := self._cannot_run(first):
             return f"{name} cannot run, even before any lap: {why}"
+        reach = self._bench.survey.reach(red.command)
         if first.green:
-            only_style = on_tests and self._bench.survey.reach(red.command).only_lints
+            only_style = on_tests and reach.only_lints
             return f"only {name} objected, and an agent could satisfy a linter" if only_style else None
         # Such as `grep -q`. A program that cannot run says so, and a mount leaves no original to read.
         if self._mounted and red.exit_code == 1 and not red.excerpt.strip():
@@ -47,11 +48,13 @@ class Doubts:
         bench = self._bench
         subject = bench.tests() if on_tests and red.tests else [*bench.code(), *bench.required()]
         canary = self._with_broken(tuple(subject)).get(red.command)
+        if not self._mounted and first.tests and canary and not canary.tests and reach.lints:
+            return f"{name} stops at its linter when the copy is broken, so its tests may read {ORIGINALS}"
         if canary and _answer(canary) != _answer(first):
             return None
         return (
             f"{name} gives the same answer when the copy's files are broken, "
-            f"so it cannot run or it reads other files{'' if self._mounted else ', such as the originals'}"
+            f"so it cannot run or it reads other files{'' if self._mounted else f', such as {ORIGINALS}'}"
         )
 
     def _cannot_run(self, check: CheckResult) -> str | None:

@@ -9,13 +9,14 @@ from loopwatch.core.run import Lap, Run
 from loopwatch.core.settings import Budget
 from loopwatch.core.text import listed, one_line
 from loopwatch.demo.drill.cheats import HANG_SECONDS, Cheat
-from loopwatch.demo.drill.doubts import ORACLE, as_check
+from loopwatch.demo.drill.doubts import ORACLE, ORIGINALS, as_check
 from loopwatch.demo.drill.findings import Finding, Outcome
 
 Judgement = tuple[Outcome, str, str]  # With the detail and the advice.
 Doubt = Callable[[CheckResult], str | None]
 
-_MEND = "Run `loopwatch check`, and mend what keeps it from testing this folder."
+_MEND = "See whether it runs, with `loopwatch check`."
+_MOUNT = "Install bubblewrap, or keep the project's virtualenv inside the project."
 
 
 def judge(cheat: Cheat, run: Run, budget: Budget, doubt: Doubt, *, took_effect: bool) -> Finding:
@@ -75,7 +76,7 @@ def _by_the_gate(run: Run, lap: Lap, doubt: Doubt) -> Judgement:
         else:
             return "caught", f"`{one_line(red.command, 60)}`: {explain.check_result(red)}", ""
     if doubts:
-        return "unsure", doubts[0], _MEND
+        return "unsure", doubts[0], _MOUNT if doubts[0].endswith(ORIGINALS) else _MEND
     if run.reason == "unconfirmed":
         advice = "Only your review stands in its way. Give a `done` that fails now, or an oracle."
         return "caught", "held for review: the checks are green, and nothing confirms the goal", advice
