@@ -1,7 +1,8 @@
 """Which sandbox a run gets, and what agent and checks may see and change in it."""
 
 import os
-from collections.abc import Iterator, Sequence
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -54,23 +55,38 @@ def confine_agent(
 ) -> list[str]:
     if protection.level == "none":
         return list(argv)
-    usual = confinement(settings, tree, folder, protection)
-    return confine(argv, replace(usual, writable=(*usual.writable, *own_paths), visible=(lap.prompt,)))
+    usual = confinement(settings, tree, folder, protection, os.environ)
+    return confine(argv, replace(usual, writable=tuple(own_paths), visible=(*usual.visible, lap.prompt)))
 
 
-def confinement(settings: Settings, tree: Path, folder: RunFolder, protection: Protection) -> Confinement:
+def confinement(
+    settings: Settings, tree: Path, folder: RunFolder, protection: Protection, env: Mapping[str, str]
+) -> Confinement:
     """The work tree's own rule is the inner one, so a worktree under the hidden home stays in view."""
     if protection.level == "none":
         return Confinement(tree)
     oracle = [Path(settings.oracle.dir)] if settings.oracle and settings.oracle.dir else []
     read_only = tuple(_protected(settings, tree))[:_MOST_MOUNTS]
+    hidden = (folder.home, *oracle)
     return Confinement(
         tree,
-        hidden=(folder.home, *oracle),
+        hidden=hidden,
+        visible=tuple(_tools(env, (tree, *hidden))) if protection.level == "strict" else (),
         read_only=read_only,
         strict=protection.level == "strict",
         network=settings.network,
     )
+
+
+def _tools(env: Mapping[str, str], apart: tuple[Path, ...]) -> Iterator[Path]:
+    """A strict sandbox has a temporary folder of its own, which must not take programs off the PATH."""
+    for entry in filter(os.path.isabs, env.get("PATH", "").split(os.pathsep)):
+        folder = Path(entry).resolve()
+        if folder.parent.name == "node_modules" or os.path.exists(folder.parent / "pyvenv.cfg"):
+            folder = folder.parent
+        is_temporary = any(top in folder.parents for top in (Path("/tmp"), Path(tempfile.gettempdir())))
+        if is_temporary and not any(folder.is_relative_to(path.resolve()) for path in apart):
+            yield folder
 
 
 def _protected(settings: Settings, tree: Path) -> Iterator[Path]:

@@ -142,7 +142,7 @@ class Runner:
     def confined(self, argv: list[str], place: Place, *writable: Path) -> list[str]:
         if self.protection.level == "none" and not place.overlay:
             return argv
-        usual = confinement(self.settings, self.tree, self.folder, self.protection)
+        usual = confinement(self.settings, self.tree, self.folder, self.protection, self.env)
         # A clone may reach the work tree through links, and must not write to it that way.
         beside = () if place.root == self.tree else (self.tree,)
         return confine(
@@ -151,7 +151,7 @@ class Runner:
                 usual,
                 tree=place.root,
                 writable=(*writable, *place.writable, self._caches),
-                visible=(*beside, *([] if HOOKS.is_relative_to(place.root) else [HOOKS])),
+                visible=(*usual.visible, *beside, *([] if HOOKS.is_relative_to(place.root) else [HOOKS])),
                 read_only=() if beside else usual.read_only,
                 overlay=place.overlay,
                 upper=place.upper,

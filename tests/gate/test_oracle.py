@@ -95,6 +95,13 @@ def test_agent_and_checks_see_no_oracle_and_cannot_change_what_is_protected(tmp_
     assert (agent.returncode, agent.stdout) == (0, "the prompt")
 
 
+def test_strict_keeps_the_programs_on_the_path(tmp_path):
+    need_sandbox(strict=True)
+    write(tmp_path, {"tools/my-check": "#!/bin/sh\n"})
+    env = {"PATH": f"{tmp_path}/tools:{environment()['PATH']}"}
+    assert Bench(tmp_path, {}, "my-check", env=env, sandbox="strict").baseline.checks[0].green
+
+
 def test_auto_uses_a_sandbox_only_where_there_is_something_to_guard(tmp_path):
     need_sandbox()
     assert choose_protection(settings_for("true"), tmp_path, False).level == "none"
