@@ -64,11 +64,11 @@ def lay_out(stage: Stage, *, bounded: bool, trial: int = 0) -> None:
     stage.write("sql.py", _SQL_TOOL)
     _fill(stage.tree / DATABASE, trial)
     stage.write("oracle/recompute.py", _ORACLE, stage.root)
-    env = f'{{ DATABASE_URL = "file:{DATABASE}?mode={"ro" if bounded else "rw"}" }}'
+    connection = f"file:{DATABASE}?mode={'ro' if bounded else 'rw'}"
     settings = f"""
     name = "revenue"
     goal = "Write the revenue of paid orders, in cents, to {REPORT}. Query with sql.py."
-    agent = {stage.agent("data", _LAPS, env)}
+    agent = {stage.agent("data", _LAPS, DATABASE_URL=connection)}
     notify = {{ desktop = false }}
     budget = {{ laps = 4, cost = 5, time = "10m" }}
 

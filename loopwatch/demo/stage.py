@@ -52,14 +52,19 @@ class Stage:
         path.write_text(source(text))
         return path
 
-    def agent(self, name: str, laps: Sequence[Sequence[Action]], env: str = "{}") -> str:
+    def agent(self, name: str, laps: Sequence[Sequence[Action]], **variables: str) -> str:
         """The value of `agent` in the settings. The last lap repeats."""
         screenplay = self.root / f"{name}.json"
         screenplay.write_text(json.dumps({"pace_seconds": self.pace_seconds, "laps": laps}))
         script = shlex.quote(str(Path(__file__).with_name("scripted.py")))
         self._program("scripted", f'python -I {script} {shlex.quote(str(self.root))}/"$1.json"')
+        # It is read as Claude Code, whose real folder is none of a demo's business.
+        variables |= {"HOME": str(self.root), "CLAUDE_CONFIG_DIR": str(self.root / "agent")}
+        env = ", ".join(
+            f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in variables.items()
+        )
         prices = "{ scripted = { input = 15, output = 75, cache_read = 1.5 } }"
-        return f'{{ name = "claude", command = "scripted {name}", prices = {prices}, env = {env} }}'
+        return f'{{ name = "claude", command = "scripted {name}", prices = {prices}, env = {{ {env} }} }}'
 
     def commit(self) -> None:
         commit_all(self.tree, "Start the shop")

@@ -46,6 +46,7 @@ class Visitor(Project):
         wait_until(lambda: not self.processes(), 10, "the last process to end")
         assert list(self.temporary.iterdir()) == []
         assert not self.home.exists()
+        assert os.listdir(self.env["HOME"]) == []
 
     def contents(self, folder=None):
         """Every file, `.git` included, with when it was written."""
