@@ -20,10 +20,10 @@ from loopwatch.tui.app import LoopwatchApp
 
 # A name, the loop, the terminal's size, and the keys to press.
 PICTURES = [
-    ("screen", "discount", (150, 36), ""),
+    ("screen", "discount", (160, 33), ""),
     ("small", "discount", (80, 24), ""),
-    ("card", "shipping", (150, 36), ""),
-    ("plan", "cart", (150, 30), ""),
+    ("card", "shipping", (160, 33), ""),
+    ("plan", "cart", (160, 28), ""),
 ]
 TESTS = "python -m unittest"
 SUITE = """
@@ -97,13 +97,16 @@ def start_discount(root):
     start(load_loops(stage.tree, None, {}))
 
 
-def stage_runs(root):
+def isolate(root):
     # Nothing of this machine's own settings, logins or runs may reach a picture.
     path = os.environ["PATH"]
     os.environ.clear()
     os.environ.update(PATH=path, LANG="C.UTF-8", HOME=str(root / "user"))
     os.environ.update(LOOPWATCH_HOME=str(root / "home"), LOOPWATCH_CONFIG=str(root / "config"))
     (root / "user").mkdir(parents=True)
+
+
+def stage_runs(root):
     start_demo("graph", root / "graph", 0.1)
     start_discount(root / "discount")
     deadline = time.monotonic() + 120
@@ -136,6 +139,7 @@ async def picture(loop, size, keys):
 def main():
     folder = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).with_name("images")
     with tempfile.TemporaryDirectory(prefix="loopwatch-pictures-") as scratch:
+        isolate(Path(scratch).resolve())
         try:
             stage_runs(Path(scratch).resolve())
             for name, loop, size, keys in PICTURES:

@@ -40,6 +40,8 @@ def _find_in(
                 # A match may start in this piece and end in the next.
                 piece = os.pread(file.fileno(), min(PIECE_BYTES, high - at) + len(needle) - 1, at)
                 piece = piece.lower() if text.islower() else piece
+                if not all(byte in piece for byte in needle):
+                    continue  # Looking for one byte is many times faster than looking for several.
                 if (found := piece.rfind(needle) if backwards else piece.find(needle)) >= 0:
                     return at + found
     except OSError:

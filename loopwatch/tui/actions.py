@@ -283,6 +283,7 @@ class Actions:
             for name in names
         ]
         chooser = Chooser("Theme", choices, names.index(app.theme_name) if app.theme_name in names else 0)
+        chooser.widest, chooser.styles.background = 44, "transparent"  # So that the theme can be seen.
         return app.push_screen(chooser, lambda _: app.wear_theme())
 
     def do_palette(self) -> Dialog:

@@ -6,11 +6,10 @@ import time
 from collections.abc import Callable
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 from textual import events
 from textual.app import App
-from textual.binding import Binding, BindingType
 
 from loopwatch.client import preferences, seen, themes
 from loopwatch.client.board import Board
@@ -54,9 +53,6 @@ _GRANTED: dict[type[commands.Command], str] = {
 
 class LoopwatchApp(App[None]):
     ENABLE_COMMAND_PALETTE = False  # Textual's reads names as markup, and a run's name is outside text.
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("ctrl+c", "quit", show=False, priority=True, id="app.quit")
-    ]
     CSS = """
     ToastRack { margin-bottom: 2; }
     Toast { width: 48; max-width: 70%; padding: 0 1; background: $panel; border: round $success; }
@@ -130,6 +126,8 @@ class LoopwatchApp(App[None]):
         # Taken here and in order, so that keys typed just after one that opens a form go to that form.
         if not isinstance(event, events.Key) or event.is_forwarded:
             await super().on_event(event)
+        elif event.key == "ctrl+c":
+            self.exit()
         elif self.screen is self.dashboard:
             await self._pressed(event.key)
         elif isinstance(self.screen, Dialog):

@@ -25,7 +25,7 @@ def arrange(
 def _side_by_side(area: Region, wants: Mapping[str, int], wide_output: bool) -> dict[str, Region]:
     left, rest = area.split_vertical(_within(26, area.width // 5, 34))
     middle, right = (
-        (rest, None) if wide_output else rest.split_vertical(-_within(36, area.width * 3 // 10, 64))
+        (rest, None) if wide_output else rest.split_vertical(-_within(34, area.width * 3 // 10, 64))
     )
     height = area.height
     budget = min(wants["budget"], height * 2 // 3)

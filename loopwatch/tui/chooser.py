@@ -28,7 +28,7 @@ class Choice:
 
 
 class Chooser(Dialog):
-    WIDEST = 92
+    widest = 92
     AUTO_FOCUS = "Input"
     DEFAULT_CSS = """
     Chooser Input.-textual-compact { padding: 0 1; margin: 0 1 1 0; background: $panel; }

@@ -51,7 +51,7 @@ class Dialog(ModalScreen[None]):
         Binding("enter", "confirm", id="dialog.confirm", priority=True),
         Binding("escape,q", "dismiss", id="dialog.close"),
     ]
-    WIDEST = 74
+    widest = 74
 
     def __init__(
         self, title: str, rows: Rows, verb: str = "", then: Callable[[], object] | None = None
@@ -72,7 +72,7 @@ class Dialog(ModalScreen[None]):
 
     @property
     def columns(self) -> int:
-        return max(10, min(self.WIDEST, self.app.size.width - 2) - 6)
+        return max(10, min(self.widest, self.app.size.width - 2) - 6)
 
     def on_mount(self) -> None:
         confirm = button("dialog.confirm", (" enter ", "keycap"), f" {self.verb}   ") if self.verb else ""

@@ -11,7 +11,7 @@ _COLUMN = 68
 
 
 class Help(Dialog):
-    WIDEST = 2 * _COLUMN + 10
+    widest = 2 * _COLUMN + 10
 
     def __init__(self, keys: Keys) -> None:
         super().__init__("Keys", lambda width: _rows(keys, width))

@@ -103,16 +103,13 @@ class Viewport(Widget, can_focus=True):
         else:
             self.move({"down": 1, "up": -1, "page_down": page, "page_up": -page}[where])
 
-    def wheel(self, rows: int) -> None:
-        self.move(rows)
-
     def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
         event.stop()
-        self.wheel(_WHEEL_ROWS)
+        self.move(_WHEEL_ROWS)
 
     def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
         event.stop()
-        self.wheel(-_WHEEL_ROWS)
+        self.move(-_WHEEL_ROWS)
 
     def on_click(self, event: events.Click) -> None:
         at = event.get_content_offset(self)

@@ -65,7 +65,7 @@ def test_a_night_in_a_real_terminal(inside_project):
         assert b"\x07" in re.sub(rb"\x1b\].*?\x07", b"", terminal.written)
         terminal.type("rgo on, and stop at nothing\r")
         terminal.sees("» delivered go on, and stop at nothing")
-        terminal.type("\x03")
+        terminal.type("m\x03")
         terminal.sees(f"shop goes on. Return with: loopwatch attach {handle.run.id}")
         assert terminal.process.wait(30) == 0
     assert b"owned" not in terminal.written

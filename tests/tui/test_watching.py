@@ -34,7 +34,7 @@ async def test_an_earlier_lap_fills_every_pane_and_search_crosses_laps(inside_pr
     project.reached("end")
     async with screen(handle) as person:
         await person.press("h", "h")
-        await person.sees("Lap 1 · output", "Budget · after lap 1", "1/20", "+ - note 1")
+        await person.sees("Lap 1 · output", "after lap 1", "1/20", "+ - note 1")
         assert "note 2" not in person.text
         await person.press("escape")
         await person.sees("Lap 3 · output", "+ - note 3")

@@ -19,7 +19,7 @@ class BudgetPane(Pane, Lines):
 
     def update(self) -> None:
         view, spent = self.view, self._spent()
-        self.entitle("Budget" if view.pinned is None else f"Budget · after {words.lap_name(view.lap)}")
+        self.entitle("Budget", "" if view.pinned is None else f"after {words.lap_name(view.lap)}")
         rows = self._rows(spent, self.columns, roomy=True)
         self.fill_rows(
             rows if len(rows) <= self.inner.height else self._rows(spent, self.columns, roomy=False)

@@ -56,13 +56,13 @@ class OutputPane(Pane, LogView):
             and (not self.following or view.needle)
         )
         if progress and progress.log and not reading:
-            return root / progress.log, f"gate: {one_line(progress.tool or 'check', 40)}"
+            return root / progress.log, "gate is measuring"
         if lap and not lap.recheck:
             return self.log_of(view.shown, lap), "raw stream" if view.raw else "output"
         baseline = view.run.baseline
         checks = lap.checks if lap else (*baseline.checks, baseline.done) if baseline else ()
         check = min((each for each in checks if each and each.log), key=lambda each: each.green, default=None)
-        return (root / check.log, one_line(check.name, 40)) if check else (None, "start")
+        return (root / check.log, f"{one_line(check.name, 40)} check") if check else (None, "start")
 
     def _head(self) -> list[Text]:
         view = self.view
@@ -121,7 +121,9 @@ def _activity(view: View, progress: Progress, width: int) -> list[Text]:
     right = joined(figures)
     lasting = f"  {since(progress.tool_since)}" if progress.tool and progress.tool_since else ""
     room = width - right.cell_len - len(lasting) - 4
-    tool = one_line(progress.tool or "working", room if room >= 20 else max(8, width - len(lasting) - 2))
+    # A check may be named "done", which alone would read as a result.
+    name = f"running the {progress.tool} check" if progress.log and progress.tool else progress.tool
+    tool = one_line(name or "working", room if room >= 20 else max(8, width - len(lasting) - 2))
     doing = line(("▸ ", "secondary") if progress.tool else ("● ", "primary"), tool, (lasting, "muted"))
     if doing.cell_len + right.cell_len < width:
         return [words.spread(doing, right, width)]
