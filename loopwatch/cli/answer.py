@@ -11,7 +11,7 @@ from loopwatch.cli.output import say
 from loopwatch.cli.steer import Cost, Laps, Time, Tokens, Until, more_from
 from loopwatch.client.board import find_run
 from loopwatch.client.handle import Handle, Refused
-from loopwatch.core import commands, explain, permissions, rules, summary
+from loopwatch.core import commands, explain, permissions, rules, summary, their_words
 from loopwatch.core.text import count
 
 PathWords = Annotated[str | None, typer.Argument(metavar="[RUN] PATH", show_default=False)]
@@ -65,10 +65,14 @@ def retry(
 def stop(run: RunName = None, yes: Yes = False) -> None:
     """End a run for good. Its work stays in the tree."""
     handle = find_run(run)
-    _confirmed(handle, commands.Stop(), f"Stop {handle.run.name} for good?", yes)
+    effect = their_words.stop_means(handle.run)
+    _confirmed(handle, commands.Stop(), f"Stop {handle.run.name} for good? {effect or ''}".strip(), yes)
     if handle.run.status != "stopped":
         raise Refused(f"The stop was recorded, but the run is {handle.run.status}. Run this again.")
-    say(f"Stopped {handle.run.name}. None of its processes is left, and its work is still in the tree.")
+    say(
+        f"Stopped {handle.run.name}. ",
+        effect or "None of its processes is left, and its work is still in the tree.",
+    )
 
 
 def recheck(run: RunName = None) -> None:

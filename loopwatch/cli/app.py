@@ -12,13 +12,14 @@ from loopwatch.core.suggest import did_you_mean
 
 # Each group's commands, as the modules of this package that hold them.
 GROUPS = {
-    "Start and watch": {"run": "run", "attach": "attach", "init": "init", "demo": "demo"},
+    "Start and watch": {"run": "run", "attach": "attach", "next": "next", "init": "init", "demo": "demo"},
     "Read": {
         **dict.fromkeys(("list", "status", "wait"), "read"),
         **{"logs": "logs", "diff": "diff", "why": "why", "report": "report"},
     },
     "Answer": dict.fromkeys(("approve", "retry", "stop", "recheck", "accept", "revert"), "answer"),
     "Steer": dict.fromkeys(("pause", "resume", "message", "extend", "cut", "reload", "rewind"), "steer"),
+    "Steer an attached loop": dict.fromkeys(("hold", "takeover"), "attach"),
     "Test the gate": {"check": "check", "drill": "drill"},
     "Finish": dict.fromkeys(("land", "archive", "clean"), "finish"),
 }

@@ -71,13 +71,15 @@ class LoopFlags:
     values: dict[str, Any]  # In the shape of loopwatch.toml.
 
 
-def with_loop_flags(*groups: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Gives a command the flags of these groups, or of all, gathered in its `flags` parameter."""
+def with_loop_flags(
+    *groups: str, less: tuple[str, ...] = ()
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Gives a command the flags of these groups, or of all, but for `less`, in its `flags` parameter."""
     rows = [
         (group, *row)
         for group, rows in _FLAGS.items()
         for row in rows
-        if not groups or group.split()[0] in groups
+        if (not groups or group.split()[0] in groups) and row[0] not in less
     ]
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:

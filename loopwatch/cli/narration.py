@@ -5,7 +5,7 @@ import time
 
 from loopwatch.cli.output import say, say_rows
 from loopwatch.client.handle import Handle, Refused, Story
-from loopwatch.core import budget, commands, events, explain, units
+from loopwatch.core import budget, commands, events, explain, their_words, units
 from loopwatch.core.run import ACTIVE, ENDED, REFUSALS, Lap, Run
 from loopwatch.core.summary import start_summary
 from loopwatch.core.text import count, listed, one_line
@@ -57,19 +57,31 @@ def narrate(handles: list[Handle]) -> None:
 
 def tell(story: Story) -> None:
     for run, event in story.until_rest():
-        prefix = (f"{run.name}: " * (len(story.handles) > 1), "bold")
-        if isinstance(event, events.BaselineMeasured):
-            say((f"{run.name} ", "bold"), (f"run {run.id}", "dim"))
-            say_rows(start_summary(run, event.at))
-        elif line := _line(run, event):
-            say(prefix, *line)
+        tell_event(run, event, f"{run.name}: " * (len(story.handles) > 1))
+
+
+def tell_event(run: Run, event: events.Event, prefix: str = "") -> None:
+    if isinstance(event, events.BaselineMeasured):
+        say((f"{run.name} ", "bold"), (f"run {run.id}", "dim"))
+        say_rows(start_summary(run, event.at))
+    elif line := _line(run, event):
+        say((prefix, "bold"), *line)
 
 
 def _line(run: Run, event: events.Event) -> Line | None:
     match event:
-        case events.LapStarted() if not event.recheck:
+        case events.LapStarted() if not (event.recheck or event.past):
             item = f" on {one_line(event.item, 80)}" if event.item else ""
             return [(f"lap {run.laps[-1].number:<3}  started{item}", "dim")]
+        case events.LapEnded() if run.laps[-1].past:
+            return lap_line(run, run.laps[-1])
+        case events.LoopEnded():
+            ended = (
+                "was ended" if event.by_us else "has ended" + ", and says that it is complete" * event.claimed
+            )
+            return [(f"Their loop {ended}.", "warn")]
+        case events.EscalationLapsed():
+            return [("A later lap mended that, so no answer is needed.", "calm")]
         case events.LapGated():
             return lap_line(run, run.laps[-1])
         case events.StopTried() if not all(check.green for check in event.confirmation.checks):
@@ -83,7 +95,9 @@ def _line(run: Run, event: events.Event) -> Line | None:
             return [(f"Not committed: {error}", "warn")]
         case events.Escalated():
             return [(f"{status_mark(run)[0]} {event.reason}", status_mark(run)[1]), f"  {event.why}"]
-        case events.RequestGranted(request=request) if not isinstance(request.command, commands.Release):
+        case events.RequestGranted(request=request) if not isinstance(
+            request.command, commands.Release | commands.NextLap
+        ):
             return [(f"{request.who}: {explain.command_name(request.command)}", "calm")]
     return None
 
@@ -116,6 +130,7 @@ def _facts(handle: Handle, now: float) -> list[tuple[str, str]]:
     at_stop = lap if lap and lap.confirmation and run.status not in ACTIVE else None
     oracle = at_stop.confirmation.oracle if at_stop and at_stop.confirmation else None
     return [
+        *their_words.summary_rows(run),
         ("Blocked by", one_line(run.bar.block.message) if run.bar and not run.escalation else ""),
         (
             "Agent said",
@@ -150,6 +165,21 @@ def _edited(handle: Handle) -> str:
 
 
 def _next_commands(run: Run) -> list[str]:
+    if run.reason and run.loop_end:
+        return [
+            f"diff {run.id}",
+            f"takeover {run.id}",
+            *[f"approve {run.id}"] * (run.reason in REFUSALS),
+            f"stop {run.id}",
+        ]
+    if run.reason in REFUSALS and run.watching:
+        return [
+            f"diff {run.id}",
+            f"approve {run.id}",
+            f"retry {run.id}",
+            f"takeover {run.id}",
+            f"stop {run.id}",
+        ]
     if run.reason in REFUSALS and run.baseline:
         return [f"diff {run.id}", f"approve {run.id}", f'retry {run.id} --message "..."', f"stop {run.id}"]
     if run.reason:

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from loopwatch.core.commands import Command
+from loopwatch.core.commands import Command, Release
 from loopwatch.core.errors import BadInput
 from loopwatch.core.events import Event, RequestRefused
 from loopwatch.core.run import ACTIVE, Lap, Run
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from loopwatch.store.snapshots import Snapshots
 
 POLL_SECONDS = 0.05
+INSIDE_A_LAP = "This was called from inside a lap. Only a person can act on a loop."
 
 
 class Refused(BadInput):
@@ -34,7 +35,7 @@ def refuse_inside_lap(home: Path) -> None:
     from loopwatch.process.tree import inside_lap
 
     if inside_lap(home):
-        raise Refused("This was called from inside a lap. Only a person can act on a loop.")
+        raise Refused(INSIDE_A_LAP)
 
 
 def digest_of(content: bytes) -> str:
@@ -57,15 +58,27 @@ class Handle(LiveRun):
         from loopwatch.supervisor.link import deliver
 
         refuse_inside_lap(self.folder.home)
+        self.refuse_inside_their_lap()
         answer = deliver(self.folder, command, _who(), escalation)
         if isinstance(answer, RequestRefused):
             raise Refused(answer.why, tree_changed=answer.tree_changed)
+
+    def refuse_inside_their_lap(self) -> None:
+        if (loop := self.run.loop) and loop.process:
+            from loopwatch.attach.processes import inside_lap_of
+
+            if inside_lap_of(loop.process, loop.program):
+                raise Refused(INSIDE_A_LAP)
 
     def release(self) -> bool:
         """Start whichever loops of its graph are due, in case a kill lost the edge. True if this is one."""
         from loopwatch.supervisor.graphs import release_ready
 
         refuse_inside_lap(self.folder.home)
+        if before := self.run.created.follows:
+            if due := Handle(RunFolder(self.folder.path.with_name(before))).run.handed_over:
+                self.send(Release())
+            return due
         graph = self.run.created.graph
         return graph is not None and self.run.name in release_ready(self.folder, graph)
 
@@ -105,7 +118,7 @@ class Handle(LiveRun):
             alive = is_locked(self.folder.lock)
             self.refresh()
             run = self.run
-            pending = run.stop_wanted or run.restoring or run.archive_wanted or run.status not in ACTIVE
+            pending = run.stop_wanted or run.restoring or run.archive_wanted or not run.attended
             if not (alive and pending):
                 return
             time.sleep(POLL_SECONDS)
@@ -121,7 +134,15 @@ class Handle(LiveRun):
 
 def _at_work(handles: list[Handle]) -> bool:
     """A supervisor starts the next in its graph before it lets go, so two looks in a row cannot both miss."""
-    return any(is_locked(handle.folder.lock) for handle in handles * 2)
+    return any(is_locked(handle.folder.lock) and not _holds_for_a_person(handle) for handle in handles * 2)
+
+
+def _holds_for_a_person(handle: Handle) -> bool:
+    """Its supervisor stays, but only to keep their loop held."""
+    if not handle.run.watching:
+        return False
+    handle.refresh()
+    return handle.run.status == "waiting" and handle.run.held
 
 
 def wait_for_rest(handles: list[Handle], only: Handle | None, seconds: float) -> bool:

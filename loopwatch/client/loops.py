@@ -25,6 +25,7 @@ from loopwatch.core.strength import weakenings
 from loopwatch.core.suggest import did_you_mean
 from loopwatch.core.table import Table
 from loopwatch.core.text import decode
+from loopwatch.core.their_loop import fitted
 from loopwatch.store.notes import LARGEST_BYTES, read_items
 
 DEFAULT_PARALLEL = 2
@@ -199,6 +200,14 @@ def reloaded(handle: Handle) -> Reload:
     ours = run.created.source == "own"
     loop = load_loops(Path(origin.folder), file, json.loads(origin.flags), origin.loop, ours=ours).members[-1]
     new = replace(loop.settings, name=old.name, worktree=old.worktree, after=old.after, setup=old.setup)
+    if run.loop and run.created.source == "attached":
+        new = fitted(new, run.loop, run.tree)
+    elif run.loop:
+        new = replace(new, fallback=(), log=old.log)
+        if not new.goal and old.prompt_file:
+            new = replace(
+                new, goal=_read_prompt(Path(run.tree), old.prompt_file), prompt_file=old.prompt_file
+            )
     if new.plan != old.plan:
         raise BadInput("A run's plan is pinned at its start. Start a new run for another plan.")
     if loop.agent_chosen or not ours:

@@ -8,6 +8,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from loopwatch.agents import registry
 from loopwatch.client.board import beginnings
 from loopwatch.client.handle import Handle, refuse_inside_lap
@@ -17,10 +19,10 @@ from loopwatch.core.errors import BadInput, LoopwatchError
 from loopwatch.core.events import FORMAT, RunCreated, Source
 from loopwatch.core.graph import Graph
 from loopwatch.core.measurement import Protection
-from loopwatch.core.run import ACTIVE
 from loopwatch.core.settings import Agent, Settings
 from loopwatch.core.strength import weakenings
 from loopwatch.core.text import listed
+from loopwatch.core.their_loop import UNCONFINED, TheirLoop
 from loopwatch.gate.commands import simple_commands
 from loopwatch.gate.preflight import missing_program, preflight
 from loopwatch.gate.protection import choose_protection
@@ -53,7 +55,8 @@ def inspect(settings: Settings, tree: Path, path: str | None = None, *, ours: bo
     for agent in settings.agents if ours else ():
         _require_program(agent, tree, env | agent.env)
     warnings = preflight(settings, tree, env) + notify_warnings(settings)
-    protection = choose_protection(settings, tree, any(each.own_sandbox for each in facts))
+    own_sandbox = any(each.own_sandbox for each in facts)
+    protection = choose_protection(settings, tree, own_sandbox) if ours else UNCONFINED
     return Inspection(facts[0], protection, warnings)
 
 
@@ -73,7 +76,15 @@ def _missing_script(command: str, tree: Path) -> str | None:
     return program if in_tree and shutil.which(tree / program) is None else None
 
 
-def start(loops: Loops, source: Source = "own") -> list[Handle]:
+def start(
+    loops: Loops,
+    source: Source = "own",
+    *,
+    theirs: TheirLoop | None = None,
+    hold: bool = False,
+    follows: str | None = None,
+) -> list[Handle]:
+    """A run that `follows` an attached one is queued until that one has ended its loop."""
     root = home()
     refuse_inside_lap(root)
     origin = Path(loops.members[0].origin.folder)
@@ -89,7 +100,8 @@ def start(loops: Loops, source: Source = "own") -> list[Handle]:
             tree, seed = (
                 _own_tree(origin, folder, inspection.warnings) if loop.settings.worktree else (origin, None)
             )
-            _open(folder, _created(loop, inspection, folder, tree, seed, graph, source))
+            created = _created(loop, inspection, folder, tree, seed, graph, source)
+            _open(folder, replace(created, loop=theirs, hold=hold, follows=follows))
         undo.pop_all()
     if graph:
         release_ready(folders[0], graph)
@@ -107,6 +119,9 @@ def _make_folder(folder: RunFolder) -> None:
 
 def _open(folder: RunFolder, created: RunCreated) -> None:
     """A loop of a graph stays queued, and takes its tree only to see that the tree is free."""
+    if created.follows:
+        journal.create(folder, created)
+        return
     with contextlib.ExitStack() as held:
         tree_lock = _lock_tree(folder.home, Path(created.tree), folder.id)
         held.callback(os.close, tree_lock)
@@ -151,7 +166,7 @@ def _lock_tree(root: Path, tree: Path, run_id: str) -> int:
         return locks.lock_tree(root, tree, run_id)
     except locks.TreeBusy as busy:
         folder = RunFolder(root / "runs" / busy.run_id)
-        if not folder.journal.exists() or Handle(folder).run.status in ACTIVE:
+        if not folder.journal.exists() or Handle(folder).run.attended:
             raise
     # That run is over, and its last processes are on their way out.
     return locks.lock_tree(root, tree, run_id, KEEPERS_END_SECONDS)

@@ -3,6 +3,7 @@
 from loopwatch.core.measurement import Protection
 from loopwatch.core.record import Record
 from loopwatch.core.settings import Settings
+from loopwatch.core.their_loop import TheirLoop
 
 
 class More(Record, frozen=True):
@@ -91,6 +92,22 @@ class Release(_Command, frozen=True):
     """Sent by a graph to a queued loop whose turn has come."""
 
 
+class Hold(_Command, frozen=True):
+    """Whether an attached loop's laps wait for the rules."""
+
+    on: bool = True
+
+
+class TakeOver(_Command, frozen=True):
+    successor: str  # A queued run, which starts once their loop has been ended.
+
+
+class NextLap(_Command, frozen=True):
+    """Sent by `loopwatch next`: the lap is over, and this loop asks for another."""
+
+    loop: TheirLoop
+
+
 Command = (
     Approve
     | Retry
@@ -109,6 +126,9 @@ Command = (
     | Reload
     | Archive
     | Release
+    | Hold
+    | TakeOver
+    | NextLap
 )
 
 

@@ -19,12 +19,22 @@ from loopwatch.core.measurement import (
 from loopwatch.core.plan import Item
 from loopwatch.core.record import Record
 from loopwatch.core.settings import Settings
+from loopwatch.core.their_loop import TheirLoop
 from loopwatch.core.usage import Account
 
 FORMAT = 1
 
 Reason = Literal[
-    "spent", "oracle", "tampered", "drift", "unconfirmed", "regressed", "stuck", "blocked", "broken"
+    "spent",
+    "oracle",
+    "tampered",
+    "drift",
+    "unconfirmed",
+    "regressed",
+    "stuck",
+    "blocked",
+    "broken",
+    "refuted",
 ]
 Cut = Literal["lap_time", "time", "until", "cost", "tokens", "blocked", "finished", "person", "interrupted"]
 Witness = Literal["oracle", "done", "new_tests"]
@@ -66,6 +76,9 @@ class RunCreated(_Event, frozen=True):
     graph: Graph | None = None
     source: Source = "own"
     seed: str | None = None  # For a run in a worktree: the person's tree, which it was filled from.
+    loop: TheirLoop | None = None  # For a source other than our own.
+    hold: bool = False
+    follows: str | None = None  # It is queued until this attached run has ended its loop.
 
 
 class SupervisorStarted(_Event, frozen=True):
@@ -109,6 +122,7 @@ class LapStarted(_Event, frozen=True):
     session: str = ""
     item: str | None = None
     recheck: bool = False
+    past: bool = False  # It is read from a log: it ended before loopwatch attached.
 
 
 class LapEnded(_Event, frozen=True):
@@ -138,6 +152,7 @@ class StopTried(_Event, frozen=True):
     verdict: Verdict
     seconds: float
     settled: str
+    advisory: bool = False
 
 
 class LapCommitted(_Event, frozen=True):
@@ -183,6 +198,30 @@ class Confirmed(_Event, frozen=True):
 
 class Stopped(_Event, frozen=True):
     snapshot: str | None = None
+    handed_over: bool = False  # To the run that takes over.
+
+
+class AgentSeen(_Event, frozen=True):
+    """Their loop has started this agent."""
+
+    name: str
+
+
+class LoopHeld(_Event, frozen=True):
+    """Their next agent is stopped, or no longer is."""
+
+    held: bool
+
+
+class LoopEnded(_Event, frozen=True):
+    attempt: int  # The last before it.
+    claimed: bool = False  # Their runner says that the goal is met.
+    by_us: bool = False
+    changed: bool = False  # The tree is not as it was last measured.
+
+
+class EscalationLapsed(_Event, frozen=True):
+    """Their loop went on unheld, and a later lap mended the cause."""
 
 
 class Archived(_Event, frozen=True):
@@ -222,6 +261,10 @@ Event = (
     | Escalated
     | Confirmed
     | Stopped
+    | AgentSeen
+    | LoopHeld
+    | LoopEnded
+    | EscalationLapsed
     | Archived
     | RequestGranted
     | RequestRefused

@@ -50,6 +50,8 @@ def headline(run: Run, now: float) -> str:
     """Where the run stands, in one sentence."""
     if run.escalation:
         return run.escalation.why
+    if run.loop and (theirs := _their_headline(run)):
+        return theirs
     match run.status:
         case "done":
             return f"Confirmed by {' and '.join(WITNESSES[witness] for witness in run.confirmed_by)}."
@@ -64,6 +66,8 @@ def headline(run: Run, now: float) -> str:
             return f"{run.note or 'Its supervisor died.'} Resume it to go on; laps and spend are kept."
         case "paused":
             return f"Paused: {run.note}."
+        case "queued" if run.created.follows:
+            return f"Queued until run {run.created.follows} has ended its loop."
         case "queued":
             return (
                 f"Queued after {listed(run.settings.after)}."
@@ -77,6 +81,30 @@ def headline(run: Run, now: float) -> str:
         return "Measuring the baseline." if run.prepared else "Preparing its work tree."
     doing = f"Lap {run.last.number} is running." if run.last.account is None else "The gate is measuring."
     return doing + " It will pause after the gate." * bool(run.pause_wanted)
+
+
+def _their_headline(run: Run) -> str | None:
+    """Where it differs from that of a run of our own."""
+    lap, end = run.last, run.loop_end
+    if run.status == "interrupted" and run.created.source == "next":
+        return f"{run.note or 'Its supervisor died.'} Run your loop again; laps and spend are kept."
+    if run.created.source != "attached":
+        return None
+    if run.status == "interrupted" and run.watching:
+        return f"{run.note or 'Its supervisor died.'} Their loop is not held. Resume to watch it again."
+    if run.handed_over:
+        return f"Taken over by run {run.successor}."
+    if run.status == "stopped" and not end:
+        return "No longer watched. Their loop was left as it was."
+    if run.status == "stopped" and end and not end.by_us and lap:
+        return f"Their loop ended without claiming the goal. Last measured: {finding(lap)}."
+    if run.status != "running" or lap is None or not (lap.measurement or lap.past):
+        return None
+    if end:
+        return "Their loop has ended. The gate is measuring what it left."
+    if not run.hold and verdicts.goal_in_sight(run, lap):
+        return "The goal looks met. It can be confirmed once their loop is held or has ended."
+    return "Waiting for their next lap."
 
 
 def command_name(command: commands.Command) -> str:
@@ -145,7 +173,7 @@ def finding(lap: Lap) -> str:
         if not check.green:
             only_done = lap.verdict == "verified" and check is lap.measurement.done
             return f"{'not done yet' if only_done else check.name}: {check_result(check)}"
-    return "every check is green"
+    return "every check is green" if lap.checks else "no check was run"
 
 
 def check_result(check: CheckResult) -> str:
@@ -204,7 +232,11 @@ def evidence(lap: Lap) -> str:
 
 
 def unconfirmed(run: Run, lap: Lap) -> str:
-    if lap.earned and lap.earned.method == "unknown":
+    if run.loop and not (lap.checks or run.settings.oracle):
+        return "Files have changed, but no check was given, so nothing confirms the goal."
+    if lap.advisory:
+        lack = "an agent was still running while they were measured"
+    elif lap.earned and lap.earned.method == "unknown":
         lack = "tests were changed, and loopwatch could not run the old ones"
     elif run.settings.gate.done and not verdicts.done_can_confirm(run):
         lack = "the done command was not red at the start, so it confirms nothing"

@@ -10,19 +10,22 @@
 An archive that finds a regression takes `done` or `approved` back to `waiting`.
 """
 
+from msgspec.structs import replace
+
 from loopwatch.core import commands, events, verdicts
 from loopwatch.core.blocks import bar_for
 from loopwatch.core.budget import extended
-from loopwatch.core.run import Escalation, Lap, PlanItem, Rewinding, Run, Status
+from loopwatch.core.run import ENDED, Escalation, Lap, PlanItem, Rewinding, Run, Status
+from loopwatch.core.settings import Budget
 from loopwatch.core.text import count
 from loopwatch.core.usage import Account, Usage
 
 
 def begin(created: events.RunCreated) -> Run:
     settings = created.settings
-    status: Status = "queued" if created.graph else "running"
+    status: Status = "queued" if created.graph or created.follows else "running"
     run = Run(created, settings, settings.budget, status, created.at, created.protection)
-    run.digest = created.origin.digest
+    run.digest, run.loop, run.hold = created.origin.digest, created.loop, created.hold
     run.prepared = not (settings.setup or settings.after)
     return run
 
@@ -44,6 +47,7 @@ def apply(run: Run, event: events.Event) -> None:
             run.pid = event.pid
         case events.SupervisorLost():
             run.status, run.note, run.bug = "interrupted", event.why, event.bug
+            run.escalation, run.held = None, False
         case events.TreePrepared():
             run.prepared, run.merged, run.conflicts = not event.conflicts, True, event.conflicts
         case events.BaselineMeasured():
@@ -69,9 +73,18 @@ def apply(run: Run, event: events.Event) -> None:
             _escalated(run, event)
         case events.Confirmed():
             run.status, run.confirmed_by, run.final_snapshot = "done", event.by, run.laps[-1].after
+            run.escalation = None
         case events.Stopped():
             run.status, run.escalation, run.stop_wanted = "stopped", None, False
-            run.snapshot = event.snapshot or run.snapshot
+            run.snapshot, run.handed_over = event.snapshot or run.snapshot, event.handed_over
+        case events.AgentSeen():
+            run.settings = replace(run.settings, agent=replace(run.settings.agent, name=event.name))
+        case events.LoopHeld():
+            run.held = event.held
+        case events.LoopEnded():
+            _loop_ended(run, event)
+        case events.EscalationLapsed():
+            run.status, run.escalation = "running", None
         case events.Archived():
             run.archived, run.archive_wanted = True, False
 
@@ -103,9 +116,19 @@ def _lap_started(run: Run, event: events.LapStarted) -> None:
         run.bars.pop(event.agent, None)
     run.laps.append(lap)
     run.snapshot = event.snapshot
-    if not run.archive_wanted:
+    lap.past, run.held = event.past, run.held and event.recheck
+    if not (run.archive_wanted or run.escalation):  # An attached loop goes on while its run waits.
         run.status = "running"
-    run.cut_wanted = run.recheck_wanted = False
+    run.cut_wanted = run.recheck_wanted = run.lap_over = False
+
+
+def _loop_ended(run: Run, event: events.LoopEnded) -> None:
+    run.loop_end, run.held = event, False
+    if run.status not in ENDED:
+        run.status, run.escalation, run.pause_wanted = "running", None, None
+    if event.claimed:
+        for lap in run.attempts(run.spent.laps)[-1:]:
+            lap.claimed = True
 
 
 def _lap_ended(run: Run, lap: Lap, event: events.LapEnded) -> None:
@@ -113,6 +136,10 @@ def _lap_ended(run: Run, lap: Lap, event: events.LapEnded) -> None:
     lap.exit_code, lap.cut, lap.truncated = event.exit_code, event.cut, event.truncated
     lap.claimed = event.account.claimed
     run.spent = run.spent.plus(lap.usage, event.seconds, lap.charged)
+    if lap.past:  # Limits count from the moment of attaching.
+        tokens = lap.usage.tokens.total if lap.usage.tokens else None
+        run.budget = _credited(run.budget, laps=int(lap.charged), cost=lap.usage.cost, tokens=tokens)
+        return
     if lap.block or event.cut == "interrupted":
         run.messages[:0] = lap.messages  # The model may never have seen them.
     if lap.block:
@@ -121,6 +148,11 @@ def _lap_ended(run: Run, lap: Lap, event: events.LapEnded) -> None:
         run.bars[lap.agent] = bar_for(lap.block, run.bar_counts[lap.agent], event.at)
     else:
         run.blocks = run.bar_counts[lap.agent] = 0
+
+
+def _credited(budget: Budget, **spent: float | None) -> Budget:
+    limits = {name: getattr(budget, name) for name in spent}
+    return replace(budget, **{name: limit + (spent[name] or 0) for name, limit in limits.items() if limit})
 
 
 def _lap_gated(run: Run, lap: Lap, event: events.LapGated) -> None:
@@ -178,6 +210,7 @@ def _count_lap(run: Run, lap: Lap) -> None:
 
 def _stop_tried(run: Run, lap: Lap, event: events.StopTried) -> None:
     lap.confirmation, lap.verdict = event.confirmation, event.verdict
+    lap.advisory = lap.advisory or event.advisory
     lap.gate_seconds += event.seconds
     run.spent = run.spent.plus(Usage(), event.seconds)
     run.snapshot = event.settled
@@ -203,12 +236,16 @@ def _escalated(run: Run, event: events.Escalated) -> None:
     run.escalation = Escalation(len(run.escalations) + 1, event.reason, event.why, event.at, event.snapshot)
     run.escalations.append(run.escalation)
     run.status, run.pause_wanted = "waiting", None
-    run.archive_wanted = False
+    run.archive_wanted, run.decided_laps = False, len(run.laps)
+    if event.reason == "refuted":
+        for lap in run.attempts(run.spent.laps)[-1:]:
+            lap.false_claim = True
     run.confirmed_by, run.final_snapshot = (), None
 
 
 def _granted(run: Run, event: events.RequestGranted) -> None:
-    run.answers.append(event)
+    if not isinstance(event.request.command, commands.NextLap):  # That is no person's word.
+        run.answers.append(event)
     match command := event.request.command:
         case commands.Approve():
             run.status, run.escalation, run.final_snapshot = "approved", None, event.snapshot
@@ -246,6 +283,16 @@ def _granted(run: Run, event: events.RequestGranted) -> None:
             run.archive_wanted = True
         case commands.Release():
             run.status = "running"
+        case commands.Hold():
+            run.hold = command.on
+            if not command.on:
+                run.held, run.pause_wanted = False, None
+                run.status = "running" if run.status == "paused" else run.status
+        case commands.TakeOver():
+            run.successor, run.status, run.escalation = command.successor, "running", None
+        case commands.NextLap():
+            run.loop, run.lap_over = command.loop, True
+            run.status = "running" if run.status == "interrupted" else run.status
     if event.snapshot and event.target:
         run.restoring = (event.snapshot, event.target)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from loopwatch.core import budget, commands, verdicts
+from loopwatch.core import budget, commands, their_permissions, verdicts
 from loopwatch.core.run import ACCEPTED, ACTIVE, ENDED, REFUSALS, Run, subjects
 from loopwatch.core.text import listed
 
@@ -24,6 +24,8 @@ def refuse_request(run: Run, request: commands.Request, now: float) -> str | Non
 
 
 def refusal(run: Run, command: commands.Command, now: float) -> str | None:
+    if why := their_permissions.refusal(run, command):
+        return why
     match command:
         case commands.MarkRead():
             return None if run.baseline else "There is nothing to read yet."
@@ -99,7 +101,7 @@ def _refuse_rewind(run: Run, command: commands.Rewind | commands.UndoRewind) -> 
         return "There is nothing to go back to yet."
     if run.status in ACTIVE and run.status != "paused":
         return "The loop is at work. Pause it first."
-    if run.status == "interrupted" and run.last and run.last.measurement is None:
+    if run.status == "interrupted" and run.last and run.last.measurement is None and not run.last.past:
         return "The last lap has not been gated. Resume or stop the run first."
     if isinstance(command, commands.UndoRewind):
         return None if run.rewinds else "There is no rewind to undo."

@@ -116,22 +116,22 @@ def next_step(run: Run, now: float, elsewhere: float = 0.0) -> Step:
         return GateLap()
     if run.recheck_wanted:
         return StartRecheck()
-    if lap and not lap.answered and not lap.rewound and (step := _after_gate(run, lap, now)):
+    if lap and not lap.answered and not lap.rewound and (step := after_gate(run, lap, now)):
         return step
-    return _halt(run, now, elsewhere) or _go_on(run, now)
+    return halt(run, now, elsewhere) or go_on(run, now)
 
 
 def _escalate(run: Run, now: float, reason: events.Reason, why: str) -> Note:
     return Note(events.Escalated(now, reason, why, run.snapshot or None))
 
 
-def _after_gate(run: Run, lap: Lap, now: float) -> Step | None:
+def after_gate(run: Run, lap: Lap, now: float, *, may_stop: bool = True) -> Step | None:
     gate = run.settings.gate
-    if lap.confirmation is None and not lap.rolled_back and verdicts.goal_in_sight(run, lap):
+    if may_stop and lap.confirmation is None and not lap.rolled_back and verdicts.goal_in_sight(run, lap):
         return TryStop()
     if gate.commit and lap.verdict == "verified" and not lap.committed:
         return CommitLap()
-    if verdicts.stop_is_clean(lap):
+    if may_stop and verdicts.stop_is_clean(lap):
         return _end_of_stop(run, lap, now)
     if not lap.block and not lap.rolled_back and (standing := _standing_kind(run, lap)):
         return _escalate(run, now, standing, explain.violation_stands(run))
@@ -166,7 +166,7 @@ def _standing_kind(run: Run, lap: Lap) -> events.Reason | None:
     return max((violation.kind for violation in standing), key=lambda kind: kind == "tampered", default=None)
 
 
-def _halt(run: Run, now: float, elsewhere: float) -> Step | None:
+def halt(run: Run, now: float, elsewhere: float = 0.0) -> Step | None:
     limits = run.budget
     spent = budget.exhausted(run, now, elsewhere)
     idle = limits.idle_laps is not None and run.idle_laps >= limits.idle_laps
@@ -186,7 +186,7 @@ def _halt(run: Run, now: float, elsewhere: float) -> Step | None:
     return None
 
 
-def _go_on(run: Run, now: float) -> Step:
+def go_on(run: Run, now: float) -> Step:
     agent = blocks.free_agent(run, now)
     wait_for = blocks.agent_to_wait_for(run, now)
     if run.blocks >= blocks.MOST_IN_A_ROW or (agent is None and wait_for is None):
@@ -208,6 +208,8 @@ def reusable(run: Run, lap: Lap, now: float) -> Measurement | None:
     """The results that an unchanged tree may reuse: never on a claim, nor before a stop or an escalation."""
     previous = run.laps[-2] if len(run.laps) > 1 else None
     if previous is None or previous.measurement is None or previous.answered or previous.confirmation:
+        return None
+    if previous.advisory:
         return None
     if lap.claimed or lap.recheck or not run.settings.gate.diff or verdicts.goal_reached(run, previous):
         return None

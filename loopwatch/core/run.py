@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from loopwatch.core.events import Cut, PlanReading, Reason, RequestGranted, RunCreated, Witness
+from loopwatch.core.events import Cut, LoopEnded, PlanReading, Reason, RequestGranted, RunCreated, Witness
 from loopwatch.core.measurement import (
     Baseline,
     CheckResult,
@@ -17,6 +17,7 @@ from loopwatch.core.measurement import (
 )
 from loopwatch.core.plan import Item
 from loopwatch.core.settings import Budget, Settings
+from loopwatch.core.their_loop import TheirLoop
 from loopwatch.core.usage import Account, Block, Usage
 
 Status = Literal[
@@ -27,7 +28,7 @@ Standing = Literal["open", "claimed", "verified", "confirmed", "parked", "prior"
 ACTIVE = ("running", "blocked", "paused")  # A supervisor is at work.
 ACCEPTED = ("done", "approved")
 ENDED = (*ACCEPTED, "stopped")
-REFUSALS = ("oracle", "tampered", "drift", "unconfirmed", "regressed")
+REFUSALS = ("oracle", "tampered", "drift", "unconfirmed", "regressed", "refuted")
 
 
 @dataclass(slots=True, eq=False)
@@ -44,6 +45,7 @@ class Lap:
     messages: tuple[str, ...] = ()
     recheck: bool = False  # A gate that a person asked for: no agent ran, and no lap is charged.
     reference: str = ""
+    past: bool = False  # Another runner's, from before loopwatch attached. It is never gated.
 
     account: Account | None = None  # None while it runs.
     ended_at: float | None = None
@@ -248,6 +250,25 @@ class Run:
     confirmed_by: tuple[Witness, ...] = ()
     final_snapshot: str | None = None  # What was confirmed or approved.
     archived: bool = False
+
+    loop: TheirLoop | None = None  # Where something else starts the laps.
+    loop_end: LoopEnded | None = None
+    hold: bool = False  # Their laps are to wait for the rules.
+    held: bool = False  # One is waiting now.
+    lap_over: bool = False  # `loopwatch next` has been called since the lap began.
+    decided_laps: int = 0  # How many there were at the last escalation.
+    successor: str | None = None  # The run that takes over.
+    handed_over: bool = False
+
+    @property
+    def watching(self) -> bool:
+        """It is attached to a loop that has not been seen to end."""
+        return self.created.source == "attached" and self.loop_end is None
+
+    @property
+    def attended(self) -> bool:
+        """It needs a supervisor. An attached loop needs one even while the run waits for a person."""
+        return self.status in ACTIVE or (self.status == "waiting" and self.watching and bool(self.baseline))
 
     @property
     def id(self) -> str:

@@ -122,11 +122,12 @@ class Settings(Record, frozen=True):
     worktree: bool = False
     setup: str | None = None
     after: tuple[str, ...] = ()
+    log: str | None = None  # The log of a loop that something else runs, where it lies in the tree.
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """The files that the agent is asked to write, which are not work."""
-        return (self.state, self.plan) if self.plan else (self.state,)
+        """The files that the loop writes for itself, which are not work."""
+        return tuple(name for name in (self.state, self.plan, self.log) if name)
 
     @property
     def agents(self) -> tuple[Agent, ...]:

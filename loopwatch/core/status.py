@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from loopwatch.core import budget, explain, rules
+from loopwatch.core import budget, explain, rules, their_words
 from loopwatch.core.measurement import CheckResult
 from loopwatch.core.run import ACTIVE, Lap, PlanItem, Run
 from loopwatch.core.usage import Progress
@@ -30,11 +30,22 @@ def run_json(run: Run, progress: Progress | None, now: float) -> Json:
         "reason": run.reason,
         "summary": explain.headline(run, now),
         "exit_code": rules.exit_code(run) if at_rest else None,
-        "pid": run.pid if run.status in ACTIVE else None,
+        "pid": run.pid if run.attended else None,
         "tree": run.tree,
         "goal": run.settings.goal,
         "agent": run.settings.agent.label,
         "source": run.created.source,
+        "loop": run.loop
+        and {
+            "runner": run.loop.runner,
+            "pid": run.loop.process and run.loop.process.pid,
+            "log": run.loop.log,
+            "hold": run.hold,
+            "held": run.held,
+            "ended": run.loop_end is not None,
+            "successor": run.successor,
+            "cannot_measure": their_words.blind_spots(run),
+        },
         "sandbox": run.protection.level,
         "started_at": run.created.at,
         "updated_at": run.updated_at,

@@ -1,6 +1,6 @@
 """What a run says at its start: what `done` will mean, what fails, what the agent may do, the limits."""
 
-from loopwatch.core import explain, units, verdicts
+from loopwatch.core import explain, their_words, units, verdicts
 from loopwatch.core.run import Run
 from loopwatch.core.text import count
 
@@ -12,7 +12,7 @@ _SANDBOX = {"none": "none", "sandboxed": "on", "strict": "strict"}
 def start_summary(run: Run, now: float) -> list[Row]:
     settings, created = run.settings, run.created
     agents = ", then ".join(agent.label for agent in settings.agents)
-    rows = [("Done means", done_means(run)), *_failing(run)]
+    rows = [*their_words.summary_rows(run), ("Done means", done_means(run)), *_failing(run)]
     if settings.plan:
         rows.append(
             ("Plan", f"{settings.plan}: {explain.plan_summary(run) or 'no items, so it claims nothing'}")
@@ -66,13 +66,13 @@ def _failing(run: Run) -> list[Row]:
 
 
 def limits(run: Run, now: float) -> str:
-    budget, metered = run.budget, run.created.metered
+    budget, metered = run.budget, run.created.metered or run.created.source == "next"
     graph = run.created.graph
     parts = [
         budget.laps and count(budget.laps, "lap"),
         budget.seconds and f"{units.duration(budget.seconds)} in all",
         budget.until and f"until {units.clock(budget.until, now)}",
-        budget.lap_seconds and f"{units.duration(budget.lap_seconds)} a lap",
+        budget.lap_seconds and not run.loop and f"{units.duration(budget.lap_seconds)} a lap",
         metered and (units.money(budget.cost) if budget.cost else "no cost ceiling"),
         metered and graph and graph.cost and f"{units.money(graph.cost)} for the graph",
         metered and budget.tokens and f"{units.quantity(budget.tokens)} tokens",

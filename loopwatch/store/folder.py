@@ -65,6 +65,8 @@ class RunFolder:
         self.shadow = path / "shadow.git"
         self.oracle = path / "oracle"  # The pinned copy.
         self.scratch = path / "scratch"
+        self.caller_lock = path / "next.lock"  # Held by a `loopwatch next` that waits for a lap.
+        self.told = path / "told"  # `loopwatch next` has told its loop how the run ended.
         self.landed = path / "landed"  # Holds the branch that `land` made.
 
     def lap(self, attempt: int) -> LapFolder:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from loopwatch.core.events import Event
-from loopwatch.core.run import ACTIVE, Run
+from loopwatch.core.run import Run
 from loopwatch.core.usage import Progress
 from loopwatch.process.locks import is_locked
 from loopwatch.store import journal
@@ -23,11 +23,11 @@ class LiveRun:
     def refresh(self) -> list[Event]:
         events = self._reader.read()
         run = self._reader.run
-        if run.status in ACTIVE and not is_locked(self.folder.lock):
+        if run.attended and not is_locked(self.folder.lock):
             # It may have come to rest, or been started again, since the journal was read.
             events += self._reader.read()
-            if run.status in ACTIVE and not is_locked(self.folder.lock):
-                run = replace(run, status="interrupted", note=None)
+            if run.attended and not is_locked(self.folder.lock):
+                run = replace(run, status="interrupted", note=None, escalation=None, held=False)
         self.run = run
         lap = run.last
         in_hand = lap.measurement is None or run.status == "running" if lap else run.status == "running"

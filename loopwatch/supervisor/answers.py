@@ -21,6 +21,8 @@ _NEED_THE_TREE = (
     commands.UndoRewind,
     commands.Archive,
     commands.Release,
+    commands.TakeOver,
+    commands.NextLap,
 )
 
 
@@ -89,7 +91,7 @@ def _approve(
     assert run.escalation
     now = place.snapshots.take()
     changes = place.snapshots.changes(run.escalation.snapshot or now, now)
-    changed = [change.path for change in changes if change.path != run.settings.state]
+    changed = [change.path for change in changes if change.path not in (run.settings.state, run.settings.log)]
     if changed and not command.anyway:
         why = f"The tree has changed since this was measured: {listed(changed)}."
         return RequestRefused(time.time(), request, why, tree_changed=True)

@@ -61,7 +61,7 @@ def open_gate(place: Workplace, settings: Settings | None = None) -> Gate:
 
 def measure_baseline(place: Workplace) -> None:
     settings, gate = place.run.settings, open_gate(place)
-    place.snapshots.watch([f"/{name}" for name in settings.notes])
+    place.snapshots.watch([f"/{name}" for name in settings.notes if name != settings.log])
     plan = read_items(place.tree, settings.plan) if settings.plan else ()
     baseline = gate.measure_baseline()
     for check in (*baseline.checks, baseline.done):
@@ -74,6 +74,8 @@ def measure_baseline(place: Workplace) -> None:
         _create_state_file(place.tree / settings.state)
     _keep_state(place, 0)
     settled, head = place.snapshots.take(), branches.head(place.tree)
+    if place.run.created.source == "attached":
+        settled = baseline.snapshot  # What their agent did meanwhile is a lap's work.
     place.record(events.BaselineMeasured(time.time(), baseline, settled, head, plan, tuple(red)))
     place.unattended = False
 
@@ -98,23 +100,27 @@ def start_recheck(place: Workplace, snapshot: str) -> None:
     place.record(events.LapStarted(time.time(), len(place.run.laps) + 1, snapshot, recheck=True))
 
 
-def gate_lap(place: Workplace, settings: Settings | None = None) -> None:
+def gate_lap(place: Workplace, settings: Settings | None = None, *, after: str | None = None) -> None:
+    """`after` is the tree as the lap left it, where another has begun since."""
     run, started = place.run, time.monotonic()
     lap, gate = run.laps[-1], open_gate(place, settings)
     state_bytes = _keep_state(place, lap.attempt)
-    after = place.snapshots.take()
+    after = after or place.snapshots.take()
     reading = _read_plan(place)
     measurement = gate.measure_lap(_facts(place, lap, after, rules.reusable(run, lap, time.time())))
     verdict = verdicts.verdict(run, lap, measurement)
     credited, item_checks = _judge_ticks(place, gate, reading, measurement, verdict)
-    if verdict == "verified":
+    # Checks run the agent's code, so what they write is the lap's doing, and never a person's.
+    settled = after if measurement.reused else place.snapshots.take()
+    advisory = place.disturbed()
+    if verdict == "verified" and not advisory:
         gate.keep_passing(lap.attempt)
     event = events.LapGated(
         at=time.time(),
         measurement=measurement,
         verdict=verdict,
-        # Checks run the agent's code, so what they write is the lap's doing, and never a person's.
-        settled=after if measurement.reused else place.snapshots.take(),
+        settled=after if advisory else settled,
+        advisory=advisory,
         head=branches.head(place.tree),
         plan=reading,
         credited=credited,
@@ -140,7 +146,7 @@ def _facts(place: Workplace, lap: Lap, after: str, reusable: Measurement | None 
         edited=frozenset(run.edited),
         accepted=frozenset(run.accepted),
         reusable=reusable,
-        kept=tuple(each.attempt for each in run.verified_laps if each is not lap),
+        kept=tuple(each.attempt for each in run.verified_laps if each is not lap and not each.advisory),
     )
 
 
@@ -183,7 +189,9 @@ def try_stop(place: Workplace, settings: Settings | None = None) -> None:
     else:
         confirmation = gate.confirm(_facts(place, lap, lap.measurement.snapshot), lap.measurement)
     verdict, settled = verdicts.verdict_at_stop(lap, confirmation), place.snapshots.take()
-    place.record(events.StopTried(time.time(), confirmation, verdict, time.monotonic() - started, settled))
+    advisory, seconds = place.disturbed(), time.monotonic() - started
+    settled = run.snapshot if advisory else settled
+    place.record(events.StopTried(time.time(), confirmation, verdict, seconds, settled, advisory))
 
 
 def verify_for_archive(place: Workplace) -> None:

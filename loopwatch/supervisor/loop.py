@@ -4,11 +4,10 @@ import contextlib
 import os
 import time
 import traceback
-from typing import assert_never
+from typing import TYPE_CHECKING, assert_never, cast
 
-from loopwatch.core import events, rules
+from loopwatch.core import events, rules, their_rules
 from loopwatch.core.errors import LoopwatchError
-from loopwatch.core.run import ACTIVE
 from loopwatch.process.awake import keep_awake
 from loopwatch.store.folder import RunFolder
 from loopwatch.supervisor import gating, handover, laps, trees
@@ -16,45 +15,67 @@ from loopwatch.supervisor.answers import take_requests
 from loopwatch.supervisor.graphs import release_ready
 from loopwatch.supervisor.workplace import Workplace
 
+if TYPE_CHECKING:
+    from loopwatch.supervisor.their_laps import TheirLaps
+
 LISTEN_SECONDS = 0.2
 
 
 def supervise(folder: RunFolder, tree_lock: int | None) -> None:
     place = Workplace(folder, tree_lock)
     place.listen = lambda: take_requests(place, measuring=True)
+    theirs = _their_laps(place)
     try:
-        _take_over(place)
-        _drive(place)
+        _take_over(place, theirs)
+        _drive(place, theirs)
     except Exception as error:
         traceback.print_exc()
         _give_up(place, error)
     place.release_tree()
+    if theirs:
+        theirs.leave()
     if graph := place.run.created.graph:
         release_ready(folder, graph)
 
 
-def _take_over(place: Workplace) -> None:
+def _their_laps(place: Workplace) -> "TheirLaps | None":
+    if place.run.created.source == "attached":
+        from loopwatch.supervisor.attached_laps import AttachedLaps
+
+        return AttachedLaps(place)
+    if place.run.created.source == "next":
+        from loopwatch.supervisor.next_laps import NextLaps
+
+        return NextLaps(place)
+    return None
+
+
+def _take_over(place: Workplace, theirs: "TheirLaps | None") -> None:
     """Only a first supervisor goes on unasked. A later one may have been started just to take a message."""
     run = place.run
-    if run.status in ACTIVE and place.tree_lock is None:
+    if run.attended and place.tree_lock is None:
         place.record(events.SupervisorLost(time.time()))
     place.record(events.SupervisorStarted(time.time(), os.getpid()))
-    if run.last and run.last.account is None:
+    if theirs:
+        theirs.recover()
+    elif run.last and run.last.account is None:
         laps.recover_lap(place, run.last)
 
 
-def _drive(place: Workplace) -> None:
+def _drive(place: Workplace, theirs: "TheirLaps | None") -> None:
     awake = False
     while True:
         take_requests(place)
-        step = rules.next_step(place.run, time.time(), place.siblings.cost())
+        run, now = place.run, time.time()
+        step = their_rules.next_step(run, now) if theirs else rules.next_step(run, now, place.siblings.cost())
         if isinstance(step, rules.Rest):
             return
         if isinstance(step, rules.StartLap) and not awake:
             awake = True
             keep_awake()
         with contextlib.suppress(gating.Cancelled):
-            _carry_out(place, step)
+            if theirs is None or not theirs.carry_out(step):
+                _carry_out(place, cast(rules.Step, step))
 
 
 def _carry_out(place: Workplace, step: rules.Step) -> None:
@@ -105,9 +126,11 @@ def _wait(place: Workplace, step: rules.Wait) -> None:
 
 def _give_up(place: Workplace, error: Exception) -> None:
     run, now = place.run, time.time()
-    if run.status not in ACTIVE and not run.archive_wanted:
+    if not (run.attended or run.archive_wanted):
         return
-    if isinstance(error, LoopwatchError) or run.archive_wanted:
+    if isinstance(error, LoopwatchError) and run.watching and run.baseline and not run.archive_wanted:
+        place.record(events.SupervisorLost(now, str(error)))  # Nothing would be left to watch their loop.
+    elif isinstance(error, LoopwatchError) or run.archive_wanted:
         place.record(events.Escalated(now, "broken", str(error), run.snapshot or None))
     elif isinstance(error, OSError):
         place.record(

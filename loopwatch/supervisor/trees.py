@@ -46,7 +46,8 @@ def restore(place: Workplace) -> None:
         paths = [
             change.path for change in snapshots.changes(saved, target) if change.path not in edited_since
         ]
-        left = snapshots.restore(target, paths, less=[run.settings.state]) if paths else ()
+        spared = [run.settings.state, *filter(None, [run.settings.log])]
+        left = snapshots.restore(target, paths, less=spared) if paths else ()
         restored = snapshots.take()
     except LoopwatchError as error:
         place.record(events.TreeRestored(time.time(), saved, str(error)))

@@ -33,6 +33,7 @@ class Workplace:
         self.siblings = Siblings(folder, self.run.created.graph)
         self.unattended = True  # Someone else may have changed the tree since its last snapshot.
         self.listen: Callable[[], None] = lambda: None  # Takes requests while a check runs.
+        self.disturbed: Callable[[], bool] = lambda: False  # Another's agent has run since the gate began.
 
     @cached_property
     def snapshots(self) -> Snapshots:

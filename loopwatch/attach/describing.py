@@ -1,0 +1,130 @@
+"""What can be learnt of a loop that was found: its log, agent, prompt, state file and plan."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import psutil
+from msgspec.structs import replace
+
+from loopwatch.agents.foreign import guess_agent
+from loopwatch.attach import finding, logs, processes
+from loopwatch.attach.finding import Found
+from loopwatch.attach.runners import plugin, shell
+from loopwatch.attach.runners.known import RUNNERS
+from loopwatch.attach.runners.runner import Runner, option, read
+from loopwatch.core.errors import BadInput
+from loopwatch.core.their_loop import TheirLoop
+from loopwatch.store.notes import read_items
+
+_LOOKED_AT_BYTES = 4 << 20
+_SHORTEST_PROMPT = 20
+
+
+def describe(found: Found, log: Path | None, pattern: str | None, named: str | None) -> TheirLoop:
+    try:
+        identity = processes.identify(found.process)
+    except psutil.Error:
+        raise BadInput(f"Process {found.process.pid} has ended. If it left a log, attach to that.") from None
+    tree, agent, is_plugin = found.tree, found.agent, found.runner is plugin.RUNNER
+    words = processes.invocation(processes.command_of(found.process))
+    if log is None and not is_plugin:
+        log = _log_of(found, found.runner.layout(tree, words).log)
+    if pattern and log is None:
+        raise BadInput("--lap-pattern needs a log, and this loop writes none. Attach to its log file.")
+    loop = _with_files(TheirLoop(found.runner.name, identity, typed=found.typed), found.runner, tree, words)
+    banner = pattern or found.runner.banner or (_runner_by_banner(log)[1] if log else None)
+    by_banner = pattern or (banner and not (agent or named) and found.runner is shell.RUNNER)
+    arguments = agent.arguments if agent else ()
+    spoken = [word for word in arguments if " " in word and len(word) >= _SHORTEST_PROMPT]
+    return replace(
+        loop,
+        laps_by="counter" if is_plugin else "banner" if by_banner else "process",
+        log=str(log) if log else None,
+        lap_pattern=banner or logs.ANY_BANNER,
+        program=agent.program if agent else named,
+        agent=agent.agent if agent else _agent_in(log),
+        model=next(iter(option(arguments, "--model", "-m")), None)
+        if agent and agent.agent != "aider"
+        else None,
+        prompt=loop.prompt or max(spoken, key=len, default=""),
+    )
+
+
+def describe_finished(log: Path, tree: Path, pattern: str | None) -> TheirLoop:
+    runner, banner = _runner_by_banner(log)
+    if pattern and not logs.banners(logs.read_end(log, logs.HISTORY_BYTES)[1], pattern):
+        raise BadInput(f"No line of {log} matches --lap-pattern. Give a regular expression for its banners.")
+    loop = TheirLoop(runner.name, laps_by="banner", log=str(log), lap_pattern=pattern or banner)
+    return replace(_with_files(loop, runner, tree, ()), agent=_agent_in(log))
+
+
+def describe_caller(found: Found) -> TheirLoop:
+    log = next(iter(finding.written_by(found.process)), None)
+    identity = processes.identify(found.process)
+    return TheirLoop("loopwatch next", identity, typed=found.typed, log=str(log) if log else None)
+
+
+def check_pattern(pattern: str | None) -> None:
+    try:
+        if pattern is not None and re.search(pattern, ""):
+            raise BadInput("--lap-pattern matches every line. Give the words of a lap's banner.")
+    except re.error as error:
+        raise BadInput(f"--lap-pattern is not a regular expression: {error}.") from None
+
+
+def _with_files(loop: TheirLoop, runner: Runner, tree: Path, words: Sequence[str]) -> TheirLoop:
+    layout = runner.layout(tree, words)
+    prompt_file = None if layout.prompt else next(iter(_existing(tree, layout.prompt_file)), None)
+    # A runner that has only just begun may not have written its state file yet.
+    expected = () if runner in (shell.RUNNER, plugin.RUNNER) else _inside(tree, layout.state)
+    return replace(
+        loop,
+        promise=layout.promise,
+        prompt=layout.prompt or (read(tree / prompt_file).strip() if prompt_file else ""),
+        prompt_file=prompt_file,
+        state=next(iter((*_existing(tree, layout.state), *expected)), None),
+        plan=next((name for name in _existing(tree, layout.plan) if _is_a_plan(tree, name)), None),
+    )
+
+
+def _inside(tree: Path, names: Iterable[str]) -> list[str]:
+    paths = (Path(os.path.realpath(tree / name)) for name in names if "\0" not in name)
+    return [str(path.relative_to(tree)) for path in paths if path.is_relative_to(tree)]
+
+
+def _existing(tree: Path, names: Iterable[str]) -> list[str]:
+    return [name for name in _inside(tree, names) if os.path.isfile(tree / name)]
+
+
+def _is_a_plan(tree: Path, name: str) -> bool:
+    try:
+        return bool(read_items(tree, name))
+    except (BadInput, OSError):
+        return False
+
+
+def _log_of(found: Found, own: Sequence[str]) -> Path | None:
+    """Where its output goes, by preference the runner's whole output."""
+    here = finding.working_in(found.tree)
+    tees = [each for each in here if processes.program_of(processes.command_of(each)) == "tee"]
+    writers = [
+        *([] if found.typed else [found.process]),
+        *(t for t in tees if finding.serves(t, found.process)),
+    ]
+    paths = [path for writer in writers for path in finding.written_by(writer)]
+    paths += [found.tree / name for name in _existing(found.tree, own)]
+    return next(iter(paths + (finding.written_by(found.agent.process) if found.agent else [])), None)
+
+
+def _runner_by_banner(log: Path) -> tuple[Runner, str | None]:
+    content = logs.read_end(log, _LOOKED_AT_BYTES)[1]
+    for runner in RUNNERS.values():
+        if logs.banners(content, runner.banner):
+            return runner, runner.banner
+    return shell.RUNNER, logs.ANY_BANNER if logs.banners(content, logs.ANY_BANNER) else None
+
+
+def _agent_in(log: Path | None) -> str | None:
+    return guess_agent(logs.read_end(log, _LOOKED_AT_BYTES)[1].decode(errors="replace")) if log else None

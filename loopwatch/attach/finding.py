@@ -1,0 +1,291 @@
+"""Finds the loop that a person points at: by a pid, by a folder, or by a log."""
+
+import contextlib
+import os
+import signal
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from loopwatch.attach import processes
+from loopwatch.attach.processes import Sighting, ancestors, as_agent, command_of, folder_of, invocation
+from loopwatch.attach.runners import plugin, shell
+from loopwatch.attach.runners.known import RUNNERS
+from loopwatch.attach.runners.runner import Runner, read
+from loopwatch.core.errors import BadInput
+from loopwatch.core.text import listed, one_line
+
+BETWEEN_LAPS_SECONDS = 3.0  # How long to look for a loop that may be sleeping between two laps.
+_WRAPPERS = frozenset(
+    (
+        *("timeout", "gtimeout", "env", "nice", "nohup", "stdbuf", "time", "caffeinate"),
+        *("npx", "npm", "bunx", "uv", "uvx", "pipx", "poetry"),
+    )
+)
+
+
+class NoLoop(BadInput):
+    pass
+
+
+@dataclass(frozen=True)
+class Found:
+    tree: Path
+    runner: Runner
+    process: psutil.Process
+    agent: Sighting | None = None
+    typed: bool = False
+
+
+def by_pid(pid: int, named: str | None) -> Found:
+    try:
+        process = psutil.Process(pid)
+        if process.uids().real != os.getuid():
+            raise BadInput(f"Process {pid} is another user's. Attach as the user who runs the loop.")
+        folder = Path(process.cwd())
+    except psutil.AccessDenied:
+        raise BadInput(f"Process {pid} cannot be looked at. Attach as the user who runs the loop.") from None
+    except (psutil.Error, OverflowError):
+        raise BadInput(f"There is no process {pid}. If its loop has ended, attach to its log.") from None
+    if _belongs_to_us(process):
+        raise BadInput(f"Process {pid} is part of loopwatch. `loopwatch list` shows its runs.")
+    deadline = time.monotonic() + BETWEEN_LAPS_SECONDS
+    while processes.is_alive(process):
+        patient = time.monotonic() < deadline
+        found = _around(process, folder, named)
+        if found and (found.agent or found.runner is not shell.RUNNER or not patient):
+            return found
+        if not patient:
+            raise NoLoop(
+                f"Process {pid} (`{one_line(' '.join(command_of(process)), 60)}`) is not a loop, or runs no "
+                "agent that loopwatch knows. Name the agent's program with --command."
+            )
+        time.sleep(0.05)
+    raise BadInput(f"Process {pid} has ended. If it left a log, attach to that.")
+
+
+def _around(process: psutil.Process, folder: Path, named: str | None) -> Found | None:
+    """The loop that a process is, or starts, or is the agent of."""
+    if agent := as_agent(process, named):
+        return _plugin_loop(folder, [agent]) or _loop_above(agent, folder)
+    agent = next(iter(processes.agents_below(process, Path("/"), named)), None)
+    if runner := _runner_of(process, folder):
+        return Found(folder, runner, process, agent)
+    if agent is None:
+        return Found(folder, shell.RUNNER, process) if _is_a_looping_script(process) else None
+    tree = folder_of(agent.process) or folder
+    tree = folder if tree.is_relative_to(folder) and _is_a_looping_script(process) else tree
+    if found := _loop_above(agent, tree):
+        return found
+    # A program of a person's own may be a loop, if they point at it and it starts the agent itself.
+    starter = next((each for each in ancestors(agent.process) if not _only_wraps(each)), None)
+    is_script = invocation(command_of(process)) not in ([], command_of(process))
+    own = starter == process and is_script and agent.headless and process not in ancestors(psutil.Process())
+    return Found(tree, shell.RUNNER, process, agent) if own else None
+
+
+def by_folder(tree: Path, named: str | None, patience: float = BETWEEN_LAPS_SECONDS) -> Found:
+    deadline = time.monotonic() + patience
+    while not (loops := _loops_in(tree, named)):
+        if time.monotonic() >= deadline:
+            raise NoLoop(_nothing_in(tree))
+        time.sleep(0.1)
+    if len(loops) > 1:
+        names = [f"{each.process.pid} ({each.runner.name})" for each in loops]
+        raise BadInput(f"Several loops are running in {tree}: {listed(names, 8)}. Attach to one by its pid.")
+    return loops[0]
+
+
+def by_log(log: Path, trees: list[Path], named: str | None) -> Found | None:
+    """The loop, in one of these folders, that writes the log. None: nothing there does."""
+    fresh = time.time() - log.stat().st_mtime < 60
+    deadline = time.monotonic() + BETWEEN_LAPS_SECONDS * fresh
+    while True:
+        for tree in trees:
+            writers = [each for each in working_in(tree) if log in written_by(each)]
+            for loop in _loops_in(tree, named):
+                own_logs = loop.runner.layout(tree, invocation(command_of(loop.process))).log
+                if log in (tree / name for name in own_logs) or any(
+                    serves(each, loop.process) for each in writers
+                ):
+                    return loop
+            above = (
+                each for writer in writers for each in (writer, *ancestors(writer), *_piped_with(writer))
+            )
+            ours = list(ancestors(psutil.Process()))
+            for process in above:
+                if folder_of(process) == tree and _is_a_looping_script(process) and process not in ours:
+                    script = _outermost_fork(process)
+                    return _around(script, tree, named) or Found(tree, shell.RUNNER, script)
+        if time.monotonic() >= deadline:
+            return None
+        time.sleep(0.1)
+
+
+def caller() -> Found:
+    """The process that runs `loopwatch next`."""
+    above = ancestors(psutil.Process())
+    process = next((each for each in above if not _only_wraps(each)), None) or psutil.Process(os.getppid())
+    process = _outermost_fork(process)
+    command = command_of(process)
+    return Found(
+        Path.cwd(), shell.RUNNER, process, typed=processes.is_shell(command) and not invocation(command)
+    )
+
+
+def working_in(tree: Path) -> list[psutil.Process]:
+    """Of any other process, only its folder is read."""
+    found = []
+    for pid in psutil.pids():
+        with contextlib.suppress(psutil.Error):
+            process = psutil.Process(pid)
+            if folder_of(process) == tree and process.uids().real == os.getuid():
+                found += [process] * (not _belongs_to_us(process))
+    return found
+
+
+def written_by(process: psutil.Process) -> list[Path]:
+    """The files that get its output: its own two streams or, for tee, any."""
+    try:
+        files = sorted(process.open_files(), key=lambda file: file.fd)
+    except psutil.Error:
+        return []
+    is_tee = processes.program_of(command_of(process)) == "tee"
+    return [Path(file.path) for file in files if file.fd in (1, 2) or (is_tee and file.fd > 2)]
+
+
+def serves(writer: psutil.Process, loop: psutil.Process) -> bool:
+    """Whether a process is the loop, is below it, or is the tee at the end of its pipeline."""
+    return writer == loop or loop in ancestors(writer) or loop in _piped_with(writer)
+
+
+def _piped_with(tee: psutil.Process) -> list[psutil.Process]:
+    parent = next(ancestors(tee), None)
+    if parent is None or processes.program_of(command_of(tee)) != "tee":
+        return []
+    return [
+        each for each in processes.children(parent) if processes.group_of(each) == processes.group_of(tee)
+    ]
+
+
+def _loops_in(tree: Path, named: str | None) -> list[Found]:
+    here = working_in(tree)
+    sightings = [agent for each in here if (agent := as_agent(each, named))]
+    loops = [_plugin_loop(tree, sightings), *(_loop_above(agent, tree) for agent in sightings)]
+    loops += [
+        Found(tree, runner, process)
+        for process in map(_outermost_fork, here)
+        if (runner := _runner_of(process, tree))
+    ]
+    return list({loop.process.pid: loop for loop in reversed(loops) if loop}.values())
+
+
+def _loop_above(agent: Sighting, tree: Path) -> Found | None:
+    """A runner beats the scripts between it and its agent. Otherwise the nearest loop is the one."""
+    script = None
+    for process in ancestors(agent.process):
+        command = command_of(process)
+        if runner := _runner_of(outermost := _outermost_fork(process), tree):
+            return Found(tree, runner, outermost, agent)
+        if _only_wraps(process) or outermost != process:
+            continue
+        if not processes.is_shell(command):
+            break
+        if not invocation(command):
+            return script or _typed_loop(process, agent, tree)
+        if script is None and _is_a_looping_script(process):
+            script = Found(tree, shell.RUNNER, process, agent)
+    return script
+
+
+def _typed_loop(process: psutil.Process, agent: Sighting, tree: Path) -> Found | None:
+    """A shell with no script is a person's own, unless it is a subshell that runs as one job of theirs."""
+    if not agent.headless or process in ancestors(psutil.Process()):
+        return None
+    parent = next(ancestors(process), None)
+    is_fork = parent is not None and command_of(parent) == command_of(process)
+    # A shell that is at the person's command gives each job a group of its own.
+    is_job = (
+        is_fork
+        and processes.group_of(agent.process) == processes.group_of(process)
+        and _is_plain_job(process)
+    )
+    return Found(tree, shell.RUNNER, process, agent, typed=not is_job)
+
+
+def _is_plain_job(process: psutil.Process) -> bool:
+    """An interactive shell ignores SIGTTOU, and its subshells do not. Only Linux shows that."""
+    try:
+        ignored = Path(f"/proc/{process.pid}/status").read_bytes().partition(b"SigIgn:")[2].split()[0]
+    except (OSError, IndexError):
+        return False
+    return not int(ignored, 16) & 1 << (signal.SIGTTOU - 1)
+
+
+def _plugin_loop(tree: Path, agents: list[Sighting]) -> Found | None:
+    """A file that is older than every session here was left by one that has ended."""
+    try:
+        written_at = (tree / plugin.FILE).stat().st_mtime
+    except OSError:
+        return None
+    sessions = [agent for agent in agents if agent.agent == "claude" and agent.born <= written_at]
+    if not sessions or not plugin.front_matter(tree).get("iteration", "").isdigit():
+        return None
+    session = max(sessions, key=lambda agent: agent.born)
+    return Found(tree, plugin.RUNNER, session.process, session)
+
+
+def _runner_of(process: psutil.Process, tree: Path) -> Runner | None:
+    words = invocation(command_of(process))
+    return next((each for each in RUNNERS.values() if words and each.runs_as(tree, process.pid, words)), None)
+
+
+def _is_a_looping_script(process: psutil.Process) -> bool:
+    command, folder = command_of(process), folder_of(process)
+    if folder is None or not processes.is_shell(command):
+        return False
+    # A script that has changed folder may no longer be where its name says, but its shell has it open.
+    held_open = (read(path) for path in _open_script(process, invocation(command)))
+    return shell.has_a_loop(shell.script_of(folder, invocation(command)) or "".join(held_open))
+
+
+def _open_script(process: psutil.Process, words: list[str]) -> list[Path]:
+    try:
+        paths = [Path(file.path) for file in process.open_files()]
+    except psutil.Error:
+        return []
+    return [path for path in paths if words and path.name == Path(words[0]).name]
+
+
+def _only_wraps(process: psutil.Process) -> bool:
+    return processes.program_of(command_of(process)).partition(" ")[0] in _WRAPPERS
+
+
+def _outermost_fork(process: psutil.Process) -> psutil.Process:
+    """A script's subshells have its command line. One that is a job of a person's shell stands alone."""
+    command = command_of(process)
+    for parent in ancestors(process):
+        apart = not invocation(command) and processes.group_of(parent) != processes.group_of(process)
+        if command_of(parent) != command or apart:
+            break
+        process = parent
+    return process
+
+
+def _belongs_to_us(process: psutil.Process) -> bool:
+    """A loopwatch of any home, or something that one started."""
+    return any(processes.is_ours(command_of(each)) for each in (process, *ancestors(process)))
+
+
+def _nothing_in(tree: Path) -> str:
+    left = [
+        f"{runner.remains} was left by {runner.name}, which is not running here. "
+        for runner in RUNNERS.values()
+        if runner.remains and os.path.lexists(tree / runner.remains)
+    ]
+    return (
+        f"No loop is running in {tree}. {''.join(left)}Give a loop's pid or its log, "
+        "or name its agent's program with --command."
+    )

@@ -1,0 +1,159 @@
+"""Reads one of their laps: from its agents' own transcripts where there are any, and else from the log."""
+
+import contextlib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
+
+from loopwatch.agents.follower import Follower
+from loopwatch.agents.foreign import Transcript, list_transcripts
+from loopwatch.agents.registry import KINDS, LapContext
+from loopwatch.attach import logs
+from loopwatch.attach.processes import Sighting, environment_of
+from loopwatch.attach.runners.runner import option
+from loopwatch.core.settings import Agent
+from loopwatch.core.usage import Account, Tokens, Usage
+from loopwatch.store.folder import LapFolder, make_private, write_private
+
+_SEARCH_SECONDS = 0.25
+_RECORD = "transcripts.json"
+_CONTINUED_WITHIN_SECONDS = 7 * 86400
+
+
+@dataclass(frozen=True)
+class Session:
+    """What an agent's process shows of the transcript that it writes."""
+
+    agent: str | None
+    env: Mapping[str, str] | None
+    born: float
+    headless: bool = True
+    name: str | None = None
+    continued: bool = False  # It goes on with an older one.
+
+    @staticmethod
+    def of(seen: Sighting) -> "Session":
+        names = option(seen.arguments, "--session-id", "--resume", "--session", "resume")
+        name = next((name for name in names if re.fullmatch(r"\w[\w-]{15,80}", name)), None)
+        continued = bool({"--continue", "--resume", "resume"}.intersection(seen.arguments))
+        continued = continued or (seen.agent != "codex" and "-c" in seen.arguments)
+        return Session(seen.agent, environment_of(seen.process), seen.born, seen.headless, name, continued)
+
+
+class Listener:
+    def __init__(self, agent: Agent, context: LapContext, taken: set[str]) -> None:
+        """`taken` holds the sessions of earlier laps, and gets this one's."""
+        self._agent, self._context, self._taken = agent, context, taken
+        self._from_log = Follower(agent, context)
+        self._parts: list[tuple[Transcript, Follower, logs.Tail | None]] = []
+        self._matched: set[int] = set()
+        self._searched_at = 0.0
+        with contextlib.suppress(OSError, msgspec.DecodeError):  # From a supervisor that was killed.
+            rows = (context.folder.path / _RECORD).read_bytes()
+            for name, path, session in msgspec.json.decode(rows, type=list[tuple[str, str, str]]):
+                self._follow(Transcript(name, Path(path), session, context.started_at, None), context.env)
+
+    @property
+    def _followers(self) -> list[Follower]:
+        return [follower for _, follower, _ in self._parts] or [self._from_log]
+
+    @property
+    def usage(self) -> Usage:
+        return _total([follower.usage for follower in self._followers])
+
+    @property
+    def tool(self) -> str | None:
+        return self._followers[-1].tool
+
+    @property
+    def output_at(self) -> float | None:
+        return self._followers[-1].output_at
+
+    def has_finished(self, now: float) -> bool:
+        """Whether the agent's turn is over, by its transcript."""
+        return self._followers[-1].should_cut(now) is not None
+
+    def poll(self, sessions: list[Session], now: float) -> None:
+        if now - self._searched_at >= _SEARCH_SECONDS:
+            self._searched_at = now
+            self._search(sessions)
+        for follower in self._followers:
+            follower.poll(now)
+        self._join_pages()
+
+    def finish(self, sessions: list[Session], now: float) -> Account:
+        self._search(sessions)
+        accounts = [follower.finish(None, now, cut=False) for follower in self._followers]
+        self._join_pages()
+        for _, _, page in self._parts:
+            if page:
+                page.close()
+        return msgspec.structs.replace(
+            accounts[-1],
+            usage=_total([account.usage for account in accounts]),
+            claimed=accounts[-1].block is None and any(account.claimed for account in accounts),
+        )
+
+    def _search(self, sessions: list[Session]) -> None:
+        for place, session in enumerate(list(sessions)):
+            env = session.env or self._context.env
+            if place not in self._matched and (transcript := self._transcript_of(session, env)):
+                self._matched.add(place)
+                if all(known.session != transcript.session for known, _, _ in self._parts):
+                    self._follow(transcript, env)
+
+    def _transcript_of(self, session: Session, env: Mapping[str, str]) -> Transcript | None:
+        """A person's own conversations are in the same folder, and are passed over."""
+        reader = KINDS[session.agent].transcript if session.agent else None
+        if session.agent is None or reader is None:
+            return None
+        if session.name:
+            path = reader.locate(session.name, env) if re.fullmatch(r"[\w-]+", session.name) else None
+            return Transcript(session.agent, path, session.name, session.born, None) if path else None
+        since = session.born - _CONTINUED_WITHIN_SECONDS * session.continued
+        found = list_transcripts(session.agent, self._context.tree, env, since)
+        found = [each for each in found if each.headless in (None, session.headless)]
+        if session.continued or not session.headless:
+            return next(
+                (each for each in reversed(found) if _written_since(each, self._context.started_at)), None
+            )
+        return next((each for each in found if each.session not in self._taken), None)
+
+    def _follow(self, transcript: Transcript, env: Mapping[str, str]) -> None:
+        """A lap may run several agents. Each after the first gets a page of its own, joined to the lap's."""
+        lap = self._context.folder
+        folder = LapFolder(make_private(lap.path / f"part-{len(self._parts)}")) if self._parts else lap
+        agent = msgspec.structs.replace(self._agent, name=transcript.agent, command=None)
+        follower = Follower(agent, replace(self._context, folder=folder, env=env), transcript)
+        self._parts.append((transcript, follower, None if folder is lap else logs.Tail(folder.readable, 0)))
+        self._taken.add(transcript.session)
+        rows = [(each.agent, str(each.path), each.session) for each, _, _ in self._parts]
+        with contextlib.suppress(OSError, UnicodeError):
+            write_private(lap.path / _RECORD, msgspec.json.encode(rows))
+
+    def _join_pages(self) -> None:
+        for _, _, page in self._parts:
+            while page and (chunk := page.read()):
+                logs.append(self._context.folder.readable, chunk)
+
+
+def _written_since(transcript: Transcript, moment: float) -> bool:
+    try:
+        return transcript.path.stat().st_mtime >= moment
+    except OSError:
+        return False
+
+
+def _total(usages: list[Usage]) -> Usage:
+    tokens = [usage.tokens for usage in usages if usage.tokens]
+    costs = [usage.cost for usage in usages if usage.cost is not None]
+    return msgspec.structs.replace(
+        usages[-1],
+        tokens=sum(tokens, Tokens()) if tokens else None,
+        cost=sum(costs) if costs else None,
+        estimated=any(usage.estimated for usage in usages),
+        models=tuple(dict.fromkeys(model for usage in usages for model in usage.models)),
+    )

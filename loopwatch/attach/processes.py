@@ -1,0 +1,195 @@
+"""Looks at other people's processes: who they are, whether they live, and which of them are agents."""
+
+import contextlib
+import hashlib
+import os
+import socket
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from loopwatch.agents.foreign import recognise_process
+from loopwatch.core.their_loop import Identity
+
+SHELLS = frozenset(("sh", "bash", "dash", "zsh", "ksh", "mksh", "ash", "fish"))
+# Agents that runners often start. Their laps can be told apart, though their usage cannot be read.
+_OTHER_AGENTS = frozenset(("amp", "copilot", "cursor-agent", "droid", "kiro-cli"))
+_NOT_A_LAP = frozenset(("--version", "-v", "-V", "--help", "-h", "mcp", "mcp-server", "app-server", "login"))
+_INTERPRETERS = ("node", "bun", "deno", "python", "ruby", "perl")
+_CLOCK_SLACK_SECONDS = 2  # A start time is counted from the boot time, which moves when the clock is set.
+_KERNEL_LISTS_CHILDREN = os.path.exists(f"/proc/{os.getpid()}/task/{os.getpid()}/children")
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """An agent's process."""
+
+    process: psutil.Process
+    program: str
+    agent: str | None  # None: one whose output loopwatch cannot read.
+    headless: bool
+    arguments: Sequence[str]
+    born: float  # Up to a second early.
+
+
+def command_of(process: psutil.Process) -> list[str]:
+    try:
+        return process.cmdline()
+    except psutil.Error:
+        return []
+
+
+def folder_of(process: psutil.Process) -> Path | None:
+    try:
+        return Path(folder) if (folder := process.cwd()) else None
+    except psutil.Error:
+        return None
+
+
+def environment_of(process: psutil.Process) -> Mapping[str, str] | None:
+    """It says where an agent keeps its transcripts. It is never stored."""
+    try:
+        return process.environ() or None
+    except psutil.Error:
+        return None
+
+
+def group_of(process: psutil.Process) -> int | None:
+    try:
+        return os.getpgid(process.pid)
+    except OSError:
+        return None
+
+
+def is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def ancestors(process: psutil.Process) -> Iterator[psutil.Process]:
+    """Nearest first."""
+    with contextlib.suppress(psutil.Error):
+        while parent := process.ppid():
+            yield (process := psutil.Process(parent))
+
+
+def children(process: psutil.Process) -> list[psutil.Process]:
+    """Where the kernel lists them, no other process is looked at."""
+    found = []
+    with contextlib.suppress(psutil.Error, OSError):
+        if not _KERNEL_LISTS_CHILDREN:
+            return process.children()
+        for thread in os.listdir(f"/proc/{process.pid}/task"):
+            with contextlib.suppress(OSError), open(f"/proc/{process.pid}/task/{thread}/children") as file:
+                for pid in file.read().split():
+                    with contextlib.suppress(psutil.Error):
+                        found.append(psutil.Process(int(pid)))
+    return found
+
+
+def family(process: psutil.Process) -> Iterator[psutil.Process]:
+    """A process, and then all below it. Each is yielded before its children are listed."""
+    yield process
+    for child in children(process):
+        yield from family(child)
+
+
+def is_shell(command: Sequence[str]) -> bool:
+    return bool(command) and Path(command[0]).name.lstrip("-") in SHELLS
+
+
+def invocation(command: Sequence[str]) -> list[str]:
+    """The program and its arguments, less the interpreter that runs it. Empty for a shell with no script."""
+    if not (is_shell(command) or (command and Path(command[0]).name.lower().startswith(_INTERPRETERS))):
+        return list(command)
+    words = list(command[1:])
+    while words and words[0].startswith(("-", "+")):
+        option = words.pop(0)
+        if is_shell(command) and not option.startswith("--") and "c" in option:
+            return ["-c", *words]
+        if is_shell(command) and (option in ("--rcfile", "--init-file") or option[1:].endswith("o")):
+            del words[:1]
+    return words
+
+
+def program_of(command: Sequence[str]) -> str:
+    return Path(words[0]).name if (words := invocation(command)) else ""
+
+
+def is_ours(command: Sequence[str]) -> bool:
+    program = program_of(command)
+    return program.partition(".")[0] == "loopwatch" or any(
+        word.endswith("loopwatch/process/keeper.py") for word in command[:6]
+    )
+
+
+def as_agent(process: psutil.Process, named: str | None = None) -> Sighting | None:
+    """`named` is a program that a person has said is the agent."""
+    command = command_of(process)
+    words, program = invocation(command), program_of(command)
+    known = recognise_process(words if is_shell(command) else command)
+    if not (known or program in _OTHER_AGENTS or program == named) or _NOT_A_LAP.intersection(words[1:2]):
+        return None
+    try:
+        born = process.create_time()
+    except psutil.Error:
+        return None
+    if known is None:
+        return Sighting(process, program, None, True, words[1:], born)
+    headless = known.headless or _reads_a_prompt(process)
+    return Sighting(process, known.agent, known.agent, headless, words[1:], born)
+
+
+def _reads_a_prompt(process: psutil.Process) -> bool:
+    try:
+        source = os.readlink(f"/proc/{process.pid}/fd/0")
+    except OSError:
+        return False
+    return not source.startswith(("/dev/", "socket:"))
+
+
+def agents_below(loop: psutil.Process, tree: Path, named: str | None) -> list[Sighting]:
+    """The outermost ones that work in this tree: an agent's own helpers and subagents are no laps."""
+    found = []
+    for child in children(loop):
+        if sighting := as_agent(child, named):
+            found += [sighting] * (folder_of(child) or Path("/")).is_relative_to(tree)
+        elif not is_ours(command_of(child)):
+            found += agents_below(child, tree, named)
+    return found
+
+
+def identify(process: psutil.Process) -> Identity:
+    """Raises psutil.Error."""
+    digest = hashlib.sha256(os.fsencode("\0".join(process.cmdline()))).hexdigest()[:16]
+    return Identity(process.pid, socket.gethostname(), process.create_time(), process.cwd(), digest)
+
+
+def still_there(identity: Identity | None) -> psutil.Process | None:
+    """The very process that was identified. It may have stepped into a folder below its own."""
+    if identity is None:
+        return None
+    try:
+        now = identify(process := psutil.Process(identity.pid))
+    except psutil.Error:
+        return None
+    same = (
+        (now.host, now.command) == (identity.host, identity.command)
+        and abs(now.started_at - identity.started_at) < _CLOCK_SLACK_SECONDS
+        and Path(now.folder).is_relative_to(identity.folder)
+    )
+    return process if same and is_alive(process) else None
+
+
+def inside_lap_of(loop: Identity, named: str | None) -> bool:
+    """Whether this process was started by that loop's agent."""
+    passed_an_agent = False
+    for ancestor in ancestors(psutil.Process()):
+        if ancestor.pid == loop.pid:
+            return passed_an_agent and still_there(loop) is not None
+        passed_an_agent = passed_an_agent or as_agent(ancestor, named) is not None
+    return False

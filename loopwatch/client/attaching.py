@@ -1,0 +1,114 @@
+"""Starts a run that watches a loop which something else runs."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from loopwatch.attach import describing, finding
+from loopwatch.attach.processes import program_of, still_there
+from loopwatch.client.board import beginnings
+from loopwatch.client.handle import Handle, refuse_inside_lap
+from loopwatch.client.loops import Loop, Loops, load_loops
+from loopwatch.client.start import start
+from loopwatch.core import commands
+from loopwatch.core.errors import BadInput, LoopwatchError
+from loopwatch.core.run import ENDED
+from loopwatch.core.settings import SETTINGS_FILE
+from loopwatch.core.text import listed
+from loopwatch.core.their_loop import TheirLoop, fitted, switched_off, why_no_hold
+from loopwatch.gate.commands import simple_commands
+from loopwatch.store.folder import home
+
+
+@dataclass(frozen=True)
+class Wishes:
+    file: Path | None
+    flags: Mapping[str, Any]
+    hold: bool = False
+    lap_pattern: str | None = None
+
+    @property
+    def any(self) -> bool:
+        return bool(self.file or self.flags or self.lap_pattern)
+
+
+def attach_to(target: int | Path, wishes: Wishes, *, patient: bool = True) -> Handle:
+    """The run that watches the loop at a pid, a folder or a log: the one that already does, or a new one."""
+    refuse_inside_lap(home())
+    describing.check_pattern(wishes.lap_pattern)
+    tree, loop = _find(target, wishes, patient)
+    if wishes.hold and (why := why_no_hold(loop)):
+        raise BadInput(f"This loop cannot be held. {why}")
+    if handle := _already_watching(loop):
+        return rejoin(handle, wishes)
+    file = wishes.file.absolute() if wishes.file else None
+    ours = only_loop(load_loops(tree, file, _with_agent(wishes.flags, loop), ours=False))
+    dropped = listed(switched_off(ours.settings), 8)
+    notes = (f"Not applied to a loop that loopwatch did not start: {dropped}.",) * bool(dropped)
+    ours = replace(ours, settings=fitted(ours.settings, loop, str(tree)), notes=notes)
+    return start(Loops([ours]), "attached", theirs=loop, hold=wishes.hold)[0]
+
+
+def rejoin(handle: Handle, wishes: Wishes) -> Handle:
+    run = handle.run
+    if wishes.any:
+        raise BadInput(
+            f"Run {run.id} has its settings already, so these flags would do nothing. Attach without them, "
+            f"or edit {SETTINGS_FILE} and run `loopwatch reload`."
+        )
+    if run.status == "interrupted" and run.watching:
+        handle.send(commands.Resume())
+    if wishes.hold and not run.hold:
+        handle.send(commands.Hold())
+    handle.refresh()
+    return handle
+
+
+def only_loop(loops: Loops) -> Loop:
+    if len(loops.members) > 1:
+        raise BadInput(f"{SETTINGS_FILE} has several loops. Give a file with the settings of one, with -f.")
+    return loops.members[0]
+
+
+def _find(target: int | Path, wishes: Wishes, patient: bool) -> tuple[Path, TheirLoop]:
+    command = wishes.flags.get("agent", {}).get("command", "")
+    named = next((program_of(words) for words in simple_commands(command)), None)
+    if isinstance(target, int):
+        found = finding.by_pid(target, named)
+    elif (target := Path(os.path.realpath(target))).is_dir():
+        found = finding.by_folder(target, named, finding.BETWEEN_LAPS_SECONDS * patient)
+    else:
+        return _find_by_log(target, wishes.lap_pattern, named)
+    return found.tree, describing.describe(found, None, wishes.lap_pattern, named)
+
+
+def _find_by_log(log: Path, pattern: str | None, named: str | None) -> tuple[Path, TheirLoop]:
+    if not log.is_file() or not os.access(log, os.R_OK):
+        raise BadInput(f"{log} is not a log that can be read. Give a file, a folder or a pid.")
+    here = Path.cwd()
+    beside = next((folder.parent for folder in log.parents if folder.name == ".ralph"), log.parent)
+    if found := finding.by_log(log, list(dict.fromkeys((here, beside))), named):
+        return found.tree, describing.describe(found, log, pattern, named)
+    if log.stat().st_size == 0:
+        raise BadInput(f"{log} is empty, and no loop in {here} writes it. Give the loop's pid.")
+    return here, describing.describe_finished(log, here, pattern)
+
+
+def _with_agent(flags: Mapping[str, Any], loop: TheirLoop) -> Mapping[str, Any]:
+    """The default ceiling on cost depends on the agent."""
+    return {**flags, "agent": {**flags.get("agent", {}), "name": loop.agent}} if loop.agent else flags
+
+
+def _already_watching(loop: TheirLoop) -> Handle | None:
+    for folder, created in beginnings():
+        known = created.loop.process if created.loop else None
+        if known and loop.process and known.pid == loop.process.pid and still_there(known):
+            try:
+                handle = Handle(folder)
+            except LoopwatchError:
+                continue
+            if handle.run.status not in ENDED and not handle.run.loop_end:
+                return handle
+    return None

@@ -1,0 +1,144 @@
+"""`loopwatch next`: ends the lap that a person's own loop has run, and waits to learn if another is due."""
+
+import json
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from loopwatch.attach import describing, finding
+from loopwatch.client.attaching import only_loop
+from loopwatch.client.board import beginnings
+from loopwatch.client.handle import POLL_SECONDS, Handle, Refused, refuse_inside_lap
+from loopwatch.client.loops import Loops, load_loops
+from loopwatch.client.start import await_baseline, start
+from loopwatch.core import commands
+from loopwatch.core.errors import BadInput
+from loopwatch.core.events import Event
+from loopwatch.core.run import ACTIVE, ENDED, Run
+from loopwatch.core.their_loop import TheirLoop, log_in_tree
+from loopwatch.process.locks import try_lock
+from loopwatch.store.folder import home
+from loopwatch.store.journal import Reader
+
+_MOST_RESTARTS = 3
+NO_GOAL = "There is no goal to build a prompt from. Give one, or write it in PROMPT.md, before the first lap."
+
+
+class Call:
+    """One call. It goes on with this folder's run, or begins one."""
+
+    def __init__(self, file: Path | None, flags: Mapping[str, Any], *, needs_goal: bool) -> None:
+        refuse_inside_lap(home())
+        self._caller = describing.describe_caller(finding.caller())
+        earlier = _unfinished(Path.cwd(), flags.get("name"), self._caller)
+        if earlier and flags and flags != json.loads(earlier.run.created.origin.flags):
+            raise BadInput(
+                f"Run {earlier.run.id} is unfinished here, and began with other flags. Call `loopwatch next` "
+                f"with none to go on with it, or end it with `loopwatch stop {earlier.run.id}`."
+            )
+        self.handle = earlier or _begin(file, flags, self._caller, needs_goal)
+        self._first = earlier is None
+        if needs_goal and not self.handle.run.settings.goal:
+            raise BadInput(NO_GOAL)
+        self.handle.refuse_inside_their_lap()
+
+    def unprinted_prompt(self) -> str | None:
+        """The running lap's prompt, once. So `next --prompt` can follow a `next`, or stand in its place."""
+        run = self.handle.run
+        if run.last is None or run.last.account or run.lap_over or run.status in ENDED:
+            return None
+        files = self.handle.folder.lap(run.last.attempt)
+        try:
+            (files.path / "prompt-printed").touch(0o600, exist_ok=False)
+        except FileExistsError:
+            return None
+        return files.prompt.read_text(errors="replace")
+
+    def ask(self, tell: Callable[[Run, Event], None], *, wait: bool) -> bool:
+        """Whether another lap is due. With `wait`, an escalation is waited out."""
+        handle, reader = self.handle, Reader(self.handle.folder)
+        with self._present():
+            if self._first:
+                await_baseline([handle], float("inf"))
+            else:
+                reader.read()
+            laps = 0 if self._first else len(reader.run.laps)
+            if not self._first:
+                self._knock()
+            restarts = 0
+            while True:
+                handle.refresh()
+                for line in reader.new_lines():
+                    event = reader.take(line)
+                    tell(reader.run, event)
+                run = handle.run
+                if len(run.laps) > laps and run.laps[-1].account is None and run.status in ACTIVE:
+                    return True
+                if (
+                    run.status == "interrupted"
+                    and not run.bug
+                    and (restarts := restarts + 1) <= _MOST_RESTARTS
+                ):
+                    self._knock()
+                elif run.status not in ACTIVE and not (wait and run.status == "waiting"):
+                    break
+                time.sleep(POLL_SECONDS * (5 if run.status != "running" else 1))
+        handle.settle()
+        if handle.run.status in ENDED:
+            handle.folder.told.touch(0o600)
+        return False
+
+    def _knock(self) -> None:
+        try:
+            if self.handle.run.status not in ENDED:
+                self.handle.send(commands.NextLap(self._caller))
+        except Refused:
+            self.handle.refresh()
+            if self.handle.run.status not in ENDED:
+                raise
+
+    @contextmanager
+    def _present(self) -> Iterator[None]:
+        """The supervisor starts a lap only while this lock is held."""
+        lock = try_lock(self.handle.folder.caller_lock)
+        if lock is None:
+            raise BadInput(
+                f"Another `loopwatch next` is waiting on run {self.handle.run.id}. Run one loop here."
+            )
+        try:
+            yield
+        finally:
+            os.close(lock)
+
+
+def _unfinished(tree: Path, name: str | None, caller: TheirLoop) -> Handle | None:
+    """A run that ended behind its loop's back still has to tell that loop so."""
+    for folder, created in beginnings():
+        if (created.source, created.tree) == ("next", str(tree)) and name in (None, created.settings.name):
+            handle = Handle(folder)
+            same_loop = handle.run.loop is not None and handle.run.loop.process == caller.process
+            untold = same_loop and not folder.told.exists()
+            return handle if handle.run.status not in ENDED or untold else None
+    return None
+
+
+def _begin(file: Path | None, flags: Mapping[str, Any], caller: TheirLoop, needs_goal: bool) -> Handle:
+    tree = Path.cwd()
+    loop = only_loop(load_loops(tree, file, flags, ours=False))
+    if not loop.settings.goal and (tree / "PROMPT.md").is_file():
+        found = only_loop(load_loops(tree, file, {**flags, "prompt": "PROMPT.md"}, ours=False))
+        loop = replace(loop, settings=found.settings)
+    if needs_goal and not loop.settings.goal:
+        raise BadInput(NO_GOAL)
+    if loop.settings.worktree:
+        raise BadInput(
+            "Your loop runs in this folder, so it cannot have a worktree. Make one, and run it there."
+        )
+    settings = msgspec.structs.replace(loop.settings, fallback=(), log=log_in_tree(caller, str(tree)))
+    return start(Loops([replace(loop, settings=settings)]), "next", theirs=caller)[0]
