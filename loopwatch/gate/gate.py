@@ -7,6 +7,7 @@ from pathlib import Path
 from loopwatch.core import conventions
 from loopwatch.core.measurement import Baseline, CheckResult, Confirmation, Measurement, Protection
 from loopwatch.core.settings import Check, Settings
+from loopwatch.core.suite import Expectation
 from loopwatch.gate import oracle, required_files
 from loopwatch.gate.expectations import expect
 from loopwatch.gate.facts import LapFacts
@@ -54,9 +55,12 @@ class Gate:
         for check in survey.checks:
             if check.run not in heard:
                 log = runner.log_for(check, 0)
-                ended, report = runner.listen(check, Place(runner.tree), log)
-                self._history.save_report(0, check.run, report)
-                heard[check.run] = ended, report, log
+                first = (*runner.listen(check, Place(runner.tree), log), log)
+                if gate.done and check.run == gate.done.run:
+                    # A `done` that was red only by bad luck would confirm any work at all.
+                    first = runner.repeated(check, Expectation(), Place(runner.tree), first)
+                self._history.save_report(0, check.run, first[1])
+                heard[check.run] = first
 
         def result(check: Check) -> CheckResult:
             ended, report, log = heard[check.run]

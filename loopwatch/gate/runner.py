@@ -25,6 +25,7 @@ from loopwatch.process.job import Command, Exit, Job
 from loopwatch.process.sandbox import confine
 from loopwatch.store.folder import RunFolder, make_private
 
+Heard = tuple[Exit, Report | None, Path]  # The last is its log.
 Tick = Callable[[str, Job, Path], None]
 
 _LONGEST_VARIABLE = 100_000  # Linux refuses to start a program with one over 128 KiB.
@@ -95,16 +96,22 @@ class Runner:
         """Run a check, and once more if a test newly fails."""
         place = place or Place(self.tree)
         ended, report = self.listen(check, place, log)
-        seconds = ended.seconds
         if expected.failure_code is None and not (report and report.having("failed") & expected.known):
             expected = structs.replace(expected, failure_code=ended.code)
+        ended, report, log = self.repeated(check, expected, place, (ended, report, log))
+        return Ran(self.result(check, ended, report, expected, log), report)
+
+    def repeated(self, check: Check, expected: Expectation, place: Place, first: Heard) -> Heard:
+        """The first run stands, unless a second shows that a test which newly failed is flaky."""
+        ended, report, log = first
+        seconds = ended.seconds
         if report and ended.code != 0 and not ended.timed_out and suite.worth_repeating(report, expected):
             second_log = log.with_suffix(".again.log")
             again, second = self.listen(check, place, second_log)
             seconds += again.seconds
             if second and not again.timed_out and (repeated := suite.after_repeat(report, second)).flaky:
                 ended, report, log = again, repeated, second_log
-        return Ran(self.result(check, replace(ended, seconds=seconds), report, expected, log), report)
+        return replace(ended, seconds=seconds), report, log
 
     def listen(
         self, check: Check, place: Place, log: Path, stderr_log: Path | None = None
