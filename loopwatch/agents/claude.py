@@ -126,7 +126,8 @@ class _Messages(Reader):
     def limits(self, limits: Event) -> None:
         if not limits:
             return
-        self.meter.notional = limits.get("isUsingOverage") is not True
+        if "rateLimitType" in limits:  # Only a subscription has windows.
+            self.meter.notional = limits.get("isUsingOverage") is not True
         self.reset_at = number(limits, "resetsAt") if limits.get("status") == "rejected" else None
         windows = child(limits, "unifiedWindows")
         shares = [number(window, "utilization") for window in (limits, *(child(windows, n) for n in windows))]

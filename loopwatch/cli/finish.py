@@ -26,7 +26,7 @@ def land(
     refuse_if_read_only()
     handle = find_run(run)
     landed, handles = land_run(handle, branch, verified_part=verified)
-    say(render(handles, "md"))
+    say(render(handles, "md", steps=False))
     made = f"Made the branch {landed.branch}, with {count(landed.commits, 'commit')}."
     say((made, "good"), " Your own branch, index and files are as they were.", stream=sys.stderr)
     for paths, problem in (

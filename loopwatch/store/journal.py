@@ -1,6 +1,9 @@
 """A run's history: append-only JSON Lines, with one writer and any number of readers."""
 
+import contextlib
+import errno
 import os
+from typing import BinaryIO
 
 import msgspec
 
@@ -9,6 +12,8 @@ from loopwatch.core.errors import LoopwatchError
 from loopwatch.core.events import FORMAT, Event, RunCreated
 from loopwatch.core.run import Run
 from loopwatch.store.folder import RunFolder, make_private, write_private
+
+RESERVE_BYTES = 128 << 10
 
 _decode = msgspec.json.Decoder(Event).decode
 
@@ -95,9 +100,20 @@ class Writer:
         if torn := os.pread(self._descriptor, 1 << 24, self._reader.offset):
             write_private(folder.path / f"journal.torn-at-{self._reader.offset}", torn)
             os.ftruncate(self._descriptor, self._reader.offset)
+        self._reserve = _reserve_room(folder)
 
     def append(self, event: Event) -> None:
         line = _encode(event)
+        try:
+            self._write(line)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT) or self._reserve.closed:
+                raise
+            self._reserve.close()
+            self._write(line)
+        self._reader.take(line)  # Through the decoder, so that this state is the one that readers get.
+
+    def _write(self, line: bytes) -> None:
         try:
             rest = memoryview(line + b"\n")
             while rest:
@@ -106,7 +122,16 @@ class Writer:
         except OSError:
             os.ftruncate(self._descriptor, self._reader.offset)
             raise
-        self._reader.take(line)  # Through the decoder, so that this state is the one that readers get.
+
+
+def _reserve_room(folder: RunFolder) -> BinaryIO:
+    """Room to say, on a full disk, what the lap spent and why the run halted. Closing the file frees it."""
+    import tempfile
+
+    file = tempfile.TemporaryFile(dir=folder.path, buffering=0)  # noqa: SIM115
+    with contextlib.suppress(OSError):
+        file.write(os.urandom(RESERVE_BYTES))  # Zeros would take no room on a disk that compresses.
+    return file
 
 
 def _encode(event: Event) -> bytes:

@@ -60,7 +60,18 @@ def announce(folder: RunFolder, run: Run, event: Event, env: Mapping[str, str]) 
 
 def notify_warnings(settings: Settings) -> list[str]:
     """What is sure to go wrong, to be said at the start. No URL is repeated, as they hold secrets."""
-    urls = settings.notify.urls
+    return _of_commands(settings.notify.commands) + _of_urls(settings.notify.urls)
+
+
+def _of_commands(commands: tuple[str, ...]) -> list[str]:
+    if any(word.startswith("./") for command in commands for word in command.split()[:2]):
+        return [
+            "A notify script is in the work tree: the agent can edit it, and it runs outside any sandbox."
+        ]
+    return []
+
+
+def _of_urls(urls: tuple[str, ...]) -> list[str]:
     if urls and importlib.util.find_spec("apprise") is None:
         return [f"No notification will reach a URL. {NO_APPRISE}."]
     if not urls:
