@@ -1,0 +1,43 @@
+"""Prints each figure beside its baseline, from the same run. Usage: python -m tests.bench [NAME ...]"""
+
+import compileall
+import os
+import platform
+import sys
+import tempfile
+from pathlib import Path
+
+import loopwatch
+from tests.bench import flood, loops, opening
+from tests.support.project import Project, path_without_agents
+
+BENCHMARKS = {
+    "flood": flood.throughput,
+    "keys": flood.keys,
+    "frame": opening.first_frame,
+    "log": opening.large_log,
+    "runs": opening.many_runs,
+    "soak": loops.soak,
+    "idle": loops.idle,
+    "laps": loops.lap_overhead,
+    "snapshot": loops.snapshot,
+    "status": opening.status,
+}
+
+
+def main(names):
+    compileall.compile_dir(Path(loopwatch.__file__).parent, quiet=1)  # As an installer does.
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
+    print("| Work | loopwatch | Beside | Ratio | Target | |\n|---|---|---|---|---|---|")
+    for name in names or BENCHMARKS:
+        with tempfile.TemporaryDirectory(prefix="loopwatch-bench-") as scratch:
+            (programs := Path(scratch, "path")).mkdir()
+            project = Project(Path(scratch), path_without_agents(programs))
+            try:
+                for row in BENCHMARKS[name](project):
+                    print(row, flush=True)
+            finally:
+                project.close()
+
+
+main(sys.argv[1:])
