@@ -9,14 +9,23 @@ from loopwatch.core.errors import LoopwatchError
 INTERNAL_ERROR, INTERRUPTED, BROKEN_PIPE = 70, 130, 141
 
 
+def _dispatch(arguments: list[str]) -> int:
+    if arguments[:1] == ["status"]:
+        from loopwatch.cli.standing import plain_status
+
+        if plain_status(arguments[1:]):
+            return 0
+    from loopwatch.cli.app import dispatch
+
+    return dispatch(arguments)
+
+
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")  # A terminal that is not UTF-8 lacks our marks.
     try:
-        from loopwatch.cli.app import dispatch
-
-        code = dispatch(sys.argv[1:])
+        code = _dispatch(sys.argv[1:])
         sys.stdout.flush()
     except LoopwatchError as error:
         complain(str(error))

@@ -6,7 +6,9 @@ from typing import Annotated
 import typer
 
 from loopwatch.cli.common import AsJson, RunName
+from loopwatch.cli.narration import status_mark
 from loopwatch.cli.output import complain, say, say_json
+from loopwatch.cli.standing import show_standing
 from loopwatch.client.board import Board, find_run
 from loopwatch.client.handle import Handle
 from loopwatch.core import budget, explain, rules, units
@@ -14,7 +16,6 @@ from loopwatch.core.errors import BadInput
 from loopwatch.core.status import run_json
 
 TIMED_OUT = 124
-LAPS_SHOWN = 10
 
 
 def list_(
@@ -22,8 +23,6 @@ def list_(
     archived: Annotated[bool, typer.Option("--all", "-a", help="Archived runs too.")] = False,
 ) -> None:
     """List the runs, those that need you first."""
-    from loopwatch.cli.narration import status_mark
-
     board, now = Board(), time.time()
     handles = [handle for handle in board.handles if archived or not handle.run.archived]
     for message in board.damaged:
@@ -57,16 +56,7 @@ def _row(handle: Handle, now: float) -> tuple[str, ...]:
 
 def status(run: RunName = None, as_json: AsJson = False) -> None:
     """Show where a run stands."""
-    _show(find_run(run), as_json)
-
-
-def _show(handle: Handle, as_json: bool) -> None:
-    from loopwatch.cli.narration import conclude
-
-    if as_json:
-        say_json(run_json(handle.run, handle.progress, time.time()))
-    else:
-        conclude(handle, laps=LAPS_SHOWN)
+    show_standing(find_run(run), as_json)
 
 
 def wait(
@@ -84,7 +74,7 @@ def wait(
     handle = find_run(run)
     members = [handle if each.run.id == handle.run.id else each for each in handle.graph_members()]
     rested = wait_for_rest(members, handle if run else None, seconds)
-    _show(handle, as_json)
+    show_standing(handle, as_json)
     held_by_others = run is None or handle.run.status == "queued"
     code = rules.exit_code_of_all([each.run for each in (members if held_by_others else [handle])])
     raise typer.Exit(code if rested else TIMED_OUT)

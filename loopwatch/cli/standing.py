@@ -1,0 +1,27 @@
+"""Prints where a run stands. It needs no parser, so that `status` is quick enough for a shell prompt."""
+
+import time
+
+from loopwatch.cli.narration import conclude
+from loopwatch.cli.output import say_json
+from loopwatch.client.board import find_run
+from loopwatch.client.handle import Handle
+from loopwatch.core.status import run_json
+
+LAPS_SHOWN = 10
+
+
+def show_standing(handle: Handle, as_json: bool) -> None:
+    if as_json:
+        say_json(run_json(handle.run, handle.progress, time.time()))
+    else:
+        conclude(handle, laps=LAPS_SHOWN)
+
+
+def plain_status(arguments: list[str]) -> bool:
+    """Takes `[RUN] [--json]`. Anything else is left to the parser, with its help and its errors."""
+    names = [word for word in arguments if word != "--json"]
+    if len(names) > 1 or any(name.startswith("-") for name in names):
+        return False
+    show_standing(find_run(names[0] if names else None), "--json" in arguments)
+    return True
