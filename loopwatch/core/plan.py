@@ -7,7 +7,7 @@ from typing import Any
 
 from loopwatch.core.errors import BadInput
 from loopwatch.core.record import Record
-from loopwatch.core.text import one_line
+from loopwatch.core.text import one_line, pasting_slip, safe
 
 # One character between the brackets, so that "- [2026-01-29]" and "- [x](link)" are not items.
 _CHECKBOX = re.compile(r"\s*(?:>\s*)*(?:[-*+•]|\d+[.)])\s+\[(.)\](?!\()\s*(\S.*)")
@@ -52,7 +52,7 @@ def check_dependencies(items: tuple[Item, ...], name: str) -> None:
 def _checkboxes(text: str) -> list[dict[str, Any]]:
     items = []
     fenced = False
-    for line in text.split("\n"):
+    for line in safe(text).split("\n"):
         fenced ^= bool(_FENCE.match(line))
         if not fenced and (found := _CHECKBOX.match(line)):
             own_done = _OWN_DONE.search(found[2])
@@ -72,7 +72,7 @@ def _stories(text: str, name: str) -> list[dict[str, Any]]:
     try:
         document = json.loads(text) if text.strip() else []
     except (ValueError, RecursionError) as error:
-        raise BadInput(f"{name} is not valid JSON: {error}.") from None
+        raise BadInput(f"{name} is not valid JSON: {error}.{pasting_slip(text)}") from None
     stories = document.get("userStories") if isinstance(document, dict) else document
     if not isinstance(stories, list) or not all(isinstance(story, dict) for story in stories):
         raise BadInput(f'{name} must be an array of stories, or hold one under "userStories".')

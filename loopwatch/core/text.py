@@ -33,6 +33,18 @@ def decode(content: bytes) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def pasting_slip(text: str) -> str:
+    """What a file that cannot be parsed picked up from a web page or a word processor, as a sentence."""
+    for pattern, slip in (
+        (r"\A\s*```", "It starts with a Markdown fence."),
+        ("[“”‘’]", "It has curly quotes."),
+        ("\u00a0", "It has a non-breaking space."),
+    ):
+        if re.search(pattern, text):
+            return f" {slip}"
+    return ""
+
+
 def safe(text: str, *, colour: bool = False) -> str:
     """Drop every control code but line ends, tabs and, if asked, colour. A carriage return overwrites."""
     text = _UNSAFE.sub(lambda found: found[0] if colour and _COLOUR.fullmatch(found[0]) else "", text)

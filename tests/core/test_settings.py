@@ -135,6 +135,12 @@ def test_checkboxes_of_every_style_and_nothing_else():
     assert items[2].done == "make c"
 
 
+def test_a_plan_that_was_pasted_is_read_or_its_slip_is_named():
+    assert [item.id for item in read_plan("\x1b[32m- [ ] a\x1b[0m", "plan.md")] == ["a"]
+    with pytest.raises(BadInput, match="Markdown fence"):
+        read_plan("```json\n[]\n```", "prd.json")
+
+
 def test_a_bare_array_is_a_plan_too():
     plan = json.dumps([{"description": "Log in", "steps": ["Open it"], "passes": True}])
     (item,) = read_plan(plan, "features.JSON")
