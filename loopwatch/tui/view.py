@@ -40,7 +40,8 @@ class View:
             self.settings_edited = bool(handle and handle.settings_edited())
 
     def choose_row(self, row: int) -> None:
-        self.pinned = max(0, row) if row < len(self.run.laps) else None
+        row = max(0, row)
+        self.pinned = row if row < len(self.run.laps) else None
 
     @property
     def shown(self) -> Handle:

@@ -16,6 +16,7 @@ async def test_the_baseline_the_lap_and_the_gate_are_each_shown_as_they_run(insi
     wait = 'n=$(cat work || echo 0); echo checking $n; until [ -e "$OUT/gate$n" ]; do sleep 0.02; done; false'
     async with screen(launch(project, NOTES + "await lap$LAP", f"[gate]\ndone = '{wait}'\n")) as person:
         await person.sees("Baseline · gate", "Limits", "not known until the baseline", "checking 0")
+        await person.press("h")  # There is no earlier lap to choose.
         project.release("gate0")
         await person.sees(
             "Lap 1 · output", "said in lap 1", "+ - note 1", "quiet", "cpu", " MB", "no sandbox"
