@@ -138,7 +138,10 @@ async def test_runs_appear_and_a_damaged_one_hides_no_other(inside_project):
 
 @pytest.mark.slow
 async def test_estimates_notional_dollars_the_allowance_and_advisory_verdicts_are_marked(inside_project):
-    limits = {"type": "rate_limit_event", "rate_limit_info": {"status": "allowed", "utilization": 0.42}}
+    limits = {
+        "type": "rate_limit_event",
+        "rate_limit_info": {"rateLimitType": "five_hour", "utilization": 0.42},
+    }
     reply = {"type": "assistant", "message": {"id": "1", "model": "m", "usage": {"input_tokens": 2_000_000}}}
     script = f"echo '{json.dumps(limits)}'; echo '{json.dumps(reply)}'; await go; touch fixed"
     settings = f"name = 'claude'\nprices = {{ m = {{ input = 1, output = 1 }} }}\n{DONE}"
