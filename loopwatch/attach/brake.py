@@ -16,7 +16,7 @@ from pathlib import Path
 import msgspec
 import psutil
 
-from loopwatch.attach.processes import family, group_of, identify, is_alive, still_there
+from loopwatch.attach.processes import family, group_of, identify, is_alive, signals_of, still_there
 from loopwatch.core.their_loop import Identity
 from loopwatch.store.folder import write_private
 
@@ -24,9 +24,6 @@ GRACE_SECONDS = 3.0
 # It continues the pids on the last line that it read, once the pipe closes. It is no Python and does not bear
 # our name, so that whatever kills loopwatch by name leaves it to do its work.
 _GUARD = 'trap "" HUP INT TERM; while read -r line; do pids=$line; done; [ -z "$pids" ] || kill -CONT $pids'
-_ENDING_SIGNALS = sum(
-    1 << (each - 1) for each in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
-)
 
 
 class Brake:
@@ -88,20 +85,21 @@ def send(processes: Iterable[psutil.Process], number: signal.Signals) -> None:
 
 
 def is_running(process: psutil.Process) -> bool:
+    """One that was caught as it started a child of its own cannot stop until that child goes on."""
     try:
-        return is_alive(process) and process.status() != psutil.STATUS_STOPPED
+        stopping = _is_pending(process, signal.SIGSTOP) or process.status() == psutil.STATUS_STOPPED
     except psutil.Error:
         return False
+    return is_alive(process) and not stopping
 
 
 def is_told_to_end(process: psutil.Process) -> bool:
-    """A stopped process keeps a Ctrl+C until it is continued. Only Linux shows that."""
-    try:
-        status = Path(f"/proc/{process.pid}/status").read_bytes()
-    except OSError:
-        return False
-    pending = (line.split()[1] for line in status.split(b"\n") if line.startswith((b"SigPnd:", b"ShdPnd:")))
-    return any(int(mask, 16) & _ENDING_SIGNALS for mask in pending)
+    """A stopped process keeps a Ctrl+C until it is continued."""
+    return _is_pending(process, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
+
+
+def _is_pending(process: psutil.Process, *numbers: signal.Signals) -> bool:
+    return not signals_of(process, "SigPnd", "ShdPnd").isdisjoint(numbers)
 
 
 def interrupt(agent: psutil.Process, shell: psutil.Process) -> None:

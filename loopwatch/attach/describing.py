@@ -123,7 +123,7 @@ def _runner_by_banner(log: Path) -> tuple[Runner, str | None]:
     for runner in RUNNERS.values():
         if logs.banners(content, runner.banner):
             return runner, runner.banner
-    return shell.RUNNER, logs.ANY_BANNER if logs.banners(content, logs.ANY_BANNER) else None
+    return shell.RUNNER, logs.usual_banner(content)
 
 
 def _agent_in(log: Path | None) -> str | None:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -206,22 +207,11 @@ def _typed_loop(process: psutil.Process, agent: Sighting, tree: Path) -> Found |
         return None
     parent = next(ancestors(process), None)
     is_fork = parent is not None and command_of(parent) == command_of(process)
-    # A shell that is at the person's command gives each job a group of its own.
-    is_job = (
-        is_fork
-        and processes.group_of(agent.process) == processes.group_of(process)
-        and _is_plain_job(process)
-    )
+    # An interactive shell gives each job a group of its own, and ignores SIGTTOU. Its subshells do neither.
+    one_group = processes.group_of(agent.process) == processes.group_of(process)
+    is_job = is_fork and one_group and sys.platform == "linux"
+    is_job = is_job and signal.SIGTTOU not in processes.signals_of(process, "SigIgn")
     return Found(tree, shell.RUNNER, process, agent, typed=not is_job)
-
-
-def _is_plain_job(process: psutil.Process) -> bool:
-    """An interactive shell ignores SIGTTOU, and its subshells do not. Only Linux shows that."""
-    try:
-        ignored = Path(f"/proc/{process.pid}/status").read_bytes().partition(b"SigIgn:")[2].split()[0]
-    except (OSError, IndexError):
-        return False
-    return not int(ignored, 16) & 1 << (signal.SIGTTOU - 1)
 
 
 def _plugin_loop(tree: Path, agents: list[Sighting]) -> Found | None:

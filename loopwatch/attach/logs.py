@@ -1,6 +1,7 @@
 """Another runner's log: following it through truncation and rotation, and finding its laps."""
 
 import contextlib
+import io
 import os
 import re
 import stat
@@ -12,8 +13,10 @@ from loopwatch.agents.foreign import guess_agent
 from loopwatch.core.text import safe
 
 # A line that is only a banner, as in "=== LOOP 3 ===" or "[12:00] Starting iteration 3 of 10 (claude)".
+_WORDS = "loop|iteration|lap"
 ANY_BANNER = (
-    r"(?i)^(?:\[[^\]]*\]|[\W_])*(?:(?:starting|ralph) )*(?:loop|iteration|lap)[ :#]*(\d+)"
+    r"(?i)^(?:\[[^\]]*\] *){0,3}[\W_]*+(?:(?:starting|ralph) )*"
+    rf"(?:{_WORDS})[ :#]*(\d+)"
     r"(?: ?(?:of|/) ?\d+)?(?: \(.*\)| at .*)?[\W_]*$"
 )
 HISTORY_BYTES = 32 << 20
@@ -112,12 +115,20 @@ def banners(content: bytes, pattern: str | None) -> list[Banner]:
     if pattern is None:
         return found
     search, start = re.compile(pattern).search, 0
-    for line in content.split(b"\n"):
+    for line in io.BytesIO(content):
         if len(line) <= _LONGEST_BANNER and (match := search(safe(line.decode(errors="replace")).strip())):
             digits = re.search(r"\d{1,9}", (match[1] if match.lastindex else match[0]) or "")
-            found.append(Banner(start, start + len(line) + 1, int(digits[0]) if digits else None))
-        start += len(line) + 1
+            found.append(Banner(start, start + len(line), int(digits[0]) if digits else None))
+        start += len(line)
     return found
+
+
+def usual_banner(content: bytes) -> str | None:
+    """The pattern for this log's first banner. An agent's own lines may use the other words."""
+    found = banners(content, ANY_BANNER)
+    line = content[found[0].start : found[0].end].decode(errors="replace") if found else ""
+    words = re.findall(rf"(?i)({_WORDS})[ :#]*\d", safe(line))
+    return ANY_BANNER.replace(_WORDS, words[-1]) if words else None
 
 
 @dataclass(frozen=True)
@@ -145,7 +156,7 @@ def history(path: Path, pattern: str | None, *, mid_lap: bool, finished: bool) -
         cuts = [banner.start for banner in found[first:]]
     laps = [content[begin:end] for begin, end in zip(cuts, [*cuts[1:], None], strict=True)]
     if mid_lap:
-        return History(laps[:-1][-HISTORY_LAPS:], start + min(cuts[-1], len(content)), closing)
+        return History(laps[:-1][-HISTORY_LAPS:], start + cuts[-1], closing)
     return History([lap for lap in laps if lap.strip()][-HISTORY_LAPS:], start + len(content), closing)
 
 

@@ -4,6 +4,8 @@ import contextlib
 import hashlib
 import os
 import socket
+import sys
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,7 +33,7 @@ class Sighting:
     agent: str | None  # None: one whose output loopwatch cannot read.
     headless: bool
     arguments: Sequence[str]
-    born: float  # Up to a second early.
+    born: float
 
 
 def command_of(process: psutil.Process) -> list[str]:
@@ -61,6 +63,18 @@ def group_of(process: psutil.Process) -> int | None:
         return os.getpgid(process.pid)
     except OSError:
         return None
+
+
+def signals_of(process: psutil.Process, *sets: str) -> set[int]:
+    """Those in these sets of /proc/PID/status, as "SigIgn". Only Linux shows any."""
+    try:
+        rows = [
+            line.partition(b":") for line in Path(f"/proc/{process.pid}/status").read_bytes().split(b"\n")
+        ]
+    except OSError:
+        return set()
+    masks = [int(mask, 16) for name, _, mask in rows if name.decode(errors="replace") in sets]
+    return {number for mask in masks for number in range(1, 32) if mask >> (number - 1) & 1}
 
 
 def is_alive(process: psutil.Process) -> bool:
@@ -135,13 +149,22 @@ def as_agent(process: psutil.Process, named: str | None = None) -> Sighting | No
     if not (known or program in _OTHER_AGENTS or program == named) or _NOT_A_LAP.intersection(words[1:2]):
         return None
     try:
-        born = process.create_time()
+        born = _born(process)
     except psutil.Error:
         return None
     if known is None:
         return Sighting(process, program, None, True, words[1:], born)
     headless = known.headless or _reads_a_prompt(process)
     return Sighting(process, known.agent, known.agent, headless, words[1:], born)
+
+
+def _born(process: psutil.Process) -> float:
+    """On Linux, psutil counts from a boot time in whole seconds. A short lap fits in that error."""
+    if sys.platform != "linux":
+        return process.create_time()
+    booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+    tick = 1 / os.sysconf("SC_CLK_TCK")  # Rounded up, so that nothing from before it passes for its own.
+    return process.create_time() - psutil.boot_time() + booted + tick
 
 
 def _reads_a_prompt(process: psutil.Process) -> bool:
@@ -169,8 +192,8 @@ def identify(process: psutil.Process) -> Identity:
     return Identity(process.pid, socket.gethostname(), process.create_time(), process.cwd(), digest)
 
 
-def still_there(identity: Identity | None) -> psutil.Process | None:
-    """The very process that was identified. It may have stepped into a folder below its own."""
+def still_there(identity: Identity | None, *, anywhere: bool = False) -> psutil.Process | None:
+    """The very process that was identified. It may have stepped below its folder, or else `anywhere`."""
     if identity is None:
         return None
     try:
@@ -180,7 +203,7 @@ def still_there(identity: Identity | None) -> psutil.Process | None:
     same = (
         (now.host, now.command) == (identity.host, identity.command)
         and abs(now.started_at - identity.started_at) < _CLOCK_SLACK_SECONDS
-        and Path(now.folder).is_relative_to(identity.folder)
+        and (anywhere or Path(now.folder).is_relative_to(identity.folder))
     )
     return process if same and is_alive(process) else None
 

@@ -16,7 +16,7 @@ class Pulse:
     """A typed loop's shell outlives it. That loop is over once the shell has started nothing for a moment."""
 
     def __init__(self, loop: TheirLoop, lap_began: float) -> None:
-        self.process = still_there(loop.process)
+        self.process = still_there(loop.process, anywhere=True)
         self.lap_began = lap_began  # The shell's older jobs say nothing of the loop.
         self._typed = loop.typed
         self._busy_at = time.monotonic()

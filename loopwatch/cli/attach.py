@@ -76,7 +76,7 @@ def _run_for(target: str | None, wishes: "Wishes") -> "Handle":
             return attach_to(path, wishes)
         except NoLoop as no_loop:
             raise BadInput(str(no_loop) if target else f"{no_run} {no_loop}") from None
-    if target is None and not handle.busy and handle.run.created.source != "next":
+    if target is None and not (handle.busy or handle.run.created.source == "next" or common.Mode.read_only):
         try:
             return attach_to(path, wishes, patient=wishes.any or wishes.hold)
         except NoLoop:
@@ -132,11 +132,12 @@ def takeover(
     """End an attached loop between two laps, and go on with its agent, prompt and state file."""
     from loopwatch.client import takeover
     from loopwatch.client.board import find_run
+    from loopwatch.core.permissions import why_not_take_over
     from loopwatch.core.text import one_line
 
     common.refuse_if_read_only()
     handle = find_run(run)
-    if why := takeover.why_not(handle.run):
+    if why := why_not_take_over(handle.run, time.time()):
         raise BadInput(why)
     changes = flags.values if goal is None else flags.values | {"goal": goal}
     loops = takeover.prepare(handle.run, changes, flags.file.absolute() if flags.file else None)

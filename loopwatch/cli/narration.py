@@ -126,7 +126,7 @@ def _facts(handle: Handle, now: float) -> list[tuple[str, str]]:
     ]
     gauges += ["dollars are notional"] * spent.notional
     gauges += [] if spent.allowance is None else [f"{spent.allowance:.0%} of the allowance"]
-    ahead = budget.forecast(run, spent, now)
+    ahead = None if run.only_watched else budget.forecast(run, spent, now)
     at_stop = lap if lap and lap.confirmation and run.status not in ACTIVE else None
     oracle = at_stop.confirmation.oracle if at_stop and at_stop.confirmation else None
     return [

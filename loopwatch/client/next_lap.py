@@ -63,14 +63,14 @@ class Call:
     def ask(self, tell: Callable[[Run, Event], None], *, wait: bool) -> bool:
         """Whether another lap is due. With `wait`, an escalation is waited out."""
         handle, reader = self.handle, Reader(self.handle.folder)
+        if not self._first:
+            reader.read()
+        laps = 0 if self._first else len(reader.run.laps)  # Before the lock, which lets another begin.
         with self._present():
             if self._first:
                 await_baseline([handle], float("inf"))
             else:
-                reader.read()
-            laps = 0 if self._first else len(reader.run.laps)
-            if not self._first:
-                self._knock()
+                self._knock(laps)
             restarts = 0
             while True:
                 handle.refresh()
@@ -85,7 +85,7 @@ class Call:
                     and not run.bug
                     and (restarts := restarts + 1) <= _MOST_RESTARTS
                 ):
-                    self._knock()
+                    self._knock(laps)
                 elif run.status not in ACTIVE and not (wait and run.status == "waiting"):
                     break
                 time.sleep(POLL_SECONDS * (5 if run.status != "running" else 1))
@@ -94,10 +94,10 @@ class Call:
             handle.folder.told.touch(0o600)
         return False
 
-    def _knock(self) -> None:
+    def _knock(self, attempt: int) -> None:
         try:
             if self.handle.run.status not in ENDED:
-                self.handle.send(commands.NextLap(self._caller))
+                self.handle.send(commands.NextLap(self._caller, attempt))
         except Refused:
             self.handle.refresh()
             if self.handle.run.status not in ENDED:

@@ -7,26 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from loopwatch.attach.processes import still_there
 from loopwatch.client.attaching import only_loop
 from loopwatch.client.handle import Handle, Refused
 from loopwatch.client.loops import Loops, load_loops
 from loopwatch.client.removal import remove_run
-from loopwatch.client.start import start
+from loopwatch.client.start import inspect, start
 from loopwatch.core import commands, explain, permissions
 from loopwatch.core.errors import LoopwatchError
 from loopwatch.core.run import ENDED, Run
 from loopwatch.core.settings_reader import merged
-
-
-def why_not(run: Run) -> str | None:
-    if run.created.source != "attached" or run.status not in ENDED:
-        return permissions.refusal(run, commands.TakeOver(""), time.time())
-    if run.handed_over:
-        return f"Run {run.successor} has taken it over."
-    if run.loop and not run.loop_end and still_there(run.loop.process):
-        return "Their loop is no longer watched. Attach to it again first."
-    return None
 
 
 def proposal(run: Run) -> dict[str, Any]:
@@ -45,22 +34,28 @@ def proposal(run: Run) -> dict[str, Any]:
 
 
 def prepare(run: Run, changes: Mapping[str, Any], file: Path | None = None) -> Loops:
-    """The run that would go on. BadInput if it lacks a goal, an agent or a check."""
+    """The run that would go on. BadInput if it cannot start. A change to None drops a value."""
     values, origin = proposal(run), run.created.origin
     wanted, agent = changes.get("agent", {}), values["agent"]
     if any(wanted.get(key, agent.get(key)) != agent.get(key) for key in ("name", "command")):
         values["agent"] = {"promise": agent["promise"]}
     file = file or (Path(origin.file) if origin.file else None)
-    loop = only_loop(load_loops(Path(run.tree), file, merged(values, changes)))
+    loop = only_loop(load_loops(Path(run.tree), file, _given(merged(values, changes))))
+    inspect(loop.settings, Path(run.tree))
     # The new run takes the tree as it finds it for its baseline.
     notes = [f"Taken over from run {run.id}."]
     notes += [f"Before that: {explain.violation(each)}." for each in run.open_violations[:5]]
     return Loops([replace(loop, notes=tuple(notes))])
 
 
+def _given(values: Mapping[str, Any]) -> dict[str, Any]:
+    present = {key: value for key, value in values.items() if value is not None}
+    return {key: _given(value) if isinstance(value, dict) else value for key, value in present.items()}
+
+
 def take_over(handle: Handle, loops: Loops) -> Handle:
     """The new run is queued until their loop has ended. Nothing is touched if it cannot start."""
-    if why := why_not(handle.run):
+    if why := permissions.why_not_take_over(handle.run, time.time()):
         raise Refused(why)
     if handle.run.status in ENDED:
         return start(loops)[0]

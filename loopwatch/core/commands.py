@@ -106,6 +106,7 @@ class NextLap(_Command, frozen=True):
     """Sent by `loopwatch next`: the lap is over, and this loop asks for another."""
 
     loop: TheirLoop
+    attempt: int  # The last that there was when it was called. A later one is its to run, and not to end.
 
 
 Command = (

@@ -291,7 +291,7 @@ def _granted(run: Run, event: events.RequestGranted) -> None:
         case commands.TakeOver():
             run.successor, run.status, run.escalation = command.successor, "running", None
         case commands.NextLap():
-            run.loop, run.lap_over = command.loop, True
+            run.loop, run.lap_over = command.loop, command.attempt == len(run.laps)
             run.status = "running" if run.status == "interrupted" else run.status
     if event.snapshot and event.target:
         run.restoring = (event.snapshot, event.target)
@@ -329,7 +329,7 @@ def _rewind(run: Run, number: int | None, saved: str, target: str) -> None:
     goal = verdicts.rewind_goal(run, number)
     for lap in run.laps:
         if goal is None or lap.attempt >= goal.attempt:
-            lap.rewound = lap is not goal
+            lap.rewound = lap is not goal and not lap.past
     run.reference = goal.reference if goal else target
     verified = run.verified_laps
     run.checkpoint = (verified[-1].after if verified else None) or run.reference

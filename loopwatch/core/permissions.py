@@ -44,6 +44,17 @@ def refusal(run: Run, command: commands.Command, now: float) -> str | None:
     return _refuse_steering(run, command)
 
 
+def why_not_take_over(run: Run, now: float) -> str | None:
+    """A run that has ended takes no command, but a new one can still go on from the loop that it watched."""
+    if run.created.source != "attached" or run.status not in ENDED:
+        return refusal(run, commands.TakeOver(""), now)
+    if run.handed_over:
+        return f"Run {run.successor} has taken it over."
+    if run.status in ACCEPTED:
+        return f"The run has ended: it is {run.status}."
+    return "Their loop is no longer watched. Attach to it again first." if run.watching else None
+
+
 def _is(run: Run) -> str:
     return f"The run is {run.status}{f' ({run.reason})' if run.reason else ''}."
 

@@ -266,6 +266,11 @@ class Run:
         return self.created.source == "attached" and self.loop_end is None
 
     @property
+    def only_watched(self) -> bool:
+        """No limit or refusal stops its loop."""
+        return self.watching and not self.hold
+
+    @property
     def attended(self) -> bool:
         """It needs a supervisor. An attached loop needs one even while the run waits for a person."""
         return self.status in ACTIVE or (self.status == "waiting" and self.watching and bool(self.baseline))

@@ -44,7 +44,7 @@ def run_json(run: Run, progress: Progress | None, now: float) -> Json:
             "held": run.held,
             "ended": run.loop_end is not None,
             "successor": run.successor,
-            "cannot_measure": their_words.blind_spots(run),
+            "cannot_measure": their_words.blind_spots_in_full(run),
         },
         "sandbox": run.protection.level,
         "started_at": run.created.at,

@@ -42,7 +42,7 @@ def _refuse_attached(run: Run, command: commands.Command) -> str | None:
             return "The baseline is being measured. Take over when it has ended."
         case commands.TakeOver() if run.watching:
             return why_no_take_over(run.loop)
-        case commands.Pause() | commands.Recheck() if run.watching and not run.hold:
+        case commands.Pause() | commands.Recheck() if run.only_watched:
             return why_no_hold(run.loop) or "Their loop is only watched. Turn the hold on first."
         case _ if isinstance(command, _CHANGE_THE_TREE) and run.watching and not run.held:
             return "Their agent may be at work in the tree. Hold their loop first."

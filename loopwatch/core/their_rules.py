@@ -9,7 +9,7 @@ stop is tried only on a tree that stays still: held, or left by a loop that has 
 
 from dataclasses import dataclass
 
-from loopwatch.core import events, explain, rules, their_words, verdicts
+from loopwatch.core import events, rules, their_words, verdicts
 from loopwatch.core.run import ACTIVE, ENDED, Lap, Run
 
 
@@ -104,8 +104,6 @@ def _after_the_end(run: Run, end: events.LoopEnded, now: float) -> Step:
     if claimed:
         why = "Their loop claims to be done, but changed no file while watched, so nothing confirms it."
         return rules.Note(events.Escalated(now, "unconfirmed", why, run.snapshot))
-    if lap.violations:
-        return rules.Note(events.Escalated(now, "tampered", explain.violation_stands(run), run.snapshot))
     return rules.Note(events.Stopped(now, run.snapshot))
 
 

@@ -7,6 +7,8 @@ from loopwatch.core.their_loop import why_no_hold
 
 Row = tuple[str, str]
 
+UNMEASURED = "Unmeasured"
+
 
 def control(run: Run) -> str:
     """In a word or two, for the status line. Empty for a run of our own."""
@@ -17,24 +19,26 @@ def control(run: Run) -> str:
     return "taking over" if run.successor else "held" if run.held else "hold on" if run.hold else "watching"
 
 
-def blind_spots(run: Run) -> list[str]:
-    """What loopwatch cannot measure for this loop."""
+def blind_spots(run: Run) -> list[Row]:
+    """What loopwatch cannot measure for this loop, in a word or two, and why."""
     loop, gate = run.loop, run.settings.gate
     if loop is None:
         return []
     spots = []
     if not (gate.lap_checks or gate.files or run.settings.oracle):
-        spots.append("whether the work is right: no check was given (--check, --done)")
-    ended = [lap for lap in run.laps if lap.account and not lap.recheck]
-    if ended and run.spent.tokens is None:
-        spots.append("cost and tokens: no transcript or log of its agent holds them")
-    if ended and loop.log is None and not any(lap.account and lap.account.last_message for lap in ended):
-        spots.append("what the agent says: there is no log or transcript")
+        spots.append(("the goal", "no check was given (--check, --done)"))
+    watched = [lap for lap in run.laps if lap.account and not (lap.recheck or (lap.past and run.watching))]
+    if watched and run.spent.tokens is None:
+        spots.append(("cost", "no transcript or log of its agent holds it"))
+    if watched and loop.log is None and not any(lap.account and lap.account.last_message for lap in watched):
+        spots.append(("claims", "there is no log or transcript of what the agent says"))
     if past := sum(lap.past for lap in run.laps):
-        spots.append(f"the work of {count(past, 'lap')} that ended before it attached")
-    if run.watching and not run.hold and gate.lap_checks:
-        spots.append("a still tree: a verdict is advisory if their next lap has begun")
+        spots.append(("earlier work", f"{count(past, 'lap')} ended before loopwatch attached"))
     return spots
+
+
+def blind_spots_in_full(run: Run) -> list[str]:
+    return [f"{what}: {why}" for what, why in blind_spots(run)]
 
 
 def summary_rows(run: Run) -> list[Row]:
@@ -44,7 +48,7 @@ def summary_rows(run: Run) -> list[Row]:
     return [
         ("Their loop", ", ".join([run.loop.label, *(f"{what} {path}" for what, path in files if path)])),
         ("Control", what_it_does(run)),
-        ("Cannot measure", "\n".join(blind_spots(run))),
+        (UNMEASURED, "\n".join(blind_spots_in_full(run))),
     ]
 
 
@@ -61,7 +65,10 @@ def what_it_does(run: Run) -> str:
         return "Their loop is held before its next lap."
     if run.hold:
         return "Hold is on: each lap waits for the gate. Done, approve and stop end their loop."
-    return f"Watching only: their loop goes on whatever is found. {why_no_hold(run.loop) or ''}".strip()
+    return (
+        "Watching only: their loop goes on whatever is found, and a verdict is advisory if its next lap has "
+        f"begun. {why_no_hold(run.loop) or ''}"
+    ).strip()
 
 
 def shortfall(run: Run, lap: Lap) -> str | None:

@@ -104,7 +104,8 @@ def _undone(place: Workplace) -> tuple[str, str]:
     now = notice_edits(place)
     since = [change.path for change in place.snapshots.changes(rewinding.target, now)]
     replaced = {change.path for change in place.snapshots.changes(rewinding.target, rewinding.saved)}
-    if clash := [path for path in since if path in replaced and path != place.run.settings.state]:
+    spared = (place.run.settings.state, place.run.settings.log)
+    if clash := [path for path in since if path in replaced and path not in spared]:
         raise LoopwatchError(
             f"Undoing the rewind would overwrite {listed(clash)}, changed since. Move that work aside, or "
             "rewind to a lap instead, which can be undone."

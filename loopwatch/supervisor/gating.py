@@ -63,6 +63,8 @@ def measure_baseline(place: Workplace) -> None:
     settings, gate = place.run.settings, open_gate(place)
     place.snapshots.watch([f"/{name}" for name in settings.notes if name != settings.log])
     plan = read_items(place.tree, settings.plan) if settings.plan else ()
+    if place.run.loop and place.run.loop.plan == settings.plan:
+        plan = tuple(replace(item, done=None) for item in plan)  # Their agent may have written any command.
     baseline = gate.measure_baseline()
     for check in (*baseline.checks, baseline.done):
         if check and check.cannot_run:

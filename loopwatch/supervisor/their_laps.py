@@ -61,6 +61,8 @@ class TheirLaps:
 
     def close_lap(self, lap: Lap, ended: float, cut: events.Cut | None = None) -> None:
         account = self.account_of(lap)
+        if cut == "interrupted":
+            self._taken.clear()  # Its agent may still be writing, and will be seen as another lap.
         self.place.record(events.LapEnded(time.time(), max(0.0, ended - lap.started_at), account, cut=cut))
 
     def account_of(self, lap: Lap) -> Account:

@@ -28,6 +28,7 @@ from loopwatch.tui.panes.output import summary_rows
 from loopwatch.tui.viewport import MOVES
 
 if TYPE_CHECKING:
+    from loopwatch.client.loops import Loops
     from loopwatch.tui.app import LoopwatchApp
 
 
@@ -117,6 +118,26 @@ class Actions:
         from loopwatch.client.loops import reloaded
 
         return questions.reload(reloaded(self.view.shown), self.send)
+
+    def do_hold(self) -> Dialog:
+        return questions.hold(self.view.run, self.send)
+
+    def do_release(self) -> None:
+        self.send(commands.Hold(on=False))
+
+    def do_take_over(self) -> Dialog:
+        from loopwatch.client.takeover import take_over
+        from loopwatch.tui.takeover import form
+
+        app, handle = self.app, self.view.shown
+
+        def go_on(loops: "Loops") -> None:
+            successor = take_over(handle, loops).run.id
+            app.notify(f"Run {successor} goes on once their loop has ended.")
+            if not handle.run.watching:
+                app.call_later(app.show_run, successor)
+
+        return form(handle.run, lambda loops: app.attempt(partial(go_on, loops)))
 
     # Read.
 

@@ -1,7 +1,7 @@
 """Why an action cannot be taken now. The footer and the card offer only those with no such reason."""
 
 from loopwatch.core import commands
-from loopwatch.core.permissions import refusal
+from loopwatch.core.permissions import refusal, why_not_take_over
 from loopwatch.tui.keys import ACTIONS
 from loopwatch.tui.view import View
 
@@ -21,6 +21,8 @@ _SENDS: dict[str, commands.Command] = {
     "cut": commands.CutLap(),
     "rewind": commands.Rewind(0),
     "undo": commands.UndoRewind(),
+    "hold": commands.Hold(),
+    "release": commands.Hold(on=False),
 }
 
 
@@ -61,6 +63,8 @@ def _on_screen(view: View, action: str) -> str | None:
             return "It will pause after the gate."
         case "rewind" if view.lap and (view.lap.recheck or view.lap.after is None):
             return "Choose a lap that the gate has measured, or the baseline."
+        case "take_over":
+            return why_not_take_over(run, view.now)
         case "reload" if not view.settings_edited:
             return "The settings file has not changed since it was pinned."
         case "diff" | "unread" if run.baseline is None:

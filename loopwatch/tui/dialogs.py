@@ -26,8 +26,8 @@ def paragraphs(*texts: Text | str) -> Rows:
     return lambda width: [row for text in texts for row in wrap(line(text), width)]
 
 
-def text_box(hint: str) -> Input:
-    box = Input(placeholder=hint, compact=True, select_on_focus=False)
+def text_box(hint: str, value: str = "") -> Input:
+    box = Input(value, placeholder=hint, compact=True, select_on_focus=False)
     box.cursor_blink = False
     return box
 
@@ -113,6 +113,7 @@ class Dialog(ModalScreen[None]):
 class Field:
     name: str
     hint: str = ""
+    value: str = ""
 
 
 class Form(Dialog):
@@ -143,7 +144,7 @@ class Form(Dialog):
     ) -> None:
         super().__init__(title, rows, verb)
         self.take, self.problem = take, Bar()
-        self.inputs = {field.name: text_box(field.hint) for field in fields}
+        self.inputs = {field.name: text_box(field.hint, field.value) for field in fields}
         self.body.can_focus = False
 
     def extras(self) -> ComposeResult:

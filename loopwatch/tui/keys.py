@@ -43,6 +43,16 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("rewind", "R", "rewind", "Rewind the tree to the chosen lap", acts=True),
         Action("undo", "U", "undo rewind", "Undo the last rewind", footer=True, acts=True),
         Action("reload", "L", "reload", "Reload the settings; shows what gets weaker", acts=True),
+        Action("release", "H", "hold off", "Let an attached loop go, and only watch", footer=True, acts=True),
+        Action("hold", "H", "hold", "Make an attached loop's laps wait for the gate", footer=True, acts=True),
+        Action(
+            "take_over",
+            "O",
+            "take over",
+            "End an attached loop, and go on as our own",
+            footer=True,
+            acts=True,
+        ),
     ),
     "Read": (
         Action("diff", "d", "diff", "The diff of the run, or of the chosen lap", footer=True),

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from loopwatch.core import budget, commands, explain, units, verdicts
+from loopwatch.core import budget, commands, explain, their_words, units, verdicts
 from loopwatch.core.errors import BadInput
 from loopwatch.core.permissions import refusal
 from loopwatch.core.run import Run
@@ -18,14 +18,29 @@ _MESSAGE = Field("message", "for the agent, in its next prompt")
 
 def approve(run: Run, send: Send) -> Dialog:
     text = "The run ends as approved: on your word, and not confirmed by a measurement."
+    if run.watching:
+        text += f" {their_words.stop_means(run)}"
     rows = paragraphs(line((run.escalation.why if run.escalation else "", "muted")), "", text)
     return Dialog(f"Approve {run.name}?", rows, "approve", partial(send, commands.Approve()))
 
 
 def stop(run: Run, send: Send) -> Dialog:
-    cut = "The lap that is running is cut short. " * (run.status == "running")
-    rows = paragraphs(f"{cut}The run ends, and cannot be resumed. Its work stays in the tree.")
+    cut = "The lap that is running is cut short. " * (run.status == "running" and (run.hold or not run.loop))
+    theirs = their_words.stop_means(run) or ""
+    rows = paragraphs(
+        f"{cut}The run ends, and cannot be resumed. Its work stays in the tree. {theirs}".strip()
+    )
     return Dialog(f"Stop {run.name}?", rows, "stop", partial(send, commands.Stop()))
+
+
+def hold(run: Run, send: Send) -> Dialog:
+    rows = paragraphs(
+        "Each agent that their loop starts is stopped until the gate and the limits allow "
+        "another lap. Done, approve and stop will then end their loop.",
+        "",
+        "If loopwatch dies, their loop goes on.",
+    )
+    return Dialog(f"Hold {run.name}?", rows, "hold", partial(send, commands.Hold()))
 
 
 def recheck(send: Send) -> Dialog:
@@ -82,10 +97,9 @@ def cut(run: Run, send: Send) -> Form:
 def retry(run: Run, send: Send) -> Form:
     spent = budget.exhausted(run, time.time())
     lead = f"The {spent} limit is spent: add to it." if spent else "Every field may be left empty."
-    take = _checked(run, send, lambda typed: commands.Retry(typed["message"] or None, _more(typed)))
-    return Form(
-        f"Retry {run.name}", paragraphs(line((lead, "muted"))), "retry", [_MESSAGE, *_limits(run)], take
-    )
+    take = _checked(run, send, lambda typed: commands.Retry(typed.get("message") or None, _more(typed)))
+    fields = [_MESSAGE] * (not run.watching) + _limits(run)
+    return Form(f"Retry {run.name}", paragraphs(line((lead, "muted"))), "retry", fields, take)
 
 
 def extend(run: Run, send: Send) -> Form:

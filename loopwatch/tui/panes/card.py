@@ -10,7 +10,7 @@ from textual import events
 from textual.message import Message
 
 from loopwatch.client.handle import Handle
-from loopwatch.core import explain, units
+from loopwatch.core import explain, their_words, units
 from loopwatch.core.errors import LoopwatchError
 from loopwatch.core.measurement import Violation
 from loopwatch.core.run import Lap, Run
@@ -23,7 +23,7 @@ from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.words import button, labelled, line, tick
 from loopwatch.tui.wrap import wrap
 
-_ANSWERS = ("approve", "retry", "stop", "recheck", "back")
+_ANSWERS = ("approve", "retry", "stop", "recheck", "back", "hold", "take_over")
 _DIFF_LINES = 400
 _ROOM_FOR_COLUMNS = 64
 _DIFF_STYLES = {"+": "success", "-": "error", "@": "muted"}
@@ -62,6 +62,11 @@ class Card(Pane, Lines):
         self.entitle(f"{sign} {run.name} {title}", f"since {units.clock(escalation.at, view.now)}")
         gap = [Text()] * (self.inner.height > 24)
         rows = [*gap, *wrap(line((escalation.why, f"strong.{style}")), width), Text()]
+        if control := their_words.what_it_does(run):
+            rows += [
+                *wrap(line((control, "warning" if run.only_watched else "secondary")), width),
+                Text(),
+            ]
         rows += self._files(len(rows))
         rows += [*_said_and_measured(run, run.last, width), Text()] if run.last else []
         self._story = tuple(rows)

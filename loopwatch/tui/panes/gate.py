@@ -58,11 +58,11 @@ class GatePane(Pane, Lines):
         lap = run.laps[row - 1]
         number = "↻" if lap.recheck else "·" if lap.block else str(lap.number)
         said_style = "strong.warning" if lap.false_claim else "none" if lap.claimed else "muted"
-        found = words.verdict(lap, live=run.status == "running")
+        found = words.verdict(lap, live=run.status == "running" or (run.watching and run.attended))
         text = line(f"{number:>4}  ", (f"{explain.said(lap):<{self._said_width}}", said_style), found)
         if self.columns < _ROOM_FOR_FIGURES or lap.account is None:
             return text
-        figures = f"{units.duration(lap.seconds):>7} {words.cost(lap.usage):>8}"
+        figures = f"{'' if lap.past else units.duration(lap.seconds):>7} {words.cost(lap.usage):>8}"
         return words.spread(text, line((figures, "muted")), self.columns - 1)
 
 

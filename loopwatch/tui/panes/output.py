@@ -5,7 +5,7 @@ from pathlib import Path
 from rich.text import Text
 
 from loopwatch.client.handle import Handle
-from loopwatch.core import explain, summary, units
+from loopwatch.core import explain, summary, their_words, units
 from loopwatch.core.run import Lap, Run
 from loopwatch.core.text import one_line
 from loopwatch.core.usage import Progress
@@ -79,11 +79,12 @@ class OutputPane(Pane, LogView):
 
 
 def summary_rows(run: Run, now: float, width: int) -> list[Text]:
-    rows = words.labelled("Goal", [line((one_line(run.settings.goal, 240), "bold"))], width)
+    rows = words.labelled("Goal", [line((one_line(run.settings.goal, 240) or "not known", "bold"))], width)
     for label, text in summary.start_summary(run, now):
         if label == "Done means" and run.baseline is None:
             text = "not known until the baseline is measured."
-        rows += words.labelled(label, [line((text, "warning" if label == "Note" else "none"))], width)
+        style = "warning" if label in ("Note", their_words.UNMEASURED) else "none"
+        rows += words.labelled(label, [line((each, style)) for each in text.split("\n")], width)
     return rows
 
 

@@ -1,0 +1,145 @@
+"""What is taken for a loop, and what is refused."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+
+import psutil
+import pytest
+from msgspec.structs import replace
+
+from loopwatch.attach import finding
+from loopwatch.attach.processes import identify, still_there
+from loopwatch.client.attaching import Wishes, attach_to
+from loopwatch.core.errors import BadInput
+from tests.attach.theirs import FOREVER
+from tests.support.project import needs, wait_until
+
+
+@pytest.fixture(autouse=True)
+def impatient(inside_project, monkeypatch):
+    monkeypatch.setattr(finding, "BETWEEN_LAPS_SECONDS", 0.0)
+
+
+def refused(project, target, match, **wishes):
+    with pytest.raises(BadInput, match=match):
+        attach_to(target, Wishes(None, {}, **wishes))
+    assert not list(project.home.glob("runs/*"))
+
+
+def test_a_dead_pid_and_a_process_that_is_no_loop_are_refused(project, theirs):
+    (gone := subprocess.Popen(["true"])).wait()
+    refused(project, gone.pid, "There is no process")
+    refused(project, 10**30, "There is no process")
+    refused(project, theirs.spawn(["sleep", "600"]).pid, "is not a loop")
+
+
+def test_another_users_process_is_refused(project, theirs, monkeypatch):
+    process = theirs.spawn(["sleep", "600"])
+    monkeypatch.setattr(os, "getuid", lambda real=os.getuid(): real + 1)  # noqa: B008
+    refused(project, process.pid, "another user's")
+
+
+def test_stale_and_committed_locks_are_no_loop(project, theirs):
+    stranger = theirs.spawn(["sleep", "600"])
+    lock = json.dumps({"pid": stranger.pid, "hostname": socket.gethostname(), "cwd": str(project.tree)})
+    for name in (".ralph/loop.lock", ".ralph-tui/ralph.lock"):
+        project.write(name, lock)
+    project.write(".ralph/status.json", '{"status": "runn')
+    project.write(".claude/ralph-loop.local.md", "---\nactive: true\niteration: 3\n---\nGo on.")
+    os.utime(project.tree / ".claude/ralph-loop.local.md", (1, 1))
+    theirs.agent("await talking")
+    theirs.spawn([theirs.bin / "claude"])  # A person's own session.
+    project.reached("talking")
+
+    refused(project, project.tree, "No loop is running.*left by ralph-tui.*left by the ralph-loop plugin")
+
+
+def test_bad_logs_and_patterns_are_refused(project):
+    os.mkfifo(project.outside / "pipe")
+    log = project.write("log", "hello\n", under=project.outside)
+    refused(project, project.outside / "pipe", "not a log")
+    refused(project, project.write("empty", ""), "is empty")
+    refused(project, log, "not a regular expression", lap_pattern="(")
+    refused(project, log, "matches every line", lap_pattern=".*")
+    refused(project, log, "No line of", lap_pattern="round")
+    refused(project, log, "nothing to hold", hold=True)
+
+
+def test_two_loops_in_one_folder_are_listed_and_a_pid_picks_one(project, theirs):
+    theirs.agent('touch "$OUT/agent.$$"; await never')
+    first, second = theirs.start(), theirs.start(name="other.sh")
+    agents = wait_until(lambda: len(found := list(project.outside.glob("agent.[0-9]*"))) == 2 and found)
+
+    refused(project, project.tree, f"Several loops.*({first.pid}.*{second.pid}|{second.pid}.*{first.pid})")
+    found = {finding.by_pid(int(agent.suffix[1:]), None).process.pid for agent in agents}
+    assert found == {first.pid, second.pid}
+
+
+def test_the_loop_is_found_above_wrappers_subshells_and_scripts_with_no_loop(project, theirs):
+    theirs.agent("await never")
+    theirs.script("said=$(timeout 600 claude -p); echo $said", "once.sh")
+    loop = theirs.start("while :; do (./once.sh; true) | cat; done")
+    project.reached("never")
+
+    assert finding.by_folder(project.tree, None).process.pid == loop.pid
+    with pytest.raises(finding.NoLoop):
+        finding.by_folder(project.outside, None)
+
+
+def test_one_agent_that_a_script_or_our_own_ancestor_started_is_no_loop(project, theirs):
+    theirs.agent("await at$CALL")
+    theirs.start("claude -p; true")
+    project.reached("at1")
+    script = f"import subprocess as s; s.Popen(['claude', '-p']); s.run({[sys.executable, '-c', ATTACH]!r})"
+    theirs.spawn([sys.executable, project.write("parent.py", script, under=project.outside)])
+
+    refused(project, project.tree, "No loop is running")
+    said = project.outside / "said"
+    assert "is not a loop" in wait_until(lambda: said.exists() and said.read_text())
+
+
+ATTACH = "import os; os.system(f'loopwatch attach {os.getppid()} 2> $OUT/said')"
+
+
+def test_a_run_of_our_own_is_never_taken_for_a_foreign_loop(project, theirs):
+    theirs.agent("await never")
+    project.start(FOREVER, "--done", "false")
+    project.reached("never")
+
+    with pytest.raises(finding.NoLoop):
+        finding.by_folder(project.tree, None)
+    with pytest.raises(BadInput, match="part of loopwatch"):
+        finding.by_pid(project.status()["pid"], None)
+
+
+@needs("tmux")
+@pytest.mark.slow
+def test_a_persons_shell_and_their_conversation_are_no_loop(project, theirs):
+    theirs.agent("await talking")
+    theirs.program("claude", (theirs.bin / "claude").read_text().replace("cat >", ": >"))
+    shell = theirs.terminal("claude")
+    project.reached("talking")
+
+    refused(project, project.tree, "No loop is running")
+    refused(project, shell.pid, "is not a loop")
+
+
+def test_a_process_is_the_same_only_if_host_start_folder_and_command_match(theirs):
+    process = psutil.Process(theirs.spawn(["sleep", "600"]).pid)
+    identity = identify(process)
+
+    assert still_there(identity) == process
+    for change in (
+        {"host": "elsewhere"},
+        {"started_at": 1.0},
+        {"folder": "/elsewhere"},
+        {"command": "other"},
+    ):
+        assert still_there(replace(identity, **change)) is None
+
+
+def test_the_command_names_what_it_looked_for(project):
+    assert "no file or folder" in project.loopwatch("attach", "./nothing.log", expect=64).stderr
