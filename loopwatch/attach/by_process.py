@@ -21,6 +21,7 @@ from loopwatch.attach.brake import (
 from loopwatch.attach.listener import Session
 from loopwatch.attach.processes import Sighting, command_of, family, is_alive
 from loopwatch.attach.runners.known import RUNNERS
+from loopwatch.attach.runners.runner import Ending
 from loopwatch.attach.watcher import LOOK_SECONDS, Watcher
 from loopwatch.core.errors import LoopwatchError
 from loopwatch.core.their_loop import TheirLoop
@@ -77,7 +78,7 @@ class ByProcess(Watcher):
         newborn = self._newborn(now)
         if newborn and self._braking and self._looked_at is not None:
             newborn = self._catch(newborn)
-        output, alive = self._new_output(), self.pulse.beats()
+        output, alive = self._new_output(), self.pulse.beats() and (bool(newborn) or not self._has_finished())
         if self._lap and not self._running:
             self._gone_at = self._gone_at or now
             next_banner = [banner.start for banner in logs.banners(output, self.loop.lap_pattern)]
@@ -95,6 +96,11 @@ class ByProcess(Watcher):
             self._keep(self._new_output())
             self.over = self._lap is None
         self._looked_at = now
+
+    def _has_finished(self) -> bool:
+        if self._lap or self._held or self.loop.process is None:
+            return False
+        return RUNNERS[self.loop.runner].has_finished(Ending(self.tree, self.loop.process.started_at))
 
     def _newborn(self, now: float) -> list[Sighting]:
         """Agents that start while another of the lap still runs belong to that lap."""

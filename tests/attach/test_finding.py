@@ -68,6 +68,7 @@ def test_bad_logs_and_patterns_are_refused(project):
     refused(project, log, "nothing to hold", hold=True)
 
 
+@pytest.mark.slow
 def test_two_loops_in_one_folder_are_listed_and_a_pid_picks_one(project, theirs):
     theirs.agent('touch "$OUT/agent.$$"; await never')
     first, second = theirs.start(), theirs.start(name="other.sh")
@@ -89,6 +90,7 @@ def test_the_loop_is_found_above_wrappers_subshells_and_scripts_with_no_loop(pro
         finding.by_folder(project.outside, None)
 
 
+@pytest.mark.slow
 def test_one_agent_that_a_script_or_our_own_ancestor_started_is_no_loop(project, theirs):
     theirs.agent("await at$CALL")
     theirs.start("claude -p; true")
@@ -104,6 +106,7 @@ def test_one_agent_that_a_script_or_our_own_ancestor_started_is_no_loop(project,
 ATTACH = "import os; os.system(f'loopwatch attach {os.getppid()} 2> $OUT/said')"
 
 
+@pytest.mark.slow
 def test_a_run_of_our_own_is_never_taken_for_a_foreign_loop(project, theirs):
     theirs.agent("await never")
     project.start(FOREVER, "--done", "false")

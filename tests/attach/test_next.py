@@ -38,6 +38,7 @@ def test_a_false_claim_gets_another_lap_with_the_findings_and_a_fix_exits_10(pro
     assert "It claimed to be done, and was not." in project.prompts()[1]
 
 
+@pytest.mark.slow
 def test_without_a_terminal_an_escalation_exits_and_a_retry_lets_the_loop_go_on(project, theirs):
     project.loopwatch("next", "--laps", "1", expect=0)
     project.write("work", "1")

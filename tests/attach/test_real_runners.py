@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.attach.theirs import DONE
-from tests.support.project import PROMISE
+from tests.support.project import PROMISE, needs
 from tests.support.real_clis import RealCli
 
 pytestmark = pytest.mark.slow
@@ -53,6 +53,30 @@ def test_the_real_claude_code_is_read_from_its_transcripts(way, project):
     assert "Mending the till." in output and "touch fixed" in output and "Looking." not in output
 
 
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [
+        ("codex", "codex exec --skip-git-repo-check --dangerously-bypass-approvals-and-sandbox -"),
+        ("gemini", "gemini --yolo --skip-trust --model gemini-2.5-pro"),
+        ("opencode", "opencode run --auto --title lap --model anthropic/claude-sonnet-4-5"),
+    ],
+)
+def test_the_other_real_agents_are_held_and_read_from_their_transcripts(name, command, project):
+    cli = RealCli(name, project.root)
+    project.write("PROMPT.md", "Mend the till.\n")
+    script = SCRIPTS["attach"].replace(CLAUDE, f"{command} < PROMPT.md")
+
+    outcome = cli.run(["sh", "-c", script], STEPS, cwd=project.tree)
+
+    status = json.loads(outcome.stdout)
+    assert [(lap["claimed"], lap["verdict"]) for lap in status["laps"]] == [
+        (True, "failed"),
+        (True, "verified"),
+    ]
+    assert (status["status"], status["agent"], outcome.survivors) == ("done", name, [])
+    assert status["spent"]["tokens"] == outcome.tokens.total
+
+
 @pytest.fixture
 def ralph_tui(project, theirs):
     """Starts it on two stories, with no network."""
@@ -69,11 +93,17 @@ def ralph_tui(project, theirs):
     project.write("prd.json", json.dumps({"name": "shop", "userStories": stories}))
     project.env["DO_NOT_TRACK"] = "1"
 
-    def start(script, iterations=5):
+    def start(script, iterations=5, *, on_screen=False):
         theirs.agent(script)
         project.commit()
-        flags = f"--prd prd.json --agent claude --headless --no-setup --iterations {iterations}"
-        loop = theirs.spawn([*offline, "ralph-tui", "run", *flags.split()], log=project.outside / "log")
+        flags = f"--prd prd.json --agent claude --no-setup --iterations {iterations}"
+        argv = [*offline, "ralph-tui", "run", *flags.split()]
+        if on_screen:
+            loop = theirs.terminal(" ".join(argv))
+            theirs.shows("Story 1")
+            theirs.tmux("send-keys", "s")
+        else:
+            loop = theirs.spawn([*argv, "--headless"], log=project.outside / "log")
         project.reached("go")
         return loop
 
@@ -111,6 +141,17 @@ def test_the_real_ralph_tui_claims_nothing_by_running_out_of_laps(project, their
     project.release("go")
 
     assert theirs.ended()["status"] == "stopped"
+
+
+@needs("tmux")
+def test_the_real_ralph_tui_has_ended_when_its_screen_says_complete(project, theirs, ralph_tui):
+    ralph_tui("await go; touch work$CALL; claim", on_screen=True)
+    theirs.attach(*DONE, "--check", "true", "--hold")
+    project.release("go")
+
+    status = theirs.ended()
+    assert (status["reason"], project.verdicts()) == ("refuted", ["verified", "verified"])
+    theirs.shows("Complete")
 
 
 def test_the_real_ralph_tui_is_held_and_ended(project, theirs, ralph_tui):

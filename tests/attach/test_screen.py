@@ -35,6 +35,7 @@ async def test_a_key_holds_the_loop_and_the_card_says_so(project, theirs, loop):
     project.reached("go2")
 
 
+@pytest.mark.slow
 async def test_the_form_shows_what_was_found_and_takes_over_with_what_is_typed(project, theirs, loop):
     theirs.attach()
     async with screen(project.handle(), WIDE) as person:

@@ -18,9 +18,18 @@ def _layout(tree: Path, words: Sequence[str]) -> Layout:
     return Layout([".ralph-tui/progress.md"], [*option(words, "--prd"), *filter(None, [recorded])])
 
 
+def _has_finished(ending: Ending) -> bool:
+    """Its screen stays open after the last task, and until that is closed its status says "running"."""
+    session = ending.read(".ralph-tui/session.json")
+    total = field(session, "totalTasks")
+    return total not in (None, "0") and field(session, "tasksCompleted") == total
+
+
 def _says_complete(ending: Ending) -> bool:
     status = field(ending.read(".ralph-tui/session-meta.json"), "status")
-    return status == "completed" or bool(re.search(r"Status:\s+COMPLETED", ending.said))
+    return (
+        status == "completed" or _has_finished(ending) or bool(re.search(r"Status:\s+COMPLETED", ending.said))
+    )
 
 
 RUNNER = Runner(
@@ -30,5 +39,6 @@ RUNNER = Runner(
     remains=".ralph-tui/ralph.lock",
     banner=r"Iteration (\d+)/\S+: Working on",
     says_complete=_says_complete,
+    has_finished=_has_finished,
     promise_ends_it=False,
 )

@@ -28,8 +28,8 @@ class Layout:
 class Ending:
     tree: Path
     since: float  # A file that is older is left from another run.
-    said: str  # The end of its log, and its agent's last message.
-    promise: str
+    said: str = ""  # The end of its log, and its agent's last message.
+    promise: str = ""
 
     def read(self, name: str) -> str:
         try:
@@ -46,6 +46,7 @@ class Runner:
     remains: str | None = None  # A file that it leaves in the tree.
     banner: str | None = None
     says_complete: Callable[[Ending], bool] = lambda ending: False
+    has_finished: Callable[[Ending], bool] = lambda ending: False  # Although its process stays.
     promise_ends_it: bool = True  # False: the agent gives the promise for each task.
     stop_file: str | None = None  # It stops by itself when this appears.
 
