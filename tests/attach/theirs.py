@@ -9,6 +9,7 @@ import textwrap
 
 import psutil
 
+from loopwatch.attach.brake import send
 from tests.support.project import LOOPWATCH, PROMISE, wait_until
 
 DONE = ("--done", "test -e fixed")
@@ -126,6 +127,12 @@ class Theirs:
 
     def close(self):
         self.project.close()
+        panes = self.tmux("list-panes", "-aF", "#{pane_pid}").split() if self._socket.exists() else []
+        # `timeout` leaves its loop's group, and ralph-tui outlives its terminal.
+        for pid in (*map(int, panes), *(each.pid for each in self._started if each.poll() is None)):
+            with contextlib.suppress(psutil.Error):
+                (top := psutil.Process(pid)).suspend()
+                send([*top.children(recursive=True), top], signal.SIGKILL)
         if self._socket.exists():
             self.tmux("kill-server")
         for process in self._started:
