@@ -12,7 +12,7 @@ import typer
 from loopwatch.core.errors import BadInput
 
 # Key, flag, what it takes (None: a switch; "...": it may be repeated), help.
-_FLAGS: dict[str, list[tuple[str, str, str | None, str]]] = {
+FLAGS: dict[str, list[tuple[str, str, str | None, str]]] = {
     "Loop": [
         ("prompt", "--prompt", "FILE", "Read the goal from this file."),
         ("name", "--name", "NAME", "The run's name. By default, the folder's."),
@@ -77,7 +77,7 @@ def with_loop_flags(
     """Gives a command the flags of these groups, or of all, but for `less`, in its `flags` parameter."""
     rows = [
         (group, *row)
-        for group, rows in _FLAGS.items()
+        for group, rows in FLAGS.items()
         for row in rows
         if (not groups or group.split()[0] in groups) and row[0] not in less
     ]
@@ -112,7 +112,7 @@ def _flag_parameter(group: str, key: str, flag: str, takes: str | None, help_: s
 
 def _gathered(file: Path | None, given: dict[str, Any]) -> LoopFlags:
     values: dict[str, Any] = {}
-    rows = {key: (flag, takes) for rows in _FLAGS.values() for key, flag, takes, _ in rows}
+    rows = {key: (flag, takes) for rows in FLAGS.values() for key, flag, takes, _ in rows}
     for key, value in given.items():
         flag, takes = rows[key]
         if value is None or value == []:

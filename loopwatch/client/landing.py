@@ -25,7 +25,9 @@ def land_run(handle: Handle, branch: str | None, *, verified_part: bool) -> tupl
     members = {member.run.name: member for member in handle.graph_members()}
     line = [handle]  # Back to the first loop, through the first of each `after`.
     while line[0].run.settings.after:
-        line.insert(0, members[line[0].run.settings.after[0]])
+        if (needed := line[0].run.settings.after[0]) not in members:
+            raise Refused(f"The run of {needed} has been cleaned away. The work is still in {run.tree}.")
+        line.insert(0, members[needed])
     steps = [step for member in line for step in _steps(member.run)]
     for member in line[:-1]:
         for step in (Step(member.run.first_snapshot, ""), *_steps(member.run)):
@@ -38,8 +40,8 @@ def land_run(handle: Handle, branch: str | None, *, verified_part: bool) -> tupl
     included = graph.with_upstream(links.after, run.name) if links else {run.name}
     on_branch = [member for name, member in members.items() if name in included]
     for member in on_branch:
-        if member.run.status in ACCEPTED:
-            write_private(member.folder.landed, landed.branch.encode())
+        if theirs := _steps(member.run):
+            write_private(member.folder.landed, theirs[-1].snapshot.encode())
     return landed, on_branch
 
 
@@ -49,7 +51,11 @@ def _steps(run: Run) -> list[Step]:
         for laps in landing.commits_of(run)
         if laps[-1].after
     ]
-    if run.final_snapshot and not (steps and steps[-1].snapshot == run.final_snapshot):
+    if (
+        run.status in ACCEPTED
+        and run.final_snapshot
+        and not (steps and steps[-1].snapshot == run.final_snapshot)
+    ):
         steps.append(Step(run.final_snapshot, landing.closing_message(run), run.laps[-1].head))
     if steps and (joined := run.settings.after[1:]):
         steps.insert(0, Step(run.first_snapshot, f"Merge the work of {listed(joined)}\n"))

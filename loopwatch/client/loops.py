@@ -1,5 +1,6 @@
 """Reads a folder's loops from its settings file and the flags."""
 
+import dataclasses
 import functools
 import json
 import os
@@ -21,10 +22,10 @@ from loopwatch.core.events import Origin
 from loopwatch.core.plan import check_dependencies
 from loopwatch.core.settings import SETTINGS_FILE, Settings
 from loopwatch.core.settings_reader import KEYS, Surroundings, merged, read_settings
-from loopwatch.core.strength import weakenings
+from loopwatch.core.strength import given_up, weakenings
 from loopwatch.core.suggest import did_you_mean
 from loopwatch.core.table import Table
-from loopwatch.core.text import decode
+from loopwatch.core.text import decode, pasting_slip
 from loopwatch.core.their_loop import fitted
 from loopwatch.store.notes import LARGEST_BYTES, read_items
 
@@ -46,6 +47,7 @@ class Loop:
     origin: Origin
     agent_chosen: bool  # None was named, so it is the one that is installed.
     notes: tuple[str, ...] = ()  # For the start summary.
+    default_laps: bool = False
 
 
 @dataclass(frozen=True)
@@ -67,8 +69,7 @@ def load_loops(
     try:
         document = tomllib.loads(decode(content))
     except tomllib.TOMLDecodeError as error:
-        curly = any(quote in decode(content) for quote in "“”‘’")
-        raise BadInput(f"{where} is not valid TOML: {error}.{' It has curly quotes.' * curly}") from None
+        raise BadInput(f"{where} is not valid TOML: {error}.{pasting_slip(decode(content))}") from None
     top = Table(document, where).allow(KEYS[""], KEYS)
     origin = Origin(
         folder=str(folder),
@@ -113,9 +114,7 @@ def _chosen(loops: dict[str, Loop], only: str | None, where: str) -> list[Loop]:
     if graph.side_by_side({name: edges[name] for name in names}) or any(
         each.settings.worktree for each in chosen
     ):
-        return [
-            Loop(replace(each.settings, worktree=True), each.origin, each.agent_chosen) for each in chosen
-        ]
+        return [dataclasses.replace(each, settings=replace(each.settings, worktree=True)) for each in chosen]
     return chosen
 
 
@@ -138,11 +137,12 @@ def _loop(values: dict[str, Any], flags: Mapping[str, Any], origin: Origin, wher
         ours=ours,
     )
     heading = f"{where}, loop {origin.loop}" if origin.loop else where
+    values = merged(_yielding(values, flags), flags)
     try:
-        settings = read_settings(Table(merged(_yielding(values, flags), flags), heading), around)
+        settings = read_settings(Table(values, heading), around)
     except BadInput as error:
         raise _blamed_on_flag(error, heading, flags) from None
-    return Loop(settings, origin, bool(chosen))
+    return Loop(settings, origin, bool(chosen), default_laps="laps" not in values.get("budget", {}))
 
 
 def _yielding(values: dict[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
@@ -193,6 +193,7 @@ def _open_items(folder: Path, plan: str) -> int:
 def reloaded(handle: Handle) -> Reload:
     """The run's settings as its file has them now, under the flags that it was started with."""
     from loopwatch.client.start import inspect
+    from loopwatch.gate.oracle import was_edited
 
     run, origin = handle.run, handle.run.created.origin
     old = run.settings
@@ -213,4 +214,10 @@ def reloaded(handle: Handle) -> Reload:
     if loop.agent_chosen or not ours:
         new = replace(new, agent=replace(new.agent, name=old.agent.name))
     protection = inspect(new, Path(run.tree), origin.path, ours=ours).protection
-    return Reload(new, loop.origin.digest, weakenings(old, new), protection)
+    if loop.default_laps and run.created.settings.plan:
+        new = replace(
+            new, budget=replace(new.budget, laps=old.budget.laps)
+        )  # It came from the items open then.
+    edited = bool(old.oracle) and was_edited(new.oracle, handle.folder)
+    weaker = weakenings(old, new) + given_up(run, oracle_edited=edited)
+    return Reload(new, loop.origin.digest, weaker, edited, protection)

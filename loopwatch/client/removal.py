@@ -6,8 +6,9 @@ import shutil
 from pathlib import Path
 
 from loopwatch.client.handle import Handle, refuse_inside_lap
+from loopwatch.core import graph
 from loopwatch.core.errors import LoopwatchError
-from loopwatch.core.run import ENDED
+from loopwatch.core.run import ENDED, Run
 from loopwatch.store import worktrees
 from loopwatch.store.folder import RunFolder
 
@@ -27,15 +28,31 @@ def remove_run(folder: RunFolder, origin: Path) -> None:
 
 
 def why_keep(handle: Handle, *, force: bool) -> str | None:
-    run = handle.run
+    run, members = handle.run, handle.graph_members()
     if run.status not in ENDED or handle.busy:
         return f"it is {run.status}"
-    if any(member.run.status not in ENDED for member in handle.graph_members()):
+    if any(member.run.status not in ENDED for member in members):
         return "its graph has not ended"
-    only_copy = run.settings.worktree and any(lap.measurement and lap.measurement.work for lap in run.laps)
-    if only_copy and not force and not handle.folder.landed.exists():
-        return "its worktree holds work that has not been landed (--force removes it)"
+    for member in () if force else members:
+        if _builds_on(member.run, run) and _holds_the_only_copy(member):
+            whose = "its worktree" if member.run.id == run.id else f"{member.run.name}, which comes after it,"
+            return f"{whose} holds work that has not been landed (--force removes it)"
     return None
+
+
+def _builds_on(later: Run, earlier: Run) -> bool:
+    links = later.created.graph
+    return links is None or earlier.name in graph.with_upstream(links.after, later.name)
+
+
+def _holds_the_only_copy(handle: Handle) -> bool:
+    """By the files as they are: a lap that was stopped, or a person, may have changed them unmeasured."""
+    run, landed = handle.run, handle.folder.landed
+    if not run.settings.worktree or not os.path.isdir(run.tree):
+        return False
+    safe = landed.read_text() if landed.exists() else run.first_snapshot or run.created.seed
+    changes = handle.snapshots.changes(safe, handle.tree_now()) if safe else []
+    return any(change.path != run.settings.state for change in changes)
 
 
 def clean(handle: Handle) -> None:

@@ -27,7 +27,7 @@ from loopwatch.gate.commands import simple_commands
 from loopwatch.gate.preflight import missing_program, preflight
 from loopwatch.gate.protection import choose_protection
 from loopwatch.process import locks
-from loopwatch.store import journal, worktrees
+from loopwatch.store import branches, journal, worktrees
 from loopwatch.store.folder import RunFolder, home, make_private
 from loopwatch.store.snapshots import Snapshots
 from loopwatch.supervisor.graphs import release_ready
@@ -55,6 +55,10 @@ def inspect(settings: Settings, tree: Path, path: str | None = None, *, ours: bo
     for agent in settings.agents if ours else ():
         _require_program(agent, tree, env | agent.env)
     warnings = preflight(settings, tree, env) + notify_warnings(settings)
+    if ours and settings.gate.commit and (dirty := branches.uncommitted(tree)):
+        warnings.append(
+            f"Whole files are committed, so your own edits go in if a lap changes them: {listed(dirty)}."
+        )
     own_sandbox = any(each.own_sandbox for each in facts)
     protection = choose_protection(settings, tree, own_sandbox) if ours else UNCONFINED
     return Inspection(facts[0], protection, warnings)

@@ -17,6 +17,7 @@ from loopwatch.core.measurement import CheckResult, OracleResult
 from loopwatch.core.settings import Settings
 from loopwatch.core.settings_reader import NOTHING_TO_CHECK
 from loopwatch.gate.gate import Gate
+from loopwatch.gate.protection import choose_protection
 from loopwatch.process.tree import inside_lap
 from loopwatch.store.folder import RunFolder, home, make_private
 from loopwatch.store.snapshots import Snapshots
@@ -55,9 +56,13 @@ def measure_now(settings: Settings, tree: Path) -> Trial:
         settings = replace(
             settings, oracle=None, sandbox="off"
         )  # An agent may check its work, but not ask the oracle.
-    protection = inspect(settings, tree, ours=False).protection
-    with tempfile.TemporaryDirectory(prefix="loopwatch-") as scratch:
-        folder = RunFolder(make_private(Path(scratch).resolve() / "runs" / "check"))
+    inspect(settings, tree, ours=False)
+    protection = choose_protection(settings, tree, own_sandbox=False)
+    # Under the home folder, which a sandbox hides: the oracle is copied there.
+    with tempfile.TemporaryDirectory(
+        dir=None if settings.sandbox == "off" else make_private(home() / "checks")
+    ) as scratch:
+        folder = RunFolder(Path(scratch).resolve())
         snapshots = Snapshots.create(folder.shadow, tree)
         found = Gate(settings, tree, folder, snapshots, os.environ, protection).measure_baseline()
     checks = {check.command: check for check in (found.done, *found.checks) if check}

@@ -128,6 +128,19 @@ def extended(run: Run, more: More, now: float, *, retrying: bool) -> Budget:
     )
 
 
+def reloaded(run: Run, new: Budget) -> Budget:
+    """Only the limits that were edited, so that what a person has added to the others stays."""
+    old = run.settings.budget
+    edited = {
+        name: getattr(new, name)
+        for name in Budget.__struct_fields__
+        if getattr(new, name) != getattr(old, name)
+    }
+    if old.until and new.until and (new.until - old.until) % 86400 == 0:
+        edited.pop("until", None)  # The same hour, read on a later day.
+    return replace(run.budget, **edited)
+
+
 def forecast(run: Run, spent: Spent, now: float) -> Forecast | None:
     """Which limit comes first at the pace so far. There is no pace before the first lap has ended."""
     if run.status not in ("running", "blocked") or not run.spent.laps or spent.seconds <= 0:
@@ -136,7 +149,10 @@ def forecast(run: Run, spent: Spent, now: float) -> Forecast | None:
     start = max(now, run.bar.until or now) if run.bar else now
     ends = {} if budget.until is None else {"until": budget.until}
     if budget.laps is not None:
-        ends["laps"] = start + budget.laps * run.spent.seconds / run.spent.laps - spent.seconds
+        running = spent.seconds - run.spent.seconds
+        # A lap that has outlasted the others so far says that laps are longer than they seemed.
+        pace = max(run.spent.seconds / run.spent.laps, spent.seconds / (run.spent.laps + 1))
+        ends["laps"] = start + (budget.laps - run.spent.laps) * pace - min(running, pace)
     for name, used, limit in (
         ("time", spent.seconds, budget.seconds),
         ("cost", spent.cost, budget.cost),

@@ -81,6 +81,7 @@ class Reload(_Command, frozen=True):
     settings: Settings
     digest: str | None = None
     weaker: tuple[str, ...] = ()
+    oracle_edited: bool = False
     protection: Protection = Protection()
 
 

@@ -92,10 +92,12 @@ class SupervisorLost(_Event, frozen=True):
     bug: bool = False
 
 
-class TreePrepared(_Event, frozen=True):
-    """A worktree is filled, and the work from upstream is in it."""
-
+class UpstreamMerged(_Event, frozen=True):
     conflicts: tuple[str, ...] = ()
+
+
+class TreePrepared(_Event, frozen=True):
+    """`setup` has run."""
 
 
 class BaselineMeasured(_Event, frozen=True):
@@ -113,6 +115,7 @@ class PersonEdited(_Event, frozen=True):
     snapshot: str
     reference: str
     checkpoint: str
+    shared: tuple[str, ...] = ()  # Laps changed these too, and still answer for their part.
 
 
 class LapStarted(_Event, frozen=True):
@@ -245,6 +248,7 @@ Event = (
     RunCreated
     | SupervisorStarted
     | SupervisorLost
+    | UpstreamMerged
     | TreePrepared
     | BaselineMeasured
     | PersonEdited

@@ -153,7 +153,15 @@ def brief(lap: Lap) -> str:
         return ""
     if lap.verdict == "verified":
         return "not done yet"
-    return f"{len(red.tests.failed)} of {red.tests.total}" if red.tests and red.tests.failed else red.name
+    return (
+        f"{len(red.tests.failed)} of {red.tests.total}" if red.tests and red.tests.failed else _red_check(red)
+    )
+
+
+def _red_check(check: CheckResult) -> str:
+    if check.timed_out:
+        return "timed out"
+    return (check.note or f"exit {check.exit_code}") if check.name == "done" else check.name
 
 
 def finding(lap: Lap) -> str:
@@ -238,6 +246,8 @@ def unconfirmed(run: Run, lap: Lap) -> str:
         lack = "an agent was still running while they were measured"
     elif lap.earned and lap.earned.method == "unknown":
         lack = "tests were changed, and loopwatch could not run the old ones"
+    elif lap.earned and lap.earned.own_done:
+        lack = "the done command passes only by tests that the agent wrote"
     elif run.settings.gate.done and not verdicts.done_can_confirm(run):
         lack = "the done command was not red at the start, so it confirms nothing"
     else:

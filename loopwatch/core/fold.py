@@ -10,12 +10,14 @@
 An archive that finds a regression takes `done` or `approved` back to `waiting`.
 """
 
+import dataclasses
+
 from msgspec.structs import replace
 
 from loopwatch.core import commands, events, verdicts
 from loopwatch.core.blocks import bar_for
-from loopwatch.core.budget import extended
-from loopwatch.core.run import ENDED, Escalation, Lap, PlanItem, Rewinding, Run, Status
+from loopwatch.core.budget import extended, reloaded
+from loopwatch.core.run import ACCEPTED, ENDED, Escalation, Lap, PlanItem, Rewinding, Run, Status
 from loopwatch.core.settings import Budget
 from loopwatch.core.text import count
 from loopwatch.core.usage import Account, Usage
@@ -48,12 +50,16 @@ def apply(run: Run, event: events.Event) -> None:
         case events.SupervisorLost():
             run.status, run.note, run.bug = "interrupted", event.why, event.bug
             run.escalation, run.held = None, False
+        case events.UpstreamMerged():
+            run.merged, run.conflicts = True, event.conflicts
         case events.TreePrepared():
-            run.prepared, run.merged, run.conflicts = not event.conflicts, True, event.conflicts
+            run.prepared = True
         case events.BaselineMeasured():
             _baseline_measured(run, event)
         case events.PersonEdited():
             run.edited.update(event.paths)
+            run.shared_edits.update(event.shared)
+            run.stale = run.stale or not set(event.paths) <= {run.settings.state}
             run.snapshot, run.reference, run.checkpoint = event.snapshot, event.reference, event.checkpoint
         case events.LapCommitted():
             lap = run.laps[-1]
@@ -61,7 +67,7 @@ def apply(run: Run, event: events.Event) -> None:
         case events.RolledBack():
             _rolled_back(run, run.laps[-1], event)
         case events.TreeRestored():
-            run.restoring, run.snapshot, run.restore_problem = None, event.snapshot, event.problem
+            _tree_restored(run, event)
         case events.WaitStarted():
             run.status, run.waiting_for = "blocked", event.agent
         case events.WaitEnded():
@@ -103,12 +109,9 @@ def _baseline_measured(run: Run, event: events.BaselineMeasured) -> None:
 
 def _lap_started(run: Run, event: events.LapStarted) -> None:
     lap = Lap(event.attempt, run.spent.laps + (not event.recheck), event.at, event.snapshot, event.agent)
-    lap.session, lap.item, lap.recheck, lap.reference = (
-        event.session,
-        event.item,
-        event.recheck,
-        run.reference,
-    )
+    lap.session, lap.item, lap.recheck = event.session, event.item, event.recheck
+    lap.reference = run.reference
+    lap.parent = next((earlier for earlier in reversed(run.laps) if not earlier.rewound), None)
     if event.recheck:
         lap.account, lap.ended_at = Account(), event.at
     else:
@@ -140,7 +143,7 @@ def _lap_ended(run: Run, lap: Lap, event: events.LapEnded) -> None:
         tokens = lap.usage.tokens.total if lap.usage.tokens else None
         run.budget = _credited(run.budget, laps=int(lap.charged), cost=lap.usage.cost, tokens=tokens)
         return
-    if lap.block or event.cut == "interrupted":
+    if lap.block or event.cut == "interrupted" or event.account.crash is not None:
         run.messages[:0] = lap.messages  # The model may never have seen them.
     if lap.block:
         run.blocks += 1
@@ -162,6 +165,7 @@ def _lap_gated(run: Run, lap: Lap, event: events.LapGated) -> None:
     lap.gate_seconds, lap.state_bytes, lap.head = event.seconds, event.state_bytes, event.head
     run.spent = run.spent.plus(Usage(), event.seconds)
     run.snapshot, run.unreviewed = event.settled, event.unreviewed
+    lap.left, run.stale = event.settled, False
     run.reverted.clear()
     if event.plan and event.plan.error is None:
         _plan_read(run, lap, event.plan)
@@ -186,6 +190,8 @@ def _plan_read(run: Run, lap: Lap, reading: events.PlanReading) -> None:
     ticked, removed = set(reading.ticked), set(reading.removed)
     for name, entry in run.plan.items():
         entry.ticked, entry.removed = name in ticked, name in removed
+        if entry.closed and not (entry.ticked or entry.removed):
+            entry.credited_in = None  # Its tick was taken back.
     for name in lap.credited:
         run.plan[name].credited_in = lap
     present = [entry for entry in run.plan.values() if not entry.removed]
@@ -213,7 +219,7 @@ def _stop_tried(run: Run, lap: Lap, event: events.StopTried) -> None:
     lap.advisory = lap.advisory or event.advisory
     lap.gate_seconds += event.seconds
     run.spent = run.spent.plus(Usage(), event.seconds)
-    run.snapshot = event.settled
+    run.snapshot = lap.left = event.settled
     _keep_if_verified(run, lap)
     oracle = event.confirmation.oracle
     refuted = oracle is not None and not oracle.passed and not oracle.cannot_run
@@ -226,10 +232,20 @@ def _rolled_back(run: Run, lap: Lap, event: events.RolledBack) -> None:
         if undone.verdict == "verified" or undone.rolled_back:
             break
         undone.rolled_back = True
+    lap.left = event.saved
+    for name, entry in run.plan.items():
+        entry.ticked = entry.closed or entry.item.ticked  # The plan goes back too.
+        entry.failures += name == lap.item and name in lap.credited
     if event.parked and lap.item:
         entry = run.plan[lap.item]
         entry.parked, entry.parked_diff = event.parked, (run.checkpoint, event.saved)
         run.idle_laps = run.stalled_laps = 0
+
+
+def _tree_restored(run: Run, event: events.TreeRestored) -> None:
+    if run.rewinds and run.restoring == (run.rewinds[-1].saved, run.rewinds[-1].target):
+        run.rewinds[-1] = dataclasses.replace(run.rewinds[-1], target=event.snapshot)
+    run.restoring, run.snapshot, run.restore_problem = None, event.snapshot, event.problem
 
 
 def _escalated(run: Run, event: events.Escalated) -> None:
@@ -325,27 +341,35 @@ def _resume(run: Run) -> None:
 
 def _rewind(run: Run, number: int | None, saved: str, target: str) -> None:
     rewound = frozenset(lap.attempt for lap in run.laps if lap.rewound)
-    run.rewinds.append(Rewinding(saved, target, run.reference, run.checkpoint, rewound))
-    goal = verdicts.rewind_goal(run, number)
+    replaced = Rewinding(saved, target, run.reference, run.checkpoint, rewound, len(run.laps), run.status)
+    run.rewinds.append(replaced)
+    goal = ancestor = verdicts.rewind_goal(run, number)
     for lap in run.laps:
-        if goal is None or lap.attempt >= goal.attempt:
-            lap.rewound = lap is not goal and not lap.past
+        lap.rewound = not lap.past
+    while ancestor:
+        ancestor.rewound, ancestor = False, ancestor.parent
     run.reference = goal.reference if goal else target
     verified = run.verified_laps
-    run.checkpoint = (verified[-1].after if verified else None) or run.reference
+    run.checkpoint = (verified[-1].left if verified else None) or run.reference
+    if run.status in ACCEPTED and not (goal and goal.after == run.final_snapshot):
+        run.status = "stopped"  # What was accepted is no longer there.
 
 
 def _undo_rewind(run: Run) -> None:
     undone = run.rewinds.pop()
     run.reference, run.checkpoint = undone.reference, undone.checkpoint
     for lap in run.laps:
-        lap.rewound = lap.attempt in undone.rewound
+        lap.rewound = lap.attempt in undone.rewound or lap.attempt > undone.laps
+    if undone.status in ACCEPTED and run.final_snapshot and len(run.laps) == undone.laps:
+        run.status = undone.status
+    elif run.status in ACCEPTED and len(run.laps) > undone.laps:
+        run.status = "stopped"
 
 
 def _reload(run: Run, command: commands.Reload) -> None:
-    if command.settings.budget != run.settings.budget:
-        run.budget = command.settings.budget
+    run.budget = reloaded(run, command.settings.budget)
     run.settings, run.digest, run.protection = command.settings, command.digest, command.protection
+    run.oracle_edited |= command.oracle_edited
     run.bars = {agent: bar for agent, bar in run.bars.items() if agent < len(run.settings.agents)}
-    # A person may have dropped these on purpose; reloading is how they say so.
-    run.plan = {name: entry for name, entry in run.plan.items() if not entry.removed}
+    # A person may have removed these on purpose. Reloading, which names them, is how they say so.
+    run.plan = {name: entry for name, entry in run.plan.items() if entry.closed or not entry.removed}

@@ -34,12 +34,13 @@ def ticks_to_judge(
     ticked = [item for item in items + list(reading.added) if item.id in reading.ticked]
     if verdict == "verified":
         return ticked
-    # A verified lap did the item and ended before its tick; this lap added the tick and nothing else.
+    # On the very tree that was verified, a tick counts if that lap was given the item, or if the item has
+    # its own `done` to judge it by.
     for earlier in run.verified_laps[-1:]:
         assert earlier.measurement
         same_tree = earlier.measurement.fingerprint == measurement.fingerprint
-        if verdict == "empty" and same_tree and measurement.green and earlier.item == lap.item:
-            return [item for item in ticked if item.id == lap.item]
+        if verdict == "empty" and same_tree and measurement.green:
+            return [item for item in ticked if item.done or item.id == lap.item == earlier.item]
     return []
 
 

@@ -56,8 +56,8 @@ def _evidence(lap: Lap) -> list[str]:
     green = [check for check in (*lap.checks, *lap.item_checks.values()) if check.green]
     lines = [f"- `{check.command}`: {explain.check_result(check)}" for check in green]
     oracle = lap.confirmation.oracle if lap.confirmation else None
-    if oracle:
-        lines.append(f"- The oracle {'agrees' if oracle.passed else 'disagrees'}")
+    if oracle and oracle.passed:  # A refusal stays out of a history that the agent may yet read.
+        lines.append("- The oracle agrees")
     return lines + ([f"- {tests}"] if (tests := explain.evidence(lap)) else [])
 
 

@@ -117,7 +117,9 @@ def next_step(run: Run, now: float, elsewhere: float = 0.0) -> Step:
     if run.recheck_wanted:
         return StartRecheck()
     if lap and not lap.answered and not lap.rewound and (step := after_gate(run, lap, now)):
-        return step
+        # After a kill, the tree may no longer be the one that was measured.
+        rests_on_the_gate = isinstance(step, TryStop | CommitLap) or verdicts.stop_is_clean(lap)
+        return StartRecheck() if run.stale and rests_on_the_gate else step
     return halt(run, now, elsewhere) or go_on(run, now)
 
 

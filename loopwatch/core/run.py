@@ -45,6 +45,7 @@ class Lap:
     messages: tuple[str, ...] = ()
     recheck: bool = False  # A gate that a person asked for: no agent ran, and no lap is charged.
     reference: str = ""
+    parent: "Lap | None" = None  # The lap that left the tree on which this one began.
     past: bool = False  # Another runner's, from before loopwatch attached. It is never gated.
 
     account: Account | None = None  # None while it runs.
@@ -66,6 +67,7 @@ class Lap:
     item_checks: dict[str, CheckResult] = field(default_factory=dict)
     state_bytes: int | None = None
     head: str | None = None
+    left: str | None = None  # The tree when its gate ended, or just before it was rolled back.
 
     committed: bool = False
     commit_error: str | None = None
@@ -85,6 +87,10 @@ class Lap:
     @property
     def charged(self) -> bool:
         return not self.recheck and self.block is None
+
+    @property
+    def undone(self) -> bool:
+        return self.rolled_back or self.rewound
 
     @property
     def after(self) -> str | None:
@@ -126,9 +132,9 @@ class PlanItem:
 
     @property
     def standing(self) -> Standing:
-        if self.item.ticked and self.added_in is None:
+        if self.item.ticked and self.added_in is None and (self.ticked or self.removed):
             return "prior"
-        if self.credited_in and not self.credited_in.rewound:
+        if self.credited_in and not self.credited_in.undone:
             return "confirmed" if self.can_confirm else "verified"
         if self.parked:
             return "parked"
@@ -186,10 +192,12 @@ class Rewinding:
     """What a rewind replaced."""
 
     saved: str
-    target: str
+    target: str  # Once it is carried out, what the tree really became.
     reference: str
     checkpoint: str
     rewound: frozenset[int]
+    laps: int  # How many there were.
+    status: Status
 
 
 @dataclass(slots=True)
@@ -206,7 +214,7 @@ class Run:
     note: str | None = None  # Why it is paused or interrupted.
     bug: bool = False  # An internal error interrupted it.
     prepared: bool = False
-    merged: bool = False  # With conflicts, which a person resolves: the merge is not made again.
+    merged: bool = False  # It is never done again, since a person may have mended the result.
     conflicts: tuple[str, ...] = ()
 
     baseline: Baseline | None = None
@@ -218,6 +226,9 @@ class Run:
     restoring: tuple[str, str] | None = None  # From and to.
     restore_problem: str | None = None
     edited: set[str] = field(default_factory=set)
+    shared_edits: set[str] = field(default_factory=set)  # Those of them that laps had changed.
+    stale: bool = False  # A person has changed the tree since the last gate.
+    oracle_edited: bool = False
     accepted: set[str] = field(default_factory=set)
     reverted: set[str] = field(default_factory=set)
     rewinds: list[Rewinding] = field(default_factory=list)
@@ -301,9 +312,7 @@ class Run:
         return [
             entry
             for entry in self.plan.values()
-            if not (
-                entry.removed and entry.added_in and (entry.added_in.rewound or entry.added_in.rolled_back)
-            )
+            if not (entry.removed and entry.added_in and entry.added_in.undone)
         ]
 
     @property
@@ -325,7 +334,7 @@ class Run:
     def open_violations(self) -> tuple[Violation, ...]:
         """The last lap's, less those that a person has accepted or reverted."""
         settled = self.accepted | self.reverted
-        found = self.last.violations if self.last and not self.last.rewound else ()
+        found = self.last.violations if self.last and not self.last.undone else ()
         return tuple(violation for violation in found if not settled.issuperset(subjects(violation)))
 
     def agent_label(self, lap: Lap) -> str:

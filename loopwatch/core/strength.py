@@ -1,6 +1,8 @@
 """What a change of settings takes away from the gate, so that none of it goes quietly."""
 
+from loopwatch.core.run import Run
 from loopwatch.core.settings import Check, Settings
+from loopwatch.core.text import listed
 
 _SANDBOXES = ("off", "auto", "strict")
 
@@ -45,6 +47,18 @@ def weakenings(old: Settings, new: Settings) -> tuple[str, ...]:
     ):
         found += [sentence] if weaker else []
     return tuple(found)
+
+
+def given_up(run: Run, *, oracle_edited: bool) -> tuple[str, ...]:
+    """What a reload takes away although no setting says so."""
+    dropped = [entry.item.id for entry in run.items if entry.removed and not entry.closed]
+    found = [f"these were removed from the plan, and are no longer owed: {listed(dropped, 10)}"] * bool(
+        dropped
+    )
+    return (
+        *found,
+        *["the oracle's files were edited, so it can now refuse a stop but not confirm one"] * oracle_edited,
+    )
 
 
 def _identity(settings: Settings) -> object:

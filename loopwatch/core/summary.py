@@ -41,6 +41,9 @@ def done_means(run: Run) -> str:
         if green
         else "no --done or oracle"
     )
+    then = run.baseline.done if run.baseline else None
+    if then and then.tests and then.tests.known:
+        why = "the done command has only known failures, so it can confirm nothing"
     if gate.trust_new_tests:
         return f"new tests that fail on the old code and pass now; without them, your review ({why})."
     return f"your review: this run can end ready for review, never done ({why})."

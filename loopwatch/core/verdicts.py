@@ -18,7 +18,9 @@ def verdict(run: Run, lap: Lap, measurement: Measurement) -> Verdict:
     if lap.block:
         return "blocked"
     needs_work = run.settings.gate.diff and not lap.recheck
-    if measurement.missing_files or (needs_work and not measurement.work):
+    # A later story may be the one that writes them.
+    needs_files = all(entry.closed for entry in run.items)
+    if (needs_files and measurement.missing_files) or (needs_work and not measurement.work):
         return "empty"
     return _fault(measurement.violations, measurement.checks) or "verified"
 
@@ -41,7 +43,7 @@ def work_began(run: Run, lap: Lap) -> str:
     first = lap
     for index in range(lap.attempt - 2, -1, -1):
         earlier = run.laps[index]
-        if not earlier.block or earlier.rewound or earlier.rolled_back:
+        if not earlier.block or earlier.undone:
             break
         first = earlier
     return first.before
@@ -57,7 +59,14 @@ def done_can_confirm(run: Run) -> bool:
 def oracle_can_confirm(run: Run) -> bool:
     oracle, then = run.settings.oracle, run.baseline.oracle if run.baseline else None
     first = run.created.settings.oracle
-    return bool(oracle and first and then and oracle.run == first.run and not then.passed)
+    same = (
+        oracle
+        and first
+        and oracle.run == first.run
+        and oracle.expect == first.expect
+        and not run.oracle_edited
+    )
+    return bool(same and then and not then.passed)
 
 
 def goal_reached(run: Run, lap: Lap) -> bool:
@@ -103,7 +112,7 @@ def witnesses(run: Run, lap: Lap) -> tuple[Witness, ...]:
     found: list[Witness] = []
     if oracle_can_confirm(run):
         found.append("oracle")
-    if done_can_confirm(run):
+    if done_can_confirm(run) and not (lap.earned and lap.earned.own_done):
         found.append("done")
     if not found and run.settings.gate.trust_new_tests and confirmation.new_tests:
         found.append("new_tests")
@@ -147,7 +156,7 @@ def rewind_goal(run: Run, number: int | None) -> Lap | None:
 
 def rewind_target(run: Run, number: int | None) -> str:
     goal = rewind_goal(run, number)
-    return (goal.after if goal else None) or run.first_snapshot
+    return (goal.left if goal else None) or run.first_snapshot
 
 
 def accepted_on(run: Run) -> Settings:

@@ -1,5 +1,6 @@
 """The check that the agent never sees. It runs the agent's code, so it is not told the answer either."""
 
+import hashlib
 import os
 import re
 import shutil
@@ -19,6 +20,7 @@ from loopwatch.process.job import Exit
 from loopwatch.store.folder import RunFolder, make_private
 
 _SLACK_BYTES = 1 << 20
+_NOT_PINNED = (".git", "__pycache__")
 
 
 def pin(oracle: Oracle | None, folder: RunFolder) -> None:
@@ -27,7 +29,7 @@ def pin(oracle: Oracle | None, folder: RunFolder) -> None:
     shutil.rmtree(draft, ignore_errors=True)
     make_private(draft)
     if oracle and oracle.dir:
-        unwanted = shutil.ignore_patterns(".git", "__pycache__")
+        unwanted = shutil.ignore_patterns(*_NOT_PINNED)
         try:
             shutil.copytree(
                 oracle.dir, draft, ignore=unwanted, ignore_dangling_symlinks=True, dirs_exist_ok=True
@@ -39,6 +41,26 @@ def pin(oracle: Oracle | None, folder: RunFolder) -> None:
     shutil.rmtree(folder.oracle, ignore_errors=True)
     draft.rename(folder.oracle)
     outcomes.write(_first_report(folder), None)
+
+
+def was_edited(oracle: Oracle | None, folder: RunFolder) -> bool:
+    """Whether its folder differs from the pinned copy."""
+
+    def contents(top: Path) -> dict[Path, bytes]:
+        found = {}
+        for inside, folders, names in os.walk(top, followlinks=True):
+            folders[:] = [name for name in folders if name not in _NOT_PINNED]
+            for path in (Path(inside, name) for name in names if name not in _NOT_PINNED):
+                if path.is_file():
+                    found[path.relative_to(top)] = hashlib.sha256(path.read_bytes()).digest()
+        return found
+
+    return bool(
+        oracle
+        and oracle.dir
+        and folder.oracle.exists()
+        and contents(Path(oracle.dir)) != contents(folder.oracle)
+    )
 
 
 def ask(oracle: Oracle, runner: Runner, stages: Stages, attempt: int, snapshot: str) -> OracleResult:

@@ -41,6 +41,19 @@ def head(tree: Path) -> str | None:
     return user_git(tree).ask("rev-parse", "--verify", "--quiet", "HEAD") if tree.is_dir() else None
 
 
+def uncommitted(tree: Path) -> list[str]:
+    """The tracked files that differ from the current commit."""
+    git = user_git(tree).with_env(GIT_OPTIONAL_LOCKS="0")
+    return (
+        [
+            to_name(record[3:])
+            for record in split(git("status", "--porcelain", "-z", "-uno", "--no-renames", "."))
+        ]
+        if head(tree)
+        else []
+    )
+
+
 def commit_paths(tree: Path, paths: Collection[str], message: str) -> str | None:
     """Commit these files as they are in the work tree, and no others. None if that would change nothing."""
     repository = Repository(tree)

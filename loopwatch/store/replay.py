@@ -60,8 +60,17 @@ class Replay:
                 edits[path] = self._without_earlier_edits(path, self._bring(path, entry))
             elif not os.path.lexists(self._repository.file(f"{path}/.git")):  # Snapshots have no submodules.
                 edits[path] = self._committed.get(path)
+        before = self._tree
         self._apply(edits)
+        # With `commit = true`, the lap's own commit says all this already.
+        if self._tip and self._tree == before and self._message_of(self._tip) == message.strip():
+            return self._tip
         return self._advance(self._repository.commit(self._tree, self._parents(), to_bytes(message)))
+
+    def _message_of(self, commit: str) -> str:
+        return self._repository.git.line(
+            "rev-list", "-1", "--no-commit-header", "--format=%B", commit
+        ).strip()
 
     def _add_commit(self, commit: str, parents: list[str]) -> None:
         repository = self._repository

@@ -60,6 +60,8 @@ def _grant(place: Workplace, request: commands.Request) -> RequestGranted | Requ
                 path for path in run.conflicts if "<<<<<<< " in (read_note(place.tree, path) or "")
             ]:
                 raise LoopwatchError(f"{listed(marked)} in {place.tree} still has conflict markers.")
+        case commands.Resume() if run.status == "interrupted" and run.last and run.last.measurement:
+            notice_edits(place)
         case commands.RevertFile():
             saved = notice_edits(place)
             return RequestGranted(
@@ -99,15 +101,20 @@ def _approve(
 
 
 def _undone(place: Workplace) -> tuple[str, str]:
-    """The tree now, and as it was before the rewind, with whatever has been edited since."""
-    rewinding = place.run.rewinds[-1]
-    now = notice_edits(place)
-    since = [change.path for change in place.snapshots.changes(rewinding.target, now)]
-    replaced = {change.path for change in place.snapshots.changes(rewinding.target, rewinding.saved)}
-    spared = (place.run.settings.state, place.run.settings.log)
-    if clash := [path for path in since if path in replaced and path not in spared]:
+    """From and to. What a person has edited since the rewind is left out of the first, so it is spared."""
+    run, snapshots = place.run, place.snapshots
+    rewinding, now = run.rewinds[-1], snapshots.take()
+    later = [lap.measurement for lap in run.laps[rewinding.laps :] if lap.measurement]
+    by_laps = {change.path for measurement in later for change in measurement.work}
+    since = {change.path for change in snapshots.changes(rewinding.target, now)}
+    # What later laps did goes, and stays in their snapshots. An edit made after them is in none.
+    theirs = (since - by_laps - set(run.settings.notes)) | {
+        each.path for each in snapshots.changes(run.snapshot, now)
+    }
+    replaced = {change.path for change in snapshots.changes(rewinding.target, rewinding.saved)}
+    if clash := sorted((theirs & (replaced | by_laps)).difference((run.settings.state, run.settings.log))):
         raise LoopwatchError(
             f"Undoing the rewind would overwrite {listed(clash)}, changed since. Move that work aside, or "
             "rewind to a lap instead, which can be undone."
         )
-    return now, place.snapshots.graft(rewinding.saved, now, since)
+    return snapshots.graft(now, rewinding.target, theirs), rewinding.saved

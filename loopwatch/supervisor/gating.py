@@ -145,7 +145,7 @@ def _facts(place: Workplace, lap: Lap, after: str, reusable: Measurement | None 
         after=after,
         baseline=run.baseline,
         reference=run.reference,
-        edited=frozenset(run.edited),
+        edited=frozenset(run.edited - run.shared_edits),
         accepted=frozenset(run.accepted),
         reusable=reusable,
         kept=tuple(each.attempt for each in run.verified_laps if each is not lap and not each.advisory),

@@ -21,11 +21,12 @@ SETUP_SECONDS = 3600
 
 def prepare_tree(place: Workplace) -> None:
     settings = place.run.settings
-    merging = settings.after and settings.worktree and not place.run.merged
-    conflicts = _bring_in(place) if merging else ()
-    if settings.setup and not conflicts:
+    if settings.after and settings.worktree and not place.run.merged:
+        place.record(events.UpstreamMerged(time.time(), _bring_in(place)))
+        return
+    if settings.setup:
         _set_up(place, settings.setup)
-    place.record(events.TreePrepared(time.time(), conflicts))
+    place.record(events.TreePrepared(time.time()))
 
 
 def _set_up(place: Workplace, setup: str) -> None:

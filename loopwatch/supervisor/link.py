@@ -12,6 +12,7 @@ from loopwatch.core.events import RequestGranted, RequestRefused
 from loopwatch.process.locks import try_lock
 from loopwatch.store import journal, requests
 from loopwatch.store.folder import RunFolder
+from loopwatch.supervisor.notify_terminal import terminal_env
 
 ANSWER_SECONDS = 120
 _MOST_STARTS = 3
@@ -26,6 +27,7 @@ def spawn(folder: RunFolder, *locks: int) -> None:
             stdout=log,
             stderr=log,
             cwd=Path(__file__).parents[2],  # Never the work tree, whose modules could stand in for ours.
+            env=os.environ | terminal_env(),
             pass_fds=locks,
             start_new_session=True,
             check=False,

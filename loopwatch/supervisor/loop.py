@@ -29,7 +29,8 @@ def supervise(folder: RunFolder, tree_lock: int | None) -> None:
         _take_over(place, theirs)
         _drive(place, theirs)
     except Exception as error:
-        traceback.print_exc()
+        with contextlib.suppress(OSError):  # The disk may be full.
+            traceback.print_exc()
         _give_up(place, error)
     place.release_tree()
     if theirs:

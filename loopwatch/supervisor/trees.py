@@ -19,10 +19,16 @@ def notice_edits(place: Workplace) -> str:
     snapshots = place.snapshots
     now = snapshots.take()
     if paths := tuple(change.path for change in snapshots.changes(run.snapshot, now)):
-        reference, checkpoint = (
-            snapshots.graft(base, now, paths) for base in (run.reference, run.checkpoint)
+        # Only the person's own part: touching a file must not excuse what a lap did to it.
+        shared = {change.path for change in snapshots.changes(run.reference, run.snapshot)}.intersection(
+            paths
         )
-        place.record(events.PersonEdited(time.time(), paths, now, reference, checkpoint))
+        merged = snapshots.merge(run.snapshot, run.reference, now)
+        reference = snapshots.graft(merged.snapshot, run.reference, merged.conflicts)
+        checkpoint = snapshots.graft(run.checkpoint, now, paths)
+        place.record(
+            events.PersonEdited(time.time(), paths, now, reference, checkpoint, tuple(sorted(shared)))
+        )
     return now
 
 
@@ -48,7 +54,9 @@ def restore(place: Workplace) -> None:
         ]
         spared = [run.settings.state, *filter(None, [run.settings.log])]
         left = snapshots.restore(target, paths, less=spared) if paths else ()
-        restored = snapshots.take()
+        # Those newer edits are left for `notice_edits` to find.
+        restored = snapshots.graft(snapshots.take(), target, edited_since)
+        place.unattended = place.unattended or bool(edited_since)
     except LoopwatchError as error:
         place.record(events.TreeRestored(time.time(), saved, str(error)))
         raise
@@ -60,11 +68,12 @@ def commit_lap(place: Workplace) -> None:
     run = place.run
     lap = run.laps[-1]
     assert lap.after
-    earlier = [each.after for each in run.verified_laps if each is not lap and not each.commit_error]
-    since = (earlier[-1] if earlier else None) or run.reference
-    by_laps = {change.path for change in place.snapshots.changes(run.reference, lap.after)}
+    # Since the last commit, even if that lap has been rewound: HEAD still holds it.
+    committed = [each.after for each in run.laps if each.committed and not each.commit_error and each.after]
+    since = committed[-1] if committed else run.first_snapshot
+    by_laps = {change.path for each in run.laps if each.measurement for change in each.measurement.work}
     changed = {change.path for change in place.snapshots.changes(since, lap.after)}
-    paths = sorted((changed - (run.edited - by_laps)) - {run.settings.state})
+    paths = sorted(changed - (run.edited - by_laps - {run.settings.plan}) - {run.settings.state})
     try:
         commit = (
             branches.commit_paths(place.tree, paths, landing.commit_message(run, [lap])) if paths else None

@@ -188,3 +188,33 @@ def test_a_state_file_is_never_replaced_and_cannot_be_a_link_to_a_secret(project
 
     first, second = project.prompts()
     assert "my own notes" in first and "hidden answer" not in second
+
+
+def test_a_done_that_was_red_only_by_bad_luck_confirms_nothing(project):
+    project.write(
+        "test_wobbly.py",
+        """
+        import os, pathlib
+
+        def test_wobbly():
+            marker = pathlib.Path(os.environ["OUT"], "has-failed")
+            first_time = not marker.exists()
+            marker.touch()
+            assert not first_time
+        """,
+    )
+    project.run(f"{FIX}; claim", "--done", PYTEST, expect=2)
+    assert ending(project) == ("waiting", "unconfirmed")
+
+
+def test_a_done_that_passes_only_by_the_agents_own_tests_is_trusted_only_if_asked(project):
+    test = (
+        "printf 'def test_it():\\n    from charge import charge\\n    assert charge(10) == 9\\n' > test_it.py"
+    )
+    project.write("charge.py", "def charge(cents):\n    return cents\n")
+    printed = project.run(f"{REAL_FIX}; {test}; claim", "--done", PYTEST, expect=2).stdout
+    assert "1 new test fails on the old code and passes now" in printed
+
+    project.loopwatch("rewind", "--lap", 0, expect=0)
+    project.run(f"{REAL_FIX}; {test}; claim", "--done", PYTEST, "--trust-new-tests", expect=0)
+    assert project.status()["confirmed_by"] == ["new_tests"]

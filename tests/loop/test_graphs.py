@@ -122,3 +122,26 @@ def test_one_cost_ceiling_spans_the_graph(project):
     status = project.status("b")
     assert (status["laps"][0]["cut"], status["spent"]["cost"]) == ("cost", 2)
     assert "$4.00 of $3.00" in status["summary"]
+
+
+def test_clean_keeps_the_work_of_a_lap_that_was_stopped(project):
+    project.commit()
+    run = project.start(f"{FIX}; await never", "--done", DONE, "--worktree")
+    project.reached("never")
+    project.loopwatch("stop", expect=0)
+
+    assert "not been landed" in project.loopwatch("clean", run, expect=64).stderr
+    project.loopwatch("clean", run, "--force", expect=0)
+    assert not (project.home / "worktrees" / run).exists()
+
+
+def test_a_fix_for_setup_is_kept_and_clean_spares_what_an_unlanded_loop_builds_on(project):
+    loops(project, "worktree = true\nsetup = 'test ! -e a -o -e key'", a=makes("a"), b=makes("b", ["a"]))
+    project.loopwatch("run", expect=4)
+    (project.home / "worktrees" / project.status("b")["id"] / "key").touch()
+    project.loopwatch("retry", "b", expect=0)
+    project.loopwatch("wait", expect=0)
+
+    project.loopwatch("land", "a", expect=0)
+    assert "nothing to remove" in project.loopwatch("clean", expect=0).stdout
+    project.loopwatch("land", "b", expect=0)

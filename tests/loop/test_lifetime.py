@@ -113,3 +113,19 @@ def test_an_agent_that_deletes_git_loses_no_snapshot(project):
 
     project.loopwatch("rewind", "--lap", 0, expect=0)
     assert project.read("code.txt") == "broken\n"
+
+
+def test_a_tree_that_changed_after_a_kill_is_measured_again_before_the_stop(project):
+    slow = (
+        'test ! -e code.txt || { touch "$OUT/stop.reached"; until [ -e "$OUT/stop" ]; do sleep 0.02; done; }'
+    )
+    project.write("loopwatch.toml", f"[gate]\nchecks = ['true', {{ run = '{slow}', when = 'stop' }}]")
+    project.start(FIX, "--done", DONE, "--laps", 1)
+    project.reached("stop")
+    os.kill(project.status()["pid"], signal.SIGKILL)
+    project.wait_for("interrupted")
+    project.write("code.txt", "broken again")
+    project.release("stop")
+
+    project.loopwatch("resume", expect=0)
+    project.loopwatch("wait", expect=1)

@@ -132,3 +132,48 @@ def test_land_keeps_the_agents_commits_and_leaves_the_persons_edits_and_branch_a
     log = project.git("log", "start..loopwatch/shop")
     assert "My own commit" in log and f"`{DONE}`: passed" in log
     assert (project.git("status", "--short"), project.git("rev-parse", "HEAD")) == before
+
+
+def test_a_story_that_is_rolled_back_at_the_stop_is_open_again(project):
+    project.write("PLAN.md", "- [ ] one\n- [ ] two\n")
+    project.write("loopwatch.toml", '[gate]\nchecks = ["true", { run = "test ! -e two.txt", when = "stop" }]')
+    project.run(STORY, "--plan", "PLAN.md", "--done", "test -e one.txt", "--on-fail", "rollback", expect=3)
+    assert standings(project) == {"one": "verified", "two": "parked"}
+
+
+def test_a_tick_that_is_taken_back_reopens_its_item(project):
+    project.write("PLAN.md", "- [ ] one\n- [ ] two\n")
+    script = f"{STORY}; [ $LAP = 1 ] || printf -- '- [ ] one\\n- [x] two\\n' > PLAN.md"
+    project.run(script, *PLAN, "--done", "test -e two.txt", "--laps", 2, expect=1)
+    assert standings(project) == {"one": "open", "two": "verified"}
+
+
+def test_a_file_for_the_last_story_and_a_story_that_is_already_met_park_nothing(project):
+    project.write("PLAN.md", "- [ ] one\n- [ ] met (done: `test -e one.txt`)\n- [ ] last\n")
+    script = f'if [ "$LOOPWATCH_ITEM" = met ]; then {TICK}; else {STORY}; fi'
+    project.run(script, *PLAN, "--files", "last.txt", "--done", "test -e last.txt", expect=0)
+    assert standings(project) == {"one": "verified", "met": "confirmed", "last": "verified"}
+
+
+def test_a_violation_that_parking_undid_is_not_escalated(project):
+    project.write("PLAN.md", "- [ ] one\n")
+    project.run("echo $LAP > bad; [ $LAP != 3 ] || touch stray", *PLAN, "--scope", "bad", expect=3)
+
+
+def test_reload_names_the_items_that_it_drops_and_keeps_the_budget(project):
+    project.write("PLAN.md", "".join(f"- [ ] item{number}\n" for number in range(15)))
+    project.run("echo '- [ ] item0' > PLAN.md", *PLAN, "--idle-laps", 1, expect=3)
+    project.loopwatch("extend", "--cost", 50, expect=0)
+
+    assert "no longer owed: item1, item2" in project.loopwatch("reload", expect=0).stdout
+    assert (project.status()["budget"]["laps"], project.status()["budget"]["cost"]) == (30, 75)
+
+
+def test_landing_laps_that_were_committed_adds_no_second_commit(project):
+    project.write("mine.txt", "committed\n")
+    project.commit()
+    project.git("branch", "start")
+    project.write("mine.txt", "not committed\n")
+    assert "your own edits go in" in project.run(FIX, "--done", DONE, "--commit", expect=0).stdout
+    project.loopwatch("land", expect=0)
+    assert project.git("rev-list", "--count", "start..loopwatch/shop") == "1\n"

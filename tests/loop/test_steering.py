@@ -1,12 +1,18 @@
 """What a person can do to a run, and what an agent cannot."""
 
 import json
-import os
 import shlex
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
+from loopwatch.core.commands import Approve, Retry
+from loopwatch.core.events import RequestGranted
+from loopwatch.process.sandbox import probe
+from loopwatch.supervisor.link import deliver
 from tests.support.project import LOOPWATCH, PYTEST, is_alive, wait_until
-from tests.support.shop import DONE, FIX, REAL_FIX, with_tests
+from tests.support.shop import DONE, FIX, HARD_CODE, REAL_FIX, with_oracle, with_tests
 
 
 def test_a_pause_takes_effect_after_the_gate_and_a_message_reaches_one_lap(project):
@@ -45,12 +51,6 @@ def test_stop_ends_a_running_check(project):
 
 
 def test_of_two_answers_at_once_one_applies(project):
-    from concurrent.futures import ThreadPoolExecutor
-
-    from loopwatch.core.commands import Approve, Retry
-    from loopwatch.core.events import RequestGranted
-    from loopwatch.supervisor.link import deliver
-
     project.run("echo $CALL > code.txt; claim", "--check", "true", expect=2)
     folder = project.handle().folder
     with ThreadPoolExecutor() as pool:
@@ -157,27 +157,6 @@ def test_a_persons_edit_between_laps_is_not_the_agents(project):
     project.loopwatch("wait", expect=0)
 
 
-def test_rewind_loses_nothing_and_can_be_undone(project):
-    project.write(".gitignore", "ignored\n")
-    script = "echo $LAP > code.txt; echo $LAP > lap$LAP; echo lap $LAP >> STATE.md; echo $LAP > ignored"
-    project.run(script, "--check", "test ! -e lap3", "--laps", 3, expect=1)
-    project.write("mine.txt", "a person's")
-
-    project.loopwatch("rewind", expect=0)
-    assert (project.read("code.txt"), project.read("ignored")) == ("2\n", "3\n")
-    assert "lap 3" in project.read("STATE.md") and not (project.tree / "lap3").exists()
-    project.loopwatch("rewind", "--lap", 0, expect=0)
-    assert sorted(os.listdir(project.tree)) == [".gitignore", "STATE.md", "ignored"]
-
-    project.write("later.txt", "written after the rewind")
-    for _ in range(2):
-        project.loopwatch("rewind", "--undo", expect=0)
-    assert [project.read(name) for name in ("code.txt", "mine.txt")] == ["3\n", "a person's"]
-    assert (project.tree / "later.txt").exists()
-    project.loopwatch("rewind", "--undo", expect=64)
-    project.loopwatch("rewind", "--lap", 9, expect=64)
-
-
 def test_unread_lines_pause_the_loop_until_they_are_read(project):
     project.start("seq 6 > lap$LAP", "--done", DONE, "--unreviewed-lines", 10, "--laps", 3)
     assert project.wait_for("paused")["unreviewed"] == {"files": 2, "added": 12, "removed": 0}
@@ -239,7 +218,7 @@ def test_check_runs_the_gate_now_and_makes_no_run(project):
 
     project.write("code.txt", "fixed")
     project.loopwatch("check", expect=0)
-    assert not project.home.exists() and not (project.tree / "STATE.md").exists()
+    assert not list(project.home.glob("*/*")) and not (project.tree / "STATE.md").exists()
 
 
 def test_clean_frees_finished_runs_only_and_runs_are_private(project):
@@ -254,3 +233,48 @@ def test_clean_frees_finished_runs_only_and_runs_are_private(project):
     assert [path.name for path in project.home.glob("runs/*")] == [waiting]
     project.loopwatch("clean", waiting, expect=64)
     assert project.read("code.txt") == "fixed\n"
+
+
+def test_touching_a_tampered_file_excuses_nothing_and_revert_still_works(project):
+    with_tests(project)
+    honest = project.read("test_charge.py")
+    project.run("sed s/900/1000/ test_charge.py > x; mv x test_charge.py", "--done", PYTEST, expect=2)
+    project.write("test_charge.py", "# Looked at.\n" + project.read("test_charge.py"))
+
+    project.loopwatch("recheck", expect=2)
+    project.loopwatch("revert", "test_charge.py", expect=0)
+    assert project.read("test_charge.py") == "# Looked at.\n" + honest
+
+
+def test_a_persons_fix_of_the_agents_own_file_reaches_the_oracle(project):
+    with_tests(project)
+    project.run(HARD_CODE, "--done", PYTEST, *with_oracle(project), expect=2)
+    subprocess.run(REAL_FIX, shell=True, cwd=project.tree, check=True)
+    project.loopwatch("recheck", expect=0)
+
+
+def test_an_oracle_that_was_edited_is_named_as_weaker_and_confirms_nothing(project):
+    script = project.write("probe.sh", "false", under=project.root / "held-out")
+    project.run(f"{FIX}; claim", "--oracle", "sh $ORACLE/probe.sh", "--oracle-dir", script.parent, expect=2)
+    assert "Nothing got weaker" in project.loopwatch("reload", expect=0).stdout
+    script.write_text("true")
+
+    assert "not confirm" in project.loopwatch("reload", expect=0).stdout
+    project.loopwatch("recheck", expect=2)
+    assert project.status()["reason"] == "unconfirmed"
+
+
+def test_a_message_that_met_a_crash_is_delivered_again(project):
+    project.run("[ $LAP != 2 ] || exit 1", "--done", DONE, "--laps", 1, expect=1)
+    project.loopwatch("retry", "-m", "The hint", "--laps", 2, expect=0)
+    project.loopwatch("wait")
+    assert ["The hint" in prompt for prompt in project.prompts()] == [False, True, True]
+
+
+def test_check_hides_the_oracle_from_the_checks_as_a_run_does(project):
+    if obstacle := probe():
+        pytest.skip(obstacle)
+    with_tests(project)
+    search = f"grep -rs 111105 '{project.root}/held-out' '{project.home}' > found; true"
+    project.loopwatch("check", "--check", search, *with_oracle(project), expect=1)
+    assert project.read("found") == ""
