@@ -67,7 +67,7 @@ def run_and_rest(first: str | None, second: str | None, what: str) -> tuple[str 
     return (None, first) if second is None else (first, second)
 
 
-def watch(run_id: str | None, *, read_only: bool = False) -> None:
+def watch(run_id: str | None, *, read_only: bool = False, fleeting: bool = False) -> None:
     from loopwatch.tui.app import open_screen
 
-    open_screen(run_id, read_only=read_only or Mode.read_only)
+    open_screen(run_id, read_only=read_only or Mode.read_only, fleeting=fleeting)

@@ -1,7 +1,6 @@
 """`loopwatch demo`."""
 
 import contextlib
-import io
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -45,7 +44,7 @@ def demo(
                 say(("\nThe gate gave every result that this demo is there to show.", "good"))
             raise typer.Exit(1 if found else 0)
         run = start_demo(name, root)[0].run
-        _watch(run.id)
+        common.watch(run.id, fleeting=True)
     say("The demo has ended: nothing is left running, and its files are gone.")
     if name == "data":
         from loopwatch.demo.data_trials import what_held
@@ -56,18 +55,6 @@ def demo(
     else:
         say("In a project of your own, try:")
         say(('  loopwatch run "Fix the failing tests" --done "pytest -q"', "bold"))
-
-
-def _watch(run_id: str) -> None:
-    from loopwatch.tui.terminal import RESTORE_TITLE
-
-    try:
-        # The screen's parting words say how to return to a run, and this one is about to go.
-        with contextlib.redirect_stdout(io.StringIO()):
-            common.watch(run_id)
-    finally:
-        with contextlib.suppress(OSError):
-            print(RESTORE_TITLE, end="", flush=True)
 
 
 @contextlib.contextmanager

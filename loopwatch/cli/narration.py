@@ -5,8 +5,8 @@ import time
 
 from loopwatch.cli.output import say, say_rows
 from loopwatch.client.handle import Handle, Refused, Story
-from loopwatch.core import budget, commands, events, explain, their_words, units
-from loopwatch.core.run import ACTIVE, ENDED, REFUSALS, Lap, Run
+from loopwatch.core import advice, budget, commands, events, explain, their_words, units
+from loopwatch.core.run import ACTIVE, ENDED, Lap, Run
 from loopwatch.core.summary import start_summary
 from loopwatch.core.text import count, listed, one_line
 
@@ -126,7 +126,7 @@ def _facts(handle: Handle, now: float) -> list[tuple[str, str]]:
     ]
     gauges += ["dollars are notional"] * spent.notional
     gauges += [] if spent.allowance is None else [f"{spent.allowance:.0%} of the allowance"]
-    ahead = None if run.only_watched else budget.forecast(run, spent, now)
+    ahead = budget.forecast(run, spent, now)
     at_stop = lap if lap and lap.confirmation and run.status not in ACTIVE else None
     oracle = at_stop.confirmation.oracle if at_stop and at_stop.confirmation else None
     return [
@@ -154,7 +154,7 @@ def _facts(handle: Handle, now: float) -> list[tuple[str, str]]:
         ),
         ("Settings", _edited(handle)),
         ("Work tree", run.tree if run.settings.worktree else ""),
-        ("Next", "\n".join(f"loopwatch {command}" for command in _next_commands(run))),
+        ("Next", _next_steps(run, now)),
     ]
 
 
@@ -164,30 +164,10 @@ def _edited(handle: Handle) -> str:
     return "its file was edited, which has no effect until `loopwatch reload`"
 
 
-def _next_commands(run: Run) -> list[str]:
-    if run.reason and run.loop_end:
-        return [
-            f"diff {run.id}",
-            f"takeover {run.id}",
-            *[f"approve {run.id}"] * (run.reason in REFUSALS),
-            f"stop {run.id}",
-        ]
-    if run.reason in REFUSALS and run.watching:
-        return [
-            f"diff {run.id}",
-            f"approve {run.id}",
-            f"retry {run.id}",
-            f"takeover {run.id}",
-            f"stop {run.id}",
-        ]
-    if run.reason in REFUSALS and run.baseline:
-        return [f"diff {run.id}", f"approve {run.id}", f'retry {run.id} --message "..."', f"stop {run.id}"]
-    if run.reason:
-        more = " --laps 5 --cost 5 --time 1h" * (run.reason == "spent")
-        return [f"why {run.id}", f"retry {run.id}{more}", f"stop {run.id}"]
-    if run.status in ("paused", "interrupted"):
-        return [f"resume {run.id}"]
-    return []
+def _next_steps(run: Run, now: float) -> str:
+    steps = advice.next_steps(run, now)
+    width = max((len(step.command) for step in steps), default=0)
+    return "\n".join(f"{step.command:<{width}}  # {step.does}" for step in steps)
 
 
 def stop_all(handles: list[Handle]) -> None:

@@ -34,7 +34,12 @@ def land_run(handle: Handle, branch: str | None, *, verified_part: bool) -> tupl
             handle.snapshots.adopt(member.snapshots, step.snapshot)
     first, origin = line[0].run, Path(run.created.origin.folder)
     name = branch or "loopwatch/" + re.sub(r"\s+|\.{2,}|\.(lock)?$", "-", run.name)
-    notes = [member.run.settings.state for member in members.values()]
+    notes = [
+        each
+        for member in members.values()
+        for each in (member.run.settings.state, member.run.settings.log)
+        if each
+    ]
     landed = build_branch(origin, handle.snapshots, name, first.head, first.first_snapshot, steps, notes)
     links = run.created.graph
     included = graph.with_upstream(links.after, run.name) if links else {run.name}

@@ -47,6 +47,8 @@ def next_steps(run: Run, now: float) -> list[Step]:
 
 def tell_agent(run: Run, now: float) -> str | None:
     """The command that gets a person's words into the next lap."""
+    if run.created.source == "attached":
+        return None  # Their prompt is not ours to write.
     if run.status == "waiting":
         return command(run, "retry", _more(run, now), '--message "..."')
     return None if run.status in ENDED else command(run, "message", '"..."')
@@ -59,11 +61,14 @@ def _more(run: Run, now: float) -> str:
 
 def _answers(run: Run, now: float) -> list[Step]:
     more = _more(run, now)
-    if run.reason in ("blocked", "broken") or run.conflicts:
+    if run.created.source == "attached":
+        retry = Step(command(run, "takeover"), "go on with it as a run of loopwatch's own")
+    elif run.reason in ("blocked", "broken") or run.conflicts:
         retry = Step(command(run, "retry", more), "go on, once the cause is mended")
     elif run.reason == "spent":
         retry = Step(command(run, "retry", more), "go on, with more budget")
     else:
         retry = Step(command(run, "retry", more, '--message "..."'), "send it back, with a hint")
     approve = [Step(command(run, "approve"), "accept the work, on your word")] * (run.reason in REFUSALS)
-    return [*approve, retry, Step(command(run, "stop"), "end the run, and keep its work")]
+    let_go = [Step(command(run, "retry", more), "let their loop go on")] * run.watching
+    return [*approve, *let_go, retry, Step(command(run, "stop"), "end the run, and keep its work")]

@@ -145,6 +145,8 @@ def forecast(run: Run, spent: Spent, now: float) -> Forecast | None:
     """Which limit comes first at the pace so far. There is no pace before the first lap has ended."""
     if run.status not in ("running", "blocked") or not run.spent.laps or spent.seconds <= 0:
         return None
+    if run.only_watched:
+        return None  # No limit of ours ends their loop.
     budget = run.budget
     start = max(now, run.bar.until or now) if run.bar else now
     ends = {} if budget.until is None else {"until": budget.until}

@@ -24,7 +24,7 @@ from loopwatch.supervisor.trees import notice_edits
 from loopwatch.supervisor.workplace import Workplace
 
 # A ceiling is seen this long after the reply that passed it, at most.
-BUSY_SECONDS, QUIET_SECONDS = 0.03, 0.15
+BUSY_SECONDS, QUIET_SECONDS = 0.03, 0.25
 SHOW_SECONDS, HEARTBEAT_SECONDS = 0.25, 5.0
 
 

@@ -257,9 +257,11 @@ class LoopwatchApp(App[None]):
             self.exit()
 
 
-def open_screen(run_id: str | None = None, *, read_only: bool = False) -> None:
+def open_screen(run_id: str | None = None, *, read_only: bool = False, fleeting: bool = False) -> None:
+    """`fleeting`: these runs are removed when the screen closes, as a demo's are."""
     gc.disable()  # Until the first frame: nearly all that is made before it lasts as long as the screen.
     app = LoopwatchApp(run_id, read_only=read_only)
+    app.view.fleeting = fleeting
     try:
         app.run()
     finally:
@@ -267,7 +269,7 @@ def open_screen(run_id: str | None = None, *, read_only: bool = False) -> None:
         print(terminal.RESTORE_TITLE, end="", flush=True)
     if app.failure:
         raise app.failure
-    if words := parting_words(app.view):
+    if not fleeting and (words := parting_words(app.view)):
         print(safe(words))
 
 

@@ -29,6 +29,8 @@ _SENDS: dict[str, commands.Command] = {
 def why_not(view: View, action: str) -> str | None:
     if view.read_only and ACTIONS[action].acts:
         return READ_ONLY
+    if view.fleeting and action in ("new", "demo"):
+        return "A loop started here would go when the demo does. Leave the demo first."
     if view.handle is None:
         return None if action in _NEED_NO_RUN else "There is no loop yet."
     if action in _SENDS and (refused := refusal(view.run, _SENDS[action], view.now)):

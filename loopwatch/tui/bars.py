@@ -61,7 +61,7 @@ def _notices(view: View) -> list[Text]:
         if unmeasured := their_words.blind_spots(run):
             add(f"cannot measure {listed([what for what, _ in unmeasured], 2)}", "warning", "summary")
         if run.created.warnings:
-            add(count(len(run.created.warnings), "warning"), "warning", "summary")
+            add(count(len(run.created.warnings), "note"), "warning", "summary")
     if view.board.damaged:
         notices.append(button("loops", (f"✗ {count(len(view.board.damaged), 'damaged run')}", "error")))
     return notices + [line(("read-only", "secondary"))] * view.read_only

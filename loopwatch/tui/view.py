@@ -20,6 +20,7 @@ PANES = ("loops", "budget", "output", "gate", "state", "plan", "graph")  # In th
 class View:
     board: Board
     read_only: bool
+    fleeting: bool = False  # These runs go when the screen closes.
     keys: Keys = field(default_factory=Keys)
     now: float = 0.0
     handle: Handle | None = None

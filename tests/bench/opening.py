@@ -65,22 +65,24 @@ def first_frame(project):
 
 def large_log(project):
     filler = "yes 'the quick brown fox jumps over the lazy dog, and then does so again' | head -c 500000000"
-    project.start(f"echo 'a needle, FOUND'; {filler}; {filler}; echo; echo READY; await end", *ENDLESS)
+    project.start(f"{filler}; {filler}; echo; echo READY; await end", *ENDLESS)
     project.reached("end")
     yield beside_a_small_run(project, "Open a 1 GB log", "attach")
 
     def search():
-        """Backwards from the end, to the only match, which is the first line."""
+        """For text that is not there, so that every byte is read."""
         with screen(project, "attach") as terminal:
             terminal.seconds_until("READY")
-            terminal.type("/needle")
+            terminal.type("/Needle")
             time.sleep(0.5)
-            took = terminal.seconds_until("FOUND", keys="\r")
+            took = terminal.seconds_until("output has", keys="\r")
             peaks.append(peak_megabytes(terminal.process.pid))
         return took
 
     peaks, log = [], project.handle().folder.lap(1).raw
-    ours, theirs = medians(search, lambda: command_seconds(project, "grep", "-F", "needle", log), times=5)
+    ours, theirs = medians(
+        search, lambda: command_seconds(project, "sh", "-c", f"! grep -F Needle {log}"), times=5
+    )
     yield ratio_row("Search it", ours, "`grep -F`", theirs, 3)
     yield limit_row("The screen's peak memory in that", max(peaks), 70, "MB")
 

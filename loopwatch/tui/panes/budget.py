@@ -65,8 +65,7 @@ class BudgetPane(Pane, Lines):
 
     def _forecast(self, spent: Spent, roomy: bool) -> list[Text]:
         view = self.view
-        binding = view.pinned is None and not view.run.only_watched
-        ahead = budget.forecast(view.run, spent, view.now) if binding else None
+        ahead = budget.forecast(view.run, spent, view.now) if view.pinned is None else None
         if ahead is None:
             until = view.run.budget.until
             return [line(("until   ", "muted"), units.clock(until, view.now))] if until else []
