@@ -276,6 +276,6 @@ def _nothing_in(tree: Path) -> str:
         if runner.remains and os.path.lexists(tree / runner.remains)
     ]
     return (
-        f"No loop is running in {tree}. {''.join(left)}Give a loop's pid or its log, "
+        f"No loop is running in {tree} that loopwatch knows. {''.join(left)}Give a loop's pid or its log, "
         "or name its agent's program with --command."
     )

@@ -59,6 +59,8 @@ def retry(
     handle = find_run(run)
     send(handle, commands.Retry(message, more))
     say(f"Retrying {handle.run.name}. Limits: {summary.limits(handle.run, time.time())}")
+    if message:
+        say(explain.delivery(handle.run))
     say((f"Watch it with `loopwatch attach {handle.run.id}`.", "dim"))
 
 

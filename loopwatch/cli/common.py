@@ -40,11 +40,11 @@ def has_terminal() -> bool:
     return sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
 
 
-def agreed(question: str, yes: bool) -> bool:
+def agreed(question: str, yes: bool, *, by_default: bool = True) -> bool:
     """With no terminal, nothing is asked."""
     from loopwatch.core.text import safe
 
-    return yes or not has_terminal() or typer.confirm(safe(question), default=True)
+    return yes or not has_terminal() or typer.confirm(safe(question), default=by_default)
 
 
 def refuse_if_read_only() -> None:

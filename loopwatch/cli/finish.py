@@ -2,13 +2,14 @@
 
 import sys
 import time
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from loopwatch.cli.common import RunName, Yes, agreed, refuse_if_read_only, send
 from loopwatch.cli.output import say
-from loopwatch.client.board import Board, find_run
+from loopwatch.client.board import find_run
 from loopwatch.core import commands, landing, rules, units
 from loopwatch.core.errors import BadInput
 from loopwatch.core.text import count, listed
@@ -29,6 +30,11 @@ def land(
     say(render(handles, "md", steps=False))
     made = f"Made the branch {landed.branch}, with {count(landed.commits, 'commit')}."
     say((made, "good"), " Your own branch, index and files are as they were.", stream=sys.stderr)
+    if not handle.run.settings.worktree and not handle.run.settings.gate.commit:
+        advice = (
+            "The same work is still in your folder. Push the branch, or `git stash -u` before you merge it."
+        )
+        say((advice, "dim"), stream=sys.stderr)
     for paths, problem in (
         (landed.entangled, "These may hold edits of yours from before the run"),
         (
@@ -56,8 +62,9 @@ def archive(run: RunName = None) -> None:
 
 def clean(
     run: Annotated[
-        str | None, typer.Argument(metavar="[RUN]", help="By default, every finished run.")
+        str | None, typer.Argument(metavar="[RUN]", help="By default, this folder's finished runs.")
     ] = None,
+    everywhere: Annotated[bool, typer.Option("--all", help="The finished runs of every folder.")] = False,
     older_than: Annotated[
         str | None, typer.Option(metavar="7d", help="Only those that ended before.")
     ] = None,
@@ -67,11 +74,10 @@ def clean(
 ) -> None:
     """Remove finished runs: their logs, snapshots and worktrees. Your own files are not touched."""
     from loopwatch.client import removal
-    from loopwatch.core.run import ENDED
 
     refuse_if_read_only()
     latest = time.time() - (units.read_duration(older_than) if older_than else 0)
-    handles = [find_run(run)] if run else [each for each in Board().handles if each.run.status in ENDED]
+    handles = [find_run(run)] if run else removal.finished(None if everywhere else Path.cwd())
     chosen = []
     for handle in (each for each in handles if run or each.run.updated_at <= latest):
         if (why := removal.why_keep(handle, force=force)) and run:
@@ -80,12 +86,17 @@ def clean(
             say((f"Keeping {handle.run.id} ({handle.run.name}): {why}.", "dim"))
         else:
             chosen.append(handle)
+            say(f"  {handle.run.id}  {handle.run.name}  {handle.run.status}", (f"  {handle.run.tree}", "dim"))
     freed = sum(removal.disk_bytes(each.folder) for each in chosen)
     what = f"{count(len(chosen), 'finished run')}, {units.size(freed)}"
     if dry_run or not chosen:
-        say(f"Would remove {what}." if chosen else "There is nothing to remove.")
+        say(
+            f"Would remove {what}."
+            if chosen
+            else "There is nothing to remove." + " --all looks in every folder." * (not everywhere)
+        )
         return
-    if not agreed(f"Remove {what}? Their logs and snapshots cannot be brought back.", yes):
+    if not agreed(f"Remove {what}? Their logs and snapshots cannot be brought back.", yes, by_default=False):
         raise typer.Abort
     for handle in chosen:
         removal.clean(handle)

@@ -8,7 +8,7 @@ import typer
 from loopwatch.cli.common import RunName, Yes, agreed, run_and_rest, send
 from loopwatch.cli.output import say
 from loopwatch.client.board import find_run
-from loopwatch.core import commands, summary, units
+from loopwatch.core import commands, explain, summary, units
 from loopwatch.core.table import Table
 
 Laps = Annotated[str | None, typer.Option("--laps", metavar="N", help="This many more laps.")]
@@ -55,7 +55,7 @@ def message(
     run, text = run_and_rest(first, second, "the message, in quotes")
     handle = find_run(run)
     send(handle, commands.Message(text))
-    say(f"The next lap of {handle.run.name} will get it.")
+    say(explain.delivery(handle.run))
 
 
 def extend(

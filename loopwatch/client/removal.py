@@ -5,6 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
+from loopwatch.client.board import Board
 from loopwatch.client.handle import Handle, refuse_inside_lap
 from loopwatch.core import graph
 from loopwatch.core.errors import LoopwatchError
@@ -25,6 +26,12 @@ def remove_run(folder: RunFolder, origin: Path) -> None:
     with contextlib.suppress(OSError):
         folder.journal.unlink()  # First, so that no reader meets half a run.
     shutil.rmtree(folder.path, ignore_errors=True)
+
+
+def finished(started_in: Path | None) -> list[Handle]:
+    """Those of one folder, or of all."""
+    ended = [handle for handle in Board().handles if handle.run.status in ENDED]
+    return [each for each in ended if started_in in (None, Path(each.run.created.origin.folder))]
 
 
 def why_keep(handle: Handle, *, force: bool) -> str | None:

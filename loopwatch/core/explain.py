@@ -112,6 +112,21 @@ def command_name(command: commands.Command) -> str:
     return re.sub(r"(?<!^)(?=[A-Z])", "_", type(command).__name__).lower()
 
 
+def delivery(run: Run) -> str:
+    """When a person's message reaches the agent."""
+    if run.created.source == "next":
+        return (
+            "The message reaches the agent only if your loop takes its prompt from `loopwatch next --prompt`."
+        )
+    return f"The next lap of {run.name} will get the message."
+
+
+def parking(run: Run, lap: Lap) -> str:
+    if lap.verdict == "verified" and lap.item not in lap.item_checks:
+        return f"it was not ticked in {count(run.stalled_laps, 'lap')} that changed no result"
+    return finding(lap)
+
+
 def said(lap: Lap) -> str:
     """What the agent said of the lap, in a word."""
     if lap.claimed:

@@ -56,8 +56,11 @@ def waits_for(run: Run, entry: PlanItem) -> list[str]:
 
 
 def should_park(run: Run, lap: Lap) -> bool:
-    entry = run.plan.get(lap.item or "")
-    return bool(entry and not entry.closed and not entry.parked and entry.failures >= ATTEMPTS_BEFORE_PARKING)
+    """A stall on one item parks it too, so that it does not cost the others their night."""
+    entry, limit = run.plan.get(lap.item or ""), run.budget.stalled_laps
+    if entry is None or entry.closed or entry.parked:
+        return False
+    return entry.failures >= ATTEMPTS_BEFORE_PARKING or (limit is not None and run.stalled_laps >= limit)
 
 
 def is_dead_end(run: Run) -> bool:

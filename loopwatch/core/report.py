@@ -72,7 +72,7 @@ def tally(run: Run, since: float = 0.0) -> str:
         parts.append(f"{count(false, 'false claim')} caught")
     if waits := sum(_was_waited_out(run, lap) for lap in laps):
         parts.append("waited out one limit" if waits == 1 else f"waited out {waits} limits")
-    return ", ".join(filter(None, parts)) or "no lap has ended"
+    return ", ".join(filter(None, parts)) or "no lap has been gated"
 
 
 def _gated_at(lap: Lap) -> float:
@@ -155,9 +155,8 @@ def _confirmed(run: Run) -> tuple[str, ...]:
             "The goal is not confirmed." if can else "The goal is not confirmed: that takes your review."
         )
     if (lap := _latest(run)) and lap.measurement:
-        points += [
-            f"At lap {lap.number}, `{each.command}`: {explain.check_result(each)}." for each in lap.checks
-        ]
+        when = f"the recheck after lap {lap.number}" if lap.recheck else f"lap {lap.number}"
+        points += [f"At {when}, `{each.command}`: {explain.check_result(each)}." for each in lap.checks]
         if measured := explain.evidence(lap):
             points.append(f"{measured[0].upper()}{measured[1:]}.")
         points.append(f"The work: {explain.diff_size(lap.measurement.total)}.")

@@ -141,7 +141,7 @@ def after_gate(run: Run, lap: Lap, now: float, *, may_stop: bool = True) -> Step
     if missing and not lap.violations:
         return _escalate(run, now, "broken", explain.cannot_run(missing[0]))
     if items.should_park(run, lap):
-        return RollBack(parked=explain.finding(lap))
+        return RollBack(parked=explain.parking(run, lap))
     if gate.on_fail == "rollback" and lap.verdict == "failed" and lap.charged and not lap.rolled_back:
         return RollBack()
     return None

@@ -84,4 +84,6 @@ def limits(run: Run, now: float) -> str:
         budget.unreviewed_lines and count(budget.unreviewed_lines, "unread line"),
     ]
     text = ", ".join(part for part in parts if isinstance(part, str)) or "none"
+    if run.created.source == "next":
+        return f"{text}. Cost and tokens hold only for an agent whose transcripts loopwatch can read."
     return text + ("." if metered else ". This agent reports no usage, so only laps and time hold.")

@@ -177,3 +177,12 @@ def test_landing_laps_that_were_committed_adds_no_second_commit(project):
     assert "your own edits go in" in project.run(FIX, "--done", DONE, "--commit", expect=0).stdout
     project.loopwatch("land", expect=0)
     assert project.git("rev-list", "--count", "start..loopwatch/shop") == "1\n"
+
+
+def test_an_item_that_stalls_on_green_laps_is_parked_and_the_others_go_on(project):
+    project.write("PLAN.md", "- [ ] endless\n- [ ] two\n")
+    script = f'if [ "$LOOPWATCH_ITEM" = endless ]; then echo $LAP > fiddling; else {STORY}; fi'
+    project.run(script, *PLAN, "--stalled-laps", 2, expect=3)
+
+    assert standings(project) == {"endless": "parked", "two": "verified"}
+    assert "not ticked in 2 laps" in project.status()["plan"][0]["parked"]

@@ -229,6 +229,8 @@ def test_clean_frees_finished_runs_only_and_runs_are_private(project):
         path for path in (project.home, *project.home.glob("runs/*")) if path.stat().st_mode & 0o077
     ] == []
 
+    assert "nothing to remove" in project.loopwatch("clean", cwd=project.outside, expect=0).stdout
+    assert "Would remove 1" in project.loopwatch("clean", "--all", "--dry-run", cwd=project.outside).stdout
     assert "1 finished run" in project.loopwatch("clean", expect=0).stdout
     assert [path.name for path in project.home.glob("runs/*")] == [waiting]
     project.loopwatch("clean", waiting, expect=64)
