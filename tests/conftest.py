@@ -1,8 +1,15 @@
 import os
+import signal
 
 import pytest
 
 from tests.support.project import Project, path_without_agents
+
+
+def pytest_configure():
+    # A suite that is started in the background ignores Ctrl+C, and would hand that on to what it tests.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

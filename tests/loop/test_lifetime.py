@@ -24,7 +24,7 @@ def test_the_loop_goes_on_when_its_terminal_closes(project):
     os.killpg(client.pid, signal.SIGHUP)
     for descriptor in (ours, theirs):
         os.close(descriptor)
-    assert client.wait() == -signal.SIGHUP
+    assert client.wait(60) == -signal.SIGHUP
 
     assert project.status()["status"] == "running"
     project.release("go")
@@ -39,7 +39,7 @@ def test_ctrl_c_ends_the_whole_tree_and_says_so(project):
     project.reached("never")
     client.send_signal(signal.SIGINT)
 
-    assert b"stopped" in client.communicate()[0]
+    assert b"stopped" in client.communicate(timeout=60)[0]
     assert client.returncode == 5
     assert not is_alive(int((project.outside / "child").read_text()))
 
