@@ -58,7 +58,7 @@ def test_a_read_only_state_folder_can_be_read_and_refuses_the_rest_clearly(proje
         project,
         f"""
         step first {start}
-        until mount -o remount,ro "$LOOPWATCH_HOME"; do sleep 0.05; done
+        mount --bind -o ro "$LOOPWATCH_HOME" "$LOOPWATCH_HOME" || exit 1
         step status status; step diff diff; step report report; step retry retry; step second {start}
         """,
     )
