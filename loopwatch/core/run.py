@@ -45,7 +45,8 @@ class Lap:
     messages: tuple[str, ...] = ()
     recheck: bool = False  # A gate that a person asked for: no agent ran, and no lap is charged.
     reference: str = ""
-    parent: "Lap | None" = None  # The lap that left the tree on which this one began.
+    # The lap that left the tree on which this one began. Printed, the chain would overflow the stack.
+    parent: "Lap | None" = field(default=None, repr=False)
     past: bool = False  # Another runner's, from before loopwatch attached. It is never gated.
 
     account: Account | None = None  # None while it runs.

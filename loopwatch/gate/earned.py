@@ -155,7 +155,7 @@ class Inquiry:
 
     def _judge_kept(self, check: Check, now: Report | None) -> list[Violation]:
         """Tests that verified laps added. They may be reworded or renamed, but not dropped if they fail."""
-        kept = self._history.kept(self._lap.kept, check.run)
+        kept = self._history.kept(self._lap.kept, check.run) if now else None
         if kept is None or now is None:
             return []
         (snapshot, passing), expected = kept, self._expect(check)

@@ -13,6 +13,7 @@ from loopwatch.gate import outcomes
 from loopwatch.store.folder import RunFolder, make_private, write_private
 
 _Stored = TypeVar("_Stored")
+_RECENT = 10
 
 
 class Finding(Record, frozen=True):
@@ -47,7 +48,9 @@ class History:
         outcomes.write(outcomes.file_for(self._folder, attempt, command), report)
 
     def report_before(self, attempt: int, command: str) -> Report | None:
-        return next(filter(None, (self.report(each, command) for each in reversed(range(attempt)))), None)
+        """A recent one, or else the baseline's. Most commands never report, so the search is kept short."""
+        attempts = [*range(attempt - 1, max(0, attempt - 1 - _RECENT), -1), 0] if attempt else []
+        return next(filter(None, (self.report(each, command) for each in attempts)), None)
 
     def entry(self, attempt: int) -> Entry | None:
         return _read(self._file(attempt, "gate"), Entry)

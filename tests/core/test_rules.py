@@ -241,3 +241,8 @@ def test_the_prompt_asks_for_a_trim_and_never_holds_a_claim():
     prompt = build_prompt(run, "```\n" + "a line of notes\n" * 20_000, None)
     assert "Trim it" in prompt and len(prompt) < 40_000
     assert run.settings.agent.promise not in prompt.splitlines()
+
+
+def test_a_lap_of_a_long_run_can_be_printed_as_the_screens_workers_do():
+    run = Simulation([World(done=False, cost=0)], laps=600, idle_laps=None, stalled_laps=None).to_rest()
+    assert len(run.laps) == 600 and repr(run.last).count("Lap(") == 1
