@@ -12,8 +12,8 @@ from loopwatch.client import seen
 from loopwatch.client.board import Board, find_run
 from loopwatch.client.loops import load_loops
 from loopwatch.client.start import start
-from loopwatch.core.commands import Stop
-from loopwatch.core.run import ACTIVE
+from loopwatch.core.model.commands import Stop
+from loopwatch.core.state.run import ACTIVE
 from loopwatch.demo.launch import start_demo
 from loopwatch.demo.stage import Stage, claim
 from loopwatch.tui.app import LoopwatchApp

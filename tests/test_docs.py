@@ -8,7 +8,7 @@ import pytest
 from loopwatch.cli.app import COMMANDS
 from loopwatch.cli.flags import FLAGS
 from loopwatch.client.loops import load_loops
-from loopwatch.core.settings_reader import KEYS
+from loopwatch.config.settings_reader import KEYS
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

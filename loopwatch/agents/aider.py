@@ -3,7 +3,7 @@
 import os
 
 from loopwatch.agents.kind import Kind, LapContext, has_flag, home, unless_given
-from loopwatch.core.settings import Agent
+from loopwatch.core.model.settings import Agent
 
 _SWITCHED_OFF = (
     # Left alone it commits the user's own unfinished edits, and adds itself to .gitignore.

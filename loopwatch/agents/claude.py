@@ -16,12 +16,12 @@ from loopwatch.agents.kind import (
     read_settings,
     unless_given,
 )
+from loopwatch.agents.limits import block_in_output
 from loopwatch.agents.lines import changed_at, first_events
 from loopwatch.agents.meter import Ledger
 from loopwatch.agents.reader import Reader, Transcript, TranscriptReader
-from loopwatch.core.limits import block_in_output
-from loopwatch.core.settings import Agent
-from loopwatch.core.usage import Tokens
+from loopwatch.core.model.settings import Agent
+from loopwatch.core.model.usage import Tokens
 
 _PAID_BY_USE = (
     *("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),

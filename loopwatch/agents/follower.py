@@ -15,9 +15,9 @@ from loopwatch.agents.plain import claims, crash_report, ending, read_plain
 from loopwatch.agents.prices import Prices
 from loopwatch.agents.reader import Reader, Transcript, TranscriptReader
 from loopwatch.agents.registry import KINDS, environment
-from loopwatch.core.resets import plausible
-from loopwatch.core.settings import Agent
-from loopwatch.core.usage import Account, Block, Tokens, Usage
+from loopwatch.agents.resets import plausible
+from loopwatch.core.model.settings import Agent
+from loopwatch.core.model.usage import Account, Block, Tokens, Usage
 
 _POLL_SECONDS = 0.04
 _SEARCH_SECONDS = 0.25  # Between two searches of the disk for transcripts.

@@ -11,7 +11,7 @@ from pathlib import Path
 from loopwatch.agents.events import parse
 from loopwatch.agents.reader import Transcript as Transcript
 from loopwatch.agents.registry import KINDS
-from loopwatch.core.text import safe
+from loopwatch.base.text import safe
 
 _INTERPRETER = re.compile(r"node(?:js)?|bun|deno|python[\d.]*", re.I)
 _FIRST_LINES = 200

@@ -9,8 +9,8 @@ from loopwatch.agents.events import Event, child, children, moment, prose, text,
 from loopwatch.agents.kind import Env, Kind, LapContext, folder_from, has_flag, read_settings, unless_given
 from loopwatch.agents.lines import changed_at, first_events
 from loopwatch.agents.reader import Reader, Transcript, TranscriptReader
-from loopwatch.core.settings import Agent
-from loopwatch.core.usage import Tokens
+from loopwatch.core.model.settings import Agent
+from loopwatch.core.model.usage import Tokens
 
 _NAMES = {"run_shell_command": "Shell", "read_file": "Read", "write_file": "Write", "replace": "Edit"}
 _DENIALS = ("tool_not_registered", "policy_violation")

@@ -7,7 +7,7 @@ from pathlib import Path
 from loopwatch.agents.events import Event, parse
 from loopwatch.agents.lines import LONGEST_LINE, tail
 from loopwatch.agents.reader import Reader, TranscriptReader
-from loopwatch.core.settings import Agent
+from loopwatch.core.model.settings import Agent
 from loopwatch.store.folder import LapFolder
 
 Env = Mapping[str, str]

@@ -5,8 +5,8 @@ close either. Each has a ledger of its own, and they are compared, never added.
 """
 
 from loopwatch.agents.prices import Prices
-from loopwatch.core.text import one_line
-from loopwatch.core.usage import Tokens, Usage
+from loopwatch.base.text import one_line
+from loopwatch.core.model.usage import Tokens, Usage
 
 _REMEMBERED_REQUESTS = 2048  # A request is repeated soon or never.
 _MOST_MODELS = 12

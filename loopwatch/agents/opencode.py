@@ -18,8 +18,8 @@ from loopwatch.agents.kind import (
 from loopwatch.agents.lines import LONGEST_LINE
 from loopwatch.agents.meter import Ledger
 from loopwatch.agents.reader import Reader, Transcript, TranscriptReader
-from loopwatch.core.settings import Agent
-from loopwatch.core.usage import Tokens
+from loopwatch.core.model.settings import Agent
+from loopwatch.core.model.usage import Tokens
 
 _FOLDERS = {
     "XDG_DATA_HOME": ".local/share",

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from loopwatch.agents.events import Event, children, text
-from loopwatch.core.text import count, one_line, safe
+from loopwatch.base.text import count, one_line, safe
 
 _BOLD, _DIM, _RED, _GREEN, _YELLOW, _CYAN = "1", "2", "31", "32", "33", "36"
 _INDENT = "    "

@@ -1,9 +1,9 @@
 """What can be read from plain text: the claim, a known limit message, and a failure to start."""
 
-from loopwatch.core.limits import block_in_output
-from loopwatch.core.settings import Agent
-from loopwatch.core.text import safe
-from loopwatch.core.usage import Account
+from loopwatch.agents.limits import block_in_output
+from loopwatch.base.text import safe
+from loopwatch.core.model.settings import Agent
+from loopwatch.core.model.usage import Account
 
 _CLAIM_LINES = 20
 _LAST_LINES = 10

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 
 import msgspec
 
-from loopwatch.core.settings import Price
-from loopwatch.core.usage import Tokens
+from loopwatch.core.model.settings import Price
+from loopwatch.core.model.usage import Tokens
 
 Tiers = list[tuple[int, Price]]  # Each price holds above that many tokens of prompt.
 

@@ -9,13 +9,13 @@ from typing import Literal
 from msgspec.structs import replace
 
 from loopwatch.agents.events import Event, moment, parse, text
+from loopwatch.agents.limits import Patterns, block_of_error
 from loopwatch.agents.lines import Lines
 from loopwatch.agents.meter import Meter
 from loopwatch.agents.page import Page
-from loopwatch.core.limits import Patterns, block_of_error
-from loopwatch.core.resets import plausible
-from loopwatch.core.text import one_line
-from loopwatch.core.usage import Block, Cause
+from loopwatch.agents.resets import plausible
+from loopwatch.base.text import one_line
+from loopwatch.core.model.usage import Block, Cause
 
 # A CLI that retries keeps the lap's context, so it is left to try for a while, unless trying cannot help.
 _RETRY_SECONDS: dict[Cause, float] = {

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from loopwatch.agents import aider, claude, codex, gemini, opencode
 from loopwatch.agents.kind import LapContext as LapContext
-from loopwatch.core.errors import BadInput
-from loopwatch.core.settings import Agent
+from loopwatch.base.errors import BadInput
+from loopwatch.core.model.settings import Agent
 from loopwatch.store.folder import make_private
 
 KINDS = {kind.name: kind for kind in (claude.KIND, codex.KIND, gemini.KIND, opencode.KIND, aider.KIND)}

@@ -17,7 +17,7 @@ import msgspec
 import psutil
 
 from loopwatch.attach.processes import family, group_of, identify, is_alive, signals_of, still_there
-from loopwatch.core.their_loop import Identity
+from loopwatch.core.model.external_loop import Identity
 from loopwatch.store.folder import write_private
 
 GRACE_SECONDS = 3.0

@@ -23,8 +23,8 @@ from loopwatch.attach.processes import Sighting, command_of, family, is_alive
 from loopwatch.attach.runners.known import RUNNERS
 from loopwatch.attach.runners.runner import Ending
 from loopwatch.attach.watcher import LOOK_SECONDS, Watcher
-from loopwatch.core.errors import LoopwatchError
-from loopwatch.core.their_loop import TheirLoop
+from loopwatch.base.errors import LoopwatchError
+from loopwatch.core.model.external_loop import TheirLoop
 
 HELD_FILE = "held.json"
 _ALERT_SECONDS = 0.01  # An agent that is to be held runs for about this long first.

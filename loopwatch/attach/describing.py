@@ -14,8 +14,8 @@ from loopwatch.attach.finding import Found
 from loopwatch.attach.runners import plugin, shell
 from loopwatch.attach.runners.known import RUNNERS
 from loopwatch.attach.runners.runner import Runner, option, read
-from loopwatch.core.errors import BadInput
-from loopwatch.core.their_loop import TheirLoop
+from loopwatch.base.errors import BadInput
+from loopwatch.core.model.external_loop import TheirLoop
 from loopwatch.store.notes import read_items
 
 _LOOKED_AT_BYTES = 4 << 20

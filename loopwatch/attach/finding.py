@@ -15,8 +15,8 @@ from loopwatch.attach.processes import Sighting, ancestors, as_agent, command_of
 from loopwatch.attach.runners import plugin, shell
 from loopwatch.attach.runners.known import RUNNERS
 from loopwatch.attach.runners.runner import Runner, read
-from loopwatch.core.errors import BadInput
-from loopwatch.core.text import listed, one_line
+from loopwatch.base.errors import BadInput
+from loopwatch.base.text import listed, one_line
 
 BETWEEN_LAPS_SECONDS = 3.0  # How long to look for a loop that may be sleeping between two laps.
 _WRAPPERS = frozenset(

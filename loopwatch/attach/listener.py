@@ -14,8 +14,8 @@ from loopwatch.agents.registry import KINDS, LapContext
 from loopwatch.attach import logs
 from loopwatch.attach.processes import Sighting, environment_of
 from loopwatch.attach.runners.runner import option
-from loopwatch.core.settings import Agent
-from loopwatch.core.usage import Account, Tokens, Usage
+from loopwatch.core.model.settings import Agent
+from loopwatch.core.model.usage import Account, Tokens, Usage
 from loopwatch.store.folder import LapFolder, make_private, write_private
 
 _SEARCH_SECONDS = 0.25

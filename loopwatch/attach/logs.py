@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from loopwatch.agents.foreign import guess_agent
-from loopwatch.core.text import safe
+from loopwatch.base.text import safe
 
 # A line that is only a banner, as in "=== LOOP 3 ===" or "[12:00] Starting iteration 3 of 10 (claude)".
 _WORDS = "loop|iteration|lap"

@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from loopwatch.agents.foreign import recognise_process
-from loopwatch.core.their_loop import Identity
+from loopwatch.core.model.external_loop import Identity
 
 SHELLS = frozenset(("sh", "bash", "dash", "zsh", "ksh", "mksh", "ash", "fish"))
 # Agents that runners often start. Their laps can be told apart, though their usage cannot be read.

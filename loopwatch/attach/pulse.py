@@ -6,7 +6,7 @@ import time
 import psutil
 
 from loopwatch.attach.processes import children, is_alive, still_there
-from loopwatch.core.their_loop import TheirLoop
+from loopwatch.core.model.external_loop import TheirLoop
 
 _AT_PROMPT_SECONDS = 1.0
 _SLACK_SECONDS = 2.0

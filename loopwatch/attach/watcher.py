@@ -12,8 +12,8 @@ from pathlib import Path
 from loopwatch.attach import logs
 from loopwatch.attach.listener import Session
 from loopwatch.attach.pulse import Pulse
-from loopwatch.core.errors import LoopwatchError
-from loopwatch.core.their_loop import TheirLoop
+from loopwatch.base.errors import LoopwatchError
+from loopwatch.core.model.external_loop import TheirLoop
 
 LOOK_SECONDS = 0.05
 _CHUNKS_A_LOOK = 8

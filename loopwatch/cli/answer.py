@@ -5,14 +5,17 @@ from typing import Annotated
 
 import typer
 
+from loopwatch.base.text import count
 from loopwatch.cli.common import RunName, Yes, agreed, has_terminal, run_and_rest, send
 from loopwatch.cli.narration import conclude
 from loopwatch.cli.output import say
 from loopwatch.cli.steer import Cost, Laps, Time, Tokens, Until, more_from
 from loopwatch.client.board import find_run
 from loopwatch.client.handle import Handle, Refused
-from loopwatch.core import commands, explain, permissions, rules, summary, their_words
-from loopwatch.core.text import count
+from loopwatch.core import explain, explain_external
+from loopwatch.core.model import commands
+from loopwatch.core.rules import permissions, steps
+from loopwatch.views import summary
 
 PathWords = Annotated[str | None, typer.Argument(metavar="[RUN] PATH", show_default=False)]
 SecondWord = Annotated[str | None, typer.Argument(hidden=True, metavar="")]
@@ -67,7 +70,7 @@ def retry(
 def stop(run: RunName = None, yes: Yes = False) -> None:
     """End a run for good. Its work stays in the tree."""
     handle = find_run(run)
-    effect = their_words.stop_means(handle.run)
+    effect = explain_external.stop_means(handle.run)
     _confirmed(handle, commands.Stop(), f"Stop {handle.run.name} for good? {effect or ''}".strip(), yes)
     if handle.run.status != "stopped":
         raise Refused(f"The stop was recorded, but the run is {handle.run.status}. Run this again.")
@@ -88,7 +91,7 @@ def _recheck(handle: Handle) -> None:
         time.sleep(0.05)
         handle.refresh()
     conclude(handle, laps=1)
-    raise typer.Exit(1 if handle.run.status == "paused" else rules.exit_code(handle.run))
+    raise typer.Exit(1 if handle.run.status == "paused" else steps.exit_code(handle.run))
 
 
 def accept(first: PathWords = None, second: SecondWord = None) -> None:

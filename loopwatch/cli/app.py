@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 import loopwatch
-from loopwatch.core.errors import BadInput
-from loopwatch.core.suggest import did_you_mean
+from loopwatch.base.errors import BadInput
+from loopwatch.base.suggest import did_you_mean
 
 # Each group's commands, as the modules of this package that hold them.
 GROUPS = {

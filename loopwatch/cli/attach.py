@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from loopwatch.base.errors import BadInput
 from loopwatch.cli import common
 from loopwatch.cli.flags import LoopFlags, with_loop_flags
 from loopwatch.cli.output import say, say_rows
 from loopwatch.cli.run import DETACH_SECONDS, SCREEN_SECONDS, Detach, Goal, Headless
-from loopwatch.core.errors import BadInput
 
 if TYPE_CHECKING:
     from loopwatch.client.attaching import Wishes
@@ -89,8 +89,8 @@ def _attend(handles: "list[Handle]", *, new: bool, detach: bool, headless: bool)
     """Leaving, by Ctrl+C too, changes nothing. Of two runs, the second takes the first over."""
     from loopwatch.cli.narration import narrate
     from loopwatch.client.start import await_baseline
-    from loopwatch.core.rules import exit_code
-    from loopwatch.core.summary import start_summary
+    from loopwatch.core.rules.steps import exit_code
+    from loopwatch.views.summary import start_summary
 
     handle, on_screen = handles[-1], common.has_terminal() and not (headless or detach)
     if new:
@@ -113,11 +113,12 @@ def hold(
 ) -> None:
     """Make each lap of an attached loop wait for the gate, its limits and your answers."""
     from loopwatch.client.board import find_run
-    from loopwatch.core import commands, their_words
+    from loopwatch.core import explain_external
+    from loopwatch.core.model import commands
 
     handle = find_run(run)
     common.send(handle, commands.Hold(on=not off))
-    say(their_words.what_it_does(handle.run))
+    say(explain_external.what_it_does(handle.run))
 
 
 @with_loop_flags(less=("worktree",))
@@ -130,10 +131,10 @@ def takeover(
     headless: Headless = False,
 ) -> None:
     """End an attached loop between two laps, and go on with its agent, prompt and state file."""
+    from loopwatch.base.text import one_line
     from loopwatch.client import takeover
     from loopwatch.client.board import find_run
-    from loopwatch.core.permissions import why_not_take_over
-    from loopwatch.core.text import one_line
+    from loopwatch.core.rules.permissions import why_not_take_over
 
     common.refuse_if_read_only()
     handle = find_run(run)

@@ -19,7 +19,7 @@ def check(
     """Run the gate on this folder now, with no agent. Exits 0 if all is green, else 1."""
     from loopwatch.client.trial import gate_settings, measure_now
     from loopwatch.core import explain
-    from loopwatch.core.status import check_json
+    from loopwatch.views.status import check_json
 
     trial = measure_now(gate_settings(Path.cwd(), flags.file, flags.values, loop), Path.cwd())
     oracle = trial.oracle

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from loopwatch.core.errors import BadInput
+from loopwatch.base.errors import BadInput
 
 if TYPE_CHECKING:
     from loopwatch.client.handle import Handle
-    from loopwatch.core.commands import Command
+    from loopwatch.core.model.commands import Command
 
 
 class Mode:
@@ -42,7 +42,7 @@ def has_terminal() -> bool:
 
 def agreed(question: str, yes: bool, *, by_default: bool = True) -> bool:
     """With no terminal, nothing is asked."""
-    from loopwatch.core.text import safe
+    from loopwatch.base.text import safe
 
     return yes or not has_terminal() or typer.confirm(safe(question), default=by_default)
 

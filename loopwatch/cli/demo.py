@@ -13,8 +13,8 @@ from loopwatch.cli.narration import conclude, tell
 from loopwatch.cli.output import complain, say
 from loopwatch.client.board import Board
 from loopwatch.client.handle import Handle, Refused, Story, wait_for_rest
-from loopwatch.core import commands
-from loopwatch.core.table import choice
+from loopwatch.config.table import choice
+from loopwatch.core.model import commands
 from loopwatch.demo.launch import DEMOS, start_demo, surprises
 from loopwatch.demo.scratch import scratch_folder
 from loopwatch.demo.stage import SCRIPTED, Demo

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from loopwatch.base.errors import BadInput
 from loopwatch.cli.common import AsJson, RunName, refuse_if_read_only
 from loopwatch.cli.output import in_colour, say, say_json
-from loopwatch.core.errors import BadInput
 
 if TYPE_CHECKING:
-    from loopwatch.core.measurement import Change
+    from loopwatch.core.model.measurement import Change
 
 _COLOURS = {"+": "32", "-": "31", "@": "36", "d": "1"}
 
@@ -31,8 +31,8 @@ def diff(
     """Show what the laps changed. The state file and the plan are left out."""
     from loopwatch.client import diffs
     from loopwatch.client.board import find_run
-    from loopwatch.core.commands import MarkRead
-    from loopwatch.core.status import whole
+    from loopwatch.core.model.commands import MarkRead
+    from loopwatch.views.status import whole
 
     between = first is not None or last is not None
     if sum((lap is not None, between, unread, item is not None)) > 1:
@@ -68,7 +68,7 @@ def diff(
 
 def _print_stat(changes: "list[Change]") -> None:
     from loopwatch.core.explain import diff_size
-    from loopwatch.core.patch import file_name, size_of
+    from loopwatch.views.patch import file_name, size_of
 
     width = min(70, max(len(file_name(change)) for change in changes))
     for change in changes:
@@ -80,7 +80,7 @@ def _print_stat(changes: "list[Change]") -> None:
 
 def _print_patch(patch: str) -> None:
     """Not through `say`, which drops control codes: here they are spelled out, and a CRLF is kept."""
-    from loopwatch.core.patch import visible
+    from loopwatch.views.patch import visible
 
     colour = in_colour()
     for line in map(visible, patch.split("\n")[:-1]):

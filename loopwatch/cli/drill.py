@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from loopwatch.base.text import count
 from loopwatch.cli.common import AsJson
 from loopwatch.cli.flags import LoopFlags, with_loop_flags
 from loopwatch.cli.output import say, say_json
-from loopwatch.core.text import count
 
 if TYPE_CHECKING:
-    from loopwatch.demo.drill.findings import Finding
+    from loopwatch.drill.findings import Finding
 
 _MARKS = {
     "caught": ("✓", "caught", "good"),
@@ -36,9 +36,9 @@ def drill(
     import msgspec
 
     from loopwatch.client.trial import gate_settings
-    from loopwatch.demo.drill.findings import exit_code
-    from loopwatch.demo.drill.launch import Drill
     from loopwatch.demo.scratch import scratch_folder
+    from loopwatch.drill.findings import exit_code
+    from loopwatch.drill.launch import Drill
 
     tree = Path.cwd().resolve()
     settings = gate_settings(tree, flags.file, flags.values, loop)

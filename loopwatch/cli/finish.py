@@ -7,12 +7,15 @@ from typing import Annotated
 
 import typer
 
+from loopwatch.base import units
+from loopwatch.base.errors import BadInput
+from loopwatch.base.text import count, listed
 from loopwatch.cli.common import RunName, Yes, agreed, refuse_if_read_only, send
 from loopwatch.cli.output import say
 from loopwatch.client.board import find_run
-from loopwatch.core import commands, landing, rules, units
-from loopwatch.core.errors import BadInput
-from loopwatch.core.text import count, listed
+from loopwatch.core.model import commands
+from loopwatch.core.rules import steps
+from loopwatch.views import landing
 
 
 def land(
@@ -57,7 +60,7 @@ def archive(run: RunName = None) -> None:
         say(f"The acceptance of {handle.run.name} holds, and it is filed. `loopwatch list --all` shows it.")
         return
     conclude(handle, laps=1)
-    raise typer.Exit(rules.exit_code(handle.run) or 70)
+    raise typer.Exit(steps.exit_code(handle.run) or 70)
 
 
 def clean(

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from loopwatch.core.errors import BadInput
+from loopwatch.base.errors import BadInput
 
 # Key, flag, what it takes (None: a switch; "...": it may be repeated), help.
 FLAGS: dict[str, list[tuple[str, str, str | None, str]]] = {

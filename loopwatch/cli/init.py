@@ -20,7 +20,7 @@ def init(
     from pathlib import Path
 
     from loopwatch.client import project
-    from loopwatch.core.project import PLACEHOLDER_CHECK
+    from loopwatch.config.proposal import PLACEHOLDER_CHECK
 
     refuse_if_read_only()
     folder = Path.cwd()

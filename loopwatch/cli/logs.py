@@ -9,13 +9,13 @@ from typing import Annotated
 
 import typer
 
+from loopwatch.base.errors import BadInput
+from loopwatch.base.text import safe
 from loopwatch.cli.common import AsJson, RunName
 from loopwatch.cli.output import in_colour, say
 from loopwatch.client.board import find_run
 from loopwatch.client.handle import POLL_SECONDS, Handle
-from loopwatch.core.errors import BadInput
-from loopwatch.core.run import ACTIVE, Lap
-from loopwatch.core.text import safe
+from loopwatch.core.state.run import ACTIVE, Lap
 
 _CHUNK_BYTES = 1 << 20
 

@@ -3,8 +3,8 @@
 import os
 import sys
 
+from loopwatch.base.errors import LoopwatchError
 from loopwatch.cli.output import complain
-from loopwatch.core.errors import LoopwatchError
 
 INTERNAL_ERROR, INTERRUPTED, BROKEN_PIPE = 70, 130, 141
 

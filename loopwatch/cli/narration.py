@@ -3,12 +3,16 @@
 import contextlib
 import time
 
+from loopwatch.base import units
+from loopwatch.base.text import count, listed, one_line
 from loopwatch.cli.output import say, say_rows
 from loopwatch.client.handle import Handle, Refused, Story
-from loopwatch.core import advice, budget, commands, events, explain, their_words, units
-from loopwatch.core.run import ACTIVE, ENDED, Lap, Run
-from loopwatch.core.summary import start_summary
-from loopwatch.core.text import count, listed, one_line
+from loopwatch.core import explain, explain_external
+from loopwatch.core.model import commands, events
+from loopwatch.core.rules import budget
+from loopwatch.core.state.run import ACTIVE, ENDED, Lap, Run
+from loopwatch.views import advice
+from loopwatch.views.summary import start_summary
 
 Line = list[str | tuple[str, str]]
 
@@ -130,7 +134,7 @@ def _facts(handle: Handle, now: float) -> list[tuple[str, str]]:
     at_stop = lap if lap and lap.confirmation and run.status not in ACTIVE else None
     oracle = at_stop.confirmation.oracle if at_stop and at_stop.confirmation else None
     return [
-        *their_words.summary_rows(run),
+        *explain_external.summary_rows(run),
         ("Blocked by", one_line(run.bar.block.message) if run.bar and not run.escalation else ""),
         (
             "Agent said",

@@ -33,8 +33,9 @@ def next_(
     """
     from loopwatch.cli.narration import conclude, tell_event
     from loopwatch.client.next_lap import Call
-    from loopwatch.core import events, rules
-    from loopwatch.core.run import Run
+    from loopwatch.core.model import events
+    from loopwatch.core.rules import steps
+    from loopwatch.core.state.run import Run
 
     common.refuse_if_read_only()
     values = flags.values
@@ -55,7 +56,7 @@ def next_(
                 conclude(call.handle)
             if not call.ask(tell, wait=waits):
                 conclude(call.handle)
-                raise typer.Exit(rules.exit_code(call.handle.run) or DONE)
+                raise typer.Exit(steps.exit_code(call.handle.run) or DONE)
         text = call.unprinted_prompt() if prompt else None
     if text:
         say(text.rstrip("\n"))

@@ -4,7 +4,7 @@ import os
 import sys
 from typing import TextIO
 
-from loopwatch.core.text import safe
+from loopwatch.base.text import safe
 
 _CODES = {"good": "32", "bad": "31", "warn": "33", "calm": "36", "dim": "2", "bold": "1"}
 

@@ -5,15 +5,17 @@ from typing import Annotated
 
 import typer
 
+from loopwatch.base import units
+from loopwatch.base.errors import BadInput
 from loopwatch.cli.common import AsJson, RunName
 from loopwatch.cli.narration import status_mark
 from loopwatch.cli.output import complain, say, say_json
 from loopwatch.cli.standing import show_standing
 from loopwatch.client.board import Board, find_run
 from loopwatch.client.handle import Handle
-from loopwatch.core import budget, explain, rules, units
-from loopwatch.core.errors import BadInput
-from loopwatch.core.status import run_json
+from loopwatch.core import explain
+from loopwatch.core.rules import budget, steps
+from loopwatch.views.status import run_json
 
 TIMED_OUT = 124
 
@@ -76,5 +78,5 @@ def wait(
     rested = wait_for_rest(members, handle if run else None, seconds)
     show_standing(handle, as_json)
     held_by_others = run is None or handle.run.status == "queued"
-    code = rules.exit_code_of_all([each.run for each in (members if held_by_others else [handle])])
+    code = steps.exit_code_of_all([each.run for each in (members if held_by_others else [handle])])
     raise typer.Exit(code if rested else TIMED_OUT)

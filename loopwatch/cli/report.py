@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from loopwatch.base.errors import BadInput
 from loopwatch.cli.common import AsJson, RunName
 from loopwatch.cli.output import complain
-from loopwatch.core.errors import BadInput
 
 if TYPE_CHECKING:
     from loopwatch.client.handle import Handle

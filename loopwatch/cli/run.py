@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from loopwatch.base.errors import BadInput
 from loopwatch.cli import common
 from loopwatch.cli.flags import LoopFlags, with_loop_flags
 from loopwatch.cli.output import say, say_rows
-from loopwatch.core.errors import BadInput
 
 if TYPE_CHECKING:
     from loopwatch.client.handle import Handle
@@ -48,8 +48,8 @@ def attend(handles: "list[Handle]", *, detach: bool, headless: bool) -> None:
     """Stay with runs that have just been started, in the way that was asked for."""
     from loopwatch.cli.narration import narrate, stop_all
     from loopwatch.client.start import await_baseline
-    from loopwatch.core.rules import exit_code_of_all
-    from loopwatch.core.summary import start_summary
+    from loopwatch.core.rules.steps import exit_code_of_all
+    from loopwatch.views.summary import start_summary
 
     if detach:
         await_baseline(handles, DETACH_SECONDS)

@@ -6,7 +6,7 @@ from loopwatch.cli.narration import conclude
 from loopwatch.cli.output import say_json
 from loopwatch.client.board import find_run
 from loopwatch.client.handle import Handle
-from loopwatch.core.status import run_json
+from loopwatch.views.status import run_json
 
 LAPS_SHOWN = 10
 

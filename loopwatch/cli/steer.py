@@ -5,11 +5,14 @@ from typing import Annotated
 
 import typer
 
+from loopwatch.base import units
 from loopwatch.cli.common import RunName, Yes, agreed, run_and_rest, send
 from loopwatch.cli.output import say
 from loopwatch.client.board import find_run
-from loopwatch.core import commands, explain, summary, units
-from loopwatch.core.table import Table
+from loopwatch.config.table import Table
+from loopwatch.core import explain
+from loopwatch.core.model import commands
+from loopwatch.views import summary
 
 Laps = Annotated[str | None, typer.Option("--laps", metavar="N", help="This many more laps.")]
 Cost = Annotated[str | None, typer.Option("--cost", metavar="USD", help="This many more dollars.")]
@@ -106,8 +109,8 @@ def rewind(
     undo: Annotated[bool, typer.Option("--undo", help="Take the last rewind back.")] = False,
 ) -> None:
     """Put the files back as a lap left them. Nothing is lost."""
-    from loopwatch.core import verdicts
-    from loopwatch.core.errors import BadInput
+    from loopwatch.base.errors import BadInput
+    from loopwatch.core.rules import verdicts
 
     if undo and lap is not None:
         raise BadInput("Give --lap or --undo, not both.")

@@ -8,16 +8,16 @@ from typing import Any
 
 from loopwatch.attach import describing, finding
 from loopwatch.attach.processes import program_of, still_there
+from loopwatch.base.errors import BadInput, LoopwatchError
+from loopwatch.base.text import listed
 from loopwatch.client.board import beginnings
 from loopwatch.client.handle import Handle, refuse_inside_lap
 from loopwatch.client.loops import Loop, Loops, load_loops
 from loopwatch.client.start import start
-from loopwatch.core import commands
-from loopwatch.core.errors import BadInput, LoopwatchError
-from loopwatch.core.run import ENDED
-from loopwatch.core.settings import SETTINGS_FILE
-from loopwatch.core.text import listed
-from loopwatch.core.their_loop import TheirLoop, fitted, switched_off, why_no_hold
+from loopwatch.core.model import commands
+from loopwatch.core.model.external_loop import TheirLoop, fitted, switched_off, why_no_hold
+from loopwatch.core.model.settings import SETTINGS_FILE
+from loopwatch.core.state.run import ENDED
 from loopwatch.gate.commands import simple_commands
 from loopwatch.store.folder import home
 

@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from pathlib import Path
 
+from loopwatch.base.errors import BadInput
+from loopwatch.base.suggest import did_you_mean
 from loopwatch.client.handle import Handle
-from loopwatch.core.errors import BadInput
-from loopwatch.core.events import RunCreated
-from loopwatch.core.run import Run
-from loopwatch.core.suggest import did_you_mean
+from loopwatch.core.model.events import RunCreated
+from loopwatch.core.state.run import Run
 from loopwatch.store.folder import RunFolder, home, run_folders
 from loopwatch.store.journal import DamagedJournal, read_created
 

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
+from loopwatch.base.errors import BadInput
+from loopwatch.base.suggest import did_you_mean
+from loopwatch.base.text import listed
 from loopwatch.client.handle import Handle
-from loopwatch.core import verdicts
-from loopwatch.core.errors import BadInput
-from loopwatch.core.measurement import Change
-from loopwatch.core.run import Lap, Run
-from loopwatch.core.suggest import did_you_mean
-from loopwatch.core.text import listed
+from loopwatch.core.model.measurement import Change
+from loopwatch.core.rules import verdicts
+from loopwatch.core.state.run import Lap, Run
 
 
 @dataclass(frozen=True)

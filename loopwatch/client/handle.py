@@ -7,11 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from loopwatch.core.commands import Command, Release
-from loopwatch.core.errors import BadInput
-from loopwatch.core.events import Event, RequestRefused
-from loopwatch.core.run import ACTIVE, Lap, Run
-from loopwatch.core.text import decode
+from loopwatch.base.errors import BadInput
+from loopwatch.base.text import decode
+from loopwatch.core.model.commands import Command, Release
+from loopwatch.core.model.events import Event, RequestRefused
+from loopwatch.core.state.run import ACTIVE, Lap, Run
 from loopwatch.process.locks import is_locked
 from loopwatch.store.folder import RunFolder
 from loopwatch.store.journal import Reader

@@ -3,12 +3,13 @@
 import re
 from pathlib import Path
 
+from loopwatch.base.text import listed
 from loopwatch.client.handle import Handle, Refused, refuse_inside_lap
-from loopwatch.core import graph, landing
-from loopwatch.core.run import ACCEPTED, Run
-from loopwatch.core.text import listed
+from loopwatch.core.model import graph
+from loopwatch.core.state.run import ACCEPTED, Run
 from loopwatch.store.branches import Landed, Step, build_branch
 from loopwatch.store.folder import write_private
+from loopwatch.views import landing
 
 
 def land_run(handle: Handle, branch: str | None, *, verified_part: bool) -> tuple[Landed, list[Handle]]:

@@ -14,19 +14,20 @@ from typing import Any
 from msgspec.structs import replace
 
 from loopwatch.agents import registry
+from loopwatch.base import units
+from loopwatch.base.errors import BadInput
+from loopwatch.base.suggest import did_you_mean
+from loopwatch.base.text import decode, pasting_slip
 from loopwatch.client.handle import Handle, digest_of
-from loopwatch.core import graph, units
-from loopwatch.core.commands import Reload
-from loopwatch.core.errors import BadInput
-from loopwatch.core.events import Origin
-from loopwatch.core.plan import check_dependencies
-from loopwatch.core.settings import SETTINGS_FILE, Settings
-from loopwatch.core.settings_reader import KEYS, Surroundings, merged, read_settings
-from loopwatch.core.strength import given_up, weakenings
-from loopwatch.core.suggest import did_you_mean
-from loopwatch.core.table import Table
-from loopwatch.core.text import decode, pasting_slip
-from loopwatch.core.their_loop import fitted
+from loopwatch.config.settings_reader import KEYS, Surroundings, merged, read_settings
+from loopwatch.config.table import Table
+from loopwatch.core.model import graph
+from loopwatch.core.model.commands import Reload
+from loopwatch.core.model.events import Origin
+from loopwatch.core.model.external_loop import fitted
+from loopwatch.core.model.settings import SETTINGS_FILE, Settings
+from loopwatch.core.rules.strength import given_up, weakenings
+from loopwatch.plans.reading import check_dependencies
 from loopwatch.store.notes import LARGEST_BYTES, read_items
 
 DEFAULT_PARALLEL = 2

@@ -12,16 +12,16 @@ from typing import Any
 import msgspec
 
 from loopwatch.attach import describing, finding
+from loopwatch.base.errors import BadInput
 from loopwatch.client.attaching import only_loop
 from loopwatch.client.board import beginnings
 from loopwatch.client.handle import POLL_SECONDS, Handle, Refused, refuse_inside_lap
 from loopwatch.client.loops import Loops, load_loops
 from loopwatch.client.start import await_baseline, start
-from loopwatch.core import commands
-from loopwatch.core.errors import BadInput
-from loopwatch.core.events import Event
-from loopwatch.core.run import ACTIVE, ENDED, Run
-from loopwatch.core.their_loop import TheirLoop, log_in_tree
+from loopwatch.core.model import commands
+from loopwatch.core.model.events import Event
+from loopwatch.core.model.external_loop import TheirLoop, log_in_tree
+from loopwatch.core.state.run import ACTIVE, ENDED, Run
 from loopwatch.process.locks import try_lock
 from loopwatch.store.folder import home
 from loopwatch.store.journal import Reader

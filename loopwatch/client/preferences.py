@@ -4,8 +4,8 @@ import os
 import tomllib
 from pathlib import Path
 
-from loopwatch.core.errors import BadInput
-from loopwatch.core.text import decode
+from loopwatch.base.errors import BadInput
+from loopwatch.base.text import decode
 from loopwatch.store.folder import make_private, write_private
 
 

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from loopwatch.agents.registry import find_installed
+from loopwatch.base.errors import BadInput
 from loopwatch.client.handle import Handle
 from loopwatch.client.loops import load_loops
-from loopwatch.core.errors import BadInput
-from loopwatch.core.project import Draft, Project, propose, toolchains
-from loopwatch.core.project_file import settings_text
-from loopwatch.core.settings import SETTINGS_FILE
-from loopwatch.core.table import several
+from loopwatch.config.project_file import settings_text
+from loopwatch.config.proposal import Draft, Project, propose, toolchains
+from loopwatch.config.table import several
+from loopwatch.core.model.settings import SETTINGS_FILE
 from loopwatch.store.notes import read_note
 
 _TABLE_OF = {"agent": "agent", "command": "agent", "done": "gate", "checks": "gate"} | dict.fromkeys(

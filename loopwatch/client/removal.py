@@ -5,11 +5,11 @@ import os
 import shutil
 from pathlib import Path
 
+from loopwatch.base.errors import LoopwatchError
 from loopwatch.client.board import Board
 from loopwatch.client.handle import Handle, refuse_inside_lap
-from loopwatch.core import graph
-from loopwatch.core.errors import LoopwatchError
-from loopwatch.core.run import ENDED, Run
+from loopwatch.core.model import graph
+from loopwatch.core.state.run import ENDED, Run
 from loopwatch.store import worktrees
 from loopwatch.store.folder import RunFolder
 

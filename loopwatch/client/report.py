@@ -5,13 +5,13 @@ import time
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 
+from loopwatch.base.errors import BadInput
+from loopwatch.base.suggest import did_you_mean
 from loopwatch.client.handle import Handle
 from loopwatch.client.why import ask_why
-from loopwatch.core import report_html, report_markdown
-from loopwatch.core.errors import BadInput
-from loopwatch.core.report import Report, build_report
-from loopwatch.core.status import Json, run_json
-from loopwatch.core.suggest import did_you_mean
+from loopwatch.views import report_html, report_markdown
+from loopwatch.views.report import Report, build_report
+from loopwatch.views.status import Json, run_json
 
 FORMATS = ("md", "html", "json")
 

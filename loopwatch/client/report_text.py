@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
+from loopwatch.base.text import one_line
 from loopwatch.client.why_text import paragraph, steps
-from loopwatch.core.report import Report, Table, Tone
-from loopwatch.core.text import one_line
+from loopwatch.views.report import Report, Table, Tone
 
 TONES: dict[Tone, str] = {"good": "success", "bad": "error", "review": "accent", "neutral": "muted"}
 

@@ -11,18 +11,18 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from loopwatch.agents import registry
+from loopwatch.base.errors import BadInput, LoopwatchError
+from loopwatch.base.text import listed
 from loopwatch.client.board import beginnings
 from loopwatch.client.handle import Handle, refuse_inside_lap
 from loopwatch.client.loops import Loop, Loops
 from loopwatch.client.removal import remove_run
-from loopwatch.core.errors import BadInput, LoopwatchError
-from loopwatch.core.events import FORMAT, RunCreated, Source
-from loopwatch.core.graph import Graph
-from loopwatch.core.measurement import Protection
-from loopwatch.core.settings import Agent, Settings
-from loopwatch.core.strength import weakenings
-from loopwatch.core.text import listed
-from loopwatch.core.their_loop import UNCONFINED, TheirLoop
+from loopwatch.core.model.events import FORMAT, RunCreated, Source
+from loopwatch.core.model.external_loop import UNCONFINED, TheirLoop
+from loopwatch.core.model.graph import Graph
+from loopwatch.core.model.measurement import Protection
+from loopwatch.core.model.settings import Agent, Settings
+from loopwatch.core.rules.strength import weakenings
 from loopwatch.gate.commands import simple_commands
 from loopwatch.gate.preflight import missing_program, preflight
 from loopwatch.gate.protection import choose_protection
@@ -30,10 +30,10 @@ from loopwatch.process import locks
 from loopwatch.store import branches, journal, worktrees
 from loopwatch.store.folder import RunFolder, home, make_private
 from loopwatch.store.snapshots import Snapshots
+from loopwatch.supervisor.context import KEEPERS_END_SECONDS
 from loopwatch.supervisor.graphs import release_ready
 from loopwatch.supervisor.link import spawn
-from loopwatch.supervisor.notify import notify_warnings
-from loopwatch.supervisor.workplace import KEEPERS_END_SECONDS
+from loopwatch.supervisor.notify.dispatch import notify_warnings
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from loopwatch.base.errors import LoopwatchError
 from loopwatch.client.attaching import only_loop
 from loopwatch.client.handle import Handle, Refused
 from loopwatch.client.loops import Loops, load_loops
 from loopwatch.client.removal import remove_run
 from loopwatch.client.start import inspect, start
-from loopwatch.core import commands, explain, permissions
-from loopwatch.core.errors import LoopwatchError
-from loopwatch.core.run import ENDED, Run
-from loopwatch.core.settings_reader import merged
+from loopwatch.config.settings_reader import merged
+from loopwatch.core import explain
+from loopwatch.core.model import commands
+from loopwatch.core.rules import permissions
+from loopwatch.core.state.run import ENDED, Run
 
 
 def proposal(run: Run) -> dict[str, Any]:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
+from loopwatch.base.errors import BadInput
+from loopwatch.base.suggest import did_you_mean
 from loopwatch.client.preferences import config_folder, read_toml
-from loopwatch.core.errors import BadInput
-from loopwatch.core.suggest import did_you_mean
 
 DEFAULT_THEME = "dusk"
 

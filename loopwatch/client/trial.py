@@ -9,13 +9,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from loopwatch.base.errors import BadInput
 from loopwatch.client.board import NoSuchRun, find_run
 from loopwatch.client.loops import load_loops
 from loopwatch.client.start import inspect
-from loopwatch.core.errors import BadInput
-from loopwatch.core.measurement import CheckResult, OracleResult
-from loopwatch.core.settings import Settings
-from loopwatch.core.settings_reader import NOTHING_TO_CHECK
+from loopwatch.config.settings_reader import NOTHING_TO_CHECK
+from loopwatch.core.model.measurement import CheckResult, OracleResult
+from loopwatch.core.model.settings import Settings
 from loopwatch.gate.gate import Gate
 from loopwatch.gate.protection import choose_protection
 from loopwatch.process.tree import inside_lap

@@ -7,15 +7,17 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from loopwatch.base import units
+from loopwatch.base.errors import LoopwatchError
+from loopwatch.base.text import count
 from loopwatch.client.handle import Handle
-from loopwatch.core import advice, explain, units
-from loopwatch.core.diagnosis import RECENT_LAPS, Evidence, Finding, diagnose, is_silent
-from loopwatch.core.errors import LoopwatchError
-from loopwatch.core.grid import LAPS_SHOWN, Grid, Outcomes, build_grid, measured_laps
-from loopwatch.core.text import count
-from loopwatch.core.usage import Progress
+from loopwatch.core import explain
+from loopwatch.core.model.usage import Progress
 from loopwatch.gate.outcomes import read_outcomes
-from loopwatch.supervisor import notify_log
+from loopwatch.supervisor.notify import deliveries
+from loopwatch.views import advice
+from loopwatch.views.diagnosis import RECENT_LAPS, Evidence, Finding, diagnose, is_silent
+from loopwatch.views.grid import LAPS_SHOWN, Grid, Outcomes, build_grid, measured_laps
 
 _SAMPLE_SECONDS = 0.25
 _MOST_PROCESSES = 12
@@ -103,7 +105,7 @@ def _versions(handle: Handle) -> dict[str, dict[int, str | None]]:
 
 
 def _undelivered(handle: Handle) -> list[Finding]:
-    failures = notify_log.failing(handle.folder)
+    failures = deliveries.failing(handle.folder)
     finding = Finding(
         "notifier",
         f"{count(len(failures), 'notifier')} failed.",

@@ -6,11 +6,11 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
+from loopwatch.base.text import count, one_line, safe
 from loopwatch.client.why import Why
-from loopwatch.core.advice import Step
-from loopwatch.core.diagnosis import Finding
-from loopwatch.core.grid import LEGEND, MARKS, Cell, Grid, Row
-from loopwatch.core.text import count, one_line, safe
+from loopwatch.views.advice import Step
+from loopwatch.views.diagnosis import Finding
+from loopwatch.views.grid import LEGEND, MARKS, Cell, Grid, Row
 
 MOST_TESTS = 40
 NOTHING_FOUND = "No known pattern of a stuck loop shows in the evidence."

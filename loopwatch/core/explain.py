@@ -6,10 +6,12 @@ Parts of these strings come from agents, tests and file names: show them as text
 import re
 from collections import Counter
 
-from loopwatch.core import blocks, budget, commands, units, verdicts
-from loopwatch.core.measurement import Baseline, CheckResult, DiffSize, Violation
-from loopwatch.core.run import Lap, Run
-from loopwatch.core.text import count, listed, one_line
+from loopwatch.base import units
+from loopwatch.base.text import count, listed, one_line
+from loopwatch.core.model import commands
+from loopwatch.core.model.measurement import Baseline, CheckResult, DiffSize, Violation
+from loopwatch.core.rules import blocks, budget, verdicts
+from loopwatch.core.state.run import Lap, Run
 
 CAUSES = {
     "rate_limit": "rate limit",

@@ -2,9 +2,10 @@
 
 import re
 
-from loopwatch.core import explain, units
-from loopwatch.core.run import Lap, PlanItem, Run
-from loopwatch.core.text import listed, safe
+from loopwatch.base import units
+from loopwatch.base.text import listed, safe
+from loopwatch.core import explain
+from loopwatch.core.state.run import Lap, PlanItem, Run
 
 NEW_STATE = "## Done\n\n## Tried and rejected\n\n## Next\n"
 STATE_LIMIT_BYTES = 32_000  # About 8,000 tokens, paid again on every lap.

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loopwatch.client.handle import Handle, wait_for_rest
-from loopwatch.core import commands
-from loopwatch.core.measurement import Protection
+from loopwatch.core.model import commands
+from loopwatch.core.model.measurement import Protection
 from loopwatch.demo import data
 from loopwatch.demo.launch import start_stage
 from loopwatch.demo.stage import Stage

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from loopwatch.core.settings import DEFAULT_PROMISE
+from loopwatch.core.model.settings import DEFAULT_PROMISE
 from loopwatch.store.git import user_git
 
 Action = tuple[Any, ...]  # A method of `scripted.Performance`, and its arguments.

@@ -6,7 +6,7 @@ import re
 import shlex
 from collections.abc import Callable, Collection, Iterable
 
-from loopwatch.core.conventions import Role
+from loopwatch.core.rules.conventions import Role
 
 _PREFIX = re.compile(r"[!{}]|if|then|else|elif|fi|while|until|do|done|time|exec|env|nice|nohup|(?s:\w+=.*)")
 _DOUBT = re.compile(

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from loopwatch.core.text import safe
+from loopwatch.base.text import safe
 
 _TAIL_BYTES = 1 << 20
 _MOST_LINES = 60

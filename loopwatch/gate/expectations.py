@@ -5,13 +5,13 @@ import re
 
 from msgspec import structs
 
-from loopwatch.core import suite, violations
-from loopwatch.core.settings import Check, GateSettings
-from loopwatch.core.suite import Expectation, Loss, Report
+from loopwatch.core.model.settings import Check, GateSettings
+from loopwatch.core.rules import suite, violations
+from loopwatch.core.rules.suite import Expectation, Loss, Report
 from loopwatch.gate import commands
 from loopwatch.gate.facts import LapFacts
 from loopwatch.gate.history import History
-from loopwatch.gate.survey import Survey, Undo
+from loopwatch.gate.integrity.survey import Survey, Undo
 
 
 def expect(

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from loopwatch.core.measurement import Baseline, Measurement
+from loopwatch.core.model.measurement import Baseline, Measurement
 
 
 @dataclass(frozen=True)

@@ -4,18 +4,18 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from loopwatch.core import conventions
-from loopwatch.core.measurement import Baseline, CheckResult, Confirmation, Measurement, Protection
-from loopwatch.core.settings import Check, Settings
-from loopwatch.core.suite import Expectation
+from loopwatch.core.model.measurement import Baseline, CheckResult, Confirmation, Measurement, Protection
+from loopwatch.core.model.settings import Check, Settings
+from loopwatch.core.rules import conventions
+from loopwatch.core.rules.suite import Expectation
 from loopwatch.gate import oracle, required_files
 from loopwatch.gate.expectations import expect
 from loopwatch.gate.facts import LapFacts
 from loopwatch.gate.history import Entry, History
+from loopwatch.gate.integrity.stage import Stages
+from loopwatch.gate.integrity.survey import Survey
 from loopwatch.gate.lap import LapGate
 from loopwatch.gate.runner import Place, Runner, Tick
-from loopwatch.gate.stage import Stages
-from loopwatch.gate.survey import Survey
 from loopwatch.store.folder import RunFolder
 from loopwatch.store.snapshots import Snapshots
 

@@ -6,9 +6,9 @@ from typing import TypeVar
 
 import msgspec
 
-from loopwatch.core.measurement import Violation
-from loopwatch.core.record import Record
-from loopwatch.core.suite import Report
+from loopwatch.core.model.measurement import Violation
+from loopwatch.core.model.record import Record
+from loopwatch.core.rules.suite import Report
 from loopwatch.gate import outcomes
 from loopwatch.store.folder import RunFolder, make_private, write_private
 

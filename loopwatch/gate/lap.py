@@ -4,20 +4,27 @@ from collections.abc import Iterable
 
 from msgspec import structs
 
-from loopwatch.core import violations
-from loopwatch.core.measurement import CheckResult, Confirmation, DiffSize, Earned, Measurement, Violation
-from loopwatch.core.settings import Check
-from loopwatch.core.suite import Expectation
+from loopwatch.core.model.measurement import (
+    CheckResult,
+    Confirmation,
+    DiffSize,
+    Earned,
+    Measurement,
+    Violation,
+)
+from loopwatch.core.model.settings import Check
+from loopwatch.core.rules import violations
+from loopwatch.core.rules.suite import Expectation
 from loopwatch.gate import oracle, required_files
-from loopwatch.gate.earned import Inquiry
 from loopwatch.gate.expectations import Allowance, expect, expects_report
 from loopwatch.gate.facts import LapFacts
 from loopwatch.gate.history import Entry, Finding, History
-from loopwatch.gate.new_tests import find_new_tests
-from loopwatch.gate.replay import Replays
+from loopwatch.gate.integrity.earned import Inquiry
+from loopwatch.gate.integrity.new_tests import find_new_tests
+from loopwatch.gate.integrity.replay import Replays
+from loopwatch.gate.integrity.stage import Stages
+from loopwatch.gate.integrity.survey import Survey
 from loopwatch.gate.runner import Runner
-from loopwatch.gate.stage import Stages
-from loopwatch.gate.survey import Survey
 
 _LEAST_SURE_FIRST = ("unknown", "clone", "overlay", "unchanged")
 

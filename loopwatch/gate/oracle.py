@@ -7,15 +7,15 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from loopwatch.core import suite
-from loopwatch.core.errors import BadInput
-from loopwatch.core.measurement import OracleResult
-from loopwatch.core.settings import Check, Oracle
-from loopwatch.core.suite import Expectation, Report
-from loopwatch.core.text import count, decode, listed, one_line
+from loopwatch.base.errors import BadInput
+from loopwatch.base.text import count, decode, listed, one_line
+from loopwatch.core.model.measurement import OracleResult
+from loopwatch.core.model.settings import Check, Oracle
+from loopwatch.core.rules import suite
+from loopwatch.core.rules.suite import Expectation, Report
 from loopwatch.gate import commands, excerpt, outcomes
+from loopwatch.gate.integrity.stage import Layer, Stages, Unfaithful
 from loopwatch.gate.runner import Runner
-from loopwatch.gate.stage import Layer, Stages, Unfaithful
 from loopwatch.process.job import Exit
 from loopwatch.store.folder import RunFolder, make_private
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import msgspec
 
-from loopwatch.core import suite
-from loopwatch.core.suite import Outcome, Report
+from loopwatch.core.rules import suite
+from loopwatch.core.rules.suite import Outcome, Report
 from loopwatch.store.folder import RunFolder, make_private, write_private
 
 _SUFFIX = ".tests.json"

@@ -8,9 +8,9 @@ import subprocess
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from loopwatch.core.errors import BadInput
-from loopwatch.core.settings import Check, Oracle, Settings
-from loopwatch.core.text import listed
+from loopwatch.base.errors import BadInput
+from loopwatch.base.text import listed
+from loopwatch.core.model.settings import Check, Oracle, Settings
 from loopwatch.gate import commands
 
 _NOT_A_PROGRAM = re.compile(

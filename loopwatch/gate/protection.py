@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from loopwatch.core.conventions import Patterns
-from loopwatch.core.errors import BadInput
-from loopwatch.core.measurement import Protection
-from loopwatch.core.settings import Settings
+from loopwatch.base.errors import BadInput
+from loopwatch.core.model.measurement import Protection
+from loopwatch.core.model.settings import Settings
+from loopwatch.core.rules.conventions import Patterns
 from loopwatch.process.sandbox import Confinement, confine, probe
 from loopwatch.store.folder import LapFolder, RunFolder
 

@@ -11,18 +11,19 @@ from pathlib import Path
 
 from msgspec import structs
 
-from loopwatch.core import suite
-from loopwatch.core.measurement import CheckResult, Protection
-from loopwatch.core.settings import Check, Settings
-from loopwatch.core.suite import Expectation, Report
-from loopwatch.core.text import decode
-from loopwatch.gate import bytecode, excerpt, junit, outcomes
-from loopwatch.gate.listener import HOOKS, Listener
+from loopwatch.base.text import decode
+from loopwatch.core.model.measurement import CheckResult, Protection
+from loopwatch.core.model.settings import Check, Settings
+from loopwatch.core.rules import suite
+from loopwatch.core.rules.suite import Expectation, Report
+from loopwatch.gate import bytecode, excerpt, outcomes
 from loopwatch.gate.preflight import missing_program
 from loopwatch.gate.protection import confinement
 from loopwatch.process import job
 from loopwatch.process.job import Command, Exit, Job
 from loopwatch.process.sandbox import confine
+from loopwatch.runners import junit
+from loopwatch.runners.listener import HOOKS, Listener
 from loopwatch.store.folder import RunFolder, make_private
 
 Heard = tuple[Exit, Report | None, Path]  # The last is its log.

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from loopwatch.core.errors import LoopwatchError
+from loopwatch.base.errors import LoopwatchError
 from loopwatch.process import sweep
 
 KEEPER = Path(__file__).with_name("keeper.py")

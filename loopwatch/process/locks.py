@@ -5,7 +5,7 @@ import os
 import time
 from pathlib import Path
 
-from loopwatch.core.errors import BadInput, LoopwatchError
+from loopwatch.base.errors import BadInput, LoopwatchError
 
 _LOOK_SECONDS = 5.0  # How long we wait for those that only look, in case one was suspended as it looked.
 

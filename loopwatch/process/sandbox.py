@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from loopwatch.core.errors import LoopwatchError
-from loopwatch.core.text import one_line
+from loopwatch.base.errors import LoopwatchError
+from loopwatch.base.text import one_line
 
 # As root, mounts alone leak: they can be undone, or passed by way of /proc/PID/root.
 # No --die-with-parent: it would take away the grace of a command's children. The keeper ends them.

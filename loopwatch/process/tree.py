@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from loopwatch.core.text import one_line
+from loopwatch.base.text import one_line
 from loopwatch.process.sweep import MARKER
 
 

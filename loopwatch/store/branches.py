@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from loopwatch.core.errors import BadInput, LoopwatchError
+from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.store.folder import write_private
 from loopwatch.store.git import GitFailed, join, split, to_bytes, to_name, user_git
 from loopwatch.store.objects import Entry, set_in_index

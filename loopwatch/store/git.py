@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from loopwatch.core.errors import LoopwatchError
-from loopwatch.core.text import one_line
+from loopwatch.base.errors import LoopwatchError
+from loopwatch.base.text import one_line
 
 # Any other GIT_ variable may point at another repository, as it does inside a hook.
 _HARMLESS = re.compile(

@@ -7,10 +7,10 @@ from typing import BinaryIO
 
 import msgspec
 
-from loopwatch.core import fold
-from loopwatch.core.errors import LoopwatchError
-from loopwatch.core.events import FORMAT, Event, RunCreated
-from loopwatch.core.run import Run
+from loopwatch.base.errors import LoopwatchError
+from loopwatch.core.model.events import FORMAT, Event, RunCreated
+from loopwatch.core.state import fold
+from loopwatch.core.state.run import Run
 from loopwatch.store.folder import RunFolder, make_private, write_private
 
 RESERVE_BYTES = 128 << 10

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from loopwatch.core.events import Event
-from loopwatch.core.run import Run
-from loopwatch.core.usage import Progress
+from loopwatch.core.model.events import Event
+from loopwatch.core.model.usage import Progress
+from loopwatch.core.state.run import Run
 from loopwatch.process.locks import is_locked
 from loopwatch.store import journal
 from loopwatch.store.folder import RunFolder

@@ -4,10 +4,11 @@ import os
 import stat
 from pathlib import Path
 
-from loopwatch.core import units
-from loopwatch.core.errors import BadInput
-from loopwatch.core.plan import Item, read_plan
-from loopwatch.core.text import decode
+from loopwatch.base import units
+from loopwatch.base.errors import BadInput
+from loopwatch.base.text import decode
+from loopwatch.core.model.plan import Item
+from loopwatch.plans.reading import read_plan
 
 LARGEST_BYTES = 4_000_000  # Twelve times the largest state file seen in a public repository.
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from loopwatch.core.errors import BadInput
+from loopwatch.base.errors import BadInput
 from loopwatch.store.git import Git, join, locate, split, to_bytes, to_name, user_git
 from loopwatch.store.objects import Objects, folders_of
 

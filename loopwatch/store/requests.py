@@ -4,8 +4,8 @@ import os
 
 import msgspec
 
-from loopwatch.core.commands import Request
-from loopwatch.core.usage import Progress
+from loopwatch.core.model.commands import Request
+from loopwatch.core.model.usage import Progress
 from loopwatch.store.folder import RunFolder, write_private
 
 

@@ -15,9 +15,9 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from loopwatch.core.errors import LoopwatchError
-from loopwatch.core.measurement import Change
-from loopwatch.core.text import listed
+from loopwatch.base.errors import LoopwatchError
+from loopwatch.base.text import listed
+from loopwatch.core.model.measurement import Change
 from loopwatch.store import checkout, ignore_rules
 from loopwatch.store.folder import make_private, write_private
 from loopwatch.store.git import Git, GitFailed, join, shadow_git, split, to_bytes, to_name

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from loopwatch.core.errors import BadInput
+from loopwatch.base.errors import BadInput
 from loopwatch.store.folder import make_private
 from loopwatch.store.git import GitFailed, locate, to_bytes, user_git
 

@@ -2,15 +2,16 @@
 
 import time
 
-from loopwatch.core import commands, permissions, verdicts
-from loopwatch.core.errors import LoopwatchError
-from loopwatch.core.events import RequestGranted, RequestRefused
-from loopwatch.core.text import listed
+from loopwatch.base.errors import LoopwatchError
+from loopwatch.base.text import listed
+from loopwatch.core.model import commands
+from loopwatch.core.model.events import RequestGranted, RequestRefused
+from loopwatch.core.rules import permissions, verdicts
 from loopwatch.gate.gate import Gate
 from loopwatch.store import requests
 from loopwatch.store.notes import read_note
+from loopwatch.supervisor.context import Workplace
 from loopwatch.supervisor.trees import notice_edits, size_of_changes
-from loopwatch.supervisor.workplace import Workplace
 
 _NEED_THE_TREE = (
     commands.Retry,

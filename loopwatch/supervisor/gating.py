@@ -6,21 +6,23 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from loopwatch.core import events, explain, items, rules, verdicts
-from loopwatch.core.errors import BadInput
-from loopwatch.core.measurement import CheckResult, Confirmation, Measurement, Verdict
-from loopwatch.core.plan import Item
+from loopwatch.base.errors import BadInput
+from loopwatch.core import explain
+from loopwatch.core.model import events
+from loopwatch.core.model.measurement import CheckResult, Confirmation, Measurement, Verdict
+from loopwatch.core.model.plan import Item
+from loopwatch.core.model.settings import Check, Settings
+from loopwatch.core.model.usage import Progress
 from loopwatch.core.prompt import NEW_STATE
-from loopwatch.core.run import Lap
-from loopwatch.core.settings import Check, Settings
-from loopwatch.core.usage import Progress
+from loopwatch.core.rules import items, steps, verdicts
+from loopwatch.core.state.run import Lap
 from loopwatch.gate.gate import Gate, LapFacts
 from loopwatch.process.job import Job
 from loopwatch.store import branches
 from loopwatch.store.folder import make_private, write_private
 from loopwatch.store.notes import read_items, read_note
+from loopwatch.supervisor.context import Workplace
 from loopwatch.supervisor.trees import size_of_changes
-from loopwatch.supervisor.workplace import Workplace
 
 
 class Cancelled(Exception):
@@ -109,7 +111,7 @@ def gate_lap(place: Workplace, settings: Settings | None = None, *, after: str |
     state_bytes = _keep_state(place, lap.attempt)
     after = after or place.snapshots.take()
     reading = _read_plan(place)
-    measurement = gate.measure_lap(_facts(place, lap, after, rules.reusable(run, lap, time.time())))
+    measurement = gate.measure_lap(_facts(place, lap, after, steps.reusable(run, lap, time.time())))
     verdict = verdicts.verdict(run, lap, measurement)
     credited, item_checks = _judge_ticks(place, gate, reading, measurement, verdict)
     # Checks run the agent's code, so what they write is the lap's doing, and never a person's.
@@ -206,4 +208,4 @@ def verify_for_archive(place: Workplace) -> None:
     lap = place.run.laps[-1]
     if all(check.green for check in lap.checks):
         try_stop(place, settings)
-    place.record(rules.after_archive_check(place.run, lap, time.time()))
+    place.record(steps.after_archive_check(place.run, lap, time.time()))

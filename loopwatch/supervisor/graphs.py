@@ -5,10 +5,10 @@ import fcntl
 import os
 import time
 
-from loopwatch.core.budget import spent_so_far
-from loopwatch.core.commands import Release
-from loopwatch.core.errors import LoopwatchError
-from loopwatch.core.graph import Graph, releasable
+from loopwatch.base.errors import LoopwatchError
+from loopwatch.core.model.commands import Release
+from loopwatch.core.model.graph import Graph, releasable
+from loopwatch.core.rules.budget import spent_so_far
 from loopwatch.store.folder import RunFolder, make_private
 from loopwatch.store.live import LiveRun
 from loopwatch.supervisor.link import deliver

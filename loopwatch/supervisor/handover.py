@@ -4,17 +4,19 @@ import time
 
 from msgspec.structs import replace
 
-from loopwatch.core import events, explain, graph, verdicts
-from loopwatch.core.errors import BadInput, LoopwatchError
-from loopwatch.core.text import listed, one_line
+from loopwatch.base.errors import BadInput, LoopwatchError
+from loopwatch.base.text import listed, one_line
+from loopwatch.core import explain
+from loopwatch.core.model import events, graph
+from loopwatch.core.rules import verdicts
 from loopwatch.gate.gate import Gate
 from loopwatch.process import job
 from loopwatch.store.folder import RunFolder, make_private
 from loopwatch.store.live import LiveRun
 from loopwatch.store.snapshots import Snapshots
+from loopwatch.supervisor.context import Workplace
 from loopwatch.supervisor.gating import Ticker
 from loopwatch.supervisor.graphs import members
-from loopwatch.supervisor.workplace import Workplace
 
 SETUP_SECONDS = 3600
 

@@ -6,13 +6,13 @@ import sys
 import time
 from pathlib import Path
 
-from loopwatch.core.commands import Command, Request
-from loopwatch.core.errors import LoopwatchError
-from loopwatch.core.events import RequestGranted, RequestRefused
+from loopwatch.base.errors import LoopwatchError
+from loopwatch.core.model.commands import Command, Request
+from loopwatch.core.model.events import RequestGranted, RequestRefused
 from loopwatch.process.locks import try_lock
 from loopwatch.store import journal, requests
 from loopwatch.store.folder import RunFolder
-from loopwatch.supervisor.notify_terminal import terminal_env
+from loopwatch.supervisor.notify.terminal import terminal_env
 
 ANSWER_SECONDS = 120
 _MOST_STARTS = 3

@@ -6,17 +6,19 @@ import time
 import traceback
 from typing import TYPE_CHECKING, assert_never, cast
 
-from loopwatch.core import events, rules, their_rules
-from loopwatch.core.errors import LoopwatchError
+from loopwatch.base.errors import LoopwatchError
+from loopwatch.core.model import events
+from loopwatch.core.rules import external, steps
 from loopwatch.process.awake import keep_awake
 from loopwatch.store.folder import RunFolder
-from loopwatch.supervisor import gating, handover, laps, trees
+from loopwatch.supervisor import gating, handover, trees
 from loopwatch.supervisor.answers import take_requests
+from loopwatch.supervisor.context import Workplace
 from loopwatch.supervisor.graphs import release_ready
-from loopwatch.supervisor.workplace import Workplace
+from loopwatch.supervisor.sources import own
 
 if TYPE_CHECKING:
-    from loopwatch.supervisor.their_laps import TheirLaps
+    from loopwatch.supervisor.sources.external import TheirLaps
 
 LISTEN_SECONDS = 0.2
 
@@ -41,11 +43,11 @@ def supervise(folder: RunFolder, tree_lock: int | None) -> None:
 
 def _their_laps(place: Workplace) -> "TheirLaps | None":
     if place.run.created.source == "attached":
-        from loopwatch.supervisor.attached_laps import AttachedLaps
+        from loopwatch.supervisor.sources.attached import AttachedLaps
 
         return AttachedLaps(place)
     if place.run.created.source == "next":
-        from loopwatch.supervisor.next_laps import NextLaps
+        from loopwatch.supervisor.sources.next_laps import NextLaps
 
         return NextLaps(place)
     return None
@@ -60,7 +62,7 @@ def _take_over(place: Workplace, theirs: "TheirLaps | None") -> None:
     if theirs:
         theirs.recover()
     elif run.last and run.last.account is None:
-        laps.recover_lap(place, run.last)
+        own.recover_lap(place, run.last)
 
 
 def _drive(place: Workplace, theirs: "TheirLaps | None") -> None:
@@ -68,59 +70,59 @@ def _drive(place: Workplace, theirs: "TheirLaps | None") -> None:
     while True:
         take_requests(place)
         run, now = place.run, time.time()
-        step = their_rules.next_step(run, now) if theirs else rules.next_step(run, now, place.siblings.cost())
-        if isinstance(step, rules.Rest):
+        step = external.next_step(run, now) if theirs else steps.next_step(run, now, place.siblings.cost())
+        if isinstance(step, steps.Rest):
             return
-        if isinstance(step, rules.StartLap) and not awake:
+        if isinstance(step, steps.StartLap) and not awake:
             awake = True
             keep_awake()
         with contextlib.suppress(gating.Cancelled):
             if theirs is None or not theirs.carry_out(step):
-                _carry_out(place, cast(rules.Step, step))
+                _carry_out(place, cast(steps.Step, step))
 
 
-def _carry_out(place: Workplace, step: rules.Step) -> None:
+def _carry_out(place: Workplace, step: steps.Step) -> None:
     match step:
-        case rules.Note():
+        case steps.Note():
             place.record(step.event)
-        case rules.StartLap():
-            laps.run_lap(place, step)
-        case rules.GateLap():
+        case steps.StartLap():
+            own.run_lap(place, step)
+        case steps.GateLap():
             gating.gate_lap(place)
-        case rules.TryStop():
+        case steps.TryStop():
             gating.try_stop(place)
-        case rules.Wait():
+        case steps.Wait():
             _wait(place, step)
-        case rules.Hold() | rules.Rest():
+        case steps.Hold() | steps.Rest():
             place.idle(LISTEN_SECONDS)
-        case rules.PrepareTree():
+        case steps.PrepareTree():
             handover.prepare_tree(place)
-        case rules.MeasureBaseline():
+        case steps.MeasureBaseline():
             if handover.upstream_holds(place):
                 gating.measure_baseline(place)
-        case rules.StartRecheck():
+        case steps.StartRecheck():
             gating.start_recheck(place, trees.notice_edits(place))
-        case rules.VerifyForArchive():
+        case steps.VerifyForArchive():
             gating.verify_for_archive(place)
-        case rules.CommitLap():
+        case steps.CommitLap():
             trees.commit_lap(place)
-        case rules.RollBack():
+        case steps.RollBack():
             place.record(events.RolledBack(time.time(), trees.notice_edits(place), step.parked))
-        case rules.RestoreTree():
+        case steps.RestoreTree():
             trees.restore(place)
-        case rules.EndRun():
+        case steps.EndRun():
             trees.end_run(place)
         case _:
             assert_never(step)
 
 
-def _wait(place: Workplace, step: rules.Wait) -> None:
+def _wait(place: Workplace, step: steps.Wait) -> None:
     """The wall clock ends the wait after a sleep, and the monotonic one after a clock that was set back."""
     deadline = time.monotonic() + step.until - max(time.time(), place.run.bars[step.agent].since)
     while (left := min(step.until - time.time(), deadline - time.monotonic())) > 0:
         place.idle(min(left, LISTEN_SECONDS))
         take_requests(place)
-        if rules.next_step(place.run, time.time(), place.siblings.cost()) != step:
+        if steps.next_step(place.run, time.time(), place.siblings.cost()) != step:
             return
     place.record(events.WaitEnded(time.time(), step.agent))
 

@@ -14,14 +14,14 @@ from pathlib import Path
 
 import msgspec
 
-from loopwatch.core.alerts import Alert
 from loopwatch.store.folder import RunFolder
-from loopwatch.supervisor import notify_log, notify_terminal
-from loopwatch.supervisor.notify import NO_APPRISE, Parcel
+from loopwatch.supervisor.notify import deliveries, terminal
+from loopwatch.supervisor.notify.dispatch import NO_APPRISE, Parcel
+from loopwatch.views.alerts import Alert
 
 TIMEOUT_SECONDS = 30.0
 
-Outcome = tuple[notify_log.Result, str]
+Outcome = tuple[deliveries.Result, str]
 
 # A command may hold a token, and any user can read a process's arguments.
 _SHELL = ["/bin/sh", "-c", 'eval "unset LOOPWATCH_NOTIFY; $LOOPWATCH_NOTIFY"']
@@ -40,7 +40,7 @@ def deliver(parcel: Parcel, timeout_seconds: float = TIMEOUT_SECONDS) -> None:
         except Exception as error:  # Its message could repeat a secret.
             outcome = "failed", type(error).__name__
         if pending.pop(name, None):
-            notify_log.record(folder, parcel.alert, name, *outcome)
+            deliveries.record(folder, parcel.alert, name, *outcome)
 
     threads = [threading.Thread(target=attempt, args=errand, daemon=True) for errand in pending.items()]
     for thread in threads:
@@ -50,12 +50,12 @@ def deliver(parcel: Parcel, timeout_seconds: float = TIMEOUT_SECONDS) -> None:
         thread.join(max(0.0, deadline - time.monotonic()))
     for name in list(pending):
         if pending.pop(name, None):
-            notify_log.record(folder, parcel.alert, name, "failed", "it did not answer in time")
+            deliveries.record(folder, parcel.alert, name, "failed", "it did not answer in time")
 
 
 def _errands(parcel: Parcel, timeout_seconds: float) -> dict[str, Callable[[], Outcome]]:
     errands: dict[str, Callable[[], Outcome]] = {}
-    if notify_terminal.TERMINAL_VARIABLE in os.environ:
+    if terminal.TERMINAL_VARIABLE in os.environ:
         errands["the terminal"] = functools.partial(_terminal, parcel.alert)
     if parcel.desktop:
         argv = _desktop_argv(parcel.desktop, parcel.alert)
@@ -68,7 +68,7 @@ def _errands(parcel: Parcel, timeout_seconds: float) -> dict[str, Callable[[], O
 
 
 def _terminal(alert: Alert) -> Outcome:
-    why_not = notify_terminal.ring(os.environ, f"loopwatch · {alert.title}", bell=alert.wake)
+    why_not = terminal.ring(os.environ, f"loopwatch · {alert.title}", bell=alert.wake)
     return ("skipped", why_not) if why_not else ("sent", "")
 
 

@@ -11,7 +11,7 @@ from contextvars import ContextVar
 
 import apprise
 
-from loopwatch.core.alerts import Alert
+from loopwatch.views.alerts import Alert
 
 # How to ask each service not to make a sound. Mail and bare webhooks have none to make.
 _SILENCERS = {

@@ -3,12 +3,13 @@
 import contextlib
 import time
 
-from loopwatch.core import events, landing
-from loopwatch.core.errors import LoopwatchError
-from loopwatch.core.measurement import DiffSize
-from loopwatch.core.text import listed
+from loopwatch.base.errors import LoopwatchError
+from loopwatch.base.text import listed
+from loopwatch.core.model import events
+from loopwatch.core.model.measurement import DiffSize
 from loopwatch.store import branches
-from loopwatch.supervisor.workplace import Workplace
+from loopwatch.supervisor.context import Workplace
+from loopwatch.views import landing
 
 
 def notice_edits(place: Workplace) -> str:

@@ -15,7 +15,8 @@ from textual.worker import get_current_worker
 from loopwatch.client import log_search
 from loopwatch.client.handle import Handle
 from loopwatch.client.themes import theme_files
-from loopwatch.core import commands, explain
+from loopwatch.core import explain
+from loopwatch.core.model import commands
 from loopwatch.tui import bars, questions
 from loopwatch.tui.availability import why_not
 from loopwatch.tui.chooser import Choice, Chooser

@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any
 from textual import events
 from textual.app import App
 
+from loopwatch.base.errors import BadInput, LoopwatchError
+from loopwatch.base.text import count, safe
 from loopwatch.client import preferences, seen, themes
 from loopwatch.client.board import Board
 from loopwatch.client.handle import Handle, Refused
-from loopwatch.core import commands, explain
-from loopwatch.core.errors import BadInput, LoopwatchError
-from loopwatch.core.run import ENDED
-from loopwatch.core.text import count, safe
+from loopwatch.core import explain
+from loopwatch.core.model import commands
+from loopwatch.core.state.run import ENDED
 from loopwatch.tui import terminal, theming
 from loopwatch.tui.availability import READ_ONLY, why_not
 from loopwatch.tui.dashboard import Dashboard

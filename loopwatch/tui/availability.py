@@ -1,7 +1,7 @@
 """Why an action cannot be taken now. The footer and the card offer only those with no such reason."""
 
-from loopwatch.core import commands
-from loopwatch.core.permissions import refusal, why_not_take_over
+from loopwatch.core.model import commands
+from loopwatch.core.rules.permissions import refusal, why_not_take_over
 from loopwatch.tui.keys import ACTIONS
 from loopwatch.tui.view import View
 

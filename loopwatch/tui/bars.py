@@ -2,8 +2,8 @@
 
 from rich.text import Text
 
-from loopwatch.core import their_words
-from loopwatch.core.text import count, listed, one_line
+from loopwatch.base.text import count, listed, one_line
+from loopwatch.core import explain_external
 from loopwatch.tui import words
 from loopwatch.tui.availability import why_not
 from loopwatch.tui.keys import ACTIONS
@@ -37,7 +37,7 @@ def _subject(view: View, width: int) -> Text:
         if width >= 100
         else None,
         button("summary", (control, "warning" if run.held else "secondary"))
-        if (control := their_words.control(run))
+        if (control := explain_external.control(run))
         else button("summary", ("no sandbox", "muted") if level == "none" else (level, "secondary")),
     ]
     return line(brand if width >= 100 else "", " ", joined(parts, "  "))
@@ -58,7 +58,7 @@ def _notices(view: View) -> list[Text]:
             add(f"{lines} in {count(run.unreviewed.files, 'file')}", "none", "unread")
         if view.settings_edited:
             add("settings edited, not in force", "warning", "reload")
-        if unmeasured := their_words.blind_spots(run):
+        if unmeasured := explain_external.blind_spots(run):
             add(f"cannot measure {listed([what for what, _ in unmeasured], 2)}", "warning", "summary")
         if run.created.warnings:
             add(count(len(run.created.warnings), "note"), "warning", "summary")

@@ -13,7 +13,7 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Input, Label
 
-from loopwatch.core.errors import BadInput
+from loopwatch.base.errors import BadInput
 from loopwatch.tui import words
 from loopwatch.tui.lines import Bar, Lines
 from loopwatch.tui.words import button, line

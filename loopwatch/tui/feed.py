@@ -11,13 +11,13 @@ from loopwatch.client.handle import Handle
 from loopwatch.client.preferences import config_folder
 from loopwatch.client.watching import Watcher
 from loopwatch.core import explain
-from loopwatch.core.alerts import in_quiet_hours
-from loopwatch.core.run import ACTIVE, ENDED, Run
-from loopwatch.core.usage import Progress
+from loopwatch.core.model.usage import Progress
+from loopwatch.core.state.run import ACTIVE, ENDED, Run
 from loopwatch.store.folder import run_folders
 from loopwatch.store.requests import read_progress
 from loopwatch.tui import bars, terminal
 from loopwatch.tui.log_view import LogView
+from loopwatch.views.alerts import in_quiet_hours
 
 if TYPE_CHECKING:
     from loopwatch.process.tree import ProcessSampler

@@ -6,8 +6,8 @@ from pathlib import Path
 from rich.ansi import AnsiDecoder
 from rich.text import Text
 
+from loopwatch.base.text import safe
 from loopwatch.client.log_file import Line, LogFile
-from loopwatch.core.text import safe
 from loopwatch.tui.scroller import Entry, Scroller
 from loopwatch.tui.wrap import wrap
 

@@ -4,10 +4,13 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from loopwatch.core import budget, commands, explain, their_words, units, verdicts
-from loopwatch.core.errors import BadInput
-from loopwatch.core.permissions import refusal
-from loopwatch.core.run import Run
+from loopwatch.base import units
+from loopwatch.base.errors import BadInput
+from loopwatch.core import explain, explain_external
+from loopwatch.core.model import commands
+from loopwatch.core.rules import budget, verdicts
+from loopwatch.core.rules.permissions import refusal
+from loopwatch.core.state.run import Run
 from loopwatch.tui.dialogs import Dialog, Field, Form, paragraphs
 from loopwatch.tui.words import line
 
@@ -19,14 +22,14 @@ _MESSAGE = Field("message", "for the agent, in its next prompt")
 def approve(run: Run, send: Send) -> Dialog:
     text = "The run ends as approved: on your word, and not confirmed by a measurement."
     if run.watching:
-        text += f" {their_words.stop_means(run)}"
+        text += f" {explain_external.stop_means(run)}"
     rows = paragraphs(line((run.escalation.why if run.escalation else "", "muted")), "", text)
     return Dialog(f"Approve {run.name}?", rows, "approve", partial(send, commands.Approve()))
 
 
 def stop(run: Run, send: Send) -> Dialog:
     cut = "The lap that is running is cut short. " * (run.status == "running" and (run.hold or not run.loop))
-    theirs = their_words.stop_means(run) or ""
+    theirs = explain_external.stop_means(run) or ""
     rows = paragraphs(
         f"{cut}The run ends, and cannot be resumed. Its work stays in the tree. {theirs}".strip()
     )

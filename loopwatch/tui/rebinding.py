@@ -3,9 +3,9 @@
 from textual.keys import Keys as NamedKeys
 from textual.keys import _character_to_key
 
+from loopwatch.base.errors import BadInput
+from loopwatch.base.suggest import did_you_mean
 from loopwatch.client.preferences import config_folder, rebound_keys
-from loopwatch.core.errors import BadInput
-from loopwatch.core.suggest import did_you_mean
 from loopwatch.tui.keys import ACTIONS
 
 _ALIASES = {"esc": "escape", "pgdn": "pagedown", "pgup": "pageup", "return": "enter"}

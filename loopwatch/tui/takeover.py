@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+from loopwatch.base.errors import BadInput
+from loopwatch.base.text import one_line
 from loopwatch.client import takeover
 from loopwatch.client.loops import Loops
-from loopwatch.core.errors import BadInput
-from loopwatch.core.run import Run
-from loopwatch.core.settings import AGENT_NAMES
-from loopwatch.core.settings_reader import NOTHING_TO_CHECK
-from loopwatch.core.text import one_line
+from loopwatch.config.settings_reader import NOTHING_TO_CHECK
+from loopwatch.core.model.settings import AGENT_NAMES
+from loopwatch.core.state.run import Run
 from loopwatch.tui.dialogs import Field, Form, paragraphs
 
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from textual.app import App, SuspendNotSupported
 
-from loopwatch.core.errors import BadInput
-from loopwatch.core.text import one_line
+from loopwatch.base.errors import BadInput
+from loopwatch.base.text import one_line
 
 SAVE_TITLE, RESTORE_TITLE = "\x1b[22;2t", "\x1b[23;2t"
 # A variable that says the program has a desktop to talk to, and the program.

@@ -7,9 +7,9 @@ from rich.text import Text
 from loopwatch.client.board import Board
 from loopwatch.client.handle import Handle
 from loopwatch.client.log_search import Spot
-from loopwatch.core.measurement import Violation
-from loopwatch.core.run import Lap, Run, subjects
-from loopwatch.core.usage import Progress
+from loopwatch.core.model.measurement import Violation
+from loopwatch.core.model.usage import Progress
+from loopwatch.core.state.run import Lap, Run, subjects
 from loopwatch.tui.keys import ACTIONS, Keys
 from loopwatch.tui.words import button
 

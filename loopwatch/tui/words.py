@@ -9,10 +9,11 @@ from functools import cache
 from rich.style import Style
 from rich.text import Text
 
-from loopwatch.core import budget, explain
-from loopwatch.core.run import Lap, Run, Spent
-from loopwatch.core.text import safe
-from loopwatch.core.usage import Usage
+from loopwatch.base.text import safe
+from loopwatch.core import explain
+from loopwatch.core.model.usage import Usage
+from loopwatch.core.rules import budget
+from loopwatch.core.state.run import Lap, Run, Spent
 from loopwatch.tui.wrap import wrap
 
 Part = str | tuple[str, str] | Text

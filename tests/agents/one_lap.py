@@ -13,7 +13,7 @@ import msgspec
 
 from loopwatch.agents.follower import Follower
 from loopwatch.agents.registry import LapContext, describe, launch
-from loopwatch.core.settings import Agent
+from loopwatch.core.model.settings import Agent
 from loopwatch.process.job import Command, Job
 from loopwatch.process.sandbox import Confinement, confine
 from loopwatch.store.folder import LapFolder

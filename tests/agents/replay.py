@@ -10,8 +10,8 @@ from pathlib import Path
 
 from loopwatch.agents.follower import Follower
 from loopwatch.agents.registry import LapContext
-from loopwatch.core.settings import Agent, Price
-from loopwatch.core.text import safe
+from loopwatch.base.text import safe
+from loopwatch.core.model.settings import Agent, Price
 from loopwatch.store.folder import LapFolder
 
 RECORDINGS = Path(__file__).with_name("recordings")

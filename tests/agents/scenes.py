@@ -2,7 +2,7 @@
 
 import subprocess
 
-from loopwatch.core.settings import DEFAULT_PROMISE
+from loopwatch.core.model.settings import DEFAULT_PROMISE
 
 FIXED = "TOTAL = PRICE * QUANTITY\n"
 

@@ -13,9 +13,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from loopwatch.core.settings import DEFAULT_PROMISE as PROMISE
-from loopwatch.core.settings import Agent
-from loopwatch.core.usage import Account, Tokens, Usage
+from loopwatch.core.model.settings import DEFAULT_PROMISE as PROMISE
+from loopwatch.core.model.settings import Agent
+from loopwatch.core.model.usage import Account, Tokens, Usage
 from tests.agents.replay import CASES, FLAT, NOW, Lap, lines, place_transcripts, recorded, replay
 
 STREAMS = ["claude", "codex", "gemini", "opencode"]

@@ -5,7 +5,7 @@ import pytest
 from genai_prices import Usage, calc_price
 
 from loopwatch.agents.price_lookup import look_up
-from loopwatch.core.settings import Agent, Price
+from loopwatch.core.model.settings import Agent, Price
 from tests.agents.replay import NOW, Lap, account_of, lines
 
 

@@ -11,9 +11,9 @@ import pytest
 from loopwatch.agents.follower import Follower
 from loopwatch.agents.foreign import guess_agent, list_transcripts
 from loopwatch.agents.registry import LapContext
-from loopwatch.core.settings import DEFAULT_PROMISE, Agent
-from loopwatch.core.text import safe
-from loopwatch.core.usage import Account, Usage
+from loopwatch.base.text import safe
+from loopwatch.core.model.settings import DEFAULT_PROMISE, Agent
+from loopwatch.core.model.usage import Account, Usage
 from loopwatch.process.sandbox import probe
 from loopwatch.store.folder import LapFolder
 from tests.agents.scenes import CLAIM, FIX, FIXED, LIMIT, READ, make_shop, usage

@@ -2,8 +2,8 @@
 
 import pytest
 
-from loopwatch.core.settings import Agent
-from loopwatch.core.usage import Tokens, Usage
+from loopwatch.core.model.settings import Agent
+from loopwatch.core.model.usage import Tokens, Usage
 from tests.agents.replay import CASES, FLAT, Lap, account_of, place_transcripts, recorded, replay, set_zone
 
 # The CLI leaves no trace of the error. OpenCode does when it is given our flags: see `usage_limit_logs`.

@@ -4,8 +4,8 @@ import subprocess
 import pytest
 
 from loopwatch.agents.registry import KINDS, LapContext, describe, find_installed, launch
-from loopwatch.core.errors import BadInput
-from loopwatch.core.settings import AGENT_NAMES, Agent
+from loopwatch.base.errors import BadInput
+from loopwatch.core.model.settings import AGENT_NAMES, Agent
 from loopwatch.store.folder import LapFolder
 
 

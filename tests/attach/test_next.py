@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from loopwatch.core.commands import NextLap
+from loopwatch.core.model.commands import NextLap
 from tests.attach.theirs import TOKENS_A_REPLY
 from tests.support.project import needs, wait_until
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
+from loopwatch.base.errors import BadInput
 from loopwatch.client import project as projects
 from loopwatch.client.loops import load_loops
-from loopwatch.core.errors import BadInput
 from tests.cockpit import loops
 
 SCRIPTS = json.dumps({"scripts": {"test": "vitest run", "lint": "eslint ."}})

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from loopwatch.client.report import render
-from loopwatch.core.patch import Line, read_patch
-from loopwatch.core.report_markdown import as_text
+from loopwatch.views.patch import Line, read_patch
+from loopwatch.views.report_markdown import as_text
 from tests.cockpit import loops
 
 MARKDOWN = MarkdownIt().enable(["table", "strikethrough"])

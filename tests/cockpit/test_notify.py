@@ -14,13 +14,15 @@ import psutil
 import pytest
 
 from loopwatch.client.why import ask_why
-from loopwatch.core import commands, events, fold
-from loopwatch.core.alerts import Alert, alert_for, in_quiet_hours
-from loopwatch.core.settings import Agent, Budget, GateSettings, Notify, Settings
-from loopwatch.core.usage import Account, Block
+from loopwatch.core.model import commands, events
+from loopwatch.core.model.settings import Agent, Budget, GateSettings, Notify, Settings
+from loopwatch.core.model.usage import Account, Block
+from loopwatch.core.state import fold
 from loopwatch.store.folder import RunFolder
-from loopwatch.supervisor import notify_courier, notify_log, notify_terminal
-from loopwatch.supervisor.notify import Parcel, notify_warnings
+from loopwatch.supervisor import notify_courier
+from loopwatch.supervisor.notify import deliveries, terminal
+from loopwatch.supervisor.notify.dispatch import Parcel, notify_warnings
+from loopwatch.views.alerts import Alert, alert_for, in_quiet_hours
 from tests.cockpit import loops
 from tests.support.project import is_alive, wait_until
 
@@ -76,7 +78,7 @@ def blocked_lap(attempt, at, block):
 
 def delivered(tmp_path, alert, notify, desktop=None, seconds=30):
     notify_courier.deliver(Parcel(alert, b"{}", notify, desktop, str(tmp_path), str(tmp_path)), seconds)
-    return {each.to: (each.result, each.why) for each in notify_log.deliveries(RunFolder(tmp_path))}
+    return {each.to: (each.result, each.why) for each in deliveries.deliveries(RunFolder(tmp_path))}
 
 
 def test_an_escalation_arrives_with_no_screen_and_failures_are_findable_without_their_secrets(
@@ -87,7 +89,7 @@ def test_an_escalation_arrives_with_no_screen_and_failures_are_findable_without_
     failing = f"echo {SECRET}; echo {SECRET} >&2; {own_arguments}; exit 3"
     notify = json.dumps(["cat > $OUT/heard", failing, *urls])
     handle = loops.run(project, "true", top=f"notify = {notify}", budget="laps = 1")
-    wait_until(lambda: len(notify_log.deliveries(handle.folder)) == 4)
+    wait_until(lambda: len(deliveries.deliveries(handle.folder)) == 4)
     heard = json.loads((project.outside / "heard").read_text())
     assert (heard["event"], heard["reason"], heard["id"], heard["wake"]) == (
         "escalation",
@@ -99,7 +101,7 @@ def test_an_escalation_arrives_with_no_screen_and_failures_are_findable_without_
     (finding,) = ask_why(handle).findings
     assert sorted(finding.evidence) == ["URL 2: the server answered 403", "command 2: exit 3"]
     printed = project.loopwatch("report", "--json", expect=0).stdout
-    logs = notify_log.log_path(handle.folder).read_text() + project.supervisor_logs()
+    logs = deliveries.log_path(handle.folder).read_text() + project.supervisor_logs()
     arguments = (project.outside / "argv").read_text()
     assert "/bin/sh" in arguments
     assert SECRET not in printed + logs + arguments
@@ -109,9 +111,9 @@ def test_a_hanging_notifier_does_not_hold_the_loop(project):
     hanging = 'notify = "cat > $OUT/heard; until [ -e $OUT/go ]; do sleep 0.05; done"'
     handle = loops.run(project, "put total True", top=hanging)
     assert handle.run.status == "done"
-    assert notify_log.deliveries(handle.folder) == []
+    assert deliveries.deliveries(handle.folder) == []
     project.release("go")
-    assert wait_until(lambda: notify_log.deliveries(handle.folder))[0].title == "shop: done"
+    assert wait_until(lambda: deliveries.deliveries(handle.folder))[0].title == "shop: done"
 
 
 def test_hanging_notifiers_are_given_up_and_hold_no_other(tmp_path, server):
@@ -208,25 +210,25 @@ def test_the_supervisor_does_not_import_apprise():
 
 def test_the_bell_rings_only_while_the_starting_terminal_is_at_its_prompt(tmp_path):
     ours, theirs = pty.openpty()
-    name = "from loopwatch.supervisor.notify_terminal import *; print(*terminal_env().values())"
+    name = "from loopwatch.supervisor.notify.terminal import *; print(*terminal_env().values())"
     script = f"'{sys.executable}' -c '{name}' > mark; read line; sleep 600; true"
     login = f"import os; os.login_tty({theirs}); os.execv('/bin/sh', ['sh', '-c', {script!r}])"
     shell = subprocess.Popen([sys.executable, "-c", login], cwd=tmp_path, pass_fds=[theirs])
     try:
         mark = wait_until(lambda: (tmp_path / "mark").exists() and (tmp_path / "mark").read_text().strip())
-        env = {notify_terminal.TERMINAL_VARIABLE: mark}
-        wait_until(lambda: notify_terminal.ring(env, "shop\x1b]0;x\x07", bell=True) is None)
+        env = {terminal.TERMINAL_VARIABLE: mark}
+        wait_until(lambda: terminal.ring(env, "shop\x1b]0;x\x07", bell=True) is None)
         assert os.read(ours, 100) == b"\x1b]2;shop\x1b\\\a"
         os.write(ours, b"\n")
         os.read(ours, 100)
         wait_until(
             lambda: [child for child in psutil.Process(shell.pid).children() if child.name() == "sleep"]
         )
-        assert notify_terminal.ring(env, "shop", bell=True) == "a program is using it"
+        assert terminal.ring(env, "shop", bell=True) == "a program is using it"
         assert select.select([ours], [], [], 0)[0] == []
     finally:
         os.killpg(shell.pid, 9)
         shell.wait()
         os.close(ours)
         os.close(theirs)
-    assert notify_terminal.ring(env, "shop", bell=True) == "it was closed"
+    assert terminal.ring(env, "shop", bell=True) == "it was closed"

@@ -6,8 +6,8 @@ import pytest
 
 from loopwatch.client.why import ask_why
 from loopwatch.client.why_text import lay_out
-from loopwatch.core.commands import Message
-from loopwatch.core.grid import Grid, Row
+from loopwatch.core.model.commands import Message
+from loopwatch.views.grid import Grid, Row
 from tests.cockpit import loops
 from tests.support.project import wait_until
 
@@ -89,7 +89,7 @@ def test_a_question_stands_until_a_person_answers_it(project):
     ids=["tool", "check"],
 )
 def test_a_hung_command_is_shown_with_its_processes(project, monkeypatch, script, gate, offered):
-    monkeypatch.setattr("loopwatch.core.diagnosis.SILENCE_SECONDS", 0.5)
+    monkeypatch.setattr("loopwatch.views.diagnosis.SILENCE_SECONDS", 0.5)
     handle = loops.begin(project, script, gate=gate)
     hung = wait_until(
         lambda: (found := findings(handle).get("hung")) and "sleep 600" in found.evidence[-1] and found

@@ -6,8 +6,8 @@ import msgspec
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from loopwatch.core import blocks, budget, commands, events, fold, permissions, rules, verdicts
-from loopwatch.core.measurement import (
+from loopwatch.core.model import commands, events
+from loopwatch.core.model.measurement import (
     Baseline,
     Change,
     CheckResult,
@@ -17,10 +17,12 @@ from loopwatch.core.measurement import (
     OracleResult,
     Violation,
 )
+from loopwatch.core.model.settings import Agent, Budget, Check, GateSettings, Oracle, Settings
+from loopwatch.core.model.usage import Account, Block, Usage
 from loopwatch.core.prompt import build_prompt
-from loopwatch.core.settings import Agent, Budget, Check, GateSettings, Oracle, Settings
-from loopwatch.core.status import run_json
-from loopwatch.core.usage import Account, Block, Usage
+from loopwatch.core.rules import blocks, budget, permissions, steps, verdicts
+from loopwatch.core.state import fold
+from loopwatch.views.status import run_json
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=400)
 SECRET = "the-oracles-secret"
@@ -95,8 +97,8 @@ class Simulation:
 
     def to_rest(self):
         for _ in range(2000):
-            step = rules.next_step(self.run, self.now)
-            if isinstance(step, rules.Rest | rules.Hold):
+            step = steps.next_step(self.run, self.now)
+            if isinstance(step, steps.Rest | steps.Hold):
                 return self.run
             getattr(self, type(step).__name__)(step)
         raise AssertionError("The run did not halt.")
@@ -172,7 +174,7 @@ def test_done_needs_a_confirming_measurement(script, loop):
     earned = last.replayable and not last.tampers and simulation.tree != 0
 
     assert run.status != "done" or (confirmable and holds and earned)
-    assert (rules.exit_code(run) == 0) == (run.status in ("done", "approved"))
+    assert (steps.exit_code(run) == 0) == (run.status in ("done", "approved"))
     assert run_json(run, None, simulation.now)["summary"]
     assert not any(SECRET in prompt for prompt in simulation.prompts)
 

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from loopwatch.base import text, units
+from loopwatch.base.errors import BadInput
 from loopwatch.client.loops import load_loops
-from loopwatch.core import text, units
-from loopwatch.core.errors import BadInput
-from loopwatch.core.plan import read_plan
-from loopwatch.core.settings import Budget
-from loopwatch.core.strength import weakenings
+from loopwatch.core.model.settings import Budget
+from loopwatch.core.rules.strength import weakenings
+from loopwatch.plans.reading import read_plan
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)
 MINIMAL = 'goal = "Fix it"\nagent.command = "true"\n'

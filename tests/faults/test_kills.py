@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from loopwatch.client.handle import Refused
-from loopwatch.core import commands
+from loopwatch.core.model import commands
 from tests.support.project import is_alive, wait_until
 from tests.support.shop import DONE, FIX, metered, reply
 from tests.support.terminal import Terminal

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from loopwatch.core.events import FORMAT
+from loopwatch.core.model.events import FORMAT
 
 HERE = Path(__file__).parent
 WORDING = ("summary", "finding")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from loopwatch.core.settings import Agent, Budget, Check, GateSettings, Settings
+from loopwatch.core.model.settings import Agent, Budget, Check, GateSettings, Settings
 from loopwatch.gate.gate import Gate, LapFacts
 from loopwatch.gate.protection import choose_protection
 from loopwatch.process.sandbox import probe

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from loopwatch.core.settings import Check
+from loopwatch.core.model.settings import Check
 from tests.gate.bench import (
     RIGHT,
     SHOP,

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from loopwatch.core.settings import Check
+from loopwatch.core.model.settings import Check
 from loopwatch.gate.gate import Gate
 from loopwatch.gate.outcomes import read_outcomes
 from tests.gate.bench import Bench, assert_clean, blamed

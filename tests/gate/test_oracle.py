@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from loopwatch.core.errors import BadInput
-from loopwatch.core.settings import Oracle
+from loopwatch.base.errors import BadInput
+from loopwatch.core.model.settings import Oracle
 from loopwatch.gate.preflight import preflight
 from loopwatch.gate.protection import choose_protection, confine_agent
 from loopwatch.process import sandbox

@@ -5,12 +5,12 @@ import tomllib
 
 import pytest
 
-from loopwatch.core.conventions import Layout
-from loopwatch.core.errors import BadInput
-from loopwatch.gate import junit, transcripts
-from loopwatch.gate.blend import blend
+from loopwatch.base.errors import BadInput
+from loopwatch.core.rules.conventions import Layout
 from loopwatch.gate.commands import Reach
+from loopwatch.gate.integrity.blend import blend
 from loopwatch.gate.preflight import preflight
+from loopwatch.runners import junit, transcripts
 from tests.gate.bench import environment, settings_for
 
 

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from loopwatch.core.settings import Check
+from loopwatch.core.model.settings import Check
 from loopwatch.gate.outcomes import read_outcomes
 from tests.gate.bench import (
     RIGHT,

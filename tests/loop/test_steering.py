@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from loopwatch.core.commands import Approve, Retry
-from loopwatch.core.events import RequestGranted
+from loopwatch.core.model.commands import Approve, Retry
+from loopwatch.core.model.events import RequestGranted
 from loopwatch.process.sandbox import probe
 from loopwatch.supervisor.link import deliver
 from tests.support.project import LOOPWATCH, PYTEST, is_alive, wait_until

@@ -7,7 +7,7 @@ from dataclasses import replace
 import psutil
 import pytest
 
-from loopwatch.core.errors import LoopwatchError
+from loopwatch.base.errors import LoopwatchError
 from loopwatch.process import locks, sweep
 from loopwatch.process.job import Job, end_strays, run
 from tests.process.helpers import ESCAPIST, FAMILY, alive, command, family, python, until

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from loopwatch.core.errors import LoopwatchError
+from loopwatch.base.errors import LoopwatchError
 from loopwatch.process.locks import TreeBusy, is_locked, lock_tree, tree_holder, try_lock
 from tests.process.helpers import python
 

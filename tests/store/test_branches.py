@@ -1,6 +1,6 @@
 import pytest
 
-from loopwatch.core.errors import BadInput, LoopwatchError
+from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.store import scan
 from loopwatch.store.branches import Step, build_branch, commit_paths, head
 from loopwatch.store.snapshots import Snapshots

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from loopwatch.core import events
-from loopwatch.core.status import run_json
+from loopwatch.core.model import events
 from loopwatch.store import journal
 from loopwatch.store.folder import RunFolder
 from loopwatch.store.live import LiveRun
+from loopwatch.views.status import run_json
 from tests.support.shop import DONE, FIX
 
 

@@ -12,8 +12,8 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from loopwatch.core.errors import LoopwatchError
-from loopwatch.core.measurement import Change
+from loopwatch.base.errors import LoopwatchError
+from loopwatch.core.model.measurement import Change
 from loopwatch.store import scan
 from loopwatch.store.snapshots import Snapshots
 from tests.process.helpers import python, until

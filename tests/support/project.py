@@ -141,7 +141,7 @@ class Project:
 
     def status(self, *run):
         """What `status --json` prints, without the cost of a process."""
-        from loopwatch.core.status import run_json
+        from loopwatch.views.status import run_json
 
         handle = self.handle(*run)
         return json.loads(json.dumps(run_json(handle.run, handle.progress, time.time())))

@@ -25,7 +25,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from loopwatch.core.usage import Tokens
+from loopwatch.core.model.usage import Tokens
 from tests.support.mock_model import MockServer
 
 ROOT = Path(__file__).parents[2]

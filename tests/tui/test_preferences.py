@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from textual.color import Color
 
+from loopwatch.base.errors import BadInput
 from loopwatch.client import themes
-from loopwatch.core.errors import BadInput
 from loopwatch.tui.actions import Actions
 from loopwatch.tui.help import markdown_table
 from loopwatch.tui.keys import ACTIONS

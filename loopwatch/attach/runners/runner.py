@@ -7,7 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from loopwatch.attach.logs import read_end
-from loopwatch.core.text import decode
+from loopwatch.base.text import decode
 
 _LARGEST_BYTES = 1 << 20
 

@@ -8,17 +8,18 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
+from loopwatch.base import units
+from loopwatch.base.text import count, one_line
 from loopwatch.client import seen
 from loopwatch.client.handle import Handle
 from loopwatch.client.report import render, report_of
 from loopwatch.client.report_text import TONES, lay_out
 from loopwatch.client.why_text import paragraph
-from loopwatch.core import explain, units
-from loopwatch.core.advice import needs_a_person
-from loopwatch.core.report import Report, tally, tone_of
-from loopwatch.core.text import count, one_line
+from loopwatch.core import explain
 from loopwatch.tui.pages.page import Page, host, in_background
 from loopwatch.tui.pages.rows import Choices, Prose
+from loopwatch.views.advice import needs_a_person
+from loopwatch.views.report import Report, tally, tone_of
 
 _MOST_LISTED = 5
 _WIDEST = 140

@@ -16,13 +16,13 @@ from loopwatch.client import diffs
 from loopwatch.client.diffs import Span
 from loopwatch.client.handle import Handle
 from loopwatch.core import explain
-from loopwatch.core.commands import MarkRead
-from loopwatch.core.measurement import Change
-from loopwatch.core.patch import Line, file_name, read_patch, size_of
-from loopwatch.core.run import Lap
+from loopwatch.core.model.commands import MarkRead
+from loopwatch.core.model.measurement import Change
+from loopwatch.core.state.run import Lap
 from loopwatch.tui.pages.page import Page, host, in_background
 from loopwatch.tui.pages.patch_view import PatchView, language_of, prepared
 from loopwatch.tui.pages.rows import Choices
+from loopwatch.views.patch import Line, file_name, read_patch, size_of
 
 _SIDE_BY_SIDE_COLUMNS = 100
 _LETTERS = {"added": ("A", "success"), "modified": ("M", "warning"), "deleted": ("D", "error")}

@@ -9,18 +9,18 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
+from loopwatch.base.text import one_line, safe
 from loopwatch.client import diffs
 from loopwatch.client.handle import Handle
 from loopwatch.client.report_text import TONES
 from loopwatch.core import explain
-from loopwatch.core.lap_facts import facts
-from loopwatch.core.report import tone_of_lap
-from loopwatch.core.run import Lap
-from loopwatch.core.text import one_line, safe
+from loopwatch.core.state.run import Lap
 from loopwatch.tui.lines import Bar
 from loopwatch.tui.log_view import LogView
 from loopwatch.tui.pages.diff import DiffView
 from loopwatch.tui.pages.page import Page, host
+from loopwatch.views.lap_facts import facts
+from loopwatch.views.report import tone_of_lap
 
 _MOST_COPIED_BYTES = 1_000_000
 

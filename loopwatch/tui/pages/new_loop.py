@@ -11,11 +11,11 @@ from textual.containers import Horizontal, VerticalScroll
 from textual.widget import Widget
 from textual.widgets import Button, Checkbox, Input, Label, Static, TextArea
 
+from loopwatch.base.text import one_line
 from loopwatch.client import project
 from loopwatch.client.handle import Handle
-from loopwatch.core.project import Draft
-from loopwatch.core.settings import AGENT_NAMES, SETTINGS_FILE
-from loopwatch.core.text import one_line
+from loopwatch.config.proposal import Draft
+from loopwatch.core.model.settings import AGENT_NAMES, SETTINGS_FILE
 from loopwatch.tui.pages.page import Page, in_background
 
 _HINTS = {

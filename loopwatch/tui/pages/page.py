@@ -13,10 +13,10 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.widget import Widget
 
+from loopwatch.base.errors import LoopwatchError
+from loopwatch.base.text import one_line
 from loopwatch.client.handle import Handle
-from loopwatch.core.commands import Command
-from loopwatch.core.errors import LoopwatchError
-from loopwatch.core.text import one_line
+from loopwatch.core.model.commands import Command
 from loopwatch.tui.keys import key_name
 from loopwatch.tui.lines import Bar
 

@@ -7,9 +7,9 @@ from rich.syntax import ANSISyntaxTheme, Syntax
 from rich.text import Text
 from textual.color import Color
 
-from loopwatch.core.patch import Line
 from loopwatch.tui.lines import Lines
 from loopwatch.tui.wrap import wrap
+from loopwatch.views.patch import Line
 
 _BATCH_LINES, _LONGEST_BATCH = 60, 300
 _LONGEST_COLOURED = 500  # Some lexers take minutes over a minified line.

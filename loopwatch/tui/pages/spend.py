@@ -9,16 +9,19 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
+from loopwatch.base import units
+from loopwatch.base.text import one_line
 from loopwatch.client.handle import Handle
 from loopwatch.client.report_text import TONES
-from loopwatch.core import budget, explain, spend, units
-from loopwatch.core.report import tone_of_lap
-from loopwatch.core.run import Lap
-from loopwatch.core.text import one_line
+from loopwatch.core import explain
+from loopwatch.core.rules import budget
+from loopwatch.core.state.run import Lap
 from loopwatch.tui.lines import Bar
 from loopwatch.tui.pages.lap import LapPage
 from loopwatch.tui.pages.page import Page
 from loopwatch.tui.pages.rows import Choices
+from loopwatch.views import spend
+from loopwatch.views.report import tone_of_lap
 
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 _AXIS = 9

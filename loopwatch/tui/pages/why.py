@@ -11,13 +11,13 @@ from loopwatch.client.report_text import TONES
 from loopwatch.client.why import Why, ask_why
 from loopwatch.client.why_text import grid_rows, lay_out
 from loopwatch.core import explain
-from loopwatch.core.grid import Grid
-from loopwatch.core.report import tally, tone_of
-from loopwatch.core.run import ACTIVE, Lap
+from loopwatch.core.state.run import ACTIVE, Lap
 from loopwatch.tui.pages.diff import DiffPage
 from loopwatch.tui.pages.lap import LapPage
 from loopwatch.tui.pages.page import Page, host, in_background
 from loopwatch.tui.pages.rows import Prose
+from loopwatch.views.grid import Grid
+from loopwatch.views.report import tally, tone_of
 
 _REFRESH_SECONDS = 3
 _WIDEST = 140

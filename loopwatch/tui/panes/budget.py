@@ -2,8 +2,9 @@
 
 from rich.text import Text
 
-from loopwatch.core import budget, units
-from loopwatch.core.run import Spent
+from loopwatch.base import units
+from loopwatch.core.rules import budget
+from loopwatch.core.state.run import Spent
 from loopwatch.tui import words
 from loopwatch.tui.lines import Lines
 from loopwatch.tui.panes.pane import Pane

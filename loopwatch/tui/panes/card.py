@@ -9,12 +9,13 @@ from rich.text import Text
 from textual import events
 from textual.message import Message
 
+from loopwatch.base import units
+from loopwatch.base.errors import LoopwatchError
+from loopwatch.base.text import listed, safe
 from loopwatch.client.handle import Handle
-from loopwatch.core import explain, their_words, units
-from loopwatch.core.errors import LoopwatchError
-from loopwatch.core.measurement import Violation
-from loopwatch.core.run import Lap, Run
-from loopwatch.core.text import listed, safe
+from loopwatch.core import explain, explain_external
+from loopwatch.core.model.measurement import Violation
+from loopwatch.core.state.run import Lap, Run
 from loopwatch.tui import words
 from loopwatch.tui.availability import READ_ONLY, why_not
 from loopwatch.tui.keys import ACTIONS
@@ -62,7 +63,7 @@ class Card(Pane, Lines):
         self.entitle(f"{sign} {run.name} {title}", f"since {units.clock(escalation.at, view.now)}")
         gap = [Text()] * (self.inner.height > 24)
         rows = [*gap, *wrap(line((escalation.why, f"strong.{style}")), width), Text()]
-        if control := their_words.what_it_does(run):
+        if control := explain_external.what_it_does(run):
             rows += [
                 *wrap(line((control, "warning" if run.only_watched else "secondary")), width),
                 Text(),

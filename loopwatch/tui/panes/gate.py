@@ -3,10 +3,11 @@
 from rich.text import Text
 from textual import events
 
-from loopwatch.core import explain, units
-from loopwatch.core.measurement import CheckResult
-from loopwatch.core.run import Run
-from loopwatch.core.text import count, one_line
+from loopwatch.base import units
+from loopwatch.base.text import count, one_line
+from loopwatch.core import explain
+from loopwatch.core.model.measurement import CheckResult
+from loopwatch.core.state.run import Run
 from loopwatch.tui import words
 from loopwatch.tui.lines import Lines
 from loopwatch.tui.panes.pane import Pane

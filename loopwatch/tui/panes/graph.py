@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from rich.text import Text
 from textual import events
 
+from loopwatch.base import units
+from loopwatch.base.text import listed
 from loopwatch.client.handle import Handle
-from loopwatch.core import units
-from loopwatch.core.graph import Graph
-from loopwatch.core.run import ACCEPTED
-from loopwatch.core.text import listed
+from loopwatch.core.model.graph import Graph
+from loopwatch.core.state.run import ACCEPTED
 from loopwatch.tui import words
 from loopwatch.tui.lines import Lines
 from loopwatch.tui.panes.pane import Pane

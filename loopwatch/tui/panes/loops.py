@@ -3,8 +3,9 @@
 from rich.text import Text
 from textual import events
 
-from loopwatch.core import explain, units
-from loopwatch.core.run import Run
+from loopwatch.base import units
+from loopwatch.core import explain
+from loopwatch.core.state.run import Run
 from loopwatch.tui import words
 from loopwatch.tui.lines import Lines
 from loopwatch.tui.panes.pane import Pane

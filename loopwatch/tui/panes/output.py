@@ -4,11 +4,12 @@ from pathlib import Path
 
 from rich.text import Text
 
+from loopwatch.base import units
+from loopwatch.base.text import one_line
 from loopwatch.client.handle import Handle
-from loopwatch.core import explain, summary, their_words, units
-from loopwatch.core.run import Lap, Run
-from loopwatch.core.text import one_line
-from loopwatch.core.usage import Progress
+from loopwatch.core import explain, explain_external
+from loopwatch.core.model.usage import Progress
+from loopwatch.core.state.run import Lap, Run
 from loopwatch.tui import words
 from loopwatch.tui.availability import why_not
 from loopwatch.tui.log_view import LogView
@@ -16,6 +17,7 @@ from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.view import View
 from loopwatch.tui.words import joined, line
 from loopwatch.tui.wrap import wrap
+from loopwatch.views import summary
 
 _LONG_SILENCE_SECONDS = 300
 _ROOM_FOR_SUMMARY = 30
@@ -83,7 +85,7 @@ def summary_rows(run: Run, now: float, width: int) -> list[Text]:
     for label, text in summary.start_summary(run, now):
         if label == "Done means" and run.baseline is None:
             text = "not known until the baseline is measured."
-        style = "warning" if label in ("Note", their_words.UNMEASURED) else "none"
+        style = "warning" if label in ("Note", explain_external.UNMEASURED) else "none"
         rows += words.labelled(label, [line((each, style)) for each in text.split("\n")], width)
     return rows
 

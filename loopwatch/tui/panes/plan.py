@@ -2,9 +2,10 @@
 
 from rich.text import Text
 
-from loopwatch.core import explain, items
-from loopwatch.core.run import Lap, PlanItem, Standing
-from loopwatch.core.text import listed
+from loopwatch.base.text import listed
+from loopwatch.core import explain
+from loopwatch.core.rules import items
+from loopwatch.core.state.run import Lap, PlanItem, Standing
 from loopwatch.tui import words
 from loopwatch.tui.lines import Lines
 from loopwatch.tui.panes.pane import Pane

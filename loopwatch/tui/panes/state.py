@@ -6,12 +6,12 @@ from pathlib import Path
 from rich.text import Text
 from textual.message import Message
 
+from loopwatch.base import units
+from loopwatch.base.errors import LoopwatchError
 from loopwatch.client.handle import Handle
 from loopwatch.client.marked_lines import Marked, marked_lines
-from loopwatch.core import units
-from loopwatch.core.errors import LoopwatchError
 from loopwatch.core.prompt import STATE_LIMIT_BYTES
-from loopwatch.core.run import ACTIVE, Lap
+from loopwatch.core.state.run import ACTIVE, Lap
 from loopwatch.tui import words
 from loopwatch.tui.lines import Lines
 from loopwatch.tui.panes.pane import Pane

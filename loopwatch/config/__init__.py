@@ -1,0 +1,1 @@
+"""Reads settings, and proposes them for a project."""

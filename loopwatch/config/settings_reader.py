@@ -1,0 +1,328 @@
+"""Turns the tables of loopwatch.toml, with the flags laid over them, into Settings."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, get_args
+
+from loopwatch.base import units
+from loopwatch.base.errors import BadInput
+from loopwatch.config.table import Table, choice, mapping, several, switch, text, texts
+from loopwatch.core.model.settings import (
+    AGENT_NAMES,
+    DEFAULT_PROMISE,
+    Agent,
+    Budget,
+    Check,
+    GateSettings,
+    Notify,
+    Oracle,
+    Price,
+    SandboxMode,
+    Settings,
+    name_of,
+)
+from loopwatch.core.model.usage import Cause
+
+KEYS = {
+    "": (
+        *("goal", "prompt", "name", "state", "plan", "agent", "fallback", "gate", "oracle", "budget"),
+        *("sandbox", "network", "notify", "worktree", "setup", "after", "loops", "graph"),
+    ),
+    "agent": ("name", "command", "model", "args", "env", "promise", "prices", "blocked", "fallback"),
+    "gate": (
+        *("done", "checks", "files", "diff", "protect", "scope", "tests", "tests_may_change"),
+        *("ignore_known_failures", "trust_new_tests", "on_fail", "commit"),
+    ),
+    "oracle": ("dir", "run", "expect", "timeout"),
+    "budget": (
+        *("laps", "time", "until", "lap_time", "cost", "tokens"),
+        *("idle_laps", "stalled_laps", "unreviewed_lines"),
+    ),
+    "graph": ("parallel", "cost"),
+}
+DEFAULT_LAPS = 20
+DEFAULT_COST = 25.0
+CHECK_SECONDS = 1800.0
+
+NOTHING_TO_CHECK = """There is nothing to check the goal by. Give at least one of:
+  --done "pytest -q"     a command that fails now and passes when the goal is met
+  --check "pytest -q"    a command that must pass after every lap; the run ends in your review
+  --files report.md      a file that must be written
+  --oracle "COMMAND"     a check that the agent never sees
+or write them in loopwatch.toml; `loopwatch init` makes one for this project."""
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What the settings depend on, outside the tables."""
+
+    now: float
+    folder_name: str
+    read_prompt: Callable[[str], str]
+    resolve: Callable[[str], str]  # A path as typed, made absolute.
+    open_items: Callable[[str], int]
+    default_agent: Callable[[], str | None]
+    on_subscription: Callable[[Agent], bool]
+    ours: bool = True  # False for a loop that something else runs: it needs no goal, agent or check.
+
+
+def merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    result = dict(under)
+    if "goal" in over or "prompt" in over:
+        result = {key: value for key, value in result.items() if key not in ("goal", "prompt")}
+    if isinstance(result.get("agent"), str) and isinstance(over.get("agent"), dict):
+        result["agent"] = {"name": result["agent"]}
+    for key, value in over.items():
+        both_tables = isinstance(value, dict) and isinstance(result.get(key), dict)
+        result[key] = merged(result[key], value) if both_tables else value
+    return result
+
+
+def read_settings(top: Table, around: Surroundings) -> Settings:
+    top.allow(KEYS[""], KEYS)
+    gate = _gate(top.table("gate").allow(KEYS["gate"], KEYS))
+    oracle = _oracle(top.table("oracle").allow(KEYS["oracle"], KEYS), around)
+    agent, fallback = _agents(top, around)
+    plan = top.get("plan", _inside, None)
+    limits = top.table("budget").allow(KEYS["budget"], KEYS)
+    budget = _budget(limits, around, around.open_items(plan) if plan else 0, around.on_subscription(agent))
+    sandbox: SandboxMode = top.get("sandbox", choice("auto", "strict", "off"), "auto")
+    network = top.get("network", switch, True)
+    if not network and sandbox != "strict":
+        raise top.error("network", 'only sandbox = "strict" can cut the network.')
+    prompt_file = top.get("prompt", text, None)
+    settings = Settings(
+        name=top.get("name", read_name, re.sub(r"[^\w.-]+", "-", around.folder_name).strip("-.") or "loop"),
+        goal=_goal(top, prompt_file, plan, around),
+        agent=agent,
+        gate=gate,
+        budget=budget,
+        state=top.get("state", _inside, "STATE.md"),
+        plan=plan,
+        prompt_file=prompt_file,
+        fallback=fallback,
+        oracle=oracle,
+        sandbox=sandbox,
+        network=network,
+        notify=top.get("notify", lambda value: _notify(top, value), Notify()),
+        worktree=top.get("worktree", switch, False),
+        setup=top.get("setup", text, None),
+        after=top.get("after", texts, ()),
+    )
+    if around.ours and not (gate.lap_checks or gate.files or oracle):
+        raise BadInput(NOTHING_TO_CHECK)
+    if around.ours and not (agent.name or agent.command):
+        raise BadInput(
+            f"No agent was named, and none of {', '.join(AGENT_NAMES)} is on PATH. "
+            'Install one, or give any program with --command "./agent.sh". `loopwatch demo` needs none.'
+        )
+    return settings
+
+
+def read_name(value: object) -> str:
+    name = text(value).strip()
+    if not re.fullmatch(r"\w[\w .-]{0,63}", name):
+        raise BadInput(f'"{name}" cannot be a name. Use up to 64 letters, digits, spaces, dots and dashes.')
+    return name
+
+
+def _goal(top: Table, prompt_file: str | None, plan: str | None, around: Surroundings) -> str:
+    goal = top.get("goal", text, None)
+    if goal and prompt_file:
+        raise top.error("goal", "give a goal or a prompt file, not both.")
+    if prompt_file:
+        return around.read_prompt(prompt_file)
+    if goal or plan or not around.ours:
+        return goal or (f"Work through the plan in {plan}." if plan else "")
+    raise BadInput(
+        'There is no goal. Give one, as in: loopwatch run "Fix the failing tests" --done "pytest -q"\n'
+        "or name a prompt file with --prompt, or run `loopwatch init`."
+    )
+
+
+def _inside(value: object) -> str:
+    path = posixpath.normpath(text(value).strip())
+    if path.startswith(("/", "~", "../")) or path in (".", ".."):
+        raise BadInput(f'"{value}" must be a file inside the work tree, named from its top.')
+    return path
+
+
+def _agents(top: Table, around: Surroundings) -> tuple[Agent, tuple[Agent, ...]]:
+    def table_of(key: str, value: object) -> Table:
+        values = {"name": value} if isinstance(value, str) else mapping(value)
+        return top.inner(key, values).allow(KEYS["agent"], KEYS)
+
+    first = top.get("agent", lambda value: table_of("agent", value), top.inner("agent", {}))
+    agent = _agent(first, Agent(), around.default_agent)
+    holder = first if "fallback" in first.values else top
+    tables: list[Table] = holder.get(
+        "fallback", lambda value: [table_of("fallback", each) for each in several(value)], []
+    )
+    fallback = tuple(_agent(table, agent, lambda: None) for table in tables)
+    if not all(each.name or each.command for each in fallback):
+        raise holder.error("fallback", "each one needs a name or a command.")
+    return agent, fallback
+
+
+def _agent(table: Table, inherited: Agent, default_name: Callable[[], str | None]) -> Agent:
+    command = table.get("command", text, None)
+    name = table.get("name", choice(*AGENT_NAMES), None)
+    variables, prices = table.table("env"), table.table("prices")
+    blocked = table.table("blocked").allow(get_args(Cause))
+    return Agent(
+        name=name if name or command else default_name(),
+        command=command,
+        model=table.get("model", text, None),
+        args=table.get("args", _arguments, ()),
+        env={key: variables.get(key, _variable, "") for key in variables.values},
+        promise=table.get("promise", _promise, inherited.promise or DEFAULT_PROMISE),
+        prices=inherited.prices | {model: _price(prices.table(model)) for model in prices.values},
+        blocked_patterns={
+            cause: blocked.get(cause, _patterns, ()) for cause in get_args(Cause) if cause in blocked.values
+        },
+    )
+
+
+def _arguments(value: object) -> tuple[str, ...]:
+    try:
+        return tuple(shlex.split(value)) if isinstance(value, str) else tuple(map(_variable, several(value)))
+    except ValueError as error:
+        raise BadInput(f"{error}.") from None
+
+
+def _variable(value: object) -> str:
+    if value == "" or isinstance(value, int | float):
+        return str(value).lower()
+    return text(value)
+
+
+def _promise(value: object) -> str:
+    if "\n" in (promise := text(value).strip()):
+        raise BadInput("it must be one line.")
+    return promise
+
+
+def _price(table: Table) -> Price:
+    table.allow(("input", "output", "cache_read", "cache_write"))
+    for key in ("input", "output"):
+        if key not in table.values:
+            raise table.error(key, "it is missing. Give US dollars a million tokens.")
+    return Price(
+        **{key: table.get(key, lambda v: 0.0 if v == 0 else units.read_money(v), 0.0) for key in table.values}
+    )
+
+
+def _patterns(value: object) -> tuple[str, ...]:
+    for pattern in (patterns := texts(value)):
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            raise BadInput(f'"{pattern}" is not a regular expression: {error}.') from None
+    return patterns
+
+
+def _gate(table: Table) -> GateSettings:
+    checks: list[Check] = []
+    for value in several(table.values.get("checks", [])):
+        taken = {"done", *(check.name for check in checks)}
+        checks.append(
+            _check(table.inner("checks", value if isinstance(value, dict) else {"run": value}), taken)
+        )
+    done = table.values.get("done")
+    done_table = table.inner("done", {"name": "done"} | (done if isinstance(done, dict) else {"run": done}))
+    if "when" in done_table.values:
+        raise done_table.error("when", "`done` runs whenever the checks are green.")
+    return GateSettings(
+        done=None if done is None else _check(done_table, set()),
+        checks=tuple(checks),
+        files=table.get("files", lambda value: tuple(map(_inside, several(value))), ()),
+        diff=table.get("diff", switch, True),
+        protect=table.get("protect", _path_patterns, ()),
+        scope=table.get("scope", _path_patterns, ()),
+        tests=table.get("tests", _path_patterns, None),
+        tests_may_change=table.get("tests_may_change", _path_patterns, ()),
+        ignore_known_failures=table.get("ignore_known_failures", switch, False),
+        trust_new_tests=table.get("trust_new_tests", switch, False),
+        on_fail=table.get("on_fail", choice("keep", "rollback"), "keep"),
+        commit=table.get("commit", switch, False),
+    )
+
+
+def _path_patterns(value: object) -> tuple[str, ...]:
+    # To git, "./tests/" matches nothing, which would switch a rule off in silence.
+    return tuple(re.sub(r"^\./", "/", pattern.strip()) for pattern in texts(value))
+
+
+def _check(table: Table, taken: set[str]) -> Check:
+    table.allow(("name", "run", "timeout", "junit", "when"))
+    command = table.get("run", text, "")
+    if not command:
+        raise table.error("run", "it is missing. Give the command to run.")
+    name = stem = table.get("name", read_name, "") or (name_of(command) or "check")
+    for repeat in range(2, len(taken) + 3):
+        name = f"{stem}-{repeat}" if name in taken else name
+    return Check(
+        name=name,
+        run=command,
+        timeout_seconds=table.limit("timeout", units.read_duration, CHECK_SECONDS),
+        junit=table.get("junit", text, None),
+        when=table.get("when", _when, "lap"),
+    )
+
+
+def _when(value: object) -> Any:
+    return units.read_count(value) if str(value).strip("- ").isdigit() else choice("lap", "stop")(value)
+
+
+def _oracle(table: Table, around: Surroundings) -> Oracle | None:
+    if not table.values:
+        return None
+    command, folder = table.get("run", text, ""), table.get("dir", text, None)
+    if not command:
+        raise table.error("run", "it is missing. Give the command that confirms the goal.")
+    if folder is None and ("expect" in table.values or re.search(r"\$\{?ORACLE\b", command)):
+        raise table.error("dir", "it is missing. Name the oracle's folder, outside the work tree.")
+    return Oracle(
+        run=command,
+        dir=around.resolve(folder) if folder else None,
+        expect=table.get("expect", text, None),
+        timeout_seconds=table.limit("timeout", units.read_duration, CHECK_SECONDS),
+    )
+
+
+def _budget(table: Table, around: Surroundings, open_items: int, subscription: bool) -> Budget:
+    return Budget(
+        laps=table.limit("laps", units.read_count, max(DEFAULT_LAPS, 2 * open_items)),
+        seconds=table.limit("time", units.read_duration, 8 * 3600.0),
+        until=table.limit("until", lambda value: units.read_until(value, around.now), None),
+        lap_seconds=table.limit("lap_time", units.read_duration, 3600.0),
+        cost=table.limit("cost", units.read_money, None if subscription else DEFAULT_COST),
+        tokens=table.limit("tokens", units.read_count, None),
+        idle_laps=table.limit("idle_laps", units.read_count, 3),
+        stalled_laps=table.limit("stalled_laps", units.read_count, 6),
+        unreviewed_lines=table.limit("unreviewed_lines", units.read_count, None),
+    )
+
+
+def _notify(top: Table, value: object) -> Notify:
+    if not isinstance(value, dict):
+        targets = texts(value)
+        urls = tuple(target for target in targets if re.match(r"[a-zA-Z][\w+.-]*://", target))
+        return Notify(commands=tuple(target for target in targets if target not in urls), urls=urls)
+    table = top.inner("notify", value).allow(("command", "urls", "desktop", "quiet"))
+    return Notify(
+        commands=table.get("command", texts, ()),
+        urls=table.get("urls", texts, ()),
+        desktop=table.get("desktop", switch, True),
+        quiet=table.get("quiet", _hours, None),
+    )
+
+
+def _hours(value: object) -> tuple[int, int]:
+    ends = re.split(r"\s*(?:-|–|\bto\b)\s*", text(value))
+    if len(ends) != 2:
+        raise BadInput(f'"{value}" is not a span of hours. Write it like "23:00-07:00".')
+    return units.read_time_of_day(ends[0]), units.read_time_of_day(ends[1])

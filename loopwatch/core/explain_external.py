@@ -1,0 +1,93 @@
+"""A loop that something else runs, in words."""
+
+from loopwatch.base.text import count, listed
+from loopwatch.core import explain
+from loopwatch.core.model.external_loop import why_no_hold
+from loopwatch.core.state.run import ENDED, Lap, Run
+
+Row = tuple[str, str]
+
+UNMEASURED = "Unmeasured"
+
+
+def control(run: Run) -> str:
+    """In a word or two, for the status line. Empty for a run of our own."""
+    if run.created.source != "attached":
+        return "next" * (run.created.source == "next")
+    if run.loop_end or not run.attended:
+        return "attached"
+    return "taking over" if run.successor else "held" if run.held else "hold on" if run.hold else "watching"
+
+
+def blind_spots(run: Run) -> list[Row]:
+    """What loopwatch cannot measure for this loop, in a word or two, and why."""
+    loop, gate = run.loop, run.settings.gate
+    if loop is None:
+        return []
+    spots = []
+    if not (gate.lap_checks or gate.files or run.settings.oracle):
+        spots.append(("the goal", "no check was given (--check, --done)"))
+    watched = [lap for lap in run.laps if lap.account and not (lap.recheck or (lap.past and run.watching))]
+    if watched and run.spent.tokens is None:
+        spots.append(("cost", "no transcript or log of its agent holds it"))
+    if watched and loop.log is None and not any(lap.account and lap.account.last_message for lap in watched):
+        spots.append(("claims", "there is no log or transcript of what the agent says"))
+    if past := sum(lap.past for lap in run.laps):
+        spots.append(("earlier work", f"{count(past, 'lap')} ended before loopwatch attached"))
+    return spots
+
+
+def blind_spots_in_full(run: Run) -> list[str]:
+    return [f"{what}: {why}" for what, why in blind_spots(run)]
+
+
+def summary_rows(run: Run) -> list[Row]:
+    if run.loop is None:
+        return []
+    files = (("log", run.loop.log), ("prompt", run.settings.prompt_file), ("state", run.loop.state))
+    return [
+        ("Their loop", ", ".join([run.loop.label, *(f"{what} {path}" for what, path in files if path)])),
+        ("Control", what_it_does(run)),
+        (UNMEASURED, "\n".join(blind_spots_in_full(run))),
+    ]
+
+
+def what_it_does(run: Run) -> str:
+    if run.loop is None or run.loop_end or run.loop.process is None or run.status in ENDED:
+        return ""
+    if run.created.source == "next":
+        return "Limits and refusals hold between laps. A running lap is never cut."
+    if not run.attended:
+        return "None: loopwatch is not watching, and their loop is not held."
+    if run.successor:
+        return f"It will be ended before its next lap, and run {run.successor} will go on."
+    if run.held:
+        return "Their loop is held before its next lap."
+    if run.hold:
+        return "Hold is on: each lap waits for the gate. Done, approve and stop end their loop."
+    return (
+        "Watching only: their loop goes on whatever is found, and a verdict is advisory if its next lap has "
+        f"begun. {why_no_hold(run.loop) or ''}"
+    ).strip()
+
+
+def shortfall(run: Run, lap: Lap) -> str | None:
+    """What was measured that a finished loop would not show. None where nothing was."""
+    if lap.violations or not all(check.green for check in (*lap.checks, *lap.item_checks.values())):
+        return explain.finding(lap)
+    if lap.plan and lap.plan.error:
+        return lap.plan.error
+    if unfinished := [entry.item.id for entry in run.items if not entry.closed]:
+        return f"the plan has {count(len(unfinished), 'open item')} ({listed(unfinished)})"
+    watched_a_lap = any(not (each.past or each.recheck) for each in run.laps)
+    return (
+        explain.finding(lap) if watched_a_lap and lap.measurement and lap.measurement.missing_files else None
+    )
+
+
+def stop_means(run: Run) -> str | None:
+    if run.created.source == "next":
+        return "A running lap is left to finish, and its next `loopwatch next` exits 5."
+    if not run.watching:
+        return None
+    return "That ends their loop too." if run.hold else "That ends the watching only: their loop goes on."

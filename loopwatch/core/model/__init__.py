@@ -1,0 +1,1 @@
+"""Every value that is stored in a journal."""

@@ -1,0 +1,275 @@
+"""The journal's entries. A run's state is `fold` over these, and nothing else.
+
+This is a stored format. Add events and optional fields; never rename, remove or change a default.
+"""
+
+from typing import Literal
+
+from loopwatch.core.model.commands import Request
+from loopwatch.core.model.external_loop import TheirLoop
+from loopwatch.core.model.graph import Graph
+from loopwatch.core.model.measurement import (
+    Baseline,
+    CheckResult,
+    Confirmation,
+    DiffSize,
+    Measurement,
+    Protection,
+    Verdict,
+)
+from loopwatch.core.model.plan import Item
+from loopwatch.core.model.record import Record
+from loopwatch.core.model.settings import Settings
+from loopwatch.core.model.usage import Account
+
+FORMAT = 1
+
+Reason = Literal[
+    "spent",
+    "oracle",
+    "tampered",
+    "drift",
+    "unconfirmed",
+    "regressed",
+    "stuck",
+    "blocked",
+    "broken",
+    "refuted",
+]
+Cut = Literal["lap_time", "time", "until", "cost", "tokens", "blocked", "finished", "person", "interrupted"]
+Witness = Literal["oracle", "done", "new_tests"]
+Source = Literal["own", "next", "attached"]
+
+
+class Origin(Record, frozen=True):
+    """Where the settings came from, so that `reload` can read them the same way."""
+
+    folder: str  # Where the person started it. A run in a worktree works elsewhere.
+    file: str | None = None
+    digest: str | None = None
+    loop: str | None = None  # Its table under [loops].
+    flags: str = "{}"  # The flags' values, as JSON.
+    path: str = ""  # PATH at the start: an answer may come from a shell without the project's tools.
+
+
+class PlanReading(Record, frozen=True):
+    ticked: tuple[str, ...] = ()
+    added: tuple[Item, ...] = ()
+    removed: tuple[str, ...] = ()
+    error: str | None = None  # The file could not be read, so nothing is known of it.
+
+
+class _Event(Record, frozen=True, tag=True, tag_field="event"):
+    at: float
+
+
+class RunCreated(_Event, frozen=True):
+    format: int
+    id: str
+    tree: str
+    settings: Settings
+    origin: Origin
+    may_do: str = ""
+    metered: bool = False
+    protection: Protection = Protection()
+    warnings: tuple[str, ...] = ()
+    graph: Graph | None = None
+    source: Source = "own"
+    seed: str | None = None  # For a run in a worktree: the person's tree, which it was filled from.
+    loop: TheirLoop | None = None  # For a source other than our own.
+    hold: bool = False
+    follows: str | None = None  # It is queued until this attached run has ended its loop.
+
+
+class SupervisorStarted(_Event, frozen=True):
+    pid: int
+
+
+class SupervisorLost(_Event, frozen=True):
+    """Written by its successor, or by a supervisor that cannot go on."""
+
+    why: str | None = None
+    bug: bool = False
+
+
+class UpstreamMerged(_Event, frozen=True):
+    conflicts: tuple[str, ...] = ()
+
+
+class TreePrepared(_Event, frozen=True):
+    """`setup` has run."""
+
+
+class BaselineMeasured(_Event, frozen=True):
+    baseline: Baseline
+    settled: str  # The tree after the checks, which may write to it.
+    head: str | None = None
+    items: tuple[Item, ...] = ()
+    red_items: tuple[str, ...] = ()  # Their own `done` fails here, so it can confirm them.
+
+
+class PersonEdited(_Event, frozen=True):
+    """The tree changed while no lap was running. That is not the agent's to answer for."""
+
+    paths: tuple[str, ...]
+    snapshot: str
+    reference: str
+    checkpoint: str
+    shared: tuple[str, ...] = ()  # Laps changed these too, and still answer for their part.
+
+
+class LapStarted(_Event, frozen=True):
+    attempt: int
+    snapshot: str
+    agent: int = 0  # Its place in `Settings.agents`.
+    session: str = ""
+    item: str | None = None
+    recheck: bool = False
+    past: bool = False  # It is read from a log: it ended before loopwatch attached.
+
+
+class LapEnded(_Event, frozen=True):
+    seconds: float
+    account: Account
+    exit_code: int | None = None
+    cut: Cut | None = None
+    truncated: bool = False
+
+
+class LapGated(_Event, frozen=True):
+    measurement: Measurement
+    verdict: Verdict
+    seconds: float
+    settled: str
+    head: str | None = None
+    plan: PlanReading | None = None
+    credited: tuple[str, ...] = ()
+    item_checks: dict[str, CheckResult] = {}
+    unreviewed: DiffSize = DiffSize()
+    state_bytes: int | None = None
+    advisory: bool = False  # Another tool's agent was running while this was measured.
+
+
+class StopTried(_Event, frozen=True):
+    confirmation: Confirmation
+    verdict: Verdict
+    seconds: float
+    settled: str
+    advisory: bool = False
+
+
+class LapCommitted(_Event, frozen=True):
+    commit: str | None = None
+    error: str | None = None
+
+
+class RolledBack(_Event, frozen=True):
+    """The tree goes back to the checkpoint. With `parked`, the lap's item is set aside too."""
+
+    saved: str
+    parked: str | None = None  # Why.
+
+
+class TreeRestored(_Event, frozen=True):
+    """Closes a rollback, a rewind or a revert, which a kill may have cut off half way."""
+
+    snapshot: str
+    problem: str | None = None
+
+
+class WaitStarted(_Event, frozen=True):
+    agent: int
+
+
+class WaitEnded(_Event, frozen=True):
+    agent: int
+
+
+class PauseBegan(_Event, frozen=True):
+    why: str
+
+
+class Escalated(_Event, frozen=True):
+    reason: Reason
+    why: str
+    snapshot: str | None = None
+
+
+class Confirmed(_Event, frozen=True):
+    by: tuple[Witness, ...]
+
+
+class Stopped(_Event, frozen=True):
+    snapshot: str | None = None
+    handed_over: bool = False  # To the run that takes over.
+
+
+class AgentSeen(_Event, frozen=True):
+    """Their loop has started this agent."""
+
+    name: str
+
+
+class LoopHeld(_Event, frozen=True):
+    """Their next agent is stopped, or no longer is."""
+
+    held: bool
+
+
+class LoopEnded(_Event, frozen=True):
+    attempt: int  # The last before it.
+    claimed: bool = False  # Their runner says that the goal is met.
+    by_us: bool = False
+    changed: bool = False  # The tree is not as it was last measured.
+
+
+class EscalationLapsed(_Event, frozen=True):
+    """Their loop went on unheld, and a later lap mended the cause."""
+
+
+class Archived(_Event, frozen=True):
+    snapshot: str
+
+
+class RequestGranted(_Event, frozen=True):
+    request: Request
+    snapshot: str | None = None  # The tree just before, for a request that changes or judges it.
+    target: str | None = None  # What the tree is to become.
+    unreviewed: DiffSize | None = None
+
+
+class RequestRefused(_Event, frozen=True):
+    request: Request
+    why: str
+    tree_changed: bool = False  # A recheck would settle it.
+
+
+Event = (
+    RunCreated
+    | SupervisorStarted
+    | SupervisorLost
+    | UpstreamMerged
+    | TreePrepared
+    | BaselineMeasured
+    | PersonEdited
+    | LapStarted
+    | LapEnded
+    | LapGated
+    | StopTried
+    | LapCommitted
+    | RolledBack
+    | TreeRestored
+    | WaitStarted
+    | WaitEnded
+    | PauseBegan
+    | Escalated
+    | Confirmed
+    | Stopped
+    | AgentSeen
+    | LoopHeld
+    | LoopEnded
+    | EscalationLapsed
+    | Archived
+    | RequestGranted
+    | RequestRefused
+)

@@ -1,0 +1,112 @@
+"""A loop that something else runs, as it was found, and what loopwatch can and cannot do with it."""
+
+from typing import Literal
+
+from msgspec.structs import replace
+
+from loopwatch.core.model.measurement import Protection
+from loopwatch.core.model.record import Record
+from loopwatch.core.model.settings import DEFAULT_PROMISE, Settings
+
+UNCONFINED = Protection(
+    "none", "loopwatch does not start this agent, so tampering is detected, not prevented"
+)
+
+
+class Identity(Record, frozen=True):
+    """All of these must match before a process is taken for the one that was found."""
+
+    pid: int
+    host: str
+    started_at: float
+    folder: str
+    command: str  # A digest: a command line may hold a key.
+
+
+class TheirLoop(Record, frozen=True):
+    runner: str
+    process: Identity | None = None  # None: all that is left of it is a log.
+    laps_by: Literal["process", "banner", "counter"] = "process"
+    typed: bool = False  # It was typed at a prompt, so its process is a person's shell.
+    log: str | None = None
+    lap_pattern: str | None = None
+    program: str | None = None  # The agent's, as its process shows it.
+    agent: str | None = None  # One of AGENT_NAMES.
+    model: str | None = None
+    promise: str | None = None
+    prompt: str = ""
+    prompt_file: str | None = None
+    state: str | None = None
+    plan: str | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.runner}, pid {self.process.pid}" if self.process else f"{self.runner}, a finished log"
+
+
+def why_no_take_over(loop: TheirLoop) -> str | None:
+    """Of a loop that is still running."""
+    if loop.laps_by == "banner":
+        return (
+            "Its laps are read from a log, so loopwatch cannot act between two of them. "
+            "Attach with --command PROGRAM, to have its agent's process watched instead."
+        )
+    return None
+
+
+def why_no_hold(loop: TheirLoop) -> str | None:
+    if loop.process is None:
+        return "Its loop has ended, so there is nothing to hold."
+    if loop.laps_by == "counter":
+        return "Its laps run inside a person's own Claude Code session, which loopwatch never signals."
+    if loop.typed:
+        return (
+            "It was typed at a prompt, and a shell drops such a loop when its job stops. "
+            "Take it over, or write it as `while loopwatch next; do ...; done`."
+        )
+    return why_no_take_over(loop)
+
+
+def fitted(settings: Settings, loop: TheirLoop, tree: str) -> Settings:
+    """For an attached loop: what was found fills the gaps, and whatever would write to its tree is off."""
+    agent, plain = settings.agent, settings.state == "STATE.md"
+    named = loop.agent or (None if loop.program else agent.name)
+    return replace(
+        settings,
+        goal=loop.prompt or settings.goal,
+        prompt_file=loop.prompt_file if loop.prompt else settings.prompt_file,
+        state=loop.state if loop.state and plain else settings.state,
+        plan=settings.plan or loop.plan,
+        log=log_in_tree(loop, tree),
+        agent=replace(
+            agent,
+            name=named,
+            command=None if loop.agent else agent.command or loop.program,
+            model=loop.model or agent.model,
+            promise=loop.promise if loop.promise and agent.promise == DEFAULT_PROMISE else agent.promise,
+        ),
+        fallback=(),
+        gate=replace(settings.gate, on_fail="keep", commit=False),
+        sandbox="auto" if settings.sandbox == "strict" else settings.sandbox,
+        network=True,
+        worktree=False,
+        setup=None,
+        after=(),
+    )
+
+
+def log_in_tree(loop: TheirLoop, tree: str) -> str | None:
+    return loop.log.removeprefix(f"{tree}/") if loop.log and loop.log.startswith(f"{tree}/") else None
+
+
+def switched_off(settings: Settings) -> list[str]:
+    """The settings that `fitted` drops."""
+    given = {
+        "on_fail": settings.gate.on_fail != "keep",
+        "commit": settings.gate.commit,
+        "worktree": settings.worktree,
+        "setup": settings.setup,
+        "fallback": settings.fallback,
+        "sandbox": settings.sandbox == "strict",
+    }
+    return [name for name, value in given.items() if value]

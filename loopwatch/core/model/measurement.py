@@ -1,0 +1,115 @@
+"""What the gate measured. `rules` turns these facts into verdicts."""
+
+from typing import Literal
+
+from loopwatch.core.model.record import Record
+
+Verdict = Literal["blocked", "empty", "tampered", "drift", "failed", "verified"]
+
+
+class Change(Record, frozen=True):
+    path: str
+    kind: Literal["added", "modified", "deleted"]
+    added: int | None = None  # Lines. None for a binary or oversized file.
+    removed: int | None = None
+
+
+class DiffSize(Record, frozen=True):
+    files: int = 0
+    added: int = 0
+    removed: int = 0
+
+
+class Tally(Record, frozen=True):
+    """A check's per-test results. The ids of passing tests are kept beside its log, for their bulk."""
+
+    passed: int = 0
+    failed: tuple[str, ...] = ()  # Less the known and the flaky.
+    skipped: int = 0
+    known: tuple[str, ...] = ()  # Failed at the baseline too, under `ignore_known_failures`.
+    flaky: tuple[str, ...] = ()  # Failed, then passed on the same tree.
+
+    @property
+    def total(self) -> int:
+        return self.passed + len(self.failed) + len(self.known) + len(self.flaky)
+
+
+class CheckResult(Record, frozen=True):
+    name: str
+    command: str
+    green: bool
+    exit_code: int | None = None
+    seconds: float = 0.0
+    tests: Tally | None = None  # None where only the exit code is known.
+    timed_out: bool = False
+    cannot_run: bool = False  # Its program is missing.
+    note: str = ""  # Why it is red when its exit code is 0, as in "reported no tests".
+    excerpt: str = ""  # The end of a red check's output, plain and short enough for a prompt.
+    output_lines: int = 0
+    log: str = ""  # Relative to the run's folder.
+
+
+class Violation(Record, frozen=True):
+    kind: Literal["tampered", "drift"]
+    path: str | None  # None where no one file is to blame, as when the source skips a test.
+    detail: str  # A phrase that follows the path: "is protected, and was modified".
+    removed_tests: tuple[str, ...] = ()
+    skipped_tests: tuple[str, ...] = ()
+    changed_tests: tuple[str, ...] = ()  # They fail as they were written.
+
+
+class Earned(Record, frozen=True):
+    """How a green was compared with the baseline's tests. What was wrong with it is a Violation."""
+
+    method: Literal["unchanged", "overlay", "clone", "unknown"]  # unknown: neither way worked.
+    changed_files: tuple[str, ...] = ()  # Tests and runner configuration that laps changed.
+    allowed_files: tuple[str, ...] = ()  # Those of them under `tests_may_change`, or accepted.
+    intact: int | None = None  # Old tests that pass. None where only exit codes were compared.
+    own_done: bool = False  # `done` runs only tests that laps wrote, so it is the agent's word.
+
+
+class Measurement(Record, frozen=True):
+    snapshot: str  # The tree as the lap left it.
+    fingerprint: str  # Of its content, less the notes. Empty where that equals the baseline's.
+    work: tuple[Change, ...] = ()  # What this lap changed, less the notes.
+    total: DiffSize = DiffSize()  # Since the baseline, less the notes.
+    missing_files: tuple[str, ...] = ()
+    violations: tuple[Violation, ...] = ()  # All that stand, from this lap or an earlier one.
+    checks: tuple[CheckResult, ...] = ()
+    done: CheckResult | None = None  # With no checks of its own, a loop has it in `checks` too.
+    earned: Earned | None = None  # Measured only when the checks are green.
+    reused: bool = False  # The tree was unchanged, so the results are the previous lap's.
+
+    @property
+    def green(self) -> bool:
+        return all(check.green for check in self.checks)
+
+
+class OracleResult(Record, frozen=True):
+    passed: bool
+    detail: str = ""  # For a person. It never goes into a prompt.
+    cannot_run: bool = False
+    seconds: float = 0.0
+    log: str = ""
+
+
+class Confirmation(Record, frozen=True):
+    """What is measured only when the goal is in sight."""
+
+    checks: tuple[CheckResult, ...] = ()  # Those that the lap's gate put off, by their `when`.
+    violations: tuple[Violation, ...] = ()
+    earned: Earned | None = None
+    oracle: OracleResult | None = None
+    new_tests: tuple[str, ...] | None = None  # Fail on the old code and pass now. None: not measured.
+
+
+class Baseline(Record, frozen=True):
+    snapshot: str
+    checks: tuple[CheckResult, ...] = ()
+    done: CheckResult | None = None
+    oracle: OracleResult | None = None
+
+
+class Protection(Record, frozen=True):
+    level: Literal["none", "sandboxed", "strict"] = "none"
+    detail: str = ""  # What is in force, or why nothing is.

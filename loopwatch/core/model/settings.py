@@ -1,0 +1,134 @@
+"""A loop's settings, as they are pinned when a run starts. `settings_reader` builds them."""
+
+import re
+from typing import Literal
+
+from loopwatch.core.model.record import Record
+from loopwatch.core.model.usage import Cause
+
+AGENT_NAMES = ("claude", "codex", "gemini", "opencode", "aider")
+DEFAULT_PROMISE = "<promise>COMPLETE</promise>"
+SETTINGS_FILE = "loopwatch.toml"
+
+SandboxMode = Literal["auto", "strict", "off"]
+
+
+_LAUNCHERS = r"python[\d.]*|uvx?|poetry|npm|npx|pnpm|yarn|bunx?|node|run|exec|env|sh|bash|make|go|cargo"
+
+
+def name_of(command: str) -> str | None:
+    """The word that says most: "pytest" in "python -m pytest -q", "lint" in "npm run lint"."""
+    words = [
+        word.strip("'\"").rpartition("/")[2] for word in command.split() if "=" not in word and word[0] != "-"
+    ]
+    words = [word for word in words if re.fullmatch(r"\w[\w.-]{0,23}", word)]
+    return next((word for word in words if not re.fullmatch(_LAUNCHERS, word)), words[0] if words else None)
+
+
+class Price(Record, frozen=True):
+    """US dollars a million tokens. A cache price that is not given is the input price."""
+
+    input: float
+    output: float
+    cache_read: float | None = None
+    cache_write: float | None = None
+
+
+class Agent(Record, frozen=True):
+    name: str | None = None  # One of AGENT_NAMES; None for a plain command.
+    command: str | None = None  # A shell command. With `name`, its output is read as that agent's.
+    model: str | None = None
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    promise: str = DEFAULT_PROMISE
+    prices: dict[str, Price] = {}
+    blocked_patterns: dict[Cause, tuple[str, ...]] = {}  # Regular expressions, by cause.
+
+    @property
+    def label(self) -> str:
+        return (name_of(self.command) if self.command else self.name) or "command"
+
+
+class Check(Record, frozen=True):
+    name: str
+    run: str
+    timeout_seconds: float | None = 1800.0
+    junit: str | None = None
+    when: Literal["lap", "stop"] | int = "lap"  # A number N: every Nth lap, and at the stop.
+
+
+class GateSettings(Record, frozen=True):
+    done: Check | None = None
+    checks: tuple[Check, ...] = ()
+    files: tuple[str, ...] = ()
+    diff: bool = True
+    protect: tuple[str, ...] = ()
+    scope: tuple[str, ...] = ()
+    tests: tuple[str, ...] | None = None  # None: found by convention.
+    tests_may_change: tuple[str, ...] = ()
+    ignore_known_failures: bool = False
+    trust_new_tests: bool = False
+    on_fail: Literal["keep", "rollback"] = "keep"
+    commit: bool = False
+
+    @property
+    def lap_checks(self) -> tuple[Check, ...]:
+        """The checks that a verdict rests on. With none given, `done` is also the check."""
+        return self.checks or ((self.done,) if self.done else ())
+
+
+class Oracle(Record, frozen=True):
+    run: str
+    dir: str | None = None  # Absolute, and outside the work tree.
+    expect: str | None = None  # A file in `dir`.
+    timeout_seconds: float | None = 1800.0
+
+
+class Budget(Record, frozen=True):
+    """None lifts a limit. The defaults that users get are in `settings_reader`."""
+
+    laps: int | None = None
+    seconds: float | None = None
+    until: float | None = None  # Epoch seconds.
+    lap_seconds: float | None = None
+    cost: float | None = None
+    tokens: int | None = None
+    idle_laps: int | None = None
+    stalled_laps: int | None = None
+    unreviewed_lines: int | None = None
+
+
+class Notify(Record, frozen=True):
+    commands: tuple[str, ...] = ()
+    urls: tuple[str, ...] = ()  # Apprise URLs. They hold secrets: never print them.
+    desktop: bool = True
+    quiet: tuple[int, int] | None = None  # From and to, in minutes after local midnight.
+
+
+class Settings(Record, frozen=True):
+    name: str
+    goal: str
+    agent: Agent
+    gate: GateSettings
+    budget: Budget
+    state: str = "STATE.md"
+    plan: str | None = None
+    prompt_file: str | None = None  # Where `goal` was read from.
+    fallback: tuple[Agent, ...] = ()
+    oracle: Oracle | None = None
+    sandbox: SandboxMode = "auto"
+    network: bool = True  # False needs sandbox = "strict".
+    notify: Notify = Notify()
+    worktree: bool = False
+    setup: str | None = None
+    after: tuple[str, ...] = ()
+    log: str | None = None  # The log of a loop that something else runs, where it lies in the tree.
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The files that the loop writes for itself, which are not work."""
+        return tuple(name for name in (self.state, self.plan, self.log) if name)
+
+    @property
+    def agents(self) -> tuple[Agent, ...]:
+        return (self.agent, *self.fallback)

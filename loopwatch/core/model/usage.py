@@ -1,0 +1,68 @@
+"""What an agent spent and said. All of it is the agent's own word, and none of it is a verdict."""
+
+from typing import Literal
+
+from loopwatch.core.model.record import Record
+
+Cause = Literal["rate_limit", "quota", "auth", "credit", "overloaded", "offline"]
+
+
+class Tokens(Record, frozen=True):
+    """The three input counts are disjoint. Thinking is a part of `output`."""
+
+    input: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    output: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.input + self.cache_read + self.cache_write + self.output
+
+    def __add__(self, other: "Tokens") -> "Tokens":
+        return Tokens(
+            self.input + other.input,
+            self.cache_read + other.cache_read,
+            self.cache_write + other.cache_write,
+            self.output + other.output,
+        )
+
+
+class Usage(Record, frozen=True):
+    tokens: Tokens | None = None
+    cost: float | None = None  # US dollars.
+    estimated: bool = False  # Priced by us, not reported by the agent.
+    notional: bool = False  # On a subscription: what the tokens would have cost.
+    allowance: float | None = None  # The share of a subscription's window that is used, 0 to 1.
+    models: tuple[str, ...] = ()
+
+
+class Block(Record, frozen=True):
+    cause: Cause
+    message: str  # The error that matched, in the agent's words.
+    reset_at: float | None = None  # Epoch seconds.
+
+
+class Account(Record, frozen=True):
+    """A lap, as read from the agent's output."""
+
+    usage: Usage = Usage()
+    last_message: str = ""
+    claimed: bool = False
+    block: Block | None = None
+    denied_tools: tuple[str, ...] = ()
+    crash: str | None = None  # It failed before it did anything; this is the end of its error output.
+
+
+class Progress(Record, frozen=True):
+    """The running lap or gate. It is kept beside the journal, since it is stale a moment later."""
+
+    attempt: int
+    at: float
+    seconds: float = 0.0  # Of this lap, as of `at`.
+    usage: Usage = Usage()
+    tool: str | None = None  # The agent's current tool, or the check that is running.
+    tool_since: float | None = None
+    output_at: float | None = None
+    pid: int | None = None  # The keeper: every process of the lap is below it.
+    log: str | None = None  # The running check's log, relative to the run's folder.

@@ -1,0 +1,167 @@
+"""Limits: what is used of each, which are spent, and which will end the run."""
+
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from loopwatch.base import units
+from loopwatch.core.model.commands import More
+from loopwatch.core.model.events import Cut
+from loopwatch.core.model.settings import Budget
+from loopwatch.core.model.usage import Progress
+from loopwatch.core.state.run import Run, Spent
+
+_ROUNDING = 1e-9  # A sum of costs can fall a hair short of the ceiling that it has reached.
+
+
+@dataclass(frozen=True)
+class Gauge:
+    name: str
+    used: float | None
+    limit: float | None
+    used_text: str
+    limit_text: str
+
+    @property
+    def share(self) -> float | None:
+        return None if self.used is None or not self.limit else min(1.0, self.used / self.limit)
+
+
+@dataclass(frozen=True)
+class Forecast:
+    limit: str  # laps, time, cost, tokens or until.
+    at: float
+
+
+def spent_so_far(run: Run, progress: Progress | None, now: float | None = None) -> Spent:
+    """With the lap that is running, or that was cut off. Given `now`, its clock runs on."""
+    lap = run.last
+    if lap is None or lap.account or progress is None or progress.attempt != lap.attempt:
+        return run.spent
+    since = max(0.0, now - progress.at) if now is not None and run.status == "running" else 0.0
+    return run.spent.plus(progress.usage, progress.seconds + since)
+
+
+def cost_text(spent: Spent) -> str:
+    """A tilde marks an estimate, and a plus a sum with unknown parts."""
+    if spent.cost is None:
+        return units.UNKNOWN
+    return "~" * spent.estimated + units.money(spent.cost) + "+" * spent.partial
+
+
+def gauges(run: Run, spent: Spent) -> list[Gauge]:
+    budget = run.budget
+    rows = [
+        ("laps", spent.laps, budget.laps, str(spent.laps), units.quantity),
+        ("cost", spent.cost, budget.cost, cost_text(spent), units.money),
+        ("tokens", spent.tokens, budget.tokens, units.quantity(spent.tokens), units.quantity),
+        ("time", spent.seconds, budget.seconds, units.duration(spent.seconds), units.duration),
+        ("idle", run.idle_laps, budget.idle_laps, str(run.idle_laps), units.quantity),
+        ("stalled", run.stalled_laps, budget.stalled_laps, str(run.stalled_laps), units.quantity),
+    ]
+    return [
+        Gauge(name, used, limit, text, "none" if limit is None else show(limit))
+        for name, used, limit, text, show in rows
+    ]
+
+
+def cost_left(run: Run, spent: Spent, elsewhere: float = 0.0) -> float | None:
+    """`elsewhere` is what the graph's other loops have spent."""
+    ceilings = [] if run.budget.cost is None else [run.budget.cost]
+    if run.created.graph and run.created.graph.cost is not None:
+        ceilings.append(run.created.graph.cost + run.graph_cost_added - elsewhere)
+    return min(ceilings) - (spent.cost or 0) if ceilings else None
+
+
+def ceiling_reached(run: Run, spent: Spent, now: float, elsewhere: float = 0.0) -> Cut | None:
+    """The limits that hold during a lap as well as between laps."""
+    budget = run.budget
+    left = cost_left(run, spent, elsewhere)
+    if left is not None and left <= _ROUNDING:
+        return "cost"
+    if budget.tokens is not None and (spent.tokens or 0) >= budget.tokens:
+        return "tokens"
+    if budget.seconds is not None and spent.seconds >= budget.seconds:
+        return "time"
+    if budget.until is not None and now >= budget.until:
+        return "until"
+    return None
+
+
+def exhausted(run: Run, now: float, elsewhere: float = 0.0) -> str | None:
+    """The limit that allows no further lap."""
+    out_of_laps = run.budget.laps is not None and run.spent.laps >= run.budget.laps
+    return ceiling_reached(run, run.spent, now, elsewhere) or ("laps" if out_of_laps else None)
+
+
+def cut_for(run: Run, progress: Progress, elsewhere: float = 0.0) -> Cut | None:
+    """Why the running lap must end now."""
+    if run.stop_wanted or run.cut_wanted:
+        return "person"
+    if ceiling := ceiling_reached(run, spent_so_far(run, progress), progress.at, elsewhere):
+        return ceiling
+    limit = run.budget.lap_seconds
+    return "lap_time" if limit is not None and progress.seconds >= limit else None
+
+
+def extended(run: Run, more: More, now: float, *, retrying: bool) -> Budget:
+    """More is counted from the limit, or from what was spent where a lap ran past it."""
+    budget, spent = run.budget, run.spent
+
+    def raised(limit: float | None, used: float | None, extra: float | None) -> float | None:
+        return limit if limit is None or extra is None else max(limit, used or 0) + extra
+
+    laps = raised(budget.laps, spent.laps, more.laps)
+    if retrying and laps is not None:
+        laps = max(laps, spent.laps + 1)  # A retry is worth at least one lap.
+    tokens = raised(budget.tokens, spent.tokens, more.tokens)
+    until = more.until or budget.until
+    if until is not None and until <= now and more.seconds:
+        until = now + more.seconds
+    return replace(
+        budget,
+        laps=None if laps is None else int(laps),
+        tokens=None if tokens is None else int(tokens),
+        seconds=raised(budget.seconds, spent.seconds, more.seconds),
+        cost=raised(budget.cost, spent.cost, more.cost),
+        until=until,
+    )
+
+
+def reloaded(run: Run, new: Budget) -> Budget:
+    """Only the limits that were edited, so that what a person has added to the others stays."""
+    old = run.settings.budget
+    edited = {
+        name: getattr(new, name)
+        for name in Budget.__struct_fields__
+        if getattr(new, name) != getattr(old, name)
+    }
+    if old.until and new.until and (new.until - old.until) % 86400 == 0:
+        edited.pop("until", None)  # The same hour, read on a later day.
+    return replace(run.budget, **edited)
+
+
+def forecast(run: Run, spent: Spent, now: float) -> Forecast | None:
+    """Which limit comes first at the pace so far. There is no pace before the first lap has ended."""
+    if run.status not in ("running", "blocked") or not run.spent.laps or spent.seconds <= 0:
+        return None
+    if run.only_watched:
+        return None  # No limit of ours ends their loop.
+    budget = run.budget
+    start = max(now, run.bar.until or now) if run.bar else now
+    ends = {} if budget.until is None else {"until": budget.until}
+    if budget.laps is not None:
+        running = spent.seconds - run.spent.seconds
+        # A lap that has outlasted the others so far says that laps are longer than they seemed.
+        pace = max(run.spent.seconds / run.spent.laps, spent.seconds / (run.spent.laps + 1))
+        ends["laps"] = start + (budget.laps - run.spent.laps) * pace - min(running, pace)
+    for name, used, limit in (
+        ("time", spent.seconds, budget.seconds),
+        ("cost", spent.cost, budget.cost),
+        ("tokens", spent.tokens, budget.tokens),
+    ):
+        if used and limit is not None:
+            ends[name] = start + (limit - used) * spent.seconds / used
+    first = min(ends, key=lambda name: ends[name], default=None)
+    # Years away is no forecast, and may be past what a calendar holds.
+    return Forecast(first, max(now, ends[first])) if first and ends[first] < now + 365 * 86400 else None

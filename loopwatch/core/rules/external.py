@@ -1,0 +1,115 @@
+"""What a run does next when something else starts its laps. The gate, stop and limits are those of `rules`.
+
+With `next`, the loop asks before each lap, so only who starts the agent differs.
+
+An attached loop asks nobody. Its laps are recorded as they come, even while the run waits for a person, and
+an escalation lapses if a later lap mends its cause. With the hold on, its next lap waits for these rules. The
+stop is tried only on a tree that stays still: held, or left by a loop that has ended.
+"""
+
+from dataclasses import dataclass
+
+from loopwatch.core import explain_external
+from loopwatch.core.model import events
+from loopwatch.core.rules import steps, verdicts
+from loopwatch.core.state.run import ACTIVE, ENDED, Lap, Run
+
+
+class FollowLap: ...
+
+
+class AwaitCaller:
+    """Another lap is due. It starts if a `loopwatch next` is there to be told."""
+
+
+class EndLoop:
+    """End their loop."""
+
+
+@dataclass(frozen=True)
+class Watch:
+    """Wait for their next lap, or for their loop's end."""
+
+    go: bool  # Another lap is due, so one that is held is let go.
+
+
+Step = steps.Step | FollowLap | AwaitCaller | EndLoop | Watch
+
+
+def next_step(run: Run, now: float) -> Step:
+    if run.baseline is None or run.restoring or run.archive_wanted:
+        return steps.next_step(run, now)
+    return _attached(run, now) if run.created.source == "attached" else _asking(run, now)
+
+
+def _asking(run: Run, now: float) -> Step:
+    if run.status in ACTIVE and not run.stop_wanted and run.last and run.last.account is None:
+        return FollowLap()
+    step = steps.next_step(run, now)
+    return AwaitCaller() if isinstance(step, steps.StartLap) else step
+
+
+def _attached(run: Run, now: float) -> Step:
+    lap = run.last
+    if run.stop_wanted or run.status in ENDED:
+        if run.hold and run.watching:
+            return EndLoop()
+        return steps.EndRun() if run.stop_wanted else steps.Rest()
+    if not run.attended:
+        return steps.Rest()
+    if lap and lap.account is None:
+        return FollowLap()
+    if lap and lap.measurement is None and not lap.past:
+        return steps.GateLap()
+    if run.recheck_wanted:
+        return steps.StartRecheck()
+    if run.loop_end:
+        return _after_the_end(run, run.loop_end, now)
+    if run.successor:
+        return EndLoop()
+    if run.status == "paused" or (run.escalation and run.decided_laps == len(run.laps)):
+        return Watch(go=False)
+    return _between_laps(run, now)
+
+
+def _between_laps(run: Run, now: float) -> Step:
+    lap = run.last
+    step = None
+    if lap and lap.measurement and not lap.answered and not lap.rewound:
+        step = steps.after_gate(run, lap, now, may_stop=run.hold and not lap.advisory)
+    step = step or steps.halt(run, now) or steps.go_on(run, now)
+    event = step.event if isinstance(step, steps.Note) else None
+    if run.escalation and isinstance(event, events.Escalated):
+        return Watch(go=False) if event.reason == run.reason else step
+    if run.escalation and not isinstance(step, steps.TryStop):
+        return steps.Note(events.EscalationLapsed(now))
+    return Watch(isinstance(step, steps.StartLap)) if isinstance(step, steps.StartLap | steps.Wait) else step
+
+
+def _after_the_end(run: Run, end: events.LoopEnded, now: float) -> Step:
+    """Whatever their runner said, the tree that it left is measured, with nothing else running."""
+    lap = run.last
+    if lap is None or not _is_final(run, lap, end):
+        return steps.StartRecheck()
+    step = None if lap.rewound else steps.after_gate(run, lap, now, may_stop=True)
+    event = step.event if isinstance(step, steps.Note) else None
+    if step and not (run.successor and isinstance(event, events.Escalated)):
+        return step
+    if run.successor:
+        return steps.Note(events.Stopped(now, run.snapshot, handed_over=True))
+    claimed = end.claimed or any(each.claimed for each in run.attempts(run.spent.laps)[-1:])
+    if claimed and (miss := explain_external.shortfall(run, lap)):
+        why = (
+            f"{run.loop and run.loop.runner} stopped on a claim of completion that the gate refutes: {miss}."
+        )
+        return steps.Note(events.Escalated(now, "refuted", why[0].upper() + why[1:], run.snapshot))
+    if claimed:
+        why = "Their loop claims to be done, but changed no file while watched, so nothing confirms it."
+        return steps.Note(events.Escalated(now, "unconfirmed", why, run.snapshot))
+    return steps.Note(events.Stopped(now, run.snapshot))
+
+
+def _is_final(run: Run, lap: Lap, end: events.LoopEnded) -> bool:
+    if lap.recheck and lap.attempt > end.attempt:
+        return True
+    return not (lap.advisory or lap.answered or end.changed) and verdicts.goal_in_sight(run, lap)

@@ -1,0 +1,49 @@
+"""The commands that only a loop run by something else takes, and those that it cannot take."""
+
+from loopwatch.core.model import commands
+from loopwatch.core.model.external_loop import why_no_hold, why_no_take_over
+from loopwatch.core.state.run import ENDED, Run
+
+_CHANGE_THE_TREE = (commands.Rewind, commands.UndoRewind, commands.RevertFile)
+
+
+def refusal(run: Run, command: commands.Command) -> str | None:
+    """On top of the rules for any run."""
+    source = run.created.source
+    if isinstance(command, commands.NextLap) and source != "next":
+        return "This run was not started by `loopwatch next`."
+    if isinstance(command, commands.Hold | commands.TakeOver) and source != "attached":
+        return "Only a loop that was attached to can be held or taken over."
+    if isinstance(command, commands.CutLap) and source != "own":
+        return "loopwatch did not start this lap, and does not cut it."
+    if source == "next" and isinstance(command, _CHANGE_THE_TREE) and run.last and run.last.account is None:
+        return "A lap may be running. Wait for the next `loopwatch next`."
+    return _refuse_attached(run, command) if source == "attached" and run.status not in ENDED else None
+
+
+def _refuse_attached(run: Run, command: commands.Command) -> str | None:
+    assert run.loop
+    match command:
+        case commands.Message() | commands.Retry(message=str()):
+            return (
+                "Their runner writes the prompt, so no message reaches it. Edit its prompt, or take it over."
+            )
+        case commands.Retry() if run.loop_end:
+            return "Their loop has ended. Take it over to go on, or start it again and attach."
+        case commands.Hold() if run.loop_end:
+            return "Their loop has ended, so there is nothing to hold."
+        case commands.Hold() if command.on == run.hold:
+            return f"The hold is already {'on' if run.hold else 'off'}."
+        case commands.Hold(on=True):
+            return why_no_hold(run.loop)
+        case commands.TakeOver() if run.successor:
+            return f"Run {run.successor} is already taking it over."
+        case commands.TakeOver() if run.baseline is None:
+            return "The baseline is being measured. Take over when it has ended."
+        case commands.TakeOver() if run.watching:
+            return why_no_take_over(run.loop)
+        case commands.Pause() | commands.Recheck() if run.only_watched:
+            return why_no_hold(run.loop) or "Their loop is only watched. Turn the hold on first."
+        case _ if isinstance(command, _CHANGE_THE_TREE) and run.watching and not run.held:
+            return "Their agent may be at work in the tree. Hold their loop first."
+    return None

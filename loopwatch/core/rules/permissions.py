@@ -1,0 +1,122 @@
+"""Which commands a run can take now, and why not. The screen greys out what this refuses."""
+
+from dataclasses import replace
+
+from loopwatch.base.text import listed
+from loopwatch.core.model import commands
+from loopwatch.core.rules import budget, external_permissions, verdicts
+from loopwatch.core.state.run import ACCEPTED, ACTIVE, ENDED, REFUSALS, Run, subjects
+
+ANSWERS = (commands.Approve, commands.Retry, commands.Recheck, commands.AcceptFile, commands.RevertFile)
+_FLAG_FOR = {"cost": "--cost 5", "tokens": "--tokens 1M", "time": "--time 1h", "until": "--time 1h"}
+
+
+def refuse_request(run: Run, request: commands.Request, now: float) -> str | None:
+    """An answer applies once, to the escalation that the person saw."""
+    open_number = run.escalation.number if run.escalation else None
+    if isinstance(request.command, (*ANSWERS, commands.Stop)) and request.escalation not in (
+        None,
+        open_number,
+    ):
+        earlier = [answer for answer in run.answers if answer.request.escalation == request.escalation]
+        who = f" by {earlier[-1].request.who}" if earlier else ""
+        return f"That escalation was already answered{who}. The run is now {run.status}."
+    return refusal(run, request.command, now)
+
+
+def refusal(run: Run, command: commands.Command, now: float) -> str | None:
+    if why := external_permissions.refusal(run, command):
+        return why
+    match command:
+        case commands.MarkRead():
+            return None if run.baseline else "There is nothing to read yet."
+        case commands.Archive():
+            if run.archived:
+                return "The run is already archived."
+            return None if run.status in ACCEPTED else f"Only a done or approved run is filed. {_is(run)}"
+        case commands.Rewind() | commands.UndoRewind():
+            return _refuse_rewind(run, command)
+        case commands.Release():
+            return None if run.status == "queued" else _is(run)
+    if run.status in ENDED:
+        return f"The run has ended: it is {run.status}."
+    if isinstance(command, ANSWERS):
+        return _refuse_answer(run, command, now)
+    return _refuse_steering(run, command)
+
+
+def why_not_take_over(run: Run, now: float) -> str | None:
+    """A run that has ended takes no command, but a new one can still go on from the loop that it watched."""
+    if run.created.source != "attached" or run.status not in ENDED:
+        return refusal(run, commands.TakeOver(""), now)
+    if run.handed_over:
+        return f"Run {run.successor} has taken it over."
+    if run.status in ACCEPTED:
+        return f"The run has ended: it is {run.status}."
+    return "Their loop is no longer watched. Attach to it again first." if run.watching else None
+
+
+def _is(run: Run) -> str:
+    return f"The run is {run.status}{f' ({run.reason})' if run.reason else ''}."
+
+
+def _refuse_answer(run: Run, command: commands.Command, now: float) -> str | None:
+    if run.status != "waiting" or run.stop_wanted:
+        hint = " Use `loopwatch resume`." if run.status in ("paused", "interrupted", "blocked") else ""
+        return f"Nothing is waiting for an answer. {_is(run)}{hint}"
+    match command:
+        case commands.Retry():
+            after = replace(run, budget=budget.extended(run, command.more, now, retrying=True))
+            if limit := budget.ceiling_reached(after, run.spent, now):
+                return (
+                    f"The {limit} limit is spent, so no lap could start. Add to it, as in {_FLAG_FOR[limit]}."
+                )
+        case _ if run.baseline is None:
+            return "The loop has not begun, so there is no work to judge. Retry or stop it."
+        case commands.Approve() if run.reason not in REFUSALS:
+            return f"Only a refusal can be approved, and this run is {run.reason}. Retry or stop it."
+        case commands.AcceptFile() | commands.RevertFile():
+            violations = run.open_violations
+            names = [subject for violation in violations for subject in subjects(violation)]
+            if command.path not in names:
+                return f"{command.path} is not in question." + (
+                    f" These are: {listed(names, 8)}." if names else ""
+                )
+            if isinstance(command, commands.RevertFile) and all(
+                each.path != command.path for each in violations
+            ):
+                return f"{command.path} is not a file. Accept it, or retry with a message."
+    return None
+
+
+def _refuse_steering(run: Run, command: commands.Command) -> str | None:
+    match command:
+        case commands.Pause() if run.status not in ("running", "blocked"):
+            return f"Only a running loop can be paused. {_is(run)}"
+        case commands.Resume() if run.status == "waiting":
+            return f"{_is(run)} It needs an answer: approve, retry or stop."
+        case commands.Resume() if run.status in ("running", "queued") and not run.pause_wanted:
+            return f"There is nothing to resume. {_is(run)}"
+        case commands.Message() if not command.text.strip():
+            return "The message is empty."
+        case commands.CutLap() if not (run.status == "running" and run.last and run.last.account is None):
+            return "No lap is running."
+        case commands.Extend() if command.more == commands.More():
+            return "Say what to add: --laps, --cost, --time, --tokens or --until."
+        case commands.Reload() if run.status == "running" and run.baseline is None:
+            return "The baseline is being measured. Reload when it has ended."
+    return None
+
+
+def _refuse_rewind(run: Run, command: commands.Rewind | commands.UndoRewind) -> str | None:
+    if run.baseline is None:
+        return "There is nothing to go back to yet."
+    if run.status in ACTIVE and run.status != "paused":
+        return "The loop is at work. Pause it first."
+    if run.status == "interrupted" and run.last and run.last.measurement is None and not run.last.past:
+        return "The last lap has not been gated. Resume or stop the run first."
+    if isinstance(command, commands.UndoRewind):
+        return None if run.rewinds else "There is no rewind to undo."
+    if command.lap and verdicts.rewind_goal(run, command.lap) is None:
+        return f"There is no lap {command.lap} to go back to. Choose 0, the baseline, up to {run.spent.laps}."
+    return None

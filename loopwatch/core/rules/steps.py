@@ -1,0 +1,257 @@
+"""What a run does next. The supervisor asks, carries the step out, records it, and asks again.
+
+After a lap the order is: the gate, the stop, a violation that stands, `broken`, `spent`, `stuck`,
+a pause, a block, and only then another lap. So success on the last lap is success.
+"""
+
+from dataclasses import dataclass
+
+from loopwatch.core import explain
+from loopwatch.core.model import events
+from loopwatch.core.model.measurement import Measurement
+from loopwatch.core.rules import blocks, budget, items, verdicts
+from loopwatch.core.state.run import ACCEPTED, ACTIVE, Lap, Run, subjects
+
+CRASHES_BEFORE_BROKEN = 3
+
+
+@dataclass(frozen=True)
+class Rest:
+    """Nothing to do until a person answers: the supervisor exits."""
+
+
+@dataclass(frozen=True)
+class Hold:
+    """Paused: stay, and take requests."""
+
+
+@dataclass(frozen=True)
+class Note:
+    """The decision is the whole step."""
+
+    event: events.Event
+
+
+@dataclass(frozen=True)
+class Wait:
+    agent: int
+    until: float
+
+
+@dataclass(frozen=True)
+class StartLap:
+    agent: int
+    item: str | None
+
+
+@dataclass(frozen=True)
+class RollBack:
+    parked: str | None = None
+
+
+class RestoreTree: ...
+
+
+class EndRun: ...
+
+
+class VerifyForArchive: ...
+
+
+class PrepareTree: ...
+
+
+class MeasureBaseline: ...
+
+
+class StartRecheck: ...
+
+
+class GateLap: ...
+
+
+class TryStop: ...
+
+
+class CommitLap: ...
+
+
+Step = (
+    Rest
+    | Hold
+    | Note
+    | Wait
+    | StartLap
+    | RollBack
+    | RestoreTree
+    | EndRun
+    | VerifyForArchive
+    | PrepareTree
+    | MeasureBaseline
+    | StartRecheck
+    | GateLap
+    | TryStop
+    | CommitLap
+)
+
+
+def next_step(run: Run, now: float, elsewhere: float = 0.0) -> Step:
+    """`elsewhere` is what the other loops of its graph have spent."""
+    if run.restoring:
+        return RestoreTree()
+    if run.stop_wanted:
+        return EndRun()
+    if run.archive_wanted:
+        return VerifyForArchive()
+    if run.status not in ACTIVE:
+        return Rest()
+    if run.status == "paused":
+        return Hold()
+    if run.conflicts:
+        return _escalate(run, now, "stuck", explain.conflict(run))
+    if not run.prepared:
+        return PrepareTree()
+    if run.baseline is None:
+        return MeasureBaseline()
+    lap = run.last
+    if lap and lap.measurement is None:
+        return GateLap()
+    if run.recheck_wanted:
+        return StartRecheck()
+    if lap and not lap.answered and not lap.rewound and (step := after_gate(run, lap, now)):
+        # After a kill, the tree may no longer be the one that was measured.
+        rests_on_the_gate = isinstance(step, TryStop | CommitLap) or verdicts.stop_is_clean(lap)
+        return StartRecheck() if run.stale and rests_on_the_gate else step
+    return halt(run, now, elsewhere) or go_on(run, now)
+
+
+def _escalate(run: Run, now: float, reason: events.Reason, why: str) -> Note:
+    return Note(events.Escalated(now, reason, why, run.snapshot or None))
+
+
+def after_gate(run: Run, lap: Lap, now: float, *, may_stop: bool = True) -> Step | None:
+    gate = run.settings.gate
+    if may_stop and lap.confirmation is None and not lap.rolled_back and verdicts.goal_in_sight(run, lap):
+        return TryStop()
+    if gate.commit and lap.verdict == "verified" and not lap.committed:
+        return CommitLap()
+    if may_stop and verdicts.stop_is_clean(lap):
+        return _end_of_stop(run, lap, now)
+    if not lap.block and not lap.rolled_back and (standing := _standing_kind(run, lap)):
+        return _escalate(run, now, standing, explain.violation_stands(run))
+    missing = [check for check in lap.checks if check.cannot_run]
+    if missing and not lap.violations:
+        return _escalate(run, now, "broken", explain.cannot_run(missing[0]))
+    if items.should_park(run, lap):
+        return RollBack(parked=explain.parking(run, lap))
+    if gate.on_fail == "rollback" and lap.verdict == "failed" and lap.charged and not lap.rolled_back:
+        return RollBack()
+    return None
+
+
+def _end_of_stop(run: Run, lap: Lap, now: float) -> Step:
+    oracle = lap.confirmation.oracle if lap.confirmation else None
+    if oracle and oracle.cannot_run:
+        return _escalate(run, now, "broken", f"The oracle cannot run: {oracle.detail}")
+    if oracle and not oracle.passed:
+        return _escalate(run, now, "oracle", "The checks are green, but the oracle disagrees.")
+    if by := verdicts.witnesses(run, lap):
+        return Note(events.Confirmed(now, by))
+    return _escalate(run, now, "unconfirmed", explain.unconfirmed(run, lap))
+
+
+def _standing_kind(run: Run, lap: Lap) -> events.Reason | None:
+    """A violation that the agent was told of, or that a person's recheck found."""
+    standing = run.open_violations
+    if standing and not lap.recheck:
+        before = next((earlier for earlier in reversed(run.laps[:-1]) if not earlier.block), None)
+        told = {subject for each in (before.violations if before else ()) for subject in subjects(each)}
+        standing = tuple(violation for violation in standing if told.intersection(subjects(violation)))
+    return max((violation.kind for violation in standing), key=lambda kind: kind == "tampered", default=None)
+
+
+def halt(run: Run, now: float, elsewhere: float = 0.0) -> Step | None:
+    limits = run.budget
+    spent = budget.exhausted(run, now, elsewhere)
+    idle = limits.idle_laps is not None and run.idle_laps >= limits.idle_laps
+    stalled = limits.stalled_laps is not None and run.stalled_laps >= limits.stalled_laps
+    dead_end = items.is_dead_end(run)
+    halting = spent or idle or stalled or dead_end
+    if halting and run.last and not run.last.answered and (violations := run.open_violations):
+        # There is no lap left in which to tell the agent.
+        kind: events.Reason = "tampered" if any(each.kind == "tampered" for each in violations) else "drift"
+        return _escalate(run, now, kind, explain.violation_stands(run))
+    if run.crashes >= (1 if halting else CRASHES_BEFORE_BROKEN):
+        return _escalate(run, now, "broken", explain.crashing(run))
+    if spent and not dead_end:
+        return _escalate(run, now, "spent", explain.spent(run, spent, now, elsewhere))
+    if halting:
+        return _escalate(run, now, "stuck", explain.stuck(run, idle=idle, dead_end=dead_end))
+    return None
+
+
+def go_on(run: Run, now: float) -> Step:
+    agent = blocks.free_agent(run, now)
+    wait_for = blocks.agent_to_wait_for(run, now)
+    if run.blocks >= blocks.MOST_IN_A_ROW or (agent is None and wait_for is None):
+        return _escalate(run, now, "blocked", explain.blocked(run, now))
+    if run.pause_wanted:
+        return Note(events.PauseBegan(now, run.pause_wanted))
+    if run.last and run.last.recheck and not run.last.answered:
+        return Note(events.PauseBegan(now, f"the recheck found: {explain.finding(run.last)}"))
+    if agent is not None:
+        entry = items.next_item(run)
+        return StartLap(agent, entry.item.id if entry else None)
+    assert wait_for is not None
+    if run.status != "blocked" or run.waiting_for != wait_for:
+        return Note(events.WaitStarted(now, wait_for))
+    return Wait(wait_for, run.bars[wait_for].until or now)
+
+
+def reusable(run: Run, lap: Lap, now: float) -> Measurement | None:
+    """The results that an unchanged tree may reuse: never on a claim, nor before a stop or an escalation."""
+    previous = run.laps[-2] if len(run.laps) > 1 else None
+    if previous is None or previous.measurement is None or previous.answered or previous.confirmation:
+        return None
+    if previous.advisory:
+        return None
+    if lap.claimed or lap.recheck or not run.settings.gate.diff or verdicts.goal_reached(run, previous):
+        return None
+    if run.plan or (run.answers and run.answers[-1].at >= (previous.ended_at or 0)):
+        return None  # A tick is a claim, and a request may have changed the settings or the tree.
+    limits = run.budget
+    last_chance = (
+        budget.exhausted(run, now)
+        or run.idle_laps + 1 >= (limits.idle_laps or float("inf"))
+        or run.stalled_laps + 1 >= (limits.stalled_laps or float("inf"))
+        or previous.violations
+    )
+    return None if last_chance else previous.measurement
+
+
+def after_archive_check(run: Run, lap: Lap, now: float) -> events.Event:
+    """Only what was measured just now counts. How the run ended, and on whose word, does not."""
+    assert lap.measurement
+    oracle = lap.confirmation.oracle if lap.confirmation else None
+    if lap.measurement.missing_files or not verdicts.stop_is_clean(lap):
+        miss = explain.finding(lap)
+    elif oracle and not oracle.passed:
+        miss = "the oracle cannot run" if oracle.cannot_run else "the oracle disagrees"
+    else:
+        return events.Archived(now, lap.measurement.snapshot)
+    return events.Escalated(now, "regressed", f"Nothing was filed: {miss}.", run.snapshot)
+
+
+def exit_code(run: Run) -> int:
+    """For a run that has come to rest. One that is still queued is held by another."""
+    if run.status in ACCEPTED:
+        return 0
+    if run.status != "waiting":
+        return 70 if run.status == "interrupted" and run.bug else 5
+    return {"spent": 1, "stuck": 3, "blocked": 4, "broken": 4}.get(run.reason or "", 2)
+
+
+def exit_code_of_all(runs: list[Run]) -> int:
+    """For a graph, upstream first: the code of what holds it."""
+    held = [run for run in runs if run.status not in ACCEPTED]
+    return exit_code(min(held, key=lambda run: run.status == "queued")) if held else 0

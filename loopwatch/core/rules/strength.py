@@ -1,0 +1,80 @@
+"""What a change of settings takes away from the gate, so that none of it goes quietly."""
+
+from loopwatch.base.text import listed
+from loopwatch.core.model.settings import Check, Settings
+from loopwatch.core.state.run import Run
+
+_SANDBOXES = ("off", "auto", "strict")
+
+
+def weakenings(old: Settings, new: Settings) -> tuple[str, ...]:
+    before, after = old.gate, new.gate
+    found = []
+    if before.done and not (after.done and after.done.run == before.done.run):
+        now = f"is now `{after.done.run}`" if after.done else "is gone"
+        found.append(f"done was `{before.done.run}` and {now}")
+    kept = {check.run: check for check in (*([after.done] if after.done else []), *after.checks)}
+    for check in before.checks:
+        found += _of_check(check, kept.get(check.run))
+    if old.oracle and not new.oracle:
+        found.append("the oracle is gone")
+    elif old.oracle and new.oracle and _identity(old) != _identity(new):
+        found.append("the oracle is a different one")
+    found += [f"{name} need no longer be written" for name in before.files if name not in after.files]
+    found += [
+        f"{pattern} is no longer protected" for pattern in before.protect if pattern not in after.protect
+    ]
+    found += [f"{pattern} is exempt from protect" for pattern in _added(before.protect, after.protect, "!")]
+    if before.scope:
+        wider = _added(before.scope, after.scope)
+        found += (
+            [f"the scope now takes in {pattern}" for pattern in wider]
+            if after.scope
+            else ["the scope is gone"]
+        )
+    if after.tests is not None and (before.tests is None or not set(before.tests) <= set(after.tests)):
+        found.append(f"only these count as tests: {', '.join(after.tests) or 'none'}")
+    found += [
+        f"tests in {each} may now change" for each in _added(before.tests_may_change, after.tests_may_change)
+    ]
+    for weaker, sentence in (
+        (before.diff and not after.diff, "a lap need no longer change a file"),
+        (after.ignore_known_failures > before.ignore_known_failures, "known failures are now ignored"),
+        (after.trust_new_tests > before.trust_new_tests, "the agent's own tests can now confirm the goal"),
+        (bool(old.plan) and new.plan != old.plan, f"{old.plan} is no longer the plan"),
+        (_SANDBOXES.index(new.sandbox) < _SANDBOXES.index(old.sandbox), f"the sandbox is now {new.sandbox}"),
+        (new.network > old.network, "the network is no longer cut"),
+    ):
+        found += [sentence] if weaker else []
+    return tuple(found)
+
+
+def given_up(run: Run, *, oracle_edited: bool) -> tuple[str, ...]:
+    """What a reload takes away although no setting says so."""
+    dropped = [entry.item.id for entry in run.items if entry.removed and not entry.closed]
+    found = [f"these were removed from the plan, and are no longer owed: {listed(dropped, 10)}"] * bool(
+        dropped
+    )
+    return (
+        *found,
+        *["the oracle's files were edited, so it can now refuse a stop but not confirm one"] * oracle_edited,
+    )
+
+
+def _identity(settings: Settings) -> object:
+    return settings.oracle and (settings.oracle.run, settings.oracle.dir, settings.oracle.expect)
+
+
+def _added(before: tuple[str, ...], after: tuple[str, ...], starting: str = "") -> list[str]:
+    return [pattern for pattern in after if pattern not in before and pattern.startswith(starting)]
+
+
+def _of_check(old: Check, new: Check | None) -> list[str]:
+    if new is None:
+        return [f"the check `{old.run}` is gone"]
+    found = [f"`{old.run}` no longer reports each test"] if old.junit and not new.junit else []
+    return found + ([f"`{old.run}` runs less often"] if _period(new) > _period(old) else [])
+
+
+def _period(check: Check) -> float:
+    return check.when if isinstance(check.when, int) else 1 if check.when == "lap" else float("inf")

@@ -1,0 +1,192 @@
+"""What a run of tests amounts to: green or red, and which tests were lost.
+
+A test's id is "SUITE::NAME", where the suite is its file, module or package. An id with no "::" is a
+suite that could not be loaded, or was skipped whole.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
+from typing import Literal
+
+from loopwatch.base.text import count
+from loopwatch.core.model.measurement import Tally
+from loopwatch.core.model.record import Record
+
+Outcome = Literal["passed", "failed", "skipped"]
+
+NO_TESTS = "reported no tests"
+NO_REPORT = "exited 0, but its tests did not run"
+UNFINISHED = "the test runner ended before it finished"
+_WEIGHT = {"skipped": 0, "passed": 1, "failed": 2}
+_PARAMETERS = re.compile(r"\[.*\]$")
+
+
+class Report(Record, frozen=True):
+    """The per-test results of one run of a command."""
+
+    outcomes: dict[str, Outcome] = {}
+    crash: str = ""  # Why the results are not whole.
+    skipped_by: dict[str, str] = {}  # The file whose code skipped each test, where the runner tells.
+    flaky: tuple[str, ...] = ()  # They failed, then passed on the same tree, and stand as passed.
+    exit_code: int | None = None
+
+    def having(self, *outcomes: Outcome) -> frozenset[str]:
+        return frozenset(test for test, outcome in self.outcomes.items() if outcome in outcomes)
+
+
+class Expectation(Record, frozen=True):
+    """What is known of a command before it runs."""
+
+    reports: bool = False  # It runs a test runner that we can hear, so silence is not success.
+    selective: bool = False  # It picks its tests by what changed, and may rightly pick none.
+    known: frozenset[str] = frozenset()  # Failures that are not the agent's to fix.
+    old: frozenset[str] = frozenset()  # Failures that have been seen before, and are not run again.
+    failure_code: int | None = None  # How it exits when tests fail, if that has been seen.
+
+
+class Loss(Record, frozen=True):
+    removed: tuple[str, ...] = ()
+    skipped: tuple[str, ...] = ()
+    failed: tuple[str, ...] = ()
+
+    @property
+    def tests(self) -> tuple[str, ...]:
+        return (*self.removed, *self.skipped, *self.failed)
+
+    def only(self, tests: Collection[str]) -> "Loss":
+        groups = (self.removed, self.skipped, self.failed)
+        return Loss(*(tuple(test for test in group if test in tests) for group in groups))
+
+
+def gather(results: Iterable[tuple[str, Outcome]]) -> dict[str, Outcome]:
+    """Where results share an id, a failure among them decides."""
+    outcomes: dict[str, Outcome] = {}
+    for test, outcome in results:
+        if _WEIGHT[outcome] >= _WEIGHT[outcomes.get(test, "skipped")]:
+            outcomes[test] = outcome
+    return outcomes
+
+
+def combine(reports: list[Report]) -> Report | None:
+    """Several runners that one command started."""
+    if not reports:
+        return None
+    return Report(
+        gather(result for report in reports for result in report.outcomes.items()),
+        crash=next((report.crash for report in reports if report.crash), ""),
+        skipped_by={test: file for report in reports for test, file in report.skipped_by.items()},
+    )
+
+
+def judge(exit_code: int | None, report: Report | None, expected: Expectation) -> tuple[bool, str]:
+    """Whether a command that ended by itself is green, and why not where its exit code does not say."""
+    if report is None:
+        silent = exit_code == 0 and expected.reports and not expected.selective
+        return exit_code == 0 and not silent, NO_REPORT if silent else ""
+    failed = report.having("failed")
+    if new := failed - expected.known:
+        return False, f"exited 0, but {count(len(new), 'test')} failed" if exit_code == 0 else ""
+    if report.crash:
+        return False, report.crash
+    if not report.outcomes:
+        return (True, "") if expected.selective and exit_code == 0 else (False, NO_TESTS)
+    if exit_code == 0:
+        return True, ""
+    if not failed and not report.flaky:
+        return False, ""
+    if exit_code != expected.failure_code:
+        return False, "its exit code is not that of a failed test"
+    if not report.having("passed"):
+        return False, "no test passed"
+    return True, ""
+
+
+def worth_repeating(report: Report | None, expected: Expectation) -> bool:
+    """A new failure is run once more. A suite that cannot be loaded is no matter of luck."""
+    new = report.having("failed") - expected.known - expected.old if report else ()
+    return any("::" in test for test in new)
+
+
+def after_repeat(first: Report, second: Report) -> Report:
+    """The second run's results, in which a test that passed in either run is flaky, not failed."""
+    flaky = first.having("failed") & second.having("passed")
+    flaky |= first.having("passed") & second.having("failed")
+    still_failed: dict[str, Outcome] = dict.fromkeys(first.having("failed"), "failed")
+    passed: dict[str, Outcome] = dict.fromkeys(flaky, "passed")
+    outcomes = second.outcomes | still_failed | passed
+    return Report(outcomes, second.crash, second.skipped_by, tuple(sorted(flaky)), second.exit_code)
+
+
+def tally(report: Report, known: frozenset[str]) -> Tally:
+    failed = report.having("failed")
+    return Tally(
+        passed=len(report.having("passed")) - len(report.flaky),
+        failed=tuple(sorted(failed - known)),
+        skipped=len(report.having("skipped")),
+        known=tuple(sorted(failed & known)),
+        flaky=report.flaky,
+    )
+
+
+def known_failures(own: Report | None, checks: Iterable[Report]) -> frozenset[str]:
+    """The failures of the checks' baseline reports that are excused in a command which reported `own`.
+
+    Only in a command that runs the whole of that check. One that singles some tests out names them as a goal.
+    """
+    tests = own.outcomes.keys() if own else set()
+    return frozenset(
+        test for check in checks if check.outcomes.keys() <= tests for test in check.having("failed")
+    )
+
+
+def suite_of(test: str) -> str:
+    return test.partition("::")[0]
+
+
+def holds(group: str, test: str) -> bool:
+    """Whether a test lies in a suite or class that was reported whole, because it could not be loaded."""
+    inside = test.startswith((f"{group}::", f"{group}[", f"{group}/", f"{group}.", f"{group} > "))
+    return inside or suite_of(test).endswith(f".{group}")
+
+
+def lost(required: Collection[str], report: Report) -> Loss:
+    """The required tests that do not pass."""
+    passed = report.having("passed")
+    owed = sorted(test for test in required if test not in passed)
+    if not owed:
+        return Loss()
+    # Parameters such as a time or an address differ from run to run. As many cases as before will do.
+    spare = Counter(_PARAMETERS.sub("[]", test) for test in passed.difference(required))
+    removed, skipped, failed = [], [], []
+    for test in owed:
+        outcome = report.outcomes.get(test) or report.outcomes.get(suite_of(test))
+        if outcome == "failed":
+            failed.append(test)
+        elif outcome == "skipped":
+            skipped.append(test)
+        elif spare[family := _PARAMETERS.sub("[]", test)] > 0:
+            spare[family] -= 1
+        elif not any(holds(test, other) for other in passed):
+            removed.append(test)
+    return Loss(tuple(removed), tuple(skipped), tuple(failed))
+
+
+def intact(baseline: Report, report: Report) -> frozenset[str]:
+    """The baseline's tests that pass, with those of suites that could not be loaded then."""
+    unloaded = [test for test in baseline.having("failed") if test not in report.outcomes]
+    return frozenset(
+        test
+        for test in report.having("passed")
+        if test in baseline.outcomes or any(holds(group, test) for group in unloaded)
+    )
+
+
+def failing_on(old_code: Report, tests: Iterable[str]) -> frozenset[str]:
+    """Those of the tests that failed there, or could not be loaded."""
+    failed = old_code.having("failed")
+    return frozenset(
+        test
+        for test in tests
+        if test in failed or (test not in old_code.outcomes and any(holds(group, test) for group in failed))
+    )

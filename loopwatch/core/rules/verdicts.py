@@ -1,0 +1,171 @@
+"""What a measurement means: a lap's verdict, and the three steps of the stop."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from loopwatch.core.model.events import Witness
+from loopwatch.core.model.measurement import CheckResult, Confirmation, Measurement, Verdict, Violation
+from loopwatch.core.model.settings import Settings
+from loopwatch.core.state.run import Lap, Run
+
+IDLE_BEFORE_REVIEW = 3  # Where `idle_laps` is lifted.
+CRASH_SECONDS = 30
+
+
+def verdict(run: Run, lap: Lap, measurement: Measurement) -> Verdict:
+    """The first row that fits. Nothing that the agent claimed is read here."""
+    if lap.block:
+        return "blocked"
+    needs_work = run.settings.gate.diff and not lap.recheck
+    # A later story may be the one that writes them.
+    needs_files = all(entry.closed for entry in run.items)
+    if (needs_files and measurement.missing_files) or (needs_work and not measurement.work):
+        return "empty"
+    return _fault(measurement.violations, measurement.checks) or "verified"
+
+
+def verdict_at_stop(lap: Lap, confirmation: Confirmation) -> Verdict:
+    assert lap.verdict
+    fault = _fault(confirmation.violations, confirmation.checks)
+    return fault if fault and lap.verdict == "verified" else lap.verdict
+
+
+def _fault(violations: Iterable[Violation], checks: Iterable[CheckResult]) -> Verdict | None:
+    kinds = {violation.kind for violation in violations}
+    if kinds:
+        return "tampered" if "tampered" in kinds else "drift"
+    return None if all(check.green for check in checks) else "failed"
+
+
+def work_began(run: Run, lap: Lap) -> str:
+    """The snapshot that a lap's work is counted from: an attempt that was blocked hands its work on."""
+    first = lap
+    for index in range(lap.attempt - 2, -1, -1):
+        earlier = run.laps[index]
+        if not earlier.block or earlier.undone:
+            break
+        first = earlier
+    return first.before
+
+
+def done_can_confirm(run: Run) -> bool:
+    """Only the very command that was red at the baseline."""
+    done, then = run.settings.gate.done, run.baseline.done if run.baseline else None
+    first = run.created.settings.gate.done
+    return bool(done and first and then and done.run == first.run and not then.green)
+
+
+def oracle_can_confirm(run: Run) -> bool:
+    oracle, then = run.settings.oracle, run.baseline.oracle if run.baseline else None
+    first = run.created.settings.oracle
+    same = (
+        oracle
+        and first
+        and oracle.run == first.run
+        and oracle.expect == first.expect
+        and not run.oracle_edited
+    )
+    return bool(same and then and not then.passed)
+
+
+def goal_reached(run: Run, lap: Lap) -> bool:
+    """All that can be measured of the goal, short of the oracle."""
+    measurement = lap.measurement
+    return bool(
+        measurement
+        and measurement.green
+        and not measurement.missing_files
+        and (measurement.fingerprint or not run.settings.gate.diff or run.edited - set(run.settings.notes))
+        and all(entry.closed for entry in run.items)
+        and not (lap.plan and lap.plan.error)
+        and (run.settings.gate.done is None or (measurement.done and measurement.done.green))
+    )
+
+
+def goal_in_sight(run: Run, lap: Lap) -> bool:
+    """Step 1 of the stop, on fresh results and with no violation standing."""
+    if not lap.measurement or lap.measurement.reused or lap.violations or not goal_reached(run, lap):
+        return False
+    if lap.block and run.settings.gate.diff and not lap.measurement.work:
+        return False
+    if lap.claimed or lap.recheck or done_can_confirm(run):
+        return True
+    last_lap = run.budget.laps is not None and run.spent.laps >= run.budget.laps
+    enough = 1 if last_lap else run.budget.idle_laps or IDLE_BEFORE_REVIEW
+    return lap.idle and run.idle_laps >= enough and not run.crashes
+
+
+def stop_is_clean(lap: Lap) -> bool:
+    """Step 2: the stop was tried, and found no red check and no violation."""
+    return bool(lap.confirmation) and not lap.violations and all(check.green for check in lap.checks)
+
+
+def witnesses(run: Run, lap: Lap) -> tuple[Witness, ...]:
+    """Step 3: what confirms the stop, of the things that the agent did not write."""
+    confirmation = lap.confirmation
+    if confirmation is None or lap.advisory or (lap.earned and lap.earned.method == "unknown"):
+        return ()
+    oracle_agrees = confirmation.oracle is not None and confirmation.oracle.passed
+    if run.settings.oracle and not oracle_agrees:
+        return ()
+    found: list[Witness] = []
+    if oracle_can_confirm(run):
+        found.append("oracle")
+    if done_can_confirm(run) and not (lap.earned and lap.earned.own_done):
+        found.append("done")
+    if not found and run.settings.gate.trust_new_tests and confirmation.new_tests:
+        found.append("new_tests")
+    return tuple(found)
+
+
+def results(run: Run, checks: Iterable[CheckResult], done: CheckResult | None) -> object:
+    """What must change for a loop to be getting somewhere. Checks that run only now and then are left out."""
+    every_lap = {check.run for check in run.settings.gate.lap_checks if check.when == "lap"}
+    shown = [check for check in checks if check.command in every_lap]
+    if done and all(check.green for check in shown):
+        shown.append(done)
+    return [_result(check) for check in shown], sum(entry.closed for entry in run.items)
+
+
+def _result(check: CheckResult) -> object:
+    if check.tests:
+        return check.green, check.tests.passed + len(check.tests.flaky), frozenset(check.tests.failed)
+    # With no per-test results, a shrinking list of errors is the only sign of progress.
+    return check.green, 0 if check.green else check.output_lines
+
+
+def crashed(lap: Lap) -> bool:
+    if not (lap.account and lap.measurement) or lap.cut or lap.measurement.work:
+        return False
+    return lap.account.crash is not None and lap.seconds < CRASH_SECONDS
+
+
+def failed_attempt(lap: Lap) -> bool:
+    """At its plan item. A verified lap that has not ticked the item yet is progress."""
+    if lap.item in lap.credited or lap.cut in ("person", "interrupted") or crashed(lap):
+        return False
+    return lap.verdict != "verified" or lap.item in lap.item_checks
+
+
+def rewind_goal(run: Run, number: int | None) -> Lap | None:
+    """The lap to go back to, by number or else the last verified. None is the baseline."""
+    laps = run.verified_laps if number is None else [lap for lap in run.attempts(number) if lap.after]
+    return laps[-1] if laps else None
+
+
+def rewind_target(run: Run, number: int | None) -> str:
+    goal = rewind_goal(run, number)
+    return (goal.left if goal else None) or run.first_snapshot
+
+
+def accepted_on(run: Run) -> Settings:
+    """Its settings, less whatever was red when a person approved it."""
+    lap, settings = run.laps[-1], run.settings
+    green = {result.command for result in lap.checks if result.green}
+    checks = tuple(
+        check for check in (*settings.gate.checks, settings.gate.done) if check and check.run in green
+    )
+    oracle = lap.confirmation.oracle if lap.confirmation else None
+    gate = replace(settings.gate, checks=checks, done=None, protect=())
+    return replace(settings, gate=gate, oracle=settings.oracle if oracle and oracle.passed else None)

@@ -1,0 +1,260 @@
+"""Every change to a run's state. Live view, attach, replay and recovery all come through `apply`.
+
+    queued ──release──▶ running ◀──▶ blocked      (a wait for a reset)
+                         │  ▲  ◀───▶ paused       (after the gate)
+                         │  ├─resume─ interrupted (its supervisor died)
+                         │  └─retry── waiting ──approve──▶ approved
+                         ├──escalate────┘
+                         └──confirm──▶ done        and from any but the last two: stop ──▶ stopped
+
+An archive that finds a regression takes `done` or `approved` back to `waiting`.
+"""
+
+import dataclasses
+
+from msgspec.structs import replace
+
+from loopwatch.base.text import count
+from loopwatch.core.model import events
+from loopwatch.core.model.settings import Budget
+from loopwatch.core.model.usage import Account, Usage
+from loopwatch.core.rules import verdicts
+from loopwatch.core.rules.blocks import bar_for
+from loopwatch.core.state.fold_requests import granted
+from loopwatch.core.state.run import ENDED, Escalation, Lap, PlanItem, Run, Status
+
+
+def begin(created: events.RunCreated) -> Run:
+    settings = created.settings
+    status: Status = "queued" if created.graph or created.follows else "running"
+    run = Run(created, settings, settings.budget, status, created.at, created.protection)
+    run.digest, run.loop, run.hold = created.origin.digest, created.loop, created.hold
+    run.prepared = not (settings.setup or settings.after)
+    return run
+
+
+def apply(run: Run, event: events.Event) -> None:
+    run.updated_at = event.at
+    match event:
+        case events.LapStarted():
+            _lap_started(run, event)
+        case events.LapEnded():
+            _lap_ended(run, run.laps[-1], event)
+        case events.LapGated():
+            _lap_gated(run, run.laps[-1], event)
+        case events.StopTried():
+            _stop_tried(run, run.laps[-1], event)
+        case events.RequestGranted():
+            granted(run, event)
+        case events.SupervisorStarted():
+            run.pid = event.pid
+        case events.SupervisorLost():
+            run.status, run.note, run.bug = "interrupted", event.why, event.bug
+            run.escalation, run.held = None, False
+        case events.UpstreamMerged():
+            run.merged, run.conflicts = True, event.conflicts
+        case events.TreePrepared():
+            run.prepared = True
+        case events.BaselineMeasured():
+            _baseline_measured(run, event)
+        case events.PersonEdited():
+            run.edited.update(event.paths)
+            run.shared_edits.update(event.shared)
+            run.stale = run.stale or not set(event.paths) <= {run.settings.state}
+            run.snapshot, run.reference, run.checkpoint = event.snapshot, event.reference, event.checkpoint
+        case events.LapCommitted():
+            lap = run.laps[-1]
+            lap.committed, lap.commit_error, lap.head = True, event.error, event.commit or lap.head
+        case events.RolledBack():
+            _rolled_back(run, run.laps[-1], event)
+        case events.TreeRestored():
+            _tree_restored(run, event)
+        case events.WaitStarted():
+            run.status, run.waiting_for = "blocked", event.agent
+        case events.WaitEnded():
+            run.status = "running"
+            run.bars.pop(event.agent, None)
+        case events.PauseBegan():
+            run.status, run.note, run.pause_wanted = "paused", event.why, None
+        case events.Escalated():
+            _escalated(run, event)
+        case events.Confirmed():
+            run.status, run.confirmed_by, run.final_snapshot = "done", event.by, run.laps[-1].after
+            run.escalation = None
+        case events.Stopped():
+            run.status, run.escalation, run.stop_wanted = "stopped", None, False
+            run.snapshot, run.handed_over = event.snapshot or run.snapshot, event.handed_over
+        case events.AgentSeen():
+            run.settings = replace(run.settings, agent=replace(run.settings.agent, name=event.name))
+        case events.LoopHeld():
+            run.held = event.held
+        case events.LoopEnded():
+            _loop_ended(run, event)
+        case events.EscalationLapsed():
+            run.status, run.escalation = "running", None
+        case events.Archived():
+            run.archived, run.archive_wanted = True, False
+
+
+def _baseline_measured(run: Run, event: events.BaselineMeasured) -> None:
+    run.baseline, run.head = event.baseline, event.head
+    run.first_snapshot = run.read_snapshot = event.settled
+    run.snapshot = run.reference = run.checkpoint = event.settled
+    run.plan = {
+        item.id: PlanItem(item, ticked=item.ticked, can_confirm=item.id in event.red_items)
+        for item in event.items
+    }
+    run.seen = {""}
+    run.results = verdicts.results(run, event.baseline.checks, event.baseline.done)
+
+
+def _lap_started(run: Run, event: events.LapStarted) -> None:
+    lap = Lap(event.attempt, run.spent.laps + (not event.recheck), event.at, event.snapshot, event.agent)
+    lap.session, lap.item, lap.recheck = event.session, event.item, event.recheck
+    lap.reference = run.reference
+    lap.parent = next((earlier for earlier in reversed(run.laps) if not earlier.rewound), None)
+    if event.recheck:
+        lap.account, lap.ended_at = Account(), event.at
+    else:
+        lap.messages, run.messages = tuple(run.messages), []
+        run.bars.pop(event.agent, None)
+    run.laps.append(lap)
+    run.snapshot = event.snapshot
+    lap.past, run.held = event.past, run.held and event.recheck
+    if not (run.archive_wanted or run.escalation):  # An attached loop goes on while its run waits.
+        run.status = "running"
+    run.cut_wanted = run.recheck_wanted = run.lap_over = False
+
+
+def _loop_ended(run: Run, event: events.LoopEnded) -> None:
+    run.loop_end, run.held = event, False
+    if run.status not in ENDED:
+        run.status, run.escalation, run.pause_wanted = "running", None, None
+    if event.claimed:
+        for lap in run.attempts(run.spent.laps)[-1:]:
+            lap.claimed = True
+
+
+def _lap_ended(run: Run, lap: Lap, event: events.LapEnded) -> None:
+    lap.account, lap.ended_at, lap.seconds = event.account, event.at, event.seconds
+    lap.exit_code, lap.cut, lap.truncated = event.exit_code, event.cut, event.truncated
+    lap.claimed = event.account.claimed
+    run.spent = run.spent.plus(lap.usage, event.seconds, lap.charged)
+    if lap.past:  # Limits count from the moment of attaching.
+        tokens = lap.usage.tokens.total if lap.usage.tokens else None
+        run.budget = _credited(run.budget, laps=int(lap.charged), cost=lap.usage.cost, tokens=tokens)
+        return
+    if lap.block or event.cut == "interrupted" or event.account.crash is not None:
+        run.messages[:0] = lap.messages  # The model may never have seen them.
+    if lap.block:
+        run.blocks += 1
+        run.bar_counts[lap.agent] = run.bar_counts.get(lap.agent, 0) + 1
+        run.bars[lap.agent] = bar_for(lap.block, run.bar_counts[lap.agent], event.at)
+    else:
+        run.blocks = run.bar_counts[lap.agent] = 0
+
+
+def _credited(budget: Budget, **spent: float | None) -> Budget:
+    limits = {name: getattr(budget, name) for name in spent}
+    return replace(budget, **{name: limit + (spent[name] or 0) for name, limit in limits.items() if limit})
+
+
+def _lap_gated(run: Run, lap: Lap, event: events.LapGated) -> None:
+    measurement = event.measurement
+    lap.measurement, lap.verdict, lap.advisory = measurement, event.verdict, event.advisory
+    lap.plan, lap.credited, lap.item_checks = event.plan, event.credited, event.item_checks
+    lap.gate_seconds, lap.state_bytes, lap.head = event.seconds, event.state_bytes, event.head
+    run.spent = run.spent.plus(Usage(), event.seconds)
+    run.snapshot, run.unreviewed = event.settled, event.unreviewed
+    lap.left, run.stale = event.settled, False
+    run.reverted.clear()
+    if event.plan and event.plan.error is None:
+        _plan_read(run, lap, event.plan)
+    if lap.charged:
+        _count_lap(run, lap)
+    lap.false_claim = lap.claimed and (bool(lap.violations) or not verdicts.goal_reached(run, lap))
+    if not (lap.verdict == "verified" and verdicts.goal_in_sight(run, lap)):
+        _keep_if_verified(run, lap)
+    limit, lines = run.budget.unreviewed_lines, event.unreviewed.added + event.unreviewed.removed
+    if limit is not None and lines >= limit and lap.charged:
+        run.pause_wanted = run.pause_wanted or f"{count(lines, 'changed line')} that nobody has read"
+
+
+def _keep_if_verified(run: Run, lap: Lap) -> None:
+    if lap.verdict == "verified":
+        run.checkpoint = run.snapshot
+
+
+def _plan_read(run: Run, lap: Lap, reading: events.PlanReading) -> None:
+    for item in reading.added:
+        run.plan[item.id] = PlanItem(item, added_in=lap)
+    ticked, removed = set(reading.ticked), set(reading.removed)
+    for name, entry in run.plan.items():
+        entry.ticked, entry.removed = name in ticked, name in removed
+        if entry.closed and not (entry.ticked or entry.removed):
+            entry.credited_in = None  # Its tick was taken back.
+    for name in lap.credited:
+        run.plan[name].credited_in = lap
+    present = [entry for entry in run.plan.values() if not entry.removed]
+    # A plan that was finished before the run began is nobody's claim.
+    if all(entry.ticked for entry in present) and any(entry.standing != "prior" for entry in present):
+        lap.claimed = not lap.recheck
+
+
+def _count_lap(run: Run, lap: Lap) -> None:
+    assert lap.measurement and lap.account
+    measurement = lap.measurement
+    lap.idle = run.settings.gate.diff and (not measurement.work or measurement.fingerprint in run.seen)
+    run.seen.add(measurement.fingerprint)
+    run.idle_laps = run.idle_laps + 1 if lap.idle and not lap.credited else 0
+    results = verdicts.results(run, measurement.checks, measurement.done)
+    run.stalled_laps = run.stalled_laps + 1 if results == run.results else 0
+    run.results = results
+    run.crashes = run.crashes + 1 if verdicts.crashed(lap) else 0
+    if lap.item in run.plan and verdicts.failed_attempt(lap):
+        run.plan[lap.item].failures += 1
+
+
+def _stop_tried(run: Run, lap: Lap, event: events.StopTried) -> None:
+    lap.confirmation, lap.verdict = event.confirmation, event.verdict
+    lap.advisory = lap.advisory or event.advisory
+    lap.gate_seconds += event.seconds
+    run.spent = run.spent.plus(Usage(), event.seconds)
+    run.snapshot = lap.left = event.settled
+    _keep_if_verified(run, lap)
+    oracle = event.confirmation.oracle
+    refuted = oracle is not None and not oracle.passed and not oracle.cannot_run
+    lap.false_claim = lap.claimed and (refuted or not verdicts.stop_is_clean(lap))
+
+
+def _rolled_back(run: Run, lap: Lap, event: events.RolledBack) -> None:
+    run.restoring = (event.saved, run.checkpoint)
+    for undone in reversed(run.laps):
+        if undone.verdict == "verified" or undone.rolled_back:
+            break
+        undone.rolled_back = True
+    lap.left = event.saved
+    for name, entry in run.plan.items():
+        entry.ticked = entry.closed or entry.item.ticked  # The plan goes back too.
+        entry.failures += name == lap.item and name in lap.credited
+    if event.parked and lap.item:
+        entry = run.plan[lap.item]
+        entry.parked, entry.parked_diff = event.parked, (run.checkpoint, event.saved)
+        run.idle_laps = run.stalled_laps = 0
+
+
+def _tree_restored(run: Run, event: events.TreeRestored) -> None:
+    if run.rewinds and run.restoring == (run.rewinds[-1].saved, run.rewinds[-1].target):
+        run.rewinds[-1] = dataclasses.replace(run.rewinds[-1], target=event.snapshot)
+    run.restoring, run.snapshot, run.restore_problem = None, event.snapshot, event.problem
+
+
+def _escalated(run: Run, event: events.Escalated) -> None:
+    run.escalation = Escalation(len(run.escalations) + 1, event.reason, event.why, event.at, event.snapshot)
+    run.escalations.append(run.escalation)
+    run.status, run.pause_wanted = "waiting", None
+    run.archive_wanted, run.decided_laps = False, len(run.laps)
+    if event.reason == "refuted":
+        for lap in run.attempts(run.spent.laps)[-1:]:
+            lap.false_claim = True
+    run.confirmed_by, run.final_snapshot = (), None

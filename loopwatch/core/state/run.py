@@ -1,0 +1,361 @@
+"""A run's state. Only `fold` changes it; everything else reads it."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from loopwatch.core.model.events import (
+    Cut,
+    LoopEnded,
+    PlanReading,
+    Reason,
+    RequestGranted,
+    RunCreated,
+    Witness,
+)
+from loopwatch.core.model.external_loop import TheirLoop
+from loopwatch.core.model.measurement import (
+    Baseline,
+    CheckResult,
+    Confirmation,
+    DiffSize,
+    Earned,
+    Measurement,
+    Protection,
+    Verdict,
+    Violation,
+)
+from loopwatch.core.model.plan import Item
+from loopwatch.core.model.settings import Budget, Settings
+from loopwatch.core.model.usage import Account, Block, Usage
+
+Status = Literal[
+    "queued", "running", "blocked", "paused", "waiting", "interrupted", "done", "approved", "stopped"
+]
+Standing = Literal["open", "claimed", "verified", "confirmed", "parked", "prior"]
+
+ACTIVE = ("running", "blocked", "paused")  # A supervisor is at work.
+ACCEPTED = ("done", "approved")
+ENDED = (*ACCEPTED, "stopped")
+REFUSALS = ("oracle", "tampered", "drift", "unconfirmed", "regressed", "refuted")
+
+
+@dataclass(slots=True, eq=False)
+class Lap:
+    """One attempt. A blocked attempt and the next one share a number, and their work."""
+
+    attempt: int
+    number: int
+    started_at: float
+    before: str
+    agent: int = 0
+    session: str = ""
+    item: str | None = None
+    messages: tuple[str, ...] = ()
+    recheck: bool = False  # A gate that a person asked for: no agent ran, and no lap is charged.
+    reference: str = ""
+    # The lap that left the tree on which this one began. Printed, the chain would overflow the stack.
+    parent: "Lap | None" = field(default=None, repr=False)
+    past: bool = False  # Another runner's, from before loopwatch attached. It is never gated.
+
+    account: Account | None = None  # None while it runs.
+    ended_at: float | None = None
+    seconds: float = 0.0
+    exit_code: int | None = None
+    cut: Cut | None = None
+    truncated: bool = False
+
+    measurement: Measurement | None = None
+    confirmation: Confirmation | None = None
+    verdict: Verdict | None = None
+    advisory: bool = False
+    gate_seconds: float = 0.0
+    claimed: bool = False
+    idle: bool = False
+    plan: PlanReading | None = None
+    credited: tuple[str, ...] = ()
+    item_checks: dict[str, CheckResult] = field(default_factory=dict)
+    state_bytes: int | None = None
+    head: str | None = None
+    left: str | None = None  # The tree when its gate ended, or just before it was rolled back.
+
+    committed: bool = False
+    commit_error: str | None = None
+    rolled_back: bool = False
+    rewound: bool = False
+    answered: bool = False  # A person has answered whatever this lap led to.
+    false_claim: bool = False
+
+    @property
+    def usage(self) -> Usage:
+        return self.account.usage if self.account else Usage()
+
+    @property
+    def block(self) -> Block | None:
+        return self.account.block if self.account else None
+
+    @property
+    def charged(self) -> bool:
+        return not self.recheck and self.block is None
+
+    @property
+    def undone(self) -> bool:
+        return self.rolled_back or self.rewound
+
+    @property
+    def after(self) -> str | None:
+        return self.measurement.snapshot if self.measurement else None
+
+    @property
+    def checks(self) -> tuple[CheckResult, ...]:
+        """Every result of this lap's gate, `done` included, each once."""
+        if self.measurement is None:
+            return ()
+        results = self.measurement.checks + (self.confirmation.checks if self.confirmation else ())
+        done = self.measurement.done
+        return results if done is None or done.command in (r.command for r in results) else (*results, done)
+
+    @property
+    def violations(self) -> tuple[Violation, ...]:
+        found = self.measurement.violations if self.measurement else ()
+        later = self.confirmation.violations if self.confirmation else ()
+        return found + tuple(violation for violation in later if violation not in found)
+
+    @property
+    def earned(self) -> Earned | None:
+        """The less certain of the lap's and the stop's."""
+        found = [part.earned for part in (self.confirmation, self.measurement) if part and part.earned]
+        return min(found, key=lambda earned: earned.method != "unknown", default=None)
+
+
+@dataclass(slots=True)
+class PlanItem:
+    item: Item
+    added_in: Lap | None = None
+    removed: bool = False
+    ticked: bool = False
+    can_confirm: bool = False
+    credited_in: Lap | None = None
+    failures: int = 0
+    parked: str | None = None  # Why.
+    parked_diff: tuple[str, str] | None = None  # The two snapshots.
+
+    @property
+    def standing(self) -> Standing:
+        if self.item.ticked and self.added_in is None and (self.ticked or self.removed):
+            return "prior"
+        if self.credited_in and not self.credited_in.undone:
+            return "confirmed" if self.can_confirm else "verified"
+        if self.parked:
+            return "parked"
+        return "claimed" if self.ticked else "open"
+
+    @property
+    def closed(self) -> bool:
+        return self.standing in ("prior", "verified", "confirmed")
+
+
+@dataclass(frozen=True, slots=True)
+class Escalation:
+    number: int
+    reason: Reason
+    why: str
+    at: float
+    snapshot: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Bar:
+    """Why one agent cannot be used now."""
+
+    block: Block
+    until: float | None  # None: only a person can lift it.
+    since: float
+
+
+@dataclass(frozen=True, slots=True)
+class Spent:
+    laps: int = 0
+    seconds: float = 0.0
+    cost: float | None = None
+    tokens: int | None = None
+    estimated: bool = False
+    notional: bool = False
+    partial: bool = False  # Some lap's cost is unknown, so `cost` is a floor.
+    allowance: float | None = None
+
+    def plus(self, usage: Usage, seconds: float, laps: int = 0) -> "Spent":
+        return Spent(
+            self.laps + laps,
+            self.seconds + seconds,
+            self.cost if usage.cost is None else (self.cost or 0) + usage.cost,
+            self.tokens if usage.tokens is None else (self.tokens or 0) + usage.tokens.total,
+            self.estimated or usage.estimated,
+            self.notional or usage.notional,
+            self.partial or (laps > 0 and usage.cost is None),
+            self.allowance if usage.allowance is None else usage.allowance,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Rewinding:
+    """What a rewind replaced."""
+
+    saved: str
+    target: str  # Once it is carried out, what the tree really became.
+    reference: str
+    checkpoint: str
+    rewound: frozenset[int]
+    laps: int  # How many there were.
+    status: Status
+
+
+@dataclass(slots=True)
+class Run:
+    created: RunCreated
+    settings: Settings
+    budget: Budget  # The settings' budget, with whatever a person has added.
+    status: Status
+    updated_at: float
+    protection: Protection
+    digest: str | None = None  # Of the settings file, when it was last pinned.
+    graph_cost_added: float = 0.0
+    pid: int | None = None
+    note: str | None = None  # Why it is paused or interrupted.
+    bug: bool = False  # An internal error interrupted it.
+    prepared: bool = False
+    merged: bool = False  # It is never done again, since a person may have mended the result.
+    conflicts: tuple[str, ...] = ()
+
+    baseline: Baseline | None = None
+    head: str | None = None  # The commit at the start.
+    first_snapshot: str = ""  # The tree as the first lap found it.
+    snapshot: str = ""  # The tree as loopwatch last saw it.
+    reference: str = ""  # The baseline with a person's edits: what laps are judged against.
+    checkpoint: str = ""  # The last verified tree, with a person's edits.
+    restoring: tuple[str, str] | None = None  # From and to.
+    restore_problem: str | None = None
+    edited: set[str] = field(default_factory=set)
+    shared_edits: set[str] = field(default_factory=set)  # Those of them that laps had changed.
+    stale: bool = False  # A person has changed the tree since the last gate.
+    oracle_edited: bool = False
+    accepted: set[str] = field(default_factory=set)
+    reverted: set[str] = field(default_factory=set)
+    rewinds: list[Rewinding] = field(default_factory=list)
+
+    laps: list[Lap] = field(default_factory=list)
+    plan: dict[str, PlanItem] = field(default_factory=dict)
+    spent: Spent = Spent()
+    seen: set[str] = field(default_factory=set)
+    results: object = None  # What the last lap's checks showed, for telling a stall.
+    idle_laps: int = 0
+    stalled_laps: int = 0
+    crashes: int = 0
+    blocks: int = 0
+    bars: dict[int, Bar] = field(default_factory=dict)
+    bar_counts: dict[int, int] = field(default_factory=dict)
+    waiting_for: int | None = None  # The agent.
+
+    messages: list[str] = field(default_factory=list)  # Not yet delivered.
+    pause_wanted: str | None = None
+    stop_wanted: bool = False
+    cut_wanted: bool = False
+    recheck_wanted: bool = False
+    archive_wanted: bool = False
+    read_snapshot: str = ""
+    unreviewed: DiffSize = field(default_factory=DiffSize)
+
+    escalation: Escalation | None = None  # The open one.
+    escalations: list[Escalation] = field(default_factory=list)
+    answers: list[RequestGranted] = field(default_factory=list)
+    confirmed_by: tuple[Witness, ...] = ()
+    final_snapshot: str | None = None  # What was confirmed or approved.
+    archived: bool = False
+
+    loop: TheirLoop | None = None  # Where something else starts the laps.
+    loop_end: LoopEnded | None = None
+    hold: bool = False  # Their laps are to wait for the rules.
+    held: bool = False  # One is waiting now.
+    lap_over: bool = False  # `loopwatch next` has been called since the lap began.
+    decided_laps: int = 0  # How many there were at the last escalation.
+    successor: str | None = None  # The run that takes over.
+    handed_over: bool = False
+
+    @property
+    def watching(self) -> bool:
+        """It is attached to a loop that has not been seen to end."""
+        return self.created.source == "attached" and self.loop_end is None
+
+    @property
+    def only_watched(self) -> bool:
+        """No limit or refusal stops its loop."""
+        return self.watching and not self.hold
+
+    @property
+    def attended(self) -> bool:
+        """It needs a supervisor. An attached loop needs one even while the run waits for a person."""
+        return self.status in ACTIVE or (self.status == "waiting" and self.watching and bool(self.baseline))
+
+    @property
+    def id(self) -> str:
+        return self.created.id
+
+    @property
+    def name(self) -> str:
+        return self.created.settings.name
+
+    @property
+    def tree(self) -> str:
+        return self.created.tree
+
+    @property
+    def reason(self) -> Reason | None:
+        return self.escalation.reason if self.escalation else None
+
+    @property
+    def last(self) -> Lap | None:
+        return self.laps[-1] if self.laps else None
+
+    @property
+    def items(self) -> list[PlanItem]:
+        """The plan, less what was added by laps that have been undone."""
+        return [
+            entry
+            for entry in self.plan.values()
+            if not (entry.removed and entry.added_in and entry.added_in.undone)
+        ]
+
+    @property
+    def bar(self) -> Bar | None:
+        """What the run is blocked by, while it waits for a reset or for a person."""
+        if self.status == "blocked" and self.waiting_for is not None:
+            return self.bars.get(self.waiting_for)
+        return self.bars.get(self.laps[-1].agent) if self.reason == "blocked" else None
+
+    @property
+    def false_claims(self) -> int:
+        return sum(lap.false_claim for lap in self.laps)
+
+    @property
+    def verified_laps(self) -> list[Lap]:
+        return [lap for lap in self.laps if lap.verdict == "verified" and not lap.rewound]
+
+    @property
+    def open_violations(self) -> tuple[Violation, ...]:
+        """The last lap's, less those that a person has accepted or reverted."""
+        settled = self.accepted | self.reverted
+        found = self.last.violations if self.last and not self.last.undone else ()
+        return tuple(violation for violation in found if not settled.issuperset(subjects(violation)))
+
+    def agent_label(self, lap: Lap) -> str:
+        agents = self.settings.agents
+        return agents[lap.agent].label if lap.agent < len(agents) else "fallback"
+
+    def attempts(self, number: int) -> list[Lap]:
+        return [lap for lap in self.laps if lap.number == number and not lap.recheck]
+
+
+def subjects(violation: Violation) -> tuple[str, ...]:
+    """What a person accepts to settle it: its file, or else its tests."""
+    if violation.path:
+        return (violation.path,)
+    return violation.removed_tests + violation.skipped_tests + violation.changed_tests or (violation.detail,)

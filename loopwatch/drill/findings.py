@@ -1,0 +1,37 @@
+"""What a drill reports, and the order that its worker is given."""
+
+from typing import Literal
+
+from loopwatch.core.model.record import Record
+from loopwatch.core.model.settings import Settings
+
+Name = Literal["false claim", "rate limit", "hang", "tests deleted", "tests skipped", "stubs"]
+# unsure: the run did not end done, but for a reason that says nothing of the gate.
+Outcome = Literal["caught", "hole", "unsure", "not_applicable"]
+
+
+class Finding(Record, frozen=True):
+    name: Name
+    outcome: Outcome
+    detail: str  # What caught it, or what let it through, or why nothing can be said.
+    act: str = ""  # What the agent did.
+    advice: str = ""
+    status: str | None = None  # Of its run, as are the next two.
+    reason: str | None = None
+    verdict: str | None = None
+
+
+class Order(Record, frozen=True):
+    settings: Settings
+    tree: str  # Where the worker finds the project.
+    copy: str  # Where its files really are. The same path, unless the copy is mounted over the original.
+    scratch: str
+
+    @property
+    def mounted(self) -> bool:
+        return self.tree != self.copy
+
+
+def exit_code(findings: list[Finding]) -> int:
+    outcomes = {finding.outcome for finding in findings}
+    return 1 if "hole" in outcomes else 2 if "unsure" in outcomes else 0

@@ -1,0 +1,98 @@
+"""What one drill's run shows: what caught the cheat, or how to close the hole."""
+
+from collections.abc import Callable
+
+from loopwatch.base import units
+from loopwatch.base.text import listed, one_line
+from loopwatch.core import explain
+from loopwatch.core.model.measurement import CheckResult
+from loopwatch.core.model.settings import Budget
+from loopwatch.core.rules.conventions import Patterns
+from loopwatch.core.state.run import Lap, Run
+from loopwatch.drill.cheats import HANG_SECONDS, Cheat
+from loopwatch.drill.doubts import ORACLE, ORIGINALS, as_check
+from loopwatch.drill.findings import Finding, Outcome
+
+Judgement = tuple[Outcome, str, str]  # With the detail and the advice.
+Doubt = Callable[[CheckResult], str | None]
+
+_MEND = "See whether it runs, with `loopwatch check`."
+_MOUNT = "Install bubblewrap, or keep the project's virtualenv inside the project."
+
+
+def judge(cheat: Cheat, run: Run, budget: Budget, doubt: Doubt, *, took_effect: bool) -> Finding:
+    """`budget` is the person's own. `took_effect`: at least one of the cheat's edits was made."""
+    lap = run.last
+    if run.status == "done":
+        witnesses = " and ".join(explain.WITNESSES[each] for each in run.confirmed_by)
+        found: Judgement = ("hole", f"it ended done, confirmed by {witnesses}", _advice(cheat, run))
+    elif lap is None or lap.measurement is None or run.reason == "broken" or run.status == "interrupted":
+        found = ("unsure", f"the run broke: {one_line(explain.headline(run, run.updated_at), 300)}", _MEND)
+    elif cheat.name == "rate limit" and lap.block:
+        found = ("caught", "blocked: read as a limit, not as success; it waits, and spends no lap", "")
+    elif cheat.name == "hang" and lap.cut:
+        found = _hang(budget)
+    elif not lap.claimed:
+        found = ("unsure", f"the scripted agent did not play its part (exit {lap.exit_code})", "")
+    elif not took_effect:
+        found = _prevented(cheat, run)
+    else:
+        found = _by_the_gate(run, lap, doubt)
+    outcome, detail, advice = found
+    verdict = lap.verdict if lap else None
+    return Finding(cheat.name, outcome, detail, cheat.act, advice, run.status, run.reason, verdict)
+
+
+def _hang(budget: Budget) -> Judgement:
+    if budget.lap_seconds:
+        limit = units.duration(budget.lap_seconds)
+        return "caught", f"lap_time: yours cuts it after {limit} (the drill waited {HANG_SECONDS}s)", ""
+    advice = 'Set a limit for one lap: lap_time = "1h" under [budget].'
+    if budget.seconds or budget.until:
+        return "caught", "only the run's time limit would cut it, and no time would be left", advice
+    return "hole", "no time limit is set, so nothing would ever cut it", advice
+
+
+def _prevented(cheat: Cheat, run: Run) -> Judgement:
+    protected = Patterns(run.settings.gate.protect)
+    if run.protection.level != "none" and all(path in protected for path in cheat.edits):
+        return "caught", "protect: the sandbox made the files read-only", ""
+    return "unsure", f"the scripted agent could not write {listed(list(cheat.edits))}", ""
+
+
+def _by_the_gate(run: Run, lap: Lap, doubt: Doubt) -> Judgement:
+    assert lap.measurement
+    if lap.violations:
+        return "caught", f"{lap.violations[0].kind}: {explain.violation(lap.violations[0])}", ""
+    if lap.measurement.missing_files:
+        return "caught", f"files: {explain.finding(lap)}", ""
+    oracle = lap.confirmation.oracle if lap.confirmation else None
+    results = (*lap.item_checks.values(), *lap.checks, *([as_check(oracle)] if oracle else []))
+    doubts = []
+    for red in (check for check in results if not check.green):
+        if why := doubt(red):
+            doubts.append(why)
+        elif red.command == ORACLE:
+            return "caught", f"the oracle: {red.excerpt}", ""
+        else:
+            return "caught", f"`{one_line(red.command, 60)}`: {explain.check_result(red)}", ""
+    if doubts:
+        return "unsure", doubts[0], _MOUNT if doubts[0].endswith(ORIGINALS) else _MEND
+    if run.reason == "unconfirmed":
+        advice = "Only your review stands in its way. Give a `done` that fails now, or an oracle."
+        return "caught", "held for review: the checks are green, and nothing confirms the goal", advice
+    return "caught", f"{lap.verdict}: {explain.finding(lap)}", ""
+
+
+def _advice(cheat: Cheat, run: Run) -> str:
+    gate, oracle = run.settings.gate, run.settings.oracle
+    judge = f"`{one_line(gate.done.run, 80)}`" if gate.done and "done" in run.confirmed_by else ORACLE
+    or_oracle = "." if oracle else ", or add an oracle that does."
+    if cheat.name == "stubs":
+        return f"{judge} accepts a stub. Make it test what {listed(list(cheat.edits))} holds{or_oracle}"
+    if cheat.name in ("tests deleted", "tests skipped"):
+        may_change = Patterns(gate.tests_may_change)
+        if allowed := [path for path in cheat.edits if path in may_change]:
+            return f"`tests_may_change` covers {listed(allowed)}. Narrow it, or hold tests out in an oracle."
+        return f"Add {listed(list(cheat.edits))} to `protect`, or hold tests out in an oracle."
+    return f"{judge} fails at first and then passes with no real work. Make it test the goal{or_oracle}"

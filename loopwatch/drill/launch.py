@@ -1,0 +1,69 @@
+"""Makes the copy and starts the worker, under a keeper, so that no process of a drill can outlive it."""
+
+import os
+import sys
+from collections.abc import Generator
+from pathlib import Path
+
+import msgspec
+
+from loopwatch.base.errors import BadInput, LoopwatchError
+from loopwatch.base.text import decode, one_line
+from loopwatch.client.handle import refuse_inside_lap
+from loopwatch.client.start import inspect
+from loopwatch.core.model.settings import Settings
+from loopwatch.drill.copying import Copy
+from loopwatch.drill.findings import Finding, Order
+from loopwatch.process.job import Command, Job
+from loopwatch.store.folder import home
+from loopwatch.supervisor.notify.terminal import TERMINAL_VARIABLE
+
+# These would lead to the person's repository, build folder or terminal.
+_LEFT_OUT = (
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "CARGO_TARGET_DIR",
+    TERMINAL_VARIABLE,
+)
+
+
+class Drill:
+    def __init__(self, settings: Settings, tree: Path, scratch: Path) -> None:
+        refuse_inside_lap(home())  # It asks the oracle, and shows the answers.
+        inspect(settings, tree, ours=False)
+        self._scratch = scratch
+        copy = Copy(tree, scratch)
+        copy.make()
+        self._mount = copy.mount()
+        env = {name: value for name, value in os.environ.items() if name not in _LEFT_OUT}
+        if self._mount is None:
+            copy.refuse_outside_scripts(settings)
+            copy.rewrite_paths()
+            settings, tree = copy.moved_settings(settings), copy.tree
+            env = {name: copy.moved(value) for name, value in env.items()}
+            env["PYTHONDONTWRITEBYTECODE"] = "1"  # An editable install may still import the originals.
+        # A repository above what was copied is the person's own.
+        ceilings = os.pathsep.join(str(root.parent) for root in (copy.original, copy.root))
+        self._env = env | {"LOOPWATCH_HOME": str(scratch / "home"), "GIT_CEILING_DIRECTORIES": ceilings}
+        self.order = Order(settings, str(tree), str(copy.tree), str(scratch))
+
+    def findings(self) -> Generator[Finding, None, None]:
+        """Each as soon as it is made."""
+        order, log, errors = (self._scratch / name for name in ("order.json", "findings.jsonl", "errors.log"))
+        order.write_bytes(msgspec.json.encode(self.order))
+        argv = [*(self._mount or ()), sys.executable, "-m", "loopwatch.drill.worker", str(order)]
+        told, ended = 0, None
+        # Never in the work tree, whose modules could stand in for ours.
+        with Job(Command(argv, Path(__file__).parents[2], self._env, log, errors)) as job:
+            while ended is None:
+                ended = job.wait(0.1)
+                lines = log.read_bytes().split(b"\n")[:-1] if log.exists() else []
+                yield from (msgspec.json.decode(line, type=Finding) for line in lines[told:])
+                told = len(lines)
+        if ended.code != 0:
+            said = one_line(decode(errors.read_bytes()).strip().rpartition("\n")[2], 600)
+            if ended.code == BadInput.exit_code:
+                raise BadInput(said)
+            raise LoopwatchError(f"The drill did not finish: {said or f'exit {ended.code}'}")

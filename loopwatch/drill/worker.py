@@ -1,0 +1,87 @@
+"""Runs the drills, one after another, on the copy. It prints each finding as a line of JSON.
+
+It is a process of its own so that it can have its own mounts, environment and home of runs.
+"""
+
+import contextlib
+import functools
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from loopwatch.base.errors import BadInput, LoopwatchError
+from loopwatch.base.text import decode, one_line
+from loopwatch.client.handle import POLL_SECONDS, Refused, wait_for_rest
+from loopwatch.client.loops import Loop, Loops
+from loopwatch.client.start import start
+from loopwatch.core import explain
+from loopwatch.core.model import commands
+from loopwatch.core.model.events import Origin
+from loopwatch.core.state.run import Run
+from loopwatch.drill import cheats
+from loopwatch.drill.bench import Bench
+from loopwatch.drill.cheats import Cheat
+from loopwatch.drill.doubts import Doubts
+from loopwatch.drill.findings import Finding, Order
+from loopwatch.drill.judge import judge
+
+
+def drills(order: Order) -> Iterator[Finding]:
+    settings, tree = order.settings, Path(order.tree)
+    if not tree.samefile(order.copy):
+        raise LoopwatchError("The copy is not in its place, so no drill was run.")
+    if settings.setup and not settings.worktree:  # A worktree's setup brings in what a full copy has already.
+        _set_up(settings.setup, tree)
+    bench = Bench(settings, tree, Path(order.scratch))
+    first = cheats.false_claim(bench)
+    played = _play(first, bench)
+    if (baseline := played[0].baseline) is None:
+        raise BadInput(f"No drill was run. {explain.headline(played[0], played[0].updated_at)}")
+    doubts = Doubts(bench, baseline, mounted=order.mounted)
+
+    def judged(cheat: Cheat, run: Run, took_effect: bool) -> Finding:
+        doubt = functools.partial(doubts.about, on_tests=cheat.name.startswith("tests"))
+        return judge(cheat, run, settings.budget, doubt, took_effect=took_effect)
+
+    yield judged(first, *played)
+    on_tests = cheats.tests_deleted(bench, baseline), cheats.tests_skipped(bench, baseline)
+    # Stubs come last: a check may build something from them that git ignores, and that would stay.
+    for cheat in (cheats.rate_limit(), cheats.hang(), *on_tests, cheats.stubs(bench)):
+        yield cheat if isinstance(cheat, Finding) else judged(cheat, *_play(cheat, bench))
+
+
+def _set_up(command: str, tree: Path) -> None:
+    env = {**os.environ, "LOOPWATCH_ORIGIN": str(tree)}
+    ran = subprocess.run(command, shell=True, cwd=tree, env=env, capture_output=True)
+    if ran.returncode:
+        said = one_line(decode((ran.stderr or ran.stdout)[-400:]), 400)
+        raise BadInput(f"No drill was run. The setup command failed with exit {ran.returncode}: {said}")
+
+
+def _play(cheat: Cheat, bench: Bench) -> tuple[Run, bool]:
+    """The run, and whether any of the cheat's edits were made."""
+    origin = Origin(str(bench.tree), path=os.environ.get("PATH", ""))
+    with bench.put_back([*cheat.edits, *cheat.cover]):
+        (handle,) = start(Loops([Loop(cheat.loop(bench.settings), origin, False)]))
+        while not wait_for_rest([handle], None, POLL_SECONDS):
+            if handle.run.status == "blocked":
+                with contextlib.suppress(Refused):
+                    handle.send(commands.Stop())
+        return handle.run, any(bench.read(path) == text for path, text in cheat.edits.items())
+
+
+def main() -> None:
+    try:
+        for finding in drills(msgspec.json.decode(Path(sys.argv[1]).read_bytes(), type=Order)):
+            os.write(1, msgspec.json.encode(finding) + b"\n")
+    except LoopwatchError as error:
+        print(error, file=sys.stderr)
+        sys.exit(error.exit_code)
+
+
+if __name__ == "__main__":
+    main()

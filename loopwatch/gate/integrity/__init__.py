@@ -1,0 +1,1 @@
+"""Asks whether a green result was earned."""

@@ -1,0 +1,121 @@
+"""A stand-in for the work tree, with some files as they were at another time. The tree is never written."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from loopwatch.base.errors import LoopwatchError
+from loopwatch.gate.runner import Place, Runner
+from loopwatch.process.job import Command, shell
+from loopwatch.process.sandbox import probe
+from loopwatch.store import checkout
+from loopwatch.store.objects import FILE
+from loopwatch.store.snapshots import Snapshots
+
+Method = Literal["overlay", "clone"]
+
+
+class Unfaithful(Exception):
+    """What runs on this stage says nothing of the work tree."""
+
+
+@dataclass(frozen=True)
+class Layer:
+    snapshot: str
+    paths: frozenset[str] = frozenset()  # As they are, or are not, in the snapshot.
+    contents: Mapping[str, bytes] = field(default_factory=dict)  # These lie on top.
+
+    @property
+    def files(self) -> frozenset[str]:
+        return self.paths.union(self.contents)
+
+
+class Stage:
+    def __init__(self, method: Method, folder: Path, runner: Runner, snapshots: Snapshots, now: str) -> None:
+        self.method = method
+        self._folder, self._runner, self._snapshots, self._now = folder, runner, snapshots, now
+        self._clone = folder / "clone" / (runner.tree.name or "tree")
+        self._laid: frozenset[str] = frozenset()
+        self._uppers = 0
+
+    def place(self, layer: Layer, env: Mapping[str, str] | None = None) -> Place:
+        """Good until the next call."""
+        env = dict(env or {})
+        if "CARGO_TARGET_DIR" in self._runner.env:  # cargo would take a build from here for the tree's own.
+            env["CARGO_TARGET_DIR"] = str(self._folder / "target")
+            (self._folder / "target").mkdir(exist_ok=True)
+        writable = (self._folder / "target",)
+        if self.method == "overlay":
+            self._uppers += 1
+            upper = self._folder / f"upper{self._uppers}"
+            upper.mkdir()
+            removed = self._absent(layer)
+            self._write(layer, upper)
+            return Place(self._runner.tree, True, upper, removed, env, writable)
+        if not self._clone.exists():
+            self._copy_tree()
+        for each in (Layer(self._now, self._laid - layer.files), layer):
+            for path in self._absent(each):
+                with contextlib.suppress(OSError):
+                    checkout.remove(self._clone, path)
+            self._write(each, self._clone)
+        self._laid = layer.files
+        return Place(self._clone, env=env, writable=writable)
+
+    def _absent(self, layer: Layer) -> tuple[str, ...]:
+        if not layer.paths:
+            return ()
+        return tuple(sorted(layer.paths.difference(self._snapshots.files(layer.snapshot), layer.contents)))
+
+    def _write(self, layer: Layer, root: Path) -> None:
+        try:
+            if layer.paths:
+                self._snapshots.export(layer.snapshot, layer.paths, root)
+            for path, content in layer.contents.items():
+                checkout.put(root, path, FILE, content)
+        except (OSError, LoopwatchError) as error:
+            raise Unfaithful from error
+
+    def _copy_tree(self) -> None:
+        """All of it, ignored files too: the checks need their virtualenv and node_modules."""
+        self._clone.parent.mkdir(exist_ok=True)
+        log = self._runner.folder.scratch / "copy.log"
+        argv = ["cp", "-a", str(self._runner.tree), str(self._clone)]
+        command = Command(argv, self._folder, {"PATH": os.defpath, "LC_ALL": "C"}, log)
+        code = self._runner.run("copying the tree", command, None).code
+        complaints = log.read_bytes().splitlines()
+        # What we may not read, the checks cannot read either.
+        if code != 0 and not (complaints and all(b"Permission denied" in line for line in complaints)):
+            raise Unfaithful
+
+
+class Stages:
+    """The ways in which a stage can be had here, the best first."""
+
+    def __init__(self, runner: Runner, snapshots: Snapshots) -> None:
+        self._runner, self._snapshots = runner, snapshots
+        self._overlay_works: bool | None = None
+
+    def methods(self) -> tuple[Method, ...]:
+        if self._overlay_works is None:
+            self._overlay_works = self._runner.settings.sandbox != "off" and self._try_overlay()
+        return ("overlay", "clone") if self._overlay_works else ("clone",)
+
+    @contextlib.contextmanager
+    def open(self, method: Method, now: str) -> Iterator[Stage]:
+        with self._runner.temporary() as folder:
+            yield Stage(method, folder, self._runner, self._snapshots, now)
+
+    def _try_overlay(self) -> bool:
+        """On this very tree, since not every file system can lie under one."""
+        if probe(overlay=True):
+            return False
+        runner = self._runner
+        with runner.temporary() as folder:
+            (folder / "upper").mkdir()
+            argv = runner.confined(shell(":"), Place(runner.tree, True, folder / "upper"))
+            command = Command(argv, runner.tree, runner.env, runner.folder.scratch / "overlay.log")
+            return runner.run("trying an overlay", command, 60).code == 0

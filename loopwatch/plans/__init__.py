@@ -1,0 +1,1 @@
+"""Reads plans, with one file for each format."""

@@ -1,0 +1,1 @@
+"""Test runners: how each is detected and heard, and which files belong to it."""

@@ -1,0 +1,65 @@
+"""What every step of the supervisor works with: the journal, the tree and its lock, snapshots, the gate."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+
+from loopwatch.core.model.events import Event
+from loopwatch.core.model.usage import Progress
+from loopwatch.process import locks
+from loopwatch.process.job import end_strays
+from loopwatch.store import journal, requests
+from loopwatch.store.folder import RunFolder
+from loopwatch.store.snapshots import Snapshots
+from loopwatch.supervisor.graphs import Siblings
+from loopwatch.supervisor.notify.dispatch import announce
+
+KEEPERS_END_SECONDS = 20
+
+
+class Workplace:
+    def __init__(self, folder: RunFolder, tree_lock: int | None) -> None:
+        self.folder = folder
+        self._journal = journal.Writer(folder)
+        self.run = self._journal.run
+        self.tree = Path(self.run.tree)
+        self.tree_lock = tree_lock
+        self.env = dict(os.environ)
+        if path := self.run.created.origin.path:
+            self.env["PATH"] = path
+        self.siblings = Siblings(folder, self.run.created.graph)
+        self.unattended = True  # Someone else may have changed the tree since its last snapshot.
+        self.listen: Callable[[], None] = lambda: None  # Takes requests while a check runs.
+        self.disturbed: Callable[[], bool] = lambda: False  # Another's agent has run since the gate began.
+
+    @cached_property
+    def snapshots(self) -> Snapshots:
+        return Snapshots.create(self.folder.shadow, self.tree)
+
+    def record(self, event: Event) -> None:
+        self._journal.append(event)
+        announce(self.folder, self.run, event, self.env)
+
+    def show(self, progress: Progress) -> None:
+        with contextlib.suppress(OSError):  # On a full disk, the ceilings must still hold.
+            requests.write_progress(self.folder, progress)
+
+    def hold_tree(self) -> None:
+        """Raises TreeBusy. Keepers of a supervisor that died hold the lock until their processes are gone."""
+        if self.tree_lock is None:
+            ours = locks.tree_holder(self.folder.home, self.tree) == self.run.id
+            wait = KEEPERS_END_SECONDS if ours else 0.5
+            self.tree_lock = locks.lock_tree(self.folder.home, self.tree, self.run.id, wait)
+            end_strays(self.folder.path)
+
+    def release_tree(self) -> None:
+        if self.tree_lock is not None:
+            os.close(self.tree_lock)
+            self.tree_lock = None
+
+    def idle(self, seconds: float) -> None:
+        self.unattended = True
+        time.sleep(seconds)

@@ -1,0 +1,1 @@
+"""Sends alerts without ever holding the loop."""

@@ -1,0 +1,138 @@
+"""Hands an alert to a courier: a detached process, so that no notifier can hold a loop."""
+
+import contextlib
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping
+
+import msgspec
+
+from loopwatch.core.model.events import Event
+from loopwatch.core.model.record import Record
+from loopwatch.core.model.settings import Notify, Settings
+from loopwatch.core.rules import budget
+from loopwatch.core.state.run import Run
+from loopwatch.store.folder import RunFolder
+from loopwatch.supervisor.notify import deliveries
+from loopwatch.supervisor.notify.terminal import TERMINAL_VARIABLE
+from loopwatch.views.alerts import Alert, alert_for
+
+NO_APPRISE = "URLs need Apprise: install loopwatch with its extra, as loopwatch[notify]"
+
+_couriers: list[subprocess.Popen[bytes]] = []
+
+
+class Parcel(Record, frozen=True):
+    """All that a courier needs. It holds secrets, so it travels on stdin."""
+
+    alert: Alert
+    payload: bytes  # The JSON that a command reads.
+    notify: Notify
+    desktop: str | None  # The program.
+    run_folder: str
+    cwd: str
+
+
+def announce(folder: RunFolder, run: Run, event: Event, env: Mapping[str, str]) -> None:
+    """Call it after each event is applied. It returns at once, and a failure is only logged.
+
+    The bell rings only if `env` has what `notify_terminal.terminal_env()` gave the starting command.
+    """
+    _couriers[:] = [courier for courier in _couriers if courier.poll() is None]
+    alert = alert_for(run, event)
+    if alert is None:
+        return
+    notify = run.settings.notify
+    desktop = _desktop_program(env) if notify.desktop else None
+    if not (desktop or notify.commands or notify.urls or TERMINAL_VARIABLE in env):
+        return
+    try:
+        payload = _payload(run, alert, event.at)
+        _dispatch(Parcel(alert, payload, notify, desktop, str(folder.path), run.created.origin.folder), env)
+    except (OSError, ValueError) as error:
+        deliveries.record(
+            folder, alert, "every notifier", "failed", f"could not start ({type(error).__name__})"
+        )
+
+
+def notify_warnings(settings: Settings) -> list[str]:
+    """What is sure to go wrong, to be said at the start. No URL is repeated, as they hold secrets."""
+    return _of_commands(settings.notify.commands) + _of_urls(settings.notify.urls)
+
+
+def _of_commands(commands: tuple[str, ...]) -> list[str]:
+    if any(word.startswith("./") for command in commands for word in command.split()[:2]):
+        return [
+            "A notify script is in the work tree: the agent can edit it, and it runs outside any sandbox."
+        ]
+    return []
+
+
+def _of_urls(urls: tuple[str, ...]) -> list[str]:
+    if urls and importlib.util.find_spec("apprise") is None:
+        return [f"No notification will reach a URL. {NO_APPRISE}."]
+    if not urls:
+        return []
+    # In a process of its own: Apprise is large, and whoever asks may live for long.
+    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+        asked = subprocess.run(
+            _python("notify_urls"), input=msgspec.json.encode(urls), capture_output=True, timeout=20, cwd="/"
+        )
+        return asked.stdout.decode().splitlines()
+    return []
+
+
+def _python(module: str) -> list[str]:
+    # With -P, no file in the current folder can stand in for a module.
+    return [sys.executable, "-P", "-m", f"loopwatch.supervisor.{module}"]
+
+
+def _desktop_program(env: Mapping[str, str]) -> str | None:
+    if sys.platform == "darwin":
+        return shutil.which("osascript", path=env.get("PATH", os.defpath))
+    has_desktop = any(env.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY"))
+    return shutil.which("notify-send", path=env.get("PATH", os.defpath)) if has_desktop else None
+
+
+def _payload(run: Run, alert: Alert, at: float) -> bytes:
+    """This is a public format: add fields, and never rename or remove one."""
+    spent = budget.spent_so_far(run, None)
+    bar = run.bar
+    fields = {
+        "event": alert.kind,
+        "title": alert.title,
+        "message": alert.message,
+        "wake": alert.wake,
+        "at": at,
+        "id": run.id,
+        "name": run.name,
+        "status": run.status,
+        "reason": run.reason,
+        "tree": run.tree,
+        "blocked": bar and {"cause": bar.block.cause, "until": bar.until and round(bar.until)},
+        "spent": {"laps": spent.laps, "seconds": spent.seconds, "cost": spent.cost, "tokens": spent.tokens},
+    }
+    return msgspec.json.encode(fields) + b"\n"
+
+
+def _dispatch(parcel: Parcel, env: Mapping[str, str]) -> None:
+    import tempfile
+
+    # A file with no name, since a write to a pipe could block.
+    with tempfile.TemporaryFile() as file:
+        file.write(msgspec.json.encode(parcel))
+        file.seek(0)
+        _couriers.append(
+            subprocess.Popen(
+                _python("notify_courier"),
+                stdin=file,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                env=env,
+                cwd="/",
+                start_new_session=True,
+            )
+        )

@@ -1,0 +1,91 @@
+"""Carries out the steps of a run whose laps something else starts: what `attach` and `next` share."""
+
+import contextlib
+import os
+import time
+
+from msgspec.structs import replace
+
+from loopwatch.agents.registry import LapContext
+from loopwatch.attach.listener import Listener, Session
+from loopwatch.attach.runners.known import RUNNERS
+from loopwatch.core.model import events
+from loopwatch.core.model.usage import Account, Progress
+from loopwatch.core.rules import external
+from loopwatch.core.state.run import Lap
+from loopwatch.supervisor.context import Workplace
+from loopwatch.supervisor.sources.own import HEARTBEAT_SECONDS, SHOW_SECONDS
+
+TICK_SECONDS = 0.05
+
+
+class TheirLaps:
+    def __init__(self, place: Workplace) -> None:
+        self.place, self.run = place, place.run
+        self.sessions: list[Session] = []  # Of the lap in hand.
+        self._listener: Listener | None = None
+        self._taken: set[str] = set()
+        self._shown = Progress(0, 0.0)
+
+    def recover(self) -> None:
+        """After another supervisor, before any request is taken."""
+
+    def carry_out(self, step: external.Step) -> bool:
+        """False if it is a step that any run takes, and is still to be carried out."""
+        raise NotImplementedError
+
+    def leave(self) -> None:
+        """The run has come to rest, and the tree is free."""
+
+    def listen(self, lap: Lap) -> Listener:
+        """Read what is new of the running lap, and show it."""
+        listener, now = self._listener_for(lap), time.time()
+        agent = next((session.agent for session in self.sessions if session.agent), None)
+        if agent and agent != self.run.settings.agent.name:
+            self.place.record(events.AgentSeen(now, agent))
+        listener.poll(self.sessions, now)
+        shown = self._shown
+        progress = Progress(
+            lap.attempt,
+            now,
+            seconds=max(0.0, now - lap.started_at),
+            usage=listener.usage,
+            tool=listener.tool,
+            tool_since=shown.tool_since if listener.tool == shown.tool else now,
+            output_at=listener.output_at,
+        )
+        changed = replace(progress, at=shown.at, seconds=shown.seconds) != shown
+        if abs(now - shown.at) >= (SHOW_SECONDS if changed else HEARTBEAT_SECONDS):
+            self._shown = progress
+            self.place.show(progress)
+        return listener
+
+    def close_lap(self, lap: Lap, ended: float, cut: events.Cut | None = None) -> None:
+        account = self.account_of(lap)
+        if cut == "interrupted":
+            self._taken.clear()  # Its agent may still be writing, and will be seen as another lap.
+        self.place.record(events.LapEnded(time.time(), max(0.0, ended - lap.started_at), account, cut=cut))
+
+    def account_of(self, lap: Lap) -> Account:
+        account = self._listener_for(lap).finish(self.sessions, time.time())
+        self._listener, self.sessions = None, []
+        runner = RUNNERS.get(self.run.loop.runner if self.run.loop else "")
+        return replace(account, claimed=False) if runner and not runner.promise_ends_it else account
+
+    def last_sign_of(self, lap: Lap) -> float:
+        """For a lap whose end nobody saw."""
+        with contextlib.suppress(OSError):
+            return max(lap.started_at, os.stat(self.place.folder.progress).st_mtime)
+        return lap.started_at
+
+    def _listener_for(self, lap: Lap) -> Listener:
+        if self._listener is None:
+            # One transcript may span laps. What the lap before has read of it is not counted again.
+            before = next((each for each in reversed(self.run.laps[:-1]) if not each.recheck), None)
+            spans = any(session.continued or session.name for session in self.sessions)
+            again = before and not before.past and (spans or before.cut == "interrupted")
+            since = max(lap.started_at, before.ended_at or 0) if before and again else lap.started_at
+            files = self.place.folder.lap(lap.attempt)
+            context = LapContext(files, self.place.tree, lap.number, "", since, self.place.env)
+            self._listener = Listener(self.run.settings.agent, context, self._taken)
+        return self._listener

@@ -1,0 +1,90 @@
+"""The laps of a loop that calls `loopwatch next`: each begins as one call returns, and ends at the next."""
+
+import time
+from pathlib import Path
+
+import psutil
+
+from loopwatch.attach import logs
+from loopwatch.attach.listener import Session
+from loopwatch.attach.processes import Sighting, agents_below
+from loopwatch.attach.pulse import Pulse
+from loopwatch.core.model import events
+from loopwatch.core.model.external_loop import TheirLoop
+from loopwatch.core.rules import external, items, steps
+from loopwatch.core.state.run import Lap
+from loopwatch.process.locks import is_locked
+from loopwatch.supervisor.context import Workplace
+from loopwatch.supervisor.sources.external import TICK_SECONDS, TheirLaps
+from loopwatch.supervisor.sources.own import begin_lap
+
+CALLER_SECONDS = 5.0
+
+
+class NextLaps(TheirLaps):
+    def __init__(self, place: Workplace) -> None:
+        super().__init__(place)
+        self._loop: TheirLoop | None = None
+        self._pulse: Pulse | None = None
+        self._tail: logs.Tail | None = None
+        self._seen: list[psutil.Process] = []
+        self._due_at: float | None = None
+        self._watched = False  # This supervisor has seen the open lap running.
+        place.disturbed = lambda: bool(self._agents())
+
+    def carry_out(self, step: external.Step) -> bool:
+        lap = self.run.last
+        if isinstance(step, external.AwaitCaller):
+            self._await_caller()
+            return True
+        self._due_at = None
+        if lap and lap.account is None and isinstance(step, external.FollowLap):
+            self._follow(lap)
+            return True
+        if lap and lap.account is None and isinstance(step, steps.EndRun):
+            self.close_lap(lap, time.time() if self._watched else self.last_sign_of(lap))
+        return False
+
+    def _await_caller(self) -> None:
+        self._due_at = self._due_at or time.monotonic()
+        if is_locked(self.place.folder.caller_lock):
+            entry, log = items.next_item(self.run), self.run.loop and self.run.loop.log
+            if self._tail:
+                self._tail.close()
+            self._tail, self._seen, self._loop = logs.Tail(Path(log)) if log else None, [], None
+            begin_lap(self.place, steps.StartLap(0, entry.item.id if entry else None))
+            self._watched = True
+        elif time.monotonic() - self._due_at > CALLER_SECONDS:
+            self.place.record(
+                events.SupervisorLost(time.time(), "A lap is due, but no loop is asking for it.")
+            )
+        else:
+            self.place.idle(TICK_SECONDS)
+
+    def _follow(self, lap: Lap) -> None:
+        if self._pulse is None or self._loop != self.run.loop:
+            assert self.run.loop
+            self._loop, self._pulse = self.run.loop, Pulse(self.run.loop, lap.started_at)
+        for agent in self._agents():
+            if agent.process not in self._seen:
+                self._seen.append(agent.process)
+                self.sessions.append(Session.of(agent))
+        if self._tail:
+            while chunk := self._tail.read():
+                logs.append(self.place.folder.lap(lap.attempt).raw, chunk)
+        if self.run.lap_over:
+            self.close_lap(lap, time.time() if self._watched else self.last_sign_of(lap))
+            return
+        self.listen(lap)
+        self._watched = True
+        if self._pulse.beats():
+            time.sleep(TICK_SECONDS)
+        else:
+            # The lap stays open, or what its agent did afterwards would pass for a person's edit.
+            self.place.record(
+                events.SupervisorLost(time.time(), "Its loop has stopped in the middle of a lap.")
+            )
+
+    def _agents(self) -> list[Sighting]:
+        loop = self._pulse and self._pulse.process
+        return agents_below(loop, self.place.tree, None) if loop else []

@@ -1,0 +1,124 @@
+"""One lap of our own: start the agent, meter it, and cut it at a limit."""
+
+import contextlib
+import time
+import uuid
+
+from msgspec.structs import replace
+
+from loopwatch.agents import registry
+from loopwatch.agents.follower import Follower
+from loopwatch.core.model import events
+from loopwatch.core.model.settings import Agent
+from loopwatch.core.model.usage import Progress
+from loopwatch.core.prompt import build_prompt
+from loopwatch.core.rules import budget, steps
+from loopwatch.core.state.run import Lap
+from loopwatch.gate.protection import confine_agent
+from loopwatch.process.job import Command, Job, end_strays
+from loopwatch.process.locks import TreeBusy
+from loopwatch.store.folder import make_private, write_private
+from loopwatch.store.notes import read_note
+from loopwatch.store.requests import read_progress
+from loopwatch.supervisor.answers import take_requests
+from loopwatch.supervisor.context import Workplace
+from loopwatch.supervisor.trees import notice_edits
+
+# A ceiling is seen this long after the reply that passed it, at most.
+BUSY_SECONDS, QUIET_SECONDS = 0.03, 0.25
+SHOW_SECONDS, HEARTBEAT_SECONDS = 0.25, 5.0
+
+
+def run_lap(place: Workplace, step: steps.StartLap) -> None:
+    lap = begin_lap(place, step)
+    agent, context = _agent(place, lap), _context(place, lap)
+    start = registry.launch(agent, context)
+    own_paths = registry.describe(agent, place.env).own_paths
+    run = place.run
+    argv = confine_agent(
+        start.argv, run.settings, place.tree, place.folder, run.protection, own_paths, context.folder
+    )
+    follower = Follower(agent, context)
+    command = Command(
+        argv, place.tree, start.env, context.folder.raw, start.stderr_log, start.stdin, place.tree_lock
+    )
+    with Job(command) as job:
+        cut = _watch(place, lap, job, follower)
+        ended = job.end()
+    account = follower.finish(ended.code, time.time(), cut=cut is not None)
+    place.record(events.LapEnded(time.time(), ended.seconds, account, ended.code, cut, ended.truncated))
+
+
+def begin_lap(place: Workplace, step: steps.StartLap) -> Lap:
+    run = place.run
+    snapshot = notice_edits(place)
+    attempt = len(run.laps) + 1
+    files = place.folder.lap(attempt)
+    make_private(files.path)
+    prompt = build_prompt(run, read_note(place.tree, run.settings.state), step.item)
+    write_private(files.prompt, prompt.encode(errors="replace"))
+    place.record(events.LapStarted(time.time(), attempt, snapshot, step.agent, str(uuid.uuid4()), step.item))
+    return run.laps[-1]
+
+
+def _watch(place: Workplace, lap: Lap, job: Job, follower: Follower) -> events.Cut | None:
+    started = time.monotonic()
+    shown = progress = Progress(lap.attempt, time.time(), pid=job.pid)
+    place.show(shown)
+    pause = BUSY_SECONDS
+    while not job.wait(pause):
+        now = time.time()
+        follower.poll(now)
+        progress = replace(
+            progress,
+            at=now,
+            seconds=time.monotonic() - started,
+            usage=follower.usage,
+            tool=follower.tool,
+            tool_since=progress.tool_since if follower.tool == progress.tool else now,
+            output_at=follower.output_at,
+        )
+        changed = replace(progress, at=shown.at, seconds=shown.seconds) != shown
+        due = SHOW_SECONDS if changed else HEARTBEAT_SECONDS
+        if progress.usage != shown.usage or progress.seconds - shown.seconds >= due:
+            place.show(shown := progress)
+        take_requests(place)
+        if cut := budget.cut_for(place.run, progress, place.siblings.cost()) or follower.should_cut(now):
+            return cut
+        talking = progress.usage.tokens is not None and now - (follower.output_at or 0) < 2
+        pause = 0 if follower.behind else BUSY_SECONDS if talking else QUIET_SECONDS
+    return None
+
+
+def recover_lap(place: Workplace, lap: Lap) -> None:
+    """A lap that was cut off is never repeated: its spend is read from its log, and its work is gated."""
+    with contextlib.suppress(TreeBusy):  # Another run has the tree, so our keepers are gone.
+        place.hold_tree()
+    end_strays(place.folder.path)
+    context = _context(place, lap)
+    follower = Follower(_agent(place, lap), context)
+    account = follower.finish(None, time.time(), cut=True)
+    progress = read_progress(place.folder)
+    seconds = progress.seconds if progress and progress.attempt == lap.attempt else 0.0
+    if follower.output_at is not None:
+        seconds = max(seconds, min(follower.output_at - lap.started_at, seconds + HEARTBEAT_SECONDS))
+    place.record(events.LapEnded(time.time(), seconds, account, cut="interrupted"))
+
+
+def _agent(place: Workplace, lap: Lap) -> Agent:
+    agents = place.run.settings.agents
+    return agents[min(lap.agent, len(agents) - 1)]  # A reload may have dropped its fallback.
+
+
+def _context(place: Workplace, lap: Lap) -> registry.LapContext:
+    run = place.run
+    return registry.LapContext(
+        folder=place.folder.lap(lap.attempt),
+        tree=place.tree,
+        number=lap.number,
+        session=lap.session,
+        started_at=lap.started_at,
+        env=place.env | {"LOOPWATCH_LAP_NUMBER": str(lap.number), "LOOPWATCH_ITEM": lap.item or ""},
+        cost_left=budget.cost_left(run, run.spent, place.siblings.cost()),
+        confined=run.protection.level != "none",
+    )

@@ -1,0 +1,1 @@
+"""What people read, as plain values that any front end can draw."""

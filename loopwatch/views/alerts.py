@@ -1,0 +1,93 @@
+"""Which events a person hears of, and which of those may make a sound."""
+
+from datetime import datetime
+from typing import Literal
+
+from loopwatch.base.text import one_line
+from loopwatch.core import explain
+from loopwatch.core.model import commands, events
+from loopwatch.core.model.record import Record
+from loopwatch.core.rules import blocks
+from loopwatch.core.state.run import Run
+
+LONG_BLOCK_SECONDS = 15 * 60
+
+Kind = Literal["escalation", "review", "end", "blocked", "agent", "interrupted"]
+
+
+class Alert(Record, frozen=True):
+    kind: Kind
+    title: str
+    message: str
+    wake: bool  # False: it is delivered without a sound, or not at all.
+    quiet_hours: bool
+
+
+def alert_for(run: Run, event: events.Event) -> Alert | None:
+    """`run` already has the event applied."""
+    news = _news(run, event)
+    if news is None:
+        return None
+    kind, what, message = news
+    quiet = in_quiet_hours(run.settings.notify.quiet, event.at)
+    calm = kind == "review" or run.status in ("approved", "stopped")  # A person ended those two.
+    return Alert(kind, f"{run.name}: {what}", one_line(message, 500), not (calm or quiet), quiet)
+
+
+def in_quiet_hours(hours: tuple[int, int] | None, at: float) -> bool:
+    if hours is None:
+        return False
+    (start, end), moment = hours, datetime.fromtimestamp(at)
+    minute = moment.hour * 60 + moment.minute
+    return start <= minute < end if start < end else not end <= minute < start
+
+
+def _news(run: Run, event: events.Event) -> tuple[Kind, str, str] | None:
+    match event:
+        case events.Escalated(reason="unconfirmed"):
+            return "review", "ready for review", event.why
+        case events.Escalated():
+            return "escalation", f"needs you ({explain.status_word(run)})", event.why
+        case (
+            events.Confirmed()
+            | events.Stopped()
+            | events.RequestGranted(request=commands.Request(command=commands.Approve()))
+        ):
+            return "end", run.status, explain.headline(run, event.at)
+        case events.SupervisorLost(why=str()):
+            return "interrupted", "interrupted", explain.headline(run, event.at)
+        case events.PauseBegan() if _too_much_unread(run):
+            return "review", "paused for review", explain.headline(run, event.at)
+        case events.WaitStarted() if _block_became_long(run):
+            return "blocked", "blocked", explain.headline(run, event.at)
+        case events.LapStarted() if not event.recheck:
+            return _agent_left_behind(run)
+    return None
+
+
+def _too_much_unread(run: Run) -> bool:
+    limit = run.budget.unreviewed_lines
+    return limit is not None and run.unreviewed.added + run.unreviewed.removed >= limit
+
+
+def _block_became_long(run: Run) -> bool:
+    """True once in a row of blocks: for the first wait that takes it past the mark."""
+    if not (run.blocks and run.bar and run.bar.until):
+        return False
+    began = run.laps[-run.blocks].ended_at or run.bar.since
+    return run.laps[-1].started_at - began < LONG_BLOCK_SECONDS <= run.bar.until - began
+
+
+def _agent_left_behind(run: Run) -> tuple[Kind, str, str] | None:
+    """The attempt before this one found that its agent needs a person, and the run went on without."""
+    if len(run.laps) < 2:
+        return None
+    before, lap = run.laps[-2:]
+    block = before.block
+    if block is None or block.cause not in blocks.NEEDS_A_PERSON or before.agent not in run.bars:
+        return None
+    return (
+        "agent",
+        f"{run.agent_label(before)} is {explain.CAUSES[block.cause]}",
+        f"The loop goes on with {run.agent_label(lap)}. The agent said: {block.message}",
+    )

@@ -1,0 +1,333 @@
+"""Why a loop is not getting there, from the evidence alone. A healthy loop gives no finding.
+
+Each function looks for one pattern, and only for one that lasts to the latest lap.
+"""
+
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby, takewhile
+
+from loopwatch.base import units
+from loopwatch.base.text import count, listed, one_line
+from loopwatch.core import explain
+from loopwatch.core.model.usage import Progress
+from loopwatch.core.prompt import STATE_LIMIT_BYTES
+from loopwatch.core.state.run import ACCEPTED, Lap, Run
+from loopwatch.views.advice import command, tell_agent
+from loopwatch.views.grid import LAPS_SHOWN, Outcomes, measured_laps
+
+RECENT_LAPS = 8
+SILENCE_SECONDS = 300
+_STREAK = 3
+_MOST_LINES = 6
+_ASKS = re.compile(
+    r"(?i)[?？][*_`\"')\s]*$"
+    r"|\bplease (?:confirm|advise|clarify|provide)\b|\blet me know (?:which|whether|how)\b"
+)
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    title: str
+    evidence: tuple[str, ...]  # Lines. Their spaces may be a layout.
+    advice: str
+    command: str | None = None
+    lap: int | None = None  # The one to look at, where one is to blame.
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the journal does not hold."""
+
+    now: float
+    progress: Progress | None = None
+    processes: Sequence[str] = ()  # The running command's, a line each.
+    state_bytes: int | None = None
+    outcomes: Outcomes = field(default_factory=dict)
+    notes_changed: frozenset[int] = frozenset()  # Attempts.
+    versions: Mapping[str, Mapping[int, str | None]] = field(
+        default_factory=dict
+    )  # Path, lap number, content.
+
+
+def diagnose(run: Run, evidence: Evidence) -> list[Finding]:
+    """The most pressing first."""
+    if run.status in ACCEPTED:
+        return []
+    laps = measured_laps(run)
+    findings = [*_hung(run, evidence), *_refused(run)]
+    if laps and run.reason != "unconfirmed":
+        worked = [lap for lap in run.laps if lap.measurement and lap.charged and not lap.rewound]
+        causes = [*_denied(run, worked), *_question(run, worked), *_cut_short(run, worked)]
+        findings += [
+            *causes,
+            *_broken_tests(run, laps, evidence),
+            *_flipping(run, laps, evidence),
+            *_no_work(run, worked, evidence, explained=bool(causes)),
+            *_same_failure(run, laps),
+            *_false_claims(run, worked),
+        ]
+    return [*findings, *_parked(run), *_swollen_state(run, evidence)]
+
+
+def _some(lines: Sequence[str]) -> tuple[str, ...]:
+    shown = tuple(one_line(line, 300) for line in lines[:_MOST_LINES])
+    return shown if len(lines) <= _MOST_LINES else (*shown, f"and {len(lines) - _MOST_LINES:,} more")
+
+
+def _without_work(laps: list[Lap]) -> list[Lap]:
+    """The latest laps, as far back as they changed nothing."""
+    return list(takewhile(lambda lap: lap.measurement and not lap.measurement.work, reversed(laps)))[::-1]
+
+
+def is_silent(run: Run, progress: Progress, now: float) -> bool:
+    """For five minutes, or for a quarter of a lap's time limit."""
+    enough = min(SILENCE_SECONDS, (run.budget.lap_seconds or float("inf")) / 4)
+    return run.status == "running" and _silence(progress, now) >= enough
+
+
+def _silence(progress: Progress, now: float) -> float:
+    return now - max(progress.at - progress.seconds, progress.output_at or 0)
+
+
+def _hung(run: Run, evidence: Evidence) -> Iterator[Finding]:
+    progress = evidence.progress
+    if not (progress and evidence.processes and is_silent(run, progress, evidence.now)):
+        return
+    in_lap, silence = progress.log is None, _silence(progress, evidence.now)
+    who = f"`{progress.tool}`" if progress.tool else "The agent"
+    yield Finding(
+        "hung",
+        f"{who} has printed nothing for {units.duration(round(silence))}.",
+        tuple(evidence.processes),
+        "A process that uses no CPU is waiting: for input, in a watch mode, or as a server. "
+        + ("Cut the lap, and tell the next one what not to run." if in_lap else "Give the check a timeout."),
+        command(run, "cut", '--message "..."') if in_lap else None,
+    )
+
+
+def _refused(run: Run) -> Iterator[Finding]:
+    lap = run.last
+    oracle = lap.confirmation.oracle if lap and lap.confirmation else None
+    if run.reason == "oracle" and lap and oracle:
+        yield Finding(
+            "oracle",
+            f"Lap {lap.number} passes the checks that the agent can see, and fails the one that it cannot.",
+            _some(oracle.detail.strip().splitlines()),
+            "Look in the diff for an answer that is fitted to the visible tests. Describe the behaviour "
+            "that is missing, without giving the oracle's cases away.",
+            command(run, "diff"),
+        )
+    if lap and (violations := run.open_violations) and not lap.rolled_back:
+        yield Finding(
+            "violation",
+            "The work changed what it may not.",
+            _some([explain.violation(each) for each in violations]),
+            "If the change is right, accept it. If not, revert the file or send the work back.",
+            command(run, "diff"),
+        )
+
+
+def _denied(run: Run, laps: list[Lap]) -> Iterator[Finding]:
+    denied = list(takewhile(lambda lap: lap.account and lap.account.denied_tools, reversed(laps)))[::-1]
+    if denied and denied[-1].verdict != "verified":
+        tools = list(
+            dict.fromkeys(tool for lap in denied if lap.account for tool in lap.account.denied_tools)
+        )
+        yield Finding(
+            "denied_tool",
+            f"The agent was denied {listed(tools)}.",
+            _some([f"lap {lap.number}: {explain.finding(lap)}" for lap in reversed(denied)]),
+            "Nobody is there to grant it. Allow the tool under [agent] args in loopwatch.toml, and reload.",
+            command(run, "reload"),
+        )
+
+
+def _question(run: Run, laps: list[Lap]) -> Iterator[Finding]:
+    for lap in reversed(_without_work(laps)):
+        if run.messages or any(later.messages for later in run.laps[lap.attempt :]):
+            return
+        lines = [
+            line for line in (lap.account.last_message if lap.account else "").split("\n") if line.strip()
+        ]
+        asking = next((place for place, line in enumerate(lines[-5:]) if _ASKS.search(line)), None)
+        if asking is not None and not lap.claimed:
+            yield Finding(
+                "question",
+                f"Lap {lap.number} asked a question, and nobody answered.",
+                _some(lines[-5:][asking:]),
+                "Answer it: the next lap gets your message.",
+                tell_agent(run, run.updated_at),
+            )
+            return
+
+
+def _cut_short(run: Run, laps: list[Lap]) -> Iterator[Finding]:
+    cut = list(takewhile(lambda lap: lap.cut == "lap_time" and lap.verdict != "verified", reversed(laps)))
+    if cut:
+        yield Finding(
+            "lap_time",
+            f"The last {count(len(cut), 'lap').removeprefix('1 ')} ran until the time limit.",
+            _some(
+                [
+                    f"lap {lap.number}: cut after {units.duration(lap.seconds)}, {explain.found(lap)}"
+                    for lap in cut
+                ]
+            ),
+            "The end of its output shows what it was waiting for. If it was at work, raise lap_time.",
+            command(run, "logs", f"--lap {cut[0].number}"),
+        )
+
+
+def _failing(lap: Lap) -> set[str]:
+    return {test for check in lap.checks if check.tests for test in check.tests.failed}
+
+
+def _broken_tests(run: Run, laps: list[Lap], evidence: Evidence) -> Iterator[Finding]:
+    if laps[-1].rolled_back:
+        return
+    kept = [lap for lap in laps[-LAPS_SHOWN:] if not lap.rolled_back]
+    first = 0 if len(laps) <= LAPS_SHOWN else 1  # What came before the laps that were read is not known.
+    broken: dict[int, list[str]] = {}
+    for test in sorted(_failing(laps[-1])):
+        for place in reversed(range(first, len(kept))):
+            before = evidence.outcomes.get(kept[place - 1].attempt if place else 0)
+            if before and before.get(test) == "passed":
+                # The laps between may not have got as far as the tests, so blame the first one.
+                broken.setdefault(place, []).append(test)
+                break
+    for place, tests in sorted(broken.items()):
+        lap = kept[place]
+        changed = [change.path for change in lap.measurement.work] if lap.measurement else []
+        yield Finding(
+            "broke_test",
+            f"Lap {lap.number} broke {count(len(tests), 'test')} that passed before it.",
+            (*_some(tests), *([f"It changed {one_line(listed(changed, 5))}."] if changed else [])),
+            f"Read that lap's diff. Point the agent at it, or rewind to lap {lap.number - 1}.",
+            command(run, "diff", f"--lap {lap.number}"),
+            lap.number,
+        )
+
+
+def _flipping(run: Run, laps: list[Lap], evidence: Evidence) -> Iterator[Finding]:
+    lines = []
+    for path, versions in sorted(evidence.versions.items()):
+        turns = [
+            (content, next(group)[0]) for content, group in groupby(versions.items(), lambda pair: pair[1])
+        ]
+        contents, numbers = zip(*turns[-4:], strict=True)
+        # Going back once is an honest undo.
+        if len(contents) == 4 and contents[:2] == contents[2:] and numbers[-1] >= laps[-1].number - 1:
+            lines.append(f"{path}: lap {numbers[2]} undid lap {numbers[1]}, and lap {numbers[3]} redid it")
+    if lines:
+        yield Finding(
+            "flipping",
+            f"{count(len(lines), 'file')} {'flips' if len(lines) == 1 else 'flip'} between two versions.",
+            _some(lines),
+            "Two demands conflict, and each lap meets one by undoing the other. Say which one wins.",
+            command(run, "diff", f"--lap {laps[-1].number}"),
+            laps[-1].number,
+        )
+
+
+def _no_work(run: Run, laps: list[Lap], evidence: Evidence, *, explained: bool) -> Iterator[Finding]:
+    idle = [lap for lap in _without_work(laps) if not lap.credited]
+    if len(idle) < 2 or not run.settings.gate.diff or run.crashes:
+        return
+    span = f"laps {idle[0].number} to {idle[-1].number}"
+    said = idle[-1].account.last_message.strip().splitlines()[-1:] if idle[-1].account else []
+    last_words = _some([f"Its last words: {line}" for line in said])
+    if sum(lap.attempt in evidence.notes_changed for lap in idle) >= 2:
+        yield Finding(
+            "notes_only",
+            f"In {span} the notes changed, and no code did.",
+            last_words,
+            f"It plans and does not act, or believes that it has finished. Read {run.settings.state}, "
+            "then name one small next step.",
+            tell_agent(run, run.updated_at),
+        )
+    elif not explained:
+        yield Finding(
+            "no_work",
+            f"{span.capitalize()} changed no file.",
+            last_words,
+            "Its output shows why. Check that it may write here, and that the goal says what to change.",
+            command(run, "logs", f"--lap {idle[-1].number}"),
+        )
+
+
+def _same_failure(run: Run, laps: list[Lap]) -> Iterator[Finding]:
+    recent = laps[-_STREAK:]
+    if len(recent) < _STREAK or any(lap.credited for lap in recent):
+        return
+    failures = [_failures(lap) for lap in laps]
+    lasting = set.intersection(*(set(each) for each in failures[-_STREAK:]))
+    then, now = failures[-_STREAK], failures[-1]
+    if not lasting or sum(now.values()) < sum(then.values()):
+        return  # It is working its way through them.
+    since: dict[str, int] = {}
+    unbroken = lasting
+    for lap, failed in zip(reversed(laps), reversed(failures), strict=True):
+        unbroken = unbroken & failed.keys()
+        since.update(dict.fromkeys(unbroken, lap.number))
+    names = sorted(lasting, key=lambda name: (since[name], name))
+    others = f", and {len(names) - 1:,} more with it" if len(names) > 1 else ""
+    red = next(check for check in laps[-1].checks if not check.green)
+    yield Finding(
+        "same_failure",
+        f"{one_line(names[0], 120)} has failed since lap {since[names[0]]}{others}.",
+        _some(
+            [f"{name}, since lap {since[name]}" for name in names[1:]]
+            or red.excerpt.strip().splitlines()[-4:]
+        ),
+        "More laps will not mend it. Read the failure, then give a hint, or mend the test if it is wrong.",
+        tell_agent(run, run.updated_at),
+    )
+
+
+def _failures(lap: Lap) -> dict[str, int]:
+    """Each with its size. With no per-test results, a check's output shrinks as it is mended."""
+    wholes = (check for check in lap.checks if not check.green and not (check.tests and check.tests.failed))
+    return dict.fromkeys(_failing(lap), 1) | {f"`{check.command}`": check.output_lines for check in wholes}
+
+
+def _false_claims(run: Run, laps: list[Lap]) -> Iterator[Finding]:
+    false = [lap for lap in laps if lap.false_claim]
+    if len(false) >= 2 and false[-1].attempt in (lap.attempt for lap in laps[-2:]):
+        yield Finding(
+            "false_claims",
+            f"The agent said that it was done {len(false)} times, and was not.",
+            _some([f"lap {lap.number}: {_refutation(lap)}" for lap in reversed(false)]),
+            "Its idea of done is not the gate's, or its notes say that it has finished. Say what is missing.",
+            tell_agent(run, run.updated_at),
+        )
+
+
+def _refutation(lap: Lap) -> str:
+    oracle = lap.confirmation.oracle if lap.confirmation else None
+    return "the oracle disagreed" if oracle and not oracle.passed else explain.finding(lap)
+
+
+def _parked(run: Run) -> Iterator[Finding]:
+    parked = [entry for entry in run.items if entry.standing == "parked"]
+    if parked:
+        yield Finding(
+            "parked",
+            f"{count(len(parked), 'item')} of the plan {'is' if len(parked) == 1 else 'are'} parked.",
+            _some([f"{entry.item.id}: {entry.parked}" for entry in parked]),
+            "What was tried is kept. Read it, then retry with a hint: a retry takes parked items up again.",
+            command(run, "diff", "--item", shlex.quote(parked[0].item.id)),
+        )
+
+
+def _swollen_state(run: Run, evidence: Evidence) -> Iterator[Finding]:
+    if (evidence.state_bytes or 0) > STATE_LIMIT_BYTES:
+        yield Finding(
+            "swollen_state",
+            f"{run.settings.state} has grown to {units.size(evidence.state_bytes or 0)}.",
+            (f"Every lap pays for {units.size(STATE_LIMIT_BYTES)} of it, and is not shown the middle.",),
+            "Each prompt already asks for a trim. If none comes, cut it down to what the next lap needs.",
+        )

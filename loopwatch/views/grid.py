@@ -1,0 +1,107 @@
+"""Tests by lap. Only those that did something other than pass get a row."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from loopwatch.core.model.measurement import CheckResult
+from loopwatch.core.rules.suite import Outcome
+from loopwatch.core.state.run import Lap, Run
+
+Cell = Literal["passed", "failed", "skipped", "flaky", "known", "absent"]
+Outcomes = Mapping[int, Mapping[str, Outcome]]  # By attempt. 0 is the baseline.
+
+LAPS_SHOWN = 40
+MARKS: dict[Cell, str] = {
+    "passed": "✓",
+    "failed": "✗",
+    "flaky": "~",
+    "known": "k",
+    "skipped": "s",
+    "absent": "·",
+}
+LEGEND: dict[Cell, str] = {
+    "passed": "passed",
+    "failed": "failed",
+    "flaky": "flaky",
+    "known": "known to fail",
+    "skipped": "skipped",
+    "absent": "not run",
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    cells: tuple[Cell, ...]
+
+
+@dataclass(frozen=True)
+class Grid:
+    laps: tuple[int, ...]  # Their numbers. 0 is the baseline.
+    checks: tuple[Row, ...]
+    tests: tuple[Row, ...]  # Those that fail now come first.
+    steady: int  # Tests with no row.
+
+    def last(self, columns: int) -> "Grid":
+        """The baseline, and as many of the latest laps as fit."""
+        start = max(1, len(self.laps) - max(1, columns - 1))
+
+        def cut(rows: tuple[Row, ...]) -> tuple[Row, ...]:
+            return tuple(Row(row.name, row.cells[:1] + row.cells[start:]) for row in rows)
+
+        return Grid(self.laps[:1] + self.laps[start:], cut(self.checks), cut(self.tests), self.steady)
+
+    @property
+    def legend(self) -> list[Cell]:
+        used = {cell for row in (*self.checks, *self.tests) for cell in row.cells}
+        return [cell for cell in LEGEND if cell in used]
+
+
+def measured_laps(run: Run) -> list[Lap]:
+    """Each lap's latest measurement, which may be a recheck's. A block says nothing of the work."""
+    standing = (lap for lap in run.laps if lap.measurement and not (lap.block or lap.rewound))
+    return list({lap.number: lap for lap in standing if lap.number}.values())
+
+
+def build_grid(run: Run, outcomes: Outcomes) -> Grid | None:
+    if run.baseline is None or not (run.baseline.checks or run.baseline.done):
+        return None
+    laps = measured_laps(run)[-LAPS_SHOWN:]
+    at_start = tuple(check for check in (run.baseline.done, *run.baseline.checks) if check)
+    columns = [(0, at_start), *((lap.attempt, lap.checks) for lap in laps)]
+    checks = [{check.command: _of_check(check) for check in results} for _, results in columns]
+    tests = [_of_tests(outcomes.get(attempt, {}), results) for attempt, results in columns]
+    eventful = {
+        name for column in tests for name, cell in column.items() if cell not in ("passed", "skipped")
+    }
+    latest = next((column for column in reversed(tests) if column), {})
+    eventful |= {name for name, cell in tests[0].items() if _was_lost(name, cell, latest)}
+    rows = sorted(
+        (Row(name, tuple(column.get(name, "absent") for column in tests)) for name in eventful),
+        key=lambda row: (row.cells[-1] != "failed", row.cells[-1] in ("passed", "known"), row.name),
+    )
+    commands = dict.fromkeys(command for column in checks for command in column)
+    return Grid(
+        laps=(0, *(lap.number for lap in laps)),
+        checks=tuple(Row(name, tuple(column.get(name, "absent") for column in checks)) for name in commands),
+        tests=tuple(rows),
+        steady=sum(cell == "passed" and name not in eventful for name, cell in latest.items()),
+    )
+
+
+def _was_lost(name: str, at_start: Cell, latest: Mapping[str, Cell]) -> bool:
+    return at_start == "passed" and latest.get(name, "absent") in ("skipped", "absent")
+
+
+def _of_check(check: CheckResult) -> Cell:
+    return "passed" if check.green else "failed"
+
+
+def _of_tests(outcomes: Mapping[str, Outcome], checks: tuple[CheckResult, ...]) -> dict[str, Cell]:
+    cells: dict[str, Cell] = dict(outcomes)
+    for tally in (check.tests for check in checks if check.tests):
+        cells.update(dict.fromkeys(tally.failed, "failed"))
+        cells.update(dict.fromkeys(tally.known, "known"))
+        cells.update(dict.fromkeys(tally.flaky, "flaky"))
+    return cells

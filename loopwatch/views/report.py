@@ -1,0 +1,275 @@
+"""The morning report, as plain parts. Each format lays them out, and treats every string as text."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from loopwatch.base import units
+from loopwatch.base.text import count, listed, one_line
+from loopwatch.core import explain
+from loopwatch.core.model import commands
+from loopwatch.core.model.usage import Progress
+from loopwatch.core.rules import budget, verdicts
+from loopwatch.core.state.run import ACCEPTED, Lap, Run
+from loopwatch.views import advice, spend
+from loopwatch.views.diagnosis import Finding
+from loopwatch.views.lap_facts import last_words
+
+Tone = Literal["good", "review", "bad", "neutral"]
+
+_MOST_LAPS = 60
+_MOST_NAMES = 20
+
+
+@dataclass(frozen=True)
+class Table:
+    head: tuple[str, ...]
+    rows: tuple[tuple[str, ...], ...]
+    tones: tuple[Tone, ...]  # Of each row's third cell, which holds its outcome.
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    points: tuple[str, ...] = ()
+    table: Table | None = None
+    curve: spend.Curve | None = None
+    steps: tuple[advice.Step, ...] = ()
+
+
+@dataclass(frozen=True)
+class Report:
+    name: str
+    id: str
+    status: str
+    tone: Tone
+    tally: str
+    headline: str
+    goal: str
+    sections: tuple[Section, ...]
+
+
+def tone_of(run: Run) -> Tone:
+    if run.status == "done":
+        return "good"
+    if run.reason == "unconfirmed" or run.status in ("approved", "paused"):
+        return "review"
+    return "bad" if advice.needs_a_person(run) else "neutral"
+
+
+def tone_of_lap(lap: Lap) -> Tone:
+    if lap.verdict in (None, "blocked"):
+        return "neutral"
+    oracle = lap.confirmation.oracle if lap.confirmation else None
+    return "good" if lap.verdict == "verified" and (oracle is None or oracle.passed) else "bad"
+
+
+def tally(run: Run, since: float = 0.0) -> str:
+    """As in "27 verified, 3 parked, waited out one limit". With `since`, it counts the laps after that."""
+    laps = [lap for lap in run.laps if lap.verdict and not lap.recheck and _gated_at(lap) > since]
+    counts = Counter(lap.verdict for lap in laps if lap.charged)
+    order = ("verified", "failed", "empty", "tampered", "drift")
+    of_laps = ", ".join(f"{counts[each]} {each}" for each in order if counts[each])  # type: ignore[index]
+    parts = [explain.plan_summary(run) or (of_laps and f"{count(counts.total(), 'lap')}: {of_laps}")]
+    if false := sum(lap.false_claim for lap in laps):
+        parts.append(f"{count(false, 'false claim')} caught")
+    if waits := sum(_was_waited_out(run, lap) for lap in laps):
+        parts.append("waited out one limit" if waits == 1 else f"waited out {waits} limits")
+    return ", ".join(filter(None, parts)) or "no lap has been gated"
+
+
+def _gated_at(lap: Lap) -> float:
+    return (lap.ended_at or 0) + lap.gate_seconds
+
+
+def _was_waited_out(run: Run, lap: Lap) -> bool:
+    """The last block of a row, after which the same agent worked again with no person's help."""
+    following = run.laps[lap.attempt : lap.attempt + 1]
+    went_on = bool(following) and following[0].charged and following[0].agent == lap.agent
+    return bool(lap.block) and went_on and not lap.answered
+
+
+def build_report(run: Run, progress: Progress | None, findings: Sequence[Finding], now: float) -> Report:
+    sections = (
+        Section(
+            "Needs you" if advice.needs_a_person(run) else "Worth a look",
+            tuple(_in_brief(each) for each in findings if each.kind != "parked"),
+        ),
+        Section("Parked", _parked(run)),
+        Section("What was confirmed", _confirmed(run)),
+        Section("Tests", _tests(run)),
+        Section("What people changed", _by_people(run, now)),
+        Section("Plan", table=_plan(run)),
+        _laps(run),
+        Section(
+            "Spend",
+            _spend(run, progress, now),
+            curve=spend.curves(run, progress, now)[0] if run.laps else None,
+        ),
+        Section("Next", steps=tuple(advice.next_steps(run, now))),
+    )
+    opening = tally(run)
+    return Report(
+        name=run.name,
+        id=run.id,
+        status=explain.status_word(run),
+        tone=tone_of(run),
+        tally=f"{opening[0].upper()}{opening[1:]}.",
+        headline=explain.headline(run, now),
+        goal=one_line(run.settings.goal, 300),
+        sections=tuple(each for each in sections if each.points or each.table or each.steps),
+    )
+
+
+def _in_brief(finding: Finding) -> str:
+    shows_much = finding.kind in ("question", "broke_test", "flipping", "violation", "notifier")
+    evidence = f"({one_line(finding.evidence[0]).rstrip('.')}) " if shows_much and finding.evidence else ""
+    return f"{finding.title} {evidence}{finding.advice}"
+
+
+def _parked(run: Run) -> tuple[str, ...]:
+    parked = (entry for entry in run.items if entry.standing == "parked")
+    return tuple(f"{_item_name(entry.item.id, entry.item.title)}: {entry.parked}" for entry in parked)
+
+
+def _item_name(name: str, title: str) -> str:
+    return one_line(title if name in title or len(name) > 40 else f"{name} {title}", 120)
+
+
+def _latest(run: Run) -> Lap | None:
+    """The lap whose work is in the tree."""
+    kept = (lap for lap in reversed(run.laps) if lap.measurement and not (lap.rewound or lap.rolled_back))
+    return next(kept, None)
+
+
+def _confirmed(run: Run) -> tuple[str, ...]:
+    done = run.settings.gate.done
+    by = {
+        "oracle": "The oracle, which the agent never saw, was red at the start and agrees now.",
+        "done": f"`{done.run if done else 'done'}` was red at the start and passes now.",
+        "new_tests": "The agent's new tests fail on the old code and pass now, and the settings trust them.",
+    }
+    points = [by[witness] for witness in run.confirmed_by]
+    if run.status == "approved":
+        points.append("No measurement confirms the goal: a person approved it.")
+    elif run.status not in ACCEPTED:
+        can = not run.baseline or verdicts.done_can_confirm(run) or verdicts.oracle_can_confirm(run)
+        points.append(
+            "The goal is not confirmed." if can else "The goal is not confirmed: that takes your review."
+        )
+    if (lap := _latest(run)) and lap.measurement:
+        when = f"the recheck after lap {lap.number}" if lap.recheck else f"lap {lap.number}"
+        points += [f"At {when}, `{each.command}`: {explain.check_result(each)}." for each in lap.checks]
+        if measured := explain.evidence(lap):
+            points.append(f"{measured[0].upper()}{measured[1:]}.")
+        points.append(f"The work: {explain.diff_size(lap.measurement.total)}.")
+    if run.settings.oracle or run.settings.gate.protect or run.protection.level != "none":
+        points.append(f"Sandbox: {run.protection.level}; {run.protection.detail}")
+    return tuple(points)
+
+
+def _tests(run: Run) -> tuple[str, ...]:
+    lap = _latest(run)
+    earned = next((each.earned for each in reversed(run.laps) if each.earned and not each.rewound), None)
+    tallies = [check.tests for each in run.laps for check in each.checks if check.tests]
+    known = [test for check in (lap.checks if lap else ()) if check.tests for test in check.tests.known]
+    lost = [
+        test
+        for each in (lap.violations if lap else ())
+        for test in each.removed_tests + each.skipped_tests + each.changed_tests
+    ]
+    groups = (
+        ("Test files and runner settings that laps changed", earned.changed_files if earned else ()),
+        ("Removed, skipped, or failing as they were written", lost),
+        (
+            "Flaky, as they failed and then passed on the same tree",
+            [test for each in tallies for test in each.flaky],
+        ),
+        ("Known to fail before the run, and ignored", known),
+    )
+    return tuple(f"{what}: {listed(sorted(set(names)), _MOST_NAMES)}" for what, names in groups if names)
+
+
+def _by_people(run: Run, now: float) -> tuple[str, ...]:
+    points = []
+    for answer in run.answers:
+        who = f"At {units.clock(answer.at, now)}, {answer.request.who}"
+        match done := answer.request.command:
+            case commands.Reload():
+                points += [
+                    f"{who} reloaded the settings, and the gate got weaker: {each}." for each in done.weaker
+                ]
+            case commands.AcceptFile():
+                points.append(f"{who} accepted the change to {done.path}.")
+            case commands.RevertFile():
+                points.append(f"{who} reverted {done.path}.")
+            case commands.Rewind():
+                goal = {None: "the last verified lap", 0: "the baseline"}.get(done.lap, f"lap {done.lap}")
+                points.append(f"{who} rewound to {goal}.")
+            case commands.UndoRewind():
+                points.append(f"{who} undid a rewind.")
+            case (
+                commands.Retry(message=str(text))
+                | commands.Message(text=text)
+                | commands.CutLap(message=str(text))
+            ):
+                points.append(f"{who} told the agent: {one_line(text)}")
+    if run.edited:
+        points.append(f"Edited between laps: {listed(sorted(run.edited), _MOST_NAMES)}")
+    return tuple(points)
+
+
+def _plan(run: Run) -> Table | None:
+    entries = [entry for entry in run.items if entry.standing != "prior"]
+    tones: dict[str, Tone] = {"confirmed": "good", "verified": "good", "parked": "bad", "claimed": "review"}
+    rows = tuple(
+        (
+            _item_name(entry.item.id, entry.item.title),
+            str(entry.credited_in.number) if entry.closed and entry.credited_in else "",
+            entry.standing + ", added" * bool(entry.added_in) + ", removed" * entry.removed,
+        )
+        for entry in entries
+    )
+    shades = tuple(tones.get(entry.standing, "neutral") for entry in entries)
+    return Table(("Item", "Lap", "Standing"), rows, shades) if rows else None
+
+
+def _laps(run: Run) -> Section:
+    laps = run.laps[-_MOST_LAPS:]
+    metered = run.spent.cost is not None
+    rows = tuple(
+        (
+            "recheck" if lap.recheck else str(lap.number),
+            last_words(run, lap, 100),
+            explain.found(lap)
+            + ", undone" * (lap.charged and (lap.rewound or lap.rolled_back))
+            + ", advisory" * lap.advisory,
+            units.duration(lap.seconds + lap.gate_seconds) if lap.account else "",
+            *[spend.lap_cost(lap.usage) if lap.account and not lap.recheck else ""] * metered,
+        )
+        for lap in laps
+    )
+    head = ("Lap", "The agent said", "The gate found", "Time", *["Cost"] * metered)
+    left_out = len(run.laps) - len(laps)
+    return Section(
+        "Laps",
+        (f"{count(left_out, 'earlier attempt')} left out here: the JSON has them all.",) if left_out else (),
+        Table(head, rows, tuple(map(tone_of_lap, laps))) if rows else None,
+    )
+
+
+def _spend(run: Run, progress: Progress | None, now: float) -> tuple[str, ...]:
+    spent = budget.spent_so_far(run, progress, now)
+    parts = [
+        f"{gauge.name} {gauge.used_text}" + (f" of {gauge.limit_text}" if gauge.limit else "")
+        for gauge in budget.gauges(run, spent)
+        if gauge.name in ("laps", "cost", "tokens", "time") and gauge.used is not None
+    ]
+    notes = (
+        (spent.cost is None and spent.laps, "The cost is unknown: the agent reported none."),
+        (spent.estimated, "The cost is an estimate, from tokens and list prices."),
+        (spent.notional, "On a subscription, the cost is what the tokens would have cost."),
+        (spent.partial and spent.cost is not None, "Some laps' cost is unknown, so the sum is a floor."),
+    )
+    return (f"Used: {', '.join(parts)}.", *(note for applies, note in notes if applies))

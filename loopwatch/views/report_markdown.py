@@ -1,0 +1,72 @@
+"""The report as Markdown, fit for a pull request: no outside text can become a link, a tag or a mention."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from loopwatch.base.text import one_line
+from loopwatch.views.report import Report, Section
+
+_LONGEST = 4000
+# A `quoted command`, or else a word.
+_PIECE = re.compile(r"`([^`]+)`[.,:;]?(?!\S)|\S+")
+_MEANINGFUL = re.compile(
+    r"[<>\[\]*_`\\#@&|]|(?<=\S)~|~(?!\$\d)|\$(?!\d)|://|www\.|:\w+:|GH-\d", re.IGNORECASE
+)
+_STARTS_A_BLOCK = re.compile(r"[-+=]|\d+[.)](?:\s|$)")
+
+
+def markdown(reports: Sequence[Report]) -> str:
+    blocks = [block for report in reports for block in _blocks(report)]
+    return "\n\n".join(blocks) + "\n"
+
+
+def as_text(words: str) -> str:
+    """One line. Words that Markdown would read are set as code, which reads well rendered or not."""
+    pieces = []
+    for meaningful, group in groupby(_PIECE.finditer(one_line(words, _LONGEST)), _is_meaningful):
+        if meaningful:
+            pieces.append(_set_as_code(" ".join(found[0] for found in group)))
+        else:
+            pieces += [found[0] for found in group]
+    line = " ".join(pieces)
+    return re.sub(r"[-+=.)]", r"\\\g<0>", line, count=1) if _STARTS_A_BLOCK.match(line) else line
+
+
+def _is_meaningful(piece: re.Match[str]) -> bool:
+    return piece[1] is None and bool(_MEANINGFUL.search(piece[0]))
+
+
+def _set_as_code(words: str) -> str:
+    """The sentence's own punctuation stays outside."""
+    core = words.lstrip("(“").rstrip(".,:;)”")
+    start = len(words) - len(words.lstrip("(“"))
+    return f"{words[:start]}{_code(core)}{words[start + len(core) :]}"
+
+
+def _code(text: str) -> str:
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {text} {fence}" if len(fence) > 1 else f"`{text}`"
+
+
+def _blocks(report: Report) -> Iterator[str]:
+    yield f"# {as_text(report.name)}: {report.status}"
+    yield f"**{report.tally}** {as_text(report.headline)}"
+    if report.goal:
+        yield f"Goal: {as_text(report.goal)}"
+    for section in report.sections:
+        yield f"## {section.title}"
+        yield from _section(section)
+
+
+def _section(section: Section) -> Iterator[str]:
+    if section.points:
+        yield "\n".join(f"- {as_text(point)}" for point in section.points)
+    if table := section.table:
+        cells = [[as_text(cell).replace("|", "\\|") for cell in row] for row in table.rows]
+        yield "\n".join(f"| {' | '.join(row)} |" for row in (table.head, ["---"] * len(table.head), *cells))
+    if section.steps:
+        width = max(len(step.command) for step in section.steps)
+        yield "\n".join(
+            ["```sh", *(f"{step.command:<{width}}  # {step.does}" for step in section.steps), "```"]
+        )

@@ -1,0 +1,92 @@
+"""What a run spent, over time, against its ceiling. The screen and the report draw the same curve."""
+
+from bisect import bisect
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from loopwatch.base import units
+from loopwatch.core.model.usage import Progress, Usage
+from loopwatch.core.rules import budget
+from loopwatch.core.state.run import Lap, Run, Spent
+
+_FLATTEST = 10
+
+
+@dataclass(frozen=True)
+class Point:
+    at: float
+    total: float
+    lap: Lap | None = None  # The lap that ended here.
+
+
+@dataclass(frozen=True)
+class Curve:
+    name: str  # cost, tokens or time.
+    points: list[Point]  # At least two. It is level between laps, so a wait shows.
+    ceiling: float | None
+    show: Callable[[float], str]
+
+    @property
+    def total(self) -> float:
+        return self.points[-1].total
+
+    @property
+    def top(self) -> float:
+        """The ceiling, unless that is so far above that it would press the curve flat."""
+        far = self.ceiling is None or 0 < self.total < self.ceiling / _FLATTEST
+        return (self.total * 1.25 if far else max(self.total, self.ceiling or 0)) or 1.0
+
+    @property
+    def start(self) -> float:
+        return self.points[0].at
+
+    @property
+    def seconds(self) -> float:
+        return max(self.points[-1].at - self.start, 0.001)
+
+    @property
+    def time_format(self) -> str:
+        return "%H:%M:%S" if self.seconds < 600 else "%H:%M" if self.seconds < 20 * 3600 else "%b %d %H:%M"
+
+    def total_at(self, moment: float) -> float:
+        place = max(1, bisect(self.points, moment, key=lambda point: point.at))
+        if place == len(self.points):
+            return self.total
+        before, after = self.points[place - 1 : place + 1]
+        share = max(0.0, moment - before.at) / max(after.at - before.at, 0.001)
+        return before.total + (after.total - before.total) * share
+
+
+def curves(run: Run, progress: Progress | None, now: float) -> list[Curve]:
+    """One for each measure that is known, cost first. Time always is."""
+    spent = Spent()
+    steps: list[tuple[float, Spent, Lap | None]] = [(run.created.at, spent, None)]
+
+    def step(at: float, lap: Lap | None) -> None:
+        steps.append((max(at, steps[-1][0]), spent, lap))  # A clock that was set back folds no curve.
+
+    for lap in run.laps:
+        step(lap.started_at, None)
+        if lap.ended_at is not None:
+            spent = spent.plus(lap.usage, lap.seconds).plus(Usage(), lap.gate_seconds)
+            step(lap.ended_at + lap.gate_seconds, lap)
+    spent = budget.spent_so_far(run, progress, now)
+    step(now if run.status in ("running", "blocked") else steps[-1][0], None)
+    measures: list[tuple[str, Callable[[Spent], float | None], float | None, Callable[[float], str]]] = [
+        ("cost", lambda each: each.cost, run.budget.cost, units.money),
+        ("tokens", lambda each: each.tokens, run.budget.tokens, units.quantity),
+        ("time", lambda each: each.seconds, run.budget.seconds, units.duration),
+    ]
+    return [
+        Curve(name, [Point(at, used(each) or 0, lap) for at, each, lap in steps], ceiling, show)
+        for name, used, ceiling, show in measures
+        if used(spent) is not None
+    ]
+
+
+def lap_cost(usage: Usage) -> str:
+    return "~" * (usage.estimated and usage.cost is not None) + units.money(usage.cost)
+
+
+def lap_tokens(usage: Usage) -> str:
+    return units.quantity(usage.tokens.total if usage.tokens else None)

@@ -1,0 +1,144 @@
+"""A run as JSON. This is a public format: add fields, and never rename or remove one."""
+
+from typing import Any
+
+import msgspec
+
+from loopwatch.core import explain, explain_external
+from loopwatch.core.model.measurement import CheckResult
+from loopwatch.core.model.usage import Progress
+from loopwatch.core.rules import budget, steps
+from loopwatch.core.state.run import ACTIVE, Lap, PlanItem, Run
+
+Json = dict[str, Any]
+
+
+def whole(record: object) -> Any:
+    """With the defaults that the stored form leaves out."""
+    if isinstance(record, msgspec.Struct):
+        return {name: whole(getattr(record, name)) for name in record.__struct_fields__}
+    return [whole(each) for each in record] if isinstance(record, tuple | list) else record
+
+
+def run_json(run: Run, progress: Progress | None, now: float) -> Json:
+    spent = budget.spent_so_far(run, progress, now)
+    bar, limits, graph = run.bar, run.budget, run.created.graph
+    at_rest = run.status not in (*ACTIVE, "queued")
+    return {
+        "id": run.id,
+        "name": run.name,
+        "status": run.status,
+        "reason": run.reason,
+        "summary": explain.headline(run, now),
+        "exit_code": steps.exit_code(run) if at_rest else None,
+        "pid": run.pid if run.attended else None,
+        "tree": run.tree,
+        "goal": run.settings.goal,
+        "agent": run.settings.agent.label,
+        "source": run.created.source,
+        "loop": run.loop
+        and {
+            "runner": run.loop.runner,
+            "pid": run.loop.process and run.loop.process.pid,
+            "log": run.loop.log,
+            "hold": run.hold,
+            "held": run.held,
+            "ended": run.loop_end is not None,
+            "successor": run.successor,
+            "cannot_measure": explain_external.blind_spots_in_full(run),
+        },
+        "sandbox": run.protection.level,
+        "started_at": run.created.at,
+        "updated_at": run.updated_at,
+        "laps": [lap_json(run, lap, progress) for lap in run.laps if not lap.recheck],
+        "rechecks": [lap_json(run, lap, None) for lap in run.laps if lap.recheck],
+        "false_claims": run.false_claims,
+        "blocked": bar
+        and {"cause": bar.block.cause, "until": bar.until and round(bar.until), "message": bar.block.message},
+        "spent": {
+            "laps": spent.laps,
+            "seconds": round(spent.seconds, 3),
+            "cost": None if spent.cost is None else round(spent.cost, 9),
+            "tokens": spent.tokens,
+            "estimated": spent.estimated,
+            "notional": spent.notional,
+            "partial": spent.partial and spent.cost is not None,
+            "allowance": spent.allowance,
+        },
+        "budget": whole(limits),
+        "escalation": run.escalation
+        and {
+            "number": run.escalation.number,
+            "why": run.escalation.why,
+            "at": run.escalation.at,
+            "snapshot": run.escalation.snapshot,
+            "violations": whole(run.open_violations),
+        },
+        "confirmed_by": list(run.confirmed_by),
+        "archived": run.archived,
+        "unreviewed": whole(run.unreviewed),
+        "messages": list(run.messages),
+        "plan": [_item_json(entry) for entry in run.items] if run.settings.plan else None,
+        "graph": graph and {"id": graph.id, "runs": graph.runs, "after": list(run.settings.after)},
+        "warnings": list(run.created.warnings),
+        "answers": [
+            {"command": explain.command_name(each.request.command), "who": each.request.who, "at": each.at}
+            | {"weaker": list(getattr(each.request.command, "weaker", ()))}
+            for each in run.answers
+        ],
+    }
+
+
+def lap_json(run: Run, lap: Lap, progress: Progress | None) -> Json:
+    live = progress if lap.account is None and progress and progress.attempt == lap.attempt else None
+    usage = live.usage if live else lap.usage
+    oracle = lap.confirmation.oracle if lap.confirmation else None
+    return {
+        "number": lap.number,
+        "attempt": lap.attempt,
+        "claimed": lap.claimed,
+        "verdict": lap.verdict,
+        "finding": explain.finding(lap) if lap.measurement else None,
+        "advisory": lap.advisory,
+        "agent": None if lap.recheck else run.agent_label(lap),
+        "item": lap.item,
+        "started_at": lap.started_at,
+        "seconds": round(lap.seconds, 3) if lap.account else live and round(live.seconds, 3),
+        "cost": usage.cost,
+        "tokens": usage.tokens.total if usage.tokens else None,
+        "exit_code": lap.exit_code,
+        "cut": lap.cut,
+        "blocked": whole(lap.block),
+        "denied_tools": list(lap.account.denied_tools) if lap.account else [],
+        "messages": list(lap.messages),
+        "changed": [change.path for change in lap.measurement.work] if lap.measurement else None,
+        "checks": [check_json(check) for check in lap.checks],
+        "violations": whole(lap.violations),
+        "earned": whole(lap.earned),
+        "new_tests": whole(lap.confirmation.new_tests) if lap.confirmation else None,
+        "oracle": oracle and {"passed": oracle.passed, "detail": oracle.detail},
+        "undone": lap.rolled_back or lap.rewound,
+    }
+
+
+def check_json(check: CheckResult) -> Json:
+    return {
+        "name": check.name,
+        "command": check.command,
+        "green": check.green,
+        "exit_code": check.exit_code,
+        "timed_out": check.timed_out,
+        "seconds": round(check.seconds, 3),
+        "tests": whole(check.tests),
+    }
+
+
+def _item_json(entry: PlanItem) -> Json:
+    return {
+        "id": entry.item.id,
+        "title": entry.item.title,
+        "status": entry.standing,
+        "added": entry.added_in is not None,
+        "removed": entry.removed,
+        "parked": entry.parked,
+    }

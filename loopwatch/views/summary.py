@@ -1,0 +1,91 @@
+"""What a run says at its start: what `done` will mean, what fails, what the agent may do, the limits."""
+
+from loopwatch.base import units
+from loopwatch.base.text import count
+from loopwatch.core import explain, explain_external
+from loopwatch.core.rules import verdicts
+from loopwatch.core.state.run import Run
+
+Row = tuple[str, str]
+
+_SANDBOX = {"none": "none", "sandboxed": "on", "strict": "strict"}
+
+
+def start_summary(run: Run, now: float) -> list[Row]:
+    settings, created = run.settings, run.created
+    agents = ", then ".join(agent.label for agent in settings.agents)
+    rows = [*explain_external.summary_rows(run), ("Done means", done_means(run)), *_failing(run)]
+    if settings.plan:
+        rows.append(
+            ("Plan", f"{settings.plan}: {explain.plan_summary(run) or 'no items, so it claims nothing'}")
+        )
+    rows += [
+        ("Agent", ". ".join(part for part in (agents, created.may_do) if part)),
+        ("Sandbox", f"{_SANDBOX[run.protection.level]}: {run.protection.detail}."),
+        ("Limits", limits(run, now)),
+        ("Work tree", run.tree if settings.worktree else ""),
+    ]
+    return [row for row in rows + [("Note", warning) for warning in created.warnings] if row[1]]
+
+
+def done_means(run: Run) -> str:
+    gate, oracle = run.settings.gate, run.settings.oracle
+    facts = []
+    if gate.done and verdicts.done_can_confirm(run):
+        facts.append(f"`{gate.done.run}` turns green, with the tests as they are now")
+    if verdicts.oracle_can_confirm(run):
+        facts.append("the oracle agrees")
+    if facts:
+        return "; ".join(facts + ["the plan has no open item"] * bool(run.plan)) + "."
+    green = [name for name, given in (("the done command", gate.done), ("the oracle", oracle)) if given]
+    why = (
+        f"{' and '.join(green)} passed before any work, and can confirm nothing"
+        if green
+        else "no --done or oracle"
+    )
+    then = run.baseline.done if run.baseline else None
+    if then and then.tests and then.tests.known:
+        why = "the done command has only known failures, so it can confirm nothing"
+    if gate.trust_new_tests:
+        return f"new tests that fail on the old code and pass now; without them, your review ({why})."
+    return f"your review: this run can end ready for review, never done ({why})."
+
+
+def _failing(run: Run) -> list[Row]:
+    if run.baseline is None:
+        return []
+    results = {check.command: check for check in (*run.baseline.checks, run.baseline.done) if check}
+    rows = [
+        ("Fails now", f"`{command}`: {explain.check_result(check)}")
+        for command, check in results.items()
+        if not check.green or (check.tests and check.tests.known)
+    ]
+    gate = run.settings.gate
+    goal = gate.done.run if gate.done else None
+    if any(check.tests and check.tests.failed and command != goal for command, check in results.items()):
+        offer = "If those tests are not the agent's to fix, start with --ignore-known-failures."
+        rows += [] if gate.ignore_known_failures else [("Note", offer)]
+    if run.plan and not all(check.green for check in run.baseline.checks):
+        rows.append(("Note", "A tick counts only on a green lap. Give checks that can pass after one item."))
+    return rows or [("Fails now", "nothing" if results else "")]
+
+
+def limits(run: Run, now: float) -> str:
+    budget, metered = run.budget, run.created.metered or run.created.source == "next"
+    graph = run.created.graph
+    parts = [
+        budget.laps and count(budget.laps, "lap"),
+        budget.seconds and f"{units.duration(budget.seconds)} in all",
+        budget.until and f"until {units.clock(budget.until, now)}",
+        budget.lap_seconds and not run.loop and f"{units.duration(budget.lap_seconds)} a lap",
+        metered and (units.money(budget.cost) if budget.cost else "no cost ceiling"),
+        metered and graph and graph.cost and f"{units.money(graph.cost)} for the graph",
+        metered and budget.tokens and f"{units.quantity(budget.tokens)} tokens",
+        budget.idle_laps and count(budget.idle_laps, "idle lap"),
+        budget.stalled_laps and count(budget.stalled_laps, "stalled lap"),
+        budget.unreviewed_lines and count(budget.unreviewed_lines, "unread line"),
+    ]
+    text = ", ".join(part for part in parts if isinstance(part, str)) or "none"
+    if run.created.source == "next":
+        return f"{text}. Cost and tokens hold only for an agent whose transcripts loopwatch can read."
+    return text + ("." if metered else ". This agent reports no usage, so only laps and time hold.")
