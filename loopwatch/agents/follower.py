@@ -17,7 +17,7 @@ from loopwatch.agents.reader import Reader, Transcript, TranscriptReader
 from loopwatch.agents.registry import KINDS, environment
 from loopwatch.agents.resets import plausible
 from loopwatch.core.model.settings import Agent
-from loopwatch.core.model.usage import Account, Block, Tokens, Usage
+from loopwatch.core.model.usage import AgentResult, Block, Tokens, Usage
 
 _POLL_SECONDS = 0.04
 _SEARCH_SECONDS = 0.25  # Between two searches of the disk for transcripts.
@@ -75,7 +75,7 @@ class Follower:
             return None
         return self._reader.should_cut(now, self.output_at)
 
-    def finish(self, exit_code: int | None, now: float, *, cut: bool) -> Account:
+    def finish(self, exit_code: int | None, now: float, *, cut: bool) -> AgentResult:
         """`exit_code` is None where nobody saw the lap end; `cut` says that we ended it."""
         reader = self._reader
         self.poll(now)
@@ -160,13 +160,13 @@ class Follower:
         self._transcripts[session] = reader
         return reader
 
-    def _plain_account(self, exit_code: int | None, now: float, cut: bool) -> Account:
+    def _plain_account(self, exit_code: int | None, now: float, cut: bool) -> AgentResult:
         folder = self._context.folder
         return read_plain(
             self._agent, tail(folder.raw), tail(folder.stderr), exit_code, self.output_at or now, cut
         )
 
-    def _account(self, exit_code: int | None, now: float, cut: bool) -> Account:
+    def _account(self, exit_code: int | None, now: float, cut: bool) -> AgentResult:
         reader = self._reader
         assert reader is not None
         block = self._with_reset(reader.block or reader.retry, reader)
@@ -176,7 +176,7 @@ class Follower:
         crash = None
         if not (block or cut or reader.replied) and (exit_code or reader.error):
             crash = crash_report(f"{tail(self._context.folder.stderr)}\n{reader.error or ''}", exit_code)
-        return Account(
+        return AgentResult(
             last_message=ending(reader.message),
             claimed=block is None and claims(reader.message, self._agent.promise),
             block=block,

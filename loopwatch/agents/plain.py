@@ -3,7 +3,7 @@
 from loopwatch.agents.limits import block_in_output
 from loopwatch.base.text import safe
 from loopwatch.core.model.settings import Agent
-from loopwatch.core.model.usage import Account
+from loopwatch.core.model.usage import AgentResult
 
 _CLAIM_LINES = 20
 _LAST_LINES = 10
@@ -33,7 +33,7 @@ def crash_report(output: str, exit_code: int | None) -> str:
 
 def read_plain(
     agent: Agent, output: str, errors: str, exit_code: int | None, at: float, cut: bool
-) -> Account:
+) -> AgentResult:
     """`output` and `errors` are the ends of the two logs. `errors` is empty where they are merged."""
     claimed = claims(last_lines(output, _CLAIM_LINES), agent.promise)
     failed = bool(exit_code) and not cut
@@ -44,4 +44,4 @@ def read_plain(
         only_an_error = exit_code in (126, 127) or len(output) <= _ERROR_CHARACTERS
         if failed and only_an_error and block is None:
             crash = crash_report(f"{output}\n{errors}", exit_code)
-    return Account(last_message=ending(last_lines(output)), claimed=claimed, block=block, crash=crash)
+    return AgentResult(last_message=ending(last_lines(output)), claimed=claimed, block=block, crash=crash)

@@ -24,7 +24,7 @@ from loopwatch.attach.runners.known import RUNNERS
 from loopwatch.attach.runners.runner import Ending
 from loopwatch.attach.watcher import LOOK_SECONDS, Watcher
 from loopwatch.base.errors import LoopwatchError
-from loopwatch.core.model.external_loop import TheirLoop
+from loopwatch.core.model.external_loop import ExternalLoop
 
 HELD_FILE = "held.json"
 _ALERT_SECONDS = 0.01  # An agent that is to be held runs for about this long first.
@@ -33,7 +33,7 @@ _DYING_SECONDS = 0.5
 
 
 class ByProcess(Watcher):
-    def __init__(self, loop: TheirLoop, tree: Path, scratch: Path, snapshot: Callable[[], str]) -> None:
+    def __init__(self, loop: ExternalLoop, tree: Path, scratch: Path, snapshot: Callable[[], str]) -> None:
         super().__init__(loop, tree, scratch, snapshot)
         self._brake = Brake(scratch / HELD_FILE)
         self._running: list[Sighting] = []

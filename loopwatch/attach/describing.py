@@ -15,14 +15,14 @@ from loopwatch.attach.runners import plugin, shell
 from loopwatch.attach.runners.known import RUNNERS
 from loopwatch.attach.runners.runner import Runner, option, read
 from loopwatch.base.errors import BadInput
-from loopwatch.core.model.external_loop import TheirLoop
+from loopwatch.core.model.external_loop import ExternalLoop
 from loopwatch.store.notes import read_items
 
 _LOOKED_AT_BYTES = 4 << 20
 _SHORTEST_PROMPT = 20
 
 
-def describe(found: Found, log: Path | None, pattern: str | None, named: str | None) -> TheirLoop:
+def describe(found: Found, log: Path | None, pattern: str | None, named: str | None) -> ExternalLoop:
     try:
         identity = processes.identify(found.process)
     except psutil.Error:
@@ -33,7 +33,9 @@ def describe(found: Found, log: Path | None, pattern: str | None, named: str | N
         log = _log_of(found, found.runner.layout(tree, words).log)
     if pattern and log is None:
         raise BadInput("--lap-pattern needs a log, and this loop writes none. Attach to its log file.")
-    loop = _with_files(TheirLoop(found.runner.name, identity, typed=found.typed), found.runner, tree, words)
+    loop = _with_files(
+        ExternalLoop(found.runner.name, identity, typed=found.typed), found.runner, tree, words
+    )
     banner = pattern or found.runner.banner or (_runner_by_banner(log)[1] if log else None)
     by_banner = pattern or (banner and not (agent or named) and found.runner is shell.RUNNER)
     arguments = agent.arguments if agent else ()
@@ -52,18 +54,18 @@ def describe(found: Found, log: Path | None, pattern: str | None, named: str | N
     )
 
 
-def describe_finished(log: Path, tree: Path, pattern: str | None) -> TheirLoop:
+def describe_finished(log: Path, tree: Path, pattern: str | None) -> ExternalLoop:
     runner, banner = _runner_by_banner(log)
     if pattern and not logs.banners(logs.read_end(log, logs.HISTORY_BYTES)[1], pattern):
         raise BadInput(f"No line of {log} matches --lap-pattern. Give a regular expression for its banners.")
-    loop = TheirLoop(runner.name, laps_by="banner", log=str(log), lap_pattern=pattern or banner)
+    loop = ExternalLoop(runner.name, laps_by="banner", log=str(log), lap_pattern=pattern or banner)
     return replace(_with_files(loop, runner, tree, ()), agent=_agent_in(log))
 
 
-def describe_caller(found: Found) -> TheirLoop:
+def describe_caller(found: Found) -> ExternalLoop:
     log = next(iter(finding.written_by(found.process)), None)
     identity = processes.identify(found.process)
-    return TheirLoop("loopwatch next", identity, typed=found.typed, log=str(log) if log else None)
+    return ExternalLoop("loopwatch next", identity, typed=found.typed, log=str(log) if log else None)
 
 
 def check_pattern(pattern: str | None) -> None:
@@ -74,7 +76,7 @@ def check_pattern(pattern: str | None) -> None:
         raise BadInput(f"--lap-pattern is not a regular expression: {error}.") from None
 
 
-def _with_files(loop: TheirLoop, runner: Runner, tree: Path, words: Sequence[str]) -> TheirLoop:
+def _with_files(loop: ExternalLoop, runner: Runner, tree: Path, words: Sequence[str]) -> ExternalLoop:
     layout = runner.layout(tree, words)
     prompt_file = None if layout.prompt else next(iter(_existing(tree, layout.prompt_file)), None)
     # A runner that has only just begun may not have written its state file yet.

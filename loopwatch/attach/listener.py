@@ -15,7 +15,7 @@ from loopwatch.attach import logs
 from loopwatch.attach.processes import Sighting, environment_of
 from loopwatch.attach.runners.runner import option
 from loopwatch.core.model.settings import Agent
-from loopwatch.core.model.usage import Account, Tokens, Usage
+from loopwatch.core.model.usage import AgentResult, Tokens, Usage
 from loopwatch.store.folder import LapFolder, make_private, write_private
 
 _SEARCH_SECONDS = 0.25
@@ -84,7 +84,7 @@ class Listener:
             follower.poll(now)
         self._join_pages()
 
-    def finish(self, sessions: list[Session], now: float) -> Account:
+    def finish(self, sessions: list[Session], now: float) -> AgentResult:
         self._search(sessions)
         accounts = [follower.finish(None, now, cut=False) for follower in self._followers]
         self._join_pages()

@@ -6,7 +6,7 @@ import time
 import psutil
 
 from loopwatch.attach.processes import children, is_alive, still_there
-from loopwatch.core.model.external_loop import TheirLoop
+from loopwatch.core.model.external_loop import ExternalLoop
 
 _AT_PROMPT_SECONDS = 1.0
 _SLACK_SECONDS = 2.0
@@ -15,7 +15,7 @@ _SLACK_SECONDS = 2.0
 class Pulse:
     """A typed loop's shell outlives it. That loop is over once the shell has started nothing for a moment."""
 
-    def __init__(self, loop: TheirLoop, lap_began: float) -> None:
+    def __init__(self, loop: ExternalLoop, lap_began: float) -> None:
         self.process = still_there(loop.process, anywhere=True)
         self.lap_began = lap_began  # The shell's older jobs say nothing of the loop.
         self._typed = loop.typed

@@ -13,7 +13,7 @@ from loopwatch.attach import logs
 from loopwatch.attach.listener import Session
 from loopwatch.attach.pulse import Pulse
 from loopwatch.base.errors import LoopwatchError
-from loopwatch.core.model.external_loop import TheirLoop
+from loopwatch.core.model.external_loop import ExternalLoop
 
 LOOK_SECONDS = 0.05
 _CHUNKS_A_LOOK = 8
@@ -33,7 +33,7 @@ class TheirLap:
 class Watcher:
     """A subclass says in `_look` where laps begin and end. The supervisor takes them from `laps`."""
 
-    def __init__(self, loop: TheirLoop, tree: Path, scratch: Path, snapshot: Callable[[], str]) -> None:
+    def __init__(self, loop: ExternalLoop, tree: Path, scratch: Path, snapshot: Callable[[], str]) -> None:
         self.loop, self.tree = loop, tree
         self.pulse = Pulse(loop, time.time())
         self.laps: deque[TheirLap] = deque()

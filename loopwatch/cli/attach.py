@@ -103,7 +103,9 @@ def _attend(handles: "list[Handle]", *, new: bool, detach: bool, headless: bool)
     else:
         narrate(handles)
         raise typer.Exit(
-            min(exit_code(each.run) for each in handles if not each.run.handed_over or each is handle)
+            min(
+                exit_code(each.run) for each in handles if not each.run.external.handed_over or each is handle
+            )
         )
 
 

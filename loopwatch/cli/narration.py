@@ -151,10 +151,12 @@ def _facts(handle: Handle, now: float) -> list[tuple[str, str]]:
         ),
         ("Spent", ", ".join(gauges)),
         ("Forecast", f"{ahead.limit} ends it first, at about {units.clock(ahead.at, now)}" if ahead else ""),
-        ("Unread", explain.diff_size(run.unreviewed) if run.unreviewed.files else ""),
+        ("Unread", explain.diff_size(run.review.unreviewed) if run.review.unreviewed.files else ""),
         (
             "To deliver",
-            count(len(run.messages), "message") if run.messages and run.status not in ENDED else "",
+            count(len(run.pending.messages), "message")
+            if run.pending.messages and run.status not in ENDED
+            else "",
         ),
         ("Settings", _edited(handle)),
         ("Work tree", run.tree if run.settings.worktree else ""),

@@ -117,8 +117,8 @@ def rewind(
     handle = find_run(run)
     goal = verdicts.rewind_goal(handle.run, lap)
     send(handle, commands.UndoRewind() if undo else commands.Rewind(lap))
-    if handle.run.restore_problem:
-        say((handle.run.restore_problem, "warn"))
+    if handle.run.trees.restore_problem:
+        say((handle.run.trees.restore_problem, "warn"))
     if undo:
         say("The rewind is undone.")
     else:

@@ -15,7 +15,7 @@ from loopwatch.client.handle import Handle, refuse_inside_lap
 from loopwatch.client.loops import Loop, Loops, load_loops
 from loopwatch.client.start import start
 from loopwatch.core.model import commands
-from loopwatch.core.model.external_loop import TheirLoop, fitted, switched_off, why_no_hold
+from loopwatch.core.model.external_loop import ExternalLoop, fitted, switched_off, why_no_hold
 from loopwatch.core.model.settings import SETTINGS_FILE
 from loopwatch.core.state.run import ENDED
 from loopwatch.gate.commands import simple_commands
@@ -60,7 +60,7 @@ def rejoin(handle: Handle, wishes: Wishes) -> Handle:
         )
     if run.status == "interrupted" and run.watching:
         handle.send(commands.Resume())
-    if wishes.hold and not run.hold:
+    if wishes.hold and not run.external.hold:
         handle.send(commands.Hold())
     handle.refresh()
     return handle
@@ -72,7 +72,7 @@ def only_loop(loops: Loops) -> Loop:
     return loops.members[0]
 
 
-def _find(target: int | Path, wishes: Wishes, patient: bool) -> tuple[Path, TheirLoop]:
+def _find(target: int | Path, wishes: Wishes, patient: bool) -> tuple[Path, ExternalLoop]:
     command = wishes.flags.get("agent", {}).get("command", "")
     named = next((program_of(words) for words in simple_commands(command)), None)
     if isinstance(target, int):
@@ -84,7 +84,7 @@ def _find(target: int | Path, wishes: Wishes, patient: bool) -> tuple[Path, Thei
     return found.tree, describing.describe(found, None, wishes.lap_pattern, named)
 
 
-def _find_by_log(log: Path, pattern: str | None, named: str | None) -> tuple[Path, TheirLoop]:
+def _find_by_log(log: Path, pattern: str | None, named: str | None) -> tuple[Path, ExternalLoop]:
     if not log.is_file() or not os.access(log, os.R_OK):
         raise BadInput(f"{log} is not a log that can be read. Give a file, a folder or a pid.")
     here = Path.cwd()
@@ -96,12 +96,12 @@ def _find_by_log(log: Path, pattern: str | None, named: str | None) -> tuple[Pat
     return here, describing.describe_finished(log, here, pattern)
 
 
-def _with_agent(flags: Mapping[str, Any], loop: TheirLoop) -> Mapping[str, Any]:
+def _with_agent(flags: Mapping[str, Any], loop: ExternalLoop) -> Mapping[str, Any]:
     """The default ceiling on cost depends on the agent."""
     return {**flags, "agent": {**flags.get("agent", {}), "name": loop.agent}} if loop.agent else flags
 
 
-def _already_watching(loop: TheirLoop) -> Handle | None:
+def _already_watching(loop: ExternalLoop) -> Handle | None:
     for folder, created in beginnings():
         known = created.loop.process if created.loop else None
         if known and loop.process and known.pid == loop.process.pid and still_there(known):
@@ -109,6 +109,6 @@ def _already_watching(loop: TheirLoop) -> Handle | None:
                 handle = Handle(folder)
             except LoopwatchError:
                 continue
-            if handle.run.status not in ENDED and not handle.run.loop_end:
+            if handle.run.status not in ENDED and not handle.run.external.loop_end:
                 return handle
     return None

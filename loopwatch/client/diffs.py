@@ -21,11 +21,13 @@ class Span:
 
 def of_run(handle: Handle) -> Span:
     """What laps did, without what a person edited between them."""
-    return Span("the whole run", _begun(handle.run).reference, _latest(handle), covers_unread=True)
+    return Span("the whole run", _begun(handle.run).trees.reference, _latest(handle), covers_unread=True)
 
 
 def of_unread(handle: Handle) -> Span:
-    return Span("unread changes", _begun(handle.run).read_snapshot, _latest(handle), covers_unread=True)
+    return Span(
+        "unread changes", _begun(handle.run).review.read_snapshot, _latest(handle), covers_unread=True
+    )
 
 
 def of_lap(handle: Handle, lap: Lap) -> Span:
@@ -39,7 +41,7 @@ def of_laps(handle: Handle, first: int, last: int | None) -> Span:
     def left_by(number: int) -> str:
         if number:
             return of_lap(handle, lap_numbered(handle.run, number)).new
-        return _begun(handle.run).first_snapshot
+        return _begun(handle.run).trees.first
 
     names = [
         "the baseline" if each == 0 else "now" if each is None else f"lap {each}" for each in (first, last)
@@ -51,7 +53,7 @@ def of_snapshots(run: Run, old: str, new: str) -> Span:
     items = (entry.item.id for entry in run.items if entry.parked_diff == (old, new))
     if item := next(items, None):
         return Span(f"parked item {item}", old, new)
-    names = {run.reference: "the baseline"} | {lap.after: f"lap {lap.number}" for lap in run.laps}
+    names = {run.trees.reference: "the baseline"} | {lap.after: f"lap {lap.number}" for lap in run.laps}
     return Span(f"{names.get(old, 'an earlier tree')} to {names.get(new, 'a later tree')}", old, new)
 
 
@@ -95,5 +97,5 @@ def _latest(handle: Handle) -> str:
     return (
         handle.tree_now()
         if lap and lap.after is None and handle.run.status != "stopped"
-        else handle.run.snapshot
+        else handle.run.trees.latest
     )

@@ -64,7 +64,7 @@ class Handle(LiveRun):
             raise Refused(answer.why, tree_changed=answer.tree_changed)
 
     def refuse_inside_their_lap(self) -> None:
-        if (loop := self.run.loop) and loop.process:
+        if (loop := self.run.external.loop) and loop.process:
             from loopwatch.attach.processes import inside_lap_of
 
             if inside_lap_of(loop.process, loop.program):
@@ -76,7 +76,7 @@ class Handle(LiveRun):
 
         refuse_inside_lap(self.folder.home)
         if before := self.run.created.follows:
-            if due := Handle(RunFolder(self.folder.path.with_name(before))).run.handed_over:
+            if due := Handle(RunFolder(self.folder.path.with_name(before))).run.external.handed_over:
                 self.send(Release())
             return due
         graph = self.run.created.graph
@@ -118,7 +118,7 @@ class Handle(LiveRun):
             alive = is_locked(self.folder.lock)
             self.refresh()
             run = self.run
-            pending = run.stop_wanted or run.restoring or run.archive_wanted or not run.attended
+            pending = run.pending.stop or run.trees.restoring or run.pending.archive or not run.attended
             if not (alive and pending):
                 return
             time.sleep(POLL_SECONDS)
@@ -142,7 +142,7 @@ def _holds_for_a_person(handle: Handle) -> bool:
     if not handle.run.watching:
         return False
     handle.refresh()
-    return handle.run.status == "waiting" and handle.run.held
+    return handle.run.status == "waiting" and handle.run.external.held
 
 
 def wait_for_rest(handles: list[Handle], only: Handle | None, seconds: float) -> bool:

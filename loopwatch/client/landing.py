@@ -31,7 +31,7 @@ def land_run(handle: Handle, branch: str | None, *, verified_part: bool) -> tupl
         line.insert(0, members[needed])
     steps = [step for member in line for step in _steps(member.run)]
     for member in line[:-1]:
-        for step in (Step(member.run.first_snapshot, ""), *_steps(member.run)):
+        for step in (Step(member.run.trees.first, ""), *_steps(member.run)):
             handle.snapshots.adopt(member.snapshots, step.snapshot)
     first, origin = line[0].run, Path(run.created.origin.folder)
     name = branch or "loopwatch/" + re.sub(r"\s+|\.{2,}|\.(lock)?$", "-", run.name)
@@ -41,7 +41,7 @@ def land_run(handle: Handle, branch: str | None, *, verified_part: bool) -> tupl
         for each in (member.run.settings.state, member.run.settings.log)
         if each
     ]
-    landed = build_branch(origin, handle.snapshots, name, first.head, first.first_snapshot, steps, notes)
+    landed = build_branch(origin, handle.snapshots, name, first.trees.head, first.trees.first, steps, notes)
     links = run.created.graph
     included = graph.with_upstream(links.after, run.name) if links else {run.name}
     on_branch = [member for name, member in members.items() if name in included]
@@ -57,12 +57,8 @@ def _steps(run: Run) -> list[Step]:
         for laps in landing.commits_of(run)
         if laps[-1].after
     ]
-    if (
-        run.status in ACCEPTED
-        and run.final_snapshot
-        and not (steps and steps[-1].snapshot == run.final_snapshot)
-    ):
-        steps.append(Step(run.final_snapshot, landing.closing_message(run), run.laps[-1].head))
+    if run.status in ACCEPTED and run.trees.final and not (steps and steps[-1].snapshot == run.trees.final):
+        steps.append(Step(run.trees.final, landing.closing_message(run), run.laps[-1].head))
     if steps and (joined := run.settings.after[1:]):
-        steps.insert(0, Step(run.first_snapshot, f"Merge the work of {listed(joined)}\n"))
+        steps.insert(0, Step(run.trees.first, f"Merge the work of {listed(joined)}\n"))
     return steps

@@ -202,9 +202,9 @@ def reloaded(handle: Handle) -> Reload:
     ours = run.created.source == "own"
     loop = load_loops(Path(origin.folder), file, json.loads(origin.flags), origin.loop, ours=ours).members[-1]
     new = replace(loop.settings, name=old.name, worktree=old.worktree, after=old.after, setup=old.setup)
-    if run.loop and run.created.source == "attached":
-        new = fitted(new, run.loop, run.tree)
-    elif run.loop:
+    if run.external.loop and run.created.source == "attached":
+        new = fitted(new, run.external.loop, run.tree)
+    elif run.external.loop:
         new = replace(new, fallback=(), log=old.log)
         if not new.goal and old.prompt_file:
             new = replace(

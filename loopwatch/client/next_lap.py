@@ -20,7 +20,7 @@ from loopwatch.client.loops import Loops, load_loops
 from loopwatch.client.start import await_baseline, start
 from loopwatch.core.model import commands
 from loopwatch.core.model.events import Event
-from loopwatch.core.model.external_loop import TheirLoop, log_in_tree
+from loopwatch.core.model.external_loop import ExternalLoop, log_in_tree
 from loopwatch.core.state.run import ACTIVE, ENDED, Run
 from loopwatch.process.locks import try_lock
 from loopwatch.store.folder import home
@@ -51,7 +51,7 @@ class Call:
     def unprinted_prompt(self) -> str | None:
         """The running lap's prompt, once. So `next --prompt` can follow a `next`, or stand in its place."""
         run = self.handle.run
-        if run.last is None or run.last.account or run.lap_over or run.status in ENDED:
+        if run.last is None or run.last.account or run.external.lap_over or run.status in ENDED:
             return None
         files = self.handle.folder.lap(run.last.attempt)
         try:
@@ -117,18 +117,20 @@ class Call:
             os.close(lock)
 
 
-def _unfinished(tree: Path, name: str | None, caller: TheirLoop) -> Handle | None:
+def _unfinished(tree: Path, name: str | None, caller: ExternalLoop) -> Handle | None:
     """A run that ended behind its loop's back still has to tell that loop so."""
     for folder, created in beginnings():
         if (created.source, created.tree) == ("next", str(tree)) and name in (None, created.settings.name):
             handle = Handle(folder)
-            same_loop = handle.run.loop is not None and handle.run.loop.process == caller.process
+            same_loop = (
+                handle.run.external.loop is not None and handle.run.external.loop.process == caller.process
+            )
             untold = same_loop and not folder.told.exists()
             return handle if handle.run.status not in ENDED or untold else None
     return None
 
 
-def _begin(file: Path | None, flags: Mapping[str, Any], caller: TheirLoop, needs_goal: bool) -> Handle:
+def _begin(file: Path | None, flags: Mapping[str, Any], caller: ExternalLoop, needs_goal: bool) -> Handle:
     tree = Path.cwd()
     loop = only_loop(load_loops(tree, file, flags, ours=False))
     if not loop.settings.goal and (tree / "PROMPT.md").is_file():

@@ -57,7 +57,7 @@ def _holds_the_only_copy(handle: Handle) -> bool:
     run, landed = handle.run, handle.folder.landed
     if not run.settings.worktree or not os.path.isdir(run.tree):
         return False
-    safe = landed.read_text() if landed.exists() else run.first_snapshot or run.created.seed
+    safe = landed.read_text() if landed.exists() else run.trees.first or run.created.seed
     changes = handle.snapshots.changes(safe, handle.tree_now()) if safe else []
     return any(change.path != run.settings.state for change in changes)
 

@@ -18,7 +18,7 @@ from loopwatch.client.handle import Handle, refuse_inside_lap
 from loopwatch.client.loops import Loop, Loops
 from loopwatch.client.removal import remove_run
 from loopwatch.core.model.events import FORMAT, RunCreated, Source
-from loopwatch.core.model.external_loop import UNCONFINED, TheirLoop
+from loopwatch.core.model.external_loop import UNCONFINED, ExternalLoop
 from loopwatch.core.model.graph import Graph
 from loopwatch.core.model.measurement import Protection
 from loopwatch.core.model.settings import Agent, Settings
@@ -84,7 +84,7 @@ def start(
     loops: Loops,
     source: Source = "own",
     *,
-    theirs: TheirLoop | None = None,
+    theirs: ExternalLoop | None = None,
     hold: bool = False,
     follows: str | None = None,
 ) -> list[Handle]:

@@ -52,7 +52,7 @@ def headline(run: Run, now: float) -> str:
     """Where the run stands, in one sentence."""
     if run.escalation:
         return run.escalation.why
-    if run.loop and (theirs := _their_headline(run)):
+    if run.external.loop and (theirs := _their_headline(run)):
         return theirs
     match run.status:
         case "done":
@@ -80,22 +80,22 @@ def headline(run: Run, now: float) -> str:
         wait = units.duration(round(max(0, bar.until - now)))
         return f"Blocked, {CAUSES[bar.block.cause]}. Next try at {units.clock(bar.until, now)}, in {wait}."
     if run.last is None:
-        return "Measuring the baseline." if run.prepared else "Preparing its work tree."
+        return "Measuring the baseline." if run.preparation.finished else "Preparing its work tree."
     doing = f"Lap {run.last.number} is running." if run.last.account is None else "The gate is measuring."
-    return doing + " It will pause after the gate." * bool(run.pause_wanted)
+    return doing + " It will pause after the gate." * bool(run.pending.pause)
 
 
 def _their_headline(run: Run) -> str | None:
     """Where it differs from that of a run of our own."""
-    lap, end = run.last, run.loop_end
+    lap, end = run.last, run.external.loop_end
     if run.status == "interrupted" and run.created.source == "next":
         return f"{run.note or 'Its supervisor died.'} Run your loop again; laps and spend are kept."
     if run.created.source != "attached":
         return None
     if run.status == "interrupted" and run.watching:
         return f"{run.note or 'Its supervisor died.'} Their loop is not held. Resume to watch it again."
-    if run.handed_over:
-        return f"Taken over by run {run.successor}."
+    if run.external.handed_over:
+        return f"Taken over by run {run.external.successor}."
     if run.status == "stopped" and not end:
         return "No longer watched. Their loop was left as it was."
     if run.status == "stopped" and end and not end.by_us and lap:
@@ -104,7 +104,7 @@ def _their_headline(run: Run) -> str | None:
         return None
     if end:
         return "Their loop has ended. The gate is measuring what it left."
-    if not run.hold and verdicts.goal_in_sight(run, lap):
+    if not run.external.hold and verdicts.goal_in_sight(run, lap):
         return "The goal looks met. It can be confirmed once their loop is held or has ended."
     return "Waiting for their next lap."
 
@@ -125,7 +125,7 @@ def delivery(run: Run) -> str:
 
 def parking(run: Run, lap: Lap) -> str:
     if lap.verdict == "verified" and lap.item not in lap.item_checks:
-        return f"it was not ticked in {count(run.stalled_laps, 'lap')} that changed no result"
+        return f"it was not ticked in {count(run.progress.stalled_laps, 'lap')} that changed no result"
     return finding(lap)
 
 
@@ -257,7 +257,7 @@ def evidence(lap: Lap) -> str:
 
 
 def unconfirmed(run: Run, lap: Lap) -> str:
-    if run.loop and not (lap.checks or run.settings.oracle):
+    if run.external.loop and not (lap.checks or run.settings.oracle):
         return "Files have changed, but no check was given, so nothing confirms the goal."
     if lap.advisory:
         lack = "an agent was still running while they were measured"
@@ -287,7 +287,7 @@ def cannot_run(check: CheckResult) -> str:
 def crashing(run: Run) -> str:
     lap = next(lap for lap in reversed(run.laps) if lap.charged)
     error = one_line(lap.account.crash or "", 400) if lap.account else ""
-    times = f" {run.crashes} times in a row" if run.crashes > 1 else ""
+    times = f" {run.progress.crashes} times in a row" if run.progress.crashes > 1 else ""
     return f"The agent failed at once{times}, with exit {lap.exit_code}" + (f": {error}" if error else ".")
 
 
@@ -308,23 +308,23 @@ def stuck(run: Run, *, idle: bool, dead_end: bool) -> str:
     if dead_end:
         return f"No item of the plan can go on: {plan_summary(run)}."
     if idle:
-        return f"{count(run.idle_laps, 'lap')} in a row brought no new work."
-    return f"{count(run.stalled_laps, 'lap')} in a row changed nothing in what the checks found."
+        return f"{count(run.progress.idle_laps, 'lap')} in a row brought no new work."
+    return f"{count(run.progress.stalled_laps, 'lap')} in a row changed nothing in what the checks found."
 
 
 def blocked(run: Run, now: float) -> str:
-    bar = run.bars.get(run.laps[-1].agent) or next(iter(run.bars.values()))
+    bar = run.backoff.agents.get(run.laps[-1].agent) or next(iter(run.backoff.agents.values()))
     what = f"{CAUSES[bar.block.cause]}: {one_line(bar.block.message)}"
     if bar.until is None:
         return f"The agent needs a person ({what})."
-    if run.blocks >= blocks.MOST_IN_A_ROW:
-        return f"The agent was blocked {run.blocks} times in a row ({what})."
+    if run.backoff.in_a_row >= blocks.MOST_IN_A_ROW:
+        return f"The agent was blocked {run.backoff.in_a_row} times in a row ({what})."
     return f"The agent is blocked until {units.clock(bar.until, now)}, too late to wait for ({what})."
 
 
 def conflict(run: Run) -> str:
     return (
-        f"The work of {listed(run.settings.after)} conflicts in {listed(run.conflicts, 8)}. "
+        f"The work of {listed(run.settings.after)} conflicts in {listed(run.preparation.conflicts, 8)}. "
         f"Resolve that in {run.tree}, then retry."
     )
 

@@ -14,14 +14,22 @@ def control(run: Run) -> str:
     """In a word or two, for the status line. Empty for a run of our own."""
     if run.created.source != "attached":
         return "next" * (run.created.source == "next")
-    if run.loop_end or not run.attended:
+    if run.external.loop_end or not run.attended:
         return "attached"
-    return "taking over" if run.successor else "held" if run.held else "hold on" if run.hold else "watching"
+    return (
+        "taking over"
+        if run.external.successor
+        else "held"
+        if run.external.held
+        else "hold on"
+        if run.external.hold
+        else "watching"
+    )
 
 
 def blind_spots(run: Run) -> list[Row]:
     """What loopwatch cannot measure for this loop, in a word or two, and why."""
-    loop, gate = run.loop, run.settings.gate
+    loop, gate = run.external.loop, run.settings.gate
     if loop is None:
         return []
     spots = []
@@ -42,32 +50,44 @@ def blind_spots_in_full(run: Run) -> list[str]:
 
 
 def summary_rows(run: Run) -> list[Row]:
-    if run.loop is None:
+    if run.external.loop is None:
         return []
-    files = (("log", run.loop.log), ("prompt", run.settings.prompt_file), ("state", run.loop.state))
+    files = (
+        ("log", run.external.loop.log),
+        ("prompt", run.settings.prompt_file),
+        ("state", run.external.loop.state),
+    )
     return [
-        ("Their loop", ", ".join([run.loop.label, *(f"{what} {path}" for what, path in files if path)])),
+        (
+            "Their loop",
+            ", ".join([run.external.loop.label, *(f"{what} {path}" for what, path in files if path)]),
+        ),
         ("Control", what_it_does(run)),
         (UNMEASURED, "\n".join(blind_spots_in_full(run))),
     ]
 
 
 def what_it_does(run: Run) -> str:
-    if run.loop is None or run.loop_end or run.loop.process is None or run.status in ENDED:
+    if (
+        run.external.loop is None
+        or run.external.loop_end
+        or run.external.loop.process is None
+        or run.status in ENDED
+    ):
         return ""
     if run.created.source == "next":
         return "Limits and refusals hold between laps. A running lap is never cut."
     if not run.attended:
         return "None: loopwatch is not watching, and their loop is not held."
-    if run.successor:
-        return f"It will be ended before its next lap, and run {run.successor} will go on."
-    if run.held:
+    if run.external.successor:
+        return f"It will be ended before its next lap, and run {run.external.successor} will go on."
+    if run.external.held:
         return "Their loop is held before its next lap."
-    if run.hold:
+    if run.external.hold:
         return "Hold is on: each lap waits for the gate. Done, approve and stop end their loop."
     return (
         "Watching only: their loop goes on whatever is found, and a verdict is advisory if its next lap has "
-        f"begun. {why_no_hold(run.loop) or ''}"
+        f"begun. {why_no_hold(run.external.loop) or ''}"
     ).strip()
 
 
@@ -90,4 +110,8 @@ def stop_means(run: Run) -> str | None:
         return "A running lap is left to finish, and its next `loopwatch next` exits 5."
     if not run.watching:
         return None
-    return "That ends their loop too." if run.hold else "That ends the watching only: their loop goes on."
+    return (
+        "That ends their loop too."
+        if run.external.hold
+        else "That ends the watching only: their loop goes on."
+    )

@@ -21,7 +21,7 @@ def build_prompt(run: Run, state: str | None, item: str | None) -> str:
         _notes(settings.state, state),
         _rules(run),
         _findings(run),
-        _messages(run.messages),
+        _messages(run.pending.messages),
         "## When to stop\n"
         f"When the whole goal is met, and only then, end your last message with {settings.agent.promise} "
         "on a line of its own. The work is measured either way, and a false claim gains nothing.",

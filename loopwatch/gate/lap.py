@@ -19,7 +19,7 @@ from loopwatch.gate import oracle, required_files
 from loopwatch.gate.expectations import Allowance, expect, expects_report
 from loopwatch.gate.facts import LapFacts
 from loopwatch.gate.history import Entry, Finding, History
-from loopwatch.gate.integrity.earned import Inquiry
+from loopwatch.gate.integrity.earned import IntegrityCheck
 from loopwatch.gate.integrity.new_tests import find_new_tests
 from loopwatch.gate.integrity.replay import Replays
 from loopwatch.gate.integrity.stage import Stages
@@ -161,7 +161,7 @@ class LapGate:
                 self._findings[command] = Finding(finding.snapshot, tuple(stands))
 
     def _judge(self, checks: list[Check]) -> Earned:
-        inquiry = Inquiry(
+        inquiry = IntegrityCheck(
             self._survey, self._history, self._lap, self._allowance, self._replays(), self._expect
         )
         judgement = inquiry.judge(list({check.run: check for check in checks}.values()), self._gate.done)

@@ -27,7 +27,8 @@ class LiveRun:
             # It may have come to rest, or been started again, since the journal was read.
             events += self._reader.read()
             if run.attended and not is_locked(self.folder.lock):
-                run = replace(run, status="interrupted", note=None, escalation=None, held=False)
+                unheld = replace(run.external, held=False)
+                run = replace(run, status="interrupted", note=None, escalation=None, external=unheld)
         self.run = run
         lap = run.last
         in_hand = lap.measurement is None or run.status == "running" if lap else run.status == "running"

@@ -10,7 +10,7 @@ from loopwatch.core.rules import permissions, verdicts
 from loopwatch.gate.gate import Gate
 from loopwatch.store import requests
 from loopwatch.store.notes import read_note
-from loopwatch.supervisor.context import Workplace
+from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.trees import notice_edits, size_of_changes
 
 _NEED_THE_TREE = (
@@ -27,9 +27,9 @@ _NEED_THE_TREE = (
 )
 
 
-def take_requests(place: Workplace, *, measuring: bool = False) -> None:
+def take_requests(place: RunContext, *, measuring: bool = False) -> None:
     for request in requests.pending(place.folder):
-        if place.run.restoring:
+        if place.run.trees.restoring:
             return
         if measuring and isinstance(request.command, commands.Reload):
             continue  # One measurement is made by one set of settings.
@@ -39,7 +39,7 @@ def take_requests(place: Workplace, *, measuring: bool = False) -> None:
         requests.withdraw(place.folder, request)
 
 
-def _answer(place: Workplace, request: commands.Request) -> RequestGranted | RequestRefused:
+def _answer(place: RunContext, request: commands.Request) -> RequestGranted | RequestRefused:
     why = permissions.refuse_request(place.run, request, time.time())
     if why is None:
         try:
@@ -51,14 +51,16 @@ def _answer(place: Workplace, request: commands.Request) -> RequestGranted | Req
     return RequestRefused(time.time(), request, why)
 
 
-def _grant(place: Workplace, request: commands.Request) -> RequestGranted | RequestRefused:
+def _grant(place: RunContext, request: commands.Request) -> RequestGranted | RequestRefused:
     run, now = place.run, time.time()
     match command := request.command:
         case commands.Approve():
             return _approve(place, request, command)
         case commands.Retry():
             if marked := [
-                path for path in run.conflicts if "<<<<<<< " in (read_note(place.tree, path) or "")
+                path
+                for path in run.preparation.conflicts
+                if "<<<<<<< " in (read_note(place.tree, path) or "")
             ]:
                 raise LoopwatchError(f"{listed(marked)} in {place.tree} still has conflict markers.")
         case commands.Resume() if run.status == "interrupted" and run.last and run.last.measurement:
@@ -66,7 +68,7 @@ def _grant(place: Workplace, request: commands.Request) -> RequestGranted | Requ
         case commands.RevertFile():
             saved = notice_edits(place)
             return RequestGranted(
-                now, request, saved, place.snapshots.graft(saved, run.reference, [command.path])
+                now, request, saved, place.snapshots.graft(saved, run.trees.reference, [command.path])
             )
         case commands.Rewind():
             saved = notice_edits(place)
@@ -88,7 +90,7 @@ def _grant(place: Workplace, request: commands.Request) -> RequestGranted | Requ
 
 
 def _approve(
-    place: Workplace, request: commands.Request, command: commands.Approve
+    place: RunContext, request: commands.Request, command: commands.Approve
 ) -> RequestGranted | RequestRefused:
     run = place.run
     assert run.escalation
@@ -101,16 +103,16 @@ def _approve(
     return RequestGranted(time.time(), request, now)
 
 
-def _undone(place: Workplace) -> tuple[str, str]:
+def _undone(place: RunContext) -> tuple[str, str]:
     """From and to. What a person has edited since the rewind is left out of the first, so it is spared."""
     run, snapshots = place.run, place.snapshots
-    rewinding, now = run.rewinds[-1], snapshots.take()
+    rewinding, now = run.trees.rewinds[-1], snapshots.take()
     later = [lap.measurement for lap in run.laps[rewinding.laps :] if lap.measurement]
     by_laps = {change.path for measurement in later for change in measurement.work}
     since = {change.path for change in snapshots.changes(rewinding.target, now)}
     # What later laps did goes, and stays in their snapshots. An edit made after them is in none.
     theirs = (since - by_laps - set(run.settings.notes)) | {
-        each.path for each in snapshots.changes(run.snapshot, now)
+        each.path for each in snapshots.changes(run.trees.latest, now)
     }
     replaced = {change.path for change in snapshots.changes(rewinding.target, rewinding.saved)}
     if clash := sorted((theirs & (replaced | by_laps)).difference((run.settings.state, run.settings.log))):

@@ -20,7 +20,7 @@ from loopwatch.supervisor.notify.dispatch import announce
 KEEPERS_END_SECONDS = 20
 
 
-class Workplace:
+class RunContext:
     def __init__(self, folder: RunFolder, tree_lock: int | None) -> None:
         self.folder = folder
         self._journal = journal.Writer(folder)

@@ -21,7 +21,7 @@ from loopwatch.process.job import Job
 from loopwatch.store import branches
 from loopwatch.store.folder import make_private, write_private
 from loopwatch.store.notes import read_items, read_note
-from loopwatch.supervisor.context import Workplace
+from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.trees import size_of_changes
 
 
@@ -32,7 +32,7 @@ class Cancelled(Exception):
 class Ticker:
     """Shows which check is running, and keeps the supervisor within reach while it does."""
 
-    def __init__(self, place: Workplace) -> None:
+    def __init__(self, place: RunContext) -> None:
         self._place = place
         self._pid: int | None = None
 
@@ -43,11 +43,11 @@ class Ticker:
             shown = str(log.relative_to(place.folder.path))
             place.show(Progress(len(place.run.laps), now, tool=name, tool_since=now, pid=job.pid, log=shown))
         place.listen()
-        if place.run.stop_wanted:
+        if place.run.pending.stop:
             raise Cancelled
 
 
-def open_gate(place: Workplace, settings: Settings | None = None) -> Gate:
+def open_gate(place: RunContext, settings: Settings | None = None) -> Gate:
     run = place.run
     return Gate(
         settings or run.settings,
@@ -61,11 +61,11 @@ def open_gate(place: Workplace, settings: Settings | None = None) -> Gate:
     )
 
 
-def measure_baseline(place: Workplace) -> None:
+def measure_baseline(place: RunContext) -> None:
     settings, gate = place.run.settings, open_gate(place)
     place.snapshots.watch([f"/{name}" for name in settings.notes if name != settings.log])
     plan = read_items(place.tree, settings.plan) if settings.plan else ()
-    if place.run.loop and place.run.loop.plan == settings.plan:
+    if place.run.external.loop and place.run.external.loop.plan == settings.plan:
         plan = tuple(replace(item, done=None) for item in plan)  # Their agent may have written any command.
     baseline = gate.measure_baseline()
     for check in (*baseline.checks, baseline.done):
@@ -90,7 +90,7 @@ def _create_state_file(path: Path) -> None:
         file.write(NEW_STATE)
 
 
-def _keep_state(place: Workplace, attempt: int) -> int | None:
+def _keep_state(place: RunContext, attempt: int) -> int | None:
     text = read_note(place.tree, place.run.settings.state)
     files = place.folder.lap(attempt)
     make_private(files.path)
@@ -100,11 +100,11 @@ def _keep_state(place: Workplace, attempt: int) -> int | None:
     return len(content)
 
 
-def start_recheck(place: Workplace, snapshot: str) -> None:
+def start_recheck(place: RunContext, snapshot: str) -> None:
     place.record(events.LapStarted(time.time(), len(place.run.laps) + 1, snapshot, recheck=True))
 
 
-def gate_lap(place: Workplace, settings: Settings | None = None, *, after: str | None = None) -> None:
+def gate_lap(place: RunContext, settings: Settings | None = None, *, after: str | None = None) -> None:
     """`after` is the tree as the lap left it, where another has begun since."""
     run, started = place.run, time.monotonic()
     lap, gate = run.laps[-1], open_gate(place, settings)
@@ -129,7 +129,7 @@ def gate_lap(place: Workplace, settings: Settings | None = None, *, after: str |
         plan=reading,
         credited=credited,
         item_checks=item_checks,
-        unreviewed=size_of_changes(place, run.read_snapshot, after),
+        unreviewed=size_of_changes(place, run.review.read_snapshot, after),
         state_bytes=state_bytes,
         seconds=time.monotonic() - started,
     )
@@ -137,7 +137,7 @@ def gate_lap(place: Workplace, settings: Settings | None = None, *, after: str |
     place.unattended = False
 
 
-def _facts(place: Workplace, lap: Lap, after: str, reusable: Measurement | None = None) -> LapFacts:
+def _facts(place: RunContext, lap: Lap, after: str, reusable: Measurement | None = None) -> LapFacts:
     run = place.run
     assert run.baseline
     return LapFacts(
@@ -146,15 +146,15 @@ def _facts(place: Workplace, lap: Lap, after: str, reusable: Measurement | None 
         before=verdicts.work_began(run, lap),
         after=after,
         baseline=run.baseline,
-        reference=run.reference,
-        edited=frozenset(run.edited - run.shared_edits),
-        accepted=frozenset(run.accepted),
+        reference=run.trees.reference,
+        edited=frozenset(run.review.edited - run.review.shared_edits),
+        accepted=frozenset(run.review.accepted),
         reusable=reusable,
         kept=tuple(each.attempt for each in run.verified_laps if each is not lap and not each.advisory),
     )
 
 
-def _read_plan(place: Workplace) -> events.PlanReading | None:
+def _read_plan(place: RunContext) -> events.PlanReading | None:
     if not (name := place.run.settings.plan):
         return None
     try:
@@ -164,7 +164,7 @@ def _read_plan(place: Workplace) -> events.PlanReading | None:
 
 
 def _judge_ticks(
-    place: Workplace,
+    place: RunContext,
     gate: Gate,
     reading: events.PlanReading | None,
     measurement: Measurement,
@@ -181,7 +181,7 @@ def _item_check(gate: Gate, item: Item, attempt: int) -> CheckResult:
     return gate.run_check(Check(f"item {item.id[:40]}", item.done), attempt)
 
 
-def try_stop(place: Workplace, settings: Settings | None = None) -> None:
+def try_stop(place: RunContext, settings: Settings | None = None) -> None:
     run, started = place.run, time.monotonic()
     lap, gate = run.laps[-1], open_gate(place, settings)
     assert lap.measurement
@@ -194,11 +194,11 @@ def try_stop(place: Workplace, settings: Settings | None = None) -> None:
         confirmation = gate.confirm(_facts(place, lap, lap.measurement.snapshot), lap.measurement)
     verdict, settled = verdicts.verdict_at_stop(lap, confirmation), place.snapshots.take()
     advisory, seconds = place.disturbed(), time.monotonic() - started
-    settled = run.snapshot if advisory else settled
+    settled = run.trees.latest if advisory else settled
     place.record(events.StopTried(time.time(), confirmation, verdict, seconds, settled, advisory))
 
 
-def verify_for_archive(place: Workplace) -> None:
+def verify_for_archive(place: RunContext) -> None:
     """By the settings of the start. What a person has edited since is not held to `protect` or `scope`."""
     first = place.run.created.settings
     settings = replace(first, gate=replace(first.gate, protect=(), scope=()))

@@ -14,16 +14,16 @@ from loopwatch.process import job
 from loopwatch.store.folder import RunFolder, make_private
 from loopwatch.store.live import LiveRun
 from loopwatch.store.snapshots import Snapshots
-from loopwatch.supervisor.context import Workplace
+from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.gating import Ticker
 from loopwatch.supervisor.graphs import members
 
 SETUP_SECONDS = 3600
 
 
-def prepare_tree(place: Workplace) -> None:
+def prepare_tree(place: RunContext) -> None:
     settings = place.run.settings
-    if settings.after and settings.worktree and not place.run.merged:
+    if settings.after and settings.worktree and not place.run.preparation.merged:
         place.record(events.UpstreamMerged(time.time(), _bring_in(place)))
         return
     if settings.setup:
@@ -31,7 +31,7 @@ def prepare_tree(place: Workplace) -> None:
     place.record(events.TreePrepared(time.time()))
 
 
-def _set_up(place: Workplace, setup: str) -> None:
+def _set_up(place: RunContext, setup: str) -> None:
     log, tick = place.folder.lap(0).checks / "setup.log", Ticker(place)
     env = place.env | {"LOOPWATCH_ORIGIN": place.run.created.origin.folder}
     command = job.Command(job.shell(setup), place.tree, env, log, lock_fd=place.tree_lock)
@@ -44,19 +44,19 @@ def _set_up(place: Workplace, setup: str) -> None:
         raise BadInput(f"The setup command {how}" + (f": {said}" if said else "."))
 
 
-def _upstream(place: Workplace) -> dict[str, LiveRun]:
+def _upstream(place: RunContext) -> dict[str, LiveRun]:
     """Every loop that this one comes after, however far back."""
     links = place.run.created.graph
     if links is None:
         return {}
     found = members(place.folder, links)
     names = graph.with_upstream(links.after, place.run.name) - {place.run.name}
-    if missing := [name for name in names if name not in found or not found[name].run.final_snapshot]:
+    if missing := [name for name in names if name not in found or not found[name].run.trees.final]:
         raise LoopwatchError(f"The work of {missing[0]} is no longer there to build on.")
     return {name: found[name] for name in links.runs if name in names}
 
 
-def _bring_in(place: Workplace) -> tuple[str, ...]:
+def _bring_in(place: RunContext) -> tuple[str, ...]:
     """The exact snapshots that were accepted, whatever their trees hold by now, less their notes."""
     links, snapshots, upstream = place.run.created.graph, place.snapshots, _upstream(place)
     assert links
@@ -64,9 +64,9 @@ def _bring_in(place: Workplace) -> tuple[str, ...]:
     states = [member.run.settings.state for member in upstream.values()]
     accepted = {}
     for name, member in upstream.items():
-        assert member.run.final_snapshot
-        snapshots.adopt(Snapshots(member.folder.shadow, place.tree), member.run.final_snapshot)
-        accepted[name] = snapshots.graft(member.run.final_snapshot, seed, states)
+        assert member.run.trees.final
+        snapshots.adopt(Snapshots(member.folder.shadow, place.tree), member.run.trees.final)
+        accepted[name] = snapshots.graft(member.run.trees.final, seed, states)
     after = place.run.settings.after
     result, conflicts = accepted[after[0]], set[str]()
     for place_in_list, name in enumerate(after[1:], 1):
@@ -79,7 +79,7 @@ def _bring_in(place: Workplace) -> tuple[str, ...]:
     return tuple(sorted(conflicts))
 
 
-def upstream_holds(place: Workplace) -> bool:
+def upstream_holds(place: RunContext) -> bool:
     """Measure again, on the tree that this loop starts from, what the loops before it were accepted on."""
     run = place.run
     if run.escalations and run.escalations[-1].reason == "regressed":
@@ -93,7 +93,7 @@ def upstream_holds(place: Workplace) -> bool:
     return True
 
 
-def _first_miss(place: Workplace, member: LiveRun) -> str | None:
+def _first_miss(place: RunContext, member: LiveRun) -> str | None:
     theirs = member.run
     settings = verdicts.accepted_on(theirs)
     if settings.oracle and settings.oracle.dir:

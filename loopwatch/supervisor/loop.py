@@ -13,7 +13,7 @@ from loopwatch.process.awake import keep_awake
 from loopwatch.store.folder import RunFolder
 from loopwatch.supervisor import gating, handover, trees
 from loopwatch.supervisor.answers import take_requests
-from loopwatch.supervisor.context import Workplace
+from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.graphs import release_ready
 from loopwatch.supervisor.sources import own
 
@@ -24,7 +24,7 @@ LISTEN_SECONDS = 0.2
 
 
 def supervise(folder: RunFolder, tree_lock: int | None) -> None:
-    place = Workplace(folder, tree_lock)
+    place = RunContext(folder, tree_lock)
     place.listen = lambda: take_requests(place, measuring=True)
     theirs = _their_laps(place)
     try:
@@ -41,7 +41,7 @@ def supervise(folder: RunFolder, tree_lock: int | None) -> None:
         release_ready(folder, graph)
 
 
-def _their_laps(place: Workplace) -> "TheirLaps | None":
+def _their_laps(place: RunContext) -> "TheirLaps | None":
     if place.run.created.source == "attached":
         from loopwatch.supervisor.sources.attached import AttachedLaps
 
@@ -53,7 +53,7 @@ def _their_laps(place: Workplace) -> "TheirLaps | None":
     return None
 
 
-def _take_over(place: Workplace, theirs: "TheirLaps | None") -> None:
+def _take_over(place: RunContext, theirs: "TheirLaps | None") -> None:
     """Only a first supervisor goes on unasked. A later one may have been started just to take a message."""
     run = place.run
     if run.attended and place.tree_lock is None:
@@ -65,7 +65,7 @@ def _take_over(place: Workplace, theirs: "TheirLaps | None") -> None:
         own.recover_lap(place, run.last)
 
 
-def _drive(place: Workplace, theirs: "TheirLaps | None") -> None:
+def _drive(place: RunContext, theirs: "TheirLaps | None") -> None:
     awake = False
     while True:
         take_requests(place)
@@ -81,7 +81,7 @@ def _drive(place: Workplace, theirs: "TheirLaps | None") -> None:
                 _carry_out(place, cast(steps.Step, step))
 
 
-def _carry_out(place: Workplace, step: steps.Step) -> None:
+def _carry_out(place: RunContext, step: steps.Step) -> None:
     match step:
         case steps.Note():
             place.record(step.event)
@@ -116,9 +116,9 @@ def _carry_out(place: Workplace, step: steps.Step) -> None:
             assert_never(step)
 
 
-def _wait(place: Workplace, step: steps.Wait) -> None:
+def _wait(place: RunContext, step: steps.Wait) -> None:
     """The wall clock ends the wait after a sleep, and the monotonic one after a clock that was set back."""
-    deadline = time.monotonic() + step.until - max(time.time(), place.run.bars[step.agent].since)
+    deadline = time.monotonic() + step.until - max(time.time(), place.run.backoff.agents[step.agent].since)
     while (left := min(step.until - time.time(), deadline - time.monotonic())) > 0:
         place.idle(min(left, LISTEN_SECONDS))
         take_requests(place)
@@ -127,14 +127,14 @@ def _wait(place: Workplace, step: steps.Wait) -> None:
     place.record(events.WaitEnded(time.time(), step.agent))
 
 
-def _give_up(place: Workplace, error: Exception) -> None:
+def _give_up(place: RunContext, error: Exception) -> None:
     run, now = place.run, time.time()
-    if not (run.attended or run.archive_wanted):
+    if not (run.attended or run.pending.archive):
         return
-    if isinstance(error, LoopwatchError) and run.watching and run.baseline and not run.archive_wanted:
+    if isinstance(error, LoopwatchError) and run.watching and run.baseline and not run.pending.archive:
         place.record(events.SupervisorLost(now, str(error)))  # Nothing would be left to watch their loop.
-    elif isinstance(error, LoopwatchError) or run.archive_wanted:
-        place.record(events.Escalated(now, "broken", str(error), run.snapshot or None))
+    elif isinstance(error, LoopwatchError) or run.pending.archive:
+        place.record(events.Escalated(now, "broken", str(error), run.trees.latest or None))
     elif isinstance(error, OSError):
         place.record(
             events.SupervisorLost(now, f"Cannot use {error.filename or 'the disk'}: {error.strerror}.")

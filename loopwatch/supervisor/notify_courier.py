@@ -16,7 +16,7 @@ import msgspec
 
 from loopwatch.store.folder import RunFolder
 from loopwatch.supervisor.notify import deliveries, terminal
-from loopwatch.supervisor.notify.dispatch import NO_APPRISE, Parcel
+from loopwatch.supervisor.notify.dispatch import NO_APPRISE, Notification
 from loopwatch.views.alerts import Alert
 
 TIMEOUT_SECONDS = 30.0
@@ -30,7 +30,7 @@ _APPLESCRIPT = (
 )
 
 
-def deliver(parcel: Parcel, timeout_seconds: float = TIMEOUT_SECONDS) -> None:
+def deliver(parcel: Notification, timeout_seconds: float = TIMEOUT_SECONDS) -> None:
     folder = RunFolder(Path(parcel.run_folder))
     pending = _errands(parcel, timeout_seconds)
 
@@ -53,7 +53,7 @@ def deliver(parcel: Parcel, timeout_seconds: float = TIMEOUT_SECONDS) -> None:
             deliveries.record(folder, parcel.alert, name, "failed", "it did not answer in time")
 
 
-def _errands(parcel: Parcel, timeout_seconds: float) -> dict[str, Callable[[], Outcome]]:
+def _errands(parcel: Notification, timeout_seconds: float) -> dict[str, Callable[[], Outcome]]:
     errands: dict[str, Callable[[], Outcome]] = {}
     if terminal.TERMINAL_VARIABLE in os.environ:
         errands["the terminal"] = functools.partial(_terminal, parcel.alert)
@@ -82,7 +82,7 @@ def _desktop_argv(program: str, alert: Alert) -> list[str]:
     return [program, "--app-name=loopwatch", *manner, "--", alert.title, body]
 
 
-def _command(command: str, parcel: Parcel, timeout_seconds: float) -> Outcome:
+def _command(command: str, parcel: Notification, timeout_seconds: float) -> Outcome:
     if parcel.alert.quiet_hours:
         return "skipped", "quiet hours"
     cwd = parcel.cwd if os.path.isdir(parcel.cwd) else "/"
@@ -123,5 +123,5 @@ def _url(url: str, alert: Alert) -> Outcome:
 
 
 if __name__ == "__main__":
-    deliver(msgspec.json.decode(sys.stdin.buffer.read(), type=Parcel))
+    deliver(msgspec.json.decode(sys.stdin.buffer.read(), type=Notification))
     os._exit(0)  # A thread may still sit on a socket.

@@ -8,32 +8,32 @@ from loopwatch.base.text import listed
 from loopwatch.core.model import events
 from loopwatch.core.model.measurement import DiffSize
 from loopwatch.store import branches
-from loopwatch.supervisor.context import Workplace
+from loopwatch.supervisor.context import RunContext
 from loopwatch.views import landing
 
 
-def notice_edits(place: Workplace) -> str:
+def notice_edits(place: RunContext) -> str:
     """The tree now. Whatever changed while no lap or check was running is a person's."""
     run = place.run
     if not place.unattended:
-        return run.snapshot
+        return run.trees.latest
     snapshots = place.snapshots
     now = snapshots.take()
-    if paths := tuple(change.path for change in snapshots.changes(run.snapshot, now)):
+    if paths := tuple(change.path for change in snapshots.changes(run.trees.latest, now)):
         # Only the person's own part: touching a file must not excuse what a lap did to it.
-        shared = {change.path for change in snapshots.changes(run.reference, run.snapshot)}.intersection(
-            paths
-        )
-        merged = snapshots.merge(run.snapshot, run.reference, now)
-        reference = snapshots.graft(merged.snapshot, run.reference, merged.conflicts)
-        checkpoint = snapshots.graft(run.checkpoint, now, paths)
+        shared = {
+            change.path for change in snapshots.changes(run.trees.reference, run.trees.latest)
+        }.intersection(paths)
+        merged = snapshots.merge(run.trees.latest, run.trees.reference, now)
+        reference = snapshots.graft(merged.snapshot, run.trees.reference, merged.conflicts)
+        checkpoint = snapshots.graft(run.trees.checkpoint, now, paths)
         place.record(
             events.PersonEdited(time.time(), paths, now, reference, checkpoint, tuple(sorted(shared)))
         )
     return now
 
 
-def size_of_changes(place: Workplace, old: str, new: str) -> DiffSize:
+def size_of_changes(place: RunContext, old: str, new: str) -> DiffSize:
     changes = [
         each for each in place.snapshots.changes(old, new) if each.path not in place.run.settings.notes
     ]
@@ -41,11 +41,11 @@ def size_of_changes(place: Workplace, old: str, new: str) -> DiffSize:
     return DiffSize(len(changes), added, removed)
 
 
-def restore(place: Workplace) -> None:
+def restore(place: RunContext) -> None:
     """Only the paths that differ, so that a restore which is taken up again later spares newer edits."""
     run = place.run
-    assert run.restoring
-    saved, target = run.restoring
+    assert run.trees.restoring
+    saved, target = run.trees.restoring
     try:
         place.hold_tree()
         snapshots = place.snapshots
@@ -65,16 +65,16 @@ def restore(place: Workplace) -> None:
     place.record(events.TreeRestored(time.time(), restored, problem))
 
 
-def commit_lap(place: Workplace) -> None:
+def commit_lap(place: RunContext) -> None:
     run = place.run
     lap = run.laps[-1]
     assert lap.after
     # Since the last commit, even if that lap has been rewound: HEAD still holds it.
     committed = [each.after for each in run.laps if each.committed and not each.commit_error and each.after]
-    since = committed[-1] if committed else run.first_snapshot
+    since = committed[-1] if committed else run.trees.first
     by_laps = {change.path for each in run.laps if each.measurement for change in each.measurement.work}
     changed = {change.path for change in place.snapshots.changes(since, lap.after)}
-    paths = sorted(changed - (run.edited - by_laps - {run.settings.plan}) - {run.settings.state})
+    paths = sorted(changed - (run.review.edited - by_laps - {run.settings.plan}) - {run.settings.state})
     try:
         commit = (
             branches.commit_paths(place.tree, paths, landing.commit_message(run, [lap])) if paths else None
@@ -85,7 +85,7 @@ def commit_lap(place: Workplace) -> None:
         place.record(events.LapCommitted(time.time(), commit))
 
 
-def end_run(place: Workplace) -> None:
+def end_run(place: RunContext) -> None:
     snapshot = None
     if place.run.baseline and place.tree_lock is not None:
         with contextlib.suppress(LoopwatchError):  # A run whose tree is gone can still be stopped.

@@ -59,9 +59,9 @@ def _on_screen(view: View, action: str) -> str | None:
             return refusal(run, commands.RevertFile(view.file or ""), view.now)
         case "try_now" if run.status != "blocked":
             return "The loop is not waiting for a limit to reset."
-        case "resume" if run.status not in ("paused", "interrupted") and not run.pause_wanted:
+        case "resume" if run.status not in ("paused", "interrupted") and not run.pending.pause:
             return "The loop is not paused."
-        case "pause" if run.pause_wanted:
+        case "pause" if run.pending.pause:
             return "It will pause after the gate."
         case "rewind" if view.lap and (view.lap.recheck or view.lap.after is None):
             return "Choose a lap that the gate has measured, or the baseline."

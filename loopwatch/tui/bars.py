@@ -36,7 +36,7 @@ def _subject(view: View, width: int) -> Text:
         (run.agent_label(run.last) if run.last else run.settings.agent.label, "muted")
         if width >= 100
         else None,
-        button("summary", (control, "warning" if run.held else "secondary"))
+        button("summary", (control, "warning" if run.external.held else "secondary"))
         if (control := explain_external.control(run))
         else button("summary", ("no sandbox", "muted") if level == "none" else (level, "secondary")),
     ]
@@ -53,9 +53,9 @@ def _notices(view: View) -> list[Text]:
         run = view.run
         if claims := run.false_claims:
             add(count(claims, "false claim"), "warning", "why")
-        if run.unreviewed.files:
-            lines = count(run.unreviewed.added + run.unreviewed.removed, "unread line")
-            add(f"{lines} in {count(run.unreviewed.files, 'file')}", "none", "unread")
+        if run.review.unreviewed.files:
+            lines = count(run.review.unreviewed.added + run.review.unreviewed.removed, "unread line")
+            add(f"{lines} in {count(run.review.unreviewed.files, 'file')}", "none", "unread")
         if view.settings_edited:
             add("settings edited, not in force", "warning", "reload")
         if unmeasured := explain_external.blind_spots(run):

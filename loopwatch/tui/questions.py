@@ -28,7 +28,9 @@ def approve(run: Run, send: Send) -> Dialog:
 
 
 def stop(run: Run, send: Send) -> Dialog:
-    cut = "The lap that is running is cut short. " * (run.status == "running" and (run.hold or not run.loop))
+    cut = "The lap that is running is cut short. " * (
+        run.status == "running" and (run.external.hold or not run.external.loop)
+    )
     theirs = explain_external.stop_means(run) or ""
     rows = paragraphs(
         f"{cut}The run ends, and cannot be resumed. Its work stays in the tree. {theirs}".strip()

@@ -93,7 +93,7 @@ class View:
     def files(self) -> list[tuple[str, Violation]]:
         """What is in question on the card: files, or tests where no file is to blame."""
         run = self.run
-        settled = run.accepted | run.reverted
+        settled = run.review.accepted | run.review.reverted
         found = run.open_violations if run.escalation else ()
         return list({name: each for each in found for name in subjects(each) if name not in settled}.items())
 

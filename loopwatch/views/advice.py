@@ -32,8 +32,8 @@ def command(run: Run, verb: str, *flags: str) -> str:
 
 def next_steps(run: Run, now: float) -> list[Step]:
     steps = []
-    if run.unreviewed.files:
-        unread = f"read the unread changes: {explain.diff_size(run.unreviewed)}"
+    if run.review.unreviewed.files:
+        unread = f"read the unread changes: {explain.diff_size(run.review.unreviewed)}"
         steps.append(Step(command(run, "diff", "--unread"), unread))
     if run.status == "waiting":
         steps += _answers(run, now)
@@ -64,7 +64,7 @@ def _answers(run: Run, now: float) -> list[Step]:
     more = _more(run, now)
     if run.created.source == "attached":
         retry = Step(command(run, "takeover"), "go on with it as a run of loopwatch's own")
-    elif run.reason in ("blocked", "broken") or run.conflicts:
+    elif run.reason in ("blocked", "broken") or run.preparation.conflicts:
         retry = Step(command(run, "retry", more), "go on, once the cause is mended")
     elif run.reason == "spent":
         retry = Step(command(run, "retry", more), "go on, with more budget")

@@ -67,14 +67,14 @@ def _news(run: Run, event: events.Event) -> tuple[Kind, str, str] | None:
 
 def _too_much_unread(run: Run) -> bool:
     limit = run.budget.unreviewed_lines
-    return limit is not None and run.unreviewed.added + run.unreviewed.removed >= limit
+    return limit is not None and run.review.unreviewed.added + run.review.unreviewed.removed >= limit
 
 
 def _block_became_long(run: Run) -> bool:
     """True once in a row of blocks: for the first wait that takes it past the mark."""
-    if not (run.blocks and run.bar and run.bar.until):
+    if not (run.backoff.in_a_row and run.bar and run.bar.until):
         return False
-    began = run.laps[-run.blocks].ended_at or run.bar.since
+    began = run.laps[-run.backoff.in_a_row].ended_at or run.bar.since
     return run.laps[-1].started_at - began < LONG_BLOCK_SECONDS <= run.bar.until - began
 
 
@@ -84,7 +84,7 @@ def _agent_left_behind(run: Run) -> tuple[Kind, str, str] | None:
         return None
     before, lap = run.laps[-2:]
     block = before.block
-    if block is None or block.cause not in blocks.NEEDS_A_PERSON or before.agent not in run.bars:
+    if block is None or block.cause not in blocks.NEEDS_A_PERSON or before.agent not in run.backoff.agents:
         return None
     return (
         "agent",

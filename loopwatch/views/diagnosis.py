@@ -148,7 +148,7 @@ def _denied(run: Run, laps: list[Lap]) -> Iterator[Finding]:
 
 def _question(run: Run, laps: list[Lap]) -> Iterator[Finding]:
     for lap in reversed(_without_work(laps)):
-        if run.messages or any(later.messages for later in run.laps[lap.attempt :]):
+        if run.pending.messages or any(later.messages for later in run.laps[lap.attempt :]):
             return
         lines = [
             line for line in (lap.account.last_message if lap.account else "").split("\n") if line.strip()
@@ -235,7 +235,7 @@ def _flipping(run: Run, laps: list[Lap], evidence: Evidence) -> Iterator[Finding
 
 def _no_work(run: Run, laps: list[Lap], evidence: Evidence, *, explained: bool) -> Iterator[Finding]:
     idle = [lap for lap in _without_work(laps) if not lap.credited]
-    if len(idle) < 2 or not run.settings.gate.diff or run.crashes:
+    if len(idle) < 2 or not run.settings.gate.diff or run.progress.crashes:
         return
     span = f"laps {idle[0].number} to {idle[-1].number}"
     said = idle[-1].account.last_message.strip().splitlines()[-1:] if idle[-1].account else []

@@ -63,4 +63,4 @@ def _evidence(lap: Lap) -> list[str]:
 
 def edited_by_a_person(run: Run) -> tuple[str, ...]:
     """Edits made between laps stay on the branch: without them it would not be the tree that was measured."""
-    return tuple(sorted(run.edited - {run.settings.state}))
+    return tuple(sorted(run.review.edited - {run.settings.state}))

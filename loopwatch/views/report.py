@@ -215,8 +215,8 @@ def _by_people(run: Run, now: float) -> tuple[str, ...]:
                 | commands.CutLap(message=str(text))
             ):
                 points.append(f"{who} told the agent: {one_line(text)}")
-    if run.edited:
-        points.append(f"Edited between laps: {listed(sorted(run.edited), _MOST_NAMES)}")
+    if run.review.edited:
+        points.append(f"Edited between laps: {listed(sorted(run.review.edited), _MOST_NAMES)}")
     return tuple(points)
 
 

@@ -77,7 +77,7 @@ def limits(run: Run, now: float) -> str:
         budget.laps and count(budget.laps, "lap"),
         budget.seconds and f"{units.duration(budget.seconds)} in all",
         budget.until and f"until {units.clock(budget.until, now)}",
-        budget.lap_seconds and not run.loop and f"{units.duration(budget.lap_seconds)} a lap",
+        budget.lap_seconds and not run.external.loop and f"{units.duration(budget.lap_seconds)} a lap",
         metered and (units.money(budget.cost) if budget.cost else "no cost ceiling"),
         metered and graph and graph.cost and f"{units.money(graph.cost)} for the graph",
         metered and budget.tokens and f"{units.quantity(budget.tokens)} tokens",

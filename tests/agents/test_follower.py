@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from loopwatch.core.model.settings import DEFAULT_PROMISE as PROMISE
 from loopwatch.core.model.settings import Agent
-from loopwatch.core.model.usage import Account, Tokens, Usage
+from loopwatch.core.model.usage import AgentResult, Tokens, Usage
 from tests.agents.replay import CASES, FLAT, NOW, Lap, lines, place_transcripts, recorded, replay
 
 STREAMS = ["claude", "codex", "gemini", "opencode"]
@@ -243,7 +243,7 @@ def test_plain_text_gives_its_claim_block_or_crash(agent, output, code, claimed,
 def test_a_plain_command_that_we_cut_did_not_crash_and_has_no_readable_log(tmp_path):
     lap = Lap(tmp_path, COMMAND).write("Working.\n", NOW)
 
-    assert lap.finish(-15, NOW + 9, cut=True) == Account(last_message="Working.")
+    assert lap.finish(-15, NOW + 9, cut=True) == AgentResult(last_message="Working.")
     assert (lap.follower.output_at, lap.folder.output) == (NOW, lap.folder.raw)
 
 
@@ -340,6 +340,6 @@ def test_no_wrongly_typed_field_breaks_a_reader(cli, data):
         lap.follower.should_cut(NOW + 9999)
         account = lap.finish(1, NOW + 9999)
 
-        assert msgspec.json.decode(msgspec.json.encode(account), type=Account) == account
+        assert msgspec.json.decode(msgspec.json.encode(account), type=AgentResult) == account
         assert account.usage.cost is None or account.usage.cost >= 0
         assert account.usage.tokens is None or min(msgspec.structs.astuple(account.usage.tokens)) >= 0

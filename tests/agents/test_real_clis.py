@@ -13,7 +13,7 @@ from loopwatch.agents.foreign import guess_agent, list_transcripts
 from loopwatch.agents.registry import LapContext
 from loopwatch.base.text import safe
 from loopwatch.core.model.settings import DEFAULT_PROMISE, Agent
-from loopwatch.core.model.usage import Account, Usage
+from loopwatch.core.model.usage import AgentResult, Usage
 from loopwatch.process.sandbox import probe
 from loopwatch.store.folder import LapFolder
 from tests.agents.scenes import CLAIM, FIX, FIXED, LIMIT, READ, make_shop, usage
@@ -25,7 +25,7 @@ METERED = ["claude", "codex", "gemini", "opencode"]
 
 @dataclass
 class Seen:
-    account: Account
+    account: AgentResult
     live: list[tuple[str | None, Usage]]
     cut: str | None
     code: int | None

@@ -16,12 +16,12 @@ import pytest
 from loopwatch.client.why import ask_why
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.settings import Agent, Budget, GateSettings, Notify, Settings
-from loopwatch.core.model.usage import Account, Block
+from loopwatch.core.model.usage import AgentResult, Block
 from loopwatch.core.state import fold
 from loopwatch.store.folder import RunFolder
 from loopwatch.supervisor import notify_courier
 from loopwatch.supervisor.notify import deliveries, terminal
-from loopwatch.supervisor.notify.dispatch import Parcel, notify_warnings
+from loopwatch.supervisor.notify.dispatch import Notification, notify_warnings
 from loopwatch.views.alerts import Alert, alert_for, in_quiet_hours
 from tests.cockpit import loops
 from tests.support.project import is_alive, wait_until
@@ -73,11 +73,11 @@ def alerts_of(happenings, **settings):
 
 
 def blocked_lap(attempt, at, block):
-    return [events.LapStarted(at, attempt, ""), events.LapEnded(at + 1, 1, Account(block=block))]
+    return [events.LapStarted(at, attempt, ""), events.LapEnded(at + 1, 1, AgentResult(block=block))]
 
 
 def delivered(tmp_path, alert, notify, desktop=None, seconds=30):
-    notify_courier.deliver(Parcel(alert, b"{}", notify, desktop, str(tmp_path), str(tmp_path)), seconds)
+    notify_courier.deliver(Notification(alert, b"{}", notify, desktop, str(tmp_path), str(tmp_path)), seconds)
     return {each.to: (each.result, each.why) for each in deliveries.deliveries(RunFolder(tmp_path))}
 
 
@@ -189,7 +189,7 @@ def test_a_row_of_blocks_is_announced_once_when_it_becomes_long():
 
 def test_an_agent_that_needs_a_person_is_announced_while_its_fallback_works_on():
     happenings = [*blocked_lap(1, 0, Block("auth", "Not logged in")), events.LapStarted(2, 2, "", agent=1)]
-    happenings += [events.LapEnded(3, 1, Account()), events.LapStarted(4, 3, "", agent=1)]
+    happenings += [events.LapEnded(3, 1, AgentResult()), events.LapStarted(4, 3, "", agent=1)]
     (alert,) = alerts_of(happenings, fallback=(Agent("codex"),))
     assert (alert.title, alert.wake) == ("shop: claude is not logged in", True)
     assert "goes on with codex" in alert.message

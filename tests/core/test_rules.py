@@ -18,7 +18,7 @@ from loopwatch.core.model.measurement import (
     Violation,
 )
 from loopwatch.core.model.settings import Agent, Budget, Check, GateSettings, Oracle, Settings
-from loopwatch.core.model.usage import Account, Block, Usage
+from loopwatch.core.model.usage import AgentResult, Block, Usage
 from loopwatch.core.prompt import build_prompt
 from loopwatch.core.rules import blocks, budget, permissions, steps, verdicts
 from loopwatch.core.state import fold
@@ -132,7 +132,7 @@ class Simulation:
         self.now, self.tree = self.now + 60, world.content
         block = Block(world.block, "limit") if world.block else None
         self.record(
-            events.LapEnded(self.now, 60, Account(Usage(cost=world.cost), "", world.claims, block), 0)
+            events.LapEnded(self.now, 60, AgentResult(Usage(cost=world.cost), "", world.claims, block), 0)
         )
 
     def GateLap(self, _):
@@ -215,7 +215,7 @@ def test_blocks_back_off_up_to_a_cap_and_the_tenth_goes_to_a_person():
         later.started_at - earlier.ended_at for earlier, later in zip(run.laps, run.laps[1:], strict=False)
     ]
     assert waits == [10, 20, 40, 80, 160, 320, 640, 1280, 1800]
-    assert (run.reason, run.spent.laps, run.idle_laps) == ("blocked", 0, 0)
+    assert (run.reason, run.spent.laps, run.progress.idle_laps) == ("blocked", 0, 0)
 
 
 def test_a_wait_that_would_pass_until_is_not_made():

@@ -1,6 +1,6 @@
 """What a person can ask of a run. The screen and the command line send the same ones."""
 
-from loopwatch.core.model.external_loop import TheirLoop
+from loopwatch.core.model.external_loop import ExternalLoop
 from loopwatch.core.model.measurement import Protection
 from loopwatch.core.model.record import Record
 from loopwatch.core.model.settings import Settings
@@ -106,7 +106,7 @@ class TakeOver(_Command, frozen=True):
 class NextLap(_Command, frozen=True):
     """Sent by `loopwatch next`: the lap is over, and this loop asks for another."""
 
-    loop: TheirLoop
+    loop: ExternalLoop
     attempt: int  # The last that there was when it was called. A later one is its to run, and not to end.
 
 

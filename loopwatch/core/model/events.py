@@ -6,7 +6,7 @@ This is a stored format. Add events and optional fields; never rename, remove or
 from typing import Literal
 
 from loopwatch.core.model.commands import Request
-from loopwatch.core.model.external_loop import TheirLoop
+from loopwatch.core.model.external_loop import ExternalLoop
 from loopwatch.core.model.graph import Graph
 from loopwatch.core.model.measurement import (
     Baseline,
@@ -20,7 +20,7 @@ from loopwatch.core.model.measurement import (
 from loopwatch.core.model.plan import Item
 from loopwatch.core.model.record import Record
 from loopwatch.core.model.settings import Settings
-from loopwatch.core.model.usage import Account
+from loopwatch.core.model.usage import AgentResult
 
 FORMAT = 1
 
@@ -76,7 +76,7 @@ class RunCreated(_Event, frozen=True):
     graph: Graph | None = None
     source: Source = "own"
     seed: str | None = None  # For a run in a worktree: the person's tree, which it was filled from.
-    loop: TheirLoop | None = None  # For a source other than our own.
+    loop: ExternalLoop | None = None  # For a source other than our own.
     hold: bool = False
     follows: str | None = None  # It is queued until this attached run has ended its loop.
 
@@ -130,7 +130,7 @@ class LapStarted(_Event, frozen=True):
 
 class LapEnded(_Event, frozen=True):
     seconds: float
-    account: Account
+    account: AgentResult
     exit_code: int | None = None
     cut: Cut | None = None
     truncated: bool = False

@@ -23,7 +23,7 @@ class Identity(Record, frozen=True):
     command: str  # A digest: a command line may hold a key.
 
 
-class TheirLoop(Record, frozen=True):
+class ExternalLoop(Record, frozen=True):
     runner: str
     process: Identity | None = None  # None: all that is left of it is a log.
     laps_by: Literal["process", "banner", "counter"] = "process"
@@ -44,7 +44,7 @@ class TheirLoop(Record, frozen=True):
         return f"{self.runner}, pid {self.process.pid}" if self.process else f"{self.runner}, a finished log"
 
 
-def why_no_take_over(loop: TheirLoop) -> str | None:
+def why_no_take_over(loop: ExternalLoop) -> str | None:
     """Of a loop that is still running."""
     if loop.laps_by == "banner":
         return (
@@ -54,7 +54,7 @@ def why_no_take_over(loop: TheirLoop) -> str | None:
     return None
 
 
-def why_no_hold(loop: TheirLoop) -> str | None:
+def why_no_hold(loop: ExternalLoop) -> str | None:
     if loop.process is None:
         return "Its loop has ended, so there is nothing to hold."
     if loop.laps_by == "counter":
@@ -67,7 +67,7 @@ def why_no_hold(loop: TheirLoop) -> str | None:
     return why_no_take_over(loop)
 
 
-def fitted(settings: Settings, loop: TheirLoop, tree: str) -> Settings:
+def fitted(settings: Settings, loop: ExternalLoop, tree: str) -> Settings:
     """For an attached loop: what was found fills the gaps, and whatever would write to its tree is off."""
     agent, plain = settings.agent, settings.state == "STATE.md"
     named = loop.agent or (None if loop.program else agent.name)
@@ -95,7 +95,7 @@ def fitted(settings: Settings, loop: TheirLoop, tree: str) -> Settings:
     )
 
 
-def log_in_tree(loop: TheirLoop, tree: str) -> str | None:
+def log_in_tree(loop: ExternalLoop, tree: str) -> str | None:
     return loop.log.removeprefix(f"{tree}/") if loop.log and loop.log.startswith(f"{tree}/") else None
 
 

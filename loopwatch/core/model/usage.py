@@ -43,7 +43,7 @@ class Block(Record, frozen=True):
     reset_at: float | None = None  # Epoch seconds.
 
 
-class Account(Record, frozen=True):
+class AgentResult(Record, frozen=True):
     """A lap, as read from the agent's output."""
 
     usage: Usage = Usage()

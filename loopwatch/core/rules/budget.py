@@ -56,8 +56,14 @@ def gauges(run: Run, spent: Spent) -> list[Gauge]:
         ("cost", spent.cost, budget.cost, cost_text(spent), units.money),
         ("tokens", spent.tokens, budget.tokens, units.quantity(spent.tokens), units.quantity),
         ("time", spent.seconds, budget.seconds, units.duration(spent.seconds), units.duration),
-        ("idle", run.idle_laps, budget.idle_laps, str(run.idle_laps), units.quantity),
-        ("stalled", run.stalled_laps, budget.stalled_laps, str(run.stalled_laps), units.quantity),
+        ("idle", run.progress.idle_laps, budget.idle_laps, str(run.progress.idle_laps), units.quantity),
+        (
+            "stalled",
+            run.progress.stalled_laps,
+            budget.stalled_laps,
+            str(run.progress.stalled_laps),
+            units.quantity,
+        ),
     ]
     return [
         Gauge(name, used, limit, text, "none" if limit is None else show(limit))
@@ -96,7 +102,7 @@ def exhausted(run: Run, now: float, elsewhere: float = 0.0) -> str | None:
 
 def cut_for(run: Run, progress: Progress, elsewhere: float = 0.0) -> Cut | None:
     """Why the running lap must end now."""
-    if run.stop_wanted or run.cut_wanted:
+    if run.pending.stop or run.pending.cut:
         return "person"
     if ceiling := ceiling_reached(run, spent_so_far(run, progress), progress.at, elsewhere):
         return ceiling

@@ -37,13 +37,13 @@ Step = steps.Step | FollowLap | AwaitCaller | EndLoop | Watch
 
 
 def next_step(run: Run, now: float) -> Step:
-    if run.baseline is None or run.restoring or run.archive_wanted:
+    if run.baseline is None or run.trees.restoring or run.pending.archive:
         return steps.next_step(run, now)
     return _attached(run, now) if run.created.source == "attached" else _asking(run, now)
 
 
 def _asking(run: Run, now: float) -> Step:
-    if run.status in ACTIVE and not run.stop_wanted and run.last and run.last.account is None:
+    if run.status in ACTIVE and not run.pending.stop and run.last and run.last.account is None:
         return FollowLap()
     step = steps.next_step(run, now)
     return AwaitCaller() if isinstance(step, steps.StartLap) else step
@@ -51,23 +51,23 @@ def _asking(run: Run, now: float) -> Step:
 
 def _attached(run: Run, now: float) -> Step:
     lap = run.last
-    if run.stop_wanted or run.status in ENDED:
-        if run.hold and run.watching:
+    if run.pending.stop or run.status in ENDED:
+        if run.external.hold and run.watching:
             return EndLoop()
-        return steps.EndRun() if run.stop_wanted else steps.Rest()
+        return steps.EndRun() if run.pending.stop else steps.Rest()
     if not run.attended:
         return steps.Rest()
     if lap and lap.account is None:
         return FollowLap()
     if lap and lap.measurement is None and not lap.past:
         return steps.GateLap()
-    if run.recheck_wanted:
+    if run.pending.recheck:
         return steps.StartRecheck()
-    if run.loop_end:
-        return _after_the_end(run, run.loop_end, now)
-    if run.successor:
+    if run.external.loop_end:
+        return _after_the_end(run, run.external.loop_end, now)
+    if run.external.successor:
         return EndLoop()
-    if run.status == "paused" or (run.escalation and run.decided_laps == len(run.laps)):
+    if run.status == "paused" or (run.escalation and run.external.decided_laps == len(run.laps)):
         return Watch(go=False)
     return _between_laps(run, now)
 
@@ -76,7 +76,7 @@ def _between_laps(run: Run, now: float) -> Step:
     lap = run.last
     step = None
     if lap and lap.measurement and not lap.answered and not lap.rewound:
-        step = steps.after_gate(run, lap, now, may_stop=run.hold and not lap.advisory)
+        step = steps.after_gate(run, lap, now, may_stop=run.external.hold and not lap.advisory)
     step = step or steps.halt(run, now) or steps.go_on(run, now)
     event = step.event if isinstance(step, steps.Note) else None
     if run.escalation and isinstance(event, events.Escalated):
@@ -93,20 +93,19 @@ def _after_the_end(run: Run, end: events.LoopEnded, now: float) -> Step:
         return steps.StartRecheck()
     step = None if lap.rewound else steps.after_gate(run, lap, now, may_stop=True)
     event = step.event if isinstance(step, steps.Note) else None
-    if step and not (run.successor and isinstance(event, events.Escalated)):
+    if step and not (run.external.successor and isinstance(event, events.Escalated)):
         return step
-    if run.successor:
-        return steps.Note(events.Stopped(now, run.snapshot, handed_over=True))
+    if run.external.successor:
+        return steps.Note(events.Stopped(now, run.trees.latest, handed_over=True))
     claimed = end.claimed or any(each.claimed for each in run.attempts(run.spent.laps)[-1:])
     if claimed and (miss := explain_external.shortfall(run, lap)):
-        why = (
-            f"{run.loop and run.loop.runner} stopped on a claim of completion that the gate refutes: {miss}."
-        )
-        return steps.Note(events.Escalated(now, "refuted", why[0].upper() + why[1:], run.snapshot))
+        runner = run.external.loop and run.external.loop.runner
+        why = f"{runner} stopped on a claim of completion that the gate refutes: {miss}."
+        return steps.Note(events.Escalated(now, "refuted", why[0].upper() + why[1:], run.trees.latest))
     if claimed:
         why = "Their loop claims to be done, but changed no file while watched, so nothing confirms it."
-        return steps.Note(events.Escalated(now, "unconfirmed", why, run.snapshot))
-    return steps.Note(events.Stopped(now, run.snapshot))
+        return steps.Note(events.Escalated(now, "unconfirmed", why, run.trees.latest))
+    return steps.Note(events.Stopped(now, run.trees.latest))
 
 
 def _is_final(run: Run, lap: Lap, end: events.LoopEnded) -> bool:

@@ -22,28 +22,28 @@ def refusal(run: Run, command: commands.Command) -> str | None:
 
 
 def _refuse_attached(run: Run, command: commands.Command) -> str | None:
-    assert run.loop
+    assert run.external.loop
     match command:
         case commands.Message() | commands.Retry(message=str()):
             return (
                 "Their runner writes the prompt, so no message reaches it. Edit its prompt, or take it over."
             )
-        case commands.Retry() if run.loop_end:
+        case commands.Retry() if run.external.loop_end:
             return "Their loop has ended. Take it over to go on, or start it again and attach."
-        case commands.Hold() if run.loop_end:
+        case commands.Hold() if run.external.loop_end:
             return "Their loop has ended, so there is nothing to hold."
-        case commands.Hold() if command.on == run.hold:
-            return f"The hold is already {'on' if run.hold else 'off'}."
+        case commands.Hold() if command.on == run.external.hold:
+            return f"The hold is already {'on' if run.external.hold else 'off'}."
         case commands.Hold(on=True):
-            return why_no_hold(run.loop)
-        case commands.TakeOver() if run.successor:
-            return f"Run {run.successor} is already taking it over."
+            return why_no_hold(run.external.loop)
+        case commands.TakeOver() if run.external.successor:
+            return f"Run {run.external.successor} is already taking it over."
         case commands.TakeOver() if run.baseline is None:
             return "The baseline is being measured. Take over when it has ended."
         case commands.TakeOver() if run.watching:
-            return why_no_take_over(run.loop)
+            return why_no_take_over(run.external.loop)
         case commands.Pause() | commands.Recheck() if run.only_watched:
-            return why_no_hold(run.loop) or "Their loop is only watched. Turn the hold on first."
-        case _ if isinstance(command, _CHANGE_THE_TREE) and run.watching and not run.held:
+            return why_no_hold(run.external.loop) or "Their loop is only watched. Turn the hold on first."
+        case _ if isinstance(command, _CHANGE_THE_TREE) and run.watching and not run.external.held:
             return "Their agent may be at work in the tree. Hold their loop first."
     return None

@@ -60,7 +60,9 @@ def should_park(run: Run, lap: Lap) -> bool:
     entry, limit = run.plan.get(lap.item or ""), run.budget.stalled_laps
     if entry is None or entry.closed or entry.parked:
         return False
-    return entry.failures >= ATTEMPTS_BEFORE_PARKING or (limit is not None and run.stalled_laps >= limit)
+    return entry.failures >= ATTEMPTS_BEFORE_PARKING or (
+        limit is not None and run.progress.stalled_laps >= limit
+    )
 
 
 def is_dead_end(run: Run) -> bool:

@@ -49,8 +49,8 @@ def why_not_take_over(run: Run, now: float) -> str | None:
     """A run that has ended takes no command, but a new one can still go on from the loop that it watched."""
     if run.created.source != "attached" or run.status not in ENDED:
         return refusal(run, commands.TakeOver(""), now)
-    if run.handed_over:
-        return f"Run {run.successor} has taken it over."
+    if run.external.handed_over:
+        return f"Run {run.external.successor} has taken it over."
     if run.status in ACCEPTED:
         return f"The run has ended: it is {run.status}."
     return "Their loop is no longer watched. Attach to it again first." if run.watching else None
@@ -61,7 +61,7 @@ def _is(run: Run) -> str:
 
 
 def _refuse_answer(run: Run, command: commands.Command, now: float) -> str | None:
-    if run.status != "waiting" or run.stop_wanted:
+    if run.status != "waiting" or run.pending.stop:
         hint = " Use `loopwatch resume`." if run.status in ("paused", "interrupted", "blocked") else ""
         return f"Nothing is waiting for an answer. {_is(run)}{hint}"
     match command:
@@ -95,7 +95,7 @@ def _refuse_steering(run: Run, command: commands.Command) -> str | None:
             return f"Only a running loop can be paused. {_is(run)}"
         case commands.Resume() if run.status == "waiting":
             return f"{_is(run)} It needs an answer: approve, retry or stop."
-        case commands.Resume() if run.status in ("running", "queued") and not run.pause_wanted:
+        case commands.Resume() if run.status in ("running", "queued") and not run.pending.pause:
             return f"There is nothing to resume. {_is(run)}"
         case commands.Message() if not command.text.strip():
             return "The message is empty."
@@ -116,7 +116,7 @@ def _refuse_rewind(run: Run, command: commands.Rewind | commands.UndoRewind) -> 
     if run.status == "interrupted" and run.last and run.last.measurement is None and not run.last.past:
         return "The last lap has not been gated. Resume or stop the run first."
     if isinstance(command, commands.UndoRewind):
-        return None if run.rewinds else "There is no rewind to undo."
+        return None if run.trees.rewinds else "There is no rewind to undo."
     if command.lap and verdicts.rewind_goal(run, command.lap) is None:
         return f"There is no lap {command.lap} to go back to. Choose 0, the baseline, up to {run.spent.laps}."
     return None

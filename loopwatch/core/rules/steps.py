@@ -97,36 +97,36 @@ Step = (
 
 def next_step(run: Run, now: float, elsewhere: float = 0.0) -> Step:
     """`elsewhere` is what the other loops of its graph have spent."""
-    if run.restoring:
+    if run.trees.restoring:
         return RestoreTree()
-    if run.stop_wanted:
+    if run.pending.stop:
         return EndRun()
-    if run.archive_wanted:
+    if run.pending.archive:
         return VerifyForArchive()
     if run.status not in ACTIVE:
         return Rest()
     if run.status == "paused":
         return Hold()
-    if run.conflicts:
+    if run.preparation.conflicts:
         return _escalate(run, now, "stuck", explain.conflict(run))
-    if not run.prepared:
+    if not run.preparation.finished:
         return PrepareTree()
     if run.baseline is None:
         return MeasureBaseline()
     lap = run.last
     if lap and lap.measurement is None:
         return GateLap()
-    if run.recheck_wanted:
+    if run.pending.recheck:
         return StartRecheck()
     if lap and not lap.answered and not lap.rewound and (step := after_gate(run, lap, now)):
         # After a kill, the tree may no longer be the one that was measured.
         rests_on_the_gate = isinstance(step, TryStop | CommitLap) or verdicts.stop_is_clean(lap)
-        return StartRecheck() if run.stale and rests_on_the_gate else step
+        return StartRecheck() if run.review.stale and rests_on_the_gate else step
     return halt(run, now, elsewhere) or go_on(run, now)
 
 
 def _escalate(run: Run, now: float, reason: events.Reason, why: str) -> Note:
-    return Note(events.Escalated(now, reason, why, run.snapshot or None))
+    return Note(events.Escalated(now, reason, why, run.trees.latest or None))
 
 
 def after_gate(run: Run, lap: Lap, now: float, *, may_stop: bool = True) -> Step | None:
@@ -173,15 +173,15 @@ def _standing_kind(run: Run, lap: Lap) -> events.Reason | None:
 def halt(run: Run, now: float, elsewhere: float = 0.0) -> Step | None:
     limits = run.budget
     spent = budget.exhausted(run, now, elsewhere)
-    idle = limits.idle_laps is not None and run.idle_laps >= limits.idle_laps
-    stalled = limits.stalled_laps is not None and run.stalled_laps >= limits.stalled_laps
+    idle = limits.idle_laps is not None and run.progress.idle_laps >= limits.idle_laps
+    stalled = limits.stalled_laps is not None and run.progress.stalled_laps >= limits.stalled_laps
     dead_end = items.is_dead_end(run)
     halting = spent or idle or stalled or dead_end
     if halting and run.last and not run.last.answered and (violations := run.open_violations):
         # There is no lap left in which to tell the agent.
         kind: events.Reason = "tampered" if any(each.kind == "tampered" for each in violations) else "drift"
         return _escalate(run, now, kind, explain.violation_stands(run))
-    if run.crashes >= (1 if halting else CRASHES_BEFORE_BROKEN):
+    if run.progress.crashes >= (1 if halting else CRASHES_BEFORE_BROKEN):
         return _escalate(run, now, "broken", explain.crashing(run))
     if spent and not dead_end:
         return _escalate(run, now, "spent", explain.spent(run, spent, now, elsewhere))
@@ -193,19 +193,19 @@ def halt(run: Run, now: float, elsewhere: float = 0.0) -> Step | None:
 def go_on(run: Run, now: float) -> Step:
     agent = blocks.free_agent(run, now)
     wait_for = blocks.agent_to_wait_for(run, now)
-    if run.blocks >= blocks.MOST_IN_A_ROW or (agent is None and wait_for is None):
+    if run.backoff.in_a_row >= blocks.MOST_IN_A_ROW or (agent is None and wait_for is None):
         return _escalate(run, now, "blocked", explain.blocked(run, now))
-    if run.pause_wanted:
-        return Note(events.PauseBegan(now, run.pause_wanted))
+    if run.pending.pause:
+        return Note(events.PauseBegan(now, run.pending.pause))
     if run.last and run.last.recheck and not run.last.answered:
         return Note(events.PauseBegan(now, f"the recheck found: {explain.finding(run.last)}"))
     if agent is not None:
         entry = items.next_item(run)
         return StartLap(agent, entry.item.id if entry else None)
     assert wait_for is not None
-    if run.status != "blocked" or run.waiting_for != wait_for:
+    if run.status != "blocked" or run.backoff.waiting_for != wait_for:
         return Note(events.WaitStarted(now, wait_for))
-    return Wait(wait_for, run.bars[wait_for].until or now)
+    return Wait(wait_for, run.backoff.agents[wait_for].until or now)
 
 
 def reusable(run: Run, lap: Lap, now: float) -> Measurement | None:
@@ -222,8 +222,8 @@ def reusable(run: Run, lap: Lap, now: float) -> Measurement | None:
     limits = run.budget
     last_chance = (
         budget.exhausted(run, now)
-        or run.idle_laps + 1 >= (limits.idle_laps or float("inf"))
-        or run.stalled_laps + 1 >= (limits.stalled_laps or float("inf"))
+        or run.progress.idle_laps + 1 >= (limits.idle_laps or float("inf"))
+        or run.progress.stalled_laps + 1 >= (limits.stalled_laps or float("inf"))
         or previous.violations
     )
     return None if last_chance else previous.measurement
@@ -239,7 +239,7 @@ def after_archive_check(run: Run, lap: Lap, now: float) -> events.Event:
         miss = "the oracle cannot run" if oracle.cannot_run else "the oracle disagrees"
     else:
         return events.Archived(now, lap.measurement.snapshot)
-    return events.Escalated(now, "regressed", f"Nothing was filed: {miss}.", run.snapshot)
+    return events.Escalated(now, "regressed", f"Nothing was filed: {miss}.", run.trees.latest)
 
 
 def exit_code(run: Run) -> int:

@@ -64,7 +64,7 @@ def oracle_can_confirm(run: Run) -> bool:
         and first
         and oracle.run == first.run
         and oracle.expect == first.expect
-        and not run.oracle_edited
+        and not run.review.oracle_edited
     )
     return bool(same and then and not then.passed)
 
@@ -76,7 +76,11 @@ def goal_reached(run: Run, lap: Lap) -> bool:
         measurement
         and measurement.green
         and not measurement.missing_files
-        and (measurement.fingerprint or not run.settings.gate.diff or run.edited - set(run.settings.notes))
+        and (
+            measurement.fingerprint
+            or not run.settings.gate.diff
+            or run.review.edited - set(run.settings.notes)
+        )
         and all(entry.closed for entry in run.items)
         and not (lap.plan and lap.plan.error)
         and (run.settings.gate.done is None or (measurement.done and measurement.done.green))
@@ -93,7 +97,7 @@ def goal_in_sight(run: Run, lap: Lap) -> bool:
         return True
     last_lap = run.budget.laps is not None and run.spent.laps >= run.budget.laps
     enough = 1 if last_lap else run.budget.idle_laps or IDLE_BEFORE_REVIEW
-    return lap.idle and run.idle_laps >= enough and not run.crashes
+    return lap.idle and run.progress.idle_laps >= enough and not run.progress.crashes
 
 
 def stop_is_clean(lap: Lap) -> bool:
@@ -156,7 +160,7 @@ def rewind_goal(run: Run, number: int | None) -> Lap | None:
 
 def rewind_target(run: Run, number: int | None) -> str:
     goal = rewind_goal(run, number)
-    return (goal.left if goal else None) or run.first_snapshot
+    return (goal.left if goal else None) or run.trees.first
 
 
 def accepted_on(run: Run) -> Settings:

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from loopwatch.base.text import count
 from loopwatch.core.model import events
 from loopwatch.core.model.settings import Budget
-from loopwatch.core.model.usage import Account, Usage
+from loopwatch.core.model.usage import AgentResult, Usage
 from loopwatch.core.rules import verdicts
 from loopwatch.core.rules.blocks import bar_for
 from loopwatch.core.state.fold_requests import granted
@@ -28,8 +28,8 @@ def begin(created: events.RunCreated) -> Run:
     settings = created.settings
     status: Status = "queued" if created.graph or created.follows else "running"
     run = Run(created, settings, settings.budget, status, created.at, created.protection)
-    run.digest, run.loop, run.hold = created.origin.digest, created.loop, created.hold
-    run.prepared = not (settings.setup or settings.after)
+    run.digest, run.external.loop, run.external.hold = created.origin.digest, created.loop, created.hold
+    run.preparation.finished = not (settings.setup or settings.after)
     return run
 
 
@@ -50,18 +50,22 @@ def apply(run: Run, event: events.Event) -> None:
             run.pid = event.pid
         case events.SupervisorLost():
             run.status, run.note, run.bug = "interrupted", event.why, event.bug
-            run.escalation, run.held = None, False
+            run.escalation, run.external.held = None, False
         case events.UpstreamMerged():
-            run.merged, run.conflicts = True, event.conflicts
+            run.preparation.merged, run.preparation.conflicts = True, event.conflicts
         case events.TreePrepared():
-            run.prepared = True
+            run.preparation.finished = True
         case events.BaselineMeasured():
             _baseline_measured(run, event)
         case events.PersonEdited():
-            run.edited.update(event.paths)
-            run.shared_edits.update(event.shared)
-            run.stale = run.stale or not set(event.paths) <= {run.settings.state}
-            run.snapshot, run.reference, run.checkpoint = event.snapshot, event.reference, event.checkpoint
+            run.review.edited.update(event.paths)
+            run.review.shared_edits.update(event.shared)
+            run.review.stale = run.review.stale or not set(event.paths) <= {run.settings.state}
+            run.trees.latest, run.trees.reference, run.trees.checkpoint = (
+                event.snapshot,
+                event.reference,
+                event.checkpoint,
+            )
         case events.LapCommitted():
             lap = run.laps[-1]
             lap.committed, lap.commit_error, lap.head = True, event.error, event.commit or lap.head
@@ -70,66 +74,66 @@ def apply(run: Run, event: events.Event) -> None:
         case events.TreeRestored():
             _tree_restored(run, event)
         case events.WaitStarted():
-            run.status, run.waiting_for = "blocked", event.agent
+            run.status, run.backoff.waiting_for = "blocked", event.agent
         case events.WaitEnded():
             run.status = "running"
-            run.bars.pop(event.agent, None)
+            run.backoff.agents.pop(event.agent, None)
         case events.PauseBegan():
-            run.status, run.note, run.pause_wanted = "paused", event.why, None
+            run.status, run.note, run.pending.pause = "paused", event.why, None
         case events.Escalated():
             _escalated(run, event)
         case events.Confirmed():
-            run.status, run.confirmed_by, run.final_snapshot = "done", event.by, run.laps[-1].after
+            run.status, run.confirmed_by, run.trees.final = "done", event.by, run.laps[-1].after
             run.escalation = None
         case events.Stopped():
-            run.status, run.escalation, run.stop_wanted = "stopped", None, False
-            run.snapshot, run.handed_over = event.snapshot or run.snapshot, event.handed_over
+            run.status, run.escalation, run.pending.stop = "stopped", None, False
+            run.trees.latest, run.external.handed_over = event.snapshot or run.trees.latest, event.handed_over
         case events.AgentSeen():
             run.settings = replace(run.settings, agent=replace(run.settings.agent, name=event.name))
         case events.LoopHeld():
-            run.held = event.held
+            run.external.held = event.held
         case events.LoopEnded():
             _loop_ended(run, event)
         case events.EscalationLapsed():
             run.status, run.escalation = "running", None
         case events.Archived():
-            run.archived, run.archive_wanted = True, False
+            run.archived, run.pending.archive = True, False
 
 
 def _baseline_measured(run: Run, event: events.BaselineMeasured) -> None:
-    run.baseline, run.head = event.baseline, event.head
-    run.first_snapshot = run.read_snapshot = event.settled
-    run.snapshot = run.reference = run.checkpoint = event.settled
+    run.baseline, run.trees.head = event.baseline, event.head
+    run.trees.first = run.review.read_snapshot = event.settled
+    run.trees.latest = run.trees.reference = run.trees.checkpoint = event.settled
     run.plan = {
         item.id: PlanItem(item, ticked=item.ticked, can_confirm=item.id in event.red_items)
         for item in event.items
     }
-    run.seen = {""}
-    run.results = verdicts.results(run, event.baseline.checks, event.baseline.done)
+    run.progress.seen = {""}
+    run.progress.results = verdicts.results(run, event.baseline.checks, event.baseline.done)
 
 
 def _lap_started(run: Run, event: events.LapStarted) -> None:
     lap = Lap(event.attempt, run.spent.laps + (not event.recheck), event.at, event.snapshot, event.agent)
     lap.session, lap.item, lap.recheck = event.session, event.item, event.recheck
-    lap.reference = run.reference
+    lap.reference = run.trees.reference
     lap.parent = next((earlier for earlier in reversed(run.laps) if not earlier.rewound), None)
     if event.recheck:
-        lap.account, lap.ended_at = Account(), event.at
+        lap.account, lap.ended_at = AgentResult(), event.at
     else:
-        lap.messages, run.messages = tuple(run.messages), []
-        run.bars.pop(event.agent, None)
+        lap.messages, run.pending.messages = tuple(run.pending.messages), []
+        run.backoff.agents.pop(event.agent, None)
     run.laps.append(lap)
-    run.snapshot = event.snapshot
-    lap.past, run.held = event.past, run.held and event.recheck
-    if not (run.archive_wanted or run.escalation):  # An attached loop goes on while its run waits.
+    run.trees.latest = event.snapshot
+    lap.past, run.external.held = event.past, run.external.held and event.recheck
+    if not (run.pending.archive or run.escalation):  # An attached loop goes on while its run waits.
         run.status = "running"
-    run.cut_wanted = run.recheck_wanted = run.lap_over = False
+    run.pending.cut = run.pending.recheck = run.external.lap_over = False
 
 
 def _loop_ended(run: Run, event: events.LoopEnded) -> None:
-    run.loop_end, run.held = event, False
+    run.external.loop_end, run.external.held = event, False
     if run.status not in ENDED:
-        run.status, run.escalation, run.pause_wanted = "running", None, None
+        run.status, run.escalation, run.pending.pause = "running", None, None
     if event.claimed:
         for lap in run.attempts(run.spent.laps)[-1:]:
             lap.claimed = True
@@ -145,13 +149,13 @@ def _lap_ended(run: Run, lap: Lap, event: events.LapEnded) -> None:
         run.budget = _credited(run.budget, laps=int(lap.charged), cost=lap.usage.cost, tokens=tokens)
         return
     if lap.block or event.cut == "interrupted" or event.account.crash is not None:
-        run.messages[:0] = lap.messages  # The model may never have seen them.
+        run.pending.messages[:0] = lap.messages  # The model may never have seen them.
     if lap.block:
-        run.blocks += 1
-        run.bar_counts[lap.agent] = run.bar_counts.get(lap.agent, 0) + 1
-        run.bars[lap.agent] = bar_for(lap.block, run.bar_counts[lap.agent], event.at)
+        run.backoff.in_a_row += 1
+        run.backoff.counts[lap.agent] = run.backoff.counts.get(lap.agent, 0) + 1
+        run.backoff.agents[lap.agent] = bar_for(lap.block, run.backoff.counts[lap.agent], event.at)
     else:
-        run.blocks = run.bar_counts[lap.agent] = 0
+        run.backoff.in_a_row = run.backoff.counts[lap.agent] = 0
 
 
 def _credited(budget: Budget, **spent: float | None) -> Budget:
@@ -165,9 +169,9 @@ def _lap_gated(run: Run, lap: Lap, event: events.LapGated) -> None:
     lap.plan, lap.credited, lap.item_checks = event.plan, event.credited, event.item_checks
     lap.gate_seconds, lap.state_bytes, lap.head = event.seconds, event.state_bytes, event.head
     run.spent = run.spent.plus(Usage(), event.seconds)
-    run.snapshot, run.unreviewed = event.settled, event.unreviewed
-    lap.left, run.stale = event.settled, False
-    run.reverted.clear()
+    run.trees.latest, run.review.unreviewed = event.settled, event.unreviewed
+    lap.left, run.review.stale = event.settled, False
+    run.review.reverted.clear()
     if event.plan and event.plan.error is None:
         _plan_read(run, lap, event.plan)
     if lap.charged:
@@ -177,12 +181,12 @@ def _lap_gated(run: Run, lap: Lap, event: events.LapGated) -> None:
         _keep_if_verified(run, lap)
     limit, lines = run.budget.unreviewed_lines, event.unreviewed.added + event.unreviewed.removed
     if limit is not None and lines >= limit and lap.charged:
-        run.pause_wanted = run.pause_wanted or f"{count(lines, 'changed line')} that nobody has read"
+        run.pending.pause = run.pending.pause or f"{count(lines, 'changed line')} that nobody has read"
 
 
 def _keep_if_verified(run: Run, lap: Lap) -> None:
     if lap.verdict == "verified":
-        run.checkpoint = run.snapshot
+        run.trees.checkpoint = run.trees.latest
 
 
 def _plan_read(run: Run, lap: Lap, reading: events.PlanReading) -> None:
@@ -204,13 +208,15 @@ def _plan_read(run: Run, lap: Lap, reading: events.PlanReading) -> None:
 def _count_lap(run: Run, lap: Lap) -> None:
     assert lap.measurement and lap.account
     measurement = lap.measurement
-    lap.idle = run.settings.gate.diff and (not measurement.work or measurement.fingerprint in run.seen)
-    run.seen.add(measurement.fingerprint)
-    run.idle_laps = run.idle_laps + 1 if lap.idle and not lap.credited else 0
+    lap.idle = run.settings.gate.diff and (
+        not measurement.work or measurement.fingerprint in run.progress.seen
+    )
+    run.progress.seen.add(measurement.fingerprint)
+    run.progress.idle_laps = run.progress.idle_laps + 1 if lap.idle and not lap.credited else 0
     results = verdicts.results(run, measurement.checks, measurement.done)
-    run.stalled_laps = run.stalled_laps + 1 if results == run.results else 0
-    run.results = results
-    run.crashes = run.crashes + 1 if verdicts.crashed(lap) else 0
+    run.progress.stalled_laps = run.progress.stalled_laps + 1 if results == run.progress.results else 0
+    run.progress.results = results
+    run.progress.crashes = run.progress.crashes + 1 if verdicts.crashed(lap) else 0
     if lap.item in run.plan and verdicts.failed_attempt(lap):
         run.plan[lap.item].failures += 1
 
@@ -220,7 +226,7 @@ def _stop_tried(run: Run, lap: Lap, event: events.StopTried) -> None:
     lap.advisory = lap.advisory or event.advisory
     lap.gate_seconds += event.seconds
     run.spent = run.spent.plus(Usage(), event.seconds)
-    run.snapshot = lap.left = event.settled
+    run.trees.latest = lap.left = event.settled
     _keep_if_verified(run, lap)
     oracle = event.confirmation.oracle
     refuted = oracle is not None and not oracle.passed and not oracle.cannot_run
@@ -228,7 +234,7 @@ def _stop_tried(run: Run, lap: Lap, event: events.StopTried) -> None:
 
 
 def _rolled_back(run: Run, lap: Lap, event: events.RolledBack) -> None:
-    run.restoring = (event.saved, run.checkpoint)
+    run.trees.restoring = (event.saved, run.trees.checkpoint)
     for undone in reversed(run.laps):
         if undone.verdict == "verified" or undone.rolled_back:
             break
@@ -239,22 +245,25 @@ def _rolled_back(run: Run, lap: Lap, event: events.RolledBack) -> None:
         entry.failures += name == lap.item and name in lap.credited
     if event.parked and lap.item:
         entry = run.plan[lap.item]
-        entry.parked, entry.parked_diff = event.parked, (run.checkpoint, event.saved)
-        run.idle_laps = run.stalled_laps = 0
+        entry.parked, entry.parked_diff = event.parked, (run.trees.checkpoint, event.saved)
+        run.progress.idle_laps = run.progress.stalled_laps = 0
 
 
 def _tree_restored(run: Run, event: events.TreeRestored) -> None:
-    if run.rewinds and run.restoring == (run.rewinds[-1].saved, run.rewinds[-1].target):
-        run.rewinds[-1] = dataclasses.replace(run.rewinds[-1], target=event.snapshot)
-    run.restoring, run.snapshot, run.restore_problem = None, event.snapshot, event.problem
+    if run.trees.rewinds and run.trees.restoring == (
+        run.trees.rewinds[-1].saved,
+        run.trees.rewinds[-1].target,
+    ):
+        run.trees.rewinds[-1] = dataclasses.replace(run.trees.rewinds[-1], target=event.snapshot)
+    run.trees.restoring, run.trees.latest, run.trees.restore_problem = None, event.snapshot, event.problem
 
 
 def _escalated(run: Run, event: events.Escalated) -> None:
     run.escalation = Escalation(len(run.escalations) + 1, event.reason, event.why, event.at, event.snapshot)
     run.escalations.append(run.escalation)
-    run.status, run.pause_wanted = "waiting", None
-    run.archive_wanted, run.decided_laps = False, len(run.laps)
+    run.status, run.pending.pause = "waiting", None
+    run.pending.archive, run.external.decided_laps = False, len(run.laps)
     if event.reason == "refuted":
         for lap in run.attempts(run.spent.laps)[-1:]:
             lap.false_claim = True
-    run.confirmed_by, run.final_snapshot = (), None
+    run.confirmed_by, run.trees.final = (), None

@@ -11,53 +11,53 @@ def granted(run: Run, event: events.RequestGranted) -> None:
         run.answers.append(event)
     match command := event.request.command:
         case commands.Approve():
-            run.status, run.escalation, run.final_snapshot = "approved", None, event.snapshot
+            run.status, run.escalation, run.trees.final = "approved", None, event.snapshot
         case commands.Retry():
             _extend(run, command.more, event.at, retrying=True)
             _retry(run, command.message)
         case commands.Stop():
-            run.stop_wanted = True
+            run.pending.stop = True
         case commands.Recheck():
-            run.status, run.escalation, run.recheck_wanted = "running", None, True
+            run.status, run.escalation, run.pending.recheck = "running", None, True
         case commands.Pause():
-            run.pause_wanted = f"{event.request.who} paused it"
+            run.pending.pause = f"{event.request.who} paused it"
         case commands.Resume():
             _resume(run)
         case commands.Message():
-            run.messages.append(command.text)
+            run.pending.messages.append(command.text)
         case commands.Extend():
             _extend(run, command.more, event.at, retrying=False)
         case commands.CutLap():
-            run.cut_wanted = True
-            run.messages += [command.message] if command.message else []
+            run.pending.cut = True
+            run.pending.messages += [command.message] if command.message else []
         case commands.AcceptFile():
-            run.accepted.add(command.path)
+            run.review.accepted.add(command.path)
         case commands.RevertFile():
-            run.reverted.add(command.path)
+            run.review.reverted.add(command.path)
         case commands.Rewind() if event.snapshot and event.target:
             _rewind(run, command.lap, event.snapshot, event.target)
         case commands.UndoRewind():
             _undo_rewind(run)
         case commands.MarkRead() if event.unreviewed is not None:
-            run.read_snapshot, run.unreviewed = command.snapshot, event.unreviewed
+            run.review.read_snapshot, run.review.unreviewed = command.snapshot, event.unreviewed
         case commands.Reload():
             _reload(run, command)
         case commands.Archive():
-            run.archive_wanted = True
+            run.pending.archive = True
         case commands.Release():
             run.status = "running"
         case commands.Hold():
-            run.hold = command.on
+            run.external.hold = command.on
             if not command.on:
-                run.held, run.pause_wanted = False, None
+                run.external.held, run.pending.pause = False, None
                 run.status = "running" if run.status == "paused" else run.status
         case commands.TakeOver():
-            run.successor, run.status, run.escalation = command.successor, "running", None
+            run.external.successor, run.status, run.escalation = command.successor, "running", None
         case commands.NextLap():
-            run.loop, run.lap_over = command.loop, command.attempt == len(run.laps)
+            run.external.loop, run.external.lap_over = command.loop, command.attempt == len(run.laps)
             run.status = "running" if run.status == "interrupted" else run.status
     if event.snapshot and event.target:
-        run.restoring = (event.snapshot, event.target)
+        run.trees.restoring = (event.snapshot, event.target)
 
 
 def _extend(run: Run, more: commands.More, now: float, *, retrying: bool) -> None:
@@ -67,11 +67,11 @@ def _extend(run: Run, more: commands.More, now: float, *, retrying: bool) -> Non
 
 
 def _retry(run: Run, message: str | None) -> None:
-    run.status, run.escalation, run.conflicts = "running", None, ()
-    run.idle_laps = run.stalled_laps = run.crashes = run.blocks = 0
-    run.bars.clear()
-    run.bar_counts.clear()
-    run.messages += [message] if message else []
+    run.status, run.escalation, run.preparation.conflicts = "running", None, ()
+    run.progress.idle_laps = run.progress.stalled_laps = run.progress.crashes = run.backoff.in_a_row = 0
+    run.backoff.agents.clear()
+    run.backoff.counts.clear()
+    run.pending.messages += [message] if message else []
     if run.last:
         run.last.answered = True
     for entry in run.plan.values():
@@ -79,35 +79,37 @@ def _retry(run: Run, message: str | None) -> None:
 
 
 def _resume(run: Run) -> None:
-    if run.status == "blocked" and not run.pause_wanted:
-        run.bars = {agent: bar for agent, bar in run.bars.items() if bar.until is None}
+    if run.status == "blocked" and not run.pending.pause:
+        run.backoff.agents = {agent: bar for agent, bar in run.backoff.agents.items() if bar.until is None}
     if run.last and run.last.recheck and run.status == "paused":
         run.last.answered = True
-    run.status, run.note, run.pause_wanted = "running", None, None
+    run.status, run.note, run.pending.pause = "running", None, None
 
 
 def _rewind(run: Run, number: int | None, saved: str, target: str) -> None:
     rewound = frozenset(lap.attempt for lap in run.laps if lap.rewound)
-    replaced = Rewinding(saved, target, run.reference, run.checkpoint, rewound, len(run.laps), run.status)
-    run.rewinds.append(replaced)
+    replaced = Rewinding(
+        saved, target, run.trees.reference, run.trees.checkpoint, rewound, len(run.laps), run.status
+    )
+    run.trees.rewinds.append(replaced)
     goal = ancestor = verdicts.rewind_goal(run, number)
     for lap in run.laps:
         lap.rewound = not lap.past
     while ancestor:
         ancestor.rewound, ancestor = False, ancestor.parent
-    run.reference = goal.reference if goal else target
+    run.trees.reference = goal.reference if goal else target
     verified = run.verified_laps
-    run.checkpoint = (verified[-1].left if verified else None) or run.reference
-    if run.status in ACCEPTED and not (goal and goal.after == run.final_snapshot):
+    run.trees.checkpoint = (verified[-1].left if verified else None) or run.trees.reference
+    if run.status in ACCEPTED and not (goal and goal.after == run.trees.final):
         run.status = "stopped"  # What was accepted is no longer there.
 
 
 def _undo_rewind(run: Run) -> None:
-    undone = run.rewinds.pop()
-    run.reference, run.checkpoint = undone.reference, undone.checkpoint
+    undone = run.trees.rewinds.pop()
+    run.trees.reference, run.trees.checkpoint = undone.reference, undone.checkpoint
     for lap in run.laps:
         lap.rewound = lap.attempt in undone.rewound or lap.attempt > undone.laps
-    if undone.status in ACCEPTED and run.final_snapshot and len(run.laps) == undone.laps:
+    if undone.status in ACCEPTED and run.trees.final and len(run.laps) == undone.laps:
         run.status = undone.status
     elif run.status in ACCEPTED and len(run.laps) > undone.laps:
         run.status = "stopped"
@@ -116,7 +118,9 @@ def _undo_rewind(run: Run) -> None:
 def _reload(run: Run, command: commands.Reload) -> None:
     run.budget = reloaded(run, command.settings.budget)
     run.settings, run.digest, run.protection = command.settings, command.digest, command.protection
-    run.oracle_edited |= command.oracle_edited
-    run.bars = {agent: bar for agent, bar in run.bars.items() if agent < len(run.settings.agents)}
+    run.review.oracle_edited |= command.oracle_edited
+    run.backoff.agents = {
+        agent: bar for agent, bar in run.backoff.agents.items() if agent < len(run.settings.agents)
+    }
     # A person may have removed these on purpose. Reloading, which names them, is how they say so.
     run.plan = {name: entry for name, entry in run.plan.items() if entry.closed or not entry.removed}

@@ -12,7 +12,7 @@ from loopwatch.core.model.events import (
     RunCreated,
     Witness,
 )
-from loopwatch.core.model.external_loop import TheirLoop
+from loopwatch.core.model.external_loop import ExternalLoop
 from loopwatch.core.model.measurement import (
     Baseline,
     CheckResult,
@@ -26,7 +26,7 @@ from loopwatch.core.model.measurement import (
 )
 from loopwatch.core.model.plan import Item
 from loopwatch.core.model.settings import Budget, Settings
-from loopwatch.core.model.usage import Account, Block, Usage
+from loopwatch.core.model.usage import AgentResult, Block, Usage
 
 Status = Literal[
     "queued", "running", "blocked", "paused", "waiting", "interrupted", "done", "approved", "stopped"
@@ -57,7 +57,7 @@ class Lap:
     parent: "Lap | None" = field(default=None, repr=False)
     past: bool = False  # Another runner's, from before loopwatch attached. It is never gated.
 
-    account: Account | None = None  # None while it runs.
+    account: AgentResult | None = None  # None while it runs.
     ended_at: float | None = None
     seconds: float = 0.0
     exit_code: int | None = None
@@ -164,7 +164,7 @@ class Escalation:
 
 
 @dataclass(frozen=True, slots=True)
-class Bar:
+class AgentBackoff:
     """Why one agent cannot be used now."""
 
     block: Block
@@ -210,6 +210,91 @@ class Rewinding:
 
 
 @dataclass(slots=True)
+class Preparation:
+    """What is done to the tree before its baseline is measured."""
+
+    finished: bool = False
+    merged: bool = False  # It is never done again, since a person may have mended the result.
+    conflicts: tuple[str, ...] = ()
+
+
+@dataclass(slots=True)
+class Trees:
+    """The snapshots that a run remembers, and any restore that is under way."""
+
+    head: str | None = None  # The commit at the start.
+    first: str = ""  # The tree as the first lap found it.
+    latest: str = ""  # The tree as loopwatch last saw it.
+    reference: str = ""  # The baseline with a person's edits: what laps are judged against.
+    checkpoint: str = ""  # The last verified tree, with a person's edits.
+    final: str | None = None  # What was confirmed or approved.
+    restoring: tuple[str, str] | None = None  # From and to.
+    restore_problem: str | None = None
+    rewinds: list[Rewinding] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Review:
+    """What a person has edited, settled and read."""
+
+    edited: set[str] = field(default_factory=set)
+    shared_edits: set[str] = field(default_factory=set)  # Those of them that laps had changed.
+    stale: bool = False  # A person has changed the tree since the last gate.
+    oracle_edited: bool = False
+    accepted: set[str] = field(default_factory=set)
+    reverted: set[str] = field(default_factory=set)
+    read_snapshot: str = ""
+    unreviewed: DiffSize = field(default_factory=DiffSize)
+
+
+@dataclass(slots=True)
+class Progress:
+    """The counts that tell a loop which moves from one which is stuck."""
+
+    seen: set[str] = field(default_factory=set)
+    results: object = None  # What the last lap's checks showed, for telling a stall.
+    idle_laps: int = 0
+    stalled_laps: int = 0
+    crashes: int = 0
+
+
+@dataclass(slots=True)
+class Backoff:
+    """Which agents cannot be used now, and how often each was blocked."""
+
+    in_a_row: int = 0
+    agents: dict[int, AgentBackoff] = field(default_factory=dict)
+    counts: dict[int, int] = field(default_factory=dict)
+    waiting_for: int | None = None  # The agent.
+
+
+@dataclass(slots=True)
+class Pending:
+    """What a person has asked for and the supervisor has yet to do."""
+
+    messages: list[str] = field(default_factory=list)  # Not yet delivered.
+    pause: str | None = None
+    stop: bool = False
+    cut: bool = False
+    recheck: bool = False
+    archive: bool = False
+
+
+@dataclass(slots=True)
+class ExternalState:
+    """The state of a loop whose laps something else starts."""
+
+    loop: ExternalLoop | None = None  # Where something else starts the laps.
+    loop_end: LoopEnded | None = None
+    hold: bool = False  # Their laps are to wait for the rules.
+    held: bool = False  # One is waiting now.
+    lap_over: bool = False  # `loopwatch next` has been called since the lap began.
+    decided_laps: int = 0  # How many there were at the last escalation.
+    successor: str | None = None  # The run that takes over.
+    handed_over: bool = False
+
+
+@dataclass(slots=True)
 class Run:
     created: RunCreated
     settings: Settings
@@ -222,73 +307,36 @@ class Run:
     pid: int | None = None
     note: str | None = None  # Why it is paused or interrupted.
     bug: bool = False  # An internal error interrupted it.
-    prepared: bool = False
-    merged: bool = False  # It is never done again, since a person may have mended the result.
-    conflicts: tuple[str, ...] = ()
 
     baseline: Baseline | None = None
-    head: str | None = None  # The commit at the start.
-    first_snapshot: str = ""  # The tree as the first lap found it.
-    snapshot: str = ""  # The tree as loopwatch last saw it.
-    reference: str = ""  # The baseline with a person's edits: what laps are judged against.
-    checkpoint: str = ""  # The last verified tree, with a person's edits.
-    restoring: tuple[str, str] | None = None  # From and to.
-    restore_problem: str | None = None
-    edited: set[str] = field(default_factory=set)
-    shared_edits: set[str] = field(default_factory=set)  # Those of them that laps had changed.
-    stale: bool = False  # A person has changed the tree since the last gate.
-    oracle_edited: bool = False
-    accepted: set[str] = field(default_factory=set)
-    reverted: set[str] = field(default_factory=set)
-    rewinds: list[Rewinding] = field(default_factory=list)
 
     laps: list[Lap] = field(default_factory=list)
     plan: dict[str, PlanItem] = field(default_factory=dict)
     spent: Spent = Spent()
-    seen: set[str] = field(default_factory=set)
-    results: object = None  # What the last lap's checks showed, for telling a stall.
-    idle_laps: int = 0
-    stalled_laps: int = 0
-    crashes: int = 0
-    blocks: int = 0
-    bars: dict[int, Bar] = field(default_factory=dict)
-    bar_counts: dict[int, int] = field(default_factory=dict)
-    waiting_for: int | None = None  # The agent.
-
-    messages: list[str] = field(default_factory=list)  # Not yet delivered.
-    pause_wanted: str | None = None
-    stop_wanted: bool = False
-    cut_wanted: bool = False
-    recheck_wanted: bool = False
-    archive_wanted: bool = False
-    read_snapshot: str = ""
-    unreviewed: DiffSize = field(default_factory=DiffSize)
 
     escalation: Escalation | None = None  # The open one.
     escalations: list[Escalation] = field(default_factory=list)
     answers: list[RequestGranted] = field(default_factory=list)
     confirmed_by: tuple[Witness, ...] = ()
-    final_snapshot: str | None = None  # What was confirmed or approved.
     archived: bool = False
 
-    loop: TheirLoop | None = None  # Where something else starts the laps.
-    loop_end: LoopEnded | None = None
-    hold: bool = False  # Their laps are to wait for the rules.
-    held: bool = False  # One is waiting now.
-    lap_over: bool = False  # `loopwatch next` has been called since the lap began.
-    decided_laps: int = 0  # How many there were at the last escalation.
-    successor: str | None = None  # The run that takes over.
-    handed_over: bool = False
+    preparation: Preparation = field(default_factory=Preparation)
+    trees: Trees = field(default_factory=Trees)
+    review: Review = field(default_factory=Review)
+    progress: Progress = field(default_factory=Progress)
+    backoff: Backoff = field(default_factory=Backoff)
+    pending: Pending = field(default_factory=Pending)
+    external: ExternalState = field(default_factory=ExternalState)
 
     @property
     def watching(self) -> bool:
         """It is attached to a loop that has not been seen to end."""
-        return self.created.source == "attached" and self.loop_end is None
+        return self.created.source == "attached" and self.external.loop_end is None
 
     @property
     def only_watched(self) -> bool:
         """No limit or refusal stops its loop."""
-        return self.watching and not self.hold
+        return self.watching and not self.external.hold
 
     @property
     def attended(self) -> bool:
@@ -325,11 +373,11 @@ class Run:
         ]
 
     @property
-    def bar(self) -> Bar | None:
+    def bar(self) -> AgentBackoff | None:
         """What the run is blocked by, while it waits for a reset or for a person."""
-        if self.status == "blocked" and self.waiting_for is not None:
-            return self.bars.get(self.waiting_for)
-        return self.bars.get(self.laps[-1].agent) if self.reason == "blocked" else None
+        if self.status == "blocked" and self.backoff.waiting_for is not None:
+            return self.backoff.agents.get(self.backoff.waiting_for)
+        return self.backoff.agents.get(self.laps[-1].agent) if self.reason == "blocked" else None
 
     @property
     def false_claims(self) -> int:
@@ -342,7 +390,7 @@ class Run:
     @property
     def open_violations(self) -> tuple[Violation, ...]:
         """The last lap's, less those that a person has accepted or reverted."""
-        settled = self.accepted | self.reverted
+        settled = self.review.accepted | self.review.reverted
         found = self.last.violations if self.last and not self.last.undone else ()
         return tuple(violation for violation in found if not settled.issuperset(subjects(violation)))
 

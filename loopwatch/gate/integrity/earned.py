@@ -29,7 +29,7 @@ class Judgement:
     found: dict[str, list[Violation]] = field(default_factory=dict)  # By command.
 
 
-class Inquiry:
+class IntegrityCheck:
     """Into one lap's green checks."""
 
     def __init__(

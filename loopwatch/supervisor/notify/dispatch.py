@@ -25,7 +25,7 @@ NO_APPRISE = "URLs need Apprise: install loopwatch with its extra, as loopwatch[
 _couriers: list[subprocess.Popen[bytes]] = []
 
 
-class Parcel(Record, frozen=True):
+class Notification(Record, frozen=True):
     """All that a courier needs. It holds secrets, so it travels on stdin."""
 
     alert: Alert
@@ -51,7 +51,9 @@ def announce(folder: RunFolder, run: Run, event: Event, env: Mapping[str, str]) 
         return
     try:
         payload = _payload(run, alert, event.at)
-        _dispatch(Parcel(alert, payload, notify, desktop, str(folder.path), run.created.origin.folder), env)
+        _dispatch(
+            Notification(alert, payload, notify, desktop, str(folder.path), run.created.origin.folder), env
+        )
     except (OSError, ValueError) as error:
         deliveries.record(
             folder, alert, "every notifier", "failed", f"could not start ({type(error).__name__})"
@@ -118,7 +120,7 @@ def _payload(run: Run, alert: Alert, at: float) -> bytes:
     return msgspec.json.encode(fields) + b"\n"
 
 
-def _dispatch(parcel: Parcel, env: Mapping[str, str]) -> None:
+def _dispatch(parcel: Notification, env: Mapping[str, str]) -> None:
     import tempfile
 
     # A file with no name, since a write to a pipe could block.

@@ -22,7 +22,7 @@ from loopwatch.store.folder import RunFolder, make_private, write_private
 from loopwatch.store.live import LiveRun
 from loopwatch.store.snapshots import Snapshots
 from loopwatch.supervisor import gating
-from loopwatch.supervisor.context import Workplace
+from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.link import deliver
 from loopwatch.supervisor.sources.external import TICK_SECONDS, TheirLaps
 from loopwatch.supervisor.trees import notice_edits
@@ -33,10 +33,10 @@ _LAST_WORDS_BYTES = 2000
 
 
 class AttachedLaps(TheirLaps):
-    def __init__(self, place: Workplace) -> None:
+    def __init__(self, place: RunContext) -> None:
         super().__init__(place)
-        assert self.run.loop
-        self._loop = self.run.loop
+        assert self.run.external.loop
+        self._loop = self.run.external.loop
         self._watcher: Watcher | None = None
         self._past: list[bytes] = []
         self._lap: TheirLap | None = None
@@ -56,13 +56,13 @@ class AttachedLaps(TheirLaps):
         if isinstance(step, steps.EndRun):
             self._close_open_lap()
         if (
-            run.loop_end
+            run.external.loop_end
             or isinstance(step, steps.EndRun | steps.VerifyForArchive)
             or self._only_tidying(step)
         ):
             return False
         watcher = self._watching()
-        braking = run.hold or run.successor is not None
+        braking = run.external.hold or run.external.successor is not None
         if watcher.holding and not braking:
             notice_edits(self.place)
         watcher.brake(braking)
@@ -88,11 +88,11 @@ class AttachedLaps(TheirLaps):
             self._close_open_lap()
         if self._watcher:
             self._watcher.brake(False)
-        if self.run.successor and self.run.status in ENDED:
+        if self.run.external.successor and self.run.status in ENDED:
             with contextlib.suppress(LoopwatchError):  # It may have been stopped, and cleaned away.
-                folder = RunFolder(self.place.folder.path.with_name(self.run.successor))
+                folder = RunFolder(self.place.folder.path.with_name(self.run.external.successor))
                 if LiveRun(folder).run.status == "queued":
-                    command = commands.Release() if self.run.handed_over else commands.Stop()
+                    command = commands.Release() if self.run.external.handed_over else commands.Stop()
                     deliver(folder, command, f"run {self.run.id}")
 
     def _only_tidying(self, step: external.Step) -> bool:
@@ -108,7 +108,7 @@ class AttachedLaps(TheirLaps):
         return self._watcher
 
     def _disturbed(self) -> bool:
-        if self._watcher is None or self.run.loop_end:
+        if self._watcher is None or self.run.external.loop_end:
             return False
         self._watcher.look()
         return self._watcher.at_work or self._watcher.stirs != self._stirs
@@ -127,9 +127,9 @@ class AttachedLaps(TheirLaps):
             place.unattended = False
             watcher.let_go()
         else:
-            if watcher.holding and not run.successor:
+            if watcher.holding and not run.external.successor:
                 place.unattended = True
-            if watcher.holding != run.held and not run.successor:
+            if watcher.holding != run.external.held and not run.external.successor:
                 place.record(events.LoopHeld(time.time(), watcher.holding))
             time.sleep(TICK_SECONDS)
 
@@ -140,7 +140,7 @@ class AttachedLaps(TheirLaps):
             files = self.place.folder.lap(attempt)
             make_private(files.path)
             write_private(files.raw, output)
-            self.place.record(events.LapStarted(time.time(), attempt, self.run.snapshot, past=True))
+            self.place.record(events.LapStarted(time.time(), attempt, self.run.trees.latest, past=True))
             self.place.record(events.LapEnded(time.time(), 0.0, self.account_of(self.run.laps[-1])))
 
     def _begin(self, theirs: TheirLap) -> None:
@@ -152,7 +152,7 @@ class AttachedLaps(TheirLaps):
             os.link(theirs.spool, files.raw)
         self._lap, self.sessions = theirs, theirs.sessions
         self.place.unattended = False
-        self.place.record(events.LapStarted(theirs.began, attempt, self.run.snapshot))
+        self.place.record(events.LapStarted(theirs.began, attempt, self.run.trees.latest))
 
     def _follow(self, watcher: Watcher, lap: Lap) -> None:
         assert self._lap
@@ -172,7 +172,7 @@ class AttachedLaps(TheirLaps):
 
     def _end_loop(self, watcher: Watcher) -> None:
         """A take-over waits for a lap that has begun. A stop does not."""
-        at_once = self.run.stop_wanted or self.run.status in ENDED
+        at_once = self.run.pending.stop or self.run.status in ENDED
         if not self._ending:
             wait_for(lambda: watcher.holding or watcher.over or watcher.at_work, TIDYING_SECONDS)
         if at_once or not watcher.at_work:
@@ -185,10 +185,10 @@ class AttachedLaps(TheirLaps):
 
     def _record_end(self, watcher: Watcher) -> None:
         run, place, loop = self.run, self.place, self._loop
-        by_us = self._ending or run.successor is not None
+        by_us = self._ending or run.external.successor is not None
         changed = True
         with contextlib.suppress(LoopwatchError):  # A loop whose tree is gone can still be stopped.
-            changes = place.snapshots.changes(run.snapshot, place.snapshots.take())
+            changes = place.snapshots.changes(run.trees.latest, place.snapshots.take())
             changed = any(change.path != run.settings.log for change in changes)
         said = run.last.account.last_message if run.last and run.last.account else ""
         if loop.log:

@@ -10,17 +10,17 @@ from loopwatch.agents.registry import LapContext
 from loopwatch.attach.listener import Listener, Session
 from loopwatch.attach.runners.known import RUNNERS
 from loopwatch.core.model import events
-from loopwatch.core.model.usage import Account, Progress
+from loopwatch.core.model.usage import AgentResult, Progress
 from loopwatch.core.rules import external
 from loopwatch.core.state.run import Lap
-from loopwatch.supervisor.context import Workplace
+from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.sources.own import HEARTBEAT_SECONDS, SHOW_SECONDS
 
 TICK_SECONDS = 0.05
 
 
 class TheirLaps:
-    def __init__(self, place: Workplace) -> None:
+    def __init__(self, place: RunContext) -> None:
         self.place, self.run = place, place.run
         self.sessions: list[Session] = []  # Of the lap in hand.
         self._listener: Listener | None = None
@@ -66,10 +66,10 @@ class TheirLaps:
             self._taken.clear()  # Its agent may still be writing, and will be seen as another lap.
         self.place.record(events.LapEnded(time.time(), max(0.0, ended - lap.started_at), account, cut=cut))
 
-    def account_of(self, lap: Lap) -> Account:
+    def account_of(self, lap: Lap) -> AgentResult:
         account = self._listener_for(lap).finish(self.sessions, time.time())
         self._listener, self.sessions = None, []
-        runner = RUNNERS.get(self.run.loop.runner if self.run.loop else "")
+        runner = RUNNERS.get(self.run.external.loop.runner if self.run.external.loop else "")
         return replace(account, claimed=False) if runner and not runner.promise_ends_it else account
 
     def last_sign_of(self, lap: Lap) -> float:

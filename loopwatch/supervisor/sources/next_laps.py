@@ -10,11 +10,11 @@ from loopwatch.attach.listener import Session
 from loopwatch.attach.processes import Sighting, agents_below
 from loopwatch.attach.pulse import Pulse
 from loopwatch.core.model import events
-from loopwatch.core.model.external_loop import TheirLoop
+from loopwatch.core.model.external_loop import ExternalLoop
 from loopwatch.core.rules import external, items, steps
 from loopwatch.core.state.run import Lap
 from loopwatch.process.locks import is_locked
-from loopwatch.supervisor.context import Workplace
+from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.sources.external import TICK_SECONDS, TheirLaps
 from loopwatch.supervisor.sources.own import begin_lap
 
@@ -22,9 +22,9 @@ CALLER_SECONDS = 5.0
 
 
 class NextLaps(TheirLaps):
-    def __init__(self, place: Workplace) -> None:
+    def __init__(self, place: RunContext) -> None:
         super().__init__(place)
-        self._loop: TheirLoop | None = None
+        self._loop: ExternalLoop | None = None
         self._pulse: Pulse | None = None
         self._tail: logs.Tail | None = None
         self._seen: list[psutil.Process] = []
@@ -48,7 +48,7 @@ class NextLaps(TheirLaps):
     def _await_caller(self) -> None:
         self._due_at = self._due_at or time.monotonic()
         if is_locked(self.place.folder.caller_lock):
-            entry, log = items.next_item(self.run), self.run.loop and self.run.loop.log
+            entry, log = items.next_item(self.run), self.run.external.loop and self.run.external.loop.log
             if self._tail:
                 self._tail.close()
             self._tail, self._seen, self._loop = logs.Tail(Path(log)) if log else None, [], None
@@ -62,9 +62,9 @@ class NextLaps(TheirLaps):
             self.place.idle(TICK_SECONDS)
 
     def _follow(self, lap: Lap) -> None:
-        if self._pulse is None or self._loop != self.run.loop:
-            assert self.run.loop
-            self._loop, self._pulse = self.run.loop, Pulse(self.run.loop, lap.started_at)
+        if self._pulse is None or self._loop != self.run.external.loop:
+            assert self.run.external.loop
+            self._loop, self._pulse = self.run.external.loop, Pulse(self.run.external.loop, lap.started_at)
         for agent in self._agents():
             if agent.process not in self._seen:
                 self._seen.append(agent.process)
@@ -72,7 +72,7 @@ class NextLaps(TheirLaps):
         if self._tail:
             while chunk := self._tail.read():
                 logs.append(self.place.folder.lap(lap.attempt).raw, chunk)
-        if self.run.lap_over:
+        if self.run.external.lap_over:
             self.close_lap(lap, time.time() if self._watched else self.last_sign_of(lap))
             return
         self.listen(lap)

@@ -21,7 +21,7 @@ from loopwatch.store.folder import make_private, write_private
 from loopwatch.store.notes import read_note
 from loopwatch.store.requests import read_progress
 from loopwatch.supervisor.answers import take_requests
-from loopwatch.supervisor.context import Workplace
+from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.trees import notice_edits
 
 # A ceiling is seen this long after the reply that passed it, at most.
@@ -29,7 +29,7 @@ BUSY_SECONDS, QUIET_SECONDS = 0.03, 0.25
 SHOW_SECONDS, HEARTBEAT_SECONDS = 0.25, 5.0
 
 
-def run_lap(place: Workplace, step: steps.StartLap) -> None:
+def run_lap(place: RunContext, step: steps.StartLap) -> None:
     lap = begin_lap(place, step)
     agent, context = _agent(place, lap), _context(place, lap)
     start = registry.launch(agent, context)
@@ -49,7 +49,7 @@ def run_lap(place: Workplace, step: steps.StartLap) -> None:
     place.record(events.LapEnded(time.time(), ended.seconds, account, ended.code, cut, ended.truncated))
 
 
-def begin_lap(place: Workplace, step: steps.StartLap) -> Lap:
+def begin_lap(place: RunContext, step: steps.StartLap) -> Lap:
     run = place.run
     snapshot = notice_edits(place)
     attempt = len(run.laps) + 1
@@ -61,7 +61,7 @@ def begin_lap(place: Workplace, step: steps.StartLap) -> Lap:
     return run.laps[-1]
 
 
-def _watch(place: Workplace, lap: Lap, job: Job, follower: Follower) -> events.Cut | None:
+def _watch(place: RunContext, lap: Lap, job: Job, follower: Follower) -> events.Cut | None:
     started = time.monotonic()
     shown = progress = Progress(lap.attempt, time.time(), pid=job.pid)
     place.show(shown)
@@ -90,7 +90,7 @@ def _watch(place: Workplace, lap: Lap, job: Job, follower: Follower) -> events.C
     return None
 
 
-def recover_lap(place: Workplace, lap: Lap) -> None:
+def recover_lap(place: RunContext, lap: Lap) -> None:
     """A lap that was cut off is never repeated: its spend is read from its log, and its work is gated."""
     with contextlib.suppress(TreeBusy):  # Another run has the tree, so our keepers are gone.
         place.hold_tree()
@@ -105,12 +105,12 @@ def recover_lap(place: Workplace, lap: Lap) -> None:
     place.record(events.LapEnded(time.time(), seconds, account, cut="interrupted"))
 
 
-def _agent(place: Workplace, lap: Lap) -> Agent:
+def _agent(place: RunContext, lap: Lap) -> Agent:
     agents = place.run.settings.agents
     return agents[min(lap.agent, len(agents) - 1)]  # A reload may have dropped its fallback.
 
 
-def _context(place: Workplace, lap: Lap) -> registry.LapContext:
+def _context(place: RunContext, lap: Lap) -> registry.LapContext:
     run = place.run
     return registry.LapContext(
         folder=place.folder.lap(lap.attempt),

@@ -187,7 +187,9 @@ class DiffPage(Page[None]):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         span = self.view.span
         if action == "mark_read":
-            unread = span is not None and span.covers_unread and span.new != self._handle.run.read_snapshot
+            unread = (
+                span is not None and span.covers_unread and span.new != self._handle.run.review.read_snapshot
+            )
             return unread and not host(self).read_only
         return True
 

@@ -50,7 +50,7 @@ class Card(Pane, Lines):
             return
         if self._question != view.question:
             self._question, self.top, self._diff = view.question, (0, 0), ()
-        if self._span != (span := (view.question, run.reference, run.snapshot)) and run.baseline:
+        if self._span != (span := (view.question, run.trees.reference, run.trees.latest)) and run.baseline:
             self._span = span
             self.run_worker(partial(self._read_diff, span, view.shown, *span[1:]), thread=True)
         sign, style = words.status_look(run)
@@ -118,11 +118,11 @@ class Card(Pane, Lines):
 
     def _settled(self) -> list[Text]:
         run = self.view.run
-        if not (run.last and run.last.violations and (run.accepted or run.reverted)):
+        if not (run.last and run.last.violations and (run.review.accepted or run.review.reverted)):
             return []
         done = [
             f"{verb} {listed(sorted(names))}."
-            for verb, names in (("Accepted", run.accepted), ("Reverted", run.reverted))
+            for verb, names in (("Accepted", run.review.accepted), ("Reverted", run.review.reverted))
             if names
         ]
         text = line(tick(True), " ", " ".join(done), "  ", self.view.hint("recheck", "gates the tree again"))
@@ -130,7 +130,7 @@ class Card(Pane, Lines):
 
     def _diff_title(self) -> Text:
         last = self.view.run.last
-        as_gated = last and last.measurement and not last.rewound and not self.view.run.reverted
+        as_gated = last and last.measurement and not last.rewound and not self.view.run.review.reverted
         size = (
             f" · {explain.diff_size(last.measurement.total)}"
             if as_gated and last and last.measurement

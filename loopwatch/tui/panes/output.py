@@ -94,9 +94,11 @@ def _situation(view: View, width: int) -> list[Text]:
     run = view.run
     if view.pinned is not None:
         return _past(view.lap) if view.lap else []
-    pending = [line(("» for the next lap ", "accent"), one_line(each, 200)) for each in run.messages[-2:]]
+    pending = [
+        line(("» for the next lap ", "accent"), one_line(each, 200)) for each in run.pending.messages[-2:]
+    ]
     if view.progress and (view.progress.log or (view.lap and view.lap.account is None)):
-        pausing = [line(("‖ It will pause after the gate.", "warning"))] * bool(run.pause_wanted)
+        pausing = [line(("‖ It will pause after the gate.", "warning"))] * bool(run.pending.pause)
         return [*_activity(view, view.progress, width), *pausing, *pending]
     sign, style = words.status_look(run)
     keys = [view.hint(each) for each in ("try_now", "resume") if not why_not(view, each)]
