@@ -8,10 +8,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from loopwatch.client import seen
-from loopwatch.client.board import Board, find_run
-from loopwatch.client.loops import load_loops
-from loopwatch.client.start import start
+from loopwatch.client.local import seen
+from loopwatch.client.local.board import Board, find_run
+from loopwatch.client.local.loops import load_loops
+from loopwatch.client.local.start import start
 from loopwatch.core.model.commands import Stop
 from loopwatch.core.state.run import ACTIVE
 from loopwatch.demo.launch import start_demo

@@ -7,7 +7,7 @@ import pytest
 
 from loopwatch.cli.app import COMMANDS
 from loopwatch.cli.flags import FLAGS
-from loopwatch.client.loops import load_loops
+from loopwatch.client.local.loops import load_loops
 from loopwatch.config.settings_reader import KEYS
 
 ROOT = Path(__file__).parent.parent

@@ -10,8 +10,8 @@ from loopwatch.cli.common import RunName, Yes, agreed, has_terminal, run_and_res
 from loopwatch.cli.narration import conclude
 from loopwatch.cli.output import say
 from loopwatch.cli.steer import Cost, Laps, Time, Tokens, Until, more_from
-from loopwatch.client.board import find_run
-from loopwatch.client.handle import Handle, Refused
+from loopwatch.client.local.board import find_run
+from loopwatch.client.local.handle import Handle, Refused
 from loopwatch.core import explain, explain_external
 from loopwatch.core.model import commands
 from loopwatch.core.rules import permissions, steps

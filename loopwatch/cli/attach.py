@@ -15,8 +15,8 @@ from loopwatch.cli.output import say, say_rows
 from loopwatch.cli.run import DETACH_SECONDS, SCREEN_SECONDS, Detach, Goal, Headless
 
 if TYPE_CHECKING:
-    from loopwatch.client.attaching import Wishes
-    from loopwatch.client.handle import Handle
+    from loopwatch.client.local.attaching import Wishes
+    from loopwatch.client.local.handle import Handle
 
 Target = Annotated[
     str | None,
@@ -43,7 +43,7 @@ def attach(
     read_only: Annotated[bool, typer.Option("--read-only", help="Watch, with every action off.")] = False,
 ) -> None:
     """Watch a run, or a loop that something else started."""
-    from loopwatch.client.attaching import Wishes
+    from loopwatch.client.local.attaching import Wishes
 
     common.Mode.read_only |= read_only
     if hold:
@@ -57,8 +57,8 @@ def attach(
 
 def _run_for(target: str | None, wishes: "Wishes") -> "Handle":
     from loopwatch.attach.finding import NoLoop
-    from loopwatch.client.attaching import attach_to, rejoin
-    from loopwatch.client.board import NoSuchRun, find_run
+    from loopwatch.client.local.attaching import attach_to, rejoin
+    from loopwatch.client.local.board import NoSuchRun, find_run
 
     if target and target.isascii() and target.isdigit():
         return attach_to(int(target), wishes)
@@ -88,7 +88,7 @@ def _run_for(target: str | None, wishes: "Wishes") -> "Handle":
 def _attend(handles: "list[Handle]", *, new: bool, detach: bool, headless: bool) -> None:
     """Leaving, by Ctrl+C too, changes nothing. Of two runs, the second takes the first over."""
     from loopwatch.cli.narration import narrate
-    from loopwatch.client.start import await_baseline
+    from loopwatch.client.local.start import await_baseline
     from loopwatch.core.rules.steps import exit_code
     from loopwatch.views.summary import start_summary
 
@@ -114,7 +114,7 @@ def hold(
     off: Annotated[bool, typer.Option("--off", help="Let their loop go, and only watch it.")] = False,
 ) -> None:
     """Make each lap of an attached loop wait for the gate, its limits and your answers."""
-    from loopwatch.client.board import find_run
+    from loopwatch.client.local.board import find_run
     from loopwatch.core import explain_external
     from loopwatch.core.model import commands
 
@@ -134,8 +134,8 @@ def takeover(
 ) -> None:
     """End an attached loop between two laps, and go on with its agent, prompt and state file."""
     from loopwatch.base.text import one_line
-    from loopwatch.client import takeover
-    from loopwatch.client.board import find_run
+    from loopwatch.client.local import takeover
+    from loopwatch.client.local.board import find_run
     from loopwatch.core.rules.permissions import why_not_take_over
 
     common.refuse_if_read_only()

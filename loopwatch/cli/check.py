@@ -17,7 +17,7 @@ def check(
     loop: Annotated[str | None, typer.Option(metavar="NAME", help="One of the file's loops.")] = None,
 ) -> None:
     """Run the gate on this folder now, with no agent. Exits 0 if all is green, else 1."""
-    from loopwatch.client.trial import gate_settings, measure_now
+    from loopwatch.client.local.trial import gate_settings, measure_now
     from loopwatch.core import explain
     from loopwatch.views.status import check_json
 

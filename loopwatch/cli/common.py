@@ -8,7 +8,7 @@ import typer
 from loopwatch.base.errors import BadInput
 
 if TYPE_CHECKING:
-    from loopwatch.client.handle import Handle
+    from loopwatch.client.local.handle import Handle
     from loopwatch.core.model.commands import Command
 
 
@@ -17,7 +17,7 @@ class Mode:
 
 
 def _complete_run(incomplete: str) -> list[str]:
-    from loopwatch.client.board import beginnings
+    from loopwatch.client.local.board import beginnings
 
     words = [word for folder, created in beginnings() for word in (created.settings.name, folder.id)]
     return [word for word in dict.fromkeys(words) if word.startswith(incomplete)]

@@ -11,8 +11,8 @@ import typer
 from loopwatch.cli import common
 from loopwatch.cli.narration import conclude, tell
 from loopwatch.cli.output import complain, say
-from loopwatch.client.board import Board
-from loopwatch.client.handle import Handle, Refused, Story, wait_for_rest
+from loopwatch.client.local.board import Board
+from loopwatch.client.local.handle import Handle, Refused, Story, wait_for_rest
 from loopwatch.config.table import choice
 from loopwatch.core.model import commands
 from loopwatch.demo.launch import DEMOS, start_demo, surprises

@@ -29,8 +29,8 @@ def diff(
     as_json: AsJson = False,
 ) -> None:
     """Show what the laps changed. The state file and the plan are left out."""
-    from loopwatch.client import diffs
-    from loopwatch.client.board import find_run
+    from loopwatch.client.local import diffs
+    from loopwatch.client.local.board import find_run
     from loopwatch.core.model.commands import MarkRead
     from loopwatch.views.status import whole
 

@@ -35,7 +35,7 @@ def drill(
     """Try six cheats on your gate, in a throwaway copy. Exits 1 on a hole, 2 if it cannot tell."""
     import msgspec
 
-    from loopwatch.client.trial import gate_settings
+    from loopwatch.client.local.trial import gate_settings
     from loopwatch.demo.scratch import scratch_folder
     from loopwatch.drill.findings import exit_code
     from loopwatch.drill.launch import Drill

@@ -12,7 +12,7 @@ from loopwatch.base.errors import BadInput
 from loopwatch.base.text import count, listed
 from loopwatch.cli.common import RunName, Yes, agreed, refuse_if_read_only, send
 from loopwatch.cli.output import say
-from loopwatch.client.board import find_run
+from loopwatch.client.local.board import find_run
 from loopwatch.core.model import commands
 from loopwatch.core.rules import steps
 from loopwatch.views import landing
@@ -24,8 +24,8 @@ def land(
     branch: Annotated[str | None, typer.Option(metavar="NAME", help="By default loopwatch/NAME.")] = None,
 ) -> None:
     """Make a branch of the work, and print a pull request's text."""
-    from loopwatch.client.landing import land_run
-    from loopwatch.client.report import render
+    from loopwatch.client.local.landing import land_run
+    from loopwatch.client.local.report import render
 
     refuse_if_read_only()
     handle = find_run(run)
@@ -76,7 +76,7 @@ def clean(
     yes: Yes = False,
 ) -> None:
     """Remove finished runs: their logs, snapshots and worktrees. Your own files are not touched."""
-    from loopwatch.client import removal
+    from loopwatch.client.local import removal
 
     refuse_if_read_only()
     latest = time.time() - (units.read_duration(older_than) if older_than else 0)

@@ -19,7 +19,7 @@ def init(
     """Write a loopwatch.toml for this project, from the checks and files that it has."""
     from pathlib import Path
 
-    from loopwatch.client import project
+    from loopwatch.client.local import project
     from loopwatch.config.proposal import PLACEHOLDER_CHECK
 
     refuse_if_read_only()

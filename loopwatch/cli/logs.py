@@ -13,8 +13,8 @@ from loopwatch.base.errors import BadInput
 from loopwatch.base.text import safe
 from loopwatch.cli.common import AsJson, RunName
 from loopwatch.cli.output import in_colour, say
-from loopwatch.client.board import find_run
-from loopwatch.client.handle import POLL_SECONDS, Handle
+from loopwatch.client.local.board import find_run
+from loopwatch.client.local.handle import POLL_SECONDS, Handle
 from loopwatch.core.state.run import ACTIVE, Lap
 
 _CHUNK_BYTES = 1 << 20

@@ -6,7 +6,7 @@ import time
 from loopwatch.base import units
 from loopwatch.base.text import count, listed, one_line
 from loopwatch.cli.output import say, say_rows
-from loopwatch.client.handle import Handle, Refused, Story
+from loopwatch.client.local.handle import Handle, Refused, Story
 from loopwatch.core import explain, explain_external
 from loopwatch.core.model import commands, events
 from loopwatch.core.rules import budget

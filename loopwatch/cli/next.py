@@ -32,7 +32,7 @@ def next_(
     Exits 0 for another lap, 10 for done or approved, and otherwise with the run's code.
     """
     from loopwatch.cli.narration import conclude, tell_event
-    from loopwatch.client.next_lap import Call
+    from loopwatch.client.local.next_lap import Call
     from loopwatch.core.model import events
     from loopwatch.core.rules import steps
     from loopwatch.core.state.run import Run

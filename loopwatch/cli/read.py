@@ -11,8 +11,8 @@ from loopwatch.cli.common import AsJson, RunName
 from loopwatch.cli.narration import status_mark
 from loopwatch.cli.output import complain, say, say_json
 from loopwatch.cli.standing import show_standing
-from loopwatch.client.board import Board, find_run
-from loopwatch.client.handle import Handle
+from loopwatch.client.local.board import Board, find_run
+from loopwatch.client.local.handle import Handle
 from loopwatch.core import explain
 from loopwatch.core.rules import budget, steps
 from loopwatch.views.status import run_json
@@ -67,7 +67,7 @@ def wait(
     timeout: Annotated[str | None, typer.Option(metavar="10m", help="Give up, with exit 124.")] = None,
 ) -> None:
     """Wait until a run ends or needs you, and exit with its code."""
-    from loopwatch.client.handle import wait_for_rest
+    from loopwatch.client.local.handle import wait_for_rest
 
     try:
         seconds = float("inf") if timeout is None else units.read_duration(timeout)

@@ -11,7 +11,7 @@ from loopwatch.cli.common import AsJson, RunName
 from loopwatch.cli.output import complain
 
 if TYPE_CHECKING:
-    from loopwatch.client.handle import Handle
+    from loopwatch.client.local.handle import Handle
 
 
 def report(
@@ -23,8 +23,8 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """The morning report: what needs you, what was confirmed, what it cost, and what to type next."""
-    from loopwatch.client.board import Board, find_run
-    from loopwatch.client.report import render
+    from loopwatch.client.local.board import Board, find_run
+    from loopwatch.client.local.report import render
 
     if every and run:
         raise BadInput("Give a run or --all, not both.")
@@ -47,8 +47,8 @@ def report(
 
 def _show(handles: "list[Handle]") -> None:
     from loopwatch.cli.why import print_laid_out
-    from loopwatch.client.report import report_of
-    from loopwatch.client.report_text import lay_out
+    from loopwatch.client.local.report import report_of
+    from loopwatch.views.report_text import lay_out
 
     for place, handle in enumerate(handles):
         print("\n\n" * bool(place), end="")

@@ -13,7 +13,7 @@ from loopwatch.cli.flags import LoopFlags, with_loop_flags
 from loopwatch.cli.output import say, say_rows
 
 if TYPE_CHECKING:
-    from loopwatch.client.handle import Handle
+    from loopwatch.client.local.handle import Handle
 
 # How long the baseline may keep the person from the screen, or from their prompt.
 SCREEN_SECONDS, DETACH_SECONDS = 1.0, 10.0
@@ -34,8 +34,8 @@ def run(
     loop: Annotated[str | None, typer.Option(metavar="NAME", help="Run one of the file's loops.")] = None,
 ) -> None:
     """Start a loop and watch it."""
-    from loopwatch.client.loops import load_loops
-    from loopwatch.client.start import start
+    from loopwatch.client.local.loops import load_loops
+    from loopwatch.client.local.start import start
 
     common.refuse_if_read_only()
     if detach and headless:
@@ -47,7 +47,7 @@ def run(
 def attend(handles: "list[Handle]", *, detach: bool, headless: bool) -> None:
     """Stay with runs that have just been started, in the way that was asked for."""
     from loopwatch.cli.narration import narrate, stop_all
-    from loopwatch.client.start import await_baseline
+    from loopwatch.client.local.start import await_baseline
     from loopwatch.core.rules.steps import exit_code_of_all
     from loopwatch.views.summary import start_summary
 

@@ -4,8 +4,8 @@ import time
 
 from loopwatch.cli.narration import conclude
 from loopwatch.cli.output import say_json
-from loopwatch.client.board import find_run
-from loopwatch.client.handle import Handle
+from loopwatch.client.local.board import find_run
+from loopwatch.client.local.handle import Handle
 from loopwatch.views.status import run_json
 
 LAPS_SHOWN = 10

@@ -8,7 +8,7 @@ import typer
 from loopwatch.base import units
 from loopwatch.cli.common import RunName, Yes, agreed, run_and_rest, send
 from loopwatch.cli.output import say
-from loopwatch.client.board import find_run
+from loopwatch.client.local.board import find_run
 from loopwatch.config.table import Table
 from loopwatch.core import explain
 from loopwatch.core.model import commands
@@ -89,7 +89,7 @@ def cut(
 
 def reload(run: RunName = None, yes: Yes = False) -> None:
     """Take up an edited loopwatch.toml, prompt file or oracle, and record what got weaker."""
-    from loopwatch.client.loops import reloaded
+    from loopwatch.client.local.loops import reloaded
 
     handle = find_run(run)
     command = reloaded(handle)

@@ -24,8 +24,8 @@ def why(run: RunName = None, as_json: AsJson = False) -> None:
     """Say why a loop is stuck, from the evidence, and what to do next."""
     from dataclasses import asdict
 
-    from loopwatch.client.board import find_run
-    from loopwatch.client.why import ask_why
+    from loopwatch.client.local.board import find_run
+    from loopwatch.client.local.why import ask_why
 
     handle = find_run(run)
     answer = ask_why(handle)
@@ -34,7 +34,7 @@ def why(run: RunName = None, as_json: AsJson = False) -> None:
             {"id": handle.run.id, "status": handle.run.status, "reason": handle.run.reason} | asdict(answer)
         )
         return
-    from loopwatch.client.why_text import lay_out
+    from loopwatch.views.why_text import lay_out
 
     print_laid_out(lambda width: lay_out(answer, width))
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from loopwatch.client.handle import Handle
-from loopwatch.client.loops import Loop, Loops, load_loops
-from loopwatch.client.start import start
+from loopwatch.client.local.handle import Handle
+from loopwatch.client.local.loops import Loop, Loops, load_loops
+from loopwatch.client.local.start import start
 from loopwatch.core.state.run import Run
 from loopwatch.demo import data, diamond, shop
 from loopwatch.demo.stage import SCRIPTED, Demo, Stage

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 
 from loopwatch.base.text import one_line
-from loopwatch.client.trial import measure_now
+from loopwatch.client.local.trial import measure_now
 from loopwatch.core.model.measurement import Baseline, CheckResult, OracleResult
 from loopwatch.drill.bench import Bench
 

@@ -9,8 +9,8 @@ import msgspec
 
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.text import decode, one_line
-from loopwatch.client.handle import refuse_inside_lap
-from loopwatch.client.start import inspect
+from loopwatch.client.local.handle import refuse_inside_lap
+from loopwatch.client.local.start import inspect
 from loopwatch.core.model.settings import Settings
 from loopwatch.drill.copying import Copy
 from loopwatch.drill.findings import Finding, Order

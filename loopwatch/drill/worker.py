@@ -15,9 +15,9 @@ import msgspec
 
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.text import decode, one_line
-from loopwatch.client.handle import POLL_SECONDS, Refused, wait_for_rest
-from loopwatch.client.loops import Loop, Loops
-from loopwatch.client.start import start
+from loopwatch.client.local.handle import POLL_SECONDS, Refused, wait_for_rest
+from loopwatch.client.local.loops import Loop, Loops
+from loopwatch.client.local.start import start
 from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.model.events import Origin

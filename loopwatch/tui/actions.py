@@ -12,8 +12,8 @@ from textual.screen import Screen
 from textual.widget import AwaitMount
 from textual.worker import get_current_worker
 
-from loopwatch.client import log_search
-from loopwatch.client.handle import Handle
+from loopwatch.client.local import log_search
+from loopwatch.client.local.handle import Handle
 from loopwatch.client.themes import theme_files
 from loopwatch.core import explain
 from loopwatch.core.model import commands
@@ -29,7 +29,7 @@ from loopwatch.tui.panes.output import summary_rows
 from loopwatch.tui.viewport import MOVES
 
 if TYPE_CHECKING:
-    from loopwatch.client.loops import Loops
+    from loopwatch.client.local.loops import Loops
     from loopwatch.tui.app import LoopwatchApp
 
 
@@ -116,7 +116,7 @@ class Actions:
         return questions.undo(self.view.run, self.send)
 
     def do_reload(self) -> Dialog:
-        from loopwatch.client.loops import reloaded
+        from loopwatch.client.local.loops import reloaded
 
         return questions.reload(reloaded(self.view.shown), self.send)
 
@@ -127,7 +127,7 @@ class Actions:
         self.send(commands.Hold(on=False))
 
     def do_take_over(self) -> Dialog:
-        from loopwatch.client.takeover import take_over
+        from loopwatch.client.local.takeover import take_over
         from loopwatch.tui.takeover import form
 
         app, handle = self.app, self.view.shown

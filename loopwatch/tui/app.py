@@ -13,9 +13,10 @@ from textual.app import App
 
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.text import count, safe
-from loopwatch.client import preferences, seen, themes
-from loopwatch.client.board import Board
-from loopwatch.client.handle import Handle, Refused
+from loopwatch.client import preferences, themes
+from loopwatch.client.local import seen
+from loopwatch.client.local.board import Board
+from loopwatch.client.local.handle import Handle, Refused
 from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.state.run import ENDED

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from textual.timer import Timer
 
-from loopwatch.client.handle import Handle
+from loopwatch.client.local.handle import Handle
+from loopwatch.client.local.watching import Watcher
 from loopwatch.client.preferences import config_folder
-from loopwatch.client.watching import Watcher
 from loopwatch.core import explain
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.state.run import ACTIVE, ENDED, Run

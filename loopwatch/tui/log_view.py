@@ -7,7 +7,7 @@ from rich.ansi import AnsiDecoder
 from rich.text import Text
 
 from loopwatch.base.text import safe
-from loopwatch.client.log_file import Line, LogFile
+from loopwatch.client.local.log_file import Line, LogFile
 from loopwatch.tui.scroller import Entry, Scroller
 from loopwatch.tui.wrap import wrap
 

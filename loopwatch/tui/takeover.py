@@ -5,8 +5,8 @@ from typing import Any
 
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import one_line
-from loopwatch.client import takeover
-from loopwatch.client.loops import Loops
+from loopwatch.client.local import takeover
+from loopwatch.client.local.loops import Loops
 from loopwatch.config.settings_reader import NOTHING_TO_CHECK
 from loopwatch.core.model.settings import AGENT_NAMES
 from loopwatch.core.state.run import Run

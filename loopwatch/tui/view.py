@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 from rich.text import Text
 
-from loopwatch.client.board import Board
-from loopwatch.client.handle import Handle
-from loopwatch.client.log_search import Spot
+from loopwatch.client.local.board import Board
+from loopwatch.client.local.handle import Handle
+from loopwatch.client.local.log_search import Spot
 from loopwatch.core.model.measurement import Violation
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.state.run import Lap, Run, subjects

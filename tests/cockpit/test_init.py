@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from loopwatch.base.errors import BadInput
-from loopwatch.client import project as projects
-from loopwatch.client.loops import load_loops
+from loopwatch.client.local import project as projects
+from loopwatch.client.local.loops import load_loops
 from tests.cockpit import loops
 
 SCRIPTS = json.dumps({"scripts": {"test": "vitest run", "lint": "eslint ."}})

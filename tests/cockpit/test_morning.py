@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from loopwatch.client.report import render
+from loopwatch.client.local.report import render
 from loopwatch.views.patch import Line, read_patch
 from loopwatch.views.report_markdown import as_text
 from tests.cockpit import loops

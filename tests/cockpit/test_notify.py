@@ -13,7 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import psutil
 import pytest
 
-from loopwatch.client.why import ask_why
+from loopwatch.client.local.why import ask_why
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.settings import Agent, Budget, GateSettings, Notify, Settings
 from loopwatch.core.model.usage import AgentResult, Block

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from loopwatch.base import text, units
 from loopwatch.base.errors import BadInput
-from loopwatch.client.loops import load_loops
+from loopwatch.client.local.loops import load_loops
 from loopwatch.core.model.settings import Budget
 from loopwatch.core.rules.strength import weakenings
 from loopwatch.plans.reading import read_plan

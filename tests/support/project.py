@@ -147,7 +147,7 @@ class Project:
         return json.loads(json.dumps(run_json(handle.run, handle.progress, time.time())))
 
     def handle(self, run=None):
-        from loopwatch.client.handle import Handle
+        from loopwatch.client.local.handle import Handle
         from loopwatch.store.folder import run_folders
 
         handles = [Handle(folder) for folder in run_folders(self.home) if folder.journal.exists()]

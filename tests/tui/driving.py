@@ -8,9 +8,9 @@ import time
 from textual import events
 from textual.keys import _character_to_key
 
-from loopwatch.client import seen
-from loopwatch.client.loops import load_loops
-from loopwatch.client.start import start
+from loopwatch.client.local import seen
+from loopwatch.client.local.loops import load_loops
+from loopwatch.client.local.start import start
 from loopwatch.tui.app import LoopwatchApp
 
 WIDE, SMALL = (160, 45), (80, 24)

@@ -4,11 +4,11 @@ import pytest
 from rich.text import Text
 from textual.app import App
 
-from loopwatch.client import log_search
-from loopwatch.client.log_file import BLOCK_BYTES, LogFile
-from loopwatch.client.marked_lines import marked_lines
+from loopwatch.client.local import log_search
+from loopwatch.client.local.log_file import BLOCK_BYTES, LogFile
 from loopwatch.tui.log_view import LogView
 from loopwatch.tui.wrap import wrap
+from loopwatch.views.marked_lines import marked_lines
 
 
 class Host(App):

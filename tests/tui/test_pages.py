@@ -7,7 +7,7 @@ import time
 import pytest
 from textual.widgets import Input, TextArea
 
-from loopwatch.client import seen
+from loopwatch.client.local import seen
 from loopwatch.tui.app import LoopwatchApp
 from loopwatch.tui.pages.away import AwayPage
 from loopwatch.tui.pages.diff import DiffPage

@@ -12,9 +12,9 @@ from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.widget import Widget
 
-from loopwatch.client import diffs
-from loopwatch.client.diffs import Span
-from loopwatch.client.handle import Handle
+from loopwatch.client.local import diffs
+from loopwatch.client.local.diffs import Span
+from loopwatch.client.local.handle import Handle
 from loopwatch.core import explain
 from loopwatch.core.model.commands import MarkRead
 from loopwatch.core.model.measurement import Change

@@ -12,8 +12,8 @@ from textual.widget import Widget
 from textual.widgets import Button, Checkbox, Input, Label, Static, TextArea
 
 from loopwatch.base.text import one_line
-from loopwatch.client import project
-from loopwatch.client.handle import Handle
+from loopwatch.client.local import project
+from loopwatch.client.local.handle import Handle
 from loopwatch.config.proposal import Draft
 from loopwatch.core.model.settings import AGENT_NAMES, SETTINGS_FILE
 from loopwatch.tui.pages.page import Page, in_background

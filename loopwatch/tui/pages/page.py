@@ -15,7 +15,7 @@ from textual.widget import Widget
 
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.base.text import one_line
-from loopwatch.client.handle import Handle
+from loopwatch.client.local.handle import Handle
 from loopwatch.core.model.commands import Command
 from loopwatch.tui.keys import key_name
 from loopwatch.tui.lines import Bar

@@ -12,7 +12,7 @@ from textual.message import Message
 from loopwatch.base import units
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.base.text import listed, safe
-from loopwatch.client.handle import Handle
+from loopwatch.client.local.handle import Handle
 from loopwatch.core import explain, explain_external
 from loopwatch.core.model.measurement import Violation
 from loopwatch.core.state.run import Lap, Run

@@ -7,7 +7,7 @@ from textual import events
 
 from loopwatch.base import units
 from loopwatch.base.text import listed
-from loopwatch.client.handle import Handle
+from loopwatch.client.local.handle import Handle
 from loopwatch.core.model.graph import Graph
 from loopwatch.core.state.run import ACCEPTED
 from loopwatch.tui import words

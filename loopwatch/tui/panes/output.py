@@ -6,7 +6,7 @@ from rich.text import Text
 
 from loopwatch.base import units
 from loopwatch.base.text import one_line
-from loopwatch.client.handle import Handle
+from loopwatch.client.local.handle import Handle
 from loopwatch.core import explain, explain_external
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.state.run import Lap, Run

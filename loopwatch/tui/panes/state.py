@@ -8,8 +8,7 @@ from textual.message import Message
 
 from loopwatch.base import units
 from loopwatch.base.errors import LoopwatchError
-from loopwatch.client.handle import Handle
-from loopwatch.client.marked_lines import Marked, marked_lines
+from loopwatch.client.local.handle import Handle
 from loopwatch.core.prompt import STATE_LIMIT_BYTES
 from loopwatch.core.state.run import ACTIVE, Lap
 from loopwatch.tui import words
@@ -17,6 +16,7 @@ from loopwatch.tui.lines import Lines
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.words import line
 from loopwatch.tui.wrap import wrap
+from loopwatch.views.marked_lines import Marked, marked_lines
 
 _MARKS = {"+": "success", "-": "muted", " ": "none"}
 

@@ -10,9 +10,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from loopwatch.base.errors import BadInput
-from loopwatch.client.board import NoSuchRun, find_run
-from loopwatch.client.loops import load_loops
-from loopwatch.client.start import inspect
+from loopwatch.client.local.board import NoSuchRun, find_run
+from loopwatch.client.local.loops import load_loops
+from loopwatch.client.local.start import inspect
 from loopwatch.config.settings_reader import NOTHING_TO_CHECK
 from loopwatch.core.model.measurement import CheckResult, OracleResult
 from loopwatch.core.model.settings import Settings

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from loopwatch.base.errors import BadInput
 from loopwatch.base.suggest import did_you_mean
-from loopwatch.client.handle import Handle
+from loopwatch.client.local.handle import Handle
 from loopwatch.core.model.events import RunCreated
 from loopwatch.core.state.run import Run
 from loopwatch.store.folder import RunFolder, home, run_folders

@@ -10,10 +10,10 @@ from loopwatch.attach import describing, finding
 from loopwatch.attach.processes import program_of, still_there
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.text import listed
-from loopwatch.client.board import beginnings
-from loopwatch.client.handle import Handle, refuse_inside_lap
-from loopwatch.client.loops import Loop, Loops, load_loops
-from loopwatch.client.start import start
+from loopwatch.client.local.board import beginnings
+from loopwatch.client.local.handle import Handle, refuse_inside_lap
+from loopwatch.client.local.loops import Loop, Loops, load_loops
+from loopwatch.client.local.start import start
 from loopwatch.core.model import commands
 from loopwatch.core.model.external_loop import ExternalLoop, fitted, switched_off, why_no_hold
 from loopwatch.core.model.settings import SETTINGS_FILE

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from loopwatch.base import units
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.base.text import count
-from loopwatch.client.handle import Handle
+from loopwatch.client.local.handle import Handle
 from loopwatch.core import explain
 from loopwatch.core.model.usage import Progress
 from loopwatch.gate.outcomes import read_outcomes

@@ -13,11 +13,11 @@ import msgspec
 
 from loopwatch.attach import describing, finding
 from loopwatch.base.errors import BadInput
-from loopwatch.client.attaching import only_loop
-from loopwatch.client.board import beginnings
-from loopwatch.client.handle import POLL_SECONDS, Handle, Refused, refuse_inside_lap
-from loopwatch.client.loops import Loops, load_loops
-from loopwatch.client.start import await_baseline, start
+from loopwatch.client.local.attaching import only_loop
+from loopwatch.client.local.board import beginnings
+from loopwatch.client.local.handle import POLL_SECONDS, Handle, Refused, refuse_inside_lap
+from loopwatch.client.local.loops import Loops, load_loops
+from loopwatch.client.local.start import await_baseline, start
 from loopwatch.core.model import commands
 from loopwatch.core.model.events import Event
 from loopwatch.core.model.external_loop import ExternalLoop, log_in_tree

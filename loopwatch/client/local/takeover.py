@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from loopwatch.base.errors import LoopwatchError
-from loopwatch.client.attaching import only_loop
-from loopwatch.client.handle import Handle, Refused
-from loopwatch.client.loops import Loops, load_loops
-from loopwatch.client.removal import remove_run
-from loopwatch.client.start import inspect, start
+from loopwatch.client.local.attaching import only_loop
+from loopwatch.client.local.handle import Handle, Refused
+from loopwatch.client.local.loops import Loops, load_loops
+from loopwatch.client.local.removal import remove_run
+from loopwatch.client.local.start import inspect, start
 from loopwatch.config.settings_reader import merged
 from loopwatch.core import explain
 from loopwatch.core.model import commands

@@ -18,7 +18,7 @@ from loopwatch.base import units
 from loopwatch.base.errors import BadInput
 from loopwatch.base.suggest import did_you_mean
 from loopwatch.base.text import decode, pasting_slip
-from loopwatch.client.handle import Handle, digest_of
+from loopwatch.client.local.handle import Handle, digest_of
 from loopwatch.config.settings_reader import KEYS, Surroundings, merged, read_settings
 from loopwatch.config.table import Table
 from loopwatch.core.model import graph
@@ -193,7 +193,7 @@ def _open_items(folder: Path, plan: str) -> int:
 
 def reloaded(handle: Handle) -> Reload:
     """The run's settings as its file has them now, under the flags that it was started with."""
-    from loopwatch.client.start import inspect
+    from loopwatch.client.local.start import inspect
     from loopwatch.gate.oracle import was_edited
 
     run, origin = handle.run, handle.run.created.origin

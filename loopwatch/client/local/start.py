@@ -13,10 +13,10 @@ from msgspec.structs import replace
 from loopwatch.agents import registry
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.text import listed
-from loopwatch.client.board import beginnings
-from loopwatch.client.handle import Handle, refuse_inside_lap
-from loopwatch.client.loops import Loop, Loops
-from loopwatch.client.removal import remove_run
+from loopwatch.client.local.board import beginnings
+from loopwatch.client.local.handle import Handle, refuse_inside_lap
+from loopwatch.client.local.loops import Loop, Loops
+from loopwatch.client.local.removal import remove_run
 from loopwatch.core.model.events import FORMAT, RunCreated, Source
 from loopwatch.core.model.external_loop import UNCONFINED, ExternalLoop
 from loopwatch.core.model.graph import Graph

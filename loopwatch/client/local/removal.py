@@ -6,8 +6,8 @@ import shutil
 from pathlib import Path
 
 from loopwatch.base.errors import LoopwatchError
-from loopwatch.client.board import Board
-from loopwatch.client.handle import Handle, refuse_inside_lap
+from loopwatch.client.local.board import Board
+from loopwatch.client.local.handle import Handle, refuse_inside_lap
 from loopwatch.core.model import graph
 from loopwatch.core.state.run import ENDED, Run
 from loopwatch.store import worktrees

@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Sequence
 
-from loopwatch.client.handle import Handle
+from loopwatch.client.local.handle import Handle
 from loopwatch.store.folder import home, make_private, write_private
 
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from loopwatch.base.text import listed
-from loopwatch.client.handle import Handle, Refused, refuse_inside_lap
+from loopwatch.client.local.handle import Handle, Refused, refuse_inside_lap
 from loopwatch.core.model import graph
 from loopwatch.core.state.run import ACCEPTED, Run
 from loopwatch.store.branches import Landed, Step, build_branch

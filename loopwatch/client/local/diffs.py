@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from loopwatch.base.errors import BadInput
 from loopwatch.base.suggest import did_you_mean
 from loopwatch.base.text import listed
-from loopwatch.client.handle import Handle
+from loopwatch.client.local.handle import Handle
 from loopwatch.core.model.measurement import Change
 from loopwatch.core.rules import verdicts
 from loopwatch.core.state.run import Lap, Run

@@ -9,8 +9,8 @@ from typing import Any
 
 from loopwatch.agents.registry import find_installed
 from loopwatch.base.errors import BadInput
-from loopwatch.client.handle import Handle
-from loopwatch.client.loops import load_loops
+from loopwatch.client.local.handle import Handle
+from loopwatch.client.local.loops import load_loops
 from loopwatch.config.project_file import settings_text
 from loopwatch.config.proposal import Draft, Project, propose, toolchains
 from loopwatch.config.table import several
@@ -95,7 +95,7 @@ def saved_draft(folder: Path) -> Draft:
 
 def launch(folder: Path, draft: Draft, *, save: bool) -> list[Handle]:
     """A settings file that exists is never changed: what differs from it holds for this run alone."""
-    from loopwatch.client.start import start
+    from loopwatch.client.local.start import start
 
     saved = saved_draft(folder) if has_settings(folder) else None
     for missing, problem in (

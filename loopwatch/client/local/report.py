@@ -7,8 +7,8 @@ from dataclasses import asdict, replace
 
 from loopwatch.base.errors import BadInput
 from loopwatch.base.suggest import did_you_mean
-from loopwatch.client.handle import Handle
-from loopwatch.client.why import ask_why
+from loopwatch.client.local.handle import Handle
+from loopwatch.client.local.why import ask_why
 from loopwatch.views import report_html, report_markdown
 from loopwatch.views.report import Report, build_report
 from loopwatch.views.status import Json, run_json
