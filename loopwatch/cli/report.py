@@ -48,7 +48,7 @@ def report(
 def _show(handles: "list[Handle]") -> None:
     from loopwatch.cli.why import print_laid_out
     from loopwatch.client.local.report import report_of
-    from loopwatch.views.report_text import lay_out
+    from loopwatch.client.report_text import lay_out
 
     for place, handle in enumerate(handles):
         print("\n\n" * bool(place), end="")

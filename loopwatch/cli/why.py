@@ -34,7 +34,7 @@ def why(run: RunName = None, as_json: AsJson = False) -> None:
             {"id": handle.run.id, "status": handle.run.status, "reason": handle.run.reason} | asdict(answer)
         )
         return
-    from loopwatch.views.why_text import lay_out
+    from loopwatch.client.why_text import lay_out
 
     print_laid_out(lambda width: lay_out(answer, width))
 

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from loopwatch.client.local.why import ask_why
+from loopwatch.client.why_text import lay_out
 from loopwatch.core.model.commands import Message
 from loopwatch.views.grid import Grid, Row
-from loopwatch.views.why_text import lay_out
 from tests.cockpit import loops
 from tests.support.project import wait_until
 

@@ -13,13 +13,13 @@ from loopwatch.base.text import count, one_line
 from loopwatch.client.local import seen
 from loopwatch.client.local.handle import Handle
 from loopwatch.client.local.report import render, report_of
+from loopwatch.client.report_text import TONES, lay_out
+from loopwatch.client.why_text import paragraph
 from loopwatch.core import explain
 from loopwatch.tui.pages.page import Page, host, in_background
 from loopwatch.tui.pages.rows import Choices, Prose
 from loopwatch.views.advice import needs_a_person
 from loopwatch.views.report import Report, tally, tone_of
-from loopwatch.views.report_text import TONES, lay_out
-from loopwatch.views.why_text import paragraph
 
 _MOST_LISTED = 5
 _WIDEST = 140

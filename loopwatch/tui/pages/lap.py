@@ -12,6 +12,7 @@ from textual.binding import Binding, BindingType
 from loopwatch.base.text import one_line, safe
 from loopwatch.client.local import diffs
 from loopwatch.client.local.handle import Handle
+from loopwatch.client.report_text import TONES
 from loopwatch.core import explain
 from loopwatch.core.state.run import Lap
 from loopwatch.tui.lines import Bar
@@ -20,7 +21,6 @@ from loopwatch.tui.pages.diff import DiffView
 from loopwatch.tui.pages.page import Page, host
 from loopwatch.views.lap_facts import facts
 from loopwatch.views.report import tone_of_lap
-from loopwatch.views.report_text import TONES
 
 _MOST_COPIED_BYTES = 1_000_000
 

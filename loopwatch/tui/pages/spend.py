@@ -12,6 +12,7 @@ from textual.binding import Binding, BindingType
 from loopwatch.base import units
 from loopwatch.base.text import one_line
 from loopwatch.client.local.handle import Handle
+from loopwatch.client.report_text import TONES
 from loopwatch.core import explain
 from loopwatch.core.rules import budget
 from loopwatch.core.state.run import Lap
@@ -21,7 +22,6 @@ from loopwatch.tui.pages.page import Page
 from loopwatch.tui.pages.rows import Choices
 from loopwatch.views import spend
 from loopwatch.views.report import tone_of_lap
-from loopwatch.views.report_text import TONES
 
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 _AXIS = 9

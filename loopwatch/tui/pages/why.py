@@ -8,6 +8,8 @@ from textual.binding import Binding, BindingType
 
 from loopwatch.client.local.handle import Handle
 from loopwatch.client.local.why import Why, ask_why
+from loopwatch.client.report_text import TONES
+from loopwatch.client.why_text import grid_rows, lay_out
 from loopwatch.core import explain
 from loopwatch.core.state.run import ACTIVE, Lap
 from loopwatch.tui.pages.diff import DiffPage
@@ -16,8 +18,6 @@ from loopwatch.tui.pages.page import Page, host, in_background
 from loopwatch.tui.pages.rows import Prose
 from loopwatch.views.grid import Grid
 from loopwatch.views.report import tally, tone_of
-from loopwatch.views.report_text import TONES
-from loopwatch.views.why_text import grid_rows, lay_out
 
 _REFRESH_SECONDS = 3
 _WIDEST = 140

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from loopwatch.base.text import one_line
+from loopwatch.client.why_text import paragraph, steps
 from loopwatch.views.report import Report, Table, Tone
-from loopwatch.views.why_text import paragraph, steps
 
 TONES: dict[Tone, str] = {"good": "success", "bad": "error", "review": "accent", "neutral": "muted"}
 
