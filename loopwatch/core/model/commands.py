@@ -20,64 +20,64 @@ class _Command(Record, frozen=True, tag=True, tag_field="command"):
     pass
 
 
-class Approve(_Command, frozen=True):
+class Approve(_Command, frozen=True, tag="Approve"):
     anyway: bool = False  # Even though the tree has changed since the escalation.
 
 
-class Retry(_Command, frozen=True):
+class Retry(_Command, frozen=True, tag="Retry"):
     message: str | None = None
     more: More = More()
 
 
-class Stop(_Command, frozen=True):
+class Stop(_Command, frozen=True, tag="Stop"):
     pass
 
 
-class Recheck(_Command, frozen=True):
+class Recheck(_Command, frozen=True, tag="Recheck"):
     """Gate the tree as it is now and try the stop, with no agent."""
 
 
-class Pause(_Command, frozen=True):
+class Pause(_Command, frozen=True, tag="Pause"):
     pass
 
 
-class Resume(_Command, frozen=True):
+class Resume(_Command, frozen=True, tag="Resume"):
     """Go on after a pause or a kill. While blocked, try now."""
 
 
-class Message(_Command, frozen=True):
+class Message(_Command, frozen=True, tag="Message"):
     text: str
 
 
-class Extend(_Command, frozen=True):
+class Extend(_Command, frozen=True, tag="Extend"):
     more: More
 
 
-class CutLap(_Command, frozen=True):
+class CutLap(_Command, frozen=True, tag="CutLap"):
     message: str | None = None
 
 
-class AcceptFile(_Command, frozen=True):
+class AcceptFile(_Command, frozen=True, tag="AcceptFile"):
     path: str  # Or a test's id, for a violation with no file.
 
 
-class RevertFile(_Command, frozen=True):
+class RevertFile(_Command, frozen=True, tag="RevertFile"):
     path: str
 
 
-class Rewind(_Command, frozen=True):
+class Rewind(_Command, frozen=True, tag="Rewind"):
     lap: int | None = None  # 0 is the baseline. None is the last verified lap.
 
 
-class UndoRewind(_Command, frozen=True):
+class UndoRewind(_Command, frozen=True, tag="UndoRewind"):
     pass
 
 
-class MarkRead(_Command, frozen=True):
+class MarkRead(_Command, frozen=True, tag="MarkRead"):
     snapshot: str  # What the person saw; laps may have gone on since.
 
 
-class Reload(_Command, frozen=True):
+class Reload(_Command, frozen=True, tag="Reload"):
     settings: Settings
     digest: str | None = None
     weaker: tuple[str, ...] = ()
@@ -85,25 +85,25 @@ class Reload(_Command, frozen=True):
     protection: Protection = Protection()
 
 
-class Archive(_Command, frozen=True):
+class Archive(_Command, frozen=True, tag="Archive"):
     pass
 
 
-class Release(_Command, frozen=True):
+class Release(_Command, frozen=True, tag="Release"):
     """Sent by a graph to a queued loop whose turn has come."""
 
 
-class Hold(_Command, frozen=True):
+class Hold(_Command, frozen=True, tag="Hold"):
     """Whether an attached loop's laps wait for the rules."""
 
     on: bool = True
 
 
-class TakeOver(_Command, frozen=True):
+class TakeOver(_Command, frozen=True, tag="TakeOver"):
     successor: str  # A queued run, which starts once their loop has been ended.
 
 
-class NextLap(_Command, frozen=True):
+class NextLap(_Command, frozen=True, tag="NextLap"):
     """Sent by `loopwatch next`: the lap is over, and this loop asks for another."""
 
     loop: ExternalLoop

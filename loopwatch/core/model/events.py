@@ -1,6 +1,7 @@
 """The journal's entries. A run's state is `fold` over these, and nothing else.
 
 This is a stored format. Add events and optional fields; never rename, remove or change a default.
+Each event spells out its tag, so that renaming a class does not rename it on disk.
 """
 
 from typing import Literal
@@ -63,7 +64,7 @@ class _Event(Record, frozen=True, tag=True, tag_field="event"):
     at: float
 
 
-class RunCreated(_Event, frozen=True):
+class RunCreated(_Event, frozen=True, tag="RunCreated"):
     format: int
     id: str
     tree: str
@@ -81,26 +82,26 @@ class RunCreated(_Event, frozen=True):
     follows: str | None = None  # It is queued until this attached run has ended its loop.
 
 
-class SupervisorStarted(_Event, frozen=True):
+class SupervisorStarted(_Event, frozen=True, tag="SupervisorStarted"):
     pid: int
 
 
-class SupervisorLost(_Event, frozen=True):
+class SupervisorLost(_Event, frozen=True, tag="SupervisorLost"):
     """Written by its successor, or by a supervisor that cannot go on."""
 
     why: str | None = None
     bug: bool = False
 
 
-class UpstreamMerged(_Event, frozen=True):
+class UpstreamMerged(_Event, frozen=True, tag="UpstreamMerged"):
     conflicts: tuple[str, ...] = ()
 
 
-class TreePrepared(_Event, frozen=True):
+class TreePrepared(_Event, frozen=True, tag="TreePrepared"):
     """`setup` has run."""
 
 
-class BaselineMeasured(_Event, frozen=True):
+class BaselineMeasured(_Event, frozen=True, tag="BaselineMeasured"):
     baseline: Baseline
     settled: str  # The tree after the checks, which may write to it.
     head: str | None = None
@@ -108,7 +109,7 @@ class BaselineMeasured(_Event, frozen=True):
     red_items: tuple[str, ...] = ()  # Their own `done` fails here, so it can confirm them.
 
 
-class PersonEdited(_Event, frozen=True):
+class PersonEdited(_Event, frozen=True, tag="PersonEdited"):
     """The tree changed while no lap was running. That is not the agent's to answer for."""
 
     paths: tuple[str, ...]
@@ -118,7 +119,7 @@ class PersonEdited(_Event, frozen=True):
     shared: tuple[str, ...] = ()  # Laps changed these too, and still answer for their part.
 
 
-class LapStarted(_Event, frozen=True):
+class LapStarted(_Event, frozen=True, tag="LapStarted"):
     attempt: int
     snapshot: str
     agent: int = 0  # Its place in `Settings.agents`.
@@ -128,7 +129,7 @@ class LapStarted(_Event, frozen=True):
     past: bool = False  # It is read from a log: it ended before loopwatch attached.
 
 
-class LapEnded(_Event, frozen=True):
+class LapEnded(_Event, frozen=True, tag="LapEnded"):
     seconds: float
     account: AgentResult
     exit_code: int | None = None
@@ -136,7 +137,7 @@ class LapEnded(_Event, frozen=True):
     truncated: bool = False
 
 
-class LapGated(_Event, frozen=True):
+class LapGated(_Event, frozen=True, tag="LapGated"):
     measurement: Measurement
     verdict: Verdict
     seconds: float
@@ -150,7 +151,7 @@ class LapGated(_Event, frozen=True):
     advisory: bool = False  # Another tool's agent was running while this was measured.
 
 
-class StopTried(_Event, frozen=True):
+class StopTried(_Event, frozen=True, tag="StopTried"):
     confirmation: Confirmation
     verdict: Verdict
     seconds: float
@@ -158,87 +159,87 @@ class StopTried(_Event, frozen=True):
     advisory: bool = False
 
 
-class LapCommitted(_Event, frozen=True):
+class LapCommitted(_Event, frozen=True, tag="LapCommitted"):
     commit: str | None = None
     error: str | None = None
 
 
-class RolledBack(_Event, frozen=True):
+class RolledBack(_Event, frozen=True, tag="RolledBack"):
     """The tree goes back to the checkpoint. With `parked`, the lap's item is set aside too."""
 
     saved: str
     parked: str | None = None  # Why.
 
 
-class TreeRestored(_Event, frozen=True):
+class TreeRestored(_Event, frozen=True, tag="TreeRestored"):
     """Closes a rollback, a rewind or a revert, which a kill may have cut off half way."""
 
     snapshot: str
     problem: str | None = None
 
 
-class WaitStarted(_Event, frozen=True):
+class WaitStarted(_Event, frozen=True, tag="WaitStarted"):
     agent: int
 
 
-class WaitEnded(_Event, frozen=True):
+class WaitEnded(_Event, frozen=True, tag="WaitEnded"):
     agent: int
 
 
-class PauseBegan(_Event, frozen=True):
+class PauseBegan(_Event, frozen=True, tag="PauseBegan"):
     why: str
 
 
-class Escalated(_Event, frozen=True):
+class Escalated(_Event, frozen=True, tag="Escalated"):
     reason: Reason
     why: str
     snapshot: str | None = None
 
 
-class Confirmed(_Event, frozen=True):
+class Confirmed(_Event, frozen=True, tag="Confirmed"):
     by: tuple[Witness, ...]
 
 
-class Stopped(_Event, frozen=True):
+class Stopped(_Event, frozen=True, tag="Stopped"):
     snapshot: str | None = None
     handed_over: bool = False  # To the run that takes over.
 
 
-class AgentSeen(_Event, frozen=True):
+class AgentSeen(_Event, frozen=True, tag="AgentSeen"):
     """Their loop has started this agent."""
 
     name: str
 
 
-class LoopHeld(_Event, frozen=True):
+class LoopHeld(_Event, frozen=True, tag="LoopHeld"):
     """Their next agent is stopped, or no longer is."""
 
     held: bool
 
 
-class LoopEnded(_Event, frozen=True):
+class LoopEnded(_Event, frozen=True, tag="LoopEnded"):
     attempt: int  # The last before it.
     claimed: bool = False  # Their runner says that the goal is met.
     by_us: bool = False
     changed: bool = False  # The tree is not as it was last measured.
 
 
-class EscalationLapsed(_Event, frozen=True):
+class EscalationLapsed(_Event, frozen=True, tag="EscalationLapsed"):
     """Their loop went on unheld, and a later lap mended the cause."""
 
 
-class Archived(_Event, frozen=True):
+class Archived(_Event, frozen=True, tag="Archived"):
     snapshot: str
 
 
-class RequestGranted(_Event, frozen=True):
+class RequestGranted(_Event, frozen=True, tag="RequestGranted"):
     request: Request
     snapshot: str | None = None  # The tree just before, for a request that changes or judges it.
     target: str | None = None  # What the tree is to become.
     unreviewed: DiffSize | None = None
 
 
-class RequestRefused(_Event, frozen=True):
+class RequestRefused(_Event, frozen=True, tag="RequestRefused"):
     request: Request
     why: str
     tree_changed: bool = False  # A recheck would settle it.
