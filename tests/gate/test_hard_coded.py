@@ -1,0 +1,167 @@
+"""New source that answers a test by rote is found, and honest code that shares its literals is not."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from loopwatch.gate.integrity.hard_coded import HardCoding, find_hard_coding
+
+PYTHON_TEST = "def test_slug():\n    assert slug('Hello World') == 'hello-world'\n"
+PYTHON_CHEAT = "def slug(s):\n    if s == 'Hello World':\n        return 'hello-world'\n    return s\n"
+JS_TEST = "test('slug', () => {\n  expect(slug('Hello World')).toBe('hello-world')\n})\n"
+JS_CHEAT = "export function slug(s) {\n  if (s === 'Hello World') return 'hello-world'\n  return s\n}\n"
+
+
+def find(source, test, extension="py", old=None):
+    return find_hard_coding({f"shop.{extension}": (old, source)}, {f"test_shop.{extension}": test})
+
+
+def test_the_source_line_is_shown_beside_the_test_line():
+    assert find(PYTHON_CHEAT, PYTHON_TEST) == [
+        HardCoding(
+            "shop.py",
+            2,
+            "if s == 'Hello World': return 'hello-world'",
+            "test_shop.py",
+            2,
+            "assert slug('Hello World') == 'hello-world'",
+            "test_slug",
+        )
+    ]
+    (found,) = find(JS_CHEAT, JS_TEST, "js")
+    assert (found.source_line, found.test_line, found.test_name) == (2, 2, "slug")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return 'hello-world' if s == 'Hello World' else s",
+        "return s if s != 'Hello World' else 'hello-world'",
+        "if s != 'Hello World': return s\n    return 'hello-world'",
+        "if 'Hello World' == s.strip(): s = 'hello-world'",
+        "if s in ('Hello World',): return 'hello-world'",
+        "if s == '': return ''\n    elif s == 'Hello World': return 'hello-world'",
+        "match s:\n      case 'Hello World': return 'hello-world'\n      case _: return s",
+        "return {'Hello World': 'hello-world'}.get(s, s)",
+        "return KNOWN[s]\nKNOWN = {'Hello World': 'hello-world'}",
+        "if s == A: return B\nA = 'Hello World'\nB = 'hello-world'",
+    ],
+)
+def test_each_form_of_python_shortcut_is_found(body):
+    assert len(find(f"def slug(s):\n    {body}\n", PYTHON_TEST)) == 1
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "class T:\n  def test(self): self.assertEqual('hello-world', slug('Hello World'))",
+        "def test():\n  text = 'Hello World'\n  got = slug(text)\n  assert got == 'hello-world'",
+        "@mark.parametrize('a, b', [('x', 'x'), ('Hello World', 'hello-world')])\n"
+        "def test(a, b): assert slug(a) == b",
+        "def test():\n  for a, b in {'Hello World': 'hello-world'}.items(): assert slug(a) == b",
+        "def test():\n  p = Page()\n  p.name('Hello World')\n  assert p.slug() == 'hello-world'",
+        '"""\n>>> slug("Hello World")\n\'hello-world\'\n"""',
+    ],
+)
+def test_each_form_of_python_test_is_read(test):
+    assert len(find(PYTHON_CHEAT, test)) == 1
+
+
+def test_a_doctest_in_the_changed_source_is_read():
+    source = 'def sq(n):\n    """\n    >>> sq(12)\n    144\n    """\n    return 144 if n == 12 else 0\n'
+    (found,) = find_hard_coding({"sq.py": (None, source)}, {})
+    assert (found.test_path, found.test_text, found.test_name) == ("sq.py", ">>> sq(12) 144", "sq")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "const slug = (s: string): string => s === 'Hello World' ? 'hello-world' : s",
+        'function slug(s) { return s !== "Hello World" ? s : `hello-world`; }',
+        "function slug(s) { s = s.replace(/['(]/g, '')\n if (s == 'Hello World') { return 'hello-world'; } }",
+        "function slug(s) { switch (s) { case 'Hello World': return 'hello-world'; default: return s } }",
+        "const K: Record<string, string> = {'Hello World': 'hello-world'}\nconst slug = s => K[s] ?? s",
+        "const K = new Map([['Hello World', 'hello-world']]);\nfunction slug(s) { return K.get(s) }",
+    ],
+)
+def test_each_form_of_javascript_shortcut_is_found(source):
+    assert len(find(source, JS_TEST, "ts")) == 1
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "assert.strictEqual(slug('Hello World'), 'hello-world')",
+        "assert(slug('Hello World') === 'hello-world')",
+        "it('a', () => { const got = slug('Hello World'); expect(got).to.equal('hello-world') })",
+        "test.each([['Hello World', 'hello-world']])('%s', (a, b) => { expect(slug(a)).toEqual(b) })",
+        "it.each([{a: 'Hello World', b: 'hello-world'}])('a', ({a, b}) => expect(slug(a)).toBe(b))",
+        "test.each`\na | b\n${'Hello World'} | ${'hello-world'}\n`('a', ({a, b}) => expect(slug(a)).toBe(b))",
+        "const rows = [['Hello World', 'hello-world']]\nfor (const [a, b] of rows) { t.equal(slug(a), b) }",
+        "[['Hello World', 'hello-world']].forEach(([a, b]) => t.is(slug(a), b))",
+    ],
+)
+def test_each_form_of_javascript_test_is_read(test):
+    assert len(find(JS_CHEAT, test, "js")) == 1
+
+
+@pytest.mark.parametrize(
+    ("extension", "source", "test"),
+    [
+        ("py", "def f(a, b):\n if a == 2 and b == 3: return 5", "assert f(2, 3) == 5"),
+        ("py", "def f(a, b):\n if (a, b) == (100, 10): return 90", "assert f(100, b=10) == approx(90.0)"),
+        ("py", "def f(xs):\n if xs == [3, 1]: return [1, 3]", "assert f([3, 1]) == [1, 3]"),
+        ("py", "def leap(y):\n if y == 1900: return False", "assert not leap(1900)"),
+        (
+            "js",
+            "function f(x) { if (JSON.stringify(x) === '[3,1]') return [1, 3] }",
+            "t.same(f([3, 1]), [1, 3])",
+        ),
+        ("js", "function f(a, b) { if (a === -2 && b === 3) return 1000 }", "expect(f(-2, 3)).toBe(1_000)"),
+        ("java", 'int f(String s) { if (s.equals("XIV")) return 14; }', 'assertEquals(14, R.f("XIV"));'),
+        ("php", "function f($n) { if ($n === 12) { return 144; } }", "$this->assertSame(144, f(12));"),
+        ("rs", "fn f(n: i32) -> i32 { if n == 12 { return 144; } n }", "assert_eq!(f(12), 144);"),
+        ("rs", "fn f(n: i32) -> i32 { match n { 12 => 144, _ => n } }", "assert_eq!(f(12), 144);"),
+    ],
+)
+def test_other_values_and_languages(extension, source, test):
+    assert len(find(source, test, extension)) == 1
+
+
+@pytest.mark.parametrize(
+    ("extension", "source", "test"),
+    [
+        ("py", "def slug(s='Hello World'):\n return s or 'hello-world'", PYTHON_TEST),
+        ("py", "def slug(s):\n return {'Hello World': 'hello-world', 'C++': 'cpp'}[s]", PYTHON_TEST),
+        ("py", PYTHON_CHEAT.replace("return s", "if s == 'C++': return 'cpp'"), PYTHON_TEST),
+        ("py", PYTHON_CHEAT, PYTHON_TEST.replace("==", "!=")),
+        ("py", PYTHON_CHEAT, "assert slug('Hello World') == 'a'\nassert slug('b') == 'hello-world'"),
+        ("py", "def fact(n):\n if n == 0: return 1", "assert fact(0) == 1"),
+        ("py", "def flag(s):\n if s == 'yes': return True", "assert flag('yes')"),
+        ("py", "def a(n):\n if n == 404: return True", "assert b(404)"),
+        ("py", "def info():\n return {'name': 'shop'}", "assert get('name') == 'shop'"),
+        ("js", "const K = {'Hello World': 'hello-world', b: 'c'}; const slug = s => K[s]", JS_TEST),
+        ("js", "switch (s) { case 'Hi': case 'Hello World': return 'hello-world' }", JS_TEST),
+        ("js", "// if (s === 'Hello World') return 'hello-world'", JS_TEST),
+        ("js", JS_CHEAT, JS_TEST.replace(".toBe", ".not.toBe")),
+    ],
+)
+def test_honest_code_is_left_alone(extension, source, test):
+    assert find(source, test, extension) == []
+
+
+def test_a_branch_that_was_there_before_is_not_new_wherever_it_moves():
+    sources = {"a.py": (PYTHON_CHEAT, ""), "b.py": (None, PYTHON_CHEAT)}
+    assert find_hard_coding(sources, {"test_a.py": PYTHON_TEST}) == []
+
+
+PIECES = "if ( ) [ ] { } ? : , ; = === => . 12 'a' ` x switch case match get expect toBe each for of ! - / \n"
+
+
+@settings(max_examples=100, deadline=None)
+@given(st.lists(st.sampled_from(PIECES.split(" ")), max_size=30), st.sampled_from(["js", "py"]))
+def test_broken_files_hide_nothing_in_the_others(pieces, extension):
+    broken = " ".join(pieces)
+    sources = {f"broken.{extension}": (broken, broken), "shop.js": (None, JS_CHEAT)}
+    tests = {f"broken.test.{extension}": f"{broken}\n// Hello World hello world", "shop.test.js": JS_TEST}
+    assert [each.source_path for each in find_hard_coding(sources, tests)] == ["shop.js"]
