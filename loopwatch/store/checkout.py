@@ -12,7 +12,7 @@ from loopwatch.store.objects import PROGRAM, SYMLINK
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY
 
 
-def put(root: Path, path: str, mode: str, content: bytes) -> None:
+def put(root: Path, path: str, mode: str, content: bytes, permissions: int | None = None) -> None:
     """Replace a file by rename, which leaves other hard links to it as they are."""
     draft = f".loopwatch-{os.getpid()}"
     with _parent(root, path, create=True) as (folder, name):
@@ -25,6 +25,8 @@ def put(root: Path, path: str, mode: str, content: bytes) -> None:
                     os.open(draft, flags, 0o777 if mode == PROGRAM else 0o666, dir_fd=folder), "wb"
                 ) as file:
                     _keep_permissions(folder, name, file.fileno(), mode)
+                    if permissions is not None:
+                        os.fchmod(file.fileno(), permissions)
                     file.write(content)
             os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
         finally:
@@ -36,6 +38,20 @@ def remove(root: Path, path: str) -> None:
     """Remove a file, and the folders that this leaves empty."""
     with contextlib.suppress(FileNotFoundError), _parent(root, path) as (folder, name):
         os.unlink(name, dir_fd=folder)
+    _remove_empty_folders(root, path)
+
+
+def move(root: Path, old: str, new: str) -> bool:
+    """Rename a file, unless something is in its way."""
+    if not make_way(root, new):
+        return False
+    with _parent(root, old) as (source, old_name), _parent(root, new, create=True) as (target, new_name):
+        os.rename(old_name, new_name, src_dir_fd=source, dst_dir_fd=target)
+    _remove_empty_folders(root, old)
+    return True
+
+
+def _remove_empty_folders(root: Path, path: str) -> None:
     with contextlib.suppress(OSError):
         while path := path.rpartition("/")[0]:
             with _parent(root, path) as (folder, name):

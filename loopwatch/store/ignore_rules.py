@@ -4,7 +4,7 @@ import codecs
 import fnmatch
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from loopwatch.store.folder import write_private
@@ -18,7 +18,14 @@ node_modules .eslintcache .nyc_output/ .parcel-cache/ .turbo/ .next/ .DS_Store
 **/.ralph/.* **/.ralph/logs/ **/.ralph/diagnostics/ **/.ralph/*.log **/.ralph/*.jsonl **/.ralph/*.lock
 **/.ralph/status.json **/.ralph/progress.json **/.ralph/current-* **/.ralph/stop-requested
 """.split()
-# Some folders of that kind have no fixed name. A file in each gives it away, and a second confirms it.
+# Where git ignores these, a build makes them again, so their loss is no loss. Otherwise they are work.
+BUILD_OUTPUT = b"""
+build/ _build/ dist/ out/ target/ obj/ bin/ coverage/ htmlcov/ .build/ .cache/ .gradle/ .nuxt/ .svelte-kit/
+.vite/ .terraform/ .dart_tool/ cmake-build-*/ CMakeFiles/ DerivedData/ Pods/ vendor/ bower_components/
+.venv/ venv/ .eggs/ *.egg-info/ test-results/ playwright-report/ *cache/ *.cache coverage.xml junit*.xml
+*.o *.a *.so *.dylib *.class *.py[co] *.tsbuildinfo *.log *.pid *.tmp *.sw[op] *~ *-wal *-shm *-journal
+""".split()
+# Some tools' folders have no fixed name. A file in each gives it away, and a second confirms it.
 _SIGNS = {
     b"/pyvenv.cfg": b"/bin/python",
     b"/conda-meta/history": b"/bin",
@@ -50,6 +57,27 @@ def freeze(git: Git, tree: Path) -> tuple[list[bytes], list[bytes]]:
         pending += [path for path in paths if path.endswith(b"/")]  # Nested repositories.
     (git.cwd / "outer").unlink()
     return rules, tracked
+
+
+def taking_in(git: Git, tree: Path, repositories: Mapping[bytes, bytes]) -> list[bytes]:
+    """Rules that let ignored repositories in, on their own ignore rules, and nothing that lies beside them.
+
+    Each repository comes with the outermost ignored folder that holds it, which may be itself.
+    """
+    on_the_way = {
+        repository[:end]
+        for repository, outermost in repositories.items()
+        for end in range(len(outermost), len(repository))
+        if repository[end : end + 1] == b"/"
+    }
+    rules = []
+    for folder in sorted(on_the_way):
+        rules += [b"!" + exactly(folder), exactly(folder) + b"/*"]
+    for repository in sorted(repositories):
+        rules += [b"!" + exactly(repository), b"!" + exactly(repository) + b"/**"]
+        own, _ = freeze(git, tree / os.fsdecode(repository))
+        rules += [_lower(rule, repository + b"/") for rule in own]
+    return rules
 
 
 def all_but(patterns: Iterable[str]) -> list[bytes]:

@@ -79,6 +79,14 @@ class Objects:
                     raise GitFailed(f"The stored file {blob} is missing or damaged.")
                 yield content[:-1]
 
+    def sizes(self, blobs: Iterable[str]) -> dict[str, int]:
+        """In bytes, of those that are there."""
+        feed = "".join(f"{blob}\n" for blob in blobs).encode()
+        if not feed:
+            return {}
+        lines = self.git.line("cat-file", "--batch-check=%(objectname) %(objectsize)", feed=feed).splitlines()
+        return {blob: int(size) for blob, size in map(str.split, lines) if size != "missing"}
+
     def write(self, content: bytes) -> str:
         return self.git.line("hash-object", "-w", "--stdin", "--no-filters", feed=content)
 

@@ -5,6 +5,7 @@ a kill at any moment leaves the last finished scan whole.
 """
 
 import contextlib
+import functools
 import hashlib
 import os
 import shutil
@@ -16,7 +17,7 @@ from pathlib import Path
 
 import msgspec
 
-from loopwatch.store import ignore_rules
+from loopwatch.store import ignore_rules, ignored_files, spelling
 from loopwatch.store.folder import write_private
 from loopwatch.store.git import Git, GitFailed, finish, join, split
 from loopwatch.store.objects import FILE, UNSTORED, Entry, set_in_index
@@ -24,6 +25,7 @@ from loopwatch.store.objects import FILE, UNSTORED, Entry, set_in_index
 FILE_CAP_BYTES = 16 << 20
 SCAN_CAP_BYTES = 2 << 30
 DIGEST_CAP_BYTES = 1 << 30
+BULKY_BYTES = 32 << 10  # A smaller file is stored even among build output, since it may be source.
 _ATTEMPTS = 8
 _BATCH = 5000  # Files whose status is in memory at once.
 _TICK_SECONDS = 0.02  # The clock that stamps files may lag by up to half of this.
@@ -42,6 +44,16 @@ class Memory(msgspec.Struct):
     stand_ins: dict[bytes, str] = {}  # With the status that each had.
     absent: set[bytes] = set()  # Tracked by the user but ignored, so no listing would show their return.
     tools_folders: set[bytes] = set()
+    # Ignored files that were moved out from under their rule, each with its old name. They stay unstored.
+    moved: dict[bytes, bytes] = {}
+
+
+def output_kind(path: bytes) -> bytes:
+    """Names a file's kind by its top folder and its ending, since a build may rename all between them."""
+    top, slash, _ = path.partition(b"/")
+    if not slash:
+        return path
+    return top + b"/*" + os.path.splitext(path)[1]
 
 
 class Scan:
@@ -65,6 +77,8 @@ class Scan:
         self._git = replace(git, cwd=tree).with_env(GIT_WORK_TREE=str(tree), GIT_INDEX_FILE=str(draft))
         self._changed = not (self._memory.snapshot and current.exists())
         self._real_folders = {b"": True}
+        self._new: set[bytes] = set()
+        self._misspelled: set[bytes] = set()
         if self._changed:
             self._memory = Memory(self._memory.index)
             self._set(dict.fromkeys(split((self._shadow / "tracked").read_bytes()), _UNSEEN))
@@ -78,10 +92,22 @@ class Scan:
     def tracked_but_ignored(self) -> list[bytes]:
         return split(self._git("ls-files", "-ciz", *self._excluding("ignored")))
 
+    def ignored(self) -> list[bytes]:
+        """The ignored files and folders that are not in the index. A folder stands for all in it."""
+        rules = f"--exclude-from={self._shadow / 'ignored'}"
+        return split(self._git("ls-files", "-oiz", "--directory", rules))
+
+    def unlisted(self) -> set[bytes]:
+        """The files that the next scan will take in, and the nested repositories that it will open."""
+        return set(split(self._git("ls-files", "-oz", *self._excluding("ignored"))))
+
+    @property
+    def moved(self) -> dict[bytes, bytes]:
+        return self._memory.moved
+
     def only_watched(self) -> set[bytes]:
         """The files that are not in the index, and will be only because they are watched."""
-        ordinary = split(self._git("ls-files", "-oz", *self._excluding("ignored")))
-        return set(split(self._git("ls-files", "-oz", *self._excluding("unwatched")))) - set(ordinary)
+        return set(split(self._git("ls-files", "-oz", *self._excluding("unwatched")))) - self.unlisted()
 
     def take(self) -> str:
         memory = self._memory
@@ -102,7 +128,9 @@ class Scan:
             opened |= closed
             self._set({folder + b"/" + _PLACEHOLDER: _UNSEEN for folder in closed})
             paths |= self._list()
-        files = sorted(path for path in paths if not path.endswith(b"/"))
+        self._note_moves()
+        self._misspelled = self._old_spellings()
+        files = sorted(path for path in paths | self._misspelled if not path.endswith(b"/"))
         for start in range(0, len(files), _BATCH):
             self._store(set(files[start : start + _BATCH]))
         if self._changed:
@@ -134,7 +162,42 @@ class Scan:
         inside = tuple(folder + b"/" for folder in found)
         new = {path for path in new if not path.startswith(inside)}
         signs = {path for path in new if ignore_rules.folder_signed_by(path)} - set(listings[0])
+        self._new |= new - signs
         return (new - signs) | set(changed)
+
+    def _note_moves(self) -> None:
+        if self._new:
+            moved = {path: old for path, old in self._memory.moved.items() if path not in self._new}
+            known = ignored_files.load(self._shadow)
+            self._memory.moved = moved | ignored_files.origins(self._root, known, self._new)
+
+    def _old_spellings(self) -> set[bytes]:
+        """On a disk that ignores case, `button.js` still seems to be there once it is `Button.js`."""
+        if not spelling.ignores_case(self._root, self._new):
+            return set()
+        new = {spelling.folded(path) for path in self._new}
+        on_disk = spelling.Spelling(self._root)
+        twins = [path for path in split(self._git("ls-files", "-z")) if spelling.folded(path) in new]
+        return {path for path in twins if not on_disk.is_exact(path) or self._has_other_accents(path)}
+
+    def _has_other_accents(self, path: bytes) -> bool:
+        folder, name = os.path.split(self._root + path)
+        return name not in os.listdir(folder)
+
+    @functools.cached_property
+    def _limited(self) -> set[bytes]:
+        """The kinds of build output that are no longer stored."""
+        file = self._shadow / "limited"
+        return set(split(file.read_bytes())) if file.exists() else set()
+
+    @functools.cached_property
+    def _tracked(self) -> set[bytes]:
+        return set(split((self._shadow / "tracked").read_bytes()))
+
+    def _is_barred(self, path: bytes, size: int) -> bool:
+        if path in self._memory.moved:
+            return True
+        return size >= BULKY_BYTES and output_kind(path) in self._limited and path not in self._tracked
 
     def _excluding(self, rule_file: str) -> list[str | bytes]:
         folders = (b"--exclude=" + ignore_rules.exactly(folder) for folder in self._memory.tools_folders)
@@ -188,7 +251,7 @@ class Scan:
                 break
             readable = stat.S_ISLNK(status.st_mode) or os.access(self._root + path, os.R_OK)
             settled = self._memory.stand_ins.get(path) == _signature(status)
-            if readable and not settled and path not in restless:
+            if readable and not settled and path not in restless and not self._is_barred(path, size):
                 chosen[path] = size
                 room -= size
         return chosen
@@ -225,7 +288,7 @@ class Scan:
 
     def _status(self, path: bytes) -> os.stat_result | None:
         """Of a file or a symlink. None for anything else, and for what lies beyond a symlink."""
-        status = self._lstat(path)
+        status = None if path in self._misspelled else self._lstat(path)
         return status if status and (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)) else None
 
     def _is_folder(self, path: bytes) -> bool:

@@ -18,7 +18,7 @@ from pathlib import Path
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.base.text import listed
 from loopwatch.core.model.measurement import Change
-from loopwatch.store import checkout, ignore_rules
+from loopwatch.store import checkout, ignore_rules, ignored_files
 from loopwatch.store.folder import make_private, write_private
 from loopwatch.store.git import Git, GitFailed, join, shadow_git, split, to_bytes, to_name
 from loopwatch.store.objects import UNSTORED, Difference, Entry, Objects, folders_of, selector
@@ -146,34 +146,37 @@ class Snapshots:
         _raise_for(self._put(into, wanted))
 
     def restore(
-        self, snapshot: str, paths: Collection[str] | None = None, less: Collection[str] = ()
+        self,
+        snapshot: str,
+        paths: Collection[str] | None = None,
+        less: Collection[str] = (),
+        *,
+        older_than: float = 0.0,
     ) -> tuple[str, ...]:
         """Put the work tree, or these paths, back as they were.
 
         Gives the paths that were left as they are, because what they hold, or what is in their way, is in
-        no snapshot and would be lost.
+        no snapshot and would be lost. So is a file that was last written before `older_than`, if the
+        snapshot does not have its content: it came from somewhere that no snapshot covers.
         """
         with self._locked() as git:
             differences = self.objects.differences(self._take(git), snapshot)
-            selects, allowed, spared = selector(paths, less), selector(None, less), set(self._names("spared"))
-            # A file or a symlink may have taken the place of a folder that is needed again.
-            needed = {
-                folder
-                for each in differences
-                if each.new and selects(each.path)
-                for folder in folders_of(each.path)
-            }
-            chosen = [
-                each
-                for each in differences
-                if selects(each.path) or (each.path in needed and allowed(each.path))
-            ]
-            left = []
+            chosen = _chosen(differences, paths, less)
+            spared = set(self._names("spared")) | self._older(chosen, snapshot, older_than)
+            moves = _moves(chosen, Scan(git, self.tree).moved)
+            left, moved_to = [], set()
             failures: dict[str, OSError] = {}
             writes = {}
-            for each in sorted(chosen, key=lambda each: each.new is not None):
+            # Removals come first and then moves, since each may clear the way for what follows.
+            for each in sorted(chosen, key=lambda each: (each.new is not None, each.path in moves)):
                 try:
-                    if not each.stored or (each.new is None and each.path in spared):
+                    if each.path in moves:
+                        old, new = moves[each.path]
+                        if os.path.lexists(self.file(old)) and checkout.move(self.tree, old, new):
+                            moved_to.add(new)
+                        else:
+                            left.append(each.path)
+                    elif not each.stored or (each.new is None and each.path in spared):
                         left.append(each.path)
                     elif each.new is None:
                         checkout.remove(self.tree, each.path)
@@ -184,7 +187,43 @@ class Snapshots:
                 except OSError as error:
                     failures[each.path] = error
             _raise_for(failures | self._put(self.tree, writes))
-        return tuple(sorted(left))
+        return tuple(sorted(set(left) - moved_to))
+
+    def file(self, path: str) -> bytes:
+        return os.fsencode(self.tree) + b"/" + to_bytes(path)
+
+    def tracked(self) -> set[str]:
+        """The files that git tracked when the run began."""
+        return set(self._names("tracked"))
+
+    def ignored(self) -> list[bytes]:
+        """The outermost paths that the ignore rules kept out of the last snapshot."""
+        with self._locked() as git:
+            return Scan(git, self.tree).ignored()
+
+    def take_in(self, repositories: Collection[bytes]) -> None:
+        """From now on, take in these repositories, although the one around them ignores them."""
+        with self._locked() as git:
+            tops = [top.rstrip(b"/") for top in Scan(git, self.tree).ignored()]
+            outermost = {
+                each: min(
+                    (top for top in tops if (each + b"/").startswith(top + b"/")), key=len, default=each
+                )
+                for each in repositories
+            }
+            rules = (self.shadow / "ignored").read_bytes().splitlines()
+            ignore_rules.save(
+                self.shadow / "ignored", rules + ignore_rules.taking_in(git, self.tree, outermost)
+            )
+            # Earlier snapshots lack these files although they were there, so no restore may remove them.
+            inside = tuple(f"{to_name(each)}/" for each in repositories)
+            files = [path for path in self.objects.entries(self._take(git)) if path.startswith(inside)]
+            write_private(self.shadow / "spared", join(map(to_bytes, {*self._names("spared"), *files})))
+
+    def stop_storing(self, kinds: Collection[str]) -> None:
+        """From now on, only notice changes to large untracked files of these kinds (`scan.output_kind`)."""
+        with self._locked():
+            write_private(self.shadow / "limited", join(map(to_bytes, {*self._names("limited"), *kinds})))
 
     def adopt(self, other: "Snapshots", snapshot: str) -> None:
         """Copy a snapshot from another run's shadow. It keeps its id."""
@@ -252,6 +291,15 @@ class Snapshots:
         except OSError as error:
             raise LoopwatchError(f"Cannot keep snapshots in {self.shadow}: {error.strerror}.") from error
 
+    def _older(self, chosen: list[Difference], snapshot: str, moment: float) -> set[str]:
+        older = {}
+        for each in chosen if moment else ():
+            status = ignored_files.status_of(self.file(each.path))
+            if each.old and each.new is None and status and status.st_mtime < moment:
+                older[each.path] = each.old.id
+        held = set(self.files(snapshot).values()) if older else set()
+        return {path for path, blob in older.items() if blob not in held}
+
     def _selected(
         self, old: str, new: str, paths: Collection[str] | None, less: Collection[str] = ()
     ) -> list[Difference]:
@@ -271,6 +319,36 @@ class Snapshots:
     def _names(self, file: str) -> list[str]:
         path = self.shadow / file
         return [to_name(record) for record in split(path.read_bytes())] if path.exists() else []
+
+
+def _chosen(
+    differences: list[Difference], paths: Collection[str] | None, less: Collection[str]
+) -> list[Difference]:
+    selects, allowed = selector(paths, less), selector(None, less)
+    # A file or a symlink may have taken the place of a folder that is needed again.
+    needed = {
+        folder for each in differences if each.new and selects(each.path) for folder in folders_of(each.path)
+    }
+    return [
+        each for each in differences if selects(each.path) or (each.path in needed and allowed(each.path))
+    ]
+
+
+def _moves(chosen: list[Difference], once_ignored: dict[bytes, bytes]) -> dict[str, tuple[str, str]]:
+    """The renames, from and to, that put back unstored files. The key is the path that differs."""
+    wanted = {each.new: each.path for each in chosen if each.old is None and not each.stored}
+    moves = {}
+    for each in chosen:
+        if each.stored or (each.old and each.new):
+            continue
+        first_name = once_ignored.get(to_bytes(each.path))
+        if each.old in wanted:
+            moves[each.path] = (each.path, wanted.pop(each.old))
+        elif first_name and each.old:
+            moves[each.path] = (each.path, to_name(first_name))
+        elif first_name:
+            moves[each.path] = (to_name(first_name), each.path)
+    return moves
 
 
 def _raise_for(failures: dict[str, OSError]) -> None:
