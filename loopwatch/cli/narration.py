@@ -12,11 +12,14 @@ from loopwatch.core.model import commands, events
 from loopwatch.core.rules import budget
 from loopwatch.core.state.run import ACTIVE, ENDED, Lap, Run
 from loopwatch.views import advice
+from loopwatch.views.escalation import EscalationCard, card_of, fact_in_words, subject_in_words
+from loopwatch.views.patch import visible
 from loopwatch.views.summary import start_summary
 
 Line = list[str | tuple[str, str]]
 
 _VERDICT_MARKS = {"verified": ("✓", "good"), "blocked": ("◔", "warn")}
+_FACT_MARKS = {True: "✓", False: "✗", None: "·"}
 _STATUS_MARKS = {
     "done": ("✓", "good"),
     "approved": ("✓", "calm"),
@@ -131,18 +134,15 @@ def _facts(handle: Handle, now: float) -> list[tuple[str, str]]:
     gauges += ["dollars are notional"] * spent.notional
     gauges += [] if spent.allowance is None else [f"{spent.allowance:.0%} of the allowance"]
     ahead = budget.forecast(run, spent, now)
-    at_stop = lap if lap and lap.confirmation and run.status not in ACTIVE else None
+    card = card_of(run, now)
+    at_stop = lap if lap and lap.confirmation and run.status not in ACTIVE and card is None else None
     oracle = at_stop.confirmation.oracle if at_stop and at_stop.confirmation else None
     return [
         *explain_external.summary_rows(run),
         ("Blocked by", one_line(run.bar.block.message) if run.bar and not run.escalation else ""),
-        (
-            "Agent said",
-            one_line(lap.account.last_message, 300) if run.escalation and lap and lap.account else "",
-        ),
+        *(_card_rows(card) if card else ()),
         ("Measured", explain.evidence(at_stop) if at_stop else ""),
         ("Oracle", oracle.detail if oracle and not oracle.passed else ""),
-        *(("In question", explain.violation(each)) for each in run.open_violations[:20] if run.escalation),
         ("Plan", explain.plan_summary(run)),
         *(
             ("Parked", f"{entry.item.id}: {entry.parked}")
@@ -162,6 +162,24 @@ def _facts(handle: Handle, now: float) -> list[tuple[str, str]]:
         ("Work tree", run.tree if run.settings.worktree else ""),
         ("Next", _next_steps(run, now)),
     ]
+
+
+def _card_rows(card: EscalationCard) -> list[tuple[str, str]]:
+    measured = []
+    for fact in card.measured:
+        measured.append(f"{_FACT_MARKS[fact.good]} {fact_in_words(fact)}")
+        measured += [f"  {each}" for each in fact.lines]
+    rows = [
+        ("Agent said", one_line(card.said.text, 300) if card.said else ""),
+        ("Measured", "\n".join(measured)),
+    ]
+    for subject in card.subjects:
+        evidence = [f"  {each.label}: {each.text}" for each in subject.evidence]
+        lines = "\n".join([subject_in_words(subject), *evidence]).split("\n")
+        rows.append(("In question", "\n".join(map(visible, lines))))
+    if card.more_subjects:
+        rows.append(("In question", f"and {card.more_subjects:,} more"))
+    return [*rows, ("Settled", card.settled)]
 
 
 def _edited(handle: Handle) -> str:

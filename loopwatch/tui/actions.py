@@ -84,10 +84,12 @@ class Actions:
         self.dashboard.query_one(Card).reveal_file()
 
     def do_accept(self) -> Dialog:
-        return questions.accept(self.view.file or "", self.send)
+        assert self.view.subject
+        return questions.accept(self.view.subject, self.send)
 
     def do_revert(self) -> Dialog:
-        return questions.revert(self.view.file or "", self.send)
+        assert self.view.subject
+        return questions.revert(self.view.subject, self.send)
 
     # Steer.
 
@@ -197,9 +199,9 @@ class Actions:
 
     def do_edit(self) -> None:
         view, run = self.view, self.view.run
-        in_question = {violation.path for _, violation in view.files}
-        on_card = view.pane == "output" and view.card_open and view.file in in_question
-        name = view.file if on_card else run.settings.plan if view.pane == "plan" else None
+        name = run.settings.plan if view.pane == "plan" else None
+        if view.pane == "output" and view.card_open and view.subject:
+            name = view.subject.path
         self.app.edit(Path(run.tree, name or run.settings.state))
 
     def _find(self, *, backwards: bool) -> None:

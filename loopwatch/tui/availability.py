@@ -1,23 +1,23 @@
 """Why an action cannot be taken now. The footer and the card offer only those with no such reason."""
 
 from loopwatch.core.model import commands
-from loopwatch.core.rules.permissions import refusal, why_not_take_over
+from loopwatch.core.rules import permissions
 from loopwatch.tui.keys import ACTIONS
 from loopwatch.tui.view import View
 
 READ_ONLY = "This screen is read-only. Open it without --read-only to act."
 _NEED_NO_RUN = ("new", "demo", "theme", "palette", "quit", "help", "escape")
 
-# What each action sends, near enough to ask whether the run would take it.
+# What each action sends, before anything is typed into its form.
 _SENDS: dict[str, commands.Command] = {
     "approve": commands.Approve(),
-    "retry": commands.Retry(more=commands.More(laps=1, seconds=1e9, cost=1e9, tokens=10**15)),
+    "retry": commands.Retry(),
     "stop": commands.Stop(),
     "recheck": commands.Recheck(),
     "back": commands.Rewind(),
     "pause": commands.Pause(),
-    "message": commands.Message("text"),
-    "extend": commands.Extend(commands.More(laps=1)),
+    "message": commands.Message(""),
+    "extend": commands.Extend(commands.More()),
     "cut": commands.CutLap(),
     "rewind": commands.Rewind(0),
     "undo": commands.UndoRewind(),
@@ -33,10 +33,10 @@ def why_not(view: View, action: str) -> str | None:
         return "A loop started here would go when the demo does. Leave the demo first."
     if view.handle is None:
         return None if action in _NEED_NO_RUN else "There is no loop yet."
-    if action in _SENDS and (refused := refusal(view.run, _SENDS[action], view.now)):
-        return refused.replace(
-            "Use `loopwatch resume`.", f"Press {view.keys.name(_resuming(view))} to go on."
-        )
+    if action in _SENDS and (why := permissions.why_closed(view.run, _SENDS[action])):
+        if permissions.resume_comes_first(view.run, _SENDS[action]):
+            return f"{why} Press {view.keys.name(_resuming(view))} to go on."
+        return why
     return _on_screen(view, action)
 
 
@@ -51,12 +51,14 @@ def _on_screen(view: View, action: str) -> str | None:
             return "Choose a loop or a lap first."
         case "answer" if not any(each is not view.handle or not on_card for each in view.waiting):
             return "The card is open: choose one of its answers." if view.waiting else "No loop needs you."
-        case "next_file" | "accept" | "revert" if view.file is None:
+        case "next_file" | "accept" | "revert" if view.subject is None:
             return "No file is in question."
         case "accept" | "revert" if not view.card_open:
             return f"Open the card first, with {view.keys.name('answer')}."
-        case "revert":
-            return refusal(run, commands.RevertFile(view.file or ""), view.now)
+        case "accept" if view.subject:
+            return permissions.why_closed(run, commands.AcceptFile(view.subject.id))
+        case "revert" if view.subject:
+            return permissions.why_closed(run, commands.RevertFile(view.subject.id))
         case "try_now" if run.status != "blocked":
             return "The loop is not waiting for a limit to reset."
         case "resume" if run.status not in ("paused", "interrupted") and not run.pending.pause:
@@ -66,7 +68,7 @@ def _on_screen(view: View, action: str) -> str | None:
         case "rewind" if view.lap and (view.lap.recheck or view.lap.after is None):
             return "Choose a lap that the gate has measured, or the baseline."
         case "take_over":
-            return why_not_take_over(run, view.now)
+            return permissions.why_not_take_over(run, view.now)
         case "reload" if not view.settings_edited:
             return "The settings file has not changed since it was pinned."
         case "diff" | "unread" if run.baseline is None:

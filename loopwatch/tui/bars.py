@@ -28,7 +28,7 @@ def _subject(view: View, width: int) -> Text:
     if view.handle is None:
         return brand
     run = view.run
-    level = run.created.protection.level
+    level = run.protection.level
     parts: list[words.Part | None] = [
         (one_line(run.name, max(12, width // 5)), "bold"),
         words.status(run),

@@ -8,11 +8,12 @@ from loopwatch.base import units
 from loopwatch.base.errors import BadInput
 from loopwatch.core import explain, explain_external
 from loopwatch.core.model import commands
-from loopwatch.core.rules import budget, verdicts
-from loopwatch.core.rules.permissions import refusal
+from loopwatch.core.rules import budget, more_budget, permissions, verdicts
 from loopwatch.core.state.run import Run
 from loopwatch.tui.dialogs import Dialog, Field, Form, paragraphs
 from loopwatch.tui.words import line
+from loopwatch.views import answers
+from loopwatch.views.escalation import Subject
 
 Send = Callable[[commands.Command], None]
 
@@ -57,14 +58,16 @@ def recheck(send: Send) -> Dialog:
     return Dialog("The tree has changed", rows, "recheck", partial(send, commands.Recheck()))
 
 
-def accept(path: str, send: Send) -> Dialog:
-    rows = paragraphs(line((path, "bold")), "", "Changes to it are allowed for the rest of this run.")
-    return Dialog("Accept this change?", rows, "accept", partial(send, commands.AcceptFile(path)))
+def accept(subject: Subject, send: Send) -> Dialog:
+    rows = paragraphs(line((subject.name, "bold")), "", "Changes to it are allowed for the rest of this run.")
+    return Dialog("Accept this change?", rows, "accept", partial(send, commands.AcceptFile(subject.id)))
 
 
-def revert(path: str, send: Send) -> Dialog:
-    rows = paragraphs(line((path, "bold")), "", "It goes back to what it was before the agent changed it.")
-    return Dialog("Revert this file?", rows, "revert", partial(send, commands.RevertFile(path)))
+def revert(subject: Subject, send: Send) -> Dialog:
+    rows = paragraphs(
+        line((subject.name, "bold")), "", "It goes back to what it was before the agent changed it."
+    )
+    return Dialog("Revert this file?", rows, "revert", partial(send, commands.RevertFile(subject.id)))
 
 
 def rewind(run: Run, number: int | None, undo_key: str, send: Send) -> Dialog:
@@ -100,20 +103,23 @@ def cut(run: Run, send: Send) -> Form:
 
 
 def retry(run: Run, send: Send) -> Form:
-    spent = budget.exhausted(run, time.time())
-    lead = f"The {spent} limit is spent: add to it." if spent else "Every field may be left empty."
-    take = _checked(run, send, lambda typed: commands.Retry(typed.get("message") or None, _more(typed)))
+    needed = more_budget.needed(run, time.time())
+    lead = "Every field may be left empty."
+    if additions := answers.additions(needed):
+        lead = f"A limit is spent. With no amount filled in, the budget gets {', '.join(additions)}."
+
+    def command(typed: dict[str, str]) -> commands.Command:
+        more = _more(typed)
+        return commands.Retry(typed.get("message") or None, needed if more == commands.More() else more)
+
+    take = _checked(run, send, command)
     fields = [_MESSAGE] * (not run.watching) + _limits(run)
     return Form(f"Retry {run.name}", paragraphs(line((lead, "muted"))), "retry", fields, take)
 
 
 def extend(run: Run, send: Send) -> Form:
-    def command(typed: dict[str, str]) -> commands.Command:
-        if not any(typed.values()):
-            raise BadInput("Fill in what to add.")
-        return commands.Extend(_more(typed))
-
-    return Form(f"Extend {run.name}", paragraphs(), "extend", _limits(run), _checked(run, send, command))
+    take = _checked(run, send, lambda typed: commands.Extend(_more(typed)))
+    return Form(f"Extend {run.name}", paragraphs(), "extend", _limits(run), take)
 
 
 def _checked(
@@ -123,8 +129,9 @@ def _checked(
 
     def take(typed: dict[str, str]) -> None:
         wanted = command(typed)
-        if refused := refusal(run, wanted, time.time()):
-            raise BadInput(refused.partition(", as in --")[0].removesuffix(".") + ".")
+        why = permissions.why_closed(run, wanted) or permissions.why_incomplete(run, wanted, time.time())
+        if why:
+            raise BadInput(why)
         send(wanted)
 
     return take

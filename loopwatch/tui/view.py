@@ -7,11 +7,11 @@ from rich.text import Text
 from loopwatch.client.local.board import Board
 from loopwatch.client.local.handle import Handle
 from loopwatch.client.local.log_search import Spot
-from loopwatch.core.model.measurement import Violation
 from loopwatch.core.model.usage import Progress
-from loopwatch.core.state.run import Lap, Run, subjects
+from loopwatch.core.state.run import Lap, Run
 from loopwatch.tui.keys import ACTIONS, Keys
 from loopwatch.tui.words import button
+from loopwatch.views.escalation import EscalationCard, Subject, card_of
 
 PANES = ("loops", "budget", "output", "gate", "state", "plan", "graph")  # In the order of their digits.
 
@@ -34,6 +34,7 @@ class View:
     match: Spot | None = None
     settings_edited: bool = False
     load: tuple[float, int] | None = None  # CPU percent and bytes of memory, of all the lap's processes.
+    _card: tuple[object, EscalationCard | None] = (None, None)  # With what it was made from.
 
     def select(self, handle: Handle | None) -> None:
         if handle is not self.handle:
@@ -90,17 +91,18 @@ class View:
         return self.question is not None and self.question not in self.put_aside and self.pinned is None
 
     @property
-    def files(self) -> list[tuple[str, Violation]]:
-        """What is in question on the card: files, or tests where no file is to blame."""
-        run = self.run
-        settled = run.review.accepted | run.review.reverted
-        found = run.open_violations if run.escalation else ()
-        return list({name: each for each in found for name in subjects(each) if name not in settled}.items())
+    def card(self) -> EscalationCard | None:
+        """Each drawing asks for it several times, so it is kept until the run or minute changes."""
+        source = (self.run.id, self.run.updated_at, self.run.status, self.now // 60)
+        if self._card[0] != source:
+            self._card = (source, card_of(self.run, self.now))
+        return self._card[1]
 
     @property
-    def file(self) -> str | None:
-        files = self.files
-        return files[self.file_index % len(files)][0] if files else None
+    def subject(self) -> Subject | None:
+        """The chosen one of the things in question on the card."""
+        subjects = self.card.subjects if self.card else ()
+        return subjects[self.file_index % len(subjects)] if subjects else None
 
     @property
     def waiting(self) -> list[Handle]:

@@ -15,7 +15,8 @@ from loopwatch.core import explain
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.prompt import STATE_LIMIT_BYTES
 from loopwatch.core.state.run import ACCEPTED, Lap, Run
-from loopwatch.views.advice import command, tell_agent
+from loopwatch.views.advice import tell_agent
+from loopwatch.views.answers import typed
 from loopwatch.views.grid import LAPS_SHOWN, Outcomes, measured_laps
 
 RECENT_LAPS = 8
@@ -105,7 +106,7 @@ def _hung(run: Run, evidence: Evidence) -> Iterator[Finding]:
         tuple(evidence.processes),
         "A process that uses no CPU is waiting: for input, in a watch mode, or as a server. "
         + ("Cut the lap, and tell the next one what not to run." if in_lap else "Give the check a timeout."),
-        command(run, "cut", '--message "..."') if in_lap else None,
+        typed(run, "cut", '--message "..."') if in_lap else None,
     )
 
 
@@ -119,7 +120,7 @@ def _refused(run: Run) -> Iterator[Finding]:
             _some(oracle.detail.strip().splitlines()),
             "Look in the diff for an answer that is fitted to the visible tests. Describe the behaviour "
             "that is missing, without giving the oracle's cases away.",
-            command(run, "diff"),
+            typed(run, "diff"),
         )
     if lap and (violations := run.open_violations) and not lap.rolled_back:
         yield Finding(
@@ -127,7 +128,7 @@ def _refused(run: Run) -> Iterator[Finding]:
             "The work changed what it may not.",
             _some([explain.violation(each) for each in violations]),
             "If the change is right, accept it. If not, revert the file or send the work back.",
-            command(run, "diff"),
+            typed(run, "diff"),
         )
 
 
@@ -142,7 +143,7 @@ def _denied(run: Run, laps: list[Lap]) -> Iterator[Finding]:
             f"The agent was denied {listed(tools)}.",
             _some([f"lap {lap.number}: {explain.finding(lap)}" for lap in reversed(denied)]),
             "Nobody is there to grant it. Allow the tool under [agent] args in loopwatch.toml, and reload.",
-            command(run, "reload"),
+            typed(run, "reload"),
         )
 
 
@@ -178,7 +179,7 @@ def _cut_short(run: Run, laps: list[Lap]) -> Iterator[Finding]:
                 ]
             ),
             "The end of its output shows what it was waiting for. If it was at work, raise lap_time.",
-            command(run, "logs", f"--lap {cut[0].number}"),
+            typed(run, "logs", f"--lap {cut[0].number}"),
         )
 
 
@@ -207,7 +208,7 @@ def _broken_tests(run: Run, laps: list[Lap], evidence: Evidence) -> Iterator[Fin
             f"Lap {lap.number} broke {count(len(tests), 'test')} that passed before it.",
             (*_some(tests), *([f"It changed {one_line(listed(changed, 5))}."] if changed else [])),
             f"Read that lap's diff. Point the agent at it, or rewind to lap {lap.number - 1}.",
-            command(run, "diff", f"--lap {lap.number}"),
+            typed(run, "diff", f"--lap {lap.number}"),
             lap.number,
         )
 
@@ -228,7 +229,7 @@ def _flipping(run: Run, laps: list[Lap], evidence: Evidence) -> Iterator[Finding
             f"{count(len(lines), 'file')} {'flips' if len(lines) == 1 else 'flip'} between two versions.",
             _some(lines),
             "Two demands conflict, and each lap meets one by undoing the other. Say which one wins.",
-            command(run, "diff", f"--lap {laps[-1].number}"),
+            typed(run, "diff", f"--lap {laps[-1].number}"),
             laps[-1].number,
         )
 
@@ -255,7 +256,7 @@ def _no_work(run: Run, laps: list[Lap], evidence: Evidence, *, explained: bool) 
             f"{span.capitalize()} changed no file.",
             last_words,
             "Its output shows why. Check that it may write here, and that the goal says what to change.",
-            command(run, "logs", f"--lap {idle[-1].number}"),
+            typed(run, "logs", f"--lap {idle[-1].number}"),
         )
 
 
@@ -319,7 +320,7 @@ def _parked(run: Run) -> Iterator[Finding]:
             f"{count(len(parked), 'item')} of the plan {'is' if len(parked) == 1 else 'are'} parked.",
             _some([f"{entry.item.id}: {entry.parked}" for entry in parked]),
             "What was tried is kept. Read it, then retry with a hint: a retry takes parked items up again.",
-            command(run, "diff", "--item", shlex.quote(parked[0].item.id)),
+            typed(run, "diff", "--item", shlex.quote(parked[0].item.id)),
         )
 
 

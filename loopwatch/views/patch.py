@@ -1,18 +1,20 @@
 """A unified diff, made fit to read: numbered, and with nothing in it that can hide or command."""
 
 import re
+from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from loopwatch.core.model.measurement import Change, DiffSize
 
-Kind = Literal["added", "removed", "context", "hunk", "note"]
+Kind = Literal["added", "removed", "context", "file", "hunk", "note"]
 
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@")
 _HIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]|\r(?!$)")
-_PLUMBING = ("diff --git ", "index ", "--- ", "+++ ", "new file mode ", "deleted file mode ")
+_PIECE = 2000  # A longer line is given as several, so that only those in view need be drawn.
+_PLUMBING = ("index ", "--- ", "+++ ", "new file mode ", "deleted file mode ")
 
 
-class Line(NamedTuple):
+class PatchLine(NamedTuple):
     kind: Kind
     text: str  # Without its sign.
     old: int | None = None
@@ -28,26 +30,42 @@ def file_name(change: Change) -> str:
     return visible(change.path + " ")[:-1].replace("\n", "\\n").replace("\t", "\\t")
 
 
-def read_patch(patch: str) -> list[Line]:
-    lines = []
+def read_patch(patch: Iterable[str]) -> Iterator[PatchLine]:
+    """Takes git's lines, without their line ends. Each file's part opens with a line that names it."""
     old = new = 0
     in_hunk = False
-    for raw in patch.split("\n")[:-1]:
+    for raw in patch:
         line = visible(raw).removesuffix("\r")
         sign, text = line[:1], line[1:]
-        if hunk := _HUNK.match(line):
+        if in_hunk and sign == "+":
+            yield from _in_pieces("added", text, None, new)
+            new += 1
+        elif in_hunk and sign == "-":
+            yield from _in_pieces("removed", text, old, None)
+            old += 1
+        elif in_hunk and sign in (" ", ""):
+            yield from _in_pieces("context", text, old, new)
+            old, new = old + 1, new + 1
+        elif hunk := _HUNK.match(line):
             old, new, in_hunk = int(hunk[1]), int(hunk[2]), True
-            lines.append(Line("hunk", line))
-        elif in_hunk and sign in "+- ":
-            was, now = sign != "+", sign != "-"
-            kind: Kind = "context" if was and now else "added" if now else "removed"
-            lines.append(Line(kind, text, old if was else None, new if now else None))
-            old, new = old + was, new + now
-        else:
-            in_hunk = in_hunk and sign == "\\"
-            if not line.startswith(_PLUMBING):
-                lines.append(Line("note", line.removeprefix("\\ ")))
-    return lines
+            yield PatchLine("hunk", line)
+        elif line.startswith("diff --git "):
+            in_hunk = False
+            yield PatchLine("file", _name_in(line.removeprefix("diff --git ")))
+        elif not line.startswith(_PLUMBING):
+            yield PatchLine("note", line.removeprefix("\\ "))
+
+
+def _in_pieces(kind: Kind, text: str, old: int | None, new: int | None) -> Iterator[PatchLine]:
+    text = text.expandtabs(4)
+    yield PatchLine(kind, text[:_PIECE], old, new)
+    for start in range(_PIECE, len(text), _PIECE):
+        yield PatchLine(kind, text[start : start + _PIECE])
+
+
+def _name_in(header: str) -> str:
+    """Renames are off, so the header is the same name twice. That holds even if the name has " b/" in it."""
+    return header[len(header) // 2 + 1 :].replace("b/", "", 1)
 
 
 def size_of(changes: list[Change]) -> DiffSize:

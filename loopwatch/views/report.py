@@ -14,6 +14,7 @@ from loopwatch.core.rules import budget, verdicts
 from loopwatch.core.state.run import ACCEPTED, Lap, Run
 from loopwatch.views import advice, spend
 from loopwatch.views.diagnosis import Finding
+from loopwatch.views.escalation import card_of, subject_in_words
 from loopwatch.views.lap_facts import last_words
 
 Tone = Literal["good", "review", "bad", "neutral"]
@@ -96,6 +97,7 @@ def build_report(run: Run, progress: Progress | None, findings: Sequence[Finding
             "Needs you" if advice.needs_a_person(run) else "Worth a look",
             tuple(_in_brief(each) for each in findings if each.kind != "parked"),
         ),
+        Section("In question", _in_question(run, now)),
         Section("Parked", _parked(run)),
         Section("What was confirmed", _confirmed(run)),
         Section("Tests", _tests(run)),
@@ -126,6 +128,19 @@ def _in_brief(finding: Finding) -> str:
     shows_much = finding.kind in ("question", "broke_test", "flipping", "violation", "notifier")
     evidence = f"({one_line(finding.evidence[0]).rstrip('.')}) " if shows_much and finding.evidence else ""
     return f"{finding.title} {evidence}{finding.advice}"
+
+
+def _in_question(run: Run, now: float) -> tuple[str, ...]:
+    card = card_of(run, now)
+    if card is None:
+        return ()
+    points = []
+    for subject in card.subjects:
+        evidence = [f"{each.label}: {each.text}" for each in subject.evidence]
+        points.append("; ".join([subject_in_words(subject), *evidence]))
+    if card.more_subjects:
+        points.append(f"And {card.more_subjects:,} more.")
+    return tuple(points)
 
 
 def _parked(run: Run) -> tuple[str, ...]:

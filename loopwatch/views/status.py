@@ -9,6 +9,7 @@ from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.rules import budget, steps
 from loopwatch.core.state.run import ACTIVE, Lap, PlanItem, Run
+from loopwatch.views.escalation import card_of
 
 Json = dict[str, Any]
 
@@ -66,14 +67,7 @@ def run_json(run: Run, progress: Progress | None, now: float) -> Json:
             "allowance": spent.allowance,
         },
         "budget": whole(limits),
-        "escalation": run.escalation
-        and {
-            "number": run.escalation.number,
-            "why": run.escalation.why,
-            "at": run.escalation.at,
-            "snapshot": run.escalation.snapshot,
-            "violations": whole(run.open_violations),
-        },
+        "escalation": _escalation_json(run, now),
         "confirmed_by": list(run.confirmed_by),
         "archived": run.archived,
         "unreviewed": whole(run.review.unreviewed),
@@ -87,6 +81,13 @@ def run_json(run: Run, progress: Progress | None, now: float) -> Json:
             for each in run.answers
         ],
     }
+
+
+def _escalation_json(run: Run, now: float) -> Json | None:
+    if run.escalation is None:
+        return None
+    card: Json = msgspec.to_builtins(card_of(run, now))
+    return card | {"snapshot": run.escalation.snapshot, "violations": whole(run.open_violations)}
 
 
 def lap_json(run: Run, lap: Lap, progress: Progress | None) -> Json:

@@ -21,7 +21,7 @@ async def test_a_refusal_rings_spares_what_is_being_typed_and_takes_a_retry(insi
         await person.is_told("shop needs you")
         await person.type("real sum\n")
         await person.sees(
-            "shop needs you · refused", "It claimed to be done.", "the oracle disagrees", "+guess"
+            "shop needs you · refused", "It claimed to be done.", "the oracle disagrees", "+ guess"
         )
         assert person.bells == 1
         assert person.app.title == "! 1 loop needs you · shop refused · loopwatch"
@@ -124,3 +124,10 @@ async def test_a_box_answers_only_the_escalation_that_it_was_opened_for(inside_p
         await person.press("enter")
         await person.is_told("already answered")
     assert project.status()["status"] == "waiting"
+
+
+async def test_the_card_hides_no_code(inside_project):
+    long_line = "assert total == " + "1 + " * 40 + "4242"
+    script = rf"""printf 'print("x")\r# comment\n{long_line}\n' > fixed; claim"""
+    async with screen(launch(inside_project, script, ORACLE, until="waiting")) as person:
+        await person.sees('print("x")<U+000D># comment', "4242", pane="card")

@@ -134,7 +134,7 @@ async def test_a_long_diff_is_coloured_only_in_view_and_can_be_copied_edited_and
         await person.press("G")
         await person.sees("10000 + value_10000")
         patch = person.app.screen.view.patch
-        assert len(patch._coloured) < 1000
+        assert len(patch.drawing.coloured) < 1000
         assert len({span.style for span in patch.rows[0].spans}) > 3
         await person.press("y", "e", "n")
         assert person.app.clipboard.count("\n+value_") == 10000

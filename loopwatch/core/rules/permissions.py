@@ -1,14 +1,18 @@
-"""Which commands a run can take now, and why not. The screen greys out what this refuses."""
+"""Which commands a run can take now, and why not. Nothing else decides that.
+
+`why_closed` looks at the run's standing, so a front end can ask it before a form is filled in.
+`why_incomplete` looks at what a person typed. Neither names a key or a flag: `refusal` is the two together,
+with advice for the command line.
+"""
 
 from dataclasses import replace
 
 from loopwatch.base.text import listed
 from loopwatch.core.model import commands
-from loopwatch.core.rules import budget, external_permissions, verdicts
+from loopwatch.core.rules import budget, external_permissions, more_budget, verdicts
 from loopwatch.core.state.run import ACCEPTED, ACTIVE, ENDED, REFUSALS, Run, subjects
 
 ANSWERS = (commands.Approve, commands.Retry, commands.Recheck, commands.AcceptFile, commands.RevertFile)
-_FLAG_FOR = {"cost": "--cost 5", "tokens": "--tokens 1M", "time": "--time 1h", "until": "--time 1h"}
 
 
 def refuse_request(run: Run, request: commands.Request, now: float) -> str | None:
@@ -25,6 +29,39 @@ def refuse_request(run: Run, request: commands.Request, now: float) -> str | Non
 
 
 def refusal(run: Run, command: commands.Command, now: float) -> str | None:
+    if why := why_closed(run, command):
+        return f"{why} Use `loopwatch resume`." if resume_comes_first(run, command) else why
+    why = why_incomplete(run, command, now)
+    if why and isinstance(command, commands.Retry):
+        return f"{why} For example: {' '.join(more_budget.as_flags(more_budget.needed(run, now)))}."
+    if why and isinstance(command, commands.Extend):
+        return f"{why} Give --laps, --cost, --time, --tokens or --until."
+    return why
+
+
+def resume_comes_first(run: Run, command: commands.Command) -> bool:
+    """Tells whether a person gave an answer to a run that only needs resuming."""
+    return isinstance(command, ANSWERS) and run.status in ("paused", "interrupted", "blocked")
+
+
+def why_incomplete(run: Run, command: commands.Command, now: float) -> str | None:
+    match command:
+        case commands.Retry():
+            after = replace(
+                run,
+                budget=budget.extended(run, command.more, now, retrying=True),
+                graph_cost_added=run.graph_cost_added + (command.more.cost or 0),
+            )
+            if limit := budget.ceiling_reached(after, run.spent, now):
+                return f"The {limit} limit is spent, so no lap could start. Add to it."
+        case commands.Message() if not command.text.strip():
+            return "The message is empty."
+        case commands.Extend() if command.more == commands.More():
+            return "Say what to add."
+    return None
+
+
+def why_closed(run: Run, command: commands.Command) -> str | None:
     if why := external_permissions.refusal(run, command):
         return why
     match command:
@@ -41,7 +78,7 @@ def refusal(run: Run, command: commands.Command, now: float) -> str | None:
     if run.status in ENDED:
         return f"The run has ended: it is {run.status}."
     if isinstance(command, ANSWERS):
-        return _refuse_answer(run, command, now)
+        return _refuse_answer(run, command)
     return _refuse_steering(run, command)
 
 
@@ -60,17 +97,12 @@ def _is(run: Run) -> str:
     return f"The run is {run.status}{f' ({run.reason})' if run.reason else ''}."
 
 
-def _refuse_answer(run: Run, command: commands.Command, now: float) -> str | None:
+def _refuse_answer(run: Run, command: commands.Command) -> str | None:
     if run.status != "waiting" or run.pending.stop:
-        hint = " Use `loopwatch resume`." if run.status in ("paused", "interrupted", "blocked") else ""
-        return f"Nothing is waiting for an answer. {_is(run)}{hint}"
+        return f"Nothing is waiting for an answer. {_is(run)}"
     match command:
         case commands.Retry():
-            after = replace(run, budget=budget.extended(run, command.more, now, retrying=True))
-            if limit := budget.ceiling_reached(after, run.spent, now):
-                return (
-                    f"The {limit} limit is spent, so no lap could start. Add to it, as in {_FLAG_FOR[limit]}."
-                )
+            return None
         case _ if run.baseline is None:
             return "The loop has not begun, so there is no work to judge. Retry or stop it."
         case commands.Approve() if run.reason not in REFUSALS:
@@ -97,12 +129,8 @@ def _refuse_steering(run: Run, command: commands.Command) -> str | None:
             return f"{_is(run)} It needs an answer: approve, retry or stop."
         case commands.Resume() if run.status in ("running", "queued") and not run.pending.pause:
             return f"There is nothing to resume. {_is(run)}"
-        case commands.Message() if not command.text.strip():
-            return "The message is empty."
         case commands.CutLap() if not (run.status == "running" and run.last and run.last.account is None):
             return "No lap is running."
-        case commands.Extend() if command.more == commands.More():
-            return "Say what to add: --laps, --cost, --time, --tokens or --until."
         case commands.Reload() if run.status == "running" and run.baseline is None:
             return "The baseline is being measured. Reload when it has ended."
     return None

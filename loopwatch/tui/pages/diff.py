@@ -20,9 +20,10 @@ from loopwatch.core.model.commands import MarkRead
 from loopwatch.core.model.measurement import Change
 from loopwatch.core.state.run import Lap
 from loopwatch.tui.pages.page import Page, host, in_background
-from loopwatch.tui.pages.patch_view import PatchView, language_of, prepared
+from loopwatch.tui.pages.patch_view import PatchView
 from loopwatch.tui.pages.rows import Choices
-from loopwatch.views.patch import Line, file_name, read_patch, size_of
+from loopwatch.tui.patch_rows import language_of
+from loopwatch.views.patch import PatchLine, file_name, read_patch, size_of
 
 _SIDE_BY_SIDE_COLUMNS = 100
 _LETTERS = {"added": ("A", "success"), "modified": ("M", "warning"), "deleted": ("D", "error")}
@@ -79,7 +80,7 @@ class DiffView(Widget):
         self.files.styles.height = min(len(self.changes), 4) + 2 if narrow else "1fr"
 
     def _say(self, message: str) -> None:
-        self.patch.show([Line("note", message)])
+        self.patch.show([PatchLine("note", message)])
 
     def _list(self, loaded: tuple[Span, list[Change]]) -> None:
         self.span, self.changes = loaded
@@ -111,15 +112,15 @@ class DiffView(Widget):
         span, change = self.span, self.changes[self.files.cursor]
         assert span
 
-        def load() -> tuple[str, list[Line], str]:
+        def load() -> tuple[str, list[PatchLine], str]:
             text = diffs.patch(self._handle, span, change.path)
             return (
                 text,
-                prepared(read_patch(text)) or [Line("note", "An empty file.")],
+                list(read_patch(text.split("\n")[:-1]))[1:] or [PatchLine("note", "An empty file.")],
                 language_of(change.path),
             )
 
-        def show(loaded: tuple[str, list[Line], str]) -> None:
+        def show(loaded: tuple[str, list[PatchLine], str]) -> None:
             self._text = loaded[0]
             self.patch.border_title = Text(file_name(change))
             self.patch.show(*loaded[1:])

@@ -1,0 +1,120 @@
+"""The answers that a run would take now. Every front end offers these, and no others.
+
+Each candidate carries the very command that choosing it sends, and `offered` keeps it only if the rules
+would grant that command. To add an answer, add a candidate.
+"""
+
+import shlex
+from collections.abc import Iterable, Iterator
+
+from msgspec import Struct
+
+from loopwatch.base import units
+from loopwatch.base.text import count
+from loopwatch.core.model import commands
+from loopwatch.core.rules import more_budget, permissions
+from loopwatch.core.state.run import Run
+
+MESSAGE_FLAG = '--message "..."'
+
+
+class Answer(Struct, frozen=True):
+    id: str  # Also the id of the screen's action.
+    label: str  # Short enough for a button.
+    does: str
+    command: str  # What to type in a shell.
+    request: commands.Command | None  # What a button sends. None where a form has to be filled in first.
+    goes_on: bool = False  # It sets the loop going again.
+    takes_message: bool = False
+
+
+def typed(run: Run, verb: str, *words: str) -> str:
+    """Gives a command for this run, as a person types it."""
+    return " ".join(["loopwatch", verb, shlex.quote(run.id), *filter(None, words)])
+
+
+def open_answers(run: Run, now: float) -> tuple[Answer, ...]:
+    """Gives the answers for a run that has halted or is held up, and none for any other."""
+    if run.status == "waiting":
+        return offered(run, now, _to_an_escalation(run, now))
+    resume = typed(run, "resume")
+    if run.status in ("paused", "interrupted"):
+        return offered(run, now, [Answer("resume", "resume", "go on", resume, commands.Resume(), True)])
+    if run.status == "blocked":
+        does = "try now, before the limit resets"
+        return offered(run, now, [Answer("try_now", "try now", does, resume, commands.Resume(), True)])
+    return ()
+
+
+def offered(run: Run, now: float, candidates: Iterable[Answer]) -> tuple[Answer, ...]:
+    """Keeps the candidates that the rules would grant."""
+    return tuple(
+        answer
+        for answer in candidates
+        if answer.request is None or permissions.refusal(run, answer.request, now) is None
+    )
+
+
+def for_subject(run: Run, now: float, name: str) -> tuple[Answer, ...]:
+    """Gives the answers that settle one thing in question, such as a file."""
+    word = shlex.quote(name)
+    accept, revert = typed(run, "accept", word), typed(run, "revert", word)
+    candidates = (
+        Answer("accept", "accept", "let this change stand", accept, commands.AcceptFile(name)),
+        Answer("revert", "revert", "put it back as it was", revert, commands.RevertFile(name)),
+    )
+    return offered(run, now, candidates)
+
+
+def _to_an_escalation(run: Run, now: float) -> Iterator[Answer]:
+    does = "accept the work, on your word"
+    yield Answer("approve", "approve", does, typed(run, "approve"), commands.Approve())
+
+    yield _retry(run, now)
+
+    yield Answer("stop", "stop", "end the run, and keep its work", typed(run, "stop"), commands.Stop())
+
+    does = "measure the files as they are now, with no agent"
+    yield Answer("recheck", "recheck", does, typed(run, "recheck"), commands.Recheck())
+
+    label = "back to the last verified lap" if run.verified_laps else "back to the start"
+    yield Answer("back", label, f"put the files {label}", typed(run, "rewind"), commands.Rewind())
+
+    does = "make each of their laps wait for the gate"
+    yield Answer("hold", "hold", does, typed(run, "hold"), commands.Hold())
+
+    if permissions.why_not_take_over(run, now) is None:
+        does = "go on with it as a run of loopwatch's own"
+        yield Answer("take_over", "take over", does, typed(run, "takeover"), None, goes_on=True)
+
+
+def _retry(run: Run, now: float) -> Answer:
+    more = more_budget.needed(run, now)
+    flags = more_budget.as_flags(more)
+    takes_message = run.created.source != "attached"  # Their prompt is not ours to write.
+    if not takes_message:
+        does = "let their loop go on"
+    elif run.reason in ("blocked", "broken") or run.preparation.conflicts:
+        does = "go on, once the cause is mended"
+    elif run.reason == "spent":
+        does = "go on, with more budget" if flags else "go on"
+    else:
+        does = "send it back, with a hint"
+        flags.append(MESSAGE_FLAG)
+    label = ", ".join(["retry", *additions(more)])
+    request = commands.Retry(more=more)
+    return Answer("retry", label, does, typed(run, "retry", *flags), request, True, takes_message)
+
+
+def additions(more: commands.More) -> list[str]:
+    """Spells more budget for a person, as in "+10 laps"."""
+    words = []
+    if more.laps:
+        words.append(f"+{count(more.laps, 'lap')}")
+    if more.cost:
+        words.append(f"+${more.cost:.0f}")
+    if more.tokens:
+        words.append(f"+{units.quantity(more.tokens)} tokens")
+    if more.seconds:
+        words.append(f"+{units.duration(more.seconds)}")
+    return words

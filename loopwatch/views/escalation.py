@@ -1,0 +1,189 @@
+"""What an escalation shows and offers, as one value. The screen, commands, report and JSON all draw it.
+
+It holds only text, numbers and commands, so it can be sent anywhere. Any of its text may be an agent's.
+To put something new in question, add a `Subject` in `_subjects`: every front end then shows it.
+"""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from loopwatch.base.text import listed, one_line, safe
+from loopwatch.core import explain, explain_external
+from loopwatch.core.model.events import Reason
+from loopwatch.core.model.measurement import Violation
+from loopwatch.core.state.run import Lap, Run, subjects
+from loopwatch.views import answers
+from loopwatch.views.answers import Answer
+
+MOST_SUBJECTS = 50
+_LONGEST_MESSAGE = 4000
+_MOST_ORACLE_LINES = 8
+
+
+class SubjectEvidence(Struct, frozen=True):
+    label: str  # A word or two, such as "removed".
+    text: str
+    is_code: bool = False  # It is shown whole, with its control codes spelled out.
+
+
+class Subject(Struct, frozen=True):
+    """One thing that a person has to judge, such as a file that may not change."""
+
+    id: str  # What its answers take as their argument.
+    kind: str
+    name: str
+    detail: str  # A phrase that follows the name.
+    path: str | None = None  # The file in the work tree that it is about, if there is one.
+    evidence: tuple[SubjectEvidence, ...] = ()
+    answers: tuple[Answer, ...] = ()
+
+
+class AgentWords(Struct, frozen=True):
+    lap: int
+    claimed: bool
+    text: str  # Its last message. A very long one loses its start, and then begins with an ellipsis.
+
+
+class MeasuredFact(Struct, frozen=True):
+    good: bool | None  # None: it is neither good nor bad.
+    text: str
+    detail: str = ""
+    lines: tuple[str, ...] = ()
+
+
+class EscalationCard(Struct, frozen=True):
+    number: int
+    reason: Reason
+    at: float
+    title: str
+    calm: bool  # The work is ready for review, which is good news and wakes nobody.
+    why: str
+    goal: str
+    control: str  # For a loop that something else runs: what loopwatch does to it meanwhile.
+    subjects: tuple[Subject, ...]
+    more_subjects: int  # They are listed as earlier ones are settled.
+    settled: str  # What the person has accepted and reverted, once nothing is left in question.
+    said: AgentWords | None
+    measured: tuple[MeasuredFact, ...]
+    answers: tuple[Answer, ...]
+
+
+def card_of(run: Run, now: float) -> EscalationCard | None:
+    escalation = run.escalation
+    if escalation is None:
+        return None
+    calm = escalation.reason == "unconfirmed"
+    title = "is ready for review" if calm else f"needs you · {explain.status_word(run)}"
+    found = _subjects(run)
+    shown = tuple(_with_answers(run, now, subject) for subject in islice(found, MOST_SUBJECTS))
+    return EscalationCard(
+        number=escalation.number,
+        reason=escalation.reason,
+        at=escalation.at,
+        title=f"{run.name} {title}",
+        calm=calm,
+        why=escalation.why,
+        goal=one_line(run.settings.goal, 300),
+        control=explain_external.what_it_does(run),
+        subjects=shown,
+        more_subjects=sum(1 for _ in found),
+        settled="" if shown else _settled(run),
+        said=_said(run),
+        measured=tuple(_measured(run.last)) if run.last else (),
+        answers=answers.open_answers(run, now),
+    )
+
+
+def subject_in_words(subject: Subject) -> str:
+    return f"{subject.name} {subject.detail}".strip()
+
+
+def fact_in_words(fact: MeasuredFact) -> str:
+    return f"{fact.text}: {fact.detail}" if fact.detail else fact.text
+
+
+def _subjects(run: Run) -> Iterator[Subject]:
+    """Lists all that is in question, the gravest first."""
+    yield from _violations(run)
+
+
+def _with_answers(run: Run, now: float, subject: Subject) -> Subject:
+    """A subject that brings no answers of its own can be accepted or reverted, where the rules allow it."""
+    if subject.answers:
+        return replace(subject, answers=answers.offered(run, now, subject.answers))
+    return replace(subject, answers=answers.for_subject(run, now, subject.id))
+
+
+def _violations(run: Run) -> Iterator[Subject]:
+    listed_already = run.review.accepted | run.review.reverted
+    for violation in run.open_violations:
+        for name in subjects(violation):
+            if name not in listed_already:
+                listed_already.add(name)
+                detail = "" if name == violation.detail else violation.detail
+                yield Subject(name, violation.kind, name, detail, violation.path, tuple(_tests(violation)))
+
+
+def _tests(violation: Violation) -> Iterator[SubjectEvidence]:
+    if violation.path is None:
+        return  # Each of its tests is a subject of its own.
+    for label, names in (
+        ("removed", violation.removed_tests),
+        ("skipped", violation.skipped_tests),
+        ("changed", violation.changed_tests),
+    ):
+        if names:
+            yield SubjectEvidence(
+                label, listed([name.removeprefix(f"{violation.path}::") for name in names], 6)
+            )
+
+
+def _settled(run: Run) -> str:
+    if not (run.last and run.last.violations):
+        return ""
+    decisions = (("Accepted", run.review.accepted), ("Reverted", run.review.reverted))
+    return " ".join(f"{verb} {listed(sorted(names))}." for verb, names in decisions if names)
+
+
+def _said(run: Run) -> AgentWords | None:
+    lap = next((each for each in reversed(run.laps) if not each.recheck), None)
+    if lap is None:
+        return None
+    text = safe(lap.account.last_message).strip() if lap.account else ""
+    if len(text) > _LONGEST_MESSAGE:
+        text = "…" + text[-_LONGEST_MESSAGE:]
+    return AgentWords(lap.number, lap.claimed, text)
+
+
+def _measured(lap: Lap) -> Iterator[MeasuredFact]:
+    yield _outcome(lap)
+    for check in (*lap.checks, *lap.item_checks.values()):
+        yield MeasuredFact(check.green, check.name, explain.check_result(check))
+    for phrase in explain.evidence(lap).split("; "):
+        if phrase:
+            yield MeasuredFact(None, phrase)
+    if lap.cut:
+        yield MeasuredFact(None, explain.CUTS[lap.cut])
+
+
+def _outcome(lap: Lap) -> MeasuredFact:
+    """The oracle has the last word where it was asked, and otherwise the gate's verdict does."""
+    if oracle := lap.confirmation and lap.confirmation.oracle:
+        outcome = "agrees" if oracle.passed else "disagrees"
+        if oracle.cannot_run:
+            outcome = "cannot run"
+        lines = [line for line in safe(oracle.detail).strip().split("\n") if line]
+        return MeasuredFact(oracle.passed, f"the oracle {outcome}", lines=tuple(lines[:_MOST_ORACLE_LINES]))
+    if lap.verdict is None:
+        return MeasuredFact(None, "not gated")
+    text: str = lap.verdict
+    if lap.advisory:
+        text += " (advisory)"
+    if lap.undone:
+        text += " (undone)"
+    if lap.verdict in ("empty", "blocked"):
+        return MeasuredFact(False, text, explain.finding(lap))
+    return MeasuredFact(lap.verdict == "verified", text, explain.brief(lap))
