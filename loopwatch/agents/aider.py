@@ -35,5 +35,6 @@ KIND = Kind(
     is_headless=lambda arguments: has_flag(arguments, "-m", "--message", "--msg", "-f", "--message-file"),
     wrote=lambda line, event: line.startswith("Aider v"),
     own_paths=lambda env: [home(env) / ".aider"],
+    litter=(".aider.",),
     env={"BROWSER": "true"},  # It offers to open a page about an error, and the answer is always yes.
 )

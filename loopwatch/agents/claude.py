@@ -144,7 +144,7 @@ class _Messages(Reader):
         self.fail(message, status=status, code=code)
 
 
-class Stream(_Messages):
+class ClaudeStream(_Messages):
     shows_subagents = True
     tells_of_subscription = True
     _request = ("", "")  # The id and model of the reply that is being streamed.
@@ -206,6 +206,7 @@ class Stream(_Messages):
         return True
 
     def _result(self, event: Event) -> None:
+        self.begin(text(event, "session_id"))  # With `--output-format json`, there is no other event.
         self._totals(event)
         for denial in children(event, "permission_denials"):
             self.deny(text(denial, "tool_name"))
@@ -214,7 +215,10 @@ class Stream(_Messages):
         if limit or event.get("is_error") is True or text(event, "subtype").startswith("error"):
             errors = event.get("errors")
             reasons = [e for e in errors if isinstance(e, str)] if isinstance(errors, list) else []
+            # Other CLIs print this stream too, and some put their reason under `error`.
+            reasons += filter(None, [text(event, "error"), text(child(event, "error"), "message")])
             message = message or " ".join(reasons) or text(event, "subtype")
+            self.capped = text(event, "subtype").startswith("error_max_")
             self.fail(message, status=whole(event, "api_error_status"), code=text(event, "api_error"))
         elif message.strip() and message != self.error:
             if not self.message:
@@ -244,7 +248,7 @@ class Stream(_Messages):
             self.meter.settled = True
 
 
-class Session(_Messages, TranscriptReader):
+class ClaudeTranscript(_Messages, TranscriptReader):
     _tool_names: tuple[tuple[str, str], ...] = ()
 
     @staticmethod
@@ -291,21 +295,28 @@ class Session(_Messages, TranscriptReader):
         return True
 
 
+def _wrote(line: str, event: Event) -> bool:
+    kind = event.get("type")
+    if kind in ("system", "result"):
+        return "subtype" in event
+    if kind == "assistant":
+        return "content" in child(event, "message")
+    return kind in ("stream_event", "rate_limit_event")
+
+
 KIND = Kind(
     name="claude",
     package="@anthropic-ai/claude-code",
     may_do="edit files and run any command",
     arguments=_arguments,
     is_headless=lambda arguments: has_flag(arguments, "-p", "--print"),
-    wrote=lambda line, event: (
-        event.get("type") in ("system", "assistant", "stream_event", "rate_limit_event")
-        or (event.get("type") == "result" and "subtype" in event)
-    ),
+    wrote=_wrote,
     own_paths=lambda env: [_folder(env), home(env) / ".claude.json"],
     on_subscription=_on_subscription,
     has_sandbox=_has_sandbox,
-    stream=Stream,
-    transcript=Session,
+    resume=lambda session: ["--resume", session],
+    stream=ClaudeStream,
+    transcript=ClaudeTranscript,
     vendor="anthropic",
     # Its own cost replaces our estimate after each lap, and it holds the ceiling itself. At the
     # vendor's highest price, a lap on a new model would be cut at a fraction of the ceiling.

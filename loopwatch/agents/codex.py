@@ -112,7 +112,7 @@ class _Items(Reader):
             self.block = replace(self.block, reset_at=self.block.reset_at + 60)
 
 
-class Stream(_Items):
+class CodexStream(_Items):
     sleep_seconds = 60.0
     _thread = ""
 
@@ -157,7 +157,7 @@ def _parent(header: Event) -> str:
     return root if root not in ("", text(header, "id")) else spawner
 
 
-class Session(_Items, TranscriptReader):
+class CodexTranscript(_Items, TranscriptReader):
     _strangers: frozenset[Path] = frozenset()
     _call_left_an_item = False
 
@@ -235,7 +235,8 @@ KIND = Kind(
     own_paths=lambda env: [_folder(env)],
     on_subscription=_on_subscription,
     has_sandbox=_has_sandbox,
-    stream=Stream,
-    transcript=Session,
+    resume=lambda session: ["resume", session],
+    stream=CodexStream,
+    transcript=CodexTranscript,
     vendor="openai",
 )

@@ -1,32 +1,40 @@
 """Follows one lap: writes its readable log, meters it, and at the end gives an account of it."""
 
+import functools
 import time
+from collections import deque
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
 from msgspec.structs import replace
 
 from loopwatch.agents.events import parse
-from loopwatch.agents.kind import LapContext
-from loopwatch.agents.lines import Lines, changed_at, tail
+from loopwatch.agents.kind import Kind, LapContext
+from loopwatch.agents.lines import LONGEST_LINE, Lines, changed_at, head, tail
 from loopwatch.agents.meter import Meter
 from loopwatch.agents.page import Page
-from loopwatch.agents.plain import claims, crash_report, ending, read_plain
+from loopwatch.agents.plain import LapEnding, both_ends, claims, crash_report, gist, read_plain, without_echo
 from loopwatch.agents.prices import Prices
 from loopwatch.agents.reader import Reader, Transcript, TranscriptReader
-from loopwatch.agents.registry import KINDS, environment
+from loopwatch.agents.registry import KINDS, environment, kind_of_stream
 from loopwatch.agents.resets import plausible
+from loopwatch.base.text import safe
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import AgentResult, Block, Tokens, Usage
+from loopwatch.core.rules.blocks import NEEDS_A_PERSON
 
 _POLL_SECONDS = 0.04
 _SEARCH_SECONDS = 0.25  # Between two searches of the disk for transcripts.
+_OPENING_LINES = 200  # A wrapper may print this much before the stream of the agent that it starts.
+_OPENING_CHUNKS = 32
 
 
 class Follower:
     """It reads from the first byte, so it also recovers a lap that was cut off.
 
     Given a `transcript`, it follows that alone: the lap is one that something else started.
+    A plain command is read as a known agent from the moment that its output shows it to be one.
     """
 
     def __init__(self, agent: Agent, context: LapContext, transcript: Transcript | None = None) -> None:
@@ -37,14 +45,24 @@ class Follower:
         self._agent = agent
         self._context = context
         self._env = environment(agent, context.env)
-        self._kind = kind = KINDS.get(agent.name or "")
+        self._kind = KINDS.get(agent.name or "")
         self._reader: Reader | None = None  # None: the output is plain text, and only its end is read.
         self._transcripts: dict[str, TranscriptReader] = {}
         self._events = 0
+        self._said_after_the_stream: deque[str] = deque(maxlen=20)  # Plain lines since the last event.
         self._searched_at = float("-inf")
         self._raw, self._stderr = Lines(context.folder.raw), Lines(context.folder.stderr)
-        if kind is None or kind.stream is None:
-            return
+        self._opening: Lines | None = None  # Of a plain command, until it is known what that prints.
+        self._opening_lines = 0
+        self._guessed = self._kind is None
+        if self._kind is None:
+            self._opening = Lines(context.folder.raw)
+        elif self._kind.stream is not None:
+            self._read_as(self._kind, transcript)
+
+    def _read_as(self, kind: Kind, transcript: Transcript | None = None) -> None:
+        assert kind.stream is not None
+        agent, context, self._kind = self._agent, self._context, kind
         self._meter = Meter(Prices(agent.prices, kind.vendor, by_family=kind.price_by_family), agent.model)
         if transcript or not kind.stream.tells_of_subscription:
             self._meter.notional = kind.on_subscription(self._env)
@@ -57,7 +75,26 @@ class Follower:
             self._reader = self._follow(transcript.session, transcript.path, page)
         page.flush()
 
+    def _recognise(self, *, last: bool) -> None:
+        """Look for a known agent's first event. A flood with no line ends is given up on after 2 MB."""
+        for _ in range(_OPENING_CHUNKS):
+            if self._opening is None:
+                return
+            opening = self._opening
+            for line in opening.read(last=last)[: _OPENING_LINES - self._opening_lines]:
+                self._opening_lines += 1
+                if kind := kind_of_stream(line):
+                    self._opening = None
+                    self._read_as(kind)
+                    return
+            if self._opening_lines >= _OPENING_LINES:
+                self._opening = None
+            elif not opening.behind:
+                return
+        self._opening = None
+
     def poll(self, now: float) -> None:
+        self._recognise(last=False)
         if self._reader is None:
             written_at = changed_at(self._context.folder.raw)
             self.output_at = None if written_at is None else min(now, written_at)
@@ -68,19 +105,38 @@ class Follower:
             self._step(self._reader, now, last=False)
         unseen = () if self._reader.shows_subagents else self._transcripts.values()
         self.tool = next(filter(None, (source.tool for source in (*unseen, self._reader))), None)
-        self.usage = self._meter.usage()
+        self.usage = self._usage(wait=False)
+
+    def _usage(self, *, wait: bool) -> Usage:
+        usage = self._meter.usage(wait=wait)
+        if self._guessed and usage.notional:
+            # The start could not know of the subscription, and set a ceiling that is meant for real money.
+            return replace(usage, cost=None, estimated=False)
+        return usage
 
     def should_cut(self, now: float) -> Literal["blocked", "finished"] | None:
         if self._reader is None or self.behind or self.output_at is None:
             return None
-        return self._reader.should_cut(now, self.output_at)
+        cut = self._reader.should_cut(now, self.output_at)
+        if cut == "finished" and self._guessed:
+            return None  # A script may well go on in silence after its agent has finished.
+        return cut
 
-    def finish(self, exit_code: int | None, now: float, *, cut: bool) -> AgentResult:
+    def finish(
+        self,
+        exit_code: int | None,
+        now: float,
+        *,
+        cut: bool,
+        changed_files: Callable[[], bool | None] = lambda: None,
+    ) -> AgentResult:
         """`exit_code` is None where nobody saw the lap end; `cut` says that we ended it."""
-        reader = self._reader
+        ending = LapEnding(exit_code, cut, functools.cache(changed_files))
+        self._recognise(last=True)
         self.poll(now)
+        reader = self._reader
         if reader is None:
-            return self._plain_account(exit_code, now, cut)
+            return self._plain_account(now, ending)
         while self.behind:
             self._step(reader, now, last=False)
         self._step(reader, now, last=True)
@@ -88,13 +144,16 @@ class Follower:
             self._step(reader, now, last=True)
         reader.flush()
         reader.page.flush()
-        self.usage, self.tool = self._meter.usage(wait=True), None
+        self.usage, self.tool = self._usage(wait=True), None
         streamed = bool(self._events or self._transcripts)
-        account = (self._account if streamed else self._plain_account)(exit_code, now, cut)
+        account = (self._account if streamed else self._plain_account)(now, ending)
         nothing_ran = (account.block or account.crash) and not reader.replied
         if nothing_ran and self.usage.tokens is None and (streamed or self._agent.command is None):
             self.usage = replace(self.usage, tokens=Tokens(), cost=self.usage.cost or 0.0)
-        return replace(account, usage=self.usage)
+        assert self._kind is not None
+        sessions = reader.sessions or list(self._transcripts)
+        session = sessions[-1] if sessions else None
+        return replace(account, usage=self.usage, agent=self._kind.name, session=session)
 
     def _step(self, reader: Reader, now: float, *, last: bool) -> None:
         # Errors first: a notice that a later reply has overtaken must not be left standing.
@@ -132,10 +191,12 @@ class Follower:
         event = parse(line) if is_json else None
         if event is not None and reader.read(event):
             self._events += 1
+            self._said_after_the_stream.clear()
         elif is_json:
             reader.page.note(line[:2400].decode(errors="replace"))
         else:
             reader.page.say(line.decode(errors="replace"))
+            self._said_after_the_stream.append(line[:4000].decode(errors="replace"))
 
     def _search(self, reader: Reader, now: float) -> None:
         if self._kind is None or self._kind.transcript is None:
@@ -160,29 +221,45 @@ class Follower:
         self._transcripts[session] = reader
         return reader
 
-    def _plain_account(self, exit_code: int | None, now: float, cut: bool) -> AgentResult:
+    def _plain_account(self, now: float, ending: LapEnding) -> AgentResult:
         folder = self._context.folder
-        return read_plain(
-            self._agent, tail(folder.raw), tail(folder.stderr), exit_code, self.output_at or now, cut
-        )
+        prompt = head(folder.prompt, LONGEST_LINE).decode(errors="replace")
+        output, errors = (without_echo(tail(log), prompt) for log in (folder.raw, folder.stderr))
+        return read_plain(self._agent, output, errors, self.output_at or now, ending)
 
-    def _account(self, exit_code: int | None, now: float, cut: bool) -> AgentResult:
+    def _account(self, now: float, ending: LapEnding) -> AgentResult:
         reader = self._reader
         assert reader is not None
         block = self._with_reset(reader.block or reader.retry, reader)
-        if block is None and not (reader.ended or cut):
-            block = self._plain_account(exit_code, now, cut).block
+        if block and self._guessed and block.cause in NEEDS_A_PERSON and ending.went_well():
+            block = None  # The script went on to do the work some other way.
+        message = both_ends(safe(reader.message).strip())
+        claimed = claims(reader.message, self._agent.promise)
+        error = None
+        if not (block or ending.cut or reader.capped) and (ending.exit_code or reader.error):
+            error = crash_report(
+                f"{tail(self._context.folder.stderr)}\n{reader.error or ''}", ending.exit_code
+            )
+        if block is None and not (reader.ended or ending.cut):
+            block = self._block_beside_the_stream(now, ending)
+        if self._guessed and self._said_after_the_stream:
+            claimed = claimed or claims("\n".join(self._said_after_the_stream), self._agent.promise)
+        if block or (claimed and not reader.error):
+            error = None
         denied = (name for source in (reader, *self._transcripts.values()) for name in source.denied)
-        crash = None
-        if not (block or cut or reader.replied) and (exit_code or reader.error):
-            crash = crash_report(f"{tail(self._context.folder.stderr)}\n{reader.error or ''}", exit_code)
         return AgentResult(
-            last_message=ending(reader.message),
-            claimed=block is None and claims(reader.message, self._agent.promise),
+            last_message=message,
+            claimed=claimed and block is None,
             block=block,
             denied_tools=tuple(dict.fromkeys(denied)),
-            crash=crash,
+            crash=None if reader.replied else error,
+            error=error and gist(reader.error or error),
         )
+
+    def _block_beside_the_stream(self, now: float, ending: LapEnding) -> Block | None:
+        """A CLI that dies may say why in plain text. Its events hold prose, and are left out."""
+        output, errors = "\n".join(self._said_after_the_stream), tail(self._context.folder.stderr)
+        return read_plain(self._agent, output, errors, self.output_at or now, ending).block
 
     def _with_reset(self, block: Block | None, reader: Reader) -> Block | None:
         if block and block.cause in ("quota", "rate_limit"):

@@ -47,7 +47,7 @@ def _tokens(prompt: int, cached: int, output: int, total: int) -> Tokens:
     return Tokens(max(0, prompt - cached), cached, 0, max(output, total - prompt))
 
 
-class Stream(Reader):
+class GeminiStream(Reader):
     _session = ""
     _held = ""  # Text comes in pieces, and is shown a line at a time.
     _talking = False
@@ -117,6 +117,7 @@ class Stream(Reader):
                 model = self.meter.model(name)
                 self.meter.totals.record(f"{self._session} {name[:200]}", model, tokens)
         if event.get("status") == "error":
+            self.capped = "TurnLimited" in text(child(event, "error"), "type")
             self.fail(text(child(event, "error"), "message"))
         self.end()
 
@@ -125,7 +126,7 @@ def _header(path: Path) -> Event:
     return next(iter(first_events(path)), {})
 
 
-class Session(TranscriptReader):
+class GeminiTranscript(TranscriptReader):
     @staticmethod
     def locate(session: str, env: Env) -> Path | None:
         paths = _folder(env).glob(f"tmp/*/chats/session-*-{session[:8]}.jsonl")
@@ -178,7 +179,8 @@ KIND = Kind(
     ),
     own_paths=lambda env: [_folder(env)],
     on_subscription=_on_subscription,
-    stream=Stream,
-    transcript=Session,
+    resume=lambda session: ["--resume", session],
+    stream=GeminiStream,
+    transcript=GeminiTranscript,
     vendor="google",
 )

@@ -37,6 +37,9 @@ class Kind:
     own_paths: Callable[[Env], list[Path]]
     on_subscription: Callable[[Env], bool] = lambda env: False
     has_sandbox: Callable[[Agent, Env], bool] = lambda agent, env: False
+    # The arguments that open a lap's session for a person, given its id. None: it keeps no sessions.
+    resume: Callable[[str], list[str]] | None = None
+    litter: tuple[str, ...] = ()  # How the paths begin that it writes in the work tree, even when it fails.
     stream: type[Reader] | None = None  # None: it prints plain text.
     transcript: type[TranscriptReader] | None = None
     vendor: str = ""  # Whose prices hold for a model that is not known.

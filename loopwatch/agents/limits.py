@@ -1,7 +1,9 @@
 """Whether a lap was cut short by a limit, and by which.
 
-There are two readers. An error event is known to be an error, so any telling phrase in it names the
-cause. Plain output is mostly prose and tool output, so only a whole known message at its end counts.
+Vendors reword their errors all the time, so a cause is known by the shape of a message: what ran out or
+failed, beside a word for how, or an HTTP status. That is safe for text which is known to be an error: an
+error event, or the end of a lap that failed and did no work. Other plain output is mostly prose and tool
+output, so there only a whole known message at its end counts.
 """
 
 import re
@@ -17,28 +19,65 @@ Patterns = Mapping[Cause, Sequence[str]]
 _MESSAGE_CHARACTERS = 2000
 _LAST_LINES = 8
 
+
+def _near(one: str, other: str) -> str:
+    """Two words in either order, within a few words of each other in one sentence."""
+    between = r"[^.;\n]{0,40}"
+    return rf"\b(?:{one})\b{between}\b(?:{other})\b|\b(?:{other})\b{between}\b(?:{one})\b"
+
+
+_USED_UP = "hit|reached|exceeded|exhausted|used up|depleted|out of|ran out|run out"
+_PERIOD = r"usage|\d+.hour|daily|weekly|monthly|session|plan|subscription|premium requests?|opus"
+_ALLOWANCE = rf"(?:{_PERIOD})(?: \w+)? (?:limit|quota|allowance|cap)s?"
+_LINK = "connection|network|socket|stream|dns|tls|ssl|proxy"
+_SERVICE = "provider|upstream|gateway|backend"
+
 # In order: a quota message may advise buying credits, and a credit message may speak of a quota.
 _PHRASES: dict[Cause, str] = {
-    "quota": r"you've (?:hit|reached) your [\w -]{0,30}limit|usage.limit|out of (?:extra )?usage(?! credits)"
-    r"|(?:\d-hour|weekly|session|daily|opus) limit reached|exhausted your (?:daily quota|capacity)"
-    r"|account's rate limit",
+    "quota": rf"{_near(_ALLOWANCE, _USED_UP)}|usage.limit|out of (?:extra )?usage(?! credits)"
+    r"|you(?:'ve| have) (?:hit|reached) your (?![\w' -]{0,20}rate.limit)[\w' -]{0,30}limit"
+    r"|exhausted your (?:capacity|quota)|quota will reset|account's rate limit",
     "credit": r"credit balance|credits are depleted|out of (?:usage )?credits|insufficient.(?:quota|credit"
-    r"|balance)|payment required|billing_error|spend cap|account_on_hold"
+    r"|balance|funds)|payment required|billing_error|spend cap|account_on_hold"
     # Google words a limit by the minute almost as OpenAI words an empty account.
     r"|(?:quota exceeded\.|openaiexception .{0,60}) check your plan and billing",
     "auth": r"not logged in|run /login|(?:invalid|incorrect) (?:x-)?api.key|api key (?:not valid|is missing)"
     r"|token (?:has expired|has been revoked|could not be refreshed)|authentication_?(?:error|failed)"
     r"|\bunauthorized\b|providerautherror|must specify the \w+_api_key|set an auth method"
     r"|oauth_org_not_allowed|verification_required|cloud_credential_error",
-    "rate_limit": r"\brate[ _]?limit|too many requests|resource.(?:has been )?exhausted"
-    r"|exceeded your current quota",
+    "rate_limit": r"\brate[ _-]?limit|too many (?:\w+ )?requests|resource.?(?:has been )?exhausted"
+    rf"|exceeded your current quota|\bthrottl|{_near('(?:request|concurrency) limit', _USED_UP)}",
     "overloaded": r"overloaded|at capacity|high demand|internal ?server ?error|internal error has occurred"
     r"|service ?unavailable|bad gateway|server had an error",
     "offline": r"connection.?(?:refused|failed|error|reset)|(?:unable to|cannot) connect|fetch failed"
-    r"|econnrefused|econnreset|enotfound|eai_again|waiting for network|error sending request"
-    r"|stream disconnected",
+    r"|\be(?:conn(?:refused|reset|aborted)|notfound|ai_again|timedout|netunreach|hostunreach)\b"
+    r"|waiting for network|error sending request|stream disconnected",
 }
-_STATUS = re.compile(r"(?:api error:?|status:?|rejected) \(?([45]\d\d)\b")
+_STATUS = re.compile(
+    r"(?:^|\b(?:error|status(?:.?code)?|code|http(?:/[\d.]+)?|rejected)\W{1,4})([45]\d\d)\b"
+    r"(?![.:,]?\d| \w+s\b)"  # Not a longer number, nor a count of things.
+    r"|(?:api error:?|status:?) ([45]\d\d)\b"
+)
+_BY_STATUS: dict[int, Cause] = {401: "auth", 402: "credit", 408: "offline", 429: "rate_limit"}
+# These also turn up in the advice that follows another error, so a status outranks them.
+_HINTS: dict[Cause, str] = {
+    "credit": _near("credits|funds", f"{_USED_UP}|no|not enough|requires?|add|buy|purchase|top up"),
+    "auth": _near(
+        "api.key|(?:access|auth|oauth|refresh) token|credentials|login",
+        "no|invalid|expired|revoked|missing|required|not set|not found",
+    )
+    + r"|not (?:authenticated|signed in)|authentication (?:is )?(?:required|failed)|please (?:log|sign) ?in",
+    "quota": _near("quota|allowance", f"{_USED_UP}|no"),
+    "overloaded": _near("capacity", "no|not enough|insufficient|over|out of")
+    + f"|{_near(_SERVICE, 'returned (?:an )?error|unavailable|timeout')}|\\b(?:{_SERVICE}) error"
+    + f"|{_near('servers?|service|model', 'busy|temporarily unavailable')}",
+    "offline": _near(_LINK, "lost|closed|dropped|interrupted|terminated|unreachable|hang up")
+    + f"|{_near(f'{_LINK}|request|operation|response|api', 'timed out')}|(?:{_LINK}|request) timeout"
+    + r"|network error|could not resolve host|name resolution|deadline.exceeded",
+}
+# What a failed command prints that is not its own error: a stack trace, or the report of a test.
+_NOT_THE_ERROR = re.compile(r"\s+at \S|\s+File \"|(?: {4}|\t)|\s*(?:FAIL|PASS|E  |not ok|ok )|.*\b[Aa]ssert")
+_PATH = re.compile(r"\S+[/\\]\S+[/\\]\S+|\S+\.(?:py|[cm]?[jt]sx?|go|rs|rb|java|sh|md)\b")
 
 _PREFIX = r"(?:\[[\d:.TZ +-]+\] ?)?(?:[■⎿✕✗⚠] *)?(?:error: )?"
 _REST = r"(?: ?[·∙•|(].*| [-–—] .*|[.!:](?: .*)?)?"
@@ -85,7 +124,8 @@ def block_of_error(
 ) -> Block | None:
     """Read an error that the CLI itself reported. `status` is HTTP's; `code` is the CLI's name for it."""
     message = message[:_MESSAGE_CHARACTERS]
-    cause = _by_patterns(message, patterns) or _cause(_plain(f"{message} {code}").lower(), status)
+    words = _plain(f"{message} {code}").lower()
+    cause = _by_patterns(message, patterns) or _sure_cause(words, status) or _hinted_cause(words)
     return _block(cause, message, now, zone) if cause else None
 
 
@@ -102,6 +142,19 @@ def block_in_output(
         if known and (block := block_of_error(line, now, zone)):
             return block
         at_the_end = at_the_end and bool(_ADVICE.match(line))
+    return None
+
+
+def block_in_failure(tail: str, now: float, zone: tzinfo | None) -> Block | None:
+    """Read the end of a lap that failed and did no work, whose last words are therefore an error."""
+    lines = [line for line in safe(tail).split("\n") if line.strip() and not _NOT_THE_ERROR.match(line)]
+    lines = [line[:_MESSAGE_CHARACTERS] for line in lines[-_LAST_LINES:]]
+    # A sure phrase anywhere beats a hint. Among equals, the last line is the one that it died of.
+    for reading in (_sure_cause, _hinted_cause):
+        for place in reversed(range(len(lines))):
+            if cause := reading(_PATH.sub(" ", _plain(lines[place])).lower()):
+                # The rest may be the same message, wrapped, with the time of the reset.
+                return _block(cause, " ".join(lines[place:])[:_MESSAGE_CHARACTERS], now, zone)
     return None
 
 
@@ -130,16 +183,19 @@ def _by_patterns(message: str, patterns: Patterns | None) -> Cause | None:
     return None
 
 
-def _cause(message: str, status: int | None) -> Cause | None:
+def _sure_cause(message: str, status: int | None = None) -> Cause | None:
     for cause, phrases in _PHRASES.items():
         if re.search(phrases, message):
             return cause
     if status is None and (found := _STATUS.search(message)):
-        status = int(found[1])
-    if status is not None and 500 <= status < 600:
-        return "overloaded"
-    by_status: dict[int | None, Cause] = {401: "auth", 402: "credit", 429: "rate_limit"}
-    return by_status.get(status)
+        status = int(found[1] or found[2])
+    if status is None:
+        return None
+    return "overloaded" if 500 <= status < 600 else _BY_STATUS.get(status)
+
+
+def _hinted_cause(message: str) -> Cause | None:
+    return next((cause for cause, hints in _HINTS.items() if re.search(hints, message)), None)
 
 
 def _block(cause: Cause, message: str, now: float, zone: tzinfo | None) -> Block:

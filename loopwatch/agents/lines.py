@@ -68,6 +68,10 @@ def tail(path: Path, size: int = 16384) -> str:
     return content.decode(errors="replace")
 
 
+def head(path: Path, size: int = _CHUNK) -> bytes:
+    return _read(path, 0, size)[0]
+
+
 def first_events(path: Path) -> list[Event]:
     """The events in a file's first megabyte, up to twenty."""
     lines = _read(path, 0, LONGEST_LINE)[0].split(b"\n", 20)[:20]

@@ -109,7 +109,7 @@ class _Parts(Reader):
         self.end()
 
 
-class Stream(_Parts):
+class OpenCodeStream(_Parts):
     sleep_seconds = 40.0  # Its own backoff is never longer, and a reply shows from its first byte.
     exit_seconds = 60.0  # It has no result, and may compact its context and go on.
     _said_in = ""
@@ -157,7 +157,7 @@ def _query(path: Path, sql: str, **values: object) -> Iterator[Any]:
         return  # Busy, or laid out differently in this version. The stream still counts.
 
 
-class Session(_Parts, TranscriptReader):
+class OpenCodeDatabase(_Parts, TranscriptReader):
     _read_to = 0
 
     @staticmethod
@@ -226,6 +226,7 @@ KIND = Kind(
     wrote=lambda line, event: "sessionID" in event and ("part" in event or "error" in event),
     own_paths=lambda env: [_folder(env, variable) for variable in _FOLDERS],
     on_subscription=_on_subscription,
-    stream=Stream,
-    transcript=Session,
+    resume=lambda session: ["--session", session],
+    stream=OpenCodeStream,
+    transcript=OpenCodeDatabase,
 )

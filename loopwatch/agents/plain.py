@@ -1,15 +1,49 @@
-"""What can be read from plain text: the claim, a known limit message, and a failure to start."""
+"""What can be read from plain text: the last message, the claim, a limit, and a failure.
 
-from loopwatch.agents.limits import block_in_output
-from loopwatch.base.text import safe
+How far the text is believed depends on how the lap ended. After a failure with no work, the end of the
+output is an error, and any telling phrase names its cause. Otherwise it is mostly the agent's own prose,
+so only a whole known message counts.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from loopwatch.agents.limits import block_in_failure, block_in_output
+from loopwatch.base.text import one_line, safe
 from loopwatch.core.model.settings import Agent
-from loopwatch.core.model.usage import AgentResult
+from loopwatch.core.model.usage import AgentResult, Block
+from loopwatch.core.rules.blocks import NEEDS_A_PERSON
 
+# Even a long report is kept whole. Beyond this the middle goes, since every lap's is in the journal.
+MESSAGE_CHARACTERS = 20_000
+_GAP = "\n[…]\n"
 _CLAIM_LINES = 20
-_LAST_LINES = 10
-_KEPT_CHARACTERS = 2000
-# More output than this is more than an error message or a stack trace.
-_ERROR_CHARACTERS = 8000
+_ERROR_LINES = 10
+_KEPT_OF_AN_ERROR = 2000
+# More output than this is a log of the work, and no longer one message or one stack trace.
+_SHORT_OUTPUT = 8000
+_LOG_MESSAGE_LINES = 40
+_KEPT_OF_A_LOG = 4000
+_ECHO_LINES = 4
+_CANNOT_START = (126, 127)
+
+
+@dataclass(frozen=True)
+class LapEnding:
+    exit_code: int | None  # None where nobody saw the lap end.
+    cut: bool  # We ended it.
+    # Finding out takes a snapshot, so it is asked only where the answer matters. None: not known.
+    changed_files: Callable[[], bool | None]
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.exit_code) and not self.cut
+
+    def went_well(self) -> bool:
+        return self.exit_code == 0 and self.changed_files() is True
+
+    def failed_with_no_work(self) -> bool:
+        return self.failed and self.changed_files() is False
 
 
 def claims(message: str, promise: str) -> bool:
@@ -18,30 +52,89 @@ def claims(message: str, promise: str) -> bool:
     return any(line and promise.strip() in (line, line.strip("*`")) for line in lines)
 
 
-def ending(message: str) -> str:
-    message = safe(message).strip()
-    return message if len(message) <= _KEPT_CHARACTERS else "…" + message[-_KEPT_CHARACTERS:]
+def both_ends(message: str, most: int = MESSAGE_CHARACTERS) -> str:
+    if len(message) <= most:
+        return message
+    half = (most - len(_GAP)) // 2
+    return message[:half] + _GAP + message[-half:]
 
 
-def last_lines(output: str, most: int = _LAST_LINES) -> str:
+def last_lines(output: str, most: int) -> str:
     return "\n".join([line.rstrip() for line in safe(output).split("\n") if line.strip()][-most:])
 
 
 def crash_report(output: str, exit_code: int | None) -> str:
-    return ending(last_lines(output)) or f"It exited with code {exit_code} and printed nothing."
+    report = _end_of(last_lines(output, _ERROR_LINES).strip(), _KEPT_OF_AN_ERROR)
+    return report or f"It exited with code {exit_code} and printed nothing."
 
 
-def read_plain(
-    agent: Agent, output: str, errors: str, exit_code: int | None, at: float, cut: bool
-) -> AgentResult:
+def without_echo(output: str, prompt: str) -> str:
+    """Drop the passages of the prompt that a CLI printed back. They may hold the promise, or name a limit.
+
+    One or two lines in common prove nothing: an agent that is done repeats what it was told to say.
+    """
+    asked = [line.strip() for line in safe(prompt).split("\n") if line.strip()]
+    lines = safe(output).split("\n")
+    places = [place for place, line in enumerate(lines) if line.strip()]
+    printed = [lines[place].strip() for place in places]
+    passages = {tuple(asked[start : start + _ECHO_LINES]) for start in range(len(asked) - _ECHO_LINES + 1)}
+    echoed: set[int] = set()
+    for start in range(len(printed)):
+        passage = printed[start : start + _ECHO_LINES]
+        if tuple(passage) in passages:
+            echoed.update(places[start : start + _ECHO_LINES])
+        elif (length := _common_start(passage, asked)) > 1:  # A short goal, printed by itself.
+            echoed.update(places[start : start + length])
+    return "\n".join(line for place, line in enumerate(lines) if place not in echoed)
+
+
+def read_plain(agent: Agent, output: str, errors: str, at: float, ending: LapEnding) -> AgentResult:
     """`output` and `errors` are the ends of the two logs. `errors` is empty where they are merged."""
-    claimed = claims(last_lines(output, _CLAIM_LINES), agent.promise)
-    failed = bool(exit_code) and not cut
-    block = crash = None
-    if not claimed:
-        for text in (output, errors):
-            block = block or block_in_output(text, at, None, failed=failed, patterns=agent.blocked_patterns)
-        only_an_error = exit_code in (126, 127) or len(output) <= _ERROR_CHARACTERS
-        if failed and only_an_error and block is None:
-            crash = crash_report(f"{output}\n{errors}", exit_code)
-    return AgentResult(last_message=ending(last_lines(output)), claimed=claimed, block=block, crash=crash)
+    message = _last_message(output)
+    if claims(last_lines(output, _CLAIM_LINES), agent.promise):
+        return AgentResult(last_message=message, claimed=True)
+    block = _block(agent, output, at, ending) or _block(agent, errors, at, ending)
+    if block or not ending.failed:
+        return AgentResult(last_message=message, block=block)
+    report = crash_report(f"{output}\n{errors}", ending.exit_code)
+    only_an_error = ending.exit_code in _CANNOT_START or len(output) <= _SHORT_OUTPUT
+    return AgentResult(last_message=message, crash=report if only_an_error else None, error=gist(report))
+
+
+def gist(report: str) -> str:
+    """An error's last lines, as the one line that a person is shown."""
+    return _end_of(one_line(last_lines(report, 3), _KEPT_OF_AN_ERROR), 300)
+
+
+def _block(agent: Agent, output: str, at: float, ending: LapEnding) -> Block | None:
+    patterns = agent.blocked_patterns
+    block = block_in_output(output, at, None, failed=ending.failed, patterns=patterns)
+    if block:
+        may_be_prose = block.cause in NEEDS_A_PERSON or _ends_with_a_quotation(output)
+        return None if may_be_prose and ending.went_well() else block
+    if output and ending.exit_code not in _CANNOT_START and ending.failed_with_no_work():
+        return block_in_failure(output, at, None)
+    return None
+
+
+def _ends_with_a_quotation(output: str) -> bool:
+    lines = last_lines(output, 2).split("\n")
+    return len(lines) == 2 and (lines[0].endswith(":") or lines[0].lstrip().startswith("```"))
+
+
+def _last_message(output: str) -> str:
+    output = safe(output).strip()
+    if len(output) <= _SHORT_OUTPUT:
+        return output
+    return _end_of("\n".join(output.split("\n")[-_LOG_MESSAGE_LINES:]), _KEPT_OF_A_LOG)
+
+
+def _end_of(text: str, most: int) -> str:
+    return text if len(text) <= most else "…" + text[1 - most :]
+
+
+def _common_start(one: list[str], other: list[str]) -> int:
+    length = 0
+    while length < min(len(one), len(other)) and one[length] == other[length]:
+        length += 1
+    return length

@@ -13,6 +13,7 @@ from loopwatch.agents.limits import Patterns, block_of_error
 from loopwatch.agents.lines import Lines
 from loopwatch.agents.meter import Meter
 from loopwatch.agents.page import Page
+from loopwatch.agents.plain import both_ends
 from loopwatch.agents.resets import plausible
 from loopwatch.base.text import one_line
 from loopwatch.core.model.usage import Block, Cause
@@ -53,6 +54,7 @@ class Reader:
         self.replied_at = 0.0
         self.ended = False
         self.error: str | None = None
+        self.capped = False  # The error is only that it reached a cap on turns or cost that it was given.
         self.block: Block | None = None  # What ended the lap.
         self.retry: Block | None = None  # What the CLI is waiting out.
         self.retry_at = 0.0
@@ -90,8 +92,8 @@ class Reader:
     def begin(self, session: str) -> None:
         """A session starts. A command may run several, one after another."""
         self.ended = False
-        # The id becomes part of a file's name.
-        named = re.fullmatch(r"[\w-]{1,80}", session, re.ASCII)
+        # The id becomes part of a file's name, and an argument.
+        named = re.fullmatch(r"\w[\w-]{0,79}", session, re.ASCII)
         if named and session not in self.sessions and len(self.sessions) < _MOST_NAMES:
             self.sessions.append(session)
 
@@ -110,7 +112,7 @@ class Reader:
                 self.keep(f"{self.message}\n{message}" if more else message)
 
     def keep(self, message: str) -> None:
-        self.message = message[-_KEPT_CHARACTERS:]
+        self.message = both_ends(message, _KEPT_CHARACTERS)
 
     def start_tool(self, key: str, name: str, arguments: Event, *, nested: bool = False) -> None:
         self._tools[key[:200]] = self.page.call(name, arguments, nested=nested)

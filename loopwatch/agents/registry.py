@@ -8,9 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loopwatch.agents import aider, claude, codex, gemini, opencode
+from loopwatch.agents.events import parse
+from loopwatch.agents.kind import Kind
 from loopwatch.agents.kind import LapContext as LapContext
 from loopwatch.base.errors import BadInput
 from loopwatch.core.model.settings import Agent
+from loopwatch.core.model.usage import AgentResult
 from loopwatch.store.folder import make_private
 
 KINDS = {kind.name: kind for kind in (claude.KIND, codex.KIND, gemini.KIND, opencode.KIND, aider.KIND)}
@@ -67,6 +70,26 @@ def describe(agent: Agent, env: Mapping[str, str]) -> AgentFacts:
         own_sandbox=kind.has_sandbox(agent, env),
         own_paths=tuple(kind.own_paths(env)),
     )
+
+
+def kind_of_stream(line: bytes) -> Kind | None:
+    """The agent whose stream of events this line belongs to."""
+    event = parse(line) if line.lstrip().startswith(b"{") else None
+    if event is None:
+        return None
+    return next((kind for kind in KINDS.values() if kind.stream and kind.wrote("", event)), None)
+
+
+def resume_argv(account: AgentResult) -> list[str] | None:
+    """The command that opens a lap's session for a person. Run it in the work tree, in `environment`."""
+    kind = KINDS.get(account.agent or "")
+    if kind is None or kind.resume is None or account.session is None:
+        return None
+    return [kind.name, *kind.resume(account.session)]
+
+
+def is_litter(path: str) -> bool:
+    return any(path.startswith(kind.litter) for kind in KINDS.values())
 
 
 def launch(agent: Agent, context: LapContext) -> Launch:

@@ -23,6 +23,13 @@ _CLOCK = re.compile(
     r"(?: \((?P<zone>[\w/+:-]{1,40})\)| (?P<utc>UTC)\b)?",
     re.I,
 )
+_STAMP = re.compile(
+    rf"{_CUE} (?:at |on |after )?(?P<stamp>\d{{4}}-\d\d-\d\d(?:(?:[T ]| at )\d\d:\d\d(?::\d\d)?)?)(?:\.\d+)?"
+    r" ?\(?(?P<zone>(?:UTC|GMT)?[+-]\d\d?(?::?\d\d)?|UTC|GMT|Z\b)?",
+    re.I,
+)
+# The HTTP header, or a field of the error's body, as a CLI passes it on.
+_SECONDS = re.compile(r"\b(?:retry[-_]?(?:after|delay)|resets_in_seconds)\W{1,5}(\d{1,9})s?(?![\w:-])", re.I)
 _OFFSET = re.compile(r"(?:UTC|GMT)(?:([+-])([01]?\d)(?::?([0-5]\d))?)?", re.I)
 
 
@@ -35,16 +42,27 @@ def read_reset(message: str, now: float, zone: tzinfo | None) -> float | None:
         amounts = re.findall(_AMOUNT, found["amounts"].lower())
         seconds = sum(float(n) * (0.001 if unit == "ms" else _UNIT_SECONDS[unit[0]]) for n, unit in amounts)
         return plausible(now + seconds, now)
-    if found := _CLOCK.search(message):
-        try:
+    if found := _SECONDS.search(message):
+        return plausible(now + int(found[1]), now)
+    try:
+        if found := _STAMP.search(message):
+            return plausible(_by_the_calendar(found, zone), now)
+        if found := _CLOCK.search(message):
             return plausible(_by_the_clock(found, now, zone), now)
-        except (ValueError, KeyError, OSError):  # No such time, or no such zone.
-            return None
+    except (ValueError, KeyError, OSError, OverflowError):  # No such time, or no such zone.
+        return None
     return None
 
 
 def plausible(reset_at: float | None, now: float) -> float | None:
     return reset_at if reset_at is not None and reset_at - now <= _FURTHEST_SECONDS else None
+
+
+def _by_the_calendar(found: re.Match[str], zone: tzinfo | None) -> float:
+    if found["zone"]:
+        zone = _named_zone("UTC" + found["zone"].upper().lstrip("UTCGMZ"))
+    stamp = found["stamp"].upper().replace(" AT ", " ")
+    return datetime.fromisoformat(stamp).replace(tzinfo=zone).timestamp()
 
 
 def _by_the_clock(found: re.Match[str], now: float, zone: tzinfo | None) -> float | None:

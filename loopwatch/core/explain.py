@@ -20,6 +20,7 @@ CAUSES = {
     "credit": "out of credit",
     "overloaded": "overloaded",
     "offline": "offline",
+    "error": "failing with an error",
 }
 CUTS = {
     "lap_time": "cut at the lap's time limit",
@@ -29,6 +30,7 @@ CUTS = {
     "tokens": "cut at the token ceiling",
     "blocked": "cut while it sat on a limit",
     "finished": "ended after it hung past its result",
+    "silent": "cut after minutes of silence from its start",
     "person": "cut by a person",
     "interrupted": "cut off with its supervisor",
 }
@@ -287,6 +289,8 @@ def cannot_run(check: CheckResult) -> str:
 def crashing(run: Run) -> str:
     lap = next(lap for lap in reversed(run.laps) if lap.charged)
     error = one_line(lap.account.crash or "", 400) if lap.account else ""
+    if lap.cut == "silent":
+        return f"The agent never started work. {error}"
     times = f" {run.progress.crashes} times in a row" if run.progress.crashes > 1 else ""
     return f"The agent failed at once{times}, with exit {lap.exit_code}" + (f": {error}" if error else ".")
 
@@ -317,8 +321,12 @@ def blocked(run: Run, now: float) -> str:
     what = f"{CAUSES[bar.block.cause]}: {one_line(bar.block.message)}"
     if bar.until is None:
         return f"The agent needs a person ({what})."
-    if run.backoff.in_a_row >= blocks.MOST_IN_A_ROW:
-        return f"The agent was blocked {run.backoff.in_a_row} times in a row ({what})."
+    agent = run.laps[-1].agent
+    times = run.backoff.counts.get(agent, 0)
+    if blocks.tried_enough(run, agent) and bar.block.cause == "error":
+        return f"The agent failed {times} times in a row, and waiting did not help: {bar.block.message}"
+    if blocks.tried_enough(run, agent):
+        return f"The agent was blocked {times} times in a row ({what})."
     return f"The agent is blocked until {units.clock(bar.until, now)}, too late to wait for ({what})."
 
 

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Self
 
 from loopwatch.base.errors import LoopwatchError
-from loopwatch.process import sweep
+from loopwatch.process import install, sweep
+from loopwatch.process.install import KEEPER as KEEPER
 
-KEEPER = Path(__file__).with_name("keeper.py")
 LOG_CAP_BYTES = 2 << 30
 GRACE_SECONDS = 5.0
 TICK_SECONDS = 0.1
@@ -47,6 +47,7 @@ class Job:
     """A running command. Leaving the `with` block ends its whole tree."""
 
     def __init__(self, command: Command) -> None:
+        install.wait_until_whole()
         self._command = command
         self._marker = str(command.log.resolve())
         self._exit: Exit | None = None

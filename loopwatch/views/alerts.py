@@ -31,6 +31,8 @@ def alert_for(run: Run, event: events.Event) -> Alert | None:
     kind, what, message = news
     quiet = in_quiet_hours(run.settings.notify.quiet, event.at)
     calm = kind == "review" or run.status in ("approved", "stopped")  # A person ended those two.
+    if kind == "blocked":
+        calm = True  # The wait ends by itself.
     return Alert(kind, f"{run.name}: {what}", one_line(message, 500), not (calm or quiet), quiet)
 
 

@@ -12,7 +12,7 @@ def last_words(run: Run, lap: Lap, width: int) -> str:
     """The claim, if any, and the end of the agent's last message."""
     promises = [agent.promise for agent in run.settings.agents]
     lines = (lap.account.last_message if lap.account else "").split("\n")
-    words = one_line(" ".join(line for line in lines if line.strip("*` ") not in promises), 4000)
+    words = one_line(" ".join(line for line in lines if line.strip("*` ") not in promises)[-4000:], 4000)
     if len(words) > width:
         words = "…" + words[-width:].split(" ", 1)[-1]
     return ": ".join(filter(None, ["done" * lap.claimed, words and f"“{words}”"])) or explain.said(lap).strip(

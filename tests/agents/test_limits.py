@@ -58,7 +58,11 @@ MESSAGES = {
         "and billing details.",
     ],
     "overloaded": ["API Error: Repeated 529 Overloaded errors.", "API Error: 500 {}"],
-    "offline": ["API Error: Connection refused", "API Error: Unable to connect to API (ENOTFOUND)"],
+    "offline": [
+        "API Error: Connection refused",
+        "API Error: Request timed out.",
+        "API Error: Unable to connect to API (ENOTFOUND)",
+    ],
 }
 NOT_LIMITS = [
     "added @upstash/ratelimit to package.json",
@@ -72,7 +76,6 @@ NOT_LIMITS = [
     "Invalid API key errors are now reported.",
     "Not logged in users are sent to the front page.",
     "Request timed out",
-    "API Error: Request timed out.",
     "API Error: 400 prompt is too long",
     "",
 ]
@@ -132,6 +135,12 @@ def test_patterns_from_the_settings_add_messages_and_overrule_ours():
         ("Suggested retry after 600s", "2026-01-10 09:40"),
         ("Please try again in 500ms", "2026-01-10 09:30:00.5"),
         ("Claude AI usage limit reached|1749924000", "2025-06-14 18:00"),
+        ("will reset at 2026-01-10 12:59:56", "2026-01-10 12:59:56"),
+        ("resets at 2026-01-11T03:00:00.000Z", "2026-01-11 03:00"),
+        ("try again at 2026-01-11 03:00 (UTC+8)", "2026-01-10 19:00"),
+        ("reset on 2026-02-01 at 00:00 UTC", "2026-02-01 00:00"),
+        ("Retry-After: 120", "2026-01-10 09:32"),
+        ('{"retryDelay": "30s"}', "2026-01-10 09:30:30"),
         ("resets Mon 9am", "2026-01-12 09:00"),
         ("resets 17:45", "2026-01-10 17:45"),
         ("resets 2am", "2026-01-11 02:00"),

@@ -37,7 +37,9 @@ Reason = Literal[
     "broken",
     "refuted",
 ]
-Cut = Literal["lap_time", "time", "until", "cost", "tokens", "blocked", "finished", "person", "interrupted"]
+Cut = Literal[
+    "lap_time", "time", "until", "cost", "tokens", "blocked", "finished", "person", "interrupted", "silent"
+]
 Witness = Literal["oracle", "done", "new_tests"]
 Source = Literal["own", "next", "attached"]
 

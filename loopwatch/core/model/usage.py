@@ -4,7 +4,8 @@ from typing import Literal
 
 from loopwatch.core.model.record import Record
 
-Cause = Literal["rate_limit", "quota", "auth", "credit", "overloaded", "offline"]
+# "error" is a failure of no known kind, from an agent that has worked before.
+Cause = Literal["rate_limit", "quota", "auth", "credit", "overloaded", "offline", "error"]
 
 
 class Tokens(Record, frozen=True):
@@ -52,6 +53,9 @@ class AgentResult(Record, frozen=True):
     block: Block | None = None
     denied_tools: tuple[str, ...] = ()
     crash: str | None = None  # It failed before it did anything; this is the end of its error output.
+    error: str | None = None  # It failed, at any point, for a reason of no known kind.
+    agent: str | None = None  # The known agent that its output was read as.
+    session: str | None = None  # That agent's own id for the lap's conversation.
 
 
 class Progress(Record, frozen=True):

@@ -1,14 +1,27 @@
-"""How long to wait for a blocked agent, and when to ask a person instead."""
+"""How long to wait for a blocked agent, and when to ask a person instead.
+
+Each blocked attempt bars its agent: until the reset that it named, for a wait that doubles, or until a
+person has mended the login or the account. Meanwhile a fallback takes the laps. A person is asked only
+when no agent is left that is worth waiting for.
+"""
 
 from loopwatch.core.model.usage import Block
-from loopwatch.core.state.run import AgentBackoff, Run
+from loopwatch.core.state.run import AgentBackoff, Lap, Run
 
 MOST_IN_A_ROW = 10
 LONGEST_WAIT_SECONDS = 12 * 3600
+LONGEST_ERROR_SECONDS = 30 * 60
 NEEDS_A_PERSON = ("auth", "credit")
 
-# First wait and cap, in seconds. Nine waits for a quota outlast a five-hour window.
-_BACKOFF = {"quota": (300, 3600), "rate_limit": (10, 1800), "overloaded": (10, 1800), "offline": (10, 1800)}
+# First wait and cap, in seconds. Nine waits for a quota outlast a five-hour window, and nine for an
+# unknown error take half an hour.
+_BACKOFF = {
+    "quota": (300, 3600),
+    "rate_limit": (10, 1800),
+    "overloaded": (10, 1800),
+    "offline": (10, 1800),
+    "error": (10, 400),
+}
 
 
 def bar_for(block: Block, in_a_row: int, now: float) -> AgentBackoff:
@@ -18,6 +31,29 @@ def bar_for(block: Block, in_a_row: int, now: float) -> AgentBackoff:
         return AgentBackoff(block, block.reset_at, now)
     first, cap = _BACKOFF[block.cause]
     return AgentBackoff(block, now + min(cap, first * 2 ** min(in_a_row - 1, 20)), now)
+
+
+def waits_out_errors(run: Run, agent: int) -> bool:
+    """Whether an unknown failure is more likely to pass than to be a mistake in how the loop was set up.
+
+    A mistake shows in the first laps, while the person is still there to mend it. Once any agent has
+    worked, or this one has got as far as a limit, they may have left.
+    """
+    return any(_worked(lap) or (lap.agent == agent and _met_a_limit(lap)) for lap in run.laps)
+
+
+def _worked(lap: Lap) -> bool:
+    if lap.recheck or lap.account is None:
+        return False
+    if lap.verdict == "verified" or (lap.measurement and lap.measurement.work):
+        return True
+    ended_well = lap.exit_code == 0 or lap.cut == "finished"
+    failed = lap.block or lap.account.crash or lap.account.error
+    return ended_well and not failed and bool(lap.account.last_message)
+
+
+def _met_a_limit(lap: Lap) -> bool:
+    return lap.block is not None and lap.block.cause not in NEEDS_A_PERSON
 
 
 def free_agent(run: Run, now: float) -> int | None:
@@ -31,8 +67,36 @@ def free_agent(run: Run, now: float) -> int | None:
 
 def agent_to_wait_for(run: Run, now: float) -> int | None:
     """The one that is free soonest. None where no wait is worth making."""
-    latest = min(now + LONGEST_WAIT_SECONDS, run.budget.until or float("inf"))
-    waits = [
-        (bar.until, agent) for agent, bar in run.backoff.agents.items() if bar.until and bar.until <= latest
-    ]
+    waits = [(bar.until, agent) for agent, bar in run.backoff.agents.items() if _ends_in_time(run, bar, now)]
     return min(waits)[1] if waits else None
+
+
+def no_agent_is_left(run: Run, now: float) -> bool:
+    for agent in range(len(run.settings.agents)):
+        bar = run.backoff.agents.get(agent)
+        if bar is None or (_ends_in_time(run, bar, now) and not tried_enough(run, agent)):
+            return False
+    return True
+
+
+def tried_enough(run: Run, agent: int) -> bool:
+    too_often = run.backoff.counts.get(agent, 0) >= MOST_IN_A_ROW
+    return too_often or seconds_of_errors(run, agent) >= LONGEST_ERROR_SECONDS
+
+
+def seconds_of_errors(run: Run, agent: int) -> float:
+    """From the first to the last of the unknown failures that this agent has had in a row."""
+    ends = []
+    for lap in reversed(run.laps):
+        if lap.agent != agent or lap.recheck:
+            continue
+        if lap.answered or lap.block is None or lap.block.cause != "error":
+            break
+        ends.append(lap.ended_at or lap.started_at)
+    # Few tries far apart, as around a pause or a laptop's sleep, are no long outage.
+    return ends[0] - ends[-1] if len(ends) >= MOST_IN_A_ROW // 2 else 0.0
+
+
+def _ends_in_time(run: Run, bar: AgentBackoff, now: float) -> bool:
+    latest = min(now + LONGEST_WAIT_SECONDS, run.budget.until or float("inf"))
+    return bar.until is not None and bar.until <= latest

@@ -181,7 +181,8 @@ def halt(run: Run, now: float, elsewhere: float = 0.0) -> Step | None:
         # There is no lap left in which to tell the agent.
         kind: events.Reason = "tampered" if any(each.kind == "tampered" for each in violations) else "drift"
         return _escalate(run, now, kind, explain.violation_stands(run))
-    if run.progress.crashes >= (1 if halting else CRASHES_BEFORE_BROKEN):
+    hung = run.last is not None and run.last.cut == "silent"  # Another try would take minutes too.
+    if run.progress.crashes >= (1 if halting or hung else CRASHES_BEFORE_BROKEN):
         return _escalate(run, now, "broken", explain.crashing(run))
     if spent and not dead_end:
         return _escalate(run, now, "spent", explain.spent(run, spent, now, elsewhere))
@@ -193,7 +194,7 @@ def halt(run: Run, now: float, elsewhere: float = 0.0) -> Step | None:
 def go_on(run: Run, now: float) -> Step:
     agent = blocks.free_agent(run, now)
     wait_for = blocks.agent_to_wait_for(run, now)
-    if run.backoff.in_a_row >= blocks.MOST_IN_A_ROW or (agent is None and wait_for is None):
+    if blocks.no_agent_is_left(run, now):
         return _escalate(run, now, "blocked", explain.blocked(run, now))
     if run.pending.pause:
         return Note(events.PauseBegan(now, run.pending.pause))

@@ -1,6 +1,7 @@
 """One lap of our own: start the agent, meter it, and cut it at a limit."""
 
 import contextlib
+import functools
 import time
 import uuid
 
@@ -8,20 +9,24 @@ from msgspec.structs import replace
 
 from loopwatch.agents import registry
 from loopwatch.agents.follower import Follower
+from loopwatch.agents.lines import tail
+from loopwatch.base.errors import LoopwatchError
 from loopwatch.core.model import events
 from loopwatch.core.model.settings import Agent
-from loopwatch.core.model.usage import Progress
+from loopwatch.core.model.usage import AgentResult, Block, Progress
 from loopwatch.core.prompt import build_prompt
-from loopwatch.core.rules import budget, steps
+from loopwatch.core.rules import blocks, budget, steps
 from loopwatch.core.state.run import Lap
 from loopwatch.gate.protection import confine_agent
+from loopwatch.process import install
 from loopwatch.process.job import Command, Job, end_strays
 from loopwatch.process.locks import TreeBusy
-from loopwatch.store.folder import make_private, write_private
+from loopwatch.store.folder import LapFolder, make_private, write_private
 from loopwatch.store.notes import read_note
 from loopwatch.store.requests import read_progress
 from loopwatch.supervisor.answers import take_requests
 from loopwatch.supervisor.context import RunContext
+from loopwatch.supervisor.sources import silence
 from loopwatch.supervisor.trees import notice_edits
 
 # A ceiling is seen this long after the reply that passed it, at most.
@@ -30,6 +35,9 @@ SHOW_SECONDS, HEARTBEAT_SECONDS = 0.25, 5.0
 
 
 def run_lap(place: RunContext, step: steps.StartLap) -> None:
+    if not install.is_whole():
+        install.wait_until_whole(place.idle)
+        return  # Time has passed, so the rules are asked again.
     lap = begin_lap(place, step)
     agent, context = _agent(place, lap), _context(place, lap)
     start = registry.launch(agent, context)
@@ -45,7 +53,16 @@ def run_lap(place: RunContext, step: steps.StartLap) -> None:
     with Job(command) as job:
         cut = _watch(place, lap, job, follower)
         ended = job.end()
-    account = follower.finish(ended.code, time.time(), cut=cut is not None)
+    changed_files = functools.cache(lambda: _changed_files(place, lap))
+    account = follower.finish(ended.code, time.time(), cut=cut is not None, changed_files=changed_files)
+    if cut == "silent":
+        account = replace(account, crash=silence.report(), error=silence.report())
+    if ended.code is None and _keeper_did_not_start(context.folder):
+        block = Block("error", "loopwatch's own files were missing, as they are during an upgrade.")
+        account = AgentResult(block=block)
+    elif account.error and blocks.waits_out_errors(run, lap.agent) and not changed_files():
+        # It is decided here and recorded, so that an old journal reads as it always did.
+        account = replace(account, block=Block("error", account.error), crash=None, claimed=False)
     place.record(events.LapEnded(time.time(), ended.seconds, account, ended.code, cut, ended.truncated))
 
 
@@ -61,11 +78,24 @@ def begin_lap(place: RunContext, step: steps.StartLap) -> Lap:
     return run.laps[-1]
 
 
+def _changed_files(place: RunContext, lap: Lap) -> bool | None:
+    try:
+        changes = place.snapshots.changes(lap.before, place.snapshots.take())
+    except (LoopwatchError, OSError):
+        return None  # The gate meets the same trouble next, and reports it.
+    return any(not registry.is_litter(change.path) for change in changes)
+
+
+def _keeper_did_not_start(files: LapFolder) -> bool:
+    return any(str(install.KEEPER) in tail(log) for log in (files.raw, files.stderr))
+
+
 def _watch(place: RunContext, lap: Lap, job: Job, follower: Follower) -> events.Cut | None:
     started = time.monotonic()
     shown = progress = Progress(lap.attempt, time.time(), pid=job.pid)
     place.show(shown)
     pause = BUSY_SECONDS
+    watch = silence.SilenceWatch(job.pid, lambda: _changed_files(place, lap))
     while not job.wait(pause):
         now = time.time()
         follower.poll(now)
@@ -85,6 +115,8 @@ def _watch(place: RunContext, lap: Lap, job: Job, follower: Follower) -> events.
         take_requests(place)
         if cut := budget.cut_for(place.run, progress, place.siblings.cost()) or follower.should_cut(now):
             return cut
+        if watch.hangs(progress.seconds, has_printed=follower.output_at is not None):
+            return "silent"
         talking = progress.usage.tokens is not None and now - (follower.output_at or 0) < 2
         pause = 0 if follower.behind else BUSY_SECONDS if talking else QUIET_SECONDS
     return None
