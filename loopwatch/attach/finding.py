@@ -3,7 +3,6 @@
 import contextlib
 import os
 import signal
-import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +16,7 @@ from loopwatch.attach.runners.known import RUNNERS
 from loopwatch.attach.runners.runner import Runner, read
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import listed, one_line
+from loopwatch.process import system
 
 BETWEEN_LAPS_SECONDS = 3.0  # How long to look for a loop that may be sleeping between two laps.
 _WRAPPERS = frozenset(
@@ -209,7 +209,7 @@ def _typed_loop(process: psutil.Process, agent: Sighting, tree: Path) -> Found |
     is_fork = parent is not None and command_of(parent) == command_of(process)
     # An interactive shell gives each job a group of its own, and ignores SIGTTOU. Its subshells do neither.
     one_group = processes.group_of(agent.process) == processes.group_of(process)
-    is_job = is_fork and one_group and sys.platform == "linux"
+    is_job = is_fork and one_group and system.is_linux()
     is_job = is_job and signal.SIGTTOU not in processes.signals_of(process, "SigIgn")
     return Found(tree, shell.RUNNER, process, agent, typed=not is_job)
 

@@ -4,8 +4,6 @@ import contextlib
 import hashlib
 import os
 import socket
-import sys
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +12,7 @@ import psutil
 
 from loopwatch.agents.foreign import recognise_process
 from loopwatch.core.model.external_loop import Identity
+from loopwatch.process import system
 
 SHELLS = frozenset(("sh", "bash", "dash", "zsh", "ksh", "mksh", "ash", "fish"))
 # Agents that runners often start. Their laps can be told apart, though their usage cannot be read.
@@ -149,22 +148,13 @@ def as_agent(process: psutil.Process, named: str | None = None) -> Sighting | No
     if not (known or program in _OTHER_AGENTS or program == named) or _NOT_A_LAP.intersection(words[1:2]):
         return None
     try:
-        born = _born(process)
+        born = system.exact_start(process.create_time())
     except psutil.Error:
         return None
     if known is None:
         return Sighting(process, program, None, True, words[1:], born)
     headless = known.headless or _reads_a_prompt(process)
     return Sighting(process, known.agent, known.agent, headless, words[1:], born)
-
-
-def _born(process: psutil.Process) -> float:
-    """On Linux, psutil counts from a boot time in whole seconds. A short lap fits in that error."""
-    if sys.platform != "linux":
-        return process.create_time()
-    booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
-    tick = 1 / os.sysconf("SC_CLK_TCK")  # Rounded up, so that nothing from before it passes for its own.
-    return process.create_time() - psutil.boot_time() + booted + tick
 
 
 def _reads_a_prompt(process: psutil.Process) -> bool:
@@ -200,8 +190,9 @@ def still_there(identity: Identity | None, *, anywhere: bool = False) -> psutil.
         now = identify(process := psutil.Process(identity.pid))
     except psutil.Error:
         return None
+    # The host's name is no part of this: a laptop's changes with the network that it is on.
     same = (
-        (now.host, now.command) == (identity.host, identity.command)
+        now.command == identity.command
         and abs(now.started_at - identity.started_at) < _CLOCK_SLACK_SECONDS
         and (anywhere or Path(now.folder).is_relative_to(identity.folder))
     )

@@ -1,6 +1,7 @@
 """Which sandbox a run gets, and what agent and checks may see and change in it."""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -10,18 +11,21 @@ from loopwatch.base.errors import BadInput
 from loopwatch.core.model.measurement import Protection
 from loopwatch.core.model.settings import Settings
 from loopwatch.core.rules.conventions import Patterns
+from loopwatch.process import system
 from loopwatch.process.sandbox import Confinement, confine, probe
-from loopwatch.store.folder import LapFolder, RunFolder
+from loopwatch.store.folder import LapFolder, RunFolder, homes
 
 _MOST_MOUNTS = 300  # Each costs time at every start. A change to the rest is still detected.
 _NOT_SEARCHED = frozenset((".git", "node_modules", "__pycache__", ".venv", ".tox"))
+# On a Mac these start a sandbox of their own, which cannot be done inside ours.
+_SELF_CONFINING = re.compile(r"\b(swift +(test|build|run|package)|xcodebuild|bazel(isk)?|sandbox-exec)\b")
 
 
 def choose_protection(settings: Settings, tree: Path, own_sandbox: bool) -> Protection:
     if settings.sandbox == "off":
         return Protection("none", "the sandbox is off: tampering is detected, not prevented")
     if settings.sandbox == "strict":
-        if obstacle := probe(strict=True, nested=own_sandbox):
+        if obstacle := probe(strict=True, nested=own_sandbox) or _check_with_a_sandbox(settings, tree):
             raise BadInput(
                 f'sandbox = "strict" cannot be had here: {obstacle}. Mend that, or set sandbox = "auto".'
             )
@@ -29,7 +33,7 @@ def choose_protection(settings: Settings, tree: Path, own_sandbox: bool) -> Prot
         return Protection("strict", ", ".join(held if settings.network else [*held, "there is no network"]))
     if not (settings.oracle or settings.gate.protect):
         return Protection("none", "there is no oracle to hide and nothing to protect")
-    obstacle = probe()
+    obstacle = probe() or _check_with_a_sandbox(settings, tree)
     if not obstacle and own_sandbox and probe(nested=True):
         obstacle = "the agent's own sandbox does not work inside another"
     if obstacle:
@@ -37,6 +41,24 @@ def choose_protection(settings: Settings, tree: Path, own_sandbox: bool) -> Prot
         risks += ["changes to protected files are detected, not prevented"] if settings.gate.protect else []
         return Protection("none", f"{obstacle}, so {', and '.join(risks)}")
     return Protection("sandboxed", ", ".join(_held(settings)))
+
+
+def _check_with_a_sandbox(settings: Settings, tree: Path) -> str | None:
+    if not system.is_mac():
+        return None
+    gate = settings.gate
+    commands = [each.run for each in (*gate.checks, gate.done, settings.oracle) if each]
+    if any("--disable-sandbox" in command for command in commands):
+        return None
+    programs = [found[0] for command in commands if (found := _SELF_CONFINING.search(command))]
+    if not programs and (tree / "Package.swift").exists():
+        programs = ["swift"]  # A script or a Makefile may start it.
+    if not programs:
+        return None
+    obstacle = f"`{programs[0]}` starts a sandbox of its own, and macOS cannot put one inside another"
+    if programs[0].startswith("swift"):
+        obstacle += " (--disable-sandbox turns swift's off)"
+    return obstacle
 
 
 def _held(settings: Settings) -> list[str]:
@@ -56,7 +78,16 @@ def confine_agent(
     if protection.level == "none":
         return list(argv)
     usual = confinement(settings, tree, folder, protection, os.environ)
-    return confine(argv, replace(usual, writable=tuple(own_paths), visible=(*usual.visible, lap.prompt)))
+    writable = (*own_paths, *map(Path, system.login_folders()))
+    return confine(argv, replace(usual, writable=writable, visible=(*usual.visible, lap.prompt)))
+
+
+def _hidden_from_laps(settings: Settings, folder: RunFolder) -> tuple[Path, ...]:
+    """The files and folders that neither the agent nor a check may read, where there is a sandbox."""
+    hidden = list(homes(folder.home))
+    if settings.oracle and settings.oracle.dir:
+        hidden.append(Path(settings.oracle.dir))
+    return tuple(hidden)
 
 
 def confinement(
@@ -65,9 +96,8 @@ def confinement(
     """The work tree's own rule is the inner one, so a worktree under the hidden home stays in view."""
     if protection.level == "none":
         return Confinement(tree)
-    oracle = [Path(settings.oracle.dir)] if settings.oracle and settings.oracle.dir else []
     read_only = tuple(_protected(settings, tree))[:_MOST_MOUNTS]
-    hidden = (folder.home, *oracle)
+    hidden = _hidden_from_laps(settings, folder)
     return Confinement(
         tree,
         hidden=hidden,

@@ -14,12 +14,14 @@ from pathlib import Path
 from typing import Self
 
 from loopwatch.base.errors import LoopwatchError
-from loopwatch.process import install, sweep
+from loopwatch.process import install, orphans, sweep
 from loopwatch.process.install import KEEPER as KEEPER
 
 LOG_CAP_BYTES = 2 << 30
 GRACE_SECONDS = 5.0
 TICK_SECONDS = 0.1
+_LATE_SECONDS = 1.0  # A wait that returns this late was frozen, and not just kept from a busy processor.
+_SLEPT_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class Exit:
     seconds: float
     timed_out: bool = False
     truncated: bool = False  # A log has a gap, from its size limit or a full disk.
+    slept: bool = False  # The machine was suspended meanwhile. `seconds` does not count that time.
+    tmux_sessions: tuple[str, ...] = ()  # They were ended, with a tmux server that the command had started.
 
 
 class Job:
@@ -52,7 +56,10 @@ class Job:
         self._marker = str(command.log.resolve())
         self._exit: Exit | None = None
         self._report = b""
-        self._started = time.monotonic()
+        self._started, self._started_at = time.monotonic(), time.time()
+        self._frozen_seconds = 0.0
+        self._libraries = orphans.libraries()
+        self._trait = None if sweep.LINUX else orphans.Trait(str(command.cwd), self._libraries)
         try:
             with contextlib.ExitStack() as stack:
                 logs = [_open_log(path, stack) for path in (command.log, command.stderr_log) if path]
@@ -82,11 +89,16 @@ class Job:
     def __exit__(self, *_: object) -> None:
         self.end()
 
+    @property
+    def seconds(self) -> float:
+        """How long it has run, less any time for which the machine was suspended."""
+        return time.monotonic() - self._started - self._frozen_seconds
+
     def wait(self, timeout_seconds: float) -> Exit | None:
         deadline = time.monotonic() + timeout_seconds
         while self._exit is None:
             left = max(deadline - time.monotonic(), 0)
-            if self._events.poll(min(left, 3600) * 1000):
+            if self._poll(min(left, 3600)):
                 more = self._reports.read(4096)
                 self._report += more
                 if not more:
@@ -103,6 +115,14 @@ class Job:
             return ended
         self._signal_keeper(signal.SIGKILL)
         return self._conclude()
+
+    def _poll(self, seconds: float) -> bool:
+        """The monotonic clock stops while a laptop sleeps, but not while a virtual machine is paused."""
+        due = time.monotonic() + seconds
+        ready = self._events.poll(seconds * 1000)
+        if (late := time.monotonic() - due) > _LATE_SECONDS:
+            self._frozen_seconds += late
+        return bool(ready)
 
     def _order(self, logs: list[int]) -> bytes:
         command = self._command
@@ -122,6 +142,7 @@ class Job:
                 "cap_bytes": command.log_cap_bytes,
                 "grace_seconds": command.grace_seconds,
                 "linux": sweep.LINUX,
+                "libraries": self._libraries,
             }
         )
 
@@ -137,23 +158,29 @@ class Job:
     def _conclude(self) -> Exit:
         if not self._report:
             # Before the keeper is collected, so that no stranger can have its session's number.
-            strays = sweep.Sweep(session=self.pid, marker=self._marker, linux=sweep.LINUX)
+            strays = sweep.Sweep(session=self.pid, marker=self._marker, linux=sweep.LINUX, trait=self._trait)
             strays.end(self._command.grace_seconds)
         self._signal_keeper(signal.SIGCONT)
         intact = self._keeper.wait() == 0
         self._lifeline.close()
         self._reports.close()
-        code, truncated = marshal.loads(self._report) if self._report else (None, False)
-        self._exit = Exit(code if intact else None, time.monotonic() - self._started, truncated=truncated)
+        code, truncated, *tmux_sessions = marshal.loads(self._report) if self._report else (None, False)
+        self._exit = Exit(
+            code if intact else None,
+            self.seconds,
+            truncated=truncated,
+            slept=time.time() - self._started_at - self.seconds > _SLEPT_SECONDS,
+            tmux_sessions=tuple(tmux_sessions),
+        )
         return self._exit
 
 
 def run(command: Command, timeout_seconds: float | None, tick: Callable[[Job], None]) -> Exit:
     """Run a command to its end. `tick` is called ten times a second; if it raises, the tree is ended."""
-    deadline = time.monotonic() + (float("inf") if timeout_seconds is None else timeout_seconds)
+    limit = float("inf") if timeout_seconds is None else timeout_seconds
     with Job(command) as job:
-        while not (ended := job.wait(min(TICK_SECONDS, deadline - time.monotonic()))):
-            if time.monotonic() >= deadline:
+        while not (ended := job.wait(min(TICK_SECONDS, limit - job.seconds))):
+            if job.seconds >= limit:
                 return replace(job.end(), timed_out=True)
             tick(job)
         return ended

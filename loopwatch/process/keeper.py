@@ -17,8 +17,9 @@ import time
 if __name__ == "__main__":
     sys.path.append(os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))))
 
+from loopwatch.process import orphans
 from loopwatch.process.relay import Relay
-from loopwatch.process.sweep import Sweep
+from loopwatch.process.sweep import Process, Sweep
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -44,6 +45,8 @@ class Order:
     cap_bytes: int
     grace_seconds: float
     linux: bool
+    libraries: list[str]  # Where psutil is, for the rare cases that need it.
+    trait: orphans.Trait | None  # Only where there is no subreaper.
 
 
 class Keeper:
@@ -63,6 +66,7 @@ class Keeper:
         self._told_to_end = False
         self._code: int | None = None
         self._command = 0
+        self._tmux_sessions: list[str] = []
 
     def run(self) -> None:
         self._command = os.fork()
@@ -74,13 +78,28 @@ class Keeper:
         while self._code is None and not self._told_to_end:
             self._pump(None)
         if self._reap() or not self._reaper:
-            survivors = _sweep(self._order, self._reaper).end(self._order.grace_seconds, self._pump_for)
+            strays = _sweep(self._order, self._reaper)
+            survivors = strays.end(self._order.grace_seconds, self._pump_for, self._close_tmux)
             if survivors:
                 self._relays[-1].write(f"\n[loopwatch: could not end processes {survivors}.]\n".encode())
             self._reap()
         for relay in self._relays:
             relay.finish()
-        os.write(_REPORT, marshal.dumps((self._code, any(relay.truncated for relay in self._relays))))
+        truncated = any(relay.truncated for relay in self._relays)
+        # A supervisor from before an upgrade expects two fields, and never gets a third.
+        os.write(_REPORT, marshal.dumps((self._code, truncated, *self._tmux_sessions)))
+
+    def _close_tmux(self, found: dict[int, Process]) -> None:
+        for pid, process in found.items():
+            if not (process.name.startswith(b"tmux") and self._order.libraries):
+                continue
+            orphans.reach_libraries(self._order.libraries)
+            from loopwatch.process.tmux import close_sessions
+
+            if names := close_sessions(pid, self._order.env):
+                self._tmux_sessions += names
+                note = f"\n[loopwatch: ended a tmux server, with these sessions: {', '.join(names)}.]\n"
+                self._relays[-1].write(note.encode())
 
     def _pump_for(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
@@ -120,6 +139,8 @@ def _become_command(order: Order, stdout: int, stderr: int) -> "NoReturn":
         os.dup2(stderr, 2)
         os.dup2(os.open(order.stdin, os.O_RDONLY), 0)
         os.chdir(order.cwd)
+        if order.trait:
+            os.nice(orphans.STEP)
         signal.set_wakeup_fd(-1)
         for number in (*_STOP_SIGNALS, signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(number, signal.SIG_DFL)
@@ -148,7 +169,8 @@ def _become_subreaper() -> bool:
 
 
 def _sweep(order: Order, reaper: bool) -> Sweep:
-    return Sweep(session=os.getsid(0), marker=None if reaper else order.marker, linux=order.linux)
+    marker = None if reaper else order.marker
+    return Sweep(session=os.getsid(0), marker=marker, linux=order.linux, trait=order.trait)
 
 
 def _stand_by(order: Order, inner: int, reaper: bool) -> int:
@@ -172,7 +194,11 @@ def main() -> int:
         size, content = int.from_bytes(lifeline.read(8), "big"), b""
         while len(content) < size and (more := lifeline.read(size - len(content))):
             content += more
+    order.libraries = []  # A supervisor that was started before an upgrade sends none.
     vars(order).update(marshal.loads(content))
+    order.trait = None
+    if order.libraries and not order.linux:
+        order.trait = orphans.Trait(order.cwd, order.libraries)
     for descriptor in (*order.logs, order.lock):
         if descriptor is not None:
             os.set_inheritable(descriptor, False)

@@ -5,7 +5,6 @@ import os
 import shlex
 import shutil
 import subprocess
-import sys
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from typing import Literal, NamedTuple
 
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.base.text import one_line
+from loopwatch.process import system
 
 # As root, mounts alone leak: they can be undone, or passed by way of /proc/PID/root.
 # No --die-with-parent: it would take away the grace of a command's children. The keeper ends them.
@@ -35,6 +35,15 @@ _STAND_IN = """
   git -c user.name=loopwatch -c user.email=loopwatch@localhost -c gc.auto=0 -c maintenance.auto=false \\
     commit --quiet --allow-empty --message "The tree at the start of this lap. Earlier history is hidden."
 """
+# Tests talk to servers of their own on this machine, as they can in an empty network namespace on Linux.
+_LOOPBACK_ONLY = (
+    "(deny network*)",
+    '(allow network-bind network-inbound (local ip "localhost:*"))',
+    '(allow network-outbound (remote ip "localhost:*"))',
+    "(allow network* (local unix-socket) (remote unix-socket))",
+)
+# A Mac's ps is setuid, and no setuid program can start inside a sandbox.
+_ALLOW_PS = '(allow process-exec (literal "/bin/ps") (with no-sandbox))'
 
 Access = Literal["writable", "private", "read_only", "hidden"]
 
@@ -63,7 +72,7 @@ class Confinement:
 
 def confine(argv: Sequence[str], confinement: Confinement) -> list[str]:
     """The command line that runs `argv` confined. It starts in the caller's folder."""
-    if sys.platform == "darwin":
+    if system.is_mac():
         return _seatbelt(argv, confinement)
     return _bubblewrap(argv, confinement)
 
@@ -71,7 +80,7 @@ def confine(argv: Sequence[str], confinement: Confinement) -> list[str]:
 @functools.cache
 def probe(*, strict: bool = False, overlay: bool = False, nested: bool = False) -> str | None:
     """None if a sandbox of this kind holds here; else why not. `nested`: with another sandbox inside it."""
-    program = "sandbox-exec" if sys.platform == "darwin" else "bwrap"
+    program = system.sandbox_program()
     if not shutil.which(program):
         return "bubblewrap is not installed" if program == "bwrap" else "sandbox-exec is not installed"
     try:
@@ -79,6 +88,33 @@ def probe(*, strict: bool = False, overlay: bool = False, nested: bool = False) 
             return _try(Path(scratch).resolve(), strict=strict, overlay=overlay, nested=nested)
     except (OSError, subprocess.TimeoutExpired, LoopwatchError) as error:
         return one_line(str(error))
+
+
+@functools.cache
+def probe_namespaces() -> str | None:
+    """None if a program can make a user namespace here, as every sandbox on Linux must; else why not."""
+    if not system.is_linux() or probe() is None or not shutil.which("unshare"):
+        return None
+    if shutil.which("bwrap"):
+        return probe()
+    try:
+        argv = ["unshare", "--user", "--map-root-user", "true"]
+        result = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=_PROBE_SECONDS)
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    return one_line(result.stderr.decode(errors="replace")) if result.returncode else None
+
+
+def remedy(obstacle: str) -> str:
+    """What a person can do about an obstacle that a probe met, as a sentence."""
+    if system.is_mac():
+        return "macOS cannot start one sandbox inside another: run loopwatch from an ordinary terminal."
+    if "not installed" in obstacle:
+        return "Install bubblewrap, as with `sudo apt install bubblewrap`."
+    return (
+        "Allow user namespaces: on Ubuntu 24.04 give bwrap an AppArmor profile, in Docker add "
+        "`--security-opt seccomp=unconfined`, and elsewhere raise the sysctl user.max_user_namespaces."
+    )
 
 
 def probe_tree(tree: Path) -> str | None:
@@ -260,19 +296,32 @@ def _seatbelt(argv: Sequence[str], confinement: Confinement) -> list[str]:
     if confinement.overlay:
         raise LoopwatchError("macOS has no overlays")
     rules = _rules(confinement)
-    profile = ["(version 1)", "(allow default)"]
+    profile = ["(version 1)", "(allow default)", _ALLOW_PS]
     if confinement.strict:
         profile += ["(deny file-write*)", '(allow file-write* (subpath "/dev"))']
     if not confinement.network:
-        profile += ["(deny network*)"]
+        profile += _LOOPBACK_ONLY
     # The last rule that matches holds. Paths go in as parameters, which need no quoting.
-    paths = [*rules, *_pins(confinement, rules)]
+    paths = list(rules)
     for number, access in enumerate(rules.values()):
         where = f'(subpath (param "P{number}"))'
         profile.append(f"({'deny' if access == 'hidden' else 'allow'} file-read-data {where})")
         profile.append(f"({'deny' if access in ('hidden', 'read_only') else 'allow'} file-write* {where})")
-    profile += [
-        f'(deny file-write-unlink (literal (param "P{number}")))' for number in range(len(rules), len(paths))
-    ]
+    for rule, folders in (
+        ("deny file-write-unlink", _pins(confinement, rules)),
+        ("allow file-read-data", _passages(rules)),
+    ):
+        for folder in folders:
+            profile.append(f'({rule} (literal (param "P{len(paths)}")))')
+            paths.append(folder)
     parameters = [word for number, path in enumerate(paths) for word in ("-D", f"P{number}={path}")]
     return ["sandbox-exec", *parameters, "-p", "\n".join(profile), *argv]
+
+
+def _passages(rules: dict[Path, Access]) -> list[Path]:
+    """The hidden folders on the way to something in view. Tools list them, as pytest does to find a test."""
+    in_view = [path for path, access in rules.items() if access != "hidden"]
+    folders = {folder for path in in_view for folder in path.parents}
+    return sorted(
+        folder for folder in folders if rules.get(folder, _access_around(folder, rules)) == "hidden"
+    )

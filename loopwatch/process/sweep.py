@@ -4,18 +4,21 @@ The keeper imports this, so it uses only those parts of the standard library tha
 """
 
 import os
-import sys
 import time
+
+from loopwatch.process import system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import signal
     from collections.abc import Callable, Iterator
+
+    from loopwatch.process.orphans import Trait
 else:
     import _signal as signal  # `signal` loads `enum`, which would add a third to the keeper's start.
 
 MARKER = "LOOPWATCH_LAP"
-LINUX = sys.platform == "linux"
+LINUX = system.is_linux()
 KILL_SECONDS = 5.0
 
 
@@ -28,19 +31,30 @@ class Process:
 
 
 class Sweep:
-    """The members of a session, the carriers of a marker, and all that descend from either.
+    """The members of a session, the carriers of a marker or a trait, and all that descend from those.
 
     A marker that ends in a slash stands for every log under that folder.
     """
 
-    def __init__(self, *, session: int | None, marker: str | None, linux: bool) -> None:
+    def __init__(
+        self, *, session: int | None, marker: str | None, linux: bool, trait: "Trait | None" = None
+    ) -> None:
         self._session = session
+        self._trait = trait
         self._marker = None if marker is None else os.fsencode(f"{MARKER}={marker}")
         self._list = self._list_from_proc if linux else self._list_from_ps
         self._known: set[tuple[int, bytes]] = set()
 
-    def end(self, grace_seconds: float, pause: "Callable[[float], object]" = time.sleep) -> list[int]:
-        """TERM, a grace, then KILL. Gives those that even KILL did not end, such as another user's."""
+    def end(
+        self,
+        grace_seconds: float,
+        pause: "Callable[[float], object]" = time.sleep,
+        before: "Callable[[dict[int, Process]], object]" = lambda found: None,
+    ) -> list[int]:
+        """TERM, a grace, then KILL. Gives those that even KILL did not end, such as another user's.
+
+        `before` sees the processes while they are all still alive.
+        """
         kill_at = time.monotonic() + grace_seconds
         asked: set[int] = set()
         interval = 0.002
@@ -50,6 +64,8 @@ class Sweep:
             if now > kill_at + KILL_SECONDS:
                 break
             first = not asked
+            if first:
+                before(found)
             for pid, process in found.items():
                 if now >= kill_at:
                     _send(pid, signal.SIGKILL)
@@ -85,10 +101,14 @@ class Sweep:
         return found
 
     def _belongs(self, pid: int, process: Process) -> bool:
+        if process.marked or (pid, process.started) in self._known:
+            return True
         try:
-            return process.marked or (pid, process.started) in self._known or os.getsid(pid) == self._session
+            if os.getsid(pid) == self._session:
+                return True
         except OSError:
             return False
+        return self._trait is not None and self._trait.fits(pid)
 
     def _is_marked(self, environment: bytes, separator: bytes) -> bool:
         if self._marker is None:
@@ -108,8 +128,8 @@ class Sweep:
     def _list_from_ps(self) -> "Iterator[tuple[int, Process]]":
         import subprocess
 
-        argv = ["/bin/ps", "axeww", "-o", "pid=,ppid=,stat=,lstart=,command="]
-        locale = {"LC_CTYPE": "UTF-8" if sys.platform == "darwin" else "C.UTF-8"}  # Accents in the marker.
+        argv = [system.ps_program(), "axeww", "-o", "pid=,ppid=,stat=,lstart=,command="]
+        locale = {"LC_CTYPE": system.utf8_locale()}  # Accents in the marker.
         with subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, env=locale) as ps:
             lines = ps.communicate()[0].splitlines()
         for line in lines:

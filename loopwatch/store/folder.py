@@ -3,13 +3,24 @@
 import os
 from pathlib import Path
 
+from loopwatch.process import system
+
 
 def home() -> Path:
     if chosen := os.environ.get("LOOPWATCH_HOME"):
         return Path(chosen).expanduser().resolve()
-    import platformdirs
+    return Path(system.state_folder()).resolve()
 
-    return platformdirs.user_state_path("loopwatch").resolve()
+
+def homes(root: Path) -> list[Path]:
+    """A home, and any other whose runs are shown with its own: on a Mac, the default home has moved."""
+    former = system.former_state_folder()
+    if former is None or not os.path.isdir(former):
+        return [root]
+    defaults = [Path(system.state_folder()).resolve(), Path(former).resolve()]
+    if root not in defaults:
+        return [root]
+    return list(dict.fromkeys([root, *defaults]))
 
 
 def make_private(folder: Path) -> Path:
@@ -73,8 +84,15 @@ class RunFolder:
         return LapFolder(self.path / "laps" / f"{attempt:04d}")
 
 
+def run_folder(root: Path, run_id: str) -> RunFolder:
+    """The folder of the run with this id, which need not exist."""
+    places = [each / "runs" / run_id for each in homes(root)]
+    return RunFolder(next((place for place in places if os.path.isdir(place)), places[0]))
+
+
 def run_folders(root: Path) -> list[RunFolder]:
-    runs = root / "runs"
-    if not runs.is_dir():
-        return []
-    return [RunFolder(runs / name) for name in os.listdir(runs) if not name.startswith(".")]
+    found: list[RunFolder] = []
+    for runs in (each / "runs" for each in homes(root)):
+        if runs.is_dir():
+            found += [RunFolder(runs / name) for name in os.listdir(runs) if not name.startswith(".")]
+    return found

@@ -1,4 +1,4 @@
-"""The supervisor's process. Arguments: the run's folder, its lock and, at a first start, the tree's lock."""
+"""The supervisor's process. Arguments: the run's folder, its lock and, at a first start, the tree's locks."""
 
 import os
 import sys
@@ -10,10 +10,12 @@ if __name__ == "__main__":
 
     from pathlib import Path
 
+    from loopwatch.process.tree_lock import TreeLock
     from loopwatch.store.folder import RunFolder
     from loopwatch.supervisor.loop import supervise
 
     run_lock, *tree_lock = map(int, sys.argv[2:])
     for descriptor in (run_lock, *tree_lock):
         os.set_inheritable(descriptor, False)
-    supervise(RunFolder(Path(sys.argv[1])), tree_lock[0] if tree_lock else None)
+    held = TreeLock(tree_lock[0], tuple(tree_lock[1:])) if tree_lock else None
+    supervise(RunFolder(Path(sys.argv[1])), held)

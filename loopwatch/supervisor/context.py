@@ -9,8 +9,8 @@ from pathlib import Path
 
 from loopwatch.core.model.events import Event
 from loopwatch.core.model.usage import Progress
-from loopwatch.process import locks
 from loopwatch.process.job import end_strays
+from loopwatch.process.tree_lock import TreeLock, holder_of, lock_tree
 from loopwatch.store import journal, requests
 from loopwatch.store.folder import RunFolder
 from loopwatch.store.snapshots import Snapshots
@@ -21,12 +21,12 @@ KEEPERS_END_SECONDS = 20
 
 
 class RunContext:
-    def __init__(self, folder: RunFolder, tree_lock: int | None) -> None:
+    def __init__(self, folder: RunFolder, tree_lock: TreeLock | None) -> None:
         self.folder = folder
         self._journal = journal.Writer(folder)
         self.run = self._journal.run
         self.tree = Path(self.run.tree)
-        self.tree_lock = tree_lock
+        self._held = tree_lock
         self.env = dict(os.environ)
         if path := self.run.created.origin.path:
             self.env["PATH"] = path
@@ -34,6 +34,11 @@ class RunContext:
         self.unattended = True  # Someone else may have changed the tree since its last snapshot.
         self.listen: Callable[[], None] = lambda: None  # Takes requests while a check runs.
         self.disturbed: Callable[[], bool] = lambda: False  # Another's agent has run since the gate began.
+
+    @property
+    def tree_lock(self) -> int | None:
+        """The descriptor that keepers inherit, while this run holds the tree."""
+        return self._held.plate if self._held else None
 
     @cached_property
     def snapshots(self) -> Snapshots:
@@ -49,16 +54,16 @@ class RunContext:
 
     def hold_tree(self) -> None:
         """Raises TreeBusy. Keepers of a supervisor that died hold the lock until their processes are gone."""
-        if self.tree_lock is None:
-            ours = locks.tree_holder(self.folder.home, self.tree) == self.run.id
-            wait = KEEPERS_END_SECONDS if ours else 0.5
-            self.tree_lock = locks.lock_tree(self.folder.home, self.tree, self.run.id, wait)
+        if self._held is None:
+            holder = holder_of(self.folder.home, self.tree)
+            wait = KEEPERS_END_SECONDS if holder and holder.run_id == self.run.id else 0.5
+            self._held = lock_tree(self.folder.home, self.tree, self.run.id, wait)
             end_strays(self.folder.path)
 
     def release_tree(self) -> None:
-        if self.tree_lock is not None:
-            os.close(self.tree_lock)
-            self.tree_lock = None
+        if self._held:
+            self._held.release()
+            self._held = None
 
     def idle(self, seconds: float) -> None:
         self.unattended = True

@@ -10,6 +10,7 @@ from loopwatch.base.errors import LoopwatchError
 from loopwatch.core.model import events
 from loopwatch.core.rules import external, steps
 from loopwatch.process.awake import keep_awake
+from loopwatch.process.tree_lock import TreeLock
 from loopwatch.store.folder import RunFolder
 from loopwatch.supervisor import gating, handover, trees
 from loopwatch.supervisor.answers import take_requests
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 LISTEN_SECONDS = 0.2
 
 
-def supervise(folder: RunFolder, tree_lock: int | None) -> None:
+def supervise(folder: RunFolder, tree_lock: TreeLock | None) -> None:
     place = RunContext(folder, tree_lock)
     place.listen = lambda: take_requests(place, measuring=True)
     theirs = _their_laps(place)

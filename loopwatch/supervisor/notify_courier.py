@@ -58,8 +58,7 @@ def _errands(parcel: Notification, timeout_seconds: float) -> dict[str, Callable
     if terminal.TERMINAL_VARIABLE in os.environ:
         errands["the terminal"] = functools.partial(_terminal, parcel.alert)
     if parcel.desktop:
-        argv = _desktop_argv(parcel.desktop, parcel.alert)
-        errands["the desktop"] = functools.partial(_run, argv, {}, "/", b"", timeout_seconds)
+        errands["the desktop"] = functools.partial(_desktop, parcel.desktop, parcel.alert, timeout_seconds)
     for place, command in enumerate(parcel.notify.commands, 1):
         errands[f"command {place}"] = functools.partial(_command, command, parcel, timeout_seconds)
     for place, url in enumerate(parcel.notify.urls, 1):
@@ -70,6 +69,13 @@ def _errands(parcel: Notification, timeout_seconds: float) -> dict[str, Callable
 def _terminal(alert: Alert) -> Outcome:
     why_not = terminal.ring(os.environ, f"loopwatch · {alert.title}", bell=alert.wake)
     return ("skipped", why_not) if why_not else ("sent", "")
+
+
+def _desktop(program: str, alert: Alert, timeout_seconds: float) -> Outcome:
+    outcome = _run(_desktop_argv(program, alert), {}, "/", b"", timeout_seconds)
+    if outcome[0] == "sent" and Path(program).name == "osascript":
+        return "unconfirmed", "macOS does not say whether it showed it"
+    return outcome
 
 
 def _desktop_argv(program: str, alert: Alert) -> list[str]:

@@ -130,13 +130,12 @@ def test_a_persons_shell_and_their_conversation_are_no_loop(project, theirs):
     refused(project, shell.pid, "is not a loop")
 
 
-def test_a_process_is_the_same_only_if_host_start_folder_and_command_match(theirs):
+def test_a_process_is_the_same_only_if_start_folder_and_command_match(theirs):
     process = psutil.Process(theirs.spawn(["sleep", "600"]).pid)
     identity = identify(process)
 
-    assert still_there(identity) == process
+    assert still_there(identity) == still_there(replace(identity, host="on-another-network")) == process
     for change in (
-        {"host": "elsewhere"},
         {"started_at": 1.0},
         {"folder": "/elsewhere"},
         {"command": "other"},

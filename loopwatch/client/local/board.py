@@ -8,7 +8,7 @@ from loopwatch.base.suggest import did_you_mean
 from loopwatch.client.local.handle import Handle
 from loopwatch.core.model.events import RunCreated
 from loopwatch.core.state.run import Run
-from loopwatch.store.folder import RunFolder, home, run_folders
+from loopwatch.store.folder import RunFolder, home, run_folder, run_folders
 from loopwatch.store.journal import DamagedJournal, read_created
 
 _ORDER = ("waiting", "interrupted", "paused", "running", "blocked", "queued")
@@ -51,10 +51,10 @@ class Board:
             if handle := self._known.get(run_id):
                 handle.refresh()
             else:
-                self._known[run_id] = Handle(RunFolder(self.home / "runs" / run_id))
+                self._known[run_id] = Handle(run_folder(self.home, run_id))
         except DamagedJournal as error:
             self._known.pop(run_id, None)
-            if (self.home / "runs" / run_id / "journal.jsonl").exists():
+            if run_folder(self.home, run_id).journal.exists():
                 self._damaged[run_id] = str(error)
 
 
@@ -66,7 +66,7 @@ def beginnings() -> list[tuple[RunFolder, RunCreated]]:
 
 def find_run(name: str | None) -> Handle:
     root = home()
-    if name and "/" not in name and (folder := RunFolder(root / "runs" / name)).journal.exists():
+    if name and "/" not in name and (folder := run_folder(root, name)).journal.exists():
         return Handle(folder)
     runs = beginnings()
     here = _in_this_folder(runs)

@@ -109,7 +109,8 @@ def _chosen(loops: dict[str, Loop], only: str | None, where: str) -> list[Loop]:
     if only is not None:
         if only not in loops:
             raise BadInput(f'{where} has no loop "{only}".{did_you_mean(only, loops)}')
-        names = [name for name in names if name in graph.with_upstream(edges, only)]
+        needed = graph.with_upstream(edges, only)
+        names = [name for name in names if name in needed]
     chosen = [loops[name] for name in names]
     # A chain works in the folder itself. Loops that can run at once cannot share it.
     if graph.side_by_side({name: edges[name] for name in names}) or any(

@@ -27,8 +27,9 @@ from loopwatch.gate.commands import simple_commands
 from loopwatch.gate.preflight import missing_program, preflight
 from loopwatch.gate.protection import choose_protection
 from loopwatch.process import locks
+from loopwatch.process.tree_lock import TreeBusy, TreeLock, lock_tree
 from loopwatch.store import branches, journal, worktrees
-from loopwatch.store.folder import RunFolder, home, make_private
+from loopwatch.store.folder import RunFolder, home, make_private, run_folder
 from loopwatch.store.snapshots import Snapshots
 from loopwatch.supervisor.context import KEEPERS_END_SECONDS
 from loopwatch.supervisor.graphs import release_ready
@@ -128,13 +129,13 @@ def _open(folder: RunFolder, created: RunCreated) -> None:
         return
     with contextlib.ExitStack() as held:
         tree_lock = _lock_tree(folder.home, Path(created.tree), folder.id)
-        held.callback(os.close, tree_lock)
+        held.callback(tree_lock.release)
         run_lock = locks.try_lock(folder.lock)
         assert run_lock is not None
         held.callback(os.close, run_lock)
         journal.create(folder, created)
         if created.graph is None:
-            spawn(folder, run_lock, tree_lock)
+            spawn(folder, run_lock, tree_lock.plate, *tree_lock.folders)
 
 
 def await_baseline(handles: list[Handle], seconds: float) -> None:
@@ -165,15 +166,17 @@ def _graph(loops: Loops, folders: list[RunFolder]) -> Graph | None:
     return Graph(_new_id(), runs, after, loops.parallel, loops.cost)
 
 
-def _lock_tree(root: Path, tree: Path, run_id: str) -> int:
+def _lock_tree(root: Path, tree: Path, run_id: str) -> TreeLock:
     try:
-        return locks.lock_tree(root, tree, run_id)
-    except locks.TreeBusy as busy:
-        folder = RunFolder(root / "runs" / busy.run_id)
+        return lock_tree(root, tree, run_id)
+    except TreeBusy as busy:
+        if busy.holder is None:
+            raise
+        folder = run_folder(busy.holder.home, busy.holder.run_id)
         if not folder.journal.exists() or Handle(folder).run.attended:
             raise
     # That run is over, and its last processes are on their way out.
-    return locks.lock_tree(root, tree, run_id, KEEPERS_END_SECONDS)
+    return lock_tree(root, tree, run_id, KEEPERS_END_SECONDS)
 
 
 def _own_tree(origin: Path, folder: RunFolder, warnings: list[str]) -> tuple[Path, str]:

@@ -40,7 +40,14 @@ def layers(edges: Edges) -> list[list[str]]:
 
 
 def with_upstream(edges: Edges, name: str) -> set[str]:
-    return {name}.union(*(with_upstream(edges, needed) for needed in edges[name]))
+    """A loop and all that it comes after. Each is visited once, however many paths lead to it."""
+    found = {name}
+    pending = [name]
+    while pending:
+        unseen = set(edges[pending.pop()]) - found
+        found |= unseen
+        pending += unseen
+    return found
 
 
 def side_by_side(edges: Edges) -> bool:

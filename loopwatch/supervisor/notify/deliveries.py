@@ -12,7 +12,8 @@ from loopwatch.core.model.record import Record
 from loopwatch.store.folder import RunFolder
 from loopwatch.views.alerts import Alert
 
-Result = Literal["sent", "skipped", "failed"]
+# unconfirmed: the notifier took it, but would say the same if it had dropped it.
+Result = Literal["sent", "unconfirmed", "skipped", "failed"]
 
 
 class Delivery(Record, frozen=True):

@@ -15,6 +15,7 @@ from loopwatch.core.model.record import Record
 from loopwatch.core.model.settings import Notify, Settings
 from loopwatch.core.rules import budget
 from loopwatch.core.state.run import Run
+from loopwatch.process import system
 from loopwatch.store.folder import RunFolder
 from loopwatch.supervisor.notify import deliveries
 from loopwatch.supervisor.notify.terminal import TERMINAL_VARIABLE
@@ -93,10 +94,8 @@ def _python(module: str) -> list[str]:
 
 
 def _desktop_program(env: Mapping[str, str]) -> str | None:
-    if sys.platform == "darwin":
-        return shutil.which("osascript", path=env.get("PATH", os.defpath))
-    has_desktop = any(env.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY"))
-    return shutil.which("notify-send", path=env.get("PATH", os.defpath)) if has_desktop else None
+    name = system.desktop_notifier(dict(env))
+    return shutil.which(name, path=env.get("PATH", os.defpath)) if name else None
 
 
 def _payload(run: Run, alert: Alert, at: float) -> bytes:

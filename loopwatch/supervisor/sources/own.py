@@ -20,7 +20,7 @@ from loopwatch.core.state.run import Lap
 from loopwatch.gate.protection import confine_agent
 from loopwatch.process import install
 from loopwatch.process.job import Command, Job, end_strays
-from loopwatch.process.locks import TreeBusy
+from loopwatch.process.tree_lock import TreeBusy
 from loopwatch.store.folder import LapFolder, make_private, write_private
 from loopwatch.store.notes import read_note
 from loopwatch.store.requests import read_progress
@@ -91,7 +91,6 @@ def _keeper_did_not_start(files: LapFolder) -> bool:
 
 
 def _watch(place: RunContext, lap: Lap, job: Job, follower: Follower) -> events.Cut | None:
-    started = time.monotonic()
     shown = progress = Progress(lap.attempt, time.time(), pid=job.pid)
     place.show(shown)
     pause = BUSY_SECONDS
@@ -102,7 +101,7 @@ def _watch(place: RunContext, lap: Lap, job: Job, follower: Follower) -> events.
         progress = replace(
             progress,
             at=now,
-            seconds=time.monotonic() - started,
+            seconds=job.seconds,
             usage=follower.usage,
             tool=follower.tool,
             tool_since=progress.tool_since if follower.tool == progress.tool else now,

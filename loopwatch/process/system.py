@@ -1,0 +1,82 @@
+"""The differences between Linux and macOS. No other module asks which system this is.
+
+With LOOPWATCH_SYSTEM=darwin, Linux takes the Mac's branches, and finds `ps` on the PATH. That is how the
+tests reach them.
+
+The keeper imports this, so it uses only those parts of the standard library that load at once.
+"""
+
+import os
+import sys
+import time
+
+
+def is_mac() -> bool:
+    return sys.platform == "darwin" or _imitates_mac()
+
+
+def _imitates_mac() -> bool:
+    return os.environ.get("LOOPWATCH_SYSTEM") == "darwin"
+
+
+def is_linux() -> bool:
+    """Only Linux has /proc, subreapers, user namespaces and overlays."""
+    return sys.platform == "linux" and not _imitates_mac()
+
+
+def state_folder() -> str:
+    """Where runs are kept by default. It is the same on a Mac, whose usual place has a space in its name."""
+    return os.path.join(_base_folder("XDG_STATE_HOME", "~/.local/state"), "loopwatch")
+
+
+def former_state_folder() -> str | None:
+    """Where earlier releases kept their runs, if that was somewhere else."""
+    if is_mac():
+        return os.path.expanduser("~/Library/Application Support/loopwatch")
+    return None
+
+
+def _base_folder(variable: str, default: str) -> str:
+    chosen = os.environ.get(variable, "").strip()
+    return chosen if os.path.isabs(chosen) else os.path.expanduser(default)
+
+
+def sandbox_program() -> str:
+    return "sandbox-exec" if is_mac() else "bwrap"
+
+
+def login_folders() -> list[str]:
+    """Where the system keeps logins, which an agent must write to refresh its own."""
+    return [os.path.expanduser("~/Library/Keychains")] if is_mac() else []
+
+
+def desktop_notifier(env: "dict[str, str]") -> str | None:
+    """The name of the program that shows a notification, where there is a desktop to show it on."""
+    if is_mac():
+        return "osascript"
+    if env.get("DISPLAY") or env.get("WAYLAND_DISPLAY"):
+        return "notify-send"
+    return None
+
+
+def ps_program() -> str:
+    if _imitates_mac():
+        import shutil
+
+        return shutil.which("ps") or "/bin/ps"
+    return "/bin/ps"
+
+
+def utf8_locale() -> str:
+    return "UTF-8" if sys.platform == "darwin" else "C.UTF-8"
+
+
+def exact_start(rough_start: float) -> float:
+    """When a process began, from psutil's `create_time`. On Linux that counts from a whole second."""
+    if sys.platform != "linux":
+        return rough_start
+    import psutil
+
+    booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+    tick = 1 / os.sysconf("SC_CLK_TCK")  # Rounded up, so that nothing from before it passes for its own.
+    return rough_start - psutil.boot_time() + booted + tick
