@@ -38,7 +38,12 @@ MODELS = {
     "gemini": "gemini-2.5-pro",
     "opencode": "anthropic/claude-sonnet-4-5",
     "aider": "anthropic/claude-sonnet-4-5",
+    "copilot": "claude-sonnet-4-5",
+    "pi": "anthropic/claude-sonnet-4-5",
+    "qwen": "claude-sonnet-4-5",
 }
+# These are installed under `node22`, beside the Node that they need. Older releases are under `old`.
+NEED_NODE_22 = ("copilot", "pi", "qwen")
 
 
 @dataclass(frozen=True)
@@ -70,14 +75,22 @@ def _have_namespaces():
         return False
 
 
-def _program(name):
+def _program(name, old):
     variable = "LOOPWATCH_TEST_AIDER" if name == "aider" else "LOOPWATCH_TEST_CLIS"
     if not os.environ.get(variable):
         pytest.skip(f"needs the real {name}: set {variable}")
     given = Path(os.environ[variable]).absolute()
+    if name in NEED_NODE_22:
+        given /= "node22"
+    elif old:
+        given /= "old"
     program = given if name == "aider" else given / "node_modules/.bin" / name
     assert program.exists(), f"{variable} is set, but there is no {program}"
     return program
+
+
+def _node(name, program):
+    return program.parents[2] / "node/bin/node" if name in NEED_NODE_22 else shutil.which("node")
 
 
 def _write(path, content):
@@ -111,13 +124,28 @@ def _configure(name, home, subscription):
         _write(home / ".config/opencode/opencode.json", settings)
         off = {"OPENCODE_DISABLE_AUTOUPDATE": "1", "OPENCODE_DISABLE_MODELS_FETCH": "1"}
         return {"ANTHROPIC_API_KEY": "dummy", **off}
+    if name == "copilot":
+        provider = {"BASE_URL": URL, "TYPE": "anthropic", "API_KEY": "dummy"}
+        off = {"COPILOT_OFFLINE": "true", "COPILOT_AUTO_UPDATE": "false"}
+        return {f"COPILOT_PROVIDER_{key}": value for key, value in provider.items()} | off
+    if name == "pi":
+        _write(home / ".pi/agent/models.json", {"providers": {"anthropic": {"baseUrl": URL}}})
+        return {"ANTHROPIC_API_KEY": "dummy", "PI_OFFLINE": "1", "PI_TELEMETRY": "0"}
+    if name == "qwen":
+        settings = {
+            "security": {"auth": {"selectedType": "anthropic"}},
+            "general": {"enableAutoUpdate": False},
+            "privacy": {"usageStatisticsEnabled": False},
+        }
+        _write(home / ".qwen/settings.json", settings)
+        return {"ANTHROPIC_API_KEY": "dummy", "ANTHROPIC_BASE_URL": URL, "ANTHROPIC_MODEL": MODELS[name]}
     _write(home / ".aider/caches/model_prices_and_context_window.json", {"none": {}})  # Or it fetches one.
     return {"ANTHROPIC_API_KEY": "dummy", "ANTHROPIC_API_BASE": URL, "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
 
 
 class RealCli:
-    def __init__(self, name, scratch, *, subscription=False):
-        self.program = _program(name)
+    def __init__(self, name, scratch, *, subscription=False, old=False):
+        self.program = _program(name, old)
         if not _have_namespaces():
             pytest.skip("needs Linux namespaces, to keep a real agent CLI off the network")
         self.name, self.model = name, MODELS[name]
@@ -127,7 +155,7 @@ class RealCli:
         programs.mkdir(parents=True)
         self.home.mkdir()
         (programs / name).symlink_to(self.program)
-        if node := shutil.which("node"):
+        if node := _node(name, self.program):
             (programs / "node").symlink_to(node)
         self.env = {
             "PATH": f"{programs}:{Path(sys.executable).parent}:/usr/bin:/bin",
@@ -150,7 +178,7 @@ class RealCli:
             self.program,
             sys.prefix,
             sys.base_prefix,
-            shutil.which("node") or "/",
+            _node(self.name, self.program) or "/",
         )
         content = {
             "argv": [str(word) for word in argv],
