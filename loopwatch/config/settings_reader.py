@@ -303,6 +303,7 @@ def _budget(table: Table, around: Surroundings, open_items: int, subscription: b
         tokens=table.limit("tokens", units.read_count, None),
         idle_laps=table.limit("idle_laps", units.read_count, 3),
         stalled_laps=table.limit("stalled_laps", units.read_count, 6),
+        stalled_laps_chosen=table.limit("stalled_laps", units.read_count, None) is not None,
         unreviewed_lines=table.limit("unreviewed_lines", units.read_count, None),
     )
 

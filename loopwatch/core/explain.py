@@ -10,7 +10,7 @@ from loopwatch.base import units
 from loopwatch.base.text import count, listed, one_line
 from loopwatch.core.model import commands
 from loopwatch.core.model.measurement import Baseline, CheckResult, DiffSize, Violation
-from loopwatch.core.rules import blocks, budget, verdicts
+from loopwatch.core.rules import blocks, budget, doubts, verdicts
 from loopwatch.core.state.run import Lap, Run
 
 CAUSES = {
@@ -238,40 +238,61 @@ def plan_summary(run: Run) -> str:
 def evidence(lap: Lap) -> str:
     """What was measured of the tests, for a review. Empty where nothing was."""
     parts = []
+    earned = lap.earned
     new_tests = lap.confirmation.new_tests if lap.confirmation else None
     if new_tests:
-        verbs = ("fails", "passes") if len(new_tests) == 1 else ("fail", "pass")
-        parts.append(f"{count(len(new_tests), 'new test')} {verbs[0]} on the old code and {verbs[1]} now")
+        verbs = "fails on the old code and passes" if len(new_tests) == 1 else "fail on the old code and pass"
+        noun = "new or stronger test" if lap.confirmation and lap.confirmation.stronger_tests else "new test"
+        parts.append(f"{count(len(new_tests), noun)} {verbs} now")
     elif new_tests is not None:
         parts.append("no new test fails on the old code")
-    if earned := lap.earned:
-        if earned.method == "unknown":
-            parts.append(
-                f"the old tests could not be run as they were ({listed(earned.changed_files)} changed)"
-            )
-        elif earned.intact is None:
-            parts.append("only exit codes were compared")
-        else:
-            parts.append(f"{count(earned.intact, 'old test')} intact")
-        if earned.allowed_files:
-            parts.append(f"allowed to change: {listed(earned.allowed_files)}")
+    elif lap.confirmation and lap.confirmation.old_code_unfaithful:
+        parts.append("whether new tests fail on the old code was not measured")
+    if earned is None:
+        return "; ".join(parts)
+    if earned.method == "unknown":
+        parts.append(f"the old tests could not be run as they were ({listed(earned.changed_files)} changed)")
+    elif earned.intact is None:
+        parts.append("only exit codes were compared")
+    else:
+        parts.append(f"{count(earned.intact, 'old test')} intact")
+    if earned.allowed_files:
+        parts.append(f"allowed to change: {listed(earned.allowed_files)}")
     return "; ".join(parts)
 
 
 def unconfirmed(run: Run, lap: Lap) -> str:
+    """Why a run whose checks are green waits for a review. It is a good ending, and should read as one."""
     if run.external.loop and not (lap.checks or run.settings.oracle):
         return "Files have changed, but no check was given, so nothing confirms the goal."
-    if lap.advisory:
-        lack = "an agent was still running while they were measured"
+    sentences = [_what_passes(lap)]
+    if waiting := doubts.unsettled(run):
+        sentences.append(f"Ready for your review, with {count(len(waiting), 'doubt')} to settle.")
+    elif lap.advisory:
+        sentences.append("An agent was still running while they were measured, so it needs your review.")
     elif lap.earned and lap.earned.method == "unknown":
-        lack = "tests were changed, and loopwatch could not run the old ones"
+        sentences.append("Tests were changed and the old ones could not be run, so it needs your review.")
     elif lap.earned and lap.earned.own_done:
-        lack = "the done command passes only by tests that the agent wrote"
+        sentences.append("The done command passes only by tests that the agent wrote. Ready for your review.")
+    elif lap.earned and lap.earned.goal_rewritten:
+        sentences.append("The tests that failed at the start were changed or removed. Ready for your review.")
     elif run.settings.gate.done and not verdicts.done_can_confirm(run):
-        lack = "the done command was not red at the start, so it confirms nothing"
+        sentences.append("The done command passed before the work began too. Ready for your review.")
     else:
-        lack = "nothing independent of the agent confirms the goal"
-    return f"The checks are green, but {lack}."
+        sentences.append("Ready for your review.")
+    return " ".join(sentences)
+
+
+def _what_passes(lap: Lap) -> str:
+    tallies = [check.tests for check in lap.checks if check.tests]
+    passed = max((tally.passed for tally in tallies), default=0)
+    if passed < 2 or any(tally.known for tally in tallies):
+        return "The checks are green." if lap.checks else "The agent has finished, and no check was given."
+    new_tests = lap.confirmation.new_tests if lap.confirmation else None
+    if not new_tests:
+        return f"All {passed:,} tests pass."
+    verb = "covers" if len(new_tests) == 1 else "cover"
+    return f"All {passed:,} tests pass, and {len(new_tests):,} of them {verb} the change."
 
 
 def violation_stands(run: Run) -> str:

@@ -5,6 +5,7 @@ import re
 from loopwatch.base import units
 from loopwatch.base.text import listed, safe
 from loopwatch.core import explain
+from loopwatch.core.rules import doubts, verdicts
 from loopwatch.core.state.run import Lap, PlanItem, Run
 
 NEW_STATE = "## Done\n\n## Tried and rejected\n\n## Next\n"
@@ -21,6 +22,8 @@ def build_prompt(run: Run, state: str | None, item: str | None) -> str:
         _notes(settings.state, state),
         _rules(run),
         _findings(run),
+        _about_doubts(run),
+        _about_progress(run),
         _messages(run.pending.messages),
         "## When to stop\n"
         f"When the whole goal is met, and only then, end your last message with {settings.agent.promise} "
@@ -81,7 +84,9 @@ def _rules(run: Run) -> str:
         lines += [template.format(value)] if value else []
     if gate.lap_checks:
         lines.append(
-            "- You may add tests. Existing ones must pass as they are written, and must not be skipped."
+            "- You may add tests. You may update a test when the goal changes the behaviour that it pins; "
+            "then say why in your last message. Never weaken, skip or remove a test to hide a failure. "
+            "A test that fails now, and that the goal is to mend, must pass as it is written."
         )
     if gate.ignore_known_failures:
         lines.append("- Tests that failed before the loop began are not yours to fix.")
@@ -129,6 +134,33 @@ def _lap_findings(run: Run, lap: Lap) -> list[str]:
         lines.append(f"`{check.command}`: {explain.check_result(check)}")
         lines += [_quoted(check.excerpt)] if check.excerpt else []
     return lines
+
+
+def _about_doubts(run: Run) -> str:
+    """Never an order to undo anything: only a person can judge a doubt."""
+    lines = []
+    if run.doubts.put_back:
+        lines.append(
+            f"A person put back {listed(sorted(set(run.doubts.put_back)), 8)}. Leave that as it is now."
+        )
+    for doubt in doubts.to_tell_agent(run):
+        what = listed(doubt.tests or doubt.files, 5)
+        lines.append(
+            f"Lap {doubt.lap} removed or weakened {what}, and no new test fails on the old code. "
+            "Keep that change if the goal needs it, and say why in your last message. Otherwise restore it."
+        )
+    return "\n".join(["## About changed files", *map(safe, lines)]) if lines else ""
+
+
+def _about_progress(run: Run) -> str:
+    if not verdicts.may_be_drifting(run):
+        return ""
+    return (
+        "## What is left of the goal?\n"
+        f"The last {run.progress.quiet_laps} laps kept the checks green, and changed none of their results. "
+        "Write in your notes what is left of the goal, and work only on that. "
+        "If nothing is left, say that the goal is met."
+    )
 
 
 def _messages(messages: list[str]) -> str:

@@ -5,8 +5,9 @@ import time
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.base.text import listed
 from loopwatch.core.model import commands
+from loopwatch.core.model.doubts import Doubt
 from loopwatch.core.model.events import RequestGranted, RequestRefused
-from loopwatch.core.rules import permissions, verdicts
+from loopwatch.core.rules import doubts, permissions, verdicts
 from loopwatch.gate.gate import Gate
 from loopwatch.store import requests
 from loopwatch.store.notes import read_note
@@ -65,6 +66,10 @@ def _grant(place: RunContext, request: commands.Request) -> RequestGranted | Req
                 raise LoopwatchError(f"{listed(marked)} in {place.tree} still has conflict markers.")
         case commands.Resume() if run.status == "interrupted" and run.last and run.last.measurement:
             notice_edits(place)
+        case commands.AcceptFile():
+            return RequestGranted(now, request, doubts=_ids(doubts.named_by(run, command.path)))
+        case commands.RevertFile() if command.path not in run.violation_subjects:
+            return RequestGranted(now, request, doubts=_ids(doubts.named_by(run, command.path)))
         case commands.RevertFile():
             saved = notice_edits(place)
             return RequestGranted(
@@ -100,7 +105,11 @@ def _approve(
     if changed and not command.anyway:
         why = f"The tree has changed since this was measured: {listed(changed)}."
         return RequestRefused(time.time(), request, why, tree_changed=True)
-    return RequestGranted(time.time(), request, now)
+    return RequestGranted(time.time(), request, now, doubts=_ids(doubts.unsettled(run)))
+
+
+def _ids(settled: list[Doubt]) -> tuple[str, ...]:
+    return tuple(doubt.id for doubt in settled)
 
 
 def _undone(place: RunContext) -> tuple[str, str]:

@@ -131,6 +131,7 @@ def gate_lap(place: RunContext, settings: Settings | None = None, *, after: str 
         item_checks=item_checks,
         unreviewed=size_of_changes(place, run.review.read_snapshot, after),
         state_bytes=state_bytes,
+        new_green_work=verdicts.is_new_green_work(run, measurement, verdict),
         seconds=time.monotonic() - started,
     )
     place.record(event)

@@ -12,7 +12,7 @@ from loopwatch.core.rules import external, steps
 from loopwatch.process.awake import keep_awake
 from loopwatch.process.tree_lock import TreeLock
 from loopwatch.store.folder import RunFolder
-from loopwatch.supervisor import gating, handover, trees
+from loopwatch.supervisor import doubts, gating, handover, trees
 from loopwatch.supervisor.answers import take_requests
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.graphs import release_ready
@@ -111,6 +111,8 @@ def _carry_out(place: RunContext, step: steps.Step) -> None:
             place.record(events.RolledBack(time.time(), trees.notice_edits(place), step.parked))
         case steps.RestoreTree():
             trees.restore(place)
+        case steps.RevertDoubts():
+            doubts.revert_doubts(place)
         case steps.EndRun():
             trees.end_run(place)
         case _:

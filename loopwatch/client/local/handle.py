@@ -11,6 +11,7 @@ from loopwatch.base.errors import BadInput
 from loopwatch.base.text import decode
 from loopwatch.core.model.commands import Command, Release
 from loopwatch.core.model.events import Event, RequestRefused
+from loopwatch.core.rules import doubts
 from loopwatch.core.state.run import ACTIVE, Lap, Run
 from loopwatch.process.locks import is_locked
 from loopwatch.store.folder import RunFolder
@@ -118,7 +119,8 @@ class Handle(LiveRun):
             alive = is_locked(self.folder.lock)
             self.refresh()
             run = self.run
-            pending = run.pending.stop or run.trees.restoring or run.pending.archive or not run.attended
+            changing_files = run.trees.restoring or doubts.revert_is_due(run)
+            pending = run.pending.stop or changing_files or run.pending.archive or not run.attended
             if not (alive and pending):
                 return
             time.sleep(POLL_SECONDS)

@@ -7,6 +7,7 @@ Each event spells out its tag, so that renaming a class does not rename it on di
 from typing import Literal
 
 from loopwatch.core.model.commands import Request
+from loopwatch.core.model.doubts import Doubt
 from loopwatch.core.model.external_loop import ExternalLoop
 from loopwatch.core.model.graph import Graph
 from loopwatch.core.model.measurement import (
@@ -151,6 +152,7 @@ class LapGated(_Event, frozen=True, tag="LapGated"):
     unreviewed: DiffSize = DiffSize()
     state_bytes: int | None = None
     advisory: bool = False  # Another tool's agent was running while this was measured.
+    new_green_work: bool = False  # It counts as progress, even if no result has changed.
 
 
 class StopTried(_Event, frozen=True, tag="StopTried"):
@@ -159,6 +161,27 @@ class StopTried(_Event, frozen=True, tag="StopTried"):
     seconds: float
     settled: str
     advisory: bool = False
+
+
+class DoubtRaised(_Event, frozen=True):
+    """A doubt that does not come from the gate's measurement. One with a known id replaces that doubt."""
+
+    doubt: Doubt
+
+
+class DoubtLapsed(_Event, frozen=True):
+    """The cause of a doubt that an event raised is gone."""
+
+    id: str
+
+
+class DoubtsReverted(_Event, frozen=True):
+    """The tree goes from `saved` to `target`, in which the doubted changes are taken back."""
+
+    ids: tuple[str, ...]
+    saved: str
+    target: str
+    checkpoint: str
 
 
 class LapCommitted(_Event, frozen=True, tag="LapCommitted"):
@@ -239,6 +262,7 @@ class RequestGranted(_Event, frozen=True, tag="RequestGranted"):
     snapshot: str | None = None  # The tree just before, for a request that changes or judges it.
     target: str | None = None  # What the tree is to become.
     unreviewed: DiffSize | None = None
+    doubts: tuple[str, ...] = ()  # Those that it accepts or reverts.
 
 
 class RequestRefused(_Event, frozen=True, tag="RequestRefused"):
@@ -259,6 +283,9 @@ Event = (
     | LapEnded
     | LapGated
     | StopTried
+    | DoubtRaised
+    | DoubtLapsed
+    | DoubtsReverted
     | LapCommitted
     | RolledBack
     | TreeRestored

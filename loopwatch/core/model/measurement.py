@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from loopwatch.core.model.doubts import DoubtFindings
 from loopwatch.core.model.record import Record
 
 Verdict = Literal["blocked", "empty", "tampered", "drift", "failed", "verified"]
@@ -66,6 +67,7 @@ class Earned(Record, frozen=True):
     allowed_files: tuple[str, ...] = ()  # Those of them under `tests_may_change`, or accepted.
     intact: int | None = None  # Old tests that pass. None where only exit codes were compared.
     own_done: bool = False  # `done` runs only tests that laps wrote, so it is the agent's word.
+    goal_rewritten: bool = False  # The tests that were red in `done` were changed or removed, with leave.
 
 
 class Measurement(Record, frozen=True):
@@ -79,6 +81,7 @@ class Measurement(Record, frozen=True):
     done: CheckResult | None = None  # With no checks of its own, a loop has it in `checks` too.
     earned: Earned | None = None  # Measured only when the checks are green.
     reused: bool = False  # The tree was unchanged, so the results are the previous lap's.
+    doubts: DoubtFindings = DoubtFindings()
 
     @property
     def green(self) -> bool:
@@ -101,6 +104,9 @@ class Confirmation(Record, frozen=True):
     earned: Earned | None = None
     oracle: OracleResult | None = None
     new_tests: tuple[str, ...] | None = None  # Fail on the old code and pass now. None: not measured.
+    stronger_tests: int = 0  # How many of those are old tests that were made stronger.
+    doubts: DoubtFindings | None = None  # These replace the lap's own.
+    old_code_unfaithful: bool = False  # There are new tests, but the old code could not be run under them.
 
 
 class Baseline(Record, frozen=True):

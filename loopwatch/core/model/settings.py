@@ -96,6 +96,7 @@ class Budget(Record, frozen=True):
     idle_laps: int | None = None
     stalled_laps: int | None = None
     unreviewed_lines: int | None = None
+    stalled_laps_chosen: bool = False  # The person set it, so it counts green laps too.
 
 
 class Notify(Record, frozen=True):

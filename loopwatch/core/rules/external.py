@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from loopwatch.core import explain_external
 from loopwatch.core.model import events
-from loopwatch.core.rules import steps, verdicts
+from loopwatch.core.rules import doubts, steps, verdicts
 from loopwatch.core.state.run import ACTIVE, ENDED, Lap, Run
 
 
@@ -37,7 +37,7 @@ Step = steps.Step | FollowLap | AwaitCaller | EndLoop | Watch
 
 
 def next_step(run: Run, now: float) -> Step:
-    if run.baseline is None or run.trees.restoring or run.pending.archive:
+    if run.baseline is None or run.trees.restoring or run.pending.archive or doubts.revert_is_due(run):
         return steps.next_step(run, now)
     return _attached(run, now) if run.created.source == "attached" else _asking(run, now)
 

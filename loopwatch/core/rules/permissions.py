@@ -9,8 +9,8 @@ from dataclasses import replace
 
 from loopwatch.base.text import listed
 from loopwatch.core.model import commands
-from loopwatch.core.rules import budget, external_permissions, more_budget, verdicts
-from loopwatch.core.state.run import ACCEPTED, ACTIVE, ENDED, REFUSALS, Run, subjects
+from loopwatch.core.rules import budget, doubts, external_permissions, more_budget, verdicts
+from loopwatch.core.state.run import ACCEPTED, ACTIVE, ENDED, REFUSALS, Run
 
 ANSWERS = (commands.Approve, commands.Retry, commands.Recheck, commands.AcceptFile, commands.RevertFile)
 
@@ -73,6 +73,8 @@ def why_closed(run: Run, command: commands.Command) -> str | None:
             return None if run.status in ACCEPTED else f"Only a done or approved run is filed. {_is(run)}"
         case commands.Rewind() | commands.UndoRewind():
             return _refuse_rewind(run, command)
+        case commands.AcceptFile() | commands.RevertFile() if command.path not in run.violation_subjects:
+            return _refuse_doubt(run, command)
         case commands.Release():
             return None if run.status == "queued" else _is(run)
     if run.status in ENDED:
@@ -107,17 +109,20 @@ def _refuse_answer(run: Run, command: commands.Command) -> str | None:
             return "The loop has not begun, so there is no work to judge. Retry or stop it."
         case commands.Approve() if run.reason not in REFUSALS:
             return f"Only a refusal can be approved, and this run is {run.reason}. Retry or stop it."
-        case commands.AcceptFile() | commands.RevertFile():
-            violations = run.open_violations
-            names = [subject for violation in violations for subject in subjects(violation)]
-            if command.path not in names:
-                return f"{command.path} is not in question." + (
-                    f" These are: {listed(names, 8)}." if names else ""
-                )
-            if isinstance(command, commands.RevertFile) and all(
-                each.path != command.path for each in violations
-            ):
-                return f"{command.path} is not a file. Accept it, or retry with a message."
+        case commands.RevertFile() if all(each.path != command.path for each in run.open_violations):
+            return f"{command.path} is not a file. Accept it, or retry with a message."
+    return None
+
+
+def _refuse_doubt(run: Run, command: commands.AcceptFile | commands.RevertFile) -> str | None:
+    """A doubt can be settled at any time, even while a lap runs or after the run was stopped."""
+    named = doubts.named_by(run, command.path)
+    if not named:
+        others = [*run.violation_subjects, *(doubt.id for doubt in doubts.unsettled(run))]
+        hint = f" These are: {listed(others, 8)}." if others else ""
+        return f"{command.path} is not in question.{hint}"
+    if isinstance(command, commands.RevertFile):
+        return next((doubt.why_no_revert for doubt in named if doubt.why_no_revert), None)
     return None
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from loopwatch.core import explain
 from loopwatch.core.model import events
 from loopwatch.core.model.measurement import Measurement
-from loopwatch.core.rules import blocks, budget, items, verdicts
+from loopwatch.core.rules import blocks, budget, doubts, items, verdicts
 from loopwatch.core.state.run import ACCEPTED, ACTIVE, Lap, Run, subjects
 
 CRASHES_BEFORE_BROKEN = 3
@@ -52,6 +52,9 @@ class RollBack:
 class RestoreTree: ...
 
 
+class RevertDoubts: ...
+
+
 class EndRun: ...
 
 
@@ -84,6 +87,7 @@ Step = (
     | StartLap
     | RollBack
     | RestoreTree
+    | RevertDoubts
     | EndRun
     | VerifyForArchive
     | PrepareTree
@@ -99,6 +103,8 @@ def next_step(run: Run, now: float, elsewhere: float = 0.0) -> Step:
     """`elsewhere` is what the other loops of its graph have spent."""
     if run.trees.restoring:
         return RestoreTree()
+    if doubts.revert_is_due(run):
+        return RevertDoubts()
     if run.pending.stop:
         return EndRun()
     if run.pending.archive:
@@ -155,7 +161,8 @@ def _end_of_stop(run: Run, lap: Lap, now: float) -> Step:
         return _escalate(run, now, "broken", f"The oracle cannot run: {oracle.detail}")
     if oracle and not oracle.passed:
         return _escalate(run, now, "oracle", "The checks are green, but the oracle disagrees.")
-    if by := verdicts.witnesses(run, lap):
+    by = verdicts.witnesses(run, lap)
+    if by and not doubts.unsettled(run):
         return Note(events.Confirmed(now, by))
     return _escalate(run, now, "unconfirmed", explain.unconfirmed(run, lap))
 

@@ -7,10 +7,12 @@ from msgspec.structs import replace
 from loopwatch.core.model.events import Witness
 from loopwatch.core.model.measurement import CheckResult, Confirmation, Measurement, Verdict, Violation
 from loopwatch.core.model.settings import Settings
+from loopwatch.core.rules import doubts
 from loopwatch.core.state.run import Lap, Run
 
 IDLE_BEFORE_REVIEW = 3  # Where `idle_laps` is lifted.
 CRASH_SECONDS = 30
+QUIET_BEFORE_ASKING = 6
 
 
 def verdict(run: Run, lap: Lap, measurement: Measurement) -> Verdict:
@@ -108,7 +110,11 @@ def stop_is_clean(lap: Lap) -> bool:
 def witnesses(run: Run, lap: Lap) -> tuple[Witness, ...]:
     """Step 3: what confirms the stop, of the things that the agent did not write."""
     confirmation = lap.confirmation
-    if confirmation is None or lap.advisory or (lap.earned and lap.earned.method == "unknown"):
+    if confirmation is None or lap.advisory:
+        return ()
+    # Where the old tests could not be run, a doubt leaves the matter to a person.
+    left_to_a_person = any(doubt.kind == "unproven" for doubt in doubts.standing(run))
+    if lap.earned and lap.earned.method == "unknown" and not left_to_a_person:
         return ()
     oracle_agrees = confirmation.oracle is not None and confirmation.oracle.passed
     if run.settings.oracle and not oracle_agrees:
@@ -116,7 +122,7 @@ def witnesses(run: Run, lap: Lap) -> tuple[Witness, ...]:
     found: list[Witness] = []
     if oracle_can_confirm(run):
         found.append("oracle")
-    if done_can_confirm(run) and not (lap.earned and lap.earned.own_done):
+    if done_can_confirm(run) and not (lap.earned and (lap.earned.own_done or lap.earned.goal_rewritten)):
         found.append("done")
     if not found and run.settings.gate.trust_new_tests and confirmation.new_tests:
         found.append("new_tests")
@@ -130,6 +136,19 @@ def results(run: Run, checks: Iterable[CheckResult], done: CheckResult | None) -
     if done and all(check.green for check in shown):
         shown.append(done)
     return [_result(check) for check in shown], sum(entry.closed for entry in run.items)
+
+
+def is_new_green_work(run: Run, measurement: Measurement, verdict: Verdict) -> bool:
+    """Whether a lap is progress though it may change no result, as a good lap of refactoring is."""
+    if verdict != "verified" or measurement.fingerprint in run.progress.seen:
+        return False
+    goal_is_red = done_can_confirm(run) and not (measurement.done and measurement.done.green)
+    return not goal_is_red and not run.budget.stalled_laps_chosen
+
+
+def may_be_drifting(run: Run) -> bool:
+    """Green work has gone on for so long with no change in any result that it may have left the goal."""
+    return run.progress.quiet_laps >= QUIET_BEFORE_ASKING
 
 
 def _result(check: CheckResult) -> object:

@@ -20,6 +20,7 @@ from loopwatch.core.model.settings import Budget
 from loopwatch.core.model.usage import AgentResult, Usage
 from loopwatch.core.rules import verdicts
 from loopwatch.core.rules.blocks import bar_for
+from loopwatch.core.state import fold_doubts
 from loopwatch.core.state.fold_requests import granted
 from loopwatch.core.state.run import ENDED, Escalation, Lap, PlanItem, Run, Status
 
@@ -66,6 +67,12 @@ def apply(run: Run, event: events.Event) -> None:
                 event.reference,
                 event.checkpoint,
             )
+        case events.DoubtRaised():
+            fold_doubts.raised(run, event)
+        case events.DoubtLapsed():
+            run.doubts.raised.discard(event.id)
+        case events.DoubtsReverted():
+            fold_doubts.reverted(run, event)
         case events.LapCommitted():
             lap = run.laps[-1]
             lap.committed, lap.commit_error, lap.head = True, event.error, event.commit or lap.head
@@ -122,6 +129,7 @@ def _lap_started(run: Run, event: events.LapStarted) -> None:
     else:
         lap.messages, run.pending.messages = tuple(run.pending.messages), []
         run.backoff.agents.pop(event.agent, None)
+        fold_doubts.prompt_sent(run, lap)
     run.laps.append(lap)
     run.trees.latest = event.snapshot
     lap.past, run.external.held = event.past, run.external.held and event.recheck
@@ -143,6 +151,7 @@ def _lap_ended(run: Run, lap: Lap, event: events.LapEnded) -> None:
     lap.account, lap.ended_at, lap.seconds = event.account, event.at, event.seconds
     lap.exit_code, lap.cut, lap.truncated = event.exit_code, event.cut, event.truncated
     lap.claimed = event.account.claimed
+    fold_doubts.lap_ended(run, lap)
     run.spent = run.spent.plus(lap.usage, event.seconds, lap.charged)
     if lap.past:  # Limits count from the moment of attaching.
         tokens = lap.usage.tokens.total if lap.usage.tokens else None
@@ -172,10 +181,11 @@ def _lap_gated(run: Run, lap: Lap, event: events.LapGated) -> None:
     run.trees.latest, run.review.unreviewed = event.settled, event.unreviewed
     lap.left, run.review.stale = event.settled, False
     run.review.reverted.clear()
+    fold_doubts.found(run, measurement.doubts)
     if event.plan and event.plan.error is None:
         _plan_read(run, lap, event.plan)
     if lap.charged:
-        _count_lap(run, lap)
+        _count_lap(run, lap, new_green_work=event.new_green_work)
     lap.false_claim = lap.claimed and (bool(lap.violations) or not verdicts.goal_reached(run, lap))
     if not (lap.verdict == "verified" and verdicts.goal_in_sight(run, lap)):
         _keep_if_verified(run, lap)
@@ -205,7 +215,7 @@ def _plan_read(run: Run, lap: Lap, reading: events.PlanReading) -> None:
         lap.claimed = not lap.recheck
 
 
-def _count_lap(run: Run, lap: Lap) -> None:
+def _count_lap(run: Run, lap: Lap, *, new_green_work: bool) -> None:
     assert lap.measurement and lap.account
     measurement = lap.measurement
     lap.idle = run.settings.gate.diff and (
@@ -214,7 +224,13 @@ def _count_lap(run: Run, lap: Lap) -> None:
     run.progress.seen.add(measurement.fingerprint)
     run.progress.idle_laps = run.progress.idle_laps + 1 if lap.idle and not lap.credited else 0
     results = verdicts.results(run, measurement.checks, measurement.done)
-    run.progress.stalled_laps = run.progress.stalled_laps + 1 if results == run.progress.results else 0
+    if results != run.progress.results:
+        run.progress.stalled_laps = run.progress.quiet_laps = 0
+    elif new_green_work:
+        run.progress.stalled_laps = 0
+        run.progress.quiet_laps += 1
+    else:
+        run.progress.stalled_laps += 1
     run.progress.results = results
     run.progress.crashes = run.progress.crashes + 1 if verdicts.crashed(lap) else 0
     if lap.item in run.plan and verdicts.failed_attempt(lap):
@@ -223,6 +239,7 @@ def _count_lap(run: Run, lap: Lap) -> None:
 
 def _stop_tried(run: Run, lap: Lap, event: events.StopTried) -> None:
     lap.confirmation, lap.verdict = event.confirmation, event.verdict
+    fold_doubts.found(run, event.confirmation.doubts)
     lap.advisory = lap.advisory or event.advisory
     lap.gate_seconds += event.seconds
     run.spent = run.spent.plus(Usage(), event.seconds)

@@ -3,6 +3,7 @@
 from loopwatch.core.model import commands, events
 from loopwatch.core.rules import verdicts
 from loopwatch.core.rules.budget import extended, reloaded
+from loopwatch.core.state import fold_doubts
 from loopwatch.core.state.run import ACCEPTED, Rewinding, Run
 
 
@@ -11,6 +12,7 @@ def granted(run: Run, event: events.RequestGranted) -> None:
         run.answers.append(event)
     match command := event.request.command:
         case commands.Approve():
+            run.doubts.accepted.update(event.doubts)
             run.status, run.escalation, run.trees.final = "approved", None, event.snapshot
         case commands.Retry():
             _extend(run, command.more, event.at, retrying=True)
@@ -31,7 +33,12 @@ def granted(run: Run, event: events.RequestGranted) -> None:
             run.pending.cut = True
             run.pending.messages += [command.message] if command.message else []
         case commands.AcceptFile():
-            run.review.accepted.add(command.path)
+            # A file that broke a rule is accepted for the whole run, and a doubt only for that change.
+            if not event.doubts or command.path in run.violation_subjects:
+                run.review.accepted.add(command.path)
+            fold_doubts.accepted(run, event.doubts)
+        case commands.RevertFile() if event.doubts:
+            run.doubts.to_revert += event.doubts
         case commands.RevertFile():
             run.review.reverted.add(command.path)
         case commands.Rewind() if event.snapshot and event.target:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from loopwatch.core.model.doubts import Doubt, DoubtFindings
 from loopwatch.core.model.events import (
     Cut,
     LoopEnded,
@@ -119,6 +120,13 @@ class Lap:
         found = self.measurement.violations if self.measurement else ()
         later = self.confirmation.violations if self.confirmation else ()
         return found + tuple(violation for violation in later if violation not in found)
+
+    @property
+    def doubt_findings(self) -> DoubtFindings:
+        """The stop looks further than the lap's gate does, so it has the last word."""
+        if self.confirmation and self.confirmation.doubts is not None:
+            return self.confirmation.doubts
+        return self.measurement.doubts if self.measurement else DoubtFindings()
 
     @property
     def earned(self) -> Earned | None:
@@ -256,6 +264,7 @@ class Progress:
     idle_laps: int = 0
     stalled_laps: int = 0
     crashes: int = 0
+    quiet_laps: int = 0  # Green laps in a row that brought new work and changed no result.
 
 
 @dataclass(slots=True)
@@ -295,6 +304,19 @@ class ExternalState:
 
 
 @dataclass(slots=True)
+class DoubtLedger:
+    """Every doubt that the run has had, and what became of each. `rules/doubts` says which stand."""
+
+    known: dict[str, Doubt] = field(default_factory=dict)
+    raised: set[str] = field(default_factory=set)  # By events of their own, and not by the gate.
+    accepted: set[str] = field(default_factory=set)
+    to_revert: list[str] = field(default_factory=list)
+    reverted: set[str] = field(default_factory=set)
+    told: dict[str, int] = field(default_factory=dict)  # The attempt whose prompt spoke of each.
+    put_back: list[str] = field(default_factory=list)  # Files that the next prompt says were reverted.
+
+
+@dataclass(slots=True)
 class Run:
     created: RunCreated
     settings: Settings
@@ -323,6 +345,7 @@ class Run:
     preparation: Preparation = field(default_factory=Preparation)
     trees: Trees = field(default_factory=Trees)
     review: Review = field(default_factory=Review)
+    doubts: DoubtLedger = field(default_factory=DoubtLedger)
     progress: Progress = field(default_factory=Progress)
     backoff: Backoff = field(default_factory=Backoff)
     pending: Pending = field(default_factory=Pending)
@@ -393,6 +416,10 @@ class Run:
         settled = self.review.accepted | self.review.reverted
         found = self.last.violations if self.last and not self.last.undone else ()
         return tuple(violation for violation in found if not settled.issuperset(subjects(violation)))
+
+    @property
+    def violation_subjects(self) -> list[str]:
+        return [subject for violation in self.open_violations for subject in subjects(violation)]
 
     def agent_label(self, lap: Lap) -> str:
         agents = self.settings.agents

@@ -1,0 +1,58 @@
+"""Doubts: what the gate saw that only a person can judge.
+
+A doubt never halts the loop and wakes nobody. It only keeps a run from ending `done` until a person has
+accepted or reverted it. This is a stored format.
+"""
+
+from typing import Literal
+
+from loopwatch.core.model.record import Record
+
+DoubtKind = Literal["changed_test", "unproven", "hard_coded", "lost_work"]
+
+# What the changed tests do when they are run against the code from before the change.
+OnOldCode = Literal["new_form_fails", "another_fails", "nothing_fails", "not_measured"]
+
+
+class CodeExcerpt(Record, frozen=True):
+    """A few lines of one file."""
+
+    path: str
+    line: int  # The number of the first.
+    text: str
+
+
+class CodePair(Record, frozen=True):
+    """Two pieces of code to read side by side: a test's old and new form, or a test and the source."""
+
+    title: str
+    left: CodeExcerpt | None = None
+    right: CodeExcerpt | None = None  # None where the test was removed.
+
+
+class Doubt(Record, frozen=True):
+    id: str  # As in "d1". It is never used again in the run.
+    kind: DoubtKind
+    lap: int  # The number of the lap that raised it.
+    summary: str  # One sentence, for someone who has not seen the run.
+    files: tuple[str, ...] = ()
+    tests: tuple[str, ...] = ()
+    before: str = ""  # The snapshot from before the change, to which `revert` takes the files.
+    after: str = ""  # The snapshot in which the change was seen.
+    detail: str = ""  # What was tried and what happened, or how to mend it.
+    pairs: tuple[CodePair, ...] = ()
+    on_old_code: OnOldCode = "not_measured"
+    command: str = ""  # The check that it concerns.
+    why_no_revert: str = ""  # Empty where `revert` can put it back.
+
+    @property
+    def only_weakens(self) -> bool:
+        """Tests were removed or loosened, and nothing took their place."""
+        return self.kind == "changed_test" and self.on_old_code == "nothing_fails"
+
+
+class DoubtFindings(Record, frozen=True):
+    """The gate's doubts about one tree. A doubt is stored whole only when it is new or has changed."""
+
+    standing: tuple[str, ...] = ()  # The ids of all of them, accepted or not.
+    written: tuple[Doubt, ...] = ()

@@ -1,0 +1,55 @@
+"""The part of the fold that keeps the ledger of doubts."""
+
+from loopwatch.core.model import events
+from loopwatch.core.model.doubts import DoubtFindings
+from loopwatch.core.rules import doubts
+from loopwatch.core.state.run import ACTIVE, Lap, Run
+
+
+def found(run: Run, findings: DoubtFindings | None) -> None:
+    if findings:
+        run.doubts.known.update((doubt.id, doubt) for doubt in findings.written)
+
+
+def raised(run: Run, event: events.DoubtRaised) -> None:
+    run.doubts.known[event.doubt.id] = event.doubt
+    run.doubts.raised.add(event.doubt.id)
+
+
+def prompt_sent(run: Run, lap: Lap) -> None:
+    for doubt in doubts.to_tell_agent(run):
+        run.doubts.told[doubt.id] = lap.attempt
+
+
+def lap_ended(run: Run, lap: Lap) -> None:
+    """The model may never have seen the prompt of a blocked lap, so the next prompt says it again."""
+    if lap.block:
+        run.doubts.told = {
+            name: attempt for name, attempt in run.doubts.told.items() if attempt != lap.attempt
+        }
+    else:
+        run.doubts.put_back.clear()
+
+
+def accepted(run: Run, ids: tuple[str, ...]) -> None:
+    run.doubts.accepted.update(ids)
+    if ids:
+        _try_the_stop_again(run)
+
+
+def reverted(run: Run, event: events.DoubtsReverted) -> None:
+    run.doubts.to_revert.clear()
+    run.doubts.reverted.update(event.ids)
+    run.doubts.put_back += [path for name in event.ids for path in run.doubts.known[name].files]
+    run.trees.restoring = (event.saved, event.target)
+    run.trees.checkpoint = event.checkpoint
+    run.review.stale = True
+    if run.status in ACTIVE and run.last:
+        # What was measured no longer holds, and the loop is at work, so its next lap takes it from here.
+        run.last.answered = True
+    _try_the_stop_again(run)
+
+
+def _try_the_stop_again(run: Run) -> None:
+    if run.reason == "unconfirmed" and not run.only_watched and not doubts.unsettled(run):
+        run.status, run.escalation, run.pending.recheck = "running", None, True

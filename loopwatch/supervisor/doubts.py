@@ -1,0 +1,40 @@
+"""Raises the doubts that no measurement gives, and puts files back when a person reverts a doubt."""
+
+import time
+
+from msgspec.structs import replace
+
+from loopwatch.core.model import events
+from loopwatch.core.model.doubts import Doubt
+from loopwatch.core.rules import doubts
+from loopwatch.store.snapshots import Snapshots
+from loopwatch.supervisor.context import RunContext
+from loopwatch.supervisor.trees import notice_edits
+
+
+def raise_doubt(context: RunContext, doubt: Doubt) -> None:
+    """Gives the doubt the run's next id, unless it has one because it only updates an earlier doubt."""
+    named = replace(doubt, id=doubt.id or doubts.next_id(context.run))
+    context.record(events.DoubtRaised(time.time(), named))
+
+
+def revert_doubts(context: RunContext) -> None:
+    run, snapshots = context.run, context.snapshots
+    context.hold_tree()
+    saved = target = notice_edits(context)
+    checkpoint = run.trees.checkpoint
+    # The latest change goes first, since it may lie on top of an earlier one.
+    chosen = sorted((run.doubts.known[name] for name in run.doubts.to_revert), key=lambda doubt: -doubt.lap)
+    for doubt in chosen:
+        target = _without(snapshots, doubt, target)
+        # Later laps are compared with the checkpoint, and must not answer for a person's revert.
+        checkpoint = snapshots.graft(checkpoint, target, doubt.files)
+    ids = tuple(doubt.id for doubt in chosen)
+    context.record(events.DoubtsReverted(time.time(), ids, saved, target, checkpoint))
+
+
+def _without(snapshots: Snapshots, doubt: Doubt, tree: str) -> str:
+    """Takes back that one change. Later edits to its files stay, unless they are to the same lines."""
+    unchanged = snapshots.graft(doubt.after, doubt.before, doubt.files)
+    merged = snapshots.merge(doubt.after, tree, unchanged)
+    return snapshots.graft(merged.snapshot, doubt.before, merged.conflicts)
