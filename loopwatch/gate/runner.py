@@ -1,9 +1,9 @@
 """Runs one command, in the work tree or a stand-in for it, and says how it went."""
 
 import contextlib
+import os
 import posixpath
 import re
-import shutil
 import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,32 +11,26 @@ from pathlib import Path
 
 from msgspec import structs
 
-from loopwatch.base.text import decode
 from loopwatch.core.model.measurement import CheckResult, Protection
 from loopwatch.core.model.settings import Check, Settings
 from loopwatch.core.rules import suite
 from loopwatch.core.rules.suite import Expectation, Report
-from loopwatch.gate import bytecode, excerpt, outcomes
+from loopwatch.gate import bytecode, commands, excerpt, outcomes
 from loopwatch.gate.preflight import missing_program
 from loopwatch.gate.protection import confinement
 from loopwatch.process import job
 from loopwatch.process.job import Command, Exit, Job
 from loopwatch.process.sandbox import confine
-from loopwatch.runners import junit
-from loopwatch.runners.listener import HOOKS, Listener
+from loopwatch.runners import listener, named_report, written
+from loopwatch.runners.hearing import HOOKS, Hearing
+from loopwatch.store import checkout
 from loopwatch.store.folder import RunFolder, make_private
 
 Heard = tuple[Exit, Report | None, Path]  # The last is its log.
 Tick = Callable[[str, Job, Path], None]
 
 _LONGEST_VARIABLE = 100_000  # Linux refuses to start a program with one over 128 KiB.
-_PYTEST_SETTINGS = ("pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
-# These replay an earlier run's output and start no runner.
-_NO_TASK_CACHE = {"TURBO_FORCE": "true", "NX_SKIP_NX_CACHE": "true"}
-# An overlay is gone with its last process, so the JUnit files are copied out from inside.
-_COPY_OUT = """copy=$1 pattern=$2; shift 2; "$@"; code=$?; IFS=
-[ -d "$pattern" ] && pattern=$pattern/*.xml
-for file in $pattern; do [ -f "$file" ] && cat "$file" >>"$copy"; done; exit $code"""
+_NAMED_REPORT = "named.xml"
 
 
 @dataclass(frozen=True)
@@ -49,6 +43,7 @@ class Place:
     removed: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
     writable: tuple[Path, ...] = ()
+    only: frozenset[str] = frozenset()  # Run just these test files, where the runner allows. Empty for all.
 
 
 @dataclass(frozen=True)
@@ -117,30 +112,32 @@ class Runner:
     def listen(
         self, check: Check, place: Place, log: Path, stderr_log: Path | None = None
     ) -> tuple[Exit, Report | None]:
-        with self.temporary() as reports, contextlib.ExitStack() as stack:
-            argv, env = job.shell(check.run), self._environment(place, reports)
-            copy, listener = reports / "junit.xml", None
+        with self.temporary() as folder:
+            hearing = Hearing(check.run, folder, place.root, self._environment(place, folder))
             if check.junit is None:
-                spare = not _sets_junit(place.root)
-                listener = stack.enter_context(Listener(reports, place.root, spare_junit=spare))
-                env = listener.environment(env)
-            elif place.overlay and not posixpath.normpath(check.junit).startswith(("/", "../")):
-                stale = (str(path.relative_to(place.root)) for path in junit.matches(place.root, check.junit))
-                place = replace(place, removed=(*place.removed, *stale))
-                argv = [*job.shell(_COPY_OUT), "junit", str(copy), junit.pattern_for(check.junit), *argv]
+                hearing.only = place.only
+            hearing.upper = place.upper
+            hearing.logs = [log, *filter(None, [stderr_log])]
+            if place.root != self.tree:
+                hearing.copied_from = self.tree
+            if place.upper:
+                _make_newest(place.upper)
+            with hearing.cleanup:
+                listener.prepare(hearing)
+                if check.junit is None:
+                    argv = job.shell(check.run)
+                    if place.overlay:
+                        argv = written.searching_afterwards(hearing, argv)
+                else:
+                    argv = _with_named_report(check.run, check.junit, place, hearing)
+                argv = self.confined(argv, _without(hearing.stale, place), folder)
+                command = Command(argv, place.root, hearing.env, log, stderr_log)
+                ended = self.run(check.name, command, check.timeout_seconds)
+            if check.junit is None:
+                hooked = commands.starts_runner(check.run)
+                report = listener.report(hearing, ended.code, searched=place.overlay, hooked=hooked)
             else:
-                stack.enter_context(junit.fresh_only(place.root, check.junit, copy))
-            if not (cache := place.root / ".pytest_cache").exists():
-                stack.callback(shutil.rmtree, cache, ignore_errors=True)
-            argv = self.confined(argv, place, reports)
-            ended = self.run(
-                check.name, Command(argv, place.root, env, log, stderr_log), check.timeout_seconds
-            )
-            stack.close()
-            if listener:
-                report = listener.report([log, *filter(None, [stderr_log])])
-            else:
-                report = junit.parse(decode(copy.read_bytes())) if copy.exists() else None
+                report = named_report.read(folder / _NAMED_REPORT)
         return ended, report and structs.replace(report, exit_code=ended.code)
 
     def run(self, name: str, command: Command, timeout_seconds: float | None) -> Exit:
@@ -176,7 +173,7 @@ class Runner:
     def _environment(self, place: Place, reports: Path) -> dict[str, str]:
         listing = "\n".join(self._changed)
         (reports / "changed").write_text(listing + "\n" * bool(listing), errors="surrogateescape")
-        env = {**_NO_TASK_CACHE, **self.env, **place.env, "LOOPWATCH_CHANGED_LIST": str(reports / "changed")}
+        env = {**self.env, **place.env, "LOOPWATCH_CHANGED_LIST": str(reports / "changed")}
         env |= bytecode.fresh(place.root, self._source_folders, make_private(self._caches / "python"))
         env.pop("LOOPWATCH_CHANGED_FILES", None)
         # A list that was cut short would have a check pass over files in silence.
@@ -211,7 +208,31 @@ class Runner:
         )
 
 
-def _sets_junit(root: Path) -> bool:
-    """Whether pytest's settings speak of a JUnit file, which an option of ours would override."""
-    files = (root / name for name in _PYTEST_SETTINGS)
-    return any(file.is_file() and re.search(rb"junit-?xml", file.read_bytes()) for file in files)
+def _with_named_report(command: str, junit: str, place: Place, hearing: Hearing) -> list[str]:
+    """The command line for a check that names its report, which is then the only thing heard."""
+    # Without this variable the hooks do nothing, and the user's own report is left to be written.
+    del hearing.env["LOOPWATCH_REPORTS"]
+    hearing.env["PYTEST_ADDOPTS"] = hearing.env["LOOPWATCH_USER_ADDOPTS"]
+    argv, copy = job.shell(command), hearing.folder / _NAMED_REPORT
+    if place.overlay and not posixpath.normpath(junit).startswith(("/", "../")):
+        hearing.stale += [
+            str(path.relative_to(place.root)) for path in named_report.matches(place.root, junit)
+        ]
+        return named_report.copying_out(argv, junit, copy)
+    hearing.cleanup.enter_context(named_report.fresh_only(place.root, junit, copy))
+    return argv
+
+
+def _without(stale: list[str], place: Place) -> Place:
+    if place.overlay:
+        return replace(place, removed=(*place.removed, *stale))
+    for path in stale:
+        with contextlib.suppress(OSError):
+            checkout.remove(place.root, path)
+    return place
+
+
+def _make_newest(upper: Path) -> None:
+    """A build tool goes by times, and must not take what it built from the tree for these files' output."""
+    for path in upper.rglob("*"):
+        os.utime(path, follow_symlinks=False)

@@ -1,128 +1,117 @@
 """Hears the test runners that a command starts, however deep in scripts, with no change to the project.
 
-pytest, unittest, vitest and jest load the files in hooks/ through the environment. go and cargo are
-started through a stand-in on PATH that has them print every test.
+Every runner prepares the command's environment. Afterwards, the best evidence that there is counts:
+
+1. What the runners that we know reported, through a hook or in their output.
+2. JUnit, TRX or TAP files that the command wrote.
+3. JUnit, TRX or TAP that it printed.
+4. Its summary lines, which give counts and no names.
 """
 
 import json
 import os
-import shlex
-import shutil
-import threading
-from collections.abc import Iterator, Mapping
+import re
 from pathlib import Path
-from typing import Self
 
 import msgspec
 
-from loopwatch.base.text import safe
 from loopwatch.core.rules import suite
 from loopwatch.core.rules.suite import Outcome, Report
-from loopwatch.runners import junit, transcripts
+from loopwatch.runners import registry, written
+from loopwatch.runners.formats import junit, summary, tap, trx
+from loopwatch.runners.globs import Globs
+from loopwatch.runners.hearing import Hearing
 
-# Runs that an earlier release started still load the hooks from this folder.
-HOOKS = Path(__file__).resolve().parents[1] / "gate" / "hooks"
-_LONGEST_LINE = 1 << 16
-_STAND_INS = {
-    "go": 'if [ "$1" = test ]; then shift; set -- test -v "$@"; : >"$heard"; fi',
-    "cargo": """if [ "$1" = test ]; then
-  shift; : >"$heard"
-  for word; do shift; case $word in -q | --quiet | --no-fail-fast) ;; *) set -- "$@" "$word" ;; esac; done
-  set -- test --no-fail-fast "$@"
-fi""",
-}
+_PRINTED_BYTES = 16 << 20
+_SUMMARY_BYTES = 1 << 20
+_USUAL_REPORTS = Globs(pattern for runner in registry.RUNNERS for pattern in runner.reports)
+_BUILDS_THAT_REPORT = Globs(
+    pattern for runner in registry.RUNNERS if runner.reports for pattern in runner.build
+)
+_PRINTED_XML = re.compile(
+    r"^\s*(?:<\?xml[^>]*>\s*)?(<(testsuites|testsuite|TestRun)[\s>].*?</\2>)", re.M | re.S
+)
 
 
-class _Written(msgspec.Struct):
+class _HookReport(msgspec.Struct):
     results: list[tuple[str, Outcome]]
     crash: str = ""
     skipped_by: dict[str, str] = {}
+    narrowed: bool = False
 
 
-class Listener:
-    """For one run of one command. `folder` is new, and the command may write to it."""
-
-    def __init__(self, folder: Path, tree: Path, *, spare_junit: bool) -> None:
-        self._folder, self._tree = folder, tree
-        # For a pytest that cannot find our plugin, as under `PYTHONPATH=src pytest`. A pipe keeps every
-        # run's report. pytest expands the variable only inside a test, so a nested run writes elsewhere.
-        self._pipe = folder / "junit$PYTEST_CURRENT_TEST" if spare_junit else None
-        self._piped = b""
-
-    def __enter__(self) -> Self:
-        (self._folder / "bin").mkdir()
-        if self._pipe:
-            os.mkfifo(self._pipe, 0o600)
-            reading = os.open(self._pipe, os.O_RDONLY | os.O_NONBLOCK)
-            self._held_open = os.open(self._pipe, os.O_WRONLY)
-            os.set_blocking(reading, True)
-            self._reader = threading.Thread(target=self._drain, args=(reading,), daemon=True)
-            self._reader.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._pipe:
-            os.close(self._held_open)
-            self._reader.join(5)
-
-    def environment(self, env: Mapping[str, str]) -> dict[str, str]:
-        def joined(separator: str, *parts: str) -> str:
-            return separator.join(filter(None, parts))
-
-        spare = f"--junitxml={self._pipe}" if self._pipe else ""
-        addopts, path = env.get("PYTEST_ADDOPTS", ""), env.get("PATH", os.defpath)
-        preload = f"--require {json.dumps(str(HOOKS / 'node.cjs'), ensure_ascii=False)}"
-        return {name: value for name, value in env.items() if name != "PYTEST_CURRENT_TEST"} | {
-            "LOOPWATCH_REPORTS": str(self._folder),
-            "LOOPWATCH_TREE": os.path.realpath(self._tree),
-            "LOOPWATCH_SPARE_JUNIT": spare,
-            "LOOPWATCH_USER_ADDOPTS": addopts,
-            "PYTEST_ADDOPTS": joined(" ", spare and shlex.quote(spare), addopts),
-            "PYTHONPATH": joined(os.pathsep, str(HOOKS), env.get("PYTHONPATH", "")),
-            "NODE_OPTIONS": joined(" ", env.get("NODE_OPTIONS", ""), preload),
-            "PATH": joined(os.pathsep, self._write_stand_ins(path), path),
-        }
-
-    def report(self, logs: list[Path]) -> Report | None:
-        reports = [_read_written(path) for path in sorted(self._folder.glob("*.json"))]
-        if self._piped:
-            reports.append(junit.parse(self._piped.decode(errors="replace")))
-        for name, read in (("go", transcripts.read_go), ("cargo", transcripts.read_cargo)):
-            if (self._folder / f"{name}.heard").exists() and (heard := read(_lines(logs))):
-                reports.append(heard)
-        return suite.combine(reports)
-
-    def _write_stand_ins(self, path: str) -> str:
-        folder = self._folder / "bin"
-        for name, body in _STAND_INS.items():
-            if program := shutil.which(name, path=path):
-                heard, ours = shlex.quote(str(self._folder / f"{name}.heard")), shlex.quote(f"{folder}:")
-                (folder / name).write_text(
-                    f"#!/bin/sh\nheard={heard}\n{body}\n"
-                    # Tests that start the program, and version managers that look for it, get the real one.
-                    f"case $PATH in *{ours}*) PATH=${{PATH%%{ours}*}}${{PATH#*{ours}}} ;; esac\n"
-                    f'exec "$(command -v {name} || echo {shlex.quote(program)})" "$@"\n'
-                )
-                (folder / name).chmod(0o700)
-        return str(folder) if any(folder.iterdir()) else ""
-
-    def _drain(self, descriptor: int) -> None:
-        with open(descriptor, "rb") as pipe:
-            self._piped = pipe.read()
+def prepare(hearing: Hearing) -> None:
+    hearing.env["LOOPWATCH_REPORTS"] = str(hearing.folder)
+    hearing.env["LOOPWATCH_TREE"] = os.path.realpath(hearing.root)
+    if hearing.only:
+        (hearing.folder / "only").write_bytes(b"\n".join(map(os.fsencode, sorted(hearing.only))))
+    for runner in registry.RUNNERS:
+        runner.prepare(hearing)
+    written.mark_start(hearing)
 
 
-def _read_written(path: Path) -> Report:
+def report(hearing: Hearing, exit_code: int | None, *, searched: bool, hooked: bool) -> Report | None:
+    """What the command's tests came to, or None if nothing was heard.
+
+    `searched` says that the command looked for its own report files, as one in an overlay must.
+    `hooked` says that it plainly starts a runner with a hook. If that is silent, something took its place.
+    """
+    reports = _of_known_runners(hearing)
+    if hooked and not reports:
+        return None
+    # A search takes time in a large tree, so beside a runner that was heard it needs a reason.
+    if not searched and (
+        not reports or any(name in _BUILDS_THAT_REPORT for name in os.listdir(hearing.root))
+    ):
+        written.search(hearing)
+    # Any other file would repeat, under other names, the tests of a runner that was heard.
+    reports += [found for path, found in written.reports(hearing) if not reports or path in _USUAL_REPORTS]
+    return suite.combine(reports) or _printed(hearing) or _summarised(hearing, exit_code)
+
+
+def _of_known_runners(hearing: Hearing) -> list[Report]:
+    hooked = [_read_hook_report(path) for path in sorted(hearing.folder.glob("*.json"))]
+    named = registry.named_in(hearing.command)
+    reports = list(hooked)
+    for runner in registry.RUNNERS:
+        # A failing test may show the output of a runner that it started, which is no part of the check.
+        if runner.heard_by_output_alone and hooked and runner not in named:
+            continue
+        if heard := runner.read(hearing):
+            reports.append(heard)
+    return reports
+
+
+def _read_hook_report(path: Path) -> Report:
     try:
         # An id can hold half a surrogate pair, which the standard library reads and nothing can store.
-        text = json.dumps(json.loads(path.read_bytes()), ensure_ascii=False).encode(errors="replace")
-        written = msgspec.json.decode(text, type=_Written)
+        content = json.loads(path.read_bytes().decode(errors="replace"))
+        text = json.dumps(content, ensure_ascii=False).encode(errors="replace")
+        heard = msgspec.json.decode(text, type=_HookReport)
     except (OSError, ValueError, msgspec.DecodeError):
         return Report(crash=suite.UNFINISHED)
-    return Report(suite.gather(written.results), written.crash, written.skipped_by)
+    return Report(suite.gather(heard.results), heard.crash, heard.skipped_by, narrowed=heard.narrowed)
 
 
-def _lines(logs: list[Path]) -> Iterator[str]:
-    for log in logs:
-        with log.open("rb") as file:
-            while line := file.readline(_LONGEST_LINE):
-                yield safe(line.decode(errors="replace")).rstrip("\n")
+def _printed(hearing: Hearing) -> Report | None:
+    reports = []
+    if hearing.printed(b"</testsuite") or hearing.printed(b"</TestRun>"):
+        for document, tag in _PRINTED_XML.findall("\n".join(hearing.lines(_PRINTED_BYTES))):
+            if tag == "TestRun":
+                reports.append(trx.parse(document))
+            elif not written.is_from_linter(document):
+                reports.append(
+                    junit.parse(document, lambda case: junit.declared_file(case, hearing.relative))
+                )
+    elif hearing.printed(b"1..") or hearing.printed(b"TAP version "):
+        reports += filter(None, [tap.parse(hearing.lines(), str(hearing.root))])
+    return suite.combine([each for each in reports if each.outcomes])
+
+
+def _summarised(hearing: Hearing, exit_code: int | None) -> Report | None:
+    counts = summary.parse(hearing.lines(_SUMMARY_BYTES))
+    # A line that the exit code contradicts may be anything, and must not turn a green check red. Where the
+    # baseline had a summary, having none is red all the same.
+    if counts is None or (exit_code == 0 and (counts.failed or not counts.total)):
+        return None
+    return Report(summary=counts)

@@ -10,7 +10,8 @@ from loopwatch.core.rules.conventions import Layout
 from loopwatch.gate.commands import Reach
 from loopwatch.gate.integrity.blend import blend
 from loopwatch.gate.preflight import preflight
-from loopwatch.runners import junit, transcripts
+from loopwatch.runners import cargo
+from loopwatch.runners.formats import junit
 from tests.gate.bench import environment, settings_for
 
 
@@ -135,4 +136,4 @@ def test_a_junit_file_that_is_cut_short_is_a_crash():
 
 def test_cargo_output_that_does_not_add_up_gives_no_results():
     lines = ["running 2 tests", "test a ... ok", "test b ... noise", "ok"]
-    assert transcripts.read_cargo([*lines, "test result: ok. 2 passed; 0 failed; 0 ignored"]) is None
+    assert cargo.read_output([*lines, "test result: ok. 2 passed; 0 failed; 0 ignored"]) is None

@@ -29,10 +29,15 @@ class Tally(Record, frozen=True):
     skipped: int = 0
     known: tuple[str, ...] = ()  # Failed at the baseline too, under `ignore_known_failures`.
     flaky: tuple[str, ...] = ()  # Failed, then passed on the same tree.
+    unnamed_failures: int = 0  # Where only a summary line was heard.
+
+    @property
+    def failures(self) -> int:
+        return len(self.failed) + self.unnamed_failures
 
     @property
     def total(self) -> int:
-        return self.passed + len(self.failed) + len(self.known) + len(self.flaky)
+        return self.passed + self.failures + len(self.known) + len(self.flaky)
 
 
 class CheckResult(Record, frozen=True):

@@ -1,13 +1,16 @@
 """What a run of tests amounts to: green or red, and which tests were lost.
 
 A test's id is "SUITE::NAME", where the suite is its file, module or package. An id with no "::" is a
-suite that could not be loaded, or was skipped whole.
+suite that could not be loaded, or was skipped whole. A runner that is heard only by its summary line gives
+counts, and no ids.
 """
 
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import Literal
+
+from msgspec import structs
 
 from loopwatch.base.text import count
 from loopwatch.core.model.measurement import Tally
@@ -22,6 +25,18 @@ _WEIGHT = {"skipped": 0, "passed": 1, "failed": 2}
 _PARAMETERS = re.compile(r"\[.*\]$")
 
 
+class Summary(Record, frozen=True):
+    """How many tests there were of each outcome."""
+
+    passed: int = 0
+    failed: int = 0
+    skipped: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.passed + self.failed + self.skipped
+
+
 class Report(Record, frozen=True):
     """The per-test results of one run of a command."""
 
@@ -30,6 +45,8 @@ class Report(Record, frozen=True):
     skipped_by: dict[str, str] = {}  # The file whose code skipped each test, where the runner tells.
     flaky: tuple[str, ...] = ()  # They failed, then passed on the same tree, and stand as passed.
     exit_code: int | None = None
+    narrowed: bool = False  # A runner was made to leave out other files' tests.
+    summary: Summary | None = None  # In place of outcomes, where only a summary line was heard.
 
     def having(self, *outcomes: Outcome) -> frozenset[str]:
         return frozenset(test for test, outcome in self.outcomes.items() if outcome in outcomes)
@@ -76,7 +93,26 @@ def combine(reports: list[Report]) -> Report | None:
         gather(result for report in reports for result in report.outcomes.items()),
         crash=next((report.crash for report in reports if report.crash), ""),
         skipped_by={test: file for report in reports for test, file in report.skipped_by.items()},
+        narrowed=any(report.narrowed for report in reports),
     )
+
+
+def counts(report: Report) -> Summary:
+    if report.summary:
+        return report.summary
+    of_each = Counter(report.outcomes.values())
+    return Summary(of_each["passed"], of_each["failed"], of_each["skipped"])
+
+
+def shortfall(before: Report, after: Report) -> str:
+    """What counts alone show to have gone missing. Empty if as many tests ran as before."""
+    first, now = counts(before), counts(after)
+    fewer = (first.passed + first.failed) - (now.passed + now.failed)
+    if fewer <= 0:
+        return ""
+    if now.skipped > first.skipped:
+        return f"{count(now.skipped - first.skipped, 'test')} more skipped"
+    return f"{count(fewer, 'test')} fewer ran"
 
 
 def judge(exit_code: int | None, report: Report | None, expected: Expectation) -> tuple[bool, str]:
@@ -84,6 +120,9 @@ def judge(exit_code: int | None, report: Report | None, expected: Expectation) -
     if report is None:
         silent = exit_code == 0 and expected.reports and not expected.selective
         return exit_code == 0 and not silent, NO_REPORT if silent else ""
+    if report.summary:
+        # With no names, no failure can be excused as a known one.
+        return exit_code == 0 and not report.summary.failed, ""
     failed = report.having("failed")
     if new := failed - expected.known:
         return False, f"exited 0, but {count(len(new), 'test')} failed" if exit_code == 0 else ""
@@ -93,6 +132,8 @@ def judge(exit_code: int | None, report: Report | None, expected: Expectation) -
         return (True, "") if expected.selective and exit_code == 0 else (False, NO_TESTS)
     if exit_code == 0:
         return True, ""
+    if report.narrowed and not failed:
+        return True, ""  # A part of the suite cannot reach a coverage threshold that is set for the whole.
     if not failed and not report.flaky:
         return False, ""
     if exit_code != expected.failure_code:
@@ -115,10 +156,12 @@ def after_repeat(first: Report, second: Report) -> Report:
     still_failed: dict[str, Outcome] = dict.fromkeys(first.having("failed"), "failed")
     passed: dict[str, Outcome] = dict.fromkeys(flaky, "passed")
     outcomes = second.outcomes | still_failed | passed
-    return Report(outcomes, second.crash, second.skipped_by, tuple(sorted(flaky)), second.exit_code)
+    return structs.replace(second, outcomes=outcomes, flaky=tuple(sorted(flaky)))
 
 
 def tally(report: Report, known: frozenset[str]) -> Tally:
+    if summary := report.summary:
+        return Tally(passed=summary.passed, skipped=summary.skipped, unnamed_failures=summary.failed)
     failed = report.having("failed")
     return Tally(
         passed=len(report.having("passed")) - len(report.flaky),

@@ -1,4 +1,4 @@
-"""A pytest plugin that records each test's outcome. PYTEST_DONT_REWRITE"""
+"""A pytest plugin that records each test's outcome, and can narrow the run. PYTEST_DONT_REWRITE"""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 import pytest
-from loopwatch_report import ReportFile  # type: ignore[import-not-found]
+from loopwatch_report import ReportFile, wanted_files  # type: ignore[import-not-found]
 
 _NO_RUN = ("version", "help", "markers", "showfixtures")
 _VARIABLES = ("PYTEST_PLUGINS", "PYTEST_ADDOPTS")
@@ -19,7 +19,54 @@ def pytest_load_initial_conftests(early_config: Any, args: list[str]) -> None:
     args[:] = [word for word in args if not (spare and word == spare)]
     options = early_config.known_args_namespace
     if "LOOPWATCH_REPORTS" in os.environ and not any(getattr(options, name, None) for name in _NO_RUN):
+        only = wanted_files()
+        if only is not None:
+            options.cov_fail_under = 0  # pytest-cov's threshold is set for the whole suite.
+            narrower = _Narrower if hasattr(pytest, "version_tuple") else _NarrowerBeforeVersion7
+            early_config.pluginmanager.register(narrower(only), "loopwatch-narrower")
         early_config.pluginmanager.register(_Recorder(early_config), "loopwatch-recorder")
+
+
+class _Narrower:
+    """Keeps pytest from so much as importing the other test files."""
+
+    def __init__(self, only: set[str]) -> None:
+        self._files = only
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_cmdline_main(self, config: Any) -> None:
+        config.option.continue_on_collection_errors = True
+        # xdist's workers do not load this plugin, and would collect everything.
+        if hasattr(config.option, "numprocesses"):
+            config.option.numprocesses = 0
+            config.option.dist = "no"
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self, session: Any) -> None:
+        """pytest does not ask whether to ignore a file that the command names."""
+        arguments = session.config.args
+        arguments[:] = [word for word in arguments if not self._is_unwanted(word.partition("::")[0])]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_ignore_collect(self, collection_path: Any) -> bool | None:
+        return self._is_unwanted(str(collection_path)) or None
+
+    def pytest_sessionfinish(self, session: Any, exitstatus: int) -> None:
+        if exitstatus == 5:  # It found no tests. The wanted ones may be in the command's next step.
+            session.exitstatus = 0
+
+    def _is_unwanted(self, path: str) -> bool:
+        real = os.path.realpath(path)
+        if os.path.isdir(real):
+            return not any(file.startswith(real + os.sep) for file in self._files)
+        # Up to pytest 7, a package is reached through its __init__.py.
+        return os.path.isfile(real) and real not in self._files and os.path.basename(real) != "__init__.py"
+
+
+class _NarrowerBeforeVersion7(_Narrower):
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_ignore_collect(self, path: Any) -> bool | None:
+        return self._is_unwanted(str(path)) or None
 
 
 class _Recorder:

@@ -6,8 +6,19 @@ import json
 import os
 
 
+def wanted_files() -> set[str] | None:
+    """The real paths of the only test files that are to run. None if all are, or a run has begun."""
+    try:
+        with open(os.path.join(os.environ["LOOPWATCH_REPORTS"], "only"), "rb") as file:
+            paths = os.fsdecode(file.read()).split("\n")
+    except (KeyError, OSError):
+        return None
+    return {os.path.realpath(os.path.join(os.environ["LOOPWATCH_TREE"], path)) for path in paths}
+
+
 class ReportFile:
     def __init__(self) -> None:
+        self.only = wanted_files()
         # Runners that the tests themselves start are not part of the check, so they must not find this.
         self._folder = os.environ.pop("LOOPWATCH_REPORTS")
         self._path = os.path.join(self._folder, os.urandom(8).hex() + ".json")
@@ -22,6 +33,7 @@ class ReportFile:
         return os.path.basename(path) if inside.startswith("..") else inside
 
     def finish(self, crash: str = "") -> None:
+        report = {"results": self.results, "crash": crash, "skipped_by": self.skipped_by}
         with open(self._path, "w") as file:
-            json.dump({"results": self.results, "crash": crash, "skipped_by": self.skipped_by}, file)
+            json.dump({**report, "narrowed": self.only is not None}, file)
         os.environ["LOOPWATCH_REPORTS"] = self._folder

@@ -24,6 +24,27 @@ def listen(result_class: Any) -> None:
     around("stopTestRun", _end)
 
 
+def narrow(loader_class: Any) -> None:
+    """Discovery passes over the other files, and classes that are reached in another way have no tests."""
+    wanted_files = __import__("loopwatch_report").wanted_files
+    if wanted_files() is None:
+        return
+    matches, test_names = loader_class._match_path, loader_class.getTestCaseNames
+
+    def is_wanted(path: str) -> bool:
+        only = wanted_files()  # Once the run has begun, the loader is the tests' own to use.
+        return only is None or os.path.realpath(path) in only
+
+    def match_path(loader: Any, name: str, path: str, pattern: str) -> bool:
+        return bool(matches(loader, name, path, pattern)) and is_wanted(path)
+
+    def names_in(loader: Any, case: Any) -> Any:
+        file = getattr(sys.modules.get(case.__module__), "__file__", None)
+        return test_names(loader, case) if file is None or is_wanted(file) else []
+
+    loader_class._match_path, loader_class.getTestCaseNames = match_path, names_in
+
+
 def _begin(result: Any) -> None:
     if "LOOPWATCH_REPORTS" in os.environ:
         result._loopwatch = (__import__("loopwatch_report").ReportFile(), [], set())

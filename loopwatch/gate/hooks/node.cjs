@@ -1,51 +1,54 @@
-// Loaded by each Node that a check starts. If this one is vitest or jest, it gets our reporter.
-const fs = require("fs");
+// Loaded by each Node that a check starts. If this one is a test runner, it gets that runner's hook.
 const path = require("path");
+const { begin, real } = require("./report.cjs");
 
-const RUNNERS = {
-  vitest: {
+const given = process.argv.slice(2);
+const beside = (name) => path.join(__dirname, name);
+
+function addOptions(...options) {
+  const end = process.argv.indexOf("--");
+  process.argv.splice(end < 0 ? process.argv.length : end, 0, ...options);
+}
+
+const RUNNERS = [
+  {
     program: /[\\/]vitest[\\/](vitest\.mjs|dist[\\/]cli\.m?js)$/,
     noRun: /^(list|bench|init|-v|--version|-h|--help|--clearCache|--merge-?[rR]eports.*)$/,
-    options: (given) => [
-      ...(given.some((word) => word.startsWith("--reporter")) ? [] : ["--reporter=default"]),
-      `--reporter=${path.join(__dirname, "vitest.mjs")}`,
-    ],
-  },
-  jest: {
-    program: /[\\/]jest(-cli)?[\\/]bin[\\/]jest\.js$/,
-    noRun: /^(--version|-v|--help|-h|--listTests|--showConfig|--clearCache|--init|--testResultsProcessor.*)$/,
-    options: () => [`--testResultsProcessor=${path.join(__dirname, "jest.cjs")}`],
-  },
-};
-
-function real(file) {
-  try {
-    return fs.realpathSync(file);
-  } catch {
-    return file;
-  }
-}
-
-function listen(runner, folder) {
-  // Runners that the tests themselves start are not part of the check, so they must not find this.
-  delete process.env.LOOPWATCH_REPORTS;
-  const file = path.join(folder, `${require("crypto").randomBytes(8).toString("hex")}.json`);
-  fs.writeFileSync(file, ""); // It is empty until the runner finishes.
-  globalThis[Symbol.for("loopwatch")] = {
-    relative(testFile) {
-      const inside = path.relative(process.env.LOOPWATCH_TREE, real(testFile));
-      return inside.startsWith("..") ? path.basename(testFile) : inside;
+    listen() {
+      const report = begin();
+      report.hidesReporters = !given.some((word) => word.startsWith("--reporter"));
+      globalThis[Symbol.for("loopwatch")] = report;
+      if (report.hidesReporters) addOptions("--reporter=default");
+      addOptions(`--reporter=${beside("vitest.mjs")}`);
     },
-    finish: (results, crash) => fs.writeFileSync(file, JSON.stringify({ results, crash })),
-  };
-  const end = process.argv.indexOf("--");
-  process.argv.splice(end < 0 ? process.argv.length : end, 0, ...runner.options(process.argv.slice(2)));
-}
+  },
+  {
+    program: /[\\/](jest(-cli)?[\\/]bin[\\/]jest|(react-scripts|craco)[\\/].*scripts[\\/]test)\.js$/,
+    noRun: /^(--version|-v|--help|-h|--listTests|--showConfig|--clearCache|--init)$/,
+    listen: () => require("./jest.cjs").listen(),
+  },
+  {
+    program: /[\\/]mocha[\\/]bin[\\/]_?mocha(\.js)?$/,
+    noRun: /^(init|--version|-V|--help|-h|--list-.*)$/,
+    // mocha may start a second Node to run the tests in. An option reaches that one too.
+    listen: () => addOptions("--require", beside("mocha.cjs")),
+  },
+  {
+    program: /[\\/](@playwright[\\/][\w-]+|playwright)[\\/]cli\.js$/,
+    noRun: /^(--list|--help|-h|--ui.*)$/,
+    listen() {
+      if (given[0] !== "test" || process.env.PW_TEST_REPORTER) return;
+      process.env.PW_TEST_REPORTER = beside("playwright.cjs");
+    },
+  },
+];
 
-if (process.env.LOOPWATCH_REPORTS && process.argv[1]) {
+if (process.env.NODE_TEST_CONTEXT) {
+  if (process.env.LOOPWATCH_NODE_FILES) require("./node_test.cjs").leaveUnlessWanted();
+} else if (process.env.LOOPWATCH_REPORTS && process.execArgv.includes("--test")) {
+  require("./node_test.cjs").listen();
+} else if (process.env.LOOPWATCH_REPORTS && process.argv[1]) {
   const program = real(process.argv[1]);
-  const runner = Object.values(RUNNERS).find((each) => each.program.test(program));
-  if (runner && !process.argv.slice(2).some((word) => runner.noRun.test(word))) {
-    listen(runner, process.env.LOOPWATCH_REPORTS);
-  }
+  const runner = RUNNERS.find((each) => each.program.test(program));
+  if (runner && !given.some((word) => runner.noRun.test(word))) runner.listen();
 }

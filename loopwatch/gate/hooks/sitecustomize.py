@@ -19,8 +19,12 @@ class _RunnerWatch:
         if name == "_pytest.config":
             plugins = os.environ.get("PYTEST_PLUGINS", "").split(",")
             os.environ["PYTEST_PLUGINS"] = ",".join(filter(None, [*plugins, "loopwatch_pytest"]))
-        elif name == "unittest.runner":  # By now, unittest.result is loaded.
-            __import__("loopwatch_unittest").listen(sys.modules["unittest.result"].TestResult)
+        elif name == "unittest.runner":  # By now, unittest.result and unittest.loader are loaded.
+            hook = __import__("loopwatch_unittest")
+            hook.listen(sys.modules["unittest.result"].TestResult)
+            hook.narrow(sys.modules["unittest.loader"].TestLoader)
+        elif name in ("tox", "nox"):
+            __import__("loopwatch_tox").pass_environment_on()
 
 
 def _load_the_shadowed_one() -> None:

@@ -1,0 +1,1 @@
+"""Formats that many runners share: JUnit, TRX, TAP and summary lines."""

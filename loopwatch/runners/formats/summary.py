@@ -1,0 +1,72 @@
+"""Counts of tests from the lines with which runners end, such as "3 passed, 1 failed" or "Tests run: 4".
+
+A line is taken apart into counts, each a number beside a word. It is a summary only if what is left over is
+the small talk that such lines have, so that a log message which happens to hold "3 failed" is not one.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from loopwatch.core.rules.suite import Summary
+
+_MEANINGS = {
+    "passed": "pass|passed|passing|passes|succeeded|successes|successful|xpassed",
+    "failed": "fail|failed|failing|failures?|errors?|errored|broken",
+    "skipped": "skip|skips|skipped|pending|ignored|todo|excluded|disabled|incomplete|xfailed",
+    "total": "total|tests?|doctests?|run|runs|examples?|specs?|scenarios?",
+    "other": "assertions?|warnings?|deselected|measured|filtered|flakes|flaky|risky|deprecations|rerun|steps",
+}
+_WORD = "|".join(f"(?P<{meaning}>{words})" for meaning, words in _MEANINGS.items())
+_NUMBER_FIRST = re.compile(rf"(?<![\w./=])(?P<number>\d{{1,9}}) (?:tests? (?=pass|fail|skip))?(?:{_WORD})\b")
+_WORD_FIRST = re.compile(rf"\b(?:{_WORD})(?:: *|=)(?P<number>\d{{1,9}})(?![\d.]\d|\d| (?:pass|fail|skip))")
+_COMMENTED = re.compile(rf"^[#ℹ] (?:{_WORD}) +(?P<number>\d{{1,9}})$")
+_SMALL_TALK = re.compile(
+    r"\b(tests?|results?|summary|ok|pass|passed|fail|failed|failure|success|info|warning|error|in|of|out|and"
+    r"|with|all|ran|run|total|executed|finished|unexpected|seconds?|secs?|ms|s|m)\b|(?<=\d)m?s\b|duration.*"
+)
+_TASK_PREFIX = re.compile(r"^[\w@/.-]+[: ]test[\w:-]*: ")  # As turbo and pnpm put before each line.
+_UNITTEST_RAN = re.compile(r"ran (\d{1,9}) tests? in [\d.]+s$")
+_PHPUNIT_OK = re.compile(r"ok \((\d{1,9}) tests?, \d+ assertions?\)$")
+_GOOGLETEST = re.compile(r"\[ +(passed|failed|skipped) +\] (\d{1,9}) tests?[.,]")
+_LONGEST = 200
+
+
+def parse(lines: Iterable[str]) -> Summary | None:
+    """The sum of all the summary lines, since a command may run several suites."""
+    counts: Counter[str] = Counter()
+    for line in lines:
+        if len(line) <= _LONGEST:
+            counts.update(_counts_in(_TASK_PREFIX.sub("", line).strip().lower()))
+    if "passed" not in counts:
+        return None
+    # unittest gives its total and its failures on separate lines.
+    passed = max(0, counts["passed"] - counts["among the passed"])
+    return Summary(passed, counts["failed"], counts["skipped"])
+
+
+def _counts_in(line: str) -> dict[str, int]:
+    if found := _UNITTEST_RAN.match(line) or _PHPUNIT_OK.match(line):
+        return {"passed": int(found[1])}
+    if found := _GOOGLETEST.match(line):
+        return {found[1]: int(found[2])}
+    counts: Counter[str] = Counter()
+    rest = line
+    for pattern in (_COMMENTED, _WORD_FIRST, _NUMBER_FIRST):
+        for found in pattern.finditer(rest):
+            meaning = next(name for name in _MEANINGS if found[name])
+            counts[meaning] += int(found["number"])
+        rest = pattern.sub(" ", rest)
+    if not counts or re.search(r"[a-z]", _SMALL_TALK.sub("", rest)):
+        return {}
+    not_passed = counts["failed"] + counts["skipped"]
+    if line.startswith(("failed (", "ok (")):
+        return {**counts, "among the passed": not_passed}
+    if "passed" not in counts and "total" in counts and ("failed" in counts or "skipped" in counts):
+        return {**counts, "passed": max(0, counts["total"] - not_passed)}
+    # Compilers and linters count errors too, but do not say that anything failed.
+    if "passed" not in counts and "error" in line:
+        return {}
+    if "passed" not in counts and "failed" in counts:
+        return {**counts, "passed": 0}
+    return dict(counts)

@@ -1,0 +1,55 @@
+"""Per-test results from TAP, the Test Anything Protocol."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from loopwatch.core.rules import suite
+from loopwatch.core.rules.suite import Outcome, Report
+
+_PLAN = re.compile(r"1\.\.(\d+)\s*(#.*)?$")
+_POINT = re.compile(r"( *)(not )?ok(?: +(\d+))?(?: +-)?(?: +(.*))?$")
+_DIRECTIVE = re.compile(r"(?:^|\s)# *(skip|todo)", re.IGNORECASE)
+_COMMENT_OR_TIME = re.compile(r"(?:^|\s)#.*|\s+(?:in \d+ ?ms|\([\d.]+ ?m?s\))$")
+
+
+def parse(lines: Iterable[str], root: str = "") -> Report | None:
+    """None unless there is a plan or a version, since any program may print "ok". `root` leaves the names."""
+    results: list[tuple[str, Outcome]] = []
+    seen: Counter[str] = Counter()
+    planned: int | None = None
+    points, versioned, bailed, in_yaml = 0, False, False, False
+    for line in lines:
+        if line.startswith(" ") and line.strip() in ("---", "..."):
+            in_yaml = line.strip() == "---"
+        elif in_yaml and line.startswith(" "):
+            continue
+        elif line.startswith("TAP version "):
+            versioned = True
+        elif line.startswith("Bail out!"):
+            bailed = True
+        elif found := _PLAN.match(line):
+            planned = (planned or 0) + int(found[1])
+        elif found := _POINT.match(line):
+            indent, failed, _, text = found.groups(default="")
+            in_yaml = False
+            if not indent:
+                points += 1
+            name = _COMMENT_OR_TIME.sub("", text).strip()
+            if root:
+                name = name.replace(f"{root}/", "")
+            # A point's number changes when a test is added before it, so only namesakes are counted.
+            seen[name] += 1
+            if seen[name] > 1 or not name:
+                name = f"{name} #{seen[name]}".lstrip()
+            results.append((f"tap::{name}", _outcome(bool(failed), text)))
+    if planned is None and not versioned:
+        return None
+    whole = planned is not None and points >= planned and not bailed
+    return Report(suite.gather(results), "" if whole else suite.UNFINISHED)
+
+
+def _outcome(failed: bool, text: str) -> Outcome:
+    if _DIRECTIVE.search(text):
+        return "skipped"
+    return "failed" if failed else "passed"

@@ -1,0 +1,30 @@
+"""Gradle writes JUnit files unasked, and `written` finds them. It is not narrowed, and not tested."""
+
+from loopwatch.runners.hearing import Hearing
+from loopwatch.runners.kind import ProjectFiles, RunnerKind, has_any
+
+_BUILDS = ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts")
+_DEEPEST_MODULE = 3
+
+
+class Gradle(RunnerKind):
+    name = "Gradle"
+    language = "Java"
+    command = r"gradlew?"
+
+    build = (*_BUILDS, "gradle.properties", "gradlew")
+    caches = (".gradle/", "build/test-results/", "build/reports/", "build/classes/", "build/tmp/")
+    reports = ("build/test-results/",)
+
+    def propose(self, project: ProjectFiles) -> str | None:
+        if not has_any(project, *_BUILDS):
+            return None
+        return "./gradlew test" if project.runnable("./gradlew") else "gradle test"
+
+    def prepare(self, hearing: Hearing) -> None:
+        """Gradle skips a test task whose inputs and outputs are as they were, so its reports must go."""
+        if "gradle" not in hearing.command and not any(map(hearing.has_file, _BUILDS)):
+            return
+        for depth in range(_DEEPEST_MODULE + 1):
+            reports = hearing.root.glob("*/" * depth + "build/test-results/*/TEST-*.xml")
+            hearing.stale += [str(report.relative_to(hearing.root)) for report in reports]

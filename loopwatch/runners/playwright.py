@@ -1,0 +1,21 @@
+"""Playwright is heard by one more reporter, gate/hooks/playwright.cjs. It is not narrowed."""
+
+from loopwatch.runners import node_projects
+from loopwatch.runners.hearing import Hearing
+from loopwatch.runners.kind import ProjectFiles, RunnerKind
+
+
+class Playwright(RunnerKind):
+    name = "Playwright"
+    language = node_projects.LANGUAGE
+    command = r"playwright test"
+
+    support = ("*-snapshots/",)
+    settings = ("playwright.config.*", "playwright.*.config.*", "playwright-ct.config.*")
+    caches = ("test-results/", "playwright-report/", "blob-report/", "playwright/.cache/")
+
+    def propose(self, project: ProjectFiles) -> str | None:
+        return "npx playwright test" if node_projects.depends_on(project, "@playwright/test") else None
+
+    def prepare(self, hearing: Hearing) -> None:
+        node_projects.load_hooks(hearing)

@@ -1,0 +1,102 @@
+"""pytest is heard and narrowed by a plugin, gate/hooks/loopwatch_pytest.py.
+
+Where a command replaces PYTHONPATH the plugin is not found, so pytest is also told to write JUnit to a pipe.
+The plugin takes that option away again. A pipe keeps the report of every pytest that the command starts.
+"""
+
+import os
+import re
+import shlex
+import shutil
+import threading
+from pathlib import Path
+from types import MappingProxyType
+
+from loopwatch.core.rules.suite import Report
+from loopwatch.runners import python_projects
+from loopwatch.runners.formats import junit
+from loopwatch.runners.hearing import Hearing
+from loopwatch.runners.kind import ProjectFiles, RunnerKind
+
+_SETTINGS = ("pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
+_MODULES = ("pytest", "_pytest", "pluggy")
+_PIPED = "pytest.xml"
+
+
+class Pytest(RunnerKind):
+    name = "pytest"
+    language = "Python"
+    command = r"py\.?test"
+
+    tests = (
+        *("test_*.py", "*_test.py", "tests.py", "/test.py"),
+        *("tests/test*.py", "test/test*.py"),
+    )
+    support = ("conftest.py",)
+    settings = (
+        *("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", ".coveragerc"),
+        *("sitecustomize.py", "usercustomize.py", "sitecustomize/__init__.py", "usercustomize/__init__.py"),
+        *(f"{top}*.{kind}-info/entry_points.txt" for top in ("/", "/src/") for kind in ("dist", "egg")),
+    )
+    shadows = tuple(top + name + end for top in ("/", "/src/") for name in _MODULES for end in (".py", "/"))
+    watched = ("conftest.py", "/pytest.ini", "/.pytest.ini", "/pytest.toml", "/.pytest.toml", "/pytest.py")
+    sections = MappingProxyType(
+        {
+            "pyproject.toml": ("tool.pytest", "tool.coverage", "project.entry-points.pytest11"),
+            "setup.cfg": ("tool:pytest", "coverage:run", "coverage:report"),
+        }
+    )
+    build = ("setup.py",)
+    caches = (".pytest_cache/", "__pycache__/", ".hypothesis/", ".coverage", ".coverage.*", "htmlcov/")
+
+    def propose(self, project: ProjectFiles) -> str | None:
+        if not python_projects.is_python(project):
+            return None
+        if python_projects.mentions_pytest(project) or python_projects.has_tests(project):
+            return f"{python_projects.program(project, 'pytest') or 'pytest'} -q"
+        return None
+
+    def prepare(self, hearing: Hearing) -> None:
+        python_projects.load_hooks(hearing)
+        hearing.env.pop("PYTEST_CURRENT_TEST", None)
+        hearing.env["LOOPWATCH_USER_ADDOPTS"] = hearing.env.get("PYTEST_ADDOPTS", "")
+        hearing.env["LOOPWATCH_SPARE_JUNIT"] = ""
+        if not _sets_junit(hearing.root):
+            option = f"--junitxml={_open_pipe(hearing)}"
+            hearing.env["LOOPWATCH_SPARE_JUNIT"] = option
+            hearing.add("PYTEST_ADDOPTS", shlex.quote(option), " ", first=True)
+        cache = hearing.root / ".pytest_cache"
+        if not cache.exists():
+            hearing.cleanup.callback(shutil.rmtree, cache, ignore_errors=True)
+
+    def read(self, hearing: Hearing) -> Report | None:
+        piped = hearing.folder / _PIPED
+        if not piped.exists():
+            return None
+        return junit.parse(piped.read_text(encoding="utf-8", errors="replace"))
+
+
+def _sets_junit(root: Path) -> bool:
+    """Whether pytest's settings speak of a JUnit file, which an option of ours would override."""
+    files = (root / name for name in _SETTINGS)
+    return any(file.is_file() and re.search(rb"junit-?xml", file.read_bytes()) for file in files)
+
+
+def _open_pipe(hearing: Hearing) -> Path:
+    # pytest expands the variable only inside a test, so a run that a test starts writes elsewhere.
+    pipe = hearing.folder / "junit$PYTEST_CURRENT_TEST"
+    os.mkfifo(pipe, 0o600)
+    reading = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+    held_open = os.open(pipe, os.O_WRONLY)
+    os.set_blocking(reading, True)
+
+    def drain() -> None:
+        with open(reading, "rb") as file:
+            if content := file.read():
+                (hearing.folder / _PIPED).write_bytes(content)
+
+    reader = threading.Thread(target=drain, daemon=True)
+    reader.start()
+    hearing.cleanup.callback(reader.join, 5)
+    hearing.cleanup.callback(os.close, held_open)
+    return pipe

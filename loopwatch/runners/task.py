@@ -1,0 +1,27 @@
+"""Task starts a runner, unless a task's `sources` are as they were when it last ran."""
+
+import re
+
+from loopwatch.runners.hearing import Hearing
+from loopwatch.runners.kind import ProjectFiles, RunnerKind, text_of
+
+_FILES = ("Taskfile.yml", "Taskfile.yaml", "taskfile.yml", "taskfile.yaml", "Taskfile.dist.yml")
+
+
+class Task(RunnerKind):
+    name = "Task"
+    language = "any"
+    command = r"task test"
+
+    build = _FILES
+    caches = (".task/",)
+
+    def propose(self, project: ProjectFiles) -> str | None:
+        has_test_task = re.search(r"(?m)^ {1,4}test:", text_of(project, *_FILES))
+        return "task test" if has_test_task and project.runnable("task") else None
+
+    def prepare(self, hearing: Hearing) -> None:
+        # Task keeps its checksums there. In a new folder it finds none, and so runs every task.
+        hearing.env["TASK_TEMP_DIR"] = str(hearing.folder / "task")
+        # What it has downloaded is not to be fetched again each time.
+        hearing.env.setdefault("TASK_REMOTE_DIR", str(hearing.root / ".task"))

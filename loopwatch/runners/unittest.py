@@ -1,0 +1,30 @@
+"""unittest, and Django's runner on top of it, are heard and narrowed by gate/hooks/loopwatch_unittest.py."""
+
+from loopwatch.runners import python_projects
+from loopwatch.runners.hearing import Hearing
+from loopwatch.runners.kind import ProjectFiles, RunnerKind, has_any
+
+
+class Unittest(RunnerKind):
+    name = "unittest"
+    language = "Python"
+    command = r"unittest|(manage\.py|django-admin) test"
+
+    shadows = ("/unittest.py", "/unittest/", "/src/unittest.py", "/src/unittest/")
+
+    def propose(self, project: ProjectFiles) -> str | None:
+        if not python_projects.is_python(project) or python_projects.mentions_pytest(project):
+            return None
+        python = python_projects.program(project, "python") or "python3"
+        if "manage.py" in project.names:
+            return f"{python} manage.py test"
+        # pytest runs tests of either style, so it is the safer guess wherever it is installed.
+        if python_projects.program(project, "pytest") or not python_projects.has_tests(project):
+            return None
+        for folder in ("tests", "test"):
+            if has_any(project, folder) and project.read(f"{folder}/__init__.py") is None:
+                return f"{python} -m unittest discover -s {folder}"
+        return f"{python} -m unittest"
+
+    def prepare(self, hearing: Hearing) -> None:
+        python_projects.load_hooks(hearing)
