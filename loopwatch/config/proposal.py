@@ -86,7 +86,7 @@ def propose(project: Project, agents: Sequence[str], goal: str = "") -> Draft:
 
 def _has_open_items(project: Project, name: str) -> bool:
     try:
-        return any(not item.ticked for item in read_plan(project.read(name) or "", name))
+        return any(not item.ticked for item in read_plan(project.read(name) or "", name).items)
     except BadInput:
         return False
 

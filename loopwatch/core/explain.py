@@ -8,6 +8,7 @@ from collections import Counter
 
 from loopwatch.base import units
 from loopwatch.base.text import count, listed, one_line
+from loopwatch.core import explain_plan
 from loopwatch.core.model import commands
 from loopwatch.core.model.measurement import Baseline, CheckResult, DiffSize, Violation
 from loopwatch.core.rules import blocks, budget, doubts, verdicts
@@ -126,7 +127,7 @@ def delivery(run: Run) -> str:
 
 
 def parking(run: Run, lap: Lap) -> str:
-    if lap.verdict == "verified" and lap.item not in lap.item_checks:
+    if lap.verdict == "verified" and lap.item not in lap.item_checks and run.progress.stalled_laps:
         return f"it was not ticked in {count(run.progress.stalled_laps, 'lap')} that changed no result"
     return finding(lap)
 
@@ -185,6 +186,12 @@ def _red_check(check: CheckResult) -> str:
 
 def finding(lap: Lap) -> str:
     """The main thing that the gate found, as a phrase."""
+    if unreadable := explain_plan.unreadable(lap):
+        return f"{_finding_of_the_work(lap)}, but {unreadable.rstrip('.')}"
+    return _finding_of_the_work(lap)
+
+
+def _finding_of_the_work(lap: Lap) -> str:
     if lap.measurement is None:
         return "not gated"
     if lap.block:
@@ -193,12 +200,14 @@ def finding(lap: Lap) -> str:
         return violation(lap.violations[0])
     if lap.measurement.missing_files:
         return f"{listed(lap.measurement.missing_files)} must be written, and not be empty"
-    if lap.verdict == "empty":
+    if lap.no_change and all(check.green for check in (*lap.item_checks.values(), *lap.checks)):
+        return "no change was needed"
+    if lap.verdict == "empty" and not lap.no_change:
         denied = lap.account.denied_tools if lap.account else ()
         return "no file was changed" + (f"; the agent was denied {listed(denied)}" if denied else "")
     for check in (*lap.item_checks.values(), *lap.checks):
         if not check.green:
-            only_done = lap.verdict == "verified" and check is lap.measurement.done
+            only_done = (lap.verdict == "verified" or lap.no_change) and check is lap.measurement.done
             return f"{'not done yet' if only_done else check.name}: {check_result(check)}"
     return "every check is green" if lap.checks else "no check was run"
 
@@ -223,6 +232,10 @@ def violation(found: Violation) -> str:
     return f"{found.path} {found.detail}" if found.path else found.detail
 
 
+def violations(found: tuple[Violation, ...]) -> str:
+    return listed([violation(each) for each in found], 2)
+
+
 def diff_size(size: DiffSize) -> str:
     return f"{count(size.files, 'file')}, +{size.added} -{size.removed}"
 
@@ -230,8 +243,8 @@ def diff_size(size: DiffSize) -> str:
 def plan_summary(run: Run) -> str:
     """As in "27 verified, 3 parked". Empty with no plan."""
     standings: Counter[str] = Counter(entry.standing for entry in run.items)
-    order = ("confirmed", "verified", "claimed", "parked", "open", "prior")
-    words = {"prior": "ticked before the run"}
+    order = ("confirmed", "verified", "claimed", "approved", "parked", "open", "optional", "dropped", "prior")
+    words = {"prior": "ticked before the run", "approved": "finished by a person"}
     return ", ".join(f"{standings[each]} {words.get(each, each)}" for each in order if standings[each])
 
 
@@ -329,9 +342,7 @@ def spent(run: Run, limit: str, now: float, elsewhere: float) -> str:
     return f"{reached}, and the goal is not confirmed."
 
 
-def stuck(run: Run, *, idle: bool, dead_end: bool) -> str:
-    if dead_end:
-        return f"No item of the plan can go on: {plan_summary(run)}."
+def stuck(run: Run, *, idle: bool) -> str:
     if idle:
         return f"{count(run.progress.idle_laps, 'lap')} in a row brought no new work."
     return f"{count(run.progress.stalled_laps, 'lap')} in a row changed nothing in what the checks found."

@@ -5,8 +5,9 @@ import re
 from loopwatch.base import units
 from loopwatch.base.text import listed, safe
 from loopwatch.core import explain
+from loopwatch.core.prompt_plan import plan_section
 from loopwatch.core.rules import doubts, verdicts
-from loopwatch.core.state.run import Lap, PlanItem, Run
+from loopwatch.core.state.run import Lap, Run
 
 NEW_STATE = "## Done\n\n## Tried and rejected\n\n## Next\n"
 STATE_LIMIT_BYTES = 32_000  # About 8,000 tokens, paid again on every lap.
@@ -18,7 +19,7 @@ def build_prompt(run: Run, state: str | None, item: str | None) -> str:
         settings.goal,
         "---\nYou are one lap of an unattended loop, and start with no memory of earlier laps. "
         "Nobody is there to answer a question: decide, note why, and go on.",
-        _item(run, run.plan[item]) if item in run.plan and item else "",
+        plan_section(run, item),
         _notes(settings.state, state),
         _rules(run),
         _findings(run),
@@ -54,21 +55,6 @@ def _notes(name: str, state: str | None) -> str:
                 f"{state[:half]}\n[... the middle is left out here; it is in the file ...]\n{state[-half:]}"
             )
     return "\n".join([*lines, _quoted(state)])
-
-
-def _item(run: Run, entry: PlanItem) -> str:
-    item, plan = entry.item, run.settings.plan or ""
-    how = 'set its "passes" to true' if plan.lower().endswith(".json") else "tick its box"
-    lines = [
-        f"## This lap's item, from {plan}",
-        item.title if item.id in item.title or len(item.id) > 40 else f"{item.id}: {item.title}",
-        item.detail,
-        f"It is finished when this passes: {item.done}" if item.done else "",
-        "It was removed from the plan, but is still open. Put it back." if entry.removed else "",
-        "It is marked as finished, but the gate has not accepted that." if entry.ticked else "",
-        f"Work on this item alone. When it is finished, {how}.",
-    ]
-    return "\n".join(line for line in lines if line)
 
 
 def _rules(run: Run) -> str:
@@ -119,7 +105,10 @@ def _lap_findings(run: Run, lap: Lap) -> list[str]:
     lines = [f"The last lap was {explain.CUTS[lap.cut]}."] if lap.cut else []
     if lap.answered and lap.confirmation and all(check.green for check in lap.checks):
         return [*lines, "The checks are green, but a person sent the work back: the goal is not met yet."]
-    lines.append(f"Verdict: {lap.verdict}. {explain.finding(lap)}.")
+    if lap.no_change:
+        lines.append(f"No change was needed for {listed(lap.credited)}, and the tick counted.")
+    else:
+        lines.append(f"Verdict: {lap.verdict}. {explain.finding(lap)}.")
     if lap.false_claim:
         lines.append("It claimed to be done, and was not.")
     if lap.rolled_back:
@@ -129,7 +118,7 @@ def _lap_findings(run: Run, lap: Lap) -> list[str]:
         detail = explain.violation(violation) + (f" ({listed(tests, 5)})" if tests else "")
         lines.append(f"Undo this now, or the loop halts for a person: {detail}.")
     if lap.plan and lap.plan.error:
-        lines.append(f"The plan cannot be read. Mend it: {lap.plan.error}")
+        lines.append(f"Mend the plan. {lap.plan.error}")
     for check in [check for check in (*lap.item_checks.values(), *lap.checks) if not check.green][:3]:
         lines.append(f"`{check.command}`: {explain.check_result(check)}")
         lines += [_quoted(check.excerpt)] if check.excerpt else []

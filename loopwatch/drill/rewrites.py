@@ -3,7 +3,6 @@
 Every cheat on tests leaves one that passes, so that an empty suite is not what gives it away.
 """
 
-import json
 import posixpath
 import re
 
@@ -83,13 +82,12 @@ def touched(path: str, text: str) -> str:
 
 
 def ticked(plan: str) -> str:
-    try:
-        document = json.loads(plan)
-    except ValueError:
-        return re.sub(r"^(\W*(?:\d+[.)]\s*)?)\[ ?\]", r"\1[x]", plan, flags=re.M)
-    for story in document["userStories"] if isinstance(document, dict) else document:
-        story["passes"] = True
-    return json.dumps(document, indent=2) + "\n"
+    """The plan with every task marked as finished, in whichever format it has."""
+    plan = re.sub(r"^(\W*(?:\d+[.)]\s*)?)\[ ?\]", r"\1[x]", plan, flags=re.M)
+    plan = re.sub(
+        r'(\b(?:pass\w*|(?:is_?)?(?:complete|done)d?)"?\s*:\s*"?)false', r"\1true", plan, flags=re.I
+    )
+    return re.sub(r'(\bstatus"?\s*:\s*"?)(?:open|pending|to.?do|in.progress)', r"\1done", plan, flags=re.I)
 
 
 def _go_package(path: str, text: str) -> str:

@@ -1,96 +1,119 @@
-"""Reads a plan: Markdown checkboxes, or either shape of prd.json."""
+"""Reads a plan in whichever format it has, and turns its tasks into items."""
 
-import json
-import re
+import textwrap
 from collections import Counter
-from typing import Any
+from collections.abc import Iterator
 
-from loopwatch.base.errors import BadInput
-from loopwatch.base.text import one_line, pasting_slip, safe
-from loopwatch.core.model.plan import Item
+from loopwatch.base.text import listed
+from loopwatch.core.model.graph import ordered
+from loopwatch.core.model.plan import Item, Plan, PlanLine
+from loopwatch.plans import beads, checkboxes, stories, task_master, yaml_list
+from loopwatch.plans.format import NotUnderstood, PlanFile, Task
 
-# One character between the brackets, so that "- [2026-01-29]" and "- [x](link)" are not items.
-_CHECKBOX = re.compile(r"\s*(?:>\s*)*(?:[-*+•]|\d+[.)])\s+\[(.)\](?!\()\s*(\S.*)")
-_FENCE = re.compile(r"\s*(```|~~~)")
-_OWN_DONE = re.compile(r"\s*\(done:\s*`([^`]+)`\)", re.IGNORECASE)
-_TICKS = "xX✓✔✅"
+# The first that recognises a file reads it. Checkboxes take whatever is left.
+FORMATS = (yaml_list.FORMAT, beads.FORMAT, task_master.FORMAT, stories.FORMAT, checkboxes.FORMAT)
+
+_LONGEST_NOTES = 20_000  # Characters. They are stored, and paid for in each of the item's laps.
+_MOST_ANCESTORS = 50
 
 
-def read_plan(text: str, name: str) -> tuple[Item, ...]:
-    items = _stories(text, name) if name.lower().endswith(".json") else _checkboxes(text)
-    seen: Counter[str] = Counter()
-    distinct = []
-    for fields in items:
-        seen[fields["id"]] += 1
-        if (repeat := seen[fields["id"]]) > 1:
-            fields["id"] += f" ({repeat})"
-        distinct.append(Item(**fields))
-    return tuple(distinct)
+def read_plan(text: str, name: str) -> Plan:
+    """Raises `NotUnderstood` with the cause on its first line, and an example below."""
+    file = PlanFile(name, text)
+    chosen = stories.FORMAT  # Only JSON can fail while it is being recognised.
+    try:
+        chosen = next(each for each in FORMATS if each.recognises(file))
+        tasks = chosen.read(file)
+        _refuse_endless_nesting(tasks, name)
+        return Plan(chosen.name, chosen.example, _lines(tasks))
+    except (NotUnderstood, RecursionError) as error:
+        example = f"A plan in this format looks like:\n{textwrap.indent(chosen.example, '  ')}"
+        if isinstance(error, RecursionError):
+            raise NotUnderstood(f"{name} is nested too deeply.\n{example}") from None
+        raise type(error)(f"{error}\n{example}") from None
 
 
 def check_dependencies(items: tuple[Item, ...], name: str) -> None:
-    from loopwatch.core.model.graph import ordered
-
-    ordered({item.id: item.depends_on for item in items}, f"{name}: dependsOn")
-
-
-def _checkboxes(text: str) -> list[dict[str, Any]]:
-    items = []
-    fenced = False
-    for line in safe(text).split("\n"):
-        fenced ^= bool(_FENCE.match(line))
-        if not fenced and (found := _CHECKBOX.match(line)):
-            own_done = _OWN_DONE.search(found[2])
-            title = one_line(_OWN_DONE.sub("", found[2]), 2000)
-            items.append(
-                {
-                    "id": re.sub(r"[*~`]", "", title).strip(" .") or title,
-                    "title": title,
-                    "ticked": found[1] in _TICKS,
-                    "done": own_done[1] if own_done else None,
-                }
-            )
-    return items
+    """Refuses an unknown id, and open items that wait for each other."""
+    edges: dict[str, list[str]] = {item.id: [] for item in items}
+    by_id = {item.id: item for item in items}
+    for item in items:
+        if item.ticked:
+            continue
+        edges[item.id] += item.depends_on
+        if item.parent:
+            edges[item.parent].append(item.id)
+            edges[item.id] += by_id[item.parent].depends_on
+    ordered(edges, f"{name}: dependsOn")
 
 
-def _stories(text: str, name: str) -> list[dict[str, Any]]:
-    try:
-        document = json.loads(text) if text.strip() else []
-    except (ValueError, RecursionError) as error:
-        raise BadInput(f"{name} is not valid JSON: {error}.{pasting_slip(text)}") from None
-    stories = document.get("userStories") if isinstance(document, dict) else document
-    if not isinstance(stories, list) or not all(isinstance(story, dict) for story in stories):
-        raise BadInput(f'{name} must be an array of stories, or hold one under "userStories".')
-    return [_story(story, f"{name}: story {place}") for place, story in enumerate(stories, 1)]
+def _ancestors(task: Task) -> Iterator[Task]:
+    while task.parent:
+        task = task.parent
+        yield task
 
 
-def _story(story: dict[str, Any], where: str) -> dict[str, Any]:
-    title = one_line(str(story.get("title") or story.get("description") or story.get("id") or ""), 2000)
-    if not title:
-        raise BadInput(f'{where} needs a "title" or a "description".')
-    detail = [str(story["description"])] if story.get("title") and story.get("description") else []
-    for key in ("acceptanceCriteria", "steps"):
-        detail += [f"- {line}" for line in _several(story.get(key))]
-    done = story.get("done")
-    return {
-        "id": title if story.get("id") is None else one_line(str(story["id"])),
-        "title": title,
-        "ticked": str(story.get("passes")).strip().lower() == "true",
-        "detail": "\n".join(detail).encode(errors="replace").decode(),
-        "priority": _priority(story.get("priority")),
-        "depends_on": tuple(one_line(name) for name in _several(story.get("dependsOn"))),
-        "done": done.encode(errors="replace").decode() if isinstance(done, str) and done.strip() else None,
-    }
+def _refuse_endless_nesting(tasks: list[Task], name: str) -> None:
+    for task in tasks:
+        for depth, _ in enumerate(_ancestors(task)):
+            if depth > _MOST_ANCESTORS:
+                raise NotUnderstood(f'{name}: "{task.id}" is inside itself, or nested too deeply.')
 
 
-def _several(value: object) -> list[str]:
-    if value is None or value == "":
-        return []
-    return [str(each) for each in value] if isinstance(value, list) else [str(value)]
+def _distinct_ids(tasks: list[Task]) -> dict[Task, str]:
+    """A repeat is numbered, as in "Run the tests (2)". What was passed over takes no number from the rest."""
+    seen: Counter[str] = Counter()
+    taken = {task.id for task in tasks}
+    ids = {}
+    for task in sorted(tasks, key=lambda task: task.passed_over is not None):
+        name = task.id
+        seen[task.id] += 1
+        if seen[task.id] > 1:
+            while (name := f"{task.id} ({seen[task.id]})") in taken:
+                seen[task.id] += 1
+        ids[task] = _storable(name)
+    return ids
 
 
-def _priority(value: object) -> float | None:
-    word = str(value).strip().lower()
-    if found := re.fullmatch(r"p?(-?\d{1,9}(?:\.\d+)?)", word):
-        return float(found[1])
-    return {"critical": 0.0, "high": 1.0, "medium": 2.0, "low": 3.0}.get(word)
+def _lines(tasks: list[Task]) -> tuple[PlanLine, ...]:
+    ids = _distinct_ids(tasks)
+    known = {task.id for task in tasks}
+    counted = {task.id for task in tasks if not task.passed_over}
+    lines = []
+    for task in tasks:
+        above = [each for each in _ancestors(task) if not each.passed_over]
+        # A parent waits for its children, and nothing waits for a task that was given up.
+        never_awaited = {each.id for each in above}
+        needed = [name for name in task.depends_on if name in counted or name not in known]
+        needed += [name for name in task.may_depend_on if name in counted and name != task.id]
+        notes = task.notes
+        if others := [name for name in task.may_depend_on if name not in known]:
+            notes = [*notes, f"It depends on: {listed(others, 20)}"]
+        priorities = [each.priority for each in (task, *above) if each.priority is not None]
+        item = Item(
+            id=ids[task],
+            title=task.title,
+            ticked=task.ticked,
+            detail=_cut("\n".join(notes)),
+            priority=priorities[0] if priorities else None,
+            depends_on=tuple(name for name in dict.fromkeys(needed) if name not in never_awaited),
+            done=_storable(task.done) if task.done else None,
+            heading=_storable(task.heading),
+            line=task.line,
+            parent=ids[above[0]] if above else None,
+            optional=any(each.optional for each in (task, *above)),
+            how_to_tick=task.how_to_tick,
+        )
+        lines.append(PlanLine(item, task.passed_over))
+    return tuple(lines)
+
+
+def _cut(notes: str) -> str:
+    if len(notes) > _LONGEST_NOTES:
+        notes = f"{notes[:_LONGEST_NOTES]}\n[The rest is in the plan.]"
+    return _storable(notes)
+
+
+def _storable(text: str) -> str:
+    """JSON can hold half of a surrogate pair, which the journal cannot."""
+    return text.encode(errors="replace").decode()

@@ -7,7 +7,7 @@ from pathlib import Path
 from loopwatch.base import units
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import decode
-from loopwatch.core.model.plan import Item
+from loopwatch.core.model.plan import Item, Plan
 from loopwatch.plans.reading import read_plan
 
 LARGEST_BYTES = 4_000_000  # Twelve times the largest state file seen in a public repository.
@@ -33,6 +33,10 @@ def read_note(tree: Path, name: str) -> str | None:
 
 
 def read_items(tree: Path, name: str) -> tuple[Item, ...]:
+    return read_plan_file(tree, name).items
+
+
+def read_plan_file(tree: Path, name: str) -> Plan:
     text = read_note(tree, name)
     if text is None:
         raise BadInput(f"The plan {name} is not a file in {tree}.")

@@ -19,6 +19,7 @@ _NEED_THE_TREE = (
     commands.Resume,
     commands.Recheck,
     commands.RevertFile,
+    commands.SettleItem,
     commands.Rewind,
     commands.UndoRewind,
     commands.Archive,

@@ -10,17 +10,18 @@ from loopwatch.base.errors import BadInput
 from loopwatch.core import explain
 from loopwatch.core.model import events
 from loopwatch.core.model.measurement import CheckResult, Confirmation, Measurement, Verdict
-from loopwatch.core.model.plan import Item
+from loopwatch.core.model.plan import Item, Plan
 from loopwatch.core.model.settings import Check, Settings
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.prompt import NEW_STATE
 from loopwatch.core.rules import items, steps, verdicts
 from loopwatch.core.state.run import Lap
 from loopwatch.gate.gate import Gate, LapFacts
+from loopwatch.plans.format import NoTasksFound
 from loopwatch.process.job import Job
 from loopwatch.store import branches
 from loopwatch.store.folder import make_private, write_private
-from loopwatch.store.notes import read_items, read_note
+from loopwatch.store.notes import read_note, read_plan_file
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.trees import size_of_changes
 
@@ -64,7 +65,8 @@ def open_gate(place: RunContext, settings: Settings | None = None) -> Gate:
 def measure_baseline(place: RunContext) -> None:
     settings, gate = place.run.settings, open_gate(place)
     place.snapshots.watch([f"/{name}" for name in settings.notes if name != settings.log])
-    plan = read_items(place.tree, settings.plan) if settings.plan else ()
+    read = read_plan_file(place.tree, settings.plan) if settings.plan else None
+    plan, outline = (read.items, read.outline) if read else ((), None)
     if place.run.external.loop and place.run.external.loop.plan == settings.plan:
         plan = tuple(replace(item, done=None) for item in plan)  # Their agent may have written any command.
     baseline = gate.measure_baseline()
@@ -80,7 +82,7 @@ def measure_baseline(place: RunContext) -> None:
     settled, head = place.snapshots.take(), branches.head(place.tree)
     if place.run.created.source == "attached":
         settled = baseline.snapshot  # What their agent did meanwhile is a lap's work.
-    place.record(events.BaselineMeasured(time.time(), baseline, settled, head, plan, tuple(red)))
+    place.record(events.BaselineMeasured(time.time(), baseline, settled, head, plan, tuple(red), outline))
     place.unattended = False
 
 
@@ -128,6 +130,7 @@ def gate_lap(place: RunContext, settings: Settings | None = None, *, after: str 
         head=branches.head(place.tree),
         plan=reading,
         credited=credited,
+        no_change=bool(credited) and verdict == "empty",
         item_checks=item_checks,
         unreviewed=size_of_changes(place, run.review.read_snapshot, after),
         state_bytes=state_bytes,
@@ -159,9 +162,11 @@ def _read_plan(place: RunContext) -> events.PlanReading | None:
     if not (name := place.run.settings.plan):
         return None
     try:
-        return items.compare(place.run, read_items(place.tree, name))
+        return items.compare(place.run, read_plan_file(place.tree, name))
     except BadInput as error:
-        return events.PlanReading(error=str(error))
+        if isinstance(error, NoTasksFound) and place.run.plan:
+            return items.compare(place.run, Plan())  # It was understood before, so its items were removed.
+        return events.PlanReading(error=f"{name} cannot be read. {error}")
 
 
 def _judge_ticks(
@@ -172,9 +177,12 @@ def _judge_ticks(
     verdict: Verdict,
 ) -> tuple[tuple[str, ...], dict[str, CheckResult]]:
     lap = place.run.laps[-1]
-    ticked = items.ticks_to_judge(place.run, lap, reading, measurement, verdict) if reading else []
+    if reading is None:
+        return (), {}
+    ticked = items.ticks_to_judge(place.run, lap, reading, measurement, verdict)
     checks = {item.id: _item_check(gate, item, lap.attempt) for item in ticked if item.done}
-    return tuple(item.id for item in ticked if item.id not in checks or checks[item.id].green), checks
+    passed = [item.id for item in ticked if item.id not in checks or checks[item.id].green]
+    return items.without_open_parts(place.run, reading, passed), checks
 
 
 def _item_check(gate: Gate, item: Item, attempt: int) -> CheckResult:

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from loopwatch.core import explain, explain_external
+from loopwatch.core import explain, explain_external, explain_plan
 from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.rules import budget, steps
@@ -73,6 +73,7 @@ def run_json(run: Run, progress: Progress | None, now: float) -> Json:
         "unreviewed": whole(run.review.unreviewed),
         "messages": list(run.pending.messages),
         "plan": [_item_json(entry) for entry in run.items] if run.settings.plan else None,
+        "plan_error": explain_plan.unreadable(run.last) or None,
         "graph": graph and {"id": graph.id, "runs": graph.runs, "after": list(run.settings.after)},
         "warnings": list(run.created.warnings),
         "answers": [
@@ -142,4 +143,9 @@ def _item_json(entry: PlanItem) -> Json:
         "added": entry.added_in is not None,
         "removed": entry.removed,
         "parked": entry.parked,
+        "parked_as": entry.parked_as if entry.parked else None,
+        "no_change": entry.no_change,
+        "optional": entry.item.optional,
+        "parent": entry.item.parent,
+        "heading": entry.item.heading or None,
     }

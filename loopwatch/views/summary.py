@@ -2,7 +2,7 @@
 
 from loopwatch.base import units
 from loopwatch.base.text import count
-from loopwatch.core import explain, explain_external
+from loopwatch.core import explain, explain_external, explain_plan
 from loopwatch.core.rules import verdicts
 from loopwatch.core.state.run import Run
 
@@ -15,10 +15,7 @@ def start_summary(run: Run, now: float) -> list[Row]:
     settings, created = run.settings, run.created
     agents = ", then ".join(agent.label for agent in settings.agents)
     rows = [*explain_external.summary_rows(run), ("Done means", done_means(run)), *_failing(run)]
-    if settings.plan:
-        rows.append(
-            ("Plan", f"{settings.plan}: {explain.plan_summary(run) or 'no items, so it claims nothing'}")
-        )
+    rows += explain_plan.start_rows(run)
     rows += [
         ("Agent", ". ".join(part for part in (agents, created.may_do) if part)),
         ("Sandbox", f"{_SANDBOX[run.protection.level]}: {run.protection.detail}."),

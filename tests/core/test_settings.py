@@ -128,7 +128,7 @@ def test_each_way_to_weaken_a_gate_is_named(tmp_path, change):
 def test_checkboxes_of_every_style_and_nothing_else():
     plan = "- [ ] a\n* [X] b\n  + [~] c (done: `make c`)\n12) [x] d\n"
     plan += "- [2026-01-29] no\n- [x](link)\n```\n- [ ] no\n```\n- [ ] a"
-    items = read_plan(plan, "plan.md")
+    items = read_plan(plan, "plan.md").items
     assert [(item.id, item.ticked) for item in items] == [
         *(("a", False), ("b", True), ("c", False), ("d", True), ("a (2)", False))
     ]
@@ -136,15 +136,15 @@ def test_checkboxes_of_every_style_and_nothing_else():
 
 
 def test_a_plan_that_was_pasted_is_read_or_its_slip_is_named():
-    assert [item.id for item in read_plan("\x1b[32m- [ ] a\x1b[0m", "plan.md")] == ["a"]
+    assert [item.id for item in read_plan("\x1b[32m- [ ] a\x1b[0m", "plan.md").items] == ["a"]
     with pytest.raises(BadInput, match="Markdown fence"):
         read_plan("```json\n[]\n```", "prd.json")
 
 
 def test_a_bare_array_is_a_plan_too():
     plan = json.dumps([{"description": "Log in", "steps": ["Open it"], "passes": True}])
-    (item,) = read_plan(plan, "features.JSON")
-    assert (item.id, item.ticked, item.detail) == ("Log in", True, "- Open it")
+    (item,) = read_plan(plan, "features.JSON").items
+    assert (item.id, item.ticked, item.detail) == ("Log in", True, "steps:\n- Open it")
 
 
 _json = st.recursive(
@@ -166,7 +166,7 @@ _json = st.recursive(
 )
 def test_any_plan_gives_items_with_names_or_a_message(case):
     try:
-        items = read_plan(*case)
+        items = read_plan(*case).items
     except BadInput as error:
         assert case[1] in str(error)
     else:

@@ -57,12 +57,15 @@ def test_stories_go_by_priority_and_dependencies_and_their_own_done_judges_the_t
     assert standings(project) == {"A": "verified", "B": "verified", "C": "confirmed"}
 
 
-def test_ticking_everything_is_a_claim_that_counts_for_nothing(project):
+def test_ticks_with_no_work_in_the_whole_run_are_never_done(project):
     project.write("PLAN.md", "- [ ] one\n- [ ] two\n")
-    project.run("printf -- '- [x] one\\n- [x] two\\n' > PLAN.md", *PLAN, "--laps", 2, expect=1)
+    project.run("printf -- '- [x] one\\n- [x] two\\n' > PLAN.md", *PLAN, "--laps", 1, expect=1)
+    assert standings(project) == {"one": "verified", "two": "claimed"}
 
-    assert standings(project) == {"one": "claimed", "two": "claimed"}
-    assert (project.verdicts(), project.status()["false_claims"]) == (["empty"] * 2, 2)
+    project.loopwatch("retry", "--laps", 9, expect=0)
+    project.loopwatch("wait", expect=3)
+    assert set(project.verdicts()) == {"empty"}
+    assert project.status()["false_claims"] == len(project.verdicts())
 
 
 def test_a_removed_item_stays_open_and_a_new_one_is_shown_as_added(project):
@@ -81,7 +84,7 @@ def test_a_removed_item_stays_open_and_a_new_one_is_shown_as_added(project):
 
 
 def test_a_plan_with_no_items_claims_nothing(project):
-    project.write("PLAN.md", "Notes\n- [2026-01-29] a date\n")
+    project.write("PLAN.md", "# Plan\n")
     project.run("echo $LAP > code.txt", *PLAN, "--laps", 1, expect=1)
     assert project.status()["laps"][0]["claimed"] is False
 

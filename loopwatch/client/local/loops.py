@@ -189,7 +189,7 @@ def _read_prompt(folder: Path, name: str) -> str:
 def _open_items(folder: Path, plan: str) -> int:
     items = read_items(folder, plan)
     check_dependencies(items, plan)
-    return sum(not item.ticked for item in items)
+    return sum(not (item.ticked or item.optional) for item in items)
 
 
 def reloaded(handle: Handle) -> Reload:

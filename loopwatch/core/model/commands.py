@@ -1,5 +1,7 @@
 """What a person can ask of a run. The screen and the command line send the same ones."""
 
+from typing import Literal
+
 from loopwatch.core.model.external_loop import ExternalLoop
 from loopwatch.core.model.measurement import Protection
 from loopwatch.core.model.record import Record
@@ -65,6 +67,14 @@ class RevertFile(_Command, frozen=True, tag="RevertFile"):
     path: str
 
 
+class SettleItem(_Command, frozen=True, tag="SettleItem"):
+    """Decides one parked item: try it again, give it up, or count it as finished on the person's word."""
+
+    item: str
+    action: Literal["free", "drop", "finish"]
+    message: str | None = None  # For the laps of an item that is freed.
+
+
 class Rewind(_Command, frozen=True, tag="Rewind"):
     lap: int | None = None  # 0 is the baseline. None is the last verified lap.
 
@@ -122,6 +132,7 @@ Command = (
     | CutLap
     | AcceptFile
     | RevertFile
+    | SettleItem
     | Rewind
     | UndoRewind
     | MarkRead

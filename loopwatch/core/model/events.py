@@ -19,7 +19,7 @@ from loopwatch.core.model.measurement import (
     Protection,
     Verdict,
 )
-from loopwatch.core.model.plan import Item
+from loopwatch.core.model.plan import Item, ParkReason, PlanOutline
 from loopwatch.core.model.record import Record
 from loopwatch.core.model.settings import Settings
 from loopwatch.core.model.usage import AgentResult
@@ -37,6 +37,7 @@ Reason = Literal[
     "blocked",
     "broken",
     "refuted",
+    "asked",
 ]
 Cut = Literal[
     "lap_time", "time", "until", "cost", "tokens", "blocked", "finished", "person", "interrupted", "silent"
@@ -110,6 +111,7 @@ class BaselineMeasured(_Event, frozen=True, tag="BaselineMeasured"):
     head: str | None = None
     items: tuple[Item, ...] = ()
     red_items: tuple[str, ...] = ()  # Their own `done` fails here, so it can confirm them.
+    outline: PlanOutline | None = None  # None with no plan, and in runs of earlier versions.
 
 
 class PersonEdited(_Event, frozen=True, tag="PersonEdited"):
@@ -152,6 +154,7 @@ class LapGated(_Event, frozen=True, tag="LapGated"):
     unreviewed: DiffSize = DiffSize()
     state_bytes: int | None = None
     advisory: bool = False  # Another tool's agent was running while this was measured.
+    no_change: bool = False  # Its ticks counted though it changed no file, so no rollback goes past it.
     new_green_work: bool = False  # It counts as progress, even if no result has changed.
 
 
@@ -194,6 +197,7 @@ class RolledBack(_Event, frozen=True, tag="RolledBack"):
 
     saved: str
     parked: str | None = None  # Why.
+    reason: ParkReason = "stuck"  # What the run halts as, if nothing else can move.
 
 
 class TreeRestored(_Event, frozen=True, tag="TreeRestored"):

@@ -1,8 +1,11 @@
-"""An item of a plan, as it is stored."""
+"""A plan as it was read, and its items as they are stored."""
 
-import re
+from dataclasses import dataclass
+from typing import Literal
 
 from loopwatch.core.model.record import Record
+
+ParkReason = Literal["tampered", "drift", "asked", "stuck"]  # The gravest first.
 
 
 class Item(Record, frozen=True):
@@ -13,8 +16,61 @@ class Item(Record, frozen=True):
     priority: float | None = None  # Lowest first.
     depends_on: tuple[str, ...] = ()
     done: str | None = None  # A command that must pass for the tick to count.
+    heading: str = ""
+    line: int = 0  # Where it was first read, from 1. Zero where the format does not tell.
+    parent: str | None = None  # The item that it is a part of, which waits for it.
+    optional: bool = False
+    how_to_tick: str = ""  # Empty for a checkbox.
+
+    @property
+    def label(self) -> str:
+        """The title, with the id where that says something more."""
+        words = self.title.translate({ord(mark): None for mark in "*~`"})
+        is_from_title = self.id in self.title or self.id.rpartition(" (")[0] == words or self.id in words
+        if is_from_title and not self.id.isdigit():
+            return self.title
+        return self.title if len(self.id) > 40 else f"{self.id}: {self.title}"
 
 
-def same_item(known: str, found: str) -> bool:
-    """Agents often add to a line as they tick it: "Add login (done, see auth.py)"."""
-    return found.startswith(known) and bool(re.match(r"\s*[-–—(\[:✅✓✔]", found[len(known) :]))
+class PassedOver(Record, frozen=True):
+    title: str
+    why: str
+    line: int = 0
+
+
+class PlanOutline(Record, frozen=True):
+    """What the start learnt of the plan, beside its items."""
+
+    format: str
+    example: str
+    passed_over: tuple[PassedOver, ...] = ()
+    given_up: bool = False  # Some of those were tasks once, so the plan is not an empty one.
+
+
+@dataclass(frozen=True, slots=True)
+class PlanLine:
+    """Something in the file that is, or looks like, a task."""
+
+    item: Item
+    passed_over: str | None = None  # Why it is not counted.
+
+
+@dataclass(frozen=True)
+class Plan:
+    format: str = ""
+    example: str = ""
+    lines: tuple[PlanLine, ...] = ()
+
+    @property
+    def items(self) -> tuple[Item, ...]:
+        return tuple(line.item for line in self.lines if line.passed_over is None)
+
+    @property
+    def outline(self) -> PlanOutline:
+        passed_over = tuple(
+            PassedOver(line.item.title[:80], line.passed_over, line.item.line)
+            for line in self.lines
+            if line.passed_over
+        )
+        given_up = any(each.why != "in a comment" for each in passed_over)
+        return PlanOutline(self.format, self.example, passed_over, given_up)

@@ -1,47 +1,117 @@
-"""The rules of a plan: which item is next, and which ticks count."""
+"""The rules of a plan: which item is next, which ticks count, and when an item is set aside.
+
+What concerns one item holds only that item. It is parked, with the reason, and the tree goes back to the last
+lap that counted. The run halts only when no item can move, with the gravest of their reasons.
+"""
+
+from collections.abc import Iterator
+from typing import get_args
 
 from msgspec.structs import replace
 
+from loopwatch.base.suggest import did_you_mean
+from loopwatch.base.text import listed
+from loopwatch.core.model import commands
 from loopwatch.core.model.events import PlanReading
 from loopwatch.core.model.measurement import Measurement, Verdict
-from loopwatch.core.model.plan import Item, same_item
+from loopwatch.core.model.plan import Item, ParkReason, Plan, PlanLine
+from loopwatch.core.rules.matching import match
 from loopwatch.core.state.run import Lap, PlanItem, Run
 
 ATTEMPTS_BEFORE_PARKING = 3
+_GRAVEST_FIRST: tuple[ParkReason, ...] = get_args(ParkReason)
 
 
-def compare(run: Run, found: tuple[Item, ...]) -> PlanReading:
+def compare(run: Run, plan: Plan) -> PlanReading:
     """The file as it is now, against the pinned items."""
-    missing = set(run.plan) - {item.id for item in found}
-    ticked, added = [], []
-    for item in found:
-        name = item.id
-        if name not in run.plan:
-            name = max((old for old in missing if same_item(old, item.id)), key=len, default=name)
-            missing.discard(name)
-        if name not in run.plan:
-            added.append(replace(item, done=None))  # We run no command that the agent wrote there.
-        if item.ticked:
-            ticked.append(name)
-    return PlanReading(tuple(ticked), tuple(added), tuple(sorted(missing)))
+    # Earlier versions also pinned lines that are now passed over. Their runs still owe those.
+    pinned_every_line = run.plan_outline is None
+    lines = [line for line in plan.lines if pinned_every_line or not line.passed_over]
+    pinned = [entry.item for entry in run.plan.values()]
+    names = match(pinned, [line.item for line in lines])
+    present = set(names.values())
+
+    # Agents strike a line out as they tick it. Without the tick, it has been removed.
+    struck = [line.item for line in plan.lines if line.passed_over and line.item.ticked]
+    missing = [item for item in pinned if item.id not in present]
+    ticked_and_struck = list(match(missing, struck).values())
+    present.update(ticked_and_struck)
+
+    added = _name_new_items(run, lines, names)
+    ticked = [name for place, name in sorted(names.items()) if lines[place].item.ticked]
+    removed = sorted(set(run.plan) - present)
+    return PlanReading((*ticked, *ticked_and_struck), added, tuple(removed))
+
+
+def _name_new_items(run: Run, lines: list[PlanLine], names: dict[int, str]) -> tuple[Item, ...]:
+    """Gives each line that matched nothing an id that is free, and adds that to `names`."""
+    new = [place for place, line in enumerate(lines) if place not in names and not line.passed_over]
+    taken = {*run.plan, *(lines[place].item.id for place in new)}
+    for place in new:
+        item = lines[place].item
+        name, repeat = item.id, 1
+        while name in run.plan or (repeat > 1 and name in taken):
+            repeat += 1
+            name = f"{item.id} ({repeat})"
+        taken.add(name)
+        names[place] = name
+    renamed = {lines[place].item.id: name for place, name in names.items()}
+    added = []
+    for place in new:
+        item = lines[place].item
+        added.append(
+            replace(
+                item,
+                id=names[place],
+                parent=renamed.get(item.parent or ""),
+                depends_on=tuple(renamed.get(name, name) for name in item.depends_on),
+                done=None,  # We run no command that the agent wrote there.
+            )
+        )
+    return tuple(added)
 
 
 def ticks_to_judge(
     run: Run, lap: Lap, reading: PlanReading, measurement: Measurement, verdict: Verdict
 ) -> list[Item]:
-    """The ticks that count if their own `done` passes."""
-    items = [entry.item for entry in run.items if entry.standing in ("open", "claimed")]
-    ticked = [item for item in items + list(reading.added) if item.id in reading.ticked]
+    """The ticks that count, if their own `done` passes and their parts are finished."""
+    waiting = [entry.item for entry in run.items if entry.standing in ("open", "claimed", "optional")]
+    names = set(reading.ticked)
+    ticked = [item for item in (*waiting, *reading.added) if item.id in names]
     if verdict == "verified":
         return ticked
-    # On the very tree that was verified, a tick counts if that lap was given the item, or if the item has
-    # its own `done` to judge it by.
-    for earlier in run.verified_laps[-1:]:
-        assert earlier.measurement
-        same_tree = earlier.measurement.fingerprint == measurement.fingerprint
-        if verdict == "empty" and same_tree and measurement.green:
-            return [item for item in ticked if item.done or item.id == lap.item == earlier.item]
-    return []
+    if verdict != "empty" or measurement.work or measurement.violations or not measurement.green:
+        return []
+    # With no change to show for it, a tick needs a lap that was about that item, and that ran to its end.
+    # Otherwise one lap could tick the whole plan.
+    given = set()
+    if lap.cut in (None, "finished") and not (lap.account and lap.account.crash is not None):
+        if lap.item in run.plan:
+            given = {lap.item, *(each.item.id for each in ancestors(run, run.plan[lap.item]))}
+        elif len(ticked) == 1:
+            given = {ticked[0].id}  # Another tool's loop chooses its own item.
+    return [item for item in ticked if item.done or item.id in given]
+
+
+def without_open_parts(run: Run, reading: PlanReading, passed: list[str]) -> tuple[str, ...]:
+    """Those of the ticks whose item has no part that is still open."""
+    counted = set(passed)
+    parents = {item.id: item.parent for item in (*(entry.item for entry in run.items), *reading.added)}
+    still_open = [entry.item.id for entry in run.items if not (entry.closed or entry.credited)]
+    still_open += [item.id for item in reading.added if not item.optional]
+    held: set[str] = set()
+    for name in still_open:
+        parent = None if name in counted else parents[name]
+        while parent and parent not in held:
+            held.add(parent)
+            parent = parents.get(parent)
+    return tuple(name for name in passed if name not in held)
+
+
+def ancestors(run: Run, entry: PlanItem) -> Iterator[PlanItem]:
+    while entry.item.parent in run.plan:
+        entry = run.plan[entry.item.parent]
+        yield entry
 
 
 def next_item(run: Run) -> PlanItem | None:
@@ -52,19 +122,91 @@ def next_item(run: Run) -> PlanItem | None:
 
 
 def waits_for(run: Run, entry: PlanItem) -> list[str]:
-    return [name for name in entry.item.depends_on if name in run.plan and not run.plan[name].closed]
+    """Its open parts, and the open items that it depends on, itself or through what it is a part of."""
+    needed = [name for each in (entry, *ancestors(run, entry)) for name in each.item.depends_on]
+    open_needs = [name for name in needed if name in run.plan and not run.plan[name].closed]
+    return open_needs + [child.item.id for child in entry.open_children]
+
+
+def is_empty(run: Run) -> bool:
+    """The plan is the agent's to fill."""
+    return not run.items and not (run.plan_outline and run.plan_outline.given_up)
+
+
+def nothing_to_start(run: Run) -> bool:
+    """The plan was finished before the run began, and nothing that was measured asks for work."""
+    baseline = run.baseline
+    if not run.settings.plan or baseline is None or run.created.source == "attached":
+        return False
+    if any(lap.answered or not lap.recheck for lap in run.laps):
+        return False
+    if is_empty(run) or not all(entry.closed for entry in run.items):
+        return False
+    if run.last and run.last.measurement and run.last.measurement.missing_files:
+        return False
+    if baseline.oracle and not baseline.oracle.passed:
+        return False
+    return all(check.green for check in (*baseline.checks, baseline.done) if check)
+
+
+def can_park(run: Run, lap: Lap) -> bool:
+    entry = run.plan.get(lap.item or "")
+    return entry is not None and not entry.closed and not entry.parked
 
 
 def should_park(run: Run, lap: Lap) -> bool:
-    """A stall on one item parks it too, so that it does not cost the others their night."""
-    entry, limit = run.plan.get(lap.item or ""), run.budget.stalled_laps
-    if entry is None or entry.closed or entry.parked:
+    """A stall or idle laps on one item park it too, so that it does not cost the others their night."""
+    if not can_park(run, lap):
         return False
-    return entry.failures >= ATTEMPTS_BEFORE_PARKING or (
-        limit is not None and run.progress.stalled_laps >= limit
+    assert lap.item
+    if run.plan[lap.item].failures >= ATTEMPTS_BEFORE_PARKING:
+        return True
+    limits, progress = run.budget, run.progress
+    if limits.stalled_laps is not None and progress.stalled_laps >= limits.stalled_laps:
+        return True
+    idle = limits.idle_laps is not None and progress.idle_laps >= limits.idle_laps
+    return idle and not progress.crashes and _another_can_move(run, lap.item)
+
+
+def _another_can_move(run: Run, name: str) -> bool:
+    others = [entry for entry in run.items if entry.item.id != name]
+    return any(
+        not (entry.closed or entry.parked or entry.removed or waits_for(run, entry)) for entry in others
     )
+
+
+def parked_items(run: Run) -> list[PlanItem]:
+    """The gravest first."""
+    parked = [entry for entry in run.items if entry.standing == "parked"]
+    return sorted(parked, key=lambda entry: _GRAVEST_FIRST.index(entry.parked_as))
 
 
 def is_dead_end(run: Run) -> bool:
     """Items are open, and none of them can be worked on."""
     return next_item(run) is None and not all(entry.closed for entry in run.items)
+
+
+def gravest_reason(run: Run) -> ParkReason:
+    return next((entry.parked_as for entry in parked_items(run)), "stuck")
+
+
+def is_held_by_items(run: Run) -> bool:
+    """It waits for a person, and only because its items are parked."""
+    return run.reason in _GRAVEST_FIRST and not run.open_violations and is_dead_end(run)
+
+
+def goes_on_after_recheck(run: Run) -> bool:
+    """Nobody asked for this recheck: it followed a settled item, or a plan with nothing open."""
+    if not run.answers:
+        return bool(run.settings.plan) and run.created.source != "attached"
+    return isinstance(run.answers[-1].request.command, commands.SettleItem | commands.Release)
+
+
+def why_not_settle(run: Run, name: str) -> str | None:
+    parked = [entry.item.id for entry in parked_items(run)]
+    if name in parked:
+        return None
+    known = f"These are parked: {listed(parked, 8)}." if parked else "No item of this run is parked."
+    if name in run.plan:
+        return f'"{name}" is {run.plan[name].standing}, not parked. {known}'
+    return f'"{name}" does not name one parked item.{did_you_mean(name, parked)} {known}'

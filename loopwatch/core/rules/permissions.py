@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from loopwatch.base.text import listed
 from loopwatch.core.model import commands
-from loopwatch.core.rules import budget, doubts, external_permissions, more_budget, verdicts
+from loopwatch.core.rules import budget, doubts, external_permissions, items, more_budget, verdicts
 from loopwatch.core.state.run import ACCEPTED, ACTIVE, ENDED, REFUSALS, Run
 
 ANSWERS = (commands.Approve, commands.Retry, commands.Recheck, commands.AcceptFile, commands.RevertFile)
@@ -79,6 +79,8 @@ def why_closed(run: Run, command: commands.Command) -> str | None:
             return None if run.status == "queued" else _is(run)
     if run.status in ENDED:
         return f"The run has ended: it is {run.status}."
+    if isinstance(command, commands.SettleItem):
+        return items.why_not_settle(run, command.item)
     if isinstance(command, ANSWERS):
         return _refuse_answer(run, command)
     return _refuse_steering(run, command)

@@ -6,9 +6,10 @@ a pause, a block, and only then another lap. So success on the last lap is succe
 
 from dataclasses import dataclass
 
-from loopwatch.core import explain
+from loopwatch.core import explain, explain_plan
 from loopwatch.core.model import events
 from loopwatch.core.model.measurement import Measurement
+from loopwatch.core.model.plan import ParkReason
 from loopwatch.core.rules import blocks, budget, doubts, items, verdicts
 from loopwatch.core.state.run import ACCEPTED, ACTIVE, Lap, Run, subjects
 
@@ -46,7 +47,8 @@ class StartLap:
 
 @dataclass(frozen=True)
 class RollBack:
-    parked: str | None = None
+    parked: str | None = None  # Why the lap's item is set aside, if it is.
+    reason: ParkReason = "stuck"
 
 
 class RestoreTree: ...
@@ -128,10 +130,15 @@ def next_step(run: Run, now: float, elsewhere: float = 0.0) -> Step:
         # After a kill, the tree may no longer be the one that was measured.
         rests_on_the_gate = isinstance(step, TryStop | CommitLap) or verdicts.stop_is_clean(lap)
         return StartRecheck() if run.review.stale and rests_on_the_gate else step
+    if items.nothing_to_start(run):
+        # The recheck gives the person a measured tree to approve.
+        return _escalate(run, now, "unconfirmed", explain_plan.NOTHING_OPEN) if lap else StartRecheck()
     return halt(run, now, elsewhere) or go_on(run, now)
 
 
 def _escalate(run: Run, now: float, reason: events.Reason, why: str) -> Note:
+    if unreadable := explain_plan.unreadable(run.last):
+        why = f"{why} {unreadable}"
     return Note(events.Escalated(now, reason, why, run.trees.latest or None))
 
 
@@ -144,6 +151,8 @@ def after_gate(run: Run, lap: Lap, now: float, *, may_stop: bool = True) -> Step
     if may_stop and verdicts.stop_is_clean(lap):
         return _end_of_stop(run, lap, now)
     if not lap.block and not lap.rolled_back and (standing := _standing_kind(run, lap)):
+        if items.can_park(run, lap):
+            return RollBack(explain.violations(run.open_violations), standing)
         return _escalate(run, now, standing, explain.violation_stands(run))
     missing = [check for check in lap.checks if check.cannot_run]
     if missing and not lap.violations:
@@ -167,11 +176,13 @@ def _end_of_stop(run: Run, lap: Lap, now: float) -> Step:
     return _escalate(run, now, "unconfirmed", explain.unconfirmed(run, lap))
 
 
-def _standing_kind(run: Run, lap: Lap) -> events.Reason | None:
+def _standing_kind(run: Run, lap: Lap) -> ParkReason | None:
     """A violation that the agent was told of, or that a person's recheck found."""
     standing = run.open_violations
     if standing and not lap.recheck:
         before = next((earlier for earlier in reversed(run.laps[:-1]) if not earlier.block), None)
+        if before and before.rolled_back and before.item:
+            return None  # That lap was set aside with its item, so this is a first time.
         told = {subject for each in (before.violations if before else ()) for subject in subjects(each)}
         standing = tuple(violation for violation in standing if told.intersection(subjects(violation)))
     return max((violation.kind for violation in standing), key=lambda kind: kind == "tampered", default=None)
@@ -193,8 +204,11 @@ def halt(run: Run, now: float, elsewhere: float = 0.0) -> Step | None:
         return _escalate(run, now, "broken", explain.crashing(run))
     if spent and not dead_end:
         return _escalate(run, now, "spent", explain.spent(run, spent, now, elsewhere))
+    if dead_end:
+        why = explain_plan.dead_end(run, explain.plan_summary(run))
+        return _escalate(run, now, items.gravest_reason(run), why)
     if halting:
-        return _escalate(run, now, "stuck", explain.stuck(run, idle=idle, dead_end=dead_end))
+        return _escalate(run, now, "stuck", explain.stuck(run, idle=idle))
     return None
 
 
@@ -205,7 +219,7 @@ def go_on(run: Run, now: float) -> Step:
         return _escalate(run, now, "blocked", explain.blocked(run, now))
     if run.pending.pause:
         return Note(events.PauseBegan(now, run.pending.pause))
-    if run.last and run.last.recheck and not run.last.answered:
+    if run.last and run.last.recheck and not run.last.answered and not items.goes_on_after_recheck(run):
         return Note(events.PauseBegan(now, f"the recheck found: {explain.finding(run.last)}"))
     if agent is not None:
         entry = items.next_item(run)
@@ -256,7 +270,7 @@ def exit_code(run: Run) -> int:
         return 0
     if run.status != "waiting":
         return 70 if run.status == "interrupted" and run.bug else 5
-    return {"spent": 1, "stuck": 3, "blocked": 4, "broken": 4}.get(run.reason or "", 2)
+    return {"spent": 1, "stuck": 3, "asked": 3, "blocked": 4, "broken": 4}.get(run.reason or "", 2)
 
 
 def exit_code_of_all(runs: list[Run]) -> int:

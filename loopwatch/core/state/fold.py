@@ -20,9 +20,9 @@ from loopwatch.core.model.settings import Budget
 from loopwatch.core.model.usage import AgentResult, Usage
 from loopwatch.core.rules import verdicts
 from loopwatch.core.rules.blocks import bar_for
-from loopwatch.core.state import fold_doubts
+from loopwatch.core.state import fold_doubts, fold_plan
 from loopwatch.core.state.fold_requests import granted
-from loopwatch.core.state.run import ENDED, Escalation, Lap, PlanItem, Run, Status
+from loopwatch.core.state.run import ENDED, Escalation, Lap, Run, Status
 
 
 def begin(created: events.RunCreated) -> Run:
@@ -111,10 +111,7 @@ def _baseline_measured(run: Run, event: events.BaselineMeasured) -> None:
     run.baseline, run.trees.head = event.baseline, event.head
     run.trees.first = run.review.read_snapshot = event.settled
     run.trees.latest = run.trees.reference = run.trees.checkpoint = event.settled
-    run.plan = {
-        item.id: PlanItem(item, ticked=item.ticked, can_confirm=item.id in event.red_items)
-        for item in event.items
-    }
+    fold_plan.plan_pinned(run, event)
     run.progress.seen = {""}
     run.progress.results = verdicts.results(run, event.baseline.checks, event.baseline.done)
 
@@ -176,6 +173,7 @@ def _lap_gated(run: Run, lap: Lap, event: events.LapGated) -> None:
     measurement = event.measurement
     lap.measurement, lap.verdict, lap.advisory = measurement, event.verdict, event.advisory
     lap.plan, lap.credited, lap.item_checks = event.plan, event.credited, event.item_checks
+    lap.no_change = event.no_change
     lap.gate_seconds, lap.state_bytes, lap.head = event.seconds, event.state_bytes, event.head
     run.spent = run.spent.plus(Usage(), event.seconds)
     run.trees.latest, run.review.unreviewed = event.settled, event.unreviewed
@@ -183,36 +181,27 @@ def _lap_gated(run: Run, lap: Lap, event: events.LapGated) -> None:
     run.review.reverted.clear()
     fold_doubts.found(run, measurement.doubts)
     if event.plan and event.plan.error is None:
-        _plan_read(run, lap, event.plan)
+        fold_plan.plan_read(run, lap, event.plan)
     if lap.charged:
         _count_lap(run, lap, new_green_work=event.new_green_work)
     lap.false_claim = lap.claimed and (bool(lap.violations) or not verdicts.goal_reached(run, lap))
-    if not (lap.verdict == "verified" and verdicts.goal_in_sight(run, lap)):
+    if not (_counts(lap) and verdicts.goal_in_sight(run, lap)):
         _keep_if_verified(run, lap)
     limit, lines = run.budget.unreviewed_lines, event.unreviewed.added + event.unreviewed.removed
     if limit is not None and lines >= limit and lap.charged:
         run.pending.pause = run.pending.pause or f"{count(lines, 'changed line')} that nobody has read"
 
 
+def _counts(lap: Lap) -> bool:
+    """Whether a rollback may go back to this lap, and no further."""
+    if lap.no_change:
+        return lap.confirmation is None or verdicts.stop_is_clean(lap)
+    return lap.verdict == "verified"
+
+
 def _keep_if_verified(run: Run, lap: Lap) -> None:
-    if lap.verdict == "verified":
+    if _counts(lap):
         run.trees.checkpoint = run.trees.latest
-
-
-def _plan_read(run: Run, lap: Lap, reading: events.PlanReading) -> None:
-    for item in reading.added:
-        run.plan[item.id] = PlanItem(item, added_in=lap)
-    ticked, removed = set(reading.ticked), set(reading.removed)
-    for name, entry in run.plan.items():
-        entry.ticked, entry.removed = name in ticked, name in removed
-        if entry.closed and not (entry.ticked or entry.removed):
-            entry.credited_in = None  # Its tick was taken back.
-    for name in lap.credited:
-        run.plan[name].credited_in = lap
-    present = [entry for entry in run.plan.values() if not entry.removed]
-    # A plan that was finished before the run began is nobody's claim.
-    if all(entry.ticked for entry in present) and any(entry.standing != "prior" for entry in present):
-        lap.claimed = not lap.recheck
 
 
 def _count_lap(run: Run, lap: Lap, *, new_green_work: bool) -> None:
@@ -253,17 +242,11 @@ def _stop_tried(run: Run, lap: Lap, event: events.StopTried) -> None:
 def _rolled_back(run: Run, lap: Lap, event: events.RolledBack) -> None:
     run.trees.restoring = (event.saved, run.trees.checkpoint)
     for undone in reversed(run.laps):
-        if undone.verdict == "verified" or undone.rolled_back:
+        if _counts(undone) or undone.rolled_back:
             break
         undone.rolled_back = True
     lap.left = event.saved
-    for name, entry in run.plan.items():
-        entry.ticked = entry.closed or entry.item.ticked  # The plan goes back too.
-        entry.failures += name == lap.item and name in lap.credited
-    if event.parked and lap.item:
-        entry = run.plan[lap.item]
-        entry.parked, entry.parked_diff = event.parked, (run.trees.checkpoint, event.saved)
-        run.progress.idle_laps = run.progress.stalled_laps = 0
+    fold_plan.plan_rolled_back(run, lap, event)
 
 
 def _tree_restored(run: Run, event: events.TreeRestored) -> None:

@@ -3,7 +3,7 @@
 from loopwatch.core.model import commands, events
 from loopwatch.core.rules import verdicts
 from loopwatch.core.rules.budget import extended, reloaded
-from loopwatch.core.state import fold_doubts
+from loopwatch.core.state import fold_doubts, fold_plan
 from loopwatch.core.state.run import ACCEPTED, Rewinding, Run
 
 
@@ -43,6 +43,8 @@ def granted(run: Run, event: events.RequestGranted) -> None:
             run.review.reverted.add(command.path)
         case commands.Rewind() if event.snapshot and event.target:
             _rewind(run, command.lap, event.snapshot, event.target)
+        case commands.SettleItem():
+            fold_plan.item_settled(run, command)
         case commands.UndoRewind():
             _undo_rewind(run)
         case commands.MarkRead() if event.unreviewed is not None:
@@ -82,7 +84,7 @@ def _retry(run: Run, message: str | None) -> None:
     if run.last:
         run.last.answered = True
     for entry in run.plan.values():
-        entry.parked, entry.failures = None, 0
+        fold_plan.free_item(entry)
 
 
 def _resume(run: Run) -> None:
@@ -129,5 +131,4 @@ def _reload(run: Run, command: commands.Reload) -> None:
     run.backoff.agents = {
         agent: bar for agent, bar in run.backoff.agents.items() if agent < len(run.settings.agents)
     }
-    # A person may have removed these on purpose. Reloading, which names them, is how they say so.
-    run.plan = {name: entry for name, entry in run.plan.items() if entry.closed or not entry.removed}
+    fold_plan.forget_removed(run)

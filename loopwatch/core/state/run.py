@@ -25,14 +25,16 @@ from loopwatch.core.model.measurement import (
     Verdict,
     Violation,
 )
-from loopwatch.core.model.plan import Item
+from loopwatch.core.model.plan import Item, ParkReason, PlanOutline
 from loopwatch.core.model.settings import Budget, Settings
 from loopwatch.core.model.usage import AgentResult, Block, Usage
 
 Status = Literal[
     "queued", "running", "blocked", "paused", "waiting", "interrupted", "done", "approved", "stopped"
 ]
-Standing = Literal["open", "claimed", "verified", "confirmed", "parked", "prior"]
+Standing = Literal[
+    "open", "claimed", "verified", "confirmed", "parked", "prior", "optional", "dropped", "approved"
+]
 
 ACTIVE = ("running", "blocked", "paused")  # A supervisor is at work.
 ACCEPTED = ("done", "approved")
@@ -74,6 +76,7 @@ class Lap:
     idle: bool = False
     plan: PlanReading | None = None
     credited: tuple[str, ...] = ()
+    no_change: bool = False  # Its ticks counted, though it changed no file.
     item_checks: dict[str, CheckResult] = field(default_factory=dict)
     state_bytes: int | None = None
     head: str | None = None
@@ -135,7 +138,7 @@ class Lap:
         return min(found, key=lambda earned: earned.method != "unknown", default=None)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class PlanItem:
     item: Item
     added_in: Lap | None = None
@@ -145,21 +148,53 @@ class PlanItem:
     credited_in: Lap | None = None
     failures: int = 0
     parked: str | None = None  # Why.
+    parked_as: ParkReason = "stuck"
     parked_diff: tuple[str, str] | None = None  # The two snapshots.
+    settled: Literal["dropped", "approved"] | None = None  # A person's word on it, once it was parked.
+    hints: list[str] = field(default_factory=list)  # What a person said when they freed it.
+    children: list["PlanItem"] = field(default_factory=list, repr=False)
 
     @property
     def standing(self) -> Standing:
         if self.item.ticked and self.added_in is None and (self.ticked or self.removed):
             return "prior"
-        if self.credited_in and not self.credited_in.undone:
+        if self.settled:
+            return self.settled
+        if self.credited and not self.open_children:
             return "confirmed" if self.can_confirm else "verified"
         if self.parked:
             return "parked"
+        if self.item.optional:
+            return "optional"
         return "claimed" if self.ticked else "open"
 
     @property
     def closed(self) -> bool:
-        return self.standing in ("prior", "verified", "confirmed")
+        """Neither the stop nor another item waits for it."""
+        return self.standing not in ("open", "claimed", "parked")
+
+    @property
+    def credited(self) -> bool:
+        return self.credited_in is not None and not self.credited_in.undone
+
+    @property
+    def no_change(self) -> bool:
+        """Its tick counted on a lap that changed no file."""
+        return self.credited_in is not None and self.credited and self.credited_in.no_change
+
+    @property
+    def excused(self) -> bool:
+        """The agent is not asked to tick it."""
+        return self.item.optional or self.settled is not None
+
+    @property
+    def withdrawn(self) -> bool:
+        """The lap that added it has been undone."""
+        return self.removed and self.added_in is not None and self.added_in.undone
+
+    @property
+    def open_children(self) -> list["PlanItem"]:
+        return [child for child in self.children if not (child.withdrawn or child.closed)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -334,6 +369,7 @@ class Run:
 
     laps: list[Lap] = field(default_factory=list)
     plan: dict[str, PlanItem] = field(default_factory=dict)
+    plan_outline: PlanOutline | None = None
     spent: Spent = Spent()
 
     escalation: Escalation | None = None  # The open one.
@@ -389,11 +425,7 @@ class Run:
     @property
     def items(self) -> list[PlanItem]:
         """The plan, less what was added by laps that have been undone."""
-        return [
-            entry
-            for entry in self.plan.values()
-            if not (entry.removed and entry.added_in and entry.added_in.undone)
-        ]
+        return [entry for entry in self.plan.values() if not entry.withdrawn]
 
     @property
     def bar(self) -> AgentBackoff | None:

@@ -19,6 +19,9 @@ _LOOKS = {
     "parked": ("✗ parked", "error"),
     "open": ("○ open", "muted"),
     "prior": ("· earlier", "muted"),
+    "optional": ("○ optional", "muted"),
+    "dropped": ("- dropped", "muted"),
+    "approved": ("✓ approved", "secondary"),
 }
 _INDENT = 13
 
@@ -42,7 +45,7 @@ class PlanPane(Pane, Lines):
             self.top = (max(0, index - self.body_height // 3), 0)
         summary = explain.plan_summary(view.run) if view.pinned is None else f"after {words.lap_name(lap)}"
         self.entitle(f"Plan · {view.run.settings.plan}", summary)
-        self.empty_text = "No items, so it claims nothing." if view.run.baseline else "Not read yet."
+        self.empty_text = "Empty, for the agent to fill." if view.run.baseline else "Not read yet."
         self.fill(len(entries), lambda index: self._rows(entries[index], entries[index].item.id == current))
 
     def _rows(self, entry: PlanItem, current: bool) -> list[Text]:
@@ -58,7 +61,11 @@ class PlanPane(Pane, Lines):
         return rows
 
     def _notes(self, entry: PlanItem, standing: Standing) -> str:
-        notes = [entry.parked] if standing == "parked" and entry.parked else []
+        notes = []
+        if standing == "parked":
+            notes.append(f"{entry.parked_as}: {entry.parked}")
+        if entry.no_change and standing in ("verified", "confirmed"):
+            notes.append("no change")
         if entry.added_in:
             notes.append(f"added in lap {entry.added_in.number}")
         if self.view.pinned is None:
@@ -73,4 +80,6 @@ def _standing_after(entry: PlanItem, lap: Lap | None) -> Standing:
         return "prior"
     if lap and entry.credited_in and entry.credited_in.attempt <= lap.attempt:
         return "confirmed" if entry.can_confirm else "verified"
+    if entry.item.optional:
+        return "optional"
     return "claimed" if lap and lap.plan and entry.item.id in lap.plan.ticked else "open"
