@@ -1,11 +1,11 @@
 """Claude Code."""
 
 import re
-import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from loopwatch.agents.events import Event, child, children, moment, number, prose, text, whole
+from loopwatch.agents.asking import ask_program
+from loopwatch.agents.events import Event, child, children, moment, number, parse, prose, text, whole
 from loopwatch.agents.kind import (
     Env,
     Kind,
@@ -22,6 +22,7 @@ from loopwatch.agents.meter import Ledger
 from loopwatch.agents.reader import Reader, Transcript, TranscriptReader
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import Tokens
+from loopwatch.process import system
 
 _PAID_BY_USE = (
     *("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
@@ -48,13 +49,36 @@ def _folder(env: Env) -> Path:
     return folder_from(env, "CLAUDE_CONFIG_DIR", ".claude")
 
 
+def _auth_status(env: Env) -> Event:
+    # A version with no such command refuses the flag. Without it, it would take the words for a prompt.
+    return parse(ask_program("claude", ("auth", "status", "--json"), env).encode()) or {}
+
+
+def _is_logged_in(env: Env) -> bool | None:
+    answer = _auth_status(env).get("loggedIn")
+    return answer if isinstance(answer, bool) else None
+
+
 def _on_subscription(env: Env) -> bool:
-    if any(env.get(name) for name in _PAID_BY_USE):
+    """A yes lifts the cost ceiling, so any doubt is a no. An account that pays by use logs in alike."""
+    if any(env.get(name) for name in _PAID_BY_USE) or not _may_have_a_login(env):
         return False
-    if env.get("CLAUDE_CODE_OAUTH_TOKEN") or (_folder(env) / ".credentials.json").is_file():
+    status = _auth_status(env)
+    if "loggedIn" not in status:
+        stored = child(read_settings(_folder(env) / ".credentials.json"), "claudeAiOauth")
+        return bool(env.get("CLAUDE_CODE_OAUTH_TOKEN") or text(stored, "subscriptionType"))
+    if not status["loggedIn"] or text(status, "apiKeySource") not in ("", "none"):
+        return False
+    method = text(status, "authMethod")
+    return method == "oauth_token" or (method == "claude.ai" and bool(text(status, "subscriptionType")))
+
+
+def _may_have_a_login(env: Env) -> bool:
+    """On a Mac it is in the Keychain, where only the CLI can look."""
+    if system.is_mac() or env.get("CLAUDE_CODE_OAUTH_TOKEN"):
         return True
-    # On macOS the login is in the keychain, and only the account is on disk.
-    return sys.platform == "darwin" and "oauthAccount" in read_settings(home(env) / ".claude.json")
+    has_account = "oauthAccount" in read_settings(home(env) / ".claude.json")
+    return has_account or (_folder(env) / ".credentials.json").is_file()
 
 
 def _has_sandbox(agent: Agent, env: Env) -> bool:
@@ -313,6 +337,7 @@ KIND = Kind(
     wrote=_wrote,
     own_paths=lambda env: [_folder(env), home(env) / ".claude.json"],
     on_subscription=_on_subscription,
+    is_logged_in=_is_logged_in,
     has_sandbox=_has_sandbox,
     resume=lambda session: ["--resume", session],
     stream=ClaudeStream,

@@ -43,6 +43,13 @@ def _on_subscription(env: Env) -> bool:
     return not env.get("CODEX_API_KEY") and bool(read_settings(_folder(env) / "auth.json").get("tokens"))
 
 
+def _is_logged_in(env: Env) -> bool | None:
+    if env.get("CODEX_API_KEY") or read_settings(_folder(env) / "auth.json"):
+        return True
+    # Its settings may name a keyring or another provider.
+    return None if (_folder(env) / "config.toml").exists() else False
+
+
 def _has_sandbox(agent: Agent, env: Env) -> bool:
     words = [*agent.args, *(agent.command or "").split()]
     return not has_flag(words, *_NO_SANDBOX) and not any("danger-full-access" in word for word in words)
@@ -234,6 +241,9 @@ KIND = Kind(
     ),
     own_paths=lambda env: [_folder(env)],
     on_subscription=_on_subscription,
+    is_logged_in=_is_logged_in,
+    in_sandbox=("sandbox", "--"),
+    without_sandbox=("--sandbox", "danger-full-access"),
     has_sandbox=_has_sandbox,
     resume=lambda session: ["resume", session],
     stream=CodexStream,

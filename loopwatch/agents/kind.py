@@ -36,7 +36,12 @@ class Kind:
     # None in /tmp: a strict sandbox has its own, and the real one holds the sockets of other sessions.
     own_paths: Callable[[Env], list[Path]]
     on_subscription: Callable[[Env], bool] = lambda env: False
+    is_logged_in: Callable[[Env], bool | None] = lambda env: None  # None: it cannot be told.
     has_sandbox: Callable[[Agent, Env], bool] = lambda agent, env: False
+    # For an agent that can do nothing where its sandbox cannot start: the arguments that run a command in
+    # that sandbox with no model, and those that turn it off.
+    in_sandbox: tuple[str, ...] = ()
+    without_sandbox: tuple[str, ...] = ()
     # The arguments that open a lap's session for a person, given its id. None: it keeps no sessions.
     resume: Callable[[str], list[str]] | None = None
     litter: tuple[str, ...] = ()  # How the paths begin that it writes in the work tree, even when it fails.

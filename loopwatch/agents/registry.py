@@ -1,5 +1,6 @@
 """The agents that loopwatch knows: which are installed, what each may do, and how a lap starts."""
 
+import json
 import shlex
 import shutil
 from collections.abc import Mapping
@@ -8,12 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loopwatch.agents import aider, claude, codex, gemini, opencode
+from loopwatch.agents.asking import ask_program
 from loopwatch.agents.events import parse
 from loopwatch.agents.kind import Kind
 from loopwatch.agents.kind import LapContext as LapContext
 from loopwatch.base.errors import BadInput
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import AgentResult
+from loopwatch.process import sandbox
 from loopwatch.store.folder import make_private
 
 KINDS = {kind.name: kind for kind in (claude.KIND, codex.KIND, gemini.KIND, opencode.KIND, aider.KIND)}
@@ -33,7 +36,7 @@ class AgentFacts:
     program: str | None  # The name to find on PATH. None for a shell command.
     may_do: str  # Completes "It may …".
     metered: bool
-    subscription: bool  # A guess, from the environment and the presence of a login.
+    subscription: bool  # False where that is in doubt.
     own_sandbox: bool  # It starts bubblewrap itself, which may fail inside ours.
     own_paths: tuple[Path, ...]  # What it must write outside the work tree and a private /tmp.
 
@@ -69,6 +72,27 @@ def describe(agent: Agent, env: Mapping[str, str]) -> AgentFacts:
         subscription=kind.on_subscription(env),
         own_sandbox=kind.has_sandbox(agent, env),
         own_paths=tuple(kind.own_paths(env)),
+    )
+
+
+def sandbox_obstacle(agent: Agent, env: Mapping[str, str]) -> str | None:
+    """Why this agent could run no command here. It would still answer, and spend laps on nothing."""
+    kind, env = KINDS.get(agent.name or ""), environment(agent, env)
+    if kind is None or agent.command or not (kind.in_sandbox and kind.has_sandbox(agent, env)):
+        return None
+    obstacle = sandbox.probe_namespaces()
+    if obstacle is None:
+        return None
+    # It may have a way of its own, so it has the last word.
+    answer = ask_program(kind.name, (*kind.in_sandbox, "expr", "6000", "+", "7"), env)
+    return None if answer.strip() == "6007" else obstacle
+
+
+def sandbox_remedy(agent: Agent, obstacle: str) -> str:
+    args = json.dumps(KINDS[agent.name or ""].without_sandbox)
+    return (
+        f"{sandbox.remedy(obstacle)} Or, on a machine that is itself a sandbox, "
+        f"set `args = {args}` under [agent] in loopwatch.toml."
     )
 
 

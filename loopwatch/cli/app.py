@@ -20,7 +20,7 @@ GROUPS = {
     "Answer": dict.fromkeys(("approve", "retry", "stop", "recheck", "accept", "revert"), "answer"),
     "Steer": dict.fromkeys(("pause", "resume", "message", "extend", "cut", "reload", "rewind"), "steer"),
     "Steer an attached loop": dict.fromkeys(("hold", "takeover"), "attach"),
-    "Test the gate": {"check": "check", "drill": "drill"},
+    "Test the gate and the machine": {"check": "check", "drill": "drill", "doctor": "doctor"},
     "Finish": dict.fromkeys(("land", "archive", "clean"), "finish"),
 }
 COMMANDS = {name: (group, module) for group, names in GROUPS.items() for name, module in names.items()}

@@ -12,7 +12,7 @@ from loopwatch.core.state.run import Run
 
 LONG_BLOCK_SECONDS = 15 * 60
 
-Kind = Literal["escalation", "review", "end", "blocked", "agent", "interrupted"]
+Kind = Literal["escalation", "review", "end", "blocked", "agent", "interrupted", "test"]
 
 
 class Alert(Record, frozen=True):

@@ -103,7 +103,12 @@ def test_what_is_metered_and_what_has_a_sandbox_is_said(tmp_path):
 @pytest.mark.parametrize(
     ("name", "login", "content", "key"),
     [
-        ("claude", ".claude/.credentials.json", {}, "ANTHROPIC_API_KEY"),
+        (
+            "claude",
+            ".claude/.credentials.json",
+            {"claudeAiOauth": {"subscriptionType": "max"}},
+            "ANTHROPIC_API_KEY",
+        ),
         ("codex", ".codex/auth.json", {"tokens": {"id_token": "dummy"}}, "CODEX_API_KEY"),
         ("gemini", ".gemini/oauth_creds.json", {}, "GEMINI_API_KEY"),
         ("opencode", ".local/share/opencode/auth.json", {"openai": {"type": "oauth"}}, "OPENAI_API_KEY"),

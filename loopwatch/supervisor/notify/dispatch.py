@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 
 import msgspec
 
@@ -59,6 +60,18 @@ def announce(folder: RunFolder, run: Run, event: Event, env: Mapping[str, str]) 
         deliveries.record(
             folder, alert, "every notifier", "failed", f"could not start ({type(error).__name__})"
         )
+
+
+def trial_notification(
+    notify: Notify, log: RunFolder, cwd: Path, env: Mapping[str, str], now: float
+) -> Notification:
+    """A test alert. A command gets the fields of a real one, with null for all that concerns a run."""
+    alert = Alert("test", "loopwatch: test alert", "Alerts reach you here.", wake=True, quiet_hours=False)
+    fields: dict[str, object] = dict.fromkeys(("id", "name", "status", "reason", "blocked"))
+    fields |= {"event": alert.kind, "title": alert.title, "message": alert.message, "wake": alert.wake}
+    fields |= {"at": now, "tree": str(cwd), "spent": dict.fromkeys(("laps", "seconds", "cost", "tokens"))}
+    desktop = _desktop_program(env) if notify.desktop else None
+    return Notification(alert, msgspec.json.encode(fields) + b"\n", notify, desktop, str(log.path), str(cwd))
 
 
 def notify_warnings(settings: Settings) -> list[str]:

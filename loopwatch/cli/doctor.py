@@ -1,0 +1,38 @@
+"""`loopwatch doctor`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from msgspec.structs import asdict
+
+from loopwatch.cli.common import AsJson
+from loopwatch.cli.output import say, say_json
+from loopwatch.views.doctor import HealthCheck, conclusion, has_problem
+
+_MARKS = {"ok": ("✓", "good"), "warning": ("!", "warn"), "problem": ("✗", "bad")}
+
+
+def doctor(
+    notify: Annotated[bool, typer.Option("--notify", help="Also send a test alert.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Check this machine, and say how to mend each miss. Exits 1 if there is a problem."""
+    from loopwatch.client.local.doctor import examine
+
+    checks = examine(Path.cwd(), send_alert=notify)
+    if as_json:
+        say_json({"ok": not has_problem(checks), "checks": [asdict(check) for check in checks]})
+    else:
+        _show(checks)
+    raise typer.Exit(1 if has_problem(checks) else 0)
+
+
+def _show(checks: list[HealthCheck]) -> None:
+    width = max(len(check.name) for check in checks)
+    for check in checks:
+        say(_MARKS[check.status], (f" {check.name:<{width}}  ", "bold"), check.detail)
+        if check.fix:
+            say(" " * (width + 4), (f"To mend it: {check.fix}", "calm"))
+    say()
+    say(conclusion(checks))
