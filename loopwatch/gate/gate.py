@@ -1,21 +1,27 @@
 """Measures a tree: at the baseline, after each lap, and at the stop. It decides nothing."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from loopwatch.core.model.measurement import Baseline, CheckResult, Confirmation, Measurement, Protection
 from loopwatch.core.model.settings import Check, Settings
 from loopwatch.core.rules import conventions
 from loopwatch.core.rules.suite import Expectation
 from loopwatch.gate import oracle, required_files
+from loopwatch.gate.caveats import find_caveats
 from loopwatch.gate.expectations import expect
 from loopwatch.gate.facts import LapFacts
 from loopwatch.gate.history import Entry, History
 from loopwatch.gate.integrity.stage import Stages
 from loopwatch.gate.integrity.survey import Survey
 from loopwatch.gate.lap import LapGate
+from loopwatch.gate.remeasure import Remeasurement
 from loopwatch.gate.runner import Place, Runner, Tick
+from loopwatch.gate.watch_mode import WatchModeGuard
+from loopwatch.process.job import Job
 from loopwatch.store.folder import RunFolder
 from loopwatch.store.snapshots import Snapshots
 
@@ -36,7 +42,9 @@ class Gate:
     ) -> None:
         """`tick(name, job, log)` is called while a command runs. If it raises, the command is ended."""
         self._settings, self._folder, self._snapshots = settings, folder, snapshots
-        self._runner = Runner(settings, tree.resolve(), folder, env, protection, lock_fd, tick)
+        self._tick = tick
+        self._watch_mode: WatchModeGuard | None = None  # Only while a baseline is measured.
+        self._runner = Runner(settings, tree.resolve(), folder, env, protection, lock_fd, self._on_tick)
         self._stages = Stages(self._runner, snapshots)
         self._history = History(folder)
         self._survey: Survey | None = None
@@ -50,6 +58,7 @@ class Gate:
         self._snapshots.watch([*conventions.WATCHED, *gate.protect])
         snapshot = self._snapshots.take()
         survey = self._look_at(snapshot, snapshot)
+        self._guard_against_watch_mode(survey)
         # Which failures are known depends on all the reports, so every command is heard before any is judged.
         heard = {}
         for check in survey.checks:
@@ -72,7 +81,23 @@ class Gate:
         generated = survey.created_since(snapshot)
         self._history.save_entry(0, Entry(snapshot, snapshot, stamps=stamps, generated=generated))
         done = result(gate.done) if gate.done else None
-        return Baseline(snapshot, tuple(map(result, gate.lap_checks)), done, answer)
+        return self._with_caveats(
+            Baseline(snapshot, tuple(map(result, gate.lap_checks)), done, answer), survey
+        )
+
+    def remeasure_baseline(
+        self, old: Baseline, reference: str, checks: Sequence[Check], *, ask_oracle: bool
+    ) -> Baseline:
+        """Runs these checks on the tree as it is without the laps' work, and keeps the other results."""
+        now = self._snapshots.take()
+        survey = self._look_at(reference, reference)
+        self._guard_against_watch_mode(survey)
+
+        def expected(check: Check) -> Expectation:
+            return expect(check, self._settings.gate, survey, self._history, 0)
+
+        again = Remeasurement(self._runner, self._stages, survey, self._history, now)
+        return self._with_caveats(again.measure(old, checks, expected, ask_oracle=ask_oracle), survey)
 
     def measure_lap(self, lap: LapFacts) -> Measurement:
         return self._for(lap).measure()
@@ -92,6 +117,21 @@ class Gate:
     def keep_passing(self, attempt: int) -> None:
         """This lap was verified, so its passing tests join those that must keep passing."""
         self._history.keep(attempt, [check.run for check in self._settings.gate.lap_checks])
+
+    def _on_tick(self, name: str, job: Job, log: Path) -> None:
+        self._tick(name, job, log)
+        if self._watch_mode:
+            self._watch_mode.look(name, job.pid, log)
+
+    def _guard_against_watch_mode(self, survey: Survey) -> None:
+        texts = {check.name: survey.reach(check.run).text for check in survey.checks}
+        if self._settings.oracle:
+            texts["oracle"] = self._settings.oracle.run
+        self._watch_mode = WatchModeGuard(texts)
+
+    def _with_caveats(self, baseline: Baseline, survey: Survey) -> Baseline:
+        self._watch_mode = None
+        return replace(baseline, caveats=tuple(find_caveats(baseline, self._settings, survey, self._folder)))
 
     def _for(self, lap: LapFacts) -> LapGate:
         survey = self._look_at(lap.reference, lap.after)

@@ -19,6 +19,7 @@ from loopwatch.gate.runner import Runner
 from loopwatch.process.job import Exit
 from loopwatch.store.folder import RunFolder, make_private
 
+TIMED_OUT = "timed out"
 _SLACK_BYTES = 1 << 20
 _NOT_PINNED = (".git", "__pycache__")
 
@@ -40,7 +41,6 @@ def pin(oracle: Oracle | None, folder: RunFolder) -> None:
             os.chmod(inside, 0o700)
     shutil.rmtree(folder.oracle, ignore_errors=True)
     draft.rename(folder.oracle)
-    outcomes.write(_first_report(folder), None)
 
 
 def was_edited(oracle: Oracle | None, folder: RunFolder) -> bool:
@@ -63,7 +63,10 @@ def was_edited(oracle: Oracle | None, folder: RunFolder) -> bool:
     )
 
 
-def ask(oracle: Oracle, runner: Runner, stages: Stages, attempt: int, snapshot: str) -> OracleResult:
+def ask(
+    oracle: Oracle, runner: Runner, stages: Stages, attempt: int, snapshot: str, layer: Layer | None = None
+) -> OracleResult:
+    """`snapshot` is the tree as it is now, and `layer` takes some of its files back to another time."""
     folder = runner.folder
     log = make_private(folder.lap(attempt).path) / "oracle.log"
     errors = log.with_suffix(".stderr.log") if oracle.expect else None
@@ -73,7 +76,7 @@ def ask(oracle: Oracle, runner: Runner, stages: Stages, attempt: int, snapshot: 
             copy = Path(shutil.copytree(folder.oracle, scratch / "oracle"))
             if oracle.expect and (copy / oracle.expect).resolve().is_relative_to(copy):
                 (copy / oracle.expect).unlink()
-            place = replace(stage.place(Layer(snapshot), {"ORACLE": str(copy)}), writable=(copy,))
+            place = replace(stage.place(layer or Layer(snapshot), {"ORACLE": str(copy)}), writable=(copy,))
             check = Check("oracle", _by_variable(oracle), oracle.timeout_seconds)
             ended, report = runner.listen(check, place, log, errors)
         answer = (folder.oracle / oracle.expect).read_bytes() if oracle.expect else None
@@ -81,16 +84,20 @@ def ask(oracle: Oracle, runner: Runner, stages: Stages, attempt: int, snapshot: 
         reason = one_line(str(error)) or "the tree could not be copied"
         return OracleResult(False, f"could not be set up: {reason}", cannot_run=True)
     if attempt == 0:
-        outcomes.write(_first_report(folder), report)
+        outcomes.write(_first_report_file(folder), report)
     tail = excerpt.read(errors or log)
-    detail = _objection(oracle, ended, report, outcomes.read(_first_report(folder)), tail)
+    detail = _objection(oracle, ended, report, first_report(folder), tail)
     if not detail and answer is not None:
         detail = _difference(answer, log)
     broken = runner.cannot_run(oracle.run, ended, tail)
     return OracleResult(not detail, detail, broken, ended.seconds, str(log.relative_to(folder.path)))
 
 
-def _first_report(folder: RunFolder) -> Path:
+def first_report(folder: RunFolder) -> Report | None:
+    return outcomes.read(_first_report_file(folder))
+
+
+def _first_report_file(folder: RunFolder) -> Path:
     return folder.lap(0).path / "oracle.json"
 
 
@@ -108,7 +115,7 @@ def _by_variable(oracle: Oracle) -> str:
 
 def _objection(oracle: Oracle, ended: Exit, report: Report | None, first: Report | None, tail: str) -> str:
     if ended.timed_out:
-        return "timed out"
+        return TIMED_OUT
     expected = Expectation(reports=first is not None or commands.starts_runner(oracle.run))
     green, note = suite.judge(ended.code, report, expected)
     if report and (failed := sorted(report.having("failed"))):

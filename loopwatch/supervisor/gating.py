@@ -9,11 +9,12 @@ from msgspec.structs import replace
 from loopwatch.base.errors import BadInput
 from loopwatch.core import explain
 from loopwatch.core.model import events
-from loopwatch.core.model.measurement import CheckResult, Confirmation, Measurement, Verdict
+from loopwatch.core.model.measurement import Baseline, CheckResult, Confirmation, Measurement, Verdict
 from loopwatch.core.model.plan import Item, Plan
 from loopwatch.core.model.settings import Check, Settings
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.prompt import NEW_STATE
+from loopwatch.core.rules import baseline as baseline_rules
 from loopwatch.core.rules import items, steps, verdicts
 from loopwatch.core.state.run import Lap
 from loopwatch.gate.gate import Gate, LapFacts
@@ -70,11 +71,7 @@ def measure_baseline(place: RunContext) -> None:
     if place.run.external.loop and place.run.external.loop.plan == settings.plan:
         plan = tuple(replace(item, done=None) for item in plan)  # Their agent may have written any command.
     baseline = gate.measure_baseline()
-    for check in (*baseline.checks, baseline.done):
-        if check and check.cannot_run:
-            raise BadInput(explain.cannot_run(check))
-    if baseline.oracle and baseline.oracle.cannot_run:
-        raise BadInput(f"The oracle cannot run: {baseline.oracle.detail}")
+    refuse_hopeless_gate(place, baseline)
     red = [item.id for item in plan if item.done and not item.ticked and not _item_check(gate, item, 0).green]
     if place.run.created.source != "attached":
         _create_state_file(place.tree / settings.state)
@@ -82,8 +79,22 @@ def measure_baseline(place: RunContext) -> None:
     settled, head = place.snapshots.take(), branches.head(place.tree)
     if place.run.created.source == "attached":
         settled = baseline.snapshot  # What their agent did meanwhile is a lap's work.
-    place.record(events.BaselineMeasured(time.time(), baseline, settled, head, plan, tuple(red), outline))
+    seconds = baseline_rules.seconds_taken(baseline)
+    place.record(
+        events.BaselineMeasured(time.time(), baseline, settled, head, plan, tuple(red), outline, seconds)
+    )
     place.unattended = False
+
+
+def refuse_hopeless_gate(place: RunContext, baseline: Baseline) -> None:
+    for check in (*baseline.checks, baseline.done):
+        if check and check.cannot_run:
+            raise BadInput(explain.cannot_run(check))
+    if baseline.oracle and baseline.oracle.cannot_run:
+        raise BadInput(f"The oracle cannot run: {baseline.oracle.detail}")
+    # A loop that something else runs would go on all the same, and is better watched than not.
+    if place.run.created.source == "own" and (why := baseline_rules.refusal(baseline)):
+        raise BadInput(why)
 
 
 def _create_state_file(path: Path) -> None:
@@ -208,9 +219,7 @@ def try_stop(place: RunContext, settings: Settings | None = None) -> None:
 
 
 def verify_for_archive(place: RunContext) -> None:
-    """By the settings of the start. What a person has edited since is not held to `protect` or `scope`."""
-    first = place.run.created.settings
-    settings = replace(first, gate=replace(first.gate, protect=(), scope=()))
+    settings = baseline_rules.settings_for_archive(place.run)
     place.hold_tree()
     start_recheck(place, place.snapshots.take())
     gate_lap(place, settings)

@@ -12,7 +12,7 @@ from loopwatch.core.rules import external, steps
 from loopwatch.process.awake import keep_awake
 from loopwatch.process.tree_lock import TreeLock
 from loopwatch.store.folder import RunFolder
-from loopwatch.supervisor import doubts, gating, handover, trees
+from loopwatch.supervisor import baseline, doubts, gating, handover, trees
 from loopwatch.supervisor.answers import take_requests
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.graphs import release_ready
@@ -100,7 +100,9 @@ def _carry_out(place: RunContext, step: steps.Step) -> None:
             handover.prepare_tree(place)
         case steps.MeasureBaseline():
             if handover.upstream_holds(place):
-                gating.measure_baseline(place)
+                baseline.measure(place)
+        case steps.RemeasureBaseline():
+            baseline.measure_again(place)
         case steps.StartRecheck():
             gating.start_recheck(place, trees.notice_edits(place))
         case steps.VerifyForArchive():

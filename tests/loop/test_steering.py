@@ -255,13 +255,13 @@ def test_a_persons_fix_of_the_agents_own_file_reaches_the_oracle(project):
     project.loopwatch("recheck", expect=0)
 
 
-def test_an_oracle_that_was_edited_is_named_as_weaker_and_confirms_nothing(project):
+def test_an_oracle_that_was_edited_is_named_as_weaker_and_confirms_nothing_if_it_always_passes(project):
     script = project.write("probe.sh", "false", under=project.root / "held-out")
     project.run(f"{FIX}; claim", "--oracle", "sh $ORACLE/probe.sh", "--oracle-dir", script.parent, expect=2)
     assert "Nothing got weaker" in project.loopwatch("reload", expect=0).stdout
     script.write_text("true")
 
-    assert "not confirm" in project.loopwatch("reload", expect=0).stdout
+    assert "files were edited" in project.loopwatch("reload", expect=0).stdout
     project.loopwatch("recheck", expect=2)
     assert project.status()["reason"] == "unconfirmed"
 

@@ -112,6 +112,20 @@ class BaselineMeasured(_Event, frozen=True, tag="BaselineMeasured"):
     items: tuple[Item, ...] = ()
     red_items: tuple[str, ...] = ()  # Their own `done` fails here, so it can confirm them.
     outline: PlanOutline | None = None  # None with no plan, and in runs of earlier versions.
+    seconds: float = 0.0  # What its checks took.
+
+
+class BaselineCut(_Event, frozen=True, tag="BaselineCut"):
+    """The run's time ran out while the baseline was being measured."""
+
+    seconds: float
+
+
+class BaselineRemeasured(_Event, frozen=True, tag="BaselineRemeasured"):
+    """The commands that a reload brought were run on the baseline's tree."""
+
+    baseline: Baseline
+    seconds: float
 
 
 class PersonEdited(_Event, frozen=True, tag="PersonEdited"):
@@ -282,6 +296,8 @@ Event = (
     | UpstreamMerged
     | TreePrepared
     | BaselineMeasured
+    | BaselineCut
+    | BaselineRemeasured
     | PersonEdited
     | LapStarted
     | LapEnded

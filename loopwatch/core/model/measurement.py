@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from loopwatch.core.model.caveats import Caveat
 from loopwatch.core.model.doubts import DoubtFindings
 from loopwatch.core.model.record import Record
 
@@ -119,6 +120,7 @@ class Baseline(Record, frozen=True):
     checks: tuple[CheckResult, ...] = ()
     done: CheckResult | None = None
     oracle: OracleResult | None = None
+    caveats: tuple[Caveat, ...] = ()
 
 
 class Protection(Record, frozen=True):

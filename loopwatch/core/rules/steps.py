@@ -10,7 +10,7 @@ from loopwatch.core import explain, explain_plan
 from loopwatch.core.model import events
 from loopwatch.core.model.measurement import Measurement
 from loopwatch.core.model.plan import ParkReason
-from loopwatch.core.rules import blocks, budget, doubts, items, verdicts
+from loopwatch.core.rules import baseline, blocks, budget, doubts, items, verdicts
 from loopwatch.core.state.run import ACCEPTED, ACTIVE, Lap, Run, subjects
 
 CRASHES_BEFORE_BROKEN = 3
@@ -69,6 +69,9 @@ class PrepareTree: ...
 class MeasureBaseline: ...
 
 
+class RemeasureBaseline: ...
+
+
 class StartRecheck: ...
 
 
@@ -94,6 +97,7 @@ Step = (
     | VerifyForArchive
     | PrepareTree
     | MeasureBaseline
+    | RemeasureBaseline
     | StartRecheck
     | GateLap
     | TryStop
@@ -121,6 +125,8 @@ def next_step(run: Run, now: float, elsewhere: float = 0.0) -> Step:
         return PrepareTree()
     if run.baseline is None:
         return MeasureBaseline()
+    if baseline.is_outdated(run):
+        return RemeasureBaseline()
     lap = run.last
     if lap and lap.measurement is None:
         return GateLap()

@@ -57,7 +57,7 @@ def given_up(run: Run, *, oracle_edited: bool) -> tuple[str, ...]:
     )
     return (
         *found,
-        *["the oracle's files were edited, so it can now refuse a stop but not confirm one"] * oracle_edited,
+        *["the oracle's files were edited"] * oracle_edited,
     )
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from loopwatch.core.model.events import Witness
 from loopwatch.core.model.measurement import CheckResult, Confirmation, Measurement, Verdict, Violation
 from loopwatch.core.model.settings import Settings
-from loopwatch.core.rules import doubts
+from loopwatch.core.rules import baseline, doubts
 from loopwatch.core.state.run import Lap, Run
 
 IDLE_BEFORE_REVIEW = 3  # Where `idle_laps` is lifted.
@@ -54,21 +54,13 @@ def work_began(run: Run, lap: Lap) -> str:
 def done_can_confirm(run: Run) -> bool:
     """Only the very command that was red at the baseline."""
     done, then = run.settings.gate.done, run.baseline.done if run.baseline else None
-    first = run.created.settings.gate.done
+    first = baseline.measured_settings(run).gate.done
     return bool(done and first and then and done.run == first.run and not then.green)
 
 
 def oracle_can_confirm(run: Run) -> bool:
-    oracle, then = run.settings.oracle, run.baseline.oracle if run.baseline else None
-    first = run.created.settings.oracle
-    same = (
-        oracle
-        and first
-        and oracle.run == first.run
-        and oracle.expect == first.expect
-        and not run.review.oracle_edited
-    )
-    return bool(same and then and not then.passed)
+    then = run.baseline.oracle if run.baseline else None
+    return bool(then and not then.passed and baseline.oracle_is_measured(run))
 
 
 def goal_reached(run: Run, lap: Lap) -> bool:

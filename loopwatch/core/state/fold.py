@@ -58,6 +58,10 @@ def apply(run: Run, event: events.Event) -> None:
             run.preparation.finished = True
         case events.BaselineMeasured():
             _baseline_measured(run, event)
+        case events.BaselineCut():
+            run.spent = run.spent.plus(Usage(), event.seconds)
+        case events.BaselineRemeasured():
+            _baseline_remeasured(run, event)
         case events.PersonEdited():
             run.review.edited.update(event.paths)
             run.review.shared_edits.update(event.shared)
@@ -109,11 +113,20 @@ def apply(run: Run, event: events.Event) -> None:
 
 def _baseline_measured(run: Run, event: events.BaselineMeasured) -> None:
     run.baseline, run.trees.head = event.baseline, event.head
+    run.spent = run.spent.plus(Usage(), event.seconds)
     run.trees.first = run.review.read_snapshot = event.settled
     run.trees.latest = run.trees.reference = run.trees.checkpoint = event.settled
     fold_plan.plan_pinned(run, event)
     run.progress.seen = {""}
     run.progress.results = verdicts.results(run, event.baseline.checks, event.baseline.done)
+
+
+def _baseline_remeasured(run: Run, event: events.BaselineRemeasured) -> None:
+    run.baseline, run.remeasured_with = event.baseline, run.settings
+    run.spent = run.spent.plus(Usage(), event.seconds)
+    run.review.oracle_edited = False
+    # The last gate ran the former commands, so no stop may rest on it.
+    run.review.stale = True
 
 
 def _lap_started(run: Run, event: events.LapStarted) -> None:

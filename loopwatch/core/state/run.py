@@ -366,6 +366,7 @@ class Run:
     bug: bool = False  # An internal error interrupted it.
 
     baseline: Baseline | None = None
+    remeasured_with: Settings | None = None  # Once a reload has had the baseline measured again.
 
     laps: list[Lap] = field(default_factory=list)
     plan: dict[str, PlanItem] = field(default_factory=dict)

@@ -1,0 +1,97 @@
+"""Which of a run's commands have a result on the baseline's tree, and how long measuring there may take.
+
+A reload can bring a check, `done` or oracle that the baseline never ran. It is measured on the baseline's
+tree before the run goes on, since only a command that was red there can confirm the goal.
+"""
+
+from msgspec.structs import replace
+
+from loopwatch.base import units
+from loopwatch.core.model.caveats import Caveat
+from loopwatch.core.model.measurement import Baseline
+from loopwatch.core.model.settings import Check, Settings
+from loopwatch.core.state.run import Run
+
+
+def measured_settings(run: Run) -> Settings:
+    """Gives the settings whose commands the baseline holds the results of."""
+    return run.remeasured_with or run.created.settings
+
+
+def unmeasured_checks(run: Run) -> list[Check]:
+    if run.baseline is None:
+        return []
+    then, now = measured_settings(run).gate, run.settings.gate
+    timed_out = {
+        each.command for each in (*run.baseline.checks, run.baseline.done) if each and each.timed_out
+    }
+
+    def identity(check: Check) -> object:
+        return check.run, check.junit, check.timeout_seconds if check.run in timed_out else None
+
+    measured = {identity(check) for check in then.lap_checks}
+    found = [check for check in now.lap_checks if identity(check) not in measured]
+    if now.done and not (then.done and identity(then.done) == identity(now.done)):
+        found.append(now.done)
+    return list({check.run: check for check in found}.values())
+
+
+def oracle_is_measured(run: Run) -> bool:
+    then, now = measured_settings(run).oracle, run.settings.oracle
+    if then is None or now is None or run.review.oracle_edited:
+        return False
+    return (then.run, then.expect) == (now.run, now.expect)
+
+
+def is_outdated(run: Run) -> bool:
+    new_oracle = run.settings.oracle is not None and not oracle_is_measured(run)
+    return new_oracle or bool(unmeasured_checks(run))
+
+
+def settings_for_archive(run: Run) -> Settings:
+    """Gives the settings of the start, but with a `done` or oracle that a person has since put right."""
+    first, mended = run.created.settings, measured_settings(run)
+    ever_green = {check.command for lap in run.laps for check in lap.checks if check.green}
+    kept = {check.run for check in mended.gate.checks}
+    checks = first.gate.checks
+    if any(check.run not in ever_green | kept for check in checks):
+        # A check that never passed, and was replaced, was a mistake and not a promise.
+        checks = tuple(
+            dict.fromkeys([*(each for each in checks if each.run in ever_green), *mended.gate.checks])
+        )
+    # What a person has edited since is not held to `protect` or `scope`.
+    gate = replace(first.gate, done=mended.gate.done or first.gate.done, checks=checks, protect=(), scope=())
+    return replace(first, gate=gate, oracle=mended.oracle or first.oracle)
+
+
+def out_of_time(run: Run, seconds: float, now: float) -> str | None:
+    """Says why a baseline that has taken `seconds` so far must end, if it must."""
+    limits = run.budget
+    if run.only_watched:
+        return None
+    if limits.seconds is not None and run.spent.seconds + seconds >= limits.seconds:
+        reached = f"The time budget of {units.duration(limits.seconds)} ran out"
+    elif limits.until is not None and now >= limits.until:
+        reached = f"It turned {units.clock(limits.until, now)}"
+    else:
+        return None
+    return f"{reached} while the checks were still measuring the baseline. Retry with more time."
+
+
+def seconds_taken(baseline: Baseline) -> float:
+    by_command = {check.command: check.seconds for check in (*baseline.checks, baseline.done) if check}
+    return sum(by_command.values()) + (baseline.oracle.seconds if baseline.oracle else 0.0)
+
+
+def subject(caveat: Caveat) -> str:
+    return "The oracle" if caveat.command is None else f"`{caveat.command}`"
+
+
+def refusal(baseline: Baseline) -> str | None:
+    """Says why no lap should be spent on this gate, if that is so."""
+    reasons = [
+        f"{subject(caveat)} dies on its own set-up, so it could never pass: {caveat.error}\n{caveat.advice}"
+        for caveat in baseline.caveats
+        if caveat.kind == "hopeless"
+    ]
+    return "\n".join(reasons) or None
