@@ -9,7 +9,7 @@ import typer
 
 from loopwatch.base import units
 from loopwatch.base.errors import BadInput
-from loopwatch.base.text import count, listed
+from loopwatch.base.text import count
 from loopwatch.cli.common import RunName, Yes, agreed, refuse_if_read_only, send
 from loopwatch.cli.output import say
 from loopwatch.client.local.board import find_run
@@ -22,6 +22,9 @@ def land(
     run: RunName = None,
     verified: Annotated[bool, typer.Option("--verified", help="Take the verified part of any run.")] = False,
     branch: Annotated[str | None, typer.Option(metavar="NAME", help="By default loopwatch/NAME.")] = None,
+    include: Annotated[
+        list[str] | None, typer.Option(metavar="PATH", help="Take this uncommitted work of yours too.")
+    ] = None,
 ) -> None:
     """Make a branch of the work, and print a pull request's text."""
     from loopwatch.client.local.landing import land_run
@@ -29,25 +32,17 @@ def land(
 
     refuse_if_read_only()
     handle = find_run(run)
-    landed, handles = land_run(handle, branch, verified_part=verified)
+    landed, handles = land_run(handle, branch, verified_part=verified, include=include or ())
     say(render(handles, "md", steps=False))
     made = f"Made the branch {landed.branch}, with {count(landed.commits, 'commit')}."
-    say((made, "good"), " Your own branch, index and files are as they were.", stream=sys.stderr)
+    say((made, "good"), " That changed none of your other branches, and no file.", stream=sys.stderr)
     if not handle.run.settings.worktree and not handle.run.settings.gate.commit:
         advice = (
             "The same work is still in your folder. Push the branch, or `git stash -u` before you merge it."
         )
         say((advice, "dim"), stream=sys.stderr)
-    for paths, problem in (
-        (landed.entangled, "These may hold edits of yours from before the run"),
-        (
-            landing.edited_by_a_person(handle.run),
-            "You edited these during the run, and that was verified too",
-        ),
-        (landed.left_out, "These changed, but are too large or in a nested repository, and were left out"),
-    ):
-        if paths:
-            say((f"{problem}: {listed(paths, 10)}.", "warn"), stream=sys.stderr)
+    for warning in landing.warnings(handle.run, landed):
+        say((warning, "warn"), stream=sys.stderr)
 
 
 def archive(run: RunName = None) -> None:
@@ -71,7 +66,9 @@ def clean(
     older_than: Annotated[
         str | None, typer.Option(metavar="7d", help="Only those that ended before.")
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Worktrees with unlanded work too.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Even those that hold the last copy of work.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
     yes: Yes = False,
 ) -> None:

@@ -4,36 +4,22 @@ import os
 import posixpath
 import tempfile
 import time
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection
 from pathlib import Path
 
 from loopwatch.base.errors import BadInput, LoopwatchError
+from loopwatch.core.model.landing import Landed, LeftOut
 from loopwatch.store.folder import write_private
 from loopwatch.store.git import GitFailed, join, split, to_bytes, to_name, user_git
 from loopwatch.store.objects import Entry, set_in_index
-from loopwatch.store.replay import Replay
+from loopwatch.store.replay import Replay, Work
 from loopwatch.store.repository import Repository
 from loopwatch.store.snapshots import Snapshots
+from loopwatch.store.spelling import Spelling, ignores_case
+from loopwatch.store.staging import open_staging
 
 _UNDER_WAY = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 _INDEX_SECONDS = 3.0
-
-
-@dataclass(frozen=True)
-class Step:
-    snapshot: str
-    message: str
-    head: str | None = None  # The commit that the work tree was on by then.
-
-
-@dataclass(frozen=True)
-class Landed:
-    branch: str
-    commit: str
-    commits: int  # The steps' and the agent's own.
-    entangled: tuple[str, ...]  # These may hold the person's uncommitted edits, which could not be taken out.
-    left_out: tuple[str, ...]  # Changed, but too large for a snapshot, or in a nested repository.
 
 
 def head(tree: Path) -> str | None:
@@ -73,32 +59,25 @@ def commit_paths(tree: Path, paths: Collection[str], message: str) -> str | None
     return commit
 
 
-def build_branch(
-    tree: Path,
-    snapshots: Snapshots,
-    name: str,
-    base_commit: str | None,
-    baseline_snapshot: str,
-    steps: Sequence[Step],
-    less: Collection[str] = (),
-) -> Landed:
-    """Make the branch `name` from `base_commit`: for each step, the agent's commits and then one of ours."""
+def build_branch(tree: Path, snapshots: Snapshots, name: str, work: Work) -> Landed:
+    """Make the branch `name`: for each step, the agent's commits and then one of ours.
+
+    It writes objects and that one branch, and touches neither the index nor any file.
+    """
     repository = Repository(tree)
     ref = f"refs/heads/{name}"
     if name.startswith("-") or name == "HEAD" or repository.git.ask("check-ref-format", ref) is None:
         raise BadInput(f'"{name}" cannot be the name of a branch. Choose another.')
-    if not steps:
+    if not work.steps:
         raise BadInput("There is no verified work to put on a branch yet.")
-    if base_commit and repository.resolve(f"{base_commit}^{{commit}}") is None:
-        raise BadInput(
-            f"The run began on commit {base_commit[:12]}, which is gone. Fetch it, then try again."
-        )
-    replay = Replay(repository, snapshots.objects, base_commit, baseline_snapshot, less)
-    for step in steps:
-        replay.add_commits_up_to(step.head)
-        tip = replay.add_snapshot(step.snapshot, step.message)
-    tip = _publish(repository, ref, tip, base_commit, snapshots.shadow / "landed")
-    return Landed(name, tip, replay.commits, tuple(sorted(replay.entangled)), tuple(sorted(replay.left_out)))
+    if work.base and repository.resolve(f"{work.base}^{{commit}}") is None:
+        raise BadInput(f"The run began on commit {work.base[:12]}, which is gone. Fetch it, then try again.")
+    with open_staging(repository, snapshots.objects) as staging:
+        replay = Replay(repository, snapshots.objects, staging, work)
+        tip = replay.build()
+    tip = _publish(repository, ref, tip, work.base, snapshots.shadow / "landed")
+    left_out = tuple(LeftOut(path, why) for path, why in sorted(replay.left_out.items()))
+    return Landed(name, tip, replay.commits, tuple(sorted(replay.entangled)), left_out)
 
 
 def _publish(repository: Repository, ref: str, tip: str, base: str | None, record: Path) -> str:
@@ -129,6 +108,9 @@ def _with_files(repository: Repository, tree: str, paths: set[str]) -> str:
     tracked = repository.objects.entries(tree).keys() & paths
     allowed = {path for path in paths - repository.ignored(paths) if not repository.is_nested(path)} | tracked
     present = {path for path in allowed if _is_file(repository.file(path))}
+    if ignores_case(repository.file(""), map(to_bytes, present)):
+        on_disk = Spelling(repository.file(""))
+        present = {path for path in present if on_disk.is_exact(to_bytes(path))}
     with tempfile.TemporaryDirectory(prefix="loopwatch-") as scratch:
         git = repository.git.with_env(GIT_INDEX_FILE=os.path.join(scratch, "index"))
         git("read-tree", tree)

@@ -78,7 +78,8 @@ class RunFolder:
         self.scratch = path / "scratch"
         self.caller_lock = path / "next.lock"  # Held by a `loopwatch next` that waits for a lap.
         self.told = path / "told"  # `loopwatch next` has told its loop how the run ended.
-        self.landed = path / "landed"  # Holds the snapshot that `land` put on a branch.
+        self.landed = path / "landed"  # Says what `land` last put on a branch.
+        self.worktree = self.home / "worktrees" / self.id  # The top of it, for a run that has one.
 
     def lap(self, attempt: int) -> LapFolder:
         return LapFolder(self.path / "laps" / f"{attempt:04d}")

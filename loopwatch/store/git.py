@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import IO
 
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.base.text import one_line
@@ -47,11 +48,11 @@ class Git:
         except GitFailed:
             return None
 
-    def start(self, *args: str | bytes) -> "subprocess.Popen[bytes]":
+    def start(self, *args: str | bytes, source: IO[bytes] | None = None) -> "subprocess.Popen[bytes]":
         try:
             return subprocess.Popen(
                 ["git", *self.options, *args],
-                stdin=subprocess.PIPE,
+                stdin=source or subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 cwd=self.cwd,
@@ -123,3 +124,10 @@ def split(records: bytes) -> list[bytes]:
 
 def join(records: Iterable[bytes]) -> bytes:
     return b"".join(record + b"\0" for record in records)
+
+
+def quoted(path: bytes) -> bytes:
+    """As git reads a path that has a line to itself."""
+    for special, escape in ((b"\\", b"\\\\"), (b'"', b'\\"'), (b"\n", b"\\n"), (b"\r", b"\\r")):
+        path = path.replace(special, escape)
+    return b'"' + path + b'"'

@@ -13,6 +13,7 @@ FILE, PROGRAM, SYMLINK = "100644", "100755", "120000"
 # An entry of this mode names an object that the repository need not have. In the user's repository that is a
 # submodule. In a snapshot it is a stand-in: the digest of a file that was not stored.
 UNSTORED = "160000"
+EMPTY_FILE = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 _MOST_CONFLICTS = 127  # `git merge-file` exits with their number.
 
 

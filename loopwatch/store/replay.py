@@ -2,39 +2,85 @@
 
 Each file goes through a three-way merge. Its base is the file at the baseline; one side is the file as it
 was committed, which takes the person's uncommitted edits out; the other is the file as the agent left it.
+
+Two kinds of new file get into no commit, not even one of the agent's own: those that the last tree ignores,
+and the person's untracked files, under any name. Paths count from the top of the repository.
 """
 
+import contextlib
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
+from loopwatch.base.secrets import mask
+from loopwatch.core.model.landing import WhyLeftOut
+from loopwatch.store import spelling
 from loopwatch.store.git import to_bytes
-from loopwatch.store.objects import FILE, SYMLINK, UNSTORED, Entry, Objects, selector
+from loopwatch.store.objects import EMPTY_FILE, FILE, SYMLINK, UNSTORED, Entry, Objects, folders_of, selector
 from loopwatch.store.repository import Repository
+from loopwatch.store.staging import Staging, rule_files
+
+
+@dataclass(frozen=True)
+class Step:
+    snapshot: str
+    message: str
+    head: str | None = None  # The commit that the work tree was on by then.
+
+
+@dataclass(frozen=True)
+class Work:
+    """All that a branch is built from. Paths count from the run's folder, and may begin with `../`."""
+
+    base: str | None  # The commit that the run began on.
+    baseline: str  # The snapshot that it began on.
+    steps: Sequence[Step]
+    notes: Collection[str] = ()  # The loop's own files, which are not work.
+    personal: Collection[str] = ()  # The person's untracked and ignored files. A folder stands for all in it.
+    personal_blobs: Collection[str] = ()  # The content of the ignored ones.
+    include: Collection[str] = ()  # The person asked for these as they are, with what is their own.
+    secrets: Collection[str] = field(default=(), repr=False)
 
 
 class Replay:
-    def __init__(
-        self, repository: Repository, shadow: Objects, base: str | None, baseline: str, less: Collection[str]
-    ) -> None:
+    def __init__(self, repository: Repository, shadow: Objects, staging: Staging, work: Work) -> None:
         self.commits = 0
         self.entangled: set[str] = set()
-        self.left_out: set[str] = set()
+        self.left_out: dict[str, WhyLeftOut] = {}
         self._repository = repository
         self._shadow = shadow
-        self._tip = base
-        self._tree = repository.tree_of(base)
-        self._seen = [base] if base else []
+        self._staging = staging
+        self._work = work
+        self._tip = work.base
+        self._tree = repository.tree_of(work.base)
+        self._seen = [work.base] if work.base else []
         self._committed = repository.objects.entries(self._tree)
-        self._baseline = self._files(baseline)
-        self._wanted = selector(None, [repository.prefix + path for path in less])
+        self._baseline = self._files(work.baseline)
+        self._last = self._files(work.steps[-1].snapshot)
+        self._respelled = self._spelled_otherwise()
+        self._wanted = selector(None, self._from_top(work.notes))
+        self._included = selector(self._from_top(work.include))
+        self._named_personal = selector(self._from_top(work.personal))
+        self._personal_blobs = self._blobs_of_the_person()
         self._touched: set[str] = set()
         self._by_agent: set[str] = set()
+        self._refused: dict[str, WhyLeftOut] = {}  # Of what the agent committed.
         self._brought: dict[tuple[str, Entry], Entry] = {}
         self._modes_count = repository.git.ask("config", "--bool", "core.fileMode") != "false"
 
-    def add_commits_up_to(self, head: str | None) -> None:
+    def build(self) -> str:
+        """Gives the last commit. No branch points at it yet."""
+        self._staging.set_rules(self._last_rules())
+        for step in self._work.steps:
+            self._add_commits_up_to(step.head)
+            self._add_snapshot(step)
+        self.left_out = self._refused | self._left_as_the_person_had_it() | self.left_out
+        assert self._tip
+        return self._tip
+
+    def _add_commits_up_to(self, head: str | None) -> None:
         """The agent's own commits. One that was pruned is lost, but its work is in the next snapshot."""
-        if head is None or self._repository.resolve(f"{head}^{{commit}}") is None:
+        if head is None or head in self._seen or self._repository.resolve(f"{head}^{{commit}}") is None:
             return
         listing = self._repository.git.line(
             "rev-list", "--reverse", "--first-parent", "--parents", head, "--not", *self._seen, "--"
@@ -43,102 +89,209 @@ class Replay:
         for commit, *parents in map(str.split, listing.splitlines()):
             self._add_commit(commit, parents)
 
-    def add_snapshot(self, snapshot: str, message: str) -> str:
-        files = self._files(snapshot)
-        changed = {path for path, _ in files.items() ^ self._baseline.items() if self._wanted(path)}
-        paths = {path for path in changed | self._touched if path.startswith(self._repository.prefix)}
-        ignored = self._repository.ignored(paths)
-        edits = {}
+    def _add_snapshot(self, step: Step) -> None:
+        repository = self._repository
+        files = self._last if step is self._work.steps[-1] else self._files(step.snapshot)
+        changed = {path for path, _ in files.items() ^ self._baseline.items()}
+        if self._work.include:
+            changed.update(filter(self._included, files))
+        changed = set(filter(self._wanted, changed))
+        paths = {path for path in changed | self._touched if path.startswith(repository.prefix)}
+        refused = self._refusals({path: files.get(path) for path in paths})
+        taken, edits = {}, {}
+        self.left_out = {}
         for path in paths:
             entry = files.get(path)
-            tracked = path in self._committed or path in self._by_agent
-            if path in ignored and not (tracked and (entry or path in self._baseline)):
-                continue
-            if (entry and entry.mode == UNSTORED) or (not tracked and self._repository.is_nested(path)):
-                self.left_out |= ({path} & changed) - self._by_agent
-            elif path in changed:
-                edits[path] = self._without_earlier_edits(path, self._bring(path, entry))
-            elif not os.path.lexists(self._repository.file(f"{path}/.git")):  # Snapshots have no submodules.
-                edits[path] = self._committed.get(path)
+            why = refused.get(path) or self._beyond_git(path, entry)
+            if why is None and path in changed:
+                taken[path] = entry
+            elif why is None:
+                if not os.path.lexists(repository.file(f"{path}/.git")):  # Snapshots have no submodules.
+                    edits[path] = self._committed.get(path)
+            elif path in changed and path not in self._by_agent and (entry or why == "nested"):
+                self.left_out[path] = why
+        brought = self._bring(taken)
+        edits.update(self._without_earlier_edits({path: brought.get(path) for path in taken}))
         before = self._tree
         self._apply(edits)
+        message = mask(step.message, self._work.secrets)
         # With `commit = true`, the lap's own commit says all this already.
-        if self._tip and self._tree == before and self._message_of(self._tip) == message.strip():
-            return self._tip
-        return self._advance(self._repository.commit(self._tree, self._parents(), to_bytes(message)))
-
-    def _message_of(self, commit: str) -> str:
-        return self._repository.git.line(
-            "rev-list", "-1", "--no-commit-header", "--format=%B", commit
-        ).strip()
+        if not (self._tip and self._tree == before and self._message_of(self._tip) == message.strip()):
+            self._advance(repository.commit(self._tree, self._parents(), to_bytes(message)))
 
     def _add_commit(self, commit: str, parents: list[str]) -> None:
         repository = self._repository
         tree = repository.tree_of(commit)
-        edits = {}
-        for each in repository.objects.differences(repository.tree_of(parents[0] if parents else None), tree):
+        differences = repository.objects.differences(repository.tree_of(next(iter(parents), None)), tree)
+        refused = self._refusals({each.path: each.new for each in differences})
+        inside, edits = {}, {}
+        for each in differences:
             if not self._wanted(each.path):
                 continue
-            if not each.path.startswith(repository.prefix):
+            if each.path in refused:
+                self._refused[each.path] = refused[each.path]
+            elif not each.path.startswith(repository.prefix):
                 self.entangled.add(each.path)  # No snapshot says whose edit this is.
-            if each.path.startswith(repository.prefix) and each.stored:
-                edits[each.path] = self._without_earlier_edits(each.path, each.new)
+                edits[each.path] = each.new
+            elif each.stored:
+                inside[each.path] = each.new
             else:
                 edits[each.path] = each.new
+        edits.update(self._without_earlier_edits(inside))
         self._by_agent.update(edits)
         self._apply(edits)
-        if (self._tree, self._parents()) != (tree, parents[:1]):
-            facts = repository.git(
-                "rev-list", "-1", "--no-commit-header", "--date=raw", "--format=%an%n%ae%n%ad%n%B", commit
-            )
-            *author, message = facts.split(b"\n", 3)
-            name, email, date = map(os.fsdecode, author)
+        facts = repository.git(
+            "rev-list", "-1", "--no-commit-header", "--date=raw", "--format=%an%n%ae%n%ad%n%B", commit
+        )
+        name, email, date, message = map(os.fsdecode, facts.split(b"\n", 3))
+        masked = mask(message, self._work.secrets)
+        if (self._tree, self._parents(), masked) != (tree, parents[:1], message):
             commit = repository.commit(
                 self._tree,
                 [*self._parents(), *parents[1:]],
-                message,
+                os.fsencode(masked),
                 GIT_AUTHOR_NAME=name or "unknown",
                 GIT_AUTHOR_EMAIL=email,
                 GIT_AUTHOR_DATE=f"@{date}",
             )
         self._advance(commit)
 
-    def _without_earlier_edits(self, path: str, entry: Entry | None) -> Entry | None:
-        earlier, committed = self._baseline.get(path), self._committed.get(path)
-        if earlier and earlier.mode == UNSTORED:
-            return entry
-        merged, clean = self._repository.objects.merge(self._bring(path, earlier), committed, entry)
-        if not clean and entry:
-            self.entangled.add(path)
-        return merged if clean else entry
+    def _refusals(self, files: Mapping[str, Entry | None]) -> dict[str, WhyLeftOut]:
+        """Which of these may not become tracked, and why. What is on the branch already may always go."""
+        new = {
+            path: entry
+            for path, entry in files.items()
+            if self._as_committed(path) not in self._committed and (entry or path not in self._touched)
+        }
+        found: dict[str, WhyLeftOut] = dict.fromkeys(self._staging.ignored(new), "ignored")
+        for path, entry in new.items():
+            is_a_copy = entry is not None and entry.id in self._personal_blobs
+            if (is_a_copy or self._named_personal(path)) and not self._included(path):
+                found.setdefault(path, "personal")
+        return found
 
-    def _bring(self, path: str, entry: Entry | None) -> Entry | None:
-        """A snapshot's file as `git add` would store it: through the repository's filters and line ends."""
-        if entry is None:
-            return None
-        if (path, entry) not in self._brought:
-            content, mode = self._shadow.read(entry.id), entry.mode
+    def _beyond_git(self, path: str, entry: Entry | None) -> WhyLeftOut | None:
+        if path not in self._committed and path not in self._by_agent and self._is_nested(path):
+            return "nested"
+        return "large" if entry and entry.mode == UNSTORED else None
+
+    def _is_nested(self, path: str) -> bool:
+        held = (self._committed.get(folder) for folder in folders_of(path))
+        is_in_a_submodule = any(entry and entry.mode == UNSTORED for entry in held)
+        return is_in_a_submodule or self._repository.is_nested(path)
+
+    def _without_earlier_edits(self, files: Mapping[str, Entry | None]) -> dict[str, Entry | None]:
+        earlier = {path: self._baseline.get(path) for path in files if not self._included(path)}
+        brought = self._bring(earlier)
+        edits = {}
+        for path, entry in files.items():
+            name = self._as_committed(path)
+            if path not in earlier or (earlier[path] and path not in brought):
+                edits[name] = entry
+                continue
+            merged, clean = self._repository.objects.merge(
+                brought.get(path), self._committed.get(name), entry
+            )
+            if not clean and entry:
+                self.entangled.add(name)
+            edits[name] = merged if clean else entry
+        return edits
+
+    def _left_as_the_person_had_it(self) -> dict[str, WhyLeftOut]:
+        """What was theirs before the run. The checks ran with it, and the branch is without it."""
+        differing = {
+            path: entry
+            for path, entry in self._baseline.items()
+            if entry != self._committed.get(path) and path in self._last and self._wanted(path)
+            if not (self._included(path) or path in self.entangled or self._is_nested(path))
+        }
+        tracked = {
+            path: entry
+            for path, entry in differing.items()
+            if path in self._committed and entry.mode != UNSTORED
+        }
+        ids = self._staging.add(tracked, write=False)
+        found: dict[str, WhyLeftOut] = {
+            path: "uncommitted" for path in tracked if ids[path] != self._committed[path].id
+        }
+        for path in differing.keys() - self._committed.keys() - self._respelled.keys():
+            if self._named_personal(path):
+                found[path] = "personal"
+        return found
+
+    def _bring(self, files: Mapping[str, Entry | None]) -> dict[str, Entry]:
+        """Those of a snapshot's files that are stored, as entries of the repository."""
+        stored = {path: entry for path, entry in files.items() if entry and entry.mode != UNSTORED}
+        new = {path: entry for path, entry in stored.items() if (path, entry) not in self._brought}
+        for path, blob in self._staging.add(new).items():
+            mode = new[path].mode
             if mode != SYMLINK and not self._modes_count:
                 committed = self._committed.get(path)
                 mode = committed.mode if committed and committed.mode != SYMLINK else FILE
-            how = b"--no-filters" if mode == SYMLINK else b"--path=" + to_bytes(path)
-            blob = self._repository.git.line("hash-object", "-w", "--stdin", how, feed=content)
-            self._brought[path, entry] = Entry(mode, blob)
-        return self._brought[path, entry]
+            self._brought[path, new[path]] = Entry(mode, blob)
+        return {path: self._brought[path, entry] for path, entry in stored.items()}
+
+    def _last_rules(self) -> dict[str, bytes]:
+        """The last tree's rule files, and those on the disk that no tree has as they ignore themselves."""
+        repository = self._repository
+        kept = {
+            path: entry
+            for path, entry in self._committed.items()
+            if path in self._last or path not in self._baseline
+        }
+        rules = rule_files(repository.objects, kept) | rule_files(self._shadow, self._last)
+        new = self._last.keys() - self._committed.keys()
+        for folder in {folder for path in new for folder in folders_of(path)}:
+            path = f"{folder}/.gitignore"
+            if path not in rules and path not in self._baseline:
+                with contextlib.suppress(OSError), open(repository.file(path), "rb") as file:
+                    rules[path] = file.read()
+        return rules
+
+    def _blobs_of_the_person(self) -> set[str]:
+        """Content that only their files had. An untracked file counts once it has gone from its place."""
+        blobs, shared = set(self._work.personal_blobs), {EMPTY_FILE}
+        for path, entry in self._baseline.items():
+            if path in self._committed:
+                shared.add(entry.id)
+            elif path not in self._last and self._named_personal(path):
+                blobs.add(entry.id)
+        return blobs - shared
+
+    def _spelled_otherwise(self) -> dict[str, str]:
+        """On a disk that ignores case, git may track a file by another spelling than it had at the start."""
+        unseen = self._committed.keys() - self._baseline.keys()
+        if not unseen or self._repository.git.ask("config", "--bool", "core.ignoreCase") != "true":
+            return {}
+        by_fold = {spelling.folded(to_bytes(path)): path for path in unseen}
+        folds = {
+            path: spelling.folded(to_bytes(path)) for path in self._baseline.keys() - self._committed.keys()
+        }
+        return {path: by_fold[fold] for path, fold in folds.items() if fold in by_fold}
+
+    def _as_committed(self, path: str) -> str:
+        return self._respelled.get(path, path)
+
+    def _from_top(self, paths: Iterable[str]) -> list[str]:
+        return [self._repository.prefix + path for path in paths]
 
     def _files(self, snapshot: str) -> dict[str, Entry]:
-        return {
-            self._repository.prefix + path: entry for path, entry in self._shadow.entries(snapshot).items()
-        }
+        prefix = self._repository.prefix
+        return {prefix + path: entry for path, entry in self._shadow.entries(snapshot).items()}
+
+    def _message_of(self, commit: str) -> str:
+        return self._repository.git.line(
+            "rev-list", "-1", "--no-commit-header", "--format=%B", commit
+        ).strip()
 
     def _apply(self, edits: dict[str, Entry | None]) -> None:
-        self._touched.update(edits)
+        self._touched.update(edits.keys() - self._respelled.values())
+        self._touched.update(path for path, name in self._respelled.items() if name in edits)
         self._tree = self._repository.objects.edit(self._tree, edits)
 
     def _parents(self) -> list[str]:
         return [self._tip] if self._tip else []
 
-    def _advance(self, commit: str) -> str:
+    def _advance(self, commit: str) -> None:
         self._tip = commit
         self.commits += 1
-        return commit

@@ -2,11 +2,12 @@
 
 import functools
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from loopwatch.base.errors import BadInput
-from loopwatch.store.git import Git, join, locate, split, to_bytes, to_name, user_git
+from loopwatch.store.git import Git, join, locate, quoted, split, to_bytes, to_name, user_git
 from loopwatch.store.objects import Objects, folders_of
 
 
@@ -18,6 +19,7 @@ class Repository:
         self.top, self.prefix = place
         self.git = user_git(self.top)
         self.objects = Objects(self.git)
+        self._repositories: dict[str, bool] = {}
 
     @functools.cached_property
     def empty_tree(self) -> str:
@@ -46,10 +48,52 @@ class Repository:
 
     def is_nested(self, path: str) -> bool:
         """Whether a file belongs to a submodule, or to another repository inside this one."""
-        return any(os.path.lexists(self.file(f"{folder}/.git")) for folder in folders_of(path))
+        return any(map(self._is_repository, folders_of(path)))
+
+    def ids_of(self, top: Path, paths: Collection[str]) -> dict[str, str]:
+        """The ids that `git add` would give those of these files under `top` that are plain and readable."""
+        files = {path: os.fsencode(top) + b"/" + to_bytes(path) for path in paths}
+        plain = [
+            path
+            for path, file in files.items()
+            if os.path.isfile(file) and not os.path.islink(file) and os.access(file, os.R_OK)
+        ]
+        if not plain:
+            return {}
+        git_dir = self.git.line("rev-parse", "--absolute-git-dir")
+        git = replace(self.git, cwd=top).with_env(GIT_DIR=git_dir, GIT_WORK_TREE=str(top))
+        feed = b"".join(quoted(to_bytes(path)) + b"\n" for path in plain)
+        return dict(zip(plain, git.line("hash-object", "--stdin-paths", feed=feed).split(), strict=True))
+
+    def kept_files(self, base: str | None) -> set[tuple[str, str]]:
+        """Each path and blob that is safe here: in `base`, on a branch or in a stash since, or staged."""
+        stashes = self.git.ask("log", "--walk-reflogs", "--format=%H", "refs/stash", "--") or ""
+        tips = ["--branches", "--tags", "--remotes", *stashes.split(), *filter(None, [self.resolve("HEAD")])]
+        kept = set()
+        for record in split(self.git("ls-files", "-sz")):
+            facts, _, path = record.partition(b"\t")
+            kept.add((to_name(path), facts.split()[1].decode()))
+        if base and self.resolve(f"{base}^{{commit}}"):
+            kept.update((path, entry.id) for path, entry in self.objects.entries(base).items())
+            tips += ["--not", base]
+        commits = self.git("rev-list", *tips, "--")
+        options = ("--stdin", "-r", "-m", "-z", "--root", "--no-renames", "--no-commit-id")
+        records = split(self.git("diff-tree", *options, feed=commits))
+        for facts, path in zip(records[::2], records[1::2], strict=True):
+            kept.add((to_name(path), facts.split()[3].decode()))
+        return kept
+
+    def is_on_a_branch(self, commit: str) -> bool:
+        places = ("refs/heads", "refs/tags", "refs/remotes")
+        return bool(self.git.ask("for-each-ref", "--count=1", "--contains", commit, *places))
 
     def file(self, path: str) -> bytes:
         return os.fsencode(self.top) + b"/" + to_bytes(path)
+
+    def _is_repository(self, folder: str) -> bool:
+        if folder not in self._repositories:
+            self._repositories[folder] = os.path.lexists(self.file(f"{folder}/.git"))
+        return self._repositories[folder]
 
     def _is_symlink(self, path: str) -> bool:
         return os.path.islink(self.file(path))

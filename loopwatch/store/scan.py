@@ -20,7 +20,7 @@ import msgspec
 from loopwatch.store import ignore_rules, ignored_files, spelling
 from loopwatch.store.folder import write_private
 from loopwatch.store.git import Git, GitFailed, finish, join, split
-from loopwatch.store.objects import FILE, UNSTORED, Entry, set_in_index
+from loopwatch.store.objects import EMPTY_FILE, FILE, UNSTORED, Entry, set_in_index
 
 FILE_CAP_BYTES = 16 << 20
 SCAN_CAP_BYTES = 2 << 30
@@ -30,7 +30,8 @@ _ATTEMPTS = 8
 _BATCH = 5000  # Files whose status is in memory at once.
 _TICK_SECONDS = 0.02  # The clock that stamps files may lag by up to half of this.
 # It has no size or times, so git takes its path for changed.
-_UNSEEN = Entry(FILE, "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391")
+_UNSEEN = Entry(FILE, EMPTY_FILE)
+_MEMORY_FILE = "scan.msgpack"
 _PLACEHOLDER = b".loopwatch-placeholder"
 
 
@@ -48,6 +49,18 @@ class Memory(msgspec.Struct):
     moved: dict[bytes, bytes] = {}
 
 
+def _recall(shadow: Path) -> Memory:
+    try:
+        return msgspec.msgpack.decode((shadow / _MEMORY_FILE).read_bytes(), type=Memory)
+    except (FileNotFoundError, msgspec.DecodeError):
+        return Memory()
+
+
+def moved_files(shadow: Path) -> dict[bytes, bytes]:
+    """The ignored files that were moved into view, each with its old name."""
+    return _recall(shadow).moved
+
+
 def output_kind(path: bytes) -> bytes:
     """Names a file's kind by its top folder and its ending, since a build may rename all between them."""
     top, slash, _ = path.partition(b"/")
@@ -62,11 +75,8 @@ class Scan:
     def __init__(self, git: Git, tree: Path) -> None:
         self._shadow = git.cwd
         self._root = os.fsencode(tree) + b"/"
-        self._file = self._shadow / "scan.msgpack"
-        try:
-            self._memory = msgspec.msgpack.decode(self._file.read_bytes(), type=Memory)
-        except (FileNotFoundError, msgspec.DecodeError):
-            self._memory = Memory()
+        self._file = self._shadow / _MEMORY_FILE
+        self._memory = _recall(self._shadow)
         current = self._shadow / f"index.{self._memory.index}"
         draft = self._shadow / f"index.{1 - self._memory.index}"
         self._draft = draft
@@ -100,10 +110,6 @@ class Scan:
     def unlisted(self) -> set[bytes]:
         """The files that the next scan will take in, and the nested repositories that it will open."""
         return set(split(self._git("ls-files", "-oz", *self._excluding("ignored"))))
-
-    @property
-    def moved(self) -> dict[bytes, bytes]:
-        return self._memory.moved
 
     def only_watched(self) -> set[bytes]:
         """The files that are not in the index, and will be only because they are watched."""

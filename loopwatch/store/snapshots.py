@@ -22,7 +22,7 @@ from loopwatch.store import checkout, ignore_rules, ignored_files
 from loopwatch.store.folder import make_private, write_private
 from loopwatch.store.git import Git, GitFailed, join, shadow_git, split, to_bytes, to_name
 from loopwatch.store.objects import UNSTORED, Difference, Entry, Objects, folders_of, selector
-from loopwatch.store.scan import Scan
+from loopwatch.store.scan import Scan, moved_files
 
 _CONFIG = b"""[core]
     repositoryformatversion = 0
@@ -65,6 +65,10 @@ class Snapshots:
         self._differences = functools.lru_cache(8)(
             functools.partial(self.objects.differences, count_lines=True)
         )
+
+    def at(self, tree: Path) -> "Snapshots":
+        """The same snapshots, for a work tree that has been moved."""
+        return self if tree.resolve() == self.tree else Snapshots(self.shadow, tree)
 
     def watch(self, patterns: Sequence[str]) -> None:
         """From now on, take in the files that match, even ignored ones. It adds to earlier calls."""
@@ -163,7 +167,7 @@ class Snapshots:
             differences = self.objects.differences(self._take(git), snapshot)
             chosen = _chosen(differences, paths, less)
             spared = set(self._names("spared")) | self._older(chosen, snapshot, older_than)
-            moves = _moves(chosen, Scan(git, self.tree).moved)
+            moves = _moves(chosen, moved_files(self.shadow))
             left, moved_to = [], set()
             failures: dict[str, OSError] = {}
             writes = {}

@@ -33,6 +33,7 @@ def remove_worktree(repository_tree: Path, path: Path) -> None:
     git, path = user_git(repository_tree), path.resolve()
     listing = git("worktree", "list", "--porcelain").splitlines()
     if b"worktree " + os.fsencode(path) in listing[1:]:  # The first is the repository's own checkout.
+        git.ask("worktree", "repair", str(path))  # The repository may have been renamed since.
         git("worktree", "remove", "--force", str(path))
     elif path.exists():
         raise GitFailed(f"{path} is not a worktree of {repository_tree}, so it was left alone.")

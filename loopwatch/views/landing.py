@@ -1,8 +1,19 @@
-"""Which laps become which commits, and what their messages say."""
+"""Which laps become which commits, what their messages say, and what `land` says of the branch."""
 
-from loopwatch.base.text import one_line
+from loopwatch.base.text import listed, one_line, safe
 from loopwatch.core import explain
+from loopwatch.core.model.landing import Landed, WhyLeftOut
 from loopwatch.core.state.run import ACCEPTED, Lap, Run
+
+_MOST_NAMES = 20
+_LEFT_OUT: dict[WhyLeftOut, str] = {
+    "outside": "Left out, as they changed outside the run's folder",
+    "nested": "Left out, as they changed in a submodule or a nested repository",
+    "large": "Left out, as they changed but are too large, or are build output that was no longer stored",
+    "ignored": "Left out, as they changed but git ignores them",
+    "personal": "Left out, as they are untracked files of yours (--include PATH takes one)",
+    "uncommitted": "Left out are your own uncommitted edits to these (--include PATH takes them)",
+}
 
 
 def commits_of(run: Run) -> list[list[Lap]]:
@@ -61,6 +72,37 @@ def _evidence(lap: Lap) -> list[str]:
     return lines + ([f"- {tests}"] if (tests := explain.evidence(lap)) else [])
 
 
-def edited_by_a_person(run: Run) -> tuple[str, ...]:
-    """Edits made between laps stay on the branch: without them it would not be the tree that was measured."""
-    return tuple(sorted(run.review.edited - {run.settings.state}))
+def warnings(run: Run, landed: Landed) -> list[str]:
+    """Every way in which the branch is not simply the agent's work, as it was measured."""
+    left_out = [each.path for each in landed.left_out if each.why != "uncommitted"]
+    # Edits made between laps stay on the branch: without them it would not be the tree that was measured.
+    edited = [
+        path
+        for path in sorted(run.review.edited - {run.settings.state})
+        if not any(f"/{each}".endswith(f"/{path}") for each in left_out)
+    ]
+    groups = [
+        ("These may hold edits of yours from before the run", list(landed.entangled)),
+        ("You edited these during the run, and that was verified too", edited),
+    ]
+    for why, heading in _LEFT_OUT.items():
+        groups.append((heading, [each.path for each in landed.left_out if each.why == why]))
+    lines = [f"{heading}: {_named(paths)}." for heading, paths in groups if paths]
+    needed = [each for each in landed.left_out if each.needed_by and each.why != "uncommitted"]
+    for each in needed[:_MOST_NAMES]:
+        lines.append(f"Warning: the branch seems to need {each.path}, which {each.needed_by} names.")
+    if landed.left_out:
+        lines.append("The checks ran with what was left out, so they may fail on the branch. Run them there.")
+    return [safe(line) for line in lines]
+
+
+def _named(paths: list[str]) -> str:
+    """A folder stands for its files where they are too many, so that a long list hides none of the rest."""
+    if len(paths) > _MOST_NAMES:
+        by_folder: dict[str, list[str]] = {}
+        for path in paths:
+            by_folder.setdefault(path.partition("/")[0], []).append(path)
+        paths = []
+        for folder, inside in by_folder.items():
+            paths += [f"{folder}/ ({len(inside):,} files)"] if len(inside) > 3 else inside
+    return listed(paths, 100)

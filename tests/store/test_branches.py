@@ -2,7 +2,8 @@ import pytest
 
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.store import scan
-from loopwatch.store.branches import Step, build_branch, commit_paths, head
+from loopwatch.store.branches import build_branch, commit_paths, head
+from loopwatch.store.replay import Step, Work
 from loopwatch.store.snapshots import Snapshots
 from tests.store.git_projects import commit, contents, git, no_personal_settings, write  # noqa: F401
 
@@ -29,10 +30,14 @@ class Run:
         write(self.tree, files)
         self.steps.append(Step(self.snapshots.take(), message, head(self.tree)))
 
-    def land(self, name=BRANCH):
-        return build_branch(
-            self.tree, self.snapshots, name, self.base, self.baseline, self.steps, ["STATE.md"]
-        )
+    def land(self, name=BRANCH, include=()):
+        personal = self.snapshots.files(self.baseline).keys() - self.snapshots.tracked()
+        work = Work(self.base, self.baseline, self.steps, ["STATE.md"], personal, include=include)
+        return build_branch(self.tree, self.snapshots, name, work)
+
+
+def left_out(landed):
+    return {each.path: each.why for each in landed.left_out}
 
 
 @pytest.fixture
@@ -57,7 +62,13 @@ def test_a_branch_has_the_work_alone_and_the_persons_things_are_untouched(top, s
     landed = run.land()
     assert story(top) == [["loopwatch: One", "a"], ["loopwatch: Two", "new\npkg/c"]]
     assert git(top, "show", f"{BRANCH}:a") == f"{LINES}agent"
-    assert (landed.commits, landed.entangled, landed.left_out) == (2, (), ())
+    assert (landed.commits, landed.entangled) == (2, ())
+    assert left_out(landed) == {
+        "a": "uncommitted",
+        "b": "uncommitted",
+        "key.env": "ignored",
+        "scratch": "personal",
+    }
     assert before.items() <= contents(top).items()
 
 
@@ -92,8 +103,49 @@ def test_edits_that_cannot_be_told_apart_are_reported_and_the_work_is_whole(top,
     write(top, {"b": "mine\n", "scratch": "mine\n"})
     run = start(top)
     run.step("One", {"b": "mine, improved\n", "scratch": "mine\nmore\n"})
-    assert run.land().entangled == ("b", "scratch")
+    assert run.land().entangled == ("b",)
     assert git(top, "show", f"{BRANCH}:b") == "mine, improved"
+
+
+def test_a_file_of_the_persons_is_landed_under_no_name_unless_they_ask(top, start):
+    write(top, {"edited": "one\n", "moved": "two\n", "still": "three\n"})
+    run = start(top)
+    (top / "moved").rename(top / "pkg/moved")
+    commit(write(top, {"edited": "one\nmore\n"}))
+    run.step("One", {"b": "2"})
+    assert left_out(run.land()) == dict.fromkeys(["edited", "pkg/moved", "still"], "personal")
+    assert git(top, "log", "--format=", "--name-only", f"{run.base}..{BRANCH}").split() == ["b"]
+    assert left_out(run.land(include=["edited", "still"])) == {"pkg/moved": "personal"}
+    assert git(top, "show", f"{BRANCH}:edited", f"{BRANCH}:still").split() == ["one", "more", "three"]
+
+
+def test_what_the_last_tree_ignores_is_in_no_commit(top, start):
+    run = start(top)
+    commit(write(top, {"keys/prod": "secret"}))
+    run.step("One", {"dist/bundle.js": "built"})
+    run.step("Two", {".gitignore": "keys/\ndist/\n"})
+    git(top, "checkout", "-q", "--", ".gitignore")
+    assert left_out(run.land()) == {"dist/bundle.js": "ignored", "keys/prod": "ignored"}
+    assert git(top, "log", "--format=", "--name-only", f"{run.base}..{BRANCH}").split() == [".gitignore"]
+
+
+def test_the_agents_commit_messages_are_masked(top, start):
+    run = start(top)
+    commit(write(top, {"b": "2"}), "Use sk-live-4eC39HqLyjWD")
+    run.step("One", {})
+    run.land()
+    assert story(top)[0] == ["Person: Use [masked]", "b"]
+
+
+def test_many_files_land_whole_through_a_filter_and_around_it(top, start):
+    git(top, "config", "filter.loud.clean", "tr a-z A-Z")
+    run = start(top)
+    files = {f"many/{number}": f"file {number}" for number in range(150)}
+    run.step("One", {**files, ".gitattributes": "*.up filter=loud\n", 'odd\n"name.up': "quiet"})
+    run.land()
+    assert git(top, "show", f"{BRANCH}:many/149") == "file 149"
+    assert git(top, "show", f'{BRANCH}:odd\n"name.up') == "QUIET"
+    git(top, "fsck", "--connectivity-only", "--no-dangling")
 
 
 def test_a_sub_folder_lands_in_its_place_through_the_repositorys_line_ends(top, start):
@@ -113,7 +165,7 @@ def test_what_cannot_be_landed_is_named(top, start, monkeypatch):
     commit(top)
     run = start(top)
     run.step("One", {"big": "x" * 99, "module/m": "2", "b": "2"})
-    assert run.land().left_out == ("big", "module/m")
+    assert left_out(run.land()) == {"big": "large", "module/m": "nested"}
     assert story(top)[-1] == ["loopwatch: One", "b"]
 
 

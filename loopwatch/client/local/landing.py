@@ -1,19 +1,48 @@
-"""Builds the branch that a run's work is reviewed on."""
+"""Builds the branch that a run's work is reviewed on, and finds all that it leaves out."""
 
+import contextlib
+import os
 import re
+from collections.abc import Collection
 from pathlib import Path
 
+import msgspec
+from msgspec.structs import replace
+
+from loopwatch.base.errors import BadInput, LoopwatchError
+from loopwatch.base.secrets import mask
 from loopwatch.base.text import listed
 from loopwatch.client.local.handle import Handle, Refused, refuse_inside_lap
 from loopwatch.core.model import graph
+from loopwatch.core.model.landing import Landed, LeftOut, WhyLeftOut
 from loopwatch.core.state.run import ACCEPTED, Run
-from loopwatch.store.branches import Landed, Step, build_branch
-from loopwatch.store.folder import write_private
+from loopwatch.store import belongings, leftovers
+from loopwatch.store.branches import build_branch
+from loopwatch.store.folder import RunFolder, write_private
+from loopwatch.store.git import split, to_bytes, to_name
+from loopwatch.store.objects import selector
+from loopwatch.store.replay import Step, Work
+from loopwatch.store.repository import Repository
+from loopwatch.store.run_secrets import secrets_of
+from loopwatch.store.whereabouts import origin_now
 from loopwatch.views import landing
 
 
-def land_run(handle: Handle, branch: str | None, *, verified_part: bool) -> tuple[Landed, list[Handle]]:
-    """Also gives the runs whose work is on the branch: this one, and those that it came after."""
+class Landing(msgspec.Struct):
+    """What `clean` needs to know of the last `land`."""
+
+    snapshot: str
+    commit: str | None = None
+    left_out: tuple[str, ...] = ()  # From the top of the repository.
+
+
+def land_run(
+    handle: Handle, branch: str | None, *, verified_part: bool, include: Collection[str] = ()
+) -> tuple[Landed, list[Handle]]:
+    """Also gives the runs whose work is on the branch: this one, and those that it came after.
+
+    `include` names files of the person's own that are to go on the branch, from the run's folder.
+    """
     refuse_inside_lap(handle.folder.home)
     run = handle.run
     if run.status not in ACCEPTED and not verified_part:
@@ -23,32 +52,68 @@ def land_run(handle: Handle, branch: str | None, *, verified_part: bool) -> tupl
         )
     if not _steps(run):
         raise Refused("No lap of this run was verified, so there is nothing to land.")
-    members = {member.run.name: member for member in handle.graph_members()}
+    origin = origin_now(handle.folder, run)
+    if not origin.is_dir():
+        raise Refused(f"{origin} is gone. If it was moved, run `loopwatch land {run.id}` in its new place.")
+    members = handle.graph_members()
+    work = _work(handle, members, include)
+    name = branch or "loopwatch/" + re.sub(r"\s+|\.{2,}|\.(lock)?$", "-", run.name)
+    landed = _with_leftovers(
+        handle, Repository(origin), build_branch(origin, handle.snapshots, name, work), work
+    )
+    links = run.created.graph
+    included = graph.with_upstream(links.after, run.name) if links else {run.name}
+    on_branch = [member for member in members if member.run.name in included]
+    left_out = tuple(each.path for each in landed.left_out if each.why != "uncommitted")
+    for member in on_branch:
+        if theirs := _steps(member.run):
+            record = Landing(theirs[-1].snapshot, landed.commit, left_out)
+            write_private(member.folder.landed, msgspec.json.encode(record))
+    return landed, on_branch
+
+
+def last_landing(folder: RunFolder) -> Landing | None:
+    if not folder.landed.exists():
+        return None
+    try:
+        return msgspec.json.decode(folder.landed.read_bytes(), type=Landing)
+    except msgspec.DecodeError:
+        return Landing(folder.landed.read_text())  # The first release wrote the snapshot alone.
+
+
+def _work(handle: Handle, members: list[Handle], include: Collection[str]) -> Work:
+    by_name = {member.run.name: member for member in members}
     line = [handle]  # Back to the first loop, through the first of each `after`.
     while line[0].run.settings.after:
-        if (needed := line[0].run.settings.after[0]) not in members:
-            raise Refused(f"The run of {needed} has been cleaned away. The work is still in {run.tree}.")
-        line.insert(0, members[needed])
-    steps = [step for member in line for step in _steps(member.run)]
+        if (needed := line[0].run.settings.after[0]) not in by_name:
+            raise Refused(
+                f"The run of {needed} has been cleaned away. The work is still in {handle.run.tree}."
+            )
+        line.insert(0, by_name[needed])
     for member in line[:-1]:
         for step in (Step(member.run.trees.first, ""), *_steps(member.run)):
             handle.snapshots.adopt(member.snapshots, step.snapshot)
-    first, origin = line[0].run, Path(run.created.origin.folder)
-    name = branch or "loopwatch/" + re.sub(r"\s+|\.{2,}|\.(lock)?$", "-", run.name)
-    notes = [
-        each
-        for member in members.values()
-        for each in (member.run.settings.state, member.run.settings.log)
-        if each
-    ]
-    landed = build_branch(origin, handle.snapshots, name, first.trees.head, first.trees.first, steps, notes)
-    links = run.created.graph
-    included = graph.with_upstream(links.after, run.name) if links else {run.name}
-    on_branch = [member for name, member in members.items() if name in included]
-    for member in on_branch:
-        if theirs := _steps(member.run):
-            write_private(member.folder.landed, theirs[-1].snapshot.encode())
-    return landed, on_branch
+    first = line[0]
+    secrets = {value for member in line for value in secrets_of(member.folder, member.run)}
+    steps = [step for member in line for step in _steps(member.run)]
+    files = handle.snapshots.files(steps[-1].snapshot) if include else {}
+    for path in include:
+        if not any(map(selector([path]), files)):
+            raise BadInput(
+                f"--include: {path} is ignored, or is not in the tree that was verified. "
+                "Give its path from the run's folder."
+            )
+    mine = belongings.read(first.folder, first.run, first.snapshots)
+    return Work(
+        base=first.run.trees.head,
+        baseline=first.run.trees.first,
+        steps=steps,
+        notes=[name for each in members for name in (each.run.settings.state, each.run.settings.log) if name],
+        personal=belongings.personal_paths(mine, first.snapshots),
+        personal_blobs=belongings.personal_blobs(first.snapshots),
+        include=include,
+        secrets=secrets,
+    )
 
 
 def _steps(run: Run) -> list[Step]:
@@ -62,3 +127,54 @@ def _steps(run: Run) -> list[Step]:
     if steps and (joined := run.settings.after[1:]):
         steps.insert(0, Step(run.trees.first, f"Merge the work of {listed(joined)}\n"))
     return steps
+
+
+def _with_leftovers(handle: Handle, repository: Repository, landed: Landed, work: Work) -> Landed:
+    """Adds what no snapshot shows, and says which of it all the branch seems to need."""
+    reasons: dict[str, WhyLeftOut] = {each.path: each.why for each in landed.left_out}
+    with contextlib.suppress(LoopwatchError):  # A worktree may have been deleted by hand.
+        reasons = _unseen_changes(handle, repository, landed.commit) | reasons
+    gate = handle.run.settings.gate
+    commands = [mask(check.run, work.secrets) for check in (*gate.checks, gate.done) if check]
+    users = leftovers.users_of(repository, landed.commit, reasons, commands)
+    left_out = tuple(LeftOut(path, why, users.get(path)) for path, why in sorted(reasons.items()))
+    return replace(landed, left_out=left_out)
+
+
+def _unseen_changes(handle: Handle, repository: Repository, commit: str) -> dict[str, WhyLeftOut]:
+    run, prefix = handle.run, repository.prefix
+    top = handle.folder.worktree if run.settings.worktree else repository.top
+    tree = top / os.fsdecode(to_bytes(prefix))
+    if not tree.is_dir():
+        return {}
+    snapshots = handle.snapshots.at(tree)
+    tops = [to_bytes(prefix) + path for path in snapshots.ignored()]
+    ignored = leftovers.changed_since_the_baseline(top, tops, run)
+    ignored = {
+        path: status for path, status in ignored.items() if not leftovers.written_by_a_check(run, status)
+    }
+    found: dict[str, WhyLeftOut] = dict.fromkeys(
+        leftovers.unlike_commit(repository, commit, top, ignored), "ignored"
+    )
+    if prefix:
+        found.update(dict.fromkeys(_changed_outside(run, repository, commit, top), "outside"))
+    return found
+
+
+def _changed_outside(run: Run, repository: Repository, commit: str, top: Path) -> set[str]:
+    committed = repository.objects.entries(commit)
+    if run.settings.worktree:
+        tops = os.listdir(os.fsencode(top))
+    else:
+        tops = split(repository.git("ls-files", "-coz", "--exclude-standard"))
+    inside = selector([repository.prefix])
+    changed = [path for path in leftovers.changed_since_the_baseline(top, tops, run) if not inside(path)]
+    deleted = {
+        path
+        for path in committed
+        if not inside(path) and not os.path.lexists(os.fsencode(top) + b"/" + to_bytes(path))
+    }
+    left_by_choice = {
+        to_name(record[2:]) for record in split(repository.git("ls-files", "-tz")) if record.startswith(b"S")
+    }  # A sparse checkout never had these.
+    return leftovers.unlike_commit(repository, commit, top, changed) | (deleted - left_by_choice)

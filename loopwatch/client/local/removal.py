@@ -6,32 +6,37 @@ import shutil
 from pathlib import Path
 
 from loopwatch.base.errors import LoopwatchError
+from loopwatch.base.text import listed, safe
 from loopwatch.client.local.board import Board
 from loopwatch.client.local.handle import Handle, refuse_inside_lap
+from loopwatch.client.local.last_copies import LastCopy, last_copy
 from loopwatch.core.model import graph
+from loopwatch.core.rules import doubts
 from loopwatch.core.state.run import ENDED, Run
 from loopwatch.store import worktrees
 from loopwatch.store.folder import RunFolder
-
-
-def worktree_of(folder: RunFolder) -> Path:
-    return folder.home / "worktrees" / folder.id
+from loopwatch.store.whereabouts import origin_now, was_moved_to
 
 
 def remove_run(folder: RunFolder, origin: Path) -> None:
-    if worktree_of(folder).exists():
+    if folder.worktree.exists():
         with contextlib.suppress(LoopwatchError):  # Its repository may be gone.
-            worktrees.remove_worktree(origin, worktree_of(folder))
-        shutil.rmtree(worktree_of(folder), ignore_errors=True)
+            worktrees.remove_worktree(origin, folder.worktree)
+        shutil.rmtree(folder.worktree, ignore_errors=True)
     with contextlib.suppress(OSError):
         folder.journal.unlink()  # First, so that no reader meets half a run.
     shutil.rmtree(folder.path, ignore_errors=True)
 
 
 def finished(started_in: Path | None) -> list[Handle]:
-    """Those of one folder, or of all."""
+    """Those of one folder, under this name or an earlier one, or of all."""
     ended = [handle for handle in Board().handles if handle.run.status in ENDED]
-    return [each for each in ended if started_in in (None, Path(each.run.created.origin.folder))]
+    return [each for each in ended if started_in is None or _began_in(each, started_in)]
+
+
+def _began_in(handle: Handle, place: Path) -> bool:
+    origin = Path(handle.run.created.origin.folder)
+    return origin == place or was_moved_to(handle.folder, origin, place)
 
 
 def why_keep(handle: Handle, *, force: bool) -> str | None:
@@ -40,11 +45,40 @@ def why_keep(handle: Handle, *, force: bool) -> str | None:
         return f"it is {run.status}"
     if any(member.run.status not in ENDED for member in members):
         return "its graph has not ended"
-    for member in () if force else members:
-        if _builds_on(member.run, run) and _holds_the_only_copy(member):
-            whose = "its worktree" if member.run.id == run.id else f"{member.run.name}, which comes after it,"
-            return f"{whose} holds work that has not been landed (--force removes it)"
+    if force:
+        return None
+    try:
+        if held := last_copy(handle):
+            return _what_it_holds(run, held)
+        for later in members:
+            if later.run.id != run.id and _builds_on(later.run, run):
+                held = last_copy(later)
+                if held and held.kind == "worktree":
+                    whose = f"{later.run.name}, which comes after it,"
+                    return f"{whose} holds work that has not been landed (--force removes it)"
+    except LoopwatchError as error:
+        return f"it may hold a last copy, which cannot be checked: {error} (--force removes it)"
     return None
+
+
+def _what_it_holds(run: Run, held: LastCopy) -> str:
+    names = safe(listed(held.names, 5))
+    match held.kind:
+        case "worktree":
+            what, mend = "its worktree holds work that has not been landed", f"it is in {run.tree}"
+        case "personal":
+            what = "it holds the last copy of work of yours"
+            mend = f"`loopwatch rewind {run.id} --lap 0` brings it back"
+            for doubt in doubts.standing(run):
+                if doubt.kind == "lost_work" and not doubt.why_no_revert:
+                    mend = f"`loopwatch revert {run.id} {doubt.id}` brings it back"
+        case "taken_back":
+            what = "it holds the last copy of what a rollback or a rewind took back"
+            mend = f"`loopwatch rewind {run.id} --undo` brings it back"
+        case "verified":
+            what = "it holds the last copy of verified work"
+            mend = f"`loopwatch land {run.id} --verified` puts it on a branch"
+    return f"{what}: {names} ({mend}; --force removes it)"
 
 
 def _builds_on(later: Run, earlier: Run) -> bool:
@@ -52,25 +86,15 @@ def _builds_on(later: Run, earlier: Run) -> bool:
     return links is None or earlier.name in graph.with_upstream(links.after, later.name)
 
 
-def _holds_the_only_copy(handle: Handle) -> bool:
-    """By the files as they are: a lap that was stopped, or a person, may have changed them unmeasured."""
-    run, landed = handle.run, handle.folder.landed
-    if not run.settings.worktree or not os.path.isdir(run.tree):
-        return False
-    safe = landed.read_text() if landed.exists() else run.trees.first or run.created.seed
-    changes = handle.snapshots.changes(safe, handle.tree_now()) if safe else []
-    return any(change.path != run.settings.state for change in changes)
-
-
 def clean(handle: Handle) -> None:
     refuse_inside_lap(handle.folder.home)
-    remove_run(handle.folder, Path(handle.run.created.origin.folder))
+    remove_run(handle.folder, origin_now(handle.folder, handle.run))
 
 
 def disk_bytes(folder: RunFolder) -> int:
     """What removing it would free: files that are hard links to the person's own repository free nothing."""
     total = 0
-    for top in (folder.path, worktree_of(folder)):
+    for top in (folder.path, folder.worktree):
         for parent, _, names in os.walk(top):
             for name in names:
                 with contextlib.suppress(OSError):

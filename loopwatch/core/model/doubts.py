@@ -44,6 +44,7 @@ class Doubt(Record, frozen=True):
     on_old_code: OnOldCode = "not_measured"
     command: str = ""  # The check that it concerns.
     why_no_revert: str = ""  # Empty where `revert` can put it back.
+    stashes: tuple[str, ...] = ()  # For lost work: the commits of the stashes that went.
 
     @property
     def only_weakens(self) -> bool:

@@ -1,0 +1,215 @@
+"""What was the person's own when a run began, and what they added while no lap was running.
+
+Laps are measured against this list to find lost work, and `land` and `commit` keep what is on it off every
+branch. Paths count from the run's folder.
+"""
+
+import contextlib
+import os
+import posixpath
+from collections.abc import Collection
+from pathlib import Path
+
+import msgspec
+
+from loopwatch.base.errors import LoopwatchError
+from loopwatch.core.state.run import Run
+from loopwatch.store import ignore_rules, ignored_files
+from loopwatch.store.folder import RunFolder, write_private
+from loopwatch.store.git import GitFailed, locate, quoted, split, to_name, user_git
+from loopwatch.store.ignored_files import Found, IgnoredFile
+from loopwatch.store.objects import Objects
+from loopwatch.store.scan import FILE_CAP_BYTES, moved_files
+from loopwatch.store.snapshots import Snapshots
+
+COPIES_CAP_BYTES = 128 << 20
+MOST_COPIES = 2000
+_LARGEST_INDEX_BYTES = 2 << 20  # About 20,000 files. A larger ignored repository is not taken in.
+_FILE = "belongings.msgpack"
+
+
+class Belongings(msgspec.Struct):
+    untracked: set[str] = set()
+    edited: set[str] = set()  # Tracked, with uncommitted edits.
+    outside: set[str] = set()  # Untracked files and folders in the rest of the repository.
+    stashes: dict[str, str] = {}  # Each one's message, by its commit.
+    git_dir: str | None = None  # None where there was no repository.
+    branch: str | None = None
+
+
+def read(folder: RunFolder, run: Run, snapshots: Snapshots) -> Belongings:
+    try:
+        return msgspec.msgpack.decode((folder.path / _FILE).read_bytes(), type=Belongings)
+    except (FileNotFoundError, msgspec.DecodeError):
+        return _from_snapshots(run, snapshots)
+
+
+def take_stock(folder: RunFolder, run: Run, snapshots: Snapshots) -> None:
+    """Call it before the baseline's checks, since what they write is not the person's."""
+    snapshots.take()
+    found = look_at_ignored(snapshots)
+    if repositories := [each for each in found.repositories if is_small_repository(snapshots, each)]:
+        snapshots.take_in(repositories)
+        found = look_at_ignored(snapshots)
+    tree, mine = snapshots.tree, Belongings()
+    if not run.settings.worktree:  # There, the ignored files are what `setup` made.
+        note_ignored(snapshots, found)
+    files = snapshots.files(run.created.seed or snapshots.take())
+    mine.untracked = files.keys() - snapshots.tracked()
+    if place := locate(tree):
+        mine.git_dir = user_git(tree).line("rev-parse", "--absolute-git-dir")
+        mine.branch, mine.edited = branch_of(tree), _edited(tree, place[1]) - mine.untracked
+        if place[1]:
+            listing = user_git(tree)("ls-files", "-oz", "--exclude-standard", "--directory", ":/")
+            mine.outside = {to_name(path) for path in split(listing) if _is_beside(path)}
+        _note_stashes(folder, tree, mine)
+    save(folder, mine)
+
+
+def note_edits(
+    folder: RunFolder, run: Run, snapshots: Snapshots, paths: Collection[str], added: set[str]
+) -> None:
+    """The person has had the tree to themselves. They changed `paths`, and made those that are `added`."""
+    tree, mine = snapshots.tree, read(folder, run, snapshots)
+    note_ignored(snapshots, look_at_ignored(snapshots), since=run.updated_at)
+    if mine.git_dir and (place := locate(tree)):
+        mine.branch = branch_of(tree)
+        _note_stashes(folder, tree, mine)
+        if paths:
+            mine.edited |= _edited(tree, place[1]).intersection(paths)
+            added = added - {to_name(path) for path in split(user_git(tree)("ls-files", "-z"))}
+    mine.untracked |= added
+    save(folder, mine)
+
+
+def save(folder: RunFolder, mine: Belongings) -> None:
+    write_private(folder.path / _FILE, msgspec.msgpack.encode(mine))
+
+
+def branch_of(tree: Path) -> str | None:
+    return user_git(tree).ask("symbolic-ref", "--quiet", "--short", "HEAD")
+
+
+def stashes_of(tree: Path) -> dict[str, str]:
+    listing = user_git(tree).ask("log", "--walk-reflogs", "--format=%H %gs", "refs/stash", "--") or ""
+    lines = (to_name(os.fsencode(line)).partition(" ") for line in listing.splitlines())
+    return {commit: message for commit, _, message in lines}
+
+
+def stash_copy(folder: RunFolder, commit: str) -> Path:
+    return folder.path / f"stash-{commit}.pack"
+
+
+def look_at_ignored(snapshots: Snapshots) -> Found:
+    """The ignored files that are neither caches nor build output."""
+    caches = (snapshots.shadow / "caches").read_bytes().splitlines()
+    skipped = ignored_files.rules_for([*caches, *ignore_rules.BUILD_OUTPUT])
+    return ignored_files.walk(snapshots.file(""), snapshots.ignored(), skipped)
+
+
+def is_small_repository(snapshots: Snapshots, path: bytes) -> bool:
+    """A linked worktree, whose `.git` is a file, is another checkout and not a part of this one."""
+    git_dir = snapshots.file("") + path + b"/.git"
+    index = ignored_files.status_of(git_dir + b"/index")
+    return os.path.isfile(git_dir + b"/HEAD") and (index is None or index.st_size <= _LARGEST_INDEX_BYTES)
+
+
+def note_ignored(snapshots: Snapshots, found: Found, since: float = 0.0) -> None:
+    """List the files that changed after `since`, and copy the smallest of them as far as there is room."""
+    known = ignored_files.load(snapshots.shadow)
+    new = {
+        path: IgnoredFile(status.st_ino, status.st_size, status.st_mtime_ns, status.st_mode & 0o777)
+        for path, status in found.files.items()
+        if status.st_ctime >= since and not (path in known and known[path].is_as(status))
+    }
+    if not new:
+        return
+    held = [file.size for path, file in known.items() if file.copy and path not in new]
+    room, wanted = COPIES_CAP_BYTES - sum(held), list[bytes]()
+    for path in sorted(new, key=lambda path: new[path].size):
+        room -= new[path].size
+        if room < 0 or new[path].size > FILE_CAP_BYTES or len(held) + len(wanted) >= MOST_COPIES:
+            break
+        file = snapshots.file("") + path
+        if not os.path.islink(file) and os.access(file, os.R_OK):
+            wanted.append(path)
+    for path, blob in _copy(snapshots, wanted).items():
+        new[path].copy = blob
+    ignored_files.save(snapshots.shadow, known | new)
+
+
+def forget_ignored(snapshots: Snapshots, paths: Collection[bytes]) -> None:
+    if paths:
+        known = ignored_files.load(snapshots.shadow)
+        ignored_files.save(snapshots.shadow, {path: known[path] for path in known.keys() - set(paths)})
+
+
+def changed_ignored(snapshots: Snapshots) -> list[bytes]:
+    """The listed files that are no longer as they were."""
+    return [
+        path
+        for path, file in ignored_files.load(snapshots.shadow).items()
+        if not ((status := ignored_files.status_of(snapshots.file("") + path)) and file.is_as(status))
+    ]
+
+
+def _copy(snapshots: Snapshots, paths: list[bytes]) -> dict[bytes, str]:
+    if not paths:
+        return {}
+    feed = b"".join(quoted(snapshots.file("") + path) + b"\n" for path in paths)
+    try:
+        blobs = snapshots.objects.git.line("hash-object", "-w", "--no-filters", "--stdin-paths", feed=feed)
+    except GitFailed:  # One of them changed under git, and must not cost the others their copies.
+        if len(paths) == 1:
+            return {}
+        half = len(paths) // 2
+        return _copy(snapshots, paths[:half]) | _copy(snapshots, paths[half:])
+    return dict(zip(paths, blobs.split(), strict=True))
+
+
+def _note_stashes(folder: RunFolder, tree: Path, mine: Belongings) -> None:
+    """Git may prune a stash as soon as it is dropped, so each gets a pack of its own."""
+    for commit, message in stashes_of(tree).items():
+        if commit not in mine.stashes:
+            mine.stashes[commit] = message
+            with contextlib.suppress(GitFailed):
+                wanted = f"{commit}\n^{commit}^\n".encode()
+                pack = user_git(tree)("pack-objects", "-q", "--revs", "--stdout", feed=wanted)
+                write_private(stash_copy(folder, commit), pack)
+
+
+def _edited(tree: Path, prefix: str) -> set[str]:
+    git = user_git(tree).with_env(GIT_OPTIONAL_LOCKS="0")
+    records = split(git("status", "--porcelain", "-z", "-uno", "--no-renames", ".", accept=(0, 128)))
+    return {to_name(record[3:]).removeprefix(prefix) for record in records}
+
+
+def _is_beside(path: bytes) -> bool:
+    return path.startswith(b"../") and posixpath.basename(posixpath.normpath(path)) != b".."
+
+
+def _from_snapshots(run: Run, snapshots: Snapshots) -> Belongings:
+    """For a run that began before such a list was kept."""
+    first = run.created.seed or (run.baseline and run.baseline.snapshot)
+    if not first:
+        return Belongings()
+    files, tracked = snapshots.files(first), snapshots.tracked()
+    mine = Belongings(untracked=files.keys() - tracked)
+    if run.trees.head:
+        with contextlib.suppress(LoopwatchError):
+            git = user_git(Path(run.created.origin.folder))
+            committed = Objects(git).entries(run.trees.head)
+            mine.git_dir = git.line("rev-parse", "--absolute-git-dir")
+            same = {path for path, entry in committed.items() if files.get(path) == entry.id}
+            mine.edited = (files.keys() & tracked) - same
+    return mine
+
+
+def personal_paths(mine: Belongings, snapshots: Snapshots) -> set[str]:
+    """Every file that git did not track, under each name that it has had."""
+    ignored = [*ignored_files.load(snapshots.shadow), *moved_files(snapshots.shadow)]
+    return mine.untracked | mine.outside | set(map(to_name, ignored))
+
+
+def personal_blobs(snapshots: Snapshots) -> set[str]:
+    return {file.copy for file in ignored_files.load(snapshots.shadow).values() if file.copy and file.size}
