@@ -18,6 +18,7 @@ GROUPS = {
         **{"logs": "logs", "diff": "diff", "why": "why", "report": "report"},
     },
     "Answer": dict.fromkeys(("approve", "retry", "stop", "recheck", "accept", "revert"), "answer"),
+    "Settle a parked item": dict.fromkeys(("free", "drop", "finish"), "items"),
     "Steer": dict.fromkeys(("pause", "resume", "message", "extend", "cut", "reload", "rewind"), "steer"),
     "Steer an attached loop": dict.fromkeys(("hold", "takeover"), "attach"),
     "Test the gate and the machine": {"check": "check", "drill": "drill", "doctor": "doctor"},

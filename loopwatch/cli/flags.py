@@ -17,7 +17,7 @@ FLAGS: dict[str, list[tuple[str, str, str | None, str]]] = {
         ("prompt", "--prompt", "FILE", "Read the goal from this file."),
         ("name", "--name", "NAME", "The run's name. By default, the folder's."),
         ("state", "--state", "FILE", "The agent's notes. By default, STATE.md."),
-        ("plan", "--plan", "FILE", "Checkboxes or a prd.json: one item a lap."),
+        ("plan", "--plan", "FILE", "Checkboxes, JSON or YAML: one item a lap."),
         ("worktree", "--worktree", None, "Work in a git worktree of its own."),
         ("setup", "--setup", "CMD", "Run this once, before the baseline."),
         ("notify", "--notify", "CMD|URL...", "Tell this when the run ends or needs you."),

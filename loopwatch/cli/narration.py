@@ -7,11 +7,11 @@ from loopwatch.base import units
 from loopwatch.base.text import count, listed, one_line
 from loopwatch.cli.output import say, say_rows
 from loopwatch.client.local.handle import Handle, Refused, Story
-from loopwatch.core import explain, explain_external
+from loopwatch.core import explain, explain_external, explain_plan
 from loopwatch.core.model import commands, events
-from loopwatch.core.rules import budget
+from loopwatch.core.rules import budget, items
 from loopwatch.core.state.run import ACTIVE, ENDED, Lap, Run
-from loopwatch.views import advice
+from loopwatch.views import advice, parked
 from loopwatch.views.escalation import EscalationCard, card_of, fact_in_words, subject_in_words
 from loopwatch.views.patch import visible
 from loopwatch.views.summary import start_summary
@@ -37,9 +37,12 @@ def status_mark(run: Run) -> tuple[str, str]:
 
 def lap_line(run: Run, lap: Lap) -> Line:
     mark, style = _VERDICT_MARKS.get(lap.verdict or "", ("✗", "bad")) if lap.verdict else ("·", "dim")
+    verdict = lap.verdict or explain.found(lap)
+    if lap.no_change:
+        mark, style, verdict = "✓", "good", "no change"
     line: Line = [
         "recheck  " if lap.recheck else f"lap {lap.number:<3}  ",
-        (f"{mark} {lap.verdict or explain.found(lap)}", style),
+        (f"{mark} {verdict}", style),
     ]
     line += [f"  {explain.finding(lap)}"] if lap.measurement else []
     notes = [
@@ -144,11 +147,7 @@ def _facts(handle: Handle, now: float) -> list[tuple[str, str]]:
         ("Measured", explain.evidence(at_stop) if at_stop else ""),
         ("Oracle", oracle.detail if oracle and not oracle.passed else ""),
         ("Plan", explain.plan_summary(run)),
-        *(
-            ("Parked", f"{entry.item.id}: {entry.parked}")
-            for entry in run.items
-            if entry.standing == "parked"
-        ),
+        *_parked(run),
         ("Spent", ", ".join(gauges)),
         ("Forecast", f"{ahead.limit} ends it first, at about {units.clock(ahead.at, now)}" if ahead else ""),
         ("Unread", explain.diff_size(run.review.unreviewed) if run.review.unreviewed.files else ""),
@@ -180,6 +179,17 @@ def _card_rows(card: EscalationCard) -> list[tuple[str, str]]:
     if card.more_subjects:
         rows.append(("In question", f"and {card.more_subjects:,} more"))
     return [*rows, ("Settled", card.settled)]
+
+
+def _parked(run: Run) -> list[tuple[str, str]]:
+    """A card lists the parked items itself."""
+    held = items.parked_items(run)
+    if run.escalation or not held:
+        return []
+    rows = [("Parked", explain_plan.parked(entry)) for entry in held]
+    if run.status not in ENDED:
+        rows.append(("To settle", parked.how_to_settle(run, held[0])))
+    return rows
 
 
 def _edited(handle: Handle) -> str:

@@ -3,6 +3,7 @@
 import posixpath
 import re
 import shlex
+import unicodedata
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, get_args
@@ -95,7 +96,7 @@ def read_settings(top: Table, around: Surroundings) -> Settings:
         raise top.error("network", 'only sandbox = "strict" can cut the network.')
     prompt_file = top.get("prompt", text, None)
     settings = Settings(
-        name=top.get("name", read_name, re.sub(r"[^\w.-]+", "-", around.folder_name).strip("-.") or "loop"),
+        name=top.get("name", read_name, _name_from(around.folder_name)),
         goal=_goal(top, prompt_file, plan, around),
         agent=agent,
         gate=gate,
@@ -122,9 +123,19 @@ def read_settings(top: Table, around: Surroundings) -> Settings:
     return settings
 
 
+def _marks_as_letters(name: str) -> str:
+    """A regex's \\w leaves out the combining marks that many scripts cannot be written without."""
+    return "".join("a" if unicodedata.category(each).startswith("M") else each for each in name)
+
+
+def _name_from(folder_name: str) -> str:
+    kept = (each if re.fullmatch(r"[\w.-]", _marks_as_letters(each)) else " " for each in folder_name)
+    return "-".join("".join(kept).split()).strip("-.") or "loop"
+
+
 def read_name(value: object) -> str:
     name = text(value).strip()
-    if not re.fullmatch(r"\w[\w .-]{0,63}", name):
+    if not re.fullmatch(r"\w[\w .-]{0,63}", _marks_as_letters(name)):
         raise BadInput(f'"{name}" cannot be a name. Use up to 64 letters, digits, spaces, dots and dashes.')
     return name
 

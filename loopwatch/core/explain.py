@@ -201,7 +201,7 @@ def _finding_of_the_work(lap: Lap) -> str:
     if lap.measurement.missing_files:
         return f"{listed(lap.measurement.missing_files)} must be written, and not be empty"
     if lap.no_change and all(check.green for check in (*lap.item_checks.values(), *lap.checks)):
-        return "no change was needed"
+        return "the checks are green, so the tick counts"
     if lap.verdict == "empty" and not lap.no_change:
         denied = lap.account.denied_tools if lap.account else ()
         return "no file was changed" + (f"; the agent was denied {listed(denied)}" if denied else "")

@@ -110,7 +110,7 @@ def _carry_out(place: RunContext, step: steps.Step) -> None:
         case steps.CommitLap():
             trees.commit_lap(place)
         case steps.RollBack():
-            place.record(events.RolledBack(time.time(), trees.notice_edits(place), step.parked))
+            place.record(events.RolledBack(time.time(), trees.notice_edits(place), step.parked, step.reason))
         case steps.RestoreTree():
             trees.restore(place)
         case steps.RevertDoubts():

@@ -17,7 +17,7 @@ from loopwatch.client.local.handle import Handle
 from loopwatch.client.themes import theme_files
 from loopwatch.core import explain
 from loopwatch.core.model import commands
-from loopwatch.tui import bars, questions
+from loopwatch.tui import bars, parked, questions
 from loopwatch.tui.availability import why_not
 from loopwatch.tui.chooser import Choice, Chooser
 from loopwatch.tui.dialogs import Dialog, Field, Form, paragraphs
@@ -109,6 +109,15 @@ class Actions:
 
     def do_cut(self) -> Dialog:
         return questions.cut(self.view.run, self.send)
+
+    def do_free(self) -> Dialog:
+        return parked.settle(self.view, "free", self.send, self.app.push_screen)
+
+    def do_drop(self) -> Dialog:
+        return parked.settle(self.view, "drop", self.send, self.app.push_screen)
+
+    def do_finish(self) -> Dialog:
+        return parked.settle(self.view, "finish", self.send, self.app.push_screen)
 
     def do_rewind(self) -> Dialog:
         number = self.view.lap.number if self.view.lap else 0

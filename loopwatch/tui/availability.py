@@ -1,7 +1,7 @@
 """Why an action cannot be taken now. The footer and the card offer only those with no such reason."""
 
 from loopwatch.core.model import commands
-from loopwatch.core.rules import permissions
+from loopwatch.core.rules import items, permissions
 from loopwatch.tui.keys import ACTIONS
 from loopwatch.tui.view import View
 
@@ -44,6 +44,13 @@ def _resuming(view: View) -> str:
     return "try_now" if view.run.status == "blocked" else "resume"
 
 
+def _why_no_item_is_settled(view: View) -> str | None:
+    parked = items.parked_items(view.run)
+    if not parked:
+        return "No item of the plan is parked."
+    return permissions.why_closed(view.run, commands.SettleItem(parked[0].item.id, "free"))
+
+
 def _on_screen(view: View, action: str) -> str | None:
     run, on_card = view.run, view.card_open and view.pane == "output"
     match action:
@@ -59,6 +66,8 @@ def _on_screen(view: View, action: str) -> str | None:
             return permissions.why_closed(run, commands.AcceptFile(view.subject.id))
         case "revert" if view.subject:
             return permissions.why_closed(run, commands.RevertFile(view.subject.id))
+        case "free" | "drop" | "finish":
+            return _why_no_item_is_settled(view)
         case "try_now" if run.status != "blocked":
             return "The loop is not waiting for a limit to reset."
         case "resume" if run.status not in ("paused", "interrupted") and not run.pending.pause:

@@ -134,6 +134,8 @@ def verdict(lap: Lap, *, live: bool) -> Text:
     note = (f" ({', '.join(notes)})" if notes else "", "warning")
     if oracle and not oracle.passed:
         return line((f"✗ {explain.brief(lap)}", "error"), note)
+    if lap.no_change:
+        return line(("✓ no change", "success"), note)
     return line((f"{sign} {lap.verdict}", style), note, (f" {explain.brief(lap)}", "muted"))
 
 

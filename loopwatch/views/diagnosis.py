@@ -319,7 +319,7 @@ def _parked(run: Run) -> Iterator[Finding]:
             "parked",
             f"{count(len(parked), 'item')} of the plan {'is' if len(parked) == 1 else 'are'} parked.",
             _some([f"{entry.item.id}: {entry.parked}" for entry in parked]),
-            "What was tried is kept. Read it, then retry with a hint: a retry takes parked items up again.",
+            "What was tried is kept. Read it, then `free`, `drop` or `finish` each. A retry frees them all.",
             typed(run, "diff", "--item", shlex.quote(parked[0].item.id)),
         )
 

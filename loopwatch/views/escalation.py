@@ -14,8 +14,9 @@ from loopwatch.base.text import listed, one_line, safe
 from loopwatch.core import explain, explain_external
 from loopwatch.core.model.events import Reason
 from loopwatch.core.model.measurement import Violation
+from loopwatch.core.rules import items
 from loopwatch.core.state.run import Lap, Run, subjects
-from loopwatch.views import answers
+from loopwatch.views import answers, parked
 from loopwatch.views.answers import Answer
 
 MOST_SUBJECTS = 50
@@ -108,6 +109,7 @@ def fact_in_words(fact: MeasuredFact) -> str:
 def _subjects(run: Run) -> Iterator[Subject]:
     """Lists all that is in question, the gravest first."""
     yield from _violations(run)
+    yield from _parked_items(run)
 
 
 def _with_answers(run: Run, now: float, subject: Subject) -> Subject:
@@ -125,6 +127,13 @@ def _violations(run: Run) -> Iterator[Subject]:
                 listed_already.add(name)
                 detail = "" if name == violation.detail else violation.detail
                 yield Subject(name, violation.kind, name, detail, violation.path, tuple(_tests(violation)))
+
+
+def _parked_items(run: Run) -> Iterator[Subject]:
+    for entry in items.parked_items(run):
+        name, detail = one_line(entry.item.label, 120), f"is parked ({entry.parked_as})"
+        why = SubjectEvidence("why", entry.parked or "")
+        yield Subject(entry.item.id, "parked", name, detail, None, (why,), parked.answers_to(run, entry))
 
 
 def _tests(violation: Violation) -> Iterator[SubjectEvidence]:
@@ -184,6 +193,8 @@ def _outcome(lap: Lap) -> MeasuredFact:
         text += " (advisory)"
     if lap.undone:
         text += " (undone)"
+    if lap.no_change:
+        return MeasuredFact(True, "no change", f"the tick of {listed(lap.credited)} counted")
     if lap.verdict in ("empty", "blocked"):
         return MeasuredFact(False, text, explain.finding(lap))
     return MeasuredFact(lap.verdict == "verified", text, explain.brief(lap))

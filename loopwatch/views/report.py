@@ -11,7 +11,7 @@ from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.rules import budget, verdicts
-from loopwatch.core.state.run import ACCEPTED, Lap, Run
+from loopwatch.core.state.run import ACCEPTED, Lap, PlanItem, Run
 from loopwatch.views import advice, spend
 from loopwatch.views.diagnosis import Finding
 from loopwatch.views.escalation import card_of, subject_in_words
@@ -63,7 +63,11 @@ def tone_of_lap(lap: Lap) -> Tone:
     if lap.verdict in (None, "blocked"):
         return "neutral"
     oracle = lap.confirmation.oracle if lap.confirmation else None
-    return "good" if lap.verdict == "verified" and (oracle is None or oracle.passed) else "bad"
+    return (
+        "good"
+        if (lap.verdict == "verified" or lap.no_change) and (oracle is None or oracle.passed)
+        else "bad"
+    )
 
 
 def tally(run: Run, since: float = 0.0) -> str:
@@ -146,6 +150,17 @@ def _in_question(run: Run, now: float) -> tuple[str, ...]:
 def _parked(run: Run) -> tuple[str, ...]:
     parked = (entry for entry in run.items if entry.standing == "parked")
     return tuple(f"{_item_name(entry.item.id, entry.item.title)}: {entry.parked}" for entry in parked)
+
+
+def _standing(entry: PlanItem) -> str:
+    words: list[str] = [entry.standing]
+    if entry.no_change:
+        words.append("no change")
+    if entry.added_in:
+        words.append("added")
+    if entry.removed:
+        words.append("removed")
+    return ", ".join(words)
 
 
 def _item_name(name: str, title: str) -> str:
@@ -242,7 +257,7 @@ def _plan(run: Run) -> Table | None:
         (
             _item_name(entry.item.id, entry.item.title),
             str(entry.credited_in.number) if entry.closed and entry.credited_in else "",
-            entry.standing + ", added" * bool(entry.added_in) + ", removed" * entry.removed,
+            _standing(entry),
         )
         for entry in entries
     )

@@ -202,6 +202,18 @@ def goes_on_after_recheck(run: Run) -> bool:
     return isinstance(run.answers[-1].request.command, commands.SettleItem | commands.Release)
 
 
+def parked_item_named(run: Run, words: str) -> str:
+    """The id of the one parked item that these words are in, or else the words as they are."""
+    if words in run.plan or not words.strip():
+        return words
+    found = [
+        entry.item.id
+        for entry in parked_items(run)
+        if words.casefold() in entry.item.id.casefold() or words.casefold() in entry.item.title.casefold()
+    ]
+    return found[0] if len(found) == 1 else words
+
+
 def why_not_settle(run: Run, name: str) -> str | None:
     parked = [entry.item.id for entry in parked_items(run)]
     if name in parked:

@@ -1,0 +1,56 @@
+"""What a person can decide about one parked item, while the others go on."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from loopwatch.base.errors import BadInput
+from loopwatch.base.text import one_line
+from loopwatch.cli.common import run_and_rest, send
+from loopwatch.cli.output import say
+from loopwatch.client.local.board import find_run
+from loopwatch.core.model import commands
+from loopwatch.core.rules import items
+from loopwatch.views import parked
+
+ItemWords = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="[RUN] ITEM", help="The item's id, or a part of it or of its title.", show_default=False
+    ),
+]
+SecondWord = Annotated[str | None, typer.Argument(hidden=True, metavar="")]
+
+
+def free(
+    first: ItemWords = None,
+    second: SecondWord = None,
+    message: Annotated[str | None, typer.Option("--message", "-m", help="For that item's laps.")] = None,
+) -> None:
+    """Let the agent try a parked item again."""
+    _settle(first, second, "free", message)
+
+
+def drop(first: ItemWords = None, second: SecondWord = None) -> None:
+    """Give up a parked item, so that nothing waits for it."""
+    _settle(first, second, "drop")
+
+
+def finish(first: ItemWords = None, second: SecondWord = None) -> None:
+    """Count a parked item as finished, on your word."""
+    _settle(first, second, "finish")
+
+
+def _settle(
+    first: str | None,
+    second: str | None,
+    action: Literal["free", "drop", "finish"],
+    message: str | None = None,
+) -> None:
+    run, words = run_and_rest(first, second, f"the parked item to {action}")
+    handle = find_run(run)
+    name = items.parked_item_named(handle.run, words)
+    if why := items.why_not_settle(handle.run, name):
+        raise BadInput(why)
+    send(handle, commands.SettleItem(name, action, message))
+    say(f"{parked.PAST_TENSE[action]} {one_line(name, 80)}. ", (parked.what_follows(handle.run), "dim"))

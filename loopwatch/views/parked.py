@@ -1,0 +1,41 @@
+"""Parked items as a person meets them: why each is held, and the three answers to it."""
+
+import shlex
+
+from loopwatch.core.model import commands
+from loopwatch.core.state.run import PlanItem, Run
+from loopwatch.views.answers import Answer, typed
+
+PAST_TENSE = {"free": "Freed", "drop": "Dropped", "finish": "Finished"}
+MEANS = {
+    "free": "The agent tries it again, from the files as they are now.",
+    "drop": "It is no longer owed, and items that depend on it go on. This cannot be undone.",
+    "finish": "It counts on your word. The checks still judge the whole. This cannot be undone.",
+}
+
+
+def answers_to(run: Run, entry: PlanItem) -> tuple[Answer, ...]:
+    name = entry.item.id
+    word = shlex.quote(name)
+    free, drop, finish = (typed(run, verb, word) for verb in PAST_TENSE)
+    return (
+        Answer("free", "free", "try it again", free, commands.SettleItem(name, "free"), takes_message=True),
+        Answer("drop", "drop", "give it up", drop, commands.SettleItem(name, "drop")),
+        Answer("finish", "finish", "count it as finished", finish, commands.SettleItem(name, "finish")),
+    )
+
+
+def how_to_settle(run: Run, entry: PlanItem) -> str:
+    word = shlex.quote(entry.item.id)
+    return f"{typed(run, 'free', word)}  # or drop, or finish"
+
+
+def what_follows(run: Run) -> str:
+    """Where the run stands, once an item has been settled."""
+    if run.status == "waiting":
+        return f"The run is waiting ({run.reason}). See `{typed(run, 'status')}`."
+    if run.status in ("paused", "interrupted"):
+        return f"The run is {run.status}. Go on with `{typed(run, 'resume')}`."
+    if run.status == "done":
+        return "The run is done."
+    return f"The run goes on. Watch it with `{typed(run, 'attach')}`."
