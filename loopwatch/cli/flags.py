@@ -32,6 +32,7 @@ FLAGS: dict[str, list[tuple[str, str, str | None, str]]] = {
     "Gate": [
         ("gate.done", "--done", "CMD", "Fails now, and passes when the goal is met."),
         ("gate.checks", "--check", "CMD...", "Must pass after every lap."),
+        ("gate.timeout", "--check-timeout", "30m", "For each check, `done` and the oracle. By default 30m."),
         ("gate.files", "--files", "FILE...", "Must be written during the run."),
         ("gate.diff", "--diff/--no-diff", None, "Whether the work is in files."),
         ("gate.protect", "--protect", "PATTERN...", "The agent may not change these."),

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 # How long the baseline may keep the person from the screen, or from their prompt.
 SCREEN_SECONDS, DETACH_SECONDS = 1.0, 10.0
+FIRST_PROGRESS_SECONDS, SLOWEST_PROGRESS_SECONDS = 3.0, 60.0
 
 Goal = Annotated[
     str | None, typer.Argument(metavar="[GOAL]", help="What the agent is to do.", show_default=False)
@@ -61,8 +62,22 @@ def attend(handles: "list[Handle]", *, detach: bool, headless: bool) -> None:
         common.watch(handles[0].run.id)
     else:
         try:
-            await_baseline(handles, float("inf"))
+            _follow_baseline(handles)
             narrate(handles)
         except KeyboardInterrupt:
             stop_all(handles)
         raise typer.Exit(exit_code_of_all([handle.run for handle in handles]))
+
+
+def _follow_baseline(handles: "list[Handle]") -> None:
+    """A slow suite would otherwise look like a start that hangs."""
+    from loopwatch.client.local.start import await_baseline
+    from loopwatch.views.caveats import baseline_progress
+
+    first, wait = handles[0], FIRST_PROGRESS_SECONDS
+    while True:
+        await_baseline(handles, wait)
+        if first.run.baseline or first.run.status != "running":
+            return
+        say((baseline_progress(first.run, first.progress, time.time()), "dim"), stream=sys.stderr)
+        wait = min(wait * 2, SLOWEST_PROGRESS_SECONDS)

@@ -35,7 +35,7 @@ KEYS = {
     "agent": ("name", "command", "model", "args", "env", "promise", "prices", "blocked", "fallback"),
     "gate": (
         *("done", "checks", "files", "diff", "protect", "scope", "tests", "tests_may_change"),
-        *("ignore_known_failures", "trust_new_tests", "on_fail", "commit"),
+        *("ignore_known_failures", "trust_new_tests", "on_fail", "commit", "timeout"),
     ),
     "oracle": ("dir", "run", "expect", "timeout"),
     "budget": (
@@ -85,7 +85,7 @@ def merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
 def read_settings(top: Table, around: Surroundings) -> Settings:
     top.allow(KEYS[""], KEYS)
     gate = _gate(top.table("gate").allow(KEYS["gate"], KEYS))
-    oracle = _oracle(top.table("oracle").allow(KEYS["oracle"], KEYS), around)
+    oracle = _oracle(top.table("oracle").allow(KEYS["oracle"], KEYS), around, gate.timeout_seconds)
     agent, fallback = _agents(top, around)
     plan = top.get("plan", _inside, None)
     limits = top.table("budget").allow(KEYS["budget"], KEYS)
@@ -236,19 +236,23 @@ def _patterns(value: object) -> tuple[str, ...]:
 
 
 def _gate(table: Table) -> GateSettings:
+    timeout = table.limit("timeout", units.read_duration, CHECK_SECONDS)
     checks: list[Check] = []
     for value in several(table.values.get("checks", [])):
         taken = {"done", *(check.name for check in checks)}
         checks.append(
-            _check(table.inner("checks", value if isinstance(value, dict) else {"run": value}), taken)
+            _check(
+                table.inner("checks", value if isinstance(value, dict) else {"run": value}), taken, timeout
+            )
         )
     done = table.values.get("done")
     done_table = table.inner("done", {"name": "done"} | (done if isinstance(done, dict) else {"run": done}))
     if "when" in done_table.values:
         raise done_table.error("when", "`done` runs whenever the checks are green.")
     return GateSettings(
-        done=None if done is None else _check(done_table, set()),
+        done=None if done is None else _check(done_table, set(), timeout),
         checks=tuple(checks),
+        timeout_seconds=timeout,
         files=table.get("files", lambda value: tuple(map(_inside, several(value))), ()),
         diff=table.get("diff", switch, True),
         protect=table.get("protect", _path_patterns, ()),
@@ -267,7 +271,7 @@ def _path_patterns(value: object) -> tuple[str, ...]:
     return tuple(re.sub(r"^\./", "/", pattern.strip()) for pattern in texts(value))
 
 
-def _check(table: Table, taken: set[str]) -> Check:
+def _check(table: Table, taken: set[str], timeout: float | None) -> Check:
     table.allow(("name", "run", "timeout", "junit", "when"))
     command = table.get("run", text, "")
     if not command:
@@ -278,7 +282,7 @@ def _check(table: Table, taken: set[str]) -> Check:
     return Check(
         name=name,
         run=command,
-        timeout_seconds=table.limit("timeout", units.read_duration, CHECK_SECONDS),
+        timeout_seconds=table.limit("timeout", units.read_duration, timeout),
         junit=table.get("junit", text, None),
         when=table.get("when", _when, "lap"),
     )
@@ -288,7 +292,7 @@ def _when(value: object) -> Any:
     return units.read_count(value) if str(value).strip("- ").isdigit() else choice("lap", "stop")(value)
 
 
-def _oracle(table: Table, around: Surroundings) -> Oracle | None:
+def _oracle(table: Table, around: Surroundings, timeout: float | None) -> Oracle | None:
     if not table.values:
         return None
     command, folder = table.get("run", text, ""), table.get("dir", text, None)
@@ -300,7 +304,7 @@ def _oracle(table: Table, around: Surroundings) -> Oracle | None:
         run=command,
         dir=around.resolve(folder) if folder else None,
         expect=table.get("expect", text, None),
-        timeout_seconds=table.limit("timeout", units.read_duration, CHECK_SECONDS),
+        timeout_seconds=table.limit("timeout", units.read_duration, timeout),
     )
 
 

@@ -3,8 +3,11 @@
 from loopwatch.base import units
 from loopwatch.base.text import count
 from loopwatch.core import explain, explain_external, explain_plan
+from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.rules import verdicts
+from loopwatch.core.rules.setup_errors import error_line
 from loopwatch.core.state.run import Run
+from loopwatch.views.caveats import caveat_rows, holds_the_tests
 
 Row = tuple[str, str]
 
@@ -15,6 +18,7 @@ def start_summary(run: Run, now: float) -> list[Row]:
     settings, created = run.settings, run.created
     agents = ", then ".join(agent.label for agent in settings.agents)
     rows = [*explain_external.summary_rows(run), ("Done means", done_means(run)), *_failing(run)]
+    rows += caveat_rows(run)
     rows += explain_plan.start_rows(run)
     rows += [
         ("Agent", ". ".join(part for part in (agents, created.may_do) if part)),
@@ -29,7 +33,8 @@ def done_means(run: Run) -> str:
     gate, oracle = run.settings.gate, run.settings.oracle
     facts = []
     if gate.done and verdicts.done_can_confirm(run):
-        facts.append(f"`{gate.done.run}` turns green, with the tests as they are now")
+        terms = ", with the tests as they are now" if holds_the_tests(run) else ""
+        facts.append(f"`{gate.done.run}` turns green{terms}")
     if verdicts.oracle_can_confirm(run):
         facts.append("the oracle agrees")
     if facts:
@@ -43,6 +48,8 @@ def done_means(run: Run) -> str:
     then = run.baseline.done if run.baseline else None
     if then and then.tests and then.tests.known:
         why = "the done command has only known failures, so it can confirm nothing"
+    if gate.done and run.baseline and then is None:
+        why = "the done command was not measured on the baseline's tree"
     if gate.trust_new_tests:
         return f"new tests that fail on the old code and pass now; without them, your review ({why})."
     return f"your review: this run can end ready for review, never done ({why})."
@@ -53,7 +60,7 @@ def _failing(run: Run) -> list[Row]:
         return []
     results = {check.command: check for check in (*run.baseline.checks, run.baseline.done) if check}
     rows = [
-        ("Fails now", f"`{command}`: {explain.check_result(check)}")
+        ("Fails now", f"`{command}`: {explain.check_result(check)}{_own_words(run, check)}")
         for command, check in results.items()
         if not check.green or (check.tests and check.tests.known)
     ]
@@ -65,6 +72,15 @@ def _failing(run: Run) -> list[Row]:
     if run.plan and not all(check.green for check in run.baseline.checks):
         rows.append(("Note", "A tick counts only on a green lap. Give checks that can pass after one item."))
     return rows or [("Fails now", "nothing" if results else "")]
+
+
+def _own_words(run: Run, check: CheckResult) -> str:
+    """With no failed test to name, the command's error is all that says why it is red."""
+    assert run.baseline
+    named_a_test = check.tests and any("::" in test for test in check.tests.failed)
+    said_below = any(each.command == check.command and each.kind != "blind" for each in run.baseline.caveats)
+    line = error_line(check.excerpt)
+    return f"\n{line}" if line and not (named_a_test or said_below) else ""
 
 
 def limits(run: Run, now: float) -> str:

@@ -151,6 +151,8 @@ def await_baseline(handles: list[Handle], seconds: float) -> None:
         time.sleep(0.01)
         first.refresh()
     if first.run.baseline is None and first.run.escalation and len(handles) == 1:
+        if first.run.reason == "spent":
+            return  # It can go on with more time.
         first.settle()
         remove_run(first.folder, Path(first.run.created.origin.folder))
         raise BadInput(first.run.escalation.why)

@@ -70,6 +70,7 @@ class GateSettings(Record, frozen=True):
     trust_new_tests: bool = False
     on_fail: Literal["keep", "rollback"] = "keep"
     commit: bool = False
+    timeout_seconds: float | None = 1800.0  # For a command that has no timeout of its own.
 
     @property
     def lap_checks(self) -> tuple[Check, ...]:

@@ -36,7 +36,8 @@ MISSING_TARGET = re.compile(
 )
 SHELL_SYNTAX = re.compile(r"^/bin/sh: (-c: )?(line )?\d+: syntax error", re.IGNORECASE)
 ORACLE_SYNTAX = re.compile(
-    r"/oracle/[^\n]*(?:\n[^\n]*){0,4}?\n(?:E\s+)?((?:Syntax|Indentation)Error: [^\n]*)"
+    r'File "[^"\n]*/oracle/[^\n]*(?:\n(?![^\n]*File ")[^\n]*){0,3}?'
+    r"\n(?:E\s+)?((?:Syntax|Indentation)Error: .*)"
 )
 ANY_ERROR = re.compile(r"error|exception|fatal|panic|cannot|not found|denied|refused", re.IGNORECASE)
 # The goal is about the environment, so a broken one is what the agent is there for.
