@@ -3,21 +3,10 @@
 import pytest
 
 from loopwatch.core.model import events
-from loopwatch.core.model.measurement import Baseline
 from loopwatch.core.model.plan import Item
-from loopwatch.core.model.settings import Agent, Budget, GateSettings, Settings
 from loopwatch.core.rules import items, matching
-from loopwatch.core.state import fold
 from loopwatch.plans.reading import read_plan
-
-
-def run_with(pinned, outline=None):
-    settings = Settings(
-        "shop", "Make it work", Agent(command="true"), GateSettings(), Budget(), plan="plan.md"
-    )
-    run = fold.begin(events.RunCreated(0, 1, "a", "/shop", settings, events.Origin("/shop")))
-    fold.apply(run, events.BaselineMeasured(0, Baseline("s"), "s", items=tuple(pinned), outline=outline))
-    return run
+from tests.plans.pinned import run_with
 
 
 def compare(before, after, name="plan.md"):
