@@ -15,6 +15,7 @@ from loopwatch.core.rules import suite
 from loopwatch.core.rules.suite import Expectation, Report
 from loopwatch.gate import commands, excerpt, outcomes
 from loopwatch.gate.integrity.stage import Layer, Stages, Unfaithful
+from loopwatch.gate.plain_paths import plain_name
 from loopwatch.gate.runner import Runner
 from loopwatch.process.job import Exit
 from loopwatch.store.folder import RunFolder, make_private
@@ -71,14 +72,19 @@ def ask(
     log = make_private(folder.lap(attempt).path) / "oracle.log"
     errors = log.with_suffix(".stderr.log") if oracle.expect else None
     try:
-        with runner.temporary() as scratch, stages.open(stages.methods()[0], snapshot) as stage:
+        with stages.open(stages.methods()[0], snapshot) as stage:
             # A copy for each use, which the code under test cannot spoil for the next.
-            copy = Path(shutil.copytree(folder.oracle, scratch / "oracle"))
+            copy = Path(shutil.copytree(folder.oracle, stage.folder / "oracle"))
             if oracle.expect and (copy / oracle.expect).resolve().is_relative_to(copy):
                 (copy / oracle.expect).unlink()
-            place = replace(stage.place(layer or Layer(snapshot), {"ORACLE": str(copy)}), writable=(copy,))
             check = Check("oracle", _by_variable(oracle), oracle.timeout_seconds)
-            ended, report = runner.listen(check, place, log, errors)
+            with plain_name(copy) as name:
+                place = stage.place(layer or Layer(snapshot), {"ORACLE": str(name)})
+                # pytest lists the folder that holds both the oracle and a copy of the tree.
+                in_view = stage.folder if stage.method == "clone" else copy
+                linked = () if name == copy else (name.parent,)
+                place = replace(place, writable=(*place.writable, in_view, *linked))
+                ended, report = runner.listen(check, place, log, errors)
         answer = (folder.oracle / oracle.expect).read_bytes() if oracle.expect else None
     except (Unfaithful, OSError) as error:
         reason = one_line(str(error)) or "the tree could not be copied"

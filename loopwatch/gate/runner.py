@@ -112,6 +112,15 @@ class Runner:
     def listen(
         self, check: Check, place: Place, log: Path, stderr_log: Path | None = None
     ) -> tuple[Exit, Report | None]:
+        ended, report = self._listen_once(check, place, log, stderr_log)
+        if ended.slept and (ended.code != 0 or ended.timed_out):
+            # A suspended machine drops connections and trips the tests' own timeouts. That is no finding.
+            return self._listen_once(check, place, log, stderr_log)
+        return ended, report
+
+    def _listen_once(
+        self, check: Check, place: Place, log: Path, stderr_log: Path | None
+    ) -> tuple[Exit, Report | None]:
         with self.temporary() as folder:
             hearing = Hearing(check.run, folder, place.root, self._environment(place, folder))
             if check.junit is None:

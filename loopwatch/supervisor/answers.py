@@ -11,6 +11,7 @@ from loopwatch.core.rules import doubts, permissions, verdicts
 from loopwatch.gate.gate import Gate
 from loopwatch.store import requests
 from loopwatch.store.notes import read_note
+from loopwatch.supervisor import conditions
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.trees import notice_edits, size_of_changes
 
@@ -45,6 +46,8 @@ def _answer(place: RunContext, request: commands.Request) -> RequestGranted | Re
     why = permissions.refuse_request(place.run, request, time.time())
     if why is None:
         try:
+            if objection := conditions.objection(place, request.command):
+                return RequestRefused(time.time(), request, objection, conditions_changed=True)
             if isinstance(request.command, _NEED_THE_TREE):
                 place.hold_tree()
             return _grant(place, request)
@@ -58,6 +61,8 @@ def _grant(place: RunContext, request: commands.Request) -> RequestGranted | Req
     match command := request.command:
         case commands.Approve():
             return _approve(place, request, command)
+        case commands.AcceptConditions():
+            conditions.accept(place)
         case commands.Retry():
             if marked := [
                 path

@@ -11,8 +11,10 @@ from loopwatch.core.model.events import Event
 from loopwatch.core.model.usage import Progress
 from loopwatch.process.job import end_strays
 from loopwatch.process.tree_lock import TreeLock, holder_of, lock_tree
+from loopwatch.runners import registry
 from loopwatch.store import journal, requests
 from loopwatch.store.folder import RunFolder
+from loopwatch.store.outside import Outside
 from loopwatch.store.snapshots import Snapshots
 from loopwatch.supervisor.graphs import Siblings
 from loopwatch.supervisor.notify.dispatch import announce
@@ -43,6 +45,11 @@ class RunContext:
     @cached_property
     def snapshots(self) -> Snapshots:
         return Snapshots.create(self.folder.shadow, self.tree)
+
+    @cached_property
+    def outside(self) -> Outside | None:
+        """The rest of the repository, for a run in a sub-folder."""
+        return Outside.of(self.folder, self.tree, registry.WATCHED)
 
     def record(self, event: Event) -> None:
         self._journal.append(event)

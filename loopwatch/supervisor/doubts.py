@@ -8,6 +8,7 @@ from loopwatch.core.model import events
 from loopwatch.core.model.doubts import Doubt
 from loopwatch.core.rules import doubts
 from loopwatch.store.snapshots import Snapshots
+from loopwatch.supervisor import outside
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.trees import notice_edits
 
@@ -29,6 +30,7 @@ def revert_doubts(context: RunContext) -> None:
         target = _without(snapshots, doubt, target)
         # Later laps are compared with the checkpoint, and must not answer for a person's revert.
         checkpoint = snapshots.graft(checkpoint, target, doubt.files)
+    outside.put_back(context, chosen)
     ids = tuple(doubt.id for doubt in chosen)
     context.record(events.DoubtsReverted(time.time(), ids, saved, target, checkpoint))
 

@@ -23,6 +23,7 @@ from loopwatch.process.job import Job
 from loopwatch.store import branches
 from loopwatch.store.folder import make_private, write_private
 from loopwatch.store.notes import read_note, read_plan_file
+from loopwatch.supervisor import conditions, outside
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.trees import size_of_changes
 
@@ -114,6 +115,7 @@ def _keep_state(place: RunContext, attempt: int) -> int | None:
 
 
 def start_recheck(place: RunContext, snapshot: str) -> None:
+    outside.look_between_laps(place)
     place.record(events.LapStarted(time.time(), len(place.run.laps) + 1, snapshot, recheck=True))
 
 
@@ -124,7 +126,13 @@ def gate_lap(place: RunContext, settings: Settings | None = None, *, after: str 
     state_bytes = _keep_state(place, lap.attempt)
     after = after or place.snapshots.take()
     reading = _read_plan(place)
-    measurement = gate.measure_lap(_facts(place, lap, after, steps.reusable(run, lap, time.time())))
+    if not run.pending.archive:
+        conditions.review(place)
+        conditions.note_branch(place)
+    work_outside = outside.look_after_lap(place)
+    reusable = steps.reusable(run, lap, time.time()) if outside.is_as_measured(place) else None
+    measurement = gate.measure_lap(_facts(place, lap, after, reusable))
+    measurement = outside.with_work(place, measurement, work_outside)
     verdict = verdicts.verdict(run, lap, measurement)
     credited, item_checks = _judge_ticks(place, gate, reading, measurement, verdict)
     # Checks run the agent's code, so what they write is the lap's doing, and never a person's.
@@ -205,6 +213,7 @@ def try_stop(place: RunContext, settings: Settings | None = None) -> None:
     run, started = place.run, time.monotonic()
     lap, gate = run.laps[-1], open_gate(place, settings)
     assert lap.measurement
+    outside.review_stop(place, Ticker(place))
     # A later story may have broken an earlier one.
     earlier = [entry.item for entry in run.items if entry.item.done and entry.credited_in not in (None, lap)]
     red = [check for item in earlier if not (check := _item_check(gate, item, lap.attempt)).green]

@@ -12,7 +12,7 @@ from loopwatch.core.rules import external, steps
 from loopwatch.process.awake import keep_awake
 from loopwatch.process.tree_lock import TreeLock
 from loopwatch.store.folder import RunFolder
-from loopwatch.supervisor import baseline, doubts, gating, handover, trees
+from loopwatch.supervisor import baseline, conditions, doubts, gating, handover, outside, trees
 from loopwatch.supervisor.answers import take_requests
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.graphs import release_ready
@@ -86,6 +86,8 @@ def _carry_out(place: RunContext, step: steps.Step) -> None:
     match step:
         case steps.Note():
             place.record(step.event)
+        case steps.StartLap() if place.unattended and (moved := conditions.branch_change(place)):
+            place.record(events.PauseBegan(time.time(), moved))  # A person switched it during a wait.
         case steps.StartLap():
             own.run_lap(place, step)
         case steps.GateLap():
@@ -101,9 +103,12 @@ def _carry_out(place: RunContext, step: steps.Step) -> None:
         case steps.MeasureBaseline():
             if handover.upstream_holds(place):
                 baseline.measure(place)
+                conditions.note_baseline(place)
+                outside.look_between_laps(place)
         case steps.RemeasureBaseline():
             baseline.measure_again(place)
         case steps.StartRecheck():
+            place.hold_tree()
             gating.start_recheck(place, trees.notice_edits(place))
         case steps.VerifyForArchive():
             gating.verify_for_archive(place)

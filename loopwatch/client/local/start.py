@@ -31,6 +31,7 @@ from loopwatch.process.tree_lock import TreeBusy, TreeLock, lock_tree
 from loopwatch.store import branches, journal, worktrees
 from loopwatch.store.folder import RunFolder, home, make_private, run_folder
 from loopwatch.store.snapshots import Snapshots
+from loopwatch.supervisor import conditions
 from loopwatch.supervisor.context import KEEPERS_END_SECONDS
 from loopwatch.supervisor.graphs import release_ready
 from loopwatch.supervisor.link import spawn
@@ -107,6 +108,7 @@ def start(
         for loop, inspection, folder in zip(loops.members, inspections, folders, strict=True):
             undo.callback(remove_run, folder, origin)
             _make_folder(folder)
+            conditions.note_start(folder, os.environ)
             tree, seed = (
                 _own_tree(origin, folder, inspection.warnings) if loop.settings.worktree else (origin, None)
             )

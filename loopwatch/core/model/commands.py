@@ -75,6 +75,10 @@ class SettleItem(_Command, frozen=True, tag="SettleItem"):
     message: str | None = None  # For the laps of an item that is freed.
 
 
+class AcceptConditions(_Command, frozen=True, tag="AcceptConditions"):
+    """Lets the run go on with the branch that is checked out now, and the variables of this shell."""
+
+
 class Rewind(_Command, frozen=True, tag="Rewind"):
     lap: int | None = None  # 0 is the baseline. None is the last verified lap.
 
@@ -133,6 +137,7 @@ Command = (
     | AcceptFile
     | RevertFile
     | SettleItem
+    | AcceptConditions
     | Rewind
     | UndoRewind
     | MarkRead

@@ -287,6 +287,7 @@ class RequestRefused(_Event, frozen=True, tag="RequestRefused"):
     request: Request
     why: str
     tree_changed: bool = False  # A recheck would settle it.
+    conditions_changed: bool = False  # It would be granted after AcceptConditions.
 
 
 Event = (

@@ -65,6 +65,8 @@ def why_closed(run: Run, command: commands.Command) -> str | None:
     if why := external_permissions.refusal(run, command):
         return why
     match command:
+        case commands.AcceptConditions():
+            return None
         case commands.MarkRead():
             return None if run.baseline else "There is nothing to read yet."
         case commands.Archive():

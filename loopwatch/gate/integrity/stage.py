@@ -36,7 +36,7 @@ class Layer:
 class Stage:
     def __init__(self, method: Method, folder: Path, runner: Runner, snapshots: Snapshots, now: str) -> None:
         self.method = method
-        self._folder, self._runner, self._snapshots, self._now = folder, runner, snapshots, now
+        self.folder, self._runner, self._snapshots, self._now = folder, runner, snapshots, now
         self._clone = folder / "clone" / (runner.tree.name or "tree")
         self._laid: frozenset[str] = frozenset()
         self._uppers = 0
@@ -45,12 +45,12 @@ class Stage:
         """Good until the next call."""
         env = dict(env or {})
         if "CARGO_TARGET_DIR" in self._runner.env:  # cargo would take a build from here for the tree's own.
-            env["CARGO_TARGET_DIR"] = str(self._folder / "target")
-            (self._folder / "target").mkdir(exist_ok=True)
-        writable = (self._folder / "target",)
+            env["CARGO_TARGET_DIR"] = str(self.folder / "target")
+            (self.folder / "target").mkdir(exist_ok=True)
+        writable = (self.folder / "target",)
         if self.method == "overlay":
             self._uppers += 1
-            upper = self._folder / f"upper{self._uppers}"
+            upper = self.folder / f"upper{self._uppers}"
             upper.mkdir()
             removed = self._absent(layer)
             self._write(layer, upper)
@@ -84,7 +84,7 @@ class Stage:
         self._clone.parent.mkdir(exist_ok=True)
         log = self._runner.folder.scratch / "copy.log"
         argv = ["cp", "-a", str(self._runner.tree), str(self._clone)]
-        command = Command(argv, self._folder, {"PATH": os.defpath, "LC_ALL": "C"}, log)
+        command = Command(argv, self.folder, {"PATH": os.defpath, "LC_ALL": "C"}, log)
         code = self._runner.run("copying the tree", command, None).code
         complaints = log.read_bytes().splitlines()
         # What we may not read, the checks cannot read either.

@@ -24,6 +24,7 @@ from loopwatch.process.tree_lock import TreeBusy
 from loopwatch.store.folder import LapFolder, make_private, write_private
 from loopwatch.store.notes import read_note
 from loopwatch.store.requests import read_progress
+from loopwatch.supervisor import outside
 from loopwatch.supervisor.answers import take_requests
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.sources import silence
@@ -69,6 +70,7 @@ def run_lap(place: RunContext, step: steps.StartLap) -> None:
 def begin_lap(place: RunContext, step: steps.StartLap) -> Lap:
     run = place.run
     snapshot = notice_edits(place)
+    outside.look_between_laps(place)
     attempt = len(run.laps) + 1
     files = place.folder.lap(attempt)
     make_private(files.path)

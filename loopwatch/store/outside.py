@@ -1,0 +1,133 @@
+"""The rest of the repository, for a run in one of its sub-folders.
+
+A second shadow holds snapshots of the whole repository. Two of them are remembered: `latest`, the last that
+was taken, and `reference`, the repository as it would be if no lap had run. What changes between laps is a
+person's, and what changes in the folder of another run is that run's. Both are grafted into the reference, so
+what is left between the two is this run's doing.
+
+Paths are given from the run's folder, as in `../tests/test_app.py`.
+"""
+
+import contextlib
+import hashlib
+import posixpath
+import time
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from loopwatch.core.model.measurement import Change
+from loopwatch.core.model.record import Record
+from loopwatch.process.tree_lock import holders
+from loopwatch.store.folder import RunFolder, write_private
+from loopwatch.store.git import locate, to_name, user_git
+from loopwatch.store.snapshots import Snapshots
+
+
+class OutsideMemory(Record, frozen=True):
+    reference: str
+    latest: str
+    at: float  # When `latest` was taken.
+    neighbours: tuple[str, ...] = ()  # The folders in which other runs were working then.
+
+
+def is_outside(path: str) -> bool:
+    return path.startswith("../")
+
+
+class Outside:
+    @classmethod
+    def of(cls, folder: RunFolder, tree: Path, watched: Iterable[str] = ()) -> "Outside | None":
+        """None where the run's folder is all there is. `watched` names files to see even if ignored."""
+        place = None if (tree / ".git").exists() else locate(tree)
+        if place is None or not place[1]:
+            return None
+        # A repository of dotfiles holds the home folder, or ignores the project, and is no part of it.
+        if place[0] == Path.home().resolve() or user_git(tree).ask("check-ignore", "-q", ".") is not None:
+            return None
+        snapshots = Snapshots.create(folder.path / "outside.git", place[0])
+        snapshots.watch(list(watched))
+        return cls(folder, snapshots, place[1])
+
+    def __init__(self, folder: RunFolder, snapshots: Snapshots, prefix: str) -> None:
+        self.snapshots = snapshots
+        self.prefix = prefix  # The run's folder from the top, as "a/b/".
+        self.measured: str | None = None  # The snapshot on which the checks last ran.
+        self._folder = folder
+        self._file = folder.path / "outside.json"
+        self._memory: OutsideMemory | None = None
+        with contextlib.suppress(FileNotFoundError):
+            self._memory = msgspec.json.decode(self._file.read_bytes(), type=OutsideMemory)
+
+    @property
+    def reference(self) -> str:
+        return self._remembered().reference
+
+    @property
+    def latest(self) -> str:
+        return self._remembered().latest
+
+    def look_between_laps(self) -> None:
+        """Takes what has changed for a person's."""
+        # Touching a file must not excuse what a lap did to it.
+        by_laps = {change.path for change in self._changes(self.reference, self.latest)}
+        now, changed = self._take()
+        self._remember(now, [change.path for change in changed if change.path not in by_laps])
+
+    def look_after_lap(self) -> list[Change]:
+        """Takes what has changed for the lap's, but for what lies in another run's folder."""
+        memory = self._remembered()
+        now, changed = self._take()
+        neighbours = (*memory.neighbours, *self._neighbours(since=memory.at))
+        self._remember(now, [change.path for change in changed if change.path.startswith(neighbours)])
+        return [self._relative(change) for change in changed if not change.path.startswith(neighbours)]
+
+    def by_laps(self) -> list[Change]:
+        """All that laps have changed and that still differs."""
+        return [self._relative(change) for change in self._changes(self.reference, self.latest)]
+
+    def fingerprint(self) -> str:
+        """Names the content of what laps have changed. Empty where they have changed nothing."""
+        differences = self.snapshots.objects.differences(self.reference, self.latest)
+        content = [(each.path, each.new) for each in differences if not each.path.startswith(self.prefix)]
+        return hashlib.sha256(ascii(content).encode()).hexdigest()[:40] if content else ""
+
+    def put_back(self, paths: Collection[str]) -> None:
+        """What the files held stays in the shadow."""
+        self.snapshots.restore(self.reference, [self.from_top(path) for path in paths])
+        self.look_between_laps()
+
+    def from_top(self, path: str) -> str:
+        return posixpath.normpath(self.prefix + path)
+
+    def _relative(self, change: Change) -> Change:
+        return replace(change, path=posixpath.relpath(f"/{change.path}", f"/{self.prefix}"))
+
+    def _take(self) -> tuple[str, list[Change]]:
+        now = self.snapshots.take()
+        return now, self._changes(self.latest, now)
+
+    def _changes(self, old: str, new: str) -> list[Change]:
+        if old == new:
+            return []
+        return [each for each in self.snapshots.changes(old, new) if not each.path.startswith(self.prefix)]
+
+    def _neighbours(self, since: float | None = None) -> tuple[str, ...]:
+        top = self.snapshots.tree
+        trees = [each.tree for each in holders(self._folder.home, since=since) if top in each.tree.parents]
+        return tuple(f"{to_name(bytes(tree.relative_to(top)))}/" for tree in trees)
+
+    def _remembered(self) -> OutsideMemory:
+        if self._memory is None:
+            now = self.snapshots.take()
+            self._memory = OutsideMemory(now, now, time.time())
+            self._remember(now, [])
+        return self._memory
+
+    def _remember(self, now: str, not_ours: list[str]) -> None:
+        reference = self.snapshots.graft(self.reference, now, not_ours)
+        # A file's time may lag the clock, and a run that starts now must not be missed.
+        self._memory = OutsideMemory(reference, now, time.time() - 1, self._neighbours())
+        write_private(self._file, msgspec.json.encode(self._memory))
