@@ -15,6 +15,8 @@ _WITH_BD = ". If you use `bd close`, see that the file shows it before you finis
 
 
 def _recognises(file: PlanFile) -> bool:
+    if file.text.lstrip().startswith("["):
+        return False  # `bd list --json` prints one array, which is read as any other JSON.
     return file.ends_with(".jsonl", ".ndjson") or bool(_TWO_RECORDS.match(file.text))
 
 

@@ -34,7 +34,7 @@ _OPTIONAL_TASK = re.compile(rf"[(\[]{_EXTRA}[)\]]|^[\W\d]*{_EXTRA}[*_]*:", re.I)
 # "Optional" must describe the section. "Optional arguments" is a subject like any other.
 _OPTIONAL_SECTION = re.compile(
     rf"[(\[]{_EXTRA}\s*[-–—,:/)\]]|(?:^[\W\d]*|[:–—-] ){_EXTRA}"
-    r"(?: (?:tasks?|items?|steps?|work|extras?|enhancements?|improvements?|features?))?\W*(?:$|\(|/)",
+    r"(?: (?:tasks?|items?|steps?|work|extras?|enhancements?|improvements?|features?))?\W*?(?:$|[(/:])",
     re.I,
 )
 _LEGEND_SECTION = re.compile(r"\b(?:legend|key|notation|symbols|markers)\W*$", re.I)

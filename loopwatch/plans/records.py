@@ -240,11 +240,14 @@ def _id(record: Fields, title: str, parent: Task | None) -> str:
     if own is None:
         # Stored runs know an item that has no id by these two keys, in this order.
         return one_line(str(record.get("title", "description") or title), 2000)
-    return _within(parent, one_line(str(own)))
+    return _within(parent, own)
 
 
-def _within(parent: Task | None, name: str) -> str:
+def _within(parent: Task | None, value: object) -> str:
     """Subtasks are numbered from 1 in each task, so the second of task 4 is 4.2."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)  # As a spreadsheet exports it.
+    name = one_line(str(value))
     return f"{parent.id}.{name}" if parent and name.isdigit() else name
 
 
@@ -271,7 +274,7 @@ def _read_dependencies(record: Fields, task: Task) -> None:
                 if link_type(link) != "blocks":
                     continue
                 needed = link.get("dependsonid", "id")
-            name = _within(task.parent, one_line(str(needed)))
+            name = _within(task.parent, needed)
             # Under the other spellings, people also list libraries and services.
             if record.spelling[key] == "dependsOn":
                 task.depends_on.append(name)

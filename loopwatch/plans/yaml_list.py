@@ -32,7 +32,8 @@ def _load(file: PlanFile) -> list[Any]:
         return list(yaml.load_all(file.text, loader))
     except (yaml.YAMLError, UnicodeError) as error:
         cause = one_line(re.sub(r'in "<\w+ string>", ', "at ", str(error)))
-        raise NotUnderstood(f"{file.name} is not valid YAML: {cause}.{pasting_slip(file.text)}") from None
+        slip = " It is indented with tabs." if "\n\t" in file.text else pasting_slip(file.text)
+        raise NotUnderstood(f"{file.name} is not valid YAML: {cause}.{slip}") from None
 
 
 class _AsJson:

@@ -148,8 +148,10 @@ def _in_question(run: Run, now: float) -> tuple[str, ...]:
 
 
 def _parked(run: Run) -> tuple[str, ...]:
+    if run.escalation:
+        return ()  # They are among what is in question.
     parked = (entry for entry in run.items if entry.standing == "parked")
-    return tuple(f"{_item_name(entry.item.id, entry.item.title)}: {entry.parked}" for entry in parked)
+    return tuple(f"{one_line(entry.item.label, 120)}: {entry.parked}" for entry in parked)
 
 
 def _standing(entry: PlanItem) -> str:
@@ -161,10 +163,6 @@ def _standing(entry: PlanItem) -> str:
     if entry.removed:
         words.append("removed")
     return ", ".join(words)
-
-
-def _item_name(name: str, title: str) -> str:
-    return one_line(title if name in title or len(name) > 40 else f"{name} {title}", 120)
 
 
 def _latest(run: Run) -> Lap | None:
@@ -255,7 +253,7 @@ def _plan(run: Run) -> Table | None:
     tones: dict[str, Tone] = {"confirmed": "good", "verified": "good", "parked": "bad", "claimed": "review"}
     rows = tuple(
         (
-            _item_name(entry.item.id, entry.item.title),
+            one_line(entry.item.label, 120),
             str(entry.credited_in.number) if entry.closed and entry.credited_in else "",
             _standing(entry),
         )

@@ -69,6 +69,16 @@ def test_items_with_the_same_words_are_told_apart():
     assert compare(before, f"# New\n- [x] Test\n{before}") == (["Test (3)"], ["Test (3)"], [])
 
 
+def test_a_finished_line_that_is_tidied_away_does_not_take_its_twin_along():
+    assert compare("- [x] Test\n- [ ] Test", "- [ ] Test") == ([], [], ["Test"])
+
+
+def test_a_line_that_was_once_taken_for_a_new_item_does_not_capture_its_twins():
+    stored = [Item("Test", "Test"), Item("Test (2)", "Test"), Item("Test: ok", "Test: ok")]
+    reading = items.compare(run_with(stored), read_plan("- [x] Test: ok\n" * 3, "plan.md"))
+    assert (sorted(reading.ticked), reading.added) == (["Test", "Test (2)", "Test: ok"], ())
+
+
 def test_where_the_file_gives_ids_they_decide():
     before = '[{"id": "S1", "title": "Add search"}]'
     assert compare(before, '[{"id": "S1", "title": "Other", "passes": true}]', "a.json") == (["S1"], [], [])

@@ -148,6 +148,7 @@ def test_the_agent_is_told_to_tick_in_the_files_own_words():
         "**Nice to have:**\n- [ ] b\n\n**Must have:**\n- [ ] a",
         "- [ ] a\n- [ ] b (optional)\n  - [ ] c",
         "Legend:\n- [ ] Not started\n- [~] In progress\n- [x] Done\n\n# Tasks\n- [ ] a",
+        "## Optional: hooks\n- [ ] b\n## Core\n- [ ] a",
         "## API key\n- [ ] a",
         "- [-] under way\n  - [ ] a",
         "- [ ] ~~b~~ (not needed)\n  - [ ] c\n- [ ] a",
@@ -182,6 +183,10 @@ def test_json_with_one_open_task(document):
     check_dependencies(read_plan(json.dumps(document), "prd.json").items, "prd.json")
 
 
+def test_an_exported_array_with_ids_as_decimals_is_read():
+    assert owed('[{"id": 1.0, "title": "a", "status": "open"}]', "issues.jsonl") == ["1"]
+
+
 def test_yaml_values_stay_as_they_were_typed():
     text = "- id: 1.10\n  title: No\n  done: no\n- '[x] b'\n- c\n- title: d\n  done: yes\n"
     items = read_plan(text, "tasks.yml").items
@@ -211,6 +216,7 @@ def test_yaml_values_stay_as_they_were_typed():
         ("prd.json", '{"tasks": [', "not valid JSON"),
         ("a.jsonl", '{"id": "a"}\n<<<<<<< HEAD\n', "line 2 is not valid JSON"),
         ("a.yaml", "tasks:\n  - a: b: c", "not valid YAML.*line 2"),
+        ("a.yaml", "tasks:\n\t- a", "indented with tabs"),
         ("a.yaml", "Add search", "a single value"),
         ("a.yaml", "[" * 500, "nested more than"),
     ],

@@ -15,7 +15,7 @@ from loopwatch.core.model import commands
 from loopwatch.core.model.events import PlanReading
 from loopwatch.core.model.measurement import Measurement, Verdict
 from loopwatch.core.model.plan import Item, ParkReason, Plan, PlanLine
-from loopwatch.core.rules.matching import match
+from loopwatch.core.rules.matching import base_id, match
 from loopwatch.core.state.run import Lap, PlanItem, Run
 
 ATTEMPTS_BEFORE_PARKING = 3
@@ -28,7 +28,8 @@ def compare(run: Run, plan: Plan) -> PlanReading:
     pinned_every_line = run.plan_outline is None
     lines = [line for line in plan.lines if pinned_every_line or not line.passed_over]
     pinned = [entry.item for entry in run.plan.values()]
-    names = match(pinned, [line.item for line in lines])
+    finished = {name for name, entry in run.plan.items() if entry.closed}
+    names = match(pinned, [line.item for line in lines], finished)
     present = set(names.values())
 
     # Agents strike a line out as they tick it. Without the tick, it has been removed.
@@ -52,7 +53,7 @@ def _name_new_items(run: Run, lines: list[PlanLine], names: dict[int, str]) -> t
         name, repeat = item.id, 1
         while name in run.plan or (repeat > 1 and name in taken):
             repeat += 1
-            name = f"{item.id} ({repeat})"
+            name = f"{base_id(item)} ({repeat})"
         taken.add(name)
         names[place] = name
     renamed = {lines[place].item.id: name for place, name in names.items()}

@@ -3,7 +3,7 @@
 Agents add notes to a line as they tick it, strike it out, reword it a little and move it. So:
 
 1. Items with the same id form a group, since a plan may say "Run the tests" ten times. A line with that id
-   joins the group.
+   joins the group, while it has room.
 2. Each line that is left joins the group that it most resembles, among those that are short of lines. An
    index of words picks a few groups to compare it with, which keeps the work linear in the plan's size.
 3. Within a group, lines and items are paired by their heading, and then in order.
@@ -13,8 +13,8 @@ A match gives an agent nothing that it lacked: it could as well have ticked the 
 
 import re
 import unicodedata
-from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from itertools import pairwise
@@ -39,7 +39,7 @@ class _Wording:
     def __init__(self, item: Item) -> None:
         text = _plain(item.title)
         # Where the file gives ids, a new id with other words is a new item.
-        self.has_own_id = not text.startswith(_plain(_REPEAT.sub("", item.id))[:40])
+        self.has_own_id = not text.startswith(_plain(base_id(item))[:40])
         label = _LABEL.match(text)
         self.label = label[1] if label else None
         self.text = text[label.end() :] if label else text
@@ -98,41 +98,42 @@ class _Group:
         return len(self.lines) < len(self.items)
 
 
-def match(pinned: Sequence[Item], lines: Sequence[Item]) -> dict[int, str]:
-    """The pinned id of each line that has one, by the line's place."""
+def match(pinned: Sequence[Item], lines: Sequence[Item], finished: Container[str] = ()) -> dict[int, str]:
+    """The pinned id of each line that has one, by the line's place. `finished` holds ids."""
     groups: dict[str, _Group] = defaultdict(_Group)
-    pinned_names = _without_repeats(pinned)
+    pinned_names = [base_id(item) for item in pinned]
     for name, item in zip(pinned_names, pinned, strict=True):
         groups[name].items.append(item)
     place_of = {name: place for place, name in enumerate(pinned_names)}
 
     left_over: dict[int, str | None] = {}  # Each with the group that stood at its place.
     expected = 0
-    for place, name in enumerate(_without_repeats(lines)):
+    for place, name in enumerate(map(base_id, lines)):
         if name in groups:
             groups[name].lines.append(place)
             expected = place_of[name]
         else:
             left_over[place] = pinned_names[expected] if expected < len(pinned) else None
         expected += 1
+    for group in groups.values():
+        if len(group.lines) > len(group.items):
+            paired = _pair(group, lines, finished)
+            left_over.update((place, None) for place in group.lines if place not in paired)
+            group.lines = list(paired)
     _join_by_resemblance(groups, lines, left_over)
 
     names: dict[int, str] = {}
     for group in groups.values():
-        names.update(_pair(group, lines))
+        names.update(_pair(group, lines, finished))
     return names
 
 
-def _without_repeats(items: Sequence[Item]) -> list[str]:
-    """The ids, less the " (2)" that was added to keep them distinct."""
-    names = []
-    for item in items:
-        repeat = _REPEAT.search(item.id)
-        if repeat and not item.title.endswith(repeat[0]):
-            names.append(item.id[: repeat.start()])
-        else:
-            names.append(item.id)
-    return names
+def base_id(item: Item) -> str:
+    """Its id, less the " (2)" that was added to keep it distinct."""
+    name = item.id
+    while (repeat := _REPEAT.search(name)) and not item.title.endswith(repeat[0]):
+        name = name[: repeat.start()]
+    return name
 
 
 def _join_by_resemblance(
@@ -174,22 +175,31 @@ def _candidates(index: dict[object, list[str]], found: _Wording) -> set[str]:
     return set(sorted(votes, key=lambda name: (-round(votes[name], 9), name))[:_CANDIDATES])
 
 
-def _pair(group: _Group, lines: Sequence[Item]) -> dict[int, str]:
+def _pair(group: _Group, lines: Sequence[Item], finished: Container[str]) -> dict[int, str]:
     names: dict[int, str] = {}
-    places, items = sorted(group.lines), group.items
     for where in (_heading_and_parent, _heading, _anywhere):
-        waiting: dict[object, deque[Item]] = defaultdict(deque)
-        for item in items:
-            waiting[where(item)].append(item)
-        for place in places:
-            if queue := waiting.get(where(lines[place])):
-                names[place] = queue.popleft().id
-        places = [place for place in places if place not in names]
-        if not places:
-            break
         paired = set(names.values())
-        items = [item for item in items if item.id not in paired]
+        items: dict[object, list[Item]] = defaultdict(list)
+        places: dict[object, list[int]] = defaultdict(list)
+        for item in group.items:
+            if item.id not in paired:
+                items[where(item)].append(item)
+        for place in sorted(group.lines):
+            if place not in names:
+                places[where(lines[place])].append(place)
+        for spot, found in places.items():
+            remaining = _those_that_remain(items[spot], len(found), finished)
+            names.update((place, item.id) for place, item in zip(found, remaining, strict=False))
+        if len(names) == len(group.lines):
+            break
     return names
+
+
+def _those_that_remain(items: list[Item], lines: int, finished: Container[str]) -> list[Item]:
+    """Where lines are missing, they are taken to be finished ones, which agents like to tidy away."""
+    missing = max(0, len(items) - lines)
+    gone = set([item.id for item in items if item.id in finished][:missing])
+    return [item for item in items if item.id not in gone]
 
 
 def _heading_and_parent(item: Item) -> object:
