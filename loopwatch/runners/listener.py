@@ -25,9 +25,7 @@ from loopwatch.runners.hearing import Hearing
 _PRINTED_BYTES = 16 << 20
 _SUMMARY_BYTES = 1 << 20
 _USUAL_REPORTS = Globs(pattern for runner in registry.RUNNERS for pattern in runner.reports)
-_BUILDS_THAT_REPORT = Globs(
-    pattern for runner in registry.RUNNERS if runner.reports for pattern in runner.build
-)
+_BUILDS_THAT_REPORT = [name for runner in registry.RUNNERS if runner.reports for name in runner.build]
 _PRINTED_XML = re.compile(
     r"^\s*(?:<\?xml[^>]*>\s*)?(<(testsuites|testsuite|TestRun)[\s>].*?</\2>)", re.M | re.S
 )
@@ -60,9 +58,7 @@ def report(hearing: Hearing, exit_code: int | None, *, searched: bool, hooked: b
     if hooked and not reports:
         return None
     # A search takes time in a large tree, so beside a runner that was heard it needs a reason.
-    if not searched and (
-        not reports or any(name in _BUILDS_THAT_REPORT for name in os.listdir(hearing.root))
-    ):
+    if not searched and (not reports or any(map(hearing.has_file, _BUILDS_THAT_REPORT))):
         written.search(hearing)
     # Any other file would repeat, under other names, the tests of a runner that was heard.
     reports += [found for path, found in written.reports(hearing) if not reports or path in _USUAL_REPORTS]

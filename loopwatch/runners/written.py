@@ -24,7 +24,9 @@ _NOT_SEARCHED = (
 _PRUNED = " -o ".join(f"-name {name}" for name in _NOT_SEARCHED)
 _SEARCH = rf"""find . \( {_PRUNED} \) -prune -o \( -name '*.xml' -o -name '*.trx' -o -name '*.tap' \) \
   -type f -cnewer "$folder/started" -exec sh -c '
-    for file; do printf "\0%s\0" "$file"; tr -d "\000" <"$file"; done
+    grep -lE "<testcase|<UnitTestResult|^(not )?ok" "$@" | while IFS= read -r file; do
+      printf "\0%s\0" "$file"; tr -d "\000" <"$file"
+    done
   ' search {{}} + >"$folder/written" 2>/dev/null"""
 _AFTER_COMMAND = f'folder=$1; shift; "$@"; code=$?\n{_SEARCH}\nexit $code'
 _SEARCH_SECONDS = 120

@@ -10,6 +10,7 @@ function listen() {
   const report = begin();
   const results = [];
   const titles = new Map(); // For each file, the names of the suites and the test that are being reported.
+  const unfinished = new Map(); // For each file, how many of its tests have yet to end.
   let heard = false;
   let whole = false;
   const isolated = !process.execArgv.some((word) => /test-isolation/.test(word));
@@ -20,14 +21,19 @@ function listen() {
   }
 
   function hear({ type, data }) {
-    if (!["test:start", "test:pass", "test:fail"].includes(type)) return;
+    if (!["test:enqueue", "test:start", "test:pass", "test:fail"].includes(type)) return;
     const place = data.file || data.name;
     const source = place.startsWith("file:") ? fileURLToPath(place) : place;
     const file = report.relative(source);
     const above = (titles.get(file) || []).slice(0, data.nesting);
+    const isFile = data.nesting === 0 && real(path.resolve(data.name)) === real(source);
+    if (!isFile && type !== "test:start") {
+      unfinished.set(file, (unfinished.get(file) || 0) + (type === "test:enqueue" ? 1 : -1));
+    }
+    if (type === "test:enqueue") return;
     if (type === "test:start") {
       titles.set(file, [...above, data.name]);
-    } else if (data.nesting === 0 && real(path.resolve(data.name)) === real(source)) {
+    } else if (isFile) {
       if (!report.narrowed || report.wants(source)) results.push([file, outcomeOfFile(type, source)]);
     } else if (!(data.details && data.details.type === "suite") || failedByItself(type, data)) {
       results.push([`${file}::${[...above, data.name].join(" > ")}`, outcomeOfTest(type, data)]);
@@ -44,6 +50,8 @@ function listen() {
     return push.apply(this, arguments);
   };
   process.on("exit", () => {
+    // Node says nothing of the tests that were still to come when a file's process exited 0.
+    for (const [file, count] of unfinished) if (count > 0) results.push([file, "skipped"]);
     if (heard) report.finish(results, whole ? "" : "node stopped before it had run every test");
     else report.withdraw(); // This Node has no such stream, so its output is read instead.
   });

@@ -19,7 +19,9 @@ _MEANINGS = {
 }
 _WORD = "|".join(f"(?P<{meaning}>{words})" for meaning, words in _MEANINGS.items())
 _NUMBER_FIRST = re.compile(rf"(?<![\w./=])(?P<number>\d{{1,9}}) (?:tests? (?=pass|fail|skip))?(?:{_WORD})\b")
-_WORD_FIRST = re.compile(rf"\b(?:{_WORD})(?:: *|=)(?P<number>\d{{1,9}})(?![\d.]\d|\d| (?:pass|fail|skip))")
+# In "Tests: 1 failed" the number belongs to the word after it, and in "Pass: 2 Fail: 1" to the word before.
+_OWNED_BY_NEXT = r" (?:pass|fail|skip|todo)\w*\b(?![:=])"
+_WORD_FIRST = re.compile(rf"\b(?:{_WORD})(?:: *|=)(?P<number>\d{{1,9}})(?!\.?\d|{_OWNED_BY_NEXT})")
 _COMMENTED = re.compile(rf"^[#ℹ] (?:{_WORD}) +(?P<number>\d{{1,9}})$")
 _SMALL_TALK = re.compile(
     r"\b(tests?|results?|summary|ok|pass|passed|fail|failed|failure|success|info|warning|error|in|of|out|and"
@@ -29,6 +31,8 @@ _TASK_PREFIX = re.compile(r"^[\w@/.-]+[: ]test[\w:-]*: ")  # As turbo and pnpm p
 _UNITTEST_RAN = re.compile(r"ran (\d{1,9}) tests? in [\d.]+s$")
 _PHPUNIT_OK = re.compile(r"ok \((\d{1,9}) tests?, \d+ assertions?\)$")
 _GOOGLETEST = re.compile(r"\[ +(passed|failed|skipped) +\] (\d{1,9}) tests?[.,]")
+_SHARE_PASSED = re.compile(r"\W*(\d{1,9})(?:/| of | out of )(\d{1,9}) (?:tests? )?passed\W*$")
+_PYTEST_FAILED = re.compile(r"\d failed.* in [\d.]+s")
 _LONGEST = 200
 
 
@@ -38,6 +42,7 @@ def parse(lines: Iterable[str]) -> Summary | None:
     for line in lines:
         if len(line) <= _LONGEST:
             counts.update(_counts_in(_TASK_PREFIX.sub("", line).strip().lower()))
+    # A count of failures alone may be printed only when there are some, and then a green run would lack it.
     if "passed" not in counts:
         return None
     # unittest gives its total and its failures on separate lines.
@@ -50,6 +55,8 @@ def _counts_in(line: str) -> dict[str, int]:
         return {"passed": int(found[1])}
     if found := _GOOGLETEST.match(line):
         return {found[1]: int(found[2])}
+    if found := _SHARE_PASSED.match(line):
+        return {"passed": int(found[1]), "failed": max(0, int(found[2]) - int(found[1]))}
     counts: Counter[str] = Counter()
     rest = line
     for pattern in (_COMMENTED, _WORD_FIRST, _NUMBER_FIRST):
@@ -64,9 +71,9 @@ def _counts_in(line: str) -> dict[str, int]:
         return {**counts, "among the passed": not_passed}
     if "passed" not in counts and "total" in counts and ("failed" in counts or "skipped" in counts):
         return {**counts, "passed": max(0, counts["total"] - not_passed)}
-    # Compilers and linters count errors too, but do not say that anything failed.
+    if "passed" not in counts and _PYTEST_FAILED.search(line):
+        return {**counts, "passed": 0}
+    # Compilers and linters count errors too.
     if "passed" not in counts and "error" in line:
         return {}
-    if "passed" not in counts and "failed" in counts:
-        return {**counts, "passed": 0}
     return dict(counts)
