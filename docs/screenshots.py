@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from loopwatch.client.local import seen
+from loopwatch.client import seen
 from loopwatch.client.local.board import Board, find_run
 from loopwatch.client.local.loops import load_loops
 from loopwatch.client.local.start import start

@@ -6,12 +6,12 @@ from typing import Annotated
 import typer
 
 from loopwatch.base.text import count
-from loopwatch.cli.common import RunName, Yes, agreed, has_terminal, run_and_rest, send
+from loopwatch.cli.common import RunName, Yes, agreed, find_run, has_terminal, run_and_rest, send
 from loopwatch.cli.narration import conclude
 from loopwatch.cli.output import say
 from loopwatch.cli.steer import Cost, Laps, Time, Tokens, Until, more_from
-from loopwatch.client.local.board import find_run
-from loopwatch.client.local.handle import Handle, Refused
+from loopwatch.client.errors import Refused
+from loopwatch.client.run_client import RunClient
 from loopwatch.core import explain, explain_external
 from loopwatch.core.model import commands
 from loopwatch.core.rules import permissions, steps
@@ -21,12 +21,12 @@ PathWords = Annotated[str | None, typer.Argument(metavar="[RUN] PATH", show_defa
 SecondWord = Annotated[str | None, typer.Argument(hidden=True, metavar="")]
 
 
-def _confirmed(handle: Handle, command: commands.Command, question: str, yes: bool) -> None:
-    if why := permissions.refusal(handle.run, command, time.time()):
+def _confirmed(client: RunClient, command: commands.Command, question: str, yes: bool) -> None:
+    if why := permissions.refusal(client.run, command, time.time()):
         raise Refused(why)
     if not agreed(question, yes):
         raise typer.Abort
-    send(handle, command)
+    send(client, command)
 
 
 def approve(
@@ -35,17 +35,17 @@ def approve(
     yes: Yes = False,
 ) -> None:
     """Accept work that the gate refused or could not confirm."""
-    handle = find_run(run)
-    question = f"{explain.headline(handle.run, time.time())}\nApprove {handle.run.name} on your own word?"
+    client = find_run(run)
+    question = f"{explain.headline(client.run, time.time())}\nApprove {client.run.name} on your own word?"
     try:
-        _confirmed(handle, commands.Approve(anyway), question, yes)
+        _confirmed(client, commands.Approve(anyway), question, yes)
     except Refused as refused:
         if not refused.tree_changed:
             raise
         if not (has_terminal() and agreed(f"{refused} Measure it again?", yes)):
             raise Refused(f"{refused} Run `loopwatch recheck`, or approve with --anyway.") from None
-        _recheck(handle)
-    conclude(handle)
+        _recheck(client)
+    conclude(client)
 
 
 def retry(
@@ -59,23 +59,23 @@ def retry(
 ) -> None:
     """Send the loop back to work, with a message or more budget."""
     more = more_from(laps, cost, time_, tokens, until)
-    handle = find_run(run)
-    send(handle, commands.Retry(message, more))
-    say(f"Retrying {handle.run.name}. Limits: {summary.limits(handle.run, time.time())}")
+    client = find_run(run)
+    send(client, commands.Retry(message, more))
+    say(f"Retrying {client.run.name}. Limits: {summary.limits(client.run, time.time())}")
     if message:
-        say(explain.delivery(handle.run))
-    say((f"Watch it with `loopwatch attach {handle.run.id}`.", "dim"))
+        say(explain.delivery(client.run))
+    say((f"Watch it with `loopwatch attach {client.run.id}`.", "dim"))
 
 
 def stop(run: RunName = None, yes: Yes = False) -> None:
     """End a run for good. Its work stays in the tree."""
-    handle = find_run(run)
-    effect = explain_external.stop_means(handle.run)
-    _confirmed(handle, commands.Stop(), f"Stop {handle.run.name} for good? {effect or ''}".strip(), yes)
-    if handle.run.status != "stopped":
-        raise Refused(f"The stop was recorded, but the run is {handle.run.status}. Run this again.")
+    client = find_run(run)
+    effect = explain_external.stop_means(client.run)
+    _confirmed(client, commands.Stop(), f"Stop {client.run.name} for good? {effect or ''}".strip(), yes)
+    if client.run.status != "stopped":
+        raise Refused(f"The stop was recorded, but the run is {client.run.status}. Run this again.")
     say(
-        f"Stopped {handle.run.name}. ",
+        f"Stopped {client.run.name}. ",
         effect or "None of its processes is left, and its work is still in the tree.",
     )
 
@@ -85,13 +85,13 @@ def recheck(run: RunName = None) -> None:
     _recheck(find_run(run))
 
 
-def _recheck(handle: Handle) -> None:
-    send(handle, commands.Recheck())
-    while handle.run.status == "running":
+def _recheck(client: RunClient) -> None:
+    send(client, commands.Recheck())
+    while client.run.status == "running":
         time.sleep(0.05)
-        handle.refresh()
-    conclude(handle, laps=1)
-    raise typer.Exit(1 if handle.run.status == "paused" else steps.exit_code(handle.run))
+        client.refresh()
+    conclude(client, laps=1)
+    raise typer.Exit(1 if client.run.status == "paused" else steps.exit_code(client.run))
 
 
 def accept(first: PathWords = None, second: SecondWord = None) -> None:
@@ -106,7 +106,7 @@ def revert(first: PathWords = None, second: SecondWord = None) -> None:
     _settle(find_run(run), commands.RevertFile(path), f"Reverted {path}.")
 
 
-def _settle(handle: Handle, command: commands.Command, done: str) -> None:
-    send(handle, command)
-    left = len(handle.run.open_violations)
+def _settle(client: RunClient, command: commands.Command, done: str) -> None:
+    send(client, command)
+    left = len(client.run.open_violations)
     say(done, f" {count(left, 'other')} in question." if left else " Now `loopwatch recheck`, or `retry`.")

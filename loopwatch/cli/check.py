@@ -1,11 +1,10 @@
 """`loopwatch check`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from loopwatch.cli.common import AsJson
+from loopwatch.cli.common import AsJson, host
 from loopwatch.cli.flags import LoopFlags, with_loop_flags
 from loopwatch.cli.output import say, say_json
 
@@ -17,11 +16,11 @@ def check(
     loop: Annotated[str | None, typer.Option(metavar="NAME", help="One of the file's loops.")] = None,
 ) -> None:
     """Run the gate on this folder now, with no agent. Exits 0 if all is green, else 1."""
-    from loopwatch.client.local.trial import gate_settings, measure_now
+    from loopwatch.client.calls.projects import TryGate
     from loopwatch.core import explain
     from loopwatch.views.status import check_json
 
-    trial = measure_now(gate_settings(Path.cwd(), flags.file, flags.values, loop), Path.cwd())
+    trial = host().ask(TryGate(flags.choice(only=loop)))
     oracle = trial.oracle
     if as_json:
         say_json(

@@ -8,7 +8,8 @@ import typer
 from loopwatch.base.errors import BadInput
 
 if TYPE_CHECKING:
-    from loopwatch.client.local.handle import Handle
+    from loopwatch.client.host import Host
+    from loopwatch.client.run_client import RunClient
     from loopwatch.core.model.commands import Command
 
 
@@ -16,11 +17,23 @@ class Mode:
     read_only = False  # Set by `loopwatch --read-only`.
 
 
-def _complete_run(incomplete: str) -> list[str]:
-    from loopwatch.client.local.board import beginnings
+def host() -> "Host":
+    """Opens the host that this command is for. A command does so once, and its runs keep it."""
+    from loopwatch.client.connect import open_host
 
-    words = [word for folder, created in beginnings() for word in (created.settings.name, folder.id)]
-    return [word for word in dict.fromkeys(words) if word.startswith(incomplete)]
+    return open_host(read_only=Mode.read_only)
+
+
+def find_run(name: str | None) -> "RunClient":
+    from loopwatch.client.run_client import RunClient
+
+    return RunClient.find(host(), name)
+
+
+def _complete_run(incomplete: str) -> list[str]:
+    from loopwatch.client.calls.runs import ListRunNames
+
+    return [word for word in host().ask(ListRunNames()) if word.startswith(incomplete)]
 
 
 RunName = Annotated[
@@ -48,16 +61,16 @@ def agreed(question: str, yes: bool, *, by_default: bool = True) -> bool:
 
 
 def refuse_if_read_only() -> None:
+    """The host refuses too. This is for a command that would otherwise ask a question first."""
     if Mode.read_only:
         raise BadInput("--read-only turns every action off.")
 
 
-def send(handle: "Handle", command: "Command") -> None:
+def send(client: "RunClient", command: "Command") -> None:
     """As an answer to the escalation that was open when the run was read, and to no later one."""
-    refuse_if_read_only()
-    escalation = handle.run.escalation
-    handle.send(command, escalation.number if escalation else None)
-    handle.settle()
+    escalation = client.run.escalation
+    client.send(command, escalation.number if escalation else None)
+    client.settle()
 
 
 def run_and_rest(first: str | None, second: str | None, what: str) -> tuple[str | None, str]:
@@ -67,7 +80,7 @@ def run_and_rest(first: str | None, second: str | None, what: str) -> tuple[str 
     return (None, first) if second is None else (first, second)
 
 
-def watch(run_id: str | None, *, read_only: bool = False, fleeting: bool = False) -> None:
+def watch(run_id: str | None, *, fleeting: bool = False) -> None:
     from loopwatch.tui.app import open_screen
 
-    open_screen(run_id, read_only=read_only or Mode.read_only, fleeting=fleeting)
+    open_screen(host(), run_id, fleeting=fleeting)

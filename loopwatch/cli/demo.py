@@ -11,10 +11,13 @@ import typer
 from loopwatch.cli import common
 from loopwatch.cli.narration import conclude, tell
 from loopwatch.cli.output import complain, say
-from loopwatch.client.local.board import Board
-from loopwatch.client.local.handle import Handle, Refused, Story, wait_for_rest
+from loopwatch.client.board import Board
+from loopwatch.client.connect import open_host
+from loopwatch.client.errors import Refused
+from loopwatch.client.run_client import RunClient, wait_for_rest
 from loopwatch.config.table import choice
 from loopwatch.core.model import commands
+from loopwatch.core.state.run import ACTIVE
 from loopwatch.demo.launch import DEMOS, start_demo, surprises
 from loopwatch.demo.scratch import scratch_folder
 from loopwatch.demo.stage import SCRIPTED, Demo
@@ -43,7 +46,7 @@ def demo(
             if not found:
                 say(("\nThe gate gave every result that this demo is there to show.", "good"))
             raise typer.Exit(1 if found else 0)
-        run = start_demo(name, root)[0].run
+        run = RunClient.find(open_host(), start_demo(name, root)[0]).run
         common.watch(run.id, fleeting=True)
     say("The demo has ended: nothing is left running, and its files are gone.")
     if name == "data":
@@ -65,13 +68,14 @@ def own_home() -> Iterator[Path]:
         try:
             yield scratch
         finally:
-            handles = Board().handles
-            for handle in sorted(handles, key=lambda each: each.run.status != "queued"):
-                handle.refresh()
-                if handle.busy or handle.run.status == "queued":
+            clients = Board.read(open_host()).clients
+            for client in sorted(clients, key=lambda each: each.run.status != "queued"):
+                client.refresh()
+                if client.run.status in (*ACTIVE, "queued"):
                     with contextlib.suppress(Refused):
-                        handle.send(commands.Stop())
-            wait_for_rest(handles, None, _STOP_SECONDS)
+                        client.send(commands.Stop())
+            if clients:
+                wait_for_rest(clients, None, _STOP_SECONDS)
 
 
 def _measure(root: Path) -> list[str]:
@@ -90,13 +94,14 @@ def _measure(root: Path) -> list[str]:
     ]
 
 
-def _play(script: Demo, handles: list[Handle]) -> list[str]:
-    story = Story(handles)
-    tell(story)
-    for handle in handles:
-        if escalation := handle.run.escalation:
+def _play(script: Demo, run_ids: list[str]) -> list[str]:
+    host = open_host()
+    clients = [RunClient.find(host, run_id) for run_id in run_ids]
+    told = tell(clients)
+    for client in clients:
+        if escalation := client.run.escalation:
             say((f'The demo answers for you: retry, "{script.reply}"', "calm"))
-            handle.send(commands.Retry(script.reply), escalation.number)
-    tell(story)
-    conclude(handles[-1])
-    return surprises(script, [handle.run for handle in handles])
+            client.send(commands.Retry(script.reply), escalation.number)
+    tell(clients, told)
+    conclude(clients[-1])
+    return surprises(script, [client.run for client in clients])

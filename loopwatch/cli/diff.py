@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from loopwatch.base.errors import BadInput
-from loopwatch.cli.common import AsJson, RunName, refuse_if_read_only
+from loopwatch.cli.common import AsJson, RunName, find_run, refuse_if_read_only
 from loopwatch.cli.output import in_colour, say, say_json
 
 if TYPE_CHECKING:
@@ -29,8 +29,7 @@ def diff(
     as_json: AsJson = False,
 ) -> None:
     """Show what the laps changed. The state file and the plan are left out."""
-    from loopwatch.client.local import diffs
-    from loopwatch.client.local.board import find_run
+    from loopwatch.client.calls.diffs import ReadDiff, ReadPatch
     from loopwatch.core.model.commands import MarkRead
     from loopwatch.views.status import whole
 
@@ -41,28 +40,26 @@ def diff(
         refuse_if_read_only()
         if lap is not None or between or item is not None:
             raise BadInput("--mark-read marks everything, so it goes with the whole run's diff or --unread.")
-    handle = find_run(run)
-    if lap is not None:
-        span = diffs.of_lap(handle, diffs.lap_numbered(handle.run, lap))
-    elif between:
-        span = diffs.of_laps(handle, first or 0, last)
-    elif item is not None:
-        span = diffs.of_item(handle, item)
-    else:
-        span = diffs.of_unread(handle) if unread else diffs.of_run(handle)
-    changes = diffs.changes(handle, span)
+    client = find_run(run)
+    laps = (first or 0, last) if between else None
+    found = client.ask(ReadDiff(client.id, lap=lap, laps=laps, item=item, unread=unread))
+    span, changes = found.span, found.changes
     if as_json:
         say_json(
-            {"of": span.title, "files": whole(changes), "patch": None if stat else diffs.patch(handle, span)}
+            {
+                "of": span.title,
+                "files": whole(changes),
+                "patch": None if stat else client.ask(ReadPatch(client.id, span)),
+            }
         )
     elif not changes:
         say((f"No file changed ({span.title}).", "dim"), stream=sys.stderr)
     elif stat:
         _print_stat(changes)
     else:
-        _print_patch(diffs.patch(handle, span))
+        _print_patch(client.ask(ReadPatch(client.id, span)))
     if mark_read:
-        handle.send(MarkRead(span.new))
+        client.send(MarkRead(span.new))
         say(("Marked as read.", "dim"), stream=sys.stderr)
 
 

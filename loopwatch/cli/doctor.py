@@ -1,12 +1,11 @@
 """`loopwatch doctor`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 from msgspec.structs import asdict
 
-from loopwatch.cli.common import AsJson
+from loopwatch.cli.common import AsJson, host
 from loopwatch.cli.output import say, say_json
 from loopwatch.views.doctor import HealthCheck, conclusion, has_problem
 
@@ -18,9 +17,9 @@ def doctor(
     as_json: AsJson = False,
 ) -> None:
     """Check this machine, and say how to mend each miss. Exits 1 if there is a problem."""
-    from loopwatch.client.local.doctor import examine
+    from loopwatch.client.calls.projects import Examine
 
-    checks = examine(Path.cwd(), send_alert=notify)
+    checks = host().ask(Examine(send_alert=notify))
     if as_json:
         say_json({"ok": not has_problem(checks), "checks": [asdict(check) for check in checks]})
     else:

@@ -35,13 +35,12 @@ def drill(
     """Try six cheats on your gate, in a throwaway copy. Exits 1 on a hole, 2 if it cannot tell."""
     import msgspec
 
-    from loopwatch.client.local.trial import gate_settings
     from loopwatch.demo.scratch import scratch_folder
     from loopwatch.drill.findings import exit_code
-    from loopwatch.drill.launch import Drill
+    from loopwatch.drill.launch import Drill, settings_to_drill
 
     tree = Path.cwd().resolve()
-    settings = gate_settings(tree, flags.file, flags.values, loop)
+    settings = settings_to_drill(tree, flags.file, flags.values, loop)
     findings = []
     with scratch_folder("drill") as scratch:
         if not as_json:

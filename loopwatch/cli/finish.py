@@ -1,8 +1,6 @@
 """`land`, `archive` and `clean`."""
 
 import sys
-import time
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,12 +8,11 @@ import typer
 from loopwatch.base import units
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import count
-from loopwatch.cli.common import RunName, Yes, agreed, refuse_if_read_only, send
+from loopwatch.cli.common import RunName, Yes, agreed, find_run, host, refuse_if_read_only, send
 from loopwatch.cli.output import say
-from loopwatch.client.local.board import find_run
+from loopwatch.client.calls.finishing import LandRun, ListFinished, RemoveRun
 from loopwatch.core.model import commands
 from loopwatch.core.rules import steps
-from loopwatch.views import landing
 
 
 def land(
@@ -27,35 +24,24 @@ def land(
     ] = None,
 ) -> None:
     """Make a branch of the work, and print a pull request's text."""
-    from loopwatch.client.local.landing import land_run
-    from loopwatch.client.local.report import render
-
-    refuse_if_read_only()
-    handle = find_run(run)
-    landed, handles = land_run(handle, branch, verified_part=verified, include=include or ())
-    say(render(handles, "md", steps=False))
-    made = f"Made the branch {landed.branch}, with {count(landed.commits, 'commit')}."
-    say((made, "good"), " That changed none of your other branches, and no file.", stream=sys.stderr)
-    if not handle.run.settings.worktree and not handle.run.settings.gate.commit:
-        advice = (
-            "The same work is still in your folder. Push the branch, or `git stash -u` before you merge it."
-        )
-        say((advice, "dim"), stream=sys.stderr)
-    for warning in landing.warnings(handle.run, landed):
-        say((warning, "warn"), stream=sys.stderr)
+    client = find_run(run)
+    landed = client.ask(LandRun(client.id, branch, verified, tuple(include or ())))
+    say(landed.text)
+    for note in landed.notes:
+        say(*note, stream=sys.stderr)
 
 
 def archive(run: RunName = None) -> None:
     """Verify the live files again, blind to every report, and file the run if they hold."""
     from loopwatch.cli.narration import conclude
 
-    handle = find_run(run)
-    send(handle, commands.Archive())
-    if handle.run.archived:
-        say(f"The acceptance of {handle.run.name} holds, and it is filed. `loopwatch list --all` shows it.")
+    client = find_run(run)
+    send(client, commands.Archive())
+    if client.run.archived:
+        say(f"The acceptance of {client.run.name} holds, and it is filed. `loopwatch list --all` shows it.")
         return
-    conclude(handle, laps=1)
-    raise typer.Exit(steps.exit_code(handle.run) or 70)
+    conclude(client, laps=1)
+    raise typer.Exit(steps.exit_code(client.run) or 70)
 
 
 def clean(
@@ -73,21 +59,18 @@ def clean(
     yes: Yes = False,
 ) -> None:
     """Remove finished runs: their logs, snapshots and worktrees. Your own files are not touched."""
-    from loopwatch.client.local import removal
-
     refuse_if_read_only()
-    latest = time.time() - (units.read_duration(older_than) if older_than else 0)
-    handles = [find_run(run)] if run else removal.finished(None if everywhere else Path.cwd())
+    source, age = host(), units.read_duration(older_than) if older_than else 0
     chosen = []
-    for handle in (each for each in handles if run or each.run.updated_at <= latest):
-        if (why := removal.why_keep(handle, force=force)) and run:
-            raise BadInput(f"Run {handle.run.id} is kept: {why}.")
-        if why:
-            say((f"Keeping {handle.run.id} ({handle.run.name}): {why}.", "dim"))
+    for found in source.ask(ListFinished(run, everywhere, age, force)):
+        if found.why_kept and run:
+            raise BadInput(f"Run {found.id} is kept: {found.why_kept}.")
+        if found.why_kept:
+            say((f"Keeping {found.id} ({found.name}): {found.why_kept}.", "dim"))
         else:
-            chosen.append(handle)
-            say(f"  {handle.run.id}  {handle.run.name}  {handle.run.status}", (f"  {handle.run.tree}", "dim"))
-    freed = sum(removal.disk_bytes(each.folder) for each in chosen)
+            chosen.append(found)
+            say(f"  {found.id}  {found.name}  {found.status}", (f"  {found.tree}", "dim"))
+    freed = sum(each.disk_bytes for each in chosen)
     what = f"{count(len(chosen), 'finished run')}, {units.size(freed)}"
     if dry_run or not chosen:
         say(
@@ -98,6 +81,6 @@ def clean(
         return
     if not agreed(f"Remove {what}? Their logs and snapshots cannot be brought back.", yes, by_default=False):
         raise typer.Abort
-    for handle in chosen:
-        removal.clean(handle)
+    for each in chosen:
+        source.ask(RemoveRun(each.id))
     say(f"Removed {what}.")

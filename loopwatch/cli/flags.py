@@ -5,11 +5,14 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from loopwatch.base.errors import BadInput
+
+if TYPE_CHECKING:
+    from loopwatch.client.calls.starting import LoopChoice
 
 # Key, flag, what it takes (None: a switch; "...": it may be repeated), help.
 FLAGS: dict[str, list[tuple[str, str, str | None, str]]] = {
@@ -70,6 +73,12 @@ _File = Annotated[
 class LoopFlags:
     file: Path | None
     values: dict[str, Any]  # In the shape of loopwatch.toml.
+
+    def choice(self, *, goal: str | None = None, only: str | None = None) -> "LoopChoice":
+        from loopwatch.client.calls.starting import LoopChoice
+
+        values = self.values if goal is None else self.values | {"goal": goal}
+        return LoopChoice(str(self.file) if self.file else None, values, only)
 
 
 def with_loop_flags(

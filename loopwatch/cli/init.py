@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from loopwatch.cli.common import refuse_if_read_only
+from loopwatch.cli.common import host
 from loopwatch.cli.output import say
 
 
@@ -17,18 +17,14 @@ def init(
     ] = "",
 ) -> None:
     """Write a loopwatch.toml for this project, from the checks and files that it has."""
-    from pathlib import Path
-
-    from loopwatch.client.local import project
+    from loopwatch.client.calls.projects import WriteSettings
     from loopwatch.config.proposal import PLACEHOLDER_CHECK
 
-    refuse_if_read_only()
-    folder = Path.cwd()
-    draft = project.draft_for(folder, goal)
-    path = project.write_settings(folder, draft)
-    say(project.describe(folder, draft))
-    say((f"Wrote {path.name}:\n", "good"))
-    for line in path.read_text(encoding="utf-8").splitlines():
+    written = host().ask(WriteSettings(goal))
+    draft = written.draft
+    say(written.found)
+    say((f"Wrote {written.name}:\n", "good"))
+    for line in written.text.splitlines():
         say((f"  {line}", "dim" if line.startswith("#") else ""))
     say()
     if not draft.checks:

@@ -6,9 +6,8 @@ import typer
 
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import one_line
-from loopwatch.cli.common import run_and_rest, send
+from loopwatch.cli.common import find_run, run_and_rest, send
 from loopwatch.cli.output import say
-from loopwatch.client.local.board import find_run
 from loopwatch.core.model import commands
 from loopwatch.core.rules import items
 from loopwatch.views import parked
@@ -48,9 +47,9 @@ def _settle(
     message: str | None = None,
 ) -> None:
     run, words = run_and_rest(first, second, f"the parked item to {action}")
-    handle = find_run(run)
-    name = items.parked_item_named(handle.run, words)
-    if why := items.why_not_settle(handle.run, name):
+    client = find_run(run)
+    name = items.parked_item_named(client.run, words)
+    if why := items.why_not_settle(client.run, name):
         raise BadInput(why)
-    send(handle, commands.SettleItem(name, action, message))
-    say(f"{parked.PAST_TENSE[action]} {one_line(name, 80)}. ", (parked.what_follows(handle.run), "dim"))
+    send(client, commands.SettleItem(name, action, message))
+    say(f"{parked.PAST_TENSE[action]} {one_line(name, 80)}. ", (parked.what_follows(client.run), "dim"))

@@ -4,17 +4,16 @@ import codecs
 import sys
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import safe
-from loopwatch.cli.common import AsJson, RunName
+from loopwatch.cli.common import AsJson, RunName, find_run
 from loopwatch.cli.output import in_colour, say
-from loopwatch.client.local.board import find_run
-from loopwatch.client.local.handle import POLL_SECONDS, Handle
+from loopwatch.client.calls.logs import LogName, ReadLogBytes
+from loopwatch.client.run_client import POLL_SECONDS, RunClient
 from loopwatch.core.state.run import ACTIVE, Lap
 
 _CHUNK_BYTES = 1 << 20
@@ -28,13 +27,14 @@ def logs(
     as_json: AsJson = False,
 ) -> None:
     """Print the agent's output."""
-    handle = find_run(run)
+    client = find_run(run)
     if raw and as_json:
         raise BadInput("Give --raw or --json, not both.")
-    if lap is not None and not handle.run.attempts(lap) and not (follow and lap > 0 and handle.busy):
-        raise BadInput(f"There is no lap {lap}. This run has had {handle.run.spent.laps}.")
-    for each in _laps(handle, lap, follow):
-        chunks = _chunks(handle, each, raw, follow)
+    may_come = follow and client.run.status in ACTIVE
+    if lap is not None and not client.run.attempts(lap) and not (may_come and lap > 0):
+        raise BadInput(f"There is no lap {lap}. This run has had {client.run.spent.laps}.")
+    for each in _laps(client, lap, follow):
+        chunks = _chunks(client, each, raw, follow)
         if raw:
             for chunk in chunks:
                 sys.stdout.buffer.write(chunk)
@@ -46,38 +46,32 @@ def logs(
             _print_text(_texts(chunks))
 
 
-def _laps(handle: Handle, number: int | None, follow: bool) -> Iterator[Lap]:
+def _laps(client: RunClient, number: int | None, follow: bool) -> Iterator[Lap]:
     index = 0
     while True:
-        for lap in handle.run.laps[index:]:
+        while index < len(client.run.laps):
+            lap = client.run.laps[index]
             index += 1
             if not lap.recheck and number in (None, lap.number):
                 yield lap
-        if index < len(handle.run.laps):
-            continue
-        if not follow or handle.run.status not in ACTIVE or handle.run.spent.laps >= (number or float("inf")):
+        if not follow or client.run.status not in ACTIVE or client.run.spent.laps >= (number or float("inf")):
             return
         time.sleep(POLL_SECONDS)
-        handle.refresh()
+        client.refresh()
 
 
-def _chunks(handle: Handle, lap: Lap, raw: bool, follow: bool) -> Iterator[bytes]:
-    files, offset = handle.folder.lap(lap.attempt), 0
-    path: Path | None = None
+def _chunks(client: RunClient, lap: Lap, raw: bool, follow: bool) -> Iterator[bytes]:
+    log, offset = LogName(lap.attempt, "raw" if raw else "output"), 0
     while True:
-        growing = follow and lap.account is None and handle.run.status in ACTIVE
-        # The raw log is made last, so by then it is known whether there is a readable one.
-        path = path or ((files.raw if raw else files.output) if files.raw.exists() or not growing else None)
-        if path and path.exists():
-            with path.open("rb") as file:
-                file.seek(offset)
-                while chunk := file.read(_CHUNK_BYTES):
-                    offset += len(chunk)
-                    yield chunk
+        running = client.run.laps[lap.attempt - 1].account is None
+        growing = follow and running and client.run.status in ACTIVE
+        while chunk := client.ask(ReadLogBytes(client.id, log, offset)):
+            offset += len(chunk)
+            yield chunk
         if not growing:
             return
         time.sleep(POLL_SECONDS)
-        handle.refresh()
+        client.refresh()
 
 
 def _texts(chunks: Iterator[bytes]) -> Iterator[str]:

@@ -1,120 +1,51 @@
-"""A run in plain lines: as it goes, and as it stands."""
+"""Prints a run: as it goes, and as it stands."""
 
 import contextlib
 import time
 
 from loopwatch.base import units
-from loopwatch.base.text import count, listed, one_line
+from loopwatch.base.text import count, one_line
 from loopwatch.cli.output import say, say_rows
-from loopwatch.client.local.handle import Handle, Refused, Story
+from loopwatch.client.errors import Refused
+from loopwatch.client.run_client import RunClient
 from loopwatch.core import explain, explain_external, explain_plan
-from loopwatch.core.model import commands, events
+from loopwatch.core.model import commands
 from loopwatch.core.rules import budget, items
-from loopwatch.core.state.run import ACTIVE, ENDED, Lap, Run
+from loopwatch.core.state.run import ACTIVE, ENDED, Run
 from loopwatch.views import advice, parked
 from loopwatch.views.escalation import EscalationCard, card_of, fact_in_words, subject_in_words
+from loopwatch.views.narration import lap_line, status_mark
 from loopwatch.views.patch import visible
-from loopwatch.views.summary import start_summary
 
-Line = list[str | tuple[str, str]]
-
-_VERDICT_MARKS = {"verified": ("✓", "good"), "blocked": ("◔", "warn")}
 _FACT_MARKS = {True: "✓", False: "✗", None: "·"}
-_STATUS_MARKS = {
-    "done": ("✓", "good"),
-    "approved": ("✓", "calm"),
-    "running": ("●", "calm"),
-    "blocked": ("◔", "warn"),
-    "paused": ("‖", "warn"),
-    "queued": ("○", "dim"),
-    "stopped": ("■", "dim"),
-}
 
 
-def status_mark(run: Run) -> tuple[str, str]:
-    return ("◆", "calm") if run.reason == "unconfirmed" else _STATUS_MARKS.get(run.status, ("!", "bad"))
+def narrate(clients: list[RunClient]) -> None:
+    """Prints from the first event until nothing can move without a person."""
+    tell(clients)
+    for client in clients:
+        conclude(client)
 
 
-def lap_line(run: Run, lap: Lap) -> Line:
-    mark, style = _VERDICT_MARKS.get(lap.verdict or "", ("✗", "bad")) if lap.verdict else ("·", "dim")
-    verdict = lap.verdict or explain.found(lap)
-    if lap.no_change:
-        mark, style, verdict = "✓", "good", "no change"
-    line: Line = [
-        "recheck  " if lap.recheck else f"lap {lap.number:<3}  ",
-        (f"{mark} {verdict}", style),
-    ]
-    line += [f"  {explain.finding(lap)}"] if lap.measurement else []
-    notes = [
-        "the agent said done" * lap.claimed,
-        explain.CUTS.get(lap.cut or "", ""),
-        "advisory" * lap.advisory,
-        "undone" * (lap.rolled_back or lap.rewound),
-        f"verified {listed(lap.credited)}" * bool(lap.credited),
-        run.agent_label(lap) * bool(lap.agent),
-        units.duration(lap.seconds) * bool(lap.seconds),
-        units.money(lap.usage.cost) * (lap.usage.cost is not None),
-    ]
-    return line + ([(f"  ({', '.join(filter(None, notes))})", "dim")] if any(notes) else [])
+def tell(clients: list[RunClient], told: dict[str, int] | None = None) -> dict[str, int]:
+    """Gives how far it has told each run, so that it can go on from there after an answer."""
+    from loopwatch.client.calls.logs import Narrate
+
+    told = told or {client.id: 0 for client in clients}
+    while True:
+        narration = clients[0].ask(Narrate(told))
+        for line in narration.lines:
+            say(*line)
+        told = narration.told
+        if narration.rested:
+            for client in clients:
+                client.refresh()
+            return told
 
 
-def narrate(handles: list[Handle]) -> None:
-    """From the first event until nothing can move without a person."""
-    tell(Story(handles))
-    for handle in handles:
-        conclude(handle)
-
-
-def tell(story: Story) -> None:
-    for run, event in story.until_rest():
-        tell_event(run, event, f"{run.name}: " * (len(story.handles) > 1))
-
-
-def tell_event(run: Run, event: events.Event, prefix: str = "") -> None:
-    if isinstance(event, events.BaselineMeasured):
-        say((f"{run.name} ", "bold"), (f"run {run.id}", "dim"))
-        say_rows(start_summary(run, event.at))
-    elif line := _line(run, event):
-        say((prefix, "bold"), *line)
-
-
-def _line(run: Run, event: events.Event) -> Line | None:
-    match event:
-        case events.LapStarted() if not (event.recheck or event.past):
-            item = f" on {one_line(event.item, 80)}" if event.item else ""
-            return [(f"lap {run.laps[-1].number:<3}  started{item}", "dim")]
-        case events.LapEnded() if run.laps[-1].past:
-            return lap_line(run, run.laps[-1])
-        case events.LoopEnded():
-            ended = (
-                "was ended" if event.by_us else "has ended" + ", and says that it is complete" * event.claimed
-            )
-            return [(f"Their loop {ended}.", "warn")]
-        case events.EscalationLapsed():
-            return [("A later lap mended that, so no answer is needed.", "calm")]
-        case events.LapGated():
-            return lap_line(run, run.laps[-1])
-        case events.StopTried() if not all(check.green for check in event.confirmation.checks):
-            return lap_line(run, run.laps[-1])
-        case events.WaitStarted() | events.PauseBegan():
-            return [(explain.headline(run, event.at), "warn")]
-        case events.RolledBack():
-            parked = f"Parked {run.laps[-1].item}: {event.parked}. " if event.parked else ""
-            return [(f"{parked}The tree goes back to the last verified lap.", "warn")]
-        case events.LapCommitted(error=str(error)):
-            return [(f"Not committed: {error}", "warn")]
-        case events.Escalated():
-            return [(f"{status_mark(run)[0]} {event.reason}", status_mark(run)[1]), f"  {event.why}"]
-        case events.RequestGranted(request=request) if not isinstance(
-            request.command, commands.Release | commands.NextLap
-        ):
-            return [(f"{request.who}: {explain.command_name(request.command)}", "calm")]
-    return None
-
-
-def conclude(handle: Handle, *, laps: int = 0) -> None:
+def conclude(client: RunClient, *, laps: int = 0) -> None:
     """Where the run stands, with its last `laps`, and what can be done next."""
-    run, now = handle.run, time.time()
+    run, now = client.run, time.time()
     mark, style = status_mark(run)
     state = f"{run.status}: {run.reason}" if run.reason else run.status
     state += " (ready for review)" * (run.reason == "unconfirmed") + ", archived" * run.archived
@@ -123,12 +54,12 @@ def conclude(handle: Handle, *, laps: int = 0) -> None:
     say(f"  {explain.headline(run, now)}")
     for lap in run.laps[-laps:] if laps else ():
         say("  ", *lap_line(run, lap))
-    say_rows([row for row in _facts(handle, now) if row[1]])
+    say_rows([row for row in _facts(client, now) if row[1]])
 
 
-def _facts(handle: Handle, now: float) -> list[tuple[str, str]]:
-    run, lap = handle.run, handle.run.last
-    spent = budget.spent_so_far(run, handle.progress, now)
+def _facts(client: RunClient, now: float) -> list[tuple[str, str]]:
+    run, lap = client.run, client.run.last
+    spent = budget.spent_so_far(run, client.progress, now)
     gauges = [
         f"{gauge.name} {gauge.used_text}"
         + (f" of {gauge.limit_text}" if gauge.limit and gauge.used is not None else "")
@@ -157,7 +88,7 @@ def _facts(handle: Handle, now: float) -> list[tuple[str, str]]:
             if run.pending.messages and run.status not in ENDED
             else "",
         ),
-        ("Settings", _edited(handle)),
+        ("Settings", _edited(client)),
         ("Work tree", run.tree if run.settings.worktree else ""),
         ("Next", _next_steps(run, now)),
     ]
@@ -192,8 +123,8 @@ def _parked(run: Run) -> list[tuple[str, str]]:
     return rows
 
 
-def _edited(handle: Handle) -> str:
-    if handle.run.status in ENDED or not handle.settings_edited():
+def _edited(client: RunClient) -> str:
+    if not client.state.settings_edited:
         return ""
     return "its file was edited, which has no effect until `loopwatch reload`"
 
@@ -204,11 +135,11 @@ def _next_steps(run: Run, now: float) -> str:
     return "\n".join(f"{step.command:<{width}}  # {step.does}" for step in steps)
 
 
-def stop_all(handles: list[Handle]) -> None:
+def stop_all(clients: list[RunClient]) -> None:
     say(("Stopping. Press Ctrl+C again to leave without waiting.", "warn"))
-    for handle in reversed(handles):  # Downstream first, so that nothing is released meanwhile.
+    for client in reversed(clients):  # Downstream first, so that nothing is released meanwhile.
         with contextlib.suppress(Refused):
-            handle.send(commands.Stop())
-    for handle in handles:
-        handle.settle()
-        conclude(handle)
+            client.send(commands.Stop())
+    for client in clients:
+        client.settle()
+        conclude(client)

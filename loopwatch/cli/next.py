@@ -3,7 +3,7 @@
 import contextlib
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,6 +11,9 @@ from loopwatch.cli import common
 from loopwatch.cli.flags import LoopFlags, with_loop_flags
 from loopwatch.cli.output import say
 from loopwatch.cli.run import Goal
+
+if TYPE_CHECKING:
+    from loopwatch.client.host import Host
 
 DONE = 10
 
@@ -31,35 +34,39 @@ def next_(
 
     Exits 0 for another lap, 10 for done or approved, and otherwise with the run's code.
     """
-    from loopwatch.cli.narration import conclude, tell_event
-    from loopwatch.client.local.next_lap import Call
-    from loopwatch.core.model import events
+    from loopwatch.cli.narration import conclude
+    from loopwatch.client.calls.starting import BeginNext, TakePrompt
+    from loopwatch.client.run_client import RunClient
     from loopwatch.core.rules import steps
-    from loopwatch.core.state.run import Run
 
-    common.refuse_if_read_only()
-    values = flags.values
-    if goal is not None:
-        values = values | {"prompt" if prompt and _is_a_file(goal) else "goal": goal}
-    call = Call(flags.file, values, needs_goal=prompt)
+    if goal is not None and prompt and _is_a_file(goal):
+        flags, goal = LoopFlags(flags.file, flags.values | {"prompt": goal}), None
+    host = common.host()
+    client = RunClient(host, host.ask(BeginNext(flags.choice(goal=goal), needs_goal=prompt)))
     waits = sys.stderr.isatty() if wait is None else wait
-
-    def tell(run: Run, event: events.Event) -> None:
-        tell_event(run, event)
-        if waits and isinstance(event, events.Escalated):
-            say((f"Waiting for your answer. Give it from another terminal: loopwatch attach {run.id}", "dim"))
-
-    text = call.unprinted_prompt() if prompt else None
+    text = host.ask(TakePrompt()) if prompt else None
     if text is None:
         with contextlib.redirect_stdout(sys.stderr):  # Standard output is the prompt's alone.
-            if waits and call.handle.run.escalation:
-                conclude(call.handle)
-            if not call.ask(tell, wait=waits):
-                conclude(call.handle)
-                raise typer.Exit(steps.exit_code(call.handle.run) or DONE)
-        text = call.unprinted_prompt() if prompt else None
+            if waits and client.run.escalation:
+                conclude(client)
+            if not _another_lap_is_due(host, waits):
+                client.refresh()
+                conclude(client)
+                raise typer.Exit(steps.exit_code(client.run) or DONE)
+        text = host.ask(TakePrompt()) if prompt else None
     if text:
         say(text.rstrip("\n"))
+
+
+def _another_lap_is_due(host: "Host", wait_for_answer: bool) -> bool:
+    from loopwatch.client.calls.starting import AwaitNext
+
+    while True:
+        progress = host.ask(AwaitNext(wait_for_answer))
+        for line in progress.lines:
+            say(*line)
+        if progress.another_lap is not None:
+            return progress.another_lap
 
 
 def _is_a_file(name: str) -> bool:

@@ -40,6 +40,7 @@ def say_json(value: object) -> None:
 
 
 def say_rows(rows: list[tuple[str, str]], stream: TextIO | None = None) -> None:
-    width = max((len(label) for label, _ in rows), default=0)
-    for label, text in rows:
-        say((f"  {label:<{width}}  ", "dim"), text.replace("\n", "\n" + " " * (width + 4)), stream=stream)
+    from loopwatch.views.narration import rows_as_lines
+
+    for line in rows_as_lines(rows):
+        say(*line, stream=stream)

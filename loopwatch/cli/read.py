@@ -7,14 +7,14 @@ import typer
 
 from loopwatch.base import units
 from loopwatch.base.errors import BadInput
-from loopwatch.cli.common import AsJson, RunName
-from loopwatch.cli.narration import status_mark
+from loopwatch.cli.common import AsJson, RunName, find_run, host
 from loopwatch.cli.output import complain, say, say_json
 from loopwatch.cli.standing import show_standing
-from loopwatch.client.local.board import Board, find_run
-from loopwatch.client.local.handle import Handle
+from loopwatch.client.board import Board
+from loopwatch.client.run_client import RunClient, wait_for_rest
 from loopwatch.core import explain
 from loopwatch.core.rules import budget, steps
+from loopwatch.views.narration import status_mark
 from loopwatch.views.status import run_json
 
 TIMED_OUT = 124
@@ -25,31 +25,31 @@ def list_(
     archived: Annotated[bool, typer.Option("--all", "-a", help="Archived runs too.")] = False,
 ) -> None:
     """List the runs, those that need you first."""
-    board, now = Board(), time.time()
-    handles = [handle for handle in board.handles if archived or not handle.run.archived]
+    board, now = Board.read(host()), time.time()
+    clients = [client for client in board.clients if archived or not client.run.archived]
     for message in board.damaged:
         complain(message)
     if as_json:
-        say_json([run_json(handle.run, handle.progress, now) for handle in handles])
+        say_json([run_json(client.run, client.progress, now) for client in clients])
         return
-    if not handles:
+    if not clients:
         say('No runs. Start one with `loopwatch run "GOAL" --done "COMMAND"`, or try `loopwatch demo`.')
         return
     rows = [
         ("RUN", "NAME", "STATUS", "LAPS", "COST", "STARTED", "FOLDER"),
-        *(_row(each, now) for each in handles),
+        *(_row(each, now) for each in clients),
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row, (mark, style) in zip(
-        rows, [(" ", "dim"), *(status_mark(each.run) for each in handles)], strict=True
+        rows, [(" ", "dim"), *(status_mark(each.run) for each in clients)], strict=True
     ):
         cells = [f"{cell:<{width}}  " for cell, width in zip(row[:-1], widths, strict=False)]
         say((f"{mark} ", style), *cells[:2], (cells[2], style), *cells[3:], (row[-1], "dim"))
 
 
-def _row(handle: Handle, now: float) -> tuple[str, ...]:
-    run = handle.run
-    spent = budget.spent_so_far(run, handle.progress)
+def _row(client: RunClient, now: float) -> tuple[str, ...]:
+    run = client.run
+    spent = budget.spent_so_far(run, client.progress)
     laps = f"{spent.laps}/{run.budget.laps}" if run.budget.laps else str(spent.laps)
     word = "archived" if run.archived else explain.status_word(run)
     started = units.clock(run.created.at, now)
@@ -67,16 +67,14 @@ def wait(
     timeout: Annotated[str | None, typer.Option(metavar="10m", help="Give up, with exit 124.")] = None,
 ) -> None:
     """Wait until a run ends or needs you, and exit with its code."""
-    from loopwatch.client.local.handle import wait_for_rest
-
     try:
         seconds = float("inf") if timeout is None else units.read_duration(timeout)
     except BadInput as error:
         raise BadInput(f"--timeout: {error}") from None
-    handle = find_run(run)
-    members = [handle if each.run.id == handle.run.id else each for each in handle.graph_members()]
-    rested = wait_for_rest(members, handle if run else None, seconds)
-    show_standing(handle, as_json)
-    held_by_others = run is None or handle.run.status == "queued"
-    code = steps.exit_code_of_all([each.run for each in (members if held_by_others else [handle])])
+    client = find_run(run)
+    members = client.graph_members()
+    rested = wait_for_rest(members, client if run else None, seconds)
+    show_standing(client, as_json)
+    held_by_others = run is None or client.run.status == "queued"
+    code = steps.exit_code_of_all([each.run for each in (members if held_by_others else [client])])
     raise typer.Exit(code if rested else TIMED_OUT)

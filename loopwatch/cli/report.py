@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from loopwatch.base.errors import BadInput
-from loopwatch.cli.common import AsJson, RunName
+from loopwatch.cli.common import AsJson, RunName, find_run, host
 from loopwatch.cli.output import complain
 
 if TYPE_CHECKING:
-    from loopwatch.client.local.handle import Handle
+    from loopwatch.client.run_client import RunClient
 
 
 def report(
@@ -23,33 +23,36 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """The morning report: what needs you, what was confirmed, what it cost, and what to type next."""
-    from loopwatch.client.local.board import Board, find_run
-    from loopwatch.client.local.report import render
+    from loopwatch.client.board import Board
+    from loopwatch.client.calls.reports import WriteReport
 
     if every and run:
         raise BadInput("Give a run or --all, not both.")
     if as_json and format not in (None, "json"):
         raise BadInput("Give --json or --format, not both.")
+    source = host()
     if every:
-        board = Board()
-        handles = [handle for handle in board.handles if not handle.run.archived]
+        board = Board.read(source)
+        clients = [client for client in board.clients if not client.run.archived]
         for message in board.damaged:
             complain(message)
-        if not handles and not (as_json or format == "json"):
+        if not clients and not (as_json or format == "json"):
             raise BadInput("There is no run to report on. Start one with `loopwatch run`.")
     else:
-        handles = [find_run(run)]
+        clients = [find_run(run)]
+        source = clients[0].host
     if format is None and not as_json and sys.stdout.isatty():
-        _show(handles)
+        _show(clients)
     else:
-        sys.stdout.write(render(handles, "json" if as_json else (format or "md").lower(), as_list=every))
+        chosen = "json" if as_json else (format or "md").lower()
+        sys.stdout.write(source.ask(WriteReport([client.id for client in clients], chosen, as_list=every)))
 
 
-def _show(handles: "list[Handle]") -> None:
+def _show(clients: "list[RunClient]") -> None:
     from loopwatch.cli.why import print_laid_out
-    from loopwatch.client.local.report import report_of
+    from loopwatch.client.calls.reports import ReadReport
     from loopwatch.client.report_text import lay_out
 
-    for place, handle in enumerate(handles):
+    for place, client in enumerate(clients):
         print("\n\n" * bool(place), end="")
-        print_laid_out(functools.partial(lay_out, report_of(handle)))
+        print_laid_out(functools.partial(lay_out, client.ask(ReadReport(client.id))))

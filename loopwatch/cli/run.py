@@ -2,7 +2,6 @@
 
 import sys
 import time
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,7 +12,7 @@ from loopwatch.cli.flags import LoopFlags, with_loop_flags
 from loopwatch.cli.output import say, say_rows
 
 if TYPE_CHECKING:
-    from loopwatch.client.local.handle import Handle
+    from loopwatch.client.run_client import RunClient
 
 # How long the baseline may keep the person from the screen, or from their prompt.
 SCREEN_SECONDS, DETACH_SECONDS = 1.0, 10.0
@@ -35,48 +34,59 @@ def run(
     loop: Annotated[str | None, typer.Option(metavar="NAME", help="Run one of the file's loops.")] = None,
 ) -> None:
     """Start a loop and watch it."""
-    from loopwatch.client.local.loops import load_loops
-    from loopwatch.client.local.start import start
+    from loopwatch.client.calls.starting import StartLoops
+    from loopwatch.client.run_client import RunClient
 
-    common.refuse_if_read_only()
     if detach and headless:
         raise BadInput("Give --detach or --headless, not both.")
-    values = flags.values if goal is None else flags.values | {"goal": goal}
-    attend(start(load_loops(Path.cwd(), flags.file, values, loop)), detach=detach, headless=headless)
+    host = common.host()
+    states = host.ask(StartLoops(flags.choice(goal=goal, only=loop)))
+    attend([RunClient(host, state) for state in states], detach=detach, headless=headless)
 
 
-def attend(handles: "list[Handle]", *, detach: bool, headless: bool) -> None:
+def await_baseline(clients: "list[RunClient]", seconds: float) -> None:
+    """A start that its baseline refuses within this time leaves no run behind, and is bad input."""
+    from loopwatch.client.calls import LONGEST_WAIT_SECONDS
+    from loopwatch.client.calls.starting import AwaitBaseline
+
+    deadline = time.monotonic() + seconds
+    while (left := deadline - time.monotonic()) > 0:
+        if clients[0].ask(AwaitBaseline([each.id for each in clients], min(left, LONGEST_WAIT_SECONDS))):
+            break
+    for client in clients:
+        client.refresh()
+
+
+def attend(clients: "list[RunClient]", *, detach: bool, headless: bool) -> None:
     """Stay with runs that have just been started, in the way that was asked for."""
     from loopwatch.cli.narration import narrate, stop_all
-    from loopwatch.client.local.start import await_baseline
     from loopwatch.core.rules.steps import exit_code_of_all
     from loopwatch.views.summary import start_summary
 
     if detach:
-        await_baseline(handles, DETACH_SECONDS)
-        for handle in handles:
-            say(handle.run.id)
-            say_rows(start_summary(handle.run, time.time()) if handle.run.baseline else [], sys.stderr)
+        await_baseline(clients, DETACH_SECONDS)
+        for client in clients:
+            say(client.run.id)
+            say_rows(start_summary(client.run, time.time()) if client.run.baseline else [], sys.stderr)
     elif common.has_terminal() and not headless:
-        await_baseline(handles, SCREEN_SECONDS)
-        common.watch(handles[0].run.id)
+        await_baseline(clients, SCREEN_SECONDS)
+        common.watch(clients[0].run.id)
     else:
         try:
-            _follow_baseline(handles)
-            narrate(handles)
+            _follow_baseline(clients)
+            narrate(clients)
         except KeyboardInterrupt:
-            stop_all(handles)
-        raise typer.Exit(exit_code_of_all([handle.run for handle in handles]))
+            stop_all(clients)
+        raise typer.Exit(exit_code_of_all([client.run for client in clients]))
 
 
-def _follow_baseline(handles: "list[Handle]") -> None:
+def _follow_baseline(clients: "list[RunClient]") -> None:
     """A slow suite would otherwise look like a start that hangs."""
-    from loopwatch.client.local.start import await_baseline
     from loopwatch.views.caveats import baseline_progress
 
-    first, wait = handles[0], FIRST_PROGRESS_SECONDS
+    first, wait = clients[0], FIRST_PROGRESS_SECONDS
     while True:
-        await_baseline(handles, wait)
+        await_baseline(clients, wait)
         if first.run.baseline or first.run.status != "running":
             return
         say((baseline_progress(first.run, first.progress, time.time()), "dim"), stream=sys.stderr)

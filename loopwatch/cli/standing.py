@@ -4,18 +4,18 @@ import time
 
 from loopwatch.cli.narration import conclude
 from loopwatch.cli.output import say_json
-from loopwatch.client.local.board import find_run
-from loopwatch.client.local.handle import Handle
+from loopwatch.client.connect import open_host
+from loopwatch.client.run_client import RunClient
 from loopwatch.views.status import run_json
 
 LAPS_SHOWN = 10
 
 
-def show_standing(handle: Handle, as_json: bool) -> None:
+def show_standing(client: RunClient, as_json: bool) -> None:
     if as_json:
-        say_json(run_json(handle.run, handle.progress, time.time()))
+        say_json(run_json(client.run, client.progress, time.time()))
     else:
-        conclude(handle, laps=LAPS_SHOWN)
+        conclude(client, laps=LAPS_SHOWN)
 
 
 def plain_status(arguments: list[str]) -> bool:
@@ -23,5 +23,5 @@ def plain_status(arguments: list[str]) -> bool:
     names = [word for word in arguments if word != "--json"]
     if len(names) > 1 or any(name.startswith("-") for name in names):
         return False
-    show_standing(find_run(names[0] if names else None), "--json" in arguments)
+    show_standing(RunClient.find(open_host(), names[0] if names else None), "--json" in arguments)
     return True

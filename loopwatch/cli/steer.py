@@ -6,9 +6,10 @@ from typing import Annotated
 import typer
 
 from loopwatch.base import units
-from loopwatch.cli.common import RunName, Yes, agreed, run_and_rest, send
+from loopwatch.cli.common import RunName, Yes, agreed, find_run, run_and_rest, send
 from loopwatch.cli.output import say
-from loopwatch.client.local.board import find_run
+from loopwatch.client.calls.runs import ApplyReload, PreviewReload, ReleaseRun
+from loopwatch.client.run_client import new_request_id
 from loopwatch.config.table import Table
 from loopwatch.core import explain
 from loopwatch.core.model import commands
@@ -37,17 +38,17 @@ def more_from(
 
 def pause(run: RunName = None) -> None:
     """Hold the loop, after the running lap has been gated."""
-    handle = find_run(run)
-    send(handle, commands.Pause())
-    say(f"{handle.run.name} will start no other lap until `loopwatch resume`.")
+    client = find_run(run)
+    send(client, commands.Pause())
+    say(f"{client.run.name} will start no other lap until `loopwatch resume`.")
 
 
 def resume(run: RunName = None) -> None:
     """Go on after a pause or a kill. While blocked, try now."""
-    handle = find_run(run)
-    if not (handle.run.status == "queued" and handle.release()):
-        send(handle, commands.Resume())
-    say(f"Resumed {handle.run.name}. ", (f"Watch it with `loopwatch attach {handle.run.id}`.", "dim"))
+    client = find_run(run)
+    if not (client.run.status == "queued" and client.ask(ReleaseRun(client.id))):
+        send(client, commands.Resume())
+    say(f"Resumed {client.run.name}. ", (f"Watch it with `loopwatch attach {client.run.id}`.", "dim"))
 
 
 def message(
@@ -56,9 +57,9 @@ def message(
 ) -> None:
     """Put a message in the next lap's prompt."""
     run, text = run_and_rest(first, second, "the message, in quotes")
-    handle = find_run(run)
-    send(handle, commands.Message(text))
-    say(explain.delivery(handle.run))
+    client = find_run(run)
+    send(client, commands.Message(text))
+    say(explain.delivery(client.run))
 
 
 def extend(
@@ -71,10 +72,10 @@ def extend(
 ) -> None:
     """Add to a run's budget."""
     more = more_from(laps, cost, time_, tokens, until)
-    handle = find_run(run)
-    send(handle, commands.Extend(more))
-    say(f"Limits: {summary.limits(handle.run, time.time())}")
-    if handle.run.escalation:
+    client = find_run(run)
+    send(client, commands.Extend(more))
+    say(f"Limits: {summary.limits(client.run, time.time())}")
+    if client.run.escalation:
         say(("The run is still waiting; `loopwatch retry` sends it on.", "dim"))
 
 
@@ -89,16 +90,15 @@ def cut(
 
 def reload(run: RunName = None, yes: Yes = False) -> None:
     """Take up an edited loopwatch.toml, prompt file or oracle, and record what got weaker."""
-    from loopwatch.client.local.loops import reloaded
-
-    handle = find_run(run)
-    command = reloaded(handle)
-    for sentence in command.weaker:
+    client = find_run(run)
+    weaker = client.ask(PreviewReload(client.id))
+    for sentence in weaker:
         say(("Weaker: ", "warn"), sentence)
-    if command.weaker and not agreed("Reload all the same?", yes):
+    if weaker and not agreed("Reload all the same?", yes):
         raise typer.Abort
-    send(handle, command)
-    say("Reloaded." if command.weaker else "Reloaded. Nothing got weaker.")
+    client.ask(ApplyReload(client.id, new_request_id(), weaker))
+    client.settle()
+    say("Reloaded." if weaker else "Reloaded. Nothing got weaker.")
 
 
 def rewind(
@@ -114,11 +114,11 @@ def rewind(
 
     if undo and lap is not None:
         raise BadInput("Give --lap or --undo, not both.")
-    handle = find_run(run)
-    goal = verdicts.rewind_goal(handle.run, lap)
-    send(handle, commands.UndoRewind() if undo else commands.Rewind(lap))
-    if handle.run.trees.restore_problem:
-        say((handle.run.trees.restore_problem, "warn"))
+    client = find_run(run)
+    goal = verdicts.rewind_goal(client.run, lap)
+    send(client, commands.UndoRewind() if undo else commands.Rewind(lap))
+    if client.run.trees.restore_problem:
+        say((client.run.trees.restore_problem, "warn"))
     if undo:
         say("The rewind is undone.")
     else:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
-from loopwatch.cli.common import AsJson, RunName
+from loopwatch.cli.common import AsJson, RunName, find_run
 from loopwatch.cli.output import in_colour, say_json
 
 if TYPE_CHECKING:
@@ -24,14 +24,13 @@ def why(run: RunName = None, as_json: AsJson = False) -> None:
     """Say why a loop is stuck, from the evidence, and what to do next."""
     from dataclasses import asdict
 
-    from loopwatch.client.local.board import find_run
-    from loopwatch.client.local.why import ask_why
+    from loopwatch.client.calls.reports import AskWhy
 
-    handle = find_run(run)
-    answer = ask_why(handle)
+    client = find_run(run)
+    answer = client.ask(AskWhy(client.id))
     if as_json:
         say_json(
-            {"id": handle.run.id, "status": handle.run.status, "reason": handle.run.reason} | asdict(answer)
+            {"id": client.run.id, "status": client.run.status, "reason": client.run.reason} | asdict(answer)
         )
         return
     from loopwatch.client.why_text import lay_out

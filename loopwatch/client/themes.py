@@ -40,6 +40,14 @@ def theme_files() -> dict[str, Path]:
     return {path.stem: path for folder in folders for path in sorted(folder.glob("*.toml"))}
 
 
+def edited_at(name: str) -> int | None:
+    """Tells when a person's own file for this theme last changed, if they have one."""
+    try:
+        return (config_folder() / "themes" / f"{name}.toml").stat().st_mtime_ns
+    except OSError:
+        return None
+
+
 def load_theme(name: str) -> Colours:
     """What a file leaves out is taken from the default theme, or from the light one."""
     files = theme_files()

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.text import Text
 
 from loopwatch.base.text import count, one_line, safe
-from loopwatch.client.local.why import Why
+from loopwatch.client.calls.reports import Why
 from loopwatch.views.advice import Step
 from loopwatch.views.diagnosis import Finding
 from loopwatch.views.grid import LEGEND, MARKS, Cell, Grid, Row

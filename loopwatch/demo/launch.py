@@ -19,10 +19,11 @@ WATCHABLE_PACE_SECONDS = 0.7
 
 def start_demo(
     name: str = "main", root: Path | None = None, pace_seconds: float = WATCHABLE_PACE_SECONDS
-) -> list[Handle]:
+) -> list[str]:
+    """Gives the ids of its runs, which are always on this machine."""
     stage = Stage((root or Path(tempfile.mkdtemp(prefix="loopwatch-demo-"))).resolve(), pace_seconds)
     DEMOS[name].lay_out(stage)
-    return start_stage(stage)
+    return [handle.run.id for handle in start_stage(stage)]
 
 
 def start_stage(stage: Stage) -> list[Handle]:

@@ -2,8 +2,9 @@
 
 import os
 import sys
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -11,6 +12,7 @@ from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.text import decode, one_line
 from loopwatch.client.local.handle import refuse_inside_lap
 from loopwatch.client.local.start import inspect
+from loopwatch.client.local.trial import gate_settings
 from loopwatch.core.model.settings import Settings
 from loopwatch.drill.copying import Copy
 from loopwatch.drill.findings import Finding, Order
@@ -27,6 +29,11 @@ _LEFT_OUT = (
     "CARGO_TARGET_DIR",
     TERMINAL_VARIABLE,
 )
+
+
+def settings_to_drill(tree: Path, file: Path | None, flags: Mapping[str, Any], only: str | None) -> Settings:
+    """A drill tries the gate that `loopwatch check` would run."""
+    return gate_settings(tree, file, flags, only)
 
 
 class Drill:

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import re
 from typing import BinaryIO
 
 import msgspec
@@ -16,10 +17,20 @@ from loopwatch.store.folder import RunFolder, make_private, write_private
 RESERVE_BYTES = 128 << 10
 
 _decode = msgspec.json.Decoder(Event).decode
+# This is how msgspec reports a well-formed line with an event, a command or a reason that it does not know.
+_UNKNOWN_WORD = re.compile(r"Invalid (?:enum )?value ('\w{1,60}')")
 
 
 class DamagedJournal(LoopwatchError):
     """The file is left as it is, for a person to look at."""
+
+
+class NewerJournal(DamagedJournal):
+    """Nothing is wrong with the file: a newer loopwatch wrote something that this one does not know."""
+
+
+class FoldFailed(DamagedJournal):
+    """The event is sound, and loopwatch's own code failed on it."""
 
 
 class _Versioned(msgspec.Struct):
@@ -47,7 +58,7 @@ class Reader:
     def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
         self.offset = 0  # Just past the last whole line. What follows it was cut off, or is being written.
-        self._lines = 0
+        self.events_read = 0
         self._run: Run | None = None
 
     @property
@@ -68,19 +79,39 @@ class Reader:
             raise self._damaged(error.strerror or str(error)) from None
 
     def take(self, line: bytes) -> Event:
+        event = self._decoded(line)
         try:
-            if self._run is None and (found := msgspec.json.decode(line, type=_Versioned).format) > FORMAT:
-                raise self._damaged(f"it has format {found}, from a newer loopwatch")
-            event: Event = _decode(line)
             if self._run is not None:
                 fold.apply(self._run, event)
             elif isinstance(event, RunCreated):
                 self._run = fold.begin(event)
-        except (msgspec.DecodeError, UnicodeDecodeError, LookupError, AssertionError) as error:
-            raise self._damaged(f"line {self._lines + 1} is damaged ({error})") from None
+        except Exception as error:
+            raise FoldFailed(
+                f"Run {self.folder.id} cannot be read: loopwatch failed on line {self.events_read + 1}, a "
+                f"{type(event).__name__} ({error!r}). Unless the file was edited, that is a bug in "
+                f"loopwatch: please report it. The run is kept in {self.folder.journal}."
+            ) from error
         self.offset += len(line) + 1
-        self._lines += 1
+        self.events_read += 1
         return event
+
+    def _decoded(self, line: bytes) -> Event:
+        place = f"line {self.events_read + 1}"
+        try:
+            if self._run is None and (found := msgspec.json.decode(line, type=_Versioned).format) > FORMAT:
+                raise self._newer(f"it has format {found}")
+            event: Event = _decode(line)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            if unknown := _UNKNOWN_WORD.match(str(error)):
+                raise self._newer(f"{place} has {unknown[1]}, which this version does not know") from None
+            raise self._damaged(f"{place} is damaged ({error})") from None
+        return event
+
+    def _newer(self, sign: str) -> NewerJournal:
+        return NewerJournal(
+            f"Run {self.folder.id} was written by a newer loopwatch: {sign}. Upgrade loopwatch to open it. "
+            f"It is kept in {self.folder.journal}."
+        )
 
     def _damaged(self, why: str) -> DamagedJournal:
         return DamagedJournal(

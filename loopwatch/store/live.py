@@ -20,6 +20,11 @@ class LiveRun:
         self._reader = journal.Reader(folder)
         self.refresh()
 
+    @property
+    def version(self) -> str:
+        """It changes whenever `run` does. A status can change with no event, when a supervisor dies."""
+        return f"{self._reader.offset}:{self.run.status}"
+
     def refresh(self) -> list[Event]:
         events = self._reader.read()
         run = self._reader.run

@@ -11,7 +11,7 @@ import functools
 import hashlib
 import os
 import posixpath
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from loopwatch.base.text import listed
 from loopwatch.core.model.measurement import Change
 from loopwatch.store import checkout, ignore_rules, ignored_files
 from loopwatch.store.folder import make_private, write_private
-from loopwatch.store.git import Git, GitFailed, join, shadow_git, split, to_bytes, to_name
+from loopwatch.store.git import Git, GitFailed, finish, join, shadow_git, split, to_bytes, to_name
 from loopwatch.store.objects import UNSTORED, Difference, Entry, Objects, folders_of, selector
 from loopwatch.store.scan import Scan, moved_files
 
@@ -112,6 +112,12 @@ class Snapshots:
         ).hexdigest()[:40]
 
     def diff(self, old: str, new: str, paths: Collection[str] = (), less: Collection[str] = ()) -> str:
+        return "".join(f"{line}\n" for line in self.diff_lines(old, new, paths, less))
+
+    def diff_lines(
+        self, old: str, new: str, paths: Collection[str] = (), less: Collection[str] = ()
+    ) -> Generator[str, None, None]:
+        """Gives the patch as git writes it, without line ends, so that a large one is never held whole."""
         selected = self._selected(old, new, paths or None, less)
         stored = [to_bytes(each.path) for each in selected if each.stored]
         groups = [
@@ -119,14 +125,16 @@ class Snapshots:
         ]
         if stored and len(stored) == len(self._differences(old, new)):
             groups = [[]]
-        patches = [
-            self._git("diff-tree", "-r", "-p", "--no-renames", old, new, "--", *group) for group in groups
-        ]
-        return b"".join(patches).decode(errors="replace") + "".join(
-            f"diff --git a/{each.path} b/{each.path}\nChanged, but too large to keep, or unreadable.\n"
-            for each in selected
-            if not each.stored
-        )
+        for group in groups:
+            with self._git.start("diff-tree", "-r", "-p", "--no-renames", old, new, "--", *group) as git:
+                assert git.stdout
+                for line in git.stdout:
+                    yield line.decode(errors="replace").removesuffix("\n")
+                finish(git)
+        for each in selected:
+            if not each.stored:
+                yield f"diff --git a/{each.path} b/{each.path}"
+                yield "Changed, but too large to keep, or unreadable."
 
     def read(self, snapshot: str, path: str) -> bytes | None:
         """A file's content, or a symlink's target. None if it was absent, or was not stored."""

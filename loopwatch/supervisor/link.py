@@ -1,14 +1,15 @@
 """How to reach a run's supervisor from outside: start one, and get its answer to a request."""
 
 import os
+import re
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-from loopwatch.base.errors import LoopwatchError
+from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.core.model.commands import Command, Request
-from loopwatch.core.model.events import RequestGranted, RequestRefused
+from loopwatch.core.model.events import Event, RequestGranted, RequestRefused
 from loopwatch.process.locks import try_lock
 from loopwatch.store import journal, requests
 from loopwatch.store.folder import RunFolder
@@ -16,6 +17,10 @@ from loopwatch.supervisor.notify.terminal import terminal_env
 
 ANSWER_SECONDS = 120
 _MOST_STARTS = 3
+_NOT_KNOWN = (
+    "This run is supervised by an older loopwatch, which does not know that request. Nothing was changed. "
+    "Send it again when the run waits for you: this version supervises it from then on."
+)
 
 
 def spawn(folder: RunFolder, *locks: int) -> None:
@@ -35,11 +40,19 @@ def spawn(folder: RunFolder, *locks: int) -> None:
 
 
 def deliver(
-    folder: RunFolder, command: Command, who: str, escalation: int | None = None
+    folder: RunFolder,
+    command: Command,
+    who: str,
+    escalation: int | None = None,
+    request_id: str | None = None,
 ) -> RequestGranted | RequestRefused:
-    request = Request(f"{time.time_ns()}-{os.urandom(4).hex()}", who, command, escalation)
+    """A request whose id the journal has answered already gets that answer again, and changes nothing."""
+    if request_id is not None and not re.fullmatch(r"\w[\w-]{7,79}", request_id, re.ASCII):
+        raise BadInput("A request's id must be 8 to 80 letters, digits and dashes.")
+    request = Request(request_id or f"{time.time_ns()}-{os.urandom(4).hex()}", who, command, escalation)
     reader = journal.Reader(folder)
-    reader.read()
+    if earlier := _answer_among(reader.read(), request):
+        return earlier
     try:
         requests.post(folder, request)
         return _await_answer(folder, reader, request)
@@ -52,6 +65,15 @@ def deliver(
             requests.withdraw(folder, request)
 
 
+def _answer_among(events: list[Event], request: Request) -> RequestGranted | RequestRefused | None:
+    for event in events:
+        if isinstance(event, RequestGranted | RequestRefused) and event.request.id == request.id:
+            if type(event.request.command) is not type(request.command):
+                raise BadInput("That id was already used for another request. Nothing was changed.")
+            return event
+    return None
+
+
 def _await_answer(
     folder: RunFolder, reader: journal.Reader, request: Request
 ) -> RequestGranted | RequestRefused:
@@ -61,9 +83,10 @@ def _await_answer(
         # The lock first: with it in hand, an answer that is not in the journal is not on its way.
         lock = try_lock(folder.lock)
         try:
-            for event in reader.read():
-                if isinstance(event, RequestGranted | RequestRefused) and event.request.id == request.id:
-                    return event
+            if answer := _answer_among(reader.read(), request):
+                return answer
+            if requests.was_unreadable(folder, request):
+                raise LoopwatchError(_NOT_KNOWN)
             if lock is not None:
                 if (starts := starts + 1) > _MOST_STARTS:
                     break

@@ -5,20 +5,20 @@ This is imported at the first key, and each page when it is first opened, to kee
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from textual.screen import Screen
 from textual.widget import AwaitMount
-from textual.worker import get_current_worker
 
-from loopwatch.client.local import log_search
-from loopwatch.client.local.handle import Handle
+from loopwatch.client.calls.logs import SearchLogs
+from loopwatch.client.calls.runs import ApplyReload, PreviewReload, RunState
+from loopwatch.client.run_client import new_request_id
 from loopwatch.client.themes import theme_files
 from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.tui import bars, parked, questions
 from loopwatch.tui.availability import why_not
+from loopwatch.tui.background import ask_in_background
 from loopwatch.tui.chooser import Choice, Chooser
 from loopwatch.tui.dialogs import Dialog, Field, Form, paragraphs
 from loopwatch.tui.help import Help
@@ -29,7 +29,6 @@ from loopwatch.tui.panes.output import summary_rows
 from loopwatch.tui.viewport import MOVES
 
 if TYPE_CHECKING:
-    from loopwatch.client.local.loops import Loops
     from loopwatch.tui.app import LoopwatchApp
 
 
@@ -57,7 +56,7 @@ class Actions:
 
     def do_answer(self) -> None:
         view, waiting = self.view, self.view.waiting
-        if view.handle not in waiting:
+        if view.client not in waiting:
             view.select(waiting[0])
         elif view.card_open and view.pane == "output":
             view.select(waiting[(waiting.index(view.shown) + 1) % len(waiting)])
@@ -126,10 +125,16 @@ class Actions:
     def do_undo(self) -> Dialog:
         return questions.undo(self.view.run, self.send)
 
-    def do_reload(self) -> Dialog:
-        from loopwatch.client.local.loops import reloaded
+    def do_reload(self) -> None:
+        app, client = self.app, self.view.shown
 
-        return questions.reload(reloaded(self.view.shown), self.send)
+        def confirm(weaker: list[str]) -> None:
+            call = ApplyReload(client.id, new_request_id(), weaker)
+            reload = partial(app.act, client, call, "The new settings are in force.")
+            if app.screen is self.dashboard:  # Over another box, this one could take an Enter meant for that.
+                app.push_screen(questions.reload(weaker, reload))
+
+        ask_in_background(app, client.host, PreviewReload(client.id), confirm)
 
     def do_hold(self) -> Dialog:
         return questions.hold(self.view.run, self.send)
@@ -138,18 +143,22 @@ class Actions:
         self.send(commands.Hold(on=False))
 
     def do_take_over(self) -> Dialog:
-        from loopwatch.client.local.takeover import take_over
+        from loopwatch.client.calls.starting import LoopChoice, TakeOverLoop
         from loopwatch.tui.takeover import form
 
-        app, handle = self.app, self.view.shown
+        app, client = self.app, self.view.shown
 
-        def go_on(loops: "Loops") -> None:
-            successor = take_over(handle, loops).run.id
-            app.notify(f"Run {successor} goes on once their loop has ended.")
-            if not handle.run.watching:
-                app.call_later(app.show_run, successor)
+        def taken_over(successor: RunState) -> None:
+            app.notify(f"Run {successor.id} goes on once their loop has ended.")
+            if not client.run.watching:
+                app.show_run(successor.id)
 
-        return form(handle.run, lambda loops: app.attempt(partial(go_on, loops)))
+        def go_on(choice: LoopChoice) -> None:
+            ask_in_background(
+                app, client.host, TakeOverLoop(client.id, choice), taken_over, latest_only=False
+            )
+
+        return form(client, go_on)
 
     # Read.
 
@@ -211,34 +220,20 @@ class Actions:
         name = run.settings.plan if view.pane == "plan" else None
         if view.pane == "output" and view.card_open and view.subject:
             name = view.subject.path
-        self.app.edit(Path(run.tree, name or run.settings.state))
+        self.app.edit(view.shown, name or run.settings.state)
 
     def _find(self, *, backwards: bool) -> None:
         view, output = self.view, self.dashboard.output
-        handle, needle, laps, log_of = view.shown, view.needle, list(view.run.laps), output.log_of
+        client, logs = view.shown, [output.log_of(lap) for lap in view.run.laps]
         start = (max(0, view.row - 1), output.shown[0].start if output.shown else 0)
         if view.match and view.match[0] == start[0]:
             start = (start[0], view.match[1] + (not backwards))
+        call = SearchLogs(client.id, logs, view.needle, start, backwards)
+        ask_in_background(self.app, client.host, call, partial(self._found, call))
 
-        def look() -> None:
-            worker, logs = get_current_worker(), [log_of(handle, lap) for lap in laps]
-
-            def cancelled() -> bool:
-                return worker.is_cancelled or view.needle != needle
-
-            spot = (
-                log_search.find(logs, needle, start, backwards=backwards, cancelled=cancelled)
-                if logs
-                else None
-            )
-            if not cancelled():
-                self.app.call_later(self._found, handle, spot)
-
-        self.app.run_worker(look, group="search", exclusive=True, thread=True)
-
-    def _found(self, handle: Handle, spot: log_search.Spot | None) -> None:
+    def _found(self, search: SearchLogs, spot: tuple[int, int] | None) -> None:
         view, output = self.view, self.dashboard.output
-        if handle is not view.handle:
+        if view.client is None or (view.client.id, view.needle) != (search.run, search.text):
             return
         if spot is None:
             self.app.notify(f'No lap\'s output has "{view.needle}".', severity="warning")
@@ -247,8 +242,8 @@ class Actions:
             view.match = spot
             view.choose_row(spot[0] + 1)
             self._show_output()
-            output.show(output.log_of(handle, view.run.laps[spot[0]]))
-            self.dashboard.call_after_refresh(output.reveal, spot[1])
+            output.show(view.shown, search.logs[spot[0]])
+            output.reveal(spot[1])
         self.app.feed.show()
 
     def _show_output(self) -> None:
@@ -299,13 +294,13 @@ class Actions:
     def do_new(self) -> AwaitMount:
         from loopwatch.tui.pages.new_loop import NewLoopPage
 
-        return self.app.push_screen(NewLoopPage(Path.cwd()), self.app.show_run)
+        return self.app.push_screen(NewLoopPage(self.view.board.host), self.app.show_run)
 
     def do_demo(self) -> None:
         def start() -> None:
             from loopwatch.demo.launch import start_demo
 
-            self.app.call_later(self.app.show_run, start_demo()[0].run.id)
+            self.app.call_later(self.app.show_run, start_demo()[0])
 
         self.app.attempt(start)
 
@@ -340,7 +335,7 @@ class Actions:
         ]
         choices += [
             Choice(f"loop {run.name}", partial(app.show_run, run.id), f"{explain.status_word(run)}, {run.id}")
-            for run in (handle.run for handle in view.board.handles)
+            for run in (client.run for client in view.board.clients)
         ]
         return Chooser("Commands", sorted(choices, key=lambda choice: not choice.available))
 

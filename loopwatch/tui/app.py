@@ -5,7 +5,6 @@ import os
 import time
 from collections.abc import Callable
 from functools import cached_property, partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from textual import events
@@ -13,15 +12,20 @@ from textual.app import App
 
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.text import count, safe
-from loopwatch.client import preferences, themes
-from loopwatch.client.local import seen
-from loopwatch.client.local.board import Board
-from loopwatch.client.local.handle import Handle, Refused
+from loopwatch.client import preferences, seen, themes
+from loopwatch.client.board import Board
+from loopwatch.client.calls import Call
+from loopwatch.client.calls.logs import LocateFile
+from loopwatch.client.connect import open_host
+from loopwatch.client.errors import Refused
+from loopwatch.client.host import Host
+from loopwatch.client.run_client import RunClient
 from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.state.run import ENDED
 from loopwatch.tui import terminal, theming
-from loopwatch.tui.availability import READ_ONLY, why_not
+from loopwatch.tui.availability import why_not
+from loopwatch.tui.background import ask_in_background
 from loopwatch.tui.dashboard import Dashboard
 from loopwatch.tui.dialogs import Dialog
 from loopwatch.tui.feed import Feed
@@ -49,7 +53,6 @@ _GRANTED: dict[type[commands.Command], str] = {
     commands.Rewind: "Rewound.",
     commands.UndoRewind: "The rewind is undone.",
     commands.MarkRead: "Marked as read.",
-    commands.Reload: "The new settings are in force.",
 }
 
 
@@ -64,20 +67,27 @@ class LoopwatchApp(App[None]):
     """
 
     def __init__(
-        self, run_id: str | None = None, *, read_only: bool = False, clock: Callable[[], float] = time.time
+        self,
+        run_id: str | None = None,
+        *,
+        read_only: bool = False,
+        clock: Callable[[], float] = time.time,
+        host: Host | None = None,
     ) -> None:
         super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
         self.animation_level = "none"
-        self.read_only, self.clock = read_only, clock
+        host = host or open_host(read_only=read_only)
+        self.read_only, self.clock = host.read_only, clock
         self.failure: Exception | None = None
         self.theme_name = preferences.chosen_theme() or themes.DEFAULT_THEME
         self._asked_for = run_id
         self._caught_up = False
         self._theme_problem = ""
         self._colours: themes.Colours | None = None
-        board = Board()
-        self.view = View(board, read_only, now=clock())
-        self.view.select(board.get(run_id or "") or next(iter(board.handles), None))
+        self._theme_edited_at: int | None = None
+        board = Board.read(host, run_id)  # There is no screen to keep waiting yet.
+        self.view = View(board, host.read_only, now=clock())
+        self.view.select(board.get(run_id or "") or next(iter(board.clients), None))
         self.wear_theme()
         self.dashboard = Dashboard(self.view)
         self.feed = Feed(self)
@@ -108,15 +118,15 @@ class LoopwatchApp(App[None]):
         terminal.write(self, terminal.SAVE_TITLE)
         self.feed.start()
         view = self.view
-        if not seen.with_news(view.board.handles, seen.last_seen()):
+        if not seen.with_news(view.board.clients, seen.last_seen()):
             self._caught_up = True
         elif not (
-            self._asked_for and view.handle and self.clock() - view.run.created.at < _JUST_BEGUN_SECONDS
+            self._asked_for and view.client and self.clock() - view.run.created.at < _JUST_BEGUN_SECONDS
         ):
             from loopwatch.tui.pages.away import away_page
 
             self._caught_up = True
-            if page := away_page(sorted(view.board.handles, key=lambda each: each is not view.handle)):
+            if page := away_page(sorted(view.board.clients, key=lambda each: each is not view.client)):
                 self.push_screen(page, self.show_run)
 
     def on_unmount(self) -> None:
@@ -146,6 +156,9 @@ class LoopwatchApp(App[None]):
     def on_pane_chose(self) -> None:
         self.feed.show()
 
+    def on_log_view_opened(self) -> None:
+        self.feed.follow_the_view()
+
     async def _pressed(self, key: str) -> None:
         if wanted := [action.id for action in self.view.keys.actions_for(key)]:
             await self.perform(next((each for each in wanted if not why_not(self.view, each)), wanted[-1]))
@@ -171,37 +184,39 @@ class LoopwatchApp(App[None]):
 
     def show_run(self, run_id: str | None) -> None:
         if run_id:
-            self.view.board.refresh([run_id])
-            self.view.select(self.view.board.get(run_id) or self.view.handle)
-            self.feed.show()
+            self.feed.show_run(run_id)
 
-    def send(self, handle: Handle, command: commands.Command, escalation: int | None = None) -> None:
-        def deliver() -> None:
+    def send(self, client: RunClient, command: commands.Command, escalation: int | None = None) -> None:
+        request = client.request(command, escalation)
+        self.act(client, request, _GRANTED.get(type(command), "Done."), escalation)
+
+    def act(self, client: RunClient, call: Call[None], granted: str, escalation: int | None = None) -> None:
+        """Makes a call that changes a run, and says how it went."""
+
+        async def deliver() -> None:
             try:
-                handle.send(command, escalation)
-            except Refused as refused:
-                if not refused.tree_changed:
-                    raise
-                self.call_later(self._offer_recheck, handle, str(refused), escalation)
+                await client.host.ask_soon(call)
+            except (LoopwatchError, OSError) as error:
+                if isinstance(error, Refused) and error.tree_changed:
+                    self._offer_recheck(client, str(error), escalation)
+                else:
+                    self.notify(str(error), severity="error", timeout=10)
             else:
-                self.notify(_GRANTED.get(type(command), "Done."), timeout=2)
-            self.call_later(self.feed.refresh, {handle.run.id})
+                self.notify(granted, timeout=2)
+            self.feed.refresh()
 
-        if self.read_only:
-            self.notify(READ_ONLY, severity="warning")
-        else:
-            self.attempt(deliver)
+        self.run_worker(deliver)  # type: ignore[arg-type]
 
-    def _offer_recheck(self, handle: Handle, why: str, escalation: int | None) -> None:
+    def _offer_recheck(self, client: RunClient, why: str, escalation: int | None) -> None:
         from loopwatch.tui.questions import recheck
 
         if self.screen is self.dashboard:
-            self.push_screen(recheck(partial(self.send, handle, escalation=escalation)))
+            self.push_screen(recheck(partial(self.send, client, escalation=escalation)))
         else:
             self.notify(why, severity="warning")  # A box now could take an Enter meant for another.
 
     def attempt(self, work: Callable[[], None]) -> None:
-        """In a thread, with a toast if it fails."""
+        """Does work of this machine's own in a thread, with a toast if it fails."""
 
         def guarded() -> None:
             try:
@@ -218,13 +233,16 @@ class LoopwatchApp(App[None]):
             self.attempt(partial(terminal.copy_by_program, text))
         self.notify(f"Copied {count(len(text.splitlines()), 'line')}.", timeout=2)
 
-    def edit(self, path: Path) -> None:
-        try:
-            if self.read_only:
-                raise BadInput(READ_ONLY)
-            terminal.edit(self, path)
-        except BadInput as error:
-            self.notify(str(error), severity="warning")
+    def edit(self, client: RunClient, name: str, *, must_exist: bool = False) -> None:
+        """Opens a file of the run's tree in the person's editor."""
+
+        def open_editor(file: str) -> None:
+            try:
+                terminal.edit(self, client.host, file)
+            except BadInput as error:
+                self.notify(str(error), severity="warning")
+
+        ask_in_background(self, client.host, LocateFile(client.id, name, must_exist), open_editor)
 
     def notify(self, message: str, *, title: str = "", **options: Any) -> None:
         """Any toast may quote an agent, so none is markup."""
@@ -234,6 +252,7 @@ class LoopwatchApp(App[None]):
     def wear_theme(self, name: str | None = None) -> None:
         """The chosen theme as its file is now, or another for a preview."""
         self.worn_theme, problem = name or self.theme_name, ""
+        self._theme_edited_at = themes.edited_at(self.worn_theme)
         try:
             colours = themes.load_theme(self.worn_theme)
         except BadInput as error:
@@ -244,6 +263,16 @@ class LoopwatchApp(App[None]):
         if colours != self._colours:
             self._colours = colours
             theming.wear(self, colours)
+
+    def wear_edited_theme(self) -> bool:
+        """Takes up an edit to the theme's file, and tells whether there was one."""
+        edited = themes.edited_at(self.worn_theme) != self._theme_edited_at
+        if edited:
+            self.wear_theme(self.worn_theme)
+        return edited
+
+    def fail(self, error: Exception) -> None:
+        self._handle_exception(error)
 
     def choose_theme(self, name: str) -> None:
         self.theme_name = name
@@ -259,10 +288,10 @@ class LoopwatchApp(App[None]):
             self.exit()
 
 
-def open_screen(run_id: str | None = None, *, read_only: bool = False, fleeting: bool = False) -> None:
+def open_screen(host: Host, run_id: str | None = None, *, fleeting: bool = False) -> None:
     """`fleeting`: these runs are removed when the screen closes, as a demo's are."""
     gc.disable()  # Until the first frame: nearly all that is made before it lasts as long as the screen.
-    app = LoopwatchApp(run_id, read_only=read_only)
+    app = LoopwatchApp(run_id, host=host)
     app.view.fleeting = fleeting
     try:
         app.run()
@@ -276,10 +305,10 @@ def open_screen(run_id: str | None = None, *, read_only: bool = False, fleeting:
 
 
 def parting_words(view: View) -> str:
-    if view.handle is None:
+    if view.client is None:
         return ""
     run = view.run
-    others = sum(each.run.status not in ENDED for each in view.board.handles if each is not view.handle)
+    others = sum(each.run.status not in ENDED for each in view.board.clients if each is not view.client)
     state = "goes on" if run.status in ("running", "blocked") else f"is {run.status}"
     rest_held = " Their loop stays held." * run.external.held
     reason = f" ({explain.status_word(run)})" if run.reason else ""

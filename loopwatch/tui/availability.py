@@ -31,7 +31,7 @@ def why_not(view: View, action: str) -> str | None:
         return READ_ONLY
     if view.fleeting and action in ("new", "demo"):
         return "A loop started here would go when the demo does. Leave the demo first."
-    if view.handle is None:
+    if view.client is None:
         return None if action in _NEED_NO_RUN else "There is no loop yet."
     if action in _SENDS and (why := permissions.why_closed(view.run, _SENDS[action])):
         if permissions.resume_comes_first(view.run, _SENDS[action]):
@@ -56,7 +56,7 @@ def _on_screen(view: View, action: str) -> str | None:
     match action:
         case "open" if view.pane not in ("loops", "gate"):
             return "Choose a loop or a lap first."
-        case "answer" if not any(each is not view.handle or not on_card for each in view.waiting):
+        case "answer" if not any(each is not view.client or not on_card for each in view.waiting):
             return "The card is open: choose one of its answers." if view.waiting else "No loop needs you."
         case "next_file" | "accept" | "revert" if view.subject is None:
             return "No file is in question."

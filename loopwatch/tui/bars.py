@@ -25,7 +25,7 @@ def status_rows(view: View, width: int) -> list[Text]:
 
 def _subject(view: View, width: int) -> Text:
     brand = line((" loopwatch ", "brand"))
-    if view.handle is None:
+    if view.client is None:
         return brand
     run = view.run
     level = run.protection.level
@@ -49,7 +49,7 @@ def _notices(view: View) -> list[Text]:
     def add(text: str, style: str, action: str) -> None:
         notices.append(button(action, (text, style), " ", (view.keys.name(action), "key")))
 
-    if view.handle:
+    if view.client:
         run = view.run
         if claims := run.false_claims:
             add(count(claims, "false claim"), "warning", "why")
@@ -73,7 +73,7 @@ def _calls(view: View) -> list[Text]:
 
 def calls(view: View) -> list[tuple[str, str]]:
     waiting = view.waiting
-    ready = sum(handle.run.reason == "unconfirmed" for handle in waiting)
+    ready = sum(client.run.reason == "unconfirmed" for client in waiting)
     urgent = len(waiting) - ready
     found = [(f"◆ {ready} to review", "accent")] * bool(ready)
     return found + [(f"! {count(urgent, 'loop')} need{'s' * (urgent == 1)} you", "alarm")] * bool(urgent)

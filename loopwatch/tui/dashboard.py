@@ -11,6 +11,7 @@ from textual.widget import Widget
 from loopwatch.tui import bars
 from loopwatch.tui.arrange import WIDE_COLUMNS, arrange
 from loopwatch.tui.lines import Bar
+from loopwatch.tui.log_view import LogView
 from loopwatch.tui.panes.budget import BudgetPane
 from loopwatch.tui.panes.card import Card
 from loopwatch.tui.panes.gate import GatePane
@@ -77,7 +78,7 @@ class Dashboard(Screen[None]):
     @property
     def current(self) -> Pane:
         view = self.view
-        if view.handle is None:
+        if view.client is None:
             return self.panes["welcome"]
         return self.panes["card" if view.pane == "output" and view.card_open else view.pane]
 
@@ -92,7 +93,7 @@ class Dashboard(Screen[None]):
             view.pane = "output"
         status = bars.status_rows(view, width)
         places = {"status": Region(0, 0, width, len(status)), "footer": Region(0, height - 1, width, 1)}
-        if view.handle and (width < WIDE_COLUMNS or view.zoomed):
+        if view.client and (width < WIDE_COLUMNS or view.zoomed):
             places["tabs"] = Region(0, len(status), width, 1)
             self.bars["tabs"].show([bars.tabs_row(view)])
         top = len(status) + ("tabs" in places)
@@ -109,7 +110,7 @@ class Dashboard(Screen[None]):
 
     def _arranged(self, area: Region) -> dict[str, Region]:
         view = self.view
-        if view.handle is None:
+        if view.client is None:
             return {"welcome": area}
         wants = {name: self.panes[name].wanted_rows() for name in view.panes}
         return arrange(area, wants, view.pane, zoomed=view.zoomed, card=view.card_open)
@@ -131,6 +132,7 @@ class Dashboard(Screen[None]):
 
     def on_screen_resume(self) -> None:
         self.draw()
+        self.post_message(LogView.Opened())
 
     def on_click(self, event: events.Click) -> None:
         if event.widget and event.widget.id in self.view.panes:

@@ -1,6 +1,6 @@
 """Small boxes over the dashboard. Enter goes ahead, Esc does not, and no other key decides."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -13,7 +13,7 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Input, Label
 
-from loopwatch.base.errors import BadInput
+from loopwatch.base.errors import LoopwatchError
 from loopwatch.tui import words
 from loopwatch.tui.lines import Bar, Lines
 from loopwatch.tui.words import button, line
@@ -117,7 +117,10 @@ class Field:
 
 
 class Form(Dialog):
-    """`take` gets the values by name. If it raises BadInput, the form stays, with all that was typed."""
+    """`take` gets the values by name. If it fails, the form stays, with all that was typed.
+
+    It may be a coroutine function, where the host has to be asked. Closing the form then cancels it.
+    """
 
     AUTO_FOCUS = "Input"
     DEFAULT_CSS = """
@@ -160,10 +163,24 @@ class Form(Dialog):
         if not self.is_active:
             return
         try:
-            self.take({name: box.value.strip() for name, box in self.inputs.items()})
-        except BadInput as error:
-            rows = [Text(), *wrap(line((f"✗ {error}", "error")), self.columns, 2), Text()]
-            self.problem.styles.height = len(rows)
-            self.problem.show(rows)
+            outcome = self.take({name: box.value.strip() for name, box in self.inputs.items()})
+        except LoopwatchError as error:
+            self._show_problem(error)
+            return
+        if isinstance(outcome, Awaitable):
+            self.run_worker(self._await_taking(outcome), exclusive=True)
         else:
             self.dismiss()
+
+    async def _await_taking(self, outcome: Awaitable[object]) -> None:
+        try:
+            await outcome
+        except (LoopwatchError, OSError) as error:
+            self._show_problem(error)
+        else:
+            self.dismiss()
+
+    def _show_problem(self, error: Exception) -> None:
+        rows = [Text(), *wrap(line((f"✗ {error}", "error")), self.columns, 2), Text()]
+        self.problem.styles.height = len(rows)
+        self.problem.show(rows)

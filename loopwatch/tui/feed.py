@@ -1,44 +1,40 @@
-"""Keeps the view up with the runs: at once when a file changes, and by a clock for what changes no file."""
+"""Keeps the view up with the runs.
 
+One call to the host is always waiting for changes. It returns at once when there are any, and otherwise after
+a second or a few, which is the screen's clock. When another run or log comes into view, it is made afresh.
+"""
+
+import asyncio
 import time
-from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from textual.timer import Timer
-
-from loopwatch.client.local.handle import Handle
-from loopwatch.client.local.watching import Watcher
-from loopwatch.client.preferences import config_folder
+from loopwatch.base.errors import LoopwatchError
+from loopwatch.client.calls.logs import LogName
+from loopwatch.client.calls.watching import Changes, ReadChanges
 from loopwatch.core import explain
-from loopwatch.core.model.usage import Progress
-from loopwatch.core.state.run import ACTIVE, ENDED, Run
-from loopwatch.store.folder import run_folders
-from loopwatch.store.requests import read_progress
+from loopwatch.core.state.run import Run
 from loopwatch.tui import bars, terminal
 from loopwatch.tui.log_view import LogView
 from loopwatch.views.alerts import in_quiet_hours
 
 if TYPE_CHECKING:
-    from loopwatch.process.tree import ProcessSampler
     from loopwatch.tui.app import LoopwatchApp
 
-_LIVELY_SECONDS = 20  # After this long with no news, the clock slows and the screen is all but idle.
+_TICK_SECONDS = 1
 _SLOW_TICK_SECONDS = 5
-_SAMPLE_SECONDS = 3
-_SWEEP_SECONDS = 60  # Ended runs are not watched, and seldom change.
+_LIVELY_SECONDS = 20  # After this long with no news, the clock slows and the screen is all but idle.
 
 
 class Feed:
     def __init__(self, app: "LoopwatchApp") -> None:
         self.app, self.view = app, app.view
-        self._watcher = Watcher(partial(app.call_later, self._files_changed))
         self._asked = self._questions()
         self._title = ""
-        self._timer: Timer | None = None
-        self._sampler: ProcessSampler | None = None
-        self._news_at = self._swept_at = time.monotonic()
-        self._sampled_at = 0.0
+        self._task: asyncio.Task[None] | None = None
+        self._following: tuple[str | None, LogName | None] = (None, None)
+        self._wanted: str | None = None  # A run to show as soon as the host has told of it.
+        self._problem = ""
+        self._news_at = self._shown_at = time.monotonic()
         self._started = False
 
     @property
@@ -48,128 +44,122 @@ class Feed:
 
     def start(self) -> None:
         self._started = True
-        self._tick()
+        self.show()
+        self.refresh()
 
     def close(self) -> None:
         self._started = False
-        self._watcher.close()
+        if self._task:
+            self._task.cancel()
+            self._task = None
+        self.view.board.host.close()
 
-    def refresh(self, ids: set[str] | None = None) -> None:
-        """Read these runs again, or all of them, and show the result."""
-        if not self._open:
+    def refresh(self) -> None:
+        """Has the host look again at once at the run in view."""
+        if not self._open or asyncio.current_task() is self._task:
             return
-        view = self.view
-        was = (view.handle, view.row) if view.handle else None
-        view.board.refresh(ids)
-        if view.handle is None or view.board.get(view.run.id) is not view.handle:
-            view.select(next(iter(view.board.handles), None))
-        elif was and was[1] and view.row > was[1] and not self.app.dashboard.output.following:
-            view.pinned = was[1]  # A new lap must not take away what a person has scrolled back to.
-        self._announce()
+        if self._task:
+            self._task.cancel()
+        self._following = self._in_view()
+        self._task = asyncio.create_task(self._follow())
+
+    def show_run(self, run_id: str) -> None:
+        client = self.view.board.get(run_id)
+        self._wanted = None if client else run_id
+        self.view.select(client or self.view.client)
         self.show()
 
     def show(self) -> None:
         if not self._open:
             return
         view = self.view
-        view.now = self.app.clock()
+        view.now, self._shown_at = self.app.clock(), time.monotonic()
         if self.app.dashboard.is_current:
             self.app.dashboard.draw()
-        self._watcher.watch(self._folders())
-        subject = [f"{view.run.name} {explain.status_word(view.run)}"] if view.handle else []
+        self.follow_the_view()
+        subject = [f"{view.run.name} {explain.status_word(view.run)}"] if view.client else []
         title = " · ".join([*(text for text, _ in reversed(bars.calls(view))), *subject, "loopwatch"])
         if title != self._title:
             self._title = title
             terminal.set_title(self.app, title)
 
-    def _folders(self) -> set[Path]:
-        view = self.view
-        home = view.board.home
-        folders = {home / "runs", config_folder() / "themes"}
-        folders |= {each.folder.path for each in view.board.handles if each.run.status not in ENDED}
-        if view.handle:
-            folders.add(view.handle.folder.path)
-        if view.handle and view.run.status in ACTIVE:
-            folders.add(Path(view.run.tree, view.run.settings.state).parent)
-            if log := self.app.dashboard.output.path:
-                folders.add(log.parent)
-        return folders
-
-    def _files_changed(self, paths: set[Path]) -> None:
-        if not self._open:
-            return
-        runs, themes = self.view.board.home / "runs", config_folder() / "themes"
-        if any(path.is_relative_to(themes) for path in paths):
-            self.app.wear_theme(self.app.worn_theme)
-        names = {path.name for path in paths}
-        logs = [log for log in self.app.screen.query(LogView) if log.path and log.path.name in names]
-        for log in logs:
-            log.poll()
-        state = Path(self.view.run.settings.state).name if self.view.handle else None
-        inside = [path.relative_to(runs).parts for path in paths if path.is_relative_to(runs)]
-        ids = {parts[0] for parts in inside if len(parts) == 1 or parts[1:] == ("journal.jsonl",)}
-        if logs or ids or state in names:
-            self._wake()
-        if ids or state in names or ("progress.json" in names and self._progress_is_news()):
-            self.refresh(ids | self._own_id())
-
-    def _own_id(self) -> set[str]:
-        return {self.view.run.id} if self.view.handle else set()
-
-    def _progress_is_news(self) -> bool:
-        """A supervisor also writes it just to say that time has passed."""
-        handle = self.view.handle
-        return handle is not None and _gist(handle.progress) != _gist(read_progress(handle.folder))
-
-    def _unknown_ids(self) -> set[str]:
-        """A new run's folder is there a moment before its journal."""
-        board = self.view.board
-        return {folder.id for folder in run_folders(board.home) if board.get(folder.id) is None}
-
-    def _wake(self) -> None:
-        was_idle = time.monotonic() - self._news_at > _LIVELY_SECONDS
-        self._news_at = time.monotonic()
-        if was_idle:
-            self._tick()
-
-    def _tick(self) -> None:
-        if not self._open:
-            return
-        view, now = self.view, time.monotonic()
-        if view.handle:
-            view.settings_edited = view.run.status not in ENDED and view.handle.settings_edited()
-        if now - self._swept_at > _SWEEP_SECONDS:
-            self._swept_at = now
+    def follow_the_view(self) -> None:
+        if self._open and self._in_view() != self._following:
             self.refresh()
+
+    def _log_in_view(self) -> LogView | None:
+        """A log that lies under a box stands still, which leaves the screen free for what is being typed."""
+        screen = self.app.screen
+        logs = [self.app.dashboard.output] if screen is self.app.dashboard else screen.query(LogView)
+        return next((log for log in logs if log.display), None)
+
+    def _in_view(self) -> tuple[str | None, LogName | None]:
+        if self._wanted or self.view.client is None:
+            return self._wanted, None
+        log = self._log_in_view()
+        return self.view.client.id, log.log_name if log else None
+
+    async def _follow(self) -> None:
+        try:
+            while self._open:
+                await self._await_changes()
+        except Exception as error:
+            self.app.fail(error)
+
+    async def _await_changes(self) -> None:
+        board = self.view.board
+        self._following = self._in_view()
+        try:
+            changes = await board.host.ask_soon(ReadChanges(board.revision, self._tick(), *self._following))
+        except (LoopwatchError, OSError) as error:
+            if str(error) != self._problem:
+                self._problem = str(error)
+                self.app.notify(f"{error} What is shown may be out of date.", severity="error", timeout=30)
+            await asyncio.sleep(_SLOW_TICK_SECONDS)
         else:
-            live = {each.run.id for each in view.board.handles if each.run.status in ACTIVE}
-            self.refresh(live | self._unknown_ids())
-        if view.handle and view.progress and view.progress.pid and now - self._sampled_at > _SAMPLE_SECONDS:
-            self._sampled_at = now
-            self.app.run_worker(partial(self._sample, view.shown, view.progress.pid), thread=True)
-        bar = view.run.bar if view.handle and view.run.status == "blocked" else None
+            self._problem = ""
+            if self._open:
+                self._take(changes)
+
+    def _tick(self) -> float:
+        view = self.view
+        bar = view.run.bar if view.client and view.run.status == "blocked" else None
         counting_down = bar and bar.until and bar.until - view.now < 3600
-        lively = counting_down or now - self._news_at < _LIVELY_SECONDS
-        if self._timer:
-            self._timer.stop()
-        self._timer = self.app.set_timer(1 if lively else _SLOW_TICK_SECONDS, self._tick)
+        if counting_down or time.monotonic() - self._news_at < _LIVELY_SECONDS:
+            return _TICK_SECONDS
+        return _SLOW_TICK_SECONDS
 
-    def _sample(self, handle: Handle, keeper: int) -> None:
-        from loopwatch.process.tree import ProcessSampler
+    def _take(self, changes: Changes) -> None:
+        view, now = self.view, time.monotonic()
+        row = view.row if view.client else 0
+        notes = view.client and view.client.state.notes_version
+        only_the_log = changes.log_changed and not (changes.runs or changes.gone)
+        view.board.take(changes)
+        new_notes = notes != (view.client and view.client.state.notes_version)
+        if changes.log_changed or new_notes or any(state.value for state in changes.runs):
+            self._news_at = now
+        if changes.log_changed and (log := self._log_in_view()):
+            log.poll()
+        if only_the_log and now - self._shown_at < _TICK_SECONDS:
+            return
+        if self.app.wear_edited_theme():
+            self._news_at = now
+        self._keep_a_run_in_view(row)
+        self._announce()
+        self.show()
 
-        self._sampler = self._sampler or ProcessSampler()
-        found = self._sampler.sample(keeper)
-        load = sum(each.cpu_percent for each in found), sum(each.rss_bytes for each in found)
-        self.app.call_later(self._sampled, handle, load if found else None)
-
-    def _sampled(self, handle: Handle, load: tuple[float, int] | None) -> None:
-        if self.view.handle is handle:
-            first, self.view.load = self.view.load is None, load
-            if first and load:
-                self.show()
+    def _keep_a_run_in_view(self, row_before: int) -> None:
+        view = self.view
+        wanted, self._wanted = view.board.get(self._wanted or ""), None
+        if wanted:
+            view.select(wanted)
+        elif view.client is None or view.board.get(view.client.id) is not view.client:
+            view.select(next(iter(view.board.clients), None))
+        elif row_before and view.row > row_before and not self.app.dashboard.output.following:
+            view.pinned = row_before  # A new lap must not take away what a person has scrolled back to.
 
     def _questions(self) -> dict[tuple[str, int], Run]:
-        runs = (handle.run for handle in self.view.board.handles)
+        runs = (client.run for client in self.view.board.clients)
         return {(run.id, run.escalation.number): run for run in runs if run.escalation}
 
     def _announce(self) -> None:
@@ -184,7 +174,3 @@ class Feed:
             if not (in_view and self.view.card_open and self.view.pane == "output"):
                 title = f"{run.name} {'is ready for review' if calm else 'needs you'}"
                 self.app.notify(run.escalation.why, title=title, severity="information" if calm else "error")
-
-
-def _gist(progress: Progress | None) -> object:
-    return progress and (progress.attempt, progress.usage, progress.tool, progress.log, progress.pid)

@@ -1,77 +1,199 @@
-"""A log of any size, drawn from the file by byte offset. It follows new output only from the bottom."""
+"""A log of any size. It follows new output only from the bottom.
 
-from collections.abc import Iterator
-from pathlib import Path
+It holds only a window of lines: the last ones, and those around the place in view. Drawing never waits for
+the host. A move that would leave the window is kept until the next window has come, so no key is lost.
+"""
+
+from bisect import bisect
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from rich.ansi import AnsiDecoder
 from rich.text import Text
+from textual.message import Message
 
-from loopwatch.base.text import safe
-from loopwatch.client.local.log_file import Line, LogFile
+from loopwatch.base.errors import LoopwatchError
+from loopwatch.base.text import one_line, safe
+from loopwatch.client.calls.logs import LogLine, LogName, LogWindow, ReadLogWindow
+from loopwatch.client.run_client import RunClient
 from loopwatch.tui.scroller import Entry, Scroller
 from loopwatch.tui.wrap import wrap
 
 _KEPT_LINES = 400
+_PAGES_AROUND = 2
 
 
 class LogView(Scroller):
+    class Opened(Message):
+        """Another log is in view."""
+
     FOLLOWS = True
 
     empty_text = "No output yet."
     top = None
-    _file: LogFile | None = None
+    log_name: LogName | None = None
+    _client: RunClient | None = None
+    _lines: Sequence[LogLine] = ()  # In order, perhaps with a gap before the last ones.
+    _size_bytes = 0
+    _loaded = False  # The lines are those of this log, and not of the one before.
+    _problem = ""
+    _stale = False
+    _reading = False
+    _goal: int | None = None  # The byte to go to, once its window has come.
+    _goal_is_a_match = False
+    _owed_rows = 0
     _needle = ""
-    _wrapped: dict[tuple[Line, int], Entry] | None = None
-
-    @property
-    def path(self) -> Path | None:
-        return self._file.path if self._file else None
+    _wrapped: dict[tuple[LogLine, int], Entry] | None = None
 
     @property
     def following(self) -> bool:
-        return self.top is None
+        return self.top is None and self._goal is None
 
     @property
     def length(self) -> int:
-        return self._file.size if self._file else 0
+        return self._size_bytes
 
-    def show(self, path: Path | None) -> None:
-        """Open a log at its end. Showing the same one again keeps the place."""
-        if path == self.path:
-            self.poll()
-        else:
-            self._file, self.top = LogFile(path) if path else None, None
-            self.redraw()
+    def show(self, client: RunClient, name: LogName | None, *, from_top: bool = False) -> None:
+        """Opens a log at its end. Showing the same one again keeps the place."""
+        if (client, name) == (self._client, self.log_name):
+            return
+        if client is not self._client or name is None:
+            self._lines, self._size_bytes = (), 0  # Otherwise they stay for a moment, which saves a flicker.
+        self._client, self.log_name, self._loaded, self._problem = client, name, False, ""
+        self.top, self._owed_rows = None, 0
+        self._go_to(0 if from_top else None)
+        self.redraw()
+        self.post_message(self.Opened())
 
     def poll(self) -> None:
-        if self._file and self._file.poll():
-            self.redraw()
+        """Reads the window again. However often this is called, one reading is under way at a time."""
+        self._stale = True
+        if self.log_name and not self._reading:
+            self._reading = True
+            self.run_worker(self._read, group="log")  # type: ignore[arg-type]
 
     def mark(self, needle: str) -> None:
-        """Highlight this text wherever it is in view."""
+        """Highlights this text wherever it is in view."""
         if needle != self._needle:
             self._needle, self._wrapped = needle, None
             self.redraw()
 
     def reveal(self, offset: int) -> None:
-        """Put this byte a few rows from the top."""
-        line = next(self._file.forwards(offset), None) if self._file else None
-        if line:
-            before = Line(line.start, line.content[: offset - line.start])
-            self.top = (line.start, len(self._entry(before).rows) - 1)
-            self.move(-min(3, self.body_height // 3))
+        """Puts this byte a few rows from the top."""
+        self._go_to(offset, is_a_match=True)
 
-    def on_mount(self) -> None:
-        # The dashboard polls at once when a file changes. This is for a log that nothing watches.
-        self.set_interval(2, self.poll)
+    def jump(self, share: float) -> None:
+        if share < 1:
+            self._go_to(int(self.length * share))
+        else:
+            self._settle((self.length, 0))
+            self._go_to(None)
+
+    def move(self, rows: int) -> None:
+        self._owed_rows += rows
+        self._make_owed_moves()
+        self.poll()
+
+    def on_resize(self) -> None:
+        self.poll()
+
+    def draw(self, width: int, height: int) -> list[Text]:
+        rows = super().draw(width, height)
+        if not self.shown and self.body_height and self.log_name and (self._problem or not self._loaded):
+            rows[len(self.head)] = Text(self._problem, "error")  # It is not known to be empty.
+        return rows
 
     def forwards(self, start: int) -> Iterator[Entry]:
-        return map(self._entry, self._file.forwards(start) if self._file else ())
+        return map(self._entry, self._lines_from(start))
 
     def backwards(self, end: int) -> Iterator[Entry]:
-        return map(self._entry, self._file.backwards(end) if self._file else ())
+        return map(self._entry, self._lines_before(end))
 
-    def _entry(self, line: Line) -> Entry:
+    def _go_to(self, offset: int | None, *, is_a_match: bool = False) -> None:
+        self._goal, self._goal_is_a_match, self._owed_rows = offset, is_a_match, 0
+        self.poll()
+
+    def _wanted(self) -> ReadLogWindow | None:
+        if self._client is None or self.log_name is None:
+            return None
+        page, around = self.app.size.height, self._goal
+        if around is None and self.top is not None:
+            around = self.top[0]
+        return ReadLogWindow(self._client.id, self.log_name, page, around, page * _PAGES_AROUND)
+
+    async def _read(self) -> None:
+        try:
+            while self._stale and self._client and (call := self._wanted()):
+                self._stale = False
+                try:
+                    window, problem = await self._client.host.ask_soon(call), ""
+                except (LoopwatchError, OSError) as error:
+                    window, problem = LogWindow(), one_line(str(error))
+                if call == self._wanted():
+                    self._take(window, problem)
+                if call != self._wanted():  # The view has moved, before or with this window.
+                    self._stale = True
+        finally:
+            self._reading = False
+
+    def _take(self, window: LogWindow, problem: str) -> None:
+        by_start = {line.start: line for line in (*window.near, *window.last)}
+        self._lines = [by_start[start] for start in sorted(by_start)]
+        self._size_bytes, self._loaded, self._problem = window.size, True, problem
+        if self._goal is not None:
+            self._arrive_at(self._goal)
+        self._make_owed_moves()
+        self.redraw()
+
+    def _arrive_at(self, offset: int) -> None:
+        self._goal = None
+        line = next(self._lines_from(offset), None)
+        if line and self._goal_is_a_match:
+            before = LogLine(line.start, line.content[: offset - line.start])
+            self.top = (line.start, len(self._entry(before).rows) - 1)
+            super().move(-min(3, self.body_height // 3))
+        else:
+            self._settle((line.start if line else self.length, 0))
+
+    def _make_owed_moves(self) -> None:
+        """Moves as far as the window allows."""
+        page = max(1, self.body_height)
+        while self._owed_rows and self._loaded and self._goal is None:
+            step = max(-page, min(self._owed_rows, page))
+            if not self._window_allows(step):
+                self.top = self.top or self._last_page()  # A growing log must not run away meanwhile.
+                break
+            self._owed_rows -= step
+            super().move(step)
+
+    def _window_allows(self, step: int) -> bool:
+        start = (self.top or self._last_page())[0]
+        if step < 0:
+            lines = list(islice(self._lines_before(start), -step))
+            return len(lines) == -step or (lines[-1].start if lines else start) == 0
+        lines = list(islice(self._lines_from(start), step + self.body_height))
+        return len(lines) == step + self.body_height or (lines[-1].end if lines else start) >= self.length
+
+    def _lines_from(self, offset: int) -> Iterator[LogLine]:
+        """Goes from the line that holds this byte to the end of the window."""
+        for line in self._lines[max(0, self._place_of(offset)) :]:
+            if not line.start <= offset < line.end:
+                return
+            yield line
+            offset = line.end
+
+    def _lines_before(self, offset: int) -> Iterator[LogLine]:
+        """Goes from the line that holds the byte before this one to the start of the window."""
+        for line in reversed(self._lines[: self._place_of(offset - 1) + 1]):
+            if not line.start < offset <= line.end:
+                return
+            yield line
+            offset = line.start
+
+    def _place_of(self, offset: int) -> int:
+        return bisect(self._lines, offset, key=lambda line: line.start) - 1
+
+    def _entry(self, line: LogLine) -> Entry:
         if self._wrapped is None or len(self._wrapped) > _KEPT_LINES:
             self._wrapped = {}
         key = (line, self.columns)

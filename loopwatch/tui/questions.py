@@ -84,11 +84,11 @@ def undo(run: Run, send: Send) -> Dialog:
     return Dialog(f"Undo the rewind of {run.name}?", rows, "undo", partial(send, commands.UndoRewind()))
 
 
-def reload(command: commands.Reload, send: Send) -> Dialog:
-    weaker = [line(("  ! ", "warning"), each) for each in command.weaker]
+def reload(weakenings: list[str], then: Callable[[], None]) -> Dialog:
+    weaker = [line(("  ! ", "warning"), each) for each in weakenings]
     lead = line(("The gate gets weaker, and that is recorded:", "strong.warning"))
     rows = paragraphs(lead, *weaker) if weaker else paragraphs("Nothing gets weaker.")
-    return Dialog("Reload the settings?", rows, "reload", partial(send, command))
+    return Dialog("Reload the settings?", rows, "reload", then)
 
 
 def message(run: Run, send: Send) -> Form:

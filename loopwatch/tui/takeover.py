@@ -5,15 +5,15 @@ from typing import Any
 
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import one_line
-from loopwatch.client.local import takeover
-from loopwatch.client.local.loops import Loops
+from loopwatch.client.calls.starting import LoopChoice, PreviewTakeOver
+from loopwatch.client.run_client import RunClient
 from loopwatch.config.settings_reader import NOTHING_TO_CHECK
 from loopwatch.core.model.settings import AGENT_NAMES
-from loopwatch.core.state.run import Run
 from loopwatch.tui.dialogs import Field, Form, paragraphs
 
 
-def form(run: Run, go_on: Callable[[Loops], None]) -> Form:
+def form(client: RunClient, go_on: Callable[[LoopChoice], None]) -> Form:
+    run = client.run
     settings, agent, gate = run.settings, run.settings.agent, run.settings.gate
     found = "" if settings.prompt_file else settings.goal
     kept_checks = ", ".join(check.name for check in gate.checks)
@@ -29,13 +29,14 @@ def form(run: Run, go_on: Callable[[Loops], None]) -> Form:
         Field("check", f"as they are: {kept_checks}" if kept_checks else "must pass after every lap"),
     ]
 
-    def take(typed: dict[str, str]) -> None:
+    async def take(typed: dict[str, str]) -> None:
         edited = {field.name: typed[field.name] for field in fields if typed[field.name] != field.value}
+        choice = LoopChoice(flags=_changes(edited, typed))
         try:
-            loops = takeover.prepare(run, _changes(edited, typed))
+            await client.host.ask_soon(PreviewTakeOver(client.id, choice))
         except BadInput as error:
             raise BadInput(_in_the_forms_words(str(error))) from None
-        go_on(loops)
+        go_on(choice)
 
     ending = "Their running lap finishes and is gated, and their loop is ended. " * run.watching
     rows = paragraphs(f"{ending}A new run goes on with these, from a new baseline.")

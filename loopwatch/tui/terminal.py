@@ -5,13 +5,13 @@ import os
 import shlex
 import shutil
 import subprocess
-from pathlib import Path
 from typing import Any
 
 from textual.app import App, SuspendNotSupported
 
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import one_line
+from loopwatch.client.host import Host
 
 SAVE_TITLE, RESTORE_TITLE = "\x1b[22;2t", "\x1b[23;2t"
 # A variable that says the program has a desktop to talk to, and the program.
@@ -41,16 +41,17 @@ def copy_by_program(text: str) -> None:
             subprocess.run(argv, input=text.encode(errors="replace"), stdout=silent, stderr=silent, timeout=3)
 
 
-def edit(app: App[Any], path: Path) -> None:
+def edit(app: App[Any], host: Host, file: str) -> None:
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     try:
         argv = shlex.split(editor)
     except ValueError:
         argv = []
-    if not argv or shutil.which(argv[0]) is None:
+    command = host.on_terminal([*argv, file]) if argv else []
+    if not command or shutil.which(command[0]) is None:
         raise BadInput(f'The editor "{editor}" was not found. Set EDITOR to the one that you use.')
     try:
         with app.suspend(), contextlib.suppress(KeyboardInterrupt, OSError):
-            subprocess.run([*argv, path.absolute()])
+            subprocess.run(command)
     except SuspendNotSupported:
-        raise BadInput(f"This terminal cannot be handed to an editor. The file is {path}.") from None
+        raise BadInput(f"This terminal cannot be handed to an editor. The file is {file}.") from None

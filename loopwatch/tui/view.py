@@ -4,9 +4,8 @@ from dataclasses import dataclass, field
 
 from rich.text import Text
 
-from loopwatch.client.local.board import Board
-from loopwatch.client.local.handle import Handle
-from loopwatch.client.local.log_search import Spot
+from loopwatch.client.board import Board
+from loopwatch.client.run_client import RunClient
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.state.run import Lap, Run
 from loopwatch.tui.keys import ACTIONS, Keys
@@ -23,7 +22,7 @@ class View:
     fleeting: bool = False  # These runs go when the screen closes.
     keys: Keys = field(default_factory=Keys)
     now: float = 0.0
-    handle: Handle | None = None
+    client: RunClient | None = None
     pinned: int | None = None  # A row of the gate's table, where 0 is the baseline. None follows the run.
     pane: str = "output"
     zoomed: bool = False
@@ -31,28 +30,29 @@ class View:
     put_aside: set[tuple[str, int]] = field(default_factory=set)  # Runs' ids, and escalations' numbers.
     file_index: int = 0
     needle: str = ""
-    match: Spot | None = None
-    settings_edited: bool = False
-    load: tuple[float, int] | None = None  # CPU percent and bytes of memory, of all the lap's processes.
+    match: tuple[int, int] | None = None  # A lap's place in the run, and a byte of its log.
     _card: tuple[object, EscalationCard | None] = (None, None)  # With what it was made from.
 
-    def select(self, handle: Handle | None) -> None:
-        if handle is not self.handle:
-            self.handle, self.pinned, self.file_index, self.match, self.load = handle, None, 0, None, None
-            self.settings_edited = bool(handle and handle.settings_edited())
+    def select(self, client: RunClient | None) -> None:
+        if client is not self.client:
+            self.client, self.pinned, self.file_index, self.match = client, None, 0, None
 
     def choose_row(self, row: int) -> None:
         row = max(0, row)
         self.pinned = row if row < len(self.run.laps) else None
 
     @property
-    def shown(self) -> Handle:
-        assert self.handle, "Panes and most actions need a run; the empty screen has none of them."
-        return self.handle
+    def shown(self) -> RunClient:
+        assert self.client, "Panes and most actions need a run; the empty screen has none of them."
+        return self.client
 
     @property
     def run(self) -> Run:
         return self.shown.run
+
+    @property
+    def settings_edited(self) -> bool:
+        return self.shown.state.settings_edited
 
     @property
     def row(self) -> int:
@@ -76,14 +76,14 @@ class View:
 
     @property
     def panes(self) -> list[str]:
-        if self.handle is None:
+        if self.client is None:
             return []
         absent = {"plan": not self.run.settings.plan, "graph": not self.run.created.graph}
         return [name for name in PANES if not absent.get(name)]
 
     @property
     def question(self) -> tuple[str, int] | None:
-        escalation = self.handle.run.escalation if self.handle else None
+        escalation = self.client.run.escalation if self.client else None
         return (self.run.id, escalation.number) if escalation else None
 
     @property
@@ -93,7 +93,7 @@ class View:
     @property
     def card(self) -> EscalationCard | None:
         """Each drawing asks for it several times, so it is kept until the run or minute changes."""
-        source = (self.run.id, self.run.updated_at, self.run.status, self.now // 60)
+        source = (self.shown.id, self.shown.state.version, self.now // 60)
         if self._card[0] != source:
             self._card = (source, card_of(self.run, self.now))
         return self._card[1]
@@ -105,8 +105,8 @@ class View:
         return subjects[self.file_index % len(subjects)] if subjects else None
 
     @property
-    def waiting(self) -> list[Handle]:
-        return [handle for handle in self.board.handles if handle.run.status == "waiting"]
+    def waiting(self) -> list[RunClient]:
+        return [client for client in self.board.clients if client.run.status == "waiting"]
 
     def hint(self, action: str, label: str | None = None) -> Text:
         """A key and what it does. It can be clicked."""

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from loopwatch.client.local.report import render
-from loopwatch.views.patch import Line, read_patch
+from loopwatch.views.patch import PatchLine, read_patch
 from loopwatch.views.report_markdown import as_text
 from tests.cockpit import loops
 
@@ -159,9 +159,9 @@ def test_a_piped_diff_applies_and_spells_out_control_codes(project):
 
 def test_lines_of_a_file_are_never_taken_for_a_patchs_headers():
     patch = "diff --git a/x b/x\n--- a/x\n+++ b/x\n@@ -7,2 +7,2 @@\n--- a\n+++ b\n same\n\\ No newline\n"
-    assert read_patch(patch)[1:] == [
-        Line("removed", "-- a", 7, None),
-        Line("added", "++ b", None, 7),
-        Line("context", "same", 8, 8),
-        Line("note", "No newline"),
+    assert list(read_patch(patch.splitlines()))[2:] == [
+        PatchLine("removed", "-- a", 7, None),
+        PatchLine("added", "++ b", None, 7),
+        PatchLine("context", "same", 8, 8),
+        PatchLine("note", "No newline"),
     ]

@@ -8,10 +8,11 @@ import time
 from textual import events
 from textual.keys import _character_to_key
 
-from loopwatch.client.local import seen
+from loopwatch.client import seen
 from loopwatch.client.local.loops import load_loops
 from loopwatch.client.local.start import start
 from loopwatch.tui.app import LoopwatchApp
+from tests.support.far_host import far_host
 
 WIDE, SMALL = (160, 45), (80, 24)
 UPDATING = bool(os.environ.get("LOOPWATCH_UPDATE_SNAPSHOTS"))
@@ -93,7 +94,8 @@ class Person:
 async def screen(handle=None, size=WIDE, *, away=False, **options):
     if not away:
         seen.mark_seen()
-    app = LoopwatchApp(handle.run.id if handle else None, **options)
+    host = far_host(read_only=options.pop("read_only", False))
+    app = LoopwatchApp(handle.run.id if handle else None, host=host, **options)
     async with app.run_test(size=size) as pilot:
         person = Person(pilot)
         await pilot.pause()

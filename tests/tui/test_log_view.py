@@ -1,19 +1,45 @@
+import contextlib
 import random
+import threading
 
 import pytest
 from rich.text import Text
 from textual.app import App
 
+from loopwatch.client.calls.logs import LogName
+from loopwatch.client.calls.runs import RunState
 from loopwatch.client.local import log_search
+from loopwatch.client.local.host import LocalHost
 from loopwatch.client.local.log_file import BLOCK_BYTES, LogFile
+from loopwatch.client.run_client import RunClient
 from loopwatch.tui.log_view import LogView
 from loopwatch.tui.wrap import wrap
 from loopwatch.views.marked_lines import marked_lines
 
 
-class Host(App):
+class OneLog(App):
     def compose(self):
         yield LogView()
+
+
+@pytest.fixture
+def path(inside_project):
+    """The log of the first lap of a run, of which nothing else is needed."""
+    inside_project.write("runs/a1/journal.jsonl", "", under=inside_project.home)
+    return inside_project.write("runs/a1/laps/0001/raw.log", "", under=inside_project.home)
+
+
+@contextlib.asynccontextmanager
+async def viewing(size, host=None):
+    async with OneLog().run_test(size=size) as pilot:
+        view = pilot.app.query_one(LogView)
+        view.show(RunClient(host or LocalHost(), RunState("a1", "", None)), LogName(1))
+        yield pilot, view
+
+
+async def text_of(view):
+    await view.workers.wait_for_complete()
+    return view.text
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -38,55 +64,61 @@ def test_wrapping_fits_and_keeps_every_character(text, width):
     assert "".join(row.plain for row in rows).replace(" ", "") == text.replace(" ", "")
 
 
-async def test_it_follows_only_from_the_bottom(tmp_path):
-    (path := tmp_path / "log").write_text("".join(f"line {n}\n" for n in range(100)))
+async def test_it_follows_only_from_the_bottom(path):
+    path.write_text("".join(f"line {n}\n" for n in range(100)))
 
-    def append(text):
+    async def last_line_after(text):
+        await text_of(view)
         with path.open("a") as file:
             file.write(text)
         view.poll()
+        return (await text_of(view)).split("\n")[-1]
 
-    async with Host().run_test(size=(40, 5)) as pilot:
-        view = pilot.app.query_one(LogView)
-        view.show(path)
-        append("line 100\n")
-        assert view.text.split("\n")[-1] == "line 100"
+    async with viewing((40, 5)) as (pilot, view):
+        assert await last_line_after("line 100\n") == "line 100"
         await pilot.press("k")
-        append("line 101\n")
-        assert view.text.split("\n")[-1] == "line 99"
+        assert await last_line_after("line 101\n") == "line 99"
         await pilot.press("g", "j")
-        assert view.text.split("\n")[0] == "line 1"
+        assert (await text_of(view)).split("\n")[0] == "line 1"
         await pilot.press("G")
-        append("line 102")
-        assert view.text.split("\n")[-1] == "line 102"
+        assert await last_line_after("line 102") == "line 102"
         path.write_text("short\n")
         view.poll()
-        assert view.text == "short"
+        assert await text_of(view) == "short"
 
 
-async def test_colour_is_kept_and_every_other_code_is_dropped(tmp_path):
+async def test_no_move_is_lost_while_the_host_is_slow(path):
+    path.write_text("".join(f"line {n}\n" for n in range(1000)))
+    host, answering = LocalHost(), threading.Event()
+    carry = host.carry
+    host.carry = lambda call: answering.wait(30) and carry(call)
+    async with viewing((40, 5), host) as (_, view):
+        for rows in (-300, 7, -2):
+            view.move(rows)
+        answering.set()
+        assert (await text_of(view)).split("\n")[0] == f"line {995 - 295}"
+
+
+async def test_colour_is_kept_and_every_other_code_is_dropped(path):
     hostile = (
         b"\x1b[31mred\x1b[0m [/bold] \xff\x00\x1b]0;title\x07\x1b]52;c;eA==\x07\x1b[2J\x9b!\n10%\r100%\n"
     )
-    (path := tmp_path / "log").write_bytes(hostile)
-    async with Host().run_test(size=(40, 5)) as pilot:
-        view = pilot.app.query_one(LogView)
-        view.show(path)
-        assert view.text == "red [/bold] \ufffd\ufffd!\n100%"
+    path.write_bytes(hostile)
+    async with viewing((40, 5)) as (_, view):
+        assert await text_of(view) == "red [/bold] \ufffd\ufffd!\n100%"
         assert next(iter(view.render_line(0))).style.color.number == 1
 
 
-async def test_a_gigabyte_on_one_line_is_drawn_from_a_few_reads(tmp_path, monkeypatch):
-    with (path := tmp_path / "log").open("wb") as file:
+async def test_a_gigabyte_on_one_line_is_drawn_from_a_few_reads(path, monkeypatch):
+    with path.open("wb") as file:
         file.seek(10**9)
         file.write(b"x" * 9000 + b"\nthe end\n")
     counts, read = [], LogFile._read
     monkeypatch.setattr(LogFile, "_read", lambda log, at, count: counts.append(count) or read(log, at, count))
-    async with Host().run_test(size=(80, 24)) as pilot:
-        view = pilot.app.query_one(LogView)
-        view.show(path)
-        assert view.text.endswith("xxx\nthe end")
+    async with viewing((80, 24)) as (pilot, view):
+        assert (await text_of(view)).endswith("xxx\nthe end")
         await pilot.press("g", "pagedown", "G", "pageup")
+        await text_of(view)
     assert 0 < sum(counts) < 10**7
 
 

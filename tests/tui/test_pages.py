@@ -7,7 +7,8 @@ import time
 import pytest
 from textual.widgets import Input, TextArea
 
-from loopwatch.client.local import seen
+from loopwatch.client import seen
+from loopwatch.tui import terminal
 from loopwatch.tui.app import LoopwatchApp
 from loopwatch.tui.pages.away import AwayPage
 from loopwatch.tui.pages.diff import DiffPage
@@ -86,7 +87,7 @@ async def test_the_whole_lap_is_a_few_keys_away(night):
         await person.sees("- lap 4: worked on Refunds")
         assert "lap 5" not in person.screen
         await person.press("h", "y")
-        assert person.app.clipboard.rstrip().endswith("- lap 3: worked on Refunds")
+        await person.until(lambda: person.app.clipboard.rstrip().endswith("- lap 3: worked on Refunds"))
         await person.press("escape")
         assert person.app.screen is person.app.dashboard
 
@@ -123,22 +124,25 @@ async def test_read_only_neither_marks_nor_edits(night):
     assert night.status()["unreviewed"]["files"] == 2
 
 
-async def test_a_long_diff_is_coloured_only_in_view_and_can_be_copied_edited_and_marked_read(inside_project):
+async def test_a_long_diff_is_coloured_only_in_view_and_can_be_copied_edited_and_marked_read(
+    inside_project, monkeypatch
+):
     script = r"""seq 10000 | sed 's,.*,value_& = len("[/red]"),' > big.py; printf '\0\1' > 'z[b].bin'"""
     loops.run(inside_project, script, budget="laps = 1")
     async with at_screen() as person:
         edited = []
-        person.app.edit = edited.append
+        monkeypatch.setattr(terminal, "edit", lambda app, host, file: edited.append(file))
         await person.press("u")
         await person.sees("2 files, +10000 -0", 'value_1 = len("[/red]")', "z[b].bin")
         await person.press("G")
         await person.sees("10000 + value_10000")
         patch = person.app.screen.view.patch
-        assert len(patch.drawing.coloured) < 1000
+        assert sum(len(page.lines) for page in patch.pages.values()) < 2000
+        assert sum(len(page.coloured) for page in patch.pages.values()) < 1000
         assert len({span.style for span in patch.rows[0].spans}) > 3
         await person.press("y", "e", "n")
-        assert person.app.clipboard.count("\n+value_") == 10000
-        assert edited == [inside_project.tree / "big.py"]
+        await person.until(lambda: person.app.clipboard.count("\n+value_") == 10000)
+        await person.until(lambda: edited == [str(inside_project.tree / "big.py")])
         await person.sees("Binary files")
         await person.press("m")
         await person.until(lambda: inside_project.status()["unreviewed"]["files"] == 0)
@@ -161,7 +165,7 @@ async def test_the_form_proposes_a_loop_refuses_a_mistake_and_then_starts_it(ins
         assert not (inside_project.tree / "loopwatch.toml").exists()
         form.query_one(TextArea).text = "true"
         await person.press("ctrl+s")
-        await person.until(lambda: person.app.screen is person.app.dashboard and person.app.view.handle)
+        await person.until(lambda: person.app.screen is person.app.dashboard and person.app.view.client)
     assert inside_project.wait_for("done")["goal"] == "Go"
     assert 'done = "test -e made"' in inside_project.read("loopwatch.toml")
 

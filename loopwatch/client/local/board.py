@@ -5,22 +5,12 @@ from pathlib import Path
 
 from loopwatch.base.errors import BadInput
 from loopwatch.base.suggest import did_you_mean
+from loopwatch.client.errors import NoSuchRun as NoSuchRun
 from loopwatch.client.local.handle import Handle
 from loopwatch.core.model.events import RunCreated
-from loopwatch.core.state.run import Run
 from loopwatch.store.folder import RunFolder, home, run_folder, run_folders
 from loopwatch.store.journal import DamagedJournal, read_created
-
-_ORDER = ("waiting", "interrupted", "paused", "running", "blocked", "queued")
-
-
-class NoSuchRun(BadInput):
-    pass
-
-
-def urgency(run: Run) -> tuple[int, float]:
-    rank = _ORDER.index(run.status) if run.status in _ORDER else len(_ORDER) + run.archived
-    return rank, -run.created.at
+from loopwatch.views.urgency import urgency
 
 
 class Board:

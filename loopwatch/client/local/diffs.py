@@ -1,22 +1,15 @@
 """Which two trees a diff compares: for the run, a lap, two laps, a parked item, or what is unread."""
 
-from dataclasses import dataclass
+from collections.abc import Generator
 
 from loopwatch.base.errors import BadInput
 from loopwatch.base.suggest import did_you_mean
 from loopwatch.base.text import listed
+from loopwatch.client.calls.diffs import Span
 from loopwatch.client.local.handle import Handle
 from loopwatch.core.model.measurement import Change
 from loopwatch.core.rules import verdicts
 from loopwatch.core.state.run import Lap, Run
-
-
-@dataclass(frozen=True)
-class Span:
-    title: str
-    old: str
-    new: str
-    covers_unread: bool = False  # Whoever has read it has read everything up to `new`.
 
 
 def of_run(handle: Handle) -> Span:
@@ -84,6 +77,10 @@ def changes(handle: Handle, span: Span) -> list[Change]:
 
 def patch(handle: Handle, span: Span, path: str | None = None) -> str:
     return handle.snapshots.diff(span.old, span.new, [path] if path else (), handle.run.settings.notes)
+
+
+def patch_lines(handle: Handle, span: Span, path: str | None = None) -> Generator[str, None, None]:
+    return handle.snapshots.diff_lines(span.old, span.new, [path] if path else (), handle.run.settings.notes)
 
 
 def _begun(run: Run) -> Run:

@@ -1,21 +1,20 @@
-"""One run, as a front end holds it."""
+"""One run of this machine, with its files and its supervisor within reach. Front ends have a `RunClient`."""
 
 import os
 import time
-from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import decode
+from loopwatch.client.errors import Refused as Refused
 from loopwatch.core.model.commands import Command, Release
-from loopwatch.core.model.events import Event, RequestRefused
+from loopwatch.core.model.events import RequestRefused
 from loopwatch.core.rules import doubts
-from loopwatch.core.state.run import ACTIVE, Lap, Run
+from loopwatch.core.state.run import ACTIVE, Lap
 from loopwatch.process.locks import is_locked
 from loopwatch.store.folder import RunFolder
-from loopwatch.store.journal import Reader
 from loopwatch.store.live import LiveRun
 from loopwatch.store.notes import read_note
 
@@ -24,12 +23,6 @@ if TYPE_CHECKING:
 
 POLL_SECONDS = 0.05
 INSIDE_A_LAP = "This was called from inside a lap. Only a person can act on a loop."
-
-
-class Refused(BadInput):
-    def __init__(self, why: str, *, tree_changed: bool = False) -> None:
-        super().__init__(why)
-        self.tree_changed = tree_changed
 
 
 def refuse_inside_lap(home: Path) -> None:
@@ -46,6 +39,8 @@ def digest_of(content: bytes) -> str:
 
 
 class Handle(LiveRun):
+    who: str | None = None  # Requests are recorded as theirs. None is the user that this process runs as.
+
     @cached_property
     def snapshots(self) -> "Snapshots":
         from loopwatch.store.snapshots import Snapshots
@@ -54,13 +49,13 @@ class Handle(LiveRun):
             raise BadInput(f"Run {self.run.id} has no snapshots: it has not begun, or it has been cleaned.")
         return Snapshots(self.folder.shadow, Path(self.run.tree))
 
-    def send(self, command: Command, escalation: int | None = None) -> None:
+    def send(self, command: Command, escalation: int | None = None, request_id: str | None = None) -> None:
         """Returns when the journal has the answer. Any thread may call it: the handle is not refreshed."""
         from loopwatch.supervisor.link import deliver
 
         refuse_inside_lap(self.folder.home)
         self.refuse_inside_their_lap()
-        answer = deliver(self.folder, command, _who(), escalation)
+        answer = deliver(self.folder, command, self.who or _who(), escalation, request_id)
         if isinstance(answer, RequestRefused):
             raise Refused(answer.why, tree_changed=answer.tree_changed)
 
@@ -115,15 +110,17 @@ class Handle(LiveRun):
 
     def settle(self) -> None:
         """Wait until a stop, a rewind or an archive that was granted has been carried out."""
-        while True:
-            alive = is_locked(self.folder.lock)
-            self.refresh()
-            run = self.run
-            changing_files = run.trees.restoring or doubts.revert_is_due(run)
-            pending = run.pending.stop or changing_files or run.pending.archive or not run.attended
-            if not (alive and pending):
-                return
+        while self.refresh_while_settling():
             time.sleep(POLL_SECONDS)
+
+    def refresh_while_settling(self) -> bool:
+        """Refreshes the run, and tells whether a supervisor was still carrying out what it had granted."""
+        alive = is_locked(self.folder.lock)
+        self.refresh()
+        run = self.run
+        changing_files = run.trees.restoring or doubts.revert_is_due(run)
+        pending = run.pending.stop or changing_files or run.pending.archive or not run.attended
+        return alive and bool(pending)
 
     def graph_members(self) -> list["Handle"]:
         """Every run of its graph, upstream first, or just itself."""
@@ -161,24 +158,6 @@ def wait_for_rest(handles: list[Handle], only: Handle | None, seconds: float) ->
                 handle.refresh()
             return rested
         time.sleep(POLL_SECONDS)
-
-
-class Story:
-    """Runs' events from the first, each with its run as it stood just then."""
-
-    def __init__(self, handles: list[Handle]) -> None:
-        self.handles = handles
-        self._readers = [Reader(handle.folder) for handle in handles]
-
-    def until_rest(self) -> Iterator[tuple[Run, Event]]:
-        """It can be called again after an answer, and goes on from where it was."""
-        rested = False
-        while not rested:
-            rested = wait_for_rest(self.handles, None, POLL_SECONDS)
-            for reader in self._readers:
-                for line in reader.new_lines():
-                    event = reader.take(line)
-                    yield reader.run, event
 
 
 def _who() -> str:

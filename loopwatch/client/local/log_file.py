@@ -2,9 +2,12 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+
+from loopwatch.base.errors import BadInput
+from loopwatch.client.calls.logs import LogLine, LogName
+from loopwatch.store.folder import RunFolder
 
 # A line is also broken at each multiple of this that has no line end in the block before it.
 # The breaks are then the same from either direction, and nobody has to look for the start of a 50 MB line.
@@ -12,18 +15,18 @@ BLOCK_BYTES = 2048
 _LONGEST_BYTES = 2 * BLOCK_BYTES + 4
 
 
-@dataclass(frozen=True, slots=True)
-class Line:
-    start: int
-    content: bytes  # With its line end, if it has one.
-
-    @property
-    def end(self) -> int:
-        return self.start + len(self.content)
-
-    @property
-    def text(self) -> str:
-        return self.content.decode(errors="replace").removesuffix("\n")
+def log_path(folder: RunFolder, name: LogName) -> Path:
+    """Only the laps' files can be named. The rest of a run's folder holds its settings and its oracle."""
+    if name.check is not None:
+        path = Path(os.path.normpath(folder.path / name.check))
+        if not path.is_relative_to(folder.path / "laps"):
+            raise BadInput(f"Run {folder.id} has no log {name.check}.")
+        return path
+    files = folder.lap(name.attempt)
+    if name.part == "output":
+        # The raw log is made last, so only then is it known whether there is a readable one.
+        return files.output if files.raw.exists() else files.readable
+    return {"raw": files.raw, "prompt": files.prompt, "errors": files.stderr, "state": files.state}[name.part]
 
 
 class LogFile:
@@ -43,19 +46,19 @@ class LogFile:
             self.size = 0
         return self.size != before
 
-    def forwards(self, offset: int) -> Iterator[Line]:
+    def forwards(self, offset: int) -> Iterator[LogLine]:
         """From the line that holds this byte to the last."""
         while lines := [line for line in self._around(offset) if line.end > offset]:
             yield from lines
             offset = lines[-1].end
 
-    def backwards(self, offset: int) -> Iterator[Line]:
+    def backwards(self, offset: int) -> Iterator[LogLine]:
         """From the line that holds the byte before this one to the first."""
         while lines := [line for line in self._around(offset - 1) if line.start < offset]:
             yield from reversed(lines)
             offset = lines[0].start
 
-    def _around(self, offset: int) -> list[Line]:
+    def _around(self, offset: int) -> list[LogLine]:
         """The whole lines near a byte, among them the one that holds it."""
         if not 0 <= offset < self.size:
             return []
@@ -63,7 +66,7 @@ class LogFile:
         last = min(self.size, offset + _LONGEST_BYTES + 4)
         content = self._read(first, last - first)
         breaks = sorted({0, len(content), *_breaks(content)})
-        lines = [Line(first + start, content[start:end]) for start, end in pairwise(breaks)]
+        lines = [LogLine(first + start, content[start:end]) for start, end in pairwise(breaks)]
         return lines[first > 0 : len(lines) - (last < self.size)]
 
     def _read(self, offset: int, count: int) -> bytes:

@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -19,18 +19,19 @@ from loopwatch.client.local.handle import POLL_SECONDS, Handle, Refused, refuse_
 from loopwatch.client.local.loops import Loops, load_loops
 from loopwatch.client.local.start import await_baseline, start
 from loopwatch.core.model import commands
-from loopwatch.core.model.events import Event
+from loopwatch.core.model.events import Escalated
 from loopwatch.core.model.external_loop import ExternalLoop, log_in_tree
-from loopwatch.core.state.run import ACTIVE, ENDED, Run
+from loopwatch.core.state.run import ACTIVE, ENDED
 from loopwatch.process.locks import try_lock
 from loopwatch.store.folder import home
 from loopwatch.store.journal import Reader
+from loopwatch.views.narration import Line, lines_for
 
 _MOST_RESTARTS = 3
 NO_GOAL = "There is no goal to build a prompt from. Give one, or write it in PROMPT.md, before the first lap."
 
 
-class Call:
+class NextCall:
     """One call. It goes on with this folder's run, or begins one."""
 
     def __init__(self, file: Path | None, flags: Mapping[str, Any], *, needs_goal: bool) -> None:
@@ -60,23 +61,27 @@ class Call:
             return None
         return files.prompt.read_text(errors="replace")
 
-    def ask(self, tell: Callable[[Run, Event], None], *, wait: bool) -> bool:
-        """Whether another lap is due. With `wait`, an escalation is waited out."""
+    def ask(self, *, wait: bool) -> Generator[list[Line], None, bool]:
+        """Yields what happens, every moment or so, and returns whether another lap is due.
+
+        With `wait`, an escalation is waited out.
+        """
         handle, reader = self.handle, Reader(self.handle.folder)
         if not self._first:
             reader.read()
         laps = 0 if self._first else len(reader.run.laps)  # Before the lock, which lets another begin.
         with self._present():
             if self._first:
-                await_baseline([handle], float("inf"))
+                await_baseline([handle], 1)
+                while handle.run.baseline is None and handle.run.status == "running":
+                    yield []
+                    await_baseline([handle], 1)
             else:
                 self._knock(laps)
             restarts = 0
             while True:
                 handle.refresh()
-                for line in reader.new_lines():
-                    event = reader.take(line)
-                    tell(reader.run, event)
+                yield _news(reader, waiting=wait)
                 run = handle.run
                 if len(run.laps) > laps and run.laps[-1].account is None and run.status in ACTIVE:
                     return True
@@ -115,6 +120,17 @@ class Call:
             yield
         finally:
             os.close(lock)
+
+
+def _news(reader: Reader, *, waiting: bool) -> list[Line]:
+    lines: list[Line] = []
+    for entry in reader.new_lines():
+        event = reader.take(entry)
+        lines += lines_for(reader.run, event)
+        if waiting and isinstance(event, Escalated):
+            advice = f"Give it from another terminal: loopwatch attach {reader.run.id}"
+            lines.append([(f"Waiting for your answer. {advice}", "dim")])
+    return lines
 
 
 def _unfinished(tree: Path, name: str | None, caller: ExternalLoop) -> Handle | None:

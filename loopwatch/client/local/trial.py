@@ -3,36 +3,23 @@
 import os
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
 from loopwatch.base.errors import BadInput
+from loopwatch.client.calls.projects import Trial
 from loopwatch.client.local.board import NoSuchRun, find_run
 from loopwatch.client.local.loops import load_loops
 from loopwatch.client.local.start import inspect
 from loopwatch.config.settings_reader import NOTHING_TO_CHECK
-from loopwatch.core.model.measurement import CheckResult, OracleResult
 from loopwatch.core.model.settings import Settings
 from loopwatch.gate.gate import Gate
 from loopwatch.gate.protection import choose_protection
 from loopwatch.process.tree import inside_lap
 from loopwatch.store.folder import RunFolder, home, make_private
 from loopwatch.store.snapshots import Snapshots
-
-
-@dataclass(frozen=True)
-class Trial:
-    missing_files: list[str]
-    checks: list[CheckResult]
-    oracle: OracleResult | None
-
-    @property
-    def green(self) -> bool:
-        agrees = self.oracle is None or self.oracle.passed
-        return agrees and not self.missing_files and all(check.green for check in self.checks)
 
 
 def gate_settings(folder: Path, file: Path | None, flags: Mapping[str, Any], only: str | None) -> Settings:

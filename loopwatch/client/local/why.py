@@ -3,13 +3,13 @@
 import contextlib
 import time
 from collections import Counter
-from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from loopwatch.base import units
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.base.text import count
+from loopwatch.client.calls.reports import Why as Why
 from loopwatch.client.local.handle import Handle
 from loopwatch.core import explain
 from loopwatch.core.model.usage import Progress
@@ -17,22 +17,14 @@ from loopwatch.gate.outcomes import read_outcomes
 from loopwatch.supervisor.notify import deliveries
 from loopwatch.views import advice
 from loopwatch.views.diagnosis import RECENT_LAPS, Evidence, Finding, diagnose, is_silent
-from loopwatch.views.grid import LAPS_SHOWN, Grid, Outcomes, build_grid, measured_laps
+from loopwatch.views.grid import LAPS_SHOWN, Outcomes, build_grid, measured_laps
 
 _SAMPLE_SECONDS = 0.25
 _MOST_PROCESSES = 12
 
 
-@dataclass(frozen=True)
-class Why:
-    headline: str
-    findings: list[Finding]
-    grid: Grid | None
-    steps: list[advice.Step]
-
-
 def ask_why(handle: Handle) -> Why:
-    """It reads files and may sample processes for a quarter of a second, so the screen uses a worker."""
+    """It reads files and may sample processes for a quarter of a second."""
     run, now = handle.run, time.time()
     laps = measured_laps(run)
     state = handle.state_text()

@@ -10,13 +10,14 @@ from textual.binding import Binding, BindingType
 
 from loopwatch.base import units
 from loopwatch.base.text import count, one_line
-from loopwatch.client.local import seen
-from loopwatch.client.local.handle import Handle
-from loopwatch.client.local.report import render, report_of
+from loopwatch.client import seen
+from loopwatch.client.calls.reports import ReadReport, WriteReport
 from loopwatch.client.report_text import TONES, lay_out
+from loopwatch.client.run_client import RunClient
 from loopwatch.client.why_text import paragraph
 from loopwatch.core import explain
-from loopwatch.tui.pages.page import Page, host, in_background
+from loopwatch.tui.background import ask_in_background
+from loopwatch.tui.pages.page import Page, app_of
 from loopwatch.tui.pages.rows import Choices, Prose
 from loopwatch.views.advice import needs_a_person
 from loopwatch.views.report import Report, tally, tone_of
@@ -25,11 +26,11 @@ _MOST_LISTED = 5
 _WIDEST = 140
 
 
-def away_page(handles: Sequence[Handle]) -> "AwayPage | None":
+def away_page(clients: Sequence[RunClient]) -> "AwayPage | None":
     """Asking counts as having looked. The app also calls `seen.mark_seen` when it closes."""
     since = seen.last_seen()
     seen.mark_seen()
-    news = seen.with_news(handles, since)
+    news = seen.with_news(clients, since)
     return AwayPage(news, since) if news else None
 
 
@@ -42,9 +43,9 @@ class AwayPage(Page[str | None]):
         Binding("y", "copy", "copy the report", id="copy"),
     ]
 
-    def __init__(self, handles: list[Handle], since: float) -> None:
+    def __init__(self, clients: list[RunClient], since: float) -> None:
         super().__init__()
-        self._handles, self._since = handles, since
+        self._clients, self._since = clients, since
         self.loops, self.report = Choices(classes="pane"), Prose(classes="pane")
 
     def body(self) -> ComposeResult:
@@ -52,18 +53,18 @@ class AwayPage(Page[str | None]):
         yield self.report
 
     def on_mount(self) -> None:
-        waiting = sum(needs_a_person(handle.run) for handle in self._handles)
+        waiting = sum(needs_a_person(client.run) for client in self._clients)
         needs = f"{count(waiting, 'loop')} {'needs' if waiting == 1 else 'need'} you" if waiting else ""
         since = f"since {units.clock(self._since, time.time())}" if self._since else ""
         self.entitle("While you were away", Text(since, "muted"), Text(needs, "warning"))
-        self.loops.styles.height = min(len(self._handles), _MOST_LISTED) + 2
-        self.loops.show(len(self._handles), self._describe)
+        self.loops.styles.height = min(len(self._clients), _MOST_LISTED) + 2
+        self.loops.show(len(self._clients), self._describe)
         self.on_choices_changed()
 
     def _describe(self, index: int, width: int) -> Text:
-        run = self._handles[index].run
-        names = min(24, max(len(handle.run.name) for handle in self._handles))
-        words = max(len(explain.status_word(handle.run)) for handle in self._handles)
+        run = self._clients[index].run
+        names = min(24, max(len(client.run.name) for client in self._clients))
+        words = max(len(explain.status_word(client.run)) for client in self._clients)
         return Text.assemble(
             (f"{one_line(run.name, names):<{names}}  ", "bold"),
             (f"{explain.status_word(run):<{words}}  ", TONES[tone_of(run)]),
@@ -71,7 +72,7 @@ class AwayPage(Page[str | None]):
         )
 
     def on_choices_changed(self) -> None:
-        folder = self._handles[self.loops.cursor].folder
+        client = self._clients[self.loops.cursor]
 
         def show(report: Report) -> None:
             self.report.top = (0, 0)
@@ -80,7 +81,7 @@ class AwayPage(Page[str | None]):
         def say(message: str) -> None:
             self.report.show(lambda width: paragraph(Text(message), width))
 
-        in_background(self, lambda: report_of(Handle(folder)), show, say)
+        ask_in_background(self, client.host, ReadReport(client.id), show, say)
 
     def on_choices_clicked(self) -> None:
         self.action_open()
@@ -89,13 +90,8 @@ class AwayPage(Page[str | None]):
         self.report.action_go("page_down" if pages > 0 else "page_up")
 
     def action_open(self) -> None:
-        self.dismiss(self._handles[self.loops.cursor].run.id)
+        self.dismiss(self._clients[self.loops.cursor].run.id)
 
     def action_copy(self) -> None:
-        folder = self._handles[self.loops.cursor].folder
-        in_background(
-            self.report,
-            lambda: render([Handle(folder)]),
-            host(self).copy,
-            lambda why: self.notify(why, markup=False),
-        )
+        client = self._clients[self.loops.cursor]
+        ask_in_background(self, client.host, WriteReport([client.id]), app_of(self).copy)

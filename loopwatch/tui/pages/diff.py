@@ -1,7 +1,5 @@
 """A diff, file by file."""
 
-from collections.abc import Callable
-from pathlib import Path
 from typing import ClassVar
 
 from rich.cells import cell_len
@@ -12,18 +10,17 @@ from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.widget import Widget
 
-from loopwatch.client.local import diffs
-from loopwatch.client.local.diffs import Span
-from loopwatch.client.local.handle import Handle
+from loopwatch.client.calls.diffs import Diff, ReadDiff, ReadPatch, ReadPatchPage, Span
+from loopwatch.client.run_client import RunClient
 from loopwatch.core import explain
 from loopwatch.core.model.commands import MarkRead
 from loopwatch.core.model.measurement import Change
 from loopwatch.core.state.run import Lap
-from loopwatch.tui.pages.page import Page, host, in_background
+from loopwatch.tui.background import ask_in_background
+from loopwatch.tui.pages.page import Page, app_of
 from loopwatch.tui.pages.patch_view import PatchView
 from loopwatch.tui.pages.rows import Choices
-from loopwatch.tui.patch_rows import language_of
-from loopwatch.views.patch import PatchLine, file_name, read_patch, size_of
+from loopwatch.views.patch import file_name, size_of
 
 _SIDE_BY_SIDE_COLUMNS = 100
 _LETTERS = {"added": ("A", "success"), "modified": ("M", "warning"), "deleted": ("D", "error")}
@@ -49,27 +46,22 @@ class DiffView(Widget):
         Binding("y", "copy", "copy", id="copy"),
     ]
 
-    def __init__(self, handle: Handle, find_span: Callable[[], Span], id: str | None = None) -> None:
+    def __init__(self, client: RunClient, which: ReadDiff, id: str | None = None) -> None:
         super().__init__(id=id)
-        self._handle, self._find_span = handle, find_span
+        self._client, self._which = client, which
         self.span: Span | None = None
         self.changes: list[Change] = []
-        self.files, self.patch = Choices(classes="pane"), PatchView()
+        self.files, self.patch = Choices(classes="pane"), PatchView(client.host)
         self.files.can_focus = False
-        self._text = ""
 
     def compose(self) -> ComposeResult:
         yield self.files
         yield self.patch
 
     def on_mount(self) -> None:
-        def load() -> tuple[Span, list[Change]]:
-            span = self._find_span()
-            return span, diffs.changes(self._handle, span)
-
         self.files.display = False
-        self._say("Reading the diff…")
-        in_background(self, load, self._list, self._say)
+        self.patch.say("Reading the diff…")
+        ask_in_background(self, self._client.host, self._which, self._list, self.patch.say)
 
     def on_resize(self, event: events.Resize) -> None:
         self._fit()
@@ -79,11 +71,8 @@ class DiffView(Widget):
         self.set_class(narrow, "narrow")
         self.files.styles.height = min(len(self.changes), 4) + 2 if narrow else "1fr"
 
-    def _say(self, message: str) -> None:
-        self.patch.show([PatchLine("note", message)])
-
-    def _list(self, loaded: tuple[Span, list[Change]]) -> None:
-        self.span, self.changes = loaded
+    def _list(self, diff: Diff) -> None:
+        self.span, self.changes = diff.span, diff.changes
         self.files.display = bool(self.changes)
         self.files.show(len(self.changes), self._describe)
         self._fit()
@@ -92,7 +81,7 @@ class DiffView(Widget):
         if self.changes:
             self.on_choices_changed()
         else:
-            self._say("No file changed. The state file and the plan do not count.")
+            self.patch.say("No file changed. The state file and the plan do not count.")
 
     def _describe(self, index: int, width: int) -> Text:
         change = self.changes[index]
@@ -111,40 +100,24 @@ class DiffView(Widget):
     def on_choices_changed(self) -> None:
         span, change = self.span, self.changes[self.files.cursor]
         assert span
-
-        def load() -> tuple[str, list[PatchLine], str]:
-            text = diffs.patch(self._handle, span, change.path)
-            return (
-                text,
-                list(read_patch(text.split("\n")[:-1]))[1:] or [PatchLine("note", "An empty file.")],
-                language_of(change.path),
-            )
-
-        def show(loaded: tuple[str, list[PatchLine], str]) -> None:
-            self._text = loaded[0]
-            self.patch.border_title = Text(file_name(change))
-            self.patch.show(*loaded[1:])
-
         self.files.border_title = f"File {self.files.cursor + 1} of {len(self.changes)}"
-        in_background(self, load, show, self._say)
+        self.patch.show(ReadPatchPage(self._client.id, span, change.path), file_name(change))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "file":
             return len(self.changes) > 1
-        return bool(self.changes) and not (action == "edit" and host(self).read_only)
+        return bool(self.changes) and not (action == "edit" and app_of(self).read_only)
 
     def action_file(self, step: int) -> None:
         self.files.move(step)
 
     def action_copy(self) -> None:
-        host(self).copy(self._text)
+        assert self.span
+        call = ReadPatch(self._client.id, self.span, self.changes[self.files.cursor].path)
+        ask_in_background(self, self._client.host, call, app_of(self).copy)
 
     def action_edit(self) -> None:
-        path = Path(self._handle.run.tree, self.changes[self.files.cursor].path)
-        if path.is_file():
-            host(self).edit(path)
-        else:
-            self.notify("That file is not in the work tree now.", severity="warning")
+        app_of(self).edit(self._client, self.changes[self.files.cursor].path, must_exist=True)
 
 
 class DiffPage(Page[None]):
@@ -157,41 +130,37 @@ class DiffPage(Page[None]):
 
     def __init__(
         self,
-        handle: Handle,
+        client: RunClient,
         lap: Lap | None = None,
         *,
         unread: bool = False,
-        between: tuple[str, str] | None = None,
+        item: str | None = None,
     ) -> None:
         super().__init__()
-
-        def find_span() -> Span:
-            if between:
-                return diffs.of_snapshots(handle.run, *between)
-            return diffs.of_lap(handle, lap) if lap else (diffs.of_unread if unread else diffs.of_run)(handle)
-
-        self._handle = handle
-        self.view = DiffView(handle, find_span)
+        self._client = client
+        self.view = DiffView(
+            client, ReadDiff(client.id, attempt=lap.attempt if lap else None, item=item, unread=unread)
+        )
 
     def body(self) -> ComposeResult:
         yield self.view
 
     def on_mount(self) -> None:
-        self.entitle("Diff", self._handle.run.name)
+        self.entitle("Diff", self._client.run.name)
 
     def on_diff_view_loaded(self) -> None:
         assert self.view.span
         size = Text(explain.diff_size(size_of(self.view.changes)), "muted")
-        self.entitle("Diff", self._handle.run.name, self.view.span.title, size)
+        self.entitle("Diff", self._client.run.name, self.view.span.title, size)
         self.refresh_bindings()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         span = self.view.span
         if action == "mark_read":
             unread = (
-                span is not None and span.covers_unread and span.new != self._handle.run.review.read_snapshot
+                span is not None and span.covers_unread and span.new != self._client.run.review.read_snapshot
             )
-            return unread and not host(self).read_only
+            return unread and not app_of(self).read_only
         return True
 
     def action_file(self, step: int) -> None:
@@ -199,5 +168,5 @@ class DiffPage(Page[None]):
 
     def action_mark_read(self) -> None:
         assert self.view.span
-        host(self).send(self._handle, MarkRead(self.view.span.new))
+        app_of(self).send(self._client, MarkRead(self.view.span.new))
         self.dismiss(None)

@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import dataclass
-from pathlib import Path
 from typing import ClassVar
 
 from rich.text import Text
@@ -10,15 +9,17 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from loopwatch.base.text import one_line, safe
-from loopwatch.client.local import diffs
-from loopwatch.client.local.handle import Handle
+from loopwatch.client.calls.diffs import ReadDiff
+from loopwatch.client.calls.logs import LapPart, ListLapParts, LogName, ReadLogBytes
 from loopwatch.client.report_text import TONES
+from loopwatch.client.run_client import RunClient
 from loopwatch.core import explain
-from loopwatch.core.state.run import Lap
+from loopwatch.core.state.run import Lap, Run
+from loopwatch.tui.background import ask_in_background
 from loopwatch.tui.lines import Bar
 from loopwatch.tui.log_view import LogView
 from loopwatch.tui.pages.diff import DiffView
-from loopwatch.tui.pages.page import Page, host
+from loopwatch.tui.pages.page import Page, app_of
 from loopwatch.views.lap_facts import facts
 from loopwatch.views.report import tone_of_lap
 
@@ -28,25 +29,29 @@ _MOST_COPIED_BYTES = 1_000_000
 @dataclass(frozen=True)
 class Part:
     name: str
-    path: Path | None  # None for the diff.
+    log: LogName | None  # None for the diff.
     caption: str = ""
     green: bool | None = None
     from_top: bool = False
 
 
-def parts_of(handle: Handle, lap: Lap) -> list[Part]:
-    files, run_folder = handle.folder.lap(lap.attempt), handle.folder.path
-    parts = [] if lap.recheck else [Part("Output", files.output), Part("Prompt", files.prompt, from_top=True)]
-    if files.stderr.exists() and files.stderr.stat().st_size:
-        parts.append(Part("Errors", files.stderr, "The agent's stderr"))
+def parts_of(run: Run, lap: Lap, kept: list[LapPart]) -> list[Part]:
+    parts = []
+    if not lap.recheck:
+        parts.append(Part("Output", LogName(lap.attempt)))
+        parts.append(Part("Prompt", LogName(lap.attempt, "prompt"), from_top=True))
+    if "errors" in kept:
+        parts.append(Part("Errors", LogName(lap.attempt, "errors"), "The agent's stderr"))
     for check in (*lap.checks, *lap.item_checks.values()):
         caption = f"{check.command}: {explain.check_result(check)}"
-        parts.append(Part(check.name, run_folder / check.log, caption, check.green))
+        parts.append(Part(check.name, LogName(check=check.log), caption, check.green))
     if oracle := lap.confirmation and lap.confirmation.oracle:
-        parts.append(Part("Oracle", run_folder / oracle.log, oracle.detail, oracle.passed))
+        parts.append(Part("Oracle", LogName(check=oracle.log), oracle.detail, oracle.passed))
     parts.append(Part("Diff", None))
-    if files.state.exists():
-        parts.append(Part(handle.run.settings.state, files.state, "As this lap left it", from_top=True))
+    if "state" in kept:
+        parts.append(
+            Part(run.settings.state, LogName(lap.attempt, "state"), "As this lap left it", from_top=True)
+        )
     return parts
 
 
@@ -65,37 +70,57 @@ class LapPage(Page[None]):
         Binding("e", "edit", "edit", id="edit"),
     ]
 
-    def __init__(self, handle: Handle, lap: Lap) -> None:
+    def __init__(self, client: RunClient, lap: Lap) -> None:
         super().__init__()
-        self._handle, self.lap = handle, lap
-        self.parts = parts_of(handle, lap)
+        self._client, self._attempt = client, lap.attempt
+        self._kept: list[LapPart] = []
         self.part = self.parts[0]
         self._facts, self._tabs = Bar(id="facts"), Bar(id="tabs")
         self.output = LogView(classes="pane")
+
+    @property
+    def lap(self) -> Lap:
+        return self._client.run.laps[self._attempt - 1]
+
+    @property
+    def parts(self) -> list[Part]:
+        return parts_of(self._client.run, self.lap, self._kept)
 
     def body(self) -> ComposeResult:
         yield from (self._facts, self._tabs, self.output)
 
     def on_mount(self) -> None:
         self.call_later(self._choose, self.part)
+        self._list_parts()
         self.set_interval(1, self._keep_up)
 
     def on_resize(self) -> None:
         self._describe()
 
     def _keep_up(self) -> None:
-        if self.lap is self._handle.run.last:
-            self.parts = parts_of(self._handle, self.lap)
+        if self._attempt >= len(self._client.run.laps) - 1:  # It may have ended since the last look.
+            self._list_parts()
+
+    def _list_parts(self) -> None:
+        def show(kept: list[LapPart]) -> None:
+            self._kept = kept
+            if self.part not in self.parts:
+                self.call_later(self._choose_alike)
             self._describe()
-            self.output.poll()
+
+        ask_in_background(self, self._client.host, ListLapParts(self._client.id, self._attempt), show)
+
+    async def _choose_alike(self) -> None:
+        parts = self.parts
+        await self._choose(next((each for each in parts if each.name == self.part.name), parts[0]))
 
     def _describe(self) -> None:
-        run, lap = self._handle.run, self.lap
+        run, lap = self._client.run, self.lap
         found = Text(one_line(explain.found(lap)), TONES[tone_of_lap(lap)])
         self.entitle(
             f"Recheck after lap {lap.number}" if lap.recheck else f"Lap {lap.number}", run.name, found
         )
-        rows = facts(run, lap, self._handle.progress, time.time(), max(20, self.app.size.width - 24))
+        rows = facts(run, lap, self._client.progress, time.time(), max(20, self.app.size.width - 24))
         self._facts.styles.height = len(rows)
         self._facts.show(
             [Text.assemble((f"{name:<12}", "muted"), one_line(value, 400)) for name, value in rows]
@@ -122,43 +147,39 @@ class LapPage(Page[None]):
     async def _choose(self, part: Part) -> None:
         self.part, lap = part, self.lap
         await self.query(DiffView).remove()
-        self.output.display = part.path is not None
-        if part.path is None:
-            diff = DiffView(self._handle, lambda: diffs.of_lap(self._handle, lap))
+        self.output.display = part.log is not None
+        if part.log is None:
+            diff = DiffView(self._client, ReadDiff(self._client.id, attempt=lap.attempt))
             await self.mount(diff, after=self.output)
             diff.patch.focus()
         else:
             self.output.border_title = Text(one_line(part.caption))
-            self.output.show(part.path)
-            self.output.top = (0, 0) if part.from_top else None
-            self.output.redraw()
+            self.output.show(self._client, part.log, from_top=part.from_top)
             self.output.focus()
         self._describe()
         self.refresh_bindings()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "edit":
-            return self.part.name == self._handle.run.settings.state and not host(self).read_only
+            return self.part.name == self._client.run.settings.state and not app_of(self).read_only
         return True
 
     async def action_part(self, step: int) -> None:
         await self._choose(self.parts[(self._place + step) % len(self.parts)])
 
     async def action_lap(self, step: int) -> None:
-        laps = self._handle.run.laps
-        if 1 <= self.lap.attempt + step <= len(laps):
-            self.lap = laps[self.lap.attempt + step - 1]
-            self.parts = parts_of(self._handle, self.lap)
-            await self._choose(
-                next((each for each in self.parts if each.name == self.part.name), self.parts[0])
-            )
+        if 1 <= self._attempt + step <= len(self._client.run.laps):
+            self._attempt += step
+            self._list_parts()
+            await self._choose_alike()
 
     def action_copy(self) -> None:
-        if (path := self.part.path) and path.is_file():
-            with path.open("rb") as file:
-                file.seek(max(0, path.stat().st_size - _MOST_COPIED_BYTES))
-                host(self).copy(safe(file.read().decode(errors="replace")))
+        def copy(content: bytes) -> None:
+            app_of(self).copy(safe(content.decode(errors="replace")))
+
+        if self.part.log:
+            call = ReadLogBytes(self._client.id, self.part.log, -_MOST_COPIED_BYTES)
+            ask_in_background(self, self._client.host, call, copy)
 
     def action_edit(self) -> None:
-        run = self._handle.run
-        host(self).edit(Path(run.tree, run.settings.state))
+        app_of(self).edit(self._client, self._client.run.settings.state)

@@ -1,7 +1,6 @@
 """A form that proposes a loop for this folder, as `loopwatch init` does, and starts it."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import ClassVar
 
 from rich.text import Text
@@ -12,11 +11,12 @@ from textual.widget import Widget
 from textual.widgets import Button, Checkbox, Input, Label, Static, TextArea
 
 from loopwatch.base.text import one_line
-from loopwatch.client.local import project
-from loopwatch.client.local.handle import Handle
+from loopwatch.client.calls.projects import ProposedLoop, ProposeLoop, StartDraft
+from loopwatch.client.host import Host
 from loopwatch.config.proposal import Draft
 from loopwatch.core.model.settings import AGENT_NAMES, SETTINGS_FILE
-from loopwatch.tui.pages.page import Page, in_background
+from loopwatch.tui.background import ask_in_background
+from loopwatch.tui.pages.page import Page
 
 _HINTS = {
     "goal": "What to do. The agent gets it word for word on every lap.",
@@ -63,49 +63,64 @@ class NewLoopPage(Page[str | None]):
         Binding("tab", "app.focus_next", "next field", id="new.next_field"),
     ]
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, host: Host) -> None:
         super().__init__()
-        self._folder = folder
-        self._saved = project.has_settings(folder)
-        self._draft = project.saved_draft(folder) if self._saved else project.draft_for(folder)
-        self._starting = False
-        self._done_is_proposed = not self._saved
+        self._host = host
+        self._draft = Draft()
+        self._saved = self._proposed = self._starting = self._done_is_proposed = False
 
     def body(self) -> ComposeResult:
-        draft = self._draft
+        """The form opens empty and at once, so that the keys typed next land in it."""
 
-        def field(name: str, value: str, placeholder: str = "") -> tuple[Widget, Widget]:
-            return Label(name.capitalize()), Input(value, placeholder, id=name, compact=True)
+        def field(name: str, placeholder: str = "") -> tuple[Widget, Widget]:
+            return Label(name.capitalize()), Input("", placeholder, id=name, compact=True)
 
-        source = draft.prompt or draft.plan
         with VerticalScroll(id="form", can_focus=False):
-            yield Static(Text(self._found()), id="found")
-            yield Horizontal(*field("goal", draft.goal, source and f"as {source} says"), classes="field")
-            yield Horizontal(*field("done", draft.done, "none: it ends in your review"), classes="field")
-            checks = TextArea("\n".join(draft.checks), id="checks", compact=True, highlight_cursor_line=False)
+            yield Static("Looking at the folder…", id="found")
+            yield Horizontal(*field("goal"), classes="field")
+            yield Horizontal(*field("done", "none: it ends in your review"), classes="field")
+            checks = TextArea(id="checks", compact=True, highlight_cursor_line=False)
             yield Horizontal(Label("Checks"), checks, classes="field")
-            yield Horizontal(*field("agent", draft.command or draft.agent, "./agent.sh"), classes="field")
+            yield Horizontal(*field("agent", "./agent.sh"), classes="field")
             limits = (
-                *field("laps", draft.laps, "20"),
-                *field("cost", draft.cost, "25"),
-                *field("time", draft.time, "8h"),
+                *field("laps", "20"),
+                *field("cost", "25"),
+                *field("time", "8h"),
             )
             yield Horizontal(*limits, classes="field")
             with Horizontal(classes="field"):
                 yield Button("Start", "primary", id="start", compact=True)
-                if not self._saved:
-                    yield Tick(f"Save as {SETTINGS_FILE}", True, id="save", compact=True)
+                yield Tick(f"Save as {SETTINGS_FILE}", True, id="save", compact=True)
             yield Static(id="problem")
             yield Static(id="hint")
 
-    def _found(self) -> str:
-        if self._saved:
-            return f"From {SETTINGS_FILE}, which stays as it is. What you change holds for this run."
-        return project.describe(self._folder, self._draft)
-
     def on_mount(self) -> None:
-        self.entitle("New loop", Text(one_line(str(self._folder)), "muted"))
+        self.entitle("New loop")
         self._say("")
+        ask_in_background(self, self._host, ProposeLoop(), self._propose, self._say)
+
+    def _propose(self, proposed: ProposedLoop) -> None:
+        """Fills in what the person has not typed already."""
+        draft, found = proposed.draft, proposed.found
+        self._draft, self._saved, self._proposed = draft, proposed.saved, True
+        if proposed.saved:
+            found = f"From {SETTINGS_FILE}, which stays as it is. What you change holds for this run."
+        self.entitle("New loop", Text(one_line(proposed.folder), "muted"))
+        self.query_one("#found", Static).update(Text(found))
+        self.query_one(Tick).display = not proposed.saved
+        goal, checks = self.query_one("#goal", Input), self.query_one(TextArea)
+        self._done_is_proposed = not (proposed.saved or self.query_one("#done", Input).value)
+        values = {"goal": draft.goal, "done": draft.done, "agent": draft.command or draft.agent}
+        values |= {"laps": draft.laps, "cost": draft.cost, "time": draft.time}
+        if goal.value and self._done_is_proposed:
+            values["done"] = ""  # It fits only the proposed goal.
+        for box in self.query(Input):
+            if not box.value:
+                box.value = values[box.id or ""]
+                box.select_all()
+        checks.text = checks.text or "\n".join(draft.checks)
+        if source := draft.prompt or draft.plan:
+            goal.placeholder = f"as {source} says"
 
     def on_descendant_focus(self) -> None:
         self._done_is_proposed &= self.focused is not self.query_one("#done")
@@ -143,16 +158,16 @@ class NewLoopPage(Page[str | None]):
         )
 
     def action_start(self) -> None:
-        if self._starting:
+        if self._starting or not self._proposed:
             return
-        draft, save = self._typed(), any(box.value for box in self.query(Checkbox))
+        draft, save = self._typed(), self.query_one(Tick).value and not self._saved
         self._say("")
         self._starting = True
         self.query_one(Button).label = "Starting…"
-        in_background(self, lambda: project.launch(self._folder, draft, save=save), self._started, self._say)
+        ask_in_background(self, self._host, StartDraft(draft, save), self._started, self._say)
 
-    def _started(self, handles: list[Handle]) -> None:
-        self.dismiss(handles[0].run.id)
+    def _started(self, run_id: str) -> None:
+        self.dismiss(run_id)
 
     def _say(self, problem: str) -> None:
         self._starting = False

@@ -1,9 +1,6 @@
 """What every page has: a title, a line of keys, a way back, and the theme's colours."""
 
-import asyncio
 import sys
-from collections.abc import Callable
-from pathlib import Path
 from typing import ClassVar, Protocol, TypeVar, cast
 
 from rich.text import Text
@@ -13,46 +10,28 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.widget import Widget
 
-from loopwatch.base.errors import LoopwatchError
 from loopwatch.base.text import one_line
-from loopwatch.client.local.handle import Handle
+from loopwatch.client.run_client import RunClient
 from loopwatch.core.model.commands import Command
 from loopwatch.tui.keys import key_name
 from loopwatch.tui.lines import Bar
 
-T = TypeVar("T")
 Result = TypeVar("Result")
 
 
-class Host(Protocol):
+class PageApp(Protocol):
     """What a page asks of the app."""
 
     read_only: bool
 
-    def send(self, handle: Handle, command: Command) -> None: ...
+    def send(self, client: RunClient, command: Command) -> None: ...
     async def perform(self, action: str) -> None: ...
     def copy(self, text: str) -> None: ...
-    def edit(self, path: Path) -> None: ...
+    def edit(self, client: RunClient, name: str, *, must_exist: bool = False) -> None: ...
 
 
-def host(widget: Widget) -> Host:
-    return cast(Host, widget.app)
-
-
-def in_background(
-    widget: Widget, work: Callable[[], T], then: Callable[[T], None], failed: Callable[[str], None]
-) -> None:
-    """Only the latest work of a widget is heard from."""
-
-    async def errand() -> None:
-        try:
-            result = await asyncio.to_thread(work)
-        except (LoopwatchError, OSError) as error:
-            failed(one_line(str(error), 1000))
-        else:
-            then(result)
-
-    widget.run_worker(errand, exclusive=True)  # type: ignore[arg-type]
+def app_of(widget: Widget) -> PageApp:
+    return cast(PageApp, widget.app)
 
 
 class Page(Screen[Result]):

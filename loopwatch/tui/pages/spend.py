@@ -11,8 +11,8 @@ from textual.binding import Binding, BindingType
 
 from loopwatch.base import units
 from loopwatch.base.text import one_line
-from loopwatch.client.local.handle import Handle
 from loopwatch.client.report_text import TONES
+from loopwatch.client.run_client import RunClient
 from loopwatch.core import explain
 from loopwatch.core.rules import budget
 from loopwatch.core.state.run import Lap
@@ -92,9 +92,9 @@ class SpendPage(Page[None]):
         Binding("enter,o", "lap", "whole lap", id="spend.open_lap"),
     ]
 
-    def __init__(self, handle: Handle) -> None:
+    def __init__(self, client: RunClient) -> None:
         super().__init__()
-        self._handle = handle
+        self._client = client
         self._measure = 0
         self.chart, self.laps = Chart(classes="pane"), Choices(classes="pane")
 
@@ -103,13 +103,13 @@ class SpendPage(Page[None]):
         yield self.laps
 
     def on_mount(self) -> None:
-        self.laps.cursor = len(self._handle.run.laps)
+        self.laps.cursor = len(self._client.run.laps)
         self.laps.border_title = "Laps"
         self._update()
         self.set_interval(2, self._update)
 
     def _update(self) -> None:
-        run, progress, now = self._handle.run, self._handle.progress, time.time()
+        run, progress, now = self._client.run, self._client.progress, time.time()
         curves = spend.curves(run, progress, now)
         curve = curves[self._measure % len(curves)]
         spent = budget.spent_so_far(run, progress, now)
@@ -127,7 +127,7 @@ class SpendPage(Page[None]):
         self.chart.show(self.chart.drawn())
 
     def _describe(self, index: int, width: int) -> Text:
-        run, progress = self._handle.run, self._handle.progress
+        run, progress = self._client.run, self._client.progress
         lap = run.laps[index]
         live = progress if lap.account is None else None
         usage, seconds = (live.usage, live.seconds) if live else (lap.usage, lap.seconds + lap.gate_seconds)
@@ -152,4 +152,4 @@ class SpendPage(Page[None]):
 
     def action_lap(self) -> None:
         if self.chart.lap:
-            self.app.push_screen(LapPage(self._handle, self.chart.lap))
+            self.app.push_screen(LapPage(self._client, self.chart.lap))

@@ -6,15 +6,16 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from loopwatch.client.local.handle import Handle
-from loopwatch.client.local.why import Why, ask_why
+from loopwatch.client.calls.reports import AskWhy, Why
 from loopwatch.client.report_text import TONES
+from loopwatch.client.run_client import RunClient
 from loopwatch.client.why_text import grid_rows, lay_out
 from loopwatch.core import explain
 from loopwatch.core.state.run import ACTIVE, Lap
+from loopwatch.tui.background import ask_in_background
 from loopwatch.tui.pages.diff import DiffPage
 from loopwatch.tui.pages.lap import LapPage
-from loopwatch.tui.pages.page import Page, host, in_background
+from loopwatch.tui.pages.page import Page, app_of
 from loopwatch.tui.pages.rows import Prose
 from loopwatch.views.grid import Grid
 from loopwatch.views.report import tally, tone_of
@@ -37,9 +38,9 @@ class WhyPage(Page[None]):
         Binding("y", "copy", "copy", id="copy"),
     ]
 
-    def __init__(self, handle: Handle) -> None:
+    def __init__(self, client: RunClient) -> None:
         super().__init__()
-        self._handle = handle
+        self._client = client
         self._asked_at = 0.0  # The run's `updated_at`.
         self.why: Why | None = None
         self.prose, self.grid = Prose(classes="pane"), Prose(classes="pane", id="grid")
@@ -55,18 +56,17 @@ class WhyPage(Page[None]):
         self.set_interval(_REFRESH_SECONDS, self._ask_again)
 
     def _ask_again(self) -> None:
-        run = self._handle.run
+        run = self._client.run
         if self.why and self.is_current and (run.status == "running" or run.updated_at != self._asked_at):
             self._ask()
 
     def _ask(self) -> None:
-        run, folder = self._handle.run, self._handle.folder
+        run = self._client.run
         self._asked_at = run.updated_at
         self.refresh_bindings()
         status = Text(explain.status_word(run), TONES[tone_of(run)])
         self.entitle("Why", run.name, status, Text(tally(run), "muted"))
-        # A handle of its own, since the dashboard refreshes ours meanwhile.
-        in_background(self, lambda: ask_why(Handle(folder)), self._show, self._say)
+        ask_in_background(self, self._client.host, AskWhy(run.id), self._show, self._say)
 
     def _say(self, message: str) -> None:
         self.prose.show(lambda width: [Text(message, "muted")])
@@ -85,27 +85,27 @@ class WhyPage(Page[None]):
         return rows
 
     def _lap_in_question(self) -> Lap | None:
-        run = self._handle.run
+        run = self._client.run
         blamed = (run.attempts(each.lap) for each in (self.why.findings if self.why else ()) if each.lap)
         return next((attempts[-1] for attempts in blamed if attempts), None)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "answer":
-            return self._handle.run.status in _ANSWER_WHEN[str(parameters[0])] and not host(self).read_only
+            return self._client.run.status in _ANSWER_WHEN[str(parameters[0])] and not app_of(self).read_only
         return True
 
     def action_answer(self, action: str) -> None:
         """The dashboard asks its usual question."""
         self.dismiss(None)
-        self.app.call_later(host(self).perform, action)
+        self.app.call_later(app_of(self).perform, action)
 
     def action_diff(self) -> None:
-        self.app.push_screen(DiffPage(self._handle, self._lap_in_question()))
+        self.app.push_screen(DiffPage(self._client, self._lap_in_question()))
 
     def action_lap(self) -> None:
-        if lap := self._lap_in_question() or self._handle.run.last:
-            self.app.push_screen(LapPage(self._handle, lap))
+        if lap := self._lap_in_question() or self._client.run.last:
+            self.app.push_screen(LapPage(self._client, lap))
 
     def action_copy(self) -> None:
         if self.why:
-            host(self).copy("\n".join(line.plain.rstrip() for line in lay_out(self.why, 100)))
+            app_of(self).copy("\n".join(line.plain.rstrip() for line in lay_out(self.why, 100)))

@@ -3,27 +3,24 @@
 It is a pane and not a dialog, so it cannot take a key that was being typed somewhere else.
 """
 
-from functools import partial
-from itertools import islice
 from typing import TYPE_CHECKING
 
 from rich.text import Text
 from textual import events
-from textual.message import Message
 
 from loopwatch.base import units
-from loopwatch.base.errors import LoopwatchError
 from loopwatch.base.text import count
-from loopwatch.client.local.handle import Handle
+from loopwatch.client.calls.diffs import ReadPatchStart, Span
 from loopwatch.core import explain
 from loopwatch.tui import words
 from loopwatch.tui.availability import READ_ONLY
+from loopwatch.tui.background import ask_in_background
 from loopwatch.tui.lines import Lines
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.words import button, labelled, line, tick
 from loopwatch.tui.wrap import wrap
 from loopwatch.views.escalation import AgentWords, EscalationCard, MeasuredFact, SubjectEvidence
-from loopwatch.views.patch import PatchLine, read_patch, visible
+from loopwatch.views.patch import PatchLine, visible
 
 if TYPE_CHECKING:
     from loopwatch.tui.patch_rows import PatchRows
@@ -34,11 +31,6 @@ _ROOM_FOR_COLUMNS = 64
 
 
 class Card(Pane, Lines):
-    class DiffRead(Message):
-        def __init__(self, span: object, lines: list[PatchLine]) -> None:
-            super().__init__()
-            self.span, self.lines = span, lines
-
     _question: object = None
     _span: object = None
     _diff: "PatchRows | None" = None
@@ -54,7 +46,8 @@ class Card(Pane, Lines):
             self._question, self.top, self._diff = view.question, (0, 0), None
         if self._span != (span := (view.question, run.trees.reference, run.trees.latest)) and run.baseline:
             self._span = span
-            self.run_worker(partial(self._read_diff, span, view.shown, *span[1:]), thread=True)
+            call = ReadPatchStart(run.id, Span("the whole run", *span[1:]), _DIFF_LINES + 1)
+            ask_in_background(self, view.shown.host, call, self._show_diff, self._diff_failed)
         sign, style = words.status_look(run)
         self.set_class(card.calm, "-calm")
         self.entitle(f"{sign} {card.title}", f"since {units.clock(card.at, view.now)}")
@@ -99,12 +92,17 @@ class Card(Pane, Lines):
         if (row := self.entry_at(event)) in self._file_rows:
             self.view.file_index = self._file_rows.index(row)
 
-    def on_card_diff_read(self, read: DiffRead) -> None:
-        if read.span == self._span:
-            from loopwatch.tui.patch_rows import PatchRows
+    def _show_diff(self, lines: list[PatchLine]) -> None:
+        from loopwatch.tui.patch_rows import PatchRows
 
-            self._diff = PatchRows(self.app, read.lines)
+        if self.view.client and self._question == self.view.question:
+            self._diff = PatchRows(self.app, lines)
             self.update()
+        else:
+            self._span = None  # Another run is in view, so this is read again when its card comes back.
+
+    def _diff_failed(self, why: str) -> None:
+        self._show_diff([PatchLine("note", f"The diff cannot be read: {why}")])
 
     def _answers(self, card: EscalationCard) -> list[Text]:
         if self.view.read_only:
@@ -146,14 +144,6 @@ class Card(Pane, Lines):
             else ""
         )
         return words.rule(self.columns, f"Diff of the run{size}")
-
-    def _read_diff(self, span: object, handle: Handle, old: str, new: str) -> None:
-        try:
-            patch = handle.snapshots.diff(old, new, less=handle.run.settings.notes)
-            lines = list(islice(read_patch(patch.split("\n")[:-1]), _DIFF_LINES + 1))
-        except (LoopwatchError, OSError) as error:
-            lines = [PatchLine("note", visible(f"The diff cannot be read: {error}"))]
-        self.post_message(self.DiffRead(span, lines))
 
 
 def _evidence(evidence: SubjectEvidence, width: int) -> list[Text]:

@@ -7,7 +7,7 @@ from textual import events
 
 from loopwatch.base import units
 from loopwatch.base.text import listed
-from loopwatch.client.local.handle import Handle
+from loopwatch.client.run_client import RunClient
 from loopwatch.core.model.graph import Graph
 from loopwatch.core.state.run import ACCEPTED
 from loopwatch.tui import words
@@ -55,27 +55,27 @@ class GraphPane(Pane, Lines):
 
     def update(self) -> None:
         graph = self.graph
-        handles = {name: self.view.board.get(run_id) for name, run_id in graph.runs.items()}
-        drawn = dict(zip(handles, edges(list(handles), graph.after), strict=True))
+        clients = {name: self.view.board.get(run_id) for name, run_id in graph.runs.items()}
+        drawn = dict(zip(clients, edges(list(clients), graph.after), strict=True))
         column = min(self.columns * 2 // 3, max(len(drawn[name]) + len(name) for name in drawn) + 5)
         laps = [
-            lap for each in handles.values() if each for lap in each.run.laps if lap.usage.cost is not None
+            lap for each in clients.values() if each for lap in each.run.laps if lap.usage.cost is not None
         ]
         spend = f"{words.cost(*(lap.usage for lap in laps))} of {units.money(graph.cost)}"
         self.entitle("Graph", spend if graph.cost else "")
-        self.fill_rows([self._row(name, drawn[name], handles, column) for name in handles])
+        self.fill_rows([self._row(name, drawn[name], clients, column) for name in clients])
 
     def on_click(self, event: events.Click) -> None:
         index = self.entry_at(event)
-        if index is not None and (handle := self.view.board.get(list(self.graph.runs.values())[index])):
-            self.view.select(handle)
+        if index is not None and (client := self.view.board.get(list(self.graph.runs.values())[index])):
+            self.view.select(client)
 
-    def _row(self, name: str, drawn: str, handles: Mapping[str, Handle | None], column: int) -> Text:
-        handle = handles[name]
-        sign, style = words.status_look(handle.run) if handle else ("?", "muted")
-        standing = words.status(handle.run)[2:] if handle else line(("not found", "muted"))
-        accepted = {each for each, found in handles.items() if found and found.run.status in ACCEPTED}
+    def _row(self, name: str, drawn: str, clients: Mapping[str, RunClient | None], column: int) -> Text:
+        client = clients[name]
+        sign, style = words.status_look(client.run) if client else ("?", "muted")
+        standing = words.status(client.run)[2:] if client else line(("not found", "muted"))
+        accepted = {each for each, found in clients.items() if found and found.run.status in ACCEPTED}
         needs = [each for each in self.graph.after[name] if each not in accepted]
-        waits = f", waits for {listed(needs)}" if needs and handle and handle.run.status == "queued" else ""
+        waits = f", waits for {listed(needs)}" if needs and client and client.run.status == "queued" else ""
         node = words.fitted(line((drawn, "muted"), (sign, style), " ", name), column)
-        return words.chosen(line(node, standing, (waits, "muted")), self.columns, handle is self.view.handle)
+        return words.chosen(line(node, standing, (waits, "muted")), self.columns, client is self.view.client)

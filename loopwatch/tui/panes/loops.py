@@ -20,42 +20,42 @@ class LoopsPane(Pane, Lines):
     _name_width = 0
 
     def update(self) -> None:
-        handles, damaged = list(self.view.board.handles), list(self.view.board.damaged)
+        clients, damaged = list(self.view.board.clients), list(self.view.board.damaged)
 
         def make(index: int) -> list[Text]:
-            if index >= len(handles):
-                return wrap(line((f" ✗ {damaged[index - len(handles)]}", "error")), self.columns, 3)
-            handle = handles[index]
-            return [words.chosen(self._row(handle.run), self.columns, handle is self.view.handle)]
+            if index >= len(clients):
+                return wrap(line((f" ✗ {damaged[index - len(clients)]}", "error")), self.columns, 3)
+            client = clients[index]
+            return [words.chosen(self._row(client.run), self.columns, client is self.view.client)]
 
-        self._name_width = min(24, max(len(each.run.name) for each in handles) + 3)
-        index = handles.index(self.view.shown)
+        self._name_width = min(24, max(len(each.run.name) for each in clients) + 3)
+        index = clients.index(self.view.shown)
         if self._cursor != (index, self.body_height):
             self._cursor = (index, self.body_height)
             self.keep_in_view(index)
-        self.entitle("Loops", f"{index + 1} of {len(handles)}" if len(handles) > 1 else "")
-        self.fill(len(handles) + len(damaged), make)
+        self.entitle("Loops", f"{index + 1} of {len(clients)}" if len(clients) > 1 else "")
+        self.fill(len(clients) + len(damaged), make)
 
     def copied(self) -> str:
         return self.view.run.id
 
     def action_go(self, where: str) -> None:
-        page, count = self.body_height, len(self.view.board.handles)
+        page, count = self.body_height, len(self.view.board.clients)
         steps = {"down": 1, "up": -1, "page_down": page, "page_up": -page, "top": -count, "bottom": count}
         self.step(steps[where])
 
     def step(self, rows: int) -> None:
-        handles = self.view.board.handles
-        index = handles.index(self.view.shown) + rows
-        if index >= len(handles) and self.view.shown is handles[-1]:
+        clients = self.view.board.clients
+        index = clients.index(self.view.shown) + rows
+        if index >= len(clients) and self.view.shown is clients[-1]:
             self.move(rows)  # On to the damaged runs, which cannot be chosen.
-        self.view.select(handles[max(0, min(index, len(handles) - 1))])
+        self.view.select(clients[max(0, min(index, len(clients) - 1))])
         self.post_message(self.Chose())
 
     def on_click(self, event: events.Click) -> None:
         index = self.entry_at(event)
-        if index is not None and index < len(self.view.board.handles):
-            self.view.select(self.view.board.handles[index])
+        if index is not None and index < len(self.view.board.clients):
+            self.view.select(self.view.board.clients[index])
 
     def _row(self, run: Run) -> Text:
         sign, style = words.status_look(run)

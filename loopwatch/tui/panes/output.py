@@ -1,12 +1,10 @@
 """The chosen lap's output, or the log of the check that is running, with what is going on around it."""
 
-from pathlib import Path
-
 from rich.text import Text
 
 from loopwatch.base import units
 from loopwatch.base.text import one_line
-from loopwatch.client.local.handle import Handle
+from loopwatch.client.calls.logs import LogName
 from loopwatch.core import explain, explain_external
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.state.run import Lap, Run
@@ -26,16 +24,16 @@ _ROOM_FOR_SUMMARY = 30
 class OutputPane(Pane, LogView):
     def update(self) -> None:
         view = self.view
-        path, what = self._source()
+        log, what = self._source()
         rule = [words.rule(self.columns)]
         foot = [row for text in _situation(view, self.columns) for row in wrap(text, self.columns, 2)[:3]]
         self.foot = (rule + foot)[: self.inner.height // 2] if foot else []
-        head, most = self._head(), self.inner.height - len(self.foot) - (4 if path else 1)
+        head, most = self._head(), self.inner.height - len(self.foot) - (4 if log else 1)
         if len(head) > most:
             head = [*head[: max(0, most - 1)], view.hint("summary", "the whole summary")]
-        self.head = head + rule if head and path else head
-        self.empty_text = "" if path is None else "No output yet." if view.progress else "No output."
-        self.show(path)
+        self.head = head + rule if head and log else head
+        self.empty_text = "" if log is None else "No output yet." if view.progress else "No output."
+        self.show(view.shown, log)
         self.mark(view.needle)
         place = "" if self.following else f"scrolled back · {view.keys.name('bottom')} follows"
         self.entitle(f"{words.lap_name(view.lap).capitalize()} · {what}", place)
@@ -45,26 +43,23 @@ class OutputPane(Pane, LogView):
         body = self.rows[len(self.head) : len(self.rows) - len(self.foot)]
         return "\n".join(row.plain.rstrip() for row in body).rstrip() or self.text
 
-    def log_of(self, handle: Handle, lap: Lap) -> Path:
-        folder = handle.folder.lap(lap.attempt)
-        return folder.raw if self.view.raw else folder.output
+    def log_of(self, lap: Lap) -> LogName:
+        return LogName(lap.attempt, "raw" if self.view.raw else "output")
 
-    def _source(self) -> tuple[Path | None, str]:
+    def _source(self) -> tuple[LogName | None, str]:
         view = self.view
-        lap, progress, root = view.lap, view.progress, view.shown.folder.path
+        lap, progress = view.lap, view.progress
         reading = (
-            lap is not None
-            and self.path == self.log_of(view.shown, lap)
-            and (not self.following or view.needle)
+            lap is not None and self.log_name == self.log_of(lap) and (not self.following or view.needle)
         )
         if progress and progress.log and not reading:
-            return root / progress.log, "gate is measuring"
+            return LogName(check=progress.log), "gate is measuring"
         if lap and not lap.recheck:
-            return self.log_of(view.shown, lap), "raw stream" if view.raw else "output"
+            return self.log_of(lap), "raw stream" if view.raw else "output"
         baseline = view.run.baseline
         checks = lap.checks if lap else (*baseline.checks, baseline.done) if baseline else ()
         check = min((each for each in checks if each and each.log), key=lambda each: each.green, default=None)
-        return (root / check.log, f"{one_line(check.name, 40)} check") if check else (None, "start")
+        return (LogName(check=check.log), f"{one_line(check.name, 40)} check") if check else (None, "start")
 
     def _head(self) -> list[Text]:
         view = self.view
@@ -121,8 +116,11 @@ def _activity(view: View, progress: Progress, width: int) -> list[Text]:
         figures.append(
             (f"quiet {since(heard)}", "warning" if view.now - heard > _LONG_SILENCE_SECONDS else "muted")
         )
-    if view.load:
-        figures += [(f"cpu {view.load[0]:.0f}%", "muted"), (f"{view.load[1] / 1e6:,.0f} MB", "muted")]
+    if load := view.shown.state.load:
+        figures += [
+            (f"cpu {load.cpu_percent:.0f}%", "muted"),
+            (f"{load.memory_bytes / 1e6:,.0f} MB", "muted"),
+        ]
     right = joined(figures)
     lasting = f"  {since(progress.tool_since)}" if progress.tool and progress.tool_since else ""
     room = width - right.cell_len - len(lasting) - 4

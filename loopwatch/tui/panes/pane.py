@@ -47,5 +47,5 @@ class Pane(Scroller):
             self.border_subtitle = Content(clean(subtitle)) if subtitle else None
 
     def on_scroller_moved(self) -> None:
-        if self.view.handle:
+        if self.view.client:
             self.update()

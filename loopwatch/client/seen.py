@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Sequence
 
-from loopwatch.client.local.handle import Handle
+from loopwatch.client.run_client import RunClient
 from loopwatch.store.folder import home, make_private, write_private
 
 
@@ -21,14 +21,14 @@ def mark_seen() -> None:
         write_private(make_private(home()) / "seen", str(time.time()).encode())
 
 
-def with_news(handles: Sequence[Handle], since: float) -> list[Handle]:
+def with_news(clients: Sequence[RunClient], since: float) -> list[RunClient]:
     """Those in which a lap ended, or that halted. What a person did is no news."""
     found = []
-    for handle in handles:
-        run = handle.run
+    for client in clients:
+        run = client.run
         moments = [lap.ended_at + lap.gate_seconds for lap in run.laps[-2:] if lap.ended_at and lap.verdict]
         moments += [run.escalation.at] if run.escalation else []
-        moments += [handle.progress.at if handle.progress else run.updated_at] * (run.status == "interrupted")
+        moments += [client.progress.at if client.progress else run.updated_at] * (run.status == "interrupted")
         if not run.archived and max(moments, default=0.0) > since:
-            found.append(handle)
+            found.append(client)
     return found

@@ -1,0 +1,36 @@
+"""The diagnosis of a run, and its report."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from loopwatch.client.calls import Call
+from loopwatch.views.advice import Step
+from loopwatch.views.diagnosis import Finding
+from loopwatch.views.grid import Grid
+from loopwatch.views.report import Report
+
+
+@dataclass(frozen=True)
+class Why:
+    headline: str
+    findings: list[Finding]
+    grid: Grid | None
+    steps: list[Step]
+
+
+class AskWhy(Call[Why], frozen=True):
+    run: str
+
+
+class ReadReport(Call[Report], frozen=True):
+    """Gives the report's parts for a terminal, which draws no chart."""
+
+    run: str
+
+
+class WriteReport(Call[str], frozen=True):
+    deadline_seconds: ClassVar[float] = 600
+
+    runs: list[str]
+    format: str = "md"
+    as_list: bool = False  # In JSON, even one run is given as an array.

@@ -1,0 +1,67 @@
+"""A machine that has runs. With `RunClient`, this is the only door that a front end has.
+
+    front end ──call──▶ Host.ask ──▶ LocalHost.carry ──▶ local/serving/
+                                 └─▶ WireHost.carry ──bytes──▶ wire.reply_to ──▶ a LocalHost, there
+
+Every call has a deadline. Who is asking, and whether they may act, is known to the `LocalHost` at the far
+end, and is no part of a call.
+"""
+
+import contextlib
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from loopwatch.base import units
+from loopwatch.client import deadline
+from loopwatch.client.calls import Call, Result
+from loopwatch.client.errors import NoAnswer
+
+
+class Host(ABC):
+    name: str | None = None  # None is this machine.
+    read_only = False  # So that a front end need not offer what the host would refuse.
+
+    @abstractmethod
+    def carry(self, call: Call[Result]) -> Result:
+        """Gets the call carried out. Several threads may be in here at once."""
+
+    @abstractmethod
+    def on_terminal(self, argv: Sequence[str]) -> list[str]:
+        """Gives the command that runs a program on the host, with this terminal as its own."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Ends any call that is only waiting for news."""
+
+    def ask(self, call: Call[Result]) -> Result:
+        try:
+            return deadline.within(call.deadline_seconds, lambda: self.carry(call))
+        except deadline.Overdue:
+            late = f"{self.name or 'This machine'} gave no answer in {units.duration(call.deadline_seconds)}."
+            advice = "Look at the run to see whether it was done." if call.acts else "Try again."
+            raise NoAnswer(f"{late} {advice}") from None
+
+    async def ask_soon(self, call: Call[Result]) -> Result:
+        """Does the same without blocking an event loop. Cancelling it only drops the result."""
+        import asyncio
+
+        loop = asyncio.get_running_loop()
+        outcome: asyncio.Future[Result] = loop.create_future()
+
+        def hand_over(settle: Callable[[], None]) -> None:
+            with contextlib.suppress(RuntimeError):  # The loop has closed meanwhile.
+                loop.call_soon_threadsafe(lambda: None if outcome.done() else settle())
+
+        def work() -> None:
+            try:
+                result = self.ask(call)
+            except Exception as error:
+                hand_over(partial(outcome.set_exception, error))
+            else:
+                hand_over(partial(outcome.set_result, result))
+
+        # Leaving the screen waits for an answer or a start that is under way, and for nothing else.
+        threading.Thread(target=work, daemon=not call.acts).start()
+        return await outcome

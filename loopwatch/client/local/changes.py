@@ -1,0 +1,221 @@
+"""Follows every run of this machine for one front end, and says what has changed since it last asked.
+
+Each change gets the next revision, and each run remembers the revision of its last change. A run is read
+again at once when its journal changes. What changes no file, such as a supervisor's death, is found by a look
+at the active runs at most once a second. All reading is done inside a call, so nothing is done when nobody
+asks.
+"""
+
+import threading
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from loopwatch.base.errors import BadInput
+from loopwatch.client.calls import LONGEST_WAIT_SECONDS
+from loopwatch.client.calls.runs import Load, RunState
+from loopwatch.client.calls.watching import Changes, ReadChanges
+from loopwatch.client.local.board import Board
+from loopwatch.client.local.handle import Handle
+from loopwatch.client.local.log_file import log_path
+from loopwatch.client.local.states import settings_edited, shown_progress
+from loopwatch.client.local.watching import Watcher
+from loopwatch.client.run_value import RunValue
+from loopwatch.core.state.run import ACTIVE, ENDED
+from loopwatch.store.folder import run_folders
+
+if TYPE_CHECKING:
+    from loopwatch.process.tree import ProcessSampler
+
+_LOOK_SECONDS = 0.9
+_SAMPLE_SECONDS = 3
+_SWEEP_SECONDS = 60  # Ended runs are not watched, and seldom change.
+
+
+@dataclass
+class _Reported:
+    state: RunState
+    revision: int
+    value_revision: (
+        int  # Of the last change to the folded run, which is large and is sent only when it changes.
+    )
+
+
+class ChangeTracker:
+    def __init__(self) -> None:
+        self._news = threading.Condition()  # Its lock guards all the rest.
+        self._watcher = Watcher(self._files_changed)
+        self._board: Board | None = None
+        self._waiting: ReadChanges | None = None
+        self._closed = False
+        self._changed_paths: set[Path] = set()
+        self._revision = 0
+        self._reported: dict[str, _Reported] = {}
+        self._gone: dict[str, int] = {}
+        self._damaged: list[str] = []
+        self._log: tuple[Path, str] | None = None
+        self._log_revision = 0
+        self._looked_at = self._swept_at = time.monotonic()
+        self._sampler: ProcessSampler | None = None
+        self._sampled: tuple[int, float, Load | None] | None = None  # The keeper, the time and the result.
+
+    def changes(self, call: ReadChanges) -> Changes:
+        deadline = time.monotonic() + min(call.wait_seconds, LONGEST_WAIT_SECONDS)
+        with self._news:
+            self._waiting = call
+            self._news.notify_all()
+            board = self._look(call)
+            while self._revision == call.since and (left := deadline - time.monotonic()) > 0:
+                if self._closed:
+                    break
+                self._watcher.watch(self._folders(board, call))
+                woken = self._news.wait(left)
+                if self._waiting is not call:
+                    break
+                if woken:
+                    self._look(call)
+            return self._since(call.since)
+
+    def close(self) -> None:
+        self._closed = True
+        # A reading that has hung holds the lock, and must not keep the front end from leaving.
+        if self._news.acquire(timeout=1):
+            self._news.notify_all()
+            self._news.release()
+        self._watcher.close()
+
+    def _files_changed(self, paths: set[Path]) -> None:
+        with self._news:
+            self._changed_paths |= paths
+            self._news.notify_all()
+
+    def _since(self, revision: int) -> Changes:
+        states = [
+            each.state if each.value_revision > revision else replace(each.state, value=None)
+            for each in self._reported.values()
+            if each.revision > revision
+        ]
+        gone = [run_id for run_id, at in self._gone.items() if at > revision]
+        return Changes(self._revision, states, gone, self._damaged, self._log_revision > revision)
+
+    def _next_revision(self) -> int:
+        self._revision += 1
+        return self._revision
+
+    def _look(self, call: ReadChanges) -> Board:
+        now = time.monotonic()
+        by_the_clock = now - self._looked_at > _LOOK_SECONDS
+        if by_the_clock:
+            self._looked_at = now
+        ids: set[str] | None = None  # All of them.
+        if self._board is None:
+            self._board = Board()
+        elif now - self._swept_at > _SWEEP_SECONDS:
+            self._swept_at = now
+            self._board.refresh()
+        else:
+            ids = self._worth_reading(self._board, call, by_the_clock)
+            self._board.refresh(ids)
+        board = self._board
+        if ids is None:
+            ids = {handle.run.id for handle in board.handles} | self._reported.keys()
+        for run_id in ids:
+            if handle := board.get(run_id):
+                self._report(handle, call, by_the_clock)
+            elif self._reported.pop(run_id, None):
+                self._gone[run_id] = self._next_revision()
+        if board.damaged != self._damaged:
+            self._damaged = board.damaged
+            self._next_revision()
+        self._look_at_log(board, call)
+        return board
+
+    def _worth_reading(self, board: Board, call: ReadChanges, by_the_clock: bool) -> set[str]:
+        paths, self._changed_paths = self._changed_paths, set()
+        ids = {path.name for path in paths if path.parent.name == "runs"}
+        ids |= {path.parent.name for path in paths if path.name == "journal.jsonl"}
+        if call.in_view and "/" not in call.in_view:
+            ids.add(call.in_view)
+        if by_the_clock:
+            ids |= {handle.run.id for handle in board.handles if handle.run.status in ACTIVE}
+            # A new run's folder is there a moment before its journal.
+            ids |= {folder.id for folder in run_folders(board.home) if board.get(folder.id) is None}
+        return ids
+
+    def _report(self, handle: Handle, call: ReadChanges, by_the_clock: bool) -> None:
+        run = handle.run
+        before = self._reported.get(run.id)
+        same_run = before is not None and before.state.version == handle.version
+        value = before.state.value if before and same_run else RunValue.of(run)
+        state = RunState(run.id, handle.version, value, shown_progress(handle))
+        if run.id == call.in_view:
+            state = replace(
+                state,
+                settings_edited=settings_edited(handle),
+                notes_version=_version_of(Path(run.tree, run.settings.state)),
+                load=self._load(handle) if call.since else None,  # The first frame does not wait for it.
+            )
+        if before and (state == before.state or (not by_the_clock and _gist(state) == _gist(before.state))):
+            return
+        revision = self._next_revision()
+        value_revision = before.value_revision if before and same_run else revision
+        self._reported[run.id] = _Reported(state, revision, value_revision)
+        self._gone.pop(run.id, None)
+
+    def _load(self, handle: Handle) -> Load | None:
+        keeper = handle.progress.pid if handle.progress and handle.run.status == "running" else None
+        if keeper is None:
+            return None
+        now = time.monotonic()
+        if self._sampled and self._sampled[0] == keeper and now - self._sampled[1] < _SAMPLE_SECONDS:
+            return self._sampled[2]
+        from loopwatch.process.tree import ProcessSampler
+
+        self._sampler = self._sampler or ProcessSampler()
+        found = self._sampler.sample(keeper)
+        load = Load(sum(each.cpu_percent for each in found), sum(each.rss_bytes for each in found))
+        self._sampled = (keeper, now, load if found else None)
+        return self._sampled[2]
+
+    def _look_at_log(self, board: Board, call: ReadChanges) -> None:
+        path = _log_in_view(board, call)
+        log = (path, _version_of(path)) if path else None
+        if log != self._log:
+            self._log, self._log_revision = log, self._next_revision()
+
+    def _folders(self, board: Board, call: ReadChanges) -> set[Path]:
+        folders = {board.home / "runs"}
+        folders |= {each.folder.path for each in board.handles if each.run.status not in ENDED}
+        if handle := board.get(call.in_view or ""):
+            folders.add(handle.folder.path)
+            if handle.run.status in ACTIVE:
+                folders.add(Path(handle.run.tree, handle.run.settings.state).parent)
+                if self._log:
+                    folders.add(self._log[0].parent)
+        return folders
+
+
+def _log_in_view(board: Board, call: ReadChanges) -> Path | None:
+    handle = board.get(call.in_view or "")
+    try:
+        return log_path(handle.folder, call.log) if handle and call.log else None
+    except BadInput:
+        return None  # Reading it will say so.
+
+
+def _version_of(path: Path) -> str:
+    try:
+        found = path.stat()
+    except OSError:
+        return ""
+    return f"{found.st_mtime_ns}:{found.st_size}"
+
+
+def _gist(state: RunState) -> RunState:
+    """A supervisor also writes its progress just to say that time has passed. That can wait."""
+    if state.progress is None:
+        return state
+    return replace(state, progress=replace(state.progress, at=0.0, seconds=0.0, output_at=None))

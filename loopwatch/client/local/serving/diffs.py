@@ -1,0 +1,88 @@
+"""Reads what laps changed."""
+
+import contextlib
+import re
+import threading
+from collections.abc import Iterator
+from itertools import islice
+
+from loopwatch.base.errors import BadInput
+from loopwatch.client.calls import diffs as calls
+from loopwatch.client.calls.diffs import Span
+from loopwatch.client.local import diffs
+from loopwatch.client.local.handle import Handle
+from loopwatch.client.local.host import LocalHost, serves
+from loopwatch.client.local.patch_pages import PatchPages
+from loopwatch.client.local.states import OpenRuns
+from loopwatch.views.patch import PatchLine, read_patch
+
+
+@contextlib.contextmanager
+def _reading(host: LocalHost, run_id: str, span: Span | None = None) -> Iterator[Handle]:
+    if span and not all(re.fullmatch("[0-9a-f]+", name) for name in (span.old, span.new)):
+        raise BadInput("That diff is not between two snapshots.")
+    with host.kept(OpenRuns).borrow(run_id) as handle:
+        handle.refresh()
+        yield handle
+
+
+@serves
+def read_diff(host: LocalHost, call: calls.ReadDiff) -> calls.Diff:
+    with _reading(host, call.run) as handle:
+        span = _span_of(handle, call)
+        return calls.Diff(span, diffs.changes(handle, span))
+
+
+def _span_of(handle: Handle, call: calls.ReadDiff) -> Span:
+    if call.attempt is not None:
+        return diffs.of_lap(handle, handle.run.laps[call.attempt - 1])
+    if call.lap is not None:
+        return diffs.of_lap(handle, diffs.lap_numbered(handle.run, call.lap))
+    if call.laps is not None:
+        return diffs.of_laps(handle, *call.laps)
+    if call.item is not None:
+        return diffs.of_item(handle, call.item)
+    return diffs.of_unread(handle) if call.unread else diffs.of_run(handle)
+
+
+@serves
+def read_whole_patch(host: LocalHost, call: calls.ReadPatch) -> str:
+    with _reading(host, call.run, call.span) as handle:
+        return diffs.patch(handle, call.span, call.path)
+
+
+@serves
+def read_patch_start(host: LocalHost, call: calls.ReadPatchStart) -> list[PatchLine]:
+    with (
+        _reading(host, call.run, call.span) as handle,
+        contextlib.closing(diffs.patch_lines(handle, call.span)) as lines,
+    ):
+        return list(islice(read_patch(lines), call.most_lines))
+
+
+class _PatchInView:
+    """The pages of the file that was asked for last."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.key: object = None
+        self.pages: PatchPages | None = None
+
+    def close(self) -> None:
+        if self.pages:
+            self.pages.close()
+
+
+@serves
+def read_patch_page(host: LocalHost, call: calls.ReadPatchPage) -> calls.PatchPage:
+    in_view, key = host.kept(_PatchInView), (call.run, call.span, call.path)
+    with in_view.lock:
+        if in_view.pages and in_view.key == key:
+            return in_view.pages.page(call.page)
+    with _reading(host, call.run, call.span) as handle:
+        lines = read_patch(diffs.patch_lines(handle, call.span, call.path))
+        pages = PatchPages(line for line in lines if line.kind != "file")
+    with in_view.lock:
+        in_view.close()
+        in_view.key, in_view.pages = key, pages
+        return pages.page(call.page)

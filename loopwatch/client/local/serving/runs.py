@@ -1,0 +1,84 @@
+"""Finds runs, reads where they stand, and delivers requests to them."""
+
+import contextlib
+
+from loopwatch.base.errors import BadInput
+from loopwatch.client.calls import LONGEST_WAIT_SECONDS
+from loopwatch.client.calls import runs as calls
+from loopwatch.client.calls.runs import RunState
+from loopwatch.client.errors import Refused
+from loopwatch.client.local import board
+from loopwatch.client.local.handle import wait_for_rest
+from loopwatch.client.local.host import LocalHost, serves
+from loopwatch.client.local.states import OpenRuns, hand_out, open_run, state_of
+from loopwatch.core.model import commands
+
+# These carry settings, processes or runs that only the host can vouch for, so it makes them itself.
+_MADE_BY_THE_HOST = (commands.Reload, commands.NextLap, commands.TakeOver, commands.Release)
+
+
+@serves
+def find_run(host: LocalHost, call: calls.FindRun) -> RunState:
+    return hand_out(host, board.find_run(call.name))
+
+
+@serves
+def read_run(host: LocalHost, call: calls.ReadRun) -> RunState:
+    with host.kept(OpenRuns).borrow(call.run) as handle:
+        settling = handle.refresh_while_settling()
+        return state_of(handle, call.known_version, settling=settling)
+
+
+@serves
+def read_graph(host: LocalHost, call: calls.ReadGraph) -> list[RunState]:
+    with host.kept(OpenRuns).borrow(call.run) as handle:
+        return [state_of(member) for member in handle.graph_members()]
+
+
+@serves
+def list_run_names(host: LocalHost, call: calls.ListRunNames) -> list[str]:
+    words = [word for folder, created in board.beginnings() for word in (created.settings.name, folder.id)]
+    return list(dict.fromkeys(words))
+
+
+@serves
+def await_rest(host: LocalHost, call: calls.AwaitRest) -> bool:
+    with contextlib.ExitStack() as borrowed:
+        handles = {name: borrowed.enter_context(host.kept(OpenRuns).borrow(name)) for name in call.runs}
+        seconds = min(call.wait_seconds, LONGEST_WAIT_SECONDS)
+        return wait_for_rest(list(handles.values()), handles.get(call.only or ""), seconds)
+
+
+@serves
+def send_request(host: LocalHost, call: calls.SendRequest) -> None:
+    if isinstance(call.command, _MADE_BY_THE_HOST):
+        raise BadInput(f"{type(call.command).__name__} cannot be sent as it is. It has a call of its own.")
+    with host.kept(OpenRuns).borrow(call.run) as handle:
+        handle.who = host.who
+        handle.send(call.command, call.escalation, call.request_id)
+
+
+@serves
+def release_run(host: LocalHost, call: calls.ReleaseRun) -> bool:
+    return open_run(call.run).release()
+
+
+@serves
+def preview_reload(host: LocalHost, call: calls.PreviewReload) -> list[str]:
+    from loopwatch.client.local.loops import reloaded
+
+    return list(reloaded(open_run(call.run)).weaker)
+
+
+@serves
+def apply_reload(host: LocalHost, call: calls.ApplyReload) -> None:
+    from loopwatch.client.local.loops import reloaded
+
+    handle = open_run(call.run)
+    command = reloaded(handle)
+    if unseen := [sentence for sentence in command.weaker if sentence not in call.agreed_weaker]:
+        raise Refused(
+            f"The settings have been edited again, and {unseen[0]}. Reload once more to see it all."
+        )
+    handle.who = host.who
+    handle.send(command, None, call.request_id)

@@ -1,0 +1,160 @@
+"""Starts runs on this machine."""
+
+import os
+import time
+from collections.abc import Generator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from loopwatch.base.errors import BadInput
+from loopwatch.base.text import one_line
+from loopwatch.client.calls import LONGEST_WAIT_SECONDS
+from loopwatch.client.calls import starting as calls
+from loopwatch.client.calls.runs import RunState
+from loopwatch.client.errors import NoSuchRun
+from loopwatch.client.local.board import find_run
+from loopwatch.client.local.handle import Handle
+from loopwatch.client.local.host import LocalHost, serves
+from loopwatch.client.local.states import OpenRuns, hand_out, open_run
+from loopwatch.core.rules.permissions import why_not_take_over
+from loopwatch.views.narration import Line
+
+# The code that starts a run is slow to load, and attaching to a run that exists needs none of it.
+if TYPE_CHECKING:
+    from loopwatch.client.local.loops import Loops
+    from loopwatch.client.local.next_lap import NextCall
+
+
+def settings_file(choice: calls.LoopChoice) -> Path | None:
+    return Path(choice.file) if choice.file else None
+
+
+@serves
+def start_loops(host: LocalHost, call: calls.StartLoops) -> list[RunState]:
+    from loopwatch.client.local.loops import load_loops
+    from loopwatch.client.local.start import start
+
+    loops = load_loops(Path.cwd(), settings_file(call.choice), call.choice.flags, call.choice.only)
+    return [hand_out(host, handle, started=True) for handle in start(loops)]
+
+
+@serves
+def await_baseline(host: LocalHost, call: calls.AwaitBaseline) -> bool:
+    from loopwatch.client.local import start
+
+    if not host.kept(OpenRuns).started.issuperset(call.runs):
+        return True  # Only the one who started a run may have it removed for its baseline.
+    handles = [open_run(run_id) for run_id in call.runs]
+    start.await_baseline(handles, min(call.wait_seconds, LONGEST_WAIT_SECONDS))
+    return handles[0].run.baseline is not None or handles[0].run.status != "running"
+
+
+@serves
+def attach(host: LocalHost, call: calls.Attach) -> calls.Attached:
+    began = time.time()
+    handle = _run_for(call, read_only=host.read_only)
+    new = handle.run.created.at >= began
+    return calls.Attached(hand_out(host, handle, started=new), new)
+
+
+def _run_for(call: calls.Attach, *, read_only: bool) -> Handle:
+    from loopwatch.attach.finding import NoLoop
+    from loopwatch.client.local.attaching import Wishes, attach_to, rejoin
+
+    target = call.target
+    wishes = Wishes(settings_file(call.choice), call.choice.flags, call.hold, call.lap_pattern)
+    if target and target.isascii() and target.isdigit():
+        return attach_to(int(target), wishes)
+    path = Path(target or ".")
+    if target and ("/" in target or target in (".", "..") or os.path.isfile(path)):
+        if not os.path.exists(path):
+            raise BadInput(f"There is no file or folder {target}.")
+        return attach_to(path, wishes)
+    try:
+        handle = find_run(target)
+    except NoSuchRun as no_run:
+        if not os.path.isdir(path):
+            raise
+        try:
+            return attach_to(path, wishes)
+        except NoLoop as no_loop:
+            raise BadInput(str(no_loop) if target else f"{no_run} {no_loop}") from None
+    if target is None and not (handle.busy or handle.run.created.source == "next" or read_only):
+        try:
+            return attach_to(path, wishes, patient=wishes.any or wishes.hold)
+        except NoLoop:
+            if wishes.any or wishes.hold:
+                raise
+    return rejoin(handle, wishes) if wishes.any or wishes.hold else handle
+
+
+def _successor(handle: Handle, choice: calls.LoopChoice) -> "Loops":
+    from loopwatch.client.local import takeover
+
+    if why := why_not_take_over(handle.run, time.time()):
+        raise BadInput(why)
+    return takeover.prepare(handle.run, choice.flags, Path(choice.file).absolute() if choice.file else None)
+
+
+@serves
+def preview_take_over(host: LocalHost, call: calls.PreviewTakeOver) -> list[tuple[str, str]]:
+    settings = _successor(open_run(call.run), call.choice).members[0].settings
+    agent = settings.agent
+    rows = [
+        ("Agent", " ".join(filter(None, (agent.command or agent.name, agent.model)))),
+        ("Prompt", settings.prompt_file or one_line(settings.goal)),
+        ("State file", settings.state),
+        ("Plan", settings.plan or ""),
+        ("Done", settings.gate.done.run if settings.gate.done else ""),
+        *(("Check", check.run) for check in settings.gate.checks),
+    ]
+    return [row for row in rows if row[1]]
+
+
+@serves
+def take_over_loop(host: LocalHost, call: calls.TakeOverLoop) -> RunState:
+    from loopwatch.client.local.takeover import take_over
+
+    handle = open_run(call.run)
+    handle.who = host.who
+    return hand_out(host, take_over(handle, _successor(handle, call.choice)))
+
+
+class _NextInHand:
+    """One `loopwatch next` is several calls, and holds its run's lock from one to the next."""
+
+    call: "NextCall | None" = None
+    steps: Generator[list[Line], None, bool] | None = None
+
+    def begun(self) -> "NextCall":
+        if self.call is None:
+            raise BadInput("No `loopwatch next` has begun on this connection.")
+        return self.call
+
+    def close(self) -> None:
+        if self.steps:
+            self.steps.close()
+
+
+@serves
+def begin_next(host: LocalHost, call: calls.BeginNext) -> RunState:
+    from loopwatch.client.local.next_lap import NextCall
+
+    begun = NextCall(settings_file(call.choice), call.choice.flags, needs_goal=call.needs_goal)
+    host.kept(_NextInHand).call = begun
+    return hand_out(host, begun.handle)
+
+
+@serves
+def take_prompt(host: LocalHost, call: calls.TakePrompt) -> str | None:
+    return host.kept(_NextInHand).begun().unprinted_prompt()
+
+
+@serves
+def await_next(host: LocalHost, call: calls.AwaitNext) -> calls.NextProgress:
+    in_hand = host.kept(_NextInHand)
+    in_hand.steps = in_hand.steps or in_hand.begun().ask(wait=call.wait_for_answer)
+    try:
+        return calls.NextProgress(next(in_hand.steps), None)
+    except StopIteration as end:
+        return calls.NextProgress([], end.value)

@@ -1,0 +1,73 @@
+"""Turns the runs of this machine into the values that front ends are given."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from loopwatch.client.calls.runs import RunState
+from loopwatch.client.errors import NoSuchRun
+from loopwatch.client.local.handle import Handle
+from loopwatch.client.local.host import LocalHost
+from loopwatch.client.run_value import RunValue
+from loopwatch.core.model.usage import Progress
+from loopwatch.core.state.run import ENDED
+from loopwatch.store.folder import RunFolder, home, run_folder
+
+
+def folder_of(run_id: str) -> RunFolder:
+    folder = run_folder(home(), run_id)
+    if "/" in run_id or run_id.startswith(".") or not folder.journal.exists():
+        raise NoSuchRun(f'There is no run "{run_id}". `loopwatch list` shows them all.')
+    return folder
+
+
+def open_run(run_id: str) -> Handle:
+    """Folds the run afresh, so the caller may keep it for as long as it likes, on any thread."""
+    return Handle(folder_of(run_id))
+
+
+def shown_progress(handle: Handle) -> Progress | None:
+    return replace(handle.progress, pid=None) if handle.progress else None
+
+
+def settings_edited(handle: Handle) -> bool:
+    return handle.run.status not in ENDED and handle.settings_edited()
+
+
+def state_of(handle: Handle, known_version: str = "", *, settling: bool = False) -> RunState:
+    value = None if handle.version == known_version else RunValue.of(handle.run)
+    progress = shown_progress(handle)
+    return RunState(handle.run.id, handle.version, value, progress, settling, settings_edited(handle))
+
+
+class OpenRuns:
+    """The runs that a front end reads again and again. Each reading folds only the events that are new."""
+
+    def __init__(self) -> None:
+        self._handles: dict[str, Handle] = {}
+        self._lock = threading.Lock()
+        self.started: set[str] = set()  # The ids of those that it started.
+
+    @contextlib.contextmanager
+    def borrow(self, run_id: str) -> Iterator[Handle]:
+        """The handle may be behind. Another thread that wants it meanwhile gets a fresh one."""
+        with self._lock:
+            handle = self._handles.pop(run_id, None)
+        handle = handle or open_run(run_id)
+        yield handle
+        self.keep(handle)
+
+    def keep(self, handle: Handle) -> None:
+        with self._lock:
+            self._handles[handle.run.id] = handle
+
+
+def hand_out(host: LocalHost, handle: Handle, *, started: bool = False) -> RunState:
+    """Gives the state of a run that was just found or started, and keeps it open for the next reading."""
+    state, runs = state_of(handle), host.kept(OpenRuns)
+    runs.keep(handle)
+    if started:
+        runs.started.add(state.id)
+    return state

@@ -1,0 +1,116 @@
+"""A run's folded state, made fit to leave its host: a copy that nothing changes, with no secret in it.
+
+The fold changes a `Run` in place, and a front end may be drawing it on another thread, so it gets a copy. The
+copy is made from the dataclasses' own fields, so new state needs nothing here. A new secret does.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from functools import cache
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from loopwatch.core.model.commands import Reload
+from loopwatch.core.model.events import RequestGranted
+from loopwatch.core.model.settings import Agent, Settings
+from loopwatch.core.state.run import Lap, Run
+
+HIDDEN = "(hidden)"
+_PLAIN = frozenset((str, int, float, bool, type(None)))
+
+
+class RunValue:
+    """msgspec leaves this class to `to_plain` and `from_plain`, since laps refer to one another."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+
+    @classmethod
+    def of(cls, live: Run) -> "RunValue":
+        run = _linked_copy(live)
+        run.settings = _without_secrets(run.settings)
+        origin = replace(run.created.origin, flags="{}")  # The flags may have given a notifier's address.
+        run.created = replace(run.created, settings=_without_secrets(run.created.settings), origin=origin)
+        run.answers = [_answer_without_secrets(answer) for answer in run.answers]
+        return cls(run)
+
+    def to_plain(self) -> Any:
+        """Outside the list of laps, a lap is written as a blank one with the same attempt."""
+        return msgspec.to_builtins(_copy_run(self.run, lambda lap, _: Lap(lap.attempt, 0, 0.0, "")))
+
+    @classmethod
+    def from_plain(cls, plain: Any) -> "RunValue":
+        return cls(_linked_copy(msgspec.convert(plain, Run, str_keys=True)))
+
+
+def _without_secrets(settings: Settings) -> Settings:
+    notify = settings.notify
+    return replace(
+        settings,
+        agent=_agent_without_secrets(settings.agent),
+        fallback=tuple(map(_agent_without_secrets, settings.fallback)),
+        notify=replace(notify, commands=_hidden(notify.commands), urls=_hidden(notify.urls)),
+    )
+
+
+def _agent_without_secrets(agent: Agent) -> Agent:
+    return replace(agent, env=dict.fromkeys(agent.env, HIDDEN), args=_hidden(agent.args))
+
+
+def _hidden(values: tuple[str, ...]) -> tuple[str, ...]:
+    return (HIDDEN,) * len(values)
+
+
+def _answer_without_secrets(answer: RequestGranted) -> RequestGranted:
+    command = answer.request.command
+    if not isinstance(command, Reload):
+        return answer
+    command = replace(command, settings=_without_secrets(command.settings))
+    return replace(answer, request=replace(answer.request, command=command))
+
+
+def _linked_copy(run: Run) -> Run:
+    """Wherever the state refers to a lap, the copy refers to its own lap of that attempt."""
+    return _copy_run(run, lambda lap, copied: copied[lap.attempt])
+
+
+def _copy_run(run: Run, refer: Callable[[Lap, dict[int, Lap]], Lap]) -> Run:
+    # The laps are made first and filled in afterwards, so that any of them can refer to any other.
+    laps = {lap.attempt: object.__new__(Lap) for lap in run.laps}
+
+    def copy(value: Any) -> Any:
+        kind: Any = type(value)
+        if kind is Lap:
+            return refer(value, laps)
+        if kind is list:
+            return list(laps.values()) if value is run.laps else copy_each(value)
+        if kind is dict:
+            return dict(zip(value, copy_each(value.values()), strict=True))
+        if kind is set:
+            return set(value)
+        if read_fields := _field_reader(kind):
+            return kind(*copy_each(read_fields(value)))
+        return value  # Records and tuples never change.
+
+    def copy_each(values: Any) -> list[Any]:
+        return [value if type(value) in _PLAIN else copy(value) for value in values]
+
+    read_lap = _field_reader(Lap)
+    assert read_lap
+    for lap in run.laps:
+        Lap.__init__(laps[lap.attempt], *copy_each(read_lap(lap)))
+    copied: Run = copy(run)
+    return copied
+
+
+@cache
+def _field_reader(kind: type) -> Callable[[Any], tuple[Any, ...]] | None:
+    if not dataclasses.is_dataclass(kind):
+        return None
+    names = [field.name for field in dataclasses.fields(kind)]
+    if len(names) > 1:
+        return attrgetter(*names)
+    return lambda value: tuple(getattr(value, name) for name in names)

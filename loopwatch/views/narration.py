@@ -1,0 +1,100 @@
+"""A run's events in plain lines, as `run --headless` prints them."""
+
+from loopwatch.base import units
+from loopwatch.base.text import listed, one_line
+from loopwatch.core import explain
+from loopwatch.core.model import commands, events
+from loopwatch.core.state.run import Lap, Run
+from loopwatch.views.summary import start_summary
+
+Line = list[str | tuple[str, str]]  # Each part is text, or text and a meaning such as "good".
+
+_VERDICT_MARKS = {"verified": ("✓", "good"), "blocked": ("◔", "warn")}
+_STATUS_MARKS = {
+    "done": ("✓", "good"),
+    "approved": ("✓", "calm"),
+    "running": ("●", "calm"),
+    "blocked": ("◔", "warn"),
+    "paused": ("‖", "warn"),
+    "queued": ("○", "dim"),
+    "stopped": ("■", "dim"),
+}
+
+
+def status_mark(run: Run) -> tuple[str, str]:
+    return ("◆", "calm") if run.reason == "unconfirmed" else _STATUS_MARKS.get(run.status, ("!", "bad"))
+
+
+def lap_line(run: Run, lap: Lap) -> Line:
+    mark, style = _VERDICT_MARKS.get(lap.verdict or "", ("✗", "bad")) if lap.verdict else ("·", "dim")
+    verdict = lap.verdict or explain.found(lap)
+    if lap.no_change:
+        mark, style, verdict = "✓", "good", "no change"
+    line: Line = [
+        "recheck  " if lap.recheck else f"lap {lap.number:<3}  ",
+        (f"{mark} {verdict}", style),
+    ]
+    line += [f"  {explain.finding(lap)}"] if lap.measurement else []
+    notes = [
+        "the agent said done" * lap.claimed,
+        explain.CUTS.get(lap.cut or "", ""),
+        "advisory" * lap.advisory,
+        "undone" * (lap.rolled_back or lap.rewound),
+        f"verified {listed(lap.credited)}" * bool(lap.credited),
+        run.agent_label(lap) * bool(lap.agent),
+        units.duration(lap.seconds) * bool(lap.seconds),
+        units.money(lap.usage.cost) * (lap.usage.cost is not None),
+    ]
+    return line + ([(f"  ({', '.join(filter(None, notes))})", "dim")] if any(notes) else [])
+
+
+def rows_as_lines(rows: list[tuple[str, str]]) -> list[Line]:
+    """Lays labelled rows out in two columns."""
+    width = max((len(label) for label, _ in rows), default=0)
+    next_line = "\n" + " " * (width + 4)
+    return [[(f"  {label:<{width}}  ", "dim"), text.replace("\n", next_line)] for label, text in rows]
+
+
+def lines_for(run: Run, event: events.Event, *, with_name: bool = False) -> list[Line]:
+    """`run` is as it stood just after the event."""
+    if isinstance(event, events.BaselineMeasured):
+        heading: Line = [(f"{run.name} ", "bold"), (f"run {run.id}", "dim")]
+        return [heading, *rows_as_lines(start_summary(run, event.at))]
+    line = _line(run, event)
+    if line is None:
+        return []
+    return [[(f"{run.name}: ", "bold"), *line] if with_name else line]
+
+
+def _line(run: Run, event: events.Event) -> Line | None:
+    match event:
+        case events.LapStarted() if not (event.recheck or event.past):
+            item = f" on {one_line(event.item, 80)}" if event.item else ""
+            return [(f"lap {run.laps[-1].number:<3}  started{item}", "dim")]
+        case events.LapEnded() if run.laps[-1].past:
+            return lap_line(run, run.laps[-1])
+        case events.LoopEnded():
+            ended = (
+                "was ended" if event.by_us else "has ended" + ", and says that it is complete" * event.claimed
+            )
+            return [(f"Their loop {ended}.", "warn")]
+        case events.EscalationLapsed():
+            return [("A later lap mended that, so no answer is needed.", "calm")]
+        case events.LapGated():
+            return lap_line(run, run.laps[-1])
+        case events.StopTried() if not all(check.green for check in event.confirmation.checks):
+            return lap_line(run, run.laps[-1])
+        case events.WaitStarted() | events.PauseBegan():
+            return [(explain.headline(run, event.at), "warn")]
+        case events.RolledBack():
+            parked = f"Parked {run.laps[-1].item}: {event.parked}. " if event.parked else ""
+            return [(f"{parked}The tree goes back to the last verified lap.", "warn")]
+        case events.LapCommitted(error=str(error)):
+            return [(f"Not committed: {error}", "warn")]
+        case events.Escalated():
+            return [(f"{status_mark(run)[0]} {event.reason}", status_mark(run)[1]), f"  {event.why}"]
+        case events.RequestGranted(request=request) if not isinstance(
+            request.command, commands.Release | commands.NextLap
+        ):
+            return [(f"{request.who}: {explain.command_name(request.command)}", "calm")]
+    return None
