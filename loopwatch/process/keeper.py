@@ -18,6 +18,7 @@ if __name__ == "__main__":
     sys.path.append(os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))))
 
 from loopwatch.process import orphans
+from loopwatch.process.last_alive import BEAT_SECONDS, Pulse
 from loopwatch.process.relay import Relay
 from loopwatch.process.sweep import Process, Sweep
 
@@ -69,6 +70,8 @@ class Keeper:
         self._tmux_sessions: list[str] = []
 
     def run(self) -> None:
+        pulse = Pulse(self._order.marker)
+        pulse.beat()
         self._command = os.fork()
         if self._command == 0:
             _become_command(self._order, self._relays[0].sink, self._relays[-1].sink)
@@ -76,7 +79,8 @@ class Keeper:
         for relay in self._relays:
             os.close(relay.sink)
         while self._code is None and not self._told_to_end:
-            self._pump(None)
+            pulse.beat()
+            self._pump(BEAT_SECONDS * 1000)
         if self._reap() or not self._reaper:
             strays = _sweep(self._order, self._reaper)
             survivors = strays.end(self._order.grace_seconds, self._pump_for, self._close_tmux)
@@ -85,6 +89,7 @@ class Keeper:
             self._reap()
         for relay in self._relays:
             relay.finish()
+        pulse.end()
         truncated = any(relay.truncated for relay in self._relays)
         # A supervisor from before an upgrade expects two fields, and never gets a third.
         os.write(_REPORT, marshal.dumps((self._code, truncated, *self._tmux_sessions)))
@@ -106,7 +111,7 @@ class Keeper:
         while (left := deadline - time.monotonic()) > 0:
             self._pump(left * 1000)
 
-    def _pump(self, milliseconds: float | None) -> None:
+    def _pump(self, milliseconds: float) -> None:
         for descriptor, _ in self._events.poll(milliseconds):
             if descriptor in self._sources:
                 size = self._sources[descriptor].copy()

@@ -18,9 +18,10 @@ from loopwatch.store import ignore_rules, ignored_files
 from loopwatch.store.folder import RunFolder, write_private
 from loopwatch.store.git import GitFailed, locate, quoted, split, to_name, user_git
 from loopwatch.store.ignored_files import Found, IgnoredFile
-from loopwatch.store.objects import Objects
+from loopwatch.store.objects import EMPTY_FILE, Objects
 from loopwatch.store.scan import FILE_CAP_BYTES, moved_files
 from loopwatch.store.snapshots import Snapshots
+from loopwatch.store.whereabouts import note_origin
 
 COPIES_CAP_BYTES = 128 << 20
 MOST_COPIES = 2000
@@ -46,6 +47,7 @@ def read(folder: RunFolder, run: Run, snapshots: Snapshots) -> Belongings:
 
 def take_stock(folder: RunFolder, run: Run, snapshots: Snapshots) -> None:
     """Call it before the baseline's checks, since what they write is not the person's."""
+    note_origin(folder, Path(run.created.origin.folder))
     snapshots.take()
     found = look_at_ignored(snapshots)
     if repositories := [each for each in found.repositories if is_small_repository(snapshots, each)]:
@@ -66,20 +68,44 @@ def take_stock(folder: RunFolder, run: Run, snapshots: Snapshots) -> None:
     save(folder, mine)
 
 
-def note_edits(
-    folder: RunFolder, run: Run, snapshots: Snapshots, paths: Collection[str], added: set[str]
-) -> None:
-    """The person has had the tree to themselves. They changed `paths`, and made those that are `added`."""
+def note_edits(folder: RunFolder, run: Run, snapshots: Snapshots, old: str, new: str, since: float) -> None:
+    """The person has had the tree to themselves since this moment, and took it from `old` to `new`."""
     tree, mine = snapshots.tree, read(folder, run, snapshots)
-    note_ignored(snapshots, look_at_ignored(snapshots), since=run.updated_at)
+    note_ignored(snapshots, look_at_ignored(snapshots), since)
+    changes = snapshots.changes(old, new)
+    added = {change.path for change in changes if change.kind == "added"}
     if mine.git_dir and (place := locate(tree)):
-        mine.branch = branch_of(tree)
-        _note_stashes(folder, tree, mine)
-        if paths:
-            mine.edited |= _edited(tree, place[1]).intersection(paths)
-            added = added - {to_name(path) for path in split(user_git(tree)("ls-files", "-z"))}
+        _note_stashes(folder, tree, mine, since)
+        if changes:
+            mine.edited |= _edited(tree, place[1]).intersection(change.path for change in changes)
+            added -= {to_name(path) for path in split(user_git(tree)("ls-files", "-z"))}
     mine.untracked |= added
-    save(folder, mine)
+    if is_listed(folder):
+        save(folder, mine)
+
+
+def forget_removed(folder: RunFolder, run: Run, snapshots: Snapshots, lost: Collection[str]) -> None:
+    """Whatever has gone since the last gate was the person's to remove. `lost` went before that."""
+    known = ignored_files.load(snapshots.shadow)
+    gone = {
+        path for path in known if to_name(path) not in lost and not os.path.lexists(snapshots.file("") + path)
+    }
+    gone -= set(moved_files(snapshots.shadow).values())
+    if gone:
+        ignored_files.save(snapshots.shadow, {path: known[path] for path in known.keys() - gone})
+    mine = read(folder, run, snapshots)
+    if mine.git_dir and is_listed(folder):
+        left = stashes_of(snapshots.tree)
+        mine.stashes = {
+            commit: text for commit, text in mine.stashes.items() if commit in left or commit in lost
+        }
+        mine.branch = branch_of(snapshots.tree)
+        save(folder, mine)
+
+
+def is_listed(folder: RunFolder) -> bool:
+    """False for a run that began before such a list was kept."""
+    return (folder.path / _FILE).exists()
 
 
 def save(folder: RunFolder, mine: Belongings) -> None:
@@ -90,10 +116,21 @@ def branch_of(tree: Path) -> str | None:
     return user_git(tree).ask("symbolic-ref", "--quiet", "--short", "HEAD")
 
 
-def stashes_of(tree: Path) -> dict[str, str]:
-    listing = user_git(tree).ask("log", "--walk-reflogs", "--format=%H %gs", "refs/stash", "--") or ""
-    lines = (to_name(os.fsencode(line)).partition(" ") for line in listing.splitlines())
-    return {commit: message for commit, _, message in lines}
+def stashes_of(tree: Path, since: float = 0.0) -> dict[str, str]:
+    """Each one's message, by its commit."""
+    listing = user_git(tree).ask("log", "--walk-reflogs", "--format=%H %ct %gs", "refs/stash", "--") or ""
+    found = {}
+    for line in filter(None, listing.split("\n")):
+        commit, made_at, message = to_name(os.fsencode(line)).split(" ", 2)
+        if int(made_at) >= int(since):
+            found[commit] = message
+    return found
+
+
+def uncommitted_files(tree: Path) -> set[str]:
+    """The files in a folder that differ from the current commit, or are untracked and not ignored."""
+    place = locate(tree)
+    return _edited(tree, place[1], untracked="all") if place else set()
 
 
 def stash_copy(folder: RunFolder, commit: str) -> Path:
@@ -138,12 +175,6 @@ def note_ignored(snapshots: Snapshots, found: Found, since: float = 0.0) -> None
     ignored_files.save(snapshots.shadow, known | new)
 
 
-def forget_ignored(snapshots: Snapshots, paths: Collection[bytes]) -> None:
-    if paths:
-        known = ignored_files.load(snapshots.shadow)
-        ignored_files.save(snapshots.shadow, {path: known[path] for path in known.keys() - set(paths)})
-
-
 def changed_ignored(snapshots: Snapshots) -> list[bytes]:
     """The listed files that are no longer as they were."""
     return [
@@ -167,9 +198,9 @@ def _copy(snapshots: Snapshots, paths: list[bytes]) -> dict[bytes, str]:
     return dict(zip(paths, blobs.split(), strict=True))
 
 
-def _note_stashes(folder: RunFolder, tree: Path, mine: Belongings) -> None:
+def _note_stashes(folder: RunFolder, tree: Path, mine: Belongings, since: float = 0.0) -> None:
     """Git may prune a stash as soon as it is dropped, so each gets a pack of its own."""
-    for commit, message in stashes_of(tree).items():
+    for commit, message in stashes_of(tree, since).items():
         if commit not in mine.stashes:
             mine.stashes[commit] = message
             with contextlib.suppress(GitFailed):
@@ -178,9 +209,11 @@ def _note_stashes(folder: RunFolder, tree: Path, mine: Belongings) -> None:
                 write_private(stash_copy(folder, commit), pack)
 
 
-def _edited(tree: Path, prefix: str) -> set[str]:
+def _edited(tree: Path, prefix: str, untracked: str = "no") -> set[str]:
     git = user_git(tree).with_env(GIT_OPTIONAL_LOCKS="0")
-    records = split(git("status", "--porcelain", "-z", "-uno", "--no-renames", ".", accept=(0, 128)))
+    records = split(
+        git("status", "--porcelain", "-z", f"-u{untracked}", "--no-renames", ".", accept=(0, 128))
+    )
     return {to_name(record[3:]).removeprefix(prefix) for record in records}
 
 
@@ -213,3 +246,11 @@ def personal_paths(mine: Belongings, snapshots: Snapshots) -> set[str]:
 
 def personal_blobs(snapshots: Snapshots) -> set[str]:
     return {file.copy for file in ignored_files.load(snapshots.shadow).values() if file.copy and file.size}
+
+
+def personal_files(mine: Belongings, snapshots: Snapshots, earlier: str, files: dict[str, str]) -> set[str]:
+    """Those of `files`, given with their blobs, that are the person's, even if moved since `earlier`."""
+    before, names = snapshots.files(earlier), personal_paths(mine, snapshots)
+    blobs = personal_blobs(snapshots) | {before[path] for path in names & before.keys() - files.keys()}
+    blobs -= {EMPTY_FILE, *(blob for path, blob in before.items() if path not in names)}
+    return {path for path, blob in files.items() if path in names or blob in blobs}

@@ -40,6 +40,13 @@ def uncommitted(tree: Path) -> list[str]:
     )
 
 
+def tracked(tree: Path, paths: Collection[str]) -> set[str]:
+    """Those of these files that are in the index."""
+    if not paths:
+        return set()
+    return set(map(to_name, split(user_git(tree)("ls-files", "-z", accept=(0, 128))))).intersection(paths)
+
+
 def commit_paths(tree: Path, paths: Collection[str], message: str) -> str | None:
     """Commit these files as they are in the work tree, and no others. None if that would change nothing."""
     repository = Repository(tree)

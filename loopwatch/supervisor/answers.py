@@ -7,13 +7,13 @@ from loopwatch.base.text import listed
 from loopwatch.core.model import commands
 from loopwatch.core.model.doubts import Doubt
 from loopwatch.core.model.events import RequestGranted, RequestRefused
-from loopwatch.core.rules import doubts, permissions, verdicts
+from loopwatch.core.rules import doubts, permissions, rollbacks, verdicts
 from loopwatch.gate.gate import Gate
 from loopwatch.store import requests
 from loopwatch.store.notes import read_note
 from loopwatch.supervisor import conditions
 from loopwatch.supervisor.context import RunContext
-from loopwatch.supervisor.trees import notice_edits, size_of_changes
+from loopwatch.supervisor.trees import notice_edits, size_of_changes, undo_rollback
 
 _NEED_THE_TREE = (
     commands.Retry,
@@ -84,6 +84,8 @@ def _grant(place: RunContext, request: commands.Request) -> RequestGranted | Req
         case commands.Rewind():
             saved = notice_edits(place)
             return RequestGranted(now, request, saved, verdicts.rewind_target(run, command.lap))
+        case commands.UndoRewind() if rollback := rollbacks.to_undo(run, command.lap):
+            return undo_rollback(place, request, rollback)
         case commands.UndoRewind():
             return RequestGranted(now, request, *_undone(place))
         case commands.MarkRead():

@@ -10,6 +10,7 @@ from loopwatch.core.rules import doubts
 from loopwatch.store.snapshots import Snapshots
 from loopwatch.supervisor import outside
 from loopwatch.supervisor.context import RunContext
+from loopwatch.supervisor.lost_work import bring_back
 from loopwatch.supervisor.trees import notice_edits
 
 
@@ -27,7 +28,10 @@ def revert_doubts(context: RunContext) -> None:
     # The latest change goes first, since it may lie on top of an earlier one.
     chosen = sorted((run.doubts.known[name] for name in run.doubts.to_revert), key=lambda doubt: -doubt.lap)
     for doubt in chosen:
-        target = _without(snapshots, doubt, target)
+        if doubt.kind == "lost_work":
+            target = bring_back(context, doubt, target)
+        else:
+            target = _without(snapshots, doubt, target)
         # Later laps are compared with the checkpoint, and must not answer for a person's revert.
         checkpoint = snapshots.graft(checkpoint, target, doubt.files)
     outside.put_back(context, chosen)

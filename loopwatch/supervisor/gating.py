@@ -20,11 +20,13 @@ from loopwatch.core.state.run import Lap
 from loopwatch.gate.gate import Gate, LapFacts
 from loopwatch.plans.format import NoTasksFound
 from loopwatch.process.job import Job
-from loopwatch.store import branches
+from loopwatch.store import belongings, branches
 from loopwatch.store.folder import make_private, write_private
 from loopwatch.store.notes import read_note, read_plan_file
-from loopwatch.supervisor import conditions, outside
+from loopwatch.supervisor import conditions, noticing, outside
 from loopwatch.supervisor.context import RunContext
+from loopwatch.supervisor.interruption import notice_edits_since_the_kill
+from loopwatch.supervisor.lost_work import look_for_lost_work
 from loopwatch.supervisor.trees import size_of_changes
 
 
@@ -71,6 +73,7 @@ def measure_baseline(place: RunContext) -> None:
     plan, outline = (read.items, read.outline) if read else ((), None)
     if place.run.external.loop and place.run.external.loop.plan == settings.plan:
         plan = tuple(replace(item, done=None) for item in plan)  # Their agent may have written any command.
+    belongings.take_stock(place.folder, place.run, place.snapshots)
     baseline = gate.measure_baseline()
     refuse_hopeless_gate(place, baseline)
     red = [item.id for item in plan if item.done and not item.ticked and not _item_check(gate, item, 0).green]
@@ -124,7 +127,9 @@ def gate_lap(place: RunContext, settings: Settings | None = None, *, after: str 
     run, started = place.run, time.monotonic()
     lap, gate = run.laps[-1], open_gate(place, settings)
     state_bytes = _keep_state(place, lap.attempt)
-    after = after or place.snapshots.take()
+    if after is None:
+        notice_edits_since_the_kill(place)
+        after = noticing.tree_after_lap(place)
     reading = _read_plan(place)
     if not run.pending.archive:
         conditions.review(place)
@@ -140,6 +145,9 @@ def gate_lap(place: RunContext, settings: Settings | None = None, *, after: str 
     advisory = place.disturbed()
     if verdict == "verified" and not advisory:
         gate.keep_passing(lap.attempt)
+    look_for_lost_work(place, after if advisory else settled)
+    noticing.notice_branch(place)
+    noticing.notice_build_output(place, after, settled)
     event = events.LapGated(
         at=time.time(),
         measurement=measurement,

@@ -12,6 +12,7 @@ from loopwatch.core.rules import external, steps
 from loopwatch.process.awake import keep_awake
 from loopwatch.process.tree_lock import TreeLock
 from loopwatch.store.folder import RunFolder
+from loopwatch.store.run_secrets import remember_secrets
 from loopwatch.supervisor import baseline, conditions, doubts, gating, handover, outside, trees
 from loopwatch.supervisor.answers import take_requests
 from loopwatch.supervisor.context import RunContext
@@ -59,6 +60,7 @@ def _take_over(place: RunContext, theirs: "TheirLaps | None") -> None:
     run = place.run
     if run.attended and place.tree_lock is None:
         place.record(events.SupervisorLost(time.time()))
+    remember_secrets(place.folder, place.env)
     place.record(events.SupervisorStarted(time.time(), os.getpid()))
     if theirs:
         theirs.recover()
@@ -115,7 +117,8 @@ def _carry_out(place: RunContext, step: steps.Step) -> None:
         case steps.CommitLap():
             trees.commit_lap(place)
         case steps.RollBack():
-            place.record(events.RolledBack(time.time(), trees.notice_edits(place), step.parked, step.reason))
+            rollback = events.RolledBack(time.time(), trees.notice_edits(place), step.parked, step.reason)
+            place.record(trees.with_what_it_takes_back(place, rollback))
         case steps.RestoreTree():
             trees.restore(place)
         case steps.RevertDoubts():

@@ -3,13 +3,23 @@
 import contextlib
 import time
 
+from msgspec.structs import replace
+
 from loopwatch.base.errors import LoopwatchError
+from loopwatch.base.secrets import mask
 from loopwatch.base.text import listed
-from loopwatch.core.model import events
+from loopwatch.core.model import commands, events
 from loopwatch.core.model.measurement import DiffSize
-from loopwatch.store import branches
+from loopwatch.core.rules import doubts
+from loopwatch.core.state.run import Rollback
+from loopwatch.store import belongings, branches
+from loopwatch.store.run_secrets import secrets_of
 from loopwatch.supervisor.context import RunContext
+from loopwatch.supervisor.lost_work import look_for_lost_work
+from loopwatch.supervisor.noticing import notice
 from loopwatch.views import landing
+
+_MOST_LISTED = 200  # Of the files that a rollback takes back. `diff --lap` shows them all.
 
 
 def notice_edits(place: RunContext) -> str:
@@ -19,18 +29,58 @@ def notice_edits(place: RunContext) -> str:
         return run.trees.latest
     snapshots = place.snapshots
     now = snapshots.take()
+    last = run.last
+    if last is None or last.measurement:  # Otherwise a lap was cut off, and its deletions are not theirs.
+        lost = [name for doubt in doubts.lost_work(run) for name in (*doubt.files, *doubt.stashes)]
+        belongings.forget_removed(place.folder, run, snapshots, lost)
+    gated_at = last.ended_at + last.gate_seconds if last and last.ended_at else run.updated_at
+    note_belongings(place, run.trees.latest, now, gated_at)
     if paths := tuple(change.path for change in snapshots.changes(run.trees.latest, now)):
-        # Only the person's own part: touching a file must not excuse what a lap did to it.
-        shared = {
-            change.path for change in snapshots.changes(run.trees.reference, run.trees.latest)
-        }.intersection(paths)
-        merged = snapshots.merge(run.trees.latest, run.trees.reference, now)
-        reference = snapshots.graft(merged.snapshot, run.trees.reference, merged.conflicts)
-        checkpoint = snapshots.graft(run.trees.checkpoint, now, paths)
-        place.record(
-            events.PersonEdited(time.time(), paths, now, reference, checkpoint, tuple(sorted(shared)))
-        )
+        place.record(person_edited(place, run.trees.latest, now, now, paths))
     return now
+
+
+def note_belongings(place: RunContext, old: str, new: str, since: float) -> None:
+    belongings.note_edits(place.folder, place.run, place.snapshots, old, new, since)
+
+
+def person_edited(
+    place: RunContext, old: str, trusted: str, kept: str, paths: tuple[str, ...], *, mid_lap: bool = False
+) -> events.PersonEdited:
+    """No lap answers for the change from `old` to `trusted`, and rollbacks leave `paths` as in `kept`."""
+    run, snapshots = place.run, place.snapshots
+    # Only the person's own part: touching a file must not excuse what a lap did to it.
+    by_laps = snapshots.changes(run.trees.reference, old) + snapshots.changes(trusted, kept)
+    shared = {change.path for change in by_laps}.intersection(paths)
+    merged = snapshots.merge(old, run.trees.reference, trusted)
+    reference = snapshots.graft(merged.snapshot, run.trees.reference, merged.conflicts)
+    checkpoint = snapshots.graft(run.trees.checkpoint, kept, paths)
+    return events.PersonEdited(
+        time.time(), paths, trusted, reference, checkpoint, tuple(sorted(shared)), mid_lap
+    )
+
+
+def with_what_it_takes_back(place: RunContext, event: events.RolledBack) -> events.RolledBack:
+    settings = place.run.settings
+    changes = place.snapshots.changes(place.run.trees.checkpoint, event.saved)
+    paths = [change.path for change in changes if change.path not in (settings.state, settings.log)]
+    return replace(event, paths=tuple(paths[:_MOST_LISTED]), files=len(paths))
+
+
+def undo_rollback(place: RunContext, request: commands.Request, rollback: Rollback) -> events.RequestGranted:
+    """Makes the changes that it took back again, on top of whatever has been done since."""
+    snapshots, settings = place.snapshots, place.run.settings
+    now = notice_edits(place)
+    wanted = snapshots.graft(rollback.saved, rollback.target, settings.notes)
+    merged = snapshots.merge(rollback.target, now, wanted)
+    target = snapshots.graft(merged.snapshot, now, merged.conflicts)
+    if merged.conflicts:
+        clash = f"{listed(merged.conflicts)} changed in the same lines after the rollback"
+        advice = f"`loopwatch rewind --lap {rollback.lap}` puts every file back as that lap left it."
+        if target == now:
+            raise LoopwatchError(f"Nothing was brought back: {clash}. {advice}")
+        notice(place, "not_restored", f"The rollback was undone only in part: {clash}.", advice)
+    return events.RequestGranted(time.time(), request, now, target, rollback=rollback.attempt)
 
 
 def size_of_changes(place: RunContext, old: str, new: str) -> DiffSize:
@@ -54,7 +104,7 @@ def restore(place: RunContext) -> None:
             change.path for change in snapshots.changes(saved, target) if change.path not in edited_since
         ]
         spared = [run.settings.state, *filter(None, [run.settings.log])]
-        left = snapshots.restore(target, paths, less=spared) if paths else ()
+        left = snapshots.restore(target, paths, less=spared, older_than=run.created.at) if paths else ()
         # Those newer edits are left for `notice_edits` to find.
         restored = snapshots.graft(snapshots.take(), target, edited_since)
         place.unattended = place.unattended or bool(edited_since)
@@ -75,14 +125,28 @@ def commit_lap(place: RunContext) -> None:
     by_laps = {change.path for each in run.laps if each.measurement for change in each.measurement.work}
     changed = {change.path for change in place.snapshots.changes(since, lap.after)}
     paths = sorted(changed - (run.review.edited - by_laps - {run.settings.plan}) - {run.settings.state})
+    message = mask(landing.commit_message(run, [lap]), secrets_of(place.folder, run))
     try:
-        commit = (
-            branches.commit_paths(place.tree, paths, landing.commit_message(run, [lap])) if paths else None
-        )
+        paths = _without_the_persons(place, paths, lap.after)
+        commit = branches.commit_paths(place.tree, paths, message) if paths else None
     except LoopwatchError as error:
         place.record(events.LapCommitted(time.time(), error=str(error)))
     else:
         place.record(events.LapCommitted(time.time(), commit))
+
+
+def _without_the_persons(place: RunContext, paths: list[str], snapshot: str) -> list[str]:
+    """A file of theirs that git does not track is theirs to add, under any name."""
+    run, snapshots = place.run, place.snapshots
+    mine = belongings.read(place.folder, run, snapshots)
+    files = snapshots.files(snapshot)
+    theirs = belongings.personal_files(mine, snapshots, run.trees.reference, files).intersection(paths)
+    theirs -= branches.tracked(place.tree, theirs)
+    told = " ".join(each.text for each in run.notices if each.kind == "not_committed")
+    if new := sorted(path for path in theirs if path not in told):
+        text = f"These untracked files of yours were changed, and not committed: {listed(new, 20)}."
+        notice(place, "not_committed", text, "`git add` those that belong in the repository.")
+    return [path for path in paths if path not in theirs]
 
 
 def end_run(place: RunContext) -> None:
@@ -90,4 +154,6 @@ def end_run(place: RunContext) -> None:
     if place.run.baseline and place.tree_lock is not None:
         with contextlib.suppress(LoopwatchError):  # A run whose tree is gone can still be stopped.
             snapshot = place.snapshots.take()
+            if place.run.last and place.run.last.measurement is None:
+                look_for_lost_work(place, snapshot)
     place.record(events.Stopped(time.time(), snapshot))

@@ -122,7 +122,7 @@ class _Search:
     def taken_back(self) -> tuple[str, ...]:
         """Nothing tells a person's edits during a lap from the agent's, so all of it counts."""
         run = self._run
-        spans = [(lap.before, lap.left) for lap in run.laps if lap.rolled_back and lap.left]
+        spans = [(each.target, each.saved) for each in run.trees.rollbacks]
         spans += [
             (answer.target, answer.snapshot)
             for answer in run.answers

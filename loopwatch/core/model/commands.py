@@ -84,7 +84,9 @@ class Rewind(_Command, frozen=True, tag="Rewind"):
 
 
 class UndoRewind(_Command, frozen=True, tag="UndoRewind"):
-    pass
+    """Takes back the last rewind or rollback."""
+
+    lap: int | None = None  # The rollback of this lap instead.
 
 
 class MarkRead(_Command, frozen=True, tag="MarkRead"):

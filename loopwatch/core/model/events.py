@@ -19,6 +19,7 @@ from loopwatch.core.model.measurement import (
     Protection,
     Verdict,
 )
+from loopwatch.core.model.notices import Notice
 from loopwatch.core.model.plan import Item, ParkReason, PlanOutline
 from loopwatch.core.model.record import Record
 from loopwatch.core.model.settings import Settings
@@ -136,6 +137,7 @@ class PersonEdited(_Event, frozen=True, tag="PersonEdited"):
     reference: str
     checkpoint: str
     shared: tuple[str, ...] = ()  # Laps changed these too, and still answer for their part.
+    mid_lap: bool = False  # The last lap was cut off before this, and its work counts from `snapshot`.
 
 
 class LapStarted(_Event, frozen=True, tag="LapStarted"):
@@ -212,6 +214,12 @@ class RolledBack(_Event, frozen=True, tag="RolledBack"):
     saved: str
     parked: str | None = None  # Why.
     reason: ParkReason = "stuck"  # What the run halts as, if nothing else can move.
+    paths: tuple[str, ...] = ()  # The first of the files that it takes back.
+    files: int | None = None  # How many they are.
+
+
+class Noticed(_Event, frozen=True, tag="Noticed"):
+    notice: Notice
 
 
 class TreeRestored(_Event, frozen=True, tag="TreeRestored"):
@@ -281,6 +289,7 @@ class RequestGranted(_Event, frozen=True, tag="RequestGranted"):
     target: str | None = None  # What the tree is to become.
     unreviewed: DiffSize | None = None
     doubts: tuple[str, ...] = ()  # Those that it accepts or reverts.
+    rollback: int | None = None  # The attempt whose rollback it undoes.
 
 
 class RequestRefused(_Event, frozen=True, tag="RequestRefused"):
@@ -309,6 +318,7 @@ Event = (
     | DoubtsReverted
     | LapCommitted
     | RolledBack
+    | Noticed
     | TreeRestored
     | WaitStarted
     | WaitEnded

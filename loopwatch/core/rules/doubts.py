@@ -42,10 +42,17 @@ def unsettled(run: Run) -> list[Doubt]:
     return [doubt for doubt in standing(run) if not is_accepted(run, doubt)]
 
 
+def lost_work(run: Run) -> list[Doubt]:
+    """Accepted or not: the work is gone either way."""
+    return [doubt for doubt in standing(run) if doubt.kind == "lost_work"]
+
+
 def named_by(run: Run, word: str) -> list[Doubt]:
     """The unsettled doubts that a person means by an id, a file or a test."""
     waiting = [doubt for doubt in unsettled(run) if doubt.id not in run.doubts.to_revert]
     by_id = [doubt for doubt in waiting if doubt.id == word.lower()]
+    # Lost work can be brought back for as long as its copy is kept, even once its loss was accepted.
+    by_id = by_id or [doubt for doubt in lost_work(run) if doubt.id == word.lower()]
     path = posixpath.normpath(word)
     return by_id or [doubt for doubt in waiting if path in doubt.files or word in doubt.tests]
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from loopwatch.base.text import listed
 from loopwatch.core.model import commands
-from loopwatch.core.rules import budget, doubts, external_permissions, items, more_budget, verdicts
+from loopwatch.core.rules import budget, doubts, external_permissions, items, more_budget, rollbacks, verdicts
 from loopwatch.core.state.run import ACCEPTED, ACTIVE, ENDED, REFUSALS, Run
 
 ANSWERS = (commands.Approve, commands.Retry, commands.Recheck, commands.AcceptFile, commands.RevertFile)
@@ -153,7 +153,7 @@ def _refuse_rewind(run: Run, command: commands.Rewind | commands.UndoRewind) -> 
     if run.status == "interrupted" and run.last and run.last.measurement is None and not run.last.past:
         return "The last lap has not been gated. Resume or stop the run first."
     if isinstance(command, commands.UndoRewind):
-        return None if run.trees.rewinds else "There is no rewind to undo."
+        return rollbacks.why_not_undo(run, command.lap)
     if command.lap and verdicts.rewind_goal(run, command.lap) is None:
         return f"There is no lap {command.lap} to go back to. Choose 0, the baseline, up to {run.spent.laps}."
     return None

@@ -22,7 +22,7 @@ from loopwatch.core.rules import verdicts
 from loopwatch.core.rules.blocks import bar_for
 from loopwatch.core.state import fold_doubts, fold_plan
 from loopwatch.core.state.fold_requests import granted
-from loopwatch.core.state.run import ENDED, Escalation, Lap, Run, Status
+from loopwatch.core.state.run import ENDED, Escalation, Lap, Rollback, Run, Status
 
 
 def begin(created: events.RunCreated) -> Run:
@@ -63,14 +63,9 @@ def apply(run: Run, event: events.Event) -> None:
         case events.BaselineRemeasured():
             _baseline_remeasured(run, event)
         case events.PersonEdited():
-            run.review.edited.update(event.paths)
-            run.review.shared_edits.update(event.shared)
-            run.review.stale = run.review.stale or not set(event.paths) <= {run.settings.state}
-            run.trees.latest, run.trees.reference, run.trees.checkpoint = (
-                event.snapshot,
-                event.reference,
-                event.checkpoint,
-            )
+            _person_edited(run, event)
+        case events.Noticed():
+            run.notices.append(event.notice)
         case events.DoubtRaised():
             fold_doubts.raised(run, event)
         case events.DoubtLapsed():
@@ -127,6 +122,16 @@ def _baseline_remeasured(run: Run, event: events.BaselineRemeasured) -> None:
     run.review.oracle_edited = False
     # The last gate ran the former commands, so no stop may rest on it.
     run.review.stale = True
+
+
+def _person_edited(run: Run, event: events.PersonEdited) -> None:
+    run.review.edited.update(event.paths)
+    run.review.shared_edits.update(event.shared)
+    run.review.stale = run.review.stale or not set(event.paths) <= {run.settings.state}
+    run.trees.latest, run.trees.reference = event.snapshot, event.reference
+    run.trees.checkpoint = event.checkpoint
+    if event.mid_lap:
+        run.laps[-1].before, run.laps[-1].reference = event.snapshot, event.reference
 
 
 def _lap_started(run: Run, event: events.LapStarted) -> None:
@@ -254,10 +259,12 @@ def _stop_tried(run: Run, lap: Lap, event: events.StopTried) -> None:
 
 def _rolled_back(run: Run, lap: Lap, event: events.RolledBack) -> None:
     run.trees.restoring = (event.saved, run.trees.checkpoint)
+    rollback = Rollback(lap.attempt, lap.number, lap.number, *run.trees.restoring, event.paths, event.files)
+    run.trees.rollbacks.append(rollback)
     for undone in reversed(run.laps):
         if _counts(undone) or undone.rolled_back:
             break
-        undone.rolled_back = True
+        undone.rolled_back, rollback.first_lap = True, undone.number
     lap.left = event.saved
     fold_plan.plan_rolled_back(run, lap, event)
 

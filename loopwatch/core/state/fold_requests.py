@@ -45,6 +45,8 @@ def granted(run: Run, event: events.RequestGranted) -> None:
             _rewind(run, command.lap, event.snapshot, event.target)
         case commands.SettleItem():
             fold_plan.item_settled(run, command)
+        case commands.UndoRewind() if event.rollback:
+            _undo_rollback(run, event.rollback)
         case commands.UndoRewind():
             _undo_rewind(run)
         case commands.MarkRead() if event.unreviewed is not None:
@@ -111,6 +113,14 @@ def _rewind(run: Run, number: int | None, saved: str, target: str) -> None:
     run.trees.checkpoint = (verified[-1].left if verified else None) or run.trees.reference
     if run.status in ACCEPTED and not (goal and goal.after == run.trees.final):
         run.status = "stopped"  # What was accepted is no longer there.
+
+
+def _undo_rollback(run: Run, attempt: int) -> None:
+    """Its laps stay failed. What comes back is still theirs, and the next gate judges it."""
+    for rollback in run.trees.rollbacks:
+        if rollback.attempt == attempt:
+            rollback.undone = True
+    run.review.stale = True
 
 
 def _undo_rewind(run: Run) -> None:

@@ -25,6 +25,7 @@ from loopwatch.core.model.measurement import (
     Verdict,
     Violation,
 )
+from loopwatch.core.model.notices import Notice
 from loopwatch.core.model.plan import Item, ParkReason, PlanOutline
 from loopwatch.core.model.settings import Budget, Settings
 from loopwatch.core.model.usage import AgentResult, Block, Usage
@@ -253,6 +254,20 @@ class Rewinding:
 
 
 @dataclass(slots=True)
+class Rollback:
+    """What a rollback, or the parking of an item, took back."""
+
+    attempt: int
+    first_lap: int
+    lap: int
+    saved: str
+    target: str
+    paths: tuple[str, ...]
+    files: int | None  # None where the journal does not say.
+    undone: bool = False
+
+
+@dataclass(slots=True)
 class Preparation:
     """What is done to the tree before its baseline is measured."""
 
@@ -274,6 +289,7 @@ class Trees:
     restoring: tuple[str, str] | None = None  # From and to.
     restore_problem: str | None = None
     rewinds: list[Rewinding] = field(default_factory=list)
+    rollbacks: list[Rollback] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -378,6 +394,7 @@ class Run:
     answers: list[RequestGranted] = field(default_factory=list)
     confirmed_by: tuple[Witness, ...] = ()
     archived: bool = False
+    notices: list[Notice] = field(default_factory=list)
 
     preparation: Preparation = field(default_factory=Preparation)
     trees: Trees = field(default_factory=Trees)

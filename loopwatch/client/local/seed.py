@@ -1,0 +1,77 @@
+"""Fills a run's worktree with the person's files as they are, less what other loops have half done there."""
+
+import contextlib
+import os
+from pathlib import Path
+
+from loopwatch.base.errors import LoopwatchError
+from loopwatch.base.text import listed
+from loopwatch.client.local.board import beginnings
+from loopwatch.client.local.handle import Handle
+from loopwatch.core.state.run import ENDED
+from loopwatch.process.tree_lock import holders
+from loopwatch.store import belongings
+from loopwatch.store.folder import RunFolder, run_folder
+from loopwatch.store.objects import UNSTORED, Entry
+from loopwatch.store.snapshots import Snapshots
+
+
+def fill_worktree(origin: Path, tree: Path, folder: RunFolder, warnings: list[str]) -> str:
+    """Gives the snapshot that the worktree was filled from."""
+    snapshots = Snapshots.create(folder.shadow, origin)
+    seed = snapshots.take()
+    for other in _unfinished_runs_around(origin, folder):
+        without = _without_work_of(other, snapshots, seed)
+        if left_behind := [change.path for change in snapshots.changes(without, seed)]:
+            warnings.append(
+                f"Run {other.run.id} has not ended, so the worktree is without its uncommitted work and "
+                f"notes: {listed(left_behind)}."
+            )
+        seed = without
+    if left := snapshots.at(tree).restore(seed):
+        warnings.append(
+            f"These are too large to copy, so the worktree has them as committed: {listed(left)}."
+        )
+    return seed
+
+
+def _unfinished_runs_around(origin: Path, own: RunFolder) -> list[Handle]:
+    def overlaps(tree: str | Path) -> bool:
+        return origin.is_relative_to(tree) or Path(tree).is_relative_to(origin)
+
+    folders = {
+        folder.id: folder
+        for folder, created in beginnings()
+        if not created.settings.worktree and overlaps(created.tree)
+    }
+    for holder in holders(own.home):
+        if overlaps(holder.tree):
+            folders.setdefault(holder.run_id, run_folder(Path(holder.home), holder.run_id))
+    found = []
+    for folder in folders.values():
+        with contextlib.suppress(LoopwatchError):
+            handle = Handle(folder)
+            if handle.run.status not in ENDED and handle.run.baseline and not handle.run.settings.worktree:
+                found.append(handle)
+    return found
+
+
+def _without_work_of(other: Handle, snapshots: Snapshots, seed: str) -> str:
+    run, theirs = other.run, other.snapshots
+    now, wanted = theirs.take(), run.trees.reference
+    if run.last is None or run.last.measurement:  # Whatever changed since its last gate is the person's.
+        merged = theirs.merge(run.trees.latest, wanted, now)
+        wanted = theirs.graft(merged.snapshot, wanted, merged.conflicts)
+    if run.baseline:
+        wanted = theirs.graft(wanted, run.baseline.snapshot, [run.settings.state])
+    # What it has committed is part of the commit that the worktree starts from.
+    uncommitted = belongings.uncommitted_files(theirs.tree) | {run.settings.state}
+    edits: dict[str, Entry | None] = {}
+    for each in theirs.objects.differences(now, wanted):
+        path = os.path.relpath(theirs.tree / each.path, snapshots.tree)
+        is_stored = each.new is None or each.new.mode != UNSTORED
+        if each.path in uncommitted and is_stored and not path.startswith("../"):
+            edits[path] = each.new
+    if any(edits.values()):
+        snapshots.adopt(theirs, wanted)
+    return snapshots.objects.edit(seed, edits)

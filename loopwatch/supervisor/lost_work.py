@@ -1,0 +1,114 @@
+"""Raises the `lost_work` doubt, withdraws it when the work is back, and mends it on a person's word.
+
+After each lap the tree is compared with what was the person's (`store/belongings.py`). What can be brought
+back and what cannot get a doubt each, so that `revert` never does half of what it is asked.
+"""
+
+import time
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from loopwatch.base.errors import LoopwatchError
+from loopwatch.base.text import listed
+from loopwatch.core.model import events
+from loopwatch.core.model.doubts import Doubt
+from loopwatch.core.model.notices import Notice
+from loopwatch.core.rules import doubts
+from loopwatch.store import belongings
+from loopwatch.store.belongings import Belongings
+from loopwatch.store.losses import Loss, Losses, LossKind
+from loopwatch.supervisor.context import RunContext
+
+_WHAT_WENT: dict[LossKind, str] = {
+    "repository": "deleted your git repository, {}",
+    "edits": "undid your uncommitted edits to {}",
+    "untracked": "deleted or wiped your untracked {}",
+    "ignored": "deleted or wiped your ignored {}",
+    "stash": "removed your stash {}",
+}
+
+
+def look_for_lost_work(context: RunContext, now: str) -> None:
+    """Call it before the lap's verdict is recorded, so that no kill can come between that and the doubt."""
+    run = context.run
+    mine = belongings.read(context.folder, run, context.snapshots)
+    lost = {loss.name: loss for loss in _find(context, mine, now)}
+    for doubt in doubts.lost_work(run):
+        names = (*doubt.files, *doubt.stashes)
+        still_lost = [lost.pop(name) for name in names if name in lost]
+        if not still_lost:
+            context.record(events.DoubtLapsed(time.time(), doubt.id))
+        elif len(still_lost) < len(names):
+            smaller = _doubt(context, mine, doubt.id, still_lost, doubt.after)
+            context.record(events.DoubtRaised(time.time(), replace(smaller, lap=doubt.lap)))
+    for has_copy in (True, False):
+        if new := [loss for loss in lost.values() if bool(loss.copy) == has_copy]:
+            doubt = _doubt(context, mine, doubts.next_id(run), new, now)
+            context.record(events.DoubtRaised(time.time(), doubt))
+
+
+def bring_back(context: RunContext, doubt: Doubt, tree: str) -> str:
+    """Gives the tree with the person's edits in it again. What no snapshot holds is put back here and now."""
+    losses = _losses(context, belongings.read(context.folder, context.run, context.snapshots))
+    for loss in (*losses.in_ignored(), *losses.in_git()):
+        try:
+            if loss.kind == "ignored" and loss.name in doubt.files:
+                losses.bring_back_ignored(loss.name)
+            elif loss.name in doubt.stashes:
+                losses.bring_back_stash(loss.name)
+        except LoopwatchError as error:
+            advice = "The copy is kept. Mend that, recheck, and revert again."
+            notice = Notice("not_restored", doubt.lap, f"{loss.name} was not brought back. {error}", advice)
+            context.record(events.Noticed(time.time(), notice))
+    return losses.with_edits_back(tree, doubt.before, doubt.files)
+
+
+def _find(context: RunContext, mine: Belongings, now: str) -> list[Loss]:
+    run, losses = context.run, _losses(context, mine)
+    found = [*losses.in_git(), *losses.in_ignored()]
+    if run.settings.worktree:
+        # The stash is shared with the person's own folder, where they may have popped it themselves.
+        return [loss for loss in found if not (loss.kind == "stash" and losses.is_applied(loss.name))]
+    # Without a commit every file is uncommitted, and what an attached loop had not committed is its own.
+    if run.trees.head and run.created.source != "attached" and not run.created.follows:
+        notes = (run.settings.state, run.settings.log)
+        found += [loss for loss in losses.in_files(run.trees.reference, now) if loss.name not in notes]
+    return found
+
+
+def _losses(context: RunContext, mine: Belongings) -> Losses:
+    run = context.run
+    origin = Path(run.created.origin.folder)
+    if run.settings.worktree and not origin.is_dir():
+        mine = replace(mine, git_dir=None)  # The person has moved their folder, which is no lap's doing.
+    return Losses(context.folder, context.snapshots, mine, origin, run.trees.head)
+
+
+def _doubt(context: RunContext, mine: Belongings, name: str, lost: list[Loss], now: str) -> Doubt:
+    run, parts = context.run, []
+    for kind, wording in _WHAT_WENT.items():
+        names = [loss.name for loss in lost if loss.kind == kind]
+        if kind == "stash":
+            names = [f'"{mine.stashes[commit]}"' for commit in names]
+        if names:
+            parts.append(wording.format(listed(names, 5)))
+    why_no_revert = ""
+    detail = f"loopwatch has a copy: `loopwatch revert {run.id} {name}` brings it back."
+    if not lost[0].copy:
+        why_no_revert = (
+            "loopwatch has no copy of this. Restore it from a backup or a remote, or accept the loss."
+        )
+        detail = why_no_revert
+    return Doubt(
+        id=name,
+        kind="lost_work",
+        lap=run.laps[-1].number,
+        summary=f"The agent {', and '.join(parts)}.",
+        files=tuple(loss.name for loss in lost if loss.kind != "stash"),
+        stashes=tuple(loss.name for loss in lost if loss.kind == "stash"),
+        before=run.trees.reference,
+        after=now,
+        detail=detail,
+        why_no_revert=why_no_revert,
+    )

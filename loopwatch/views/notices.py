@@ -1,0 +1,68 @@
+"""What happened to a person's files and repository, beside the work: notices and rollbacks."""
+
+from typing import Any
+
+from loopwatch.base.text import count, safe
+from loopwatch.core.model.notices import Notice
+from loopwatch.core.state.run import ACCEPTED, Rollback, Run
+from loopwatch.views.diagnosis import Finding
+
+_MOST_ROLLBACKS = 20
+
+
+def current(run: Run) -> list[Notice]:
+    """Work in an ignored folder matters only for as long as it is all that the laps do."""
+    stuck_on = run.last.number if run.last and run.status not in ACCEPTED else None
+    return [each for each in run.notices if each.kind != "ignored_work" or each.lap == stuck_on]
+
+
+def findings(run: Run) -> list[Finding]:
+    return [Finding(each.kind, each.text, (), each.advice, lap=each.lap) for each in current(run)]
+
+
+def taken_back(rollback: Rollback, most: int = 10) -> str:
+    """As in "2 files: a.py, b.py"."""
+    if not rollback.files:
+        return "no file" if rollback.files == 0 else "its changes"
+    names = ", ".join(rollback.paths[:most])
+    if rollback.files > most:
+        names += f" and {rollback.files - most:,} more"
+    return safe(f"{count(rollback.files, 'file')}: {names}")
+
+
+def rollback_line(run: Run, rollback: Rollback, most: int = 10) -> str:
+    what = f"The rollback after lap {rollback.lap} took back {taken_back(rollback, most)}."
+    if rollback.undone:
+        return f"{what} It was undone."
+    return f"{what} `loopwatch rewind {run.id} --undo --lap {rollback.lap}` brings that back."
+
+
+def rollback_lines(run: Run) -> tuple[str, ...]:
+    rollbacks = [each for each in run.trees.rollbacks if each.files != 0]
+    lines = [rollback_line(run, each, 30) for each in rollbacks[-_MOST_ROLLBACKS:]]
+    if earlier := len(rollbacks) - len(lines):
+        lines.insert(0, f"{count(earlier, 'earlier rollback')} left out here: the JSON has them all.")
+    return tuple(lines)
+
+
+def status_rows(run: Run) -> list[tuple[str, str]]:
+    rows = [("Note", f"{each.text} {each.advice}") for each in current(run)[-5:]]
+    for rollback in run.trees.rollbacks[-1:]:
+        if rollback.attempt == len(run.laps) and rollback.files and not rollback.undone:
+            rows.append(
+                ("Rolled back", f"{taken_back(rollback)}; `loopwatch rewind --undo` brings that back")
+            )
+    return rows
+
+
+def as_json(run: Run) -> dict[str, Any]:
+    return {
+        "notices": [
+            {"kind": each.kind, "lap": each.lap, "text": each.text, "advice": each.advice}
+            for each in current(run)
+        ],
+        "rollbacks": [
+            {"lap": each.lap, "files": each.files, "paths": each.paths, "undone": each.undone}
+            for each in run.trees.rollbacks
+        ],
+    }
