@@ -28,6 +28,9 @@ _PAID_BY_USE = (
     *("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
     *("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"),
 )
+# Edits in the work tree are allowed by the mode. The mode that allows everything is refused to root.
+_UNATTENDED_TOOLS = ("Bash", "Read", "WebFetch", "WebSearch", "Skill")
+_MOST_SERVERS = 100
 _ROUTINE = ("status", "thinking_tokens", "task_", "hook_", "background_tasks", "session_state")
 
 
@@ -35,14 +38,26 @@ def _arguments(agent: Agent, context: LapContext) -> list[str]:
     left = None if context.cost_left is None else f"{max(context.cost_left, 1e-6):.6f}"
     return [
         *("-p", "--output-format", "stream-json", "--verbose"),
-        *("--include-partial-messages", "--forward-subagent-text"),
+        "--include-partial-messages",
         *unless_given(agent, ["--permission-mode", "acceptEdits"], "--dangerously-skip-permissions"),
-        *unless_given(agent, ["--allowedTools", "Bash"], "--allowed-tools"),
+        *unless_given(agent, ["--allowedTools", ",".join(_allowed_tools(context))], "--allowed-tools"),
         *unless_given(agent, ["--max-budget-usd", left]),
         *unless_given(agent, ["--session-id", context.session], "--continue", "-c", "--resume", "-r"),
         *unless_given(agent, ["--model", agent.model]),
         *agent.args,
     ]
+
+
+def _allowed_tools(context: LapContext) -> list[str]:
+    """No rule allows every MCP server, so the project's are named. The person's own may reach their mail."""
+    folders = (context.tree, *context.tree.parents)
+    servers = [
+        name for folder in folders for name in child(read_settings(folder / ".mcp.json"), "mcpServers")
+    ]
+    config = Path(context.env.get("CLAUDE_CONFIG_DIR") or home(context.env)) / ".claude.json"
+    servers += child(read_settings(config), "projects", str(context.tree), "mcpServers")
+    rules = {f"mcp__{re.sub(r'[^A-Za-z0-9_-]', '_', name[:100])}" for name in servers[:_MOST_SERVERS]}
+    return [*_UNATTENDED_TOOLS, *sorted(rules)]
 
 
 def _folder(env: Env) -> Path:
@@ -322,7 +337,7 @@ class ClaudeTranscript(_Messages, TranscriptReader):
 def _wrote(line: str, event: Event) -> bool:
     kind = event.get("type")
     if kind in ("system", "result"):
-        return "subtype" in event
+        return "subtype" in event and "qwen_code_version" not in event
     if kind == "assistant":
         return "content" in child(event, "message")
     return kind in ("stream_event", "rate_limit_event")
@@ -331,7 +346,9 @@ def _wrote(line: str, event: Event) -> bool:
 KIND = Kind(
     name="claude",
     package="@anthropic-ai/claude-code",
-    may_do="edit files and run any command",
+    may_do="edit files and run any command, read any file, and use the web and this project's MCP servers",
+    denied="Its own rules deny your other MCP servers, and edits outside the tree or to files like .npmrc. "
+    'To lift them, set args = ["--permission-mode", "bypassPermissions"] under [agent]',
     arguments=_arguments,
     is_headless=lambda arguments: has_flag(arguments, "-p", "--print"),
     wrote=_wrote,
@@ -340,6 +357,8 @@ KIND = Kind(
     is_logged_in=_is_logged_in,
     has_sandbox=_has_sandbox,
     resume=lambda session: ["--resume", session],
+    # The flag that does the same is refused by older versions.
+    env={"CLAUDE_CODE_FORWARD_SUBAGENT_TEXT": "1"},
     stream=ClaudeStream,
     transcript=ClaudeTranscript,
     vendor="anthropic",

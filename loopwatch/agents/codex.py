@@ -1,5 +1,6 @@
 """Codex. Its stream has no usage until the end, and none after a failure, so its transcript is the meter."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterable, Iterator
@@ -9,12 +10,13 @@ from msgspec.structs import replace
 
 from loopwatch.agents.events import Event, child, children, moment, number, prose, text, whole
 from loopwatch.agents.kind import Env, Kind, LapContext, folder_from, has_flag, read_settings, unless_given
-from loopwatch.agents.lines import changed_at, first_events
+from loopwatch.agents.lines import LONGEST_LINE, changed_at, first_events, tail
 from loopwatch.agents.reader import Reader, Transcript, TranscriptReader
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import Tokens
 
 _NO_SANDBOX = ("--dangerously-bypass-approvals-and-sandbox", "--yolo")
+_NETWORK_CHOICE = re.compile(r"^[^#\n]*\bnetwork_access\s*=", re.M)
 _CHANGES = {"add": "Write", "delete": "Delete"}
 _REFUSED = re.compile(r"^bwrap: |^.*(?:Read-only file system|Operation not permitted|patch rejected)", re.M)
 # Advice for a person at the keyboard, printed by every headless run.
@@ -22,17 +24,37 @@ _ROUTINE = re.compile(r"Reading prompt from stdin|WARNING: This thread is config
 
 
 def _arguments(agent: Agent, context: LapContext) -> list[str]:
-    git = context.tree / ".git"
     sandbox = unless_given(agent, ["--sandbox", "workspace-write"], "-s", *_NO_SANDBOX)
     return [
         *("exec", "--json", *sandbox),
-        # Its sandbox keeps .git read-only, and a commit would fail with nothing to show for it.
-        *(["--add-dir", str(git)] if sandbox and git.is_dir() else []),
+        *(_openings(agent, context) if sandbox else []),
         *unless_given(agent, ["--skip-git-repo-check"]),
         *unless_given(agent, ["--model", agent.model], "-m"),
         *agent.args,
         "-",
     ]
+
+
+def _openings(agent: Agent, context: LapContext) -> list[str]:
+    """What its sandbox keeps shut and unattended work needs."""
+    # Without these a commit fails, with nothing to show for it.
+    words = [word for folder in _git_folders(context.tree) for word in ("--add-dir", str(folder))]
+    # One switch covers the network and ports on loopback, which tests and package managers need.
+    settings = tail(_folder({**context.env, **agent.env}) / "config.toml", LONGEST_LINE)
+    if not (_NETWORK_CHOICE.search(settings) or any("network_access" in word for word in agent.args)):
+        words += ["-c", "sandbox_workspace_write.network_access=true"]
+    return words
+
+
+def _git_folders(tree: Path) -> list[Path]:
+    """The repository's own folder and, for a worktree, also the one that it shares with the main checkout."""
+    dot_git = next((top / ".git" for top in (tree, *tree.parents) if os.path.exists(top / ".git")), None)
+    if dot_git is None or dot_git.is_dir():
+        return [dot_git] if dot_git else []
+    own = (dot_git.parent / tail(dot_git).removeprefix("gitdir:").strip()).resolve()
+    shared = (own / tail(own / "commondir").strip()).resolve()
+    # The agent can rewrite `.git`, and must not be able to open just any folder by that.
+    return [folder for folder in dict.fromkeys((own, shared)) if os.path.isfile(folder / "HEAD")]
 
 
 def _folder(env: Env) -> Path:
@@ -233,7 +255,9 @@ class CodexTranscript(_Items, TranscriptReader):
 KIND = Kind(
     name="codex",
     package="@openai/codex",
-    may_do="edit files and run commands in its own sandbox, with no network",
+    may_do="edit files, commit, and run commands in its own sandbox, with the network unless you cut it",
+    denied="The sandbox denies writes outside the tree and /tmp. "
+    'To open a folder, set args = ["--add-dir", "DIR"] under [agent]',
     arguments=_arguments,
     is_headless=lambda arguments: has_flag(arguments, "exec", "e"),
     wrote=lambda line, event: (

@@ -9,6 +9,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from loopwatch.agents.acp import AcpStream
 from loopwatch.agents.events import parse
 from loopwatch.agents.kind import Kind, LapContext
 from loopwatch.agents.lines import LONGEST_LINE, Lines, changed_at, head, tail
@@ -54,8 +55,13 @@ class Follower:
         self._raw, self._stderr = Lines(context.folder.raw), Lines(context.folder.stderr)
         self._opening: Lines | None = None  # Of a plain command, until it is known what that prints.
         self._opening_lines = 0
-        self._guessed = self._kind is None
-        if self._kind is None:
+        self._guessed = self._kind is None and not agent.acp
+        if agent.acp:
+            self._meter = Meter(Prices(agent.prices, "", by_family=False), agent.model)
+            page = Page(context.folder.readable, context.tree)
+            self._reader = AcpStream(page, self._meter, agent.blocked_patterns)
+            page.flush()
+        elif self._kind is None:
             self._opening = Lines(context.folder.raw)
         elif self._kind.stream is not None:
             self._read_as(self._kind, transcript)
@@ -112,15 +118,24 @@ class Follower:
         if self._guessed and usage.notional:
             # The start could not know of the subscription, and set a ceiling that is meant for real money.
             return replace(usage, cost=None, estimated=False)
+        if self._agent.acp and not self._meter.transcript.groups and (usage.tokens or usage.cost):
+            return replace(usage, partial=True)
         return usage
 
     def should_cut(self, now: float) -> Literal["blocked", "finished"] | None:
         if self._reader is None or self.behind or self.output_at is None:
             return None
         cut = self._reader.should_cut(now, self.output_at)
+        if cut is None and (waiting := self._retrying_on_disk(self._reader)):
+            cut = waiting.should_cut(now, self.output_at)
         if cut == "finished" and self._guessed:
             return None  # A script may well go on in silence after its agent has finished.
         return cut
+
+    def _retrying_on_disk(self, reader: Reader) -> TranscriptReader | None:
+        """The transcript that shows the CLI waiting out an error, where its stream does not."""
+        waiting = (each for each in self._transcripts.values() if each.alone_tells_of_retries and each.retry)
+        return next(waiting, None) if not reader.ended else None
 
     def finish(
         self,
@@ -143,17 +158,21 @@ class Follower:
         while self.behind:
             self._step(reader, now, last=True)
         reader.flush()
+        is_question = "<question>" in reader.message
+        reader.conclude(ending, speaks_to_us=is_question or claims(reader.message, self._agent.promise))
         reader.page.flush()
         self.usage, self.tool = self._usage(wait=True), None
         streamed = bool(self._events or self._transcripts)
         account = (self._account if streamed else self._plain_account)(now, ending)
         nothing_ran = (account.block or account.crash) and not reader.replied
-        if nothing_ran and self.usage.tokens is None and (streamed or self._agent.command is None):
+        would_have_told = not self._agent.acp and (streamed or self._agent.command is None)
+        if nothing_ran and self.usage.tokens is None and would_have_told:
             self.usage = replace(self.usage, tokens=Tokens(), cost=self.usage.cost or 0.0)
-        assert self._kind is not None
         sessions = reader.sessions or list(self._transcripts)
         session = sessions[-1] if sessions else None
-        return replace(account, usage=self.usage, agent=self._kind.name, session=session)
+        return replace(
+            account, usage=self.usage, agent=self._kind.name if self._kind else None, session=session
+        )
 
     def _step(self, reader: Reader, now: float, *, last: bool) -> None:
         # Errors first: a notice that a later reply has overtaken must not be left standing.
@@ -199,9 +218,13 @@ class Follower:
             self._said_after_the_stream.append(line[:4000].decode(errors="replace"))
 
     def _search(self, reader: Reader, now: float) -> None:
+        self._kind = self._kind or KINDS.get(reader.known_as or "")
         if self._kind is None or self._kind.transcript is None:
             return
-        for session in reader.sessions:
+        sessions = reader.sessions
+        if not sessions and reader.names_its_session_late and self._context.session:
+            sessions = [self._context.session]
+        for session in sessions:
             if session not in self._transcripts and (
                 path := self._kind.transcript.locate(session, self._env)
             ):
@@ -210,7 +233,7 @@ class Follower:
                     transcript.extra_page = reader.page
         for transcript in self._transcripts.values():
             transcript.look_for_subagents()
-        if self._transcripts or reader.sessions:
+        if self._transcripts or sessions:
             self._searched_at = now
 
     def _follow(self, session: str, path: Path, page: Page) -> TranscriptReader:
@@ -231,6 +254,8 @@ class Follower:
         reader = self._reader
         assert reader is not None
         block = self._with_reset(reader.block or reader.retry, reader)
+        if block is None and (waiting := self._retrying_on_disk(reader)):
+            block = waiting.retry
         if block and self._guessed and block.cause in NEEDS_A_PERSON and ending.went_well():
             block = None  # The script went on to do the work some other way.
         message = both_ends(safe(reader.message).strip())

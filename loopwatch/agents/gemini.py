@@ -8,7 +8,8 @@ from pathlib import Path
 from loopwatch.agents.events import Event, child, children, moment, prose, text, whole
 from loopwatch.agents.kind import Env, Kind, LapContext, folder_from, has_flag, read_settings, unless_given
 from loopwatch.agents.lines import changed_at, first_events
-from loopwatch.agents.reader import Reader, Transcript, TranscriptReader
+from loopwatch.agents.pieces import PieceReader
+from loopwatch.agents.reader import Transcript, TranscriptReader
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import Tokens
 
@@ -17,7 +18,6 @@ _DENIALS = ("tool_not_registered", "policy_violation")
 _RETRY = re.compile(r"Attempt \d+ failed(?: with status (\d{3}))?")
 # Notices for a person at the keyboard, and the indented parts of stack traces.
 _ROUTINE = re.compile(r"YOLO mode|\[STARTUP\]|Warning: (?:256-color|Basic terminal|True color)|\s|}$")
-_LONGEST_HELD_LINE = 4000
 
 
 def _arguments(agent: Agent, context: LapContext) -> list[str]:
@@ -47,20 +47,17 @@ def _tokens(prompt: int, cached: int, output: int, total: int) -> Tokens:
     return Tokens(max(0, prompt - cached), cached, 0, max(output, total - prompt))
 
 
-class GeminiStream(Reader):
+class GeminiStream(PieceReader):
     _session = ""
-    _held = ""  # Text comes in pieces, and is shown a line at a time.
-    _talking = False
     _calls: tuple[tuple[str, str], ...] = ()
 
     def read(self, event: Event) -> bool:
         kind = event.get("type")
         if kind == "message":
             if event.get("role") == "assistant":
-                self._text(text(event, "content"))
+                self.hear(text(event, "content"))
             return True
-        self.flush()
-        self._talking = False
+        self.end_message()
         if kind == "init":
             self._session = text(event, "session_id")[:200]
             self.begin(self._session)
@@ -91,21 +88,6 @@ class GeminiStream(Reader):
             self.retrying(line, status=int(found[1] or 0))
         elif not _ROUTINE.match(line):
             super().read_stderr(line)
-
-    def flush(self) -> None:
-        if self._held:
-            self.page.say(self._held)
-        self._held = ""
-
-    def _text(self, piece: str) -> None:
-        self.progress()
-        self.keep(self.message + piece if self._talking else piece)
-        self._talking = True
-        lines, end, self._held = (self._held + piece).rpartition("\n")
-        if end:
-            self.page.say(lines)
-        if len(self._held) > _LONGEST_HELD_LINE:
-            self.flush()
 
     def _result(self, event: Event) -> None:
         stats = child(event, "stats")
@@ -171,7 +153,7 @@ class GeminiTranscript(TranscriptReader):
 KIND = Kind(
     name="gemini",
     package="@google/gemini-cli",
-    may_do="edit files and run any command",
+    may_do="edit files, run any command, and use the web and its MCP servers",
     arguments=_arguments,
     is_headless=lambda arguments: has_flag(arguments, "-p", "--prompt", "-o", "--output-format"),
     wrote=lambda line, event: (

@@ -29,7 +29,7 @@ class LapContext:
 class Kind:
     name: str  # Also the program's.
     package: str  # Its folder's name, which shows in the command line where an interpreter runs it.
-    may_do: str
+    may_do: str  # Completes "It may …".
     arguments: Callable[[Agent, LapContext], list[str]]
     is_headless: Callable[[Sequence[str]], bool]
     wrote: Callable[[str, Event], bool]  # Whether a line of a log, with its JSON if any, is this agent's.
@@ -44,12 +44,14 @@ class Kind:
     without_sandbox: tuple[str, ...] = ()
     # The arguments that open a lap's session for a person, given its id. None: it keeps no sessions.
     resume: Callable[[str], list[str]] | None = None
+    denied: str = ""  # What stays denied, and how a person changes that, in sentences.
     litter: tuple[str, ...] = ()  # How the paths begin that it writes in the work tree, even when it fails.
     stream: type[Reader] | None = None  # None: it prints plain text.
     transcript: type[TranscriptReader] | None = None
     vendor: str = ""  # Whose prices hold for a model that is not known.
     price_by_family: bool = False
     env: Env = field(default_factory=dict)  # Defaults, under the user's own.
+    acp_env: Env = field(default_factory=dict)  # More of them, for when it is started over ACP.
 
 
 def home(env: Env) -> Path:

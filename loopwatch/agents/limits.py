@@ -49,7 +49,8 @@ _PHRASES: dict[Cause, str] = {
     rf"|exceeded your current quota|\bthrottl|{_near('(?:request|concurrency) limit', _USED_UP)}",
     "overloaded": r"overloaded|at capacity|high demand|internal ?server ?error|internal error has occurred"
     r"|service ?unavailable|bad gateway|server had an error",
-    "offline": r"connection.?(?:refused|failed|error|reset)|(?:unable to|cannot) connect|fetch failed"
+    "offline": r"connection.?(?:refused|failed|error|reset)|(?:unable to|cannot|could not) connect"
+    r"|fetch failed"
     r"|\be(?:conn(?:refused|reset|aborted)|notfound|ai_again|timedout|netunreach|hostunreach)\b"
     r"|waiting for network|error sending request|stream disconnected",
 }
@@ -63,7 +64,8 @@ _BY_STATUS: dict[int, Cause] = {401: "auth", 402: "credit", 408: "offline", 429:
 _HINTS: dict[Cause, str] = {
     "credit": _near("credits|funds", f"{_USED_UP}|no|not enough|requires?|add|buy|purchase|top up"),
     "auth": _near(
-        "api.key|(?:access|auth|oauth|refresh) token|credentials|login",
+        r"\w*api.key|(?:access|auth|oauth|refresh) token|credentials|login"
+        r"|authentication info\w*",
         "no|invalid|expired|revoked|missing|required|not set|not found",
     )
     + r"|not (?:authenticated|signed in)|authentication (?:is )?(?:required|failed)|please (?:log|sign) ?in",

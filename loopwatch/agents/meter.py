@@ -85,6 +85,8 @@ class Meter:
                 cost = max(cost, self._cost(self.transcript, wait) or 0.0)
             if cost and not tokens.total:
                 tokens = None
+            elif cost is None and self.totals.own_cost:
+                cost = self.totals.own_cost  # Over ACP, the tokens and the cost can come by different ways.
         models = tuple(self._models.values())
         return Usage(tokens, cost, estimated and cost is not None, self.notional, self.allowance, models)
 

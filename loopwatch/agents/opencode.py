@@ -70,6 +70,14 @@ def _on_subscription(env: Env) -> bool:
     return not by_key and {text(child(logins, name), "type") for name in logins} == {"oauth"}
 
 
+def retry_notice(line: str) -> tuple[str, float | None] | None:
+    """The error and its time, from a line of its log that tells of a failed request."""
+    found = _STREAM_ERROR.match(line)
+    if found is None or "small=true" in line:  # The small model only writes titles.
+        return None
+    return found[2], moment(found[1])
+
+
 class _Parts(Reader):
     """The stream and the database hold the same parts of messages."""
 
@@ -140,9 +148,8 @@ class OpenCodeStream(_Parts):
         return True
 
     def read_stderr(self, line: str) -> None:
-        found = _STREAM_ERROR.match(line)
-        if found and "small=true" not in line:  # The small model only writes titles.
-            self.retrying(found[2], at=min(self.now, moment(found[1]) or self.now))
+        if notice := retry_notice(line):
+            self.retrying(notice[0], at=min(self.now, notice[1] or self.now))
         else:
             super().read_stderr(line)
 
@@ -227,6 +234,7 @@ KIND = Kind(
     own_paths=lambda env: [_folder(env, variable) for variable in _FOLDERS],
     on_subscription=_on_subscription,
     resume=lambda session: ["--session", session],
+    acp_env={"OPENCODE_PRINT_LOGS": "1", "OPENCODE_LOG_LEVEL": "ERROR"},
     stream=OpenCodeStream,
     transcript=OpenCodeDatabase,
 )

@@ -16,6 +16,12 @@ _SUBJECTS = (
     *("command", "cmd", "pattern", "file_path", "filePath", "notebook_path", "path", "dir_path"),
     *("url", "query", "description", "skill", "prompt"),
 )
+_OLD_SIDE = ("old_string", "oldString", "old_str", "oldText")
+_NEW_SIDE = ("new_string", "newString", "new_str", "newText", "content", "file_text")
+
+
+def _first_text(arguments: Event, keys: tuple[str, ...]) -> str:
+    return next((found for key in keys if (found := text(arguments, key))), "")
 
 
 def _paint(colour: str, line: str) -> str:
@@ -41,7 +47,7 @@ class Page:
 
     def call(self, name: str, arguments: Event, *, nested: bool = False) -> str:
         """Show a tool call, and return it in a few words."""
-        subject = next((found for key in _SUBJECTS if (found := text(arguments, key))), "")
+        subject = _first_text(arguments, _SUBJECTS)
         name, subject = one_line(name, 60) or "tool", one_line(subject.replace(self._tree, ""), 160)
         line = f"{_paint(_CYAN, '▸')} {_paint(_BOLD, name)} {subject}".rstrip()
         if changed := _changed_lines(arguments):
@@ -89,8 +95,7 @@ def _changed_lines(arguments: Event) -> tuple[int, int] | None:
     """Lines added and removed by an edit, less those that its two sides begin or end with."""
     added = removed = 0
     for edit in children(arguments, "edits") or [arguments]:
-        old = (text(edit, "old_string") or text(edit, "oldString")).splitlines()
-        new = (text(edit, "new_string") or text(edit, "newString") or text(edit, "content")).splitlines()
+        old, new = (_first_text(edit, keys).splitlines() for keys in (_OLD_SIDE, _NEW_SIDE))
         for _ in range(2):
             while old and new and old[-1] == new[-1]:
                 del old[-1], new[-1]

@@ -13,7 +13,7 @@ from loopwatch.agents.limits import Patterns, block_of_error
 from loopwatch.agents.lines import Lines
 from loopwatch.agents.meter import Meter
 from loopwatch.agents.page import Page
-from loopwatch.agents.plain import both_ends
+from loopwatch.agents.plain import LapEnding, both_ends
 from loopwatch.agents.resets import plausible
 from loopwatch.base.text import one_line
 from loopwatch.core.model.usage import Block, Cause
@@ -26,6 +26,7 @@ _RETRY_SECONDS: dict[Cause, float] = {
     "offline": 60,
     "rate_limit": 300,
     "overloaded": 300,
+    "error": 300,
 }
 _LONGEST_SLEEP_SECONDS = 60
 _QUOTA_SILENCE_SECONDS = 5
@@ -42,12 +43,14 @@ class Reader:
     exit_seconds = 10.0
     tells_of_subscription = False  # If not, it is guessed from the login.
     shows_subagents = False  # If not, they are shown from the transcript.
+    names_its_session_late = False  # Then its transcript is looked for under the id that we gave it.
 
     def __init__(self, page: Page, meter: Meter, patterns: Patterns) -> None:
         self.page = page
         self.meter = meter
         self.now = 0.0  # When the line in hand was written.
         self.sessions: list[str] = []
+        self.known_as: str | None = None  # Behind a protocol, the agent that it has turned out to be.
         self.message = ""
         self.denied: list[str] = []
         self.replied = False
@@ -72,6 +75,9 @@ class Reader:
 
     def flush(self) -> None:
         """Show whatever was held back for the rest of its line."""
+
+    def conclude(self, ending: LapEnding, *, speaks_to_us: bool) -> None:
+        """The lap is over. `speaks_to_us`: its last message is a claim or a question, and so no error."""
 
     @property
     def tool(self) -> str | None:
@@ -122,6 +128,9 @@ class Reader:
     def is_running(self, key: str) -> bool:
         return key[:200] in self._tools
 
+    def name_of_tool(self, key: str) -> str:
+        return self._tools.get(key[:200], "").partition(" ")[0]
+
     def end_tool(self, key: str, output: str, *, failed: bool = False, nested: bool = False) -> None:
         name = self._tools.pop(key[:200], "").lower()
         # What these print is a file's own text, or only that they worked.
@@ -156,6 +165,10 @@ class Reader:
         self.error, self.retry = message, None
         self.block = self._classify(message, status, code, reset_at)
 
+    def take_back_failure(self) -> None:
+        """For a CLI that says only after an error that it will try again."""
+        self.error = self.block = None
+
     def end(self) -> None:
         self.ended, self.retry = True, None
         self.forget_tools()
@@ -182,6 +195,8 @@ class Transcript:
 
 class TranscriptReader(Reader):
     """Follows one session's file and those of its subagents, from the lap's start on."""
+
+    alone_tells_of_retries = False  # The stream is silent while the CLI waits out an error.
 
     def __init__(
         self, page: Page, meter: Meter, patterns: Patterns, path: Path, session: str, since: float

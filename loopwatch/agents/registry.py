@@ -1,6 +1,7 @@
 """The agents that loopwatch knows: which are installed, what each may do, and how a lap starts."""
 
 import json
+import re
 import shlex
 import shutil
 from collections.abc import Mapping
@@ -8,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from loopwatch.agents import aider, claude, codex, gemini, opencode
+from loopwatch.agents import acp, aider, claude, codex, copilot, gemini, opencode, pi, qwen
 from loopwatch.agents.asking import ask_program
 from loopwatch.agents.events import parse
 from loopwatch.agents.kind import Kind
@@ -19,7 +20,9 @@ from loopwatch.core.model.usage import AgentResult
 from loopwatch.process import sandbox
 from loopwatch.store.folder import make_private
 
-KINDS = {kind.name: kind for kind in (claude.KIND, codex.KIND, gemini.KIND, opencode.KIND, aider.KIND)}
+# In the order of preference, for a person who names none.
+_MODULES = (claude, codex, gemini, opencode, aider, copilot, pi, qwen)
+KINDS: dict[str, Kind] = {module.KIND.name: module.KIND for module in _MODULES}
 
 # An agent sets these for its own tools. One that inherits them takes itself for a nested session.
 _SESSION_VARIABLES = frozenset(
@@ -27,6 +30,7 @@ _SESSION_VARIABLES = frozenset(
         *("CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SSE_PORT", "CLAUDE_CODE_SESSION_ID"),
         *("CLAUDE_CODE_CHILD_SESSION", "CLAUDE_CODE_MESSAGING_SOCKET", "CODEX_THREAD_ID"),
         *("GEMINI_CLI", "GEMINI_CLI_NO_RELAUNCH", "OPENCODE", "OPENCODE_PID"),
+        *("QWEN_CODE", "QWEN_CODE_NO_RELAUNCH", "QWEN_CODE_SESSION_ID"),
     }
 )
 
@@ -47,6 +51,8 @@ class Launch:
     env: dict[str, str]
     stdin: Path | None
     stderr_log: Path | None  # None: stderr goes to the raw log.
+    client: tuple[str, ...] = ()  # For ACP, what starts `argv` and talks to it, from outside any sandbox.
+    cancel_file: Path | None = None  # Once it exists, the client asks the agent to cancel.
 
 
 def find_installed(path: str | None = None) -> list[str]:
@@ -54,17 +60,38 @@ def find_installed(path: str | None = None) -> list[str]:
 
 
 def environment(agent: Agent, env: Mapping[str, str]) -> dict[str, str]:
-    kind = KINDS.get(agent.name or "")
+    kind = _kind_of(agent)
+    defaults = dict(kind.env) if kind else {}
+    if kind and agent.acp:
+        defaults |= kind.acp_env
     inherited = {name: value for name, value in env.items() if name not in _SESSION_VARIABLES}
-    return {**(kind.env if kind else {}), **inherited, "PYTHONUNBUFFERED": "1", **agent.env}
+    return {**defaults, **inherited, "PYTHONUNBUFFERED": "1", **agent.env}
+
+
+def _kind_of(agent: Agent) -> Kind | None:
+    """Over ACP it is a guess from the program's name, as in `qwen --acp` or `npx claude-agent-acp`."""
+    if agent.acp:
+        return next((KINDS[word] for word in re.split(r"[\W_]", agent.label) if word in KINDS), None)
+    return KINDS.get(agent.name or "")
 
 
 def describe(agent: Agent, env: Mapping[str, str]) -> AgentFacts:
-    kind, env = KINDS.get(agent.name or ""), environment(agent, env)
+    kind, env = _kind_of(agent), environment(agent, env)
     anything = "do whatever its command does"
+    if agent.acp:
+        own_paths = tuple(kind.own_paths(env)) if kind else ()
+        has_sandbox = kind is not None and kind.has_sandbox(agent, env)
+        # Even a known agent may be logged in another way here, so the ceiling is never lifted unasked.
+        return AgentFacts(
+            None, acp.MAY_DO, metered=False, subscription=False, own_sandbox=has_sandbox, own_paths=own_paths
+        )
     if kind is None:
         return AgentFacts(None, anything, metered=False, subscription=False, own_sandbox=False, own_paths=())
-    may_do = f"{kind.may_do}, unless its args say otherwise" if agent.args else kind.may_do
+    may_do = kind.may_do
+    if agent.args:
+        may_do += ", unless its args say otherwise"
+    elif kind.denied:
+        may_do += f". {kind.denied}"
     return AgentFacts(
         program=None if agent.command else kind.name,
         may_do=anything if agent.command else may_do,
@@ -117,9 +144,9 @@ def is_litter(path: str) -> bool:
 
 
 def launch(agent: Agent, context: LapContext) -> Launch:
-    kind = KINDS.get(agent.name or "")
-    if agent.command:
-        argv = ["/bin/sh", "-c", " ".join([agent.command.rstrip(), *map(shlex.quote, agent.args)])]
+    kind = _kind_of(agent)
+    if agent.shell_line:
+        argv = ["/bin/sh", "-c", " ".join([agent.shell_line.rstrip(), *map(shlex.quote, agent.args)])]
     elif kind:
         argv = [kind.name, *kind.arguments(agent, context)]
     else:
@@ -131,4 +158,9 @@ def launch(agent: Agent, context: LapContext) -> Launch:
         for folder in (path for path in kind.own_paths(env) if path.suffix != ".json"):
             with suppress(OSError):
                 make_private(folder)
+    if agent.acp:
+        files, cancel_file = context.folder, context.folder.path / "cancel"
+        return Launch(
+            argv, env, files.prompt, files.stderr, tuple(acp.client_argv(agent, cancel_file)), cancel_file
+        )
     return Launch(argv, env, context.folder.prompt, context.folder.stderr if kind and kind.stream else None)

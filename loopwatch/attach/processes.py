@@ -16,7 +16,7 @@ from loopwatch.process import system
 
 SHELLS = frozenset(("sh", "bash", "dash", "zsh", "ksh", "mksh", "ash", "fish"))
 # Agents that runners often start. Their laps can be told apart, though their usage cannot be read.
-_OTHER_AGENTS = frozenset(("amp", "copilot", "cursor-agent", "droid", "kiro-cli"))
+_OTHER_AGENTS = frozenset(("amp", "cursor-agent", "droid", "kiro-cli"))
 _NOT_A_LAP = frozenset(("--version", "-v", "-V", "--help", "-h", "mcp", "mcp-server", "app-server", "login"))
 _INTERPRETERS = ("node", "bun", "deno", "python", "ruby", "perl")
 _CLOCK_SLACK_SECONDS = 2  # A start time is counted from the boot time, which moves when the clock is set.

@@ -32,7 +32,7 @@ KEYS = {
         *("goal", "prompt", "name", "state", "plan", "agent", "fallback", "gate", "oracle", "budget"),
         *("sandbox", "network", "notify", "worktree", "setup", "after", "loops", "graph"),
     ),
-    "agent": ("name", "command", "model", "args", "env", "promise", "prices", "blocked", "fallback"),
+    "agent": ("name", "command", "acp", "model", "args", "env", "promise", "prices", "blocked", "fallback"),
     "gate": (
         *("done", "checks", "files", "diff", "protect", "scope", "tests", "tests_may_change"),
         *("ignore_known_failures", "trust_new_tests", "on_fail", "commit", "timeout"),
@@ -76,10 +76,22 @@ def merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
         result = {key: value for key, value in result.items() if key not in ("goal", "prompt")}
     if isinstance(result.get("agent"), str) and isinstance(over.get("agent"), dict):
         result["agent"] = {"name": result["agent"]}
+    if isinstance(result.get("agent"), dict) and isinstance(over.get("agent"), dict):
+        result["agent"] = _without_rivals(result["agent"], over["agent"])
     for key, value in over.items():
         both_tables = isinstance(value, dict) and isinstance(result.get(key), dict)
         result[key] = merged(result[key], value) if both_tables else value
     return result
+
+
+def _without_rivals(agent: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    """An agent is started over ACP or by its name or command, so the later choice replaces the earlier."""
+    rivals: tuple[str, ...] = ()
+    if "acp" in over:
+        rivals = ("name", "command")
+    elif "name" in over or "command" in over:
+        rivals = ("acp",)
+    return {key: value for key, value in agent.items() if key not in rivals}
 
 
 def read_settings(top: Table, around: Surroundings) -> Settings:
@@ -115,7 +127,7 @@ def read_settings(top: Table, around: Surroundings) -> Settings:
     )
     if around.ours and not (gate.lap_checks or gate.files or oracle):
         raise BadInput(NOTHING_TO_CHECK)
-    if around.ours and not (agent.name or agent.command):
+    if around.ours and not (agent.name or agent.shell_line):
         raise BadInput(
             f"No agent was named, and none of {', '.join(AGENT_NAMES)} is on PATH. "
             'Install one, or give any program with --command "./agent.sh". `loopwatch demo` needs none.'
@@ -173,19 +185,23 @@ def _agents(top: Table, around: Surroundings) -> tuple[Agent, tuple[Agent, ...]]
         "fallback", lambda value: [table_of("fallback", each) for each in several(value)], []
     )
     fallback = tuple(_agent(table, agent, lambda: None) for table in tables)
-    if not all(each.name or each.command for each in fallback):
-        raise holder.error("fallback", "each one needs a name or a command.")
+    if not all(each.name or each.shell_line for each in fallback):
+        raise holder.error("fallback", "each one needs a name, a command or `acp`.")
     return agent, fallback
 
 
 def _agent(table: Table, inherited: Agent, default_name: Callable[[], str | None]) -> Agent:
     command = table.get("command", text, None)
     name = table.get("name", choice(*AGENT_NAMES), None)
+    acp = table.get("acp", text, None)
+    if acp and (name or command):
+        raise table.error("acp", "it starts the agent itself, so leave out the agent's name and command.")
     variables, prices = table.table("env"), table.table("prices")
     blocked = table.table("blocked").allow(get_args(Cause))
     return Agent(
-        name=name if name or command else default_name(),
+        name=name if name or command or acp else default_name(),
         command=command,
+        acp=acp,
         model=table.get("model", text, None),
         args=table.get("args", _arguments, ()),
         env={key: variables.get(key, _variable, "") for key in variables.values},

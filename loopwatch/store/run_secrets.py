@@ -60,7 +60,7 @@ def _commands(run: Run) -> Iterator[str]:
     for check in (*settings.gate.checks, settings.gate.done, settings.oracle):
         if check:
             yield check.run
-    yield from (agent.command for agent in settings.agents if agent.command)
+    yield from (agent.shell_line for agent in settings.agents if agent.shell_line)
     yield settings.setup or ""
 
 

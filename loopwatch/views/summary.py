@@ -83,6 +83,18 @@ def _own_words(run: Run, check: CheckResult) -> str:
     return f"\n{line}" if line and not (named_a_test or said_below) else ""
 
 
+def _ceilings_over_acp(run: Run) -> str:
+    warning = "Usage over ACP is often partial or wrong, so only laps and time hold."
+    ceilings = []
+    if run.budget.cost:
+        ceilings.append(units.money(run.budget.cost))
+    if run.budget.tokens:
+        ceilings.append(f"{units.quantity(run.budget.tokens)} tokens")
+    if not ceilings:
+        return warning
+    return f"{warning} It stops if the agent reports {' or '.join(ceilings)}, but may spend more unseen."
+
+
 def limits(run: Run, now: float) -> str:
     budget, metered = run.budget, run.created.metered or run.created.source == "next"
     graph = run.created.graph
@@ -101,4 +113,6 @@ def limits(run: Run, now: float) -> str:
     text = ", ".join(part for part in parts if isinstance(part, str)) or "none"
     if run.created.source == "next":
         return f"{text}. Cost and tokens hold only for an agent whose transcripts loopwatch can read."
+    if run.settings.agent.acp:
+        return f"{text}. {_ceilings_over_acp(run)}"
     return text + ("." if metered else ". This agent reports no usage, so only laps and time hold.")

@@ -41,11 +41,11 @@ def set_zone(monkeypatch, zone):
 
 
 class Lap:
-    def __init__(self, tmp_path, agent, *, started_at=NOW, transcript=None):
+    def __init__(self, tmp_path, agent, *, started_at=NOW, transcript=None, session="session"):
         self.home, self.folder = tmp_path / "home", LapFolder(tmp_path / "lap")
         self.folder.path.mkdir(parents=True, exist_ok=True)
         self.env = {"HOME": str(self.home)}
-        self.context = LapContext(self.folder, TREE, 1, "session", started_at, self.env)
+        self.context = LapContext(self.folder, TREE, 1, session, started_at, self.env)
         self.agent = Agent(agent, prices=FLAT) if isinstance(agent, str) else agent
         self.follower = Follower(self.agent, self.context, transcript)
 
@@ -86,7 +86,10 @@ def _build_database(source, target):
 def replay(tmp_path, cli, name, agent=None, *, transcripts=True):
     """The lap, with all of its output read, and the time at which its CLI was last heard from."""
     case = CASES[cli, name]
-    lap = Lap(tmp_path, agent or cli, started_at=case["started_at"])
+    # Copilot CLI names its session only at the end, so a lap tells it which id to take.
+    places = [Path(place) for place in case.get("transcript_paths", ())]
+    session = places[0].parent.name if cli == "copilot" and places else "session"
+    lap = Lap(tmp_path, agent or cli, started_at=case["started_at"], session=session)
     if transcripts:
         place_transcripts(lap.home, cli, name)
     at = case["started_at"] + case["duration_s"] + 1
@@ -100,4 +103,5 @@ def replay(tmp_path, cli, name, agent=None, *, transcripts=True):
 def account_of(tmp_path, cli, name, agent=None, **how):
     lap, at = replay(tmp_path, cli, name, agent, **how)
     case = CASES[cli, name]
-    return lap.finish(case["exit_code"], at, cut="killed_by_recorder_after_s" in case or "signal" in case)
+    cut = "killed_by_recorder_after_s" in case or "signal" in case
+    return lap.follower.finish(case["exit_code"], at, cut=cut, changed_files=lambda: case["edited"])

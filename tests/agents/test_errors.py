@@ -143,7 +143,7 @@ def test_an_echoed_prompt_names_no_limit(tmp_path):
     assert (account.block, account.crash) == (None, "bad flag")
 
 
-@pytest.mark.parametrize("cli", ["claude", "codex", "gemini", "opencode"])
+@pytest.mark.parametrize("cli", ["claude", "codex", "gemini", "opencode", "copilot", "pi", "qwen"])
 def test_a_known_stream_under_a_plain_command_is_read_as_if_it_were_named(cli, tmp_path):
     output = b"Starting the agent.\n" + recorded(cli, "success.jsonl")
     named, plain = (account_of(tmp_path / str(n), output, 0, changed=True, name=n) for n in (cli, None))
@@ -151,7 +151,7 @@ def test_a_known_stream_under_a_plain_command_is_read_as_if_it_were_named(cli, t
     assert plain == named
     assert (plain.agent, plain.last_message) == (cli, "Fixed the total in cart.py.")
     assert plain.session in recorded(cli, "success.jsonl").decode()
-    assert (resume_argv(plain)[0], resume_argv(plain)[-1]) == (cli, plain.session)
+    assert resume_argv(plain)[0] == cli and resume_argv(plain)[-1].endswith(plain.session)
 
 
 def test_a_script_around_a_known_stream_is_not_cut_and_may_claim(tmp_path):

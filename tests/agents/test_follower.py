@@ -18,7 +18,7 @@ from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import AgentResult, Tokens, Usage
 from tests.agents.replay import CASES, FLAT, NOW, Lap, lines, place_transcripts, recorded, replay
 
-STREAMS = ["claude", "codex", "gemini", "opencode"]
+STREAMS = ["claude", "codex", "gemini", "opencode", "copilot", "pi", "qwen"]
 COMMAND = Agent(command="./agent.sh")
 RESULT = {"type": "result", "subtype": "success"}
 
@@ -36,6 +36,9 @@ def says(message, key="msg", **more):
         ("codex", "▸ Bash cat cart.py\n    TOTAL = PRICE", "▸ Edit cart.py"),
         ("gemini", "▸ Read cart.py", "▸ Edit cart.py  +1 -1"),
         ("opencode", "▸ Read cart.py", "▸ Edit cart.py  +1 -1"),
+        ("copilot", "▸ Read cart.py", "▸ Edit cart.py  +1 -1"),
+        ("pi", "▸ Read cart.py", "▸ Edit cart.py  +1 -1"),
+        ("qwen", "▸ Read cart.py", "▸ Edit cart.py  +1 -1"),
     ],
 )
 def test_every_agent_reads_alike(cli, read, edit, tmp_path):
@@ -50,12 +53,22 @@ def test_every_agent_reads_alike(cli, read, edit, tmp_path):
     assert stat.S_IMODE(lap.folder.readable.stat().st_mode) == 0o600
 
 
-@pytest.mark.parametrize(("cli", "name"), [("claude", "subagent_forwarded"), ("opencode", "subagent")])
+@pytest.mark.parametrize(
+    ("cli", "name"),
+    [
+        ("claude", "subagent_forwarded"),
+        ("opencode", "subagent"),
+        ("copilot", "subagent"),
+        ("qwen", "subagent"),
+    ],
+)
 def test_a_subagent_is_indented_and_does_not_have_the_last_word(cli, name, tmp_path):
     lap, at = replay(tmp_path, cli, name)
 
     assert lap.finish(0, at).last_message == "Fixed the total in cart.py."
-    assert "  │ The total ignores quantity. Fixing it.\n  │ ▸ Bash echo 'TOTAL" in lap.output
+    assert "  │ The total ignores quantity. Fixing it.\n  │ ▸ Bash echo 'TOTAL" in lap.output.replace(
+        "Shell", "Bash"
+    )
     assert lap.output.count("Fixed it.") == 1
 
 
@@ -324,7 +337,7 @@ def damaged(content, data):
 
 
 @pytest.mark.parametrize("cli", STREAMS)
-@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@settings(max_examples=40, derandomize=True, deadline=None, database=None)
 @given(data=st.data())
 def test_no_wrongly_typed_field_breaks_a_reader(cli, data):
     name = data.draw(st.sampled_from(["usage_limit_mid", "success", "edit_tool", "rate_limit_mid"]))

@@ -9,7 +9,10 @@ from loopwatch.agents.foreign import AgentProcess, guess_agent, list_transcripts
 from tests.agents.replay import CASES, TREE, Lap, account_of, place_transcripts, recorded
 
 WITH_TRANSCRIPTS = [
-    key for key, case in CASES.items() if "transcript_paths" in case and key[1] != "unattended"
+    (cli, name)
+    for (cli, name), case in CASES.items()
+    if case.get("transcript_paths") and name != "unattended"
+    if cli not in ("copilot", "pi", "qwen") or name in ("success", "edit_tool", "subagent", "usage_limit_mid")
 ]
 
 
@@ -23,6 +26,10 @@ WITH_TRANSCRIPTS = [
         ("/opt/vendor/codex/codex resume", "codex", False),
         ("node --max-old-space-size=4096 /usr/bin/gemini --prompt=hello", "gemini", True),
         ("/usr/lib/node_modules/opencode-ai/bin/.opencode run", "opencode", True),
+        ("node /usr/bin/copilot -p hello --allow-all", "copilot", True),
+        ("/usr/lib/node_modules/@github/copilot-linux-x64/copilot", "copilot", False),
+        ("node /usr/lib/node_modules/@earendil-works/pi-coding-agent/dist/cli.js -p", "pi", True),
+        ("node --expose-gc /usr/lib/node_modules/@qwen-code/qwen-code/cli.js -o json", "qwen", True),
         ("python3.11 -m aider --message hello", "aider", True),
         ("/usr/bin/python3 /home/dev/.local/bin/aider", "aider", False),
     ],
@@ -39,7 +46,8 @@ def test_a_process_that_only_mentions_an_agent_is_not_one(cmdline):
 
 
 def test_every_recording_is_known_by_its_first_lines():
-    for cli, name in CASES:
+    # Without a key, Qwen Code prints only a result, which is just like Claude Code's.
+    for cli, name in CASES.keys() - {("qwen", "no_key")}:
         log = recorded(cli, f"{name}.{'txt' if cli == 'aider' else 'jsonl'}").decode()
         assert guess_agent(f"=== LOOP 1 ===\n{log[:8000]}") == (cli if log else None), name
     assert guess_agent('I asked claude.\n{"type": "log"}\n') is None
@@ -53,7 +61,7 @@ def test_a_transcript_alone_gives_the_same_account_as_the_stream(cli, name, tmp_
     lap = Lap(tmp_path, cli, started_at=started_at, transcript=transcript)
     account, streamed = lap.finish(None, started_at + 900), account_of(tmp_path / "streamed", cli, name)
 
-    assert transcript.headless is (None if cli == "gemini" else True)
+    assert transcript.headless is (True if cli in ("claude", "codex", "opencode") else None)
     assert (account.usage.tokens, account.last_message) == (streamed.usage.tokens, streamed.last_message)
     assert account.usage.cost == pytest.approx(streamed.usage.cost)
     assert lap.output.count(streamed.last_message) == 1

@@ -11,7 +11,9 @@ NO_TRACE = {
     "gemini": {"rate_limit_in_stream"},
     "opencode": {"rate_limit_long", "usage_limit", "usage_limit_mid", "usage_limit_weekly"},
 }
-NO_RESET = {("opencode", "usage_limit_logs")}
+NO_RESET = {("opencode", "usage_limit_logs")} | {
+    (cli, "usage_limit_mid") for cli in ("copilot", "pi", "qwen")
+}
 SIGNALS = {"sigint_group", "sigkill_group", "sigterm", "sigterm_group"}
 # The stream holds no usage, and the transcript was not recorded.
 NO_TOKENS = {
@@ -30,6 +32,9 @@ OTHER_TOKENS = {
     # The prompt of a reply that was cut off is billed, and is counted.
     ("claude", "sigterm_mid_reply"): Tokens(1200, 4000, 4300, 2),
     ("claude", "sigterm_mid_reply_partial"): Tokens(1200, 4000, 4300, 111),
+    ("pi", "rate_limit_in_stream"): Tokens(
+        1000, 0, 4000, 114
+    ),  # And the placeholders of four failed replies.
     # The totals include the earlier lap.
     ("codex", "resumed"): FIRST_REQUEST + FIRST_REQUEST,
     # A request is reported only once its tool has ended.
@@ -44,6 +49,7 @@ CRASHES = {
 DENIALS = {
     ("claude", "manual_mode"): ("Bash",),
     ("claude", "no_permission_flag"): ("Bash",),
+    ("copilot", "no_permission_flag"): ("Bash",),
     ("gemini", "no_permission_flag"): ("replace",),
     ("opencode", "permission_ask"): ("bash",),
 }
@@ -64,14 +70,14 @@ def true_tokens(cli, name):
     side = case["side_tokens"] if cli != "opencode" else None
     parts = [counts for counts in (case["true_tokens"], side) if counts]
     fresh, read, written, output = (sum(part[key] for part in parts) for key in Tokens.__struct_fields__)
-    true = (
-        Tokens(fresh + written, read, 0, output) if cli == "gemini" else Tokens(fresh, read, written, output)
-    )
+    true = Tokens(fresh, read, written, output)
+    if cli in ("gemini", "qwen"):  # They count cache writes as input.
+        true = Tokens(fresh + written, read, 0, output)
     return OTHER_TOKENS.get((cli, name), true)
 
 
 def test_no_recording_is_left_out():
-    assert len(CASES) == 172
+    assert len(CASES) == 221
 
 
 @pytest.mark.parametrize(("cli", "name"), CASES)
@@ -96,7 +102,7 @@ def test_a_recording_gives_the_true_cause_reset_and_tokens(cli, name, tmp_path, 
         assert not account.usage.estimated
 
 
-@pytest.mark.parametrize("cli", ["claude", "codex", "gemini", "opencode", "aider"])
+@pytest.mark.parametrize("cli", ["claude", "codex", "gemini", "opencode", "aider", "copilot", "pi", "qwen"])
 def test_a_lap_that_ends_well_is_never_cut_as_blocked_on_the_way(cli, tmp_path):
 
     healthy = [name for (owner, name), case in CASES.items() if owner == cli and case["class"] == "ok"]
@@ -115,6 +121,7 @@ def test_a_lap_that_ends_well_is_never_cut_as_blocked_on_the_way(cli, tmp_path):
     [
         ("codex", "rate_limit_long", "rate_limit", 60),
         ("opencode", "usage_limit_logs", "quota", 5),
+        ("qwen", "usage_limit_mid", "quota", 5),
     ],
 )
 def test_a_cli_that_sleeps_on_a_limit_is_cut(cli, name, cause, within_seconds, tmp_path):

@@ -14,7 +14,7 @@ import psutil
 PROMISE = "<promise>COMPLETE</promise>"
 PYTEST = "python -m pytest -q -p no:cacheprovider"
 LOOPWATCH = [sys.executable, "-m", "loopwatch"]
-AGENT_PROGRAMS = {"claude", "codex", "gemini", "opencode", "aider"}
+AGENT_PROGRAMS = {"claude", "codex", "gemini", "opencode", "aider", "copilot", "pi", "qwen"}
 DESKTOP_PROGRAMS = {"notify-send", "osascript", "systemd-inhibit", "caffeinate"}
 
 

@@ -48,7 +48,7 @@ class Visit:
 
     @property
     def named_agents(self) -> list[Agent]:
-        return [agent for loop in self.loops for agent in loop.agents if agent.name or agent.command]
+        return [agent for loop in self.loops for agent in loop.agents if agent.name or agent.shell_line]
 
 
 def examine(folder: Path, *, send_alert: bool = False) -> list[HealthCheck]:
@@ -127,8 +127,8 @@ def _agents(visit: Visit) -> Iterator[HealthCheck]:
 
 def _agent(agent: Agent, visit: Visit) -> HealthCheck:
     name, env = agent.label, registry.environment(agent, visit.env)
-    if agent.command:
-        if program := missing_program(agent.command, env):
+    if agent.shell_line:
+        if program := missing_program(agent.shell_line, env):
             return HealthCheck(
                 name, "problem", f"{program} is not on PATH.", "Install it, or mend `command`."
             )

@@ -67,17 +67,17 @@ def inspect(settings: Settings, tree: Path, path: str | None = None, *, ours: bo
 
 
 def _require_program(agent: Agent, tree: Path, env: dict[str, str]) -> None:
-    if agent.command is None and shutil.which(agent.label, path=env.get("PATH")) is None:
+    if agent.shell_line is None and shutil.which(agent.label, path=env.get("PATH")) is None:
         raise BadInput(f"The agent {agent.label} is not on PATH. Install it, or name another with --agent.")
     if obstacle := registry.sandbox_obstacle(agent, env):
         raise BadInput(
             f"{agent.label} runs every command in a sandbox of its own, which cannot start on this machine "
             f"({obstacle.rstrip('.')}). {registry.sandbox_remedy(agent, obstacle)}"
         )
-    if agent.command and (
-        program := missing_program(agent.command, env) or _missing_script(agent.command, tree)
-    ):
-        raise BadInput(f"The agent's program {program} was not found, or cannot be run. Check --command.")
+    line = agent.shell_line
+    if line and (program := missing_program(line, env) or _missing_script(line, tree)):
+        flag = "--acp" if agent.acp else "--command"
+        raise BadInput(f"The agent's program {program} was not found, or cannot be run. Check {flag}.")
 
 
 def _missing_script(command: str, tree: Path) -> str | None:

@@ -6,7 +6,7 @@ from typing import Literal
 from loopwatch.core.model.record import Record
 from loopwatch.core.model.usage import Cause
 
-AGENT_NAMES = ("claude", "codex", "gemini", "opencode", "aider")
+AGENT_NAMES = ("claude", "codex", "gemini", "opencode", "aider", "copilot", "pi", "qwen")
 DEFAULT_PROMISE = "<promise>COMPLETE</promise>"
 SETTINGS_FILE = "loopwatch.toml"
 
@@ -43,10 +43,16 @@ class Agent(Record, frozen=True):
     promise: str = DEFAULT_PROMISE
     prices: dict[str, Price] = {}
     blocked_patterns: dict[Cause, tuple[str, ...]] = {}  # Regular expressions, by cause.
+    acp: str | None = None  # A shell command that starts an agent which speaks the Agent Client Protocol.
+
+    @property
+    def shell_line(self) -> str | None:
+        """What starts it, where that is the person's own command."""
+        return self.acp or self.command
 
     @property
     def label(self) -> str:
-        return (name_of(self.command) if self.command else self.name) or "command"
+        return (name_of(self.shell_line) if self.shell_line else self.name) or "command"
 
 
 class Check(Record, frozen=True):

@@ -36,6 +36,7 @@ class Usage(Record, frozen=True):
     notional: bool = False  # On a subscription: what the tokens would have cost.
     allowance: float | None = None  # The share of a subscription's window that is used, 0 to 1.
     models: tuple[str, ...] = ()
+    partial: bool = False  # The agent may have used more than it reported.
 
 
 class Block(Record, frozen=True):

@@ -235,7 +235,7 @@ class Spent:
             self.tokens if usage.tokens is None else (self.tokens or 0) + usage.tokens.total,
             self.estimated or usage.estimated,
             self.notional or usage.notional,
-            self.partial or (laps > 0 and usage.cost is None),
+            self.partial or usage.partial or (laps > 0 and usage.cost is None),
             self.allowance if usage.allowance is None else usage.allowance,
         )
 

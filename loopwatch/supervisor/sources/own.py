@@ -4,10 +4,11 @@ import contextlib
 import functools
 import time
 import uuid
+from pathlib import Path
 
 from msgspec.structs import replace
 
-from loopwatch.agents import registry
+from loopwatch.agents import acp, registry
 from loopwatch.agents.follower import Follower
 from loopwatch.agents.lines import tail
 from loopwatch.base.errors import LoopwatchError
@@ -48,11 +49,14 @@ def run_lap(place: RunContext, step: steps.StartLap) -> None:
         start.argv, run.settings, place.tree, place.folder, run.protection, own_paths, context.folder
     )
     follower = Follower(agent, context)
+    argv = [*start.client, *argv]
     command = Command(
         argv, place.tree, start.env, context.folder.raw, start.stderr_log, start.stdin, place.tree_lock
     )
     with Job(command) as job:
         cut = _watch(place, lap, job, follower)
+        if cut and start.cancel_file:
+            _ask_to_cancel(job, start.cancel_file)
         ended = job.end()
     changed_files = functools.cache(lambda: _changed_files(place, lap))
     account = follower.finish(ended.code, time.time(), cut=cut is not None, changed_files=changed_files)
@@ -78,6 +82,12 @@ def begin_lap(place: RunContext, step: steps.StartLap) -> Lap:
     write_private(files.prompt, prompt.encode(errors="replace"))
     place.record(events.LapStarted(time.time(), attempt, snapshot, step.agent, str(uuid.uuid4()), step.item))
     return run.laps[-1]
+
+
+def _ask_to_cancel(job: Job, cancel_file: Path) -> None:
+    with contextlib.suppress(OSError):  # On a full disk it is simply ended.
+        cancel_file.touch()
+        job.wait(acp.CANCEL_SECONDS)
 
 
 def _changed_files(place: RunContext, lap: Lap) -> bool | None:
