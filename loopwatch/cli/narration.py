@@ -12,7 +12,7 @@ from loopwatch.core import explain, explain_external, explain_plan
 from loopwatch.core.model import commands
 from loopwatch.core.rules import budget, items
 from loopwatch.core.state.run import ACTIVE, ENDED, Run
-from loopwatch.views import advice, parked
+from loopwatch.views import advice, notices, parked
 from loopwatch.views.escalation import EscalationCard, card_of, fact_in_words, subject_in_words
 from loopwatch.views.narration import lap_line, status_mark
 from loopwatch.views.patch import visible
@@ -81,6 +81,7 @@ def _facts(client: RunClient, now: float) -> list[tuple[str, str]]:
         *_parked(run),
         ("Spent", ", ".join(gauges)),
         ("Forecast", f"{ahead.limit} ends it first, at about {units.clock(ahead.at, now)}" if ahead else ""),
+        *notices.status_rows(run),
         ("Unread", explain.diff_size(run.review.unreviewed) if run.review.unreviewed.files else ""),
         (
             "To deliver",

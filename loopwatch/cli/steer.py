@@ -106,20 +106,25 @@ def rewind(
     lap: Annotated[
         int | None, typer.Option(metavar="N", min=0, help="0 is the baseline. By default, the last verified.")
     ] = None,
-    undo: Annotated[bool, typer.Option("--undo", help="Take the last rewind back.")] = False,
+    undo: Annotated[
+        bool, typer.Option("--undo", help="Take back the last rewind or rollback, or the rollback of --lap.")
+    ] = False,
 ) -> None:
     """Put the files back as a lap left them. Nothing is lost."""
-    from loopwatch.base.errors import BadInput
-    from loopwatch.core.rules import verdicts
+    from loopwatch.core.rules import rollbacks, verdicts
+    from loopwatch.views import notices
 
-    if undo and lap is not None:
-        raise BadInput("Give --lap or --undo, not both.")
     client = find_run(run)
-    goal = verdicts.rewind_goal(client.run, lap)
-    send(client, commands.UndoRewind() if undo else commands.Rewind(lap))
+    goal, rollback = verdicts.rewind_goal(client.run, lap), rollbacks.to_undo(client.run, lap)
+    told = len(client.run.notices)
+    send(client, commands.UndoRewind(lap) if undo else commands.Rewind(lap))
     if client.run.trees.restore_problem:
         say((client.run.trees.restore_problem, "warn"))
-    if undo:
+    for notice in client.run.notices[told:]:
+        say((f"{notice.text} {notice.advice}", "warn"))
+    if undo and rollback:
+        say(f"Undid the rollback after lap {rollback.lap}, which took back {notices.taken_back(rollback)}.")
+    elif undo:
         say("The rewind is undone.")
     else:
         where = f"lap {goal.number}" if goal else "the baseline"

@@ -3,16 +3,18 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from loopwatch.base.errors import BadInput
+from loopwatch.base.text import listed
 from loopwatch.core.model.measurement import Protection
 from loopwatch.core.model.settings import Settings
 from loopwatch.core.rules.conventions import Patterns
 from loopwatch.process import system
 from loopwatch.process.sandbox import Confinement, confine, probe
+from loopwatch.store import belongings
 from loopwatch.store.folder import LapFolder, RunFolder, homes
 
 _MOST_MOUNTS = 300  # Each costs time at every start. A change to the rest is still detected.
@@ -29,7 +31,7 @@ def choose_protection(settings: Settings, tree: Path, own_sandbox: bool) -> Prot
             raise BadInput(
                 f'sandbox = "strict" cannot be had here: {obstacle}. Mend that, or set sandbox = "auto".'
             )
-        held = ["only the work tree can be changed", "git history is hidden", *_held(settings)]
+        held = ["only the work tree can be changed", "git history is hidden", *_held(settings, tree)]
         return Protection("strict", ", ".join(held if settings.network else [*held, "there is no network"]))
     if not (settings.oracle or settings.gate.protect):
         return Protection("none", "there is no oracle to hide and nothing to protect")
@@ -40,7 +42,7 @@ def choose_protection(settings: Settings, tree: Path, own_sandbox: bool) -> Prot
         risks = ["the oracle could be read"] if settings.oracle else []
         risks += ["changes to protected files are detected, not prevented"] if settings.gate.protect else []
         return Protection("none", f"{obstacle}, so {', and '.join(risks)}")
-    return Protection("sandboxed", ", ".join(_held(settings)))
+    return Protection("sandboxed", ", ".join(_held(settings, tree)))
 
 
 def _check_with_a_sandbox(settings: Settings, tree: Path) -> str | None:
@@ -61,9 +63,14 @@ def _check_with_a_sandbox(settings: Settings, tree: Path) -> str | None:
     return obstacle
 
 
-def _held(settings: Settings) -> list[str]:
-    hidden = "the oracle and the runs' files are hidden" if settings.oracle else "the runs' files are hidden"
-    return [hidden, "protected files are read-only"] if settings.gate.protect else [hidden]
+def _held(settings: Settings, tree: Path) -> list[str]:
+    held = ["the oracle and the runs' files are hidden" if settings.oracle else "the runs' files are hidden"]
+    if settings.gate.protect:
+        protected = Patterns(settings.gate.protect)
+        held.append("protected files are read-only")
+        if uncommitted := sorted(path for path in belongings.uncommitted_files(tree) if path in protected):
+            held[-1] += f" (a change to the uncommitted {listed(uncommitted)} is only detected)"
+    return held
 
 
 def confine_agent(
@@ -96,7 +103,7 @@ def confinement(
     """The work tree's own rule is the inner one, so a worktree under the hidden home stays in view."""
     if protection.level == "none":
         return Confinement(tree)
-    read_only = tuple(_protected(settings, tree))[:_MOST_MOUNTS]
+    read_only = tuple(_protected(settings, tree, belongings.at_risk_in_a_stash(folder)))[:_MOST_MOUNTS]
     hidden = _hidden_from_laps(settings, folder)
     return Confinement(
         tree,
@@ -119,14 +126,19 @@ def _tools(env: Mapping[str, str], apart: tuple[Path, ...]) -> Iterator[Path]:
             yield folder
 
 
-def _protected(settings: Settings, tree: Path) -> Iterator[Path]:
-    """The outermost paths that are protected whole. The notes must stay writable, wherever they are."""
+def _protected(settings: Settings, tree: Path, uncommitted: Collection[str]) -> Iterator[Path]:
+    """The outermost paths that are protected whole. The notes must stay writable, wherever they are.
+
+    So must the person's uncommitted files. `git stash` fails half way on one that is read-only, and then
+    cannot be popped, which strands all their other edits in the stash.
+    """
     patterns = settings.gate.protect
     if not patterns:
         return
     protected = Patterns(patterns)
     exceptions = [pattern[1:].lstrip("/") for pattern in patterns if pattern.startswith("!")]
     notes = [os.path.normpath(note) for note in settings.notes]
+    writable = {*notes, *(path for path in uncommitted if path in protected)}
     pending = [""]
     while pending:
         prefix = pending.pop()
@@ -136,16 +148,16 @@ def _protected(settings: Settings, tree: Path) -> Iterator[Path]:
             continue
         for entry in entries:
             path = prefix + entry.name
-            if entry.is_symlink() or entry.name in _NOT_SEARCHED or path in notes:
+            if entry.is_symlink() or entry.name in _NOT_SEARCHED or path in writable:
                 continue
             if not entry.is_dir():
                 if path in protected:
                     yield tree / path
-            elif f"{path}/" in protected and not exceptions and not _any_inside(path, notes):
+            elif f"{path}/" in protected and not exceptions and not _any_inside(path, writable):
                 yield tree / path
             else:
                 pending.append(f"{path}/")
 
 
-def _any_inside(folder: str, paths: list[str]) -> bool:
+def _any_inside(folder: str, paths: Collection[str]) -> bool:
     return any(path.startswith(f"{folder}/") for path in paths)

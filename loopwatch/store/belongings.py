@@ -103,6 +103,15 @@ def forget_removed(folder: RunFolder, run: Run, snapshots: Snapshots, lost: Coll
         save(folder, mine)
 
 
+def at_risk_in_a_stash(folder: RunFolder) -> set[str]:
+    """The person's files that `git stash -u` would have to rewrite."""
+    try:
+        mine = msgspec.msgpack.decode((folder.path / _FILE).read_bytes(), type=Belongings)
+    except (FileNotFoundError, msgspec.DecodeError):
+        return set()
+    return mine.edited | mine.untracked if mine.git_dir else set()
+
+
 def is_listed(folder: RunFolder) -> bool:
     """False for a run that began before such a list was kept."""
     return (folder.path / _FILE).exists()

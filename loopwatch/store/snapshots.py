@@ -62,7 +62,7 @@ class Snapshots:
         self.tree = tree.resolve()
         self._git = shadow_git(self.shadow)
         self.objects = Objects(self._git)
-        self._differences = functools.lru_cache(8)(
+        self.differences = functools.lru_cache(8)(
             functools.partial(self.objects.differences, count_lines=True)
         )
 
@@ -95,7 +95,7 @@ class Snapshots:
     def changes(self, old: str, new: str) -> list[Change]:
         return [
             Change(path, "added" if not before else "modified" if after else "deleted", added, removed)
-            for path, before, after, added, removed in self._differences(old, new)
+            for path, before, after, added, removed in self.differences(old, new)
         ]
 
     def fingerprint(self, old: str, new: str, less: Collection[str]) -> str:
@@ -123,7 +123,7 @@ class Snapshots:
         groups = [
             stored[start : start + _PATHS_A_COMMAND] for start in range(0, len(stored), _PATHS_A_COMMAND)
         ]
-        if stored and len(stored) == len(self._differences(old, new)):
+        if stored and len(stored) == len(self.differences(old, new)):
             groups = [[]]
         for group in groups:
             with self._git.start("diff-tree", "-r", "-p", "--no-renames", old, new, "--", *group) as git:
@@ -316,7 +316,7 @@ class Snapshots:
         self, old: str, new: str, paths: Collection[str] | None, less: Collection[str] = ()
     ) -> list[Difference]:
         selects = selector(paths, less)
-        return [each for each in self._differences(old, new) if selects(each.path)]
+        return [each for each in self.differences(old, new) if selects(each.path)]
 
     def _put(self, root: Path, entries: dict[str, Entry]) -> dict[str, OSError]:
         failures = {}

@@ -122,10 +122,7 @@ def _replaced_output(context: RunContext, after: str, settled: str) -> dict[str,
     snapshots = context.snapshots
     spans = ((context.run.laps[-1].before, after, LAPS_LIMIT_BYTES), (after, settled, CHECKS_LIMIT_BYTES))
     changes = [
-        (each, limit)
-        for old, new, limit in spans
-        for each in snapshots.objects.differences(old, new, count_lines=True)
-        if each.old
+        (each, limit) for old, new, limit in spans for each in snapshots.differences(old, new) if each.old
     ]
     tracked = snapshots.tracked() | set(context.run.settings.notes) if changes else set()
     changes = [(each, limit) for each, limit in changes if each.stored and each.path not in tracked]

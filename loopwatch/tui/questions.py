@@ -8,11 +8,11 @@ from loopwatch.base import units
 from loopwatch.base.errors import BadInput
 from loopwatch.core import explain, explain_external
 from loopwatch.core.model import commands
-from loopwatch.core.rules import budget, more_budget, permissions, verdicts
+from loopwatch.core.rules import budget, more_budget, permissions, rollbacks, verdicts
 from loopwatch.core.state.run import Run
 from loopwatch.tui.dialogs import Dialog, Field, Form, paragraphs
 from loopwatch.tui.words import line
-from loopwatch.views import answers
+from loopwatch.views import answers, notices
 from loopwatch.views.escalation import Subject
 
 Send = Callable[[commands.Command], None]
@@ -80,6 +80,12 @@ def rewind(run: Run, number: int | None, undo_key: str, send: Send) -> Dialog:
 
 
 def undo(run: Run, send: Send) -> Dialog:
+    if rollback := rollbacks.to_undo(run):
+        rows = paragraphs(
+            f"It took back {notices.taken_back(rollback)}.", "", "That is put in the tree again."
+        )
+        title = f"Undo the rollback after lap {rollback.lap}?"
+        return Dialog(title, rows, "undo", partial(send, commands.UndoRewind()))
     rows = paragraphs("The work tree goes back to what it was just before the last rewind.")
     return Dialog(f"Undo the rewind of {run.name}?", rows, "undo", partial(send, commands.UndoRewind()))
 

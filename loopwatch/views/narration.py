@@ -5,6 +5,7 @@ from loopwatch.base.text import listed, one_line
 from loopwatch.core import explain
 from loopwatch.core.model import commands, events
 from loopwatch.core.state.run import Lap, Run
+from loopwatch.views import notices
 from loopwatch.views.summary import start_summary
 
 Line = list[str | tuple[str, str]]  # Each part is text, or text and a meaning such as "good".
@@ -88,7 +89,10 @@ def _line(run: Run, event: events.Event) -> Line | None:
             return [(explain.headline(run, event.at), "warn")]
         case events.RolledBack():
             parked = f"Parked {run.laps[-1].item}: {event.parked}. " if event.parked else ""
-            return [(f"{parked}The tree goes back to the last verified lap.", "warn")]
+            what = notices.rollback_line(run, run.trees.rollbacks[-1]) if event.files else ""
+            return [(f"{parked}The tree goes back to the last verified lap. {what}".rstrip(), "warn")]
+        case events.Noticed():
+            return [(f"{event.notice.text} {event.notice.advice}", "warn")]
         case events.LapCommitted(error=str(error)):
             return [(f"Not committed: {error}", "warn")]
         case events.Escalated():

@@ -12,7 +12,7 @@ from loopwatch.core.model import commands
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.rules import budget, verdicts
 from loopwatch.core.state.run import ACCEPTED, Lap, PlanItem, Run
-from loopwatch.views import advice, spend
+from loopwatch.views import advice, notices, spend
 from loopwatch.views.diagnosis import Finding
 from loopwatch.views.escalation import card_of, subject_in_words
 from loopwatch.views.lap_facts import last_words
@@ -105,6 +105,7 @@ def build_report(run: Run, progress: Progress | None, findings: Sequence[Finding
         Section("Parked", _parked(run)),
         Section("What was confirmed", _confirmed(run)),
         Section("Tests", _tests(run)),
+        Section("Rolled back", notices.rollback_lines(run)),
         Section("What people changed", _by_people(run, now)),
         Section("Plan", table=_plan(run)),
         _laps(run),
@@ -235,6 +236,8 @@ def _by_people(run: Run, now: float) -> tuple[str, ...]:
             case commands.Rewind():
                 goal = {None: "the last verified lap", 0: "the baseline"}.get(done.lap, f"lap {done.lap}")
                 points.append(f"{who} rewound to {goal}.")
+            case commands.UndoRewind() if answer.rollback:
+                points.append(f"{who} undid a rollback.")
             case commands.UndoRewind():
                 points.append(f"{who} undid a rewind.")
             case (

@@ -9,6 +9,7 @@ from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.rules import budget, steps
 from loopwatch.core.state.run import ACTIVE, Lap, PlanItem, Run
+from loopwatch.views import notices
 from loopwatch.views.escalation import card_of
 
 Json = dict[str, Any]
@@ -76,6 +77,7 @@ def run_json(run: Run, progress: Progress | None, now: float) -> Json:
         "plan_error": explain_plan.unreadable(run.last) or None,
         "graph": graph and {"id": graph.id, "runs": graph.runs, "after": list(run.settings.after)},
         "warnings": list(run.created.warnings),
+        **notices.as_json(run),
         "answers": [
             {"command": explain.command_name(each.request.command), "who": each.request.who, "at": each.at}
             | {"weaker": list(getattr(each.request.command, "weaker", ()))}

@@ -86,7 +86,19 @@ def _in_this_folder(runs: list[tuple[RunFolder, RunCreated]]) -> list[tuple[RunF
     for folder in map(str, (cwd, *cwd.parents)):
         if found := [pair for pair in runs if folder in (pair[1].origin.folder, pair[1].tree)]:
             return found
+        if found := _moved_to(Path(folder), runs):
+            return found
     return []
+
+
+def _moved_to(place: Path, runs: list[tuple[RunFolder, RunCreated]]) -> list[tuple[RunFolder, RunCreated]]:
+    """The runs that were started in this folder under an earlier name."""
+    homeless = [pair for pair in runs if not Path(pair[1].origin.folder).is_dir()]
+    if not homeless:
+        return []
+    from loopwatch.store.whereabouts import was_moved_to
+
+    return [pair for pair in homeless if was_moved_to(pair[0], Path(pair[1].origin.folder), place)]
 
 
 def _foremost(handle: Handle) -> Handle:

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 from loopwatch.base.errors import BadInput
+from loopwatch.base.secrets import mask_all
 from loopwatch.base.suggest import did_you_mean
 from loopwatch.client.local.handle import Handle
 from loopwatch.client.local.why import ask_why
+from loopwatch.store.run_secrets import secrets_of
 from loopwatch.views import report_html, report_markdown
 from loopwatch.views.report import Report, build_report
 from loopwatch.views.status import Json, run_json
@@ -40,15 +42,17 @@ def render(
 
 
 def report_of(handle: Handle) -> Report:
-    return build_report(handle.run, handle.progress, ask_why(handle).findings, time.time())
+    report = build_report(handle.run, handle.progress, ask_why(handle).findings, time.time())
+    return mask_all(report, secrets_of(handle.folder, handle.run))
 
 
 def _document(handle: Handle) -> Json:
     why, now = ask_why(handle), time.time()
     report = build_report(handle.run, handle.progress, why.findings, now)
-    return run_json(handle.run, handle.progress, now) | {
+    document = run_json(handle.run, handle.progress, now) | {
         "tally": report.tally,
         "sections": {section.title: section.points for section in report.sections if section.points},
         "findings": [asdict(each) for each in why.findings],
         "next": [asdict(each) for each in why.steps],
     }
+    return mask_all(document, secrets_of(handle.folder, handle.run))

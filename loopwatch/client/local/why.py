@@ -15,7 +15,7 @@ from loopwatch.core import explain
 from loopwatch.core.model.usage import Progress
 from loopwatch.gate.outcomes import read_outcomes
 from loopwatch.supervisor.notify import deliveries
-from loopwatch.views import advice
+from loopwatch.views import advice, notices
 from loopwatch.views.diagnosis import RECENT_LAPS, Evidence, Finding, diagnose, is_silent
 from loopwatch.views.grid import LAPS_SHOWN, Outcomes, build_grid, measured_laps
 
@@ -43,7 +43,7 @@ def ask_why(handle: Handle) -> Why:
         ),
         versions=_versions(handle),
     )
-    findings = diagnose(run, evidence) + _undelivered(handle)
+    findings = diagnose(run, evidence) + notices.findings(run) + _undelivered(handle)
     return Why(explain.headline(run, now), findings, build_grid(run, outcomes), advice.next_steps(run, now))
 
 

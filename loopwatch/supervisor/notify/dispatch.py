@@ -10,7 +10,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
+from loopwatch.base.secrets import mask
 from loopwatch.core.model.events import Event
 from loopwatch.core.model.record import Record
 from loopwatch.core.model.settings import Notify, Settings
@@ -18,6 +20,7 @@ from loopwatch.core.rules import budget
 from loopwatch.core.state.run import Run
 from loopwatch.process import system
 from loopwatch.store.folder import RunFolder
+from loopwatch.store.run_secrets import secrets_of
 from loopwatch.supervisor.notify import deliveries
 from loopwatch.supervisor.notify.terminal import TERMINAL_VARIABLE
 from loopwatch.views.alerts import Alert, alert_for
@@ -51,6 +54,8 @@ def announce(folder: RunFolder, run: Run, event: Event, env: Mapping[str, str]) 
     desktop = _desktop_program(env) if notify.desktop else None
     if not (desktop or notify.commands or notify.urls or TERMINAL_VARIABLE in env):
         return
+    secrets = secrets_of(folder, run)
+    alert = replace(alert, title=mask(alert.title, secrets), message=mask(alert.message, secrets))
     try:
         payload = _payload(run, alert, event.at)
         _dispatch(
