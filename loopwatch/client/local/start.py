@@ -17,6 +17,7 @@ from loopwatch.client.local.board import beginnings
 from loopwatch.client.local.handle import Handle, refuse_inside_lap
 from loopwatch.client.local.loops import Loop, Loops
 from loopwatch.client.local.removal import remove_run
+from loopwatch.client.local.seed import fill_worktree
 from loopwatch.core.model.events import FORMAT, RunCreated, Source
 from loopwatch.core.model.external_loop import UNCONFINED, ExternalLoop
 from loopwatch.core.model.graph import Graph
@@ -30,7 +31,6 @@ from loopwatch.process import locks
 from loopwatch.process.tree_lock import TreeBusy, TreeLock, lock_tree
 from loopwatch.store import branches, journal, worktrees
 from loopwatch.store.folder import RunFolder, home, make_private, run_folder
-from loopwatch.store.snapshots import Snapshots
 from loopwatch.supervisor import conditions
 from loopwatch.supervisor.context import KEEPERS_END_SECONDS
 from loopwatch.supervisor.graphs import release_ready
@@ -190,13 +190,8 @@ def _lock_tree(root: Path, tree: Path, run_id: str) -> TreeLock:
 
 def _own_tree(origin: Path, folder: RunFolder, warnings: list[str]) -> tuple[Path, str]:
     """A worktree that holds the person's files as they are now, uncommitted ones too."""
-    tree = worktrees.add_worktree(origin, make_private(folder.home / "worktrees") / folder.id)
-    seed = Snapshots.create(folder.shadow, origin).take()
-    if left := Snapshots(folder.shadow, tree).restore(seed):
-        warnings.append(
-            f"These are too large to copy, so the worktree has them as committed: {listed(left)}."
-        )
-    return tree, seed
+    tree = worktrees.add_worktree(origin, folder.worktree)
+    return tree, fill_worktree(origin, tree, folder, warnings)
 
 
 def _created(
