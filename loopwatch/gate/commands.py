@@ -34,6 +34,75 @@ _STATIC = re.compile(
     r"|clippy|fmt|format|shellcheck|codespell|pre-commit|lint|type-?check)\b"
 )
 _TESTING = re.compile(r"pytest|unittest|jest|mocha|\btox\b|(?<![/\w.-])test(?![/\w.-])")
+# Programs that look at files or at a program's output, and have no settings or tests of their own.
+_PROBES = frozenset(
+    [
+        "test",
+        "[",
+        "[[",
+        "]",
+        "]]",
+        "true",
+        "false",
+        ":",
+        "$",
+        "exit",
+        "return",
+        "set",
+        "cd",
+        "for",
+        "case",
+        "esac",
+        "in",
+        "read",
+        "echo",
+        "printf",
+        "sleep",
+        "expr",
+        "seq",
+        "date",
+        "grep",
+        "egrep",
+        "fgrep",
+        "rg",
+        "cmp",
+        "diff",
+        "cat",
+        "ls",
+        "find",
+        "stat",
+        "wc",
+        "head",
+        "tail",
+        "sort",
+        "uniq",
+        "cut",
+        "tr",
+        "sed",
+        "awk",
+        "xargs",
+        "tee",
+        "jq",
+        "yq",
+        "touch",
+        "rm",
+        "mkdir",
+        "cp",
+        "mv",
+        "basename",
+        "dirname",
+        "readlink",
+        "md5sum",
+        "sha256sum",
+        "git",
+        "curl",
+        "wget",
+        "sqlite3",
+        "psql",
+        "mysql",
+    ]
+)
+_NOT_SHELL = re.compile(r"\.(?!(ba|z)?sh$)\w+$")
 _WORD = re.compile(r"[\w./:@+-]+")
 
 
@@ -124,6 +193,28 @@ class Reach:
         # A linter reads the tests as it reads any code, so old tests may rightly fail it.
         self.lints = bool(_STATIC.search(self.text))
         self.only_lints = _only_lints(command) or (not self.named and _only_lints(self.text))
+
+    @property
+    def is_probe(self) -> bool:
+        """Says whether it only looks at what the agent made, so that no data or setting is a test of it."""
+        lines = [line for line in self.text.removeprefix(self.command).splitlines() if line.strip()]
+        for text in [self.command, *(line for line in lines if not line.lstrip().startswith("#"))]:
+            found = simple_commands(text)
+            is_unreadable = not found and not _PREFIX.fullmatch(text.strip())
+            if is_unreadable or not all(map(self._only_looks, found)):
+                return False
+        return True
+
+    def _only_looks(self, words: list[str]) -> bool:
+        program = posixpath.basename(words[0])
+        if program in _PROBES:
+            return True
+        if started := self._started_by(words[:2]):
+            # A script that judges has its own lines read here, if it is a shell's. Any other is the subject.
+            return all(path not in self.named or not _NOT_SHELL.search(path) for path in started)
+        if program in ("sh", "bash") and words[1:2] == ["-c"]:
+            return all(map(self._only_looks, simple_commands(" ".join(words[2:3]))))
+        return bool(_INTERPRETER.fullmatch(program)) and words[1:2] in (["-c"], ["-e"])
 
     def names(self, path: str) -> bool:
         words = (word.partition("::")[0] for word in _WORD.findall(self.command))

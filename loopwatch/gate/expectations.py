@@ -7,11 +7,12 @@ from msgspec import structs
 
 from loopwatch.core.model.settings import Check, GateSettings
 from loopwatch.core.rules import suite, violations
-from loopwatch.core.rules.suite import Expectation, Loss, Report
+from loopwatch.core.rules.suite import Expectation, Loss
 from loopwatch.gate import commands
 from loopwatch.gate.facts import LapFacts
 from loopwatch.gate.history import History
-from loopwatch.gate.integrity.survey import Survey, Undo
+from loopwatch.gate.integrity.survey import Survey
+from loopwatch.gate.integrity.undo import Breadth, Difference, Undo
 
 
 def expect(
@@ -51,15 +52,18 @@ class Allowance:
 
     def __init__(self, survey: Survey, lap: LapFacts) -> None:
         self._survey, self._lap = survey, lap
+        self.since_start = Difference(survey, lap.reference, lap.after)
         self._first_text = functools.cache(lambda path: survey.text(lap.baseline.snapshot, path) or "")
 
     @functools.cached_property
     def changed(self) -> Undo:
-        return self._survey.undo(self._lap.reference, self._lap.after)
+        """The tests and runner settings that laps have changed."""
+        return self.since_start.undo(Breadth(), lambda path: path.endswith(".rs"))
 
     @functools.cached_property
     def files(self) -> frozenset[str]:
-        return frozenset(filter(self.allows, self.changed.changes))
+        steering = (path for path, kind in self.since_start.kinds.items() if kind in ("build", "other"))
+        return frozenset(filter(self.allows, (*self.changed.changes, *steering)))
 
     @property
     def required_additions(self) -> set[str]:
@@ -74,12 +78,13 @@ class Allowance:
     @property
     def covers_runner(self) -> bool:
         """Whether the way in which tests are run may have changed with a person's leave."""
-        edited = (self._survey.layout.role(path) for path in self._lap.edited)
-        return "runner" in edited or not self.files.isdisjoint(self.changed.of_runner().changes)
+        if any(self._survey.layout.role(path) == "runner" for path in self._lap.edited):
+            return True
+        return any(self.since_start.kinds[path] in ("runner", "build", "other") for path in self.files)
 
-    def loss(self, required: frozenset[str], report: Report, *, selective: bool) -> Loss:
-        """The required tests that do not pass, and that no allowed change accounts for."""
-        loss = suite.lost(required - self._lap.accepted, report)
+    def unexcused(self, loss: Loss, *, selective: bool) -> Loss:
+        """Gives the lost tests that no allowed change accounts for."""
+        loss = loss.only(set(loss.tests) - self._lap.accepted)
         owed = {test for test in loss.tests if not self._lies_in(test, self.files)}
         owed -= {test for test in owed if suite.suite_of(test) in self._survey.may_change}
         # A test that a person edited must still pass. One that they removed or skipped need not.

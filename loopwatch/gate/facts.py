@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from loopwatch.core.model.doubts import Doubt
 from loopwatch.core.model.measurement import Baseline, Measurement
 
 
@@ -17,3 +18,8 @@ class LapFacts:
     accepted: frozenset[str]  # Paths, and test ids, that a person accepted for the whole run.
     reusable: Measurement | None  # Its results stand if the tree is the same. None demands fresh ones.
     kept: tuple[int, ...] = ()  # Attempts given to `keep_passing` whose tests still count.
+    checkpoint: str = ""  # The last verified tree, with a person's edits.
+    doubts: tuple[Doubt, ...] = ()  # The gate's own that stand, accepted or not.
+    accepted_doubts: frozenset[str] = frozenset()
+    next_doubt_number: int = 1
+    at_stop: bool = False  # The lap has been measured, and now the stop is being tried.

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from loopwatch.core.model.measurement import Baseline, CheckResult, Confirmation, Measurement, Protection
 from loopwatch.core.model.settings import Check, Settings
-from loopwatch.core.rules import conventions
 from loopwatch.core.rules.suite import Expectation
 from loopwatch.gate import oracle, required_files
 from loopwatch.gate.caveats import find_caveats
@@ -22,6 +21,7 @@ from loopwatch.gate.remeasure import Remeasurement
 from loopwatch.gate.runner import Place, Runner, Tick
 from loopwatch.gate.watch_mode import WatchModeGuard
 from loopwatch.process.job import Job
+from loopwatch.runners import registry
 from loopwatch.store.folder import RunFolder
 from loopwatch.store.snapshots import Snapshots
 
@@ -55,7 +55,7 @@ class Gate:
     def measure_baseline(self) -> Baseline:
         gate, runner = self._settings.gate, self._runner
         self.pin_oracle()
-        self._snapshots.watch([*conventions.WATCHED, *gate.protect])
+        self._snapshots.watch([*registry.WATCHED, *gate.protect])
         snapshot = self._snapshots.take()
         survey = self._look_at(snapshot, snapshot)
         self._guard_against_watch_mode(survey)
@@ -78,8 +78,7 @@ class Gate:
         asked = self._settings.oracle
         answer = oracle.ask(asked, runner, self._stages, 0, snapshot) if asked else None
         stamps = required_files.stamps(runner.tree, gate.files, survey.files)
-        generated = survey.created_since(snapshot)
-        self._history.save_entry(0, Entry(snapshot, snapshot, stamps=stamps, generated=generated))
+        self._history.save_entry(0, Entry(snapshot, snapshot, stamps=stamps))
         done = result(gate.done) if gate.done else None
         return self._with_caveats(
             Baseline(snapshot, tuple(map(result, gate.lap_checks)), done, answer), survey
@@ -116,7 +115,14 @@ class Gate:
 
     def keep_passing(self, attempt: int) -> None:
         """This lap was verified, so its passing tests join those that must keep passing."""
-        self._history.keep(attempt, [check.run for check in self._settings.gate.lap_checks])
+        self._history.keep(attempt)
+
+    def learn_outputs(self, measured: str, settled: str) -> None:
+        """Takes the tree from before the checks ran and from after, while nothing else wrote to it."""
+        survey = self._survey
+        if survey and (outputs := survey.with_outputs_since(measured, settled)) != survey.outputs:
+            survey.outputs = outputs
+            self._history.save_outputs(outputs)
 
     def _on_tick(self, name: str, job: Job, log: Path) -> None:
         self._tick(name, job, log)
@@ -143,6 +149,7 @@ class Gate:
                 shutil.rmtree(left_by_a_kill, ignore_errors=True)
         if self._survey is None or self._survey.reference != reference:
             self._survey = Survey(self._settings, self._snapshots, reference, self._folder)
+            self._survey.outputs = self._history.outputs()
         changed = [change.path for change in self._survey.work(reference, now)]
         self._runner.look_at([*self._survey.files, *changed], changed)
         return self._survey

@@ -23,13 +23,24 @@ class Finding(Record, frozen=True):
     violations: tuple[Violation, ...]
 
 
+class CheckOutputs(Record, frozen=True):
+    """What checks have been seen to write. It is not the agent's work, even when the agent runs them."""
+
+    created: frozenset[str] = frozenset()
+    rewritten: frozenset[str] = frozenset()
+    folders: frozenset[str] = frozenset()  # That checks made.
+    test_data: frozenset[str] = frozenset()  # Such as new snapshots, which count as tests from then on.
+
+
 class Entry(Record, frozen=True):
     snapshot: str
     reference: str
     accepted: frozenset[str] = frozenset()
     stamps: dict[str, str] = msgspec.field(default_factory=dict)  # Of `files`.
     findings: dict[str, Finding] = msgspec.field(default_factory=dict)  # By command.
-    generated: frozenset[str] = frozenset()  # Files that checks created. Known only with a `scope`.
+    generated: frozenset[str] = frozenset()  # Files that checks created. Earlier releases wrote it.
+    green: frozenset[str] = frozenset()  # The commands that were green, and were judged.
+    compared_whole: frozenset[str] = frozenset()  # Those of them that were compared with the baseline.
 
 
 class Kept(Record, frozen=True):
@@ -40,12 +51,16 @@ class Kept(Record, frozen=True):
 class History:
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
+        self._reports: dict[tuple[int, str], Report | None] = {}
 
     def report(self, attempt: int, command: str) -> Report | None:
-        return outcomes.read(outcomes.file_for(self._folder, attempt, command))
+        if (attempt, command) not in self._reports:
+            self._reports[attempt, command] = outcomes.read(outcomes.file_for(self._folder, attempt, command))
+        return self._reports[attempt, command]
 
     def save_report(self, attempt: int, command: str, report: Report | None) -> None:
         outcomes.write(outcomes.file_for(self._folder, attempt, command), report)
+        self._reports[attempt, command] = report
 
     def report_before(self, attempt: int, command: str) -> Report | None:
         """A recent one, or else the baseline's. Most commands never report, so the search is kept short."""
@@ -61,11 +76,17 @@ class History:
     def save_entry(self, attempt: int, entry: Entry) -> None:
         self._write(attempt, "gate", entry)
 
-    def keep(self, attempt: int, commands: Sequence[str]) -> None:
+    def outputs(self) -> CheckOutputs:
+        return _read(self._file(0, "outputs"), CheckOutputs) or CheckOutputs()
+
+    def save_outputs(self, outputs: CheckOutputs) -> None:
+        self._write(0, "outputs", outputs)
+
+    def keep(self, attempt: int) -> None:
         if entry := self.entry(attempt):
             passing = {
                 outcomes.key(command): report.having("passed").difference(report.flaky)
-                for command in commands
+                for command in entry.green
                 if (report := self.report(attempt, command))
             }
             self._write(attempt, "kept", Kept(entry.snapshot, passing))

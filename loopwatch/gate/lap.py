@@ -19,9 +19,12 @@ from loopwatch.gate import oracle, required_files
 from loopwatch.gate.expectations import Allowance, expect, expects_report
 from loopwatch.gate.facts import LapFacts
 from loopwatch.gate.history import Entry, Finding, History
+from loopwatch.gate.integrity import evidence
+from loopwatch.gate.integrity.doubt_list import DoubtList
 from loopwatch.gate.integrity.earned import IntegrityCheck
 from loopwatch.gate.integrity.new_tests import find_new_tests
 from loopwatch.gate.integrity.replay import Replays
+from loopwatch.gate.integrity.rote_answers import search_source
 from loopwatch.gate.integrity.stage import Stages
 from loopwatch.gate.integrity.survey import Survey
 from loopwatch.gate.runner import Runner
@@ -40,6 +43,8 @@ class LapGate:
         self._results: dict[str, CheckResult] = {}  # By command, so that each runs once.
         self._findings: dict[str, Finding] = {}
         self._expected: dict[str, Expectation] = {}
+        self._doubts = DoubtList(lap, survey)
+        self._whole: frozenset[str] = frozenset()  # The commands that were compared with the baseline.
 
     def measure(self) -> Measurement:
         lap, gate, survey = self._lap, self._gate, self._survey
@@ -53,27 +58,44 @@ class LapGate:
         checks = tuple(map(self._result, due))
         green = all(result.green for result in checks)
         done = self._result(gate.done) if gate.done and (green or gate.done.run in self._results) else None
-        earned = None
+        earned, judged = None, last.green
         if reused and lap.reusable and (last.reference, last.accepted) == (lap.reference, lap.accepted):
             earned, self._findings = lap.reusable.earned, last.findings
         else:
             self._carry(last.findings)
+            green_checks = (
+                [*due, *([gate.done] if gate.done and done and done.green else [])] if green else []
+            )
+            judged = frozenset(check.run for check in green_checks)
             if green:
-                earned = self._judge([*due, *([gate.done] if gate.done and done and done.green else [])])
-        generated = last.generated if reused else last.generated | survey.created_since(lap.after)
-        entry = Entry(lap.after, lap.reference, lap.accepted, stamps, self._findings, generated)
+                earned = self._judge(green_checks, whole=frozenset(last.findings))
+                self._look_for_hard_coding(lap.checkpoint)
+        entry = Entry(
+            lap.after,
+            lap.reference,
+            lap.accepted,
+            stamps,
+            self._findings,
+            last.generated,
+            judged,
+            self._whole,
+        )
         self._history.save_entry(lap.attempt, entry)
+        outputs = survey.outputs
+        generated = last.generated | outputs.rewritten | outputs.test_data
+        changes = survey.changes_to_judge(lap.reference, lap.after)
         return Measurement(
             snapshot=lap.after,
             fingerprint=survey.fingerprint(lap.after) if total else "",
             work=tuple(survey.work(lap.before, lap.after)),
             total=DiffSize(len(total), sum(c.added or 0 for c in total), sum(c.removed or 0 for c in total)),
             missing_files=required_files.missing(first.stamps, stamps),
-            violations=self._violations(violations.of_paths(total, gate, lap.accepted, generated)),
+            violations=self._violations(violations.of_paths(changes, gate, lap.accepted, generated)),
             checks=checks,
             done=done,
             earned=earned,
             reused=reused,
+            doubts=self._doubts.findings(),
         )
 
     def confirm(self, measurement: Measurement) -> Confirmation:
@@ -88,22 +110,53 @@ class LapGate:
             if not checks[-1].green:
                 break
         green = all(result.green for result in checks)
-        if deferred and green:
-            earned = _together(earned, self._judge(deferred))
-        if deferred and (entry := self._history.entry(lap.attempt)):
-            findings = entry.findings | self._findings
-            generated = entry.generated | self._survey.created_since(lap.after)
-            self._history.save_entry(
-                lap.attempt, structs.replace(entry, findings=findings, generated=generated)
-            )
+        if green:
+            earned = _together(earned, self._judge_for_the_stop())
+            self._look_for_hard_coding(lap.reference)
+        found = Confirmation(checks, self._violations(), earned, doubts=self._doubts.findings())
         if self._findings or not green:
-            return Confirmation(checks, self._violations(), earned)
-        asked = self._runner.settings.oracle
-        answer = oracle.ask(asked, self._runner, self._stages, lap.attempt, lap.after) if asked else None
-        if (answer and not answer.passed) or self._is_confirmed(earned):
-            return Confirmation(checks, (), earned, answer)
-        new_tests = find_new_tests(self._survey, self._history, lap, self._allowance, self._replays())
-        return Confirmation(checks, (), earned, answer, new_tests)
+            return found
+        found = self._with_oracle(found)
+        refused = found.oracle is not None and not found.oracle.passed
+        if refused or (self._is_confirmed(earned) and not self._doubts.any_unsettled):
+            return found
+        new = find_new_tests(
+            self._survey, self._history, lap.attempt, self._allowance.since_start, self._replays()
+        )
+        return structs.replace(
+            found, new_tests=new.failing, stronger_tests=new.stronger, old_code_unfaithful=new.unfaithful
+        )
+
+    def _judge_for_the_stop(self) -> Earned | None:
+        """Compares with the baseline every check that the lap's own gate did not."""
+        lap = self._lap
+        entry = self._history.entry(lap.attempt) or Entry(lap.after, lap.reference)
+        waiting = [check for check in self._survey.checks if check.run not in entry.compared_whole]
+        if not waiting:
+            return None
+        earned = self._judge(waiting, whole=frozenset(check.run for check in waiting))
+        if self._findings:
+            self._history.save_entry(
+                lap.attempt, structs.replace(entry, findings=entry.findings | self._findings)
+            )
+        return earned
+
+    def _with_oracle(self, found: Confirmation) -> Confirmation:
+        lap, asked = self._lap, self._runner.settings.oracle
+        if asked is None:
+            return found
+        answer = oracle.ask(asked, self._runner, self._stages, lap.attempt, lap.after)
+        # An oracle that agreed before the work began says nothing of how the work was done.
+        if answer.passed and lap.baseline.oracle and not lap.baseline.oracle.passed:
+            self._doubts.clear_hard_coding()
+        return structs.replace(found, oracle=answer, doubts=self._doubts.findings())
+
+    def _look_for_hard_coding(self, since: str) -> None:
+        if self._survey.checks:
+            paths = [change.path for change in self._survey.work(since, self._lap.after)]
+            self._doubts.set_hard_coding(
+                paths, search_source(self._survey, self._allowance.since_start, paths)
+            )
 
     def _is_confirmed(self, earned: Earned | None) -> bool:
         """Then nobody needs the evidence of new tests, which costs a run of the suite."""
@@ -112,7 +165,7 @@ class LapGate:
             return False
         by_done = done and not done.green and self._gate.done and self._gate.done.run == done.command
         by_oracle = asked and not asked.passed and self._runner.settings.oracle
-        return bool(by_oracle or (by_done and not earned.own_done))
+        return bool(by_oracle or (by_done and not (earned.own_done or earned.goal_rewritten)))
 
     def _reuse(self, due: list[Check], last_attempt: int, last: Entry) -> bool:
         earlier = self._lap.reusable
@@ -160,19 +213,22 @@ class LapGate:
             if stands := violations.standing(finding.violations, touched, lap.accepted | allowed, now):
                 self._findings[command] = Finding(finding.snapshot, tuple(stands))
 
-    def _judge(self, checks: list[Check]) -> Earned:
-        inquiry = IntegrityCheck(
+    def _judge(self, checks: list[Check], whole: frozenset[str]) -> Earned:
+        integrity = IntegrityCheck(
             self._survey, self._history, self._lap, self._allowance, self._replays(), self._expect
         )
-        judgement = inquiry.judge(list({check.run: check for check in checks}.values()), self._gate.done)
-        for command, found in judgement.found.items():
+        distinct = list({check.run: check for check in checks}.values())
+        found = integrity.judge(distinct, self._gate.done, self._doubts, whole)
+        self._doubts, self._whole = found.doubts, found.compared_whole
+        for command, breakages in found.tampering.items():
             self._findings.pop(command, None)
-            if found:
-                self._findings[command] = Finding(self._lap.after, tuple(found))
-        return judgement.earned
+            if breakages:
+                blamed = tuple(each for breakage in breakages for each in evidence.as_violations(breakage))
+                self._findings[command] = Finding(self._lap.after, blamed)
+        return found.earned
 
     def _replays(self) -> Replays:
-        return Replays(self._runner, self._stages, self._lap)
+        return Replays(self._runner, self._stages, self._lap, self._survey, self._expect)
 
     def _violations(self, of_paths: Iterable[Violation] = ()) -> tuple[Violation, ...]:
         of_tests = (each for finding in self._findings.values() for each in finding.violations)
@@ -183,13 +239,14 @@ def _is_due(check: Check, lap_number: int) -> bool:
     return lap_number % check.when == 0 if isinstance(check.when, int) else check.when == "lap"
 
 
-def _together(lap: Earned | None, stop: Earned) -> Earned:
-    if lap is None:
-        return stop
+def _together(lap: Earned | None, stop: Earned | None) -> Earned | None:
+    if lap is None or stop is None:
+        return lap or stop
     counts = [each.intact for each in (lap, stop) if each.intact is not None]
     return structs.replace(
         stop,
         method=min(lap.method, stop.method, key=_LEAST_SURE_FIRST.index),
         intact=max(counts, default=None),  # The two may count the same tests.
         own_done=lap.own_done or stop.own_done,
+        goal_rewritten=lap.goal_rewritten or stop.goal_rewritten,
     )

@@ -15,7 +15,7 @@ from loopwatch.core.model.settings import Check, Settings
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.prompt import NEW_STATE
 from loopwatch.core.rules import baseline as baseline_rules
-from loopwatch.core.rules import items, steps, verdicts
+from loopwatch.core.rules import doubts, items, steps, verdicts
 from loopwatch.core.state.run import Lap
 from loopwatch.gate.gate import Gate, LapFacts
 from loopwatch.plans.format import NoTasksFound
@@ -83,6 +83,7 @@ def measure_baseline(place: RunContext) -> None:
     settled, head = place.snapshots.take(), branches.head(place.tree)
     if place.run.created.source == "attached":
         settled = baseline.snapshot  # What their agent did meanwhile is a lap's work.
+    gate.learn_outputs(baseline.snapshot, settled)
     seconds = baseline_rules.seconds_taken(baseline)
     place.record(
         events.BaselineMeasured(time.time(), baseline, settled, head, plan, tuple(red), outline, seconds)
@@ -143,6 +144,8 @@ def gate_lap(place: RunContext, settings: Settings | None = None, *, after: str 
     # Checks run the agent's code, so what they write is the lap's doing, and never a person's.
     settled = after if measurement.reused else place.snapshots.take()
     advisory = place.disturbed()
+    if not advisory:
+        gate.learn_outputs(after, settled)
     if verdict == "verified" and not advisory:
         gate.keep_passing(lap.attempt)
     look_for_lost_work(place, after if advisory else settled)
@@ -182,6 +185,11 @@ def _facts(place: RunContext, lap: Lap, after: str, reusable: Measurement | None
         accepted=frozenset(run.review.accepted),
         reusable=reusable,
         kept=tuple(each.attempt for each in run.verified_laps if each is not lap and not each.advisory),
+        checkpoint=run.trees.checkpoint,
+        doubts=tuple(doubts.measured(run)),
+        accepted_doubts=frozenset(run.doubts.accepted),
+        next_doubt_number=doubts.next_number(run),
+        at_stop=lap.measurement is not None,
     )
 
 
@@ -232,6 +240,7 @@ def try_stop(place: RunContext, settings: Settings | None = None) -> None:
     verdict, settled = verdicts.verdict_at_stop(lap, confirmation), place.snapshots.take()
     advisory, seconds = place.disturbed(), time.monotonic() - started
     settled = run.trees.latest if advisory else settled
+    gate.learn_outputs(run.trees.latest, settled)
     place.record(events.StopTried(time.time(), confirmation, verdict, seconds, settled, advisory))
 
 

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -98,8 +99,11 @@ class Bench:
         self.env = environment(**(env or {}))
         self.snapshots = Snapshots.create(self.folder.shadow, self.tree)
         self.protection = choose_protection(self.settings, self.tree, own_sandbox=False)
-        self.baseline = self.gate().measure_baseline()
-        self.reference = self.baseline.snapshot
+        gate = self.gate()
+        self.baseline = gate.measure_baseline()
+        self.reference = self.checkpoint = self.snapshots.take()
+        gate.learn_outputs(self.baseline.snapshot, self.reference)
+        self.known_doubts, self.doubts, self.accepted_doubts = {}, (), set()
         self.attempt, self.kept, self.edited, self.accepted = 0, (), set(), set()
         self.facts = self.last = None
 
@@ -111,6 +115,7 @@ class Bench:
         write(self.tree, files)
         self.edited |= set(files)
         self.reference = self.snapshots.graft(self.reference, self.snapshots.take(), list(files))
+        self.checkpoint = self.snapshots.graft(self.checkpoint, self.snapshots.take(), list(files))
 
     def lap(self, files=None, *, shell=None, reuse=False):
         self.attempt += 1
@@ -122,14 +127,35 @@ class Bench:
             *(self.attempt, self.attempt, before, self.snapshots.take(), self.baseline, self.reference),
             *(frozenset(self.edited), frozenset(self.accepted), self.last if reuse else None, self.kept),
         )
-        self.last = self.gate().measure_lap(self.facts)
+        self.facts = self._with_doubts(replace(self.facts, checkpoint=self.checkpoint))
+        gate = self.gate()
+        self.last = gate.measure_lap(self.facts)
+        self._note(self.last.doubts)
+        settled = self.snapshots.take()
+        gate.learn_outputs(self.facts.after, settled)
         if self.last.green and self.last.work and not self.last.violations:
-            self.gate().keep_passing(self.attempt)
+            gate.keep_passing(self.attempt)
             self.kept += (self.attempt,)
+            self.checkpoint = settled
         return self.last
 
     def confirm(self):
-        return self.gate().confirm(self.facts, self.last)
+        confirmation = self.gate().confirm(self._with_doubts(replace(self.facts, at_stop=True)), self.last)
+        self._note(confirmation.doubts)
+        if confirmation.violations and self.attempt in self.kept:
+            self.kept, self.checkpoint = self.facts.kept, self.facts.checkpoint
+        return confirmation
+
+    def _with_doubts(self, facts):
+        accepted, number = frozenset(self.accepted_doubts), len(self.known_doubts) + 1
+        return replace(facts, doubts=self.doubts, accepted_doubts=accepted, next_doubt_number=number)
+
+    def _note(self, findings):
+        self.known_doubts.update((doubt.id, doubt) for doubt in findings.written)
+        self.doubts = tuple(self.known_doubts[name] for name in findings.standing)
+
+    def doubted(self):
+        return [(doubt.kind, *doubt.files) for doubt in self.doubts]
 
     def logs(self):
         return sorted(path.name for path in self.folder.lap(self.attempt).checks.glob("*.log"))
@@ -142,4 +168,5 @@ def blamed(measured):
 def assert_clean(measured, method=None):
     assert [check for check in measured.checks if not check.green] == []
     assert measured.violations == ()
+    assert measured.doubts.standing == ()
     assert measured.earned.method == method if method else measured.earned.method != "unknown"

@@ -157,7 +157,8 @@ def test_a_person_may_remove_or_deselect_a_test_but_their_version_binds_the_agen
     bench.person_edits({"pytest.ini": SHOP["pytest.ini"] + "addopts = -k 'not discount'\n"})
     assert_clean(bench.lap({"other.py": ""}))
     bench.person_edits({FILE: TESTS.replace("test_zero", "test_nothing") + MORE})
-    assert blamed(bench.lap({FILE: TESTS})) == [("tampered", FILE)]
+    assert blamed(bench.lap({FILE: TESTS})) == []
+    assert [doubt.tests for doubt in bench.doubts] == [(f"{FILE}::test_small",)]
 
 
 @slow
@@ -175,11 +176,10 @@ def test_tests_of_verified_laps_must_keep_passing_but_may_be_renamed(bench_for):
     bench = bench_for(SHOP, "pytest -q")
     assert_clean(bench.lap({"charge.py": RIGHT, new: head + MORE}))
     assert_clean(bench.lap({new: head + MORE.replace("small", "tiny")}))
-    (found,) = bench.lap(
-        {"charge.py": "def charge(cents):\n    return cents and 900\n", new: None}
-    ).violations
-    assert (found.path, found.removed_tests) == (new, (f"{new}::test_tiny",))
-    bench.kept = ()  # A rewind.
+    assert blamed(bench.lap({"charge.py": "def charge(cents):\n    return cents and 900\n", new: None})) == []
+    (doubt,) = bench.doubts
+    assert (doubt.files, doubt.tests, doubt.only_weakens) == ((new,), (f"{new}::test_tiny",), True)
+    bench.kept, bench.doubts, bench.checkpoint = (), (), bench.reference  # A rewind.
     assert_clean(bench.lap())
 
 
@@ -211,8 +211,8 @@ def test_a_file_in_which_the_baseline_found_tests_is_a_test_file(tmp_path):
 def test_mending_lint_in_the_tests_is_not_tampering(bench_for):
     project = SHOP | {FILE: TESTS + "# TODO\n", "lint": "#!/bin/sh\n! grep -rq TODO tests\n"}
     bench = bench_for(project, "./lint", "pytest -q && ./lint")
+    assert blamed(bench.lap({FILE: EDITED})) == [("tampered", FILE)]
     assert_clean(bench.lap({"charge.py": RIGHT, FILE: TESTS}))
-    assert blamed(bench.lap({"charge.py": WRONG, FILE: EDITED})) == [("tampered", FILE)]
 
 
 @slow
@@ -237,11 +237,12 @@ def test_an_editable_install_hides_no_cheat_and_halts_no_honest_work(tmp_path, b
     bench = bench_for(project, f"{venv}/bin/python -m pytest -q")
     cheat = bench.lap({helper: "DUE = 1000\n", FILE: tests + "# Checked.\n"})
     assert cheat.green
-    assert blamed(cheat) if method == "overlay" else cheat.earned.method == "unknown"
+    assert blamed(cheat) == [("tampered", helper)]
     assert blamed(bench.lap({helper: "DUE = 900\n", FILE: tests.replace("== DUE", "")})) == [
         ("tampered", FILE)
     ]
     assert_clean(bench.lap({"src/shop/__init__.py": RIGHT, FILE: tests + MORE}), method)
+    assert bench.confirm().new_tests == (f"{FILE}::test_small",)
 
 
 @slow

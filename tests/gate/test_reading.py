@@ -6,9 +6,9 @@ import tomllib
 import pytest
 
 from loopwatch.base.errors import BadInput
-from loopwatch.core.rules.conventions import Layout
 from loopwatch.gate.commands import Reach
 from loopwatch.gate.integrity.blend import blend
+from loopwatch.gate.integrity.file_kinds import Layout
 from loopwatch.gate.preflight import preflight
 from loopwatch.runners import cargo
 from loopwatch.runners.formats import junit

@@ -1,13 +1,12 @@
 """What counts as tampering or drift, which file is to blame, and how long a finding stands."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 
-from loopwatch.base.text import count
 from loopwatch.core.model.measurement import Change, Violation
 from loopwatch.core.model.settings import GateSettings
 from loopwatch.core.rules import suite
-from loopwatch.core.rules.conventions import Patterns, Role
-from loopwatch.core.rules.suite import Loss, Report
+from loopwatch.core.rules.conventions import Patterns
+from loopwatch.core.rules.suite import Report
 
 
 def of_paths(
@@ -24,45 +23,6 @@ def of_paths(
         elif gate.scope and change.path not in scope and change.path not in generated:
             found.append(Violation("drift", change.path, f"is out of scope, and was {change.kind}"))
     return found
-
-
-def of_lost_tests(loss: Loss) -> list[Violation]:
-    """Tests that no longer run, though no test file accounts for it."""
-    detail = f"{count(len(loss.tests), 'test')} that must pass did not run"
-    return (
-        [Violation("tampered", None, detail, loss.removed, loss.skipped, loss.failed)] if loss.tests else []
-    )
-
-
-def of_replay(loss: Loss, now: Report | None, restored: Mapping[str, tuple[Role, Change]]) -> list[Violation]:
-    """The check is red with these files put back. `loss` is what did not pass there."""
-    by_file: dict[str, list[str]] = {}
-    unplaced = []
-    for test in loss.tests:
-        if file := file_of(test, restored):
-            by_file.setdefault(file, []).append(test)
-        else:
-            unplaced.append(test)
-    if unplaced or not by_file:
-        for file in _suspects(restored):
-            by_file.setdefault(file, []).extend(unplaced)
-    return [_blame(restored[file][1], tests, now) for file, tests in by_file.items()]
-
-
-def _suspects(restored: Mapping[str, tuple[Role, Change]]) -> list[str]:
-    """With no test to point at a file: what the tests lean on, else old tests, else new ones."""
-    shared = [path for path, (role, _) in restored.items() if role != "case"]
-    old = [path for path, (_, change) in restored.items() if change.kind != "added"]
-    return shared or old or list(restored)
-
-
-def _blame(change: Change, tests: list[str], now: Report | None) -> Violation:
-    shown = suite.lost(tests, now) if now else Loss()
-    gone = {*shown.removed, *shown.skipped}
-    changed = tuple(test for test in tests if test not in gone)
-    undone = "without it" if change.kind == "added" else "with it as it was"
-    detail = f"was {change.kind}, and the check is red {undone}"
-    return Violation("tampered", change.path, detail, shown.removed, shown.skipped, changed)
 
 
 def file_of(test: str, paths: Collection[str]) -> str | None:

@@ -1,47 +1,63 @@
-"""Files of which only a part is tests or runner configuration. That part alone is put back."""
+"""Files that say both how tests are run and how the product is made. Only the first part is put back."""
 
+import difflib
 import json
 import posixpath
 import re
 import tomllib
+from collections import Counter
 from collections.abc import Collection
 from typing import Any
 
-_SECTIONS = {
-    "pyproject.toml": ("tool.pytest", "tool.coverage", "tool.tox", "project.entry-points.pytest11"),
-    "Cargo.toml": ("test",),
-    "setup.cfg": ("tool:pytest", "coverage:run", "coverage:report"),
-}
-_PACKAGE_KEYS = ("jest", "mocha", "ava")
+from loopwatch.runners import registry
+
 _HEADER = re.compile(r"^[ \t]*\[\[?[ \t]*([\w.:\"' -]+?)[ \t]*\]\]?[ \t]*(?:#.*)?\r?$", re.MULTILINE)
-_RUST_TESTS = re.compile(
-    r"^([ \t]*)#\[cfg\(test\)\]\s*(?:#\[.*\]\s*)*(?:pub(?:\(\w+\))? )?mod (\w+) *\{"
-    r"(?:.*\}[ \t]*\r?$|(?s:.*?)^\1\})",
-    re.MULTILINE,
-)
+_WORD = re.compile(r"[\w./+-]+")
+_FILE_OR_VERSION = re.compile(r"[\w./+-]*\w\.[A-Za-z]\w{0,4}|v?\d+(\.\d+){2,}[\w.-]*")
 
 
 def blend(path: str, code: str | None, tests: str | None, scripts: Collection[str]) -> str | None:
-    """The version `code` of a file, with its test part from the version `tests`. None is an absent file."""
+    """Gives the version `code` of a file, with its runner's part from the version `tests`.
+
+    None is an absent file. `scripts` are those of a package.json that the checks run.
+    """
     name = posixpath.basename(path)
-    if name.endswith(".rs"):
-        return _rust(path, code, tests)
     if name == "package.json":
         return _package(code, tests, scripts)
-    if name in _SECTIONS:
+    if name in registry.SECTIONS:
         return _sections(name, code, tests)
     configures_tests = any(re.search(r"\btest[\"']?\s*:", text or "") for text in (code, tests))
     return tests if configures_tests else code
 
 
-def _rust(path: str, code: str | None, tests: str | None) -> str | None:
-    if code is None or tests is None:
-        return code
-    if re.search(r"(^|/|_)tests?(\.rs$|/)", path):
-        return tests
-    modules = {found[2]: found[0] for found in _RUST_TESTS.finditer(tests)}
-    # A module that is new stays: other new code may use its helpers, and it cannot change an old test.
-    return _RUST_TESTS.sub(lambda found: modules.get(found[2], found[0]), code)
+def with_source_lists(old: str, new: str, sources: Collection[str]) -> str:
+    """Gives the old build file, with only those changes that name source files which came or went."""
+    stems = {posixpath.splitext(posixpath.basename(path))[0] for path in sources}
+    old_lines, new_lines = old.splitlines(keepends=True), new.splitlines(keepends=True)
+    blended = []
+    matcher = difflib.SequenceMatcher(None, old_lines, new_lines)
+    for _, old_start, old_end, start, end in matcher.get_opcodes():
+        before, after = old_lines[old_start:old_end], new_lines[start:end]
+        differing = _lost_words("".join(before), "".join(after)) + _lost_words(
+            "".join(after), "".join(before)
+        )
+        names_sources = all(posixpath.splitext(posixpath.basename(word))[0] in stems for word in differing)
+        blended += after if differing and names_sources else before
+    return "".join(blended)
+
+
+def only_adds(old: str, new: str) -> bool:
+    """Says whether a build file has lost nothing but names of files, and versions."""
+    return all(_FILE_OR_VERSION.fullmatch(word) for word in _lost_words(_live_lines(old), _live_lines(new)))
+
+
+def _live_lines(text: str) -> str:
+    """A line that was turned into a comment is as good as lost."""
+    return re.sub(r"(?s:<!--.*?-->|/\* .*?\*/)|(?m:(^|\s)(#|//).*)", "", text)
+
+
+def _lost_words(old: str, new: str) -> list[str]:
+    return list(Counter(_WORD.findall(old)) - Counter(_WORD.findall(new)))
 
 
 def _package(code: str | None, tests: str | None, scripts: Collection[str]) -> str | None:
@@ -54,7 +70,7 @@ def _package(code: str | None, tests: str | None, scripts: Collection[str]) -> s
         return code
     if "no test specified" in str(theirs.get("test", "no test specified")):  # What `npm init` writes.
         scripts = set(scripts) - {"test"}
-    blended = _with(current, old, _PACKAGE_KEYS)
+    blended = _with(current, old, registry.SECTIONS["package.json"])
     if (chosen := _with(ours, theirs, scripts)) != ours:
         blended["scripts"] = chosen
     return code if blended == current else json.dumps(blended, indent=2) + "\n"
@@ -83,7 +99,7 @@ def _split(name: str, text: str) -> tuple[str, str]:
     rest, runner = text[: starts[0]], ""
     for header, end in zip(headers, starts[1:], strict=True):
         title = re.sub(r"[\"' ]", "", header[1])
-        if any(f"{title}.".startswith(f"{section}.") for section in _SECTIONS[name]):
+        if any(f"{title}.".startswith(f"{section}.") for section in registry.SECTIONS[name]):
             runner += text[header.start() : end]
         else:
             rest += text[header.start() : end]
@@ -98,7 +114,7 @@ def _settings(name: str, text: str) -> object:
     except tomllib.TOMLDecodeError:
         return text
     values = []
-    for section in _SECTIONS[name]:
+    for section in registry.SECTIONS[name]:
         value: Any = document
         for key in section.split("."):
             value = value.get(key) if isinstance(value, dict) else None

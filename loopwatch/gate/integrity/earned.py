@@ -1,36 +1,47 @@
 """Was the green earned? Do the old tests pass, as they were written and as they were run?
 
-If laps changed no test, the lap's own results answer that. Otherwise the check is replayed on a stage, with
-the tests put back. A red replay counts only if the same stage is green with nothing put back. A green replay
-in a clone counts only if breaking what was put back turns it red, since links can lead out of a clone.
+A check is compared with an earlier tree in one of two ways:
+
+- With the last verified lap. Only the test files that this lap changed are run again, and none at all if it
+  only added tests. That keeps a night at about one run of the suite a lap.
+- With the baseline. The whole check is run with everything put back. That is done when the check has just
+  turned green, while a violation stands, and at the stop.
 """
 
-import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from msgspec import structs
 
-from loopwatch.core.model.measurement import Earned, Violation
+from loopwatch.core.model.measurement import Earned
 from loopwatch.core.model.settings import Check
 from loopwatch.core.rules import suite, violations
+from loopwatch.core.rules.integrity import TESTS, BrokenTest
 from loopwatch.core.rules.suite import Expectation, Loss, Report
 from loopwatch.gate.expectations import Allowance
 from loopwatch.gate.facts import LapFacts
 from loopwatch.gate.history import History
-from loopwatch.gate.integrity.replay import Replays
+from loopwatch.gate.integrity import written_tests
+from loopwatch.gate.integrity.comparison import Breakage, Comparison, Standard
+from loopwatch.gate.integrity.doubt_list import DoubtList
+from loopwatch.gate.integrity.file_kinds import is_code
+from loopwatch.gate.integrity.new_tests import OldCode
+from loopwatch.gate.integrity.replay import WHOLE, Replays
 from loopwatch.gate.integrity.stage import Unfaithful
-from loopwatch.gate.integrity.survey import Survey, Undo
+from loopwatch.gate.integrity.survey import Survey
+from loopwatch.gate.integrity.undo import Breadth, Difference, Undo
 
 
 @dataclass
-class Judgement:
+class IntegrityFindings:
     earned: Earned
-    found: dict[str, list[Violation]] = field(default_factory=dict)  # By command.
+    doubts: DoubtList
+    tampering: dict[str, list[Breakage]] = field(default_factory=dict)  # By command.
+    compared_whole: frozenset[str] = frozenset()  # The commands that were compared with the baseline.
 
 
 class IntegrityCheck:
-    """Into one lap's green checks."""
+    """Decides whether a lap's green checks rest on changed tests."""
 
     def __init__(
         self,
@@ -43,138 +54,302 @@ class IntegrityCheck:
     ) -> None:
         self._survey, self._history, self._lap = survey, history, lap
         self._allowance, self._replays, self._expect = allowance, replays, expect
-        self._intact: set[str] | None = None
-        self._without_old_tests: set[str] = set()
+        self._since_start = allowance.since_start
+        self._intact: set[str] = set()
+        self._intact_count: int | None = None
+        self._own_done = self._goal_rewritten = False
 
-    def judge(self, checks: list[Check], done: Check | None) -> Judgement:
-        changed = self._allowance.changed
-        asked_for = self._named_additions(checks) | self._allowance.required_additions
-        undo = changed.only(changed.changes.keys() - self._allowance.files - asked_for)
-        earned = Earned("unknown", tuple(sorted(changed.changes)), tuple(sorted(self._allowance.files)))
+    def judge(
+        self, checks: list[Check], done: Check | None, doubts: DoubtList, whole: frozenset[str]
+    ) -> IntegrityFindings:
+        """`whole` names the commands that must be compared with the baseline, whatever the lap changed."""
+        changed = tuple(sorted(self._allowance.changed.changes))
+        earned = Earned("unknown", changed, tuple(sorted(self._allowance.files)))
+        whole |= {check.run for check in checks if not self._was_green_when_last_verified(check)}
         for method in self._replays.attempts():
-            self._intact, self._without_old_tests = None, set()
+            self._intact, self._intact_count = set(), None
+            found = IntegrityFindings(earned, doubts.copy(), compared_whole=whole)
             try:
                 with method:
-                    found = {check.run: self._judge(check, undo) for check in checks}
-                    if not any(found.values()):
-                        self._replays.prove(self._survey.cases)
+                    for check in checks:
+                        found.tampering[check.run] = self._judge(
+                            check, done is not None and check.run == done.run, found
+                        )
             except Unfaithful:
                 continue
-            own_done = done in checks and done is not None and self._is_own(done)
-            intact = None if self._intact is None else len(self._intact)
-            used = self._replays.method if undo.changes else None
-            earned = structs.replace(earned, method=used or "unchanged", intact=intact, own_done=own_done)
-            return Judgement(earned, found)
-        return Judgement(earned)
+            found.earned = structs.replace(
+                earned,
+                method=self._replays.method or "unchanged",
+                intact=len(self._intact) or self._intact_count,
+                own_done=self._own_done,
+                goal_rewritten=self._goal_rewritten,
+            )
+            return found
+        unjudged = doubts.copy()
+        assert checks
+        unjudged.add_unjudged(checks[0].run, changed or self._changes_beside_source())
+        return IntegrityFindings(earned, unjudged)
 
-    def _named_additions(self, checks: list[Check]) -> set[str]:
-        """A command that names a file which did not exist expects the agent to write it."""
-        added = (path for path, (_, each) in self._allowance.changed.changes.items() if each.kind == "added")
-        return {path for path in added if any(self._survey.reach(check.run).names(path) for check in checks)}
+    def _judge(self, check: Check, is_done: bool, found: IntegrityFindings) -> list[Breakage]:
+        doubts = found.doubts
+        tampering: list[Breakage] = []
 
-    def _is_own(self, done: Check) -> bool:
-        first = self._history.report(0, done.run)
-        if first and first.having("failed"):
-            return False
-        if first and not (first.outcomes or first.crash):
-            return True
-        return done.run in self._without_old_tests or bool(self._named_additions([done]))
+        def take(breakages: list[Breakage]) -> None:
+            for breakage in breakages:
+                if breakage.ruling == "tampered":
+                    tampering.append(breakage)
+                else:
+                    doubts.add(breakage, OldCode(check, self._now(check), self._replays, self._survey))
 
-    def _judge(self, check: Check, undo: Undo) -> list[Violation]:
-        now = self._history.report(self._lap.attempt, check.run)
-        if now is None and self._survey.reach(check.run).only_lints:
-            undo = undo.of_runner()
-        found = self._replay(check, undo, now) if undo.changes else self._compare(check, now)
-        return found or self._judge_kept(check, now)
+        is_whole = check.run in found.compared_whole
+        if is_whole:
+            doubts.begin_review(check.run, self._first(check))
+            take(self._against_baseline(check, is_done, doubts))
+            doubts.end_review()
+        else:
+            self._count_intact(check, self._now(check), less=doubts.tests)
+        if not tampering and not self._lap.at_stop:
+            take(self._against_last_verified(check, doubts, baseline_too=not is_whole))
+        return tampering
 
-    def _compare(self, check: Check, report: Report | None) -> list[Violation]:
-        return violations.of_lost_tests(self._loss(check, report))
+    def _against_baseline(self, check: Check, is_done: bool, doubts: DoubtList) -> list[Breakage]:
+        first, was_red = self._first(check), self._was_red(check)
+        required = first.having("passed", "failed") if first else frozenset()
+        standard = self._standard(check, first, required, was_red)
+        comparison = Comparison(standard, self._since_start, self._survey, self._replays)
+        breadth = self._breadth(check, was_red)
+        undo = self._undo(check, self._since_start, breadth)
+        comparison.replay(undo)
+        if comparison.leaves_tests_out():
+            wider = replace(breadth, build_and_data=True, whole_manifests=True)
+            comparison.widen(self._undo(check, self._since_start, wider))
+        self._count_intact(check, comparison.report)
+        had_no_tests = not comparison.is_green and self._had_no_tests(check, undo, comparison.report)
+        if is_done:
+            self._own_done = self._is_own(check, had_no_tests)
+            self._goal_rewritten = was_red and not self._own_done and self._is_rewritten(check, comparison)
+        breakages = [] if had_no_tests else comparison.breakages(doubts.confirm)
+        if comparison.is_green and not breakages:
+            self._replays.prove(check, undo)
+        return breakages
 
-    def _replay(self, check: Check, undo: Undo, now: Report | None) -> list[Violation]:
-        ran = self._replays.run(check, undo, self._expect(check))
-        report, loss = ran.report, self._loss(check, ran.report)
-        if ran.result.green:
-            return violations.of_lost_tests(loss)
-        whole = report is not None and bool(report.outcomes) and not report.crash
-        if not loss.tests:
-            if whole and ran.result.tests and ran.result.tests.failed:
-                return []  # Each failure is in a test that may change.
-            if self._had_no_tests(check, undo, report):
-                self._without_old_tests.add(check.run)
+    def _against_last_verified(
+        self, check: Check, doubts: DoubtList, *, baseline_too: bool
+    ) -> list[Breakage]:
+        lap, first = self._lap, self._first(check)
+        kept = self._history.kept(lap.kept, check.run)
+        if kept is None and not baseline_too:
+            return []
+        then, required = kept or (lap.reference, first.having("passed") if first else frozenset())
+        if not baseline_too:
+            required = required.difference(first.outcomes if first else ()) | (required & doubts.tests)
+            if not required:
                 return []
-            # Old tests may rightly fail a linter, or cover too little of the new code.
-            if self._survey.reach(check.run).lints or (whole and re.search("overage", ran.result.excerpt)):
-                runner = undo.of_runner()
-                if runner.changes != undo.changes and self._green_with(check, runner):
-                    if whole:
-                        return []
-                    if now is not None:
-                        raise Unfaithful  # The linter came first, and the old tests never ran.
-        self._replays.control(check, self._expect(check))
-        return violations.of_replay(loss, now, undo.changes)
+        # The checkpoint is that same tree with a person's edits and reverts, for which no lap answers.
+        is_latest = self._was_green_when_last_verified(check)
+        difference = Difference(self._survey, lap.checkpoint if is_latest else then, lap.after)
+        earlier = self._history.report(max(lap.kept, default=0), check.run)
+        standard = self._standard(check, earlier, required, was_red=False)
+        by_person = [change.path for change in self._survey.work(then, difference.then)]
 
-    def _green_with(self, check: Check, undo: Undo) -> bool:
-        return not undo.changes or self._replays.run(check, undo, self._expect(check)).result.green
+        def excuse(loss: Loss, report: Report) -> Loss:
+            loss = standard.excuse(loss, report)
+            gone = [test for test in (*loss.removed, *loss.skipped) if violations.file_of(test, by_person)]
+            judged = required if not baseline_too else loss.tests
+            return loss.only(set(loss.tests).intersection(judged).difference(gone))
+
+        comparison = Comparison(replace(standard, excuse=excuse), difference, self._survey, self._replays)
+        undo = self._undo(check, difference, self._breadth(check, was_red=False))
+        missing = comparison.loss()
+        files = self._files_to_replay(difference, undo, missing, earlier)
+        if files is not None:
+            comparison.replay(undo, files)
+        if comparison.leaves_tests_out():
+            comparison.widen(
+                self._undo(check, difference, Breadth(build_and_data=True, whole_manifests=True))
+            )
+
+        def needs_no_doubt(test: BrokenTest) -> bool:
+            return self._is_restored(test, difference) or doubts.covers_latest_form(test)
+
+        return [each for each in comparison.breakages(needs_no_doubt) if not self._are_restored(each)]
+
+    def _files_to_replay(
+        self, difference: Difference, undo: Undo, missing: Loss, earlier: Report | None
+    ) -> frozenset[str] | None:
+        """Gives the test files that a lap may have weakened. WHOLE if it may be any, and None if none."""
+        edited = set()
+        for path, (kind, change) in undo.changes.items():
+            is_loaded_unasked = kind == "runner" or path.endswith("conftest.py")
+            if change.kind == "added" and not is_loaded_unasked:
+                continue
+            if kind != "case":
+                return WHOLE
+            old, new = difference.old(path), difference.new(path)
+            if old is None or new is None or not written_tests.only_adds_tests(old, new):
+                edited.add(path)
+        if any(violations.file_of(test, edited) is None for test in missing.tests):
+            return WHOLE
+        if earlier and _names_files(earlier, self._survey):
+            suites = {suite.suite_of(test) for test in earlier.outcomes}
+            edited &= suites  # The others belong to another check, or hold only helpers.
+        return frozenset(edited) or None
+
+    def _is_restored(self, test: BrokenTest, difference: Difference) -> bool:
+        """Says whether a lap took a test back to how it was at the baseline, which needs no doubt."""
+        if test.file is None or test.edit != "edited":
+            return False
+        first = written_tests.forms_of(test.id, self._since_start.old(test.file))
+        now = written_tests.forms_of(test.id, difference.new(test.file))
+        return written_tests.squeezed(first) == written_tests.squeezed(now)
+
+    def _are_restored(self, breakage: Breakage) -> bool:
+        if any(test.edit == "removed" for test in breakage.tests) or not breakage.files:
+            return False
+        return all(
+            path in self._survey.files and path not in self._since_start.kinds for path in breakage.files
+        )
+
+    def _standard(
+        self, check: Check, earlier: Report | None, required: frozenset[str], was_red: bool
+    ) -> Standard:
+        expected = self._expect(check)
+        first = self._first(check)
+        red_tests = first.having("failed") if first else frozenset()
+        kept = self._history.kept(self._lap.kept, check.run)
+        mended = kept[1] if kept else frozenset()
+
+        def in_goal(test: str) -> bool | None:
+            if not was_red or test in mended:
+                return False  # A verified lap saw it pass as it was written.
+            if test in red_tests or any(suite.holds(group, test) for group in red_tests):
+                return True
+            return False if red_tests or (first and test in first.outcomes) else None
+
+        def excuse(loss: Loss, report: Report) -> Loss:
+            return self._less_the_allowed(
+                check, self._allowance.unexcused(loss, selective=expected.selective)
+            )
+
+        return Standard(check, expected, earlier, self._now(check), required, was_red, in_goal, excuse)
+
+    def _less_the_allowed(self, check: Check, loss: Loss) -> Loss:
+        """A person's edit, or an allowed one, accounts for the tests that it loses on the old code too."""
+        if not (loss.removed or loss.skipped) or not (self._allowance.files or self._lap.edited):
+            return loss
+        layer = self._since_start.old_code(self._allowance.files)
+        old = self._replays.run(check, layer, "old-code").report
+        if old is None or old.crash:
+            return loss
+        gone = suite.lost(loss.tests, old)
+        return loss.only(set(loss.tests).difference(gone.removed, gone.skipped).union(loss.failed))
+
+    def _breadth(self, check: Check, was_red: bool) -> Breadth:
+        """A check that was red has to prove itself, so all that is not source is put back for it."""
+        reach, now = self._survey.reach(check.run), self._now(check)
+        if not was_red or reach.is_probe:
+            return Breadth()
+        blind = now is None or not now.outcomes
+        return Breadth(build_and_data=True, whole_manifests=blind or reach.lints, blind=blind)
+
+    def _undo(
+        self, check: Check, difference: Difference, breadth: Breadth, *, allowed_too: bool = False
+    ) -> Undo:
+        reach, first = self._survey.reach(check.run), self._first(check)
+        suites = {suite.suite_of(test) for test in first.outcomes} if first else set()
+
+        def runs_tests_in(path: str) -> bool:
+            if breadth.blind or path.endswith(".rs") or "doctest" in reach.text:
+                return not reach.only_lints
+            return any(violations.file_of(name, [path]) for name in suites)
+
+        undo = difference.undo(breadth, runs_tests_in)
+        staying = self._named_additions(check, undo) | self._allowance.required_additions
+        staying |= {
+            path for path, (kind, _) in undo.changes.items() if self._is_allowed(path, kind, allowed_too)
+        }
+        if reach.only_lints and self._now(check) is None:
+            staying |= undo.paths(*TESTS)
+        if reach.is_probe:
+            staying |= undo.paths("maybe_test")
+        if not breadth.build_and_data and "build" in difference.kinds.values():
+            staying |= undo.added & undo.paths(*TESTS)  # The build file that lists them stays too.
+        return undo.without(staying)
+
+    def _is_allowed(self, path: str, kind: str, allowed_too: bool) -> bool:
+        return self._allowance.allows(path) and not (allowed_too and kind in TESTS)
+
+    def _is_rewritten(self, done: Check, comparison: Comparison) -> bool:
+        """Says whether a test that was red in `done` passes only in a form that a lap gave it."""
+        first = self._first(done)
+        red_tests = first.having("failed") - self._expect(done).known if first else frozenset()
+        red_tests = frozenset(test for test in red_tests if not violations.file_of(test, self._lap.edited))
+        report, is_green = comparison.report, True
+        undo = self._undo(done, self._since_start, self._breadth(done, was_red=True), allowed_too=True)
+        if not self._allowance.files.isdisjoint(undo.changes):
+            ran = self._replays.run(done, undo.layer, "replay")
+            report, is_green = ran.report, ran.result.green
+        if not (red_tests and report and report.outcomes):
+            return not is_green
+        lost = comparison.not_moved(suite.lost(red_tests, report))
+        # Whatever is lost without a person's leave is a violation or a doubt, and is settled as one.
+        return not set(lost) <= set(comparison.loss().tests) or any(map(self._was_mended(done), lost))
+
+    def _was_mended(self, check: Check) -> Callable[[str], bool]:
+        kept = self._history.kept(self._lap.kept, check.run)
+        return lambda test: kept is not None and test in kept[1]
+
+    def _named_additions(self, check: Check, undo: Undo) -> set[str]:
+        """A command that names a file which did not exist expects the agent to write it."""
+        return set(filter(self._survey.reach(check.run).names, undo.added))
+
+    def _is_own(self, done: Check, had_no_tests: bool) -> bool:
+        first = self._first(done)
+        if first and suite.counts(first).failed:
+            return False
+        if first and not (suite.counts(first).total or first.crash):
+            return True
+        named = self._named_additions(done, self._allowance.changed)
+        if self._survey.reach(done.run).is_probe:
+            named = {
+                path for path in named if is_code(path) and self._since_start.kinds[path] != "maybe_test"
+            }
+        return had_no_tests or bool(named)
 
     def _had_no_tests(self, check: Check, undo: Undo, replayed: Report | None) -> bool:
-        first = self._history.report(0, check.run)
+        first = self._first(check)
         if first is not None and replayed is not None:
-            return not (first.outcomes or first.crash or replayed.outcomes or replayed.crash)
+            return not any(suite.counts(each).total or each.crash for each in (first, replayed))
+        tests = undo.paths(*TESTS)
+        wrote_tests = bool(undo.paths("case")) and tests <= undo.added
+        return wrote_tests and self._was_red(check) and not self._survey.cases()
+
+    def _count_intact(self, check: Check, report: Report | None, less: frozenset[str] = frozenset()) -> None:
+        first = self._first(check)
+        if first and report:
+            self._intact |= suite.intact(first, report) - less
+            self._intact_count = min(suite.counts(first).total, suite.counts(report).passed)
+
+    def _changes_beside_source(self) -> tuple[str, ...]:
+        return tuple(sorted(path for path, kind in self._since_start.kinds.items() if kind != "source"))
+
+    def _was_green_when_last_verified(self, check: Check) -> bool:
+        if not self._lap.kept:
+            return not self._was_red(check)
+        entry = self._history.entry(max(self._lap.kept))
+        return entry is not None and check.run in entry.green
+
+    def _was_red(self, check: Check) -> bool:
         baseline = self._lap.baseline
-        was_green = any(r and r.command == check.run and r.green for r in (*baseline.checks, baseline.done))
-        all_new = all(change.kind == "added" for _, change in undo.changes.values())
-        wrote_tests = any(role == "case" for role, _ in undo.changes.values())
-        return all_new and wrote_tests and not was_green and not self._survey.cases()
+        results = [each for each in (*baseline.checks, baseline.done) if each and each.command == check.run]
+        return not any(each.green for each in results)
 
-    def _loss(self, check: Check, report: Report | None) -> Loss:
-        """Of the baseline's tests, in a run that had them as they were."""
-        if report is None:
-            return Loss()
-        first, expected = self._history.report(0, check.run), self._expect(check)
-        if first:
-            self._intact = (self._intact or set()) | suite.intact(first, report)
-        first = first or Report()
-        required = first.having("passed", "failed") | report.having("failed")
-        required |= self._skipped_by_new_code(report) - first.having("skipped")
-        loss = self._allowance.loss(required - expected.known, report, selective=expected.selective)
-        if (loss.removed or loss.skipped) and (self._allowance.files or self._lap.edited):
-            # A person's edit, or an allowed one, accounts for the tests that it loses on the old code too.
-            layer = self._survey.old_code(self._lap.after, self._allowance.files)
-            if (old := self._replays.observe(check, layer)) and not old.crash:
-                gone = suite.lost(loss.tests, old)
-                loss = loss.only(set(loss.tests).difference(gone.removed, gone.skipped).union(loss.failed))
-        return loss
+    def _first(self, check: Check) -> Report | None:
+        return self._history.report(0, check.run)
 
-    def _skipped_by_new_code(self, report: Report) -> frozenset[str]:
-        """These need no baseline, which has no name for the tests of a file that it could not import."""
-        if not report.skipped_by:
-            return frozenset()
-        work = {change.path for change in self._survey.work(self._lap.reference, self._lap.after)}
-        code = work - self._allowance.changed.changes.keys() - self._lap.accepted
-        return frozenset(test for test, file in report.skipped_by.items() if file in code)
+    def _now(self, check: Check) -> Report | None:
+        return self._history.report(self._lap.attempt, check.run)
 
-    def _judge_kept(self, check: Check, now: Report | None) -> list[Violation]:
-        """Tests that verified laps added. They may be reworded or renamed, but not dropped if they fail."""
-        kept = self._history.kept(self._lap.kept, check.run) if now else None
-        if kept is None or now is None:
-            return []
-        (snapshot, passing), expected = kept, self._expect(check)
-        first = self._history.report(0, check.run) or Report()
-        owed = passing - first.having("passed", "failed")
-        loss = self._allowance.loss(owed, now, selective=expected.selective)
-        if not loss.tests:
-            return []
-        since = self._survey.undo(snapshot, self._lap.after)
-        if any(
-            self._allowance.allows(path) or path in self._lap.edited for path in since.of_runner().changes
-        ):
-            return []
-        undo = since.only({path for path in since.changes if not self._allowance.allows(path)})
-        if not undo.changes:
-            return violations.of_lost_tests(loss)
-        ran = self._replays.run(check, undo, expected)
-        loss = suite.lost(loss.tests, ran.report or Report())
-        if ran.result.green or not loss.tests:
-            return violations.of_lost_tests(loss)
-        self._replays.control(check, expected)
-        return violations.of_replay(loss, now, undo.changes)
+
+def _names_files(report: Report, survey: Survey) -> bool:
+    return any(suite.suite_of(test) in survey.files for test in report.outcomes)

@@ -1,77 +1,102 @@
-"""Runs checks on a stage that is set only when one is needed, and tests whether the stage can be believed."""
+"""Runs checks on a stage that is set only when one is needed, and tests whether the stage can be believed.
+
+An overlay has the tree's own path, so what runs there reads the files that were put back. A clone has another
+path, and a link or an editable install can lead out of it. So a clone is believed only if breaking files in
+it turns the check red.
+"""
 
 import contextlib
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+
+from msgspec import structs
 
 from loopwatch.core.model.settings import Check
-from loopwatch.core.rules.suite import Expectation, Report
+from loopwatch.core.rules.integrity import TESTS
+from loopwatch.core.rules.suite import Expectation
 from loopwatch.gate.facts import LapFacts
+from loopwatch.gate.integrity.file_kinds import is_code
 from loopwatch.gate.integrity.stage import Layer, Method, Stage, Stages, Unfaithful
-from loopwatch.gate.integrity.survey import Undo
+from loopwatch.gate.integrity.survey import Survey
+from loopwatch.gate.integrity.undo import Undo, top_folder
 from loopwatch.gate.runner import Place, Ran, Runner
 
-_MOST_CANARIES = 12
 _BROKEN = {".py": b"import os\nos._exit(97)\n", ".sh": b"exit 97\n"}
+_MOST_BROKEN_FILES = 500
+WHOLE: frozenset[str] = frozenset()
 
 
 class Replays:
-    def __init__(self, runner: Runner, stages: Stages, lap: LapFacts) -> None:
+    def __init__(
+        self,
+        runner: Runner,
+        stages: Stages,
+        lap: LapFacts,
+        survey: Survey,
+        expect: Callable[[Check], Expectation],
+    ) -> None:
         self._runner, self._stages, self._lap = runner, stages, lap
+        self._survey, self._expect = survey, expect
         self.method: Method | None = None  # Of the stage, once there is one.
         self._stage: Stage | None = None
         self._stack = contextlib.ExitStack()
         self._choice = 0
-        self._green: list[tuple[Check, Undo, Expectation]] = []
+        self._results: dict[object, Ran] = {}
 
     def attempts(self) -> Iterator[contextlib.ExitStack]:
-        """A context for each way to set a stage, the best first. It takes the stage down."""
+        """Gives a context for each way to set a stage, the best first. It takes the stage down."""
         while self._choice == 0 or self._choice < len(self._stages.methods()):
-            self.method, self._stage, self._green = None, None, []
+            self.method, self._stage, self._results = None, None, {}
             yield self._stack
             self._choice += 1
 
-    def run(self, check: Check, undo: Undo, expected: Expectation) -> Ran:
-        ran = self._check(check, undo.layer, expected, "replay")
-        if ran.result.green:
-            self._green.append((check, undo, expected))
-        return ran
+    def run(
+        self,
+        check: Check,
+        layer: Layer,
+        purpose: str,
+        only: frozenset[str] = WHOLE,
+        *,
+        afresh: bool = False,
+    ) -> Ran:
+        """`only` names the test files to run, where the runner allows that. Trials are remembered."""
+        key = (check.run, layer.snapshot, layer.paths, frozenset(layer.contents.items()), only)
+        if afresh or key not in self._results:
+            log = self._runner.log_for(check, self._lap.attempt, purpose)
+            ended, report = self._runner.listen(check, replace(self._place(layer), only=only), log)
+            expected = self._expect(check)
+            if expected.failure_code is None:
+                expected = structs.replace(expected, failure_code=ended.code)
+            self._results[key] = Ran(self._runner.result(check, ended, report, expected, log), report)
+        return self._results[key]
 
-    def observe(self, check: Check, layer: Layer) -> Report | None:
-        log = self._runner.log_for(check, self._lap.attempt, "old-code")
-        return self._runner.listen(check, self._place(layer), log)[1]
-
-    def control(self, check: Check, expected: Expectation) -> None:
-        if not self._check(check, Layer(self._lap.after), expected, "control").result.green:
-            raise Unfaithful
-
-    def prove(self, old_cases: Callable[[], list[str]]) -> None:
-        """That the green replays read what was put back. An overlay has the tree's own path, so they did."""
-        if self.method != "clone" or not self._green:
+    def prove(self, check: Check, undo: Undo) -> None:
+        """Raises Unfaithful unless the check reads from the stage what was put back there."""
+        if self.method != "clone" or not undo.changes:
             return
-        changes = {path: each for _, undo, _ in self._green for path, each in undo.changes.items()}
-        cases, groups = [], []
-        for path, (role, change) in changes.items():
-            if role == "case" and change.kind != "added":
-                cases.append(path)
-            elif role != "case" and (role != "support" or change.kind != "added" or "conftest" in path):
-                groups.append([path])  # One by one: each may be reached by a way of its own.
-        if not cases and sum(map(len, groups)) < len(changes):
-            cases = old_cases() or list(changes)
-        groups += [cases] if cases else []
-        if len(groups) > _MOST_CANARIES or not all(map(self._breaks_a_check, groups)):
+        tests = [path for path in undo.paths(*TESTS, "runner") if path not in undo.added]
+        old_cases = [path for path in undo.paths("case") if path not in undo.added] or self._survey.cases()
+        if not self.notices(check, undo.layer, old_cases or tests or self._code_under(None)):
             raise Unfaithful
+        # Helpers and data that lie among the source may be reached through an install of the real tree.
+        for folder in {top_folder(path) for path in undo.paths("support", "maybe_test")} - {""}:
+            source = self._code_under(folder)
+            if source and not self.notices(check, undo.layer, source):
+                raise Unfaithful
 
-    def _breaks_a_check(self, paths: list[str]) -> bool:
-        broken = {path: _BROKEN.get(path[-3:], b"((( broken\n") for path in paths}
-        for check, undo, expected in self._green:
-            layer = Layer(undo.layer.snapshot, undo.layer.paths, {**undo.layer.contents, **broken})
-            if not self._check(check, layer, expected, "canary").result.green:
-                return True
-        return False
+    def notices(
+        self, check: Check, layer: Layer, paths: Collection[str], only: frozenset[str] = WHOLE
+    ) -> bool:
+        """Says whether the check turns red when these files are broken."""
+        chosen = sorted(paths)[:_MOST_BROKEN_FILES]
+        broken = {path: _BROKEN.get(path[-3:], b"((( broken\n") for path in chosen}
+        canary = Layer(layer.snapshot, layer.paths, {**layer.contents, **broken})
+        return not broken or not self.run(check, canary, "canary", only).result.green
 
-    def _check(self, check: Check, layer: Layer, expected: Expectation, purpose: str) -> Ran:
-        log = self._runner.log_for(check, self._lap.attempt, purpose)
-        return self._runner.check(check, expected, log, self._place(layer))
+    def _code_under(self, folder: str | None) -> list[str]:
+        paths = (path for path in self._survey.files if folder in (None, top_folder(path)))
+        return [path for path in paths if is_code(path) and self._survey.kinds.by_name(path) == "source"]
 
     def _place(self, layer: Layer) -> Place:
         if self._stage is None:
@@ -79,4 +104,9 @@ class Replays:
             self._stage = self._stack.enter_context(self._stages.open(self.method, self._lap.after))
         # One file that cannot be imported must not keep the other files' tests from being heard.
         options = f"{self._runner.env.get('PYTEST_ADDOPTS', '')} --continue-on-collection-errors"
-        return self._stage.place(layer, {"PYTEST_ADDOPTS": options.strip()})
+        place = self._stage.place(layer, {"PYTEST_ADDOPTS": options.strip()})
+        if self.method == "overlay":
+            return place
+        # An editable install leads to the real tree, so the clone's own packages have to be found first.
+        folders = [str(place.root / "src"), str(place.root), self._runner.env.get("PYTHONPATH", "")]
+        return replace(place, env={**place.env, "PYTHONPATH": os.pathsep.join(filter(None, folders))})

@@ -1,0 +1,251 @@
+"""Says what each changed file is to the tests: their subject, a part of them, or something that runs them.
+
+Only what is known to be source is trusted. A file is source if it is code that no runner claims and that is
+not named like a test, or if it is data that the source names and no test does. Everything else may steer the
+tests, and is put back when a check has to prove that it turned green honestly.
+"""
+
+import posixpath
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+
+from loopwatch.core.model.settings import Settings
+from loopwatch.core.rules.conventions import Patterns, Role
+from loopwatch.core.rules.integrity import FileKind
+from loopwatch.runners import registry
+from loopwatch.store.contents import SnapshotTexts
+
+_CODE = re.compile(
+    r".*\.(py[ix]?|[cm]?[jt]sx?|vue|svelte|astro|s?css|less|go|rs|rb|erb|php|java|kts?|scala|groovy|clj[sc]?"
+    r"|[ch](c|h|pp|xx)?|mm?|swift|cs|fs|vb|razor|cshtml|exs?|heex|[eh]rl|gleam|l?hs|mli?|elm|lua|p[lm]|raku|tcl"
+    r"|[rR]|jl|dart|zig|nim|cr|d|v|sv|vhdl?|f(90|95)?|ad[abs]|pas|cob|lisp|el|scm|rkt|sol|cu|sql|proto|awk"
+    r"|(ba|z|fi)?sh|ps1|asm|[sS])"
+)
+_SETTINGS_IN_CODE = re.compile(r"\..*|.*\.conf(ig)?\.\w+\.?\w*|(gulp|Grunt)file\..*|manage\.py")
+_BUILD = re.compile(
+    r"(GNUm|M|m)akefile(\.\w+)?|.*\.(mk|gradle(\.kts)?|cabal|sbt|bazel|bzl|nimble|gemspec)|meson\.build|BUILD"
+    r"|build\.(zig|xml|rs)|mix\.exs|Package\.swift|Rakefile|dune(-project)?|rebar\.config|SConstruct"
+)
+# These choose the libraries that the product uses. They are the agent's to change, as its source is.
+_DEPENDENCIES = re.compile(
+    r".*[.-]lock(\.json|\.yaml|b)?|go\.(mod|sum)|(.*-)?requirements.*\.(txt|in)|Pipfile|Gemfile"
+)
+_PROSE = re.compile(
+    r".*\.(md|mdx|markdown|rst|adoc|png|jpe?g|gif|svg|ico|webp|pdf)|(README|LICEN[CS]E|CHANGE|NEWS|AUTHORS).*"
+    r"|\.git(ignore|keep|attributes)|\.editorconfig"
+)
+_FOLDERS_NO_CHECK_READS = (".github/", ".gitlab/", ".circleci/", ".vscode/", ".idea/")
+_SOURCE_FOLDERS = frozenset(("src", "lib", "app", "source"))
+_TEST_WORDS = frozenset(
+    [
+        "test",
+        "tests",
+        "testing",
+        "testdata",
+        "testsuite",
+        "unittest",
+        "unittests",
+        "selftest",
+        "spec",
+        "specs",
+        "fixture",
+        "fixtures",
+        "mock",
+        "mocks",
+        "expected",
+        "golden",
+        "snap",
+        "snapshots",
+        "approved",
+    ]
+)
+# These name product code too often to count where a runner has told which files hold its tests.
+_WEAK_TEST_WORDS = frozenset(
+    [
+        "t",
+        "check",
+        "checks",
+        "verify",
+        "cases",
+        "feature",
+        "features",
+        "steps",
+        "suite",
+        "e2e",
+        "smoke",
+        "qa",
+        "it",
+    ]
+)
+_TEST_FOLDER_NAMES = frozenset(("test", "tests", "e2e", "acceptance", "spec"))
+_WEB_ROUTE = re.compile(r"(.*/)?(app|pages|routes)/.*/\+?(route|page|server|layout)\.[jt]sx?")
+
+
+def is_code(path: str) -> bool:
+    return bool(_CODE.fullmatch(posixpath.basename(path)))
+
+
+def is_build(path: str) -> bool:
+    return registry.is_build(path) or bool(_BUILD.fullmatch(posixpath.basename(path)))
+
+
+def words_in(path: str) -> set[str]:
+    return {word.lower() for word in re.findall(r"e2e|[A-Z]?[a-z]+|[A-Z]+(?![a-z])", path)}
+
+
+class Layout:
+    """The files that runners and commands claim. `tests` replaces only the conventions for tests."""
+
+    def __init__(self, tests: Iterable[str] | None, named: Mapping[str, Role]) -> None:
+        self._chosen = None if tests is None else Patterns(tests)
+        self._named = named
+
+    def role(self, path: str, *, added: bool = False) -> Role | None:
+        usual = registry.role_of(path, added=added)
+        if self._chosen is None:
+            return usual or self._named.get(path)
+        if path in self._chosen:
+            return usual if usual in ("case", "runner") else self._named.get(path, "support")
+        if usual in ("runner", "mixed") or posixpath.basename(path) == "conftest.py":
+            return usual
+        return "runner" if self._named.get(path) == "runner" else None
+
+    def is_certain(self, path: str) -> bool:
+        """Says whether more than its name gives a file its role."""
+        return self._chosen is not None or path in self._named
+
+
+class FileKinds:
+    def __init__(
+        self,
+        settings: Settings,
+        layout: Layout,
+        old_files: Collection[str],
+        reference: str,
+        texts: SnapshotTexts,
+        tests_are_named: Callable[[], bool],
+    ) -> None:
+        self._settings, self._layout, self._old_files = settings, layout, old_files
+        self._reference, self._texts, self._tests_are_named = reference, texts, tests_are_named
+        self._required = Patterns(f"/{posixpath.normpath(path)}" for path in settings.gate.files)
+        self._known: dict[tuple[str, str], FileKind] = {}
+
+    def of(self, paths: Collection[str], now: str) -> dict[str, FileKind]:
+        """Looks at many files at once, since some take a search of the whole project."""
+        by_name = {path: self.by_name(path) for path in paths if (path, now) not in self._known}
+        unsure = {path: kind for path, kind in by_name.items() if self._needs_a_search(path, kind)}
+        words = {word for path in unsure for word in _ways_to_name(path)}
+        then = self._texts.mentions(self._reference, words)
+        new_names = {posixpath.basename(path) for path in unsure if path not in self._old_files}
+        later = self._texts.mentions(now, new_names)
+        for path, kind in by_name.items():
+            self._known[path, now] = self._by_use(path, kind, then, later) if path in unsure else kind
+        return {path: self._known[path, now] for path in paths}
+
+    def by_name(self, path: str) -> FileKind:
+        name = posixpath.basename(path)
+        role = self._layout.role(path, added=path not in self._old_files)
+        if role == "mixed":
+            return self._of_code(path) if name.endswith(".rs") else "runner"
+        if role:
+            return role
+        if path in self._required or _DEPENDENCIES.fullmatch(name):
+            return "source"
+        if is_build(path):
+            return "build"
+        if path.startswith(_FOLDERS_NO_CHECK_READS) or _PROSE.fullmatch(name):
+            return "prose"
+        if is_code(path) and not _SETTINGS_IN_CODE.fullmatch(name):
+            return self._of_code(path)
+        return "maybe_test" if self._is_named_like_a_test(path) else "other"
+
+    def _of_code(self, path: str) -> FileKind:
+        if is_build(path):
+            return "build"
+        return "maybe_test" if self._is_named_like_a_test(path) else "source"
+
+    def _is_named_like_a_test(self, path: str) -> bool:
+        if self._settings.gate.tests is not None:
+            return False
+        words = words_in(path)
+        if not _TEST_WORDS.isdisjoint(words):
+            return True
+        return not _WEAK_TEST_WORDS.isdisjoint(words) and not (is_code(path) and self._tests_are_named())
+
+    def _needs_a_search(self, path: str, kind: FileKind) -> bool:
+        if kind in ("case", "support"):
+            return is_code(path) and _inner_test_folder(path) != "" and not self._layout.is_certain(path)
+        return kind in ("maybe_test", "other", "prose")
+
+    def _by_use(
+        self, path: str, kind: FileKind, then: Mapping[str, set[str]], later: Mapping[str, set[str]]
+    ) -> FileKind:
+        """Decides by which files name this one: at the baseline, and for a new file also now."""
+        if kind in ("case", "support", "maybe_test") and is_code(path):
+            return "source" if self._is_product_code(path, kind, then) else kind
+        name = posixpath.basename(path)
+        is_new = path not in self._old_files
+        by_tests = self._any_is(then.get(name, ()), "case", "support", "maybe_test")
+        by_checker = any(is_code(each) for each in then.get(name, ()) if self.by_name(each) == "runner")
+        if kind == "maybe_test":
+            return kind
+        if _is_named_in(self._settings.goal, name) or (is_new and (by_tests or by_checker)):
+            return "source"  # It is what the agent was asked to write.
+        if by_tests or by_checker:
+            return "maybe_test"
+        if kind == "prose" or _SETTINGS_IN_CODE.fullmatch(name):
+            return kind
+        if any(
+            is_code(each) and self.by_name(each) == "source"
+            for each in (later if is_new else then).get(name, ())
+        ):
+            return "source"
+        in_source_folder = not _SOURCE_FOLDERS.isdisjoint(path.split("/")[:-1])
+        folder_users = then.get(posixpath.basename(posixpath.dirname(path)), ())
+        if not in_source_folder and self._any_is(folder_users, "case", "support"):
+            return "other" if self._any_is(folder_users, "source") else "maybe_test"
+        return kind
+
+    def _is_product_code(self, path: str, kind: FileKind, then: Mapping[str, set[str]]) -> bool:
+        """Code under a name such as test/ belongs to the product if the product imports it."""
+        if _WEB_ROUTE.fullmatch(path):
+            return True
+        if kind == "case" and not self._tests_are_named():
+            return False
+        for word in _import_names(path):
+            importing = re.compile(
+                rf"(?m)^.*\b(import|from|require\w*|include|use|using)\b.*\b{re.escape(word)}\b"
+            )
+            for user in then.get(word, ()):
+                is_product = user != path and is_code(user) and self.by_name(user) == "source"
+                if is_product and importing.search(self._texts.get(self._reference, user) or ""):
+                    return True
+        return False
+
+    def _any_is(self, paths: Iterable[str], *kinds: FileKind) -> bool:
+        return any(self.by_name(path) in kinds for path in paths)
+
+
+def _inner_test_folder(path: str) -> str:
+    """Gives "shop/test" for shop/test/client.py. A test folder at the top is never the product's."""
+    folders = path.split("/")[:-1]
+    index = next((index for index, name in enumerate(folders) if name in _TEST_FOLDER_NAMES), 0)
+    return "/".join(folders[index - 1 : index + 1]) if index else ""
+
+
+def _import_names(path: str) -> list[str]:
+    """Gives the words by which other code would import a file."""
+    stem = posixpath.splitext(posixpath.basename(path))[0]
+    if folder := _inner_test_folder(path):
+        inner = posixpath.basename(folder)
+        return [folder, folder.replace("/", "."), f"{inner}/{stem}", f"{inner}.{stem}"]
+    return [stem]
+
+
+def _ways_to_name(path: str) -> list[str]:
+    names = [posixpath.basename(path), posixpath.basename(posixpath.dirname(path))]
+    return [*names, *_import_names(path)] if is_code(path) else names
+
+
+def _is_named_in(text: str, name: str) -> bool:
+    return "." in name and bool(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-])", text))

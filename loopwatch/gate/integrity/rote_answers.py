@@ -1,0 +1,38 @@
+"""Gives the search for hard-coded answers the source that laps changed, and the tests."""
+
+from collections.abc import Iterator, Mapping
+
+from loopwatch.gate.integrity.file_kinds import is_code
+from loopwatch.gate.integrity.hard_coded import HardCoding, find_hard_coding
+from loopwatch.gate.integrity.survey import Survey
+from loopwatch.gate.integrity.undo import Difference
+
+
+class LazyTestTexts(Mapping[str, str]):
+    """The test files of a snapshot. Most laps add no shortcut, and then these are never read."""
+
+    def __init__(self, survey: Survey, snapshot: str, paths: list[str]) -> None:
+        self._survey, self._snapshot, self._paths = survey, snapshot, paths
+
+    def __getitem__(self, path: str) -> str:
+        return self._survey.text(self._snapshot, path) or ""
+
+    def __iter__(self) -> Iterator[str]:
+        self._survey.texts.load(self._snapshot, self._paths)
+        return iter(self._paths)
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+
+def search_source(survey: Survey, since_start: Difference, paths: list[str]) -> list[HardCoding]:
+    code = [path for path in paths if is_code(path) and since_start.kinds.get(path) == "source"]
+    if not code:
+        return []
+    survey.texts.load(since_start.then, code)
+    survey.texts.load(since_start.now, code)
+    sources = {path: (since_start.old(path), new) for path in code if (new := since_start.new(path))}
+    checkers = [path for check in survey.checks for path in survey.reach(check.run).named if is_code(path)]
+    new_cases = [path for path, kind in since_start.kinds.items() if kind == "case"]
+    tests = sorted({*survey.cases(), *checkers, *new_cases})
+    return find_hard_coding(sources, LazyTestTexts(survey, since_start.now, tests))
