@@ -5,7 +5,7 @@ This is imported at the first key, and each page when it is first opened, to kee
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from textual.screen import Screen
 from textual.widget import AwaitMount
@@ -26,14 +26,12 @@ from loopwatch.tui.keys import ACTIONS
 from loopwatch.tui.panes.card import Card
 from loopwatch.tui.panes.loops import LoopsPane
 from loopwatch.tui.panes.output import summary_rows
+from loopwatch.tui.screen_app import ScreenApp
 from loopwatch.tui.viewport import MOVES
-
-if TYPE_CHECKING:
-    from loopwatch.tui.app import LoopwatchApp
 
 
 class Actions:
-    def __init__(self, app: "LoopwatchApp") -> None:
+    def __init__(self, app: ScreenApp) -> None:
         self.app, self.view, self.dashboard = app, app.view, app.dashboard
 
     async def perform(self, action: str) -> None:
@@ -244,7 +242,7 @@ class Actions:
             self._show_output()
             output.show(view.shown, search.logs[spot[0]])
             output.reveal(spot[1])
-        self.app.feed.show()
+        self.app.show_view()
 
     def _show_output(self) -> None:
         self.view.pane = "output"

@@ -1,21 +1,17 @@
 """The screen's entry point. It wires the dashboard, the feed and the actions together."""
 
 import gc
-import os
 import time
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from textual import events
-from textual.app import App
 
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.text import count, safe
-from loopwatch.client import preferences, seen, themes
-from loopwatch.client.board import Board
+from loopwatch.client import seen
 from loopwatch.client.calls import Call
-from loopwatch.client.calls.logs import LocateFile
 from loopwatch.client.connect import open_host
 from loopwatch.client.errors import Refused
 from loopwatch.client.host import Host
@@ -23,14 +19,14 @@ from loopwatch.client.run_client import RunClient
 from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.state.run import ENDED
-from loopwatch.tui import terminal, theming
+from loopwatch.tui import terminal
 from loopwatch.tui.availability import why_not
-from loopwatch.tui.background import ask_in_background
 from loopwatch.tui.dashboard import Dashboard
 from loopwatch.tui.dialogs import Dialog
 from loopwatch.tui.feed import Feed
 from loopwatch.tui.keys import Keys
 from loopwatch.tui.rebinding import read_keymap
+from loopwatch.tui.screen_app import ScreenApp
 from loopwatch.tui.view import PANES, View
 from loopwatch.tui.viewport import MOVES
 
@@ -56,7 +52,7 @@ _GRANTED: dict[type[commands.Command], str] = {
 }
 
 
-class LoopwatchApp(App[None]):
+class LoopwatchApp(ScreenApp):
     ENABLE_COMMAND_PALETTE = False  # Textual's reads names as markup, and a run's name is outside text.
     CSS = """
     ToastRack { margin-bottom: 2; }
@@ -74,22 +70,9 @@ class LoopwatchApp(App[None]):
         clock: Callable[[], float] = time.time,
         host: Host | None = None,
     ) -> None:
-        super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
-        self.animation_level = "none"
-        host = host or open_host(read_only=read_only)
-        self.read_only, self.clock = host.read_only, clock
-        self.failure: Exception | None = None
-        self.theme_name = preferences.chosen_theme() or themes.DEFAULT_THEME
+        super().__init__(host or open_host(read_only=read_only), run_id, clock)
         self._asked_for = run_id
         self._caught_up = False
-        self._theme_problem = ""
-        self._colours: themes.Colours | None = None
-        self._theme_edited_at: int | None = None
-        board = Board.read(host, run_id)  # There is no screen to keep waiting yet.
-        self.view = View(board, host.read_only, now=clock())
-        self.view.select(board.get(run_id or "") or next(iter(board.clients), None))
-        self.wear_theme()
-        self.dashboard = Dashboard(self.view)
         self.feed = Feed(self)
 
     def get_default_screen(self) -> Dashboard:
@@ -182,6 +165,9 @@ class LoopwatchApp(App[None]):
                 self.notify(str(error), severity="error")
         self.feed.show()
 
+    def show_view(self) -> None:
+        self.feed.show()
+
     def show_run(self, run_id: str | None) -> None:
         if run_id:
             self.feed.show_run(run_id)
@@ -214,78 +200,6 @@ class LoopwatchApp(App[None]):
             self.push_screen(recheck(partial(self.send, client, escalation=escalation)))
         else:
             self.notify(why, severity="warning")  # A box now could take an Enter meant for another.
-
-    def attempt(self, work: Callable[[], None]) -> None:
-        """Does work of this machine's own in a thread, with a toast if it fails."""
-
-        def guarded() -> None:
-            try:
-                work()
-            except (LoopwatchError, OSError) as error:
-                self.notify(str(error), severity="error", timeout=10)
-
-        self.run_worker(guarded, thread=True)
-
-    def copy(self, text: str) -> None:
-        text = safe(text)
-        self.copy_to_clipboard(text)
-        if not self.is_headless:
-            self.attempt(partial(terminal.copy_by_program, text))
-        self.notify(f"Copied {count(len(text.splitlines()), 'line')}.", timeout=2)
-
-    def edit(self, client: RunClient, name: str, *, must_exist: bool = False) -> None:
-        """Opens a file of the run's tree in the person's editor."""
-
-        def open_editor(file: str) -> None:
-            try:
-                terminal.edit(self, client.host, file)
-            except BadInput as error:
-                self.notify(str(error), severity="warning")
-
-        ask_in_background(self, client.host, LocateFile(client.id, name, must_exist), open_editor)
-
-    def notify(self, message: str, *, title: str = "", **options: Any) -> None:
-        """Any toast may quote an agent, so none is markup."""
-        options["markup"] = False
-        super().notify(safe(message[:600]), title=safe(title), **options)
-
-    def wear_theme(self, name: str | None = None) -> None:
-        """The chosen theme as its file is now, or another for a preview."""
-        self.worn_theme, problem = name or self.theme_name, ""
-        self._theme_edited_at = themes.edited_at(self.worn_theme)
-        try:
-            colours = themes.load_theme(self.worn_theme)
-        except BadInput as error:
-            colours, problem = themes.default_theme(), f"{error} The default theme is in force."
-        if problem and problem != self._theme_problem:
-            self.notify(problem, severity="error", timeout=15)
-        self._theme_problem = problem
-        if colours != self._colours:
-            self._colours = colours
-            theming.wear(self, colours)
-
-    def wear_edited_theme(self) -> bool:
-        """Takes up an edit to the theme's file, and tells whether there was one."""
-        edited = themes.edited_at(self.worn_theme) != self._theme_edited_at
-        if edited:
-            self.wear_theme(self.worn_theme)
-        return edited
-
-    def fail(self, error: Exception) -> None:
-        self._handle_exception(error)
-
-    def choose_theme(self, name: str) -> None:
-        self.theme_name = name
-        self.wear_theme()
-        self.attempt(partial(preferences.remember_theme, name))
-
-    def _handle_exception(self, error: Exception) -> None:
-        """Textual would print a traceback. The command line reports the error once the screen is closed."""
-        self.failure = self.failure or error
-        if self.is_headless:
-            super()._handle_exception(error)
-        else:
-            self.exit()
 
 
 def open_screen(host: Host, run_id: str | None = None, *, fleeting: bool = False) -> None:

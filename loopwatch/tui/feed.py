@@ -6,7 +6,6 @@ a second or a few, which is the screen's clock. When another run or log comes in
 
 import asyncio
 import time
-from typing import TYPE_CHECKING
 
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.client.calls.logs import LogName
@@ -15,10 +14,8 @@ from loopwatch.core import explain
 from loopwatch.core.state.run import Run
 from loopwatch.tui import bars, terminal
 from loopwatch.tui.log_view import LogView
+from loopwatch.tui.screen_app import ScreenApp
 from loopwatch.views.alerts import in_quiet_hours
-
-if TYPE_CHECKING:
-    from loopwatch.tui.app import LoopwatchApp
 
 _TICK_SECONDS = 1
 _SLOW_TICK_SECONDS = 5
@@ -26,7 +23,7 @@ _LIVELY_SECONDS = 20  # After this long with no news, the clock slows and the sc
 
 
 class Feed:
-    def __init__(self, app: "LoopwatchApp") -> None:
+    def __init__(self, app: ScreenApp) -> None:
         self.app, self.view = app, app.view
         self._asked = self._questions()
         self._title = ""

@@ -18,15 +18,12 @@ from loopwatch.base import units
 from loopwatch.base.errors import BadInput
 from loopwatch.base.suggest import did_you_mean
 from loopwatch.base.text import decode, pasting_slip
-from loopwatch.client.local.handle import Handle, digest_of
+from loopwatch.client.local.handle import digest_of
 from loopwatch.config.settings_reader import KEYS, Surroundings, merged, read_settings
 from loopwatch.config.table import Table
 from loopwatch.core.model import graph
-from loopwatch.core.model.commands import Reload
 from loopwatch.core.model.events import Origin
-from loopwatch.core.model.external_loop import fitted
 from loopwatch.core.model.settings import SETTINGS_FILE, Settings
-from loopwatch.core.rules.strength import given_up, weakenings
 from loopwatch.plans.reading import check_dependencies
 from loopwatch.store.notes import LARGEST_BYTES, read_items
 
@@ -131,7 +128,7 @@ def _loop(values: dict[str, Any], flags: Mapping[str, Any], origin: Origin, wher
     around = Surroundings(
         now=time.time(),
         folder_name=folder.name[:64],
-        read_prompt=functools.partial(_read_prompt, folder),
+        read_prompt=functools.partial(read_prompt, folder),
         resolve=lambda path: str((folder / os.path.expanduser(path)).resolve()),
         open_items=functools.partial(_open_items, folder),
         default_agent=default_agent,
@@ -179,7 +176,7 @@ def _read(path: Path, what: str) -> bytes:
     return content
 
 
-def _read_prompt(folder: Path, name: str) -> str:
+def read_prompt(folder: Path, name: str) -> str:
     goal = decode(_read(folder / os.path.expanduser(name), "The prompt file")).strip()
     if not goal or "\0" in goal:
         raise BadInput(f"The prompt file {name} is {'not text' if goal else 'empty'}. Write the goal in it.")
@@ -190,36 +187,3 @@ def _open_items(folder: Path, plan: str) -> int:
     items = read_items(folder, plan)
     check_dependencies(items, plan)
     return sum(not (item.ticked or item.optional) for item in items)
-
-
-def reloaded(handle: Handle) -> Reload:
-    """The run's settings as its file has them now, under the flags that it was started with."""
-    from loopwatch.client.local.start import inspect
-    from loopwatch.gate.oracle import was_edited
-
-    run, origin = handle.run, handle.run.created.origin
-    old = run.settings
-    file = Path(origin.file) if origin.file else None
-    ours = run.created.source == "own"
-    loop = load_loops(Path(origin.folder), file, json.loads(origin.flags), origin.loop, ours=ours).members[-1]
-    new = replace(loop.settings, name=old.name, worktree=old.worktree, after=old.after, setup=old.setup)
-    if run.external.loop and run.created.source == "attached":
-        new = fitted(new, run.external.loop, run.tree)
-    elif run.external.loop:
-        new = replace(new, fallback=(), log=old.log)
-        if not new.goal and old.prompt_file:
-            new = replace(
-                new, goal=_read_prompt(Path(run.tree), old.prompt_file), prompt_file=old.prompt_file
-            )
-    if new.plan != old.plan:
-        raise BadInput("A run's plan is pinned at its start. Start a new run for another plan.")
-    if loop.agent_chosen or not ours:
-        new = replace(new, agent=replace(new.agent, name=old.agent.name))
-    protection = inspect(new, Path(run.tree), origin.path, ours=ours).protection
-    if loop.default_laps and run.created.settings.plan:
-        new = replace(
-            new, budget=replace(new.budget, laps=old.budget.laps)
-        )  # It came from the items open then.
-    edited = bool(old.oracle) and was_edited(new.oracle, handle.folder)
-    weaker = weakenings(old, new) + given_up(run, oracle_edited=edited)
-    return Reload(new, loop.origin.digest, weaker, edited, protection)

@@ -1,7 +1,7 @@
 """What every page has: a title, a line of keys, a way back, and the theme's colours."""
 
 import sys
-from typing import ClassVar, Protocol, TypeVar, cast
+from typing import ClassVar, TypeVar, cast
 
 from rich.text import Text
 from textual import events
@@ -11,27 +11,15 @@ from textual.screen import Screen
 from textual.widget import Widget
 
 from loopwatch.base.text import one_line
-from loopwatch.client.run_client import RunClient
-from loopwatch.core.model.commands import Command
 from loopwatch.tui.keys import key_name
 from loopwatch.tui.lines import Bar
+from loopwatch.tui.screen_app import ScreenApp
 
 Result = TypeVar("Result")
 
 
-class PageApp(Protocol):
-    """What a page asks of the app."""
-
-    read_only: bool
-
-    def send(self, client: RunClient, command: Command) -> None: ...
-    async def perform(self, action: str) -> None: ...
-    def copy(self, text: str) -> None: ...
-    def edit(self, client: RunClient, name: str, *, must_exist: bool = False) -> None: ...
-
-
-def app_of(widget: Widget) -> PageApp:
-    return cast(PageApp, widget.app)
+def app_of(widget: Widget) -> ScreenApp:
+    return cast(ScreenApp, widget.app)
 
 
 class Page(Screen[Result]):

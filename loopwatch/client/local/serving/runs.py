@@ -65,14 +65,14 @@ def release_run(host: LocalHost, call: calls.ReleaseRun) -> bool:
 
 @serves
 def preview_reload(host: LocalHost, call: calls.PreviewReload) -> list[str]:
-    from loopwatch.client.local.loops import reloaded
+    from loopwatch.client.local.reloading import reloaded
 
     return list(reloaded(open_run(call.run)).weaker)
 
 
 @serves
 def apply_reload(host: LocalHost, call: calls.ApplyReload) -> None:
-    from loopwatch.client.local.loops import reloaded
+    from loopwatch.client.local.reloading import reloaded
 
     handle = open_run(call.run)
     command = reloaded(handle)

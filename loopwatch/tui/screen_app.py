@@ -1,0 +1,129 @@
+"""What the feed, the actions and the pages may ask of the app: its view, toasts, clipboard, editor and theme.
+
+`LoopwatchApp` builds on this and wires those parts together, so none of them has to import it.
+"""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from textual.app import App
+
+from loopwatch.base.errors import BadInput, LoopwatchError
+from loopwatch.base.text import count, safe
+from loopwatch.client import preferences, themes
+from loopwatch.client.board import Board
+from loopwatch.client.calls import Call
+from loopwatch.client.calls.logs import LocateFile
+from loopwatch.client.host import Host
+from loopwatch.client.run_client import RunClient
+from loopwatch.core.model import commands
+from loopwatch.tui import terminal, theming
+from loopwatch.tui.background import ask_in_background
+from loopwatch.tui.dashboard import Dashboard
+from loopwatch.tui.view import View
+
+
+class ScreenApp(App[None]):
+    def __init__(self, host: Host, run_id: str | None, clock: Callable[[], float]) -> None:
+        super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
+        self.animation_level = "none"
+        self.read_only, self.clock = host.read_only, clock
+        self.failure: Exception | None = None
+        self.theme_name = preferences.chosen_theme() or themes.DEFAULT_THEME
+        self._theme_problem = ""
+        self._colours: themes.Colours | None = None
+        self._theme_edited_at: int | None = None
+        board = Board.read(host, run_id)  # There is no screen to keep waiting yet.
+        self.view = View(board, host.read_only, now=clock())
+        self.view.select(board.get(run_id or "") or next(iter(board.clients), None))
+        self.wear_theme()
+        self.dashboard = Dashboard(self.view)
+
+    async def perform(self, action: str) -> None:
+        raise NotImplementedError
+
+    def show_view(self) -> None:
+        raise NotImplementedError
+
+    def show_run(self, run_id: str | None) -> None:
+        raise NotImplementedError
+
+    def send(self, client: RunClient, command: commands.Command, escalation: int | None = None) -> None:
+        raise NotImplementedError
+
+    def act(self, client: RunClient, call: Call[None], granted: str, escalation: int | None = None) -> None:
+        raise NotImplementedError
+
+    def attempt(self, work: Callable[[], None]) -> None:
+        """Does work of this machine's own in a thread, with a toast if it fails."""
+
+        def guarded() -> None:
+            try:
+                work()
+            except (LoopwatchError, OSError) as error:
+                self.notify(str(error), severity="error", timeout=10)
+
+        self.run_worker(guarded, thread=True)
+
+    def copy(self, text: str) -> None:
+        text = safe(text)
+        self.copy_to_clipboard(text)
+        if not self.is_headless:
+            self.attempt(partial(terminal.copy_by_program, text))
+        self.notify(f"Copied {count(len(text.splitlines()), 'line')}.", timeout=2)
+
+    def edit(self, client: RunClient, name: str, *, must_exist: bool = False) -> None:
+        """Opens a file of the run's tree in the person's editor."""
+
+        def open_editor(file: str) -> None:
+            try:
+                terminal.edit(self, client.host, file)
+            except BadInput as error:
+                self.notify(str(error), severity="warning")
+
+        ask_in_background(self, client.host, LocateFile(client.id, name, must_exist), open_editor)
+
+    def notify(self, message: str, *, title: str = "", **options: Any) -> None:
+        """Any toast may quote an agent, so none is markup."""
+        options["markup"] = False
+        super().notify(safe(message[:600]), title=safe(title), **options)
+
+    def wear_theme(self, name: str | None = None) -> None:
+        """The chosen theme as its file is now, or another for a preview."""
+        self.worn_theme, problem = name or self.theme_name, ""
+        self._theme_edited_at = themes.edited_at(self.worn_theme)
+        try:
+            colours = themes.load_theme(self.worn_theme)
+        except BadInput as error:
+            colours, problem = themes.default_theme(), f"{error} The default theme is in force."
+        if problem and problem != self._theme_problem:
+            self.notify(problem, severity="error", timeout=15)
+        self._theme_problem = problem
+        if colours != self._colours:
+            self._colours = colours
+            theming.wear(self, colours)
+
+    def wear_edited_theme(self) -> bool:
+        """Takes up an edit to the theme's file, and tells whether there was one."""
+        edited = themes.edited_at(self.worn_theme) != self._theme_edited_at
+        if edited:
+            self.wear_theme(self.worn_theme)
+        return edited
+
+    def fail(self, error: Exception) -> None:
+        self._handle_exception(error)
+
+    def choose_theme(self, name: str) -> None:
+        self.theme_name = name
+        self.wear_theme()
+        self.attempt(partial(preferences.remember_theme, name))
+
+    def _handle_exception(self, error: Exception) -> None:
+        """Textual would print a traceback. The command line reports the error once the screen is closed."""
+        self.failure = self.failure or error
+        if self.is_headless:
+            super()._handle_exception(error)
+        else:
+            self.exit()
