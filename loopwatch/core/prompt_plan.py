@@ -19,7 +19,8 @@ def plan_section(run: Run, item: str | None) -> str:
     elif run.plan and all(entry.closed for entry in run.items):
         lines = [
             f"## The plan: {run.settings.plan}",
-            "No item is open. Do what the goal and the checks still need. Ticks alone are not work.",
+            "No item was open when it was last read. If one is now, do that one and mark it.",
+            "Otherwise do what the goal and the checks still need. Ticks alone are not work.",
         ]
     else:
         return ""

@@ -249,3 +249,15 @@ def test_an_item_is_settled_while_another_is_being_worked_on(project):
 def test_two_items_that_leave_the_scope_are_each_told_once(project):
     run_plan(project, "- [ ] one\n- [ ] two\n", "echo $LAP > stray", "--scope", "src/", expect=2)
     assert (given(project), project.status()["reason"]) == (["one", "one", "two", "two"], "drift")
+
+
+@slow
+def test_a_person_can_allow_the_change_that_parked_an_item(project):
+    project.write("rules.txt", "mine\n")
+    flags = ("--protect", "rules.txt", "--done", "grep -q new rules.txt", "--sandbox", "off")
+    run_plan(project, "- [ ] one\n", f"echo new $LAP > rules.txt; {TICK} plan.md", *flags, expect=2)
+    assert "was put back" in project.loopwatch("revert", "rules.txt", expect=64).stderr
+    project.loopwatch("accept", "rules.txt", expect=0)
+    project.loopwatch("free", "one", expect=0)
+    project.loopwatch("wait")
+    assert standings(project) == {"one": "verified"}

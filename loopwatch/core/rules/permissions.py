@@ -113,6 +113,10 @@ def _refuse_answer(run: Run, command: commands.Command) -> str | None:
             return "The loop has not begun, so there is no work to judge. Retry or stop it."
         case commands.Approve() if run.reason not in REFUSALS:
             return f"Only a refusal can be approved, and this run is {run.reason}. Retry or stop it."
+        case commands.RevertFile() if any(
+            command.path in each.parked_for for each in items.parked_items(run)
+        ):
+            return f"{command.path} was put back when its item was parked."
         case commands.RevertFile() if all(each.path != command.path for each in run.open_violations):
             return f"{command.path} is not a file. Accept it, or retry with a message."
     return None

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from loopwatch.core import explain, explain_plan
 from loopwatch.core.model import events
-from loopwatch.core.model.measurement import Measurement
+from loopwatch.core.model.measurement import Measurement, Violation
 from loopwatch.core.model.plan import ParkReason
 from loopwatch.core.rules import baseline, blocks, budget, doubts, items, verdicts
 from loopwatch.core.state.run import ACCEPTED, ACTIVE, Lap, Run, subjects
@@ -157,7 +157,7 @@ def after_gate(run: Run, lap: Lap, now: float, *, may_stop: bool = True) -> Step
     if may_stop and verdicts.stop_is_clean(lap):
         return _end_of_stop(run, lap, now)
     if not lap.block and not lap.rolled_back and (standing := _standing_kind(run, lap)):
-        if items.can_park(run, lap):
+        if items.can_park(run, lap) and not _left_by_parking(run, lap):
             return RollBack(explain.violations(run.open_violations), standing)
         return _escalate(run, now, standing, explain.violation_stands(run))
     missing = [check for check in lap.checks if check.cannot_run]
@@ -186,12 +186,25 @@ def _standing_kind(run: Run, lap: Lap) -> ParkReason | None:
     """A violation that the agent was told of, or that a person's recheck found."""
     standing = run.open_violations
     if standing and not lap.recheck:
-        before = next((earlier for earlier in reversed(run.laps[:-1]) if not earlier.block), None)
-        if before and before.rolled_back and before.item:
-            return None  # That lap was set aside with its item, so this is a first time.
+        before = _lap_before(run)
         told = {subject for each in (before.violations if before else ()) for subject in subjects(each)}
         standing = tuple(violation for violation in standing if told.intersection(subjects(violation)))
+        if before and before.rolled_back and before.item:
+            standing = _left_by_parking(run, lap)  # Any other was made anew, and for this item a first time.
     return max((violation.kind for violation in standing), key=lambda kind: kind == "tampered", default=None)
+
+
+def _lap_before(run: Run) -> Lap | None:
+    return next((earlier for earlier in reversed(run.laps[:-1]) if not earlier.block), None)
+
+
+def _left_by_parking(run: Run, lap: Lap) -> tuple[Violation, ...]:
+    """The violations that setting an item aside could not undo. They would park every item in turn."""
+    before = _lap_before(run)
+    if before is None or not (before.rolled_back and before.item) or lap.measurement is None:
+        return ()
+    untouched = {each.path for each in before.violations} - {change.path for change in lap.measurement.work}
+    return tuple(each for each in run.open_violations if each.path and each.path in untouched)
 
 
 def halt(run: Run, now: float, elsewhere: float = 0.0) -> Step | None:

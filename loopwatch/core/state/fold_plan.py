@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.plan import Item
 from loopwatch.core.rules import items
-from loopwatch.core.state.run import Lap, PlanItem, Run
+from loopwatch.core.state.run import Lap, PlanItem, Run, subjects
 
 
 def plan_pinned(run: Run, event: events.BaselineMeasured) -> None:
@@ -48,6 +50,7 @@ def plan_rolled_back(run: Run, lap: Lap, event: events.RolledBack) -> None:
     if event.parked and lap.item:
         entry = run.plan[lap.item]
         entry.parked, entry.parked_as = event.parked, event.reason
+        entry.parked_for = tuple(name for violation in lap.violations for name in subjects(violation))
         entry.parked_diff = (run.trees.checkpoint, event.saved)
         run.progress.idle_laps = run.progress.stalled_laps = 0
 
@@ -57,6 +60,8 @@ def forget_removed(run: Run) -> None:
     run.plan = {name: entry for name, entry in run.plan.items() if entry.closed or not entry.removed}
     for entry in run.plan.values():
         entry.children = [child for child in entry.children if child.item.id in run.plan]
+        if entry.item.parent and entry.item.parent not in run.plan:
+            entry.item = replace(entry.item, parent=None)
 
 
 def item_settled(run: Run, command: commands.SettleItem) -> None:

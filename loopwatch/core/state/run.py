@@ -150,6 +150,7 @@ class PlanItem:
     failures: int = 0
     parked: str | None = None  # Why.
     parked_as: ParkReason = "stuck"
+    parked_for: tuple[str, ...] = ()  # The files or tests whose change parked it.
     parked_diff: tuple[str, str] | None = None  # The two snapshots.
     settled: Literal["dropped", "approved"] | None = None  # A person's word on it, once it was parked.
     hints: list[str] = field(default_factory=list)  # What a person said when they freed it.
@@ -469,7 +470,10 @@ class Run:
 
     @property
     def violation_subjects(self) -> list[str]:
-        return [subject for violation in self.open_violations for subject in subjects(violation)]
+        standing = [subject for violation in self.open_violations for subject in subjects(violation)]
+        # A person may allow the change that parked an item, before they free it.
+        undone = [name for entry in self.plan.values() if entry.parked for name in entry.parked_for]
+        return standing + [name for name in undone if name not in self.review.accepted]
 
     def agent_label(self, lap: Lap) -> str:
         agents = self.settings.agents
