@@ -35,9 +35,10 @@ class Chooser(Dialog):
     Chooser Input > .input--placeholder { color: $text-muted; }
     Chooser Input:nocolor > .input--cursor { text-style: reverse; }
     """
+    # With priority, because the text box would take the arrows to scroll itself.
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("down,ctrl+n", "step(1)", id="dialog.next"),
-        Binding("up,ctrl+p", "step(-1)", id="dialog.previous"),
+        Binding("down,ctrl+n", "step(1)", id="dialog.next", priority=True),
+        Binding("up,ctrl+p", "step(-1)", id="dialog.previous", priority=True),
     ]
 
     def __init__(self, title: str, choices: Sequence[Choice], index: int = 0) -> None:
