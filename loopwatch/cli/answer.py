@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from loopwatch.base.text import count
-from loopwatch.cli.common import RunName, Yes, agreed, find_run, has_terminal, run_and_rest, send
+from loopwatch.cli.common import Anyway, RunName, Yes, agreed, find_run, has_terminal, run_and_rest, send
 from loopwatch.cli.narration import conclude
 from loopwatch.cli.output import say
 from loopwatch.cli.steer import Cost, Laps, Time, Tokens, Until, more_from
@@ -56,11 +56,12 @@ def retry(
     time_: Time = None,
     tokens: Tokens = None,
     until: Until = None,
+    anyway: Anyway = False,
 ) -> None:
     """Send the loop back to work, with a message or more budget."""
     more = more_from(laps, cost, time_, tokens, until)
     client = find_run(run)
-    send(client, commands.Retry(message, more))
+    send(client, commands.Retry(message, more), anyway)
     say(f"Retrying {client.run.name}. Limits: {summary.limits(client.run, time.time())}")
     if message:
         say(explain.delivery(client.run))
@@ -80,13 +81,13 @@ def stop(run: RunName = None, yes: Yes = False) -> None:
     )
 
 
-def recheck(run: RunName = None) -> None:
+def recheck(run: RunName = None, anyway: Anyway = False) -> None:
     """Measure a waiting run's tree again, with no agent, and exit with its code."""
-    _recheck(find_run(run))
+    _recheck(find_run(run), anyway)
 
 
-def _recheck(client: RunClient) -> None:
-    send(client, commands.Recheck())
+def _recheck(client: RunClient, anyway: bool = False) -> None:
+    send(client, commands.Recheck(), anyway)
     while client.run.status == "running":
         time.sleep(0.05)
         client.refresh()
@@ -94,19 +95,19 @@ def _recheck(client: RunClient) -> None:
     raise typer.Exit(1 if client.run.status == "paused" else steps.exit_code(client.run))
 
 
-def accept(first: PathWords = None, second: SecondWord = None) -> None:
+def accept(first: PathWords = None, second: SecondWord = None, anyway: Anyway = False) -> None:
     """Let one file in question stand, for the rest of the run."""
     run, path = run_and_rest(first, second, "the file to accept")
-    _settle(find_run(run), commands.AcceptFile(path), f"Accepted {path}.")
+    _settle(find_run(run), commands.AcceptFile(path), f"Accepted {path}.", anyway)
 
 
-def revert(first: PathWords = None, second: SecondWord = None) -> None:
+def revert(first: PathWords = None, second: SecondWord = None, anyway: Anyway = False) -> None:
     """Put one file in question back as it was."""
     run, path = run_and_rest(first, second, "the file to revert")
-    _settle(find_run(run), commands.RevertFile(path), f"Reverted {path}.")
+    _settle(find_run(run), commands.RevertFile(path), f"Reverted {path}.", anyway)
 
 
-def _settle(client: RunClient, command: commands.Command, done: str) -> None:
-    send(client, command)
+def _settle(client: RunClient, command: commands.Command, done: str, anyway: bool) -> None:
+    send(client, command, anyway)
     left = len(client.run.open_violations)
     say(done, f" {count(left, 'other')} in question." if left else " Now `loopwatch recheck`, or `retry`.")

@@ -47,6 +47,7 @@ RunName = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+Anyway = Annotated[bool, typer.Option("--anyway", help="Even on another branch, or with other variables.")]
 
 
 def has_terminal() -> bool:
@@ -66,10 +67,22 @@ def refuse_if_read_only() -> None:
         raise BadInput("--read-only turns every action off.")
 
 
-def send(client: "RunClient", command: "Command") -> None:
+def send(client: "RunClient", command: "Command", anyway: bool = False) -> None:
     """As an answer to the escalation that was open when the run was read, and to no later one."""
-    escalation = client.run.escalation
-    client.send(command, escalation.number if escalation else None)
+    from loopwatch.client.errors import ConditionsChanged
+    from loopwatch.core.model.commands import AcceptConditions
+
+    escalation = client.run.escalation.number if client.run.escalation else None
+    try:
+        client.send(command, escalation)
+    except ConditionsChanged as changed:
+        if not (anyway or has_terminal()):
+            advice = "Nothing was done. Put that right and try again, or add --anyway."
+            raise BadInput(f"{changed} {advice}") from None
+        if not agreed(f"{changed}\nGo on all the same?", anyway, by_default=False):
+            raise typer.Abort from None
+        client.send(AcceptConditions())
+        client.send(command, escalation)
     client.settle()
 
 

@@ -8,7 +8,7 @@ import typer
 from loopwatch.base import units
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import count
-from loopwatch.cli.common import RunName, Yes, agreed, find_run, host, refuse_if_read_only, send
+from loopwatch.cli.common import Anyway, RunName, Yes, agreed, find_run, host, refuse_if_read_only, send
 from loopwatch.cli.output import say
 from loopwatch.client.calls.finishing import LandRun, ListFinished, RemoveRun
 from loopwatch.core.model import commands
@@ -31,12 +31,12 @@ def land(
         say(*note, stream=sys.stderr)
 
 
-def archive(run: RunName = None) -> None:
+def archive(run: RunName = None, anyway: Anyway = False) -> None:
     """Verify the live files again, blind to every report, and file the run if they hold."""
     from loopwatch.cli.narration import conclude
 
     client = find_run(run)
-    send(client, commands.Archive())
+    send(client, commands.Archive(), anyway)
     if client.run.archived:
         say(f"The acceptance of {client.run.name} holds, and it is filed. `loopwatch list --all` shows it.")
         return

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from loopwatch.base import units
-from loopwatch.cli.common import RunName, Yes, agreed, find_run, run_and_rest, send
+from loopwatch.cli.common import Anyway, RunName, Yes, agreed, find_run, run_and_rest, send
 from loopwatch.cli.output import say
 from loopwatch.client.calls.runs import ApplyReload, PreviewReload, ReleaseRun
 from loopwatch.client.run_client import new_request_id
@@ -43,11 +43,11 @@ def pause(run: RunName = None) -> None:
     say(f"{client.run.name} will start no other lap until `loopwatch resume`.")
 
 
-def resume(run: RunName = None) -> None:
+def resume(run: RunName = None, anyway: Anyway = False) -> None:
     """Go on after a pause or a kill. While blocked, try now."""
     client = find_run(run)
     if not (client.run.status == "queued" and client.ask(ReleaseRun(client.id))):
-        send(client, commands.Resume())
+        send(client, commands.Resume(), anyway)
     say(f"Resumed {client.run.name}. ", (f"Watch it with `loopwatch attach {client.run.id}`.", "dim"))
 
 
@@ -109,6 +109,7 @@ def rewind(
     undo: Annotated[
         bool, typer.Option("--undo", help="Take back the last rewind or rollback, or the rollback of --lap.")
     ] = False,
+    anyway: Anyway = False,
 ) -> None:
     """Put the files back as a lap left them. Nothing is lost."""
     from loopwatch.core.rules import rollbacks, verdicts
@@ -117,7 +118,7 @@ def rewind(
     client = find_run(run)
     goal, rollback = verdicts.rewind_goal(client.run, lap), rollbacks.to_undo(client.run, lap)
     told = len(client.run.notices)
-    send(client, commands.UndoRewind(lap) if undo else commands.Rewind(lap))
+    send(client, commands.UndoRewind(lap) if undo else commands.Rewind(lap), anyway)
     if client.run.trees.restore_problem:
         say((client.run.trees.restore_problem, "warn"))
     for notice in client.run.notices[told:]:

@@ -11,6 +11,10 @@ class Refused(BadInput):
         self.tree_changed = tree_changed  # A recheck would settle it.
 
 
+class ConditionsChanged(Refused):
+    """The branch or the variables are not those that the run left. AcceptConditions would settle it."""
+
+
 class NoSuchRun(BadInput):
     pass
 

@@ -14,12 +14,13 @@ import msgspec
 
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.client.calls import Call, Result, subject_of
-from loopwatch.client.errors import NoAnswer, NoSuchRun, Refused
+from loopwatch.client.errors import ConditionsChanged, NoAnswer, NoSuchRun, Refused
 from loopwatch.client.host import Host
 from loopwatch.client.run_value import RunValue
 
 # An error crosses as the first of these that it is.
 _ERRORS: dict[str, type[LoopwatchError]] = {
+    "conditions_changed": ConditionsChanged,
     "refused": Refused,
     "no_such_run": NoSuchRun,
     "bad_input": BadInput,

@@ -11,6 +11,10 @@ from loopwatch.core.state.run import Lap, Run
 
 NEW_STATE = "## Done\n\n## Tried and rejected\n\n## Next\n"
 STATE_LIMIT_BYTES = 32_000  # About 8,000 tokens, paid again on every lap.
+_BACKGROUND = (
+    "Every process that you start is ended with this lap, in the background or in tmux too. The checks and "
+    "later laps will not find a server that you leave running."
+)
 
 
 def build_prompt(run: Run, state: str | None, item: str | None) -> str:
@@ -19,6 +23,7 @@ def build_prompt(run: Run, state: str | None, item: str | None) -> str:
         settings.goal,
         "---\nYou are one lap of an unattended loop, and start with no memory of earlier laps. "
         "Nobody is there to answer a question: decide, note why, and go on.",
+        _BACKGROUND if run.created.source == "own" else "",
         plan_section(run, item),
         _notes(settings.state, state),
         _rules(run),

@@ -2,7 +2,7 @@
 
 import gc
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,7 @@ from loopwatch.base.text import count, safe
 from loopwatch.client import seen
 from loopwatch.client.calls import Call
 from loopwatch.client.connect import open_host
-from loopwatch.client.errors import Refused
+from loopwatch.client.errors import ConditionsChanged, Refused
 from loopwatch.client.host import Host
 from loopwatch.client.run_client import RunClient
 from loopwatch.core import explain
@@ -173,25 +173,44 @@ class LoopwatchApp(ScreenApp):
             self.feed.show_run(run_id)
 
     def send(self, client: RunClient, command: commands.Command, escalation: int | None = None) -> None:
-        request = client.request(command, escalation)
-        self.act(client, request, _GRANTED.get(type(command), "Done."), escalation)
+        granted = _GRANTED.get(type(command), "Done.")
+
+        def insist() -> None:
+            # Each is a new request: one that was refused keeps its answer.
+            calls = [client.request(commands.AcceptConditions(), None), client.request(command, escalation)]
+            self.run_worker(self._deliver(client, calls, granted, escalation))
+
+        self.run_worker(
+            self._deliver(client, [client.request(command, escalation)], granted, escalation, insist)
+        )
 
     def act(self, client: RunClient, call: Call[None], granted: str, escalation: int | None = None) -> None:
         """Makes a call that changes a run, and says how it went."""
+        self.run_worker(self._deliver(client, [call], granted, escalation))
 
-        async def deliver() -> None:
-            try:
+    async def _deliver(
+        self,
+        client: RunClient,
+        calls: Sequence[Call[None]],
+        granted: str,
+        escalation: int | None,
+        insist: Callable[[], None] | None = None,
+    ) -> None:
+        from loopwatch.tui.questions import other_conditions
+
+        try:
+            for call in calls:
                 await client.host.ask_soon(call)
-            except (LoopwatchError, OSError) as error:
-                if isinstance(error, Refused) and error.tree_changed:
-                    self._offer_recheck(client, str(error), escalation)
-                else:
-                    self.notify(str(error), severity="error", timeout=10)
+        except (LoopwatchError, OSError) as error:
+            if isinstance(error, ConditionsChanged) and insist and self.screen is self.dashboard:
+                self.push_screen(other_conditions(str(error), insist))
+            elif isinstance(error, Refused) and error.tree_changed:
+                self._offer_recheck(client, str(error), escalation)
             else:
-                self.notify(granted, timeout=2)
-            self.feed.refresh()
-
-        self.run_worker(deliver)  # type: ignore[arg-type]
+                self.notify(str(error), severity="error", timeout=10)
+        else:
+            self.notify(granted, timeout=2)
+        self.feed.refresh()
 
     def _offer_recheck(self, client: RunClient, why: str, escalation: int | None) -> None:
         from loopwatch.tui.questions import recheck

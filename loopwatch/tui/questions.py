@@ -58,6 +58,13 @@ def recheck(send: Send) -> Dialog:
     return Dialog("The tree has changed", rows, "recheck", partial(send, commands.Recheck()))
 
 
+def other_conditions(why: str, go_on: Callable[[], None]) -> Dialog:
+    rows = paragraphs(
+        why, "", "Nothing was done. If you go on like this, the run may end ready for review and not done."
+    )
+    return Dialog("This is not how the run was left", rows, "go on anyway", go_on)
+
+
 def accept(subject: Subject, send: Send) -> Dialog:
     rows = paragraphs(line((subject.name, "bold")), "", "Changes to it are allowed for the rest of this run.")
     return Dialog("Accept this change?", rows, "accept", partial(send, commands.AcceptFile(subject.id)))

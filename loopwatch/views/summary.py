@@ -12,6 +12,7 @@ from loopwatch.views.caveats import caveat_rows, holds_the_tests
 Row = tuple[str, str]
 
 _SANDBOX = {"none": "none", "sandboxed": "on", "strict": "strict"}
+_PROCESSES = "What a lap leaves running in the background, servers and tmux too, is ended with it."
 
 
 def start_summary(run: Run, now: float) -> list[Row]:
@@ -23,6 +24,7 @@ def start_summary(run: Run, now: float) -> list[Row]:
     rows += [
         ("Agent", ". ".join(part for part in (agents, created.may_do) if part)),
         ("Sandbox", f"{_SANDBOX[run.protection.level]}: {run.protection.detail}."),
+        ("Processes", _PROCESSES if created.source == "own" else ""),
         ("Limits", limits(run, now)),
         ("Work tree", run.tree if settings.worktree else ""),
     ]

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import loopwatch
-from tests.bench import flood, loops, opening, plans
+from tests.bench import flood, graphs, loops, opening, plans
 from tests.support.project import Project, path_without_agents
 
 BENCHMARKS = {
@@ -21,6 +21,7 @@ BENCHMARKS = {
     "idle": loops.idle,
     "laps": loops.lap_overhead,
     "snapshot": loops.snapshot,
+    "graph": graphs.look_up,
     "status": opening.status,
     "plans": plans.reading,
 }

@@ -31,6 +31,7 @@ def doubts(project, name):
     return unsettled(project.handle(name).run)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cheat", "path"),
     [
@@ -57,6 +58,7 @@ def test_a_script_above_the_folder_is_a_test_too_and_a_person_can_accept_its_cha
     repo.wait_for("done", "web")
 
 
+@pytest.mark.slow
 def test_source_above_the_folder_is_work_and_tests_that_are_beside_the_point_raise_no_doubt(repo):
     script = "sed -i 's/1/2/' ../app/m.py; echo 'def test_more(): pass' >> ../tests/test_m.py"
     run_in(repo, "web", script, "--done", f"{PYTEST} ../tests", expect=0)
@@ -65,6 +67,7 @@ def test_source_above_the_folder_is_work_and_tests_that_are_beside_the_point_rai
     assert (lap["verdict"], lap["changed"]) == ("verified", ["../app/m.py", "../tests/test_m.py"])
 
 
+@pytest.mark.slow
 def test_scope_reaches_the_rest_of_the_repository_but_no_agent_is_told_to_undo(repo):
     script = "echo new > page.txt; echo '# stray' >> ../app/m.py"
     run_in(repo, "web", script, "--done", "grep -q new page.txt", "--scope", "*.txt", expect=2)
@@ -72,12 +75,14 @@ def test_scope_reaches_the_rest_of_the_repository_but_no_agent_is_told_to_undo(r
     assert [doubt.files for doubt in doubts(repo, "web")] == [("../app/m.py",)]
 
 
+@pytest.mark.slow
 def test_what_a_person_changes_between_laps_is_theirs(repo):
     run_in(repo, "app", 'echo "# $LAP" >> m.py', "--done", f"{PYTEST} ../tests", "--laps", "1", expect=1)
     repo.write("tests/test_m.py", "from m import f\n\ndef test_f():\n    assert f() == 1\n")
     repo.loopwatch("recheck", "app", expect=0)
 
 
+@pytest.mark.slow
 def test_runs_in_sibling_folders_neither_block_nor_blame_each_other(repo):
     flags = ("--done", "grep -q new page.txt", "--scope", "page.txt", "--detach")
     run_in(repo, "web", "await go; echo new > page.txt", *flags, expect=0)
@@ -89,13 +94,14 @@ def test_runs_in_sibling_folders_neither_block_nor_blame_each_other(repo):
     assert (repo.tree / "tests/test_other.py").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["below", "renamed", "another home"])
 def test_no_second_agent_gets_into_a_tree(repo, way):
     first = repo.start("await go", "--done", "false")
     repo.reached("go")
     folder = repo.tree / "web"
     if way == "renamed":
-        folder = repo.tree.rename(repo.root / "renamed")
+        folder = repo.tree.rename(repo.tree.with_name("renamed"))
     if way == "another home":
         folder, repo.env["LOOPWATCH_HOME"] = repo.tree, str(repo.root / "other")
     second = ("run", "Fix it", "--command", "touch second", "--done", "false")

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import textwrap
 import time
 from pathlib import Path
@@ -54,6 +55,8 @@ class Project:
     def __init__(self, root, path):
         self.root = root
         self.tree, self.outside, self.home = root / "shop", root / "outside", root / "state"
+        if disk := os.environ.get("LOOPWATCH_TEST_DISK"):  # As on a Mac: see tests/systems/run.
+            self.tree, self.home = Path(tempfile.mkdtemp(dir=disk), "shop"), root / "Application Support"
         for folder in (self.tree, self.outside, root / "user"):
             folder.mkdir(parents=True)
         self.env = {
@@ -66,6 +69,8 @@ class Project:
             "OUT": str(self.outside),
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",  # Halves the time of each check.
         }
+        if system := os.environ.get("LOOPWATCH_SYSTEM"):
+            self.env["LOOPWATCH_SYSTEM"] = system
 
     def write(self, name, text, *, under=None):
         path = (under or self.tree) / name

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import decode
+from loopwatch.client.errors import ConditionsChanged
 from loopwatch.client.errors import Refused as Refused
 from loopwatch.core.model.commands import Command, Release
 from loopwatch.core.model.events import RequestRefused
@@ -57,6 +58,8 @@ class Handle(LiveRun):
         self.refuse_inside_their_lap()
         answer = deliver(self.folder, command, self.who or _who(), escalation, request_id)
         if isinstance(answer, RequestRefused):
+            if answer.conditions_changed:
+                raise ConditionsChanged(answer.why)
             raise Refused(answer.why, tree_changed=answer.tree_changed)
 
     def refuse_inside_their_lap(self) -> None:
