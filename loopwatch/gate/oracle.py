@@ -7,6 +7,8 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+from msgspec import structs
+
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import count, decode, listed, one_line
 from loopwatch.core.model.measurement import OracleResult
@@ -21,6 +23,7 @@ from loopwatch.process.job import Exit
 from loopwatch.store.folder import RunFolder, make_private
 
 TIMED_OUT = "timed out"
+_STAGE_FOLDER = re.compile(r"\bgate-\w{8}(?=[./]oracle\b)")
 _SLACK_BYTES = 1 << 20
 _NOT_PINNED = (".git", "__pycache__")
 
@@ -85,6 +88,7 @@ def ask(
                 linked = () if name == copy else (name.parent,)
                 place = replace(place, writable=(*place.writable, in_view, *linked))
                 ended, report = runner.listen(check, place, log, errors)
+                report = _with_lasting_ids(report, name.parent.name)
         answer = (folder.oracle / oracle.expect).read_bytes() if oracle.expect else None
     except (Unfaithful, OSError) as error:
         reason = one_line(str(error)) or "the tree could not be copied"
@@ -100,7 +104,24 @@ def ask(
 
 
 def first_report(folder: RunFolder) -> Report | None:
-    return outcomes.read(_first_report_file(folder))
+    return _with_lasting_ids(outcomes.read(_first_report_file(folder)))
+
+
+def _with_lasting_ids(report: Report | None, temporary: str | None = None) -> Report | None:
+    """A runner may name a test by its whole path, and each copy of the oracle has a new folder."""
+    if report is None:
+        return None
+
+    def lasting(text: str) -> str:
+        if temporary:
+            text = text.replace(temporary, "stage")
+        return _STAGE_FOLDER.sub("stage", text)
+
+    return structs.replace(
+        report,
+        outcomes={lasting(test): outcome for test, outcome in report.outcomes.items()},
+        skipped_by={lasting(test): lasting(file) for test, file in report.skipped_by.items()},
+    )
 
 
 def _first_report_file(folder: RunFolder) -> Path:

@@ -159,6 +159,8 @@ class Runner:
         usual = confinement(self.settings, self.tree, self.folder, self.protection, self.env)
         # A clone may reach the work tree through links, and must not write to it that way.
         beside = () if place.root == self.tree else (self.tree,)
+        # An oracle may lay its own tests over protected ones, in its overlay.
+        unprotected = beside or "ORACLE" in place.env
         return confine(
             argv,
             replace(
@@ -166,7 +168,7 @@ class Runner:
                 tree=place.root,
                 writable=(*writable, *place.writable, self._caches),
                 visible=(*usual.visible, *beside, *([] if HOOKS.is_relative_to(place.root) else [HOOKS])),
-                read_only=() if beside else usual.read_only,
+                read_only=() if unprotected else usual.read_only,
                 overlay=place.overlay,
                 upper=place.upper,
                 removed=place.removed,

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import one_line, safe
+from loopwatch.process.job import KEEPER
 
 if TYPE_CHECKING:
     import psutil
@@ -98,6 +99,8 @@ def _lone_watcher(processes: "list[psutil.Process]") -> str | None:
 
 
 def _is_launcher(arguments: list[str]) -> bool:
+    if str(KEEPER) in arguments:
+        return True
     # npm rewrites its arguments as one string, and the other package managers run under node.
     names = [posixpath.basename(word).partition(".")[0] for word in " ".join(arguments).split()[:2]]
     if names[:1] == ["node"]:

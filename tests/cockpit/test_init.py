@@ -14,6 +14,13 @@ SCRIPTS = json.dumps({"scripts": {"test": "vitest run", "lint": "eslint ."}})
 NPM_DEFAULT = json.dumps({"scripts": {"test": 'echo "Error: no test specified" && exit 1'}})
 
 
+def install(project, monkeypatch, programs):
+    """Leaves only stand-ins for these programs on the PATH."""
+    for program in programs.split():
+        project.write(program, "", under=project.outside).chmod(0o755)
+    monkeypatch.setenv("PATH", str(project.outside))
+
+
 def initialised(project, files, goal=""):
     for name, text in files.items():
         project.write(name, text)
@@ -39,8 +46,26 @@ def initialised(project, files, goal=""):
         ({}, ["./check.sh"]),
     ],
 )
-def test_a_projects_checks_are_found_and_the_file_loads(inside_project, files, checks):
+def test_a_projects_checks_are_found_and_the_file_loads(inside_project, monkeypatch, files, checks):
+    install(inside_project, monkeypatch, "ruff mypy pytest npm pnpm eslint make go cargo")
     assert [check.run for check in initialised(inside_project, files).gate.checks] == checks
+
+
+def test_a_program_that_is_not_installed_is_never_proposed(inside_project, monkeypatch):
+    install(inside_project, monkeypatch, "pytest npm")
+    files = {
+        "pyproject.toml": "[tool.ruff]\n[tool.mypy]",
+        "tests/a.py": "",
+        "package.json": SCRIPTS,
+        "go.mod": "",
+    }
+    assert [check.run for check in initialised(inside_project, files).gate.checks] == [
+        "pytest -q",
+        "npm test",
+    ]
+    assert "since go was not found" in projects.describe(
+        inside_project.tree, projects.draft_for(inside_project.tree)
+    )
 
 
 def test_the_projects_own_environment_is_used(inside_project):
@@ -61,7 +86,8 @@ def test_prompt_state_and_plan_files_and_the_installed_agent_are_found(inside_pr
     )
 
 
-def test_any_goal_is_kept_word_for_word_and_old_tests_do_not_confirm_it(inside_project):
+def test_any_goal_is_kept_word_for_word_and_old_tests_do_not_confirm_it(inside_project, monkeypatch):
+    install(inside_project, monkeypatch, "cargo")
     goal = 'Say "héllo" \\ 🙂 # not a comment\n[gate]\x7f'
     settings = initialised(inside_project, {"Cargo.toml": "", "PROMPT.md": "Other."}, goal)
     assert (settings.goal, settings.gate.done) == (goal, None)

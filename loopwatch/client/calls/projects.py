@@ -8,6 +8,7 @@ from msgspec import Struct
 from loopwatch.client.calls import ActingCall, Call
 from loopwatch.client.calls.starting import LoopChoice
 from loopwatch.config.proposal import Draft
+from loopwatch.core.model.caveats import Caveat
 from loopwatch.core.model.measurement import CheckResult, OracleResult
 from loopwatch.views.doctor import HealthCheck
 
@@ -39,6 +40,8 @@ class WrittenSettings(Struct, frozen=True):
 
 class WriteSettings(ActingCall[WrittenSettings], frozen=True):
     goal: str
+    agent: str = ""
+    command: str = ""
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,9 @@ class Trial:
     missing_files: list[str]
     checks: list[CheckResult]
     oracle: OracleResult | None
+    caveats: tuple[Caveat, ...] = ()
+    oracle_failures: tuple[str, ...] = ()  # The ids of its tests that failed.
+    oracle_output: str = ""  # The end of it.
 
     @property
     def green(self) -> bool:

@@ -3,18 +3,23 @@
 import os
 import shutil
 import tomllib
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
+
+from msgspec import structs
 
 from loopwatch.agents.registry import find_installed
 from loopwatch.base.errors import BadInput
 from loopwatch.client.local.handle import Handle
 from loopwatch.client.local.loops import load_loops
+from loopwatch.config.linters import Project, make_command
 from loopwatch.config.project_file import settings_text
-from loopwatch.config.proposal import Draft, Project, propose, toolchains
+from loopwatch.config.proposal import PLACEHOLDER_CHECK, Draft, propose
 from loopwatch.config.table import several
-from loopwatch.core.model.settings import SETTINGS_FILE
+from loopwatch.core.model.settings import AGENT_NAMES, SETTINGS_FILE, Settings
+from loopwatch.gate.commands import simple_commands
+from loopwatch.runners import registry as runners
 from loopwatch.store.notes import read_note
 
 _TABLE_OF = {"agent": "agent", "command": "agent", "done": "gate", "checks": "gate"} | dict.fromkeys(
@@ -32,22 +37,56 @@ def look_at(folder: Path) -> Project:
         raise BadInput(f"{folder} cannot be read: {error.strerror}.") from None
 
 
-def draft_for(folder: Path, goal: str = "") -> Draft:
-    return propose(look_at(folder), find_installed(), goal.strip())
+def test_commands(project: Project) -> list[runners.Proposal]:
+    """A language's own runner comes before Make, since it is sure to run the tests and nothing else."""
+    if found := runners.propose(project):
+        return found
+    make = make_command(project, "test", "tests", "check")
+    return [runners.Proposal("Make", make)] if make else []
+
+
+def _missing_program(project: Project, command: str) -> str | None:
+    programs = (words[0] for words in simple_commands(command))
+    return next((program for program in programs if not project.runnable(program)), None)
+
+
+def draft_for(folder: Path, goal: str = "", agent: str = "", command: str = "") -> Draft:
+    if agent and agent not in AGENT_NAMES:
+        raise BadInput(f'--agent: "{agent}" is not one of {", ".join(AGENT_NAMES)}.')
+    project = look_at(folder)
+    tests = [each.command for each in test_commands(project) if not _missing_program(project, each.command)]
+    draft = propose(project, tests, find_installed(), goal.strip())
+    if agent or command:
+        return replace(draft, agent=agent, command=command)
+    return draft
+
+
+def without_placeholder(settings: Settings, folder: Path) -> Settings:
+    """Leaves out the check that `init` writes where it finds none, unless the person has written it."""
+    if (folder / PLACEHOLDER_CHECK).exists():
+        return settings
+    checks = tuple(check for check in settings.gate.checks if check.run != PLACEHOLDER_CHECK)
+    return structs.replace(settings, gate=structs.replace(settings.gate, checks=checks))
 
 
 def describe(folder: Path, draft: Draft) -> str:
-    """What was found, in a sentence."""
-    kinds, agents = [each.name for each in toolchains(look_at(folder))], find_installed()
-    found = [
-        f"a {' and '.join(kinds)} project" if kinds else "no project of a known kind",
-        *(
-            f"the {what} {name}"
-            for what, name in (("prompt", draft.prompt), ("plan", draft.plan), ("notes", draft.state))
-            if name
-        ),
-    ]
-    return f"Found {', '.join(found)}. Agents installed: {', '.join(agents) or 'none'}."
+    """Says what was found, and what the tests need that is not installed."""
+    project = look_at(folder)
+    tests = test_commands(project)
+    languages = {runner.name: runner.language for runner in runners.RUNNERS if runner.language != "any"}
+    kinds = [languages.get(each.runner, each.runner) for each in tests]
+    found = [f"a {' and '.join(kinds)} project" if kinds else "no tests of a known kind"]
+    for what, name in (("prompt", draft.prompt), ("plan", draft.plan), ("notes", draft.state)):
+        if name:
+            found.append(f"the {what} {name}")
+    sentences = [f"Found {', '.join(found)}.", f"Agents installed: {', '.join(find_installed()) or 'none'}."]
+    for each in tests:
+        if program := _missing_program(project, each.command):
+            sentences.append(
+                f"`{each.command}` is left out, since {program} was not found. "
+                "Install it or activate its environment, then add that to `checks`."
+            )
+    return " ".join(sentences)
 
 
 def has_settings(folder: Path) -> bool:

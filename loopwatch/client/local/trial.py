@@ -15,6 +15,7 @@ from loopwatch.client.local.loops import load_loops
 from loopwatch.client.local.start import inspect
 from loopwatch.config.settings_reader import NOTHING_TO_CHECK
 from loopwatch.core.model.settings import Settings
+from loopwatch.gate import excerpt, oracle
 from loopwatch.gate.gate import Gate
 from loopwatch.gate.protection import choose_protection
 from loopwatch.process.tree import inside_lap
@@ -52,8 +53,11 @@ def measure_now(settings: Settings, tree: Path) -> Trial:
         folder = RunFolder(Path(scratch).resolve())
         snapshots = Snapshots.create(folder.shadow, tree)
         found = Gate(settings, tree, folder, snapshots, os.environ, protection).measure_baseline()
+        report = oracle.first_report(folder)
+        failures = tuple(sorted(report.having("failed"))) if report else ()
+        output = excerpt.read(folder.path / found.oracle.log) if found.oracle and found.oracle.log else ""
     checks = {check.command: check for check in (found.done, *found.checks) if check}
     missing = [
         name for name in settings.gate.files if not ((tree / name).is_file() and (tree / name).stat().st_size)
     ]
-    return Trial(missing, list(checks.values()), found.oracle)
+    return Trial(missing, list(checks.values()), found.oracle, found.caveats, failures, output)

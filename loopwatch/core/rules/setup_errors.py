@@ -16,6 +16,7 @@ from loopwatch.base.text import one_line
 from loopwatch.core.model.caveats import Caveat
 
 LONGEST_ERROR = 300
+EMPTY_ORACLE = "This oracle has no tests yet"  # The script that `init --oracle` writes prints this.
 MISSING_NAME = re.compile(
     r"No module named '?(?P<python>[\w.]+)"
     r"|(?:Cannot find (?:module|package)|Failed to (?:load url|resolve import)) ['\"]?(?P<node>[^\s'\"]+)"
@@ -119,6 +120,10 @@ def _diagnose_line(line: str, red: RedCommand, project: ProjectFacts) -> Caveat 
     if red.tests_ran:
         # The rest are things that a failing test may print about the program under test.
         return None
+    if red.command is None and line.startswith(EMPTY_ORACLE):
+        return _caveat(
+            "hopeless", red, line, "Put tests in its folder, or run `loopwatch init --oracle --draft`."
+        )
     if SHELL_SYNTAX.search(line):
         return _caveat("hopeless", red, line, "Mend the command's quotes and brackets.")
     if rejected := REJECTED_FLAG.search(line):

@@ -26,7 +26,7 @@ def start_draft(host: LocalHost, call: calls.StartDraft) -> str:
 @serves
 def write_settings(host: LocalHost, call: calls.WriteSettings) -> calls.WrittenSettings:
     folder = Path.cwd()
-    draft = project.draft_for(folder, call.goal)
+    draft = project.draft_for(folder, call.goal, call.agent, call.command)
     path = project.write_settings(folder, draft)
     text = path.read_text(encoding="utf-8")
     return calls.WrittenSettings(draft, project.describe(folder, draft), path.name, text)
