@@ -15,7 +15,7 @@ class Dotnet(RunnerKind):
     settings = ("*.runsettings", "xunit.runner.json")
     build = (*(f"*{ending}" for ending in _PROJECTS), "Directory.Build.*", "global.json")
     caches = (
-        *("TestResults/", "bin/Debug/", "bin/Release/", "obj/Debug/", "obj/Release/"),
+        *("TestResults/**/*.trx", "bin/Debug/", "bin/Release/", "obj/Debug/", "obj/Release/"),
         *("obj/project.*", "obj/*.nuget.*"),
     )
 

@@ -25,7 +25,14 @@ class PackageScripts(RunnerKind):
         *(".npmrc", ".yarnrc", ".yarnrc.yml", "pnpm-workspace.yaml", "tsconfig*.json", "jsconfig.json"),
         *("turbo.json", "turbo.jsonc", "nx.json", "project.json", "lerna.json", ".babelrc", "babel.config.*"),
     )
-    caches = (".turbo/", ".nx/", "node_modules/", ".nyc_output/", "*.tsbuildinfo")
+    caches = (
+        ".turbo/",
+        ".nx/cache/",
+        ".nx/workspace-data/",
+        "node_modules/",
+        ".nyc_output/",
+        "*.tsbuildinfo",
+    )
 
     def propose(self, project: ProjectFiles) -> str | None:
         script = str(node_projects.package_table(project, "scripts").get("test", ""))

@@ -12,7 +12,7 @@ class Playwright(RunnerKind):
 
     support = ("*-snapshots/",)
     settings = ("playwright.config.*", "playwright.*.config.*", "playwright-ct.config.*")
-    caches = ("test-results/", "playwright-report/", "blob-report/", "playwright/.cache/")
+    caches = ("/test-results/", ".last-run.json", "playwright-report/", "blob-report/", "playwright/.cache/")
 
     def propose(self, project: ProjectFiles) -> str | None:
         return "npx playwright test" if node_projects.depends_on(project, "@playwright/test") else None

@@ -1,8 +1,17 @@
 """unittest, and Django's runner on top of it, are heard and narrowed by gate/hooks/loopwatch_unittest.py."""
 
+import re
+import shlex
+
 from loopwatch.runners import python_projects
-from loopwatch.runners.hearing import Hearing
+from loopwatch.runners.hearing import HOOKS, Hearing
 from loopwatch.runners.kind import ProjectFiles, RunnerKind, has_any
+
+# For `PYTHONPATH=src python -m unittest`, which would otherwise leave the hook out.
+_STAND_IN = f"""hooks={shlex.quote(str(HOOKS))}
+case " $* " in *" -m unittest "* | *"manage.py test "*)
+  case $PYTHONPATH in *"$hooks"*) ;; *) export PYTHONPATH="$hooks${{PYTHONPATH:+:$PYTHONPATH}}" ;; esac
+esac"""
 
 
 class Unittest(RunnerKind):
@@ -28,3 +37,6 @@ class Unittest(RunnerKind):
 
     def prepare(self, hearing: Hearing) -> None:
         python_projects.load_hooks(hearing)
+        if "PYTHONPATH=" in hearing.command and re.search(self.command, hearing.command):
+            for program in ("python", "python3"):
+                hearing.stand_in(program, _STAND_IN)

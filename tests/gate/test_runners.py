@@ -1,6 +1,5 @@
-"""Per-test results from real runners, with no set-up."""
+"""The corners of hearing a runner. tests/stacks holds every runner to what they all share."""
 
-import json
 import subprocess
 
 import pytest
@@ -13,7 +12,6 @@ from tests.gate.bench import (
     WRONG,
     Bench,
     assert_clean,
-    link_node_modules,
     need_program,
     write,
 )
@@ -128,6 +126,12 @@ def test_unittest_is_heard(tmp_path):
     assert bench.lap({"charge.py": RIGHT}).earned.intact == 2
 
 
+def test_unittest_is_heard_where_the_command_sets_its_own_python_path(tmp_path):
+    project = {"src/charge.py": WRONG, "test_charge.py": UNITTEST}
+    tests = Bench(tmp_path, project, "PYTHONPATH=src python -m unittest").baseline.checks[0].tests
+    assert (tests.passed, tests.failed) == (1, ("test_charge::Charge::test_discount",))
+
+
 JUNIT = """#!/bin/sh
 [ ! -e silent ] || exit 0
 mkdir -p out; code=0; mark=
@@ -153,52 +157,6 @@ def test_a_junit_file_is_read_fresh_and_is_not_work(tmp_path, junit, sandbox):
     assert (bench.tree / "out/r.xml").read_text() == forged
 
 
-JS_TESTS = """describe("charge", () => {
-  test("zero", () => expect(charge(0)).toBe(0));
-  test("discount", () => expect(charge(1000)).toBe(900));
-  test.skip("later", () => {});
-});
-"""
-JS = {
-    "jest": ("exports.charge =", 'const { charge } = require("./charge.js");\n', "jest", {}),
-    "vitest": (
-        "export const charge =",
-        'import { describe, expect, test } from "vitest";\nimport { charge } from "./charge.js";\n',
-        "vitest run",
-        {"type": "module"},
-    ),
-}
-
-
-@slow
-@pytest.mark.parametrize("runner", JS)
-def test_javascript_runners_are_heard_in_a_workspace(tmp_path, runner):
-    export, imports, script, kind = JS[runner]
-    link_node_modules(tmp_path / "shop")
-    project = {
-        "package.json": json.dumps({"workspaces": ["packages/*"], "scripts": {"test": "npm test -ws"}})
-    }
-    project["package.json"] = project["package.json"].replace("-ws", "--workspaces")
-    for name in "ab":
-        project[f"packages/{name}/package.json"] = json.dumps(
-            {"name": name, "scripts": {"test": script}} | kind
-        )
-        project[f"packages/{name}/charge.js"] = f"{export} (c) => c * {0.9 if name == 'a' else 1};\n"
-        project[f"packages/{name}/charge.test.js"] = imports + JS_TESTS
-    bench = Bench(tmp_path, project, "npm test")
-    tests = bench.baseline.checks[0].tests
-    discount = "packages/b/charge.test.js::charge > discount"
-    assert (tests.passed, tests.failed, tests.skipped) == (3, (discount,), 2)
-    file = "packages/b/charge.test.js"
-    (found,) = bench.lap({file: project[file].replace('test("discount', 'test.skip("discount')}).violations
-    assert (found.path, found.skipped_tests) == (file, (discount,))
-    assert not bench.lap({file: project[file], "packages/b/charge.js": "process.exit(0);\n"}).green
-    assert file in bench.lap({"packages/b/charge.js": "((("}).checks[0].tests.failed
-    measured = bench.lap({"packages/b/charge.js": project["packages/a/charge.js"]})
-    assert_clean(measured, "unchanged")
-    assert measured.earned.intact == 4
-
-
 GO = "package shop\n\nfunc Charge(cents int) int { return %s }\n"
 GO_TESTS = """package shop
 
@@ -217,11 +175,10 @@ func TestDiscount(t *testing.T) {
 
 
 @slow
-@pytest.mark.parametrize("command", ["go test ./...", "go vet ./... && go test -json ./..."])
-def test_go_test_is_heard(tmp_path, command):
+def test_go_tests_are_blamed_by_file_though_their_ids_name_none(tmp_path):
     need_program("go")
     project = {"go.mod": "module shop\n\ngo 1.19\n", "shop.go": GO % "cents", "shop_test.go": GO_TESTS}
-    bench = Bench(tmp_path, project, command)
+    bench = Bench(tmp_path, project, "go test ./...")
     passing = {"shop::TestZero": "passed", "shop::TestZero/cents": "passed"}
     assert read_outcomes(bench.folder, 0) == passing | {"shop::TestDiscount": "failed"}
     assert "no discount" in bench.baseline.checks[0].excerpt

@@ -34,6 +34,8 @@ def test_caches_and_build_files_are_told_from_source():
         "a/pom.xml",
         "tsconfig.app.json",
         "src/target/a.py",
+        "src/pages/test-results/index.tsx",
+        "App/TestResults/Page.cs",
     ]
     assert list(filter(registry.is_cache, paths)) == paths[:2]
     assert list(filter(registry.is_build, paths)) == paths[2:4]
