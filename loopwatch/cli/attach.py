@@ -24,7 +24,15 @@ Target = Annotated[
     ),
 ]
 # These would write to their tree, or need an agent that loopwatch starts.
-_NOT_FOR_THEIRS = ("worktree", "setup", "agent.fallback", "gate.on_fail", "gate.commit", "sandbox")
+_NOT_FOR_THEIRS = (
+    "worktree",
+    "setup",
+    "agent.acp",
+    "agent.fallback",
+    "gate.on_fail",
+    "gate.commit",
+    "sandbox",
+)
 
 
 @with_loop_flags(less=_NOT_FOR_THEIRS)

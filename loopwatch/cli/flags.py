@@ -26,8 +26,9 @@ FLAGS: dict[str, list[tuple[str, str, str | None, str]]] = {
         ("notify", "--notify", "CMD|URL...", "Tell this when the run ends or needs you."),
     ],
     "Agent": [
-        ("agent.name", "--agent", "NAME", "claude, codex, gemini, opencode or aider."),
+        ("agent.name", "--agent", "NAME", "claude, codex, gemini, opencode, aider, copilot, pi or qwen."),
         ("agent.command", "--command", "CMD", "Any shell command; it gets the prompt on stdin."),
+        ("agent.acp", "--acp", "CMD", 'Any agent that speaks ACP, as in "cline --acp".'),
         ("agent.model", "--model", "MODEL", "The agent's model."),
         ("agent.promise", "--promise", "TEXT", "The line by which the agent claims to be done."),
         ("agent.fallback", "--fallback", "NAME...", "An agent to use while the first is blocked."),

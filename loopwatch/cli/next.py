@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 DONE = 10
 
 
-@with_loop_flags(less=("prompt", "worktree", "agent.command", "agent.fallback", "sandbox"))
+@with_loop_flags(less=("prompt", "worktree", "agent.command", "agent.acp", "agent.fallback", "sandbox"))
 def next_(
     flags: LoopFlags,
     goal: Goal = None,

@@ -162,9 +162,9 @@ def brief(lap: Lap) -> str:
     oracle = lap.confirmation.oracle if lap.confirmation else None
     if oracle and not oracle.passed:
         return "oracle broke" if oracle.cannot_run else "oracle refused"
+    if lap.verdict in ("empty", "verified") and lap.account and lap.account.denied_tools:
+        return f"{listed(lap.account.denied_tools, 1)} denied"
     if lap.verdict == "empty":
-        if lap.account and lap.account.denied_tools:
-            return f"{listed(lap.account.denied_tools, 1)} denied"
         return f"no {listed(measurement.missing_files, 1)}" if measurement.missing_files else "no change"
     if lap.violations:
         return listed([each.path for each in lap.violations if each.path] or ["tests"], 1)
@@ -185,7 +185,14 @@ def _red_check(check: CheckResult) -> str:
 
 
 def finding(lap: Lap) -> str:
-    """The main thing that the gate found, as a phrase."""
+    """The main thing that the gate found, as a phrase, and any tool that the agent was denied."""
+    denied = lap.account.denied_tools if lap.account else ()
+    if denied:
+        return f"{_main_finding(lap)}; the agent was denied {listed(denied)}"
+    return _main_finding(lap)
+
+
+def _main_finding(lap: Lap) -> str:
     if unreadable := explain_plan.unreadable(lap):
         return f"{_finding_of_the_work(lap)}, but {unreadable.rstrip('.')}"
     return _finding_of_the_work(lap)
@@ -203,8 +210,7 @@ def _finding_of_the_work(lap: Lap) -> str:
     if lap.no_change and all(check.green for check in (*lap.item_checks.values(), *lap.checks)):
         return "the checks are green, so the tick counts"
     if lap.verdict == "empty" and not lap.no_change:
-        denied = lap.account.denied_tools if lap.account else ()
-        return "no file was changed" + (f"; the agent was denied {listed(denied)}" if denied else "")
+        return "no file was changed"
     for check in (*lap.item_checks.values(), *lap.checks):
         if not check.green:
             only_done = (lap.verdict == "verified" or lap.no_change) and check is lap.measurement.done

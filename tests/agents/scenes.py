@@ -1,10 +1,12 @@
 """The project and the scripted replies that the real CLIs are given."""
 
 import subprocess
+import sys
 
 from loopwatch.core.model.settings import DEFAULT_PROMISE
 
 FIXED = "TOTAL = PRICE * QUANTITY\n"
+LOOPWATCH = [sys.executable, "-m", "loopwatch"]
 
 
 def usage(fresh, read, written, output):

@@ -39,7 +39,7 @@ def prepare(run: Run, changes: Mapping[str, Any], file: Path | None = None) -> L
     """The run that would go on. BadInput if it cannot start. A change to None drops a value."""
     values, origin = proposal(run), run.created.origin
     wanted, agent = changes.get("agent", {}), values["agent"]
-    if any(wanted.get(key, agent.get(key)) != agent.get(key) for key in ("name", "command")):
+    if any(wanted.get(key, agent.get(key)) != agent.get(key) for key in ("name", "command", "acp")):
         values["agent"] = {"promise": agent["promise"]}
     file = file or (Path(origin.file) if origin.file else None)
     loop = only_loop(load_loops(Path(run.tree), file, _given(merged(values, changes))))
