@@ -4,7 +4,7 @@ from typing import Literal
 
 from loopwatch.core.model.record import Record
 
-NoticeKind = Literal["branch", "ignored_work", "build_output", "not_committed", "not_restored"]
+NoticeKind = Literal["branch", "ignored_work", "build_output", "not_committed", "not_restored", "tmux"]
 
 
 class Notice(Record, frozen=True):

@@ -12,6 +12,7 @@ from loopwatch.agents import acp, registry
 from loopwatch.agents.follower import Follower
 from loopwatch.agents.lines import tail
 from loopwatch.base.errors import LoopwatchError
+from loopwatch.base.text import listed
 from loopwatch.core.model import events
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import AgentResult, Block, Progress
@@ -28,6 +29,7 @@ from loopwatch.store.requests import read_progress
 from loopwatch.supervisor import outside
 from loopwatch.supervisor.answers import take_requests
 from loopwatch.supervisor.context import RunContext
+from loopwatch.supervisor.noticing import notice
 from loopwatch.supervisor.sources import silence
 from loopwatch.supervisor.trees import notice_edits
 
@@ -69,6 +71,14 @@ def run_lap(place: RunContext, step: steps.StartLap) -> None:
         # It is decided here and recorded, so that an old journal reads as it always did.
         account = replace(account, block=Block("error", account.error), crash=None, claimed=False)
     place.record(events.LapEnded(time.time(), ended.seconds, account, ended.code, cut, ended.truncated))
+    if ended.tmux_sessions:
+        notice(
+            place,
+            "tmux",
+            f"Lap {lap.number} started a tmux server, which was ended with the lap. "
+            f"So were its sessions: {listed(ended.tmux_sessions, 10)}.",
+            "If one was yours, start tmux before the run next time, or use `tmux -L NAME`.",
+        )
 
 
 def begin_lap(place: RunContext, step: steps.StartLap) -> Lap:
