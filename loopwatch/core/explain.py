@@ -174,7 +174,7 @@ def brief(lap: Lap) -> str:
     if lap.verdict == "verified":
         return "not done yet"
     return (
-        f"{len(red.tests.failed)} of {red.tests.total}" if red.tests and red.tests.failed else _red_check(red)
+        f"{red.tests.failures} of {red.tests.total}" if red.tests and red.tests.failures else _red_check(red)
     )
 
 
@@ -226,6 +226,8 @@ def check_result(check: CheckResult) -> str:
         return f"timed out after {units.duration(check.seconds)}"
     if tests and tests.failed:
         return f"{len(tests.failed)} of {count(tests.total, 'test')} failed ({listed(tests.failed, 2)})"
+    if tests and tests.unnamed_failures:
+        return f"{tests.unnamed_failures} of {count(tests.total, 'test')} failed"
     if not check.green:
         return check.note or f"exit {check.exit_code}"
     if tests is None:
