@@ -119,7 +119,9 @@ class LoopwatchApp(ScreenApp):
 
     async def on_event(self, event: events.Event) -> None:
         # Taken here and in order, so that keys typed just after one that opens a form go to that form.
-        if not isinstance(event, events.Key) or event.is_forwarded:
+        if isinstance(event, events.Paste) and isinstance(self.screen, Dialog):
+            self.screen.paste(event.text)
+        elif not isinstance(event, events.Key) or event.is_forwarded:
             await super().on_event(event)
         elif event.key == "ctrl+c":
             self.exit()

@@ -10,7 +10,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from loopwatch.tui import words
-from loopwatch.tui.dialogs import Dialog, paragraphs, text_box
+from loopwatch.tui.dialogs import Dialog, line_box, paragraphs
 from loopwatch.tui.lines import Lines
 from loopwatch.tui.words import line
 
@@ -45,7 +45,7 @@ class Chooser(Dialog):
         super().__init__(title, paragraphs(), "choose")
         self.choices = self.matching = choices
         self.index, self._typed = index, ""
-        self.box, self.list = text_box("Type to narrow the list"), Lines()
+        self.box, self.list = line_box("Type to narrow the list"), Lines()
         self.list.can_focus = False
         self.list.empty_text = "Nothing matches."
 

@@ -14,8 +14,11 @@ from textual.screen import ModalScreen
 from textual.widgets import Input, Label
 
 from loopwatch.base.errors import LoopwatchError
+from loopwatch.base.text import safe
 from loopwatch.tui import words
+from loopwatch.tui.keys import key_name
 from loopwatch.tui.lines import Bar, Lines
+from loopwatch.tui.text_box import TextBox
 from loopwatch.tui.words import button, line
 from loopwatch.tui.wrap import wrap
 
@@ -26,7 +29,7 @@ def paragraphs(*texts: Text | str) -> Rows:
     return lambda width: [row for text in texts for row in wrap(line(text), width)]
 
 
-def text_box(hint: str, value: str = "") -> Input:
+def line_box(hint: str, value: str = "") -> Input:
     box = Input(value, placeholder=hint, compact=True, select_on_focus=False)
     box.cursor_blink = False
     return box
@@ -75,10 +78,13 @@ class Dialog(ModalScreen[None]):
         return max(10, min(self.widest, self.app.size.width - 2) - 6)
 
     def on_mount(self) -> None:
+        self.show_keys()
+        self.on_resize()
+
+    def show_keys(self, *more: Text) -> None:
         confirm = button("dialog.confirm", (" enter ", "keycap"), f" {self.verb}   ") if self.verb else ""
         close = button("dialog.close", (" esc ", "keycap"), " cancel" if self.verb else " close")
-        self.keys.show([line(confirm, close)])
-        self.on_resize()
+        self.keys.show([line(confirm, close, *more)])
 
     def on_resize(self) -> None:
         rows = self.rows(self.columns)
@@ -92,8 +98,18 @@ class Dialog(ModalScreen[None]):
         box = self.focused
         if isinstance(box, Input) and key.character and key.is_printable:
             box.replace(key.character, *box.selection)
+        elif isinstance(box, TextBox) and key.character and key.is_printable:
+            box.put(key.character)
         elif active := self.active_bindings.get(key.key):
             await self.app.run_action(active.binding.action, active.node)
+
+    def paste(self, text: str) -> None:
+        """At once, like a key, or an Enter that follows it would send the form without it."""
+        box = self.focused
+        if isinstance(box, TextBox):
+            box.put(text)
+        elif isinstance(box, Input):
+            box.replace(" ".join(safe(text.replace("\r", "\n")).strip().splitlines()), *box.selection)
 
     def on_click(self, event: events.Click) -> None:
         event.stop()
@@ -114,6 +130,12 @@ class Field:
     name: str
     hint: str = ""
     value: str = ""
+    prose: bool = False  # It takes several lines, and opens the editor.
+
+    def box(self) -> Input | TextBox:
+        if self.prose:
+            return TextBox(self.hint, self.value)
+        return line_box(self.hint, self.value)
 
 
 class Form(Dialog):
@@ -122,9 +144,9 @@ class Form(Dialog):
     It may be a coroutine function, where the host has to be asked. Closing the form then cancels it.
     """
 
-    AUTO_FOCUS = "Input"
+    AUTO_FOCUS = "Input, TextBox"
     DEFAULT_CSS = """
-    Form Horizontal { height: 1; margin-right: 1; }
+    Form Horizontal { height: auto; margin-right: 1; }
     Form Label { width: 12; color: $text-muted; }
     Form Horizontal:focus-within Label { color: $primary; text-style: bold; }
     Form Input.-textual-compact { width: 1fr; padding: 0 1; background: $background; }
@@ -147,7 +169,7 @@ class Form(Dialog):
     ) -> None:
         super().__init__(title, rows, verb)
         self.take, self.problem = take, Bar()
-        self.inputs = {field.name: text_box(field.hint, field.value) for field in fields}
+        self.inputs = {field.name: field.box() for field in fields}
         self.body.can_focus = False
 
     def extras(self) -> ComposeResult:
@@ -158,6 +180,15 @@ class Form(Dialog):
     def on_mount(self) -> None:
         # At once, so that the keys typed straight after the one that opened it land in it.
         self.set_focus(next(iter(self.inputs.values())))
+
+    def on_descendant_focus(self) -> None:
+        hints: dict[str, Text] = {}
+        for key, active in self.active_bindings.items():
+            binding = active.binding
+            if binding.id and binding.id.startswith("text."):
+                hint = line("   ", (f" {key_name(key)} ", "keycap"), f" {binding.description}")
+                hints.setdefault(binding.id, hint)
+        self.show_keys(*hints.values())
 
     def action_confirm(self) -> None:
         if not self.is_active:

@@ -50,4 +50,4 @@ def _confirm(entry: PlanItem, action: Settling, send: Send) -> Dialog:
     def take(typed: dict[str, str]) -> None:
         send(commands.SettleItem(entry.item.id, action, typed["message"] or None))
 
-    return Form(title, rows, action, [Field("message", "a hint, for each of its laps")], take)
+    return Form(title, rows, action, [Field("message", "a hint, for each of its laps", prose=True)], take)

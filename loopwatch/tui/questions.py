@@ -17,7 +17,7 @@ from loopwatch.views.escalation import Subject
 
 Send = Callable[[commands.Command], None]
 
-_MESSAGE = Field("message", "for the agent, in its next prompt")
+_MESSAGE = Field("message", "for the agent, in its next prompt", prose=True)
 
 
 def approve(run: Run, send: Send) -> Dialog:

@@ -21,8 +21,8 @@ def form(client: RunClient, go_on: Callable[[LoopChoice], None]) -> Form:
         Field("agent", "claude, codex, ... or a shell command", agent.command or agent.name or ""),
         Field("model", "the agent's default", agent.model or ""),
         Field("prompt file", "none", settings.prompt_file or ""),
-        # One line cannot hold a prompt of several, so that is kept unless another is typed.
-        Field("or goal", one_line(found, 50), "" if "\n" in found else found),
+        # A prompt of many lines would crowd the form, so that is kept unless another is typed.
+        Field("or goal", one_line(found, 50), "" if "\n" in found else found, prose=True),
         Field("state file", "STATE.md", settings.state),
         Field("plan", "none", settings.plan or ""),
         Field("done", "fails now, and passes when the goal is met", gate.done.run if gate.done else ""),

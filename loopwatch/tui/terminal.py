@@ -5,6 +5,8 @@ import os
 import shlex
 import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 from typing import Any
 
 from textual.app import App, SuspendNotSupported
@@ -42,16 +44,35 @@ def copy_by_program(text: str) -> None:
 
 
 def edit(app: App[Any], host: Host, file: str) -> None:
+    _run_editor(app, host.on_terminal([*_editor(), file]))
+
+
+def edit_text(app: App[Any], text: str) -> str:
+    """What the person makes of the text in their editor. If the editor fails, the text stays as it was."""
+    with tempfile.TemporaryDirectory(prefix="loopwatch-") as folder:
+        file = Path(folder, "message.md")
+        file.write_text(text, encoding="utf-8", errors="replace")
+        if not _run_editor(app, [*_editor(), str(file)]):
+            return text
+        return file.read_text(encoding="utf-8", errors="replace")
+
+
+def _editor() -> list[str]:
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     try:
-        argv = shlex.split(editor)
+        return shlex.split(editor) or [editor]
     except ValueError:
-        argv = []
-    command = host.on_terminal([*argv, file]) if argv else []
-    if not command or shutil.which(command[0]) is None:
-        raise BadInput(f'The editor "{editor}" was not found. Set EDITOR to the one that you use.')
+        return [editor]
+
+
+def _run_editor(app: App[Any], command: list[str]) -> bool:
+    """Hands the terminal over, and says whether the editor ended well."""
+    if shutil.which(command[0]) is None:
+        raise BadInput(f'The editor "{command[0]}" was not found. Set EDITOR to the one that you use.')
+    ended_well = False
     try:
         with app.suspend(), contextlib.suppress(KeyboardInterrupt, OSError):
-            subprocess.run(command)
+            ended_well = subprocess.run(command).returncode == 0
     except SuspendNotSupported:
-        raise BadInput(f"This terminal cannot be handed to an editor. The file is {file}.") from None
+        raise BadInput(f"This terminal cannot be handed to an editor. The file is {command[-1]}.") from None
+    return ended_well
