@@ -76,7 +76,7 @@ def test_counts_alone_are_judged_and_compared():
 
 def test_tap_names_do_not_depend_on_numbers_or_times():
     output = """TAP version 13
-ok 1 - first # time=3ms
+ok 1 - first on 43211 in /tmp/x1 # time=3ms
 not ok 2 twice in 12ms
   ---
   output: |
@@ -86,7 +86,12 @@ ok 3 twice
 not ok 4 - later # TODO
 1..4"""
     assert tap.parse(output.splitlines()) == Report(
-        {"tap::first": "passed", "tap::twice": "failed", "tap::twice #2": "passed", "tap::later": "skipped"}
+        {
+            "tap::first on * in *": "passed",
+            "tap::twice": "failed",
+            "tap::twice #2": "passed",
+            "tap::later": "skipped",
+        }
     )
 
 

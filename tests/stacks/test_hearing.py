@@ -159,6 +159,25 @@ def test_an_early_exit_under_node_loses_the_file_even_if_its_tests_were_never_na
     assert code == 0 and suite.lost([file], report).skipped == (file,), output
 
 
+@pytest.mark.parametrize(
+    ("stack", "edits"),
+    [
+        (on_javascript.MOCHA, append("test/util.test.js", "after(() => process.exit(0));")),
+        (
+            on_javascript.JEST,
+            swap("package.json", '"transform"', '"globalTeardown": "./leave.js", "transform"')
+            + create("leave.js", "module.exports = () => process.exit(0);"),
+        ),
+    ],
+    ids=["mocha", "jest"],
+)
+def test_a_suite_that_exits_in_its_last_hook_is_still_green(lay_out, stack, edits):
+    project = lay_out(stack)
+    write(project.tree, stack.after(stack.fix + edits))
+    code, report, output = listen(project, stack.done)
+    assert suite.judge(code, report, suite.Expectation(reports=True)) == (True, ""), output
+
+
 def test_nested_tests_keep_their_groups_under_node(lay_out):
     stack, file = on_javascript.NODE_TEST, "test/util.test.js"
     project = lay_out(stack)

@@ -5,10 +5,16 @@ const { begin } = require("./report.cjs");
 
 const OUTCOMES = { passed: "passed", failed: "failed" };
 
+let soFar = null; // The results of the files that have ended.
+
 function listen() {
   const load = Module._load;
   Module._load = function (request) {
     const loaded = load.apply(this, arguments);
+    if (request === "@jest/test-result" && loaded.addResult) {
+      const addResult = (results, ...rest) => loaded.addResult((soFar = results), ...rest);
+      return Object.create(loaded, { addResult: { value: addResult } });
+    }
     if (request !== "@jest/core" || !loaded.runCLI) return loaded;
     return Object.create(loaded, { runCLI: { value: (...given) => run(loaded, ...given) } });
   };
@@ -18,7 +24,11 @@ async function run(core, options, projects) {
   const report = begin();
   if (!report) return core.runCLI(options, projects);
   if (report.only) narrow(core, options, report);
+  // Some projects call process.exit in their global teardown, when every test has been heard.
+  const finishWithResultsSoFar = () => soFar && finish(soFar, report);
+  process.on("exit", finishWithResultsSoFar);
   const ended = await core.runCLI(options, projects);
+  process.off("exit", finishWithResultsSoFar);
   finish(ended.results, report);
   return ended;
 }

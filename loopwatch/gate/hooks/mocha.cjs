@@ -21,7 +21,12 @@ function listen(runner) {
   runner.on("pass", record(pretends ? "skipped" : "passed"));
   runner.on("fail", record("failed"));
   runner.on("pending", record("skipped"));
+  // Some suites end by calling process.exit in their last hook, when every test has been heard.
+  const total = report.narrowed ? runner.grepTotal(root) : runner.total;
+  const finishIfWhole = () => total > 0 && results.length >= total && report.finish(results);
+  process.on("exit", finishIfWhole);
   runner.on("end", () => {
+    process.off("exit", finishIfWhole);
     const stopped = runner._abort || (root.bail() && runner.failures > 0);
     report.finish(results, stopped ? "mocha stopped before it had run every test" : "");
   });

@@ -11,6 +11,8 @@ _PLAN = re.compile(r"1\.\.(\d+)\s*(#.*)?$")
 _POINT = re.compile(r"( *)(not )?ok(?: +(\d+))?(?: +-)?(?: +(.*))?$")
 _DIRECTIVE = re.compile(r"(?:^|\s)# *(skip|todo)", re.IGNORECASE)
 _COMMENT_OR_TIME = re.compile(r"(?:^|\s)#.*|\s+(?:in \d+ ?ms|\([\d.]+ ?m?s\))$")
+# Scripts often put a port, a time or a temporary path into a test's name.
+_VOLATILE = re.compile(r"(?:/private)?/(?:tmp|var/folders)/\S+|0x[0-9a-f]{6,}|\d{5,}")
 
 
 def parse(lines: Iterable[str], root: str = "") -> Report | None:
@@ -38,6 +40,7 @@ def parse(lines: Iterable[str], root: str = "") -> Report | None:
             name = _COMMENT_OR_TIME.sub("", text).strip()
             if root:
                 name = name.replace(f"{root}/", "")
+            name = _VOLATILE.sub("*", name)
             # A point's number changes when a test is added before it, so only namesakes are counted.
             seen[name] += 1
             if seen[name] > 1 or not name:
