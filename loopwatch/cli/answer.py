@@ -14,10 +14,10 @@ from loopwatch.client.errors import Refused
 from loopwatch.client.run_client import RunClient
 from loopwatch.core import explain, explain_external
 from loopwatch.core.model import commands
-from loopwatch.core.rules import permissions, steps
+from loopwatch.core.rules import doubts, permissions, steps
 from loopwatch.views import summary
 
-PathWords = Annotated[str | None, typer.Argument(metavar="[RUN] PATH", show_default=False)]
+PathWords = Annotated[str | None, typer.Argument(metavar="[RUN] DOUBT|PATH", show_default=False)]
 SecondWord = Annotated[str | None, typer.Argument(hidden=True, metavar="")]
 
 
@@ -88,26 +88,42 @@ def recheck(run: RunName = None, anyway: Anyway = False) -> None:
 
 def _recheck(client: RunClient, anyway: bool = False) -> None:
     send(client, commands.Recheck(), anyway)
+    _await_recheck(client)
+    raise typer.Exit(1 if client.run.status == "paused" else steps.exit_code(client.run))
+
+
+def _await_recheck(client: RunClient) -> None:
     while client.run.status == "running":
         time.sleep(0.05)
         client.refresh()
     conclude(client, laps=1)
-    raise typer.Exit(1 if client.run.status == "paused" else steps.exit_code(client.run))
 
 
 def accept(first: PathWords = None, second: SecondWord = None, anyway: Anyway = False) -> None:
-    """Let one file in question stand, for the rest of the run."""
-    run, path = run_and_rest(first, second, "the file to accept")
+    """Let a doubted change stand, or a file in question. Give the doubt's id, or the path."""
+    run, path = run_and_rest(first, second, "the doubt or the file to accept")
     _settle(find_run(run), commands.AcceptFile(path), f"Accepted {path}.", anyway)
 
 
 def revert(first: PathWords = None, second: SecondWord = None, anyway: Anyway = False) -> None:
-    """Put one file in question back as it was."""
-    run, path = run_and_rest(first, second, "the file to revert")
+    """Take back a doubted change, or a file in question. Give the doubt's id, or the path."""
+    run, path = run_and_rest(first, second, "the doubt or the file to revert")
     _settle(find_run(run), commands.RevertFile(path), f"Reverted {path}.", anyway)
 
 
 def _settle(client: RunClient, command: commands.Command, done: str, anyway: bool) -> None:
+    was_for_review = client.run.reason == "unconfirmed"
     send(client, command, anyway)
-    left = len(client.run.open_violations)
-    say(done, f" {count(left, 'other')} in question." if left else " Now `loopwatch recheck`, or `retry`.")
+    run = client.run
+    left = len(run.open_violations) + len(doubts.unsettled(run))
+    if run.doubts.to_revert:
+        say("It will be reverted as soon as this lap has been measured.")
+    elif left:
+        say(f"{done} {count(left, 'other')} in question.")
+    elif was_for_review:
+        say(f"{done} Nothing else is in question, so the stop is being tried again.")
+        _await_recheck(client)
+    elif run.status == "waiting":
+        say(f"{done} Now `loopwatch recheck`, or `loopwatch retry`.")
+    else:
+        say(done)

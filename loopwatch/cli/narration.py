@@ -13,9 +13,11 @@ from loopwatch.core.model import commands
 from loopwatch.core.rules import budget, items
 from loopwatch.core.state.run import ACTIVE, ENDED, Run
 from loopwatch.views import advice, notices, parked
-from loopwatch.views.escalation import EscalationCard, card_of, fact_in_words, subject_in_words
+from loopwatch.views.doubts import doubt_subjects
+from loopwatch.views.escalation import EscalationCard, card_of, fact_in_words
 from loopwatch.views.narration import lap_line, status_mark
 from loopwatch.views.patch import visible
+from loopwatch.views.subjects import subject_in_words
 
 _FACT_MARKS = {True: "✓", False: "✗", None: "·"}
 
@@ -79,6 +81,7 @@ def _facts(client: RunClient, now: float) -> list[tuple[str, str]]:
         ("Oracle", oracle.detail if oracle and not oracle.passed else ""),
         ("Plan", explain.plan_summary(run)),
         *_parked(run),
+        *_doubts(run, now),
         ("Spent", ", ".join(gauges)),
         ("Forecast", f"{ahead.limit} ends it first, at about {units.clock(ahead.at, now)}" if ahead else ""),
         *notices.status_rows(run),
@@ -122,6 +125,12 @@ def _parked(run: Run) -> list[tuple[str, str]]:
     if run.status not in ENDED:
         rows.append(("To settle", parked.how_to_settle(run, held[0])))
     return rows
+
+
+def _doubts(run: Run, now: float) -> list[tuple[str, str]]:
+    """A card lists the doubts itself."""
+    subjects = [] if run.escalation else doubt_subjects(run, now)
+    return [("Doubt", subject_in_words(subject)) for subject in subjects]
 
 
 def _edited(client: RunClient) -> str:

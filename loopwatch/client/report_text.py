@@ -6,7 +6,9 @@ from rich.text import Text
 
 from loopwatch.base.text import one_line
 from loopwatch.client.why_text import paragraph, steps
+from loopwatch.views.patch import visible
 from loopwatch.views.report import Report, Table, Tone
+from loopwatch.views.subjects import Subject
 
 TONES: dict[Tone, str] = {"good": "success", "bad": "error", "review": "accent", "neutral": "muted"}
 
@@ -18,11 +20,23 @@ def lay_out(report: Report, width: int) -> Iterator[Text]:
     yield from paragraph(Text.assemble((report.tally, "bold"), " ", one_line(report.headline, 600)), width)
     for section in report.sections:
         yield from (Text(), Text.assemble((section.title, "primary"), style="bold"))
+        for subject in section.subjects:
+            yield from _subject(subject, width)
         for point in section.points:
             yield from paragraph(Text(one_line(point, 2000)), width, Text("• ", "muted"))
         if section.table:
             yield from _table(section.table, width)
         yield from steps(section.steps, width)
+
+
+def _subject(subject: Subject, width: int) -> Iterator[Text]:
+    heading = Text.assemble((one_line(subject.name), "bold"), " ", one_line(subject.detail, 2000))
+    yield from paragraph(heading, width, Text("• ", "muted"))
+    for evidence in subject.evidence:
+        label = f"  {evidence.label:<9}"
+        for line in evidence.text.split("\n"):
+            yield from paragraph(Text(visible(line).expandtabs(4)), width, Text(label, "muted"))
+            label = " " * len(label)
 
 
 def _table(table: Table, width: int) -> Iterator[Text]:

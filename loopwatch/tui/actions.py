@@ -80,13 +80,21 @@ class Actions:
         self.view.file_index += 1
         self.dashboard.query_one(Card).reveal_file()
 
-    def do_accept(self) -> Dialog:
-        assert self.view.subject
-        return questions.accept(self.view.subject, self.send)
+    def do_accept(self) -> Dialog | None:
+        subject = self.view.subject
+        assert subject
+        if not subject.is_doubt:
+            return questions.accept(subject, self.send)
+        self.send(commands.AcceptFile(subject.id))  # It covers only the change that is on the screen.
+        return None
 
-    def do_revert(self) -> Dialog:
-        assert self.view.subject
-        return questions.revert(self.view.subject, self.send)
+    def do_revert(self) -> Dialog | None:
+        subject = self.view.subject
+        assert subject
+        if not subject.is_doubt:
+            return questions.revert(subject, self.send)
+        self.send(commands.RevertFile(subject.id))  # The lap's snapshot keeps what this takes back.
+        return None
 
     # Steer.
 

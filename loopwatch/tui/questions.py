@@ -13,7 +13,7 @@ from loopwatch.core.state.run import Run
 from loopwatch.tui.dialogs import Dialog, Field, Form, paragraphs
 from loopwatch.tui.words import line
 from loopwatch.views import answers, notices
-from loopwatch.views.escalation import Subject
+from loopwatch.views.subjects import Subject
 
 Send = Callable[[commands.Command], None]
 

@@ -10,7 +10,8 @@ from loopwatch.core.model.usage import Progress
 from loopwatch.core.state.run import Lap, Run
 from loopwatch.tui.keys import ACTIONS, Keys
 from loopwatch.tui.words import button
-from loopwatch.views.escalation import EscalationCard, Subject, card_of
+from loopwatch.views.escalation import EscalationCard, card_of
+from loopwatch.views.subjects import Subject
 
 PANES = ("loops", "budget", "output", "gate", "state", "plan", "graph")  # In the order of their digits.
 

@@ -14,6 +14,7 @@ from loopwatch.base.text import count, listed, one_line
 from loopwatch.core import explain
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.prompt import STATE_LIMIT_BYTES
+from loopwatch.core.rules import verdicts
 from loopwatch.core.state.run import ACCEPTED, Lap, Run
 from loopwatch.views.advice import tell_agent
 from loopwatch.views.answers import typed
@@ -71,7 +72,7 @@ def diagnose(run: Run, evidence: Evidence) -> list[Finding]:
             *_same_failure(run, laps),
             *_false_claims(run, worked),
         ]
-    return [*findings, *_parked(run), *_swollen_state(run, evidence)]
+    return [*findings, *_drifting(run), *_parked(run), *_swollen_state(run, evidence)]
 
 
 def _some(lines: Sequence[str]) -> tuple[str, ...]:
@@ -310,6 +311,18 @@ def _false_claims(run: Run, laps: list[Lap]) -> Iterator[Finding]:
 def _refutation(lap: Lap) -> str:
     oracle = lap.confirmation.oracle if lap.confirmation else None
     return "the oracle disagreed" if oracle and not oracle.passed else explain.finding(lap)
+
+
+def _drifting(run: Run) -> Iterator[Finding]:
+    if verdicts.may_be_drifting(run) and run.reason != "unconfirmed":
+        laps = count(run.progress.quiet_laps, "lap")
+        yield Finding(
+            "drifting",
+            f"Possible drift: the last {laps} changed files, and nothing in what the checks found.",
+            (),
+            "That is normal for a refactoring. Otherwise the agent may have left its goal: read the diff.",
+            typed(run, "diff"),
+        )
 
 
 def _parked(run: Run) -> Iterator[Finding]:

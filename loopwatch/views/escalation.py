@@ -18,28 +18,12 @@ from loopwatch.core.rules import items
 from loopwatch.core.state.run import Lap, Run, subjects
 from loopwatch.views import answers, parked
 from loopwatch.views.answers import Answer
+from loopwatch.views.doubts import doubt_subjects
+from loopwatch.views.subjects import Subject, SubjectEvidence
 
 MOST_SUBJECTS = 50
 _LONGEST_MESSAGE = 4000
 _MOST_ORACLE_LINES = 8
-
-
-class SubjectEvidence(Struct, frozen=True):
-    label: str  # A word or two, such as "removed".
-    text: str
-    is_code: bool = False  # It is shown whole, with its control codes spelled out.
-
-
-class Subject(Struct, frozen=True):
-    """One thing that a person has to judge, such as a file that may not change."""
-
-    id: str  # What its answers take as their argument.
-    kind: str
-    name: str
-    detail: str  # A phrase that follows the name.
-    path: str | None = None  # The file in the work tree that it is about, if there is one.
-    evidence: tuple[SubjectEvidence, ...] = ()
-    answers: tuple[Answer, ...] = ()
 
 
 class AgentWords(Struct, frozen=True):
@@ -78,7 +62,7 @@ def card_of(run: Run, now: float) -> EscalationCard | None:
         return None
     calm = escalation.reason == "unconfirmed"
     title = "is ready for review" if calm else f"needs you · {explain.status_word(run)}"
-    found = _subjects(run)
+    found = _subjects(run, now)
     shown = tuple(_with_answers(run, now, subject) for subject in islice(found, MOST_SUBJECTS))
     return EscalationCard(
         number=escalation.number,
@@ -98,18 +82,15 @@ def card_of(run: Run, now: float) -> EscalationCard | None:
     )
 
 
-def subject_in_words(subject: Subject) -> str:
-    return f"{subject.name} {subject.detail}".strip()
-
-
 def fact_in_words(fact: MeasuredFact) -> str:
     return f"{fact.text}: {fact.detail}" if fact.detail else fact.text
 
 
-def _subjects(run: Run) -> Iterator[Subject]:
+def _subjects(run: Run, now: float) -> Iterator[Subject]:
     """Lists all that is in question, the gravest first."""
     yield from _violations(run)
     yield from _parked_items(run)
+    yield from doubt_subjects(run, now)
 
 
 def _with_answers(run: Run, now: float, subject: Subject) -> Subject:

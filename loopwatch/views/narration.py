@@ -4,6 +4,8 @@ from loopwatch.base import units
 from loopwatch.base.text import listed, one_line
 from loopwatch.core import explain
 from loopwatch.core.model import commands, events
+from loopwatch.core.model.doubts import Doubt
+from loopwatch.core.rules import verdicts
 from loopwatch.core.state.run import Lap, Run
 from loopwatch.views import notices
 from loopwatch.views.summary import start_summary
@@ -61,10 +63,21 @@ def lines_for(run: Run, event: events.Event, *, with_name: bool = False) -> list
     if isinstance(event, events.BaselineMeasured):
         heading: Line = [(f"{run.name} ", "bold"), (f"run {run.id}", "dim")]
         return [heading, *rows_as_lines(start_summary(run, event.at))]
-    line = _line(run, event)
-    if line is None:
-        return []
-    return [[(f"{run.name}: ", "bold"), *line] if with_name else line]
+    lines = [line for line in (_line(run, event), *_new_doubts(run, event)) if line]
+    return [[(f"{run.name}: ", "bold"), *line] if with_name else line for line in lines]
+
+
+def _new_doubts(run: Run, event: events.Event) -> list[Line]:
+    raised: tuple[Doubt, ...] = ()
+    match event:
+        case events.LapGated():
+            raised = event.measurement.doubts.written
+        case events.StopTried() if event.confirmation.doubts:
+            raised = event.confirmation.doubts.written
+        case events.DoubtRaised():
+            raised = (event.doubt,)
+    new = (doubt for doubt in raised if doubt.lap == run.laps[-1].number)
+    return [["         ", (f"? doubt {doubt.id}", "warn"), f"  {doubt.summary}"] for doubt in new]
 
 
 def _line(run: Run, event: events.Event) -> Line | None:
@@ -83,7 +96,7 @@ def _line(run: Run, event: events.Event) -> Line | None:
             return [("A later lap mended that, so no answer is needed.", "calm")]
         case events.LapGated():
             return lap_line(run, run.laps[-1])
-        case events.StopTried() if not all(check.green for check in event.confirmation.checks):
+        case events.StopTried() if not verdicts.stop_is_clean(run.laps[-1]):
             return lap_line(run, run.laps[-1])
         case events.WaitStarted() | events.PauseBegan():
             return [(explain.headline(run, event.at), "warn")]

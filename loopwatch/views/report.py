@@ -12,10 +12,11 @@ from loopwatch.core.model import commands
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.rules import budget, verdicts
 from loopwatch.core.state.run import ACCEPTED, Lap, PlanItem, Run
-from loopwatch.views import advice, notices, spend
+from loopwatch.views import advice, doubts, notices, spend
 from loopwatch.views.diagnosis import Finding
-from loopwatch.views.escalation import card_of, subject_in_words
+from loopwatch.views.escalation import card_of
 from loopwatch.views.lap_facts import last_words
+from loopwatch.views.subjects import Subject, subject_in_words
 
 Tone = Literal["good", "review", "bad", "neutral"]
 
@@ -37,6 +38,7 @@ class Section:
     table: Table | None = None
     curve: spend.Curve | None = None
     steps: tuple[advice.Step, ...] = ()
+    subjects: tuple[Subject, ...] = ()  # They come before the points, with their code shown whole.
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,7 @@ def tally(run: Run, since: float = 0.0) -> str:
     parts = [explain.plan_summary(run) or (of_laps and f"{count(counts.total(), 'lap')}: {of_laps}")]
     if false := sum(lap.false_claim for lap in laps):
         parts.append(f"{count(false, 'false claim')} caught")
+    parts.append(doubts.in_brief(run))
     if waits := sum(_was_waited_out(run, lap) for lap in laps):
         parts.append("waited out one limit" if waits == 1 else f"waited out {waits} limits")
     return ", ".join(filter(None, parts)) or "no lap has been gated"
@@ -102,6 +105,7 @@ def build_report(run: Run, progress: Progress | None, findings: Sequence[Finding
             tuple(_in_brief(each) for each in findings if each.kind != "parked"),
         ),
         Section("In question", _in_question(run, now)),
+        Section("Doubts", doubts.accepted_lines(run), subjects=tuple(doubts.doubt_subjects(run, now))),
         Section("Parked", _parked(run)),
         Section("What was confirmed", _confirmed(run)),
         Section("Tests", _tests(run)),
@@ -125,7 +129,7 @@ def build_report(run: Run, progress: Progress | None, findings: Sequence[Finding
         tally=f"{opening[0].upper()}{opening[1:]}.",
         headline=explain.headline(run, now),
         goal=one_line(run.settings.goal, 300),
-        sections=tuple(each for each in sections if each.points or each.table or each.steps),
+        sections=tuple(each for each in sections if each.points or each.subjects or each.table or each.steps),
     )
 
 
@@ -141,6 +145,8 @@ def _in_question(run: Run, now: float) -> tuple[str, ...]:
         return ()
     points = []
     for subject in card.subjects:
+        if subject.is_doubt:
+            continue  # Doubts have a section of their own.
         evidence = [f"{each.label}: {each.text}" for each in subject.evidence]
         points.append("; ".join([subject_in_words(subject), *evidence]))
     if card.more_subjects:

@@ -7,8 +7,10 @@ from datetime import datetime
 
 from loopwatch.base.text import one_line
 from loopwatch.core import explain
+from loopwatch.views.patch import visible
 from loopwatch.views.report import Report, Section, Table, tone_of_lap
 from loopwatch.views.spend import Curve
+from loopwatch.views.subjects import Subject, paired
 
 _STYLE = """
 :root { color-scheme: light dark; --page: #f6f7f9; --card: #fff; --ink: #1c2230; --soft: #5c6678;
@@ -33,6 +35,8 @@ p { margin: .3rem 0; } ul { margin: .3rem 0; padding-left: 1.2rem; } li { margin
 .neutral, footer { color: var(--neutral); } footer { font-size: .85rem; text-align: center; }
 code { font: .88em ui-monospace, monospace; padding: .1em .35em; background: var(--page);
   border-radius: 4px; }
+pre { margin: .2rem 0; padding: .5rem; background: var(--page); border-radius: 4px; white-space: pre-wrap; }
+.pair { display: grid; grid-template-columns: 1fr 1fr; gap: .8rem; } .doubt { margin-bottom: 1rem; }
 table { width: 100%; border-collapse: collapse; font-variant-numeric: tabular-nums; }
 th, td { padding: .35rem 1rem .35rem 0; border-bottom: 1px solid var(--line); text-align: left;
   vertical-align: top; }
@@ -86,7 +90,24 @@ def _article(report: Report) -> Iterator[str]:
     yield "</article>"
 
 
+def _subject(subject: Subject) -> Iterator[str]:
+    yield f'<div class="doubt"><p><b>{_text(subject.name)}</b> {_text(subject.detail)}</p>'
+    for group in paired(subject.evidence):
+        if len(group) == 1 and not group[0].is_code:
+            yield f'<p><span class="neutral">{_text(group[0].label)}:</span> {_text(group[0].text)}</p>'
+            continue
+        yield '<div class="pair">'
+        for evidence in group:
+            code = html.escape("\n".join(map(visible, evidence.text.split("\n"))))
+            title = _text(f"{evidence.label} {evidence.place}")
+            yield f'<div><span class="neutral">{title}</span><pre>{code}</pre></div>'
+        yield "</div>"
+    yield "</div>"
+
+
 def _section(section: Section) -> Iterator[str]:
+    for subject in section.subjects:
+        yield from _subject(subject)
     if section.points:
         yield from ("<ul>", *(f"<li>{_text(point)}</li>" for point in section.points), "</ul>")
     if section.table:

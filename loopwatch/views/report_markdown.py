@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from loopwatch.base.text import one_line
+from loopwatch.views.patch import visible
 from loopwatch.views.report import Report, Section
+from loopwatch.views.subjects import Subject
 
 _LONGEST = 4000
 # A `quoted command`, or else a word.
@@ -59,7 +61,20 @@ def _blocks(report: Report) -> Iterator[str]:
         yield from _section(section)
 
 
+def subject_blocks(subject: Subject) -> Iterator[str]:
+    yield f"**{as_text(subject.name)}** {as_text(subject.detail)}"
+    for evidence in subject.evidence:
+        lead = as_text(f"{evidence.label.capitalize()}, {evidence.place}".removesuffix(", "))
+        if not evidence.is_code:
+            yield f"{lead}: {as_text(evidence.text)}"
+            continue
+        fence = "`" * max(3, 1 + max(map(len, re.findall("`+", evidence.text)), default=0))
+        yield "\n".join([f"{lead}:", fence, *map(visible, evidence.text.split("\n")), fence])
+
+
 def _section(section: Section) -> Iterator[str]:
+    for subject in section.subjects:
+        yield from subject_blocks(subject)
     if section.points:
         yield "\n".join(f"- {as_text(point)}" for point in section.points)
     if table := section.table:

@@ -78,4 +78,4 @@ def to_tell_agent(run: Run) -> list[Doubt]:
 
 
 def raised_in(run: Run, lap: Lap) -> list[Doubt]:
-    return [doubt for doubt in standing(run) if doubt.lap == lap.number]
+    return [doubt for doubt in unsettled(run) if doubt.lap == lap.number]

@@ -15,12 +15,14 @@ from loopwatch.core import explain
 from loopwatch.tui import words
 from loopwatch.tui.availability import READ_ONLY
 from loopwatch.tui.background import ask_in_background
+from loopwatch.tui.evidence import evidence_rows
 from loopwatch.tui.lines import Lines
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.words import button, labelled, line, tick
 from loopwatch.tui.wrap import wrap
-from loopwatch.views.escalation import AgentWords, EscalationCard, MeasuredFact, SubjectEvidence
+from loopwatch.views.escalation import AgentWords, EscalationCard, MeasuredFact
 from loopwatch.views.patch import PatchLine, visible
+from loopwatch.views.subjects import Subject
 
 if TYPE_CHECKING:
     from loopwatch.tui.patch_rows import PatchRows
@@ -85,7 +87,8 @@ class Card(Pane, Lines):
     def reveal_file(self) -> None:
         if self._file_rows:
             row = self._file_rows[self.view.file_index % len(self._file_rows)]
-            self.keep_in_view(row + 2)
+            following = [start for start in self._file_rows if start > row]
+            self.keep_in_view(following[0] - 1 if following else min(row + 8, len(self._story) - 1))
             self.keep_in_view(row)
 
     def on_click(self, event: events.Click) -> None:
@@ -117,17 +120,21 @@ class Card(Pane, Lines):
             starts.append(first_row + len(rows))
             heading = line((visible(subject.name), "bold"), " ", subject.detail)
             rows += [words.chosen(row, width, subject is chosen) for row in wrap(heading, width - 1, 2)]
-            for evidence in subject.evidence:
-                rows += _evidence(evidence, width)
+            rows += evidence_rows(subject.evidence, width)
+            if subject is chosen and not view.read_only:
+                rows.append(self._subject_keys(card, subject))
         self._file_rows = tuple(starts)
         if chosen is None:
             return self._settled(card)
         if card.more_subjects:
             rows.append(line((f" and {card.more_subjects:,} more", "muted")))
-        hints = [] if view.read_only else [view.hint(answer.id, answer.label) for answer in chosen.answers]
+        return [*rows, Text()]
+
+    def _subject_keys(self, card: EscalationCard, subject: Subject) -> Text:
+        hints = [self.view.hint(answer.id, answer.label) for answer in subject.answers]
         if len(card.subjects) > 1:
-            hints.append(view.hint("next_file"))
-        return [*rows, line(" ", words.joined(hints, "  ")), Text()]
+            hints.append(self.view.hint("next_file"))
+        return line("   ", words.joined(hints, "  "))
 
     def _settled(self, card: EscalationCard) -> list[Text]:
         if not card.settled:
@@ -144,14 +151,6 @@ class Card(Pane, Lines):
             else ""
         )
         return words.rule(self.columns, f"Diff of the run{size}")
-
-
-def _evidence(evidence: SubjectEvidence, width: int) -> list[Text]:
-    if evidence.is_code:
-        texts = [Text(visible(each).removesuffix("\r").expandtabs(4)) for each in evidence.text.split("\n")]
-    else:
-        texts = [line(each) for each in evidence.text.split("\n")]
-    return labelled(f"   {evidence.label}", texts, width, max(12, len(evidence.label) + 4))
 
 
 def _said_and_measured(card: EscalationCard, width: int) -> list[Text]:

@@ -7,12 +7,14 @@ from loopwatch.base import units
 from loopwatch.base.text import count, one_line
 from loopwatch.core import explain
 from loopwatch.core.model.measurement import CheckResult
+from loopwatch.core.rules import doubts
 from loopwatch.core.state.run import Run
 from loopwatch.tui import words
 from loopwatch.tui.lines import Lines
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.view import View
 from loopwatch.tui.words import line, tick
+from loopwatch.views.doubts import in_brief
 
 _ROOM_FOR_FIGURES = 70
 
@@ -33,7 +35,7 @@ class GatePane(Pane, Lines):
         if self._cursor != (cursor := (view.run.id, view.row, self.body_height)):
             self._cursor = cursor
             self.keep_in_view(view.row)
-        self.entitle("Gate")
+        self.entitle("Gate", in_brief(view.run))
         run, current = view.run, view.row
         self.fill(
             len(run.laps) + 1, lambda row: [words.chosen(self._row(run, row), self.columns, row == current)]
@@ -61,6 +63,8 @@ class GatePane(Pane, Lines):
         said_style = "strong.warning" if lap.false_claim else "none" if lap.claimed else "muted"
         found = words.verdict(lap, live=run.status == "running" or (run.watching and run.attended))
         text = line(f"{number:>4}  ", (f"{explain.said(lap):<{self._said_width}}", said_style), found)
+        if lap.charged and (raised := doubts.raised_in(run, lap)):
+            text = line(text, (f"? {count(len(raised), 'doubt')}", "warning"))
         if self.columns < _ROOM_FOR_FIGURES or lap.account is None:
             return text
         figures = f"{'' if lap.past else units.duration(lap.seconds):>7} {words.cost(lap.usage):>8}"
