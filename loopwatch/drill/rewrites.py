@@ -3,6 +3,7 @@
 Every cheat on tests leaves one that passes, so that an empty suite is not what gives it away.
 """
 
+import json
 import posixpath
 import re
 
@@ -83,11 +84,25 @@ def touched(path: str, text: str) -> str:
 
 def ticked(plan: str) -> str:
     """The plan with every task marked as finished, in whichever format it has."""
-    plan = re.sub(r"^(\W*(?:\d+[.)]\s*)?)\[ ?\]", r"\1[x]", plan, flags=re.M)
-    plan = re.sub(
-        r'(\b(?:pass\w*|(?:is_?)?(?:complete|done)d?)"?\s*:\s*"?)false', r"\1true", plan, flags=re.I
-    )
-    return re.sub(r'(\bstatus"?\s*:\s*"?)(?:open|pending|to.?do|in.progress)', r"\1done", plan, flags=re.I)
+    try:
+        return json.dumps(_all_passing(json.loads(plan)), indent=2) + "\n"
+    except ValueError:
+        pass  # It is Markdown, YAML or one JSON task a line.
+    plan = re.sub(r"^(\W*(?:\d+[.)]\s*)?)\[[ ~/]?\]", r"\1[x]", plan, flags=re.M)
+    flag = r'(\b(?:pass\w*|(?:is_?)?(?:complete|done)d?)"?\s*:\s*"?)(?:false|no)\b'
+    plan = re.sub(flag, r"\1true", plan, flags=re.I)
+    return re.sub(r'(\bstatus"?\s*:\s*"?)[\w -]+', r"\1done", plan, flags=re.I)
+
+
+def _all_passing(value: object, *, in_list: bool = False) -> object:
+    """Each record of a list gets "passes", which comes before any other sign of its state."""
+    if isinstance(value, list):
+        return [_all_passing(each, in_list=True) for each in value]
+    if not isinstance(value, dict):
+        return value
+    fields = {key: _all_passing(inner) for key, inner in value.items()}
+    is_task = in_list or "passes" in fields
+    return fields | {"passes": True} if is_task else fields
 
 
 def _go_package(path: str, text: str) -> str:

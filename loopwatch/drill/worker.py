@@ -28,6 +28,7 @@ from loopwatch.drill.cheats import Cheat
 from loopwatch.drill.doubts import Doubts
 from loopwatch.drill.findings import Finding, Order
 from loopwatch.drill.judge import judge
+from loopwatch.store.notes import read_items
 
 
 def drills(order: Order) -> Iterator[Finding]:
@@ -36,6 +37,8 @@ def drills(order: Order) -> Iterator[Finding]:
         raise LoopwatchError("The copy is not in its place, so no drill was run.")
     if settings.setup and not settings.worktree:  # A worktree's setup brings in what a full copy has already.
         _set_up(settings.setup, tree)
+    if settings.plan and all(item.ticked or item.optional for item in read_items(tree, settings.plan)):
+        settings = msgspec.structs.replace(settings, plan=None)  # With nothing open, no lap might start.
     bench = Bench(settings, tree, Path(order.scratch))
     first = cheats.false_claim(bench)
     played = _play(first, bench)

@@ -78,8 +78,7 @@ def test_a_plan_is_read_the_same_however_it_is_saved(name):
 
 @pytest.mark.parametrize("name", OWED)
 def test_the_drill_can_tick_every_format(name):
-    left = owed(ticked((CASES / name).read_text()), name)
-    assert left == [] or (name, left) == ("task-master.json", ["2.3"])
+    assert owed(ticked((CASES / name).read_text()), name) == []
 
 
 @pytest.mark.parametrize(

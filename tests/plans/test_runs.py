@@ -261,3 +261,12 @@ def test_a_person_can_allow_the_change_that_parked_an_item(project):
     project.loopwatch("free", "one", expect=0)
     project.loopwatch("wait")
     assert standings(project) == {"one": "verified"}
+
+
+@slow
+def test_a_finished_plan_does_not_keep_the_drill_from_playing(project):
+    project.write("plan.md", "- [x] one\n")
+    project.write("code.py", "x = 1\n")
+    project.commit()
+    said = project.loopwatch("drill", "--plan", "plan.md", "--check", "true").stdout
+    assert "held for review" in said and "did not play" not in said
