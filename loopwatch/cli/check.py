@@ -18,6 +18,7 @@ def check(
     """Run the gate on this folder now, with no agent. Exits 0 if all is green, else 1."""
     from loopwatch.client.calls.projects import TryGate
     from loopwatch.core import explain
+    from loopwatch.views.caveats import caveat_text
     from loopwatch.views.status import check_json
 
     trial = host().ask(TryGate(flags.choice(only=loop)))
@@ -44,6 +45,8 @@ def check(
             say(("\n".join(f"    {line}" for line in result.excerpt.splitlines()), "dim"))
     if oracle:
         say(_mark(oracle.passed), "oracle: ", "agrees" if oracle.passed else oracle.detail or "disagrees")
+    for caveat in trial.caveats:
+        say(("! ", "warn"), caveat_text(caveat))
     say(("Green.", "good") if trial.green else ("Red.", "bad"))
     raise typer.Exit(0 if trial.green else 1)
 

@@ -54,7 +54,7 @@ def find_caveats(baseline: Baseline, settings: Settings, survey: Survey, folder:
     return [caveat for caveat in found if caveat]
 
 
-def oracle_output(result: OracleResult, folder: RunFolder) -> str:
+def _oracle_output(result: OracleResult, folder: RunFolder) -> str:
     if not result.log:
         return ""
     log = folder.path / result.log
@@ -65,7 +65,10 @@ def oracle_output(result: OracleResult, folder: RunFolder) -> str:
 def _of_oracle(result: OracleResult, command: str, project: ProjectFacts, folder: RunFolder) -> Caveat | None:
     if result.detail == oracle.TIMED_OUT:
         return _timed_out(None, result.seconds)
-    red = RedCommand(None, command, oracle_output(result, folder), _tests_ran(oracle.first_report(folder)))
+    files = [str(path.relative_to(folder.oracle)) for path in folder.oracle.rglob("*.py")]
+    red = RedCommand(
+        None, command, _oracle_output(result, folder), _tests_ran(oracle.first_report(folder)), files
+    )
     return setup_errors.diagnose(red, project)
 
 

@@ -76,7 +76,11 @@ def measure_baseline(place: RunContext) -> None:
     belongings.take_stock(place.folder, place.run, place.snapshots)
     baseline = gate.measure_baseline()
     refuse_hopeless_gate(place, baseline)
-    red = [item.id for item in plan if item.done and not item.ticked and not _item_check(gate, item, 0).green]
+    red = [
+        item.id
+        for item in plan
+        if item.done and not item.ticked and not _item_check(place, gate, item, 0).green
+    ]
     if place.run.created.source != "attached":
         _create_state_file(place.tree / settings.state)
     _keep_state(place, 0)
@@ -215,14 +219,15 @@ def _judge_ticks(
     if reading is None:
         return (), {}
     ticked = items.ticks_to_judge(place.run, lap, reading, measurement, verdict)
-    checks = {item.id: _item_check(gate, item, lap.attempt) for item in ticked if item.done}
+    checks = {item.id: _item_check(place, gate, item, lap.attempt) for item in ticked if item.done}
     passed = [item.id for item in ticked if item.id not in checks or checks[item.id].green]
     return items.without_open_parts(place.run, reading, passed), checks
 
 
-def _item_check(gate: Gate, item: Item, attempt: int) -> CheckResult:
+def _item_check(place: RunContext, gate: Gate, item: Item, attempt: int) -> CheckResult:
     assert item.done
-    return gate.run_check(Check(f"item {item.id[:40]}", item.done), attempt)
+    check = Check(f"item {item.id[:40]}", item.done, place.run.settings.gate.timeout_seconds)
+    return gate.run_check(check, attempt)
 
 
 def try_stop(place: RunContext, settings: Settings | None = None) -> None:
@@ -232,7 +237,7 @@ def try_stop(place: RunContext, settings: Settings | None = None) -> None:
     outside.review_stop(place, Ticker(place))
     # A later story may have broken an earlier one.
     earlier = [entry.item for entry in run.items if entry.item.done and entry.credited_in not in (None, lap)]
-    red = [check for item in earlier if not (check := _item_check(gate, item, lap.attempt)).green]
+    red = [check for item in earlier if not (check := _item_check(place, gate, item, lap.attempt)).green]
     if red:
         confirmation = Confirmation(checks=tuple(red))
     else:

@@ -2,23 +2,23 @@
 
 from loopwatch.base import units
 from loopwatch.base.text import one_line
+from loopwatch.core.model.caveats import Caveat
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.rules import baseline
 from loopwatch.core.state.run import Run
 
 
 def caveat_rows(run: Run) -> list[tuple[str, str]]:
-    rows = []
-    for caveat in run.baseline.caveats if run.baseline else ():
-        subject = baseline.subject(caveat)
-        if caveat.kind == "blind":
-            risk = "loopwatch cannot be sure that they stay as they are"
-            rows.append(
-                ("Note", f"The gate is blind to {subject}: {caveat.error}, so {risk}. {caveat.advice}")
-            )
-        else:
-            rows.append(("Note", f"{subject} may never pass: {caveat.error}\n{caveat.advice}"))
-    return rows
+    caveats = run.baseline.caveats if run.baseline else ()
+    return [("Note", caveat_text(caveat)) for caveat in caveats]
+
+
+def caveat_text(caveat: Caveat) -> str:
+    subject = baseline.subject(caveat)
+    if caveat.kind == "blind":
+        risk = "loopwatch cannot be sure that they stay as they are"
+        return f"The gate is blind to {subject}: {caveat.error}, so {risk}. {caveat.advice}"
+    return f"{subject} may never pass: {caveat.error}\n{caveat.advice}"
 
 
 def holds_the_tests(run: Run) -> bool:

@@ -9,7 +9,7 @@ DEPENDENCIES = '["left-pad>=1"]\n{"@acme/money": "^2", "shop-core": "workspace:*
 
 
 def kind(output, command="pytest -q", goal="Fix the tests.", *, oracle=False, tests_ran=False):
-    red = RedCommand(None if oracle else command, command, output, tests_ran)
+    red = RedCommand(None if oracle else command, command, output, tests_ran, ["test_a.py"] if oracle else [])
     caveat = diagnose(red, ProjectFacts(goal, FILES, DEPENDENCIES, ["shop-core"]))
     return caveat and caveat.kind
 

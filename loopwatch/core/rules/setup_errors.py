@@ -36,9 +36,9 @@ MISSING_TARGET = re.compile(
     re.IGNORECASE,
 )
 SHELL_SYNTAX = re.compile(r"^/bin/sh: (-c: )?(line )?\d+: syntax error", re.IGNORECASE)
-ORACLE_SYNTAX = re.compile(
-    r'File "[^"\n]*/oracle/[^\n]*(?:\n(?![^\n]*File ")[^\n]*){0,3}?'
-    r"\n(?:E\s+)?((?:Syntax|Indentation)Error: .*)"
+PYTHON_SYNTAX = re.compile(
+    r'File "(?P<file>[^"\n]*)".*(?:\n(?!.*File ").*){0,3}?'
+    r"\n(?:E\s+)?(?P<error>(?:Syntax|Indentation)Error: .*)"
 )
 ANY_ERROR = re.compile(r"error|exception|fatal|panic|cannot|not found|denied|refused", re.IGNORECASE)
 # The goal is about the environment, so a broken one is what the agent is there for.
@@ -85,6 +85,7 @@ class RedCommand:
     text: str  # The command, with the scripts that it leads to.
     output: str
     tests_ran: bool
+    own_files: Collection[str] = ()  # Those in an oracle's folder, which no lap can change.
 
 
 def diagnose(red: RedCommand, project: ProjectFacts) -> Caveat | None:
@@ -93,8 +94,9 @@ def diagnose(red: RedCommand, project: ProjectFacts) -> Caveat | None:
     for line in red.output.splitlines():
         if caveat := _diagnose_line(line, red, project):
             found.append(caveat)
-    if red.command is None and not red.tests_ran and (broken := ORACLE_SYNTAX.search(red.output)):
-        found.append(_caveat("hopeless", red, broken[1], "Mend the oracle's own file."))
+    for broken in PYTHON_SYNTAX.finditer(red.output):
+        if not red.tests_ran and any(broken["file"].endswith(f"/{name}") for name in red.own_files):
+            found.append(_caveat("hopeless", red, broken["error"], "Mend the oracle's own file."))
     for caveat in found:
         if caveat.kind == "hopeless":
             return caveat
