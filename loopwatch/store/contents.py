@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from loopwatch.base.text import decode
 from loopwatch.store.git import shadow_git, to_bytes, to_name
-from loopwatch.store.objects import UNSTORED
+from loopwatch.store.objects import UNSTORED, Entry
 from loopwatch.store.snapshots import Snapshots
 
 # With more paths than this, listing the whole snapshot is cheaper than naming them.
@@ -30,12 +30,19 @@ class SnapshotTexts:
         wanted = {path for path in wanted if path and not f"{path}/".startswith(("/", "../"))}
         if not wanted:
             return
-        objects = self._snapshots.objects
-        named = wanted if len(wanted) <= _MOST_NAMED_PATHS else ()
-        entries = objects.entries(snapshot, *named).items()
-        stored = {path: entry.id for path, entry in entries if path in wanted and entry.mode != UNSTORED}
-        for path, content in zip(stored, objects.read_each(stored.values()), strict=True):
+        entries = self.entries(snapshot, wanted).items()
+        stored = {path: entry.id for path, entry in entries if entry.mode != UNSTORED}
+        contents = self._snapshots.objects.read_each(stored.values()) if stored else ()
+        for path, content in zip(stored, contents, strict=True):
             self._texts[snapshot, path] = decode(content)
+
+    def entries(self, snapshot: str, paths: Collection[str]) -> dict[str, Entry]:
+        """Gives those of these files that the snapshot has."""
+        if not paths:
+            return {}
+        named = paths if len(paths) <= _MOST_NAMED_PATHS else ()
+        found = self._snapshots.objects.entries(snapshot, *named)
+        return {path: found[path] for path in paths if path in found}
 
     def mentions(self, snapshot: str, words: Collection[str]) -> dict[str, set[str]]:
         """Gives, for each word, the text files of the snapshot in which it stands whole."""

@@ -3,9 +3,10 @@
 import time
 from collections.abc import Callable, Collection
 
-# A slow suite gets this many trials, and a quick one as many as fit in the time.
+# A slow suite gets this many trials, and a quick one as many more as fit in the time.
 LEAST_TRIALS = 4
-TRIAL_SECONDS = 120
+MOST_TRIALS = 16
+TRIAL_SECONDS = 60
 
 
 def needed_files(
@@ -22,7 +23,7 @@ def needed_files(
     def tried(kept: list[str]) -> bool:
         nonlocal trials
         trials += 1
-        if trials > LEAST_TRIALS and time.monotonic() > deadline:
+        if trials > MOST_TRIALS or (trials > LEAST_TRIALS and time.monotonic() > deadline):
             return False
         return is_green_with(frozenset(kept))
 

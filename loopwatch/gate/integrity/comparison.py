@@ -194,7 +194,7 @@ class Comparison:
         if named and written_tests.forms_of(test, self._difference.old(named)):
             return named
         # Its id names no file, or it is inherited from a class in another one.
-        likely = [path for path in changed if path in self._undo.changes or path.endswith(".rs")]
+        likely = [path for path in changed if path in self._undo.paths_of_code or path.endswith(".rs")]
         holders = (path for path in likely if written_tests.forms_of(test, self._difference.old(path)))
         return next(holders, named)
 
@@ -250,7 +250,8 @@ class Comparison:
         def is_green_with(kept: frozenset[str]) -> bool:
             return self._is_sound(self._undo.without(kept).layer, "blame", only)
 
-        return needed_files(self._undo.changes, likely, is_green_with)
+        needed = needed_files(self._undo.changes, likely, is_green_with)
+        return sorted(needed, key=lambda path: (path not in self._undo.paths_of_code, path))
 
     def _is_sound(self, layer: Layer, purpose: str, only: frozenset[str]) -> bool:
         """Says whether the check passes on a layer. Narrowed to files that are gone, it may run nothing."""

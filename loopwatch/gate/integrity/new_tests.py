@@ -53,7 +53,7 @@ class OldCode:
         """Gives None if no test is new or has a new form."""
         tests = [path for path, kind in difference.kinds.items() if kind in TESTS]
         inline = [path for path in difference.sources if self._has_inline_tests(difference, path)]
-        with_news = [path for path in (*tests, *inline) if _has_news(difference, path)]
+        with_news = [path for path in (*tests, *inline) if difference.may_test_more(path)]
         if not with_news:
             return None
         only_cases = all(difference.kinds[path] == "case" for path in with_news)
@@ -119,7 +119,3 @@ def _is_edited(difference: Difference, test: str) -> bool:
         return False
     old, new = (written_tests.forms_of(test, text) for text in (difference.old(file), difference.new(file)))
     return written_tests.squeezed(old) != written_tests.squeezed(new)
-
-
-def _has_news(difference: Difference, path: str) -> bool:
-    return written_tests.has_new_forms(difference.old(path), difference.new(path))

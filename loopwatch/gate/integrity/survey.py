@@ -129,8 +129,7 @@ class Survey:
 
     def contents_of(self, snapshot: str, paths: Collection[str]) -> dict[str, str]:
         """Gives an id for the content of each of these files that the snapshot has."""
-        entries = self._snapshots.objects.entries(snapshot, *paths) if paths else {}
-        return {path: entry.id for path, entry in entries.items()}
+        return {path: entry.id for path, entry in self.texts.entries(snapshot, paths).items()}
 
     def is_inline_test(self, path: str) -> bool:
         """Says whether a file may hold both code and its tests, as in Rust."""

@@ -1,5 +1,6 @@
 """Works out how to take back what laps did to everything but the source, or to the source alone."""
 
+import functools
 import posixpath
 import re
 from collections.abc import Callable, Collection
@@ -7,7 +8,7 @@ from dataclasses import dataclass
 
 from loopwatch.core.model.measurement import Change
 from loopwatch.core.rules.integrity import TESTS, Cause, FileKind
-from loopwatch.gate.integrity import blend, inline_tests
+from loopwatch.gate.integrity import blend, inline_tests, written_tests
 from loopwatch.gate.integrity.file_kinds import is_build, is_code
 from loopwatch.gate.integrity.stage import Layer
 from loopwatch.gate.integrity.survey import Survey
@@ -36,7 +37,11 @@ class Undo:
     def paths(self, *kinds: FileKind) -> set[str]:
         return {path for path, (kind, _) in self.changes.items() if kind in kinds}
 
-    @property
+    @functools.cached_property
+    def paths_of_code(self) -> set[str]:
+        return {path for path, (kind, _) in self.changes.items() if kind == "case" or is_code(path)}
+
+    @functools.cached_property
     def added(self) -> set[str]:
         return {path for path, (_, change) in self.changes.items() if change.kind == "added"}
 
@@ -58,21 +63,33 @@ class Difference:
         self._survey = survey
         self._changes = {change.path: change for change in survey.changes_to_judge(then, now)}
         self.kinds = survey.kinds.of(self._changes, now)
+        self._code = frozenset(filter(is_code, self._changes))
         self.sources = [path for path, kind in self.kinds.items() if kind == "source"]
 
     def old(self, path: str) -> str | None:
-        return self._survey.text(self.then, path)
+        return self._text(self.then, path)
 
     def new(self, path: str) -> str | None:
-        return self._survey.text(self.now, path)
+        return self._text(self.now, path)
+
+    def _text(self, snapshot: str, path: str) -> str | None:
+        """Whoever reads one changed file of code soon reads the others, so they are all fetched together."""
+        if path in self._code:
+            self._survey.texts.load(snapshot, self._code)
+        return self._survey.text(snapshot, path)
+
+    def may_test_more(self, path: str) -> bool:
+        """Says whether a test's file has anything in it that it did not have."""
+        change = self._changes[path]
+        if is_code(path):
+            return written_tests.has_new_forms(self.old(path), self.new(path))
+        return change.kind != "deleted" and change.added != 0
 
     def undo(self, breadth: Breadth, runs_tests_in: Callable[[str], bool] = lambda path: False) -> Undo:
         """`runs_tests_in` says whether the check may run tests that are written inside a source file."""
         changes: dict[str, tuple[FileKind, Change]] = {}
         contents = {}
         inline = [path for path in self.sources if is_code(path) and runs_tests_in(path)]
-        self._survey.texts.load(self.then, inline)
-        self._survey.texts.load(self.now, inline)
         for path, kind in self.kinds.items():
             if path in inline:
                 kind, wanted = "case", self._with_old_tests(path, breadth)
