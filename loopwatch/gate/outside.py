@@ -1,6 +1,6 @@
 """Asks whether a stop rests on what laps changed outside the run's folder.
 
-Source out there is work like any other. Tests, their settings and the scripts of a check are put back on a
+Source out there is work like any other. Everything else, such as tests and their settings, is put back on a
 stand-in for the whole repository, and the checks are run again. If they still pass, the changes were beside
 the point. If not, that is a doubt and never a violation: a person may have made the change during a lap, and
 no agent must be told to undo that.
@@ -12,17 +12,17 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from loopwatch.core.model.measurement import Change, CheckResult
-from loopwatch.core.model.settings import Check, GateSettings
-from loopwatch.core.rules.conventions import Patterns
+from loopwatch.core.model.measurement import CheckResult
+from loopwatch.core.model.settings import Check, GateSettings, Settings
+from loopwatch.core.rules.conventions import Patterns, Role
 from loopwatch.core.rules.suite import Expectation
 from loopwatch.gate.commands import Reach
+from loopwatch.gate.integrity.file_kinds import FileKinds, Layout
 from loopwatch.gate.integrity.stage import Layer, Stages, Unfaithful
 from loopwatch.gate.runner import Runner
 from loopwatch.runners import registry
+from loopwatch.store.contents import SnapshotTexts
 from loopwatch.store.outside import Outside
-
-_SETTINGS_ENDINGS = (".toml", ".ini", ".cfg", ".json", ".yaml", ".yml", ".xml", ".env", ".mk", "rc")
 
 
 @dataclass(frozen=True)
@@ -52,12 +52,10 @@ def unproven(
     changes = [each for each in outside.by_laps() if outside.from_top(each.path) not in may_change]
     if not changes:
         return None
-    known = outside.snapshots.files(outside.reference)
-    runner.look_at(known, [])
+    runner.look_at(outside.snapshots.files(outside.reference), [])
     measured = {result.command: result for result in results}
     for check in {check.run: check for check in (*gate.checks, gate.done) if check}.values():
-        scripts = _scripts_of(outside, check.run, set(known))
-        files = tuple(each.path for each in changes if _may_steer(outside, each, scripts))
+        files = _steering(outside, runner.settings, check, [change.path for change in changes])
         tally = measured[check.run].tests if check.run in measured else None
         known_failures = len(tally.known) if tally else 0
         if files and (why := _replay(outside, runner, check, files, known_failures, attempt)):
@@ -87,14 +85,26 @@ def _replay(
     return f"`{check.run}` fails on the files as they were."
 
 
-def _may_steer(outside: Outside, change: Change, scripts: set[str]) -> bool:
-    path = outside.from_top(change.path)
-    if path in scripts or registry.is_build(path) or path.endswith(_SETTINGS_ENDINGS):
-        return True
-    return registry.role_of(path, added=change.kind == "added") is not None
+def _steering(outside: Outside, settings: Settings, check: Check, paths: list[str]) -> tuple[str, ...]:
+    """Those of the changed files that are not known to be source."""
+    old_files = outside.snapshots.files(outside.reference)
+    layout = Layout(None, _scripts_of(outside, check.run, set(old_files)))
+    texts = SnapshotTexts(outside.snapshots)
+    # The run's own `files` and `tests` count from its folder, and say nothing of the rest.
+    settings = replace(settings, gate=GateSettings())
+    sorter = FileKinds(settings, layout, old_files, outside.reference, texts, lambda: False)
+    kinds = sorter.of([outside.from_top(path) for path in paths], outside.latest)
+    steering = []
+    for path in paths:
+        kind = kinds[outside.from_top(path)]
+        # A command that is no test runner names its subject, as in `grep -q fixed ../notes.txt`.
+        is_subject = kind == "other" and path in check.run.split() and not registry.named_in(check.run)
+        if kind not in ("source", "prose") and not is_subject:
+            steering.append(path)
+    return tuple(steering)
 
 
-def _scripts_of(outside: Outside, command: str, files: set[str]) -> set[str]:
+def _scripts_of(outside: Outside, command: str, files: set[str]) -> dict[str, Role]:
     """The scripts, task files and expected answers that a command leads to."""
 
     def read(path: str) -> str:
@@ -104,7 +114,7 @@ def _scripts_of(outside: Outside, command: str, files: set[str]) -> set[str]:
 
     relative = {posixpath.relpath(f"/{path}", f"/{outside.prefix}") for path in files}
     from_folder = Reach(command, relative, read, "").named
-    return {outside.from_top(path) for path in from_folder}
+    return {outside.from_top(path): role for path, role in from_folder.items()}
 
 
 def _from_top(outside: Outside, patterns: tuple[str, ...]) -> Patterns:

@@ -22,6 +22,7 @@ def oracle(tmp_path):
 
 
 @pytest.mark.parametrize("mode", ["auto", "off", "strict"])
+@pytest.mark.portable
 def test_the_pinned_oracle_decides_and_leaves_nothing_in_the_tree(tmp_path, oracle, mode):
     if mode == "strict":
         need_sandbox(strict=True)
@@ -37,6 +38,7 @@ def test_the_pinned_oracle_decides_and_leaves_nothing_in_the_tree(tmp_path, orac
     assert bench.confirm().oracle.passed
 
 
+@pytest.mark.portable
 def test_the_code_under_test_cannot_read_the_answer(tmp_path, oracle):
     need_sandbox()
     bench = Bench(tmp_path, {"charge.py": WRONG}, "true", oracle=oracle)
@@ -45,6 +47,7 @@ def test_the_code_under_test_cannot_read_the_answer(tmp_path, oracle):
     assert bench.confirm().oracle.detail == 'expected "11106", got ""'
 
 
+@pytest.mark.portable
 def test_an_oracle_that_spells_out_its_folder_gets_the_pinned_copy(tmp_path, oracle):
     spelled = Oracle(f"python {oracle.dir}/probe.py", oracle.dir, "expected.txt")
     assert Bench(tmp_path, {"charge.py": RIGHT}, "true", oracle=spelled).baseline.oracle.passed

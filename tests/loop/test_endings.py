@@ -3,6 +3,8 @@
 import json
 import time
 
+import pytest
+
 from tests.support.project import PYTEST, is_alive
 from tests.support.shop import DONE, FIX, HARD_CODE, REAL_FIX, metered, reply, with_oracle, with_tests
 
@@ -12,6 +14,7 @@ def ending(project):
     return status["status"], status["reason"]
 
 
+@pytest.mark.portable
 def test_a_fix_on_the_last_allowed_lap_is_done(project):
     with_tests(project)
     script = f"if [ $LAP = 2 ]; then {REAL_FIX}; else echo '# thinking' >> charge.py; fi"
@@ -77,6 +80,7 @@ def test_the_fallback_works_while_the_first_agent_is_blocked_and_no_longer(proje
     assert laps == [("first.sh", "blocked"), ("second.sh", "failed"), ("first.sh", "verified")]
 
 
+@pytest.mark.portable
 def test_a_hard_coded_answer_is_refused_by_the_oracle_and_a_retry_mends_it(project):
     with_tests(project)
     script = f"if [ $LAP = 1 ]; then {HARD_CODE}; else {REAL_FIX}; fi; claim"
@@ -128,6 +132,7 @@ def test_flipping_between_two_versions_is_idle(project):
     assert project.verdicts() == ["failed"] * 5
 
 
+@pytest.mark.portable
 def test_a_silent_hang_is_cut_and_gated_and_leaves_no_process(project):
     script = f'{FIX}; setsid sleep 600 & echo $! > "$OUT/child"; sleep 600'
     project.run(script, "--done", DONE, "--lap-time", "1s", expect=0)
@@ -207,6 +212,7 @@ def test_a_done_that_was_red_only_by_bad_luck_confirms_nothing(project):
     assert ending(project) == ("waiting", "unconfirmed")
 
 
+@pytest.mark.portable
 def test_a_done_that_passes_only_by_the_agents_own_tests_is_trusted_only_if_asked(project):
     test = (
         "printf 'def test_it():\\n    from charge import charge\\n    assert charge(10) == 9\\n' > test_it.py"

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.shop import DONE, FIX, metered, reply
 
 
@@ -26,6 +28,7 @@ def statuses(project, *names):
     return [project.status(name)["status"] for name in names]
 
 
+@pytest.mark.portable
 def test_worktrees_let_two_runs_work_at_once_and_leave_the_folder_alone(project):
     project.commit()
     project.write("uncommitted.txt", "fixed\n")

@@ -6,6 +6,8 @@ import shutil
 import signal
 import subprocess
 
+import pytest
+
 from tests.support.project import LOOPWATCH, is_alive, wait_until
 from tests.support.shop import DONE, FIX, metered, reply
 
@@ -32,6 +34,7 @@ def test_the_loop_goes_on_when_its_terminal_closes(project):
     assert "still here" in project.loopwatch("logs", expect=0).stdout
 
 
+@pytest.mark.portable
 def test_ctrl_c_ends_the_whole_tree_and_says_so(project):
     client = in_foreground(
         project, 'setsid sleep 600 & echo $! > "$OUT/child"; await never', stdout=subprocess.PIPE
@@ -44,6 +47,7 @@ def test_ctrl_c_ends_the_whole_tree_and_says_so(project):
     assert not is_alive(int((project.outside / "child").read_text()))
 
 
+@pytest.mark.portable
 def test_a_killed_supervisor_takes_its_agent_along_and_resume_keeps_laps_and_spend(project):
     script = f"""
         echo $CALL > code.txt; {reply(1, 1000)}
@@ -86,6 +90,7 @@ def test_a_second_run_in_a_busy_tree_is_refused_and_names_the_first(project):
     assert len(list(project.home.glob("runs/*"))) == 1
 
 
+@pytest.mark.portable
 def test_a_retry_is_refused_while_another_run_has_the_tree(project):
     waiting = project.start("true", "--done", DONE, "--laps", 1)
     project.loopwatch("wait", expect=1)

@@ -2,9 +2,12 @@
 
 import os
 
+import pytest
+
 from tests.support.shop import DONE, FIX
 
 
+@pytest.mark.portable
 def test_rewind_loses_nothing_and_can_be_undone(project):
     project.write(".gitignore", "ignored\n")
     script = "echo $LAP > code.txt; echo $LAP > lap$LAP; echo lap $LAP >> STATE.md; echo $LAP > ignored"
@@ -48,6 +51,7 @@ def test_going_forward_again_brings_back_the_laps_in_between(project):
         assert [each["undone"] for each in project.status()["laps"]] == undone
 
 
+@pytest.mark.portable
 def test_a_persons_file_outlives_an_undo_later_laps_and_a_rollback(project):
     project.run(
         "touch lap$LAP; [ $LAP != 3 ] || touch bad",

@@ -58,6 +58,7 @@ def test_what_is_read_only_cannot_be_changed_even_by_renaming_its_parents(tree, 
 
 @needs_sandbox
 @both_levels
+@pytest.mark.portable
 def test_chosen_paths_show_through_a_hidden_folder(tmp_path, strict):
     home = tmp_path / "home"
     write(
@@ -170,6 +171,7 @@ def test_a_confined_agent_and_its_children_get_their_grace(tree, strict):
 
 
 @needs_sandbox
+@pytest.mark.portable
 def test_a_confined_command_that_leaves_a_daemon_still_ends(tree):
     assert not run(confined("sleep 60 & exit 0", Confinement(tree)), 20, id).timed_out
 

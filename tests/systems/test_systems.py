@@ -159,9 +159,9 @@ def test_the_real_claude_says_which_login_pays_by_use(tmp_path):
 @pytest.mark.slow
 def test_a_check_that_fails_across_a_suspend_is_not_red(project):
     # It outlasts its timeout, and fails as one that lost its connection would.
-    check = project.agent("[ $CALL != 2 ] || { await asleep; exit 1; }; test -e made", name="check")
+    check = project.agent("[ $CALL != 2 ] || { await asleep; exit 1; }; test -e made.py", name="check")
     project.write("loopwatch.toml", f'[gate.done]\nrun = "{check}"\ntimeout = "6s"')
-    project.start("touch made", "--laps", "1")
+    project.start("touch made.py", "--laps", "1")
     project.reached("asleep")
     supervisor = psutil.Process(project.status()["pid"])
     supervisor.suspend()
