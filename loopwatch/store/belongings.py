@@ -13,10 +13,11 @@ from pathlib import Path
 import msgspec
 
 from loopwatch.base.errors import LoopwatchError
+from loopwatch.core.rules import doubts
 from loopwatch.core.state.run import Run
 from loopwatch.store import ignore_rules, ignored_files
 from loopwatch.store.folder import RunFolder, write_private
-from loopwatch.store.git import GitFailed, locate, quoted, split, to_name, user_git
+from loopwatch.store.git import GitFailed, locate, quoted, split, to_bytes, to_name, user_git
 from loopwatch.store.ignored_files import Found, IgnoredFile
 from loopwatch.store.objects import EMPTY_FILE, Objects
 from loopwatch.store.scan import FILE_CAP_BYTES, moved_files
@@ -71,7 +72,11 @@ def take_stock(folder: RunFolder, run: Run, snapshots: Snapshots) -> None:
 def note_edits(folder: RunFolder, run: Run, snapshots: Snapshots, old: str, new: str, since: float) -> None:
     """The person has had the tree to themselves since this moment, and took it from `old` to `new`."""
     tree, mine = snapshots.tree, read(folder, run, snapshots)
-    note_ignored(snapshots, look_at_ignored(snapshots), since)
+    found = look_at_ignored(snapshots)
+    for doubt in doubts.lost_work(run):
+        for path in doubt.files:  # A new file by this name must not replace the copy of the lost one.
+            found.files.pop(to_bytes(path), None)
+    note_ignored(snapshots, found, since)
     changes = snapshots.changes(old, new)
     added = {change.path for change in changes if change.kind == "added"}
     if mine.git_dir and (place := locate(tree)):

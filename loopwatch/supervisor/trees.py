@@ -13,6 +13,7 @@ from loopwatch.core.model.measurement import DiffSize
 from loopwatch.core.rules import doubts
 from loopwatch.core.state.run import Rollback
 from loopwatch.store import belongings, branches
+from loopwatch.store.renamed_folders import follow_folders
 from loopwatch.store.run_secrets import secrets_of
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.lost_work import look_for_lost_work
@@ -105,6 +106,7 @@ def restore(place: RunContext) -> None:
         ]
         spared = [run.settings.state, *filter(None, [run.settings.log])]
         left = snapshots.restore(target, paths, less=spared, older_than=run.created.at) if paths else ()
+        follow_folders(snapshots, target)
         # Those newer edits are left for `notice_edits` to find.
         restored = snapshots.graft(snapshots.take(), target, edited_since)
         place.unattended = place.unattended or bool(edited_since)

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import loopwatch
-from tests.bench import flood, graphs, loops, opening, plans
+from tests.bench import flood, graphs, landing, loops, opening, plans
 from tests.support.project import Project, path_without_agents
 
 BENCHMARKS = {
@@ -22,6 +22,7 @@ BENCHMARKS = {
     "laps": loops.lap_overhead,
     "snapshot": loops.snapshot,
     "graph": graphs.look_up,
+    "land": landing.land,
     "status": opening.status,
     "plans": plans.reading,
 }

@@ -15,10 +15,12 @@ from typing import Literal
 from loopwatch.base.errors import BadInput
 from loopwatch.client.local.handle import Handle
 from loopwatch.client.local.landing import last_landing
-from loopwatch.core.model import commands
+from loopwatch.core.model import commands, events
 from loopwatch.core.rules import doubts
+from loopwatch.core.rules.lost_edits import is_lost
 from loopwatch.store import belongings, ignored_files, leftovers
 from loopwatch.store.git import to_bytes
+from loopwatch.store.journal import Reader
 from loopwatch.store.losses import Losses
 from loopwatch.store.objects import EMPTY_FILE, UNSTORED, Entry
 from loopwatch.store.repository import Repository
@@ -114,6 +116,7 @@ class _Search:
                 lost = {path for path in lost if path in in_the_run or self._is_undone(path)}
                 entries = self._snapshots.objects.entries(reference)
                 names |= self._nowhere_else({path: entries[path] for path in lost})
+        names |= self._edits_between_laps()
         for loss in losses.in_ignored():
             if loss.copy and loss.name in by_laps and loss.copy not in self._safe:
                 names.add(loss.name)
@@ -154,6 +157,31 @@ class _Search:
             if self._files_now.get(each.path) in (None, before.get(each.path))
         }
         return tuple(sorted(self._nowhere_else(gone) - self._notes - {run.settings.plan}))
+
+    def _edits_between_laps(self) -> set[str]:
+        """Those made on top of a lap's changes are in no reference tree, but the journal has them."""
+        objects, reader, latest = self._snapshots.objects, Reader(self._folder), ""
+        names = set()
+        for line in reader.new_lines() if self._run.review.edited else ():
+            event = reader.take(line)
+            if isinstance(event, events.PersonEdited):
+                lost = {}
+                for path, old, new, *_ in objects.differences(latest, event.snapshot):
+                    if (
+                        new
+                        and new.id not in self._safe
+                        and self._is_lost(old, new, self._files_now.get(path))
+                    ):
+                        lost[path] = new
+                names |= self._nowhere_else(lost)
+            latest = reader.run.trees.latest
+        return names
+
+    def _is_lost(self, *versions: Entry | None) -> bool:
+        if any(entry and entry.mode == UNSTORED for entry in versions):
+            return False
+        old, mine, now = (self._snapshots.objects.read(entry.id) if entry else None for entry in versions)
+        return is_lost(old, mine, now, passage_lines=1)
 
     def _is_undone(self, path: str) -> bool:
         entry = self._files_now.get(path)
