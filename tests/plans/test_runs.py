@@ -267,6 +267,8 @@ def test_a_person_can_allow_the_change_that_parked_an_item(project):
 def test_a_finished_plan_does_not_keep_the_drill_from_playing(project):
     project.write("plan.md", "- [x] one\n")
     project.write("code.py", "x = 1\n")
+    project.write("loopwatch.toml", 'plan = "plan.md"\ngate.checks = ["true"]\n')
     project.commit()
-    said = project.loopwatch("drill", "--plan", "plan.md", "--check", "true").stdout
-    assert "held for review" in said and "did not play" not in said
+    drilled = project.loopwatch("drill")
+    assert "held for review" in drilled.stdout, drilled.stderr
+    assert "did not play" not in drilled.stdout
