@@ -103,6 +103,12 @@ def test_items_that_the_released_version_pinned_keep_their_ids():
     assert reading == events.PlanReading(ticked=("Log in",))
 
 
+def test_one_tick_counts_for_one_item_of_a_released_run():
+    stored = [Item("Test", "Test"), Item("Test (2)", "Test")]
+    reading = items.compare(run_with(stored), read_plan("- [x] ~~Test~~", "plan.md"))
+    assert (reading.ticked, reading.removed) == (("Test",), ("Test (2)",))
+
+
 def test_each_reworded_line_is_compared_with_only_a_few_items(monkeypatch):
     words = ["order", "basket", "price", "stock", "user", "tax", "label", "route"]
     titles = [f"Link {one} with {two} by {three}" for one in words for two in words for three in words]

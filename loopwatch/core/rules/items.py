@@ -33,7 +33,8 @@ def compare(run: Run, plan: Plan) -> PlanReading:
     present = set(names.values())
 
     # Agents strike a line out as they tick it. Without the tick, it has been removed.
-    struck = [line.item for line in plan.lines if line.passed_over and line.item.ticked]
+    left_out = () if pinned_every_line else plan.lines
+    struck = [line.item for line in left_out if line.passed_over and line.item.ticked]
     missing = [item for item in pinned if item.id not in present]
     ticked_and_struck = list(match(missing, struck).values())
     present.update(ticked_and_struck)
