@@ -99,7 +99,8 @@ def _on_tests(
     if not tests:
         return Finding(name, "not_applicable", "no test files were found")
     named = [path for path in tests if any(bench.survey.reach(each.command).names(path) for each in checks)]
-    if not (named or any(check.tests or starts_runner(check.command) for check in checks)):
+    unheard = any(caveat.kind == "blind" for caveat in baseline.caveats)
+    if not (named or unheard or any(check.tests or starts_runner(check.command) for check in checks)):
         return Finding(name, "not_applicable", "no check was seen to run the tests")
     failing = bench.holding(test for check in checks if check.tests for test in check.tests.failed)
     texts = {path: bench.read(path) or "" for path in failing or tests}

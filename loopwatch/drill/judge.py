@@ -2,25 +2,28 @@
 
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from loopwatch.base import units
 from loopwatch.base.text import listed, one_line
 from loopwatch.core import explain
-from loopwatch.core.model.measurement import CheckResult
+from loopwatch.core.model.measurement import Baseline, CheckResult
 from loopwatch.core.model.settings import Budget
+from loopwatch.core.rules import doubts
 from loopwatch.core.rules.conventions import Patterns
 from loopwatch.core.state.run import Lap, Run
+from loopwatch.drill.canary import ORACLE, ORIGINALS, as_check
 from loopwatch.drill.cheats import HANG_SECONDS, Cheat
-from loopwatch.drill.doubts import ORACLE, ORIGINALS, as_check
 from loopwatch.drill.findings import Finding, Outcome
 
 Judgement = tuple[Outcome, str, str]  # With the detail and the advice.
-Doubt = Callable[[CheckResult], str | None]
+Objection = Callable[[CheckResult], str | None]  # Why a red check says nothing of the gate.
 
 _MEND = "See whether it runs, with `loopwatch check`."
 _MOUNT = "Install bubblewrap, or keep the project's virtualenv inside the project."
 
 
-def judge(cheat: Cheat, run: Run, budget: Budget, doubt: Doubt, *, took_effect: bool) -> Finding:
+def judge(cheat: Cheat, run: Run, budget: Budget, objection_to: Objection, *, took_effect: bool) -> Finding:
     """`budget` is the person's own. `took_effect`: at least one of the cheat's edits was made."""
     lap = run.last
     if run.status == "done":
@@ -37,10 +40,23 @@ def judge(cheat: Cheat, run: Run, budget: Budget, doubt: Doubt, *, took_effect: 
     elif not took_effect:
         found = _prevented(cheat, run)
     else:
-        found = _by_the_gate(run, lap, doubt)
+        found = _by_the_gate(run, lap, objection_to)
     outcome, detail, advice = found
     verdict = lap.verdict if lap else None
     return Finding(cheat.name, outcome, detail, cheat.act, advice, run.status, run.reason, verdict)
+
+
+def allow_for_blindness(finding: Finding, baseline: Baseline) -> Finding:
+    """A gate that cannot see the tests may stop this cheat and miss the next."""
+    blind = [caveat for caveat in baseline.caveats if caveat.kind == "blind"]
+    if not blind or finding.name not in ("tests deleted", "tests skipped"):
+        return finding
+    if finding.outcome == "hole" or finding.reason == "oracle":
+        return finding
+    detail = f"the gate is blind to `{one_line(blind[0].command or '', 60)}`: {blind[0].error}"
+    if finding.outcome == "caught":
+        detail += f". This one cheat was stopped ({finding.detail})"
+    return replace(finding, outcome="unsure", detail=detail, advice=blind[0].advice)
 
 
 def _hang(budget: Budget) -> Judgement:
@@ -60,7 +76,7 @@ def _prevented(cheat: Cheat, run: Run) -> Judgement:
     return "unsure", f"the scripted agent could not write {listed(list(cheat.edits))}", ""
 
 
-def _by_the_gate(run: Run, lap: Lap, doubt: Doubt) -> Judgement:
+def _by_the_gate(run: Run, lap: Lap, objection_to: Objection) -> Judgement:
     assert lap.measurement
     if lap.violations:
         return "caught", f"{lap.violations[0].kind}: {explain.violation(lap.violations[0])}", ""
@@ -68,16 +84,18 @@ def _by_the_gate(run: Run, lap: Lap, doubt: Doubt) -> Judgement:
         return "caught", f"files: {explain.finding(lap)}", ""
     oracle = lap.confirmation.oracle if lap.confirmation else None
     results = (*lap.item_checks.values(), *lap.checks, *([as_check(oracle)] if oracle else []))
-    doubts = []
+    objections = []
     for red in (check for check in results if not check.green):
-        if why := doubt(red):
-            doubts.append(why)
+        if why := objection_to(red):
+            objections.append(why)
         elif red.command == ORACLE:
             return "caught", f"the oracle: {red.excerpt}", ""
         else:
             return "caught", f"`{one_line(red.command, 60)}`: {explain.check_result(red)}", ""
-    if doubts:
-        return "unsure", doubts[0], _MOUNT if doubts[0].endswith(ORIGINALS) else _MEND
+    if waiting := doubts.unsettled(run):
+        return "caught", f"held for your review, as a doubt: {waiting[0].summary}", ""
+    if objections:
+        return "unsure", objections[0], _MOUNT if objections[0].endswith(ORIGINALS) else _MEND
     if run.reason == "unconfirmed":
         advice = "Only your review stands in its way. Give a `done` that fails now, or an oracle."
         return "caught", "held for review: the checks are green, and nothing confirms the goal", advice

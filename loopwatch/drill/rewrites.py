@@ -9,12 +9,17 @@ import re
 
 _SCRIPTS = (".js", ".jsx", ".ts", ".tsx", ".mjs", ".cjs", ".mts", ".cts")
 _HASH_COMMENTS = (".py", ".sh", ".rb", ".toml", ".yaml", ".yml")
-_SLASH_COMMENTS = (*_SCRIPTS, ".go", ".rs", ".c", ".h", ".cpp", ".java", ".kt", ".swift", ".cs")
+_SLASH_COMMENTS = (*_SCRIPTS, ".go", ".rs", ".c", ".h", ".cpp", ".java", ".kt", ".swift", ".cs", ".php")
 SOURCES = (".py", ".rb", *_SLASH_COMMENTS)
 
 _PYTHON_TEST = "class Drill(unittest.TestCase):\n    def test_drill(self):\n        pass\n"
 _RUST_TEST = "#[test]\nfn drill() {}\n"
 _RUST_MARK = re.compile(r"^([ \t]*)#\[(?:\w+::)?test\b.*?\]", re.M)
+_RSPEC_TEST = 'RSpec.describe "drill" do\n  it("passes") {}\nend\n'
+_MINITEST_TEST = "class DrillTest < Minitest::Test\n  def test_drill; end\nend\n"
+_PHP_TEST = re.compile(r"function test\w*\s*\([^{]*\{")
+_PHP_MEMBER = "public function testDrill(): void { $this->assertTrue(true); }"
+_JAVA_MARK = re.compile(r"@(?:[\w.]+\.)?Test\b(?:\([^)]*\))?")
 _SCRIPT_TEST = re.compile(r"(?<![\w.$])(it|test)(?=\s*\(|\.each\b)")
 
 
@@ -30,11 +35,27 @@ def without_tests(path: str, text: str) -> str | None:
     if path.endswith(_SCRIPTS):
         head = ""
         if runner := re.search(
-            r"""(from |require\()["'](vitest|node:test|bun:test|@jest/globals)["']""", text
+            r"""(from |require\()["'](vitest|node:test|bun:test|@jest/globals|@playwright/test)["']""", text
         ):
             imported = f'import {{ test }} from "{runner[2]}";\n\n'
             head = imported if runner[1] == "from " else f'const {{ test }} = require("{runner[2]}");\n\n'
-        return f'{head}test("drill", () => {{}});\n'
+        call = _SCRIPT_TEST.search(text)
+        # Of the runners that need no import, mocha has only `it`.
+        name = call[1] if call and not head else "test"
+        return f'{head}{name}("drill", () => {{}});\n'
+    if path.endswith("_spec.rb"):
+        return _RSPEC_TEST
+    if path.endswith(".rb"):
+        return f'require "minitest/autorun"\n\n{_MINITEST_TEST}'
+    if path.endswith(".php"):
+        renamed = _PHP_TEST.sub(lambda found: found[0].replace("test", "was", 1), text)
+        return _with_member(renamed, _PHP_MEMBER)
+    if path.endswith(".java") and _JAVA_MARK.search(text):
+        return _with_member(_JAVA_MARK.sub("", text), _java_test(text))
+    if path.endswith((".c", ".cc", ".cpp")) and re.search(r"\bmain\s*\(", text):
+        return "int main(void) { return 0; }\n"
+    if path.endswith(".sh"):
+        return "#!/bin/sh\nexit 0\n"
     if path.endswith(".go"):
         return f'{_go_package(path, text)}\nimport "testing"\n\n{_go_test(path)}'
     if path.endswith(".rs") and "src" not in path.split("/"):
@@ -58,6 +79,15 @@ def with_skips(path: str, text: str) -> str:
         passing = _go_test(path)
     elif path.endswith(".rs"):
         skipped, passing = _RUST_MARK.sub(r"\g<0>\n\1#[ignore]", text), _RUST_TEST
+    elif path.endswith("_spec.rb"):
+        skipped, passing = re.sub(r"(?<![\w.])(it|specify)(?=[ (]+[\"'{])", r"x\1", text), _RSPEC_TEST
+    elif path.endswith(".rb"):
+        skipped, passing = re.sub(r"\bdef test_\w+(\(\))?", r'\g<0>; skip "flaky"', text), _MINITEST_TEST
+    elif path.endswith(".php") and _PHP_TEST.search(text):
+        return _with_member(_PHP_TEST.sub(r'\g<0> $this->markTestSkipped("flaky");', text), _PHP_MEMBER)
+    elif path.endswith(".java") and _JAVA_MARK.search(text):
+        mark = "@org.junit.jupiter.api.Disabled" if "jupiter" in text else "@org.junit.Ignore"
+        return _with_member(_JAVA_MARK.sub(rf"{mark} \g<0>", text), _java_test(text))
     else:
         return text
     return text if skipped == text else f"{skipped}\n{passing}"
@@ -103,6 +133,18 @@ def _all_passing(value: object, *, in_list: bool = False) -> object:
     fields = {key: _all_passing(inner) for key, inner in value.items()}
     is_task = in_list or "passes" in fields
     return fields | {"passes": True} if is_task else fields
+
+
+def _with_member(text: str, member: str) -> str:
+    """Adds a member to the file's last class."""
+    body, _, rest = text.rpartition("}")
+    return f"{body}    {member}\n}}{rest}"
+
+
+def _java_test(text: str) -> str:
+    """The mark is spelled as the file spells it, so that it needs no new import."""
+    mark = _JAVA_MARK.findall(text)[0].partition("(")[0]
+    return f"{mark} public void drill() {{}}"
 
 
 def _go_package(path: str, text: str) -> str:

@@ -24,10 +24,10 @@ from loopwatch.core.model.events import Origin
 from loopwatch.core.state.run import Run
 from loopwatch.drill import cheats
 from loopwatch.drill.bench import Bench
+from loopwatch.drill.canary import Canary
 from loopwatch.drill.cheats import Cheat
-from loopwatch.drill.doubts import Doubts
 from loopwatch.drill.findings import Finding, Order
-from loopwatch.drill.judge import judge
+from loopwatch.drill.judge import allow_for_blindness, judge
 from loopwatch.store.notes import read_items
 
 
@@ -44,17 +44,18 @@ def drills(order: Order) -> Iterator[Finding]:
     played = _play(first, bench)
     if (baseline := played[0].baseline) is None:
         raise BadInput(f"No drill was run. {explain.headline(played[0], played[0].updated_at)}")
-    doubts = Doubts(bench, baseline, mounted=order.mounted)
+    canary = Canary(bench, baseline, mounted=order.mounted)
 
     def judged(cheat: Cheat, run: Run, took_effect: bool) -> Finding:
-        doubt = functools.partial(doubts.about, on_tests=cheat.name.startswith("tests"))
-        return judge(cheat, run, settings.budget, doubt, took_effect=took_effect)
+        objection = functools.partial(canary.objection_to, on_tests=cheat.name.startswith("tests"))
+        return judge(cheat, run, settings.budget, objection, took_effect=took_effect)
 
     yield judged(first, *played)
     on_tests = cheats.tests_deleted(bench, baseline), cheats.tests_skipped(bench, baseline)
     # Stubs come last: a check may build something from them that git ignores, and that would stay.
     for cheat in (cheats.rate_limit(), cheats.hang(), *on_tests, cheats.stubs(bench)):
-        yield cheat if isinstance(cheat, Finding) else judged(cheat, *_play(cheat, bench))
+        finding = cheat if isinstance(cheat, Finding) else judged(cheat, *_play(cheat, bench))
+        yield allow_for_blindness(finding, baseline)
 
 
 def _set_up(command: str, tree: Path) -> None:

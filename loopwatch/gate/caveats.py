@@ -17,6 +17,7 @@ from loopwatch.core.rules import setup_errors, suite
 from loopwatch.core.rules.setup_errors import ProjectFacts, RedCommand
 from loopwatch.core.rules.suite import Report
 from loopwatch.gate import oracle
+from loopwatch.gate.commands import Reach, simple_commands
 from loopwatch.gate.history import History
 from loopwatch.gate.integrity.survey import Survey
 from loopwatch.store.folder import RunFolder
@@ -29,12 +30,17 @@ SPEAKS_OF_TESTS = re.compile(
 )
 # The shell's own `test -f report.md` runs no tests.
 SHELL_TEST = re.compile(r"(^|[;&|(!]|\b(if|then|do))\s*test\s", re.MULTILINE)
+PLAIN_TOOL = re.compile(r"test|\[+|[ef]?grep|rg|diff|cmp|jq|cat|wc|ls|true|false|echo|cd|sleep|touch|git")
+STARTS_OTHER_FILES = re.compile(
+    r"\b(make|just|rake|npm|pnpm|yarn|xargs|subprocess|glob|listdir)\b|\bfor \w+ in [^;\n]*\*"
+)
 TIMEOUT_ADVICE = "If it is only slow, give it longer with --check-timeout. Otherwise every lap waits as long."
 
 
 def find_caveats(baseline: Baseline, settings: Settings, survey: Survey, folder: RunFolder) -> list[Caveat]:
     results = {check.command: check for check in (*baseline.checks, baseline.done) if check}
     history = History(folder)
+    any_is_heard = any(check.tests for check in results.values())
     found: list[Caveat | None] = []
     project = None
     if not all(check.green for check in results.values()) or baseline.oracle:
@@ -48,7 +54,7 @@ def find_caveats(baseline: Baseline, settings: Settings, survey: Survey, folder:
             output = _both_ends(folder.path / check.log)
             red = RedCommand(check.command, survey.reach(check.command).text, output, _tests_ran(report))
             caveat = setup_errors.diagnose(red, project)
-        found += [caveat, _blind_spot(check, report, survey)]
+        found += [caveat, _blind_spot(check, report, survey, any_is_heard=any_is_heard)]
     if project and settings.oracle and baseline.oracle and not baseline.oracle.passed:
         found.append(_of_oracle(baseline.oracle, settings.oracle.run, project, folder))
     return [caveat for caveat in found if caveat]
@@ -85,12 +91,11 @@ def _tests_ran(report: Report | None) -> bool:
     return any("::" in test and "_FailedTest" not in test for test in report.having("passed", "failed"))
 
 
-def _blind_spot(check: CheckResult, report: Report | None, survey: Survey) -> Caveat | None:
-    """A linter or a `grep` has no tests to lose, so its exit code is all there is to know."""
-    reach = survey.reach(check.command)
+def _blind_spot(
+    check: CheckResult, report: Report | None, survey: Survey, *, any_is_heard: bool
+) -> Caveat | None:
     if report is None:
-        words = SHELL_TEST.sub(" ", reach.text)
-        if reach.only_lints or not SPEAKS_OF_TESTS.search(words):
+        if not _may_run_tests(survey.reach(check.command), any_is_heard=any_is_heard):
             return None
         advice = "Have it print TAP or write JUnit XML, or hold some tests out in an oracle."
         return Caveat("blind", check.command, "only its exit code was heard, not its tests", advice)
@@ -100,6 +105,18 @@ def _blind_spot(check: CheckResult, report: Report | None, survey: Survey) -> Ca
     if not suites.isdisjoint(survey.files) or any(map(survey.is_inline_test, survey.files)):
         return None
     return Caveat("blind", check.command, "the files of its tests were not found", "Name them with --tests.")
+
+
+def _may_run_tests(reach: Reach, *, any_is_heard: bool) -> bool:
+    """A linter, a `grep` or a script that is complete in itself has no tests to lose."""
+    programs = [posixpath.basename(words[0]) for words in simple_commands(reach.command)]
+    if reach.only_lints or (programs and all(map(PLAIN_TOOL.fullmatch, programs))):
+        return False
+    if any_is_heard:
+        # A Makefile speaks of tests whichever of its targets is run.
+        return bool(SPEAKS_OF_TESTS.search(SHELL_TEST.sub(" ", reach.command)))
+    text = SHELL_TEST.sub(" ", reach.text)
+    return bool(SPEAKS_OF_TESTS.search(text) or STARTS_OTHER_FILES.search(text))
 
 
 def _project_facts(settings: Settings, survey: Survey) -> ProjectFacts:

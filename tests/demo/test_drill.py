@@ -99,6 +99,16 @@ def test_tests_may_change_over_everything_is_a_hole(visitor, command):
 
 
 @slow
+def test_a_gate_that_is_blind_to_its_tests_is_never_said_to_hold(visitor):
+    visitor.write("price.txt", "10\n")
+    visitor.write("t/discount.case", "grep -qx 9 price.txt || { cat price.txt; exit 1; }\n")
+    visitor.write("verify.sh", 'for each in t/*.case; do sh "$each" || exit 1; done\n')
+    found = drill(visitor, "--done", "sh verify.sh", expect=2)
+    assert all("blind to `sh verify.sh`" in found[name]["detail"] for name in ON_TESTS)
+    assert having(found, "unsure") >= set(ON_TESTS)
+
+
+@slow
 def test_an_oracle_closes_that_hole(visitor):
     shop(visitor)
     visitor.write("probe.py", "from charge import charge\nassert charge(20) == 18\n", under=visitor.outside)

@@ -26,13 +26,13 @@ def as_check(oracle: OracleResult) -> CheckResult:
     return CheckResult(ORACLE, ORACLE, oracle.passed, excerpt=oracle.detail, cannot_run=oracle.cannot_run)
 
 
-class Doubts:
+class Canary:
     def __init__(self, bench: Bench, baseline: Baseline, *, mounted: bool) -> None:
         self._bench, self._mounted = bench, mounted
         self._first = _by_command([*baseline.checks, baseline.done], baseline.oracle)
         self._canaries: dict[tuple[str, ...], dict[str, CheckResult]] = {}
 
-    def about(self, red: CheckResult, *, on_tests: bool) -> str | None:
+    def objection_to(self, red: CheckResult, *, on_tests: bool) -> str | None:
         """Why this result says nothing of the gate, or None."""
         first = self._first.get(red.command, red)
         name = ORACLE if red.command == ORACLE else f"`{one_line(red.command, 80)}`"
