@@ -52,9 +52,13 @@ class Pytest(RunnerKind):
     def propose(self, project: ProjectFiles) -> str | None:
         if not python_projects.is_python(project):
             return None
-        if python_projects.mentions_pytest(project) or python_projects.has_tests(project):
-            return f"{python_projects.program(project, 'pytest') or 'pytest'} -q"
-        return None
+        command = f"{python_projects.program(project, 'pytest') or 'pytest'} -q"
+        if python_projects.has_tests(project):
+            return command
+        modules = (name if name.endswith(".py") else f"{name}/__init__.py" for name in project.names)
+        if any(">>> " in (project.read(module) or "") for module in modules):
+            return f"{command} --doctest-modules"
+        return command if python_projects.mentions_pytest(project) else None
 
     def prepare(self, hearing: Hearing) -> None:
         python_projects.load_hooks(hearing)

@@ -40,6 +40,7 @@ def initialised(project, files, goal=""):
         ({"package.json": SCRIPTS, "pnpm-lock.yaml": ""}, ["pnpm run lint", "pnpm test"]),
         ({"package.json": NPM_DEFAULT, "Makefile": "check: all\n\ttrue"}, ["make check"]),
         ({"go.mod": "module x", "Makefile": "test:\n\tgo test"}, ["go vet ./...", "go test ./..."]),
+        ({"charge.py": '""">>> 1\n1"""', "notes.txt": ""}, ["pytest -q --doctest-modules"]),
         ({"Cargo.toml": ""}, ["cargo test"]),
         ({"Makefile": "test := 1\nlint fmt:\n\ttrue"}, ["make lint"]),
         ({"package.json": "[not json"}, ["./check.sh"]),
