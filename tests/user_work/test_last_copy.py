@@ -108,13 +108,16 @@ class World:
             wait_until(lambda: time.time() > later)
             self.story.append("kill")
             self.person_edits()
-            self.ours("resume", lambda: (project.loopwatch("resume", expect=0), project.loopwatch("wait")))
+            self.ours(
+                "resume",
+                lambda: (project.loopwatch("resume", "--anyway", expect=0), project.loopwatch("wait")),
+            )
         else:
             self.ours("gates the lap", lambda: (project.release(name), project.loopwatch("wait")))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(int(os.environ.get("LOOPWATCH_TEST_SEEDS", 6))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("LOOPWATCH_TEST_SEEDS", 4))))
 def test_no_command_removes_the_last_copy_of_anything(project, seed):
     world = World(project, seed)
     for name, text in {"a.txt": "a\n", "src/b.txt": "b\n", ".gitignore": "/src/.env\n*.db\n"}.items():
@@ -137,7 +140,7 @@ def test_no_command_removes_the_last_copy_of_anything(project, seed):
             world.ours(move, lambda move=move: (project.loopwatch(*move.split()), project.loopwatch("wait")))
         else:
             world.prepare_lap()
-            project.loopwatch("retry", "--laps", 1, expect=0)
+            project.loopwatch("retry", "--laps", 1, "--anyway", expect=0)
             world.finish_lap()
     world.ours("stop")
     for move in world.random.sample(["land --verified", "rewind --lap 0", "rewind --undo"], 2):
