@@ -37,6 +37,7 @@ class Belongings(msgspec.Struct):
     stashes: dict[str, str] = {}  # Each one's message, by its commit.
     git_dir: str | None = None  # None where there was no repository.
     branch: str | None = None
+    output: set[str] = set()  # The baseline's checks wrote these, so checks may replace them at any time.
 
 
 def read(folder: RunFolder, run: Run, snapshots: Snapshots) -> Belongings:
@@ -66,6 +67,22 @@ def take_stock(folder: RunFolder, run: Run, snapshots: Snapshots) -> None:
             listing = user_git(tree)("ls-files", "-oz", "--exclude-standard", "--directory", ":/")
             mine.outside = {to_name(path) for path in split(listing) if _is_beside(path)}
         _note_stashes(folder, tree, mine)
+    save(folder, mine)
+
+
+def note_output(folder: RunFolder, run: Run, snapshots: Snapshots) -> None:
+    """Call it after the baseline's checks. A database that they only used is still the person's."""
+    listed_at = (folder.path / _FILE).stat().st_mtime
+    mine, known = read(folder, run, snapshots), ignored_files.load(snapshots.shadow)
+    for path in mine.untracked:
+        status = ignored_files.status_of(snapshots.file(path))
+        if status is None or status.st_ctime > listed_at:
+            mine.output.add(path)
+    for name in changed_ignored(snapshots):
+        status, copy = ignored_files.status_of(snapshots.file("") + name), known[name].copy
+        is_text = copy is not None and b"\0" not in snapshots.objects.read(copy)[:8000]
+        if status is None or status.st_size == 0 or is_text:
+            mine.output.add(to_name(name))
     save(folder, mine)
 
 

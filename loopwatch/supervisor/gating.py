@@ -84,6 +84,7 @@ def measure_baseline(place: RunContext) -> None:
     if place.run.created.source != "attached":
         _create_state_file(place.tree / settings.state)
     _keep_state(place, 0)
+    belongings.note_output(place.folder, place.run, place.snapshots)
     settled, head = place.snapshots.take(), branches.head(place.tree)
     if place.run.created.source == "attached":
         settled = baseline.snapshot  # What their agent did meanwhile is a lap's work.

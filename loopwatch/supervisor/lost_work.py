@@ -4,6 +4,7 @@ After each lap the tree is compared with what was the person's (`store/belonging
 back and what cannot get a doubt each, so that `revert` never does half of what it is asked.
 """
 
+import os
 import time
 from pathlib import Path
 
@@ -33,7 +34,7 @@ def look_for_lost_work(context: RunContext, now: str) -> None:
     """Call it before the lap's verdict is recorded, so that no kill can come between that and the doubt."""
     run = context.run
     mine = belongings.read(context.folder, run, context.snapshots)
-    lost = {loss.name: loss for loss in _find(context, mine, now)}
+    lost = {loss.name: loss for loss in _find(context, mine, now) if loss.name not in mine.output}
     for doubt in doubts.lost_work(run):
         names = (*doubt.files, *doubt.stashes)
         still_lost = [lost.pop(name) for name in names if name in lost]
@@ -66,7 +67,11 @@ def bring_back(context: RunContext, doubt: Doubt, tree: str) -> str:
 
 def _find(context: RunContext, mine: Belongings, now: str) -> list[Loss]:
     run, losses = context.run, _losses(context, mine)
-    found = [*losses.in_git(), *losses.in_ignored()]
+    found = list(losses.in_git())
+    for loss in losses.in_ignored():
+        # Another runner may keep notes of its own in ignored files, and rewrite them every lap.
+        if run.created.source == "own" or not os.path.lexists(context.snapshots.file(loss.name)):
+            found.append(loss)
     if run.settings.worktree:
         # The stash is shared with the person's own folder, where they may have popped it themselves.
         return [loss for loss in found if not (loss.kind == "stash" and losses.is_applied(loss.name))]

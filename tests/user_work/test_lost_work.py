@@ -63,6 +63,15 @@ def test_building_on_the_persons_work_or_moving_it_is_no_loss(project):
 
 
 @slow
+def test_reports_that_the_checks_write_anew_are_no_loss(project):
+    project.write(".gitignore", "results.json\n")
+    project.commit()
+    for name in ("results.json", "report.txt"):
+        project.write(name, "yesterday\n")
+    project.run(FIX, "--done", f"od -N64 /dev/urandom | tee results.json > report.txt; {DONE}", expect=0)
+
+
+@slow
 def test_the_doubt_lapses_when_a_later_lap_pops_the_stash(project):
     with_uncommitted_work(project)
     project.run(
