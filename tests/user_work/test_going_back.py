@@ -69,7 +69,7 @@ def test_a_rollback_lists_what_it_took_back_and_can_be_undone(project, flags):
 @slow
 def test_an_earlier_rollback_is_undone_around_later_work(project):
     script = "if [ $LAP = 1 ]; then echo broken > app.txt; touch kept; else echo v0 good > app.txt; fi"
-    project.run(script, *ROLL_BACK, "--laps", 2, expect=1)
+    project.run(script, *ROLL_BACK[:-1], 2, expect=1)
     assert "only in part: app.txt" in project.loopwatch("rewind", "--undo", "--lap", 1, expect=0).stdout
     assert project.read("app.txt") == "v0 good\n" and (project.tree / "kept").exists()
     assert "no rollback" in project.loopwatch("rewind", "--undo", "--lap", 2, expect=64).stderr

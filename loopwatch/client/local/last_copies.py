@@ -120,7 +120,7 @@ class _Search:
         for loss in losses.in_ignored():
             if loss.copy and loss.name in by_laps and loss.copy not in self._safe:
                 names.add(loss.name)
-        return tuple(sorted(names - self._notes))
+        return tuple(sorted(names - self._notes - mine.output))
 
     def taken_back(self) -> tuple[str, ...]:
         """Nothing tells a person's edits during a lap from the agent's, so all of it counts."""
