@@ -119,6 +119,23 @@ class Reader:
         )
 
 
+class Search:
+    """Finds the events that hold a word, without folding. Each call looks only at the new lines."""
+
+    def __init__(self, folder: RunFolder, word: str) -> None:
+        self._reader, self._word = Reader(folder), word.encode()
+
+    def new_events(self) -> list[Event]:
+        lines = self._reader.new_lines()
+        self._reader.offset += sum(len(line) + 1 for line in lines)
+        found = []
+        for line in lines:
+            if self._word in line:
+                with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError):  # Readers report it.
+                    found.append(_decode(line))
+        return found
+
+
 class Writer:
     """Only the holder of the run's lock makes one."""
 

@@ -50,12 +50,12 @@ def deliver(
     if request_id is not None and not re.fullmatch(r"\w[\w-]{7,79}", request_id, re.ASCII):
         raise BadInput("A request's id must be 8 to 80 letters, digits and dashes.")
     request = Request(request_id or f"{time.time_ns()}-{os.urandom(4).hex()}", who, command, escalation)
-    reader = journal.Reader(folder)
-    if earlier := _answer_among(reader.read(), request):
+    search = journal.Search(folder, request.id)
+    if earlier := _answer_among(search.new_events(), request):
         return earlier
     try:
         requests.post(folder, request)
-        return _await_answer(folder, reader, request)
+        return _await_answer(folder, search, request)
     except OSError as error:
         raise LoopwatchError(
             f"Cannot write to {folder.path}: {error.strerror}. Nothing was changed."
@@ -75,7 +75,7 @@ def _answer_among(events: list[Event], request: Request) -> RequestGranted | Req
 
 
 def _await_answer(
-    folder: RunFolder, reader: journal.Reader, request: Request
+    folder: RunFolder, search: journal.Search, request: Request
 ) -> RequestGranted | RequestRefused:
     deadline = time.monotonic() + ANSWER_SECONDS
     starts = 0
@@ -83,7 +83,7 @@ def _await_answer(
         # The lock first: with it in hand, an answer that is not in the journal is not on its way.
         lock = try_lock(folder.lock)
         try:
-            if answer := _answer_among(reader.read(), request):
+            if answer := _answer_among(search.new_events(), request):
                 return answer
             if requests.was_unreadable(folder, request):
                 raise LoopwatchError(_NOT_KNOWN)

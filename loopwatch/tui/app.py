@@ -128,6 +128,7 @@ class LoopwatchApp(ScreenApp):
         elif self.screen is self.dashboard:
             await self._pressed(event.key)
         elif isinstance(self.screen, Dialog):
+            self.feed.typed_at = time.monotonic()
             await self.screen.press(event)
         else:
             await super().on_event(event)

@@ -19,6 +19,7 @@ from loopwatch.views.alerts import in_quiet_hours
 
 _TICK_SECONDS = 1
 _SLOW_TICK_SECONDS = 5
+_TYPING_SECONDS = 2
 _LIVELY_SECONDS = 20  # After this long with no news, the clock slows and the screen is all but idle.
 
 
@@ -33,6 +34,7 @@ class Feed:
         self._problem = ""
         self._news_at = self._shown_at = time.monotonic()
         self._started = False
+        self.typed_at = float("-inf")  # When a key last went to a box.
 
     @property
     def _open(self) -> bool:
@@ -71,7 +73,11 @@ class Feed:
             return
         view = self.view
         view.now, self._shown_at = self.app.clock(), time.monotonic()
-        if self.app.dashboard.is_current:
+        # A drawing under a box repaints the whole screen, and would make the next letter late.
+        typing = (
+            self.app.screen is not self.app.dashboard and self._shown_at - self.typed_at < _TYPING_SECONDS
+        )
+        if self.app.dashboard.is_current and not typing:
             self.app.dashboard.draw()
         self.follow_the_view()
         subject = [f"{view.run.name} {explain.status_word(view.run)}"] if view.client else []

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import loopwatch
-from tests.bench import flood, graphs, landing, loops, opening, plans
+from tests.bench import flood, graphs, landing, loops, memory, opening, plans
 from tests.support.project import Project, path_without_agents
 
 BENCHMARKS = {
@@ -23,6 +23,8 @@ BENCHMARKS = {
     "snapshot": loops.snapshot,
     "graph": graphs.look_up,
     "land": landing.land,
+    "diff": memory.large_diff,
+    "plan": memory.large_plan,
     "status": opening.status,
     "plans": plans.reading,
 }

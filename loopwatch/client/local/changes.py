@@ -6,8 +6,11 @@ at the active runs at most once a second. All reading is done inside a call, so 
 asks.
 """
 
+import contextlib
+import copy
 import threading
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,8 +23,9 @@ from loopwatch.client.calls.runs import Load, RunState
 from loopwatch.client.calls.watching import Changes, ReadChanges
 from loopwatch.client.local.board import Board
 from loopwatch.client.local.handle import Handle
+from loopwatch.client.local.host import LocalHost
 from loopwatch.client.local.log_file import log_path
-from loopwatch.client.local.states import settings_edited, shown_progress
+from loopwatch.client.local.states import OpenRuns, settings_edited, shown_progress
 from loopwatch.client.local.watching import Watcher
 from loopwatch.client.run_value import RunValue
 from loopwatch.core.state.run import ACTIVE, ENDED
@@ -78,6 +82,16 @@ class ChangeTracker:
                 if woken:
                     self._look(call)
             return self._since(call.since)
+
+    def as_reported(self, run_id: str) -> Handle | None:
+        """Gives the run in view as the front end has it, which saves folding it again. Do not refresh it."""
+        call, reported = self._waiting, self._reported.get(run_id)
+        live = self._board.get(run_id) if self._board else None
+        if not (call and call.in_view == run_id and live and reported and reported.state.value):
+            return None
+        handle = copy.copy(live)
+        handle.run = reported.state.value.run
+        return handle
 
     def close(self) -> None:
         self._closed = True
@@ -196,6 +210,17 @@ class ChangeTracker:
                 if self._log:
                     folders.add(self._log[0].parent)
         return folders
+
+
+@contextlib.contextmanager
+def current_run(host: LocalHost, run_id: str) -> Iterator[Handle]:
+    """Lends an up-to-date run to a call that needs none of its secrets. A large one is then folded once."""
+    if reported := host.kept(ChangeTracker).as_reported(run_id):
+        yield reported
+        return
+    with host.kept(OpenRuns).borrow(run_id) as handle:
+        handle.refresh()
+        yield handle
 
 
 def _log_in_view(board: Board, call: ReadChanges) -> Path | None:

@@ -30,7 +30,7 @@ class PlanPane(Pane, Lines):
     _cursor: object = None
 
     def wanted_rows(self) -> int:
-        entries = self.view.run.items
+        entries = self.view.run.items[: self.app.size.height]  # No more could be shown.
         return 3 + len(entries) + sum(bool(self._notes(entry, entry.standing)) for entry in entries)
 
     def update(self) -> None:

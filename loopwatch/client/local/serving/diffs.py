@@ -10,10 +10,10 @@ from loopwatch.base.errors import BadInput
 from loopwatch.client.calls import diffs as calls
 from loopwatch.client.calls.diffs import Span
 from loopwatch.client.local import diffs
+from loopwatch.client.local.changes import current_run
 from loopwatch.client.local.handle import Handle
 from loopwatch.client.local.host import LocalHost, serves
 from loopwatch.client.local.patch_pages import PatchPages
-from loopwatch.client.local.states import OpenRuns
 from loopwatch.views.patch import PatchLine, read_patch
 
 
@@ -21,8 +21,7 @@ from loopwatch.views.patch import PatchLine, read_patch
 def _reading(host: LocalHost, run_id: str, span: Span | None = None) -> Iterator[Handle]:
     if span and not all(re.fullmatch("[0-9a-f]+", name) for name in (span.old, span.new)):
         raise BadInput("That diff is not between two snapshots.")
-    with host.kept(OpenRuns).borrow(run_id) as handle:
-        handle.refresh()
+    with current_run(host, run_id) as handle:
         yield handle
 
 

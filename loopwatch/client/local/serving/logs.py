@@ -9,6 +9,7 @@ from loopwatch.base.errors import BadInput
 from loopwatch.client.calls import logs as calls
 from loopwatch.client.calls.logs import LapPart
 from loopwatch.client.local import log_search
+from loopwatch.client.local.changes import current_run
 from loopwatch.client.local.handle import POLL_SECONDS, Handle, wait_for_rest
 from loopwatch.client.local.host import LocalHost, serves
 from loopwatch.client.local.log_file import LogFile, log_path
@@ -75,8 +76,7 @@ def search_logs(host: LocalHost, call: calls.SearchLogs) -> tuple[int, int] | No
 
 @serves
 def read_notes(host: LocalHost, call: calls.ReadNotes) -> calls.Notes:
-    with host.kept(OpenRuns).borrow(call.run) as handle:
-        handle.refresh()
+    with current_run(host, call.run) as handle:
         text, before = _notes_and_earlier_notes(handle, call.attempt)
     return calls.Notes(text, marked_lines(before, text or ""))
 
@@ -98,7 +98,7 @@ def _notes_and_earlier_notes(handle: Handle, attempt: int | None) -> tuple[str |
 
 @serves
 def locate_file(host: LocalHost, call: calls.LocateFile) -> str:
-    with host.kept(OpenRuns).borrow(call.run) as handle:
+    with current_run(host, call.run) as handle:
         path = Path(handle.run.tree, call.name)
     if call.must_exist and not path.is_file():
         raise BadInput("That file is not in the work tree now.")

@@ -51,9 +51,11 @@ def await_rest(host: LocalHost, call: calls.AwaitRest) -> bool:
 
 @serves
 def send_request(host: LocalHost, call: calls.SendRequest) -> None:
+    from loopwatch.client.local.changes import current_run
+
     if isinstance(call.command, _MADE_BY_THE_HOST):
         raise BadInput(f"{type(call.command).__name__} cannot be sent as it is. It has a call of its own.")
-    with host.kept(OpenRuns).borrow(call.run) as handle:
+    with current_run(host, call.run) as handle:
         handle.who = host.who
         handle.send(call.command, call.escalation, call.request_id)
 
