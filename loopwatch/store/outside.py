@@ -8,11 +8,10 @@ what is left between the two is this run's doing.
 Paths are given from the run's folder, as in `../tests/test_app.py`.
 """
 
-import contextlib
 import hashlib
 import posixpath
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -25,8 +24,11 @@ from loopwatch.store.folder import RunFolder, write_private
 from loopwatch.store.git import locate, to_name, user_git
 from loopwatch.store.snapshots import Snapshots
 
+_MEMORY_FILE = "outside.json"
+
 
 class OutsideMemory(Record, frozen=True):
+    prefix: str
     reference: str
     latest: str
     at: float  # When `latest` was taken.
@@ -51,15 +53,20 @@ class Outside:
         snapshots.watch(list(watched))
         return cls(folder, snapshots, place[1])
 
+    @classmethod
+    def as_last_seen(cls, folder: RunFolder) -> "Outside | None":
+        """For reading what laps have changed. It needs no work tree, and takes no snapshot."""
+        memory = _read_memory(folder)
+        if memory is None:
+            return None
+        return cls(folder, Snapshots(folder.path / "outside.git", folder.path), memory.prefix)
+
     def __init__(self, folder: RunFolder, snapshots: Snapshots, prefix: str) -> None:
         self.snapshots = snapshots
         self.prefix = prefix  # The run's folder from the top, as "a/b/".
         self.measured: str | None = None  # The snapshot on which the checks last ran.
         self._folder = folder
-        self._file = folder.path / "outside.json"
-        self._memory: OutsideMemory | None = None
-        with contextlib.suppress(FileNotFoundError):
-            self._memory = msgspec.json.decode(self._file.read_bytes(), type=OutsideMemory)
+        self._memory = _read_memory(folder)
 
     @property
     def reference(self) -> str:
@@ -87,6 +94,14 @@ class Outside:
     def by_laps(self) -> list[Change]:
         """All that laps have changed and that still differs."""
         return [self._relative(change) for change in self._changes(self.reference, self.latest)]
+
+    def diff_lines(self, paths: Collection[str]) -> Iterator[str]:
+        """The patch of these files, whose headers name them from the run's folder."""
+        for path in paths:
+            name, in_header = self.from_top(path), True
+            for line in self.snapshots.diff_lines(self.reference, self.latest, [name]):
+                in_header = in_header and not line.startswith("@@")
+                yield line.replace(f"/{name}", f"/{path}") if in_header else line
 
     def fingerprint(self) -> str:
         """Names the content of what laps have changed. Empty where they have changed nothing."""
@@ -122,12 +137,19 @@ class Outside:
     def _remembered(self) -> OutsideMemory:
         if self._memory is None:
             now = self.snapshots.take()
-            self._memory = OutsideMemory(now, now, time.time())
+            self._memory = OutsideMemory(self.prefix, now, now, time.time())
             self._remember(now, [])
         return self._memory
 
     def _remember(self, now: str, not_ours: list[str]) -> None:
         reference = self.snapshots.graft(self.reference, now, not_ours)
         # A file's time may lag the clock, and a run that starts now must not be missed.
-        self._memory = OutsideMemory(reference, now, time.time() - 1, self._neighbours())
-        write_private(self._file, msgspec.json.encode(self._memory))
+        self._memory = OutsideMemory(self.prefix, reference, now, time.time() - 1, self._neighbours())
+        write_private(self._folder.path / _MEMORY_FILE, msgspec.json.encode(self._memory))
+
+
+def _read_memory(folder: RunFolder) -> OutsideMemory | None:
+    try:
+        return msgspec.json.decode((folder.path / _MEMORY_FILE).read_bytes(), type=OutsideMemory)
+    except FileNotFoundError:
+        return None

@@ -94,8 +94,7 @@ def _standing(context: RunContext) -> list[Doubt]:
 
 
 def _doubt(context: RunContext, outside: Outside, finding: OutsideFinding) -> Doubt:
-    paths = [outside.from_top(path) for path in finding.files]
-    patch = outside.snapshots.diff(outside.reference, outside.latest, paths).splitlines()
+    patch = list(outside.diff_lines(finding.files))
     shown = patch[:_PATCH_LINES]
     if len(patch) > _PATCH_LINES:
         # Accepting covers this change alone, so the text must differ when the part that is cut does.

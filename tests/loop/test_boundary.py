@@ -54,6 +54,7 @@ def test_a_test_edited_above_the_folder_confirms_nothing_and_can_be_put_back(rep
 def test_a_script_above_the_folder_is_a_test_too_and_a_person_can_accept_its_change(repo):
     repo.write("scripts/verify", "exit 1\n")
     run_in(repo, "web", "echo 'exit 0' > ../scripts/verify", "--done", "sh ../scripts/verify", expect=2)
+    assert "+++ b/../scripts/verify\n@@ -1 +1 @@\n-exit 1\n+exit 0\n" in repo.loopwatch("diff", "web").stdout
     repo.loopwatch("accept", "web", "d1", expect=0)
     repo.wait_for("done", "web")
 

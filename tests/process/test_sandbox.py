@@ -14,9 +14,8 @@ from loopwatch.process.sandbox import Confinement, confine, probe, probe_tree
 from tests.process.helpers import alive, command, until
 from tests.store.git_projects import commit, git, write
 
-needs_sandbox = pytest.mark.skipif(
-    probe(strict=True, overlay=True) is not None, reason="needs a working bubblewrap"
-)
+needs_sandbox = pytest.mark.skipif(probe(strict=True) is not None, reason="needs a working bubblewrap")
+needs_overlay = pytest.mark.skipif(probe(strict=True, overlay=True) is not None, reason="needs overlays")
 both_levels = pytest.mark.parametrize("strict", [False, True])
 
 
@@ -120,7 +119,7 @@ def test_the_network_can_be_cut(tree, network):
         assert output(f'{sys.executable} -c "{code}"', tree, network=network) == f"{network}\n"
 
 
-@needs_sandbox
+@needs_overlay
 @both_levels
 def test_an_overlay_shows_other_files_and_leaves_the_tree_as_it_was(tree, strict):
     upper = tree.parent / "upper"
@@ -137,13 +136,13 @@ def test_an_overlay_shows_other_files_and_leaves_the_tree_as_it_was(tree, strict
     assert not (tree / "a/b/new").exists()
 
 
-@needs_sandbox
+@needs_overlay
 def test_git_finds_its_repository_from_an_overlay_of_a_sub_folder(tree):
     tip = commit(tree)
     assert output("git rev-parse HEAD", tree / "a", overlay=True).strip() == tip
 
 
-@needs_sandbox
+@needs_overlay
 def test_removing_from_an_overlay_never_reaches_a_real_file(tree):
     (tree / "link").symlink_to(tree.parent / "oracle")
     removed = ("link/answer", "../oracle/answer", str(tree.parent / "oracle"), "..", "link")

@@ -10,6 +10,7 @@ from loopwatch.client.local.handle import Handle
 from loopwatch.core.model.measurement import Change
 from loopwatch.core.rules import verdicts
 from loopwatch.core.state.run import Lap, Run
+from loopwatch.store.outside import Outside, is_outside
 
 
 def of_run(handle: Handle) -> Span:
@@ -72,15 +73,28 @@ def lap_numbered(run: Run, number: int) -> Lap:
 def changes(handle: Handle, span: Span) -> list[Change]:
     """The state file and the plan are not work, so they are left out."""
     notes = handle.run.settings.notes
-    return [change for change in handle.snapshots.changes(span.old, span.new) if change.path not in notes]
+    inside = [change for change in handle.snapshots.changes(span.old, span.new) if change.path not in notes]
+    outside = _outside(handle, span)
+    return inside + (outside.by_laps() if outside else [])
 
 
 def patch(handle: Handle, span: Span, path: str | None = None) -> str:
-    return handle.snapshots.diff(span.old, span.new, [path] if path else (), handle.run.settings.notes)
+    return "".join(f"{line}\n" for line in patch_lines(handle, span, path))
 
 
 def patch_lines(handle: Handle, span: Span, path: str | None = None) -> Generator[str, None, None]:
-    return handle.snapshots.diff_lines(span.old, span.new, [path] if path else (), handle.run.settings.notes)
+    if not (path and is_outside(path)):
+        paths = [path] if path else []
+        yield from handle.snapshots.diff_lines(span.old, span.new, paths, handle.run.settings.notes)
+    if outside := _outside(handle, span):
+        yield from outside.diff_lines([each.path for each in outside.by_laps() if path in (None, each.path)])
+
+
+def _outside(handle: Handle, span: Span) -> Outside | None:
+    """What laps changed in the rest of the repository is known only for the run as a whole."""
+    trees = handle.run.trees
+    is_whole = span.covers_unread and span.old in (trees.reference, trees.first)
+    return Outside.as_last_seen(handle.folder) if is_whole else None
 
 
 def _begun(run: Run) -> Run:
