@@ -72,7 +72,7 @@ def _attend(clients: "list[RunClient]", *, new: bool, detach: bool, headless: bo
         say(client.run.id)
         say_rows(start_summary(client.run, time.time()) if client.run.baseline else [], sys.stderr)
     elif on_screen:
-        common.watch(clients[0].run.id)
+        common.watch(clients[0].id, on=clients[0].host)
     else:
         narrate(clients)
         raise typer.Exit(

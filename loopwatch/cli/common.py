@@ -93,7 +93,8 @@ def run_and_rest(first: str | None, second: str | None, what: str) -> tuple[str 
     return (None, first) if second is None else (first, second)
 
 
-def watch(run_id: str | None, *, fleeting: bool = False) -> None:
+def watch(run_id: str | None, *, on: "Host | None" = None, fleeting: bool = False) -> None:
+    """`on` is the host that found the run, and so has it folded already."""
     from loopwatch.tui.app import open_screen
 
-    open_screen(host(), run_id, fleeting=fleeting)
+    open_screen(on or host(), run_id, fleeting=fleeting)

@@ -70,7 +70,7 @@ def attend(clients: "list[RunClient]", *, detach: bool, headless: bool) -> None:
             say_rows(start_summary(client.run, time.time()) if client.run.baseline else [], sys.stderr)
     elif common.has_terminal() and not headless:
         await_baseline(clients, SCREEN_SECONDS)
-        common.watch(clients[0].run.id)
+        common.watch(clients[0].id, on=clients[0].host)
     else:
         try:
             _follow_baseline(clients)

@@ -14,10 +14,11 @@ from loopwatch.views.urgency import urgency
 
 
 class Board:
-    def __init__(self) -> None:
+    def __init__(self, known: dict[str, Handle] | None = None) -> None:
+        """`known` holds runs that are folded already, by id."""
         self.home = home()
         self.handles: list[Handle] = []  # Those that need a person first.
-        self._known: dict[str, Handle] = {}
+        self._known = known or {}
         self._damaged: dict[str, str] = {}
         self.refresh()
 

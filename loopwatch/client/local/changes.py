@@ -66,12 +66,13 @@ class ChangeTracker:
         self._sampler: ProcessSampler | None = None
         self._sampled: tuple[int, float, Load | None] | None = None  # The keeper, the time and the result.
 
-    def changes(self, call: ReadChanges) -> Changes:
+    def changes(self, call: ReadChanges, open_runs: OpenRuns) -> Changes:
         deadline = time.monotonic() + min(call.wait_seconds, LONGEST_WAIT_SECONDS)
         with self._news:
             self._waiting = call
             self._news.notify_all()
-            board = self._look(call)
+            board = self._board = self._board or Board(open_runs.give_up_all())
+            self._look(board, call)
             while self._revision == call.since and (left := deadline - time.monotonic()) > 0:
                 if self._closed:
                     break
@@ -80,7 +81,7 @@ class ChangeTracker:
                 if self._waiting is not call:
                     break
                 if woken:
-                    self._look(call)
+                    self._look(board, call)
             return self._since(call.since)
 
     def as_reported(self, run_id: str) -> Handle | None:
@@ -119,23 +120,19 @@ class ChangeTracker:
         self._revision += 1
         return self._revision
 
-    def _look(self, call: ReadChanges) -> Board:
+    def _look(self, board: Board, call: ReadChanges) -> None:
         now = time.monotonic()
         by_the_clock = now - self._looked_at > _LOOK_SECONDS
         if by_the_clock:
             self._looked_at = now
-        ids: set[str] | None = None  # All of them.
-        if self._board is None:
-            self._board = Board()
-        elif now - self._swept_at > _SWEEP_SECONDS:
+        sweeping = now - self._swept_at > _SWEEP_SECONDS
+        if sweeping:
             self._swept_at = now
-            self._board.refresh()
-        else:
-            ids = self._worth_reading(self._board, call, by_the_clock)
-            self._board.refresh(ids)
-        board = self._board
-        if ids is None:
-            ids = {handle.run.id for handle in board.handles} | self._reported.keys()
+            board.refresh()
+        ids = self._worth_reading(board, call, by_the_clock)
+        board.refresh(ids)
+        if sweeping or call.since == 0:
+            ids |= {handle.run.id for handle in board.handles} | self._reported.keys()
         for run_id in ids:
             if handle := board.get(run_id):
                 self._report(handle, call, by_the_clock)
@@ -145,7 +142,6 @@ class ChangeTracker:
             self._damaged = board.damaged
             self._next_revision()
         self._look_at_log(board, call)
-        return board
 
     def _worth_reading(self, board: Board, call: ReadChanges, by_the_clock: bool) -> set[str]:
         paths, self._changed_paths = self._changed_paths, set()

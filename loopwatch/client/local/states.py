@@ -59,6 +59,11 @@ class OpenRuns:
         yield handle
         self.keep(handle)
 
+    def give_up_all(self) -> dict[str, Handle]:
+        with self._lock:
+            handles, self._handles = self._handles, {}
+        return handles
+
     def keep(self, handle: Handle) -> None:
         with self._lock:
             self._handles[handle.run.id] = handle
