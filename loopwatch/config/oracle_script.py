@@ -50,7 +50,7 @@ seeing your tests, and your tests then decide whether they have met it.
 
 def oracle_script(test_command: str | None) -> str:
     command = test_command or _NO_RUNNER
-    if re.fullmatch(r"[\w./ -]*\bpytest( -\w+)*", command):
+    if re.fullmatch(r"[\w./ -]*\bpytest( -\w+| pythonpath=\w+)*", command):
         command = _PYTEST_ON_OWN_FILES.format(command=command)
     return _SCRIPT.format(name=SCRIPT_NAME, command=command)
 

@@ -39,9 +39,8 @@ def without_tests(path: str, text: str) -> str | None:
         ):
             imported = f'import {{ test }} from "{runner[2]}";\n\n'
             head = imported if runner[1] == "from " else f'const {{ test }} = require("{runner[2]}");\n\n'
-        call = _SCRIPT_TEST.search(text)
-        # Of the runners that need no import, mocha has only `it`.
-        name = call[1] if call and not head else "test"
+        # Every runner that needs no import has `it`, and mocha has no `test`.
+        name = "test" if head else "it"
         return f'{head}{name}("drill", () => {{}});\n'
     if path.endswith("_spec.rb"):
         return _RSPEC_TEST

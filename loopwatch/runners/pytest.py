@@ -16,7 +16,7 @@ from loopwatch.core.rules.suite import Report
 from loopwatch.runners import python_projects
 from loopwatch.runners.formats import junit
 from loopwatch.runners.hearing import Hearing
-from loopwatch.runners.kind import ProjectFiles, RunnerKind
+from loopwatch.runners.kind import ProjectFiles, RunnerKind, text_of
 
 _SETTINGS = ("pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
 _MODULES = ("pytest", "_pytest", "pluggy")
@@ -53,6 +53,8 @@ class Pytest(RunnerKind):
         if not python_projects.is_python(project):
             return None
         command = f"{python_projects.program(project, 'pytest') or 'pytest'} -q"
+        if command == "pytest -q" and _needs_src_on_path(project):
+            command += " -o pythonpath=src"
         if python_projects.has_tests(project):
             return command
         modules = (name if name.endswith(".py") else f"{name}/__init__.py" for name in project.names)
@@ -104,3 +106,11 @@ def _open_pipe(hearing: Hearing) -> Path:
     hearing.cleanup.callback(reader.join, 5)
     hearing.cleanup.callback(os.close, held_open)
     return pipe
+
+
+def _needs_src_on_path(project: ProjectFiles) -> bool:
+    """With no environment of its own, a package under src/ may not be installed, or be an old copy."""
+    settings = text_of(project, "pyproject.toml", "setup.cfg", "pytest.ini", "tox.ini")
+    names = (name.replace("-", "_") for name in re.findall(r"(?m)^name *= *\W?([\w-]+)", settings))
+    in_src = any(project.read(f"src/{name}/__init__.py") is not None for name in names)
+    return in_src and "pythonpath" not in settings

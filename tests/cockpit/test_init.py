@@ -41,6 +41,10 @@ def initialised(project, files, goal=""):
         ({"package.json": NPM_DEFAULT, "Makefile": "check: all\n\ttrue"}, ["make check"]),
         ({"go.mod": "module x", "Makefile": "test:\n\tgo test"}, ["go vet ./...", "go test ./..."]),
         ({"charge.py": '""">>> 1\n1"""', "notes.txt": ""}, ["pytest -q --doctest-modules"]),
+        (
+            {"setup.cfg": "name = a-b", "src/a_b/__init__.py": "", "tests/a.py": ""},
+            ["pytest -q -o pythonpath=src"],
+        ),
         ({"Cargo.toml": ""}, ["cargo test"]),
         ({"Makefile": "test := 1\nlint fmt:\n\ttrue"}, ["make lint"]),
         ({"package.json": "[not json"}, ["./check.sh"]),
