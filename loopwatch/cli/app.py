@@ -18,6 +18,7 @@ GROUPS = {
         **{"logs": "logs", "diff": "diff", "why": "why", "report": "report"},
     },
     "Answer": dict.fromkeys(("approve", "retry", "stop", "recheck", "accept", "revert"), "answer"),
+    "Review": dict.fromkeys(("comment", "send-back"), "review"),
     "Settle a parked item": dict.fromkeys(("free", "drop", "finish"), "items"),
     "Steer": dict.fromkeys(("pause", "resume", "message", "extend", "cut", "reload", "rewind"), "steer"),
     "Steer an attached loop": dict.fromkeys(("hold", "takeover"), "attach"),
@@ -57,8 +58,9 @@ def build(only: str | None = None) -> typer.Typer:
     for name, (group, module_name) in COMMANDS.items():
         if only in (None, name):
             module = importlib.import_module(f"loopwatch.cli.{module_name}")
+            function = name.replace("-", "_")
             app.command(name, rich_help_panel=group)(
-                getattr(module, f"{name}_", None) or getattr(module, name)
+                getattr(module, f"{function}_", None) or getattr(module, function)
             )
     return app
 

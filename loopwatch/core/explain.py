@@ -11,7 +11,7 @@ from loopwatch.base.text import count, listed, one_line
 from loopwatch.core import explain_plan
 from loopwatch.core.model import commands
 from loopwatch.core.model.measurement import Baseline, CheckResult, DiffSize, Violation
-from loopwatch.core.rules import blocks, budget, doubts, verdicts
+from loopwatch.core.rules import blocks, budget, comments, doubts, verdicts
 from loopwatch.core.state.run import Lap, Run
 
 CAUSES = {
@@ -287,8 +287,12 @@ def unconfirmed(run: Run, lap: Lap) -> str:
     if run.external.loop and not (lap.checks or run.settings.oracle):
         return "Files have changed, but no check was given, so nothing confirms the goal."
     sentences = [_what_passes(lap)]
+    if ignored := [comment.id for comment in comments.untouched(run)]:
+        sentences.append(f"The agent changed nothing where you commented ({listed(ignored)}).")
     if waiting := doubts.unsettled(run):
         sentences.append(f"Ready for your review, with {count(len(waiting), 'doubt')} to settle.")
+    elif ignored:
+        sentences.append("Ready for your review.")
     elif lap.advisory:
         sentences.append("An agent was still running while they were measured, so it needs your review.")
     elif lap.earned and lap.earned.method == "unknown":

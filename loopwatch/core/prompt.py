@@ -6,6 +6,7 @@ from loopwatch.base import units
 from loopwatch.base.text import listed, safe
 from loopwatch.core import explain
 from loopwatch.core.prompt_plan import plan_section
+from loopwatch.core.prompt_review import review_section
 from loopwatch.core.rules import doubts, verdicts
 from loopwatch.core.state.run import Lap, Run
 
@@ -30,6 +31,7 @@ def build_prompt(run: Run, state: str | None, item: str | None) -> str:
         _findings(run),
         _about_doubts(run),
         _about_progress(run),
+        review_section(run, item),
         _messages(run.pending.messages),
         "## When to stop\n"
         f"When the whole goal is met, and only then, end your last message with {settings.agent.promise} "

@@ -11,9 +11,9 @@ from loopwatch.core.rules import doubts, permissions, rollbacks, verdicts
 from loopwatch.gate.gate import Gate
 from loopwatch.store import requests
 from loopwatch.store.notes import read_note
-from loopwatch.supervisor import conditions
+from loopwatch.supervisor import conditions, reviewing
 from loopwatch.supervisor.context import RunContext
-from loopwatch.supervisor.trees import notice_edits, size_of_changes, undo_rollback
+from loopwatch.supervisor.trees import notice_edits, undo_rollback
 
 _NEED_THE_TREE = (
     commands.Retry,
@@ -21,6 +21,9 @@ _NEED_THE_TREE = (
     commands.Recheck,
     commands.RevertFile,
     commands.SettleItem,
+    commands.SendBack,
+    commands.DropWork,
+    commands.RestoreWork,
     commands.Rewind,
     commands.UndoRewind,
     commands.Archive,
@@ -89,11 +92,15 @@ def _grant(place: RunContext, request: commands.Request) -> RequestGranted | Req
         case commands.UndoRewind():
             return RequestGranted(now, request, *_undone(place))
         case commands.MarkRead():
-            measured = next((lap.after for lap in reversed(run.laps) if lap.after), command.snapshot)
-            # What was read may be newer than the last lap: a running lap's files, or a person's edits.
-            behind = any(command.snapshot in (lap.before, lap.after) for lap in run.laps)
-            unread = size_of_changes(place, command.snapshot, measured if behind else command.snapshot)
-            return RequestGranted(now, request, unreviewed=unread)
+            return RequestGranted(now, request, unreviewed=reviewing.unread_after(place, command.snapshot))
+        case commands.AddComment():
+            return reviewing.add_comment(place, request, command)
+        case commands.SendBack():
+            return reviewing.send_back(place, request, command)
+        case commands.DropWork():
+            return reviewing.drop_work(place, request, command.item)
+        case commands.RestoreWork():
+            return reviewing.restore_work(place, request, command.item)
         case commands.Reload() if run.baseline:
             place.snapshots.watch([*command.settings.gate.protect, f"/{command.settings.state}"])
             Gate(

@@ -239,6 +239,14 @@ def _by_people(run: Run, now: float) -> tuple[str, ...]:
                 points.append(f"{who} accepted the change to {done.path}.")
             case commands.RevertFile():
                 points.append(f"{who} reverted {done.path}.")
+            case commands.AddComment() if done.spot:
+                points.append(f"{who} commented on {done.spot.label}: {one_line(done.text)}")
+            case commands.SendBack():
+                points.append(f"{who} sent the work back. {one_line(done.message or '')}".strip())
+            case commands.DropWork():
+                points.append(f"{who} dropped the work of {done.item}.")
+            case commands.RestoreWork():
+                points.append(f"{who} put back the work of {done.item}.")
             case commands.Rewind():
                 goal = {None: "the last verified lap", 0: "the baseline"}.get(done.lap, f"lap {done.lap}")
                 points.append(f"{who} rewound to {goal}.")

@@ -9,7 +9,7 @@ from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.rules import budget, steps
 from loopwatch.core.state.run import ACTIVE, Lap, PlanItem, Run
-from loopwatch.views import doubts, notices
+from loopwatch.views import comments, doubts, notices
 from loopwatch.views.escalation import card_of
 
 Json = dict[str, Any]
@@ -74,6 +74,7 @@ def run_json(run: Run, progress: Progress | None, now: float) -> Json:
         "archived": run.archived,
         "unreviewed": whole(run.review.unreviewed),
         "messages": list(run.pending.messages),
+        "comments": comments.as_json(run),
         "plan": [_item_json(entry) for entry in run.items] if run.settings.plan else None,
         "plan_error": explain_plan.unreadable(run.last) or None,
         "graph": graph and {"id": graph.id, "runs": graph.runs, "after": list(run.settings.after)},

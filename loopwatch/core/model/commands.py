@@ -5,6 +5,7 @@ from typing import Literal
 from loopwatch.core.model.external_loop import ExternalLoop
 from loopwatch.core.model.measurement import Protection
 from loopwatch.core.model.record import Record
+from loopwatch.core.model.review import CodeSpot
 from loopwatch.core.model.settings import Settings
 
 
@@ -93,6 +94,44 @@ class MarkRead(_Command, frozen=True, tag="MarkRead"):
     snapshot: str  # What the person saw; laps may have gone on since.
 
 
+class AddComment(_Command, frozen=True, tag="AddComment"):
+    """Keeps a comment as a draft, until the work is sent back."""
+
+    text: str
+    spot: CodeSpot | None = None  # None: it is about the work as a whole.
+
+
+class EditComment(_Command, frozen=True, tag="EditComment"):
+    id: str
+    text: str
+
+
+class CloseComment(_Command, frozen=True, tag="CloseComment"):
+    """Deletes a draft, or says that a comment which was sent needs nothing more."""
+
+    id: str
+
+
+class SendBack(_Command, frozen=True, tag="SendBack"):
+    """Sends every draft to the agent, and sets the loop going, even one that was done or approved."""
+
+    message: str | None = None  # One more comment, on the work as a whole.
+    more: More = More()
+    reviewed: str | None = None  # The snapshot that the person read. The next review begins there.
+
+
+class DropWork(_Command, frozen=True, tag="DropWork"):
+    """Takes one plan item's work out of the tree, keeps the rest, and gives the item up."""
+
+    item: str
+
+
+class RestoreWork(_Command, frozen=True, tag="RestoreWork"):
+    """Undoes a `DropWork`."""
+
+    item: str
+
+
 class Reload(_Command, frozen=True, tag="Reload"):
     settings: Settings
     digest: str | None = None
@@ -143,6 +182,12 @@ Command = (
     | Rewind
     | UndoRewind
     | MarkRead
+    | AddComment
+    | EditComment
+    | CloseComment
+    | SendBack
+    | DropWork
+    | RestoreWork
     | Reload
     | Archive
     | Release

@@ -290,6 +290,7 @@ class RequestGranted(_Event, frozen=True, tag="RequestGranted"):
     unreviewed: DiffSize | None = None
     doubts: tuple[str, ...] = ()  # Those that it accepts or reverts.
     rollback: int | None = None  # The attempt whose rollback it undoes.
+    checkpoint: str | None = None  # The last verified tree, with the change that this makes.
 
 
 class RequestRefused(_Event, frozen=True, tag="RequestRefused"):

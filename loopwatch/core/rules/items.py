@@ -15,6 +15,7 @@ from loopwatch.core.model import commands
 from loopwatch.core.model.events import PlanReading
 from loopwatch.core.model.measurement import Measurement, Verdict
 from loopwatch.core.model.plan import Item, ParkReason, Plan, PlanLine
+from loopwatch.core.rules.comments import COMMENTING
 from loopwatch.core.rules.matching import base_id, match
 from loopwatch.core.state.run import Lap, PlanItem, Run
 
@@ -199,9 +200,10 @@ def is_held_by_items(run: Run) -> bool:
 
 def goes_on_after_recheck(run: Run) -> bool:
     """Nobody asked for this recheck: it followed a settled item, or a plan with nothing open."""
-    if not run.answers:
+    asked = [each.request.command for each in run.answers if not isinstance(each.request.command, COMMENTING)]
+    if not asked:
         return bool(run.settings.plan) and run.created.source != "attached"
-    return isinstance(run.answers[-1].request.command, commands.SettleItem | commands.Release)
+    return isinstance(asked[-1], commands.SettleItem | commands.Release)
 
 
 def parked_item_named(run: Run, words: str) -> str:

@@ -9,7 +9,17 @@ from dataclasses import replace
 
 from loopwatch.base.text import listed
 from loopwatch.core.model import commands
-from loopwatch.core.rules import budget, doubts, external_permissions, items, more_budget, rollbacks, verdicts
+from loopwatch.core.rules import (
+    budget,
+    comments,
+    doubts,
+    dropping,
+    external_permissions,
+    items,
+    more_budget,
+    rollbacks,
+    verdicts,
+)
 from loopwatch.core.state.run import ACCEPTED, ACTIVE, ENDED, REFUSALS, Run
 
 ANSWERS = (commands.Approve, commands.Retry, commands.Recheck, commands.AcceptFile, commands.RevertFile)
@@ -58,6 +68,8 @@ def why_incomplete(run: Run, command: commands.Command, now: float) -> str | Non
             return "The message is empty."
         case commands.Extend() if command.more == commands.More():
             return "Say what to add."
+        case commands.AddComment() | commands.EditComment() | commands.SendBack():
+            return comments.why_incomplete(run, command, now)
     return None
 
 
@@ -69,6 +81,12 @@ def why_closed(run: Run, command: commands.Command) -> str | None:
             return None
         case commands.MarkRead():
             return None if run.baseline else "There is nothing to read yet."
+        case commands.AddComment() | commands.EditComment() | commands.CloseComment():
+            return comments.why_not_comment(run, command)
+        case commands.SendBack():
+            return comments.why_not_send_back(run)
+        case commands.DropWork() | commands.RestoreWork():
+            return dropping.why_not(run, command)
         case commands.Archive():
             if run.archived:
                 return "The run is already archived."

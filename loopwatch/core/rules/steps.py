@@ -10,7 +10,7 @@ from loopwatch.core import explain, explain_plan
 from loopwatch.core.model import events
 from loopwatch.core.model.measurement import Measurement, Violation
 from loopwatch.core.model.plan import ParkReason
-from loopwatch.core.rules import baseline, blocks, budget, doubts, items, verdicts
+from loopwatch.core.rules import baseline, blocks, budget, comments, doubts, items, verdicts
 from loopwatch.core.state.run import ACCEPTED, ACTIVE, Lap, Run, subjects
 
 CRASHES_BEFORE_BROKEN = 3
@@ -136,7 +136,7 @@ def next_step(run: Run, now: float, elsewhere: float = 0.0) -> Step:
         # After a kill, the tree may no longer be the one that was measured.
         rests_on_the_gate = isinstance(step, TryStop | CommitLap) or verdicts.stop_is_clean(lap)
         return StartRecheck() if run.review.stale and rests_on_the_gate else step
-    if items.nothing_to_start(run):
+    if items.nothing_to_start(run) and not comments.owed(run):
         # The recheck gives the person a measured tree to approve.
         return _escalate(run, now, "unconfirmed", explain_plan.NOTHING_OPEN) if lap else StartRecheck()
     return halt(run, now, elsewhere) or go_on(run, now)
@@ -150,6 +150,7 @@ def _escalate(run: Run, now: float, reason: events.Reason, why: str) -> Note:
 
 def after_gate(run: Run, lap: Lap, now: float, *, may_stop: bool = True) -> Step | None:
     gate = run.settings.gate
+    may_stop = may_stop and not comments.owed(run)
     if may_stop and lap.confirmation is None and not lap.rolled_back and verdicts.goal_in_sight(run, lap):
         return TryStop()
     if gate.commit and lap.verdict == "verified" and not lap.committed:
@@ -177,7 +178,7 @@ def _end_of_stop(run: Run, lap: Lap, now: float) -> Step:
     if oracle and not oracle.passed:
         return _escalate(run, now, "oracle", "The checks are green, but the oracle disagrees.")
     by = verdicts.witnesses(run, lap)
-    if by and not doubts.unsettled(run):
+    if by and not comments.untouched(run) and not doubts.unsettled(run):
         return Note(events.Confirmed(now, by))
     return _escalate(run, now, "unconfirmed", explain.unconfirmed(run, lap))
 
@@ -212,7 +213,7 @@ def halt(run: Run, now: float, elsewhere: float = 0.0) -> Step | None:
     spent = budget.exhausted(run, now, elsewhere)
     idle = limits.idle_laps is not None and run.progress.idle_laps >= limits.idle_laps
     stalled = limits.stalled_laps is not None and run.progress.stalled_laps >= limits.stalled_laps
-    dead_end = items.is_dead_end(run)
+    dead_end = items.is_dead_end(run) and not comments.owed(run)
     halting = spent or idle or stalled or dead_end
     if halting and run.last and not run.last.answered and (violations := run.open_violations):
         # There is no lap left in which to tell the agent.
@@ -241,7 +242,7 @@ def go_on(run: Run, now: float) -> Step:
     if run.last and run.last.recheck and not run.last.answered and not items.goes_on_after_recheck(run):
         return Note(events.PauseBegan(now, f"the recheck found: {explain.finding(run.last)}"))
     if agent is not None:
-        entry = items.next_item(run)
+        entry = None if comments.owed(run) else items.next_item(run)  # Comments get a lap of their own.
         return StartLap(agent, entry.item.id if entry else None)
     assert wait_for is not None
     if run.status != "blocked" or run.backoff.waiting_for != wait_for:

@@ -7,7 +7,8 @@
                          ├──escalate────┘
                          └──confirm──▶ done        and from any but the last two: stop ──▶ stopped
 
-An archive that finds a regression takes `done` or `approved` back to `waiting`.
+An archive that finds a regression takes `done` or `approved` back to `waiting`. A review that sends
+the work back, or drops an item's work, takes them back to `running`.
 """
 
 import dataclasses

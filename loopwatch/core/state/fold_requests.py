@@ -3,7 +3,7 @@
 from loopwatch.core.model import commands, events
 from loopwatch.core.rules import verdicts
 from loopwatch.core.rules.budget import extended, reloaded
-from loopwatch.core.state import fold_doubts, fold_plan
+from loopwatch.core.state import fold_doubts, fold_plan, fold_review
 from loopwatch.core.state.run import ACCEPTED, Rewinding, Run
 
 
@@ -13,6 +13,7 @@ def granted(run: Run, event: events.RequestGranted) -> None:
     match command := event.request.command:
         case commands.Approve():
             run.doubts.accepted.update(event.doubts)
+            fold_review.close_answered_comments(run)
             run.status, run.escalation, run.trees.final = "approved", None, event.snapshot
         case commands.Retry():
             _extend(run, command.more, event.at, retrying=True)
@@ -51,6 +52,19 @@ def granted(run: Run, event: events.RequestGranted) -> None:
             _undo_rewind(run)
         case commands.MarkRead() if event.unreviewed is not None:
             run.review.read_snapshot, run.review.unreviewed = command.snapshot, event.unreviewed
+        case commands.AddComment():
+            fold_review.comment_added(run, command.text, command.spot, event.request.who)
+        case commands.EditComment():
+            fold_review.comment_edited(run, command)
+        case commands.CloseComment():
+            fold_review.comment_closed(run, command)
+        case commands.SendBack():
+            _extend(run, command.more, event.at, retrying=True)
+            fold_review.sent_back(run, command, event)
+        case commands.DropWork():
+            fold_review.work_dropped(run, command.item, event)
+        case commands.RestoreWork():
+            fold_review.work_restored(run, command.item, event)
         case commands.Reload():
             _reload(run, command)
         case commands.Archive():

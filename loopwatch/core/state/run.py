@@ -29,6 +29,7 @@ from loopwatch.core.model.notices import Notice
 from loopwatch.core.model.plan import Item, ParkReason, PlanOutline
 from loopwatch.core.model.settings import Budget, Settings
 from loopwatch.core.model.usage import AgentResult, Block, Usage
+from loopwatch.core.state.comment import Comment
 
 Status = Literal[
     "queued", "running", "blocked", "paused", "waiting", "interrupted", "done", "approved", "stopped"
@@ -305,6 +306,8 @@ class Review:
     reverted: set[str] = field(default_factory=set)
     read_snapshot: str = ""
     unreviewed: DiffSize = field(default_factory=DiffSize)
+    # For each item whose work a person took out: the tree without that work, and with it.
+    dropped: dict[str, tuple[str, str]] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -396,6 +399,7 @@ class Run:
     confirmed_by: tuple[Witness, ...] = ()
     archived: bool = False
     notices: list[Notice] = field(default_factory=list)
+    comments: list[Comment] = field(default_factory=list)
 
     preparation: Preparation = field(default_factory=Preparation)
     trees: Trees = field(default_factory=Trees)

@@ -1,0 +1,30 @@
+"""A person's comment on the work, as it is stored."""
+
+from typing import Literal
+
+from loopwatch.core.model.record import Record
+
+Side = Literal["new", "old"]  # The old side of a diff has the lines that were removed.
+
+
+class CodeSpot(Record, frozen=True):
+    """The lines that a comment is about, as they stood in one snapshot."""
+
+    path: str
+    line: int = 0  # From 1. Zero stands for the whole file.
+    last_line: int = 0  # Zero where it is one line.
+    side: Side = "new"
+    snapshot: str = ""  # Left empty, the supervisor fills in the latest.
+    code: str = ""  # The supervisor fills this in from the snapshot.
+
+    @property
+    def end(self) -> int:
+        return max(self.line, self.last_line)
+
+    @property
+    def label(self) -> str:
+        if not self.line:
+            return self.path
+        if self.end == self.line:
+            return f"{self.path}:{self.line}"
+        return f"{self.path}:{self.line}-{self.end}"

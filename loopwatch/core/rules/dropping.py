@@ -1,0 +1,80 @@
+"""When the work of one plan item may be taken out of the tree, and put back.
+
+Dropping takes back what that item's laps changed and keeps the rest. The tree is then measured again, with no
+agent. Both trees stay as snapshots, so a drop can be undone for as long as the run is kept.
+"""
+
+from loopwatch.base.suggest import did_you_mean
+from loopwatch.base.text import listed
+from loopwatch.core.model import commands
+from loopwatch.core.rules import comments, items
+from loopwatch.core.state.run import Lap, PlanItem, Run
+
+
+def laps_of(run: Run, name: str) -> list[Lap]:
+    """The laps whose work for this item was kept. Another tool's loop shows its item only by the tick."""
+    return [
+        lap
+        for lap in run.laps
+        if lap.measurement and not (lap.undone or lap.recheck or lap.block)
+        if lap.item == name or (lap.item is None and name in lap.credited)
+    ]
+
+
+def items_with_work(run: Run) -> list[PlanItem]:
+    names = {lap.item for lap in run.laps} | {name for lap in run.laps for name in lap.credited}
+    return [entry for entry in run.items if entry.item.id in names and _has_work(run, entry.item.id)]
+
+
+def _has_work(run: Run, name: str) -> bool:
+    return any(lap.measurement and lap.measurement.work for lap in laps_of(run, name))
+
+
+def item_named(run: Run, words: str) -> str:
+    """The id of the one item with work that these words are in, or else the words as they are."""
+    if words in run.plan or not words.strip():
+        return words
+    found = [
+        entry.item.id
+        for entry in items_with_work(run)
+        if words.casefold() in f"{entry.item.id}\n{entry.item.title}".casefold()
+    ]
+    return found[0] if len(found) == 1 else words
+
+
+def dependants(run: Run, name: str) -> list[str]:
+    return [entry.item.id for entry in run.items if name in entry.item.depends_on and entry.credited]
+
+
+def why_not(run: Run, command: commands.DropWork | commands.RestoreWork) -> str | None:
+    name = command.item
+    if isinstance(command, commands.RestoreWork):
+        if name not in run.review.dropped:
+            known = f" These were: {listed(list(run.review.dropped), 8)}." if run.review.dropped else ""
+            return f'The work of "{name}" was not dropped.{known}'
+    elif why := _why_not_drop(run, name):
+        return why
+    if run.created.source != "own":
+        return "Another loop works in this tree, so loopwatch takes no item's work out of it."
+    if run.status in ("running", "blocked"):
+        return "The loop is at work. Pause it first."
+    if run.status == "interrupted":
+        return "The run was interrupted. Resume it, and pause it, first."
+    return comments.why_not_reopen(run)
+
+
+def _why_not_drop(run: Run, name: str) -> str | None:
+    if name not in run.plan:
+        return f'"{name}" does not name one item of the plan.{did_you_mean(name, run.plan)}'
+    if name in run.review.dropped:
+        return f'The work of "{name}" is dropped already.'
+    if not _has_work(run, name):
+        return f'No lap\'s work for "{name}" is in the tree.'
+    own = {name, *(each.item.id for each in items.ancestors(run, run.plan[name]))}
+    others = sorted({each for lap in laps_of(run, name) for each in lap.credited} - own)
+    if others:
+        return (
+            f'"{name}" was done in the same lap as {listed(others)}, so their work cannot be told apart. '
+            "Send it back with a comment instead."
+        )
+    return None

@@ -1,0 +1,16 @@
+"""A review's comment, as part of a run's state."""
+
+from dataclasses import dataclass
+
+from loopwatch.core.model.review import CodeSpot
+
+
+@dataclass(slots=True)
+class Comment:
+    id: str  # As in "c1". It is never used again in the run.
+    text: str
+    spot: CodeSpot | None  # None for a comment on the work as a whole.
+    who: str
+    sent_after: int | None = None  # How many attempts had begun when it was sent. None for a draft.
+    sent_with: str = ""  # The tree at that moment.
+    closed: bool = False  # A draft was deleted, or a person is content with what became of it.
