@@ -1,6 +1,7 @@
 """Reads and searches many files of a snapshot at once, since starting git for each would be slow."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Collection
 
 from loopwatch.base.text import decode
@@ -9,6 +10,8 @@ from loopwatch.store.objects import UNSTORED, Entry
 from loopwatch.store.snapshots import Snapshots
 
 # With more paths than this, listing the whole snapshot is cheaper than naming them.
+_WORD = re.compile(rb"\w+")
+_MOST_WORDS_FOR_GREP = 40  # Git tries each word on each line in turn.
 _MOST_NAMED_PATHS = 100
 
 
@@ -50,10 +53,34 @@ class SnapshotTexts:
         found: dict[str, set[str]] = defaultdict(set)
         if not searched:
             return found
+        if len(searched) > _MOST_WORDS_FOR_GREP:
+            return self._mentions_of_many(snapshot, searched)
         git = shadow_git(self._snapshots.shadow)
         feed = b"\n".join(map(to_bytes, searched)) + b"\n"
         output = git("grep", "-zIowF", "-f", "-", snapshot, feed=feed, accept=(0, 1))
         for line in output.splitlines():
             place, _, word = line.partition(b"\0")
             found[to_name(word)].add(to_name(place.partition(b":")[2]))
+        return found
+
+    def _mentions_of_many(self, snapshot: str, words: Collection[str]) -> dict[str, set[str]]:
+        """Reads each file once, and looks for a word only in the files that have its rarest part."""
+        parts = {word: _WORD.findall(to_bytes(word)) for word in words}
+        uses = Counter(part for each in parts.values() for part in each)
+        by_part: dict[bytes, list[str]] = defaultdict(list)
+        for word, each in parts.items():
+            by_part[min(each, key=uses.__getitem__, default=b"")].append(word)
+        objects = self._snapshots.objects
+        files = {
+            path: entry.id for path, entry in objects.entries(snapshot).items() if entry.mode != UNSTORED
+        }
+        found: dict[str, set[str]] = defaultdict(set)
+        for path, content in zip(files, objects.read_each(files.values()), strict=True):
+            if b"\0" in content[:8000]:
+                continue
+            for part in by_part.keys() & {b"", *_WORD.findall(content)}:
+                for word in by_part[part]:
+                    name = to_bytes(word)
+                    if name in content and re.search(rb"(?<!\w)%s(?!\w)" % re.escape(name), content):
+                        found[word].add(path)
         return found

@@ -15,6 +15,7 @@ from loopwatch.store.git import split, to_bytes, to_name
 from loopwatch.store.repository import Repository
 
 _MOST_SOUGHT = 200
+_MOST_GREPPED = 40  # Git tries each word on each line in turn.
 _SHORTEST_STEM = 3
 _IMPORTS = re.compile(r"\b(import|require|require_relative|include|use|using|mod|from|source)\b")
 _NO_USERS = (":!*.md", ":!*.gitignore", ":!*.dockerignore", ":!*.gitattributes", ":!.gitmodules")
@@ -57,7 +58,7 @@ def users_of(
 ) -> Mapping[str, str]:
     """For each left-out file that a check or a landed file names or imports, the first that does."""
     sought = sorted(paths, key=lambda path: (path.count("/"), path))[:_MOST_SOUGHT]
-    words = {word for path in sought for word in _names_of(path) if "\n" not in word}
+    words = {word for path in sought[:_MOST_GREPPED] for word in _names_of(path) if "\n" not in word}
     if not words:
         return {}
     found = repository.git(
