@@ -161,8 +161,11 @@ def _changes(context: RunContext, then: Mapping[str, str], salt: str) -> Variabl
         return VariableChanges()
     changes = variables.compare(then, variables.fingerprints(context.env, salt))
     # Every shell adds variables of its own, and a loop that another program runs changes some in every lap.
-    uncertain = changes.added if context.run.created.source == "own" else changes.names
-    uncertain -= variables.of_agents(uncertain) | variables.of_runners(uncertain)
+    if context.run.created.source == "own":
+        uncertain = changes.added - variables.of_agents(changes.added)
+    else:
+        uncertain = changes.names  # Its agent never gets our variables, so only the checks' count.
+    uncertain -= variables.of_runners(uncertain)
     return changes.without(uncertain - _read_by_project(context, uncertain))
 
 

@@ -58,6 +58,19 @@ def test_a_new_name_for_the_same_commit_costs_only_the_question(waiting):
     waiting.wait_for("done")
 
 
+@pytest.mark.slow
+def test_a_run_pauses_if_the_branch_is_switched_while_it_waits_for_a_reset(project):
+    project.commit()
+    limit = """[ $CALL != 1 ] || { echo "You've hit your limit · resets in 2 hours"; exit 1; }"""
+    project.start(f"{limit}; touch made.py", "--done", "test -e made.py")
+    project.wait_for("blocked")
+    project.git("checkout", "-qb", "elsewhere")
+    project.loopwatch("resume", expect=0)
+
+    assert "now on branch elsewhere" in project.wait_for("paused")["summary"]
+    assert not (project.tree / "made.py").exists()
+
+
 def test_only_names_and_salted_hashes_are_kept():
     env = {"API_KEY": "secret", "TERM": "xterm", "TMUX_PANE": "%1"}
     one, other = variables.fingerprints(env, "one"), variables.fingerprints(env, "other")
