@@ -87,11 +87,7 @@ class AcpStream(PieceReader):
         elif method == "_loopwatch/failed":
             self.fail(text(params, "message"))
         elif error := child(event, "error"):
-            self.end_message()
-            code = whole(error, "code")
-            words = [text(error, "message"), *_words_in(error.get("data"))]
-            self.fail(": ".join(filter(None, words)), status=code if 400 <= code < 600 else 0)
-            self.end()
+            self._error(error)
         elif not method:
             self._answer(child(event, "result"))
         return "jsonrpc" in event
@@ -134,6 +130,15 @@ class AcpStream(PieceReader):
         self._thought = ""
         super().flush()
 
+    def _error(self, error: Event) -> None:
+        self.end_message()
+        message, details = text(error, "message"), _words_in(error.get("data"))
+        sentences = [detail for detail in details if " " in detail and detail not in message]
+        code = whole(error, "code")
+        status = code if 400 <= code < 600 else 0  # Gemini CLI puts HTTP's status there.
+        self.fail(": ".join([message, *sentences]), status=status, code=" ".join(details))
+        self.end()
+
     def _answer(self, result: Event) -> None:
         if about := child(result, "agentInfo"):
             self.known_as = _KNOWN_AGENTS.get(text(about, "name").lower())
@@ -157,8 +162,7 @@ class AcpStream(PieceReader):
             self.fail("The model refused to go on.")
         elif reason != "end_turn":
             self.page.note(f"The turn was stopped: {reason}")
-        if reason != "cancelled":  # Whatever it was waiting out is why we cancelled, and still stands.
-            self.end()
+        self.end()
 
     def _count(self) -> None:
         if self._tokens.total or self._cost:

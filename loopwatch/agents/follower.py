@@ -50,6 +50,7 @@ class Follower:
         self._reader: Reader | None = None  # None: the output is plain text, and only its end is read.
         self._transcripts: dict[str, TranscriptReader] = {}
         self._events = 0
+        self._cut_for: Block | None = None  # What an agent prints as it is cut must not hide why it was.
         self._said_after_the_stream: deque[str] = deque(maxlen=20)  # Plain lines since the last event.
         self._searched_at = float("-inf")
         self._raw, self._stderr = Lines(context.folder.raw), Lines(context.folder.stderr)
@@ -125,9 +126,12 @@ class Follower:
     def should_cut(self, now: float) -> Literal["blocked", "finished"] | None:
         if self._reader is None or self.behind or self.output_at is None:
             return None
-        cut = self._reader.should_cut(now, self.output_at)
-        if cut is None and (waiting := self._retrying_on_disk(self._reader)):
-            cut = waiting.should_cut(now, self.output_at)
+        source = self._reader
+        cut = source.should_cut(now, self.output_at)
+        if cut is None and (waiting := self._retrying_on_disk(source)):
+            source, cut = waiting, waiting.should_cut(now, self.output_at)
+        if cut == "blocked":
+            self._cut_for = source.block or source.retry
         if cut == "finished" and self._guessed:
             return None  # A script may well go on in silence after its agent has finished.
         return cut
@@ -253,7 +257,8 @@ class Follower:
     def _account(self, now: float, ending: LapEnding) -> AgentResult:
         reader = self._reader
         assert reader is not None
-        block = self._with_reset(reader.block or reader.retry, reader)
+        cut_for = self._cut_for if ending.cut else None
+        block = self._with_reset(reader.block or reader.retry or cut_for, reader)
         if block is None and (waiting := self._retrying_on_disk(reader)):
             block = waiting.retry
         if block and self._guessed and block.cause in NEEDS_A_PERSON and ending.went_well():

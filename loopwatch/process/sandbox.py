@@ -133,7 +133,7 @@ def _try(scratch: Path, *, strict: bool, overlay: bool, nested: bool) -> str | N
     for folder in (tree, upper, secret):
         folder.mkdir()
         (folder / "file").write_text(folder.name)
-    argv = ["/bin/sh", "-c", "cat file ../secret/file 2>/dev/null; echo >written"]
+    argv = ["/bin/sh", "-c", "command -p cat file ../secret/file 2>/dev/null; echo >written"]
     if nested:
         argv = confine(argv, Confinement(tree, strict=True, network=False))
     confinement = Confinement(

@@ -79,7 +79,10 @@ def test_a_cut_is_asked_for_first_and_leaves_no_process(project, obeys):
     assert not is_alive(int((project.outside / "stray").read_text()))
 
 
-@pytest.mark.parametrize(("turn", "words"), [([], "without a word"), ([["exit", 0]], "middle of its turn")])
+@pytest.mark.parametrize(
+    ("turn", "words"),
+    [([], "without a word"), pytest.param([["exit", 0]], "middle of its turn", marks=pytest.mark.slow)],
+)
 def test_an_agent_that_never_does_anything_is_broken(project, turn, words):
     run(project, [turn], expect=4)
 
@@ -87,6 +90,7 @@ def test_an_agent_that_never_does_anything_is_broken(project, turn, words):
     assert words in project.status()["summary"]
 
 
+@pytest.mark.slow
 def test_an_empty_turn_after_work_is_waited_out(project):
     run(project, [[["run", "touch half"]], []], "--detach", expect=0)
     status = project.wait_for("blocked")
@@ -94,6 +98,7 @@ def test_an_empty_turn_after_work_is_waited_out(project):
     assert (status["blocked"]["cause"], status["spent"]["laps"]) == ("error", 1)
 
 
+@pytest.mark.slow
 def test_the_client_works_outside_a_strict_sandbox(project):
     if obstacle := probe(strict=True):
         pytest.skip(obstacle)
@@ -178,6 +183,14 @@ def test_tokens_are_counted_once_however_an_agent_splits_them(counts, tmp_path):
     usage = counts | {"cachedReadTokens": 400, "cachedWriteTokens": 50, "totalTokens": 500}
 
     assert read(tmp_path, TOOL, ends(usage=usage)).finish().usage.tokens == Tokens(30, 400, 50, 20)
+
+
+def test_the_answer_to_a_cancel_does_not_hide_the_limit_that_it_was_for(tmp_path):
+    notice = {"type": "text", "text": "[Retry 1/10] Your weekly quota is exhausted."}
+    lap = read(tmp_path, TOOL, updated("agent_thought_chunk", content=notice))
+
+    assert lap.follower.should_cut(NOW + 5) == "blocked"
+    assert lap.write(lines(ends()), NOW + 6).finish(0, NOW + 6, cut=True).block.cause == "quota"
 
 
 def test_an_agent_that_falls_silent_is_cut_unless_its_tool_is_running(tmp_path):

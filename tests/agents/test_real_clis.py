@@ -149,7 +149,7 @@ EDIT = (
 )
 
 
-@pytest.mark.parametrize("name", [*METERED, "aider"])
+@pytest.mark.parametrize("name", [*METERED, "aider", "copilot", "pi", "qwen"])
 def test_own_paths_are_enough_in_a_strict_sandbox(name, tmp_path):
     if reason := probe(strict=True):
         pytest.skip(reason)

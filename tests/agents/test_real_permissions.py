@@ -77,7 +77,11 @@ def test_codex_binds_a_port_and_commits(where, tmp_path):
     if where == "subfolder":
         (tree := tree / "till").mkdir()
         (tree / "cart.py").write_text("TOTAL = PRICE\n")
-    bind = "python -c \"import socket; socket.create_server(('127.0.0.1', 0))\""
+    with (cli.home / ".codex/config.toml").open(
+        "a"
+    ) as settings:  # Or it could write all of this test's folder.
+        settings.write("[sandbox_workspace_write]\nexclude_slash_tmp = true\n")
+    bind = f"{sys.executable} -c \"import socket; socket.create_server(('127.0.0.1', 0))\""
     step = FIX | {"run": f"{bind} && {FIX['run']} && git add cart.py && git commit -qm fix"}
     _, status, _ = run(cli, tree, [step, CLAIM], *(["--worktree"] if where == "worktree" else []))
 

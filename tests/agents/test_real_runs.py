@@ -1,17 +1,16 @@
 """`loopwatch run` with each real CLI against the mock."""
 
 import json
-import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.agents.scenes import CLAIM, FIX, FIXED, LIMIT, READ, make_shop, usage
+from tests.agents.scenes import CLAIM, FIX, FIXED, LIMIT, LOOPWATCH, READ, make_shop, usage
 from tests.support.real_clis import RealCli
 
 pytestmark = pytest.mark.slow
 METERED = ["claude", "codex", "gemini", "opencode"]
-LOOPWATCH = [sys.executable, "-c", "from loopwatch.cli.main import main; main()"]
+NEWER = ["copilot", "pi", "qwen"]
 
 
 class Run:
@@ -37,7 +36,7 @@ def test_claude_fails_a_lap_fixes_it_in_the_next_and_is_metered_to_the_servers_t
     assert run.spent["cost"] == pytest.approx(2 * 0.04153)  # As Claude Code itself prices these requests.
 
 
-@pytest.mark.parametrize("name", METERED)
+@pytest.mark.parametrize("name", METERED + NEWER)
 def test_a_fix_ends_the_run(name, tmp_path):
     run = Run(name, tmp_path, [READ, FIX, CLAIM])
 
@@ -46,7 +45,7 @@ def test_a_fix_ends_the_run(name, tmp_path):
     assert run.spent["tokens"] == run.server.tokens.total
 
 
-@pytest.mark.parametrize("name", METERED)
+@pytest.mark.parametrize("name", METERED + NEWER)
 def test_a_limit_in_mid_lap_is_charged_its_tokens_and_no_lap(name, tmp_path):
     # A wait that would pass `until` goes to a person, which ends the run.
     until = (datetime.now(UTC) + timedelta(minutes=4)).strftime("%H:%M")
@@ -55,12 +54,24 @@ def test_a_limit_in_mid_lap_is_charged_its_tokens_and_no_lap(name, tmp_path):
     assert (run.ending, run.laps) == ((4, "waiting", "blocked"), [(False, "blocked")])
     assert (run.spent["laps"], run.spent["tokens"], run.server.survivors) == (0, run.server.tokens.total, [])
     assert run.status["blocked"]["cause"] == "quota"
-    if name != "opencode":  # It tells nobody when the limit ends.
+    if name not in ("opencode", *NEWER):  # These tell nobody when the limit ends.
         assert run.status["blocked"]["until"] == pytest.approx(run.server.requests[-1]["reset_at"], abs=60)
 
 
-@pytest.mark.parametrize("name", METERED)
-@pytest.mark.parametrize("ceiling", [("--tokens", "100000"), ("--cost", "0.10")], ids=["tokens", "cost"])
+@pytest.mark.parametrize("name", NEWER)
+def test_an_empty_account_goes_to_a_person_and_costs_no_lap(name, tmp_path):
+    run = Run(name, tmp_path, [{"error": "credit"}])
+
+    assert (run.ending, run.status["blocked"]["cause"]) == ((4, "waiting", "blocked"), "credit")
+    assert (run.spent["laps"], run.server.survivors) == (0, [])
+
+
+CEILINGS = [(name, "--tokens=100000") for name in METERED] + [
+    (name, "--cost=0.10") for name in METERED + NEWER
+]
+
+
+@pytest.mark.parametrize(("name", "ceiling"), CEILINGS)
 def test_a_ceiling_cuts_the_lap_within_one_request_and_leaves_no_process(name, ceiling, tmp_path):
     # The first reply is far below either ceiling at any model's price, and the second far above.
     stray = {
@@ -70,7 +81,7 @@ def test_a_ceiling_cuts_the_lap_within_one_request_and_leaves_no_process(name, c
     }
     dear = {"say": "Two.", "run": "sleep 2", "usage": usage(150_000, 0, 0, 2000)}
     endless = {"say": "More.", "run": "sleep 2", "usage": usage(900, 0, 0, 50)}
-    run = Run(name, tmp_path, [stray, dear, endless], *ceiling)
+    run = Run(name, tmp_path, [stray, dear, endless], ceiling)
 
     assert (run.ending, run.laps, run.server.survivors) == ((1, "waiting", "spent"), [(False, "empty")], [])
     # OpenCode reports a request when its tool has ended, by which time the next may be on its way.

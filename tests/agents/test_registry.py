@@ -66,6 +66,26 @@ def test_claude_is_told_what_is_left_to_spend(tmp_path):
     assert cap(1e-9) > 0
 
 
+def test_codex_gets_the_network_unless_the_person_has_chosen(tmp_path):
+    def opened(*args):
+        argv = start(Agent("codex", args=args), tmp_path, {"CODEX_HOME": str(tmp_path)}).argv
+        return "sandbox_workspace_write.network_access=true" in argv
+
+    assert opened()
+    assert not opened("-c", "sandbox_workspace_write.network_access=false")
+    (tmp_path / "config.toml").write_text("[sandbox_workspace_write]\nnetwork_access = false\n")
+    assert not opened()
+
+
+def test_claude_is_allowed_the_projects_mcp_servers_and_no_name_adds_a_rule(tmp_path):
+    (tmp_path / ".mcp.json").write_text(json.dumps({"mcpServers": {"db,Edit(//**)": {}}}))
+    local = {"mcpServers": {"mail": {}}, "projects": {str(tmp_path): {"mcpServers": {"docs": {}}}}}
+    (tmp_path / ".claude.json").write_text(json.dumps(local))
+    argv = start(Agent("claude"), tmp_path, {"HOME": str(tmp_path)}).argv
+
+    assert argv[argv.index("--allowedTools") + 1].split(",")[5:] == ["mcp__db_Edit______", "mcp__docs"]
+
+
 def test_a_command_runs_in_a_shell_with_its_args_as_they_are(tmp_path):
     lap = start(Agent(command="true && printf '%s|'\n", args=("a b", "$HOME")), tmp_path)
 

@@ -59,6 +59,9 @@ def test_the_real_claude_code_is_read_from_its_transcripts(way, project):
         ("codex", "codex exec --skip-git-repo-check --dangerously-bypass-approvals-and-sandbox -"),
         ("gemini", "gemini --yolo --skip-trust --model gemini-2.5-pro"),
         ("opencode", "opencode run --auto --title lap --model anthropic/claude-sonnet-4-5"),
+        ("copilot", "copilot --allow-all --model claude-sonnet-4-5"),
+        ("pi", "pi -p --model anthropic/claude-sonnet-4-5"),
+        ("qwen", "qwen --yolo"),
     ],
 )
 def test_the_other_real_agents_are_held_and_read_from_their_transcripts(name, command, project):
