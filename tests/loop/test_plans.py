@@ -127,11 +127,7 @@ def test_land_keeps_the_agents_commits_and_leaves_the_persons_edits_and_branch_a
 
     landed = project.loopwatch("land", expect=0)
     assert "Make it work" in landed.stdout and "scratch.txt" in landed.stderr
-    assert project.git("diff", "--name-only", "start", "loopwatch/shop").split() == [
-        "code.txt",
-        "first",
-        "scratch.txt",
-    ]
+    assert project.git("diff", "--name-only", "start", "loopwatch/shop").split() == ["code.txt", "first"]
     log = project.git("log", "start..loopwatch/shop")
     assert "My own commit" in log and f"`{DONE}`: passed" in log
     assert (project.git("status", "--short"), project.git("rev-parse", "HEAD")) == before
