@@ -17,6 +17,7 @@ from loopwatch.core.rules import blocks, steps
 from loopwatch.core.state import fold
 from loopwatch.supervisor.sources import silence
 from loopwatch.views.alerts import alert_for
+from tests.agents.replay import lines
 from tests.support.project import PROMISE, wait_until
 
 DONE = ("--done", "test -f fin")
@@ -30,6 +31,17 @@ def test_an_unknown_failure_after_work_is_waited_out_and_costs_no_lap(project):
 
     project.loopwatch("resume", expect=0)
     assert project.wait_for("done")["spent"]["laps"] == 2
+
+
+def test_a_failure_after_the_models_first_reply_is_waited_out_even_in_the_first_lap(project):
+    reply = {"id": "m", "content": [{"type": "text", "text": "Looking."}], "usage": {"input_tokens": 9}}
+    failure = {"type": "result", "subtype": "success", "is_error": True, "result": "Flux is low."}
+    stream = lines({"type": "assistant", "message": reply}, failure | {"total_cost_usd": 0.25})
+    project.write("stream", stream, under=project.outside)
+    project.start('cat "$OUT/stream"; exit 1', *DONE)
+    status = project.wait_for("blocked")
+
+    assert (status["blocked"]["cause"], status["spent"]["laps"]) == ("error", 0)
 
 
 @pytest.mark.slow

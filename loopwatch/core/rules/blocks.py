@@ -5,7 +5,7 @@ person has mended the login or the account. Meanwhile a fallback takes the laps.
 when no agent is left that is worth waiting for.
 """
 
-from loopwatch.core.model.usage import Block
+from loopwatch.core.model.usage import AgentResult, Block
 from loopwatch.core.state.run import AgentBackoff, Lap, Run
 
 MOST_IN_A_ROW = 10
@@ -33,12 +33,14 @@ def bar_for(block: Block, in_a_row: int, now: float) -> AgentBackoff:
     return AgentBackoff(block, now + min(cap, first * 2 ** min(in_a_row - 1, 20)), now)
 
 
-def waits_out_errors(run: Run, agent: int) -> bool:
+def waits_out_error(run: Run, agent: int, account: AgentResult) -> bool:
     """Whether an unknown failure is more likely to pass than to be a mistake in how the loop was set up.
 
     A mistake shows in the first laps, while the person is still there to mend it. Once any agent has
     worked, or this one has got as far as a limit, they may have left.
     """
+    if account.crash is None and account.usage.tokens and account.usage.tokens.total:
+        return True  # It worked earlier in this very lap.
     return any(_worked(lap) or (lap.agent == agent and _met_a_limit(lap)) for lap in run.laps)
 
 

@@ -67,7 +67,7 @@ def run_lap(place: RunContext, step: steps.StartLap) -> None:
     if ended.code is None and _keeper_did_not_start(context.folder):
         block = Block("error", "loopwatch's own files were missing, as they are during an upgrade.")
         account = AgentResult(block=block)
-    elif account.error and blocks.waits_out_errors(run, lap.agent) and not changed_files():
+    elif account.error and blocks.waits_out_error(run, lap.agent, account) and not changed_files():
         # It is decided here and recorded, so that an old journal reads as it always did.
         account = replace(account, block=Block("error", account.error), crash=None, claimed=False)
     place.record(events.LapEnded(time.time(), ended.seconds, account, ended.code, cut, ended.truncated))
