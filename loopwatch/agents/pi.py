@@ -80,7 +80,6 @@ class PiStream(_PiMessages):
             self.take(child(event, "message"), self.meter.stream)
         elif kind == "auto_retry_start":
             delay = (number(event, "delayMs") or 0) / 1000
-            self.take_back_failure()
             self.retrying(text(event, "errorMessage"), delay=delay)
         elif kind == "message_update":
             self.retry = None  # A long reply is no sleep on a limit.

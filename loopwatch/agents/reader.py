@@ -148,9 +148,15 @@ class Reader:
     def retrying(
         self, message: str, *, status: int = 0, code: str = "", delay: float | None = None, at: float = 0.0
     ) -> None:
-        self.page.warn(message)
+        if message == self.error:  # Some CLIs say only after an error that they will try again.
+            self.error = self.block = None
+            self.page.note("It will try again.")
+        else:
+            self.page.warn(message)
         at = at or self.now
-        block = self._classify(message, status, code, None if delay is None else at + delay)
+        # A short delay is the CLI's own backoff. Taken for the reset, it would use up our tries in minutes.
+        reset_at = at + delay if delay and delay > _LONGEST_SLEEP_SECONDS else None
+        block = self._classify(message, status, code, reset_at)
         if block and at >= self.replied_at:
             if self.retry is None or self.retry.cause != block.cause:
                 self._retry_since = at
@@ -164,10 +170,6 @@ class Reader:
             return  # The same error again, perhaps with less detail.
         self.error, self.retry = message, None
         self.block = self._classify(message, status, code, reset_at)
-
-    def take_back_failure(self) -> None:
-        """For a CLI that says only after an error that it will try again."""
-        self.error = self.block = None
 
     def end(self) -> None:
         self.ended, self.retry = True, None

@@ -134,7 +134,11 @@ def test_a_cli_that_sleeps_on_a_limit_is_cut(cli, name, cause, within_seconds, t
 
 @pytest.mark.parametrize(
     ("cli", "name", "cause", "earliest", "latest"),
-    [("claude", "bad_key_default_retries", "auth", 3, 15), ("codex", "offline", "offline", 60, 100)],
+    [
+        ("claude", "bad_key_default_retries", "auth", 3, 15),
+        ("codex", "offline", "offline", 60, 100),
+        ("pi", "usage_limit_mid", "quota", 3, 15),
+    ],
 )
 def test_retries_that_cannot_help_are_cut(cli, name, cause, earliest, latest, tmp_path):
 
@@ -147,7 +151,8 @@ def test_retries_that_cannot_help_are_cut(cli, name, cause, earliest, latest, tm
 
     assert earliest <= seconds <= latest
     assert lap.follower.should_cut(at) == "blocked"
-    assert lap.finish(143, at, cut=True).block.cause == cause
+    block = lap.finish(143, at, cut=True).block
+    assert (block.cause, block.reset_at) == (cause, None), "the CLI's own next try is no reset"
 
 
 @pytest.mark.parametrize(("cli", "grace"), [("claude", 10), ("codex", 10), ("gemini", 10), ("opencode", 60)])
