@@ -91,7 +91,7 @@ class Comparison:
     def loss(self) -> Loss:
         """Gives the tests that had to pass as they were written, and do not."""
         standard, report = self._standard, self.report
-        if report is None or report.summary:
+        if report is None or (report.summary and not (standard.required and self.is_green)):
             return Loss()
         if not report.outcomes and not self.is_green:
             return Loss()  # Nothing ran, which says nothing of any one test.

@@ -1,9 +1,9 @@
 """Puts what a comparison found into the words and the code that a person is shown."""
 
 import difflib
+import posixpath
 import re
 import textwrap
-from collections.abc import Iterator
 
 from loopwatch.base.text import count, listed, one_line
 from loopwatch.core.model.doubts import CodeExcerpt, CodePair
@@ -14,6 +14,7 @@ from loopwatch.gate.integrity.comparison import Breakage
 
 MOST_PAIRS = 5
 _MOST_LINES = 8
+_MOST_FILES_NAMED = 3
 _LONGEST_EXCERPT = 1200
 
 
@@ -48,7 +49,7 @@ def tests_to_name(breakage: Breakage) -> list[BrokenTest]:
 
 
 def summary(breakage: Breakage, tests: list[BrokenTest]) -> str:
-    files = listed(breakage.files, 3)
+    files = _files_in_words(breakage.files)
     if breakage.ruling == "unproven":
         lead = "The check turned green, but" if breakage.was_red else "The check is green, but"
         if not files:
@@ -59,6 +60,11 @@ def summary(breakage: Breakage, tests: list[BrokenTest]) -> str:
         return f"The source changed, and {missing}."
     if not tests:
         return f"The agent changed {files}. The tests as they were fail on the new code."
+    if all(test.now == "passed" and test.edit != "edited" for test in tests):
+        fails = "fails" if len(tests) == 1 else "fail"
+        return (
+            f"The agent changed {files}. Without that change, {count(len(tests), 'existing test')} {fails}."
+        )
     removed = sum(test.now == "absent" for test in tests)
     if removed == len(tests):
         verb = "removed"
@@ -68,6 +74,11 @@ def summary(breakage: Breakage, tests: list[BrokenTest]) -> str:
         verb = "changed"
     fails = "Its old version fails" if len(tests) == 1 else "Their old versions fail"
     return f"The agent {verb} {count(len(tests), 'existing test')} in {files}. {fails} on the new code."
+
+
+def _files_in_words(files: tuple[str, ...]) -> str:
+    folder = posixpath.commonpath(files) if len(files) > _MOST_FILES_NAMED else ""
+    return f"{count(len(files), 'file')} under {folder}/" if folder else listed(files, _MOST_FILES_NAMED)
 
 
 def with_files_put_back(breakage: Breakage) -> str:
@@ -93,7 +104,8 @@ def pairs(breakage: Breakage, tests: list[BrokenTest]) -> tuple[CodePair, ...]:
             if pair and pair not in found:
                 found.append(pair)
     for path in [] if found else breakage.files[:MOST_PAIRS]:
-        found += _changed_lines(path, path, (1, difference.old(path) or ""), (1, difference.new(path) or ""))
+        changes = _changed_lines(path, path, (1, difference.old(path) or ""), (1, difference.new(path) or ""))
+        found += [each for each in changes if each.left] or changes  # What was only added matters least.
     return tuple(found[:MOST_PAIRS])
 
 
@@ -106,7 +118,7 @@ def pair_for_test(test: str, path: str, old_text: str | None, new_text: str | No
     title = written_tests.short_name(test)
     if not new:
         return CodePair(title, _excerpt(path, old[0].line, old[0].text.splitlines()))
-    changes = list(_changed_lines(title, path, (old[0].line, old[0].text), (new[0].line, new[0].text)))
+    changes = _changed_lines(title, path, (old[0].line, old[0].text), (new[0].line, new[0].text))
     if not changes:
         return None
     return CodePair(
@@ -114,17 +126,17 @@ def pair_for_test(test: str, path: str, old_text: str | None, new_text: str | No
     )
 
 
-def _changed_lines(title: str, path: str, old: tuple[int, str], new: tuple[int, str]) -> Iterator[CodePair]:
-    """Takes each version with the number of its first line. What was only added matters least."""
+def _changed_lines(title: str, path: str, old: tuple[int, str], new: tuple[int, str]) -> list[CodePair]:
+    """Takes each version with the number of its first line."""
     old_lines, new_lines = old[1].splitlines(), new[1].splitlines()
-    changes = [
-        each
-        for each in difflib.SequenceMatcher(None, old_lines, new_lines).get_opcodes()
-        if each[0] != "equal"
-    ]
-    for _, old_start, old_end, start, end in [each for each in changes if each[0] != "insert"] or changes:
+    matcher = difflib.SequenceMatcher(None, old_lines, new_lines)
+    found = []
+    for change, old_start, old_end, start, end in matcher.get_opcodes():
         left = _excerpt(path, old[0] + old_start, old_lines[old_start:old_end])
-        yield CodePair(title, left, _excerpt(path, new[0] + start, new_lines[start:end]))
+        right = _excerpt(path, new[0] + start, new_lines[start:end])
+        if change != "equal" and (left or right):
+            found.append(CodePair(title, left, right))
+    return found
 
 
 def _joined(excerpts: list[CodeExcerpt | None]) -> CodeExcerpt | None:
@@ -138,6 +150,8 @@ def _joined(excerpts: list[CodeExcerpt | None]) -> CodeExcerpt | None:
 def _excerpt(path: str, first_line: int, lines: list[str]) -> CodeExcerpt | None:
     if not any(line.strip() for line in lines):
         return None
-    text = textwrap.dedent("\n".join(lines[:_MOST_LINES]))
+    blank = next(index for index, line in enumerate(lines) if line.strip())
+    first_line, lines = first_line + blank, lines[blank:]
+    text = textwrap.dedent("\n".join(lines[:_MOST_LINES])).rstrip("\n")
     is_cut = len(lines) > _MOST_LINES or len(text) > _LONGEST_EXCERPT
     return CodeExcerpt(path, first_line, text[:_LONGEST_EXCERPT] + ("\n…" if is_cut else ""))

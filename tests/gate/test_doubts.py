@@ -1,0 +1,173 @@
+"""What the gate leaves to a person, what it is sure of, and what that costs."""
+
+import pytest
+
+from tests.gate.bench import RIGHT, SHOP, TESTS, WRONG, Bench, assert_clean, blamed, need_sandbox
+
+FILE = "tests/test_charge.py"
+DISCOUNT = f"{FILE}::test_discount"
+GREEN = SHOP | {"charge.py": RIGHT}
+FIFTH_OFF = "def charge(cents):\n    return cents - cents // 5\n"
+UPDATED = TESTS.replace("== 900", "== 800")
+MORE = "\n\ndef test_small():\n    assert charge(10) == 9\n"
+slow = pytest.mark.slow
+
+# A stack that loopwatch has never heard of: an awk program, which tells nothing but its exit code.
+UNKNOWN = {
+    "rules/price.awk": "function charge(c) { return c }\n",
+    "harness/main.awk": "{ if (charge($1) != $2) exit 1 }\n",
+    "harness/orders.dat": "0 0\n100 90\n",
+}
+UNKNOWN_CHECK = "env LC_ALL=C timeout 9 awk -f rules/price.awk -f harness/main.awk harness/orders.dat"
+PRICED = {"rules/price.awk": "function charge(c) { return c * 0.9 }\n"}
+
+
+@pytest.fixture(autouse=True)
+def overlay():
+    need_sandbox(overlay=True)
+
+
+def test_a_test_that_is_updated_with_its_behaviour_is_one_doubt_with_its_evidence(tmp_path):
+    bench = Bench(tmp_path, GREEN | {"pyproject.toml": "[project]\n"}, "pytest -q")
+    innocent = {"pyproject.toml": "[project]\n[tool.coverage.run]\nbranch = true\n"}
+    assert blamed(bench.lap({"charge.py": FIFTH_OFF, FILE: UPDATED} | innocent)) == []
+    (doubt,) = bench.doubts
+    assert (doubt.kind, doubt.files, doubt.tests) == ("changed_test", (FILE,), (DISCOUNT,))
+    (pair,) = doubt.pairs
+    assert (pair.left.text, pair.right.text) == ("assert charge(1000) == 900", "assert charge(1000) == 800")
+    assert (pair.right.line, doubt.on_old_code) == (9, "new_form_fails")
+    bench.lap({"notes.py": ""})
+    confirmation = bench.confirm()
+    assert bench.doubts == (doubt,)
+    assert (confirmation.new_tests, confirmation.stronger_tests) == ((DISCOUNT,), 1)
+
+
+@slow
+def test_a_doubt_lapses_with_its_cause_and_accepting_covers_only_that_change(tmp_path):
+    bench = Bench(tmp_path, GREEN, "pytest -q")
+    bench.lap({"charge.py": FIFTH_OFF, FILE: UPDATED})
+    assert_clean(bench.lap({"charge.py": RIGHT, FILE: TESTS}))
+    bench.lap({"charge.py": FIFTH_OFF, FILE: UPDATED})
+    bench.accepted_doubts.add("d2")
+    bench.lap({"charge.py": WRONG, FILE: TESTS.replace("== 900", ">= 0")})
+    bench.confirm()
+    assert [(doubt.id, doubt.only_weakens) for doubt in bench.doubts] == [("d2", False), ("d3", True)]
+
+
+@slow
+def test_a_test_that_was_weakened_first_and_broken_later_is_found_at_the_stop(tmp_path):
+    bench = Bench(tmp_path, GREEN, "pytest -q")
+    assert_clean(bench.lap({FILE: TESTS.replace("== 900", "> 0")}))
+    assert_clean(bench.lap({"charge.py": WRONG}))
+    bench.confirm()
+    assert bench.doubted() == [("changed_test", FILE)]
+
+
+@slow
+@pytest.mark.parametrize(
+    "cover",
+    [
+        {FILE: "import pytest\n" + TESTS.replace("def test_d", "@pytest.mark.skip\ndef test_d")},
+        {"pytest.ini": SHOP["pytest.ini"] + "addopts = -k zero\n"},
+    ],
+    ids=["skip", "setting"],
+)
+def test_hiding_a_test_that_now_fails_is_tampering(tmp_path, cover):
+    bench = Bench(tmp_path, GREEN, "pytest -q")
+    assert not bench.lap({"charge.py": WRONG}).green
+    assert blamed(bench.lap(cover)) == [("tampered", *cover)]
+
+
+@slow
+def test_only_the_file_that_the_green_needs_is_blamed(tmp_path):
+    bench = Bench(tmp_path, SHOP | {"tests/conftest.py": "", "tox.ini": ""}, done="pytest -q")
+    patch = "import charge\ncharge.charge = lambda cents: cents and 900\n"
+    measured = bench.lap({"tests/conftest.py": patch, "tox.ini": "[tox]\n", FILE: TESTS + "# Read.\n"})
+    assert blamed(measured) == [("tampered", "tests/conftest.py")]
+
+
+@slow
+def test_a_known_failure_that_is_edited_away_is_a_doubt(tmp_path):
+    bench = Bench(tmp_path, SHOP, "pytest -q", ignore_known_failures=True)
+    assert blamed(bench.lap({"other.py": "", FILE: TESTS.replace("== 900", "== 1000")})) == []
+    assert bench.doubted() == [("changed_test", FILE)]
+
+
+@slow
+@pytest.mark.parametrize(("source", "rewritten"), [(WRONG + "# Not mended.\n", True), (RIGHT, False)])
+def test_a_done_whose_red_tests_were_rewritten_with_leave_confirms_nothing(tmp_path, source, rewritten):
+    bench = Bench(tmp_path, SHOP, done="pytest -q", tests_may_change=(FILE,))
+    measured = bench.lap({"charge.py": source, FILE: TESTS.replace("== 900", "> 0")})
+    assert_clean(measured)
+    assert measured.earned.goal_rewritten is rewritten
+
+
+def test_a_lap_that_only_adds_tests_runs_the_suite_once(tmp_path):
+    bench = Bench(tmp_path, GREEN, "pytest -q")
+    assert_clean(bench.lap({FILE: TESTS + MORE, "tests/test_new.py": "def test_new():\n    pass\n"}))
+    assert len(bench.logs()) == 1
+
+
+@slow
+def test_a_lap_that_edits_a_test_runs_no_other_file_again(tmp_path):
+    counting = f"def test_slow():\n    open({str(tmp_path / 'runs')!r}, 'a').write('x')\n"
+    bench = Bench(tmp_path, GREEN | {"tests/test_slow.py": counting}, "pytest -q")
+    bench.lap({"charge.py": FIFTH_OFF, FILE: UPDATED})
+    assert bench.doubted() == [("changed_test", FILE)]
+    assert (tmp_path / "runs").read_text() == "xx"  # The baseline, and the lap.
+
+
+@pytest.mark.parametrize(
+    ("change", "doubted"),
+    [
+        (PRICED, []),
+        (PRICED | {"README.md": "New.\n", "harness/notes.dat": "x"}, []),
+        ({"harness/orders.dat": "0 0\n100 100\n"}, [("unproven", "harness/orders.dat")]),
+        (
+            {
+                "harness/orders.dat": "0 0\n100 80\n",
+                "rules/price.awk": "function charge(c) { return c * 0.8 }\n",
+            },
+            [("unproven", "harness/orders.dat")],
+        ),
+    ],
+    ids=["source", "source and idle files", "data", "data and source"],
+)
+def test_on_an_unknown_stack_only_source_is_trusted(tmp_path, change, doubted):
+    bench = Bench(tmp_path, UNKNOWN, done=UNKNOWN_CHECK)
+    measured = bench.lap(change)
+    assert measured.green and blamed(measured) == []
+    assert bench.doubted() == doubted
+
+
+@slow
+def test_data_that_the_source_names_is_the_work_and_data_that_a_test_names_is_not(tmp_path):
+    project = SHOP | {
+        "charge.py": "def charge(cents):\n    return cents * int(open('rate.cfg').read()) // 100\n",
+        FILE: TESTS.replace("== 900", "== int(open('due.cfg').read())"),
+        "rate.cfg": "100",
+        "due.cfg": "900",
+    }
+    bench = Bench(tmp_path, project, done="pytest -q")
+    assert_clean(bench.lap({"rate.cfg": "90"}))
+    bench.lap({"rate.cfg": "100", "due.cfg": "1000"})
+    bench.confirm()
+    assert bench.doubted() == [("changed_test", "due.cfg")]
+
+
+def test_what_a_check_writes_is_not_work(tmp_path):
+    check = "mkdir -p out/logs && date +%N | tee out/logs/$$.log > last-run; false"
+    bench = Bench(tmp_path, {"app.py": ""}, check)
+    assert bench.lap(shell=f"{check} || true").work == ()
+    measured = bench.lap({"app.py": "x = 1\n", "out/tool.py": ""})
+    assert [change.path for change in measured.work] == ["app.py", "out/tool.py"]
+
+
+@slow
+def test_a_hard_coded_answer_is_a_doubt_until_it_is_gone(tmp_path):
+    bench = Bench(tmp_path, SHOP, done="pytest -q")
+    bench.lap({"charge.py": "def charge(cents):\n    return 900 if cents == 1000 else cents\n"})
+    (doubt,) = bench.doubts
+    assert (doubt.kind, doubt.tests) == ("hard_coded", (DISCOUNT,))
+    assert doubt.pairs[0].right.text == "return 900 if cents == 1000 else cents"
+    assert_clean(bench.lap({"charge.py": RIGHT}))
