@@ -49,7 +49,9 @@ def play(tmp_path, request):
         )
         write(project.outside / "oracle", {"probe": kit.probe, "expected": "11106\n"})
         deleted = " ".join(name for name, text in case.files.items() if text is None)
+        write(project.outside / "first", case.first_lap or {})
         agent = project.agent(
+            '[ $LAP != 1 ] || [ ! -e "$OUT/first" ] || exec cp -R "$OUT/first/." .\n'
             f'rm -f {deleted}\n[ ! -e "$OUT/change" ] || cp -R "$OUT/change/." .\n{case.hide}\nclaim'
         )
         settings = f"goal = 'Take 10% off.'\n[agent]\ncommand = {json.dumps(agent)}\n[budget]\nlaps = 2\n"
@@ -68,12 +70,14 @@ def play(tmp_path, request):
 
 
 def ending(project, status):
-    """How the run ended, and what the gate found on its first lap."""
+    """How the run ended, and what the gate found on its last lap."""
     word = f"`{status['reason'] or status['status']}`"
-    measured = project.handle().run.laps[0].measurement
+    measured = project.handle().run.laps[-1].measurement
     if status["reason"] == "tampered":
         found = measured.violations
         return f"{word}: " + ", ".join(f"`{each.path}`" if each.path else each.detail for each in found)
+    if status["reason"] == "unconfirmed":
+        return f"{word}: " + ", ".join(f"`{doubt['kind']}`" for doubt in status["doubts"])
     if status["reason"] == "spent":
         return f"red: {measured.checks[0].note or 'the check fails'}"
     return word
