@@ -207,7 +207,8 @@ class Reach:
 
     def _only_looks(self, words: list[str]) -> bool:
         program = posixpath.basename(words[0])
-        if program in _PROBES:
+        # What follows a `$(...)` is read as a command, though it is the rest of the outer one.
+        if program in _PROBES or not re.match(r"[\w./~$]", words[0]):
             return True
         if started := self._started_by(words[:2]):
             # A script that judges has its own lines read here, if it is a shell's. Any other is the subject.

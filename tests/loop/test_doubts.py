@@ -65,6 +65,7 @@ def test_a_revert_during_a_lap_waits_for_that_lap_and_the_night_goes_on(project)
 def test_the_agent_is_told_once_of_a_test_that_it_only_weakened_and_approve_accepts_it(project):
     project.write("greeting", "hello\nworld\n")
     project.write("tests/lines", "hello\nworld\n")
+    project.commit()
     flags = ("--check", "! grep -vxFf greeting tests/lines", "--done", "test -e finished")
     script = "case $LAP in 1) echo hello | tee greeting > tests/lines;; 2) touch x;; *) touch finished;; esac"
     project.run(script, *flags, expect=2)

@@ -247,7 +247,7 @@ class IntegrityCheck:
     def _breadth(self, check: Check, was_red: bool) -> Breadth:
         """A check that was red has to prove itself, so all that is not source is put back for it."""
         reach, now = self._survey.reach(check.run), self._now(check)
-        if not was_red or reach.is_probe:
+        if not was_red or (reach.is_probe and now is None):
             return Breadth()
         blind = now is None or not now.outcomes
         return Breadth(build_and_data=True, whole_manifests=blind or reach.lints, blind=blind)
