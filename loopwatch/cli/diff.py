@@ -23,7 +23,7 @@ def diff(
     ] = None,
     last: Annotated[int | None, typer.Option("--to", metavar="N", help="Up to this lap.")] = None,
     unread: Annotated[bool, typer.Option("--unread", help="Only what nobody has marked as read.")] = False,
-    item: Annotated[str | None, typer.Option(metavar="ID", help="What was tried for a parked item.")] = None,
+    item: Annotated[str | None, typer.Option(metavar="ID", help="Only the work on this plan item.")] = None,
     stat: Annotated[bool, typer.Option("--stat", help="Only the files, and their line counts.")] = False,
     mark_read: Annotated[bool, typer.Option("--mark-read", help="Then mark it all as read.")] = False,
     as_json: AsJson = False,

@@ -48,7 +48,10 @@ _GRANTED: dict[type[commands.Command], str] = {
     commands.RevertFile: "Reverted.",
     commands.Rewind: "Rewound.",
     commands.UndoRewind: "The rewind is undone.",
-    commands.MarkRead: "Marked as read.",
+    commands.CloseComment: "The comment is removed.",
+    commands.SendBack: "Sent back. The next lap is for your comments.",
+    commands.DropWork: "Its work is out of the tree. Measuring the rest.",
+    commands.RestoreWork: "Its work is back. Measuring the tree.",
 }
 
 
@@ -130,6 +133,8 @@ class LoopwatchApp(ScreenApp):
         elif isinstance(self.screen, Dialog):
             self.feed.typed_at = time.monotonic()
             await self.screen.press(event)
+        elif press := getattr(self.screen, "press", None):  # A page that opens forms of its own.
+            await press(event)
         else:
             await super().on_event(event)
 
@@ -205,7 +210,7 @@ class LoopwatchApp(ScreenApp):
             for call in calls:
                 await client.host.ask_soon(call)
         except (LoopwatchError, OSError) as error:
-            if isinstance(error, ConditionsChanged) and insist and self.screen is self.dashboard:
+            if isinstance(error, ConditionsChanged) and insist and not isinstance(self.screen, Dialog):
                 self.push_screen(other_conditions(str(error), insist))
             elif isinstance(error, Refused) and error.tree_changed:
                 self._offer_recheck(client, str(error), escalation)
@@ -218,7 +223,7 @@ class LoopwatchApp(ScreenApp):
     def _offer_recheck(self, client: RunClient, why: str, escalation: int | None) -> None:
         from loopwatch.tui.questions import recheck
 
-        if self.screen is self.dashboard:
+        if not isinstance(self.screen, Dialog):
             self.push_screen(recheck(partial(self.send, client, escalation=escalation)))
         else:
             self.notify(why, severity="warning")  # A box now could take an Enter meant for another.

@@ -9,6 +9,7 @@ from loopwatch.tui.availability import why_not
 from loopwatch.tui.keys import ACTIONS
 from loopwatch.tui.view import PANES, View
 from loopwatch.tui.words import button, joined, line, spread
+from loopwatch.views import comments
 
 _ALWAYS = ("quit", "help")
 
@@ -56,6 +57,8 @@ def _notices(view: View) -> list[Text]:
         if run.review.unreviewed.files:
             lines = count(run.review.unreviewed.added + run.review.unreviewed.removed, "unread line")
             add(f"{lines} in {count(run.review.unreviewed.files, 'file')}", "none", "unread")
+        if unsent := comments.in_brief(run):
+            add(unsent, "warning", "diff")
         if view.settings_edited:
             add("settings edited, not in force", "warning", "reload")
         if unmeasured := explain_external.blind_spots(run):

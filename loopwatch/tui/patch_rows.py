@@ -1,7 +1,8 @@
 """Draws the lines of a diff. This is the screen's only diff renderer, so no page can hide code.
 
 Lines come from `views.patch`, which has spelled out their control codes. Here they are numbered, coloured and
-wrapped, and never cut. Colouring is done in batches, and only near the lines that are asked for.
+wrapped, and never cut. Colouring and the marking of changed words are done in batches, and only near the
+lines that are asked for.
 """
 
 from bisect import bisect
@@ -16,6 +17,7 @@ from textual.color import Color
 
 from loopwatch.tui.wrap import wrap
 from loopwatch.views.patch import PatchLine
+from loopwatch.views.word_changes import Stretch, block_around, changed_words
 
 _BATCH_LINES = 60
 _LONGEST_BATCH = 300
@@ -54,21 +56,37 @@ class PatchRows:
         self._digits = len(str(max((last_number, *numbers))))
         self._edges = _batch_edges(lines)
         self.coloured: dict[int, Text] = {}
+        self._changed_words: dict[int, list[Stretch]] = {}
 
-    def rows(self, index: int, width: int) -> list[Text]:
+    def rows(self, index: int, width: int, needle: str = "") -> list[Text]:
         line = self.lines[index]
         if line.kind in _HEADINGS:
             return wrap(Text(line.text, _HEADINGS[line.kind]), width)
         numbers = " ".join(str(number or "").rjust(self._digits) for number in (line.old, line.new))
         sign, meaning = _SIGNS.get(line.kind, (" ", "muted"))
-        tint = ""
+        code, tint = self._code(index).copy(), ""
         if line.kind != "context":
-            tint = f"on {self._colour('background').blend(self._colour(meaning), 0.12).hex6}"
+            tint = self._tint(meaning, 0.12)
+            emphasis = "underline" if self._app.no_color else self._tint(meaning, 0.34)
+            for start, end in self._words_changed_in(index):
+                code.stylize(emphasis, start, end)
+        if needle:
+            code.highlight_words([needle], "reverse bold", case_sensitive=needle != needle.lower())
         rows = []
-        for piece in wrap(self._code(index), max(8, width - len(numbers) - 3)):
+        for piece in wrap(code, max(8, width - len(numbers) - 3)):
             rows.append(Text.assemble((numbers, "muted"), (f" {sign} ", meaning), piece, style=tint))
             numbers = " " * len(numbers)  # Only the first row of a line has its numbers.
         return rows
+
+    def _words_changed_in(self, index: int) -> list[Stretch]:
+        if index not in self._changed_words:
+            block = block_around(self.lines, index)
+            found = changed_words(self.lines, block)
+            self._changed_words.update((each, found.get(each, [])) for each in block)
+        return self._changed_words[index]
+
+    def _tint(self, meaning: str, strength: float) -> str:
+        return f"on {self._colour('background').blend(self._colour(meaning), strength).hex6}"
 
     def _colour(self, variable: str) -> Color:
         return Color.parse(self._app.theme_variables[variable])

@@ -125,7 +125,7 @@ def test_diff_shows_the_work_and_not_the_notes(night, flags, files):
         (("diff", "--lap", "9"), "Choose 1 to 5"),
         (("diff", "--lap", "1", "--unread"), "only one of"),
         (("diff", "--lap", "1", "--mark-read"), "marks everything"),
-        (("diff", "--item", "Cart"), "These were: Refunds"),
+        (("diff", "--item", "Wishes"), "does not name one item with work"),
         (("report", "--format", "htlm"), 'Did you mean "html"'),
     ],
 )

@@ -117,9 +117,9 @@ async def test_while_you_were_away_is_shown_once(night):
 async def test_read_only_neither_marks_nor_edits(night):
     async with at_screen(read_only=True) as person:
         await person.press("u")
-        await person.sees("unread changes", "def cart():", "y copy")
-        assert "mark as read" not in person.screen and "e edit" not in person.screen
-        await person.press("m", "e")
+        await person.sees("since the last review", "def cart():", "y copy")
+        assert "comment" not in person.screen and "e edit" not in person.screen
+        await person.press("M", "c", "e")
         assert isinstance(person.app.screen, DiffPage)
     assert night.status()["unreviewed"]["files"] == 2
 
@@ -144,7 +144,7 @@ async def test_a_long_diff_is_coloured_only_in_view_and_can_be_copied_edited_and
         await person.until(lambda: person.app.clipboard.count("\n+value_") == 10000)
         await person.until(lambda: edited == [str(inside_project.tree / "big.py")])
         await person.sees("Binary files")
-        await person.press("m")
+        await person.press("M")
         await person.until(lambda: inside_project.status()["unreviewed"]["files"] == 0)
 
 
@@ -179,7 +179,7 @@ async def test_every_page_opens_with_no_colour_before_a_lap_has_ended(inside_pro
     async with at_screen(size) as person:
         for key, title in (
             ("w", "Why"),
-            ("d", "Diff"),
+            ("d", "Review"),
             ("o", "Lap 1"),
             ("dollar_sign", "Spend"),
             ("n", "New loop"),

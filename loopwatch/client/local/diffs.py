@@ -1,4 +1,4 @@
-"""Which two trees a diff compares: for the run, a lap, two laps, a parked item, or what is unread."""
+"""Which two trees a diff compares: for the run, a lap, two laps, an item, or what is unread."""
 
 from collections.abc import Generator
 
@@ -8,7 +8,7 @@ from loopwatch.base.text import listed
 from loopwatch.client.calls.diffs import Span
 from loopwatch.client.local.handle import Handle
 from loopwatch.core.model.measurement import Change
-from loopwatch.core.rules import verdicts
+from loopwatch.core.rules import dropping, verdicts
 from loopwatch.core.state.run import Lap, Run
 from loopwatch.store.outside import Outside, is_outside
 
@@ -52,12 +52,30 @@ def of_snapshots(run: Run, old: str, new: str) -> Span:
 
 
 def of_item(handle: Handle, name: str) -> Span:
-    kept = {entry.item.id: entry.parked_diff for entry in handle.run.items if entry.parked_diff}
-    matches = [name] if name in kept else [each for each in kept if each.lower().startswith(name.lower())]
+    """The work of an item's laps, or else what was set aside when it was parked."""
+    run = handle.run
+    with_work = [entry.item.id for entry in dropping.items_with_work(run)]
+    known = [entry.item.id for entry in run.items if entry.parked_diff or entry.item.id in with_work]
+    matches = [name] if name in known else [each for each in known if each.lower().startswith(name.lower())]
     if len(matches) != 1:
-        known = f" These were: {listed(list(kept), 8)}." if kept else " No item of this run was."
-        raise BadInput(f'"{name}" does not name one item that was parked.{did_you_mean(name, kept) or known}')
-    return of_snapshots(handle.run, *kept[matches[0]])
+        hint = f" These have some: {listed(known, 8)}." if known else " No item of this run has any."
+        raise BadInput(
+            f'"{name}" does not name one item with work to show.{did_you_mean(name, known) or hint}'
+        )
+    entry = run.plan[matches[0]]
+    if entry.parked_diff and (entry.parked or entry.item.id not in with_work):
+        return of_snapshots(run, *entry.parked_diff)
+    return _of_items_laps(handle, entry.item.id)
+
+
+def _of_items_laps(handle: Handle, name: str) -> Span:
+    """Other items may have had laps in between, so this one's are laid on top of each other."""
+    spans = [of_lap(handle, lap) for lap in dropping.laps_of(handle.run, name)]
+    new = spans[0].new
+    for span in spans[1:]:
+        merged = handle.snapshots.merge(span.old, new, span.new)
+        new = handle.snapshots.graft(merged.snapshot, span.new, merged.conflicts)
+    return Span(f"item {name}", spans[0].old, new)
 
 
 def lap_numbered(run: Run, number: int) -> Lap:

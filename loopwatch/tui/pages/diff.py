@@ -1,172 +1,437 @@
-"""A diff, file by file."""
+"""The review page: a diff with its doubts, comments and viewed marks, and the answers that end a review.
 
+The run is the truth about comments, and the page draws whatever the feed last brought. What the person does
+goes to the host in order and in the background, so that typing never waits and a review is sent only after
+its last comment. The diff itself stays still while it is read, even if the loop goes on.
+"""
+
+import asyncio
+import contextlib
+import time
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
 from typing import ClassVar
 
-from rich.cells import cell_len
 from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.message import Message
-from textual.widget import Widget
 
-from loopwatch.client.calls.diffs import Diff, ReadDiff, ReadPatch, ReadPatchPage, Span
+from loopwatch.base.errors import LoopwatchError
+from loopwatch.client.calls import Call
+from loopwatch.client.calls.diffs import ReadDiff
+from loopwatch.client.calls.review import DiffPlace, FindLine, MarkViewed, ReadReviewMarks, ReviewMarks
 from loopwatch.client.run_client import RunClient
 from loopwatch.core import explain
-from loopwatch.core.model.commands import MarkRead
-from loopwatch.core.model.measurement import Change
-from loopwatch.core.state.run import Lap
+from loopwatch.core.model import commands
+from loopwatch.core.model.review import CodeSpot
+from loopwatch.core.rules import comments, dropping, more_budget, permissions
+from loopwatch.core.state.comment import Comment
+from loopwatch.core.state.run import Lap, PlanItem, Run
+from loopwatch.tui import questions, words
+from loopwatch.tui.availability import READ_ONLY
 from loopwatch.tui.background import ask_in_background
+from loopwatch.tui.keys import key_name
+from loopwatch.tui.pages import review_dialogs, review_sections
+from loopwatch.tui.pages.diff_view import DiffView
 from loopwatch.tui.pages.page import Page, app_of
-from loopwatch.tui.pages.patch_view import PatchView
-from loopwatch.tui.pages.rows import Choices
-from loopwatch.views.patch import file_name, size_of
+from loopwatch.views.comments import place_of
+from loopwatch.views.patch import PatchLine, size_of
 
-_SIDE_BY_SIDE_COLUMNS = 100
-_LETTERS = {"added": ("A", "success"), "modified": ("M", "warning"), "deleted": ("D", "error")}
-
-
-class DiffView(Widget):
-    """The files that changed, and the chosen one's diff."""
-
-    class Loaded(Message):
-        """The span and its files are known."""
-
-    DEFAULT_CSS = """
-    DiffView { layout: horizontal; height: 1fr; }
-    DiffView > Choices.pane { width: 30%; max-width: 56; padding: 0; }
-    DiffView > PatchView { width: 1fr; }
-    DiffView.narrow { layout: vertical; }
-    DiffView.narrow > Choices.pane { width: 1fr; max-width: 100%; }
-    """
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("n,J", "file(1)", "next file", id="diff.next_file"),
-        Binding("N,K", "file(-1)", "previous", id="diff.previous_file"),
-        Binding("e", "edit", "edit", id="edit"),
-        Binding("y", "copy", "copy", id="copy"),
-    ]
-
-    def __init__(self, client: RunClient, which: ReadDiff, id: str | None = None) -> None:
-        super().__init__(id=id)
-        self._client, self._which = client, which
-        self.span: Span | None = None
-        self.changes: list[Change] = []
-        self.files, self.patch = Choices(classes="pane"), PatchView(client.host)
-        self.files.can_focus = False
-
-    def compose(self) -> ComposeResult:
-        yield self.files
-        yield self.patch
-
-    def on_mount(self) -> None:
-        self.files.display = False
-        self.patch.say("Reading the diff…")
-        ask_in_background(self, self._client.host, self._which, self._list, self.patch.say)
-
-    def on_resize(self, event: events.Resize) -> None:
-        self._fit()
-
-    def _fit(self) -> None:
-        narrow = self.app.size.width < _SIDE_BY_SIDE_COLUMNS
-        self.set_class(narrow, "narrow")
-        self.files.styles.height = min(len(self.changes), 4) + 2 if narrow else "1fr"
-
-    def _list(self, diff: Diff) -> None:
-        self.span, self.changes = diff.span, diff.changes
-        self.files.display = bool(self.changes)
-        self.files.show(len(self.changes), self._describe)
-        self._fit()
-        self.post_message(self.Loaded())
-        self.refresh_bindings()
-        if self.changes:
-            self.on_choices_changed()
-        else:
-            self.patch.say("No file changed. The state file and the plan do not count.")
-
-    def _describe(self, index: int, width: int) -> Text:
-        change = self.changes[index]
-        letter, name = _LETTERS[change.kind]
-        counts = Text.assemble(
-            (f" +{change.added}" if change.added else "", "success"),
-            (f" -{change.removed}" if change.removed else "", "error"),
-        )
-        path, room = file_name(change), max(4, width - 2 - counts.cell_len)
-        while cell_len(path) > room:
-            path = "…" + path[max(2, len(path) - room + 1) :]
-        folder, slash, file = path.rpartition("/")
-        gap = " " * (room - cell_len(path))
-        return Text.assemble((letter, name), " ", (folder + slash, "muted"), file, gap, counts)
-
-    def on_choices_changed(self) -> None:
-        span, change = self.span, self.changes[self.files.cursor]
-        assert span
-        self.files.border_title = f"File {self.files.cursor + 1} of {len(self.changes)}"
-        self.patch.show(ReadPatchPage(self._client.id, span, change.path), file_name(change))
-
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        if action == "file":
-            return len(self.changes) > 1
-        return bool(self.changes) and not (action == "edit" and app_of(self).read_only)
-
-    def action_file(self, step: int) -> None:
-        self.files.move(step)
-
-    def action_copy(self) -> None:
-        assert self.span
-        call = ReadPatch(self._client.id, self.span, self.changes[self.files.cursor].path)
-        ask_in_background(self, self._client.host, call, app_of(self).copy)
-
-    def action_edit(self) -> None:
-        app_of(self).edit(self._client, self.changes[self.files.cursor].path, must_exist=True)
+_LOOK_SECONDS = 0.25
+_LONGEST_WAIT_SECONDS = 1
+_ONLY_READING = ("close", "help", "file", "change", "which_diff", "unread", "reload", "open")
 
 
 class DiffPage(Page[None]):
-    AUTO_FOCUS = "PatchView"
+    AUTO_FOCUS = ""
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("m", "mark_read", "mark as read", id="diff.mark_read"),
+        Binding("question_mark", "help", "keys", id="help"),
+        Binding("A", "accept", "accept", id="accept"),
+        Binding("X", "revert", "revert", id="revert"),
+        Binding("enter", "open", "its code", id="review.open"),
+        Binding("c,enter", "comment", "comment", id="review.comment"),
+        Binding("x", "close_comment", "remove", id="review.close_comment"),
+        Binding("space", "viewed", "viewed", id="review.viewed", priority=True),
+        Binding("r", "send_back", "send back", id="review.send_back"),
+        Binding("a", "approve", "approve", id="approve"),
+        Binding("v,V", "range", "range", id="review.range"),
+        Binding("d", "which_diff", "which diff", id="diff"),
+        Binding("minus", "drop", "drop item", id="drop"),
+        Binding("U", "restore", "undo drop", id="undo"),
+        Binding("u", "unread", show=False, id="unread"),
+        Binding("M", "all_viewed", show=False, id="review.all_viewed"),
+        Binding("m", "message", show=False, id="message"),
+        Binding("ctrl+r", "reload", show=False, id="review.reload"),
+        Binding("right_square_bracket", "change(1)", show=False, id="review.next_change"),
+        Binding("left_square_bracket", "change(-1)", show=False, id="review.previous_change"),
         Binding("tab,right,l", "file(1)", show=False, id="diff.forward"),
         Binding("shift+tab,left,h", "file(-1)", show=False, id="diff.backward"),
     ]
 
-    def __init__(
-        self,
-        client: RunClient,
-        lap: Lap | None = None,
-        *,
-        unread: bool = False,
-        item: str | None = None,
-    ) -> None:
+    def __init__(self, client: RunClient, lap: Lap | None = None, *, unread: bool = False) -> None:
         super().__init__()
         self._client = client
-        self.view = DiffView(
-            client, ReadDiff(client.id, attempt=lap.attempt if lap else None, item=item, unread=unread)
-        )
+        self.view = DiffView(client, ReadDiff(client.id, attempt=lap.attempt if lap else None, unread=unread))
+        self.view.patch.rows_under = self._rows_under
+        self._run = client.run  # As it was last drawn.
+        self._read_at = _trees(client.run)  # The trees that the diff in view rests on.
+        self._changed_the_tree = False
+        self._places: review_sections.Places = {}
+        self._turn = asyncio.Lock()
+        self._calls_made = self._comments_on_their_way = 0
+        self._marked_at_once: list[str] = []
+        self._unkept: dict[CodeSpot | None, str] = {}  # Comments that the host did not take.
 
     def body(self) -> ComposeResult:
+        # They are there before the files are, so that the page opens on the first of them.
+        self.view.sections = review_sections.sections_of(self.app, self._run, self._places, time.time())
         yield self.view
 
     def on_mount(self) -> None:
-        self.entitle("Diff", self._client.run.name)
+        self._draw()
+        self.set_interval(_LOOK_SECONDS, self._keep_up)
 
-    def on_diff_view_loaded(self) -> None:
-        assert self.view.span
-        size = Text(explain.diff_size(size_of(self.view.changes)), "muted")
-        self.entitle("Diff", self._client.run.name, self.view.span.title, size)
+    async def press(self, key: events.Key) -> None:
+        """Takes keys in order, so that letters typed straight after `c` go into the comment's box."""
+        if self.view.section is None and key.key not in ("escape", "q"):
+            with contextlib.suppress(TimeoutError):  # A key is meant for the file that is about to appear.
+                await asyncio.wait_for(self.view.patch.arrived.wait(), _LONGEST_WAIT_SECONDS)
+        if active := self.active_bindings.get(key.key):
+            await self.app.run_action(active.binding.action, active.node)
+        elif bound := self._bindings.key_to_bindings.get(key.key):
+            self.notify(self._why_not(bound[-1].action) or "", severity="warning", timeout=4)
         self.refresh_bindings()
 
+    # Keeping up with the run.
+
+    def _keep_up(self) -> None:
+        if self._run is self._client.run:
+            return
+        self._run = self._client.run
+        nothing_to_disturb = self._changed_the_tree or self.view.change is None
+        if self._is_behind and nothing_to_disturb and not self._run.trees.restoring:
+            self.action_reload()
+        self._read_marks()
+        self._draw()
+
+    @property
+    def _is_behind(self) -> bool:
+        return self._read_at != _trees(self._run)
+
+    def on_diff_view_loaded(self) -> None:
+        self._read_marks()
+        self._draw()
+
+    def on_cursor_lines_cursor_moved(self) -> None:
+        self.refresh_bindings()
+
+    def _read_marks(self) -> None:
+        span, calls_made = self.view.span, self._calls_made
+
+        def take(marks: ReviewMarks) -> None:
+            # Marks that are still on their way to the host must not flicker off.
+            if self.view.viewed is None or (calls_made == self._calls_made and not was_busy):
+                self.view.viewed = set(marks.viewed)
+            self._places = marks.comments
+            self._draw()
+
+        was_busy = self._turn.locked()
+        if span:
+            ask_in_background(self, self._client.host, ReadReviewMarks(self._client.id, span), take)
+
+    def _draw(self) -> None:
+        run, view = self._run, self.view
+        view.comment_counts = Counter(each.spot.path for each in comments.open_comments(run) if each.spot)
+        view.set_sections(review_sections.sections_of(self.app, run, self._places, time.time()))
+        view.patch.draw_again()
+        details: list[str | Text] = [run.name, words.status(run)]
+        if view.span:
+            title = "since the last review" if view.which.unread else view.span.title
+            details += [title, Text(explain.diff_size(size_of(view.changes)), "muted")]
+        self.entitle("Review", *details)
+        behind = f"the files have changed since · {self._key_names()['review.reload']} reads them again"
+        view.patch.border_subtitle = Text(behind) if self._is_behind else ""
+
+    def _comments_under(self, path: str, line: PatchLine | None) -> list[Comment]:
+        found = []
+        for comment in comments.open_comments(self._run):
+            spot, placed = comment.spot, self._places.get(comment.id)
+            if spot is None or placed is None or spot.path != path:
+                continue
+            number = 0
+            if line:
+                number = (line.new if spot.side == "new" else line.old) or -1
+            if placed.line == number:
+                found.append(comment)
+        return found
+
+    def _rows_under(self, path: str, line: PatchLine | None, width: int) -> list[Text]:
+        return [
+            row
+            for comment in self._comments_under(path, line)
+            for row in review_sections.comment_box(self._run, comment, self._places[comment.id], width)
+        ]
+
+    # What is chosen, and what can be done with it.
+
+    @property
+    def _doubt(self) -> str | None:
+        section = self.view.section
+        return section.id if section and section.id != review_sections.COMMENTS else None
+
+    @property
+    def _comment(self) -> Comment | None:
+        view = self.view
+        if view.section and not self._doubt:
+            return next(iter(comments.open_comments(self._run)[view.blocks.cursor :]), None)
+        if view.change is None or (line := view.patch.line_at(view.patch.cursor)) is None:
+            return None
+        under = self._comments_under(view.change.path, line if view.patch.cursor else None)
+        return under[-1] if under else None
+
+    def _items_to_drop(self) -> list[PlanItem]:
+        run = self._run
+        entries = [each for each in dropping.items_with_work(run) if each.item.id not in run.review.dropped]
+        return [each for each in entries if each.item.id == self.view.which.item] or entries
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        span = self.view.span
-        if action == "mark_read":
-            unread = (
-                span is not None and span.covers_unread and span.new != self._client.run.review.read_snapshot
-            )
-            return unread and not app_of(self).read_only
-        return True
+        return self._why_not(action) is None
+
+    def _why_not(self, action: str) -> str | None:
+        run, view = self._run, self.view
+        if app_of(self).read_only and action not in _ONLY_READING:
+            return READ_ONLY
+        match action:
+            case "accept" | "revert" if self._doubt is None:
+                return "Choose a doubt first. Any that are open are at the top of the list."
+            case "revert" if self._doubt:
+                return permissions.why_closed(run, commands.RevertFile(self._doubt))
+            case "open" if view.section is None:
+                return "Choose a doubt or a comment first."
+            case "comment" if view.section and not (self._comment and self._comment.sent_after is None):
+                return "Go to a line of a file to comment on it."
+            case "viewed" | "range" if view.change is None:
+                return "Choose a file first."
+            case "close_comment" if self._comment is None:
+                return "There is no comment at the cursor."
+            case "send_back":
+                return permissions.why_closed(run, commands.SendBack())
+            case "approve":
+                return permissions.why_closed(run, commands.Approve())
+            case "message":
+                return permissions.why_closed(run, commands.Message(""))
+            case "drop":
+                reasons = [dropping.why_not(run, commands.DropWork(e.item.id)) for e in self._items_to_drop()]
+                return next(iter(reasons), "No item of a plan has work to drop.") if all(reasons) else None
+            case "restore" if not run.review.dropped:
+                return "No item's work has been dropped."
+        return None
+
+    def _key_names(self) -> dict[str, str]:
+        names: dict[str, str] = {}
+        for node in (self, self.view, self.view.patch):
+            for key, binding in node._bindings:  # The public list leaves out those that cannot be used now.
+                names.setdefault(binding.id or "", key_name(key))
+        return names
+
+    # Reading.
+
+    async def action_help(self) -> None:
+        await self.app.push_screen(review_dialogs.help_box(self._key_names()))
+
+    def action_close(self) -> None:
+        patch = self.view.patch
+        if patch.range_from is not None:
+            patch.toggle_range()
+        elif patch.needle:
+            self.view.set_needle("")
+        else:
+            self.dismiss(None)
 
     def action_file(self, step: int) -> None:
         self.view.action_file(step)
 
-    def action_mark_read(self) -> None:
-        assert self.view.span
-        app_of(self).send(self._client, MarkRead(self.view.span.new))
-        self.dismiss(None)
+    def action_change(self, step: int) -> None:
+        if self.view.change is None or not self.view.patch.go_to_change(step):
+            self.view.action_file(step)
+
+    def action_range(self) -> None:
+        self.view.patch.toggle_range()
+
+    async def action_which_diff(self) -> None:
+        await self.app.push_screen(review_dialogs.which_diff(self._run, self._show))
+
+    def action_unread(self) -> None:
+        self._show(ReadDiff(self._client.id, unread=not self.view.which.unread))
+
+    def action_reload(self) -> None:
+        self._show(self.view.which)
+
+    def _show(self, which: ReadDiff) -> None:
+        self._read_at, self._changed_the_tree, self._marked_at_once = _trees(self._run), False, []
+        self.view.load(which)
+
+    def action_open(self) -> None:
+        run, span, comment = self._run, self.view.span, self._comment
+        spot = comment.spot if comment else None
+        line = self._places[comment.id].line if comment and comment.id in self._places else 0
+        if self._doubt and (doubt := run.doubts.known[self._doubt]).files:
+            excerpt = doubt.pairs[0].right if doubt.pairs else None
+            spot, line = (CodeSpot(excerpt.path), excerpt.line) if excerpt else (CodeSpot(doubt.files[0]), 0)
+        if span is None or spot is None or not self.view.go_to(spot.path):
+            self.notify("This diff has no file for it.", severity="warning")
+            return
+
+        def found(place: DiffPlace) -> None:
+            if self.view.change and self.view.change.path == place.path:
+                self.view.go_to(place.path, place.index)
+
+        call = FindLine(run.id, span, spot.path, line, spot.side)
+        ask_in_background(self, self._client.host, call, found)
+
+    # Marking and commenting.
+
+    def action_viewed(self) -> None:
+        view = self.view
+        assert view.change
+        path, viewed = view.change.path, view.viewed or set()
+        paths = [change.path for change in view.changes]
+        onwards = paths[paths.index(path) + 1 :] + paths[: paths.index(path)]
+        if path in viewed:
+            self._mark([path], viewed=False)
+        else:
+            self._mark([path], viewed=True)
+            view.go_to(next((each for each in onwards if each not in viewed), path))
+
+    def action_all_viewed(self) -> None:
+        paths = [change.path for change in self.view.changes]
+        if unviewed := [path for path in paths if path not in (self.view.viewed or ())]:
+            self._marked_at_once = unviewed
+            self._mark(unviewed, viewed=True)
+            self.notify(f"All marked as viewed. {self._key_names()['review.all_viewed']} undoes that.")
+        else:
+            self._mark(self._marked_at_once or paths, viewed=False)
+
+    def _mark(self, paths: list[str], *, viewed: bool) -> None:
+        view = self.view
+        if view.span:
+            before = view.viewed or set()
+            view.viewed = before.union(paths) if viewed else before.difference(paths)
+            view.show_chosen()
+            self._in_turn(MarkViewed(self._client.id, view.span, paths, viewed))
+
+    async def action_comment(self) -> None:
+        patch, draft = self.view.patch, self._comment
+        if draft and draft.sent_after is None and patch.range_from is None:
+            code = draft.spot.code.splitlines() if draft.spot else []
+            edit = partial(self._keep_comment, draft.spot, partial(commands.EditComment, draft.id))
+            text = self._unkept.get(draft.spot, draft.text)
+            await self.app.push_screen(review_dialogs.comment_form(place_of(draft), code, text, edit))
+        elif spot := patch.spot():
+            lines = [patch.line_at(index) for index in patch.selected[:8]]
+            code = [line.text for line in lines if line and spot.line]
+            add = partial(self._keep_comment, spot, lambda text: commands.AddComment(text, spot))
+            text = self._unkept.get(spot, "")
+            await self.app.push_screen(review_dialogs.comment_form(spot.label, code, text, add))
+
+    def _keep_comment(
+        self, spot: CodeSpot | None, command: Callable[[str], commands.Command], text: str
+    ) -> None:
+        def ended(taken: bool) -> None:
+            self._comments_on_their_way -= 1
+            if taken:
+                self._unkept.pop(spot, None)
+            else:
+                self._unkept[spot] = text  # The box opens with it again.
+
+        self.view.patch.range_from = None
+        self.view.patch.redraw()
+        self._comments_on_their_way += 1
+        self._in_turn(self._client.request(command(text)), ended)
+
+    async def action_close_comment(self) -> None:
+        assert self._comment
+        await self.app.push_screen(review_dialogs.close_comment(self._comment, self._send))
+
+    def _in_turn(self, call: Call[None] | None, ended: Callable[[bool], object] = bool) -> None:
+        """Makes the call once those before it have ended. It belongs to the app, so leaving loses none."""
+        app, client = app_of(self), self._client
+
+        async def errand() -> None:
+            async with self._turn:
+                try:
+                    if call:
+                        await client.host.ask_soon(call)
+                except (LoopwatchError, OSError) as error:
+                    app.notify(f"That was not kept. {error}", severity="error", timeout=15)
+                    ended(False)
+                else:
+                    ended(True)
+
+        self._calls_made += 1
+        app.run_worker(errand())
+
+    # Answering.
+
+    @property
+    def _send(self) -> questions.Send:
+        escalation = self._run.escalation
+        return partial(app_of(self).send, self._client, escalation=escalation.number if escalation else None)
+
+    def _change_the_tree(self, command: commands.Command) -> None:
+        self._changed_the_tree = True
+        app_of(self).send(self._client, command)
+
+    def action_accept(self) -> None:
+        assert self._doubt
+        app_of(self).send(self._client, commands.AcceptFile(self._doubt))
+
+    def action_revert(self) -> None:
+        assert self._doubt
+        self._change_the_tree(commands.RevertFile(self._doubt))
+
+    async def action_message(self) -> None:
+        await self.app.push_screen(questions.message(self._run, self._send))
+
+    async def action_approve(self) -> None:
+        if self._is_behind:
+            self.action_reload()
+            self.notify("The files have changed since you opened this. Look again first.", severity="warning")
+        else:
+            await self.app.push_screen(review_dialogs.approve(self._run, self._send))
+
+    async def action_send_back(self) -> None:
+        run, span, app, client = self._run, self.view.span, app_of(self), self._client
+        more = more_budget.needed(run, time.time())
+        command = commands.SendBack(more=more, reviewed=span.new if span and span.covers_unread else None)
+
+        def send_if_complete(taken: bool) -> None:
+            if taken:
+                app.send(client, command)
+
+        def send(message: str) -> None:
+            # The message is first kept as a draft, so that a refusal does not lose it.
+            self._in_turn(client.request(commands.AddComment(message)) if message else None, send_if_complete)
+            self.call_later(self._leave)
+
+        await app.push_screen(review_dialogs.send_back(run, more, self._comments_on_their_way, send))
+
+    def _leave(self) -> None:
+        if self.is_active:
+            self.dismiss(None)
+
+    async def action_drop(self) -> None:
+        ask = partial(review_dialogs.drop_work, self._run, self._key_names()["undo"], self._change_the_tree)
+        show = self.app.push_screen
+        await show(review_dialogs.for_an_item("Drop which item's work?", self._items_to_drop(), ask, show))
+
+    async def action_restore(self) -> None:
+        entries = [entry for entry in self._run.items if entry.item.id in self._run.review.dropped]
+        ask, show = partial(review_dialogs.restore_work, self._change_the_tree), self.app.push_screen
+        await show(review_dialogs.for_an_item("Put back which item's work?", entries, ask, show))
+
+
+def _trees(run: Run) -> tuple[str, str]:
+    return run.trees.reference, run.trees.latest

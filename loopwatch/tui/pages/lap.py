@@ -18,7 +18,7 @@ from loopwatch.core.state.run import Lap, Run
 from loopwatch.tui.background import ask_in_background
 from loopwatch.tui.lines import Bar
 from loopwatch.tui.log_view import LogView
-from loopwatch.tui.pages.diff import DiffView
+from loopwatch.tui.pages.diff_view import DiffView
 from loopwatch.tui.pages.page import Page, app_of
 from loopwatch.views.lap_facts import facts
 from loopwatch.views.report import tone_of_lap

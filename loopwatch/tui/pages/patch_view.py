@@ -1,6 +1,7 @@
-"""One file's diff. Only the pages near the view are held, so its size does not matter."""
+"""One file's diff, with a line cursor. Only the pages near the view are held, so its size does not matter."""
 
 import asyncio
+from collections.abc import Callable
 from functools import partial
 
 from msgspec.structs import replace
@@ -10,14 +11,19 @@ from loopwatch.base.errors import LoopwatchError
 from loopwatch.base.text import one_line
 from loopwatch.client.calls.diffs import PAGE_LINES, PatchPage, ReadPatchPage
 from loopwatch.client.host import Host
-from loopwatch.tui.lines import Lines
+from loopwatch.core.model.review import CodeSpot
+from loopwatch.tui.pages.cursor_lines import CursorLines
 from loopwatch.tui.patch_rows import PatchRows, language_of
 from loopwatch.tui.wrap import wrap
+from loopwatch.views.patch import PatchLine
 
 _KEPT_PAGES = 6
 
+# Gives the rows to show under a line of a file, for a width. With no line, those under the file's first.
+RowsUnder = Callable[[str, PatchLine | None, int], list[Text]]
 
-class PatchView(Lines):
+
+class PatchView(CursorLines):
     def __init__(self, host: Host) -> None:
         super().__init__(classes="pane")
         self._host = host
@@ -26,15 +32,85 @@ class PatchView(Lines):
         self._asked_for: set[int] = set()
         self._heading = ""
         self._fresh = False  # A file was chosen, and the pages in hand are still those of the one before.
+        self._opens_at: int | None = None
+        self._range_begins_with: PatchLine | None = None  # Its page may be gone before the range ends.
+        self.arrived = asyncio.Event()  # What was last asked for is in view, or has failed.
+        self.needle = ""
+        self.rows_under: RowsUnder = lambda path, line, width: []
 
     def say(self, message: str) -> None:
-        self._first, self.top = None, (0, 0)
-        self.fill(1, lambda _: wrap(Text(message, "muted"), self.columns))
+        self._first, self.top, self.cursor, self.range_from, self.pages = None, (0, 0), 0, None, {}
+        self.border_title = ""
+        self.fill(1, lambda _: wrap(Text(message, "muted"), self.entry_width))
+        self.arrived.set()
 
-    def show(self, first: ReadPatchPage, title: str) -> None:
-        self._first, self._heading, self._asked_for = first, title, {0}
-        self._fresh = True
-        self._fetch(first, 0)
+    def show(self, first: ReadPatchPage, title: str, index: int | None = None) -> None:
+        """With no index, the cursor goes to the first changed line."""
+        if first == self._first and not self._fresh:
+            if index is not None:
+                self.go_to(index, centred=True)
+            self.arrived.set()
+            return
+        page = (index or 0) // PAGE_LINES
+        self._first, self._heading, self._asked_for = first, title, {page}
+        self._fresh, self._opens_at, self.range_from = True, index, None
+        self.arrived.clear()
+        self._fetch(first, page)
+
+    def draw_again(self) -> None:
+        """For when the width, the search or the comments have changed."""
+        if self._first and not self._fresh:
+            self.fill(self.length, self._rows)
+
+    def on_resize(self) -> None:
+        self.draw_again()
+        self.reveal_cursor()
+
+    def line_at(self, index: int) -> PatchLine | None:
+        page = None if self._fresh else self.pages.get(index // PAGE_LINES)
+        if page is None or index % PAGE_LINES >= len(page.lines):
+            return None
+        return page.lines[index % PAGE_LINES]
+
+    def toggle_range(self) -> None:
+        self.range_from = self.cursor if self.range_from is None else None
+        self._range_begins_with = self.line_at(self.cursor)
+        self.redraw()
+
+    def spot(self) -> CodeSpot | None:
+        """The selected lines. Where they are of both sides, the new ones stand for them all."""
+        if self._first is None or self.line_at(self.cursor) is None:
+            return None
+        path, span = self._first.path, self._first.span
+        in_hand = (number * PAGE_LINES + place for number in self.pages for place in range(PAGE_LINES))
+        selected = self.selected
+        lines = [self._numbered(index) for index in in_hand if index in selected]
+        if self.range_from is not None and self.line_at(self.range_from) is None:
+            lines.append(self._range_begins_with)
+        if new := [line.new for line in lines if line and line.new]:
+            return CodeSpot(path, min(new), max(new), "new", span.new)
+        if old := [line.old for line in lines if line and line.old]:
+            return CodeSpot(path, min(old), max(old), "old", span.old)
+        return CodeSpot(path, snapshot=span.new)
+
+    def _numbered(self, index: int) -> PatchLine | None:
+        """A very long line comes in pieces, and only the first has its number."""
+        line = self.line_at(index)
+        while line and line.kind in ("added", "removed", "context") and not (line.old or line.new):
+            index -= 1
+            line = self.line_at(index)
+        return line
+
+    def go_to_change(self, step: int) -> bool:
+        """Goes to the start of the next or the previous run of changed lines. False if there is none."""
+        index = self.cursor + step
+        while 0 <= index < self.length:
+            line, before = self.line_at(index), self.line_at(index - 1)
+            if line is None or (_is_change(line) and not (before and _is_change(before))):
+                self.go_to(index, centred=True)
+                return True
+            index += step
+        return False
 
     def _fetch(self, first: ReadPatchPage, number: int) -> None:
         self.run_worker(partial(self._read, first, number))  # type: ignore[arg-type]
@@ -51,26 +127,40 @@ class PatchView(Lines):
             self._take(number, page, language)
 
     def _take(self, number: int, page: PatchPage, language: str) -> None:
-        if self._fresh:
-            self._fresh, self.pages, self.top = False, {}, (0, 0)
-            self.border_title = Text(self._heading)
+        opening, self._fresh = self._fresh, False
         if not page.total_lines:
             self.say("An empty file.")
             return
+        if opening:
+            first_change = next((place for place, line in enumerate(page.lines) if _is_change(line)), 0)
+            self.cursor = (
+                first_change if self._opens_at is None else min(self._opens_at, page.total_lines - 1)
+            )
+            self.pages, self.top = {}, (0, 0)
+            self.border_title = Text(self._heading)
         self.pages[number] = PatchRows(self.app, page.lines, language, page.last_number)
         # The last page is needed for every drawing, to know how far the view can scroll.
-        here, last = (self.top or (0, 0))[0] // PAGE_LINES, (page.total_lines - 1) // PAGE_LINES
+        here, last = self.cursor // PAGE_LINES, (page.total_lines - 1) // PAGE_LINES
         by_distance = sorted(self.pages, key=lambda each: min(abs(each - here), last - each))
         for far in by_distance[_KEPT_PAGES:]:
             del self.pages[far]
             self._asked_for.discard(far)
         self.fill(page.total_lines, self._rows)
+        if number == here:  # Its lines may be taller than the rows that stood in for them.
+            self.go_to(self.cursor, centred=opening)
+        self.arrived.set()
 
     def _rows(self, index: int) -> list[Text]:
         number, place = divmod(index, PAGE_LINES)
-        if number in self.pages:
-            return self.pages[number].rows(place, self.columns)
+        if self._first and number in self.pages:
+            page, path, width = self.pages[number], self._first.path, self.entry_width
+            rows = page.rows(place, width, self.needle) + self.rows_under(path, page.lines[place], width)
+            return rows + self.rows_under(path, None, width) if index == 0 else rows
         if self._first and not self._fresh and number not in self._asked_for:
             self._asked_for.add(number)
             self._fetch(self._first, number)
         return [Text("…", "muted")]
+
+
+def _is_change(line: PatchLine) -> bool:
+    return line.kind in ("added", "removed")

@@ -31,21 +31,26 @@ class Choices(Lines):
         """The choice that had the cursor was clicked."""
 
     cursor = 0
+    _describe: Callable[[int, int], Text]
 
     def show(self, total: int, describe: Callable[[int, int], Text]) -> None:
         """`describe` is given a choice's index and the width."""
-
-        def make(index: int) -> list[Text]:
-            chosen, text = index == self.cursor, describe(index, self.columns - 2)
-            return [Text.assemble(("▌ " if chosen else "  ", "primary"), text, style="chosen" * chosen)]
-
+        self._describe = describe
         self.cursor = max(0, min(self.cursor, total - 1))
-        self.keep_in_view(self.cursor)
-        self.fill(total, make)
+        if self.body_height > 0:
+            self.keep_in_view(self.cursor)
+        self.fill(total, self._row)
+
+    def _row(self, index: int) -> list[Text]:
+        text = self._describe(index, self.columns - 2)
+        if index == self.cursor:
+            return [Text.assemble(("▌ ", "primary"), text, style="chosen")]
+        return [Text.assemble("  ", text)]
 
     def on_resize(self) -> None:
         self.top = (0, 0)
         self.keep_in_view(self.cursor)
+        self.fill(self.length, self._row)
 
     def move(self, rows: int) -> None:
         cursor = max(0, min(self.cursor + rows, self.length - 1))
@@ -53,7 +58,7 @@ class Choices(Lines):
             self.cursor = cursor
             self.keep_in_view(cursor)
             self.post_message(self.Changed())
-            self.redraw()
+            self.fill(self.length, self._row)  # The rows that were kept have the cursor where it was.
 
     def jump(self, share: float) -> None:
         self.move(round(share * self.length) - self.cursor)

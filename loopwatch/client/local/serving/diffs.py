@@ -18,7 +18,7 @@ from loopwatch.views.patch import PatchLine, read_patch
 
 
 @contextlib.contextmanager
-def _reading(host: LocalHost, run_id: str, span: Span | None = None) -> Iterator[Handle]:
+def reading(host: LocalHost, run_id: str, span: Span | None = None) -> Iterator[Handle]:
     if span and not all(re.fullmatch("[0-9a-f]+", name) for name in (span.old, span.new)):
         raise BadInput("That diff is not between two snapshots.")
     with current_run(host, run_id) as handle:
@@ -27,7 +27,7 @@ def _reading(host: LocalHost, run_id: str, span: Span | None = None) -> Iterator
 
 @serves
 def read_diff(host: LocalHost, call: calls.ReadDiff) -> calls.Diff:
-    with _reading(host, call.run) as handle:
+    with reading(host, call.run) as handle:
         span = _span_of(handle, call)
         return calls.Diff(span, diffs.changes(handle, span))
 
@@ -46,14 +46,14 @@ def _span_of(handle: Handle, call: calls.ReadDiff) -> Span:
 
 @serves
 def read_whole_patch(host: LocalHost, call: calls.ReadPatch) -> str:
-    with _reading(host, call.run, call.span) as handle:
+    with reading(host, call.run, call.span) as handle:
         return diffs.patch(handle, call.span, call.path)
 
 
 @serves
 def read_patch_start(host: LocalHost, call: calls.ReadPatchStart) -> list[PatchLine]:
     with (
-        _reading(host, call.run, call.span) as handle,
+        reading(host, call.run, call.span) as handle,
         contextlib.closing(diffs.patch_lines(handle, call.span)) as lines,
     ):
         return list(islice(read_patch(lines), call.most_lines))
@@ -78,7 +78,7 @@ def read_patch_page(host: LocalHost, call: calls.ReadPatchPage) -> calls.PatchPa
     with in_view.lock:
         if in_view.pages and in_view.key == key:
             return in_view.pages.page(call.page)
-    with _reading(host, call.run, call.span) as handle:
+    with reading(host, call.run, call.span) as handle:
         lines = read_patch(diffs.patch_lines(handle, call.span, call.path))
         pages = PatchPages(line for line in lines if line.kind != "file")
     with in_view.lock:

@@ -1,0 +1,131 @@
+"""Keeps viewed marks, places comments in a diff, and searches one."""
+
+import contextlib
+from collections.abc import Iterator
+
+from loopwatch.client.calls import review as calls
+from loopwatch.client.calls.diffs import Span
+from loopwatch.client.calls.review import DiffPlace
+from loopwatch.client.local import diffs
+from loopwatch.client.local.comment_places import CommentPlaces
+from loopwatch.client.local.handle import Handle, refuse_inside_lap
+from loopwatch.client.local.host import LocalHost, serves
+from loopwatch.client.local.serving.diffs import reading
+from loopwatch.core.model.commands import MarkRead
+from loopwatch.core.rules import comments
+from loopwatch.store import viewed
+from loopwatch.store.objects import Difference
+from loopwatch.views.patch import PatchLine, read_patch
+
+
+def _files(handle: Handle, span: Span) -> list[Difference]:
+    notes = handle.run.settings.notes
+    return [each for each in handle.snapshots.differences(span.old, span.new) if each.path not in notes]
+
+
+def _marks_of(file: Difference) -> tuple[str, str]:
+    """One says that the file was read as it now stands, and the other only that this one change was."""
+    old, new = (" ".join(entry or ("none",)) for entry in (file.old, file.new))
+    name = ascii(file.path)
+    return f"{name} {new}", f"{name} {old} {new}"
+
+
+@serves
+def read_review_marks(host: LocalHost, call: calls.ReadReviewMarks) -> calls.ReviewMarks:
+    with reading(host, call.run, call.span) as handle:
+        marks = viewed.read(handle.folder).marks
+        files = _files(handle, call.span) if marks else []
+        latest = call.span.new if call.span.covers_unread else handle.run.trees.latest
+        places = CommentPlaces(handle.snapshots, call.span, latest)
+        return calls.ReviewMarks(
+            [file.path for file in files if marks.intersection(_marks_of(file))],
+            {
+                each.id: places.place(each, each.spot)
+                for each in comments.open_comments(handle.run)
+                if each.spot
+            },
+        )
+
+
+@serves
+def mark_viewed(host: LocalHost, call: calls.MarkViewed) -> None:
+    span, wanted = call.span, set(call.paths)
+    with reading(host, call.run, span) as handle:
+        refuse_inside_lap(handle.folder.home)
+        files, read = _files(handle, span), handle.run.review.read_snapshot
+        now_read = None
+        with viewed.changing(handle.folder) as kept:
+            for whole, one_change in (_marks_of(file) for file in files if file.path in wanted):
+                if call.viewed:
+                    kept.marks.add(whole if span.covers_unread else one_change)
+                else:
+                    kept.marks -= {whole, one_change}
+            all_viewed = all(kept.marks.intersection(_marks_of(file)) for file in files)
+            if span.covers_unread and not call.viewed:
+                now_read = kept.read_before.pop(span.new, None)
+            elif span.covers_unread and read != span.new and all_viewed:
+                kept.read_before, now_read = {span.new: read}, span.new
+        if now_read:
+            handle.who = host.who
+            handle.send(MarkRead(now_read))
+
+
+class _Searches:
+    latest: calls.SearchDiff | None = None
+
+    def close(self) -> None:
+        self.latest = None
+
+
+@serves
+def search_diff(host: LocalHost, call: calls.SearchDiff) -> DiffPlace | None:
+    searches = host.kept(_Searches)
+    searches.latest = call
+    either_case = call.text == call.text.lower()
+    with reading(host, call.run, call.span) as handle:
+        order = {file.path: place for place, file in enumerate(_files(handle, call.span))}
+        start = (order.get(call.start.path, -1), call.start.index) if call.start else (-1, 0)
+        first = last = before = None
+        for path, index, line in _every_line(handle, call.span):
+            if searches.latest is not call:
+                return None
+            if call.text not in (line.text.lower() if either_case else line.text) or line.kind == "hunk":
+                continue
+            last = DiffPlace(path, index)
+            first = first or last
+            if (order[path], index) < start:
+                before = last
+            elif call.backwards and before:
+                break
+            elif not call.backwards and (order[path], index) > start:
+                return last
+    return (before or last) if call.backwards else first
+
+
+def _every_line(handle: Handle, span: Span) -> Iterator[tuple[str, int, PatchLine]]:
+    """From one git process, and never held whole. Git quotes odd names, so files are told by their order."""
+    files = _files(handle, span)
+    paths = iter([file.path for file in sorted(files, key=lambda file: not file.stored)])
+    heading, path, index = None, "", 0
+    with contextlib.closing(diffs.patch_lines(handle, span)) as patch:
+        for line in read_patch(patch):
+            if line.kind != "file":
+                yield path, index, line
+                index += 1
+            elif line.text != heading:  # A file that became a link has two parts under one name.
+                heading, path, index = line.text, next(paths, path), 0
+
+
+@serves
+def find_line(host: LocalHost, call: calls.FindLine) -> DiffPlace:
+    found = 0
+    with (
+        reading(host, call.run, call.span) as handle,
+        contextlib.closing(diffs.patch_lines(handle, call.span, call.path)) as patch,
+    ):
+        for index, line in enumerate(each for each in read_patch(patch) if each.kind != "file"):
+            if number := line.new if call.side == "new" else line.old:
+                found = index
+                if number >= call.line:
+                    break
+    return DiffPlace(call.path, found)

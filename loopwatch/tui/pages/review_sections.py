@@ -1,0 +1,111 @@
+"""What a review shows beside the code: the doubts, and the comments with what became of each."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from rich.text import Text
+from textual.app import App
+
+from loopwatch.base.text import count, safe
+from loopwatch.client.calls.review import PlacedComment
+from loopwatch.core.rules import comments
+from loopwatch.core.state.comment import Comment
+from loopwatch.core.state.run import Run
+from loopwatch.tui import words
+from loopwatch.tui.evidence import evidence_rows
+from loopwatch.tui.pages.diff_view import Section
+from loopwatch.tui.patch_rows import PatchRows
+from loopwatch.tui.words import line
+from loopwatch.tui.wrap import wrap
+from loopwatch.views.comments import STATE_WORDS, place_of
+from loopwatch.views.doubts import KIND_WORDS, doubt_subjects
+from loopwatch.views.subjects import Subject
+
+COMMENTS = "comments"
+
+Places = Mapping[str, PlacedComment]
+
+_WIDEST_COMMENT = 100
+_MOST_REPLY_LINES = 40
+
+
+def sections_of(app: App[Any], run: Run, places: Places, now: float) -> list[Section]:
+    sections = [_doubt_section(subject) for subject in doubt_subjects(run, now)]
+    if open_comments := comments.open_comments(run):
+        drafts = len(comments.drafts(run))
+        note = f"  {drafts} not sent" if drafts else "  sent"
+        row = line(("✎ ", "accent"), (count(len(open_comments), "comment"), "bold"), (note, "muted"))
+        sections.append(Section(COMMENTS, row, "Your comments", partial(_comment_blocks, app, run, places)))
+    return sections
+
+
+def _doubt_section(subject: Subject) -> Section:
+    def lay_out(width: int) -> list[list[Text]]:
+        summary = wrap(line(" ", (subject.detail, "bold")), width)
+        return [[*summary, Text(), *evidence_rows(subject.evidence, width)]]
+
+    kind = KIND_WORDS[subject.kind]
+    row = line(("? ", "warning"), (f"{subject.id} {kind}", "bold"), (f"  {subject.path or ''}", "muted"))
+    return Section(subject.id, row, f"Doubt {subject.name.removesuffix(':')}", lay_out)
+
+
+def _comment_blocks(app: App[Any], run: Run, places: Places, width: int) -> list[list[Text]]:
+    """One for each open comment, in their order, and then the agent's reply."""
+    blocks = []
+    for comment in comments.open_comments(run):
+        placed = places.get(comment.id)
+        heading = line(
+            (f" {comment.id} ", "strong.accent"),
+            (place_of(comment), "bold"),
+            "  ",
+            _state(run, comment, placed),
+        )
+        rows = wrap(heading, width, 4)
+        rows += [row for text in comment.text.split("\n") for row in wrap(line("    ", text), width)]
+        if placed:
+            code = PatchRows(app, placed.since)
+            for index in range(len(placed.since)):
+                rows += [Text.assemble("    ", row) for row in code.rows(index, width - 4)]
+        blocks.append([*rows, Text()])
+    if reply := _reply(run, width):
+        blocks.append(reply)
+    return blocks
+
+
+def _reply(run: Run, width: int) -> list[Text]:
+    laps = [lap for comment in comments.open_comments(run) for lap in comments.laps_since(run, comment)[:1]]
+    lap = max(laps, key=lambda each: each.attempt, default=None)
+    said = safe(lap.account.last_message) if lap and lap.account else ""
+    lines = said.replace(run.settings.agent.promise, "").strip().splitlines()
+    if lap is None or not lines:
+        return []
+    if len(lines) > _MOST_REPLY_LINES:
+        lines[_MOST_REPLY_LINES:] = [f"… and {count(len(lines) - _MOST_REPLY_LINES, 'more line')}"]
+    rows = [row for text in lines for row in wrap(line(" ", (text, "italic")), width)]
+    return [line(" ", words.rule(width - 1, f"The agent said, lap {lap.number}")), *rows]
+
+
+def _state(run: Run, comment: Comment, placed: PlacedComment | None) -> Text:
+    state = comments.state_of(run, comment)
+    if state == "changed" and placed and placed.changed:
+        return line(("✓ changed here", "success"))
+    if state == "changed" and placed and placed.line:
+        return line(("· not changed here, but elsewhere in the file", "warning"))
+    if state == "changed" and comment.spot is None:
+        return line(("✓ files were changed", "success"))
+    sign, style = {"changed": ("✓", "success"), "untouched": ("✗", "warning")}.get(state, ("·", "muted"))
+    return line((f"{sign} {STATE_WORDS[state]}", style))
+
+
+def comment_box(run: Run, comment: Comment, placed: PlacedComment, width: int) -> list[Text]:
+    """A comment as it stands in the diff, under its last line."""
+    margin = " " * min(6, width // 12)
+    room = max(8, min(_WIDEST_COMMENT, width - len(margin)) - 2)
+    heading = line((comment.id, "strong.accent"), " ")
+    if comment.spot and comment.spot.end > comment.spot.line:
+        heading.append(f"on {comment.spot.end - comment.spot.line + 1} lines ", "muted")
+    rows = [line(margin, ("╭ ", "accent"), heading, _state(run, comment, placed))]
+    body = [row for text in comment.text.split("\n") for row in wrap(line(text), room)]
+    rows += [line(margin, ("│ ", "accent"), row) for row in body[:-1]]
+    return [*rows, line(margin, ("╰ ", "accent"), body[-1])]

@@ -1,0 +1,132 @@
+"""The review page, on real runs."""
+
+import pytest
+
+from loopwatch.views.patch import PatchLine
+from loopwatch.views.word_changes import block_around, changed_words
+from tests.loop.test_review import ONE_ITEM_A_LAP, PLAN
+from tests.support.project import PYTEST
+from tests.tui.driving import SMALL, launch, screen
+
+CART = "def total(prices):\n    return 0\n\n\ndef tax(amount):\n    return 0\n"
+TWO_LAPS = """
+    if [ $LAP = 1 ]; then
+        printf 'def total(prices):\\n    return sum(prices)\\n\\n\\n' > cart.py
+        printf 'def tax(amount):\\n    return 20\\n' >> cart.py
+        echo 'the Needle' > docs.txt; echo 'a needle too' > fixed
+    else
+        printf '# Money.\\ndef total(prices):\\n    return sum(prices)\\n\\n\\n' > cart.py
+        printf 'def tax(amount):\\n    return amount // 5\\n' >> cart.py
+        echo 'Tax is a fifth now.'
+    fi
+    claim
+"""
+
+
+def chosen_row(person):
+    return next(row for row in person.app.screen.view.files.text.split("\n") if row.startswith("▌"))
+
+
+async def test_comments_outlive_the_screen_go_back_and_show_what_changed(inside_project):
+    project = inside_project
+    project.write("cart.py", CART)
+    handle = launch(project, TWO_LAPS, until="done")
+    async with screen(handle, SMALL) as person:
+        await person.press("d")
+        await person.sees("▌ M cart.py", "return sum(prices)")
+        await person.type("kvjjcfix: name the currency\n]jca rate, not an amount\n")
+        await person.sees("c2", "a rate, not an amount", "2 not sent")
+    places = [(each["line"], each["last_line"], each["code"]) for each in project.status()["comments"]]
+    assert places == [(1, 2, "def total(prices):\n    return sum(prices)"), (6, 6, "    return 20")]
+
+    async with screen(handle) as person:
+        await person.press("d")
+        await person.sees("Your comments", "fix: name the currency")
+        await person.press("r")
+        await person.sees("no longer done")
+        await person.press("enter")
+        await person.until(lambda: len(project.status()["laps"]) == 2)
+        await person.sees("✓ done", "Lap 2")
+        await person.press("u")
+        await person.sees("since the last review", "1 file", "✓ changed here", "Tax is a fifth now.")
+        await person.sees("-     return 20", "+     return amount // 5")
+        await person.press("j", "enter")
+        await person.sees("▌  7 +     return amount // 5", "╰ a rate, not an amount")
+    assert "cart.py:6\n```\n    return 20\n```\na rate, not an amount" in project.prompts("shop")[1]
+
+
+async def test_viewed_marks_last_can_be_undone_and_search_crosses_files(inside_project):
+    project = inside_project
+    project.write("cart.py", CART)
+    handle = launch(project, TWO_LAPS, "[gate]\nchecks = ['true']\n", until="waiting")
+    async with screen(handle) as person:
+        await person.press("d")
+        await person.sees("0 of 3 viewed")
+        await person.press("n")
+        await person.sees("the Needle")
+        assert "docs.txt" in chosen_row(person)
+        await person.press("m")
+        await person.sees("Message for shop")
+        await person.press("escape", "space", "M")
+        await person.until(lambda: project.status()["unreviewed"]["files"] == 0)
+        await person.press("M")
+        await person.until(lambda: project.status()["unreviewed"]["files"] == 3)
+
+    async with screen(handle) as person:
+        await person.press("d")
+        await person.sees("✓ docs.txt", "1 of 3 viewed")
+        await person.type("/needle\n")
+        for key, file in (("n", "docs.txt"), ("n", "fixed"), ("N", "docs.txt"), ("escape", "fixed")):
+            await person.sees(f"─ {file} ─")
+            await person.press(key)
+        await person.press("a", "enter")
+        await person.sees("✓ approved")
+
+
+@pytest.mark.slow
+async def test_a_doubt_comes_first_and_one_key_accepts_it_while_the_loop_runs(inside_project):
+    project = inside_project
+    project.write("rate.py", "RATE = 10\n")
+    project.write("test_rate.py", "from rate import RATE\ndef test_rate():\n    assert RATE == 10\n")
+    script = """
+        if [ $LAP = 2 ]; then await go; touch fixed; claim; exit; fi
+        echo 'RATE = 200' > rate.py
+        printf 'from rate import RATE\\ndef test_rate():\\n    assert RATE == 200\\n' > test_rate.py
+    """
+    handle = launch(project, script, f"[gate]\nchecks = ['{PYTEST}']\ndone = 'test -e fixed'\n")
+    project.reached("go")
+    async with screen(handle, SMALL) as person:
+        await person.press("d")
+        await person.sees("▌ ? d1 changed test", "RATE == 10", "RATE == 200")
+        await person.press("A")
+        await person.sees("▌ M rate.py")
+        project.release("go")
+        await person.sees("✓ done", "the files have changed since")
+
+
+@pytest.mark.slow
+async def test_one_items_diff_is_shown_and_its_work_dropped_and_put_back(inside_project):
+    project = inside_project
+    project.write("PLAN.md", PLAN)
+    settings = "[gate]\nchecks = ['true']\ndone = 'test -e cherries.txt'\n"
+    handle = launch(project, ONE_ITEM_A_LAP, settings, top="plan = 'PLAN.md'", until="done")
+    async with screen(handle) as person:
+        await person.type("dditem berries\n")
+        await person.sees("item berries  2 files", "berries.txt")
+        await person.press("minus", "enter")
+        await person.until(lambda: project.read("shop.txt") == "sell apples\nsell cherries\n")
+        await person.sees("undo drop", "✓ done")
+        await person.press("U", "enter")
+        await person.until(lambda: "sell berries" in project.read("shop.txt"))
+
+
+def test_only_the_words_that_differ_are_marked_and_only_between_lines_that_are_alike():
+    lines = [
+        PatchLine("removed", "assert total(prices) == 10"),
+        PatchLine("removed", "import os"),
+        PatchLine("added", "# Something else entirely."),
+        PatchLine("added", "assert total(prices, tax) == 12"),
+    ]
+    found = changed_words(lines, block_around(lines, 2))
+    marked = {index: [lines[index].text[start:end] for start, end in found[index]] for index in found}
+    assert marked == {0: ["10"], 3: [", tax", "12"]}
