@@ -12,6 +12,7 @@ from loopwatch.core import explain_plan
 from loopwatch.core.model import commands
 from loopwatch.core.model.measurement import Baseline, CheckResult, DiffSize, Violation
 from loopwatch.core.rules import blocks, budget, comments, doubts, verdicts
+from loopwatch.core.source_words import words_for
 from loopwatch.core.state.run import Lap, Run
 
 CAUSES = {
@@ -91,9 +92,9 @@ def headline(run: Run, now: float) -> str:
 def _their_headline(run: Run) -> str | None:
     """Where it differs from that of a run of our own."""
     lap, end = run.last, run.external.loop_end
-    if run.status == "interrupted" and run.created.source == "next":
-        return f"{run.note or 'Its supervisor died.'} Run your loop again; laps and spend are kept."
-    if run.created.source != "attached":
+    if run.status == "interrupted" and (advice := words_for(run).after_interruption):
+        return f"{run.note or 'Its supervisor died.'} {advice}"
+    if not run.source.runs_unasked:
         return None
     if run.status == "interrupted" and run.watching:
         return f"{run.note or 'Its supervisor died.'} Their loop is not held. Resume to watch it again."
@@ -119,11 +120,7 @@ def command_name(command: commands.Command) -> str:
 
 def delivery(run: Run) -> str:
     """When a person's message reaches the agent."""
-    if run.created.source == "next":
-        return (
-            "The message reaches the agent only if your loop takes its prompt from `loopwatch next --prompt`."
-        )
-    return f"The next lap of {run.name} will get the message."
+    return words_for(run).message_delivery or f"The next lap of {run.name} will get the message."
 
 
 def parking(run: Run, lap: Lap) -> str:

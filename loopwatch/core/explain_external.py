@@ -3,6 +3,7 @@
 from loopwatch.base.text import count, listed
 from loopwatch.core import explain
 from loopwatch.core.model.external_loop import why_no_hold
+from loopwatch.core.source_words import words_for
 from loopwatch.core.state.run import ENDED, Lap, Run
 
 Row = tuple[str, str]
@@ -12,19 +13,13 @@ UNMEASURED = "Unmeasured"
 
 def control(run: Run) -> str:
     """In a word or two, for the status line. Empty for a run of our own."""
-    if run.created.source != "attached":
-        return "next" * (run.created.source == "next")
-    if run.external.loop_end or not run.attended:
-        return "attached"
-    return (
-        "taking over"
-        if run.external.successor
-        else "held"
-        if run.external.held
-        else "hold on"
-        if run.external.hold
-        else "watching"
-    )
+    if not run.watching or not run.attended:
+        return words_for(run).label
+    if run.external.successor:
+        return "taking over"
+    if run.external.held:
+        return "held"
+    return "hold on" if run.external.hold else "watching"
 
 
 def blind_spots(run: Run) -> list[Row]:
@@ -75,8 +70,8 @@ def what_it_does(run: Run) -> str:
         or run.status in ENDED
     ):
         return ""
-    if run.created.source == "next":
-        return "Limits and refusals hold between laps. A running lap is never cut."
+    if sentence := words_for(run).control:
+        return sentence
     if not run.attended:
         return "None: loopwatch is not watching, and their loop is not held."
     if run.external.successor:
@@ -106,8 +101,8 @@ def shortfall(run: Run, lap: Lap) -> str | None:
 
 
 def stop_means(run: Run) -> str | None:
-    if run.created.source == "next":
-        return "A running lap is left to finish, and its next `loopwatch next` exits 5."
+    if sentence := words_for(run).stop_means:
+        return sentence
     if not run.watching:
         return None
     return (

@@ -24,7 +24,7 @@ def build_prompt(run: Run, state: str | None, item: str | None) -> str:
         settings.goal,
         "---\nYou are one lap of an unattended loop, and start with no memory of earlier laps. "
         "Nobody is there to answer a question: decide, note why, and go on.",
-        _BACKGROUND if run.created.source == "own" else "",
+        _BACKGROUND if run.source.starts_agent else "",
         plan_section(run, item),
         _notes(settings.state, state),
         _rules(run),

@@ -161,7 +161,7 @@ def _changes(context: RunContext, then: Mapping[str, str], salt: str) -> Variabl
         return VariableChanges()
     changes = variables.compare(then, variables.fingerprints(context.env, salt))
     # Every shell adds variables of its own, and a loop that another program runs changes some in every lap.
-    if context.run.created.source == "own":
+    if context.run.source.starts_agent:
         uncertain = changes.added - variables.of_agents(changes.added)
     else:
         uncertain = changes.names  # Its agent never gets our variables, so only the checks' count.

@@ -81,12 +81,12 @@ def measure_baseline(place: RunContext) -> None:
         for item in plan
         if item.done and not item.ticked and not _item_check(place, gate, item, 0).green
     ]
-    if place.run.created.source != "attached":
+    if place.run.source.writes_prompt:
         _create_state_file(place.tree / settings.state)
     _keep_state(place, 0)
     belongings.note_output(place.folder, place.run, place.snapshots)
     settled, head = place.snapshots.take(), branches.head(place.tree)
-    if place.run.created.source == "attached":
+    if place.run.source.runs_unasked:
         settled = baseline.snapshot  # What their agent did meanwhile is a lap's work.
     gate.learn_outputs(baseline.snapshot, settled)
     seconds = baseline_rules.seconds_taken(baseline)
@@ -103,7 +103,7 @@ def refuse_hopeless_gate(place: RunContext, baseline: Baseline) -> None:
     if baseline.oracle and baseline.oracle.cannot_run:
         raise BadInput(f"The oracle cannot run: {baseline.oracle.detail}")
     # A loop that something else runs would go on all the same, and is better watched than not.
-    if place.run.created.source == "own" and (why := baseline_rules.refusal(baseline)):
+    if place.run.source.starts_agent and (why := baseline_rules.refusal(baseline)):
         raise BadInput(why)
 
 

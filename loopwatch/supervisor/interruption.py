@@ -21,7 +21,7 @@ _TICK_SECONDS = 0.02  # The clock that stamps files moves in steps.
 def notice_edits_since_the_kill(context: RunContext) -> None:
     run, snapshots = context.run, context.snapshots
     lap = run.laps[-1]
-    if run.created.source != "own" or not _was_resumed(run, lap):
+    if not run.source.starts_agent or not _was_resumed(run, lap):
         return
     quiet_since, empty_since = _last_alive(context.folder.lap(lap.attempt), lap)
     now, times = snapshots.take(), {}

@@ -4,12 +4,11 @@ import contextlib
 import os
 import time
 import traceback
-from typing import TYPE_CHECKING, assert_never, cast
+from typing import assert_never
 
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.core.model import events
 from loopwatch.core.rules import external, steps
-from loopwatch.process.awake import keep_awake
 from loopwatch.process.tree_lock import TreeLock
 from loopwatch.store.folder import RunFolder
 from loopwatch.store.run_secrets import remember_secrets
@@ -17,141 +16,116 @@ from loopwatch.supervisor import baseline, conditions, doubts, gating, handover,
 from loopwatch.supervisor.answers import take_requests
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.graphs import release_ready
-from loopwatch.supervisor.sources import own
-
-if TYPE_CHECKING:
-    from loopwatch.supervisor.sources.external import TheirLaps
+from loopwatch.supervisor.sources.registry import open_source
+from loopwatch.supervisor.sources.source import LapSource
 
 LISTEN_SECONDS = 0.2
 
 
 def supervise(folder: RunFolder, tree_lock: TreeLock | None) -> None:
-    place = RunContext(folder, tree_lock)
-    place.listen = lambda: take_requests(place, measuring=True)
-    theirs = _their_laps(place)
+    context = RunContext(folder, tree_lock)
+    context.listen = lambda: take_requests(context, measuring=True)
+    source = open_source(context)
     try:
-        _take_over(place, theirs)
-        _drive(place, theirs)
+        _take_charge(context, source)
+        _drive(context, source)
     except Exception as error:
         with contextlib.suppress(OSError):  # The disk may be full.
             traceback.print_exc()
-        _give_up(place, error)
-    place.release_tree()
-    if theirs:
-        theirs.leave()
-    if graph := place.run.created.graph:
+        _give_up(context, error)
+    context.release_tree()
+    source.leave()
+    if graph := context.run.created.graph:
         release_ready(folder, graph)
 
 
-def _their_laps(place: RunContext) -> "TheirLaps | None":
-    if place.run.created.source == "attached":
-        from loopwatch.supervisor.sources.attached import AttachedLaps
-
-        return AttachedLaps(place)
-    if place.run.created.source == "next":
-        from loopwatch.supervisor.sources.next_laps import NextLaps
-
-        return NextLaps(place)
-    return None
-
-
-def _take_over(place: RunContext, theirs: "TheirLaps | None") -> None:
+def _take_charge(context: RunContext, source: LapSource) -> None:
     """Only a first supervisor goes on unasked. A later one may have been started just to take a message."""
-    run = place.run
-    if run.attended and place.tree_lock is None:
-        place.record(events.SupervisorLost(time.time()))
-    remember_secrets(place.folder, place.env)
-    place.record(events.SupervisorStarted(time.time(), os.getpid()))
-    if theirs:
-        theirs.recover()
-    elif run.last and run.last.account is None:
-        own.recover_lap(place, run.last)
+    run = context.run
+    if run.attended and context.tree_lock is None:
+        context.record(events.SupervisorLost(time.time()))
+    remember_secrets(context.folder, context.env)
+    context.record(events.SupervisorStarted(time.time(), os.getpid()))
+    source.recover()
 
 
-def _drive(place: RunContext, theirs: "TheirLaps | None") -> None:
-    awake = False
+def _drive(context: RunContext, source: LapSource) -> None:
     while True:
-        take_requests(place)
-        run, now = place.run, time.time()
-        step = external.next_step(run, now) if theirs else steps.next_step(run, now, place.siblings.cost())
+        take_requests(context)
+        step = source.next_step(time.time())
         if isinstance(step, steps.Rest):
             return
-        if isinstance(step, steps.StartLap) and not awake:
-            awake = True
-            keep_awake()
         with contextlib.suppress(gating.Cancelled):
-            if theirs is None or not theirs.carry_out(step):
-                _carry_out(place, cast(steps.Step, step))
+            if not source.carry_out(step):
+                _carry_out(context, step)
 
 
-def _carry_out(place: RunContext, step: steps.Step) -> None:
+def _carry_out(context: RunContext, step: external.Step) -> None:
+    if isinstance(step, steps.StartLap | external.SourceStep):
+        raise AssertionError(f"The source of laps did not carry out {step}.")
     match step:
         case steps.Note():
-            place.record(step.event)
-        case steps.StartLap() if place.unattended and (moved := conditions.branch_change(place)):
-            place.record(events.PauseBegan(time.time(), moved))  # A person switched it during a wait.
-        case steps.StartLap():
-            own.run_lap(place, step)
+            context.record(step.event)
         case steps.GateLap():
-            gating.gate_lap(place)
+            gating.gate_lap(context)
         case steps.TryStop():
-            gating.try_stop(place)
+            gating.try_stop(context)
         case steps.Wait():
-            _wait(place, step)
+            _wait(context, step)
         case steps.Hold() | steps.Rest():
-            place.idle(LISTEN_SECONDS)
+            context.idle(LISTEN_SECONDS)
         case steps.PrepareTree():
-            handover.prepare_tree(place)
+            handover.prepare_tree(context)
         case steps.MeasureBaseline():
-            if handover.upstream_holds(place):
-                baseline.measure(place)
-                conditions.note_baseline(place)
-                outside.look_between_laps(place)
+            if handover.upstream_holds(context):
+                baseline.measure(context)
+                conditions.note_baseline(context)
+                outside.look_between_laps(context)
         case steps.RemeasureBaseline():
-            baseline.measure_again(place)
+            baseline.measure_again(context)
         case steps.StartRecheck():
-            place.hold_tree()
-            gating.start_recheck(place, trees.notice_edits(place))
+            context.hold_tree()
+            gating.start_recheck(context, trees.notice_edits(context))
         case steps.VerifyForArchive():
-            gating.verify_for_archive(place)
+            gating.verify_for_archive(context)
         case steps.CommitLap():
-            trees.commit_lap(place)
+            trees.commit_lap(context)
         case steps.RollBack():
-            rollback = events.RolledBack(time.time(), trees.notice_edits(place), step.parked, step.reason)
-            place.record(trees.with_what_it_takes_back(place, rollback))
+            rollback = events.RolledBack(time.time(), trees.notice_edits(context), step.parked, step.reason)
+            context.record(trees.with_what_it_takes_back(context, rollback))
         case steps.RestoreTree():
-            trees.restore(place)
+            trees.restore(context)
         case steps.RevertDoubts():
-            doubts.revert_doubts(place)
+            doubts.revert_doubts(context)
         case steps.EndRun():
-            trees.end_run(place)
+            trees.end_run(context)
         case _:
             assert_never(step)
 
 
-def _wait(place: RunContext, step: steps.Wait) -> None:
+def _wait(context: RunContext, step: steps.Wait) -> None:
     """The wall clock ends the wait after a sleep, and the monotonic one after a clock that was set back."""
-    deadline = time.monotonic() + step.until - max(time.time(), place.run.backoff.agents[step.agent].since)
+    deadline = time.monotonic() + step.until - max(time.time(), context.run.backoff.agents[step.agent].since)
     while (left := min(step.until - time.time(), deadline - time.monotonic())) > 0:
-        place.idle(min(left, LISTEN_SECONDS))
-        take_requests(place)
-        if steps.next_step(place.run, time.time(), place.siblings.cost()) != step:
+        context.idle(min(left, LISTEN_SECONDS))
+        take_requests(context)
+        if steps.next_step(context.run, time.time(), context.siblings.cost()) != step:
             return
-    place.record(events.WaitEnded(time.time(), step.agent))
+    context.record(events.WaitEnded(time.time(), step.agent))
 
 
-def _give_up(place: RunContext, error: Exception) -> None:
-    run, now = place.run, time.time()
+def _give_up(context: RunContext, error: Exception) -> None:
+    run, now = context.run, time.time()
     if not (run.attended or run.pending.archive):
         return
     if isinstance(error, LoopwatchError) and run.watching and run.baseline and not run.pending.archive:
-        place.record(events.SupervisorLost(now, str(error)))  # Nothing would be left to watch their loop.
+        context.record(events.SupervisorLost(now, str(error)))  # Nothing would be left to watch their loop.
     elif isinstance(error, LoopwatchError) or run.pending.archive:
-        place.record(events.Escalated(now, "broken", str(error), run.trees.latest or None))
+        context.record(events.Escalated(now, "broken", str(error), run.trees.latest or None))
     elif isinstance(error, OSError):
-        place.record(
+        context.record(
             events.SupervisorLost(now, f"Cannot use {error.filename or 'the disk'}: {error.strerror}.")
         )
     else:
-        why = f"loopwatch met an internal error; {place.folder.supervisor_log} has the details."
-        place.record(events.SupervisorLost(now, why, bug=True))
+        why = f"loopwatch met an internal error; {context.folder.supervisor_log} has the details."
+        context.record(events.SupervisorLost(now, why, bug=True))

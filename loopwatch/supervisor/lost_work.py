@@ -70,13 +70,13 @@ def _find(context: RunContext, mine: Belongings, now: str) -> list[Loss]:
     found = list(losses.in_git())
     for loss in losses.in_ignored():
         # Another runner may keep notes of its own in ignored files, and rewrite them every lap.
-        if run.created.source == "own" or not os.path.lexists(context.snapshots.file(loss.name)):
+        if run.source.starts_agent or not os.path.lexists(context.snapshots.file(loss.name)):
             found.append(loss)
     if run.settings.worktree:
         # The stash is shared with the person's own folder, where they may have popped it themselves.
         return [loss for loss in found if not (loss.kind == "stash" and losses.is_applied(loss.name))]
     # Without a commit every file is uncommitted, and what an attached loop had not committed is its own.
-    if run.trees.head and run.created.source != "attached" and not run.created.follows:
+    if run.trees.head and not run.source.runs_unasked and not run.created.follows:
         notes = (run.settings.state, run.settings.log)
         found += [loss for loss in losses.in_files(run.trees.reference, now) if loss.name not in notes]
     return found

@@ -156,6 +156,6 @@ def end_run(place: RunContext) -> None:
     if place.run.baseline and place.tree_lock is not None:
         with contextlib.suppress(LoopwatchError):  # A run whose tree is gone can still be stopped.
             snapshot = place.snapshots.take()
-            if place.run.last and place.run.last.measurement is None:
+            if place.run.last and place.run.last.phase != "gated":
                 look_for_lost_work(place, snapshot)
     place.record(events.Stopped(time.time(), snapshot))

@@ -40,7 +40,7 @@ def next_steps(run: Run, now: float) -> list[Step]:
 
 def tell_agent(run: Run, now: float) -> str | None:
     """The command that gets a person's words into the next lap."""
-    if run.created.source == "attached":
+    if not run.source.writes_prompt:
         return None  # Their prompt is not ours to write.
     if run.status == "waiting":
         return typed(run, "retry", *more_budget.as_flags(more_budget.needed(run, now)), MESSAGE_FLAG)

@@ -91,7 +91,7 @@ def _to_an_escalation(run: Run, now: float) -> Iterator[Answer]:
 def _retry(run: Run, now: float) -> Answer:
     more = more_budget.needed(run, now)
     flags = more_budget.as_flags(more)
-    takes_message = run.created.source != "attached"  # Their prompt is not ours to write.
+    takes_message = run.source.writes_prompt
     if not takes_message:
         does = "let their loop go on"
     elif run.reason in ("blocked", "broken") or run.preparation.conflicts:

@@ -6,6 +6,7 @@ from loopwatch.core import explain, explain_external, explain_plan
 from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.rules import verdicts
 from loopwatch.core.rules.setup_errors import error_line
+from loopwatch.core.source_words import words_for
 from loopwatch.core.state.run import Run
 from loopwatch.views.caveats import caveat_rows, holds_the_tests
 
@@ -24,7 +25,7 @@ def start_summary(run: Run, now: float) -> list[Row]:
     rows += [
         ("Agent", ". ".join(part for part in (agents, created.may_do) if part)),
         ("Sandbox", f"{_SANDBOX[run.protection.level]}: {run.protection.detail}."),
-        ("Processes", _PROCESSES if created.source == "own" else ""),
+        ("Processes", _PROCESSES if run.source.starts_agent else ""),
         ("Limits", limits(run, now)),
         ("Work tree", run.tree if settings.worktree else ""),
     ]
@@ -98,7 +99,8 @@ def _ceilings_over_acp(run: Run) -> str:
 
 
 def limits(run: Run, now: float) -> str:
-    budget, metered = run.budget, run.created.metered or run.created.source == "next"
+    caveat = words_for(run).limits_caveat
+    budget, metered = run.budget, run.created.metered or bool(caveat)
     graph = run.created.graph
     parts = [
         budget.laps and count(budget.laps, "lap"),
@@ -113,8 +115,8 @@ def limits(run: Run, now: float) -> str:
         budget.unreviewed_lines and count(budget.unreviewed_lines, "unread line"),
     ]
     text = ", ".join(part for part in parts if isinstance(part, str)) or "none"
-    if run.created.source == "next":
-        return f"{text}. Cost and tokens hold only for an agent whose transcripts loopwatch can read."
+    if caveat:
+        return f"{text}. {caveat}"
     if run.settings.agent.acp:
         return f"{text}. {_ceilings_over_acp(run)}"
     return text + ("." if metered else ". This agent reports no usage, so only laps and time hold.")

@@ -21,10 +21,10 @@ def reloaded(handle: Handle) -> Reload:
     run, origin = handle.run, handle.run.created.origin
     old = run.settings
     file = Path(origin.file) if origin.file else None
-    ours = run.created.source == "own"
+    ours = run.source.starts_agent
     loop = load_loops(Path(origin.folder), file, json.loads(origin.flags), origin.loop, ours=ours).members[-1]
     new = replace(loop.settings, name=old.name, worktree=old.worktree, after=old.after, setup=old.setup)
-    if run.external.loop and run.created.source == "attached":
+    if run.external.loop and run.source.runs_unasked:
         new = fitted(new, run.external.loop, run.tree)
     elif run.external.loop:
         new = replace(new, fallback=(), log=old.log)

@@ -18,11 +18,12 @@ from loopwatch.client.local.handle import Handle, refuse_inside_lap
 from loopwatch.client.local.loops import Loop, Loops
 from loopwatch.client.local.removal import remove_run
 from loopwatch.client.local.seed import fill_worktree
-from loopwatch.core.model.events import FORMAT, RunCreated, Source
+from loopwatch.core.model.events import FORMAT, RunCreated
 from loopwatch.core.model.external_loop import UNCONFINED, ExternalLoop
 from loopwatch.core.model.graph import Graph
 from loopwatch.core.model.measurement import Protection
 from loopwatch.core.model.settings import Agent, Settings
+from loopwatch.core.model.sources import ABILITIES, SourceName
 from loopwatch.core.rules.strength import weakenings
 from loopwatch.gate.commands import simple_commands
 from loopwatch.gate.preflight import missing_program, preflight
@@ -89,7 +90,7 @@ def _missing_script(command: str, tree: Path) -> str | None:
 
 def start(
     loops: Loops,
-    source: Source = "own",
+    source: SourceName = "own",
     *,
     theirs: ExternalLoop | None = None,
     hold: bool = False,
@@ -100,7 +101,8 @@ def start(
     refuse_inside_lap(root)
     origin = Path(loops.members[0].origin.folder)
     inspections = [
-        inspect(loop.settings, origin, loop.origin.path, ours=source == "own") for loop in loops.members
+        inspect(loop.settings, origin, loop.origin.path, ours=ABILITIES[source].starts_agent)
+        for loop in loops.members
     ]
     folders = [RunFolder(root / "runs" / _new_id()) for _ in loops.members]
     graph = _graph(loops, folders)
@@ -201,7 +203,7 @@ def _created(
     tree: Path,
     seed: str | None,
     graph: Graph | None,
-    source: Source,
+    source: SourceName,
 ) -> RunCreated:
     settings, facts = loop.settings, inspection.facts
     chosen = [f"No agent was named, so it is {settings.agent.label}, which is installed."] * loop.agent_chosen
@@ -212,7 +214,7 @@ def _created(
         tree=str(tree),
         settings=settings,
         origin=loop.origin,
-        may_do=f"It may {facts.may_do}." if source == "own" else "",
+        may_do=f"It may {facts.may_do}." if ABILITIES[source].starts_agent else "",
         metered=facts.metered,
         protection=inspection.protection,
         warnings=(*loop.notes, *chosen, *inspection.warnings, *_weaker_than_last_time(loop)),

@@ -23,6 +23,7 @@ from loopwatch.core.model.notices import Notice
 from loopwatch.core.model.plan import Item, ParkReason, PlanOutline
 from loopwatch.core.model.record import Record
 from loopwatch.core.model.settings import Settings
+from loopwatch.core.model.sources import SourceName
 from loopwatch.core.model.usage import AgentResult
 
 FORMAT = 1
@@ -44,7 +45,6 @@ Cut = Literal[
     "lap_time", "time", "until", "cost", "tokens", "blocked", "finished", "person", "interrupted", "silent"
 ]
 Witness = Literal["oracle", "done", "new_tests"]
-Source = Literal["own", "next", "attached"]
 
 
 class Origin(Record, frozen=True):
@@ -80,7 +80,7 @@ class RunCreated(_Event, frozen=True, tag="RunCreated"):
     protection: Protection = Protection()
     warnings: tuple[str, ...] = ()
     graph: Graph | None = None
-    source: Source = "own"
+    source: SourceName = "own"
     seed: str | None = None  # For a run in a worktree: the person's tree, which it was filled from.
     loop: ExternalLoop | None = None  # For a source other than our own.
     hold: bool = False

@@ -95,7 +95,7 @@ def why_not_comment(run: Run, command: commands.Command) -> str | None:
 
 
 def why_not_send_back(run: Run) -> str | None:
-    if run.created.source == "attached":
+    if not run.source.writes_prompt:
         return "Their runner writes the prompt, so no comment reaches it. Take the loop over first."
     if run.baseline is None:
         return "The loop has not begun, so there is no work to send back."
@@ -110,7 +110,7 @@ def why_not_reopen(run: Run) -> str | None:
         return "The run was stopped, so it cannot go on. Start a new one."
     if run.archived or run.pending.archive:
         return "The run has been archived, so it cannot be reopened. Start a new one."
-    if run.status in ACCEPTED and run.created.source != "own":
+    if run.status in ACCEPTED and not run.source.starts_agent:
         return "The loop that ran this has ended, so it cannot be reopened. Start a new run."
     return None
 

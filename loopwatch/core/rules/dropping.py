@@ -54,7 +54,7 @@ def why_not(run: Run, command: commands.DropWork | commands.RestoreWork) -> str 
             return f'The work of "{name}" was not dropped.{known}'
     elif why := _why_not_drop(run, name):
         return why
-    if run.created.source != "own":
+    if not run.source.starts_agent:
         return "Another loop works in this tree, so loopwatch takes no item's work out of it."
     if run.status in ("running", "blocked"):
         return "The loop is at work. Pause it first."

@@ -33,17 +33,20 @@ class Watch:
     go: bool  # Another lap is due, so one that is held is let go.
 
 
-Step = steps.Step | FollowLap | AwaitCaller | EndLoop | Watch
+SourceStep = FollowLap | AwaitCaller | EndLoop | Watch
+Step = steps.Step | SourceStep
 
 
 def next_step(run: Run, now: float) -> Step:
     if run.baseline is None or run.trees.restoring or run.pending.archive or doubts.revert_is_due(run):
         return steps.next_step(run, now)
-    return _attached(run, now) if run.created.source == "attached" else _asking(run, now)
+    if run.source.runs_unasked:
+        return _attached(run, now)
+    return _asking(run, now)
 
 
 def _asking(run: Run, now: float) -> Step:
-    if run.status in ACTIVE and not run.pending.stop and run.last and run.last.account is None:
+    if run.status in ACTIVE and not run.pending.stop and run.running_lap:
         return FollowLap()
     step = steps.next_step(run, now)
     return AwaitCaller() if isinstance(step, steps.StartLap) else step
@@ -57,9 +60,9 @@ def _attached(run: Run, now: float) -> Step:
         return steps.EndRun() if run.pending.stop else steps.Rest()
     if not run.attended:
         return steps.Rest()
-    if lap and lap.account is None:
+    if run.running_lap:
         return FollowLap()
-    if lap and lap.measurement is None and not lap.past:
+    if lap and lap.phase == "measuring":
         return steps.GateLap()
     if run.pending.recheck:
         return steps.StartRecheck()

@@ -9,16 +9,18 @@ _CHANGE_THE_TREE = (commands.Rewind, commands.UndoRewind, commands.RevertFile)
 
 def refusal(run: Run, command: commands.Command) -> str | None:
     """On top of the rules for any run."""
-    source = run.created.source
-    if isinstance(command, commands.NextLap) and source != "next":
+    source = run.source
+    if isinstance(command, commands.NextLap) and not source.asks_for_laps:
         return "This run was not started by `loopwatch next`."
-    if isinstance(command, commands.Hold | commands.TakeOver) and source != "attached":
+    if isinstance(command, commands.Hold | commands.TakeOver) and not source.runs_unasked:
         return "Only a loop that was attached to can be held or taken over."
-    if isinstance(command, commands.CutLap) and source != "own":
+    if isinstance(command, commands.CutLap) and not source.starts_agent:
         return "loopwatch did not start this lap, and does not cut it."
-    if source == "next" and isinstance(command, _CHANGE_THE_TREE) and run.last and run.last.account is None:
+    if source.asks_for_laps and isinstance(command, _CHANGE_THE_TREE) and run.running_lap:
         return "A lap may be running. Wait for the next `loopwatch next`."
-    return _refuse_attached(run, command) if source == "attached" and run.status not in ENDED else None
+    if source.runs_unasked and run.status not in ENDED:
+        return _refuse_attached(run, command)
+    return None
 
 
 def _refuse_attached(run: Run, command: commands.Command) -> str | None:

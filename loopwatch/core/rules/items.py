@@ -139,7 +139,7 @@ def is_empty(run: Run) -> bool:
 def nothing_to_start(run: Run) -> bool:
     """The plan was finished before the run began, and nothing that was measured asks for work."""
     baseline = run.baseline
-    if not run.settings.plan or baseline is None or run.created.source == "attached":
+    if not run.settings.plan or baseline is None or run.source.runs_unasked:
         return False
     if any(lap.answered or not lap.recheck for lap in run.laps):
         return False
@@ -202,7 +202,7 @@ def goes_on_after_recheck(run: Run) -> bool:
     """Nobody asked for this recheck: it followed a settled item, or a plan with nothing open."""
     asked = [each.request.command for each in run.answers if not isinstance(each.request.command, COMMENTING)]
     if not asked:
-        return bool(run.settings.plan) and run.created.source != "attached"
+        return bool(run.settings.plan) and not run.source.runs_unasked
     return isinstance(asked[-1], commands.SettleItem | commands.Release)
 
 

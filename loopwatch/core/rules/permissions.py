@@ -108,7 +108,7 @@ def why_closed(run: Run, command: commands.Command) -> str | None:
 
 def why_not_take_over(run: Run, now: float) -> str | None:
     """A run that has ended takes no command, but a new one can still go on from the loop that it watched."""
-    if run.created.source != "attached" or run.status not in ENDED:
+    if not run.source.runs_unasked or run.status not in ENDED:
         return refusal(run, commands.TakeOver(""), now)
     if run.external.handed_over:
         return f"Run {run.external.successor} has taken it over."
@@ -160,7 +160,7 @@ def _refuse_steering(run: Run, command: commands.Command) -> str | None:
             return f"{_is(run)} It needs an answer: approve, retry or stop."
         case commands.Resume() if run.status in ("running", "queued") and not run.pending.pause:
             return f"There is nothing to resume. {_is(run)}"
-        case commands.CutLap() if not (run.status == "running" and run.last and run.last.account is None):
+        case commands.CutLap() if not (run.status == "running" and run.running_lap):
             return "No lap is running."
         case commands.Reload() if run.status == "running" and run.baseline is None:
             return "The baseline is being measured. Reload when it has ended."
@@ -172,7 +172,7 @@ def _refuse_rewind(run: Run, command: commands.Rewind | commands.UndoRewind) -> 
         return "There is nothing to go back to yet."
     if run.status in ACTIVE and run.status != "paused":
         return "The loop is at work. Pause it first."
-    if run.status == "interrupted" and run.last and run.last.measurement is None and not run.last.past:
+    if run.status == "interrupted" and run.last and run.last.phase != "gated" and not run.last.past:
         return "The last lap has not been gated. Resume or stop the run first."
     if isinstance(command, commands.UndoRewind):
         return rollbacks.why_not_undo(run, command.lap)

@@ -128,7 +128,7 @@ def next_step(run: Run, now: float, elsewhere: float = 0.0) -> Step:
     if baseline.is_outdated(run):
         return RemeasureBaseline()
     lap = run.last
-    if lap and lap.measurement is None:
+    if lap and lap.phase != "gated":
         return GateLap()
     if run.pending.recheck:
         return StartRecheck()

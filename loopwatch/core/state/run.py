@@ -28,6 +28,7 @@ from loopwatch.core.model.measurement import (
 from loopwatch.core.model.notices import Notice
 from loopwatch.core.model.plan import Item, ParkReason, PlanOutline
 from loopwatch.core.model.settings import Budget, Settings
+from loopwatch.core.model.sources import ABILITIES, SourceAbilities
 from loopwatch.core.model.usage import AgentResult, Block, Usage
 from loopwatch.core.state.comment import Comment
 
@@ -37,6 +38,9 @@ Status = Literal[
 Standing = Literal[
     "open", "claimed", "verified", "confirmed", "parked", "prior", "optional", "dropped", "approved"
 ]
+# A lap's agent is at work, then the gate measures what it left, and then it has a verdict.
+# A lap that ended before loopwatch attached is never gated.
+LapPhase = Literal["running", "measuring", "gated", "never_gated"]
 
 ACTIVE = ("running", "blocked", "paused")  # A supervisor is at work.
 ACCEPTED = ("done", "approved")
@@ -90,6 +94,14 @@ class Lap:
     rewound: bool = False
     answered: bool = False  # A person has answered whatever this lap led to.
     false_claim: bool = False
+
+    @property
+    def phase(self) -> LapPhase:
+        if self.measurement is not None:
+            return "gated"
+        if self.account is None:
+            return "running"
+        return "never_gated" if self.past else "measuring"
 
     @property
     def usage(self) -> Usage:
@@ -411,9 +423,21 @@ class Run:
     external: ExternalState = field(default_factory=ExternalState)
 
     @property
+    def source(self) -> SourceAbilities:
+        """Says what loopwatch can do with the loop that supplies this run's laps."""
+        return ABILITIES[self.created.source]
+
+    @property
+    def running_lap(self) -> Lap | None:
+        """Returns the lap whose agent has not been seen to finish."""
+        if self.last and self.last.phase == "running":
+            return self.last
+        return None
+
+    @property
     def watching(self) -> bool:
         """It is attached to a loop that has not been seen to end."""
-        return self.created.source == "attached" and self.external.loop_end is None
+        return self.source.runs_unasked and self.external.loop_end is None
 
     @property
     def only_watched(self) -> bool:

@@ -24,7 +24,7 @@ from loopwatch.store.snapshots import Snapshots
 from loopwatch.supervisor import gating
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.link import deliver
-from loopwatch.supervisor.sources.external import TICK_SECONDS, TheirLaps
+from loopwatch.supervisor.sources.external import TICK_SECONDS, ExternalLaps
 from loopwatch.supervisor.trees import notice_edits
 
 TIDYING_SECONDS = 5.0  # What a runner gets after a lap, to commit and to write its files, before it is ended.
@@ -32,9 +32,9 @@ _WATCHERS = {"process": ByProcess, "banner": ByBanner, "counter": ByCounter}
 _LAST_WORDS_BYTES = 2000
 
 
-class AttachedLaps(TheirLaps):
-    def __init__(self, place: RunContext) -> None:
-        super().__init__(place)
+class AttachedLaps(ExternalLaps):
+    def __init__(self, context: RunContext) -> None:
+        super().__init__(context)
         assert self.run.external.loop
         self._loop = self.run.external.loop
         self._watcher: Watcher | None = None
@@ -43,12 +43,12 @@ class AttachedLaps(TheirLaps):
         self._stirs: int | None = None  # As the last gate began. None: an agent was at work then.
         self._ending = False
         # While their loop runs, a change to the tree is its work, and never a person's.
-        place.unattended = not self.run.watching or self.run.status in ENDED
-        place.disturbed = self._disturbed
+        context.unattended = not self.run.watching or self.run.status in ENDED
+        context.disturbed = self._disturbed
 
     def recover(self) -> None:
-        thaw_leftovers(self.place.folder.scratch / HELD_FILE)
-        if (lap := self.run.last) and lap.account is None:
+        thaw_leftovers(self.context.folder.scratch / HELD_FILE)
+        if lap := self.run.running_lap:
             self.close_lap(lap, self.last_sign_of(lap), "interrupted")
 
     def carry_out(self, step: external.Step) -> bool:
@@ -64,7 +64,7 @@ class AttachedLaps(TheirLaps):
         watcher = self._watching()
         braking = run.external.hold or run.external.successor is not None
         if watcher.holding and not braking:
-            notice_edits(self.place)
+            notice_edits(self.context)
         watcher.brake(braking)
         match step:
             case external.FollowLap():
@@ -78,7 +78,7 @@ class AttachedLaps(TheirLaps):
                 self._stirs = None if watcher.at_work else watcher.stirs
                 ended_on = self._lap.snapshot if self._lap and watcher.at_work else None
                 self._lap = None
-                gating.gate_lap(self.place, after=ended_on)
+                gating.gate_lap(self.context, after=ended_on)
             case _:
                 return False
         return True
@@ -90,7 +90,7 @@ class AttachedLaps(TheirLaps):
             self._watcher.brake(False)
         if self.run.external.successor and self.run.status in ENDED:
             with contextlib.suppress(LoopwatchError):  # It may have been stopped, and cleaned away.
-                folder = RunFolder(self.place.folder.path.with_name(self.run.external.successor))
+                folder = RunFolder(self.context.folder.path.with_name(self.run.external.successor))
                 if LiveRun(folder).run.status == "queued":
                     command = commands.Release() if self.run.external.handed_over else commands.Stop()
                     deliver(folder, command, f"run {self.run.id}")
@@ -100,10 +100,10 @@ class AttachedLaps(TheirLaps):
 
     def _watching(self) -> Watcher:
         if self._watcher is None:
-            place = self.place
-            snapshots = Snapshots(place.snapshots.shadow, place.tree)  # The thread's own.
-            scratch = make_private(place.folder.scratch)
-            self._watcher = _WATCHERS[self._loop.laps_by](self._loop, place.tree, scratch, snapshots.take)
+            context = self.context
+            snapshots = Snapshots(context.snapshots.shadow, context.tree)  # The thread's own.
+            scratch = make_private(context.folder.scratch)
+            self._watcher = _WATCHERS[self._loop.laps_by](self._loop, context.tree, scratch, snapshots.take)
             self._past = self._watcher.start(with_history=not self.run.laps)
         return self._watcher
 
@@ -114,7 +114,7 @@ class AttachedLaps(TheirLaps):
         return self._watcher.at_work or self._watcher.stirs != self._stirs
 
     def _watch(self, watcher: Watcher, *, go: bool) -> None:
-        run, place = self.run, self.place
+        run, context = self.run, self.context
         watcher.check()
         self._record_past()
         over = watcher.over  # Read first: it is set after the last lap is queued.
@@ -123,36 +123,36 @@ class AttachedLaps(TheirLaps):
         elif over:
             self._record_end(watcher)
         elif watcher.holding and go:
-            notice_edits(place)
-            place.unattended = False
+            notice_edits(context)
+            context.unattended = False
             watcher.let_go()
         else:
             if watcher.holding and not run.external.successor:
-                place.unattended = True
+                context.unattended = True
             if watcher.holding != run.external.held and not run.external.successor:
-                place.record(events.LoopHeld(time.time(), watcher.holding))
+                context.record(events.LoopHeld(time.time(), watcher.holding))
             time.sleep(TICK_SECONDS)
 
     def _record_past(self) -> None:
         past, self._past = self._past, []
         for output in past:
             attempt = len(self.run.laps) + 1
-            files = self.place.folder.lap(attempt)
+            files = self.context.folder.lap(attempt)
             make_private(files.path)
             write_private(files.raw, output)
-            self.place.record(events.LapStarted(time.time(), attempt, self.run.trees.latest, past=True))
-            self.place.record(events.LapEnded(time.time(), 0.0, self.account_of(self.run.laps[-1])))
+            self.context.record(events.LapStarted(time.time(), attempt, self.run.trees.latest, past=True))
+            self.context.record(events.LapEnded(time.time(), 0.0, self.account_of(self.run.laps[-1])))
 
     def _begin(self, theirs: TheirLap) -> None:
         attempt = len(self.run.laps) + 1
-        files = self.place.folder.lap(attempt)
+        files = self.context.folder.lap(attempt)
         make_private(files.path)
         files.raw.unlink(missing_ok=True)
         with contextlib.suppress(OSError):  # A full disk may have kept the watcher from making it.
             os.link(theirs.spool, files.raw)
         self._lap, self.sessions = theirs, theirs.sessions
-        self.place.unattended = False
-        self.place.record(events.LapStarted(theirs.began, attempt, self.run.trees.latest))
+        self.context.unattended = False
+        self.context.record(events.LapStarted(theirs.began, attempt, self.run.trees.latest))
 
     def _follow(self, watcher: Watcher, lap: Lap) -> None:
         assert self._lap
@@ -167,7 +167,7 @@ class AttachedLaps(TheirLaps):
             time.sleep(TICK_SECONDS)
 
     def _close_open_lap(self) -> None:
-        if (lap := self.run.last) and lap.account is None:
+        if lap := self.run.running_lap:
             self.close_lap(lap, time.time(), "person" if self._ending else None)
 
     def _end_loop(self, watcher: Watcher) -> None:
@@ -184,17 +184,17 @@ class AttachedLaps(TheirLaps):
             self._watch(watcher, go=False)
 
     def _record_end(self, watcher: Watcher) -> None:
-        run, place, loop = self.run, self.place, self._loop
+        run, context, loop = self.run, self.context, self._loop
         by_us = self._ending or run.external.successor is not None
         changed = True
         with contextlib.suppress(LoopwatchError):  # A loop whose tree is gone can still be stopped.
-            changes = place.snapshots.changes(run.trees.latest, place.snapshots.take())
+            changes = context.snapshots.changes(run.trees.latest, context.snapshots.take())
             changed = any(change.path != run.settings.log for change in changes)
         said = run.last.account.last_message if run.last and run.last.account else ""
         if loop.log:
             said += "\n" + decode(logs.read_end(Path(loop.log), _LAST_WORDS_BYTES)[1])
         since = loop.process.started_at if loop.process else float("inf")
         claimed = RUNNERS[loop.runner].says_complete(
-            Ending(place.tree, since, said, run.settings.agent.promise)
+            Ending(context.tree, since, said, run.settings.agent.promise)
         )
-        place.record(events.LoopEnded(time.time(), len(run.laps), claimed and not by_us, by_us, changed))
+        context.record(events.LoopEnded(time.time(), len(run.laps), claimed and not by_us, by_us, changed))

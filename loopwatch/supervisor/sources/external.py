@@ -15,34 +15,30 @@ from loopwatch.core.rules import external
 from loopwatch.core.state.run import Lap
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.sources.own import HEARTBEAT_SECONDS, SHOW_SECONDS
+from loopwatch.supervisor.sources.source import LapSource
 
 TICK_SECONDS = 0.05
 
 
-class TheirLaps:
-    def __init__(self, place: RunContext) -> None:
-        self.place, self.run = place, place.run
+class ExternalLaps(LapSource):
+    """Follows and meters laps whose agent another program starts."""
+
+    def __init__(self, context: RunContext) -> None:
+        super().__init__(context)
         self.sessions: list[Session] = []  # Of the lap in hand.
         self._listener: Listener | None = None
         self._taken: set[str] = set()
         self._shown = Progress(0, 0.0)
 
-    def recover(self) -> None:
-        """After another supervisor, before any request is taken."""
-
-    def carry_out(self, step: external.Step) -> bool:
-        """False if it is a step that any run takes, and is still to be carried out."""
-        raise NotImplementedError
-
-    def leave(self) -> None:
-        """The run has come to rest, and the tree is free."""
+    def next_step(self, now: float) -> external.Step:
+        return external.next_step(self.run, now)
 
     def listen(self, lap: Lap) -> Listener:
         """Read what is new of the running lap, and show it."""
         listener, now = self._listener_for(lap), time.time()
         agent = next((session.agent for session in self.sessions if session.agent), None)
         if agent and agent != self.run.settings.agent.name:
-            self.place.record(events.AgentSeen(now, agent))
+            self.context.record(events.AgentSeen(now, agent))
         listener.poll(self.sessions, now)
         shown = self._shown
         progress = Progress(
@@ -57,14 +53,14 @@ class TheirLaps:
         changed = replace(progress, at=shown.at, seconds=shown.seconds) != shown
         if abs(now - shown.at) >= (SHOW_SECONDS if changed else HEARTBEAT_SECONDS):
             self._shown = progress
-            self.place.show(progress)
+            self.context.show(progress)
         return listener
 
     def close_lap(self, lap: Lap, ended: float, cut: events.Cut | None = None) -> None:
         account = self.account_of(lap)
         if cut == "interrupted":
             self._taken.clear()  # Its agent may still be writing, and will be seen as another lap.
-        self.place.record(events.LapEnded(time.time(), max(0.0, ended - lap.started_at), account, cut=cut))
+        self.context.record(events.LapEnded(time.time(), max(0.0, ended - lap.started_at), account, cut=cut))
 
     def account_of(self, lap: Lap) -> AgentResult:
         account = self._listener_for(lap).finish(self.sessions, time.time())
@@ -75,7 +71,7 @@ class TheirLaps:
     def last_sign_of(self, lap: Lap) -> float:
         """For a lap whose end nobody saw."""
         with contextlib.suppress(OSError):
-            return max(lap.started_at, os.stat(self.place.folder.progress).st_mtime)
+            return max(lap.started_at, os.stat(self.context.folder.progress).st_mtime)
         return lap.started_at
 
     def _listener_for(self, lap: Lap) -> Listener:
@@ -85,7 +81,7 @@ class TheirLaps:
             spans = any(session.continued or session.name for session in self.sessions)
             again = before and not before.past and (spans or before.cut == "interrupted")
             since = max(lap.started_at, before.ended_at or 0) if before and again else lap.started_at
-            files = self.place.folder.lap(lap.attempt)
-            context = LapContext(files, self.place.tree, lap.number, "", since, self.place.env)
-            self._listener = Listener(self.run.settings.agent, context, self._taken)
+            files = self.context.folder.lap(lap.attempt)
+            lap_context = LapContext(files, self.context.tree, lap.number, "", since, self.context.env)
+            self._listener = Listener(self.run.settings.agent, lap_context, self._taken)
         return self._listener

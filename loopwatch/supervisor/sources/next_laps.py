@@ -15,51 +15,51 @@ from loopwatch.core.rules import external, items, steps
 from loopwatch.core.state.run import Lap
 from loopwatch.process.locks import is_locked
 from loopwatch.supervisor.context import RunContext
-from loopwatch.supervisor.sources.external import TICK_SECONDS, TheirLaps
+from loopwatch.supervisor.sources.external import TICK_SECONDS, ExternalLaps
 from loopwatch.supervisor.sources.own import begin_lap
 
 CALLER_SECONDS = 5.0
 
 
-class NextLaps(TheirLaps):
-    def __init__(self, place: RunContext) -> None:
-        super().__init__(place)
+class NextLaps(ExternalLaps):
+    def __init__(self, context: RunContext) -> None:
+        super().__init__(context)
         self._loop: ExternalLoop | None = None
         self._pulse: Pulse | None = None
         self._tail: logs.Tail | None = None
         self._seen: list[psutil.Process] = []
         self._due_at: float | None = None
         self._watched = False  # This supervisor has seen the open lap running.
-        place.disturbed = lambda: bool(self._agents())
+        context.disturbed = lambda: bool(self._agents())
 
     def carry_out(self, step: external.Step) -> bool:
-        lap = self.run.last
+        lap = self.run.running_lap
         if isinstance(step, external.AwaitCaller):
             self._await_caller()
             return True
         self._due_at = None
-        if lap and lap.account is None and isinstance(step, external.FollowLap):
+        if lap and isinstance(step, external.FollowLap):
             self._follow(lap)
             return True
-        if lap and lap.account is None and isinstance(step, steps.EndRun):
+        if lap and isinstance(step, steps.EndRun):
             self.close_lap(lap, time.time() if self._watched else self.last_sign_of(lap))
         return False
 
     def _await_caller(self) -> None:
         self._due_at = self._due_at or time.monotonic()
-        if is_locked(self.place.folder.caller_lock):
+        if is_locked(self.context.folder.caller_lock):
             entry, log = items.next_item(self.run), self.run.external.loop and self.run.external.loop.log
             if self._tail:
                 self._tail.close()
             self._tail, self._seen, self._loop = logs.Tail(Path(log)) if log else None, [], None
-            begin_lap(self.place, steps.StartLap(0, entry.item.id if entry else None))
+            begin_lap(self.context, steps.StartLap(0, entry.item.id if entry else None))
             self._watched = True
         elif time.monotonic() - self._due_at > CALLER_SECONDS:
-            self.place.record(
+            self.context.record(
                 events.SupervisorLost(time.time(), "A lap is due, but no loop is asking for it.")
             )
         else:
-            self.place.idle(TICK_SECONDS)
+            self.context.idle(TICK_SECONDS)
 
     def _follow(self, lap: Lap) -> None:
         if self._pulse is None or self._loop != self.run.external.loop:
@@ -71,7 +71,7 @@ class NextLaps(TheirLaps):
                 self.sessions.append(Session.of(agent))
         if self._tail:
             while chunk := self._tail.read():
-                logs.append(self.place.folder.lap(lap.attempt).raw, chunk)
+                logs.append(self.context.folder.lap(lap.attempt).raw, chunk)
         if self.run.external.lap_over:
             self.close_lap(lap, time.time() if self._watched else self.last_sign_of(lap))
             return
@@ -81,10 +81,10 @@ class NextLaps(TheirLaps):
             time.sleep(TICK_SECONDS)
         else:
             # The lap stays open, or what its agent did afterwards would pass for a person's edit.
-            self.place.record(
+            self.context.record(
                 events.SupervisorLost(time.time(), "Its loop has stopped in the middle of a lap.")
             )
 
     def _agents(self) -> list[Sighting]:
         loop = self._pulse and self._pulse.process
-        return agents_below(loop, self.place.tree, None) if loop else []
+        return agents_below(loop, self.context.tree, None) if loop else []

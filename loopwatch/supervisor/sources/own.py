@@ -1,4 +1,4 @@
-"""One lap of our own: start the agent, meter it, and cut it at a limit."""
+"""Supplies laps of our own: starts the agent, meters it, and cuts it at a limit."""
 
 import contextlib
 import functools
@@ -17,20 +17,22 @@ from loopwatch.core.model import events
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import AgentResult, Block, Progress
 from loopwatch.core.prompt import build_prompt
-from loopwatch.core.rules import blocks, budget, steps
+from loopwatch.core.rules import blocks, budget, external, steps
 from loopwatch.core.state.run import Lap
 from loopwatch.gate.protection import confine_agent
 from loopwatch.process import install
+from loopwatch.process.awake import keep_awake
 from loopwatch.process.job import Command, Job, end_strays
 from loopwatch.process.tree_lock import TreeBusy
 from loopwatch.store.folder import LapFolder, make_private, write_private
 from loopwatch.store.notes import read_note
 from loopwatch.store.requests import read_progress
-from loopwatch.supervisor import outside
+from loopwatch.supervisor import conditions, outside
 from loopwatch.supervisor.answers import take_requests
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.noticing import notice
 from loopwatch.supervisor.sources import silence
+from loopwatch.supervisor.sources.source import LapSource
 from loopwatch.supervisor.trees import notice_edits
 
 # A ceiling is seen this long after the reply that passed it, at most.
@@ -38,42 +40,74 @@ BUSY_SECONDS, QUIET_SECONDS = 0.03, 0.25
 SHOW_SECONDS, HEARTBEAT_SECONDS = 0.25, 5.0
 
 
-def run_lap(place: RunContext, step: steps.StartLap) -> None:
+class OwnLaps(LapSource):
+    def __init__(self, context: RunContext) -> None:
+        super().__init__(context)
+        self._keeping_awake = False
+
+    def next_step(self, now: float) -> steps.Step:
+        return steps.next_step(self.run, now, self.context.siblings.cost())
+
+    def carry_out(self, step: external.Step) -> bool:
+        if not isinstance(step, steps.StartLap):
+            return False
+        if not self._keeping_awake:
+            self._keeping_awake = True
+            keep_awake()
+        # A person may have switched the branch during a wait.
+        if self.context.unattended and (moved := conditions.branch_change(self.context)):
+            self.context.record(events.PauseBegan(time.time(), moved))
+        else:
+            run_lap(self.context, step)
+        return True
+
+    def recover(self) -> None:
+        if lap := self.run.running_lap:
+            recover_lap(self.context, lap)
+
+
+def run_lap(context: RunContext, step: steps.StartLap) -> None:
     if not install.is_whole():
-        install.wait_until_whole(place.idle)
+        install.wait_until_whole(context.idle)
         return  # Time has passed, so the rules are asked again.
-    lap = begin_lap(place, step)
-    agent, context = _agent(place, lap), _context(place, lap)
-    start = registry.launch(agent, context)
-    own_paths = registry.describe(agent, place.env).own_paths
-    run = place.run
+    lap = begin_lap(context, step)
+    agent, lap_context = _agent(context, lap), _lap_context(context, lap)
+    start = registry.launch(agent, lap_context)
+    own_paths = registry.describe(agent, context.env).own_paths
+    run = context.run
     argv = confine_agent(
-        start.argv, run.settings, place.tree, place.folder, run.protection, own_paths, context.folder
+        start.argv, run.settings, context.tree, context.folder, run.protection, own_paths, lap_context.folder
     )
-    follower = Follower(agent, context)
+    follower = Follower(agent, lap_context)
     argv = [*start.client, *argv]
     command = Command(
-        argv, place.tree, start.env, context.folder.raw, start.stderr_log, start.stdin, place.tree_lock
+        argv,
+        context.tree,
+        start.env,
+        lap_context.folder.raw,
+        start.stderr_log,
+        start.stdin,
+        context.tree_lock,
     )
     with Job(command) as job:
-        cut = _watch(place, lap, job, follower)
+        cut = _watch(context, lap, job, follower)
         if cut and start.cancel_file:
             _ask_to_cancel(job, start.cancel_file)
         ended = job.end()
-    changed_files = functools.cache(lambda: _changed_files(place, lap))
+    changed_files = functools.cache(lambda: _changed_files(context, lap))
     account = follower.finish(ended.code, time.time(), cut=cut is not None, changed_files=changed_files)
     if cut == "silent":
         account = replace(account, crash=silence.report(), error=silence.report())
-    if ended.code is None and _keeper_did_not_start(context.folder):
+    if ended.code is None and _keeper_did_not_start(lap_context.folder):
         block = Block("error", "loopwatch's own files were missing, as they are during an upgrade.")
         account = AgentResult(block=block)
     elif account.error and blocks.waits_out_error(run, lap.agent, account) and not changed_files():
         # It is decided here and recorded, so that an old journal reads as it always did.
         account = replace(account, block=Block("error", account.error), crash=None, claimed=False)
-    place.record(events.LapEnded(time.time(), ended.seconds, account, ended.code, cut, ended.truncated))
+    context.record(events.LapEnded(time.time(), ended.seconds, account, ended.code, cut, ended.truncated))
     if ended.tmux_sessions:
         notice(
-            place,
+            context,
             "tmux",
             f"Lap {lap.number} started a tmux server, which was ended with the lap. "
             f"So were its sessions: {listed(ended.tmux_sessions, 10)}.",
@@ -81,16 +115,18 @@ def run_lap(place: RunContext, step: steps.StartLap) -> None:
         )
 
 
-def begin_lap(place: RunContext, step: steps.StartLap) -> Lap:
-    run = place.run
-    snapshot = notice_edits(place)
-    outside.look_between_laps(place)
+def begin_lap(context: RunContext, step: steps.StartLap) -> Lap:
+    run = context.run
+    snapshot = notice_edits(context)
+    outside.look_between_laps(context)
     attempt = len(run.laps) + 1
-    files = place.folder.lap(attempt)
+    files = context.folder.lap(attempt)
     make_private(files.path)
-    prompt = build_prompt(run, read_note(place.tree, run.settings.state), step.item)
+    prompt = build_prompt(run, read_note(context.tree, run.settings.state), step.item)
     write_private(files.prompt, prompt.encode(errors="replace"))
-    place.record(events.LapStarted(time.time(), attempt, snapshot, step.agent, str(uuid.uuid4()), step.item))
+    context.record(
+        events.LapStarted(time.time(), attempt, snapshot, step.agent, str(uuid.uuid4()), step.item)
+    )
     return run.laps[-1]
 
 
@@ -100,9 +136,9 @@ def _ask_to_cancel(job: Job, cancel_file: Path) -> None:
         job.wait(acp.CANCEL_SECONDS)
 
 
-def _changed_files(place: RunContext, lap: Lap) -> bool | None:
+def _changed_files(context: RunContext, lap: Lap) -> bool | None:
     try:
-        changes = place.snapshots.changes(lap.before, place.snapshots.take())
+        changes = context.snapshots.changes(lap.before, context.snapshots.take())
     except (LoopwatchError, OSError):
         return None  # The gate meets the same trouble next, and reports it.
     return any(not registry.is_litter(change.path) for change in changes)
@@ -112,11 +148,11 @@ def _keeper_did_not_start(files: LapFolder) -> bool:
     return any(str(install.KEEPER) in tail(log) for log in (files.raw, files.stderr))
 
 
-def _watch(place: RunContext, lap: Lap, job: Job, follower: Follower) -> events.Cut | None:
+def _watch(context: RunContext, lap: Lap, job: Job, follower: Follower) -> events.Cut | None:
     shown = progress = Progress(lap.attempt, time.time(), pid=job.pid)
-    place.show(shown)
+    context.show(shown)
     pause = BUSY_SECONDS
-    watch = silence.SilenceWatch(job.pid, lambda: _changed_files(place, lap))
+    watch = silence.SilenceWatch(job.pid, lambda: _changed_files(context, lap))
     while not job.wait(pause):
         now = time.time()
         follower.poll(now)
@@ -132,9 +168,9 @@ def _watch(place: RunContext, lap: Lap, job: Job, follower: Follower) -> events.
         changed = replace(progress, at=shown.at, seconds=shown.seconds) != shown
         due = SHOW_SECONDS if changed else HEARTBEAT_SECONDS
         if progress.usage != shown.usage or progress.seconds - shown.seconds >= due:
-            place.show(shown := progress)
-        take_requests(place)
-        if cut := budget.cut_for(place.run, progress, place.siblings.cost()) or follower.should_cut(now):
+            context.show(shown := progress)
+        take_requests(context)
+        if cut := budget.cut_for(context.run, progress, context.siblings.cost()) or follower.should_cut(now):
             return cut
         if watch.hangs(progress.seconds, has_printed=follower.output_at is not None):
             return "silent"
@@ -143,35 +179,35 @@ def _watch(place: RunContext, lap: Lap, job: Job, follower: Follower) -> events.
     return None
 
 
-def recover_lap(place: RunContext, lap: Lap) -> None:
+def recover_lap(context: RunContext, lap: Lap) -> None:
     """A lap that was cut off is never repeated: its spend is read from its log, and its work is gated."""
     with contextlib.suppress(TreeBusy):  # Another run has the tree, so our keepers are gone.
-        place.hold_tree()
-    end_strays(place.folder.path)
-    context = _context(place, lap)
-    follower = Follower(_agent(place, lap), context)
+        context.hold_tree()
+    end_strays(context.folder.path)
+    lap_context = _lap_context(context, lap)
+    follower = Follower(_agent(context, lap), lap_context)
     account = follower.finish(None, time.time(), cut=True)
-    progress = read_progress(place.folder)
+    progress = read_progress(context.folder)
     seconds = progress.seconds if progress and progress.attempt == lap.attempt else 0.0
     if follower.output_at is not None:
         seconds = max(seconds, min(follower.output_at - lap.started_at, seconds + HEARTBEAT_SECONDS))
-    place.record(events.LapEnded(time.time(), seconds, account, cut="interrupted"))
+    context.record(events.LapEnded(time.time(), seconds, account, cut="interrupted"))
 
 
-def _agent(place: RunContext, lap: Lap) -> Agent:
-    agents = place.run.settings.agents
+def _agent(context: RunContext, lap: Lap) -> Agent:
+    agents = context.run.settings.agents
     return agents[min(lap.agent, len(agents) - 1)]  # A reload may have dropped its fallback.
 
 
-def _context(place: RunContext, lap: Lap) -> registry.LapContext:
-    run = place.run
+def _lap_context(context: RunContext, lap: Lap) -> registry.LapContext:
+    run = context.run
     return registry.LapContext(
-        folder=place.folder.lap(lap.attempt),
-        tree=place.tree,
+        folder=context.folder.lap(lap.attempt),
+        tree=context.tree,
         number=lap.number,
         session=lap.session,
         started_at=lap.started_at,
-        env=place.env | {"LOOPWATCH_LAP_NUMBER": str(lap.number), "LOOPWATCH_ITEM": lap.item or ""},
-        cost_left=budget.cost_left(run, run.spent, place.siblings.cost()),
+        env=context.env | {"LOOPWATCH_LAP_NUMBER": str(lap.number), "LOOPWATCH_ITEM": lap.item or ""},
+        cost_left=budget.cost_left(run, run.spent, context.siblings.cost()),
         confined=run.protection.level != "none",
     )

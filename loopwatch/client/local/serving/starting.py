@@ -79,7 +79,7 @@ def _run_for(call: calls.Attach, *, read_only: bool) -> Handle:
             return attach_to(path, wishes)
         except NoLoop as no_loop:
             raise BadInput(str(no_loop) if target else f"{no_run} {no_loop}") from None
-    if target is None and not (handle.busy or handle.run.created.source == "next" or read_only):
+    if target is None and not (handle.busy or handle.run.source.asks_for_laps or read_only):
         try:
             return attach_to(path, wishes, patient=wishes.any or wishes.hold)
         except NoLoop:

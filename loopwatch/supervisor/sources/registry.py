@@ -1,0 +1,25 @@
+"""Chooses the class that supplies a run's laps."""
+
+from typing import assert_never
+
+from loopwatch.supervisor.context import RunContext
+from loopwatch.supervisor.sources.own import OwnLaps
+from loopwatch.supervisor.sources.source import LapSource
+
+
+def open_source(context: RunContext) -> LapSource:
+    # The other sources are imported late, so that a run of our own does not pay for them in memory.
+    name = context.run.created.source
+    match name:
+        case "own":
+            return OwnLaps(context)
+        case "next":
+            from loopwatch.supervisor.sources.next_laps import NextLaps
+
+            return NextLaps(context)
+        case "attached":
+            from loopwatch.supervisor.sources.attached import AttachedLaps
+
+            return AttachedLaps(context)
+        case _:
+            assert_never(name)
