@@ -1,20 +1,12 @@
 """A person's own choices for the screen: the theme that they last chose, and keys that they have rebound."""
 
-import os
 import tomllib
 from pathlib import Path
 
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import decode
+from loopwatch.config.user_settings import config_folder
 from loopwatch.store.folder import make_private, write_private
-
-
-def config_folder() -> Path:
-    if chosen := os.environ.get("LOOPWATCH_CONFIG"):
-        return Path(chosen).expanduser().absolute()
-    import platformdirs
-
-    return platformdirs.user_config_path("loopwatch")
 
 
 def read_toml(path: Path) -> dict[str, object]:

@@ -7,7 +7,8 @@ from typing import Any
 
 from loopwatch.base.errors import BadInput
 from loopwatch.base.suggest import did_you_mean
-from loopwatch.client.preferences import config_folder, read_toml
+from loopwatch.client.preferences import read_toml
+from loopwatch.config.user_settings import config_folder
 
 DEFAULT_THEME = "dusk"
 

@@ -339,10 +339,14 @@ def _budget(table: Table, around: Surroundings, open_items: int, subscription: b
     )
 
 
+def is_url(target: str) -> bool:
+    return re.match(r"[a-zA-Z][\w+.-]*://", target) is not None
+
+
 def _notify(top: Table, value: object) -> Notify:
     if not isinstance(value, dict):
         targets = texts(value)
-        urls = tuple(target for target in targets if re.match(r"[a-zA-Z][\w+.-]*://", target))
+        urls = tuple(target for target in targets if is_url(target))
         return Notify(commands=tuple(target for target in targets if target not in urls), urls=urls)
     table = top.inner("notify", value).allow(("command", "urls", "desktop", "quiet"))
     return Notify(

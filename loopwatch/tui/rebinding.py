@@ -5,7 +5,8 @@ from textual.keys import _character_to_key
 
 from loopwatch.base.errors import BadInput
 from loopwatch.base.suggest import did_you_mean
-from loopwatch.client.preferences import config_folder, rebound_keys
+from loopwatch.client.preferences import rebound_keys
+from loopwatch.config.user_settings import config_folder
 from loopwatch.tui.keys import ACTIONS
 
 _ALIASES = {"esc": "escape", "pgdn": "pagedown", "pgup": "pageup", "return": "enter"}

@@ -21,6 +21,8 @@ from loopwatch.base.text import decode, pasting_slip
 from loopwatch.client.local.handle import digest_of
 from loopwatch.config.settings_reader import KEYS, Surroundings, merged, read_settings
 from loopwatch.config.table import Table
+from loopwatch.config.user_defaults import with_defaults
+from loopwatch.config.user_settings import load_user_settings, refuse_personal_keys, user_settings_path
 from loopwatch.core.model import graph
 from loopwatch.core.model.events import Origin
 from loopwatch.core.model.settings import SETTINGS_FILE, Settings
@@ -68,6 +70,7 @@ def load_loops(
         document = tomllib.loads(decode(content))
     except tomllib.TOMLDecodeError as error:
         raise BadInput(f"{where} is not valid TOML: {error}.{pasting_slip(decode(content))}") from None
+    refuse_personal_keys(document, where)
     top = Table(document, where).allow(KEYS[""], KEYS)
     origin = Origin(
         folder=str(folder),
@@ -136,12 +139,22 @@ def _loop(values: dict[str, Any], flags: Mapping[str, Any], origin: Origin, wher
         ours=ours,
     )
     heading = f"{where}, loop {origin.loop}" if origin.loop else where
-    values = merged(_yielding(values, flags), flags)
+    values, notes = _over_user_defaults(merged(_yielding(values, flags), flags), ours)
     try:
         settings = read_settings(Table(values, heading), around)
     except BadInput as error:
         raise _blamed_on_flag(error, heading, flags) from None
-    return Loop(settings, origin, bool(chosen), default_laps="laps" not in values.get("budget", {}))
+    return Loop(settings, origin, bool(chosen), notes, default_laps="laps" not in values.get("budget", {}))
+
+
+def _over_user_defaults(values: dict[str, Any], ours: bool) -> tuple[dict[str, Any], tuple[str, ...]]:
+    defaults = dict(load_user_settings().defaults)
+    if not ours:
+        defaults.pop("agent", None)  # Something else has chosen this loop's agent.
+    values, used = with_defaults(values, defaults)
+    if not used:
+        return values, ()
+    return values, (f"From {user_settings_path()}: {', '.join(used)}.",)
 
 
 def _yielding(values: dict[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
