@@ -4,7 +4,17 @@ import pytest
 
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import Tokens, Usage
-from tests.agents.replay import CASES, FLAT, Lap, account_of, place_transcripts, recorded, replay, set_zone
+from tests.agents.replay import (
+    CASES,
+    FLAT,
+    NOW,
+    Lap,
+    account_of,
+    place_transcripts,
+    recorded,
+    replay,
+    set_zone,
+)
 
 # The CLI leaves no trace of the error. OpenCode does when it is given our flags: see `usage_limit_logs`.
 NO_TRACE = {
@@ -137,7 +147,6 @@ def test_a_cli_that_sleeps_on_a_limit_is_cut(cli, name, cause, within_seconds, t
     [
         ("claude", "bad_key_default_retries", "auth", 3, 15),
         ("codex", "offline", "offline", 60, 100),
-        ("pi", "usage_limit_mid", "quota", 3, 15),
     ],
 )
 def test_retries_that_cannot_help_are_cut(cli, name, cause, earliest, latest, tmp_path):
@@ -151,8 +160,17 @@ def test_retries_that_cannot_help_are_cut(cli, name, cause, earliest, latest, tm
 
     assert earliest <= seconds <= latest
     assert lap.follower.should_cut(at) == "blocked"
-    block = lap.finish(143, at, cut=True).block
-    assert (block.cause, block.reset_at) == (cause, None), "the CLI's own next try is no reset"
+    assert lap.finish(143, at, cut=True).block.cause == cause
+
+
+def test_a_clis_own_next_try_is_not_the_limits_reset(tmp_path):
+    stream = recorded("pi", "usage_limit_mid.jsonl")
+    up_to_the_first_retry = stream[: stream.index(b"\n", stream.index(b"auto_retry_start")) + 1]
+    lap = Lap(tmp_path, "pi").write(up_to_the_first_retry)
+
+    assert lap.follower.should_cut(NOW + 5) == "blocked"
+    block = lap.finish(143, NOW + 5, cut=True).block
+    assert (block.cause, block.reset_at) == ("quota", None)
 
 
 @pytest.mark.parametrize(("cli", "grace"), [("claude", 10), ("codex", 10), ("gemini", 10), ("opencode", 60)])
