@@ -14,8 +14,8 @@ from loopwatch.client.errors import Refused
 from loopwatch.client.run_client import RunClient
 from loopwatch.core import explain, explain_external
 from loopwatch.core.model import commands
-from loopwatch.core.rules import doubts, permissions, steps
-from loopwatch.views import summary
+from loopwatch.core.rules import doubts, permissions, questions, steps
+from loopwatch.views import parked, summary
 
 PathWords = Annotated[str | None, typer.Argument(metavar="[RUN] DOUBT|PATH", show_default=False)]
 SecondWord = Annotated[str | None, typer.Argument(hidden=True, metavar="")]
@@ -100,9 +100,21 @@ def _await_recheck(client: RunClient) -> None:
 
 
 def accept(first: PathWords = None, second: SecondWord = None, anyway: Anyway = False) -> None:
-    """Let a doubted change stand, or a file in question. Give the doubt's id, or the path."""
+    """Let a doubted change stand, or a file in question. Give the doubt's id, or the path.
+
+    With a question's id, this leaves the matter to the agent.
+    """
     run, path = run_and_rest(first, second, "the doubt or the file to accept")
-    _settle(find_run(run), commands.AcceptFile(path), f"Accepted {path}.", anyway)
+    client = find_run(run)
+    if asked := questions.named(client.run, path):
+        done = f"Left {asked.id} to the agent."
+        if client.run.reason == "unconfirmed":
+            _settle(client, commands.AnswerQuestion(asked.id, None), done, anyway)
+        else:
+            send(client, commands.AnswerQuestion(asked.id, None), anyway)
+            say(f"{done} ", (parked.what_follows(client.run), "dim"))
+        return
+    _settle(client, commands.AcceptFile(path), f"Accepted {path}.", anyway)
 
 
 def revert(first: PathWords = None, second: SecondWord = None, anyway: Anyway = False) -> None:
@@ -115,7 +127,7 @@ def _settle(client: RunClient, command: commands.Command, done: str, anyway: boo
     was_for_review = client.run.reason == "unconfirmed"
     send(client, command, anyway)
     run = client.run
-    left = len(run.open_violations) + len(doubts.unsettled(run))
+    left = len(run.open_violations) + len(doubts.unsettled(run)) + len(questions.open_questions(run))
     if run.doubts.to_revert:
         say("It will be reverted as soon as this lap has been measured.")
     elif left:

@@ -12,7 +12,7 @@ from loopwatch.core import explain, explain_external, explain_plan
 from loopwatch.core.model import commands
 from loopwatch.core.rules import budget, items
 from loopwatch.core.state.run import ACTIVE, ENDED, Run
-from loopwatch.views import advice, notices, parked
+from loopwatch.views import advice, notices, parked, questions
 from loopwatch.views.doubts import doubt_subjects
 from loopwatch.views.escalation import EscalationCard, card_of, fact_in_words
 from loopwatch.views.narration import lap_line, status_mark
@@ -20,6 +20,8 @@ from loopwatch.views.patch import visible
 from loopwatch.views.subjects import subject_in_words
 
 _FACT_MARKS = {True: "✓", False: "✗", None: "·"}
+
+_MESSAGE_LINES = 20
 
 
 def narrate(clients: list[RunClient]) -> None:
@@ -82,6 +84,7 @@ def _facts(client: RunClient, now: float) -> list[tuple[str, str]]:
         ("Plan", explain.plan_summary(run)),
         *_parked(run),
         *_doubts(run, now),
+        *questions.status_rows(run),
         ("Spent", ", ".join(gauges)),
         ("Forecast", f"{ahead.limit} ends it first, at about {units.clock(ahead.at, now)}" if ahead else ""),
         *notices.status_rows(run),
@@ -104,7 +107,7 @@ def _card_rows(card: EscalationCard) -> list[tuple[str, str]]:
         measured.append(f"{_FACT_MARKS[fact.good]} {fact_in_words(fact)}")
         measured += [f"  {each}" for each in fact.lines]
     rows = [
-        ("Agent said", one_line(card.said.text, 300) if card.said else ""),
+        ("Agent said", _start_of(card.said.text) if card.said else ""),
         ("Measured", "\n".join(measured)),
     ]
     for subject in card.subjects:
@@ -114,6 +117,15 @@ def _card_rows(card: EscalationCard) -> list[tuple[str, str]]:
     if card.more_subjects:
         rows.append(("In question", f"and {card.more_subjects:,} more"))
     return [*rows, ("Settled", card.settled)]
+
+
+def _start_of(message: str) -> str:
+    """Keeps the start and the line breaks, so that a list stays under the heading that explains it."""
+    lines = [line for line in message.split("\n") if line.strip()]
+    if len(lines) > _MESSAGE_LINES:
+        rest = count(len(lines) - _MESSAGE_LINES, "more line")
+        lines[_MESSAGE_LINES:] = [f"… {rest}; `loopwatch logs` has them"]
+    return "\n".join(lines)
 
 
 def _parked(run: Run) -> list[tuple[str, str]]:

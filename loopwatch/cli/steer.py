@@ -6,12 +6,11 @@ from typing import Annotated
 import typer
 
 from loopwatch.base import units
-from loopwatch.cli.common import Anyway, RunName, Yes, agreed, find_run, run_and_rest, send
+from loopwatch.cli.common import Anyway, RunName, Yes, agreed, find_run, send
 from loopwatch.cli.output import say
 from loopwatch.client.calls.runs import ApplyReload, PreviewReload, ReleaseRun
 from loopwatch.client.run_client import new_request_id
 from loopwatch.config.table import Table
-from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.views import summary
 
@@ -49,17 +48,6 @@ def resume(run: RunName = None, anyway: Anyway = False) -> None:
     if not (client.run.status == "queued" and client.ask(ReleaseRun(client.id))):
         send(client, commands.Resume(), anyway)
     say(f"Resumed {client.run.name}. ", (f"Watch it with `loopwatch attach {client.run.id}`.", "dim"))
-
-
-def message(
-    first: Annotated[str | None, typer.Argument(metavar="[RUN] TEXT", show_default=False)] = None,
-    second: Annotated[str | None, typer.Argument(hidden=True, metavar="")] = None,
-) -> None:
-    """Put a message in the next lap's prompt."""
-    run, text = run_and_rest(first, second, "the message, in quotes")
-    client = find_run(run)
-    send(client, commands.Message(text))
-    say(explain.delivery(client.run))
 
 
 def extend(

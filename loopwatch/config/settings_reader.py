@@ -32,7 +32,19 @@ KEYS = {
         *("goal", "prompt", "name", "state", "plan", "agent", "fallback", "gate", "oracle", "budget"),
         *("sandbox", "network", "notify", "worktree", "setup", "after", "loops", "graph"),
     ),
-    "agent": ("name", "command", "acp", "model", "args", "env", "promise", "prices", "blocked", "fallback"),
+    "agent": (
+        "name",
+        "command",
+        "acp",
+        "model",
+        "args",
+        "env",
+        "promise",
+        "may_ask",
+        "prices",
+        "blocked",
+        "fallback",
+    ),
     "gate": (
         *("done", "checks", "files", "diff", "protect", "scope", "tests", "tests_may_change"),
         *("ignore_known_failures", "trust_new_tests", "on_fail", "commit", "timeout"),
@@ -206,6 +218,7 @@ def _agent(table: Table, inherited: Agent, default_name: Callable[[], str | None
         args=table.get("args", _arguments, ()),
         env={key: variables.get(key, _variable, "") for key in variables.values},
         promise=table.get("promise", _promise, inherited.promise or DEFAULT_PROMISE),
+        may_ask=table.get("may_ask", switch, inherited.may_ask),
         prices=inherited.prices | {model: _price(prices.table(model)) for model in prices.values},
         blocked_patterns={
             cause: blocked.get(cause, _patterns, ()) for cause in get_args(Cause) if cause in blocked.values

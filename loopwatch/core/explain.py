@@ -11,7 +11,7 @@ from loopwatch.base.text import count, listed, one_line
 from loopwatch.core import explain_plan
 from loopwatch.core.model import commands
 from loopwatch.core.model.measurement import Baseline, CheckResult, DiffSize, Violation
-from loopwatch.core.rules import blocks, budget, comments, doubts, verdicts
+from loopwatch.core.rules import blocks, budget, comments, doubts, questions, verdicts
 from loopwatch.core.source_words import words_for
 from loopwatch.core.state.run import Lap, Run
 
@@ -286,9 +286,12 @@ def unconfirmed(run: Run, lap: Lap) -> str:
     sentences = [_what_passes(lap)]
     if ignored := [comment.id for comment in comments.untouched(run)]:
         sentences.append(f"The agent changed nothing where you commented ({listed(ignored)}).")
+    if unanswered := questions.open_questions(run):
+        words = f'"{questions.in_one_line(unanswered[0].question)}"'
+        sentences.append(f"The agent's question is still open: {words}.")
     if waiting := doubts.unsettled(run):
         sentences.append(f"Ready for your review, with {count(len(waiting), 'doubt')} to settle.")
-    elif ignored:
+    elif ignored or unanswered:
         sentences.append("Ready for your review.")
     elif lap.advisory:
         sentences.append("An agent was still running while they were measured, so it needs your review.")

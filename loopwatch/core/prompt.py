@@ -5,9 +5,10 @@ import re
 from loopwatch.base import units
 from loopwatch.base.text import listed, safe
 from loopwatch.core import explain
+from loopwatch.core.prompt_conversation import how_to_ask, questions_section, standing_section
 from loopwatch.core.prompt_plan import plan_section
 from loopwatch.core.prompt_review import review_section
-from loopwatch.core.rules import doubts, verdicts
+from loopwatch.core.rules import doubts, questions, verdicts
 from loopwatch.core.state.run import Lap, Run
 
 NEW_STATE = "## Done\n\n## Tried and rejected\n\n## Next\n"
@@ -20,10 +21,12 @@ _BACKGROUND = (
 
 def build_prompt(run: Run, state: str | None, item: str | None) -> str:
     settings = run.settings
+    opening = "---\nYou are one lap of an unattended loop, and start with no memory of earlier laps."
+    if not questions.may_ask(run):
+        opening += " Nobody is there to answer a question: decide, note why, and go on."
     sections = [
         settings.goal,
-        "---\nYou are one lap of an unattended loop, and start with no memory of earlier laps. "
-        "Nobody is there to answer a question: decide, note why, and go on.",
+        opening,
         _BACKGROUND if run.source.starts_agent else "",
         plan_section(run, item),
         _notes(settings.state, state),
@@ -31,6 +34,9 @@ def build_prompt(run: Run, state: str | None, item: str | None) -> str:
         _findings(run),
         _about_doubts(run),
         _about_progress(run),
+        how_to_ask(run),
+        questions_section(run, item),
+        standing_section(run),
         review_section(run, item),
         _messages(run.pending.messages),
         "## When to stop\n"
@@ -111,6 +117,8 @@ def _lap_findings(run: Run, lap: Lap) -> list[str]:
         return [f"The item {lap.item} was set aside, and its changes were undone. Leave it alone."]
     lines = [f"The last lap was {explain.CUTS[lap.cut]}."] if lap.cut else []
     if lap.answered and lap.confirmation and all(check.green for check in lap.checks):
+        if questions.owed(run):
+            return [*lines, "The checks are green."]
         return [*lines, "The checks are green, but a person sent the work back: the goal is not met yet."]
     if lap.no_change:
         lines.append(f"No change was needed for {listed(lap.credited)}, and the tick counted.")

@@ -21,6 +21,7 @@ _NEED_THE_TREE = (
     commands.Recheck,
     commands.RevertFile,
     commands.SettleItem,
+    commands.AnswerQuestion,
     commands.SendBack,
     commands.DropWork,
     commands.RestoreWork,

@@ -21,7 +21,7 @@ from msgspec.structs import replace
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.doubts import Doubt
 from loopwatch.core.model.record import Record
-from loopwatch.core.rules import comments, doubts, variables
+from loopwatch.core.rules import comments, doubts, questions, variables
 from loopwatch.core.rules.variables import VariableChanges
 from loopwatch.core.state.run import Run
 from loopwatch.store import branches
@@ -138,6 +138,9 @@ def _sets_going(run: Run, command: commands.Command) -> bool:
     if isinstance(command, commands.AcceptFile | commands.RevertFile):
         is_the_last = doubts.named_by(run, command.path) == doubts.unsettled(run)
         return run.reason == "unconfirmed" and is_the_last
+    if isinstance(command, commands.AnswerQuestion):
+        asked = questions.named(run, command.id)
+        return asked is not None and questions.sets_going(run, asked)
     if isinstance(command, commands.CloseComment):
         return comments.is_last_to_hold_the_stop(run, command.id) and not doubts.unsettled(run)
     if isinstance(command, commands.SendBack | commands.DropWork | commands.RestoreWork):

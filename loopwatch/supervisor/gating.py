@@ -15,7 +15,7 @@ from loopwatch.core.model.settings import Check, Settings
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.prompt import NEW_STATE
 from loopwatch.core.rules import baseline as baseline_rules
-from loopwatch.core.rules import doubts, items, steps, verdicts
+from loopwatch.core.rules import doubts, items, questions, steps, verdicts
 from loopwatch.core.state.run import Lap
 from loopwatch.gate.gate import Gate, LapFacts
 from loopwatch.plans.format import NoTasksFound
@@ -170,6 +170,7 @@ def gate_lap(place: RunContext, settings: Settings | None = None, *, after: str 
         unreviewed=size_of_changes(place, run.review.read_snapshot, after),
         state_bytes=state_bytes,
         new_green_work=verdicts.is_new_green_work(run, measurement, verdict),
+        question=questions.asked_by(run, lap, measurement, credited),
         seconds=time.monotonic() - started,
     )
     place.record(event)

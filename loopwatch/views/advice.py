@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from loopwatch.core import explain
-from loopwatch.core.rules import more_budget
+from loopwatch.core.rules import more_budget, questions
 from loopwatch.core.state.run import ACCEPTED, ACTIVE, ENDED, Run
 from loopwatch.views.answers import MESSAGE_FLAG, open_answers, typed
 from loopwatch.views.escalation import card_of
+from loopwatch.views.questions import answers_to
 
 _MOST_SUBJECTS = 3
 
@@ -29,7 +30,10 @@ def next_steps(run: Run, now: float) -> list[Step]:
     card = card_of(run, now)
     answers = list(card.answers if card else open_answers(run, now))
     for subject in card.subjects[:_MOST_SUBJECTS] if card else ():
-        answers += subject.answers
+        answers += [answer for answer in subject.answers if answer not in answers]
+    if card is None and run.status not in ENDED:
+        for asked in questions.open_questions(run)[:_MOST_SUBJECTS]:
+            answers += answers_to(run, asked)
     steps += [Step(answer.command, answer.does) for answer in answers]
     if run.status in ACTIVE and run.status != "paused":
         steps.append(Step(typed(run, "attach"), "watch it"))

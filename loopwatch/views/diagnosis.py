@@ -14,11 +14,12 @@ from loopwatch.base.text import count, listed, one_line
 from loopwatch.core import explain
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.prompt import STATE_LIMIT_BYTES
-from loopwatch.core.rules import verdicts
-from loopwatch.core.state.run import ACCEPTED, Lap, Run
+from loopwatch.core.rules import questions, verdicts
+from loopwatch.core.state.run import ACCEPTED, ENDED, Lap, Run
 from loopwatch.views.advice import tell_agent
 from loopwatch.views.answers import typed
 from loopwatch.views.grid import LAPS_SHOWN, Outcomes, measured_laps
+from loopwatch.views.questions import answers_to
 
 RECENT_LAPS = 8
 SILENCE_SECONDS = 300
@@ -149,6 +150,21 @@ def _denied(run: Run, laps: list[Lap]) -> Iterator[Finding]:
 
 
 def _question(run: Run, laps: list[Lap]) -> Iterator[Finding]:
+    for asked in questions.open_questions(run)[:1]:
+        reply = next(answer for answer in answers_to(run, asked) if answer.id == "reply")
+        yield Finding(
+            "question",
+            f"Lap {asked.lap} asked a question, and nobody answered.",
+            (questions.in_one_line(asked.question),),
+            "Answer it: later laps get the question with your answer.",
+            None if run.status in ENDED else reply.command,
+        )
+    if not run.conversation.questions:
+        yield from _unrecorded_question(run, laps)
+
+
+def _unrecorded_question(run: Run, laps: list[Lap]) -> Iterator[Finding]:
+    """Looks more loosely than the gate does, and also where the agent was told not to ask."""
     for lap in reversed(_without_work(laps)):
         if run.pending.messages or any(later.messages for later in run.laps[lap.attempt :]):
             return

@@ -15,21 +15,22 @@ from loopwatch.core import explain, explain_external
 from loopwatch.core.model.events import Reason
 from loopwatch.core.model.measurement import Violation
 from loopwatch.core.rules import items
+from loopwatch.core.rules.question_text import without_the_block
+from loopwatch.core.rules.questions import open_questions
 from loopwatch.core.state.run import Lap, Run, subjects
-from loopwatch.views import answers, parked
+from loopwatch.views import answers, parked, questions
 from loopwatch.views.answers import Answer
 from loopwatch.views.doubts import doubt_subjects
 from loopwatch.views.subjects import Subject, SubjectEvidence
 
 MOST_SUBJECTS = 50
-_LONGEST_MESSAGE = 4000
 _MOST_ORACLE_LINES = 8
 
 
 class AgentWords(Struct, frozen=True):
     lap: int
     claimed: bool
-    text: str  # Its last message. A very long one loses its start, and then begins with an ellipsis.
+    text: str  # Its whole last message, less a question that the card shows by itself.
 
 
 class MeasuredFact(Struct, frozen=True):
@@ -78,7 +79,7 @@ def card_of(run: Run, now: float) -> EscalationCard | None:
         settled="" if shown else _settled(run),
         said=_said(run),
         measured=tuple(_measured(run.last)) if run.last else (),
-        answers=answers.open_answers(run, now),
+        answers=questions.answers_for_card(run) + answers.open_answers(run, now),
     )
 
 
@@ -89,6 +90,7 @@ def fact_in_words(fact: MeasuredFact) -> str:
 def _subjects(run: Run, now: float) -> Iterator[Subject]:
     """Lists all that is in question, the gravest first."""
     yield from _violations(run)
+    yield from questions.question_subjects(run)
     yield from _parked_items(run)
     yield from doubt_subjects(run, now)
 
@@ -143,8 +145,8 @@ def _said(run: Run) -> AgentWords | None:
     if lap is None:
         return None
     text = safe(lap.account.last_message).strip() if lap.account else ""
-    if len(text) > _LONGEST_MESSAGE:
-        text = "…" + text[-_LONGEST_MESSAGE:]
+    if any(asked.attempt == lap.attempt for asked in open_questions(run)):
+        text = without_the_block(text, run.settings.agent.promise)
     return AgentWords(lap.number, lap.claimed, text)
 
 

@@ -5,7 +5,7 @@ from loopwatch.base.text import listed, one_line
 from loopwatch.core import explain
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.doubts import Doubt
-from loopwatch.core.rules import verdicts
+from loopwatch.core.rules import questions, verdicts
 from loopwatch.core.state.run import Lap, Run
 from loopwatch.views import notices
 from loopwatch.views.summary import start_summary
@@ -63,8 +63,15 @@ def lines_for(run: Run, event: events.Event, *, with_name: bool = False) -> list
     if isinstance(event, events.BaselineMeasured):
         heading: Line = [(f"{run.name} ", "bold"), (f"run {run.id}", "dim")]
         return [heading, *rows_as_lines(start_summary(run, event.at))]
-    lines = [line for line in (_line(run, event), *_new_doubts(run, event)) if line]
+    lines = [line for line in (_line(run, event), *_new_doubts(run, event), _question(event)) if line]
     return [[(f"{run.name}: ", "bold"), *line] if with_name else line for line in lines]
+
+
+def _question(event: events.Event) -> Line | None:
+    if not (isinstance(event, events.LapGated) and event.question):
+        return None
+    words = questions.in_one_line(event.question)
+    return ["         ", (f"? question {event.question.id}", "warn"), f"  {words}"]
 
 
 def _new_doubts(run: Run, event: events.Event) -> list[Line]:

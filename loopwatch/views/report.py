@@ -12,7 +12,7 @@ from loopwatch.core.model import commands
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.rules import budget, verdicts
 from loopwatch.core.state.run import ACCEPTED, Lap, PlanItem, Run
-from loopwatch.views import advice, doubts, notices, spend
+from loopwatch.views import advice, doubts, notices, questions, spend
 from loopwatch.views.diagnosis import Finding
 from loopwatch.views.escalation import card_of
 from loopwatch.views.lap_facts import last_words
@@ -105,6 +105,7 @@ def build_report(run: Run, progress: Progress | None, findings: Sequence[Finding
             tuple(_in_brief(each) for each in findings if each.kind != "parked"),
         ),
         Section("In question", _in_question(run, now)),
+        Section("Questions", questions.report_lines(run)),
         Section("Doubts", doubts.accepted_lines(run), subjects=tuple(doubts.doubt_subjects(run, now))),
         Section("Parked", _parked(run)),
         Section("What was confirmed", _confirmed(run)),
@@ -145,8 +146,8 @@ def _in_question(run: Run, now: float) -> tuple[str, ...]:
         return ()
     points = []
     for subject in card.subjects:
-        if subject.is_doubt:
-            continue  # Doubts have a section of their own.
+        if subject.is_doubt or subject.kind == "question":
+            continue  # Each has a section of its own.
         evidence = [f"{each.label}: {each.text}" for each in subject.evidence]
         points.append("; ".join([subject_in_words(subject), *evidence]))
     if card.more_subjects:

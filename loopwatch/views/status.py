@@ -9,7 +9,7 @@ from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.rules import budget, steps
 from loopwatch.core.state.run import ACTIVE, Lap, PlanItem, Run
-from loopwatch.views import comments, doubts, notices
+from loopwatch.views import comments, doubts, notices, questions
 from loopwatch.views.escalation import card_of
 
 Json = dict[str, Any]
@@ -70,6 +70,7 @@ def run_json(run: Run, progress: Progress | None, now: float) -> Json:
         "budget": whole(limits),
         "escalation": _escalation_json(run, now),
         "doubts": doubts.as_json(run),
+        **questions.as_json(run),
         "confirmed_by": list(run.confirmed_by),
         "archived": run.archived,
         "unreviewed": whole(run.review.unreviewed),

@@ -50,6 +50,19 @@ class Resume(_Command, frozen=True, tag="Resume"):
 
 class Message(_Command, frozen=True, tag="Message"):
     text: str
+    keep: bool = False  # It goes into every later prompt, and not only the next.
+
+
+class RemoveMessage(_Command, frozen=True, tag="RemoveMessage"):
+    """Takes a standing message, or the answer to a question, out of later prompts."""
+
+    id: str
+
+
+class AnswerQuestion(_Command, frozen=True, tag="AnswerQuestion"):
+    id: str
+    text: str | None  # None leaves the matter to the agent.
+    replaces: bool = False  # The person knows that it has an answer, and is changing that.
 
 
 class Extend(_Command, frozen=True, tag="Extend"):
@@ -173,6 +186,8 @@ Command = (
     | Pause
     | Resume
     | Message
+    | RemoveMessage
+    | AnswerQuestion
     | Extend
     | CutLap
     | AcceptFile

@@ -21,6 +21,7 @@ from loopwatch.core.model.measurement import (
 )
 from loopwatch.core.model.notices import Notice
 from loopwatch.core.model.plan import Item, ParkReason, PlanOutline
+from loopwatch.core.model.questions import Question
 from loopwatch.core.model.record import Record
 from loopwatch.core.model.settings import Settings
 from loopwatch.core.model.sources import SourceName
@@ -172,6 +173,7 @@ class LapGated(_Event, frozen=True, tag="LapGated"):
     advisory: bool = False  # Another tool's agent was running while this was measured.
     no_change: bool = False  # Its ticks counted though it changed no file, so no rollback goes past it.
     new_green_work: bool = False  # It counts as progress, even if no result has changed.
+    question: Question | None = None  # What the agent ended the lap by asking.
 
 
 class StopTried(_Event, frozen=True, tag="StopTried"):

@@ -44,6 +44,7 @@ class Agent(Record, frozen=True):
     prices: dict[str, Price] = {}
     blocked_patterns: dict[Cause, tuple[str, ...]] = {}  # Regular expressions, by cause.
     acp: str | None = None  # A shell command that starts an agent which speaks the Agent Client Protocol.
+    may_ask: bool = True  # The first agent's setting holds for its fallbacks too.
 
     @property
     def shell_line(self) -> str | None:

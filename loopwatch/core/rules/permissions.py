@@ -17,6 +17,7 @@ from loopwatch.core.rules import (
     external_permissions,
     items,
     more_budget,
+    questions,
     rollbacks,
     verdicts,
 )
@@ -66,6 +67,8 @@ def why_incomplete(run: Run, command: commands.Command, now: float) -> str | Non
                 return f"The {limit} limit is spent, so no lap could start. Add to it."
         case commands.Message() if not command.text.strip():
             return "The message is empty."
+        case commands.AnswerQuestion(text=str(text)) if not text.strip():
+            return "The answer is empty."
         case commands.Extend() if command.more == commands.More():
             return "Say what to add."
         case commands.AddComment() | commands.EditComment() | commands.SendBack():
@@ -99,6 +102,10 @@ def why_closed(run: Run, command: commands.Command) -> str | None:
             return None if run.status == "queued" else _is(run)
     if run.status in ENDED:
         return f"The run has ended: it is {run.status}."
+    if isinstance(command, commands.AnswerQuestion):
+        return questions.why_not_answer(run, command)
+    if isinstance(command, commands.RemoveMessage):
+        return questions.why_not_remove(run, command.id)
     if isinstance(command, commands.SettleItem):
         return items.why_not_settle(run, command.item)
     if isinstance(command, ANSWERS):
@@ -156,6 +163,8 @@ def _refuse_steering(run: Run, command: commands.Command) -> str | None:
     match command:
         case commands.Pause() if run.status not in ("running", "blocked"):
             return f"Only a running loop can be paused. {_is(run)}"
+        case commands.Resume() if run.reason == "asked":
+            return f"{_is(run)} The agent has a question: answer it, or retry or stop."
         case commands.Resume() if run.status == "waiting":
             return f"{_is(run)} It needs an answer: approve, retry or stop."
         case commands.Resume() if run.status in ("running", "queued") and not run.pending.pause:

@@ -10,7 +10,7 @@ from loopwatch.core import explain, explain_plan
 from loopwatch.core.model import events
 from loopwatch.core.model.measurement import Measurement, Violation
 from loopwatch.core.model.plan import ParkReason
-from loopwatch.core.rules import baseline, blocks, budget, comments, doubts, items, verdicts
+from loopwatch.core.rules import baseline, blocks, budget, comments, doubts, items, questions, verdicts
 from loopwatch.core.state.run import ACCEPTED, ACTIVE, Lap, Run, subjects
 
 CRASHES_BEFORE_BROKEN = 3
@@ -150,7 +150,7 @@ def _escalate(run: Run, now: float, reason: events.Reason, why: str) -> Note:
 
 def after_gate(run: Run, lap: Lap, now: float, *, may_stop: bool = True) -> Step | None:
     gate = run.settings.gate
-    may_stop = may_stop and not comments.owed(run)
+    may_stop = may_stop and not _a_lap_is_owed(run)
     if may_stop and lap.confirmation is None and not lap.rolled_back and verdicts.goal_in_sight(run, lap):
         return TryStop()
     if gate.commit and lap.verdict == "verified" and not lap.committed:
@@ -164,11 +164,30 @@ def after_gate(run: Run, lap: Lap, now: float, *, may_stop: bool = True) -> Step
     missing = [check for check in lap.checks if check.cannot_run]
     if missing and not lap.violations:
         return _escalate(run, now, "broken", explain.cannot_run(missing[0]))
+    if step := _wait_for_an_answer(run, lap, now):
+        return step
     if items.should_park(run, lap):
         return RollBack(parked=explain.parking(run, lap))
     if gate.on_fail == "rollback" and lap.verdict == "failed" and lap.charged and not lap.rolled_back:
         return RollBack()
     return None
+
+
+def _a_lap_is_owed(run: Run) -> bool:
+    """Tells whether a person has said something that the agent must see before the run may end."""
+    return bool(comments.owed(run) or questions.owed(run))
+
+
+def _wait_for_an_answer(run: Run, lap: Lap, now: float) -> Step | None:
+    asked = questions.holding(run, lap)
+    if asked is None:
+        return None
+    words = questions.in_one_line(asked.question)
+    if items.can_park(run, lap):
+        return RollBack(f"the agent asks: {words}", "asked")
+    if comments.owed(run) or not all(entry.closed for entry in run.items):
+        return None  # The comments or the plan's items decide whether anything can move.
+    return _escalate(run, now, "asked", f"The agent asks: {words}")
 
 
 def _end_of_stop(run: Run, lap: Lap, now: float) -> Step:
@@ -178,7 +197,8 @@ def _end_of_stop(run: Run, lap: Lap, now: float) -> Step:
     if oracle and not oracle.passed:
         return _escalate(run, now, "oracle", "The checks are green, but the oracle disagrees.")
     by = verdicts.witnesses(run, lap)
-    if by and not comments.untouched(run) and not doubts.unsettled(run):
+    left_to_a_person = comments.untouched(run) or doubts.unsettled(run) or questions.open_questions(run)
+    if by and not left_to_a_person:
         return Note(events.Confirmed(now, by))
     return _escalate(run, now, "unconfirmed", explain.unconfirmed(run, lap))
 
@@ -213,7 +233,7 @@ def halt(run: Run, now: float, elsewhere: float = 0.0) -> Step | None:
     spent = budget.exhausted(run, now, elsewhere)
     idle = limits.idle_laps is not None and run.progress.idle_laps >= limits.idle_laps
     stalled = limits.stalled_laps is not None and run.progress.stalled_laps >= limits.stalled_laps
-    dead_end = items.is_dead_end(run) and not comments.owed(run)
+    dead_end = items.is_dead_end(run) and not _a_lap_is_owed(run)
     halting = spent or idle or stalled or dead_end
     if halting and run.last and not run.last.answered and (violations := run.open_violations):
         # There is no lap left in which to tell the agent.

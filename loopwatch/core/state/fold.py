@@ -21,7 +21,7 @@ from loopwatch.core.model.settings import Budget
 from loopwatch.core.model.usage import AgentResult, Usage
 from loopwatch.core.rules import verdicts
 from loopwatch.core.rules.blocks import bar_for
-from loopwatch.core.state import fold_doubts, fold_plan
+from loopwatch.core.state import fold_conversation, fold_doubts, fold_plan
 from loopwatch.core.state.fold_requests import granted
 from loopwatch.core.state.run import ENDED, Escalation, Lap, Rollback, Run, Status
 
@@ -199,6 +199,8 @@ def _lap_gated(run: Run, lap: Lap, event: events.LapGated) -> None:
     lap.left, run.review.stale = event.settled, False
     run.review.reverted.clear()
     fold_doubts.found(run, measurement.doubts)
+    if event.question:
+        fold_conversation.question_asked(run, lap, event.question)
     if event.plan and event.plan.error is None:
         fold_plan.plan_read(run, lap, event.plan)
     if lap.charged:

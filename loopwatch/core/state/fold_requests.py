@@ -3,7 +3,7 @@
 from loopwatch.core.model import commands, events
 from loopwatch.core.rules import verdicts
 from loopwatch.core.rules.budget import extended, reloaded
-from loopwatch.core.state import fold_doubts, fold_plan, fold_review
+from loopwatch.core.state import fold_conversation, fold_doubts, fold_plan, fold_review
 from loopwatch.core.state.run import ACCEPTED, Rewinding, Run
 
 
@@ -14,10 +14,12 @@ def granted(run: Run, event: events.RequestGranted) -> None:
         case commands.Approve():
             run.doubts.accepted.update(event.doubts)
             fold_review.close_answered_comments(run)
+            fold_conversation.leave_all_to_agent(run)
             run.status, run.escalation, run.trees.final = "approved", None, event.snapshot
         case commands.Retry():
             _extend(run, command.more, event.at, retrying=True)
-            _retry(run, command.message)
+            is_an_answer = fold_conversation.take_as_answer(run, command.message)
+            _retry(run, None if is_an_answer else command.message)
         case commands.Stop():
             run.pending.stop = True
         case commands.Recheck():
@@ -26,6 +28,12 @@ def granted(run: Run, event: events.RequestGranted) -> None:
             run.pending.pause = f"{event.request.who} paused it"
         case commands.Resume():
             _resume(run)
+        case commands.AnswerQuestion():
+            fold_conversation.question_answered(run, command, event.at)
+        case commands.RemoveMessage():
+            fold_conversation.message_removed(run, command.id)
+        case commands.Message(keep=True):
+            fold_conversation.message_kept(run, command.text)
         case commands.Message():
             run.pending.messages.append(command.text)
         case commands.Extend():
@@ -45,6 +53,8 @@ def granted(run: Run, event: events.RequestGranted) -> None:
         case commands.Rewind() if event.snapshot and event.target:
             _rewind(run, command.lap, event.snapshot, event.target)
         case commands.SettleItem():
+            if command.action == "free":
+                fold_conversation.take_as_answer(run, command.message, command.item)
             fold_plan.item_settled(run, command)
         case commands.UndoRewind() if event.rollback:
             _undo_rollback(run, event.rollback)

@@ -31,6 +31,7 @@ from loopwatch.core.model.settings import Budget, Settings
 from loopwatch.core.model.sources import ABILITIES, SourceAbilities
 from loopwatch.core.model.usage import AgentResult, Block, Usage
 from loopwatch.core.state.comment import Comment
+from loopwatch.core.state.conversation import Conversation
 
 Status = Literal[
     "queued", "running", "blocked", "paused", "waiting", "interrupted", "done", "approved", "stopped"
@@ -417,6 +418,7 @@ class Run:
     trees: Trees = field(default_factory=Trees)
     review: Review = field(default_factory=Review)
     doubts: DoubtLedger = field(default_factory=DoubtLedger)
+    conversation: Conversation = field(default_factory=Conversation)
     progress: Progress = field(default_factory=Progress)
     backoff: Backoff = field(default_factory=Backoff)
     pending: Pending = field(default_factory=Pending)

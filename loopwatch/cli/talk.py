@@ -1,0 +1,98 @@
+"""Commands that put a person's words in the agent's prompts."""
+
+from typing import Annotated
+
+import typer
+
+from loopwatch.base.errors import BadInput
+from loopwatch.base.text import one_line
+from loopwatch.cli.common import Anyway, find_run, run_and_rest, send
+from loopwatch.cli.output import say
+from loopwatch.core import explain
+from loopwatch.core.model import commands
+from loopwatch.core.rules import questions
+from loopwatch.core.state.conversation import AskedQuestion
+from loopwatch.core.state.run import Run
+from loopwatch.views import parked
+from loopwatch.views.answers import typed
+from loopwatch.views.questions import kept_in_prompts
+
+Words = Annotated[str | None, typer.Argument(metavar="[RUN] TEXT", show_default=False)]
+SecondWord = Annotated[str | None, typer.Argument(hidden=True, metavar="")]
+
+
+def answer(
+    first: Words = None,
+    second: SecondWord = None,
+    question: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="Which one, where several are open. It also changes an answer."),
+    ] = None,
+    anyway: Anyway = False,
+) -> None:
+    """Answer the agent's question, in words or by an option's number, and set the loop going."""
+    name, text = run_and_rest(first, second, "your answer, in quotes")
+    client = find_run(name)
+    asked = _question_meant(client.run, question)
+    if name is None and text in (client.run.id, client.run.name) and text not in asked.question.options:
+        raise BadInput(f'"{text}" names the run. Give your answer after it, in quotes.')
+    text = questions.answer_meant_by(asked.question, text)
+    send(client, commands.AnswerQuestion(asked.id, text, replaces=asked.answer is not None), anyway)
+    say(f"Answered {asked.id}: {one_line(text)}")
+    if client.run.created.source == "next":
+        say(explain.delivery(client.run))
+    say((parked.what_follows(client.run), "dim"))
+
+
+def _question_meant(run: Run, name: str | None) -> AskedQuestion:
+    waiting = questions.open_questions(run)
+    if name is None and len(waiting) == 1:
+        return waiting[0]
+    if name and (asked := questions.named(run, name)):
+        return asked
+    listing = "".join(f"\n  {each.id}  {questions.in_one_line(each.question)}" for each in waiting)
+    if name:
+        raise BadInput(f"{run.name} has no question {name}.{' These are open:' if waiting else ''}{listing}")
+    if waiting:
+        raise BadInput(f"{len(waiting)} questions are open. Say which one, with --question ID:{listing}")
+    raise BadInput(f"{run.name} has no open question. To tell the agent something, use `loopwatch message`.")
+
+
+def message(
+    first: Words = None,
+    second: SecondWord = None,
+    keep: Annotated[bool, typer.Option("--keep", help="Put it in every later prompt.")] = False,
+    list_them: Annotated[bool, typer.Option("--list", help="List what every later prompt holds.")] = False,
+    remove: Annotated[str | None, typer.Option(metavar="ID", help="Take one of those out.")] = None,
+) -> None:
+    """Put a message in the next lap's prompt, or in every later one."""
+    if list_them or remove is not None:
+        if keep or second is not None or (list_them and remove is not None):
+            raise BadInput("Give a message, or --list, or --remove ID, and only one of them.")
+        client = find_run(first)
+        if remove is not None:
+            send(client, commands.RemoveMessage(remove))
+            say(f"Removed {remove}. Later prompts will not hold it.")
+        else:
+            _list_kept(client.run)
+        return
+    name, text = run_and_rest(first, second, "the message, in quotes")
+    client = find_run(name)
+    send(client, commands.Message(text, keep))
+    run = client.run
+    if keep:
+        kept = run.conversation.standing[-1].id
+        say(f"Every later prompt of {run.name} will hold the message.")
+        say((f"`{typed(run, 'message', '--remove', kept)}` takes it out.", "dim"))
+    if not keep or run.created.source == "next":
+        say(explain.delivery(run))
+    if questions.open_questions(run):
+        say((f"This does not answer the agent's question. `{typed(run, 'answer', 'TEXT')}` does.", "warn"))
+
+
+def _list_kept(run: Run) -> None:
+    kept = kept_in_prompts(run)
+    for name, text in kept:
+        say((f"{name}  ", "dim"), text.replace("\n", "\n" + " " * (len(name) + 2)))
+    if not kept:
+        say(f"{run.name} has no standing message. Add one with `{typed(run, 'message', '--keep', 'TEXT')}`.")

@@ -1,0 +1,183 @@
+"""The rules of an agent's questions, and of a person's standing messages.
+
+A question is recorded with its lap's gate. While laps bring work, the loop goes on. The first lap that brings
+none, with a question open, sets its item aside or halts the run. One that is open at the stop keeps the run
+from ending `done`, as a doubt does.
+
+An answer is *owed* to the agent until a lap has been given it. No stop is tried before that, because the work
+may rest on a guess that the answer contradicts.
+"""
+
+from loopwatch.base.text import listed, one_line
+from loopwatch.core.model import commands
+from loopwatch.core.model.measurement import Measurement
+from loopwatch.core.model.questions import Question
+from loopwatch.core.rules import items, question_text, verdicts
+from loopwatch.core.state.conversation import AskedQuestion, StandingMessage
+from loopwatch.core.state.run import Lap, Run
+
+
+def may_ask(run: Run) -> bool:
+    """An attached loop's runner writes the prompt, so no answer could reach its agent."""
+    return run.settings.agent.may_ask and run.created.source != "attached"
+
+
+def asked_by(run: Run, lap: Lap, measurement: Measurement, credited: tuple[str, ...]) -> Question | None:
+    """Gives the question that a lap ended on, as it is to be recorded with the lap's gate."""
+    if not may_ask(run) or lap.account is None or not _ran_to_its_end(lap):
+        return None
+    found = question_text.in_a_block(lap.account.last_message, run.settings.agent.promise)
+    if found is None and _may_have_asked_in_prose(run, lap, measurement, credited):
+        found = question_text.in_prose(lap.account.last_message)
+    if found is None:
+        return None
+    name = f"q{len(run.conversation.questions) + 1}"
+    for earlier in run.conversation.questions:
+        if earlier.question.item != lap.item or _gist(earlier.question.text) != _gist(found.text):
+            continue
+        if is_open(run, earlier):
+            name = earlier.id
+        elif earlier.answered_after >= lap.attempt:
+            return None  # The answer came while this lap ran, and the next one gets it.
+    return Question(name, found.text, found.options, lap.item)
+
+
+def _may_have_asked_in_prose(run: Run, lap: Lap, measurement: Measurement, credited: tuple[str, ...]) -> bool:
+    if measurement.work or credited or lap.claimed or not run.settings.gate.diff:
+        return False
+    # With the goal met, a closing offer of more help is no reason to withhold `done`.
+    goal_is_met = verdicts.done_can_confirm(run) and measurement.done and measurement.done.green
+    return not goal_is_met or not all(entry.closed for entry in run.items)
+
+
+def _gist(text: str) -> list[str]:
+    return text.casefold().split()
+
+
+def _ran_to_its_end(lap: Lap) -> bool:
+    if lap.account is None or not lap.charged:
+        return False
+    return lap.cut in (None, "finished") and lap.account.crash is None
+
+
+def is_open(run: Run, asked: AskedQuestion) -> bool:
+    if asked.answer is not None or asked.left_to_agent or run.laps[asked.attempt - 1].rewound:
+        return False
+    entry = run.plan.get(asked.question.item or "")
+    return entry is None or entry.settled is None
+
+
+def open_questions(run: Run) -> list[AskedQuestion]:
+    """Those that hold something up come first."""
+    found = [asked for asked in run.conversation.questions if is_open(run, asked)]
+    return sorted(found, key=lambda asked: not holds_work(run, asked))
+
+
+def holds_work(run: Run, asked: AskedQuestion) -> bool:
+    """Tells whether the run, or one of its items, waits for this very question."""
+    entry = run.plan.get(asked.question.item or "")
+    if entry:
+        return entry.standing == "parked" and entry.parked_as == "asked"
+    latest = max(each.attempt for each in run.conversation.questions if each.question.item is None)
+    return run.reason == "asked" and asked.attempt == latest
+
+
+def holding(run: Run, lap: Lap) -> AskedQuestion | None:
+    """Gives the open question that kept a lap from bringing new work, whichever lap asked it."""
+    if lap.measurement is None or lap.credited or lap.rolled_back or not _ran_to_its_end(lap):
+        return None
+    found = [asked for asked in open_questions(run) if asked.question.item == lap.item]
+    news = [asked for asked in answered(run) if asked.answered_after >= lap.attempt]
+    if not found or any(concerns(run, asked, lap.item) for asked in news):
+        return None  # An answer that came during the lap may be all that the next one needs.
+    latest = max(found, key=lambda asked: asked.attempt)
+    # Where a lap need not change a file, only one that asks is known to be held up.
+    asked_idly = latest.attempt == lap.attempt and not lap.measurement.work
+    return latest if lap.idle or asked_idly else None
+
+
+def concerns(run: Run, asked: AskedQuestion, item: str | None) -> bool:
+    """Tells whether it belongs in the prompt of a lap for this item. A lap with no item gets them all."""
+    if item is None or asked.question.item in (None, item):
+        return True
+    parents = items.ancestors(run, run.plan[item]) if item in run.plan else ()
+    return any(parent.item.id == asked.question.item for parent in parents)
+
+
+def answered(run: Run) -> list[AskedQuestion]:
+    """Those whose answers stay in later prompts."""
+    return [asked for asked in run.conversation.questions if asked.answer is not None and not asked.removed]
+
+
+def owed(run: Run) -> list[AskedQuestion]:
+    """An answer for an item that is still open is left out, since that item's next lap gets it anyway."""
+    found = []
+    for asked in answered(run):
+        entry = run.plan.get(asked.question.item or "")
+        if entry and (entry.settled or not entry.closed):
+            continue
+        told = [lap for lap in run.laps[asked.answered_after :] if concerns(run, asked, lap.item)]
+        if not any(_ran_to_its_end(lap) and not lap.undone for lap in told):
+            found.append(asked)
+    return found
+
+
+def named(run: Run, name: str) -> AskedQuestion | None:
+    return next((asked for asked in run.conversation.questions if asked.id == name.lower()), None)
+
+
+def standing_messages(run: Run) -> list[StandingMessage]:
+    return [message for message in run.conversation.standing if not message.removed]
+
+
+def answer_meant_by(question: Question, typed: str) -> str:
+    """A bare number picks that option, unless the options hold numbers of their own."""
+    typed = typed.strip()
+    numbered = {str(number): option for number, option in enumerate(question.options, 1)}
+    if any(word.strip(".,") in numbered for option in question.options for word in option.split()):
+        return typed
+    if any(option[0].isdigit() for option in question.options):
+        return typed
+    return numbered.get(typed, typed)
+
+
+def sets_going(run: Run, asked: AskedQuestion) -> bool:
+    """Tells whether answering it ends the run's wait. A wait for something else goes on."""
+    if run.status != "waiting" or run.open_violations:
+        return False
+    entry = run.plan.get(asked.question.item or "")
+    if entry and not entry.closed:
+        return (holds_work(run, asked) and items.is_held_by_items(run)) or (
+            not entry.parked and run.reason in ("asked", "stuck") and not items.is_dead_end(run)
+        )
+    return run.reason in ("asked", "stuck", "unconfirmed", "oracle") or items.is_held_by_items(run)
+
+
+def in_one_line(question: Question) -> str:
+    """The options come last, so the text is cut short enough for them to fit in an alert."""
+    text = " ".join(question.text.split())
+    if len(text) > 220:
+        text = "…" + text[-219:]  # What is asked usually follows its background.
+    options = [f"({number}) {one_line(option, 60)}" for number, option in enumerate(question.options, 1)]
+    return " ".join([text, *options])
+
+
+def why_not_answer(run: Run, command: commands.AnswerQuestion) -> str | None:
+    asked = named(run, command.id)
+    if asked is None:
+        names = [each.id for each in open_questions(run)]
+        known = f" These are open: {listed(names, 8)}." if names else ""
+        return f"There is no question {command.id}.{known}"
+    if is_open(run, asked) or (asked.answer is not None and command.replaces):
+        return None
+    if asked.answer is not None:
+        return f"Question {asked.id} was already answered: {one_line(asked.answer, 80)}"
+    return f"Question {asked.id} no longer needs an answer."
+
+
+def why_not_remove(run: Run, name: str) -> str | None:
+    kept = [*(each.id for each in standing_messages(run)), *(each.id for each in answered(run))]
+    if name.lower() in kept:
+        return None
+    known = f"These are kept: {listed(kept, 8)}." if kept else "This run keeps none."
+    return f"There is no standing message {name}. {known}"

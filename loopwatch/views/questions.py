@@ -1,0 +1,105 @@
+"""An agent's questions as a person meets them: the text, an answer for each option, and the JSON."""
+
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from loopwatch.base.text import one_line
+from loopwatch.core.model import commands
+from loopwatch.core.rules import questions
+from loopwatch.core.state.conversation import AskedQuestion
+from loopwatch.core.state.run import ENDED, Run
+from loopwatch.views.answers import Answer, typed
+from loopwatch.views.subjects import Subject, SubjectEvidence
+
+OPTION = "option_"  # An option's answer has this id, followed by its number.
+
+
+def question_subjects(run: Run) -> Iterator[Subject]:
+    for asked in questions.open_questions(run):
+        question = asked.question
+        about = f"about {one_line(question.item, 80)}" if question.item else ""
+        evidence = [SubjectEvidence("asks", question.text)]
+        for number, option in enumerate(question.options, 1):
+            evidence.append(SubjectEvidence(str(number), option))
+        name = f"{asked.id} · question · lap {asked.lap}"
+        yield Subject(asked.id, "question", name, about, None, tuple(evidence), answers_to(run, asked))
+
+
+def answers_to(run: Run, asked: AskedQuestion) -> tuple[Answer, ...]:
+    goes_on = questions.sets_going(run, asked)
+    flag = f"--question {asked.id}" if len(questions.open_questions(run)) > 1 else ""
+    found = []
+    for number, option in enumerate(asked.question.options, 1):
+        ends_the_flags = "--" if option.startswith("-") else ""
+        command = typed(run, "answer", flag, ends_the_flags, shlex.quote(option))
+        request = commands.AnswerQuestion(asked.id, option)
+        found.append(
+            Answer(f"{OPTION}{number}", one_line(option, 32), "answer so", command, request, goes_on)
+        )
+    command = typed(run, "answer", flag, '"..."')
+    found.append(Answer("reply", "answer in words", "answer in your own words", command, None, goes_on, True))
+    command, request = typed(run, "accept", asked.id), commands.AnswerQuestion(asked.id, None)
+    found.append(Answer("accept", "leave it to the agent", "leave it to the agent", command, request))
+    return tuple(found)
+
+
+def answers_for_card(run: Run) -> tuple[Answer, ...]:
+    """A run that has halted to ask leads with the answers to its first question."""
+    waiting = questions.open_questions(run)
+    if run.reason != "asked" or not waiting:
+        return ()
+    return tuple(answer for answer in answers_to(run, waiting[0]) if answer.id != "accept")
+
+
+def status_rows(run: Run) -> list[tuple[str, str]]:
+    """A card lists the open questions itself."""
+    rows = []
+    for asked in () if run.escalation else questions.open_questions(run):
+        rows.append(("Question", f"{asked.id}: {questions.in_one_line(asked.question)}"))
+    if run.status not in ENDED:
+        rows += [("Standing", f"{name}: {one_line(text)}") for name, text in kept_in_prompts(run)]
+    return rows
+
+
+def kept_in_prompts(run: Run) -> list[tuple[str, str]]:
+    """Gives the id and the words of each standing message and each answer."""
+    kept = [(message.id, message.text) for message in questions.standing_messages(run)]
+    for asked in questions.answered(run):
+        kept.append((asked.id, f"{one_line(asked.question.text, 120)} → {asked.answer}"))
+    return kept
+
+
+def report_lines(run: Run) -> tuple[str, ...]:
+    lines = []
+    for asked in run.conversation.questions:
+        if asked.answer is not None:
+            outcome = f"Answered: {one_line(asked.answer, 400)}"
+        elif asked.left_to_agent:
+            outcome = "Left to the agent."
+        elif questions.is_open(run, asked):
+            outcome = "Not answered."
+        else:
+            continue
+        lines.append(f"{asked.id}, lap {asked.lap}: {questions.in_one_line(asked.question)} — {outcome}")
+    return tuple(lines)
+
+
+def as_json(run: Run) -> dict[str, Any]:
+    return {
+        "questions": [
+            {
+                "id": asked.id,
+                "text": asked.question.text,
+                "options": list(asked.question.options),
+                "item": asked.question.item,
+                "answer": asked.answer,
+                "lap": asked.lap,
+                "open": questions.is_open(run, asked),
+            }
+            for asked in run.conversation.questions
+        ],
+        "standing_messages": [
+            {"id": each.id, "text": each.text} for each in questions.standing_messages(run)
+        ],
+    }
