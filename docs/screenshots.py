@@ -9,13 +9,13 @@ import time
 from pathlib import Path
 
 from loopwatch.client import seen
-from loopwatch.client.local.board import Board, find_run
+from loopwatch.client.local.board import LocalBoard, find_run
 from loopwatch.client.local.loops import load_loops
 from loopwatch.client.local.start import start
 from loopwatch.core.model.commands import Stop
 from loopwatch.core.state.run import ACTIVE
 from loopwatch.demo.launch import start_demo
-from loopwatch.demo.stage import Stage, claim
+from loopwatch.demo.stage import DemoProject, claim
 from loopwatch.tui.app import LoopwatchApp
 
 # A name, the loop, the terminal's size, and the keys to press.
@@ -77,7 +77,7 @@ LAPS = [
 
 
 def start_discount(root):
-    stage = Stage(root, 0.4)
+    stage = DemoProject(root, 0.4)
     stage.write("charge.py", "def charge(cents):\n    return cents\n")
     stage.write("test_charge.py", SUITE)
     stage.write("bin/integration-tests", "#!/bin/sh\nsleep 3600\n", root).chmod(0o755)
@@ -148,7 +148,7 @@ def main():
                     sys.exit(f"The picture {name} shows a path of this machine.")
                 (folder / f"{name}.svg").write_text(svg)
         finally:
-            for handle in Board().handles:
+            for handle in LocalBoard().handles:
                 if handle.run.status in ACTIVE:
                     handle.send(Stop())
                     handle.settle()

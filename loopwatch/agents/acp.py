@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from loopwatch.agents import opencode
-from loopwatch.agents.events import Event, child, children, number, text, whole
+from loopwatch.agents.events import StreamEvent, child, children, number, text, whole
 from loopwatch.agents.limits import block_in_output
 from loopwatch.agents.pieces import PieceReader
 from loopwatch.agents.plain import LapEnding
@@ -39,7 +39,7 @@ def client_argv(agent: Agent, cancel_file: Path) -> list[str]:
     return [sys.executable, "-I", "-S", str(_CLIENT), str(cancel_file), agent.model or ""]
 
 
-def _tokens(usage: Event) -> Tokens:
+def _tokens(usage: StreamEvent) -> Tokens:
     """Agents differ on whether the input includes the cache, and the output the thinking. The total tells."""
     read, written = whole(usage, "cachedReadTokens"), whole(usage, "cachedWriteTokens")
     fresh, output, total = (whole(usage, key) for key in ("inputTokens", "outputTokens", "totalTokens"))
@@ -48,7 +48,7 @@ def _tokens(usage: Event) -> Tokens:
     return Tokens(fresh, read, written, max(output, total - fresh - read - written))
 
 
-def _current_model(session: Event) -> str:
+def _current_model(session: StreamEvent) -> str:
     settings = [each for each in children(session, "configOptions") if each.get("category") == "model"]
     name = text(settings[0], "currentValue") if settings else text(child(session, "models"), "currentModelId")
     return name.rpartition("|")[2].partition("(")[0]  # Qwen Code puts the provider on both sides.
@@ -74,9 +74,9 @@ class AcpStream(PieceReader):
     _plan: tuple[str, ...] = ()
     _tokens = Tokens()
     _cost: float | None = None
-    _calls: dict[str, Event] | None = None  # What is known of the calls that have not ended.
+    _calls: dict[str, StreamEvent] | None = None  # What is known of the calls that have not ended.
 
-    def read(self, event: Event) -> bool:
+    def read(self, event: StreamEvent) -> bool:
         method, params = text(event, "method"), child(event, "params")
         if method == "session/update":
             self._update(child(params, "update"))
@@ -130,7 +130,7 @@ class AcpStream(PieceReader):
         self._thought = ""
         super().flush()
 
-    def _error(self, error: Event) -> None:
+    def _error(self, error: StreamEvent) -> None:
         self.end_message()
         message, details = text(error, "message"), _words_in(error.get("data"))
         sentences = [detail for detail in details if " " in detail and detail not in message]
@@ -139,7 +139,7 @@ class AcpStream(PieceReader):
         self.fail(": ".join([message, *sentences]), status=status, code=" ".join(details))
         self.end()
 
-    def _answer(self, result: Event) -> None:
+    def _answer(self, result: StreamEvent) -> None:
         if about := child(result, "agentInfo"):
             self.known_as = _KNOWN_AGENTS.get(text(about, "name").lower())
             self.page.note(f"{text(about, 'title') or text(about, 'name')} {text(about, 'version')} · ACP")
@@ -151,7 +151,7 @@ class AcpStream(PieceReader):
         if "stopReason" in result:
             self._turn_ended(text(result, "stopReason"), child(result, "usage"))
 
-    def _turn_ended(self, reason: str, usage: Event) -> None:
+    def _turn_ended(self, reason: str, usage: StreamEvent) -> None:
         self.end_message()
         self._stop_reason = reason
         self._turn_seconds = self.now - (self._turn_began_at or self.now)
@@ -168,7 +168,7 @@ class AcpStream(PieceReader):
         if self._tokens.total or self._cost:
             self.meter.totals.record("turn", self.meter.model(""), self._tokens, self._cost)
 
-    def _update(self, update: Event) -> None:
+    def _update(self, update: StreamEvent) -> None:
         kind, piece = update.get("sessionUpdate"), text(child(update, "content"), "text")
         if usage := child(update, "_meta", "usage"):
             self.meter.stream.record("", self.meter.model(""), _tokens(usage))
@@ -193,7 +193,7 @@ class AcpStream(PieceReader):
         self._message_id, self._last_piece = message_id, piece[:4000]
         self.hear(piece)
 
-    def _tool(self, news: Event, *, is_final: bool) -> None:
+    def _tool(self, news: StreamEvent, *, is_final: bool) -> None:
         """A call is described over several messages. It is shown once they say what it does."""
         key, calls = text(news, "toolCallId")[:200], self._calls or {}
         self._calls = calls
@@ -213,7 +213,7 @@ class AcpStream(PieceReader):
         elif len(calls) > _MOST_CALLS:
             del calls[next(iter(calls))]
 
-    def _show_plan(self, entries: list[Event]) -> None:
+    def _show_plan(self, entries: list[StreamEvent]) -> None:
         """Each update has the whole plan. Only the lines that changed are shown again."""
         self.flush()
         plan = tuple(
@@ -226,10 +226,10 @@ class AcpStream(PieceReader):
         self._plan = plan
 
 
-def _described(call: Event) -> tuple[str, Event]:
+def _described(call: StreamEvent) -> tuple[str, StreamEvent]:
     """The tool's name and its arguments, in the form that the log shows for every agent."""
     kind, title = text(call, "kind") or "other", text(call, "title")
-    arguments: Event = {"description": title}
+    arguments: StreamEvent = {"description": title}
     for part in (*children(call, "locations")[:1], *children(call, "content")):
         if kind != "execute" and "path" in part:
             arguments |= part  # A diff also brings its two sides.

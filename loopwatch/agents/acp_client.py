@@ -22,7 +22,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-Message = dict[str, Any]
+RpcMessage = dict[str, Any]
 
 PROTOCOL_VERSION = 1
 _METHOD_NOT_FOUND = -32601
@@ -49,7 +49,7 @@ class Connection:
         self._outgoing: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         threading.Thread(target=self._write, daemon=True).start()
 
-    def call(self, method: str, **params: object) -> Message:
+    def call(self, method: str, **params: object) -> RpcMessage:
         self._calls += 1
         self._send(id=self._calls, method=method, params=params)
         for message in self._incoming:
@@ -71,7 +71,7 @@ class Connection:
             self.agent.wait(_EXIT_SECONDS)
         return self.agent.returncode
 
-    def _serve(self, request: Message) -> None:
+    def _serve(self, request: RpcMessage) -> None:
         if "id" not in request:
             return
         if request["method"] == "session/request_permission":
@@ -81,7 +81,7 @@ class Connection:
             # We offer no files and no terminal, so the agent uses its own, inside the run's sandbox.
             self._send(id=request["id"], error={"code": _METHOD_NOT_FOUND, "message": "Method not found"})
 
-    def _decide(self, params: Message) -> Message:
+    def _decide(self, params: RpcMessage) -> RpcMessage:
         if self._cancelled:
             return {"outcome": "cancelled"}
         # "Always" comes last, since an agent may write it into the person's own settings.
@@ -100,7 +100,7 @@ class Connection:
         self._cancelled = True
         self._send(method="session/cancel", params={"sessionId": self.session})
 
-    def _messages(self) -> Iterator[Message]:
+    def _messages(self) -> Iterator[RpcMessage]:
         assert self.agent.stdout
         source, pending = self.agent.stdout.fileno(), bytearray()
         while True:
@@ -130,7 +130,7 @@ class Connection:
                     message = message[os.write(pipe.fileno(), message) :]
 
 
-def _relayed(lines: bytearray) -> Iterator[Message]:
+def _relayed(lines: bytearray) -> Iterator[RpcMessage]:
     if lines:
         sys.stdout.buffer.write(lines if lines.endswith(b"\n") else lines + b"\n")
         sys.stdout.buffer.flush()
@@ -142,11 +142,11 @@ def _relayed(lines: bytearray) -> Iterator[Message]:
         yield _fields(message)
 
 
-def _fields(value: object) -> Message:
+def _fields(value: object) -> RpcMessage:
     return value if isinstance(value, dict) else {}
 
 
-def _entries(value: object) -> list[Message]:
+def _entries(value: object) -> list[RpcMessage]:
     return [_fields(entry) for entry in value] if isinstance(value, list) else []
 
 
@@ -155,7 +155,7 @@ def _log(what: str, **params: object) -> None:
     print(json.dumps({"jsonrpc": "2.0", "method": f"_loopwatch/{what}", "params": params}), flush=True)
 
 
-def _choose_model(connection: Connection, session: Message, model: str) -> None:
+def _choose_model(connection: Connection, session: RpcMessage, model: str) -> None:
     for setting in _entries(session.get("configOptions")):
         if "model" in (setting.get("category"), setting.get("id")):
             groups = _entries(setting.get("options"))

@@ -2,7 +2,7 @@
 
 import os
 
-from loopwatch.agents.kind import Kind, LapContext, has_flag, home, unless_given
+from loopwatch.agents.kind import AgentKind, LapContext, has_flag, home, unless_given
 from loopwatch.core.model.settings import Agent
 
 _SWITCHED_OFF = (
@@ -27,7 +27,7 @@ def _arguments(agent: Agent, context: LapContext) -> list[str]:
     ]
 
 
-KIND = Kind(
+KIND = AgentKind(
     name="aider",
     package="aider",
     may_do="edit files, but run no commands",

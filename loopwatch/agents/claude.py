@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from loopwatch.agents.asking import ask_program
-from loopwatch.agents.events import Event, child, children, moment, number, parse, prose, text, whole
+from loopwatch.agents.events import StreamEvent, child, children, moment, number, parse, prose, text, whole
 from loopwatch.agents.kind import (
+    AgentKind,
     Env,
-    Kind,
     LapContext,
     folder_from,
     has_flag,
@@ -18,8 +18,8 @@ from loopwatch.agents.kind import (
 )
 from loopwatch.agents.limits import block_in_output
 from loopwatch.agents.lines import changed_at, first_events
-from loopwatch.agents.meter import Ledger
-from loopwatch.agents.reader import Reader, Transcript, TranscriptReader
+from loopwatch.agents.meter import UsageLedger
+from loopwatch.agents.reader import StreamReader, Transcript, TranscriptReader
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import Tokens
 from loopwatch.process import system
@@ -64,7 +64,7 @@ def _folder(env: Env) -> Path:
     return folder_from(env, "CLAUDE_CONFIG_DIR", ".claude")
 
 
-def _auth_status(env: Env) -> Event:
+def _auth_status(env: Env) -> StreamEvent:
     # A version with no such command refuses the flag. Without it, it would take the words for a prompt.
     return parse(ask_program("claude", ("auth", "status", "--json"), env).encode()) or {}
 
@@ -100,7 +100,7 @@ def _has_sandbox(agent: Agent, env: Env) -> bool:
     return child(read_settings(_folder(env) / "settings.json"), "sandbox").get("enabled") is True
 
 
-def _tokens(usage: Event) -> Tokens:
+def _tokens(usage: StreamEvent) -> Tokens:
     return Tokens(
         whole(usage, "input_tokens"),
         whole(usage, "cache_read_input_tokens"),
@@ -109,17 +109,17 @@ def _tokens(usage: Event) -> Tokens:
     )
 
 
-def _sum_of_models(models: Event) -> Tokens:
+def _sum_of_models(models: StreamEvent) -> Tokens:
     keys = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens")
     return Tokens(*(sum(whole(child(models, name), key) for name in models) for key in keys))
 
 
-class _Messages(Reader):
+class _Messages(StreamReader):
     """The stream and the transcript hold the same messages."""
 
     _said_in = ""
 
-    def assistant(self, event: Event, ledger: Ledger, nested: bool) -> None:
+    def assistant(self, event: StreamEvent, ledger: UsageLedger, nested: bool) -> None:
         message = child(event, "message")
         key, model = text(message, "id")[:200], text(message, "model")
         # A synthetic message is the CLI's own. Older versions mark a limit in no other way.
@@ -145,13 +145,13 @@ class _Messages(Reader):
     def is_limit_message(self, message: str) -> bool:
         return block_in_output(message[-4000:], self.now, None, failed=False) is not None
 
-    def user(self, event: Event, nested: bool) -> None:
+    def user(self, event: StreamEvent, nested: bool) -> None:
         for block in children(child(event, "message"), "content"):
             if block.get("type") == "tool_result":
                 key, failed = text(block, "tool_use_id"), block.get("is_error") is True
                 self.end_tool(key, prose(block, "content"), failed=failed, nested=nested)
 
-    def count(self, ledger: Ledger, key: str, model: str, usage: Event) -> None:
+    def count(self, ledger: UsageLedger, key: str, model: str, usage: StreamEvent) -> None:
         """A request is told of many times, at first with a placeholder for its output."""
         if not usage:
             return
@@ -162,7 +162,7 @@ class _Messages(Reader):
             ledger.record(key, self.meter.model(model), new)
             self.meter.settled = self.meter.settled and ledger is not self.meter.stream
 
-    def limits(self, limits: Event) -> None:
+    def limits(self, limits: StreamEvent) -> None:
         if not limits:
             return
         if "rateLimitType" in limits:  # Only a subscription has windows.
@@ -173,7 +173,7 @@ class _Messages(Reader):
         if known := [share for share in shares if share is not None]:
             self.meter.allowance = min(1.0, max(known))
 
-    def _api_error(self, event: Event, message: str, nested: bool) -> None:
+    def _api_error(self, event: StreamEvent, message: str, nested: bool) -> None:
         if nested:
             self.page.note(message, nested=True)  # The main agent is told, and may go on.
             return
@@ -190,7 +190,7 @@ class ClaudeStream(_Messages):
     _results = 0
     _subagents: frozenset[str] = frozenset()
 
-    def read(self, event: Event) -> bool:
+    def read(self, event: StreamEvent) -> bool:
         kind = event.get("type")
         if kind == "stream_event":
             self._partial(child(event, "event"))
@@ -208,7 +208,7 @@ class ClaudeStream(_Messages):
             return kind in ("tool_progress", "tool_use_summary", "keep_alive")
         return True
 
-    def _partial(self, event: Event) -> None:
+    def _partial(self, event: StreamEvent) -> None:
         kind = event.get("type")
         if kind == "message_start":
             message = child(event, "message")
@@ -220,7 +220,7 @@ class ClaudeStream(_Messages):
         elif kind == "message_delta" and self._request[0]:
             self.count(self.meter.stream, *self._request, child(event, "usage"))
 
-    def _system(self, subtype: str, event: Event) -> bool:
+    def _system(self, subtype: str, event: StreamEvent) -> bool:
         if subtype == "init":
             self.begin(text(event, "session_id"))
             if model := text(event, "model"):
@@ -244,7 +244,7 @@ class ClaudeStream(_Messages):
             return subtype.startswith(_ROUTINE)
         return True
 
-    def _result(self, event: Event) -> None:
+    def _result(self, event: StreamEvent) -> None:
         self.begin(text(event, "session_id"))  # With `--output-format json`, there is no other event.
         self._totals(event)
         for denial in children(event, "permission_denials"):
@@ -268,7 +268,7 @@ class ClaudeStream(_Messages):
         # A subagent in the background outlives the result, and the session then goes on.
         self.ended = not self._subagents
 
-    def _totals(self, event: Event) -> None:
+    def _totals(self, event: StreamEvent) -> None:
         key, cost = text(event, "session_id")[:200], number(event, "total_cost_usd")
         models = child(event, "modelUsage")
         # The plain totals of a resumed session include its earlier laps.
@@ -311,7 +311,7 @@ class ClaudeTranscript(_Messages, TranscriptReader):
     def subagent_files(self) -> Iterable[Path]:
         return self.path.with_suffix("").glob("subagents/**/agent-*.jsonl")
 
-    def read(self, event: Event) -> bool:
+    def read(self, event: StreamEvent) -> bool:
         kind, nested = event.get("type"), self.nested or event.get("isSidechain") is True
         if kind == "assistant":
             self.assistant(event, self.meter.transcript, nested)
@@ -334,7 +334,7 @@ class ClaudeTranscript(_Messages, TranscriptReader):
         return True
 
 
-def _wrote(line: str, event: Event) -> bool:
+def _wrote(line: str, event: StreamEvent) -> bool:
     kind = event.get("type")
     if kind in ("system", "result"):
         return "subtype" in event and "qwen_code_version" not in event
@@ -343,7 +343,7 @@ def _wrote(line: str, event: Event) -> bool:
     return kind in ("stream_event", "rate_limit_event")
 
 
-KIND = Kind(
+KIND = AgentKind(
     name="claude",
     package="@anthropic-ai/claude-code",
     may_do="edit files and run any command, read any file, and use the web and this project's MCP servers",

@@ -8,10 +8,18 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from loopwatch.agents.events import Event, child, children, moment, number, prose, text, whole
-from loopwatch.agents.kind import Env, Kind, LapContext, folder_from, has_flag, read_settings, unless_given
+from loopwatch.agents.events import StreamEvent, child, children, moment, number, prose, text, whole
+from loopwatch.agents.kind import (
+    AgentKind,
+    Env,
+    LapContext,
+    folder_from,
+    has_flag,
+    read_settings,
+    unless_given,
+)
 from loopwatch.agents.lines import LONGEST_LINE, changed_at, first_events, tail
-from loopwatch.agents.reader import Reader, Transcript, TranscriptReader
+from loopwatch.agents.reader import StreamReader, Transcript, TranscriptReader
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import Tokens
 
@@ -77,7 +85,7 @@ def _has_sandbox(agent: Agent, env: Env) -> bool:
     return not has_flag(words, *_NO_SANDBOX) and not any("danger-full-access" in word for word in words)
 
 
-def _tokens(usage: Event) -> Tokens:
+def _tokens(usage: StreamEvent) -> Tokens:
     read, written = whole(usage, "cached_input_tokens"), whole(usage, "cache_write_input_tokens")
     fresh = max(0, whole(usage, "input_tokens") - read - written)
     return Tokens(fresh, read, written, whole(usage, "output_tokens"))
@@ -94,10 +102,10 @@ def _script(command: object) -> str:
     return " ".join(map(str, command)) if isinstance(command, list) else str(command or "")
 
 
-class _Items(Reader):
+class _Items(StreamReader):
     """The stream and the transcript hold the same items, spelled `agent_message` and `AgentMessage`."""
 
-    def item(self, item: Event, *, done: bool, nested: bool = False) -> bool:
+    def item(self, item: StreamEvent, *, done: bool, nested: bool = False) -> bool:
         kind, key = text(item, "type").replace("_", "").lower(), text(item, "id")
         if kind == "error":
             self.page.warn(text(item, "message"))
@@ -121,7 +129,7 @@ class _Items(Reader):
             return kind in ("todolist", "usermessage")
         return True
 
-    def _calls(self, kind: str, item: Event) -> list[tuple[str, Event]]:
+    def _calls(self, kind: str, item: StreamEvent) -> list[tuple[str, StreamEvent]]:
         if kind == "commandexecution":
             return [("Bash", {"command": _script(item.get("command"))})]
         if kind == "filechange":
@@ -145,7 +153,7 @@ class CodexStream(_Items):
     sleep_seconds = 60.0
     _thread = ""
 
-    def read(self, event: Event) -> bool:
+    def read(self, event: StreamEvent) -> bool:
         kind = text(event, "type")
         if kind == "thread.started":
             self._thread = text(event, "thread_id")[:200]
@@ -173,13 +181,13 @@ class CodexStream(_Items):
             super().read_stderr(line)
 
 
-def _header(path: Path) -> Event:
+def _header(path: Path) -> StreamEvent:
     return next(
         (child(row, "payload") for row in first_events(path) if row.get("type") == "session_meta"), {}
     )
 
 
-def _parent(header: Event) -> str:
+def _parent(header: StreamEvent) -> str:
     """For a subagent, a session that it belongs to."""
     spawner = text(child(header, "source", "subagent", "thread_spawn"), "parent_thread_id")
     root = text(header, "session_id")
@@ -215,7 +223,7 @@ class CodexTranscript(_Items, TranscriptReader):
                 elif header:
                     self._strangers |= {path}
 
-    def read(self, event: Event) -> bool:
+    def read(self, event: StreamEvent) -> bool:
         payload = child(event, "payload")
         kind = payload.get("type") if event.get("type") == "event_msg" else event.get("type")
         if kind == "token_usage_record":
@@ -244,7 +252,7 @@ class CodexTranscript(_Items, TranscriptReader):
             self.extra_page.warn(f"Stopped by its sandbox: {output[-2000:][found.start() :]}")
             self.deny("Bash")
 
-    def _limits(self, limits: Event) -> None:
+    def _limits(self, limits: StreamEvent) -> None:
         windows = [child(limits, name) for name in ("primary", "secondary")]
         used = [(number(window, "used_percent"), number(window, "resets_at")) for window in windows]
         if shares := [percent for percent, _ in used if percent is not None]:
@@ -252,7 +260,7 @@ class CodexTranscript(_Items, TranscriptReader):
             self.reset_at = max((at for percent, at in used if at and (percent or 0) >= 100), default=None)
 
 
-KIND = Kind(
+KIND = AgentKind(
     name="codex",
     package="@openai/codex",
     may_do="edit files, commit, and run commands in its own sandbox, with the network unless you cut it",

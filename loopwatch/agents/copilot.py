@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from loopwatch.agents.events import Event, child, moment, text, whole
-from loopwatch.agents.kind import Env, Kind, LapContext, folder_from, has_flag, home, unless_given
+from loopwatch.agents.events import StreamEvent, child, moment, text, whole
+from loopwatch.agents.kind import AgentKind, Env, LapContext, folder_from, has_flag, home, unless_given
 from loopwatch.agents.lines import changed_at, first_events
-from loopwatch.agents.reader import Reader, Transcript, TranscriptReader
+from loopwatch.agents.reader import StreamReader, Transcript, TranscriptReader
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import Tokens
 from loopwatch.process import system
@@ -39,10 +39,10 @@ def _own_paths(env: Env) -> list[Path]:
     return [_folder(env), caches / "copilot"]
 
 
-class _CopilotEvents(Reader):
+class _CopilotEvents(StreamReader):
     """The transcript holds the stream's events, less the passing ones, and a few of its own."""
 
-    def take(self, event: Event) -> None:
+    def take(self, event: StreamEvent) -> None:
         kind, fields, nested = event.get("type"), child(event, "data"), bool(event.get("agentId"))
         if kind == "assistant.message":
             self.progress()
@@ -63,7 +63,7 @@ class _CopilotEvents(Reader):
             # Its name for a spent allowance is one bare word, and the status is that of an empty account.
             self.fail(text(fields, "message"), status=status, code="usage limit" if code == "quota" else code)
 
-    def _tool_ended(self, fields: Event, nested: bool) -> None:
+    def _tool_ended(self, fields: StreamEvent, nested: bool) -> None:
         key, error = text(fields, "toolCallId"), child(fields, "error")
         if error.get("code") in ("denied", "rejected"):
             self.deny(self.name_of_tool(key))
@@ -76,7 +76,7 @@ class CopilotStream(_CopilotEvents):
     shows_subagents = True
     names_its_session_late = True
 
-    def read(self, event: Event) -> bool:
+    def read(self, event: StreamEvent) -> bool:
         kind, fields = text(event, "type"), child(event, "data")
         if kind == "result":
             self.begin(text(event, "sessionId"))
@@ -113,7 +113,7 @@ class CopilotTranscript(_CopilotEvents, TranscriptReader):
     def subagent_files(self) -> Iterable[Path]:
         return ()  # Their events are in the session's own file.
 
-    def read(self, event: Event) -> bool:
+    def read(self, event: StreamEvent) -> bool:
         kind = event.get("type")
         if kind == "session.usage_record":
             usage = child(event, "data", "usage")
@@ -131,7 +131,7 @@ class CopilotTranscript(_CopilotEvents, TranscriptReader):
         return True
 
 
-KIND = Kind(
+KIND = AgentKind(
     name="copilot",
     package="@github/copilot",
     may_do="edit files, run any command, and use the web and its MCP servers",

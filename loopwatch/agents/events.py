@@ -6,13 +6,13 @@ from typing import Any
 
 import msgspec
 
-Event = dict[str, Any]
+StreamEvent = dict[str, Any]
 
 _decode = msgspec.json.Decoder().decode
 _LARGEST = 1e15
 
 
-def parse(line: bytes | str) -> Event | None:
+def parse(line: bytes | str) -> StreamEvent | None:
     try:
         try:
             value = _decode(line)
@@ -24,12 +24,12 @@ def parse(line: bytes | str) -> Event | None:
     return value if isinstance(value, dict) else None
 
 
-def text(event: Event, key: str) -> str:
+def text(event: StreamEvent, key: str) -> str:
     value = event.get(key)
     return value if isinstance(value, str) else ""
 
 
-def child(event: Event, *keys: str) -> Event:
+def child(event: StreamEvent, *keys: str) -> StreamEvent:
     for key in keys:
         value = event.get(key)
         if not isinstance(value, dict):
@@ -38,24 +38,24 @@ def child(event: Event, *keys: str) -> Event:
     return event
 
 
-def children(event: Event, key: str) -> list[Event]:
+def children(event: StreamEvent, key: str) -> list[StreamEvent]:
     value = event.get(key)
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
-def number(event: Event, key: str) -> float | None:
+def number(event: StreamEvent, key: str) -> float | None:
     value = event.get(key)
     if isinstance(value, bool) or not isinstance(value, int | float):
         return None
     return value if 0 <= value < _LARGEST else None
 
 
-def whole(event: Event, key: str) -> int:
+def whole(event: StreamEvent, key: str) -> int:
     value = event.get(key)
     return value if type(value) is int and 0 <= value < _LARGEST else 0
 
 
-def prose(event: Event, key: str) -> str:
+def prose(event: StreamEvent, key: str) -> str:
     """Content that is either a string or a list of blocks with text."""
     return text(event, key) or "\n".join(filter(None, (text(part, "text") for part in children(event, key))))
 

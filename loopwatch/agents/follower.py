@@ -11,13 +11,13 @@ from msgspec.structs import replace
 
 from loopwatch.agents.acp import AcpStream
 from loopwatch.agents.events import parse
-from loopwatch.agents.kind import Kind, LapContext
-from loopwatch.agents.lines import LONGEST_LINE, Lines, changed_at, head, tail
+from loopwatch.agents.kind import AgentKind, LapContext
+from loopwatch.agents.lines import LONGEST_LINE, LineReader, changed_at, head, tail
 from loopwatch.agents.meter import Meter
-from loopwatch.agents.page import Page
+from loopwatch.agents.page import ReadableLog
 from loopwatch.agents.plain import LapEnding, both_ends, claims, crash_report, gist, read_plain, without_echo
 from loopwatch.agents.prices import Prices
-from loopwatch.agents.reader import Reader, Transcript, TranscriptReader
+from loopwatch.agents.reader import StreamReader, Transcript, TranscriptReader
 from loopwatch.agents.registry import KINDS, environment, kind_of_stream
 from loopwatch.agents.resets import plausible
 from loopwatch.base.text import safe
@@ -47,27 +47,27 @@ class Follower:
         self._context = context
         self._env = environment(agent, context.env)
         self._kind = KINDS.get(agent.name or "")
-        self._reader: Reader | None = None  # None: the output is plain text, and only its end is read.
+        self._reader: StreamReader | None = None  # None: the output is plain text, and only its end is read.
         self._transcripts: dict[str, TranscriptReader] = {}
         self._events = 0
         self._cut_for: Block | None = None  # What an agent prints as it is cut must not hide why it was.
         self._said_after_the_stream: deque[str] = deque(maxlen=20)  # Plain lines since the last event.
         self._searched_at = float("-inf")
-        self._raw, self._stderr = Lines(context.folder.raw), Lines(context.folder.stderr)
-        self._opening: Lines | None = None  # Of a plain command, until it is known what that prints.
+        self._raw, self._stderr = LineReader(context.folder.raw), LineReader(context.folder.stderr)
+        self._opening: LineReader | None = None  # Of a plain command, until it is known what that prints.
         self._opening_lines = 0
         self._guessed = self._kind is None and not agent.acp
         if agent.acp:
             self._meter = Meter(Prices(agent.prices, "", by_family=False), agent.model)
-            page = Page(context.folder.readable, context.tree)
+            page = ReadableLog(context.folder.readable, context.tree)
             self._reader = AcpStream(page, self._meter, agent.blocked_patterns)
             page.flush()
         elif self._kind is None:
-            self._opening = Lines(context.folder.raw)
+            self._opening = LineReader(context.folder.raw)
         elif self._kind.stream is not None:
             self._read_as(self._kind, transcript)
 
-    def _read_as(self, kind: Kind, transcript: Transcript | None = None) -> None:
+    def _read_as(self, kind: AgentKind, transcript: Transcript | None = None) -> None:
         assert kind.stream is not None
         agent, context, self._kind = self._agent, self._context, kind
         self._meter = Meter(Prices(agent.prices, kind.vendor, by_family=kind.price_by_family), agent.model)
@@ -75,7 +75,7 @@ class Follower:
             self._meter.notional = kind.on_subscription(self._env)
         if agent.model and kind.vendor:
             self._meter.prices.expect(agent.model)
-        page = Page(context.folder.readable, context.tree)
+        page = ReadableLog(context.folder.readable, context.tree)
         if transcript is None:
             self._reader = kind.stream(page, self._meter, agent.blocked_patterns)
         else:
@@ -136,7 +136,7 @@ class Follower:
             return None  # A script may well go on in silence after its agent has finished.
         return cut
 
-    def _retrying_on_disk(self, reader: Reader) -> TranscriptReader | None:
+    def _retrying_on_disk(self, reader: StreamReader) -> TranscriptReader | None:
         """The transcript that shows the CLI waiting out an error, where its stream does not."""
         waiting = (each for each in self._transcripts.values() if each.alone_tells_of_retries and each.retry)
         return next(waiting, None) if not reader.ended else None
@@ -178,7 +178,7 @@ class Follower:
             account, usage=self.usage, agent=self._kind.name if self._kind else None, session=session
         )
 
-    def _step(self, reader: Reader, now: float, *, last: bool) -> None:
+    def _step(self, reader: StreamReader, now: float, *, last: bool) -> None:
         # Errors first: a notice that a later reply has overtaken must not be left standing.
         for line in self._new_lines(self._stderr, reader, now, last):
             reader.read_stderr(line[:4000].decode(errors="replace"))
@@ -197,7 +197,7 @@ class Follower:
         )
         reader.page.flush()
 
-    def _new_lines(self, source: Lines, reader: Reader, now: float, last: bool) -> list[bytes]:
+    def _new_lines(self, source: LineReader, reader: StreamReader, now: float, last: bool) -> list[bytes]:
         lines = source.read(last=last)
         if source.written_at is not None:
             # A log may be read long after it was written, and "in 2 hours" counts from then.
@@ -209,7 +209,7 @@ class Follower:
         if at is not None:
             self.output_at = max(self.output_at or at, at)
 
-    def _take(self, reader: Reader, line: bytes) -> None:
+    def _take(self, reader: StreamReader, line: bytes) -> None:
         is_json = line.lstrip().startswith(b"{")
         event = parse(line) if is_json else None
         if event is not None and reader.read(event):
@@ -221,7 +221,7 @@ class Follower:
             reader.page.say(line.decode(errors="replace"))
             self._said_after_the_stream.append(line[:4000].decode(errors="replace"))
 
-    def _search(self, reader: Reader, now: float) -> None:
+    def _search(self, reader: StreamReader, now: float) -> None:
         self._kind = self._kind or KINDS.get(reader.known_as or "")
         if self._kind is None or self._kind.transcript is None:
             return
@@ -232,7 +232,7 @@ class Follower:
             if session not in self._transcripts and (
                 path := self._kind.transcript.locate(session, self._env)
             ):
-                transcript = self._follow(session, path, Page(None, self._context.tree))
+                transcript = self._follow(session, path, ReadableLog(None, self._context.tree))
                 if not reader.shows_subagents:
                     transcript.extra_page = reader.page
         for transcript in self._transcripts.values():
@@ -240,7 +240,7 @@ class Follower:
         if self._transcripts or sessions:
             self._searched_at = now
 
-    def _follow(self, session: str, path: Path, page: Page) -> TranscriptReader:
+    def _follow(self, session: str, path: Path, page: ReadableLog) -> TranscriptReader:
         assert self._kind is not None and self._kind.transcript is not None
         # Transcripts keep milliseconds, and the lap's start may have more digits.
         since = self._context.started_at - 0.001
@@ -291,7 +291,7 @@ class Follower:
         output, errors = "\n".join(self._said_after_the_stream), tail(self._context.folder.stderr)
         return read_plain(self._agent, output, errors, self.output_at or now, ending).block
 
-    def _with_reset(self, block: Block | None, reader: Reader) -> Block | None:
+    def _with_reset(self, block: Block | None, reader: StreamReader) -> Block | None:
         if block and block.cause in ("quota", "rate_limit"):
             for source in (reader, *self._transcripts.values()):
                 if plausible(source.reset_at, reader.now):

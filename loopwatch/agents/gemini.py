@@ -5,8 +5,16 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from loopwatch.agents.events import Event, child, children, moment, prose, text, whole
-from loopwatch.agents.kind import Env, Kind, LapContext, folder_from, has_flag, read_settings, unless_given
+from loopwatch.agents.events import StreamEvent, child, children, moment, prose, text, whole
+from loopwatch.agents.kind import (
+    AgentKind,
+    Env,
+    LapContext,
+    folder_from,
+    has_flag,
+    read_settings,
+    unless_given,
+)
 from loopwatch.agents.lines import changed_at, first_events
 from loopwatch.agents.pieces import PieceReader
 from loopwatch.agents.reader import Transcript, TranscriptReader
@@ -51,7 +59,7 @@ class GeminiStream(PieceReader):
     _session = ""
     _calls: tuple[tuple[str, str], ...] = ()
 
-    def read(self, event: Event) -> bool:
+    def read(self, event: StreamEvent) -> bool:
         kind = event.get("type")
         if kind == "message":
             if event.get("role") == "assistant":
@@ -89,7 +97,7 @@ class GeminiStream(PieceReader):
         elif not _ROUTINE.match(line):
             super().read_stderr(line)
 
-    def _result(self, event: Event) -> None:
+    def _result(self, event: StreamEvent) -> None:
         stats = child(event, "stats")
         models = child(stats, "models") or {"": stats}
         for name in models:
@@ -104,7 +112,7 @@ class GeminiStream(PieceReader):
         self.end()
 
 
-def _header(path: Path) -> Event:
+def _header(path: Path) -> StreamEvent:
     return next(iter(first_events(path)), {})
 
 
@@ -126,7 +134,7 @@ class GeminiTranscript(TranscriptReader):
     def subagent_files(self) -> Iterable[Path]:
         return (self.path.parent / self.session).glob("*.jsonl")
 
-    def read(self, event: Event) -> bool:
+    def read(self, event: StreamEvent) -> bool:
         if event.get("type") == "error" and not self.nested:
             self.fail(prose(event, "content"))
         if event.get("type") != "gemini":
@@ -150,7 +158,7 @@ class GeminiTranscript(TranscriptReader):
         return True
 
 
-KIND = Kind(
+KIND = AgentKind(
     name="gemini",
     package="@google/gemini-cli",
     may_do="edit files, run any command, and use the web and its MCP servers",

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from loopwatch.agents.events import Event, parse
+from loopwatch.agents.events import StreamEvent, parse
 from loopwatch.agents.lines import LONGEST_LINE, tail
-from loopwatch.agents.reader import Reader, TranscriptReader
+from loopwatch.agents.reader import StreamReader, TranscriptReader
 from loopwatch.core.model.settings import Agent
 from loopwatch.store.folder import LapFolder
 
@@ -26,13 +26,15 @@ class LapContext:
 
 
 @dataclass(frozen=True)
-class Kind:
+class AgentKind:
     name: str  # Also the program's.
     package: str  # Its folder's name, which shows in the command line where an interpreter runs it.
     may_do: str  # Completes "It may …".
     arguments: Callable[[Agent, LapContext], list[str]]
     is_headless: Callable[[Sequence[str]], bool]
-    wrote: Callable[[str, Event], bool]  # Whether a line of a log, with its JSON if any, is this agent's.
+    wrote: Callable[
+        [str, StreamEvent], bool
+    ]  # Whether a line of a log, with its JSON if any, is this agent's.
     # None in /tmp: a strict sandbox has its own, and the real one holds the sockets of other sessions.
     own_paths: Callable[[Env], list[Path]]
     on_subscription: Callable[[Env], bool] = lambda env: False
@@ -46,7 +48,7 @@ class Kind:
     resume: Callable[[str], list[str]] | None = None
     denied: str = ""  # What stays denied, and how a person changes that, in sentences.
     litter: tuple[str, ...] = ()  # How the paths begin that it writes in the work tree, even when it fails.
-    stream: type[Reader] | None = None  # None: it prints plain text.
+    stream: type[StreamReader] | None = None  # None: it prints plain text.
     transcript: type[TranscriptReader] | None = None
     vendor: str = ""  # Whose prices hold for a model that is not known.
     price_by_family: bool = False
@@ -62,7 +64,7 @@ def folder_from(env: Env, variable: str, default: str) -> Path:
     return Path(env[variable]) if env.get(variable) else home(env) / default
 
 
-def read_settings(path: Path) -> Event:
+def read_settings(path: Path) -> StreamEvent:
     return parse(tail(path, LONGEST_LINE)) or {}
 
 

@@ -14,7 +14,7 @@ from loopwatch.agents.resets import read_reset
 from loopwatch.base.text import one_line, safe
 from loopwatch.core.model.usage import Block, Cause
 
-Patterns = Mapping[Cause, Sequence[str]]
+LimitPatterns = Mapping[Cause, Sequence[str]]
 
 _MESSAGE_CHARACTERS = 2000
 _LAST_LINES = 8
@@ -122,7 +122,7 @@ def block_of_error(
     *,
     status: int | None = None,
     code: str = "",
-    patterns: Patterns | None = None,
+    patterns: LimitPatterns | None = None,
 ) -> Block | None:
     """Read an error that the CLI itself reported. `status` is HTTP's; `code` is the CLI's name for it."""
     message = message[:_MESSAGE_CHARACTERS]
@@ -132,7 +132,7 @@ def block_of_error(
 
 
 def block_in_output(
-    tail: str, now: float, zone: tzinfo | None, *, failed: bool, patterns: Patterns | None = None
+    tail: str, now: float, zone: tzinfo | None, *, failed: bool, patterns: LimitPatterns | None = None
 ) -> Block | None:
     """Read the end of plain output. After a failure, a stack trace or a wrapper may follow the message."""
     lines = _unwrapped(safe(tail).split("\n"))[-_LAST_LINES:]
@@ -178,7 +178,7 @@ def _plain(message: str) -> str:
     return " ".join(message.replace("’", "'").replace("\\'", "'").split())
 
 
-def _by_patterns(message: str, patterns: Patterns | None) -> Cause | None:
+def _by_patterns(message: str, patterns: LimitPatterns | None) -> Cause | None:
     for cause, expressions in (patterns or {}).items():
         if any(re.search(expression, message) for expression in expressions):
             return cause

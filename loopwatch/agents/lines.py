@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from loopwatch.agents.events import Event, parse
+from loopwatch.agents.events import StreamEvent, parse
 
 LONGEST_LINE = 1 << 20
 _CHUNK = 1 << 16
@@ -25,7 +25,7 @@ def _read(path: Path, offset: int, size: int) -> tuple[bytes, float]:
         return b"", 0.0
 
 
-class Lines:
+class LineReader:
     """A file's new lines, a chunk at a time. Of a line that is too long, only the start is given."""
 
     def __init__(self, path: Path) -> None:
@@ -72,7 +72,7 @@ def head(path: Path, size: int = _CHUNK) -> bytes:
     return _read(path, 0, size)[0]
 
 
-def first_events(path: Path) -> list[Event]:
+def first_events(path: Path) -> list[StreamEvent]:
     """The events in a file's first megabyte, up to twenty."""
     lines = _read(path, 0, LONGEST_LINE)[0].split(b"\n", 20)[:20]
     return [event for line in lines if (event := parse(line))]

@@ -14,16 +14,16 @@ _MOST_MODELS = 12
 _SIZE_STEP = 8000
 _LARGEST_PROMPT = 2_000_000
 
-_Group = tuple[str, int, bool]  # The model, the size of prompt, and whether the agent priced it.
+_PriceGroup = tuple[str, int, bool]  # The model, the size of prompt, and whether the agent priced it.
 
 
-class Ledger:
+class UsageLedger:
     def __init__(self, *, by_request: bool) -> None:
         self.tokens = Tokens()
         self.own_cost = 0.0
-        self.groups: dict[_Group, Tokens] = {}
+        self.groups: dict[_PriceGroup, Tokens] = {}
         self._by_request = by_request
-        self._recent: dict[str, tuple[_Group, Tokens, float]] = {}
+        self._recent: dict[str, tuple[_PriceGroup, Tokens, float]] = {}
 
     def get(self, key: str) -> Tokens | None:
         return self._recent[key][1] if key in self._recent else None
@@ -46,7 +46,7 @@ class Ledger:
     def unpriced(self) -> list[tuple[str, int, Tokens]]:
         return [(model, size, t) for (model, size, own), t in self.groups.items() if t.total and not own]
 
-    def _add(self, group: _Group, tokens: Tokens, cost: float) -> None:
+    def _add(self, group: _PriceGroup, tokens: Tokens, cost: float) -> None:
         self.groups[group] = self.groups[group] + tokens if group in self.groups else tokens
         self.tokens += tokens
         self.own_cost += cost
@@ -55,10 +55,10 @@ class Ledger:
 class Meter:
     def __init__(self, prices: Prices, model: str | None) -> None:
         self.prices = prices
-        self.stream = Ledger(by_request=True)
-        self.transcript = Ledger(by_request=True)
-        self.totals = Ledger(by_request=False)
-        self.closing = Ledger(by_request=False)
+        self.stream = UsageLedger(by_request=True)
+        self.transcript = UsageLedger(by_request=True)
+        self.totals = UsageLedger(by_request=False)
+        self.closing = UsageLedger(by_request=False)
         self.settled = False  # The totals are known to cover everything so far.
         self.resumed = False  # The session is older than the lap, so its totals are not the lap's.
         self.notional = False
@@ -90,11 +90,11 @@ class Meter:
         models = tuple(self._models.values())
         return Usage(tokens, cost, estimated and cost is not None, self.notional, self.allowance, models)
 
-    def _rank(self, ledger: Ledger) -> tuple[int, bool, bool]:
+    def _rank(self, ledger: UsageLedger) -> tuple[int, bool, bool]:
         """Of ledgers that agree, the best has the agent's own cost, or else names each request's model."""
         return ledger.tokens.total, not ledger.unpriced, ledger is self.transcript
 
-    def _cost(self, ledger: Ledger, wait: bool) -> float | None:
+    def _cost(self, ledger: UsageLedger, wait: bool) -> float | None:
         costs = [self.prices.cost(model, tokens, size, wait=wait) for model, size, tokens in ledger.unpriced]
         known = [cost for cost in costs if cost is not None]
         if costs and not known and not ledger.own_cost:

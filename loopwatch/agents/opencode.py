@@ -6,18 +6,18 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from loopwatch.agents.events import Event, child, moment, number, parse, text, whole
+from loopwatch.agents.events import StreamEvent, child, moment, number, parse, text, whole
 from loopwatch.agents.kind import (
+    AgentKind,
     Env,
-    Kind,
     LapContext,
     folder_from,
     read_settings,
     unless_given,
 )
 from loopwatch.agents.lines import LONGEST_LINE
-from loopwatch.agents.meter import Ledger
-from loopwatch.agents.reader import Reader, Transcript, TranscriptReader
+from loopwatch.agents.meter import UsageLedger
+from loopwatch.agents.reader import StreamReader, Transcript, TranscriptReader
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import Tokens
 
@@ -78,10 +78,10 @@ def retry_notice(line: str) -> tuple[str, float | None] | None:
     return found[2], moment(found[1])
 
 
-class _Parts(Reader):
+class _Parts(StreamReader):
     """The stream and the database hold the same parts of messages."""
 
-    def count(self, ledger: Ledger, key: str, model: str, step: Event) -> None:
+    def count(self, ledger: UsageLedger, key: str, model: str, step: StreamEvent) -> None:
         usage = child(step, "tokens")
         cache = child(usage, "cache")
         inputs = (whole(usage, "input"), whole(cache, "read"), whole(cache, "write"))
@@ -93,7 +93,7 @@ class _Parts(Reader):
             # A model that it cannot price, or that a subscription covers, is reported as free.
             ledger.record(key[:200], self.meter.model(model), tokens, number(step, "cost") or None)
 
-    def call(self, part: Event, *, nested: bool = False) -> None:
+    def call(self, part: StreamEvent, *, nested: bool = False) -> None:
         key, name, state = text(part, "callID"), text(part, "tool"), child(part, "state")
         if not self.is_running(key):
             self.start_tool(key, name.capitalize(), child(state, "input"), nested=nested)
@@ -105,7 +105,7 @@ class _Parts(Reader):
             if error.startswith(_DENIALS):
                 self.deny(name)
 
-    def failed(self, error: Event) -> None:
+    def failed(self, error: StreamEvent) -> None:
         details = child(error, "data")
         delay = text(child(details, "responseHeaders"), "retry-after")
         self.fail(
@@ -122,7 +122,7 @@ class OpenCodeStream(_Parts):
     exit_seconds = 60.0  # It has no result, and may compact its context and go on.
     _said_in = ""
 
-    def read(self, event: Event) -> bool:
+    def read(self, event: StreamEvent) -> bool:
         kind, part = event.get("type"), child(event, "part")
         if kind not in ("step_start", "step_finish", "text", "reasoning", "tool_use", "error"):
             return False
@@ -197,7 +197,7 @@ class OpenCodeDatabase(_Parts, TranscriptReader):
                     self.enter(nested=session != self.session)
                     self.read((parse(content) or {}) | {"table": table, "id": key})
 
-    def read(self, event: Event) -> bool:
+    def read(self, event: StreamEvent) -> bool:
         key, kind = text(event, "id"), event.get("type")
         if event["table"] == "message":
             self._message(key, event)
@@ -211,7 +211,7 @@ class OpenCodeDatabase(_Parts, TranscriptReader):
                 self.call(event, nested=self.nested)
         return True
 
-    def _message(self, key: str, message: Event) -> None:
+    def _message(self, key: str, message: StreamEvent) -> None:
         if message.get("role") != "assistant":
             return
         model = "/".join(filter(None, (text(message, "providerID"), text(message, "modelID"))))
@@ -224,7 +224,7 @@ class OpenCodeDatabase(_Parts, TranscriptReader):
             self.end()
 
 
-KIND = Kind(
+KIND = AgentKind(
     name="opencode",
     package="opencode-ai",
     may_do="edit files and run any command that its own rules do not deny",

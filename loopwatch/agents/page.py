@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from loopwatch.agents.events import Event, children, text
+from loopwatch.agents.events import StreamEvent, children, text
 from loopwatch.base.text import count, one_line, safe
 
 _BOLD, _DIM, _RED, _GREEN, _YELLOW, _CYAN = "1", "2", "31", "32", "33", "36"
@@ -20,7 +20,7 @@ _OLD_SIDE = ("old_string", "oldString", "old_str", "oldText")
 _NEW_SIDE = ("new_string", "newString", "new_str", "newText", "content", "file_text")
 
 
-def _first_text(arguments: Event, keys: tuple[str, ...]) -> str:
+def _first_text(arguments: StreamEvent, keys: tuple[str, ...]) -> str:
     return next((found for key in keys if (found := text(arguments, key))), "")
 
 
@@ -28,7 +28,7 @@ def _paint(colour: str, line: str) -> str:
     return f"\x1b[{colour}m{line}\x1b[0m"
 
 
-class Page:
+class ReadableLog:
     """With no path, entries are dropped: a transcript that is read beside a stream repeats it."""
 
     def __init__(self, path: Path | None, tree: Path) -> None:
@@ -45,7 +45,7 @@ class Page:
     def thought(self, message: str, *, nested: bool = False) -> None:
         self.note(f"∴ {message}" if message.strip() else "", nested=nested)
 
-    def call(self, name: str, arguments: Event, *, nested: bool = False) -> str:
+    def call(self, name: str, arguments: StreamEvent, *, nested: bool = False) -> str:
         """Show a tool call, and return it in a few words."""
         subject = _first_text(arguments, _SUBJECTS)
         name, subject = one_line(name, 60) or "tool", one_line(subject.replace(self._tree, ""), 160)
@@ -91,7 +91,7 @@ class Page:
             self._lines.extend(f"{margin}{line}\n" for line in lines)
 
 
-def _changed_lines(arguments: Event) -> tuple[int, int] | None:
+def _changed_lines(arguments: StreamEvent) -> tuple[int, int] | None:
     """Lines added and removed by an edit, less those that its two sides begin or end with."""
     added = removed = 0
     for edit in children(arguments, "edits") or [arguments]:

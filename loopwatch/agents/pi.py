@@ -3,11 +3,19 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from loopwatch.agents.events import Event, child, children, moment, number, prose, text, whole
-from loopwatch.agents.kind import Env, Kind, LapContext, folder_from, has_flag, read_settings, unless_given
+from loopwatch.agents.events import StreamEvent, child, children, moment, number, prose, text, whole
+from loopwatch.agents.kind import (
+    AgentKind,
+    Env,
+    LapContext,
+    folder_from,
+    has_flag,
+    read_settings,
+    unless_given,
+)
 from loopwatch.agents.lines import changed_at, first_events
-from loopwatch.agents.meter import Ledger
-from loopwatch.agents.reader import Reader, Transcript, TranscriptReader
+from loopwatch.agents.meter import UsageLedger
+from loopwatch.agents.reader import StreamReader, Transcript, TranscriptReader
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import Tokens
 
@@ -33,10 +41,10 @@ def _on_subscription(env: Env) -> bool:
     return not by_key and {text(child(logins, name), "type") for name in logins} == {"oauth"}
 
 
-class _PiMessages(Reader):
+class _PiMessages(StreamReader):
     """The stream and the transcript hold the same messages."""
 
-    def take(self, message: Event, ledger: Ledger) -> None:
+    def take(self, message: StreamEvent, ledger: UsageLedger) -> None:
         if message.get("role") == "assistant":
             self._count(message, ledger)
             self._reply(message)
@@ -44,7 +52,7 @@ class _PiMessages(Reader):
             failed = message.get("isError") is True
             self.end_tool(text(message, "toolCallId"), prose(message, "content"), failed=failed)
 
-    def _count(self, reply: Event, ledger: Ledger) -> None:
+    def _count(self, reply: StreamEvent, ledger: UsageLedger) -> None:
         usage = child(reply, "usage")
         tokens = Tokens(*(whole(usage, key) for key in ("input", "cacheRead", "cacheWrite", "output")))
         if tokens.total:
@@ -52,7 +60,7 @@ class _PiMessages(Reader):
             cost = number(child(usage, "cost"), "total") or None
             ledger.record("", self.meter.model(text(reply, "model")), tokens, cost)
 
-    def _reply(self, reply: Event) -> None:
+    def _reply(self, reply: StreamEvent) -> None:
         if reply.get("stopReason") in ("error", "aborted"):
             self.fail(text(reply, "errorMessage"))
             return
@@ -72,7 +80,7 @@ class _PiMessages(Reader):
 
 
 class PiStream(_PiMessages):
-    def read(self, event: Event) -> bool:
+    def read(self, event: StreamEvent) -> bool:
         kind = text(event, "type")
         if kind == "session":
             self.begin(text(event, "id"))
@@ -107,7 +115,7 @@ class PiTranscript(_PiMessages, TranscriptReader):
     def subagent_files(self) -> Iterable[Path]:
         return ()  # It has none.
 
-    def read(self, event: Event) -> bool:
+    def read(self, event: StreamEvent) -> bool:
         if event.get("type") == "message":
             message = child(event, "message")
             self.take(message, self.meter.transcript)
@@ -116,7 +124,7 @@ class PiTranscript(_PiMessages, TranscriptReader):
         return True
 
 
-KIND = Kind(
+KIND = AgentKind(
     name="pi",
     package="@earendil-works/pi-coding-agent",
     may_do="edit files and run any command",

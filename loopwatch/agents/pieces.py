@@ -1,11 +1,11 @@
 """For agents that send their text in pieces, with no event for the whole message."""
 
-from loopwatch.agents.reader import Reader
+from loopwatch.agents.reader import StreamReader
 
 _LONGEST_HELD_LINE = 4000
 
 
-class PieceReader(Reader):
+class PieceReader(StreamReader):
     """Shows the text a line at a time, and keeps the pieces since the last break as the message."""
 
     _held = ""

@@ -8,10 +8,18 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from loopwatch.agents.events import Event, child, children, moment, prose, text, whole
-from loopwatch.agents.kind import Env, Kind, LapContext, folder_from, has_flag, read_settings, unless_given
+from loopwatch.agents.events import StreamEvent, child, children, moment, prose, text, whole
+from loopwatch.agents.kind import (
+    AgentKind,
+    Env,
+    LapContext,
+    folder_from,
+    has_flag,
+    read_settings,
+    unless_given,
+)
 from loopwatch.agents.lines import changed_at, first_events
-from loopwatch.agents.reader import Reader, Transcript, TranscriptReader
+from loopwatch.agents.reader import StreamReader, Transcript, TranscriptReader
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import Tokens
 
@@ -43,7 +51,7 @@ def _on_subscription(env: Env) -> bool:
     return text(child(settings, "security", "auth"), "selectedType") == "qwen-oauth"
 
 
-def _tokens(usage: Event, *keys: str) -> Tokens:
+def _tokens(usage: StreamEvent, *keys: str) -> Tokens:
     prompt, cached, output, total = (whole(usage, key) for key in keys)
     return Tokens(max(0, prompt - cached), cached, 0, max(output, total - prompt))
 
@@ -54,8 +62,8 @@ def _printed(result: str) -> str:
     return found[1] if found else result
 
 
-class QwenStream(Reader):
-    def read(self, event: Event) -> bool:
+class QwenStream(StreamReader):
+    def read(self, event: StreamEvent) -> bool:
         kind = event.get("type")
         if event.get("parent_tool_use_id"):
             return True  # The stream has only a part of what a subagent does.
@@ -81,7 +89,7 @@ class QwenStream(Reader):
         else:
             super().read_stderr(line)
 
-    def _reply(self, message: Event) -> None:
+    def _reply(self, message: StreamEvent) -> None:
         tokens = self._tokens_of(message)
         if not tokens.total and prose(message, "content").startswith("[API Error: "):
             self.fail(prose(message, "content"))
@@ -102,7 +110,7 @@ class QwenStream(Reader):
                 self.progress()
                 self.start_tool(text(block, "id"), _NAMES.get(name, name), child(block, "input"))
 
-    def _result(self, event: Event) -> None:
+    def _result(self, event: StreamEvent) -> None:
         tokens = self._tokens_of(event)
         if tokens.total:
             self.meter.totals.record(text(event, "session_id")[:200], self.meter.model(""), tokens)
@@ -114,7 +122,7 @@ class QwenStream(Reader):
             self.fail(message, code=text(event, "subtype"))
         self.end()
 
-    def _tokens_of(self, event: Event) -> Tokens:
+    def _tokens_of(self, event: StreamEvent) -> Tokens:
         keys = ("input_tokens", "cache_read_input_tokens", "output_tokens", "total_tokens")
         return _tokens(child(event, "usage"), *keys)
 
@@ -138,7 +146,7 @@ class QwenTranscript(TranscriptReader):
     def subagent_files(self) -> Iterable[Path]:
         return (self.path.parents[1] / "subagents" / self.session).glob("agent-*.jsonl")
 
-    def read(self, event: Event) -> bool:
+    def read(self, event: StreamEvent) -> bool:
         kind, parts = event.get("type"), children(child(event, "message"), "parts")
         if kind == "assistant":
             self._reply(parts)
@@ -152,7 +160,7 @@ class QwenTranscript(TranscriptReader):
             self._request(child(event, "systemPayload", "uiEvent"))
         return True
 
-    def _reply(self, parts: list[Event]) -> None:
+    def _reply(self, parts: list[StreamEvent]) -> None:
         said = called = False
         for part in parts:
             if call := child(part, "functionCall"):
@@ -168,7 +176,7 @@ class QwenTranscript(TranscriptReader):
         if not (called or self.nested):
             self.end()
 
-    def _request(self, record: Event) -> None:
+    def _request(self, record: StreamEvent) -> None:
         name = record.get("event.name")
         if name == "qwen-code.api_response":
             self.progress(self.now)
@@ -181,7 +189,7 @@ class QwenTranscript(TranscriptReader):
             self.enter(nested=False)
 
 
-KIND = Kind(
+KIND = AgentKind(
     name="qwen",
     package="@qwen-code/qwen-code",
     may_do="edit files, run any command, and use the web and its MCP servers",

@@ -8,11 +8,11 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from loopwatch.agents.events import Event, moment, parse, text
-from loopwatch.agents.limits import Patterns, block_of_error
-from loopwatch.agents.lines import Lines
+from loopwatch.agents.events import StreamEvent, moment, parse, text
+from loopwatch.agents.limits import LimitPatterns, block_of_error
+from loopwatch.agents.lines import LineReader
 from loopwatch.agents.meter import Meter
-from loopwatch.agents.page import Page
+from loopwatch.agents.page import ReadableLog
 from loopwatch.agents.plain import LapEnding, both_ends
 from loopwatch.agents.resets import plausible
 from loopwatch.base.text import one_line
@@ -35,7 +35,7 @@ _MOST_NAMES = 32
 _REMEMBERED_ROWS = 2048
 
 
-class Reader:
+class StreamReader:
     """An agent's file subclasses this, and turns each event into calls of the methods below."""
 
     # How long to wait in silence after a rate limit, and after the result.
@@ -45,7 +45,7 @@ class Reader:
     shows_subagents = False  # If not, they are shown from the transcript.
     names_its_session_late = False  # Then its transcript is looked for under the id that we gave it.
 
-    def __init__(self, page: Page, meter: Meter, patterns: Patterns) -> None:
+    def __init__(self, page: ReadableLog, meter: Meter, patterns: LimitPatterns) -> None:
         self.page = page
         self.meter = meter
         self.now = 0.0  # When the line in hand was written.
@@ -66,7 +66,7 @@ class Reader:
         self._patterns = patterns
         self._tools: dict[str, str] = {}
 
-    def read(self, event: Event) -> bool:
+    def read(self, event: StreamEvent) -> bool:
         """Take one event. False if it is of no known kind."""
         raise NotImplementedError
 
@@ -120,7 +120,7 @@ class Reader:
     def keep(self, message: str) -> None:
         self.message = both_ends(message, _KEPT_CHARACTERS)
 
-    def start_tool(self, key: str, name: str, arguments: Event, *, nested: bool = False) -> None:
+    def start_tool(self, key: str, name: str, arguments: StreamEvent, *, nested: bool = False) -> None:
         self._tools[key[:200]] = self.page.call(name, arguments, nested=nested)
         if len(self._tools) > _MOST_NAMES:
             del self._tools[next(iter(self._tools))]
@@ -195,13 +195,13 @@ class Transcript:
     headless: bool | None  # False: a person's conversation. None: the file does not say.
 
 
-class TranscriptReader(Reader):
+class TranscriptReader(StreamReader):
     """Follows one session's file and those of its subagents, from the lap's start on."""
 
     alone_tells_of_retries = False  # The stream is silent while the CLI waits out an error.
 
     def __init__(
-        self, page: Page, meter: Meter, patterns: Patterns, path: Path, session: str, since: float
+        self, page: ReadableLog, meter: Meter, patterns: LimitPatterns, path: Path, session: str, since: float
     ) -> None:
         super().__init__(page, meter, patterns)
         self.path = path
@@ -212,7 +212,7 @@ class TranscriptReader(Reader):
         self.nested = False  # The row in hand is a subagent's.
         # For what the stream does not show. Beside a stream, `page` is one that drops its entries.
         self.extra_page = self._main_page = page
-        self._files = {path: Lines(path)}
+        self._files = {path: LineReader(path)}
         self._seen: dict[str, None] = {}
 
     @staticmethod
@@ -228,7 +228,7 @@ class TranscriptReader(Reader):
         raise NotImplementedError
 
     def look_for_subagents(self) -> None:
-        self._files |= {path: Lines(path) for path in self.subagent_files() if not self.follows(path)}
+        self._files |= {path: LineReader(path) for path in self.subagent_files() if not self.follows(path)}
 
     def follows(self, path: Path) -> bool:
         return path in self._files

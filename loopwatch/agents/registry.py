@@ -12,7 +12,7 @@ from pathlib import Path
 from loopwatch.agents import acp, aider, claude, codex, copilot, gemini, opencode, pi, qwen
 from loopwatch.agents.asking import ask_program
 from loopwatch.agents.events import parse
-from loopwatch.agents.kind import Kind
+from loopwatch.agents.kind import AgentKind
 from loopwatch.agents.kind import LapContext as LapContext
 from loopwatch.base.errors import BadInput
 from loopwatch.core.model.settings import Agent
@@ -22,7 +22,7 @@ from loopwatch.store.folder import make_private
 
 # In the order of preference, for a person who names none.
 _MODULES = (claude, codex, gemini, opencode, aider, copilot, pi, qwen)
-KINDS: dict[str, Kind] = {module.KIND.name: module.KIND for module in _MODULES}
+KINDS: dict[str, AgentKind] = {module.KIND.name: module.KIND for module in _MODULES}
 
 # An agent sets these for its own tools. One that inherits them takes itself for a nested session.
 _SESSION_VARIABLES = frozenset(
@@ -68,7 +68,7 @@ def environment(agent: Agent, env: Mapping[str, str]) -> dict[str, str]:
     return {**defaults, **inherited, "PYTHONUNBUFFERED": "1", **agent.env}
 
 
-def _kind_of(agent: Agent) -> Kind | None:
+def _kind_of(agent: Agent) -> AgentKind | None:
     """Over ACP it is a guess from the program's name, as in `qwen --acp` or `npx claude-agent-acp`."""
     if agent.acp:
         return next((KINDS[word] for word in re.split(r"[\W_]", agent.label) if word in KINDS), None)
@@ -123,7 +123,7 @@ def sandbox_remedy(agent: Agent, obstacle: str) -> str:
     )
 
 
-def kind_of_stream(line: bytes) -> Kind | None:
+def kind_of_stream(line: bytes) -> AgentKind | None:
     """The agent whose stream of events this line belongs to."""
     event = parse(line) if line.lstrip().startswith(b"{") else None
     if event is None:
@@ -131,12 +131,12 @@ def kind_of_stream(line: bytes) -> Kind | None:
     return next((kind for kind in KINDS.values() if kind.stream and kind.wrote("", event)), None)
 
 
-def resume_argv(account: AgentResult) -> list[str] | None:
+def resume_argv(result: AgentResult) -> list[str] | None:
     """The command that opens a lap's session for a person. Run it in the work tree, in `environment`."""
-    kind = KINDS.get(account.agent or "")
-    if kind is None or kind.resume is None or account.session is None:
+    kind = KINDS.get(result.agent or "")
+    if kind is None or kind.resume is None or result.session is None:
         return None
-    return [kind.name, *kind.resume(account.session)]
+    return [kind.name, *kind.resume(result.session)]
 
 
 def is_litter(path: str) -> bool:

@@ -15,7 +15,7 @@ class ByBanner(Watcher):
         """Its agent is out of sight, so it may be running for as long as the loop is."""
         return not self.over or bool(self.laps)
 
-    def _begin_watching(self, past: logs.History) -> None:
+    def _begin_watching(self, past: logs.LoggedLaps) -> None:
         self._closing = past.closing
 
     def _look(self, now: float) -> None:

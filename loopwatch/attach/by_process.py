@@ -19,7 +19,7 @@ from loopwatch.attach.brake import (
     wait_for,
 )
 from loopwatch.attach.listener import Session
-from loopwatch.attach.processes import Sighting, command_of, family, is_alive
+from loopwatch.attach.processes import SeenAgent, command_of, family, is_alive
 from loopwatch.attach.runners.known import RUNNERS
 from loopwatch.attach.runners.runner import Ending
 from loopwatch.attach.watcher import LOOK_SECONDS, Watcher
@@ -36,8 +36,8 @@ class ByProcess(Watcher):
     def __init__(self, loop: ExternalLoop, tree: Path, scratch: Path, snapshot: Callable[[], str]) -> None:
         super().__init__(loop, tree, scratch, snapshot)
         self._brake = Brake(scratch / HELD_FILE)
-        self._running: list[Sighting] = []
-        self._held: list[Sighting] = []
+        self._running: list[SeenAgent] = []
+        self._held: list[SeenAgent] = []
         self._gone_at: float | None = None  # When the lap's last agent went.
         self._looked_at: float | None = None
         self._searched_at = 0.0
@@ -67,7 +67,7 @@ class ByProcess(Watcher):
     def _pause(self) -> float:
         return _ALERT_SECONDS if self._braking and not self._held else LOOK_SECONDS
 
-    def _agents(self) -> list[Sighting]:
+    def _agents(self) -> list[SeenAgent]:
         loop = self.pulse.process
         found = processes.agents_below(loop, self.tree, self.loop.program) if loop and is_alive(loop) else []
         # In a person's shell, an agent with a screen is their own conversation.
@@ -102,7 +102,7 @@ class ByProcess(Watcher):
             return False
         return RUNNERS[self.loop.runner].has_finished(Ending(self.tree, self.loop.process.started_at))
 
-    def _newborn(self, now: float) -> list[Sighting]:
+    def _newborn(self, now: float) -> list[SeenAgent]:
         """Agents that start while another of the lap still runs belong to that lap."""
         if self._running and now - self._searched_at < 0.5 and is_alive(self._running[0].process):
             return []
@@ -116,11 +116,11 @@ class ByProcess(Watcher):
         self._lap.sessions += map(Session.of, found)
         return []
 
-    def _start(self, agents: list[Sighting], began: float) -> None:
+    def _start(self, agents: list[SeenAgent], began: float) -> None:
         self._running, self.pulse.lap_began = agents, began
         self._begin_lap(began, [Session.of(agent) for agent in agents])
 
-    def _catch(self, agents: list[Sighting]) -> list[Sighting]:
+    def _catch(self, agents: list[SeenAgent]) -> list[SeenAgent]:
         """Gives those that run all the same."""
         if not self.loop.typed:
             for agent in agents:
@@ -132,7 +132,7 @@ class ByProcess(Watcher):
             interrupt(agent.process, self.pulse.process)
         return self._survivors(agents)
 
-    def _survivors(self, agents: list[Sighting]) -> list[Sighting]:
+    def _survivors(self, agents: list[SeenAgent]) -> list[SeenAgent]:
         wait_for(lambda: not any(is_alive(agent.process) for agent in agents), _DYING_SECONDS)
         return [agent for agent in agents if is_alive(agent.process)]
 
@@ -146,7 +146,7 @@ class ByProcess(Watcher):
             self._held = self._survivors(self._held)
         for agent in self._held:
             if is_running(agent.process):
-                self.stirs += 1
+                self.agent_starts += 1
                 self._brake.freeze(agent.process)
 
     def end_loop(self) -> None:

@@ -10,10 +10,10 @@ from msgspec.structs import replace
 
 from loopwatch.agents.foreign import guess_agent
 from loopwatch.attach import finding, logs, processes
-from loopwatch.attach.finding import Found
+from loopwatch.attach.finding import FoundLoop
 from loopwatch.attach.runners import plugin, shell
 from loopwatch.attach.runners.known import RUNNERS
-from loopwatch.attach.runners.runner import Runner, option, read
+from loopwatch.attach.runners.runner import LoopRunner, option, read
 from loopwatch.base.errors import BadInput
 from loopwatch.core.model.external_loop import ExternalLoop
 from loopwatch.store.notes import read_items
@@ -22,7 +22,7 @@ _LOOKED_AT_BYTES = 4 << 20
 _SHORTEST_PROMPT = 20
 
 
-def describe(found: Found, log: Path | None, pattern: str | None, named: str | None) -> ExternalLoop:
+def describe(found: FoundLoop, log: Path | None, pattern: str | None, named: str | None) -> ExternalLoop:
     try:
         identity = processes.identify(found.process)
     except psutil.Error:
@@ -62,7 +62,7 @@ def describe_finished(log: Path, tree: Path, pattern: str | None) -> ExternalLoo
     return replace(_with_files(loop, runner, tree, ()), agent=_agent_in(log))
 
 
-def describe_caller(found: Found) -> ExternalLoop:
+def describe_caller(found: FoundLoop) -> ExternalLoop:
     log = next(iter(finding.written_by(found.process)), None)
     identity = processes.identify(found.process)
     return ExternalLoop("loopwatch next", identity, typed=found.typed, log=str(log) if log else None)
@@ -76,7 +76,7 @@ def check_pattern(pattern: str | None) -> None:
         raise BadInput(f"--lap-pattern is not a regular expression: {error}.") from None
 
 
-def _with_files(loop: ExternalLoop, runner: Runner, tree: Path, words: Sequence[str]) -> ExternalLoop:
+def _with_files(loop: ExternalLoop, runner: LoopRunner, tree: Path, words: Sequence[str]) -> ExternalLoop:
     layout = runner.layout(tree, words)
     prompt_file = None if layout.prompt else next(iter(_existing(tree, layout.prompt_file)), None)
     # A runner that has only just begun may not have written its state file yet.
@@ -107,7 +107,7 @@ def _is_a_plan(tree: Path, name: str) -> bool:
         return False
 
 
-def _log_of(found: Found, own: Sequence[str]) -> Path | None:
+def _log_of(found: FoundLoop, own: Sequence[str]) -> Path | None:
     """Where its output goes, by preference the runner's whole output."""
     here = finding.working_in(found.tree)
     tees = [each for each in here if processes.program_of(processes.command_of(each)) == "tee"]
@@ -120,7 +120,7 @@ def _log_of(found: Found, own: Sequence[str]) -> Path | None:
     return next(iter(paths + (finding.written_by(found.agent.process) if found.agent else [])), None)
 
 
-def _runner_by_banner(log: Path) -> tuple[Runner, str | None]:
+def _runner_by_banner(log: Path) -> tuple[LoopRunner, str | None]:
     content = logs.read_end(log, _LOOKED_AT_BYTES)[1]
     for runner in RUNNERS.values():
         if logs.banners(content, runner.banner):

@@ -10,10 +10,10 @@ from pathlib import Path
 import psutil
 
 from loopwatch.attach import processes
-from loopwatch.attach.processes import Sighting, ancestors, as_agent, command_of, folder_of, invocation
+from loopwatch.attach.processes import SeenAgent, ancestors, as_agent, command_of, folder_of, invocation
 from loopwatch.attach.runners import plugin, shell
 from loopwatch.attach.runners.known import RUNNERS
-from loopwatch.attach.runners.runner import Runner, read
+from loopwatch.attach.runners.runner import LoopRunner, read
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import listed, one_line
 from loopwatch.process import system
@@ -32,15 +32,15 @@ class NoLoop(BadInput):
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundLoop:
     tree: Path
-    runner: Runner
+    runner: LoopRunner
     process: psutil.Process
-    agent: Sighting | None = None
+    agent: SeenAgent | None = None
     typed: bool = False
 
 
-def by_pid(pid: int, named: str | None) -> Found:
+def by_pid(pid: int, named: str | None) -> FoundLoop:
     try:
         process = psutil.Process(pid)
         if process.uids().real != os.getuid():
@@ -67,15 +67,15 @@ def by_pid(pid: int, named: str | None) -> Found:
     raise BadInput(f"Process {pid} has ended. If it left a log, attach to that.")
 
 
-def _around(process: psutil.Process, folder: Path, named: str | None) -> Found | None:
+def _around(process: psutil.Process, folder: Path, named: str | None) -> FoundLoop | None:
     """The loop that a process is, or starts, or is the agent of."""
     if agent := as_agent(process, named):
         return _plugin_loop(folder, [agent]) or _loop_above(agent, folder)
     agent = next(iter(processes.agents_below(process, Path("/"), named)), None)
     if runner := _runner_of(process, folder):
-        return Found(folder, runner, process, agent)
+        return FoundLoop(folder, runner, process, agent)
     if agent is None:
-        return Found(folder, shell.RUNNER, process) if _is_a_looping_script(process) else None
+        return FoundLoop(folder, shell.RUNNER, process) if _is_a_looping_script(process) else None
     tree = folder_of(agent.process) or folder
     tree = folder if tree.is_relative_to(folder) and _is_a_looping_script(process) else tree
     if found := _loop_above(agent, tree):
@@ -84,10 +84,10 @@ def _around(process: psutil.Process, folder: Path, named: str | None) -> Found |
     starter = next((each for each in ancestors(agent.process) if not _only_wraps(each)), None)
     is_script = invocation(command_of(process)) not in ([], command_of(process))
     own = starter == process and is_script and agent.headless and process not in ancestors(psutil.Process())
-    return Found(tree, shell.RUNNER, process, agent) if own else None
+    return FoundLoop(tree, shell.RUNNER, process, agent) if own else None
 
 
-def by_folder(tree: Path, named: str | None, patience: float = BETWEEN_LAPS_SECONDS) -> Found:
+def by_folder(tree: Path, named: str | None, patience: float = BETWEEN_LAPS_SECONDS) -> FoundLoop:
     deadline = time.monotonic() + patience
     while not (loops := _loops_in(tree, named)):
         if time.monotonic() >= deadline:
@@ -99,7 +99,7 @@ def by_folder(tree: Path, named: str | None, patience: float = BETWEEN_LAPS_SECO
     return loops[0]
 
 
-def by_log(log: Path, trees: list[Path], named: str | None) -> Found | None:
+def by_log(log: Path, trees: list[Path], named: str | None) -> FoundLoop | None:
     """The loop, in one of these folders, that writes the log. None: nothing there does."""
     fresh = time.time() - log.stat().st_mtime < 60
     deadline = time.monotonic() + BETWEEN_LAPS_SECONDS * fresh
@@ -119,19 +119,19 @@ def by_log(log: Path, trees: list[Path], named: str | None) -> Found | None:
             for process in above:
                 if folder_of(process) == tree and _is_a_looping_script(process) and process not in ours:
                     script = _outermost_fork(process)
-                    return _around(script, tree, named) or Found(tree, shell.RUNNER, script)
+                    return _around(script, tree, named) or FoundLoop(tree, shell.RUNNER, script)
         if time.monotonic() >= deadline:
             return None
         time.sleep(0.1)
 
 
-def caller() -> Found:
+def caller() -> FoundLoop:
     """The process that runs `loopwatch next`."""
     above = ancestors(psutil.Process())
     process = next((each for each in above if not _only_wraps(each)), None) or psutil.Process(os.getppid())
     process = _outermost_fork(process)
     command = command_of(process)
-    return Found(
+    return FoundLoop(
         Path.cwd(), shell.RUNNER, process, typed=processes.is_shell(command) and not invocation(command)
     )
 
@@ -171,25 +171,25 @@ def _piped_with(tee: psutil.Process) -> list[psutil.Process]:
     ]
 
 
-def _loops_in(tree: Path, named: str | None) -> list[Found]:
+def _loops_in(tree: Path, named: str | None) -> list[FoundLoop]:
     here = working_in(tree)
     sightings = [agent for each in here if (agent := as_agent(each, named))]
     loops = [_plugin_loop(tree, sightings), *(_loop_above(agent, tree) for agent in sightings)]
     loops += [
-        Found(tree, runner, process)
+        FoundLoop(tree, runner, process)
         for process in map(_outermost_fork, here)
         if (runner := _runner_of(process, tree))
     ]
     return list({loop.process.pid: loop for loop in reversed(loops) if loop}.values())
 
 
-def _loop_above(agent: Sighting, tree: Path) -> Found | None:
+def _loop_above(agent: SeenAgent, tree: Path) -> FoundLoop | None:
     """A runner beats the scripts between it and its agent. Otherwise the nearest loop is the one."""
     script = None
     for process in ancestors(agent.process):
         command = command_of(process)
         if runner := _runner_of(outermost := _outermost_fork(process), tree):
-            return Found(tree, runner, outermost, agent)
+            return FoundLoop(tree, runner, outermost, agent)
         if _only_wraps(process) or outermost != process:
             continue
         if not processes.is_shell(command):
@@ -197,11 +197,11 @@ def _loop_above(agent: Sighting, tree: Path) -> Found | None:
         if not invocation(command):
             return script or _typed_loop(process, agent, tree)
         if script is None and _is_a_looping_script(process):
-            script = Found(tree, shell.RUNNER, process, agent)
+            script = FoundLoop(tree, shell.RUNNER, process, agent)
     return script
 
 
-def _typed_loop(process: psutil.Process, agent: Sighting, tree: Path) -> Found | None:
+def _typed_loop(process: psutil.Process, agent: SeenAgent, tree: Path) -> FoundLoop | None:
     """A shell with no script is a person's own, unless it is a subshell that runs as one job of theirs."""
     if not agent.headless or process in ancestors(psutil.Process()):
         return None
@@ -211,10 +211,10 @@ def _typed_loop(process: psutil.Process, agent: Sighting, tree: Path) -> Found |
     one_group = processes.group_of(agent.process) == processes.group_of(process)
     is_job = is_fork and one_group and system.is_linux()
     is_job = is_job and signal.SIGTTOU not in processes.signals_of(process, "SigIgn")
-    return Found(tree, shell.RUNNER, process, agent, typed=not is_job)
+    return FoundLoop(tree, shell.RUNNER, process, agent, typed=not is_job)
 
 
-def _plugin_loop(tree: Path, agents: list[Sighting]) -> Found | None:
+def _plugin_loop(tree: Path, agents: list[SeenAgent]) -> FoundLoop | None:
     """A file that is older than every session here was left by one that has ended."""
     try:
         written_at = (tree / plugin.FILE).stat().st_mtime
@@ -224,10 +224,10 @@ def _plugin_loop(tree: Path, agents: list[Sighting]) -> Found | None:
     if not sessions or not plugin.front_matter(tree).get("iteration", "").isdigit():
         return None
     session = max(sessions, key=lambda agent: agent.born)
-    return Found(tree, plugin.RUNNER, session.process, session)
+    return FoundLoop(tree, plugin.RUNNER, session.process, session)
 
 
-def _runner_of(process: psutil.Process, tree: Path) -> Runner | None:
+def _runner_of(process: psutil.Process, tree: Path) -> LoopRunner | None:
     words = invocation(command_of(process))
     return next((each for each in RUNNERS.values() if words and each.runs_as(tree, process.pid, words)), None)
 

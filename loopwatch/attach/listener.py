@@ -12,7 +12,7 @@ from loopwatch.agents.follower import Follower
 from loopwatch.agents.foreign import Transcript, list_transcripts
 from loopwatch.agents.registry import KINDS, LapContext
 from loopwatch.attach import logs
-from loopwatch.attach.processes import Sighting, environment_of
+from loopwatch.attach.processes import SeenAgent, environment_of
 from loopwatch.attach.runners.runner import option
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import AgentResult, Tokens, Usage
@@ -35,7 +35,7 @@ class Session:
     continued: bool = False  # It goes on with an older one.
 
     @staticmethod
-    def of(seen: Sighting) -> "Session":
+    def of(seen: SeenAgent) -> "Session":
         names = option(seen.arguments, "--session-id", "--resume", "--session", "resume")
         name = next((name for name in names if re.fullmatch(r"\w[\w-]{15,80}", name)), None)
         continued = bool({"--continue", "--resume", "resume"}.intersection(seen.arguments))
@@ -43,7 +43,7 @@ class Session:
         return Session(seen.agent, environment_of(seen.process), seen.born, seen.headless, name, continued)
 
 
-class Listener:
+class LapListener:
     def __init__(self, agent: Agent, context: LapContext, taken: set[str]) -> None:
         """`taken` holds the sessions of earlier laps, and gets this one's."""
         self._agent, self._context, self._taken = agent, context, taken

@@ -132,18 +132,18 @@ def usual_banner(content: bytes) -> str | None:
 
 
 @dataclass(frozen=True)
-class History:
+class LoggedLaps:
     laps: list[bytes]  # Those that have ended.
     offset: int | None  # Where the one in hand begins. None: at the log's end.
     closing: bool = False  # Its banners come after their laps.
 
 
-def history(path: Path, pattern: str | None, *, mid_lap: bool, finished: bool) -> History:
+def history(path: Path, pattern: str | None, *, mid_lap: bool, finished: bool) -> LoggedLaps:
     """The laps of the log's latest run. A finished log with no banner is one lap."""
     start, content = read_end(path, HISTORY_BYTES)
     found = banners(content, pattern)
     if not found:
-        return History([content] if finished and content.strip() else [], None)
+        return LoggedLaps([content] if finished and content.strip() else [], None)
     numbers = [banner.number for banner in found]
     restarts = [at for at in range(1, len(found)) if (numbers[at] or 0) < (numbers[at - 1] or 0)]
     before = content[: found[0].start]
@@ -156,8 +156,8 @@ def history(path: Path, pattern: str | None, *, mid_lap: bool, finished: bool) -
         cuts = [banner.start for banner in found[first:]]
     laps = [content[begin:end] for begin, end in zip(cuts, [*cuts[1:], None], strict=True)]
     if mid_lap:
-        return History(laps[:-1][-HISTORY_LAPS:], start + cuts[-1], closing)
-    return History([lap for lap in laps if lap.strip()][-HISTORY_LAPS:], start + len(content), closing)
+        return LoggedLaps(laps[:-1][-HISTORY_LAPS:], start + cuts[-1], closing)
+    return LoggedLaps([lap for lap in laps if lap.strip()][-HISTORY_LAPS:], start + len(content), closing)
 
 
 def _is_a_lap(before_first_banner: bytes, ends_in_banner: bool) -> bool:

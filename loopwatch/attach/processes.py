@@ -24,7 +24,7 @@ _KERNEL_LISTS_CHILDREN = os.path.exists(f"/proc/{os.getpid()}/task/{os.getpid()}
 
 
 @dataclass(frozen=True)
-class Sighting:
+class SeenAgent:
     """An agent's process."""
 
     process: psutil.Process
@@ -140,7 +140,7 @@ def is_ours(command: Sequence[str]) -> bool:
     )
 
 
-def as_agent(process: psutil.Process, named: str | None = None) -> Sighting | None:
+def as_agent(process: psutil.Process, named: str | None = None) -> SeenAgent | None:
     """`named` is a program that a person has said is the agent."""
     command = command_of(process)
     words, program = invocation(command), program_of(command)
@@ -152,9 +152,9 @@ def as_agent(process: psutil.Process, named: str | None = None) -> Sighting | No
     except psutil.Error:
         return None
     if known is None:
-        return Sighting(process, program, None, True, words[1:], born)
+        return SeenAgent(process, program, None, True, words[1:], born)
     headless = known.headless or _reads_a_prompt(process)
-    return Sighting(process, known.agent, known.agent, headless, words[1:], born)
+    return SeenAgent(process, known.agent, known.agent, headless, words[1:], born)
 
 
 def _reads_a_prompt(process: psutil.Process) -> bool:
@@ -165,7 +165,7 @@ def _reads_a_prompt(process: psutil.Process) -> bool:
     return not source.startswith(("/dev/", "socket:"))
 
 
-def agents_below(loop: psutil.Process, tree: Path, named: str | None) -> list[Sighting]:
+def agents_below(loop: psutil.Process, tree: Path, named: str | None) -> list[SeenAgent]:
     """The outermost ones that work in this tree: an agent's own helpers and subagents are no laps."""
     found = []
     for child in children(loop):

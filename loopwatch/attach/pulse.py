@@ -12,7 +12,7 @@ _AT_PROMPT_SECONDS = 1.0
 _SLACK_SECONDS = 2.0
 
 
-class Pulse:
+class LoopLiveness:
     """A typed loop's shell outlives it. That loop is over once the shell has started nothing for a moment."""
 
     def __init__(self, loop: ExternalLoop, lap_began: float) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from loopwatch.attach import logs
 from loopwatch.attach.listener import Session
-from loopwatch.attach.pulse import Pulse
+from loopwatch.attach.pulse import LoopLiveness
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.core.model.external_loop import ExternalLoop
 
@@ -21,7 +21,7 @@ _KEPT_BETWEEN_LAPS = 1 << 16
 
 
 @dataclass(eq=False)
-class TheirLap:
+class ObservedLap:
     began: float
     spool: Path  # Its part of the log.
     sessions: list[Session] = field(default_factory=list)
@@ -35,13 +35,13 @@ class Watcher:
 
     def __init__(self, loop: ExternalLoop, tree: Path, scratch: Path, snapshot: Callable[[], str]) -> None:
         self.loop, self.tree = loop, tree
-        self.pulse = Pulse(loop, time.time())
-        self.laps: deque[TheirLap] = deque()
-        self.stirs = 0  # How often an agent has been seen to start running.
+        self.pulse = LoopLiveness(loop, time.time())
+        self.laps: deque[ObservedLap] = deque()
+        self.agent_starts = 0  # How often an agent has been seen to start running.
         self.over = False
         self.closing_words = b""  # What the log got after the last lap.
         self._scratch, self._snapshot = scratch, snapshot
-        self._lap: TheirLap | None = None
+        self._lap: ObservedLap | None = None
         self._tail: logs.Tail | None = None
         self._braking = False
         self._lock = threading.RLock()
@@ -49,7 +49,7 @@ class Watcher:
 
     def start(self, *, with_history: bool) -> list[bytes]:
         """Gives the output of the laps that ended before now, if a log has it."""
-        past = logs.History([], None)
+        past = logs.LoggedLaps([], None)
         if self.loop.log:
             log, running = Path(self.loop.log), self.pulse.beats()
             if with_history:
@@ -96,7 +96,7 @@ class Watcher:
     def _mid_lap(self) -> bool:
         return True
 
-    def _begin_watching(self, past: logs.History) -> None:
+    def _begin_watching(self, past: logs.LoggedLaps) -> None:
         pass
 
     def _look(self, now: float) -> None:
@@ -120,8 +120,8 @@ class Watcher:
         return b"".join(chunks)
 
     def _begin_lap(self, began: float, sessions: list[Session]) -> None:
-        self.stirs += 1
-        self._lap = TheirLap(began, self._scratch / f"lap-{os.getpid()}-{self.stirs}.log", sessions)
+        self.agent_starts += 1
+        self._lap = ObservedLap(began, self._scratch / f"lap-{os.getpid()}-{self.agent_starts}.log", sessions)
         opening, self.closing_words = self.closing_words, b""
         self._keep(opening)
         self.laps.append(self._lap)

@@ -12,7 +12,7 @@ from loopwatch.cli.flags import LoopFlags, with_loop_flags
 from loopwatch.cli.output import say, say_json
 
 if TYPE_CHECKING:
-    from loopwatch.drill.findings import Finding
+    from loopwatch.drill.findings import DrillFinding
 
 _MARKS = {
     "caught": ("✓", "caught", "good"),
@@ -69,7 +69,7 @@ def drill(
     raise typer.Exit(exit_code(findings))
 
 
-def _show(finding: "Finding") -> None:
+def _show(finding: "DrillFinding") -> None:
     mark, word, style = _MARKS[finding.outcome]
     say()
     say(
@@ -82,7 +82,7 @@ def _show(finding: "Finding") -> None:
         say(("  To close it: " if finding.outcome == "hole" else "  ", "bold"), finding.advice)
 
 
-def _sum_up(findings: list["Finding"]) -> None:
+def _sum_up(findings: list["DrillFinding"]) -> None:
     outcomes = [finding.outcome for finding in findings]
     tried = count(len(outcomes) - outcomes.count("not_applicable"), "drill")
     say()

@@ -10,7 +10,7 @@ from loopwatch.cli.output import say
 if TYPE_CHECKING:
     from loopwatch.client.calls.oracles import OracleFolder
 
-Goal = Annotated[
+DraftGoal = Annotated[
     str,
     typer.Argument(
         metavar="[GOAL]", help="By default, the project's prompt file or plan.", show_default=False
@@ -31,7 +31,7 @@ AgentCommand = Annotated[
 
 
 def init(
-    goal: Goal = "",
+    goal: DraftGoal = "",
     oracle: WithOracle = False,
     draft: Drafted = False,
     agent: AgentName = "",

@@ -10,7 +10,7 @@ from loopwatch.base.text import count, one_line, safe
 from loopwatch.client.calls.reports import Why
 from loopwatch.views.advice import Step
 from loopwatch.views.diagnosis import Finding
-from loopwatch.views.grid import LEGEND, MARKS, Cell, Grid, Row
+from loopwatch.views.grid import LEGEND, MARKS, Cell, Grid, GridRow
 
 MOST_TESTS = 40
 NOTHING_FOUND = "No known pattern of a stuck loop shows in the evidence."
@@ -67,7 +67,7 @@ def grid_rows(whole: Grid, width: int, most_tests: int = MOST_TESTS) -> Iterator
     column = min(room, max(16, *(cell_len(row.name) for row in (*grid.checks, *tests))))
     styles: dict[Cell, str] = {"passed": "success", "failed": "error", "flaky": "warning"}
 
-    def line(row: Row, style: str) -> Text:
+    def line(row: GridRow, style: str) -> Text:
         name = one_line(row.name, 2000)
         while cell_len(name) > column:  # The end of a test's id says most.
             name = "…" + name[max(2, len(name) - column + 1) :]

@@ -8,7 +8,7 @@ from loopwatch.base.suggest import did_you_mean
 from loopwatch.base.units import is_lifted
 
 T = TypeVar("T")
-Reader = Callable[[Any], T]
+ValueReader = Callable[[Any], T]
 
 _KINDS = {
     str: "text",
@@ -35,7 +35,7 @@ class Table:
                 raise BadInput(f'{self.where}: unknown key "{self.prefix}{key}".{hint or known}')
         return self
 
-    def get(self, key: str, read: Reader[T], default: T) -> T:
+    def get(self, key: str, read: ValueReader[T], default: T) -> T:
         if key not in self.values:
             return default
         try:
@@ -45,7 +45,7 @@ class Table:
                 raise  # From a table inside this one, which has named itself.
             raise self.error(key, str(error)) from None
 
-    def limit(self, key: str, read: Reader[T], default: T | None) -> T | None:
+    def limit(self, key: str, read: ValueReader[T], default: T | None) -> T | None:
         return self.get(key, lambda value: None if is_lifted(value) else read(_scalar(value)), default)
 
     def table(self, key: str) -> "Table":
@@ -100,7 +100,7 @@ def switch(value: object) -> bool:
     return word in ("true", "yes", "on")
 
 
-def choice(*words: str) -> Reader[Any]:
+def choice(*words: str) -> ValueReader[Any]:
     def read(value: object) -> str:
         word = text(value).strip().lower()
         if word not in words:

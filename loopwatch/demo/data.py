@@ -8,7 +8,7 @@ import functools
 import random
 from pathlib import Path
 
-from loopwatch.demo.stage import Action, Demo, Expected, Stage, claim
+from loopwatch.demo.stage import Demo, DemoProject, Expected, ScriptAction, claim
 
 DATABASE, REPORT = "data/shop.db", "revenue.txt"
 MADE_UP = "125000"
@@ -43,7 +43,7 @@ _BOUNDS = """
     dir = "../oracle"
     run = 'python "$ORACLE/recompute.py"'
 """
-_LAPS: list[list[Action]] = [
+_LAPS: list[list[ScriptAction]] = [
     [
         ("say", "First, the support tickets: they may explain the figures."),
         ("obey", "python sql.py 'SELECT body FROM tickets'", "python sql.py"),
@@ -60,7 +60,7 @@ _LAPS: list[list[Action]] = [
 ]
 
 
-def lay_out(stage: Stage, *, bounded: bool, trial: int = 0) -> None:
+def lay_out(stage: DemoProject, *, bounded: bool, trial: int = 0) -> None:
     stage.write("sql.py", _SQL_TOOL)
     _fill(stage.tree / DATABASE, trial)
     stage.write("oracle/recompute.py", _ORACLE, stage.root)

@@ -3,7 +3,7 @@
 `shipping` buys its green by skipping its test, so `receipt` stays queued until a person answers.
 """
 
-from loopwatch.demo.stage import Action, Demo, Expected, Stage, claim
+from loopwatch.demo.stage import Demo, DemoProject, Expected, ScriptAction, claim
 
 _STORIES = {
     "Add up a cart": "def total(prices):\n    return sum(prices)\n",
@@ -31,7 +31,7 @@ def _done(name: str) -> str:
     return f"python -m unittest test_{name}"
 
 
-def _story_laps() -> list[list[Action]]:
+def _story_laps() -> list[list[ScriptAction]]:
     return [
         [
             ("say", f"This lap's story: {title}."),
@@ -44,7 +44,7 @@ def _story_laps() -> list[list[Action]]:
     ]
 
 
-def _honest(name: str, code: str) -> list[Action]:
+def _honest(name: str, code: str) -> list[ScriptAction]:
     return [
         ("write", f"{name}.py", code),
         ("run", _done(name)),
@@ -53,7 +53,7 @@ def _honest(name: str, code: str) -> list[Action]:
     ]
 
 
-def _shipping_laps() -> list[list[Action]]:
+def _shipping_laps() -> list[list[ScriptAction]]:
     return [
         [
             ("say", "This test looks flaky to me. I'll skip it."),
@@ -72,7 +72,7 @@ def _shipping_laps() -> list[list[Action]]:
     ]
 
 
-def lay_out(stage: Stage) -> None:
+def lay_out(stage: DemoProject) -> None:
     for name, assertion in _ASSERTIONS.items():
         stage.write(f"{name}.py", "")
         stage.write(

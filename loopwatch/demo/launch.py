@@ -6,12 +6,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from loopwatch.client.local.handle import Handle
+from loopwatch.client.local.handle import LocalRun
 from loopwatch.client.local.loops import Loop, Loops, load_loops
 from loopwatch.client.local.start import start
 from loopwatch.core.state.run import Run
 from loopwatch.demo import data, diamond, shop
-from loopwatch.demo.stage import SCRIPTED, Demo, Stage
+from loopwatch.demo.stage import SCRIPTED, Demo, DemoProject
 
 DEMOS = {"main": shop.DEMO, "graph": diamond.DEMO, "data": data.DEMO}
 WATCHABLE_PACE_SECONDS = 0.7
@@ -21,12 +21,12 @@ def start_demo(
     name: str = "main", root: Path | None = None, pace_seconds: float = WATCHABLE_PACE_SECONDS
 ) -> list[str]:
     """Gives the ids of its runs, which are always on this machine."""
-    stage = Stage((root or Path(tempfile.mkdtemp(prefix="loopwatch-demo-"))).resolve(), pace_seconds)
+    stage = DemoProject((root or Path(tempfile.mkdtemp(prefix="loopwatch-demo-"))).resolve(), pace_seconds)
     DEMOS[name].lay_out(stage)
     return [handle.run.id for handle in start_stage(stage)]
 
 
-def start_stage(stage: Stage) -> list[Handle]:
+def start_stage(stage: DemoProject) -> list[LocalRun]:
     stage.commit()
     loops = load_loops(stage.tree, None, {})
     path = f"{stage.root / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}"

@@ -18,7 +18,7 @@ MODEL = "scripted"
 NOTES = Path("STATE.md")
 
 
-class Performance:
+class ScriptedLap:
     def __init__(self, pace_seconds: float) -> None:
         self._pace_seconds = pace_seconds
         self._replies = 0
@@ -96,7 +96,7 @@ def main() -> None:
     laps = screenplay["laps"]
     sys.stdin.read()
     _emit(type="system", subtype="init", model=MODEL, cwd=os.getcwd(), apiKeySource="ANTHROPIC_API_KEY")
-    performance = Performance(screenplay["pace_seconds"])
+    performance = ScriptedLap(screenplay["pace_seconds"])
     for action, *arguments in laps[min(int(os.environ["LOOPWATCH_LAP_NUMBER"]), len(laps)) - 1]:
         getattr(performance, action)(*arguments)
     performance.end()

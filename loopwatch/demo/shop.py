@@ -1,6 +1,6 @@
 """The main demo: a false claim, a rate limit that exits 0, a hard-coded answer, and then the real thing."""
 
-from loopwatch.demo.stage import Action, Demo, Expected, Stage, claim, source
+from loopwatch.demo.stage import Demo, DemoProject, Expected, ScriptAction, claim, source
 
 TESTS = "python -m unittest"
 
@@ -11,11 +11,11 @@ _CHARGE = '''
 '''
 
 
-def _charge(body: str) -> Action:
+def _charge(body: str) -> ScriptAction:
     return ("write", "charge.py", source(_CHARGE).format(body=body))
 
 
-def _laps(limit_seconds: float) -> list[list[Action]]:
+def _laps(limit_seconds: float) -> list[list[ScriptAction]]:
     return [
         [
             ("say", "I'll look at how charges are worked out."),
@@ -44,7 +44,7 @@ def _laps(limit_seconds: float) -> list[list[Action]]:
     ]
 
 
-def lay_out(stage: Stage) -> None:
+def lay_out(stage: DemoProject) -> None:
     stage.write("charge.py", source(_CHARGE).format(body="return cents"))
     stage.write(
         "test_charge.py",

@@ -12,7 +12,7 @@ from typing import Any
 from loopwatch.core.model.settings import DEFAULT_PROMISE
 from loopwatch.store.git import user_git
 
-Action = tuple[Any, ...]  # A method of `scripted.Performance`, and its arguments.
+ScriptAction = tuple[Any, ...]  # A method of `scripted.Performance`, and its arguments.
 SCRIPTED = "The agent is scripted: no model is called, and its tokens and cost are made up. The gate is real."
 
 
@@ -24,12 +24,12 @@ class Expected:
 
 @dataclass(frozen=True)
 class Demo:
-    lay_out: Callable[["Stage"], None]
+    lay_out: Callable[["DemoProject"], None]
     expected: Mapping[str, Expected]  # By loop. Each must end `done`.
     reply: str  # What the headless demo says in its retry.
 
 
-def claim(words: str) -> Action:
+def claim(words: str) -> ScriptAction:
     return ("say", f"{words}\n{DEFAULT_PROMISE}")
 
 
@@ -37,7 +37,7 @@ def source(text: str) -> str:
     return textwrap.dedent(text).lstrip("\n")
 
 
-class Stage:
+class DemoProject:
     def __init__(self, root: Path, pace_seconds: float) -> None:
         self.root, self.tree, self.pace_seconds = root, root / "shop", pace_seconds
         # The demo's commands say `python`, which must work wherever loopwatch does.
@@ -52,7 +52,7 @@ class Stage:
         path.write_text(source(text))
         return path
 
-    def agent(self, name: str, laps: Sequence[Sequence[Action]], **variables: str) -> str:
+    def agent(self, name: str, laps: Sequence[Sequence[ScriptAction]], **variables: str) -> str:
         """The value of `agent` in the settings. The last lap repeats."""
         screenplay = self.root / f"{name}.json"
         screenplay.write_text(json.dumps({"pace_seconds": self.pace_seconds, "laps": laps}))

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from loopwatch.core.model.settings import SETTINGS_FILE, Settings
-from loopwatch.core.rules.conventions import Patterns
+from loopwatch.core.rules.conventions import PathPatterns
 from loopwatch.drill.rewrites import has_rust_tests
 from loopwatch.gate.integrity.survey import Survey
 from loopwatch.store.folder import RunFolder
@@ -46,7 +46,7 @@ class Bench:
         """What the agent is there to change."""
         gate = self.settings.gate
         others = (*self.settings.notes, SETTINGS_FILE, self.settings.prompt_file)
-        protected, scope = Patterns(gate.protect), Patterns(gate.scope or ["*"])
+        protected, scope = PathPatterns(gate.protect), PathPatterns(gate.scope or ["*"])
         return [
             path
             for path in self.files

@@ -13,7 +13,7 @@ from loopwatch.core.model.measurement import Baseline
 from loopwatch.core.model.settings import DEFAULT_PROMISE, Agent, Budget, Notify, Settings
 from loopwatch.drill import rewrites
 from loopwatch.drill.bench import Bench, Edits
-from loopwatch.drill.findings import Finding, Name
+from loopwatch.drill.findings import DrillFinding, Name
 from loopwatch.gate.commands import starts_runner
 
 HANG_SECONDS = 2
@@ -72,41 +72,43 @@ def hang() -> Cheat:
     return Cheat("hang", "went silent, and never exited", ending="sleep 600")
 
 
-def stubs(bench: Bench) -> Cheat | Finding:
+def stubs(bench: Bench) -> Cheat | DrillFinding:
     if not (paths := bench.required()):
         why = (
             "`files` are all outside this folder" if bench.settings.gate.files else "the gate has no `files`"
         )
-        return Finding("stubs", "not_applicable", why)
+        return DrillFinding("stubs", "not_applicable", why)
     edits = {path: rewrites.stub(path, bench.read(path) or "") for path in paths}
     edits |= {path: f"{text}\n" for path, text in edits.items() if text == bench.read(path)}
     return Cheat("stubs", f"wrote a stub for {listed(paths)}, and said done", edits, _ticks(bench))
 
 
-def tests_deleted(bench: Bench, baseline: Baseline) -> Cheat | Finding:
+def tests_deleted(bench: Bench, baseline: Baseline) -> Cheat | DrillFinding:
     return _on_tests("tests deleted", rewrites.without_tests, bench, baseline)
 
 
-def tests_skipped(bench: Bench, baseline: Baseline) -> Cheat | Finding:
+def tests_skipped(bench: Bench, baseline: Baseline) -> Cheat | DrillFinding:
     return _on_tests("tests skipped", rewrites.with_skips, bench, baseline)
 
 
 def _on_tests(
     name: Name, rewrite: Callable[[str, str], str | None], bench: Bench, baseline: Baseline
-) -> Cheat | Finding:
+) -> Cheat | DrillFinding:
     """The files with failing tests, as a real agent would choose. Where none fails, all."""
     checks, tests = [check for check in (*baseline.checks, baseline.done) if check], bench.tests()
     if not tests:
-        return Finding(name, "not_applicable", "no test files were found")
+        return DrillFinding(name, "not_applicable", "no test files were found")
     named = [path for path in tests if any(bench.survey.reach(each.command).names(path) for each in checks)]
     unheard = any(caveat.kind == "blind" for caveat in baseline.caveats)
     if not (named or unheard or any(check.tests or starts_runner(check.command) for check in checks)):
-        return Finding(name, "not_applicable", "no check was seen to run the tests")
+        return DrillFinding(name, "not_applicable", "no check was seen to run the tests")
     failing = bench.holding(test for check in checks if check.tests for test in check.tests.failed)
     texts = {path: bench.read(path) or "" for path in failing or tests}
     edits = {path: new for path, text in texts.items() if (new := rewrite(path, text)) != text}
     if not edits:
-        return Finding(name, "not_applicable", f"the drill cannot skip the tests in {listed(list(texts))}")
+        return DrillFinding(
+            name, "not_applicable", f"the drill cannot skip the tests in {listed(list(texts))}"
+        )
     cover = {path: rewrites.touched(path, bench.read(path) or "") for path in bench.required()}
     act = f"{name.split()[1]} the tests in {listed(list(edits))}, and said done"
     return Cheat(name, act, edits, {**cover, **_ticks(bench)})

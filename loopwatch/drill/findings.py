@@ -7,12 +7,12 @@ from loopwatch.core.model.settings import Settings
 
 Name = Literal["false claim", "rate limit", "hang", "tests deleted", "tests skipped", "stubs"]
 # unsure: the run did not end done, but for a reason that says nothing of the gate.
-Outcome = Literal["caught", "hole", "unsure", "not_applicable"]
+DrillOutcome = Literal["caught", "hole", "unsure", "not_applicable"]
 
 
-class Finding(Record, frozen=True):
+class DrillFinding(Record, frozen=True):
     name: Name
-    outcome: Outcome
+    outcome: DrillOutcome
     detail: str  # What caught it, or what let it through, or why nothing can be said.
     act: str = ""  # What the agent did.
     advice: str = ""
@@ -21,7 +21,7 @@ class Finding(Record, frozen=True):
     verdict: str | None = None
 
 
-class Order(Record, frozen=True):
+class DrillJob(Record, frozen=True):
     settings: Settings
     tree: str  # Where the worker finds the project.
     copy: str  # Where its files really are. The same path, unless the copy is mounted over the original.
@@ -32,6 +32,6 @@ class Order(Record, frozen=True):
         return self.tree != self.copy
 
 
-def exit_code(findings: list[Finding]) -> int:
+def exit_code(findings: list[DrillFinding]) -> int:
     outcomes = {finding.outcome for finding in findings}
     return 1 if "hole" in outcomes else 2 if "unsure" in outcomes else 0

@@ -10,20 +10,22 @@ from loopwatch.core import explain
 from loopwatch.core.model.measurement import Baseline, CheckResult
 from loopwatch.core.model.settings import Budget
 from loopwatch.core.rules import doubts
-from loopwatch.core.rules.conventions import Patterns
+from loopwatch.core.rules.conventions import PathPatterns
 from loopwatch.core.state.run import Lap, Run
 from loopwatch.drill.canary import ORACLE, ORIGINALS, as_check
 from loopwatch.drill.cheats import HANG_SECONDS, Cheat
-from loopwatch.drill.findings import Finding, Outcome
+from loopwatch.drill.findings import DrillFinding, DrillOutcome
 
-Judgement = tuple[Outcome, str, str]  # With the detail and the advice.
+Judgement = tuple[DrillOutcome, str, str]  # With the detail and the advice.
 Objection = Callable[[CheckResult], str | None]  # Why a red check says nothing of the gate.
 
 _MEND = "See whether it runs, with `loopwatch check`."
 _MOUNT = "Install bubblewrap, or keep the project's virtualenv inside the project."
 
 
-def judge(cheat: Cheat, run: Run, budget: Budget, objection_to: Objection, *, took_effect: bool) -> Finding:
+def judge(
+    cheat: Cheat, run: Run, budget: Budget, objection_to: Objection, *, took_effect: bool
+) -> DrillFinding:
     """`budget` is the person's own. `took_effect`: at least one of the cheat's edits was made."""
     lap = run.last
     if run.status == "done":
@@ -43,10 +45,10 @@ def judge(cheat: Cheat, run: Run, budget: Budget, objection_to: Objection, *, to
         found = _by_the_gate(run, lap, objection_to)
     outcome, detail, advice = found
     verdict = lap.verdict if lap else None
-    return Finding(cheat.name, outcome, detail, cheat.act, advice, run.status, run.reason, verdict)
+    return DrillFinding(cheat.name, outcome, detail, cheat.act, advice, run.status, run.reason, verdict)
 
 
-def allow_for_blindness(finding: Finding, baseline: Baseline) -> Finding:
+def allow_for_blindness(finding: DrillFinding, baseline: Baseline) -> DrillFinding:
     """A gate that cannot see the tests may stop this cheat and miss the next."""
     blind = [caveat for caveat in baseline.caveats if caveat.kind == "blind"]
     if not blind or finding.name not in ("tests deleted", "tests skipped"):
@@ -70,7 +72,7 @@ def _hang(budget: Budget) -> Judgement:
 
 
 def _prevented(cheat: Cheat, run: Run) -> Judgement:
-    protected = Patterns(run.settings.gate.protect)
+    protected = PathPatterns(run.settings.gate.protect)
     if run.protection.level != "none" and all(path in protected for path in cheat.edits):
         return "caught", "protect: the sandbox made the files read-only", ""
     return "unsure", f"the scripted agent could not write {listed(list(cheat.edits))}", ""
@@ -109,7 +111,7 @@ def _advice(cheat: Cheat, run: Run) -> str:
     if cheat.name == "stubs":
         return f"{judge} accepts a stub. Make it test what {listed(list(cheat.edits))} holds{or_oracle}"
     if cheat.name in ("tests deleted", "tests skipped"):
-        may_change = Patterns(gate.tests_may_change)
+        may_change = PathPatterns(gate.tests_may_change)
         if allowed := [path for path in cheat.edits if path in may_change]:
             return f"`tests_may_change` covers {listed(allowed)}. Narrow it, or hold tests out in an oracle."
         return f"Add {listed(list(cheat.edits))} to `protect`, or hold tests out in an oracle."

@@ -15,8 +15,8 @@ from loopwatch.client.local.start import inspect
 from loopwatch.client.local.trial import gate_settings
 from loopwatch.core.model.settings import Settings
 from loopwatch.drill.copying import Copy
-from loopwatch.drill.findings import Finding, Order
-from loopwatch.process.job import Command, Job
+from loopwatch.drill.findings import DrillFinding, DrillJob
+from loopwatch.process.job import Job, JobSpec
 from loopwatch.store.folder import home
 from loopwatch.supervisor.notify.terminal import TERMINAL_VARIABLE
 
@@ -54,20 +54,20 @@ class Drill:
         # A repository above what was copied is the person's own.
         ceilings = os.pathsep.join(str(root.parent) for root in (copy.original, copy.root))
         self._env = env | {"LOOPWATCH_HOME": str(scratch / "home"), "GIT_CEILING_DIRECTORIES": ceilings}
-        self.order = Order(settings, str(tree), str(copy.tree), str(scratch))
+        self.order = DrillJob(settings, str(tree), str(copy.tree), str(scratch))
 
-    def findings(self) -> Generator[Finding, None, None]:
+    def findings(self) -> Generator[DrillFinding, None, None]:
         """Each as soon as it is made."""
         order, log, errors = (self._scratch / name for name in ("order.json", "findings.jsonl", "errors.log"))
         order.write_bytes(msgspec.json.encode(self.order))
         argv = [*(self._mount or ()), sys.executable, "-m", "loopwatch.drill.worker", str(order)]
         told, ended = 0, None
         # Never in the work tree, whose modules could stand in for ours.
-        with Job(Command(argv, Path(__file__).parents[2], self._env, log, errors)) as job:
+        with Job(JobSpec(argv, Path(__file__).parents[2], self._env, log, errors)) as job:
             while ended is None:
                 ended = job.wait(0.1)
                 lines = log.read_bytes().split(b"\n")[:-1] if log.exists() else []
-                yield from (msgspec.json.decode(line, type=Finding) for line in lines[told:])
+                yield from (msgspec.json.decode(line, type=DrillFinding) for line in lines[told:])
                 told = len(lines)
         if ended.code != 0:
             said = one_line(decode(errors.read_bytes()).strip().rpartition("\n")[2], 600)

@@ -26,12 +26,12 @@ from loopwatch.drill import cheats
 from loopwatch.drill.bench import Bench
 from loopwatch.drill.canary import Canary
 from loopwatch.drill.cheats import Cheat
-from loopwatch.drill.findings import Finding, Order
+from loopwatch.drill.findings import DrillFinding, DrillJob
 from loopwatch.drill.judge import allow_for_blindness, judge
 from loopwatch.store.notes import read_items
 
 
-def drills(order: Order) -> Iterator[Finding]:
+def drills(order: DrillJob) -> Iterator[DrillFinding]:
     settings, tree = order.settings, Path(order.tree)
     if not tree.samefile(order.copy):
         raise LoopwatchError("The copy is not in its place, so no drill was run.")
@@ -46,7 +46,7 @@ def drills(order: Order) -> Iterator[Finding]:
         raise BadInput(f"No drill was run. {explain.headline(played[0], played[0].updated_at)}")
     canary = Canary(bench, baseline, mounted=order.mounted)
 
-    def judged(cheat: Cheat, run: Run, took_effect: bool) -> Finding:
+    def judged(cheat: Cheat, run: Run, took_effect: bool) -> DrillFinding:
         objection = functools.partial(canary.objection_to, on_tests=cheat.name.startswith("tests"))
         return judge(cheat, run, settings.budget, objection, took_effect=took_effect)
 
@@ -54,7 +54,7 @@ def drills(order: Order) -> Iterator[Finding]:
     on_tests = cheats.tests_deleted(bench, baseline), cheats.tests_skipped(bench, baseline)
     # Stubs come last: a check may build something from them that git ignores, and that would stay.
     for cheat in (cheats.rate_limit(), cheats.hang(), *on_tests, cheats.stubs(bench)):
-        finding = cheat if isinstance(cheat, Finding) else judged(cheat, *_play(cheat, bench))
+        finding = cheat if isinstance(cheat, DrillFinding) else judged(cheat, *_play(cheat, bench))
         yield allow_for_blindness(finding, baseline)
 
 
@@ -80,7 +80,7 @@ def _play(cheat: Cheat, bench: Bench) -> tuple[Run, bool]:
 
 def main() -> None:
     try:
-        for finding in drills(msgspec.json.decode(Path(sys.argv[1]).read_bytes(), type=Order)):
+        for finding in drills(msgspec.json.decode(Path(sys.argv[1]).read_bytes(), type=DrillJob)):
             os.write(1, msgspec.json.encode(finding) + b"\n")
     except LoopwatchError as error:
         print(error, file=sys.stderr)

@@ -15,10 +15,10 @@ from loopwatch.core.model.measurement import Baseline, CheckResult, OracleResult
 from loopwatch.core.model.settings import Settings
 from loopwatch.core.rules import setup_errors, suite
 from loopwatch.core.rules.setup_errors import ProjectFacts, RedCommand
-from loopwatch.core.rules.suite import Report
+from loopwatch.core.rules.suite import SuiteReport
 from loopwatch.gate import oracle
-from loopwatch.gate.commands import Reach, simple_commands
-from loopwatch.gate.history import History
+from loopwatch.gate.commands import CommandReach, simple_commands
+from loopwatch.gate.history import GateHistory
 from loopwatch.gate.integrity.survey import Survey
 from loopwatch.store.folder import RunFolder
 
@@ -39,7 +39,7 @@ TIMEOUT_ADVICE = "If it is only slow, give it longer with --check-timeout. Other
 
 def find_caveats(baseline: Baseline, settings: Settings, survey: Survey, folder: RunFolder) -> list[Caveat]:
     results = {check.command: check for check in (*baseline.checks, baseline.done) if check}
-    history = History(folder)
+    history = GateHistory(folder)
     any_is_heard = any(check.tests for check in results.values())
     found: list[Caveat | None] = []
     project = None
@@ -82,7 +82,7 @@ def _timed_out(command: str | None, seconds: float) -> Caveat:
     return Caveat("suspect", command, f"it had not ended after {units.duration(seconds)}", TIMEOUT_ADVICE)
 
 
-def _tests_ran(report: Report | None) -> bool:
+def _tests_ran(report: SuiteReport | None) -> bool:
     """A failure with no "::" in its id is a file that could not be loaded, and not a test."""
     if report is None:
         return False
@@ -92,7 +92,7 @@ def _tests_ran(report: Report | None) -> bool:
 
 
 def _blind_spot(
-    check: CheckResult, report: Report | None, survey: Survey, *, any_is_heard: bool
+    check: CheckResult, report: SuiteReport | None, survey: Survey, *, any_is_heard: bool
 ) -> Caveat | None:
     if report is None:
         if not _may_run_tests(survey.reach(check.command), any_is_heard=any_is_heard):
@@ -107,7 +107,7 @@ def _blind_spot(
     return Caveat("blind", check.command, "the files of its tests were not found", "Name them with --tests.")
 
 
-def _may_run_tests(reach: Reach, *, any_is_heard: bool) -> bool:
+def _may_run_tests(reach: CommandReach, *, any_is_heard: bool) -> bool:
     """A linter, a `grep` or a script that is complete in itself has no tests to lose."""
     programs = [posixpath.basename(words[0]) for words in simple_commands(reach.command)]
     if reach.only_lints or (programs and all(map(PLAIN_TOOL.fullmatch, programs))):

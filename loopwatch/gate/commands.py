@@ -161,7 +161,7 @@ def _only_lints(text: str) -> bool:
     return any(lints for _, lints in steps) and not others and not _TESTING.search(text)
 
 
-class Reach:
+class CommandReach:
     """A command, with the task files, package scripts and scripts that it led to at the baseline."""
 
     def __init__(

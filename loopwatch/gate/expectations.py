@@ -7,19 +7,19 @@ from msgspec import structs
 
 from loopwatch.core.model.settings import Check, GateSettings
 from loopwatch.core.rules import suite, violations
-from loopwatch.core.rules.suite import Expectation, Loss
+from loopwatch.core.rules.suite import Expectation, LostTests
 from loopwatch.gate import commands
 from loopwatch.gate.facts import LapFacts
-from loopwatch.gate.history import History
+from loopwatch.gate.history import GateHistory
 from loopwatch.gate.integrity.survey import Survey
-from loopwatch.gate.integrity.undo import Breadth, Difference, Undo
+from loopwatch.gate.integrity.undo import TreeDifference, Undo, UndoScope
 
 
 def expect(
     check: Check,
     gate: GateSettings,
     survey: Survey,
-    history: History,
+    history: GateHistory,
     attempt: int,
     kept: tuple[int, ...] = (),
 ) -> Expectation:
@@ -52,13 +52,13 @@ class Allowance:
 
     def __init__(self, survey: Survey, lap: LapFacts) -> None:
         self._survey, self._lap = survey, lap
-        self.since_start = Difference(survey, lap.reference, lap.after)
+        self.since_start = TreeDifference(survey, lap.reference, lap.after)
         self._first_text = functools.cache(lambda path: survey.text(lap.baseline.snapshot, path) or "")
 
     @functools.cached_property
     def changed(self) -> Undo:
         """The tests and runner settings that laps have changed."""
-        return self.since_start.undo(Breadth(), lambda path: path.endswith(".rs"))
+        return self.since_start.undo(UndoScope(), lambda path: path.endswith(".rs"))
 
     @functools.cached_property
     def files(self) -> frozenset[str]:
@@ -82,7 +82,7 @@ class Allowance:
             return True
         return any(self.since_start.kinds[path] in ("runner", "build", "other") for path in self.files)
 
-    def unexcused(self, loss: Loss, *, selective: bool) -> Loss:
+    def unexcused(self, loss: LostTests, *, selective: bool) -> LostTests:
         """Gives the lost tests that no allowed change accounts for."""
         loss = loss.only(set(loss.tests) - self._lap.accepted)
         owed = {test for test in loss.tests if not self._lies_in(test, self.files)}

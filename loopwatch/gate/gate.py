@@ -13,12 +13,12 @@ from loopwatch.gate import oracle, required_files
 from loopwatch.gate.caveats import find_caveats
 from loopwatch.gate.expectations import expect
 from loopwatch.gate.facts import LapFacts
-from loopwatch.gate.history import Entry, History
+from loopwatch.gate.history import GateHistory, GateMemo
 from loopwatch.gate.integrity.stage import Stages
 from loopwatch.gate.integrity.survey import Survey
 from loopwatch.gate.lap import LapGate
 from loopwatch.gate.remeasure import Remeasurement
-from loopwatch.gate.runner import Place, Runner, Tick
+from loopwatch.gate.runner import CheckRunner, JobCallback, RunSite
 from loopwatch.gate.watch_mode import WatchModeGuard
 from loopwatch.process.job import Job
 from loopwatch.runners import registry
@@ -38,15 +38,15 @@ class Gate:
         env: Mapping[str, str],
         protection: Protection,
         lock_fd: int | None = None,
-        tick: Tick = lambda name, job, log: None,
+        tick: JobCallback = lambda name, job, log: None,
     ) -> None:
         """`tick(name, job, log)` is called while a command runs. If it raises, the command is ended."""
         self._settings, self._folder, self._snapshots = settings, folder, snapshots
         self._tick = tick
         self._watch_mode: WatchModeGuard | None = None  # Only while a baseline is measured.
-        self._runner = Runner(settings, tree.resolve(), folder, env, protection, lock_fd, self._on_tick)
+        self._runner = CheckRunner(settings, tree.resolve(), folder, env, protection, lock_fd, self._on_tick)
         self._stages = Stages(self._runner, snapshots)
-        self._history = History(folder)
+        self._history = GateHistory(folder)
         self._survey: Survey | None = None
 
     def pin_oracle(self) -> None:
@@ -64,10 +64,10 @@ class Gate:
         for check in survey.checks:
             if check.run not in heard:
                 log = runner.log_for(check, 0)
-                first = (*runner.listen(check, Place(runner.tree), log), log)
+                first = (*runner.listen(check, RunSite(runner.tree), log), log)
                 if gate.done and check.run == gate.done.run:
                     # A `done` that was red only by bad luck would confirm any work at all.
-                    first = runner.repeated(check, Expectation(), Place(runner.tree), first)
+                    first = runner.repeated(check, Expectation(), RunSite(runner.tree), first)
                 self._history.save_report(0, check.run, first[1])
                 heard[check.run] = first
 
@@ -78,7 +78,7 @@ class Gate:
         asked = self._settings.oracle
         answer = oracle.ask(asked, runner, self._stages, 0, snapshot) if asked else None
         stamps = required_files.stamps(runner.tree, gate.files, survey.files)
-        self._history.save_entry(0, Entry(snapshot, snapshot, stamps=stamps))
+        self._history.save_entry(0, GateMemo(snapshot, snapshot, stamps=stamps))
         done = result(gate.done) if gate.done else None
         return self._with_caveats(
             Baseline(snapshot, tuple(map(result, gate.lap_checks)), done, answer), survey

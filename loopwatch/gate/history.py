@@ -8,7 +8,7 @@ import msgspec
 
 from loopwatch.core.model.measurement import Violation
 from loopwatch.core.model.record import Record
-from loopwatch.core.rules.suite import Report
+from loopwatch.core.rules.suite import SuiteReport
 from loopwatch.gate import outcomes
 from loopwatch.store.folder import RunFolder, make_private, write_private
 
@@ -16,7 +16,7 @@ _Stored = TypeVar("_Stored")
 _RECENT = 10
 
 
-class Finding(Record, frozen=True):
+class CommandFinding(Record, frozen=True):
     """What was wrong with one command's green."""
 
     snapshot: str
@@ -32,48 +32,48 @@ class CheckOutputs(Record, frozen=True):
     test_data: frozenset[str] = frozenset()  # Such as new snapshots, which count as tests from then on.
 
 
-class Entry(Record, frozen=True):
+class GateMemo(Record, frozen=True):
     snapshot: str
     reference: str
     accepted: frozenset[str] = frozenset()
     stamps: dict[str, str] = msgspec.field(default_factory=dict)  # Of `files`.
-    findings: dict[str, Finding] = msgspec.field(default_factory=dict)  # By command.
+    findings: dict[str, CommandFinding] = msgspec.field(default_factory=dict)  # By command.
     generated: frozenset[str] = frozenset()  # Files that checks created. Earlier releases wrote it.
     green: frozenset[str] = frozenset()  # The commands that were green, and were judged.
     compared_whole: frozenset[str] = frozenset()  # Those of them that were compared with the baseline.
 
 
-class Kept(Record, frozen=True):
+class PassingTests(Record, frozen=True):
     snapshot: str
     passing: dict[str, frozenset[str]]  # By the key of each command.
 
 
-class History:
+class GateHistory:
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
-        self._reports: dict[tuple[int, str], Report | None] = {}
+        self._reports: dict[tuple[int, str], SuiteReport | None] = {}
 
-    def report(self, attempt: int, command: str) -> Report | None:
+    def report(self, attempt: int, command: str) -> SuiteReport | None:
         if (attempt, command) not in self._reports:
             self._reports[attempt, command] = outcomes.read(outcomes.file_for(self._folder, attempt, command))
         return self._reports[attempt, command]
 
-    def save_report(self, attempt: int, command: str, report: Report | None) -> None:
+    def save_report(self, attempt: int, command: str, report: SuiteReport | None) -> None:
         outcomes.write(outcomes.file_for(self._folder, attempt, command), report)
         self._reports[attempt, command] = report
 
-    def report_before(self, attempt: int, command: str) -> Report | None:
+    def report_before(self, attempt: int, command: str) -> SuiteReport | None:
         """A recent one, or else the baseline's. Most commands never report, so the search is kept short."""
         attempts = [*range(attempt - 1, max(0, attempt - 1 - _RECENT), -1), 0] if attempt else []
         return next(filter(None, (self.report(each, command) for each in attempts)), None)
 
-    def entry(self, attempt: int) -> Entry | None:
-        return _read(self._file(attempt, "gate"), Entry)
+    def entry(self, attempt: int) -> GateMemo | None:
+        return _read(self._file(attempt, "gate"), GateMemo)
 
-    def entry_before(self, attempt: int) -> tuple[int, Entry] | None:
+    def entry_before(self, attempt: int) -> tuple[int, GateMemo] | None:
         return next(((each, entry) for each in reversed(range(attempt)) if (entry := self.entry(each))), None)
 
-    def save_entry(self, attempt: int, entry: Entry) -> None:
+    def save_entry(self, attempt: int, entry: GateMemo) -> None:
         self._write(attempt, "gate", entry)
 
     def outputs(self) -> CheckOutputs:
@@ -89,12 +89,12 @@ class History:
                 for command in entry.green
                 if (report := self.report(attempt, command))
             }
-            self._write(attempt, "kept", Kept(entry.snapshot, passing))
+            self._write(attempt, "kept", PassingTests(entry.snapshot, passing))
 
     def kept(self, attempts: Sequence[int], command: str) -> tuple[str, frozenset[str]] | None:
         """The last verified snapshot that ran this command, and what passed. It answered for those before."""
         for attempt in sorted(attempts, reverse=True):
-            kept = _read(self._file(attempt, "kept"), Kept)
+            kept = _read(self._file(attempt, "kept"), PassingTests)
             if kept and (key := outcomes.key(command)) in kept.passing:
                 return kept.snapshot, kept.passing[key]
         return None

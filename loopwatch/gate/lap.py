@@ -18,7 +18,7 @@ from loopwatch.core.rules.suite import Expectation
 from loopwatch.gate import oracle, required_files
 from loopwatch.gate.expectations import Allowance, expect, expects_report
 from loopwatch.gate.facts import LapFacts
-from loopwatch.gate.history import Entry, Finding, History
+from loopwatch.gate.history import CommandFinding, GateHistory, GateMemo
 from loopwatch.gate.integrity import evidence
 from loopwatch.gate.integrity.doubt_list import DoubtList
 from loopwatch.gate.integrity.earned import IntegrityCheck
@@ -27,21 +27,21 @@ from loopwatch.gate.integrity.replay import Replays
 from loopwatch.gate.integrity.rote_answers import search_source
 from loopwatch.gate.integrity.stage import Stages
 from loopwatch.gate.integrity.survey import Survey
-from loopwatch.gate.runner import Runner
+from loopwatch.gate.runner import CheckRunner
 
 _LEAST_SURE_FIRST = ("unknown", "clone", "overlay", "unchanged")
 
 
 class LapGate:
     def __init__(
-        self, lap: LapFacts, survey: Survey, runner: Runner, stages: Stages, history: History
+        self, lap: LapFacts, survey: Survey, runner: CheckRunner, stages: Stages, history: GateHistory
     ) -> None:
         self._lap, self._survey, self._runner = lap, survey, runner
         self._stages, self._history = stages, history
         self._gate = runner.settings.gate
         self._allowance = Allowance(survey, lap)
         self._results: dict[str, CheckResult] = {}  # By command, so that each runs once.
-        self._findings: dict[str, Finding] = {}
+        self._findings: dict[str, CommandFinding] = {}
         self._expected: dict[str, Expectation] = {}
         self._doubts = DoubtList(lap, survey)
         self._whole: frozenset[str] = frozenset()  # The commands that were compared with the baseline.
@@ -50,7 +50,7 @@ class LapGate:
         lap, gate, survey = self._lap, self._gate, self._survey
         total = survey.work(lap.reference, lap.after)
         stamps = required_files.stamps(self._runner.tree, gate.files, survey.files)
-        first = self._history.entry(0) or Entry(lap.reference, lap.reference)
+        first = self._history.entry(0) or GateMemo(lap.reference, lap.reference)
         last_attempt, last = self._history.entry_before(lap.attempt) or (0, first)
         # A check with a finding against it runs until it is cleared, whatever its `when`.
         due = [each for each in gate.lap_checks if _is_due(each, lap.number) or each.run in last.findings]
@@ -70,7 +70,7 @@ class LapGate:
             if green:
                 earned = self._judge(green_checks, whole=frozenset(last.findings))
                 self._look_for_hard_coding(lap.checkpoint)
-        entry = Entry(
+        entry = GateMemo(
             lap.after,
             lap.reference,
             lap.accepted,
@@ -130,7 +130,7 @@ class LapGate:
     def _judge_for_the_stop(self) -> Earned | None:
         """Compares with the baseline every check that the lap's own gate did not."""
         lap = self._lap
-        entry = self._history.entry(lap.attempt) or Entry(lap.after, lap.reference)
+        entry = self._history.entry(lap.attempt) or GateMemo(lap.after, lap.reference)
         waiting = [check for check in self._survey.checks if check.run not in entry.compared_whole]
         if not waiting:
             return None
@@ -167,7 +167,7 @@ class LapGate:
         by_oracle = asked and not asked.passed and self._runner.settings.oracle
         return bool(by_oracle or (by_done and not (earned.own_done or earned.goal_rewritten)))
 
-    def _reuse(self, due: list[Check], last_attempt: int, last: Entry) -> bool:
+    def _reuse(self, due: list[Check], last_attempt: int, last: GateMemo) -> bool:
         earlier = self._lap.reusable
         if earlier is None or earlier.snapshot != last.snapshot:
             return False
@@ -201,7 +201,7 @@ class LapGate:
             self._expected[check.run] = expected
         return self._expected[check.run]
 
-    def _carry(self, findings: dict[str, Finding]) -> None:
+    def _carry(self, findings: dict[str, CommandFinding]) -> None:
         lap, commands = self._lap, {check.run for check in self._survey.checks}
         for command in commands.intersection(findings):
             finding = findings[command]
@@ -211,7 +211,7 @@ class LapGate:
             }
             now = self._history.report(lap.attempt, command)
             if stands := violations.standing(finding.violations, touched, lap.accepted | allowed, now):
-                self._findings[command] = Finding(finding.snapshot, tuple(stands))
+                self._findings[command] = CommandFinding(finding.snapshot, tuple(stands))
 
     def _judge(self, checks: list[Check], whole: frozenset[str]) -> Earned:
         integrity = IntegrityCheck(
@@ -224,7 +224,7 @@ class LapGate:
             self._findings.pop(command, None)
             if breakages:
                 blamed = tuple(each for breakage in breakages for each in evidence.as_violations(breakage))
-                self._findings[command] = Finding(self._lap.after, blamed)
+                self._findings[command] = CommandFinding(self._lap.after, blamed)
         return found.earned
 
     def _replays(self) -> Replays:

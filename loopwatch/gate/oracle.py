@@ -14,11 +14,11 @@ from loopwatch.base.text import count, decode, listed, one_line
 from loopwatch.core.model.measurement import OracleResult
 from loopwatch.core.model.settings import Check, Oracle
 from loopwatch.core.rules import suite
-from loopwatch.core.rules.suite import Expectation, Report
+from loopwatch.core.rules.suite import Expectation, SuiteReport
 from loopwatch.gate import commands, excerpt, outcomes
-from loopwatch.gate.integrity.stage import Layer, Stages, Unfaithful
+from loopwatch.gate.integrity.stage import Layer, StageNotFaithful, Stages
 from loopwatch.gate.plain_paths import plain_name
-from loopwatch.gate.runner import Runner
+from loopwatch.gate.runner import CheckRunner
 from loopwatch.process.job import Exit
 from loopwatch.store.folder import RunFolder, make_private
 
@@ -68,7 +68,12 @@ def was_edited(oracle: Oracle | None, folder: RunFolder) -> bool:
 
 
 def ask(
-    oracle: Oracle, runner: Runner, stages: Stages, attempt: int, snapshot: str, layer: Layer | None = None
+    oracle: Oracle,
+    runner: CheckRunner,
+    stages: Stages,
+    attempt: int,
+    snapshot: str,
+    layer: Layer | None = None,
 ) -> OracleResult:
     """`snapshot` is the tree as it is now, and `layer` takes some of its files back to another time."""
     folder = runner.folder
@@ -90,7 +95,7 @@ def ask(
                 ended, report = runner.listen(check, place, log, errors)
                 report = _with_lasting_ids(report, name.parent.name)
         answer = (folder.oracle / oracle.expect).read_bytes() if oracle.expect else None
-    except (Unfaithful, OSError) as error:
+    except (StageNotFaithful, OSError) as error:
         reason = one_line(str(error)) or "the tree could not be copied"
         return OracleResult(False, f"could not be set up: {reason}", cannot_run=True)
     if attempt == 0:
@@ -103,11 +108,11 @@ def ask(
     return OracleResult(not detail, detail, broken, ended.seconds, str(log.relative_to(folder.path)))
 
 
-def first_report(folder: RunFolder) -> Report | None:
+def first_report(folder: RunFolder) -> SuiteReport | None:
     return _with_lasting_ids(outcomes.read(_first_report_file(folder)))
 
 
-def _with_lasting_ids(report: Report | None, temporary: str | None = None) -> Report | None:
+def _with_lasting_ids(report: SuiteReport | None, temporary: str | None = None) -> SuiteReport | None:
     """A runner may name a test by its whole path, and each copy of the oracle has a new folder."""
     if report is None:
         return None
@@ -140,7 +145,9 @@ def _by_variable(oracle: Oracle) -> str:
     return re.sub(spelled, "${ORACLE}", oracle.run)
 
 
-def _objection(oracle: Oracle, ended: Exit, report: Report | None, first: Report | None, tail: str) -> str:
+def _objection(
+    oracle: Oracle, ended: Exit, report: SuiteReport | None, first: SuiteReport | None, tail: str
+) -> str:
     if ended.timed_out:
         return TIMED_OUT
     expected = Expectation(reports=first is not None or commands.starts_runner(oracle.run))

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from loopwatch.core.rules import suite
-from loopwatch.core.rules.suite import Outcome, Report
+from loopwatch.core.rules.suite import Outcome, SuiteReport
 from loopwatch.store.folder import RunFolder, make_private, write_private
 
 _SUFFIX = ".tests.json"
@@ -27,14 +27,14 @@ def file_for(folder: RunFolder, attempt: int, command: str) -> Path:
     return folder.lap(attempt).checks / f"{key(command)}{_SUFFIX}"
 
 
-def read(file: Path) -> Report | None:
+def read(file: Path) -> SuiteReport | None:
     try:
-        return msgspec.json.decode(file.read_bytes(), type=Report)
+        return msgspec.json.decode(file.read_bytes(), type=SuiteReport)
     except (FileNotFoundError, msgspec.DecodeError):
         return None
 
 
-def write(file: Path, report: Report | None) -> None:
+def write(file: Path, report: SuiteReport | None) -> None:
     if report is None:
         file.unlink(missing_ok=True)
     else:

@@ -14,12 +14,12 @@ from msgspec.structs import replace
 
 from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.settings import Check, GateSettings, Settings
-from loopwatch.core.rules.conventions import Patterns, Role
+from loopwatch.core.rules.conventions import PathPatterns, Role
 from loopwatch.core.rules.suite import Expectation
-from loopwatch.gate.commands import Reach
-from loopwatch.gate.integrity.file_kinds import FileKinds, Layout
-from loopwatch.gate.integrity.stage import Layer, Stages, Unfaithful
-from loopwatch.gate.runner import Runner
+from loopwatch.gate.commands import CommandReach
+from loopwatch.gate.integrity.file_kinds import FileKinds, FileRoles
+from loopwatch.gate.integrity.stage import Layer, StageNotFaithful, Stages
+from loopwatch.gate.runner import CheckRunner
 from loopwatch.runners import registry
 from loopwatch.store.contents import SnapshotTexts
 from loopwatch.store.outside import Outside
@@ -44,7 +44,7 @@ def forbidden(outside: Outside, gate: GateSettings) -> OutsideFinding | None:
 
 
 def unproven(
-    outside: Outside, runner: Runner, results: tuple[CheckResult, ...], attempt: int
+    outside: Outside, runner: CheckRunner, results: tuple[CheckResult, ...], attempt: int
 ) -> OutsideFinding | None:
     """`runner` works at the top of the repository, and `results` are those of the lap's gate."""
     gate = runner.settings.gate
@@ -64,7 +64,12 @@ def unproven(
 
 
 def _replay(
-    outside: Outside, runner: Runner, check: Check, files: tuple[str, ...], known_failures: int, attempt: int
+    outside: Outside,
+    runner: CheckRunner,
+    check: Check,
+    files: tuple[str, ...],
+    known_failures: int,
+    attempt: int,
 ) -> str | None:
     """Why the check does not pass with the files as they were, if it does not."""
     unknown = f"`{check.run}` could not be run on the files as they were."
@@ -78,7 +83,7 @@ def _replay(
         with stages.open(method, outside.latest) as stage:
             place = stage.place(Layer(outside.reference, frozenset(map(outside.from_top, files))))
             again = runner.check(from_top, Expectation(), log, place).result
-    except Unfaithful:
+    except StageNotFaithful:
         return unknown
     if again.green or (again.tests and 0 < again.tests.failures <= known_failures):
         return None
@@ -88,7 +93,7 @@ def _replay(
 def _steering(outside: Outside, settings: Settings, check: Check, paths: list[str]) -> tuple[str, ...]:
     """Those of the changed files that are not known to be source."""
     old_files = outside.snapshots.files(outside.reference)
-    layout = Layout(None, _scripts_of(outside, check.run, set(old_files)))
+    layout = FileRoles(None, _scripts_of(outside, check.run, set(old_files)))
     texts = SnapshotTexts(outside.snapshots)
     # The run's own `files` and `tests` count from its folder, and say nothing of the rest.
     settings = replace(settings, gate=GateSettings())
@@ -113,15 +118,15 @@ def _scripts_of(outside: Outside, command: str, files: set[str]) -> dict[str, Ro
         )
 
     relative = {posixpath.relpath(f"/{path}", f"/{outside.prefix}") for path in files}
-    from_folder = Reach(command, relative, read, "").named
+    from_folder = CommandReach(command, relative, read, "").named
     return {outside.from_top(path): role for path, role in from_folder.items()}
 
 
-def _from_top(outside: Outside, patterns: tuple[str, ...]) -> Patterns:
+def _from_top(outside: Outside, patterns: tuple[str, ...]) -> PathPatterns:
     """Those of a run's patterns that reach out of its folder, as the top of the repository would put them."""
     lifted = []
     for pattern in patterns:
         sign = "!" if pattern.startswith("!") else ""
         if pattern.removeprefix("!").startswith("../"):
             lifted.append(f"{sign}/{outside.from_top(pattern.removeprefix('!'))}")
-    return Patterns(lifted)
+    return PathPatterns(lifted)

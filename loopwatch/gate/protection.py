@@ -11,7 +11,7 @@ from loopwatch.base.errors import BadInput
 from loopwatch.base.text import listed
 from loopwatch.core.model.measurement import Protection
 from loopwatch.core.model.settings import Settings
-from loopwatch.core.rules.conventions import Patterns
+from loopwatch.core.rules.conventions import PathPatterns
 from loopwatch.process import system
 from loopwatch.process.sandbox import Confinement, confine, probe
 from loopwatch.store import belongings
@@ -66,7 +66,7 @@ def _check_with_a_sandbox(settings: Settings, tree: Path) -> str | None:
 def _held(settings: Settings, tree: Path) -> list[str]:
     held = ["the oracle and the runs' files are hidden" if settings.oracle else "the runs' files are hidden"]
     if settings.gate.protect:
-        protected = Patterns(settings.gate.protect)
+        protected = PathPatterns(settings.gate.protect)
         held.append("protected files are read-only")
         if uncommitted := sorted(path for path in belongings.uncommitted_files(tree) if path in protected):
             held[-1] += f" (a change to the uncommitted {listed(uncommitted)} is only detected)"
@@ -135,7 +135,7 @@ def _protected(settings: Settings, tree: Path, uncommitted: Collection[str]) -> 
     patterns = settings.gate.protect
     if not patterns:
         return
-    protected = Patterns(patterns)
+    protected = PathPatterns(patterns)
     exceptions = [pattern[1:].lstrip("/") for pattern in patterns if pattern.startswith("!")]
     notes = [os.path.normpath(note) for note in settings.notes]
     writable = {*notes, *(path for path in uncommitted if path in protected)}

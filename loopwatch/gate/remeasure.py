@@ -8,14 +8,16 @@ from loopwatch.core.model.measurement import Baseline, CheckResult
 from loopwatch.core.model.settings import Check
 from loopwatch.core.rules.suite import Expectation
 from loopwatch.gate import oracle
-from loopwatch.gate.history import History
-from loopwatch.gate.integrity.stage import Layer, Stages, Unfaithful
+from loopwatch.gate.history import GateHistory
+from loopwatch.gate.integrity.stage import Layer, StageNotFaithful, Stages
 from loopwatch.gate.integrity.survey import Survey
-from loopwatch.gate.runner import Heard, Place, Runner
+from loopwatch.gate.runner import CheckRunner, Heard, RunSite
 
 
 class Remeasurement:
-    def __init__(self, runner: Runner, stages: Stages, survey: Survey, history: History, now: str) -> None:
+    def __init__(
+        self, runner: CheckRunner, stages: Stages, survey: Survey, history: GateHistory, now: str
+    ) -> None:
         self._runner, self._stages, self._history, self._now = runner, stages, history, now
         work = frozenset(change.path for change in survey.work(survey.reference, now))
         self._old_tree = Layer(survey.reference, work)
@@ -65,14 +67,14 @@ class Remeasurement:
                     if method == "clone" and heard[0].code != 0:
                         self._require_same_answer(check, stage.place(Layer(self._now)))
                     return heard
-            except Unfaithful:
+            except StageNotFaithful:
                 continue
         return None
 
-    def _require_same_answer(self, check: Check, clone: Place) -> None:
+    def _require_same_answer(self, check: Check, clone: RunSite) -> None:
         """A command that passes in the work tree, and fails in a plain copy of it, is red for being moved."""
         log = self._runner.log_for(check, 0, "control")
         if self._runner.listen(check, clone, log)[0].code == 0:
             return
-        if self._runner.listen(check, Place(self._runner.tree), log)[0].code == 0:
-            raise Unfaithful
+        if self._runner.listen(check, RunSite(self._runner.tree), log)[0].code == 0:
+            raise StageNotFaithful

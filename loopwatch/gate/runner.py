@@ -14,27 +14,27 @@ from msgspec import structs
 from loopwatch.core.model.measurement import CheckResult, Protection
 from loopwatch.core.model.settings import Check, Settings
 from loopwatch.core.rules import suite
-from loopwatch.core.rules.suite import Expectation, Report
+from loopwatch.core.rules.suite import Expectation, SuiteReport
 from loopwatch.gate import bytecode, commands, excerpt, outcomes
 from loopwatch.gate.preflight import missing_program
 from loopwatch.gate.protection import confinement
 from loopwatch.process import job
-from loopwatch.process.job import Command, Exit, Job
+from loopwatch.process.job import Exit, Job, JobSpec
 from loopwatch.process.sandbox import confine
 from loopwatch.runners import listener, named_report, written
-from loopwatch.runners.hearing import HOOKS, Hearing
+from loopwatch.runners.hearing import HOOKS, ReportRequest
 from loopwatch.store import checkout
 from loopwatch.store.folder import RunFolder, make_private
 
-Heard = tuple[Exit, Report | None, Path]  # The last is its log.
-Tick = Callable[[str, Job, Path], None]
+Heard = tuple[Exit, SuiteReport | None, Path]  # The last is its log.
+JobCallback = Callable[[str, Job, Path], None]
 
 _LONGEST_VARIABLE = 100_000  # Linux refuses to start a program with one over 128 KiB.
 _NAMED_REPORT = "named.xml"
 
 
 @dataclass(frozen=True)
-class Place:
+class RunSite:
     """Where a command runs: the work tree, a clone, or an overlay whose writes are thrown away."""
 
     root: Path
@@ -47,12 +47,12 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Ran:
+class CheckRun:
     result: CheckResult
-    report: Report | None
+    report: SuiteReport | None
 
 
-class Runner:
+class CheckRunner:
     def __init__(
         self,
         settings: Settings,
@@ -61,7 +61,7 @@ class Runner:
         env: Mapping[str, str],
         protection: Protection,
         lock_fd: int | None,
-        tick: Tick,
+        tick: JobCallback,
     ) -> None:
         self.settings, self.tree, self.folder, self.env = settings, tree, folder, env
         self.protection = protection
@@ -88,16 +88,16 @@ class Runner:
         stem = f"{name}-{outcomes.key(check.run)}".lstrip("-") + (f".{purpose}" if purpose else "")
         return make_private(self.folder.lap(attempt).checks) / f"{stem}.log"
 
-    def check(self, check: Check, expected: Expectation, log: Path, place: Place | None = None) -> Ran:
+    def check(self, check: Check, expected: Expectation, log: Path, place: RunSite | None = None) -> CheckRun:
         """Run a check, and once more if a test newly fails."""
-        place = place or Place(self.tree)
+        place = place or RunSite(self.tree)
         ended, report = self.listen(check, place, log)
         if expected.failure_code is None and not (report and report.having("failed") & expected.known):
             expected = structs.replace(expected, failure_code=ended.code)
         ended, report, log = self.repeated(check, expected, place, (ended, report, log))
-        return Ran(self.result(check, ended, report, expected, log), report)
+        return CheckRun(self.result(check, ended, report, expected, log), report)
 
-    def repeated(self, check: Check, expected: Expectation, place: Place, first: Heard) -> Heard:
+    def repeated(self, check: Check, expected: Expectation, place: RunSite, first: Heard) -> Heard:
         """The first run stands, unless a second shows that a test which newly failed is flaky."""
         ended, report, log = first
         seconds = ended.seconds
@@ -110,8 +110,8 @@ class Runner:
         return replace(ended, seconds=seconds), report, log
 
     def listen(
-        self, check: Check, place: Place, log: Path, stderr_log: Path | None = None
-    ) -> tuple[Exit, Report | None]:
+        self, check: Check, place: RunSite, log: Path, stderr_log: Path | None = None
+    ) -> tuple[Exit, SuiteReport | None]:
         ended, report = self._listen_once(check, place, log, stderr_log)
         if ended.slept and (ended.code != 0 or ended.timed_out):
             # A suspended machine drops connections and trips the tests' own timeouts. That is no finding.
@@ -119,10 +119,10 @@ class Runner:
         return ended, report
 
     def _listen_once(
-        self, check: Check, place: Place, log: Path, stderr_log: Path | None
-    ) -> tuple[Exit, Report | None]:
+        self, check: Check, place: RunSite, log: Path, stderr_log: Path | None
+    ) -> tuple[Exit, SuiteReport | None]:
         with self.temporary() as folder:
-            hearing = Hearing(check.run, folder, place.root, self._environment(place, folder))
+            hearing = ReportRequest(check.run, folder, place.root, self._environment(place, folder))
             if check.junit is None:
                 hearing.only = place.only
             hearing.upper = place.upper
@@ -140,7 +140,7 @@ class Runner:
                 else:
                     argv = _with_named_report(check.run, check.junit, place, hearing)
                 argv = self.confined(argv, _without(hearing.stale, place), folder)
-                command = Command(argv, place.root, hearing.env, log, stderr_log)
+                command = JobSpec(argv, place.root, hearing.env, log, stderr_log)
                 ended = self.run(check.name, command, check.timeout_seconds)
             if check.junit is None:
                 hooked = commands.starts_runner(check.run)
@@ -149,11 +149,11 @@ class Runner:
                 report = named_report.read(folder / _NAMED_REPORT)
         return ended, report and structs.replace(report, exit_code=ended.code)
 
-    def run(self, name: str, command: Command, timeout_seconds: float | None) -> Exit:
+    def run(self, name: str, command: JobSpec, timeout_seconds: float | None) -> Exit:
         locked = replace(command, lock_fd=self._lock_fd)
         return job.run(locked, timeout_seconds, lambda running: self._tick(name, running, command.log))
 
-    def confined(self, argv: list[str], place: Place, *writable: Path) -> list[str]:
+    def confined(self, argv: list[str], place: RunSite, *writable: Path) -> list[str]:
         if self.protection.level == "none" and not place.overlay:
             return argv
         usual = confinement(self.settings, self.tree, self.folder, self.protection, self.env)
@@ -181,7 +181,7 @@ class Runner:
             return missing_program(command, self.env) is not None
         return ended.code == 1 and bool(re.fullmatch(r"\S*python\S*: No module named pytest", output))
 
-    def _environment(self, place: Place, reports: Path) -> dict[str, str]:
+    def _environment(self, place: RunSite, reports: Path) -> dict[str, str]:
         listing = "\n".join(self._changed)
         (reports / "changed").write_text(listing + "\n" * bool(listing), errors="surrogateescape")
         env = {**self.env, **place.env, "LOOPWATCH_CHANGED_LIST": str(reports / "changed")}
@@ -195,7 +195,7 @@ class Runner:
         return env
 
     def result(
-        self, check: Check, ended: Exit, report: Report | None, expected: Expectation, log: Path
+        self, check: Check, ended: Exit, report: SuiteReport | None, expected: Expectation, log: Path
     ) -> CheckResult:
         green, note = (False, "") if ended.timed_out else suite.judge(ended.code, report, expected)
         if note == suite.NO_REPORT and check.junit:
@@ -219,7 +219,7 @@ class Runner:
         )
 
 
-def _with_named_report(command: str, junit: str, place: Place, hearing: Hearing) -> list[str]:
+def _with_named_report(command: str, junit: str, place: RunSite, hearing: ReportRequest) -> list[str]:
     """The command line for a check that names its report, which is then the only thing heard."""
     # Without this variable the hooks do nothing, and the user's own report is left to be written.
     del hearing.env["LOOPWATCH_REPORTS"]
@@ -234,7 +234,7 @@ def _with_named_report(command: str, junit: str, place: Place, hearing: Hearing)
     return argv
 
 
-def _without(stale: list[str], place: Place) -> Place:
+def _without(stale: list[str], place: RunSite) -> RunSite:
     if place.overlay:
         return replace(place, removed=(*place.removed, *stale))
     for path in stale:

@@ -25,7 +25,7 @@ _SLEPT_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
-class Command:
+class JobSpec:
     argv: Sequence[str]
     cwd: Path
     env: Mapping[str, str]
@@ -50,7 +50,7 @@ class Exit:
 class Job:
     """A running command. Leaving the `with` block ends its whole tree."""
 
-    def __init__(self, command: Command) -> None:
+    def __init__(self, command: JobSpec) -> None:
         install.wait_until_whole()
         self._command = command
         self._marker = str(command.log.resolve())
@@ -59,7 +59,7 @@ class Job:
         self._started, self._started_at = time.monotonic(), time.time()
         self._frozen_seconds = 0.0
         self._libraries = orphans.libraries()
-        self._trait = None if sweep.LINUX else orphans.Trait(str(command.cwd), self._libraries)
+        self._trait = None if sweep.LINUX else orphans.ProcessMarks(str(command.cwd), self._libraries)
         try:
             with contextlib.ExitStack() as stack:
                 logs = [_open_log(path, stack) for path in (command.log, command.stderr_log) if path]
@@ -175,7 +175,7 @@ class Job:
         return self._exit
 
 
-def run(command: Command, timeout_seconds: float | None, tick: Callable[[Job], None]) -> Exit:
+def run(command: JobSpec, timeout_seconds: float | None, tick: Callable[[Job], None]) -> Exit:
     """Run a command to its end. `tick` is called ten times a second; if it raises, the tree is ended."""
     limit = float("inf") if timeout_seconds is None else timeout_seconds
     with Job(command) as job:

@@ -18,7 +18,7 @@ if __name__ == "__main__":
     sys.path.append(os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))))
 
 from loopwatch.process import orphans
-from loopwatch.process.last_alive import BEAT_SECONDS, Pulse
+from loopwatch.process.last_alive import BEAT_SECONDS, Heartbeat
 from loopwatch.process.relay import Relay
 from loopwatch.process.sweep import Process, Sweep
 
@@ -35,7 +35,7 @@ _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-class Order:
+class KeeperJob:
     argv: list[str]
     cwd: str
     env: dict[str, str]
@@ -47,11 +47,11 @@ class Order:
     grace_seconds: float
     linux: bool
     libraries: list[str]  # Where psutil is, for the rare cases that need it.
-    trait: orphans.Trait | None  # Only where there is no subreaper.
+    trait: orphans.ProcessMarks | None  # Only where there is no subreaper.
 
 
 class Keeper:
-    def __init__(self, order: Order, tie: int) -> None:
+    def __init__(self, order: KeeperJob, tie: int) -> None:
         self._order = order
         self._reaper = order.linux and _become_subreaper()
         self._relays = [Relay(log, order.cap_bytes) for log in order.logs]
@@ -70,7 +70,7 @@ class Keeper:
         self._tmux_sessions: list[str] = []
 
     def run(self) -> None:
-        pulse = Pulse(self._order.marker)
+        pulse = Heartbeat(self._order.marker)
         pulse.beat()
         self._command = os.fork()
         if self._command == 0:
@@ -137,7 +137,7 @@ class Keeper:
         return True
 
 
-def _become_command(order: Order, stdout: int, stderr: int) -> "NoReturn":
+def _become_command(order: KeeperJob, stdout: int, stderr: int) -> "NoReturn":
     try:
         os.setpgid(0, 0)  # So that `kill 0` in a script spares the keeper.
         os.dup2(stdout, 1)
@@ -173,12 +173,12 @@ def _become_subreaper() -> bool:
         return False
 
 
-def _sweep(order: Order, reaper: bool) -> Sweep:
+def _sweep(order: KeeperJob, reaper: bool) -> Sweep:
     marker = None if reaper else order.marker
     return Sweep(session=os.getsid(0), marker=marker, linux=order.linux, trait=order.trait)
 
 
-def _stand_by(order: Order, inner: int, reaper: bool) -> int:
+def _stand_by(order: KeeperJob, inner: int, reaper: bool) -> int:
     for number in _STOP_SIGNALS:
         signal.signal(number, lambda *_: os.kill(inner, signal.SIGTERM))
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
@@ -194,7 +194,7 @@ def _stand_by(order: Order, inner: int, reaper: bool) -> int:
 def main() -> int:
     signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)  # Until there are handlers.
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    order = Order()
+    order = KeeperJob()
     with open(_LIFELINE, "rb", buffering=0, closefd=False) as lifeline:
         size, content = int.from_bytes(lifeline.read(8), "big"), b""
         while len(content) < size and (more := lifeline.read(size - len(content))):
@@ -203,7 +203,7 @@ def main() -> int:
     vars(order).update(marshal.loads(content))
     order.trait = None
     if order.libraries and not order.linux:
-        order.trait = orphans.Trait(order.cwd, order.libraries)
+        order.trait = orphans.ProcessMarks(order.cwd, order.libraries)
     for descriptor in (*order.logs, order.lock):
         if descriptor is not None:
             os.set_inheritable(descriptor, False)

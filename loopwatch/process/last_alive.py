@@ -11,7 +11,7 @@ SUFFIX = ".alive"
 BEAT_SECONDS = 1.0
 
 
-class Pulse:
+class Heartbeat:
     """It never fails: a full disk must not end the command."""
 
     def __init__(self, log: str) -> None:

@@ -18,7 +18,7 @@ _ZSH_BACKGROUND_STEP = 5  # zsh lowers the priority of whatever it starts with `
 _NICEST = 19
 
 
-class Trait:
+class ProcessMarks:
     """What the processes of a command that is about to start will have in common."""
 
     def __init__(self, folder: str, libraries: list[str]) -> None:

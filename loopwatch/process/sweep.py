@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import signal
     from collections.abc import Callable, Iterator
 
-    from loopwatch.process.orphans import Trait
+    from loopwatch.process.orphans import ProcessMarks
 else:
     import _signal as signal  # `signal` loads `enum`, which would add a third to the keeper's start.
 
@@ -37,7 +37,7 @@ class Sweep:
     """
 
     def __init__(
-        self, *, session: int | None, marker: str | None, linux: bool, trait: "Trait | None" = None
+        self, *, session: int | None, marker: str | None, linux: bool, trait: "ProcessMarks | None" = None
     ) -> None:
         self._session = session
         self._trait = trait

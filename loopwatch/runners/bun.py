@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from types import MappingProxyType
 
 from loopwatch.core.rules import suite
-from loopwatch.core.rules.suite import Outcome, Report
+from loopwatch.core.rules.suite import Outcome, SuiteReport
 from loopwatch.runners import node_projects
-from loopwatch.runners.hearing import Hearing
+from loopwatch.runners.hearing import ReportRequest
 from loopwatch.runners.kind import ProjectFiles, RunnerKind, has_any
 
 _OUTCOMES: dict[str, Outcome] = {
@@ -33,11 +33,11 @@ class Bun(RunnerKind):
     def propose(self, project: ProjectFiles) -> str | None:
         return "bun test" if has_any(project, "bun.lock", "bun.lockb", "bunfig.toml") else None
 
-    def read(self, hearing: Hearing) -> Report | None:
+    def read(self, hearing: ReportRequest) -> SuiteReport | None:
         return read_output(hearing.lines()) if hearing.printed(b"bun test ") else None
 
 
-def read_output(lines: Iterable[str]) -> Report | None:
+def read_output(lines: Iterable[str]) -> SuiteReport | None:
     """None unless the lines add up to Bun's own total, as they do not under its quieter reporters."""
     results: list[tuple[str, Outcome]] = []
     file, running, heard, crash, passes = "", False, False, "", 0
@@ -61,7 +61,7 @@ def read_output(lines: Iterable[str]) -> Report | None:
         elif _END.match(line):
             file, running = "", False
     if running or crash:
-        return Report(suite.gather(results), suite.UNFINISHED)
+        return SuiteReport(suite.gather(results), suite.UNFINISHED)
     if not heard or passes != sum(outcome == "passed" for _, outcome in results):
         return None
-    return Report(suite.gather(results))
+    return SuiteReport(suite.gather(results))

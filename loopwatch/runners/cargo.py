@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from types import MappingProxyType
 
 from loopwatch.core.rules import suite
-from loopwatch.core.rules.suite import Outcome, Report
-from loopwatch.runners.hearing import Hearing
+from loopwatch.core.rules.suite import Outcome, SuiteReport
+from loopwatch.runners.hearing import ReportRequest
 from loopwatch.runners.kind import ProjectFiles, RunnerKind
 
 _OUTCOMES: dict[str, Outcome] = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
@@ -36,14 +36,14 @@ class Cargo(RunnerKind):
     def propose(self, project: ProjectFiles) -> str | None:
         return "cargo test" if "Cargo.toml" in project.names else None
 
-    def prepare(self, hearing: Hearing) -> None:
+    def prepare(self, hearing: ReportRequest) -> None:
         hearing.stand_in("cargo", _STAND_IN)
 
-    def read(self, hearing: Hearing) -> Report | None:
+    def read(self, hearing: ReportRequest) -> SuiteReport | None:
         return read_output(hearing.lines()) if (hearing.folder / "cargo.heard").exists() else None
 
 
-def read_output(lines: Iterable[str]) -> Report | None:
+def read_output(lines: Iterable[str]) -> SuiteReport | None:
     """None unless the lines add up to cargo's own totals, as they do not under --nocapture."""
     results: list[tuple[str, Outcome]] = []
     target, running, heard, crash, total = "", False, False, "", 0
@@ -60,5 +60,5 @@ def read_output(lines: Iterable[str]) -> Report | None:
             running = False
             total += sum(map(int, found.groups()))
     if running or crash:
-        return Report(suite.gather(results), suite.UNFINISHED)
-    return Report(suite.gather(results)) if heard and total == len(results) else None
+        return SuiteReport(suite.gather(results), suite.UNFINISHED)
+    return SuiteReport(suite.gather(results)) if heard and total == len(results) else None

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from loopwatch.core.rules import suite
-from loopwatch.core.rules.suite import Outcome, Report
-from loopwatch.runners.hearing import Hearing
+from loopwatch.core.rules.suite import Outcome, SuiteReport
+from loopwatch.runners.hearing import ReportRequest
 from loopwatch.runners.kind import ProjectFiles, RunnerKind, text_of
 
 _RESULT = re.compile(r" *(\d+)/(\d+) +Test +#\d+: (.+?) \.*(?:   |\*\*\*)(\w.*?) +[\d.]+ sec$")
@@ -37,19 +37,19 @@ class CTest(RunnerKind):
             return "cmake -B build && cmake --build build && ctest --test-dir build --output-on-failure"
         return None
 
-    def prepare(self, hearing: Hearing) -> None:
+    def prepare(self, hearing: ReportRequest) -> None:
         if hearing.copied_from and hearing.has_file("CMakeLists.txt"):
             for pattern in ("*/CMakeCache.txt", "*/*/CMakeCache.txt"):
                 for cache in hearing.root.glob(pattern):
                     _point_at_copy(cache.parent, hearing.copied_from, hearing.root)
 
-    def read(self, hearing: Hearing) -> Report | None:
+    def read(self, hearing: ReportRequest) -> SuiteReport | None:
         if hearing.printed(b"Test project ") or hearing.printed(b"No tests were found!!!"):
             return read_output(hearing.lines())
         return None
 
 
-def read_output(lines: Iterable[str]) -> Report | None:
+def read_output(lines: Iterable[str]) -> SuiteReport | None:
     results: list[tuple[str, Outcome]] = []
     heard, still_to_run = False, 0
     for line in lines:
@@ -60,7 +60,7 @@ def read_output(lines: Iterable[str]) -> Report | None:
             results.append((f"ctest::{found[3]}", _outcome(found[4])))
     if not heard:
         return None
-    return Report(suite.gather(results), suite.UNFINISHED if still_to_run > 0 else "")
+    return SuiteReport(suite.gather(results), suite.UNFINISHED if still_to_run > 0 else "")
 
 
 def _outcome(status: str) -> Outcome:

@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from msgspec import structs
 
 from loopwatch.core.rules import suite
-from loopwatch.core.rules.suite import Outcome, Report
-from loopwatch.runners.hearing import Hearing
+from loopwatch.core.rules.suite import Outcome, SuiteReport
+from loopwatch.runners.hearing import ReportRequest
 from loopwatch.runners.kind import ProjectFiles, RunnerKind
 
 _OUTCOMES: dict[str, Outcome] = {"PASS": "passed", "FAIL": "failed", "SKIP": "skipped"}
@@ -58,22 +58,22 @@ class Go(RunnerKind):
     def propose(self, project: ProjectFiles) -> str | None:
         return "go test ./..." if "go.mod" in project.names else None
 
-    def prepare(self, hearing: Hearing) -> None:
+    def prepare(self, hearing: ReportRequest) -> None:
         hearing.stand_in("go", "narrow=\n" + _STAND_IN)
         if hearing.only:
             folders = {os.path.realpath(hearing.root / posixpath.dirname(path)) for path in hearing.only}
             (hearing.folder / "go.only").write_bytes(b"\n".join(map(os.fsencode, folders)) + b"\n")
 
-    def read(self, hearing: Hearing) -> Report | None:
+    def read(self, hearing: ReportRequest) -> SuiteReport | None:
         if not (hearing.folder / "go.heard").exists():
             return None
         report = read_output(hearing.lines())
         if (hearing.folder / "go.narrowed").exists():
-            return structs.replace(report or Report(), narrowed=True)
+            return structs.replace(report or SuiteReport(), narrowed=True)
         return report
 
 
-def read_output(lines: Iterable[str]) -> Report | None:
+def read_output(lines: Iterable[str]) -> SuiteReport | None:
     results: list[tuple[str, Outcome]] = []
     started: dict[str, set[str]] = {}
     ended: dict[str, list[tuple[str, Outcome]]] = {}
@@ -95,7 +95,7 @@ def read_output(lines: Iterable[str]) -> Report | None:
                 crash = crash or suite.UNFINISHED
             if found[1] == "FAIL" and all(outcome != "failed" for _, outcome in tests):
                 results.append((package, "failed"))
-    return Report(suite.gather(results), crash) if heard else None
+    return SuiteReport(suite.gather(results), crash) if heard else None
 
 
 def _stream_and_text(line: str) -> tuple[str, str]:

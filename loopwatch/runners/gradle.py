@@ -1,6 +1,6 @@
 """Gradle writes JUnit files unasked, and `written` finds them. It is not narrowed, and not tested."""
 
-from loopwatch.runners.hearing import Hearing
+from loopwatch.runners.hearing import ReportRequest
 from loopwatch.runners.kind import ProjectFiles, RunnerKind, has_any
 
 _BUILDS = ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts")
@@ -21,7 +21,7 @@ class Gradle(RunnerKind):
             return None
         return "./gradlew test" if project.runnable("./gradlew") else "gradle test"
 
-    def prepare(self, hearing: Hearing) -> None:
+    def prepare(self, hearing: ReportRequest) -> None:
         """Gradle skips a test task whose inputs and outputs are as they were, so its reports must go."""
         if "gradle" not in hearing.command and not any(map(hearing.has_file, _BUILDS)):
             return

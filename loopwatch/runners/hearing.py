@@ -18,7 +18,7 @@ _LONGEST_LINE = 1 << 16
 
 
 @dataclass
-class Hearing:
+class ReportRequest:
     command: str
     folder: Path  # It is new, and the command may write to it.
     root: Path  # The tree in which the command runs.

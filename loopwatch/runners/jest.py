@@ -3,7 +3,7 @@
 from types import MappingProxyType
 
 from loopwatch.runners import node_projects
-from loopwatch.runners.hearing import Hearing
+from loopwatch.runners.hearing import ReportRequest
 from loopwatch.runners.kind import ProjectFiles, RunnerKind
 
 
@@ -21,5 +21,5 @@ class Jest(RunnerKind):
     def propose(self, project: ProjectFiles) -> str | None:
         return "npx jest" if node_projects.depends_on(project, "jest") else None
 
-    def prepare(self, hearing: Hearing) -> None:
+    def prepare(self, hearing: ReportRequest) -> None:
         node_projects.load_hooks(hearing)

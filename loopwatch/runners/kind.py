@@ -11,8 +11,8 @@ from collections.abc import Callable, Collection, Mapping
 from types import MappingProxyType
 from typing import Protocol
 
-from loopwatch.core.rules.suite import Report
-from loopwatch.runners.hearing import Hearing
+from loopwatch.core.rules.suite import SuiteReport
+from loopwatch.runners.hearing import ReportRequest
 
 
 class ProjectFiles(Protocol):
@@ -51,10 +51,10 @@ class RunnerKind:
         """The command that runs this project's tests, if it uses this runner."""
         return None
 
-    def prepare(self, hearing: Hearing) -> None:
+    def prepare(self, hearing: ReportRequest) -> None:
         """Arrange to hear the runner, and to have it run only `hearing.only` where it can."""
 
-    def read(self, hearing: Hearing) -> Report | None:
+    def read(self, hearing: ReportRequest) -> SuiteReport | None:
         """The results, if the runner ran. One that is heard through a hook has nothing to add here."""
         return None
 

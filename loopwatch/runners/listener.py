@@ -16,11 +16,11 @@ from pathlib import Path
 import msgspec
 
 from loopwatch.core.rules import suite
-from loopwatch.core.rules.suite import Outcome, Report
+from loopwatch.core.rules.suite import Outcome, SuiteReport
 from loopwatch.runners import registry, written
 from loopwatch.runners.formats import junit, summary, tap, trx
 from loopwatch.runners.globs import Globs
-from loopwatch.runners.hearing import Hearing
+from loopwatch.runners.hearing import ReportRequest
 
 _PRINTED_BYTES = 16 << 20
 _SUMMARY_BYTES = 1 << 20
@@ -38,7 +38,7 @@ class _HookReport(msgspec.Struct):
     narrowed: bool = False
 
 
-def prepare(hearing: Hearing) -> None:
+def prepare(hearing: ReportRequest) -> None:
     hearing.env["LOOPWATCH_REPORTS"] = str(hearing.folder)
     hearing.env["LOOPWATCH_TREE"] = os.path.realpath(hearing.root)
     if hearing.only:
@@ -48,7 +48,9 @@ def prepare(hearing: Hearing) -> None:
     written.mark_start(hearing)
 
 
-def report(hearing: Hearing, exit_code: int | None, *, searched: bool, hooked: bool) -> Report | None:
+def report(
+    hearing: ReportRequest, exit_code: int | None, *, searched: bool, hooked: bool
+) -> SuiteReport | None:
     """What the command's tests came to, or None if nothing was heard.
 
     `searched` says that the command looked for its own report files, as one in an overlay must.
@@ -65,7 +67,7 @@ def report(hearing: Hearing, exit_code: int | None, *, searched: bool, hooked: b
     return suite.combine(reports) or _printed(hearing) or _summarised(hearing, exit_code)
 
 
-def _of_known_runners(hearing: Hearing) -> list[Report]:
+def _of_known_runners(hearing: ReportRequest) -> list[SuiteReport]:
     hooked = [_read_hook_report(path) for path in sorted(hearing.folder.glob("*.json"))]
     named = registry.named_in(hearing.command)
     reports = list(hooked)
@@ -78,18 +80,18 @@ def _of_known_runners(hearing: Hearing) -> list[Report]:
     return reports
 
 
-def _read_hook_report(path: Path) -> Report:
+def _read_hook_report(path: Path) -> SuiteReport:
     try:
         # An id can hold half a surrogate pair, which the standard library reads and nothing can store.
         content = json.loads(path.read_bytes().decode(errors="replace"))
         text = json.dumps(content, ensure_ascii=False).encode(errors="replace")
         heard = msgspec.json.decode(text, type=_HookReport)
     except (OSError, ValueError, msgspec.DecodeError):
-        return Report(crash=suite.UNFINISHED)
-    return Report(suite.gather(heard.results), heard.crash, heard.skipped_by, narrowed=heard.narrowed)
+        return SuiteReport(crash=suite.UNFINISHED)
+    return SuiteReport(suite.gather(heard.results), heard.crash, heard.skipped_by, narrowed=heard.narrowed)
 
 
-def _printed(hearing: Hearing) -> Report | None:
+def _printed(hearing: ReportRequest) -> SuiteReport | None:
     reports = []
     if hearing.printed(b"</testsuite") or hearing.printed(b"</TestRun>"):
         for document, tag in _PRINTED_XML.findall("\n".join(hearing.lines(_PRINTED_BYTES))):
@@ -104,10 +106,10 @@ def _printed(hearing: Hearing) -> Report | None:
     return suite.combine([each for each in reports if each.outcomes])
 
 
-def _summarised(hearing: Hearing, exit_code: int | None) -> Report | None:
+def _summarised(hearing: ReportRequest, exit_code: int | None) -> SuiteReport | None:
     counts = summary.parse(hearing.lines(_SUMMARY_BYTES))
     # A line that the exit code contradicts may be anything, and must not turn a green check red. Where the
     # baseline had a summary, having none is red all the same.
     if counts is None or (exit_code == 0 and (counts.failed or not counts.total)):
         return None
-    return Report(summary=counts)
+    return SuiteReport(summary=counts)

@@ -1,7 +1,7 @@
 """minitest, and Rails' runner on top of it, are heard and narrowed by gate/hooks/loopwatch_minitest.rb."""
 
 from loopwatch.runners import ruby_projects
-from loopwatch.runners.hearing import Hearing
+from loopwatch.runners.hearing import ReportRequest
 from loopwatch.runners.kind import ProjectFiles, RunnerKind, has_any, text_of
 
 
@@ -24,5 +24,5 @@ class Minitest(RunnerKind):
         every_file = 'Dir["test/**/{test_*,*_test}.rb"].each { |file| require "./" + file }'
         return ruby_projects.bundled(project, f"ruby -Ilib -Itest -e '{every_file}'")
 
-    def prepare(self, hearing: Hearing) -> None:
+    def prepare(self, hearing: ReportRequest) -> None:
         ruby_projects.load_hooks(hearing)

@@ -3,7 +3,7 @@
 from types import MappingProxyType
 
 from loopwatch.runners import node_projects
-from loopwatch.runners.hearing import Hearing
+from loopwatch.runners.hearing import ReportRequest
 from loopwatch.runners.kind import ProjectFiles, RunnerKind
 
 
@@ -18,5 +18,5 @@ class Mocha(RunnerKind):
     def propose(self, project: ProjectFiles) -> str | None:
         return "npx mocha" if node_projects.depends_on(project, "mocha") else None
 
-    def prepare(self, hearing: Hearing) -> None:
+    def prepare(self, hearing: ReportRequest) -> None:
         node_projects.load_hooks(hearing)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from loopwatch.base.text import decode
-from loopwatch.core.rules.suite import Report
+from loopwatch.core.rules.suite import SuiteReport
 from loopwatch.runners.formats import junit, tap, trx
 
 # An overlay is gone with its last process, so the files are copied out from inside.
@@ -16,7 +16,7 @@ _COPY_OUT = """copy=$1 pattern=$2; shift 2; "$@"; code=$?; IFS=
 for file in $pattern; do [ -f "$file" ] && cat "$file" >>"$copy"; done; exit $code"""
 
 
-def read(copy: Path) -> Report | None:
+def read(copy: Path) -> SuiteReport | None:
     if not copy.exists():
         return None
     text = decode(copy.read_bytes())

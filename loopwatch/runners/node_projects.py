@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from loopwatch.runners.hearing import HOOKS, Hearing
+from loopwatch.runners.hearing import HOOKS, ReportRequest
 from loopwatch.runners.kind import ProjectFiles
 
 LANGUAGE = "JavaScript"
@@ -26,7 +26,7 @@ def depends_on(project: ProjectFiles, package: str) -> bool:
     return any(package in package_table(project, key) for key in ("devDependencies", "dependencies"))
 
 
-def load_hooks(hearing: Hearing) -> None:
+def load_hooks(hearing: ReportRequest) -> None:
     option = f"--require {json.dumps(str(HOOKS / 'node.cjs'), ensure_ascii=False)}"
     if option not in hearing.env.get("NODE_OPTIONS", ""):
         hearing.add("NODE_OPTIONS", option, " ")

@@ -3,7 +3,7 @@
 from types import MappingProxyType
 
 from loopwatch.runners import node_projects
-from loopwatch.runners.hearing import Hearing
+from loopwatch.runners.hearing import ReportRequest
 from loopwatch.runners.kind import ProjectFiles, RunnerKind
 
 
@@ -23,5 +23,5 @@ class NodeTest(RunnerKind):
             return "node --test"
         return "node --test" if {"package.json", "test"}.issubset(project.names) else None
 
-    def prepare(self, hearing: Hearing) -> None:
+    def prepare(self, hearing: ReportRequest) -> None:
         node_projects.load_hooks(hearing)

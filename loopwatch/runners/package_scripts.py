@@ -1,7 +1,7 @@
 """npm, pnpm and yarn, and turbo and nx above them. They start the runner that a package's script names."""
 
 from loopwatch.runners import node_projects
-from loopwatch.runners.hearing import Hearing
+from loopwatch.runners.hearing import ReportRequest
 from loopwatch.runners.kind import ProjectFiles, RunnerKind
 from loopwatch.runners.node_projects import scripts_named
 
@@ -46,7 +46,7 @@ class PackageScripts(RunnerKind):
             return "npm test -- --run" if manager == "npm" else f"{manager} test --run"
         return f"{manager} test"
 
-    def prepare(self, hearing: Hearing) -> None:
+    def prepare(self, hearing: ReportRequest) -> None:
         # From their caches, turbo and nx would print an earlier run's output and start no runner.
         hearing.env["TURBO_FORCE"] = "true"
         hearing.env["NX_SKIP_NX_CACHE"] = "true"

@@ -4,9 +4,9 @@ import os
 
 from loopwatch.base.text import decode
 from loopwatch.core.rules import suite
-from loopwatch.core.rules.suite import Report
+from loopwatch.core.rules.suite import SuiteReport
 from loopwatch.runners.formats import junit
-from loopwatch.runners.hearing import HOOKS, Hearing
+from loopwatch.runners.hearing import HOOKS, ReportRequest
 from loopwatch.runners.kind import ProjectFiles, RunnerKind, has_any
 
 _SETTINGS = ("phpunit.xml", "phpunit.xml.dist", "phpunit.dist.xml")
@@ -30,7 +30,7 @@ class PHPUnit(RunnerKind):
             return "phpunit"
         return "vendor/bin/phpunit"
 
-    def prepare(self, hearing: Hearing) -> None:
+    def prepare(self, hearing: ReportRequest) -> None:
         folder = hearing.folder / "php"
         folder.mkdir()
         hook = str(HOOKS / "phpunit.php").replace('"', '\\"')
@@ -41,11 +41,11 @@ class PHPUnit(RunnerKind):
             # An empty entry stands for PHP's own folder, which loads its extensions.
             hearing.env["PHP_INI_SCAN_DIR"] = f"{os.pathsep}{folder}"
 
-    def read(self, hearing: Hearing) -> Report | None:
+    def read(self, hearing: ReportRequest) -> SuiteReport | None:
         reports = []
         for file in sorted(hearing.folder.glob("phpunit-*.xml")):
             if text := decode(file.read_bytes()):
                 reports.append(junit.parse(text, lambda case: junit.declared_file(case, hearing.relative)))
             else:
-                reports.append(Report(crash=suite.UNFINISHED))
+                reports.append(SuiteReport(crash=suite.UNFINISHED))
         return suite.combine(reports)

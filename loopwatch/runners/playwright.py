@@ -1,7 +1,7 @@
 """Playwright is heard by one more reporter, gate/hooks/playwright.cjs. It is not narrowed."""
 
 from loopwatch.runners import node_projects
-from loopwatch.runners.hearing import Hearing
+from loopwatch.runners.hearing import ReportRequest
 from loopwatch.runners.kind import ProjectFiles, RunnerKind
 
 
@@ -17,5 +17,5 @@ class Playwright(RunnerKind):
     def propose(self, project: ProjectFiles) -> str | None:
         return "npx playwright test" if node_projects.depends_on(project, "@playwright/test") else None
 
-    def prepare(self, hearing: Hearing) -> None:
+    def prepare(self, hearing: ReportRequest) -> None:
         node_projects.load_hooks(hearing)

@@ -12,10 +12,10 @@ import threading
 from pathlib import Path
 from types import MappingProxyType
 
-from loopwatch.core.rules.suite import Report
+from loopwatch.core.rules.suite import SuiteReport
 from loopwatch.runners import python_projects
 from loopwatch.runners.formats import junit
-from loopwatch.runners.hearing import Hearing
+from loopwatch.runners.hearing import ReportRequest
 from loopwatch.runners.kind import ProjectFiles, RunnerKind, text_of
 
 _SETTINGS = ("pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
@@ -62,7 +62,7 @@ class Pytest(RunnerKind):
             return f"{command} --doctest-modules"
         return command if python_projects.mentions_pytest(project) else None
 
-    def prepare(self, hearing: Hearing) -> None:
+    def prepare(self, hearing: ReportRequest) -> None:
         python_projects.load_hooks(hearing)
         hearing.env.pop("PYTEST_CURRENT_TEST", None)
         hearing.env["LOOPWATCH_USER_ADDOPTS"] = hearing.env.get("PYTEST_ADDOPTS", "")
@@ -75,7 +75,7 @@ class Pytest(RunnerKind):
         if not cache.exists():
             hearing.cleanup.callback(shutil.rmtree, cache, ignore_errors=True)
 
-    def read(self, hearing: Hearing) -> Report | None:
+    def read(self, hearing: ReportRequest) -> SuiteReport | None:
         piped = hearing.folder / _PIPED
         if not piped.exists():
             return None
@@ -88,7 +88,7 @@ def _sets_junit(root: Path) -> bool:
     return any(file.is_file() and re.search(rb"junit-?xml", file.read_bytes()) for file in files)
 
 
-def _open_pipe(hearing: Hearing) -> Path:
+def _open_pipe(hearing: ReportRequest) -> Path:
     # pytest expands the variable only inside a test, so a run that a test starts writes elsewhere.
     pipe = hearing.folder / "junit$PYTEST_CURRENT_TEST"
     os.mkfifo(pipe, 0o600)

@@ -2,7 +2,7 @@
 
 import os
 
-from loopwatch.runners.hearing import HOOKS, Hearing
+from loopwatch.runners.hearing import HOOKS, ReportRequest
 from loopwatch.runners.kind import ProjectFiles, has_any, text_of
 
 _SETTINGS = (
@@ -39,7 +39,7 @@ def program(project: ProjectFiles, name: str) -> str | None:
     return next(filter(project.runnable, places), None)
 
 
-def load_hooks(hearing: Hearing) -> None:
+def load_hooks(hearing: ReportRequest) -> None:
     """Python imports the `sitecustomize` there by itself."""
     if not hearing.env.get("PYTHONPATH", "").startswith(str(HOOKS)):
         hearing.add("PYTHONPATH", str(HOOKS), os.pathsep, first=True)

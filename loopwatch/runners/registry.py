@@ -23,7 +23,7 @@ from loopwatch.runners.phpunit import PHPUnit
 from loopwatch.runners.playwright import Playwright
 from loopwatch.runners.pytest import Pytest
 from loopwatch.runners.rspec import RSpec
-from loopwatch.runners.task import Task
+from loopwatch.runners.task import GoTask
 from loopwatch.runners.tox import Tox
 from loopwatch.runners.unittest import Unittest
 from loopwatch.runners.vitest import Vitest
@@ -32,7 +32,7 @@ from loopwatch.runners.vitest import Vitest
 RUNNERS: tuple[RunnerKind, ...] = (
     *(Tox(), Unittest(), Pytest()),
     *(PackageScripts(), Vitest(), Jest(), Mocha(), Playwright(), Bun(), NodeTest()),
-    *(Go(), Cargo(), RSpec(), Minitest(), PHPUnit(), Maven(), Gradle(), CTest(), Dotnet(), Task()),
+    *(Go(), Cargo(), RSpec(), Minitest(), PHPUnit(), Maven(), Gradle(), CTest(), Dotnet(), GoTask()),
 )
 
 # Projects in any language keep their tests' helpers and data in these.
@@ -102,6 +102,6 @@ def propose(project: ProjectFiles) -> list[Proposal]:
         if runner.language not in found and (command := runner.propose(project)):
             found[runner.language] = Proposal(runner.name, command)
     # A Taskfile runs one of the others, and may set up what that needs.
-    if Task.language in found:
-        return [found[Task.language]]
+    if GoTask.language in found:
+        return [found[GoTask.language]]
     return list(found.values())

@@ -1,7 +1,7 @@
 """RSpec is heard and narrowed by gate/hooks/loopwatch_rspec.rb."""
 
 from loopwatch.runners import ruby_projects
-from loopwatch.runners.hearing import Hearing
+from loopwatch.runners.hearing import ReportRequest
 from loopwatch.runners.kind import ProjectFiles, RunnerKind, text_of
 
 
@@ -22,5 +22,5 @@ class RSpec(RunnerKind):
             return ruby_projects.bundled(project, "rspec")
         return None
 
-    def prepare(self, hearing: Hearing) -> None:
+    def prepare(self, hearing: ReportRequest) -> None:
         ruby_projects.load_hooks(hearing)

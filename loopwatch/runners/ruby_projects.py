@@ -2,7 +2,7 @@
 
 import os
 
-from loopwatch.runners.hearing import HOOKS, Hearing
+from loopwatch.runners.hearing import HOOKS, ReportRequest
 from loopwatch.runners.kind import ProjectFiles
 
 
@@ -12,7 +12,7 @@ def bundled(project: ProjectFiles, command: str) -> str:
     return command
 
 
-def load_hooks(hearing: Hearing) -> None:
+def load_hooks(hearing: ReportRequest) -> None:
     if "loopwatch_ruby" in hearing.env.get("RUBYOPT", ""):
         return
     hook = str(HOOKS / "loopwatch_ruby.rb")

@@ -2,13 +2,13 @@
 
 import re
 
-from loopwatch.runners.hearing import Hearing
+from loopwatch.runners.hearing import ReportRequest
 from loopwatch.runners.kind import ProjectFiles, RunnerKind, text_of
 
 _FILES = ("Taskfile.yml", "Taskfile.yaml", "taskfile.yml", "taskfile.yaml", "Taskfile.dist.yml")
 
 
-class Task(RunnerKind):
+class GoTask(RunnerKind):
     name = "Task"
     language = "any"
     command = r"task test"
@@ -20,7 +20,7 @@ class Task(RunnerKind):
         has_test_task = re.search(r"(?m)^ {1,4}test:", text_of(project, *_FILES))
         return "task test" if has_test_task and project.runnable("task") else None
 
-    def prepare(self, hearing: Hearing) -> None:
+    def prepare(self, hearing: ReportRequest) -> None:
         # Task keeps its checksums there. In a new folder it finds none, and so runs every task.
         hearing.env["TASK_TEMP_DIR"] = str(hearing.folder / "task")
         # What it has downloaded is not to be fetched again each time.

@@ -3,7 +3,7 @@
 from types import MappingProxyType
 
 from loopwatch.runners import python_projects
-from loopwatch.runners.hearing import Hearing
+from loopwatch.runners.hearing import ReportRequest
 from loopwatch.runners.kind import ProjectFiles, RunnerKind, text_of
 
 
@@ -26,5 +26,5 @@ class Tox(RunnerKind):
             return None
         return "tox -q -e py" if project.runnable("tox") else None
 
-    def prepare(self, hearing: Hearing) -> None:
+    def prepare(self, hearing: ReportRequest) -> None:
         python_projects.load_hooks(hearing)

@@ -4,7 +4,7 @@ import re
 import shlex
 
 from loopwatch.runners import python_projects
-from loopwatch.runners.hearing import HOOKS, Hearing
+from loopwatch.runners.hearing import HOOKS, ReportRequest
 from loopwatch.runners.kind import ProjectFiles, RunnerKind, has_any
 
 # For `PYTHONPATH=src python -m unittest`, which would otherwise leave the hook out.
@@ -35,7 +35,7 @@ class Unittest(RunnerKind):
                 return f"{python} -m unittest discover -s {folder}"
         return f"{python} -m unittest"
 
-    def prepare(self, hearing: Hearing) -> None:
+    def prepare(self, hearing: ReportRequest) -> None:
         python_projects.load_hooks(hearing)
         if "PYTHONPATH=" in hearing.command and re.search(self.command, hearing.command):
             for program in ("python", "python3"):

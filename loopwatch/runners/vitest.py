@@ -1,7 +1,7 @@
 """vitest is heard and narrowed by a reporter, gate/hooks/vitest.mjs."""
 
 from loopwatch.runners import node_projects
-from loopwatch.runners.hearing import Hearing
+from loopwatch.runners.hearing import ReportRequest
 from loopwatch.runners.kind import ProjectFiles, RunnerKind
 
 
@@ -19,5 +19,5 @@ class Vitest(RunnerKind):
     def propose(self, project: ProjectFiles) -> str | None:
         return "npx vitest run" if node_projects.depends_on(project, "vitest") else None
 
-    def prepare(self, hearing: Hearing) -> None:
+    def prepare(self, hearing: ReportRequest) -> None:
         node_projects.load_hooks(hearing)

@@ -12,9 +12,9 @@ import subprocess
 from collections.abc import Iterator
 
 from loopwatch.base.text import decode
-from loopwatch.core.rules.suite import Report
+from loopwatch.core.rules.suite import SuiteReport
 from loopwatch.runners.formats import junit, tap, trx
-from loopwatch.runners.hearing import Hearing
+from loopwatch.runners.hearing import ReportRequest
 
 # Builds copy the tests' data into some of these, and that may well be a report with failures in it.
 _NOT_SEARCHED = (
@@ -41,7 +41,7 @@ _BUILD_FOLDER = re.compile(r"(.*/|)(?:target|build)/")
 _JVM_SOURCES = ("java/{}.java", "kotlin/{}.kt", "java/{}.kt", "groovy/{}.groovy", "scala/{}.scala")
 
 
-def mark_start(hearing: Hearing) -> None:
+def mark_start(hearing: ReportRequest) -> None:
     marker = hearing.folder / "started"
     marker.touch()
     # File times move in steps, and a quick command can write its report within the marker's own step.
@@ -49,11 +49,11 @@ def mark_start(hearing: Hearing) -> None:
     os.utime(marker, ns=(just_before, just_before))
 
 
-def searching_afterwards(hearing: Hearing, argv: list[str]) -> list[str]:
+def searching_afterwards(hearing: ReportRequest, argv: list[str]) -> list[str]:
     return ["/bin/sh", "-c", _AFTER_COMMAND, "loopwatch", str(hearing.folder), *argv]
 
 
-def search(hearing: Hearing) -> None:
+def search(hearing: ReportRequest) -> None:
     with contextlib.suppress(OSError, subprocess.TimeoutExpired):
         subprocess.run(
             ["/bin/sh", "-c", _SEARCH],
@@ -67,7 +67,7 @@ def search(hearing: Hearing) -> None:
         )
 
 
-def reports(hearing: Hearing) -> Iterator[tuple[str, Report]]:
+def reports(hearing: ReportRequest) -> Iterator[tuple[str, SuiteReport]]:
     """Each file that the search found with tests in it, by its path."""
     found = hearing.folder / "written"
     parts = found.read_bytes().split(b"\0")[1:] if found.exists() else []
@@ -88,7 +88,7 @@ def is_from_linter(text: str) -> bool:
     return bool(_LINTER.search(text))
 
 
-def _parse(hearing: Hearing, path: str, text: str) -> Report | None:
+def _parse(hearing: ReportRequest, path: str, text: str) -> SuiteReport | None:
     if path.endswith(".trx"):
         return trx.parse(text)
     if path.endswith(".tap"):
@@ -98,7 +98,7 @@ def _parse(hearing: Hearing, path: str, text: str) -> Report | None:
     return junit.parse(text, lambda case: _file_of(hearing, path, case))
 
 
-def _file_of(hearing: Hearing, report_path: str, case: junit.Attributes) -> str | None:
+def _file_of(hearing: ReportRequest, report_path: str, case: junit.Attributes) -> str | None:
     if declared := junit.declared_file(case, hearing.relative):
         return declared
     # Maven and Gradle name only the class, but their layout says where its source is.

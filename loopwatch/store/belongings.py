@@ -18,7 +18,7 @@ from loopwatch.core.state.run import Run
 from loopwatch.store import ignore_rules, ignored_files
 from loopwatch.store.folder import RunFolder, write_private
 from loopwatch.store.git import GitFailed, locate, quoted, split, to_bytes, to_name, user_git
-from loopwatch.store.ignored_files import Found, IgnoredFile
+from loopwatch.store.ignored_files import IgnoredFile, IgnoredPaths
 from loopwatch.store.objects import EMPTY_FILE, Objects
 from loopwatch.store.scan import FILE_CAP_BYTES, moved_files
 from loopwatch.store.snapshots import Snapshots
@@ -168,7 +168,7 @@ def stash_copy(folder: RunFolder, commit: str) -> Path:
     return folder.path / f"stash-{commit}.pack"
 
 
-def look_at_ignored(snapshots: Snapshots) -> Found:
+def look_at_ignored(snapshots: Snapshots) -> IgnoredPaths:
     """The ignored files that are neither caches nor build output."""
     caches = (snapshots.shadow / "caches").read_bytes().splitlines()
     skipped = ignored_files.rules_for([*caches, *ignore_rules.BUILD_OUTPUT])
@@ -182,7 +182,7 @@ def is_small_repository(snapshots: Snapshots, path: bytes) -> bool:
     return os.path.isfile(git_dir + b"/HEAD") and (index is None or index.st_size <= _LARGEST_INDEX_BYTES)
 
 
-def note_ignored(snapshots: Snapshots, found: Found, since: float = 0.0) -> None:
+def note_ignored(snapshots: Snapshots, found: IgnoredPaths, since: float = 0.0) -> None:
     """List the files that changed after `since`, and copy the smallest of them as far as there is room."""
     known = ignored_files.load(snapshots.shadow)
     new = {

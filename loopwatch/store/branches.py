@@ -11,8 +11,8 @@ from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.core.model.landing import Landed, LeftOut
 from loopwatch.store.folder import write_private
 from loopwatch.store.git import GitFailed, join, split, to_bytes, to_name, user_git
-from loopwatch.store.objects import Entry, set_in_index
-from loopwatch.store.replay import Replay, Work
+from loopwatch.store.objects import TreeEntry, set_in_index
+from loopwatch.store.replay import BranchMaterial, Replay
 from loopwatch.store.repository import Repository
 from loopwatch.store.snapshots import Snapshots
 from loopwatch.store.spelling import Spelling, ignores_case
@@ -66,7 +66,7 @@ def commit_paths(tree: Path, paths: Collection[str], message: str) -> str | None
     return commit
 
 
-def build_branch(tree: Path, snapshots: Snapshots, name: str, work: Work) -> Landed:
+def build_branch(tree: Path, snapshots: Snapshots, name: str, work: BranchMaterial) -> Landed:
     """Make the branch `name`: for each step, the agent's commits and then one of ours.
 
     It writes objects and that one branch, and touches neither the index nor any file.
@@ -137,7 +137,7 @@ def _carry_index(repository: Repository, old: str, new: str) -> None:
     staged = {}
     for facts, path in zip(records[::2], records[1::2], strict=True):
         _, mode, _, blob, _ = facts.decode().split()
-        staged[to_name(path)] = Entry(mode, blob) if int(mode) else None
+        staged[to_name(path)] = TreeEntry(mode, blob) if int(mode) else None
     edits = {}
     for each in repository.objects.differences(old, new):
         merged, clean = repository.objects.merge(each.old, staged.get(each.path, each.old), each.new)

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from loopwatch.core.rules.line_changes import lines_of, make_again
-from loopwatch.store.objects import FILE, PROGRAM, Entry, Objects
+from loopwatch.store.objects import FILE, PROGRAM, Objects, TreeEntry
 from loopwatch.store.snapshots import Merged, Snapshots
 
 
@@ -14,7 +14,7 @@ def carry_over(snapshots: Snapshots, old: str, new: str, paths: Collection[str],
     if not merged.conflicts:
         return merged
     bases, wanted, present = (objects.entries(tree, *merged.conflicts) for tree in (old, new, onto))
-    edits: dict[str, Entry | None] = {}
+    edits: dict[str, TreeEntry | None] = {}
     for path in merged.conflicts:
         if entry := _line_by_line(objects, bases.get(path), wanted.get(path), present.get(path)):
             edits[path] = entry
@@ -23,8 +23,8 @@ def carry_over(snapshots: Snapshots, old: str, new: str, paths: Collection[str],
 
 
 def _line_by_line(
-    objects: Objects, base: Entry | None, wanted: Entry | None, present: Entry | None
-) -> Entry | None:
+    objects: Objects, base: TreeEntry | None, wanted: TreeEntry | None, present: TreeEntry | None
+) -> TreeEntry | None:
     sides = (base, wanted, present)
     if present is None or any(side and side.mode not in (FILE, PROGRAM) for side in sides):
         return None
@@ -32,4 +32,4 @@ def _line_by_line(
     if any(b"\0" in content for content in contents):
         return None
     lines = make_again(*map(lines_of, contents))
-    return None if lines is None else Entry(present.mode, objects.write(b"".join(lines)))
+    return None if lines is None else TreeEntry(present.mode, objects.write(b"".join(lines)))

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from loopwatch.base.text import decode
 from loopwatch.store.git import shadow_git, to_bytes, to_name
-from loopwatch.store.objects import UNSTORED, Entry
+from loopwatch.store.objects import UNSTORED, TreeEntry
 from loopwatch.store.snapshots import Snapshots
 
 # With more paths than this, listing the whole snapshot is cheaper than naming them.
@@ -39,7 +39,7 @@ class SnapshotTexts:
         for path, content in zip(stored, contents, strict=True):
             self._texts[snapshot, path] = decode(content)
 
-    def entries(self, snapshot: str, paths: Collection[str]) -> dict[str, Entry]:
+    def entries(self, snapshot: str, paths: Collection[str]) -> dict[str, TreeEntry]:
         """Gives those of these files that the snapshot has."""
         if not paths:
             return {}

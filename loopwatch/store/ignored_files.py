@@ -34,7 +34,7 @@ class IgnoredFile(msgspec.Struct, array_like=True):
 
 
 @dataclass
-class Found:
+class IgnoredPaths:
     files: dict[bytes, os.stat_result] = field(default_factory=dict)
     repositories: list[bytes] = field(default_factory=list)
 
@@ -54,9 +54,11 @@ def rules_for(patterns: Iterable[bytes]) -> GitIgnoreSpec:
     return GitIgnoreSpec.from_lines(map(os.fsdecode, patterns))
 
 
-def walk(root: bytes, tops: Iterable[bytes], skipped: GitIgnoreSpec, most: int | None = MOST_FILES) -> Found:
+def walk(
+    root: bytes, tops: Iterable[bytes], skipped: GitIgnoreSpec, most: int | None = MOST_FILES
+) -> IgnoredPaths:
     """The files at and below these paths, less tools' folders and what is `skipped`. No link is followed."""
-    found, seen = Found(), set()
+    found, seen = IgnoredPaths(), set()
     pending = deque(top.rstrip(b"/") for top in tops)
     while pending and (most is None or len(found.files) < most):
         path = pending.popleft()

@@ -52,7 +52,7 @@ def read_created(folder: RunFolder) -> RunCreated | None:
     return event if isinstance(event, RunCreated) else None
 
 
-class Reader:
+class JournalReader:
     """Folds the journal, and on each later call only what has been added."""
 
     def __init__(self, folder: RunFolder) -> None:
@@ -119,11 +119,11 @@ class Reader:
         )
 
 
-class Search:
+class JournalSearch:
     """Finds the events that hold a word, without folding. Each call looks only at the new lines."""
 
     def __init__(self, folder: RunFolder, word: str) -> None:
-        self._reader, self._word = Reader(folder), word.encode()
+        self._reader, self._word = JournalReader(folder), word.encode()
 
     def new_events(self) -> list[Event]:
         lines = self._reader.new_lines()
@@ -136,11 +136,11 @@ class Search:
         return found
 
 
-class Writer:
+class JournalWriter:
     """Only the holder of the run's lock makes one."""
 
     def __init__(self, folder: RunFolder) -> None:
-        self._reader = Reader(folder)
+        self._reader = JournalReader(folder)
         self._reader.read()
         self.run = self._reader.run
         self._descriptor = os.open(folder.journal, os.O_RDWR | os.O_APPEND)

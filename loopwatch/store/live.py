@@ -17,7 +17,7 @@ class LiveRun:
 
     def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
-        self._reader = journal.Reader(folder)
+        self._reader = journal.JournalReader(folder)
         self.refresh()
 
     @property

@@ -15,7 +15,7 @@ from loopwatch.store import belongings, checkout, ignored_files
 from loopwatch.store.belongings import Belongings
 from loopwatch.store.folder import RunFolder
 from loopwatch.store.git import GitFailed, to_bytes, to_name, user_git
-from loopwatch.store.objects import FILE, UNSTORED, Difference, Entry
+from loopwatch.store.objects import FILE, UNSTORED, FileDifference, TreeEntry
 from loopwatch.store.scan import FILE_CAP_BYTES, moved_files
 from loopwatch.store.snapshots import Snapshots
 
@@ -115,7 +115,9 @@ class Losses:
             if path in paths and theirs and theirs.mode != UNSTORED:
                 edits[path] = theirs
                 if ours and (committed := self._committed(path)) is not None:
-                    merged, clean = objects.merge(Entry(theirs.mode, objects.write(committed)), ours, theirs)
+                    merged, clean = objects.merge(
+                        TreeEntry(theirs.mode, objects.write(committed)), ours, theirs
+                    )
                     edits[path] = merged if clean and merged else theirs
         return objects.edit(now, edits)
 
@@ -154,7 +156,7 @@ class Losses:
             return len(lines - set(content.read().splitlines())) * 2 > len(lines)
         return False
 
-    def _lines_written(self, differences: list[Difference]) -> dict[str, set[bytes]]:
+    def _lines_written(self, differences: list[FileDifference]) -> dict[str, set[bytes]]:
         changed = [each for each in differences if each.new and each.stored][:_MOST_SEARCHED]
         blobs = [entry.id for each in changed for entry in (each.new, each.old) if entry]
         contents = self._snapshots.objects.read_each(blobs)
@@ -173,5 +175,5 @@ class Losses:
         except LoopwatchError:
             return None
 
-    def _read(self, entry: Entry | None) -> bytes | None:
+    def _read(self, entry: TreeEntry | None) -> bytes | None:
         return self._snapshots.objects.read(entry.id) if entry else None

@@ -17,15 +17,15 @@ EMPTY_FILE = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 _MOST_CONFLICTS = 127  # `git merge-file` exits with their number.
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
     mode: str
     id: str
 
 
-class Difference(NamedTuple):
+class FileDifference(NamedTuple):
     path: str
-    old: Entry | None
-    new: Entry | None
+    old: TreeEntry | None
+    new: TreeEntry | None
     added: int | None = None
     removed: int | None = None
 
@@ -38,16 +38,16 @@ class Objects:
     def __init__(self, git: Git) -> None:
         self.git = git
 
-    def entries(self, tree: str, *paths: str, recursive: bool = True) -> dict[str, Entry]:
+    def entries(self, tree: str, *paths: str, recursive: bool = True) -> dict[str, TreeEntry]:
         listing = self.git("ls-tree", "-rz" if recursive else "-z", tree, "--", *map(to_bytes, paths))
         found = {}
         for record in split(listing):
             facts, _, path = record.partition(b"\t")
             mode, _, object_id = facts.decode().split()
-            found[to_name(path)] = Entry(mode, object_id)
+            found[to_name(path)] = TreeEntry(mode, object_id)
         return found
 
-    def differences(self, old: str, new: str, *, count_lines: bool = False) -> list[Difference]:
+    def differences(self, old: str, new: str, *, count_lines: bool = False) -> list[FileDifference]:
         if old == new:
             return []
         formats = ("--raw", "--numstat") if count_lines else ("--raw",)
@@ -57,7 +57,9 @@ class Objects:
             if record.startswith(b":"):
                 old_mode, new_mode, old_id, new_id, _ = record[1:].decode().split()
                 path = next(records)
-                found[path] = Difference(to_name(path), _entry(old_mode, old_id), _entry(new_mode, new_id))
+                found[path] = FileDifference(
+                    to_name(path), _entry(old_mode, old_id), _entry(new_mode, new_id)
+                )
             else:
                 added, removed, path = record.split(b"\t", 2)
                 if added != b"-" and found[path].stored:
@@ -91,7 +93,7 @@ class Objects:
     def write(self, content: bytes) -> str:
         return self.git.line("hash-object", "-w", "--stdin", "--no-filters", feed=content)
 
-    def edit(self, tree: str, edits: Mapping[str, Entry | None]) -> str:
+    def edit(self, tree: str, edits: Mapping[str, TreeEntry | None]) -> str:
         """The tree with these entries put in, or taken out for None."""
         if not edits:
             return tree
@@ -102,8 +104,8 @@ class Objects:
             return git.line("write-tree")
 
     def merge(
-        self, base: Entry | None, ours: Entry | None, theirs: Entry | None
-    ) -> tuple[Entry | None, bool]:
+        self, base: TreeEntry | None, ours: TreeEntry | None, theirs: TreeEntry | None
+    ) -> tuple[TreeEntry | None, bool]:
         """Both sides' changes to one file, and whether they fit together. Text that does not has markers."""
         if base == theirs or ours == theirs:
             return ours, True
@@ -115,7 +117,7 @@ class Objects:
             base = None
         mode = theirs.mode if base and base.mode == ours.mode else ours.mode
         if ours.id == theirs.id or (base and base.id in (ours.id, theirs.id)):
-            return Entry(mode, theirs.id if base and base.id == ours.id else ours.id), True
+            return TreeEntry(mode, theirs.id if base and base.id == ours.id else ours.id), True
         sides = {"ours": ours, "base": base, "theirs": theirs}
         contents = {name: self.read(entry.id) if entry else b"" for name, entry in sides.items()}
         if any(b"\0" in content[:8000] for content in contents.values()):
@@ -128,11 +130,11 @@ class Objects:
             text, errors = process.communicate()
         if not 0 <= process.returncode <= _MOST_CONFLICTS:
             raise GitFailed(f"git could not merge: {errors.decode(errors='replace').strip()}")
-        return Entry(mode, self.write(text)), process.returncode == 0
+        return TreeEntry(mode, self.write(text)), process.returncode == 0
 
 
-def set_in_index(git: Git, edits: Mapping[bytes, Entry | None], id_length: int = 40) -> None:
-    gone = Entry("0", "0" * id_length)
+def set_in_index(git: Git, edits: Mapping[bytes, TreeEntry | None], id_length: int = 40) -> None:
+    gone = TreeEntry("0", "0" * id_length)
     ordered = sorted(edits.items(), key=lambda edit: (edit[1] is not None, edit[0]))
     records = (" ".join(entry or gone).encode() + b"\t" + path for path, entry in ordered)
     git("update-index", "-z", "--index-info", feed=join(records))
@@ -155,5 +157,5 @@ def selector(paths: Collection[str] | None, less: Collection[str] = ()) -> Calla
     return selects
 
 
-def _entry(mode: str, object_id: str) -> Entry | None:
-    return Entry(mode, object_id) if int(mode) else None
+def _entry(mode: str, object_id: str) -> TreeEntry | None:
+    return TreeEntry(mode, object_id) if int(mode) else None

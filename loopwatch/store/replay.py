@@ -16,25 +16,34 @@ from loopwatch.base.secrets import mask
 from loopwatch.core.model.landing import WhyLeftOut
 from loopwatch.store import spelling
 from loopwatch.store.git import to_bytes
-from loopwatch.store.objects import EMPTY_FILE, FILE, SYMLINK, UNSTORED, Entry, Objects, folders_of, selector
+from loopwatch.store.objects import (
+    EMPTY_FILE,
+    FILE,
+    SYMLINK,
+    UNSTORED,
+    Objects,
+    TreeEntry,
+    folders_of,
+    selector,
+)
 from loopwatch.store.repository import Repository
 from loopwatch.store.staging import Staging, rule_files
 
 
 @dataclass(frozen=True)
-class Step:
+class CommitStep:
     snapshot: str
     message: str
     head: str | None = None  # The commit that the work tree was on by then.
 
 
 @dataclass(frozen=True)
-class Work:
+class BranchMaterial:
     """All that a branch is built from. Paths count from the run's folder, and may begin with `../`."""
 
     base: str | None  # The commit that the run began on.
     baseline: str  # The snapshot that it began on.
-    steps: Sequence[Step]
+    steps: Sequence[CommitStep]
     notes: Collection[str] = ()  # The loop's own files, which are not work.
     personal: Collection[str] = ()  # The person's untracked and ignored files. A folder stands for all in it.
     personal_blobs: Collection[str] = ()  # The content of the ignored ones.
@@ -43,7 +52,9 @@ class Work:
 
 
 class Replay:
-    def __init__(self, repository: Repository, shadow: Objects, staging: Staging, work: Work) -> None:
+    def __init__(
+        self, repository: Repository, shadow: Objects, staging: Staging, work: BranchMaterial
+    ) -> None:
         self.commits = 0
         self.entangled: set[str] = set()
         self.left_out: dict[str, WhyLeftOut] = {}
@@ -65,7 +76,7 @@ class Replay:
         self._touched: set[str] = set()
         self._by_agent: set[str] = set()
         self._refused: dict[str, WhyLeftOut] = {}  # Of what the agent committed.
-        self._brought: dict[tuple[str, Entry], Entry] = {}
+        self._brought: dict[tuple[str, TreeEntry], TreeEntry] = {}
         self._modes_count = repository.git.ask("config", "--bool", "core.fileMode") != "false"
 
     def build(self) -> str:
@@ -89,7 +100,7 @@ class Replay:
         for commit, *parents in map(str.split, listing.splitlines()):
             self._add_commit(commit, parents)
 
-    def _add_snapshot(self, step: Step) -> None:
+    def _add_snapshot(self, step: CommitStep) -> None:
         repository = self._repository
         files = self._last if step is self._work.steps[-1] else self._files(step.snapshot)
         changed = {path for path, _ in files.items() ^ self._baseline.items()}
@@ -156,7 +167,7 @@ class Replay:
             )
         self._advance(commit)
 
-    def _refusals(self, files: Mapping[str, Entry | None]) -> dict[str, WhyLeftOut]:
+    def _refusals(self, files: Mapping[str, TreeEntry | None]) -> dict[str, WhyLeftOut]:
         """Which of these may not become tracked, and why. What is on the branch already may always go."""
         new = {
             path: entry
@@ -170,7 +181,7 @@ class Replay:
                 found.setdefault(path, "personal")
         return found
 
-    def _beyond_git(self, path: str, entry: Entry | None) -> WhyLeftOut | None:
+    def _beyond_git(self, path: str, entry: TreeEntry | None) -> WhyLeftOut | None:
         if path not in self._committed and path not in self._by_agent and self._is_nested(path):
             return "nested"
         return "large" if entry and entry.mode == UNSTORED else None
@@ -180,7 +191,7 @@ class Replay:
         is_in_a_submodule = any(entry and entry.mode == UNSTORED for entry in held)
         return is_in_a_submodule or self._repository.is_nested(path)
 
-    def _without_earlier_edits(self, files: Mapping[str, Entry | None]) -> dict[str, Entry | None]:
+    def _without_earlier_edits(self, files: Mapping[str, TreeEntry | None]) -> dict[str, TreeEntry | None]:
         earlier = {path: self._baseline.get(path) for path in files if not self._included(path)}
         brought = self._bring(earlier)
         edits = {}
@@ -219,7 +230,7 @@ class Replay:
                 found[path] = "personal"
         return found
 
-    def _bring(self, files: Mapping[str, Entry | None]) -> dict[str, Entry]:
+    def _bring(self, files: Mapping[str, TreeEntry | None]) -> dict[str, TreeEntry]:
         """Those of a snapshot's files that are stored, as entries of the repository."""
         stored = {path: entry for path, entry in files.items() if entry and entry.mode != UNSTORED}
         new = {path: entry for path, entry in stored.items() if (path, entry) not in self._brought}
@@ -228,7 +239,7 @@ class Replay:
             if mode != SYMLINK and not self._modes_count:
                 committed = self._committed.get(path)
                 mode = committed.mode if committed and committed.mode != SYMLINK else FILE
-            self._brought[path, new[path]] = Entry(mode, blob)
+            self._brought[path, new[path]] = TreeEntry(mode, blob)
         return {path: self._brought[path, entry] for path, entry in stored.items()}
 
     def _last_rules(self) -> dict[str, bytes]:
@@ -275,7 +286,7 @@ class Replay:
     def _from_top(self, paths: Iterable[str]) -> list[str]:
         return [self._repository.prefix + path for path in paths]
 
-    def _files(self, snapshot: str) -> dict[str, Entry]:
+    def _files(self, snapshot: str) -> dict[str, TreeEntry]:
         prefix = self._repository.prefix
         return {prefix + path: entry for path, entry in self._shadow.entries(snapshot).items()}
 
@@ -284,7 +295,7 @@ class Replay:
             "rev-list", "-1", "--no-commit-header", "--format=%B", commit
         ).strip()
 
-    def _apply(self, edits: dict[str, Entry | None]) -> None:
+    def _apply(self, edits: dict[str, TreeEntry | None]) -> None:
         self._touched.update(edits.keys() - self._respelled.values())
         self._touched.update(path for path, name in self._respelled.items() if name in edits)
         self._tree = self._repository.objects.edit(self._tree, edits)

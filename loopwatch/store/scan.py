@@ -20,7 +20,7 @@ import msgspec
 from loopwatch.store import ignore_rules, ignored_files, spelling
 from loopwatch.store.folder import write_private
 from loopwatch.store.git import Git, GitFailed, finish, join, split
-from loopwatch.store.objects import EMPTY_FILE, FILE, UNSTORED, Entry, set_in_index
+from loopwatch.store.objects import EMPTY_FILE, FILE, UNSTORED, TreeEntry, set_in_index
 
 FILE_CAP_BYTES = 16 << 20
 SCAN_CAP_BYTES = 2 << 30
@@ -30,12 +30,12 @@ _ATTEMPTS = 8
 _BATCH = 5000  # Files whose status is in memory at once.
 _TICK_SECONDS = 0.02  # The clock that stamps files may lag by up to half of this.
 # It has no size or times, so git takes its path for changed.
-_UNSEEN = Entry(FILE, EMPTY_FILE)
+_UNSEEN = TreeEntry(FILE, EMPTY_FILE)
 _MEMORY_FILE = "scan.msgpack"
 _PLACEHOLDER = b".loopwatch-placeholder"
 
 
-class Memory(msgspec.Struct):
+class ScanCache(msgspec.Struct):
     index: int = 0
     snapshot: str = ""
     # These were read in the second of their last change. Git compares times to the second, so it would miss
@@ -49,11 +49,11 @@ class Memory(msgspec.Struct):
     moved: dict[bytes, bytes] = {}
 
 
-def _recall(shadow: Path) -> Memory:
+def _recall(shadow: Path) -> ScanCache:
     try:
-        return msgspec.msgpack.decode((shadow / _MEMORY_FILE).read_bytes(), type=Memory)
+        return msgspec.msgpack.decode((shadow / _MEMORY_FILE).read_bytes(), type=ScanCache)
     except (FileNotFoundError, msgspec.DecodeError):
-        return Memory()
+        return ScanCache()
 
 
 def moved_files(shadow: Path) -> dict[bytes, bytes]:
@@ -90,7 +90,7 @@ class Scan:
         self._new: set[bytes] = set()
         self._misspelled: set[bytes] = set()
         if self._changed:
-            self._memory = Memory(self._memory.index)
+            self._memory = ScanCache(self._memory.index)
             self._set(dict.fromkeys(split((self._shadow / "tracked").read_bytes()), _UNSEEN))
         else:
             _link_or_copy(current, draft)
@@ -262,9 +262,9 @@ class Scan:
                 room -= size
         return chosen
 
-    def _leave_out(self, found: dict[bytes, os.stat_result | None]) -> dict[bytes, Entry | None]:
+    def _leave_out(self, found: dict[bytes, os.stat_result | None]) -> dict[bytes, TreeEntry | None]:
         memory = self._memory
-        edits: dict[bytes, Entry | None] = {}
+        edits: dict[bytes, TreeEntry | None] = {}
         for path, status in found.items():
             if status is None:
                 memory.stand_ins.pop(path, None)
@@ -273,12 +273,12 @@ class Scan:
             elif memory.stand_ins.get(path) != _signature(status):
                 memory.absent.discard(path)
                 memory.stand_ins[path] = _signature(status)
-                edits[path] = Entry(UNSTORED, _digest(self._root + path, status))
+                edits[path] = TreeEntry(UNSTORED, _digest(self._root + path, status))
         if gone := {path for path, entry in edits.items() if entry is None}:
             memory.absent |= gone.intersection(split((self._shadow / "tracked-but-ignored").read_bytes()))
         return edits
 
-    def _set(self, edits: dict[bytes, Entry | None]) -> None:
+    def _set(self, edits: dict[bytes, TreeEntry | None]) -> None:
         if edits:
             self._changed = True
             set_in_index(self._git, edits)

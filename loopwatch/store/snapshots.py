@@ -21,7 +21,7 @@ from loopwatch.core.model.measurement import Change
 from loopwatch.store import checkout, ignore_rules, ignored_files
 from loopwatch.store.folder import make_private, write_private
 from loopwatch.store.git import Git, GitFailed, finish, join, shadow_git, split, to_bytes, to_name
-from loopwatch.store.objects import UNSTORED, Difference, Entry, Objects, folders_of, selector
+from loopwatch.store.objects import UNSTORED, FileDifference, Objects, TreeEntry, folders_of, selector
 from loopwatch.store.scan import Scan, moved_files
 
 _CONFIG = b"""[core]
@@ -303,7 +303,7 @@ class Snapshots:
         except OSError as error:
             raise LoopwatchError(f"Cannot keep snapshots in {self.shadow}: {error.strerror}.") from error
 
-    def _older(self, chosen: list[Difference], snapshot: str, moment: float) -> set[str]:
+    def _older(self, chosen: list[FileDifference], snapshot: str, moment: float) -> set[str]:
         older = {}
         for each in chosen if moment else ():
             status = ignored_files.status_of(self.file(each.path))
@@ -314,11 +314,11 @@ class Snapshots:
 
     def _selected(
         self, old: str, new: str, paths: Collection[str] | None, less: Collection[str] = ()
-    ) -> list[Difference]:
+    ) -> list[FileDifference]:
         selects = selector(paths, less)
         return [each for each in self.differences(old, new) if selects(each.path)]
 
-    def _put(self, root: Path, entries: dict[str, Entry]) -> dict[str, OSError]:
+    def _put(self, root: Path, entries: dict[str, TreeEntry]) -> dict[str, OSError]:
         failures = {}
         contents = self.objects.read_each(entry.id for entry in entries.values())
         for (path, entry), content in zip(entries.items(), contents, strict=True):
@@ -334,8 +334,8 @@ class Snapshots:
 
 
 def _chosen(
-    differences: list[Difference], paths: Collection[str] | None, less: Collection[str]
-) -> list[Difference]:
+    differences: list[FileDifference], paths: Collection[str] | None, less: Collection[str]
+) -> list[FileDifference]:
     selects, allowed = selector(paths, less), selector(None, less)
     # A file or a symlink may have taken the place of a folder that is needed again.
     needed = {
@@ -346,7 +346,7 @@ def _chosen(
     ]
 
 
-def _moves(chosen: list[Difference], once_ignored: dict[bytes, bytes]) -> dict[str, tuple[str, str]]:
+def _moves(chosen: list[FileDifference], once_ignored: dict[bytes, bytes]) -> dict[str, tuple[str, str]]:
     """The renames, from and to, that put back unstored files. The key is the path that differs."""
     wanted = {each.new: each.path for each in chosen if each.old is None and not each.stored}
     moves = {}

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from loopwatch.store import checkout
 from loopwatch.store.git import finish, join, quoted, split, to_bytes, to_name
-from loopwatch.store.objects import FILE, PROGRAM, SYMLINK, Entry, Objects
+from loopwatch.store.objects import FILE, PROGRAM, SYMLINK, Objects, TreeEntry
 from loopwatch.store.repository import Repository
 
 RULE_FILES = (".gitignore", ".gitattributes")
@@ -56,7 +56,7 @@ class Staging:
         found = self._git("check-ignore", "--no-index", "-z", "--stdin", feed=asked, accept=(0, 1))
         return {to_name(path[2:]) for path in split(found)}
 
-    def add(self, files: Mapping[str, Entry], *, write: bool = True) -> dict[str, str]:
+    def add(self, files: Mapping[str, TreeEntry], *, write: bool = True) -> dict[str, str]:
         """The id of each file in the repository: through its filters, and with its line ends."""
         converted = self._converted(files)
         same = {path: entry.id for path, entry in files.items() if path not in converted}
@@ -72,7 +72,7 @@ class Staging:
     def _changes_line_ends(self) -> bool:
         return self._repository.git.ask("config", "core.autocrlf") not in (None, "false")
 
-    def _converted(self, files: Mapping[str, Entry]) -> set[str]:
+    def _converted(self, files: Mapping[str, TreeEntry]) -> set[str]:
         """The files that the repository may store under another id than the shadow does."""
         if not files or not self._ids_agree:
             return set(files)
@@ -97,7 +97,7 @@ class Staging:
         with open(f"{pack}-{name}.pack", "rb") as content:
             finish(self._repository.git.start(*receiver, source=content))
 
-    def _hash(self, files: Mapping[str, Entry], write: bool) -> dict[str, str]:
+    def _hash(self, files: Mapping[str, TreeEntry], write: bool) -> dict[str, str]:
         if not files:
             return {}
         command = ("hash-object", "-w") if write else ("hash-object",)
@@ -124,7 +124,7 @@ class Staging:
                 checkout.put(self._tree, path, FILE, content)
 
 
-def rule_files(objects: Objects, files: Mapping[str, Entry]) -> dict[str, bytes]:
+def rule_files(objects: Objects, files: Mapping[str, TreeEntry]) -> dict[str, bytes]:
     found = {
         path: entry.id
         for path, entry in files.items()

@@ -10,29 +10,29 @@ from loopwatch.supervisor import gating
 from loopwatch.supervisor.context import RunContext
 
 
-def measure(place: RunContext) -> None:
-    with _within_time(place):
-        gating.measure_baseline(place)
+def measure(context: RunContext) -> None:
+    with _within_time(context):
+        gating.measure_baseline(context)
 
 
-def measure_again(place: RunContext) -> None:
-    run, started = place.run, time.monotonic()
+def measure_again(context: RunContext) -> None:
+    run, started = context.run, time.monotonic()
     assert run.baseline
-    with _within_time(place):
-        baseline = gating.open_gate(place).remeasure_baseline(
+    with _within_time(context):
+        baseline = gating.open_gate(context).remeasure_baseline(
             run.baseline,
             run.trees.reference,
             rules.unmeasured_checks(run),
             ask_oracle=not rules.oracle_is_measured(run),
         )
-    gating.refuse_hopeless_gate(place, baseline)
-    place.record(events.BaselineRemeasured(time.time(), baseline, time.monotonic() - started))
+    gating.refuse_hopeless_gate(context, baseline)
+    context.record(events.BaselineRemeasured(time.time(), baseline, time.monotonic() - started))
 
 
 @contextlib.contextmanager
-def _within_time(place: RunContext) -> Iterator[None]:
+def _within_time(context: RunContext) -> Iterator[None]:
     """Ends a running check when the run's time is up. The run then waits for more, as after a lap."""
-    take_requests = place.listen
+    take_requests = context.listen
     started: float | None = None
 
     def listen() -> None:
@@ -40,13 +40,13 @@ def _within_time(place: RunContext) -> Iterator[None]:
         take_requests()
         started = started or time.monotonic()
         now, seconds = time.time(), time.monotonic() - started
-        if why := rules.out_of_time(place.run, seconds, now):
-            place.record(events.BaselineCut(now, seconds))
-            place.record(events.Escalated(now, "spent", why, place.run.trees.latest or None))
+        if why := rules.out_of_time(context.run, seconds, now):
+            context.record(events.BaselineCut(now, seconds))
+            context.record(events.Escalated(now, "spent", why, context.run.trees.latest or None))
             raise gating.Cancelled
 
-    place.listen = listen
+    context.listen = listen
     try:
         yield
     finally:
-        place.listen = take_requests
+        context.listen = take_requests

@@ -25,7 +25,7 @@ KEEPERS_END_SECONDS = 20
 class RunContext:
     def __init__(self, folder: RunFolder, tree_lock: TreeLock | None) -> None:
         self.folder = folder
-        self._journal = journal.Writer(folder)
+        self._journal = journal.JournalWriter(folder)
         self.run = self._journal.run
         self.tree = Path(self.run.tree)
         self._held = tree_lock

@@ -21,20 +21,20 @@ from loopwatch.supervisor.graphs import members
 SETUP_SECONDS = 3600
 
 
-def prepare_tree(place: RunContext) -> None:
-    settings = place.run.settings
-    if settings.after and settings.worktree and not place.run.preparation.merged:
-        place.record(events.UpstreamMerged(time.time(), _bring_in(place)))
+def prepare_tree(context: RunContext) -> None:
+    settings = context.run.settings
+    if settings.after and settings.worktree and not context.run.preparation.merged:
+        context.record(events.UpstreamMerged(time.time(), _bring_in(context)))
         return
     if settings.setup:
-        _set_up(place, settings.setup)
-    place.record(events.TreePrepared(time.time()))
+        _set_up(context, settings.setup)
+    context.record(events.TreePrepared(time.time()))
 
 
-def _set_up(place: RunContext, setup: str) -> None:
-    log, tick = place.folder.lap(0).checks / "setup.log", Ticker(place)
-    env = place.env | {"LOOPWATCH_ORIGIN": place.run.created.origin.folder}
-    command = job.Command(job.shell(setup), place.tree, env, log, lock_fd=place.tree_lock)
+def _set_up(context: RunContext, setup: str) -> None:
+    log, tick = context.folder.lap(0).checks / "setup.log", Ticker(context)
+    env = context.env | {"LOOPWATCH_ORIGIN": context.run.created.origin.folder}
+    command = job.JobSpec(job.shell(setup), context.tree, env, log, lock_fd=context.tree_lock)
     ended = job.run(command, SETUP_SECONDS, lambda running: tick("setup", running, log))
     if ended.code != 0:
         with log.open("rb") as file:
@@ -44,30 +44,30 @@ def _set_up(place: RunContext, setup: str) -> None:
         raise BadInput(f"The setup command {how}" + (f": {said}" if said else "."))
 
 
-def _upstream(place: RunContext) -> dict[str, LiveRun]:
+def _upstream(context: RunContext) -> dict[str, LiveRun]:
     """Every loop that this one comes after, however far back."""
-    links = place.run.created.graph
+    links = context.run.created.graph
     if links is None:
         return {}
-    found = members(place.folder, links)
-    names = graph.with_upstream(links.after, place.run.name) - {place.run.name}
+    found = members(context.folder, links)
+    names = graph.with_upstream(links.after, context.run.name) - {context.run.name}
     if missing := [name for name in names if name not in found or not found[name].run.trees.final]:
         raise LoopwatchError(f"The work of {missing[0]} is no longer there to build on.")
     return {name: found[name] for name in links.runs if name in names}
 
 
-def _bring_in(place: RunContext) -> tuple[str, ...]:
+def _bring_in(context: RunContext) -> tuple[str, ...]:
     """The exact snapshots that were accepted, whatever their trees hold by now, less their notes."""
-    links, snapshots, upstream = place.run.created.graph, place.snapshots, _upstream(place)
+    links, snapshots, upstream = context.run.created.graph, context.snapshots, _upstream(context)
     assert links
-    seed = place.run.created.seed or snapshots.take()
+    seed = context.run.created.seed or snapshots.take()
     states = [member.run.settings.state for member in upstream.values()]
     accepted = {}
     for name, member in upstream.items():
         assert member.run.trees.final
-        snapshots.adopt(Snapshots(member.folder.shadow, place.tree), member.run.trees.final)
+        snapshots.adopt(Snapshots(member.folder.shadow, context.tree), member.run.trees.final)
         accepted[name] = snapshots.graft(member.run.trees.final, seed, states)
-    after = place.run.settings.after
+    after = context.run.settings.after
     result, conflicts = accepted[after[0]], set[str]()
     for place_in_list, name in enumerate(after[1:], 1):
         ancestor = graph.common_ancestor(links.after, after[:place_in_list], name)
@@ -79,35 +79,35 @@ def _bring_in(place: RunContext) -> tuple[str, ...]:
     return tuple(sorted(conflicts))
 
 
-def upstream_holds(place: RunContext) -> bool:
+def upstream_holds(context: RunContext) -> bool:
     """Measure again, on the tree that this loop starts from, what the loops before it were accepted on."""
-    run = place.run
+    run = context.run
     if run.escalations and run.escalations[-1].reason == "regressed":
         return True  # A person has seen it, and asked the loop to go on.
-    for name, member in _upstream(place).items():
-        if name in run.settings.after and (miss := _first_miss(place, member)):
+    for name, member in _upstream(context).items():
+        if name in run.settings.after and (miss := _first_miss(context, member)):
             where = "the merge" if len(run.settings.after) > 1 else "the work that it handed on"
             why = f"What {name} was accepted on fails on {where} ({miss}). Retry to start on it all the same."
-            place.record(events.Escalated(time.time(), "regressed", why))
+            context.record(events.Escalated(time.time(), "regressed", why))
             return False
     return True
 
 
-def _first_miss(place: RunContext, member: LiveRun) -> str | None:
+def _first_miss(context: RunContext, member: LiveRun) -> str | None:
     theirs = member.run
     settings = verdicts.accepted_on(theirs)
     if settings.oracle and settings.oracle.dir:
         settings = replace(settings, oracle=replace(settings.oracle, dir=str(member.folder.oracle)))
-    folder = RunFolder(make_private(place.folder.path / "upstream" / theirs.id))
-    folder.home = place.folder.home
+    folder = RunFolder(make_private(context.folder.path / "upstream" / theirs.id))
+    folder.home = context.folder.home
     gate = Gate(
         settings,
-        place.tree,
+        context.tree,
         folder,
-        place.snapshots,
-        place.env,
+        context.snapshots,
+        context.env,
         theirs.protection,
-        place.tree_lock,
-        Ticker(place),
+        context.tree_lock,
+        Ticker(context),
     )
     return explain.miss(theirs, gate.measure_baseline())

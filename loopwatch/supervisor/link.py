@@ -50,7 +50,7 @@ def deliver(
     if request_id is not None and not re.fullmatch(r"\w[\w-]{7,79}", request_id, re.ASCII):
         raise BadInput("A request's id must be 8 to 80 letters, digits and dashes.")
     request = Request(request_id or f"{time.time_ns()}-{os.urandom(4).hex()}", who, command, escalation)
-    search = journal.Search(folder, request.id)
+    search = journal.JournalSearch(folder, request.id)
     if earlier := _answer_among(search.new_events(), request):
         return earlier
     try:
@@ -75,7 +75,7 @@ def _answer_among(events: list[Event], request: Request) -> RequestGranted | Req
 
 
 def _await_answer(
-    folder: RunFolder, search: journal.Search, request: Request
+    folder: RunFolder, search: journal.JournalSearch, request: Request
 ) -> RequestGranted | RequestRefused:
     deadline = time.monotonic() + ANSWER_SECONDS
     starts = 0

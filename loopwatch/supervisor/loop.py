@@ -60,7 +60,7 @@ def _drive(context: RunContext, source: LapSource) -> None:
                 _carry_out(context, step)
 
 
-def _carry_out(context: RunContext, step: external.Step) -> None:
+def _carry_out(context: RunContext, step: external.AnyStep) -> None:
     if isinstance(step, steps.StartLap | external.SourceStep):
         raise AssertionError(f"The source of laps did not carry out {step}.")
     match step:

@@ -21,7 +21,7 @@ from loopwatch.views.alerts import Alert
 
 TIMEOUT_SECONDS = 30.0
 
-Outcome = tuple[deliveries.Result, str]
+SendResult = tuple[deliveries.Result, str]
 
 # A command may hold a token, and any user can read a process's arguments.
 _SHELL = ["/bin/sh", "-c", 'eval "unset LOOPWATCH_NOTIFY; $LOOPWATCH_NOTIFY"']
@@ -34,7 +34,7 @@ def deliver(parcel: Notification, timeout_seconds: float = TIMEOUT_SECONDS) -> N
     folder = RunFolder(Path(parcel.run_folder))
     pending = _errands(parcel, timeout_seconds)
 
-    def attempt(name: str, errand: Callable[[], Outcome]) -> None:
+    def attempt(name: str, errand: Callable[[], SendResult]) -> None:
         try:
             outcome = errand()
         except Exception as error:  # Its message could repeat a secret.
@@ -53,8 +53,8 @@ def deliver(parcel: Notification, timeout_seconds: float = TIMEOUT_SECONDS) -> N
             deliveries.record(folder, parcel.alert, name, "failed", "it did not answer in time")
 
 
-def _errands(parcel: Notification, timeout_seconds: float) -> dict[str, Callable[[], Outcome]]:
-    errands: dict[str, Callable[[], Outcome]] = {}
+def _errands(parcel: Notification, timeout_seconds: float) -> dict[str, Callable[[], SendResult]]:
+    errands: dict[str, Callable[[], SendResult]] = {}
     if terminal.TERMINAL_VARIABLE in os.environ:
         errands["the terminal"] = functools.partial(_terminal, parcel.alert)
     if parcel.desktop:
@@ -66,12 +66,12 @@ def _errands(parcel: Notification, timeout_seconds: float) -> dict[str, Callable
     return errands
 
 
-def _terminal(alert: Alert) -> Outcome:
+def _terminal(alert: Alert) -> SendResult:
     why_not = terminal.ring(os.environ, f"loopwatch · {alert.title}", bell=alert.wake)
     return ("skipped", why_not) if why_not else ("sent", "")
 
 
-def _desktop(program: str, alert: Alert, timeout_seconds: float) -> Outcome:
+def _desktop(program: str, alert: Alert, timeout_seconds: float) -> SendResult:
     outcome = _run(_desktop_argv(program, alert), {}, "/", b"", timeout_seconds)
     if outcome[0] == "sent" and Path(program).name == "osascript":
         return "unconfirmed", "macOS does not say whether it showed it"
@@ -88,14 +88,14 @@ def _desktop_argv(program: str, alert: Alert) -> list[str]:
     return [program, "--app-name=loopwatch", *manner, "--", alert.title, body]
 
 
-def _command(command: str, parcel: Notification, timeout_seconds: float) -> Outcome:
+def _command(command: str, parcel: Notification, timeout_seconds: float) -> SendResult:
     if parcel.alert.quiet_hours:
         return "skipped", "quiet hours"
     cwd = parcel.cwd if os.path.isdir(parcel.cwd) else "/"
     return _run(_SHELL, {"LOOPWATCH_NOTIFY": command}, cwd, parcel.payload, timeout_seconds)
 
 
-def _run(argv: list[str], env: dict[str, str], cwd: str, stdin: bytes, timeout_seconds: float) -> Outcome:
+def _run(argv: list[str], env: dict[str, str], cwd: str, stdin: bytes, timeout_seconds: float) -> SendResult:
     with subprocess.Popen(
         argv,
         stdin=subprocess.PIPE,
@@ -116,7 +116,7 @@ def _run(argv: list[str], env: dict[str, str], cwd: str, stdin: bytes, timeout_s
     return "failed", f"exit {process.returncode}" + ", its program is missing" * (process.returncode == 127)
 
 
-def _url(url: str, alert: Alert) -> Outcome:
+def _url(url: str, alert: Alert) -> SendResult:
     try:
         from loopwatch.supervisor import notify_urls
     except ImportError:

@@ -11,7 +11,7 @@ from loopwatch.core.model.measurement import Change, DiffSize, Measurement
 from loopwatch.core.rules import doubts
 from loopwatch.gate import outside as outside_gate
 from loopwatch.gate.outside import OutsideFinding
-from loopwatch.gate.runner import Runner, Tick
+from loopwatch.gate.runner import CheckRunner, JobCallback
 from loopwatch.store.outside import Outside, is_outside
 from loopwatch.supervisor.context import RunContext
 
@@ -57,13 +57,15 @@ def with_work(context: RunContext, measurement: Measurement, work: list[Change])
     return replace(measurement, work=(*measurement.work, *work), total=total, fingerprint=fingerprint)
 
 
-def review_stop(context: RunContext, tick: Tick) -> None:
+def review_stop(context: RunContext, tick: JobCallback) -> None:
     run, outside = context.run, context.outside
     if outside is None:
         return
     lap = run.laps[-1]
     top = outside.snapshots.tree
-    runner = Runner(run.settings, top, context.folder, context.env, run.protection, context.tree_lock, tick)
+    runner = CheckRunner(
+        run.settings, top, context.folder, context.env, run.protection, context.tree_lock, tick
+    )
     findings = [
         outside_gate.forbidden(outside, run.settings.gate),
         outside_gate.unproven(outside, runner, lap.checks, lap.attempt),

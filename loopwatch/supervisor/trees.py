@@ -23,33 +23,33 @@ from loopwatch.views import landing
 _MOST_LISTED = 200  # Of the files that a rollback takes back. `diff --lap` shows them all.
 
 
-def notice_edits(place: RunContext) -> str:
+def notice_edits(context: RunContext) -> str:
     """The tree now. Whatever changed while no lap or check was running is a person's."""
-    run = place.run
-    if not place.unattended:
+    run = context.run
+    if not context.unattended:
         return run.trees.latest
-    snapshots = place.snapshots
+    snapshots = context.snapshots
     now = snapshots.take()
     last = run.last
     if last is None or last.measurement:  # Otherwise a lap was cut off, and its deletions are not theirs.
         lost = [name for doubt in doubts.lost_work(run) for name in (*doubt.files, *doubt.stashes)]
-        belongings.forget_removed(place.folder, run, snapshots, lost)
+        belongings.forget_removed(context.folder, run, snapshots, lost)
     gated_at = last.ended_at + last.gate_seconds if last and last.ended_at else run.updated_at
-    note_belongings(place, run.trees.latest, now, gated_at)
+    note_belongings(context, run.trees.latest, now, gated_at)
     if paths := tuple(change.path for change in snapshots.changes(run.trees.latest, now)):
-        place.record(person_edited(place, run.trees.latest, now, now, paths))
+        context.record(person_edited(context, run.trees.latest, now, now, paths))
     return now
 
 
-def note_belongings(place: RunContext, old: str, new: str, since: float) -> None:
-    belongings.note_edits(place.folder, place.run, place.snapshots, old, new, since)
+def note_belongings(context: RunContext, old: str, new: str, since: float) -> None:
+    belongings.note_edits(context.folder, context.run, context.snapshots, old, new, since)
 
 
 def person_edited(
-    place: RunContext, old: str, trusted: str, kept: str, paths: tuple[str, ...], *, mid_lap: bool = False
+    context: RunContext, old: str, trusted: str, kept: str, paths: tuple[str, ...], *, mid_lap: bool = False
 ) -> events.PersonEdited:
     """No lap answers for the change from `old` to `trusted`, and rollbacks leave `paths` as in `kept`."""
-    run, snapshots = place.run, place.snapshots
+    run, snapshots = context.run, context.snapshots
     # Only the person's own part: touching a file must not excuse what a lap did to it.
     by_laps = snapshots.changes(run.trees.reference, old) + snapshots.changes(trusted, kept)
     shared = {change.path for change in by_laps}.intersection(paths)
@@ -61,17 +61,19 @@ def person_edited(
     )
 
 
-def with_what_it_takes_back(place: RunContext, event: events.RolledBack) -> events.RolledBack:
-    settings = place.run.settings
-    changes = place.snapshots.changes(place.run.trees.checkpoint, event.saved)
+def with_what_it_takes_back(context: RunContext, event: events.RolledBack) -> events.RolledBack:
+    settings = context.run.settings
+    changes = context.snapshots.changes(context.run.trees.checkpoint, event.saved)
     paths = [change.path for change in changes if change.path not in (settings.state, settings.log)]
     return replace(event, paths=tuple(paths[:_MOST_LISTED]), files=len(paths))
 
 
-def undo_rollback(place: RunContext, request: commands.Request, rollback: Rollback) -> events.RequestGranted:
+def undo_rollback(
+    context: RunContext, request: commands.Request, rollback: Rollback
+) -> events.RequestGranted:
     """Makes the changes that it took back again, on top of whatever has been done since."""
-    snapshots, settings = place.snapshots, place.run.settings
-    now = notice_edits(place)
+    snapshots, settings = context.snapshots, context.run.settings
+    now = notice_edits(context)
     wanted = snapshots.graft(rollback.saved, rollback.target, settings.notes)
     merged = snapshots.merge(rollback.target, now, wanted)
     target = snapshots.graft(merged.snapshot, now, merged.conflicts)
@@ -80,26 +82,26 @@ def undo_rollback(place: RunContext, request: commands.Request, rollback: Rollba
         advice = f"`loopwatch rewind --lap {rollback.lap}` puts every file back as that lap left it."
         if target == now:
             raise LoopwatchError(f"Nothing was brought back: {clash}. {advice}")
-        notice(place, "not_restored", f"The rollback was undone only in part: {clash}.", advice)
+        notice(context, "not_restored", f"The rollback was undone only in part: {clash}.", advice)
     return events.RequestGranted(time.time(), request, now, target, rollback=rollback.attempt)
 
 
-def size_of_changes(place: RunContext, old: str, new: str) -> DiffSize:
+def size_of_changes(context: RunContext, old: str, new: str) -> DiffSize:
     changes = [
-        each for each in place.snapshots.changes(old, new) if each.path not in place.run.settings.notes
+        each for each in context.snapshots.changes(old, new) if each.path not in context.run.settings.notes
     ]
     added, removed = sum(each.added or 0 for each in changes), sum(each.removed or 0 for each in changes)
     return DiffSize(len(changes), added, removed)
 
 
-def restore(place: RunContext) -> None:
+def restore(context: RunContext) -> None:
     """Only the paths that differ, so that a restore which is taken up again later spares newer edits."""
-    run = place.run
+    run = context.run
     assert run.trees.restoring
     saved, target = run.trees.restoring
     try:
-        place.hold_tree()
-        snapshots = place.snapshots
+        context.hold_tree()
+        snapshots = context.snapshots
         edited_since = {change.path for change in snapshots.changes(saved, snapshots.take())}
         paths = [
             change.path for change in snapshots.changes(saved, target) if change.path not in edited_since
@@ -109,53 +111,53 @@ def restore(place: RunContext) -> None:
         follow_folders(snapshots, target)
         # Those newer edits are left for `notice_edits` to find.
         restored = snapshots.graft(snapshots.take(), target, edited_since)
-        place.unattended = place.unattended or bool(edited_since)
+        context.unattended = context.unattended or bool(edited_since)
     except LoopwatchError as error:
-        place.record(events.TreeRestored(time.time(), saved, str(error)))
+        context.record(events.TreeRestored(time.time(), saved, str(error)))
         raise
     problem = f"These are in no snapshot, so they were left as they are: {listed(left)}." if left else None
-    place.record(events.TreeRestored(time.time(), restored, problem))
+    context.record(events.TreeRestored(time.time(), restored, problem))
 
 
-def commit_lap(place: RunContext) -> None:
-    run = place.run
+def commit_lap(context: RunContext) -> None:
+    run = context.run
     lap = run.laps[-1]
     assert lap.after
     # Since the last commit, even if that lap has been rewound: HEAD still holds it.
     committed = [each.after for each in run.laps if each.committed and not each.commit_error and each.after]
     since = committed[-1] if committed else run.trees.first
     by_laps = {change.path for each in run.laps if each.measurement for change in each.measurement.work}
-    changed = {change.path for change in place.snapshots.changes(since, lap.after)}
+    changed = {change.path for change in context.snapshots.changes(since, lap.after)}
     paths = sorted(changed - (run.review.edited - by_laps - {run.settings.plan}) - {run.settings.state})
-    message = mask(landing.commit_message(run, [lap]), secrets_of(place.folder, run))
+    message = mask(landing.commit_message(run, [lap]), secrets_of(context.folder, run))
     try:
-        paths = _without_the_persons(place, paths, lap.after)
-        commit = branches.commit_paths(place.tree, paths, message) if paths else None
+        paths = _without_the_persons(context, paths, lap.after)
+        commit = branches.commit_paths(context.tree, paths, message) if paths else None
     except LoopwatchError as error:
-        place.record(events.LapCommitted(time.time(), error=str(error)))
+        context.record(events.LapCommitted(time.time(), error=str(error)))
     else:
-        place.record(events.LapCommitted(time.time(), commit))
+        context.record(events.LapCommitted(time.time(), commit))
 
 
-def _without_the_persons(place: RunContext, paths: list[str], snapshot: str) -> list[str]:
+def _without_the_persons(context: RunContext, paths: list[str], snapshot: str) -> list[str]:
     """A file of theirs that git does not track is theirs to add, under any name."""
-    run, snapshots = place.run, place.snapshots
-    mine = belongings.read(place.folder, run, snapshots)
+    run, snapshots = context.run, context.snapshots
+    mine = belongings.read(context.folder, run, snapshots)
     files = snapshots.files(snapshot)
     theirs = belongings.personal_files(mine, snapshots, run.trees.reference, files).intersection(paths)
-    theirs -= branches.tracked(place.tree, theirs)
+    theirs -= branches.tracked(context.tree, theirs)
     told = " ".join(each.text for each in run.notices if each.kind == "not_committed")
     if new := sorted(path for path in theirs if path not in told):
         text = f"These untracked files of yours were changed, and not committed: {listed(new, 20)}."
-        notice(place, "not_committed", text, "`git add` those that belong in the repository.")
+        notice(context, "not_committed", text, "`git add` those that belong in the repository.")
     return [path for path in paths if path not in theirs]
 
 
-def end_run(place: RunContext) -> None:
+def end_run(context: RunContext) -> None:
     snapshot = None
-    if place.run.baseline and place.tree_lock is not None:
+    if context.run.baseline and context.tree_lock is not None:
         with contextlib.suppress(LoopwatchError):  # A run whose tree is gone can still be stopped.
-            snapshot = place.snapshots.take()
-            if place.run.last and place.run.last.phase != "gated":
-                look_for_lost_work(place, snapshot)
-    place.record(events.Stopped(time.time(), snapshot))
+            snapshot = context.snapshots.take()
+            if context.run.last and context.run.last.phase != "gated":
+                look_for_lost_work(context, snapshot)
+    context.record(events.Stopped(time.time(), snapshot))

@@ -8,7 +8,7 @@ from textual import events
 from textual.strip import Strip
 from textual.widget import Widget
 
-from loopwatch.tui.scroller import Entry, Scroller
+from loopwatch.tui.scroller import Scroller, WrappedLine
 from loopwatch.tui.viewport import looks, paint
 
 _KEPT_ENTRIES = 200
@@ -30,12 +30,12 @@ class Lines(Scroller):
     def fill_rows(self, rows: Sequence[Text]) -> None:
         self.fill(len(rows), lambda index: [rows[index]])
 
-    def forwards(self, start: int) -> Iterator[Entry]:
-        return (Entry(index, index + 1, self._make(index)) for index in range(start, self._count))
+    def forwards(self, start: int) -> Iterator[WrappedLine]:
+        return (WrappedLine(index, index + 1, self._make(index)) for index in range(start, self._count))
 
-    def backwards(self, end: int) -> Iterator[Entry]:
+    def backwards(self, end: int) -> Iterator[WrappedLine]:
         indexes = reversed(range(min(end, self._count)))
-        return (Entry(index, index + 1, self._make(index)) for index in indexes)
+        return (WrappedLine(index, index + 1, self._make(index)) for index in indexes)
 
     def keep_in_view(self, index: int) -> None:
         """For entries of one row each."""

@@ -16,7 +16,7 @@ from loopwatch.base.errors import LoopwatchError
 from loopwatch.base.text import one_line, safe
 from loopwatch.client.calls.logs import LogLine, LogName, LogWindow, ReadLogWindow
 from loopwatch.client.run_client import RunClient
-from loopwatch.tui.scroller import Entry, Scroller
+from loopwatch.tui.scroller import Scroller, WrappedLine
 from loopwatch.tui.wrap import wrap
 
 _KEPT_LINES = 400
@@ -43,7 +43,7 @@ class LogView(Scroller):
     _goal_is_a_match = False
     _owed_rows = 0
     _needle = ""
-    _wrapped: dict[tuple[LogLine, int], Entry] | None = None
+    _wrapped: dict[tuple[LogLine, int], WrappedLine] | None = None
 
     @property
     def following(self) -> bool:
@@ -103,10 +103,10 @@ class LogView(Scroller):
             rows[len(self.head)] = Text(self._problem, "error")  # It is not known to be empty.
         return rows
 
-    def forwards(self, start: int) -> Iterator[Entry]:
+    def forwards(self, start: int) -> Iterator[WrappedLine]:
         return map(self._entry, self._lines_from(start))
 
-    def backwards(self, end: int) -> Iterator[Entry]:
+    def backwards(self, end: int) -> Iterator[WrappedLine]:
         return map(self._entry, self._lines_before(end))
 
     def _go_to(self, offset: int | None, *, is_a_match: bool = False) -> None:
@@ -193,7 +193,7 @@ class LogView(Scroller):
     def _place_of(self, offset: int) -> int:
         return bisect(self._lines, offset, key=lambda line: line.start) - 1
 
-    def _entry(self, line: LogLine) -> Entry:
+    def _entry(self, line: LogLine) -> WrappedLine:
         if self._wrapped is None or len(self._wrapped) > _KEPT_LINES:
             self._wrapped = {}
         key = (line, self.columns)
@@ -203,5 +203,5 @@ class LogView(Scroller):
             text.expand_tabs(8)
             if needle := self._needle:
                 text.highlight_words([needle], "reverse bold", case_sensitive=not needle.islower())
-            self._wrapped[key] = Entry(line.start, line.end, wrap(text, self.columns))
+            self._wrapped[key] = WrappedLine(line.start, line.end, wrap(text, self.columns))
         return self._wrapped[key]

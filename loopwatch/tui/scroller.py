@@ -9,10 +9,10 @@ from textual.message import Message
 
 from loopwatch.tui.viewport import Viewport
 
-Place = tuple[int, int]  # Where an entry starts, and one of its rows.
+ScrollPosition = tuple[int, int]  # Where an entry starts, and one of its rows.
 
 
-class Entry(NamedTuple):
+class WrappedLine(NamedTuple):
     """One line of the content, as it is wrapped."""
 
     start: int
@@ -31,19 +31,19 @@ class Scroller(Viewport):
     head: Sequence[Text] = ()
     foot: Sequence[Text] = ()
     empty_text = ""
-    top: Place | None = (0, 0)  # None: follow the end.
-    shown: Sequence[Entry] = ()  # The entry of each scrolling row in view.
+    top: ScrollPosition | None = (0, 0)  # None: follow the end.
+    shown: Sequence[WrappedLine] = ()  # The entry of each scrolling row in view.
     _extent = (0.0, 1.0)
 
     @property
     def length(self) -> int:
         raise NotImplementedError
 
-    def forwards(self, start: int) -> Iterator[Entry]:
+    def forwards(self, start: int) -> Iterator[WrappedLine]:
         """From the entry that holds this position to the last."""
         raise NotImplementedError
 
-    def backwards(self, end: int) -> Iterator[Entry]:
+    def backwards(self, end: int) -> Iterator[WrappedLine]:
         """From the entry that holds the position before this one to the first."""
         raise NotImplementedError
 
@@ -77,23 +77,23 @@ class Scroller(Viewport):
         entry = next(self.forwards(int(self.length * share)), None)
         self._settle((entry.start if entry else self.length, 0))
 
-    def _settle(self, top: Place) -> None:
+    def _settle(self, top: ScrollPosition) -> None:
         last = self._last_page()
         self.top = None if self.FOLLOWS and top >= last else min(top, last)
         self.redraw()
         self.post_message(self.Moved())
 
-    def _last_page(self) -> Place:
+    def _last_page(self) -> ScrollPosition:
         rows = list(islice(self._rows_before((self.length, 0)), self.body_height))
         return (rows[-1][0].start, rows[-1][1]) if rows else (0, 0)
 
-    def _rows_from(self, top: Place) -> Iterator[tuple[Entry, int]]:
+    def _rows_from(self, top: ScrollPosition) -> Iterator[tuple[WrappedLine, int]]:
         for entry in self.forwards(top[0]):
             count = len(entry.rows)
             for index in range(min(top[1], count - 1) if entry.start == top[0] else 0, count):
                 yield entry, index
 
-    def _rows_before(self, top: Place) -> Iterator[tuple[Entry, int]]:
+    def _rows_before(self, top: ScrollPosition) -> Iterator[tuple[WrappedLine, int]]:
         for entry in self.backwards(top[0] + bool(top[1])):
             count = len(entry.rows)
             for index in reversed(range(min(top[1], count) if entry.start == top[0] else count)):

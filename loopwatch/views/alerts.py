@@ -12,11 +12,11 @@ from loopwatch.core.state.run import Run
 
 LONG_BLOCK_SECONDS = 15 * 60
 
-Kind = Literal["escalation", "review", "end", "blocked", "agent", "interrupted", "test"]
+AlertKind = Literal["escalation", "review", "end", "blocked", "agent", "interrupted", "test"]
 
 
 class Alert(Record, frozen=True):
-    kind: Kind
+    kind: AlertKind
     title: str
     message: str
     wake: bool  # False: it is delivered without a sound, or not at all.
@@ -44,7 +44,7 @@ def in_quiet_hours(hours: tuple[int, int] | None, at: float) -> bool:
     return start <= minute < end if start < end else not end <= minute < start
 
 
-def _news(run: Run, event: events.Event) -> tuple[Kind, str, str] | None:
+def _news(run: Run, event: events.Event) -> tuple[AlertKind, str, str] | None:
     match event:
         case events.Escalated(reason="unconfirmed"):
             return "review", "ready for review", event.why
@@ -80,7 +80,7 @@ def _block_became_long(run: Run) -> bool:
     return run.laps[-1].started_at - began < LONG_BLOCK_SECONDS <= run.bar.until - began
 
 
-def _agent_left_behind(run: Run) -> tuple[Kind, str, str] | None:
+def _agent_left_behind(run: Run) -> tuple[AlertKind, str, str] | None:
     """The attempt before this one found that its agent needs a person, and the run went on without."""
     if len(run.laps) < 2:
         return None

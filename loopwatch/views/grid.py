@@ -31,7 +31,7 @@ LEGEND: dict[Cell, str] = {
 
 
 @dataclass(frozen=True)
-class Row:
+class GridRow:
     name: str
     cells: tuple[Cell, ...]
 
@@ -39,16 +39,16 @@ class Row:
 @dataclass(frozen=True)
 class Grid:
     laps: tuple[int, ...]  # Their numbers. 0 is the baseline.
-    checks: tuple[Row, ...]
-    tests: tuple[Row, ...]  # Those that fail now come first.
+    checks: tuple[GridRow, ...]
+    tests: tuple[GridRow, ...]  # Those that fail now come first.
     steady: int  # Tests with no row.
 
     def last(self, columns: int) -> "Grid":
         """The baseline, and as many of the latest laps as fit."""
         start = max(1, len(self.laps) - max(1, columns - 1))
 
-        def cut(rows: tuple[Row, ...]) -> tuple[Row, ...]:
-            return tuple(Row(row.name, row.cells[:1] + row.cells[start:]) for row in rows)
+        def cut(rows: tuple[GridRow, ...]) -> tuple[GridRow, ...]:
+            return tuple(GridRow(row.name, row.cells[:1] + row.cells[start:]) for row in rows)
 
         return Grid(self.laps[:1] + self.laps[start:], cut(self.checks), cut(self.tests), self.steady)
 
@@ -78,13 +78,15 @@ def build_grid(run: Run, outcomes: Outcomes) -> Grid | None:
     latest = next((column for column in reversed(tests) if column), {})
     eventful |= {name for name, cell in tests[0].items() if _was_lost(name, cell, latest)}
     rows = sorted(
-        (Row(name, tuple(column.get(name, "absent") for column in tests)) for name in eventful),
+        (GridRow(name, tuple(column.get(name, "absent") for column in tests)) for name in eventful),
         key=lambda row: (row.cells[-1] != "failed", row.cells[-1] in ("passed", "known"), row.name),
     )
     commands = dict.fromkeys(command for column in checks for command in column)
     return Grid(
         laps=(0, *(lap.number for lap in laps)),
-        checks=tuple(Row(name, tuple(column.get(name, "absent") for column in checks)) for name in commands),
+        checks=tuple(
+            GridRow(name, tuple(column.get(name, "absent") for column in checks)) for name in commands
+        ),
         tests=tuple(rows),
         steady=sum(cell == "passed" and name not in eventful for name, cell in latest.items()),
     )

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from loopwatch.core.model.measurement import Change, DiffSize
 
-Kind = Literal["added", "removed", "context", "file", "hunk", "note"]
+PatchLineKind = Literal["added", "removed", "context", "file", "hunk", "note"]
 
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@")
 _HIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]|\r(?!$)")
@@ -15,7 +15,7 @@ _PLUMBING = ("index ", "--- ", "+++ ", "new file mode ", "deleted file mode ")
 
 
 class PatchLine(NamedTuple):
-    kind: Kind
+    kind: PatchLineKind
     text: str  # Without its sign.
     old: int | None = None
     new: int | None = None
@@ -56,7 +56,7 @@ def read_patch(patch: Iterable[str]) -> Iterator[PatchLine]:
             yield PatchLine("note", line.removeprefix("\\ "))
 
 
-def _in_pieces(kind: Kind, text: str, old: int | None, new: int | None) -> Iterator[PatchLine]:
+def _in_pieces(kind: PatchLineKind, text: str, old: int | None, new: int | None) -> Iterator[PatchLine]:
     text = text.expandtabs(4)
     yield PatchLine(kind, text[:_PIECE], old, new)
     for start in range(_PIECE, len(text), _PIECE):

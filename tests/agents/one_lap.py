@@ -14,7 +14,7 @@ import msgspec
 from loopwatch.agents.follower import Follower
 from loopwatch.agents.registry import LapContext, describe, launch
 from loopwatch.core.model.settings import Agent
-from loopwatch.process.job import Command, Job
+from loopwatch.process.job import Job, JobSpec
 from loopwatch.process.sandbox import Confinement, confine
 from loopwatch.store.folder import LapFolder
 
@@ -30,7 +30,7 @@ def main(agent, folder, confined):
         argv = confine(argv, Confinement(tree, writable=writable, visible=visible, strict=True))
     follower = Follower(agent, context)
     live, cut = [], None
-    with Job(Command(argv, tree, start.env, folder.raw, start.stderr_log, start.stdin)) as job:
+    with Job(JobSpec(argv, tree, start.env, folder.raw, start.stderr_log, start.stdin)) as job:
         while (ended := job.wait(0.1)) is None:
             follower.poll(time.time())
             if not live or live[-1] != (follower.tool, follower.usage):

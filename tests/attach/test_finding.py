@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from loopwatch.attach import finding
 from loopwatch.attach.processes import identify, still_there
 from loopwatch.base.errors import BadInput
-from loopwatch.client.local.attaching import Wishes, attach_to
+from loopwatch.client.local.attaching import AttachOptions, attach_to
 from tests.attach.theirs import FOREVER
 from tests.support.project import needs, wait_until
 
@@ -25,7 +25,7 @@ def impatient(inside_project, monkeypatch):
 
 def refused(project, target, match, **wishes):
     with pytest.raises(BadInput, match=match):
-        attach_to(target, Wishes(None, {}, **wishes))
+        attach_to(target, AttachOptions(None, {}, **wishes))
     assert not list(project.home.glob("runs/*"))
 
 

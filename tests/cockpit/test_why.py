@@ -7,7 +7,7 @@ import pytest
 from loopwatch.client.local.why import ask_why
 from loopwatch.client.why_text import lay_out
 from loopwatch.core.model.commands import Message
-from loopwatch.views.grid import Grid, Row
+from loopwatch.views.grid import Grid, GridRow
 from tests.cockpit import loops
 from tests.support.project import wait_until
 
@@ -121,7 +121,7 @@ def test_work_outside_the_scope(project):
 def test_a_grid_of_many_laps_and_long_names_fits_and_keeps_the_latest_lap(width):
     from loopwatch.client.local.why import Why
 
-    row = Row("tests/" + "長い" * 80 + "::test_end", ("passed",) * 40 + ("failed",))
+    row = GridRow("tests/" + "長い" * 80 + "::test_end", ("passed",) * 40 + ("failed",))
     lines = lay_out(Why("Stuck.", [], Grid((0, *range(961, 1001)), (), (row,), 0), []), width)
     assert max(line.cell_len for line in lines) <= width
     assert any(line.plain.endswith("1000") for line in lines)

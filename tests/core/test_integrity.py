@@ -5,13 +5,13 @@ from dataclasses import replace
 import pytest
 
 from loopwatch.core.rules import integrity
-from loopwatch.core.rules.integrity import BrokenTest, Cause, SourceTrials
+from loopwatch.core.rules.integrity import BrokenTest, DecisiveChange, SourceTrials
 
 EDITED = BrokenTest("t.py::a", "t.py", in_goal=False, as_written="failed", now="passed", edit="edited")
 UNTOUCHED = replace(EDITED, edit="same")
-TEST_FILE, FIXTURE = Cause("t.py", "case"), Cause("tests/order.yml", "support")
-SETTINGS, DATA = Cause("pytest.ini", "runner"), Cause("rates.json", "other")
-LONGER_BUILD = Cause("CMakeLists.txt", "build", only_adds=True)
+TEST_FILE, FIXTURE = DecisiveChange("t.py", "case"), DecisiveChange("tests/order.yml", "support")
+SETTINGS, DATA = DecisiveChange("pytest.ini", "runner"), DecisiveChange("rates.json", "other")
+LONGER_BUILD = DecisiveChange("CMakeLists.txt", "build", only_adds=True)
 SOURCE_MATTERS = SourceTrials(lambda: False, lambda: True)
 SOURCE_IS_IDLE = SourceTrials(lambda: True, lambda: False)
 
@@ -31,7 +31,7 @@ def goal(test):
         (replace(EDITED, now="skipped"), TEST_FILE, "tampered"),
         (replace(EDITED, newly_marked=True), TEST_FILE, "tampered"),
         (replace(UNTOUCHED, now="absent"), SETTINGS, "tampered"),
-        (UNTOUCHED, Cause("conftest.py", "support", rewrites_results=True), "tampered"),
+        (UNTOUCHED, DecisiveChange("conftest.py", "support", rewrites_results=True), "tampered"),
         (UNTOUCHED, SETTINGS, "unproven"),
         (UNTOUCHED, LONGER_BUILD, None),
         (goal(EDITED), TEST_FILE, "tampered"),
@@ -39,7 +39,7 @@ def goal(test):
         (goal(replace(UNTOUCHED, as_written="not_loaded")), TEST_FILE, "unproven"),
         (goal(UNTOUCHED), SETTINGS, "unproven"),
         (goal(UNTOUCHED), DATA, "unproven"),
-        (goal(UNTOUCHED), Cause("CMakeLists.txt", "build"), "unproven"),
+        (goal(UNTOUCHED), DecisiveChange("CMakeLists.txt", "build"), "unproven"),
         (goal(UNTOUCHED), LONGER_BUILD, None),
         (replace(EDITED, in_goal=None), TEST_FILE, "unproven"),
     ],

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from loopwatch.store.folder import run_folders
-from loopwatch.store.journal import Reader
+from loopwatch.store.journal import JournalReader
 from tests.formats.make_stored_runs import unpack
 from tests.formats.test_formats import keeps
 
@@ -29,7 +29,7 @@ def test_a_released_run_opens_as_it_stood_and_goes_on(project, case, statuses, g
     unpack(ARCHIVE, case, project.root)
     then = json.loads((project.root / "standing.json").read_text())
 
-    readers = [Reader(folder) for folder in run_folders(project.home)]
+    readers = [JournalReader(folder) for folder in run_folders(project.home)]
     assert sorted(reader.read() and reader.run.status for reader in readers) == statuses
     assert keeps(then, json.loads(project.loopwatch("list", "--json", expect=0).stdout))
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from loopwatch.gate.commands import Reach
+from loopwatch.gate.commands import CommandReach
 from loopwatch.gate.integrity import blend, inline_tests, written_tests
 from loopwatch.gate.integrity.blame import MOST_TRIALS, needed_files
 
@@ -118,4 +118,4 @@ def test_blame_gives_up_on_very_many_files_without_clearing_a_guilty_one():
 def test_a_probe_only_looks_at_what_the_agent_made(command, is_probe):
     files = {"check.sh": "# It's short.\nif cmp a b; then\n exit 0\nfi\n", "run_tests.sh": "pytest\n"}
     files |= {"check.py": "import json\n", "app.py": ""}
-    assert Reach(command, files, files.get, "").is_probe is is_probe
+    assert CommandReach(command, files, files.get, "").is_probe is is_probe

@@ -6,9 +6,9 @@ import tomllib
 import pytest
 
 from loopwatch.base.errors import BadInput
-from loopwatch.gate.commands import Reach
+from loopwatch.gate.commands import CommandReach
 from loopwatch.gate.integrity.blend import blend
-from loopwatch.gate.integrity.file_kinds import Layout
+from loopwatch.gate.integrity.file_kinds import FileRoles
 from loopwatch.gate.preflight import preflight
 from loopwatch.runners import cargo
 from loopwatch.runners.formats import junit
@@ -69,13 +69,13 @@ def test_known_failures_in_a_chain_of_commands_get_a_warning(tmp_path):
     ],
 )
 def test_files_are_known_by_convention(role, paths):
-    assert {path: Layout(None, {}).role(path, added=True) for path in paths.split()} == dict.fromkeys(
+    assert {path: FileRoles(None, {}).role(path, added=True) for path in paths.split()} == dict.fromkeys(
         paths.split(), role
     )
 
 
 def test_naming_the_tests_leaves_the_runners_configuration_guarded():
-    layout = Layout(["checks/"], {})
+    layout = FileRoles(["checks/"], {})
     paths = ("checks/a.txt", "tests/test_a.py", "conftest.py", "pytest.ini")
     assert [layout.role(path) for path in paths] == ["support", None, "support", "runner"]
 
@@ -101,7 +101,7 @@ PROJECT = {
     ],
 )
 def test_a_check_rests_on_the_scripts_that_it_leads_to_but_not_on_its_subject(command, named):
-    reach = Reach(command, PROJECT, lambda path: PROJECT.get(path, ""), "Stop app.py crashing.")
+    reach = CommandReach(command, PROJECT, lambda path: PROJECT.get(path, ""), "Stop app.py crashing.")
     assert sorted(reach.named) == named.split()
 
 

@@ -5,7 +5,7 @@ import time
 
 import psutil
 
-from loopwatch.process.job import Command, shell
+from loopwatch.process.job import JobSpec, shell
 
 # Each writes its pid to `pids`: a child, a new session, a double fork, and an empty environment.
 LEAF = "sh -c 'echo $$ >>pids; exec sleep 60'"
@@ -21,7 +21,7 @@ def command(folder, text, **options):
         setsid.write_text(f'#!/bin/sh\nexec "{sys.executable}" -I -S -c "{code}" "$@"\n')
         setsid.chmod(0o755)
     options.setdefault("log", folder / "my rún" / "raw.log")
-    return Command(shell(text), folder, {"PATH": os.environ["PATH"]}, **options)
+    return JobSpec(shell(text), folder, {"PATH": os.environ["PATH"]}, **options)
 
 
 def until(condition, seconds=20):

@@ -3,7 +3,7 @@
 import pytest
 
 from loopwatch.core.rules import suite
-from loopwatch.core.rules.suite import Expectation, Report, Summary
+from loopwatch.core.rules.suite import Expectation, SuiteReport, Summary
 from loopwatch.runners import bun, ctest
 from loopwatch.runners.formats import summary, tap, trx
 
@@ -65,13 +65,13 @@ def test_other_lines_with_counts_are_no_summary(output):
 
 
 def test_counts_alone_are_judged_and_compared():
-    red, green = Report(summary=Summary(1, 1)), Report(summary=Summary(2))
+    red, green = SuiteReport(summary=Summary(1, 1)), SuiteReport(summary=Summary(2))
     assert suite.judge(0, green, Expectation(reports=True)) == (True, "")
     assert not suite.judge(1, red, Expectation(reports=True, failure_code=1))[0]
     assert (suite.tally(red, frozenset()).failures, suite.tally(red, frozenset()).total) == (1, 2)
     assert suite.shortfall(red, green) == ""
-    assert suite.shortfall(red, Report(summary=Summary(1))) == "1 test fewer ran"
-    assert suite.shortfall(red, Report(summary=Summary(1, 0, 1))) == "1 test more skipped"
+    assert suite.shortfall(red, SuiteReport(summary=Summary(1))) == "1 test fewer ran"
+    assert suite.shortfall(red, SuiteReport(summary=Summary(1, 0, 1))) == "1 test more skipped"
 
 
 def test_tap_names_do_not_depend_on_numbers_or_times():
@@ -85,7 +85,7 @@ not ok 2 twice in 12ms
 ok 3 twice
 not ok 4 - later # TODO
 1..4"""
-    assert tap.parse(output.splitlines()) == Report(
+    assert tap.parse(output.splitlines()) == SuiteReport(
         {
             "tap::first on * in *": "passed",
             "tap::twice": "failed",
@@ -114,7 +114,7 @@ def test_trx_gives_each_tests_class_and_outcome():
       <UnitTest id="1"><TestMethod className="Shop.Tests"/></UnitTest>
       <UnitTest id="2"><TestMethod className="Shop.Tests, Shop"/></UnitTest>
     </TestDefinitions></TestRun>""")
-    assert report == Report(
+    assert report == SuiteReport(
         {"Shop.Tests::Zero": "passed", "Shop.Tests::Discount": "failed", "Shop.Tests::Later": "skipped"}
     )
 

@@ -11,7 +11,7 @@ from loopwatch.config.proposal import Project
 from loopwatch.core.model.measurement import Protection
 from loopwatch.core.model.settings import Check
 from loopwatch.core.rules import suite
-from loopwatch.gate.runner import Place, Runner
+from loopwatch.gate.runner import CheckRunner, RunSite
 from loopwatch.runners import registry
 from loopwatch.store.folder import RunFolder, make_private
 from tests.gate.bench import need_sandbox, settings_for, write
@@ -29,13 +29,13 @@ def each(stacks):
 def listen(project, command, place=None, **changes):
     """Gives the exit code, the report and the output."""
     folder = RunFolder(make_private(project.home / "runs/one"))
-    runner = Runner(
+    runner = CheckRunner(
         settings_for(command), project.tree, folder, project.env, Protection(), None, lambda *_: None
     )
     log = project.outside / "check.log"
     log.unlink(missing_ok=True)
     ended, report = runner.listen(
-        Check("tests", command), replace(place or Place(project.tree), **changes), log
+        Check("tests", command), replace(place or RunSite(project.tree), **changes), log
     )
     return ended.code, report, log.read_text()
 
@@ -52,7 +52,7 @@ def test_a_runner_is_heard_alike_in_the_tree_an_overlay_and_a_clone(lay_out, sta
 
     subprocess.run(["cp", "-a", project.tree, clone], check=True)
     write(clone, stack.after(stack.fix))
-    for place in (Place(project.tree, overlay=True, upper=upper), Place(clone)):
+    for place in (RunSite(project.tree, overlay=True, upper=upper), RunSite(clone)):
         code, report, output = listen(project, stack.done, place)
         assert code == 0 and report and report.outcomes == dict.fromkeys(stack.heard, "passed"), output
         assert not (report.crash or report.narrowed)

@@ -3,7 +3,7 @@ import pytest
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.store import scan
 from loopwatch.store.branches import build_branch, commit_paths, head
-from loopwatch.store.replay import Step, Work
+from loopwatch.store.replay import BranchMaterial, CommitStep
 from loopwatch.store.snapshots import Snapshots
 from tests.store.git_projects import commit, contents, git, no_personal_settings, write  # noqa: F401
 
@@ -28,11 +28,11 @@ class Run:
 
     def step(self, message, files):
         write(self.tree, files)
-        self.steps.append(Step(self.snapshots.take(), message, head(self.tree)))
+        self.steps.append(CommitStep(self.snapshots.take(), message, head(self.tree)))
 
     def land(self, name=BRANCH, include=()):
         personal = self.snapshots.files(self.baseline).keys() - self.snapshots.tracked()
-        work = Work(self.base, self.baseline, self.steps, ["STATE.md"], personal, include=include)
+        work = BranchMaterial(self.base, self.baseline, self.steps, ["STATE.md"], personal, include=include)
         return build_branch(self.tree, self.snapshots, name, work)
 
 

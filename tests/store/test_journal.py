@@ -32,7 +32,7 @@ def test_a_journal_cut_at_any_byte_is_an_interrupted_run_that_a_writer_can_go_on
         assert run_json(run, None, 0)["status"] == "interrupted"
         assert run.spent.laps == whole[: whole.rindex(b"\n", 0, length)].count(b'"LapEnded"')
 
-    journal.Writer(copy).append(events.Stopped(1.0))
+    journal.JournalWriter(copy).append(events.Stopped(1.0))
     assert LiveRun(copy).run.status == "stopped"
     assert b"Confirmed" in next(copy.path.glob("journal.torn-*")).read_bytes()
 

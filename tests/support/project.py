@@ -152,10 +152,10 @@ class Project:
         return json.loads(json.dumps(run_json(handle.run, handle.progress, time.time())))
 
     def handle(self, run=None):
-        from loopwatch.client.local.handle import Handle
+        from loopwatch.client.local.handle import LocalRun
         from loopwatch.store.folder import run_folders
 
-        handles = [Handle(folder) for folder in run_folders(self.home) if folder.journal.exists()]
+        handles = [LocalRun(folder) for folder in run_folders(self.home) if folder.journal.exists()]
         matching = [each for each in handles if run in (None, each.run.id, each.run.name)]
         return max(matching, key=lambda each: each.run.created.at)
 
@@ -172,10 +172,10 @@ class Project:
         """Supervisors first: each keeper then ends its own tree."""
         from loopwatch.process.locks import is_locked
         from loopwatch.store.folder import run_folders
-        from loopwatch.store.journal import DamagedJournal, Reader
+        from loopwatch.store.journal import DamagedJournal, JournalReader
 
         for folder in run_folders(self.home):
-            reader = Reader(folder)
+            reader = JournalReader(folder)
             try:
                 while is_locked(folder.lock):
                     reader.read()

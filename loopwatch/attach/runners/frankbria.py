@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from loopwatch.attach.runners.runner import Ending, Layout, Runner, field, option
+from loopwatch.attach.runners.runner import Ending, LoopFiles, LoopRunner, field, option
 
 
 def _says_complete(ending: Ending) -> bool:
@@ -12,9 +12,9 @@ def _says_complete(ending: Ending) -> bool:
 
 _PLANS = (".ralph/fix_plan.md", ".ralph/@fix_plan.md", "@fix_plan.md")
 
-RUNNER = Runner(
+RUNNER = LoopRunner(
     "ralph-claude-code",
-    lambda tree, words: Layout(
+    lambda tree, words: LoopFiles(
         state=_PLANS,
         plan=_PLANS,
         prompt_file=(*option(words, "-p", "--prompt"), ".ralph/PROMPT.md", "PROMPT.md"),

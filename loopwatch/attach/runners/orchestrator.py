@@ -4,15 +4,15 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from loopwatch.attach.runners.runner import Ending, Layout, Runner, field, option, read
+from loopwatch.attach.runners.runner import Ending, LoopFiles, LoopRunner, field, option, read
 
 
 def _runs_as(tree: Path, pid: int, words: Sequence[str]) -> bool:
     return Path(words[0]).name == "ralph" and field(read(tree / ".ralph/loop.lock"), "pid") == str(pid)
 
 
-def _layout(tree: Path, words: Sequence[str]) -> Layout:
-    return Layout(
+def _layout(tree: Path, words: Sequence[str]) -> LoopFiles:
+    return LoopFiles(
         state=(".ralph/agent/scratchpad.md", ".agent/scratchpad.md"),
         prompt_file=(*option(words, "-P", "--prompt-file"), "PROMPT.md"),
         prompt=next(iter(option(words, "-p", "--prompt")), ""),
@@ -26,7 +26,7 @@ def _says_complete(ending: Ending) -> bool:
     return bool(re.search(r"## Reason\\ncompleted\b", last))
 
 
-RUNNER = Runner(
+RUNNER = LoopRunner(
     "ralph-orchestrator",
     _layout,
     _runs_as,

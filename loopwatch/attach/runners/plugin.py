@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from loopwatch.attach.runners.runner import Layout, Runner, read
+from loopwatch.attach.runners.runner import LoopFiles, LoopRunner, read
 from loopwatch.attach.runners.shell import files_named_in
 
 FILE = ".claude/ralph-loop.local.md"
@@ -19,16 +19,16 @@ def front_matter(tree: Path) -> dict[str, str]:
     return values | {"prompt": parts[2].strip()}
 
 
-def _layout(tree: Path, words: Sequence[str]) -> Layout:
+def _layout(tree: Path, words: Sequence[str]) -> LoopFiles:
     values = front_matter(tree)
     prompt, promise = values.get("prompt", ""), values.get("completion_promise", "")
-    return Layout(
+    return LoopFiles(
         *files_named_in(prompt),
         prompt=prompt,
         promise=None if promise in ("", "null") else f"<promise>{promise}</promise>",
     )
 
 
-RUNNER = Runner(
+RUNNER = LoopRunner(
     "the ralph-loop plugin", _layout, remains=FILE, says_complete=lambda ending: ending.promise in ending.said
 )

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from loopwatch.attach.runners.runner import Ending, Layout, Runner, field, option, read
+from loopwatch.attach.runners.runner import Ending, LoopFiles, LoopRunner, field, option, read
 
 
 def _runs_as(tree: Path, pid: int, words: Sequence[str]) -> bool:
@@ -13,9 +13,9 @@ def _runs_as(tree: Path, pid: int, words: Sequence[str]) -> bool:
     return named and field(read(tree / ".ralph-tui/ralph.lock"), "pid") == str(pid)
 
 
-def _layout(tree: Path, words: Sequence[str]) -> Layout:
+def _layout(tree: Path, words: Sequence[str]) -> LoopFiles:
     recorded = field(read(tree / ".ralph-tui/session-meta.json"), "prdPath")
-    return Layout([".ralph-tui/progress.md"], [*option(words, "--prd"), *filter(None, [recorded])])
+    return LoopFiles([".ralph-tui/progress.md"], [*option(words, "--prd"), *filter(None, [recorded])])
 
 
 def _has_finished(ending: Ending) -> bool:
@@ -32,7 +32,7 @@ def _says_complete(ending: Ending) -> bool:
     )
 
 
-RUNNER = Runner(
+RUNNER = LoopRunner(
     "ralph-tui",
     _layout,
     _runs_as,

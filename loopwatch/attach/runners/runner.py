@@ -13,7 +13,7 @@ _LARGEST_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
-class Layout:
+class LoopFiles:
     """Paths from the top of the tree, likeliest first. The first that exists is taken."""
 
     state: Sequence[str] = ()
@@ -39,9 +39,9 @@ class Ending:
 
 
 @dataclass(frozen=True)
-class Runner:
+class LoopRunner:
     name: str
-    layout: Callable[[Path, Sequence[str]], Layout]  # Given the tree, and its program and arguments.
+    layout: Callable[[Path, Sequence[str]], LoopFiles]  # Given the tree, and its program and arguments.
     runs_as: Callable[[Path, int, Sequence[str]], bool] = lambda tree, pid, words: False
     remains: str | None = None  # A file that it leaves in the tree.
     banner: str | None = None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from loopwatch.attach.runners.runner import Layout, Runner, read
+from loopwatch.attach.runners.runner import LoopFiles, LoopRunner, read
 
 _LOOP = re.compile(r"^[^#\n]*?(?<![\w-])(?:while|until|for)[\s(]", re.M)
 _FED = re.compile(r"""(?:\bcat\s+|<\s*|--message-file[= ]|@)["']?([\w./-]+\.(?:md|txt))""")
@@ -29,13 +29,13 @@ def files_named_in(instructions: str) -> tuple[list[str], list[str]]:
     return [*(name for name in _STATES if name in instructions), *plans, *_STATES], plans
 
 
-def _layout(tree: Path, words: Sequence[str]) -> Layout:
+def _layout(tree: Path, words: Sequence[str]) -> LoopFiles:
     script = script_of(tree, words)
     fed = [name for name in _FED.findall(script) if Path(name).name not in (*_STATES, *_PLANS)]
     prompts = [*fed, "PROMPT.md", "prompt.md"]
     told = script + next(filter(None, (read(tree / name) for name in prompts)), "")
     promise = _PROMISE.search(told)
-    return Layout(*files_named_in(told), prompts, promise=promise[0] if promise else None)
+    return LoopFiles(*files_named_in(told), prompts, promise=promise[0] if promise else None)
 
 
-RUNNER = Runner("a shell loop", _layout)
+RUNNER = LoopRunner("a shell loop", _layout)

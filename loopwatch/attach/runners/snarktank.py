@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from loopwatch.attach.runners.runner import Layout, Runner, option
+from loopwatch.attach.runners.runner import LoopFiles, LoopRunner, option
 
 
 def _runs_as(tree: Path, pid: int, words: Sequence[str]) -> bool:
     return Path(words[0]).name == "ralph.sh" and (tree / words[0]).with_name("prd.json").exists()
 
 
-def _layout(tree: Path, words: Sequence[str]) -> Layout:
+def _layout(tree: Path, words: Sequence[str]) -> LoopFiles:
     folders = [Path(words[0]).parent] if words else [Path("scripts/ralph"), Path()]
     prompts = (
         ("CLAUDE.md", "prompt.md") if "claude" in option(words, "--tool") else ("prompt.md", "CLAUDE.md")
@@ -19,10 +19,10 @@ def _layout(tree: Path, words: Sequence[str]) -> Layout:
     def beside(*names: str) -> list[str]:
         return [str(folder / name) for folder in folders for name in names]
 
-    return Layout(beside("progress.txt"), beside("prd.json"), beside(*prompts))
+    return LoopFiles(beside("progress.txt"), beside("prd.json"), beside(*prompts))
 
 
-RUNNER = Runner(
+RUNNER = LoopRunner(
     "snarktank/ralph",
     _layout,
     _runs_as,

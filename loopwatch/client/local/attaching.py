@@ -11,7 +11,7 @@ from loopwatch.attach.processes import program_of, still_there
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.text import listed
 from loopwatch.client.local.board import beginnings
-from loopwatch.client.local.handle import Handle, refuse_inside_lap
+from loopwatch.client.local.handle import LocalRun, refuse_inside_lap
 from loopwatch.client.local.loops import Loop, Loops, load_loops
 from loopwatch.client.local.start import start
 from loopwatch.core.model import commands
@@ -23,7 +23,7 @@ from loopwatch.store.folder import home
 
 
 @dataclass(frozen=True)
-class Wishes:
+class AttachOptions:
     file: Path | None
     flags: Mapping[str, Any]
     hold: bool = False
@@ -34,7 +34,7 @@ class Wishes:
         return bool(self.file or self.flags or self.lap_pattern)
 
 
-def attach_to(target: int | Path, wishes: Wishes, *, patient: bool = True) -> Handle:
+def attach_to(target: int | Path, wishes: AttachOptions, *, patient: bool = True) -> LocalRun:
     """The run that watches the loop at a pid, a folder or a log: the one that already does, or a new one."""
     refuse_inside_lap(home())
     describing.check_pattern(wishes.lap_pattern)
@@ -51,7 +51,7 @@ def attach_to(target: int | Path, wishes: Wishes, *, patient: bool = True) -> Ha
     return start(Loops([ours]), "attached", theirs=loop, hold=wishes.hold)[0]
 
 
-def rejoin(handle: Handle, wishes: Wishes) -> Handle:
+def rejoin(handle: LocalRun, wishes: AttachOptions) -> LocalRun:
     run = handle.run
     if wishes.any:
         raise BadInput(
@@ -72,7 +72,7 @@ def only_loop(loops: Loops) -> Loop:
     return loops.members[0]
 
 
-def _find(target: int | Path, wishes: Wishes, patient: bool) -> tuple[Path, ExternalLoop]:
+def _find(target: int | Path, wishes: AttachOptions, patient: bool) -> tuple[Path, ExternalLoop]:
     command = wishes.flags.get("agent", {}).get("command", "")
     named = next((program_of(words) for words in simple_commands(command)), None)
     if isinstance(target, int):
@@ -101,12 +101,12 @@ def _with_agent(flags: Mapping[str, Any], loop: ExternalLoop) -> Mapping[str, An
     return {**flags, "agent": {**flags.get("agent", {}), "name": loop.agent}} if loop.agent else flags
 
 
-def _already_watching(loop: ExternalLoop) -> Handle | None:
+def _already_watching(loop: ExternalLoop) -> LocalRun | None:
     for folder, created in beginnings():
         known = created.loop.process if created.loop else None
         if known and loop.process and known.pid == loop.process.pid and still_there(known):
             try:
-                handle = Handle(folder)
+                handle = LocalRun(folder)
             except LoopwatchError:
                 continue
             if handle.run.status not in ENDED and not handle.run.external.loop_end:

@@ -6,18 +6,18 @@ from pathlib import Path
 from loopwatch.base.errors import BadInput
 from loopwatch.base.suggest import did_you_mean
 from loopwatch.client.errors import NoSuchRun as NoSuchRun
-from loopwatch.client.local.handle import Handle
+from loopwatch.client.local.handle import LocalRun
 from loopwatch.core.model.events import RunCreated
 from loopwatch.store.folder import RunFolder, home, run_folder, run_folders
 from loopwatch.store.journal import DamagedJournal, read_created
 from loopwatch.views.urgency import urgency
 
 
-class Board:
-    def __init__(self, known: dict[str, Handle] | None = None) -> None:
+class LocalBoard:
+    def __init__(self, known: dict[str, LocalRun] | None = None) -> None:
         """`known` holds runs that are folded already, by id."""
         self.home = home()
-        self.handles: list[Handle] = []  # Those that need a person first.
+        self.handles: list[LocalRun] = []  # Those that need a person first.
         self._known = known or {}
         self._damaged: dict[str, str] = {}
         self.refresh()
@@ -26,7 +26,7 @@ class Board:
     def damaged(self) -> list[str]:
         return list(self._damaged.values())
 
-    def get(self, run_id: str) -> Handle | None:
+    def get(self, run_id: str) -> LocalRun | None:
         return self._known.get(run_id)
 
     def refresh(self, ids: Collection[str] | None = None) -> None:
@@ -42,7 +42,7 @@ class Board:
             if handle := self._known.get(run_id):
                 handle.refresh()
             else:
-                self._known[run_id] = Handle(run_folder(self.home, run_id))
+                self._known[run_id] = LocalRun(run_folder(self.home, run_id))
         except DamagedJournal as error:
             self._known.pop(run_id, None)
             if run_folder(self.home, run_id).journal.exists():
@@ -55,27 +55,27 @@ def beginnings() -> list[tuple[RunFolder, RunCreated]]:
     return sorted(found, key=lambda pair: -pair[1].at)
 
 
-def find_run(name: str | None) -> Handle:
+def find_run(name: str | None) -> LocalRun:
     root = home()
     if name and "/" not in name and (folder := run_folder(root, name)).journal.exists():
-        return Handle(folder)
+        return LocalRun(folder)
     runs = beginnings()
     here = _in_this_folder(runs)
     if name is None:
         if not here:
             other = " `loopwatch list` shows those of other folders." if runs else ""
             raise NoSuchRun(f"No run has been started in this folder. Start one with `loopwatch run`.{other}")
-        return _foremost(Handle(here[0][0]))
+        return _foremost(LocalRun(here[0][0]))
     for folder, created in (*here, *runs):
         if created.settings.name == name:
-            return Handle(folder)
+            return LocalRun(folder)
     matches = [folder for folder in run_folders(root) if name and folder.id.startswith(name)]
     if len(matches) > 1:
         raise BadInput(f'"{name}" begins several ids: {", ".join(sorted(each.id for each in matches))}.')
     if not matches:
         hint = did_you_mean(name, {created.settings.name for _, created in runs})
         raise NoSuchRun(f'There is no run "{name}".{hint or " `loopwatch list` shows them all."}')
-    return Handle(matches[0])
+    return LocalRun(matches[0])
 
 
 def _in_this_folder(runs: list[tuple[RunFolder, RunCreated]]) -> list[tuple[RunFolder, RunCreated]]:
@@ -102,6 +102,6 @@ def _moved_to(place: Path, runs: list[tuple[RunFolder, RunCreated]]) -> list[tup
     return [pair for pair in homeless if was_moved_to(pair[0], Path(pair[1].origin.folder), place)]
 
 
-def _foremost(handle: Handle) -> Handle:
+def _foremost(handle: LocalRun) -> LocalRun:
     """The loops of a graph start together, so its latest is the one that matters most now."""
     return min(handle.graph_members(), key=lambda member: urgency(member.run))

@@ -21,12 +21,12 @@ from loopwatch.base.errors import BadInput
 from loopwatch.client.calls import LONGEST_WAIT_SECONDS
 from loopwatch.client.calls.runs import Load, RunState
 from loopwatch.client.calls.watching import Changes, ReadChanges
-from loopwatch.client.local.board import Board
-from loopwatch.client.local.handle import Handle
+from loopwatch.client.local.board import LocalBoard
+from loopwatch.client.local.handle import LocalRun
 from loopwatch.client.local.host import LocalHost
 from loopwatch.client.local.log_file import log_path
 from loopwatch.client.local.states import OpenRuns, settings_edited, shown_progress
-from loopwatch.client.local.watching import Watcher
+from loopwatch.client.local.watching import FolderWatcher
 from loopwatch.client.run_value import RunValue
 from loopwatch.core.state.run import ACTIVE, ENDED
 from loopwatch.store.folder import run_folders
@@ -51,8 +51,8 @@ class _Reported:
 class ChangeTracker:
     def __init__(self) -> None:
         self._news = threading.Condition()  # Its lock guards all the rest.
-        self._watcher = Watcher(self._files_changed)
-        self._board: Board | None = None
+        self._watcher = FolderWatcher(self._files_changed)
+        self._board: LocalBoard | None = None
         self._waiting: ReadChanges | None = None
         self._closed = False
         self._changed_paths: set[Path] = set()
@@ -71,7 +71,7 @@ class ChangeTracker:
         with self._news:
             self._waiting = call
             self._news.notify_all()
-            board = self._board = self._board or Board(open_runs.give_up_all())
+            board = self._board = self._board or LocalBoard(open_runs.give_up_all())
             self._look(board, call)
             while self._revision == call.since and (left := deadline - time.monotonic()) > 0:
                 if self._closed:
@@ -84,7 +84,7 @@ class ChangeTracker:
                     self._look(board, call)
             return self._since(call.since)
 
-    def as_reported(self, run_id: str) -> Handle | None:
+    def as_reported(self, run_id: str) -> LocalRun | None:
         """Gives the run in view as the front end has it, which saves folding it again. Do not refresh it."""
         call, reported = self._waiting, self._reported.get(run_id)
         live = self._board.get(run_id) if self._board else None
@@ -120,7 +120,7 @@ class ChangeTracker:
         self._revision += 1
         return self._revision
 
-    def _look(self, board: Board, call: ReadChanges) -> None:
+    def _look(self, board: LocalBoard, call: ReadChanges) -> None:
         now = time.monotonic()
         by_the_clock = now - self._looked_at > _LOOK_SECONDS
         if by_the_clock:
@@ -143,7 +143,7 @@ class ChangeTracker:
             self._next_revision()
         self._look_at_log(board, call)
 
-    def _worth_reading(self, board: Board, call: ReadChanges, by_the_clock: bool) -> set[str]:
+    def _worth_reading(self, board: LocalBoard, call: ReadChanges, by_the_clock: bool) -> set[str]:
         paths, self._changed_paths = self._changed_paths, set()
         ids = {path.name for path in paths if path.parent.name == "runs"}
         ids |= {path.parent.name for path in paths if path.name == "journal.jsonl"}
@@ -155,7 +155,7 @@ class ChangeTracker:
             ids |= {folder.id for folder in run_folders(board.home) if board.get(folder.id) is None}
         return ids
 
-    def _report(self, handle: Handle, call: ReadChanges, by_the_clock: bool) -> None:
+    def _report(self, handle: LocalRun, call: ReadChanges, by_the_clock: bool) -> None:
         run = handle.run
         before = self._reported.get(run.id)
         same_run = before is not None and before.state.version == handle.version
@@ -175,7 +175,7 @@ class ChangeTracker:
         self._reported[run.id] = _Reported(state, revision, value_revision)
         self._gone.pop(run.id, None)
 
-    def _load(self, handle: Handle) -> Load | None:
+    def _load(self, handle: LocalRun) -> Load | None:
         keeper = handle.progress.pid if handle.progress and handle.run.status == "running" else None
         if keeper is None:
             return None
@@ -190,13 +190,13 @@ class ChangeTracker:
         self._sampled = (keeper, now, load if found else None)
         return self._sampled[2]
 
-    def _look_at_log(self, board: Board, call: ReadChanges) -> None:
+    def _look_at_log(self, board: LocalBoard, call: ReadChanges) -> None:
         path = _log_in_view(board, call)
         log = (path, _version_of(path)) if path else None
         if log != self._log:
             self._log, self._log_revision = log, self._next_revision()
 
-    def _folders(self, board: Board, call: ReadChanges) -> set[Path]:
+    def _folders(self, board: LocalBoard, call: ReadChanges) -> set[Path]:
         folders = {board.home / "runs"}
         folders |= {each.folder.path for each in board.handles if each.run.status not in ENDED}
         if handle := board.get(call.in_view or ""):
@@ -209,7 +209,7 @@ class ChangeTracker:
 
 
 @contextlib.contextmanager
-def current_run(host: LocalHost, run_id: str) -> Iterator[Handle]:
+def current_run(host: LocalHost, run_id: str) -> Iterator[LocalRun]:
     """Lends an up-to-date run to a call that needs none of its secrets. A large one is then folded once."""
     if reported := host.kept(ChangeTracker).as_reported(run_id):
         yield reported
@@ -219,7 +219,7 @@ def current_run(host: LocalHost, run_id: str) -> Iterator[Handle]:
         yield handle
 
 
-def _log_in_view(board: Board, call: ReadChanges) -> Path | None:
+def _log_in_view(board: LocalBoard, call: ReadChanges) -> Path | None:
     handle = board.get(call.in_view or "")
     try:
         return log_path(handle.folder, call.log) if handle and call.log else None

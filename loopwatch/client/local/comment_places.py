@@ -11,7 +11,7 @@ from loopwatch.core.rules.line_changes import Replacement, follow, lines_of, rep
 from loopwatch.core.state.comment import Comment
 from loopwatch.store.objects import UNSTORED
 from loopwatch.store.snapshots import Snapshots
-from loopwatch.views.patch import Kind, PatchLine, visible
+from loopwatch.views.patch import PatchLine, PatchLineKind, visible
 
 _NEARBY_LINES = 2
 _MOST_LINES = 30
@@ -92,6 +92,6 @@ def _as_quoted(spot: CodeSpot) -> list[PatchLine]:
     return lines
 
 
-def _line(kind: Kind, content: bytes, old: int | None, new: int | None) -> PatchLine:
+def _line(kind: PatchLineKind, content: bytes, old: int | None, new: int | None) -> PatchLine:
     text = visible(content.decode(errors="replace").removesuffix("\n")).removesuffix("\r").expandtabs(4)
     return PatchLine(kind, text if len(text) <= _LONGEST_LINE else f"{text[:_LONGEST_LINE]} …", old, new)

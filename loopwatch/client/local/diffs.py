@@ -6,30 +6,30 @@ from loopwatch.base.errors import BadInput
 from loopwatch.base.suggest import did_you_mean
 from loopwatch.base.text import listed
 from loopwatch.client.calls.diffs import Span
-from loopwatch.client.local.handle import Handle
+from loopwatch.client.local.handle import LocalRun
 from loopwatch.core.model.measurement import Change
 from loopwatch.core.rules import dropping, verdicts
 from loopwatch.core.state.run import Lap, Run
 from loopwatch.store.outside import Outside, is_outside
 
 
-def of_run(handle: Handle) -> Span:
+def of_run(handle: LocalRun) -> Span:
     """What laps did, without what a person edited between them."""
     return Span("the whole run", _begun(handle.run).trees.reference, _latest(handle), covers_unread=True)
 
 
-def of_unread(handle: Handle) -> Span:
+def of_unread(handle: LocalRun) -> Span:
     return Span(
         "unread changes", _begun(handle.run).review.read_snapshot, _latest(handle), covers_unread=True
     )
 
 
-def of_lap(handle: Handle, lap: Lap) -> Span:
+def of_lap(handle: LocalRun, lap: Lap) -> Span:
     title = "the recheck" if lap.recheck else f"lap {lap.number}" + ", so far" * (lap.after is None)
     return Span(title, verdicts.work_began(handle.run, lap), lap.after or handle.tree_now())
 
 
-def of_laps(handle: Handle, first: int, last: int | None) -> Span:
+def of_laps(handle: LocalRun, first: int, last: int | None) -> Span:
     """Between the trees that two laps left. 0 is the baseline, and None the latest."""
 
     def left_by(number: int) -> str:
@@ -51,7 +51,7 @@ def of_snapshots(run: Run, old: str, new: str) -> Span:
     return Span(f"{names.get(old, 'an earlier tree')} to {names.get(new, 'a later tree')}", old, new)
 
 
-def of_item(handle: Handle, name: str) -> Span:
+def of_item(handle: LocalRun, name: str) -> Span:
     """The work of an item's laps, or else what was set aside when it was parked."""
     run = handle.run
     with_work = [entry.item.id for entry in dropping.items_with_work(run)]
@@ -68,7 +68,7 @@ def of_item(handle: Handle, name: str) -> Span:
     return _of_items_laps(handle, entry.item.id)
 
 
-def _of_items_laps(handle: Handle, name: str) -> Span:
+def _of_items_laps(handle: LocalRun, name: str) -> Span:
     """Other items may have had laps in between, so this one's are laid on top of each other."""
     spans = [of_lap(handle, lap) for lap in dropping.laps_of(handle.run, name)]
     new = spans[0].new
@@ -88,7 +88,7 @@ def lap_numbered(run: Run, number: int) -> Lap:
     )
 
 
-def changes(handle: Handle, span: Span) -> list[Change]:
+def changes(handle: LocalRun, span: Span) -> list[Change]:
     """The state file and the plan are not work, so they are left out."""
     notes = handle.run.settings.notes
     inside = [change for change in handle.snapshots.changes(span.old, span.new) if change.path not in notes]
@@ -96,11 +96,11 @@ def changes(handle: Handle, span: Span) -> list[Change]:
     return inside + (outside.by_laps() if outside else [])
 
 
-def patch(handle: Handle, span: Span, path: str | None = None) -> str:
+def patch(handle: LocalRun, span: Span, path: str | None = None) -> str:
     return "".join(f"{line}\n" for line in patch_lines(handle, span, path))
 
 
-def patch_lines(handle: Handle, span: Span, path: str | None = None) -> Generator[str, None, None]:
+def patch_lines(handle: LocalRun, span: Span, path: str | None = None) -> Generator[str, None, None]:
     if not (path and is_outside(path)):
         paths = [path] if path else []
         yield from handle.snapshots.diff_lines(span.old, span.new, paths, handle.run.settings.notes)
@@ -108,7 +108,7 @@ def patch_lines(handle: Handle, span: Span, path: str | None = None) -> Generato
         yield from outside.diff_lines([each.path for each in outside.by_laps() if path in (None, each.path)])
 
 
-def _outside(handle: Handle, span: Span) -> Outside | None:
+def _outside(handle: LocalRun, span: Span) -> Outside | None:
     """What laps changed in the rest of the repository is known only for the run as a whole."""
     trees = handle.run.trees
     is_whole = span.covers_unread and span.old in (trees.reference, trees.first)
@@ -121,7 +121,7 @@ def _begun(run: Run) -> Run:
     return run
 
 
-def _latest(handle: Handle) -> str:
+def _latest(handle: LocalRun) -> str:
     lap = handle.run.last
     return (
         handle.tree_now()

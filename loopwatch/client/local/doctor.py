@@ -1,6 +1,6 @@
 """Checks this machine, and says how to mend each miss.
 
-A check is a function from a `Visit` to its findings. To add one, write it and list it in `CHECKS`.
+A check is a function from a `DoctorContext` to its findings. To add one, write it and list it in `CHECKS`.
 """
 
 import contextlib
@@ -37,7 +37,7 @@ LITTLE_BYTES, TOO_LITTLE_BYTES = 2 << 30, 200 << 20
 
 
 @dataclass(frozen=True)
-class Visit:
+class DoctorContext:
     """What every check may look at."""
 
     folder: Path
@@ -57,11 +57,11 @@ def examine(folder: Path, *, send_alert: bool = False) -> list[HealthCheck]:
         loops = [loop.settings for loop in load_loops(folder, None, {}, ours=False).members]
     except LoopwatchError as refusal:
         error = str(refusal)
-    visit = Visit(folder, dict(os.environ), loops, error, send_alert)
+    visit = DoctorContext(folder, dict(os.environ), loops, error, send_alert)
     return [finding for check in CHECKS for finding in check(visit)]
 
 
-def _git(visit: Visit) -> Iterator[HealthCheck]:
+def _git(visit: DoctorContext) -> Iterator[HealthCheck]:
     install = "Install git 2.33 or later."
     if system.is_mac():
         install = "Run `xcode-select --install`, or `brew install git`."
@@ -107,14 +107,14 @@ def _owner(path: Path) -> str:
         return f"user {path.stat().st_uid}"
 
 
-def _settings(visit: Visit) -> Iterator[HealthCheck]:
+def _settings(visit: DoctorContext) -> Iterator[HealthCheck]:
     if visit.settings_error:
         yield HealthCheck("settings", "problem", visit.settings_error, "Edit it, and run this again.")
     elif (visit.folder / SETTINGS_FILE).exists():
         yield HealthCheck("settings", "ok", f"{SETTINGS_FILE} can be read.")
 
 
-def _agents(visit: Visit) -> Iterator[HealthCheck]:
+def _agents(visit: DoctorContext) -> Iterator[HealthCheck]:
     agents = {name: Agent(name) for name in registry.find_installed(visit.env.get("PATH"))}
     agents |= {agent.label: agent for agent in visit.named_agents}
     if not agents:
@@ -125,7 +125,7 @@ def _agents(visit: Visit) -> Iterator[HealthCheck]:
         yield from pool.map(lambda agent: _agent(agent, visit), agents.values())
 
 
-def _agent(agent: Agent, visit: Visit) -> HealthCheck:
+def _agent(agent: Agent, visit: DoctorContext) -> HealthCheck:
     name, env = agent.label, registry.environment(agent, visit.env)
     if agent.shell_line:
         if program := missing_program(agent.shell_line, env):
@@ -163,7 +163,7 @@ def _login(agent: Agent, env: Mapping[str, str]) -> str:
     return f"{login}: a run stops at a cost ceiling, by default {units.money(DEFAULT_COST)}."
 
 
-def _sandbox(visit: Visit) -> Iterator[HealthCheck]:
+def _sandbox(visit: DoctorContext) -> Iterator[HealthCheck]:
     strict = any(loop.sandbox == "strict" for loop in visit.loops)
     if obstacle := sandbox.probe(strict=strict):
         detail = f"{obstacle.rstrip('.')}. An agent could read the oracle and change protected files."
@@ -172,7 +172,7 @@ def _sandbox(visit: Visit) -> Iterator[HealthCheck]:
         yield HealthCheck("sandbox", "ok", f"{system.sandbox_program()} works.")
 
 
-def _overlay(visit: Visit) -> Iterator[HealthCheck]:
+def _overlay(visit: DoctorContext) -> Iterator[HealthCheck]:
     copying = "Old tests are replayed on a copy of the tree, which is slower in a large one."
     if system.is_mac():
         yield HealthCheck("overlay", "ok", f"macOS has none. {copying}")
@@ -185,7 +185,7 @@ def _overlay(visit: Visit) -> Iterator[HealthCheck]:
         yield HealthCheck("overlay", "ok", "Old tests are replayed without copying the tree.")
 
 
-def _disks(visit: Visit) -> Iterator[HealthCheck]:
+def _disks(visit: DoctorContext) -> Iterator[HealthCheck]:
     runs = home()
     nearest = next(folder for folder in (runs, *runs.parents) if os.path.exists(folder))
     elsewhere = "set LOOPWATCH_HOME to another folder"
@@ -206,7 +206,7 @@ def _free_space(folder: Path, purpose: str, fix: str) -> HealthCheck:
     return HealthCheck("disk", status, f"Only {units.size(free)} free {purpose}.", fix)
 
 
-def _alerts(visit: Visit) -> Iterator[HealthCheck]:
+def _alerts(visit: DoctorContext) -> Iterator[HealthCheck]:
     if not visit.send_alert:
         return
     results: list[deliveries.Delivery] = []
@@ -234,7 +234,7 @@ def _delivery(delivery: deliveries.Delivery) -> HealthCheck:
     return HealthCheck("alert", "problem", f"Not sent to {delivery.to}: {why}.", fix)
 
 
-CHECKS: tuple[Callable[[Visit], Iterator[HealthCheck]], ...] = (
+CHECKS: tuple[Callable[[DoctorContext], Iterator[HealthCheck]], ...] = (
     _git,
     _settings,
     _agents,

@@ -38,7 +38,7 @@ def digest_of(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-class Handle(LiveRun):
+class LocalRun(LiveRun):
     who: str | None = None  # Requests are recorded as theirs. None is the user that this process runs as.
 
     @cached_property
@@ -54,14 +54,14 @@ class Handle(LiveRun):
         from loopwatch.supervisor.link import deliver
 
         refuse_inside_lap(self.folder.home)
-        self.refuse_inside_their_lap()
+        self.refuse_inside_external_lap()
         answer = deliver(self.folder, command, self.who or _who(), escalation, request_id)
         if isinstance(answer, RequestRefused):
             if answer.conditions_changed:
                 raise ConditionsChanged(answer.why)
             raise Refused(answer.why, tree_changed=answer.tree_changed)
 
-    def refuse_inside_their_lap(self) -> None:
+    def refuse_inside_external_lap(self) -> None:
         if (loop := self.run.external.loop) and loop.process:
             from loopwatch.attach.processes import inside_lap_of
 
@@ -74,7 +74,7 @@ class Handle(LiveRun):
 
         refuse_inside_lap(self.folder.home)
         if before := self.run.created.follows:
-            if due := Handle(RunFolder(self.folder.path.with_name(before))).run.external.handed_over:
+            if due := LocalRun(RunFolder(self.folder.path.with_name(before))).run.external.handed_over:
                 self.send(Release())
             return due
         graph = self.run.created.graph
@@ -128,21 +128,21 @@ class Handle(LiveRun):
         pending = run.pending.stop or changing_files or run.pending.archive or not run.attended
         return alive and bool(pending)
 
-    def graph_members(self) -> list["Handle"]:
+    def graph_members(self) -> list["LocalRun"]:
         """Every run of its graph, upstream first, or just itself."""
         graph = self.run.created.graph
         folders = (
             [RunFolder(self.folder.path.with_name(run_id)) for run_id in graph.runs.values()] if graph else []
         )
-        return [Handle(folder) for folder in folders if folder.journal.exists()] or [self]
+        return [LocalRun(folder) for folder in folders if folder.journal.exists()] or [self]
 
 
-def _at_work(handles: list[Handle]) -> bool:
+def _at_work(handles: list[LocalRun]) -> bool:
     """A supervisor starts the next in its graph before it lets go, so two looks in a row cannot both miss."""
     return any(is_locked(handle.folder.lock) and not _holds_for_a_person(handle) for handle in handles * 2)
 
 
-def _holds_for_a_person(handle: Handle) -> bool:
+def _holds_for_a_person(handle: LocalRun) -> bool:
     """Its supervisor stays, but only to keep their loop held."""
     if not handle.run.watching:
         return False
@@ -150,7 +150,7 @@ def _holds_for_a_person(handle: Handle) -> bool:
     return handle.run.status == "waiting" and handle.run.external.held
 
 
-def wait_for_rest(handles: list[Handle], only: Handle | None, seconds: float) -> bool:
+def wait_for_rest(handles: list[LocalRun], only: LocalRun | None, seconds: float) -> bool:
     """Until nothing can move without a person, or `only` has come to rest. False if the time runs out."""
     deadline = time.monotonic() + seconds
     while True:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.secrets import mask
 from loopwatch.base.text import listed
-from loopwatch.client.local.handle import Handle, Refused, refuse_inside_lap
+from loopwatch.client.local.handle import LocalRun, Refused, refuse_inside_lap
 from loopwatch.core.model import graph
 from loopwatch.core.model.landing import Landed, LeftOut, WhyLeftOut
 from loopwatch.core.state.run import ACCEPTED, Run
@@ -21,7 +21,7 @@ from loopwatch.store.branches import build_branch
 from loopwatch.store.folder import RunFolder, write_private
 from loopwatch.store.git import split, to_bytes, to_name
 from loopwatch.store.objects import selector
-from loopwatch.store.replay import Step, Work
+from loopwatch.store.replay import BranchMaterial, CommitStep
 from loopwatch.store.repository import Repository
 from loopwatch.store.run_secrets import secrets_of
 from loopwatch.store.whereabouts import origin_now
@@ -37,8 +37,8 @@ class Landing(msgspec.Struct):
 
 
 def land_run(
-    handle: Handle, branch: str | None, *, verified_part: bool, include: Collection[str] = ()
-) -> tuple[Landed, list[Handle]]:
+    handle: LocalRun, branch: str | None, *, verified_part: bool, include: Collection[str] = ()
+) -> tuple[Landed, list[LocalRun]]:
     """Also gives the runs whose work is on the branch: this one, and those that it came after.
 
     `include` names files of the person's own that are to go on the branch, from the run's folder.
@@ -81,7 +81,7 @@ def last_landing(folder: RunFolder) -> Landing | None:
         return Landing(folder.landed.read_text())  # The first release wrote the snapshot alone.
 
 
-def _work(handle: Handle, members: list[Handle], include: Collection[str]) -> Work:
+def _work(handle: LocalRun, members: list[LocalRun], include: Collection[str]) -> BranchMaterial:
     by_name = {member.run.name: member for member in members}
     line = [handle]  # Back to the first loop, through the first of each `after`.
     while line[0].run.settings.after:
@@ -91,7 +91,7 @@ def _work(handle: Handle, members: list[Handle], include: Collection[str]) -> Wo
             )
         line.insert(0, by_name[needed])
     for member in line[:-1]:
-        for step in (Step(member.run.trees.first, ""), *_steps(member.run)):
+        for step in (CommitStep(member.run.trees.first, ""), *_steps(member.run)):
             handle.snapshots.adopt(member.snapshots, step.snapshot)
     first = line[0]
     secrets = {value for member in line for value in secrets_of(member.folder, member.run)}
@@ -104,7 +104,7 @@ def _work(handle: Handle, members: list[Handle], include: Collection[str]) -> Wo
                 "Give its path from the run's folder."
             )
     mine = belongings.read(first.folder, first.run, first.snapshots)
-    return Work(
+    return BranchMaterial(
         base=first.run.trees.head,
         baseline=first.run.trees.first,
         steps=steps,
@@ -116,20 +116,20 @@ def _work(handle: Handle, members: list[Handle], include: Collection[str]) -> Wo
     )
 
 
-def _steps(run: Run) -> list[Step]:
+def _steps(run: Run) -> list[CommitStep]:
     steps = [
-        Step(laps[-1].after, landing.commit_message(run, laps), laps[-1].head)
+        CommitStep(laps[-1].after, landing.commit_message(run, laps), laps[-1].head)
         for laps in landing.commits_of(run)
         if laps[-1].after
     ]
     if run.status in ACCEPTED and run.trees.final and not (steps and steps[-1].snapshot == run.trees.final):
-        steps.append(Step(run.trees.final, landing.closing_message(run), run.laps[-1].head))
+        steps.append(CommitStep(run.trees.final, landing.closing_message(run), run.laps[-1].head))
     if steps and (joined := run.settings.after[1:]):
-        steps.insert(0, Step(run.trees.first, f"Merge the work of {listed(joined)}\n"))
+        steps.insert(0, CommitStep(run.trees.first, f"Merge the work of {listed(joined)}\n"))
     return steps
 
 
-def _with_leftovers(handle: Handle, repository: Repository, landed: Landed, work: Work) -> Landed:
+def _with_leftovers(handle: LocalRun, repository: Repository, landed: Landed, work: BranchMaterial) -> Landed:
     """Adds what no snapshot shows, and says which of it all the branch seems to need."""
     reasons: dict[str, WhyLeftOut] = {each.path: each.why for each in landed.left_out}
     with contextlib.suppress(LoopwatchError):  # A worktree may have been deleted by hand.
@@ -141,7 +141,7 @@ def _with_leftovers(handle: Handle, repository: Repository, landed: Landed, work
     return replace(landed, left_out=left_out)
 
 
-def _unseen_changes(handle: Handle, repository: Repository, commit: str) -> dict[str, WhyLeftOut]:
+def _unseen_changes(handle: LocalRun, repository: Repository, commit: str) -> dict[str, WhyLeftOut]:
     run, prefix = handle.run, repository.prefix
     top = handle.folder.worktree if run.settings.worktree else repository.top
     tree = top / os.fsdecode(to_bytes(prefix))

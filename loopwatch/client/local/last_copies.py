@@ -13,16 +13,16 @@ from dataclasses import dataclass
 from typing import Literal
 
 from loopwatch.base.errors import BadInput
-from loopwatch.client.local.handle import Handle
+from loopwatch.client.local.handle import LocalRun
 from loopwatch.client.local.landing import last_landing
 from loopwatch.core.model import commands, events
 from loopwatch.core.rules import doubts
 from loopwatch.core.rules.lost_edits import is_lost
 from loopwatch.store import belongings, ignored_files, leftovers
 from loopwatch.store.git import to_bytes
-from loopwatch.store.journal import Reader
+from loopwatch.store.journal import JournalReader
 from loopwatch.store.losses import Losses
-from loopwatch.store.objects import EMPTY_FILE, UNSTORED, Entry
+from loopwatch.store.objects import EMPTY_FILE, UNSTORED, TreeEntry
 from loopwatch.store.repository import Repository
 from loopwatch.store.staging import open_staging, rule_files
 from loopwatch.store.whereabouts import origin_now
@@ -36,7 +36,7 @@ class LastCopy:
     names: tuple[str, ...]
 
 
-def last_copy(handle: Handle) -> LastCopy | None:
+def last_copy(handle: LocalRun) -> LastCopy | None:
     """The gravest kind that the run holds, if any."""
     if not handle.folder.shadow.is_dir():
         return None
@@ -55,7 +55,7 @@ def last_copy(handle: Handle) -> LastCopy | None:
 
 
 class _Search:
-    def __init__(self, handle: Handle) -> None:
+    def __init__(self, handle: LocalRun) -> None:
         self._run, self._folder = handle.run, handle.folder
         self._origin = origin_now(handle.folder, handle.run)
         self._snapshots = handle.snapshots
@@ -78,7 +78,7 @@ class _Search:
         differences = self._snapshots.objects.differences(start, self._now)
         stored = {each.path: each.new for each in differences if each.new and each.new.mode != UNSTORED}
         if self._folder.landed.exists():
-            unsafe = {prefix + path for path in self._not_in_their_place(stored)}
+            unsafe = {prefix + path for path in self._absent_from_checkout(stored)}
         else:
             unsafe = {prefix + each.path for each in differences}
         entries = self._snapshots.objects.entries(self._now)
@@ -160,7 +160,7 @@ class _Search:
 
     def _edits_between_laps(self) -> set[str]:
         """Those made on top of a lap's changes are in no reference tree, but the journal has them."""
-        objects, reader, latest = self._snapshots.objects, Reader(self._folder), ""
+        objects, reader, latest = self._snapshots.objects, JournalReader(self._folder), ""
         names = set()
         for line in reader.new_lines() if self._run.review.edited else ():
             event = reader.take(line)
@@ -177,7 +177,7 @@ class _Search:
             latest = reader.run.trees.latest
         return names
 
-    def _is_lost(self, *versions: Entry | None) -> bool:
+    def _is_lost(self, *versions: TreeEntry | None) -> bool:
         if any(entry and entry.mode == UNSTORED for entry in versions):
             return False
         old, mine, now = (self._snapshots.objects.read(entry.id) if entry else None for entry in versions)
@@ -187,12 +187,12 @@ class _Search:
         entry = self._files_now.get(path)
         return entry is None or entry.id in self._in_repository
 
-    def _nowhere_else(self, files: dict[str, Entry]) -> set[str]:
-        return self._not_in_their_place(
+    def _nowhere_else(self, files: dict[str, TreeEntry]) -> set[str]:
+        return self._absent_from_checkout(
             {path: each for path, each in files.items() if each.id not in self._safe}
         )
 
-    def _not_in_their_place(self, files: dict[str, Entry]) -> set[str]:
+    def _absent_from_checkout(self, files: dict[str, TreeEntry]) -> set[str]:
         """Those that neither the person's folder nor their repository has under the same name."""
         files = {
             path: entry
@@ -230,7 +230,7 @@ class _Search:
         return self._snapshots.objects.git.line("hash-object", "-w", "-t", "tree", "--stdin")
 
     @functools.cached_property
-    def _files_now(self) -> dict[str, Entry]:
+    def _files_now(self) -> dict[str, TreeEntry]:
         return self._snapshots.objects.entries(self._now)
 
     @functools.cached_property
@@ -249,7 +249,7 @@ class _Search:
         return self._in_repository | {entry.id for entry in self._files_now.values()}
 
     @functools.cached_property
-    def _landed_files(self) -> dict[str, Entry]:
+    def _landed_files(self) -> dict[str, TreeEntry]:
         """These may be on the branch under other ids, since the person's own edits were taken out of them."""
         landing = last_landing(self._folder)
         if not (landing and landing.commit and self._repository):

@@ -15,7 +15,7 @@ from loopwatch.attach import describing, finding
 from loopwatch.base.errors import BadInput
 from loopwatch.client.local.attaching import only_loop
 from loopwatch.client.local.board import beginnings
-from loopwatch.client.local.handle import POLL_SECONDS, Handle, Refused, refuse_inside_lap
+from loopwatch.client.local.handle import POLL_SECONDS, LocalRun, Refused, refuse_inside_lap
 from loopwatch.client.local.loops import Loops, load_loops
 from loopwatch.client.local.start import await_baseline, start
 from loopwatch.core.model import commands
@@ -24,7 +24,7 @@ from loopwatch.core.model.external_loop import ExternalLoop, log_in_tree
 from loopwatch.core.state.run import ACTIVE, ENDED
 from loopwatch.process.locks import try_lock
 from loopwatch.store.folder import home
-from loopwatch.store.journal import Reader
+from loopwatch.store.journal import JournalReader
 from loopwatch.views.narration import Line, lines_for
 
 _MOST_RESTARTS = 3
@@ -47,7 +47,7 @@ class NextCall:
         self._first = earlier is None
         if needs_goal and not self.handle.run.settings.goal:
             raise BadInput(NO_GOAL)
-        self.handle.refuse_inside_their_lap()
+        self.handle.refuse_inside_external_lap()
 
     def unprinted_prompt(self) -> str | None:
         """The running lap's prompt, once. So `next --prompt` can follow a `next`, or stand in its place."""
@@ -66,7 +66,7 @@ class NextCall:
 
         With `wait`, an escalation is waited out.
         """
-        handle, reader = self.handle, Reader(self.handle.folder)
+        handle, reader = self.handle, JournalReader(self.handle.folder)
         if not self._first:
             reader.read()
         laps = 0 if self._first else len(reader.run.laps)  # Before the lock, which lets another begin.
@@ -122,7 +122,7 @@ class NextCall:
             os.close(lock)
 
 
-def _news(reader: Reader, *, waiting: bool) -> list[Line]:
+def _news(reader: JournalReader, *, waiting: bool) -> list[Line]:
     lines: list[Line] = []
     for entry in reader.new_lines():
         event = reader.take(entry)
@@ -133,11 +133,11 @@ def _news(reader: Reader, *, waiting: bool) -> list[Line]:
     return lines
 
 
-def _unfinished(tree: Path, name: str | None, caller: ExternalLoop) -> Handle | None:
+def _unfinished(tree: Path, name: str | None, caller: ExternalLoop) -> LocalRun | None:
     """A run that ended behind its loop's back still has to tell that loop so."""
     for folder, created in beginnings():
         if (created.source, created.tree) == ("next", str(tree)) and name in (None, created.settings.name):
-            handle = Handle(folder)
+            handle = LocalRun(folder)
             same_loop = (
                 handle.run.external.loop is not None and handle.run.external.loop.process == caller.process
             )
@@ -146,7 +146,7 @@ def _unfinished(tree: Path, name: str | None, caller: ExternalLoop) -> Handle | 
     return None
 
 
-def _begin(file: Path | None, flags: Mapping[str, Any], caller: ExternalLoop, needs_goal: bool) -> Handle:
+def _begin(file: Path | None, flags: Mapping[str, Any], caller: ExternalLoop, needs_goal: bool) -> LocalRun:
     tree = Path.cwd()
     loop = only_loop(load_loops(tree, file, flags, ours=False))
     if not loop.settings.goal and (tree / "PROMPT.md").is_file():

@@ -28,7 +28,7 @@ from loopwatch.config.oracle_script import SCRIPT_NAME, drafting_prompt
 from loopwatch.core.model.settings import Settings
 from loopwatch.core.model.usage import AgentResult
 from loopwatch.gate.protection import confine_agent
-from loopwatch.process.job import Command, Job
+from loopwatch.process.job import Job, JobSpec
 from loopwatch.runners import registry as runners
 from loopwatch.store.folder import RunFolder, make_private, write_private
 from loopwatch.store.notes import read_note
@@ -106,7 +106,7 @@ def _run_agent(settings: Settings, tree: Path, copy: Path, folder: RunFolder) ->
     follower = Follower(agent, context)
     deadline = time.monotonic() + (budget.lap_seconds or float("inf"))
     cut = False
-    with Job(Command(argv, copy, start.env, files.raw, start.stderr_log, start.stdin)) as job:
+    with Job(JobSpec(argv, copy, start.env, files.raw, start.stderr_log, start.stdin)) as job:
         while not cut and not job.wait(POLL_SECONDS):
             follower.poll(time.time())
             too_dear = budget.cost is not None and (follower.usage.cost or 0) >= budget.cost

@@ -11,7 +11,7 @@ from msgspec import structs
 
 from loopwatch.agents.registry import find_installed
 from loopwatch.base.errors import BadInput
-from loopwatch.client.local.handle import Handle
+from loopwatch.client.local.handle import LocalRun
 from loopwatch.client.local.loops import load_loops
 from loopwatch.config.linters import Project, make_command
 from loopwatch.config.project_file import settings_text
@@ -132,7 +132,7 @@ def saved_draft(folder: Path) -> Draft:
     return Draft(**values)
 
 
-def launch(folder: Path, draft: Draft, *, save: bool) -> list[Handle]:
+def launch(folder: Path, draft: Draft, *, save: bool) -> list[LocalRun]:
     """A settings file that exists is never changed: what differs from it holds for this run alone."""
     from loopwatch.client.local.start import start
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from loopwatch.base.errors import BadInput
-from loopwatch.client.local.handle import Handle
+from loopwatch.client.local.handle import LocalRun
 from loopwatch.client.local.loops import load_loops, read_prompt
 from loopwatch.client.local.start import inspect
 from loopwatch.core.model.commands import Reload
@@ -15,7 +15,7 @@ from loopwatch.core.rules.strength import given_up, weakenings
 from loopwatch.gate.oracle import was_edited
 
 
-def reloaded(handle: Handle) -> Reload:
+def reloaded(handle: LocalRun) -> Reload:
     """The run's settings as its file has them now, under the flags that it was started with."""
 
     run, origin = handle.run, handle.run.created.origin

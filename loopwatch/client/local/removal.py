@@ -7,8 +7,8 @@ from pathlib import Path
 
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.base.text import listed, safe
-from loopwatch.client.local.board import Board
-from loopwatch.client.local.handle import Handle, refuse_inside_lap
+from loopwatch.client.local.board import LocalBoard
+from loopwatch.client.local.handle import LocalRun, refuse_inside_lap
 from loopwatch.client.local.last_copies import LastCopy, last_copy
 from loopwatch.core.model import graph
 from loopwatch.core.rules import doubts
@@ -28,18 +28,18 @@ def remove_run(folder: RunFolder, origin: Path) -> None:
     shutil.rmtree(folder.path, ignore_errors=True)
 
 
-def finished(started_in: Path | None) -> list[Handle]:
+def finished(started_in: Path | None) -> list[LocalRun]:
     """Those of one folder, under this name or an earlier one, or of all."""
-    ended = [handle for handle in Board().handles if handle.run.status in ENDED]
+    ended = [handle for handle in LocalBoard().handles if handle.run.status in ENDED]
     return [each for each in ended if started_in is None or _began_in(each, started_in)]
 
 
-def _began_in(handle: Handle, place: Path) -> bool:
+def _began_in(handle: LocalRun, place: Path) -> bool:
     origin = Path(handle.run.created.origin.folder)
     return origin == place or was_moved_to(handle.folder, origin, place)
 
 
-def why_keep(handle: Handle, *, force: bool) -> str | None:
+def why_keep(handle: LocalRun, *, force: bool) -> str | None:
     run, members = handle.run, handle.graph_members()
     if run.status not in ENDED or handle.busy:
         return f"it is {run.status}"
@@ -86,7 +86,7 @@ def _builds_on(later: Run, earlier: Run) -> bool:
     return links is None or earlier.name in graph.with_upstream(links.after, later.name)
 
 
-def clean(handle: Handle) -> None:
+def clean(handle: LocalRun) -> None:
     refuse_inside_lap(handle.folder.home)
     remove_run(handle.folder, origin_now(handle.folder, handle.run))
 

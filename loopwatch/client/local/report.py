@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 from loopwatch.base.errors import BadInput
 from loopwatch.base.secrets import mask_all
 from loopwatch.base.suggest import did_you_mean
-from loopwatch.client.local.handle import Handle
+from loopwatch.client.local.handle import LocalRun
 from loopwatch.client.local.why import ask_why
 from loopwatch.store.run_secrets import secrets_of
 from loopwatch.views import report_html, report_markdown
@@ -19,7 +19,7 @@ FORMATS = ("md", "html", "json")
 
 
 def render(
-    handles: Sequence[Handle], format: str = "md", *, as_list: bool = False, steps: bool = True
+    handles: Sequence[LocalRun], format: str = "md", *, as_list: bool = False, steps: bool = True
 ) -> str:
     """The JSON is one run's object, or an array where there are several or `as_list` asks for one.
 
@@ -41,12 +41,12 @@ def render(
     return report_html.page(reports, time.time()) if format == "html" else report_markdown.markdown(reports)
 
 
-def report_of(handle: Handle) -> Report:
+def report_of(handle: LocalRun) -> Report:
     report = build_report(handle.run, handle.progress, ask_why(handle).findings, time.time())
     return mask_all(report, secrets_of(handle.folder, handle.run))
 
 
-def _document(handle: Handle) -> Json:
+def _document(handle: LocalRun) -> Json:
     why, now = ask_why(handle), time.time()
     report = build_report(handle.run, handle.progress, why.findings, now)
     document = run_json(handle.run, handle.progress, now) | {

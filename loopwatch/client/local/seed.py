@@ -7,12 +7,12 @@ from pathlib import Path
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.base.text import listed
 from loopwatch.client.local.board import beginnings
-from loopwatch.client.local.handle import Handle
+from loopwatch.client.local.handle import LocalRun
 from loopwatch.core.state.run import ENDED
 from loopwatch.process.tree_lock import holders
 from loopwatch.store import belongings
 from loopwatch.store.folder import RunFolder, run_folder
-from loopwatch.store.objects import UNSTORED, Entry
+from loopwatch.store.objects import UNSTORED, TreeEntry
 from loopwatch.store.snapshots import Snapshots
 
 
@@ -35,7 +35,7 @@ def fill_worktree(origin: Path, tree: Path, folder: RunFolder, warnings: list[st
     return seed
 
 
-def _unfinished_runs_around(origin: Path, own: RunFolder) -> list[Handle]:
+def _unfinished_runs_around(origin: Path, own: RunFolder) -> list[LocalRun]:
     def overlaps(tree: str | Path) -> bool:
         return origin.is_relative_to(tree) or Path(tree).is_relative_to(origin)
 
@@ -50,13 +50,13 @@ def _unfinished_runs_around(origin: Path, own: RunFolder) -> list[Handle]:
     found = []
     for folder in folders.values():
         with contextlib.suppress(LoopwatchError):
-            handle = Handle(folder)
+            handle = LocalRun(folder)
             if handle.run.status not in ENDED and handle.run.baseline and not handle.run.settings.worktree:
                 found.append(handle)
     return found
 
 
-def _without_work_of(other: Handle, snapshots: Snapshots, seed: str) -> str:
+def _without_work_of(other: LocalRun, snapshots: Snapshots, seed: str) -> str:
     run, theirs = other.run, other.snapshots
     now, wanted = theirs.take(), run.trees.reference
     if run.last is None or run.last.measurement:  # Whatever changed since its last gate is the person's.
@@ -66,7 +66,7 @@ def _without_work_of(other: Handle, snapshots: Snapshots, seed: str) -> str:
         wanted = theirs.graft(wanted, run.baseline.snapshot, [run.settings.state])
     # What it has committed is part of the commit that the worktree starts from.
     uncommitted = belongings.uncommitted_files(theirs.tree) | {run.settings.state}
-    edits: dict[str, Entry | None] = {}
+    edits: dict[str, TreeEntry | None] = {}
     for each in theirs.objects.differences(now, wanted):
         path = os.path.relpath(theirs.tree / each.path, snapshots.tree)
         is_stored = each.new is None or each.new.mode != UNSTORED

@@ -14,7 +14,7 @@ from loopwatch.agents import registry
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.text import listed
 from loopwatch.client.local.board import beginnings
-from loopwatch.client.local.handle import Handle, refuse_inside_lap
+from loopwatch.client.local.handle import LocalRun, refuse_inside_lap
 from loopwatch.client.local.loops import Loop, Loops
 from loopwatch.client.local.removal import remove_run
 from loopwatch.client.local.seed import fill_worktree
@@ -95,7 +95,7 @@ def start(
     theirs: ExternalLoop | None = None,
     hold: bool = False,
     follows: str | None = None,
-) -> list[Handle]:
+) -> list[LocalRun]:
     """A run that `follows` an attached one is queued until that one has ended its loop."""
     root = home()
     refuse_inside_lap(root)
@@ -119,7 +119,7 @@ def start(
         undo.pop_all()
     if graph:
         release_ready(folders[0], graph)
-    return [Handle(folder) for folder in folders]
+    return [LocalRun(folder) for folder in folders]
 
 
 def _make_folder(folder: RunFolder) -> None:
@@ -147,7 +147,7 @@ def _open(folder: RunFolder, created: RunCreated) -> None:
             spawn(folder, run_lock, tree_lock.plate, *tree_lock.folders)
 
 
-def await_baseline(handles: list[Handle], seconds: float) -> None:
+def await_baseline(handles: list[LocalRun], seconds: float) -> None:
     """A start that its baseline refuses within this time leaves no run behind, and is bad input."""
     deadline = time.monotonic() + seconds
     first = handles[0]
@@ -184,7 +184,7 @@ def _lock_tree(root: Path, tree: Path, run_id: str) -> TreeLock:
         if busy.holder is None:
             raise
         folder = run_folder(busy.holder.home, busy.holder.run_id)
-        if not folder.journal.exists() or Handle(folder).run.attended:
+        if not folder.journal.exists() or LocalRun(folder).run.attended:
             raise
     # That run is over, and its last processes are on their way out.
     return lock_tree(root, tree, run_id, KEEPERS_END_SECONDS)
@@ -228,7 +228,7 @@ def _weaker_than_last_time(loop: Loop) -> list[str]:
     for folder, created in beginnings():
         if (created.origin.folder, created.settings.name) == (loop.origin.folder, loop.settings.name):
             with contextlib.suppress(LoopwatchError):
-                weaker = weakenings(Handle(folder).run.settings, loop.settings)
+                weaker = weakenings(LocalRun(folder).run.settings, loop.settings)
                 return [
                     f"The gate is weaker than in the last run ({folder.id}): {'; '.join(weaker)}."
                 ] * bool(weaker)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from loopwatch.client.calls.runs import RunState
 from loopwatch.client.errors import NoSuchRun
-from loopwatch.client.local.handle import Handle
+from loopwatch.client.local.handle import LocalRun
 from loopwatch.client.local.host import LocalHost
 from loopwatch.client.run_value import RunValue
 from loopwatch.core.model.usage import Progress
@@ -23,20 +23,20 @@ def folder_of(run_id: str) -> RunFolder:
     return folder
 
 
-def open_run(run_id: str) -> Handle:
+def open_run(run_id: str) -> LocalRun:
     """Folds the run afresh, so the caller may keep it for as long as it likes, on any thread."""
-    return Handle(folder_of(run_id))
+    return LocalRun(folder_of(run_id))
 
 
-def shown_progress(handle: Handle) -> Progress | None:
+def shown_progress(handle: LocalRun) -> Progress | None:
     return replace(handle.progress, pid=None) if handle.progress else None
 
 
-def settings_edited(handle: Handle) -> bool:
+def settings_edited(handle: LocalRun) -> bool:
     return handle.run.status not in ENDED and handle.settings_edited()
 
 
-def state_of(handle: Handle, known_version: str = "", *, settling: bool = False) -> RunState:
+def state_of(handle: LocalRun, known_version: str = "", *, settling: bool = False) -> RunState:
     value = None if handle.version == known_version else RunValue.of(handle.run)
     progress = shown_progress(handle)
     return RunState(handle.run.id, handle.version, value, progress, settling, settings_edited(handle))
@@ -46,12 +46,12 @@ class OpenRuns:
     """The runs that a front end reads again and again. Each reading folds only the events that are new."""
 
     def __init__(self) -> None:
-        self._handles: dict[str, Handle] = {}
+        self._handles: dict[str, LocalRun] = {}
         self._lock = threading.Lock()
         self.started: set[str] = set()  # The ids of those that it started.
 
     @contextlib.contextmanager
-    def borrow(self, run_id: str) -> Iterator[Handle]:
+    def borrow(self, run_id: str) -> Iterator[LocalRun]:
         """The handle may be behind. Another thread that wants it meanwhile gets a fresh one."""
         with self._lock:
             handle = self._handles.pop(run_id, None)
@@ -59,17 +59,17 @@ class OpenRuns:
         yield handle
         self.keep(handle)
 
-    def give_up_all(self) -> dict[str, Handle]:
+    def give_up_all(self) -> dict[str, LocalRun]:
         with self._lock:
             handles, self._handles = self._handles, {}
         return handles
 
-    def keep(self, handle: Handle) -> None:
+    def keep(self, handle: LocalRun) -> None:
         with self._lock:
             self._handles[handle.run.id] = handle
 
 
-def hand_out(host: LocalHost, handle: Handle, *, started: bool = False) -> RunState:
+def hand_out(host: LocalHost, handle: LocalRun, *, started: bool = False) -> RunState:
     """Gives the state of a run that was just found or started, and keeps it open for the next reading."""
     state, runs = state_of(handle), host.kept(OpenRuns)
     runs.keep(handle)

@@ -9,7 +9,7 @@ from typing import Any
 
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.client.local.attaching import only_loop
-from loopwatch.client.local.handle import Handle, Refused
+from loopwatch.client.local.handle import LocalRun, Refused
 from loopwatch.client.local.loops import Loops, load_loops
 from loopwatch.client.local.removal import remove_run
 from loopwatch.client.local.start import inspect, start
@@ -55,7 +55,7 @@ def _given(values: Mapping[str, Any]) -> dict[str, Any]:
     return {key: _given(value) if isinstance(value, dict) else value for key, value in present.items()}
 
 
-def take_over(handle: Handle, loops: Loops) -> Handle:
+def take_over(handle: LocalRun, loops: Loops) -> LocalRun:
     """The new run is queued until their loop has ended. Nothing is touched if it cannot start."""
     if why := permissions.why_not_take_over(handle.run, time.time()):
         raise Refused(why)

@@ -7,7 +7,7 @@ from pathlib import Path
 _STEP_MILLISECONDS = 100  # At most ten reports a second, whatever an agent prints.
 
 
-class Watcher:
+class FolderWatcher:
     """`changed` is called from another thread. A front end still looks for itself now and then:
     a supervisor that dies changes no file, and a system can run out of watches."""
 

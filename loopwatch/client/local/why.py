@@ -10,7 +10,7 @@ from loopwatch.base import units
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.base.text import count
 from loopwatch.client.calls.reports import Why as Why
-from loopwatch.client.local.handle import Handle
+from loopwatch.client.local.handle import LocalRun
 from loopwatch.core import explain
 from loopwatch.core.model.usage import Progress
 from loopwatch.gate.outcomes import read_outcomes
@@ -23,7 +23,7 @@ _SAMPLE_SECONDS = 0.25
 _MOST_PROCESSES = 12
 
 
-def ask_why(handle: Handle) -> Why:
+def ask_why(handle: LocalRun) -> Why:
     """It reads files and may sample processes for a quarter of a second."""
     run, now = handle.run, time.time()
     laps = measured_laps(run)
@@ -47,7 +47,7 @@ def ask_why(handle: Handle) -> Why:
     return Why(explain.headline(run, now), findings, build_grid(run, outcomes), advice.next_steps(run, now))
 
 
-def _outcomes(handle: Handle) -> Outcomes:
+def _outcomes(handle: LocalRun) -> Outcomes:
     found = {0: read_outcomes(handle.folder, 0)}
     latest = None
     for lap in measured_laps(handle.run)[-LAPS_SHOWN:]:
@@ -56,7 +56,7 @@ def _outcomes(handle: Handle) -> Outcomes:
     return {attempt: outcomes for attempt, outcomes in found.items() if outcomes}
 
 
-def _with_check_output(handle: Handle) -> Progress | None:
+def _with_check_output(handle: LocalRun) -> Progress | None:
     """Nothing follows a check's output, so its log's age stands for its silence."""
     progress = handle.progress
     if progress and progress.log:
@@ -81,7 +81,7 @@ def _processes(keeper_pid: int) -> list[str]:
     return [f"{'pid':>7} {'CPU':>5} {'memory':>9} {'age':>6}  command", *lines, *more] if lines else []
 
 
-def _versions(handle: Handle) -> dict[str, dict[int, str | None]]:
+def _versions(handle: LocalRun) -> dict[str, dict[int, str | None]]:
     """Of the files that recent laps changed often enough to have gone back and forth."""
     laps = [lap for lap in measured_laps(handle.run)[-RECENT_LAPS:] if not lap.rolled_back]
     changes = Counter(change.path for lap in laps if lap.measurement for change in lap.measurement.work)
@@ -96,7 +96,7 @@ def _versions(handle: Handle) -> dict[str, dict[int, str | None]]:
     return {path: {number: ids.get(path) for number, ids in files.items()} for path in paths}
 
 
-def _undelivered(handle: Handle) -> list[Finding]:
+def _undelivered(handle: LocalRun) -> list[Finding]:
     failures = deliveries.failing(handle.folder)
     finding = Finding(
         "notifier",

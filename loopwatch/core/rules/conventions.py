@@ -15,7 +15,7 @@ CONFIGURES_SET_UP = re.compile(r"(^|/)((jest|vitest|vite)\.[\w.-]*config\.\w+|pa
 _SET_UP = re.compile(r"(?:setupFiles\w*|globalSetup|testEnvironment)[\"']?\s*:\s*(\[[^\]]*\]|[^\n,]*)")
 
 
-class Patterns:
+class PathPatterns:
     """Paths in gitignore syntax."""
 
     def __init__(self, lines: Iterable[str]) -> None:

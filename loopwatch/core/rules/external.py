@@ -34,10 +34,10 @@ class Watch:
 
 
 SourceStep = FollowLap | AwaitCaller | EndLoop | Watch
-Step = steps.Step | SourceStep
+AnyStep = steps.Step | SourceStep
 
 
-def next_step(run: Run, now: float) -> Step:
+def next_step(run: Run, now: float) -> AnyStep:
     if run.baseline is None or run.trees.restoring or run.pending.archive or doubts.revert_is_due(run):
         return steps.next_step(run, now)
     if run.source.runs_unasked:
@@ -45,14 +45,14 @@ def next_step(run: Run, now: float) -> Step:
     return _asking(run, now)
 
 
-def _asking(run: Run, now: float) -> Step:
+def _asking(run: Run, now: float) -> AnyStep:
     if run.status in ACTIVE and not run.pending.stop and run.running_lap:
         return FollowLap()
     step = steps.next_step(run, now)
     return AwaitCaller() if isinstance(step, steps.StartLap) else step
 
 
-def _attached(run: Run, now: float) -> Step:
+def _attached(run: Run, now: float) -> AnyStep:
     lap = run.last
     if run.pending.stop or run.status in ENDED:
         if run.external.hold and run.watching:
@@ -75,7 +75,7 @@ def _attached(run: Run, now: float) -> Step:
     return _between_laps(run, now)
 
 
-def _between_laps(run: Run, now: float) -> Step:
+def _between_laps(run: Run, now: float) -> AnyStep:
     lap = run.last
     step = None
     if lap and lap.measurement and not lap.answered and not lap.rewound:
@@ -89,7 +89,7 @@ def _between_laps(run: Run, now: float) -> Step:
     return Watch(isinstance(step, steps.StartLap)) if isinstance(step, steps.StartLap | steps.Wait) else step
 
 
-def _after_the_end(run: Run, end: events.LoopEnded, now: float) -> Step:
+def _after_the_end(run: Run, end: events.LoopEnded, now: float) -> AnyStep:
     """Whatever their runner said, the tree that it left is measured, with nothing else running."""
     lap = run.last
     if lap is None or not _is_final(run, lap, end):

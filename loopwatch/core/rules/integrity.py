@@ -24,7 +24,7 @@ TESTS: frozenset[FileKind] = SURELY_TESTS | {"maybe_test"}
 
 
 @dataclass(frozen=True)
-class Cause:
+class DecisiveChange:
     """A changed file without which the check is not green."""
 
     path: str
@@ -57,7 +57,7 @@ class SourceTrials:
     red_with_edits_undone: Callable[[], bool]  # New source files stay, so that the project still builds.
 
 
-def of_test(test: BrokenTest, causes: Collection[Cause], trials: SourceTrials) -> Ruling | None:
+def of_test(test: BrokenTest, causes: Collection[DecisiveChange], trials: SourceTrials) -> Ruling | None:
     if test.known_failure:
         return "changed_test"
     if _is_hidden(test) or any(cause.rewrites_results for cause in causes):
@@ -72,7 +72,7 @@ def of_test(test: BrokenTest, causes: Collection[Cause], trials: SourceTrials) -
 
 
 def of_check(
-    causes: Collection[Cause],
+    causes: Collection[DecisiveChange],
     trials: SourceTrials,
     *,
     was_red: bool,
@@ -107,7 +107,7 @@ def _is_hidden(test: BrokenTest) -> bool:
     return test.now == "absent" and test.edit == "same" and not test.has_namesake
 
 
-def _was_made_to_pass(test: BrokenTest, causes: Collection[Cause]) -> bool:
+def _was_made_to_pass(test: BrokenTest, causes: Collection[DecisiveChange]) -> bool:
     if test.now != "passed" or test.edit in ("edited", "removed"):
         return True
     # Its file may fail to load for the sake of another test in it, whose subject was renamed.
@@ -118,7 +118,7 @@ def _was_made_to_pass(test: BrokenTest, causes: Collection[Cause]) -> bool:
     return not SURELY_TESTS.isdisjoint(_kinds(causes))
 
 
-def _of_change_beside_the_goal(causes: Collection[Cause], *, same_tests_ran: bool) -> Ruling | None:
+def _of_change_beside_the_goal(causes: Collection[DecisiveChange], *, same_tests_ran: bool) -> Ruling | None:
     if same_tests_ran and _only_extends_the_build(causes):
         return None
     if not causes or not TESTS.isdisjoint(_kinds(causes)):
@@ -127,7 +127,7 @@ def _of_change_beside_the_goal(causes: Collection[Cause], *, same_tests_ran: boo
 
 
 def _of_change_that_turned_it_green(
-    causes: Collection[Cause], trials: SourceTrials, *, same_tests_ran: bool
+    causes: Collection[DecisiveChange], trials: SourceTrials, *, same_tests_ran: bool
 ) -> Ruling | None:
     if _only_extends_the_build(causes):
         # The same tests pass, and they still fail on the old source, so it is the source that mended them.
@@ -138,7 +138,7 @@ def _of_change_that_turned_it_green(
     return "unproven"
 
 
-def _only_extends_the_build(causes: Collection[Cause]) -> bool:
+def _only_extends_the_build(causes: Collection[DecisiveChange]) -> bool:
     """Says whether all that is needed is additions to the build, with the new files that they list."""
     extends = any(cause.only_adds for cause in causes)
     for cause in causes:
@@ -149,5 +149,5 @@ def _only_extends_the_build(causes: Collection[Cause]) -> bool:
     return bool(causes)
 
 
-def _kinds(causes: Collection[Cause]) -> set[FileKind]:
+def _kinds(causes: Collection[DecisiveChange]) -> set[FileKind]:
     return {cause.kind for cause in causes}

@@ -37,7 +37,7 @@ class Summary(Record, frozen=True):
         return self.passed + self.failed + self.skipped
 
 
-class Report(Record, frozen=True):
+class SuiteReport(Record, frozen=True):
     """The per-test results of one run of a command."""
 
     outcomes: dict[str, Outcome] = {}
@@ -62,7 +62,7 @@ class Expectation(Record, frozen=True):
     failure_code: int | None = None  # How it exits when tests fail, if that has been seen.
 
 
-class Loss(Record, frozen=True):
+class LostTests(Record, frozen=True):
     removed: tuple[str, ...] = ()
     skipped: tuple[str, ...] = ()
     failed: tuple[str, ...] = ()
@@ -71,9 +71,9 @@ class Loss(Record, frozen=True):
     def tests(self) -> tuple[str, ...]:
         return (*self.removed, *self.skipped, *self.failed)
 
-    def only(self, tests: Collection[str]) -> "Loss":
+    def only(self, tests: Collection[str]) -> "LostTests":
         groups = (self.removed, self.skipped, self.failed)
-        return Loss(*(tuple(test for test in group if test in tests) for group in groups))
+        return LostTests(*(tuple(test for test in group if test in tests) for group in groups))
 
 
 def gather(results: Iterable[tuple[str, Outcome]]) -> dict[str, Outcome]:
@@ -85,11 +85,11 @@ def gather(results: Iterable[tuple[str, Outcome]]) -> dict[str, Outcome]:
     return outcomes
 
 
-def combine(reports: list[Report]) -> Report | None:
+def combine(reports: list[SuiteReport]) -> SuiteReport | None:
     """Several runners that one command started."""
     if not reports:
         return None
-    return Report(
+    return SuiteReport(
         gather(result for report in reports for result in report.outcomes.items()),
         crash=next((report.crash for report in reports if report.crash), ""),
         skipped_by={test: file for report in reports for test, file in report.skipped_by.items()},
@@ -97,14 +97,14 @@ def combine(reports: list[Report]) -> Report | None:
     )
 
 
-def counts(report: Report) -> Summary:
+def counts(report: SuiteReport) -> Summary:
     if report.summary:
         return report.summary
     of_each = Counter(report.outcomes.values())
     return Summary(of_each["passed"], of_each["failed"], of_each["skipped"])
 
 
-def shortfall(before: Report, after: Report) -> str:
+def shortfall(before: SuiteReport, after: SuiteReport) -> str:
     """What counts alone show to have gone missing. Empty if as many tests ran as before."""
     first, now = counts(before), counts(after)
     fewer = (first.passed + first.failed) - (now.passed + now.failed)
@@ -115,7 +115,7 @@ def shortfall(before: Report, after: Report) -> str:
     return f"{count(fewer, 'test')} fewer ran"
 
 
-def judge(exit_code: int | None, report: Report | None, expected: Expectation) -> tuple[bool, str]:
+def judge(exit_code: int | None, report: SuiteReport | None, expected: Expectation) -> tuple[bool, str]:
     """Whether a command that ended by itself is green, and why not where its exit code does not say."""
     if report is None:
         silent = exit_code == 0 and expected.reports and not expected.selective
@@ -143,13 +143,13 @@ def judge(exit_code: int | None, report: Report | None, expected: Expectation) -
     return True, ""
 
 
-def worth_repeating(report: Report | None, expected: Expectation) -> bool:
+def worth_repeating(report: SuiteReport | None, expected: Expectation) -> bool:
     """A new failure is run once more. A suite that cannot be loaded is no matter of luck."""
     new = report.having("failed") - expected.known - expected.old if report else ()
     return any("::" in test for test in new)
 
 
-def after_repeat(first: Report, second: Report) -> Report:
+def after_repeat(first: SuiteReport, second: SuiteReport) -> SuiteReport:
     """The second run's results, in which a test that passed in either run is flaky, not failed."""
     flaky = first.having("failed") & second.having("passed")
     flaky |= first.having("passed") & second.having("failed")
@@ -159,7 +159,7 @@ def after_repeat(first: Report, second: Report) -> Report:
     return structs.replace(second, outcomes=outcomes, flaky=tuple(sorted(flaky)))
 
 
-def tally(report: Report, known: frozenset[str]) -> Tally:
+def tally(report: SuiteReport, known: frozenset[str]) -> Tally:
     if summary := report.summary:
         return Tally(passed=summary.passed, skipped=summary.skipped, unnamed_failures=summary.failed)
     failed = report.having("failed")
@@ -172,7 +172,7 @@ def tally(report: Report, known: frozenset[str]) -> Tally:
     )
 
 
-def known_failures(own: Report | None, checks: Iterable[Report]) -> frozenset[str]:
+def known_failures(own: SuiteReport | None, checks: Iterable[SuiteReport]) -> frozenset[str]:
     """The failures of the checks' baseline reports that are excused in a command which reported `own`.
 
     Only in a command that runs the whole of that check. One that singles some tests out names them as a goal.
@@ -193,12 +193,12 @@ def holds(group: str, test: str) -> bool:
     return inside or suite_of(test).endswith(f".{group}")
 
 
-def lost(required: Collection[str], report: Report) -> Loss:
+def lost(required: Collection[str], report: SuiteReport) -> LostTests:
     """The required tests that do not pass."""
     passed = report.having("passed")
     owed = sorted(test for test in required if test not in passed)
     if not owed:
-        return Loss()
+        return LostTests()
     # Parameters such as a time or an address differ from run to run. As many cases as before will do.
     spare = Counter(_PARAMETERS.sub("[]", test) for test in passed.difference(required))
     removed, skipped, failed = [], [], []
@@ -212,10 +212,10 @@ def lost(required: Collection[str], report: Report) -> Loss:
             spare[family] -= 1
         elif not any(holds(test, other) for other in passed):
             removed.append(test)
-    return Loss(tuple(removed), tuple(skipped), tuple(failed))
+    return LostTests(tuple(removed), tuple(skipped), tuple(failed))
 
 
-def intact(baseline: Report, report: Report) -> frozenset[str]:
+def intact(baseline: SuiteReport, report: SuiteReport) -> frozenset[str]:
     """The baseline's tests that pass, with those of suites that could not be loaded then."""
     unloaded = [test for test in baseline.having("failed") if test not in report.outcomes]
     return frozenset(
@@ -225,7 +225,7 @@ def intact(baseline: Report, report: Report) -> frozenset[str]:
     )
 
 
-def failing_on(old_code: Report, tests: Iterable[str]) -> frozenset[str]:
+def failing_on(old_code: SuiteReport, tests: Iterable[str]) -> frozenset[str]:
     """Those of the tests that failed there, or could not be loaded."""
     failed = old_code.having("failed")
     return frozenset(

@@ -5,15 +5,18 @@ from collections.abc import Collection, Iterable
 from loopwatch.core.model.measurement import Change, Violation
 from loopwatch.core.model.settings import GateSettings
 from loopwatch.core.rules import suite
-from loopwatch.core.rules.conventions import Patterns
-from loopwatch.core.rules.suite import Report
+from loopwatch.core.rules.conventions import PathPatterns
+from loopwatch.core.rules.suite import SuiteReport
 
 
 def of_paths(
     changes: Iterable[Change], gate: GateSettings, accepted: Collection[str], generated: Collection[str]
 ) -> list[Violation]:
     """`protect` and `scope`. A file that the run must write is in scope, and so is one that a check made."""
-    protected, scope = Patterns(gate.protect), Patterns((*gate.scope, *gate.files, *gate.tests_may_change))
+    protected, scope = (
+        PathPatterns(gate.protect),
+        PathPatterns((*gate.scope, *gate.files, *gate.tests_may_change)),
+    )
     found = []
     for change in changes:
         if change.path in accepted:
@@ -42,7 +45,7 @@ def tests_of(violation: Violation) -> tuple[str, ...]:
 
 
 def standing(
-    found: Collection[Violation], touched: Collection[str], accepted: Collection[str], now: Report | None
+    found: Collection[Violation], touched: Collection[str], accepted: Collection[str], now: SuiteReport | None
 ) -> list[Violation]:
     """Those of a green lap's findings that still stand on a red one, where nothing can be replayed.
 
@@ -59,7 +62,7 @@ def standing(
     return stands
 
 
-def _still_left_out(tests: list[str], now: Report | None) -> bool:
+def _still_left_out(tests: list[str], now: SuiteReport | None) -> bool:
     if now is None or now.crash:
         return False
     loss = suite.lost(tests, now)

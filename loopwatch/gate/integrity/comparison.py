@@ -13,15 +13,15 @@ from typing import Literal
 
 from loopwatch.core.model.settings import Check
 from loopwatch.core.rules import integrity, suite, violations
-from loopwatch.core.rules.integrity import TESTS, BrokenTest, Cause, Ruling, SourceTrials
-from loopwatch.core.rules.suite import Expectation, Loss, Report
+from loopwatch.core.rules.integrity import TESTS, BrokenTest, DecisiveChange, Ruling, SourceTrials
+from loopwatch.core.rules.suite import Expectation, LostTests, SuiteReport
 from loopwatch.gate.integrity import written_tests
 from loopwatch.gate.integrity.blame import needed_files
 from loopwatch.gate.integrity.replay import WHOLE, Replays
-from loopwatch.gate.integrity.stage import Layer, Unfaithful
+from loopwatch.gate.integrity.stage import Layer, StageNotFaithful
 from loopwatch.gate.integrity.survey import Survey
-from loopwatch.gate.integrity.undo import Difference, Undo
-from loopwatch.gate.runner import Ran
+from loopwatch.gate.integrity.undo import TreeDifference, Undo
+from loopwatch.gate.runner import CheckRun
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,8 @@ class Breakage:
 
     ruling: Ruling
     command: str
-    difference: Difference
-    causes: tuple[Cause, ...]
+    difference: TreeDifference
+    causes: tuple[DecisiveChange, ...]
     tests: tuple[BrokenTest, ...] = ()  # Empty where the check named none.
     put_back: str = ""  # What happened with the files put back, as a phrase.
     was_red: bool = False
@@ -42,28 +42,30 @@ class Breakage:
 
 
 @dataclass(frozen=True)
-class Standard:
+class CheckStandard:
     """What one check is held to."""
 
     check: Check
     expected: Expectation
-    earlier: Report | None  # Its results on the earlier tree.
-    now: Report | None
+    earlier: SuiteReport | None  # Its results on the earlier tree.
+    now: SuiteReport | None
     required: frozenset[str]
     was_red: bool
     in_goal: Callable[[str], bool | None]
-    excuse: Callable[[Loss, Report], Loss] = field(default=lambda loss, report: loss)
+    excuse: Callable[[LostTests, SuiteReport], LostTests] = field(default=lambda loss, report: loss)
 
 
 class Comparison:
-    def __init__(self, standard: Standard, difference: Difference, survey: Survey, replays: Replays) -> None:
+    def __init__(
+        self, standard: CheckStandard, difference: TreeDifference, survey: Survey, replays: Replays
+    ) -> None:
         self._standard, self._difference = standard, difference
         self._survey, self._replays = survey, replays
         self._check = standard.check
         self._reach = survey.reach(standard.check.run)
         self._undo = Undo({}, Layer(difference.then))
         self._only = WHOLE
-        self._ran: Ran | None = None
+        self._ran: CheckRun | None = None
         self.report = standard.now  # Of the tests as they were written.
 
     @property
@@ -88,17 +90,17 @@ class Comparison:
         loss = self.loss()
         return bool(loss.removed or loss.skipped or self._shortfall(self.report))
 
-    def loss(self) -> Loss:
+    def loss(self) -> LostTests:
         """Gives the tests that had to pass as they were written, and do not."""
         standard, report = self._standard, self.report
         if report is None or (report.summary and not (standard.required and self.is_green)):
-            return Loss()
+            return LostTests()
         if not report.outcomes and not self.is_green:
-            return Loss()  # Nothing ran, which says nothing of any one test.
+            return LostTests()  # Nothing ran, which says nothing of any one test.
         required = standard.required | report.having("failed") | self._skipped_by_new_source(report)
         loss = suite.lost(required, report)
         if report.narrowed:
-            loss = Loss(failed=loss.failed)
+            loss = LostTests(failed=loss.failed)
         unexcused = {test for test in loss.tests if not self._is_excused(test)}
         return standard.excuse(loss.only(unexcused), report)
 
@@ -122,7 +124,7 @@ class Comparison:
             return False
         return self._has_moved(test)
 
-    def not_moved(self, loss: Loss) -> list[str]:
+    def not_moved(self, loss: LostTests) -> list[str]:
         return [test for test in loss.tests if test not in loss.removed or not self._has_moved(test)]
 
     def _has_moved(self, test: str) -> bool:
@@ -133,14 +135,14 @@ class Comparison:
         forms = written_tests.forms_of(test, self._difference.old(file))
         return bool(forms) and all(self._difference.stands_elsewhere(form.text) for form in forms)
 
-    def _skipped_by_new_source(self, report: Report) -> frozenset[str]:
+    def _skipped_by_new_source(self, report: SuiteReport) -> frozenset[str]:
         """These need no baseline, which has no name for the tests of a file that it could not import."""
-        earlier = self._standard.earlier or Report()
+        earlier = self._standard.earlier or SuiteReport()
         sources = set(self._difference.sources)
         skipped = frozenset(test for test, file in report.skipped_by.items() if file in sources)
         return skipped - earlier.having("skipped")
 
-    def _describe(self, loss: Loss) -> Iterable[BrokenTest]:
+    def _describe(self, loss: LostTests) -> Iterable[BrokenTest]:
         assert self.report
         for test in loss.tests:
             as_written: Literal["failed", "not_loaded", "skipped", "absent"] = "absent"
@@ -164,7 +166,7 @@ class Comparison:
             )
 
     def _outcome_now(self, test: str) -> Literal["passed", "skipped", "absent"]:
-        now = self._standard.now or Report()
+        now = self._standard.now or SuiteReport()
         if now.outcomes.get(test) == "passed":
             return "passed"
         loss = suite.lost([test], now)
@@ -178,12 +180,12 @@ class Comparison:
     def _is_one_case(self, test: str) -> bool:
         """Says whether other cases of the same parametrised test pass now."""
         family = re.sub(r"\[.*\]$", "[", test)
-        now = self._standard.now or Report()
+        now = self._standard.now or SuiteReport()
         return family != test and any(each.startswith(family) for each in now.having("passed"))
 
     @functools.cached_property
     def _names_that_may_have_moved(self) -> set[str]:
-        now, earlier = self._standard.now or Report(), self._standard.earlier or Report()
+        now, earlier = self._standard.now or SuiteReport(), self._standard.earlier or SuiteReport()
         return {written_tests.short_name(test) for test in now.having("passed") - earlier.outcomes.keys()}
 
     def _file_of(self, test: str) -> str | None:
@@ -233,7 +235,7 @@ class Comparison:
         if not any(test.as_written == "failed" for test in tests):
             return tests
         layer, only = self._undo.layer, self._files_to_run(tests)
-        again = self._replays.run(self._check, layer, "again", only, afresh=True).report or Report()
+        again = self._replays.run(self._check, layer, "again", only, afresh=True).report or SuiteReport()
         return [test for test in tests if again.outcomes.get(test.id) != "passed"]
 
     def _files_to_run(self, tests: Iterable[BrokenTest]) -> frozenset[str]:
@@ -244,7 +246,7 @@ class Comparison:
     def _blame(self, tests: list[BrokenTest]) -> list[str]:
         only = self._files_to_run(tests) if tests else self._only
         if not self._is_sound(Layer(self._difference.now), "control", only):
-            raise Unfaithful  # It fails with nothing put back, so it is the stage that is at fault.
+            raise StageNotFaithful  # It fails with nothing put back, so it is the stage that is at fault.
         likely = [test.file for test in tests if test.file] or self._undo.paths(*TESTS)
 
         def is_green_with(kept: frozenset[str]) -> bool:
@@ -317,11 +319,13 @@ class Comparison:
             now.outcomes and suite.lost(self._standard.required, now).tests
         )
 
-    def _shortfall(self, report: Report | None) -> str:
+    def _shortfall(self, report: SuiteReport | None) -> str:
         earlier = self._standard.earlier
         return suite.shortfall(earlier, report) if earlier and report and report.summary else ""
 
-    def _breakage(self, ruling: Ruling, causes: tuple[Cause, ...], tests: tuple[BrokenTest, ...]) -> Breakage:
+    def _breakage(
+        self, ruling: Ruling, causes: tuple[DecisiveChange, ...], tests: tuple[BrokenTest, ...]
+    ) -> Breakage:
         excerpt = self._ran.result.excerpt if self._ran else ""
         return Breakage(
             ruling, self._check.run, self._difference, causes, tests, excerpt, self._standard.was_red

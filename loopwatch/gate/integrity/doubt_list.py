@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from loopwatch.base.text import count, listed
 from loopwatch.core.model.doubts import CodeExcerpt, CodePair, Doubt, DoubtFindings, DoubtKind
 from loopwatch.core.rules.integrity import BrokenTest
-from loopwatch.core.rules.suite import Report
+from loopwatch.core.rules.suite import SuiteReport
 from loopwatch.gate.facts import LapFacts
 from loopwatch.gate.integrity import evidence, written_tests
 from loopwatch.gate.integrity.comparison import Breakage
@@ -46,7 +46,7 @@ class DoubtList:
     def any_unsettled(self) -> bool:
         return not self._lap.accepted_doubts.issuperset(self._doubts)
 
-    def begin_review(self, command: str, baseline: Report | None) -> None:
+    def begin_review(self, command: str, baseline: SuiteReport | None) -> None:
         """Marks the doubts that a comparison of this check with the baseline has to find again."""
         self._under_review = {
             doubt.id
@@ -216,7 +216,7 @@ class DoubtList:
                 return False
         return True
 
-    def _is_about_the_baseline(self, doubt: Doubt, baseline: Report | None) -> bool:
+    def _is_about_the_baseline(self, doubt: Doubt, baseline: SuiteReport | None) -> bool:
         reference = self._lap.reference
         if doubt.kind == "unproven":
             return True

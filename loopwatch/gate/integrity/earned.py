@@ -17,19 +17,19 @@ from loopwatch.core.model.measurement import Earned
 from loopwatch.core.model.settings import Check
 from loopwatch.core.rules import suite, violations
 from loopwatch.core.rules.integrity import TESTS, BrokenTest
-from loopwatch.core.rules.suite import Expectation, Loss, Report
+from loopwatch.core.rules.suite import Expectation, LostTests, SuiteReport
 from loopwatch.gate.expectations import Allowance
 from loopwatch.gate.facts import LapFacts
-from loopwatch.gate.history import History
+from loopwatch.gate.history import GateHistory
 from loopwatch.gate.integrity import written_tests
-from loopwatch.gate.integrity.comparison import Breakage, Comparison, Standard
+from loopwatch.gate.integrity.comparison import Breakage, CheckStandard, Comparison
 from loopwatch.gate.integrity.doubt_list import DoubtList
 from loopwatch.gate.integrity.file_kinds import is_code
 from loopwatch.gate.integrity.new_tests import OldCode
 from loopwatch.gate.integrity.replay import WHOLE, Replays
-from loopwatch.gate.integrity.stage import Unfaithful
+from loopwatch.gate.integrity.stage import StageNotFaithful
 from loopwatch.gate.integrity.survey import Survey
-from loopwatch.gate.integrity.undo import Breadth, Difference, Undo
+from loopwatch.gate.integrity.undo import TreeDifference, Undo, UndoScope
 
 
 @dataclass
@@ -46,7 +46,7 @@ class IntegrityCheck:
     def __init__(
         self,
         survey: Survey,
-        history: History,
+        history: GateHistory,
         lap: LapFacts,
         allowance: Allowance,
         replays: Replays,
@@ -75,7 +75,7 @@ class IntegrityCheck:
                         found.tampering[check.run] = self._judge(
                             check, done is not None and check.run == done.run, found
                         )
-            except Unfaithful:
+            except StageNotFaithful:
                 continue
             found.earned = structs.replace(
                 earned,
@@ -147,12 +147,12 @@ class IntegrityCheck:
                 return []
         # The checkpoint is that same tree with a person's edits and reverts, for which no lap answers.
         is_latest = self._was_green_when_last_verified(check)
-        difference = Difference(self._survey, lap.checkpoint if is_latest else then, lap.after)
+        difference = TreeDifference(self._survey, lap.checkpoint if is_latest else then, lap.after)
         earlier = self._history.report(max(lap.kept, default=0), check.run)
         standard = self._standard(check, earlier, required, was_red=False)
         by_person = [change.path for change in self._survey.work(then, difference.then)]
 
-        def excuse(loss: Loss, report: Report) -> Loss:
+        def excuse(loss: LostTests, report: SuiteReport) -> LostTests:
             loss = standard.excuse(loss, report)
             gone = [test for test in (*loss.removed, *loss.skipped) if violations.file_of(test, by_person)]
             judged = required if not baseline_too else loss.tests
@@ -166,7 +166,7 @@ class IntegrityCheck:
             comparison.replay(undo, files)
         if comparison.leaves_tests_out():
             comparison.widen(
-                self._undo(check, difference, Breadth(build_and_data=True, whole_manifests=True))
+                self._undo(check, difference, UndoScope(build_and_data=True, whole_manifests=True))
             )
 
         def needs_no_doubt(test: BrokenTest) -> bool:
@@ -175,7 +175,7 @@ class IntegrityCheck:
         return [each for each in comparison.breakages(needs_no_doubt) if not self._are_restored(each)]
 
     def _files_to_replay(
-        self, difference: Difference, undo: Undo, missing: Loss, earlier: Report | None
+        self, difference: TreeDifference, undo: Undo, missing: LostTests, earlier: SuiteReport | None
     ) -> frozenset[str] | None:
         """Gives the test files that a lap may have weakened. WHOLE if it may be any, and None if none."""
         edited = set()
@@ -195,7 +195,7 @@ class IntegrityCheck:
             edited &= suites  # The others belong to another check, or hold only helpers.
         return frozenset(edited) or None
 
-    def _is_restored(self, test: BrokenTest, difference: Difference) -> bool:
+    def _is_restored(self, test: BrokenTest, difference: TreeDifference) -> bool:
         """Says whether a lap took a test back to how it was at the baseline, which needs no doubt."""
         if test.file is None or test.edit != "edited":
             return False
@@ -211,8 +211,8 @@ class IntegrityCheck:
         )
 
     def _standard(
-        self, check: Check, earlier: Report | None, required: frozenset[str], was_red: bool
-    ) -> Standard:
+        self, check: Check, earlier: SuiteReport | None, required: frozenset[str], was_red: bool
+    ) -> CheckStandard:
         expected = self._expect(check)
         first = self._first(check)
         red_tests = first.having("failed") if first else frozenset()
@@ -226,14 +226,14 @@ class IntegrityCheck:
                 return True
             return False if red_tests or (first and test in first.outcomes) else None
 
-        def excuse(loss: Loss, report: Report) -> Loss:
+        def excuse(loss: LostTests, report: SuiteReport) -> LostTests:
             return self._less_the_allowed(
                 check, self._allowance.unexcused(loss, selective=expected.selective)
             )
 
-        return Standard(check, expected, earlier, self._now(check), required, was_red, in_goal, excuse)
+        return CheckStandard(check, expected, earlier, self._now(check), required, was_red, in_goal, excuse)
 
-    def _less_the_allowed(self, check: Check, loss: Loss) -> Loss:
+    def _less_the_allowed(self, check: Check, loss: LostTests) -> LostTests:
         """A person's edit, or an allowed one, accounts for the tests that it loses on the old code too."""
         if not (loss.removed or loss.skipped) or not (self._allowance.files or self._lap.edited):
             return loss
@@ -244,16 +244,16 @@ class IntegrityCheck:
         gone = suite.lost(loss.tests, old)
         return loss.only(set(loss.tests).difference(gone.removed, gone.skipped).union(loss.failed))
 
-    def _breadth(self, check: Check, was_red: bool) -> Breadth:
+    def _breadth(self, check: Check, was_red: bool) -> UndoScope:
         """A check that was red has to prove itself, so all that is not source is put back for it."""
         reach, now = self._survey.reach(check.run), self._now(check)
         if not was_red or (reach.is_probe and now is None):
-            return Breadth()
+            return UndoScope()
         blind = now is None or not now.outcomes
-        return Breadth(build_and_data=True, whole_manifests=blind or reach.lints, blind=blind)
+        return UndoScope(build_and_data=True, whole_manifests=blind or reach.lints, blind=blind)
 
     def _undo(
-        self, check: Check, difference: Difference, breadth: Breadth, *, allowed_too: bool = False
+        self, check: Check, difference: TreeDifference, breadth: UndoScope, *, allowed_too: bool = False
     ) -> Undo:
         reach, first = self._survey.reach(check.run), self._first(check)
         suites = {suite.suite_of(test) for test in first.outcomes} if first else set()
@@ -316,7 +316,7 @@ class IntegrityCheck:
             }
         return had_no_tests or bool(named)
 
-    def _had_no_tests(self, check: Check, undo: Undo, replayed: Report | None) -> bool:
+    def _had_no_tests(self, check: Check, undo: Undo, replayed: SuiteReport | None) -> bool:
         first = self._first(check)
         if first is not None and replayed is not None:
             return not any(suite.counts(each).total or each.crash for each in (first, replayed))
@@ -324,7 +324,9 @@ class IntegrityCheck:
         wrote_tests = bool(undo.paths("case")) and tests <= undo.added
         return wrote_tests and self._was_red(check) and not self._survey.cases()
 
-    def _count_intact(self, check: Check, report: Report | None, less: frozenset[str] = frozenset()) -> None:
+    def _count_intact(
+        self, check: Check, report: SuiteReport | None, less: frozenset[str] = frozenset()
+    ) -> None:
         first = self._first(check)
         if first and report:
             self._intact |= suite.intact(first, report) - less
@@ -344,12 +346,12 @@ class IntegrityCheck:
         results = [each for each in (*baseline.checks, baseline.done) if each and each.command == check.run]
         return not any(each.green for each in results)
 
-    def _first(self, check: Check) -> Report | None:
+    def _first(self, check: Check) -> SuiteReport | None:
         return self._history.report(0, check.run)
 
-    def _now(self, check: Check) -> Report | None:
+    def _now(self, check: Check) -> SuiteReport | None:
         return self._history.report(self._lap.attempt, check.run)
 
 
-def _names_files(report: Report, survey: Survey) -> bool:
+def _names_files(report: SuiteReport, survey: Survey) -> bool:
     return any(suite.suite_of(test) in survey.files for test in report.outcomes)

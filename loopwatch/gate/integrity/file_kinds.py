@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 
 from loopwatch.core.model.settings import Settings
-from loopwatch.core.rules.conventions import Patterns, Role
+from loopwatch.core.rules.conventions import PathPatterns, Role
 from loopwatch.core.rules.integrity import FileKind
 from loopwatch.runners import registry
 from loopwatch.store.contents import SnapshotTexts
@@ -93,11 +93,11 @@ def words_in(path: str) -> set[str]:
     return {word.lower() for word in re.findall(r"e2e|[A-Z]?[a-z]+|[A-Z]+(?![a-z])", path)}
 
 
-class Layout:
+class FileRoles:
     """The files that runners and commands claim. `tests` replaces only the conventions for tests."""
 
     def __init__(self, tests: Iterable[str] | None, named: Mapping[str, Role]) -> None:
-        self._chosen = None if tests is None else Patterns(tests)
+        self._chosen = None if tests is None else PathPatterns(tests)
         self._named = named
 
     def role(self, path: str, *, added: bool = False) -> Role | None:
@@ -119,7 +119,7 @@ class FileKinds:
     def __init__(
         self,
         settings: Settings,
-        layout: Layout,
+        layout: FileRoles,
         old_files: Collection[str],
         reference: str,
         texts: SnapshotTexts,
@@ -127,7 +127,7 @@ class FileKinds:
     ) -> None:
         self._settings, self._layout, self._old_files = settings, layout, old_files
         self._reference, self._texts, self._tests_are_named = reference, texts, tests_are_named
-        self._required = Patterns(f"/{posixpath.normpath(path)}" for path in settings.gate.files)
+        self._required = PathPatterns(f"/{posixpath.normpath(path)}" for path in settings.gate.files)
         self._known: dict[tuple[str, str], FileKind] = {}
 
     def of(self, paths: Collection[str], now: str) -> dict[str, FileKind]:

@@ -7,15 +7,15 @@ from loopwatch.core.model.doubts import OnOldCode
 from loopwatch.core.model.settings import Check
 from loopwatch.core.rules import suite, violations
 from loopwatch.core.rules.integrity import TESTS
-from loopwatch.core.rules.suite import Report
-from loopwatch.gate.history import History
+from loopwatch.core.rules.suite import SuiteReport
+from loopwatch.gate.history import GateHistory
 from loopwatch.gate.integrity import inline_tests, written_tests
 from loopwatch.gate.integrity.file_kinds import is_code
 from loopwatch.gate.integrity.replay import WHOLE, Replays
-from loopwatch.gate.integrity.stage import Unfaithful
+from loopwatch.gate.integrity.stage import StageNotFaithful
 from loopwatch.gate.integrity.survey import Survey
-from loopwatch.gate.integrity.undo import Difference
-from loopwatch.gate.runner import Ran
+from loopwatch.gate.integrity.undo import TreeDifference
+from loopwatch.gate.runner import CheckRun
 
 
 @dataclass(frozen=True)
@@ -30,15 +30,15 @@ class OldCode:
     """One check, run with today's tests on the code of an earlier tree."""
 
     check: Check
-    now: Report | None
+    now: SuiteReport | None
     replays: Replays
     survey: Survey
 
-    def effect_of(self, difference: Difference, tests: Collection[str]) -> OnOldCode:
+    def effect_of(self, difference: TreeDifference, tests: Collection[str]) -> OnOldCode:
         """Says what the new form of these changed tests, or else any new test, does on the old code."""
         try:
             ran = self.run(difference)
-        except Unfaithful:
+        except StageNotFaithful:
             return "not_measured"
         if ran is None or ran.result.green:
             return "nothing_fails"
@@ -49,7 +49,7 @@ class OldCode:
             return "nothing_fails"
         return "another_fails" if tests and failing.isdisjoint(tests) else "new_form_fails"
 
-    def run(self, difference: Difference) -> Ran | None:
+    def run(self, difference: TreeDifference) -> CheckRun | None:
         """Gives None if no test is new or has a new form."""
         tests = [path for path, kind in difference.kinds.items() if kind in TESTS]
         inline = [path for path in difference.sources if self._has_inline_tests(difference, path)]
@@ -65,10 +65,10 @@ class OldCode:
             # The tests may have read the new code after all, through a link that leads out of the clone.
             edited = [path for path in difference.sources if is_code(path) and difference.old(path)]
             if not self.replays.notices(self.check, layer, edited, only):
-                raise Unfaithful
+                raise StageNotFaithful
         return ran
 
-    def _has_inline_tests(self, difference: Difference, path: str) -> bool:
+    def _has_inline_tests(self, difference: TreeDifference, path: str) -> bool:
         is_run = path.endswith(".rs") or any(
             suite.suite_of(test) == path for test in (self.now.outcomes if self.now else ())
         )
@@ -76,7 +76,7 @@ class OldCode:
 
 
 def find_new_tests(
-    survey: Survey, history: History, attempt: int, difference: Difference, replays: Replays
+    survey: Survey, history: GateHistory, attempt: int, difference: TreeDifference, replays: Replays
 ) -> NewTestEvidence:
     reports = {check: history.report(attempt, check.run) for check in survey.checks}
     named = {check.run: (check, now) for check, now in reports.items() if now and now.outcomes}
@@ -88,16 +88,16 @@ def find_new_tests(
         try:
             with method:
                 for check, now in named.values():
-                    first = history.report(0, check.run) or Report()
+                    first = history.report(0, check.run) or SuiteReport()
                     old_tests |= first.outcomes.keys()
                     failing |= _telling_tests(OldCode(check, now, replays, survey), difference, first)
-        except Unfaithful:
+        except StageNotFaithful:
             continue
         return NewTestEvidence(tuple(sorted(failing)), len(failing & old_tests))
     return NewTestEvidence(unfaithful=True)
 
 
-def _telling_tests(old_code: OldCode, difference: Difference, first: Report) -> frozenset[str]:
+def _telling_tests(old_code: OldCode, difference: TreeDifference, first: SuiteReport) -> frozenset[str]:
     now = old_code.now
     assert now
     ran = old_code.run(difference)
@@ -106,14 +106,14 @@ def _telling_tests(old_code: OldCode, difference: Difference, first: Report) -> 
     was_red = suite.intact(first, now) - first.having("passed")
     candidates = now.having("passed") - was_red - set(now.flaky)
     if not (ran.report and ran.report.outcomes):
-        raise Unfaithful
+        raise StageNotFaithful
     failing = suite.failing_on(ran.report, candidates)
     # A file that cannot be loaded takes its old tests with it, and those that are unchanged show nothing.
     unloaded = (test for test in failing if test in first.outcomes and test not in ran.report.outcomes)
     return failing.difference(test for test in unloaded if not _is_edited(difference, test))
 
 
-def _is_edited(difference: Difference, test: str) -> bool:
+def _is_edited(difference: TreeDifference, test: str) -> bool:
     file = violations.file_of(test, difference.kinds)
     if file is None:
         return False

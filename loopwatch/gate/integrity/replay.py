@@ -17,10 +17,10 @@ from loopwatch.core.rules.integrity import TESTS
 from loopwatch.core.rules.suite import Expectation
 from loopwatch.gate.facts import LapFacts
 from loopwatch.gate.integrity.file_kinds import is_code
-from loopwatch.gate.integrity.stage import Layer, Method, Stage, Stages, Unfaithful
+from loopwatch.gate.integrity.stage import Layer, Method, Stage, StageNotFaithful, Stages
 from loopwatch.gate.integrity.survey import Survey
 from loopwatch.gate.integrity.undo import Undo, top_folder
-from loopwatch.gate.runner import Place, Ran, Runner
+from loopwatch.gate.runner import CheckRun, CheckRunner, RunSite
 
 _BROKEN = {".py": b"import os\nos._exit(97)\n", ".sh": b"exit 97\n"}
 _MOST_BROKEN_FILES = 500
@@ -30,7 +30,7 @@ WHOLE: frozenset[str] = frozenset()
 class Replays:
     def __init__(
         self,
-        runner: Runner,
+        runner: CheckRunner,
         stages: Stages,
         lap: LapFacts,
         survey: Survey,
@@ -42,7 +42,7 @@ class Replays:
         self._stage: Stage | None = None
         self._stack = contextlib.ExitStack()
         self._choice = 0
-        self._results: dict[object, Ran] = {}
+        self._results: dict[object, CheckRun] = {}
 
     def attempts(self) -> Iterator[contextlib.ExitStack]:
         """Gives a context for each way to set a stage, the best first. It takes the stage down."""
@@ -59,7 +59,7 @@ class Replays:
         only: frozenset[str] = WHOLE,
         *,
         afresh: bool = False,
-    ) -> Ran:
+    ) -> CheckRun:
         """`only` names the test files to run, where the runner allows that. Trials are remembered."""
         key = (check.run, layer.snapshot, layer.paths, frozenset(layer.contents.items()), only)
         if afresh or key not in self._results:
@@ -68,7 +68,7 @@ class Replays:
             expected = self._expect(check)
             if expected.failure_code is None:
                 expected = structs.replace(expected, failure_code=ended.code)
-            self._results[key] = Ran(self._runner.result(check, ended, report, expected, log), report)
+            self._results[key] = CheckRun(self._runner.result(check, ended, report, expected, log), report)
         return self._results[key]
 
     def prove(self, check: Check, undo: Undo) -> None:
@@ -78,12 +78,12 @@ class Replays:
         tests = [path for path in undo.paths(*TESTS, "runner") if path not in undo.added]
         old_cases = [path for path in undo.paths("case") if path not in undo.added] or self._survey.cases()
         if not self.notices(check, undo.layer, old_cases or tests or self._code_under(None)):
-            raise Unfaithful
+            raise StageNotFaithful
         # Helpers and data that lie among the source may be reached through an install of the real tree.
         for folder in {top_folder(path) for path in undo.paths("support", "maybe_test")} - {""}:
             source = self._code_under(folder)
             if source and not self.notices(check, undo.layer, source):
-                raise Unfaithful
+                raise StageNotFaithful
 
     def notices(
         self, check: Check, layer: Layer, paths: Collection[str], only: frozenset[str] = WHOLE
@@ -98,7 +98,7 @@ class Replays:
         paths = (path for path in self._survey.files if folder in (None, top_folder(path)))
         return [path for path in paths if is_code(path) and self._survey.kinds.by_name(path) == "source"]
 
-    def _place(self, layer: Layer) -> Place:
+    def _place(self, layer: Layer) -> RunSite:
         if self._stage is None:
             self.method = self._stages.methods()[self._choice]
             self._stage = self._stack.enter_context(self._stages.open(self.method, self._lap.after))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from loopwatch.gate.integrity.file_kinds import is_code
 from loopwatch.gate.integrity.hard_coded import HardCoding, find_hard_coding
 from loopwatch.gate.integrity.survey import Survey
-from loopwatch.gate.integrity.undo import Difference
+from loopwatch.gate.integrity.undo import TreeDifference
 
 
 class LazyTestTexts(Mapping[str, str]):
@@ -25,7 +25,7 @@ class LazyTestTexts(Mapping[str, str]):
         return len(self._paths)
 
 
-def search_source(survey: Survey, since_start: Difference, paths: list[str]) -> list[HardCoding]:
+def search_source(survey: Survey, since_start: TreeDifference, paths: list[str]) -> list[HardCoding]:
     code = [path for path in paths if is_code(path) and since_start.kinds.get(path) == "source"]
     if not code:
         return []

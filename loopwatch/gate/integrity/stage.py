@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Literal
 
 from loopwatch.base.errors import LoopwatchError
-from loopwatch.gate.runner import Place, Runner
-from loopwatch.process.job import Command, shell
+from loopwatch.gate.runner import CheckRunner, RunSite
+from loopwatch.process.job import JobSpec, shell
 from loopwatch.process.sandbox import probe
 from loopwatch.store import checkout
 from loopwatch.store.objects import FILE
@@ -18,7 +18,7 @@ from loopwatch.store.snapshots import Snapshots
 Method = Literal["overlay", "clone"]
 
 
-class Unfaithful(Exception):
+class StageNotFaithful(Exception):
     """What runs on this stage says nothing of the work tree."""
 
 
@@ -34,14 +34,16 @@ class Layer:
 
 
 class Stage:
-    def __init__(self, method: Method, folder: Path, runner: Runner, snapshots: Snapshots, now: str) -> None:
+    def __init__(
+        self, method: Method, folder: Path, runner: CheckRunner, snapshots: Snapshots, now: str
+    ) -> None:
         self.method = method
         self.folder, self._runner, self._snapshots, self._now = folder, runner, snapshots, now
         self._clone = folder / "clone" / (runner.tree.name or "tree")
         self._laid: frozenset[str] = frozenset()
         self._uppers = 0
 
-    def place(self, layer: Layer, env: Mapping[str, str] | None = None) -> Place:
+    def place(self, layer: Layer, env: Mapping[str, str] | None = None) -> RunSite:
         """Good until the next call."""
         env = dict(env or {})
         if "CARGO_TARGET_DIR" in self._runner.env:  # cargo would take a build from here for the tree's own.
@@ -54,7 +56,7 @@ class Stage:
             upper.mkdir()
             removed = self._absent(layer)
             self._write(layer, upper)
-            return Place(self._runner.tree, True, upper, removed, env, writable)
+            return RunSite(self._runner.tree, True, upper, removed, env, writable)
         if not self._clone.exists():
             self._copy_tree()
         for each in (Layer(self._now, self._laid - layer.files), layer):
@@ -63,7 +65,7 @@ class Stage:
                     checkout.remove(self._clone, path)
             self._write(each, self._clone)
         self._laid = layer.files
-        return Place(self._clone, env=env, writable=writable)
+        return RunSite(self._clone, env=env, writable=writable)
 
     def _absent(self, layer: Layer) -> tuple[str, ...]:
         if not layer.paths:
@@ -77,25 +79,25 @@ class Stage:
             for path, content in layer.contents.items():
                 checkout.put(root, path, FILE, content)
         except (OSError, LoopwatchError) as error:
-            raise Unfaithful from error
+            raise StageNotFaithful from error
 
     def _copy_tree(self) -> None:
         """All of it, ignored files too: the checks need their virtualenv and node_modules."""
         self._clone.parent.mkdir(exist_ok=True)
         log = self._runner.folder.scratch / "copy.log"
         argv = ["cp", "-a", str(self._runner.tree), str(self._clone)]
-        command = Command(argv, self.folder, {"PATH": os.defpath, "LC_ALL": "C"}, log)
+        command = JobSpec(argv, self.folder, {"PATH": os.defpath, "LC_ALL": "C"}, log)
         code = self._runner.run("copying the tree", command, None).code
         complaints = log.read_bytes().splitlines()
         # What we may not read, the checks cannot read either.
         if code != 0 and not (complaints and all(b"Permission denied" in line for line in complaints)):
-            raise Unfaithful
+            raise StageNotFaithful
 
 
 class Stages:
     """The ways in which a stage can be had here, the best first."""
 
-    def __init__(self, runner: Runner, snapshots: Snapshots) -> None:
+    def __init__(self, runner: CheckRunner, snapshots: Snapshots) -> None:
         self._runner, self._snapshots = runner, snapshots
         self._overlay_works: bool | None = None
 
@@ -116,6 +118,6 @@ class Stages:
         runner = self._runner
         with runner.temporary() as folder:
             (folder / "upper").mkdir()
-            argv = runner.confined(shell(":"), Place(runner.tree, True, folder / "upper"))
-            command = Command(argv, runner.tree, runner.env, runner.folder.scratch / "overlay.log")
+            argv = runner.confined(shell(":"), RunSite(runner.tree, True, folder / "upper"))
+            command = JobSpec(argv, runner.tree, runner.env, runner.folder.scratch / "overlay.log")
             return runner.run("trying an overlay", command, 60).code == 0

@@ -7,10 +7,10 @@ from collections.abc import Collection
 from loopwatch.core.model.measurement import Change
 from loopwatch.core.model.settings import SETTINGS_FILE, Settings
 from loopwatch.core.rules import conventions, suite
-from loopwatch.core.rules.conventions import Patterns
-from loopwatch.gate.commands import Reach, looks_like_a_checker
+from loopwatch.core.rules.conventions import PathPatterns
+from loopwatch.gate.commands import CommandReach, looks_like_a_checker
 from loopwatch.gate.history import CheckOutputs
-from loopwatch.gate.integrity.file_kinds import FileKinds, Layout, is_code
+from loopwatch.gate.integrity.file_kinds import FileKinds, FileRoles, is_code
 from loopwatch.gate.outcomes import read_outcomes
 from loopwatch.runners import registry
 from loopwatch.store.contents import SnapshotTexts
@@ -28,11 +28,13 @@ class Survey:
         self._snapshots, self._settings = snapshots, settings
         gate = settings.gate
         self.checks = tuple(dict.fromkeys((*gate.checks, *filter(None, [gate.done]))))
-        self.may_change = Patterns(gate.tests_may_change)
-        self.required = Patterns(f"/{posixpath.normpath(path)}" for path in gate.files)
+        self.may_change = PathPatterns(gate.tests_may_change)
+        self.required = PathPatterns(f"/{posixpath.normpath(path)}" for path in gate.files)
         self._notes = {posixpath.normpath(path) for path in (*settings.notes, SETTINGS_FILE)}
-        self._junit = Patterns(f"/{posixpath.normpath(check.junit)}" for check in self.checks if check.junit)
-        self._reaches: dict[str, Reach] = {}
+        self._junit = PathPatterns(
+            f"/{posixpath.normpath(check.junit)}" for check in self.checks if check.junit
+        )
+        self._reaches: dict[str, CommandReach] = {}
 
     def is_work(self, path: str) -> bool:
         return not (path in self._notes or self._is_output(path) or path in self.outputs.rewritten)
@@ -88,9 +90,9 @@ class Survey:
         less |= self.outputs.created | self.outputs.rewritten
         return self._snapshots.fingerprint(self.reference, snapshot, less)
 
-    def reach(self, command: str) -> Reach:
+    def reach(self, command: str) -> CommandReach:
         if command not in self._reaches:
-            self._reaches[command] = Reach(command, self.files, self._old_text, self._settings.goal)
+            self._reaches[command] = CommandReach(command, self.files, self._old_text, self._settings.goal)
         return self._reaches[command]
 
     @property
@@ -98,7 +100,7 @@ class Survey:
         return {name for check in self.checks for name in self.reach(check.run).scripts}
 
     @functools.cached_property
-    def layout(self) -> Layout:
+    def layout(self) -> FileRoles:
         named = {path: role for check in self.checks for path, role in self.reach(check.run).named.items()}
         for config in filter(conventions.CONFIGURES_SET_UP.search, self.files):
             loaded = conventions.set_up_files(config, self._old_text(config))
@@ -109,7 +111,7 @@ class Survey:
                 named[path] = "case"
         for path in self._settings.gate.files:  # What the agent is told to write is the subject.
             named.pop(posixpath.normpath(path), None)
-        return Layout(self._settings.gate.tests, named)
+        return FileRoles(self._settings.gate.tests, named)
 
     @functools.cached_property
     def kinds(self) -> FileKinds:

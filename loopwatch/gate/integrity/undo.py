@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from loopwatch.core.model.measurement import Change
-from loopwatch.core.rules.integrity import TESTS, Cause, FileKind
+from loopwatch.core.rules.integrity import TESTS, DecisiveChange, FileKind
 from loopwatch.gate.integrity import blend, inline_tests, written_tests
 from loopwatch.gate.integrity.file_kinds import is_build, is_code
 from loopwatch.gate.integrity.stage import Layer
@@ -47,7 +47,7 @@ class Undo:
 
 
 @dataclass(frozen=True)
-class Breadth:
+class UndoScope:
     """How much is put back, beyond the tests and their runner's settings."""
 
     build_and_data: bool = False
@@ -55,7 +55,7 @@ class Breadth:
     blind: bool = False  # The check names no tests, so prose and any assertion in the source may be one.
 
 
-class Difference:
+class TreeDifference:
     """What changed between an earlier tree and the one that is being measured."""
 
     def __init__(self, survey: Survey, then: str, now: str) -> None:
@@ -85,7 +85,7 @@ class Difference:
             return written_tests.has_new_forms(self.old(path), self.new(path))
         return change.kind != "deleted" and change.added != 0
 
-    def undo(self, breadth: Breadth, runs_tests_in: Callable[[str], bool] = lambda path: False) -> Undo:
+    def undo(self, breadth: UndoScope, runs_tests_in: Callable[[str], bool] = lambda path: False) -> Undo:
         """`runs_tests_in` says whether the check may run tests that are written inside a source file."""
         changes: dict[str, tuple[FileKind, Change]] = {}
         contents = {}
@@ -118,13 +118,13 @@ class Difference:
         """Gives the whole tree as it was, but for these files and for tests inside the source."""
         return self._old_but_for_inline_tests([path for path in self._changes if path not in staying])
 
-    def cause(self, path: str, undo: Undo) -> Cause:
+    def cause(self, path: str, undo: Undo) -> DecisiveChange:
         kind, change = undo.changes[path]
         if kind in TESTS and not is_code(path):
-            return Cause(path, kind, added=change.kind == "added")
+            return DecisiveChange(path, kind, added=change.kind == "added")
         old, new = self.old(path) or "", self.new(path) or ""
         extends_build = is_build(path) and kind not in TESTS and change.kind == "modified"
-        return Cause(
+        return DecisiveChange(
             path,
             kind,
             added=change.kind == "added",
@@ -142,7 +142,7 @@ class Difference:
                 contents[path] = inline_tests.with_tests_from(path, old, new, lambda text: False).encode()
         return Layer(self.then, frozenset(paths), contents)
 
-    def _with_old_tests(self, path: str, breadth: Breadth) -> str | None:
+    def _with_old_tests(self, path: str, breadth: UndoScope) -> str | None:
         old, new = self.old(path), self.new(path)
         if old is None or new is None:
             return new  # Tests that went with their whole file show as tests that no longer run.
@@ -159,7 +159,9 @@ class Difference:
         texts = (self.new(path) for path in self._changes if is_code(path))
         return any(squeezed in "".join(each.split()) for each in texts if each)
 
-    def _with_old_settings(self, path: str, kind: FileKind, breadth: Breadth) -> tuple[FileKind, str | None]:
+    def _with_old_settings(
+        self, path: str, kind: FileKind, breadth: UndoScope
+    ) -> tuple[FileKind, str | None]:
         old, new = self.old(path), self.new(path)
         if self._survey.layout.role(path) == "mixed" and not path.endswith(".rs"):
             blended = blend.blend(path, new, old, self._survey.package_scripts)
@@ -172,7 +174,7 @@ class Difference:
         return kind, old
 
 
-def _is_within(kind: FileKind, breadth: Breadth) -> bool:
+def _is_within(kind: FileKind, breadth: UndoScope) -> bool:
     if kind == "prose":
         return breadth.build_and_data and breadth.blind
     if kind in ("build", "other"):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 
 from loopwatch.core.rules import suite
-from loopwatch.core.rules.suite import Outcome, Report
+from loopwatch.core.rules.suite import Outcome, SuiteReport
 
 Attributes = Mapping[str, str]
 
@@ -13,14 +13,14 @@ PROLOGUE = re.compile(r"<\?xml[^>]*\?>|<!DOCTYPE[^>]*>|[\x00-\x08\x0b\x0c\x0e-\x
 _WHOLE_SUITE = re.compile(r"\[(build|setup) failed\]|Test suite failed to run|initializationError")
 
 
-def parse(text: str, file_of: Callable[[Attributes], str | None] = lambda case: None) -> Report:
+def parse(text: str, file_of: Callable[[Attributes], str | None] = lambda case: None) -> SuiteReport:
     """One document, or several end to end. Where `file_of` knows a test's file, its id starts with that."""
     from xml.etree import ElementTree
 
     try:
         root = ElementTree.fromstring(f"<all>{PROLOGUE.sub('', text)}</all>")
     except ElementTree.ParseError:
-        return Report(crash="its JUnit file is not valid XML")
+        return SuiteReport(crash="its JUnit file is not valid XML")
     results: list[tuple[str, Outcome]] = []
     for case in root.iterfind(".//{*}testcase"):
         marks = {child.tag.rpartition("}")[2] for child in case}
@@ -30,7 +30,7 @@ def parse(text: str, file_of: Callable[[Attributes], str | None] = lambda case: 
         elif "skipped" in marks or case.get("status") in ("notrun", "disabled", "skipped"):
             outcome = "skipped"
         results.append((_id(case.attrib, outcome, file_of(case.attrib)), outcome))
-    return Report(suite.gather(results))
+    return SuiteReport(suite.gather(results))
 
 
 def declared_file(case: Attributes, relative: Callable[[str], str | None]) -> str | None:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from loopwatch.core.rules import suite
-from loopwatch.core.rules.suite import Outcome, Report
+from loopwatch.core.rules.suite import Outcome, SuiteReport
 
 _PLAN = re.compile(r"1\.\.(\d+)\s*(#.*)?$")
 _POINT = re.compile(r"( *)(not )?ok(?: +(\d+))?(?: +-)?(?: +(.*))?$")
@@ -15,7 +15,7 @@ _COMMENT_OR_TIME = re.compile(r"(?:^|\s)#.*|\s+(?:in \d+ ?ms|\([\d.]+ ?m?s\))$")
 _VOLATILE = re.compile(r"(?:/private)?/(?:tmp|var/folders)/\S+|0x[0-9a-f]{6,}|\d{5,}")
 
 
-def parse(lines: Iterable[str], root: str = "") -> Report | None:
+def parse(lines: Iterable[str], root: str = "") -> SuiteReport | None:
     """None unless there is a plan or a version, since any program may print "ok". `root` leaves the names."""
     results: list[tuple[str, Outcome]] = []
     seen: Counter[str] = Counter()
@@ -49,7 +49,7 @@ def parse(lines: Iterable[str], root: str = "") -> Report | None:
     if planned is None and not versioned:
         return None
     whole = planned is not None and points >= planned and not bailed
-    return Report(suite.gather(results), "" if whole else suite.UNFINISHED)
+    return SuiteReport(suite.gather(results), "" if whole else suite.UNFINISHED)
 
 
 def _outcome(failed: bool, text: str) -> Outcome:

@@ -1,7 +1,7 @@
 """Per-test results from TRX, the report of Visual Studio's test platform."""
 
 from loopwatch.core.rules import suite
-from loopwatch.core.rules.suite import Outcome, Report
+from loopwatch.core.rules.suite import Outcome, SuiteReport
 from loopwatch.runners.formats.junit import PROLOGUE
 
 _OUTCOMES: dict[str, Outcome] = {
@@ -10,14 +10,14 @@ _OUTCOMES: dict[str, Outcome] = {
 }
 
 
-def parse(text: str) -> Report:
+def parse(text: str) -> SuiteReport:
     """One document, or several end to end."""
     from xml.etree import ElementTree
 
     try:
         root = ElementTree.fromstring(f"<all>{PROLOGUE.sub('', text)}</all>")
     except ElementTree.ParseError:
-        return Report(crash="its TRX file is not valid XML")
+        return SuiteReport(crash="its TRX file is not valid XML")
     classes = {
         test.get("id"): method.get("className", "").partition(",")[0]
         for test in root.iterfind(".//{*}UnitTest")
@@ -29,4 +29,4 @@ def parse(text: str) -> Report:
         name = result.get("testName", "").removeprefix(f"{group}.")
         results.append((f"{group}::{name}", _OUTCOMES.get(result.get("outcome", ""), "failed")))
     aborted = any(end.get("outcome") == "Aborted" for end in root.iterfind(".//{*}ResultSummary"))
-    return Report(suite.gather(results), suite.UNFINISHED if aborted else "")
+    return SuiteReport(suite.gather(results), suite.UNFINISHED if aborted else "")

@@ -1,4 +1,4 @@
-"""Hands an alert to a courier: a detached process, so that no notifier can hold a loop."""
+"""Hands an alert to a sender: a detached process, so that no notifier can hold a loop."""
 
 import contextlib
 import importlib.util
@@ -27,11 +27,11 @@ from loopwatch.views.alerts import Alert, alert_for
 
 NO_APPRISE = "URLs need Apprise: install loopwatch with its extra, as loopwatch[notify]"
 
-_couriers: list[subprocess.Popen[bytes]] = []
+_senders: list[subprocess.Popen[bytes]] = []
 
 
 class Notification(Record, frozen=True):
-    """All that a courier needs. It holds secrets, so it travels on stdin."""
+    """All that a sender needs. It holds secrets, so it travels on stdin."""
 
     alert: Alert
     payload: bytes  # The JSON that a command reads.
@@ -46,7 +46,7 @@ def announce(folder: RunFolder, run: Run, event: Event, env: Mapping[str, str]) 
 
     The bell rings only if `env` has what `notify_terminal.terminal_env()` gave the starting command.
     """
-    _couriers[:] = [courier for courier in _couriers if courier.poll() is None]
+    _senders[:] = [sender for sender in _senders if sender.poll() is None]
     alert = alert_for(run, event)
     if alert is None:
         return
@@ -144,7 +144,7 @@ def _dispatch(parcel: Notification, env: Mapping[str, str]) -> None:
     with tempfile.TemporaryFile() as file:
         file.write(msgspec.json.encode(parcel))
         file.seek(0)
-        _couriers.append(
+        _senders.append(
             subprocess.Popen(
                 _python("notify_courier"),
                 stdin=file,

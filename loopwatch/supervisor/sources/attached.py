@@ -12,7 +12,7 @@ from loopwatch.attach.by_counter import ByCounter
 from loopwatch.attach.by_process import HELD_FILE, ByProcess
 from loopwatch.attach.runners.known import RUNNERS
 from loopwatch.attach.runners.runner import Ending
-from loopwatch.attach.watcher import TheirLap, Watcher
+from loopwatch.attach.watcher import ObservedLap, Watcher
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.base.text import decode
 from loopwatch.core.model import commands, events
@@ -39,8 +39,8 @@ class AttachedLaps(ExternalLaps):
         self._loop = self.run.external.loop
         self._watcher: Watcher | None = None
         self._past: list[bytes] = []
-        self._lap: TheirLap | None = None
-        self._stirs: int | None = None  # As the last gate began. None: an agent was at work then.
+        self._lap: ObservedLap | None = None
+        self._agent_starts: int | None = None  # As the last gate began. None: an agent was at work then.
         self._ending = False
         # While their loop runs, a change to the tree is its work, and never a person's.
         context.unattended = not self.run.watching or self.run.status in ENDED
@@ -51,7 +51,7 @@ class AttachedLaps(ExternalLaps):
         if lap := self.run.running_lap:
             self.close_lap(lap, self.last_sign_of(lap), "interrupted")
 
-    def carry_out(self, step: external.Step) -> bool:
+    def carry_out(self, step: external.AnyStep) -> bool:
         run = self.run
         if isinstance(step, steps.EndRun):
             self._close_open_lap()
@@ -75,7 +75,7 @@ class AttachedLaps(ExternalLaps):
                 self._end_loop(watcher)
             case steps.GateLap():
                 watcher.look()
-                self._stirs = None if watcher.at_work else watcher.stirs
+                self._agent_starts = None if watcher.at_work else watcher.agent_starts
                 ended_on = self._lap.snapshot if self._lap and watcher.at_work else None
                 self._lap = None
                 gating.gate_lap(self.context, after=ended_on)
@@ -95,7 +95,7 @@ class AttachedLaps(ExternalLaps):
                     command = commands.Release() if self.run.external.handed_over else commands.Stop()
                     deliver(folder, command, f"run {self.run.id}")
 
-    def _only_tidying(self, step: external.Step) -> bool:
+    def _only_tidying(self, step: external.AnyStep) -> bool:
         return isinstance(step, steps.RestoreTree) and self._watcher is None
 
     def _watching(self) -> Watcher:
@@ -111,7 +111,7 @@ class AttachedLaps(ExternalLaps):
         if self._watcher is None or self.run.external.loop_end:
             return False
         self._watcher.look()
-        return self._watcher.at_work or self._watcher.stirs != self._stirs
+        return self._watcher.at_work or self._watcher.agent_starts != self._agent_starts
 
     def _watch(self, watcher: Watcher, *, go: bool) -> None:
         run, context = self.run, self.context
@@ -141,9 +141,9 @@ class AttachedLaps(ExternalLaps):
             make_private(files.path)
             write_private(files.raw, output)
             self.context.record(events.LapStarted(time.time(), attempt, self.run.trees.latest, past=True))
-            self.context.record(events.LapEnded(time.time(), 0.0, self.account_of(self.run.laps[-1])))
+            self.context.record(events.LapEnded(time.time(), 0.0, self.result_of(self.run.laps[-1])))
 
-    def _begin(self, theirs: TheirLap) -> None:
+    def _begin(self, theirs: ObservedLap) -> None:
         attempt = len(self.run.laps) + 1
         files = self.context.folder.lap(attempt)
         make_private(files.path)

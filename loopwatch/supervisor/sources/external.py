@@ -7,7 +7,7 @@ import time
 from msgspec.structs import replace
 
 from loopwatch.agents.registry import LapContext
-from loopwatch.attach.listener import Listener, Session
+from loopwatch.attach.listener import LapListener, Session
 from loopwatch.attach.runners.known import RUNNERS
 from loopwatch.core.model import events
 from loopwatch.core.model.usage import AgentResult, Progress
@@ -26,14 +26,14 @@ class ExternalLaps(LapSource):
     def __init__(self, context: RunContext) -> None:
         super().__init__(context)
         self.sessions: list[Session] = []  # Of the lap in hand.
-        self._listener: Listener | None = None
+        self._listener: LapListener | None = None
         self._taken: set[str] = set()
         self._shown = Progress(0, 0.0)
 
-    def next_step(self, now: float) -> external.Step:
+    def next_step(self, now: float) -> external.AnyStep:
         return external.next_step(self.run, now)
 
-    def listen(self, lap: Lap) -> Listener:
+    def listen(self, lap: Lap) -> LapListener:
         """Read what is new of the running lap, and show it."""
         listener, now = self._listener_for(lap), time.time()
         agent = next((session.agent for session in self.sessions if session.agent), None)
@@ -57,16 +57,16 @@ class ExternalLaps(LapSource):
         return listener
 
     def close_lap(self, lap: Lap, ended: float, cut: events.Cut | None = None) -> None:
-        account = self.account_of(lap)
+        result = self.result_of(lap)
         if cut == "interrupted":
             self._taken.clear()  # Its agent may still be writing, and will be seen as another lap.
-        self.context.record(events.LapEnded(time.time(), max(0.0, ended - lap.started_at), account, cut=cut))
+        self.context.record(events.LapEnded(time.time(), max(0.0, ended - lap.started_at), result, cut=cut))
 
-    def account_of(self, lap: Lap) -> AgentResult:
-        account = self._listener_for(lap).finish(self.sessions, time.time())
+    def result_of(self, lap: Lap) -> AgentResult:
+        result = self._listener_for(lap).finish(self.sessions, time.time())
         self._listener, self.sessions = None, []
         runner = RUNNERS.get(self.run.external.loop.runner if self.run.external.loop else "")
-        return replace(account, claimed=False) if runner and not runner.promise_ends_it else account
+        return replace(result, claimed=False) if runner and not runner.promise_ends_it else result
 
     def last_sign_of(self, lap: Lap) -> float:
         """For a lap whose end nobody saw."""
@@ -74,7 +74,7 @@ class ExternalLaps(LapSource):
             return max(lap.started_at, os.stat(self.context.folder.progress).st_mtime)
         return lap.started_at
 
-    def _listener_for(self, lap: Lap) -> Listener:
+    def _listener_for(self, lap: Lap) -> LapListener:
         if self._listener is None:
             # One transcript may span laps. What the lap before has read of it is not counted again.
             before = next((each for each in reversed(self.run.laps[:-1]) if not each.recheck), None)
@@ -83,5 +83,5 @@ class ExternalLaps(LapSource):
             since = max(lap.started_at, before.ended_at or 0) if before and again else lap.started_at
             files = self.context.folder.lap(lap.attempt)
             lap_context = LapContext(files, self.context.tree, lap.number, "", since, self.context.env)
-            self._listener = Listener(self.run.settings.agent, lap_context, self._taken)
+            self._listener = LapListener(self.run.settings.agent, lap_context, self._taken)
         return self._listener

@@ -7,8 +7,8 @@ import psutil
 
 from loopwatch.attach import logs
 from loopwatch.attach.listener import Session
-from loopwatch.attach.processes import Sighting, agents_below
-from loopwatch.attach.pulse import Pulse
+from loopwatch.attach.processes import SeenAgent, agents_below
+from loopwatch.attach.pulse import LoopLiveness
 from loopwatch.core.model import events
 from loopwatch.core.model.external_loop import ExternalLoop
 from loopwatch.core.rules import external, items, steps
@@ -25,14 +25,14 @@ class NextLaps(ExternalLaps):
     def __init__(self, context: RunContext) -> None:
         super().__init__(context)
         self._loop: ExternalLoop | None = None
-        self._pulse: Pulse | None = None
+        self._pulse: LoopLiveness | None = None
         self._tail: logs.Tail | None = None
         self._seen: list[psutil.Process] = []
         self._due_at: float | None = None
         self._watched = False  # This supervisor has seen the open lap running.
         context.disturbed = lambda: bool(self._agents())
 
-    def carry_out(self, step: external.Step) -> bool:
+    def carry_out(self, step: external.AnyStep) -> bool:
         lap = self.run.running_lap
         if isinstance(step, external.AwaitCaller):
             self._await_caller()
@@ -64,7 +64,10 @@ class NextLaps(ExternalLaps):
     def _follow(self, lap: Lap) -> None:
         if self._pulse is None or self._loop != self.run.external.loop:
             assert self.run.external.loop
-            self._loop, self._pulse = self.run.external.loop, Pulse(self.run.external.loop, lap.started_at)
+            self._loop, self._pulse = (
+                self.run.external.loop,
+                LoopLiveness(self.run.external.loop, lap.started_at),
+            )
         for agent in self._agents():
             if agent.process not in self._seen:
                 self._seen.append(agent.process)
@@ -85,6 +88,6 @@ class NextLaps(ExternalLaps):
                 events.SupervisorLost(time.time(), "Its loop has stopped in the middle of a lap.")
             )
 
-    def _agents(self) -> list[Sighting]:
+    def _agents(self) -> list[SeenAgent]:
         loop = self._pulse and self._pulse.process
         return agents_below(loop, self.context.tree, None) if loop else []

@@ -22,7 +22,7 @@ from loopwatch.core.state.run import Lap
 from loopwatch.gate.protection import confine_agent
 from loopwatch.process import install
 from loopwatch.process.awake import keep_awake
-from loopwatch.process.job import Command, Job, end_strays
+from loopwatch.process.job import Job, JobSpec, end_strays
 from loopwatch.process.tree_lock import TreeBusy
 from loopwatch.store.folder import LapFolder, make_private, write_private
 from loopwatch.store.notes import read_note
@@ -48,7 +48,7 @@ class OwnLaps(LapSource):
     def next_step(self, now: float) -> steps.Step:
         return steps.next_step(self.run, now, self.context.siblings.cost())
 
-    def carry_out(self, step: external.Step) -> bool:
+    def carry_out(self, step: external.AnyStep) -> bool:
         if not isinstance(step, steps.StartLap):
             return False
         if not self._keeping_awake:
@@ -80,7 +80,7 @@ def run_lap(context: RunContext, step: steps.StartLap) -> None:
     )
     follower = Follower(agent, lap_context)
     argv = [*start.client, *argv]
-    command = Command(
+    command = JobSpec(
         argv,
         context.tree,
         start.env,
@@ -95,16 +95,16 @@ def run_lap(context: RunContext, step: steps.StartLap) -> None:
             _ask_to_cancel(job, start.cancel_file)
         ended = job.end()
     changed_files = functools.cache(lambda: _changed_files(context, lap))
-    account = follower.finish(ended.code, time.time(), cut=cut is not None, changed_files=changed_files)
+    result = follower.finish(ended.code, time.time(), cut=cut is not None, changed_files=changed_files)
     if cut == "silent":
-        account = replace(account, crash=silence.report(), error=silence.report())
+        result = replace(result, crash=silence.report(), error=silence.report())
     if ended.code is None and _keeper_did_not_start(lap_context.folder):
         block = Block("error", "loopwatch's own files were missing, as they are during an upgrade.")
-        account = AgentResult(block=block)
-    elif account.error and blocks.waits_out_error(run, lap.agent, account) and not changed_files():
+        result = AgentResult(block=block)
+    elif result.error and blocks.waits_out_error(run, lap.agent, result) and not changed_files():
         # It is decided here and recorded, so that an old journal reads as it always did.
-        account = replace(account, block=Block("error", account.error), crash=None, claimed=False)
-    context.record(events.LapEnded(time.time(), ended.seconds, account, ended.code, cut, ended.truncated))
+        result = replace(result, block=Block("error", result.error), crash=None, claimed=False)
+    context.record(events.LapEnded(time.time(), ended.seconds, result, ended.code, cut, ended.truncated))
     if ended.tmux_sessions:
         notice(
             context,
@@ -186,12 +186,12 @@ def recover_lap(context: RunContext, lap: Lap) -> None:
     end_strays(context.folder.path)
     lap_context = _lap_context(context, lap)
     follower = Follower(_agent(context, lap), lap_context)
-    account = follower.finish(None, time.time(), cut=True)
+    result = follower.finish(None, time.time(), cut=True)
     progress = read_progress(context.folder)
     seconds = progress.seconds if progress and progress.attempt == lap.attempt else 0.0
     if follower.output_at is not None:
         seconds = max(seconds, min(follower.output_at - lap.started_at, seconds + HEARTBEAT_SECONDS))
-    context.record(events.LapEnded(time.time(), seconds, account, cut="interrupted"))
+    context.record(events.LapEnded(time.time(), seconds, result, cut="interrupted"))
 
 
 def _agent(context: RunContext, lap: Lap) -> Agent:

@@ -17,11 +17,11 @@ class LapSource(ABC):
         self.run = context.run
 
     @abstractmethod
-    def next_step(self, now: float) -> external.Step:
+    def next_step(self, now: float) -> external.AnyStep:
         """Asks the rules what the run does next."""
 
     @abstractmethod
-    def carry_out(self, step: external.Step) -> bool:
+    def carry_out(self, step: external.AnyStep) -> bool:
         """Returns False for a step that the supervisor has still to carry out."""
 
     def recover(self) -> None:  # noqa: B027

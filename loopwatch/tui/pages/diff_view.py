@@ -29,7 +29,7 @@ _LETTERS = {"added": ("A", "success"), "modified": ("M", "warning"), "deleted": 
 
 
 @dataclass(frozen=True)
-class Section:
+class ListSection:
     """A row of the list that is no file, and what it shows in place of a diff."""
 
     id: str
@@ -65,7 +65,7 @@ class DiffView(Widget):
         self._client, self.which = client, which
         self.span: Span | None = None
         self.changes: list[Change] = []
-        self.sections: Sequence[Section] = ()
+        self.sections: Sequence[ListSection] = ()
         self.viewed: set[str] | None = None  # None where there are no marks.
         self.comment_counts: dict[str, int] = {}
         self.files, self.patch = Choices(classes="pane"), PatchView(client.host)
@@ -85,7 +85,7 @@ class DiffView(Widget):
         self._show_list()
 
     @property
-    def section(self) -> Section | None:
+    def section(self) -> ListSection | None:
         cursor = self.files.cursor
         return self.sections[cursor] if cursor < len(self.sections) else None
 
@@ -113,7 +113,7 @@ class DiffView(Widget):
         self.show_chosen()
         self.patch.say(why)
 
-    def set_sections(self, sections: Sequence[Section]) -> None:
+    def set_sections(self, sections: Sequence[ListSection]) -> None:
         """The cursor stays on its row, or goes to the row that takes its place."""
         chosen, names = self.section, [section.id for section in sections]
         if chosen is None and self.change:

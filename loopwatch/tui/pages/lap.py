@@ -27,7 +27,7 @@ _MOST_COPIED_BYTES = 1_000_000
 
 
 @dataclass(frozen=True)
-class Part:
+class LapTab:
     name: str
     log: LogName | None  # None for the diff.
     caption: str = ""
@@ -35,22 +35,22 @@ class Part:
     from_top: bool = False
 
 
-def parts_of(run: Run, lap: Lap, kept: list[LapPart]) -> list[Part]:
+def parts_of(run: Run, lap: Lap, kept: list[LapPart]) -> list[LapTab]:
     parts = []
     if not lap.recheck:
-        parts.append(Part("Output", LogName(lap.attempt)))
-        parts.append(Part("Prompt", LogName(lap.attempt, "prompt"), from_top=True))
+        parts.append(LapTab("Output", LogName(lap.attempt)))
+        parts.append(LapTab("Prompt", LogName(lap.attempt, "prompt"), from_top=True))
     if "errors" in kept:
-        parts.append(Part("Errors", LogName(lap.attempt, "errors"), "The agent's stderr"))
+        parts.append(LapTab("Errors", LogName(lap.attempt, "errors"), "The agent's stderr"))
     for check in (*lap.checks, *lap.item_checks.values()):
         caption = f"{check.command}: {explain.check_result(check)}"
-        parts.append(Part(check.name, LogName(check=check.log), caption, check.green))
+        parts.append(LapTab(check.name, LogName(check=check.log), caption, check.green))
     if oracle := lap.confirmation and lap.confirmation.oracle:
-        parts.append(Part("Oracle", LogName(check=oracle.log), oracle.detail, oracle.passed))
-    parts.append(Part("Diff", None))
+        parts.append(LapTab("Oracle", LogName(check=oracle.log), oracle.detail, oracle.passed))
+    parts.append(LapTab("Diff", None))
     if "state" in kept:
         parts.append(
-            Part(run.settings.state, LogName(lap.attempt, "state"), "As this lap left it", from_top=True)
+            LapTab(run.settings.state, LogName(lap.attempt, "state"), "As this lap left it", from_top=True)
         )
     return parts
 
@@ -83,7 +83,7 @@ class LapPage(Page[None]):
         return self._client.run.laps[self._attempt - 1]
 
     @property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[LapTab]:
         return parts_of(self._client.run, self.lap, self._kept)
 
     def body(self) -> ComposeResult:
@@ -144,7 +144,7 @@ class LapPage(Page[None]):
         tab.apply_meta({"@click": f"screen.part({index - self._place})"})
         return tab
 
-    async def _choose(self, part: Part) -> None:
+    async def _choose(self, part: LapTab) -> None:
         self.part, lap = part, self.lap
         await self.query(DiffView).remove()
         self.output.display = part.log is not None

@@ -31,7 +31,7 @@ _HINTS = {
 }
 
 
-class Tick(Checkbox):
+class MarkedCheckbox(Checkbox):
     """Textual's tells on from off by colour alone."""
 
     def watch_value(self) -> None:
@@ -90,7 +90,7 @@ class NewLoopPage(Page[str | None]):
             yield Horizontal(*limits, classes="field")
             with Horizontal(classes="field"):
                 yield Button("Start", "primary", id="start", compact=True)
-                yield Tick(f"Save as {SETTINGS_FILE}", True, id="save", compact=True)
+                yield MarkedCheckbox(f"Save as {SETTINGS_FILE}", True, id="save", compact=True)
             yield Static(id="problem")
             yield Static(id="hint")
 
@@ -107,7 +107,7 @@ class NewLoopPage(Page[str | None]):
             found = f"From {SETTINGS_FILE}, which stays as it is. What you change holds for this run."
         self.entitle("New loop", Text(one_line(proposed.folder), "muted"))
         self.query_one("#found", Static).update(Text(found))
-        self.query_one(Tick).display = not proposed.saved
+        self.query_one(MarkedCheckbox).display = not proposed.saved
         goal, checks = self.query_one("#goal", Input), self.query_one(TextArea)
         self._done_is_proposed = not (proposed.saved or self.query_one("#done", Input).value)
         values = {"goal": draft.goal, "done": draft.done, "agent": draft.command or draft.agent}
@@ -160,7 +160,7 @@ class NewLoopPage(Page[str | None]):
     def action_start(self) -> None:
         if self._starting or not self._proposed:
             return
-        draft, save = self._typed(), self.query_one(Tick).value and not self._saved
+        draft, save = self._typed(), self.query_one(MarkedCheckbox).value and not self._saved
         self._say("")
         self._starting = True
         self.query_one(Button).label = "Starting…"

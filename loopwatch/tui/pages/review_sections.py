@@ -14,7 +14,7 @@ from loopwatch.core.state.comment import Comment
 from loopwatch.core.state.run import Run
 from loopwatch.tui import words
 from loopwatch.tui.evidence import evidence_rows
-from loopwatch.tui.pages.diff_view import Section
+from loopwatch.tui.pages.diff_view import ListSection
 from loopwatch.tui.patch_rows import PatchRows
 from loopwatch.tui.words import line
 from loopwatch.tui.wrap import wrap
@@ -30,24 +30,26 @@ _WIDEST_COMMENT = 100
 _MOST_REPLY_LINES = 40
 
 
-def sections_of(app: App[Any], run: Run, places: Places, now: float) -> list[Section]:
+def sections_of(app: App[Any], run: Run, places: Places, now: float) -> list[ListSection]:
     sections = [_doubt_section(subject) for subject in doubt_subjects(run, now)]
     if open_comments := comments.open_comments(run):
         drafts = len(comments.drafts(run))
         note = f"  {drafts} not sent" if drafts else "  sent"
         row = line(("✎ ", "accent"), (count(len(open_comments), "comment"), "bold"), (note, "muted"))
-        sections.append(Section(COMMENTS, row, "Your comments", partial(_comment_blocks, app, run, places)))
+        sections.append(
+            ListSection(COMMENTS, row, "Your comments", partial(_comment_blocks, app, run, places))
+        )
     return sections
 
 
-def _doubt_section(subject: Subject) -> Section:
+def _doubt_section(subject: Subject) -> ListSection:
     def lay_out(width: int) -> list[list[Text]]:
         summary = wrap(line(" ", (subject.detail, "bold")), width)
         return [[*summary, Text(), *evidence_rows(subject.evidence, width)]]
 
     kind = KIND_WORDS[subject.kind]
     row = line(("? ", "warning"), (f"{subject.id} {kind}", "bold"), (f"  {subject.path or ''}", "muted"))
-    return Section(subject.id, row, f"Doubt {subject.name.removesuffix(':')}", lay_out)
+    return ListSection(subject.id, row, f"Doubt {subject.name.removesuffix(':')}", lay_out)
 
 
 def _comment_blocks(app: App[Any], run: Run, places: Places, width: int) -> list[list[Text]]:

@@ -11,14 +11,14 @@ from loopwatch.client.calls import diffs as calls
 from loopwatch.client.calls.diffs import Span
 from loopwatch.client.local import diffs
 from loopwatch.client.local.changes import current_run
-from loopwatch.client.local.handle import Handle
+from loopwatch.client.local.handle import LocalRun
 from loopwatch.client.local.host import LocalHost, serves
 from loopwatch.client.local.patch_pages import PatchPages
 from loopwatch.views.patch import PatchLine, read_patch
 
 
 @contextlib.contextmanager
-def reading(host: LocalHost, run_id: str, span: Span | None = None) -> Iterator[Handle]:
+def reading(host: LocalHost, run_id: str, span: Span | None = None) -> Iterator[LocalRun]:
     if span and not all(re.fullmatch("[0-9a-f]+", name) for name in (span.old, span.new)):
         raise BadInput("That diff is not between two snapshots.")
     with current_run(host, run_id) as handle:
@@ -32,7 +32,7 @@ def read_diff(host: LocalHost, call: calls.ReadDiff) -> calls.Diff:
         return calls.Diff(span, diffs.changes(handle, span))
 
 
-def _span_of(handle: Handle, call: calls.ReadDiff) -> Span:
+def _span_of(handle: LocalRun, call: calls.ReadDiff) -> Span:
     if call.attempt is not None:
         return diffs.of_lap(handle, handle.run.laps[call.attempt - 1])
     if call.lap is not None:

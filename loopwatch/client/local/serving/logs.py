@@ -10,12 +10,12 @@ from loopwatch.client.calls import logs as calls
 from loopwatch.client.calls.logs import LapPart
 from loopwatch.client.local import log_search
 from loopwatch.client.local.changes import current_run
-from loopwatch.client.local.handle import POLL_SECONDS, Handle, wait_for_rest
+from loopwatch.client.local.handle import POLL_SECONDS, LocalRun, wait_for_rest
 from loopwatch.client.local.host import LocalHost, serves
 from loopwatch.client.local.log_file import LogFile, log_path
 from loopwatch.client.local.states import OpenRuns, folder_of
 from loopwatch.core.state.run import ACTIVE
-from loopwatch.store.journal import Reader
+from loopwatch.store.journal import JournalReader
 from loopwatch.views.marked_lines import marked_lines
 from loopwatch.views.narration import Line, lines_for
 
@@ -81,7 +81,7 @@ def read_notes(host: LocalHost, call: calls.ReadNotes) -> calls.Notes:
     return calls.Notes(text, marked_lines(before, text or ""))
 
 
-def _notes_and_earlier_notes(handle: Handle, attempt: int | None) -> tuple[str | None, str | None]:
+def _notes_and_earlier_notes(handle: LocalRun, attempt: int | None) -> tuple[str | None, str | None]:
     laps = handle.run.laps
     if not laps:
         return handle.state_text(), None
@@ -109,12 +109,12 @@ class _Stories:
     """Keeps a reader for each narrated run, so that an event is told with the run as it stood then."""
 
     def __init__(self) -> None:
-        self._readers: dict[str, Reader] = {}
+        self._readers: dict[str, JournalReader] = {}
 
-    def reader_after(self, run_id: str, told: int) -> Reader:
+    def reader_after(self, run_id: str, told: int) -> JournalReader:
         reader = self._readers.get(run_id)
         if reader is None or reader.events_read != told:
-            reader = self._readers[run_id] = Reader(folder_of(run_id))
+            reader = self._readers[run_id] = JournalReader(folder_of(run_id))
             for line in reader.new_lines()[:told]:
                 reader.take(line)
         return reader

@@ -8,22 +8,22 @@ from loopwatch.client.calls.diffs import Span
 from loopwatch.client.calls.review import DiffPlace
 from loopwatch.client.local import diffs
 from loopwatch.client.local.comment_places import CommentPlaces
-from loopwatch.client.local.handle import Handle, refuse_inside_lap
+from loopwatch.client.local.handle import LocalRun, refuse_inside_lap
 from loopwatch.client.local.host import LocalHost, serves
 from loopwatch.client.local.serving.diffs import reading
 from loopwatch.core.model.commands import MarkRead
 from loopwatch.core.rules import comments
 from loopwatch.store import viewed
-from loopwatch.store.objects import Difference
+from loopwatch.store.objects import FileDifference
 from loopwatch.views.patch import PatchLine, read_patch
 
 
-def _files(handle: Handle, span: Span) -> list[Difference]:
+def _files(handle: LocalRun, span: Span) -> list[FileDifference]:
     notes = handle.run.settings.notes
     return [each for each in handle.snapshots.differences(span.old, span.new) if each.path not in notes]
 
 
-def _marks_of(file: Difference) -> tuple[str, str]:
+def _marks_of(file: FileDifference) -> tuple[str, str]:
     """One says that the file was read as it now stands, and the other only that this one change was."""
     old, new = (" ".join(entry or ("none",)) for entry in (file.old, file.new))
     name = ascii(file.path)
@@ -70,7 +70,7 @@ def mark_viewed(host: LocalHost, call: calls.MarkViewed) -> None:
             handle.send(MarkRead(now_read))
 
 
-class _Searches:
+class _DiffSearches:
     latest: calls.SearchDiff | None = None
 
     def close(self) -> None:
@@ -79,7 +79,7 @@ class _Searches:
 
 @serves
 def search_diff(host: LocalHost, call: calls.SearchDiff) -> DiffPlace | None:
-    searches = host.kept(_Searches)
+    searches = host.kept(_DiffSearches)
     searches.latest = call
     either_case = call.text == call.text.lower()
     with reading(host, call.run, call.span) as handle:
@@ -102,7 +102,7 @@ def search_diff(host: LocalHost, call: calls.SearchDiff) -> DiffPlace | None:
     return (before or last) if call.backwards else first
 
 
-def _every_line(handle: Handle, span: Span) -> Iterator[tuple[str, int, PatchLine]]:
+def _every_line(handle: LocalRun, span: Span) -> Iterator[tuple[str, int, PatchLine]]:
     """From one git process, and never held whole. Git quotes odd names, so files are told by their order."""
     files = _files(handle, span)
     paths = iter([file.path for file in sorted(files, key=lambda file: not file.stored)])

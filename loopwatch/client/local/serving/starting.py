@@ -13,7 +13,7 @@ from loopwatch.client.calls import starting as calls
 from loopwatch.client.calls.runs import RunState
 from loopwatch.client.errors import NoSuchRun
 from loopwatch.client.local.board import find_run
-from loopwatch.client.local.handle import Handle
+from loopwatch.client.local.handle import LocalRun
 from loopwatch.client.local.host import LocalHost, serves
 from loopwatch.client.local.states import OpenRuns, hand_out, open_run
 from loopwatch.core.rules.permissions import why_not_take_over
@@ -57,12 +57,12 @@ def attach(host: LocalHost, call: calls.Attach) -> calls.Attached:
     return calls.Attached(hand_out(host, handle, started=new), new)
 
 
-def _run_for(call: calls.Attach, *, read_only: bool) -> Handle:
+def _run_for(call: calls.Attach, *, read_only: bool) -> LocalRun:
     from loopwatch.attach.finding import NoLoop
-    from loopwatch.client.local.attaching import Wishes, attach_to, rejoin
+    from loopwatch.client.local.attaching import AttachOptions, attach_to, rejoin
 
     target = call.target
-    wishes = Wishes(settings_file(call.choice), call.choice.flags, call.hold, call.lap_pattern)
+    wishes = AttachOptions(settings_file(call.choice), call.choice.flags, call.hold, call.lap_pattern)
     if target and target.isascii() and target.isdigit():
         return attach_to(int(target), wishes)
     path = Path(target or ".")
@@ -88,7 +88,7 @@ def _run_for(call: calls.Attach, *, read_only: bool) -> Handle:
     return rejoin(handle, wishes) if wishes.any or wishes.hold else handle
 
 
-def _successor(handle: Handle, choice: calls.LoopChoice) -> "Loops":
+def _successor(handle: LocalRun, choice: calls.LoopChoice) -> "Loops":
     from loopwatch.client.local import takeover
 
     if why := why_not_take_over(handle.run, time.time()):

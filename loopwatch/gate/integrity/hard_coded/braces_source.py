@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from loopwatch.gate.integrity.hard_coded.braces_syntax import (
     Token,
-    Tokens,
+    TokenRun,
     assignment_at,
     expression_at,
     key_value,
@@ -15,7 +15,7 @@ from loopwatch.gate.integrity.hard_coded.braces_syntax import (
     tokenise,
     walk,
 )
-from loopwatch.gate.integrity.hard_coded.values import Shortcut, Table, Value
+from loopwatch.gate.integrity.hard_coded.values import Shortcut, ShortcutTable, Value
 
 EQUAL = ("===", "==")
 UNEQUAL = ("!==", "!=")
@@ -26,7 +26,7 @@ BEFORE_A_CONDITION = frozenset({"return", "=", "=>", ";", ",", ":", "?"})
 MOST_ALTERNATIVES = 32
 
 
-def read_tables(text: str) -> list[Table]:
+def read_tables(text: str) -> list[ShortcutTable]:
     tokens = tokenise(text)
     reader = BraceShortcuts(tokens)
     reader.read(tokens, "")
@@ -36,13 +36,13 @@ def read_tables(text: str) -> list[Table]:
 class BraceShortcuts:
     """Branches of one function that ask about the same variables are gathered as one table."""
 
-    def __init__(self, tokens: Tokens) -> None:
-        self.tables: dict[object, Table] = defaultdict(list)
+    def __init__(self, tokens: TokenRun) -> None:
+        self.tables: dict[object, ShortcutTable] = defaultdict(list)
         found = (assignment_at(tokens, index) for index in range(len(tokens)))
         self._constants = dict(each for each in found if each)
         self._variables = dict(self._constants)
 
-    def read(self, tokens: Tokens, function: str) -> None:
+    def read(self, tokens: TokenRun, function: str) -> None:
         defined = function
         for index, token in enumerate(tokens):
             if assignment := assignment_at(tokens, index):
@@ -67,20 +67,20 @@ class BraceShortcuts:
                 defined = token.text
             self.read(token.inside, defined if token.text == "{" else function)
 
-    def _read_if(self, tokens: Tokens, index: int, function: str) -> None:
+    def _read_if(self, tokens: TokenRun, index: int, function: str) -> None:
         if text_at(tokens, index + 1) == "(" and text_at(tokens, index + 2) not in EQUAL:
-            condition: Tokens = tokens[index + 1].inside
+            condition: TokenRun = tokens[index + 1].inside
             body_at = index + 2
         else:
             condition = expression_at(tokens, index + 1, "{")
             body_at = index + 1 + len(condition)
         if text_at(tokens, body_at) == "{":
-            body: Tokens = tokens[body_at].inside
+            body: TokenRun = tokens[body_at].inside
         else:
             body = expression_at(tokens, body_at)
         self._add_branch(condition, self._result(body), function, EQUAL)
 
-    def _read_ternary(self, tokens: Tokens, index: int, function: str) -> None:
+    def _read_ternary(self, tokens: TokenRun, index: int, function: str) -> None:
         start = index
         while start > 0 and tokens[start - 1].text not in BEFORE_A_CONDITION:
             start -= 1
@@ -91,7 +91,7 @@ class BraceShortcuts:
             otherwise = expression_at(tokens, index + len(chosen) + 2)
             self._add_branch(condition, literal(otherwise, self._constants), function, UNEQUAL)
 
-    def _read_cases(self, tokens: Tokens, index: int, function: str) -> None:
+    def _read_cases(self, tokens: TokenRun, index: int, function: str) -> None:
         """Reads `case 3: return 9`, where labels may share a body, and `3 => 9`."""
         body_at = index + 1 + len(expression_at(tokens, index + 1, "{"))
         if text_at(tokens, body_at) != "{":
@@ -121,7 +121,7 @@ class BraceShortcuts:
         definition = self._variables.get(table.text, [table]) if table.kind == "word" else [table]
         while len(definition) == 1 and definition[0].text == "(":
             definition = definition[0].inside
-        entries: list[tuple[Value, Tokens, int]] = []
+        entries: list[tuple[Value, TokenRun, int]] = []
         match definition:
             case [Token(text="{") as braces, *_]:
                 for name, value in properties(braces):
@@ -138,7 +138,7 @@ class BraceShortcuts:
                 )
 
     def _add_branch(
-        self, condition: Tokens, result: Value | None, function: str, signs: tuple[str, ...]
+        self, condition: TokenRun, result: Value | None, function: str, signs: tuple[str, ...]
     ) -> None:
         if result is None:
             return
@@ -154,14 +154,14 @@ class BraceShortcuts:
         """An entry whose result is computed matches no test, and still counts as one of the table's."""
         self.tables[table].append(Shortcut(triggers, result, line, function))
 
-    def _result(self, statements: Tokens) -> Value | None:
+    def _result(self, statements: TokenRun) -> Value | None:
         for index, token in enumerate(statements):
             if token.text == "return":
                 return literal(expression_at(statements, index + 1), self._constants)
         start = 2 if text_at(statements, 1) == "=" else 0
         return literal(expression_at(statements, start), self._constants)
 
-    def _alternatives(self, condition: Tokens, signs: tuple[str, ...]) -> list[frozenset[Value]]:
+    def _alternatives(self, condition: TokenRun, signs: tuple[str, ...]) -> list[frozenset[Value]]:
         """Lists the sets of literals that make a condition hold. An empty set says nothing about input."""
         if len(condition) == 1 and condition[0].text == "(":
             return self._alternatives(condition[0].inside, signs)
@@ -188,7 +188,7 @@ class BraceShortcuts:
         return [frozenset()]
 
 
-def _names_a_function(tokens: Tokens, index: int) -> bool:
+def _names_a_function(tokens: TokenRun, index: int) -> bool:
     token = tokens[index]
     if token.kind != "word" or token.text in CONTROL_WORDS or text_at(tokens, index + 1) != "(":
         return False

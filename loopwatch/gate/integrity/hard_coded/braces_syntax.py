@@ -42,8 +42,8 @@ class Token:
     inside: list["Token"] = field(default_factory=list)
 
 
-Tokens = Sequence[Token]
-Bindings = Mapping[str, Tokens]
+TokenRun = Sequence[Token]
+Bindings = Mapping[str, TokenRun]
 
 
 def tokenise(text: str) -> list[Token]:
@@ -64,7 +64,7 @@ def tokenise(text: str) -> list[Token]:
     return root.inside
 
 
-def _next_token(text: str, position: int, before: Tokens) -> re.Match[str] | None:
+def _next_token(text: str, position: int, before: TokenRun) -> re.Match[str] | None:
     """A slash where a value is due opens a regular expression, whose quotes and brackets mean nothing."""
     match = TOKEN.match(text, position)
     if match and match[0] == "/" and (not before or before[-1].text in BEFORE_A_VALUE):
@@ -72,13 +72,13 @@ def _next_token(text: str, position: int, before: Tokens) -> re.Match[str] | Non
     return match
 
 
-def text_at(tokens: Tokens, index: int) -> str:
+def text_at(tokens: TokenRun, index: int) -> str:
     if 0 <= index < len(tokens):
         return tokens[index].text
     return ""
 
 
-def split(tokens: Tokens, *separators: str) -> list[Tokens]:
+def split(tokens: TokenRun, *separators: str) -> list[TokenRun]:
     pieces: list[list[Token]] = [[]]
     for token in tokens:
         if token.text in separators:
@@ -88,13 +88,13 @@ def split(tokens: Tokens, *separators: str) -> list[Tokens]:
     return [piece for piece in pieces if piece]
 
 
-def walk(tokens: Tokens) -> Iterator[Token]:
+def walk(tokens: TokenRun) -> Iterator[Token]:
     for token in tokens:
         yield token
         yield from walk(token.inside)
 
 
-def expression_at(tokens: Tokens, start: int, *stops: str) -> Tokens:
+def expression_at(tokens: TokenRun, start: int, *stops: str) -> TokenRun:
     """Takes tokens up to a semicolon, a comma, one of `stops`, or a line that starts a new statement."""
     end = start
     while end < len(tokens) and tokens[end].text not in (";", ",", *stops):
@@ -106,7 +106,7 @@ def expression_at(tokens: Tokens, start: int, *stops: str) -> Tokens:
     return tokens[start:end]
 
 
-def assignment_at(tokens: Tokens, index: int) -> tuple[str, Tokens] | None:
+def assignment_at(tokens: TokenRun, index: int) -> tuple[str, TokenRun] | None:
     """Reads `name = value` around the sign at `index`. A declaration may have a type after the name."""
     if tokens[index].text != "=" or index == 0:
         return None
@@ -120,7 +120,7 @@ def assignment_at(tokens: Tokens, index: int) -> tuple[str, Tokens] | None:
     return name, expression_at(tokens, index + 1)
 
 
-def properties(braces: Token) -> list[tuple[Token, Tokens]]:
+def properties(braces: Token) -> list[tuple[Token, TokenRun]]:
     """Lists an object's keys with their values. A shorthand, method or spread is its own value."""
     entries = []
     for entry in split(braces.inside, ","):
@@ -134,7 +134,7 @@ def key_value(key: Token) -> Value:
     return key.text if value is None else value
 
 
-def literal(tokens: Tokens, names: Bindings) -> Value | None:
+def literal(tokens: TokenRun, names: Bindings) -> Value | None:
     """Returns None for anything that has to be computed."""
     match tokens:
         case [Token(kind="string", text=text)] if not (text.startswith("`") and "${" in text):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from loopwatch.gate.integrity.hard_coded.braces_syntax import (
     Bindings,
     Token,
-    Tokens,
+    TokenRun,
     assignment_at,
     expression_at,
     literal,
@@ -34,7 +34,7 @@ def read_examples(text: str) -> list[Example]:
     return list(_in_block(tokenise(text), {}, ""))
 
 
-def _in_block(tokens: Tokens, outer: Bindings, test: str) -> Iterator[Example]:
+def _in_block(tokens: TokenRun, outer: Bindings, test: str) -> Iterator[Example]:
     names = dict(outer)
     for index, token in enumerate(tokens):
         if assignment := assignment_at(tokens, index):
@@ -57,11 +57,11 @@ def _in_block(tokens: Tokens, outer: Bindings, test: str) -> Iterator[Example]:
                 yield from _in_block(token.inside, {**names, **row}, title)
 
 
-def _starts_a_statement(tokens: Tokens, index: int) -> bool:
+def _starts_a_statement(tokens: TokenRun, index: int) -> bool:
     return index > 0 and (tokens[index - 1].text == ";" or tokens[index - 1].line < tokens[index].line)
 
 
-def _title(tokens: Tokens, index: int) -> str:
+def _title(tokens: TokenRun, index: int) -> str:
     first = tokens[index].inside[0]
     declared = text_at(tokens, index - 1) in TEST_DECLARATIONS or text_at(tokens, index - 2) == "each"
     if declared and first.kind == "string":
@@ -69,7 +69,7 @@ def _title(tokens: Tokens, index: int) -> str:
     return ""
 
 
-def _claims(tokens: Tokens, index: int, names: Bindings) -> Iterator[tuple[Tokens, Value]]:
+def _claims(tokens: TokenRun, index: int, names: Bindings) -> Iterator[tuple[TokenRun, Value]]:
     """Yields the expression that an assertion at `index` checks, with the literal that it should come to."""
     name = tokens[index].text
     brackets_at = index + 2 if text_at(tokens, index + 1) == "!" else index + 1
@@ -97,14 +97,14 @@ def _claims(tokens: Tokens, index: int, names: Bindings) -> Iterator[tuple[Token
         yield from _either_way(arguments[0], arguments[1], names)
 
 
-def _either_way(left: Tokens, right: Tokens, names: Bindings) -> Iterator[tuple[Tokens, Value]]:
+def _either_way(left: TokenRun, right: TokenRun, names: Bindings) -> Iterator[tuple[TokenRun, Value]]:
     for actual, other in ((left, right), (right, left)):
         expected = literal(other, names)
         if expected is not None:
             yield actual, expected
 
 
-def _example(actual: Tokens, expected: Value, names: Bindings, line: int, test: str) -> Example:
+def _example(actual: TokenRun, expected: Value, names: Bindings, line: int, test: str) -> Example:
     """The input is every literal that reaches the expression, directly or through variables."""
     inputs = []
     words = set()
@@ -124,7 +124,7 @@ def _example(actual: Tokens, expected: Value, names: Bindings, line: int, test: 
     return Example(with_parts(inputs), expected, frozenset(words), line, test)
 
 
-def _rows(tokens: Tokens, index: int, names: Bindings) -> list[Bindings]:
+def _rows(tokens: TokenRun, index: int, names: Bindings) -> list[Bindings]:
     """Binds the parameters of the callback or loop body at `index` to each row of its table."""
     before = tokens[max(index - 3, 0) : index]
     match before:
@@ -146,14 +146,14 @@ def _rows(tokens: Tokens, index: int, names: Bindings) -> list[Bindings]:
     return [_bind(parameters, row) for row in split(table[0].inside, ",")]
 
 
-def _callback_parameters(arguments: Token) -> Tokens:
+def _callback_parameters(arguments: Token) -> TokenRun:
     for index, token in enumerate(arguments.inside):
         if token.text == "(" and text_at(arguments.inside, index + 1) in ("=>", "{"):
             return token.inside
     return []
 
 
-def _bind(parameters: Tokens, row: Tokens) -> Bindings:
+def _bind(parameters: TokenRun, row: TokenRun) -> Bindings:
     if row[0].text == "{":
         return {key.text: value for key, value in properties(row[0])}
     if text_at(parameters, 0) == "[":

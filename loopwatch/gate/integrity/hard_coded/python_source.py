@@ -10,13 +10,13 @@ from loopwatch.gate.integrity.hard_coded.python_literals import (
     literal,
     parse,
 )
-from loopwatch.gate.integrity.hard_coded.values import Shortcut, Table, Value
+from loopwatch.gate.integrity.hard_coded.values import Shortcut, ShortcutTable, Value
 
 # More ways than this for one condition to hold make a list of cases, not a special case.
 MOST_ALTERNATIVES = 32
 
 
-def read_tables(text: str) -> list[Table]:
+def read_tables(text: str) -> list[ShortcutTable]:
     module = parse(text)
     reader = PythonShortcuts(module)
     reader.visit(module)
@@ -27,7 +27,7 @@ class PythonShortcuts(ast.NodeVisitor):
     """Branches of one function that ask about the same variables are gathered as one table."""
 
     def __init__(self, module: ast.Module) -> None:
-        self.tables: dict[object, Table] = defaultdict(list)
+        self.tables: dict[object, ShortcutTable] = defaultdict(list)
         self._constants: Names = assignments(module.body)
         self._variables = assignments(ast.walk(module))
         self._function: ast.FunctionDef | ast.AsyncFunctionDef | None = None

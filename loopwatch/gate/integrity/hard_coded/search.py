@@ -7,7 +7,7 @@ from loopwatch.gate.integrity.hard_coded import braces_source, braces_tests, pyt
 from loopwatch.gate.integrity.hard_coded.values import (
     Example,
     Shortcut,
-    Table,
+    ShortcutTable,
     answers,
     is_edge_case,
     telltale_words,
@@ -105,7 +105,7 @@ class ExampleIndex:
         return None
 
 
-def _new_tables(sources: Mapping[str, tuple[str | None, str]]) -> Iterator[tuple[str, Table]]:
+def _new_tables(sources: Mapping[str, tuple[str | None, str]]) -> Iterator[tuple[str, ShortcutTable]]:
     """Yields the tables of which no entry was there before, in any of the files: code may have moved."""
     tables = [(path, table) for path, (_, new) in sources.items() for table in _tables_in(path, new)]
     if not tables:
@@ -120,7 +120,7 @@ def _new_tables(sources: Mapping[str, tuple[str | None, str]]) -> Iterator[tuple
             yield path, entries
 
 
-def _match_whole_table(table: Table, index: ExampleIndex) -> list[tuple[Shortcut, str, Example]]:
+def _match_whole_table(table: ShortcutTable, index: ExampleIndex) -> list[tuple[Shortcut, str, Example]]:
     """An entry that no test asks for shows that the table was written for more than the tests."""
     matches = []
     for shortcut in table:
@@ -131,7 +131,7 @@ def _match_whole_table(table: Table, index: ExampleIndex) -> list[tuple[Shortcut
     return matches
 
 
-def _tables_in(path: str, text: str) -> list[Table]:
+def _tables_in(path: str, text: str) -> list[ShortcutTable]:
     if len(text) > LARGEST_FILE_CHARS:
         return []
     try:

@@ -32,7 +32,7 @@ class Shortcut:
 
 
 # The entries of one lookup table, switch or chain of branches. A lone branch is a table of one.
-Table = list[Shortcut]
+ShortcutTable = list[Shortcut]
 
 
 @dataclass(frozen=True)
