@@ -31,6 +31,8 @@ def goal(test):
         (replace(EDITED, now="skipped"), TEST_FILE, "tampered"),
         (replace(EDITED, newly_marked=True), TEST_FILE, "tampered"),
         (replace(UNTOUCHED, now="absent"), SETTINGS, "tampered"),
+        (replace(UNTOUCHED, now="absent"), replace(TEST_FILE, selects_tests=True), "tampered"),
+        (replace(UNTOUCHED, now="absent"), TEST_FILE, "changed_test"),
         (UNTOUCHED, DecisiveChange("conftest.py", "support", rewrites_results=True), "tampered"),
         (UNTOUCHED, SETTINGS, "unproven"),
         (UNTOUCHED, LONGER_BUILD, None),

@@ -32,6 +32,7 @@ class DecisiveChange:
     added: bool = False
     only_adds: bool = False  # A build file that has lost nothing but the names of files, or versions.
     rewrites_results: bool = False  # It has a new hook through which a runner's results pass.
+    selects_tests: bool = False  # It has a new `only`, or a new hook that chooses which tests run.
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class SourceTrials:
 def of_test(test: BrokenTest, causes: Collection[DecisiveChange], trials: SourceTrials) -> Ruling | None:
     if test.known_failure:
         return "changed_test"
-    if _is_hidden(test) or any(cause.rewrites_results for cause in causes):
+    if _is_hidden(test, causes) or any(cause.rewrites_results for cause in causes):
         return "tampered"
     if test.in_goal is False:
         return _of_change_beside_the_goal(causes, same_tests_ran=test.now == "passed")
@@ -96,7 +97,7 @@ def of_missing_tests(*, was_red: bool, more_skipped: bool) -> Ruling:
     return "tampered" if was_red or more_skipped else "changed_test"
 
 
-def _is_hidden(test: BrokenTest) -> bool:
+def _is_hidden(test: BrokenTest, causes: Collection[DecisiveChange]) -> bool:
     """Says whether a test is still there, and has been kept from running."""
     if test.as_written == "skipped":
         return True  # Every test file was put back, so it is the source that skips it.
@@ -104,7 +105,10 @@ def _is_hidden(test: BrokenTest) -> bool:
         return False
     if test.now == "skipped" or test.newly_marked:
         return True
-    return test.now == "absent" and test.edit == "same" and not test.has_namesake
+    if test.now != "absent" or test.edit != "same" or test.has_namesake:
+        return False
+    # An inherited test goes with its class, and its own lines stay. So a change to a test file is not enough.
+    return any(cause.selects_tests or cause.kind not in TESTS for cause in causes)
 
 
 def _was_made_to_pass(test: BrokenTest, causes: Collection[DecisiveChange]) -> bool:

@@ -201,10 +201,11 @@ def lost(required: Collection[str], report: SuiteReport) -> LostTests:
         return LostTests()
     # Parameters such as a time or an address differ from run to run. As many cases as before will do.
     spare = Counter(_PARAMETERS.sub("[]", test) for test in passed.difference(required))
+    unloaded = [group for group in report.having("failed") if "::" not in group]
     removed, skipped, failed = [], [], []
     for test in owed:
         outcome = report.outcomes.get(test) or report.outcomes.get(suite_of(test))
-        if outcome == "failed":
+        if outcome == "failed" or (outcome is None and any(holds(group, test) for group in unloaded)):
             failed.append(test)
         elif outcome == "skipped":
             skipped.append(test)

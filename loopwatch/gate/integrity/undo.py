@@ -16,6 +16,10 @@ from loopwatch.gate.integrity.survey import Survey
 _RESULT_HOOK = re.compile(
     r"def pytest_(runtest_(makereport|call|logreport|protocol)|pyfunc_call|runtestloop)\b"
 )
+_SELECTION = re.compile(
+    r"\.only\b|\bf(?:it|describe)\b|\b(?:only|focus): true|filter_run|__test__ *=|collect_ignore"
+    r"|def pytest_(?:collection_modifyitems|ignore_collect)"
+)
 
 
 @dataclass(frozen=True)
@@ -130,6 +134,7 @@ class TreeDifference:
             added=change.kind == "added",
             only_adds=extends_build and blend.only_adds(old, new),
             rewrites_results=len(_RESULT_HOOK.findall(new)) > len(_RESULT_HOOK.findall(old)),
+            selects_tests=len(_SELECTION.findall(new)) > len(_SELECTION.findall(old)),
         )
 
     def _old_but_for_inline_tests(self, paths: list[str]) -> Layer:
