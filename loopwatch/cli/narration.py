@@ -65,8 +65,7 @@ def _facts(client: RunClient, now: float) -> list[tuple[str, str]]:
     run, lap = client.run, client.run.last
     spent = budget.spent_so_far(run, client.progress, now)
     gauges = [
-        f"{gauge.name} {gauge.used_text}"
-        + (f" of {gauge.limit_text}" if gauge.limit and gauge.used is not None else "")
+        f"{gauge.name} {gauge.used_text}" + (gauge.of_limit if gauge.limit and gauge.used is not None else "")
         for gauge in budget.gauges(run, spent)[:4]
     ]
     gauges += ["dollars are notional"] * spent.notional

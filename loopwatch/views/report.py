@@ -308,7 +308,7 @@ def _laps(run: Run) -> Section:
 def _spend(run: Run, progress: Progress | None, now: float) -> tuple[str, ...]:
     spent = budget.spent_so_far(run, progress, now)
     parts = [
-        f"{gauge.name} {gauge.used_text}" + (f" of {gauge.limit_text}" if gauge.limit else "")
+        f"{gauge.name} {gauge.used_text}" + (gauge.of_limit if gauge.limit else "")
         for gauge in budget.gauges(run, spent)
         if gauge.name in ("laps", "cost", "tokens", "time") and gauge.used is not None
     ]
@@ -316,6 +316,6 @@ def _spend(run: Run, progress: Progress | None, now: float) -> tuple[str, ...]:
         (spent.cost is None and spent.laps, "The cost is unknown: the agent reported none."),
         (spent.estimated, "The cost is an estimate, from tokens and list prices."),
         (spent.notional, "On a subscription, the cost is what the tokens would have cost."),
-        (spent.partial and spent.cost is not None, "Some laps' cost is unknown, so the sum is a floor."),
+        (spent.partial and spent.cost is not None, "Some of the cost is unknown, so the sum is a floor."),
     )
     return (f"Used: {', '.join(parts)}.", *(note for applies, note in notes if applies))

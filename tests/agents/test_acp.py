@@ -54,6 +54,7 @@ def test_a_turn_is_shown_granted_and_gated_and_its_usage_is_not_trusted(project)
 
     assert "grants every request" in printed and "often partial or wrong" in printed
     assert "the agent was denied Run it" in printed
+    assert "cost $0.50+ of $25.00 (may not hold)" in printed
     status = project.status()
     assert status["laps"][0]["claimed"]
     assert [status["spent"][key] for key in ("tokens", "cost", "partial")] == [110, 0.5, True]

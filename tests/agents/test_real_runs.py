@@ -43,6 +43,7 @@ def test_a_fix_ends_the_run(name, tmp_path):
     assert (run.ending, run.laps) == ((0, "done", None), [(True, "verified")])
     assert ((run.tree / "cart.py").read_text(), run.server.survivors) == (FIXED, [])
     assert run.spent["tokens"] == run.server.tokens.total
+    assert run.spent["cost"] > 0
 
 
 @pytest.mark.parametrize("name", METERED + NEWER)
@@ -66,8 +67,8 @@ def test_an_empty_account_goes_to_a_person_and_costs_no_lap(name, tmp_path):
     assert (run.spent["laps"], run.server.survivors) == (0, [])
 
 
-CEILINGS = [(name, "--tokens=100000") for name in METERED] + [
-    (name, "--cost=0.10") for name in METERED + NEWER
+CEILINGS = [(name, "--tokens=100000") for name in METERED + NEWER] + [
+    (name, "--cost=0.10") for name in METERED
 ]
 
 

@@ -21,6 +21,12 @@ class Gauge:
     limit: float | None
     used_text: str
     limit_text: str
+    is_held: bool = True  # False: the agent may use more than it reports, so the limit can be passed unseen.
+
+    @property
+    def of_limit(self) -> str:
+        """As in " of $25.00", to follow `used_text`."""
+        return f" of {self.limit_text}" if self.is_held else f" of {self.limit_text} (may not hold)"
 
     @property
     def share(self) -> float | None:
@@ -65,8 +71,9 @@ def gauges(run: Run, spent: Spent) -> list[Gauge]:
             units.quantity,
         ),
     ]
+    unsure = ("cost", "tokens") if any(agent.acp for agent in run.settings.agents) else ()
     return [
-        Gauge(name, used, limit, text, "none" if limit is None else show(limit))
+        Gauge(name, used, limit, text, "none" if limit is None else show(limit), name not in unsure)
         for name, used, limit, text, show in rows
     ]
 

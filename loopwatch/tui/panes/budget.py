@@ -46,6 +46,8 @@ class BudgetPane(Pane, Lines):
             for gauge, figure in zip(gauges, figures, strict=True)
         ]
         notes, forecast = _notes(spent), self._forecast(spent, roomy)
+        if any(gauge.limit and gauge.used is not None and not gauge.is_held for gauge in gauges):
+            notes.append(line(("ceiling may not hold", "muted")))
         if not roomy:
             return [*rows, *notes[:1], *forecast]
         outlook = [*self._per_lap(width), *forecast]
@@ -104,6 +106,6 @@ def _notes(spent: Spent) -> list[Text]:
     notes = {
         "notional $, not billed": spent.notional,
         "~ is an estimate": spent.estimated,
-        "+ some laps unknown": spent.partial,
+        "+ some cost unknown": spent.partial,
     }
     return [line((note, "muted")) for note, holds in notes.items() if holds and spent.cost is not None]
