@@ -16,7 +16,7 @@ from loopwatch.client.run_client import new_request_id
 from loopwatch.client.themes import theme_files
 from loopwatch.core import explain
 from loopwatch.core.model import commands
-from loopwatch.tui import bars, parked, questions
+from loopwatch.tui import bars, conversation, parked, questions
 from loopwatch.tui.availability import why_not
 from loopwatch.tui.background import ask_in_background
 from loopwatch.tui.chooser import Choice, Chooser
@@ -61,6 +61,9 @@ class Actions:
         view.put_aside -= {view.question}
         view.pinned, view.pane = None, "output"
 
+    def do_reply(self) -> Dialog:
+        return conversation.reply(self.view, self.send, self.app.push_screen)
+
     def do_approve(self) -> Dialog:
         return questions.approve(self.view.run, self.send)
 
@@ -83,6 +86,9 @@ class Actions:
     def do_accept(self) -> Dialog | None:
         subject = self.view.subject
         assert subject
+        if subject.kind == "question":
+            self.send(commands.AnswerQuestion(subject.id, None))
+            return None
         if not subject.is_doubt:
             return questions.accept(subject, self.send)
         self.send(commands.AcceptFile(subject.id))  # It covers only the change that is on the screen.
@@ -107,7 +113,12 @@ class Actions:
         self.send(commands.Pause())
 
     def do_message(self) -> Dialog:
+        if self.view.chosen_question:
+            return self.do_reply()  # A message would go to one lap only, and perhaps to another item's.
         return questions.message(self.view.run, self.send)
+
+    def do_standing(self) -> Dialog:
+        return conversation.standing(self.view.run, self.send, self.app.push_screen)
 
     def do_extend(self) -> Dialog:
         return questions.extend(self.view.run, self.send)

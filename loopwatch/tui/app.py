@@ -24,7 +24,7 @@ from loopwatch.tui.availability import why_not
 from loopwatch.tui.dashboard import Dashboard
 from loopwatch.tui.dialogs import Dialog
 from loopwatch.tui.feed import Feed
-from loopwatch.tui.keys import Keys
+from loopwatch.tui.keys import ACTIONS, Keys
 from loopwatch.tui.rebinding import read_keymap
 from loopwatch.tui.screen_app import ScreenApp
 from loopwatch.tui.view import PANES, View
@@ -42,6 +42,8 @@ _GRANTED: dict[type[commands.Command], str] = {
     commands.Pause: "It will pause after the gate.",
     commands.Resume: "Going on.",
     commands.Message: "The next lap gets your message.",
+    commands.AnswerQuestion: "Answered. Later laps get it.",
+    commands.RemoveMessage: "Later laps will not get it.",
     commands.Extend: "The budget is extended.",
     commands.CutLap: "Cutting the lap.",
     commands.AcceptFile: "Accepted for this run.",
@@ -153,6 +155,8 @@ class LoopwatchApp(ScreenApp):
     async def _pressed(self, key: str) -> None:
         if wanted := [action.id for action in self.view.keys.actions_for(key)]:
             await self.perform(next((each for each in wanted if not why_not(self.view, each)), wanted[-1]))
+        elif option := self.view.option_on(key):
+            await self.perform(option.id)
         elif key.isdecimal() and 1 <= int(key) <= len(PANES):
             await self.perform(PANES[int(key) - 1])
 
@@ -164,6 +168,8 @@ class LoopwatchApp(ScreenApp):
             return  # The pane draws itself, and says so if the others must too.
         if action in PANES:
             self.view.pane = action if action in self.view.panes else self.view.pane
+        elif action not in ACTIONS:
+            self._pick_option(action)
         elif reason := why_not(self.view, action):
             self.notify(reason, severity="warning")
         else:
@@ -172,6 +178,11 @@ class LoopwatchApp(ScreenApp):
             except LoopwatchError as error:
                 self.notify(str(error), severity="error")
         self.feed.show()
+
+    def _pick_option(self, name: str) -> None:
+        option = self.view.options.get(name)
+        if option and option.request:
+            self.send(self.view.shown, option.request)
 
     def show_view(self) -> None:
         self.feed.show()

@@ -1,7 +1,7 @@
 """Why an action cannot be taken now. The footer and the card offer only those with no such reason."""
 
 from loopwatch.core.model import commands
-from loopwatch.core.rules import items, permissions
+from loopwatch.core.rules import items, permissions, questions
 from loopwatch.tui.keys import ACTIONS
 from loopwatch.tui.view import View
 
@@ -17,6 +17,7 @@ _SENDS: dict[str, commands.Command] = {
     "back": commands.Rewind(),
     "pause": commands.Pause(),
     "message": commands.Message(""),
+    "standing": commands.Message("", keep=True),
     "extend": commands.Extend(commands.More()),
     "cut": commands.CutLap(),
     "rewind": commands.Rewind(0),
@@ -51,6 +52,13 @@ def _why_no_item_is_settled(view: View) -> str | None:
     return permissions.why_closed(view.run, commands.SettleItem(parked[0].item.id, "free"))
 
 
+def _why_no_reply(view: View) -> str | None:
+    waiting = questions.open_questions(view.run)
+    if not waiting:
+        return "The agent has no open question."
+    return permissions.why_closed(view.run, commands.AnswerQuestion(waiting[0].id, ""))
+
+
 def _on_screen(view: View, action: str) -> str | None:
     run, on_card = view.run, view.card_open and view.pane == "output"
     match action:
@@ -62,6 +70,10 @@ def _on_screen(view: View, action: str) -> str | None:
             return "No file is in question."
         case "accept" | "revert" if not view.card_open:
             return f"Open the card first, with {view.keys.name('answer')}."
+        case "reply":
+            return _why_no_reply(view)
+        case "accept" if view.chosen_question:
+            return None
         case "accept" if view.subject:
             return permissions.why_closed(run, commands.AcceptFile(view.subject.id))
         case "revert" if view.subject:

@@ -4,6 +4,7 @@ from rich.text import Text
 
 from loopwatch.base.text import count, listed, one_line
 from loopwatch.core import explain_external
+from loopwatch.core.rules import questions
 from loopwatch.tui import words
 from loopwatch.tui.availability import why_not
 from loopwatch.tui.keys import ACTIONS
@@ -52,6 +53,8 @@ def _notices(view: View) -> list[Text]:
 
     if view.client:
         run = view.run
+        if not run.escalation and not why_not(view, "reply"):
+            add(count(len(questions.open_questions(run)), "open question"), "warning", "reply")
         if claims := run.false_claims:
             add(count(claims, "false claim"), "warning", "why")
         if run.review.unreviewed.files:
@@ -85,7 +88,9 @@ def calls(view: View) -> list[tuple[str, str]]:
 def tabs_row(view: View) -> Text:
     def tab(name: str) -> Text:
         label = "card" if name == "output" and view.card_open else name
-        digit = PANES.index(name) + 1
+        digit = str(PANES.index(name) + 1)
+        if view.option_on(digit):
+            digit = " "  # It picks that option now.
         if name == view.pane:
             return button(name, (f" {digit} {label} ", "tab"))
         return button(name, (f" {digit}", "key"), (f" {label} ", "muted"))

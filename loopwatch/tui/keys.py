@@ -24,6 +24,14 @@ GROUPS: dict[str, tuple[Action, ...]] = {
     "Answer": (
         Action("open", "enter", "open", "In a list: show the chosen loop or lap", footer=True),
         Action("answer", "enter", "answer", "Open the card of a loop that needs you", footer=True),
+        Action(
+            "reply",
+            "Q",
+            "answer question",
+            "Answer a question in words; a digit picks an option",
+            footer=True,
+            acts=True,
+        ),
         Action("approve", "a", "approve", "Approve refused work, on your word", acts=True),
         Action("retry", "r", "retry", "Retry, with a message or more budget", acts=True),
         Action("stop", "s", "stop", "Stop the run, and keep its work", acts=True),
@@ -38,6 +46,7 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("resume", "p", "resume", "Resume after a pause or a kill", footer=True, acts=True),
         Action("pause", "p", "pause", "Pause after this lap's gate", footer=True, acts=True),
         Action("message", "m", "message", "Leave a message for the next lap", footer=True, acts=True),
+        Action("standing", "M", "standing messages", "Keep a message for every later lap", acts=True),
         Action("extend", "plus", "extend", "Extend the budget: laps, cost, time or tokens", acts=True),
         Action("cut", "x", "cut the lap", "Cut this lap short, with a message for the next", acts=True),
         Action("free", "F", "free item", "Let the agent try a parked item again", footer=True, acts=True),

@@ -10,7 +10,9 @@ from loopwatch.core.model.usage import Progress
 from loopwatch.core.state.run import Lap, Run
 from loopwatch.tui.keys import ACTIONS, Keys
 from loopwatch.tui.words import button
+from loopwatch.views.answers import Answer
 from loopwatch.views.escalation import EscalationCard, card_of
+from loopwatch.views.questions import OPTION
 from loopwatch.views.subjects import Subject
 
 PANES = ("loops", "budget", "output", "gate", "state", "plan", "graph")  # In the order of their digits.
@@ -104,6 +106,24 @@ class View:
         """The chosen one of the things in question on the card."""
         subjects = self.card.subjects if self.card else ()
         return subjects[self.file_index % len(subjects)] if subjects else None
+
+    @property
+    def chosen_question(self) -> Subject | None:
+        """The agent's question that is chosen on the open card."""
+        subject = self.subject if self.card_open else None
+        return subject if subject and subject.kind == "question" else None
+
+    @property
+    def options(self) -> dict[str, Answer]:
+        """The options of that question, by id."""
+        question = self.chosen_question
+        if question is None or self.read_only:
+            return {}
+        return {answer.id: answer for answer in question.answers if answer.id.startswith(OPTION)}
+
+    def option_on(self, key: str) -> Answer | None:
+        """Options take their digits from the panes only while the card has the focus."""
+        return self.options.get(OPTION + key) if self.pane == "output" else None
 
     @property
     def waiting(self) -> list[RunClient]:

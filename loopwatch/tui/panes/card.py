@@ -9,7 +9,6 @@ from rich.text import Text
 from textual import events
 
 from loopwatch.base import units
-from loopwatch.base.text import count
 from loopwatch.client.calls.diffs import ReadPatchStart, Span
 from loopwatch.core import explain
 from loopwatch.tui import words
@@ -22,13 +21,14 @@ from loopwatch.tui.words import button, labelled, line, tick
 from loopwatch.tui.wrap import wrap
 from loopwatch.views.escalation import AgentWords, EscalationCard, MeasuredFact
 from loopwatch.views.patch import PatchLine, visible
+from loopwatch.views.questions import OPTION
 from loopwatch.views.subjects import Subject
 
 if TYPE_CHECKING:
     from loopwatch.tui.patch_rows import PatchRows
 
 _DIFF_LINES = 400
-_MESSAGE_LINES = 12
+_LONG_MESSAGE_LINES = 6
 _ROOM_FOR_COLUMNS = 64
 
 
@@ -54,7 +54,7 @@ class Card(Pane, Lines):
         self.set_class(card.calm, "-calm")
         self.entitle(f"{sign} {card.title}", f"since {units.clock(card.at, view.now)}")
         rows = [Text()] if self.inner.height > 24 else []
-        rows += [*wrap(line((card.why, f"strong.{style}")), width), Text()]
+        rows += [*wrap(line((_lead(card), f"strong.{style}")), width), Text()]
         if card.control:
             control = line((card.control, "warning" if run.only_watched else "secondary"))
             rows += [*wrap(control, width), Text()]
@@ -111,7 +111,9 @@ class Card(Pane, Lines):
         if self.view.read_only:
             return [line((READ_ONLY, "muted"))]
         key_of = self.view.keys.name
-        return [button(each.id, (f" {key_of(each.id)} ", "keycap"), " ", each.label) for each in card.answers]
+        # A question's options stand beside it, where it is plain which of several questions they answer.
+        shown = [each for each in card.answers if not each.id.startswith(OPTION)]
+        return [button(each.id, (f" {key_of(each.id)} ", "keycap"), " ", each.label) for each in shown]
 
     def _subjects(self, card: EscalationCard, first_row: int) -> list[Text]:
         view, width, chosen = self.view, self.columns, self.view.subject
@@ -120,7 +122,10 @@ class Card(Pane, Lines):
             starts.append(first_row + len(rows))
             heading = line((visible(subject.name), "bold"), " ", subject.detail)
             rows += [words.chosen(row, width, subject is chosen) for row in wrap(heading, width - 1, 2)]
-            rows += evidence_rows(subject.evidence, width)
+            if subject.kind == "question":
+                rows += self._question_rows(subject, subject is chosen)
+            else:
+                rows += evidence_rows(subject.evidence, width)
             if subject is chosen and not view.read_only:
                 rows.append(self._subject_keys(card, subject))
         self._file_rows = tuple(starts)
@@ -130,8 +135,23 @@ class Card(Pane, Lines):
             rows.append(line((f" and {card.more_subjects:,} more", "muted")))
         return [*rows, Text()]
 
+    def _question_rows(self, subject: Subject, is_chosen: bool) -> list[Text]:
+        text, *options = subject.evidence
+        room = self.columns - 3
+        rows = [row for each in text.text.split("\n") for row in wrap(line((each, "bold")), room)]
+        for option in options:
+            if is_chosen and OPTION + option.label in self.view.options:
+                has_a_key = self.view.option_on(option.label) and len(option.label) == 1
+                key = (f" {option.label} ", "keycap" if has_a_key else "muted")
+                entry = button(OPTION + option.label, key, " ", option.text)
+            else:
+                entry = line((f" {option.label} ", "muted"), " ", option.text)
+            rows += wrap(entry, room, 4)
+        return [line("   ", row) for row in rows]
+
     def _subject_keys(self, card: EscalationCard, subject: Subject) -> Text:
-        hints = [self.view.hint(answer.id, answer.label) for answer in subject.answers]
+        answers = [answer for answer in subject.answers if not answer.id.startswith(OPTION)]
+        hints = [self.view.hint(answer.id, answer.label) for answer in answers]
         if len(card.subjects) > 1:
             hints.append(self.view.hint("next_file"))
         return line("   ", words.joined(hints, "  "))
@@ -153,11 +173,20 @@ class Card(Pane, Lines):
         return words.rule(self.columns, f"Diff of the run{size}")
 
 
+def _lead(card: EscalationCard) -> str:
+    if card.reason == "asked" and any(subject.kind == "question" for subject in card.subjects):
+        return "The agent cannot go on without your answer."  # The question follows at once.
+    return card.why
+
+
 def _said_and_measured(card: EscalationCard, width: int) -> list[Text]:
     said = _said(card.said)
     measured = [row for fact in card.measured for row in _fact(fact)]
     if width < _ROOM_FOR_COLUMNS:
-        return [*labelled("Agent said", said, width), *labelled("Measured", measured, width)]
+        said_rows, measured_rows = labelled("Agent said", said, width), labelled("Measured", measured, width)
+        if len(said) > _LONG_MESSAGE_LINES:
+            return [*measured_rows, *said_rows]  # A long message must not push the facts out of view.
+        return [*said_rows, *measured_rows]
     left = width * 2 // 5
     right = width - left - 3
     columns = (
@@ -180,10 +209,9 @@ def _said(said: AgentWords | None) -> list[Text]:
         rows = [line(("It made no claim.", "muted"))]
     else:
         rows = [line(("It claimed to be done.", "bold"))]
-    lines = [each.strip() for each in said.text.split("\n") if each.strip()] if said else []
-    if len(lines) > _MESSAGE_LINES:
-        rows.append(line((f"… {count(len(lines) - _MESSAGE_LINES, 'earlier line')} not shown", "muted")))
-    return rows + [line((each, "italic")) for each in lines[-_MESSAGE_LINES:]]
+    # It is shown whole. Without its heading, a list of things not done reads as a list of things done.
+    lines = [each.rstrip() for each in said.text.split("\n") if each.strip()] if said else []
+    return rows + [line((each, "italic")) for each in lines]
 
 
 def _fact(fact: MeasuredFact) -> list[Text]:
