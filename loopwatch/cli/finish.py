@@ -4,15 +4,29 @@ import sys
 from typing import Annotated
 
 import typer
+from msgspec.structs import replace
 
 from loopwatch.base import units
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import count
-from loopwatch.cli.common import Anyway, RunName, Yes, agreed, find_run, host, refuse_if_read_only, send
+from loopwatch.cli.common import (
+    Anyway,
+    RunName,
+    Yes,
+    agreed,
+    find_run,
+    has_terminal,
+    host,
+    refuse_if_read_only,
+    send,
+)
 from loopwatch.cli.output import say
-from loopwatch.client.calls.finishing import LandRun, ListFinished, RemoveRun
+from loopwatch.client.calls.finishing import LandRun, ListFinished, ReadLandingOptions, RemoveRun
+from loopwatch.client.run_client import RunClient
 from loopwatch.core.model import commands
 from loopwatch.core.rules import steps
+from loopwatch.views.landing import push_question
+from loopwatch.views.narration import Line
 
 
 def land(
@@ -22,12 +36,47 @@ def land(
     include: Annotated[
         list[str] | None, typer.Option(metavar="PATH", help="Take this uncommitted work of yours too.")
     ] = None,
+    merge: Annotated[bool, typer.Option("--merge", help="Bring it into the branch that you are on.")] = False,
+    pr: Annotated[bool, typer.Option("--pr", help="Push it, and open a pull request with gh.")] = False,
+    yes: Yes = False,
 ) -> None:
-    """Make a branch of the work, and print a pull request's text."""
+    """Make a branch of the work, merge it into yours, or open a pull request."""
+    if merge and pr:
+        raise BadInput("Give --merge or --pr, not both.")
     client = find_run(run)
-    landed = client.ask(LandRun(client.id, branch, verified, tuple(include or ())))
-    say(landed.text)
-    for note in landed.notes:
+    call = LandRun(client.id, branch, verified, tuple(include or ()))
+    if merge:
+        _tell(client.ask(replace(call, to="merged")).notes)
+    elif pr:
+        _open_pull_request(client, call, yes)
+    else:
+        landed = client.ask(call)
+        say(landed.text)
+        _tell(landed.notes)
+        _tell([[("To bring it into your branch, add --merge. To open a pull request, add --pr.", "dim")]])
+
+
+def _open_pull_request(client: RunClient, call: LandRun, yes: bool) -> None:
+    options = client.ask(ReadLandingOptions(client.id))
+    if options.push_target is None:
+        raise BadInput(options.why_no_push)
+    question = push_question(call.branch or options.branch, options.push_target)
+    if not yes:
+        draft = client.ask(call)
+        say(f"{draft.title}\n\n{draft.text}")
+        _tell(draft.notes)
+        if not has_terminal():
+            raise BadInput(f"{question} Nothing was pushed, as there is no terminal to ask on. Add --yes.")
+        if not agreed(question, yes, by_default=False):
+            raise typer.Abort
+    opened, *warnings = client.ask(replace(call, to="pull_request")).notes
+    say(*opened)
+    if yes:  # Otherwise they were shown before the question.
+        _tell(warnings)
+
+
+def _tell(notes: list[Line]) -> None:
+    for note in notes:
         say(*note, stream=sys.stderr)
 
 

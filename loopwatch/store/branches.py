@@ -27,6 +27,18 @@ def head(tree: Path) -> str | None:
     return user_git(tree).ask("rev-parse", "--verify", "--quiet", "HEAD") if tree.is_dir() else None
 
 
+def current_branch(tree: Path) -> str | None:
+    """None with no repository, or where no branch is checked out."""
+    ref = user_git(tree).ask("symbolic-ref", "--quiet", "HEAD") if tree.is_dir() else None
+    return ref.removeprefix("refs/heads/") if ref else None
+
+
+def is_under_way(repository: Repository) -> bool:
+    """Whether the person is in the middle of a merge, a rebase or the like."""
+    git_dir = Path(repository.git.line("rev-parse", "--absolute-git-dir"))
+    return any((git_dir / name).exists() for name in _UNDER_WAY)
+
+
 def uncommitted(tree: Path) -> list[str]:
     """The tracked files that differ from the current commit."""
     git = user_git(tree).with_env(GIT_OPTIONAL_LOCKS="0")
@@ -50,8 +62,7 @@ def tracked(tree: Path, paths: Collection[str]) -> set[str]:
 def commit_paths(tree: Path, paths: Collection[str], message: str) -> str | None:
     """Commit these files as they are in the work tree, and no others. None if that would change nothing."""
     repository = Repository(tree)
-    git_dir = Path(repository.git.line("rev-parse", "--absolute-git-dir"))
-    if any((git_dir / name).exists() for name in _UNDER_WAY):
+    if is_under_way(repository):
         raise LoopwatchError(
             "Nothing was committed, because a merge or a rebase is under way. Finish it first."
         )
@@ -72,6 +83,13 @@ def build_branch(tree: Path, snapshots: Snapshots, name: str, work: BranchMateri
     It writes objects and that one branch, and touches neither the index nor any file.
     """
     repository = Repository(tree)
+    landed = build_commits(repository, snapshots, name, work)
+    publish_branch(repository, snapshots, landed)
+    return landed
+
+
+def build_commits(repository: Repository, snapshots: Snapshots, name: str, work: BranchMaterial) -> Landed:
+    """Writes objects only. If the branch `name` tells the same history already, its commits are used."""
     ref = f"refs/heads/{name}"
     if name.startswith("-") or name == "HEAD" or repository.git.ask("check-ref-format", ref) is None:
         raise BadInput(f'"{name}" cannot be the name of a branch. Choose another.')
@@ -82,20 +100,26 @@ def build_branch(tree: Path, snapshots: Snapshots, name: str, work: BranchMateri
     with open_staging(repository, snapshots.objects) as staging:
         replay = Replay(repository, snapshots.objects, staging, work)
         tip = replay.build()
-    tip = _publish(repository, ref, tip, work.base, snapshots.shadow / "landed")
+    existing = repository.resolve(ref)
+    if existing and _history(repository, existing, work.base) == _history(repository, tip, work.base):
+        tip = existing
     left_out = tuple(LeftOut(path, why) for path, why in sorted(replay.left_out.items()))
     return Landed(name, tip, replay.commits, tuple(sorted(replay.entangled)), left_out)
 
 
-def _publish(repository: Repository, ref: str, tip: str, base: str | None, record: Path) -> str:
-    def history(commit: str) -> bytes:
-        span = f"{base}..{commit}" if base else commit
-        return repository.git("rev-list", "--no-commit-header", "--format=%T%n%B", span, "--")
+def _history(repository: Repository, commit: str, base: str | None) -> bytes:
+    span = f"{base}..{commit}" if base else commit
+    return repository.git("rev-list", "--no-commit-header", "--format=%T%n%B", span, "--")
 
-    name, existing = ref.removeprefix("refs/heads/"), repository.resolve(ref)
+
+def publish_branch(repository: Repository, snapshots: Snapshots, landed: Landed) -> None:
+    """Points the branch at its commit. It replaces only what this run has put there before."""
+    name, tip, record = landed.branch, landed.commit, snapshots.shadow / "landed"
+    ref = f"refs/heads/{name}"
+    existing = repository.resolve(ref)
     built = record.read_text().split() if record.exists() else []
-    if existing and history(existing) == history(tip):
-        return existing
+    if existing == tip:
+        return
     if existing and existing not in built:
         raise BadInput(
             f"The branch {name} exists, and is not as this run left it. Rename it, or choose another name."
@@ -107,14 +131,13 @@ def _publish(repository: Repository, ref: str, tip: str, base: str | None, recor
         repository.move(ref, tip, existing)
     except GitFailed as error:
         raise BadInput(f"The branch {name} cannot be made ({error}). Choose another name.") from error
-    return tip
 
 
 def _with_files(repository: Repository, tree: str, paths: set[str]) -> str:
     """The tree, with these files from the work tree, by way of an index of our own."""
     tracked = repository.objects.entries(tree).keys() & paths
     allowed = {path for path in paths - repository.ignored(paths) if not repository.is_nested(path)} | tracked
-    present = {path for path in allowed if _is_file(repository.file(path))}
+    present = {path for path in allowed if repository.has_file(path)}
     if ignores_case(repository.file(""), map(to_bytes, present)):
         on_disk = Spelling(repository.file(""))
         present = {path for path in present if on_disk.is_exact(to_bytes(path))}
@@ -124,11 +147,6 @@ def _with_files(repository: Repository, tree: str, paths: set[str]) -> str:
         git("update-index", "--force-remove", "-z", "--stdin", feed=join(map(to_bytes, tracked - present)))
         git("update-index", "--add", "--replace", "-z", "--stdin", feed=join(map(to_bytes, present)))
         return git.line("write-tree")
-
-
-def _is_file(file: bytes) -> bool:
-    folder = os.path.dirname(file)
-    return os.path.realpath(folder) == folder and (os.path.isfile(file) or os.path.islink(file))
 
 
 def _carry_index(repository: Repository, old: str, new: str) -> None:

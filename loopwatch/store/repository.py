@@ -87,6 +87,16 @@ class Repository:
         places = ("refs/heads", "refs/tags", "refs/remotes")
         return bool(self.git.ask("for-each-ref", "--count=1", "--contains", commit, *places))
 
+    def is_ancestor(self, earlier: str, later: str) -> bool:
+        """A commit counts as its own ancestor, and one that is gone as nobody's."""
+        return self.git.ask("merge-base", "--is-ancestor", earlier, later) is not None
+
+    def has_file(self, path: str) -> bool:
+        """Whether a file or a symlink is there, with no symlink on the way to it."""
+        file = self.file(path)
+        folder = os.path.dirname(file)
+        return os.path.realpath(folder) == folder and (os.path.isfile(file) or os.path.islink(file))
+
     def file(self, path: str) -> bytes:
         return os.fsencode(self.top) + b"/" + to_bytes(path)
 

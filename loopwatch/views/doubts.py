@@ -32,16 +32,20 @@ def doubt_subjects(run: Run, now: float) -> Iterator[Subject]:
     """Gives the doubts that a person has yet to settle, in the order in which to read them."""
     for doubt in doubts.unsettled(run):
         if doubt.id not in run.doubts.to_revert:
-            yield Subject(
-                id=doubt.id,
-                kind=doubt.kind,
-                name=f"{doubt.id} · {KIND_WORDS[doubt.kind]} · lap {doubt.lap}:",
-                detail=doubt.summary,
-                path=doubt.files[0] if doubt.files else None,
-                evidence=tuple(_evidence(run, doubt)),
-                answers=answers.for_subject(run, now, doubt.id),
-                is_doubt=True,
-            )
+            yield doubt_subject(run, now, doubt)
+
+
+def doubt_subject(run: Run, now: float, doubt: Doubt) -> Subject:
+    return Subject(
+        id=doubt.id,
+        kind=doubt.kind,
+        name=f"{doubt.id} · {KIND_WORDS[doubt.kind]} · lap {doubt.lap}:",
+        detail=doubt.summary,
+        path=doubt.files[0] if doubt.files else None,
+        evidence=tuple(_evidence(run, doubt)),
+        answers=answers.for_subject(run, now, doubt.id),
+        is_doubt=True,
+    )
 
 
 def in_brief(run: Run) -> str:

@@ -1,8 +1,8 @@
 """Which laps become which commits, what their messages say, and what `land` says of the branch."""
 
-from loopwatch.base.text import listed, one_line, safe
+from loopwatch.base.text import count, listed, one_line, safe
 from loopwatch.core import explain
-from loopwatch.core.model.landing import Landed, WhyLeftOut
+from loopwatch.core.model.landing import Landed, Landing, Merged, PushTarget, Whereabouts, WhyLeftOut
 from loopwatch.core.state.run import ACCEPTED, Lap, Run
 
 _MOST_NAMES = 20
@@ -56,6 +56,65 @@ def closing_message(run: Run) -> str:
         lines.append(f"The gate had said: {run.escalations[-1].why}")
     lines += _evidence(run.laps[-1]) if run.laps else []
     return "\n".join([goal_line(run, 72), "", *(one_line(line, 400) for line in lines)]) + "\n"
+
+
+def merge_message(run: Run, branch: str) -> str:
+    return f"Merge {branch}\n\n{goal_line(run, 400)}\n\nFrom loopwatch run {run.id}.\n"
+
+
+def merged_sentence(merged: Merged) -> str:
+    if not merged.files:
+        return f"{merged.branch} has this work already, so nothing changed."
+    return f"Merged into {merged.branch}: {count(merged.files, 'file')} changed, now at {merged.commit[:7]}."
+
+
+def conflict(run: Run, branch: str, paths: list[str], uncommitted: bool) -> str:
+    names = safe(listed(paths, _MOST_NAMES))
+    if uncommitted:
+        return (
+            f"Nothing was changed: the work conflicts with your uncommitted changes to {names}. "
+            "Commit, stash or move those, then merge again."
+        )
+    by_hand = f"`loopwatch land {run.id}`, then `git merge {branch}`"
+    if not run.settings.worktree:
+        by_hand = f"`git stash -u`, {by_hand}"
+    return (
+        f"Nothing was changed: the work conflicts with your branch's commits in {names}. "
+        f"To resolve that by hand, run {by_hand}."
+    )
+
+
+def push_question(branch: str, target: PushTarget) -> str:
+    base = target.base or "the default branch"
+    question = f"Push {branch} to {target.remote} ({target.url}), and open a pull request into {base}?"
+    if target.unpushed:
+        question += f" That also publishes {count(target.unpushed, 'commit')} of yours from before the run."
+    return safe(question)
+
+
+def where_landed(run: Run, landing: Landing | None) -> Whereabouts | None:
+    """Gives None if the run's latest work is not landed, as after it was reopened."""
+    verified = run.verified_laps
+    latest = verified[-1].after if verified else None
+    if run.status in ACCEPTED:
+        latest = run.trees.final or latest
+    if landing is None or landing.snapshot != latest:
+        return None
+    if landing.merged and landing.merged_snapshot == latest:
+        return Whereabouts("merged", landing.merged.branch)
+    if landing.pull_request is not None:
+        return Whereabouts("pull_request", landing.pull_request)
+    return Whereabouts("branch", landing.branch or "")
+
+
+def landed_words(where: Whereabouts) -> str:
+    """As in "merged into main"."""
+    if where.how == "merged":
+        return f"merged into {where.place}"
+    if where.how == "pull_request":
+        number = where.place.rpartition("/")[2]
+        return f"pull request #{number}" if number.isdecimal() else "pull request"
+    return f"on branch {where.place}" if where.place else "on a branch"
 
 
 def goal_line(run: Run, width: int) -> str:

@@ -5,10 +5,12 @@ from typing import ClassVar
 from msgspec import Struct
 
 from loopwatch.client.calls import ActingCall, Call
+from loopwatch.core.model.landing import Destination, PushTarget
 from loopwatch.views.narration import Line
 
 
 class LandingReport(Struct, frozen=True):
+    title: str
     text: str  # For a pull request.
     notes: list[Line]  # For the person: what was made, and what to know about it.
 
@@ -18,6 +20,18 @@ class LandRun(ActingCall[LandingReport], frozen=True):
     branch: str | None = None
     verified_part: bool = False
     include: tuple[str, ...] = ()  # Uncommitted work of the person's own that goes on the branch too.
+    to: Destination = "branch"
+
+
+class LandingOptions(Struct, frozen=True):
+    branch: str  # The one that `land` makes unless it is given another name.
+    current_branch: str | None
+    push_target: PushTarget | None
+    why_no_push: str = ""
+
+
+class ReadLandingOptions(Call[LandingOptions], frozen=True):
+    run: str
 
 
 class FinishedRun(Struct, frozen=True):

@@ -1,25 +1,28 @@
-"""Builds the branch that a run's work is reviewed on, and finds all that it leaves out."""
+"""Lands a run's work, on a branch, in the person's own or as a pull request, and finds what is left out."""
 
 import contextlib
 import os
 import re
 from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.secrets import mask
 from loopwatch.base.text import listed
+from loopwatch.client.local import github
 from loopwatch.client.local.handle import LocalRun, Refused, refuse_inside_lap
 from loopwatch.core.model import graph
-from loopwatch.core.model.landing import Landed, LeftOut, WhyLeftOut
+from loopwatch.core.model.landing import Landed, Landing, LeftOut, Merged, WhyLeftOut
 from loopwatch.core.state.run import ACCEPTED, Run
+from loopwatch.process import tree_lock
 from loopwatch.store import belongings, leftovers
-from loopwatch.store.branches import build_branch
-from loopwatch.store.folder import RunFolder, write_private
+from loopwatch.store.branches import build_commits, publish_branch
 from loopwatch.store.git import split, to_bytes, to_name
+from loopwatch.store.landed import last_landing, note_landing
+from loopwatch.store.merging import Incoming, MergeConflict, merge_into_current_branch
 from loopwatch.store.objects import selector
 from loopwatch.store.replay import BranchMaterial, CommitStep
 from loopwatch.store.repository import Repository
@@ -28,21 +31,32 @@ from loopwatch.store.whereabouts import origin_now
 from loopwatch.views import landing
 
 
-class Landing(msgspec.Struct):
-    """What `clean` needs to know of the last `land`."""
+@dataclass(frozen=True)
+class BuiltWork:
+    """A run's work as commits, before any branch points at them."""
 
-    snapshot: str
-    commit: str | None = None
-    left_out: tuple[str, ...] = ()  # From the top of the repository.
+    repository: Repository
+    landed: Landed
+    work: BranchMaterial
+    runs: list[LocalRun]  # Those whose work is in it: this one, and those that it came after.
 
 
-def land_run(
+def branch_name(run: Run) -> str:
+    return "loopwatch/" + re.sub(r"\s+|\.{2,}|\.(lock)?$", "-", run.name)
+
+
+def repository_of(handle: LocalRun) -> Repository:
+    origin = origin_now(handle.folder, handle.run)
+    if not origin.is_dir():
+        advice = f"If it was moved, run `loopwatch land {handle.run.id}` in its new place."
+        raise Refused(f"{origin} is gone. {advice}")
+    return Repository(origin)
+
+
+def build_work(
     handle: LocalRun, branch: str | None, *, verified_part: bool, include: Collection[str] = ()
-) -> tuple[Landed, list[LocalRun]]:
-    """Also gives the runs whose work is on the branch: this one, and those that it came after.
-
-    `include` names files of the person's own that are to go on the branch, from the run's folder.
-    """
+) -> BuiltWork:
+    """`include` names files of the person's own that are to go on the branch, from the run's folder."""
     refuse_inside_lap(handle.folder.home)
     run = handle.run
     if run.status not in ACCEPTED and not verified_part:
@@ -52,33 +66,69 @@ def land_run(
         )
     if not _steps(run):
         raise Refused("No lap of this run was verified, so there is nothing to land.")
-    origin = origin_now(handle.folder, run)
-    if not origin.is_dir():
-        raise Refused(f"{origin} is gone. If it was moved, run `loopwatch land {run.id}` in its new place.")
-    members = handle.graph_members()
+    repository, members = repository_of(handle), handle.graph_members()
     work = _work(handle, members, include)
-    name = branch or "loopwatch/" + re.sub(r"\s+|\.{2,}|\.(lock)?$", "-", run.name)
-    landed = _with_leftovers(
-        handle, Repository(origin), build_branch(origin, handle.snapshots, name, work), work
-    )
+    landed = build_commits(repository, handle.snapshots, branch or branch_name(run), work)
     links = run.created.graph
     included = graph.with_upstream(links.after, run.name) if links else {run.name}
-    on_branch = [member for member in members if member.run.name in included]
-    left_out = tuple(each.path for each in landed.left_out if each.why != "uncommitted")
-    for member in on_branch:
-        if theirs := _steps(member.run):
-            record = Landing(theirs[-1].snapshot, landed.commit, left_out)
-            write_private(member.folder.landed, msgspec.json.encode(record))
-    return landed, on_branch
+    runs = [member for member in members if member.run.name in included]
+    return BuiltWork(repository, _with_leftovers(handle, repository, landed, work), work, runs)
 
 
-def last_landing(folder: RunFolder) -> Landing | None:
-    if not folder.landed.exists():
-        return None
+def make_branch(handle: LocalRun, built: BuiltWork) -> None:
+    publish_branch(built.repository, handle.snapshots, built.landed)
+    _note(built, commit=built.landed.commit, branch=built.landed.branch)
+
+
+def merge(handle: LocalRun, built: BuiltWork) -> Merged:
+    """Brings the work into the person's branch. The run's own branch is made only once that has worked."""
+    run, repository, landed = handle.run, built.repository, built.landed
+    if holder := tree_lock.holder_of(handle.folder.home, repository.top):
+        raise Refused(
+            f"Nothing was merged, because run {holder.run_id} is at work in this repository's files. "
+            "Wait for it or stop it, or land on a branch."
+        )
+    last, earlier = built.work.steps[-1], last_landing(handle.folder)
+    verified = None
+    if not run.settings.worktree:
+        files = handle.snapshots.objects.entries(last.snapshot)
+        verified = {repository.prefix + path: entry.id for path, entry in files.items()}
+    message = mask(landing.merge_message(run, landed.branch), built.work.secrets)
+    incoming = Incoming(landed.commit, message, last.head, earlier.merged if earlier else None, verified)
     try:
-        return msgspec.json.decode(folder.landed.read_bytes(), type=Landing)
-    except msgspec.DecodeError:
-        return Landing(folder.landed.read_text())  # The first release wrote the snapshot alone.
+        merged = merge_into_current_branch(repository, incoming)
+    except MergeConflict as conflict:
+        raise Refused(landing.conflict(run, landed.branch, conflict.paths, conflict.uncommitted)) from None
+    with contextlib.suppress(BadInput):  # The name may be taken, and the work is safe without it.
+        make_branch(handle, built)
+    _note(built, commit=merged.commit, merged=merged)
+    return merged
+
+
+def open_pull_request(handle: LocalRun, built: BuiltWork, title: str, text: str) -> str:
+    """Pushes the run's branch, and gives the pull request's address."""
+    repository, landed = built.repository, built.landed
+    target = github.push_target(repository, built.work.base)
+    make_branch(handle, built)
+    earlier = last_landing(handle.folder)
+    github.push(repository, target.remote, landed.branch, earlier.pushed if earlier else None)
+    _note(built, pushed=landed.commit)
+    address = github.open_pull_request(repository, landed.branch, target.base, title, text)
+    _note(built, pull_request=address)
+    return address
+
+
+def _note(built: BuiltWork, **facts: object) -> None:
+    left_out = tuple(each.path for each in built.landed.left_out if each.why != "uncommitted")
+    for member in built.runs:
+        if steps := _steps(member.run):
+            snapshot = steps[-1].snapshot
+            noted = last_landing(member.folder) or Landing(snapshot)
+            if noted.snapshot != snapshot:
+                noted = replace(noted, pull_request=None)  # It does not hold the newer work yet.
+            if "merged" in facts:
+                noted = replace(noted, merged_snapshot=snapshot)
+            note_landing(member.folder, replace(noted, snapshot=snapshot, left_out=left_out, **facts))
 
 
 def _work(handle: LocalRun, members: list[LocalRun], include: Collection[str]) -> BranchMaterial:

@@ -14,13 +14,13 @@ from typing import Literal
 
 from loopwatch.base.errors import BadInput
 from loopwatch.client.local.handle import LocalRun
-from loopwatch.client.local.landing import last_landing
 from loopwatch.core.model import commands, events
 from loopwatch.core.rules import doubts
 from loopwatch.core.rules.lost_edits import is_lost
 from loopwatch.store import belongings, ignored_files, leftovers
 from loopwatch.store.git import to_bytes
 from loopwatch.store.journal import JournalReader
+from loopwatch.store.landed import last_landing
 from loopwatch.store.losses import Losses
 from loopwatch.store.objects import EMPTY_FILE, UNSTORED, TreeEntry
 from loopwatch.store.repository import Repository

@@ -3,38 +3,82 @@
 import time
 from pathlib import Path
 
-from loopwatch.base.text import count
+from loopwatch.base.errors import BadInput
+from loopwatch.base.secrets import mask, mask_all
+from loopwatch.base.text import count, listed
 from loopwatch.client.calls import finishing as calls
 from loopwatch.client.errors import Refused
 from loopwatch.client.local import removal
 from loopwatch.client.local.board import find_run
+from loopwatch.client.local.github import push_target
 from loopwatch.client.local.host import LocalHost, serves
-from loopwatch.client.local.landing import land_run
-from loopwatch.client.local.report import render
+from loopwatch.client.local.landing import (
+    BuiltWork,
+    branch_name,
+    build_work,
+    make_branch,
+    merge,
+    open_pull_request,
+    repository_of,
+)
+from loopwatch.client.local.report import report_of
 from loopwatch.client.local.states import open_run
-from loopwatch.core.model.landing import Landed
-from loopwatch.core.state.run import ENDED, Run
-from loopwatch.views import landing
+from loopwatch.core.model.landing import Merged
+from loopwatch.core.state.run import ENDED
+from loopwatch.store.branches import current_branch
+from loopwatch.views import landing, pull_request
 from loopwatch.views.narration import Line
+
+
+@serves
+def read_landing_options(host: LocalHost, call: calls.ReadLandingOptions) -> calls.LandingOptions:
+    handle = open_run(call.run)
+    repository = repository_of(handle)
+    names = (branch_name(handle.run), current_branch(repository.top))
+    try:
+        return calls.LandingOptions(*names, push_target(repository, handle.run.trees.head))
+    except BadInput as error:
+        return calls.LandingOptions(*names, None, str(error))
 
 
 @serves
 def land(host: LocalHost, call: calls.LandRun) -> calls.LandingReport:
     handle = open_run(call.run)
-    landed, handles = land_run(handle, call.branch, verified_part=call.verified_part, include=call.include)
-    return calls.LandingReport(render(handles, "md", steps=False), _notes(handle.run, landed))
-
-
-def _notes(run: Run, landed: Landed) -> list[Line]:
-    made = f"Made the branch {landed.branch}, with {count(landed.commits, 'commit')}."
-    notes: list[Line] = [[(made, "good"), " That changed none of your other branches, and no file."]]
-    if not run.settings.worktree and not run.settings.gate.commit:
-        advice = (
-            "The same work is still in your folder. Push the branch, or `git stash -u` before you merge it."
-        )
-        notes.append([(advice, "dim")])
-    for warning in landing.warnings(run, landed):
+    built = build_work(handle, call.branch, verified_part=call.verified_part, include=call.include)
+    title, text = _pull_request(built)
+    notes: list[Line]
+    if call.to == "merged":
+        notes = _merge_notes(merge(handle, built))
+    elif call.to == "pull_request":
+        address = open_pull_request(handle, built, title, text)
+        notes = [[(f"Pushed {built.landed.branch}. Its pull request is open: {address}", "good")]]
+    else:
+        make_branch(handle, built)
+        made = f"Made the branch {built.landed.branch}, with {count(built.landed.commits, 'commit')}."
+        notes = [[(made, "good"), " That changed none of your other branches, and no file."]]
+    for warning in landing.warnings(handle.run, built.landed):
         notes.append([(warning, "warn")])
+    return calls.LandingReport(title, text, notes)
+
+
+def _pull_request(built: BuiltWork) -> tuple[str, str]:
+    """Gives its title and its text."""
+    repository, secrets, now = built.repository, built.work.secrets, time.time()
+    trees = (repository.tree_of(built.work.base), repository.tree_of(built.landed.commit))
+    files = [
+        pull_request.ChangedFile(each.path, each.added, each.removed)
+        for each in repository.objects.differences(*trees, count_lines=True)
+    ]
+    descriptions = [mask_all(pull_request.describe(each.run, now), secrets) for each in built.runs]
+    text = pull_request.body(descriptions, files, [report_of(each) for each in built.runs])
+    return pull_request.title(descriptions), mask(text, secrets)
+
+
+def _merge_notes(merged: Merged) -> list[Line]:
+    notes: list[Line] = [[(landing.merged_sentence(merged), "good")]]
+    if merged.still_edited:
+        names = listed(merged.still_edited, 20)
+        notes.append([(f"Your own edits to these are still there, uncommitted: {names}.", "dim")])
     return notes
 
 
