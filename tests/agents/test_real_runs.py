@@ -80,8 +80,9 @@ def test_a_ceiling_cuts_the_lap_within_one_request_and_leaves_no_process(name, c
         "run": "setsid sleep 600 >/dev/null 2>&1 & sleep 2",
         "usage": usage(900, 0, 0, 50),
     }
-    dear = {"say": "Two.", "run": "sleep 2", "usage": usage(150_000, 0, 0, 2000)}
-    endless = {"say": "More.", "run": "sleep 2", "usage": usage(900, 0, 0, 50)}
+    # Qwen Code refuses a bare sleep.
+    dear = {"say": "Two.", "run": "true && sleep 2", "usage": usage(150_000, 0, 0, 2000)}
+    endless = {"say": "More.", "run": "true && sleep 2", "usage": usage(900, 0, 0, 50)}
     run = Run(name, tmp_path, [stray, dear, endless], ceiling)
 
     assert (run.ending, run.laps, run.server.survivors) == ((1, "waiting", "spent"), [(False, "empty")], [])

@@ -47,7 +47,7 @@ class BudgetPane(Pane, Lines):
         ]
         notes, forecast = _notes(spent), self._forecast(spent, roomy)
         if any(gauge.limit and gauge.used is not None and not gauge.is_held for gauge in gauges):
-            notes.append(line(("ceiling may not hold", "muted")))
+            notes.insert(0, line(("ceiling may not hold", "muted")))
         if not roomy:
             return [*rows, *notes[:1], *forecast]
         outlook = [*self._per_lap(width), *forecast]
