@@ -9,8 +9,8 @@ from typing import BinaryIO
 import msgspec
 
 from loopwatch.base.errors import LoopwatchError
+from loopwatch.core.fold import fold
 from loopwatch.core.model.events import FORMAT, Event, RunCreated
-from loopwatch.core.state import fold
 from loopwatch.core.state.run import Run
 from loopwatch.store.folder import RunFolder, make_private, write_private
 

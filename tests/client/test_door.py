@@ -24,8 +24,8 @@ from loopwatch.client.local.host import LocalHost, server_of
 from loopwatch.client.run_client import RunClient, new_request_id
 from loopwatch.client.run_value import RunValue
 from loopwatch.client.wire import reply_to, result_type
+from loopwatch.core.fold import fold
 from loopwatch.core.model import commands
-from loopwatch.core.state import fold
 from loopwatch.views.status import run_json
 from tests.cockpit import loops
 from tests.support.far_host import far_host

@@ -14,10 +14,10 @@ import psutil
 import pytest
 
 from loopwatch.client.local.why import ask_why
+from loopwatch.core.fold import fold
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.settings import Agent, Budget, GateSettings, Notify, Settings
 from loopwatch.core.model.usage import AgentResult, Block
-from loopwatch.core.state import fold
 from loopwatch.store.folder import RunFolder
 from loopwatch.supervisor import notify_courier
 from loopwatch.supervisor.notify import deliveries, terminal

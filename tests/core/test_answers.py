@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loopwatch.cli.steer import more_from
+from loopwatch.core.fold import fold
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.external_loop import ExternalLoop, Identity
 from loopwatch.core.model.graph import Graph
 from loopwatch.core.rules import budget, permissions
-from loopwatch.core.state import fold
 from loopwatch.views.advice import next_steps
 from loopwatch.views.answers import open_answers
 from loopwatch.views.escalation import EscalationCard, card_of

@@ -6,6 +6,7 @@ import msgspec
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from loopwatch.core.fold import fold
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.measurement import (
     Baseline,
@@ -21,7 +22,6 @@ from loopwatch.core.model.settings import Agent, Budget, Check, GateSettings, Or
 from loopwatch.core.model.usage import AgentResult, Block, Usage
 from loopwatch.core.prompt import build_prompt
 from loopwatch.core.rules import blocks, budget, permissions, steps, verdicts
-from loopwatch.core.state import fold
 from loopwatch.views.status import run_json
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=400)

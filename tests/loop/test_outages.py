@@ -10,11 +10,11 @@ import psutil
 import pytest
 
 import loopwatch
+from loopwatch.core.fold import fold
 from loopwatch.core.model import events
 from loopwatch.core.model.settings import Agent, Budget, GateSettings, Settings
 from loopwatch.core.model.usage import AgentResult, Block
 from loopwatch.core.rules import blocks, steps
-from loopwatch.core.state import fold
 from loopwatch.supervisor.sources import silence
 from loopwatch.views.alerts import alert_for
 from tests.agents.replay import lines

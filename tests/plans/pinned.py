@@ -1,9 +1,9 @@
 """A run that has just pinned a plan, with no process behind it."""
 
+from loopwatch.core.fold import fold
 from loopwatch.core.model import events
 from loopwatch.core.model.measurement import Baseline
 from loopwatch.core.model.settings import Agent, Budget, GateSettings, Settings
-from loopwatch.core.state import fold
 
 
 def run_with(pinned, outline=None):

@@ -2,12 +2,12 @@
 
 import pytest
 
+from loopwatch.core.fold import fold
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.measurement import Change, Measurement, Violation
 from loopwatch.core.model.plan import Item
 from loopwatch.core.model.usage import AgentResult
 from loopwatch.core.rules import steps
-from loopwatch.core.state import fold
 from tests.plans.pinned import run_with
 
 PROTECTED = Violation("tampered", "rules.txt", "is protected, and was modified")

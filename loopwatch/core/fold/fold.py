@@ -16,13 +16,13 @@ import dataclasses
 from msgspec.structs import replace
 
 from loopwatch.base.text import count
+from loopwatch.core.fold import fold_conversation, fold_doubts, fold_plan
+from loopwatch.core.fold.fold_requests import granted
 from loopwatch.core.model import events
 from loopwatch.core.model.settings import Budget
 from loopwatch.core.model.usage import AgentResult, Usage
 from loopwatch.core.rules import verdicts
 from loopwatch.core.rules.blocks import bar_for
-from loopwatch.core.state import fold_conversation, fold_doubts, fold_plan
-from loopwatch.core.state.fold_requests import granted
 from loopwatch.core.state.run import ENDED, Escalation, Lap, Rollback, Run, Status
 
 

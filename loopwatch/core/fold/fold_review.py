@@ -1,9 +1,9 @@
 """The part of `fold` that a review changes: comments, sending back, and dropping an item's work."""
 
+from loopwatch.core.fold import fold_plan
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.review import CodeSpot
 from loopwatch.core.rules import comments, doubts
-from loopwatch.core.state import fold_plan
 from loopwatch.core.state.comment import Comment
 from loopwatch.core.state.run import Run
 

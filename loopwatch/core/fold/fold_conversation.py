@@ -1,9 +1,9 @@
 """The part of `fold` that questions, their answers and standing messages change."""
 
+from loopwatch.core.fold import fold_plan
 from loopwatch.core.model import commands
 from loopwatch.core.model.questions import Question
 from loopwatch.core.rules import budget, comments, doubts, questions
-from loopwatch.core.state import fold_plan
 from loopwatch.core.state.conversation import AskedQuestion, StandingMessage
 from loopwatch.core.state.run import Lap, Run
 

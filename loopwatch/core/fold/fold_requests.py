@@ -1,9 +1,9 @@
 """The part of `fold` that a granted request changes."""
 
+from loopwatch.core.fold import fold_conversation, fold_doubts, fold_plan, fold_review
 from loopwatch.core.model import commands, events
 from loopwatch.core.rules import verdicts
 from loopwatch.core.rules.budget import extended, reloaded
-from loopwatch.core.state import fold_conversation, fold_doubts, fold_plan, fold_review
 from loopwatch.core.state.run import ACCEPTED, Rewinding, Run
 
 
