@@ -2,12 +2,13 @@
 
 from loopwatch.base import units
 from loopwatch.base.text import count
-from loopwatch.core import explain, explain_external, explain_plan
+from loopwatch.core import explain, explain_external
 from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.rules import verdicts
 from loopwatch.core.rules.setup_errors import error_line
 from loopwatch.core.source_words import words_for
 from loopwatch.core.state.run import Run
+from loopwatch.views import plan_text
 from loopwatch.views.caveats import caveat_rows, holds_the_tests
 
 Row = tuple[str, str]
@@ -21,7 +22,7 @@ def start_summary(run: Run, now: float) -> list[Row]:
     agents = ", then ".join(agent.label for agent in settings.agents)
     rows = [*explain_external.summary_rows(run), ("Done means", done_means(run)), *_failing(run)]
     rows += caveat_rows(run)
-    rows += explain_plan.start_rows(run)
+    rows += plan_text.start_rows(run)
     rows += [
         ("Agent", ". ".join(part for part in (agents, created.may_do) if part)),
         ("Sandbox", f"{_SANDBOX[run.protection.level]}: {run.protection.detail}."),
