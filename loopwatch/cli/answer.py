@@ -9,7 +9,7 @@ from loopwatch.base.text import count
 from loopwatch.cli.common import Anyway, RunName, Yes, agreed, find_run, has_terminal, run_and_rest, send
 from loopwatch.cli.narration import conclude
 from loopwatch.cli.output import say
-from loopwatch.cli.steer import Cost, Laps, Time, Tokens, Until, more_from
+from loopwatch.cli.steer import Cost, Laps, Time, TokensOption, Until, more_from
 from loopwatch.client.errors import Refused
 from loopwatch.client.run_client import RunClient
 from loopwatch.core import explain, explain_external
@@ -54,7 +54,7 @@ def retry(
     laps: Laps = None,
     cost: Cost = None,
     time_: Time = None,
-    tokens: Tokens = None,
+    tokens: TokensOption = None,
     until: Until = None,
     anyway: Anyway = False,
 ) -> None:

@@ -10,14 +10,14 @@ from loopwatch.cli.common import Anyway, RunName, Yes, agreed, find_run, send
 from loopwatch.cli.output import say
 from loopwatch.client.calls.runs import ApplyReload, PreviewReload, ReleaseRun
 from loopwatch.client.run_client import new_request_id
-from loopwatch.config.table import Table
+from loopwatch.config.table import SettingsTable
 from loopwatch.core.model import commands
 from loopwatch.views import summary
 
 Laps = Annotated[str | None, typer.Option("--laps", metavar="N", help="This many more laps.")]
 Cost = Annotated[str | None, typer.Option("--cost", metavar="USD", help="This many more dollars.")]
 Time = Annotated[str | None, typer.Option("--time", metavar="1h", help="This much more time.")]
-Tokens = Annotated[str | None, typer.Option("--tokens", metavar="2M", help="This many more tokens.")]
+TokensOption = Annotated[str | None, typer.Option("--tokens", metavar="2M", help="This many more tokens.")]
 Until = Annotated[str | None, typer.Option("--until", metavar="07:00", help="A new hour to end at.")]
 
 
@@ -25,7 +25,9 @@ def more_from(
     laps: str | None, cost: str | None, time_: str | None, tokens: str | None, until: str | None
 ) -> commands.More:
     given = {"laps": laps, "cost": cost, "time": time_, "tokens": tokens, "until": until}
-    table = Table({name: value for name, value in given.items() if value is not None}, "Cannot add", "--")
+    table = SettingsTable(
+        {name: value for name, value in given.items() if value is not None}, "Cannot add", "--"
+    )
     return commands.More(
         laps=table.get("laps", units.read_count, None),
         seconds=table.get("time", units.read_duration, None),
@@ -55,7 +57,7 @@ def extend(
     laps: Laps = None,
     cost: Cost = None,
     time_: Time = None,
-    tokens: Tokens = None,
+    tokens: TokensOption = None,
     until: Until = None,
 ) -> None:
     """Add to a run's budget."""

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from loopwatch.base.text import count, one_line, safe
 from loopwatch.client.calls.reports import Why
-from loopwatch.views.advice import Step
+from loopwatch.views.advice import NextCommand
 from loopwatch.views.diagnosis import Finding
 from loopwatch.views.grid import LEGEND, MARKS, Cell, Grid, GridRow
 
@@ -32,7 +32,7 @@ def lay_out(why: Why, width: int, *, with_grid: bool = True) -> list[Text]:
     return lines
 
 
-def steps(offered: Sequence[Step], width: int) -> Iterator[Text]:
+def steps(offered: Sequence[NextCommand], width: int) -> Iterator[Text]:
     """A command is never wrapped, so that it can be copied."""
     column = max((len(step.command) for step in offered), default=0)
     beside = all(column + len(step.does) + 4 <= width for step in offered)

@@ -10,7 +10,7 @@ from typing import Any, get_args
 
 from loopwatch.base import units
 from loopwatch.base.errors import BadInput
-from loopwatch.config.table import Table, choice, mapping, several, switch, text, texts
+from loopwatch.config.table import SettingsTable, choice, mapping, several, switch, text, texts
 from loopwatch.core.model.settings import (
     AGENT_NAMES,
     DEFAULT_PROMISE,
@@ -69,7 +69,7 @@ or write them in loopwatch.toml; `loopwatch init` makes one for this project."""
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class SettingsContext:
     """What the settings depend on, outside the tables."""
 
     now: float
@@ -106,7 +106,7 @@ def _without_rivals(agent: dict[str, Any], over: dict[str, Any]) -> dict[str, An
     return {key: value for key, value in agent.items() if key not in rivals}
 
 
-def read_settings(top: Table, around: Surroundings) -> Settings:
+def read_settings(top: SettingsTable, around: SettingsContext) -> Settings:
     top.allow(KEYS[""], KEYS)
     gate = _gate(top.table("gate").allow(KEYS["gate"], KEYS))
     oracle = _oracle(top.table("oracle").allow(KEYS["oracle"], KEYS), around, gate.timeout_seconds)
@@ -164,7 +164,7 @@ def read_name(value: object) -> str:
     return name
 
 
-def _goal(top: Table, prompt_file: str | None, plan: str | None, around: Surroundings) -> str:
+def _goal(top: SettingsTable, prompt_file: str | None, plan: str | None, around: SettingsContext) -> str:
     goal = top.get("goal", text, None)
     if goal and prompt_file:
         raise top.error("goal", "give a goal or a prompt file, not both.")
@@ -185,15 +185,15 @@ def _inside(value: object) -> str:
     return path
 
 
-def _agents(top: Table, around: Surroundings) -> tuple[Agent, tuple[Agent, ...]]:
-    def table_of(key: str, value: object) -> Table:
+def _agents(top: SettingsTable, around: SettingsContext) -> tuple[Agent, tuple[Agent, ...]]:
+    def table_of(key: str, value: object) -> SettingsTable:
         values = {"name": value} if isinstance(value, str) else mapping(value)
         return top.inner(key, values).allow(KEYS["agent"], KEYS)
 
     first = top.get("agent", lambda value: table_of("agent", value), top.inner("agent", {}))
     agent = _agent(first, Agent(), around.default_agent)
     holder = first if "fallback" in first.values else top
-    tables: list[Table] = holder.get(
+    tables: list[SettingsTable] = holder.get(
         "fallback", lambda value: [table_of("fallback", each) for each in several(value)], []
     )
     fallback = tuple(_agent(table, agent, lambda: None) for table in tables)
@@ -202,7 +202,7 @@ def _agents(top: Table, around: Surroundings) -> tuple[Agent, tuple[Agent, ...]]
     return agent, fallback
 
 
-def _agent(table: Table, inherited: Agent, default_name: Callable[[], str | None]) -> Agent:
+def _agent(table: SettingsTable, inherited: Agent, default_name: Callable[[], str | None]) -> Agent:
     command = table.get("command", text, None)
     name = table.get("name", choice(*AGENT_NAMES), None)
     acp = table.get("acp", text, None)
@@ -245,7 +245,7 @@ def _promise(value: object) -> str:
     return promise
 
 
-def _price(table: Table) -> Price:
+def _price(table: SettingsTable) -> Price:
     table.allow(("input", "output", "cache_read", "cache_write"))
     for key in ("input", "output"):
         if key not in table.values:
@@ -264,7 +264,7 @@ def _patterns(value: object) -> tuple[str, ...]:
     return patterns
 
 
-def _gate(table: Table) -> GateSettings:
+def _gate(table: SettingsTable) -> GateSettings:
     timeout = table.limit("timeout", units.read_duration, CHECK_SECONDS)
     checks: list[Check] = []
     for value in several(table.values.get("checks", [])):
@@ -300,7 +300,7 @@ def _path_patterns(value: object) -> tuple[str, ...]:
     return tuple(re.sub(r"^\./", "/", pattern.strip()) for pattern in texts(value))
 
 
-def _check(table: Table, taken: set[str], timeout: float | None) -> Check:
+def _check(table: SettingsTable, taken: set[str], timeout: float | None) -> Check:
     table.allow(("name", "run", "timeout", "junit", "when"))
     command = table.get("run", text, "")
     if not command:
@@ -321,7 +321,7 @@ def _when(value: object) -> Any:
     return units.read_count(value) if str(value).strip("- ").isdigit() else choice("lap", "stop")(value)
 
 
-def _oracle(table: Table, around: Surroundings, timeout: float | None) -> Oracle | None:
+def _oracle(table: SettingsTable, around: SettingsContext, timeout: float | None) -> Oracle | None:
     if not table.values:
         return None
     command, folder = table.get("run", text, ""), table.get("dir", text, None)
@@ -337,7 +337,7 @@ def _oracle(table: Table, around: Surroundings, timeout: float | None) -> Oracle
     )
 
 
-def _budget(table: Table, around: Surroundings, open_items: int, subscription: bool) -> Budget:
+def _budget(table: SettingsTable, around: SettingsContext, open_items: int, subscription: bool) -> Budget:
     return Budget(
         laps=table.limit("laps", units.read_count, max(DEFAULT_LAPS, 2 * open_items)),
         seconds=table.limit("time", units.read_duration, 8 * 3600.0),
@@ -356,7 +356,7 @@ def is_url(target: str) -> bool:
     return re.match(r"[a-zA-Z][\w+.-]*://", target) is not None
 
 
-def _notify(top: Table, value: object) -> Notify:
+def _notify(top: SettingsTable, value: object) -> Notify:
     if not isinstance(value, dict):
         targets = texts(value)
         urls = tuple(target for target in targets if is_url(target))

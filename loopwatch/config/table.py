@@ -20,11 +20,13 @@ _KINDS = {
 }
 
 
-class Table:
+class SettingsTable:
     def __init__(self, values: Mapping[str, Any], where: str, prefix: str = "") -> None:
         self.values, self.where, self.prefix = values, where, prefix
 
-    def allow(self, keys: Collection[str], elsewhere: Mapping[str, Collection[str]] | None = None) -> "Table":
+    def allow(
+        self, keys: Collection[str], elsewhere: Mapping[str, Collection[str]] | None = None
+    ) -> "SettingsTable":
         """`elsewhere` has other tables' keys: a key under the wrong heading is a common slip."""
         for key in self.values:
             if key not in keys:
@@ -48,11 +50,11 @@ class Table:
     def limit(self, key: str, read: ValueReader[T], default: T | None) -> T | None:
         return self.get(key, lambda value: None if is_lifted(value) else read(_scalar(value)), default)
 
-    def table(self, key: str) -> "Table":
+    def table(self, key: str) -> "SettingsTable":
         return self.inner(key, self.get(key, mapping, {}))
 
-    def inner(self, key: str, values: Mapping[str, Any]) -> "Table":
-        return Table(values, self.where, f"{self.prefix}{key}.")
+    def inner(self, key: str, values: Mapping[str, Any]) -> "SettingsTable":
+        return SettingsTable(values, self.where, f"{self.prefix}{key}.")
 
     def error(self, key: str, problem: str) -> BadInput:
         return BadInput(f"{self.where}: {self.prefix}{key}: {problem}")

@@ -17,8 +17,8 @@ from urllib.parse import urlsplit
 from loopwatch.base import units
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import decode, pasting_slip
-from loopwatch.config.settings_reader import KEYS, Surroundings, read_settings
-from loopwatch.config.table import Table, switch, text
+from loopwatch.config.settings_reader import KEYS, SettingsContext, read_settings
+from loopwatch.config.table import SettingsTable, switch, text
 from loopwatch.core.model.settings import SETTINGS_FILE
 
 USER_SETTINGS_FILE = "config.toml"
@@ -104,9 +104,9 @@ def read_user_settings(content: str, where: str) -> UserSettings:
     for key in document:
         if key in KEYS[""] and key not in DEFAULTS:
             raise BadInput(f'{where}: "{key}" is about one project. Move it to its {SETTINGS_FILE}.')
-    top = Table(document, where).allow(_KEYS[""], _KEYS)
+    top = SettingsTable(document, where).allow(_KEYS[""], _KEYS)
     defaults = {key: value for key, value in document.items() if key in DEFAULTS}
-    _check_defaults(Table(defaults, where))
+    _check_defaults(SettingsTable(defaults, where))
     phone = _phone(top.table("phone")) if "phone" in document else None
     return UserSettings(defaults, phone, _hosts(top.table("hosts")))
 
@@ -118,9 +118,9 @@ def refuse_personal_keys(project: Mapping[str, Any], where: str) -> None:
             raise BadInput(f"{where}: a project cannot set [{key}]. Move it to {user_settings_path()}.")
 
 
-def _check_defaults(defaults: Table) -> None:
+def _check_defaults(defaults: SettingsTable) -> None:
     """Reads them alone, so that a mistake is laid at this file's door and not at a project's."""
-    no_project = Surroundings(
+    no_project = SettingsContext(
         now=time.time(),
         folder_name="",
         read_prompt=str,
@@ -133,7 +133,7 @@ def _check_defaults(defaults: Table) -> None:
     read_settings(defaults, no_project)
 
 
-def _phone(table: Table) -> PhoneSettings:
+def _phone(table: SettingsTable) -> PhoneSettings:
     table.allow(_KEYS["phone"], _KEYS)
     if "url" not in table.values:
         raise table.error("url", "it is missing. Give a topic's address, or run `loopwatch phone`.")
@@ -181,7 +181,7 @@ def _silence(value: Any) -> float:
     return seconds
 
 
-def _hosts(tables: Table) -> dict[str, HostSettings]:
+def _hosts(tables: SettingsTable) -> dict[str, HostSettings]:
     hosts = {}
     for name, value in tables.values.items():
         if not isinstance(value, dict):

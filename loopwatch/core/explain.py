@@ -56,7 +56,7 @@ def headline(run: Run, now: float) -> str:
     """Where the run stands, in one sentence."""
     if run.escalation:
         return run.escalation.why
-    if run.external.loop and (theirs := _their_headline(run)):
+    if run.external.loop and (theirs := _external_headline(run)):
         return theirs
     match run.status:
         case "done":
@@ -89,7 +89,7 @@ def headline(run: Run, now: float) -> str:
     return doing + " It will pause after the gate." * bool(run.pending.pause)
 
 
-def _their_headline(run: Run) -> str | None:
+def _external_headline(run: Run) -> str | None:
     """Where it differs from that of a run of our own."""
     lap, end = run.last, run.external.loop_end
     if run.status == "interrupted" and (advice := words_for(run).after_interruption):

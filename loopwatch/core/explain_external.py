@@ -13,7 +13,7 @@ UNMEASURED = "Unmeasured"
 
 def control(run: Run) -> str:
     """In a word or two, for the status line. Empty for a run of our own."""
-    if not run.watching or not run.attended:
+    if not run.watching or not run.needs_supervisor:
         return words_for(run).label
     if run.external.successor:
         return "taking over"
@@ -72,7 +72,7 @@ def what_it_does(run: Run) -> str:
         return ""
     if sentence := words_for(run).control:
         return sentence
-    if not run.attended:
+    if not run.needs_supervisor:
         return "None: loopwatch is not watching, and their loop is not held."
     if run.external.successor:
         return f"It will be ended before its next lap, and run {run.external.successor} will go on."

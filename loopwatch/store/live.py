@@ -28,10 +28,10 @@ class LiveRun:
     def refresh(self) -> list[Event]:
         events = self._reader.read()
         run = self._reader.run
-        if run.attended and not is_locked(self.folder.lock):
+        if run.needs_supervisor and not is_locked(self.folder.lock):
             # It may have come to rest, or been started again, since the journal was read.
             events += self._reader.read()
-            if run.attended and not is_locked(self.folder.lock):
+            if run.needs_supervisor and not is_locked(self.folder.lock):
                 unheld = replace(run.external, held=False)
                 run = replace(run, status="interrupted", note=None, escalation=None, external=unheld)
         self.run = run

@@ -34,89 +34,94 @@ _NEED_THE_TREE = (
 )
 
 
-def take_requests(place: RunContext, *, measuring: bool = False) -> None:
-    for request in requests.pending(place.folder):
-        if place.run.trees.restoring:
+def take_requests(context: RunContext, *, measuring: bool = False) -> None:
+    for request in requests.pending(context.folder):
+        if context.run.trees.restoring:
             return
         if measuring and isinstance(request.command, commands.Reload):
             continue  # One measurement is made by one set of settings.
         # A supervisor that died after granting it left the file behind.
-        if all(answer.request.id != request.id for answer in place.run.answers):
-            place.record(_answer(place, request))
-        requests.withdraw(place.folder, request)
+        if all(answer.request.id != request.id for answer in context.run.answers):
+            context.record(_answer(context, request))
+        requests.withdraw(context.folder, request)
 
 
-def _answer(place: RunContext, request: commands.Request) -> RequestGranted | RequestRefused:
-    why = permissions.refuse_request(place.run, request, time.time())
+def _answer(context: RunContext, request: commands.Request) -> RequestGranted | RequestRefused:
+    why = permissions.refuse_request(context.run, request, time.time())
     if why is None:
         try:
-            if objection := conditions.objection(place, request.command):
+            if objection := conditions.objection(context, request.command):
                 return RequestRefused(time.time(), request, objection, conditions_changed=True)
             if isinstance(request.command, _NEED_THE_TREE):
-                place.hold_tree()
-            return _grant(place, request)
+                context.hold_tree()
+            return _grant(context, request)
         except LoopwatchError as error:
             why = str(error)
     return RequestRefused(time.time(), request, why)
 
 
-def _grant(place: RunContext, request: commands.Request) -> RequestGranted | RequestRefused:
-    run, now = place.run, time.time()
+def _grant(context: RunContext, request: commands.Request) -> RequestGranted | RequestRefused:
+    run, now = context.run, time.time()
     match command := request.command:
         case commands.Approve():
-            return _approve(place, request, command)
+            return _approve(context, request, command)
         case commands.AcceptConditions():
-            conditions.accept(place)
+            conditions.accept(context)
         case commands.Retry():
             if marked := [
                 path
                 for path in run.preparation.conflicts
-                if "<<<<<<< " in (read_note(place.tree, path) or "")
+                if "<<<<<<< " in (read_note(context.tree, path) or "")
             ]:
-                raise LoopwatchError(f"{listed(marked)} in {place.tree} still has conflict markers.")
+                raise LoopwatchError(f"{listed(marked)} in {context.tree} still has conflict markers.")
         case commands.Resume() if run.status == "interrupted" and run.last and run.last.measurement:
-            notice_edits(place)
+            notice_edits(context)
         case commands.AcceptFile():
             return RequestGranted(now, request, doubts=_ids(doubts.named_by(run, command.path)))
         case commands.RevertFile() if command.path not in run.violation_subjects:
             return RequestGranted(now, request, doubts=_ids(doubts.named_by(run, command.path)))
         case commands.RevertFile():
-            saved = notice_edits(place)
+            saved = notice_edits(context)
             return RequestGranted(
-                now, request, saved, place.snapshots.graft(saved, run.trees.reference, [command.path])
+                now, request, saved, context.snapshots.graft(saved, run.trees.reference, [command.path])
             )
         case commands.Rewind():
-            saved = notice_edits(place)
+            saved = notice_edits(context)
             return RequestGranted(now, request, saved, verdicts.rewind_target(run, command.lap))
         case commands.UndoRewind() if rollback := rollbacks.to_undo(run, command.lap):
-            return undo_rollback(place, request, rollback)
+            return undo_rollback(context, request, rollback)
         case commands.UndoRewind():
-            return RequestGranted(now, request, *_undone(place))
+            return RequestGranted(now, request, *_undone(context))
         case commands.MarkRead():
-            return RequestGranted(now, request, unreviewed=reviewing.unread_after(place, command.snapshot))
+            return RequestGranted(now, request, unreviewed=reviewing.unread_after(context, command.snapshot))
         case commands.AddComment():
-            return reviewing.add_comment(place, request, command)
+            return reviewing.add_comment(context, request, command)
         case commands.SendBack():
-            return reviewing.send_back(place, request, command)
+            return reviewing.send_back(context, request, command)
         case commands.DropWork():
-            return reviewing.drop_work(place, request, command.item)
+            return reviewing.drop_work(context, request, command.item)
         case commands.RestoreWork():
-            return reviewing.restore_work(place, request, command.item)
+            return reviewing.restore_work(context, request, command.item)
         case commands.Reload() if run.baseline:
-            place.snapshots.watch([*command.settings.gate.protect, f"/{command.settings.state}"])
+            context.snapshots.watch([*command.settings.gate.protect, f"/{command.settings.state}"])
             Gate(
-                command.settings, place.tree, place.folder, place.snapshots, place.env, command.protection
+                command.settings,
+                context.tree,
+                context.folder,
+                context.snapshots,
+                context.env,
+                command.protection,
             ).pin_oracle()
     return RequestGranted(now, request)
 
 
 def _approve(
-    place: RunContext, request: commands.Request, command: commands.Approve
+    context: RunContext, request: commands.Request, command: commands.Approve
 ) -> RequestGranted | RequestRefused:
-    run = place.run
+    run = context.run
     assert run.escalation
-    now = place.snapshots.take()
-    changes = place.snapshots.changes(run.escalation.snapshot or now, now)
+    now = context.snapshots.take()
+    changes = context.snapshots.changes(run.escalation.snapshot or now, now)
     changed = [change.path for change in changes if change.path not in (run.settings.state, run.settings.log)]
     if changed and not command.anyway:
         why = f"The tree has changed since this was measured: {listed(changed)}."
@@ -128,9 +133,9 @@ def _ids(settled: list[Doubt]) -> tuple[str, ...]:
     return tuple(doubt.id for doubt in settled)
 
 
-def _undone(place: RunContext) -> tuple[str, str]:
+def _undone(context: RunContext) -> tuple[str, str]:
     """From and to. What a person has edited since the rewind is left out of the first, so it is spared."""
-    run, snapshots = place.run, place.snapshots
+    run, snapshots = context.run, context.snapshots
     rewinding, now = run.trees.rewinds[-1], snapshots.take()
     later = [lap.measurement for lap in run.laps[rewinding.laps :] if lap.measurement]
     by_laps = {change.path for measurement in later for change in measurement.work}

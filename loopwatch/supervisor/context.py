@@ -33,7 +33,7 @@ class RunContext:
         if path := self.run.created.origin.path:
             self.env["PATH"] = path
         self.siblings = Siblings(folder, self.run.created.graph)
-        self.unattended = True  # Someone else may have changed the tree since its last snapshot.
+        self.tree_may_be_edited = True  # Someone else may have changed the tree since its last snapshot.
         self.listen: Callable[[], None] = lambda: None  # Takes requests while a check runs.
         self.disturbed: Callable[[], bool] = lambda: False  # Another's agent has run since the gate began.
 
@@ -73,5 +73,5 @@ class RunContext:
             self._held = None
 
     def idle(self, seconds: float) -> None:
-        self.unattended = True
+        self.tree_may_be_edited = True
         time.sleep(seconds)

@@ -37,73 +37,75 @@ class Cancelled(Exception):
 class Ticker:
     """Shows which check is running, and keeps the supervisor within reach while it does."""
 
-    def __init__(self, place: RunContext) -> None:
-        self._place = place
+    def __init__(self, context: RunContext) -> None:
+        self._place = context
         self._pid: int | None = None
 
     def __call__(self, name: str, job: Job, log: Path) -> None:
-        place, now = self._place, time.time()
+        context, now = self._place, time.time()
         if job.pid != self._pid:
             self._pid = job.pid
-            shown = str(log.relative_to(place.folder.path))
-            place.show(Progress(len(place.run.laps), now, tool=name, tool_since=now, pid=job.pid, log=shown))
-        place.listen()
-        if place.run.pending.stop:
+            shown = str(log.relative_to(context.folder.path))
+            context.show(
+                Progress(len(context.run.laps), now, tool=name, tool_since=now, pid=job.pid, log=shown)
+            )
+        context.listen()
+        if context.run.pending.stop:
             raise Cancelled
 
 
-def open_gate(place: RunContext, settings: Settings | None = None) -> Gate:
-    run = place.run
+def open_gate(context: RunContext, settings: Settings | None = None) -> Gate:
+    run = context.run
     return Gate(
         settings or run.settings,
-        place.tree,
-        place.folder,
-        place.snapshots,
-        place.env,
+        context.tree,
+        context.folder,
+        context.snapshots,
+        context.env,
         run.protection,
-        place.tree_lock,
-        Ticker(place),
+        context.tree_lock,
+        Ticker(context),
     )
 
 
-def measure_baseline(place: RunContext) -> None:
-    settings, gate = place.run.settings, open_gate(place)
-    place.snapshots.watch([f"/{name}" for name in settings.notes if name != settings.log])
-    read = read_plan_file(place.tree, settings.plan) if settings.plan else None
+def measure_baseline(context: RunContext) -> None:
+    settings, gate = context.run.settings, open_gate(context)
+    context.snapshots.watch([f"/{name}" for name in settings.notes if name != settings.log])
+    read = read_plan_file(context.tree, settings.plan) if settings.plan else None
     plan, outline = (read.items, read.outline) if read else ((), None)
-    if place.run.external.loop and place.run.external.loop.plan == settings.plan:
+    if context.run.external.loop and context.run.external.loop.plan == settings.plan:
         plan = tuple(replace(item, done=None) for item in plan)  # Their agent may have written any command.
-    belongings.take_stock(place.folder, place.run, place.snapshots)
+    belongings.take_stock(context.folder, context.run, context.snapshots)
     baseline = gate.measure_baseline()
-    refuse_hopeless_gate(place, baseline)
+    refuse_hopeless_gate(context, baseline)
     red = [
         item.id
         for item in plan
-        if item.done and not item.ticked and not _item_check(place, gate, item, 0).green
+        if item.done and not item.ticked and not _item_check(context, gate, item, 0).green
     ]
-    if place.run.source.writes_prompt:
-        _create_state_file(place.tree / settings.state)
-    _keep_state(place, 0)
-    belongings.note_output(place.folder, place.run, place.snapshots)
-    settled, head = place.snapshots.take(), branches.head(place.tree)
-    if place.run.source.runs_unasked:
+    if context.run.source.writes_prompt:
+        _create_state_file(context.tree / settings.state)
+    _keep_state(context, 0)
+    belongings.note_output(context.folder, context.run, context.snapshots)
+    settled, head = context.snapshots.take(), branches.head(context.tree)
+    if context.run.source.runs_unasked:
         settled = baseline.snapshot  # What their agent did meanwhile is a lap's work.
     gate.learn_outputs(baseline.snapshot, settled)
     seconds = baseline_rules.seconds_taken(baseline)
-    place.record(
+    context.record(
         events.BaselineMeasured(time.time(), baseline, settled, head, plan, tuple(red), outline, seconds)
     )
-    place.unattended = False
+    context.tree_may_be_edited = False
 
 
-def refuse_hopeless_gate(place: RunContext, baseline: Baseline) -> None:
+def refuse_hopeless_gate(context: RunContext, baseline: Baseline) -> None:
     for check in (*baseline.checks, baseline.done):
         if check and check.cannot_run:
             raise BadInput(explain.cannot_run(check))
     if baseline.oracle and baseline.oracle.cannot_run:
         raise BadInput(f"The oracle cannot run: {baseline.oracle.detail}")
     # A loop that something else runs would go on all the same, and is better watched than not.
-    if place.run.source.starts_agent and (why := baseline_rules.refusal(baseline)):
+    if context.run.source.starts_agent and (why := baseline_rules.refusal(baseline)):
         raise BadInput(why)
 
 
@@ -113,9 +115,9 @@ def _create_state_file(path: Path) -> None:
         file.write(NEW_STATE)
 
 
-def _keep_state(place: RunContext, attempt: int) -> int | None:
-    text = read_note(place.tree, place.run.settings.state)
-    files = place.folder.lap(attempt)
+def _keep_state(context: RunContext, attempt: int) -> int | None:
+    text = read_note(context.tree, context.run.settings.state)
+    files = context.folder.lap(attempt)
     make_private(files.path)
     if text is None:
         return None
@@ -123,62 +125,62 @@ def _keep_state(place: RunContext, attempt: int) -> int | None:
     return len(content)
 
 
-def start_recheck(place: RunContext, snapshot: str) -> None:
-    outside.look_between_laps(place)
-    place.record(events.LapStarted(time.time(), len(place.run.laps) + 1, snapshot, recheck=True))
+def start_recheck(context: RunContext, snapshot: str) -> None:
+    outside.look_between_laps(context)
+    context.record(events.LapStarted(time.time(), len(context.run.laps) + 1, snapshot, recheck=True))
 
 
-def gate_lap(place: RunContext, settings: Settings | None = None, *, after: str | None = None) -> None:
+def gate_lap(context: RunContext, settings: Settings | None = None, *, after: str | None = None) -> None:
     """`after` is the tree as the lap left it, where another has begun since."""
-    run, started = place.run, time.monotonic()
-    lap, gate = run.laps[-1], open_gate(place, settings)
-    state_bytes = _keep_state(place, lap.attempt)
+    run, started = context.run, time.monotonic()
+    lap, gate = run.laps[-1], open_gate(context, settings)
+    state_bytes = _keep_state(context, lap.attempt)
     if after is None:
-        notice_edits_since_the_kill(place)
-        after = noticing.tree_after_lap(place)
-    reading = _read_plan(place)
+        notice_edits_since_the_kill(context)
+        after = noticing.tree_after_lap(context)
+    reading = _read_plan(context)
     if not run.pending.archive:
-        conditions.review(place)
-        conditions.note_branch(place)
-    work_outside = outside.look_after_lap(place)
-    reusable = steps.reusable(run, lap, time.time()) if outside.is_as_measured(place) else None
-    measurement = gate.measure_lap(_facts(place, lap, after, reusable))
-    measurement = outside.with_work(place, measurement, work_outside)
+        conditions.review(context)
+        conditions.note_branch(context)
+    work_outside = outside.look_after_lap(context)
+    reusable = steps.reusable(run, lap, time.time()) if outside.is_as_measured(context) else None
+    measurement = gate.measure_lap(_facts(context, lap, after, reusable))
+    measurement = outside.with_work(context, measurement, work_outside)
     verdict = verdicts.verdict(run, lap, measurement)
-    credited, item_checks = _judge_ticks(place, gate, reading, measurement, verdict)
+    credited, item_checks = _judge_ticks(context, gate, reading, measurement, verdict)
     # Checks run the agent's code, so what they write is the lap's doing, and never a person's.
-    settled = after if measurement.reused else place.snapshots.take()
-    advisory = place.disturbed()
+    settled = after if measurement.reused else context.snapshots.take()
+    advisory = context.disturbed()
     if not advisory:
         gate.learn_outputs(after, settled)
     if verdict == "verified" and not advisory:
         gate.keep_passing(lap.attempt)
-    look_for_lost_work(place, after if advisory else settled)
-    noticing.notice_branch(place)
-    noticing.notice_build_output(place, after, settled)
+    look_for_lost_work(context, after if advisory else settled)
+    noticing.notice_branch(context)
+    noticing.notice_build_output(context, after, settled)
     event = events.LapGated(
         at=time.time(),
         measurement=measurement,
         verdict=verdict,
         settled=after if advisory else settled,
         advisory=advisory,
-        head=branches.head(place.tree),
+        head=branches.head(context.tree),
         plan=reading,
         credited=credited,
         no_change=bool(credited) and verdict == "empty",
         item_checks=item_checks,
-        unreviewed=size_of_changes(place, run.review.read_snapshot, after),
+        unreviewed=size_of_changes(context, run.review.read_snapshot, after),
         state_bytes=state_bytes,
         new_green_work=verdicts.is_new_green_work(run, measurement, verdict),
         question=questions.asked_by(run, lap, measurement, credited),
         seconds=time.monotonic() - started,
     )
-    place.record(event)
-    place.unattended = False
+    context.record(event)
+    context.tree_may_be_edited = False
 
 
-def _facts(place: RunContext, lap: Lap, after: str, reusable: Measurement | None = None) -> LapFacts:
-    run = place.run
+def _facts(context: RunContext, lap: Lap, after: str, reusable: Measurement | None = None) -> LapFacts:
+    run = context.run
     assert run.baseline
     return LapFacts(
         attempt=lap.attempt,
@@ -199,64 +201,64 @@ def _facts(place: RunContext, lap: Lap, after: str, reusable: Measurement | None
     )
 
 
-def _read_plan(place: RunContext) -> events.PlanReading | None:
-    if not (name := place.run.settings.plan):
+def _read_plan(context: RunContext) -> events.PlanReading | None:
+    if not (name := context.run.settings.plan):
         return None
     try:
-        return items.compare(place.run, read_plan_file(place.tree, name))
+        return items.compare(context.run, read_plan_file(context.tree, name))
     except BadInput as error:
-        if isinstance(error, NoTasksFound) and place.run.plan:
-            return items.compare(place.run, Plan())  # It was understood before, so its items were removed.
+        if isinstance(error, NoTasksFound) and context.run.plan:
+            return items.compare(context.run, Plan())  # It was understood before, so its items were removed.
         return events.PlanReading(error=f"{name} cannot be read. {error}")
 
 
 def _judge_ticks(
-    place: RunContext,
+    context: RunContext,
     gate: Gate,
     reading: events.PlanReading | None,
     measurement: Measurement,
     verdict: Verdict,
 ) -> tuple[tuple[str, ...], dict[str, CheckResult]]:
-    lap = place.run.laps[-1]
+    lap = context.run.laps[-1]
     if reading is None:
         return (), {}
-    ticked = items.ticks_to_judge(place.run, lap, reading, measurement, verdict)
-    checks = {item.id: _item_check(place, gate, item, lap.attempt) for item in ticked if item.done}
+    ticked = items.ticks_to_judge(context.run, lap, reading, measurement, verdict)
+    checks = {item.id: _item_check(context, gate, item, lap.attempt) for item in ticked if item.done}
     passed = [item.id for item in ticked if item.id not in checks or checks[item.id].green]
-    return items.without_open_parts(place.run, reading, passed), checks
+    return items.without_open_parts(context.run, reading, passed), checks
 
 
-def _item_check(place: RunContext, gate: Gate, item: Item, attempt: int) -> CheckResult:
+def _item_check(context: RunContext, gate: Gate, item: Item, attempt: int) -> CheckResult:
     assert item.done
-    check = Check(f"item {item.id[:40]}", item.done, place.run.settings.gate.timeout_seconds)
+    check = Check(f"item {item.id[:40]}", item.done, context.run.settings.gate.timeout_seconds)
     return gate.run_check(check, attempt)
 
 
-def try_stop(place: RunContext, settings: Settings | None = None) -> None:
-    run, started = place.run, time.monotonic()
-    lap, gate = run.laps[-1], open_gate(place, settings)
+def try_stop(context: RunContext, settings: Settings | None = None) -> None:
+    run, started = context.run, time.monotonic()
+    lap, gate = run.laps[-1], open_gate(context, settings)
     assert lap.measurement
-    outside.review_stop(place, Ticker(place))
+    outside.review_stop(context, Ticker(context))
     # A later story may have broken an earlier one.
     earlier = [entry.item for entry in run.items if entry.item.done and entry.credited_in not in (None, lap)]
-    red = [check for item in earlier if not (check := _item_check(place, gate, item, lap.attempt)).green]
+    red = [check for item in earlier if not (check := _item_check(context, gate, item, lap.attempt)).green]
     if red:
         confirmation = Confirmation(checks=tuple(red))
     else:
-        confirmation = gate.confirm(_facts(place, lap, lap.measurement.snapshot), lap.measurement)
-    verdict, settled = verdicts.verdict_at_stop(lap, confirmation), place.snapshots.take()
-    advisory, seconds = place.disturbed(), time.monotonic() - started
+        confirmation = gate.confirm(_facts(context, lap, lap.measurement.snapshot), lap.measurement)
+    verdict, settled = verdicts.verdict_at_stop(lap, confirmation), context.snapshots.take()
+    advisory, seconds = context.disturbed(), time.monotonic() - started
     settled = run.trees.latest if advisory else settled
     gate.learn_outputs(run.trees.latest, settled)
-    place.record(events.StopTried(time.time(), confirmation, verdict, seconds, settled, advisory))
+    context.record(events.StopTried(time.time(), confirmation, verdict, seconds, settled, advisory))
 
 
-def verify_for_archive(place: RunContext) -> None:
-    settings = baseline_rules.settings_for_archive(place.run)
-    place.hold_tree()
-    start_recheck(place, place.snapshots.take())
-    gate_lap(place, settings)
-    lap = place.run.laps[-1]
+def verify_for_archive(context: RunContext) -> None:
+    settings = baseline_rules.settings_for_archive(context.run)
+    context.hold_tree()
+    start_recheck(context, context.snapshots.take())
+    gate_lap(context, settings)
+    lap = context.run.laps[-1]
     if all(check.green for check in lap.checks):
-        try_stop(place, settings)
-    place.record(steps.after_archive_check(place.run, lap, time.time()))
+        try_stop(context, settings)
+    context.record(steps.after_archive_check(context.run, lap, time.time()))

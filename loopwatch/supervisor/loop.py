@@ -42,7 +42,7 @@ def supervise(folder: RunFolder, tree_lock: TreeLock | None) -> None:
 def _take_charge(context: RunContext, source: LapSource) -> None:
     """Only a first supervisor goes on unasked. A later one may have been started just to take a message."""
     run = context.run
-    if run.attended and context.tree_lock is None:
+    if run.needs_supervisor and context.tree_lock is None:
         context.record(events.SupervisorLost(time.time()))
     remember_secrets(context.folder, context.env)
     context.record(events.SupervisorStarted(time.time(), os.getpid()))
@@ -72,7 +72,7 @@ def _carry_out(context: RunContext, step: external.AnyStep) -> None:
             gating.try_stop(context)
         case steps.Wait():
             _wait(context, step)
-        case steps.Hold() | steps.Rest():
+        case steps.StayPaused() | steps.Rest():
             context.idle(LISTEN_SECONDS)
         case steps.PrepareTree():
             handover.prepare_tree(context)
@@ -116,7 +116,7 @@ def _wait(context: RunContext, step: steps.Wait) -> None:
 
 def _give_up(context: RunContext, error: Exception) -> None:
     run, now = context.run, time.time()
-    if not (run.attended or run.pending.archive):
+    if not (run.needs_supervisor or run.pending.archive):
         return
     if isinstance(error, LoopwatchError) and run.watching and run.baseline and not run.pending.archive:
         context.record(events.SupervisorLost(now, str(error)))  # Nothing would be left to watch their loop.

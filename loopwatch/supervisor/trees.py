@@ -26,7 +26,7 @@ _MOST_LISTED = 200  # Of the files that a rollback takes back. `diff --lap` show
 def notice_edits(context: RunContext) -> str:
     """The tree now. Whatever changed while no lap or check was running is a person's."""
     run = context.run
-    if not context.unattended:
+    if not context.tree_may_be_edited:
         return run.trees.latest
     snapshots = context.snapshots
     now = snapshots.take()
@@ -111,7 +111,7 @@ def restore(context: RunContext) -> None:
         follow_folders(snapshots, target)
         # Those newer edits are left for `notice_edits` to find.
         restored = snapshots.graft(snapshots.take(), target, edited_since)
-        context.unattended = context.unattended or bool(edited_since)
+        context.tree_may_be_edited = context.tree_may_be_edited or bool(edited_since)
     except LoopwatchError as error:
         context.record(events.TreeRestored(time.time(), saved, str(error)))
         raise

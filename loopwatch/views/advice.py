@@ -13,7 +13,7 @@ _MOST_SUBJECTS = 3
 
 
 @dataclass(frozen=True)
-class Step:
+class NextCommand:
     command: str
     does: str
 
@@ -22,11 +22,11 @@ def needs_a_person(run: Run) -> bool:
     return run.status in ("waiting", "interrupted", "paused")
 
 
-def next_steps(run: Run, now: float) -> list[Step]:
+def next_steps(run: Run, now: float) -> list[NextCommand]:
     steps = []
     if run.review.unreviewed.files:
         unread = f"read the unread changes: {explain.diff_size(run.review.unreviewed)}"
-        steps.append(Step(typed(run, "diff", "--unread"), unread))
+        steps.append(NextCommand(typed(run, "diff", "--unread"), unread))
     card = card_of(run, now)
     answers = list(card.answers if card else open_answers(run, now))
     for subject in card.subjects[:_MOST_SUBJECTS] if card else ():
@@ -34,11 +34,11 @@ def next_steps(run: Run, now: float) -> list[Step]:
     if card is None and run.status not in ENDED:
         for asked in questions.open_questions(run)[:_MOST_SUBJECTS]:
             answers += answers_to(run, asked)
-    steps += [Step(answer.command, answer.does) for answer in answers]
+    steps += [NextCommand(answer.command, answer.does) for answer in answers]
     if run.status in ACTIVE and run.status != "paused":
-        steps.append(Step(typed(run, "attach"), "watch it"))
+        steps.append(NextCommand(typed(run, "attach"), "watch it"))
     elif run.status in ACCEPTED and not run.archived:
-        steps.append(Step(typed(run, "land"), "make a branch of the work"))
+        steps.append(NextCommand(typed(run, "land"), "make a branch of the work"))
     return steps
 
 

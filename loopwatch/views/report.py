@@ -37,7 +37,7 @@ class Section:
     points: tuple[str, ...] = ()
     table: Table | None = None
     curve: spend.Curve | None = None
-    steps: tuple[advice.Step, ...] = ()
+    steps: tuple[advice.NextCommand, ...] = ()
     subjects: tuple[Subject, ...] = ()  # They come before the points, with their code shown whole.
 
 

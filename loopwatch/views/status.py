@@ -33,7 +33,7 @@ def run_json(run: Run, progress: Progress | None, now: float) -> Json:
         "reason": run.reason,
         "summary": explain.headline(run, now),
         "exit_code": steps.exit_code(run) if at_rest else None,
-        "pid": run.pid if run.attended else None,
+        "pid": run.pid if run.needs_supervisor else None,
         "tree": run.tree,
         "goal": run.settings.goal,
         "agent": run.settings.agent.label,

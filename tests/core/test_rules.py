@@ -98,7 +98,7 @@ class Simulation:
     def to_rest(self):
         for _ in range(2000):
             step = steps.next_step(self.run, self.now)
-            if isinstance(step, steps.Rest | steps.Hold):
+            if isinstance(step, steps.Rest | steps.StayPaused):
                 return self.run
             getattr(self, type(step).__name__)(step)
         raise AssertionError("The run did not halt.")

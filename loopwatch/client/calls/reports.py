@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from loopwatch.client.calls import Call
-from loopwatch.views.advice import Step
+from loopwatch.views.advice import NextCommand
 from loopwatch.views.diagnosis import Finding
 from loopwatch.views.grid import Grid
 from loopwatch.views.report import Report
@@ -15,7 +15,7 @@ class Why:
     headline: str
     findings: list[Finding]
     grid: Grid | None
-    steps: list[Step]
+    steps: list[NextCommand]
 
 
 class AskWhy(Call[Why], frozen=True):

@@ -125,7 +125,7 @@ class LocalRun(LiveRun):
         self.refresh()
         run = self.run
         changing_files = run.trees.restoring or doubts.revert_is_due(run)
-        pending = run.pending.stop or changing_files or run.pending.archive or not run.attended
+        pending = run.pending.stop or changing_files or run.pending.archive or not run.needs_supervisor
         return alive and bool(pending)
 
     def graph_members(self) -> list["LocalRun"]:

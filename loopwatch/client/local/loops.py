@@ -19,8 +19,8 @@ from loopwatch.base.errors import BadInput
 from loopwatch.base.suggest import did_you_mean
 from loopwatch.base.text import decode, pasting_slip
 from loopwatch.client.local.handle import digest_of
-from loopwatch.config.settings_reader import KEYS, Surroundings, merged, read_settings
-from loopwatch.config.table import Table
+from loopwatch.config.settings_reader import KEYS, SettingsContext, merged, read_settings
+from loopwatch.config.table import SettingsTable
 from loopwatch.config.user_defaults import with_defaults
 from loopwatch.config.user_settings import load_user_settings, refuse_personal_keys, user_settings_path
 from loopwatch.core.model import graph
@@ -71,7 +71,7 @@ def load_loops(
     except tomllib.TOMLDecodeError as error:
         raise BadInput(f"{where} is not valid TOML: {error}.{pasting_slip(decode(content))}") from None
     refuse_personal_keys(document, where)
-    top = Table(document, where).allow(KEYS[""], KEYS)
+    top = SettingsTable(document, where).allow(KEYS[""], KEYS)
     origin = Origin(
         folder=str(folder),
         file=str(folder / file) if file else None,
@@ -128,7 +128,7 @@ def _loop(values: dict[str, Any], flags: Mapping[str, Any], origin: Origin, wher
         chosen.extend(registry.find_installed() if ours else [])
         return chosen[0] if chosen else None
 
-    around = Surroundings(
+    around = SettingsContext(
         now=time.time(),
         folder_name=folder.name[:64],
         read_prompt=functools.partial(read_prompt, folder),
@@ -141,7 +141,7 @@ def _loop(values: dict[str, Any], flags: Mapping[str, Any], origin: Origin, wher
     heading = f"{where}, loop {origin.loop}" if origin.loop else where
     values, notes = _over_user_defaults(merged(_yielding(values, flags), flags), ours)
     try:
-        settings = read_settings(Table(values, heading), around)
+        settings = read_settings(SettingsTable(values, heading), around)
     except BadInput as error:
         raise _blamed_on_flag(error, heading, flags) from None
     return Loop(settings, origin, bool(chosen), notes, default_laps="laps" not in values.get("budget", {}))

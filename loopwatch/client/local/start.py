@@ -184,7 +184,7 @@ def _lock_tree(root: Path, tree: Path, run_id: str) -> TreeLock:
         if busy.holder is None:
             raise
         folder = run_folder(busy.holder.home, busy.holder.run_id)
-        if not folder.journal.exists() or LocalRun(folder).run.attended:
+        if not folder.journal.exists() or LocalRun(folder).run.needs_supervisor:
             raise
     # That run is over, and its last processes are on their way out.
     return lock_tree(root, tree, run_id, KEEPERS_END_SECONDS)

@@ -58,7 +58,7 @@ def _attached(run: Run, now: float) -> AnyStep:
         if run.external.hold and run.watching:
             return EndLoop()
         return steps.EndRun() if run.pending.stop else steps.Rest()
-    if not run.attended:
+    if not run.needs_supervisor:
         return steps.Rest()
     if run.running_lap:
         return FollowLap()

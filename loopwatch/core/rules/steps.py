@@ -22,7 +22,7 @@ class Rest:
 
 
 @dataclass(frozen=True)
-class Hold:
+class StayPaused:
     """Paused: stay, and take requests."""
 
 
@@ -86,7 +86,7 @@ class CommitLap: ...
 
 Step = (
     Rest
-    | Hold
+    | StayPaused
     | Note
     | Wait
     | StartLap
@@ -118,7 +118,7 @@ def next_step(run: Run, now: float, elsewhere: float = 0.0) -> Step:
     if run.status not in ACTIVE:
         return Rest()
     if run.status == "paused":
-        return Hold()
+        return StayPaused()
     if run.preparation.conflicts:
         return _escalate(run, now, "stuck", explain.conflict(run))
     if not run.preparation.finished:

@@ -324,7 +324,7 @@ class Review:
 
 
 @dataclass(slots=True)
-class Progress:
+class StallCounts:
     """The counts that tell a loop which moves from one which is stuck."""
 
     seen: set[str] = field(default_factory=set)
@@ -419,7 +419,7 @@ class Run:
     review: Review = field(default_factory=Review)
     doubts: DoubtLedger = field(default_factory=DoubtLedger)
     conversation: Conversation = field(default_factory=Conversation)
-    progress: Progress = field(default_factory=Progress)
+    progress: StallCounts = field(default_factory=StallCounts)
     backoff: Backoff = field(default_factory=Backoff)
     pending: Pending = field(default_factory=Pending)
     external: ExternalState = field(default_factory=ExternalState)
@@ -447,7 +447,7 @@ class Run:
         return self.watching and not self.external.hold
 
     @property
-    def attended(self) -> bool:
+    def needs_supervisor(self) -> bool:
         """It needs a supervisor. An attached loop needs one even while the run waits for a person."""
         return self.status in ACTIVE or (self.status == "waiting" and self.watching and bool(self.baseline))
 

@@ -43,7 +43,7 @@ class AttachedLaps(ExternalLaps):
         self._agent_starts: int | None = None  # As the last gate began. None: an agent was at work then.
         self._ending = False
         # While their loop runs, a change to the tree is its work, and never a person's.
-        context.unattended = not self.run.watching or self.run.status in ENDED
+        context.tree_may_be_edited = not self.run.watching or self.run.status in ENDED
         context.disturbed = self._disturbed
 
     def recover(self) -> None:
@@ -124,11 +124,11 @@ class AttachedLaps(ExternalLaps):
             self._record_end(watcher)
         elif watcher.holding and go:
             notice_edits(context)
-            context.unattended = False
+            context.tree_may_be_edited = False
             watcher.let_go()
         else:
             if watcher.holding and not run.external.successor:
-                context.unattended = True
+                context.tree_may_be_edited = True
             if watcher.holding != run.external.held and not run.external.successor:
                 context.record(events.LoopHeld(time.time(), watcher.holding))
             time.sleep(TICK_SECONDS)
@@ -151,7 +151,7 @@ class AttachedLaps(ExternalLaps):
         with contextlib.suppress(OSError):  # A full disk may have kept the watcher from making it.
             os.link(theirs.spool, files.raw)
         self._lap, self.sessions = theirs, theirs.sessions
-        self.context.unattended = False
+        self.context.tree_may_be_edited = False
         self.context.record(events.LapStarted(theirs.began, attempt, self.run.trees.latest))
 
     def _follow(self, watcher: Watcher, lap: Lap) -> None:

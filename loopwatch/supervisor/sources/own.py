@@ -55,7 +55,7 @@ class OwnLaps(LapSource):
             self._keeping_awake = True
             keep_awake()
         # A person may have switched the branch during a wait.
-        if self.context.unattended and (moved := conditions.branch_change(self.context)):
+        if self.context.tree_may_be_edited and (moved := conditions.branch_change(self.context)):
             self.context.record(events.PauseBegan(time.time(), moved))
         else:
             run_lap(self.context, step)

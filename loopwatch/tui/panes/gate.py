@@ -61,7 +61,7 @@ class GatePane(Pane, Lines):
         lap = run.laps[row - 1]
         number = "↻" if lap.recheck else "·" if lap.block else str(lap.number)
         said_style = "strong.warning" if lap.false_claim else "none" if lap.claimed else "muted"
-        found = words.verdict(lap, live=run.status == "running" or (run.watching and run.attended))
+        found = words.verdict(lap, live=run.status == "running" or (run.watching and run.needs_supervisor))
         text = line(f"{number:>4}  ", (f"{explain.said(lap):<{self._said_width}}", said_style), found)
         if lap.charged and (raised := doubts.raised_in(run, lap)):
             text = line(text, (f"? {count(len(raised), 'doubt')}", "warning"))
