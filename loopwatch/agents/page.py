@@ -1,16 +1,24 @@
 """The readable log: plain lines in our own colours. Nothing that an agent prints can command a terminal."""
 
+import contextlib
 import os
 from pathlib import Path
 
+import msgspec
+
 from loopwatch.agents.events import StreamEvent, children, text
+from loopwatch.agents.failure import telling_lines
+from loopwatch.agents.plain import both_ends
 from loopwatch.base.text import count, one_line, safe
+from loopwatch.views.folds import FOLDS_FILE, Fold, FoldKind, mark
 
 _BOLD, _DIM, _RED, _GREEN, _YELLOW, _CYAN = "1", "2", "31", "32", "33", "36"
 _INDENT = "    "
 _SUBAGENT = f"  \x1b[{_DIM}m│\x1b[0m "
 _RESULT_LINES = 3
 _LONGEST_TEXT = 40_000
+_LONGEST_FOLD = 250_000
+_SEARCHED_FOR_ERRORS = 40_000
 # The argument that says most about a call, whichever agent makes it.
 _SUBJECTS = (
     *("command", "cmd", "pattern", "file_path", "filePath", "notebook_path", "path", "dir_path"),
@@ -36,32 +44,57 @@ class ReadableLog:
         self._tree = f"{tree}/"
         self._lines: list[str] = []
         self._mode = os.O_TRUNC
+        self._folds: list[bytes] = []
+        self._folded_bytes = 0
+        self._in_code_block = False
 
     def say(self, message: str, *, nested: bool = False) -> None:
         if len(message) > _LONGEST_TEXT:
             message = message[:_LONGEST_TEXT] + " …"
-        self._add(safe(message).rstrip().split("\n"), nested)
+        lines = safe(message).rstrip().split("\n")
+        if self._in_code_block or "```" in message:
+            lines = self._with_code_blocks(lines)
+        self._add(lines, nested)
 
     def thought(self, message: str, *, nested: bool = False) -> None:
         self.note(f"∴ {message}" if message.strip() else "", nested=nested)
 
     def call(self, name: str, arguments: StreamEvent, *, nested: bool = False) -> str:
         """Show a tool call, and return it in a few words."""
-        subject = _first_text(arguments, _SUBJECTS)
-        name, subject = one_line(name, 60) or "tool", one_line(subject.replace(self._tree, ""), 160)
+        self._in_code_block = False
+        whole = _first_text(arguments, _SUBJECTS).replace(self._tree, "").strip()
+        name, subject = one_line(name, 60) or "tool", one_line(whole, 160)
         line = f"{_paint(_CYAN, '▸')} {_paint(_BOLD, name)} {subject}".rstrip()
-        if changed := _changed_lines(arguments):
+        edits = _edits(arguments)
+        if changed := _changed_lines(edits):
             line += f"  {_paint(_GREEN, f'+{changed[0]}')} {_paint(_RED, f'-{changed[1]}')}"
+            sides = [[side.encode(errors="replace") for side in edit] for edit in edits]
+            line += mark(self._fold("edit", msgspec.msgpack.encode(sides)))
+        elif "\n" in whole or len(whole) > 160:
+            line += mark(self._fold("text", whole.encode(errors="replace")))
         self._add([line], nested)
         return one_line(f"{name} {subject}", 80)
 
-    def result(self, output: str, *, failed: bool = False, nested: bool = False) -> None:
-        """Show the end of a tool's output, which is where a test run has its summary."""
+    def result(
+        self, output: str, *, failed: bool = False, nested: bool = False, preview: bool = True
+    ) -> None:
+        """Show a few lines of a tool's output, and fold the whole of it.
+
+        They are the error, if it failed. Otherwise they are the last, where a test run has its summary.
+        """
         output = output.rstrip()
-        last = [line for line in safe(output[-4000:]).split("\n") if line.strip()][-_RESULT_LINES:]
-        lines = [_paint(_RED if failed else _DIM, _INDENT + one_line(line, 160)) for line in last]
-        if (total := output.count("\n") + 1) > _RESULT_LINES:
-            lines.insert(0, _paint(_DIM, f"{_INDENT}… {count(total, 'line')}"))
+        total = output.count("\n") + 1
+        if failed:
+            few = telling_lines(safe(both_ends(output, _SEARCHED_FOR_ERRORS)).split("\n"))
+        else:
+            few = [line for line in safe(output[-4000:]).split("\n") if line.strip()][-_RESULT_LINES:]
+        lines = [_paint(_RED if failed else _DIM, _INDENT + one_line(line, 160)) for line in few]
+        if not preview:
+            lines = []
+        if total > max(1, len(lines)) or any(len(line) > 160 for line in few):
+            fold = self._fold("text", both_ends(output, _LONGEST_FOLD).encode(errors="replace"))
+            head = _paint(_DIM, f"{_INDENT}… {count(total, 'line')}") + mark(fold)
+            lines = [head, *(line + mark(fold, is_preview=True) for line in lines)]
         self._add(lines, nested)
 
     def note(self, message: str, *, nested: bool = False) -> None:
@@ -78,6 +111,7 @@ class ReadableLog:
         if self._path is None or not (self._lines or self._mode == os.O_TRUNC):
             return
         content, self._lines = "".join(self._lines).encode(errors="replace"), []
+        self._flush_folds(self._path.with_name(FOLDS_FILE))  # First, so that no line refers to nothing.
         try:
             with open(os.open(self._path, os.O_WRONLY | os.O_CREAT | self._mode, 0o600), "wb") as file:
                 self._mode = os.O_APPEND
@@ -85,17 +119,52 @@ class ReadableLog:
         except OSError:
             return  # On a full disk the meter must go on. The raw log is the record.
 
+    def _flush_folds(self, path: Path) -> None:
+        content, self._folds = b"".join(self._folds), []
+        if content:
+            with (
+                contextlib.suppress(OSError),
+                open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file,
+            ):
+                file.seek(self._folded_bytes - len(content))  # A write that failed moves no later fold.
+                file.write(content)
+
+    def _fold(self, kind: FoldKind, content: bytes) -> Fold:
+        folder = self._path.parent.name if self._path else ""
+        fold = Fold(kind, self._folded_bytes, len(content), folder if folder.startswith("part-") else "")
+        if self._path is not None:
+            self._folds.append(content)
+            self._folded_bytes += len(content)
+        return fold
+
+    def _with_code_blocks(self, lines: list[str]) -> list[str]:
+        """Colours them, which also tells the screen not to read them as Markdown."""
+        painted = []
+        for line in lines:
+            if line.lstrip().startswith("```") and line.count("```") == 1:
+                self._in_code_block = not self._in_code_block
+                painted.append(_paint(_DIM, line))
+            else:
+                painted.append(_paint(_CYAN, line) if self._in_code_block else line)
+        return painted
+
     def _add(self, lines: list[str], nested: bool) -> None:
         if self._path is not None:
             margin = _SUBAGENT if nested else ""
             self._lines.extend(f"{margin}{line}\n" for line in lines)
 
 
-def _changed_lines(arguments: StreamEvent) -> tuple[int, int] | None:
+def _edits(arguments: StreamEvent) -> list[tuple[str, str]]:
+    """The old and the new text of each edit that a call makes."""
+    edits = children(arguments, "edits") or [arguments]
+    return [(_first_text(edit, _OLD_SIDE), _first_text(edit, _NEW_SIDE)) for edit in edits]
+
+
+def _changed_lines(edits: list[tuple[str, str]]) -> tuple[int, int] | None:
     """Lines added and removed by an edit, less those that its two sides begin or end with."""
     added = removed = 0
-    for edit in children(arguments, "edits") or [arguments]:
-        old, new = (_first_text(edit, keys).splitlines() for keys in (_OLD_SIDE, _NEW_SIDE))
+    for edit in edits:
+        old, new = (side.splitlines() for side in edit)
         for _ in range(2):
             while old and new and old[-1] == new[-1]:
                 del old[-1], new[-1]

@@ -133,9 +133,11 @@ class StreamReader:
 
     def end_tool(self, key: str, output: str, *, failed: bool = False, nested: bool = False) -> None:
         name = self._tools.pop(key[:200], "").lower()
-        # What these print is a file's own text, or only that they worked.
-        if failed or not name.startswith(("read", "edit", "multiedit", "write", "replace", "todo", "agent")):
-            self.page.result(output, failed=failed, nested=nested)
+        # What these print is only that they worked.
+        if failed or not name.startswith(("edit", "multiedit", "write", "replace", "todo")):
+            # A file's own text, or a subagent's report, is folded whole: its last lines say nothing.
+            preview = failed or not name.startswith(("read", "agent"))
+            self.page.result(output, failed=failed, nested=nested, preview=preview)
 
     def forget_tools(self) -> None:
         self._tools.clear()

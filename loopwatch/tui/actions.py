@@ -210,6 +210,10 @@ class Actions:
         view = self.view
         return Dialog(f"{view.run.name} · {view.run.id}", partial(summary_rows, view.run, view.now))
 
+    def do_unfold(self) -> None:
+        self.dashboard.output.toggle_folds()
+        self._show_output()
+
     def do_raw(self) -> None:
         self.view.raw, self.view.match = not self.view.raw, None
         self._show_output()

@@ -171,6 +171,8 @@ class Form(Dialog):
         self.take, self.problem = take, Bar()
         self.inputs = {field.name: field.box() for field in fields}
         self.body.can_focus = False
+        if any(field.prose for field in fields):
+            self.widest = 80  # Its line of keys is longer.
 
     def extras(self) -> ComposeResult:
         for name, box in self.inputs.items():

@@ -6,20 +6,26 @@ the host. A move that would leave the window is kept until the next window has c
 
 from bisect import bisect
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import islice
 
 from rich.ansi import AnsiDecoder
 from rich.text import Text
+from textual import events
 from textual.message import Message
 
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.base.text import one_line, safe
 from loopwatch.client.calls.logs import LogLine, LogName, LogWindow, ReadLogWindow
 from loopwatch.client.run_client import RunClient
+from loopwatch.tui import markdown
+from loopwatch.tui.open_folds import OpenFolds
 from loopwatch.tui.scroller import Scroller, WrappedLine
 from loopwatch.tui.wrap import wrap
+from loopwatch.views.folds import FoldLine, fold_of
 
 _KEPT_LINES = 400
+_KEPT_ROWS = 20_000
 _PAGES_AROUND = 2
 
 
@@ -32,6 +38,7 @@ class LogView(Scroller):
     empty_text = "No output yet."
     top = None
     log_name: LogName | None = None
+    fold_key = "ctrl+o"
     _client: RunClient | None = None
     _lines: Sequence[LogLine] = ()  # In order, perhaps with a gap before the last ones.
     _size_bytes = 0
@@ -43,7 +50,13 @@ class LogView(Scroller):
     _goal_is_a_match = False
     _owed_rows = 0
     _needle = ""
+    _from_events = False
+    _wrapped_rows = 0
     _wrapped: dict[tuple[LogLine, int], WrappedLine] | None = None
+
+    @cached_property
+    def folds(self) -> OpenFolds:
+        return OpenFolds(self, self.redraw)
 
     @property
     def following(self) -> bool:
@@ -60,7 +73,7 @@ class LogView(Scroller):
         if client is not self._client or name is None:
             self._lines, self._size_bytes = (), 0  # Otherwise they stay for a moment, which saves a flicker.
         self._client, self.log_name, self._loaded, self._problem = client, name, False, ""
-        self.top, self._owed_rows = None, 0
+        self.top, self._owed_rows, self._wrapped = None, 0, None
         self._go_to(0 if from_top else None)
         self.redraw()
         self.post_message(self.Opened())
@@ -93,6 +106,25 @@ class LogView(Scroller):
         self._owed_rows += rows
         self._make_owed_moves()
         self.poll()
+
+    def toggle_folds(self) -> None:
+        self.folds.toggle_all()
+        self._wrapped = None
+        self.redraw()
+
+    def on_click(self, event: events.Click) -> None:
+        """Opens or closes the fold that was clicked. The lines above it stay where they are."""
+        at = event.get_content_offset(self)
+        row = at.y - len(self.head) if at and at.x < self.columns else -1
+        if not (0 <= row < len(self.shown) and self._client and self.log_name):
+            return
+        line = next(self._lines_from(self.shown[row].start), None)
+        if line and (folded := self._fold_in(line)):
+            self.top = self.top or self._last_page()
+            self.folds.toggle(self._client, self.log_name.attempt, folded.fold)
+            self._wrapped = None
+            self.redraw()
+            self.poll()
 
     def on_resize(self) -> None:
         self.poll()
@@ -140,6 +172,7 @@ class LogView(Scroller):
         by_start = {line.start: line for line in (*window.near, *window.last)}
         self._lines = [by_start[start] for start in sorted(by_start)]
         self._size_bytes, self._loaded, self._problem = window.size, True, problem
+        self._from_events = window.from_events
         if self._goal is not None:
             self._arrive_at(self._goal)
         self._make_owed_moves()
@@ -150,7 +183,7 @@ class LogView(Scroller):
         line = next(self._lines_from(offset), None)
         if line and self._goal_is_a_match:
             before = LogLine(line.start, line.content[: offset - line.start])
-            self.top = (line.start, len(self._entry(before).rows) - 1)
+            self.top = (line.start, max(0, len(self._entry(before).rows) - 1))
             super().move(-min(3, self.body_height // 3))
         else:
             self._settle((line.start if line else self.length, 0))
@@ -194,14 +227,50 @@ class LogView(Scroller):
         return bisect(self._lines, offset, key=lambda line: line.start) - 1
 
     def _entry(self, line: LogLine) -> WrappedLine:
-        if self._wrapped is None or len(self._wrapped) > _KEPT_LINES:
-            self._wrapped = {}
+        if self._wrapped is None or len(self._wrapped) > _KEPT_LINES or self._wrapped_rows > _KEPT_ROWS:
+            self._wrapped, self._wrapped_rows = {}, 0
         key = (line, self.columns)
         if key not in self._wrapped:
-            plain = safe(line.text, colour=True)
-            text = AnsiDecoder().decode_line(plain) if "\x1b" in plain else Text(plain)
-            text.expand_tabs(8)
-            if needle := self._needle:
-                text.highlight_words([needle], "reverse bold", case_sensitive=not needle.islower())
-            self._wrapped[key] = WrappedLine(line.start, line.end, wrap(text, self.columns))
+            rows, is_final = self._rows_of(line)
+            if not is_final:
+                return WrappedLine(line.start, line.end, rows)
+            self._wrapped[key] = WrappedLine(line.start, line.end, rows)
+            self._wrapped_rows += len(rows)
         return self._wrapped[key]
+
+    def _rows_of(self, line: LogLine) -> tuple[list[Text], bool]:
+        """Also tells whether they are final, which they are not while an open fold is being read."""
+        text, hang = self._text_of(line)
+        folded = self._fold_in(line)
+        if folded is None or self._client is None or self.log_name is None:
+            return wrap(text, self.columns, hang), True
+        place = (self._client, self.log_name.attempt, folded.fold)
+        is_open = self.folds.is_open(*place)
+        if folded.is_preview:
+            return [] if is_open else wrap(text, self.columns), True
+        if not is_open:
+            return wrap(Text.assemble(text, (f"  ⊕ {self.fold_key}", "border")), self.columns), True
+        inside = self.folds.rows(*place, self.columns)
+        for row in inside or ():
+            self._highlight(row)
+        return wrap(Text.assemble(text, ("  ⊖", "muted")), self.columns) + (inside or []), inside is not None
+
+    def _text_of(self, line: LogLine) -> tuple[Text, int | None]:
+        plain, hang = safe(line.text, colour=True), None
+        if "\x1b" in plain:
+            text = AnsiDecoder().decode_line(plain)
+        elif self.log_name and self.log_name.check is None and self.log_name.part == "output":
+            text, hang = markdown.rendered(plain, keep_marks=not self._from_events)
+        else:
+            text = Text(plain)
+        text.expand_tabs(8)
+        self._highlight(text)
+        return text, hang
+
+    def _highlight(self, text: Text) -> None:
+        if needle := self._needle:
+            text.highlight_words([needle], "reverse bold", case_sensitive=not needle.islower())
+
+    def _fold_in(self, line: LogLine) -> FoldLine | None:
+        """Only in a log that loopwatch wrote, or an agent could hide lines of its own output."""
+        return fold_of(line.text) if self._from_events else None

@@ -53,7 +53,8 @@ class PatchRows:
     ) -> None:
         self._app, self.lines, self._language = app, lines, language
         numbers = (max(line.old or 0, line.new or 0) for line in lines)
-        self._digits = len(str(max((last_number, *numbers))))
+        highest = max((last_number, *numbers))
+        self._digits, self._is_numbered = len(str(highest)), highest > 0
         self._edges = _batch_edges(lines)
         self.coloured: dict[int, Text] = {}
         self._changed_words: dict[int, list[Stretch]] = {}
@@ -63,6 +64,8 @@ class PatchRows:
         if line.kind in _HEADINGS:
             return wrap(Text(line.text, _HEADINGS[line.kind]), width)
         numbers = " ".join(str(number or "").rjust(self._digits) for number in (line.old, line.new))
+        if not self._is_numbered:
+            numbers = ""
         sign, meaning = _SIGNS.get(line.kind, (" ", "muted"))
         code, tint = self._code(index).copy(), ""
         if line.kind != "context":

@@ -90,7 +90,7 @@ class Scroller(Viewport):
     def _rows_from(self, top: ScrollPosition) -> Iterator[tuple[WrappedLine, int]]:
         for entry in self.forwards(top[0]):
             count = len(entry.rows)
-            for index in range(min(top[1], count - 1) if entry.start == top[0] else 0, count):
+            for index in range(max(0, min(top[1], count - 1)) if entry.start == top[0] else 0, count):
                 yield entry, index
 
     def _rows_before(self, top: ScrollPosition) -> Iterator[tuple[WrappedLine, int]]:

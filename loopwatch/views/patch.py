@@ -38,13 +38,13 @@ def read_patch(patch: Iterable[str]) -> Iterator[PatchLine]:
         line = visible(raw).removesuffix("\r")
         sign, text = line[:1], line[1:]
         if in_hunk and sign == "+":
-            yield from _in_pieces("added", text, None, new)
+            yield from in_pieces("added", text, None, new)
             new += 1
         elif in_hunk and sign == "-":
-            yield from _in_pieces("removed", text, old, None)
+            yield from in_pieces("removed", text, old, None)
             old += 1
         elif in_hunk and sign in (" ", ""):
-            yield from _in_pieces("context", text, old, new)
+            yield from in_pieces("context", text, old, new)
             old, new = old + 1, new + 1
         elif hunk := _HUNK.match(line):
             old, new, in_hunk = int(hunk[1]), int(hunk[2]), True
@@ -56,7 +56,7 @@ def read_patch(patch: Iterable[str]) -> Iterator[PatchLine]:
             yield PatchLine("note", line.removeprefix("\\ "))
 
 
-def _in_pieces(kind: PatchLineKind, text: str, old: int | None, new: int | None) -> Iterator[PatchLine]:
+def in_pieces(kind: PatchLineKind, text: str, old: int | None, new: int | None) -> Iterator[PatchLine]:
     text = text.expandtabs(4)
     yield PatchLine(kind, text[:_PIECE], old, new)
     for start in range(_PIECE, len(text), _PIECE):

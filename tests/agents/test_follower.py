@@ -45,7 +45,9 @@ def test_every_agent_reads_alike(cli, read, edit, tmp_path):
     lap, at = replay(tmp_path, cli, "edit_tool")
     lap.finish(0, at)
 
-    assert lap.output.endswith(
+    # Only some agents report the text that a read gave.
+    without_folds = re.sub(r"(Read cart.py\n)    … \d+ lines\n", r"\1", lap.output)
+    assert without_folds.endswith(
         f"I'll read the file first.\n{read}\n"
         f"The total ignores quantity. Fixing it.\n{edit}\n"
         "Fixed the total in cart.py.\n"

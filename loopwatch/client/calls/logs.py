@@ -34,6 +34,7 @@ class LogWindow(Struct, frozen=True):
     size: int = 0
     near: list[LogLine] = []  # The lines around the byte that was asked for.
     last: list[LogLine] = []
+    from_events: bool = False  # loopwatch wrote it from an agent's stream, so its plain lines are prose.
 
 
 class ReadLogWindow(Call[LogWindow], frozen=True):

@@ -105,11 +105,25 @@ def _untinted(row: Text) -> Text:
 class Blocks(CursorLines):
     """A few entries that are laid out whole, and again when the width changes."""
 
+    class PastTheEnd(Message):
+        """The cursor was moved on from the first or the last entry."""
+
+        def __init__(self, step: int) -> None:
+            super().__init__()
+            self.step = step
+
     _lay_out: Callable[[int], list[list[Text]]] | None = None
 
     def show(self, lay_out: Callable[[int], list[list[Text]]]) -> None:
         self._lay_out = lay_out
         self.on_resize()
+
+    def action_go(self, where: str) -> None:
+        step = {"down": 1, "up": -1}.get(where, 0)
+        if step and not 0 <= self.cursor + step < self.length and not self._cursor_runs_off(step):
+            self.post_message(self.PastTheEnd(step))
+        else:
+            super().action_go(where)
 
     def on_resize(self) -> None:
         if self._lay_out and self.size.width:

@@ -232,7 +232,8 @@ class DiffPage(Page[None]):
     def _key_names(self) -> dict[str, str]:
         names: dict[str, str] = {}
         for node in (self, self.view, self.view.patch):
-            for key, binding in node._bindings:  # The public list leaves out those that cannot be used now.
+            # The public list leaves out those that cannot be used now. A letter goes before a named key.
+            for key, binding in sorted(node._bindings, key=lambda pair: len(pair[0]) > 1):
                 names.setdefault(binding.id or "", key_name(key))
         return names
 

@@ -137,6 +137,9 @@ class DiffView(Widget):
     def on_choices_changed(self) -> None:
         self.show_chosen()
 
+    def on_blocks_past_the_end(self, event: Blocks.PastTheEnd) -> None:
+        self.action_file(event.step)
+
     def show_chosen(self, index: int | None = None) -> None:
         self._show_list()
         section, change = self.section, self.change

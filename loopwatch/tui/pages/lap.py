@@ -66,6 +66,7 @@ class LapPage(Page[None]):
         Binding("shift+tab", "part(-1)", show=False, id="previous_pane"),
         Binding("h,left,left_square_bracket", "lap(-1)", "earlier", id="earlier_lap"),
         Binding("l,right,right_square_bracket", "lap(1)", "later", id="later_lap"),
+        Binding("ctrl+o", "unfold", show=False, id="unfold"),
         Binding("y", "copy", "copy", id="copy"),
         Binding("e", "edit", "edit", id="edit"),
     ]
@@ -91,6 +92,7 @@ class LapPage(Page[None]):
 
     def on_mount(self) -> None:
         self.call_later(self._choose, self.part)
+        self.output.fold_key = app_of(self).view.keys.name("unfold")
         self._list_parts()
         self.set_interval(1, self._keep_up)
 
@@ -172,6 +174,9 @@ class LapPage(Page[None]):
             self._attempt += step
             self._list_parts()
             await self._choose_alike()
+
+    def action_unfold(self) -> None:
+        self.output.toggle_folds()
 
     def action_copy(self) -> None:
         def copy(content: bytes) -> None:

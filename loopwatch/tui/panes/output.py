@@ -33,6 +33,7 @@ class OutputPane(Pane, LogView):
             head = [*head[: max(0, most - 1)], view.hint("summary", "the whole summary")]
         self.head = head + rule if head and log else head
         self.empty_text = "" if log is None else "No output yet." if view.progress else "No output."
+        self.fold_key = view.keys.name("unfold")
         self.show(view.shown, log)
         self.mark(view.needle)
         place = "" if self.following else f"scrolled back · {view.keys.name('bottom')} follows"

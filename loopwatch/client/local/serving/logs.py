@@ -24,13 +24,15 @@ _CHUNK_BYTES = 1 << 20
 
 @serves
 def read_log_window(host: LocalHost, call: calls.ReadLogWindow) -> calls.LogWindow:
-    log = LogFile(log_path(folder_of(call.run), call.log))
+    folder = folder_of(call.run)
+    log = LogFile(log_path(folder, call.log))
+    from_events = log.path == folder.lap(call.log.attempt).readable
     last = list(islice(log.backwards(log.size), call.last_lines))[::-1]
     if call.around is None:
-        return calls.LogWindow(log.size, [], last)
+        return calls.LogWindow(log.size, [], last, from_events)
     after = list(islice(log.forwards(call.around), call.lines_around))
     before = list(islice(log.backwards(after[0].start if after else log.size), call.lines_around))
-    return calls.LogWindow(log.size, before[::-1] + after, last)
+    return calls.LogWindow(log.size, before[::-1] + after, last, from_events)
 
 
 @serves
