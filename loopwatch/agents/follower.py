@@ -123,6 +123,11 @@ class Follower:
             return replace(usage, partial=True)
         return usage
 
+    @property
+    def has_spoken(self) -> bool:
+        """Over ACP a banner does not count: a CLI that was not started in that mode prints one, and waits."""
+        return self._events > 0 if self._agent.acp else self.output_at is not None
+
     def should_cut(self, now: float) -> Literal["blocked", "finished"] | None:
         if self._reader is None or self.behind or self.output_at is None:
             return None
