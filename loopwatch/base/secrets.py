@@ -56,7 +56,7 @@ def mask(text: str, values: Collection[str] = ()) -> str:
 
 
 def mask_all(data: _Value, values: Collection[str] = ()) -> _Value:
-    """A copy of JSON-like data or of a dataclass, with `mask` applied to every string in it."""
+    """A copy of JSON-like data, a dataclass or a Struct, with `mask` applied to every string in it."""
     done: dict[str, str] = {}
 
     def copy(part: Any) -> Any:
@@ -71,6 +71,8 @@ def mask_all(data: _Value, values: Collection[str] = ()) -> _Value:
         if dataclasses.is_dataclass(part) and not isinstance(part, type):
             names = [field.name for field in dataclasses.fields(part)]
             return dataclasses.replace(part, **{name: copy(getattr(part, name)) for name in names})
+        if fields := getattr(part, "__struct_fields__", None):  # One of msgspec's.
+            return type(part)(**{name: copy(getattr(part, name)) for name in fields})
         return part
 
     return cast(_Value, copy(data))

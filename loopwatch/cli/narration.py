@@ -15,6 +15,7 @@ from loopwatch.core.state.run import ACTIVE, ENDED, Run
 from loopwatch.views import advice, notices, parked, questions
 from loopwatch.views.doubts import doubt_subjects
 from loopwatch.views.escalation import EscalationCard, card_of, fact_in_words
+from loopwatch.views.landing import landed_words
 from loopwatch.views.narration import lap_line, status_mark
 from loopwatch.views.patch import visible
 from loopwatch.views.subjects import subject_in_words
@@ -96,6 +97,7 @@ def _facts(client: RunClient, now: float) -> list[tuple[str, str]]:
         ),
         ("Settings", _edited(client)),
         ("Work tree", run.tree if run.settings.worktree else ""),
+        ("Landed", landed_words(client.state.landed) if client.state.landed else ""),
         ("Next", _next_steps(run, now)),
     ]
 

@@ -14,6 +14,7 @@ from loopwatch.client.board import Board
 from loopwatch.client.run_client import RunClient, wait_for_rest
 from loopwatch.core import explain
 from loopwatch.core.rules import budget, steps
+from loopwatch.views.landing import landed_words
 from loopwatch.views.narration import status_mark
 from loopwatch.views.status import run_json
 
@@ -30,7 +31,7 @@ def list_(
     for message in board.damaged:
         complain(message)
     if as_json:
-        say_json([run_json(client.run, client.progress, now) for client in clients])
+        say_json([run_json(client.run, client.progress, now, client.state.landed) for client in clients])
         return
     if not clients:
         say('No runs. Start one with `loopwatch run "GOAL" --done "COMMAND"`, or try `loopwatch demo`.')
@@ -52,6 +53,8 @@ def _row(client: RunClient, now: float) -> tuple[str, ...]:
     spent = budget.spent_so_far(run, client.progress)
     laps = f"{spent.laps}/{run.budget.laps}" if run.budget.laps else str(spent.laps)
     word = "archived" if run.archived else explain.status_word(run)
+    if client.state.landed:
+        word += f", {landed_words(client.state.landed)}"
     started = units.clock(run.created.at, now)
     return run.id, run.name, word, laps, budget.cost_text(spent), started, run.created.origin.folder
 

@@ -42,17 +42,21 @@ def report(
         clients = [find_run(run)]
         source = clients[0].host
     if format is None and not as_json and sys.stdout.isatty():
-        _show(clients)
+        _show(clients, with_overview=every)
     else:
         chosen = "json" if as_json else (format or "md").lower()
         sys.stdout.write(source.ask(WriteReport([client.id for client in clients], chosen, as_list=every)))
 
 
-def _show(clients: "list[RunClient]") -> None:
+def _show(clients: "list[RunClient]", *, with_overview: bool) -> None:
     from loopwatch.cli.why import print_laid_out
-    from loopwatch.client.calls.reports import ReadReport
-    from loopwatch.client.report_text import lay_out
+    from loopwatch.client.calls.reports import ReadOverview, ReadReport
+    from loopwatch.client.report_text import lay_out, lay_out_overview
 
-    for place, client in enumerate(clients):
-        print("\n\n" * bool(place), end="")
+    if with_overview:
+        opening = clients[0].ask(ReadOverview([client.id for client in clients]))
+        print_laid_out(functools.partial(lay_out_overview, opening))
+    for client in clients:
+        if with_overview:
+            print("\n")
         print_laid_out(functools.partial(lay_out, client.ask(ReadReport(client.id))))

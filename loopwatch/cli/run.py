@@ -61,13 +61,13 @@ def attend(clients: "list[RunClient]", *, detach: bool, headless: bool) -> None:
     """Stay with runs that have just been started, in the way that was asked for."""
     from loopwatch.cli.narration import narrate, stop_all
     from loopwatch.core.rules.steps import exit_code_of_all
-    from loopwatch.views.summary import start_summary
 
     if detach:
         await_baseline(clients, DETACH_SECONDS)
         for client in clients:
             say(client.run.id)
-            say_rows(start_summary(client.run, time.time()) if client.run.baseline else [], sys.stderr)
+            if client.run.status != "queued":
+                say_rows(_summary_so_far(client), sys.stderr)
     elif common.has_terminal() and not headless:
         await_baseline(clients, SCREEN_SECONDS)
         common.watch(clients[0].id, on=clients[0].host)
@@ -78,6 +78,19 @@ def attend(clients: "list[RunClient]", *, detach: bool, headless: bool) -> None:
         except KeyboardInterrupt:
             stop_all(clients)
         raise typer.Exit(exit_code_of_all([client.run for client in clients]))
+
+
+def _summary_so_far(client: "RunClient") -> list[tuple[str, str]]:
+    """A slow baseline keeps back what fails now, and nothing else."""
+    from loopwatch.views.caveats import baseline_progress
+    from loopwatch.views.summary import start_summary
+
+    run, now = client.run, time.time()
+    rows = start_summary(run, now)
+    if run.baseline is None and run.status == "running":
+        later = f"`loopwatch attach {run.id}`, then i, shows what it finds."
+        rows.append(("Fails now", f"not known yet. {baseline_progress(run, client.progress, now)} {later}"))
+    return rows
 
 
 def _follow_baseline(clients: "list[RunClient]") -> None:

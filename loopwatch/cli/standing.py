@@ -13,7 +13,7 @@ LAPS_SHOWN = 10
 
 def show_standing(client: RunClient, as_json: bool) -> None:
     if as_json:
-        say_json(run_json(client.run, client.progress, time.time()))
+        say_json(run_json(client.run, client.progress, time.time(), client.state.landed))
     else:
         conclude(client, laps=LAPS_SHOWN)
 

@@ -73,9 +73,13 @@ def cut(
     run: RunName = None,
     message: Annotated[str | None, typer.Option("--message", "-m", help="For the next lap.")] = None,
 ) -> None:
-    """End the running lap now. It is gated, and the loop goes on."""
-    send(find_run(run), commands.CutLap(message))
-    say("The lap is being cut short. Its work will be gated.")
+    """End the running lap now. It is gated, and does not count as idle or stalled."""
+    from loopwatch.views.advice import after_a_cut
+
+    client = find_run(run)
+    outlook = after_a_cut(client.run)
+    send(client, commands.CutLap(message))
+    say(f"The lap is being cut short. {outlook}")
 
 
 def reload(run: RunName = None, yes: Yes = False) -> None:

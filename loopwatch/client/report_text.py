@@ -6,6 +6,7 @@ from rich.text import Text
 
 from loopwatch.base.text import one_line
 from loopwatch.client.why_text import paragraph, steps
+from loopwatch.views.overview import Overview
 from loopwatch.views.patch import visible
 from loopwatch.views.report import Report, Table, Tone
 from loopwatch.views.subjects import Subject
@@ -27,6 +28,11 @@ def lay_out(report: Report, width: int) -> Iterator[Text]:
         if section.table:
             yield from _table(section.table, width)
         yield from steps(section.steps, width)
+
+
+def lay_out_overview(opening: Overview, width: int) -> Iterator[Text]:
+    yield from _table(opening.table, width)
+    yield from paragraph(Text(opening.total, "bold"), width, Text("  "))
 
 
 def _subject(subject: Subject, width: int) -> Iterator[Text]:

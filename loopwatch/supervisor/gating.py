@@ -171,6 +171,7 @@ def gate_lap(context: RunContext, settings: Settings | None = None, *, after: st
         item_checks=item_checks,
         unreviewed=size_of_changes(context, run.review.read_snapshot, after),
         state_bytes=state_bytes,
+        cut_by_person=lap.cut == "person",
         new_green_work=verdicts.is_new_green_work(run, measurement, verdict),
         question=questions.asked_by(run, lap, measurement, credited),
         seconds=time.monotonic() - started,

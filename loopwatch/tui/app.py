@@ -108,14 +108,20 @@ class LoopwatchApp(ScreenApp):
         view = self.view
         if not seen.with_news(view.board.clients, seen.last_seen()):
             self._caught_up = True
-        elif not (
-            self._asked_for and view.client and self.clock() - view.run.created.at < _JUST_BEGUN_SECONDS
-        ):
+        elif self._opens_on_news():
             from loopwatch.tui.pages.away import away_page
 
             self._caught_up = True
             if page := away_page(sorted(view.board.clients, key=lambda each: each is not view.client)):
                 self.push_screen(page, self.show_run)
+
+    def _opens_on_news(self) -> bool:
+        """Whoever names a run has come for that one. The news of others then keeps until they ask for it."""
+        client = self.view.client
+        if not (self._asked_for and client):
+            return True
+        just_begun = self.clock() - client.run.created.at < _JUST_BEGUN_SECONDS
+        return not just_begun and bool(seen.with_news([client], seen.last_seen()))
 
     def on_unmount(self) -> None:
         self.feed.close()

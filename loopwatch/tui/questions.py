@@ -12,7 +12,7 @@ from loopwatch.core.rules import budget, more_budget, permissions, rollbacks, ve
 from loopwatch.core.state.run import Run
 from loopwatch.tui.dialogs import Dialog, Field, Form, paragraphs
 from loopwatch.tui.words import line
-from loopwatch.views import answers, notices
+from loopwatch.views import advice, answers, notices
 from loopwatch.views.subjects import Subject
 
 Send = Callable[[commands.Command], None]
@@ -110,7 +110,7 @@ def message(run: Run, send: Send) -> Form:
 
 
 def cut(run: Run, send: Send) -> Form:
-    rows = paragraphs("The agent is ended now, its work is gated, and the loop goes on.")
+    rows = paragraphs(f"The agent is ended now. {advice.after_a_cut(run)}")
     take = _checked(run, send, lambda typed: commands.CutLap(typed["message"] or None))
     return Form(f"Cut the lap of {run.name}?", rows, "cut the lap", [_MESSAGE], take)
 

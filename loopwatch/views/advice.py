@@ -39,6 +39,7 @@ def next_steps(run: Run, now: float) -> list[NextCommand]:
         steps.append(NextCommand(typed(run, "attach"), "watch it"))
     elif run.status in ACCEPTED and not run.archived:
         steps.append(NextCommand(typed(run, "land"), "make a branch of the work"))
+        steps.append(NextCommand(typed(run, "land", "--merge"), "bring it into your branch"))
     return steps
 
 
@@ -49,3 +50,14 @@ def tell_agent(run: Run, now: float) -> str | None:
     if run.status == "waiting":
         return typed(run, "retry", *more_budget.as_flags(more_budget.needed(run, now)), MESSAGE_FLAG)
     return None if run.status in ENDED else typed(run, "message", '"..."')
+
+
+def after_a_cut(run: Run) -> str:
+    """Says what follows if the running lap is cut now."""
+    if run.budget.laps is not None and run.spent.laps + 1 >= run.budget.laps:
+        return (
+            "Its work is gated. It is the budget's last lap, so the loop then halts unless you extend that."
+        )
+    if run.pending.pause:
+        return "Its work is gated, and the loop then pauses, as was asked."
+    return "Its work is gated, and the loop goes on unless the gate halts it."

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from loopwatch.base.text import one_line
 from loopwatch.core import explain
+from loopwatch.views.overview import Overview
 from loopwatch.views.patch import visible
 from loopwatch.views.report import Report, Section, Table, tone_of_lap
 from loopwatch.views.spend import Curve
@@ -49,14 +50,14 @@ _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 860, 220, 62, 14, 22, 26
 
 
-def page(reports: Sequence[Report], now: float) -> str:
+def page(reports: Sequence[Report], now: float, opening: Overview | None = None) -> str:
     title = f"{reports[0].name}: {reports[0].status}" if len(reports) == 1 else f"{len(reports)} loops"
     parts = [
         '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">',
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<title>{html.escape(title)}</title>\n<style>{_STYLE}</style>",
-        *(_contents(reports) if len(reports) > 1 else ()),
+        *(_contents(reports, opening) if opening else ()),
         *(part for report in reports for part in _article(report)),
         f"<footer>Measured by loopwatch, as of {datetime.fromtimestamp(now):%Y-%m-%d %H:%M}.</footer>",
         "</html>",
@@ -68,14 +69,15 @@ def _text(words: str) -> str:
     return re.sub(r"`([^`]+)`", r"<code>\1</code>", html.escape(one_line(words, 4000)))
 
 
-def _contents(reports: Sequence[Report]) -> Iterator[str]:
+def _contents(reports: Sequence[Report], opening: Overview) -> Iterator[str]:
     yield "<nav><table>"
-    for each in reports:
+    for each, (name, place, status, cost, tally) in zip(reports, opening.table.rows, strict=True):
         yield (
-            f'<tr><td class="short"><a href="#{html.escape(each.id)}">{_text(each.name)}</a></td>'
-            f'<td class="short {each.tone}">{each.status}</td><td>{_text(each.tally)}</td></tr>'
+            f'<tr><td class="short"><a href="#{html.escape(each.id)}">{_text(name)}</a></td>'
+            f'<td class="neutral">{_text(place)}</td><td class="{each.tone}">{_text(status)}</td>'
+            f'<td class="short">{_text(cost)}</td><td>{_text(tally)}</td></tr>'
         )
-    yield "</table></nav>"
+    yield f"</table><p>{_text(opening.total)}</p></nav>"
 
 
 def _article(report: Report) -> Iterator[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from loopwatch.base.text import one_line
+from loopwatch.views.overview import Overview
 from loopwatch.views.patch import visible
 from loopwatch.views.report import Report, Section
 from loopwatch.views.subjects import Subject
@@ -18,8 +19,11 @@ _MEANINGFUL = re.compile(
 _STARTS_A_BLOCK = re.compile(r"[-+=]|\d+[.)](?:\s|$)")
 
 
-def markdown(reports: Sequence[Report]) -> str:
-    blocks = [block for report in reports for block in _blocks(report)]
+def markdown(reports: Sequence[Report], opening: Overview | None = None) -> str:
+    blocks = []
+    if opening:
+        blocks += [*_section(Section("", table=opening.table)), as_text(opening.total)]
+    blocks += [block for report in reports for block in _blocks(report)]
     return "\n\n".join(blocks) + "\n"
 
 

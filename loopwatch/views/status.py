@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from loopwatch.core import explain, explain_external, explain_plan
+from loopwatch.core.model.landing import Whereabouts
 from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.rules import budget, steps
@@ -22,7 +23,7 @@ def whole(record: object) -> Any:
     return [whole(each) for each in record] if isinstance(record, tuple | list) else record
 
 
-def run_json(run: Run, progress: Progress | None, now: float) -> Json:
+def run_json(run: Run, progress: Progress | None, now: float, landed: Whereabouts | None = None) -> Json:
     spent = budget.spent_so_far(run, progress, now)
     bar, limits, graph = run.bar, run.budget, run.created.graph
     at_rest = run.status not in (*ACTIVE, "queued")
@@ -73,6 +74,7 @@ def run_json(run: Run, progress: Progress | None, now: float) -> Json:
         **questions.as_json(run),
         "confirmed_by": list(run.confirmed_by),
         "archived": run.archived,
+        "landed": whole(landed),
         "unreviewed": whole(run.review.unreviewed),
         "messages": list(run.pending.messages),
         "comments": comments.as_json(run),

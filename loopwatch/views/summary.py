@@ -36,6 +36,8 @@ def start_summary(run: Run, now: float) -> list[Row]:
 def done_means(run: Run) -> str:
     gate, oracle = run.settings.gate, run.settings.oracle
     facts = []
+    if run.baseline is None and (gate.done or oracle):
+        return _done_will_mean(run)
     if gate.done and verdicts.done_can_confirm(run):
         terms = ", with the tests as they are now" if holds_the_tests(run) else ""
         facts.append(f"`{gate.done.run}` turns green{terms}")
@@ -57,6 +59,15 @@ def done_means(run: Run) -> str:
     if gate.trust_new_tests:
         return f"new tests that fail on the old code and pass now; without them, your review ({why})."
     return f"your review: this run can end ready for review, never done ({why})."
+
+
+def _done_will_mean(run: Run) -> str:
+    """Only a command that is red at the baseline can confirm, and that is not measured yet."""
+    done = run.settings.gate.done
+    facts = [f"`{done.run}` turns green"] if done else []
+    if run.settings.oracle:
+        facts.append("the oracle agrees")
+    return f"{'; '.join(facts)}. If the baseline finds that so already, it takes your review."
 
 
 def _failing(run: Run) -> list[Row]:

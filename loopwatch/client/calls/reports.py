@@ -7,6 +7,7 @@ from loopwatch.client.calls import Call
 from loopwatch.views.advice import NextCommand
 from loopwatch.views.diagnosis import Finding
 from loopwatch.views.grid import Grid
+from loopwatch.views.overview import Overview
 from loopwatch.views.report import Report
 
 
@@ -26,6 +27,12 @@ class ReadReport(Call[Report], frozen=True):
     """Gives the report's parts for a terminal, which draws no chart."""
 
     run: str
+
+
+class ReadOverview(Call[Overview], frozen=True):
+    deadline_seconds: ClassVar[float] = 600
+
+    runs: list[str]
 
 
 class WriteReport(Call[str], frozen=True):

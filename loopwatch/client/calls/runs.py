@@ -7,6 +7,7 @@ from msgspec import Struct
 from loopwatch.client.calls import ActingCall, Call
 from loopwatch.client.run_value import RunValue
 from loopwatch.core.model.commands import Command
+from loopwatch.core.model.landing import Whereabouts
 from loopwatch.core.model.usage import Progress
 
 
@@ -28,6 +29,7 @@ class RunState(Struct, frozen=True):
     settings_edited: bool = False
     notes_version: str = ""  # It changes when the state file does. Only a run in view has it, and `load`.
     load: Load | None = None
+    landed: Whereabouts | None = None
 
 
 class FindRun(Call[RunState], frozen=True):

@@ -25,7 +25,7 @@ from loopwatch.client.local.board import LocalBoard
 from loopwatch.client.local.handle import LocalRun
 from loopwatch.client.local.host import LocalHost
 from loopwatch.client.local.log_file import log_path
-from loopwatch.client.local.states import OpenRuns, settings_edited, shown_progress
+from loopwatch.client.local.states import OpenRuns, landed, settings_edited, shown_progress
 from loopwatch.client.local.watching import FolderWatcher
 from loopwatch.client.run_value import RunValue
 from loopwatch.core.state.run import ACTIVE, ENDED
@@ -160,7 +160,7 @@ class ChangeTracker:
         before = self._reported.get(run.id)
         same_run = before is not None and before.state.version == handle.version
         value = before.state.value if before and same_run else RunValue.of(run)
-        state = RunState(run.id, handle.version, value, shown_progress(handle))
+        state = RunState(run.id, handle.version, value, shown_progress(handle), landed=landed(handle))
         if run.id == call.in_view:
             state = replace(
                 state,

@@ -27,6 +27,8 @@ from loopwatch.core.model import graph
 from loopwatch.core.model.events import Origin
 from loopwatch.core.model.settings import SETTINGS_FILE, Settings
 from loopwatch.plans.reading import check_dependencies
+from loopwatch.store.branches import current_branch
+from loopwatch.store.git import locate, to_name
 from loopwatch.store.notes import LARGEST_BYTES, read_items
 
 DEFAULT_PARALLEL = 2
@@ -72,12 +74,15 @@ def load_loops(
         raise BadInput(f"{where} is not valid TOML: {error}.{pasting_slip(decode(content))}") from None
     refuse_personal_keys(document, where)
     top = SettingsTable(document, where).allow(KEYS[""], KEYS)
+    in_repository = locate(folder) if folder.is_dir() else None
     origin = Origin(
         folder=str(folder),
         file=str(folder / file) if file else None,
         digest=digest_of(content) if file else None,
         flags=json.dumps(flags),
         path=os.environ.get("PATH", ""),
+        repository=to_name(os.fsencode(in_repository[0].name)) if in_repository else "",
+        branch=to_name(os.fsencode(current_branch(folder) or "")),
     )
     tables, limits = top.table("loops"), top.table("graph").allow(KEYS["graph"], KEYS)
     shared = {key: value for key, value in document.items() if key not in ("loops", "graph")}

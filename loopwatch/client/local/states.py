@@ -11,9 +11,11 @@ from loopwatch.client.errors import NoSuchRun
 from loopwatch.client.local.handle import LocalRun
 from loopwatch.client.local.host import LocalHost
 from loopwatch.client.run_value import RunValue
+from loopwatch.core.model.landing import Whereabouts
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.state.run import ENDED
 from loopwatch.store.folder import RunFolder, home, run_folder
+from loopwatch.store.landed import last_landing
 
 
 def folder_of(run_id: str) -> RunFolder:
@@ -36,10 +38,20 @@ def settings_edited(handle: LocalRun) -> bool:
     return handle.run.status not in ENDED and handle.settings_edited()
 
 
+def landed(handle: LocalRun) -> Whereabouts | None:
+    noted = last_landing(handle.folder)
+    if noted is None:
+        return None
+    from loopwatch.views.landing import where_landed
+
+    return where_landed(handle.run, noted)
+
+
 def state_of(handle: LocalRun, known_version: str = "", *, settling: bool = False) -> RunState:
     value = None if handle.version == known_version else RunValue.of(handle.run)
     progress = shown_progress(handle)
-    return RunState(handle.run.id, handle.version, value, progress, settling, settings_edited(handle))
+    edited = settings_edited(handle)
+    return RunState(handle.run.id, handle.version, value, progress, settling, edited, landed=landed(handle))
 
 
 class OpenRuns:

@@ -204,7 +204,7 @@ def _lap_gated(run: Run, lap: Lap, event: events.LapGated) -> None:
     if event.plan and event.plan.error is None:
         fold_plan.plan_read(run, lap, event.plan)
     if lap.charged:
-        _count_lap(run, lap, new_green_work=event.new_green_work)
+        _count_lap(run, lap, event)
     lap.false_claim = lap.claimed and (bool(lap.violations) or not verdicts.goal_reached(run, lap))
     if not (_counts(lap) and verdicts.goal_in_sight(run, lap)):
         _keep_if_verified(run, lap)
@@ -225,21 +225,24 @@ def _keep_if_verified(run: Run, lap: Lap) -> None:
         run.trees.checkpoint = run.trees.latest
 
 
-def _count_lap(run: Run, lap: Lap, *, new_green_work: bool) -> None:
+def _count_lap(run: Run, lap: Lap, event: events.LapGated) -> None:
     assert lap.measurement and lap.account
     measurement = lap.measurement
     lap.idle = run.settings.gate.diff and (
         not measurement.work or measurement.fingerprint in run.progress.seen
     )
     run.progress.seen.add(measurement.fingerprint)
-    run.progress.idle_laps = run.progress.idle_laps + 1 if lap.idle and not lap.credited else 0
+    if lap.credited or not lap.idle:
+        run.progress.idle_laps = 0
+    elif not event.cut_by_person:
+        run.progress.idle_laps += 1
     results = verdicts.results(run, measurement.checks, measurement.done)
     if results != run.progress.results:
         run.progress.stalled_laps = run.progress.quiet_laps = 0
-    elif new_green_work:
+    elif event.new_green_work:
         run.progress.stalled_laps = 0
         run.progress.quiet_laps += 1
-    else:
+    elif not event.cut_by_person:
         run.progress.stalled_laps += 1
     run.progress.results = results
     run.progress.crashes = run.progress.crashes + 1 if verdicts.crashed(lap) else 0

@@ -57,6 +57,8 @@ class Origin(Record, frozen=True):
     loop: str | None = None  # Its table under [loops].
     flags: str = "{}"  # The flags' values, as JSON.
     path: str = ""  # PATH at the start: an answer may come from a shell without the project's tools.
+    repository: str = ""  # The name of the folder at its top.
+    branch: str = ""  # The one that was checked out at the start.
 
 
 class PlanReading(Record, frozen=True):
@@ -172,6 +174,7 @@ class LapGated(_Event, frozen=True, tag="LapGated"):
     state_bytes: int | None = None
     advisory: bool = False  # Another tool's agent was running while this was measured.
     no_change: bool = False  # Its ticks counted though it changed no file, so no rollback goes past it.
+    cut_by_person: bool = False  # The agent had no full chance, so the lap counts as no sign of being stuck.
     new_green_work: bool = False  # It counts as progress, even if no result has changed.
     question: Question | None = None  # What the agent ended the lap by asking.
 

@@ -9,6 +9,7 @@ from rich.text import Text
 from textual import events
 
 from loopwatch.base import units
+from loopwatch.base.text import one_line
 from loopwatch.client.calls.diffs import ReadPatchStart, Span
 from loopwatch.core import explain
 from loopwatch.tui import words
@@ -55,6 +56,9 @@ class Card(Pane, Lines):
         self.entitle(f"{sign} {card.title}", f"since {units.clock(card.at, view.now)}")
         rows = [Text()] if self.inner.height > 24 else []
         rows += [*wrap(line((_lead(card), f"strong.{style}")), width), Text()]
+        if card.goal:
+            goal = line(("Goal  ", "muted"), one_line(card.goal, 2 * width - 24))
+            rows[-1:] = [*wrap(goal, width, 6), Text()]
         if card.control:
             control = line((card.control, "warning" if run.only_watched else "secondary"))
             rows += [*wrap(control, width), Text()]

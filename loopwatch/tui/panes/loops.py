@@ -1,18 +1,23 @@
-"""Every run, with those that need you first."""
+"""Every run, with those that need you first. The fewer there are, the more rows each one gets."""
 
 from rich.text import Text
 from textual import events
 
 from loopwatch.base import units
+from loopwatch.client.run_client import RunClient
 from loopwatch.core import explain
-from loopwatch.core.state.run import Run
+from loopwatch.core.rules import budget
+from loopwatch.core.state.run import Spent
 from loopwatch.tui import words
 from loopwatch.tui.lines import Lines
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.words import line
 from loopwatch.tui.wrap import wrap
+from loopwatch.views import glance
 
 _ROOM_FOR_HEADLINE = 60
+_ROOM_FOR_TOTAL = 6
+_MOST_ROWS = 4  # For one run.
 
 
 class LoopsPane(Pane, Lines):
@@ -21,12 +26,16 @@ class LoopsPane(Pane, Lines):
 
     def update(self) -> None:
         clients, damaged = list(self.view.board.clients), list(self.view.board.damaged)
+        self.foot = self._total(clients)
+        rows_each = self.body_height // (len(clients) + len(damaged))
 
         def make(index: int) -> list[Text]:
             if index >= len(clients):
                 return wrap(line((f" ✗ {damaged[index - len(clients)]}", "error")), self.columns, 3)
             client = clients[index]
-            return [words.chosen(self._row(client.run), self.columns, client is self.view.client)]
+            rows = [self._row(client), *self._details(client, rows_each - 1)]
+            rows = [words.chosen(row, self.columns, client is self.view.client) for row in rows]
+            return [*rows, Text()] if rows_each > _MOST_ROWS else rows
 
         self._name_width = min(24, max(len(each.run.name) for each in clients) + 3)
         index = clients.index(self.view.shown)
@@ -57,11 +66,41 @@ class LoopsPane(Pane, Lines):
         if index is not None and index < len(self.view.board.clients):
             self.view.select(self.view.board.clients[index])
 
-    def _row(self, run: Run) -> Text:
+    def _spent(self, client: RunClient) -> Spent:
+        return budget.spent_so_far(client.run, client.progress, self.view.now)
+
+    def _total(self, clients: list[RunClient]) -> list[Text]:
+        current = [client for client in clients if not client.run.archived]
+        if len(current) < 2 or self.inner.height < _ROOM_FOR_TOTAL:
+            return []
+        cost = glance.total_cost([self._spent(client) for client in current])
+        total = words.spread(line((f" {len(current)} loops", "muted")), _cost(cost, " in all"), self.columns)
+        return [words.rule(self.columns), total]
+
+    def _details(self, client: RunClient, room: int) -> list[Text]:
+        if room < 1:
+            return []
+        run, spent = client.run, self._spent(client)
+        place, advance = glance.place(run), glance.advance(run, spent)
+        cost = _cost(budget.cost_text(spent)) if spent.laps or spent.cost else Text()
+        activity = glance.activity(run, client.progress, client.state.landed)
+        doing = line((activity, "secondary" if run.status == "running" else "muted"))
+        if self.columns >= _ROOM_FOR_HEADLINE:
+            # The first row has the reason for a halt already.
+            parts = [line((place, "muted")), line(advance), cost, None if run.escalation else doing]
+            return [line("  ", words.joined(parts, "   "))]
+        figures = words.spread(line("  ", advance), cost, self.columns - 1)
+        rows = [figures, line("  ", doing)] if activity else [figures]
+        if room > len(rows):
+            rows.insert(0, line("  ", (place, "muted")))
+        return rows[:room]
+
+    def _row(self, client: RunClient) -> Text:
+        run = client.run
         sign, style = words.status_look(run)
         name = line((sign, style), " ", run.name)
         if self.columns < _ROOM_FOR_HEADLINE:
-            return words.spread(name, line((self._standing(run), style)), self.columns - 1)
+            return words.spread(name, line((self._standing(client), style)), self.columns - 1)
         return line(
             words.fitted(name, self._name_width),
             (f" {explain.status_word(run):<17}", style),
@@ -71,9 +110,18 @@ class LoopsPane(Pane, Lines):
             ),
         )
 
-    def _standing(self, run: Run) -> str:
+    def _standing(self, client: RunClient) -> str:
+        run = client.run
+        if client.state.landed:
+            return "merged" if client.state.landed.how == "merged" else "landed"
         if run.status == "running" and run.last:
             return f"{run.last.number}/{run.budget.laps}" if run.budget.laps else f"lap {run.last.number}"
         if run.status == "blocked" and run.bar and run.bar.until:
             return f"to {units.clock(run.bar.until, self.view.now)}"
         return "review" if run.reason == "unconfirmed" else explain.status_word(run)
+
+
+def _cost(text: str, after: str = "") -> Text:
+    if text == units.UNKNOWN:
+        return line(("cost unknown", "muted"))
+    return line(text, (after, "muted"))

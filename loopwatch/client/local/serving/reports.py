@@ -5,8 +5,9 @@ from dataclasses import replace
 from loopwatch.client.calls import reports as calls
 from loopwatch.client.local import why
 from loopwatch.client.local.host import LocalHost, serves
-from loopwatch.client.local.report import render, report_of
+from loopwatch.client.local.report import overview_of, render, report_of
 from loopwatch.client.local.states import open_run
+from loopwatch.views.overview import Overview
 from loopwatch.views.report import Report
 
 
@@ -19,6 +20,12 @@ def ask_why(host: LocalHost, call: calls.AskWhy) -> calls.Why:
 def read_report(host: LocalHost, call: calls.ReadReport) -> Report:
     report = report_of(open_run(call.run))
     return replace(report, sections=tuple(replace(section, curve=None) for section in report.sections))
+
+
+@serves
+def read_overview(host: LocalHost, call: calls.ReadOverview) -> Overview:
+    handles = [open_run(run_id) for run_id in call.runs]
+    return overview_of(handles, [report_of(handle) for handle in handles])
 
 
 @serves

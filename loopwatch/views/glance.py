@@ -1,0 +1,68 @@
+"""A run in a few words, for the lists: where it works, how far it is, what it is doing, and its cost."""
+
+import posixpath
+from collections.abc import Sequence
+
+from loopwatch.base.text import count, one_line
+from loopwatch.core.model.landing import Whereabouts
+from loopwatch.core.model.usage import Progress
+from loopwatch.core.rules import budget
+from loopwatch.core.state.run import ACCEPTED, Run, Spent
+from loopwatch.views import doubts
+from loopwatch.views.landing import landed_words
+
+
+def place(run: Run) -> str:
+    """Gives the repository and the branch that the run began on, as in "shop · main"."""
+    origin = run.created.origin
+    parts = [origin.repository or posixpath.basename(origin.folder), origin.branch]
+    if run.settings.worktree:
+        parts.append("worktree")
+    return one_line(" · ".join(filter(None, parts)))
+
+
+def advance(run: Run, spent: Spent) -> str:
+    """As in "3/8 items" with a plan, and otherwise "5 laps"."""
+    items = [entry for entry in run.items if entry.standing not in ("prior", "optional", "dropped")]
+    if not items:
+        return count(spent.laps, "lap")
+    words = f"{sum(entry.closed for entry in items)}/{len(items)} items"
+    if parked := sum(entry.standing == "parked" for entry in items):
+        words += f", {parked} parked"
+    return words
+
+
+def activity(run: Run, progress: Progress | None, landed: Whereabouts | None) -> str:
+    """Says what is going on, or what is left for a person. It is empty where the status says it all."""
+    if run.status == "running":
+        return _at_work(run, progress)
+    if landed:
+        return one_line(landed_words(landed))
+    if run.status in ACCEPTED:
+        return "not landed"
+    if run.escalation:
+        return doubts.in_brief(run) or one_line(run.escalation.why)
+    return ""
+
+
+def _at_work(run: Run, progress: Progress | None) -> str:
+    if run.baseline is None:
+        return "measuring the baseline"
+    if progress is None or run.last is None or progress.attempt != run.last.attempt:
+        return ""
+    if progress.log:
+        return one_line(f"gate: {progress.tool or 'measuring'}")
+    return one_line(progress.tool or "agent at work")
+
+
+def total_cost(spends: Sequence[Spent]) -> str:
+    """A run whose cost is unknown makes the sum a floor, and never counts as zero."""
+    known = [each.cost for each in spends if each.cost is not None]
+    total = Spent(
+        laps=sum(each.laps for each in spends),
+        cost=sum(known) if known else None,
+        estimated=any(each.estimated for each in spends),
+        notional=any(each.notional for each in spends),
+        partial=any(each.partial or (each.laps > 0 and each.cost is None) for each in spends),
+    )
+    return budget.cost_text(total)
