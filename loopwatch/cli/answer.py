@@ -44,7 +44,7 @@ def approve(
             raise
         if not (has_terminal() and agreed(f"{refused} Measure it again?", yes)):
             raise Refused(f"{refused} Run `loopwatch recheck`, or approve with --anyway.") from None
-        _recheck(client)
+        recheck_and_exit(client)
     conclude(client)
 
 
@@ -83,10 +83,10 @@ def stop(run: RunName = None, yes: Yes = False) -> None:
 
 def recheck(run: RunName = None, anyway: Anyway = False) -> None:
     """Measure a waiting run's tree again, with no agent, and exit with its code."""
-    _recheck(find_run(run), anyway)
+    recheck_and_exit(find_run(run), anyway)
 
 
-def _recheck(client: RunClient, anyway: bool = False) -> None:
+def recheck_and_exit(client: RunClient, anyway: bool = False) -> None:
     send(client, commands.Recheck(), anyway)
     _await_recheck(client)
     raise typer.Exit(1 if client.run.status == "paused" else steps.exit_code(client.run))

@@ -19,6 +19,7 @@ GROUPS = {
     },
     "Answer": dict.fromkeys(("approve", "retry", "stop", "recheck", "accept", "revert"), "answer"),
     "Talk with the agent": dict.fromkeys(("answer", "message"), "talk"),
+    "Step in": dict.fromkeys(("shell", "chat"), "step_in"),
     "Review": dict.fromkeys(("comment", "send-back"), "review"),
     "Settle a parked item": dict.fromkeys(("free", "drop", "finish"), "items"),
     "Steer": dict.fromkeys(("pause", "resume", "extend", "cut", "reload", "rewind"), "steer"),

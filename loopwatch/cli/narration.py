@@ -12,7 +12,7 @@ from loopwatch.core import explain, explain_external, explain_plan
 from loopwatch.core.model import commands
 from loopwatch.core.rules import budget, items
 from loopwatch.core.state.run import ACTIVE, ENDED, Run
-from loopwatch.views import advice, notices, parked, questions
+from loopwatch.views import advice, notices, parked, questions, visits
 from loopwatch.views.doubts import doubt_subjects
 from loopwatch.views.escalation import EscalationCard, card_of, fact_in_words
 from loopwatch.views.landing import landed_words
@@ -86,6 +86,7 @@ def _facts(client: RunClient, now: float) -> list[tuple[str, str]]:
         *_doubts(run, now),
         *questions.status_rows(run),
         ("Spent", ", ".join(gauges)),
+        ("Spent in chat", visits.chat_spend(run)),
         ("Forecast", f"{ahead.limit} ends it first, at about {units.clock(ahead.at, now)}" if ahead else ""),
         *notices.status_rows(run),
         ("Unread", explain.diff_size(run.review.unreviewed) if run.review.unreviewed.files else ""),

@@ -77,6 +77,7 @@ class RunFolder:
         self.oracle = path / "oracle"  # The pinned copy.
         self.scratch = path / "scratch"
         self.caller_lock = path / "next.lock"  # Held by a `loopwatch next` that waits for a lap.
+        self.visit_lock = path / "visit.lock"  # Held while a person has a shell or a chat open in the tree.
         self.told = path / "told"  # `loopwatch next` has told its loop how the run ended.
         self.landed = path / "landed"  # Says what `land` last put on a branch.
         self.worktree = self.home / "worktrees" / self.id  # The top of it, for a run that has one.

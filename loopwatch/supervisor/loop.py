@@ -8,7 +8,8 @@ from typing import assert_never
 
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.core.model import events
-from loopwatch.core.rules import external, steps
+from loopwatch.core.rules import external, steps, visits
+from loopwatch.process.locks import is_locked
 from loopwatch.process.tree_lock import TreeLock
 from loopwatch.store.folder import RunFolder
 from loopwatch.store.run_secrets import remember_secrets
@@ -51,6 +52,7 @@ def _take_charge(context: RunContext, source: LapSource) -> None:
 
 def _drive(context: RunContext, source: LapSource) -> None:
     while True:
+        _end_lost_visit(context)
         take_requests(context)
         step = source.next_step(time.time())
         if isinstance(step, steps.Rest):
@@ -58,6 +60,11 @@ def _drive(context: RunContext, source: LapSource) -> None:
         with contextlib.suppress(gating.Cancelled):
             if not source.carry_out(step):
                 _carry_out(context, step)
+
+
+def _end_lost_visit(context: RunContext) -> None:
+    if visits.open_visit(context.run) and not is_locked(context.folder.visit_lock):
+        context.record(events.VisitLost(time.time()))
 
 
 def _carry_out(context: RunContext, step: external.AnyStep) -> None:

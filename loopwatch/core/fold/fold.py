@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from loopwatch.base.text import count
 from loopwatch.core.fold import fold_conversation, fold_doubts, fold_plan
 from loopwatch.core.fold.fold_requests import granted
-from loopwatch.core.model import events
+from loopwatch.core.model import commands, events
 from loopwatch.core.model.settings import Budget
 from loopwatch.core.model.usage import AgentResult, Usage
 from loopwatch.core.rules import verdicts
@@ -87,6 +87,9 @@ def apply(run: Run, event: events.Event) -> None:
             run.backoff.agents.pop(event.agent, None)
         case events.PauseBegan():
             run.status, run.note, run.pending.pause = "paused", event.why, None
+            run.conversation.paused_for_visit = event.for_visit
+        case events.VisitLost():
+            fold_conversation.stepped_out(run, commands.StepOut(), event.at)
         case events.Escalated():
             _escalated(run, event)
         case events.Confirmed():

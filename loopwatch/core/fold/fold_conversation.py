@@ -1,10 +1,10 @@
-"""The part of `fold` that questions, their answers and standing messages change."""
+"""The part of `fold` that questions, their answers, standing messages and visits change."""
 
 from loopwatch.core.fold import fold_plan
 from loopwatch.core.model import commands
 from loopwatch.core.model.questions import Question
-from loopwatch.core.rules import budget, comments, doubts, questions
-from loopwatch.core.state.conversation import AskedQuestion, StandingMessage
+from loopwatch.core.rules import budget, comments, doubts, questions, visits
+from loopwatch.core.state.conversation import AskedQuestion, StandingMessage, Visit
 from loopwatch.core.state.run import Lap, Run
 
 
@@ -57,6 +57,20 @@ def leave_all_to_agent(run: Run) -> None:
 def _settle(run: Run, asked: AskedQuestion, answer: str | None) -> None:
     asked.answer = answer.strip() if answer else None
     asked.left_to_agent, asked.removed, asked.answered_after = answer is None, False, len(run.laps)
+
+
+def stepped_in(run: Run, command: commands.StepIn, who: str, now: float) -> None:
+    if lost := visits.open_visit(run):
+        lost.ended_at = now  # Its lock was free, or this one could not have begun.
+    run.conversation.visits.append(Visit(command.kind, who, now))
+
+
+def stepped_out(run: Run, command: commands.StepOut, now: float) -> None:
+    if visit := visits.open_visit(run):
+        visit.ended_at, visit.changed, visit.usage = now, command.changed, command.usage
+    if visits.is_held(run):
+        run.status, run.note = "running", None
+        run.pending.recheck = run.pending.recheck or command.recheck
 
 
 def message_kept(run: Run, text: str) -> None:

@@ -30,6 +30,10 @@ def granted(run: Run, event: events.RequestGranted) -> None:
             _resume(run)
         case commands.AnswerQuestion():
             fold_conversation.question_answered(run, command, event.at)
+        case commands.StepIn():
+            fold_conversation.stepped_in(run, command, event.request.who, event.at)
+        case commands.StepOut():
+            fold_conversation.stepped_out(run, command, event.at)
         case commands.RemoveMessage():
             fold_conversation.message_removed(run, command.id)
         case commands.Message(keep=True):

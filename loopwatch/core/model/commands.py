@@ -7,6 +7,8 @@ from loopwatch.core.model.measurement import Protection
 from loopwatch.core.model.record import Record
 from loopwatch.core.model.review import CodeSpot
 from loopwatch.core.model.settings import Settings
+from loopwatch.core.model.usage import Usage
+from loopwatch.core.model.visits import VisitKind
 
 
 class More(Record, frozen=True):
@@ -63,6 +65,18 @@ class AnswerQuestion(_Command, frozen=True, tag="AnswerQuestion"):
     id: str
     text: str | None  # None leaves the matter to the agent.
     replaces: bool = False  # The person knows that it has an answer, and is changing that.
+
+
+class StepIn(_Command, frozen=True, tag="StepIn"):
+    """Holds the loop for as long as the sender holds the run's visit lock."""
+
+    kind: VisitKind
+
+
+class StepOut(_Command, frozen=True, tag="StepOut"):
+    changed: int | None = None  # How many files.
+    usage: Usage = Usage()  # Of a chat.
+    recheck: bool = False  # The tree is measured before the loop goes on.
 
 
 class Extend(_Command, frozen=True, tag="Extend"):
@@ -188,6 +202,8 @@ Command = (
     | Message
     | RemoveMessage
     | AnswerQuestion
+    | StepIn
+    | StepOut
     | Extend
     | CutLap
     | AcceptFile

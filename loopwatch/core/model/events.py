@@ -244,6 +244,11 @@ class WaitEnded(_Event, frozen=True, tag="WaitEnded"):
 
 class PauseBegan(_Event, frozen=True, tag="PauseBegan"):
     why: str
+    for_visit: bool = False
+
+
+class VisitLost(_Event, frozen=True, tag="VisitLost"):
+    """The program that held a shell or a chat open has gone without stepping out."""
 
 
 class Escalated(_Event, frozen=True, tag="Escalated"):
@@ -329,6 +334,7 @@ Event = (
     | WaitStarted
     | WaitEnded
     | PauseBegan
+    | VisitLost
     | Escalated
     | Confirmed
     | Stopped

@@ -199,11 +199,18 @@ def is_held_by_items(run: Run) -> bool:
 
 
 def goes_on_after_recheck(run: Run) -> bool:
-    """Nobody asked for this recheck: it followed a settled item, or a plan with nothing open."""
-    asked = [each.request.command for each in run.answers if not isinstance(each.request.command, COMMENTING)]
+    """Nobody asked for this recheck: it followed a settled item, a visit, or a plan with nothing open."""
+    asked = [each.request.command for each in run.answers if _bears_on_a_recheck(each.request.command)]
     if not asked:
         return bool(run.settings.plan) and not run.source.runs_unasked
-    return isinstance(asked[-1], commands.SettleItem | commands.Release)
+    return isinstance(asked[-1], commands.SettleItem | commands.Release | commands.StepOut)
+
+
+def _bears_on_a_recheck(command: commands.Command) -> bool:
+    if isinstance(command, commands.StepOut):
+        return command.recheck
+    only_talk = (commands.StepIn, commands.Message, commands.RemoveMessage, commands.AnswerQuestion)
+    return not isinstance(command, (*COMMENTING, *only_talk))
 
 
 def parked_item_named(run: Run, words: str) -> str:

@@ -20,6 +20,7 @@ from loopwatch.core.rules import (
     questions,
     rollbacks,
     verdicts,
+    visits,
 )
 from loopwatch.core.state.run import ACCEPTED, ACTIVE, ENDED, REFUSALS, Run
 
@@ -80,8 +81,10 @@ def why_closed(run: Run, command: commands.Command) -> str | None:
     if why := external_permissions.refusal(run, command):
         return why
     match command:
-        case commands.AcceptConditions():
+        case commands.AcceptConditions() | commands.StepOut():
             return None
+        case commands.StepIn():
+            return visits.why_not_step_in(run, command.kind)
         case commands.MarkRead():
             return None if run.baseline else "There is nothing to read yet."
         case commands.AddComment() | commands.EditComment() | commands.CloseComment():
@@ -163,6 +166,8 @@ def _refuse_steering(run: Run, command: commands.Command) -> str | None:
     match command:
         case commands.Pause() if run.status not in ("running", "blocked"):
             return f"Only a running loop can be paused. {_is(run)}"
+        case commands.Resume() if visits.is_held(run):
+            return f"The loop is held, since {run.note}. It goes on when that is closed."
         case commands.Resume() if run.reason == "asked":
             return f"{_is(run)} The agent has a question: answer it, or retry or stop."
         case commands.Resume() if run.status == "waiting":

@@ -10,7 +10,17 @@ from loopwatch.core import explain, explain_plan
 from loopwatch.core.model import events
 from loopwatch.core.model.measurement import Measurement, Violation
 from loopwatch.core.model.plan import ParkReason
-from loopwatch.core.rules import baseline, blocks, budget, comments, doubts, items, questions, verdicts
+from loopwatch.core.rules import (
+    baseline,
+    blocks,
+    budget,
+    comments,
+    doubts,
+    items,
+    questions,
+    verdicts,
+    visits,
+)
 from loopwatch.core.state.run import ACCEPTED, ACTIVE, Lap, Run, subjects
 
 CRASHES_BEFORE_BROKEN = 3
@@ -261,6 +271,8 @@ def go_on(run: Run, now: float) -> Step:
         return Note(events.PauseBegan(now, run.pending.pause))
     if run.last and run.last.recheck and not run.last.answered and not items.goes_on_after_recheck(run):
         return Note(events.PauseBegan(now, f"the recheck found: {explain.finding(run.last)}"))
+    if visit := visits.open_visit(run):
+        return Note(events.PauseBegan(now, visits.why_held(visit), for_visit=True))
     if agent is not None:
         entry = None if comments.owed(run) else items.next_item(run)  # Comments get a lap of their own.
         return StartLap(agent, entry.item.id if entry else None)

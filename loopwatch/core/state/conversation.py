@@ -1,8 +1,10 @@
-"""What the agent has asked, and what a person has said that is to outlast one lap."""
+"""What the agent has asked, what a person has said that outlasts one lap, and when they stepped in."""
 
 from dataclasses import dataclass, field
 
 from loopwatch.core.model.questions import Question
+from loopwatch.core.model.usage import Usage
+from loopwatch.core.model.visits import VisitKind
 
 
 @dataclass(slots=True)
@@ -28,6 +30,22 @@ class StandingMessage:
 
 
 @dataclass(slots=True)
+class Visit:
+    kind: VisitKind
+    who: str
+    started_at: float
+    ended_at: float | None = None
+    changed: int | None = None  # How many files. None where that is not known.
+    usage: Usage = field(default_factory=Usage)
+
+    @property
+    def is_open(self) -> bool:
+        return self.ended_at is None
+
+
+@dataclass(slots=True)
 class Conversation:
     questions: list[AskedQuestion] = field(default_factory=list)
     standing: list[StandingMessage] = field(default_factory=list)
+    visits: list[Visit] = field(default_factory=list)
+    paused_for_visit: bool = False  # The last pause was for one, and ends with it.
