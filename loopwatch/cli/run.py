@@ -32,6 +32,10 @@ def run(
     detach: Detach = False,
     headless: Headless = False,
     loop: Annotated[str | None, typer.Option(metavar="NAME", help="Run one of the file's loops.")] = None,
+    issue: Annotated[
+        str | None, typer.Option(metavar="N", help="Take the goal from this GitHub issue, with gh.")
+    ] = None,
+    yes: common.Yes = False,
 ) -> None:
     """Start a loop and watch it."""
     from loopwatch.client.calls.starting import StartLoops
@@ -39,7 +43,14 @@ def run(
 
     if detach and headless:
         raise BadInput("Give --detach or --headless, not both.")
+    if issue is not None and (goal is not None or "prompt" in flags.values):
+        raise BadInput("--issue gives the goal, so give no other goal and no --prompt.")
     host = common.host()
+    if issue is not None:
+        from loopwatch.cli.issue import goal_from_issue
+
+        common.refuse_if_read_only()
+        goal = goal_from_issue(host, issue, yes)
     states = host.ask(StartLoops(flags.choice(goal=goal, only=loop)))
     attend([RunClient(host, state) for state in states], detach=detach, headless=headless)
 

@@ -18,6 +18,7 @@ def settings_text(draft: Draft) -> str:
         else _line("goal", draft.goal, "Add CSV export.", 'or: prompt = "PROMPT.md"'),
         _line("state", draft.state, "STATE.md", "the agent's notes, carried from lap to lap"),
         _line("plan", draft.plan, "PLAN.md", "checkboxes or a prd.json: one item a lap"),
+        *_if_given(draft),
         _line("notify", "", "ntfy://my-topic", "an Apprise URL, or a command that reads JSON"),
         "\n[agent]",
         _line(
@@ -42,6 +43,15 @@ def settings_text(draft: Draft) -> str:
         _line("cost", _number(draft.cost), 25, "US dollars; no default on a subscription"),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _if_given(draft: Draft) -> list[str]:
+    lines = []
+    if draft.name:
+        lines.append(_line("name", draft.name, "", "by default, the folder's"))
+    if draft.worktree:
+        lines.append(_line("worktree", True, False, "it works in a git worktree of its own"))
+    return lines
 
 
 def _number(typed: str) -> int | str:

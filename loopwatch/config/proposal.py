@@ -33,6 +33,8 @@ class Draft:
     laps: str = ""
     cost: str = ""
     time: str = ""
+    name: str = ""
+    worktree: bool = False
 
 
 def propose(project: Project, tests: Sequence[str], agents: Sequence[str], goal: str = "") -> Draft:

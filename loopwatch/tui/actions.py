@@ -3,7 +3,7 @@
 This is imported at the first key, and each page when it is first opened, to keep the first frame early.
 """
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
@@ -36,7 +36,7 @@ class Actions:
 
     async def perform(self, action: str) -> None:
         """It returns when what it opened is ready for the next key."""
-        opened: Screen[Any] | AwaitMount | None = getattr(self, f"do_{action}")()
+        opened: Screen[Any] | Awaitable[None] | None = getattr(self, f"do_{action}")()
         if opened:
             await (self.app.push_screen(opened) if isinstance(opened, Screen) else opened)
 
@@ -101,6 +101,11 @@ class Actions:
             return questions.revert(subject, self.send)
         self.send(commands.RevertFile(subject.id))  # The lap's snapshot keeps what this takes back.
         return None
+
+    def do_land(self) -> Awaitable[None]:
+        from loopwatch.tui.landing import LandingErrand
+
+        return LandingErrand(self.app, self.view.shown).offer()
 
     # Steer.
 

@@ -2,6 +2,7 @@
 
 from loopwatch.core.model import commands
 from loopwatch.core.rules import items, permissions, questions
+from loopwatch.core.state.run import ENDED
 from loopwatch.tui.keys import ACTIONS
 from loopwatch.tui.view import View
 
@@ -88,6 +89,10 @@ def _on_screen(view: View, action: str) -> str | None:
             return "It will pause after the gate."
         case "rewind" if view.lap and (view.lap.recheck or view.lap.after is None):
             return "Choose a lap that the gate has measured, or the baseline."
+        case "land" if run.status not in ENDED:
+            return "Land the work once the run is done, approved or stopped."
+        case "land" if run.status == "stopped" and not run.verified_laps:
+            return "No lap of this run was verified, so there is nothing to land."
         case "take_over":
             return permissions.why_not_take_over(run, view.now)
         case "reload" if not view.settings_edited:

@@ -40,6 +40,7 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("next_file", "f", "next file", "Choose the next file in question"),
         Action("accept", "A", "accept", "Accept the chosen file, for the whole run", acts=True),
         Action("revert", "X", "revert", "Revert the chosen file", acts=True),
+        Action("land", "B", "land", "Land the work: merge, pull request or branch", footer=True, acts=True),
     ),
     "Steer": (
         Action("try_now", "t", "try now", "Try now, before the limit resets", footer=True, acts=True),

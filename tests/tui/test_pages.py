@@ -5,7 +5,7 @@ import contextlib
 import time
 
 import pytest
-from textual.widgets import Input, TextArea
+from textual.widgets import Input
 
 from loopwatch.client import seen
 from loopwatch.tui import terminal
@@ -159,11 +159,11 @@ async def test_the_form_proposes_a_loop_refuses_a_mistake_and_then_starts_it(ins
         assert form.query_one("#done").value == ""
         form.query_one("#agent").value = inside_project.agent("touch made")
         form.query_one("#done").value = "test -e made"
-        form.query_one(TextArea).text = "no-such-program"
+        form.query_one("#checks").text = "no-such-program"
         await person.press("ctrl+s")
         await person.sees("✗ ")
         assert not (inside_project.tree / "loopwatch.toml").exists()
-        form.query_one(TextArea).text = "true"
+        form.query_one("#checks").text = "true"
         await person.press("ctrl+s")
         await person.until(lambda: person.app.screen is person.app.dashboard and person.app.view.client)
     assert inside_project.wait_for("done")["goal"] == "Go"

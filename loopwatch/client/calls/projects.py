@@ -21,7 +21,7 @@ class ProposedLoop(Struct, frozen=True):
 
 
 class ProposeLoop(Call[ProposedLoop], frozen=True):
-    pass
+    folder: str = ""  # As it was typed. By default, the current one.
 
 
 class StartDraft(ActingCall[str], frozen=True):
@@ -29,6 +29,7 @@ class StartDraft(ActingCall[str], frozen=True):
 
     draft: Draft
     save: bool
+    folder: str = ""
 
 
 class WrittenSettings(Struct, frozen=True):

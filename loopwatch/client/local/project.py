@@ -127,7 +127,9 @@ def saved_draft(folder: Path) -> Draft:
     for name in (field.name for field in fields(Draft)):
         table = document.get(_TABLE_OF[name]) if name in _TABLE_OF else document
         value = table.get("name" if name == "agent" else name) if isinstance(table, dict) else None
-        if value is not None:
+        if name == "worktree":
+            values[name] = value is True
+        elif value is not None:
             values[name] = tuple(map(shown, several(value))) if name == "checks" else shown(value)
     return Draft(**values)
 
@@ -175,7 +177,7 @@ def _as_flags(draft: Draft, saved: Draft) -> dict[str, Any]:
             "agent": draft.command,
             "command": draft.agent,
         }
-        if value or name == "checks":
+        if value or name in ("checks", "worktree"):
             table = flags.setdefault(_TABLE_OF[name], {}) if name in _TABLE_OF else flags
             table["name" if name == "agent" else name] = list(value) if name == "checks" else value
         elif not replaced.get(name):

@@ -1,9 +1,12 @@
-"""A form that proposes a loop for this folder, as `loopwatch init` does, and starts it."""
+"""A form that proposes a loop for a folder, as `loopwatch init` does, and starts it."""
 
+import posixpath
 from dataclasses import replace
+from functools import partial
 from typing import ClassVar
 
 from rich.text import Text
+from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, VerticalScroll
@@ -17,9 +20,15 @@ from loopwatch.config.proposal import Draft
 from loopwatch.core.model.settings import AGENT_NAMES, SETTINGS_FILE
 from loopwatch.tui.background import ask_in_background
 from loopwatch.tui.pages.page import Page
+from loopwatch.tui.text_box import TextBox
 
+_ROOM_FOR_GAPS = 32
 _HINTS = {
-    "goal": "What to do. The agent gets it word for word on every lap.",
+    "folder": "The project to work on. What is proposed below follows it.",
+    "name": "What the lists and alerts call this loop.",
+    "plan": "A file of checkboxes, JSON or YAML. The agent gets one item a lap.",
+    "worktree": "The agent works in a git worktree, so your own files stay as they are.",
+    "goal": "What to do. The agent gets it on every lap. ctrl+j is a new line, and ctrl+g opens your editor.",
     "done": "Fails now, and passes when the goal is met. With none, the run ends in your review.",
     "checks": "One command a line. Each must pass after every lap.",
     "agent": f"One of {', '.join(AGENT_NAMES)}; or a command that reads the prompt on stdin.",
@@ -42,6 +51,15 @@ class MarkedCheckbox(Checkbox):
         self.watch_value()
 
 
+class GoalBox(TextBox):
+    def on_key(self, event: events.Key) -> None:
+        """Enter moves on, as it does in the form's other fields."""
+        if event.key == "enter":
+            event.prevent_default()
+            event.stop()
+            self.screen.focus_next()
+
+
 class NewLoopPage(Page[str | None]):
     DEFAULT_CSS = """
     NewLoopPage > #form { padding: 1 2 0 2; max-width: 110; }
@@ -50,10 +68,15 @@ class NewLoopPage(Page[str | None]):
     NewLoopPage .field > Label { text-align: right; padding-right: 2; }
     NewLoopPage Input, NewLoopPage TextArea { width: 1fr; padding: 0; background: $foreground 8%; }
     NewLoopPage Input:focus, NewLoopPage TextArea:focus { background: $primary 20%; }
-    NewLoopPage TextArea { height: 3; }
+    NewLoopPage #checks { height: 3; }
+    NewLoopPage #goal { max-height: 5; }
+    NewLoopPage #name { width: 20; }
+    NewLoopPage.-short .field { margin-bottom: 0; }
+    NewLoopPage.-short #actions { margin: 1 0; }
     NewLoopPage #found { color: $text-muted; margin-bottom: 1; }
     NewLoopPage #start { margin: 0 2 0 8; color: $background; }
-    NewLoopPage #save { background: $background; }
+    NewLoopPage MarkedCheckbox { background: $background; }
+    NewLoopPage #worktree { margin-left: 2; }
     NewLoopPage #hint { color: $text-muted; margin-left: 8; }
     NewLoopPage #problem { color: $error; margin-left: 8; }
     """
@@ -67,7 +90,10 @@ class NewLoopPage(Page[str | None]):
         super().__init__()
         self._host = host
         self._draft = Draft()
-        self._saved = self._proposed = self._starting = self._done_is_proposed = False
+        self._folder = ""  # The one that the proposal is for, as its box shows it.
+        self._filled: dict[str, str] = {}  # What the proposal put in each box.
+        self._saved = self._proposed = self._starting = False
+        self._for_the_proposed_goal: set[str] = set()
 
     def body(self) -> ComposeResult:
         """The form opens empty and at once, so that the keys typed next land in it."""
@@ -77,7 +103,8 @@ class NewLoopPage(Page[str | None]):
 
         with VerticalScroll(id="form", can_focus=False):
             yield Static("Looking at the folder…", id="found")
-            yield Horizontal(*field("goal"), classes="field")
+            yield Horizontal(*field("folder"), *field("name"), classes="field")
+            yield Horizontal(Label("Goal"), GoalBox(id="goal"), classes="field")
             yield Horizontal(*field("done", "none: it ends in your review"), classes="field")
             checks = TextArea(id="checks", compact=True, highlight_cursor_line=False)
             yield Horizontal(Label("Checks"), checks, classes="field")
@@ -88,7 +115,9 @@ class NewLoopPage(Page[str | None]):
                 *field("time", "8h"),
             )
             yield Horizontal(*limits, classes="field")
-            with Horizontal(classes="field"):
+            worktree = MarkedCheckbox("In a worktree", id="worktree", compact=True)
+            yield Horizontal(*field("plan", "none"), worktree, classes="field")
+            with Horizontal(classes="field", id="actions"):
                 yield Button("Start", "primary", id="start", compact=True)
                 yield MarkedCheckbox(f"Save as {SETTINGS_FILE}", True, id="save", compact=True)
             yield Static(id="problem")
@@ -97,40 +126,88 @@ class NewLoopPage(Page[str | None]):
     def on_mount(self) -> None:
         self.entitle("New loop")
         self._say("")
-        ask_in_background(self, self._host, ProposeLoop(), self._propose, self._say)
+        ask_in_background(self, self._host, ProposeLoop(), partial(self._propose, ""), self._say)
 
-    def _propose(self, proposed: ProposedLoop) -> None:
+    def on_resize(self) -> None:
+        self.set_class(self.size.height < _ROOM_FOR_GAPS, "-short")
+
+    def _box(self, name: str) -> Input:
+        return self.query_one(f"#{name}", Input)
+
+    def _propose(self, typed_folder: str, proposed: ProposedLoop) -> None:
         """Fills in what the person has not typed already."""
-        draft, found = proposed.draft, proposed.found
+        draft, found, earlier = proposed.draft, proposed.found, self._filled
+        worktree = self.query_one("#worktree", MarkedCheckbox)
+        if worktree.value == self._draft.worktree:
+            worktree.value = draft.worktree
         self._draft, self._saved, self._proposed = draft, proposed.saved, True
+        self._folder = typed_folder
         if proposed.saved:
             found = f"From {SETTINGS_FILE}, which stays as it is. What you change holds for this run."
+        self._say("")
         self.entitle("New loop", Text(one_line(proposed.folder), "muted"))
         self.query_one("#found", Static).update(Text(found))
-        self.query_one(MarkedCheckbox).display = not proposed.saved
-        goal, checks = self.query_one("#goal", Input), self.query_one(TextArea)
-        self._done_is_proposed = not (proposed.saved or self.query_one("#done", Input).value)
-        values = {"goal": draft.goal, "done": draft.done, "agent": draft.command or draft.agent}
-        values |= {"laps": draft.laps, "cost": draft.cost, "time": draft.time}
-        if goal.value and self._done_is_proposed:
-            values["done"] = ""  # It fits only the proposed goal.
-        for box in self.query(Input):
-            if not box.value:
-                box.value = values[box.id or ""]
+        self.query_one("#save").display = not proposed.saved
+        self._box("folder").placeholder = one_line(proposed.folder)
+        self._box("name").placeholder = one_line(posixpath.basename(proposed.folder))
+
+        self._filled = {
+            "name": draft.name,
+            "goal": draft.goal,
+            "done": draft.done,
+            "checks": "\n".join(draft.checks),
+            "agent": draft.command or draft.agent,
+            "laps": draft.laps,
+            "cost": draft.cost,
+            "time": draft.time,
+            "plan": draft.plan,
+        }
+        typed = {name for name in self._filled if self._value(name) not in ("", earlier.get(name))}
+        # A settings file's values are the person's own, and hold for any goal.
+        self._for_the_proposed_goal = set() if proposed.saved else {"done", "plan"} - typed
+        for name in self._filled.keys() - typed:
+            box = self.query_one(f"#{name}")
+            if isinstance(box, TextArea):
+                box.text = self._filled[name]
+            elif isinstance(box, Input):
+                box.value = self._filled[name]
                 box.select_all()
-        checks.text = checks.text or "\n".join(draft.checks)
-        if source := draft.prompt or draft.plan:
-            goal.placeholder = f"as {source} says"
+        goal = self.query_one(GoalBox)
+        if "goal" not in typed:
+            goal.select_all()
+        source = draft.prompt or draft.plan
+        goal.placeholder = f"as {source} says" if source else ""
+        self._follow_the_goal()
+
+    def _value(self, name: str) -> str:
+        box = self.query_one(f"#{name}")
+        assert isinstance(box, Input | TextArea)
+        return box.text.strip() if isinstance(box, TextArea) else box.value.strip()
+
+    def _follow_the_folder(self) -> bool:
+        """Asks for a new proposal if the folder has been changed, and tells whether it has."""
+        typed = self._value("folder")
+        if typed == self._folder:
+            return False
+        ask_in_background(self, self._host, ProposeLoop(typed), partial(self._propose, typed), self._say)
+        return True
+
+    def _follow_the_goal(self) -> None:
+        """The proposed `done` and plan fit only the proposed goal: old tests prove no new feature."""
+        is_proposed = self._value("goal") in ("", self._draft.goal)
+        for name in self._for_the_proposed_goal:
+            self._box(name).value = self._filled[name] if is_proposed else ""
 
     def on_descendant_focus(self) -> None:
-        self._done_is_proposed &= self.focused is not self.query_one("#done")
-        self.query_one("#hint", Static).update(Text(_HINTS.get((self.focused and self.focused.id) or "", "")))
+        name = (self.focused and self.focused.id) or ""
+        self._for_the_proposed_goal.discard(name)
+        self.query_one("#hint", Static).update(Text(_HINTS.get(name, "")))
+        if name != "folder":
+            self._follow_the_folder()
 
-    def on_input_changed(self, event: Input.Changed) -> None:
-        """The proposed `done` fits only the proposed goal: old tests that turn green prove no new feature."""
-        done = self.query_one("#done", Input)
-        if event.input.id == "goal" and self._done_is_proposed:
-            done.value = self._draft.done if event.value.strip() in ("", self._draft.goal) else ""
+    def on_text_area_changed(self, event: TextArea.Changed) -> None:
+        if event.text_area.id == "goal":
+            self._follow_the_goal()
 
     def on_input_submitted(self) -> None:
         self.focus_next()  # A loop costs money, so a stray Enter does not start one.
@@ -139,32 +216,38 @@ class NewLoopPage(Page[str | None]):
         self.action_start()
 
     def _typed(self) -> Draft:
-        typed = {field.id or "": field.value.strip() for field in self.query(Input)}
-        draft, agent, lines = self._draft, typed["agent"], self.query_one(TextArea).text
+        draft, agent, lines = self._draft, self._value("agent"), self._value("checks")
         if lines != "\n".join(draft.checks):
             draft = replace(draft, checks=tuple(filter(None, map(str.strip, lines.split("\n")))))
         if agent != (draft.command or draft.agent):
-            named = agent.lower() in AGENT_NAMES
-            draft = replace(draft, agent=agent.lower() * named, command=agent * (not named))
-        if typed["goal"]:
-            draft = replace(draft, prompt="", plan=draft.plan * self._saved)
+            if agent.lower() in AGENT_NAMES:
+                draft = replace(draft, agent=agent.lower(), command="")
+            else:
+                draft = replace(draft, agent="", command=agent)
+        if self._value("goal"):
+            draft = replace(draft, prompt="")
         return replace(
             draft,
-            goal=typed["goal"],
-            done=typed["done"],
-            laps=typed["laps"],
-            cost=typed["cost"],
-            time=typed["time"],
+            name=self._value("name"),
+            goal=self._value("goal"),
+            done=self._value("done"),
+            laps=self._value("laps"),
+            cost=self._value("cost"),
+            time=self._value("time"),
+            plan=self._value("plan"),
+            worktree=self.query_one("#worktree", MarkedCheckbox).value,
         )
 
     def action_start(self) -> None:
-        if self._starting or not self._proposed:
+        # What is proposed for another folder is shown first, since it will be run.
+        if self._starting or self._follow_the_folder() or not self._proposed:
             return
-        draft, save = self._typed(), self.query_one(MarkedCheckbox).value and not self._saved
+        save = self.query_one("#save", MarkedCheckbox).value and not self._saved
         self._say("")
         self._starting = True
         self.query_one(Button).label = "Starting…"
-        ask_in_background(self, self._host, StartDraft(draft, save), self._started, self._say)
+        call = StartDraft(self._typed(), save, self._folder)
+        ask_in_background(self, self._host, call, self._started, self._say)
 
     def _started(self, run_id: str) -> None:
         self.dismiss(run_id)

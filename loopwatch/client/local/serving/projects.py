@@ -1,7 +1,9 @@
 """Looks at the folder that this process is in."""
 
+import os
 from pathlib import Path
 
+from loopwatch.base.errors import BadInput
 from loopwatch.client.calls import projects as calls
 from loopwatch.client.local import project
 from loopwatch.client.local.host import LocalHost, serves
@@ -9,9 +11,16 @@ from loopwatch.client.local.serving.starting import settings_file
 from loopwatch.views.doctor import HealthCheck
 
 
+def _chosen_folder(typed: str) -> Path:
+    folder = Path(os.path.expanduser(typed))
+    if not os.path.isdir(folder):
+        raise BadInput(f"There is no folder {typed}. Give the project's folder.")
+    return folder.resolve()
+
+
 @serves
 def propose_loop(host: LocalHost, call: calls.ProposeLoop) -> calls.ProposedLoop:
-    folder = Path.cwd()
+    folder = _chosen_folder(call.folder)
     if project.has_settings(folder):
         return calls.ProposedLoop(str(folder), project.saved_draft(folder), True, "")
     draft = project.draft_for(folder)
@@ -20,7 +29,7 @@ def propose_loop(host: LocalHost, call: calls.ProposeLoop) -> calls.ProposedLoop
 
 @serves
 def start_draft(host: LocalHost, call: calls.StartDraft) -> str:
-    return project.launch(Path.cwd(), call.draft, save=call.save)[0].run.id
+    return project.launch(_chosen_folder(call.folder), call.draft, save=call.save)[0].run.id
 
 
 @serves
