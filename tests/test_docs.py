@@ -6,9 +6,8 @@ from pathlib import Path
 import pytest
 
 from loopwatch.cli.app import COMMANDS
-from loopwatch.cli.flags import FLAGS
 from loopwatch.client.local.loops import load_loops
-from loopwatch.config.settings_reader import KEYS
+from loopwatch.config.declarations import KEYS, SETTINGS
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -25,7 +24,7 @@ def test_every_command_is_in_the_manual():
 def test_every_setting_and_flag_is_in_the_manual():
     manual = text("settings.md") + text("plans.md")
     keys = [key for table in KEYS.values() for key in table]
-    flags = [flag for rows in FLAGS.values() for row in rows for flag in row[1].split("/")]
+    flags = [flag for each in SETTINGS if each.flag for flag in each.flag.name.split("/")]
     assert [word for word in keys + flags if not re.search(rf"`\[?{word}\]?`|^{word} =", manual, re.M)] == []
 
 

@@ -1,8 +1,6 @@
 """Turns the tables of loopwatch.toml, with the flags laid over them, into Settings."""
 
-import posixpath
 import re
-import shlex
 import unicodedata
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -10,7 +8,17 @@ from typing import Any, get_args
 
 from loopwatch.base import units
 from loopwatch.base.errors import BadInput
-from loopwatch.config.table import SettingsTable, choice, mapping, several, switch, text, texts
+from loopwatch.config.declarations import KEYS, read_fields
+from loopwatch.config.table import (
+    SettingsTable,
+    choice,
+    mapping,
+    several,
+    switch,
+    text,
+    texts,
+    variable_value,
+)
 from loopwatch.core.model.settings import (
     AGENT_NAMES,
     DEFAULT_PROMISE,
@@ -21,44 +29,13 @@ from loopwatch.core.model.settings import (
     Notify,
     Oracle,
     Price,
-    SandboxMode,
     Settings,
     name_of,
 )
 from loopwatch.core.model.usage import Cause
 
-KEYS = {
-    "": (
-        *("goal", "prompt", "name", "state", "plan", "agent", "fallback", "gate", "oracle", "budget"),
-        *("sandbox", "network", "notify", "worktree", "setup", "after", "loops", "graph"),
-    ),
-    "agent": (
-        "name",
-        "command",
-        "acp",
-        "model",
-        "args",
-        "env",
-        "promise",
-        "may_ask",
-        "prices",
-        "blocked",
-        "fallback",
-    ),
-    "gate": (
-        *("done", "checks", "files", "diff", "protect", "scope", "tests", "tests_may_change"),
-        *("ignore_known_failures", "trust_new_tests", "on_fail", "commit", "timeout"),
-    ),
-    "oracle": ("dir", "run", "expect", "timeout"),
-    "budget": (
-        *("laps", "time", "until", "lap_time", "cost", "tokens"),
-        *("idle_laps", "stalled_laps", "unreviewed_lines"),
-    ),
-    "graph": ("parallel", "cost"),
-}
 DEFAULT_LAPS = 20
 DEFAULT_COST = 25.0
-CHECK_SECONDS = 1800.0
 
 NOTHING_TO_CHECK = """There is nothing to check the goal by. Give at least one of:
   --done "pytest -q"     a command that fails now and passes when the goal is met
@@ -106,40 +83,31 @@ def _without_rivals(agent: dict[str, Any], over: dict[str, Any]) -> dict[str, An
     return {key: value for key, value in agent.items() if key not in rivals}
 
 
-def read_settings(top: SettingsTable, around: SettingsContext) -> Settings:
+def read_settings(top: SettingsTable, context: SettingsContext) -> Settings:
     top.allow(KEYS[""], KEYS)
     gate = _gate(top.table("gate").allow(KEYS["gate"], KEYS))
-    oracle = _oracle(top.table("oracle").allow(KEYS["oracle"], KEYS), around, gate.timeout_seconds)
-    agent, fallback = _agents(top, around)
-    plan = top.get("plan", _inside, None)
+    oracle = _oracle(top.table("oracle").allow(KEYS["oracle"], KEYS), context, gate.timeout_seconds)
+    agent, fallback = _agents(top, context)
+    fields = read_fields(top, "")
+    plan = fields.get("plan")
     limits = top.table("budget").allow(KEYS["budget"], KEYS)
-    budget = _budget(limits, around, around.open_items(plan) if plan else 0, around.on_subscription(agent))
-    sandbox: SandboxMode = top.get("sandbox", choice("auto", "strict", "off"), "auto")
-    network = top.get("network", switch, True)
-    if not network and sandbox != "strict":
+    budget = _budget(limits, context, context.open_items(plan) if plan else 0, context.on_subscription(agent))
+    if fields.get("network") is False and fields.get("sandbox") != "strict":
         raise top.error("network", 'only sandbox = "strict" can cut the network.')
-    prompt_file = top.get("prompt", text, None)
     settings = Settings(
-        name=top.get("name", read_name, _name_from(around.folder_name)),
-        goal=_goal(top, prompt_file, plan, around),
+        name=top.get("name", read_name, _name_from(context.folder_name)),
+        goal=_goal(top, fields.get("prompt_file"), plan, context),
         agent=agent,
         gate=gate,
         budget=budget,
-        state=top.get("state", _inside, "STATE.md"),
-        plan=plan,
-        prompt_file=prompt_file,
         fallback=fallback,
         oracle=oracle,
-        sandbox=sandbox,
-        network=network,
         notify=top.get("notify", lambda value: _notify(top, value), Notify()),
-        worktree=top.get("worktree", switch, False),
-        setup=top.get("setup", text, None),
-        after=top.get("after", texts, ()),
+        **fields,
     )
-    if around.ours and not (gate.lap_checks or gate.files or oracle):
+    if context.ours and not (gate.lap_checks or gate.files or oracle):
         raise BadInput(NOTHING_TO_CHECK)
-    if around.ours and not (agent.name or agent.shell_line):
+    if context.ours and not (agent.name or agent.shell_line):
         raise BadInput(
             f"No agent was named, and none of {', '.join(AGENT_NAMES)} is on PATH. "
             'Install one, or give any program with --command "./agent.sh". `loopwatch demo` needs none.'
@@ -164,34 +132,31 @@ def read_name(value: object) -> str:
     return name
 
 
-def _goal(top: SettingsTable, prompt_file: str | None, plan: str | None, around: SettingsContext) -> str:
+def _goal(top: SettingsTable, prompt_file: str | None, plan: str | None, context: SettingsContext) -> str:
     goal = top.get("goal", text, None)
     if goal and prompt_file:
         raise top.error("goal", "give a goal or a prompt file, not both.")
     if prompt_file:
-        return around.read_prompt(prompt_file)
-    if goal or plan or not around.ours:
-        return goal or (f"Work through the plan in {plan}." if plan else "")
+        return context.read_prompt(prompt_file)
+    if goal:
+        return goal
+    if plan:
+        return f"Work through the plan in {plan}."
+    if not context.ours:
+        return ""
     raise BadInput(
         'There is no goal. Give one, as in: loopwatch run "Fix the failing tests" --done "pytest -q"\n'
         "or name a prompt file with --prompt, or run `loopwatch init`."
     )
 
 
-def _inside(value: object) -> str:
-    path = posixpath.normpath(text(value).strip())
-    if path.startswith(("/", "~", "../")) or path in (".", ".."):
-        raise BadInput(f'"{value}" must be a file inside the work tree, named from its top.')
-    return path
-
-
-def _agents(top: SettingsTable, around: SettingsContext) -> tuple[Agent, tuple[Agent, ...]]:
+def _agents(top: SettingsTable, context: SettingsContext) -> tuple[Agent, tuple[Agent, ...]]:
     def table_of(key: str, value: object) -> SettingsTable:
         values = {"name": value} if isinstance(value, str) else mapping(value)
         return top.inner(key, values).allow(KEYS["agent"], KEYS)
 
     first = top.get("agent", lambda value: table_of("agent", value), top.inner("agent", {}))
-    agent = _agent(first, Agent(), around.default_agent)
+    agent = _agent(first, Agent(), context.default_agent)
     holder = first if "fallback" in first.values else top
     tables: list[SettingsTable] = holder.get(
         "fallback", lambda value: [table_of("fallback", each) for each in several(value)], []
@@ -203,40 +168,23 @@ def _agents(top: SettingsTable, around: SettingsContext) -> tuple[Agent, tuple[A
 
 
 def _agent(table: SettingsTable, inherited: Agent, default_name: Callable[[], str | None]) -> Agent:
-    command = table.get("command", text, None)
+    fields = read_fields(table, "agent")
     name = table.get("name", choice(*AGENT_NAMES), None)
-    acp = table.get("acp", text, None)
-    if acp and (name or command):
+    if "acp" in fields and (name or "command" in fields):
         raise table.error("acp", "it starts the agent itself, so leave out the agent's name and command.")
     variables, prices = table.table("env"), table.table("prices")
     blocked = table.table("blocked").allow(get_args(Cause))
     return Agent(
-        name=name if name or command or acp else default_name(),
-        command=command,
-        acp=acp,
-        model=table.get("model", text, None),
-        args=table.get("args", _arguments, ()),
-        env={key: variables.get(key, _variable, "") for key in variables.values},
+        name=name if name or "command" in fields or "acp" in fields else default_name(),
+        env={key: variables.get(key, variable_value, "") for key in variables.values},
         promise=table.get("promise", _promise, inherited.promise or DEFAULT_PROMISE),
         may_ask=table.get("may_ask", switch, inherited.may_ask),
         prices=inherited.prices | {model: _price(prices.table(model)) for model in prices.values},
         blocked_patterns={
             cause: blocked.get(cause, _patterns, ()) for cause in get_args(Cause) if cause in blocked.values
         },
+        **fields,
     )
-
-
-def _arguments(value: object) -> tuple[str, ...]:
-    try:
-        return tuple(shlex.split(value)) if isinstance(value, str) else tuple(map(_variable, several(value)))
-    except ValueError as error:
-        raise BadInput(f"{error}.") from None
-
-
-def _variable(value: object) -> str:
-    if value == "" or isinstance(value, int | float):
-        return str(value).lower()
-    return text(value)
 
 
 def _promise(value: object) -> str:
@@ -265,15 +213,13 @@ def _patterns(value: object) -> tuple[str, ...]:
 
 
 def _gate(table: SettingsTable) -> GateSettings:
-    timeout = table.limit("timeout", units.read_duration, CHECK_SECONDS)
+    fields = read_fields(table, "gate")
+    timeout = fields["timeout_seconds"]
     checks: list[Check] = []
     for value in several(table.values.get("checks", [])):
         taken = {"done", *(check.name for check in checks)}
-        checks.append(
-            _check(
-                table.inner("checks", value if isinstance(value, dict) else {"run": value}), taken, timeout
-            )
-        )
+        check_table = table.inner("checks", value if isinstance(value, dict) else {"run": value})
+        checks.append(_check(check_table, taken, timeout))
     done = table.values.get("done")
     done_table = table.inner("done", {"name": "done"} | (done if isinstance(done, dict) else {"run": done}))
     if "when" in done_table.values:
@@ -281,23 +227,8 @@ def _gate(table: SettingsTable) -> GateSettings:
     return GateSettings(
         done=None if done is None else _check(done_table, set(), timeout),
         checks=tuple(checks),
-        timeout_seconds=timeout,
-        files=table.get("files", lambda value: tuple(map(_inside, several(value))), ()),
-        diff=table.get("diff", switch, True),
-        protect=table.get("protect", _path_patterns, ()),
-        scope=table.get("scope", _path_patterns, ()),
-        tests=table.get("tests", _path_patterns, None),
-        tests_may_change=table.get("tests_may_change", _path_patterns, ()),
-        ignore_known_failures=table.get("ignore_known_failures", switch, False),
-        trust_new_tests=table.get("trust_new_tests", switch, False),
-        on_fail=table.get("on_fail", choice("keep", "rollback"), "keep"),
-        commit=table.get("commit", switch, False),
+        **fields,
     )
-
-
-def _path_patterns(value: object) -> tuple[str, ...]:
-    # To git, "./tests/" matches nothing, which would switch a rule off in silence.
-    return tuple(re.sub(r"^\./", "/", pattern.strip()) for pattern in texts(value))
 
 
 def _check(table: SettingsTable, taken: set[str], timeout: float | None) -> Check:
@@ -321,7 +252,7 @@ def _when(value: object) -> Any:
     return units.read_count(value) if str(value).strip("- ").isdigit() else choice("lap", "stop")(value)
 
 
-def _oracle(table: SettingsTable, around: SettingsContext, timeout: float | None) -> Oracle | None:
+def _oracle(table: SettingsTable, context: SettingsContext, timeout: float | None) -> Oracle | None:
     if not table.values:
         return None
     command, folder = table.get("run", text, ""), table.get("dir", text, None)
@@ -331,24 +262,19 @@ def _oracle(table: SettingsTable, around: SettingsContext, timeout: float | None
         raise table.error("dir", "it is missing. Name the oracle's folder, outside the work tree.")
     return Oracle(
         run=command,
-        dir=around.resolve(folder) if folder else None,
+        dir=context.resolve(folder) if folder else None,
         expect=table.get("expect", text, None),
         timeout_seconds=table.limit("timeout", units.read_duration, timeout),
     )
 
 
-def _budget(table: SettingsTable, around: SettingsContext, open_items: int, subscription: bool) -> Budget:
+def _budget(table: SettingsTable, context: SettingsContext, open_items: int, subscription: bool) -> Budget:
     return Budget(
         laps=table.limit("laps", units.read_count, max(DEFAULT_LAPS, 2 * open_items)),
-        seconds=table.limit("time", units.read_duration, 8 * 3600.0),
-        until=table.limit("until", lambda value: units.read_until(value, around.now), None),
-        lap_seconds=table.limit("lap_time", units.read_duration, 3600.0),
+        until=table.limit("until", lambda value: units.read_until(value, context.now), None),
         cost=table.limit("cost", units.read_money, None if subscription else DEFAULT_COST),
-        tokens=table.limit("tokens", units.read_count, None),
-        idle_laps=table.limit("idle_laps", units.read_count, 3),
-        stalled_laps=table.limit("stalled_laps", units.read_count, 6),
         stalled_laps_chosen=table.limit("stalled_laps", units.read_count, None) is not None,
-        unreviewed_lines=table.limit("unreviewed_lines", units.read_count, None),
+        **read_fields(table, "budget"),
     )
 
 

@@ -1,5 +1,8 @@
 """One table of settings, read with errors that name the key and the next step."""
 
+import posixpath
+import re
+import shlex
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar
 
@@ -48,7 +51,7 @@ class SettingsTable:
             raise self.error(key, str(error)) from None
 
     def limit(self, key: str, read: ValueReader[T], default: T | None) -> T | None:
-        return self.get(key, lambda value: None if is_lifted(value) else read(_scalar(value)), default)
+        return self.get(key, limit_of(read), default)
 
     def table(self, key: str) -> "SettingsTable":
         return self.inner(key, self.get(key, mapping, {}))
@@ -110,3 +113,41 @@ def choice(*words: str) -> ValueReader[Any]:
         return word
 
     return read
+
+
+def limit_of(read: ValueReader[T]) -> ValueReader[T | None]:
+    """Makes a reader that also takes "none", which lifts the limit."""
+    return lambda value: None if is_lifted(value) else read(_scalar(value))
+
+
+def paths_inside(value: object) -> tuple[str, ...]:
+    return tuple(path_inside(each) for each in several(value))
+
+
+def path_inside(value: object) -> str:
+    path = posixpath.normpath(text(value).strip())
+    if path.startswith(("/", "~", "../")) or path in (".", ".."):
+        raise BadInput(f'"{value}" must be a file inside the work tree, named from its top.')
+    return path
+
+
+def path_patterns(value: object) -> tuple[str, ...]:
+    # To git, "./tests/" matches nothing, which would switch a rule off in silence.
+    return tuple(re.sub(r"^\./", "/", pattern.strip()) for pattern in texts(value))
+
+
+def arguments(value: object) -> tuple[str, ...]:
+    try:
+        return (
+            tuple(shlex.split(value))
+            if isinstance(value, str)
+            else tuple(map(variable_value, several(value)))
+        )
+    except ValueError as error:
+        raise BadInput(f"{error}.") from None
+
+
+def variable_value(value: object) -> str:
+    if value == "" or isinstance(value, int | float):
+        return str(value).lower()
+    return text(value)

@@ -17,7 +17,8 @@ from urllib.parse import urlsplit
 from loopwatch.base import units
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import decode, pasting_slip
-from loopwatch.config.settings_reader import KEYS, SettingsContext, read_settings
+from loopwatch.config.declarations import KEYS
+from loopwatch.config.settings_reader import SettingsContext, read_settings
 from loopwatch.config.table import SettingsTable, switch, text
 from loopwatch.core.model.settings import SETTINGS_FILE
 

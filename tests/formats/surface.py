@@ -3,7 +3,7 @@
 import typer.main
 
 from loopwatch.cli.app import build
-from loopwatch.config.settings_reader import KEYS
+from loopwatch.config.declarations import KEYS
 
 
 def typed_facts():

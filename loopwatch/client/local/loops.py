@@ -19,7 +19,8 @@ from loopwatch.base.errors import BadInput
 from loopwatch.base.suggest import did_you_mean
 from loopwatch.base.text import decode, pasting_slip
 from loopwatch.client.local.handle import digest_of
-from loopwatch.config.settings_reader import KEYS, SettingsContext, merged, read_settings
+from loopwatch.config.declarations import KEYS
+from loopwatch.config.settings_reader import SettingsContext, merged, read_settings
 from loopwatch.config.table import SettingsTable
 from loopwatch.config.user_defaults import with_defaults
 from loopwatch.config.user_settings import load_user_settings, refuse_personal_keys, user_settings_path
