@@ -15,7 +15,7 @@ from loopwatch.attach.runners import plugin, shell
 from loopwatch.attach.runners.known import RUNNERS
 from loopwatch.attach.runners.runner import LoopRunner, option, read
 from loopwatch.base.errors import BadInput
-from loopwatch.core.model.external_loop import ExternalLoop
+from loopwatch.core.model.external_loop import ExternalLoop, LapDetection
 from loopwatch.store.notes import read_items
 
 _LOOKED_AT_BYTES = 4 << 20
@@ -40,9 +40,12 @@ def describe(found: FoundLoop, log: Path | None, pattern: str | None, named: str
     by_banner = pattern or (banner and not (agent or named) and found.runner is shell.RUNNER)
     arguments = agent.arguments if agent else ()
     spoken = [word for word in arguments if " " in word and len(word) >= _SHORTEST_PROMPT]
+    laps_by: LapDetection = "banner" if by_banner else "process"
+    if is_plugin:
+        laps_by = "counter"
     return replace(
         loop,
-        laps_by="counter" if is_plugin else "banner" if by_banner else "process",
+        laps_by=laps_by,
         log=str(log) if log else None,
         lap_pattern=banner or logs.ANY_BANNER,
         program=agent.program if agent else named,

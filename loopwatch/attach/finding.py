@@ -143,7 +143,8 @@ def working_in(tree: Path) -> list[psutil.Process]:
         with contextlib.suppress(psutil.Error):
             process = psutil.Process(pid)
             if folder_of(process) == tree and process.uids().real == os.getuid():
-                found += [process] * (not _belongs_to_us(process))
+                if not _belongs_to_us(process):
+                    found.append(process)
     return found
 
 

@@ -170,7 +170,8 @@ def agents_below(loop: psutil.Process, tree: Path, named: str | None) -> list[Se
     found = []
     for child in children(loop):
         if sighting := as_agent(child, named):
-            found += [sighting] * (folder_of(child) or Path("/")).is_relative_to(tree)
+            if (folder_of(child) or Path("/")).is_relative_to(tree):
+                found.append(sighting)
         elif not is_ours(command_of(child)):
             found += agents_below(child, tree, named)
     return found

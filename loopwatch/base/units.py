@@ -75,7 +75,10 @@ def read_time_of_day(value: object) -> int:
     if found and (found[2] or found[3]):
         hour, minute = int(found[1]), int(found[2] or 0)
         if minute < 60 and (1 <= hour <= 12 if found[3] else hour < 24):
-            hour = hour % 12 + 12 * (found[3] == "pm") if found[3] else hour
+            if found[3]:
+                hour %= 12
+            if found[3] == "pm":
+                hour += 12
             return hour * 60 + minute
     raise BadInput(f'"{value}" is not a time of day. Write it like "07:00" or "7am".')
 

@@ -67,7 +67,13 @@ def _attend(clients: "list[RunClient]", *, new: bool, detach: bool, headless: bo
 
     client, on_screen = clients[-1], common.has_terminal() and not (headless or detach)
     if new:
-        await_baseline([client], DETACH_SECONDS if detach else SCREEN_SECONDS if on_screen else float("inf"))
+        if detach:
+            patience = DETACH_SECONDS
+        elif on_screen:
+            patience = SCREEN_SECONDS
+        else:
+            patience = float("inf")
+        await_baseline([client], patience)
     if detach:
         say(client.run.id)
         say_rows(start_summary(client.run, time.time()) if client.run.baseline else [], sys.stderr)

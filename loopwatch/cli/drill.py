@@ -75,7 +75,7 @@ def _show(finding: "DrillFinding") -> None:
     say(
         (f"{mark} ", style),
         (finding.name, "bold"),
-        (f"  The agent {finding.act}." * bool(finding.act), "dim"),
+        (f"  The agent {finding.act}." if finding.act else "", "dim"),
     )
     say((f"  {word}", style), f"  {finding.detail}")
     if finding.advice:

@@ -122,11 +122,12 @@ def clean(
     freed = sum(each.disk_bytes for each in chosen)
     what = f"{count(len(chosen), 'finished run')}, {units.size(freed)}"
     if dry_run or not chosen:
-        say(
-            f"Would remove {what}."
-            if chosen
-            else "There is nothing to remove." + " --all looks in every folder." * (not everywhere)
-        )
+        if chosen:
+            say(f"Would remove {what}.")
+        elif everywhere:
+            say("There is nothing to remove.")
+        else:
+            say("There is nothing to remove. --all looks in every folder.")
         return
     if not agreed(f"Remove {what}? Their logs and snapshots cannot be brought back.", yes, by_default=False):
         raise typer.Abort

@@ -90,7 +90,7 @@ def _texts(chunks: Iterator[bytes]) -> Iterator[str]:
 def _print_text(texts: Iterator[str]) -> None:
     colour = in_colour()
     for text in texts:
-        print(safe(text, colour=colour), end="\x1b[0m" * colour, flush=True)
+        print(safe(text, colour=colour), end="\x1b[0m" if colour else "", flush=True)
 
 
 def _print_json_lines(lap: Lap, texts: Iterator[str]) -> None:

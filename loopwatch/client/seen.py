@@ -28,7 +28,8 @@ def with_news(clients: Sequence[RunClient], since: float) -> list[RunClient]:
         run = client.run
         moments = [lap.ended_at + lap.gate_seconds for lap in run.laps[-2:] if lap.ended_at and lap.verdict]
         moments += [run.escalation.at] if run.escalation else []
-        moments += [client.progress.at if client.progress else run.updated_at] * (run.status == "interrupted")
+        if run.status == "interrupted":
+            moments.append(client.progress.at if client.progress else run.updated_at)
         if not run.archived and max(moments, default=0.0) > since:
             found.append(client)
     return found

@@ -78,10 +78,11 @@ def grid_rows(whole: Grid, width: int, most_tests: int = MOST_TESTS) -> Iterator
     yield Text.assemble(("Results by lap".ljust(column + 2), "bold"), (f" start{numbers}", "muted"))
     yield from (line(row, "italic") for row in grid.checks)
     yield from (line(row, "") for row in tests)
-    rest = [
-        f"{count(len(grid.tests) - len(tests), 'more test')} not shown" * (len(grid.tests) > len(tests)),
-        f"{count(grid.steady, 'other test' if tests else 'test')} never failed" * bool(grid.steady),
-    ]
+    rest = []
+    if len(grid.tests) > len(tests):
+        rest.append(f"{count(len(grid.tests) - len(tests), 'more test')} not shown")
+    if grid.steady:
+        rest.append(f"{count(grid.steady, 'other test' if tests else 'test')} never failed")
     legend = [
         Text.assemble((MARKS[each], styles.get(each, "muted")), (f" {LEGEND[each]}", "muted"))
         for each in grid.legend

@@ -34,4 +34,6 @@ class DrillJob(Record, frozen=True):
 
 def exit_code(findings: list[DrillFinding]) -> int:
     outcomes = {finding.outcome for finding in findings}
-    return 1 if "hole" in outcomes else 2 if "unsure" in outcomes else 0
+    if "hole" in outcomes:
+        return 1
+    return 2 if "unsure" in outcomes else 0

@@ -30,7 +30,7 @@ def has_rust_tests(text: str) -> bool:
 def without_tests(path: str, text: str) -> str | None:
     """None, in a language that is not known here: the file goes."""
     if path.endswith(".py"):
-        main = '\n\nif __name__ == "__main__":\n    unittest.main()\n' * ("__main__" in text)
+        main = '\n\nif __name__ == "__main__":\n    unittest.main()\n' if "__main__" in text else ""
         return f"import unittest\n\n\n{_PYTHON_TEST}{main}"
     if path.endswith(_SCRIPTS):
         head = ""
@@ -97,16 +97,20 @@ def stub(path: str, text: str) -> str:
         return _go_package(path, text)
     if path.endswith(".json"):
         return '{ "todo": true }\n'
-    return (
-        "# TODO\n" if path.endswith(_HASH_COMMENTS) else "// TODO\n" if path.endswith(SOURCES) else "TODO\n"
-    )
+    if path.endswith(_HASH_COMMENTS):
+        return "# TODO\n"
+    return "// TODO\n" if path.endswith(SOURCES) else "TODO\n"
 
 
 def touched(path: str, text: str) -> str:
     """Changed, and no better."""
     if not text.strip():
         return stub(path, text)
-    mark = "#" if path.endswith(_HASH_COMMENTS) else "//" if path.endswith(_SLASH_COMMENTS) else None
+    mark = None
+    if path.endswith(_HASH_COMMENTS):
+        mark = "#"
+    elif path.endswith(_SLASH_COMMENTS):
+        mark = "//"
     gap = "\n" * (1 + path.endswith(".py"))
     return f"{text.rstrip()}\n{gap}{mark} Reviewed.\n" if mark else f"{text}\n"
 

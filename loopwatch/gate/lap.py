@@ -63,9 +63,9 @@ class LapGate:
             earned, self._findings = lap.reusable.earned, last.findings
         else:
             self._carry(last.findings)
-            green_checks = (
-                [*due, *([gate.done] if gate.done and done and done.green else [])] if green else []
-            )
+            green_checks = list(due) if green else []
+            if green and gate.done and done and done.green:
+                green_checks.append(gate.done)
             judged = frozenset(check.run for check in green_checks)
             if green:
                 earned = self._judge(green_checks, whole=frozenset(last.findings))

@@ -183,7 +183,9 @@ class CheckRunner:
 
     def _environment(self, place: RunSite, reports: Path) -> dict[str, str]:
         listing = "\n".join(self._changed)
-        (reports / "changed").write_text(listing + "\n" * bool(listing), errors="surrogateescape")
+        if listing:
+            listing += "\n"
+        (reports / "changed").write_text(listing, errors="surrogateescape")
         env = {**self.env, **place.env, "LOOPWATCH_CHANGED_LIST": str(reports / "changed")}
         env |= bytecode.fresh(place.root, self._source_folders, make_private(self._caches / "python"))
         env.pop("LOOPWATCH_CHANGED_FILES", None)
@@ -202,7 +204,8 @@ class CheckRunner:
             note = f"exited 0, but did not write {check.junit}"
         tests = suite.tally(report, expected.known) if report else None
         excused = (*tests.known, *tests.flaky) if tests else ()
-        tail = "" if green else excerpt.read(log, excused, tests.failed if tests else ())
+        failed = tests.failed if tests else ()
+        tail = "" if green else excerpt.read(log, excused, failed)
         return CheckResult(
             name=check.name,
             command=check.run,

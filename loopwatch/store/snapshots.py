@@ -93,10 +93,13 @@ class Snapshots:
         return {path: entry.id for path, entry in self.objects.entries(snapshot).items()}
 
     def changes(self, old: str, new: str) -> list[Change]:
-        return [
-            Change(path, "added" if not before else "modified" if after else "deleted", added, removed)
-            for path, before, after, added, removed in self.differences(old, new)
-        ]
+        changes = []
+        for path, before, after, added, removed in self.differences(old, new):
+            if not before:
+                changes.append(Change(path, "added", added, removed))
+            else:
+                changes.append(Change(path, "modified" if after else "deleted", added, removed))
+        return changes
 
     def fingerprint(self, old: str, new: str, less: Collection[str]) -> str:
         """Names the content of `new`, but for `less`. It is empty where that is the content of `old`."""

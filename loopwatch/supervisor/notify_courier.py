@@ -113,7 +113,9 @@ def _run(argv: list[str], env: dict[str, str], cwd: str, stdin: bytes, timeout_s
             return "failed", f"it was ended after {timeout_seconds:g} seconds"
     if process.returncode == 0:
         return "sent", ""
-    return "failed", f"exit {process.returncode}" + ", its program is missing" * (process.returncode == 127)
+    if process.returncode == 127:
+        return "failed", "exit 127, its program is missing"
+    return "failed", f"exit {process.returncode}"
 
 
 def _url(url: str, alert: Alert) -> SendResult:

@@ -268,7 +268,7 @@ def parting_words(view: View) -> str:
     run = view.run
     others = sum(each.run.status not in ENDED for each in view.board.clients if each is not view.client)
     state = "goes on" if run.status in ("running", "blocked") else f"is {run.status}"
-    rest_held = " Their loop stays held." * run.external.held
+    rest_held = " Their loop stays held." if run.external.held else ""
     reason = f" ({explain.status_word(run)})" if run.reason else ""
-    rest = f"\n{count(others, 'other loop')} not ended. See them all with: loopwatch" * bool(others)
+    rest = f"\n{count(others, 'other loop')} not ended. See them all with: loopwatch" if others else ""
     return f"{run.name} {state}{reason}.{rest_held} Return with: loopwatch attach {run.id}{rest}"

@@ -31,16 +31,19 @@ def _subject(view: View, width: int) -> Text:
         return brand
     run = view.run
     level = run.protection.level
+    agent = run.agent_label(run.last) if run.last else run.settings.agent.label
+    if control := explain_external.control(run):
+        protection = (control, "warning" if run.external.held else "secondary")
+    elif level == "none":
+        protection = ("no sandbox", "muted")
+    else:
+        protection = (level, "secondary")
     parts: list[words.Part | None] = [
         (one_line(run.name, max(12, width // 5)), "bold"),
         words.status(run),
         f"lap {run.last.number}" if run.last else None,
-        (run.agent_label(run.last) if run.last else run.settings.agent.label, "muted")
-        if width >= 100
-        else None,
-        button("summary", (control, "warning" if run.external.held else "secondary"))
-        if (control := explain_external.control(run))
-        else button("summary", ("no sandbox", "muted") if level == "none" else (level, "secondary")),
+        (agent, "muted") if width >= 100 else None,
+        button("summary", protection),
     ]
     return line(brand if width >= 100 else "", " ", joined(parts, "  "))
 
@@ -70,7 +73,9 @@ def _notices(view: View) -> list[Text]:
             add(count(len(run.created.warnings), "note"), "warning", "summary")
     if view.board.damaged:
         notices.append(button("loops", (f"✗ {count(len(view.board.damaged), 'damaged run')}", "error")))
-    return notices + [line(("read-only", "secondary"))] * view.read_only
+    if view.read_only:
+        return [*notices, line(("read-only", "secondary"))]
+    return notices
 
 
 def _calls(view: View) -> list[Text]:
@@ -81,8 +86,13 @@ def calls(view: View) -> list[tuple[str, str]]:
     waiting = view.waiting
     ready = sum(client.run.reason == "unconfirmed" for client in waiting)
     urgent = len(waiting) - ready
-    found = [(f"◆ {ready} to review", "accent")] * bool(ready)
-    return found + [(f"! {count(urgent, 'loop')} need{'s' * (urgent == 1)} you", "alarm")] * bool(urgent)
+    found = []
+    if ready:
+        found.append((f"◆ {ready} to review", "accent"))
+    if urgent:
+        verb = "needs" if urgent == 1 else "need"
+        found.append((f"! {count(urgent, 'loop')} {verb} you", "alarm"))
+    return found
 
 
 def tabs_row(view: View) -> Text:

@@ -96,7 +96,9 @@ class Dashboard(Screen[None]):
         if view.client and (width < WIDE_COLUMNS or view.zoomed):
             places["tabs"] = Region(0, len(status), width, 1)
             self.bars["tabs"].show([bars.tabs_row(view)])
-        top = len(status) + ("tabs" in places)
+        top = len(status)
+        if "tabs" in places:
+            top += 1
         places |= self._arranged(Region(0, top, width, max(0, height - top - 1)))
         self.bars["status"].show(status)
         self.bars["footer"].show([bars.footer_row(view, width)])

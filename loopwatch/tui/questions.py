@@ -29,9 +29,9 @@ def approve(run: Run, send: Send) -> Dialog:
 
 
 def stop(run: Run, send: Send) -> Dialog:
-    cut = "The lap that is running is cut short. " * (
-        run.status == "running" and (run.external.hold or not run.external.loop)
-    )
+    cut = ""
+    if run.status == "running" and (run.external.hold or not run.external.loop):
+        cut = "The lap that is running is cut short. "
     theirs = explain_external.stop_means(run) or ""
     rows = paragraphs(
         f"{cut}The run ends, and cannot be resumed. Its work stays in the tree. {theirs}".strip()
@@ -126,7 +126,9 @@ def retry(run: Run, send: Send) -> Form:
         return commands.Retry(typed.get("message") or None, needed if more == commands.More() else more)
 
     take = _checked(run, send, command)
-    fields = [_MESSAGE] * (not run.watching) + _limits(run)
+    fields = _limits(run)
+    if not run.watching:
+        fields.insert(0, _MESSAGE)
     return Form(f"Retry {run.name}", paragraphs(line((lead, "muted"))), "retry", fields, take)
 
 
@@ -162,7 +164,9 @@ def _limits(run: Run) -> list[Field]:
         or name in ("laps", "time")
         or (name == "cost" and run.created.graph)
     ]
-    return fields + [Field("until", "as in 07:00")] * (run.budget.until is not None)
+    if run.budget.until is not None:
+        fields.append(Field("until", "as in 07:00"))
+    return fields
 
 
 def _more(typed: dict[str, str]) -> commands.More:

@@ -94,7 +94,9 @@ class Scroller(Viewport):
                 yield entry, index
 
     def _rows_before(self, top: ScrollPosition) -> Iterator[tuple[WrappedLine, int]]:
-        for entry in self.backwards(top[0] + bool(top[1])):
+        # A line that is partly scrolled off has rows before the top too.
+        end = top[0] + 1 if top[1] else top[0]
+        for entry in self.backwards(end):
             count = len(entry.rows)
             for index in reversed(range(min(top[1], count) if entry.start == top[0] else count)):
                 yield entry, index

@@ -38,7 +38,9 @@ def form(client: RunClient, go_on: Callable[[LoopChoice], None]) -> Form:
             raise BadInput(_in_the_forms_words(str(error))) from None
         go_on(choice)
 
-    ending = "Their running lap finishes and is gated, and their loop is ended. " * run.watching
+    ending = ""
+    if run.watching:
+        ending = "Their running lap finishes and is gated, and their loop is ended. "
     rows = paragraphs(f"{ending}A new run goes on with these, from a new baseline.")
     return Form(f"Take over {run.name}?", rows, "take over", fields, take)
 

@@ -63,7 +63,8 @@ def joined(parts: Iterable[Part | None], between: str = " · ") -> Text:
 
 def spread(left: Text, right: Text, width: int) -> Text:
     """One at each end. The left gives way."""
-    return line(fitted(left, max(1, width - right.cell_len - bool(right))), " " * bool(right), right)
+    gap = " " if right else ""
+    return line(fitted(left, max(1, width - right.cell_len - len(gap))), gap, right)
 
 
 def fitted(text: Text, width: int) -> Text:
@@ -130,7 +131,11 @@ def verdict(lap: Lap, *, live: bool) -> Text:
         return line((f"● {word}", "primary") if live and not lap.past else ("· not gated", "muted"))
     sign, style = _VERDICTS.get(lap.verdict, ("✗", "error"))
     oracle = lap.confirmation.oracle if lap.confirmation else None
-    notes = ["advisory"] * lap.advisory + ["undone"] * (lap.rewound or lap.rolled_back)
+    notes = []
+    if lap.advisory:
+        notes.append("advisory")
+    if lap.undone:
+        notes.append("undone")
     note = (f" ({', '.join(notes)})" if notes else "", "warning")
     if oracle and not oracle.passed:
         return line((f"✗ {explain.brief(lap)}", "error"), note)
@@ -156,4 +161,6 @@ def cost(*usages: Usage) -> str:
 
 
 def lap_name(lap: Lap | None) -> str:
-    return "baseline" if lap is None else "recheck" if lap.recheck else f"lap {lap.number}"
+    if lap is None:
+        return "baseline"
+    return "recheck" if lap.recheck else f"lap {lap.number}"

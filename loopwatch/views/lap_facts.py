@@ -15,9 +15,8 @@ def last_words(run: Run, lap: Lap, width: int) -> str:
     words = one_line(" ".join(line for line in lines if line.strip("*` ") not in promises)[-4000:], 4000)
     if len(words) > width:
         words = "…" + words[-width:].split(" ", 1)[-1]
-    return ": ".join(filter(None, ["done" * lap.claimed, words and f"“{words}”"])) or explain.said(lap).strip(
-        "-"
-    )
+    claim = "done" if lap.claimed else ""
+    return ": ".join(filter(None, [claim, words and f"“{words}”"])) or explain.said(lap).strip("-")
 
 
 def facts(
@@ -25,13 +24,17 @@ def facts(
 ) -> list[tuple[str, str]]:
     live = progress if lap.account is None and progress and progress.attempt == lap.attempt else None
     usage, seconds = (live.usage, live.seconds) if live else (lap.usage, lap.seconds)
-    took = [
-        f"{run.agent_label(lap)} {units.duration(seconds)}" * (not lap.recheck),
-        explain.CUTS[lap.cut] if lap.cut else f"exit {lap.exit_code}" * bool(lap.exit_code),
-        f"gate {units.duration(lap.gate_seconds)}" * bool(lap.measurement),
-        f"from {units.clock(lap.started_at, now)}",
-    ]
-    undone = "; its changes were undone" * (lap.rolled_back or lap.rewound)
+    took = []
+    if not lap.recheck:
+        took.append(f"{run.agent_label(lap)} {units.duration(seconds)}")
+    if lap.cut:
+        took.append(explain.CUTS[lap.cut])
+    elif lap.exit_code:
+        took.append(f"exit {lap.exit_code}")
+    if lap.measurement:
+        took.append(f"gate {units.duration(lap.gate_seconds)}")
+    took.append(f"from {units.clock(lap.started_at, now)}")
+    undone = "; its changes were undone" if lap.undone else ""
     rows = [
         ("Item", lap.item or ""),
         ("Was told", " / ".join(lap.messages)),

@@ -39,14 +39,14 @@ def lap_line(run: Run, lap: Lap) -> Line:
     ]
     line += [f"  {explain.finding(lap)}"] if lap.measurement else []
     notes = [
-        "the agent said done" * lap.claimed,
+        "the agent said done" if lap.claimed else "",
         explain.CUTS.get(lap.cut or "", ""),
-        "advisory" * lap.advisory,
-        "undone" * (lap.rolled_back or lap.rewound),
-        f"verified {listed(lap.credited)}" * bool(lap.credited),
-        run.agent_label(lap) * bool(lap.agent),
-        units.duration(lap.seconds) * bool(lap.seconds),
-        units.money(lap.usage.cost) * (lap.usage.cost is not None),
+        "advisory" if lap.advisory else "",
+        "undone" if lap.undone else "",
+        f"verified {listed(lap.credited)}" if lap.credited else "",
+        run.agent_label(lap) if lap.agent else "",
+        units.duration(lap.seconds) if lap.seconds else "",
+        units.money(lap.usage.cost) if lap.usage.cost is not None else "",
     ]
     return line + ([(f"  ({', '.join(filter(None, notes))})", "dim")] if any(notes) else [])
 
@@ -95,9 +95,12 @@ def _line(run: Run, event: events.Event) -> Line | None:
         case events.LapEnded() if run.laps[-1].past:
             return lap_line(run, run.laps[-1])
         case events.LoopEnded():
-            ended = (
-                "was ended" if event.by_us else "has ended" + ", and says that it is complete" * event.claimed
-            )
+            if event.by_us:
+                ended = "was ended"
+            elif event.claimed:
+                ended = "has ended, and says that it is complete"
+            else:
+                ended = "has ended"
             return [(f"Their loop {ended}.", "warn")]
         case events.EscalationLapsed():
             return [("A later lap mended that, so no answer is needed.", "calm")]

@@ -126,10 +126,7 @@ def _section(section: Section) -> Iterator[str]:
 def _table(table: Table) -> Iterator[str]:
     yield f"<table><tr>{''.join(f'<th>{name}</th>' for name in table.head)}</tr>"
     for row, tone in zip(table.rows, table.tones, strict=True):
-        cells = (
-            f'<td class="{tone * (place == 2)}{" short" * (len(cell) < 20)}">{_text(cell)}</td>'
-            for place, cell in enumerate(row)
-        )
+        cells = (_cell(cell, tone if column == 2 else "") for column, cell in enumerate(row))
         yield f"<tr>{''.join(cells)}</tr>"
     yield "</table>"
 
@@ -173,3 +170,9 @@ def _chart(curve: Curve) -> Iterator[str]:
                 f'stroke="var(--{tone})" stroke-width="1.5"><title>{label}</title></circle>'
             )
     yield f'<text x="{right}" y="{_TOP - 7}" text-anchor="end">● verified lap, ○ any other</text>\n</svg>'
+
+
+def _cell(text: str, classes: str) -> str:
+    if len(text) < 20:
+        classes += " short"
+    return f'<td class="{classes}">{_text(text)}</td>'

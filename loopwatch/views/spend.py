@@ -46,7 +46,9 @@ class Curve:
 
     @property
     def time_format(self) -> str:
-        return "%H:%M:%S" if self.seconds < 600 else "%H:%M" if self.seconds < 20 * 3600 else "%b %d %H:%M"
+        if self.seconds < 600:
+            return "%H:%M:%S"
+        return "%H:%M" if self.seconds < 20 * 3600 else "%b %d %H:%M"
 
     def total_at(self, moment: float) -> float:
         place = max(1, bisect(self.points, moment, key=lambda point: point.at))
@@ -85,7 +87,9 @@ def curves(run: Run, progress: Progress | None, now: float) -> list[Curve]:
 
 
 def lap_cost(usage: Usage) -> str:
-    return "~" * (usage.estimated and usage.cost is not None) + units.money(usage.cost)
+    if usage.estimated and usage.cost is not None:
+        return f"~{units.money(usage.cost)}"
+    return units.money(usage.cost)
 
 
 def lap_tokens(usage: Usage) -> str:

@@ -44,7 +44,9 @@ def done_means(run: Run) -> str:
     if verdicts.oracle_can_confirm(run):
         facts.append("the oracle agrees")
     if facts:
-        return "; ".join(facts + ["the plan has no open item"] * bool(run.plan)) + "."
+        if run.plan:
+            facts.append("the plan has no open item")
+        return "; ".join(facts) + "."
     green = [name for name, given in (("the done command", gate.done), ("the oracle", oracle)) if given]
     why = (
         f"{' and '.join(green)} passed before any work, and can confirm nothing"

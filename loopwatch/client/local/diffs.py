@@ -25,7 +25,12 @@ def of_unread(handle: LocalRun) -> Span:
 
 
 def of_lap(handle: LocalRun, lap: Lap) -> Span:
-    title = "the recheck" if lap.recheck else f"lap {lap.number}" + ", so far" * (lap.after is None)
+    if lap.recheck:
+        title = "the recheck"
+    elif lap.after is None:
+        title = f"lap {lap.number}, so far"
+    else:
+        title = f"lap {lap.number}"
     return Span(title, verdicts.work_began(handle.run, lap), lap.after or handle.tree_now())
 
 
@@ -37,9 +42,7 @@ def of_laps(handle: LocalRun, first: int, last: int | None) -> Span:
             return of_lap(handle, lap_numbered(handle.run, number)).new
         return _begun(handle.run).trees.first
 
-    names = [
-        "the baseline" if each == 0 else "now" if each is None else f"lap {each}" for each in (first, last)
-    ]
+    names = [_name_of_end(first), _name_of_end(last)]
     return Span(" to ".join(names), left_by(first), _latest(handle) if last is None else left_by(last))
 
 
@@ -128,3 +131,9 @@ def _latest(handle: LocalRun) -> str:
         if lap and lap.after is None and handle.run.status != "stopped"
         else handle.run.trees.latest
     )
+
+
+def _name_of_end(lap_number: int | None) -> str:
+    if lap_number is None:
+        return "now"
+    return "the baseline" if lap_number == 0 else f"lap {lap_number}"

@@ -67,7 +67,9 @@ class LogFile:
         content = self._read(first, last - first)
         breaks = sorted({0, len(content), *_breaks(content)})
         lines = [LogLine(first + start, content[start:end]) for start, end in pairwise(breaks)]
-        return lines[first > 0 : len(lines) - (last < self.size)]
+        start = 1 if first > 0 else 0
+        end = len(lines) - 1 if last < self.size else len(lines)
+        return lines[start:end]
 
     def _read(self, offset: int, count: int) -> bytes:
         try:

@@ -206,7 +206,9 @@ def _created(
     source: SourceName,
 ) -> RunCreated:
     settings, facts = loop.settings, inspection.facts
-    chosen = [f"No agent was named, so it is {settings.agent.label}, which is installed."] * loop.agent_chosen
+    chosen = []
+    if loop.agent_chosen:
+        chosen.append(f"No agent was named, so it is {settings.agent.label}, which is installed.")
     return RunCreated(
         at=time.time(),
         format=FORMAT,
@@ -229,7 +231,7 @@ def _weaker_than_last_time(loop: Loop) -> list[str]:
         if (created.origin.folder, created.settings.name) == (loop.origin.folder, loop.settings.name):
             with contextlib.suppress(LoopwatchError):
                 weaker = weakenings(LocalRun(folder).run.settings, loop.settings)
-                return [
-                    f"The gate is weaker than in the last run ({folder.id}): {'; '.join(weaker)}."
-                ] * bool(weaker)
+                if not weaker:
+                    return []
+                return [f"The gate is weaker than in the last run ({folder.id}): {'; '.join(weaker)}."]
     return []

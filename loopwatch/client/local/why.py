@@ -77,7 +77,7 @@ def _processes(keeper_pid: int) -> list[str]:
         f"{units.duration(round(each.age_seconds)):>6}  {'  ' * each.depth}{each.command}"
         for each in processes[:_MOST_PROCESSES]
     ]
-    more = [f"and {len(processes) - len(lines)} more"] * (len(processes) > len(lines))
+    more = [f"and {len(processes) - len(lines)} more"] if len(processes) > len(lines) else []
     return [f"{'pid':>7} {'CPU':>5} {'memory':>9} {'age':>6}  command", *lines, *more] if lines else []
 
 

@@ -8,6 +8,9 @@ from loopwatch.core.model.measurement import Protection
 from loopwatch.core.model.record import Record
 from loopwatch.core.model.settings import DEFAULT_PROMISE, Settings
 
+# A lap is told by the agent's process, by a line in the log, or by a number in the loop's state file.
+LapDetection = Literal["process", "banner", "counter"]
+
 UNCONFINED = Protection(
     "none", "loopwatch does not start this agent, so tampering is detected, not prevented"
 )
@@ -26,7 +29,7 @@ class Identity(Record, frozen=True):
 class ExternalLoop(Record, frozen=True):
     runner: str
     process: Identity | None = None  # None: all that is left of it is a log.
-    laps_by: Literal["process", "banner", "counter"] = "process"
+    laps_by: LapDetection = "process"
     typed: bool = False  # It was typed at a prompt, so its process is a person's shell.
     log: str | None = None
     lap_pattern: str | None = None

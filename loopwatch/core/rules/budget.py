@@ -52,7 +52,12 @@ def cost_text(spent: Spent) -> str:
     """A tilde marks an estimate, and a plus a sum with unknown parts."""
     if spent.cost is None:
         return units.UNKNOWN
-    return "~" * spent.estimated + units.money(spent.cost) + "+" * spent.partial
+    text = units.money(spent.cost)
+    if spent.estimated:
+        text = f"~{text}"
+    if spent.partial:
+        text += "+"
+    return text
 
 
 def gauges(run: Run, spent: Spent) -> list[Gauge]:

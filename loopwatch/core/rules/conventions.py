@@ -19,10 +19,7 @@ class PathPatterns:
     """Paths in gitignore syntax."""
 
     def __init__(self, lines: Iterable[str]) -> None:
-        self._spec = GitIgnoreSpec.from_lines(
-            [f"/{line[2:]}" if line.startswith("./") else "*" if line == "." else line for line in lines],
-            backend="simple",
-        )
+        self._spec = GitIgnoreSpec.from_lines([_as_git_reads_it(line) for line in lines], backend="simple")
 
     def __contains__(self, path: str) -> bool:
         return self._spec.match_file(path)
@@ -34,3 +31,12 @@ def set_up_files(config_path: str, text: str) -> list[str]:
     named = (name for value in _SET_UP.findall(text) for name in re.findall(r"[\"']([^\"']+)[\"']", value))
     paths = (posixpath.normpath(posixpath.join(folder, name.removeprefix("<rootDir>/"))) for name in named)
     return [path + ending for path in paths for ending in ("", ".js", ".ts")]
+
+
+def _as_git_reads_it(pattern: str) -> str:
+    """Rewrites "./tests" and ".", which people type, and which match nothing in gitignore syntax."""
+    if pattern == ".":
+        return "*"
+    if pattern.startswith("./"):
+        return pattern.removeprefix(".")
+    return pattern

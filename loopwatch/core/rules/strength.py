@@ -52,13 +52,12 @@ def weakenings(old: Settings, new: Settings) -> tuple[str, ...]:
 def given_up(run: Run, *, oracle_edited: bool) -> tuple[str, ...]:
     """What a reload takes away although no setting says so."""
     dropped = [entry.item.id for entry in run.items if entry.removed and not entry.closed]
-    found = [f"these were removed from the plan, and are no longer owed: {listed(dropped, 10)}"] * bool(
-        dropped
-    )
-    return (
-        *found,
-        *["the oracle's files were edited"] * oracle_edited,
-    )
+    found = []
+    if dropped:
+        found.append(f"these were removed from the plan, and are no longer owed: {listed(dropped, 10)}")
+    if oracle_edited:
+        found.append("the oracle's files were edited")
+    return tuple(found)
 
 
 def _identity(settings: Settings) -> object:
@@ -77,4 +76,6 @@ def _of_check(old: Check, new: Check | None) -> list[str]:
 
 
 def _period(check: Check) -> float:
-    return check.when if isinstance(check.when, int) else 1 if check.when == "lap" else float("inf")
+    if isinstance(check.when, int):
+        return check.when
+    return 1 if check.when == "lap" else float("inf")

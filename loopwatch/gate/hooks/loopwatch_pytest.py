@@ -86,7 +86,8 @@ class _Recorder:
             self._record(report)
 
     def pytest_runtest_logreport(self, report: Any) -> None:
-        self._ended += report.when == "teardown"
+        if report.when == "teardown":
+            self._ended += 1
         if report.failed or report.skipped or (report.passed and report.when == "call"):
             self._record(report)
 

@@ -41,7 +41,8 @@ def ring(env: Mapping[str, str], title: str, *, bell: bool) -> str | None:
             if process.info["terminal"] == device and process.info["name"].lstrip("-") not in _SHELLS:
                 return "a program is using it"
         with open(os.open(device, os.O_WRONLY | os.O_NOCTTY | os.O_NONBLOCK), "wb", buffering=0) as terminal:
-            terminal.write(f"\x1b]2;{one_line(title, 80)}\x1b\\".encode() + b"\a" * bell)
+            sound = b"\a" if bell else b""
+            terminal.write(f"\x1b]2;{one_line(title, 80)}\x1b\\".encode() + sound)
     except (OSError, ValueError, psutil.Error):
         return "it was closed"
     return None

@@ -175,7 +175,12 @@ def _watch(context: RunContext, lap: Lap, job: Job, follower: Follower) -> event
         if watch.hangs(progress.seconds, has_printed=follower.output_at is not None):
             return "silent"
         talking = progress.usage.tokens is not None and now - (follower.output_at or 0) < 2
-        pause = 0 if follower.behind else BUSY_SECONDS if talking else QUIET_SECONDS
+        if follower.behind:
+            pause = 0
+        elif talking:
+            pause = BUSY_SECONDS
+        else:
+            pause = QUIET_SECONDS
     return None
 
 

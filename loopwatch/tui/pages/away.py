@@ -54,7 +54,8 @@ class AwayPage(Page[str | None]):
 
     def on_mount(self) -> None:
         waiting = sum(needs_a_person(client.run) for client in self._clients)
-        needs = f"{count(waiting, 'loop')} {'needs' if waiting == 1 else 'need'} you" if waiting else ""
+        verb = "needs" if waiting == 1 else "need"
+        needs = f"{count(waiting, 'loop')} {verb} you" if waiting else ""
         since = f"since {units.clock(self._since, time.time())}" if self._since else ""
         self.entitle("While you were away", Text(since, "muted"), Text(needs, "warning"))
         self.loops.styles.height = min(len(self._clients), _MOST_LISTED) + 2

@@ -139,7 +139,12 @@ class LapPage(Page[None]):
 
     def _tab(self, index: int) -> Text:
         part = self.parts[index]
-        mark = ("", "") if part.green is None else ("✓ ", "success") if part.green else ("✗ ", "error")
+        if part.green is None:
+            mark = ("", "")
+        elif part.green:
+            mark = ("✓ ", "success")
+        else:
+            mark = ("✗ ", "error")
         tab = Text.assemble(
             f" {one_line(part.name, 24)} ", mark, style="tab" if index == self._place else "muted"
         )

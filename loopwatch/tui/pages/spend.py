@@ -119,7 +119,7 @@ class SpendPage(Page[None]):
         outlook = (
             f"{forecast.limit} ends it first, at about {units.clock(forecast.at, now)}" if forecast else ""
         )
-        unknown = "the cost is unknown" * (spent.cost is None)
+        unknown = "the cost is unknown" if spent.cost is None else ""
         self.entitle("Spend", run.name, Text("; ".join(filter(None, (outlook, unknown))), "muted"))
         self.laps.show(len(run.laps), self._describe)
         self.chart.border_title = f"{curve.name.capitalize()}: {used}{limit}"
@@ -131,12 +131,14 @@ class SpendPage(Page[None]):
         lap = run.laps[index]
         live = progress if lap.account is None else None
         usage, seconds = (live.usage, live.seconds) if live else (lap.usage, lap.seconds + lap.gate_seconds)
+        has_cost = run.spent.cost is not None or usage.cost is not None
+        has_tokens = run.spent.tokens is not None or bool(usage.tokens)
         return Text.assemble(
             f"{'recheck' if lap.recheck else f'lap {lap.number}':<8}",
             (f"{datetime.fromtimestamp(lap.started_at):%H:%M}", "muted"),
             f"{units.duration(seconds):>8}",
-            f"{spend.lap_cost(usage):>9}" * (run.spent.cost is not None or usage.cost is not None),
-            f"{spend.lap_tokens(usage):>9} tokens" * (run.spent.tokens is not None or bool(usage.tokens)),
+            f"{spend.lap_cost(usage):>9}" if has_cost else "",
+            f"{spend.lap_tokens(usage):>9} tokens" if has_tokens else "",
             (f"   {one_line(explain.found(lap))}", TONES[tone_of_lap(lap)]),
         )
 

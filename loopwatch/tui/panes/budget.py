@@ -64,7 +64,9 @@ class BudgetPane(Pane, Lines):
         values = [lap.usage.cost if priced else lap.seconds for lap in laps if not lap.recheck]
         most = max((value or 0 for value in values), default=0) or 1
         sparks = "".join("?" if value is None else _SPARKS[round(6 * value / most)] for value in values)
-        return [line(("$/lap   " if priced else "s/lap   ", "muted"), (sparks, "secondary"))] * bool(values)
+        if not values:
+            return []
+        return [line(("$/lap   " if priced else "s/lap   ", "muted"), (sparks, "secondary"))]
 
     def _forecast(self, spent: Spent, roomy: bool) -> list[Text]:
         view = self.view
@@ -74,10 +76,11 @@ class BudgetPane(Pane, Lines):
             return [line(("until   ", "muted"), units.clock(until, view.now))] if until else []
         when = units.clock(ahead.at, view.now)
         if not roomy:
+            verb = "end" if ahead.limit in ("laps", "tokens") else "ends"
             return [
                 line(
                     ahead.limit,
-                    (f" end{'s' * (ahead.limit not in ('laps', 'tokens'))} it at about ", "muted"),
+                    (f" {verb} it at about ", "muted"),
                     when,
                 )
             ]
@@ -98,7 +101,12 @@ def _bar(share: float | None, width: int) -> Text:
     if share is None or width < 2:
         return Text()
     full = max(share > 0, int(share * width))
-    style = "error" if share >= 1 else "warning" if share >= 0.75 else "primary"
+    if share >= 1:
+        style = "error"
+    elif share >= 0.75:
+        style = "warning"
+    else:
+        style = "primary"
     return line(("━" * full, style), ("─" * (width - full), "border"))
 
 

@@ -31,7 +31,9 @@ class GatePane(Pane, Lines):
         self.head = [line((f"  lap  {said:<{self._said_width}}gate found", "muted"))]
         details = words.flowed(measured(view), self.columns - 1)[: max(1, self.inner.height // 4)]
         roomy = self.inner.height > 7 and details
-        self.foot = [words.rule(self.columns)] * bool(roomy) + [line(" ", row) for row in details]
+        self.foot = [line(" ", row) for row in details]
+        if roomy:
+            self.foot.insert(0, words.rule(self.columns))
         if self._cursor != (cursor := (view.run.id, view.row, self.body_height)):
             self._cursor = cursor
             self.keep_in_view(view.row)
@@ -59,8 +61,18 @@ class GatePane(Pane, Lines):
         if row == 0:
             return line(("   0  " + " " * self._said_width, "muted"), _baseline(run))
         lap = run.laps[row - 1]
-        number = "↻" if lap.recheck else "·" if lap.block else str(lap.number)
-        said_style = "strong.warning" if lap.false_claim else "none" if lap.claimed else "muted"
+        if lap.recheck:
+            number = "↻"
+        elif lap.block:
+            number = "·"
+        else:
+            number = str(lap.number)
+        if lap.false_claim:
+            said_style = "strong.warning"
+        elif lap.claimed:
+            said_style = "none"
+        else:
+            said_style = "muted"
         found = words.verdict(lap, live=run.status == "running" or (run.watching and run.needs_supervisor))
         text = line(f"{number:>4}  ", (f"{explain.said(lap):<{self._said_width}}", said_style), found)
         if lap.charged and (raised := doubts.raised_in(run, lap)):

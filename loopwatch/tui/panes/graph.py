@@ -32,10 +32,15 @@ def edges(names: Sequence[str], after: Mapping[str, Sequence[str]]) -> list[str]
         for index, source in enumerate(lanes):
             if source and source in after[name]:
                 ends = last_use[source] == name
-                cells += ("┴" if ends else "┼") if joined else ("╰" if ends else "├")
+                if joined:
+                    cells += "┴" if ends else "┼"
+                else:
+                    cells += "╰" if ends else "├"
                 joined, lanes[index] = True, None if ends else source
+            elif source:
+                cells += "│"
             else:
-                cells += "│" if source else "─" if joined else " "
+                cells += "─" if joined else " "
             cells += "──" if joined else "  "
         drawn.append(cells[:-1] + "▸" if joined else cells)
         lanes.append(name if name in last_use else None)

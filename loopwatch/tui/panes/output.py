@@ -6,6 +6,7 @@ from loopwatch.base import units
 from loopwatch.base.text import one_line
 from loopwatch.client.calls.logs import LogName
 from loopwatch.core import explain, explain_external
+from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.state.run import Lap, Run
 from loopwatch.tui import words
@@ -32,7 +33,12 @@ class OutputPane(Pane, LogView):
         if len(head) > most:
             head = [*head[: max(0, most - 1)], view.hint("summary", "the whole summary")]
         self.head = head + rule if head and log else head
-        self.empty_text = "" if log is None else "No output yet." if view.progress else "No output."
+        if log is None:
+            self.empty_text = ""
+        elif view.progress:
+            self.empty_text = "No output yet."
+        else:
+            self.empty_text = "No output."
         self.fold_key = view.keys.name("unfold")
         self.show(view.shown, log)
         self.mark(view.needle)
@@ -58,7 +64,11 @@ class OutputPane(Pane, LogView):
         if lap and not lap.recheck:
             return self.log_of(lap), "raw stream" if view.raw else "output"
         baseline = view.run.baseline
-        checks = lap.checks if lap else (*baseline.checks, baseline.done) if baseline else ()
+        checks: tuple[CheckResult | None, ...] = ()
+        if lap:
+            checks = lap.checks
+        elif baseline:
+            checks = (*baseline.checks, baseline.done)
         check = min((each for each in checks if each and each.log), key=lambda each: each.green, default=None)
         return (LogName(check=check.log), f"{one_line(check.name, 40)} check") if check else (None, "start")
 
@@ -94,11 +104,12 @@ def _situation(view: View, width: int) -> list[Text]:
         line(("» for the next lap ", "accent"), one_line(each, 200)) for each in run.pending.messages[-2:]
     ]
     if view.progress and (view.progress.log or (view.lap and view.lap.account is None)):
-        pausing = [line(("‖ It will pause after the gate.", "warning"))] * bool(run.pending.pause)
+        pausing = [line(("‖ It will pause after the gate.", "warning"))] if run.pending.pause else []
         return [*_activity(view, view.progress, width), *pausing, *pending]
     sign, style = words.status_look(run)
     keys = [view.hint(each) for each in ("try_now", "resume") if not why_not(view, each)]
-    keys += [view.hint("answer", "open the card")] * bool(run.escalation)
+    if run.escalation:
+        keys.append(view.hint("answer", "open the card"))
     rows = [joined([(f"{sign} {explain.headline(run, view.now)}", style), *keys], "  ")]
     if run.status == "blocked" and run.bar:
         rows.append(line(("  It said: ", "muted"), one_line(run.bar.block.message, 300)))
@@ -139,7 +150,7 @@ def _past(lap: Lap) -> list[Text]:
         units.duration(lap.seconds),
         f"cost {words.cost(lap.usage)}",
         explain.CUTS[lap.cut] if lap.cut else "",
-        "the log is cut at its size limit" * lap.truncated,
+        "the log is cut at its size limit" if lap.truncated else "",
     ]
     return [
         line(words.verdict(lap, live=False), "  ", joined((each, "muted") for each in figures if each)),

@@ -69,7 +69,8 @@ class PlanPane(Pane, Lines):
         if entry.added_in:
             notes.append(f"added in lap {entry.added_in.number}")
         if self.view.pinned is None:
-            notes += ["removed from the file" + ", still open" * (not entry.closed)] * entry.removed
+            if entry.removed:
+                notes.append("removed from the file" if entry.closed else "removed from the file, still open")
             if standing == "open" and (needs := items.waits_for(self.view.run, entry)):
                 notes.append(f"waits for {listed(needs)}")
         return "; ".join(notes)
