@@ -64,7 +64,7 @@ def diff(
 
 
 def _print_stat(changes: "list[Change]") -> None:
-    from loopwatch.core.explain import diff_size
+    from loopwatch.views.lap_text import diff_size
     from loopwatch.views.patch import file_name, size_of
 
     width = min(70, max(len(file_name(change)) for change in changes))

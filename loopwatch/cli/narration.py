@@ -12,7 +12,7 @@ from loopwatch.core import explain, explain_external, explain_plan
 from loopwatch.core.model import commands
 from loopwatch.core.rules import budget, items
 from loopwatch.core.state.run import ACTIVE, ENDED, Run
-from loopwatch.views import advice, notices, parked, questions, visits
+from loopwatch.views import advice, lap_text, notices, parked, questions, visits
 from loopwatch.views.doubts import doubt_subjects
 from loopwatch.views.escalation import EscalationCard, card_of, fact_in_words
 from loopwatch.views.landing import landed_words
@@ -79,7 +79,7 @@ def _facts(client: RunClient, now: float) -> list[tuple[str, str]]:
         *explain_external.summary_rows(run),
         ("Blocked by", one_line(run.bar.block.message) if run.bar and not run.escalation else ""),
         *(_card_rows(card) if card else ()),
-        ("Measured", explain.evidence(at_stop) if at_stop else ""),
+        ("Measured", lap_text.evidence(at_stop) if at_stop else ""),
         ("Oracle", oracle.detail if oracle and not oracle.passed else ""),
         ("Plan", explain.plan_summary(run)),
         *_parked(run),
@@ -89,7 +89,7 @@ def _facts(client: RunClient, now: float) -> list[tuple[str, str]]:
         ("Spent in chat", visits.chat_spend(run)),
         ("Forecast", f"{ahead.limit} ends it first, at about {units.clock(ahead.at, now)}" if ahead else ""),
         *notices.status_rows(run),
-        ("Unread", explain.diff_size(run.review.unreviewed) if run.review.unreviewed.files else ""),
+        ("Unread", lap_text.diff_size(run.review.unreviewed) if run.review.unreviewed.files else ""),
         (
             "To deliver",
             count(len(run.pending.messages), "message")

@@ -6,13 +6,13 @@ from functools import partial
 
 from loopwatch.base import units
 from loopwatch.base.errors import BadInput
-from loopwatch.core import explain, explain_external
+from loopwatch.core import explain_external
 from loopwatch.core.model import commands
 from loopwatch.core.rules import budget, more_budget, permissions, rollbacks, verdicts
 from loopwatch.core.state.run import Run
 from loopwatch.tui.dialogs import Dialog, Field, Form, paragraphs
 from loopwatch.tui.words import line
-from loopwatch.views import advice, answers, notices
+from loopwatch.views import advice, answers, lap_text, notices
 from loopwatch.views.subjects import Subject
 
 Send = Callable[[commands.Command], None]
@@ -79,7 +79,7 @@ def revert(subject: Subject, send: Send) -> Dialog:
 
 def rewind(run: Run, number: int | None, undo_key: str, send: Send) -> Dialog:
     goal = verdicts.rewind_goal(run, number)
-    then = f"as lap {goal.number} left it ({explain.found(goal)})" if goal else "as it was at the start"
+    then = f"as lap {goal.number} left it ({lap_text.found(goal)})" if goal else "as it was at the start"
     rows = paragraphs(
         f"The work tree goes back to be {then}.", "", f"Nothing is lost: {undo_key} undoes this."
     )

@@ -15,6 +15,7 @@ from loopwatch.core.model.usage import Usage
 from loopwatch.core.rules import budget
 from loopwatch.core.state.run import Lap, Run, Spent
 from loopwatch.tui.wrap import wrap
+from loopwatch.views import lap_text
 
 Part = str | tuple[str, str] | Text
 
@@ -138,10 +139,10 @@ def verdict(lap: Lap, *, live: bool) -> Text:
         notes.append("undone")
     note = (f" ({', '.join(notes)})" if notes else "", "warning")
     if oracle and not oracle.passed:
-        return line((f"✗ {explain.brief(lap)}", "error"), note)
+        return line((f"✗ {lap_text.brief(lap)}", "error"), note)
     if lap.no_change:
         return line(("✓ no change", "success"), note)
-    return line((f"{sign} {lap.verdict}", style), note, (f" {explain.brief(lap)}", "muted"))
+    return line((f"{sign} {lap.verdict}", style), note, (f" {lap_text.brief(lap)}", "muted"))
 
 
 def tick(good: bool) -> Part:

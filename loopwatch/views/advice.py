@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from loopwatch.core import explain
 from loopwatch.core.rules import more_budget, questions
 from loopwatch.core.state.run import ACCEPTED, ACTIVE, ENDED, Run
+from loopwatch.views import lap_text
 from loopwatch.views.answers import MESSAGE_FLAG, open_answers, typed
 from loopwatch.views.escalation import card_of
 from loopwatch.views.questions import answers_to
@@ -25,7 +25,7 @@ def needs_a_person(run: Run) -> bool:
 def next_steps(run: Run, now: float) -> list[NextCommand]:
     steps = []
     if run.review.unreviewed.files:
-        unread = f"read the unread changes: {explain.diff_size(run.review.unreviewed)}"
+        unread = f"read the unread changes: {lap_text.diff_size(run.review.unreviewed)}"
         steps.append(NextCommand(typed(run, "diff", "--unread"), unread))
     card = card_of(run, now)
     answers = list(card.answers if card else open_answers(run, now))

@@ -16,6 +16,7 @@ from loopwatch.core.model.usage import Progress
 from loopwatch.core.prompt import STATE_LIMIT_BYTES
 from loopwatch.core.rules import questions, verdicts
 from loopwatch.core.state.run import ACCEPTED, ENDED, Lap, Run
+from loopwatch.views import lap_text
 from loopwatch.views.advice import tell_agent
 from loopwatch.views.answers import typed
 from loopwatch.views.grid import LAPS_SHOWN, Outcomes, measured_laps
@@ -191,7 +192,7 @@ def _cut_short(run: Run, laps: list[Lap]) -> Iterator[Finding]:
             f"The last {count(len(cut), 'lap').removeprefix('1 ')} ran until the time limit.",
             _some(
                 [
-                    f"lap {lap.number}: cut after {units.duration(lap.seconds)}, {explain.found(lap)}"
+                    f"lap {lap.number}: cut after {units.duration(lap.seconds)}, {lap_text.found(lap)}"
                     for lap in cut
                 ]
             ),

@@ -18,7 +18,7 @@ from loopwatch.core.rules import items
 from loopwatch.core.rules.question_text import without_the_block
 from loopwatch.core.rules.questions import open_questions
 from loopwatch.core.state.run import Lap, Run, subjects
-from loopwatch.views import answers, parked, questions
+from loopwatch.views import answers, lap_text, parked, questions
 from loopwatch.views.answers import Answer
 from loopwatch.views.doubts import doubt_subjects
 from loopwatch.views.subjects import Subject, SubjectEvidence
@@ -154,7 +154,7 @@ def _measured(lap: Lap) -> Iterator[MeasuredFact]:
     yield _outcome(lap)
     for check in (*lap.checks, *lap.item_checks.values()):
         yield MeasuredFact(check.green, check.name, explain.check_result(check))
-    for phrase in explain.evidence(lap).split("; "):
+    for phrase in lap_text.evidence(lap).split("; "):
         if phrase:
             yield MeasuredFact(None, phrase)
     if lap.cut:
@@ -180,4 +180,4 @@ def _outcome(lap: Lap) -> MeasuredFact:
         return MeasuredFact(True, "no change", f"the tick of {listed(lap.credited)} counted")
     if lap.verdict in ("empty", "blocked"):
         return MeasuredFact(False, text, explain.finding(lap))
-    return MeasuredFact(lap.verdict == "verified", text, explain.brief(lap))
+    return MeasuredFact(lap.verdict == "verified", text, lap_text.brief(lap))

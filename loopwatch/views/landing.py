@@ -4,6 +4,7 @@ from loopwatch.base.text import count, listed, one_line, safe
 from loopwatch.core import explain
 from loopwatch.core.model.landing import Landed, Landing, Merged, PushTarget, Whereabouts, WhyLeftOut
 from loopwatch.core.state.run import ACCEPTED, Lap, Run
+from loopwatch.views import lap_text
 
 _MOST_NAMES = 20
 _LEFT_OUT: dict[WhyLeftOut, str] = {
@@ -128,7 +129,7 @@ def _evidence(lap: Lap) -> list[str]:
     oracle = lap.confirmation.oracle if lap.confirmation else None
     if oracle and oracle.passed:  # A refusal stays out of a history that the agent may yet read.
         lines.append("- The oracle agrees")
-    return lines + ([f"- {tests}"] if (tests := explain.evidence(lap)) else [])
+    return lines + ([f"- {tests}"] if (tests := lap_text.evidence(lap)) else [])
 
 
 def warnings(run: Run, landed: Landed) -> list[str]:

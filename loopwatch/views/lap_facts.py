@@ -5,7 +5,7 @@ from loopwatch.base.text import one_line
 from loopwatch.core import explain
 from loopwatch.core.model.usage import Progress, Usage
 from loopwatch.core.state.run import Lap, Run
-from loopwatch.views import spend
+from loopwatch.views import lap_text, spend
 
 
 def last_words(run: Run, lap: Lap, width: int) -> str:
@@ -16,7 +16,7 @@ def last_words(run: Run, lap: Lap, width: int) -> str:
     if len(words) > width:
         words = "…" + words[-width:].split(" ", 1)[-1]
     claim = "done" if lap.claimed else ""
-    return ": ".join(filter(None, [claim, words and f"“{words}”"])) or explain.said(lap).strip("-")
+    return ": ".join(filter(None, [claim, words and f"“{words}”"])) or lap_text.said(lap).strip("-")
 
 
 def facts(

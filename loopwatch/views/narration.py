@@ -7,7 +7,7 @@ from loopwatch.core.model import commands, events
 from loopwatch.core.model.doubts import Doubt
 from loopwatch.core.rules import questions, verdicts
 from loopwatch.core.state.run import Lap, Run
-from loopwatch.views import notices
+from loopwatch.views import lap_text, notices
 from loopwatch.views.summary import start_summary
 
 Line = list[str | tuple[str, str]]  # Each part is text, or text and a meaning such as "good".
@@ -30,7 +30,7 @@ def status_mark(run: Run) -> tuple[str, str]:
 
 def lap_line(run: Run, lap: Lap) -> Line:
     mark, style = _VERDICT_MARKS.get(lap.verdict or "", ("✗", "bad")) if lap.verdict else ("·", "dim")
-    verdict = lap.verdict or explain.found(lap)
+    verdict = lap.verdict or lap_text.found(lap)
     if lap.no_change:
         mark, style, verdict = "✓", "good", "no change"
     line: Line = [

@@ -12,7 +12,7 @@ from loopwatch.core.model import commands
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.rules import budget, verdicts
 from loopwatch.core.state.run import ACCEPTED, Lap, PlanItem, Run
-from loopwatch.views import advice, doubts, notices, questions, spend, visits
+from loopwatch.views import advice, doubts, lap_text, notices, questions, spend, visits
 from loopwatch.views.diagnosis import Finding
 from loopwatch.views.escalation import card_of
 from loopwatch.views.lap_facts import last_words
@@ -197,9 +197,9 @@ def _confirmed(run: Run) -> tuple[str, ...]:
     if (lap := _latest(run)) and lap.measurement:
         when = f"the recheck after lap {lap.number}" if lap.recheck else f"lap {lap.number}"
         points += [f"At {when}, `{each.command}`: {explain.check_result(each)}." for each in lap.checks]
-        if measured := explain.evidence(lap):
+        if measured := lap_text.evidence(lap):
             points.append(f"{measured[0].upper()}{measured[1:]}.")
-        points.append(f"The work: {explain.diff_size(lap.measurement.total)}.")
+        points.append(f"The work: {lap_text.diff_size(lap.measurement.total)}.")
     if run.settings.oracle or run.settings.gate.protect or run.protection.level != "none":
         points.append(f"Sandbox: {run.protection.level}; {run.protection.detail}")
     return tuple(points)
@@ -288,7 +288,7 @@ def _laps(run: Run) -> Section:
         (
             "recheck" if lap.recheck else str(lap.number),
             last_words(run, lap, 100),
-            explain.found(lap)
+            lap_text.found(lap)
             + ", undone" * (lap.charged and (lap.rewound or lap.rolled_back))
             + ", advisory" * lap.advisory,
             units.duration(lap.seconds + lap.gate_seconds) if lap.account else "",

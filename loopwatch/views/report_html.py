@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from loopwatch.base.text import one_line
-from loopwatch.core import explain
+from loopwatch.views import lap_text
 from loopwatch.views.overview import Overview
 from loopwatch.views.patch import visible
 from loopwatch.views.report import Report, Section, Table, tone_of_lap
@@ -161,7 +161,7 @@ def _chart(curve: Curve) -> Iterator[str]:
     for point in curve.points:
         if lap := point.lap:
             label = html.escape(
-                one_line(f"Lap {lap.number}: {explain.found(lap)}; {curve.show(point.total)} so far")
+                one_line(f"Lap {lap.number}: {lap_text.found(lap)}; {curve.show(point.total)} so far")
             )
             tone = tone_of_lap(lap)
             fill = "var(--good)" if tone == "good" else "var(--card)"  # Hollow, so that colour is not all.

@@ -23,7 +23,6 @@ from loopwatch.client.calls import Call
 from loopwatch.client.calls.diffs import ReadDiff
 from loopwatch.client.calls.review import DiffPlace, FindLine, MarkViewed, ReadReviewMarks, ReviewMarks
 from loopwatch.client.run_client import RunClient
-from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.model.review import CodeSpot
 from loopwatch.core.rules import comments, dropping, more_budget, permissions
@@ -36,6 +35,7 @@ from loopwatch.tui.keys import key_name
 from loopwatch.tui.pages import review_dialogs, review_sections
 from loopwatch.tui.pages.diff_view import DiffView
 from loopwatch.tui.pages.page import Page, app_of
+from loopwatch.views import lap_text
 from loopwatch.views.comments import place_of
 from loopwatch.views.patch import PatchLine, size_of
 
@@ -149,7 +149,7 @@ class DiffPage(Page[None]):
         details: list[str | Text] = [run.name, words.status(run)]
         if view.span:
             title = "since the last review" if view.which.unread else view.span.title
-            details += [title, Text(explain.diff_size(size_of(view.changes)), "muted")]
+            details += [title, Text(lap_text.diff_size(size_of(view.changes)), "muted")]
         self.entitle("Review", *details)
         behind = f"the files have changed since · {self._key_names()['review.reload']} reads them again"
         view.patch.border_subtitle = Text(behind) if self._is_behind else ""

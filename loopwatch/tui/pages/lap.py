@@ -20,6 +20,7 @@ from loopwatch.tui.lines import Bar
 from loopwatch.tui.log_view import LogView
 from loopwatch.tui.pages.diff_view import DiffView
 from loopwatch.tui.pages.page import Page, app_of
+from loopwatch.views import lap_text
 from loopwatch.views.lap_facts import facts
 from loopwatch.views.report import tone_of_lap
 
@@ -118,7 +119,7 @@ class LapPage(Page[None]):
 
     def _describe(self) -> None:
         run, lap = self._client.run, self.lap
-        found = Text(one_line(explain.found(lap)), TONES[tone_of_lap(lap)])
+        found = Text(one_line(lap_text.found(lap)), TONES[tone_of_lap(lap)])
         self.entitle(
             f"Recheck after lap {lap.number}" if lap.recheck else f"Lap {lap.number}", run.name, found
         )

@@ -8,7 +8,6 @@ from rich.text import Text
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import count, listed, one_line
 from loopwatch.client.calls.diffs import ReadDiff
-from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.rules import comments, doubts, dropping
 from loopwatch.core.state.comment import Comment
@@ -17,7 +16,7 @@ from loopwatch.tui import questions
 from loopwatch.tui.chooser import Choice, Chooser
 from loopwatch.tui.dialogs import Dialog, Field, Form, paragraphs
 from loopwatch.tui.words import line
-from loopwatch.views import answers
+from loopwatch.views import answers, lap_text
 from loopwatch.views.comments import drafts_warning, place_of, what_sending_does
 
 _MOST_LISTED = 5
@@ -52,7 +51,7 @@ def help_box(key_names: Mapping[str, str]) -> Dialog:
 
 
 def which_diff(run: Run, show: Callable[[ReadDiff], None]) -> Chooser:
-    unread = explain.diff_size(run.review.unreviewed) if run.review.unreviewed.files else "nothing new"
+    unread = lap_text.diff_size(run.review.unreviewed) if run.review.unreviewed.files else "nothing new"
     choices = [
         Choice("the whole run", partial(show, ReadDiff(run.id))),
         Choice("since last review", partial(show, ReadDiff(run.id, unread=True)), unread),
@@ -65,7 +64,7 @@ def which_diff(run: Run, show: Callable[[ReadDiff], None]) -> Chooser:
     for lap in reversed(run.laps):
         if not (lap.recheck or lap.past or lap.block):
             which = ReadDiff(run.id, attempt=lap.attempt)
-            choices.append(Choice(f"lap {lap.number}", partial(show, which), explain.found(lap)))
+            choices.append(Choice(f"lap {lap.number}", partial(show, which), lap_text.found(lap)))
     return Chooser("Which diff?", choices)
 
 

@@ -13,14 +13,13 @@ from loopwatch.base import units
 from loopwatch.base.text import one_line
 from loopwatch.client.report_text import TONES
 from loopwatch.client.run_client import RunClient
-from loopwatch.core import explain
 from loopwatch.core.rules import budget
 from loopwatch.core.state.run import Lap
 from loopwatch.tui.lines import Bar
 from loopwatch.tui.pages.lap import LapPage
 from loopwatch.tui.pages.page import Page
 from loopwatch.tui.pages.rows import Choices
-from loopwatch.views import spend
+from loopwatch.views import lap_text, spend
 from loopwatch.views.report import tone_of_lap
 
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
@@ -139,7 +138,7 @@ class SpendPage(Page[None]):
             f"{units.duration(seconds):>8}",
             f"{spend.lap_cost(usage):>9}" if has_cost else "",
             f"{spend.lap_tokens(usage):>9} tokens" if has_tokens else "",
-            (f"   {one_line(explain.found(lap))}", TONES[tone_of_lap(lap)]),
+            (f"   {one_line(lap_text.found(lap))}", TONES[tone_of_lap(lap)]),
         )
 
     def on_choices_changed(self) -> None:

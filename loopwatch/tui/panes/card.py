@@ -11,7 +11,6 @@ from textual import events
 from loopwatch.base import units
 from loopwatch.base.text import one_line
 from loopwatch.client.calls.diffs import ReadPatchStart, Span
-from loopwatch.core import explain
 from loopwatch.tui import words
 from loopwatch.tui.availability import READ_ONLY
 from loopwatch.tui.background import ask_in_background
@@ -20,6 +19,7 @@ from loopwatch.tui.lines import Lines
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.words import button, labelled, line, tick
 from loopwatch.tui.wrap import wrap
+from loopwatch.views import lap_text
 from loopwatch.views.escalation import AgentWords, EscalationCard, MeasuredFact
 from loopwatch.views.patch import PatchLine, visible
 from loopwatch.views.questions import OPTION
@@ -170,7 +170,7 @@ class Card(Pane, Lines):
         last = self.view.run.last
         as_gated = last and last.measurement and not last.rewound and not self.view.run.review.reverted
         size = (
-            f" · {explain.diff_size(last.measurement.total)}"
+            f" · {lap_text.diff_size(last.measurement.total)}"
             if as_gated and last and last.measurement
             else ""
         )

@@ -5,7 +5,6 @@ from textual import events
 
 from loopwatch.base import units
 from loopwatch.base.text import count, one_line
-from loopwatch.core import explain
 from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.rules import doubts
 from loopwatch.core.state.run import Run
@@ -14,6 +13,7 @@ from loopwatch.tui.lines import Lines
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.view import View
 from loopwatch.tui.words import line, tick
+from loopwatch.views import lap_text
 from loopwatch.views.doubts import in_brief
 
 _ROOM_FOR_FIGURES = 70
@@ -74,7 +74,7 @@ class GatePane(Pane, Lines):
         else:
             said_style = "muted"
         found = words.verdict(lap, live=run.status == "running" or (run.watching and run.needs_supervisor))
-        text = line(f"{number:>4}  ", (f"{explain.said(lap):<{self._said_width}}", said_style), found)
+        text = line(f"{number:>4}  ", (f"{lap_text.said(lap):<{self._said_width}}", said_style), found)
         if lap.charged and (raised := doubts.raised_in(run, lap)):
             text = line(text, (f"? {count(len(raised), 'doubt')}", "warning"))
         if self.columns < _ROOM_FOR_FIGURES or lap.account is None:

@@ -16,7 +16,7 @@ from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.view import View
 from loopwatch.tui.words import joined, line
 from loopwatch.tui.wrap import wrap
-from loopwatch.views import summary
+from loopwatch.views import lap_text, summary
 
 _LONG_SILENCE_SECONDS = 300
 _ROOM_FOR_SUMMARY = 30
@@ -113,7 +113,7 @@ def _situation(view: View, width: int) -> list[Text]:
     rows = [joined([(f"{sign} {explain.headline(run, view.now)}", style), *keys], "  ")]
     if run.status == "blocked" and run.bar:
         rows.append(line(("  It said: ", "muted"), one_line(run.bar.block.message, 300)))
-    if run.status == "done" and run.last and (evidence := explain.evidence(run.last)):
+    if run.status == "done" and run.last and (evidence := lap_text.evidence(run.last)):
         rows.append(line("  ", (evidence, "muted")))
     return rows + pending
 

@@ -1,0 +1,91 @@
+"""Says in a few words what an agent claimed of a lap, and what the gate found.
+
+Parts of these strings come from agents, tests and file names: show them as text.
+"""
+
+from loopwatch.base.text import count, listed
+from loopwatch.core import explain
+from loopwatch.core.model.measurement import CheckResult, DiffSize
+from loopwatch.core.state.run import Lap
+
+
+def said(lap: Lap) -> str:
+    """What the agent said of the lap, in a word."""
+    if lap.claimed:
+        return "done"
+    if lap.recheck or lap.account is None:
+        return ""
+    if lap.cut and not lap.block:
+        return "(cut)"
+    if lap.exit_code == 0:
+        return "exit 0" if lap.block else "-"
+    return "-" if lap.exit_code is None else f"exit {lap.exit_code}"
+
+
+def found(lap: Lap) -> str:
+    """What the gate found, in a few words that start with the verdict."""
+    if lap.verdict is None:
+        return "running" if lap.account is None else "not gated"
+    return f"{lap.verdict}, {detail}" if (detail := brief(lap)) else lap.verdict
+
+
+def brief(lap: Lap) -> str:
+    """The few words that follow a verdict."""
+    measurement = lap.measurement
+    if lap.block:
+        return explain.CAUSES[lap.block.cause]
+    if measurement is None:
+        return ""
+    oracle = lap.confirmation.oracle if lap.confirmation else None
+    if oracle and not oracle.passed:
+        return "oracle broke" if oracle.cannot_run else "oracle refused"
+    if lap.verdict in ("empty", "verified") and lap.account and lap.account.denied_tools:
+        return f"{listed(lap.account.denied_tools, 1)} denied"
+    if lap.verdict == "empty":
+        return f"no {listed(measurement.missing_files, 1)}" if measurement.missing_files else "no change"
+    if lap.violations:
+        return listed([each.path for each in lap.violations if each.path] or ["tests"], 1)
+    red = next((check for check in lap.checks if not check.green), None)
+    if red is None:
+        return ""
+    if lap.verdict == "verified":
+        return "not done yet"
+    return (
+        f"{red.tests.failures} of {red.tests.total}" if red.tests and red.tests.failures else _red_check(red)
+    )
+
+
+def _red_check(check: CheckResult) -> str:
+    if check.timed_out:
+        return "timed out"
+    return (check.note or f"exit {check.exit_code}") if check.name == "done" else check.name
+
+
+def diff_size(size: DiffSize) -> str:
+    return f"{count(size.files, 'file')}, +{size.added} -{size.removed}"
+
+
+def evidence(lap: Lap) -> str:
+    """What was measured of the tests, for a review. Empty where nothing was."""
+    parts = []
+    earned = lap.earned
+    new_tests = lap.confirmation.new_tests if lap.confirmation else None
+    if new_tests:
+        verbs = "fails on the old code and passes" if len(new_tests) == 1 else "fail on the old code and pass"
+        noun = "new or stronger test" if lap.confirmation and lap.confirmation.stronger_tests else "new test"
+        parts.append(f"{count(len(new_tests), noun)} {verbs} now")
+    elif new_tests is not None:
+        parts.append("no new test fails on the old code")
+    elif lap.confirmation and lap.confirmation.old_code_unfaithful:
+        parts.append("whether new tests fail on the old code was not measured")
+    if earned is None:
+        return "; ".join(parts)
+    if earned.method == "unknown":
+        parts.append(f"the old tests could not be run as they were ({listed(earned.changed_files)} changed)")
+    elif earned.intact is None:
+        parts.append("only exit codes were compared")
+    else:
+        parts.append(f"{count(earned.intact, 'old test')} intact")
+    if earned.allowed_files:
+        parts.append(f"allowed to change: {listed(earned.allowed_files)}")
+    return "; ".join(parts)
