@@ -12,10 +12,10 @@ from loopwatch.cli.output import say
 from loopwatch.cli.steer import Cost, Laps, Time, TokensOption, Until, more_from
 from loopwatch.client.errors import Refused
 from loopwatch.client.run_client import RunClient
-from loopwatch.core import explain, explain_external
+from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.rules import doubts, permissions, questions, steps
-from loopwatch.views import parked, summary
+from loopwatch.views import external_text, parked, summary
 
 PathWords = Annotated[str | None, typer.Argument(metavar="[RUN] DOUBT|PATH", show_default=False)]
 SecondWord = Annotated[str | None, typer.Argument(hidden=True, metavar="")]
@@ -71,7 +71,7 @@ def retry(
 def stop(run: RunName = None, yes: Yes = False) -> None:
     """End a run for good. Its work stays in the tree."""
     client = find_run(run)
-    effect = explain_external.stop_means(client.run)
+    effect = external_text.stop_means(client.run)
     _confirmed(client, commands.Stop(), f"Stop {client.run.name} for good? {effect or ''}".strip(), yes)
     if client.run.status != "stopped":
         raise Refused(f"The stop was recorded, but the run is {client.run.status}. Run this again.")

@@ -93,12 +93,12 @@ def hold(
     off: Annotated[bool, typer.Option("--off", help="Let their loop go, and only watch it.")] = False,
 ) -> None:
     """Make each lap of an attached loop wait for the gate, its limits and your answers."""
-    from loopwatch.core import explain_external
     from loopwatch.core.model import commands
+    from loopwatch.views import external_text
 
     client = common.find_run(run)
     common.send(client, commands.Hold(on=not off))
-    say(explain_external.what_it_does(client.run))
+    say(external_text.what_it_does(client.run))
 
 
 @with_loop_flags(less=("worktree",))

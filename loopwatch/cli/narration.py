@@ -8,11 +8,11 @@ from loopwatch.base.text import count, one_line
 from loopwatch.cli.output import say, say_rows
 from loopwatch.client.errors import Refused
 from loopwatch.client.run_client import RunClient
-from loopwatch.core import explain, explain_external, explain_plan
+from loopwatch.core import explain, explain_plan
 from loopwatch.core.model import commands
 from loopwatch.core.rules import budget, items
 from loopwatch.core.state.run import ACTIVE, ENDED, Run
-from loopwatch.views import advice, lap_text, notices, parked, questions, visits
+from loopwatch.views import advice, external_text, lap_text, notices, parked, questions, visits
 from loopwatch.views.doubts import doubt_subjects
 from loopwatch.views.escalation import EscalationCard, card_of, fact_in_words
 from loopwatch.views.landing import landed_words
@@ -76,7 +76,7 @@ def _facts(client: RunClient, now: float) -> list[tuple[str, str]]:
     at_stop = lap if lap and lap.confirmation and run.status not in ACTIVE and card is None else None
     oracle = at_stop.confirmation.oracle if at_stop and at_stop.confirmation else None
     return [
-        *explain_external.summary_rows(run),
+        *external_text.summary_rows(run),
         ("Blocked by", one_line(run.bar.block.message) if run.bar and not run.escalation else ""),
         *(_card_rows(card) if card else ()),
         ("Measured", lap_text.evidence(at_stop) if at_stop else ""),

@@ -309,3 +309,15 @@ def miss(accepted: Run, again: Baseline) -> str | None:
         if broken := [test for test in (check.tests.known if check.tests else ()) if test not in excused]:
             return f"{check.name}: {listed(broken)} failed"
     return "its oracle disagrees" if again.oracle and not again.oracle.passed else None
+
+
+def shortfall(run: Run, lap: Lap) -> str | None:
+    """What was measured that a finished loop would not show. None where nothing was."""
+    if lap.violations or not all(check.green for check in (*lap.checks, *lap.item_checks.values())):
+        return finding(lap)
+    if lap.plan and lap.plan.error:
+        return lap.plan.error
+    if unfinished := [entry.item.id for entry in run.items if not entry.closed]:
+        return f"the plan has {count(len(unfinished), 'open item')} ({listed(unfinished)})"
+    watched_a_lap = any(not (each.past or each.recheck) for each in run.laps)
+    return finding(lap) if watched_a_lap and lap.measurement and lap.measurement.missing_files else None

@@ -3,14 +3,13 @@
 from rich.text import Text
 
 from loopwatch.base.text import count, listed, one_line
-from loopwatch.core import explain_external
 from loopwatch.core.rules import questions
 from loopwatch.tui import words
 from loopwatch.tui.availability import why_not
 from loopwatch.tui.keys import ACTIONS
 from loopwatch.tui.view import PANES, View
 from loopwatch.tui.words import button, joined, line, spread
-from loopwatch.views import comments
+from loopwatch.views import comments, external_text
 
 _ALWAYS = ("quit", "help")
 
@@ -32,7 +31,7 @@ def _subject(view: View, width: int) -> Text:
     run = view.run
     level = run.protection.level
     agent = run.agent_label(run.last) if run.last else run.settings.agent.label
-    if control := explain_external.control(run):
+    if control := external_text.control(run):
         protection = (control, "warning" if run.external.held else "secondary")
     elif level == "none":
         protection = ("no sandbox", "muted")
@@ -67,7 +66,7 @@ def _notices(view: View) -> list[Text]:
             add(unsent, "warning", "diff")
         if view.settings_edited:
             add("settings edited, not in force", "warning", "reload")
-        if unmeasured := explain_external.blind_spots(run):
+        if unmeasured := external_text.blind_spots(run):
             add(f"cannot measure {listed([what for what, _ in unmeasured], 2)}", "warning", "summary")
         if run.created.warnings:
             add(count(len(run.created.warnings), "note"), "warning", "summary")

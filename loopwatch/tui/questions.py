@@ -6,13 +6,12 @@ from functools import partial
 
 from loopwatch.base import units
 from loopwatch.base.errors import BadInput
-from loopwatch.core import explain_external
 from loopwatch.core.model import commands
 from loopwatch.core.rules import budget, more_budget, permissions, rollbacks, verdicts
 from loopwatch.core.state.run import Run
 from loopwatch.tui.dialogs import Dialog, Field, Form, paragraphs
 from loopwatch.tui.words import line
-from loopwatch.views import advice, answers, lap_text, notices
+from loopwatch.views import advice, answers, external_text, lap_text, notices
 from loopwatch.views.subjects import Subject
 
 Send = Callable[[commands.Command], None]
@@ -23,7 +22,7 @@ _MESSAGE = Field("message", "for the agent, in its next prompt", prose=True)
 def approve(run: Run, send: Send) -> Dialog:
     text = "The run ends as approved: on your word, and not confirmed by a measurement."
     if run.watching:
-        text += f" {explain_external.stop_means(run)}"
+        text += f" {external_text.stop_means(run)}"
     rows = paragraphs(line((run.escalation.why if run.escalation else "", "muted")), "", text)
     return Dialog(f"Approve {run.name}?", rows, "approve", partial(send, commands.Approve()))
 
@@ -32,7 +31,7 @@ def stop(run: Run, send: Send) -> Dialog:
     cut = ""
     if run.status == "running" and (run.external.hold or not run.external.loop):
         cut = "The lap that is running is cut short. "
-    theirs = explain_external.stop_means(run) or ""
+    theirs = external_text.stop_means(run) or ""
     rows = paragraphs(
         f"{cut}The run ends, and cannot be resumed. Its work stays in the tree. {theirs}".strip()
     )

@@ -11,14 +11,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from loopwatch.base.text import listed, one_line, safe
-from loopwatch.core import explain, explain_external
+from loopwatch.core import explain
 from loopwatch.core.model.events import Reason
 from loopwatch.core.model.measurement import Violation
 from loopwatch.core.rules import items
 from loopwatch.core.rules.question_text import without_the_block
 from loopwatch.core.rules.questions import open_questions
 from loopwatch.core.state.run import Lap, Run, subjects
-from loopwatch.views import answers, lap_text, parked, questions
+from loopwatch.views import answers, external_text, lap_text, parked, questions
 from loopwatch.views.answers import Answer
 from loopwatch.views.doubts import doubt_subjects
 from loopwatch.views.subjects import Subject, SubjectEvidence
@@ -73,7 +73,7 @@ def card_of(run: Run, now: float) -> EscalationCard | None:
         calm=calm,
         why=escalation.why,
         goal=one_line(run.settings.goal, 300),
-        control=explain_external.what_it_does(run),
+        control=external_text.what_it_does(run),
         subjects=shown,
         more_subjects=sum(1 for _ in found),
         settled="" if shown else _settled(run),

@@ -4,13 +4,13 @@ from typing import Any
 
 import msgspec
 
-from loopwatch.core import explain, explain_external, explain_plan
+from loopwatch.core import explain, explain_plan
 from loopwatch.core.model.landing import Whereabouts
 from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.rules import budget, steps
 from loopwatch.core.state.run import ACTIVE, Lap, PlanItem, Run
-from loopwatch.views import comments, doubts, notices, questions, visits
+from loopwatch.views import comments, doubts, external_text, notices, questions, visits
 from loopwatch.views.escalation import card_of
 
 Json = dict[str, Any]
@@ -48,7 +48,7 @@ def run_json(run: Run, progress: Progress | None, now: float, landed: Whereabout
             "held": run.external.held,
             "ended": run.external.loop_end is not None,
             "successor": run.external.successor,
-            "cannot_measure": explain_external.blind_spots_in_full(run),
+            "cannot_measure": external_text.blind_spots_in_full(run),
         },
         "sandbox": run.protection.level,
         "started_at": run.created.at,

@@ -2,13 +2,13 @@
 
 from loopwatch.base import units
 from loopwatch.base.text import count
-from loopwatch.core import explain, explain_external
+from loopwatch.core import explain
 from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.rules import verdicts
 from loopwatch.core.rules.setup_errors import error_line
 from loopwatch.core.source_words import words_for
 from loopwatch.core.state.run import Run
-from loopwatch.views import plan_text
+from loopwatch.views import external_text, plan_text
 from loopwatch.views.caveats import caveat_rows, holds_the_tests
 
 Row = tuple[str, str]
@@ -20,7 +20,7 @@ _PROCESSES = "What a lap leaves running in the background, servers and tmux too,
 def start_summary(run: Run, now: float) -> list[Row]:
     settings, created = run.settings, run.created
     agents = ", then ".join(agent.label for agent in settings.agents)
-    rows = [*explain_external.summary_rows(run), ("Done means", done_means(run)), *_failing(run)]
+    rows = [*external_text.summary_rows(run), ("Done means", done_means(run)), *_failing(run)]
     rows += caveat_rows(run)
     rows += plan_text.start_rows(run)
     rows += [

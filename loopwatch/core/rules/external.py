@@ -9,7 +9,7 @@ stop is tried only on a tree that stays still: held, or left by a loop that has 
 
 from dataclasses import dataclass
 
-from loopwatch.core import explain_external
+from loopwatch.core import explain
 from loopwatch.core.model import events
 from loopwatch.core.rules import doubts, steps, verdicts
 from loopwatch.core.state.run import ACTIVE, ENDED, Lap, Run
@@ -101,7 +101,7 @@ def _after_the_end(run: Run, end: events.LoopEnded, now: float) -> AnyStep:
     if run.external.successor:
         return steps.Note(events.Stopped(now, run.trees.latest, handed_over=True))
     claimed = end.claimed or any(each.claimed for each in run.attempts(run.spent.laps)[-1:])
-    if claimed and (miss := explain_external.shortfall(run, lap)):
+    if claimed and (miss := explain.shortfall(run, lap)):
         runner = run.external.loop and run.external.loop.runner
         why = f"{runner} stopped on a claim of completion that the gate refutes: {miss}."
         return steps.Note(events.Escalated(now, "refuted", why[0].upper() + why[1:], run.trees.latest))

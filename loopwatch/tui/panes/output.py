@@ -5,7 +5,7 @@ from rich.text import Text
 from loopwatch.base import units
 from loopwatch.base.text import one_line
 from loopwatch.client.calls.logs import LogName
-from loopwatch.core import explain, explain_external
+from loopwatch.core import explain
 from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.state.run import Lap, Run
@@ -16,7 +16,7 @@ from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.view import View
 from loopwatch.tui.words import joined, line
 from loopwatch.tui.wrap import wrap
-from loopwatch.views import lap_text, summary
+from loopwatch.views import external_text, lap_text, summary
 
 _LONG_SILENCE_SECONDS = 300
 _ROOM_FOR_SUMMARY = 30
@@ -91,7 +91,7 @@ def summary_rows(run: Run, now: float, width: int) -> list[Text]:
     for label, text in summary.start_summary(run, now):
         if label == "Done means" and run.baseline is None:
             text = "not known until the baseline is measured."
-        style = "warning" if label in ("Note", explain_external.UNMEASURED) else "none"
+        style = "warning" if label in ("Note", external_text.UNMEASURED) else "none"
         rows += words.labelled(label, [line((each, style)) for each in text.split("\n")], width)
     return rows
 

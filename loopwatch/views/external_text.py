@@ -1,10 +1,9 @@
-"""A loop that something else runs, in words."""
+"""Says what loopwatch can see and enforce in a loop that another program runs."""
 
-from loopwatch.base.text import count, listed
-from loopwatch.core import explain
+from loopwatch.base.text import count
 from loopwatch.core.model.external_loop import why_no_hold
 from loopwatch.core.source_words import words_for
-from loopwatch.core.state.run import ENDED, Lap, Run
+from loopwatch.core.state.run import ENDED, Run
 
 Row = tuple[str, str]
 
@@ -84,20 +83,6 @@ def what_it_does(run: Run) -> str:
         "Watching only: their loop goes on whatever is found, and a verdict is advisory if its next lap has "
         f"begun. {why_no_hold(run.external.loop) or ''}"
     ).strip()
-
-
-def shortfall(run: Run, lap: Lap) -> str | None:
-    """What was measured that a finished loop would not show. None where nothing was."""
-    if lap.violations or not all(check.green for check in (*lap.checks, *lap.item_checks.values())):
-        return explain.finding(lap)
-    if lap.plan and lap.plan.error:
-        return lap.plan.error
-    if unfinished := [entry.item.id for entry in run.items if not entry.closed]:
-        return f"the plan has {count(len(unfinished), 'open item')} ({listed(unfinished)})"
-    watched_a_lap = any(not (each.past or each.recheck) for each in run.laps)
-    return (
-        explain.finding(lap) if watched_a_lap and lap.measurement and lap.measurement.missing_files else None
-    )
 
 
 def stop_means(run: Run) -> str | None:
