@@ -63,7 +63,7 @@ def _laps(client: RunClient, number: int | None, follow: bool) -> Iterator[Lap]:
 def _chunks(client: RunClient, lap: Lap, raw: bool, follow: bool) -> Iterator[bytes]:
     log, offset = LogName(lap.attempt, "raw" if raw else "output"), 0
     while True:
-        running = client.run.laps[lap.attempt - 1].account is None
+        running = client.run.laps[lap.attempt - 1].result is None
         growing = follow and running and client.run.status in ACTIVE
         while chunk := client.ask(ReadLogBytes(client.id, log, offset)):
             offset += len(chunk)

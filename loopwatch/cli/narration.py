@@ -77,7 +77,10 @@ def _facts(client: RunClient, now: float) -> list[tuple[str, str]]:
     oracle = at_stop.confirmation.oracle if at_stop and at_stop.confirmation else None
     return [
         *external_text.summary_rows(run),
-        ("Blocked by", one_line(run.bar.block.message) if run.bar and not run.escalation else ""),
+        (
+            "Blocked by",
+            one_line(run.blocked_by.block.message) if run.blocked_by and not run.escalation else "",
+        ),
         *(_card_rows(card) if card else ()),
         ("Measured", lap_text.evidence(at_stop) if at_stop else ""),
         ("Oracle", oracle.detail if oracle and not oracle.passed else ""),

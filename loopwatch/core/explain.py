@@ -80,12 +80,12 @@ def headline(run: Run, now: float) -> str:
                 if run.settings.after
                 else "Queued for a free slot."
             )
-    if (bar := run.bar) and bar.until:
-        wait = units.duration(round(max(0, bar.until - now)))
-        return f"Blocked, {CAUSES[bar.block.cause]}. Next try at {units.clock(bar.until, now)}, in {wait}."
+    if (backoff := run.blocked_by) and backoff.until:
+        wait = units.duration(round(max(0, backoff.until - now)))
+        return f"Blocked, {CAUSES[backoff.block.cause]}. Next try at {units.clock(backoff.until, now)}, in {wait}."
     if run.last is None:
         return "Measuring the baseline." if run.preparation.finished else "Preparing its work tree."
-    doing = f"Lap {run.last.number} is running." if run.last.account is None else "The gate is measuring."
+    doing = f"Lap {run.last.number} is running." if run.last.result is None else "The gate is measuring."
     return doing + " It will pause after the gate." * bool(run.pending.pause)
 
 
@@ -131,7 +131,7 @@ def parking(run: Run, lap: Lap) -> str:
 
 def finding(lap: Lap) -> str:
     """The main thing that the gate found, as a phrase, and any tool that the agent was denied."""
-    denied = lap.account.denied_tools if lap.account else ()
+    denied = lap.result.denied_tools if lap.result else ()
     if denied:
         return f"{_main_finding(lap)}; the agent was denied {listed(denied)}"
     return _main_finding(lap)
@@ -252,7 +252,7 @@ def cannot_run(check: CheckResult) -> str:
 
 def crashing(run: Run) -> str:
     lap = next(lap for lap in reversed(run.laps) if lap.charged)
-    error = one_line(lap.account.crash or "", 400) if lap.account else ""
+    error = one_line(lap.result.crash or "", 400) if lap.result else ""
     if lap.cut == "silent":
         return f"The agent never started work. {error}"
     times = f" {run.progress.crashes} times in a row" if run.progress.crashes > 1 else ""
@@ -279,17 +279,17 @@ def stuck(run: Run, *, idle: bool) -> str:
 
 
 def blocked(run: Run, now: float) -> str:
-    bar = run.backoff.agents.get(run.laps[-1].agent) or next(iter(run.backoff.agents.values()))
-    what = f"{CAUSES[bar.block.cause]}: {one_line(bar.block.message)}"
-    if bar.until is None:
+    backoff = run.backoff.agents.get(run.laps[-1].agent) or next(iter(run.backoff.agents.values()))
+    what = f"{CAUSES[backoff.block.cause]}: {one_line(backoff.block.message)}"
+    if backoff.until is None:
         return f"The agent needs a person ({what})."
     agent = run.laps[-1].agent
     times = run.backoff.counts.get(agent, 0)
-    if blocks.tried_enough(run, agent) and bar.block.cause == "error":
-        return f"The agent failed {times} times in a row, and waiting did not help: {bar.block.message}"
+    if blocks.tried_enough(run, agent) and backoff.block.cause == "error":
+        return f"The agent failed {times} times in a row, and waiting did not help: {backoff.block.message}"
     if blocks.tried_enough(run, agent):
         return f"The agent was blocked {times} times in a row ({what})."
-    return f"The agent is blocked until {units.clock(bar.until, now)}, too late to wait for ({what})."
+    return f"The agent is blocked until {units.clock(backoff.until, now)}, too late to wait for ({what})."
 
 
 def conflict(run: Run) -> str:

@@ -73,9 +73,9 @@ def _texts(run: Run) -> Iterator[str]:
     for lap in run.laps:
         yield from lap.messages
         yield from (check.excerpt for check in lap.checks)
-        if lap.account:
-            yield lap.account.last_message
-            yield lap.account.crash or ""
+        if lap.result:
+            yield lap.result.last_message
+            yield lap.result.crash or ""
         if lap.block:
             yield lap.block.message
         if lap.confirmation and lap.confirmation.oracle:

@@ -126,8 +126,8 @@ class Feed:
 
     def _tick(self) -> float:
         view = self.view
-        bar = view.run.bar if view.client and view.run.status == "blocked" else None
-        counting_down = bar and bar.until and bar.until - view.now < 3600
+        backoff = view.run.blocked_by if view.client and view.run.status == "blocked" else None
+        counting_down = backoff and backoff.until and backoff.until - view.now < 3600
         if counting_down or time.monotonic() - self._news_at < _LIVELY_SECONDS:
             return _TICK_SECONDS
         return _SLOW_TICK_SECONDS

@@ -128,7 +128,7 @@ def status(run: Run) -> Text:
 def verdict(lap: Lap, *, live: bool) -> Text:
     """`live` tells a lap at work from one whose supervisor has gone."""
     if lap.verdict is None:
-        word = "running" if lap.account is None else "measuring"
+        word = "running" if lap.result is None else "measuring"
         return line((f"● {word}", "primary") if live and not lap.past else ("· not gated", "muted"))
     sign, style = _VERDICTS.get(lap.verdict, ("✗", "error"))
     oracle = lap.confirmation.oracle if lap.confirmation else None

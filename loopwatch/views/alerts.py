@@ -74,10 +74,10 @@ def _too_much_unread(run: Run) -> bool:
 
 def _block_became_long(run: Run) -> bool:
     """True once in a row of blocks: for the first wait that takes it past the mark."""
-    if not (run.backoff.in_a_row and run.bar and run.bar.until):
+    if not (run.backoff.in_a_row and run.blocked_by and run.blocked_by.until):
         return False
-    began = run.laps[-run.backoff.in_a_row].ended_at or run.bar.since
-    return run.laps[-1].started_at - began < LONG_BLOCK_SECONDS <= run.bar.until - began
+    began = run.laps[-run.backoff.in_a_row].ended_at or run.blocked_by.since
+    return run.laps[-1].started_at - began < LONG_BLOCK_SECONDS <= run.blocked_by.until - began
 
 
 def _agent_left_behind(run: Run) -> tuple[AlertKind, str, str] | None:

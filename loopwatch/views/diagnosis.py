@@ -136,11 +136,9 @@ def _refused(run: Run) -> Iterator[Finding]:
 
 
 def _denied(run: Run, laps: list[Lap]) -> Iterator[Finding]:
-    denied = list(takewhile(lambda lap: lap.account and lap.account.denied_tools, reversed(laps)))[::-1]
+    denied = list(takewhile(lambda lap: lap.result and lap.result.denied_tools, reversed(laps)))[::-1]
     if denied and denied[-1].verdict != "verified":
-        tools = list(
-            dict.fromkeys(tool for lap in denied if lap.account for tool in lap.account.denied_tools)
-        )
+        tools = list(dict.fromkeys(tool for lap in denied if lap.result for tool in lap.result.denied_tools))
         yield Finding(
             "denied_tool",
             f"The agent was denied {listed(tools)}.",
@@ -169,9 +167,7 @@ def _unrecorded_question(run: Run, laps: list[Lap]) -> Iterator[Finding]:
     for lap in reversed(_without_work(laps)):
         if run.pending.messages or any(later.messages for later in run.laps[lap.attempt :]):
             return
-        lines = [
-            line for line in (lap.account.last_message if lap.account else "").split("\n") if line.strip()
-        ]
+        lines = [line for line in (lap.result.last_message if lap.result else "").split("\n") if line.strip()]
         asking = next((place for place, line in enumerate(lines[-5:]) if _ASKS.search(line)), None)
         if asking is not None and not lap.claimed:
             yield Finding(
@@ -257,7 +253,7 @@ def _no_work(run: Run, laps: list[Lap], evidence: Evidence, *, explained: bool) 
     if len(idle) < 2 or not run.settings.gate.diff or run.progress.crashes:
         return
     span = f"laps {idle[0].number} to {idle[-1].number}"
-    said = idle[-1].account.last_message.strip().splitlines()[-1:] if idle[-1].account else []
+    said = idle[-1].result.last_message.strip().splitlines()[-1:] if idle[-1].result else []
     last_words = _some([f"Its last words: {line}" for line in said])
     if sum(lap.attempt in evidence.notes_changed for lap in idle) >= 2:
         yield Finding(

@@ -105,7 +105,7 @@ def _agents_reason(run: Run, doubt: Doubt) -> str:
     """Picks what the agent said about it: in the lap that was asked why, or else in the lap that did it."""
     asked_in = run.doubts.told.get(doubt.id)
     laps = [*([run.laps[asked_in - 1]] if asked_in else []), *reversed(run.attempts(doubt.lap))]
-    messages = [safe(lap.account.last_message) for lap in laps if lap.account]
+    messages = [safe(lap.result.last_message) for lap in laps if lap.result]
     messages = [message.replace(run.settings.agent.promise, "").strip() for message in messages]
     names = [*(test.rpartition("::")[2] for test in doubt.tests), *map(posixpath.basename, doubt.files)]
     for words in (names, ["test", "Test"]):

@@ -144,7 +144,7 @@ def _said(run: Run) -> AgentWords | None:
     lap = next((each for each in reversed(run.laps) if not each.recheck), None)
     if lap is None:
         return None
-    text = safe(lap.account.last_message).strip() if lap.account else ""
+    text = safe(lap.result.last_message).strip() if lap.result else ""
     if any(asked.attempt == lap.attempt for asked in open_questions(run)):
         text = without_the_block(text, run.settings.agent.promise)
     return AgentWords(lap.number, lap.claimed, text)

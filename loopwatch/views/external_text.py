@@ -29,10 +29,10 @@ def blind_spots(run: Run) -> list[Row]:
     spots = []
     if not (gate.lap_checks or gate.files or run.settings.oracle):
         spots.append(("the goal", "no check was given (--check, --done)"))
-    watched = [lap for lap in run.laps if lap.account and not (lap.recheck or (lap.past and run.watching))]
+    watched = [lap for lap in run.laps if lap.result and not (lap.recheck or (lap.past and run.watching))]
     if watched and run.spent.tokens is None:
         spots.append(("cost", "no transcript or log of its agent holds it"))
-    if watched and loop.log is None and not any(lap.account and lap.account.last_message for lap in watched):
+    if watched and loop.log is None and not any(lap.result and lap.result.last_message for lap in watched):
         spots.append(("claims", "there is no log or transcript of what the agent says"))
     if past := sum(lap.past for lap in run.laps):
         spots.append(("earlier work", f"{count(past, 'lap')} ended before loopwatch attached"))

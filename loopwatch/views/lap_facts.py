@@ -11,7 +11,7 @@ from loopwatch.views import lap_text, spend
 def last_words(run: Run, lap: Lap, width: int) -> str:
     """The claim, if any, and the end of the agent's last message."""
     promises = [agent.promise for agent in run.settings.agents]
-    lines = (lap.account.last_message if lap.account else "").split("\n")
+    lines = (lap.result.last_message if lap.result else "").split("\n")
     words = one_line(" ".join(line for line in lines if line.strip("*` ") not in promises)[-4000:], 4000)
     if len(words) > width:
         words = "…" + words[-width:].split(" ", 1)[-1]
@@ -22,7 +22,7 @@ def last_words(run: Run, lap: Lap, width: int) -> str:
 def facts(
     run: Run, lap: Lap, progress: Progress | None, now: float, width: int = 100
 ) -> list[tuple[str, str]]:
-    live = progress if lap.account is None and progress and progress.attempt == lap.attempt else None
+    live = progress if lap.result is None and progress and progress.attempt == lap.attempt else None
     usage, seconds = (live.usage, live.seconds) if live else (lap.usage, lap.seconds)
     took = []
     if not lap.recheck:

@@ -13,7 +13,7 @@ def said(lap: Lap) -> str:
     """What the agent said of the lap, in a word."""
     if lap.claimed:
         return "done"
-    if lap.recheck or lap.account is None:
+    if lap.recheck or lap.result is None:
         return ""
     if lap.cut and not lap.block:
         return "(cut)"
@@ -25,7 +25,7 @@ def said(lap: Lap) -> str:
 def found(lap: Lap) -> str:
     """What the gate found, in a few words that start with the verdict."""
     if lap.verdict is None:
-        return "running" if lap.account is None else "not gated"
+        return "running" if lap.result is None else "not gated"
     return f"{lap.verdict}, {detail}" if (detail := brief(lap)) else lap.verdict
 
 
@@ -39,8 +39,8 @@ def brief(lap: Lap) -> str:
     oracle = lap.confirmation.oracle if lap.confirmation else None
     if oracle and not oracle.passed:
         return "oracle broke" if oracle.cannot_run else "oracle refused"
-    if lap.verdict in ("empty", "verified") and lap.account and lap.account.denied_tools:
-        return f"{listed(lap.account.denied_tools, 1)} denied"
+    if lap.verdict in ("empty", "verified") and lap.result and lap.result.denied_tools:
+        return f"{listed(lap.result.denied_tools, 1)} denied"
     if lap.verdict == "empty":
         return f"no {listed(measurement.missing_files, 1)}" if measurement.missing_files else "no change"
     if lap.violations:

@@ -82,10 +82,10 @@ def body(descriptions: Sequence[Description], files: Sequence[ChangedFile], repo
 
 def _agents_words(run: Run) -> str:
     """With a plan, the last message speaks of one item only, and the items say more."""
-    laps = [lap for lap in run.verified_laps if lap.account and not lap.recheck]
-    if run.plan or not laps or laps[-1].account is None:
+    laps = [lap for lap in run.verified_laps if lap.result and not lap.recheck]
+    if run.plan or not laps or laps[-1].result is None:
         return ""
-    message = safe(laps[-1].account.last_message)
+    message = safe(laps[-1].result.last_message)
     for agent in run.settings.agents:
         message = message.replace(agent.promise, "")
     return message.strip()

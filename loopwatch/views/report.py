@@ -291,8 +291,8 @@ def _laps(run: Run) -> Section:
             lap_text.found(lap)
             + ", undone" * (lap.charged and (lap.rewound or lap.rolled_back))
             + ", advisory" * lap.advisory,
-            units.duration(lap.seconds + lap.gate_seconds) if lap.account else "",
-            *[spend.lap_cost(lap.usage) if lap.account and not lap.recheck else ""] * metered,
+            units.duration(lap.seconds + lap.gate_seconds) if lap.result else "",
+            *[spend.lap_cost(lap.usage) if lap.result and not lap.recheck else ""] * metered,
         )
         for lap in laps
     )

@@ -25,7 +25,7 @@ def whole(record: object) -> Any:
 
 def run_json(run: Run, progress: Progress | None, now: float, landed: Whereabouts | None = None) -> Json:
     spent = budget.spent_so_far(run, progress, now)
-    bar, limits, graph = run.bar, run.budget, run.created.graph
+    backoff, limits, graph = run.blocked_by, run.budget, run.created.graph
     at_rest = run.status not in (*ACTIVE, "queued")
     return {
         "id": run.id,
@@ -56,8 +56,12 @@ def run_json(run: Run, progress: Progress | None, now: float, landed: Whereabout
         "laps": [lap_json(run, lap, progress) for lap in run.laps if not lap.recheck],
         "rechecks": [lap_json(run, lap, None) for lap in run.laps if lap.recheck],
         "false_claims": run.false_claims,
-        "blocked": bar
-        and {"cause": bar.block.cause, "until": bar.until and round(bar.until), "message": bar.block.message},
+        "blocked": backoff
+        and {
+            "cause": backoff.block.cause,
+            "until": backoff.until and round(backoff.until),
+            "message": backoff.block.message,
+        },
         "spent": {
             "laps": spent.laps,
             "seconds": round(spent.seconds, 3),
@@ -100,7 +104,7 @@ def _escalation_json(run: Run, now: float) -> Json | None:
 
 
 def lap_json(run: Run, lap: Lap, progress: Progress | None) -> Json:
-    live = progress if lap.account is None and progress and progress.attempt == lap.attempt else None
+    live = progress if lap.result is None and progress and progress.attempt == lap.attempt else None
     usage = live.usage if live else lap.usage
     oracle = lap.confirmation.oracle if lap.confirmation else None
     return {
@@ -113,13 +117,13 @@ def lap_json(run: Run, lap: Lap, progress: Progress | None) -> Json:
         "agent": None if lap.recheck else run.agent_label(lap),
         "item": lap.item,
         "started_at": lap.started_at,
-        "seconds": round(lap.seconds, 3) if lap.account else live and round(live.seconds, 3),
+        "seconds": round(lap.seconds, 3) if lap.result else live and round(live.seconds, 3),
         "cost": usage.cost,
         "tokens": usage.tokens.total if usage.tokens else None,
         "exit_code": lap.exit_code,
         "cut": lap.cut,
         "blocked": whole(lap.block),
-        "denied_tools": list(lap.account.denied_tools) if lap.account else [],
+        "denied_tools": list(lap.result.denied_tools) if lap.result else [],
         "messages": list(lap.messages),
         "changed": [change.path for change in lap.measurement.work] if lap.measurement else None,
         "checks": [check_json(check) for check in lap.checks],

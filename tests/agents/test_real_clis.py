@@ -65,19 +65,19 @@ def test_a_lap_edits_commits_claims_and_is_metered_as_it_goes(name, tmp_path):
 
     assert (lap.tree / "cart.py").read_text() == FIXED
     assert (lap.git("log", "--format=%s"), lap.git("status", "--porcelain")) == ("fix\nstart\n", "")
-    assert (lap.account.claimed, lap.account.denied_tools) == (True, ())
-    assert (lap.account.block, lap.account.crash, lap.seen.cut, lap.server.survivors) == (
+    assert (lap.result.claimed, lap.result.denied_tools) == (True, ())
+    assert (lap.result.block, lap.result.crash, lap.seen.cut, lap.server.survivors) == (
         None,
         None,
         None,
         [],
     )
-    assert_metered(name, lap.account.usage.tokens, lap.server.tokens)
-    assert lap.account.usage.estimated == (name in ("codex", "gemini"))
+    assert_metered(name, lap.result.usage.tokens, lap.server.tokens)
+    assert lap.result.usage.estimated == (name in ("codex", "gemini"))
     during = [spent for tool, spent in lap.seen.live if tool and "echo" in tool and spent.cost]
     # OpenCode counts a request once its tool has ended.
     assert during[-1].tokens.total in ((5110, 9830) if name == "opencode" else (9830,))
-    assert 0 < during[-1].cost < lap.account.usage.cost
+    assert 0 < during[-1].cost < lap.result.usage.cost
     assert "cat cart.py\n    TOTAL = PRICE\n" in lap.output
     assert '"type"' not in lap.output, "an event was not understood"
     assert guess_agent(lap.folder.raw.read_text()) == name
@@ -88,8 +88,8 @@ def test_a_lap_edits_commits_claims_and_is_metered_as_it_goes(name, tmp_path):
     other.path.mkdir()
     context = LapContext(other, lap.tree, 1, "", lap.seen.started_at, lap.cli.env)
     account = Follower(Agent(name), context, transcript).finish(None, lap.seen.started_at + 600, cut=False)
-    assert (account.claimed, account.usage.tokens) == (True, lap.account.usage.tokens)
-    assert account.usage.cost == pytest.approx(lap.account.usage.cost)
+    assert (account.claimed, account.usage.tokens) == (True, lap.result.usage.tokens)
+    assert account.usage.cost == pytest.approx(lap.result.usage.cost)
     assert safe(other.readable.read_text()).count("cat cart.py\n    TOTAL = PRICE\n") == 1
 
 
@@ -97,26 +97,26 @@ def test_a_lap_edits_commits_claims_and_is_metered_as_it_goes(name, tmp_path):
 def test_a_limit_in_mid_lap_is_blocked_and_its_spend_counts(name, tmp_path):
     lap = Lap(name, tmp_path, [READ, LIMIT], subscription=True)
 
-    assert lap.account.block.cause == "quota"
-    assert_metered(name, lap.account.usage.tokens, lap.server.tokens)
+    assert lap.result.block.cause == "quota"
+    assert_metered(name, lap.result.usage.tokens, lap.server.tokens)
     assert lap.server.survivors == []
     if name == "opencode":  # It would sleep until the reset, and tells nobody when that is.
-        assert (lap.seen.cut, lap.account.block.reset_at) == ("blocked", None)
+        assert (lap.seen.cut, lap.result.block.reset_at) == ("blocked", None)
     else:
-        assert lap.account.block.reset_at == pytest.approx(lap.server.requests[-1]["reset_at"], abs=15)
+        assert lap.result.block.reset_at == pytest.approx(lap.server.requests[-1]["reset_at"], abs=15)
 
 
 def test_claude_is_not_left_to_retry_a_bad_key_for_minutes(tmp_path):
     lap = Lap("claude", tmp_path, [{"error": "auth"}])
 
-    assert (lap.seen.cut, lap.account.block.cause) == ("blocked", "auth")
-    assert (lap.account.usage.tokens.total, lap.account.usage.cost) == (0, 0)
+    assert (lap.seen.cut, lap.result.block.cause) == ("blocked", "auth")
+    assert (lap.result.usage.tokens.total, lap.result.usage.cost) == (0, 0)
 
 
 def test_a_write_that_codex_refuses_in_silence_is_shown_and_named(tmp_path):
     lap = Lap("codex", tmp_path, [READ, FIX, CLAIM], args=("--sandbox", "read-only"))
 
-    assert (lap.account.denied_tools, lap.git("status", "--porcelain")) == (("Bash",), "")
+    assert (lap.result.denied_tools, lap.git("status", "--porcelain")) == (("Bash",), "")
     assert lap.output.count("Stopped by its sandbox") == 1
 
 
@@ -138,10 +138,10 @@ def test_a_subagent_is_shown_and_counted_while_it_works(name, tmp_path):
         name, tmp_path, [handover, dear, wait, {"say": "Fixed it.", "usage": usage(9, 0, 0, 20)}, CLAIM]
     )
 
-    assert_metered(name, lap.account.usage.tokens, lap.server.tokens)
+    assert_metered(name, lap.result.usage.tokens, lap.server.tokens)
     assert any(spent.tokens.output >= 5000 for tool, spent in lap.seen.live if tool and "sleep" in tool)
     assert "  │ Fixing it.\n" in lap.output
-    assert lap.account.last_message == CLAIM["say"]
+    assert lap.result.last_message == CLAIM["say"]
 
 
 EDIT = (
@@ -159,7 +159,7 @@ def test_own_paths_are_enough_in_a_strict_sandbox(name, tmp_path):
     lap = Lap(name, tmp_path, steps, how="confined", args=args)
 
     assert (lap.tree / "cart.py").read_text() == FIXED
-    assert lap.account.claimed
+    assert lap.result.claimed
     if name != "aider":
         assert len(list_transcripts(name, lap.tree, lap.cli.env, lap.seen.started_at)) == 1
 
@@ -168,7 +168,7 @@ def test_aider_edits_and_leaves_the_history_and_gitignore_alone(tmp_path):
     lap = Lap("aider", tmp_path, [{"say": f"{EDIT}\n{DEFAULT_PROMISE}\n"}])
 
     assert (lap.tree / "cart.py").read_text() == FIXED
-    assert (lap.account.claimed, lap.account.usage) == (True, Usage())
+    assert (lap.result.claimed, lap.result.usage) == (True, Usage())
     assert lap.git("log", "--format=%s") == "start\n"
     assert [line for line in lap.git("status", "--porcelain").splitlines() if ".cache" not in line] == [
         " M cart.py"
@@ -178,4 +178,4 @@ def test_aider_edits_and_leaves_the_history_and_gitignore_alone(tmp_path):
 def test_aider_is_blocked_though_it_exits_0(tmp_path):
     lap = Lap("aider", tmp_path, [{"error": "credit"}])
 
-    assert (lap.seen.code, lap.account.block.cause) == (0, "credit")
+    assert (lap.seen.code, lap.result.block.cause) == (0, "credit")

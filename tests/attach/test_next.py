@@ -61,7 +61,7 @@ def test_a_call_that_arrives_after_its_own_lap_has_begun_does_not_end_that_lap(i
     handle.send(NextLap(handle.run.external.loop, attempt=0))
 
     handle.refresh()
-    assert (handle.run.external.lap_over, [lap.account for lap in handle.run.laps]) == (False, [None])
+    assert (handle.run.external.lap_over, [lap.result for lap in handle.run.laps]) == (False, [None])
 
 
 @pytest.mark.slow

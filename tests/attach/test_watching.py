@@ -212,7 +212,7 @@ def test_attaching_after_short_laps_counts_them_from_the_log_and_reads_the_right
     project.release("go3")
 
     assert [lap["verdict"] for lap in theirs.held()["laps"]] == [None, None, "failed"]
-    assert project.handle().run.last.account.last_message == "lap 3"
+    assert project.handle().run.last.result.last_message == "lap 3"
 
     log = project.read("loop.log")
     for flags, work in ((["--lap", "0"], "2\n"), (["--undo"], "3\n")):

@@ -182,7 +182,7 @@ def test_no_lap_is_burnt_while_an_upgrade_has_taken_the_files_away(project, own_
     project.reached("go")
     away = own_install.rename(own_install.with_name("away"))
     project.release("go")
-    wait_until(lambda: project.handle().run.laps[0].account)
+    wait_until(lambda: project.handle().run.laps[0].result)
     time.sleep(1)  # The outage itself.
     away.rename(own_install)
 

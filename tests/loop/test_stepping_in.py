@@ -76,6 +76,6 @@ def test_a_chat_opens_the_last_laps_session_and_its_spend_is_unknown_without_a_t
     project.run(f"cat '{RECORDING}'", *DONE, "--laps", "1", expect=1)
 
     assert "The chat's spend: unknown" in project.loopwatch("chat", expect=0).stdout
-    session = project.handle().run.last.account.session
+    session = project.handle().run.last.result.session
     assert (project.outside / "chat").read_text() == f"{project.tree} --resume {session}\n"
     assert project.status()["visits"][0]["cost"] is None

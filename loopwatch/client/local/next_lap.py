@@ -52,7 +52,7 @@ class NextCall:
     def unprinted_prompt(self) -> str | None:
         """The running lap's prompt, once. So `next --prompt` can follow a `next`, or stand in its place."""
         run = self.handle.run
-        if run.last is None or run.last.account or run.external.lap_over or run.status in ENDED:
+        if run.last is None or run.last.result or run.external.lap_over or run.status in ENDED:
             return None
         files = self.handle.folder.lap(run.last.attempt)
         try:
@@ -83,7 +83,7 @@ class NextCall:
                 handle.refresh()
                 yield _news(reader, waiting=wait)
                 run = handle.run
-                if len(run.laps) > laps and run.laps[-1].account is None and run.status in ACTIVE:
+                if len(run.laps) > laps and run.laps[-1].result is None and run.status in ACTIVE:
                     return True
                 if (
                     run.status == "interrupted"

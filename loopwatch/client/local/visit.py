@@ -85,7 +85,7 @@ def _program(run: Run, kind: VisitKind) -> Program:
 
 def _chat(run: Run, env: dict[str, str]) -> Chat:
     lap = visits.lap_to_chat_with(run)
-    account = lap.account if lap else None
+    account = lap.result if lap else None
     argv = registry.resume_argv(account) if account else None
     # The id was read from the agent's output, and must not pass for a flag.
     if not (lap and account and argv and account.session and re.fullmatch(r"\w[\w.:-]*", account.session)):

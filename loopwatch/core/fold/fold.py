@@ -22,7 +22,7 @@ from loopwatch.core.model import commands, events
 from loopwatch.core.model.settings import Budget
 from loopwatch.core.model.usage import AgentResult, Usage
 from loopwatch.core.rules import verdicts
-from loopwatch.core.rules.blocks import bar_for
+from loopwatch.core.rules.blocks import backoff_for
 from loopwatch.core.state.run import ENDED, Escalation, Lap, Rollback, Run, Status
 
 
@@ -144,7 +144,7 @@ def _lap_started(run: Run, event: events.LapStarted) -> None:
     lap.reference = run.trees.reference
     lap.parent = next((earlier for earlier in reversed(run.laps) if not earlier.rewound), None)
     if event.recheck:
-        lap.account, lap.ended_at = AgentResult(), event.at
+        lap.result, lap.ended_at = AgentResult(), event.at
     else:
         lap.messages, run.pending.messages = tuple(run.pending.messages), []
         run.backoff.agents.pop(event.agent, None)
@@ -167,7 +167,7 @@ def _loop_ended(run: Run, event: events.LoopEnded) -> None:
 
 
 def _lap_ended(run: Run, lap: Lap, event: events.LapEnded) -> None:
-    lap.account, lap.ended_at, lap.seconds = event.account, event.at, event.seconds
+    lap.result, lap.ended_at, lap.seconds = event.account, event.at, event.seconds
     lap.exit_code, lap.cut, lap.truncated = event.exit_code, event.cut, event.truncated
     lap.claimed = event.account.claimed
     fold_doubts.lap_ended(run, lap)
@@ -181,7 +181,7 @@ def _lap_ended(run: Run, lap: Lap, event: events.LapEnded) -> None:
     if lap.block:
         run.backoff.in_a_row += 1
         run.backoff.counts[lap.agent] = run.backoff.counts.get(lap.agent, 0) + 1
-        run.backoff.agents[lap.agent] = bar_for(lap.block, run.backoff.counts[lap.agent], event.at)
+        run.backoff.agents[lap.agent] = backoff_for(lap.block, run.backoff.counts[lap.agent], event.at)
     else:
         run.backoff.in_a_row = run.backoff.counts[lap.agent] = 0
 
@@ -229,7 +229,7 @@ def _keep_if_verified(run: Run, lap: Lap) -> None:
 
 
 def _count_lap(run: Run, lap: Lap, event: events.LapGated) -> None:
-    assert lap.measurement and lap.account
+    assert lap.measurement and lap.result
     measurement = lap.measurement
     lap.idle = run.settings.gate.diff and (
         not measurement.work or measurement.fingerprint in run.progress.seen

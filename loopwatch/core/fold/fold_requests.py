@@ -119,7 +119,9 @@ def _retry(run: Run, message: str | None) -> None:
 
 def _resume(run: Run) -> None:
     if run.status == "blocked" and not run.pending.pause:
-        run.backoff.agents = {agent: bar for agent, bar in run.backoff.agents.items() if bar.until is None}
+        run.backoff.agents = {
+            agent: backoff for agent, backoff in run.backoff.agents.items() if backoff.until is None
+        }
     if run.last and run.last.recheck and run.status == "paused":
         run.last.answered = True
     run.status, run.note, run.pending.pause = "running", None, None
@@ -167,6 +169,6 @@ def _reload(run: Run, command: commands.Reload) -> None:
     run.settings, run.digest, run.protection = command.settings, command.digest, command.protection
     run.review.oracle_edited |= command.oracle_edited
     run.backoff.agents = {
-        agent: bar for agent, bar in run.backoff.agents.items() if agent < len(run.settings.agents)
+        agent: backoff for agent, backoff in run.backoff.agents.items() if agent < len(run.settings.agents)
     }
     fold_plan.forget_removed(run)

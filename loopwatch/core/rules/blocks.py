@@ -24,7 +24,7 @@ _BACKOFF = {
 }
 
 
-def bar_for(block: Block, in_a_row: int, now: float) -> AgentBackoff:
+def backoff_for(block: Block, in_a_row: int, now: float) -> AgentBackoff:
     if block.cause in NEEDS_A_PERSON:
         return AgentBackoff(block, None, now)
     if block.reset_at is not None and block.reset_at > now:
@@ -45,13 +45,13 @@ def waits_out_error(run: Run, agent: int, account: AgentResult) -> bool:
 
 
 def _worked(lap: Lap) -> bool:
-    if lap.recheck or lap.account is None:
+    if lap.recheck or lap.result is None:
         return False
     if lap.verdict == "verified" or (lap.measurement and lap.measurement.work):
         return True
     ended_well = lap.exit_code == 0 or lap.cut == "finished"
-    failed = lap.block or lap.account.crash or lap.account.error
-    return ended_well and not failed and bool(lap.account.last_message)
+    failed = lap.block or lap.result.crash or lap.result.error
+    return ended_well and not failed and bool(lap.result.last_message)
 
 
 def _met_a_limit(lap: Lap) -> bool:
@@ -61,22 +61,26 @@ def _met_a_limit(lap: Lap) -> bool:
 def free_agent(run: Run, now: float) -> int | None:
     """The first choice that is not blocked, so that the loop goes back to it when it is free."""
     for agent in range(len(run.settings.agents)):
-        bar = run.backoff.agents.get(agent)
-        if bar is None or (bar.until is not None and bar.until <= now):
+        backoff = run.backoff.agents.get(agent)
+        if backoff is None or (backoff.until is not None and backoff.until <= now):
             return agent
     return None
 
 
 def agent_to_wait_for(run: Run, now: float) -> int | None:
     """The one that is free soonest. None where no wait is worth making."""
-    waits = [(bar.until, agent) for agent, bar in run.backoff.agents.items() if _ends_in_time(run, bar, now)]
+    waits = [
+        (backoff.until, agent)
+        for agent, backoff in run.backoff.agents.items()
+        if _ends_in_time(run, backoff, now)
+    ]
     return min(waits)[1] if waits else None
 
 
 def no_agent_is_left(run: Run, now: float) -> bool:
     for agent in range(len(run.settings.agents)):
-        bar = run.backoff.agents.get(agent)
-        if bar is None or (_ends_in_time(run, bar, now) and not tried_enough(run, agent)):
+        backoff = run.backoff.agents.get(agent)
+        if backoff is None or (_ends_in_time(run, backoff, now) and not tried_enough(run, agent)):
             return False
     return True
 
@@ -99,6 +103,6 @@ def seconds_of_errors(run: Run, agent: int) -> float:
     return ends[0] - ends[-1] if len(ends) >= MOST_IN_A_ROW // 2 else 0.0
 
 
-def _ends_in_time(run: Run, bar: AgentBackoff, now: float) -> bool:
+def _ends_in_time(run: Run, backoff: AgentBackoff, now: float) -> bool:
     latest = min(now + LONGEST_WAIT_SECONDS, run.budget.until or float("inf"))
-    return bar.until is not None and bar.until <= latest
+    return backoff.until is not None and backoff.until <= latest

@@ -42,7 +42,7 @@ class Forecast:
 def spent_so_far(run: Run, progress: Progress | None, now: float | None = None) -> Spent:
     """With the lap that is running, or that was cut off. Given `now`, its clock runs on."""
     lap = run.last
-    if lap is None or lap.account or progress is None or progress.attempt != lap.attempt:
+    if lap is None or lap.result or progress is None or progress.attempt != lap.attempt:
         return run.spent
     since = max(0.0, now - progress.at) if now is not None and run.status == "running" else 0.0
     return run.spent.plus(progress.usage, progress.seconds + since)
@@ -166,7 +166,7 @@ def forecast(run: Run, spent: Spent, now: float) -> Forecast | None:
     if run.only_watched:
         return None  # No limit of ours ends their loop.
     budget = run.budget
-    start = max(now, run.bar.until or now) if run.bar else now
+    start = max(now, run.blocked_by.until or now) if run.blocked_by else now
     ends = {} if budget.until is None else {"until": budget.until}
     if budget.laps is not None:
         running = spent.seconds - run.spent.seconds

@@ -70,9 +70,9 @@ def laps_since(run: Run, comment: Comment) -> list[Lap]:
 
 
 def _ran_to_its_end(lap: Lap) -> bool:
-    if lap.account is None or lap.measurement is None or lap.block:
+    if lap.result is None or lap.measurement is None or lap.block:
         return False
-    return lap.cut not in ("interrupted", "person") and lap.account.crash is None
+    return lap.cut not in ("interrupted", "person") and lap.result.crash is None
 
 
 def is_last_to_hold_the_stop(run: Run, name: str) -> bool:

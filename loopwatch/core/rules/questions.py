@@ -24,11 +24,11 @@ def may_ask(run: Run) -> bool:
 
 def asked_by(run: Run, lap: Lap, measurement: Measurement, credited: tuple[str, ...]) -> Question | None:
     """Gives the question that a lap ended on, as it is to be recorded with the lap's gate."""
-    if not may_ask(run) or lap.account is None or not _ran_to_its_end(lap):
+    if not may_ask(run) or lap.result is None or not _ran_to_its_end(lap):
         return None
-    found = question_text.in_a_block(lap.account.last_message, run.settings.agent.promise)
+    found = question_text.in_a_block(lap.result.last_message, run.settings.agent.promise)
     if found is None and _may_have_asked_in_prose(run, lap, measurement, credited):
-        found = question_text.in_prose(lap.account.last_message)
+        found = question_text.in_prose(lap.result.last_message)
     if found is None:
         return None
     name = f"q{len(run.conversation.questions) + 1}"
@@ -55,9 +55,9 @@ def _gist(text: str) -> list[str]:
 
 
 def _ran_to_its_end(lap: Lap) -> bool:
-    if lap.account is None or not lap.charged:
+    if lap.result is None or not lap.charged:
         return False
-    return lap.cut in (None, "finished") and lap.account.crash is None
+    return lap.cut in (None, "finished") and lap.result.crash is None
 
 
 def is_open(run: Run, asked: AskedQuestion) -> bool:

@@ -153,9 +153,9 @@ def _result(check: CheckResult) -> object:
 def crashed(lap: Lap) -> bool:
     if lap.cut == "silent":
         return lap.block is None
-    if not (lap.account and lap.measurement) or lap.cut or lap.measurement.work:
+    if not (lap.result and lap.measurement) or lap.cut or lap.measurement.work:
         return False
-    return lap.account.crash is not None and lap.seconds < CRASH_SECONDS
+    return lap.result.crash is not None and lap.seconds < CRASH_SECONDS
 
 
 def failed_attempt(lap: Lap) -> bool:

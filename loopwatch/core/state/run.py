@@ -67,7 +67,7 @@ class Lap:
     parent: "Lap | None" = field(default=None, repr=False)
     past: bool = False  # Another runner's, from before loopwatch attached. It is never gated.
 
-    account: AgentResult | None = None  # None while it runs.
+    result: AgentResult | None = None  # None while it runs.
     ended_at: float | None = None
     seconds: float = 0.0
     exit_code: int | None = None
@@ -100,17 +100,17 @@ class Lap:
     def phase(self) -> LapPhase:
         if self.measurement is not None:
             return "gated"
-        if self.account is None:
+        if self.result is None:
             return "running"
         return "never_gated" if self.past else "measuring"
 
     @property
     def usage(self) -> Usage:
-        return self.account.usage if self.account else Usage()
+        return self.result.usage if self.result else Usage()
 
     @property
     def block(self) -> Block | None:
-        return self.account.block if self.account else None
+        return self.result.block if self.result else None
 
     @property
     def charged(self) -> bool:
@@ -477,7 +477,7 @@ class Run:
         return [entry for entry in self.plan.values() if not entry.withdrawn]
 
     @property
-    def bar(self) -> AgentBackoff | None:
+    def blocked_by(self) -> AgentBackoff | None:
         """What the run is blocked by, while it waits for a reset or for a person."""
         if self.status == "blocked" and self.backoff.waiting_for is not None:
             return self.backoff.agents.get(self.backoff.waiting_for)

@@ -119,7 +119,7 @@ def _desktop_program(env: Mapping[str, str]) -> str | None:
 def _payload(run: Run, alert: Alert, at: float) -> bytes:
     """This is a public format: add fields, and never rename or remove one."""
     spent = budget.spent_so_far(run, None)
-    bar = run.bar
+    backoff = run.blocked_by
     fields = {
         "event": alert.kind,
         "title": alert.title,
@@ -131,7 +131,8 @@ def _payload(run: Run, alert: Alert, at: float) -> bytes:
         "status": run.status,
         "reason": run.reason,
         "tree": run.tree,
-        "blocked": bar and {"cause": bar.block.cause, "until": bar.until and round(bar.until)},
+        "blocked": backoff
+        and {"cause": backoff.block.cause, "until": backoff.until and round(backoff.until)},
         "spent": {"laps": spent.laps, "seconds": spent.seconds, "cost": spent.cost, "tokens": spent.tokens},
     }
     return msgspec.json.encode(fields) + b"\n"

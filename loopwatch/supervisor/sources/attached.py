@@ -190,7 +190,7 @@ class AttachedLaps(ExternalLaps):
         with contextlib.suppress(LoopwatchError):  # A loop whose tree is gone can still be stopped.
             changes = context.snapshots.changes(run.trees.latest, context.snapshots.take())
             changed = any(change.path != run.settings.log for change in changes)
-        said = run.last.account.last_message if run.last and run.last.account else ""
+        said = run.last.result.last_message if run.last and run.last.result else ""
         if loop.log:
             said += "\n" + decode(logs.read_end(Path(loop.log), _LAST_WORDS_BYTES)[1])
         since = loop.process.started_at if loop.process else float("inf")

@@ -78,7 +78,7 @@ def _comment_blocks(app: App[Any], run: Run, places: Places, width: int) -> list
 def _reply(run: Run, width: int) -> list[Text]:
     laps = [lap for comment in comments.open_comments(run) for lap in comments.laps_since(run, comment)[:1]]
     lap = max(laps, key=lambda each: each.attempt, default=None)
-    said = safe(lap.account.last_message) if lap and lap.account else ""
+    said = safe(lap.result.last_message) if lap and lap.result else ""
     lines = said.replace(run.settings.agent.promise, "").strip().splitlines()
     if lap is None or not lines:
         return []

@@ -128,7 +128,7 @@ class SpendPage(Page[None]):
     def _describe(self, index: int, width: int) -> Text:
         run, progress = self._client.run, self._client.progress
         lap = run.laps[index]
-        live = progress if lap.account is None else None
+        live = progress if lap.result is None else None
         usage, seconds = (live.usage, live.seconds) if live else (lap.usage, lap.seconds + lap.gate_seconds)
         has_cost = run.spent.cost is not None or usage.cost is not None
         has_tokens = run.spent.tokens is not None or bool(usage.tokens)

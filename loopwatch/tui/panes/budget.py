@@ -59,7 +59,7 @@ class BudgetPane(Pane, Lines):
         return gauge.name != "tokens" or gauge.limit is not None or (roomy and gauge.used is not None)
 
     def _per_lap(self, width: int) -> list[Text]:
-        laps = [lap for lap in self.view.run.laps[: self.view.row][-(width - 8) :] if lap.account]
+        laps = [lap for lap in self.view.run.laps[: self.view.row][-(width - 8) :] if lap.result]
         priced = any(lap.usage.cost is not None for lap in laps)
         values = [lap.usage.cost if priced else lap.seconds for lap in laps if not lap.recheck]
         most = max((value or 0 for value in values), default=0) or 1

@@ -77,7 +77,7 @@ class GatePane(Pane, Lines):
         text = line(f"{number:>4}  ", (f"{lap_text.said(lap):<{self._said_width}}", said_style), found)
         if lap.charged and (raised := doubts.raised_in(run, lap)):
             text = line(text, (f"? {count(len(raised), 'doubt')}", "warning"))
-        if self.columns < _ROOM_FOR_FIGURES or lap.account is None:
+        if self.columns < _ROOM_FOR_FIGURES or lap.result is None:
             return text
         figures = f"{'' if lap.past else units.duration(lap.seconds):>7} {words.cost(lap.usage):>8}"
         return words.spread(text, line((figures, "muted")), self.columns - 1)

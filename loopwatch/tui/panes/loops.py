@@ -116,8 +116,8 @@ class LoopsPane(Pane, Lines):
             return "merged" if client.state.landed.how == "merged" else "landed"
         if run.status == "running" and run.last:
             return f"{run.last.number}/{run.budget.laps}" if run.budget.laps else f"lap {run.last.number}"
-        if run.status == "blocked" and run.bar and run.bar.until:
-            return f"to {units.clock(run.bar.until, self.view.now)}"
+        if run.status == "blocked" and run.blocked_by and run.blocked_by.until:
+            return f"to {units.clock(run.blocked_by.until, self.view.now)}"
         return "review" if run.reason == "unconfirmed" else explain.status_word(run)
 
 

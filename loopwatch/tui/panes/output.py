@@ -103,7 +103,7 @@ def _situation(view: View, width: int) -> list[Text]:
     pending = [
         line(("» for the next lap ", "accent"), one_line(each, 200)) for each in run.pending.messages[-2:]
     ]
-    if view.progress and (view.progress.log or (view.lap and view.lap.account is None)):
+    if view.progress and (view.progress.log or (view.lap and view.lap.result is None)):
         pausing = [line(("‖ It will pause after the gate.", "warning"))] if run.pending.pause else []
         return [*_activity(view, view.progress, width), *pausing, *pending]
     sign, style = words.status_look(run)
@@ -111,8 +111,8 @@ def _situation(view: View, width: int) -> list[Text]:
     if run.escalation:
         keys.append(view.hint("answer", "open the card"))
     rows = [joined([(f"{sign} {explain.headline(run, view.now)}", style), *keys], "  ")]
-    if run.status == "blocked" and run.bar:
-        rows.append(line(("  It said: ", "muted"), one_line(run.bar.block.message, 300)))
+    if run.status == "blocked" and run.blocked_by:
+        rows.append(line(("  It said: ", "muted"), one_line(run.blocked_by.block.message, 300)))
     if run.status == "done" and run.last and (evidence := lap_text.evidence(run.last)):
         rows.append(line("  ", (evidence, "muted")))
     return rows + pending
