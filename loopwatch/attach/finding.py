@@ -142,9 +142,10 @@ def working_in(tree: Path) -> list[psutil.Process]:
     for pid in psutil.pids():
         with contextlib.suppress(psutil.Error):
             process = psutil.Process(pid)
-            if folder_of(process) == tree and process.uids().real == os.getuid():
-                if not _belongs_to_us(process):
-                    found.append(process)
+            if (folder_of(process) == tree and process.uids().real == os.getuid()) and not _belongs_to_us(
+                process
+            ):
+                found.append(process)
     return found
 
 

@@ -82,11 +82,14 @@ def headline(run: Run, now: float) -> str:
             )
     if (backoff := run.blocked_by) and backoff.until:
         wait = units.duration(round(max(0, backoff.until - now)))
-        return f"Blocked, {CAUSES[backoff.block.cause]}. Next try at {units.clock(backoff.until, now)}, in {wait}."
+        cause = CAUSES[backoff.block.cause]
+        return f"Blocked, {cause}. Next try at {units.clock(backoff.until, now)}, in {wait}."
     if run.last is None:
         return "Measuring the baseline." if run.preparation.finished else "Preparing its work tree."
     doing = f"Lap {run.last.number} is running." if run.last.result is None else "The gate is measuring."
-    return doing + " It will pause after the gate." * bool(run.pending.pause)
+    if run.pending.pause:
+        return f"{doing} It will pause after the gate."
+    return doing
 
 
 def _external_headline(run: Run) -> str | None:
