@@ -27,6 +27,7 @@ from loopwatch.tui.panes.card import Card
 from loopwatch.tui.panes.loops import LoopsPane
 from loopwatch.tui.panes.output import summary_rows
 from loopwatch.tui.screen_app import ScreenApp
+from loopwatch.tui.step_in import step_in
 from loopwatch.tui.viewport import MOVES
 
 
@@ -130,6 +131,12 @@ class Actions:
 
     def do_cut(self) -> Dialog:
         return questions.cut(self.view.run, self.send)
+
+    def do_shell(self) -> Dialog | None:
+        return step_in(self.app, self.view.shown, "shell")
+
+    def do_chat(self) -> Dialog | None:
+        return step_in(self.app, self.view.shown, "chat")
 
     def do_free(self) -> Dialog:
         return parked.settle(self.view, "free", self.send, self.app.push_screen)

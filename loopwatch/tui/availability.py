@@ -19,6 +19,8 @@ _SENDS: dict[str, commands.Command] = {
     "pause": commands.Pause(),
     "message": commands.Message(""),
     "standing": commands.Message("", keep=True),
+    "shell": commands.StepIn("shell"),
+    "chat": commands.StepIn("chat"),
     "extend": commands.Extend(commands.More()),
     "cut": commands.CutLap(),
     "rewind": commands.Rewind(0),

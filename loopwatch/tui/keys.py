@@ -50,6 +50,10 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("standing", "M", "standing messages", "Keep a message for every later lap", acts=True),
         Action("extend", "plus", "extend", "Extend the budget: laps, cost, time or tokens", acts=True),
         Action("cut", "x", "cut the lap", "Cut this lap short, with a message for the next", acts=True),
+        Action(
+            "shell", "exclamation_mark", "shell", "Hold the loop, and open a shell in its tree", acts=True
+        ),
+        Action("chat", "C", "chat", "Hold the loop, and open the last lap's session", acts=True),
         Action("free", "F", "free item", "Let the agent try a parked item again", footer=True, acts=True),
         Action("drop", "minus", "drop item", "Give up a parked item", acts=True),
         Action("finish", "V", "finish item", "Count a parked item as finished", acts=True),

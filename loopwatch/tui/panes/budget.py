@@ -9,6 +9,7 @@ from loopwatch.tui import words
 from loopwatch.tui.lines import Lines
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.words import line
+from loopwatch.views.visits import chat_spend
 
 _SPARKS = "▁▂▃▄▅▆▇"
 _LIMITS = {"laps": "the lap limit", "until": "the set hour", "tokens": "the token limit"}
@@ -48,6 +49,8 @@ class BudgetPane(Pane, Lines):
         notes, forecast = _notes(spent), self._forecast(spent, roomy)
         if any(gauge.limit and gauge.used is not None and not gauge.is_held for gauge in gauges):
             notes.insert(0, line(("ceiling may not hold", "muted")))
+        if chats := chat_spend(self.view.run):
+            notes.append(line((f"+ {chats}", "muted")))
         if not roomy:
             return [*rows, *notes[:1], *forecast]
         outlook = [*self._per_lap(width), *forecast]
