@@ -161,11 +161,15 @@ def own_install(project):
     return copy
 
 
+def shorten_the_patience(install):
+    module = install / "supervisor/sources/silence.py"
+    module.write_text(f"{module.read_text()}\nSTART_SECONDS, PATIENCE_SECONDS = 1, 3\n")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("has_worked", [False, True])
 def test_a_silent_agent_is_cut(project, own_install, has_worked):
-    module = own_install / "supervisor/sources/silence.py"
-    module.write_text(f"{module.read_text()}\nSTART_SECONDS, PATIENCE_SECONDS = 1, 3\n")
+    shorten_the_patience(own_install)
     project.start(f"[ $CALL -le {int(has_worked)} ] || sleep 600; echo half | tee work.txt", *DONE)
     status = project.wait_for("blocked" if has_worked else "waiting")
 
@@ -174,6 +178,14 @@ def test_a_silent_agent_is_cut(project, own_install, has_worked):
         assert status["blocked"]["cause"] == "error"
     else:
         assert status["reason"] == "broken" and "printed nothing" in status["summary"]
+
+
+@pytest.mark.slow
+def test_a_command_that_does_not_speak_acp_is_broken(project, own_install):
+    shorten_the_patience(own_install)
+    project.loopwatch("run", "Finish", "--acp", "echo Welcome; sleep 600", *DONE, expect=4)
+
+    assert "no answer over ACP" in project.status()["summary"]
 
 
 @pytest.mark.parametrize("checks", [DONE, ("--files", "fin")], ids=["before a check", "before a lap"])

@@ -97,7 +97,8 @@ def run_lap(context: RunContext, step: steps.StartLap) -> None:
     changed_files = functools.cache(lambda: _changed_files(context, lap))
     result = follower.finish(ended.code, time.time(), cut=cut is not None, changed_files=changed_files)
     if cut == "silent":
-        result = replace(result, crash=silence.report(), error=silence.report())
+        report = silence.report(over_acp=agent.acp is not None)
+        result = replace(result, crash=report, error=report)
     if ended.code is None and _keeper_did_not_start(lap_context.folder):
         block = Block("error", "loopwatch's own files were missing, as they are during an upgrade.")
         result = AgentResult(block=block)
@@ -172,7 +173,7 @@ def _watch(context: RunContext, lap: Lap, job: Job, follower: Follower) -> event
         take_requests(context)
         if cut := budget.cut_for(context.run, progress, context.siblings.cost()) or follower.should_cut(now):
             return cut
-        if watch.hangs(progress.seconds, has_printed=follower.output_at is not None):
+        if watch.hangs(progress.seconds, has_printed=follower.has_spoken):
             return "silent"
         talking = progress.usage.tokens is not None and now - (follower.output_at or 0) < 2
         if follower.behind:

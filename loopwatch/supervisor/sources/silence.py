@@ -34,9 +34,12 @@ class SilenceWatch:
         return used < IDLE_CPU_SECONDS and not self._changed_files()
 
 
-def report() -> str:
+def report(*, over_acp: bool) -> str:
+    minutes = f"{PATIENCE_SECONDS / 60:g} minutes"
+    if over_acp:
+        return f"It gave no answer over ACP for {minutes}. Check that its command starts it in that mode."
     return (
-        f"It printed nothing, changed no file and used no CPU for {PATIENCE_SECONDS / 60:g} minutes. It may "
+        f"It printed nothing, changed no file and used no CPU for {minutes}. It may "
         "be waiting for a login or an answer: run it by hand to see. If it does work in silence, have its "
         "command print a line first."
     )
