@@ -260,7 +260,8 @@ class Actions:
         client, logs = view.shown, [output.log_of(lap) for lap in view.run.laps]
         start = (max(0, view.row - 1), output.shown[0].start if output.shown else 0)
         if view.match and view.match[0] == start[0]:
-            start = (start[0], view.match[1] + (not backwards))
+            past_the_match = 0 if backwards else 1
+            start = (start[0], view.match[1] + past_the_match)
         call = SearchLogs(client.id, logs, view.needle, start, backwards)
         ask_in_background(self.app, client.host, call, partial(self._found, call))
 

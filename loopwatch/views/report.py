@@ -284,19 +284,10 @@ def _plan(run: Run) -> Table | None:
 def _laps(run: Run) -> Section:
     laps = run.laps[-_MOST_LAPS:]
     metered = run.spent.cost is not None
-    rows = tuple(
-        (
-            "recheck" if lap.recheck else str(lap.number),
-            last_words(run, lap, 100),
-            lap_text.found(lap)
-            + ", undone" * (lap.charged and (lap.rewound or lap.rolled_back))
-            + ", advisory" * lap.advisory,
-            units.duration(lap.seconds + lap.gate_seconds) if lap.result else "",
-            *[spend.lap_cost(lap.usage) if lap.result and not lap.recheck else ""] * metered,
-        )
-        for lap in laps
-    )
-    head = ("Lap", "The agent said", "The gate found", "Time", *["Cost"] * metered)
+    rows = tuple(_lap_row(run, lap, metered=metered) for lap in laps)
+    head: tuple[str, ...] = ("Lap", "The agent said", "The gate found", "Time")
+    if metered:
+        head += ("Cost",)
     left_out = len(run.laps) - len(laps)
     return Section(
         "Laps",
@@ -319,3 +310,20 @@ def _spend(run: Run, progress: Progress | None, now: float) -> tuple[str, ...]:
         (spent.partial and spent.cost is not None, "Some of the cost is unknown, so the sum is a floor."),
     )
     return (f"Used: {', '.join(parts)}.", *(note for applies, note in notes if applies))
+
+
+def _lap_row(run: Run, lap: Lap, *, metered: bool) -> tuple[str, ...]:
+    found = lap_text.found(lap)
+    if lap.charged and lap.undone:
+        found += ", undone"
+    if lap.advisory:
+        found += ", advisory"
+    row = [
+        "recheck" if lap.recheck else str(lap.number),
+        last_words(run, lap, 100),
+        found,
+        units.duration(lap.seconds + lap.gate_seconds) if lap.result else "",
+    ]
+    if metered:
+        row.append(spend.lap_cost(lap.usage) if lap.result and not lap.recheck else "")
+    return tuple(row)

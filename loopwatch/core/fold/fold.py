@@ -139,7 +139,9 @@ def _person_edited(run: Run, event: events.PersonEdited) -> None:
 
 
 def _lap_started(run: Run, event: events.LapStarted) -> None:
-    lap = Lap(event.attempt, run.spent.laps + (not event.recheck), event.at, event.snapshot, event.agent)
+    # A recheck is not a new lap, so it shares the number of the last one.
+    number = run.spent.laps if event.recheck else run.spent.laps + 1
+    lap = Lap(event.attempt, number, event.at, event.snapshot, event.agent)
     lap.session, lap.item, lap.recheck = event.session, event.item, event.recheck
     lap.reference = run.trees.reference
     lap.parent = next((earlier for earlier in reversed(run.laps) if not earlier.rewound), None)
