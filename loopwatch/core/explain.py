@@ -133,7 +133,7 @@ def parking(run: Run, lap: Lap) -> str:
 
 
 def finding(lap: Lap) -> str:
-    """The main thing that the gate found, as a phrase, and any tool that the agent was denied."""
+    """Returns the main thing that the gate found, as a phrase, and any tool that the agent was denied."""
     denied = lap.result.denied_tools if lap.result else ()
     if denied:
         return f"{_main_finding(lap)}; the agent was denied {listed(denied)}"
@@ -193,7 +193,7 @@ def violations(found: tuple[Violation, ...]) -> str:
 
 
 def plan_summary(run: Run) -> str:
-    """As in "27 verified, 3 parked". Empty with no plan."""
+    """Counts the plan's items by standing, as in "27 verified, 3 parked". It is empty with no plan."""
     standings: Counter[str] = Counter(entry.standing for entry in run.items)
     order = ("confirmed", "verified", "claimed", "approved", "parked", "open", "optional", "dropped", "prior")
     words = {"prior": "ticked before the run", "approved": "finished by a person"}
@@ -201,7 +201,10 @@ def plan_summary(run: Run) -> str:
 
 
 def unconfirmed(run: Run, lap: Lap) -> str:
-    """Why a run whose checks are green waits for a review. It is a good ending, and should read as one."""
+    """Says why a run whose checks are green waits for a review.
+
+    It is a good ending, and should read as one.
+    """
     if run.external.loop and not (lap.checks or run.settings.oracle):
         return "Files have changed, but no check was given, so nothing confirms the goal."
     sentences = [_what_passes(lap)]
@@ -303,7 +306,7 @@ def conflict(run: Run) -> str:
 
 
 def miss(accepted: Run, again: Baseline) -> str | None:
-    """The first thing that an accepted run passed, and that fails when it is measured again."""
+    """Returns the first thing that an accepted run passed, and that fails when it is measured again."""
     excused = {test for check in accepted.laps[-1].checks if check.tests for test in check.tests.known}
     for check in again.checks:
         if not check.green:
@@ -315,7 +318,7 @@ def miss(accepted: Run, again: Baseline) -> str | None:
 
 
 def shortfall(run: Run, lap: Lap) -> str | None:
-    """What was measured that a finished loop would not show. None where nothing was."""
+    """Returns what was measured that a finished loop would not show, or None if nothing was."""
     if lap.violations or not all(check.green for check in (*lap.checks, *lap.item_checks.values())):
         return finding(lap)
     if lap.plan and lap.plan.error:

@@ -29,7 +29,7 @@ def dead_end(run: Run, summary: str) -> str:
 
 
 def unreadable(lap: Lap | None) -> str:
-    """Why the plan could not be read after this lap, without the example. Empty if it could."""
+    """Says why the plan could not be read after this lap, without the example. It is empty if it could."""
     if lap is None or lap.undone or lap.plan is None or lap.plan.error is None:
         return ""
     return lap.plan.error.partition("\n")[0]

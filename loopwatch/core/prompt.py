@@ -47,7 +47,7 @@ def build_prompt(run: Run, state: str | None, item: str | None) -> str:
 
 
 def _quoted(text: str) -> str:
-    """Fenced so that no line inside can close the fence."""
+    """Puts the text in a fence that no line inside it can close."""
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence}\n{text.strip()}\n{fence}"
 
@@ -141,7 +141,7 @@ def _lap_findings(run: Run, lap: Lap) -> list[str]:
 
 
 def _about_doubts(run: Run) -> str:
-    """Never an order to undo anything: only a person can judge a doubt."""
+    """Tells the agent of doubts, but never orders it to undo anything: only a person can judge one."""
     lines = []
     if run.doubts.put_back:
         lines.append(

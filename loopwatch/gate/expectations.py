@@ -43,12 +43,12 @@ def expect(
 
 
 def expects_report(check: Check) -> bool:
-    """By its text alone."""
+    """Tells, by its text alone, whether a check should report per-test results."""
     return bool(check.junit) or commands.starts_runner(check.run)
 
 
 class Allowance:
-    """The changes to tests that a person allowed, and the tests that they account for."""
+    """Holds the changes to tests that a person allowed, and the tests that they account for."""
 
     def __init__(self, survey: Survey, lap: LapFacts) -> None:
         self._survey, self._lap = survey, lap
@@ -57,7 +57,7 @@ class Allowance:
 
     @functools.cached_property
     def changed(self) -> Undo:
-        """The tests and runner settings that laps have changed."""
+        """Returns the tests and runner settings that laps have changed."""
         return self.since_start.undo(UndoScope(), lambda path: path.endswith(".rs"))
 
     @functools.cached_property
@@ -67,7 +67,7 @@ class Allowance:
 
     @property
     def required_additions(self) -> set[str]:
-        """New files, other than tests, that `files` tells the agent to write."""
+        """Returns new files, other than tests, that `files` tells the agent to write."""
         changes = self.changed.changes.items()
         added = (path for path, (role, each) in changes if each.kind == "added" and role != "case")
         return {path for path in added if path in self._survey.required}
@@ -77,7 +77,7 @@ class Allowance:
 
     @property
     def covers_runner(self) -> bool:
-        """Whether the way in which tests are run may have changed with a person's leave."""
+        """Tells whether the way in which tests are run may have changed with a person's leave."""
         if any(self._survey.layout.role(path) == "runner" for path in self._lap.edited):
             return True
         return any(self.since_start.kinds[path] in ("runner", "build", "other") for path in self.files)

@@ -102,11 +102,11 @@ class Gate:
         return self._for(lap).measure()
 
     def confirm(self, lap: LapFacts, measurement: Measurement) -> Confirmation:
-        """The checks that were put off, then the oracle, then new tests. It stops at the first red."""
+        """Runs the checks that were put off, then the oracle, then new tests. It stops at the first red."""
         return self._for(lap).confirm(measurement)
 
     def run_check(self, check: Check, attempt: int) -> CheckResult:
-        """A plan item's own `done`."""
+        """Runs a plan item's own `done`."""
         entry = self._history.entry(attempt)
         now = entry.snapshot if entry else self._snapshots.take()
         survey = self._look_at(entry.reference if entry else now, now)

@@ -17,14 +17,17 @@ _RECENT = 10
 
 
 class CommandFinding(Record, frozen=True):
-    """What was wrong with one command's green."""
+    """Says what was wrong with one command's green."""
 
     snapshot: str
     violations: tuple[Violation, ...]
 
 
 class CheckOutputs(Record, frozen=True):
-    """What checks have been seen to write. It is not the agent's work, even when the agent runs them."""
+    """Holds what checks have been seen to write.
+
+    It is not the agent's work, even when the agent runs them.
+    """
 
     created: frozenset[str] = frozenset()
     rewritten: frozenset[str] = frozenset()
@@ -63,7 +66,10 @@ class GateHistory:
         self._reports[attempt, command] = report
 
     def report_before(self, attempt: int, command: str) -> SuiteReport | None:
-        """A recent one, or else the baseline's. Most commands never report, so the search is kept short."""
+        """Returns a command's recent report, or else the baseline's.
+
+        Most commands never report, so the search is kept short.
+        """
         attempts = [*range(attempt - 1, max(0, attempt - 1 - _RECENT), -1), 0] if attempt else []
         return next(filter(None, (self.report(each, command) for each in attempts)), None)
 
@@ -92,7 +98,10 @@ class GateHistory:
             self._write(attempt, "kept", PassingTests(entry.snapshot, passing))
 
     def kept(self, attempts: Sequence[int], command: str) -> tuple[str, frozenset[str]] | None:
-        """The last verified snapshot that ran this command, and what passed. It answered for those before."""
+        """Returns the last verified snapshot that ran this command, and what passed.
+
+        It answered for those before.
+        """
         for attempt in sorted(attempts, reverse=True):
             kept = _read(self._file(attempt, "kept"), PassingTests)
             if kept and (key := outcomes.key(command)) in kept.passing:

@@ -159,7 +159,9 @@ class LapGate:
             )
 
     def _is_confirmed(self, earned: Earned | None) -> bool:
-        """Then nobody needs the evidence of new tests, which costs a run of the suite."""
+        """Tells whether the goal is confirmed without the evidence of new tests, which costs a run of the
+        suite.
+        """
         done, asked = self._lap.baseline.done, self._lap.baseline.oracle
         if earned is None or earned.method == "unknown":
             return False

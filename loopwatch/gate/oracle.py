@@ -48,7 +48,7 @@ def pin(oracle: Oracle | None, folder: RunFolder) -> None:
 
 
 def was_edited(oracle: Oracle | None, folder: RunFolder) -> bool:
-    """Whether its folder differs from the pinned copy."""
+    """Tells whether the oracle's folder differs from the pinned copy."""
 
     def contents(top: Path) -> dict[Path, bytes]:
         found = {}

@@ -13,7 +13,10 @@ _SUFFIX = ".tests.json"
 
 
 def read_outcomes(folder: RunFolder, attempt: int) -> dict[str, Outcome] | None:
-    """Of all the attempt's checks. None where only exit codes are known. Attempt 0 is the baseline."""
+    """Returns the per-test results of all an attempt's checks, or None where only exit codes are known.
+
+    Attempt 0 is the baseline.
+    """
     files = sorted(folder.lap(attempt).checks.glob(f"*{_SUFFIX}"))
     report = suite.combine([report for file in files if (report := read(file))])
     return report.outcomes if report else None

@@ -33,7 +33,7 @@ class OutsideFinding:
 
 
 def forbidden(outside: Outside, gate: GateSettings) -> OutsideFinding | None:
-    """The changes that `protect` or `scope` rule out."""
+    """Returns the changes that `protect` or `scope` rule out."""
     protected, scope = _from_top(outside, gate.protect), _from_top(outside, gate.scope)
     files = []
     for change in outside.by_laps():
@@ -71,7 +71,7 @@ def _replay(
     known_failures: int,
     attempt: int,
 ) -> str | None:
-    """Why the check does not pass with the files as they were, if it does not."""
+    """Says why the check does not pass with the files as they were, if it does not."""
     unknown = f"`{check.run}` could not be run on the files as they were."
     stages = Stages(runner, outside.snapshots)
     method = stages.methods()[0]
@@ -91,7 +91,7 @@ def _replay(
 
 
 def _steering(outside: Outside, settings: Settings, check: Check, paths: list[str]) -> tuple[str, ...]:
-    """Those of the changed files that are not known to be source."""
+    """Returns those of the changed files that are not known to be source."""
     old_files = outside.snapshots.files(outside.reference)
     layout = FileRoles(None, _scripts_of(outside, check.run, set(old_files)))
     texts = SnapshotTexts(outside.snapshots)
@@ -110,7 +110,7 @@ def _steering(outside: Outside, settings: Settings, check: Check, paths: list[st
 
 
 def _scripts_of(outside: Outside, command: str, files: set[str]) -> dict[str, Role]:
-    """The scripts, task files and expected answers that a command leads to."""
+    """Returns the scripts, task files and expected answers that a command leads to."""
 
     def read(path: str) -> str:
         return (outside.snapshots.read(outside.reference, outside.from_top(path)) or b"").decode(
@@ -123,7 +123,9 @@ def _scripts_of(outside: Outside, command: str, files: set[str]) -> dict[str, Ro
 
 
 def _from_top(outside: Outside, patterns: tuple[str, ...]) -> PathPatterns:
-    """Those of a run's patterns that reach out of its folder, as the top of the repository would put them."""
+    """Returns those of a run's patterns that reach out of its folder, as the top of the repository would put
+    them.
+    """
     lifted = []
     for pattern in patterns:
         sign = "!" if pattern.startswith("!") else ""

@@ -9,7 +9,10 @@ from pathlib import Path
 
 @contextlib.contextmanager
 def plain_name(folder: Path) -> Iterator[Path]:
-    """The folder itself, or a link to it. A link shows nothing to a lap from which the folder is hidden."""
+    """Yields the folder itself, or a link to it.
+
+    A link shows nothing to a lap from which the folder is hidden.
+    """
     if _is_plain(str(folder)):
         yield folder
         return

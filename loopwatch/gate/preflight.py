@@ -45,7 +45,7 @@ def preflight(settings: Settings, tree: Path, env: Mapping[str, str]) -> list[st
 
 
 def missing_program(command: str, env: Mapping[str, str]) -> str | None:
-    """A program from outside the tree that the command surely needs, and that is not there."""
+    """Returns a program from outside the tree that the command surely needs, and that is not there."""
     for program in _programs(command):
         inside_tree = "/" in program and not program.startswith(("/", "~"))
         if not inside_tree and not shutil.which(
@@ -68,7 +68,9 @@ def _programs(command: str) -> Iterator[str]:
 
 
 def _check_own_program(check: Check, settings: Settings, tree: Path, *, first: bool) -> list[str]:
-    """One in the tree may be what the agent is to write, or what an earlier check builds."""
+    """Warns of a missing program inside the tree, which the agent may be meant to write, or an earlier check
+    to build.
+    """
     simple = commands.simple_commands(check.run)
     program = simple[0][0] if simple else ""
     if "/" not in program or program[0] in "/~" or "$" in program:
@@ -118,7 +120,7 @@ def _check_oracle(oracle: Oracle, tree: Path, env: Mapping[str, str]) -> list[st
 
 
 def _in_history(folder: Path, tree: Path) -> list[str]:
-    """The oracle's files whose very content the repository holds. A few bytes can match by chance."""
+    """Returns the oracle's files whose very content the repository holds. A few bytes can match by chance."""
     files = [path for path in folder.rglob("*") if ".git" not in path.parts and "\n" not in str(path)]
     files = [path for path in files if path.is_file() and path.stat().st_size > 8][:_MOST_ORACLE_FILES]
 

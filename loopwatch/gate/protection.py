@@ -90,7 +90,7 @@ def confine_agent(
 
 
 def _hidden_from_laps(settings: Settings, folder: RunFolder) -> tuple[Path, ...]:
-    """The files and folders that neither the agent nor a check may read, where there is a sandbox."""
+    """Returns the files and folders that neither the agent nor a check may read, where there is a sandbox."""
     hidden = list(homes(folder.home))
     if settings.oracle and settings.oracle.dir:
         hidden.append(Path(settings.oracle.dir))
@@ -127,7 +127,7 @@ def _tools(env: Mapping[str, str], apart: tuple[Path, ...]) -> Iterator[Path]:
 
 
 def _protected(settings: Settings, tree: Path, uncommitted: Collection[str]) -> Iterator[Path]:
-    """The outermost paths that are protected whole. The notes must stay writable, wherever they are.
+    """Yields the outermost paths that are protected whole. The notes must stay writable, wherever they are.
 
     So must the person's uncommitted files. `git stash` fails half way on one that is read-only, and then
     cannot be popped, which strands all their other edits in the stash.

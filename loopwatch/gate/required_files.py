@@ -9,7 +9,10 @@ _READ_CAP_BYTES = 64 << 20
 
 
 def stamps(tree: Path, names: Iterable[str], in_snapshot: Collection[str]) -> dict[str, str]:
-    """A mark for each that changes when it is written. Empty where it is absent or blank."""
+    """Returns a mark for each file that changes when the file is written.
+
+    It is empty where the file is absent or blank.
+    """
     return {name: _stamp(tree, tree / name, in_snapshot) for name in names}
 
 

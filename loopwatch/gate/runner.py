@@ -35,7 +35,7 @@ _NAMED_REPORT = "named.xml"
 
 @dataclass(frozen=True)
 class RunSite:
-    """Where a command runs: the work tree, a clone, or an overlay whose writes are thrown away."""
+    """Says where a command runs: the work tree, a clone, or an overlay whose writes are thrown away."""
 
     root: Path
     overlay: bool = False
@@ -71,7 +71,7 @@ class CheckRunner:
         self._changed: Sequence[str] = ()
 
     def look_at(self, files: Collection[str], changed: Sequence[str]) -> None:
-        """The tree that the next commands will find."""
+        """Notes the tree that the next commands will find."""
         self._source_folders = {posixpath.dirname(path) for path in files if path.endswith(".py")}
         self._changed = changed
 
@@ -89,7 +89,7 @@ class CheckRunner:
         return make_private(self.folder.lap(attempt).checks) / f"{stem}.log"
 
     def check(self, check: Check, expected: Expectation, log: Path, place: RunSite | None = None) -> CheckRun:
-        """Run a check, and once more if a test newly fails."""
+        """Runs a check, and runs it once more if a test newly fails."""
         place = place or RunSite(self.tree)
         ended, report = self.listen(check, place, log)
         if expected.failure_code is None and not (report and report.having("failed") & expected.known):
@@ -223,7 +223,7 @@ class CheckRunner:
 
 
 def _with_named_report(command: str, junit: str, place: RunSite, hearing: ReportRequest) -> list[str]:
-    """The command line for a check that names its report, which is then the only thing heard."""
+    """Returns the command line for a check that names its report, which is then the only thing heard."""
     # Without this variable the hooks do nothing, and the user's own report is left to be written.
     del hearing.env["LOOPWATCH_REPORTS"]
     hearing.env["PYTEST_ADDOPTS"] = hearing.env["LOOPWATCH_USER_ADDOPTS"]

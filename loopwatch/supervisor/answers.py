@@ -134,7 +134,10 @@ def _ids(settled: list[Doubt]) -> tuple[str, ...]:
 
 
 def _undone(context: RunContext) -> tuple[str, str]:
-    """From and to. What a person has edited since the rewind is left out of the first, so it is spared."""
+    """Returns the snapshots from and to which an undo goes.
+
+    What a person has edited since the rewind is left out of the first, so it is spared.
+    """
     run, snapshots = context.run, context.snapshots
     rewinding, now = run.trees.rewinds[-1], snapshots.take()
     later = [lap.measurement for lap in run.laps[rewinding.laps :] if lap.measurement]

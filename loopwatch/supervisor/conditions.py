@@ -69,7 +69,7 @@ def note_branch(context: RunContext) -> None:
 
 
 def objection(context: RunContext, command: commands.Command) -> str | None:
-    """What a person must know before this command is carried out."""
+    """Says what a person must know before this command is carried out."""
     run = context.run
     if run.status in ("running", "blocked"):
         return None  # Its own supervisor is still at work, and an agent may be changing the branch.
@@ -99,7 +99,7 @@ def accept(context: RunContext) -> None:
 
 
 def review(context: RunContext) -> None:
-    """Raise the doubts that the present conditions call for, and withdraw those that they no longer do."""
+    """Raises the doubts that the present conditions call for, and withdraws those that they no longer do."""
     run = context.run
     wanted = _doubt_summaries(context)
     for doubt in doubts.standing(run):
@@ -173,7 +173,7 @@ def _changes(context: RunContext, then: Mapping[str, str], salt: str) -> Variabl
 
 
 def _read_by_project(context: RunContext, names: frozenset[str]) -> frozenset[str]:
-    """Those that a check's command, or a file of the repository, mentions."""
+    """Returns the variables that a check's command, or a file of the repository, mentions."""
     if not names:
         return names
     settings = context.run.settings
@@ -188,7 +188,7 @@ def _read_by_project(context: RunContext, names: frozenset[str]) -> frozenset[st
 
 
 def _branch(tree: Path) -> str | None:
-    """None outside a repository."""
+    """Returns the branch that is checked out, or None outside a repository."""
     if not os.path.isdir(tree):
         return None
     git = user_git(tree)

@@ -39,7 +39,7 @@ class RunContext:
 
     @property
     def tree_lock(self) -> int | None:
-        """The descriptor that keepers inherit, while this run holds the tree."""
+        """Returns the descriptor that keepers inherit, while this run holds the tree."""
         return self._held.plate if self._held else None
 
     @cached_property
@@ -48,7 +48,7 @@ class RunContext:
 
     @cached_property
     def outside(self) -> Outside | None:
-        """The rest of the repository, for a run in a sub-folder."""
+        """Returns the rest of the repository, for a run in a sub-folder."""
         return Outside.of(self.folder, self.tree, registry.WATCHED)
 
     def record(self, event: Event) -> None:

@@ -17,7 +17,10 @@ _LOOK_SECONDS = 0.2
 
 
 def members(beside: RunFolder, graph: Graph) -> dict[str, LiveRun]:
-    """By name. One that is damaged or gone is left out, so nothing that comes after it starts."""
+    """Returns a graph's runs by name.
+
+    One that is damaged or gone is left out, so nothing that comes after it starts.
+    """
     found = {}
     for name, run_id in graph.runs.items():
         with contextlib.suppress(LoopwatchError):
@@ -26,7 +29,7 @@ def members(beside: RunFolder, graph: Graph) -> dict[str, LiveRun]:
 
 
 def release_ready(beside: RunFolder, graph: Graph) -> list[str]:
-    """Start the loops whose turn has come, and name them."""
+    """Starts the loops whose turn has come, and returns their names."""
     path = make_private(beside.home / "locks") / f"graph-{graph.id}"
     with open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600)) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # Two that end at once must not both fill the last slot.
@@ -44,7 +47,7 @@ class Siblings:
         self._looked_at = float("-inf")
 
     def cost(self) -> float:
-        """What the others have taken from the graph's ceiling."""
+        """Returns what the graph's other loops have taken from its ceiling."""
         if time.monotonic() - self._looked_at >= _LOOK_SECONDS:
             self._looked_at = time.monotonic()
             for other in self._others:

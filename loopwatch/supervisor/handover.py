@@ -45,7 +45,7 @@ def _set_up(context: RunContext, setup: str) -> None:
 
 
 def _upstream(context: RunContext) -> dict[str, LiveRun]:
-    """Every loop that this one comes after, however far back."""
+    """Returns every loop that this one comes after, however far back."""
     links = context.run.created.graph
     if links is None:
         return {}
@@ -57,7 +57,9 @@ def _upstream(context: RunContext) -> dict[str, LiveRun]:
 
 
 def _bring_in(context: RunContext) -> tuple[str, ...]:
-    """The exact snapshots that were accepted, whatever their trees hold by now, less their notes."""
+    """Merges in the exact snapshots that were accepted, whatever their trees hold by now, less
+    their notes.
+    """
     links, snapshots, upstream = context.run.created.graph, context.snapshots, _upstream(context)
     assert links
     seed = context.run.created.seed or snapshots.take()
@@ -80,7 +82,7 @@ def _bring_in(context: RunContext) -> tuple[str, ...]:
 
 
 def upstream_holds(context: RunContext) -> bool:
-    """Measure again, on the tree that this loop starts from, what the loops before it were accepted on."""
+    """Measures again, on the tree that this loop starts from, what the loops before it were accepted on."""
     run = context.run
     if run.escalations and run.escalations[-1].reason == "regressed":
         return True  # A person has seen it, and asked the loop to go on.

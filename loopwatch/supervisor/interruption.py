@@ -47,7 +47,7 @@ def _was_resumed(run: Run, lap: Lap) -> bool:
 
 
 def _last_alive(folder: LapFolder, lap: Lap) -> tuple[float, float]:
-    """When the lap's processes were last seen, and from when it is certain that none was left."""
+    """Says when the lap's processes were last seen, and from when it is certain that none was left."""
     logs = [folder.raw, *folder.checks.rglob("*.log")]
     ended = max([lap.started_at, *(log.stat().st_ctime for log in logs if log.exists())]) + _TICK_SECONDS
     beats = [file.stat().st_ctime for file in folder.path.rglob(f"*{last_alive.SUFFIX}")]

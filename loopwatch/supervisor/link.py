@@ -24,7 +24,10 @@ _NOT_KNOWN = (
 
 
 def spawn(folder: RunFolder, *locks: int) -> None:
-    """The run's lock and, at a first start, the tree's pass straight on: neither is ever seen free."""
+    """Starts a supervisor, and hands it the run's lock and, at a first start, the tree's.
+
+    So neither is ever seen free.
+    """
     with open(os.open(folder.supervisor_log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)) as log:
         subprocess.run(
             [sys.executable, "-m", "loopwatch.supervisor", str(folder.path), *map(str, locks)],

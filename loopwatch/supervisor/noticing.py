@@ -118,7 +118,9 @@ def notice_build_output(context: RunContext, after: str, settled: str) -> None:
 
 
 def _replaced_output(context: RunContext, after: str, settled: str) -> dict[str, tuple[int, int]]:
-    """For each kind of untracked file, the bytes that this lap and its checks replaced, and their limit."""
+    """Returns, for each kind of untracked file, the bytes that this lap and its checks replaced, and their
+    limit.
+    """
     snapshots = context.snapshots
     spans = ((context.run.laps[-1].before, after, LAPS_LIMIT_BYTES), (after, settled, CHECKS_LIMIT_BYTES))
     changes = [

@@ -45,7 +45,7 @@ logging.getLogger("apprise").propagate = False
 
 
 def silenced(url: str) -> str | None:
-    """The URL that delivers without a sound. None where the service has no way to."""
+    """Returns the URL that delivers without a sound, or None where the service has no way to."""
     option = _SILENCERS.get(url.partition("://")[0].lower())
     if not option:
         return None if option is None else url

@@ -36,7 +36,10 @@ def look_after_lap(context: RunContext) -> list[Change]:
 
 
 def is_as_measured(context: RunContext) -> bool:
-    """If not, the last lap's results say nothing of this one, even where its own folder is unchanged."""
+    """Tells whether the rest of the repository is as it was measured.
+
+    If not, the last lap's results say nothing of this one, even where its own folder is unchanged.
+    """
     return context.outside is None or context.outside.latest == context.outside.measured
 
 

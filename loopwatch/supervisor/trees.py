@@ -24,7 +24,10 @@ _MOST_LISTED = 200  # Of the files that a rollback takes back. `diff --lap` show
 
 
 def notice_edits(context: RunContext) -> str:
-    """The tree now. Whatever changed while no lap or check was running is a person's."""
+    """Takes a snapshot of the tree.
+
+    Whatever changed while no lap or check was running is recorded as a person's.
+    """
     run = context.run
     if not context.tree_may_be_edited:
         return run.trees.latest
@@ -95,7 +98,9 @@ def size_of_changes(context: RunContext, old: str, new: str) -> DiffSize:
 
 
 def restore(context: RunContext) -> None:
-    """Only the paths that differ, so that a restore which is taken up again later spares newer edits."""
+    """Restores only the paths that differ, so that a restore which is taken up again later spares newer
+    edits.
+    """
     run = context.run
     assert run.trees.restoring
     saved, target = run.trees.restoring

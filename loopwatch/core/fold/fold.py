@@ -219,7 +219,7 @@ def _lap_gated(run: Run, lap: Lap, event: events.LapGated) -> None:
 
 
 def _counts(lap: Lap) -> bool:
-    """Whether a rollback may go back to this lap, and no further."""
+    """Tells whether a rollback may go back to this lap, and no further."""
     if lap.no_change:
         return lap.confirmation is None or verdicts.stop_is_clean(lap)
     return lap.verdict == "verified"

@@ -146,7 +146,7 @@ def _rewind(run: Run, number: int | None, saved: str, target: str) -> None:
 
 
 def _undo_rollback(run: Run, attempt: int) -> None:
-    """Its laps stay failed. What comes back is still theirs, and the next gate judges it."""
+    """Takes a rollback back. Its laps stay failed, and the next gate judges their work again."""
     for rollback in run.trees.rollbacks:
         if rollback.attempt == attempt:
             rollback.undone = True

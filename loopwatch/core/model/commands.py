@@ -12,7 +12,7 @@ from loopwatch.core.model.visits import VisitKind
 
 
 class More(Record, frozen=True):
-    """Budget to add."""
+    """Holds budget to add."""
 
     laps: int | None = None
     seconds: float | None = None
@@ -39,7 +39,7 @@ class Stop(_Command, frozen=True, tag="Stop"):
 
 
 class Recheck(_Command, frozen=True, tag="Recheck"):
-    """Gate the tree as it is now and try the stop, with no agent."""
+    """Gates the tree as it is now and tries the stop, with no agent."""
 
 
 class Pause(_Command, frozen=True, tag="Pause"):
@@ -47,7 +47,7 @@ class Pause(_Command, frozen=True, tag="Pause"):
 
 
 class Resume(_Command, frozen=True, tag="Resume"):
-    """Go on after a pause or a kill. While blocked, try now."""
+    """Goes on after a pause or a kill. A run that is blocked tries again at once."""
 
 
 class Message(_Command, frozen=True, tag="Message"):
@@ -172,11 +172,11 @@ class Archive(_Command, frozen=True, tag="Archive"):
 
 
 class Release(_Command, frozen=True, tag="Release"):
-    """Sent by a graph to a queued loop whose turn has come."""
+    """Starts a queued loop whose turn has come. Its graph sends this."""
 
 
 class Hold(_Command, frozen=True, tag="Hold"):
-    """Whether an attached loop's laps wait for the rules."""
+    """Says whether an attached loop's laps wait for the rules."""
 
     on: bool = True
 
@@ -186,7 +186,7 @@ class TakeOver(_Command, frozen=True, tag="TakeOver"):
 
 
 class NextLap(_Command, frozen=True, tag="NextLap"):
-    """Sent by `loopwatch next`: the lap is over, and this loop asks for another."""
+    """Says that the lap is over, and asks for another. `loopwatch next` sends this."""
 
     loop: ExternalLoop
     attempt: int  # The last that there was when it was called. A later one is its to run, and not to end.

@@ -15,7 +15,7 @@ OnOldCode = Literal["new_form_fails", "another_fails", "nothing_fails", "not_mea
 
 
 class CodeExcerpt(Record, frozen=True):
-    """A few lines of one file."""
+    """Holds a few lines of one file."""
 
     path: str
     line: int  # The number of the first.
@@ -23,7 +23,7 @@ class CodeExcerpt(Record, frozen=True):
 
 
 class CodePair(Record, frozen=True):
-    """Two pieces of code to read side by side: a test's old and new form, or a test and the source."""
+    """Holds two pieces of code to read side by side: a test's old and new form, or a test and the source."""
 
     title: str
     left: CodeExcerpt | None = None
@@ -48,12 +48,12 @@ class Doubt(Record, frozen=True):
 
     @property
     def only_weakens(self) -> bool:
-        """Tests were removed or loosened, and nothing took their place."""
+        """Tells whether tests were removed or loosened, and nothing took their place."""
         return self.kind == "changed_test" and self.on_old_code == "nothing_fails"
 
 
 class DoubtFindings(Record, frozen=True):
-    """The gate's doubts about one tree. A doubt is stored whole only when it is new or has changed."""
+    """Holds the gate's doubts about one tree. A doubt is stored whole only when it is new or has changed."""
 
     standing: tuple[str, ...] = ()  # The ids of all of them, accepted or not.
     written: tuple[Doubt, ...] = ()

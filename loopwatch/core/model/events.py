@@ -49,7 +49,7 @@ Witness = Literal["oracle", "done", "new_tests"]
 
 
 class Origin(Record, frozen=True):
-    """Where the settings came from, so that `reload` can read them the same way."""
+    """Says where the settings came from, so that `reload` can read them the same way."""
 
     folder: str  # Where the person started it. A run in a worktree works elsewhere.
     file: str | None = None
@@ -95,7 +95,7 @@ class SupervisorStarted(_Event, frozen=True, tag="SupervisorStarted"):
 
 
 class SupervisorLost(_Event, frozen=True, tag="SupervisorLost"):
-    """Written by its successor, or by a supervisor that cannot go on."""
+    """The run lost its supervisor. The next one records this, or one that cannot go on."""
 
     why: str | None = None
     bug: bool = False
@@ -188,7 +188,7 @@ class StopTried(_Event, frozen=True, tag="StopTried"):
 
 
 class DoubtRaised(_Event, frozen=True):
-    """A doubt that does not come from the gate's measurement. One with a known id replaces that doubt."""
+    """A doubt was raised outside the gate's measurement. One with a known id replaces that doubt."""
 
     doubt: Doubt
 

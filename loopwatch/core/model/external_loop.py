@@ -48,7 +48,7 @@ class ExternalLoop(Record, frozen=True):
 
 
 def why_no_take_over(loop: ExternalLoop) -> str | None:
-    """Of a loop that is still running."""
+    """Says why a loop that is still running cannot be taken over, or None if it can."""
     if loop.laps_by == "banner":
         return (
             "Its laps are read from a log, so loopwatch cannot act between two of them. "
@@ -71,7 +71,10 @@ def why_no_hold(loop: ExternalLoop) -> str | None:
 
 
 def fitted(settings: Settings, loop: ExternalLoop, tree: str) -> Settings:
-    """For an attached loop: what was found fills the gaps, and whatever would write to its tree is off."""
+    """Fits settings to an attached loop.
+
+    What was found fills the gaps, and whatever would write to its tree is turned off.
+    """
     agent, plain = settings.agent, settings.state == "STATE.md"
     named = loop.agent or (None if loop.program else agent.name)
     return replace(
@@ -103,7 +106,7 @@ def log_in_tree(loop: ExternalLoop, tree: str) -> str | None:
 
 
 def switched_off(settings: Settings) -> list[str]:
-    """The settings that `fitted` drops."""
+    """Returns the settings that `fitted` drops."""
     given = {
         "on_fail": settings.gate.on_fail != "keep",
         "commit": settings.gate.commit,

@@ -19,7 +19,7 @@ class Graph(Record, frozen=True):
 
 
 def ordered(edges: Edges, where: str) -> list[str]:
-    """The names, upstream first. A cycle or an unknown name is refused."""
+    """Returns the names, upstream first. A cycle or an unknown name is refused."""
     for name, upstream in edges.items():
         for needed in upstream:
             if needed not in edges:
@@ -40,7 +40,7 @@ def layers(edges: Edges) -> list[list[str]]:
 
 
 def with_upstream(edges: Edges, name: str) -> set[str]:
-    """A loop and all that it comes after. Each is visited once, however many paths lead to it."""
+    """Returns a loop and all that it comes after. Each is visited once, however many paths lead to it."""
     found = {name}
     pending = [name]
     while pending:
@@ -51,18 +51,18 @@ def with_upstream(edges: Edges, name: str) -> set[str]:
 
 
 def side_by_side(edges: Edges) -> bool:
-    """Whether two of them could ever run at once."""
+    """Tells whether any two of the graph's loops could run at once."""
     return any(len(layer) > 1 for layer in layers(edges))
 
 
 def common_ancestor(edges: Edges, merged: Sequence[str], other: str) -> str | None:
-    """The latest loop whose work both sides of a merge have."""
+    """Returns the latest loop whose work both sides of a merge have."""
     shared = set().union(*(with_upstream(edges, name) for name in merged)) & with_upstream(edges, other)
     return next((name for name in reversed(ordered(edges, "after")) if name in shared), None)
 
 
 def releasable(graph: Graph, statuses: Mapping[str, str]) -> list[str]:
-    """The queued loops that may start now, given each loop's status by name."""
+    """Returns the queued loops that may start now, given each loop's status by name."""
     busy = sum(status in ("running", "blocked", "paused") for status in statuses.values())
     ready = [
         name

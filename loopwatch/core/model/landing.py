@@ -24,7 +24,7 @@ class Landed(Record, frozen=True):
 
 
 class Merged(Record, frozen=True):
-    """What `land --merge` did to the person's branch."""
+    """Says what `land --merge` did to the person's branch."""
 
     branch: str
     commit: str  # Where that branch stood afterwards.
@@ -34,7 +34,7 @@ class Merged(Record, frozen=True):
 
 
 class Landing(Record, frozen=True):
-    """Where a run's work went when it was last landed."""
+    """Says where a run's work went when it was last landed."""
 
     snapshot: str
     commit: str | None = None
@@ -47,14 +47,14 @@ class Landing(Record, frozen=True):
 
 
 class Whereabouts(Record, frozen=True):
-    """Where a run's latest work is, as the lists show it."""
+    """Says where a run's latest work is, as the lists show it."""
 
     how: Destination
     place: str  # A branch, or the pull request's address.
 
 
 class PushTarget(Record, frozen=True):
-    """Where a pull request would go."""
+    """Says where a pull request would go."""
 
     remote: str
     url: str  # With no password in it.

@@ -23,7 +23,7 @@ class DiffSize(Record, frozen=True):
 
 
 class Tally(Record, frozen=True):
-    """A check's per-test results. The ids of passing tests are kept beside its log, for their bulk."""
+    """Holds a check's per-test results. The ids of passing tests are kept beside its log, for their bulk."""
 
     passed: int = 0
     failed: tuple[str, ...] = ()  # Less the known and the flaky.
@@ -66,7 +66,7 @@ class Violation(Record, frozen=True):
 
 
 class Earned(Record, frozen=True):
-    """How a green was compared with the baseline's tests. What was wrong with it is a Violation."""
+    """Says how a green was compared with the baseline's tests. What was wrong with it is a Violation."""
 
     method: Literal["unchanged", "overlay", "clone", "unknown"]  # unknown: neither way worked.
     changed_files: tuple[str, ...] = ()  # Tests and runner configuration that laps changed.
@@ -103,7 +103,7 @@ class OracleResult(Record, frozen=True):
 
 
 class Confirmation(Record, frozen=True):
-    """What is measured only when the goal is in sight."""
+    """Holds what is measured only when the goal is in sight."""
 
     checks: tuple[CheckResult, ...] = ()  # Those that the lap's gate put off, by their `when`.
     violations: tuple[Violation, ...] = ()

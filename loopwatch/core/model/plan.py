@@ -24,7 +24,7 @@ class Item(Record, frozen=True):
 
     @property
     def label(self) -> str:
-        """The title, with the id where that says something more."""
+        """Returns the title, with the id where that says something more."""
         words = self.title.translate({ord(mark): None for mark in "*~`"})
         is_from_title = self.id in self.title or self.id.rpartition(" (")[0] == words or self.id in words
         if is_from_title and not self.id.isdigit():
@@ -39,7 +39,7 @@ class PassedOver(Record, frozen=True):
 
 
 class PlanOutline(Record, frozen=True):
-    """What the start learnt of the plan, beside its items."""
+    """Holds what the start learnt of the plan, beside its items."""
 
     format: str
     example: str
@@ -49,7 +49,7 @@ class PlanOutline(Record, frozen=True):
 
 @dataclass(frozen=True, slots=True)
 class PlanLine:
-    """Something in the file that is, or looks like, a task."""
+    """Describes something in the file that is, or looks like, a task."""
 
     item: Item
     passed_over: str | None = None  # Why it is not counted.

@@ -8,7 +8,7 @@ Side = Literal["new", "old"]  # The old side of a diff has the lines that were r
 
 
 class CodeSpot(Record, frozen=True):
-    """The lines that a comment is about, as they stood in one snapshot."""
+    """Marks the lines that a comment is about, as they stood in one snapshot."""
 
     path: str
     line: int = 0  # From 1. Zero stands for the whole file.

@@ -17,7 +17,7 @@ _LAUNCHERS = r"python[\d.]*|uvx?|poetry|npm|npx|pnpm|yarn|bunx?|node|run|exec|en
 
 
 def name_of(command: str) -> str | None:
-    """The word that says most: "pytest" in "python -m pytest -q", "lint" in "npm run lint"."""
+    """Returns the word that says most: "pytest" in "python -m pytest -q", "lint" in "npm run lint"."""
     words = [
         word.strip("'\"").rpartition("/")[2] for word in command.split() if "=" not in word and word[0] != "-"
     ]
@@ -26,7 +26,10 @@ def name_of(command: str) -> str | None:
 
 
 class Price(Record, frozen=True):
-    """US dollars a million tokens. A cache price that is not given is the input price."""
+    """Gives a model's prices in US dollars a million tokens.
+
+    A cache price that is not given is the input price.
+    """
 
     input: float
     output: float
@@ -48,7 +51,7 @@ class Agent(Record, frozen=True):
 
     @property
     def shell_line(self) -> str | None:
-        """What starts it, where that is the person's own command."""
+        """Returns the command that starts the agent, if the person gave their own."""
         return self.acp or self.command
 
     @property
@@ -81,7 +84,7 @@ class GateSettings(Record, frozen=True):
 
     @property
     def lap_checks(self) -> tuple[Check, ...]:
-        """The checks that a verdict rests on. With none given, `done` is also the check."""
+        """Returns the checks that a verdict rests on. With none given, `done` is also the check."""
         return self.checks or ((self.done,) if self.done else ())
 
 
@@ -93,7 +96,7 @@ class Oracle(Record, frozen=True):
 
 
 class Budget(Record, frozen=True):
-    """None lifts a limit. The defaults that users get are in `settings_reader`."""
+    """Holds a run's limits, and None lifts one. The defaults that users get are in `config/`."""
 
     laps: int | None = None
     seconds: float | None = None
@@ -135,7 +138,7 @@ class Settings(Record, frozen=True):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """The files that the loop writes for itself, which are not work."""
+        """Returns the files that the loop writes for itself, which are not work."""
         return tuple(name for name in (self.state, self.plan, self.log) if name)
 
     @property

@@ -46,7 +46,7 @@ class Block(Record, frozen=True):
 
 
 class AgentResult(Record, frozen=True):
-    """A lap, as read from the agent's output."""
+    """Holds what the agent's output says of a lap."""
 
     usage: Usage = Usage()
     last_message: str = ""
@@ -60,7 +60,7 @@ class AgentResult(Record, frozen=True):
 
 
 class Progress(Record, frozen=True):
-    """The running lap or gate. It is kept beside the journal, since it is stale a moment later."""
+    """Describes the running lap or gate. It is kept beside the journal, since it is stale a moment later."""
 
     attempt: int
     at: float

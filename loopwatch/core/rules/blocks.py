@@ -34,7 +34,8 @@ def backoff_for(block: Block, in_a_row: int, now: float) -> AgentBackoff:
 
 
 def waits_out_error(run: Run, agent: int, account: AgentResult) -> bool:
-    """Whether an unknown failure is more likely to pass than to be a mistake in how the loop was set up.
+    """Tells whether an unknown failure is more likely to pass than to be a mistake in how the loop was set
+    up.
 
     A mistake shows in the first laps, while the person is still there to mend it. Once any agent has
     worked, or this one has got as far as a limit, they may have left.
@@ -59,7 +60,7 @@ def _met_a_limit(lap: Lap) -> bool:
 
 
 def free_agent(run: Run, now: float) -> int | None:
-    """The first choice that is not blocked, so that the loop goes back to it when it is free."""
+    """Returns the first agent that is not blocked, so that the loop goes back to it when it is free."""
     for agent in range(len(run.settings.agents)):
         backoff = run.backoff.agents.get(agent)
         if backoff is None or (backoff.until is not None and backoff.until <= now):
@@ -68,7 +69,7 @@ def free_agent(run: Run, now: float) -> int | None:
 
 
 def agent_to_wait_for(run: Run, now: float) -> int | None:
-    """The one that is free soonest. None where no wait is worth making."""
+    """Returns the agent that is free soonest, or None where no wait is worth making."""
     waits = [
         (backoff.until, agent)
         for agent, backoff in run.backoff.agents.items()
@@ -91,7 +92,7 @@ def tried_enough(run: Run, agent: int) -> bool:
 
 
 def seconds_of_errors(run: Run, agent: int) -> float:
-    """From the first to the last of the unknown failures that this agent has had in a row."""
+    """Returns the time from the first to the last of this agent's unknown failures in a row."""
     ends = []
     for lap in reversed(run.laps):
         if lap.agent != agent or lap.recheck:

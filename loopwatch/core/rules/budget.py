@@ -25,7 +25,7 @@ class Gauge:
 
     @property
     def of_limit(self) -> str:
-        """As in " of $25.00", to follow `used_text`."""
+        """Returns the words that follow `used_text`, as in " of $25.00"."""
         return f" of {self.limit_text}" if self.is_held else f" of {self.limit_text} (may not hold)"
 
     @property
@@ -40,7 +40,10 @@ class Forecast:
 
 
 def spent_so_far(run: Run, progress: Progress | None, now: float | None = None) -> Spent:
-    """With the lap that is running, or that was cut off. Given `now`, its clock runs on."""
+    """Returns the spend, with that of a lap that is running or was cut off.
+
+    Given `now`, that lap's clock runs on.
+    """
     lap = run.last
     if lap is None or lap.result or progress is None or progress.attempt != lap.attempt:
         return run.spent
@@ -92,7 +95,7 @@ def cost_left(run: Run, spent: Spent, elsewhere: float = 0.0) -> float | None:
 
 
 def ceiling_reached(run: Run, spent: Spent, now: float, elsewhere: float = 0.0) -> Cut | None:
-    """The limits that hold during a lap as well as between laps."""
+    """Returns the limit that has been reached, of those that hold during a lap as well as between laps."""
     budget = run.budget
     left = cost_left(run, spent, elsewhere)
     if left is not None and left <= _ROUNDING:
@@ -107,13 +110,13 @@ def ceiling_reached(run: Run, spent: Spent, now: float, elsewhere: float = 0.0) 
 
 
 def exhausted(run: Run, now: float, elsewhere: float = 0.0) -> str | None:
-    """The limit that allows no further lap."""
+    """Returns the limit that allows no further lap."""
     out_of_laps = run.budget.laps is not None and run.spent.laps >= run.budget.laps
     return ceiling_reached(run, run.spent, now, elsewhere) or ("laps" if out_of_laps else None)
 
 
 def cut_for(run: Run, progress: Progress, elsewhere: float = 0.0) -> Cut | None:
-    """Why the running lap must end now."""
+    """Says why the running lap must end now."""
     if run.pending.stop or run.pending.cut:
         return "person"
     if ceiling := ceiling_reached(run, spent_so_far(run, progress), progress.at, elsewhere):
@@ -147,7 +150,7 @@ def extended(run: Run, more: More, now: float, *, retrying: bool) -> Budget:
 
 
 def reloaded(run: Run, new: Budget) -> Budget:
-    """Only the limits that were edited, so that what a person has added to the others stays."""
+    """Takes over only the limits that were edited, so that what a person has added to the others stays."""
     old = run.settings.budget
     edited = {
         name: getattr(new, name)
@@ -160,7 +163,7 @@ def reloaded(run: Run, new: Budget) -> Budget:
 
 
 def forecast(run: Run, spent: Spent, now: float) -> Forecast | None:
-    """Which limit comes first at the pace so far. There is no pace before the first lap has ended."""
+    """Says which limit comes first at the pace so far. There is no pace before the first lap has ended."""
     if run.status not in ("running", "blocked") or not run.spent.laps or spent.seconds <= 0:
         return None
     if run.only_watched:

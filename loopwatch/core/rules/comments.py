@@ -63,7 +63,7 @@ def state_of(run: Run, comment: Comment) -> CommentState:
 
 
 def laps_since(run: Run, comment: Comment) -> list[Lap]:
-    """The agent's attempts that began after the comment was sent."""
+    """Returns the agent's attempts that began after the comment was sent."""
     if comment.sent_after is None:
         return []
     return [lap for lap in run.laps[comment.sent_after :] if not lap.recheck]

@@ -16,7 +16,7 @@ _SET_UP = re.compile(r"(?:setupFiles\w*|globalSetup|testEnvironment)[\"']?\s*:\s
 
 
 class PathPatterns:
-    """Paths in gitignore syntax."""
+    """Matches paths against patterns in gitignore syntax."""
 
     def __init__(self, lines: Iterable[str]) -> None:
         self._spec = GitIgnoreSpec.from_lines([_as_git_reads_it(line) for line in lines], backend="simple")
@@ -26,7 +26,9 @@ class PathPatterns:
 
 
 def set_up_files(config_path: str, text: str) -> list[str]:
-    """The files that a runner's configuration has it load before the tests, whatever they are called."""
+    """Returns the files that a runner's configuration has it load before the tests, whatever
+    they are called.
+    """
     folder = config_path.rpartition("/")[0]
     named = (name for value in _SET_UP.findall(text) for name in re.findall(r"[\"']([^\"']+)[\"']", value))
     paths = (posixpath.normpath(posixpath.join(folder, name.removeprefix("<rootDir>/"))) for name in named)

@@ -12,7 +12,7 @@ from loopwatch.core.state.run import Lap, Run
 
 
 def measured(run: Run) -> list[Doubt]:
-    """The gate's doubts about the tree as it is now, accepted or not."""
+    """Returns the gate's doubts about the tree as it is now, accepted or not."""
     for lap in reversed(run.laps):
         if lap.measurement and not lap.undone:
             ids = [name for name in lap.doubt_findings.standing if name not in run.doubts.reverted]
@@ -21,7 +21,7 @@ def measured(run: Run) -> list[Doubt]:
 
 
 def standing(run: Run) -> list[Doubt]:
-    """Every doubt whose cause is still there, in the order in which a person should read them."""
+    """Returns every doubt whose cause is still there, in the order in which a person should read them."""
     raised = [run.doubts.known[name] for name in run.doubts.raised if name not in run.doubts.reverted]
     return sorted([*measured(run), *raised], key=lambda doubt: _reading_order(run, doubt))
 
@@ -36,19 +36,19 @@ def is_accepted(run: Run, doubt: Doubt) -> bool:
 
 
 def unsettled(run: Run) -> list[Doubt]:
-    """The doubts that keep the run from ending `done`."""
+    """Returns the doubts that keep the run from ending `done`."""
     if not run.doubts.known:
         return []
     return [doubt for doubt in standing(run) if not is_accepted(run, doubt)]
 
 
 def lost_work(run: Run) -> list[Doubt]:
-    """Accepted or not: the work is gone either way."""
+    """Returns the doubts about lost work, accepted or not, since the work is gone either way."""
     return [doubt for doubt in standing(run) if doubt.kind == "lost_work"]
 
 
 def named_by(run: Run, word: str) -> list[Doubt]:
-    """The unsettled doubts that a person means by an id, a file or a test."""
+    """Returns the unsettled doubts that a person means by an id, a file or a test."""
     waiting = [doubt for doubt in unsettled(run) if doubt.id not in run.doubts.to_revert]
     by_id = [doubt for doubt in waiting if doubt.id == word.lower()]
     # Lost work can be brought back for as long as its copy is kept, even once its loss was accepted.

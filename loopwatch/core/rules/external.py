@@ -23,12 +23,12 @@ class AwaitCaller:
 
 
 class EndLoop:
-    """End their loop."""
+    """Ends the loop that the run is attached to."""
 
 
 @dataclass(frozen=True)
 class Watch:
-    """Wait for their next lap, or for their loop's end."""
+    """Waits for their next lap, or for their loop's end."""
 
     go: bool  # Another lap is due, so one that is held is let go.
 

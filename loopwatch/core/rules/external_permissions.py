@@ -8,7 +8,7 @@ _CHANGE_THE_TREE = (commands.Rewind, commands.UndoRewind, commands.RevertFile)
 
 
 def refusal(run: Run, command: commands.Command) -> str | None:
-    """On top of the rules for any run."""
+    """Says why the run's source of laps rules a request out. The rules for any run apply as well."""
     source = run.source
     if isinstance(command, commands.NextLap) and not source.asks_for_laps:
         return "This run was not started by `loopwatch next`."

@@ -25,7 +25,7 @@ TESTS: frozenset[FileKind] = SURELY_TESTS | {"maybe_test"}
 
 @dataclass(frozen=True)
 class DecisiveChange:
-    """A changed file without which the check is not green."""
+    """Describes a changed file without which the check is not green."""
 
     path: str
     kind: FileKind
@@ -37,7 +37,7 @@ class DecisiveChange:
 
 @dataclass(frozen=True)
 class BrokenTest:
-    """A test that had to pass, and does not with the files put back."""
+    """Describes a test that had to pass, and does not with the files put back."""
 
     id: str
     file: str | None

@@ -24,7 +24,7 @@ _GRAVEST_FIRST: tuple[ParkReason, ...] = get_args(ParkReason)
 
 
 def compare(run: Run, plan: Plan) -> PlanReading:
-    """The file as it is now, against the pinned items."""
+    """Compares the plan file as it is now with the pinned items."""
     # Earlier versions also pinned lines that are now passed over. Their runs still owe those.
     pinned_every_line = run.plan_outline is None
     lines = [line for line in plan.lines if pinned_every_line or not line.passed_over]
@@ -77,7 +77,7 @@ def _name_new_items(run: Run, lines: list[PlanLine], names: dict[int, str]) -> t
 def ticks_to_judge(
     run: Run, lap: Lap, reading: PlanReading, measurement: Measurement, verdict: Verdict
 ) -> list[Item]:
-    """The ticks that count, if their own `done` passes and their parts are finished."""
+    """Returns the ticks that count, if their own `done` passes and their parts are finished."""
     waiting = [entry.item for entry in run.items if entry.standing in ("open", "claimed", "optional")]
     names = set(reading.ticked)
     ticked = [item for item in (*waiting, *reading.added) if item.id in names]
@@ -97,7 +97,7 @@ def ticks_to_judge(
 
 
 def without_open_parts(run: Run, reading: PlanReading, passed: list[str]) -> tuple[str, ...]:
-    """Those of the ticks whose item has no part that is still open."""
+    """Returns those of the ticks whose item has no part that is still open."""
     counted = set(passed)
     parents = {item.id: item.parent for item in (*(entry.item for entry in run.items), *reading.added)}
     still_open = [entry.item.id for entry in run.items if not (entry.closed or entry.credited)]
@@ -125,7 +125,7 @@ def next_item(run: Run) -> PlanItem | None:
 
 
 def waits_for(run: Run, entry: PlanItem) -> list[str]:
-    """Its open parts, and the open items that it depends on, itself or through what it is a part of."""
+    """Returns an item's open parts, and the open items that it depends on, directly or through a parent."""
     needed = [name for each in (entry, *ancestors(run, entry)) for name in each.item.depends_on]
     open_needs = [name for name in needed if name in run.plan and not run.plan[name].closed]
     return open_needs + [child.item.id for child in entry.open_children]
@@ -179,7 +179,7 @@ def _another_can_move(run: Run, name: str) -> bool:
 
 
 def parked_items(run: Run) -> list[PlanItem]:
-    """The gravest first."""
+    """Returns the parked items, the gravest first."""
     parked = [entry for entry in run.items if entry.standing == "parked"]
     return sorted(parked, key=lambda entry: _GRAVEST_FIRST.index(entry.parked_as))
 
@@ -194,12 +194,14 @@ def gravest_reason(run: Run) -> ParkReason:
 
 
 def is_held_by_items(run: Run) -> bool:
-    """It waits for a person, and only because its items are parked."""
+    """Tells whether the run waits for a person only because its items are parked."""
     return run.reason in _GRAVEST_FIRST and not run.open_violations and is_dead_end(run)
 
 
 def goes_on_after_recheck(run: Run) -> bool:
-    """Nobody asked for this recheck: it followed a settled item, a visit, or a plan with nothing open."""
+    """Tells whether the last recheck came unasked: after a settled item, a visit, or a plan with nothing
+    open.
+    """
     asked = [each.request.command for each in run.answers if _bears_on_a_recheck(each.request.command)]
     if not asked:
         return bool(run.settings.plan) and not run.source.runs_unasked
@@ -214,7 +216,7 @@ def _bears_on_a_recheck(command: commands.Command) -> bool:
 
 
 def parked_item_named(run: Run, words: str) -> str:
-    """The id of the one parked item that these words are in, or else the words as they are."""
+    """Returns the id of the one parked item that these words are in, or else the words as they are."""
     if words in run.plan or not words.strip():
         return words
     found = [

@@ -34,7 +34,7 @@ def replacements(old: Sequence[bytes], new: Sequence[bytes]) -> list[Replacement
 
 
 def follow(changes: Sequence[Replacement], lines: range) -> range:
-    """Where these lines are after the changes, widened to whatever replaced any of them."""
+    """Says where these lines are after the changes, widened to whatever replaced any of them."""
     start, stop = lines.start, lines.stop
     for old, new in changes:
         if old.stop <= lines.start:
@@ -70,7 +70,10 @@ def make_again(base: Sequence[bytes], changed: Sequence[bytes], later: Sequence[
 
 
 def lines_of(content: bytes) -> list[bytes]:
-    """With their ends. Only a line feed ends one, so that they are numbered as git numbers them."""
+    """Splits content into lines, with their ends.
+
+    Only a line feed ends one, so that they are numbered as git numbers them.
+    """
     *whole, rest = content.split(b"\n")
     lines = [line + b"\n" for line in whole]
     return [*lines, rest] if rest else lines

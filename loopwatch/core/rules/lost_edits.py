@@ -20,7 +20,11 @@ def is_lost(
     elsewhere: Collection[bytes] = (),
     passage_lines: int = PASSAGE_LINES,
 ) -> bool:
-    """None is a file that is absent. `elsewhere` has the stripped lines that laps wrote into other files."""
+    """Tells whether laps undid a person's uncommitted edit.
+
+    None stands for a file that is absent. `elsewhere` has the stripped lines that laps wrote into other
+    files.
+    """
     if mine in (committed, now) or not mine:
         return False
     if now == committed and committed is not None:
@@ -49,7 +53,7 @@ def _lines(content: bytes | None) -> list[bytes]:
 
 
 def _edits(old: list[bytes], new: list[bytes]) -> list[tuple[int, int, list[bytes]]]:
-    """Each span of `old` that was changed, with the lines that took its place."""
+    """Returns each span of `old` that was changed, with the lines that took its place."""
     if max(len(old), len(new)) > _MOST_LINES:
         return [(0, len(old), new)]
     steps = difflib.SequenceMatcher(None, old, new).get_opcodes()

@@ -34,7 +34,7 @@ _ALIKE_LETTERS = 0.9
 
 
 class _Wording:
-    """A title, in the forms in which it is compared."""
+    """Holds a title, in the forms in which it is compared."""
 
     def __init__(self, item: Item) -> None:
         text = _plain(item.title)
@@ -56,7 +56,7 @@ def _plain(text: str) -> str:
 
 
 def _resemblance(known: _Wording, found: _Wording) -> float:
-    """Zero where they are not the same item. Otherwise, the more alike the higher."""
+    """Scores how alike two titles are. Zero means that they are not the same item."""
     same_label = known.label is not None and known.label == found.label
     if known.words and known.words == found.words:
         return 4 if same_label else 3
@@ -99,7 +99,7 @@ class _Group:
 
 
 def match(pinned: Sequence[Item], lines: Sequence[Item], finished: Container[str] = ()) -> dict[int, str]:
-    """The pinned id of each line that has one, by the line's place. `finished` holds ids."""
+    """Returns the pinned id of each line that has one, by the line's place. `finished` holds ids."""
     groups: dict[str, _Group] = defaultdict(_Group)
     pinned_names = [base_id(item) for item in pinned]
     for name, item in zip(pinned_names, pinned, strict=True):
@@ -129,7 +129,7 @@ def match(pinned: Sequence[Item], lines: Sequence[Item], finished: Container[str
 
 
 def base_id(item: Item) -> str:
-    """Its id, less the " (2)" that was added to keep it distinct."""
+    """Returns an item's id without the " (2)" that was added to keep it distinct."""
     name = item.id
     while (repeat := _REPEAT.search(name)) and not item.title.endswith(repeat[0]):
         name = name[: repeat.start()]
@@ -165,7 +165,9 @@ def _join_by_resemblance(
 
 
 def _candidates(index: dict[object, list[str]], found: _Wording) -> set[str]:
-    """A few of the groups that share the line's rarest words, or whose whole wording it begins with."""
+    """Returns a few of the groups that share the line's rarest words, or whose whole wording it
+    begins with.
+    """
     beginnings = {tuple(found.words[:length]) for length in range(3, len(found.words))}
     postings = [index[key] for key in found.index_keys() | beginnings if key in index]
     votes: dict[str, float] = defaultdict(float)

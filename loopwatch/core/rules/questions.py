@@ -18,7 +18,10 @@ from loopwatch.core.state.run import Lap, Run
 
 
 def may_ask(run: Run) -> bool:
-    """An attached loop's runner writes the prompt, so no answer could reach its agent."""
+    """Tells whether the agent may ask questions.
+
+    An attached loop's runner writes the prompt, so no answer could reach its agent.
+    """
     return run.settings.agent.may_ask and run.created.source != "attached"
 
 
@@ -68,7 +71,7 @@ def is_open(run: Run, asked: AskedQuestion) -> bool:
 
 
 def open_questions(run: Run) -> list[AskedQuestion]:
-    """Those that hold something up come first."""
+    """Returns the unanswered questions. Those that hold something up come first."""
     found = [asked for asked in run.conversation.questions if is_open(run, asked)]
     return sorted(found, key=lambda asked: not holds_work(run, asked))
 
@@ -105,7 +108,7 @@ def concerns(run: Run, asked: AskedQuestion, item: str | None) -> bool:
 
 
 def answered(run: Run) -> list[AskedQuestion]:
-    """Those whose answers stay in later prompts."""
+    """Returns the questions whose answers stay in later prompts."""
     return [asked for asked in run.conversation.questions if asked.answer is not None and not asked.removed]
 
 

@@ -4,7 +4,9 @@ from loopwatch.core.state.run import Rollback, Run
 
 
 def to_undo(run: Run, lap: int | None = None) -> Rollback | None:
-    """The rollback that took this lap back, or with no lap the last one, unless a rewind came after it."""
+    """Returns the rollback that took this lap back, or with no lap the last one, unless a rewind came after
+    it.
+    """
     standing = [each for each in run.trees.rollbacks if not each.undone]
     if lap is not None:
         return next((each for each in reversed(standing) if each.first_lap <= lap <= each.lap), None)

@@ -71,7 +71,7 @@ WELL_KNOWN = re.compile(
 
 @dataclass(frozen=True)
 class ProjectFacts:
-    """What tells the agent's work from the machine's set-up."""
+    """Holds what tells the agent's work from the machine's set-up."""
 
     task: str  # The goal, the plan and the names of required files.
     files: Collection[str]

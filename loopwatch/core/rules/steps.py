@@ -28,12 +28,12 @@ CRASHES_BEFORE_BROKEN = 3
 
 @dataclass(frozen=True)
 class Rest:
-    """Nothing to do until a person answers: the supervisor exits."""
+    """There is nothing to do until a person answers, so the supervisor exits."""
 
 
 @dataclass(frozen=True)
 class StayPaused:
-    """Paused: stay, and take requests."""
+    """The run is paused, so the supervisor stays and takes requests."""
 
 
 @dataclass(frozen=True)
@@ -214,7 +214,7 @@ def _end_of_stop(run: Run, lap: Lap, now: float) -> Step:
 
 
 def _standing_kind(run: Run, lap: Lap) -> ParkReason | None:
-    """A violation that the agent was told of, or that a person's recheck found."""
+    """Returns the kind of a violation that the agent was told of, or that a person's recheck found."""
     standing = run.open_violations
     if standing and not lap.recheck:
         before = _lap_before(run)
@@ -230,7 +230,10 @@ def _lap_before(run: Run) -> Lap | None:
 
 
 def _left_by_parking(run: Run, lap: Lap) -> tuple[Violation, ...]:
-    """The violations that setting an item aside could not undo. They would park every item in turn."""
+    """Returns the violations that setting an item aside could not undo.
+
+    They would park every item in turn.
+    """
     before = _lap_before(run)
     if before is None or not (before.rolled_back and before.item) or lap.measurement is None:
         return ()
@@ -283,7 +286,9 @@ def go_on(run: Run, now: float) -> Step:
 
 
 def reusable(run: Run, lap: Lap, now: float) -> Measurement | None:
-    """The results that an unchanged tree may reuse: never on a claim, nor before a stop or an escalation."""
+    """Returns the results that an unchanged tree may reuse: never on a claim, nor before a stop or an
+    escalation.
+    """
     previous = run.laps[-2] if len(run.laps) > 1 else None
     if previous is None or previous.measurement is None or previous.answered or previous.confirmation:
         return None
@@ -317,7 +322,7 @@ def after_archive_check(run: Run, lap: Lap, now: float) -> events.Event:
 
 
 def exit_code(run: Run) -> int:
-    """For a run that has come to rest. One that is still queued is held by another."""
+    """Returns the exit code of a run that has come to rest. One that is still queued is held by another."""
     if run.status in ACCEPTED:
         return 0
     if run.status != "waiting":
@@ -326,6 +331,6 @@ def exit_code(run: Run) -> int:
 
 
 def exit_code_of_all(runs: list[Run]) -> int:
-    """For a graph, upstream first: the code of what holds it."""
+    """Returns the exit code of the run that holds a graph up. `runs` has the upstream ones first."""
     held = [run for run in runs if run.status not in ACCEPTED]
     return exit_code(min(held, key=lambda run: run.status == "queued")) if held else 0

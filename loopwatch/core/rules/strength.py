@@ -50,7 +50,7 @@ def weakenings(old: Settings, new: Settings) -> tuple[str, ...]:
 
 
 def given_up(run: Run, *, oracle_edited: bool) -> tuple[str, ...]:
-    """What a reload takes away although no setting says so."""
+    """Lists what a reload takes away although no setting says so."""
     dropped = [entry.item.id for entry in run.items if entry.removed and not entry.closed]
     found = []
     if dropped:

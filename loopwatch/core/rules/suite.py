@@ -26,7 +26,7 @@ _PARAMETERS = re.compile(r"\[.*\]$")
 
 
 class Summary(Record, frozen=True):
-    """How many tests there were of each outcome."""
+    """Says how many tests there were of each outcome."""
 
     passed: int = 0
     failed: int = 0
@@ -38,7 +38,7 @@ class Summary(Record, frozen=True):
 
 
 class SuiteReport(Record, frozen=True):
-    """The per-test results of one run of a command."""
+    """Holds the per-test results of one run of a command."""
 
     outcomes: dict[str, Outcome] = {}
     crash: str = ""  # Why the results are not whole.
@@ -53,7 +53,7 @@ class SuiteReport(Record, frozen=True):
 
 
 class Expectation(Record, frozen=True):
-    """What is known of a command before it runs."""
+    """Holds what is known of a command before it runs."""
 
     reports: bool = False  # It runs a test runner that we can hear, so silence is not success.
     selective: bool = False  # It picks its tests by what changed, and may rightly pick none.
@@ -86,7 +86,7 @@ def gather(results: Iterable[tuple[str, Outcome]]) -> dict[str, Outcome]:
 
 
 def combine(reports: list[SuiteReport]) -> SuiteReport | None:
-    """Several runners that one command started."""
+    """Joins the reports of several runners that one command started."""
     if not reports:
         return None
     return SuiteReport(
@@ -105,7 +105,7 @@ def counts(report: SuiteReport) -> Summary:
 
 
 def shortfall(before: SuiteReport, after: SuiteReport) -> str:
-    """What counts alone show to have gone missing. Empty if as many tests ran as before."""
+    """Says what counts alone show to have gone missing. It is empty if as many tests ran as before."""
     first, now = counts(before), counts(after)
     fewer = (first.passed + first.failed) - (now.passed + now.failed)
     if fewer <= 0:
@@ -116,7 +116,7 @@ def shortfall(before: SuiteReport, after: SuiteReport) -> str:
 
 
 def judge(exit_code: int | None, report: SuiteReport | None, expected: Expectation) -> tuple[bool, str]:
-    """Whether a command that ended by itself is green, and why not where its exit code does not say."""
+    """Tells whether a command that ended by itself is green, and why not where its exit code does not say."""
     if report is None:
         silent = exit_code == 0 and expected.reports and not expected.selective
         return exit_code == 0 and not silent, NO_REPORT if silent else ""
@@ -150,7 +150,7 @@ def worth_repeating(report: SuiteReport | None, expected: Expectation) -> bool:
 
 
 def after_repeat(first: SuiteReport, second: SuiteReport) -> SuiteReport:
-    """The second run's results, in which a test that passed in either run is flaky, not failed."""
+    """Returns the second run's results, in which a test that passed in either run is flaky, not failed."""
     flaky = first.having("failed") & second.having("passed")
     flaky |= first.having("passed") & second.having("failed")
     still_failed: dict[str, Outcome] = dict.fromkeys(first.having("failed"), "failed")
@@ -173,7 +173,8 @@ def tally(report: SuiteReport, known: frozenset[str]) -> Tally:
 
 
 def known_failures(own: SuiteReport | None, checks: Iterable[SuiteReport]) -> frozenset[str]:
-    """The failures of the checks' baseline reports that are excused in a command which reported `own`.
+    """Returns the failures of the checks' baseline reports that are excused in a command which reported
+    `own`.
 
     Only in a command that runs the whole of that check. One that singles some tests out names them as a goal.
     """
@@ -188,13 +189,15 @@ def suite_of(test: str) -> str:
 
 
 def holds(group: str, test: str) -> bool:
-    """Whether a test lies in a suite or class that was reported whole, because it could not be loaded."""
+    """Tells whether a test lies in a suite or class that was reported whole, because it could
+    not be loaded.
+    """
     inside = test.startswith((f"{group}::", f"{group}[", f"{group}/", f"{group}.", f"{group} > "))
     return inside or suite_of(test).endswith(f".{group}")
 
 
 def lost(required: Collection[str], report: SuiteReport) -> LostTests:
-    """The required tests that do not pass."""
+    """Returns the required tests that do not pass."""
     passed = report.having("passed")
     owed = sorted(test for test in required if test not in passed)
     if not owed:
@@ -217,7 +220,7 @@ def lost(required: Collection[str], report: SuiteReport) -> LostTests:
 
 
 def intact(baseline: SuiteReport, report: SuiteReport) -> frozenset[str]:
-    """The baseline's tests that pass, with those of suites that could not be loaded then."""
+    """Returns the baseline's tests that pass, with those of suites that could not be loaded then."""
     unloaded = [test for test in baseline.having("failed") if test not in report.outcomes]
     return frozenset(
         test
@@ -227,7 +230,7 @@ def intact(baseline: SuiteReport, report: SuiteReport) -> frozenset[str]:
 
 
 def failing_on(old_code: SuiteReport, tests: Iterable[str]) -> frozenset[str]:
-    """Those of the tests that failed there, or could not be loaded."""
+    """Returns those of the tests that failed on the old code, or could not be loaded there."""
     failed = old_code.having("failed")
     return frozenset(
         test

@@ -36,7 +36,7 @@ _OF_A_RUNNER = re.compile(
 
 @dataclass(frozen=True)
 class VariableChanges:
-    """The names in which a shell differs from the one that a run had."""
+    """Holds the names in which a shell differs from the one that a run had."""
 
     lacking: frozenset[str] = frozenset()
     changed: frozenset[str] = frozenset()
@@ -50,7 +50,7 @@ class VariableChanges:
         return VariableChanges(self.lacking - names, self.changed - names, self.added - names)
 
     def phrase(self) -> str:
-        """It follows a subject such as "This shell"."""
+        """Describes the changes in words that follow a subject such as "This shell"."""
         parts = []
         if self.lacking:
             parts.append(f"lacks {listed(sorted(self.lacking), 8)}")
@@ -75,7 +75,7 @@ def compare(then: Mapping[str, str], now: Mapping[str, str]) -> VariableChanges:
 
 
 def of_agents(names: frozenset[str]) -> frozenset[str]:
-    """An agent's keys and settings. They decide who is billed, but not what a check measures."""
+    """Picks out an agent's keys and settings. They decide who is billed, but not what a check measures."""
     return frozenset(filter(_OF_AN_AGENT.fullmatch, names))
 
 

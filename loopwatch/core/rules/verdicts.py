@@ -16,7 +16,7 @@ QUIET_BEFORE_ASKING = 6
 
 
 def verdict(run: Run, lap: Lap, measurement: Measurement) -> Verdict:
-    """The first row that fits. Nothing that the agent claimed is read here."""
+    """Returns the first verdict that fits the measurement. Nothing that the agent claimed is read here."""
     if lap.block:
         return "blocked"
     needs_work = run.settings.gate.diff and not lap.recheck
@@ -41,7 +41,9 @@ def _fault(violations: Iterable[Violation], checks: Iterable[CheckResult]) -> Ve
 
 
 def work_began(run: Run, lap: Lap) -> str:
-    """The snapshot that a lap's work is counted from: an attempt that was blocked hands its work on."""
+    """Returns the snapshot that a lap's work is counted from: an attempt that was blocked hands
+    its work on.
+    """
     first = lap
     for index in range(lap.attempt - 2, -1, -1):
         earlier = run.laps[index]
@@ -52,7 +54,7 @@ def work_began(run: Run, lap: Lap) -> str:
 
 
 def done_can_confirm(run: Run) -> bool:
-    """Only the very command that was red at the baseline."""
+    """Tells whether `done` is the very command that was red at the baseline. No other can confirm."""
     done, then = run.settings.gate.done, run.baseline.done if run.baseline else None
     first = baseline.measured_settings(run).gate.done
     return bool(done and first and then and done.run == first.run and not then.green)
@@ -64,7 +66,7 @@ def oracle_can_confirm(run: Run) -> bool:
 
 
 def goal_reached(run: Run, lap: Lap) -> bool:
-    """All that can be measured of the goal, short of the oracle."""
+    """Tells whether all that can be measured of the goal holds, short of the oracle."""
     measurement = lap.measurement
     return bool(
         measurement
@@ -82,7 +84,9 @@ def goal_reached(run: Run, lap: Lap) -> bool:
 
 
 def goal_in_sight(run: Run, lap: Lap) -> bool:
-    """Step 1 of the stop, on fresh results and with no violation standing."""
+    """Tells whether the stop is worth trying: the goal is reached on fresh results, and no
+    violation stands.
+    """
     if not lap.measurement or lap.measurement.reused or lap.violations or not goal_reached(run, lap):
         return False
     if lap.block and run.settings.gate.diff and not lap.measurement.work:
@@ -95,12 +99,12 @@ def goal_in_sight(run: Run, lap: Lap) -> bool:
 
 
 def stop_is_clean(lap: Lap) -> bool:
-    """Step 2: the stop was tried, and found no red check and no violation."""
+    """Tells whether the stop was tried, and found no red check and no violation."""
     return bool(lap.confirmation) and not lap.violations and all(check.green for check in lap.checks)
 
 
 def witnesses(run: Run, lap: Lap) -> tuple[Witness, ...]:
-    """Step 3: what confirms the stop, of the things that the agent did not write."""
+    """Returns what confirms the stop, of the things that the agent did not write."""
     confirmation = lap.confirmation
     if confirmation is None or lap.advisory:
         return ()
@@ -122,7 +126,10 @@ def witnesses(run: Run, lap: Lap) -> tuple[Witness, ...]:
 
 
 def results(run: Run, checks: Iterable[CheckResult], done: CheckResult | None) -> object:
-    """What must change for a loop to be getting somewhere. Checks that run only now and then are left out."""
+    """Returns what must change for a loop to be getting somewhere.
+
+    Checks that run only now and then are left out.
+    """
     every_lap = {check.run for check in run.settings.gate.lap_checks if check.when == "lap"}
     shown = [check for check in checks if check.command in every_lap]
     if done and all(check.green for check in shown):
@@ -131,7 +138,7 @@ def results(run: Run, checks: Iterable[CheckResult], done: CheckResult | None) -
 
 
 def is_new_green_work(run: Run, measurement: Measurement, verdict: Verdict) -> bool:
-    """Whether a lap is progress though it may change no result, as a good lap of refactoring is."""
+    """Tells whether a lap is progress though it may change no result, as a good lap of refactoring is."""
     if verdict != "verified" or measurement.fingerprint in run.progress.seen:
         return False
     goal_is_red = done_can_confirm(run) and not (measurement.done and measurement.done.green)
@@ -159,14 +166,17 @@ def crashed(lap: Lap) -> bool:
 
 
 def failed_attempt(lap: Lap) -> bool:
-    """At its plan item. A verified lap that has not ticked the item yet is progress."""
+    """Tells whether a lap failed at its plan item.
+
+    A verified lap that has not ticked the item yet is progress.
+    """
     if lap.item in lap.credited or lap.cut in ("person", "interrupted") or crashed(lap):
         return False
     return lap.verdict != "verified" or lap.item in lap.item_checks
 
 
 def rewind_goal(run: Run, number: int | None) -> Lap | None:
-    """The lap to go back to, by number or else the last verified. None is the baseline."""
+    """Returns the lap to go back to, by number or else the last verified. None stands for the baseline."""
     laps = run.verified_laps if number is None else [lap for lap in run.attempts(number) if lap.after]
     return laps[-1] if laps else None
 
@@ -177,7 +187,7 @@ def rewind_target(run: Run, number: int | None) -> str:
 
 
 def accepted_on(run: Run) -> Settings:
-    """Its settings, less whatever was red when a person approved it."""
+    """Returns the run's settings, less whatever was red when a person approved it."""
     lap, settings = run.laps[-1], run.settings
     green = {result.command for result in lap.checks if result.green}
     checks = tuple(

@@ -12,7 +12,10 @@ from loopwatch.core.rules.suite import SuiteReport
 def of_paths(
     changes: Iterable[Change], gate: GateSettings, accepted: Collection[str], generated: Collection[str]
 ) -> list[Violation]:
-    """`protect` and `scope`. A file that the run must write is in scope, and so is one that a check made."""
+    """Finds the changes that break `protect` or `scope`.
+
+    A file that the run must write is in scope, and so is one that a check made.
+    """
     protected, scope = (
         PathPatterns(gate.protect),
         PathPatterns((*gate.scope, *gate.files, *gate.tests_may_change)),
@@ -29,7 +32,7 @@ def of_paths(
 
 
 def file_of(test: str, paths: Collection[str]) -> str | None:
-    """The file, among these, that a test's id names: by its path, or as a Python module."""
+    """Returns the file, among these, that a test's id names: by its path, or as a Python module."""
     name = suite.suite_of(test)
     if name in paths:
         return name
@@ -47,7 +50,7 @@ def tests_of(violation: Violation) -> tuple[str, ...]:
 def standing(
     found: Collection[Violation], touched: Collection[str], accepted: Collection[str], now: SuiteReport | None
 ) -> list[Violation]:
-    """Those of a green lap's findings that still stand on a red one, where nothing can be replayed.
+    """Returns those of a green lap's findings that still stand on a red one, where nothing can be replayed.
 
     `touched` are the files that changed since. An agent that undid its cheat is honestly red, so a finding
     stands only on evidence: its files are as they were, or its tests are still left out.
@@ -70,7 +73,7 @@ def _still_left_out(tests: list[str], now: SuiteReport | None) -> bool:
 
 
 def merged(violations: Iterable[Violation]) -> tuple[Violation, ...]:
-    """One for each kind and path, with the tests of all."""
+    """Merges violations into one for each kind and path, with the tests of all."""
     by_key: dict[tuple[str, str], Violation] = {}
     for each in violations:
         first = by_key.setdefault(key := (each.kind, each.path or ""), each)

@@ -7,7 +7,10 @@ import os
 
 
 def wanted_files() -> set[str] | None:
-    """The real paths of the only test files that are to run. None if all are, or a run has begun."""
+    """Returns the real paths of the only test files that are to run.
+
+    It is None if all are, or a run has begun.
+    """
     try:
         with open(os.path.join(os.environ["LOOPWATCH_REPORTS"], "only"), "rb") as file:
             paths = os.fsdecode(file.read()).split("\n")
@@ -28,7 +31,10 @@ class ReportFile:
         open(self._path, "w").close()
 
     def relative(self, path: str) -> str:
-        """From the top of the tree, so that a clone gives the same names. Outside it, the name alone."""
+        """Names a path from the top of the tree, so that a clone gives the same names.
+
+        A path outside it gets its name alone.
+        """
         inside = os.path.relpath(os.path.realpath(path), self._tree)
         return os.path.basename(path) if inside.startswith("..") else inside
 

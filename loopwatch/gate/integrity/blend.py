@@ -93,7 +93,7 @@ def _sections(name: str, code: str | None, tests: str | None) -> str | None:
 
 
 def _split(name: str, text: str) -> tuple[str, str]:
-    """All but the runner's sections, and those."""
+    """Splits a settings file into the rest of it and the test runner's sections."""
     headers = list(_HEADER.finditer(text))
     starts = [*(header.start() for header in headers), len(text)]
     rest, runner = text[: starts[0]], ""

@@ -26,7 +26,7 @@ from loopwatch.gate.runner import CheckRun
 
 @dataclass(frozen=True)
 class Breakage:
-    """Old tests that do not pass as they were written, the files that this rests on, and the ruling."""
+    """Holds old tests that do not pass as they were written, the files that this rests on, and the ruling."""
 
     ruling: Ruling
     command: str
@@ -43,7 +43,7 @@ class Breakage:
 
 @dataclass(frozen=True)
 class CheckStandard:
-    """What one check is held to."""
+    """Says what one check is held to."""
 
     check: Check
     expected: Expectation
@@ -136,7 +136,10 @@ class Comparison:
         return bool(forms) and all(self._difference.stands_elsewhere(form.text) for form in forms)
 
     def _skipped_by_new_source(self, report: SuiteReport) -> frozenset[str]:
-        """These need no baseline, which has no name for the tests of a file that it could not import."""
+        """Returns the tests that new source skips.
+
+        They need no baseline, which has no name for the tests of a file that it could not import.
+        """
         earlier = self._standard.earlier or SuiteReport()
         sources = set(self._difference.sources)
         skipped = frozenset(test for test, file in report.skipped_by.items() if file in sources)

@@ -27,7 +27,7 @@ _PROMPT = re.compile(r"\biex>|>>>")
 
 @dataclass(frozen=True)
 class Piece:
-    """Where a test is written, or for a function with none, where it would be."""
+    """Marks where a test is written, or for a function with none, where it would be."""
 
     lines: range
     is_test: bool

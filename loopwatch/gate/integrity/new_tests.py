@@ -27,7 +27,7 @@ class NewTestEvidence:
 
 @dataclass(frozen=True)
 class OldCode:
-    """One check, run with today's tests on the code of an earlier tree."""
+    """Runs one check with today's tests on the code of an earlier tree."""
 
     check: Check
     now: SuiteReport | None

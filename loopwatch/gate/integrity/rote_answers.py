@@ -9,7 +9,7 @@ from loopwatch.gate.integrity.undo import TreeDifference
 
 
 class LazyTestTexts(Mapping[str, str]):
-    """The test files of a snapshot. Most laps add no shortcut, and then these are never read."""
+    """Gives the test files of a snapshot. Most laps add no shortcut, and then these are never read."""
 
     def __init__(self, survey: Survey, snapshot: str, paths: list[str]) -> None:
         self._survey, self._snapshot, self._paths = survey, snapshot, paths

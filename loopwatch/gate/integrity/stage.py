@@ -44,7 +44,10 @@ class Stage:
         self._uppers = 0
 
     def place(self, layer: Layer, env: Mapping[str, str] | None = None) -> RunSite:
-        """Good until the next call."""
+        """Lays a layer over the tree, and returns where to run a command on it.
+
+        That is good until the next call.
+        """
         env = dict(env or {})
         if "CARGO_TARGET_DIR" in self._runner.env:  # cargo would take a build from here for the tree's own.
             env["CARGO_TARGET_DIR"] = str(self.folder / "target")
@@ -82,7 +85,7 @@ class Stage:
             raise StageNotFaithful from error
 
     def _copy_tree(self) -> None:
-        """All of it, ignored files too: the checks need their virtualenv and node_modules."""
+        """Copies the whole tree, ignored files too: the checks need their virtualenv and node_modules."""
         self._clone.parent.mkdir(exist_ok=True)
         log = self._runner.folder.scratch / "copy.log"
         argv = ["cp", "-a", str(self._runner.tree), str(self._clone)]
@@ -95,7 +98,7 @@ class Stage:
 
 
 class Stages:
-    """The ways in which a stage can be had here, the best first."""
+    """Tries the ways in which a stage can be had here, the best first."""
 
     def __init__(self, runner: CheckRunner, snapshots: Snapshots) -> None:
         self._runner, self._snapshots = runner, snapshots
@@ -112,7 +115,7 @@ class Stages:
             yield Stage(method, folder, self._runner, self._snapshots, now)
 
     def _try_overlay(self) -> bool:
-        """On this very tree, since not every file system can lie under one."""
+        """Tries an overlay on this very tree, since not every file system can lie under one."""
         if probe(overlay=True):
             return False
         runner = self._runner

@@ -45,6 +45,6 @@ def deliveries(folder: RunFolder) -> list[Delivery]:
 
 
 def failing(folder: RunFolder) -> list[Delivery]:
-    """The notifiers whose last try failed."""
+    """Returns the notifiers whose last try failed."""
     last = {each.to: each for each in deliveries(folder) if each.result != "skipped"}
     return [each for each in last.values() if each.result == "failed"]

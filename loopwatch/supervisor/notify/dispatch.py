@@ -31,7 +31,7 @@ _senders: list[subprocess.Popen[bytes]] = []
 
 
 class Notification(Record, frozen=True):
-    """All that a sender needs. It holds secrets, so it travels on stdin."""
+    """Holds all that a sender needs. It holds secrets, so it travels on stdin."""
 
     alert: Alert
     payload: bytes  # The JSON that a command reads.
@@ -70,7 +70,7 @@ def announce(folder: RunFolder, run: Run, event: Event, env: Mapping[str, str]) 
 def trial_notification(
     notify: Notify, log: RunFolder, cwd: Path, env: Mapping[str, str], now: float
 ) -> Notification:
-    """A test alert. A command gets the fields of a real one, with null for all that concerns a run."""
+    """Makes a test alert. A command gets the fields of a real one, with null for all that concerns a run."""
     alert = Alert("test", "loopwatch: test alert", "Alerts reach you here.", wake=True, quiet_hours=False)
     fields: dict[str, object] = dict.fromkeys(("id", "name", "status", "reason", "blocked"))
     fields |= {"event": alert.kind, "title": alert.title, "message": alert.message, "wake": alert.wake}
@@ -80,7 +80,7 @@ def trial_notification(
 
 
 def notify_warnings(settings: Settings) -> list[str]:
-    """What is sure to go wrong, to be said at the start. No URL is repeated, as they hold secrets."""
+    """Says at the start what is sure to go wrong. No URL is repeated, as they hold secrets."""
     return _of_commands(settings.notify.commands) + _of_urls(settings.notify.urls)
 
 

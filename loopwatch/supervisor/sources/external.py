@@ -34,7 +34,7 @@ class ExternalLaps(LapSource):
         return external.next_step(self.run, now)
 
     def listen(self, lap: Lap) -> LapListener:
-        """Read what is new of the running lap, and show it."""
+        """Reads what is new of the running lap, and shows it."""
         listener, now = self._listener_for(lap), time.time()
         agent = next((session.agent for session in self.sessions if session.agent), None)
         if agent and agent != self.run.settings.agent.name:
@@ -69,7 +69,7 @@ class ExternalLaps(LapSource):
         return replace(result, claimed=False) if runner and not runner.promise_ends_it else result
 
     def last_sign_of(self, lap: Lap) -> float:
-        """For a lap whose end nobody saw."""
+        """Returns when a lap was last seen running, for one whose end nobody saw."""
         with contextlib.suppress(OSError):
             return max(lap.started_at, os.stat(self.context.folder.progress).st_mtime)
         return lap.started_at

@@ -11,7 +11,7 @@ IDLE_CPU_SECONDS = 0.5
 
 
 class SilenceWatch:
-    """It looks twice, and only at a lap that has printed nothing."""
+    """Finds an agent that hangs at its start. It looks twice, and only at a lap that has printed nothing."""
 
     def __init__(self, keeper_pid: int, changed_files: Callable[[], bool | None]) -> None:
         self._keeper_pid = keeper_pid

@@ -36,7 +36,7 @@ UNREADABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 @dataclass(frozen=True)
 class HardCoding:
-    """A line of new source, beside the line of the test whose answer it gives."""
+    """Holds a line of new source, beside the line of the test whose answer it gives."""
 
     source_path: str
     source_line: int
