@@ -65,7 +65,7 @@ def retry(
     say(f"Retrying {client.run.name}. Limits: {summary.limits(client.run, time.time())}")
     if message:
         say(explain.delivery(client.run))
-    say((f"Watch it with `loopwatch attach {client.run.id}`.", "dim"))
+    say((f"Watch it with `loopwatch attach {client.run.address}`.", "dim"))
 
 
 def stop(run: RunName = None, yes: Yes = False) -> None:

@@ -25,15 +25,26 @@ GROUPS = {
     "Steer": dict.fromkeys(("pause", "resume", "extend", "cut", "reload", "rewind"), "steer"),
     "Steer an attached loop": dict.fromkeys(("hold", "takeover"), "attach"),
     "Test the gate and the machine": {"check": "check", "drill": "drill", "doctor": "doctor"},
+    "Other machines": {"serve": "serve"},
     "Finish": dict.fromkeys(("land", "archive", "clean"), "finish"),
 }
 COMMANDS = {name: (group, module) for group, names in GROUPS.items() for name, module in names.items()}
+# These are tied to the process that runs them, or to its terminal, so with --host they run there whole.
+_RUN_WHOLE = ("demo", "drill", "next", "hook", "phone", "serve")
+_OPTIONS_WITH_A_VALUE = ("--host", "-C")
 
 
 def dashboard(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
     read_only: Annotated[bool, typer.Option("--read-only", help="Watch, with every action off.")] = False,
+    host: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Run it on this host of config.toml, or ssh destination."),
+    ] = None,
+    folder: Annotated[
+        str | None, typer.Option("-C", metavar="DIR", help="Work in this folder, here or on the host.")
+    ] = None,
 ) -> None:
     """Run a coding agent in a loop, watch it, and accept only work that was measured.
 
@@ -41,7 +52,17 @@ def dashboard(
     """
     from loopwatch.cli import common
 
-    common.Mode.read_only = read_only
+    common.Mode.read_only, common.Mode.host, common.Mode.folder = read_only, host, None
+    if host is not None and not host.strip():
+        raise BadInput("--host is empty. Give a name from config.toml, or one that ssh takes.")
+    if folder is not None:
+        common.enter_folder(folder)
+    if host and (version or context.invoked_subcommand in _RUN_WHOLE):
+        from loopwatch.cli.elsewhere import run_there
+
+        arguments = ["--version"] if version else context.obj
+        terminal = common.has_terminal()
+        raise typer.Exit(run_there(host, arguments, folder=folder, read_only=read_only, terminal=terminal))
     if version:
         print(f"loopwatch {loopwatch.__version__}")
         raise typer.Exit
@@ -68,14 +89,15 @@ def build(only: str | None = None) -> typer.Typer:
 
 
 def dispatch(arguments: list[str]) -> int:
-    first = arguments[0] if arguments else ""
+    command_line = _from_the_command_on(arguments)
+    first = command_line[0] if command_line else ""
     if first and not first.startswith("-") and first not in COMMANDS:
         hint = did_you_mean(first, COMMANDS) or " `loopwatch --help` lists them."
         raise BadInput(f'There is no command "{first}".{hint}')
     completing = "_LOOPWATCH_COMPLETE" in os.environ
-    app = build(first if first in COMMANDS else None if arguments or completing else "list")
+    app = build(first if first in COMMANDS else None if command_line or completing else "list")
     try:
-        code = app(arguments, prog_name="loopwatch", standalone_mode=False)
+        code = app(arguments, prog_name="loopwatch", standalone_mode=False, obj=command_line)
     except typer.Abort:
         raise KeyboardInterrupt from None
     except typer.TyperException as error:
@@ -83,8 +105,22 @@ def dispatch(arguments: list[str]) -> int:
     return code if isinstance(code, int) else 0
 
 
+def _from_the_command_on(arguments: list[str]) -> list[str]:
+    rest = arguments
+    while rest:
+        if rest[0] in _OPTIONS_WITH_A_VALUE:
+            rest = rest[2:]
+        elif rest[0] == "--read-only" or rest[0].startswith("--host="):
+            rest = rest[1:]
+        else:
+            break
+    return rest
+
+
 def _usage_error(error: Exception, command: str) -> str:
     if flag := getattr(error, "option_name", None) if hasattr(error, "possibilities") else None:
+        if flag in _OPTIONS_WITH_A_VALUE:
+            return f"{flag} goes before the command, as in `loopwatch {flag} ... {command}`."
         close = getattr(error, "possibilities", None) or ()
         message = f'Unknown flag "{flag}".' + did_you_mean(flag, close)
     else:

@@ -1,5 +1,6 @@
 """`loopwatch attach`, and the commands that act on an attached loop."""
 
+import os
 import sys
 import time
 from typing import TYPE_CHECKING, Annotated
@@ -54,6 +55,8 @@ def attach(
     common.Mode.read_only |= read_only
     if detach and headless:
         raise BadInput("Give --detach or --headless, not both.")
+    if target and "/" not in target.partition(":")[0] and not os.path.exists(target):
+        target = common.follow_address(target)
     host = common.host()
     attached = host.ask(Attach(target, flags.choice(), hold, lap_pattern))
     _attend([RunClient(host, attached.state)], new=attached.new, detach=detach, headless=headless)
@@ -80,6 +83,7 @@ def _attend(clients: "list[RunClient]", *, new: bool, detach: bool, headless: bo
     elif on_screen:
         common.watch(clients[0].id, on=clients[0].host)
     else:
+        client.host.patience_seconds = float("inf")
         narrate(clients)
         raise typer.Exit(
             min(

@@ -1,11 +1,14 @@
 """What the commands share: the RUN argument, the terminal, and the way to the screen."""
 
+import functools
+import os
 import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from loopwatch.base.errors import BadInput
+from loopwatch.cli.output import complain
 
 if TYPE_CHECKING:
     from loopwatch.client.host import Host
@@ -13,21 +16,68 @@ if TYPE_CHECKING:
     from loopwatch.core.model.commands import Command
 
 
+RECONNECT_SECONDS = 30.0  # For a command that a person is waiting on. One that follows a run waits longer.
+
+
 class Mode:
-    read_only = False  # Set by `loopwatch --read-only`.
+    """What was given before the command."""
+
+    read_only = False
+    host: str | None = None
+    folder: str | None = None  # On another machine. Here, -C simply changes the folder.
+
+
+def enter_folder(folder: str) -> None:
+    if Mode.host:
+        Mode.folder = folder
+        return
+    try:
+        os.chdir(os.path.expanduser(folder))
+    except OSError as error:
+        raise BadInput(f"-C: cannot enter {folder}: {error.strerror}.") from None
+    os.environ["PWD"] = os.getcwd()
 
 
 def host() -> "Host":
     """Opens the host that this command is for. A command does so once, and its runs keep it."""
     from loopwatch.client.connect import open_host
 
+    if Mode.host:
+        return _other_machine(Mode.host)
     return open_host(read_only=Mode.read_only)
+
+
+@functools.cache
+def _other_machine(name: str) -> "Host":
+    from loopwatch.client.connect import open_host
+
+    opened = open_host(name, read_only=Mode.read_only, folder=Mode.folder)
+    opened.listener, opened.patience_seconds = complain, RECONNECT_SECONDS
+    return opened
+
+
+def follow_address(address: str | None) -> str | None:
+    """Gives the run of `HOST:RUN`, and makes that host this command's."""
+    from loopwatch.client.connect import split_address
+
+    if Mode.host and address and address.startswith(f"{Mode.host}:"):
+        return address.removeprefix(f"{Mode.host}:") or None
+    name, run = split_address(address)
+    if name and Mode.host:
+        raise BadInput(f"--host says {Mode.host}, and {address} is on {name}. Give one of them.")
+    Mode.host = Mode.host or name
+    return run
 
 
 def find_run(name: str | None) -> "RunClient":
     from loopwatch.client.run_client import RunClient
 
-    return RunClient.find(host(), name)
+    name = follow_address(name)
+    if Mode.host is None:
+        return RunClient.find(host(), name)
+    from loopwatch.cli.elsewhere import find_run_on
+
+    return find_run_on(host(), name, in_a_folder=Mode.folder is not None)
 
 
 def _complete_run(incomplete: str) -> list[str]:
@@ -40,10 +90,14 @@ RunName = Annotated[
     str | None,
     typer.Argument(
         metavar="[RUN]",
-        help="An id, the start of one, or a name. By default, this folder's latest run.",
+        help="An id, the start of one, a name, or HOST:RUN. By default, this folder's latest run.",
         autocompletion=_complete_run,
         show_default=False,
     ),
+]
+Folder = Annotated[
+    str | None,
+    typer.Option("-C", metavar="DIR", help="Work in this folder, here or on the host.", show_default=False),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]

@@ -38,22 +38,43 @@ def land(
     ] = None,
     merge: Annotated[bool, typer.Option("--merge", help="Bring it into the branch that you are on.")] = False,
     pr: Annotated[bool, typer.Option("--pr", help="Push it, and open a pull request with gh.")] = False,
+    fetch: Annotated[bool, typer.Option("--fetch", help="Bring a host's branch to this machine.")] = False,
     yes: Yes = False,
 ) -> None:
     """Make a branch of the work, merge it into yours, or open a pull request."""
     if merge and pr:
         raise BadInput("Give --merge or --pr, not both.")
+    if fetch and (merge or pr):
+        raise BadInput("--merge and --pr act on the host. Give --fetch alone, and then merge or push here.")
     client = find_run(run)
     call = LandRun(client.id, branch, verified, tuple(include or ()))
     if merge:
         _tell(client.ask(replace(call, to="merged")).notes)
+    elif fetch:
+        _land_and_fetch(client, call)
     elif pr:
         _open_pull_request(client, call, yes)
     else:
         landed = client.ask(call)
         say(landed.text)
         _tell(landed.notes)
+        if client.host.name:
+            _tell([[(f"It is on {client.host.name}. To bring it to this machine, add --fetch.", "dim")]])
         _tell([[("To bring it into your branch, add --merge. To open a pull request, add --pr.", "dim")]])
+
+
+def _land_and_fetch(client: RunClient, call: LandRun) -> None:
+    from loopwatch.client.ssh.fetching import Fetcher
+
+    if client.host.name is None:
+        raise BadInput("--fetch is for a run on another machine. This one's branch is made here anyway.")
+    fetcher = Fetcher()
+    branch = call.branch or client.ask(ReadLandingOptions(client.id)).branch
+    landed = client.ask(call)
+    say(landed.text)
+    _tell(landed.notes)
+    fetcher.fetch(client, branch, named_by_the_person=call.branch is not None)
+    _tell([[(f"Fetched {branch} from {client.host.name}.", "good"), " No file here was changed."]])
 
 
 def _open_pull_request(client: RunClient, call: LandRun, yes: bool) -> None:

@@ -28,6 +28,8 @@ def logs(
 ) -> None:
     """Print the agent's output."""
     client = find_run(run)
+    if follow:
+        client.host.patience_seconds = float("inf")
     if raw and as_json:
         raise BadInput("Give --raw or --json, not both.")
     may_come = follow and client.run.status in ACTIVE

@@ -55,7 +55,7 @@ def conclude(client: RunClient, *, laps: int = 0) -> None:
     state = f"{run.status}: {run.reason}" if run.reason else run.status
     state += " (ready for review)" * (run.reason == "unconfirmed") + ", archived" * run.archived
     say()
-    say((f"{mark} {run.name} ", "bold"), (state, style), (f"  run {run.id}", "dim"))
+    say((f"{mark} {run.name} ", "bold"), (state, style), (f"  run {run.address}", "dim"))
     say(f"  {explain.headline(run, now)}")
     for lap in run.laps[-laps:] if laps else ():
         say("  ", *lap_line(run, lap))

@@ -1,19 +1,23 @@
 """`list`, `status` and `wait`."""
 
 import time
-from typing import Annotated
+from collections.abc import Sequence
+from typing import Annotated, Any
 
 import typer
 
 from loopwatch.base import units
 from loopwatch.base.errors import BadInput
-from loopwatch.cli.common import AsJson, RunName, find_run, host
+from loopwatch.cli.common import AsJson, Mode, RunName, find_run, host
 from loopwatch.cli.output import complain, say, say_json
 from loopwatch.cli.standing import show_standing
-from loopwatch.client.board import Board
+from loopwatch.client.connect import open_other_hosts
+from loopwatch.client.host import Host
+from loopwatch.client.overview import Overview
 from loopwatch.client.run_client import RunClient, wait_for_rest
 from loopwatch.core import explain
 from loopwatch.core.rules import budget, steps
+from loopwatch.views.absence import Absence
 from loopwatch.views.landing import landed_words
 from loopwatch.views.narration import status_mark
 from loopwatch.views.status import run_json
@@ -26,19 +30,45 @@ def list_(
     archived: Annotated[bool, typer.Option("--all", "-a", help="Archived runs too.")] = False,
 ) -> None:
     """List the runs, those that need you first."""
-    board, now = Board.read(host()), time.time()
-    clients = [client for client in board.clients if archived or not client.run.archived]
-    for message in board.damaged:
+    others, mistake = _other_hosts()
+    overview, now = Overview.read(host(), others), time.time()
+    clients = [client for client in overview.clients if archived or not client.run.archived]
+    for message in [*overview.damaged, *(absence.in_full(now) for absence in overview.absences)]:
         complain(message)
     if as_json:
-        say_json([run_json(client.run, client.progress, now, client.state.landed) for client in clients])
-        return
-    if not clients:
+        say_json([_listed_json(client, overview.absence_of(client), now) for client in clients])
+    elif clients:
+        _print_table(overview, clients, now)
+    elif not overview.absences:
         say('No runs. Start one with `loopwatch run "GOAL" --done "COMMAND"`, or try `loopwatch demo`.')
-        return
+    if mistake:
+        raise mistake
+
+
+def _other_hosts() -> tuple[Sequence[Host], BadInput | None]:
+    """A mistake in config.toml is given back, since it must not hide this machine's runs."""
+    if Mode.host:
+        return [], None
+    try:
+        others = open_other_hosts(read_only=Mode.read_only)
+    except BadInput as mistake:
+        return [], mistake
+    for other in others:
+        other.listener = complain
+    return others, None
+
+
+def _listed_json(client: RunClient, absence: Absence | None, now: float) -> dict[str, Any]:
+    if absence is None:
+        return run_json(client.run, client.progress, now, client.state.landed)
+    last_known = run_json(client.run, client.progress, absence.heard_at or now, client.state.landed)
+    return last_known | {"unreachable": absence.as_json(now)}
+
+
+def _print_table(overview: Overview, clients: list[RunClient], now: float) -> None:
     rows = [
         ("RUN", "NAME", "STATUS", "LAPS", "COST", "STARTED", "FOLDER"),
-        *(_row(each, now) for each in clients),
+        *(_row(each, overview.absence_of(each), now) for each in clients),
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row, (mark, style) in zip(
@@ -48,15 +78,17 @@ def list_(
         say((f"{mark} ", style), *cells[:2], (cells[2], style), *cells[3:], (row[-1], "dim"))
 
 
-def _row(client: RunClient, now: float) -> tuple[str, ...]:
+def _row(client: RunClient, absence: Absence | None, now: float) -> tuple[str, ...]:
     run = client.run
     spent = budget.spent_so_far(run, client.progress)
     laps = f"{spent.laps}/{run.budget.laps}" if run.budget.laps else str(spent.laps)
     word = "archived" if run.archived else explain.status_word(run)
     if client.state.landed:
         word += f", {landed_words(client.state.landed)}"
+    if absence:
+        word = f"unreachable, {absence.age(now)}: {word}"
     started = units.clock(run.created.at, now)
-    return run.id, run.name, word, laps, budget.cost_text(spent), started, run.created.origin.folder
+    return run.address, run.name, word, laps, budget.cost_text(spent), started, run.created.origin.folder
 
 
 def status(run: RunName = None, as_json: AsJson = False) -> None:
@@ -75,6 +107,7 @@ def wait(
     except BadInput as error:
         raise BadInput(f"--timeout: {error}") from None
     client = find_run(run)
+    client.host.patience_seconds = seconds
     members = client.graph_members()
     rested = wait_for_rest(members, client if run else None, seconds)
     show_standing(client, as_json)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from loopwatch.base.errors import BadInput
+from loopwatch.base.text import safe
 from loopwatch.cli.common import AsJson, RunName, find_run, host
 from loopwatch.cli.output import complain
 
@@ -45,7 +46,7 @@ def report(
         _show(clients, with_overview=every)
     else:
         chosen = "json" if as_json else (format or "md").lower()
-        sys.stdout.write(source.ask(WriteReport([client.id for client in clients], chosen, as_list=every)))
+        sys.stdout.write(safe(source.ask(WriteReport([each.id for each in clients], chosen, as_list=every))))
 
 
 def _show(clients: "list[RunClient]", *, with_overview: bool) -> None:

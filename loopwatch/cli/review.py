@@ -84,4 +84,4 @@ def send_back(
     say(f"Sent {count(sent, 'comment')} to {before.name}. {comment_words.what_sending_does(before)}")
     if additions := answers.additions(more):
         say(f"A limit was spent, so the budget got {', '.join(additions)}.")
-    say((f"Watch it with `loopwatch attach {client.run.id}`.", "dim"))
+    say((f"Watch it with `loopwatch attach {client.run.address}`.", "dim"))

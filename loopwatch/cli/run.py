@@ -31,6 +31,7 @@ def run(
     goal: Goal = None,
     detach: Detach = False,
     headless: Headless = False,
+    folder: common.Folder = None,
     loop: Annotated[str | None, typer.Option(metavar="NAME", help="Run one of the file's loops.")] = None,
     issue: Annotated[
         str | None, typer.Option(metavar="N", help="Take the goal from this GitHub issue, with gh.")
@@ -45,6 +46,8 @@ def run(
         raise BadInput("Give --detach or --headless, not both.")
     if issue is not None and (goal is not None or "prompt" in flags.values):
         raise BadInput("--issue gives the goal, so give no other goal and no --prompt.")
+    if folder is not None:
+        common.enter_folder(folder)
     host = common.host()
     if issue is not None:
         from loopwatch.cli.issue import goal_from_issue
@@ -83,6 +86,7 @@ def attend(clients: "list[RunClient]", *, detach: bool, headless: bool) -> None:
         await_baseline(clients, SCREEN_SECONDS)
         common.watch(clients[0].id, on=clients[0].host)
     else:
+        clients[0].host.patience_seconds = float("inf")
         try:
             _follow_baseline(clients)
             narrate(clients)

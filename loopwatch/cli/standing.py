@@ -21,7 +21,7 @@ def show_standing(client: RunClient, as_json: bool) -> None:
 def plain_status(arguments: list[str]) -> bool:
     """Takes `[RUN] [--json]`. Anything else is left to the parser, with its help and its errors."""
     names = [word for word in arguments if word != "--json"]
-    if len(names) > 1 or any(name.startswith("-") for name in names):
+    if len(names) > 1 or any(name.startswith("-") or ":" in name for name in names):
         return False
     show_standing(RunClient.find(open_host(), names[0] if names else None), "--json" in arguments)
     return True

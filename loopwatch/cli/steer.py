@@ -49,7 +49,7 @@ def resume(run: RunName = None, anyway: Anyway = False) -> None:
     client = find_run(run)
     if not (client.run.status == "queued" and client.ask(ReleaseRun(client.id))):
         send(client, commands.Resume(), anyway)
-    say(f"Resumed {client.run.name}. ", (f"Watch it with `loopwatch attach {client.run.id}`.", "dim"))
+    say(f"Resumed {client.run.name}. ", (f"Watch it with `loopwatch attach {client.run.address}`.", "dim"))
 
 
 def extend(

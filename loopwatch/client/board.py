@@ -1,15 +1,27 @@
 """Every run of a host, kept up to date from the changes that it reports."""
 
+import dataclasses
+import time
+
+from msgspec.structs import replace
+
+from loopwatch.client.calls.runs import RunState
 from loopwatch.client.calls.watching import Changes, ReadChanges
+from loopwatch.client.errors import Unreachable
 from loopwatch.client.host import Host
 from loopwatch.client.run_client import RunClient
+from loopwatch.client.run_value import RunValue
+from loopwatch.views.absence import Absence
 from loopwatch.views.urgency import urgency
 
 
 class Board:
     def __init__(self, host: Host) -> None:
         self.host = host
-        self.revision = 0
+        self.revision, self.series = 0, ""
+        self.absence: Absence | None = None  # While there is one, the runs are as they were last known.
+        self.heard_at: float | None = None
+        self._changed_since_kept = True
         self.clients: list[RunClient] = []  # Those that need a person come first.
         self.damaged: list[str] = []
         self._by_id: dict[str, RunClient] = {}
@@ -20,17 +32,67 @@ class Board:
         board.take(host.ask(ReadChanges(in_view=in_view)))
         return board
 
+    @classmethod
+    def read_or_recall(cls, host: Host, in_view: str | None = None) -> "Board":
+        """A host that cannot be reached is given as it was last known, if it ever was."""
+        try:
+            board = cls.read(host, in_view)
+        except Unreachable as trouble:
+            if (last_known := host.last_known_runs()) is None:
+                raise
+            board = cls(host)
+            board.recall(last_known)
+            board.lose(trouble)
+        return board
+
     def get(self, run_id: str) -> RunClient | None:
         return self._by_id.get(run_id)
 
     def take(self, changes: Changes) -> None:
-        self.revision, self.damaged = changes.revision, changes.damaged
-        for run_id in changes.gone:
+        gone = set(changes.gone)
+        if changes.series != self.series:  # A new connection gives every run that there is.
+            gone |= self._by_id.keys() - {state.id for state in changes.runs}
+        self.revision, self.series, self.damaged = changes.revision, changes.series, changes.damaged
+        self.absence, self.heard_at = None, time.time()
+        self._update(changes.runs, gone)
+
+    def lose(self, error: Exception) -> None:
+        name = self.host.name or "This machine"
+        if isinstance(error, Unreachable):
+            self.absence = Absence(name, error.why, error.remedy, self.heard_at)
+        else:
+            self.absence = Absence(name, str(error).rstrip("."), "", self.heard_at)
+
+    def recall(self, last_known: tuple[list[RunState], float] | None) -> None:
+        """Shows what was kept of the host, unless it has been heard from meanwhile."""
+        if last_known and self.heard_at is None:
+            states, self.heard_at = last_known
+            self._update(states, set())
+            self._changed_since_kept = False
+            if self.absence:
+                self.absence = dataclasses.replace(self.absence, heard_at=self.heard_at)
+
+    def remember(self) -> None:
+        """Keeps the runs for when the host cannot be reached. Any thread may call it."""
+        if self.host.name is None or self.heard_at is None:
+            return
+        states = None
+        if self._changed_since_kept:
+            self._changed_since_kept = False
+            states = [
+                replace(client.state, value=RunValue(client.run), load=None, notes_version="")
+                for client in self.clients
+            ]
+        self.host.keep_runs(states, self.heard_at)
+
+    def _update(self, states: list[RunState], gone: set[str]) -> None:
+        for run_id in gone:
             self._by_id.pop(run_id, None)
-        for state in changes.runs:
+        for state in states:
             if client := self._by_id.get(state.id):
                 client.take(state)
-            else:
+            elif state.value:
                 self._by_id[state.id] = RunClient(self.host, state)
-        if changes.runs or changes.gone:
+        if states or gone:
             self.clients = sorted(self._by_id.values(), key=lambda client: urgency(client.run))
+            self._changed_since_kept = True

@@ -1,7 +1,7 @@
 """A machine that has runs. With `RunClient`, this is the only door that a front end has.
 
     front end ──call──▶ Host.ask ──▶ LocalHost.carry ──▶ local/serving/
-                                 └─▶ WireHost.carry ──bytes──▶ wire.reply_to ──▶ a LocalHost, there
+                                 └─▶ SshHost.carry ──ssh──▶ serve/server.py ──▶ a LocalHost, there
 
 Every call has a deadline. Who is asking, and whether they may act, is known to the `LocalHost` at the far
 end, and is no part of a call.
@@ -16,12 +16,16 @@ from functools import partial
 from loopwatch.base import units
 from loopwatch.client import deadline
 from loopwatch.client.calls import Call, Result
+from loopwatch.client.calls.runs import RunState
 from loopwatch.client.errors import NoAnswer
 
 
 class Host(ABC):
     name: str | None = None  # None is this machine.
     read_only = False  # So that a front end need not offer what the host would refuse.
+    is_remote = False
+    patience_seconds = 0.0  # How long a reading is tried again after its connection has dropped.
+    listener: Callable[[str], object] | None = None  # It is given news of the connection, on any thread.
 
     @abstractmethod
     def carry(self, call: Call[Result]) -> Result:
@@ -34,6 +38,17 @@ class Host(ABC):
     @abstractmethod
     def close(self) -> None:
         """Ends any call that is only waiting for news."""
+
+    def keep_runs(self, states: list[RunState] | None, heard_at: float) -> None:  # noqa: B027
+        """A host that can be out of reach keeps these here. None says that those it has still hold."""
+
+    def last_known_runs(self) -> tuple[list[RunState], float] | None:
+        """Gives the runs that were kept, and when they were last heard of."""
+        return None
+
+    def tell(self, news: str) -> None:
+        if self.listener:
+            self.listener(news)
 
     def ask(self, call: Call[Result]) -> Result:
         try:

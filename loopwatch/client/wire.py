@@ -1,22 +1,22 @@
-"""Calls and their results as lines of JSON, for a host at the other end of a connection.
+"""Calls and their results as JSON, for a host at the other end of a connection.
 
-A transport only has to move bytes. On this side it gives `WireHost` a function that sends one line and
-returns the reply, and on the other it passes each line to `reply_to`. Calls overlap, so it must match replies
-to them.
+This side sends `question_of` a call, and reads `result_of` the reply. The far side passes `read_call` of the
+question to `reply_for`. frames.py has the lines that carry them.
 """
 
 import importlib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, get_args
 
 import msgspec
 
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.client.calls import Call, Result, subject_of
-from loopwatch.client.errors import ConditionsChanged, NoAnswer, NoSuchRun, Refused
+from loopwatch.client.errors import ConditionsChanged, NeverArrived, NoAnswer, NoSuchRun, Refused
 from loopwatch.client.host import Host
 from loopwatch.client.run_value import RunValue
+from loopwatch.core.state.run import Run
 
 # An error crosses as the first of these that it is.
 _ERRORS: dict[str, type[LoopwatchError]] = {
@@ -25,6 +25,7 @@ _ERRORS: dict[str, type[LoopwatchError]] = {
     "no_such_run": NoSuchRun,
     "bad_input": BadInput,
     "no_answer": NoAnswer,
+    "never_arrived": NeverArrived,
     "failed": LoopwatchError,
 }
 
@@ -45,46 +46,55 @@ class _Reply(msgspec.Struct, omit_defaults=True):
     failure: _Failure | None = None
 
 
-class WireHost(Host):
-    def __init__(self, name: str, exchange: Callable[[bytes], bytes], *, read_only: bool = False) -> None:
-        self.name, self.read_only, self._exchange = name, read_only, exchange
-
-    def carry(self, call: Call[Result]) -> Result:
-        kind = type(call)
-        question = _Question(f"{subject_of(kind)}.{kind.__name__}", msgspec.Raw(_encode(call)))
-        line = self._exchange(_encode(question))
-        try:
-            reply = msgspec.json.decode(line, type=_Reply)
-            if reply.failure:
-                raise _raised(reply.failure)
-            result: Result = msgspec.json.decode(reply.result, type=result_type(kind), dec_hook=_from_plain)
-        except (msgspec.DecodeError, UnicodeDecodeError, LookupError) as error:
-            raise LoopwatchError(
-                f"The reply of {self.name} cannot be read ({error}). Put the same loopwatch on both machines."
-            ) from None
-        return result
-
-    def on_terminal(self, argv: Sequence[str]) -> list[str]:
-        """A transport that can carry a terminal overrides this."""
-        raise BadInput(f"This connection cannot run {argv[0]} on {self.name}.")
-
-    def close(self) -> None:
-        """The connection belongs to the transport."""
+def question_of(call: Call[Any]) -> bytes:
+    kind = type(call)
+    return encode(_Question(f"{subject_of(kind)}.{kind.__name__}", msgspec.Raw(encode(call))))
 
 
-def reply_to(line: bytes, host: Host) -> bytes:
+def result_of(call: Call[Result], reply: bytes, host: str | None) -> Result:
+    """Raises the error that the reply holds. Each run in the result is marked as that host's."""
+    try:
+        whole = msgspec.json.decode(reply, type=_Reply)
+        if whole.failure:
+            raise _raised(whole.failure)
+        result: Result = decode(whole.result, result_type(type(call)), host)
+    except (msgspec.DecodeError, UnicodeDecodeError, LookupError, RecursionError) as error:
+        raise LoopwatchError(
+            f"The reply of {host} cannot be read ({error}). Put the same loopwatch on both machines."
+        ) from None
+    return result
+
+
+def is_failure(reply: bytes) -> bool:
+    return reply.startswith(b'{"failure":')
+
+
+def failure_in(reply: bytes) -> LoopwatchError | None:
+    try:
+        failure = msgspec.json.decode(reply, type=_Reply).failure
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        return LoopwatchError(f"The reply cannot be read ({error}).")
+    return _raised(failure) if failure else None
+
+
+def reply_for(call: Call[Any], host: Host, note_run: Callable[[Run], None] | None = None) -> bytes:
     """Carries out one call. Whatever goes wrong is in the reply, so one bad call ends no connection."""
     try:
-        return _encode(_Reply(msgspec.Raw(_encode(host.ask(_read_call(line))))))
-    except LoopwatchError as error:
+        return encode(_Reply(msgspec.Raw(encode(host.ask(call), note_run))))
+    except Exception as error:
+        return failure_reply(error)
+
+
+def failure_reply(error: Exception) -> bytes:
+    if isinstance(error, LoopwatchError):
         kind = next(name for name, known in _ERRORS.items() if isinstance(error, known))
         failure = _Failure(kind, str(error), isinstance(error, Refused) and error.tree_changed)
-    except OSError as error:
+    elif isinstance(error, OSError):
         failure = _Failure("failed", f"Cannot use {error.filename or 'a file'}: {error.strerror or error}.")
-    except Exception as error:
+    else:
         failure = _Failure("failed", f"Internal error: {error!r}. Runs are not affected.")
     failure.message = failure.message.encode(errors="replace").decode()
-    return _encode(_Reply(failure=failure))
+    return encode(_Reply(failure=failure))
 
 
 def result_type(kind: "type[Call[Any]]") -> Any:
@@ -92,7 +102,7 @@ def result_type(kind: "type[Call[Any]]") -> Any:
     return get_args(base)[0]
 
 
-def _read_call(line: bytes) -> Call[Any]:
+def read_call(line: bytes) -> Call[Any]:
     try:
         question = msgspec.json.decode(line, type=_Question)
         call: Call[Any] = msgspec.json.decode(question.arguments, type=_call_named(question.call))
@@ -122,15 +132,25 @@ def _raised(failure: _Failure) -> LoopwatchError:
     return _ERRORS.get(failure.kind, LoopwatchError)(failure.message)
 
 
-def _encode(value: object) -> bytes:
-    return msgspec.json.encode(value, enc_hook=_to_plain)
+def encode(value: object, note_run: Callable[[Run], None] | None = None) -> bytes:
+    """`note_run` is shown each run that the value holds."""
+
+    def to_plain(part: object) -> Any:
+        if not isinstance(part, RunValue):
+            raise TypeError(f"A {type(part).__name__} cannot be sent to or from a host.")
+        if note_run:
+            note_run(part.run)
+        return part.to_plain()
+
+    return msgspec.json.encode(value, enc_hook=to_plain)
 
 
-def _to_plain(value: object) -> Any:
-    if isinstance(value, RunValue):
-        return value.to_plain()
-    raise TypeError(f"A {type(value).__name__} cannot be sent to or from a host.")
+def decode(content: bytes | msgspec.Raw, kind: Any, host: str | None) -> Any:
+    def from_plain(wanted: type, plain: Any) -> Any:
+        if wanted is not RunValue:
+            return plain
+        value = RunValue.from_plain(plain)
+        value.run.host = host  # The far side has no say in this.
+        return value
 
-
-def _from_plain(kind: type, plain: Any) -> Any:
-    return RunValue.from_plain(plain) if kind is RunValue else plain
+    return msgspec.json.decode(content, type=kind, dec_hook=from_plain)

@@ -30,7 +30,7 @@ class Answer(Struct, frozen=True):
 
 def typed(run: Run, verb: str, *words: str) -> str:
     """Gives a command for this run, as a person types it."""
-    return " ".join(["loopwatch", verb, shlex.quote(run.id), *filter(None, words)])
+    return " ".join(["loopwatch", verb, shlex.quote(run.address), *filter(None, words)])
 
 
 def open_answers(run: Run, now: float) -> tuple[Answer, ...]:

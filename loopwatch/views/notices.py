@@ -34,7 +34,7 @@ def rollback_line(run: Run, rollback: Rollback, most: int = 10) -> str:
     what = f"The rollback after lap {rollback.lap} took back {taken_back(rollback, most)}."
     if rollback.undone:
         return f"{what} It was undone."
-    return f"{what} `loopwatch rewind {run.id} --undo --lap {rollback.lap}` brings that back."
+    return f"{what} `loopwatch rewind {run.address} --undo --lap {rollback.lap}` brings that back."
 
 
 def rollback_lines(run: Run) -> tuple[str, ...]:

@@ -30,6 +30,7 @@ def run_json(run: Run, progress: Progress | None, now: float, landed: Whereabout
     return {
         "id": run.id,
         "name": run.name,
+        "host": run.host,
         "status": run.status,
         "reason": run.reason,
         "summary": explain.headline(run, now),

@@ -23,12 +23,12 @@ from loopwatch.client.errors import NoAnswer, NoSuchRun, Refused
 from loopwatch.client.local.host import LocalHost, server_of
 from loopwatch.client.run_client import RunClient, new_request_id
 from loopwatch.client.run_value import RunValue
-from loopwatch.client.wire import reply_to, result_type
+from loopwatch.client.wire import result_type
 from loopwatch.core.fold import fold
 from loopwatch.core.model import commands
 from loopwatch.views.status import run_json
 from tests.cockpit import loops
-from tests.support.far_host import far_host
+from tests.support.far_host import far_host, reply_to
 
 SECRETS = ("key-in-env", "key-in-args", "key-in-notifier", "key-in-flag")
 SETTINGS = """

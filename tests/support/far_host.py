@@ -3,8 +3,33 @@
 import asyncio
 import threading
 
+from loopwatch.base.errors import BadInput
+from loopwatch.client import wire
+from loopwatch.client.host import Host
 from loopwatch.client.local.host import LocalHost
-from loopwatch.client.wire import WireHost, reply_to
+
+
+def reply_to(line, host):
+    try:
+        return wire.reply_for(wire.read_call(line), host)
+    except BadInput as error:
+        return wire.failure_reply(error)
+
+
+class WireHost(Host):
+    """Its runs are not marked as another machine's, so they are shown as local ones are."""
+
+    def __init__(self, exchange, there):
+        self.name, self.read_only, self._exchange, self._there = "box", there.read_only, exchange, there
+
+    def carry(self, call):
+        return wire.result_of(call, self._exchange(wire.question_of(call)), None)
+
+    def on_terminal(self, argv):
+        return self._there.on_terminal(argv)
+
+    def close(self):
+        self._there.close()
 
 
 def far_host(*, who=None, read_only=False, lines=None):
@@ -23,6 +48,4 @@ def far_host(*, who=None, read_only=False, lines=None):
             lines.append(reply)
         return reply
 
-    host = WireHost("box", exchange, read_only=read_only)
-    host.close, host.on_terminal = there.close, there.on_terminal
-    return host
+    return WireHost(exchange, there)

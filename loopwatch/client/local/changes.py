@@ -8,6 +8,7 @@ asks.
 
 import contextlib
 import copy
+import os
 import threading
 import time
 from collections.abc import Iterator
@@ -56,6 +57,7 @@ class ChangeTracker:
         self._waiting: ReadChanges | None = None
         self._closed = False
         self._changed_paths: set[Path] = set()
+        self._series = os.urandom(8).hex()
         self._revision = 0
         self._reported: dict[str, _Reported] = {}
         self._gone: dict[str, int] = {}
@@ -67,6 +69,8 @@ class ChangeTracker:
         self._sampled: tuple[int, float, Load | None] | None = None  # The keeper, the time and the result.
 
     def changes(self, call: ReadChanges, open_runs: OpenRuns) -> Changes:
+        if call.series and call.series != self._series:
+            call = replace(call, since=0, wait_seconds=0.0)
         deadline = time.monotonic() + min(call.wait_seconds, LONGEST_WAIT_SECONDS)
         with self._news:
             self._waiting = call
@@ -114,7 +118,8 @@ class ChangeTracker:
             if each.revision > revision
         ]
         gone = [run_id for run_id, at in self._gone.items() if at > revision]
-        return Changes(self._revision, states, gone, self._damaged, self._log_revision > revision)
+        log_changed = self._log_revision > revision
+        return Changes(self._revision, states, gone, self._damaged, log_changed, self._series)
 
     def _next_revision(self) -> int:
         self._revision += 1

@@ -424,6 +424,8 @@ class Run:
     pending: Pending = field(default_factory=Pending)
     external: ExternalState = field(default_factory=ExternalState)
 
+    host: str | None = None  # No event sets it: a front end marks its copy of another machine's run.
+
     @property
     def source(self) -> SourceAbilities:
         """Says what loopwatch can do with the loop that supplies this run's laps."""
@@ -454,6 +456,16 @@ class Run:
     @property
     def id(self) -> str:
         return self.created.id
+
+    @property
+    def address(self) -> str:
+        """Names the run in a command that is typed on this machine."""
+        return f"{self.host}:{self.id}" if self.host else self.id
+
+    @property
+    def label(self) -> str:
+        """Names the run in a list that may hold those of several hosts."""
+        return f"{self.host}:{self.name}" if self.host else self.name
 
     @property
     def name(self) -> str:

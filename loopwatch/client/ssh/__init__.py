@@ -1,0 +1,1 @@
+"""Another machine as a host, reached through the person's own OpenSSH."""

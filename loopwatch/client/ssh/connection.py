@@ -1,0 +1,196 @@
+"""One ssh process, with `loopwatch serve --stdio` at its far end. Once it has dropped, it is not used again.
+
+A thread reads the responses and hands each to the caller that waits for it. Another writes the requests, so
+that no caller hangs on a full pipe. Silence is counted in ticks, so that a command which was suspended, or a
+laptop that slept, does not blame the host for it.
+"""
+
+import contextlib
+import itertools
+import os
+import queue
+import signal
+import subprocess
+import threading
+import time
+from typing import IO
+
+import msgspec
+
+from loopwatch.client import frames
+from loopwatch.client.errors import Unreachable
+from loopwatch.client.ssh import troubles
+from loopwatch.client.ssh.target import SshTarget
+
+TICK_SECONDS = 1.0
+GREETING_TICKS = 20
+SILENT_TICKS = 12  # The host sends something every two seconds while a call is in hand.
+_KEPT_ERROR_BYTES = 8192
+_READ_BYTES = 1 << 16
+_LONGEST_NOISE_BYTES = 1 << 20
+
+
+class Connection:
+    def __init__(self, target: SshTarget) -> None:
+        """Starts ssh, and returns at once. `await_greeting` tells how that went."""
+        self._target = target
+        self.greeting: frames.Greeting | None = None
+        self.clock_ahead_seconds = 0.0
+        self.trouble: Unreachable | None = None  # Why it has dropped, once it has.
+        self._settled = threading.Event()  # It has been greeted, or it has dropped.
+        self._lock = threading.Lock()
+        self._numbers = itertools.count(1)
+        self._waiting: dict[int, queue.SimpleQueue[bytes | None]] = {}
+        self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._bytes_heard = 0
+        self._errors = b""
+        self._ssh = _start(target)
+        self._error_reader = threading.Thread(target=self._read_errors, daemon=True)
+        self._error_reader.start()
+        threading.Thread(target=self._read, daemon=True).start()
+        threading.Thread(target=self._write, daemon=True).start()
+
+    def await_greeting(self) -> frames.Greeting:
+        if not any(self._settled.wait(TICK_SECONDS) for _ in range(GREETING_TICKS)):
+            self._drop(troubles.trouble_at_start(self._target, None, self._error_text))
+        if self.trouble:
+            raise self.trouble
+        assert self.greeting
+        return self.greeting
+
+    def exchange(self, question: bytes, ticket: frames.Ticket | None = None) -> bytes:
+        """Gives the reply. It raises `Unreachable` if the connection drops first."""
+        replies: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        with self._lock:
+            if self.trouble:
+                raise self.trouble
+            number = next(self._numbers)
+            self._waiting[number] = replies
+        self._outbox.put(msgspec.json.encode(frames.Request(number, msgspec.Raw(question), ticket)) + b"\n")
+        try:
+            reply = self._await(replies)
+        finally:
+            with self._lock:
+                del self._waiting[number]
+        if reply is None:
+            assert self.trouble
+            raise self.trouble
+        return reply
+
+    def close(self) -> None:
+        self._drop(self._lost("the connection was closed"))
+
+    def _await(self, replies: "queue.SimpleQueue[bytes | None]") -> bytes | None:
+        heard, silent_ticks = self._bytes_heard, 0
+        while True:
+            with contextlib.suppress(queue.Empty):
+                return replies.get(timeout=TICK_SECONDS)
+            silent_ticks += 1
+            if self._bytes_heard != heard:
+                heard, silent_ticks = self._bytes_heard, 0
+            if silent_ticks >= SILENT_TICKS:
+                self._drop(self._lost("it has stopped answering"))
+
+    def _lost(self, why: str) -> Unreachable:
+        return Unreachable(self._target.name, why, f"See whether `{self._target.by_hand}` works.")
+
+    def _drop(self, trouble: Unreachable) -> None:
+        with self._lock:
+            if self.trouble:
+                return
+            self.trouble = trouble
+            for replies in self._waiting.values():
+                replies.put(None)
+            if self._ssh.returncode is None:
+                with contextlib.suppress(OSError):
+                    os.killpg(self._ssh.pid, signal.SIGKILL)  # With the ssh to any jump host.
+        self._outbox.put(None)
+        self._settled.set()
+
+    @property
+    def _error_text(self) -> str:
+        return self._errors.decode(errors="replace")
+
+    def _read(self) -> None:
+        assert self._ssh.stdout
+        with self._ssh.stdout as stream:
+            try:
+                if self._read_greeting(stream):
+                    self._read_responses(stream)
+                    self._drop(self._lost("the connection dropped"))
+                else:
+                    self._drop(self._why_it_never_began())
+            except Unreachable as trouble:
+                self._drop(trouble)
+            except (ValueError, RecursionError, msgspec.DecodeError) as error:
+                why, remedy = (
+                    f"what it sent cannot be read ({error})",
+                    "Put the same loopwatch on both machines.",
+                )
+                self._drop(Unreachable(self._target.name, why, remedy, needs_a_person=True))
+        self._ssh.wait()
+
+    def _read_greeting(self, stream: IO[bytes]) -> bool:
+        while line := stream.readline(_LONGEST_NOISE_BYTES):
+            if line.startswith(frames.MARKER) and line.endswith(b"\n"):
+                protocol, _, greeting = line.removeprefix(frames.MARKER).partition(b" ")
+                if int(protocol) != frames.PROTOCOL:
+                    newer = int(protocol) > frames.PROTOCOL
+                    raise troubles.other_protocol(self._target.name, theirs_is_newer=newer)
+                self.greeting = msgspec.json.decode(greeting, type=frames.Greeting)
+                self.clock_ahead_seconds = self.greeting.now - time.time()
+                self._settled.set()
+                return True
+        return False
+
+    def _why_it_never_began(self) -> Unreachable:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._ssh.wait(5)
+        self._error_reader.join(1)
+        return troubles.trouble_at_start(self._target, self._ssh.returncode, self._error_text)
+
+    def _read_responses(self, stream: IO[bytes]) -> None:
+        unpacker, line = frames.Unpacker(), bytearray()
+        # A long line is read in parts, so that a slow link is not taken for a silent one.
+        while part := stream.readline(_READ_BYTES):
+            self._bytes_heard += len(part)
+            line += part
+            if len(line) > frames.LONGEST_LINE_BYTES:
+                raise ValueError("it is too long")
+            if not part.endswith(b"\n"):
+                continue
+            if line.strip():
+                response = msgspec.json.decode(bytes(line), type=frames.Response)
+                reply = unpacker.unpack(response)
+                if replies := self._waiting.get(response.number):
+                    replies.put(reply)
+            line.clear()
+
+    def _read_errors(self) -> None:
+        assert self._ssh.stderr
+        with self._ssh.stderr as stream:
+            while part := os.read(stream.fileno(), _READ_BYTES):
+                self._errors = (self._errors + part)[-_KEPT_ERROR_BYTES:]
+
+    def _write(self) -> None:
+        assert self._ssh.stdin
+        with contextlib.suppress(OSError), self._ssh.stdin as stream:
+            while (line := self._outbox.get()) is not None:
+                stream.write(line)
+                stream.flush()
+
+
+def _start(target: SshTarget) -> "subprocess.Popen[bytes]":
+    """In a session of its own, ssh has no terminal to ask on, and Ctrl+C leaves it to carry the `stop`."""
+    try:
+        return subprocess.Popen(
+            target.serving(),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env=os.environ | {"SSH_ASKPASS_REQUIRE": "never"},  # BatchMode does not reach a jump host.
+            start_new_session=True,
+        )
+    except OSError as error:
+        why = f"ssh cannot be run here ({error.strerror})"
+        raise Unreachable(target.name, why, "Install OpenSSH's client.", needs_a_person=True) from None

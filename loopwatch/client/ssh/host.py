@@ -1,0 +1,204 @@
+"""A host at the other end of ssh. It has one connection at a time, and makes a new one when that drops.
+
+A call that acts goes with a ticket. If its connection drops, the same ticket is sent on the next one, and the
+host gives the first outcome, or carries the call out if it never came. If there is no next connection in
+time, the ticket is kept on disk. Whichever command next reaches the host asks how it went, which also calls
+it off if it never came, and tells the person.
+"""
+
+import atexit
+import re
+import shlex
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+
+from loopwatch.base import units
+from loopwatch.base.errors import BadInput, LoopwatchError
+from loopwatch.client import frames, wire
+from loopwatch.client.calls import Call, Result
+from loopwatch.client.calls.hosts import EnterFolder
+from loopwatch.client.calls.runs import RunState
+from loopwatch.client.calls.watching import ReadChanges
+from loopwatch.client.errors import NeverArrived, NoAnswer, Unreachable
+from loopwatch.client.host import Host
+from loopwatch.client.local.handle import refuse_inside_lap
+from loopwatch.client.local.host import READ_ONLY
+from loopwatch.client.run_client import new_request_id
+from loopwatch.client.ssh.connection import Connection
+from loopwatch.client.ssh.memory import HostMemory, UnsettledCall
+from loopwatch.client.ssh.target import SshTarget, folder_candidates
+from loopwatch.store.folder import home
+
+RESEND_SECONDS = 20.0  # After this long, a person would be surprised to see their answer take effect.
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 10.0
+_OLDEST_UNSETTLED_SECONDS = 28 * 86400  # The host keeps its receipts for a little longer.
+# These replies are prose that the host has put together, with commands for the person to type.
+_WITH_ADVICE = ("AskWhy", "ReadReport", "WriteReport", "LandRun", "Narrate")
+_RUN_IN_A_COMMAND = re.compile(rb"(loopwatch [a-z-]+ )([a-f][0-9a-f]{7})(?![\w:])")
+
+
+class SshHost(Host):
+    name: str
+    is_remote = True
+
+    def __init__(self, target: SshTarget, *, read_only: bool = False, folder: str | None = None) -> None:
+        self.target, self.name, self.read_only = target, target.name, read_only
+        self._folder = folder
+        self._memory = HostMemory(target)
+        self._connection: Connection | None = None
+        self._ready: Connection | None = None  # The same, once calls can be made on it.
+        self._connecting = threading.Lock()
+        self._attempts = 0
+        self._failure: LoopwatchError | None = None  # Of the last attempt.
+        self._closed = False
+        atexit.register(self.close)
+
+    def ask(self, call: Call[Result]) -> Result:
+        """A reading whose connection drops is made again, for as long as `patience_seconds`."""
+        if call.acts or not self.patience_seconds:
+            return super().ask(call)
+        ask = super().ask
+        try:
+            return ask(call)
+        except Unreachable as trouble:
+            if self._ready is None:
+                raise  # It has never been reached, so the person is still at the terminal to be told.
+            self.tell(f"Lost {self.name}: {trouble.why}. Its loops go on. Reconnecting.")
+        return self._keep_trying(lambda: ask(call), self.patience_seconds)
+
+    def carry(self, call: Call[Result]) -> Result:
+        if call.acts:
+            reply = self._carry_once(call)
+        elif self._failure and not self.patience_seconds and not isinstance(call, ReadChanges):
+            raise self._failure  # On a screen, following the host is what reconnects, at its own pace.
+        else:
+            reply = self.connect().exchange(wire.question_of(call))
+        if type(call).__name__ in _WITH_ADVICE or wire.is_failure(reply):
+            reply = _RUN_IN_A_COMMAND.sub(self._addressed, reply)
+        return wire.result_of(call, reply, self.name)
+
+    def on_terminal(self, argv: Sequence[str]) -> list[str]:
+        return self.target.running(argv)
+
+    def close(self) -> None:
+        self._closed = True
+        if self._connection:
+            self._connection.close()
+
+    def keep_runs(self, states: list[RunState] | None, heard_at: float) -> None:
+        self._memory.keep_runs(states, heard_at)
+
+    def last_known_runs(self) -> tuple[list[RunState], float] | None:
+        return self._memory.last_known_runs()
+
+    def connect(self) -> Connection:
+        """Callers that come while an attempt is under way share its outcome."""
+        attempts = self._attempts
+        with self._connecting:
+            if self._ready and not self._ready.trouble:
+                return self._ready
+            if self._failure and self._attempts != attempts:
+                raise self._failure
+            try:
+                self._ready, self._failure = self._open(), None
+            except LoopwatchError as failure:
+                self._failure = failure
+                raise
+            finally:
+                self._attempts += 1
+            return self._ready
+
+    def _open(self) -> Connection:
+        if self._closed:
+            raise Unreachable(self.name, "the connection was closed", "Try again.", needs_a_person=True)
+        connection = self._connection = Connection(self.target)
+        try:
+            self.read_only |= connection.await_greeting().read_only
+            if self._folder:
+                self._enter(connection, self._folder)
+            if not self.read_only:
+                for call in self._memory.unsettled():
+                    self._settle(connection, call)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _enter(self, connection: Connection, folder: str) -> None:
+        call = EnterFolder(folder_candidates(folder))
+        try:
+            wire.result_of(call, connection.exchange(wire.question_of(call)), self.name)
+        except BadInput as error:
+            raise BadInput(f"On {self.name}: {error}") from None
+
+    def _carry_once(self, call: Call[Any]) -> bytes:
+        if self.read_only:
+            raise BadInput(READ_ONLY)
+        refuse_inside_lap(home())  # The host cannot see that a lap of this machine is asking.
+        question, ticket = wire.question_of(call), frames.Ticket(new_request_id())
+        try:
+            connection = self.connect()
+        except Unreachable as trouble:
+            raise trouble.followed_by("Nothing was sent, and nothing was changed.") from None
+        unsettled = UnsettledCall(ticket.id, time.time(), self._in_words(call), msgspec.Raw(question))
+        try:
+            try:
+                return connection.exchange(question, ticket)
+            except Unreachable:
+                return self._keep_trying(lambda: self.connect().exchange(question, ticket), RESEND_SECONDS)
+        except Unreachable as trouble:
+            self._memory.keep_unsettled(unsettled)
+            raise NoAnswer(
+                f"The connection to {self.name} dropped, and did not come back: {trouble.why}. It is not "
+                f"known yet whether your {unsettled.what} arrived. It will not be applied twice. loopwatch "
+                f"will tell you which when it next reaches {self.name}."
+            ) from None
+        except BaseException:  # Ctrl+C, or the deadline.
+            self._memory.keep_unsettled(unsettled)
+            raise
+
+    def _keep_trying(self, attempt: Callable[[], Result], seconds: float) -> Result:
+        deadline, pause = time.monotonic() + seconds, _FIRST_PAUSE_SECONDS
+        while True:
+            try:
+                return attempt()
+            except Unreachable as trouble:
+                if trouble.needs_a_person or time.monotonic() + pause > deadline:
+                    raise
+            time.sleep(pause)
+            pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
+
+    def _settle(self, connection: Connection, call: UnsettledCall) -> None:
+        yours = f"Your {call.what}, sent at {units.clock(call.at, time.time())},"
+        if time.time() - call.at > _OLDEST_UNSETTLED_SECONDS:
+            self.tell(f"{yours} is too old for {self.name} to say whether it was applied.")
+        else:
+            reply = connection.exchange(bytes(call.question), frames.Ticket(call.ticket, only_if_begun=True))
+            self.tell(f"{yours} {_outcome(reply)}")
+        self._memory.forget_unsettled(call)
+
+    def _in_words(self, call: Call[Any]) -> str:
+        kind = type(getattr(call, "command", call)).__name__
+        what = re.sub(r"(?<!^)(?=[A-Z])", " ", kind).lower()
+        run = getattr(call, "run", None)
+        return f'"{what}" for {self.name}:{run}' if run else f'"{what}" on {self.name}'
+
+    def _addressed(self, command: re.Match[bytes]) -> bytes:
+        address = shlex.quote(f"{self.name}:{command[2].decode()}")
+        return command[1] + msgspec.json.encode(address)[1:-1]
+
+
+def _outcome(reply: bytes) -> str:
+    match wire.failure_in(reply):
+        case None:
+            return "was applied, once."
+        case NeverArrived():
+            return "was not applied: it never arrived. Send it again if you still want it."
+        case BadInput() as refusal:
+            return f"was not applied: {refusal}"
+        case failure:
+            return f"arrived, and failed: {failure}"
