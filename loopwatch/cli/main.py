@@ -5,6 +5,7 @@ import sys
 
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.cli.output import complain
+from loopwatch.client.phone_files import revive_listener
 
 INTERNAL_ERROR, INTERRUPTED, BROKEN_PIPE = 70, 130, 141
 
@@ -25,6 +26,7 @@ def main() -> None:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")  # A terminal that is not UTF-8 lacks our marks.
     try:
+        revive_listener()
         code = _dispatch(sys.argv[1:])
         sys.stdout.flush()
     except LoopwatchError as error:

@@ -25,9 +25,13 @@ from loopwatch.core.model.settings import SETTINGS_FILE
 USER_SETTINGS_FILE = "config.toml"
 DEFAULTS = ("notify", "agent", "budget")
 PERSONAL = ("phone", "hosts")
+# A demo and a drill set this. Their scripted runs must not page anyone, or depend on anyone's defaults.
+REHEARSAL_VARIABLE = "LOOPWATCH_REHEARSAL"
 DEFAULT_SILENCE_SECONDS = 3600.0
 # ntfy delays a message by no less than 10 seconds and no more than 3 days.
 _SILENCE_RANGE_SECONDS = (15, 3 * 86400)
+# The public server allows 250 messages a day, and this takes 96.
+_PUBLIC_SERVER, _SHORTEST_PUBLIC_SILENCE_SECONDS = "ntfy.sh", 1800
 _REPLY_SUFFIX = "-taps"
 _LONGEST_TOPIC = 64 - len(_REPLY_SUFFIX)
 
@@ -87,6 +91,8 @@ def user_settings_path() -> Path:
 
 def load_user_settings() -> UserSettings:
     """With no file there are no settings. One that is wrong raises `BadInput`, which names it."""
+    if os.environ.get(REHEARSAL_VARIABLE):
+        return UserSettings()
     path = user_settings_path()
     try:
         content = path.read_bytes()
@@ -95,6 +101,14 @@ def load_user_settings() -> UserSettings:
     except OSError as error:
         raise BadInput(f"{path} cannot be read: {error.strerror}.") from None
     return read_user_settings(decode(content), str(path))
+
+
+def phone_may_be_set_up() -> bool:
+    """A file that is wrong, or half edited, may still hold a topic that no agent must read."""
+    try:
+        return load_user_settings().phone is not None
+    except BadInput:
+        return True
 
 
 def read_user_settings(content: str, where: str) -> UserSettings:
@@ -139,12 +153,15 @@ def _phone(table: SettingsTable) -> PhoneSettings:
     if "url" not in table.values:
         raise table.error("url", "it is missing. Give a topic's address, or run `loopwatch phone`.")
     server, topic = table.get("url", read_topic_url, ("", ""))
+    silence = table.limit("silence", _silence, DEFAULT_SILENCE_SECONDS)
+    if urlsplit(server).hostname == _PUBLIC_SERVER and silence and silence < _SHORTEST_PUBLIC_SILENCE_SECONDS:
+        raise table.error("silence", "less than 30m would use up the public server's messages for the day.")
     return PhoneSettings(
         server=server,
         topic=topic,
         token=table.get("token", read_token, None),
         approve=table.get("approve", switch, False),
-        silence_seconds=table.limit("silence", _silence, DEFAULT_SILENCE_SECONDS),
+        silence_seconds=silence,
     )
 
 

@@ -13,6 +13,7 @@ from loopwatch.base.text import decode, one_line
 from loopwatch.client.local.handle import refuse_inside_lap
 from loopwatch.client.local.start import inspect
 from loopwatch.client.local.trial import gate_settings
+from loopwatch.config.user_settings import REHEARSAL_VARIABLE
 from loopwatch.core.model.settings import Settings
 from loopwatch.drill.copying import Copy
 from loopwatch.drill.findings import DrillFinding, DrillJob
@@ -54,6 +55,7 @@ class Drill:
         # A repository above what was copied is the person's own.
         ceilings = os.pathsep.join(str(root.parent) for root in (copy.original, copy.root))
         self._env = env | {"LOOPWATCH_HOME": str(scratch / "home"), "GIT_CEILING_DIRECTORIES": ceilings}
+        self._env[REHEARSAL_VARIABLE] = "1"
         self.order = DrillJob(settings, str(tree), str(copy.tree), str(scratch))
 
     def findings(self) -> Generator[DrillFinding, None, None]:

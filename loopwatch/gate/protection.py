@@ -9,11 +9,17 @@ from pathlib import Path
 
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import listed
+from loopwatch.config.user_settings import (
+    USER_SETTINGS_FILE,
+    config_folder,
+    phone_may_be_set_up,
+    user_settings_path,
+)
 from loopwatch.core.model.measurement import Protection
 from loopwatch.core.model.settings import Settings
 from loopwatch.core.rules.conventions import PathPatterns
 from loopwatch.process import system
-from loopwatch.process.sandbox import Confinement, confine, probe
+from loopwatch.process.sandbox import Confinement, confine, probe, probe_tree
 from loopwatch.store import belongings
 from loopwatch.store.folder import LapFolder, RunFolder, homes
 
@@ -33,14 +39,22 @@ def choose_protection(settings: Settings, tree: Path, own_sandbox: bool) -> Prot
             )
         held = ["only the work tree can be changed", "git history is hidden", *_held(settings, tree)]
         return Protection("strict", ", ".join(held if settings.network else [*held, "there is no network"]))
-    if not (settings.oracle or settings.gate.protect):
+    has_phone = phone_may_be_set_up()
+    if not (settings.oracle or settings.gate.protect or has_phone):
         return Protection("none", "there is no oracle to hide and nothing to protect")
     obstacle = probe() or _check_with_a_sandbox(settings, tree)
+    if has_phone and not obstacle:
+        obstacle = probe_tree(tree)
     if not obstacle and own_sandbox and probe(nested=True):
         obstacle = "the agent's own sandbox does not work inside another"
     if obstacle:
-        risks = ["the oracle could be read"] if settings.oracle else []
-        risks += ["changes to protected files are detected, not prevented"] if settings.gate.protect else []
+        risks = []
+        if settings.oracle:
+            risks.append("the oracle could be read")
+        if settings.gate.protect:
+            risks.append("changes to protected files are detected, not prevented")
+        if has_phone:
+            risks.append(f"your {USER_SETTINGS_FILE} could be read")
         return Protection("none", f"{obstacle}, so {', and '.join(risks)}")
     return Protection("sandboxed", ", ".join(_held(settings, tree)))
 
@@ -65,6 +79,8 @@ def _check_with_a_sandbox(settings: Settings, tree: Path) -> str | None:
 
 def _held(settings: Settings, tree: Path) -> list[str]:
     held = ["the oracle and the runs' files are hidden" if settings.oracle else "the runs' files are hidden"]
+    if phone_may_be_set_up():
+        held.append(f"your {USER_SETTINGS_FILE} is hidden")
     if settings.gate.protect:
         protected = PathPatterns(settings.gate.protect)
         held.append("protected files are read-only")
@@ -89,12 +105,24 @@ def confine_agent(
     return confine(argv, replace(usual, writable=writable, visible=(*usual.visible, lap.prompt)))
 
 
-def _hidden_from_laps(settings: Settings, folder: RunFolder) -> tuple[Path, ...]:
+def _hidden_from_laps(settings: Settings, tree: Path, folder: RunFolder) -> tuple[Path, ...]:
     """Returns the files and folders that neither the agent nor a check may read, where there is a sandbox."""
     hidden = list(homes(folder.home))
     if settings.oracle and settings.oracle.dir:
         hidden.append(Path(settings.oracle.dir))
+    if phone_may_be_set_up():
+        hidden += _phone_secrets(tree)
     return tuple(hidden)
+
+
+def _phone_secrets(tree: Path) -> list[Path]:
+    """The whole folder where that can be done, since an editor's backup holds the topic too."""
+    file, folder = user_settings_path().resolve(), config_folder().resolve()
+    if any(needed.resolve().is_relative_to(folder) for needed in (tree, Path.home())):
+        return [file]
+    if file.parent == folder:
+        return [folder]
+    return [folder, file]  # It is a link, as into a folder of dotfiles.
 
 
 def confinement(
@@ -104,7 +132,7 @@ def confinement(
     if protection.level == "none":
         return Confinement(tree)
     read_only = tuple(_protected(settings, tree, belongings.at_risk_in_a_stash(folder)))[:_MOST_MOUNTS]
-    hidden = _hidden_from_laps(settings, folder)
+    hidden = _hidden_from_laps(settings, tree, folder)
     return Confinement(
         tree,
         hidden=hidden,

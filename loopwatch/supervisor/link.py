@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
 from loopwatch.base.errors import BadInput, LoopwatchError
@@ -23,7 +24,7 @@ _NOT_KNOWN = (
 )
 
 
-def spawn(folder: RunFolder, *locks: int) -> None:
+def spawn(folder: RunFolder, *locks: int, variables: Mapping[str, str] | None = None) -> None:
     """Starts a supervisor, and hands it the run's lock and, at a first start, the tree's.
 
     So neither is ever seen free.
@@ -35,7 +36,7 @@ def spawn(folder: RunFolder, *locks: int) -> None:
             stdout=log,
             stderr=log,
             cwd=Path(__file__).parents[2],  # Never the work tree, whose modules could stand in for ours.
-            env=os.environ | terminal_env(),
+            env={**(variables or os.environ), **terminal_env()},
             pass_fds=locks,
             start_new_session=True,
             check=False,
@@ -48,8 +49,12 @@ def deliver(
     who: str,
     escalation: int | None = None,
     request_id: str | None = None,
+    variables: Mapping[str, str] | None = None,
 ) -> RequestGranted | RequestRefused:
-    """A request whose id the journal has answered already gets that answer again, and changes nothing."""
+    """A request whose id the journal has answered already gets that answer again, and changes nothing.
+
+    A supervisor that has to be started gets `variables`, or else those of this process.
+    """
     if request_id is not None and not re.fullmatch(r"\w[\w-]{7,79}", request_id, re.ASCII):
         raise BadInput("A request's id must be 8 to 80 letters, digits and dashes.")
     request = Request(request_id or f"{time.time_ns()}-{os.urandom(4).hex()}", who, command, escalation)
@@ -58,7 +63,7 @@ def deliver(
         return earlier
     try:
         requests.post(folder, request)
-        return _await_answer(folder, search, request)
+        return _await_answer(folder, search, request, variables)
     except OSError as error:
         raise LoopwatchError(
             f"Cannot write to {folder.path}: {error.strerror}. Nothing was changed."
@@ -78,7 +83,7 @@ def _answer_among(events: list[Event], request: Request) -> RequestGranted | Req
 
 
 def _await_answer(
-    folder: RunFolder, search: journal.JournalSearch, request: Request
+    folder: RunFolder, search: journal.JournalSearch, request: Request, variables: Mapping[str, str] | None
 ) -> RequestGranted | RequestRefused:
     deadline = time.monotonic() + ANSWER_SECONDS
     starts = 0
@@ -93,7 +98,7 @@ def _await_answer(
             if lock is not None:
                 if (starts := starts + 1) > _MOST_STARTS:
                     break
-                spawn(folder, lock)
+                spawn(folder, lock, variables=variables)
         finally:
             if lock is not None:
                 os.close(lock)

@@ -47,7 +47,7 @@ def attach_to(target: int | Path, wishes: AttachOptions, *, patient: bool = True
     ours = only_loop(load_loops(tree, file, _with_agent(wishes.flags, loop), ours=False))
     dropped = listed(switched_off(ours.settings), 8)
     notes = (f"Not applied to a loop that loopwatch did not start: {dropped}.",) if dropped else ()
-    ours = replace(ours, settings=fitted(ours.settings, loop, str(tree)), notes=notes)
+    ours = replace(ours, settings=fitted(ours.settings, loop, str(tree)), notes=(*ours.notes, *notes))
     return start(Loops([ours]), "attached", theirs=loop, hold=wishes.hold)[0]
 
 

@@ -21,7 +21,9 @@ from loopwatch.base import units
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.base.text import one_line
 from loopwatch.client.local.loops import load_loops
+from loopwatch.client.local.phone_check import phone_findings
 from loopwatch.config.settings_reader import DEFAULT_COST
+from loopwatch.config.user_settings import phone_may_be_set_up
 from loopwatch.core.model.settings import AGENT_NAMES, SETTINGS_FILE, Agent, Notify, Settings
 from loopwatch.gate.preflight import missing_program
 from loopwatch.process import sandbox, system
@@ -215,7 +217,7 @@ def _alerts(visit: DoctorContext) -> Iterator[HealthCheck]:
             log = RunFolder(Path(scratch))
             deliver(trial_notification(notify, log, visit.folder, visit.env, time.time()))
             results += sorted(deliveries.deliveries(log), key=lambda each: each.to)
-    if not results:
+    if not results and not phone_may_be_set_up():
         fix = f"Set `notify` in {SETTINGS_FILE} to a command or a URL."
         yield HealthCheck("alert", "problem", "There is no desktop and no notifier, so none was sent.", fix)
     yield from map(_delivery, results)
@@ -234,6 +236,10 @@ def _delivery(delivery: deliveries.Delivery) -> HealthCheck:
     return HealthCheck("alert", "problem", f"Not sent to {delivery.to}: {why}.", fix)
 
 
+def _phone(visit: DoctorContext) -> Iterator[HealthCheck]:
+    return phone_findings(send_alert=visit.send_alert)
+
+
 CHECKS: tuple[Callable[[DoctorContext], Iterator[HealthCheck]], ...] = (
     _git,
     _settings,
@@ -242,4 +248,5 @@ CHECKS: tuple[Callable[[DoctorContext], Iterator[HealthCheck]], ...] = (
     _overlay,
     _disks,
     _alerts,
+    _phone,
 )

@@ -40,6 +40,7 @@ def digest_of(content: bytes) -> str:
 
 class LocalRun(LiveRun):
     who: str | None = None  # Requests are recorded as theirs. None is the user that this process runs as.
+    variables: dict[str, str] | None = None  # For a supervisor that a request starts. None: this process's.
 
     @cached_property
     def snapshots(self) -> "Snapshots":
@@ -55,7 +56,7 @@ class LocalRun(LiveRun):
 
         refuse_inside_lap(self.folder.home)
         self.refuse_inside_external_lap()
-        answer = deliver(self.folder, command, self.who or _who(), escalation, request_id)
+        answer = deliver(self.folder, command, self.who or _who(), escalation, request_id, self.variables)
         if isinstance(answer, RequestRefused):
             if answer.conditions_changed:
                 raise ConditionsChanged(answer.why)

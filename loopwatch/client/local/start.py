@@ -18,6 +18,7 @@ from loopwatch.client.local.handle import LocalRun, refuse_inside_lap
 from loopwatch.client.local.loops import Loop, Loops
 from loopwatch.client.local.removal import remove_run
 from loopwatch.client.local.seed import fill_worktree
+from loopwatch.config.user_settings import USER_SETTINGS_FILE, phone_may_be_set_up
 from loopwatch.core.model.events import FORMAT, RunCreated
 from loopwatch.core.model.external_loop import UNCONFINED, ExternalLoop
 from loopwatch.core.model.graph import Graph
@@ -64,6 +65,11 @@ def inspect(settings: Settings, tree: Path, path: str | None = None, *, ours: bo
         )
     own_sandbox = any(each.own_sandbox for each in facts)
     protection = choose_protection(settings, tree, own_sandbox) if ours else UNCONFINED
+    if protection.level == "none" and phone_may_be_set_up():
+        warnings.append(
+            f"With no sandbox, the agent could read your phone's topic in {USER_SETTINGS_FILE}, and press "
+            "the buttons of your alerts in your place."
+        )
     return Inspection(facts[0], protection, warnings)
 
 

@@ -47,7 +47,7 @@ def prepare(run: Run, changes: Mapping[str, Any], file: Path | None = None) -> L
     # The new run takes the tree as it finds it for its baseline.
     notes = [f"Taken over from run {run.id}."]
     notes += [f"Before that: {explain.violation(each)}." for each in run.open_violations[:5]]
-    return Loops([replace(loop, notes=tuple(notes))])
+    return Loops([replace(loop, notes=(*notes, *loop.notes))])
 
 
 def _given(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -22,6 +22,7 @@ from loopwatch.process import system
 from loopwatch.store.folder import RunFolder
 from loopwatch.store.run_secrets import secrets_of
 from loopwatch.supervisor.notify import deliveries
+from loopwatch.supervisor.notify.phone import summon_listener
 from loopwatch.supervisor.notify.terminal import TERMINAL_VARIABLE
 from loopwatch.views.alerts import Alert, alert_for
 
@@ -47,6 +48,7 @@ def announce(folder: RunFolder, run: Run, event: Event, env: Mapping[str, str]) 
     The bell rings only if `env` has what `notify_terminal.terminal_env()` gave the starting command.
     """
     _senders[:] = [sender for sender in _senders if sender.poll() is None]
+    summon_listener(folder, event)
     alert = alert_for(run, event)
     if alert is None:
         return

@@ -1,0 +1,132 @@
+"""`loopwatch phone`."""
+
+import dataclasses
+import sys
+import time
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from loopwatch.base.errors import BadInput, LoopwatchError
+from loopwatch.cli.common import has_terminal, host, refuse_if_read_only
+from loopwatch.cli.output import in_colour, say
+
+if TYPE_CHECKING:
+    from loopwatch.client.ntfy import NtfyAccess
+    from loopwatch.client.phone_files import PhoneFiles
+    from loopwatch.config.user_settings import PhoneSettings
+
+_WAIT_SECONDS = 300
+_WHICH_SERVER = (
+    "Alerts pass through an ntfy server, which sees your goals and what your agents say. "
+    "Use your own, or the free public one, https://ntfy.sh."
+)
+
+
+def phone(
+    server: Annotated[
+        str | None, typer.Option(metavar="URL", help="The ntfy server: your own, or https://ntfy.sh.")
+    ] = None,
+    token: Annotated[str | None, typer.Option(help="For a server with access control.")] = None,
+    wait: Annotated[bool, typer.Option(help="At a terminal, wait for the test alert's tap.")] = True,
+) -> None:
+    """Set up alerts that you can answer from your phone, or test them again."""
+    from loopwatch.client.calls.phone import CheckPhoneSetUp
+    from loopwatch.client.ntfy import Ntfy, NtfyFailed
+    from loopwatch.client.phone_files import PhoneFiles
+    from loopwatch.config.user_settings import load_user_settings, user_settings_path
+    from loopwatch.phone import setting_up, trial
+
+    refuse_if_read_only()
+    machine = host()
+    if machine.name:
+        raise BadInput(f"Each machine has its own topic. Run `loopwatch phone` in a shell on {machine.name}.")
+    cautions = machine.ask(CheckPhoneSetUp())
+    path, known = user_settings_path(), load_user_settings().phone
+    if known and (token not in (None, known.token) or (server or known.server).rstrip("/") != known.server):
+        raise BadInput(f"A phone is set up already. Edit [phone] in {path}, or delete it and run this again.")
+    settings = known or setting_up.new_phone(server or _ask_for_server(), token)
+    files = PhoneFiles()
+    try:
+        settings, access = _with_access(settings, may_ask=known is None)
+        ntfy = Ntfy(settings)
+        is_open = ntfy.is_open_to_all()
+        if known is None:
+            setting_up.save_phone(settings)
+        trial.send_trial(ntfy, access, files)
+    except NtfyFailed as failure:
+        advice = "Check the address, and that the server is running."
+        if failure.is_denial:
+            advice = "It needs a token whose user may read and write the topic: see docs/phone.md."
+        raise LoopwatchError(f"No test alert was sent to {settings.server}: {failure}. {advice}") from None
+
+    say("In the ntfy app, subscribe to this topic. Scan the code, or type it:")
+    _draw(setting_up.qr_lines(settings.url))
+    say((settings.url, "bold"))
+    say(f"It is kept in {path}.")
+    for caution in (_who_can_read(settings, access, is_open), *cautions):
+        say()
+        say((caution, "warn"))
+    say()
+    say("A test alert was sent. Tap its button, and the phone will get a confirmation.")
+    if wait and has_terminal():
+        _await_tap(files)
+
+
+def _ask_for_server() -> str:
+    """No server is assumed: what goes to a third party is the person's choice."""
+    if not has_terminal():
+        raise BadInput(f"{_WHICH_SERVER} Name it with --server.")
+    say(_WHICH_SERVER)
+    return str(typer.prompt("Server"))
+
+
+def _with_access(settings: "PhoneSettings", *, may_ask: bool) -> "tuple[PhoneSettings, NtfyAccess]":
+    from loopwatch.client.ntfy import Ntfy, NtfyFailed
+    from loopwatch.config.user_settings import read_token
+
+    try:
+        return settings, Ntfy(settings).find_access()
+    except NtfyFailed as failure:
+        if not (failure.is_denial and may_ask and settings.token is None and has_terminal()):
+            raise
+    token = read_token(typer.prompt("That server has access rules. Your token", hide_input=True))
+    return _with_access(dataclasses.replace(settings, token=token), may_ask=False)
+
+
+def _draw(lines: list[str]) -> None:
+    if "utf" not in (sys.stdout.encoding or "").lower():
+        return
+    for line in lines:
+        # White on black whatever the theme, since not every camera reads a code with its colours swapped.
+        print(f"\x1b[97;40m{line}\x1b[0m" if in_colour() else line)
+
+
+def _who_can_read(settings: "PhoneSettings", access: "NtfyAccess", is_open: bool) -> str:
+    if is_open:
+        words = (
+            "This topic is public: anyone who knows its name can read your alerts, press their buttons and "
+            "send your agents messages. Keep it as secret as a password."
+        )
+    else:
+        words = "Only those whom the server lets read this topic can see your alerts and press their buttons."
+    words += " Whoever runs the server can too."
+    if access.buttons_need_token:
+        words += " Each button carries your token."
+    if settings.server.startswith("http://"):
+        words += " With http://, nothing is encrypted on the way."
+    return words
+
+
+def _await_tap(files: "PhoneFiles") -> None:
+    say(("Waiting for the tap. Ctrl+C leaves it for later.", "dim"))
+    deadline = time.monotonic() + _WAIT_SECONDS
+    try:
+        while files.open_trial() and time.monotonic() < deadline:
+            time.sleep(0.2)
+    except KeyboardInterrupt:
+        say()
+    if files.open_trial():
+        say("No tap has arrived. The phone is set up all the same, and `loopwatch phone` tests it again.")
+    else:
+        say(("✓", "good"), " Your tap arrived. You can answer from the phone.")

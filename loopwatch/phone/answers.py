@@ -1,0 +1,197 @@
+"""Turns what comes from the phone into requests, and says what became of each.
+
+A tap is first written down as an errand, with its request's id, and its code is marked as used in the same
+write. A listener that dies after that sends the same request again, which a run applies only once. One that
+dies before it hears the tap again from the server. A message that holds no known code gets no word, so that
+nobody can use up the day's messages by guessing.
+"""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from loopwatch.base.errors import LoopwatchError
+from loopwatch.base.secrets import mask
+from loopwatch.base.text import listed, one_line, safe
+from loopwatch.client.calls.phone import SendUnattended
+from loopwatch.client.calls.runs import SendRequest
+from loopwatch.client.errors import ConditionsChanged, NoAnswer
+from loopwatch.client.ntfy import NtfyEvent
+from loopwatch.client.run_client import new_request_id
+from loopwatch.core.model import commands
+from loopwatch.core.state.run import ENDED, Run
+from loopwatch.phone import codes
+from loopwatch.phone.desk import Desk
+from loopwatch.phone.ledger import Errand, Grant, Outgoing, alert_message, sequence_of
+from loopwatch.views.phone_alert import buttons_after_a_reply, occasion_of, run_title
+
+LONGEST_TYPED = 1000
+MOST_TYPED_A_DAY = 40
+
+
+def hear(desk: Desk, event: NtfyEvent, runs: Sequence[Run], now: float) -> None:
+    if event.id in desk.ledger.heard:
+        return
+    text = event.message.strip()
+    if codes.is_code(text):
+        if grant := desk.ledger.grants.get(codes.hashed(text)):
+            _hear_tap(desk, event, grant)
+    elif _was_typed(desk, event):
+        _hear_typed(desk, event, runs, now)
+
+
+def run_errands(desk: Desk, now: float) -> None:
+    while desk.ledger.errands:
+        desk.save()
+        errand = desk.ledger.errands[0]
+        refusal = _carry_out(desk, errand)
+        if errand.occasion is None:
+            _report_message(desk, errand, refusal, now)
+        else:
+            _report_tap(desk, errand, errand.occasion, refusal)
+        del desk.ledger.errands[0]
+    desk.save()
+
+
+def _hear_tap(desk: Desk, event: NtfyEvent, grant: Grant) -> None:
+    if grant.replay_refused:
+        return
+    desk.ledger.hear(event.id)
+    if grant.used:
+        grant.replay_refused = True
+        _say(desk, event, f"Not done again: {grant.label}", "That button was already used. Each works once.")
+        return
+    grant.used = True
+    request = SendRequest(grant.run, new_request_id(), grant.command, grant.escalation)
+    desk.ledger.errands.append(Errand(request, grant.occasion, grant.label))
+
+
+def _was_typed(desk: Desk, event: NtfyEvent) -> bool:
+    """A program that shares the topic, as loopwatch itself does, gives its messages a title or a tag."""
+    if event.topic != desk.phone.topic or event.time < (desk.ledger.typed_from or 0):
+        return False
+    if event.title or event.tags or event.attachment or event.encoding:
+        return False
+    return bool(safe(event.message).strip()) and not codes.holds_a_code(event.message)
+
+
+def _hear_typed(desk: Desk, event: NtfyEvent, runs: Sequence[Run], now: float) -> None:
+    ledger = desk.ledger
+    ledger.typed_at = [at for at in ledger.typed_at if now - at < 24 * 3600]
+    if len(ledger.typed_at) > MOST_TYPED_A_DAY:
+        return
+    ledger.hear(event.id)
+    ledger.typed_at.append(now)
+    found, text = _addressed([run for run in runs if run.status not in ENDED], safe(event.message).strip())
+    if len(ledger.typed_at) > MOST_TYPED_A_DAY:
+        why = f"Only {MOST_TYPED_A_DAY} typed messages a day are taken. Buttons still work."
+    elif len(text) > LONGEST_TYPED:
+        why = f"It is longer than {LONGEST_TYPED} characters. Send a shorter one."
+    elif not found:
+        why = f"No loop on {desk.machine} is at work or waiting."
+    elif len(found) > 1:
+        names = [run.name for run in found]
+        if len(set(names)) < len(names):
+            names = [run.id for run in found]
+        why = f'It could be for {listed(names, 6)}. Start it with one of those, as in "{names[0]}: ...".'
+    else:
+        ledger.errands.append(Errand(SendRequest(found[0].id, new_request_id(), commands.Message(text))))
+        return
+    _say(desk, event, "Your message was not passed on", why)
+
+
+def _addressed(runs: list[Run], text: str) -> tuple[list[Run], str]:
+    """Gives the runs that a text may be for, and the text without the name that it may start with."""
+    name, _, rest = text.partition(":")
+    named = [run for run in runs if name.strip().casefold() in (run.name.casefold(), run.id)]
+    if named and rest.strip():
+        runs, text = named, rest.strip()
+    waiting = [run for run in runs if run.status == "waiting"]
+    return waiting or runs, text
+
+
+def _say(desk: Desk, event: NtfyEvent, title: str, body: str) -> None:
+    desk.ledger.post(Outgoing(f"re-{codes.hashed(event.id)[:16]}", title, body, "normal"))
+
+
+def _carry_out(desk: Desk, errand: Errand) -> str | None:
+    """Gives the reason if it was not done."""
+    request = errand.request
+    run = desk.run_now(request.run)
+    if run is None:
+        return "That run has been removed, or cannot be read."
+    if _was_granted(run, request):
+        return None
+    if errand.occasion not in (None, occasion_of(run)):
+        return _why_stale(run, request)
+    if isinstance(request.command, commands.Approve) and not desk.phone.approve:
+        return "Approving from the phone has been turned off in config.toml."
+    try:
+        desk.host.ask(SendUnattended(request))
+    except ConditionsChanged as changed:
+        difference = str(changed).replace("this shell", "the phone's listener")
+        return f"{difference} Put that right, or answer on {desk.machine}."
+    except NoAnswer:
+        raise  # It may yet be applied, so the errand stays, and is sent again.
+    except LoopwatchError as refusal:
+        return str(refusal)
+    return None
+
+
+def _was_granted(run: Run, request: SendRequest) -> bool:
+    return any(answer.request.id == request.request_id for answer in run.answers)
+
+
+def _why_stale(run: Run, request: SendRequest) -> str:
+    earlier = [answer.request for answer in run.answers if answer.request.escalation == request.escalation]
+    if earlier and request.escalation is not None:
+        return f"That alert was already answered by {earlier[-1].who}. The run is now {run.status}."
+    return f"That alert is out of date. The run is now {run.status}."
+
+
+def _report_tap(desk: Desk, errand: Errand, occasion: str, refusal: str | None) -> None:
+    ledger, run_id = desk.ledger, errand.request.run
+    run = desk.run_now(run_id)
+    subject = run_title(run, desk.machine) if run else f"Run {run_id}"
+    sequence = sequence_of(run_id, occasion)
+    if refusal is None:
+        body = f'"{errand.label}" was applied. {_what_follows(errand.request.command, run)}'
+        ledger.post(Outgoing(sequence, f"{subject}: got it", body, "normal"))
+        if ledger.is_current(run_id, occasion):
+            ledger.told[run_id].showing = False
+        return
+    title, body = f"{subject}: refused", f'"{errand.label}" was not done. {one_line(mask(refusal), 500)}'
+    alert = desk.alert_now(run_id)
+    if alert and alert.occasion == occasion:
+        # The run still waits, and that code is spent, so the alert comes again with new buttons.
+        ledger.post(replace(alert_message(alert), title=title, body=f"{body}\n\n{alert.body}"))
+    else:
+        ledger.post(Outgoing(f"re-{errand.request.request_id}", title, body, "normal"))
+
+
+def _what_follows(command: commands.Command, run: Run | None) -> str:
+    if isinstance(command, commands.Stop):
+        return "The run is stopped, and its work is kept."
+    if run is None:
+        return "The run has since been removed."
+    if run.status == "running":
+        return "The loop goes on."
+    return f"The run is now {run.status}."
+
+
+def _report_message(desk: Desk, errand: Errand, refusal: str | None, now: float) -> None:
+    request = errand.request
+    assert isinstance(request.command, commands.Message)
+    run = desk.run_now(request.run)
+    subject = run_title(run, desk.machine) if run else f"Run {request.run}"
+    sequence = f"re-{request.request_id}"
+    if refusal or run is None:
+        why = one_line(mask(refusal or "That run has been removed."), 500)
+        desk.ledger.post(Outgoing(sequence, f"{subject}: message refused", why, "normal"))
+        return
+    body = f"The agent gets this in its next lap: {one_line(mask(request.command.text), 300)}"
+    word = Outgoing(sequence, f"{subject}: message kept", body, "normal")
+    if alert := desk.alert_now(run.id):
+        word.about, word.buttons = alert, buttons_after_a_reply(run, alert, request.command.text, now)
+        word.body += "\n\nThe run goes on only when you tap a button."
+    desk.ledger.post(word)

@@ -1,0 +1,46 @@
+"""What every part of the listener works with: the host, the person's settings and the ledger."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import msgspec
+
+from loopwatch.base.errors import LoopwatchError
+from loopwatch.client.calls.phone import ComposeAlert
+from loopwatch.client.calls.runs import ReadRun
+from loopwatch.client.errors import NoSuchRun
+from loopwatch.client.host import Host
+from loopwatch.client.run_client import RunClient
+from loopwatch.config.user_settings import PhoneSettings
+from loopwatch.core.state.run import Run
+from loopwatch.phone.ledger import Ledger
+from loopwatch.views.phone_alert import PhoneAlert
+
+
+@dataclass
+class Desk:
+    host: Host
+    phone: PhoneSettings
+    machine: str
+    ledger: Ledger
+    write: Callable[[bytes], None]
+    _saved: bytes = b""
+
+    def save(self) -> None:
+        content = msgspec.json.encode(self.ledger)
+        if content != self._saved:
+            self.write(content)
+            self._saved = content
+
+    def alert_now(self, run_id: str) -> PhoneAlert | None:
+        """It is read afresh, since the listener's own view of a run may be a moment behind."""
+        try:
+            return self.host.ask(ComposeAlert(run_id, self.machine, self.phone.approve))
+        except NoSuchRun:
+            return None
+
+    def run_now(self, run_id: str) -> Run | None:
+        try:
+            return RunClient(self.host, self.host.ask(ReadRun(run_id))).run
+        except LoopwatchError:
+            return None

@@ -1,0 +1,238 @@
+"""The one process of a home folder that talks to the phone.
+
+    the host's runs ──thread──▶ ┐                ┌─▶ answers: taps and typed text become requests
+                                ├─▶ main thread ─┼─▶ news: alerts are posted, held and cleared
+    the ntfy stream ──thread──▶ ┘                └─▶ sending, silence: to the server
+
+Only the main thread touches the ledger. A supervisor starts a listener, and so does any command that finds it
+dead. It leaves when no run is at work or can be answered, and nothing is left to send.
+"""
+
+import contextlib
+import os
+import queue
+import sys
+import threading
+import time
+
+from loopwatch.base.errors import BadInput, LoopwatchError
+from loopwatch.client.board import Board
+from loopwatch.client.calls import LONGEST_WAIT_SECONDS
+from loopwatch.client.calls.phone import KeepVariables
+from loopwatch.client.calls.watching import ReadChanges
+from loopwatch.client.ntfy import Ntfy, NtfyAccess, NtfyEvent, NtfyFailed, machine_name
+from loopwatch.client.phone_files import PhoneFiles
+from loopwatch.client.phone_host import open_for_phone
+from loopwatch.config.user_settings import PhoneSettings, load_user_settings
+from loopwatch.core.state.run import ENDED, Run
+from loopwatch.phone import answers, codes, news, silence
+from loopwatch.phone.desk import Desk
+from loopwatch.phone.ledger import Outgoing, read_ledger
+from loopwatch.phone.sending import Patience, Sender
+from loopwatch.phone.trial import TRIAL_SEQUENCE
+
+_TICK_SECONDS = 1.0
+_OVERLAP_SECONDS = 120  # The stream is read again from a little before where it was left.
+_GIVE_UP_SECONDS = 3600  # With no run left, what cannot be sent by then waits for the next listener.
+_MOST_WAITING_EVENTS = 100
+
+
+def listen(lock: int) -> None:
+    """Gives up the lock before it returns."""
+    files = PhoneFiles()
+    files.note_listener()
+    try:
+        phone = load_user_settings().phone
+    except BadInput as error:
+        _log(str(error))
+        return  # A listener is still wanted, and the first command after the file is mended starts one.
+    if phone is None:
+        files.wanted.unlink(missing_ok=True)
+        return
+    listener = Listener(files, phone)
+    try:
+        listener.work()
+    finally:
+        listener.close()
+    os.close(lock)
+    # A supervisor that wanted a listener during the last look found the lock held, and counts on this one.
+    files.revive_listener()
+
+
+class Listener:
+    def __init__(self, files: PhoneFiles, phone: PhoneSettings) -> None:
+        self._files, self._ntfy = files, Ntfy(phone)
+        self._host = open_for_phone()
+        ledger = read_ledger(files.read_ledger(), codes.hashed(phone.url), time.time())
+        self._desk = Desk(self._host, phone, machine_name(), ledger, files.write_ledger)
+        self._sender, self._patience = Sender(self._desk, self._ntfy), Patience()
+        self._access: NtfyAccess | None = None
+        self._board = Board.read(self._host)
+        self._events: queue.Queue[NtfyEvent] = queue.Queue(_MOST_WAITING_EVENTS)
+        self._woken, self._closed = threading.Event(), threading.Event()
+        self._follower = threading.Thread(target=self._follow_runs, daemon=True)
+        self._needed_at = time.monotonic()
+        self._last_trouble = ""
+
+    def work(self) -> None:
+        self._follower.start()
+        while self._files.lock.exists() and self._follower.is_alive() and self._settings_hold():
+            self._woken.clear()
+            try:
+                self._step()
+                if self._may_leave():
+                    return
+            except (LoopwatchError, OSError) as error:  # A full disk, or a run that cannot be read just now.
+                self._complain(str(error))
+            self._woken.wait(_TICK_SECONDS)
+
+    def close(self) -> None:
+        self._closed.set()
+        self._host.close()
+
+    @property
+    def _runs(self) -> list[Run]:
+        return [client.run for client in self._board.clients]
+
+    def _step(self) -> None:
+        while not self._events.empty():
+            self._take(self._events.get())
+        answers.run_errands(self._desk, time.time())
+        runs = self._runs
+        news.catch_up(self._desk, runs, time.time())
+        self._desk.save()
+        if self._patience.seconds_left:
+            return
+        try:
+            access = self._access or self._connect()
+            self._sender.send_all(access)
+            silence.keep_pushed_back(self._desk, self._ntfy, access, runs, time.time())
+        except NtfyFailed as failure:
+            self._patience.note(failure)
+            self._sender.note_failure(failure)
+            self._complain(f"Nothing could be sent: {failure}.")
+        else:
+            self._patience.reset()
+        self._desk.save()
+
+    def _take(self, event: NtfyEvent) -> None:
+        ledger = self._desk.ledger
+        if event.event == "open":
+            self._patience.reset()
+        elif event.event == "keepalive":
+            # Only this says that nothing earlier is still to come.
+            if event.time - (ledger.read_until or 0) > 5 * _OVERLAP_SECONDS:
+                ledger.read_until = event.time
+        elif event.event != "message":
+            return
+        elif codes.hashed(event.message.strip()) == self._files.open_trial():
+            title = f"loopwatch on {self._desk.machine}: it works"
+            ledger.post(
+                Outgoing(TRIAL_SEQUENCE, title, "Your tap arrived. You can answer from here.", "normal")
+            )
+            self._desk.save()
+            self._files.end_trial()
+        else:
+            answers.hear(self._desk, event, self._runs, time.time())
+
+    def _connect(self) -> NtfyAccess:
+        access, ledger = self._ntfy.find_access(), self._desk.ledger
+        if ledger.read_until is None:
+            ledger.read_until = access.server_time
+        if ledger.typed_from is None:
+            ledger.typed_from = access.server_time
+        self._access = access
+        threading.Thread(target=self._follow_stream, args=(access,), daemon=True).start()
+        return access
+
+    def _follow_stream(self, access: NtfyAccess) -> None:
+        patience = Patience()
+        while not self._closed.wait(patience.seconds_left):
+            began = time.monotonic()
+            failure = NtfyFailed("the server closed the connection")
+            since = max(1, (self._desk.ledger.read_until or 0) - _OVERLAP_SECONDS)
+            try:
+                for event in self._ntfy.stream(access, since):
+                    self._events.put(event)
+                    self._woken.set()
+            except NtfyFailed as error:
+                failure = error
+            if time.monotonic() - began > 5:
+                patience.reset()
+            patience.note(failure)
+
+    def _follow_runs(self) -> None:
+        supervisors: dict[str, int | None] = {}
+        while not self._closed.is_set():
+            for run in self._runs:
+                if run.status in ("running", "blocked") and supervisors.get(run.id) != run.pid:
+                    supervisors[run.id] = run.pid
+                    with contextlib.suppress(LoopwatchError):
+                        self._host.ask(KeepVariables(run.id))
+            try:
+                changes = self._host.ask(ReadChanges(self._board.revision, LONGEST_WAIT_SECONDS))
+            except (LoopwatchError, OSError) as error:
+                self._complain(str(error))
+                self._closed.wait(LONGEST_WAIT_SECONDS)
+                continue
+            self._board.take(changes)
+            if changes.gone or any(state.value for state in changes.runs):
+                self._woken.set()
+
+    def _settings_hold(self) -> bool:
+        """With another topic or token, this listener gives way to a new one."""
+        old = self._desk.phone
+        try:
+            new = load_user_settings().phone
+        except BadInput:
+            return True  # It may be half edited.
+        if new and (new.url, new.token) == (old.url, old.token):
+            self._desk.phone = new
+            return True
+        if self._access:
+            with contextlib.suppress(NtfyFailed):
+                silence.keep_pushed_back(self._desk, self._ntfy, self._access, [], time.time())
+                self._desk.save()
+        return False
+
+    def _may_leave(self) -> bool:
+        if self._is_needed(self._runs):
+            self._needed_at = time.monotonic()
+            return False
+        ledger = self._desk.ledger
+        has_unsent = bool(ledger.outbox) or ledger.silence_alert_at is not None
+        if has_unsent and time.monotonic() - self._needed_at < _GIVE_UP_SECONDS:
+            return False
+        # Whoever wants a listener from here on leaves that file again, so one more look misses nothing.
+        self._files.wanted.unlink(missing_ok=True)
+        with contextlib.closing(open_for_phone()) as fresh:
+            runs = [client.run for client in Board.read(fresh).clients]
+        if self._is_needed(runs) or self._has_news(runs):
+            self._files.summon_listener()
+            return False
+        ledger.typed_from = None
+        self._desk.save()
+        return True
+
+    def _has_news(self, runs: list[Run]) -> bool:
+        before = list(self._desk.ledger.outbox)
+        news.catch_up(self._desk, runs, time.time())
+        return self._desk.ledger.outbox != before or self._is_needed(runs)
+
+    def _is_needed(self, runs: list[Run]) -> bool:
+        ledger = self._desk.ledger
+        if any(run.status not in (*ENDED, "queued") for run in runs):
+            return True
+        return bool(
+            ledger.errands or self._files.open_trial() or any(told.held for told in ledger.told.values())
+        )
+
+    def _complain(self, trouble: str) -> None:
+        if trouble != self._last_trouble:
+            self._last_trouble = trouble
+            _log(trouble)
+
+
+def _log(text: str) -> None:
+    with contextlib.suppress(OSError):
+        print(time.strftime("%Y-%m-%d %H:%M:%S"), text, file=sys.stderr, flush=True)

@@ -1,0 +1,56 @@
+"""Chooses a topic, writes it into config.toml, and draws it as a QR code."""
+
+import json
+import secrets
+
+from loopwatch.base.errors import BadInput
+from loopwatch.base.text import decode
+from loopwatch.client.phone_files import save_privately
+from loopwatch.config.user_settings import (
+    PhoneSettings,
+    read_token,
+    read_topic_url,
+    read_user_settings,
+    user_settings_path,
+)
+
+_BLOCKS = {(False, False): " ", (True, False): "▀", (False, True): "▄", (True, True): "█"}
+
+
+def new_phone(server: str, token: str | None) -> PhoneSettings:
+    if "://" not in server:
+        server = f"https://{server.strip()}"
+    topic = f"loopwatch-{secrets.token_hex(16)}"
+    try:
+        server, topic = read_topic_url(f"{server.strip().rstrip('/')}/{topic}")
+    except BadInput:
+        raise BadInput('Give the server\'s address alone, as in "https://ntfy.example.org".') from None
+    try:
+        return PhoneSettings(server, topic, read_token(token) if token is not None else None)
+    except BadInput as error:
+        raise BadInput(f"--token: {error}") from None
+
+
+def save_phone(phone: PhoneSettings) -> None:
+    """The table is added at the end, so all that the person wrote stays as it was."""
+    path = user_settings_path()
+    content = decode(path.read_bytes()) if path.exists() else ""
+    if content.strip():
+        content = content.rstrip("\n") + "\n\n"
+    content += f"[phone]\nurl = {json.dumps(phone.url)}\n"
+    if phone.token:
+        content += f"token = {json.dumps(phone.token)}\n"
+    content += "# approve = true  # Without it, the phone can retry, answer and stop.\n"
+    read_user_settings(content, str(path))
+    save_privately(path, content.encode())
+
+
+def qr_lines(text: str) -> list[str]:
+    """Each character is two modules tall. The light ones are drawn, as suits a dark terminal."""
+    import segno
+
+    code = segno.make(text, error="l", micro=False)
+    rows = [[not dark for dark in row] for row in code.matrix_iter(border=2)]
+    rows.append([False] * len(rows[0]))  # Their number is odd.
+    pairs = zip(rows[::2], rows[1::2], strict=True)
+    return ["".join(_BLOCKS[cell] for cell in zip(upper, lower, strict=True)) for upper, lower in pairs]
