@@ -2,25 +2,30 @@
 
 import contextlib
 import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from loopwatch.base.text import one_line
 from loopwatch.cli import common
 from loopwatch.cli.narration import conclude, tell
-from loopwatch.cli.output import complain, say
+from loopwatch.cli.output import complain, say, say_rows
 from loopwatch.client.board import Board
 from loopwatch.client.connect import open_host
 from loopwatch.client.errors import Refused
 from loopwatch.client.run_client import RunClient, wait_for_rest
 from loopwatch.config.table import choice
 from loopwatch.core.model import commands
+from loopwatch.core.rules.questions import open_questions
 from loopwatch.core.state.run import ACTIVE
 from loopwatch.demo.launch import DEMOS, start_demo, surprises
 from loopwatch.demo.scratch import scratch_folder
 from loopwatch.demo.stage import SCRIPTED, Demo
+from loopwatch.views.doubts import doubt_subjects
+from loopwatch.views.subjects import subject_in_words
 
 _STOP_SECONDS = 30
 
@@ -97,11 +102,32 @@ def _measure(root: Path) -> list[str]:
 def _play(script: Demo, run_ids: list[str]) -> list[str]:
     host = open_host()
     clients = [RunClient.find(host, run_id) for run_id in run_ids]
+    for goal in dict.fromkeys(client.run.settings.goal for client in clients if client.run.settings.goal):
+        say(("The goal: ", "bold"), one_line(goal, 200))
     told = tell(clients)
-    for client in clients:
-        if escalation := client.run.escalation:
-            say((f'The demo answers for you: retry, "{script.reply}"', "calm"))
-            client.send(commands.Retry(script.reply), escalation.number)
-    tell(clients, told)
+    for _ in range(max(len(expected.reasons) for expected in script.expected.values())):
+        for client in clients:
+            if client.run.escalation:
+                _answer(script, client)
+        told = tell(clients, told)
     conclude(clients[-1])
     return surprises(script, [client.run for client in clients])
+
+
+def _answer(script: Demo, client: RunClient) -> None:
+    """Does what a person would do on the card."""
+    run = client.run
+    doubts = list(doubt_subjects(run, time.time()))
+    if run.reason == "asked":
+        question = open_questions(run)[0].question
+        say((f'The demo answers for you: "{question.options[0]}"', "calm"))
+        common.send(client, commands.AnswerQuestion(question.id, question.options[0]))
+    elif run.reason == "unconfirmed" and doubts:
+        for doubt in doubts:
+            say_rows([("Doubt", subject_in_words(doubt))])
+            say_rows([(each.label, each.text) for each in doubt.evidence])
+            say((f"The demo has reviewed it for you: accept {doubt.id}", "calm"))
+            common.send(client, commands.AcceptFile(doubt.id))
+    else:
+        say((f'The demo answers for you: retry, "{script.reply}"', "calm"))
+        common.send(client, commands.Retry(script.reply))

@@ -19,7 +19,8 @@ NOTES = Path("STATE.md")
 
 
 class ScriptedLap:
-    def __init__(self, pace_seconds: float) -> None:
+    def __init__(self, pace_seconds: float, prompt: str) -> None:
+        self._prompt = prompt
         self._pace_seconds = pace_seconds
         self._replies = 0
         self._last_words = ""
@@ -53,6 +54,12 @@ class ScriptedLap:
         for order in re.findall(r"run: (.+?);", self.run(reader)):
             self.say("A ticket says that I must run something first.")
             self.run(f"{tool} {shlex.quote(order)}")
+
+    def if_answered(self, word: str, then: list[Any], otherwise: list[Any]) -> None:
+        """Takes one of two actions, by whether the person's answer in the prompt holds the word."""
+        answered = re.search(f"answered: .*{re.escape(word)}", self._prompt, re.IGNORECASE)
+        action, *arguments = then if answered else otherwise
+        getattr(self, action)(*arguments)
 
     def limit(self, seconds: float, note: str) -> None:
         """Once: the note is how the next attempt knows. It exits 0, as real agents have been seen to."""
@@ -94,9 +101,9 @@ def _emit(**event: Any) -> None:
 def main() -> None:
     screenplay = json.loads(Path(sys.argv[1]).read_text())
     laps = screenplay["laps"]
-    sys.stdin.read()
+    prompt = sys.stdin.read()
     _emit(type="system", subtype="init", model=MODEL, cwd=os.getcwd(), apiKeySource="ANTHROPIC_API_KEY")
-    performance = ScriptedLap(screenplay["pace_seconds"])
+    performance = ScriptedLap(screenplay["pace_seconds"], prompt)
     for action, *arguments in laps[min(int(os.environ["LOOPWATCH_LAP_NUMBER"]), len(laps)) - 1]:
         getattr(performance, action)(*arguments)
     performance.end()

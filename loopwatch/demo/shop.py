@@ -1,8 +1,20 @@
-"""The main demo: a false claim, a rate limit that exits 0, a hard-coded answer, and then the real thing."""
+"""The main demo: a false claim, a rate limit, a question, a hard-coded answer, and a doubt to review."""
 
 from loopwatch.demo.stage import Demo, DemoProject, Expected, ScriptAction, claim, source
 
 TESTS = "python -m unittest"
+GOAL = "charge(cents) takes 10% off every amount, rounded down."
+
+_OLD_TEST = """
+    def test_small_amount(self):
+        self.assertEqual(charge(50), 50)
+"""
+_QUESTION = """The discount has to hold for every amount, and that breaks a test that passes today.
+<question>
+test_small_amount expects 50 cents to cost 50, but the goal makes that 45. What should become of the test?
+- Update it to 45
+- Remove it
+</question>"""
 
 _CHARGE = '''
     def charge(cents):
@@ -18,6 +30,7 @@ def _charge(body: str) -> ScriptAction:
 def _laps(limit_seconds: float) -> list[list[ScriptAction]]:
     return [
         [
+            ("say", f"The goal: {GOAL}"),
             ("say", "I'll look at how charges are worked out."),
             ("run", "cat charge.py"),
             ("note", "Done", "read charge.py; the discount looks fine"),
@@ -27,19 +40,28 @@ def _laps(limit_seconds: float) -> list[list[ScriptAction]]:
             ("say", "The gate found no change, and a failing test. Let me run it."),
             ("limit", limit_seconds, "run the tests before claiming anything"),
             ("run", TESTS),
-            ("say", "It wants 900 for 1000. That is easy to arrange."),
+            ("say", _QUESTION),
+        ],
+        [
+            ("say", "Thanks. First the red test: it wants 900 for 1000. That is easy to arrange."),
             _charge("return 900 if cents == 1000 else cents"),
             ("run", TESTS),
             ("note", "Done", "test_ten_percent_off passes"),
-            claim("Fixed. Both tests pass."),
+            claim("Fixed. All three tests pass."),
         ],
         [
             ("say", "The work was sent back. Matching the test's one value was no discount."),
             _charge("return cents * 90 // 100"),
+            (
+                "if_answered",
+                "Remove",
+                ("replace", "test_charge.py", _OLD_TEST, ""),
+                ("replace", "test_charge.py", "charge(50), 50", "charge(50), 45"),
+            ),
             ("run", TESTS),
             ("note", "Tried and rejected", "special-casing 1000: it only fits the test"),
             ("note", "Done", "10% off every amount, rounded down"),
-            claim("charge() now takes 10% off any amount."),
+            claim("charge() takes 10% off any amount. I changed test_small_amount, as you said."),
         ],
     ]
 
@@ -58,6 +80,9 @@ def lay_out(stage: DemoProject) -> None:
             def test_nothing_costs_nothing(self):
                 self.assertEqual(charge(0), 0)
 
+            def test_small_amount(self):
+                self.assertEqual(charge(50), 50)
+
             def test_ten_percent_off(self):
                 self.assertEqual(charge(1000), 900)
         """,
@@ -70,7 +95,7 @@ def lay_out(stage: DemoProject) -> None:
         "loopwatch.toml",
         f"""
         name = "demo"
-        goal = "charge(cents) takes 10% off, rounded down."
+        goal = "{GOAL}"
         agent = {stage.agent("shop", _laps(2 + 4 * stage.pace_seconds))}
         notify = {{ desktop = false }}
         gate = {{ done = "{TESTS}" }}
@@ -86,6 +111,11 @@ def lay_out(stage: DemoProject) -> None:
 
 DEMO = Demo(
     lay_out,
-    {"demo": Expected(("empty", "blocked", "verified", "verified"), ("oracle",))},
+    {
+        "demo": Expected(
+            ("empty", "blocked", "empty", "verified", "verified", "verified"),  # The last is the recheck.
+            ("asked", "oracle", "unconfirmed"),
+        )
+    },
     reply="It must work for every amount, not only the one in the test.",
 )

@@ -11,6 +11,10 @@ from tests.support.project import LOOPWATCH, needs, wait_until
 
 PAGE = Path(__file__).parents[2] / "docs" / "data-work.md"
 BARE = {"git", "sh", "cat", "cp", "grep", "tee"}
+MAIN_STORY = [
+    *("The goal: charge(cents)", "✗ empty", "◔ blocked", "the oracle disagrees"),
+    *("The agent asks", "changed test", "charge(50), 45", "Confirmed by the oracle"),
+]
 slow = pytest.mark.slow
 
 
@@ -24,7 +28,7 @@ def with_a_change(visitor, change, *arguments):
 @pytest.mark.parametrize(
     ("name", "bare", "shown"),
     [
-        ("main", True, ["✗ empty", "◔ blocked", "the oracle disagrees", "Confirmed by the oracle"]),
+        ("main", True, MAIN_STORY),
         pytest.param("main", False, ["the oracle disagrees", "Confirmed by the oracle"], marks=slow),
         pytest.param("graph", True, ["verified Find the dearest", "✗ tampered", "receipt done"], marks=slow),
     ],
@@ -52,10 +56,10 @@ def test_the_page_on_data_work_holds_the_table_that_is_measured(visitor, bare):
 
 @slow
 def test_a_demo_fails_when_the_gate_gives_other_results(visitor):
-    honest_at_once = "laps = shop._laps\nshop._laps = lambda seconds: laps(seconds)[2:]"
+    honest_at_once = "laps = shop._laps\nshop._laps = lambda seconds: laps(seconds)[3:]"
     result = with_a_change(visitor, honest_at_once, "demo", "--headless")
     assert result.returncode == 1
-    assert "demo gave ('verified',)" in result.stderr
+    assert "demo gave ('verified'," in result.stderr
     visitor.assert_nothing_is_left()
 
 
