@@ -11,6 +11,7 @@ from loopwatch.base.text import count, listed, one_line
 from loopwatch.core import explain_plan
 from loopwatch.core.model import commands
 from loopwatch.core.model.measurement import Baseline, CheckResult, Violation
+from loopwatch.core.model.reasons import REASONS
 from loopwatch.core.rules import blocks, budget, comments, doubts, questions, verdicts
 from loopwatch.core.source_words import words_for
 from loopwatch.core.state.run import Lap, Run
@@ -45,11 +46,9 @@ WITNESSES = {
 
 def status_word(run: Run) -> str:
     """One or two words, for a list."""
-    if run.reason == "unconfirmed":
-        return "ready for review"
-    if run.reason == "oracle":
-        return "refused"
-    return run.reason or run.status
+    if run.reason is None:
+        return run.status
+    return REASONS[run.reason].word or run.reason
 
 
 def headline(run: Run, now: float) -> str:

@@ -20,6 +20,7 @@ from msgspec.structs import replace
 
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.doubts import Doubt
+from loopwatch.core.model.reasons import REASONS
 from loopwatch.core.model.record import Record
 from loopwatch.core.rules import comments, doubts, questions, variables
 from loopwatch.core.rules.variables import VariableChanges
@@ -153,7 +154,7 @@ def _unaccepted(context: RunContext) -> VariableChanges:
     if noted.accepted is not None and not _changes(context, noted.accepted, noted.salt).names:
         return VariableChanges()
     changes = _changes(context, noted.first, noted.salt)
-    if context.run.reason in ("blocked", "broken"):
+    if context.run.reason and REASONS[context.run.reason].outside_cause:
         # A new key is the very answer that such a run waits for.
         return changes.without(variables.of_agents(changes.changed | changes.added))
     return changes

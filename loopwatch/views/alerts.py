@@ -46,8 +46,8 @@ def in_quiet_hours(hours: tuple[int, int] | None, at: float) -> bool:
 
 def _news(run: Run, event: events.Event) -> tuple[AlertKind, str, str] | None:
     match event:
-        case events.Escalated(reason="unconfirmed"):
-            return "review", "ready for review", event.why
+        case events.Escalated() if run.ready_for_review:
+            return "review", explain.status_word(run), event.why
         case events.Escalated():
             return "escalation", f"needs you ({explain.status_word(run)})", event.why
         case (

@@ -12,6 +12,7 @@ from msgspec import Struct
 from loopwatch.base import units
 from loopwatch.base.text import count
 from loopwatch.core.model import commands
+from loopwatch.core.model.reasons import REASONS
 from loopwatch.core.rules import more_budget, permissions
 from loopwatch.core.state.run import Run
 
@@ -94,7 +95,7 @@ def _retry(run: Run, now: float) -> Answer:
     takes_message = run.source.writes_prompt
     if not takes_message:
         does = "let their loop go on"
-    elif run.reason in ("blocked", "broken") or run.preparation.conflicts:
+    elif (run.reason and REASONS[run.reason].outside_cause) or run.preparation.conflicts:
         does = "go on, once the cause is mended"
     elif run.reason == "spent":
         does = "go on, with more budget" if flags else "go on"

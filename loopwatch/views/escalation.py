@@ -12,8 +12,8 @@ from msgspec.structs import replace
 
 from loopwatch.base.text import listed, one_line, safe
 from loopwatch.core import explain
-from loopwatch.core.model.events import Reason
 from loopwatch.core.model.measurement import Violation
+from loopwatch.core.model.reasons import Reason
 from loopwatch.core.rules import items
 from loopwatch.core.rules.question_text import without_the_block
 from loopwatch.core.rules.questions import open_questions
@@ -61,7 +61,7 @@ def card_of(run: Run, now: float) -> EscalationCard | None:
     escalation = run.escalation
     if escalation is None:
         return None
-    calm = escalation.reason == "unconfirmed"
+    calm = run.ready_for_review
     title = "is ready for review" if calm else f"needs you · {explain.status_word(run)}"
     found = _subjects(run, now)
     shown = tuple(_with_answers(run, now, subject) for subject in islice(found, MOST_SUBJECTS))

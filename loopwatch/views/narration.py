@@ -25,7 +25,7 @@ _STATUS_MARKS = {
 
 
 def status_mark(run: Run) -> tuple[str, str]:
-    return ("◆", "calm") if run.reason == "unconfirmed" else _STATUS_MARKS.get(run.status, ("!", "bad"))
+    return ("◆", "calm") if run.ready_for_review else _STATUS_MARKS.get(run.status, ("!", "bad"))
 
 
 def lap_line(run: Run, lap: Lap) -> Line:

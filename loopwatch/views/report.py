@@ -56,7 +56,7 @@ class Report:
 def tone_of(run: Run) -> Tone:
     if run.status == "done":
         return "good"
-    if run.reason == "unconfirmed" or run.status in ("approved", "paused"):
+    if run.ready_for_review or run.status in ("approved", "paused"):
         return "review"
     return "bad" if advice.needs_a_person(run) else "neutral"
 

@@ -20,8 +20,9 @@ from loopwatch.core.model.measurement import (
     Verdict,
 )
 from loopwatch.core.model.notices import Notice
-from loopwatch.core.model.plan import Item, ParkReason, PlanOutline
+from loopwatch.core.model.plan import Item, PlanOutline
 from loopwatch.core.model.questions import Question
+from loopwatch.core.model.reasons import ParkReason, Reason
 from loopwatch.core.model.record import Record
 from loopwatch.core.model.settings import Settings
 from loopwatch.core.model.sources import SourceName
@@ -29,19 +30,6 @@ from loopwatch.core.model.usage import AgentResult
 
 FORMAT = 1
 
-Reason = Literal[
-    "spent",
-    "oracle",
-    "tampered",
-    "drift",
-    "unconfirmed",
-    "regressed",
-    "stuck",
-    "blocked",
-    "broken",
-    "refuted",
-    "asked",
-]
 Cut = Literal[
     "lap_time", "time", "until", "cost", "tokens", "blocked", "finished", "person", "interrupted", "silent"
 ]

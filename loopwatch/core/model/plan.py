@@ -1,11 +1,8 @@
 """A plan as it was read, and its items as they are stored."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from loopwatch.core.model.record import Record
-
-ParkReason = Literal["tampered", "drift", "asked", "stuck"]  # The gravest first.
 
 
 class Item(Record, frozen=True):

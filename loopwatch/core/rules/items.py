@@ -14,7 +14,8 @@ from loopwatch.base.text import listed
 from loopwatch.core.model import commands
 from loopwatch.core.model.events import PlanReading
 from loopwatch.core.model.measurement import Measurement, Verdict
-from loopwatch.core.model.plan import Item, ParkReason, Plan, PlanLine
+from loopwatch.core.model.plan import Item, Plan, PlanLine
+from loopwatch.core.model.reasons import ParkReason
 from loopwatch.core.rules.comments import COMMENTING
 from loopwatch.core.rules.matching import base_id, match
 from loopwatch.core.state.run import Lap, PlanItem, Run

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from loopwatch.base.text import listed
 from loopwatch.core.model import commands
+from loopwatch.core.model.reasons import REASONS
 from loopwatch.core.rules import (
     budget,
     comments,
@@ -22,7 +23,7 @@ from loopwatch.core.rules import (
     verdicts,
     visits,
 )
-from loopwatch.core.state.run import ACCEPTED, ACTIVE, ENDED, REFUSALS, Run
+from loopwatch.core.state.run import ACCEPTED, ACTIVE, ENDED, Run
 
 ANSWERS = (commands.Approve, commands.Retry, commands.Recheck, commands.AcceptFile, commands.RevertFile)
 
@@ -139,7 +140,7 @@ def _refuse_answer(run: Run, command: commands.Command) -> str | None:
             return None
         case _ if run.baseline is None:
             return "The loop has not begun, so there is no work to judge. Retry or stop it."
-        case commands.Approve() if run.reason not in REFUSALS:
+        case commands.Approve() if not (run.reason and REASONS[run.reason].approvable):
             return f"Only a refusal can be approved, and this run is {run.reason}. Retry or stop it."
         case commands.RevertFile() if any(
             command.path in each.parked_for for each in items.parked_items(run)

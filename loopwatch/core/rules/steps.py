@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from loopwatch.core import explain, explain_plan
 from loopwatch.core.model import events
 from loopwatch.core.model.measurement import Measurement, Violation
-from loopwatch.core.model.plan import ParkReason
+from loopwatch.core.model.reasons import REASONS, ParkReason, Reason
 from loopwatch.core.rules import (
     baseline,
     blocks,
@@ -152,7 +152,7 @@ def next_step(run: Run, now: float, elsewhere: float = 0.0) -> Step:
     return halt(run, now, elsewhere) or go_on(run, now)
 
 
-def _escalate(run: Run, now: float, reason: events.Reason, why: str) -> Note:
+def _escalate(run: Run, now: float, reason: Reason, why: str) -> Note:
     if unreadable := explain_plan.unreadable(run.last):
         why = f"{why} {unreadable}"
     return Note(events.Escalated(now, reason, why, run.trees.latest or None))
@@ -250,7 +250,7 @@ def halt(run: Run, now: float, elsewhere: float = 0.0) -> Step | None:
     halting = spent or idle or stalled or dead_end
     if halting and run.last and not run.last.answered and (violations := run.open_violations):
         # There is no lap left in which to tell the agent.
-        kind: events.Reason = "tampered" if any(each.kind == "tampered" for each in violations) else "drift"
+        kind: Reason = "tampered" if any(each.kind == "tampered" for each in violations) else "drift"
         return _escalate(run, now, kind, explain.violation_stands(run))
     hung = run.last is not None and run.last.cut == "silent"  # Another try would take minutes too.
     if run.progress.crashes >= (1 if halting or hung else CRASHES_BEFORE_BROKEN):
@@ -325,9 +325,11 @@ def exit_code(run: Run) -> int:
     """Returns the exit code of a run that has come to rest. One that is still queued is held by another."""
     if run.status in ACCEPTED:
         return 0
-    if run.status != "waiting":
-        return 70 if run.status == "interrupted" and run.bug else 5
-    return {"spent": 1, "stuck": 3, "asked": 3, "blocked": 4, "broken": 4}.get(run.reason or "", 2)
+    if run.status == "waiting" and run.reason:
+        return REASONS[run.reason].exit_code
+    if run.status == "interrupted" and run.bug:
+        return 70
+    return 5
 
 
 def exit_code_of_all(runs: list[Run]) -> int:

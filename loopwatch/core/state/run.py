@@ -8,7 +8,6 @@ from loopwatch.core.model.events import (
     Cut,
     LoopEnded,
     PlanReading,
-    Reason,
     RequestGranted,
     RunCreated,
     Witness,
@@ -26,7 +25,8 @@ from loopwatch.core.model.measurement import (
     Violation,
 )
 from loopwatch.core.model.notices import Notice
-from loopwatch.core.model.plan import Item, ParkReason, PlanOutline
+from loopwatch.core.model.plan import Item, PlanOutline
+from loopwatch.core.model.reasons import REASONS, ParkReason, Reason
 from loopwatch.core.model.settings import Budget, Settings
 from loopwatch.core.model.sources import ABILITIES, SourceAbilities
 from loopwatch.core.model.usage import AgentResult, Block, Usage
@@ -46,7 +46,6 @@ LapPhase = Literal["running", "measuring", "gated", "never_gated"]
 ACTIVE = ("running", "blocked", "paused")  # A supervisor is at work.
 ACCEPTED = ("done", "approved")
 ENDED = (*ACCEPTED, "stopped")
-REFUSALS = ("oracle", "tampered", "drift", "unconfirmed", "regressed", "refuted")
 
 
 @dataclass(slots=True, eq=False)
@@ -478,6 +477,11 @@ class Run:
     @property
     def reason(self) -> Reason | None:
         return self.escalation.reason if self.escalation else None
+
+    @property
+    def ready_for_review(self) -> bool:
+        """Tells whether the run waits with good news, so that nothing shows it as a failure."""
+        return self.reason is not None and REASONS[self.reason].good_ending
 
     @property
     def last(self) -> Lap | None:
