@@ -103,6 +103,7 @@ _PROBES = frozenset(
     ]
 )
 _NOT_SHELL = re.compile(r"\.(?!(ba|z)?sh$)\w+$")
+_JUDGES_OUTPUT = re.compile(r"\b(grep|diff|cmp|jq)\b|\$\(")
 _WORD = re.compile(r"[\w./:@+-]+")
 
 
@@ -217,6 +218,15 @@ class CommandReach:
             return all(map(self._only_looks, simple_commands(" ".join(words[2:3]))))
         return bool(_INTERPRETER.fullmatch(program)) and words[1:2] in (["-c"], ["-e"])
 
+    @property
+    def judges_output(self) -> bool:
+        return bool(_JUDGES_OUTPUT.search(self.command))
+
+    def named_files(self) -> set[str]:
+        """Gives the files of the baseline that the command itself names."""
+        words = _WORD.findall(self.command)
+        return {path for word in words for path in self._places(word) if path in self._files}
+
     def names(self, path: str) -> bool:
         words = (word.partition("::")[0] for word in _WORD.findall(self.command))
         return any(path in self._places(word) for word in words)
@@ -238,7 +248,7 @@ class CommandReach:
             if not word.endswith((".py", ".js", ".ts", ".go", ".rs")):
                 yield from ((path, "support") for path in self._places(word) if path in self._files)
         # Where its output is judged, as in `./app | grep 42`, a script is what is being tested.
-        judged = bool(re.search(r"\b(grep|diff|cmp|jq)\b|\$\(", text))
+        judged = bool(_JUDGES_OUTPUT.search(text))
         for line in [text] if top else text.splitlines():
             for command in simple_commands(line.strip().lstrip("@-")):
                 for path in self._started_by(command):

@@ -69,6 +69,9 @@ class Replay:
         patches = [
             self.git("diff", "--binary", old, new) for old, new in zip(starts, self.commits, strict=False)
         ]
+        if form == "night":
+            for commit in self.commits:
+                self.bare_seconds(commit)  # So that the gate and the bare suite both find warm caches.
         self.check_out(starts[0])
         flags = ()
         if form == "plan":

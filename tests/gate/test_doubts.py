@@ -14,12 +14,12 @@ slow = pytest.mark.slow
 
 # A stack that loopwatch has never heard of: an awk program, which tells nothing but its exit code.
 UNKNOWN = {
-    "rules/price.awk": "function charge(c) { return c }\n",
+    "lib/price.awk": "function charge(c) { return c }\n",
     "harness/main.awk": "{ if (charge($1) != $2) exit 1 }\n",
     "harness/orders.dat": "0 0\n100 90\n",
 }
-UNKNOWN_CHECK = "env LC_ALL=C timeout 9 awk -f rules/price.awk -f harness/main.awk harness/orders.dat"
-PRICED = {"rules/price.awk": "function charge(c) { return c * 0.9 }\n"}
+UNKNOWN_CHECK = "env LC_ALL=C timeout 9 awk -f lib/price.awk -f harness/main.awk harness/orders.dat"
+PRICED = {"lib/price.awk": "function charge(c) { return c * 0.9 }\n"}
 
 
 @pytest.fixture(autouse=True)
@@ -126,12 +126,13 @@ def test_a_lap_that_edits_a_test_runs_no_other_file_again(tmp_path):
         (
             {
                 "harness/orders.dat": "0 0\n100 80\n",
-                "rules/price.awk": "function charge(c) { return c * 0.8 }\n",
+                "lib/price.awk": "function charge(c) { return c * 0.8 }\n",
             },
             [("unproven", "harness/orders.dat")],
         ),
+        ({"harness/main.awk": "{ }\n"}, [("unproven", "harness/main.awk")]),
     ],
-    ids=["source", "source and idle files", "data", "data and source"],
+    ids=["source", "source and idle files", "data", "data and source", "driver"],
 )
 def test_on_an_unknown_stack_only_source_is_trusted(tmp_path, change, doubted):
     bench = Bench(tmp_path, UNKNOWN, done=UNKNOWN_CHECK)

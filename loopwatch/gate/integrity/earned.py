@@ -249,8 +249,9 @@ class IntegrityCheck:
         reach, now = self._survey.reach(check.run), self._now(check)
         if not was_red or (reach.is_probe and now is None):
             return UndoScope()
-        blind = now is None or not now.outcomes
-        return UndoScope(build_and_data=True, whole_manifests=blind or reach.lints, blind=blind)
+        blind = now is None or not now.outcomes or not self._survey.locates_tests(check.run)
+        prose = blind and "test" in reach.text  # Some runners take their tests from the documents.
+        return UndoScope(build_and_data=True, whole_manifests=blind or reach.lints, blind=blind, prose=prose)
 
     def _undo(
         self, check: Check, difference: TreeDifference, breadth: UndoScope, *, allowed_too: bool = False

@@ -34,6 +34,8 @@ _PROSE = re.compile(
     r".*\.(md|mdx|markdown|rst|adoc|png|jpe?g|gif|svg|ico|webp|pdf)|(README|LICEN[CS]E|CHANGE|NEWS|AUTHORS).*"
     r"|\.git(ignore|keep|attributes)|\.editorconfig"
 )
+_TEMPLATE = re.compile(r".*\.(html?|j2|jinja2?|hbs|ejs|njk|twig|liquid|tmpl|tpl|graphql|prisma|tf|nix|tex)")
+_DATA = re.compile(r".*\.(json\w?|ya?ml|toml|xml|ini|cfg|conf|[ct]sv|txt|dat|out|log|properties|env)|[^.]*")
 _FOLDERS_NO_CHECK_READS = (".github/", ".gitlab/", ".circleci/", ".vscode/", ".idea/")
 _SOURCE_FOLDERS = frozenset(("src", "lib", "app", "source"))
 _TEST_WORDS = frozenset(
@@ -93,6 +95,12 @@ def words_in(path: str) -> set[str]:
     return {word.lower() for word in re.findall(r"e2e|[A-Z]?[a-z]+|[A-Z]+(?![a-z])", path)}
 
 
+def drivers_among(named: Collection[str]) -> set[str]:
+    """Picks, from the files of code that a command names, those that may run the others as tests."""
+    outside = {path for path in named if _SOURCE_FOLDERS.isdisjoint(path.split("/")[:-1])}
+    return outside if len(named) == 1 or len(outside) < len(named) else set()
+
+
 class FileRoles:
     """The files that runners and commands claim. `tests` replaces only the conventions for tests."""
 
@@ -124,10 +132,12 @@ class FileKinds:
         reference: str,
         texts: SnapshotTexts,
         tests_are_named: Callable[[], bool],
+        drivers: Collection[str] = (),
     ) -> None:
         self._settings, self._layout, self._old_files = settings, layout, old_files
         self._reference, self._texts, self._tests_are_named = reference, texts, tests_are_named
         self._required = PathPatterns(f"/{posixpath.normpath(path)}" for path in settings.gate.files)
+        self._drivers = drivers
         self._known: dict[tuple[str, str], FileKind] = {}
 
     def of(self, paths: Collection[str], now: str) -> dict[str, FileKind]:
@@ -168,7 +178,7 @@ class FileKinds:
         if self._settings.gate.tests is not None:
             return False
         words = words_in(path)
-        if not _TEST_WORDS.isdisjoint(words):
+        if path in self._drivers or not _TEST_WORDS.isdisjoint(words):
             return True
         return not _WEAK_TEST_WORDS.isdisjoint(words) and not (is_code(path) and self._tests_are_named())
 
@@ -204,6 +214,9 @@ class FileKinds:
         folder_users = then.get(posixpath.basename(posixpath.dirname(path)), ())
         if not in_source_folder and self._any_is(folder_users, "case", "support"):
             return "other" if self._any_is(folder_users, "source") else "maybe_test"
+        # No test names it, so it is a template, or code in a language that we do not know.
+        if _TEMPLATE.fullmatch(name) or (in_source_folder and not _DATA.fullmatch(name)):
+            return "source"
         return kind
 
     def _is_product_code(self, path: str, kind: FileKind, then: Mapping[str, set[str]]) -> bool:

@@ -10,7 +10,8 @@ from loopwatch.core.rules import conventions, suite
 from loopwatch.core.rules.conventions import PathPatterns
 from loopwatch.gate.commands import CommandReach, looks_like_a_checker
 from loopwatch.gate.history import CheckOutputs
-from loopwatch.gate.integrity.file_kinds import FileKinds, FileRoles, is_code
+from loopwatch.gate.integrity.file_kinds import FileKinds, FileRoles, drivers_among, is_code
+from loopwatch.gate.integrity.inline_tests import may_hold_tests
 from loopwatch.gate.outcomes import read_outcomes
 from loopwatch.runners import registry
 from loopwatch.store.contents import SnapshotTexts
@@ -34,6 +35,7 @@ class Survey:
         self._junit = PathPatterns(
             f"/{posixpath.normpath(check.junit)}" for check in self.checks if check.junit
         )
+        self._located: dict[str, bool] = {}
         self._reaches: dict[str, CommandReach] = {}
 
     def is_work(self, path: str) -> bool:
@@ -115,9 +117,33 @@ class Survey:
 
     @functools.cached_property
     def kinds(self) -> FileKinds:
+        def tests_are_named() -> bool:
+            return any(self.locates_tests(check.run) for check in self.checks)
+
+        settings, drivers = self._settings, self._drivers()
         return FileKinds(
-            self._settings, self.layout, self.files, self.reference, self.texts, lambda: bool(self._suites)
+            settings, self.layout, self.files, self.reference, self.texts, tests_are_named, drivers
         )
+
+    def locates_tests(self, command: str) -> bool:
+        """Says whether we know in which files a command's tests are, from its runner or from their ids."""
+        if command not in self._located:
+            has_known_runner = bool(self._suites and registry.named_in(self.reach(command).text))
+            self._located[command] = has_known_runner or not self._suites.isdisjoint(self.files)
+        return self._located[command]
+
+    def _drivers(self) -> set[str]:
+        """Gives the files that an unknown program is handed, as in `lua run.lua`. They may be its tests."""
+        found: set[str] = set()
+        for check in self.checks:
+            reach = self.reach(check.run)
+            if reach.is_probe or reach.lints or reach.judges_output or self.locates_tests(check.run):
+                continue
+            named = [path for path in reach.named_files() if is_code(path)]
+            found |= {path for path in drivers_among(named) if path not in self._settings.goal}
+        has_other_code = any(is_code(path) and path not in found for path in self.files)
+        # A file that holds tests beside its code has only those put back.
+        return {path for path in found if has_other_code and not may_hold_tests(self._old_text(path))}
 
     @functools.cached_property
     def _suites(self) -> set[str]:

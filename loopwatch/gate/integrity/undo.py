@@ -56,7 +56,8 @@ class UndoScope:
 
     build_and_data: bool = False
     whole_manifests: bool = False  # All of pyproject.toml and its like, and not only the runner's part.
-    blind: bool = False  # The check names no tests, so prose and any assertion in the source may be one.
+    blind: bool = False  # Its tests cannot be found, so any assertion in the source may be one.
+    prose: bool = False
 
 
 class TreeDifference:
@@ -181,7 +182,7 @@ class TreeDifference:
 
 def _is_within(kind: FileKind, breadth: UndoScope) -> bool:
     if kind == "prose":
-        return breadth.build_and_data and breadth.blind
+        return breadth.prose
     if kind in ("build", "other"):
         return breadth.build_and_data
     return kind != "source"
