@@ -12,7 +12,7 @@ from textual.widget import AwaitMount
 
 from loopwatch.client.calls.logs import SearchLogs
 from loopwatch.client.calls.runs import ApplyReload, PreviewReload, RunState
-from loopwatch.client.run_client import new_request_id
+from loopwatch.client.run_client import RunClient, new_request_id
 from loopwatch.client.themes import theme_files
 from loopwatch.core import explain
 from loopwatch.core.model import commands
@@ -180,7 +180,7 @@ class Actions:
         def taken_over(successor: RunState) -> None:
             app.notify(f"Run {successor.id} goes on once their loop has ended.")
             if not client.run.watching:
-                app.show_run(successor.id)
+                app.show_run(RunClient(client.host, successor).run.address)
 
         def go_on(choice: LoopChoice) -> None:
             ask_in_background(
@@ -368,7 +368,11 @@ class Actions:
             for name, why in reasons.items()
         ]
         choices += [
-            Choice(f"loop {run.name}", partial(app.show_run, run.id), f"{explain.status_word(run)}, {run.id}")
+            Choice(
+                f"loop {run.label}",
+                partial(app.show_run, run.address),
+                f"{explain.status_word(run)}, {run.id}",
+            )
             for run in (client.run for client in view.board.clients)
         ]
         return Chooser("Commands", sorted(choices, key=lambda choice: not choice.available))

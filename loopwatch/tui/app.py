@@ -12,7 +12,7 @@ from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.text import count, safe
 from loopwatch.client import seen
 from loopwatch.client.calls import Call
-from loopwatch.client.connect import open_host
+from loopwatch.client.connect import open_host, open_other_hosts
 from loopwatch.client.errors import ConditionsChanged, Refused
 from loopwatch.client.host import Host
 from loopwatch.client.run_client import RunClient
@@ -74,11 +74,13 @@ class LoopwatchApp(ScreenApp):
         read_only: bool = False,
         clock: Callable[[], float] = time.time,
         host: Host | None = None,
+        other_hosts: Callable[[], Sequence[Host]] | None = None,
     ) -> None:
         super().__init__(host or open_host(read_only=read_only), run_id, clock)
         self._asked_for = run_id
         self._caught_up = False
-        self.feed = Feed(self)
+        self.feed = Feed(self, other_hosts)
+        self.feed.choosing = run_id is None
 
     def get_default_screen(self) -> Dashboard:
         return self.dashboard
@@ -129,6 +131,8 @@ class LoopwatchApp(ScreenApp):
             seen.mark_seen()
 
     async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key | events.MouseDown):
+            self.feed.choosing = False
         # Taken here and in order, so that keys typed just after one that opens a form go to that form.
         if isinstance(event, events.Paste) and isinstance(self.screen, Dialog):
             self.screen.paste(event.text)
@@ -249,7 +253,10 @@ class LoopwatchApp(ScreenApp):
 def open_screen(host: Host, run_id: str | None = None, *, fleeting: bool = False) -> None:
     """`fleeting`: these runs are removed when the screen closes, as a demo's are."""
     gc.disable()  # Until the first frame: nearly all that is made before it lasts as long as the screen.
-    app = LoopwatchApp(run_id, host=host)
+    others = None
+    if host.name is None and not fleeting:
+        others = partial(open_other_hosts, read_only=host.read_only)
+    app = LoopwatchApp(run_id, host=host, other_hosts=others)
     app.view.fleeting = fleeting
     try:
         app.run()
@@ -271,4 +278,4 @@ def parting_words(view: View) -> str:
     rest_held = " Their loop stays held." if run.external.held else ""
     reason = f" ({explain.status_word(run)})" if run.reason else ""
     rest = f"\n{count(others, 'other loop')} not ended. See them all with: loopwatch" if others else ""
-    return f"{run.name} {state}{reason}.{rest_held} Return with: loopwatch attach {run.id}{rest}"
+    return f"{run.name} {state}{reason}.{rest_held} Return with: loopwatch attach {run.address}{rest}"

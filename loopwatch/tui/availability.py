@@ -37,6 +37,11 @@ def why_not(view: View, action: str) -> str | None:
         return "A loop started here would go when the demo does. Leave the demo first."
     if view.client is None:
         return None if action in _NEED_NO_RUN else "There is no loop yet."
+    if ACTIONS[action].acts and action not in _NEED_NO_RUN:
+        if view.absence:
+            return view.absence.in_full(view.now)
+        if view.client.host.read_only:
+            return f"{view.client.host.name} lets you watch, and nothing more."
     if action in _SENDS and (why := permissions.why_closed(view.run, _SENDS[action])):
         if permissions.resume_comes_first(view.run, _SENDS[action]):
             return f"{why} Press {view.keys.name(_resuming(view))} to go on."

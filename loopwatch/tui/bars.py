@@ -38,8 +38,8 @@ def _subject(view: View, width: int) -> Text:
     else:
         protection = (level, "secondary")
     parts: list[words.Part | None] = [
-        (one_line(run.name, max(12, width // 5)), "bold"),
-        words.status(run),
+        (one_line(run.label, max(12, width // 5)), "bold"),
+        words.last_known(run) if view.absence else words.status(run),
         f"lap {run.last.number}" if run.last else None,
         (agent, "muted") if width >= 100 else None,
         button("summary", protection),
@@ -70,11 +70,23 @@ def _notices(view: View) -> list[Text]:
             add(f"cannot measure {listed([what for what, _ in unmeasured], 2)}", "warning", "summary")
         if run.created.warnings:
             add(count(len(run.created.warnings), "note"), "warning", "summary")
+    notices += _absences(view)
     if view.board.damaged:
         notices.append(button("loops", (f"✗ {count(len(view.board.damaged), 'damaged run')}", "error")))
     if view.read_only:
         return [*notices, line(("read-only", "secondary"))]
     return notices
+
+
+def _absences(view: View) -> list[Text]:
+    """The host in view is always named. Of the others, those still being connected to are not news."""
+    others = [each for each in view.board.absences if each.why and each is not view.absence]
+    texts = [view.absence.label(view.now)] if view.absence else []
+    if len(others) == 1:
+        texts.append(others[0].label(view.now))
+    elif others:
+        texts.append(f"{count(len(others), 'host')} unreachable")
+    return [button("loops", (f"? {text}", "warning")) for text in texts]
 
 
 def _calls(view: View) -> list[Text]:

@@ -1,15 +1,21 @@
 """Keeps the view up with the runs.
 
-One call to the host is always waiting for changes. It returns at once when there are any, and otherwise after
-a second or a few, which is the screen's clock. When another run or log comes into view, it is made afresh.
+One call to each host is always waiting for changes. It returns at once when there are any, and otherwise
+after a second or a few, which is the screen's clock. When another run or log comes into view, it is made
+afresh. Each host is followed by a task of its own, so one that is out of reach keeps no other waiting.
 """
 
 import asyncio
 import time
+from collections.abc import Callable, Sequence
+from functools import partial
 
-from loopwatch.base.errors import LoopwatchError
+from loopwatch.base.errors import BadInput, LoopwatchError
+from loopwatch.client.board import Board
 from loopwatch.client.calls.logs import LogName
 from loopwatch.client.calls.watching import Changes, ReadChanges
+from loopwatch.client.errors import Unreachable
+from loopwatch.client.host import Host
 from loopwatch.core import explain
 from loopwatch.core.state.run import Run
 from loopwatch.tui import bars, terminal
@@ -21,17 +27,23 @@ _TICK_SECONDS = 1
 _SLOW_TICK_SECONDS = 5
 _TYPING_SECONDS = 2
 _LIVELY_SECONDS = 20  # After this long with no news, the clock slows and the screen is all but idle.
+_REMEMBER_SECONDS = 60
+_LONGEST_PAUSE_SECONDS = 8
+_PAUSE_FOR_A_PERSON_SECONDS = 120  # A server may ban an address whose logins keep failing.
 
 
 class Feed:
-    def __init__(self, app: ScreenApp) -> None:
+    def __init__(self, app: ScreenApp, other_hosts: Callable[[], Sequence[Host]] | None = None) -> None:
+        """`other_hosts` is called after the first frame, which so waits for none of them."""
+        self._other_hosts = other_hosts
         self.app, self.view = app, app.view
         self._asked = self._questions()
         self._title = ""
-        self._task: asyncio.Task[None] | None = None
-        self._following: tuple[str | None, LogName | None] = (None, None)
+        self._tasks: dict[Board, asyncio.Task[None]] = {}
+        self._errands: set[asyncio.Task[None]] = set()
+        self._following: tuple[Board, str | None, LogName | None] | None = None
         self._wanted: str | None = None  # A run to show as soon as the host has told of it.
-        self._problem = ""
+        self.choosing = False  # Until the person does anything, the run in view is the foremost of all hosts.
         self._news_at = self._shown_at = time.monotonic()
         self._started = False
         self.typed_at = float("-inf")  # When a key last went to a box.
@@ -44,27 +56,35 @@ class Feed:
     def start(self) -> None:
         self._started = True
         self.show()
-        self.refresh()
+        self._begin(self.view.board.boards[self.view.board.host.name])
+        if self._other_hosts:
+            self._errands.add(asyncio.create_task(self._add_hosts(self._other_hosts)))
 
     def close(self) -> None:
-        self._started = False
-        if self._task:
-            self._task.cancel()
-            self._task = None
-        self.view.board.host.close()
+        was_started, self._started = self._started, False
+        for task in (*self._tasks.values(), *self._errands):
+            task.cancel()
+        self._tasks, self._errands = {}, set()
+        for board in self.view.board.boards.values():
+            board.host.close()
+            if was_started:
+                board.remember()
 
     def refresh(self) -> None:
         """Has the host look again at once at the run in view."""
-        if not self._open or asyncio.current_task() is self._task:
+        if not self._open:
             return
-        if self._task:
-            self._task.cancel()
-        self._following = self._in_view()
-        self._task = asyncio.create_task(self._follow())
+        before, self._following = self._following, self._in_view()
+        for board in {self._following[0], (before or self._following)[0]}:
+            task = self._tasks.get(board)
+            # One that is out of reach is tried at its own pace, and asks for the right run when it is back.
+            if task and task is not asyncio.current_task() and not board.absence:
+                task.cancel()
+                self._tasks[board] = asyncio.create_task(self._follow(board))
 
-    def show_run(self, run_id: str) -> None:
-        client = self.view.board.get(run_id)
-        self._wanted = None if client else run_id
+    def show_run(self, address: str) -> None:
+        client = self.view.board.get(address)
+        self._wanted = None if client else address
         self.view.select(client or self.view.client)
         self.show()
 
@@ -80,7 +100,7 @@ class Feed:
         if self.app.dashboard.is_current and not typing:
             self.app.dashboard.draw()
         self.follow_the_view()
-        subject = [f"{view.run.name} {explain.status_word(view.run)}"] if view.client else []
+        subject = [f"{view.run.label} {explain.status_word(view.run)}"] if view.client else []
         title = " · ".join([*(text for text, _ in reversed(bars.calls(view))), *subject, "loopwatch"])
         if title != self._title:
             self._title = title
@@ -96,33 +116,81 @@ class Feed:
         logs = [self.app.dashboard.output] if screen is self.app.dashboard else screen.query(LogView)
         return next((log for log in logs if log.display), None)
 
-    def _in_view(self) -> tuple[str | None, LogName | None]:
-        if self._wanted or self.view.client is None:
-            return self._wanted, None
+    def _in_view(self) -> tuple[Board, str | None, LogName | None]:
+        view = self.view
+        if self._wanted or view.client is None:
+            board, run_id = view.board.locate(self._wanted or "")
+            return board, run_id or None, None
         log = self._log_in_view()
-        return self.view.client.id, log.log_name if log else None
+        return view.board.board_of(view.client), view.client.id, log.log_name if log else None
 
-    async def _follow(self) -> None:
+    async def _add_hosts(self, other_hosts: Callable[[], Sequence[Host]]) -> None:
+        try:
+            hosts = await asyncio.to_thread(other_hosts)
+        except BadInput as error:
+            self.app.notify(f"{error} No other host is shown.", severity="error", timeout=30)
+            return
+        boards = [self.view.board.add(host) for host in hosts]
+        for board in boards:
+            self._begin(board)
+        for board in boards:
+            board.recall(await asyncio.to_thread(board.host.last_known_runs))
+            self._asked |= self._questions(board)
+            self.view.board.sort()
+        if boards:
+            self._take_stock(self.view.row if self.view.client else 0)
+
+    def _begin(self, board: Board) -> None:
+        board.host.patience_seconds = 0
+        board.host.listener = partial(self.app.notify, severity="warning", timeout=60)
+        self._tasks[board] = asyncio.create_task(self._follow(board))
+        if board.host.name:
+            self._errands.add(asyncio.create_task(self._keep_remembering(board)))
+
+    async def _keep_remembering(self, board: Board) -> None:
+        while True:
+            await asyncio.sleep(_REMEMBER_SECONDS)
+            await asyncio.to_thread(board.remember)
+
+    async def _follow(self, board: Board) -> None:
+        failures = 0
         try:
             while self._open:
-                await self._await_changes()
+                try:
+                    changes = await board.host.ask_soon(self._next_call(board))
+                except (LoopwatchError, OSError) as error:
+                    failures += 1
+                    await self._wait_out(board, error, failures)
+                else:
+                    failures = 0
+                    if self._open:
+                        self._take(board, changes)
         except Exception as error:
             self.app.fail(error)
 
-    async def _await_changes(self) -> None:
-        board = self.view.board
-        self._following = self._in_view()
-        try:
-            changes = await board.host.ask_soon(ReadChanges(board.revision, self._tick(), *self._following))
-        except (LoopwatchError, OSError) as error:
-            if str(error) != self._problem:
-                self._problem = str(error)
-                self.app.notify(f"{error} What is shown may be out of date.", severity="error", timeout=30)
-            await asyncio.sleep(_SLOW_TICK_SECONDS)
-        else:
-            self._problem = ""
-            if self._open:
-                self._take(changes)
+    def _next_call(self, board: Board) -> ReadChanges:
+        in_view = self._in_view()
+        if board.absence:
+            return ReadChanges(board.revision, series=board.series)
+        if in_view[0] is not board:
+            return ReadChanges(board.revision, _SLOW_TICK_SECONDS, series=board.series)
+        self._following = in_view
+        return ReadChanges(board.revision, self._tick(), in_view[1], in_view[2], board.series)
+
+    async def _wait_out(self, board: Board, error: Exception, failures: int) -> None:
+        """A connection that comes straight back is not worth a toast."""
+        lasting = isinstance(error, Unreachable) and error.needs_a_person
+        was_told = board.absence and board.absence.why and failures > 2
+        board.lose(error)
+        if (failures == 2 or lasting) and not was_told:
+            self.app.notify(f"{error} What is shown may be out of date.", severity="error", timeout=15)
+        pause = min(2 ** min(failures, 10) / 4, _LONGEST_PAUSE_SECONDS)
+        until = time.monotonic() + (_PAUSE_FOR_A_PERSON_SECONDS if lasting else pause)
+        self.show()
+        while (left := until - time.monotonic()) > 0:
+            await asyncio.sleep(min(left, _SLOW_TICK_SECONDS))
+            if time.monotonic() - self._shown_at >= _SLOW_TICK_SECONDS:
+                self.show()
 
     def _tick(self) -> float:
         view = self.view
@@ -132,38 +200,54 @@ class Feed:
             return _TICK_SECONDS
         return _SLOW_TICK_SECONDS
 
-    def _take(self, changes: Changes) -> None:
+    def _take(self, board: Board, changes: Changes) -> None:
         view, now = self.view, time.monotonic()
         row = view.row if view.client else 0
         notes = view.client and view.client.state.notes_version
-        only_the_log = changes.log_changed and not (changes.runs or changes.gone)
-        view.board.take(changes)
-        new_notes = notes != (view.client and view.client.state.notes_version)
-        if changes.log_changed or new_notes or any(state.value for state in changes.runs):
-            self._news_at = now
-        if changes.log_changed and (log := self._log_in_view()):
-            log.poll()
-        if only_the_log and now - self._shown_at < _TICK_SECONDS:
+        in_view, was_absent, first_heard = board is self._in_view()[0], bool(board.absence), not board.series
+        news = was_absent or changes.gone or any(state.value for state in changes.runs)
+        only_the_log = changes.log_changed and not (changes.runs or changes.gone or was_absent)
+        board.take(changes)
+        if first_heard:
+            self._asked |= self._questions(board)  # They are not new, and the status line counts them.
+        if not (in_view or news) and now - self._shown_at < _SLOW_TICK_SECONDS:
             return
+        if in_view:
+            new_notes = notes != (view.client and view.client.state.notes_version)
+            if changes.log_changed or new_notes or news:
+                self._news_at = now
+            if (changes.log_changed or was_absent) and (log := self._log_in_view()):
+                log.poll()
+            if only_the_log and now - self._shown_at < _TICK_SECONDS:
+                return
         if self.app.wear_edited_theme():
             self._news_at = now
-        self._keep_a_run_in_view(row)
+        self._take_stock(row, first_heard=first_heard)
+        if in_view:
+            self._wanted = None
+
+    def _take_stock(self, row_before: int, *, first_heard: bool = False) -> None:
+        view = self.view
+        view.board.sort()
+        if first_heard and self.choosing:
+            view.select(None)
+        self._keep_a_run_in_view(row_before)
         self._announce()
         self.show()
 
     def _keep_a_run_in_view(self, row_before: int) -> None:
         view = self.view
-        wanted, self._wanted = view.board.get(self._wanted or ""), None
-        if wanted:
+        if wanted := view.board.get(self._wanted or ""):
+            self._wanted = None
             view.select(wanted)
-        elif view.client is None or view.board.get(view.client.id) is not view.client:
+        elif view.client is None or view.board.get(view.run.address) is not view.client:
             view.select(next(iter(view.board.clients), None))
         elif row_before and view.row > row_before and not self.app.dashboard.output.following:
             view.pinned = row_before  # A new lap must not take away what a person has scrolled back to.
 
-    def _questions(self) -> dict[tuple[str, int], Run]:
-        runs = (client.run for client in self.view.board.clients)
-        return {(run.id, run.escalation.number): run for run in runs if run.escalation}
+    def _questions(self, board: Board | None = None) -> dict[tuple[str, int], Run]:
+        runs = (client.run for client in (board or self.view.board).clients)
+        return {(run.address, run.escalation.number): run for run in runs if run.escalation}
 
     def _announce(self) -> None:
         asked, self._asked = self._asked, self._questions()
@@ -175,5 +259,5 @@ class Feed:
                 self.app.bell()
             in_view = question == self.view.question and self.app.screen is self.app.dashboard
             if not (in_view and self.view.card_open and self.view.pane == "output"):
-                title = f"{run.name} {'is ready for review' if calm else 'needs you'}"
+                title = f"{run.label} {'is ready for review' if calm else 'needs you'}"
                 self.app.notify(run.escalation.why, title=title, severity="information" if calm else "error")

@@ -44,7 +44,11 @@ def copy_by_program(text: str) -> None:
 
 
 def edit(app: App[Any], host: Host, file: str) -> None:
-    _run_editor(app, host.on_terminal([*_editor(), file]))
+    editor = _editor()
+    if host.is_remote:
+        # The editor of this machine may not be there, or may want a desktop.
+        editor = ["sh", "-c", '${VISUAL:-${EDITOR:-vi}} "$1"', "sh"]
+    _run_editor(app, host.on_terminal([*editor, file]))
 
 
 def edit_text(app: App[Any], text: str) -> str:

@@ -4,12 +4,13 @@ from dataclasses import dataclass, field
 
 from rich.text import Text
 
-from loopwatch.client.board import Board
+from loopwatch.client.overview import Overview
 from loopwatch.client.run_client import RunClient
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.state.run import Lap, Run
 from loopwatch.tui.keys import ACTIONS, Keys
 from loopwatch.tui.words import button
+from loopwatch.views.absence import Absence
 from loopwatch.views.answers import Answer
 from loopwatch.views.escalation import EscalationCard, card_of
 from loopwatch.views.questions import OPTION
@@ -20,7 +21,7 @@ PANES = ("loops", "budget", "output", "gate", "state", "plan", "graph")  # In th
 
 @dataclass
 class View:
-    board: Board
+    board: Overview
     read_only: bool
     fleeting: bool = False  # These runs go when the screen closes.
     keys: Keys = field(default_factory=Keys)
@@ -30,7 +31,7 @@ class View:
     pane: str = "output"
     zoomed: bool = False
     raw: bool = False
-    put_aside: set[tuple[str, int]] = field(default_factory=set)  # Runs' ids, and escalations' numbers.
+    put_aside: set[tuple[str, int]] = field(default_factory=set)  # Runs and their escalations' numbers.
     file_index: int = 0
     needle: str = ""
     match: tuple[int, int] | None = None  # A lap's place in the run, and a byte of its log.
@@ -52,6 +53,11 @@ class View:
     @property
     def run(self) -> Run:
         return self.shown.run
+
+    @property
+    def absence(self) -> Absence | None:
+        """It is set while the host of the run in view is out of reach."""
+        return self.board.absence_of(self.client) if self.client else None
 
     @property
     def settings_edited(self) -> bool:
@@ -87,7 +93,7 @@ class View:
     @property
     def question(self) -> tuple[str, int] | None:
         escalation = self.client.run.escalation if self.client else None
-        return (self.run.id, escalation.number) if escalation else None
+        return (self.run.address, escalation.number) if escalation else None
 
     @property
     def card_open(self) -> bool:
@@ -96,7 +102,7 @@ class View:
     @property
     def card(self) -> EscalationCard | None:
         """Each drawing asks for it several times, so it is kept until the run or minute changes."""
-        source = (self.shown.id, self.shown.state.version, self.now // 60)
+        source = (self.run.address, self.shown.state.version, self.now // 60)
         if self._card[0] != source:
             self._card = (source, card_of(self.run, self.now))
         return self._card[1]

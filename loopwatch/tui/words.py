@@ -125,6 +125,11 @@ def status(run: Run) -> Text:
     return line((f"{sign} {explain.status_word(run)}", style))
 
 
+def last_known(run: Run) -> Text:
+    """The status of a run whose host is out of reach."""
+    return line((f"? was {explain.status_word(run)}", "muted"))
+
+
 def verdict(lap: Lap, *, live: bool) -> Text:
     """`live` tells a lap at work from one whose supervisor has gone."""
     if lap.verdict is None:

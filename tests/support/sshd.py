@@ -45,6 +45,7 @@ class Sshd:
         self.log = self.folder / "log"
         with self.log.open("w") as log:
             self._process = subprocess.Popen(self._command(), env={}, stdin=subprocess.DEVNULL, stderr=log)
+        self.pid = self._process.pid
         wait_until(lambda: "Server listening" in self.log.read_text() or self._process.poll() is not None)
         assert self._process.poll() is None, self.log.read_text()
 

@@ -91,7 +91,7 @@ class AwayPage(Page[str | None]):
         self.report.action_go("page_down" if pages > 0 else "page_up")
 
     def action_open(self) -> None:
-        self.dismiss(self._clients[self.loops.cursor].run.id)
+        self.dismiss(self._clients[self.loops.cursor].run.address)
 
     def action_copy(self) -> None:
         client = self._clients[self.loops.cursor]

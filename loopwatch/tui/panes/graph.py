@@ -60,7 +60,7 @@ class GraphPane(Pane, Lines):
 
     def update(self) -> None:
         graph = self.graph
-        clients = {name: self.view.board.get(run_id) for name, run_id in graph.runs.items()}
+        clients = {name: self._sibling(run_id) for name, run_id in graph.runs.items()}
         drawn = dict(zip(clients, edges(list(clients), graph.after), strict=True))
         column = min(self.columns * 2 // 3, max(len(drawn[name]) + len(name) for name in drawn) + 5)
         laps = [
@@ -72,8 +72,11 @@ class GraphPane(Pane, Lines):
 
     def on_click(self, event: events.Click) -> None:
         index = self.entry_at(event)
-        if index is not None and (client := self.view.board.get(list(self.graph.runs.values())[index])):
+        if index is not None and (client := self._sibling(list(self.graph.runs.values())[index])):
             self.view.select(client)
+
+    def _sibling(self, run_id: str) -> RunClient | None:
+        return self.view.board.board_of(self.view.shown).get(run_id)
 
     def _row(self, name: str, drawn: str, clients: Mapping[str, RunClient | None], column: int) -> Text:
         client = clients[name]

@@ -7,13 +7,14 @@ from loopwatch.base import units
 from loopwatch.client.run_client import RunClient
 from loopwatch.core import explain
 from loopwatch.core.rules import budget
-from loopwatch.core.state.run import Spent
+from loopwatch.core.state.run import Run, Spent
 from loopwatch.tui import words
 from loopwatch.tui.lines import Lines
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.words import line
 from loopwatch.tui.wrap import wrap
 from loopwatch.views import glance
+from loopwatch.views.absence import Absence
 
 _ROOM_FOR_HEADLINE = 60
 _ROOM_FOR_TOTAL = 6
@@ -25,28 +26,28 @@ class LoopsPane(Pane, Lines):
     _name_width = 0
 
     def update(self) -> None:
-        clients, damaged = list(self.view.board.clients), list(self.view.board.damaged)
+        clients, problems = list(self.view.board.clients), self._problems()
         self.foot = self._total(clients)
-        rows_each = self.body_height // (len(clients) + len(damaged))
+        rows_each = self.body_height // (len(clients) + len(problems))
 
         def make(index: int) -> list[Text]:
             if index >= len(clients):
-                return wrap(line((f" ✗ {damaged[index - len(clients)]}", "error")), self.columns, 3)
+                return wrap(problems[index - len(clients)], self.columns, 3)
             client = clients[index]
             rows = [self._row(client), *self._details(client, rows_each - 1)]
             rows = [words.chosen(row, self.columns, client is self.view.client) for row in rows]
             return [*rows, Text()] if rows_each > _MOST_ROWS else rows
 
-        self._name_width = min(24, max(len(each.run.name) for each in clients) + 3)
+        self._name_width = min(24, max(len(each.run.label) for each in clients) + 3)
         index = clients.index(self.view.shown)
         if self._cursor != (index, self.body_height):
             self._cursor = (index, self.body_height)
             self.keep_in_view(index)
         self.entitle("Loops", f"{index + 1} of {len(clients)}" if len(clients) > 1 else "")
-        self.fill(len(clients) + len(damaged), make)
+        self.fill(len(clients) + len(problems), make)
 
     def copied(self) -> str:
-        return self.view.run.id
+        return self.view.run.address
 
     def action_go(self, where: str) -> None:
         page, count = self.body_height, len(self.view.board.clients)
@@ -57,7 +58,7 @@ class LoopsPane(Pane, Lines):
         clients = self.view.board.clients
         index = clients.index(self.view.shown) + rows
         if index >= len(clients) and self.view.shown is clients[-1]:
-            self.move(rows)  # On to the damaged runs, which cannot be chosen.
+            self.move(rows)  # On to the problems, which cannot be chosen.
         self.view.select(clients[max(0, min(index, len(clients) - 1))])
         self.post_message(self.Chose())
 
@@ -66,8 +67,15 @@ class LoopsPane(Pane, Lines):
         if index is not None and index < len(self.view.board.clients):
             self.view.select(self.view.board.clients[index])
 
+    def _problems(self) -> list[Text]:
+        board, now = self.view.board, self.view.now
+        absent = [line((f" ? {each.in_full(now)}", "warning")) for each in board.absences if each.why]
+        return absent + [line((f" ✗ {message}", "error")) for message in board.damaged]
+
     def _spent(self, client: RunClient) -> Spent:
-        return budget.spent_so_far(client.run, client.progress, self.view.now)
+        absence = self.view.board.absence_of(client)
+        now = absence.heard_at if absence else None
+        return budget.spent_so_far(client.run, client.progress, now or self.view.now)
 
     def _total(self, clients: list[RunClient]) -> list[Text]:
         current = [client for client in clients if not client.run.archived]
@@ -85,6 +93,9 @@ class LoopsPane(Pane, Lines):
         cost = _cost(budget.cost_text(spent)) if spent.laps or spent.cost else Text()
         activity = glance.activity(run, client.progress, client.state.landed)
         doing = line((activity, "secondary" if run.status == "running" else "muted"))
+        if absence := self.view.board.absence_of(client):
+            activity = f"was {explain.status_word(run)}, {absence.age(self.view.now)}"
+            doing = line((activity, "muted"))
         if self.columns >= _ROOM_FOR_HEADLINE:
             # The first row has the reason for a halt already.
             parts = [line((place, "muted")), line(advance), cost, None if run.escalation else doing]
@@ -97,8 +108,10 @@ class LoopsPane(Pane, Lines):
 
     def _row(self, client: RunClient) -> Text:
         run = client.run
+        if absence := self.view.board.absence_of(client):
+            return self._last_known_row(run, absence)
         sign, style = words.status_look(run)
-        name = line((sign, style), " ", run.name)
+        name = line((sign, style), " ", run.label)
         if self.columns < _ROOM_FOR_HEADLINE:
             return words.spread(name, line((self._standing(client), style)), self.columns - 1)
         return line(
@@ -108,6 +121,15 @@ class LoopsPane(Pane, Lines):
                 f"{units.clock(run.updated_at, self.view.now)}  {explain.headline(run, self.view.now)}",
                 "muted",
             ),
+        )
+
+    def _last_known_row(self, run: Run, absence: Absence) -> Text:
+        name = line(("?", "warning"), " ", run.label)
+        if self.columns < _ROOM_FOR_HEADLINE:
+            return words.spread(name, line((absence.word, "warning")), self.columns - 1)
+        last_known = f"was {explain.status_word(run)}, {absence.age(self.view.now)}"
+        return line(
+            words.fitted(name, self._name_width), (f" {absence.word:<17}", "warning"), (last_known, "muted")
         )
 
     def _standing(self, client: RunClient) -> str:

@@ -29,6 +29,7 @@ class Welcome(Pane, Lines):
             *offers,
             line(("Or, from a shell in your project:", "muted")),
             line(("$ ", "muted"), ('loopwatch run "Fix the failing tests" --done "pytest -q"', "secondary")),
+            *(line((f"? {each.in_full(view.now)}", "warning")) for each in view.board.absences),
             *(line((f"✗ {message}", "error")) for message in view.board.damaged),
         ]
         rows = [row for text in texts for row in (*wrap(text, min(_WIDTH, self.columns)), Text())]
