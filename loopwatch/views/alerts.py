@@ -7,10 +7,11 @@ from loopwatch.base.text import one_line
 from loopwatch.core import explain
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.record import Record
-from loopwatch.core.rules import blocks
+from loopwatch.core.rules import blocks, questions
 from loopwatch.core.state.run import Run
 
 LONG_BLOCK_SECONDS = 15 * 60
+_LONGEST_MESSAGE = 500
 
 AlertKind = Literal["escalation", "review", "end", "blocked", "agent", "interrupted", "test"]
 
@@ -33,7 +34,7 @@ def alert_for(run: Run, event: events.Event) -> Alert | None:
     calm = kind == "review" or run.status in ("approved", "stopped")  # A person ended those two.
     if kind == "blocked":
         calm = True  # The wait ends by itself.
-    return Alert(kind, f"{run.name}: {what}", one_line(message, 500), not (calm or quiet), quiet)
+    return Alert(kind, f"{run.name}: {what}", one_line(message, _LONGEST_MESSAGE), not (calm or quiet), quiet)
 
 
 def in_quiet_hours(hours: tuple[int, int] | None, at: float) -> bool:
@@ -49,7 +50,7 @@ def _news(run: Run, event: events.Event) -> tuple[AlertKind, str, str] | None:
         case events.Escalated() if run.ready_for_review:
             return "review", explain.status_word(run), event.why
         case events.Escalated():
-            return "escalation", f"needs you ({explain.status_word(run)})", event.why
+            return "escalation", f"needs you ({explain.status_word(run)})", _with_the_question(run, event)
         case (
             events.Confirmed()
             | events.Stopped()
@@ -65,6 +66,15 @@ def _news(run: Run, event: events.Event) -> tuple[AlertKind, str, str] | None:
         case events.LapStarted() if not event.recheck:
             return _agent_left_behind(run)
     return None
+
+
+def _with_the_question(run: Run, event: events.Escalated) -> str:
+    """Whatever halted the run, a person who is woken should learn that the agent has asked something."""
+    for asked in questions.open_questions(run)[:1]:
+        words = questions.in_one_line(asked.question)
+        if words.rstrip(".") not in event.why[:_LONGEST_MESSAGE]:
+            return f"{one_line(event.why, 160)} The agent asks: {words}"
+    return event.why
 
 
 def _too_much_unread(run: Run) -> bool:

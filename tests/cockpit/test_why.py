@@ -6,7 +6,7 @@ import pytest
 
 from loopwatch.client.local.why import ask_why
 from loopwatch.client.why_text import lay_out
-from loopwatch.core.model.commands import Message
+from loopwatch.core.model.commands import AnswerQuestion, Message
 from loopwatch.views.grid import Grid, GridRow
 from tests.cockpit import loops
 from tests.support.project import wait_until
@@ -76,11 +76,14 @@ def test_a_denied_tool(project):
 
 
 def test_a_question_stands_until_a_person_answers_it(project):
-    handle = loops.run(project, "echo 'Two ways fit.'; echo 'Postgres or SQLite?'", budget="laps = 2")
-    assert findings(handle)["question"].evidence == ("Postgres or SQLite?",)
+    handle = loops.run(project, "[ $LAP = 2 ] || echo 'Two ways fit. Postgres or SQLite?'", budget="laps = 2")
+    assert findings(handle)["question"].evidence == ("Two ways fit. Postgres or SQLite?",)
     with loops.inside(project):
-        handle.send(Message("SQLite"))
-    assert list(findings(handle)) == ["no_work"]
+        handle.send(Message("It is no answer."))
+        assert "question" in findings(handle)
+        handle.send(AnswerQuestion("q1", "SQLite"))
+    project.wait_for("waiting")
+    assert "question" not in findings(handle)
 
 
 @pytest.mark.parametrize(

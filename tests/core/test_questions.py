@@ -216,6 +216,24 @@ def test_dropping_an_item_ends_its_question():
     assert night.send(commands.SettleItem("a", "drop")).to_rest().status == "done"
 
 
+def test_a_loop_that_stalls_or_is_spent_with_a_question_open_says_so():
+    churn = [Talk(number, says=BLOCK) for number in range(1, 9)]
+    for night, reason in (
+        (Talking(*churn), "asked"),
+        (Talking(*churn, plan=("a",)), "asked"),
+        (Talking(*churn, laps=2), "spent"),
+    ):
+        assert night.to_rest().reason == reason
+        assert night.alerts[-1].message.count(TEXT) == 1
+
+
+@pytest.mark.parametrize(("says", "ending"), [(TEXT, "done"), (BLOCK, "waiting")])
+def test_only_a_question_in_prose_lapses_when_the_agent_does_without_an_answer(says, ending):
+    night = Talking(Talk(0, says=says), Talk(1, done=True))
+    night.to_rest()
+    assert night.send(commands.Retry()).to_rest().status == ending
+
+
 def test_may_ask_turns_it_all_off():
     night = Talking(Talk(0, says=BLOCK), may_ask=False)
     assert (night.to_rest().reason, night.run.conversation.questions) == ("stuck", [])

@@ -8,3 +8,4 @@ class Question(Record, frozen=True):
     text: str
     options: tuple[str, ...] = ()
     item: str | None = None  # The plan item that the lap was for.
+    in_prose: bool = False  # It was read from the message's last paragraph, and not from a block.

@@ -30,7 +30,8 @@ def asked_by(run: Run, lap: Lap, measurement: Measurement, credited: tuple[str, 
     if not may_ask(run) or lap.result is None or not _ran_to_its_end(lap):
         return None
     found = question_text.in_a_block(lap.result.last_message, run.settings.agent.promise)
-    if found is None and _may_have_asked_in_prose(run, lap, measurement, credited):
+    in_prose = found is None and _may_have_asked_in_prose(run, lap, measurement, credited)
+    if in_prose:
         found = question_text.in_prose(lap.result.last_message)
     if found is None:
         return None
@@ -42,7 +43,7 @@ def asked_by(run: Run, lap: Lap, measurement: Measurement, credited: tuple[str, 
             name = earlier.id
         elif earlier.answered_after >= lap.attempt:
             return None  # The answer came while this lap ran, and the next one gets it.
-    return Question(name, found.text, found.options, lap.item)
+    return Question(name, found.text, found.options, lap.item, in_prose)
 
 
 def _may_have_asked_in_prose(run: Run, lap: Lap, measurement: Measurement, credited: tuple[str, ...]) -> bool:
@@ -66,8 +67,15 @@ def _ran_to_its_end(lap: Lap) -> bool:
 def is_open(run: Run, asked: AskedQuestion) -> bool:
     if asked.answer is not None or asked.left_to_agent or run.laps[asked.attempt - 1].rewound:
         return False
+    if asked.question.in_prose and _worked_on_since(run, asked):
+        return False  # It was only our reading that the agent needed an answer, and it has done without.
     entry = run.plan.get(asked.question.item or "")
     return entry is None or entry.settled is None
+
+
+def _worked_on_since(run: Run, asked: AskedQuestion) -> bool:
+    later = (lap for lap in run.laps[asked.attempt :] if lap.item == asked.question.item and lap.charged)
+    return any(lap.credited or (lap.measurement and lap.measurement.work) for lap in later)
 
 
 def open_questions(run: Run) -> list[AskedQuestion]:
@@ -79,21 +87,29 @@ def open_questions(run: Run) -> list[AskedQuestion]:
 def holds_work(run: Run, asked: AskedQuestion) -> bool:
     """Tells whether the run, or one of its items, waits for this very question."""
     entry = run.plan.get(asked.question.item or "")
-    if entry:
+    if entry and not entry.closed:
         return entry.standing == "parked" and entry.parked_as == "asked"
-    latest = max(each.attempt for each in run.conversation.questions if each.question.item is None)
-    return run.reason == "asked" and asked.attempt == latest
+    return run.reason == "asked" and not items.is_dead_end(run) and asked is latest_open(run, None)
+
+
+def latest_open(run: Run, item: str | None) -> AskedQuestion | None:
+    """Gives the last question that is open about this item. With no item, any question counts."""
+    found = [
+        asked
+        for asked in run.conversation.questions
+        if item in (None, asked.question.item) and is_open(run, asked)
+    ]
+    return max(found, key=lambda asked: asked.attempt, default=None)
 
 
 def holding(run: Run, lap: Lap) -> AskedQuestion | None:
     """Gives the open question that kept a lap from bringing new work, whichever lap asked it."""
     if lap.measurement is None or lap.credited or lap.rolled_back or not _ran_to_its_end(lap):
         return None
-    found = [asked for asked in open_questions(run) if asked.question.item == lap.item]
+    latest = latest_open(run, lap.item)
     news = [asked for asked in answered(run) if asked.answered_after >= lap.attempt]
-    if not found or any(concerns(run, asked, lap.item) for asked in news):
+    if latest is None or any(concerns(run, asked, lap.item) for asked in news):
         return None  # An answer that came during the lap may be all that the next one needs.
-    latest = max(found, key=lambda asked: asked.attempt)
     # Where a lap need not change a file, only one that asks is known to be held up.
     asked_idly = latest.attempt == lap.attempt and not lap.measurement.work
     return latest if lap.idle or asked_idly else None
@@ -150,9 +166,9 @@ def sets_going(run: Run, asked: AskedQuestion) -> bool:
         return False
     entry = run.plan.get(asked.question.item or "")
     if entry and not entry.closed:
-        return (holds_work(run, asked) and items.is_held_by_items(run)) or (
-            not entry.parked and run.reason in ("asked", "stuck") and not items.is_dead_end(run)
-        )
+        if entry.parked:
+            return holds_work(run, asked) and items.is_held_by_items(run)
+        return run.reason in ("asked", "stuck") and not items.is_dead_end(run)
     return run.reason in ("asked", "stuck", "unconfirmed", "oracle") or items.is_held_by_items(run)
 
 

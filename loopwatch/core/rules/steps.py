@@ -177,6 +177,8 @@ def after_gate(run: Run, lap: Lap, now: float, *, may_stop: bool = True) -> Step
     if step := _wait_for_an_answer(run, lap, now):
         return step
     if items.should_park(run, lap):
+        if asked := questions.latest_open(run, lap.item):
+            return RollBack(f"the agent asks: {questions.in_one_line(asked.question)}", "asked")
         return RollBack(parked=explain.parking(run, lap))
     if gate.on_fail == "rollback" and lap.verdict == "failed" and lap.charged and not lap.rolled_back:
         return RollBack()
@@ -260,6 +262,8 @@ def halt(run: Run, now: float, elsewhere: float = 0.0) -> Step | None:
     if dead_end:
         why = explain_plan.dead_end(run, explain.plan_summary(run))
         return _escalate(run, now, items.gravest_reason(run), why)
+    if halting and (asked := questions.latest_open(run, None)):
+        return _escalate(run, now, "asked", f"The agent asks: {questions.in_one_line(asked.question)}")
     if halting:
         return _escalate(run, now, "stuck", explain.stuck(run, idle=idle))
     return None
