@@ -35,7 +35,7 @@ def read_patch(patch: Iterable[str]) -> Iterator[PatchLine]:
     old = new = 0
     in_hunk = False
     for raw in patch:
-        line = visible(raw).removesuffix("\r")
+        line = raw if raw.isprintable() else visible(raw).removesuffix("\r")  # The test is far quicker.
         sign, text = line[:1], line[1:]
         if in_hunk and sign == "+":
             yield from in_pieces("added", text, None, new)
@@ -56,11 +56,12 @@ def read_patch(patch: Iterable[str]) -> Iterator[PatchLine]:
             yield PatchLine("note", line.removeprefix("\\ "))
 
 
-def in_pieces(kind: PatchLineKind, text: str, old: int | None, new: int | None) -> Iterator[PatchLine]:
+def in_pieces(kind: PatchLineKind, text: str, old: int | None, new: int | None) -> list[PatchLine]:
     text = text.expandtabs(4)
-    yield PatchLine(kind, text[:_PIECE], old, new)
-    for start in range(_PIECE, len(text), _PIECE):
-        yield PatchLine(kind, text[start : start + _PIECE])
+    if len(text) <= _PIECE:
+        return [PatchLine(kind, text, old, new)]
+    rest = (PatchLine(kind, text[start : start + _PIECE]) for start in range(_PIECE, len(text), _PIECE))
+    return [PatchLine(kind, text[:_PIECE], old, new), *rest]
 
 
 def _name_in(header: str) -> str:

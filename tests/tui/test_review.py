@@ -101,7 +101,9 @@ async def test_a_doubt_comes_first_and_one_key_accepts_it_while_the_loop_runs(in
         await person.press("A")
         await person.sees("▌ M rate.py")
         project.release("go")
-        await person.sees("✓ done", "the files have changed since")
+        await person.sees("the files have changed since")
+    assert project.status()["doubts"][-1]["id"] == "d1"
+    assert project.status()["doubts"][-1]["accepted"]
 
 
 @pytest.mark.slow

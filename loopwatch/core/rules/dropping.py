@@ -12,22 +12,20 @@ from loopwatch.core.state.run import Lap, PlanItem, Run
 
 
 def laps_of(run: Run, name: str) -> list[Lap]:
-    """The laps whose work for this item was kept. Another tool's loop shows its item only by the tick."""
-    return [
-        lap
-        for lap in run.laps
-        if lap.measurement and not (lap.undone or lap.recheck or lap.block)
-        if lap.item == name or (lap.item is None and name in lap.credited)
-    ]
+    """The laps whose work for this item was kept."""
+    return [lap for lap in run.laps if name in _items_worked_on(lap)]
 
 
 def items_with_work(run: Run) -> list[PlanItem]:
-    names = {lap.item for lap in run.laps} | {name for lap in run.laps for name in lap.credited}
-    return [entry for entry in run.items if entry.item.id in names and _has_work(run, entry.item.id)]
+    laps = (lap for lap in run.laps if lap.measurement and lap.measurement.work)
+    names = {name for lap in laps for name in _items_worked_on(lap)}
+    return [entry for entry in run.items if entry.item.id in names]
 
 
-def _has_work(run: Run, name: str) -> bool:
-    return any(lap.measurement and lap.measurement.work for lap in laps_of(run, name))
+def _items_worked_on(lap: Lap) -> tuple[str, ...]:
+    if lap.measurement is None or lap.undone or lap.recheck or lap.block:
+        return ()
+    return (lap.item,) if lap.item else lap.credited  # Another tool's loop shows its item only by the tick.
 
 
 def item_named(run: Run, words: str) -> str:
@@ -54,6 +52,11 @@ def why_not(run: Run, command: commands.DropWork | commands.RestoreWork) -> str 
             return f'The work of "{name}" was not dropped.{known}'
     elif why := _why_not_drop(run, name):
         return why
+    return why_not_now(run)
+
+
+def why_not_now(run: Run) -> str | None:
+    """Whatever the item."""
     if not run.source.starts_agent:
         return "Another loop works in this tree, so loopwatch takes no item's work out of it."
     if run.status in ("running", "blocked"):
@@ -68,7 +71,7 @@ def _why_not_drop(run: Run, name: str) -> str | None:
         return f'"{name}" does not name one item of the plan.{did_you_mean(name, run.plan)}'
     if name in run.review.dropped:
         return f'The work of "{name}" is dropped already.'
-    if not _has_work(run, name):
+    if run.plan[name] not in items_with_work(run):
         return f'No lap\'s work for "{name}" is in the tree.'
     own = {name, *(each.item.id for each in items.ancestors(run, run.plan[name]))}
     others = sorted({each for lap in laps_of(run, name) for each in lap.credited} - own)

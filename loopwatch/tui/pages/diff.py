@@ -40,7 +40,8 @@ from loopwatch.views.comments import place_of
 from loopwatch.views.patch import PatchLine, size_of
 
 _LOOK_SECONDS = 0.25
-_LONGEST_WAIT_SECONDS = 1
+_LONGEST_WAIT_SECONDS = 2
+_NEED_NO_LINES = ("page.close", "diff.next_file", "diff.previous_file", "diff.forward", "diff.backward")
 _ONLY_READING = ("close", "help", "file", "change", "which_diff", "unread", "reload", "open")
 
 
@@ -95,7 +96,9 @@ class DiffPage(Page[None]):
 
     async def press(self, key: events.Key) -> None:
         """Takes keys in order, so that letters typed straight after `c` go into the comment's box."""
-        if self.view.section is None and key.key not in ("escape", "q"):
+        active = self.active_bindings.get(key.key)
+        passing = active is not None and active.binding.id in _NEED_NO_LINES
+        if self.view.section is None and not passing:
             with contextlib.suppress(TimeoutError):  # A key is meant for the file that is about to appear.
                 await asyncio.wait_for(self.view.patch.arrived.wait(), _LONGEST_WAIT_SECONDS)
         if active := self.active_bindings.get(key.key):
@@ -152,7 +155,7 @@ class DiffPage(Page[None]):
             details += [title, Text(lap_text.diff_size(size_of(view.changes)), "muted")]
         self.entitle("Review", *details)
         behind = f"the files have changed since · {self._key_names()['review.reload']} reads them again"
-        view.patch.border_subtitle = Text(behind) if self._is_behind else ""
+        view.set_notice(behind if self._is_behind else "")
 
     def _comments_under(self, path: str, line: PatchLine | None) -> list[Comment]:
         found = []
@@ -212,6 +215,8 @@ class DiffPage(Page[None]):
                 return "Choose a doubt or a comment first."
             case "comment" if view.section and not (self._comment and self._comment.sent_after is None):
                 return "Go to a line of a file to comment on it."
+            case "comment" if view.section is None and view.change is None:
+                return "There is no file to comment on."
             case "viewed" | "range" if view.change is None:
                 return "Choose a file first."
             case "close_comment" if self._comment is None:
@@ -223,8 +228,7 @@ class DiffPage(Page[None]):
             case "message":
                 return permissions.why_closed(run, commands.Message(""))
             case "drop":
-                reasons = [dropping.why_not(run, commands.DropWork(e.item.id)) for e in self._items_to_drop()]
-                return next(iter(reasons), "No item of a plan has work to drop.") if all(reasons) else None
+                return dropping.why_not_now(run) if self._items_to_drop() else "No item has work to drop."
             case "restore" if not run.review.dropped:
                 return "No item's work has been dropped."
         return None
@@ -330,7 +334,9 @@ class DiffPage(Page[None]):
             edit = partial(self._keep_comment, draft.spot, partial(commands.EditComment, draft.id))
             text = self._unkept.get(draft.spot, draft.text)
             await self.app.push_screen(review_dialogs.comment_form(place_of(draft), code, text, edit))
-        elif spot := patch.spot():
+        elif self.view.change and self.view.span:
+            # The box opens even if the lines have yet to come, or what is typed next would be taken for keys.
+            spot = patch.spot() or CodeSpot(self.view.change.path, snapshot=self.view.span.new)
             lines = [patch.line_at(index) for index in patch.selected[:8]]
             code = [line.text for line in lines if line and spot.line]
             add = partial(self._keep_comment, spot, lambda text: commands.AddComment(text, spot))

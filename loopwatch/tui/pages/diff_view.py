@@ -72,7 +72,7 @@ class DiffView(Widget):
         self.blocks = Blocks(classes="pane")
         self.files.can_focus = self.files.display = self.blocks.display = False
         self._zoomed = False
-        self._shown_section = ""
+        self._shown_section = self._notice = ""
 
     def compose(self) -> ComposeResult:
         yield from (self.files, self.patch, self.blocks)
@@ -112,6 +112,10 @@ class DiffView(Widget):
         self.span, self.changes = None, []
         self.show_chosen()
         self.patch.say(why)
+
+    def set_notice(self, notice: str) -> None:
+        self._notice = notice
+        self.patch.border_subtitle = Text(notice) if notice else ""
 
     def set_sections(self, sections: Sequence[ListSection]) -> None:
         """The cursor stays on its row, or goes to the row that takes its place."""
@@ -237,6 +241,7 @@ class DiffView(Widget):
         call = SearchDiff(self._client.id, self.span, self.patch.needle, start, backwards)
 
         def found(place: DiffPlace | None) -> None:
+            self.set_notice(self._notice)
             if (call.span, call.text) != (self.span, self.patch.needle):
                 return
             if place:
@@ -245,6 +250,7 @@ class DiffView(Widget):
                 self.notify(f'No line of this diff has "{call.text}".', severity="warning")
                 self.set_needle("")
 
+        self.patch.border_subtitle = "searching…"
         ask_in_background(self, self._client.host, call, found)
 
     def action_copy(self) -> None:

@@ -18,6 +18,7 @@ from loopwatch.tui.wrap import wrap
 from loopwatch.views.patch import PatchLine
 
 _KEPT_PAGES = 6
+_PATIENCE_SECONDS = 0.3
 
 # Gives the rows to show under a line of a file, for a width. With no line, those under the file's first.
 RowsUnder = Callable[[str, PatchLine | None, int], list[Text]]
@@ -56,6 +57,13 @@ class PatchView(CursorLines):
         self._fresh, self._opens_at, self.range_from = True, index, None
         self.arrived.clear()
         self._fetch(first, page)
+        self.set_timer(_PATIENCE_SECONDS, partial(self._admit_the_wait, first))
+
+    def _admit_the_wait(self, first: ReadPatchPage) -> None:
+        """The file before stays for a moment, which saves a flicker, but must not pass for this one."""
+        if self._fresh and first is self._first:
+            self.border_title, self.top, self.cursor = Text(self._heading), (0, 0), 0
+            self.fill_rows([Text("Reading the diff…", "muted")])
 
     def draw_again(self) -> None:
         """For when the width, the search or the comments have changed."""
@@ -65,6 +73,10 @@ class PatchView(CursorLines):
     def on_resize(self) -> None:
         self.draw_again()
         self.reveal_cursor()
+
+    def on_cursor_lines_cursor_moved(self) -> None:
+        if self._first and self.line_at(self.cursor) is None:
+            self.arrived.clear()
 
     def line_at(self, index: int) -> PatchLine | None:
         page = None if self._fresh else self.pages.get(index // PAGE_LINES)
@@ -87,6 +99,8 @@ class PatchView(CursorLines):
         lines = [self._numbered(index) for index in in_hand if index in selected]
         if self.range_from is not None and self.line_at(self.range_from) is None:
             lines.append(self._range_begins_with)
+        if path.startswith("../"):  # Beyond the run's folder, no snapshot has the lines to quote.
+            return CodeSpot(path, snapshot=span.new)
         if new := [line.new for line in lines if line and line.new]:
             return CodeSpot(path, min(new), max(new), "new", span.new)
         if old := [line.old for line in lines if line and line.old]:
@@ -136,7 +150,7 @@ class PatchView(CursorLines):
             self.cursor = (
                 first_change if self._opens_at is None else min(self._opens_at, page.total_lines - 1)
             )
-            self.pages, self.top = {}, (0, 0)
+            self.pages, self.top, self.range_from = {}, (0, 0), None
             self.border_title = Text(self._heading)
         self.pages[number] = PatchRows(self.app, page.lines, language, page.last_number)
         # The last page is needed for every drawing, to know how far the view can scroll.
@@ -148,7 +162,8 @@ class PatchView(CursorLines):
         self.fill(page.total_lines, self._rows)
         if number == here:  # Its lines may be taller than the rows that stood in for them.
             self.go_to(self.cursor, centred=opening)
-        self.arrived.set()
+        if self.line_at(self.cursor):
+            self.arrived.set()
 
     def _rows(self, index: int) -> list[Text]:
         number, place = divmod(index, PAGE_LINES)

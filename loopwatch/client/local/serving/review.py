@@ -1,6 +1,7 @@
 """Keeps viewed marks, places comments in a diff, and searches one."""
 
 import contextlib
+import hashlib
 from collections.abc import Iterator
 
 from loopwatch.client.calls import review as calls
@@ -14,13 +15,21 @@ from loopwatch.client.local.serving.diffs import reading
 from loopwatch.core.model.commands import MarkRead
 from loopwatch.core.rules import comments
 from loopwatch.store import viewed
-from loopwatch.store.objects import FileDifference
+from loopwatch.store.objects import FILE, FileDifference, TreeEntry
+from loopwatch.store.outside import is_outside
 from loopwatch.views.patch import PatchLine, read_patch
 
 
 def _files(handle: LocalRun, span: Span) -> list[FileDifference]:
     notes = handle.run.settings.notes
-    return [each for each in handle.snapshots.differences(span.old, span.new) if each.path not in notes]
+    files = [each for each in handle.snapshots.differences(span.old, span.new) if each.path not in notes]
+    # No snapshot has the files beyond the run's folder, so a digest of the patch names their content.
+    for path in (change.path for change in diffs.changes(handle, span) if is_outside(change.path)):
+        digest = hashlib.sha256()
+        for line in diffs.patch_lines(handle, span, path):
+            digest.update(line.encode(errors="replace"))
+        files.append(FileDifference(path, None, TreeEntry(FILE, digest.hexdigest())))
+    return files
 
 
 def _marks_of(file: FileDifference) -> tuple[str, str]:
@@ -83,10 +92,12 @@ def search_diff(host: LocalHost, call: calls.SearchDiff) -> DiffPlace | None:
     searches.latest = call
     either_case = call.text == call.text.lower()
     with reading(host, call.run, call.span) as handle:
-        order = {file.path: place for place, file in enumerate(_files(handle, call.span))}
+        # This is the order in which the patch has them.
+        files = sorted(_files(handle, call.span), key=lambda file: (is_outside(file.path), not file.stored))
+        order = {file.path: place for place, file in enumerate(files)}
         start = (order.get(call.start.path, -1), call.start.index) if call.start else (-1, 0)
         first = last = before = None
-        for path, index, line in _every_line(handle, call.span):
+        for path, index, line in _every_line(handle, call.span, iter(order)):
             if searches.latest is not call:
                 return None
             if call.text not in (line.text.lower() if either_case else line.text) or line.kind == "hunk":
@@ -102,10 +113,8 @@ def search_diff(host: LocalHost, call: calls.SearchDiff) -> DiffPlace | None:
     return (before or last) if call.backwards else first
 
 
-def _every_line(handle: LocalRun, span: Span) -> Iterator[tuple[str, int, PatchLine]]:
+def _every_line(handle: LocalRun, span: Span, paths: Iterator[str]) -> Iterator[tuple[str, int, PatchLine]]:
     """From one git process, and never held whole. Git quotes odd names, so files are told by their order."""
-    files = _files(handle, span)
-    paths = iter([file.path for file in sorted(files, key=lambda file: not file.stored)])
     heading, path, index = None, "", 0
     with contextlib.closing(diffs.patch_lines(handle, span)) as patch:
         for line in read_patch(patch):
