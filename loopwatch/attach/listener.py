@@ -33,6 +33,7 @@ class Session:
     headless: bool = True
     name: str | None = None
     continued: bool = False  # It goes on with an older one.
+    path: Path | None = None  # The transcript, where the agent has named it.
 
     @staticmethod
     def of(seen: SeenAgent) -> "Session":
@@ -110,6 +111,8 @@ class LapListener:
         reader = KINDS[session.agent].transcript if session.agent else None
         if session.agent is None or reader is None:
             return None
+        if session.name and session.path:
+            return Transcript(session.agent, session.path, session.name, session.born, None)
         if session.name:
             path = reader.locate(session.name, env) if re.fullmatch(r"[\w-]+", session.name) else None
             return Transcript(session.agent, path, session.name, session.born, None) if path else None

@@ -200,6 +200,12 @@ def still_there(identity: Identity | None, *, anywhere: bool = False) -> psutil.
     return process if same and is_alive(process) else None
 
 
+def started_by(other: Identity) -> bool:
+    """Whether this process descends from that one."""
+    is_above = any(ancestor.pid == other.pid for ancestor in ancestors(psutil.Process()))
+    return is_above and still_there(other, anywhere=True) is not None
+
+
 def inside_lap_of(loop: Identity, named: str | None) -> bool:
     """Whether this process was started by that loop's agent."""
     passed_an_agent = False

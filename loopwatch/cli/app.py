@@ -13,6 +13,7 @@ from loopwatch.base.suggest import did_you_mean
 # Each group's commands, as the modules of this package that hold them.
 GROUPS = {
     "Start and watch": {"run": "run", "attach": "attach", "next": "next", "init": "init", "demo": "demo"},
+    "Gate your own Claude Code session": {"hook": "hook"},
     "Read": {
         **dict.fromkeys(("list", "status", "wait"), "read"),
         **{"logs": "logs", "diff": "diff", "why": "why", "report": "report"},

@@ -91,11 +91,27 @@ def headline(run: Run, now: float) -> str:
     return doing
 
 
+def _session_headline(run: Run) -> str | None:
+    rechecking = run.pending.recheck or (run.last and run.last.recheck and not run.last.answered)
+    if run.status == "running" and run.agent_has_the_tree and run.running_lap is None:
+        return "A turn is running, and has changed no file yet."
+    if run.status == "running" and run.baseline and not (run.external.turn or rechecking):
+        return "Waiting for the next prompt in its Claude Code session."
+    by_a_person = any(isinstance(answer.request.command, commands.Stop) for answer in run.answers)
+    if run.status != "stopped" or by_a_person:
+        return None
+    if run.last is None:
+        return "Its session was closed, and had changed no file."
+    return f"Its session was closed. Last measured: {finding(run.last)}."
+
+
 def _external_headline(run: Run) -> str | None:
     """Where it differs from that of a run of our own."""
     lap, end = run.last, run.external.loop_end
     if run.status == "interrupted" and (advice := words_for(run).after_interruption):
         return f"{run.note or 'Its supervisor died.'} {advice}"
+    if run.source.takes_turns:
+        return _session_headline(run)
     if not run.source.runs_unasked:
         return None
     if run.status == "interrupted" and run.watching:

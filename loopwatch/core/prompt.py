@@ -46,6 +46,27 @@ def build_prompt(run: Run, state: str | None, item: str | None) -> str:
     return "\n\n".join(section for section in sections if section) + "\n"
 
 
+def build_briefing(run: Run) -> str:
+    """For the agent of a person's session, which reads it along with the run's first prompt."""
+    opening = (
+        "loopwatch measures the files each time you stop after changing any, and sends you back if the work "
+        "falls short. A turn that changes nothing is not measured."
+    )
+    return f"{opening}\n\n{_rules(run)}"
+
+
+def build_feedback(run: Run) -> str:
+    """For the agent of a person's session, which has stopped and is sent back."""
+    sections = [
+        "loopwatch measured the files, and the work is not finished. Mend what it found.",
+        _findings(run),
+        _about_doubts(run),
+        _rules(run),
+        "If you cannot go on honestly without the person, change nothing more, and end on your question.",
+    ]
+    return "\n\n".join(section for section in sections if section) + "\n"
+
+
 def _quoted(text: str) -> str:
     """Puts the text in a fence that no line inside it can close."""
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))

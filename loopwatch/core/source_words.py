@@ -31,6 +31,13 @@ WORDS: dict[SourceName, SourceWords] = {
         stop_means="A running lap is left to finish, and its next `loopwatch next` exits 5.",
     ),
     "attached": SourceWords(label="attached"),
+    "hook": SourceWords(
+        label="hook",
+        control="Limits and refusals decide whether the agent is sent back. A turn is never cut.",
+        after_interruption="The next prompt or stop in its session takes it up; laps and spend are kept.",
+        limits_caveat="They start afresh after a turn that ends ready for review.",
+        stop_means="The session goes on, and its next prompt begins a new run.",
+    ),
 }
 
 

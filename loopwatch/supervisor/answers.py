@@ -11,7 +11,7 @@ from loopwatch.core.rules import doubts, permissions, rollbacks, verdicts
 from loopwatch.gate.gate import Gate
 from loopwatch.store import requests
 from loopwatch.store.notes import read_note
-from loopwatch.supervisor import conditions, reviewing
+from loopwatch.supervisor import conditions, outside, reviewing
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.trees import notice_edits, undo_rollback
 
@@ -31,6 +31,7 @@ _NEED_THE_TREE = (
     commands.Release,
     commands.TakeOver,
     commands.NextLap,
+    commands.BeginTurn,
 )
 
 
@@ -63,6 +64,10 @@ def _answer(context: RunContext, request: commands.Request) -> RequestGranted | 
 def _grant(context: RunContext, request: commands.Request) -> RequestGranted | RequestRefused:
     run, now = context.run, time.time()
     match command := request.command:
+        case commands.BeginTurn() if not run.agent_has_the_tree:
+            _open_turn(context)
+        case commands.EndTurn() if command.how != "close" or run.external.turn:
+            context.hold_tree()
         case commands.Approve():
             return _approve(context, request, command)
         case commands.AcceptConditions():
@@ -113,6 +118,15 @@ def _grant(context: RunContext, request: commands.Request) -> RequestGranted | R
                 command.protection,
             ).pin_oracle()
     return RequestGranted(now, request)
+
+
+def _open_turn(context: RunContext) -> None:
+    """What has changed since the last turn is the person's. A gate that is still at work has the tree."""
+    lap = context.run.last
+    if lap is None or lap.phase == "gated":
+        context.tree_may_be_edited = context.tree_may_be_edited or context.run.external.turn is None
+        notice_edits(context)
+        outside.look_between_laps(context)
 
 
 def _approve(

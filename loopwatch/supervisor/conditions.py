@@ -84,7 +84,11 @@ def objection(context: RunContext, command: commands.Command) -> str | None:
 
 
 def branch_change(context: RunContext) -> str | None:
-    left, now = _load(context.folder).branch, _branch(context.tree)
+    return branch_change_in(context.folder, context.tree)
+
+
+def branch_change_in(folder: RunFolder, tree: Path) -> str | None:
+    left, now = _load(folder).branch, _branch(tree)
     if left is None or now is None or left == now:
         return None
     return f"the run left this tree on {left}, and it is now on {now}"

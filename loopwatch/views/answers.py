@@ -93,7 +93,9 @@ def _retry(run: Run, now: float) -> Answer:
     more = more_budget.needed(run, now)
     flags = more_budget.as_flags(more)
     takes_message = run.source.writes_prompt
-    if not takes_message:
+    if run.source.takes_turns:
+        does = "go on at the next prompt in its session"
+    elif not takes_message:
         does = "let their loop go on"
     elif (run.reason and REASONS[run.reason].outside_cause) or run.preparation.conflicts:
         does = "go on, once the cause is mended"

@@ -121,7 +121,7 @@ def _line(run: Run, event: events.Event) -> Line | None:
         case events.Escalated():
             return [(f"{status_mark(run)[0]} {event.reason}", status_mark(run)[1]), f"  {event.why}"]
         case events.RequestGranted(request=request) if not isinstance(
-            request.command, commands.Release | commands.NextLap
+            request.command, commands.Release | commands.FromTheLoop
         ):
             return [(f"{request.who}: {explain.command_name(request.command)}", "calm")]
     return None

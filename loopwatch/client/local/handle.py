@@ -64,8 +64,11 @@ class LocalRun(LiveRun):
 
     def refuse_inside_external_lap(self) -> None:
         if (loop := self.run.external.loop) and loop.process:
-            from loopwatch.attach.processes import inside_lap_of
+            from loopwatch.attach.processes import inside_lap_of, started_by
 
+            # Between two turns, it is the person who runs a command from their session.
+            if self.run.agent_has_the_tree and started_by(loop.process):
+                raise Refused(INSIDE_A_LAP)
             if inside_lap_of(loop.process, loop.program):
                 raise Refused(INSIDE_A_LAP)
 

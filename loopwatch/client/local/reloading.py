@@ -11,6 +11,7 @@ from loopwatch.client.local.loops import load_loops, read_prompt
 from loopwatch.client.local.start import inspect
 from loopwatch.core.model.commands import Reload
 from loopwatch.core.model.external_loop import fitted
+from loopwatch.core.model.session import for_session
 from loopwatch.core.rules.strength import given_up, weakenings
 from loopwatch.gate.oracle import was_edited
 
@@ -26,6 +27,8 @@ def reloaded(handle: LocalRun) -> Reload:
     new = replace(loop.settings, name=old.name, worktree=old.worktree, after=old.after, setup=old.setup)
     if run.external.loop and run.source.runs_unasked:
         new = fitted(new, run.external.loop, run.tree)
+    elif run.source.takes_turns:
+        new = replace(for_session(new), goal=new.goal or old.goal)
     elif run.external.loop:
         new = replace(new, fallback=(), log=old.log)
         if not new.goal and old.prompt_file:

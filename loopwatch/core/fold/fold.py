@@ -16,7 +16,7 @@ import dataclasses
 from msgspec.structs import replace
 
 from loopwatch.base.text import count
-from loopwatch.core.fold import fold_conversation, fold_doubts, fold_plan
+from loopwatch.core.fold import fold_conversation, fold_doubts, fold_plan, fold_turns
 from loopwatch.core.fold.fold_requests import granted
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.settings import Budget
@@ -106,6 +106,8 @@ def apply(run: Run, event: events.Event) -> None:
             _loop_ended(run, event)
         case events.EscalationLapsed():
             run.status, run.escalation = "running", None
+        case events.TurnEnded():
+            fold_turns.turn_ended(run, event.at)
         case events.Archived():
             run.archived, run.pending.archive = True, False
 
@@ -139,6 +141,8 @@ def _person_edited(run: Run, event: events.PersonEdited) -> None:
 
 
 def _lap_started(run: Run, event: events.LapStarted) -> None:
+    if run.external.turn and not event.recheck:
+        fold_turns.lap_started(run, run.external.turn)
     # A recheck is not a new lap, so it shares the number of the last one.
     number = run.spent.laps if event.recheck else run.spent.laps + 1
     lap = Lap(event.attempt, number, event.at, event.snapshot, event.agent)

@@ -1,6 +1,6 @@
 """The part of `fold` that a granted request changes."""
 
-from loopwatch.core.fold import fold_conversation, fold_doubts, fold_plan, fold_review
+from loopwatch.core.fold import fold_conversation, fold_doubts, fold_plan, fold_review, fold_turns
 from loopwatch.core.model import commands, events
 from loopwatch.core.rules import verdicts
 from loopwatch.core.rules.budget import extended, reloaded
@@ -8,7 +8,7 @@ from loopwatch.core.state.run import ACCEPTED, Rewinding, Run
 
 
 def granted(run: Run, event: events.RequestGranted) -> None:
-    if not isinstance(event.request.command, commands.NextLap):  # That is no person's word.
+    if not isinstance(event.request.command, commands.FromTheLoop):
         run.answers.append(event)
     match command := event.request.command:
         case commands.Approve():
@@ -92,6 +92,10 @@ def granted(run: Run, event: events.RequestGranted) -> None:
                 run.status = "running" if run.status == "paused" else run.status
         case commands.TakeOver():
             run.external.successor, run.status, run.escalation = command.successor, "running", None
+        case commands.BeginTurn():
+            fold_turns.prompted(run, command, event.at)
+        case commands.EndTurn():
+            fold_turns.agent_stopped(run, command)
         case commands.NextLap():
             run.external.loop, run.external.lap_over = command.loop, command.attempt == len(run.laps)
             run.status = "running" if run.status == "interrupted" else run.status

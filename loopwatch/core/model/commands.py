@@ -6,6 +6,7 @@ from loopwatch.core.model.external_loop import ExternalLoop
 from loopwatch.core.model.measurement import Protection
 from loopwatch.core.model.record import Record
 from loopwatch.core.model.review import CodeSpot
+from loopwatch.core.model.session import TurnEnding
 from loopwatch.core.model.settings import Settings
 from loopwatch.core.model.usage import Usage
 from loopwatch.core.model.visits import VisitKind
@@ -192,6 +193,23 @@ class NextLap(_Command, frozen=True, tag="NextLap"):
     attempt: int  # The last that there was when it was called. A later one is its to run, and not to end.
 
 
+class BeginTurn(_Command, frozen=True, tag="BeginTurn"):
+    """Sent by `loopwatch hook`: the person has prompted the agent in their session."""
+
+    loop: ExternalLoop
+    prompt: str
+
+
+class EndTurn(_Command, frozen=True, tag="EndTurn"):
+    """Sent by `loopwatch hook`: the agent is no longer at work."""
+
+    how: TurnEnding
+    last_message: str = ""
+
+
+# A loop sends these as it goes, so they are no person's word.
+FromTheLoop = NextLap | BeginTurn | EndTurn
+
 Command = (
     Approve
     | Retry
@@ -225,6 +243,8 @@ Command = (
     | Hold
     | TakeOver
     | NextLap
+    | BeginTurn
+    | EndTurn
 )
 
 

@@ -277,6 +277,10 @@ class EscalationLapsed(_Event, frozen=True, tag="EscalationLapsed"):
     """Their loop went on unheld, and a later lap mended the cause."""
 
 
+class TurnEnded(_Event, frozen=True, tag="TurnEnded"):
+    """The agent of a person's session has been let go. What changes from now on is the person's."""
+
+
 class Archived(_Event, frozen=True, tag="Archived"):
     snapshot: str
 
@@ -330,6 +334,7 @@ Event = (
     | LoopHeld
     | LoopEnded
     | EscalationLapsed
+    | TurnEnded
     | Archived
     | RequestGranted
     | RequestRefused

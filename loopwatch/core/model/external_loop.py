@@ -41,9 +41,13 @@ class ExternalLoop(Record, frozen=True):
     prompt_file: str | None = None
     state: str | None = None
     plan: str | None = None
+    session: str | None = None  # The id of the Claude Code session whose hooks report to the run.
+    transcript: str | None = None  # That session's.
 
     @property
     def label(self) -> str:
+        if self.session:
+            return f"{self.runner}, session {self.session}"
         return f"{self.runner}, pid {self.process.pid}" if self.process else f"{self.runner}, a finished log"
 
 

@@ -134,7 +134,7 @@ class Settings(Record, frozen=True):
     worktree: bool = False
     setup: str | None = None
     after: tuple[str, ...] = ()
-    log: str | None = None  # The log of a loop that something else runs, where it lies in the tree.
+    log: str | None = None  # A file in the tree that another program's loop writes for itself, as its log.
 
     @property
     def notes(self) -> tuple[str, ...]:

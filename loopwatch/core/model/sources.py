@@ -7,7 +7,7 @@ is one row here, one in `source_words`, and one class in `supervisor/sources/`.
 from dataclasses import dataclass
 from typing import Literal
 
-SourceName = Literal["own", "next", "attached"]
+SourceName = Literal["own", "next", "attached", "hook"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,11 +28,17 @@ class SourceAbilities:
     # Only such a loop can be held or taken over.
     runs_unasked: bool
 
+    # A person prompts the agent in a session of their own, whose hooks send `BeginTurn` and `EndTurn`.
+    takes_turns: bool = False
+
 
 ABILITIES: dict[SourceName, SourceAbilities] = {
     "own": SourceAbilities(starts_agent=True, writes_prompt=True, asks_for_laps=False, runs_unasked=False),
     "next": SourceAbilities(starts_agent=False, writes_prompt=True, asks_for_laps=True, runs_unasked=False),
     "attached": SourceAbilities(
         starts_agent=False, writes_prompt=False, asks_for_laps=False, runs_unasked=True
+    ),
+    "hook": SourceAbilities(
+        starts_agent=False, writes_prompt=False, asks_for_laps=False, runs_unasked=False, takes_turns=True
     ),
 }

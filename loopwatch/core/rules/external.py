@@ -19,7 +19,11 @@ class FollowLap: ...
 
 
 class AwaitCaller:
-    """Another lap is due. It starts if a `loopwatch next` is there to be told."""
+    """Another lap is due. It starts if a `loopwatch next`, or a hook, is there to be told."""
+
+
+class AwaitPrompt:
+    """Nothing is to be done until the person prompts the agent in their session."""
 
 
 class EndLoop:
@@ -33,7 +37,7 @@ class Watch:
     go: bool  # Another lap is due, so one that is held is let go.
 
 
-SourceStep = FollowLap | AwaitCaller | EndLoop | Watch
+SourceStep = FollowLap | AwaitCaller | AwaitPrompt | EndLoop | Watch
 AnyStep = steps.Step | SourceStep
 
 

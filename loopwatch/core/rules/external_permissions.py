@@ -12,14 +12,29 @@ def refusal(run: Run, command: commands.Command) -> str | None:
     source = run.source
     if isinstance(command, commands.NextLap) and not source.asks_for_laps:
         return "This run was not started by `loopwatch next`."
+    if isinstance(command, commands.BeginTurn | commands.EndTurn) and not source.takes_turns:
+        return "This run was not started by `loopwatch hook`."
     if isinstance(command, commands.Hold | commands.TakeOver) and not source.runs_unasked:
         return "Only a loop that was attached to can be held or taken over."
     if isinstance(command, commands.CutLap) and not source.starts_agent:
         return "loopwatch did not start this lap, and does not cut it."
     if source.asks_for_laps and isinstance(command, _CHANGE_THE_TREE) and run.running_lap:
         return "A lap may be running. Wait for the next `loopwatch next`."
+    if source.takes_turns:
+        return _refuse_in_a_session(run, command)
     if source.runs_unasked and run.status not in ENDED:
         return _refuse_attached(run, command)
+    return None
+
+
+def _refuse_in_a_session(run: Run, command: commands.Command) -> str | None:
+    match command:
+        case commands.Message() | commands.Retry(message=str()) | commands.SendBack():
+            return "You write this agent's prompts, so nothing from here reaches it. Tell it in its session."
+        case commands.StepIn():
+            return "This run is in a Claude Code session of your own. Its tree is yours between two turns."
+        case _ if isinstance(command, _CHANGE_THE_TREE) and run.external.turn and run.needs_supervisor:
+            return "The agent may be at work in the tree. Wait until its turn has ended."
     return None
 
 

@@ -27,6 +27,7 @@ from loopwatch.core.model.measurement import (
 from loopwatch.core.model.notices import Notice
 from loopwatch.core.model.plan import Item, PlanOutline
 from loopwatch.core.model.reasons import REASONS, ParkReason, Reason
+from loopwatch.core.model.session import TurnEnding
 from loopwatch.core.model.settings import Budget, Settings
 from loopwatch.core.model.sources import ABILITIES, SourceAbilities
 from loopwatch.core.model.usage import AgentResult, Block, Usage
@@ -357,6 +358,19 @@ class Pending:
 
 
 @dataclass(slots=True)
+class Turn:
+    """A prompt in a person's session, and all that follows until the agent is let go."""
+
+    began_at: float
+    prompted_at: float  # The person may prompt again while it is open.
+    laps_before: int
+    prompt: str = ""
+    ending: TurnEnding | None = None  # How the agent has stopped, once a hook has said so.
+    last_message: str = ""
+    set_aside: Escalation | None = None  # It is open again if the turn changes nothing.
+
+
+@dataclass(slots=True)
 class ExternalState:
     """The state of a loop whose laps something else starts."""
 
@@ -368,6 +382,9 @@ class ExternalState:
     decided_laps: int = 0  # How many there were at the last escalation.
     successor: str | None = None  # The run that takes over.
     handed_over: bool = False
+    turn: Turn | None = None  # The open one.
+    turn_ended_at: float | None = None
+    session_closed: bool = False
 
 
 @dataclass(slots=True)
@@ -436,6 +453,19 @@ class Run:
         if self.last and self.last.phase == "running":
             return self.last
         return None
+
+    @property
+    def laps_of_turn(self) -> list[Lap]:
+        """Returns the laps of the turn that is open in a person's session."""
+        turn = self.external.turn
+        return self.laps[turn.laps_before :] if turn else []
+
+    @property
+    def agent_has_the_tree(self) -> bool:
+        """Tells whether a turn is open whose latest work has not been handed to the gate yet."""
+        if self.external.turn is None or self.status not in ("running", "interrupted"):
+            return False
+        return self.running_lap is not None or not self.laps_of_turn
 
     @property
     def watching(self) -> bool:

@@ -1,1 +1,1 @@
-"""The sources of laps: our own agent, a loop that calls `next`, or an attached loop."""
+"""The sources of laps: our own agent, a loop that calls `next`, an attached loop, or a session's hooks."""

@@ -21,5 +21,9 @@ def open_source(context: RunContext) -> LapSource:
             from loopwatch.supervisor.sources.attached import AttachedLaps
 
             return AttachedLaps(context)
+        case "hook":
+            from loopwatch.supervisor.sources.hook import HookLaps
+
+            return HookLaps(context)
         case _:
             assert_never(name)

@@ -14,7 +14,7 @@ from loopwatch.client.local.states import OpenRuns, hand_out, open_run, state_of
 from loopwatch.core.model import commands
 
 # These carry settings, processes or runs that only the host can vouch for, so it makes them itself.
-_MADE_BY_THE_HOST = (commands.Reload, commands.NextLap, commands.TakeOver, commands.Release)
+_MADE_BY_THE_HOST = (commands.Reload, commands.FromTheLoop, commands.TakeOver, commands.Release)
 
 
 @serves

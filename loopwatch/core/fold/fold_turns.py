@@ -1,0 +1,73 @@
+"""The part of the fold that follows the turns of a Claude Code session. `rules/turns` explains them."""
+
+from msgspec.structs import replace
+
+from loopwatch.core.model import commands
+from loopwatch.core.rules.budget import extended
+from loopwatch.core.state.run import Run, Turn
+
+
+def prompted(run: Run, command: commands.BeginTurn, now: float) -> None:
+    """A prompt that comes while a turn is open belongs to that turn."""
+    turn = _open_turn(run, began_at=now)
+    turn.prompted_at, turn.prompt = now, command.prompt
+    if run.agent_has_the_tree:
+        turn.ending = None
+    run.external.loop, run.external.session_closed = command.loop, False
+
+
+def agent_stopped(run: Run, command: commands.EndTurn) -> None:
+    if command.how == "close":
+        run.external.session_closed = True
+    if command.how == "close" and not _turn_is_open(run):
+        if run.status == "interrupted":
+            run.status = "running"  # So that it can be ended.
+        return
+    # With no turn open, another hook has sent the agent on since we let it go.
+    turn = _open_turn(run, began_at=run.external.turn_ended_at or run.created.at)
+    if run.agent_has_the_tree and turn.ending is None:
+        turn.ending, turn.last_message = command.how, command.last_message
+
+
+def lap_started(run: Run, turn: Turn) -> None:
+    """Call it before the lap is added to the run."""
+    if run.laps_of_turn:
+        turn.ending, turn.last_message = None, ""  # The agent has been sent back.
+        return
+    # The person's prompt is the answer to whatever the run was waiting for.
+    if turn.set_aside and turn.set_aside.reason == "unconfirmed":
+        _renew_budget(run)
+    run.budget = extended(run, commands.More(), turn.began_at, retrying=True)
+    run.progress.idle_laps = run.progress.stalled_laps = run.progress.crashes = run.backoff.in_a_row = 0
+    run.backoff.counts.clear()
+    turn.set_aside = None
+
+
+def turn_ended(run: Run, now: float) -> None:
+    turn = run.external.turn
+    if turn and turn.set_aside and run.status == "running":
+        run.status, run.escalation = "waiting", turn.set_aside  # The turn changed nothing.
+    run.external.turn, run.external.turn_ended_at = None, now
+
+
+def _turn_is_open(run: Run) -> bool:
+    """A supervisor that gave up may have left a turn behind, on a run that now waits."""
+    return run.external.turn is not None and run.status in ("running", "interrupted")
+
+
+def _open_turn(run: Run, began_at: float) -> Turn:
+    if run.external.turn is None or not (_turn_is_open(run) or run.running_lap):
+        run.external.turn = Turn(began_at, began_at, len(run.laps), set_aside=run.escalation)
+    run.status, run.escalation, run.note = "running", None, None
+    return run.external.turn
+
+
+def _renew_budget(run: Run) -> None:
+    """The last piece of work ended green, so what it spent is not held against the next."""
+    limits, spent = run.settings.budget, run.spent
+    renewed = {}
+    for name in ("laps", "seconds", "cost", "tokens"):
+        limit, now = getattr(limits, name), getattr(run.budget, name)
+        if limit is not None and now is not None:
+            renewed[name] = max(now, limit + (getattr(spent, name) or 0))
+    run.budget = replace(run.budget, **renewed)
