@@ -26,7 +26,7 @@ GROUPS = {
     "Steer": dict.fromkeys(("pause", "resume", "extend", "cut", "reload", "rewind"), "steer"),
     "Steer an attached loop": dict.fromkeys(("hold", "takeover"), "attach"),
     "Test the gate and the machine": {"check": "check", "drill": "drill", "doctor": "doctor"},
-    "Other machines": {"serve": "serve"},
+    "Your phone, and other machines": {"phone": "phone", "serve": "serve"},
     "Finish": dict.fromkeys(("land", "archive", "clean"), "finish"),
 }
 COMMANDS = {name: (group, module) for group, names in GROUPS.items() for name, module in names.items()}

@@ -18,6 +18,7 @@ from loopwatch.client.connect import open_host
 from loopwatch.client.errors import Refused
 from loopwatch.client.run_client import RunClient, wait_for_rest
 from loopwatch.config.table import choice
+from loopwatch.config.user_settings import REHEARSAL_VARIABLE
 from loopwatch.core.model import commands
 from loopwatch.core.rules.questions import open_questions
 from loopwatch.core.state.run import ACTIVE
@@ -70,6 +71,7 @@ def own_home() -> Iterator[Path]:
     """So that a demo leaves no run on the person's dashboard, and no process or file behind."""
     with scratch_folder("demo") as scratch:
         os.environ["LOOPWATCH_HOME"] = str(scratch / "home")
+        os.environ[REHEARSAL_VARIABLE] = "1"
         try:
             yield scratch
         finally:

@@ -38,10 +38,7 @@ def phone(
     from loopwatch.phone import setting_up, trial
 
     refuse_if_read_only()
-    machine = host()
-    if machine.name:
-        raise BadInput(f"Each machine has its own topic. Run `loopwatch phone` in a shell on {machine.name}.")
-    cautions = machine.ask(CheckPhoneSetUp())
+    cautions = host().ask(CheckPhoneSetUp())
     path, known = user_settings_path(), load_user_settings().phone
     if known and (token not in (None, known.token) or (server or known.server).rstrip("/") != known.server):
         raise BadInput(f"A phone is set up already. Edit [phone] in {path}, or delete it and run this again.")

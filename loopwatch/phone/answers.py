@@ -164,7 +164,7 @@ def _report_tap(desk: Desk, errand: Errand, occasion: str, refusal: str | None) 
     alert = desk.alert_now(run_id)
     if alert and alert.occasion == occasion:
         # The run still waits, and that code is spent, so the alert comes again with new buttons.
-        ledger.post(replace(alert_message(alert), title=title, body=f"{body}\n\n{alert.body}"))
+        ledger.post(replace(alert_message(alert), title=title, body=f"{body}\n\n{alert.body}", kind="word"))
     else:
         ledger.post(Outgoing(f"re-{errand.request.request_id}", title, body, "normal"))
 

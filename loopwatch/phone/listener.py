@@ -76,7 +76,9 @@ class Listener:
 
     def work(self) -> None:
         self._follower.start()
-        while self._files.lock.exists() and self._follower.is_alive() and self._settings_hold():
+        while self._files.lock.exists() and self._settings_hold():
+            if not self._follower.is_alive():
+                raise SystemExit(1)  # Its traceback is in the log. The next command starts another.
             self._woken.clear()
             try:
                 self._step()

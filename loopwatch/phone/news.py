@@ -33,6 +33,9 @@ def catch_up(desk: Desk, runs: Sequence[Run], now: float) -> None:
         is_quiet = in_quiet_hours(run.settings.notify.quiet, now)
         if occasion_of(run) != told.occasion:
             _announce(desk, run, now, is_quiet)
+        elif is_quiet and (unsent := _unsent_alert(ledger, run.id)):
+            ledger.outbox.remove(unsent)  # The network was down until the quiet hours began.
+            told.held = True
         elif told.held and not is_quiet and (alert := desk.alert_now(run.id)):
             ledger.told[run.id] = Told(alert.occasion, showing=bool(alert.buttons))
             released.append(alert)
@@ -59,6 +62,13 @@ def _announce(desk: Desk, run: Run, now: float, is_quiet: bool) -> None:
             alert = replace(alert, loudness="silent")
         ledger.told[run.id] = Told(occasion, showing=run.status != "done")
         ledger.post(alert_message(alert))
+
+
+def _unsent_alert(ledger: Ledger, run_id: str) -> Outgoing | None:
+    for message in ledger.outbox:
+        if message.kind == "alert" and message.about and message.about.run == run_id:
+            return message
+    return None
 
 
 def _take_back(ledger: Ledger, run_id: str) -> None:

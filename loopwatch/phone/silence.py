@@ -47,7 +47,7 @@ def keep_pushed_back(desk: Desk, ntfy: Ntfy, access: NtfyAccess, runs: Sequence[
         ledger.silence_alert_at = now + silence / 2
         desk.save()
     body = (
-        f"No word from it since {units.clock(now, later)}, when it was running "
+        f"No word from it since {units.clock(now, later)}, when it was in charge of "
         f"{listed([run.name for run in counted_on], 5)}. It may be asleep, off or offline, or loopwatch may "
         "have been killed there. `loopwatch list` on it shows which, and brings the phone back."
     )

@@ -54,7 +54,7 @@ def occasion_of(run: Run) -> str | None:
         return f"halt{run.escalation.number}{question}"
     resumes = sum(isinstance(answer.request.command, commands.Resume) for answer in run.answers)
     if run.status == "interrupted":
-        return f"interrupted{resumes}"
+        return f"interrupted{len(run.laps)}-{resumes}"
     if run.status == "paused" and _has_too_much_unread(run):
         return f"unread{resumes}"
     if run.status == "done":

@@ -1,0 +1,299 @@
+"""What the listener decides, over runs that are made up lap by lap, with a made-up clock and no server."""
+
+from datetime import datetime
+
+import msgspec
+import pytest
+from msgspec.structs import replace
+
+from loopwatch.base.secrets import mask
+from loopwatch.client.calls.phone import ComposeAlert, NoteDelivery, SendUnattended
+from loopwatch.client.calls.runs import ReadRun, RunState
+from loopwatch.client.errors import Refused
+from loopwatch.client.ntfy import NtfyAccess, NtfyEvent, NtfyFailed
+from loopwatch.client.run_value import RunValue
+from loopwatch.config.user_settings import PhoneSettings
+from loopwatch.core.model import commands, events
+from loopwatch.core.model.settings import Notify
+from loopwatch.core.rules import permissions
+from loopwatch.phone import answers, news, silence
+from loopwatch.phone.desk import Desk
+from loopwatch.phone.ledger import read_ledger
+from loopwatch.phone.sending import Sender
+from loopwatch.views.phone_alert import phone_alert
+from tests.core.test_questions import BLOCK, Talk, Talking
+
+ACCESS = NtfyAccess("t-taps", buttons_need_token=False, can_replace=True, server_time=0)
+SECRET = "correct-horse-battery-staple"
+QUIET = Notify(quiet=(23 * 60, 7 * 60))
+
+
+def at(hour, minute=0, day=1):
+    return datetime(2030, 1, day, hour, minute).timestamp()
+
+
+def loop(*script, name="shop", notify=None, rest=True, **limits):
+    made = Talking(*(script or [Talk()]), **{"laps": 1} | limits)
+    settings = replace(made.run.settings, name=name, notify=notify or Notify())
+    made.run.settings, made.run.created = (
+        settings,
+        replace(made.run.created, id=f"{name}1", settings=settings),
+    )
+    if rest:
+        made.to_rest()
+    made.run.updated_at = at(12)
+    return made
+
+
+class Killed(BaseException):
+    pass
+
+
+class Night:
+    """Stands for the host, the disk and the server. The listener can be killed at any step on one of them."""
+
+    def __init__(self, *loops, approve=False):
+        self.loops = {each.run.id: each for each in loops}
+        self.phone = PhoneSettings("http://127.0.0.1:1", "t", approve=approve)
+        self.now, self.disk, self.steps_to_live = at(12), None, None
+        self.stream, self.sent, self.cleared, self.delays = [], [], [], []
+        self.offline, self.refusal = False, None
+        self.revive()
+
+    def revive(self):
+        self.desk = Desk(self, self.phone, "box", read_ledger(self.disk, "t", 0), self.write)
+        self.sender = Sender(self.desk, self)
+
+    def step(self):
+        if self.steps_to_live is not None:
+            self.steps_to_live -= 1
+            if self.steps_to_live < 0:
+                self.steps_to_live = None
+                raise Killed
+
+    def write(self, content):
+        self.step()
+        self.disk = content
+        self.step()
+
+    def ask(self, call):
+        match call:
+            case ComposeAlert():
+                run = self.loops[call.run].run
+                return phone_alert(run, self.now, "box", self.mask, may_approve=call.may_approve)
+            case ReadRun():
+                return RunState(call.run, "", RunValue.of(self.loops[call.run].run))
+            case SendUnattended(request=sent):
+                made = self.loops[sent.run]
+                request = commands.Request(sent.request_id, "phone", sent.command, sent.escalation)
+                if why := self.refusal or permissions.refuse_request(made.run, request, made.now):
+                    raise Refused(why)
+                made.record(events.RequestGranted(made.now, request))
+                return self.step()
+        assert isinstance(call, NoteDelivery)
+        return None
+
+    def mask(self, text):
+        return mask(text, [SECRET])
+
+    def publish(self, access, sequence, title, body, loudness, buttons=(), delay_seconds=None):
+        if self.offline:
+            raise NtfyFailed("the server cannot be reached")
+        if delay_seconds:
+            self.delays.append(self.now + delay_seconds)
+            return
+        codes = {button.label: button.code for button in buttons}
+        self.sent.append({"id": sequence, "title": title, "body": body, "loud": loudness, "codes": codes})
+        self.step()
+
+    def clear(self, sequence):
+        self.cleared.append(sequence)
+
+    def withdraw(self, sequence):
+        self.delays.append(None)
+
+    def turn(self, *heard, **fields):
+        """The whole stream is read each time, as it is after a gap. Gives what was sent."""
+        for text in heard:
+            event = NtfyEvent(f"m{len(self.stream)}", 1, "message", "t", text)
+            self.stream.append(replace(event, **fields))
+        before, runs = len(self.sent), [each.run for each in self.loops.values()]
+        for event in self.stream:
+            answers.hear(self.desk, event, runs, self.now)
+        answers.run_errands(self.desk, self.now)
+        news.catch_up(self.desk, runs, self.now)
+        self.sender.send_all(ACCESS)
+        silence.keep_pushed_back(self.desk, self, ACCESS, runs, self.now)
+        return self.sent[before:]
+
+    def granted(self):
+        return [answer.request.command for each in self.loops.values() for answer in each.run.answers]
+
+
+@pytest.mark.parametrize("steps", range(9))
+def test_a_tap_is_applied_once_and_confirmed_wherever_the_listener_is_killed(steps):
+    night = Night(loop())
+    (alert,) = night.turn()
+    night.steps_to_live = steps
+    try:
+        night.turn(alert["codes"]["retry, +5 laps"])
+    except Killed:
+        night.revive()
+    night.steps_to_live = None
+    night.turn()
+    assert night.granted() == [commands.Retry(more=commands.More(laps=5))]
+    assert {(each["id"], each["title"]) for each in night.sent[1:]} == {
+        (alert["id"], "shop (tree) on box: got it")
+    }
+    assert night.cleared == []
+
+
+@pytest.mark.parametrize("steps", range(6))
+def test_an_alert_that_reached_the_phone_works_wherever_the_listener_is_killed(steps):
+    night = Night(loop())
+    night.steps_to_live = steps
+    try:
+        night.turn()
+    except Killed:
+        night.revive()
+    night.steps_to_live = None
+    night.turn()
+    assert len({each["id"] for each in night.sent}) == 1
+    night.turn(night.sent[0]["codes"]["stop"])
+    assert night.granted() == [commands.Stop()]
+
+
+def test_replayed_stale_and_guessed_codes_do_nothing_and_cost_few_messages():
+    night = Night(shop := loop(laps=2, idle_laps=1))
+    (first,) = night.turn()
+    retry = next(code for label, code in first["codes"].items() if label.startswith("retry"))
+    night.turn(retry)
+    shop.to_rest()
+    night.turn()
+    assert not any(code.encode() in night.disk for each in night.sent for code in each["codes"].values())
+    said = night.turn(*[retry] * 20, *(f"lw1-{number:032x}" for number in range(20)), first["codes"]["stop"])
+    assert len(said) == 2
+    assert "already used" in said[0]["body"] and "already answered by phone" in said[1]["body"]
+    assert (len(night.granted()), shop.run.status) == (1, "waiting")
+
+
+def test_a_refusal_gives_its_reason_and_buttons_that_work():
+    night = Night(loop())
+    (alert,) = night.turn()
+    night.refusal = "Another run holds the tree."
+    (refused,) = night.turn(alert["codes"]["retry, +5 laps"])
+    assert night.refusal in refused["body"]
+    night.refusal = None
+    night.turn(refused["codes"]["retry, +5 laps"])
+    assert len(night.granted()) == 1
+
+
+def test_approve_is_offered_and_taken_only_while_it_is_turned_on():
+    def ready():
+        return loop(Talk(claims=True), done=None)
+
+    (plain,) = Night(ready()).turn()
+    assert (plain["loud"], "approve" in plain["codes"]) == ("silent", False)
+    night = Night(ready(), approve=True)
+    (alert,) = night.turn()
+    night.desk.phone = PhoneSettings(night.phone.server, "t")
+    assert "turned off" in night.turn(alert["codes"]["approve"])[0]["body"]
+    assert night.granted() == []
+
+
+def test_typed_text_is_only_a_message_and_it_takes_a_button_to_make_it_an_answer():
+    night = Night(shop := loop(Talk(0, says=BLOCK), laps=9))
+    (alert,) = night.turn()
+    assert list(alert["codes"]) == ["Postgres", "SQLite", "stop"]
+    (kept,) = night.turn("stop")
+    assert (night.granted(), shop.run.status) == ([commands.Message("stop")], "waiting")
+    night.turn(kept["codes"]["send as the answer"])
+    assert night.granted()[1:] == [commands.AnswerQuestion("q1", "stop")]
+
+
+def test_typed_text_needs_a_name_where_several_runs_wait():
+    night = Night(loop(), blog := loop(name="blog"))
+    night.turn()
+    assert '"shop: ..."' in night.turn("Use tabs")[0]["body"]
+    night.turn("Blog: use tabs")
+    assert night.granted() == [commands.Message("use tabs")] == [blog.run.answers[0].request.command]
+
+
+def test_what_no_person_typed_or_is_too_long_or_too_much_is_not_passed_on():
+    night = Night(loop())
+    night.turn()
+    for fields in (
+        {"title": "backup"},
+        {"tags": ("loopwatch",)},
+        {"attachment": {"size": 9}},
+        {"topic": "t-taps"},
+    ):
+        assert night.turn("Hello", **fields) == []
+    assert "longer than" in night.turn("x" * 1001)[0]["body"]
+    assert night.granted() == []
+    assert len(night.turn(*["again"] * 200)) == answers.MOST_TYPED_A_DAY
+
+
+def test_an_alert_holds_no_secret_even_where_it_is_cut():
+    (alert,) = Night(loop(Talk(says=SECRET + " " + "x" * 385))).turn()
+    assert "The agent said" in alert["body"] and "staple" not in alert["body"]
+
+
+def test_an_alert_is_sent_once_the_network_is_back_and_cleared_once_it_is_answered_elsewhere():
+    night = Night(shop := loop())
+    night.offline = True
+    for _ in range(3):
+        with pytest.raises(NtfyFailed):
+            night.turn()
+    night.offline = False
+    (alert,) = night.turn()
+    assert len(msgspec.json.decode(night.disk)["grants"]) == 2
+    shop.send(commands.Stop()).to_rest()
+    assert (night.turn(), night.cleared) == ([], [alert["id"]])
+
+
+def test_quiet_hours_hold_everything_and_end_with_one_digest():
+    loops = [loop(name=name, notify=QUIET) for name in ("shop", "blog", "wiki")]
+    night = Night(*loops, loop(Talk(done=True, claims=True), name="docs", notify=QUIET))
+    night.now = at(3, day=2)
+    assert night.turn() == []
+    loops[2].send(commands.Stop()).to_rest()
+    night.now = at(6, 59, day=2)
+    night.desk.save()
+    night.revive()
+    assert night.turn() == []
+    night.now = at(7, day=2)
+    *alerts, digest = night.turn()
+    assert [(each["loud"], "stop" in each["codes"]) for each in alerts] == [("silent", True)] * 2
+    assert [line.partition(":")[0] for line in digest["body"].splitlines()] == ["shop", "blog", "docs"]
+    assert (digest["loud"], night.turn()) == ("normal", [])
+
+
+def test_a_digest_with_one_run_to_answer_is_the_only_message():
+    night = Night(loop(notify=QUIET))
+    night.now, night.offline = at(22, 59), True
+    with pytest.raises(NtfyFailed):
+        night.turn()
+    night.now, night.offline = at(2, day=2), False
+    assert night.turn() == []
+    night.now = at(7, day=2)
+    (digest,) = night.turn()
+    night.turn(digest["codes"]["stop"])
+    assert night.granted() == [commands.Stop()]
+
+
+@pytest.mark.parametrize(("notify", "most"), [(None, 48), (QUIET, 34)])
+def test_a_day_of_work_keeps_the_silence_alert_ahead_within_the_daily_limit(notify, most):
+    loops = [loop(name=name, notify=notify, rest=False) for name in ("shop", "blog")]
+    night = Night(*loops)
+    for minute in range(24 * 60):
+        night.now = at(12) + 60 * minute
+        assert night.turn() == []
+        assert night.delays[-1] >= night.now + 1800
+    assert len(night.delays) <= most
+    if notify:
+        assert not [due for due in night.delays if at(23) <= due < at(7, day=2)]
+    for each in loops:
+        each.to_rest()
+    night.turn()
+    assert night.delays[-1] is None
