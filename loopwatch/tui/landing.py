@@ -60,9 +60,12 @@ class LandingErrand:
         ask_in_background(self.app, host, self._call(to), self._landed, self._failed, latest_only=False)
 
     def _prepare_push(self, options: LandingOptions) -> None:
+        if options.push_target is None:
+            self._failed(options.why_no_push)
+            return
+        question = push_question(options.branch, options.push_target)
+
         def ask(report: LandingReport) -> None:
-            assert options.push_target
-            question = push_question(options.branch, options.push_target)
             notes = map(_styled, report.notes)
             rows = paragraphs(
                 line((question, "bold")), "", *notes, "", report.title, *report.text.split("\n")

@@ -39,7 +39,8 @@ def activity(run: Run, progress: Progress | None, landed: Whereabouts | None) ->
     if landed:
         return one_line(landed_words(landed))
     if run.status in ACCEPTED:
-        return "not landed"
+        is_committed = run.settings.gate.commit and not run.settings.worktree
+        return "committed" if is_committed else "not landed"
     if run.escalation:
         return doubts.in_brief(run) or one_line(run.escalation.why)
     return ""

@@ -5,6 +5,7 @@ from loopwatch.core.state.run import Run
 _ORDER = ("waiting", "interrupted", "paused", "running", "blocked", "queued")
 
 
-def urgency(run: Run) -> tuple[int, float]:
+def urgency(run: Run) -> tuple[int, bool, float]:
     rank = _ORDER.index(run.status) if run.status in _ORDER else len(_ORDER) + run.archived
-    return rank, -run.created.at
+    can_wait = run.reason == "unconfirmed"  # Work that is ready for review comes after any real trouble.
+    return rank, can_wait, -run.created.at

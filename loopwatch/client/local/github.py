@@ -27,7 +27,7 @@ _ELSEWHERE = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")  # A git hook that c
 
 def push_target(repository: Repository, began_on: str | None) -> PushTarget:
     """Says where a pull request would go, from what is known here. It asks no server."""
-    _require_gh("--pr")
+    _require_gh("A pull request")
     git, branch = repository.git, current_branch(repository.top)
     remotes = git.line("remote").split()
     settings = (f"branch.{branch}.pushRemote", "remote.pushDefault", f"branch.{branch}.remote")
@@ -88,9 +88,9 @@ def read_issue(folder: Path, issue: str) -> Issue:
         raise BadInput(f"gh's answer for issue {number} cannot be read: {error}.") from error
 
 
-def _require_gh(flag: str) -> None:
+def _require_gh(what: str) -> None:
     if shutil.which("gh") is None:
-        raise BadInput(f"{flag} needs gh, GitHub's command-line tool. Install it, then run `gh auth login`.")
+        raise BadInput(f"{what} needs gh, GitHub's command-line tool. Install it, then run `gh auth login`.")
 
 
 def _run(

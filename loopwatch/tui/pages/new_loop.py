@@ -69,7 +69,7 @@ class NewLoopPage(Page[str | None]):
     NewLoopPage Input, NewLoopPage TextArea { width: 1fr; padding: 0; background: $foreground 8%; }
     NewLoopPage Input:focus, NewLoopPage TextArea:focus { background: $primary 20%; }
     NewLoopPage #checks { height: 3; }
-    NewLoopPage #goal { max-height: 5; }
+    NewLoopPage #goal { max-height: 5; padding: 0; }
     NewLoopPage #name { width: 20; }
     NewLoopPage.-short .field { margin-bottom: 0; }
     NewLoopPage.-short #actions { margin: 1 0; }

@@ -64,7 +64,7 @@ class Card(Pane, Lines):
             rows += [*wrap(control, width), Text()]
         rows += self._subjects(card, len(rows))
         if card.measured:
-            rows += [*_said_and_measured(card, width), Text()]
+            rows += [*_said_and_measured(card, run.settings.agent.promise, width), Text()]
         self._story = tuple(rows)
         self.foot = [words.rule(width), *words.flowed(self._answers(card), width)]
         self._fill_with_diff(rows)
@@ -155,7 +155,9 @@ class Card(Pane, Lines):
 
     def _subject_keys(self, card: EscalationCard, subject: Subject) -> Text:
         answers = [answer for answer in subject.answers if not answer.id.startswith(OPTION)]
-        hints = [self.view.hint(answer.id, answer.label) for answer in answers]
+        # Beside `a approve`, which ends the run, a bare `A accept` would not say how little it covers.
+        reach = " this change" if subject.is_doubt else ""
+        hints = [self.view.hint(answer.id, answer.label + reach) for answer in answers]
         if len(card.subjects) > 1:
             hints.append(self.view.hint("next_file"))
         return line("   ", words.joined(hints, "  "))
@@ -183,8 +185,8 @@ def _lead(card: EscalationCard) -> str:
     return card.why
 
 
-def _said_and_measured(card: EscalationCard, width: int) -> list[Text]:
-    said = _said(card.said)
+def _said_and_measured(card: EscalationCard, promise: str, width: int) -> list[Text]:
+    said = _said(card.said, promise)
     measured = [row for fact in card.measured for row in _fact(fact)]
     if width < _ROOM_FOR_COLUMNS:
         said_rows, measured_rows = labelled("Agent said", said, width), labelled("Measured", measured, width)
@@ -208,13 +210,15 @@ def _said_and_measured(card: EscalationCard, width: int) -> list[Text]:
     return [line(words.fitted(one, left), "   ", other) for one, other in zip(*padded, strict=True)]
 
 
-def _said(said: AgentWords | None) -> list[Text]:
+def _said(said: AgentWords | None, promise: str) -> list[Text]:
     if said is None or not said.claimed:
         rows = [line(("It made no claim.", "muted"))]
     else:
         rows = [line(("It claimed to be done.", "bold"))]
     # It is shown whole. Without its heading, a list of things not done reads as a list of things done.
     lines = [each.rstrip() for each in said.text.split("\n") if each.strip()] if said else []
+    if said and said.claimed:
+        lines = [each for each in lines if each.strip() != promise]  # The first row says it in plain words.
     return rows + [line((each, "italic")) for each in lines]
 
 
