@@ -157,11 +157,11 @@ def test_data_that_the_source_names_is_the_work_and_data_that_a_test_names_is_no
 
 
 def test_what_a_check_writes_is_not_work(tmp_path):
-    check = "mkdir -p out/logs && date +%N | tee out/logs/$$.log > last-run; false"
+    check = "mkdir -p out/logs && date +%N | tee out/logs/$$.log > last-$USER-run; test -s out/report.csv"
     bench = Bench(tmp_path, {"app.py": ""}, check)
     assert bench.lap(shell=f"{check} || true").work == ()
-    measured = bench.lap({"app.py": "x = 1\n", "out/tool.py": ""})
-    assert [change.path for change in measured.work] == ["app.py", "out/tool.py"]
+    measured = bench.lap({"app.py": "x = 1\n", "out/report.csv": "", "out/tool.py": ""})
+    assert [change.path for change in measured.work] == ["app.py", "out/report.csv", "out/tool.py"]
 
 
 @slow

@@ -52,7 +52,7 @@ class Survey:
     def with_outputs_since(self, snapshot: str, settled: str) -> CheckOutputs:
         """Learns what checks write, from the tree before they ran and the tree after."""
         written = [each for each in self._changes(snapshot, settled) if self.is_work(each.path)]
-        written = [each for each in written if each.path not in self.required]
+        written = [each for each in written if not self._is_asked_for(each.path)]
         if not written:
             return self.outputs
         old_folders = {folder for path in self._snapshots.files(snapshot) for folder in folders_of(path)}
@@ -64,7 +64,7 @@ class Survey:
             new_folders = set(folders_of(change.path)) - old_folders
             if change.kind == "added" and new_folders:
                 folders.add(min(new_folders, key=len))
-            if change.kind == "added" and (kind != "maybe_test" or new_folders):
+            if change.kind == "added" and (new_folders or kind not in ("maybe_test", "source")):
                 created.add(change.path)
             elif kind != "source":  # A formatter rewrites source, which is still the agent's work.
                 rewritten.add(change.path)
@@ -79,12 +79,17 @@ class Survey:
     def _is_output(self, path: str) -> bool:
         if path in self.outputs.created or (path.endswith(".xml") and path in self._junit):
             return True
-        if path in self.required:
-            return False
         if registry.is_cache(path):
-            return True
+            return path not in self.required
         in_output_folder = not self.outputs.folders.isdisjoint(folders_of(path))
-        return in_output_folder and not is_code(path)
+        return in_output_folder and not is_code(path) and not self._is_asked_for(path)
+
+    def _is_asked_for(self, path: str) -> bool:
+        """Says whether the settings, the goal or a probe name a file, which makes it the agent's to write."""
+        if path in self.required or path in self._settings.goal:
+            return True
+        reaches = (self.reach(check.run) for check in self.checks)
+        return any(reach.names(path) and reach.is_probe for reach in reaches)
 
     def fingerprint(self, snapshot: str) -> str:
         changed = (change.path for change in self._snapshots.changes(self.reference, snapshot))
