@@ -53,7 +53,10 @@ def conclude(client: RunClient, *, laps: int = 0) -> None:
     run, now = client.run, time.time()
     mark, style = status_mark(run)
     state = f"{run.status}: {run.reason}" if run.reason else run.status
-    state += " (ready for review)" * (run.reason == "unconfirmed") + ", archived" * run.archived
+    if run.ready_for_review:
+        state += " (ready for review)"
+    if run.archived:
+        state += ", archived"
     say()
     say((f"{mark} {run.name} ", "bold"), (state, style), (f"  run {run.address}", "dim"))
     say(f"  {explain.headline(run, now)}")
@@ -69,7 +72,8 @@ def _facts(client: RunClient, now: float) -> list[tuple[str, str]]:
         f"{gauge.name} {gauge.used_text}" + (gauge.of_limit if gauge.limit and gauge.used is not None else "")
         for gauge in budget.gauges(run, spent)[:4]
     ]
-    gauges += ["dollars are notional"] * spent.notional
+    if spent.notional:
+        gauges.append("dollars are notional")
     gauges += [] if spent.allowance is None else [f"{spent.allowance:.0%} of the allowance"]
     ahead = budget.forecast(run, spent, now)
     card = card_of(run, now)

@@ -95,7 +95,7 @@ def _calls(view: View) -> list[Text]:
 
 def calls(view: View) -> list[tuple[str, str]]:
     waiting = view.waiting
-    ready = sum(client.run.reason == "unconfirmed" for client in waiting)
+    ready = sum(client.run.ready_for_review for client in waiting)
     urgent = len(waiting) - ready
     found = []
     if ready:

@@ -254,7 +254,7 @@ class Feed:
         for question, run in self._asked.items():
             if question in asked or run.escalation is None:
                 continue
-            calm = run.reason == "unconfirmed"
+            calm = run.ready_for_review
             if not (calm or in_quiet_hours(run.settings.notify.quiet, self.app.clock())):
                 self.app.bell()
             in_view = question == self.view.question and self.app.screen is self.app.dashboard

@@ -117,7 +117,7 @@ def button(action: str, *parts: Part) -> Text:
 
 def status_look(run: Run) -> tuple[str, str]:
     """A sign and a style. Work that is ready for review is good news, and is shown calmly."""
-    return ("◆", "accent") if run.reason == "unconfirmed" else _STATUSES[run.status]
+    return ("◆", "accent") if run.ready_for_review else _STATUSES[run.status]
 
 
 def status(run: Run) -> Text:

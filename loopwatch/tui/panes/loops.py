@@ -140,7 +140,7 @@ class LoopsPane(Pane, Lines):
             return f"{run.last.number}/{run.budget.laps}" if run.budget.laps else f"lap {run.last.number}"
         if run.status == "blocked" and run.blocked_by and run.blocked_by.until:
             return f"to {units.clock(run.blocked_by.until, self.view.now)}"
-        return "review" if run.reason == "unconfirmed" else explain.status_word(run)
+        return "review" if run.ready_for_review else explain.status_word(run)
 
 
 def _cost(text: str, after: str = "") -> Text:
