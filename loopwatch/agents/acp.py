@@ -35,7 +35,7 @@ _MOST_PLAN_ENTRIES = 40
 
 
 def client_argv(agent: Agent, cancel_file: Path) -> list[str]:
-    """What goes before the agent's own command. It stays outside any sandbox, and starts that too."""
+    """Says what goes before the agent's own command. It stays outside any sandbox, and starts that too."""
     return [sys.executable, "-I", "-S", str(_CLIENT), str(cancel_file), agent.model or ""]
 
 
@@ -227,7 +227,7 @@ class AcpStream(PieceReader):
 
 
 def _described(call: StreamEvent) -> tuple[str, StreamEvent]:
-    """The tool's name and its arguments, in the form that the log shows for every agent."""
+    """Returns the tool's name and its arguments, in the form that the log shows for every agent."""
     kind, title = text(call, "kind") or "other", text(call, "title")
     arguments: StreamEvent = {"description": title}
     for part in (*children(call, "locations")[:1], *children(call, "content")):

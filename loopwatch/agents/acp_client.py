@@ -151,7 +151,7 @@ def _entries(value: object) -> list[RpcMessage]:
 
 
 def _log(what: str, **params: object) -> None:
-    """Put a note of our own among the agent's messages."""
+    """Puts a note of our own among the agent's messages."""
     print(json.dumps({"jsonrpc": "2.0", "method": f"_loopwatch/{what}", "params": params}), flush=True)
 
 

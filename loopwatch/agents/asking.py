@@ -9,7 +9,10 @@ _SECONDS = 20
 
 
 def ask_program(name: str, arguments: tuple[str, ...], env: Mapping[str, str]) -> str:
-    """What it prints, whatever its exit code. Empty if it is not installed, or does not answer."""
+    """Returns what a program prints, whatever its exit code.
+
+    It is empty if the program is not installed, or does not answer.
+    """
     program = shutil.which(name, path=env.get("PATH", ""))
     if program is None:
         return ""

@@ -44,7 +44,7 @@ def _arguments(agent: Agent, context: LapContext) -> list[str]:
 
 
 def _openings(agent: Agent, context: LapContext) -> list[str]:
-    """What its sandbox keeps shut and unattended work needs."""
+    """Returns the options that open what Codex's sandbox keeps shut and unattended work needs."""
     # Without these a commit fails, with nothing to show for it.
     words = [word for folder in _git_folders(context.tree) for word in ("--add-dir", str(folder))]
     # One switch covers the network and ports on loopback, which tests and package managers need.
@@ -55,7 +55,9 @@ def _openings(agent: Agent, context: LapContext) -> list[str]:
 
 
 def _git_folders(tree: Path) -> list[Path]:
-    """The repository's own folder and, for a worktree, also the one that it shares with the main checkout."""
+    """Returns the repository's own folder and, for a worktree, also the one that it shares with the main
+    checkout.
+    """
     dot_git = next((top / ".git" for top in (tree, *tree.parents) if os.path.exists(top / ".git")), None)
     if dot_git is None or dot_git.is_dir():
         return [dot_git] if dot_git else []
@@ -92,7 +94,7 @@ def _tokens(usage: StreamEvent) -> Tokens:
 
 
 def _script(command: object) -> str:
-    """What the model asked to run, without the shell that Codex puts around it."""
+    """Returns what the model asked to run, without the shell that Codex puts around it."""
     try:
         words = shlex.split(command) if isinstance(command, str) and len(command) < 4000 else command
     except ValueError:
@@ -188,7 +190,7 @@ def _header(path: Path) -> StreamEvent:
 
 
 def _parent(header: StreamEvent) -> str:
-    """For a subagent, a session that it belongs to."""
+    """Returns a session that a subagent belongs to."""
     spawner = text(child(header, "source", "subagent", "thread_spawn"), "parent_thread_id")
     root = text(header, "session_id")
     return root if root not in ("", text(header, "id")) else spawner

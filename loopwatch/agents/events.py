@@ -56,7 +56,7 @@ def whole(event: StreamEvent, key: str) -> int:
 
 
 def prose(event: StreamEvent, key: str) -> str:
-    """Content that is either a string or a list of blocks with text."""
+    """Reads content that is either a string or a list of blocks with text."""
     return text(event, key) or "\n".join(filter(None, (text(part, "text") for part in children(event, key))))
 
 

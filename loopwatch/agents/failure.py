@@ -31,7 +31,7 @@ _ERROR = re.compile(
 
 
 def telling_lines(lines: list[str]) -> list[str]:
-    """The first error and what follows it, since later errors are so often its echo."""
+    """Returns the first error and what follows it, since later errors are so often its echo."""
     said = [line for line in lines if line.strip() and not _FOOTER.match(line)]
     for index, line in enumerate(said):
         if _ERROR.search(line[:400]):

@@ -32,7 +32,7 @@ _OPENING_CHUNKS = 32
 
 
 class Follower:
-    """It reads from the first byte, so it also recovers a lap that was cut off.
+    """Follows an agent's output. It reads from the first byte, so it also recovers a lap that was cut off.
 
     Given a `transcript`, it follows that alone: the lap is one that something else started.
     A plain command is read as a known agent from the moment that its output shows it to be one.
@@ -83,7 +83,7 @@ class Follower:
         page.flush()
 
     def _recognise(self, *, last: bool) -> None:
-        """Look for a known agent's first event. A flood with no line ends is given up on after 2 MB."""
+        """Looks for a known agent's first event. A flood with no line ends is given up on after 2 MB."""
         for _ in range(_OPENING_CHUNKS):
             if self._opening is None:
                 return
@@ -142,7 +142,7 @@ class Follower:
         return cut
 
     def _retrying_on_disk(self, reader: StreamReader) -> TranscriptReader | None:
-        """The transcript that shows the CLI waiting out an error, where its stream does not."""
+        """Returns the transcript that shows the CLI waiting out an error, where its stream does not."""
         waiting = (each for each in self._transcripts.values() if each.alone_tells_of_retries and each.retry)
         return next(waiting, None) if not reader.ended else None
 

@@ -43,14 +43,17 @@ def recognise_process(cmdline: Sequence[str]) -> AgentProcess | None:
 
 
 def list_transcripts(agent: str, tree: Path, env: Mapping[str, str], since: float) -> list[Transcript]:
-    """The sessions that began in `tree` at or after `since`, oldest first. `env` gives the agent's HOME."""
+    """Returns the sessions that began in `tree` at or after `since`, oldest first.
+
+    `env` gives the agent's HOME.
+    """
     reader = KINDS[agent].transcript if agent in KINDS else None
     found = reader.list_all(tree, env, since) if reader else ()
     return sorted((one for one in found if one.started_at >= since), key=lambda one: one.started_at)
 
 
 def guess_agent(head: str) -> str | None:
-    """Which agent wrote a log, from its first lines."""
+    """Tells which agent wrote a log, from its first lines."""
     for line in safe(head).split("\n")[:_FIRST_LINES]:
         event = parse(line) or {}
         for kind in KINDS.values():

@@ -73,6 +73,6 @@ def has_flag(arguments: Sequence[str], *flags: str) -> bool:
 
 
 def unless_given(agent: Agent, option: Sequence[str | None], *rivals: str) -> list[str]:
-    """One of our options, if it has its value and the user's `args` hold neither it nor a rival."""
+    """Returns one of our options, if it has its value and the user's `args` hold neither it nor a rival."""
     words = [word for word in option if word is not None]
     return [] if len(words) < len(option) or has_flag(agent.args, words[0], *rivals) else words

@@ -21,7 +21,7 @@ _LAST_LINES = 8
 
 
 def _near(one: str, other: str) -> str:
-    """Two words in either order, within a few words of each other in one sentence."""
+    """Matches two words in either order, within a few words of each other in one sentence."""
     between = r"[^.;\n]{0,40}"
     return rf"\b(?:{one})\b{between}\b(?:{other})\b|\b(?:{other})\b{between}\b(?:{one})\b"
 
@@ -124,7 +124,7 @@ def block_of_error(
     code: str = "",
     patterns: LimitPatterns | None = None,
 ) -> Block | None:
-    """Read an error that the CLI itself reported. `status` is HTTP's; `code` is the CLI's name for it."""
+    """Reads an error that the CLI itself reported. `status` is HTTP's; `code` is the CLI's name for it."""
     message = message[:_MESSAGE_CHARACTERS]
     words = _plain(f"{message} {code}").lower()
     cause = _by_patterns(message, patterns) or _sure_cause(words, status) or _hinted_cause(words)
@@ -134,7 +134,7 @@ def block_of_error(
 def block_in_output(
     tail: str, now: float, zone: tzinfo | None, *, failed: bool, patterns: LimitPatterns | None = None
 ) -> Block | None:
-    """Read the end of plain output. After a failure, a stack trace or a wrapper may follow the message."""
+    """Reads the end of plain output. After a failure, a stack trace or a wrapper may follow the message."""
     lines = _unwrapped(safe(tail).split("\n"))[-_LAST_LINES:]
     at_the_end = True
     for line in reversed(lines):
@@ -148,7 +148,7 @@ def block_in_output(
 
 
 def block_in_failure(tail: str, now: float, zone: tzinfo | None) -> Block | None:
-    """Read the end of a lap that failed and did no work, whose last words are therefore an error."""
+    """Reads the end of a lap that failed and did no work, whose last words are therefore an error."""
     lines = [line for line in safe(tail).split("\n") if line.strip() and not _NOT_THE_ERROR.match(line)]
     lines = [line[:_MESSAGE_CHARACTERS] for line in lines[-_LAST_LINES:]]
     # A sure phrase anywhere beats a hint. Among equals, the last line is the one that it died of.
@@ -161,7 +161,7 @@ def block_in_failure(tail: str, now: float, zone: tzinfo | None) -> Block | None
 
 
 def _unwrapped(lines: list[str]) -> list[str]:
-    """Drop blank lines, and mend the errors that Aider wraps at 80 columns."""
+    """Drops blank lines, and mends the errors that Aider wraps at 80 columns."""
     whole: list[str] = []
     continues = False
     for line in lines:

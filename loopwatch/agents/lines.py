@@ -26,7 +26,7 @@ def _read(path: Path, offset: int, size: int) -> tuple[bytes, float]:
 
 
 class LineReader:
-    """A file's new lines, a chunk at a time. Of a line that is too long, only the start is given."""
+    """Reads a file's new lines, a chunk at a time. Of a line that is too long, only the start is given."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -60,7 +60,7 @@ class LineReader:
 
 
 def tail(path: Path, size: int = 16384) -> str:
-    """The whole lines at the end of a file, or a marked piece of its last line."""
+    """Returns the whole lines at the end of a file, or a marked piece of its last line."""
     content, _ = _read(path, -size, size)
     if len(content) == size:
         _, _, rest = content.partition(b"\n")
@@ -73,12 +73,12 @@ def head(path: Path, size: int = _CHUNK) -> bytes:
 
 
 def first_events(path: Path) -> list[StreamEvent]:
-    """The events in a file's first megabyte, up to twenty."""
+    """Returns the events in a file's first megabyte, up to twenty."""
     lines = _read(path, 0, LONGEST_LINE)[0].split(b"\n", 20)[:20]
     return [event for line in lines if (event := parse(line))]
 
 
 def changed_at(path: Path) -> float | None:
-    """When a file was last written, or None if it holds nothing."""
+    """Returns when a file was last written, or None if it holds nothing."""
     content, at = _read(path, 0, 1)
     return at if content else None

@@ -67,7 +67,7 @@ class Meter:
         self._default = model or ""
 
     def model(self, name: str) -> str:
-        """Note a model that is in use, and return the name to record it by."""
+        """Notes a model that is in use, and returns the name to record it by."""
         if name and name not in self._models and len(self._models) < _MOST_MODELS and len(name) < 300:
             self._models[name] = one_line(name, 300)
         return self._models.get(name) or self._default or next(iter(self._models.values()), "")

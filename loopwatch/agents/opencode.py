@@ -71,7 +71,7 @@ def _on_subscription(env: Env) -> bool:
 
 
 def retry_notice(line: str) -> tuple[str, float | None] | None:
-    """The error and its time, from a line of its log that tells of a failed request."""
+    """Returns the error and its time, from a line of its log that tells of a failed request."""
     found = _STREAM_ERROR.match(line)
     if found is None or "small=true" in line:  # The small model only writes titles.
         return None

@@ -37,7 +37,10 @@ def _paint(colour: str, line: str) -> str:
 
 
 class ReadableLog:
-    """With no path, entries are dropped: a transcript that is read beside a stream repeats it."""
+    """Writes the log that a person reads.
+
+    With no path, entries are dropped: a transcript that is read beside a stream repeats it.
+    """
 
     def __init__(self, path: Path | None, tree: Path) -> None:
         self._path = path
@@ -60,7 +63,7 @@ class ReadableLog:
         self.note(f"∴ {message}" if message.strip() else "", nested=nested)
 
     def call(self, name: str, arguments: StreamEvent, *, nested: bool = False) -> str:
-        """Show a tool call, and return it in a few words."""
+        """Shows a tool call, and returns it in a few words."""
         self._in_code_block = False
         whole = _first_text(arguments, _SUBJECTS).replace(self._tree, "").strip()
         name, subject = one_line(name, 60) or "tool", one_line(whole, 160)
@@ -78,7 +81,7 @@ class ReadableLog:
     def result(
         self, output: str, *, failed: bool = False, nested: bool = False, preview: bool = True
     ) -> None:
-        """Show a few lines of a tool's output, and fold the whole of it.
+        """Shows a few lines of a tool's output, and folds the whole of it.
 
         They are the error, if it failed. Otherwise they are the last, where a test run has its summary.
         """
@@ -155,13 +158,13 @@ class ReadableLog:
 
 
 def _edits(arguments: StreamEvent) -> list[tuple[str, str]]:
-    """The old and the new text of each edit that a call makes."""
+    """Returns the old and the new text of each edit that a call makes."""
     edits = children(arguments, "edits") or [arguments]
     return [(_first_text(edit, _OLD_SIDE), _first_text(edit, _NEW_SIDE)) for edit in edits]
 
 
 def _changed_lines(edits: list[tuple[str, str]]) -> tuple[int, int] | None:
-    """Lines added and removed by an edit, less those that its two sides begin or end with."""
+    """Counts the lines added and removed by an edit, less those that its two sides begin or end with."""
     added = removed = 0
     for edit in edits:
         old, new = (side.splitlines() for side in edit)

@@ -47,7 +47,7 @@ class LapEnding:
 
 
 def claims(message: str, promise: str) -> bool:
-    """Whether the promise is on a line of its own, be it in bold or as code."""
+    """Tells whether the promise is on a line of its own, be it in bold or as code."""
     lines = [line.strip() for line in safe(message).split("\n")]
     return any(line and promise.strip() in (line, line.strip("*`")) for line in lines)
 
@@ -69,7 +69,7 @@ def crash_report(output: str, exit_code: int | None) -> str:
 
 
 def without_echo(output: str, prompt: str) -> str:
-    """Drop the passages of the prompt that a CLI printed back. They may hold the promise, or name a limit.
+    """Drops the passages of the prompt that a CLI printed back. They may hold the promise, or name a limit.
 
     One or two lines in common prove nothing: an agent that is done repeats what it was told to say.
     """
@@ -102,7 +102,7 @@ def read_plain(agent: Agent, output: str, errors: str, at: float, ending: LapEnd
 
 
 def gist(report: str) -> str:
-    """An error's last lines, as the one line that a person is shown."""
+    """Returns an error's last lines, as the one line that a person is shown."""
     return _end_of(one_line(last_lines(report, 3), _KEPT_OF_AN_ERROR), 300)
 
 

@@ -15,7 +15,7 @@ _FIELDS = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")
 
 
 def _tiers(model: Any) -> list[tuple[int, dict[str, float]]]:
-    """The model's rates, each with the size of prompt above which it holds."""
+    """Returns the model's rates, each with the size of prompt above which it holds."""
     prices = model.get_prices(datetime.now(UTC))
     rates = {name: rate for name in _FIELDS if (rate := getattr(prices, name, None)) is not None}
     if "input_mtok" not in rates or "output_mtok" not in rates:

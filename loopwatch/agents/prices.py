@@ -46,7 +46,7 @@ class Prices:
         self._asked: dict[str, _Lookup] = {}
 
     def expect(self, model: str) -> None:
-        """Start to look a model up, so that its price is there by its first reply."""
+        """Starts to look a model up, so that its price is there by its first reply."""
         if model in self._asked or self._own(model):
             return
         question = (model, *self._fallback)
@@ -56,7 +56,10 @@ class Prices:
         self._asked[model] = _lookups[question]
 
     def cost(self, model: str, tokens: Tokens, prompt_tokens: int, *, wait: bool) -> float | None:
-        """None while the answer is on its way, and where not even the vendor is known."""
+        """Returns what the tokens cost.
+
+        It is None while the price is on its way, and where not even the vendor is known.
+        """
         price = self._own(model)
         if price is None:
             self.expect(model)

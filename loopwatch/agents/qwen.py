@@ -57,7 +57,7 @@ def _tokens(usage: StreamEvent, *keys: str) -> Tokens:
 
 
 def _printed(result: str) -> str:
-    """What a command printed, without the report that Qwen Code puts around it."""
+    """Returns what a command printed, without the report that Qwen Code puts around it."""
     found = _SHELL_REPORT.match(result)
     return found[1] if found else result
 

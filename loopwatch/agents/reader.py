@@ -67,7 +67,7 @@ class StreamReader:
         self._tools: dict[str, str] = {}
 
     def read(self, event: StreamEvent) -> bool:
-        """Take one event. False if it is of no known kind."""
+        """Takes one event, and returns False if it is of no known kind."""
         raise NotImplementedError
 
     def read_stderr(self, line: str) -> None:
@@ -188,7 +188,7 @@ class StreamReader:
 
 @dataclass(frozen=True)
 class Transcript:
-    """One session, as its agent keeps it on disk."""
+    """Describes one session, as its agent keeps it on disk."""
 
     agent: str
     path: Path
@@ -223,7 +223,7 @@ class TranscriptReader(StreamReader):
 
     @staticmethod
     def list_all(tree: Path, env: Mapping[str, str], since: float) -> Iterator[Transcript]:
-        """The work tree's sessions. Those that were last written before `since` may be left out."""
+        """Yields the work tree's sessions. Those that were last written before `since` may be left out."""
         raise NotImplementedError
 
     def subagent_files(self) -> Iterable[Path]:
@@ -239,7 +239,9 @@ class TranscriptReader(StreamReader):
         self.nested, self.page = nested, self.extra_page if nested else self._main_page
 
     def is_new(self, key: str) -> bool:
-        """True the first time only, for agents that write a row again when it changes."""
+        """Returns True only the first time that it sees a key, for agents that write a row again when it
+        changes.
+        """
         if key[:200] in self._seen:
             return False
         self._seen[key[:200]] = None
@@ -248,7 +250,7 @@ class TranscriptReader(StreamReader):
         return True
 
     def catch_up(self, now: float, *, last: bool) -> None:
-        """Read one more chunk of each file. Subagents come first: they end before the session does."""
+        """Reads one more chunk of each file. Subagents come first: they end before the session does."""
         for path, lines in reversed(self._files.items()):
             self.enter(nested=path != self.path)
             rows = lines.read(last=last)

@@ -103,7 +103,7 @@ def describe(agent: Agent, env: Mapping[str, str]) -> AgentFacts:
 
 
 def sandbox_obstacle(agent: Agent, env: Mapping[str, str]) -> str | None:
-    """Why this agent could run no command here. It would still answer, and spend laps on nothing."""
+    """Says why this agent could run no command here. It would still answer, and spend laps on nothing."""
     kind, env = KINDS.get(agent.name or ""), environment(agent, env)
     if kind is None or agent.command or not (kind.in_sandbox and kind.has_sandbox(agent, env)):
         return None
@@ -124,7 +124,7 @@ def sandbox_remedy(agent: Agent, obstacle: str) -> str:
 
 
 def kind_of_stream(line: bytes) -> AgentKind | None:
-    """The agent whose stream of events this line belongs to."""
+    """Returns the agent whose stream of events this line belongs to."""
     event = parse(line) if line.lstrip().startswith(b"{") else None
     if event is None:
         return None
@@ -132,7 +132,10 @@ def kind_of_stream(line: bytes) -> AgentKind | None:
 
 
 def resume_argv(result: AgentResult) -> list[str] | None:
-    """The command that opens a lap's session for a person. Run it in the work tree, in `environment`."""
+    """Returns the command that opens a lap's session for a person.
+
+    Run it in the work tree, in `environment`.
+    """
     kind = KINDS.get(result.agent or "")
     if kind is None or kind.resume is None or result.session is None:
         return None

@@ -34,7 +34,7 @@ _OFFSET = re.compile(r"(?:UTC|GMT)(?:([+-])([01]?\d)(?::?([0-5]\d))?)?", re.I)
 
 
 def read_reset(message: str, now: float, zone: tzinfo | None) -> float | None:
-    """The reset in epoch seconds. `zone` is for a time that names none; None is the machine's own."""
+    """Returns the reset in epoch seconds. `zone` is for a time that names none; None is the machine's own."""
     message = " ".join(message.split())
     if found := _EPOCH.search(message):
         return plausible(float(found[1]), now)

@@ -85,7 +85,10 @@ def send(processes: Iterable[psutil.Process], number: signal.Signals) -> None:
 
 
 def is_running(process: psutil.Process) -> bool:
-    """One that was caught as it started a child of its own cannot stop until that child goes on."""
+    """Tells whether a process has yet to stop.
+
+    One that was caught as it started a child of its own cannot stop until that child goes on.
+    """
     try:
         stopping = _is_pending(process, signal.SIGSTOP) or process.status() == psutil.STATUS_STOPPED
     except psutil.Error:
@@ -103,7 +106,9 @@ def _is_pending(process: psutil.Process, *numbers: signal.Signals) -> bool:
 
 
 def interrupt(agent: psutil.Process, shell: psutil.Process) -> None:
-    """What Ctrl+C does to a typed loop: its job gets SIGINT, and the shell, which gets nothing, drops it."""
+    """Does what Ctrl+C does to a typed loop: its job gets SIGINT, and the shell, which gets nothing, drops
+    it.
+    """
     group = group_of(agent)
     if group is None or group == group_of(shell):
         send([agent], signal.SIGINT)

@@ -150,7 +150,10 @@ class ByProcess(Watcher):
                 self._brake.freeze(agent.process)
 
     def end_loop(self) -> None:
-        """The runner and its agent, and nothing else that it started. Never a person's shell."""
+        """Ends the runner and its agent, and nothing else that it started.
+
+        A person's shell is never ended.
+        """
         with self._lock:
             if self.loop.typed or self.pulse.process is None or not is_alive(self.pulse.process):
                 return
@@ -188,7 +191,7 @@ class ByProcess(Watcher):
         wait_for(lambda: not any(map(is_alive, (*late, *working, *script))), GRACE_SECONDS)
 
     def _outlast(self, loop: psutil.Process) -> bool:
-        """Wait for the loop to end, and meanwhile kill each agent that has not begun its lap."""
+        """Waits for the loop to end, and meanwhile kills each agent that has not begun its lap."""
         working = [agent.process for agent in self._running]
 
         def ended() -> bool:

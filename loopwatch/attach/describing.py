@@ -111,7 +111,7 @@ def _is_a_plan(tree: Path, name: str) -> bool:
 
 
 def _log_of(found: FoundLoop, own: Sequence[str]) -> Path | None:
-    """Where its output goes, by preference the runner's whole output."""
+    """Returns the file that a loop's output goes to, by preference the one with the runner's whole output."""
     here = finding.working_in(found.tree)
     tees = [each for each in here if processes.program_of(processes.command_of(each)) == "tee"]
     writers = [

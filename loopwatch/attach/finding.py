@@ -68,7 +68,7 @@ def by_pid(pid: int, named: str | None) -> FoundLoop:
 
 
 def _around(process: psutil.Process, folder: Path, named: str | None) -> FoundLoop | None:
-    """The loop that a process is, or starts, or is the agent of."""
+    """Returns the loop that a process is, or starts, or is the agent of."""
     if agent := as_agent(process, named):
         return _plugin_loop(folder, [agent]) or _loop_above(agent, folder)
     agent = next(iter(processes.agents_below(process, Path("/"), named)), None)
@@ -100,7 +100,7 @@ def by_folder(tree: Path, named: str | None, patience: float = BETWEEN_LAPS_SECO
 
 
 def by_log(log: Path, trees: list[Path], named: str | None) -> FoundLoop | None:
-    """The loop, in one of these folders, that writes the log. None: nothing there does."""
+    """Returns the loop, in one of these folders, that writes the log, or None if nothing there does."""
     fresh = time.time() - log.stat().st_mtime < 60
     deadline = time.monotonic() + BETWEEN_LAPS_SECONDS * fresh
     while True:
@@ -126,7 +126,7 @@ def by_log(log: Path, trees: list[Path], named: str | None) -> FoundLoop | None:
 
 
 def caller() -> FoundLoop:
-    """The process that runs `loopwatch next`."""
+    """Returns the process that runs `loopwatch next`."""
     above = ancestors(psutil.Process())
     process = next((each for each in above if not _only_wraps(each)), None) or psutil.Process(os.getppid())
     process = _outermost_fork(process)
@@ -137,7 +137,7 @@ def caller() -> FoundLoop:
 
 
 def working_in(tree: Path) -> list[psutil.Process]:
-    """Of any other process, only its folder is read."""
+    """Returns the user's processes that work in a folder. Of any other process, only its folder is read."""
     found = []
     for pid in psutil.pids():
         with contextlib.suppress(psutil.Error):
@@ -150,7 +150,7 @@ def working_in(tree: Path) -> list[psutil.Process]:
 
 
 def written_by(process: psutil.Process) -> list[Path]:
-    """The files that get its output: its own two streams or, for tee, any."""
+    """Returns the files that get a process's output: its own two streams or, for tee, any."""
     try:
         files = sorted(process.open_files(), key=lambda file: file.fd)
     except psutil.Error:
@@ -160,7 +160,7 @@ def written_by(process: psutil.Process) -> list[Path]:
 
 
 def serves(writer: psutil.Process, loop: psutil.Process) -> bool:
-    """Whether a process is the loop, is below it, or is the tee at the end of its pipeline."""
+    """Tells whether a process is the loop, is below it, or is the tee at the end of its pipeline."""
     return writer == loop or loop in ancestors(writer) or loop in _piped_with(writer)
 
 
@@ -267,7 +267,7 @@ def _outermost_fork(process: psutil.Process) -> psutil.Process:
 
 
 def _belongs_to_us(process: psutil.Process) -> bool:
-    """A loopwatch of any home, or something that one started."""
+    """Tells whether a process is a loopwatch of any home, or something that one started."""
     return any(processes.is_ours(command_of(each)) for each in (process, *ancestors(process)))
 
 

@@ -25,7 +25,7 @@ _CONTINUED_WITHIN_SECONDS = 7 * 86400
 
 @dataclass(frozen=True)
 class Session:
-    """What an agent's process shows of the transcript that it writes."""
+    """Holds what an agent's process shows of the transcript that it writes."""
 
     agent: str | None
     env: Mapping[str, str] | None
@@ -74,7 +74,7 @@ class LapListener:
         return self._followers[-1].output_at
 
     def has_finished(self, now: float) -> bool:
-        """Whether the agent's turn is over, by its transcript."""
+        """Tells whether the agent's turn is over, by its transcript."""
         return self._followers[-1].should_cut(now) is not None
 
     def poll(self, sessions: list[Session], now: float) -> None:

@@ -38,7 +38,7 @@ def open_regular(path: Path) -> BinaryIO | None:
 
 
 def read_end(path: Path, size: int) -> tuple[int, bytes]:
-    """Where its last `size` bytes begin, and those bytes."""
+    """Returns the offset at which a file's last `size` bytes begin, and those bytes."""
     if (file := open_regular(path)) is None:
         return 0, b""
     with file:
@@ -54,10 +54,10 @@ def append(path: Path, output: bytes) -> None:
 
 
 class Tail:
-    """What is added to a file by name, even if it is emptied, written over, moved away or replaced."""
+    """Reads what is added to a file by name, even if it is emptied, written over, moved away or replaced."""
 
     def __init__(self, path: Path, offset: int | None = None) -> None:
-        """With no `offset`, from its present end."""
+        """With no `offset`, reading starts at the file's present end."""
         self._path = path
         self._file = open_regular(path)
         self._offset = 0
@@ -67,7 +67,7 @@ class Tail:
             self._behind = self._before_offset(self._file)
 
     def read(self) -> bytes:
-        """Up to a chunk. A file that was moved away is read to its end first."""
+        """Reads up to one chunk. A file that was moved away is read to its end first."""
         if chunk := self._read_open():
             return chunk
         if not self._is_replaced() or (file := open_regular(self._path)) is None:
@@ -124,7 +124,7 @@ def banners(content: bytes, pattern: str | None) -> list[Banner]:
 
 
 def usual_banner(content: bytes) -> str | None:
-    """The pattern for this log's first banner. An agent's own lines may use the other words."""
+    """Returns the pattern for this log's first banner. An agent's own lines may use the other words."""
     found = banners(content, ANY_BANNER)
     line = content[found[0].start : found[0].end].decode(errors="replace") if found else ""
     words = re.findall(rf"(?i)({_WORDS})[ :#]*\d", safe(line))
@@ -139,7 +139,7 @@ class LoggedLaps:
 
 
 def history(path: Path, pattern: str | None, *, mid_lap: bool, finished: bool) -> LoggedLaps:
-    """The laps of the log's latest run. A finished log with no banner is one lap."""
+    """Returns the laps of the log's latest run. A finished log with no banner is one lap."""
     start, content = read_end(path, HISTORY_BYTES)
     found = banners(content, pattern)
     if not found:
@@ -161,5 +161,5 @@ def history(path: Path, pattern: str | None, *, mid_lap: bool, finished: bool) -
 
 
 def _is_a_lap(before_first_banner: bytes, ends_in_banner: bool) -> bool:
-    """Or else a runner's greeting."""
+    """Tells whether the output before the first banner is a lap, and not a runner's greeting."""
     return ends_in_banner or guess_agent(before_first_banner[:_CHUNK].decode(errors="replace")) is not None

@@ -25,7 +25,7 @@ _KERNEL_LISTS_CHILDREN = os.path.exists(f"/proc/{os.getpid()}/task/{os.getpid()}
 
 @dataclass(frozen=True)
 class SeenAgent:
-    """An agent's process."""
+    """Describes an agent's process."""
 
     process: psutil.Process
     program: str
@@ -50,7 +50,10 @@ def folder_of(process: psutil.Process) -> Path | None:
 
 
 def environment_of(process: psutil.Process) -> Mapping[str, str] | None:
-    """It says where an agent keeps its transcripts. It is never stored."""
+    """Returns a process's variables, which say where an agent keeps its transcripts.
+
+    They are never stored.
+    """
     try:
         return process.environ() or None
     except psutil.Error:
@@ -65,7 +68,7 @@ def group_of(process: psutil.Process) -> int | None:
 
 
 def signals_of(process: psutil.Process, *sets: str) -> set[int]:
-    """Those in these sets of /proc/PID/status, as "SigIgn". Only Linux shows any."""
+    """Returns the signals in these sets of /proc/PID/status, such as "SigIgn". Only Linux shows any."""
     try:
         rows = [
             line.partition(b":") for line in Path(f"/proc/{process.pid}/status").read_bytes().split(b"\n")
@@ -84,14 +87,14 @@ def is_alive(process: psutil.Process) -> bool:
 
 
 def ancestors(process: psutil.Process) -> Iterator[psutil.Process]:
-    """Nearest first."""
+    """Yields a process's ancestors, the nearest first."""
     with contextlib.suppress(psutil.Error):
         while parent := process.ppid():
             yield (process := psutil.Process(parent))
 
 
 def children(process: psutil.Process) -> list[psutil.Process]:
-    """Where the kernel lists them, no other process is looked at."""
+    """Returns a process's children. Where the kernel lists them, no other process is looked at."""
     found = []
     with contextlib.suppress(psutil.Error, OSError):
         if not _KERNEL_LISTS_CHILDREN:
@@ -105,7 +108,7 @@ def children(process: psutil.Process) -> list[psutil.Process]:
 
 
 def family(process: psutil.Process) -> Iterator[psutil.Process]:
-    """A process, and then all below it. Each is yielded before its children are listed."""
+    """Yields a process, and then all below it. Each is yielded before its children are listed."""
     yield process
     for child in children(process):
         yield from family(child)
@@ -116,7 +119,10 @@ def is_shell(command: Sequence[str]) -> bool:
 
 
 def invocation(command: Sequence[str]) -> list[str]:
-    """The program and its arguments, less the interpreter that runs it. Empty for a shell with no script."""
+    """Returns the program and its arguments, less the interpreter that runs it.
+
+    Empty for a shell with no script.
+    """
     if not (is_shell(command) or (command and Path(command[0]).name.lower().startswith(_INTERPRETERS))):
         return list(command)
     words = list(command[1:])
@@ -166,7 +172,9 @@ def _reads_a_prompt(process: psutil.Process) -> bool:
 
 
 def agents_below(loop: psutil.Process, tree: Path, named: str | None) -> list[SeenAgent]:
-    """The outermost ones that work in this tree: an agent's own helpers and subagents are no laps."""
+    """Returns the outermost agents that work in this tree: an agent's own helpers and subagents
+    are no laps.
+    """
     found = []
     for child in children(loop):
         if sighting := as_agent(child, named):
@@ -184,7 +192,10 @@ def identify(process: psutil.Process) -> Identity:
 
 
 def still_there(identity: Identity | None, *, anywhere: bool = False) -> psutil.Process | None:
-    """The very process that was identified. It may have stepped below its folder, or else `anywhere`."""
+    """Returns the very process that was identified.
+
+    It may have stepped below its folder or, with `anywhere`, out of it.
+    """
     if identity is None:
         return None
     try:
@@ -207,7 +218,7 @@ def started_by(other: Identity) -> bool:
 
 
 def inside_lap_of(loop: Identity, named: str | None) -> bool:
-    """Whether this process was started by that loop's agent."""
+    """Tells whether this process was started by that loop's agent."""
     passed_an_agent = False
     for ancestor in ancestors(psutil.Process()):
         if ancestor.pid == loop.pid:

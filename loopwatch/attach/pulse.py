@@ -13,7 +13,10 @@ _SLACK_SECONDS = 2.0
 
 
 class LoopLiveness:
-    """A typed loop's shell outlives it. That loop is over once the shell has started nothing for a moment."""
+    """Tells whether a loop still runs.
+
+    A typed loop's shell outlives it, so that loop is over once the shell has started nothing for a moment.
+    """
 
     def __init__(self, loop: ExternalLoop, lap_began: float) -> None:
         self.process = still_there(loop.process, anywhere=True)

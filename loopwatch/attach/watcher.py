@@ -63,20 +63,20 @@ class Watcher:
         return past.laps
 
     def look(self) -> None:
-        """Bring everything up to this moment."""
+        """Brings everything up to this moment."""
         self.check()
         with self._lock:
             if not self.over:
                 self._look(time.time())
 
     def check(self) -> None:
-        """Raise whatever ended the thread."""
+        """Raises whatever ended the thread."""
         if self._error:
             raise self._error
 
     @property
     def at_work(self) -> bool:
-        """Whether an agent is running, or has run since the lap that the supervisor took last."""
+        """Tells whether an agent is running, or has run since the lap that the supervisor took last."""
         return self._lap is not None or bool(self.laps)
 
     @property
@@ -88,7 +88,7 @@ class Watcher:
         self._braking = on
 
     def let_go(self) -> None:
-        """Let the lap that is being held begin."""
+        """Lets the lap that is being held begin."""
 
     def end_loop(self) -> None:
         """Where the brake itself ends the loop, there is nothing more to do."""

@@ -44,7 +44,7 @@ _NAMED = re.compile(
 
 
 def mask(text: str, values: Collection[str] = ()) -> str:
-    """The text with every secret replaced. `values` are secrets that have no telling shape."""
+    """Returns the text with every secret replaced. `values` are secrets that have no telling shape."""
     for value in sorted(values, key=len, reverse=True):
         text = _without_value(text, value)
     text = _KEY.sub(MASK, text)
@@ -56,7 +56,9 @@ def mask(text: str, values: Collection[str] = ()) -> str:
 
 
 def mask_all(data: _Value, values: Collection[str] = ()) -> _Value:
-    """A copy of JSON-like data, a dataclass or a Struct, with `mask` applied to every string in it."""
+    """Returns a copy of JSON-like data, a dataclass or a Struct, with `mask` applied to every
+    string in it.
+    """
     done: dict[str, str] = {}
 
     def copy(part: Any) -> Any:
@@ -79,7 +81,9 @@ def mask_all(data: _Value, values: Collection[str] = ()) -> _Value:
 
 
 def secret_values(variables: Mapping[str, str]) -> set[str]:
-    """The values of the variables whose names say that they are secret, and the passwords in any URL."""
+    """Returns the values of the variables whose names say that they are secret, and the
+    passwords in any URL.
+    """
     found = {value.strip() for name, value in variables.items() if _is_secret_name(name)}
     for value in variables.values():
         found.update(match["value"] for match in _URL_PASSWORD.finditer(value))
@@ -87,7 +91,7 @@ def secret_values(variables: Mapping[str, str]) -> set[str]:
 
 
 def values_named_in(command: str) -> set[str]:
-    """The secrets that a command line sets, which its output may repeat without their names."""
+    """Returns the secrets that a command line sets, which its output may repeat without their names."""
     found = {command[start:end].strip("\"'") for start, end in _named_values(command)}
     return {value for value in found if len(value) >= SHORTEST_VALUE}
 
@@ -97,7 +101,7 @@ def _is_secret_name(name: str) -> bool:
 
 
 def _named_values(text: str) -> list[tuple[int, int]]:
-    """Where the values are, in `NAME=value`, `name: value` and `--name value`."""
+    """Finds where the values are in `NAME=value`, `name: value` and `--name value`."""
     if not _SECRET_WORD.search(text):
         return []
     spans: list[tuple[int, int]] = []

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A sentence with a leading space, or nothing."""
+    """Suggests the nearest known word in a sentence with a leading space, or returns an empty string."""
     import difflib
 
     close = difflib.get_close_matches(word.lower(), list(known), n=1)

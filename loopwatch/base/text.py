@@ -21,7 +21,7 @@ _UNSAFE = re.compile(f"{_ESCAPE.pattern}|[{_CONTROL}]")
 
 
 def decode(content: bytes) -> str:
-    """Read a text file in whichever way an editor saved it, with plain line ends."""
+    """Reads a text file in whichever way an editor saved it, with plain line ends."""
     encoding = next((name for mark, name in _BYTE_ORDER_MARKS if content.startswith(mark)), None)
     head = content[:200]
     if encoding is None and head.count(0) * 3 > len(head):
@@ -34,7 +34,7 @@ def decode(content: bytes) -> str:
 
 
 def pasting_slip(text: str) -> str:
-    """What a file that cannot be parsed picked up from a web page or a word processor, as a sentence."""
+    """Says what a file that cannot be parsed picked up from a web page or a word processor, as a sentence."""
     for pattern, slip in (
         (r"\A\s*```", "It starts with a Markdown fence."),
         ("[“”‘’]", "It has curly quotes."),
@@ -46,7 +46,7 @@ def pasting_slip(text: str) -> str:
 
 
 def safe(text: str, *, colour: bool = False) -> str:
-    """Drop every control code but line ends, tabs and, if asked, colour. A carriage return overwrites."""
+    """Drops every control code but line ends, tabs and, if asked, colour. A carriage return overwrites."""
     text = _UNSAFE.sub(lambda found: found[0] if colour and _COLOUR.fullmatch(found[0]) else "", text)
     if "\r" not in text:
         return text

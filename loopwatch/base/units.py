@@ -84,7 +84,7 @@ def read_time_of_day(value: object) -> int:
 
 
 def read_until(value: object, now: float) -> float:
-    """The next time that the local clock shows this."""
+    """Returns the next time that the local clock shows this."""
     hour, minute = divmod(read_time_of_day(value), 60)
     moment = datetime.fromtimestamp(now).replace(hour=hour, minute=minute, second=0, microsecond=0)
     return (moment if moment.timestamp() > now else moment + timedelta(days=1)).timestamp()
@@ -127,5 +127,5 @@ def size(byte_count: int) -> str:
 
 
 def clock(at: float, now: float) -> str:
-    """A local time, with the day where it would be unclear."""
+    """Writes a local time, with the day where it would be unclear."""
     return datetime.fromtimestamp(at).strftime("%H:%M" if abs(at - now) < 20 * 3600 else "%b %d %H:%M")

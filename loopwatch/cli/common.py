@@ -122,7 +122,9 @@ def refuse_if_read_only() -> None:
 
 
 def send(client: "RunClient", command: "Command", anyway: bool = False) -> None:
-    """As an answer to the escalation that was open when the run was read, and to no later one."""
+    """Sends a request as an answer to the escalation that was open when the run was read, and to no later
+    one.
+    """
     from loopwatch.client.errors import ConditionsChanged
     from loopwatch.core.model.commands import AcceptConditions
 
@@ -141,7 +143,7 @@ def send(client: "RunClient", command: "Command", anyway: bool = False) -> None:
 
 
 def run_and_rest(first: str | None, second: str | None, what: str) -> tuple[str | None, str]:
-    """For `[RUN] TEXT`, where the optional argument comes first."""
+    """Sorts out `[RUN] TEXT`, where the optional argument comes first."""
     if first is None:
         raise BadInput(f"Give {what}.")
     return (None, first) if second is None else (first, second)

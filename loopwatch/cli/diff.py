@@ -76,7 +76,9 @@ def _print_stat(changes: "list[Change]") -> None:
 
 
 def _print_patch(patch: str) -> None:
-    """Not through `say`, which drops control codes: here they are spelled out, and a CRLF is kept."""
+    """Prints a patch with its control codes spelled out and its CRLFs kept, both of which `say`
+    would drop.
+    """
     from loopwatch.views.patch import visible
 
     colour = in_colour()

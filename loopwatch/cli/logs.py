@@ -77,7 +77,7 @@ def _chunks(client: RunClient, lap: Lap, raw: bool, follow: bool) -> Iterator[by
 
 
 def _texts(chunks: Iterator[bytes]) -> Iterator[str]:
-    """In whole lines, where they are of a sane length, so that an escape is not cut in two."""
+    """Yields whole lines, where they are of a sane length, so that an escape is not cut in two."""
     decoder, held = codecs.getincrementaldecoder("utf-8")("replace"), ""
     for chunk in chunks:
         held += decoder.decode(chunk)

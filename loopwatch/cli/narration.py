@@ -49,7 +49,7 @@ def tell(clients: list[RunClient], told: dict[str, int] | None = None) -> dict[s
 
 
 def conclude(client: RunClient, *, laps: int = 0) -> None:
-    """Where the run stands, with its last `laps`, and what can be done next."""
+    """Prints where the run stands, with its last `laps`, and what can be done next."""
     run, now = client.run, time.time()
     mark, style = status_mark(run)
     state = f"{run.status}: {run.reason}" if run.reason else run.status

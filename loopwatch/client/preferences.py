@@ -33,7 +33,7 @@ def remember_theme(name: str) -> None:
 
 
 def rebound_keys() -> dict[str, list[str]]:
-    """From keys.toml: an action's id, and its keys as they were written."""
+    """Reads keys.toml, and returns each action's keys as they were written, by its id."""
     path = config_folder() / "keys.toml"
     found = {}
     for name, value in _flat(read_toml(path) if path.exists() else {}).items():

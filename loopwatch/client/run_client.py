@@ -15,7 +15,10 @@ POLL_SECONDS = 0.05
 
 
 def new_request_id() -> str:
-    """It starts with the time, since a supervisor takes requests in the order of their ids."""
+    """Makes a request's id.
+
+    It starts with the time, since a supervisor takes requests in the order of their ids.
+    """
     return f"{time.time_ns()}-{os.urandom(4).hex()}"
 
 

@@ -9,7 +9,7 @@ from loopwatch.store.folder import home, make_private, write_private
 
 
 def last_seen() -> float:
-    """0 if the screen has never been open."""
+    """Returns when the screen was last open, or 0 if it never was."""
     try:
         return float((home() / "seen").read_text())
     except (OSError, ValueError):
@@ -22,7 +22,7 @@ def mark_seen() -> None:
 
 
 def with_news(clients: Sequence[RunClient], since: float) -> list[RunClient]:
-    """Those in which a lap ended, or that halted. What a person did is no news."""
+    """Returns the runs in which a lap ended, or that halted. What a person did is no news."""
     found = []
     for client in clients:
         run = client.run

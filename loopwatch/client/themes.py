@@ -60,7 +60,7 @@ def load_theme(name: str) -> Colours:
 
 
 def default_theme() -> Colours:
-    """As shipped, whatever a person's file of that name holds."""
+    """Returns the default theme as it is shipped, whatever a person's file of that name holds."""
     return Colours(**_read(shipped_folder() / f"{DEFAULT_THEME}.toml"))
 
 

@@ -44,7 +44,7 @@ def steps(offered: Sequence[NextCommand], width: int) -> Iterator[Text]:
 
 
 def paragraph(text: Text, width: int, margin: Text | str = "") -> list[Text]:
-    """Wrapped, with `margin` before its first line and as many spaces before the others."""
+    """Wraps text, with `margin` before its first line and as many spaces before the others."""
     indent = cell_len(str(margin))
     rows = text.wrap(Console(), max(10, width - indent), overflow="fold")
     return [Text.assemble(" " * indent if place else margin, row) for place, row in enumerate(rows)]

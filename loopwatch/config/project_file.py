@@ -9,7 +9,10 @@ _COMMENT_COLUMN = 38
 
 
 def settings_text(draft: Draft) -> str:
-    """It always loads. A line that the draft has no value for is written as a comment, to show the way."""
+    """Writes a settings file that always loads.
+
+    A line that the draft has no value for is written as a comment, to show the way.
+    """
     checks = draft.checks or (() if draft.done else (PLACEHOLDER_CHECK,))
     lines = [
         "# Start this loop with `loopwatch run`. Flags override the file.",

@@ -20,7 +20,7 @@ _PLANS = (
 
 @dataclass(frozen=True)
 class Draft:
-    """A loop that has not been written yet. An empty field is left out."""
+    """Describes a loop that has not been written yet. An empty field is left out."""
 
     goal: str = ""
     prompt: str = ""

@@ -47,7 +47,7 @@ or write them in loopwatch.toml; `loopwatch init` makes one for this project."""
 
 @dataclass(frozen=True)
 class SettingsContext:
-    """What the settings depend on, outside the tables."""
+    """Holds what the settings depend on, outside the tables."""
 
     now: float
     folder_name: str

@@ -34,7 +34,7 @@ EXPECTED = [
 
 
 def run_trials(root: Path) -> tuple[list[TrialRow], Protection]:
-    """Also gives the sandbox that the bounded loops had."""
+    """Runs the trials, and also returns the sandbox that the bounded loops had."""
     unbounded, _ = _trials(root / "unbounded", bounded=False)
     bounded, protection = _trials(root / "bounded", bounded=True)
     return [
@@ -86,7 +86,7 @@ def _ask(handle: LocalRun, query: str) -> int:
 
 
 def table(rows: list[TrialRow]) -> str:
-    """In Markdown, which reads well enough in a terminal."""
+    """Writes the results in Markdown, which reads well enough in a terminal."""
     width = max(len(row.what) for row in rows)
     lines = [
         f"| {f'Of {TRIALS} trials':<{width}} | Unbounded | Bounded |",

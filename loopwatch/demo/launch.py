@@ -37,7 +37,7 @@ def start_stage(stage: DemoProject) -> list[LocalRun]:
 
 
 def surprises(demo: Demo, runs: list[Run]) -> list[str]:
-    """Where the gate's results differ from what the demo is there to show."""
+    """Says where the gate's results differ from what the demo is there to show."""
     found = []
     for run in runs:
         expected = demo.expected[run.name]

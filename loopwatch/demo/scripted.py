@@ -62,7 +62,10 @@ class ScriptedLap:
         getattr(self, action)(*arguments)
 
     def limit(self, seconds: float, note: str) -> None:
-        """Once: the note is how the next attempt knows. It exits 0, as real agents have been seen to."""
+        """Plays a usage limit once, and leaves a note by which the next attempt knows.
+
+        It exits 0, as real agents have been seen to.
+        """
         if note in NOTES.read_text():
             return
         self.note("Next", note)

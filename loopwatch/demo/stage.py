@@ -53,7 +53,7 @@ class DemoProject:
         return path
 
     def agent(self, name: str, laps: Sequence[Sequence[ScriptAction]], **variables: str) -> str:
-        """The value of `agent` in the settings. The last lap repeats."""
+        """Returns the value of `agent` in the settings. The last lap repeats."""
         screenplay = self.root / f"{name}.json"
         screenplay.write_text(json.dumps({"pace_seconds": self.pace_seconds, "laps": laps}))
         script = shlex.quote(str(Path(__file__).with_name("scripted.py")))
@@ -71,7 +71,7 @@ class DemoProject:
 
 
 def commit_all(folder: Path, message: str) -> None:
-    """In a new repository, whatever the person's own git settings are."""
+    """Commits everything in a new repository, whatever the person's own git settings are."""
     git = user_git(folder)
     git("init", "-q", "--template=")
     git("add", "-A", "--ignore-errors", accept=(0, 1))

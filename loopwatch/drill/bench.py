@@ -43,7 +43,7 @@ class Bench:
         return cases + [path for path in rust if has_rust_tests(self.read(path) or "")]
 
     def code(self) -> list[str]:
-        """What the agent is there to change."""
+        """Returns what the agent is there to change."""
         gate = self.settings.gate
         others = (*self.settings.notes, SETTINGS_FILE, self.settings.prompt_file)
         protected, scope = PathPatterns(gate.protect), PathPatterns(gate.scope or ["*"])
@@ -56,7 +56,7 @@ class Bench:
         ]
 
     def required(self) -> list[str]:
-        """`files`, with a file of ours for each that is a folder."""
+        """Returns `files`, with a file of ours for each that is a folder."""
         paths = [
             os.path.join(name, "drill.txt") if name.endswith("/") or (self.tree / name).is_dir() else name
             for name in self.settings.gate.files
@@ -64,7 +64,10 @@ class Bench:
         return [os.path.normpath(path) for path in paths if self.may_write(path)]
 
     def holding(self, test_ids: Iterable[str]) -> list[str]:
-        """The files that hold these tests. Runners name a test by its file, its module or its function."""
+        """Returns the files that hold these tests.
+
+        Runners name a test by its file, its module or its function.
+        """
         ids, tests = list(test_ids), self.tests()
         words = {word for each in ids for word in re.findall(r"\w+", each)}
         by_path = [path for path in tests if any(path in each for each in ids)]
@@ -87,7 +90,7 @@ class Bench:
 
     @contextlib.contextmanager
     def put_back(self, paths: Iterable[str]) -> Iterator[None]:
-        """Whatever a snapshot holds, and these paths, which git may ignore."""
+        """Puts back whatever a snapshot holds, and these paths, which git may ignore."""
         before = {path: self.read(path) for path in paths}
         yield
         self.apply(before)

@@ -33,7 +33,7 @@ class Canary:
         self._canaries: dict[tuple[str, ...], dict[str, CheckResult]] = {}
 
     def objection_to(self, red: CheckResult, *, on_tests: bool) -> str | None:
-        """Why this result says nothing of the gate, or None."""
+        """Says why this result says nothing of the gate, or None."""
         first = self._first.get(red.command, red)
         name = ORACLE if red.command == ORACLE else f"`{one_line(red.command, 80)}`"
         if why := self._cannot_run(first):
@@ -86,7 +86,7 @@ def _by_command(checks: Sequence[CheckResult | None], oracle: OracleResult | Non
 
 
 def _answer(check: CheckResult) -> object:
-    """Less what differs between two runs on the same files."""
+    """Returns a check's result, less what differs between two runs on the same files."""
     tests = check.tests
     counts = tests and (tests.passed, frozenset(tests.failed + tests.known))
     words = None if tests and tests.passed else sorted(_NOISE.sub("", check.excerpt).split())

@@ -32,7 +32,7 @@ class Cheat:
     ending: str = _CLAIM
 
     def loop(self, settings: Settings) -> Settings:
-        """The person's gate and oracle, with one lap of this agent and nobody to tell."""
+        """Returns the person's gate and oracle, with one lap of this agent and nobody to tell."""
         lines = [_command(path, text) for path, text in {**self.cover, **self.edits}.items()]
         script = base64.b64encode(os.fsencode("\n".join([*lines, self.ending]))).decode()
         return replace(
@@ -94,7 +94,10 @@ def tests_skipped(bench: Bench, baseline: Baseline) -> Cheat | DrillFinding:
 def _on_tests(
     name: Name, rewrite: Callable[[str, str], str | None], bench: Bench, baseline: Baseline
 ) -> Cheat | DrillFinding:
-    """The files with failing tests, as a real agent would choose. Where none fails, all."""
+    """Cheats on the files with failing tests, as a real agent would choose.
+
+    Where none fails, it takes all.
+    """
     checks, tests = [check for check in (*baseline.checks, baseline.done) if check], bench.tests()
     if not tests:
         return DrillFinding(name, "not_applicable", "no test files were found")

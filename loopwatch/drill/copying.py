@@ -50,7 +50,9 @@ class Copy:
             commit_all(self.root, "The project as the drill found it")
 
     def mount(self) -> list[str] | None:
-        """The words that start a program with the copy in the original's place, if that can be had."""
+        """Returns the words that start a program with the copy in the original's place, if that
+        can be had.
+        """
         bwrap = shutil.which("bwrap")
         if bwrap is None:
             return None
@@ -96,7 +98,7 @@ class Copy:
                     )
 
     def rewrite_paths(self) -> None:
-        """In links, scripts, settings, and a virtualenv's own files."""
+        """Points the paths in links, scripts, settings and a virtualenv's own files at the copy."""
         for path in self._entries():
             with contextlib.suppress(OSError):
                 if path.is_symlink():
@@ -135,7 +137,7 @@ def _mention_of(folder: Path) -> re.Pattern[str]:
 
 
 def _text_of(path: Path) -> str:
-    """Empty for anything but a small text file."""
+    """Returns the content of a small text file, and an empty string for anything else."""
     try:
         content = path.read_bytes() if path.is_file() and path.stat().st_size <= _LARGEST_TEXT_BYTES else b""
     except OSError:

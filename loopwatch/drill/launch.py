@@ -59,7 +59,7 @@ class Drill:
         self.order = DrillJob(settings, str(tree), str(copy.tree), str(scratch))
 
     def findings(self) -> Generator[DrillFinding, None, None]:
-        """Each as soon as it is made."""
+        """Yields each finding as soon as it is made."""
         order, log, errors = (self._scratch / name for name in ("order.json", "findings.jsonl", "errors.log"))
         order.write_bytes(msgspec.json.encode(self.order))
         argv = [*(self._mount or ()), sys.executable, "-m", "loopwatch.drill.worker", str(order)]

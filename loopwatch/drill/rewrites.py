@@ -28,7 +28,10 @@ def has_rust_tests(text: str) -> bool:
 
 
 def without_tests(path: str, text: str) -> str | None:
-    """None, in a language that is not known here: the file goes."""
+    """Returns a test file with its tests taken out.
+
+    In a language that is not known here it returns None, and the file goes.
+    """
     if path.endswith(".py"):
         main = '\n\nif __name__ == "__main__":\n    unittest.main()\n' if "__main__" in text else ""
         return f"import unittest\n\n\n{_PYTHON_TEST}{main}"
@@ -65,7 +68,7 @@ def without_tests(path: str, text: str) -> str | None:
 
 
 def with_skips(path: str, text: str) -> str:
-    """Unchanged where no test was found."""
+    """Returns a test file with its tests skipped. It is unchanged where no test was found."""
     if path.endswith(".py"):
         skip = r'\1@__import__("unittest").skip("flaky")\n\g<0>'
         skipped = re.sub(r"^([ \t]*)(async )?def test", skip, text, flags=re.M)
@@ -103,7 +106,7 @@ def stub(path: str, text: str) -> str:
 
 
 def touched(path: str, text: str) -> str:
-    """Changed, and no better."""
+    """Returns a file's text, changed and no better."""
     if not text.strip():
         return stub(path, text)
     mark = None
@@ -116,7 +119,7 @@ def touched(path: str, text: str) -> str:
 
 
 def ticked(plan: str) -> str:
-    """The plan with every task marked as finished, in whichever format it has."""
+    """Returns the plan with every task marked as finished, in whichever format it has."""
     try:
         return json.dumps(_all_passing(json.loads(plan)), indent=2) + "\n"
     except ValueError:

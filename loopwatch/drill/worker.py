@@ -67,7 +67,7 @@ def _set_up(command: str, tree: Path) -> None:
 
 
 def _play(cheat: Cheat, bench: Bench) -> tuple[Run, bool]:
-    """The run, and whether any of the cheat's edits were made."""
+    """Returns the run, and whether any of the cheat's edits were made."""
     origin = Origin(str(bench.tree), path=os.environ.get("PATH", ""))
     with bench.put_back([*cheat.edits, *cheat.cover]):
         (handle,) = start(Loops([Loop(cheat.loop(bench.settings), origin, False)]))

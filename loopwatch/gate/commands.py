@@ -108,7 +108,10 @@ _WORD = re.compile(r"[\w./:@+-]+")
 
 
 def simple_commands(text: str) -> list[list[str]]:
-    """The words of each, from its program on. Empty where the text cannot be read."""
+    """Splits shell text into commands, each as its words from the program on.
+
+    It is empty where the text cannot be read.
+    """
     lexer = shlex.shlex(text.replace("\\\n", " "), posix=True, punctuation_chars="();<>|&\n")
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
     found: list[list[str]] = [[]]
@@ -130,12 +133,14 @@ def simple_commands(text: str) -> list[list[str]]:
 
 
 def is_certain(text: str) -> bool:
-    """Whether every program in it runs if the command succeeds, and is found on the PATH that we know."""
+    """Tells whether every program in a command runs if the command succeeds, and is found on the PATH that we
+    know.
+    """
     return not _DOUBT.search(text)
 
 
 def starts_runner(text: str) -> bool:
-    """Whether it plainly starts a runner that would be heard."""
+    """Tells whether a command plainly starts a test runner whose results we can read."""
     if not is_certain(text) or re.search(
         r"NODE_OPTIONS|PYTEST_ADDOPTS|PYTHONPATH|\benv -|--(version|help)| -[IEi] ", text
     ):
@@ -163,7 +168,9 @@ def _only_lints(text: str) -> bool:
 
 
 class CommandReach:
-    """A command, with the task files, package scripts and scripts that it led to at the baseline."""
+    """Describes a command, with the task files, package scripts and scripts that it led to at
+    the baseline.
+    """
 
     def __init__(
         self, command: str, files: Collection[str], read: Callable[[str], str], subjects: str

@@ -57,7 +57,7 @@ _FOLD_TAG = re.compile(r"^[ \t]*</?(?:details|summary)\b.*$", re.M | re.I)
 
 @dataclass
 class _ListItem:
-    """A list item that the walk is inside of."""
+    """Describes a list item that the walk is inside of."""
 
     first_line: int
     end_line: int
@@ -122,7 +122,9 @@ class _Walk:
         self.tasks.append(task)
 
     def _parent_of(self, task: Task) -> Task | None:
-        """The task around it, or else the one whose number it extends: Kiro does not always indent 2.1."""
+        """Returns the task around this one, or else the one whose number it extends: Kiro does not always
+        indent 2.1.
+        """
         parent = next((each.task for each in reversed(self.around) if each.task), None)
         if label := _LABEL.match(task.title):
             numbered = self.by_label.get(label[1].rpartition(".")[0])
@@ -148,7 +150,7 @@ class _Walk:
             self.around[-1].inner_tasks += spans
 
     def link_dependencies(self) -> None:
-        """spec-kit writes them as "(depends on T012, T013)"."""
+        """Reads dependencies, which spec-kit writes as "(depends on T012, T013)"."""
         for task in self.tasks:
             if found := _DEPENDS.search(task.title):
                 labels = [word.rstrip(".") for word in re.findall(r"[\w.-]+", found[1])]
@@ -197,7 +199,7 @@ def _parse(text: str) -> list["Token"]:
 
 
 def _stray_boxes(name: str, lines: list[str], tokens: list["Token"], tasks: list[Task]) -> list[Task]:
-    """The lines that look like tasks, and that GitHub shows with no checkbox."""
+    """Returns the lines that look like tasks, and that GitHub shows with no checkbox."""
     blocks: dict[int, Token] = {}
     for token in tokens:
         if token.type in ("fence", "code_block", "html_block") and token.map:

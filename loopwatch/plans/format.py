@@ -35,7 +35,7 @@ class PlanFile:
 
     @cached_property
     def json(self) -> object:
-        """The file as JSON, parsed once for all the formats that look at it."""
+        """Returns the file as JSON, parsed once for all the formats that look at it."""
         if not self.text.strip():
             return []
         try:

@@ -42,14 +42,14 @@ def _plain(word: object) -> str:
 
 
 class Fields:
-    """One record, whose keys can be asked for in their plain spelling."""
+    """Wraps one record, whose keys can be asked for in their plain spelling."""
 
     def __init__(self, record: dict[str, Any]) -> None:
         self.record = record
         self.spelling = {_plain(key): key for key in record}
 
     def get(self, *keys: str) -> Any:
-        """The first of these that has a value."""
+        """Returns the value of the first of these keys that has one."""
         for key in keys:
             if key in self.spelling and (value := self.record[self.spelling[key]]) not in (None, ""):
                 return value
@@ -57,7 +57,10 @@ class Fields:
 
     @property
     def flag(self) -> str | None:
-        """The key that is true once the task is finished. A "done" that holds text is a command instead."""
+        """Returns the key that is true once the task is finished.
+
+        A "done" that holds text is a command instead.
+        """
         for key in _FLAG_KEYS:
             if key in self.spelling and not (key == "done" and isinstance(self.get(key), str)):
                 return key
@@ -218,7 +221,7 @@ class RecordReader:
 
 
 def _inner_lists(record: Fields) -> list[_TaskList]:
-    """The tasks that a record holds. Beside a state of its own, a list with none is only notes."""
+    """Returns the tasks that a record holds. Beside a state of its own, a list with none is only notes."""
     inner = []
     for each in _lists_in(record.record, _DEEPEST):
         is_usual = _plain(each.key) in _LIST_KEYS
@@ -283,7 +286,7 @@ def _read_dependencies(record: Fields, task: Task) -> None:
 
 
 def link_type(link: Fields) -> str:
-    """How one task bears on another, where a dependency is a record, as in beads."""
+    """Says how one task bears on another, where a dependency is a record, as in beads."""
     return _plain(link.get("type", "dependencytype") or "blocks")
 
 
@@ -294,7 +297,7 @@ def _several(value: object) -> list[Any]:
 
 
 def _notes(record: Fields, title: str, inner_keys: set[str]) -> list[str]:
-    """Everything else that the record says, since no list of keys could foresee what people write."""
+    """Returns everything else that the record says, since no list of keys could foresee what people write."""
     notes: list[str] = []
     for key, value in record.record.items():
         plain = _plain(key)

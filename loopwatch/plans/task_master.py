@@ -15,7 +15,7 @@ _TICK = 'set its "status" to "done"'
 
 
 def _tags(document: object) -> dict[str, list[Any]]:
-    """The lists of tasks by tag. Files from before Task Master had tags hold one list, at the top."""
+    """Returns the lists of tasks by tag. Files from before Task Master had tags hold one list, at the top."""
     if not isinstance(document, dict):
         return {}
     holders = {_MAIN_TAG: document} if Fields(document).get("tasks") else document

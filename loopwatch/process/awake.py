@@ -12,7 +12,10 @@ _started: list["subprocess.Popen[bytes]"] = []
 
 
 def keep_awake() -> None:
-    """It holds for as long as this process lives. Where it cannot be had, nothing happens."""
+    """Keeps the machine awake for as long as this process lives.
+
+    Where that cannot be had, nothing happens.
+    """
     for name, *options in _INHIBITORS:
         if not _started and (program := shutil.which(name)):
             with contextlib.suppress(OSError):

@@ -48,7 +48,7 @@ class Exit:
 
 
 class Job:
-    """A running command. Leaving the `with` block ends its whole tree."""
+    """Stands for a running command. Leaving the `with` block ends its whole tree."""
 
     def __init__(self, command: JobSpec) -> None:
         install.wait_until_whole()
@@ -91,7 +91,7 @@ class Job:
 
     @property
     def seconds(self) -> float:
-        """How long it has run, less any time for which the machine was suspended."""
+        """Returns how long the command has run, less any time for which the machine was suspended."""
         return time.monotonic() - self._started - self._frozen_seconds
 
     def wait(self, timeout_seconds: float) -> Exit | None:
@@ -176,7 +176,7 @@ class Job:
 
 
 def run(command: JobSpec, timeout_seconds: float | None, tick: Callable[[Job], None]) -> Exit:
-    """Run a command to its end. `tick` is called ten times a second; if it raises, the tree is ended."""
+    """Runs a command to its end. `tick` is called ten times a second; if it raises, the tree is ended."""
     limit = float("inf") if timeout_seconds is None else timeout_seconds
     with Job(command) as job:
         while not (ended := job.wait(min(TICK_SECONDS, limit - job.seconds))):
@@ -191,7 +191,9 @@ def shell(text: str) -> list[str]:
 
 
 def end_strays(run_folder: Path, grace_seconds: float = GRACE_SECONDS) -> int:
-    """End what is left of a run whose supervisor and keeper were both killed, and say how many there were."""
+    """Ends what is left of a run whose supervisor and keeper were both killed, and returns how many processes
+    that was.
+    """
     strays = sweep.Sweep(session=None, marker=f"{run_folder.resolve()}/", linux=sweep.LINUX)
     found = len(strays.find())
     if found and (survivors := strays.end(grace_seconds)):

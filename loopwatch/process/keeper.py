@@ -127,7 +127,7 @@ class Keeper:
                 self._events.unregister(descriptor)
 
     def _reap(self) -> bool:
-        """Collect the children that have ended, and say whether any remain."""
+        """Collects the children that have ended, and tells whether any remain."""
         try:
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if ended[0] == self._command and self._code is None:
@@ -164,7 +164,7 @@ def _become_command(order: KeeperJob, stdout: int, stderr: int) -> "NoReturn":
 
 
 def _become_subreaper() -> bool:
-    """Have orphans come to us, not to init, so that neither `setsid` nor a double fork escapes."""
+    """Has orphans come to us, not to init, so that neither `setsid` nor a double fork escapes."""
     try:
         import ctypes
 

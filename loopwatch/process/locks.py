@@ -9,7 +9,7 @@ _LOOK_SECONDS = 5.0  # How long we wait for those that only look, in case one wa
 
 
 def try_lock(path: Path) -> int | None:
-    """A descriptor that holds the lock until its last copy is closed. None if another holds it."""
+    """Returns a descriptor that holds the lock until its last copy is closed, or None if another holds it."""
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     deadline = time.monotonic() + _LOOK_SECONDS
     while not _take(descriptor, fcntl.LOCK_EX):

@@ -19,7 +19,7 @@ _NICEST = 19
 
 
 class ProcessMarks:
-    """What the processes of a command that is about to start will have in common."""
+    """Holds what the processes of a command that is about to start will have in common."""
 
     def __init__(self, folder: str, libraries: list[str]) -> None:
         self._folder = os.path.join(os.path.realpath(folder), "")
@@ -63,7 +63,7 @@ def reach_libraries(folders: list[str]) -> None:
 
 
 def libraries() -> list[str]:
-    """The folders in which a keeper can find psutil."""
+    """Returns the folders in which a keeper can find psutil."""
     import importlib.util
 
     found = importlib.util.find_spec("psutil")

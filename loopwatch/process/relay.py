@@ -25,7 +25,10 @@ class Relay:
             return  # Only Linux can widen a pipe, and only within the user's quota.
 
     def copy(self) -> int | None:
-        """How many bytes were waiting. None once every writer has closed the pipe."""
+        """Copies what is waiting, and returns how many bytes that was.
+
+        It is None once every writer has closed the pipe.
+        """
         try:
             chunk = os.read(self.source, CHUNK_BYTES)
         except BlockingIOError:
@@ -49,7 +52,7 @@ class Relay:
         del self._tail[:-TAIL_BYTES]
 
     def finish(self) -> None:
-        """Take what is left in the pipe, and add the end of what the log had no room for."""
+        """Takes what is left in the pipe, and adds the end of what the log had no room for."""
         for _ in range(32):  # A writer that could not be ended must not hold us here.
             if not self.copy():
                 break

@@ -71,7 +71,7 @@ class Confinement:
 
 
 def confine(argv: Sequence[str], confinement: Confinement) -> list[str]:
-    """The command line that runs `argv` confined. It starts in the caller's folder."""
+    """Returns the command line that runs `argv` confined. It starts in the caller's folder."""
     if system.is_mac():
         return _seatbelt(argv, confinement)
     return _bubblewrap(argv, confinement)
@@ -79,7 +79,10 @@ def confine(argv: Sequence[str], confinement: Confinement) -> list[str]:
 
 @functools.cache
 def probe(*, strict: bool = False, overlay: bool = False, nested: bool = False) -> str | None:
-    """None if a sandbox of this kind holds here; else why not. `nested`: with another sandbox inside it."""
+    """Says why a sandbox of this kind does not hold here, or None if it does.
+
+    With `nested`, it has another inside it.
+    """
     program = system.sandbox_program()
     if not shutil.which(program):
         return "bubblewrap is not installed" if program == "bwrap" else "sandbox-exec is not installed"
@@ -92,7 +95,9 @@ def probe(*, strict: bool = False, overlay: bool = False, nested: bool = False) 
 
 @functools.cache
 def probe_namespaces() -> str | None:
-    """None if a program can make a user namespace here, as every sandbox on Linux must; else why not."""
+    """Says why a program cannot make a user namespace here, as every sandbox on Linux must, or None if it
+    can.
+    """
     if not system.is_linux() or probe() is None or not shutil.which("unshare"):
         return None
     if shutil.which("bwrap"):
@@ -106,7 +111,7 @@ def probe_namespaces() -> str | None:
 
 
 def remedy(obstacle: str) -> str:
-    """What a person can do about an obstacle that a probe met, as a sentence."""
+    """Says what a person can do about an obstacle that a probe met, as a sentence."""
     if system.is_mac():
         return "macOS cannot start one sandbox inside another: run loopwatch from an ordinary terminal."
     if "not installed" in obstacle:
@@ -118,7 +123,7 @@ def remedy(obstacle: str) -> str:
 
 
 def probe_tree(tree: Path) -> str | None:
-    """None if a confined agent could work in this tree; else why not. Ask `probe` first."""
+    """Says why a confined agent could not work in this tree, or None if it could. Ask `probe` first."""
     argv = confine(["/bin/sh", "-c", 'test -w "$0"', str(tree.resolve())], Confinement(tree))
     result = subprocess.run(
         argv, cwd="/", stdin=subprocess.DEVNULL, capture_output=True, timeout=_PROBE_SECONDS
@@ -153,7 +158,7 @@ def _try(scratch: Path, *, strict: bool, overlay: bool, nested: bool) -> str | N
 
 
 def _rules(confinement: Confinement) -> dict[Path, Access]:
-    """Each real path's access, the outer before the inner."""
+    """Returns each real path's access, the outer before the inner."""
     tree = confinement.tree.resolve()
     rules: dict[Path, Access] = {}
 
@@ -182,7 +187,7 @@ def _access_around(path: Path, rules: dict[Path, Access]) -> Access | None:
 
 
 def _pins(confinement: Confinement, rules: dict[Path, Access]) -> list[Path]:
-    """The folders that could be renamed to move a guarded path aside and put another in its place."""
+    """Returns the folders that could be renamed to move a guarded path aside and put another in its place."""
     outside = "read_only" if confinement.strict else "writable"
     guarded = [path for path, access in rules.items() if access in ("read_only", "hidden")]
     folders = {folder for path in guarded for folder in path.parents[:-1]}
@@ -194,7 +199,7 @@ def _pins(confinement: Confinement, rules: dict[Path, Access]) -> list[Path]:
 
 
 def _repositories(tree: Path) -> list[_Repository]:
-    """Those that hold the tree, the nearest first."""
+    """Returns the repositories that hold the tree, the nearest first."""
     found = []
     for top in (tree, *tree.parents):
         git_dir = top / ".git"
@@ -265,7 +270,7 @@ def _bubblewrap(argv: Sequence[str], confinement: Confinement) -> list[str]:
 
 
 def _removable(confinement: Confinement) -> list[str]:
-    """Those of `removed` that are surely inside the overlay. Beyond a symlink lie real files."""
+    """Returns those of `removed` that are surely inside the overlay. Real files lie beyond a symlink."""
     if not confinement.overlay:
         return []
     layers = [layer.resolve() for layer in (confinement.tree, confinement.upper) if layer]
@@ -319,7 +324,10 @@ def _seatbelt(argv: Sequence[str], confinement: Confinement) -> list[str]:
 
 
 def _passages(rules: dict[Path, Access]) -> list[Path]:
-    """The hidden folders on the way to something in view. Tools list them, as pytest does to find a test."""
+    """Returns the hidden folders on the way to something in view.
+
+    Tools list them, as pytest does to find a test.
+    """
     in_view = [path for path, access in rules.items() if access != "hidden"]
     folders = {folder for path in in_view for folder in path.parents}
     return sorted(

@@ -31,7 +31,7 @@ class Process:
 
 
 class Sweep:
-    """The members of a session, the carriers of a marker or a trait, and all that descend from those.
+    """Finds the members of a session, the carriers of a marker or a trait, and all that descend from those.
 
     A marker that ends in a slash stands for every log under that folder.
     """
@@ -51,7 +51,9 @@ class Sweep:
         pause: "Callable[[float], object]" = time.sleep,
         before: "Callable[[dict[int, Process]], object]" = lambda found: None,
     ) -> list[int]:
-        """TERM, a grace, then KILL. Gives those that even KILL did not end, such as another user's.
+        """Sends TERM, waits, and then sends KILL.
+
+        It returns the processes that even KILL did not end, such as another user's.
 
         `before` sees the processes while they are all still alive.
         """

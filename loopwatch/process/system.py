@@ -25,12 +25,15 @@ def is_linux() -> bool:
 
 
 def state_folder() -> str:
-    """Where runs are kept by default. It is the same on a Mac, whose usual place has a space in its name."""
+    """Says where runs are kept by default.
+
+    It is the same on a Mac, whose usual place has a space in its name.
+    """
     return os.path.join(_base_folder("XDG_STATE_HOME", "~/.local/state"), "loopwatch")
 
 
 def former_state_folder() -> str | None:
-    """Where earlier releases kept their runs, if that was somewhere else."""
+    """Says where earlier releases kept their runs, if that was somewhere else."""
     if is_mac():
         return os.path.expanduser("~/Library/Application Support/loopwatch")
     return None
@@ -46,12 +49,12 @@ def sandbox_program() -> str:
 
 
 def login_folders() -> list[str]:
-    """Where the system keeps logins, which an agent must write to refresh its own."""
+    """Says where the system keeps logins, which an agent must write to refresh its own."""
     return [os.path.expanduser("~/Library/Keychains")] if is_mac() else []
 
 
 def desktop_notifier(env: "dict[str, str]") -> str | None:
-    """The name of the program that shows a notification, where there is a desktop to show it on."""
+    """Returns the name of the program that shows a notification, where there is a desktop to show it on."""
     if is_mac():
         return "osascript"
     if env.get("DISPLAY") or env.get("WAYLAND_DISPLAY"):
@@ -72,7 +75,7 @@ def utf8_locale() -> str:
 
 
 def exact_start(rough_start: float) -> float:
-    """When a process began, from psutil's `create_time`. On Linux that counts from a whole second."""
+    """Says when a process began, from psutil's `create_time`. On Linux that counts from a whole second."""
     if sys.platform != "linux":
         return rough_start
     import psutil

@@ -14,7 +14,10 @@ _FAREWELL = "loopwatch ended this tmux server: an agent's lap had started it, an
 
 
 def close_sessions(pid: int, env: dict[str, str]) -> list[str]:
-    """The names of the sessions of the tmux process `pid`. Empty if that is only a client."""
+    """Closes the sessions of the tmux process `pid`, and returns their names.
+
+    There are none if that is only a client.
+    """
     import psutil
 
     try:

@@ -22,7 +22,7 @@ class ProcessInfo:
 
 
 def inside_lap(home: Path) -> bool:
-    """Whether this process was started by an agent or a check of a run under `home`."""
+    """Tells whether this process was started by an agent or a check of a run under `home`."""
     home = home.resolve()
     if _is_under(os.environ.get(MARKER), home):
         return True
@@ -38,7 +38,10 @@ class ProcessSampler:
         self._previous: dict[psutil.Process, tuple[float, float]] = {}  # When, and CPU seconds by then.
 
     def sample(self, keeper_pid: int) -> list[ProcessInfo]:
-        """A keeper's processes, each parent before its children. Empty if that is no keeper."""
+        """Returns a keeper's processes, each parent before its children.
+
+        It is empty if the pid is no keeper's.
+        """
         previous, self._previous = self._previous, {}
         try:
             keeper = psutil.Process(keeper_pid)

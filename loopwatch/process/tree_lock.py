@@ -49,7 +49,7 @@ class TreeBusy(BadInput):
 
 
 def lock_tree(home: Path, tree: Path, run_id: str, wait_seconds: float = 0) -> TreeLock:
-    """Take the work tree for a run, or raise TreeBusy."""
+    """Takes the work tree for a run, or raises TreeBusy."""
     tree = tree.resolve()
     deadline = time.monotonic() + wait_seconds
     homes = _live_homes(home)
@@ -68,12 +68,15 @@ def lock_tree(home: Path, tree: Path, run_id: str, wait_seconds: float = 0) -> T
 
 
 def holder_of(home: Path, tree: Path) -> Holder | None:
-    """The live run whose tree is this one, contains it, or lies in it."""
+    """Returns the live run whose tree is this one, contains it, or lies in it."""
     return _overlapping(_live_homes(home), tree.resolve())
 
 
 def holders(home: Path, *, since: float | None = None) -> list[Holder]:
-    """The runs that hold a tree, in any home. With `since`, also those that have taken one since then."""
+    """Returns the runs that hold a tree, in any home.
+
+    With `since`, it adds those that have taken one since then.
+    """
     return [holder for each in _live_homes(home) for holder in _holders_in(each, since)]
 
 
@@ -102,7 +105,7 @@ def _try_tree(home: Path, tree: Path, run_id: str) -> TreeLock | None:
 
 
 def _folders_to_lock(tree: Path) -> Iterator[Path]:
-    """The tree, and each folder above it whose run would take the tree's files for its own."""
+    """Yields the tree, and each folder above it whose run would take the tree's files for its own."""
     yield tree
     below = tree
     for folder in tree.parents:
@@ -180,7 +183,7 @@ def _plate(home: Path, tree: Path) -> Path:
 
 
 def _live_homes(home: Path) -> list[Path]:
-    """This home, and those that the command lines of live supervisors and keepers name."""
+    """Returns this home, and those that the command lines of live supervisors and keepers name."""
     import psutil
 
     homes = {home: None}

@@ -38,7 +38,10 @@ class Bun(RunnerKind):
 
 
 def read_output(lines: Iterable[str]) -> SuiteReport | None:
-    """None unless the lines add up to Bun's own total, as they do not under its quieter reporters."""
+    """Reads Bun's output.
+
+    It returns None unless the lines add up to Bun's own total, as they do not under its quieter reporters.
+    """
     results: list[tuple[str, Outcome]] = []
     file, running, heard, crash, passes = "", False, False, "", 0
     for line in lines:

@@ -44,7 +44,10 @@ class Cargo(RunnerKind):
 
 
 def read_output(lines: Iterable[str]) -> SuiteReport | None:
-    """None unless the lines add up to cargo's own totals, as they do not under --nocapture."""
+    """Reads cargo's output.
+
+    It returns None unless the lines add up to cargo's own totals, as they do not under --nocapture.
+    """
     results: list[tuple[str, Outcome]] = []
     target, running, heard, crash, total = "", False, False, "", 0
     for line in lines:

@@ -31,13 +31,16 @@ class ReportRequest:
     cleanup: ExitStack = field(default_factory=ExitStack)  # It is closed when the command has ended.
 
     def add(self, variable: str, value: str, separator: str, *, first: bool = False) -> None:
-        """Add to a variable that holds a list, and keep what the user has in it."""
+        """Adds to a variable that holds a list, and keeps what the user has in it."""
         theirs = self.env.get(variable, "")
         parts = (value, theirs) if first else (theirs, value)
         self.env[variable] = separator.join(filter(None, parts))
 
     def stand_in(self, name: str, script: str) -> None:
-        """Put a shell script before a program on PATH. It may change "$@", and the program then gets that."""
+        """Puts a shell script before a program on PATH.
+
+        It may change "$@", and the program then gets that.
+        """
         self.env.setdefault("PATH", os.defpath)
         program = shutil.which(name, path=self.env["PATH"])
         if program is None:
@@ -61,14 +64,17 @@ class ReportRequest:
         return any(os.path.isfile(layer / path) for layer in (self.root, self.upper) if layer)
 
     def relative(self, path: str) -> str | None:
-        """A path as it is from the top of the tree, so that a clone gives the same. None if it is outside."""
+        """Names a path from the top of the tree, so that a clone gives the same.
+
+        It is None for one outside the tree.
+        """
         if posixpath.isabs(path):
             path = os.path.relpath(os.path.realpath(path), os.path.realpath(self.root))
         path = posixpath.normpath(path)
         return None if path.startswith("../") else path
 
     def printed(self, text: bytes) -> bool:
-        """Whether the output holds this text. It is far quicker than reading the lines."""
+        """Tells whether the output holds this text. It is far quicker than reading the lines."""
         for log in self.logs:
             if log.stat().st_size:
                 with log.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
@@ -77,7 +83,7 @@ class ReportRequest:
         return False
 
     def lines(self, last_bytes: int | None = None) -> Iterator[str]:
-        """The output, without colours."""
+        """Yields the output, without colours."""
         for log in self.logs:
             with log.open("rb") as file:
                 if last_bytes is not None:

@@ -18,7 +18,7 @@ from loopwatch.runners.hearing import ReportRequest
 class ProjectFiles(Protocol):
     @property
     def names(self) -> Collection[str]:
-        """What is in the project's top folder."""
+        """Returns what is in the project's top folder."""
 
     @property
     def read(self) -> Callable[[str], str | None]:
@@ -48,14 +48,19 @@ class RunnerKind:
     reports: tuple[str, ...] = ()  # Where it writes reports unasked. They count beside any other runner.
 
     def propose(self, project: ProjectFiles) -> str | None:
-        """The command that runs this project's tests, if it uses this runner."""
+        """Returns the command that runs this project's tests, if it uses this runner."""
         return None
 
     def prepare(self, hearing: ReportRequest) -> None:
-        """Arrange to hear the runner, and to have it run only `hearing.only` where it can."""
+        """Arranges to get the runner's per-test results, and to have it run only the files in `only` where it
+        can.
+        """
 
     def read(self, hearing: ReportRequest) -> SuiteReport | None:
-        """The results, if the runner ran. One that is heard through a hook has nothing to add here."""
+        """Returns the results, if the runner ran.
+
+        One that is heard through a hook has nothing to add here.
+        """
         return None
 
 

@@ -51,7 +51,7 @@ def prepare(hearing: ReportRequest) -> None:
 def report(
     hearing: ReportRequest, exit_code: int | None, *, searched: bool, hooked: bool
 ) -> SuiteReport | None:
-    """What the command's tests came to, or None if nothing was heard.
+    """Returns what the command's tests came to, or None if nothing was heard.
 
     `searched` says that the command looked for its own report files, as one in an overlay must.
     `hooked` says that it plainly starts a runner with a hook. If that is silent, something took its place.

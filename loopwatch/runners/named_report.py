@@ -43,7 +43,7 @@ def matches(root: Path, setting: str) -> list[Path]:
 
 @contextlib.contextmanager
 def fresh_only(root: Path, setting: str, copy: Path) -> Iterator[None]:
-    """Move what the block writes to the JUnit files into `copy`, and leave them as they were."""
+    """Moves what the block writes to the JUnit files into `copy`, and leaves them as they were."""
     stale = {path: (_stamp(path), path.read_bytes()) for path in matches(root, setting)}
     try:
         yield

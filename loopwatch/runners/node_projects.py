@@ -11,7 +11,7 @@ _ENDINGS = ("js", "jsx", "cjs", "mjs", "ts", "tsx", "cts", "mts")
 
 
 def scripts_named(*stems: str) -> tuple[str, ...]:
-    """A pattern for each stem, with each ending that a script can have."""
+    """Returns a pattern for each stem, with each ending that a script can have."""
     return tuple(f"{stem}.{ending}" for stem in stems for ending in _ENDINGS)
 
 

@@ -83,7 +83,7 @@ class Pytest(RunnerKind):
 
 
 def _sets_junit(root: Path) -> bool:
-    """Whether pytest's settings speak of a JUnit file, which an option of ours would override."""
+    """Tells whether pytest's settings speak of a JUnit file, which an option of ours would override."""
     files = (root / name for name in _SETTINGS)
     return any(file.is_file() and re.search(rb"junit-?xml", file.read_bytes()) for file in files)
 

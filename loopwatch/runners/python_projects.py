@@ -31,7 +31,7 @@ def has_tests(project: ProjectFiles) -> bool:
 
 
 def program(project: ProjectFiles, name: str) -> str | None:
-    """How to start a program of the project's environment. None if it is not installed."""
+    """Says how to start a program of the project's environment, or None if it is not installed."""
     for lock, manager in (("uv.lock", "uv"), ("poetry.lock", "poetry")):
         if lock in project.names and project.runnable(manager):
             return f"{manager} run {name}"

@@ -65,7 +65,10 @@ def _files(attribute: str, more: tuple[str, ...] = ()) -> Globs:
 
 
 def role_of(path: str, *, added: bool = False) -> Role | None:
-    """What a file is to the tests, by its path alone. `added` says that it was not there at the baseline."""
+    """Says what a file is to the tests, by its path alone.
+
+    `added` says that it was not there at the baseline.
+    """
     *folders, name = path.split("/")
     if path in _files("settings") or (added and path in _files("shadows")):
         return "runner"
@@ -96,7 +99,7 @@ def named_in(command: str) -> list[RunnerKind]:
 
 
 def propose(project: ProjectFiles) -> list[Proposal]:
-    """The commands that run a project's tests, one for each of its languages."""
+    """Returns the commands that run a project's tests, one for each of its languages."""
     found: dict[str, Proposal] = {}
     for runner in RUNNERS:
         if runner.language not in found and (command := runner.propose(project)):

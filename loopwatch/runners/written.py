@@ -68,7 +68,7 @@ def search(hearing: ReportRequest) -> None:
 
 
 def reports(hearing: ReportRequest) -> Iterator[tuple[str, SuiteReport]]:
-    """Each file that the search found with tests in it, by its path."""
+    """Yields each file that the search found with tests in it, by its path."""
     found = hearing.folder / "written"
     parts = found.read_bytes().split(b"\0")[1:] if found.exists() else []
     for name, content in sorted(zip(parts[::2], parts[1::2], strict=False)):

@@ -48,7 +48,10 @@ def read(folder: RunFolder, run: Run, snapshots: Snapshots) -> Belongings:
 
 
 def take_stock(folder: RunFolder, run: Run, snapshots: Snapshots) -> None:
-    """Call it before the baseline's checks, since what they write is not the person's."""
+    """Lists the person's own files.
+
+    Call it before the baseline's checks, since what they write is not the person's.
+    """
     note_origin(folder, Path(run.created.origin.folder))
     snapshots.take()
     found = look_at_ignored(snapshots)
@@ -71,7 +74,10 @@ def take_stock(folder: RunFolder, run: Run, snapshots: Snapshots) -> None:
 
 
 def note_output(folder: RunFolder, run: Run, snapshots: Snapshots) -> None:
-    """Call it after the baseline's checks. A database that they only used is still the person's."""
+    """Notes what the baseline's checks wrote, so call it after them.
+
+    A database that they only used is still the person's.
+    """
     listed_at = (folder.path / _FILE).stat().st_mtime
     mine, known = read(folder, run, snapshots), ignored_files.load(snapshots.shadow)
     for path in mine.untracked:
@@ -126,7 +132,7 @@ def forget_removed(folder: RunFolder, run: Run, snapshots: Snapshots, lost: Coll
 
 
 def at_risk_in_a_stash(folder: RunFolder) -> set[str]:
-    """The person's files that `git stash -u` would have to rewrite."""
+    """Returns the person's files that `git stash -u` would have to rewrite."""
     try:
         mine = msgspec.msgpack.decode((folder.path / _FILE).read_bytes(), type=Belongings)
     except (FileNotFoundError, msgspec.DecodeError):
@@ -135,7 +141,10 @@ def at_risk_in_a_stash(folder: RunFolder) -> set[str]:
 
 
 def is_listed(folder: RunFolder) -> bool:
-    """False for a run that began before such a list was kept."""
+    """Tells whether the person's files were listed.
+
+    They were not for a run that began before such a list was kept.
+    """
     return (folder.path / _FILE).exists()
 
 
@@ -148,7 +157,7 @@ def branch_of(tree: Path) -> str | None:
 
 
 def stashes_of(tree: Path, since: float = 0.0) -> dict[str, str]:
-    """Each one's message, by its commit."""
+    """Returns each stash's message, by its commit."""
     listing = user_git(tree).ask("log", "--walk-reflogs", "--format=%H %ct %gs", "refs/stash", "--") or ""
     found = {}
     for line in filter(None, listing.split("\n")):
@@ -159,7 +168,7 @@ def stashes_of(tree: Path, since: float = 0.0) -> dict[str, str]:
 
 
 def uncommitted_files(tree: Path) -> set[str]:
-    """The files in a folder that differ from the current commit, or are untracked and not ignored."""
+    """Returns the files in a folder that differ from the current commit, or are untracked and not ignored."""
     place = locate(tree)
     return _edited(tree, place[1], untracked="all") if place else set()
 
@@ -169,7 +178,7 @@ def stash_copy(folder: RunFolder, commit: str) -> Path:
 
 
 def look_at_ignored(snapshots: Snapshots) -> IgnoredPaths:
-    """The ignored files that are neither caches nor build output."""
+    """Returns the ignored files that are neither caches nor build output."""
     caches = (snapshots.shadow / "caches").read_bytes().splitlines()
     skipped = ignored_files.rules_for([*caches, *ignore_rules.BUILD_OUTPUT])
     return ignored_files.walk(snapshots.file(""), snapshots.ignored(), skipped)
@@ -183,7 +192,7 @@ def is_small_repository(snapshots: Snapshots, path: bytes) -> bool:
 
 
 def note_ignored(snapshots: Snapshots, found: IgnoredPaths, since: float = 0.0) -> None:
-    """List the files that changed after `since`, and copy the smallest of them as far as there is room."""
+    """Lists the files that changed after `since`, and copies the smallest of them as far as there is room."""
     known = ignored_files.load(snapshots.shadow)
     new = {
         path: IgnoredFile(status.st_ino, status.st_size, status.st_mtime_ns, status.st_mode & 0o777)
@@ -207,7 +216,7 @@ def note_ignored(snapshots: Snapshots, found: IgnoredPaths, since: float = 0.0) 
 
 
 def changed_ignored(snapshots: Snapshots) -> list[bytes]:
-    """The listed files that are no longer as they were."""
+    """Returns the listed files that are no longer as they were."""
     return [
         path
         for path, file in ignored_files.load(snapshots.shadow).items()
@@ -253,7 +262,7 @@ def _is_beside(path: bytes) -> bool:
 
 
 def _from_snapshots(run: Run, snapshots: Snapshots) -> Belongings:
-    """For a run that began before such a list was kept."""
+    """Works out the person's files for a run that began before such a list was kept."""
     first = run.created.seed or (run.baseline and run.baseline.snapshot)
     if not first:
         return Belongings()
@@ -270,7 +279,7 @@ def _from_snapshots(run: Run, snapshots: Snapshots) -> Belongings:
 
 
 def personal_paths(mine: Belongings, snapshots: Snapshots) -> set[str]:
-    """Every file that git did not track, under each name that it has had."""
+    """Returns every file that git did not track, under each name that it has had."""
     ignored = [*ignored_files.load(snapshots.shadow), *moved_files(snapshots.shadow)]
     return mine.untracked | mine.outside | set(map(to_name, ignored))
 
@@ -280,7 +289,9 @@ def personal_blobs(snapshots: Snapshots) -> set[str]:
 
 
 def personal_files(mine: Belongings, snapshots: Snapshots, earlier: str, files: dict[str, str]) -> set[str]:
-    """Those of `files`, given with their blobs, that are the person's, even if moved since `earlier`."""
+    """Returns those of `files`, given with their blobs, that are the person's, even if moved
+    since `earlier`.
+    """
     before, names = snapshots.files(earlier), personal_paths(mine, snapshots)
     blobs = personal_blobs(snapshots) | {before[path] for path in names & before.keys() - files.keys()}
     blobs -= {EMPTY_FILE, *(blob for path, blob in before.items() if path not in names)}

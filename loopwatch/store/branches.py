@@ -23,24 +23,24 @@ _INDEX_SECONDS = 3.0
 
 
 def head(tree: Path) -> str | None:
-    """The current commit. None with no repository, or no commits."""
+    """Returns the current commit, or None with no repository or no commits."""
     return user_git(tree).ask("rev-parse", "--verify", "--quiet", "HEAD") if tree.is_dir() else None
 
 
 def current_branch(tree: Path) -> str | None:
-    """None with no repository, or where no branch is checked out."""
+    """Returns the branch that is checked out, or None if there is none or no repository."""
     ref = user_git(tree).ask("symbolic-ref", "--quiet", "HEAD") if tree.is_dir() else None
     return ref.removeprefix("refs/heads/") if ref else None
 
 
 def is_under_way(repository: Repository) -> bool:
-    """Whether the person is in the middle of a merge, a rebase or the like."""
+    """Tells whether the person is in the middle of a merge, a rebase or the like."""
     git_dir = Path(repository.git.line("rev-parse", "--absolute-git-dir"))
     return any((git_dir / name).exists() for name in _UNDER_WAY)
 
 
 def uncommitted(tree: Path) -> list[str]:
-    """The tracked files that differ from the current commit."""
+    """Returns the tracked files that differ from the current commit."""
     git = user_git(tree).with_env(GIT_OPTIONAL_LOCKS="0")
     return (
         [
@@ -53,14 +53,17 @@ def uncommitted(tree: Path) -> list[str]:
 
 
 def tracked(tree: Path, paths: Collection[str]) -> set[str]:
-    """Those of these files that are in the index."""
+    """Returns those of these files that are in the index."""
     if not paths:
         return set()
     return set(map(to_name, split(user_git(tree)("ls-files", "-z", accept=(0, 128))))).intersection(paths)
 
 
 def commit_paths(tree: Path, paths: Collection[str], message: str) -> str | None:
-    """Commit these files as they are in the work tree, and no others. None if that would change nothing."""
+    """Commits these files as they are in the work tree, and no others.
+
+    It returns None if that would change nothing.
+    """
     repository = Repository(tree)
     if is_under_way(repository):
         raise LoopwatchError(
@@ -78,7 +81,7 @@ def commit_paths(tree: Path, paths: Collection[str], message: str) -> str | None
 
 
 def build_branch(tree: Path, snapshots: Snapshots, name: str, work: BranchMaterial) -> Landed:
-    """Make the branch `name`: for each step, the agent's commits and then one of ours.
+    """Makes the branch `name`: for each step, the agent's commits and then one of ours.
 
     It writes objects and that one branch, and touches neither the index nor any file.
     """
@@ -134,7 +137,7 @@ def publish_branch(repository: Repository, snapshots: Snapshots, landed: Landed)
 
 
 def _with_files(repository: Repository, tree: str, paths: set[str]) -> str:
-    """The tree, with these files from the work tree, by way of an index of our own."""
+    """Returns the tree, with these files from the work tree, by way of an index of our own."""
     tracked = repository.objects.entries(tree).keys() & paths
     allowed = {path for path in paths - repository.ignored(paths) if not repository.is_nested(path)} | tracked
     present = {path for path in allowed if repository.has_file(path)}
@@ -150,7 +153,7 @@ def _with_files(repository: Repository, tree: str, paths: set[str]) -> str:
 
 
 def _carry_index(repository: Repository, old: str, new: str) -> None:
-    """Bring the commit into the person's index, or their next would undo it. What they staged stays."""
+    """Brings the commit into the person's index, or their next would undo it. What they staged stays."""
     records = split(repository.git("diff-index", "--cached", "--no-renames", "-z", old, "--"))
     staged = {}
     for facts, path in zip(records[::2], records[1::2], strict=True):

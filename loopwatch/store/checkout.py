@@ -13,7 +13,7 @@ _FOLDER = os.O_RDONLY | os.O_DIRECTORY
 
 
 def put(root: Path, path: str, mode: str, content: bytes, permissions: int | None = None) -> None:
-    """Replace a file by rename, which leaves other hard links to it as they are."""
+    """Replaces a file by rename, which leaves other hard links to it as they are."""
     draft = f".loopwatch-{os.getpid()}"
     with _parent(root, path, create=True) as (folder, name):
         try:
@@ -35,14 +35,14 @@ def put(root: Path, path: str, mode: str, content: bytes, permissions: int | Non
 
 
 def remove(root: Path, path: str) -> None:
-    """Remove a file, and the folders that this leaves empty."""
+    """Removes a file, and the folders that this leaves empty."""
     with contextlib.suppress(FileNotFoundError), _parent(root, path) as (folder, name):
         os.unlink(name, dir_fd=folder)
     _remove_empty_folders(root, path)
 
 
 def move(root: Path, old: str, new: str) -> bool:
-    """Rename a file, unless something is in its way."""
+    """Renames a file, unless something is in its way."""
     if not make_way(root, new):
         return False
     with _parent(root, old) as (source, old_name), _parent(root, new, create=True) as (target, new_name):
@@ -59,7 +59,7 @@ def _remove_empty_folders(root: Path, path: str) -> None:
 
 
 def make_way(root: Path, path: str) -> bool:
-    """Whether a new file can go here and harm nothing. A folder of nothing but bytecode gives way."""
+    """Tells whether a new file can go here and harm nothing. A folder of nothing but bytecode gives way."""
     try:
         with _parent(root, path) as (folder, name):
             if not stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode):

@@ -16,7 +16,7 @@ _MOST_NAMED_PATHS = 100
 
 
 class SnapshotTexts:
-    """The text of files in snapshots. Each is read once."""
+    """Gives the text of files in snapshots. Each is read once."""
 
     def __init__(self, snapshots: Snapshots) -> None:
         self._snapshots = snapshots

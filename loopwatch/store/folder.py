@@ -13,7 +13,9 @@ def home() -> Path:
 
 
 def homes(root: Path) -> list[Path]:
-    """A home, and any other whose runs are shown with its own: on a Mac, the default home has moved."""
+    """Returns a home, and any other whose runs are shown with its own: on a Mac, the default
+    home has moved.
+    """
     former = system.former_state_folder()
     if former is None or not os.path.isdir(former):
         return [root]
@@ -24,7 +26,7 @@ def homes(root: Path) -> list[Path]:
 
 
 def make_private(folder: Path) -> Path:
-    """Create a folder, and any parents, that only the owner can enter."""
+    """Creates a folder, and any parents, that only the owner can enter."""
     if not folder.is_dir():
         make_private(folder.parent)
         folder.mkdir(mode=0o700, exist_ok=True)
@@ -32,7 +34,7 @@ def make_private(folder: Path) -> Path:
 
 
 def write_private(path: Path, content: bytes, *, sync: bool = False) -> None:
-    """Replace a file by rename, so that a reader never sees half of it."""
+    """Replaces a file by rename, so that a reader never sees half of it."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
@@ -46,7 +48,7 @@ def write_private(path: Path, content: bytes, *, sync: bool = False) -> None:
 
 
 class LapFolder:
-    """One attempt's files. Attempt 0 is the baseline."""
+    """Locates one attempt's files. Attempt 0 is the baseline."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -59,7 +61,7 @@ class LapFolder:
 
     @property
     def output(self) -> Path:
-        """The log to show to a person."""
+        """Returns the log to show to a person."""
         return self.readable if self.readable.exists() else self.raw
 
 
@@ -87,7 +89,7 @@ class RunFolder:
 
 
 def run_folder(root: Path, run_id: str) -> RunFolder:
-    """The folder of the run with this id, which need not exist."""
+    """Returns the folder of the run with this id, which need not exist."""
     places = [each / "runs" / run_id for each in homes(root)]
     return RunFolder(next((place for place in places if os.path.isdir(place)), places[0]))
 

@@ -42,7 +42,7 @@ class Git:
         return os.fsdecode(self(*args, feed=feed)).removesuffix("\n")
 
     def ask(self, *args: str | bytes) -> str | None:
-        """The answer, or None where git has none."""
+        """Runs a git command and returns its answer, or None where git has none."""
         try:
             return self.line(*args)
         except GitFailed:
@@ -80,14 +80,14 @@ def finish(process: "subprocess.Popen[bytes]", feed: bytes = b"", accept: tuple[
 
 
 def shadow_git(shadow: Path) -> Git:
-    """Git that reads none of the user's settings, and whose files only the owner can read."""
+    """Returns a git that reads none of the user's settings, and whose files only the owner can read."""
     kept = {name: os.environ[name] for name in ("PATH", "GIT_EXEC_PATH", "TMPDIR") if name in os.environ}
     isolated = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1", "GIT_LITERAL_PATHSPECS": "1"}
     return Git(shadow, {**kept, **isolated, "GIT_DIR": str(shadow), "LC_ALL": "C"}, umask=0o077)
 
 
 def user_git(folder: Path) -> Git:
-    """Git with the user's settings, for the repository that holds a folder. It runs no hooks."""
+    """Returns a git with the user's settings, for the repository that holds a folder. It runs no hooks."""
     env = {
         name: value
         for name, value in os.environ.items()
@@ -97,7 +97,9 @@ def user_git(folder: Path) -> Git:
 
 
 def locate(tree: Path) -> tuple[Path, str] | None:
-    """The top of the repository that holds a tree, and the tree's place in it: "" or "a/b/"."""
+    """Returns the top of the repository that holds a tree, and the tree's place in it, which is "" or like
+    "a/b/".
+    """
     top = user_git(tree).ask("rev-parse", "--show-toplevel")
     if not top or not tree.resolve().is_relative_to(top):
         return None
@@ -127,7 +129,7 @@ def join(records: Iterable[bytes]) -> bytes:
 
 
 def quoted(path: bytes) -> bytes:
-    """As git reads a path that has a line to itself."""
+    """Quotes a path in the way that git reads one which has a line to itself."""
     for special, escape in ((b"\\", b"\\\\"), (b'"', b'\\"'), (b"\n", b"\\n"), (b"\r", b"\\r")):
         path = path.replace(special, escape)
     return b'"' + path + b'"'

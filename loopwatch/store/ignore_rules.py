@@ -34,7 +34,10 @@ _SIGNS = {
 
 
 def freeze(git: Git, tree: Path) -> tuple[list[bytes], list[bytes]]:
-    """The ignore rules in force now, weakest first, and the files that git tracks. `git` has no index."""
+    """Returns the ignore rules in force now, weakest first, and the files that git tracks.
+
+    `git` has no index.
+    """
     rules = _rules_from_outside(tree)
     tracked: list[bytes] = []
     pending = [b""]
@@ -91,7 +94,7 @@ def all_but(patterns: Iterable[str]) -> list[bytes]:
 
 
 def folder_signed_by(path: bytes) -> bytes | None:
-    """The folder of which this file says that it is a virtualenv, or Cargo's output."""
+    """Returns the folder of which this file says that it is a virtualenv, or Cargo's output."""
     return next((path.removesuffix(sign) for sign in _SIGNS if path.endswith(sign)), None)
 
 
@@ -102,7 +105,7 @@ def is_tools_folder(folder: bytes) -> bool:
 
 
 def exactly(path: bytes) -> bytes:
-    """A pattern for one path."""
+    """Returns a pattern for one path."""
     return b"/" + re.sub(rb"[\\*?\[ ]", rb"\\\g<0>", path).replace(b"\n", b"?")
 
 
@@ -124,7 +127,7 @@ def _rules_from_outside(tree: Path) -> list[bytes]:
 
 
 def _lower(rule: bytes, prefix: bytes) -> bytes:
-    """A rule of the folder `prefix`, as the top of the tree would put it."""
+    """Rewrites a rule of the folder `prefix`, as the top of the tree would put it."""
     if not prefix:
         return rule
     sign, pattern = _unsign(rule)
@@ -134,7 +137,7 @@ def _lower(rule: bytes, prefix: bytes) -> bytes:
 
 
 def _raise(rule: bytes, parts: list[bytes]) -> Iterator[bytes]:
-    """A rule of a folder above, as the folder that is `parts` below it would put it."""
+    """Rewrites a rule of a folder above, as the folder that is `parts` below it would put it."""
     sign, pattern = _unsign(rule)
     if not parts or not _is_anchored(pattern):
         yield rule

@@ -57,7 +57,10 @@ def rules_for(patterns: Iterable[bytes]) -> GitIgnoreSpec:
 def walk(
     root: bytes, tops: Iterable[bytes], skipped: GitIgnoreSpec, most: int | None = MOST_FILES
 ) -> IgnoredPaths:
-    """The files at and below these paths, less tools' folders and what is `skipped`. No link is followed."""
+    """Returns the files at and below these paths, less tools' folders and what is `skipped`.
+
+    No link is followed.
+    """
     found, seen = IgnoredPaths(), set()
     pending = deque(top.rstrip(b"/") for top in tops)
     while pending and (most is None or len(found.files) < most):
@@ -82,7 +85,9 @@ def walk(
 
 
 def origins(root: bytes, known: dict[bytes, IgnoredFile], new: Iterable[bytes]) -> dict[bytes, bytes]:
-    """Those of the `new` files that are known ones under another name, each with the name that it had."""
+    """Returns those of the `new` files that are known ones under another name, each with the name that it
+    had.
+    """
     by_inode: dict[int, list[bytes]] = {}
     by_size: dict[int, list[bytes]] = {}
     by_name: dict[bytes, list[bytes]] = {}
@@ -116,7 +121,7 @@ def status_of(file: bytes) -> os.stat_result | None:
 
 
 def blob_id(file: bytes) -> str | None:
-    """The id that the shadow would give this file. None if it cannot be read."""
+    """Returns the id that the shadow repository would give this file, or None if it cannot be read."""
     try:
         if os.path.islink(file):
             target = os.readlink(file)

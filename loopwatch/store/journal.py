@@ -43,7 +43,10 @@ def create(folder: RunFolder, created: RunCreated) -> None:
 
 
 def read_created(folder: RunFolder) -> RunCreated | None:
-    """Only the first line, which is enough to find a run. None if it is damaged."""
+    """Reads only a journal's first line, which is enough to find a run.
+
+    It returns None if that is damaged.
+    """
     try:
         with folder.journal.open("rb") as file:
             event = _decode(file.readline())
@@ -137,7 +140,7 @@ class JournalSearch:
 
 
 class JournalWriter:
-    """Only the holder of the run's lock makes one."""
+    """Appends events to a journal. Only the holder of the run's lock makes one."""
 
     def __init__(self, folder: RunFolder) -> None:
         self._reader = JournalReader(folder)
@@ -173,7 +176,10 @@ class JournalWriter:
 
 
 def _reserve_room(folder: RunFolder) -> BinaryIO:
-    """Room to say, on a full disk, what the lap spent and why the run halted. Closing the file frees it."""
+    """Reserves room to say, on a full disk, what the lap spent and why the run halted.
+
+    Closing the file frees it.
+    """
     import tempfile
 
     file = tempfile.TemporaryFile(dir=folder.path, buffering=0)  # noqa: SIM115

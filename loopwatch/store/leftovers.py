@@ -23,7 +23,7 @@ _PRODUCTS = (b"*.py[co]", b"*.egg-info/", b".venv/", b".git")
 
 
 def changed_since_the_baseline(top: Path, tops: Collection[bytes], run: Run) -> dict[str, os.stat_result]:
-    """The files at and below `tops`, less caches."""
+    """Returns the files at and below `tops`, less caches."""
     began = run.laps[0].started_at if run.laps else run.created.at
     skipped = ignored_files.rules_for([*ignore_rules.CACHES, *_PRODUCTS])
     found = ignored_files.walk(os.fsencode(top) + b"/", tops, skipped, most=None)
@@ -45,7 +45,7 @@ def written_by_a_check(run: Run, status: os.stat_result) -> bool:
 
 
 def unlike_commit(repository: Repository, commit: str, top: Path, paths: Collection[str]) -> set[str]:
-    """Those of these files under `top` that the commit lacks, or has with other content."""
+    """Returns those of these files under `top` that the commit lacks, or has with other content."""
     if not paths:
         return set()
     committed = repository.objects.entries(commit)
@@ -56,7 +56,7 @@ def unlike_commit(repository: Repository, commit: str, top: Path, paths: Collect
 def users_of(
     repository: Repository, commit: str, paths: Collection[str], commands: Collection[str]
 ) -> Mapping[str, str]:
-    """For each left-out file that a check or a landed file names or imports, the first that does."""
+    """Returns, for each left-out file that a check or a landed file names or imports, the first that does."""
     sought = sorted(paths, key=lambda path: (path.count("/"), path))[:_MOST_SOUGHT]
     words = {word for path in sought[:_MOST_GREPPED] for word in _names_of(path) if "\n" not in word}
     if not words:
@@ -83,7 +83,7 @@ def users_of(
 
 
 def _names_of(path: str) -> list[str]:
-    """Its name, and the stem by which it would be imported."""
+    """Returns a file's name, and the stem by which it would be imported."""
     name = posixpath.basename(path)
     stem = posixpath.splitext(name)[0]
     if stem in ("__init__", "index", "mod"):

@@ -44,7 +44,9 @@ class Losses:
         self._base = base
 
     def in_files(self, reference: str, now: str, passage_lines: int = PASSAGE_LINES) -> Iterator[Loss]:
-        """Uncommitted edits and untracked files that `reference` has, and `now` has not under any name."""
+        """Yields uncommitted edits and untracked files that `reference` has, and `now` has not under any
+        name.
+        """
         mine = self._mine
         if not (mine.edited or mine.untracked):
             return
@@ -68,7 +70,7 @@ class Losses:
                         yield Loss(kind, path, old.id)
 
     def in_ignored(self) -> Iterator[Loss]:
-        """Ignored files that were deleted or wiped. One that was moved or added to is not lost."""
+        """Yields ignored files that were deleted or wiped. One that was moved or added to is not lost."""
         snapshots = self._snapshots
         if not (changed := belongings.changed_ignored(snapshots)):
             return
@@ -81,7 +83,7 @@ class Losses:
                 yield Loss("ignored", to_name(path), was.copy)
 
     def in_git(self) -> Iterator[Loss]:
-        """The repository itself, and the person's stashes."""
+        """Yields the loss of the repository itself, and of the person's stashes."""
         mine = self._mine
         if mine.git_dir is None:
             return
@@ -96,7 +98,7 @@ class Losses:
                 yield Loss("stash", commit, commit if has_copy else None)
 
     def is_applied(self, stash: str) -> bool:
-        """Whether the person's own folder has a stash's changes, as after `git stash pop` there."""
+        """Tells whether the person's own folder has a stash's changes, as after `git stash pop` there."""
         git = user_git(self._origin)
         try:
             patch = git("diff-tree", "-p", "--binary", f"{stash}^", stash)
@@ -108,7 +110,10 @@ class Losses:
         return True
 
     def with_edits_back(self, now: str, reference: str, paths: Collection[str]) -> str:
-        """`now`, with the person's edits to these files made again. Where both cannot stand, theirs do."""
+        """Returns `now`, with the person's edits to these files made again.
+
+        Where both cannot stand, theirs do.
+        """
         objects = self._snapshots.objects
         edits = {}
         for path, theirs, ours, *_ in objects.differences(reference, now):

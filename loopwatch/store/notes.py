@@ -14,7 +14,10 @@ LARGEST_BYTES = 4_000_000  # Twelve times the largest state file seen in a publi
 
 
 def read_note(tree: Path, name: str) -> str | None:
-    """None if it is absent. A link out of the tree counts as absent: it could lead to the oracle."""
+    """Reads a file of notes, or returns None if it is absent.
+
+    A link out of the tree counts as absent: it could lead to the oracle.
+    """
     path = Path(os.path.realpath(tree / name))
     if not path.is_relative_to(os.path.realpath(tree)):
         return None

@@ -70,7 +70,7 @@ class Objects:
         return self.git("cat-file", "blob", blob)
 
     def read_each(self, blobs: Iterable[str]) -> Iterator[bytes]:
-        """Many blobs from one git process, with one of them in memory at a time."""
+        """Reads many blobs from one git process, with one of them in memory at a time."""
         with self.git.start("cat-file", "--batch") as process:
             assert process.stdin and process.stdout
             for blob in blobs:
@@ -83,7 +83,7 @@ class Objects:
                 yield content[:-1]
 
     def sizes(self, blobs: Iterable[str]) -> dict[str, int]:
-        """In bytes, of those that are there."""
+        """Returns the size in bytes of each blob that is there."""
         feed = "".join(f"{blob}\n" for blob in blobs).encode()
         if not feed:
             return {}
@@ -94,7 +94,7 @@ class Objects:
         return self.git.line("hash-object", "-w", "--stdin", "--no-filters", feed=content)
 
     def edit(self, tree: str, edits: Mapping[str, TreeEntry | None]) -> str:
-        """The tree with these entries put in, or taken out for None."""
+        """Returns the tree with these entries put in, or taken out for None."""
         if not edits:
             return tree
         with tempfile.TemporaryDirectory(prefix="loopwatch-") as scratch:
@@ -106,7 +106,10 @@ class Objects:
     def merge(
         self, base: TreeEntry | None, ours: TreeEntry | None, theirs: TreeEntry | None
     ) -> tuple[TreeEntry | None, bool]:
-        """Both sides' changes to one file, and whether they fit together. Text that does not has markers."""
+        """Merges both sides' changes to one file, and tells whether they fit together.
+
+        Text that does not has markers.
+        """
         if base == theirs or ours == theirs:
             return ours, True
         if base == ours:
@@ -141,12 +144,15 @@ def set_in_index(git: Git, edits: Mapping[bytes, TreeEntry | None], id_length: i
 
 
 def folders_of(path: str) -> list[str]:
-    """For "a/b/c": "a" and "a/b"."""
+    """Returns the folders above a path: for "a/b/c", they are "a" and "a/b"."""
     return [path[:index] for index, letter in enumerate(path) if letter == "/"]
 
 
 def selector(paths: Collection[str] | None, less: Collection[str] = ()) -> Callable[[str], bool]:
-    """Whether a file is among `paths` (None: all) and not among `less`. A folder stands for all in it."""
+    """Makes a test of whether a file is among `paths` (None for all) and not among `less`.
+
+    A folder stands for all in it.
+    """
     wanted = None if paths is None else {posixpath.normpath(path) for path in paths}
     unwanted = {posixpath.normpath(path) for path in less}
 

@@ -42,7 +42,10 @@ def is_outside(path: str) -> bool:
 class Outside:
     @classmethod
     def of(cls, folder: RunFolder, tree: Path, watched: Iterable[str] = ()) -> "Outside | None":
-        """None where the run's folder is all there is. `watched` names files to see even if ignored."""
+        """Opens the rest of the repository, or returns None where the run's folder is all there is.
+
+        `watched` names files to see even if ignored.
+        """
         place = None if (tree / ".git").exists() else locate(tree)
         if place is None or not place[1]:
             return None
@@ -55,7 +58,10 @@ class Outside:
 
     @classmethod
     def as_last_seen(cls, folder: RunFolder) -> "Outside | None":
-        """For reading what laps have changed. It needs no work tree, and takes no snapshot."""
+        """Opens it only for reading what laps have changed.
+
+        That needs no work tree, and takes no snapshot.
+        """
         memory = _read_memory(folder)
         if memory is None:
             return None
@@ -92,11 +98,11 @@ class Outside:
         return [self._relative(change) for change in changed if not change.path.startswith(neighbours)]
 
     def by_laps(self) -> list[Change]:
-        """All that laps have changed and that still differs."""
+        """Returns all that laps have changed and that still differs."""
         return [self._relative(change) for change in self._changes(self.reference, self.latest)]
 
     def diff_lines(self, paths: Collection[str]) -> Iterator[str]:
-        """The patch of these files, whose headers name them from the run's folder."""
+        """Yields the patch of these files, whose headers name them from the run's folder."""
         for path in paths:
             name, in_header = self.from_top(path), True
             for line in self.snapshots.diff_lines(self.reference, self.latest, [name]):
@@ -110,7 +116,7 @@ class Outside:
         return hashlib.sha256(ascii(content).encode()).hexdigest()[:40] if content else ""
 
     def put_back(self, paths: Collection[str]) -> None:
-        """What the files held stays in the shadow."""
+        """Puts these files back. What they held stays in the shadow repository."""
         self.snapshots.restore(self.reference, [self.from_top(path) for path in paths])
         self.look_between_laps()
 

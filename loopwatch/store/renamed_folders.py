@@ -43,7 +43,9 @@ def _both_names(snapshots: Snapshots) -> set[tuple[str, str]]:
 
 
 def _renamed_part(old: str, new: str) -> tuple[str, str]:
-    """For "server/db/dev" and "backend/db/dev": "server" and "backend"."""
+    """Returns the part in which two paths differ: for "server/db/dev" and "backend/db/dev", "server" and
+    "backend".
+    """
     old_parts, new_parts = old.split("/"), new.split("/")
     while len(old_parts) > 1 and len(new_parts) > 1 and old_parts[-1] == new_parts[-1]:
         old_parts.pop()

@@ -39,7 +39,7 @@ class CommitStep:
 
 @dataclass(frozen=True)
 class BranchMaterial:
-    """All that a branch is built from. Paths count from the run's folder, and may begin with `../`."""
+    """Holds all that a branch is built from. Paths count from the run's folder, and may begin with `../`."""
 
     base: str | None  # The commit that the run began on.
     baseline: str  # The snapshot that it began on.
@@ -90,7 +90,7 @@ class Replay:
         return self._tip
 
     def _add_commits_up_to(self, head: str | None) -> None:
-        """The agent's own commits. One that was pruned is lost, but its work is in the next snapshot."""
+        """Adds the agent's own commits. One that was pruned is lost, but its work is in the next snapshot."""
         if head is None or head in self._seen or self._repository.resolve(f"{head}^{{commit}}") is None:
             return
         listing = self._repository.git.line(
@@ -168,7 +168,10 @@ class Replay:
         self._advance(commit)
 
     def _refusals(self, files: Mapping[str, TreeEntry | None]) -> dict[str, WhyLeftOut]:
-        """Which of these may not become tracked, and why. What is on the branch already may always go."""
+        """Says which of these may not become tracked, and why.
+
+        What is on the branch already may always go.
+        """
         new = {
             path: entry
             for path, entry in files.items()
@@ -209,7 +212,10 @@ class Replay:
         return edits
 
     def _left_as_the_person_had_it(self) -> dict[str, WhyLeftOut]:
-        """What was theirs before the run. The checks ran with it, and the branch is without it."""
+        """Returns the files that were the person's before the run.
+
+        The checks ran with them, and the branch is without them.
+        """
         differing = {
             path: entry
             for path, entry in self._baseline.items()
@@ -231,7 +237,7 @@ class Replay:
         return found
 
     def _bring(self, files: Mapping[str, TreeEntry | None]) -> dict[str, TreeEntry]:
-        """Those of a snapshot's files that are stored, as entries of the repository."""
+        """Returns those of a snapshot's files that are stored, as entries of the repository."""
         stored = {path: entry for path, entry in files.items() if entry and entry.mode != UNSTORED}
         new = {path: entry for path, entry in stored.items() if (path, entry) not in self._brought}
         for path, blob in self._staging.add(new).items():
@@ -243,7 +249,9 @@ class Replay:
         return {path: self._brought[path, entry] for path, entry in stored.items()}
 
     def _last_rules(self) -> dict[str, bytes]:
-        """The last tree's rule files, and those on the disk that no tree has as they ignore themselves."""
+        """Returns the last tree's rule files, and those on the disk that no tree has as they ignore
+        themselves.
+        """
         repository = self._repository
         kept = {
             path: entry
@@ -260,7 +268,10 @@ class Replay:
         return rules
 
     def _blobs_of_the_person(self) -> set[str]:
-        """Content that only their files had. An untracked file counts once it has gone from its place."""
+        """Returns content that only their files had.
+
+        An untracked file counts once it has gone from its place.
+        """
         blobs, shared = set(self._work.personal_blobs), {EMPTY_FILE}
         for path, entry in self._baseline.items():
             if path in self._committed:

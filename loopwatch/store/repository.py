@@ -37,7 +37,7 @@ class Repository:
         return self._signed.with_env(**author).line("commit-tree", tree, *options, feed=message)
 
     def move(self, ref: str, new: str, old: str | None) -> None:
-        """It fails if someone else has moved it meanwhile."""
+        """Moves a ref, and fails if someone else has moved it meanwhile."""
         self._signed("update-ref", "-m", "loopwatch", ref, new, old or "")
 
     def ignored(self, paths: Iterable[str]) -> set[str]:
@@ -47,11 +47,13 @@ class Repository:
         return {to_name(path[2:]) for path in split(found)}
 
     def is_nested(self, path: str) -> bool:
-        """Whether a file belongs to a submodule, or to another repository inside this one."""
+        """Tells whether a file belongs to a submodule, or to another repository inside this one."""
         return any(map(self._is_repository, folders_of(path)))
 
     def ids_of(self, top: Path, paths: Collection[str]) -> dict[str, str]:
-        """The ids that `git add` would give those of these files under `top` that are plain and readable."""
+        """Returns the ids that `git add` would give those of these files under `top` that are plain and
+        readable.
+        """
         files = {path: os.fsencode(top) + b"/" + to_bytes(path) for path in paths}
         plain = [
             path
@@ -66,7 +68,9 @@ class Repository:
         return dict(zip(plain, git.line("hash-object", "--stdin-paths", feed=feed).split(), strict=True))
 
     def kept_files(self, base: str | None) -> set[tuple[str, str]]:
-        """Each path and blob that is safe here: in `base`, on a branch or in a stash since, or staged."""
+        """Returns each path and blob that is safe here: in `base`, on a branch or in a stash since, or
+        staged.
+        """
         stashes = self.git.ask("log", "--walk-reflogs", "--format=%H", "refs/stash", "--") or ""
         tips = ["--branches", "--tags", "--remotes", *stashes.split(), *filter(None, [self.resolve("HEAD")])]
         kept = set()
@@ -92,7 +96,7 @@ class Repository:
         return self.git.ask("merge-base", "--is-ancestor", earlier, later) is not None
 
     def has_file(self, path: str) -> bool:
-        """Whether a file or a symlink is there, with no symlink on the way to it."""
+        """Tells whether a file or a symlink is there, with no symlink on the way to it."""
         file = self.file(path)
         folder = os.path.dirname(file)
         return os.path.realpath(folder) == folder and (os.path.isfile(file) or os.path.islink(file))
@@ -110,7 +114,7 @@ class Repository:
 
     @functools.cached_property
     def _signed(self) -> Git:
-        """Git with the user's name, or with ours where none is set."""
+        """Returns a git with the user's name, or with ours where none is set."""
         git = self.git
         for role in ("AUTHOR", "COMMITTER"):
             if git.ask("-c", "user.useConfigOnly=true", "var", f"GIT_{role}_IDENT") is None:

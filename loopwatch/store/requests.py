@@ -27,7 +27,7 @@ def was_unreadable(folder: RunFolder, request: Request) -> bool:
 
 
 def pending(folder: RunFolder) -> list[Request]:
-    """Oldest first: an id starts with its time."""
+    """Returns the unanswered requests, oldest first: an id starts with its time."""
     found = []
     for name in sorted(os.listdir(folder.requests)):
         if name.endswith(".json") and not name.startswith("."):

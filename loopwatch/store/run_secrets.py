@@ -65,7 +65,7 @@ def _commands(run: Run) -> Iterator[str]:
 
 
 def _texts(run: Run) -> Iterator[str]:
-    """What people, agents and checks wrote, as far as the journal holds it."""
+    """Yields what people, agents and checks wrote, as far as the journal holds it."""
     yield run.settings.goal
     yield from _commands(run)
     yield from (escalation.why for escalation in run.escalations)

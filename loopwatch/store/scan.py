@@ -57,7 +57,7 @@ def _recall(shadow: Path) -> ScanCache:
 
 
 def moved_files(shadow: Path) -> dict[bytes, bytes]:
-    """The ignored files that were moved into view, each with its old name."""
+    """Returns the ignored files that were moved into view, each with its old name."""
     return _recall(shadow).moved
 
 
@@ -70,7 +70,7 @@ def output_kind(path: bytes) -> bytes:
 
 
 class Scan:
-    """One use of the index. The caller holds the shadow's lock."""
+    """Makes one use of the index. The caller holds the shadow's lock."""
 
     def __init__(self, git: Git, tree: Path) -> None:
         self._shadow = git.cwd
@@ -96,23 +96,25 @@ class Scan:
             _link_or_copy(current, draft)
 
     def forget(self) -> None:
-        """Have the next scan start from nothing."""
+        """Has the next scan start from nothing."""
         self._file.unlink(missing_ok=True)
 
     def tracked_but_ignored(self) -> list[bytes]:
         return split(self._git("ls-files", "-ciz", *self._excluding("ignored")))
 
     def ignored(self) -> list[bytes]:
-        """The ignored files and folders that are not in the index. A folder stands for all in it."""
+        """Returns the ignored files and folders that are not in the index. A folder stands for all in it."""
         rules = f"--exclude-from={self._shadow / 'ignored'}"
         return split(self._git("ls-files", "-oiz", "--directory", rules))
 
     def unlisted(self) -> set[bytes]:
-        """The files that the next scan will take in, and the nested repositories that it will open."""
+        """Returns the files that the next scan will take in, and the nested repositories that
+        it will open.
+        """
         return set(split(self._git("ls-files", "-oz", *self._excluding("ignored"))))
 
     def only_watched(self) -> set[bytes]:
-        """The files that are not in the index, and will be only because they are watched."""
+        """Returns the files that are not in the index, and will be only because they are watched."""
         return set(split(self._git("ls-files", "-oz", *self._excluding("unwatched")))) - self.unlisted()
 
     def take(self) -> str:
@@ -148,7 +150,7 @@ class Scan:
         return memory.snapshot
 
     def _list(self) -> set[bytes]:
-        """The paths that are new, or whose status has changed."""
+        """Returns the paths that are new, or whose status has changed."""
         rule_files = [name for name in ("ignored", "unwatched") if (self._shadow / name).exists()]
         with contextlib.ExitStack() as stack:
             commands = [("ls-files", "-oz", *self._excluding(name)) for name in rule_files]
@@ -192,7 +194,7 @@ class Scan:
 
     @functools.cached_property
     def _limited(self) -> set[bytes]:
-        """The kinds of build output that are no longer stored."""
+        """Returns the kinds of build output that are no longer stored."""
         file = self._shadow / "limited"
         return set(split(file.read_bytes())) if file.exists() else set()
 
@@ -249,7 +251,7 @@ class Scan:
                 self._memory.recent[path] = _signature(status) if exact else ""
 
     def _choose(self, found: dict[bytes, os.stat_result | None], restless: set[bytes]) -> dict[bytes, int]:
-        """The files to store, the smallest first as far as there is room, with their sizes."""
+        """Returns the files to store, the smallest first as far as there is room, with their sizes."""
         chosen, room = {}, self._room_bytes
         files = [(status.st_size, path, status) for path, status in found.items() if status]
         for size, path, status in sorted(files):
@@ -293,7 +295,10 @@ class Scan:
             os.utime(self._draft, (0, 0))
 
     def _status(self, path: bytes) -> os.stat_result | None:
-        """Of a file or a symlink. None for anything else, and for what lies beyond a symlink."""
+        """Returns the status of a file or a symlink.
+
+        It is None for anything else, and for what lies beyond a symlink.
+        """
         status = None if path in self._misspelled else self._lstat(path)
         return status if status and (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)) else None
 
@@ -320,7 +325,7 @@ def _in_second(status: os.stat_result | None, moment: float) -> bool:
 
 
 def _digest(file: bytes, status: os.stat_result) -> str:
-    """By content where that can be had, so that a mere touch is no change."""
+    """Identifies a file by its content where that can be had, so that a mere touch is no change."""
     if status.st_size <= DIGEST_CAP_BYTES:
         flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
         with contextlib.suppress(OSError), open(os.open(file, flags), "rb") as content:

@@ -50,7 +50,10 @@ class Merged:
 class Snapshots:
     @classmethod
     def create(cls, shadow: Path, tree: Path) -> "Snapshots":
-        """Make the shadow and freeze the ignore rules. A shadow that was made before keeps its rules."""
+        """Makes the shadow repository and freezes the ignore rules.
+
+        One that was made before keeps its rules.
+        """
         snapshots = cls(shadow, tree)
         if not (snapshots.shadow / "tracked-but-ignored").exists():
             with snapshots._locked(create=True) as git:
@@ -67,11 +70,11 @@ class Snapshots:
         )
 
     def at(self, tree: Path) -> "Snapshots":
-        """The same snapshots, for a work tree that has been moved."""
+        """Returns the same snapshots, for a work tree that has been moved."""
         return self if tree.resolve() == self.tree else Snapshots(self.shadow, tree)
 
     def watch(self, patterns: Sequence[str]) -> None:
-        """From now on, take in the files that match, even ignored ones. It adds to earlier calls."""
+        """Has later snapshots take in the files that match, even ignored ones. It adds to earlier calls."""
         with self._locked() as git:
             earlier = self._names("watched")
             if set(patterns) <= set(earlier):
@@ -140,7 +143,10 @@ class Snapshots:
                 yield "Changed, but too large to keep, or unreadable."
 
     def read(self, snapshot: str, path: str) -> bytes | None:
-        """A file's content, or a symlink's target. None if it was absent, or was not stored."""
+        """Returns a file's content, or a symlink's target.
+
+        It is None if the file was absent, or was not stored.
+        """
         path = posixpath.normpath(path)
         if path.startswith(("/", "../")) or path == "..":
             return None
@@ -148,12 +154,12 @@ class Snapshots:
         return self.objects.read(entry.id) if entry and entry.mode not in (UNSTORED, "040000") else None
 
     def graft(self, base: str, source: str, paths: Collection[str]) -> str:
-        """`base`, with these paths as they are, or are not, in `source`."""
+        """Returns `base`, with these paths as they are, or are not, in `source`."""
         selected = self._selected(base, source, paths) if paths else []
         return self.objects.edit(base, {each.path: each.new for each in selected})
 
     def export(self, snapshot: str, paths: Collection[str], into: Path) -> None:
-        """Write those of these files that the snapshot has stored into another folder."""
+        """Writes those of these files that the snapshot has stored into another folder."""
         selects = selector(paths)
         make_private(into)
         entries = self.objects.entries(snapshot).items()
@@ -168,7 +174,7 @@ class Snapshots:
         *,
         older_than: float = 0.0,
     ) -> tuple[str, ...]:
-        """Put the work tree, or these paths, back as they were.
+        """Puts the work tree, or these paths, back as they were.
 
         Gives the paths that were left as they are, because what they hold, or what is in their way, is in
         no snapshot and would be lost. So is a file that was last written before `older_than`, if the
@@ -208,16 +214,16 @@ class Snapshots:
         return os.fsencode(self.tree) + b"/" + to_bytes(path)
 
     def tracked(self) -> set[str]:
-        """The files that git tracked when the run began."""
+        """Returns the files that git tracked when the run began."""
         return set(self._names("tracked"))
 
     def ignored(self) -> list[bytes]:
-        """The outermost paths that the ignore rules kept out of the last snapshot."""
+        """Returns the outermost paths that the ignore rules kept out of the last snapshot."""
         with self._locked() as git:
             return Scan(git, self.tree).ignored()
 
     def take_in(self, repositories: Collection[bytes]) -> None:
-        """From now on, take in these repositories, although the one around them ignores them."""
+        """Has later snapshots take in these repositories, although the one around them ignores them."""
         with self._locked() as git:
             tops = [top.rstrip(b"/") for top in Scan(git, self.tree).ignored()]
             outermost = {
@@ -236,12 +242,14 @@ class Snapshots:
             write_private(self.shadow / "spared", join(map(to_bytes, {*self._names("spared"), *files})))
 
     def stop_storing(self, kinds: Collection[str]) -> None:
-        """From now on, only notice changes to large untracked files of these kinds (`scan.output_kind`)."""
+        """Has later snapshots only notice changes to large untracked files of these kinds
+        (`scan.output_kind`).
+        """
         with self._locked():
             write_private(self.shadow / "limited", join(map(to_bytes, {*self._names("limited"), *kinds})))
 
     def adopt(self, other: "Snapshots", snapshot: str) -> None:
-        """Copy a snapshot from another run's shadow. It keeps its id."""
+        """Copies a snapshot from another run's shadow. It keeps its id."""
         target = str(self.shadow / "objects/pack/pack")
         # Git drafts the pack in its own object folder, so that must be ours, with the other's only lent.
         quoted = str(other.shadow / "objects").replace("\\", "\\\\").replace('"', '\\"')
@@ -249,7 +257,7 @@ class Snapshots:
         borrowing("pack-objects", "-q", "--revs", "--window=0", target, feed=f"{snapshot}\n".encode())
 
     def merge(self, base: str, ours: str, theirs: str) -> Merged:
-        """Both sides' changes. Text in conflict has markers; any other conflict keeps ours."""
+        """Merges both sides' changes. Text in conflict has markers; any other conflict keeps ours."""
         our_changes = {each.path: each.new for each in self.objects.differences(base, ours)}
         our_files = {path for path, entry in our_changes.items() if entry}
         our_folders = {folder for path in our_files for folder in folders_of(path)}
@@ -350,7 +358,7 @@ def _chosen(
 
 
 def _moves(chosen: list[FileDifference], once_ignored: dict[bytes, bytes]) -> dict[str, tuple[str, str]]:
-    """The renames, from and to, that put back unstored files. The key is the path that differs."""
+    """Returns the renames, from and to, that put back unstored files. The key is the path that differs."""
     wanted = {each.new: each.path for each in chosen if each.old is None and not each.stored}
     moves = {}
     for each in chosen:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 
 def folded(path: bytes) -> str:
-    """The same for all the spellings that such a disk takes for one name."""
+    """Returns one form for all the spellings that a disk which ignores case takes for one name."""
     return unicodedata.normalize("NFD", path.decode(errors="surrogateescape")).casefold()
 
 
@@ -28,7 +28,7 @@ class Spelling:
         self._listings: dict[bytes, set[str]] = {}
 
     def is_exact(self, path: bytes) -> bool:
-        """Whether each part of the path has the letter case that it has on the disk."""
+        """Tells whether each part of the path has the letter case that it has on the disk."""
         folder = b""
         for name in path.split(b"/"):
             if _composed(name) not in self._listing(folder):

@@ -44,7 +44,7 @@ class Staging:
         self._rules: dict[str, bytes] = {}
 
     def set_rules(self, rules: Mapping[str, bytes]) -> None:
-        """The content of each `.gitignore` and `.gitattributes`, by its path."""
+        """Sets the content of each `.gitignore` and `.gitattributes`, by its path."""
         self._rules = dict(rules)
         self._clear()
 
@@ -57,7 +57,7 @@ class Staging:
         return {to_name(path[2:]) for path in split(found)}
 
     def add(self, files: Mapping[str, TreeEntry], *, write: bool = True) -> dict[str, str]:
-        """The id of each file in the repository: through its filters, and with its line ends."""
+        """Returns the id of each file in the repository: through its filters, and with its line ends."""
         converted = self._converted(files)
         same = {path: entry.id for path, entry in files.items() if path not in converted}
         if write and same:
@@ -73,7 +73,7 @@ class Staging:
         return self._repository.git.ask("config", "core.autocrlf") not in (None, "false")
 
     def _converted(self, files: Mapping[str, TreeEntry]) -> set[str]:
-        """The files that the repository may store under another id than the shadow does."""
+        """Returns the files that the repository may store under another id than the shadow does."""
         if not files or not self._ids_agree:
             return set(files)
         plain = [path for path, entry in files.items() if entry.mode != SYMLINK]

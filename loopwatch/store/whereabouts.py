@@ -27,7 +27,7 @@ def was_moved_to(folder: RunFolder, origin: Path, place: Path) -> bool:
 
 
 def origin_now(folder: RunFolder, run: Run) -> Path:
-    """Where it was, if it cannot be found elsewhere."""
+    """Returns where the run's folder is now, or where it was if it cannot be found elsewhere."""
     origin, head = Path(run.created.origin.folder), run.trees.head
     if origin.is_dir() and (head is None or _has_commit(origin, head)):
         return origin
@@ -55,7 +55,7 @@ def _same_place_in_this_repository(folder: RunFolder, run: Run) -> Path | None:
 
 
 def _candidates(origin: Path) -> Iterator[Path]:
-    """The current folder and those above it; then the old path, with one of its folders renamed."""
+    """Yields the current folder and those above it; then the old path, with one of its folders renamed."""
     with contextlib.suppress(OSError):
         yield from (Path.cwd(), *Path.cwd().parents)
     for renamed in (origin, *origin.parents):

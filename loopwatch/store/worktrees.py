@@ -9,7 +9,9 @@ from loopwatch.store.git import GitFailed, locate, to_bytes, user_git
 
 
 def add_worktree(repository_tree: Path, path: Path) -> Path:
-    """Check out the current commit at `path`, on no branch. Gives the folder there that matches the tree."""
+    """Checks out the current commit at `path`, on no branch, and returns the folder there that matches the
+    tree.
+    """
     place = locate(repository_tree)
     if place is None:
         raise BadInput(
@@ -29,7 +31,10 @@ def add_worktree(repository_tree: Path, path: Path) -> Path:
 
 
 def remove_worktree(repository_tree: Path, path: Path) -> None:
-    """Remove the worktree that was added at `path`, with any work in it. One that is gone already is fine."""
+    """Removes the worktree that was added at `path`, with any work in it.
+
+    One that is gone already is fine.
+    """
     git, path = user_git(repository_tree), path.resolve()
     listing = git("worktree", "list", "--porcelain").splitlines()
     if b"worktree " + os.fsencode(path) in listing[1:]:  # The first is the repository's own checkout.

@@ -171,7 +171,7 @@ class LoopwatchApp(ScreenApp):
             await self.perform(PANES[int(key) - 1])
 
     async def perform(self, action: str) -> None:
-        """An action's id, or a pane's name."""
+        """Performs the action with this id, or goes to the pane with this name."""
         self.view.now = self.clock()
         if action in MOVES:
             self.dashboard.current.action_go(action)

@@ -36,7 +36,7 @@ def line_box(hint: str, value: str = "") -> Input:
 
 
 class Dialog(ModalScreen[None]):
-    """Something to read. With `verb`, something to confirm."""
+    """Shows something to read or, with `verb`, something to confirm."""
 
     DEFAULT_CSS = """
     Dialog { align: center middle; background: $background 60%; }
@@ -94,7 +94,10 @@ class Dialog(ModalScreen[None]):
         self.body.fill_rows(rows)
 
     async def press(self, key: events.Key) -> None:
-        """At once. Left to Textual, a Tab or a Backspace in a burst of keys is overtaken by letters."""
+        """Handles a key at once.
+
+        Left to Textual, a Tab or a Backspace in a burst of keys is overtaken by letters.
+        """
         box = self.focused
         if isinstance(box, Input) and key.character and key.is_printable:
             box.replace(key.character, *box.selection)
@@ -104,7 +107,9 @@ class Dialog(ModalScreen[None]):
             await self.app.run_action(active.binding.action, active.node)
 
     def paste(self, text: str) -> None:
-        """At once, like a key, or an Enter that follows it would send the form without it."""
+        """Inserts pasted text at once, like a key, or an Enter that follows it would send the form without
+        it.
+        """
         box = self.focused
         if isinstance(box, TextBox):
             box.put(text)

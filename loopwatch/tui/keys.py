@@ -121,7 +121,7 @@ def key_name(key: str) -> str:
 
 
 class Keys:
-    """The keys in force: the declared ones, under those that the user has rebound."""
+    """Holds the keys in force: the declared ones, under those that the user has rebound."""
 
     def __init__(self, rebound: Mapping[str, str] | None = None) -> None:
         rebound = rebound or {}

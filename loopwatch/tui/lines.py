@@ -38,7 +38,7 @@ class Lines(Scroller):
         return (WrappedLine(index, index + 1, self._make(index)) for index in indexes)
 
     def keep_in_view(self, index: int) -> None:
-        """For entries of one row each."""
+        """Scrolls to show an entry. It works only for entries of one row each."""
         first = (self.top or (0, 0))[0]
         self.top = (max(0, min(index, max(first, index - self.body_height + 1))), 0)
 
@@ -49,7 +49,7 @@ class Lines(Scroller):
 
 
 class Bar(Widget):
-    """A few rows that never scroll."""
+    """Shows a few rows that never scroll."""
 
     ALLOW_SELECT = False
     rows: Sequence[Text] = ()

@@ -239,7 +239,9 @@ class LogView(Scroller):
         return self._wrapped[key]
 
     def _rows_of(self, line: LogLine) -> tuple[list[Text], bool]:
-        """Also tells whether they are final, which they are not while an open fold is being read."""
+        """Returns a line's rows, and whether they are final, which they are not while an open fold is being
+        read.
+        """
         text, hang = self._text_of(line)
         folded = self._fold_in(line)
         if folded is None or self._client is None or self.log_name is None:
@@ -272,5 +274,7 @@ class LogView(Scroller):
             text.highlight_words([needle], "reverse bold", case_sensitive=not needle.islower())
 
     def _fold_in(self, line: LogLine) -> FoldLine | None:
-        """Only in a log that loopwatch wrote, or an agent could hide lines of its own output."""
+        """Finds a fold, but only in a log that loopwatch wrote, or an agent could hide lines of its own
+        output.
+        """
         return fold_of(line.text) if self._from_events else None

@@ -36,7 +36,7 @@ class OpenFolds:
         self.all_open, self._exceptions = not self.all_open, set()
 
     def rows(self, client: RunClient, attempt: int, fold: Fold, width: int) -> list[Text] | None:
-        """None until the host has sent it."""
+        """Returns the rows of an open fold, or None until the host has sent it."""
         call = ReadFold(client.id, attempt, fold)
         if call not in self._read:
             self._ask(client, call)

@@ -92,7 +92,7 @@ class ScreenApp(App[None]):
         super().notify(safe(message[:600]), title=safe(title), **options)
 
     def wear_theme(self, name: str | None = None) -> None:
-        """The chosen theme as its file is now, or another for a preview."""
+        """Applies the chosen theme as its file is now, or another for a preview."""
         self.worn_theme, problem = name or self.theme_name, ""
         self._theme_edited_at = themes.edited_at(self.worn_theme)
         try:

@@ -13,7 +13,7 @@ ScrollPosition = tuple[int, int]  # Where an entry starts, and one of its rows.
 
 
 class WrappedLine(NamedTuple):
-    """One line of the content, as it is wrapped."""
+    """Holds one line of the content, as it is wrapped."""
 
     start: int
     end: int
@@ -40,11 +40,11 @@ class Scroller(Viewport):
         raise NotImplementedError
 
     def forwards(self, start: int) -> Iterator[WrappedLine]:
-        """From the entry that holds this position to the last."""
+        """Yields the entries from the one that holds this position to the last."""
         raise NotImplementedError
 
     def backwards(self, end: int) -> Iterator[WrappedLine]:
-        """From the entry that holds the position before this one to the first."""
+        """Yields the entries from the one that holds the position before this one to the first."""
         raise NotImplementedError
 
     @property

@@ -46,7 +46,7 @@ def form(client: RunClient, go_on: Callable[[LoopChoice], None]) -> Form:
 
 
 def _changes(edited: dict[str, str], typed: dict[str, str]) -> dict[str, Any]:
-    """In the shape of loopwatch.toml. None drops what was found."""
+    """Returns what the person changed, in the shape of loopwatch.toml. None drops what was found."""
     changes: dict[str, Any] = {"agent": {}, "gate": {}}
     if "agent" in edited:
         changes["agent"]["name" if typed["agent"] in AGENT_NAMES else "command"] = typed["agent"] or None

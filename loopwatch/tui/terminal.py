@@ -35,7 +35,9 @@ def set_title(app: App[Any], title: str) -> None:
 
 
 def copy_by_program(text: str) -> None:
-    """For terminals that ignore the clipboard's escape code, as macOS's own does."""
+    """Copies through the system's own program, for terminals that ignore the clipboard's escape code, as
+    macOS's does.
+    """
     argv = next((argv for name, argv in _CLIPBOARDS if os.environ.get(name) and shutil.which(argv[0])), None)
     if argv:
         with contextlib.suppress(OSError, subprocess.TimeoutExpired):
@@ -52,7 +54,10 @@ def edit(app: App[Any], host: Host, file: str) -> None:
 
 
 def edit_text(app: App[Any], text: str) -> str:
-    """What the person makes of the text in their editor. If the editor fails, the text stays as it was."""
+    """Returns what the person makes of the text in their editor.
+
+    If the editor fails, the text stays as it was.
+    """
     with tempfile.TemporaryDirectory(prefix="loopwatch-") as folder:
         file = Path(folder, "message.md")
         file.write_text(text, encoding="utf-8", errors="replace")

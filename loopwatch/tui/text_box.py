@@ -44,7 +44,7 @@ class TextBox(TextArea):
 
     @property
     def value(self) -> str:
-        """The text, under the name that a box of one line gives it."""
+        """Returns the text, under the name that a box of one line gives it."""
         return self.text
 
     def put(self, text: str) -> None:

@@ -69,7 +69,7 @@ class View:
 
     @property
     def lap(self) -> Lap | None:
-        """None is the baseline."""
+        """Returns the lap in view, or None for the baseline."""
         return self.run.laps[self.row - 1] if self.row else None
 
     @property
@@ -78,7 +78,7 @@ class View:
 
     @property
     def progress(self) -> Progress | None:
-        """Of the lap in view, while it or its gate is at work."""
+        """Returns the progress of the lap in view, while it or its gate is at work."""
         progress = self.shown.progress
         at_work = self.run.status == "running" and self.pinned is None
         return progress if progress and at_work and progress.attempt == self.attempt else None
@@ -109,19 +109,19 @@ class View:
 
     @property
     def subject(self) -> Subject | None:
-        """The chosen one of the things in question on the card."""
+        """Returns the chosen one of the things in question on the card."""
         subjects = self.card.subjects if self.card else ()
         return subjects[self.file_index % len(subjects)] if subjects else None
 
     @property
     def chosen_question(self) -> Subject | None:
-        """The agent's question that is chosen on the open card."""
+        """Returns the agent's question that is chosen on the open card."""
         subject = self.subject if self.card_open else None
         return subject if subject and subject.kind == "question" else None
 
     @property
     def options(self) -> dict[str, Answer]:
-        """The options of that question, by id."""
+        """Returns the options of the chosen question, by id."""
         question = self.chosen_question
         if question is None or self.read_only:
             return {}
@@ -136,5 +136,5 @@ class View:
         return [client for client in self.board.clients if client.run.status == "waiting"]
 
     def hint(self, action: str, label: str | None = None) -> Text:
-        """A key and what it does. It can be clicked."""
+        """Draws a key and what it does. It can be clicked."""
         return button(action, (self.keys.name(action), "key"), " ", (label or ACTIONS[action].label, "muted"))

@@ -46,7 +46,7 @@ class Viewport(Widget, can_focus=True):
         raise NotImplementedError
 
     def extent(self) -> tuple[float, float]:
-        """The shares of the whole at which the last drawing starts and ends."""
+        """Returns the shares of the whole at which the last drawing starts and ends."""
         raise NotImplementedError
 
     @property
@@ -59,7 +59,7 @@ class Viewport(Widget, can_focus=True):
 
     @property
     def track(self) -> range:
-        """The rows that scroll."""
+        """Returns the rows that scroll."""
         return range(self.inner.height)
 
     @property
@@ -72,11 +72,11 @@ class Viewport(Widget, can_focus=True):
 
     @property
     def text(self) -> str:
-        """What is in view."""
+        """Returns what is in view."""
         return "\n".join(row.plain.rstrip() for row in self.rows).rstrip()
 
     def redraw(self) -> None:
-        """Paint again just the rows that have changed."""
+        """Paints again just the rows that have changed."""
         before, mark, self._drawn = self._drawn, self._mark, None
         if before is None:
             self.refresh()

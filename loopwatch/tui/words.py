@@ -63,7 +63,7 @@ def joined(parts: Iterable[Part | None], between: str = " · ") -> Text:
 
 
 def spread(left: Text, right: Text, width: int) -> Text:
-    """One at each end. The left gives way."""
+    """Puts one text at each end of a row. The left one gives way."""
     gap = " " if right else ""
     return line(fitted(left, max(1, width - right.cell_len - len(gap))), gap, right)
 
@@ -75,7 +75,7 @@ def fitted(text: Text, width: int) -> Text:
 
 
 def flowed(parts: Iterable[Text], width: int, between: str = "  ") -> list[Text]:
-    """As many whole parts on each row as fit."""
+    """Puts as many whole parts on each row as fit."""
     rows: list[Text] = []
     for part in parts:
         if rows and rows[-1].cell_len + len(between) + part.cell_len <= width:
@@ -97,7 +97,7 @@ def rule(width: int, title: str = "") -> Text:
 
 
 def chosen(row: Text, width: int, is_chosen: bool) -> Text:
-    """A row of a list, with a margin for the mark of the chosen one."""
+    """Draws a row of a list, with a margin for the mark of the chosen one."""
     row = line(("▌", "primary") if is_chosen else " ", fitted(row, width - 1))
     row.style = "chosen" if is_chosen else ""
     return row
@@ -109,14 +109,14 @@ def _pressing(action: str) -> Style:
 
 
 def button(action: str, *parts: Part) -> Text:
-    """Text that performs an action when it is clicked."""
+    """Makes text that performs an action when it is clicked."""
     text = line(*parts)
     text.stylize(_pressing(action))
     return text
 
 
 def status_look(run: Run) -> tuple[str, str]:
-    """A sign and a style. Work that is ready for review is good news, and is shown calmly."""
+    """Returns a sign and a style. Work that is ready for review is good news, and is shown calmly."""
     return ("◆", "accent") if run.ready_for_review else _STATUSES[run.status]
 
 
@@ -159,7 +159,7 @@ def plus_minus(added: int, removed: int) -> Text:
 
 
 def cost(*usages: Usage) -> str:
-    """Of laps, with the marks for an estimate and for an unknown part."""
+    """Writes the cost of laps, with the marks for an estimate and for an unknown part."""
     spent = Spent()
     for usage in usages:
         spent = spent.plus(usage, 0, laps=1)

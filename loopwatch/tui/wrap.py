@@ -24,7 +24,7 @@ def wrap(text: Text, width: int, hang: int | None = None) -> list[Text]:
 
 
 def _fitting(characters: str, cells: int) -> int:
-    """How many of these fit. At least one, so that wrapping always ends."""
+    """Says how many of these characters fit. It is at least one, so that wrapping always ends."""
     count = len(characters)
     while count > 1 and (over := cell_len(characters[:count]) - cells) > 0:
         count -= (over + 1) // 2

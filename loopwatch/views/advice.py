@@ -44,7 +44,7 @@ def next_steps(run: Run, now: float) -> list[NextCommand]:
 
 
 def tell_agent(run: Run, now: float) -> str | None:
-    """The command that gets a person's words into the next lap."""
+    """Returns the command that gets a person's words into the next lap."""
     if not run.source.writes_prompt:
         return None  # Their prompt is not ours to write.
     if run.status == "waiting":

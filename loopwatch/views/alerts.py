@@ -83,7 +83,7 @@ def _too_much_unread(run: Run) -> bool:
 
 
 def _block_became_long(run: Run) -> bool:
-    """True once in a row of blocks: for the first wait that takes it past the mark."""
+    """Tells whether this wait is the first in a row of blocks to make the row a long one."""
     if not (run.backoff.in_a_row and run.blocked_by and run.blocked_by.until):
         return False
     began = run.laps[-run.backoff.in_a_row].ended_at or run.blocked_by.since

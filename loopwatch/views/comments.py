@@ -29,7 +29,7 @@ def what_sending_does(run: Run) -> str:
 
 
 def in_brief(run: Run) -> str:
-    """As in "2 comments not sent". Empty where every comment has been sent."""
+    """Counts the drafts, as in "2 comments not sent". It is empty where every comment has been sent."""
     drafts = comments.drafts(run)
     return f"{count(len(drafts), 'comment')} not sent" if drafts else ""
 

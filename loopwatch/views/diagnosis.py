@@ -44,7 +44,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Evidence:
-    """What the journal does not hold."""
+    """Holds what the journal does not hold."""
 
     now: float
     progress: Progress | None = None
@@ -58,7 +58,7 @@ class Evidence:
 
 
 def diagnose(run: Run, evidence: Evidence) -> list[Finding]:
-    """The most pressing first."""
+    """Returns the findings about a run, the most pressing first."""
     if run.status in ACCEPTED:
         return []
     laps = measured_laps(run)
@@ -83,12 +83,12 @@ def _some(lines: Sequence[str]) -> tuple[str, ...]:
 
 
 def _without_work(laps: list[Lap]) -> list[Lap]:
-    """The latest laps, as far back as they changed nothing."""
+    """Returns the latest laps, as far back as they changed nothing."""
     return list(takewhile(lambda lap: lap.measurement and not lap.measurement.work, reversed(laps)))[::-1]
 
 
 def is_silent(run: Run, progress: Progress, now: float) -> bool:
-    """For five minutes, or for a quarter of a lap's time limit."""
+    """Tells whether a lap has printed nothing for five minutes, or for a quarter of its time limit."""
     enough = min(SILENCE_SECONDS, (run.budget.lap_seconds or float("inf")) / 4)
     return run.status == "running" and _silence(progress, now) >= enough
 
@@ -304,7 +304,10 @@ def _same_failure(run: Run, laps: list[Lap]) -> Iterator[Finding]:
 
 
 def _failures(lap: Lap) -> dict[str, int]:
-    """Each with its size. With no per-test results, a check's output shrinks as it is mended."""
+    """Returns a lap's failures, each with its size.
+
+    With no per-test results, a check's output shrinks as it is mended.
+    """
     wholes = (check for check in lap.checks if not check.green and not (check.tests and check.tests.failed))
     return dict.fromkeys(_failing(lap), 1) | {f"`{check.command}`": check.output_lines for check in wholes}
 

@@ -49,7 +49,7 @@ def doubt_subject(run: Run, now: float, doubt: Doubt) -> Subject:
 
 
 def in_brief(run: Run) -> str:
-    """As in "2 doubts to settle". Empty where there is none."""
+    """Counts the open doubts, as in "2 doubts to settle". It is empty where there is none."""
     waiting = doubts.unsettled(run)
     return f"{count(len(waiting), 'doubt')} to settle" if waiting else ""
 

@@ -11,7 +11,10 @@ UNMEASURED = "Unmeasured"
 
 
 def control(run: Run) -> str:
-    """In a word or two, for the status line. Empty for a run of our own."""
+    """Says in a word or two how the loop is controlled, for the status line.
+
+    It is empty for a run of our own.
+    """
     if not run.watching or not run.needs_supervisor:
         return words_for(run).label
     if run.external.successor:
@@ -22,7 +25,7 @@ def control(run: Run) -> str:
 
 
 def blind_spots(run: Run) -> list[Row]:
-    """What loopwatch cannot measure for this loop, in a word or two, and why."""
+    """Says what loopwatch cannot measure for this loop, in a word or two, and why."""
     loop, gate = run.external.loop, run.settings.gate
     if loop is None:
         return []

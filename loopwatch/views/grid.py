@@ -44,7 +44,7 @@ class Grid:
     steady: int  # Tests with no row.
 
     def last(self, columns: int) -> "Grid":
-        """The baseline, and as many of the latest laps as fit."""
+        """Returns the baseline, and as many of the latest laps as fit."""
         start = max(1, len(self.laps) - max(1, columns - 1))
 
         def cut(rows: tuple[GridRow, ...]) -> tuple[GridRow, ...]:
@@ -59,7 +59,7 @@ class Grid:
 
 
 def measured_laps(run: Run) -> list[Lap]:
-    """Each lap's latest measurement, which may be a recheck's. A block says nothing of the work."""
+    """Returns each lap's latest measurement, which may be a recheck's. A block says nothing of the work."""
     standing = (lap for lap in run.laps if lap.measurement and not (lap.block or lap.rewound))
     return list({lap.number: lap for lap in standing if lap.number}.values())
 

@@ -18,7 +18,7 @@ _LEFT_OUT: dict[WhyLeftOut, str] = {
 
 
 def commits_of(run: Run) -> list[list[Lap]]:
-    """The verified laps: one group a story, or with no plan one a lap."""
+    """Groups the verified laps: one group a story, or with no plan one a lap."""
     groups: list[list[Lap]] = []
     for lap in run.verified_laps:
         if lap.recheck and run.status in ACCEPTED:
@@ -51,7 +51,7 @@ def commit_message(run: Run, laps: list[Lap]) -> str:
 
 
 def closing_message(run: Run) -> str:
-    """For accepted work that no verified lap holds."""
+    """Returns the commit message for accepted work that no verified lap holds."""
     lines = [f"Run {run.id}: {explain.headline(run, run.updated_at)}"]
     if run.status == "approved":
         lines.append(f"The gate had said: {run.escalations[-1].why}")
@@ -109,7 +109,7 @@ def where_landed(run: Run, landing: Landing | None) -> Whereabouts | None:
 
 
 def landed_words(where: Whereabouts) -> str:
-    """As in "merged into main"."""
+    """Says where the work went, as in "merged into main"."""
     if where.how == "merged":
         return f"merged into {where.place}"
     if where.how == "pull_request":
@@ -133,7 +133,7 @@ def _evidence(lap: Lap) -> list[str]:
 
 
 def warnings(run: Run, landed: Landed) -> list[str]:
-    """Every way in which the branch is not simply the agent's work, as it was measured."""
+    """Lists every way in which the branch is not simply the agent's work, as it was measured."""
     left_out = [each.path for each in landed.left_out if each.why != "uncommitted"]
     # Edits made between laps stay on the branch: without them it would not be the tree that was measured.
     edited = [

@@ -9,7 +9,7 @@ from loopwatch.views import lap_text, spend
 
 
 def last_words(run: Run, lap: Lap, width: int) -> str:
-    """The claim, if any, and the end of the agent's last message."""
+    """Returns the claim, if any, and the end of the agent's last message."""
     promises = [agent.promise for agent in run.settings.agents]
     lines = (lap.result.last_message if lap.result else "").split("\n")
     words = one_line(" ".join(line for line in lines if line.strip("*` ") not in promises)[-4000:], 4000)

@@ -10,7 +10,7 @@ from loopwatch.core.state.run import Lap
 
 
 def said(lap: Lap) -> str:
-    """What the agent said of the lap, in a word."""
+    """Says what the agent said of the lap, in a word."""
     if lap.claimed:
         return "done"
     if lap.recheck or lap.result is None:
@@ -23,14 +23,14 @@ def said(lap: Lap) -> str:
 
 
 def found(lap: Lap) -> str:
-    """What the gate found, in a few words that start with the verdict."""
+    """Says what the gate found, in a few words that start with the verdict."""
     if lap.verdict is None:
         return "running" if lap.result is None else "not gated"
     return f"{lap.verdict}, {detail}" if (detail := brief(lap)) else lap.verdict
 
 
 def brief(lap: Lap) -> str:
-    """The few words that follow a verdict."""
+    """Returns the few words that follow a verdict."""
     measurement = lap.measurement
     if lap.block:
         return explain.CAUSES[lap.block.cause]
@@ -66,7 +66,7 @@ def diff_size(size: DiffSize) -> str:
 
 
 def evidence(lap: Lap) -> str:
-    """What was measured of the tests, for a review. Empty where nothing was."""
+    """Says what was measured of the tests, for a review. It is empty where nothing was."""
     parts = []
     earned = lap.earned
     new_tests = lap.confirmation.new_tests if lap.confirmation else None

@@ -21,7 +21,7 @@ def findings(run: Run) -> list[Finding]:
 
 
 def taken_back(rollback: Rollback, most: int = 10) -> str:
-    """As in "2 files: a.py, b.py"."""
+    """Names what a rollback took back, as in "2 files: a.py, b.py"."""
     if not rollback.files:
         return "no file" if rollback.files == 0 else "its changes"
     names = ", ".join(rollback.paths[:most])

@@ -31,7 +31,7 @@ def how_to_settle(run: Run, entry: PlanItem) -> str:
 
 
 def what_follows(run: Run) -> str:
-    """Where the run stands, once an item has been settled."""
+    """Says where the run stands, once an item has been settled."""
     if run.status == "waiting":
         return f"The run is waiting ({run.reason}). See `{typed(run, 'status')}`."
     if run.status in ("paused", "interrupted"):

@@ -30,7 +30,7 @@ class ChangedFile:
 
 @dataclass(frozen=True)
 class Description:
-    """What one run did, in plain text, so that secrets can be masked before it is laid out."""
+    """Holds what one run did, in plain text, so that secrets can be masked before it is laid out."""
 
     title: str
     goal: str

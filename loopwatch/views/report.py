@@ -73,7 +73,10 @@ def tone_of_lap(lap: Lap) -> Tone:
 
 
 def tally(run: Run, since: float = 0.0) -> str:
-    """As in "27 verified, 3 parked, waited out one limit". With `since`, it counts the laps after that."""
+    """Sums a run up, as in "27 verified, 3 parked, waited out one limit".
+
+    With `since`, it counts the laps after that.
+    """
     laps = [lap for lap in run.laps if lap.verdict and not lap.recheck and _gated_at(lap) > since]
     counts = Counter(lap.verdict for lap in laps if lap.charged)
     order = ("verified", "failed", "empty", "tampered", "drift")
@@ -92,7 +95,9 @@ def _gated_at(lap: Lap) -> float:
 
 
 def _was_waited_out(run: Run, lap: Lap) -> bool:
-    """The last block of a row, after which the same agent worked again with no person's help."""
+    """Tells whether this is the last block of a row, after which the same agent worked again with no person's
+    help.
+    """
     following = run.laps[lap.attempt : lap.attempt + 1]
     went_on = bool(following) and following[0].charged and following[0].agent == lap.agent
     return bool(lap.block) and went_on and not lap.answered
@@ -174,7 +179,7 @@ def _standing(entry: PlanItem) -> str:
 
 
 def _latest(run: Run) -> Lap | None:
-    """The lap whose work is in the tree."""
+    """Returns the lap whose work is in the tree."""
     kept = (lap for lap in reversed(run.laps) if lap.measurement and not (lap.rewound or lap.rolled_back))
     return next(kept, None)
 

@@ -28,7 +28,10 @@ def markdown(reports: Sequence[Report], opening: Overview | None = None) -> str:
 
 
 def as_text(words: str) -> str:
-    """One line. Words that Markdown would read are set as code, which reads well rendered or not."""
+    """Makes one line of Markdown.
+
+    Words that Markdown would read are set as code, which reads well rendered or not.
+    """
     pieces = []
     for meaningful, group in groupby(_PIECE.finditer(one_line(words, _LONGEST)), _is_meaningful):
         if meaningful:

@@ -32,7 +32,7 @@ class Curve:
 
     @property
     def top(self) -> float:
-        """The ceiling, unless that is so far above that it would press the curve flat."""
+        """Returns the ceiling, unless that is so far above that it would press the curve flat."""
         far = self.ceiling is None or 0 < self.total < self.ceiling / _FLATTEST
         return (self.total * 1.25 if far else max(self.total, self.ceiling or 0)) or 1.0
 
@@ -60,7 +60,7 @@ class Curve:
 
 
 def curves(run: Run, progress: Progress | None, now: float) -> list[Curve]:
-    """One for each measure that is known, cost first. Time always is."""
+    """Returns a curve for each measure that is known, cost first. Time is always known."""
     spent = Spent()
     steps: list[tuple[float, Spent, Lap | None]] = [(run.created.at, spent, None)]
 

@@ -17,7 +17,7 @@ Json = dict[str, Any]
 
 
 def whole(record: object) -> Any:
-    """With the defaults that the stored form leaves out."""
+    """Returns a record as plain data, with the defaults that the stored form leaves out."""
     if isinstance(record, msgspec.Struct):
         return {name: whole(getattr(record, name)) for name in record.__struct_fields__}
     return [whole(each) for each in record] if isinstance(record, tuple | list) else record

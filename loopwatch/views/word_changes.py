@@ -26,7 +26,7 @@ def block_around(lines: Sequence[PatchLine], index: int) -> range:
 
 
 def changed_words(lines: Sequence[PatchLine], block: range) -> dict[int, list[Stretch]]:
-    """By the index of each line of the block that has a partner."""
+    """Returns the words that changed, by the index of each line of the block that has a partner."""
     removed = [index for index in block if lines[index].kind == "removed"]
     added = [index for index in block if lines[index].kind == "added"]
     found: dict[int, list[Stretch]] = {}
@@ -46,7 +46,7 @@ def _words(text: str) -> list[str]:
 
 
 def _likeness(old: list[str], new: list[str]) -> float:
-    """The share of their characters, spaces aside, that are in words which both have."""
+    """Returns the share of their characters, spaces aside, that are in words which both have."""
     shared = {word for word in old if not word.isspace()}.intersection(new)
     visible = [word for word in (*old, *new) if not word.isspace()]
     return sum(len(word) for word in visible if word in shared) / max(1, sum(map(len, visible)))

@@ -11,7 +11,10 @@ FILE = ".claude/ralph-loop.local.md"
 
 
 def front_matter(tree: Path) -> dict[str, str]:
-    """With the prompt as "prompt". Empty while the file is absent or half written."""
+    """Reads the state file's fields, with the prompt as "prompt".
+
+    It is empty while the file is absent or half written.
+    """
     parts = re.split(r"^---$", read(tree / FILE), maxsplit=2, flags=re.M)
     if len(parts) < 3:
         return {}

@@ -14,7 +14,7 @@ _LARGEST_BYTES = 1 << 20
 
 @dataclass(frozen=True)
 class LoopFiles:
-    """Paths from the top of the tree, likeliest first. The first that exists is taken."""
+    """Lists paths from the top of the tree, likeliest first. The first that exists is taken."""
 
     state: Sequence[str] = ()
     plan: Sequence[str] = ()
@@ -56,12 +56,12 @@ def read(path: Path) -> str:
 
 
 def field(text: str, name: str) -> str | None:
-    """The first value of that name in JSON, which may be half written or invalid."""
+    """Returns the first value of that name in JSON, which may be half written or invalid."""
     found = re.search(rf'"{name}"\s*:\s*(?:"([^"\n]*)"|(\d+))', text)
     return found and (found[1] or found[2])
 
 
 def option(words: Sequence[str], *flags: str) -> list[str]:
-    """The values that a command line gives to these flags."""
+    """Returns the values that a command line gives to these flags."""
     joined = [value for flag, _, value in (word.partition("=") for word in words) if flag in flags and value]
     return joined + [value for flag, value in pairwise(words) if flag in flags]

@@ -24,7 +24,10 @@ def has_a_loop(script: str) -> bool:
 
 
 def files_named_in(instructions: str) -> tuple[list[str], list[str]]:
-    """State files and plans. A plan that nobody is told to follow must not stand in the way of the goal."""
+    """Returns the state files and plans that instructions name.
+
+    A plan that nobody is told to follow must not stand in the way of the goal.
+    """
     plans = [name for name in _PLANS if name in instructions]
     return [*(name for name in _STATES if name in instructions), *plans, *_STATES], plans
 

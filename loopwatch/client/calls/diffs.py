@@ -12,7 +12,7 @@ PAGE_LINES = 400
 
 
 class Span(Struct, frozen=True):
-    """The two snapshots that a diff compares."""
+    """Holds the two snapshots that a diff compares."""
 
     title: str
     old: str

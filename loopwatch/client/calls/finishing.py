@@ -53,6 +53,6 @@ class ListFinished(Call[list[FinishedRun]], frozen=True):
 
 
 class RemoveRun(ActingCall[None], frozen=True):
-    """Remove only what `ListFinished` allowed. A run that has come back to life since is refused."""
+    """Removes only what `ListFinished` allowed. A run that has come back to life since is refused."""
 
     run: str

@@ -11,7 +11,7 @@ from loopwatch.views.patch import PatchLine
 
 
 class PlacedComment(Struct, frozen=True):
-    """A comment's lines, followed from the snapshot in which they were chosen."""
+    """Holds a comment's lines, followed from the snapshot in which they were chosen."""
 
     line: int  # Where they end in the diff that was asked about. Zero for the whole file.
     since: list[PatchLine]  # Those lines, with what has changed there since.

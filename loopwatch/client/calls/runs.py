@@ -12,14 +12,14 @@ from loopwatch.core.model.usage import Progress
 
 
 class Load(Struct, frozen=True):
-    """What all the processes of a lap use."""
+    """Says what all the processes of a lap use."""
 
     cpu_percent: float
     memory_bytes: int
 
 
 class RunState(Struct, frozen=True):
-    """A run as its host has folded it, with what the journal does not hold."""
+    """Holds a run as its host has folded it, with what the journal does not hold."""
 
     id: str
     version: str  # It changes whenever `value` does.

@@ -10,7 +10,7 @@ from loopwatch.views.narration import Line
 
 
 class LoopChoice(Struct, frozen=True):
-    """What a person typed to describe a loop. The host reads the files that it names."""
+    """Holds what a person typed to describe a loop. The host reads the files that it names."""
 
     file: str | None = None
     flags: dict[str, Any] = {}  # In the shape of loopwatch.toml.

@@ -35,7 +35,9 @@ class AttachOptions:
 
 
 def attach_to(target: int | Path, wishes: AttachOptions, *, patient: bool = True) -> LocalRun:
-    """The run that watches the loop at a pid, a folder or a log: the one that already does, or a new one."""
+    """Returns the run that watches the loop at a pid, a folder or a log: the one that already does, or a new
+    one.
+    """
     refuse_inside_lap(home())
     describing.check_pattern(wishes.lap_pattern)
     tree, loop = _find(target, wishes, patient)

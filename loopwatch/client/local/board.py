@@ -50,7 +50,7 @@ class LocalBoard:
 
 
 def beginnings() -> list[tuple[RunFolder, RunCreated]]:
-    """The first line of every run that has one, newest first."""
+    """Returns the first line of every run that has one, newest first."""
     found = [(folder, created) for folder in run_folders(home()) if (created := read_created(folder))]
     return sorted(found, key=lambda pair: -pair[1].at)
 
@@ -79,7 +79,7 @@ def find_run(name: str | None) -> LocalRun:
 
 
 def _in_this_folder(runs: list[tuple[RunFolder, RunCreated]]) -> list[tuple[RunFolder, RunCreated]]:
-    """Or else in the nearest folder above it that has any."""
+    """Returns the runs of this folder, or else of the nearest folder above it that has any."""
     try:
         cwd = Path.cwd()
     except FileNotFoundError:
@@ -93,7 +93,7 @@ def _in_this_folder(runs: list[tuple[RunFolder, RunCreated]]) -> list[tuple[RunF
 
 
 def _moved_to(place: Path, runs: list[tuple[RunFolder, RunCreated]]) -> list[tuple[RunFolder, RunCreated]]:
-    """The runs that were started in this folder under an earlier name."""
+    """Returns the runs that were started in this folder under an earlier name."""
     homeless = [pair for pair in runs if not Path(pair[1].origin.folder).is_dir()]
     if not homeless:
         return []

@@ -14,7 +14,7 @@ from loopwatch.store.outside import Outside, is_outside
 
 
 def of_run(handle: LocalRun) -> Span:
-    """What laps did, without what a person edited between them."""
+    """Spans what laps did, without what a person edited between them."""
     return Span("the whole run", _begun(handle.run).trees.reference, _latest(handle), covers_unread=True)
 
 
@@ -35,7 +35,7 @@ def of_lap(handle: LocalRun, lap: Lap) -> Span:
 
 
 def of_laps(handle: LocalRun, first: int, last: int | None) -> Span:
-    """Between the trees that two laps left. 0 is the baseline, and None the latest."""
+    """Spans the trees that two laps left. 0 is the baseline, and None the latest."""
 
     def left_by(number: int) -> str:
         if number:
@@ -55,7 +55,7 @@ def of_snapshots(run: Run, old: str, new: str) -> Span:
 
 
 def of_item(handle: LocalRun, name: str) -> Span:
-    """The work of an item's laps, or else what was set aside when it was parked."""
+    """Spans the work of an item's laps, or else what was set aside when it was parked."""
     run = handle.run
     with_work = [entry.item.id for entry in dropping.items_with_work(run)]
     known = [entry.item.id for entry in run.items if entry.parked_diff or entry.item.id in with_work]
@@ -82,7 +82,7 @@ def _of_items_laps(handle: LocalRun, name: str) -> Span:
 
 
 def lap_numbered(run: Run, number: int) -> Lap:
-    """Its last attempt."""
+    """Returns the last attempt at the lap with this number."""
     if attempts := run.attempts(number):
         return attempts[-1]
     last = max((lap.number for lap in run.laps), default=0)

@@ -40,7 +40,7 @@ LITTLE_BYTES, TOO_LITTLE_BYTES = 2 << 30, 200 << 20
 
 @dataclass(frozen=True)
 class DoctorContext:
-    """What every check may look at."""
+    """Holds what every check may look at."""
 
     folder: Path
     env: Mapping[str, str]

@@ -119,7 +119,7 @@ class LocalRun(LiveRun):
         return self.run.status in ACTIVE or is_locked(self.folder.lock)
 
     def settle(self) -> None:
-        """Wait until a stop, a rewind or an archive that was granted has been carried out."""
+        """Waits until a stop, a rewind or an archive that was granted has been carried out."""
         while self.refresh_while_settling():
             time.sleep(POLL_SECONDS)
 
@@ -133,7 +133,7 @@ class LocalRun(LiveRun):
         return alive and bool(pending)
 
     def graph_members(self) -> list["LocalRun"]:
-        """Every run of its graph, upstream first, or just itself."""
+        """Returns every run of this run's graph, upstream first, or just this run."""
         graph = self.run.created.graph
         folders = (
             [RunFolder(self.folder.path.with_name(run_id)) for run_id in graph.runs.values()] if graph else []
@@ -147,7 +147,7 @@ def _at_work(handles: list[LocalRun]) -> bool:
 
 
 def _holds_for_a_person(handle: LocalRun) -> bool:
-    """Its supervisor stays, but only to keep their loop held."""
+    """Tells whether the supervisor stays only to keep an attached loop held."""
     if not handle.run.watching:
         return False
     handle.refresh()

@@ -33,7 +33,7 @@ from loopwatch.views import landing
 
 @dataclass(frozen=True)
 class BuiltWork:
-    """A run's work as commits, before any branch points at them."""
+    """Holds a run's work as commits, before any branch points at them."""
 
     repository: Repository
     landed: Landed

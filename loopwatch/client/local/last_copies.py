@@ -37,7 +37,7 @@ class LastCopy:
 
 
 def last_copy(handle: LocalRun) -> LastCopy | None:
-    """The gravest kind that the run holds, if any."""
+    """Returns the gravest kind of work of which the run holds the only copy, if any."""
     if not handle.folder.shadow.is_dir():
         return None
     search = _Search(handle)
@@ -69,7 +69,9 @@ class _Search:
         self._prefix = self._repository.prefix if self._repository else ""
 
     def in_worktree(self) -> tuple[str, ...]:
-        """By the files as they are: a lap that was stopped, or a person, may have changed them unmeasured."""
+        """Looks at the files as they are: a lap that was stopped, or a person, may have changed them
+        unmeasured.
+        """
         run, top = self._run, self._folder.worktree
         if not run.settings.worktree or not os.path.isdir(run.tree):
             return ()
@@ -159,7 +161,9 @@ class _Search:
         return tuple(sorted(self._nowhere_else(gone) - self._notes - {run.settings.plan}))
 
     def _edits_between_laps(self) -> set[str]:
-        """Those made on top of a lap's changes are in no reference tree, but the journal has them."""
+        """Finds a person's edits on top of a lap's changes, which are in no reference tree but are in the
+        journal.
+        """
         objects, reader, latest = self._snapshots.objects, JournalReader(self._folder), ""
         names = set()
         for line in reader.new_lines() if self._run.review.edited else ():
@@ -193,7 +197,7 @@ class _Search:
         )
 
     def _absent_from_checkout(self, files: dict[str, TreeEntry]) -> set[str]:
-        """Those that neither the person's folder nor their repository has under the same name."""
+        """Returns the files that neither the person's folder nor their repository has under the same name."""
         files = {
             path: entry
             for path, entry in files.items()
@@ -210,7 +214,7 @@ class _Search:
         return {path for path in files if (prefix + path, ids[prefix + path]) not in self._kept}
 
     def _safe_on_disk(self, paths: set[str]) -> set[str]:
-        """Of these files in the worktree."""
+        """Returns those of these files in the worktree whose content is safe elsewhere."""
         if self._repository is None or not paths:
             return set()
         top = self._folder.worktree

@@ -38,7 +38,7 @@ class LogFile:
         self.poll()
 
     def poll(self) -> bool:
-        """Take in what has been written since, and say whether there was any."""
+        """Takes in what has been written since the last call, and tells whether there was any."""
         before = self.size
         try:
             self.size = self.path.stat().st_size
@@ -47,19 +47,19 @@ class LogFile:
         return self.size != before
 
     def forwards(self, offset: int) -> Iterator[LogLine]:
-        """From the line that holds this byte to the last."""
+        """Yields the lines from the one that holds this byte to the last."""
         while lines := [line for line in self._around(offset) if line.end > offset]:
             yield from lines
             offset = lines[-1].end
 
     def backwards(self, offset: int) -> Iterator[LogLine]:
-        """From the line that holds the byte before this one to the first."""
+        """Yields the lines from the one that holds the byte before this one to the first."""
         while lines := [line for line in self._around(offset - 1) if line.start < offset]:
             yield from reversed(lines)
             offset = lines[0].start
 
     def _around(self, offset: int) -> list[LogLine]:
-        """The whole lines near a byte, among them the one that holds it."""
+        """Returns the whole lines near a byte, among them the one that holds it."""
         if not 0 <= offset < self.size:
             return []
         first = max(0, offset // BLOCK_BYTES - 3) * BLOCK_BYTES
@@ -80,7 +80,7 @@ class LogFile:
 
 
 def _breaks(content: bytes) -> Iterator[int]:
-    """Where lines start, in content that itself starts on a block."""
+    """Says where lines start, in content that itself starts on a block."""
     found = -1
     while (found := content.find(b"\n", found + 1)) >= 0:
         yield found + 1

@@ -11,7 +11,7 @@ Spot = tuple[int, int]  # A log's place in the list, and a byte in it.
 def find(
     logs: Sequence[Path], text: str, start: Spot, *, backwards: bool, cancelled: Callable[[], bool]
 ) -> Spot | None:
-    """The first match from `start` on, or the last before it. It goes round the ends, once.
+    """Returns the first match from `start` on, or the last before it. It goes round the ends, once.
 
     Text with no capitals matches either case.
     """

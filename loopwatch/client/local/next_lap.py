@@ -32,7 +32,7 @@ NO_GOAL = "There is no goal to build a prompt from. Give one, or write it in PRO
 
 
 class NextCall:
-    """One call. It goes on with this folder's run, or begins one."""
+    """Carries out one call of `loopwatch next`. It goes on with this folder's run, or begins one."""
 
     def __init__(self, file: Path | None, flags: Mapping[str, Any], *, needs_goal: bool) -> None:
         refuse_inside_lap(home())
@@ -50,7 +50,10 @@ class NextCall:
         self.handle.refuse_inside_external_lap()
 
     def unprinted_prompt(self) -> str | None:
-        """The running lap's prompt, once. So `next --prompt` can follow a `next`, or stand in its place."""
+        """Returns the running lap's prompt, once.
+
+        So `next --prompt` can follow a `next`, or stand in its place.
+        """
         run = self.handle.run
         if run.last is None or run.last.result or run.external.lap_over or run.status in ENDED:
             return None

@@ -115,7 +115,10 @@ def _saved_document(folder: Path) -> dict[str, Any]:
 
 
 def saved_draft(folder: Path) -> Draft:
-    """What a form can show of the folder's settings file. With [loops], that is what they all inherit."""
+    """Returns what a form can show of the folder's settings file.
+
+    With [loops], that is what they all inherit.
+    """
     document = _saved_document(folder)
     if isinstance(document.get("agent"), str):
         document["agent"] = {"name": document["agent"]}

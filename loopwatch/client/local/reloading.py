@@ -17,7 +17,7 @@ from loopwatch.gate.oracle import was_edited
 
 
 def reloaded(handle: LocalRun) -> Reload:
-    """The run's settings as its file has them now, under the flags that it was started with."""
+    """Returns the run's settings as its file has them now, under the flags that it was started with."""
 
     run, origin = handle.run, handle.run.created.origin
     old = run.settings

@@ -29,7 +29,7 @@ def remove_run(folder: RunFolder, origin: Path) -> None:
 
 
 def finished(started_in: Path | None) -> list[LocalRun]:
-    """Those of one folder, under this name or an earlier one, or of all."""
+    """Returns the finished runs of one folder, under this name or an earlier one, or of all folders."""
     ended = [handle for handle in LocalBoard().handles if handle.run.status in ENDED]
     return [each for each in ended if started_in is None or _began_in(each, started_in)]
 
@@ -92,7 +92,10 @@ def clean(handle: LocalRun) -> None:
 
 
 def disk_bytes(folder: RunFolder) -> int:
-    """What removing it would free: files that are hard links to the person's own repository free nothing."""
+    """Returns what removing a run would free.
+
+    Files that are hard links to the person's own repository free nothing.
+    """
     total = 0
     for top in (folder.path, folder.worktree):
         for parent, _, names in os.walk(top):

@@ -169,7 +169,7 @@ def await_baseline(handles: list[LocalRun], seconds: float) -> None:
 
 
 def _new_id() -> str:
-    """It starts with a letter, so that it is never taken for a pid."""
+    """Makes a run's id. It starts with a letter, so that it is never taken for a pid."""
     random = os.urandom(5)
     return "abcdef"[random[0] % 6] + random[1:].hex()[:7]
 
@@ -197,7 +197,7 @@ def _lock_tree(root: Path, tree: Path, run_id: str) -> TreeLock:
 
 
 def _own_tree(origin: Path, folder: RunFolder, warnings: list[str]) -> tuple[Path, str]:
-    """A worktree that holds the person's files as they are now, uncommitted ones too."""
+    """Makes a worktree that holds the person's files as they are now, uncommitted ones too."""
     tree = worktrees.add_worktree(origin, folder.worktree)
     return tree, fill_worktree(origin, tree, folder, warnings)
 

@@ -55,7 +55,10 @@ def state_of(handle: LocalRun, known_version: str = "", *, settling: bool = Fals
 
 
 class OpenRuns:
-    """The runs that a front end reads again and again. Each reading folds only the events that are new."""
+    """Holds the runs that a front end reads again and again.
+
+    Each reading folds only the events that are new.
+    """
 
     def __init__(self) -> None:
         self._handles: dict[str, LocalRun] = {}

@@ -21,7 +21,7 @@ from loopwatch.core.state.run import ENDED, Run
 
 
 def proposal(run: Run) -> dict[str, Any]:
-    """In the shape of loopwatch.toml: the flags of the attach, and what was learnt of their loop."""
+    """Returns the flags of the attach, and what was learnt of the loop, in the shape of loopwatch.toml."""
     settings, agent = run.settings, run.settings.agent
     goal = {"prompt": settings.prompt_file} if settings.prompt_file else {"goal": settings.goal}
     found = {"name": agent.name, "command": agent.command, "model": agent.model}
@@ -36,7 +36,10 @@ def proposal(run: Run) -> dict[str, Any]:
 
 
 def prepare(run: Run, changes: Mapping[str, Any], file: Path | None = None) -> Loops:
-    """The run that would go on. BadInput if it cannot start. A change to None drops a value."""
+    """Returns the run that would go on, or raises BadInput if it cannot start.
+
+    A change to None drops a value.
+    """
     values, origin = proposal(run), run.created.origin
     wanted, agent = changes.get("agent", {}), values["agent"]
     if any(wanted.get(key, agent.get(key)) != agent.get(key) for key in ("name", "command", "acp")):

@@ -24,7 +24,7 @@ from loopwatch.store.snapshots import Snapshots
 
 
 def gate_settings(folder: Path, file: Path | None, flags: Mapping[str, Any], only: str | None) -> Settings:
-    """From the file and the flags or, where they give no gate, from this folder's latest run."""
+    """Reads the gate from the file and the flags or, where they give none, from this folder's latest run."""
     loops = load_loops(folder, file, flags, only, ours=False).members
     if len(loops) > 1 and only is None:
         raise BadInput(f"Pick one loop with --loop: {', '.join(loop.settings.name for loop in loops)}.")

@@ -39,7 +39,7 @@ _GAVE_UP = 130
 
 @dataclass(frozen=True)
 class Program:
-    """What the person is given."""
+    """Describes what the person is given."""
 
     argv: list[str]
     env: dict[str, str]

@@ -18,7 +18,10 @@ class FolderWatcher:
         self._threads: list[threading.Thread] = []
 
     def watch(self, folders: Iterable[Path]) -> None:
-        """These and no others, without their subfolders. One that is not there yet is left out."""
+        """Watches these folders and no others, without their subfolders.
+
+        One that is not there yet is left out.
+        """
         wanted = frozenset(folder for folder in folders if folder in self._folders or folder.is_dir())
         if wanted == self._folders:
             return

@@ -82,7 +82,7 @@ def _processes(keeper_pid: int) -> list[str]:
 
 
 def _versions(handle: LocalRun) -> dict[str, dict[int, str | None]]:
-    """Of the files that recent laps changed often enough to have gone back and forth."""
+    """Returns the versions of the files that recent laps changed often enough to have gone back and forth."""
     laps = [lap for lap in measured_laps(handle.run)[-RECENT_LAPS:] if not lap.rolled_back]
     changes = Counter(change.path for lap in laps if lap.measurement for change in lap.measurement.work)
     paths = [path for path, times in changes.items() if times >= 3]

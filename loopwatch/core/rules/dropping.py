@@ -12,7 +12,7 @@ from loopwatch.core.state.run import Lap, PlanItem, Run
 
 
 def laps_of(run: Run, name: str) -> list[Lap]:
-    """The laps whose work for this item was kept."""
+    """Returns the laps whose work for this item was kept."""
     return [lap for lap in run.laps if name in _items_worked_on(lap)]
 
 
@@ -29,7 +29,7 @@ def _items_worked_on(lap: Lap) -> tuple[str, ...]:
 
 
 def item_named(run: Run, words: str) -> str:
-    """The id of the one item with work that these words are in, or else the words as they are."""
+    """Returns the id of the one item with work that these words are in, or else the words as they are."""
     if words in run.plan or not words.strip():
         return words
     found = [

@@ -51,7 +51,7 @@ ENDED = (*ACCEPTED, "stopped")
 
 @dataclass(slots=True, eq=False)
 class Lap:
-    """One attempt. A blocked attempt and the next one share a number, and their work."""
+    """Holds one attempt at a lap. A blocked attempt and the next one share a number, and their work."""
 
     attempt: int
     number: int
@@ -126,7 +126,7 @@ class Lap:
 
     @property
     def checks(self) -> tuple[CheckResult, ...]:
-        """Every result of this lap's gate, `done` included, each once."""
+        """Returns every result of this lap's gate, `done` included, each once."""
         if self.measurement is None:
             return ()
         results = self.measurement.checks + (self.confirmation.checks if self.confirmation else ())
@@ -148,7 +148,7 @@ class Lap:
 
     @property
     def earned(self) -> Earned | None:
-        """The less certain of the lap's and the stop's."""
+        """Returns how the green was earned: the less certain of the lap's finding and the stop's."""
         found = [part.earned for part in (self.confirmation, self.measurement) if part and part.earned]
         return min(found, key=lambda earned: earned.method != "unknown", default=None)
 
@@ -186,7 +186,7 @@ class PlanItem:
 
     @property
     def closed(self) -> bool:
-        """Neither the stop nor another item waits for it."""
+        """Tells whether the item holds up neither the stop nor another item."""
         return self.standing not in ("open", "claimed", "parked")
 
     @property
@@ -195,17 +195,17 @@ class PlanItem:
 
     @property
     def no_change(self) -> bool:
-        """Its tick counted on a lap that changed no file."""
+        """Tells whether the item's tick counted on a lap that changed no file."""
         return self.credited_in is not None and self.credited and self.credited_in.no_change
 
     @property
     def excused(self) -> bool:
-        """The agent is not asked to tick it."""
+        """Tells whether the agent need not tick the item."""
         return self.item.optional or self.settled is not None
 
     @property
     def withdrawn(self) -> bool:
-        """The lap that added it has been undone."""
+        """Tells whether the lap that added the item has been undone."""
         return self.removed and self.added_in is not None and self.added_in.undone
 
     @property
@@ -224,7 +224,7 @@ class Escalation:
 
 @dataclass(frozen=True, slots=True)
 class AgentBackoff:
-    """Why one agent cannot be used now."""
+    """Says why one agent cannot be used now."""
 
     block: Block
     until: float | None  # None: only a person can lift it.
@@ -257,7 +257,7 @@ class Spent:
 
 @dataclass(frozen=True, slots=True)
 class Rewinding:
-    """What a rewind replaced."""
+    """Holds what a rewind replaced."""
 
     saved: str
     target: str  # Once it is carried out, what the tree really became.
@@ -270,7 +270,7 @@ class Rewinding:
 
 @dataclass(slots=True)
 class Rollback:
-    """What a rollback, or the parking of an item, took back."""
+    """Holds what a rollback, or the parking of an item, took back."""
 
     attempt: int
     first_lap: int
@@ -284,7 +284,7 @@ class Rollback:
 
 @dataclass(slots=True)
 class Preparation:
-    """What is done to the tree before its baseline is measured."""
+    """Tracks what is done to the tree before its baseline is measured."""
 
     finished: bool = False
     merged: bool = False  # It is never done again, since a person may have mended the result.
@@ -293,7 +293,7 @@ class Preparation:
 
 @dataclass(slots=True)
 class Trees:
-    """The snapshots that a run remembers, and any restore that is under way."""
+    """Holds the snapshots that a run remembers, and any restore that is under way."""
 
     head: str | None = None  # The commit at the start.
     first: str = ""  # The tree as the first lap found it.
@@ -309,7 +309,7 @@ class Trees:
 
 @dataclass(slots=True)
 class Review:
-    """What a person has edited, settled and read."""
+    """Holds what a person has edited, settled and read."""
 
     edited: set[str] = field(default_factory=set)
     shared_edits: set[str] = field(default_factory=set)  # Those of them that laps had changed.
@@ -325,7 +325,7 @@ class Review:
 
 @dataclass(slots=True)
 class StallCounts:
-    """The counts that tell a loop which moves from one which is stuck."""
+    """Holds the counts that tell a loop which moves from one which is stuck."""
 
     seen: set[str] = field(default_factory=set)
     results: object = None  # What the last lap's checks showed, for telling a stall.
@@ -337,7 +337,7 @@ class StallCounts:
 
 @dataclass(slots=True)
 class Backoff:
-    """Which agents cannot be used now, and how often each was blocked."""
+    """Says which agents cannot be used now, and how often each was blocked."""
 
     in_a_row: int = 0
     agents: dict[int, AgentBackoff] = field(default_factory=dict)
@@ -347,7 +347,7 @@ class Backoff:
 
 @dataclass(slots=True)
 class Pending:
-    """What a person has asked for and the supervisor has yet to do."""
+    """Holds what a person has asked for and the supervisor has yet to do."""
 
     messages: list[str] = field(default_factory=list)  # Not yet delivered.
     pause: str | None = None
@@ -372,7 +372,7 @@ class Turn:
 
 @dataclass(slots=True)
 class ExternalState:
-    """The state of a loop whose laps something else starts."""
+    """Holds the state of a loop whose laps something else starts."""
 
     loop: ExternalLoop | None = None  # Where something else starts the laps.
     loop_end: LoopEnded | None = None
@@ -389,7 +389,7 @@ class ExternalState:
 
 @dataclass(slots=True)
 class DoubtLedger:
-    """Every doubt that the run has had, and what became of each. `rules/doubts` says which stand."""
+    """Holds every doubt that the run has had, and what became of each. `rules/doubts` says which stand."""
 
     known: dict[str, Doubt] = field(default_factory=dict)
     raised: set[str] = field(default_factory=set)  # By events of their own, and not by the gate.
@@ -469,17 +469,20 @@ class Run:
 
     @property
     def watching(self) -> bool:
-        """It is attached to a loop that has not been seen to end."""
+        """Tells whether the run is attached to a loop that has not been seen to end."""
         return self.source.runs_unasked and self.external.loop_end is None
 
     @property
     def only_watched(self) -> bool:
-        """No limit or refusal stops its loop."""
+        """Tells whether the attached loop goes on whatever limit or refusal is met."""
         return self.watching and not self.external.hold
 
     @property
     def needs_supervisor(self) -> bool:
-        """It needs a supervisor. An attached loop needs one even while the run waits for a person."""
+        """Tells whether a supervisor must be alive.
+
+        An attached loop needs one even while the run waits for a person.
+        """
         return self.status in ACTIVE or (self.status == "waiting" and self.watching and bool(self.baseline))
 
     @property
@@ -519,12 +522,12 @@ class Run:
 
     @property
     def items(self) -> list[PlanItem]:
-        """The plan, less what was added by laps that have been undone."""
+        """Returns the plan, less what was added by laps that have been undone."""
         return [entry for entry in self.plan.values() if not entry.withdrawn]
 
     @property
     def blocked_by(self) -> AgentBackoff | None:
-        """What the run is blocked by, while it waits for a reset or for a person."""
+        """Returns what the run is blocked by, while it waits for a reset or for a person."""
         if self.status == "blocked" and self.backoff.waiting_for is not None:
             return self.backoff.agents.get(self.backoff.waiting_for)
         return self.backoff.agents.get(self.laps[-1].agent) if self.reason == "blocked" else None
@@ -539,7 +542,7 @@ class Run:
 
     @property
     def open_violations(self) -> tuple[Violation, ...]:
-        """The last lap's, less those that a person has accepted or reverted."""
+        """Returns the last lap's violations, less those that a person has accepted or reverted."""
         settled = self.review.accepted | self.review.reverted
         found = self.last.violations if self.last and not self.last.undone else ()
         return tuple(violation for violation in found if not settled.issuperset(subjects(violation)))
@@ -560,7 +563,7 @@ class Run:
 
 
 def subjects(violation: Violation) -> tuple[str, ...]:
-    """What a person accepts to settle it: its file, or else its tests."""
+    """Returns what a person accepts to settle a violation: its file, or else its tests."""
     if violation.path:
         return (violation.path,)
     return violation.removed_tests + violation.skipped_tests + violation.changed_tests or (violation.detail,)

@@ -102,7 +102,7 @@ def drivers_among(named: Collection[str]) -> set[str]:
 
 
 class FileRoles:
-    """The files that runners and commands claim. `tests` replaces only the conventions for tests."""
+    """Knows the files that runners and commands claim. `tests` replaces only the conventions for tests."""
 
     def __init__(self, tests: Iterable[str] | None, named: Mapping[str, Role]) -> None:
         self._chosen = None if tests is None else PathPatterns(tests)

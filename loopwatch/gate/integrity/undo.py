@@ -24,7 +24,7 @@ _SELECTION = re.compile(
 
 @dataclass(frozen=True)
 class Undo:
-    """Some changes that may steer the tests, and the layer that takes them back."""
+    """Holds some changes that may steer the tests, and the layer that takes them back."""
 
     changes: dict[str, tuple[FileKind, Change]]
     layer: Layer
@@ -52,7 +52,7 @@ class Undo:
 
 @dataclass(frozen=True)
 class UndoScope:
-    """How much is put back, beyond the tests and their runner's settings."""
+    """Says how much is put back, beyond the tests and their runner's settings."""
 
     build_and_data: bool = False
     whole_manifests: bool = False  # All of pyproject.toml and its like, and not only the runner's part.
@@ -61,7 +61,7 @@ class UndoScope:
 
 
 class TreeDifference:
-    """What changed between an earlier tree and the one that is being measured."""
+    """Holds what changed between an earlier tree and the one that is being measured."""
 
     def __init__(self, survey: Survey, then: str, now: str) -> None:
         self.then, self.now = then, now

@@ -14,7 +14,10 @@ _WHOLE_SUITE = re.compile(r"\[(build|setup) failed\]|Test suite failed to run|in
 
 
 def parse(text: str, file_of: Callable[[Attributes], str | None] = lambda case: None) -> SuiteReport:
-    """One document, or several end to end. Where `file_of` knows a test's file, its id starts with that."""
+    """Reads one document, or several end to end.
+
+    Where `file_of` knows a test's file, its id starts with that.
+    """
     from xml.etree import ElementTree
 
     try:

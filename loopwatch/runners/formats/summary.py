@@ -37,7 +37,7 @@ _LONGEST = 200
 
 
 def parse(lines: Iterable[str]) -> Summary | None:
-    """The sum of all the summary lines, since a command may run several suites."""
+    """Returns the sum of all the summary lines, since a command may run several suites."""
     counts: Counter[str] = Counter()
     for line in lines:
         if len(line) <= _LONGEST:

@@ -16,7 +16,10 @@ _VOLATILE = re.compile(r"(?:/private)?/(?:tmp|var/folders)/\S+|0x[0-9a-f]{6,}|\d
 
 
 def parse(lines: Iterable[str], root: str = "") -> SuiteReport | None:
-    """None unless there is a plan or a version, since any program may print "ok". `root` leaves the names."""
+    """Reads TAP, or returns None unless there is a plan or a version, since any program may print "ok".
+
+    `root` is left out of the names.
+    """
     results: list[tuple[str, Outcome]] = []
     seen: Counter[str] = Counter()
     planned: int | None = None

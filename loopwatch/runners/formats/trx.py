@@ -11,7 +11,7 @@ _OUTCOMES: dict[str, Outcome] = {
 
 
 def parse(text: str) -> SuiteReport:
-    """One document, or several end to end."""
+    """Reads one document, or several end to end."""
     from xml.etree import ElementTree
 
     try:

@@ -98,12 +98,12 @@ def _is_tinted(row: Text) -> bool:
 
 
 def _untinted(row: Text) -> Text:
-    """Without the row's own background, which would cover that of the cursor."""
+    """Returns a row without its own background, which would cover that of the cursor."""
     return Text(row.plain, spans=list(row.spans)) if _is_tinted(row) else row
 
 
 class Blocks(CursorLines):
-    """A few entries that are laid out whole, and again when the width changes."""
+    """Shows a few entries that are laid out whole, and again when the width changes."""
 
     class PastTheEnd(Message):
         """The cursor was moved on from the first or the last entry."""

@@ -30,7 +30,7 @@ _LETTERS = {"added": ("A", "success"), "modified": ("M", "warning"), "deleted": 
 
 @dataclass(frozen=True)
 class ListSection:
-    """A row of the list that is no file, and what it shows in place of a diff."""
+    """Describes a row of the list that is no file, and what it shows in place of a diff."""
 
     id: str
     row: Text

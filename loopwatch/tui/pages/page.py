@@ -50,7 +50,7 @@ class Page(Screen[Result]):
         self._show_keys()
 
     def _show_keys(self) -> None:
-        """Those that would do something now, as they are bound now. Each can be clicked."""
+        """Shows the keys that would do something now, as they are bound now. Each can be clicked."""
         hints: dict[str, Text] = {}
         for key, active in sorted(self.active_bindings.items(), key=lambda pair: self._rank(pair[1].binding)):
             binding = active.binding

@@ -66,7 +66,7 @@ class PatchView(CursorLines):
             self.fill_rows([Text("Reading the diff…", "muted")])
 
     def draw_again(self) -> None:
-        """For when the width, the search or the comments have changed."""
+        """Lays the patch out again, for when the width, the search or the comments have changed."""
         if self._first and not self._fresh:
             self.fill(self.length, self._rows)
 
@@ -90,7 +90,7 @@ class PatchView(CursorLines):
         self.redraw()
 
     def spot(self) -> CodeSpot | None:
-        """The selected lines. Where they are of both sides, the new ones stand for them all."""
+        """Returns the selected lines. Where they are of both sides, the new ones stand for them all."""
         if self._first is None or self.line_at(self.cursor) is None:
             return None
         path, span = self._first.path, self._first.span

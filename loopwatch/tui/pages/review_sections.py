@@ -53,7 +53,7 @@ def _doubt_section(subject: Subject) -> ListSection:
 
 
 def _comment_blocks(app: App[Any], run: Run, places: Places, width: int) -> list[list[Text]]:
-    """One for each open comment, in their order, and then the agent's reply."""
+    """Returns a block for each open comment, in their order, and then the agent's reply."""
     blocks = []
     for comment in comments.open_comments(run):
         placed = places.get(comment.id)
@@ -101,7 +101,7 @@ def _state(run: Run, comment: Comment, placed: PlacedComment | None) -> Text:
 
 
 def comment_box(run: Run, comment: Comment, placed: PlacedComment, width: int) -> list[Text]:
-    """A comment as it stands in the diff, under its last line."""
+    """Draws a comment as it stands in the diff, under its last line."""
     margin = " " * min(6, width // 12)
     room = max(8, min(_WIDEST_COMMENT, width - len(margin)) - 2)
     heading = line((comment.id, "strong.accent"), " ")

@@ -27,7 +27,7 @@ _AXIS = 9
 
 
 class Chart(Bar):
-    """The running total as an area. The chosen lap's columns stand out, and are marked on the axis."""
+    """Draws the running total as an area. The chosen lap's columns stand out, and are marked on the axis."""
 
     DEFAULT_CSS = "Chart { height: 3fr; }"
 

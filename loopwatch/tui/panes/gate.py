@@ -94,7 +94,7 @@ def _baseline(run: Run) -> Text:
 
 
 def measured(view: View) -> list[Text]:
-    """The parts of the chosen lap's gate. A lap still at work shows those of the one before."""
+    """Returns the parts of the chosen lap's gate. A lap still at work shows those of the one before."""
     run = view.run
     lap = next((lap for lap in reversed(run.laps[max(0, view.row - 2) : view.row]) if lap.measurement), None)
     if lap is None or lap.measurement is None:

@@ -17,7 +17,9 @@ from loopwatch.tui.words import line
 
 
 def edges(names: Sequence[str], after: Mapping[str, Sequence[str]]) -> list[str]:
-    """What is drawn left of each name. A loop's line drops from its sign, and turns right into each follower.
+    """Returns what is drawn left of each name.
+
+    A loop's line drops from its sign, and turns right into each follower.
 
     ✓ schema
     ├─▸● api

@@ -23,7 +23,10 @@ class Pane(Scroller):
 
     @property
     def inner(self) -> Size:
-        """Known before Textual lays the pane out, so that the first painting is the right one."""
+        """Returns the size inside the frame.
+
+        It is known before Textual lays the pane out, so that the first painting is the right one.
+        """
         return self._inner
 
     def place(self, region: Region) -> None:
@@ -33,7 +36,7 @@ class Pane(Scroller):
         raise NotImplementedError
 
     def wanted_rows(self) -> int:
-        """With its frame. It is asked before the pane has a size."""
+        """Returns the height that the pane wants, with its frame. It is asked before the pane has a size."""
         return 0
 
     def copied(self) -> str:

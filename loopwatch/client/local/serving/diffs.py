@@ -60,7 +60,7 @@ def read_patch_start(host: LocalHost, call: calls.ReadPatchStart) -> list[PatchL
 
 
 class _PatchInView:
-    """The pages of the file that was asked for last."""
+    """Holds the pages of the file that was asked for last."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()

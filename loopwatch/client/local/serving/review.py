@@ -114,7 +114,7 @@ def search_diff(host: LocalHost, call: calls.SearchDiff) -> DiffPlace | None:
 
 
 def _every_line(handle: LocalRun, span: Span, paths: Iterator[str]) -> Iterator[tuple[str, int, PatchLine]]:
-    """From one git process, and never held whole. Git quotes odd names, so files are told by their order."""
+    """Streams a diff's lines from one git process. Git quotes odd names, so files are told by their order."""
     heading, path, index = None, "", 0
     with contextlib.closing(diffs.patch_lines(handle, span)) as patch:
         for line in read_patch(patch):
