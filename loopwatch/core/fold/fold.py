@@ -1,14 +1,7 @@
-"""Every change to a run's state. Live view, attach, replay and recovery all come through `apply`.
+"""Applies each event to a run's state. The opening of `loopwatch.core` explains the whole machine.
 
-    queued ──release──▶ running ◀──▶ blocked      (a wait for a reset)
-                         │  ▲  ◀───▶ paused       (after the gate)
-                         │  ├─resume─ interrupted (its supervisor died)
-                         │  └─retry── waiting ──approve──▶ approved
-                         ├──escalate────┘
-                         └──confirm──▶ done        and from any but the last two: stop ──▶ stopped
-
-An archive that finds a regression takes `done` or `approved` back to `waiting`. A review that sends
-the work back, or drops an item's work, takes them back to `running`.
+Live view, attach, replay and recovery all come through `apply`. The other modules here hold the parts of it
+that concern requests, plans, doubts, reviews and questions.
 """
 
 import dataclasses

@@ -1,1 +1,1 @@
-"""A run's state, and the fold that builds it from the journal."""
+"""A run's state. Only `core.fold` changes it; everything else reads it."""
