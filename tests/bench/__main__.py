@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import loopwatch
-from tests.bench import flood, graphs, landing, loops, memory, opening, plans
+from tests.bench import flood, graphs, hosts, landing, loops, memory, opening, plans
 from tests.support.project import Project, path_without_agents
 
 BENCHMARKS = {
@@ -27,6 +27,7 @@ BENCHMARKS = {
     "plan": memory.large_plan,
     "status": opening.status,
     "plans": plans.reading,
+    "hosts": hosts.many_hosts,
 }
 
 

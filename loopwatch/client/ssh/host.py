@@ -54,6 +54,7 @@ class SshHost(Host):
         self._connecting = threading.Lock()
         self._attempts = 0
         self._failure: LoopwatchError | None = None  # Of the last attempt.
+        self._acting: set[frames.Ticket] = set()
         self._closed = False
         atexit.register(self.close)
 
@@ -72,7 +73,12 @@ class SshHost(Host):
 
     def carry(self, call: Call[Result]) -> Result:
         if call.acts:
-            reply = self._carry_once(call)
+            ticket = frames.Ticket(new_request_id())
+            self._acting.add(ticket)
+            try:
+                reply = self._carry_once(call, ticket)
+            finally:
+                self._acting.discard(ticket)
         elif self._failure and not self.patience_seconds and not isinstance(call, ReadChanges):
             raise self._failure  # On a screen, following the host is what reconnects, at its own pace.
         else:
@@ -85,6 +91,8 @@ class SshHost(Host):
         return self.target.running(argv)
 
     def close(self) -> None:
+        if self._acting:
+            return  # Leaving the screen waits for an answer that is under way. The process's exit closes it.
         self._closed = True
         if self._connection:
             self._connection.close()
@@ -135,11 +143,11 @@ class SshHost(Host):
         except BadInput as error:
             raise BadInput(f"On {self.name}: {error}") from None
 
-    def _carry_once(self, call: Call[Any]) -> bytes:
+    def _carry_once(self, call: Call[Any], ticket: frames.Ticket) -> bytes:
         if self.read_only:
             raise BadInput(READ_ONLY)
         refuse_inside_lap(home())  # The host cannot see that a lap of this machine is asking.
-        question, ticket = wire.question_of(call), frames.Ticket(new_request_id())
+        question = wire.question_of(call)
         try:
             connection = self.connect()
         except Unreachable as trouble:
