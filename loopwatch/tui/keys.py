@@ -103,7 +103,7 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("escape", "escape", "back", "Leave a zoom, a search, a lap or the card"),
     ),
     "Screen": (
-        Action("new", "n", "new loop", "Start a loop in this folder", footer=True, acts=True),
+        Action("new", "n", "new loop", "Start a loop, here or elsewhere", footer=True, acts=True),
         Action("demo", "D", "demo", "Watch the demo; it needs no key", acts=True),
         Action("theme", "T", "theme", "Choose a theme"),
         Action("palette", "ctrl+p,colon", "commands", "Find any command by name", footer=True),

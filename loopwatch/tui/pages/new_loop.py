@@ -53,11 +53,16 @@ class MarkedCheckbox(Checkbox):
 
 class GoalBox(TextBox):
     def on_key(self, event: events.Key) -> None:
-        """Enter moves on, as it does in the form's other fields."""
+        """Enter moves on, as in the other fields. A new line goes in at once, ahead of the next letters."""
+        active = self.screen.active_bindings.get(event.key)
         if event.key == "enter":
-            event.prevent_default()
-            event.stop()
             self.screen.focus_next()
+        elif active and active.binding.id == "text.new_line":
+            self.action_new_line()
+        else:
+            return
+        event.prevent_default()
+        event.stop()
 
 
 class NewLoopPage(Page[str | None]):
