@@ -11,7 +11,7 @@ from loopwatch.base.text import listed
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.measurement import DiffSize
 from loopwatch.core.rules import doubts
-from loopwatch.core.state.run import Rollback
+from loopwatch.core.state.parts import Rollback
 from loopwatch.store import belongings, branches
 from loopwatch.store.renamed_folders import follow_folders
 from loopwatch.store.run_secrets import secrets_of

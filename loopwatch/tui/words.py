@@ -13,7 +13,8 @@ from loopwatch.base.text import safe
 from loopwatch.core import explain
 from loopwatch.core.model.usage import Usage
 from loopwatch.core.rules import budget
-from loopwatch.core.state.run import Lap, Run, Spent
+from loopwatch.core.state.parts import Spent
+from loopwatch.core.state.run import Lap, Run
 from loopwatch.tui.wrap import wrap
 from loopwatch.views import lap_text
 

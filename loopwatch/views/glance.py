@@ -7,7 +7,8 @@ from loopwatch.base.text import count, one_line
 from loopwatch.core.model.landing import Whereabouts
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.rules import budget
-from loopwatch.core.state.run import ACCEPTED, Run, Spent
+from loopwatch.core.state.parts import Spent
+from loopwatch.core.state.run import ACCEPTED, Run
 from loopwatch.views import doubts
 from loopwatch.views.landing import landed_words
 

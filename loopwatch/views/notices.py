@@ -4,7 +4,8 @@ from typing import Any
 
 from loopwatch.base.text import count, safe
 from loopwatch.core.model.notices import Notice
-from loopwatch.core.state.run import ACCEPTED, Rollback, Run
+from loopwatch.core.state.parts import Rollback
+from loopwatch.core.state.run import ACCEPTED, Run
 from loopwatch.views.diagnosis import Finding
 
 _MOST_ROLLBACKS = 20

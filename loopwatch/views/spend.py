@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from loopwatch.base import units
 from loopwatch.core.model.usage import Progress, Usage
 from loopwatch.core.rules import budget
-from loopwatch.core.state.run import Lap, Run, Spent
+from loopwatch.core.state.parts import Spent
+from loopwatch.core.state.run import Lap, Run
 
 _FLATTEST = 10
 

@@ -9,7 +9,8 @@ from loopwatch.core.model.usage import Usage
 from loopwatch.core.model.visits import VisitKind
 from loopwatch.core.rules import permissions, visits
 from loopwatch.core.state.conversation import Visit
-from loopwatch.core.state.run import ACCEPTED, ENDED, Run, Spent
+from loopwatch.core.state.parts import Spent
+from loopwatch.core.state.run import ACCEPTED, ENDED, Run
 
 
 def waiting_for_lap(run: Run) -> str:

@@ -3,7 +3,7 @@ import pytest
 from loopwatch.core.model.settings import Budget
 from loopwatch.core.model.usage import Progress, Usage
 from loopwatch.core.rules import budget
-from loopwatch.core.state.run import Spent
+from loopwatch.core.state.parts import Spent
 from tests.rules.runs import NOW, add_lap, new_run, start_lap
 
 

@@ -4,7 +4,8 @@ from loopwatch.core.fold import fold_conversation, fold_doubts, fold_plan, fold_
 from loopwatch.core.model import commands, events
 from loopwatch.core.rules import verdicts
 from loopwatch.core.rules.budget import extended, reloaded
-from loopwatch.core.state.run import ACCEPTED, Rewinding, Run
+from loopwatch.core.state.parts import Rewinding
+from loopwatch.core.state.run import ACCEPTED, Run
 
 
 def granted(run: Run, event: events.RequestGranted) -> None:

@@ -4,7 +4,8 @@ from msgspec.structs import replace
 
 from loopwatch.core.model import commands
 from loopwatch.core.rules.budget import extended
-from loopwatch.core.state.run import Run, Turn
+from loopwatch.core.state.parts import Turn
+from loopwatch.core.state.run import Run
 
 
 def prompted(run: Run, command: commands.BeginTurn, now: float) -> None:

@@ -6,7 +6,8 @@ when no agent is left that is worth waiting for.
 """
 
 from loopwatch.core.model.usage import AgentResult, Block
-from loopwatch.core.state.run import AgentBackoff, Lap, Run
+from loopwatch.core.state.parts import AgentBackoff
+from loopwatch.core.state.run import Lap, Run
 
 MOST_IN_A_ROW = 10
 LONGEST_WAIT_SECONDS = 12 * 3600

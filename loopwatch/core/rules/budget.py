@@ -9,7 +9,8 @@ from loopwatch.core.model.commands import More
 from loopwatch.core.model.events import Cut
 from loopwatch.core.model.settings import Budget
 from loopwatch.core.model.usage import Progress
-from loopwatch.core.state.run import Run, Spent
+from loopwatch.core.state.parts import Spent
+from loopwatch.core.state.run import Run
 
 _ROUNDING = 1e-9  # A sum of costs can fall a hair short of the ceiling that it has reached.
 

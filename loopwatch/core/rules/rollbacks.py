@@ -1,6 +1,7 @@
 """Which rollback `rewind --undo` takes back. Rewinds and rollbacks are undone in turn, the latest first."""
 
-from loopwatch.core.state.run import Rollback, Run
+from loopwatch.core.state.parts import Rollback
+from loopwatch.core.state.run import Run
 
 
 def to_undo(run: Run, lap: int | None = None) -> Rollback | None:

@@ -20,7 +20,8 @@ from loopwatch.core.model.external_loop import ExternalLoop
 from loopwatch.core.model.session import TurnEnding
 from loopwatch.core.prompt import build_feedback
 from loopwatch.core.rules import external, question_text, steps, turns
-from loopwatch.core.state.run import Lap, Turn
+from loopwatch.core.state.parts import Turn
+from loopwatch.core.state.run import Lap
 from loopwatch.process.locks import is_locked
 from loopwatch.store.folder import make_private, write_private
 from loopwatch.supervisor.context import RunContext

@@ -4,7 +4,7 @@ from rich.text import Text
 
 from loopwatch.base import units
 from loopwatch.core.rules import budget
-from loopwatch.core.state.run import Spent
+from loopwatch.core.state.parts import Spent
 from loopwatch.tui import words
 from loopwatch.tui.lines import Lines
 from loopwatch.tui.panes.pane import Pane

@@ -7,7 +7,8 @@ from loopwatch.base import units
 from loopwatch.client.run_client import RunClient
 from loopwatch.core import explain
 from loopwatch.core.rules import budget
-from loopwatch.core.state.run import Run, Spent
+from loopwatch.core.state.parts import Spent
+from loopwatch.core.state.run import Run
 from loopwatch.tui import words
 from loopwatch.tui.lines import Lines
 from loopwatch.tui.panes.pane import Pane

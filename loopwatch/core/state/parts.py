@@ -1,0 +1,197 @@
+"""The named parts of a run's state, each of which keeps track of one concern. `Run` holds them."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from loopwatch.core.model.doubts import Doubt
+from loopwatch.core.model.events import (
+    LoopEnded,
+)
+from loopwatch.core.model.external_loop import ExternalLoop
+from loopwatch.core.model.measurement import (
+    DiffSize,
+)
+from loopwatch.core.model.session import TurnEnding
+from loopwatch.core.model.usage import Block, Usage
+
+Status = Literal[
+    "queued", "running", "blocked", "paused", "waiting", "interrupted", "done", "approved", "stopped"
+]
+
+
+@dataclass(frozen=True, slots=True)
+class AgentBackoff:
+    """Says why one agent cannot be used now."""
+
+    block: Block
+    until: float | None  # None: only a person can lift it.
+    since: float
+
+
+@dataclass(frozen=True, slots=True)
+class Spent:
+    laps: int = 0
+    seconds: float = 0.0
+    cost: float | None = None
+    tokens: int | None = None
+    estimated: bool = False
+    notional: bool = False
+    partial: bool = False  # Some lap's cost is unknown, so `cost` is a floor.
+    allowance: float | None = None
+
+    def plus(self, usage: Usage, seconds: float, laps: int = 0) -> "Spent":
+        return Spent(
+            self.laps + laps,
+            self.seconds + seconds,
+            self.cost if usage.cost is None else (self.cost or 0) + usage.cost,
+            self.tokens if usage.tokens is None else (self.tokens or 0) + usage.tokens.total,
+            self.estimated or usage.estimated,
+            self.notional or usage.notional,
+            self.partial or usage.partial or (laps > 0 and usage.cost is None),
+            self.allowance if usage.allowance is None else usage.allowance,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Rewinding:
+    """Holds what a rewind replaced."""
+
+    saved: str
+    target: str  # Once it is carried out, what the tree really became.
+    reference: str
+    checkpoint: str
+    rewound: frozenset[int]
+    laps: int  # How many there were.
+    status: Status
+
+
+@dataclass(slots=True)
+class Rollback:
+    """Holds what a rollback, or the parking of an item, took back."""
+
+    attempt: int
+    first_lap: int
+    lap: int
+    saved: str
+    target: str
+    paths: tuple[str, ...]
+    files: int | None  # None where the journal does not say.
+    undone: bool = False
+
+
+@dataclass(slots=True)
+class Preparation:
+    """Tracks what is done to the tree before its baseline is measured."""
+
+    finished: bool = False
+    merged: bool = False  # It is never done again, since a person may have mended the result.
+    conflicts: tuple[str, ...] = ()
+
+
+@dataclass(slots=True)
+class Trees:
+    """Holds the snapshots that a run remembers, and any restore that is under way."""
+
+    head: str | None = None  # The commit at the start.
+    first: str = ""  # The tree as the first lap found it.
+    latest: str = ""  # The tree as loopwatch last saw it.
+    reference: str = ""  # The baseline with a person's edits: what laps are judged against.
+    checkpoint: str = ""  # The last verified tree, with a person's edits.
+    final: str | None = None  # What was confirmed or approved.
+    restoring: tuple[str, str] | None = None  # From and to.
+    restore_problem: str | None = None
+    rewinds: list[Rewinding] = field(default_factory=list)
+    rollbacks: list[Rollback] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Review:
+    """Holds what a person has edited, settled and read."""
+
+    edited: set[str] = field(default_factory=set)
+    shared_edits: set[str] = field(default_factory=set)  # Those of them that laps had changed.
+    stale: bool = False  # A person has changed the tree since the last gate.
+    oracle_edited: bool = False
+    accepted: set[str] = field(default_factory=set)
+    reverted: set[str] = field(default_factory=set)
+    read_snapshot: str = ""
+    unreviewed: DiffSize = field(default_factory=DiffSize)
+    # For each item whose work a person took out: the tree without that work, and with it.
+    dropped: dict[str, tuple[str, str]] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class StallCounts:
+    """Holds the counts that tell a loop which moves from one which is stuck."""
+
+    seen: set[str] = field(default_factory=set)
+    results: object = None  # What the last lap's checks showed, for telling a stall.
+    idle_laps: int = 0
+    stalled_laps: int = 0
+    crashes: int = 0
+    quiet_laps: int = 0  # Green laps in a row that brought new work and changed no result.
+
+
+@dataclass(slots=True)
+class Backoff:
+    """Says which agents cannot be used now, and how often each was blocked."""
+
+    in_a_row: int = 0
+    agents: dict[int, AgentBackoff] = field(default_factory=dict)
+    counts: dict[int, int] = field(default_factory=dict)
+    waiting_for: int | None = None  # The agent.
+
+
+@dataclass(slots=True)
+class Pending:
+    """Holds what a person has asked for and the supervisor has yet to do."""
+
+    messages: list[str] = field(default_factory=list)  # Not yet delivered.
+    pause: str | None = None
+    stop: bool = False
+    cut: bool = False
+    recheck: bool = False
+    archive: bool = False
+
+
+@dataclass(slots=True)
+class Turn:
+    """A prompt in a person's session, and all that follows until the agent is let go."""
+
+    began_at: float
+    prompted_at: float  # The person may prompt again while it is open.
+    laps_before: int
+    prompt: str = ""
+    ending: TurnEnding | None = None  # How the agent has stopped, once a hook has said so.
+    last_message: str = ""
+    set_aside: Escalation | None = None  # It is open again if the turn changes nothing.
+
+
+@dataclass(slots=True)
+class ExternalState:
+    """Holds the state of a loop whose laps something else starts."""
+
+    loop: ExternalLoop | None = None  # Where something else starts the laps.
+    loop_end: LoopEnded | None = None
+    hold: bool = False  # Their laps are to wait for the rules.
+    held: bool = False  # One is waiting now.
+    lap_over: bool = False  # `loopwatch next` has been called since the lap began.
+    decided_laps: int = 0  # How many there were at the last escalation.
+    successor: str | None = None  # The run that takes over.
+    handed_over: bool = False
+    turn: Turn | None = None  # The open one.
+    turn_ended_at: float | None = None
+    session_closed: bool = False
+
+
+@dataclass(slots=True)
+class DoubtLedger:
+    """Holds every doubt that the run has had, and what became of each. `rules/doubts` says which stand."""
+
+    known: dict[str, Doubt] = field(default_factory=dict)
+    raised: set[str] = field(default_factory=set)  # By events of their own, and not by the gate.
+    accepted: set[str] = field(default_factory=set)
+    to_revert: list[str] = field(default_factory=list)
+    reverted: set[str] = field(default_factory=set)
+    told: dict[str, int] = field(default_factory=dict)  # The attempt whose prompt spoke of each.
+    put_back: list[str] = field(default_factory=list)  # Files that the next prompt says were reverted.
