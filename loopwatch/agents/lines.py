@@ -1,9 +1,10 @@
 """Reading a file that is still being written, in bounded memory."""
 
 import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from loopwatch.agents.events import StreamEvent, parse
+from loopwatch.agents.events import StreamEvent, moment, parse, text
 
 LONGEST_LINE = 1 << 20
 _CHUNK = 1 << 16
@@ -82,3 +83,16 @@ def changed_at(path: Path) -> float | None:
     """Returns when a file was last written, or None if it holds nothing."""
     content, at = _read(path, 0, 1)
     return at if content else None
+
+
+def sessions_begun_in(
+    tree: Path, logs: Iterable[Path], since: float
+) -> Iterator[tuple[Path, StreamEvent, float]]:
+    """Yields each log whose first event names this tree as its `cwd`, with that event and its time."""
+    for path in logs:
+        if (changed_at(path) or 0) < since:
+            continue
+        first = next(iter(first_events(path)), {})
+        started_at = moment(text(first, "timestamp"))
+        if started_at and text(first, "cwd") == str(tree):
+            yield path, first, started_at

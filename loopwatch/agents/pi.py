@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from loopwatch.agents.events import StreamEvent, child, children, moment, number, prose, text, whole
+from loopwatch.agents.events import StreamEvent, child, children, number, prose, text, whole
 from loopwatch.agents.kind import (
     AgentKind,
     Env,
@@ -13,7 +13,7 @@ from loopwatch.agents.kind import (
     read_settings,
     unless_given,
 )
-from loopwatch.agents.lines import changed_at, first_events
+from loopwatch.agents.lines import sessions_begun_in
 from loopwatch.agents.meter import UsageLedger
 from loopwatch.agents.reader import StreamReader, Transcript, TranscriptReader
 from loopwatch.core.model.settings import Agent
@@ -105,12 +105,9 @@ class PiTranscript(_PiMessages, TranscriptReader):
 
     @staticmethod
     def list_all(tree: Path, env: Env, since: float) -> Iterator[Transcript]:
-        for path in _sessions(env).glob("**/*.jsonl"):
-            rows = first_events(path) if (changed_at(path) or 0) >= since else []
-            header = next(iter(rows), {})
-            started_at = moment(text(header, "timestamp"))
-            if started_at and text(header, "cwd") == str(tree):
-                yield Transcript("pi", path, text(header, "id"), started_at, None)
+        logs = _sessions(env).glob("**/*.jsonl")
+        for path, header, started_at in sessions_begun_in(tree, logs, since):
+            yield Transcript("pi", path, text(header, "id"), started_at, None)
 
     def subagent_files(self) -> Iterable[Path]:
         return ()  # It has none.

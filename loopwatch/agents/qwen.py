@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from loopwatch.agents.events import StreamEvent, child, children, moment, prose, text, whole
+from loopwatch.agents.events import StreamEvent, child, children, prose, text, whole
 from loopwatch.agents.kind import (
     AgentKind,
     Env,
@@ -18,7 +18,7 @@ from loopwatch.agents.kind import (
     read_settings,
     unless_given,
 )
-from loopwatch.agents.lines import changed_at, first_events
+from loopwatch.agents.lines import sessions_begun_in
 from loopwatch.agents.reader import StreamReader, Transcript, TranscriptReader
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import Tokens
@@ -136,12 +136,9 @@ class QwenTranscript(TranscriptReader):
 
     @staticmethod
     def list_all(tree: Path, env: Env, since: float) -> Iterator[Transcript]:
-        for path in _runtime_folder(env).glob("projects/*/chats/*.jsonl"):
-            rows = first_events(path) if (changed_at(path) or 0) >= since else []
-            first = next(iter(rows), {})
-            started_at = moment(text(first, "timestamp"))
-            if started_at and text(first, "cwd") == str(tree):
-                yield Transcript("qwen", path, path.stem, started_at, None)
+        logs = _runtime_folder(env).glob("projects/*/chats/*.jsonl")
+        for path, _, started_at in sessions_begun_in(tree, logs, since):
+            yield Transcript("qwen", path, path.stem, started_at, None)
 
     def subagent_files(self) -> Iterable[Path]:
         return (self.path.parents[1] / "subagents" / self.session).glob("agent-*.jsonl")

@@ -6,7 +6,17 @@ from typing import Annotated
 import typer
 
 from loopwatch.base.text import count
-from loopwatch.cli.common import Anyway, RunName, Yes, agreed, find_run, has_terminal, run_and_rest, send
+from loopwatch.cli.common import (
+    Anyway,
+    RunName,
+    SecondWord,
+    Yes,
+    agreed,
+    find_run,
+    has_terminal,
+    run_and_rest,
+    send,
+)
 from loopwatch.cli.narration import conclude
 from loopwatch.cli.output import say
 from loopwatch.cli.steer import Cost, Laps, Time, TokensOption, Until, more_from
@@ -18,7 +28,6 @@ from loopwatch.core.rules import doubts, permissions, questions, steps
 from loopwatch.views import external_text, parked, summary
 
 PathWords = Annotated[str | None, typer.Argument(metavar="[RUN] DOUBT|PATH", show_default=False)]
-SecondWord = Annotated[str | None, typer.Argument(hidden=True, metavar="")]
 
 
 def _confirmed(client: RunClient, command: commands.Command, question: str, yes: bool) -> None:

@@ -86,6 +86,7 @@ def _complete_run(incomplete: str) -> list[str]:
     return [word for word in host().ask(ListRunNames()) if word.startswith(incomplete)]
 
 
+SecondWord = Annotated[str | None, typer.Argument(hidden=True, metavar="")]
 RunName = Annotated[
     str | None,
     typer.Argument(

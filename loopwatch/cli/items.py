@@ -7,7 +7,7 @@ import typer
 
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import one_line
-from loopwatch.cli.common import Anyway, find_run, run_and_rest, send
+from loopwatch.cli.common import Anyway, SecondWord, find_run, run_and_rest, send
 from loopwatch.cli.output import say
 from loopwatch.core.model import commands
 from loopwatch.core.rules import dropping, items
@@ -20,7 +20,6 @@ ItemWords = Annotated[
         metavar="[RUN] ITEM", help="The item's id, or a part of it or of its title.", show_default=False
     ),
 ]
-SecondWord = Annotated[str | None, typer.Argument(hidden=True, metavar="")]
 
 
 def free(

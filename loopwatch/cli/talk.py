@@ -6,7 +6,7 @@ import typer
 
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import one_line
-from loopwatch.cli.common import Anyway, find_run, run_and_rest, send
+from loopwatch.cli.common import Anyway, SecondWord, find_run, run_and_rest, send
 from loopwatch.cli.output import say
 from loopwatch.core import explain
 from loopwatch.core.model import commands
@@ -18,7 +18,6 @@ from loopwatch.views.answers import typed
 from loopwatch.views.questions import kept_in_prompts
 
 Words = Annotated[str | None, typer.Argument(metavar="[RUN] TEXT", show_default=False)]
-SecondWord = Annotated[str | None, typer.Argument(hidden=True, metavar="")]
 
 
 def answer(

@@ -1,5 +1,6 @@
 """Limits: what is used of each, which are spent, and which will end the run."""
 
+import dataclasses
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -148,6 +149,16 @@ def extended(run: Run, more: More, now: float, *, retrying: bool) -> Budget:
         cost=raised(budget.cost, spent.cost, more.cost),
         until=until,
     )
+
+
+def ceiling_still_reached(run: Run, more: More, now: float) -> Cut | None:
+    """Returns the limit that would allow no lap even after a retry with this much more."""
+    after = dataclasses.replace(
+        run,
+        budget=extended(run, more, now, retrying=True),
+        graph_cost_added=run.graph_cost_added + (more.cost or 0),
+    )
+    return ceiling_reached(after, run.spent, now)
 
 
 def reloaded(run: Run, new: Budget) -> Budget:

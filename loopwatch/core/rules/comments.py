@@ -8,7 +8,6 @@ No check can tell whether a comment was met. What can be told is that no lap has
 comment is *untouched*, and keeps the run from ending `done` until a person closes it or approves.
 """
 
-from dataclasses import replace
 from typing import Literal
 
 from loopwatch.base.text import listed
@@ -122,11 +121,6 @@ def why_incomplete(run: Run, command: commands.Command, now: float) -> str | Non
         case commands.SendBack() if not (drafts(run) or (command.message or "").strip()):
             return "There is no new comment to send. Comment on a line first, or write a message."
         case commands.SendBack():
-            after = replace(
-                run,
-                budget=budget.extended(run, command.more, now, retrying=True),
-                graph_cost_added=run.graph_cost_added + (command.more.cost or 0),
-            )
-            if limit := budget.ceiling_reached(after, run.spent, now):
+            if limit := budget.ceiling_still_reached(run, command.more, now):
                 return f"The {limit} limit is spent, so no lap could start. Extend the budget first."
     return None

@@ -5,8 +5,6 @@
 with advice for the command line.
 """
 
-from dataclasses import replace
-
 from loopwatch.base.text import listed
 from loopwatch.core.model import commands
 from loopwatch.core.model.reasons import REASONS
@@ -60,12 +58,7 @@ def resume_comes_first(run: Run, command: commands.Command) -> bool:
 def why_incomplete(run: Run, command: commands.Command, now: float) -> str | None:
     match command:
         case commands.Retry():
-            after = replace(
-                run,
-                budget=budget.extended(run, command.more, now, retrying=True),
-                graph_cost_added=run.graph_cost_added + (command.more.cost or 0),
-            )
-            if limit := budget.ceiling_reached(after, run.spent, now):
+            if limit := budget.ceiling_still_reached(run, command.more, now):
                 return f"The {limit} limit is spent, so no lap could start. Add to it."
         case commands.Message() if not command.text.strip():
             return "The message is empty."
