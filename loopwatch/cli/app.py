@@ -96,7 +96,12 @@ def dispatch(arguments: list[str]) -> int:
         hint = did_you_mean(first, COMMANDS) or " `loopwatch --help` lists them."
         raise BadInput(f'There is no command "{first}".{hint}')
     completing = "_LOOPWATCH_COMPLETE" in os.environ
-    app = build(first if first in COMMANDS else None if command_line or completing else "list")
+    if first in COMMANDS:
+        app = build(first)
+    elif command_line or completing:
+        app = build(None)
+    else:
+        app = build("list")
     try:
         code = app(arguments, prog_name="loopwatch", standalone_mode=False, obj=command_line)
     except typer.Abort:
