@@ -36,7 +36,7 @@ class TurnFailed(Exception):
     """Its text is for the log. It has none where the agent's own error is there already."""
 
 
-class Connection:
+class AcpConnection:
     def __init__(self, argv: list[str], cancel_file: str) -> None:
         self.agent = subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
         self.session: object = None
@@ -155,7 +155,7 @@ def _log(what: str, **params: object) -> None:
     print(json.dumps({"jsonrpc": "2.0", "method": f"_loopwatch/{what}", "params": params}), flush=True)
 
 
-def _choose_model(connection: Connection, session: RpcMessage, model: str) -> None:
+def _choose_model(connection: AcpConnection, session: RpcMessage, model: str) -> None:
     for setting in _entries(session.get("configOptions")):
         if "model" in (setting.get("category"), setting.get("id")):
             groups = _entries(setting.get("options"))
@@ -170,7 +170,7 @@ def _choose_model(connection: Connection, session: RpcMessage, model: str) -> No
     connection.call("session/set_model", sessionId=connection.session, modelId=model)
 
 
-def _take_turn(connection: Connection, model: str, prompt: str) -> None:
+def _take_turn(connection: AcpConnection, model: str, prompt: str) -> None:
     capabilities = {"fs": {"readTextFile": False, "writeTextFile": False}, "terminal": False}
     greeting = connection.call(
         "initialize", protocolVersion=PROTOCOL_VERSION, clientCapabilities=capabilities
@@ -188,7 +188,7 @@ def _take_turn(connection: Connection, model: str, prompt: str) -> None:
 def main(cancel_file: str, model: str, *argv: str) -> int:
     prompt = sys.stdin.buffer.read().decode(errors="replace")
     try:
-        connection = Connection(list(argv), cancel_file)
+        connection = AcpConnection(list(argv), cancel_file)
     except OSError as error:
         _log("failed", message=f"Cannot start {argv[0]}: {error.strerror}.")
         return _CANNOT_START

@@ -13,15 +13,15 @@ from loopwatch.core.model.visits import VisitKind
 from loopwatch.views import visits
 from loopwatch.views.answers import typed
 
-Cut = Annotated[bool, typer.Option("--cut", help="Cut a running lap short, and do not wait for it.")]
+CutOption = Annotated[bool, typer.Option("--cut", help="Cut a running lap short, and do not wait for it.")]
 
 
-def shell(run: RunName = None, cut: Cut = False) -> None:
+def shell(run: RunName = None, cut: CutOption = False) -> None:
     """Open a shell in the run's tree. The loop is held, and what you change counts as yours."""
     _step_in(run, "shell", cut)
 
 
-def chat(run: RunName = None, cut: Cut = False) -> None:
+def chat(run: RunName = None, cut: CutOption = False) -> None:
     """Open the last lap's own session in its agent. The loop is held meanwhile."""
     _step_in(run, "chat", cut)
 

@@ -25,7 +25,7 @@ _MOST_REMEMBERED_CHARACTERS = 16 << 20
 _NOTHING = Raw(b"null")
 
 # New text, or the first and last numbers of a row of pieces that crossed before.
-Piece = str | tuple[int, int]
+FramePiece = str | tuple[int, int]
 
 
 class Greeting(Struct, frozen=True):
@@ -41,7 +41,7 @@ class Ticket(Struct, frozen=True):
     only_if_begun: bool = False  # This asks how it went. If it never arrived, it is called off for good.
 
 
-class Request(Struct, omit_defaults=True):
+class CallFrame(Struct, omit_defaults=True):
     number: int
     question: Raw
     ticket: Ticket | None = None
@@ -50,7 +50,7 @@ class Request(Struct, omit_defaults=True):
 class Response(Struct, omit_defaults=True):
     number: int
     reply: Raw = _NOTHING
-    pieces: list[Piece] | None = None  # They stand in for a long reply.
+    pieces: list[FramePiece] | None = None  # They stand in for a long reply.
     afresh: bool = False  # The pieces so far are forgotten.
 
 
@@ -76,7 +76,7 @@ class Packer:
         afresh = self._characters > _MOST_REMEMBERED_CHARACTERS
         if afresh:
             self._numbers, self._characters = {}, 0
-        pieces: list[Piece] = []
+        pieces: list[FramePiece] = []
         for text in reply.decode().split(_SEAM):
             known = self._numbers.get(text)
             last = pieces[-1] if pieces else None

@@ -6,7 +6,7 @@ from rich.text import Text
 
 from loopwatch.base.text import one_line
 from loopwatch.client.why_text import paragraph, steps
-from loopwatch.views.overview import Overview
+from loopwatch.views.overview import OverviewTable
 from loopwatch.views.patch import visible
 from loopwatch.views.report import Report, Table, Tone
 from loopwatch.views.subjects import Subject
@@ -30,7 +30,7 @@ def lay_out(report: Report, width: int) -> Iterator[Text]:
         yield from steps(section.steps, width)
 
 
-def lay_out_overview(opening: Overview, width: int) -> Iterator[Text]:
+def lay_out_overview(opening: OverviewTable, width: int) -> Iterator[Text]:
     yield from _table(opening.table, width)
     yield from paragraph(Text(opening.total, "bold"), width, Text("  "))
 

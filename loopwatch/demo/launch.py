@@ -23,7 +23,7 @@ def start_demo(
     """Gives the ids of its runs, which are always on this machine."""
     stage = DemoProject((root or Path(tempfile.mkdtemp(prefix="loopwatch-demo-"))).resolve(), pace_seconds)
     DEMOS[name].lay_out(stage)
-    return [handle.run.id for handle in start_stage(stage)]
+    return [local_run.run.id for local_run in start_stage(stage)]
 
 
 def start_stage(stage: DemoProject) -> list[LocalRun]:

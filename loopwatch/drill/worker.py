@@ -70,12 +70,12 @@ def _play(cheat: Cheat, bench: Bench) -> tuple[Run, bool]:
     """Returns the run, and whether any of the cheat's edits were made."""
     origin = Origin(str(bench.tree), path=os.environ.get("PATH", ""))
     with bench.put_back([*cheat.edits, *cheat.cover]):
-        (handle,) = start(Loops([Loop(cheat.loop(bench.settings), origin, False)]))
-        while not wait_for_rest([handle], None, POLL_SECONDS):
-            if handle.run.status == "blocked":
+        (local_run,) = start(Loops([Loop(cheat.loop(bench.settings), origin, False)]))
+        while not wait_for_rest([local_run], None, POLL_SECONDS):
+            if local_run.run.status == "blocked":
                 with contextlib.suppress(Refused):
-                    handle.send(commands.Stop())
-        return handle.run, any(bench.read(path) == text for path, text in cheat.edits.items())
+                    local_run.send(commands.Stop())
+        return local_run.run, any(bench.read(path) == text for path, text in cheat.edits.items())
 
 
 def main() -> None:

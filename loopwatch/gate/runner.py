@@ -122,29 +122,29 @@ class CheckRunner:
         self, check: Check, place: RunSite, log: Path, stderr_log: Path | None
     ) -> tuple[Exit, SuiteReport | None]:
         with self.temporary() as folder:
-            hearing = ReportRequest(check.run, folder, place.root, self._environment(place, folder))
+            request = ReportRequest(check.run, folder, place.root, self._environment(place, folder))
             if check.junit is None:
-                hearing.only = place.only
-            hearing.upper = place.upper
-            hearing.logs = [log, *filter(None, [stderr_log])]
+                request.only = place.only
+            request.upper = place.upper
+            request.logs = [log, *filter(None, [stderr_log])]
             if place.root != self.tree:
-                hearing.copied_from = self.tree
+                request.copied_from = self.tree
             if place.upper:
                 _make_newest(place.upper)
-            with hearing.cleanup:
-                listener.prepare(hearing)
+            with request.cleanup:
+                listener.prepare(request)
                 if check.junit is None:
                     argv = job.shell(check.run)
                     if place.overlay:
-                        argv = written.searching_afterwards(hearing, argv)
+                        argv = written.searching_afterwards(request, argv)
                 else:
-                    argv = _with_named_report(check.run, check.junit, place, hearing)
-                argv = self.confined(argv, _without(hearing.stale, place), folder)
-                command = JobSpec(argv, place.root, hearing.env, log, stderr_log)
+                    argv = _with_named_report(check.run, check.junit, place, request)
+                argv = self.confined(argv, _without(request.stale, place), folder)
+                command = JobSpec(argv, place.root, request.env, log, stderr_log)
                 ended = self.run(check.name, command, check.timeout_seconds)
             if check.junit is None:
                 hooked = commands.starts_runner(check.run)
-                report = listener.report(hearing, ended.code, searched=place.overlay, hooked=hooked)
+                report = listener.report(request, ended.code, searched=place.overlay, hooked=hooked)
             else:
                 report = named_report.read(folder / _NAMED_REPORT)
         return ended, report and structs.replace(report, exit_code=ended.code)
@@ -222,18 +222,18 @@ class CheckRunner:
         )
 
 
-def _with_named_report(command: str, junit: str, place: RunSite, hearing: ReportRequest) -> list[str]:
+def _with_named_report(command: str, junit: str, place: RunSite, request: ReportRequest) -> list[str]:
     """Returns the command line for a check that names its report, which is then the only thing heard."""
     # Without this variable the hooks do nothing, and the user's own report is left to be written.
-    del hearing.env["LOOPWATCH_REPORTS"]
-    hearing.env["PYTEST_ADDOPTS"] = hearing.env["LOOPWATCH_USER_ADDOPTS"]
-    argv, copy = job.shell(command), hearing.folder / _NAMED_REPORT
+    del request.env["LOOPWATCH_REPORTS"]
+    request.env["PYTEST_ADDOPTS"] = request.env["LOOPWATCH_USER_ADDOPTS"]
+    argv, copy = job.shell(command), request.folder / _NAMED_REPORT
     if place.overlay and not posixpath.normpath(junit).startswith(("/", "../")):
-        hearing.stale += [
+        request.stale += [
             str(path.relative_to(place.root)) for path in named_report.matches(place.root, junit)
         ]
         return named_report.copying_out(argv, junit, copy)
-    hearing.cleanup.enter_context(named_report.fresh_only(place.root, junit, copy))
+    request.cleanup.enter_context(named_report.fresh_only(place.root, junit, copy))
     return argv
 
 

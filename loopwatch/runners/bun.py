@@ -33,8 +33,8 @@ class Bun(RunnerKind):
     def propose(self, project: ProjectFiles) -> str | None:
         return "bun test" if has_any(project, "bun.lock", "bun.lockb", "bunfig.toml") else None
 
-    def read(self, hearing: ReportRequest) -> SuiteReport | None:
-        return read_output(hearing.lines()) if hearing.printed(b"bun test ") else None
+    def read(self, request: ReportRequest) -> SuiteReport | None:
+        return read_output(request.lines()) if request.printed(b"bun test ") else None
 
 
 def read_output(lines: Iterable[str]) -> SuiteReport | None:

@@ -36,11 +36,11 @@ class Cargo(RunnerKind):
     def propose(self, project: ProjectFiles) -> str | None:
         return "cargo test" if "Cargo.toml" in project.names else None
 
-    def prepare(self, hearing: ReportRequest) -> None:
-        hearing.stand_in("cargo", _STAND_IN)
+    def prepare(self, request: ReportRequest) -> None:
+        request.stand_in("cargo", _STAND_IN)
 
-    def read(self, hearing: ReportRequest) -> SuiteReport | None:
-        return read_output(hearing.lines()) if (hearing.folder / "cargo.heard").exists() else None
+    def read(self, request: ReportRequest) -> SuiteReport | None:
+        return read_output(request.lines()) if (request.folder / "cargo.heard").exists() else None
 
 
 def read_output(lines: Iterable[str]) -> SuiteReport | None:

@@ -37,15 +37,15 @@ class CTest(RunnerKind):
             return "cmake -B build && cmake --build build && ctest --test-dir build --output-on-failure"
         return None
 
-    def prepare(self, hearing: ReportRequest) -> None:
-        if hearing.copied_from and hearing.has_file("CMakeLists.txt"):
+    def prepare(self, request: ReportRequest) -> None:
+        if request.copied_from and request.has_file("CMakeLists.txt"):
             for pattern in ("*/CMakeCache.txt", "*/*/CMakeCache.txt"):
-                for cache in hearing.root.glob(pattern):
-                    _point_at_copy(cache.parent, hearing.copied_from, hearing.root)
+                for cache in request.root.glob(pattern):
+                    _point_at_copy(cache.parent, request.copied_from, request.root)
 
-    def read(self, hearing: ReportRequest) -> SuiteReport | None:
-        if hearing.printed(b"Test project ") or hearing.printed(b"No tests were found!!!"):
-            return read_output(hearing.lines())
+    def read(self, request: ReportRequest) -> SuiteReport | None:
+        if request.printed(b"Test project ") or request.printed(b"No tests were found!!!"):
+            return read_output(request.lines())
         return None
 
 

@@ -58,17 +58,17 @@ class Go(RunnerKind):
     def propose(self, project: ProjectFiles) -> str | None:
         return "go test ./..." if "go.mod" in project.names else None
 
-    def prepare(self, hearing: ReportRequest) -> None:
-        hearing.stand_in("go", "narrow=\n" + _STAND_IN)
-        if hearing.only:
-            folders = {os.path.realpath(hearing.root / posixpath.dirname(path)) for path in hearing.only}
-            (hearing.folder / "go.only").write_bytes(b"\n".join(map(os.fsencode, folders)) + b"\n")
+    def prepare(self, request: ReportRequest) -> None:
+        request.stand_in("go", "narrow=\n" + _STAND_IN)
+        if request.only:
+            folders = {os.path.realpath(request.root / posixpath.dirname(path)) for path in request.only}
+            (request.folder / "go.only").write_bytes(b"\n".join(map(os.fsencode, folders)) + b"\n")
 
-    def read(self, hearing: ReportRequest) -> SuiteReport | None:
-        if not (hearing.folder / "go.heard").exists():
+    def read(self, request: ReportRequest) -> SuiteReport | None:
+        if not (request.folder / "go.heard").exists():
             return None
-        report = read_output(hearing.lines())
-        if (hearing.folder / "go.narrowed").exists():
+        report = read_output(request.lines())
+        if (request.folder / "go.narrowed").exists():
             return structs.replace(report or SuiteReport(), narrowed=True)
         return report
 

@@ -21,10 +21,10 @@ class Gradle(RunnerKind):
             return None
         return "./gradlew test" if project.runnable("./gradlew") else "gradle test"
 
-    def prepare(self, hearing: ReportRequest) -> None:
+    def prepare(self, request: ReportRequest) -> None:
         """Gradle skips a test task whose inputs and outputs are as they were, so its reports must go."""
-        if "gradle" not in hearing.command and not any(map(hearing.has_file, _BUILDS)):
+        if "gradle" not in request.command and not any(map(request.has_file, _BUILDS)):
             return
         for depth in range(_DEEPEST_MODULE + 1):
-            reports = hearing.root.glob("*/" * depth + "build/test-results/*/TEST-*.xml")
-            hearing.stale += [str(report.relative_to(hearing.root)) for report in reports]
+            reports = request.root.glob("*/" * depth + "build/test-results/*/TEST-*.xml")
+            request.stale += [str(report.relative_to(request.root)) for report in reports]

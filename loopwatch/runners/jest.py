@@ -21,5 +21,5 @@ class Jest(RunnerKind):
     def propose(self, project: ProjectFiles) -> str | None:
         return "npx jest" if node_projects.depends_on(project, "jest") else None
 
-    def prepare(self, hearing: ReportRequest) -> None:
-        node_projects.load_hooks(hearing)
+    def prepare(self, request: ReportRequest) -> None:
+        node_projects.load_hooks(request)

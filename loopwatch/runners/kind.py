@@ -51,12 +51,12 @@ class RunnerKind:
         """Returns the command that runs this project's tests, if it uses this runner."""
         return None
 
-    def prepare(self, hearing: ReportRequest) -> None:
+    def prepare(self, request: ReportRequest) -> None:
         """Arranges to get the runner's per-test results, and to have it run only the files in `only` where it
         can.
         """
 
-    def read(self, hearing: ReportRequest) -> SuiteReport | None:
+    def read(self, request: ReportRequest) -> SuiteReport | None:
         """Returns the results, if the runner ran.
 
         One that is heard through a hook has nothing to add here.

@@ -38,44 +38,44 @@ class _HookReport(msgspec.Struct):
     narrowed: bool = False
 
 
-def prepare(hearing: ReportRequest) -> None:
-    hearing.env["LOOPWATCH_REPORTS"] = str(hearing.folder)
-    hearing.env["LOOPWATCH_TREE"] = os.path.realpath(hearing.root)
-    if hearing.only:
-        (hearing.folder / "only").write_bytes(b"\n".join(map(os.fsencode, sorted(hearing.only))))
+def prepare(request: ReportRequest) -> None:
+    request.env["LOOPWATCH_REPORTS"] = str(request.folder)
+    request.env["LOOPWATCH_TREE"] = os.path.realpath(request.root)
+    if request.only:
+        (request.folder / "only").write_bytes(b"\n".join(map(os.fsencode, sorted(request.only))))
     for runner in registry.RUNNERS:
-        runner.prepare(hearing)
-    written.mark_start(hearing)
+        runner.prepare(request)
+    written.mark_start(request)
 
 
 def report(
-    hearing: ReportRequest, exit_code: int | None, *, searched: bool, hooked: bool
+    request: ReportRequest, exit_code: int | None, *, searched: bool, hooked: bool
 ) -> SuiteReport | None:
     """Returns what the command's tests came to, or None if nothing was heard.
 
     `searched` says that the command looked for its own report files, as one in an overlay must.
     `hooked` says that it plainly starts a runner with a hook. If that is silent, something took its place.
     """
-    reports = _of_known_runners(hearing)
+    reports = _of_known_runners(request)
     if hooked and not reports:
         return None
     # A search takes time in a large tree, so beside a runner that was heard it needs a reason.
-    if not searched and (not reports or any(map(hearing.has_file, _BUILDS_THAT_REPORT))):
-        written.search(hearing)
+    if not searched and (not reports or any(map(request.has_file, _BUILDS_THAT_REPORT))):
+        written.search(request)
     # Any other file would repeat, under other names, the tests of a runner that was heard.
-    reports += [found for path, found in written.reports(hearing) if not reports or path in _USUAL_REPORTS]
-    return suite.combine(reports) or _printed(hearing) or _summarised(hearing, exit_code)
+    reports += [found for path, found in written.reports(request) if not reports or path in _USUAL_REPORTS]
+    return suite.combine(reports) or _printed(request) or _summarised(request, exit_code)
 
 
-def _of_known_runners(hearing: ReportRequest) -> list[SuiteReport]:
-    hooked = [_read_hook_report(path) for path in sorted(hearing.folder.glob("*.json"))]
-    named = registry.named_in(hearing.command)
+def _of_known_runners(request: ReportRequest) -> list[SuiteReport]:
+    hooked = [_read_hook_report(path) for path in sorted(request.folder.glob("*.json"))]
+    named = registry.named_in(request.command)
     reports = list(hooked)
     for runner in registry.RUNNERS:
         # A failing test may show the output of a runner that it started, which is no part of the check.
         if runner.heard_by_output_alone and hooked and runner not in named:
             continue
-        if heard := runner.read(hearing):
+        if heard := runner.read(request):
             reports.append(heard)
     return reports
 
@@ -91,23 +91,23 @@ def _read_hook_report(path: Path) -> SuiteReport:
     return SuiteReport(suite.gather(heard.results), heard.crash, heard.skipped_by, narrowed=heard.narrowed)
 
 
-def _printed(hearing: ReportRequest) -> SuiteReport | None:
+def _printed(request: ReportRequest) -> SuiteReport | None:
     reports = []
-    if hearing.printed(b"</testsuite") or hearing.printed(b"</TestRun>"):
-        for document, tag in _PRINTED_XML.findall("\n".join(hearing.lines(_PRINTED_BYTES))):
+    if request.printed(b"</testsuite") or request.printed(b"</TestRun>"):
+        for document, tag in _PRINTED_XML.findall("\n".join(request.lines(_PRINTED_BYTES))):
             if tag == "TestRun":
                 reports.append(trx.parse(document))
             elif not written.is_from_linter(document):
                 reports.append(
-                    junit.parse(document, lambda case: junit.declared_file(case, hearing.relative))
+                    junit.parse(document, lambda case: junit.declared_file(case, request.relative))
                 )
-    elif hearing.printed(b"1..") or hearing.printed(b"TAP version "):
-        reports += filter(None, [tap.parse(hearing.lines(), str(hearing.root))])
+    elif request.printed(b"1..") or request.printed(b"TAP version "):
+        reports += filter(None, [tap.parse(request.lines(), str(request.root))])
     return suite.combine([each for each in reports if each.outcomes])
 
 
-def _summarised(hearing: ReportRequest, exit_code: int | None) -> SuiteReport | None:
-    counts = summary.parse(hearing.lines(_SUMMARY_BYTES))
+def _summarised(request: ReportRequest, exit_code: int | None) -> SuiteReport | None:
+    counts = summary.parse(request.lines(_SUMMARY_BYTES))
     # A line that the exit code contradicts may be anything, and must not turn a green check red. Where the
     # baseline had a summary, having none is red all the same.
     if counts is None or (exit_code == 0 and (counts.failed or not counts.total)):

@@ -24,5 +24,5 @@ class Minitest(RunnerKind):
         every_file = 'Dir["test/**/{test_*,*_test}.rb"].each { |file| require "./" + file }'
         return ruby_projects.bundled(project, f"ruby -Ilib -Itest -e '{every_file}'")
 
-    def prepare(self, hearing: ReportRequest) -> None:
-        ruby_projects.load_hooks(hearing)
+    def prepare(self, request: ReportRequest) -> None:
+        ruby_projects.load_hooks(request)

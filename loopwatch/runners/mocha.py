@@ -18,5 +18,5 @@ class Mocha(RunnerKind):
     def propose(self, project: ProjectFiles) -> str | None:
         return "npx mocha" if node_projects.depends_on(project, "mocha") else None
 
-    def prepare(self, hearing: ReportRequest) -> None:
-        node_projects.load_hooks(hearing)
+    def prepare(self, request: ReportRequest) -> None:
+        node_projects.load_hooks(request)

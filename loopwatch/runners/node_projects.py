@@ -26,7 +26,7 @@ def depends_on(project: ProjectFiles, package: str) -> bool:
     return any(package in package_table(project, key) for key in ("devDependencies", "dependencies"))
 
 
-def load_hooks(hearing: ReportRequest) -> None:
+def load_hooks(request: ReportRequest) -> None:
     option = f"--require {json.dumps(str(HOOKS / 'node.cjs'), ensure_ascii=False)}"
-    if option not in hearing.env.get("NODE_OPTIONS", ""):
-        hearing.add("NODE_OPTIONS", option, " ")
+    if option not in request.env.get("NODE_OPTIONS", ""):
+        request.add("NODE_OPTIONS", option, " ")

@@ -23,5 +23,5 @@ class NodeTest(RunnerKind):
             return "node --test"
         return "node --test" if {"package.json", "test"}.issubset(project.names) else None
 
-    def prepare(self, hearing: ReportRequest) -> None:
-        node_projects.load_hooks(hearing)
+    def prepare(self, request: ReportRequest) -> None:
+        node_projects.load_hooks(request)

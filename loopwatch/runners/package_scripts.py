@@ -46,9 +46,9 @@ class PackageScripts(RunnerKind):
             return "npm test -- --run" if manager == "npm" else f"{manager} test --run"
         return f"{manager} test"
 
-    def prepare(self, hearing: ReportRequest) -> None:
+    def prepare(self, request: ReportRequest) -> None:
         # From their caches, turbo and nx would print an earlier run's output and start no runner.
-        hearing.env["TURBO_FORCE"] = "true"
-        hearing.env["NX_SKIP_NX_CACHE"] = "true"
+        request.env["TURBO_FORCE"] = "true"
+        request.env["NX_SKIP_NX_CACHE"] = "true"
         # Otherwise turbo drops the variables through which the runners are heard.
-        hearing.env["TURBO_ENV_MODE"] = "loose"
+        request.env["TURBO_ENV_MODE"] = "loose"

@@ -30,22 +30,22 @@ class PHPUnit(RunnerKind):
             return "phpunit"
         return "vendor/bin/phpunit"
 
-    def prepare(self, hearing: ReportRequest) -> None:
-        folder = hearing.folder / "php"
+    def prepare(self, request: ReportRequest) -> None:
+        folder = request.folder / "php"
         folder.mkdir()
         hook = str(HOOKS / "phpunit.php").replace('"', '\\"')
         (folder / "loopwatch.ini").write_text(f'auto_prepend_file = "{hook}"\n')
-        if "PHP_INI_SCAN_DIR" in hearing.env:
-            hearing.add("PHP_INI_SCAN_DIR", str(folder), os.pathsep)
+        if "PHP_INI_SCAN_DIR" in request.env:
+            request.add("PHP_INI_SCAN_DIR", str(folder), os.pathsep)
         else:
             # An empty entry stands for PHP's own folder, which loads its extensions.
-            hearing.env["PHP_INI_SCAN_DIR"] = f"{os.pathsep}{folder}"
+            request.env["PHP_INI_SCAN_DIR"] = f"{os.pathsep}{folder}"
 
-    def read(self, hearing: ReportRequest) -> SuiteReport | None:
+    def read(self, request: ReportRequest) -> SuiteReport | None:
         reports = []
-        for file in sorted(hearing.folder.glob("phpunit-*.xml")):
+        for file in sorted(request.folder.glob("phpunit-*.xml")):
             if text := decode(file.read_bytes()):
-                reports.append(junit.parse(text, lambda case: junit.declared_file(case, hearing.relative)))
+                reports.append(junit.parse(text, lambda case: junit.declared_file(case, request.relative)))
             else:
                 reports.append(SuiteReport(crash=suite.UNFINISHED))
         return suite.combine(reports)

@@ -17,5 +17,5 @@ class Playwright(RunnerKind):
     def propose(self, project: ProjectFiles) -> str | None:
         return "npx playwright test" if node_projects.depends_on(project, "@playwright/test") else None
 
-    def prepare(self, hearing: ReportRequest) -> None:
-        node_projects.load_hooks(hearing)
+    def prepare(self, request: ReportRequest) -> None:
+        node_projects.load_hooks(request)

@@ -62,21 +62,21 @@ class Pytest(RunnerKind):
             return f"{command} --doctest-modules"
         return command if python_projects.mentions_pytest(project) else None
 
-    def prepare(self, hearing: ReportRequest) -> None:
-        python_projects.load_hooks(hearing)
-        hearing.env.pop("PYTEST_CURRENT_TEST", None)
-        hearing.env["LOOPWATCH_USER_ADDOPTS"] = hearing.env.get("PYTEST_ADDOPTS", "")
-        hearing.env["LOOPWATCH_SPARE_JUNIT"] = ""
-        if not _sets_junit(hearing.root):
-            option = f"--junitxml={_open_pipe(hearing)}"
-            hearing.env["LOOPWATCH_SPARE_JUNIT"] = option
-            hearing.add("PYTEST_ADDOPTS", shlex.quote(option), " ", first=True)
-        cache = hearing.root / ".pytest_cache"
+    def prepare(self, request: ReportRequest) -> None:
+        python_projects.load_hooks(request)
+        request.env.pop("PYTEST_CURRENT_TEST", None)
+        request.env["LOOPWATCH_USER_ADDOPTS"] = request.env.get("PYTEST_ADDOPTS", "")
+        request.env["LOOPWATCH_SPARE_JUNIT"] = ""
+        if not _sets_junit(request.root):
+            option = f"--junitxml={_open_pipe(request)}"
+            request.env["LOOPWATCH_SPARE_JUNIT"] = option
+            request.add("PYTEST_ADDOPTS", shlex.quote(option), " ", first=True)
+        cache = request.root / ".pytest_cache"
         if not cache.exists():
-            hearing.cleanup.callback(shutil.rmtree, cache, ignore_errors=True)
+            request.cleanup.callback(shutil.rmtree, cache, ignore_errors=True)
 
-    def read(self, hearing: ReportRequest) -> SuiteReport | None:
-        piped = hearing.folder / _PIPED
+    def read(self, request: ReportRequest) -> SuiteReport | None:
+        piped = request.folder / _PIPED
         if not piped.exists():
             return None
         return junit.parse(piped.read_text(encoding="utf-8", errors="replace"))
@@ -88,9 +88,9 @@ def _sets_junit(root: Path) -> bool:
     return any(file.is_file() and re.search(rb"junit-?xml", file.read_bytes()) for file in files)
 
 
-def _open_pipe(hearing: ReportRequest) -> Path:
+def _open_pipe(request: ReportRequest) -> Path:
     # pytest expands the variable only inside a test, so a run that a test starts writes elsewhere.
-    pipe = hearing.folder / "junit$PYTEST_CURRENT_TEST"
+    pipe = request.folder / "junit$PYTEST_CURRENT_TEST"
     os.mkfifo(pipe, 0o600)
     reading = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
     held_open = os.open(pipe, os.O_WRONLY)
@@ -99,12 +99,12 @@ def _open_pipe(hearing: ReportRequest) -> Path:
     def drain() -> None:
         with open(reading, "rb") as file:
             if content := file.read():
-                (hearing.folder / _PIPED).write_bytes(content)
+                (request.folder / _PIPED).write_bytes(content)
 
     reader = threading.Thread(target=drain, daemon=True)
     reader.start()
-    hearing.cleanup.callback(reader.join, 5)
-    hearing.cleanup.callback(os.close, held_open)
+    request.cleanup.callback(reader.join, 5)
+    request.cleanup.callback(os.close, held_open)
     return pipe
 
 

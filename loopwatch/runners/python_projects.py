@@ -39,7 +39,7 @@ def program(project: ProjectFiles, name: str) -> str | None:
     return next(filter(project.runnable, places), None)
 
 
-def load_hooks(hearing: ReportRequest) -> None:
+def load_hooks(request: ReportRequest) -> None:
     """Python imports the `sitecustomize` there by itself."""
-    if not hearing.env.get("PYTHONPATH", "").startswith(str(HOOKS)):
-        hearing.add("PYTHONPATH", str(HOOKS), os.pathsep, first=True)
+    if not request.env.get("PYTHONPATH", "").startswith(str(HOOKS)):
+        request.add("PYTHONPATH", str(HOOKS), os.pathsep, first=True)

@@ -22,5 +22,5 @@ class RSpec(RunnerKind):
             return ruby_projects.bundled(project, "rspec")
         return None
 
-    def prepare(self, hearing: ReportRequest) -> None:
-        ruby_projects.load_hooks(hearing)
+    def prepare(self, request: ReportRequest) -> None:
+        ruby_projects.load_hooks(request)

@@ -12,12 +12,12 @@ def bundled(project: ProjectFiles, command: str) -> str:
     return command
 
 
-def load_hooks(hearing: ReportRequest) -> None:
-    if "loopwatch_ruby" in hearing.env.get("RUBYOPT", ""):
+def load_hooks(request: ReportRequest) -> None:
+    if "loopwatch_ruby" in request.env.get("RUBYOPT", ""):
         return
     hook = str(HOOKS / "loopwatch_ruby.rb")
     # RUBYOPT has no quoting. A whole path is still the better way, since a script may replace RUBYLIB.
     if len(hook.split()) > 1:
-        hearing.add("RUBYLIB", str(HOOKS), os.pathsep)
+        request.add("RUBYLIB", str(HOOKS), os.pathsep)
         hook = "loopwatch_ruby"
-    hearing.add("RUBYOPT", f"-r{hook}", " ")
+    request.add("RUBYOPT", f"-r{hook}", " ")

@@ -20,8 +20,8 @@ class GoTask(RunnerKind):
         has_test_task = re.search(r"(?m)^ {1,4}test:", text_of(project, *_FILES))
         return "task test" if has_test_task and project.runnable("task") else None
 
-    def prepare(self, hearing: ReportRequest) -> None:
+    def prepare(self, request: ReportRequest) -> None:
         # Task keeps its checksums there. In a new folder it finds none, and so runs every task.
-        hearing.env["TASK_TEMP_DIR"] = str(hearing.folder / "task")
+        request.env["TASK_TEMP_DIR"] = str(request.folder / "task")
         # What it has downloaded is not to be fetched again each time.
-        hearing.env.setdefault("TASK_REMOTE_DIR", str(hearing.root / ".task"))
+        request.env.setdefault("TASK_REMOTE_DIR", str(request.root / ".task"))

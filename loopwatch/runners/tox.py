@@ -26,5 +26,5 @@ class Tox(RunnerKind):
             return None
         return "tox -q -e py" if project.runnable("tox") else None
 
-    def prepare(self, hearing: ReportRequest) -> None:
-        python_projects.load_hooks(hearing)
+    def prepare(self, request: ReportRequest) -> None:
+        python_projects.load_hooks(request)

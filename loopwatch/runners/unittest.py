@@ -35,8 +35,8 @@ class Unittest(RunnerKind):
                 return f"{python} -m unittest discover -s {folder}"
         return f"{python} -m unittest"
 
-    def prepare(self, hearing: ReportRequest) -> None:
-        python_projects.load_hooks(hearing)
-        if "PYTHONPATH=" in hearing.command and re.search(self.command, hearing.command):
+    def prepare(self, request: ReportRequest) -> None:
+        python_projects.load_hooks(request)
+        if "PYTHONPATH=" in request.command and re.search(self.command, request.command):
             for program in ("python", "python3"):
-                hearing.stand_in(program, _STAND_IN)
+                request.stand_in(program, _STAND_IN)

@@ -19,5 +19,5 @@ class Vitest(RunnerKind):
     def propose(self, project: ProjectFiles) -> str | None:
         return "npx vitest run" if node_projects.depends_on(project, "vitest") else None
 
-    def prepare(self, hearing: ReportRequest) -> None:
-        node_projects.load_hooks(hearing)
+    def prepare(self, request: ReportRequest) -> None:
+        node_projects.load_hooks(request)

@@ -41,45 +41,45 @@ _BUILD_FOLDER = re.compile(r"(.*/|)(?:target|build)/")
 _JVM_SOURCES = ("java/{}.java", "kotlin/{}.kt", "java/{}.kt", "groovy/{}.groovy", "scala/{}.scala")
 
 
-def mark_start(hearing: ReportRequest) -> None:
-    marker = hearing.folder / "started"
+def mark_start(request: ReportRequest) -> None:
+    marker = request.folder / "started"
     marker.touch()
     # File times move in steps, and a quick command can write its report within the marker's own step.
     just_before = marker.stat().st_mtime_ns - 1
     os.utime(marker, ns=(just_before, just_before))
 
 
-def searching_afterwards(hearing: ReportRequest, argv: list[str]) -> list[str]:
-    return ["/bin/sh", "-c", _AFTER_COMMAND, "loopwatch", str(hearing.folder), *argv]
+def searching_afterwards(request: ReportRequest, argv: list[str]) -> list[str]:
+    return ["/bin/sh", "-c", _AFTER_COMMAND, "loopwatch", str(request.folder), *argv]
 
 
-def search(hearing: ReportRequest) -> None:
+def search(request: ReportRequest) -> None:
     with contextlib.suppress(OSError, subprocess.TimeoutExpired):
         subprocess.run(
             ["/bin/sh", "-c", _SEARCH],
-            cwd=hearing.root,
+            cwd=request.root,
             env={
-                "PATH": hearing.env.get("PATH", "") + os.pathsep + os.defpath,
-                "folder": str(hearing.folder),
+                "PATH": request.env.get("PATH", "") + os.pathsep + os.defpath,
+                "folder": str(request.folder),
             },
             stdin=subprocess.DEVNULL,
             timeout=_SEARCH_SECONDS,
         )
 
 
-def reports(hearing: ReportRequest) -> Iterator[tuple[str, SuiteReport]]:
+def reports(request: ReportRequest) -> Iterator[tuple[str, SuiteReport]]:
     """Yields each file that the search found with tests in it, by its path."""
-    found = hearing.folder / "written"
+    found = request.folder / "written"
     parts = found.read_bytes().split(b"\0")[1:] if found.exists() else []
     for name, content in sorted(zip(parts[::2], parts[1::2], strict=False)):
         path = posixpath.normpath(os.fsdecode(name))
         if (
-            hearing.upper
-            and (hearing.upper / path).is_file()
-            and (hearing.upper / path).read_bytes() == content
+            request.upper
+            and (request.upper / path).is_file()
+            and (request.upper / path).read_bytes() == content
         ):
             continue  # It was laid on the stage a moment before the command started.
-        report = _parse(hearing, path, decode(content).lstrip("\ufeff"))
+        report = _parse(request, path, decode(content).lstrip("\ufeff"))
         if report and report.outcomes:
             yield path, report
 
@@ -88,22 +88,22 @@ def is_from_linter(text: str) -> bool:
     return bool(_LINTER.search(text))
 
 
-def _parse(hearing: ReportRequest, path: str, text: str) -> SuiteReport | None:
+def _parse(request: ReportRequest, path: str, text: str) -> SuiteReport | None:
     if path.endswith(".trx"):
         return trx.parse(text)
     if path.endswith(".tap"):
-        return tap.parse(text.splitlines(), str(hearing.root))
+        return tap.parse(text.splitlines(), str(request.root))
     if not _JUNIT.match(text) or is_from_linter(text):
         return None
-    return junit.parse(text, lambda case: _file_of(hearing, path, case))
+    return junit.parse(text, lambda case: _file_of(request, path, case))
 
 
-def _file_of(hearing: ReportRequest, report_path: str, case: junit.Attributes) -> str | None:
-    if declared := junit.declared_file(case, hearing.relative):
+def _file_of(request: ReportRequest, report_path: str, case: junit.Attributes) -> str | None:
+    if declared := junit.declared_file(case, request.relative):
         return declared
     # Maven and Gradle name only the class, but their layout says where its source is.
     if module := _BUILD_FOLDER.match(report_path):
         stem = case.get("classname", "").partition("$")[0].replace(".", "/")
         places = (f"{module[1]}src/test/{place.format(stem)}" for place in _JVM_SOURCES)
-        return next(filter(hearing.has_file, places), None)
+        return next(filter(request.has_file, places), None)
     return None

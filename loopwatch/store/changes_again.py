@@ -4,10 +4,10 @@ from collections.abc import Collection
 
 from loopwatch.core.rules.line_changes import lines_of, make_again
 from loopwatch.store.objects import FILE, PROGRAM, Objects, TreeEntry
-from loopwatch.store.snapshots import Merged, Snapshots
+from loopwatch.store.snapshots import MergeResult, Snapshots
 
 
-def carry_over(snapshots: Snapshots, old: str, new: str, paths: Collection[str], onto: str) -> Merged:
+def carry_over(snapshots: Snapshots, old: str, new: str, paths: Collection[str], onto: str) -> MergeResult:
     """Changes these files in `onto` as they changed from `old` to `new`. One in conflict stays as it is."""
     objects = snapshots.objects
     merged = snapshots.merge(old, onto, snapshots.graft(old, new, paths))
@@ -19,7 +19,7 @@ def carry_over(snapshots: Snapshots, old: str, new: str, paths: Collection[str],
         if entry := _line_by_line(objects, bases.get(path), wanted.get(path), present.get(path)):
             edits[path] = entry
     conflicts = tuple(path for path in merged.conflicts if path not in edits)
-    return Merged(objects.edit(snapshots.graft(merged.snapshot, onto, conflicts), edits), conflicts)
+    return MergeResult(objects.edit(snapshots.graft(merged.snapshot, onto, conflicts), edits), conflicts)
 
 
 def _line_by_line(

@@ -42,7 +42,7 @@ _PATHS_A_COMMAND = 200
 
 
 @dataclass(frozen=True)
-class Merged:
+class MergeResult:
     snapshot: str
     conflicts: tuple[str, ...]
 
@@ -256,7 +256,7 @@ class Snapshots:
         borrowing = self._git.with_env(GIT_ALTERNATE_OBJECT_DIRECTORIES=f'"{quoted}"')
         borrowing("pack-objects", "-q", "--revs", "--window=0", target, feed=f"{snapshot}\n".encode())
 
-    def merge(self, base: str, ours: str, theirs: str) -> Merged:
+    def merge(self, base: str, ours: str, theirs: str) -> MergeResult:
         """Merges both sides' changes. Text in conflict has markers; any other conflict keeps ours."""
         our_changes = {each.path: each.new for each in self.objects.differences(base, ours)}
         our_files = {path for path, entry in our_changes.items() if entry}
@@ -269,7 +269,7 @@ class Snapshots:
             edits[path], clean = self.objects.merge(old, our_changes.get(path, old), new)
             if not clean:
                 conflicts.add(path)
-        return Merged(self.objects.edit(ours, edits), tuple(sorted(conflicts)))
+        return MergeResult(self.objects.edit(ours, edits), tuple(sorted(conflicts)))
 
     def _lay_out(self, git: Git) -> None:
         for name in ("objects/pack", "refs", "info"):

@@ -30,9 +30,9 @@ _APPLESCRIPT = (
 )
 
 
-def deliver(parcel: Notification, timeout_seconds: float = TIMEOUT_SECONDS) -> None:
-    folder = RunFolder(Path(parcel.run_folder))
-    pending = _errands(parcel, timeout_seconds)
+def deliver(notification: Notification, timeout_seconds: float = TIMEOUT_SECONDS) -> None:
+    folder = RunFolder(Path(notification.run_folder))
+    pending = _errands(notification, timeout_seconds)
 
     def attempt(name: str, errand: Callable[[], SendResult]) -> None:
         try:
@@ -40,7 +40,7 @@ def deliver(parcel: Notification, timeout_seconds: float = TIMEOUT_SECONDS) -> N
         except Exception as error:  # Its message could repeat a secret.
             outcome = "failed", type(error).__name__
         if pending.pop(name, None):
-            deliveries.record(folder, parcel.alert, name, *outcome)
+            deliveries.record(folder, notification.alert, name, *outcome)
 
     threads = [threading.Thread(target=attempt, args=errand, daemon=True) for errand in pending.items()]
     for thread in threads:
@@ -50,19 +50,21 @@ def deliver(parcel: Notification, timeout_seconds: float = TIMEOUT_SECONDS) -> N
         thread.join(max(0.0, deadline - time.monotonic()))
     for name in list(pending):
         if pending.pop(name, None):
-            deliveries.record(folder, parcel.alert, name, "failed", "it did not answer in time")
+            deliveries.record(folder, notification.alert, name, "failed", "it did not answer in time")
 
 
-def _errands(parcel: Notification, timeout_seconds: float) -> dict[str, Callable[[], SendResult]]:
+def _errands(notification: Notification, timeout_seconds: float) -> dict[str, Callable[[], SendResult]]:
     errands: dict[str, Callable[[], SendResult]] = {}
     if terminal.TERMINAL_VARIABLE in os.environ:
-        errands["the terminal"] = functools.partial(_terminal, parcel.alert)
-    if parcel.desktop:
-        errands["the desktop"] = functools.partial(_desktop, parcel.desktop, parcel.alert, timeout_seconds)
-    for place, command in enumerate(parcel.notify.commands, 1):
-        errands[f"command {place}"] = functools.partial(_command, command, parcel, timeout_seconds)
-    for place, url in enumerate(parcel.notify.urls, 1):
-        errands[f"URL {place}"] = functools.partial(_url, url, parcel.alert)
+        errands["the terminal"] = functools.partial(_terminal, notification.alert)
+    if notification.desktop:
+        errands["the desktop"] = functools.partial(
+            _desktop, notification.desktop, notification.alert, timeout_seconds
+        )
+    for place, command in enumerate(notification.notify.commands, 1):
+        errands[f"command {place}"] = functools.partial(_command, command, notification, timeout_seconds)
+    for place, url in enumerate(notification.notify.urls, 1):
+        errands[f"URL {place}"] = functools.partial(_url, url, notification.alert)
     return errands
 
 
@@ -88,11 +90,11 @@ def _desktop_argv(program: str, alert: Alert) -> list[str]:
     return [program, "--app-name=loopwatch", *manner, "--", alert.title, body]
 
 
-def _command(command: str, parcel: Notification, timeout_seconds: float) -> SendResult:
-    if parcel.alert.quiet_hours:
+def _command(command: str, notification: Notification, timeout_seconds: float) -> SendResult:
+    if notification.alert.quiet_hours:
         return "skipped", "quiet hours"
-    cwd = parcel.cwd if os.path.isdir(parcel.cwd) else "/"
-    return _run(_SHELL, {"LOOPWATCH_NOTIFY": command}, cwd, parcel.payload, timeout_seconds)
+    cwd = notification.cwd if os.path.isdir(notification.cwd) else "/"
+    return _run(_SHELL, {"LOOPWATCH_NOTIFY": command}, cwd, notification.payload, timeout_seconds)
 
 
 def _run(argv: list[str], env: dict[str, str], cwd: str, stdin: bytes, timeout_seconds: float) -> SendResult:

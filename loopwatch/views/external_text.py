@@ -5,7 +5,7 @@ from loopwatch.core.model.external_loop import why_no_hold
 from loopwatch.core.source_words import words_for
 from loopwatch.core.state.run import ENDED, Run
 
-Row = tuple[str, str]
+LabelledText = tuple[str, str]
 
 UNMEASURED = "Unmeasured"
 
@@ -24,7 +24,7 @@ def control(run: Run) -> str:
     return "hold on" if run.external.hold else "watching"
 
 
-def blind_spots(run: Run) -> list[Row]:
+def blind_spots(run: Run) -> list[LabelledText]:
     """Says what loopwatch cannot measure for this loop, in a word or two, and why."""
     loop, gate = run.external.loop, run.settings.gate
     if loop is None:
@@ -46,7 +46,7 @@ def blind_spots_in_full(run: Run) -> list[str]:
     return [f"{what}: {why}" for what, why in blind_spots(run)]
 
 
-def summary_rows(run: Run) -> list[Row]:
+def summary_rows(run: Run) -> list[LabelledText]:
     if run.external.loop is None:
         return []
     files = (

@@ -22,12 +22,12 @@ class RunAtAGlance:
 
 
 @dataclass(frozen=True)
-class Overview:
+class OverviewTable:
     table: Table
     total: str
 
 
-def overview(runs: Sequence[RunAtAGlance], now: float) -> Overview:
+def overview(runs: Sequence[RunAtAGlance], now: float) -> OverviewTable:
     spends = [budget.spent_so_far(each.run, each.progress, now) for each in runs]
     rows = []
     for each, spent in zip(runs, spends, strict=True):
@@ -39,4 +39,6 @@ def overview(runs: Sequence[RunAtAGlance], now: float) -> Overview:
     total = f"{count(len(runs), 'run')}. Cost in all: {glance.total_cost(spends)}."
     if waiting := sum(advice.needs_a_person(each.run) for each in runs):
         total += f" Waiting for you: {waiting}."
-    return Overview(Table(("Run", "Where", "Status", "Cost", "What happened"), tuple(rows), tones), total)
+    return OverviewTable(
+        Table(("Run", "Where", "Status", "Cost", "What happened"), tuple(rows), tones), total
+    )

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from loopwatch.base.text import one_line
 from loopwatch.views import lap_text
-from loopwatch.views.overview import Overview
+from loopwatch.views.overview import OverviewTable
 from loopwatch.views.patch import visible
 from loopwatch.views.report import Report, Section, Table, tone_of_lap
 from loopwatch.views.spend import Curve
@@ -50,7 +50,7 @@ _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 860, 220, 62, 14, 22, 26
 
 
-def page(reports: Sequence[Report], now: float, opening: Overview | None = None) -> str:
+def page(reports: Sequence[Report], now: float, opening: OverviewTable | None = None) -> str:
     title = f"{reports[0].name}: {reports[0].status}" if len(reports) == 1 else f"{len(reports)} loops"
     parts = [
         '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">',
@@ -69,7 +69,7 @@ def _text(words: str) -> str:
     return re.sub(r"`([^`]+)`", r"<code>\1</code>", html.escape(one_line(words, 4000)))
 
 
-def _contents(reports: Sequence[Report], opening: Overview) -> Iterator[str]:
+def _contents(reports: Sequence[Report], opening: OverviewTable) -> Iterator[str]:
     yield "<nav><table>"
     for each, (name, place, status, cost, tally) in zip(reports, opening.table.rows, strict=True):
         yield (

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from loopwatch.base.text import one_line
-from loopwatch.views.overview import Overview
+from loopwatch.views.overview import OverviewTable
 from loopwatch.views.patch import visible
 from loopwatch.views.report import Report, Section
 from loopwatch.views.subjects import Subject
@@ -19,7 +19,7 @@ _MEANINGFUL = re.compile(
 _STARTS_A_BLOCK = re.compile(r"[-+=]|\d+[.)](?:\s|$)")
 
 
-def markdown(reports: Sequence[Report], opening: Overview | None = None) -> str:
+def markdown(reports: Sequence[Report], opening: OverviewTable | None = None) -> str:
     blocks = []
     if opening:
         blocks += [*_section(Section("", table=opening.table)), as_text(opening.total)]

@@ -7,7 +7,7 @@ from loopwatch.client.calls import Call
 from loopwatch.views.advice import NextCommand
 from loopwatch.views.diagnosis import Finding
 from loopwatch.views.grid import Grid
-from loopwatch.views.overview import Overview
+from loopwatch.views.overview import OverviewTable
 from loopwatch.views.report import Report
 
 
@@ -29,7 +29,7 @@ class ReadReport(Call[Report], frozen=True):
     run: str
 
 
-class ReadOverview(Call[Overview], frozen=True):
+class ReadOverview(Call[OverviewTable], frozen=True):
     deadline_seconds: ClassVar[float] = 600
 
     runs: list[str]

@@ -34,38 +34,38 @@ class AttachOptions:
         return bool(self.file or self.flags or self.lap_pattern)
 
 
-def attach_to(target: int | Path, wishes: AttachOptions, *, patient: bool = True) -> LocalRun:
+def attach_to(target: int | Path, options: AttachOptions, *, patient: bool = True) -> LocalRun:
     """Returns the run that watches the loop at a pid, a folder or a log: the one that already does, or a new
     one.
     """
     refuse_inside_lap(home())
-    describing.check_pattern(wishes.lap_pattern)
-    tree, loop = _find(target, wishes, patient)
-    if wishes.hold and (why := why_no_hold(loop)):
+    describing.check_pattern(options.lap_pattern)
+    tree, loop = _find(target, options, patient)
+    if options.hold and (why := why_no_hold(loop)):
         raise BadInput(f"This loop cannot be held. {why}")
-    if handle := _already_watching(loop):
-        return rejoin(handle, wishes)
-    file = wishes.file.absolute() if wishes.file else None
-    ours = only_loop(load_loops(tree, file, _with_agent(wishes.flags, loop), ours=False))
+    if local_run := _already_watching(loop):
+        return rejoin(local_run, options)
+    file = options.file.absolute() if options.file else None
+    ours = only_loop(load_loops(tree, file, _with_agent(options.flags, loop), ours=False))
     dropped = listed(switched_off(ours.settings), 8)
     notes = (f"Not applied to a loop that loopwatch did not start: {dropped}.",) if dropped else ()
     ours = replace(ours, settings=fitted(ours.settings, loop, str(tree)), notes=(*ours.notes, *notes))
-    return start(Loops([ours]), "attached", theirs=loop, hold=wishes.hold)[0]
+    return start(Loops([ours]), "attached", theirs=loop, hold=options.hold)[0]
 
 
-def rejoin(handle: LocalRun, wishes: AttachOptions) -> LocalRun:
-    run = handle.run
-    if wishes.any:
+def rejoin(local_run: LocalRun, options: AttachOptions) -> LocalRun:
+    run = local_run.run
+    if options.any:
         raise BadInput(
             f"Run {run.id} has its settings already, so these flags would do nothing. Attach without them, "
             f"or edit {SETTINGS_FILE} and run `loopwatch reload`."
         )
     if run.status == "interrupted" and run.watching:
-        handle.send(commands.Resume())
-    if wishes.hold and not run.external.hold:
-        handle.send(commands.Hold())
-    handle.refresh()
-    return handle
+        local_run.send(commands.Resume())
+    if options.hold and not run.external.hold:
+        local_run.send(commands.Hold())
+    local_run.refresh()
+    return local_run
 
 
 def only_loop(loops: Loops) -> Loop:
@@ -74,16 +74,16 @@ def only_loop(loops: Loops) -> Loop:
     return loops.members[0]
 
 
-def _find(target: int | Path, wishes: AttachOptions, patient: bool) -> tuple[Path, ExternalLoop]:
-    command = wishes.flags.get("agent", {}).get("command", "")
+def _find(target: int | Path, options: AttachOptions, patient: bool) -> tuple[Path, ExternalLoop]:
+    command = options.flags.get("agent", {}).get("command", "")
     named = next((program_of(words) for words in simple_commands(command)), None)
     if isinstance(target, int):
         found = finding.by_pid(target, named)
     elif (target := Path(os.path.realpath(target))).is_dir():
         found = finding.by_folder(target, named, finding.BETWEEN_LAPS_SECONDS * patient)
     else:
-        return _find_by_log(target, wishes.lap_pattern, named)
-    return found.tree, describing.describe(found, None, wishes.lap_pattern, named)
+        return _find_by_log(target, options.lap_pattern, named)
+    return found.tree, describing.describe(found, None, options.lap_pattern, named)
 
 
 def _find_by_log(log: Path, pattern: str | None, named: str | None) -> tuple[Path, ExternalLoop]:
@@ -108,9 +108,9 @@ def _already_watching(loop: ExternalLoop) -> LocalRun | None:
         known = created.loop.process if created.loop else None
         if known and loop.process and known.pid == loop.process.pid and still_there(known):
             try:
-                handle = LocalRun(folder)
+                local_run = LocalRun(folder)
             except LoopwatchError:
                 continue
-            if handle.run.status not in ENDED and not handle.run.external.loop_end:
-                return handle
+            if local_run.run.status not in ENDED and not local_run.run.external.loop_end:
+                return local_run
     return None

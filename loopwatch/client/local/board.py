@@ -17,7 +17,7 @@ class LocalBoard:
     def __init__(self, known: dict[str, LocalRun] | None = None) -> None:
         """`known` holds runs that are folded already, by id."""
         self.home = home()
-        self.handles: list[LocalRun] = []  # Those that need a person first.
+        self.local_runs: list[LocalRun] = []  # Those that need a person first.
         self._known = known or {}
         self._damaged: dict[str, str] = {}
         self.refresh()
@@ -34,13 +34,13 @@ class LocalBoard:
             ids = {folder.id for folder in run_folders(self.home)} | self._known.keys() | self._damaged.keys()
         for run_id in ids:
             self._read(run_id)
-        self.handles = sorted(self._known.values(), key=lambda handle: urgency(handle.run))
+        self.local_runs = sorted(self._known.values(), key=lambda local_run: urgency(local_run.run))
 
     def _read(self, run_id: str) -> None:
         self._damaged.pop(run_id, None)
         try:
-            if handle := self._known.get(run_id):
-                handle.refresh()
+            if local_run := self._known.get(run_id):
+                local_run.refresh()
             else:
                 self._known[run_id] = LocalRun(run_folder(self.home, run_id))
         except DamagedJournal as error:
@@ -102,6 +102,6 @@ def _moved_to(place: Path, runs: list[tuple[RunFolder, RunCreated]]) -> list[tup
     return [pair for pair in homeless if was_moved_to(pair[0], Path(pair[1].origin.folder), place)]
 
 
-def _foremost(handle: LocalRun) -> LocalRun:
+def _foremost(local_run: LocalRun) -> LocalRun:
     """The loops of a graph start together, so its latest is the one that matters most now."""
-    return min(handle.graph_members(), key=lambda member: urgency(member.run))
+    return min(local_run.graph_members(), key=lambda member: urgency(member.run))

@@ -94,9 +94,9 @@ class ChangeTracker:
         live = self._board.get(run_id) if self._board else None
         if not (call and call.in_view == run_id and live and reported and reported.state.value):
             return None
-        handle = copy.copy(live)
-        handle.run = reported.state.value.run
-        return handle
+        local_run = copy.copy(live)
+        local_run.run = reported.state.value.run
+        return local_run
 
     def close(self) -> None:
         self._closed = True
@@ -137,10 +137,10 @@ class ChangeTracker:
         ids = self._worth_reading(board, call, by_the_clock)
         board.refresh(ids)
         if sweeping or call.since == 0:
-            ids |= {handle.run.id for handle in board.handles} | self._reported.keys()
+            ids |= {local_run.run.id for local_run in board.handles} | self._reported.keys()
         for run_id in ids:
-            if handle := board.get(run_id):
-                self._report(handle, call, by_the_clock)
+            if local_run := board.get(run_id):
+                self._report(local_run, call, by_the_clock)
             elif self._reported.pop(run_id, None):
                 self._gone[run_id] = self._next_revision()
         if board.damaged != self._damaged:
@@ -155,23 +155,25 @@ class ChangeTracker:
         if call.in_view and "/" not in call.in_view:
             ids.add(call.in_view)
         if by_the_clock:
-            ids |= {handle.run.id for handle in board.handles if handle.run.status in ACTIVE}
+            ids |= {local_run.run.id for local_run in board.handles if local_run.run.status in ACTIVE}
             # A new run's folder is there a moment before its journal.
             ids |= {folder.id for folder in run_folders(board.home) if board.get(folder.id) is None}
         return ids
 
-    def _report(self, handle: LocalRun, call: ReadChanges, by_the_clock: bool) -> None:
-        run = handle.run
+    def _report(self, local_run: LocalRun, call: ReadChanges, by_the_clock: bool) -> None:
+        run = local_run.run
         before = self._reported.get(run.id)
-        same_run = before is not None and before.state.version == handle.version
+        same_run = before is not None and before.state.version == local_run.version
         value = before.state.value if before and same_run else RunValue.of(run)
-        state = RunState(run.id, handle.version, value, shown_progress(handle), landed=landed(handle))
+        state = RunState(
+            run.id, local_run.version, value, shown_progress(local_run), landed=landed(local_run)
+        )
         if run.id == call.in_view:
             state = replace(
                 state,
-                settings_edited=settings_edited(handle),
+                settings_edited=settings_edited(local_run),
                 notes_version=_version_of(Path(run.tree, run.settings.state)),
-                load=self._load(handle) if call.since else None,  # The first frame does not wait for it.
+                load=self._load(local_run) if call.since else None,  # The first frame does not wait for it.
             )
         if before and (state == before.state or (not by_the_clock and _gist(state) == _gist(before.state))):
             return
@@ -180,8 +182,8 @@ class ChangeTracker:
         self._reported[run.id] = _Reported(state, revision, value_revision)
         self._gone.pop(run.id, None)
 
-    def _load(self, handle: LocalRun) -> Load | None:
-        keeper = handle.progress.pid if handle.progress and handle.run.status == "running" else None
+    def _load(self, local_run: LocalRun) -> Load | None:
+        keeper = local_run.progress.pid if local_run.progress and local_run.run.status == "running" else None
         if keeper is None:
             return None
         now = time.monotonic()
@@ -204,10 +206,10 @@ class ChangeTracker:
     def _folders(self, board: LocalBoard, call: ReadChanges) -> set[Path]:
         folders = {board.home / "runs"}
         folders |= {each.folder.path for each in board.handles if each.run.status not in ENDED}
-        if handle := board.get(call.in_view or ""):
-            folders.add(handle.folder.path)
-            if handle.run.status in ACTIVE:
-                folders.add(Path(handle.run.tree, handle.run.settings.state).parent)
+        if local_run := board.get(call.in_view or ""):
+            folders.add(local_run.folder.path)
+            if local_run.run.status in ACTIVE:
+                folders.add(Path(local_run.run.tree, local_run.run.settings.state).parent)
                 if self._log:
                     folders.add(self._log[0].parent)
         return folders
@@ -219,15 +221,15 @@ def current_run(host: LocalHost, run_id: str) -> Iterator[LocalRun]:
     if reported := host.kept(ChangeTracker).as_reported(run_id):
         yield reported
         return
-    with host.kept(OpenRuns).borrow(run_id) as handle:
-        handle.refresh()
-        yield handle
+    with host.kept(OpenRuns).borrow(run_id) as local_run:
+        local_run.refresh()
+        yield local_run
 
 
 def _log_in_view(board: LocalBoard, call: ReadChanges) -> Path | None:
-    handle = board.get(call.in_view or "")
+    local_run = board.get(call.in_view or "")
     try:
-        return log_path(handle.folder, call.log) if handle and call.log else None
+        return log_path(local_run.folder, call.log) if local_run and call.log else None
     except BadInput:
         return None  # Reading it will say so.
 

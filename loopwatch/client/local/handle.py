@@ -141,31 +141,34 @@ class LocalRun(LiveRun):
         return [LocalRun(folder) for folder in folders if folder.journal.exists()] or [self]
 
 
-def _at_work(handles: list[LocalRun]) -> bool:
+def _at_work(local_runs: list[LocalRun]) -> bool:
     """A supervisor starts the next in its graph before it lets go, so two looks in a row cannot both miss."""
-    return any(is_locked(handle.folder.lock) and not _holds_for_a_person(handle) for handle in handles * 2)
+    return any(
+        is_locked(local_run.folder.lock) and not _holds_for_a_person(local_run)
+        for local_run in local_runs * 2
+    )
 
 
-def _holds_for_a_person(handle: LocalRun) -> bool:
+def _holds_for_a_person(local_run: LocalRun) -> bool:
     """Tells whether the supervisor stays only to keep an attached loop held."""
-    if not handle.run.watching:
+    if not local_run.run.watching:
         return False
-    handle.refresh()
-    return handle.run.status == "waiting" and handle.run.external.held
+    local_run.refresh()
+    return local_run.run.status == "waiting" and local_run.run.external.held
 
 
-def wait_for_rest(handles: list[LocalRun], only: LocalRun | None, seconds: float) -> bool:
+def wait_for_rest(local_runs: list[LocalRun], only: LocalRun | None, seconds: float) -> bool:
     """Until nothing can move without a person, or `only` has come to rest. False if the time runs out."""
     deadline = time.monotonic() + seconds
     while True:
-        rested = not _at_work(handles)
+        rested = not _at_work(local_runs)
         if only and not rested:
             rested = not is_locked(only.folder.lock)
             only.refresh()
             rested = rested and only.run.status not in ("queued", *ACTIVE)
         if rested or time.monotonic() >= deadline:
-            for handle in handles:
-                handle.refresh()
+            for local_run in local_runs:
+                local_run.refresh()
             return rested
         time.sleep(POLL_SECONDS)
 

@@ -45,20 +45,20 @@ def branch_name(run: Run) -> str:
     return "loopwatch/" + re.sub(r"\s+|\.{2,}|\.(lock)?$", "-", run.name)
 
 
-def repository_of(handle: LocalRun) -> Repository:
-    origin = origin_now(handle.folder, handle.run)
+def repository_of(local_run: LocalRun) -> Repository:
+    origin = origin_now(local_run.folder, local_run.run)
     if not origin.is_dir():
-        advice = f"If it was moved, run `loopwatch land {handle.run.id}` in its new place."
+        advice = f"If it was moved, run `loopwatch land {local_run.run.id}` in its new place."
         raise Refused(f"{origin} is gone. {advice}")
     return Repository(origin)
 
 
 def build_work(
-    handle: LocalRun, branch: str | None, *, verified_part: bool, include: Collection[str] = ()
+    local_run: LocalRun, branch: str | None, *, verified_part: bool, include: Collection[str] = ()
 ) -> BuiltWork:
     """`include` names files of the person's own that are to go on the branch, from the run's folder."""
-    refuse_inside_lap(handle.folder.home)
-    run = handle.run
+    refuse_inside_lap(local_run.folder.home)
+    run = local_run.run
     if run.status not in ACCEPTED and not verified_part:
         raise Refused(
             f"Only a done or approved run is landed, and this one is {run.reason or run.status}. "
@@ -66,32 +66,32 @@ def build_work(
         )
     if not _steps(run):
         raise Refused("No lap of this run was verified, so there is nothing to land.")
-    repository, members = repository_of(handle), handle.graph_members()
-    work = _work(handle, members, include)
-    landed = build_commits(repository, handle.snapshots, branch or branch_name(run), work)
+    repository, members = repository_of(local_run), local_run.graph_members()
+    work = _work(local_run, members, include)
+    landed = build_commits(repository, local_run.snapshots, branch or branch_name(run), work)
     links = run.created.graph
     included = graph.with_upstream(links.after, run.name) if links else {run.name}
     runs = [member for member in members if member.run.name in included]
-    return BuiltWork(repository, _with_leftovers(handle, repository, landed, work), work, runs)
+    return BuiltWork(repository, _with_leftovers(local_run, repository, landed, work), work, runs)
 
 
-def make_branch(handle: LocalRun, built: BuiltWork) -> None:
-    publish_branch(built.repository, handle.snapshots, built.landed)
+def make_branch(local_run: LocalRun, built: BuiltWork) -> None:
+    publish_branch(built.repository, local_run.snapshots, built.landed)
     _note(built, commit=built.landed.commit, branch=built.landed.branch)
 
 
-def merge(handle: LocalRun, built: BuiltWork) -> Merged:
+def merge(local_run: LocalRun, built: BuiltWork) -> Merged:
     """Brings the work into the person's branch. The run's own branch is made only once that has worked."""
-    run, repository, landed = handle.run, built.repository, built.landed
-    if holder := tree_lock.holder_of(handle.folder.home, repository.top):
+    run, repository, landed = local_run.run, built.repository, built.landed
+    if holder := tree_lock.holder_of(local_run.folder.home, repository.top):
         raise Refused(
             f"Nothing was merged, because run {holder.run_id} is at work in this repository's files. "
             "Wait for it or stop it, or land on a branch."
         )
-    last, earlier = built.work.steps[-1], last_landing(handle.folder)
+    last, earlier = built.work.steps[-1], last_landing(local_run.folder)
     verified = None
     if not run.settings.worktree:
-        files = handle.snapshots.objects.entries(last.snapshot)
+        files = local_run.snapshots.objects.entries(last.snapshot)
         verified = {repository.prefix + path: entry.id for path, entry in files.items()}
     message = mask(landing.merge_message(run, landed.branch), built.work.secrets)
     incoming = Incoming(landed.commit, message, last.head, earlier.merged if earlier else None, verified)
@@ -100,17 +100,17 @@ def merge(handle: LocalRun, built: BuiltWork) -> Merged:
     except MergeConflict as conflict:
         raise Refused(landing.conflict(run, landed.branch, conflict.paths, conflict.uncommitted)) from None
     with contextlib.suppress(BadInput):  # The name may be taken, and the work is safe without it.
-        make_branch(handle, built)
+        make_branch(local_run, built)
     _note(built, commit=merged.commit, merged=merged)
     return merged
 
 
-def open_pull_request(handle: LocalRun, built: BuiltWork, title: str, text: str) -> str:
+def open_pull_request(local_run: LocalRun, built: BuiltWork, title: str, text: str) -> str:
     """Pushes the run's branch, and gives the pull request's address."""
     repository, landed = built.repository, built.landed
     target = github.push_target(repository, built.work.base)
-    make_branch(handle, built)
-    earlier = last_landing(handle.folder)
+    make_branch(local_run, built)
+    earlier = last_landing(local_run.folder)
     github.push(repository, target.remote, landed.branch, earlier.pushed if earlier else None)
     _note(built, pushed=landed.commit)
     address = github.open_pull_request(repository, landed.branch, target.base, title, text)
@@ -131,22 +131,22 @@ def _note(built: BuiltWork, **facts: object) -> None:
             note_landing(member.folder, replace(noted, snapshot=snapshot, left_out=left_out, **facts))
 
 
-def _work(handle: LocalRun, members: list[LocalRun], include: Collection[str]) -> BranchMaterial:
+def _work(local_run: LocalRun, members: list[LocalRun], include: Collection[str]) -> BranchMaterial:
     by_name = {member.run.name: member for member in members}
-    line = [handle]  # Back to the first loop, through the first of each `after`.
+    line = [local_run]  # Back to the first loop, through the first of each `after`.
     while line[0].run.settings.after:
         if (needed := line[0].run.settings.after[0]) not in by_name:
             raise Refused(
-                f"The run of {needed} has been cleaned away. The work is still in {handle.run.tree}."
+                f"The run of {needed} has been cleaned away. The work is still in {local_run.run.tree}."
             )
         line.insert(0, by_name[needed])
     for member in line[:-1]:
         for step in (CommitStep(member.run.trees.first, ""), *_steps(member.run)):
-            handle.snapshots.adopt(member.snapshots, step.snapshot)
+            local_run.snapshots.adopt(member.snapshots, step.snapshot)
     first = line[0]
     secrets = {value for member in line for value in secrets_of(member.folder, member.run)}
     steps = [step for member in line for step in _steps(member.run)]
-    files = handle.snapshots.files(steps[-1].snapshot) if include else {}
+    files = local_run.snapshots.files(steps[-1].snapshot) if include else {}
     for path in include:
         if not any(map(selector([path]), files)):
             raise BadInput(
@@ -179,25 +179,27 @@ def _steps(run: Run) -> list[CommitStep]:
     return steps
 
 
-def _with_leftovers(handle: LocalRun, repository: Repository, landed: Landed, work: BranchMaterial) -> Landed:
+def _with_leftovers(
+    local_run: LocalRun, repository: Repository, landed: Landed, work: BranchMaterial
+) -> Landed:
     """Adds what no snapshot shows, and says which of it all the branch seems to need."""
     reasons: dict[str, WhyLeftOut] = {each.path: each.why for each in landed.left_out}
     with contextlib.suppress(LoopwatchError):  # A worktree may have been deleted by hand.
-        reasons = _unseen_changes(handle, repository, landed.commit) | reasons
-    gate = handle.run.settings.gate
+        reasons = _unseen_changes(local_run, repository, landed.commit) | reasons
+    gate = local_run.run.settings.gate
     commands = [mask(check.run, work.secrets) for check in (*gate.checks, gate.done) if check]
     users = leftovers.users_of(repository, landed.commit, reasons, commands)
     left_out = tuple(LeftOut(path, why, users.get(path)) for path, why in sorted(reasons.items()))
     return replace(landed, left_out=left_out)
 
 
-def _unseen_changes(handle: LocalRun, repository: Repository, commit: str) -> dict[str, WhyLeftOut]:
-    run, prefix = handle.run, repository.prefix
-    top = handle.folder.worktree if run.settings.worktree else repository.top
+def _unseen_changes(local_run: LocalRun, repository: Repository, commit: str) -> dict[str, WhyLeftOut]:
+    run, prefix = local_run.run, repository.prefix
+    top = local_run.folder.worktree if run.settings.worktree else repository.top
     tree = top / os.fsdecode(to_bytes(prefix))
     if not tree.is_dir():
         return {}
-    snapshots = handle.snapshots.at(tree)
+    snapshots = local_run.snapshots.at(tree)
     tops = [to_bytes(prefix) + path for path in snapshots.ignored()]
     ignored = leftovers.changed_since_the_baseline(top, tops, run)
     ignored = {

@@ -36,14 +36,14 @@ class LastCopy:
     names: tuple[str, ...]
 
 
-def last_copy(handle: LocalRun) -> LastCopy | None:
+def last_copy(local_run: LocalRun) -> LastCopy | None:
     """Returns the gravest kind of work of which the run holds the only copy, if any."""
-    if not handle.folder.shadow.is_dir():
+    if not local_run.folder.shadow.is_dir():
         return None
-    search = _Search(handle)
+    search = _Search(local_run)
     if names := search.in_worktree():
         return LastCopy("worktree", names)
-    if handle.run.baseline is None:
+    if local_run.run.baseline is None:
         return None
     if names := search.of_the_person():
         return LastCopy("personal", names)
@@ -55,17 +55,17 @@ def last_copy(handle: LocalRun) -> LastCopy | None:
 
 
 class _Search:
-    def __init__(self, handle: LocalRun) -> None:
-        self._run, self._folder = handle.run, handle.folder
-        self._origin = origin_now(handle.folder, handle.run)
-        self._snapshots = handle.snapshots
+    def __init__(self, local_run: LocalRun) -> None:
+        self._run, self._folder = local_run.run, local_run.folder
+        self._origin = origin_now(local_run.folder, local_run.run)
+        self._snapshots = local_run.snapshots
         self._notes = {self._run.settings.state, self._run.settings.log}
         self._repository: Repository | None = None
         if self._origin.is_dir():
             with contextlib.suppress(BadInput):
                 self._repository = Repository(self._origin)
             if not self._run.settings.worktree:
-                self._snapshots = handle.snapshots.at(self._origin)
+                self._snapshots = local_run.snapshots.at(self._origin)
         self._prefix = self._repository.prefix if self._repository else ""
 
     def in_worktree(self) -> tuple[str, ...]:

@@ -134,7 +134,7 @@ def _loop(values: dict[str, Any], flags: Mapping[str, Any], origin: Origin, wher
         chosen.extend(registry.find_installed() if ours else [])
         return chosen[0] if chosen else None
 
-    around = SettingsContext(
+    context = SettingsContext(
         now=time.time(),
         folder_name=folder.name[:64],
         read_prompt=functools.partial(read_prompt, folder),
@@ -147,7 +147,7 @@ def _loop(values: dict[str, Any], flags: Mapping[str, Any], origin: Origin, wher
     heading = f"{where}, loop {origin.loop}" if origin.loop else where
     values, notes = _over_user_defaults(merged(_yielding(values, flags), flags), ours)
     try:
-        settings = read_settings(SettingsTable(values, heading), around)
+        settings = read_settings(SettingsTable(values, heading), context)
     except BadInput as error:
         raise _blamed_on_flag(error, heading, flags) from None
     return Loop(settings, origin, bool(chosen), notes, default_laps="laps" not in values.get("budget", {}))

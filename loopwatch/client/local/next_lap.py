@@ -43,21 +43,21 @@ class NextCall:
                 f"Run {earlier.run.id} is unfinished here, and began with other flags. Call `loopwatch next` "
                 f"with none to go on with it, or end it with `loopwatch stop {earlier.run.id}`."
             )
-        self.handle = earlier or _begin(file, flags, self._caller, needs_goal)
+        self.local_run = earlier or _begin(file, flags, self._caller, needs_goal)
         self._first = earlier is None
-        if needs_goal and not self.handle.run.settings.goal:
+        if needs_goal and not self.local_run.run.settings.goal:
             raise BadInput(NO_GOAL)
-        self.handle.refuse_inside_external_lap()
+        self.local_run.refuse_inside_external_lap()
 
     def unprinted_prompt(self) -> str | None:
         """Returns the running lap's prompt, once.
 
         So `next --prompt` can follow a `next`, or stand in its place.
         """
-        run = self.handle.run
+        run = self.local_run.run
         if run.last is None or run.last.result or run.external.lap_over or run.status in ENDED:
             return None
-        files = self.handle.folder.lap(run.last.attempt)
+        files = self.local_run.folder.lap(run.last.attempt)
         try:
             (files.path / "prompt-printed").touch(0o600, exist_ok=False)
         except FileExistsError:
@@ -69,23 +69,23 @@ class NextCall:
 
         With `wait`, an escalation is waited out.
         """
-        handle, reader = self.handle, JournalReader(self.handle.folder)
+        local_run, reader = self.local_run, JournalReader(self.local_run.folder)
         if not self._first:
             reader.read()
         laps = 0 if self._first else len(reader.run.laps)  # Before the lock, which lets another begin.
         with self._present():
             if self._first:
-                await_baseline([handle], 1)
-                while handle.run.baseline is None and handle.run.status == "running":
+                await_baseline([local_run], 1)
+                while local_run.run.baseline is None and local_run.run.status == "running":
                     yield []
-                    await_baseline([handle], 1)
+                    await_baseline([local_run], 1)
             else:
                 self._knock(laps)
             restarts = 0
             while True:
-                handle.refresh()
+                local_run.refresh()
                 yield _news(reader, waiting=wait)
-                run = handle.run
+                run = local_run.run
                 if len(run.laps) > laps and run.laps[-1].result is None and run.status in ACTIVE:
                     return True
                 if (
@@ -97,27 +97,27 @@ class NextCall:
                 elif run.status not in ACTIVE and not (wait and run.status == "waiting"):
                     break
                 time.sleep(POLL_SECONDS * (5 if run.status != "running" else 1))
-        handle.settle()
-        if handle.run.status in ENDED:
-            handle.folder.told.touch(0o600)
+        local_run.settle()
+        if local_run.run.status in ENDED:
+            local_run.folder.told.touch(0o600)
         return False
 
     def _knock(self, attempt: int) -> None:
         try:
-            if self.handle.run.status not in ENDED:
-                self.handle.send(commands.NextLap(self._caller, attempt))
+            if self.local_run.run.status not in ENDED:
+                self.local_run.send(commands.NextLap(self._caller, attempt))
         except Refused:
-            self.handle.refresh()
-            if self.handle.run.status not in ENDED:
+            self.local_run.refresh()
+            if self.local_run.run.status not in ENDED:
                 raise
 
     @contextmanager
     def _present(self) -> Iterator[None]:
         """The supervisor starts a lap only while this lock is held."""
-        lock = try_lock(self.handle.folder.caller_lock)
+        lock = try_lock(self.local_run.folder.caller_lock)
         if lock is None:
             raise BadInput(
-                f"Another `loopwatch next` is waiting on run {self.handle.run.id}. Run one loop here."
+                f"Another `loopwatch next` is waiting on run {self.local_run.run.id}. Run one loop here."
             )
         try:
             yield
@@ -140,12 +140,13 @@ def _unfinished(tree: Path, name: str | None, caller: ExternalLoop) -> LocalRun 
     """A run that ended behind its loop's back still has to tell that loop so."""
     for folder, created in beginnings():
         if (created.source, created.tree) == ("next", str(tree)) and name in (None, created.settings.name):
-            handle = LocalRun(folder)
+            local_run = LocalRun(folder)
             same_loop = (
-                handle.run.external.loop is not None and handle.run.external.loop.process == caller.process
+                local_run.run.external.loop is not None
+                and local_run.run.external.loop.process == caller.process
             )
             untold = same_loop and not folder.told.exists()
-            return handle if handle.run.status not in ENDED or untold else None
+            return local_run if local_run.run.status not in ENDED or untold else None
     return None
 
 

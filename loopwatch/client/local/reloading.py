@@ -16,10 +16,10 @@ from loopwatch.core.rules.strength import given_up, weakenings
 from loopwatch.gate.oracle import was_edited
 
 
-def reloaded(handle: LocalRun) -> Reload:
+def reloaded(local_run: LocalRun) -> Reload:
     """Returns the run's settings as its file has them now, under the flags that it was started with."""
 
-    run, origin = handle.run, handle.run.created.origin
+    run, origin = local_run.run, local_run.run.created.origin
     old = run.settings
     file = Path(origin.file) if origin.file else None
     ours = run.source.starts_agent
@@ -42,6 +42,6 @@ def reloaded(handle: LocalRun) -> Reload:
         new = replace(
             new, budget=replace(new.budget, laps=old.budget.laps)
         )  # It came from the items open then.
-    edited = bool(old.oracle) and was_edited(new.oracle, handle.folder)
+    edited = bool(old.oracle) and was_edited(new.oracle, local_run.folder)
     weaker = weakenings(old, new) + given_up(run, oracle_edited=edited)
     return Reload(new, loop.origin.digest, weaker, edited, protection)

@@ -30,25 +30,25 @@ def remove_run(folder: RunFolder, origin: Path) -> None:
 
 def finished(started_in: Path | None) -> list[LocalRun]:
     """Returns the finished runs of one folder, under this name or an earlier one, or of all folders."""
-    ended = [handle for handle in LocalBoard().handles if handle.run.status in ENDED]
+    ended = [local_run for local_run in LocalBoard().handles if local_run.run.status in ENDED]
     return [each for each in ended if started_in is None or _began_in(each, started_in)]
 
 
-def _began_in(handle: LocalRun, place: Path) -> bool:
-    origin = Path(handle.run.created.origin.folder)
-    return origin == place or was_moved_to(handle.folder, origin, place)
+def _began_in(local_run: LocalRun, place: Path) -> bool:
+    origin = Path(local_run.run.created.origin.folder)
+    return origin == place or was_moved_to(local_run.folder, origin, place)
 
 
-def why_keep(handle: LocalRun, *, force: bool) -> str | None:
-    run, members = handle.run, handle.graph_members()
-    if run.status not in ENDED or handle.busy:
+def why_keep(local_run: LocalRun, *, force: bool) -> str | None:
+    run, members = local_run.run, local_run.graph_members()
+    if run.status not in ENDED or local_run.busy:
         return f"it is {run.status}"
     if any(member.run.status not in ENDED for member in members):
         return "its graph has not ended"
     if force:
         return None
     try:
-        if held := last_copy(handle):
+        if held := last_copy(local_run):
             return _what_it_holds(run, held)
         for later in members:
             if later.run.id != run.id and _builds_on(later.run, run):
@@ -86,9 +86,9 @@ def _builds_on(later: Run, earlier: Run) -> bool:
     return links is None or earlier.name in graph.with_upstream(links.after, later.name)
 
 
-def clean(handle: LocalRun) -> None:
-    refuse_inside_lap(handle.folder.home)
-    remove_run(handle.folder, origin_now(handle.folder, handle.run))
+def clean(local_run: LocalRun) -> None:
+    refuse_inside_lap(local_run.folder.home)
+    remove_run(local_run.folder, origin_now(local_run.folder, local_run.run))
 
 
 def disk_bytes(folder: RunFolder) -> int:

@@ -50,9 +50,13 @@ def _unfinished_runs_around(origin: Path, own: RunFolder) -> list[LocalRun]:
     found = []
     for folder in folders.values():
         with contextlib.suppress(LoopwatchError):
-            handle = LocalRun(folder)
-            if handle.run.status not in ENDED and handle.run.baseline and not handle.run.settings.worktree:
-                found.append(handle)
+            local_run = LocalRun(folder)
+            if (
+                local_run.run.status not in ENDED
+                and local_run.run.baseline
+                and not local_run.run.settings.worktree
+            ):
+                found.append(local_run)
     return found
 
 

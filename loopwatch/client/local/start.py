@@ -153,14 +153,14 @@ def _open(folder: RunFolder, created: RunCreated) -> None:
             spawn(folder, run_lock, tree_lock.plate, *tree_lock.folders)
 
 
-def await_baseline(handles: list[LocalRun], seconds: float) -> None:
+def await_baseline(local_runs: list[LocalRun], seconds: float) -> None:
     """A start that its baseline refuses within this time leaves no run behind, and is bad input."""
     deadline = time.monotonic() + seconds
-    first = handles[0]
+    first = local_runs[0]
     while first.run.baseline is None and first.run.status == "running" and time.monotonic() < deadline:
         time.sleep(0.01)
         first.refresh()
-    if first.run.baseline is None and first.run.escalation and len(handles) == 1:
+    if first.run.baseline is None and first.run.escalation and len(local_runs) == 1:
         if first.run.reason == "spent":
             return  # It can go on with more time.
         first.settle()

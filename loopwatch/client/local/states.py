@@ -30,28 +30,30 @@ def open_run(run_id: str) -> LocalRun:
     return LocalRun(folder_of(run_id))
 
 
-def shown_progress(handle: LocalRun) -> Progress | None:
-    return replace(handle.progress, pid=None) if handle.progress else None
+def shown_progress(local_run: LocalRun) -> Progress | None:
+    return replace(local_run.progress, pid=None) if local_run.progress else None
 
 
-def settings_edited(handle: LocalRun) -> bool:
-    return handle.run.status not in ENDED and handle.settings_edited()
+def settings_edited(local_run: LocalRun) -> bool:
+    return local_run.run.status not in ENDED and local_run.settings_edited()
 
 
-def landed(handle: LocalRun) -> Whereabouts | None:
-    noted = last_landing(handle.folder)
+def landed(local_run: LocalRun) -> Whereabouts | None:
+    noted = last_landing(local_run.folder)
     if noted is None:
         return None
     from loopwatch.views.landing import where_landed
 
-    return where_landed(handle.run, noted)
+    return where_landed(local_run.run, noted)
 
 
-def state_of(handle: LocalRun, known_version: str = "", *, settling: bool = False) -> RunState:
-    value = None if handle.version == known_version else RunValue.of(handle.run)
-    progress = shown_progress(handle)
-    edited = settings_edited(handle)
-    return RunState(handle.run.id, handle.version, value, progress, settling, edited, landed=landed(handle))
+def state_of(local_run: LocalRun, known_version: str = "", *, settling: bool = False) -> RunState:
+    value = None if local_run.version == known_version else RunValue.of(local_run.run)
+    progress = shown_progress(local_run)
+    edited = settings_edited(local_run)
+    return RunState(
+        local_run.run.id, local_run.version, value, progress, settling, edited, landed=landed(local_run)
+    )
 
 
 class OpenRuns:
@@ -61,7 +63,7 @@ class OpenRuns:
     """
 
     def __init__(self) -> None:
-        self._handles: dict[str, LocalRun] = {}
+        self._local_runs: dict[str, LocalRun] = {}
         self._lock = threading.Lock()
         self.started: set[str] = set()  # The ids of those that it started.
 
@@ -69,25 +71,25 @@ class OpenRuns:
     def borrow(self, run_id: str) -> Iterator[LocalRun]:
         """The handle may be behind. Another thread that wants it meanwhile gets a fresh one."""
         with self._lock:
-            handle = self._handles.pop(run_id, None)
-        handle = handle or open_run(run_id)
-        yield handle
-        self.keep(handle)
+            local_run = self._local_runs.pop(run_id, None)
+        local_run = local_run or open_run(run_id)
+        yield local_run
+        self.keep(local_run)
 
     def give_up_all(self) -> dict[str, LocalRun]:
         with self._lock:
-            handles, self._handles = self._handles, {}
-        return handles
+            local_runs, self._local_runs = self._local_runs, {}
+        return local_runs
 
-    def keep(self, handle: LocalRun) -> None:
+    def keep(self, local_run: LocalRun) -> None:
         with self._lock:
-            self._handles[handle.run.id] = handle
+            self._local_runs[local_run.run.id] = local_run
 
 
-def hand_out(host: LocalHost, handle: LocalRun, *, started: bool = False) -> RunState:
+def hand_out(host: LocalHost, local_run: LocalRun, *, started: bool = False) -> RunState:
     """Gives the state of a run that was just found or started, and keeps it open for the next reading."""
-    state, runs = state_of(handle), host.kept(OpenRuns)
-    runs.keep(handle)
+    state, runs = state_of(local_run), host.kept(OpenRuns)
+    runs.keep(local_run)
     if started:
         runs.started.add(state.id)
     return state

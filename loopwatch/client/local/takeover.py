@@ -58,16 +58,16 @@ def _given(values: Mapping[str, Any]) -> dict[str, Any]:
     return {key: _given(value) if isinstance(value, dict) else value for key, value in present.items()}
 
 
-def take_over(handle: LocalRun, loops: Loops) -> LocalRun:
+def take_over(local_run: LocalRun, loops: Loops) -> LocalRun:
     """The new run is queued until their loop has ended. Nothing is touched if it cannot start."""
-    if why := permissions.why_not_take_over(handle.run, time.time()):
+    if why := permissions.why_not_take_over(local_run.run, time.time()):
         raise Refused(why)
-    if handle.run.status in ENDED:
+    if local_run.run.status in ENDED:
         return start(loops)[0]
-    (successor,) = start(loops, follows=handle.run.id)
+    (successor,) = start(loops, follows=local_run.run.id)
     try:
-        handle.send(commands.TakeOver(successor.run.id))
+        local_run.send(commands.TakeOver(successor.run.id))
     except LoopwatchError:
-        remove_run(successor.folder, Path(handle.run.tree))
+        remove_run(successor.folder, Path(local_run.run.tree))
         raise
     return successor

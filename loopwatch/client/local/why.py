@@ -23,13 +23,13 @@ _SAMPLE_SECONDS = 0.25
 _MOST_PROCESSES = 12
 
 
-def ask_why(handle: LocalRun) -> Why:
+def ask_why(local_run: LocalRun) -> Why:
     """It reads files and may sample processes for a quarter of a second."""
-    run, now = handle.run, time.time()
+    run, now = local_run.run, time.time()
     laps = measured_laps(run)
-    state = handle.state_text()
-    outcomes = _outcomes(handle)
-    progress = _with_check_output(handle)
+    state = local_run.state_text()
+    outcomes = _outcomes(local_run)
+    progress = _with_check_output(local_run)
     evidence = Evidence(
         now=now,
         progress=progress,
@@ -39,29 +39,31 @@ def ask_why(handle: LocalRun) -> Why:
         state_bytes=None if state is None else len(state.encode(errors="replace")),
         outcomes=outcomes,
         notes_changed=frozenset(
-            lap.attempt for lap in laps[-RECENT_LAPS:] if handle.state_text(lap) != handle.state_before(lap)
+            lap.attempt
+            for lap in laps[-RECENT_LAPS:]
+            if local_run.state_text(lap) != local_run.state_before(lap)
         ),
-        versions=_versions(handle),
+        versions=_versions(local_run),
     )
-    findings = diagnose(run, evidence) + notices.findings(run) + _undelivered(handle)
+    findings = diagnose(run, evidence) + notices.findings(run) + _undelivered(local_run)
     return Why(explain.headline(run, now), findings, build_grid(run, outcomes), advice.next_steps(run, now))
 
 
-def _outcomes(handle: LocalRun) -> Outcomes:
-    found = {0: read_outcomes(handle.folder, 0)}
+def _outcomes(local_run: LocalRun) -> Outcomes:
+    found = {0: read_outcomes(local_run.folder, 0)}
     latest = None
-    for lap in measured_laps(handle.run)[-LAPS_SHOWN:]:
+    for lap in measured_laps(local_run.run)[-LAPS_SHOWN:]:
         reused = latest if lap.measurement and lap.measurement.reused else None
-        found[lap.attempt] = latest = read_outcomes(handle.folder, lap.attempt) or reused
+        found[lap.attempt] = latest = read_outcomes(local_run.folder, lap.attempt) or reused
     return {attempt: outcomes for attempt, outcomes in found.items() if outcomes}
 
 
-def _with_check_output(handle: LocalRun) -> Progress | None:
+def _with_check_output(local_run: LocalRun) -> Progress | None:
     """Nothing follows a check's output, so its log's age stands for its silence."""
-    progress = handle.progress
+    progress = local_run.progress
     if progress and progress.log:
         with contextlib.suppress(OSError):
-            return replace(progress, output_at=(handle.folder.path / progress.log).stat().st_mtime)
+            return replace(progress, output_at=(local_run.folder.path / progress.log).stat().st_mtime)
     return progress
 
 
@@ -81,23 +83,23 @@ def _processes(keeper_pid: int) -> list[str]:
     return [f"{'pid':>7} {'CPU':>5} {'memory':>9} {'age':>6}  command", *lines, *more] if lines else []
 
 
-def _versions(handle: LocalRun) -> dict[str, dict[int, str | None]]:
+def _versions(local_run: LocalRun) -> dict[str, dict[int, str | None]]:
     """Returns the versions of the files that recent laps changed often enough to have gone back and forth."""
-    laps = [lap for lap in measured_laps(handle.run)[-RECENT_LAPS:] if not lap.rolled_back]
+    laps = [lap for lap in measured_laps(local_run.run)[-RECENT_LAPS:] if not lap.rolled_back]
     changes = Counter(change.path for lap in laps if lap.measurement for change in lap.measurement.work)
     paths = [path for path, times in changes.items() if times >= 3]
     if not paths:
         return {}
     snapshots = {laps[0].number - 1: laps[0].before} | {lap.number: lap.after for lap in laps if lap.after}
     try:
-        files = {number: handle.snapshots.files(snapshot) for number, snapshot in snapshots.items()}
+        files = {number: local_run.snapshots.files(snapshot) for number, snapshot in snapshots.items()}
     except LoopwatchError:
         return {}  # The run has been cleaned.
     return {path: {number: ids.get(path) for number, ids in files.items()} for path in paths}
 
 
-def _undelivered(handle: LocalRun) -> list[Finding]:
-    failures = deliveries.failing(handle.folder)
+def _undelivered(local_run: LocalRun) -> list[Finding]:
+    failures = deliveries.failing(local_run.folder)
     finding = Finding(
         "notifier",
         f"{count(len(failures), 'notifier')} failed.",

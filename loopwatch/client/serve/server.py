@@ -74,7 +74,7 @@ class Server:
     def _take(self, line: bytes) -> None:
         number = 0
         try:
-            request = msgspec.json.decode(line, type=frames.Request)
+            request = msgspec.json.decode(line, type=frames.CallFrame)
             number = request.number
             call = wire.read_call(bytes(request.question))
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
@@ -88,7 +88,7 @@ class Server:
                 self._acting.add(thread)
             thread.start()
 
-    def _answer(self, request: frames.Request, call: Call[Any]) -> None:
+    def _answer(self, request: frames.CallFrame, call: Call[Any]) -> None:
         work = partial(self._carry_out, call)
         try:
             if request.ticket and not self._host.read_only:

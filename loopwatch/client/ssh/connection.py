@@ -66,7 +66,7 @@ class Connection:
                 raise self.trouble
             number = next(self._numbers)
             self._waiting[number] = replies
-        self._outbox.put(msgspec.json.encode(frames.Request(number, msgspec.Raw(question), ticket)) + b"\n")
+        self._outbox.put(msgspec.json.encode(frames.CallFrame(number, msgspec.Raw(question), ticket)) + b"\n")
         try:
             reply = self._await(replies)
         finally:

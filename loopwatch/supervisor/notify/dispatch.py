@@ -140,12 +140,12 @@ def _payload(run: Run, alert: Alert, at: float) -> bytes:
     return msgspec.json.encode(fields) + b"\n"
 
 
-def _dispatch(parcel: Notification, env: Mapping[str, str]) -> None:
+def _dispatch(notification: Notification, env: Mapping[str, str]) -> None:
     import tempfile
 
     # A file with no name, since a write to a pipe could block.
     with tempfile.TemporaryFile() as file:
-        file.write(msgspec.json.encode(parcel))
+        file.write(msgspec.json.encode(notification))
         file.seek(0)
         _senders.append(
             subprocess.Popen(

@@ -32,31 +32,31 @@ from loopwatch.views.narration import Line
 
 @serves
 def read_landing_options(host: LocalHost, call: calls.ReadLandingOptions) -> calls.LandingOptions:
-    handle = open_run(call.run)
-    repository = repository_of(handle)
-    names = (branch_name(handle.run), current_branch(repository.top))
+    local_run = open_run(call.run)
+    repository = repository_of(local_run)
+    names = (branch_name(local_run.run), current_branch(repository.top))
     try:
-        return calls.LandingOptions(*names, push_target(repository, handle.run.trees.head))
+        return calls.LandingOptions(*names, push_target(repository, local_run.run.trees.head))
     except BadInput as error:
         return calls.LandingOptions(*names, None, str(error))
 
 
 @serves
 def land(host: LocalHost, call: calls.LandRun) -> calls.LandingReport:
-    handle = open_run(call.run)
-    built = build_work(handle, call.branch, verified_part=call.verified_part, include=call.include)
+    local_run = open_run(call.run)
+    built = build_work(local_run, call.branch, verified_part=call.verified_part, include=call.include)
     title, text = _pull_request(built)
     notes: list[Line]
     if call.to == "merged":
-        notes = _merge_notes(merge(handle, built))
+        notes = _merge_notes(merge(local_run, built))
     elif call.to == "pull_request":
-        address = open_pull_request(handle, built, title, text)
+        address = open_pull_request(local_run, built, title, text)
         notes = [[(f"Pushed {built.landed.branch}. Its pull request is open: {address}", "good")]]
     else:
-        make_branch(handle, built)
+        make_branch(local_run, built)
         made = f"Made the branch {built.landed.branch}, with {count(built.landed.commits, 'commit')}."
         notes = [[(made, "good"), " That changed none of your other branches, and no file."]]
-    for warning in landing.warnings(handle.run, built.landed):
+    for warning in landing.warnings(local_run.run, built.landed):
         notes.append([(warning, "warn")])
     return calls.LandingReport(title, text, notes)
 
@@ -85,22 +85,22 @@ def _merge_notes(merged: Merged) -> list[Line]:
 @serves
 def list_finished(host: LocalHost, call: calls.ListFinished) -> list[calls.FinishedRun]:
     if call.name:
-        handles = [find_run(call.name)]
+        local_runs = [find_run(call.name)]
     else:
         latest = time.time() - call.older_than_seconds
         ended = removal.finished(None if call.everywhere else Path.cwd())
-        handles = [handle for handle in ended if handle.run.updated_at <= latest]
+        local_runs = [local_run for local_run in ended if local_run.run.updated_at <= latest]
     found = []
-    for handle in handles:
-        run, why = handle.run, removal.why_keep(handle, force=call.force)
-        size = 0 if why else removal.disk_bytes(handle.folder)
+    for local_run in local_runs:
+        run, why = local_run.run, removal.why_keep(local_run, force=call.force)
+        size = 0 if why else removal.disk_bytes(local_run.folder)
         found.append(calls.FinishedRun(run.id, run.name, run.status, run.tree, why, size))
     return found
 
 
 @serves
 def remove_run(host: LocalHost, call: calls.RemoveRun) -> None:
-    handle = open_run(call.run)
-    if handle.run.status not in ENDED or handle.busy:
-        raise Refused(f"Run {handle.run.id} is kept: it is {handle.run.status}.")
-    removal.clean(handle)
+    local_run = open_run(call.run)
+    if local_run.run.status not in ENDED or local_run.busy:
+        raise Refused(f"Run {local_run.run.id} is kept: it is {local_run.run.status}.")
+    removal.clean(local_run)

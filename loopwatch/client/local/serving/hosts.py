@@ -38,8 +38,8 @@ def pack_branch(host: LocalHost, call: calls.PackBranch) -> calls.PackedBranch:
     from loopwatch.store.git import user_git
     from loopwatch.store.whereabouts import origin_now
 
-    handle = open_run(call.run)
-    git = user_git(origin_now(handle.folder, handle.run))
+    local_run = open_run(call.run)
+    git = user_git(origin_now(local_run.folder, local_run.run))
     commit = git.ask("show-ref", "--verify", "--hash", f"refs/heads/{call.branch}")
     if commit is None:
         raise BadInput(f"The run's repository has no branch {call.branch}.")

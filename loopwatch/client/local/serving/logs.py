@@ -78,30 +78,30 @@ def search_logs(host: LocalHost, call: calls.SearchLogs) -> tuple[int, int] | No
 
 @serves
 def read_notes(host: LocalHost, call: calls.ReadNotes) -> calls.Notes:
-    with current_run(host, call.run) as handle:
-        text, before = _notes_and_earlier_notes(handle, call.attempt)
+    with current_run(host, call.run) as local_run:
+        text, before = _notes_and_earlier_notes(local_run, call.attempt)
     return calls.Notes(text, marked_lines(before, text or ""))
 
 
-def _notes_and_earlier_notes(handle: LocalRun, attempt: int | None) -> tuple[str | None, str | None]:
-    laps = handle.run.laps
+def _notes_and_earlier_notes(local_run: LocalRun, attempt: int | None) -> tuple[str | None, str | None]:
+    laps = local_run.run.laps
     if not laps:
-        return handle.state_text(), None
+        return local_run.state_text(), None
     if attempt == 0:
-        return handle.state_before(laps[0]), None
+        return local_run.state_before(laps[0]), None
     if attempt is not None:
         lap = laps[min(attempt, len(laps)) - 1]
-        return handle.state_text(lap), handle.state_before(lap)
-    text, before = handle.state_text(), handle.state_before(laps[-1])
-    if text == before and len(laps) > 1 and handle.run.status in ACTIVE:
-        before = handle.state_before(laps[-2])  # This lap has written nothing yet.
+        return local_run.state_text(lap), local_run.state_before(lap)
+    text, before = local_run.state_text(), local_run.state_before(laps[-1])
+    if text == before and len(laps) > 1 and local_run.run.status in ACTIVE:
+        before = local_run.state_before(laps[-2])  # This lap has written nothing yet.
     return text, before
 
 
 @serves
 def locate_file(host: LocalHost, call: calls.LocateFile) -> str:
-    with current_run(host, call.run) as handle:
-        path = Path(handle.run.tree, call.name)
+    with current_run(host, call.run) as local_run:
+        path = Path(local_run.run.tree, call.name)
     if call.must_exist and not path.is_file():
         raise BadInput("That file is not in the work tree now.")
     return str(path)
@@ -125,8 +125,8 @@ class _Stories:
 @serves
 def narrate(host: LocalHost, call: calls.Narrate) -> calls.Narration:
     with contextlib.ExitStack() as borrowed:
-        handles = [borrowed.enter_context(host.kept(OpenRuns).borrow(run_id)) for run_id in call.told]
-        rested = wait_for_rest(handles, None, POLL_SECONDS)
+        local_runs = [borrowed.enter_context(host.kept(OpenRuns).borrow(run_id)) for run_id in call.told]
+        rested = wait_for_rest(local_runs, None, POLL_SECONDS)
     lines: list[Line] = []
     told = {}
     for run_id, events_told in call.told.items():

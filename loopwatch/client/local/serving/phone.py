@@ -37,21 +37,25 @@ class _KeptVariables:
 
 @serves
 def compose_alert(host: LocalHost, call: calls.ComposeAlert) -> PhoneAlert | None:
-    handle = open_run(call.run)
-    secrets = secrets_of(handle.folder, handle.run)
+    local_run = open_run(call.run)
+    secrets = secrets_of(local_run.folder, local_run.run)
     return phone_alert(
-        handle.run, time.time(), call.machine, lambda text: mask(text, secrets), may_approve=call.may_approve
+        local_run.run,
+        time.time(),
+        call.machine,
+        lambda text: mask(text, secrets),
+        may_approve=call.may_approve,
     )
 
 
 @serves
 def keep_variables(host: LocalHost, call: calls.KeepVariables) -> None:
-    handle = open_run(call.run)
-    if handle.run.pid is None or handle.run.status not in ("running", "blocked"):
+    local_run = open_run(call.run)
+    if local_run.run.pid is None or local_run.run.status not in ("running", "blocked"):
         return
     with contextlib.suppress(psutil.Error):
-        supervisor = psutil.Process(handle.run.pid)
-        is_its_own = str(handle.folder.path) in supervisor.cmdline()  # A pid is handed out again.
+        supervisor = psutil.Process(local_run.run.pid)
+        is_its_own = str(local_run.folder.path) in supervisor.cmdline()  # A pid is handed out again.
         if is_its_own and (variables := supervisor.environ()):
             host.kept(_KeptVariables).by_run[call.run] = variables
 
@@ -61,10 +65,10 @@ def send_unattended(host: LocalHost, call: calls.SendUnattended) -> None:
     request = call.request
     if not isinstance(request.command, _FROM_A_PHONE):
         raise BadInput(f"{type(request.command).__name__} cannot be sent from a phone.")
-    handle = open_run(request.run)
-    handle.who = host.who
-    handle.variables = host.kept(_KeptVariables).by_run.get(request.run)
-    handle.send(request.command, request.escalation, request.request_id)
+    local_run = open_run(request.run)
+    local_run.who = host.who
+    local_run.variables = host.kept(_KeptVariables).by_run.get(request.run)
+    local_run.send(request.command, request.escalation, request.request_id)
 
 
 @serves

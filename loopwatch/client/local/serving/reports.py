@@ -7,7 +7,7 @@ from loopwatch.client.local import why
 from loopwatch.client.local.host import LocalHost, serves
 from loopwatch.client.local.report import overview_of, render, report_of
 from loopwatch.client.local.states import open_run
-from loopwatch.views.overview import Overview
+from loopwatch.views.overview import OverviewTable
 from loopwatch.views.report import Report
 
 
@@ -23,9 +23,9 @@ def read_report(host: LocalHost, call: calls.ReadReport) -> Report:
 
 
 @serves
-def read_overview(host: LocalHost, call: calls.ReadOverview) -> Overview:
-    handles = [open_run(run_id) for run_id in call.runs]
-    return overview_of(handles, [report_of(handle) for handle in handles])
+def read_overview(host: LocalHost, call: calls.ReadOverview) -> OverviewTable:
+    local_runs = [open_run(run_id) for run_id in call.runs]
+    return overview_of(local_runs, [report_of(local_run) for local_run in local_runs])
 
 
 @serves

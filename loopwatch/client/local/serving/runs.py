@@ -24,15 +24,15 @@ def find_run(host: LocalHost, call: calls.FindRun) -> RunState:
 
 @serves
 def read_run(host: LocalHost, call: calls.ReadRun) -> RunState:
-    with host.kept(OpenRuns).borrow(call.run) as handle:
-        settling = handle.refresh_while_settling()
-        return state_of(handle, call.known_version, settling=settling)
+    with host.kept(OpenRuns).borrow(call.run) as local_run:
+        settling = local_run.refresh_while_settling()
+        return state_of(local_run, call.known_version, settling=settling)
 
 
 @serves
 def read_graph(host: LocalHost, call: calls.ReadGraph) -> list[RunState]:
-    with host.kept(OpenRuns).borrow(call.run) as handle:
-        return [state_of(member) for member in handle.graph_members()]
+    with host.kept(OpenRuns).borrow(call.run) as local_run:
+        return [state_of(member) for member in local_run.graph_members()]
 
 
 @serves
@@ -44,9 +44,9 @@ def list_run_names(host: LocalHost, call: calls.ListRunNames) -> list[str]:
 @serves
 def await_rest(host: LocalHost, call: calls.AwaitRest) -> bool:
     with contextlib.ExitStack() as borrowed:
-        handles = {name: borrowed.enter_context(host.kept(OpenRuns).borrow(name)) for name in call.runs}
+        local_runs = {name: borrowed.enter_context(host.kept(OpenRuns).borrow(name)) for name in call.runs}
         seconds = min(call.wait_seconds, LONGEST_WAIT_SECONDS)
-        return wait_for_rest(list(handles.values()), handles.get(call.only or ""), seconds)
+        return wait_for_rest(list(local_runs.values()), local_runs.get(call.only or ""), seconds)
 
 
 @serves
@@ -55,9 +55,9 @@ def send_request(host: LocalHost, call: calls.SendRequest) -> None:
 
     if isinstance(call.command, _MADE_BY_THE_HOST):
         raise BadInput(f"{type(call.command).__name__} cannot be sent as it is. It has a call of its own.")
-    with current_run(host, call.run) as handle:
-        handle.who = host.who
-        handle.send(call.command, call.escalation, call.request_id)
+    with current_run(host, call.run) as local_run:
+        local_run.who = host.who
+        local_run.send(call.command, call.escalation, call.request_id)
 
 
 @serves
@@ -76,11 +76,11 @@ def preview_reload(host: LocalHost, call: calls.PreviewReload) -> list[str]:
 def apply_reload(host: LocalHost, call: calls.ApplyReload) -> None:
     from loopwatch.client.local.reloading import reloaded
 
-    handle = open_run(call.run)
-    command = reloaded(handle)
+    local_run = open_run(call.run)
+    command = reloaded(local_run)
     if unseen := [sentence for sentence in command.weaker if sentence not in call.agreed_weaker]:
         raise Refused(
             f"The settings have been edited again, and {unseen[0]}. Reload once more to see it all."
         )
-    handle.who = host.who
-    handle.send(command, None, call.request_id)
+    local_run.who = host.who
+    local_run.send(command, None, call.request_id)

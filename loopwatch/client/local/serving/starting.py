@@ -35,7 +35,7 @@ def start_loops(host: LocalHost, call: calls.StartLoops) -> list[RunState]:
     from loopwatch.client.local.start import start
 
     loops = load_loops(Path.cwd(), settings_file(call.choice), call.choice.flags, call.choice.only)
-    return [hand_out(host, handle, started=True) for handle in start(loops)]
+    return [hand_out(host, local_run, started=True) for local_run in start(loops)]
 
 
 @serves
@@ -44,17 +44,17 @@ def await_baseline(host: LocalHost, call: calls.AwaitBaseline) -> bool:
 
     if not host.kept(OpenRuns).started.issuperset(call.runs):
         return True  # Only the one who started a run may have it removed for its baseline.
-    handles = [open_run(run_id) for run_id in call.runs]
-    start.await_baseline(handles, min(call.wait_seconds, LONGEST_WAIT_SECONDS))
-    return handles[0].run.baseline is not None or handles[0].run.status != "running"
+    local_runs = [open_run(run_id) for run_id in call.runs]
+    start.await_baseline(local_runs, min(call.wait_seconds, LONGEST_WAIT_SECONDS))
+    return local_runs[0].run.baseline is not None or local_runs[0].run.status != "running"
 
 
 @serves
 def attach(host: LocalHost, call: calls.Attach) -> calls.Attached:
     began = time.time()
-    handle = _run_for(call, read_only=host.read_only)
-    new = handle.run.created.at >= began
-    return calls.Attached(hand_out(host, handle, started=new), new)
+    local_run = _run_for(call, read_only=host.read_only)
+    new = local_run.run.created.at >= began
+    return calls.Attached(hand_out(host, local_run, started=new), new)
 
 
 def _run_for(call: calls.Attach, *, read_only: bool) -> LocalRun:
@@ -62,38 +62,40 @@ def _run_for(call: calls.Attach, *, read_only: bool) -> LocalRun:
     from loopwatch.client.local.attaching import AttachOptions, attach_to, rejoin
 
     target = call.target
-    wishes = AttachOptions(settings_file(call.choice), call.choice.flags, call.hold, call.lap_pattern)
+    options = AttachOptions(settings_file(call.choice), call.choice.flags, call.hold, call.lap_pattern)
     if target and target.isascii() and target.isdigit():
-        return attach_to(int(target), wishes)
+        return attach_to(int(target), options)
     path = Path(target or ".")
     if target and ("/" in target or target in (".", "..") or os.path.isfile(path)):
         if not os.path.exists(path):
             raise BadInput(f"There is no file or folder {target}.")
-        return attach_to(path, wishes)
+        return attach_to(path, options)
     try:
-        handle = find_run(target)
+        local_run = find_run(target)
     except NoSuchRun as no_run:
         if not os.path.isdir(path):
             raise
         try:
-            return attach_to(path, wishes)
+            return attach_to(path, options)
         except NoLoop as no_loop:
             raise BadInput(str(no_loop) if target else f"{no_run} {no_loop}") from None
-    if target is None and not (handle.busy or handle.run.source.asks_for_laps or read_only):
+    if target is None and not (local_run.busy or local_run.run.source.asks_for_laps or read_only):
         try:
-            return attach_to(path, wishes, patient=wishes.any or wishes.hold)
+            return attach_to(path, options, patient=options.any or options.hold)
         except NoLoop:
-            if wishes.any or wishes.hold:
+            if options.any or options.hold:
                 raise
-    return rejoin(handle, wishes) if wishes.any or wishes.hold else handle
+    return rejoin(local_run, options) if options.any or options.hold else local_run
 
 
-def _successor(handle: LocalRun, choice: calls.LoopChoice) -> "Loops":
+def _successor(local_run: LocalRun, choice: calls.LoopChoice) -> "Loops":
     from loopwatch.client.local import takeover
 
-    if why := why_not_take_over(handle.run, time.time()):
+    if why := why_not_take_over(local_run.run, time.time()):
         raise BadInput(why)
-    return takeover.prepare(handle.run, choice.flags, Path(choice.file).absolute() if choice.file else None)
+    return takeover.prepare(
+        local_run.run, choice.flags, Path(choice.file).absolute() if choice.file else None
+    )
 
 
 @serves
@@ -115,9 +117,9 @@ def preview_take_over(host: LocalHost, call: calls.PreviewTakeOver) -> list[tupl
 def take_over_loop(host: LocalHost, call: calls.TakeOverLoop) -> RunState:
     from loopwatch.client.local.takeover import take_over
 
-    handle = open_run(call.run)
-    handle.who = host.who
-    return hand_out(host, take_over(handle, _successor(handle, call.choice)))
+    local_run = open_run(call.run)
+    local_run.who = host.who
+    return hand_out(host, take_over(local_run, _successor(local_run, call.choice)))
 
 
 class _NextInHand:
