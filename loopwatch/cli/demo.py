@@ -68,7 +68,9 @@ def demo(
 
 @contextlib.contextmanager
 def own_home() -> Iterator[Path]:
-    """So that a demo leaves no run on the person's dashboard, and no process or file behind."""
+    """Gives a demo a home of its own, so that it leaves no run on the person's dashboard, and no process or
+    file behind.
+    """
     with scratch_folder("demo") as scratch:
         os.environ["LOOPWATCH_HOME"] = str(scratch / "home")
         os.environ[REHEARSAL_VARIABLE] = "1"

@@ -47,7 +47,7 @@ def build_prompt(run: Run, state: str | None, item: str | None) -> str:
 
 
 def build_briefing(run: Run) -> str:
-    """For the agent of a person's session, which reads it along with the run's first prompt."""
+    """Writes what the agent of a person's session reads along with the run's first prompt."""
     opening = (
         "loopwatch measures the files each time you stop after changing any, and sends you back if the work "
         "falls short. A turn that changes nothing is not measured."
@@ -56,7 +56,7 @@ def build_briefing(run: Run) -> str:
 
 
 def build_feedback(run: Run) -> str:
-    """For the agent of a person's session, which has stopped and is sent back."""
+    """Writes what the agent of a person's session is told when it has stopped and is sent back."""
     sections = [
         "loopwatch measured the files, and the work is not finished. Mend what it found.",
         _findings(run),

@@ -134,7 +134,10 @@ def _first_report_file(folder: RunFolder) -> Path:
 
 
 def _by_variable(oracle: Oracle) -> str:
-    """A command that spells the folder out must get the pinned copy too."""
+    """Rewrites the oracle's command to name its folder as $ORACLE.
+
+    A command that spells the folder out must get the pinned copy too.
+    """
     if not oracle.dir:
         return oracle.run
     spellings = [oracle.dir]

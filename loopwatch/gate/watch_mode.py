@@ -87,7 +87,10 @@ def _prompt_in(log: Path) -> str | None:
 
 
 def _lone_watcher(processes: "list[psutil.Process]") -> str | None:
-    """Every process that is not a launcher must be the watcher, or have been started by it."""
+    """Names the file watcher that is all that still runs, if there is one.
+
+    Every process that is not a launcher must be the watcher, or have been started by it.
+    """
     working = [process for process in processes if not _is_launcher(process.cmdline())]
     for watcher in working:
         words = " ".join(watcher.cmdline()).split()

@@ -14,7 +14,7 @@ _MOST_GRANTS = 1000
 
 
 class Grant(Struct):
-    """What one button's code stands for."""
+    """Says what one button's code stands for."""
 
     run: str
     occasion: str
@@ -28,7 +28,7 @@ class Grant(Struct):
 
 
 class Told(Struct):
-    """The last thing that the phone was told of a run."""
+    """Holds the last thing that the phone was told of a run."""
 
     occasion: str | None = None
     showing: bool = False  # Its alert is on the phone, and nothing has replaced it.
@@ -36,7 +36,7 @@ class Told(Struct):
 
 
 class Outgoing(Struct):
-    """A message that has yet to reach the server. Its buttons get their codes when it is sent."""
+    """Holds a message that has yet to reach the server. Its buttons get their codes when it is sent."""
 
     sequence: str
     title: str = ""

@@ -30,7 +30,10 @@ def notice(context: RunContext, kind: NoticeKind, text: str, advice: str) -> Non
 
 
 def tree_after_lap(context: RunContext) -> str:
-    """A lap that seems to have changed nothing may have worked where git does not look."""
+    """Takes the snapshot of what a lap left.
+
+    A lap that seems to have changed nothing may have worked where git does not look.
+    """
     run, snapshots = context.run, context.snapshots
     lap, after = run.laps[-1], snapshots.take()
     if lap.recheck or not run.settings.gate.diff:
@@ -58,7 +61,10 @@ def tree_after_lap(context: RunContext) -> str:
 
 
 def _holds_work(context: RunContext, repository: bytes) -> bool:
-    """A repository that the lap has only just cloned is there to be read."""
+    """Tells whether a nested repository has a lap's work in it.
+
+    A repository that the lap has only just cloned is there to be read.
+    """
     if not belongings.is_small_repository(context.snapshots, repository):
         return False
     folder = context.snapshots.file("") + repository

@@ -145,7 +145,10 @@ def commit_lap(context: RunContext) -> None:
 
 
 def _without_the_persons(context: RunContext, paths: list[str], snapshot: str) -> list[str]:
-    """A file of theirs that git does not track is theirs to add, under any name."""
+    """Leaves the person's own files out of a commit.
+
+    A file of theirs that git does not track is theirs to add, under any name.
+    """
     run, snapshots = context.run, context.snapshots
     mine = belongings.read(context.folder, run, snapshots)
     files = snapshots.files(snapshot)

@@ -23,7 +23,7 @@ def place(run: Run) -> str:
 
 
 def advance(run: Run, spent: Spent) -> str:
-    """As in "3/8 items" with a plan, and otherwise "5 laps"."""
+    """Says how far a run has come, as in "3/8 items" with a plan, and otherwise "5 laps"."""
     items = [entry for entry in run.items if entry.standing not in ("prior", "optional", "dropped")]
     if not items:
         return count(spent.laps, "lap")

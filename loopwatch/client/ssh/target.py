@@ -43,7 +43,7 @@ class SshTarget:
 
     @property
     def by_hand(self) -> str:
-        """The command with which a person logs in there."""
+        """Returns the command with which a person logs in there."""
         return shlex.join(["ssh", *self.ssh_words])
 
     def serving(self) -> list[str]:

@@ -12,7 +12,7 @@ _BAD_INPUT = 64  # A loopwatch from before `serve` exits with this.
 
 
 def trouble_at_start(target: SshTarget, exit_code: int | None, errors: str) -> Unreachable:
-    """For a connection that ended before its greeting. `exit_code` is None if ssh was still waiting."""
+    """Explains a connection that ended before its greeting. `exit_code` is None if ssh was still waiting."""
     name, by_hand, said = target.name, target.by_hand, _last_words(errors)
 
     def lasting(why: str, remedy: str) -> Unreachable:

@@ -54,7 +54,7 @@ def spent_so_far(run: Run, progress: Progress | None, now: float | None = None) 
 
 
 def cost_text(spent: Spent) -> str:
-    """A tilde marks an estimate, and a plus a sum with unknown parts."""
+    """Writes a cost. A tilde marks an estimate, and a plus a sum with unknown parts."""
     if spent.cost is None:
         return units.UNKNOWN
     text = units.money(spent.cost)

@@ -56,7 +56,7 @@ def why_not(run: Run, command: commands.DropWork | commands.RestoreWork) -> str 
 
 
 def why_not_now(run: Run) -> str | None:
-    """Whatever the item."""
+    """Says why no item's work can be dropped or put back at present."""
     if not run.source.starts_agent:
         return "Another loop works in this tree, so loopwatch takes no item's work out of it."
     if run.status in ("running", "blocked"):

@@ -159,7 +159,10 @@ def can_park(run: Run, lap: Lap) -> bool:
 
 
 def should_park(run: Run, lap: Lap) -> bool:
-    """A stall or idle laps on one item park it too, so that it does not cost the others their night."""
+    """Tells whether a lap's item is to be set aside.
+
+    A stall or idle laps on one item park it too, so that it does not cost the others their night.
+    """
     if not can_park(run, lap):
         return False
     assert lap.item

@@ -313,7 +313,10 @@ def reusable(run: Run, lap: Lap, now: float) -> Measurement | None:
 
 
 def after_archive_check(run: Run, lap: Lap, now: float) -> events.Event:
-    """Only what was measured just now counts. How the run ended, and on whose word, does not."""
+    """Decides whether a run is archived.
+
+    Only what was measured just now counts. How the run ended, and on whose word, does not.
+    """
     assert lap.measurement
     oracle = lap.confirmation.oracle if lap.confirmation else None
     if lap.measurement.missing_files or not verdicts.stop_is_clean(lap):

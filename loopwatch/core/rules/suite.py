@@ -77,7 +77,7 @@ class LostTests(Record, frozen=True):
 
 
 def gather(results: Iterable[tuple[str, Outcome]]) -> dict[str, Outcome]:
-    """Where results share an id, a failure among them decides."""
+    """Collects results by test. Where results share an id, a failure among them decides."""
     outcomes: dict[str, Outcome] = {}
     for test, outcome in results:
         if _WEIGHT[outcome] >= _WEIGHT[outcomes.get(test, "skipped")]:

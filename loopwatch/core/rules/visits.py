@@ -33,7 +33,10 @@ def tree_is_still(run: Run) -> bool:
 
 
 def lap_to_chat_with(run: Run) -> Lap | None:
-    """An attempt that was blocked before the model replied has nothing to talk about."""
+    """Returns the lap whose session a chat opens.
+
+    An attempt that was blocked before the model replied has nothing to talk about.
+    """
     with_session = [lap for lap in run.laps if lap.result and lap.result.session]
     talked = [lap for lap in with_session if lap.block is None or (lap.measurement and lap.measurement.work)]
     return next(reversed(talked or with_session), None)

@@ -52,7 +52,7 @@ def only_adds(old: str, new: str) -> bool:
 
 
 def _live_lines(text: str) -> str:
-    """A line that was turned into a comment is as good as lost."""
+    """Drops comments. A line that was turned into a comment is as good as lost."""
     return re.sub(r"(?s:<!--.*?-->|/\* .*?\*/)|(?m:(^|\s)(#|//).*)", "", text)
 
 

@@ -40,7 +40,10 @@ def as_violations(breakage: Breakage) -> list[Violation]:
 
 
 def tests_to_name(breakage: Breakage) -> list[BrokenTest]:
-    """A file that cannot be loaded takes all its tests with it, and only the changed ones are of interest."""
+    """Chooses the tests that a finding names.
+
+    A file that cannot be loaded takes all its tests with it, and only the changed ones are of interest.
+    """
     return [
         test
         for test in breakage.tests

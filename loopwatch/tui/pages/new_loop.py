@@ -41,7 +41,7 @@ _HINTS = {
 
 
 class MarkedCheckbox(Checkbox):
-    """Textual's tells on from off by colour alone."""
+    """Shows a mark when it is on, since Textual's checkbox tells on from off by colour alone."""
 
     def watch_value(self) -> None:
         self.BUTTON_INNER = "✓" if self.value else " "
