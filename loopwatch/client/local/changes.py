@@ -137,7 +137,7 @@ class ChangeTracker:
         ids = self._worth_reading(board, call, by_the_clock)
         board.refresh(ids)
         if sweeping or call.since == 0:
-            ids |= {local_run.run.id for local_run in board.handles} | self._reported.keys()
+            ids |= {local_run.run.id for local_run in board.local_runs} | self._reported.keys()
         for run_id in ids:
             if local_run := board.get(run_id):
                 self._report(local_run, call, by_the_clock)
@@ -155,7 +155,7 @@ class ChangeTracker:
         if call.in_view and "/" not in call.in_view:
             ids.add(call.in_view)
         if by_the_clock:
-            ids |= {local_run.run.id for local_run in board.handles if local_run.run.status in ACTIVE}
+            ids |= {local_run.run.id for local_run in board.local_runs if local_run.run.status in ACTIVE}
             # A new run's folder is there a moment before its journal.
             ids |= {folder.id for folder in run_folders(board.home) if board.get(folder.id) is None}
         return ids
@@ -205,7 +205,7 @@ class ChangeTracker:
 
     def _folders(self, board: LocalBoard, call: ReadChanges) -> set[Path]:
         folders = {board.home / "runs"}
-        folders |= {each.folder.path for each in board.handles if each.run.status not in ENDED}
+        folders |= {each.folder.path for each in board.local_runs if each.run.status not in ENDED}
         if local_run := board.get(call.in_view or ""):
             folders.add(local_run.folder.path)
             if local_run.run.status in ACTIVE:

@@ -21,7 +21,7 @@ def ways_in() -> list[str]:
         return [
             f"Laps cannot be sandboxed here ({obstacle}), so an agent {_RISK}. {sandbox.remedy(obstacle)}"
         ]
-    runs = [local_run.run for local_run in LocalBoard().handles if local_run.run.status not in ENDED]
+    runs = [local_run.run for local_run in LocalBoard().local_runs if local_run.run.status not in ENDED]
     if names := [run.name for run in runs if run.protection.level == "none"]:
         return [f"With no sandbox, the agent of {listed(names)} {_RISK}. New runs get one."]
     return []

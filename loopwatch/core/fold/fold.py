@@ -16,8 +16,8 @@ from loopwatch.core.model.settings import Budget
 from loopwatch.core.model.usage import AgentResult, Usage
 from loopwatch.core.rules import verdicts
 from loopwatch.core.rules.blocks import backoff_for
-from loopwatch.core.state.parts import Rollback
-from loopwatch.core.state.run import ENDED, Escalation, Lap, Run, Status
+from loopwatch.core.state.parts import Escalation, Rollback
+from loopwatch.core.state.run import ENDED, Lap, Run, Status
 
 
 def begin(created: events.RunCreated) -> Run:

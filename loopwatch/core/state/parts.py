@@ -11,12 +11,22 @@ from loopwatch.core.model.external_loop import ExternalLoop
 from loopwatch.core.model.measurement import (
     DiffSize,
 )
+from loopwatch.core.model.reasons import Reason
 from loopwatch.core.model.session import TurnEnding
 from loopwatch.core.model.usage import Block, Usage
 
 Status = Literal[
     "queued", "running", "blocked", "paused", "waiting", "interrupted", "done", "approved", "stopped"
 ]
+
+
+@dataclass(frozen=True, slots=True)
+class Escalation:
+    number: int
+    reason: Reason
+    why: str
+    at: float
+    snapshot: str | None
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,6 +33,7 @@ from loopwatch.core.state.parts import (
     AgentBackoff,
     Backoff,
     DoubtLedger,
+    Escalation,
     ExternalState,
     Pending,
     Preparation,
@@ -219,15 +220,6 @@ class PlanItem:
         return [child for child in self.children if not (child.withdrawn or child.closed)]
 
 
-@dataclass(frozen=True, slots=True)
-class Escalation:
-    number: int
-    reason: Reason
-    why: str
-    at: float
-    snapshot: str | None
-
-
 @dataclass(slots=True)
 class Run:
     created: RunCreated
@@ -248,7 +240,7 @@ class Run:
     laps: list[Lap] = field(default_factory=list)
     plan: dict[str, PlanItem] = field(default_factory=dict)
     plan_outline: PlanOutline | None = None
-    spent: Spent = Spent()
+    spent: Spent = field(default_factory=Spent)
 
     escalation: Escalation | None = None  # The open one.
     escalations: list[Escalation] = field(default_factory=list)

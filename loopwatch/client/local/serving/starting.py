@@ -144,7 +144,7 @@ def begin_next(host: LocalHost, call: calls.BeginNext) -> RunState:
 
     begun = NextCall(settings_file(call.choice), call.choice.flags, needs_goal=call.needs_goal)
     host.kept(_NextInHand).call = begun
-    return hand_out(host, begun.handle)
+    return hand_out(host, begun.local_run)
 
 
 @serves
