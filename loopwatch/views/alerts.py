@@ -47,6 +47,8 @@ def in_quiet_hours(hours: tuple[int, int] | None, at: float) -> bool:
 
 def _news(run: Run, event: events.Event) -> tuple[AlertKind, str, str] | None:
     match event:
+        case events.Stopped() if run.source.takes_turns:
+            return None  # The person has just closed their session, or moved on in it.
         case events.Escalated() if run.ready_for_review:
             return "review", explain.status_word(run), event.why
         case events.Escalated():

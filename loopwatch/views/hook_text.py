@@ -1,7 +1,7 @@
 """What a person reads of a run in their Claude Code session."""
 
 from loopwatch.core import explain
-from loopwatch.core.model.settings import Settings
+from loopwatch.core.model.settings import SETTINGS_FILE, Settings
 from loopwatch.core.rules import doubts
 from loopwatch.core.state.run import Run
 from loopwatch.views.summary import done_means
@@ -30,6 +30,13 @@ def unused_settings(settings: Settings) -> tuple[str, ...]:
     }
     names = [name for name, value in given.items() if value]
     return (f"These settings do not apply in a session: {', '.join(names)}.",) if names else ()
+
+
+def settings_kept(run: Run) -> str:
+    return (
+        f"{SETTINGS_FILE} was changed during a turn, so the gate keeps the settings that it began with. "
+        f"If the change is yours, or you agree with it: loopwatch reload {run.id}"
+    )
 
 
 def sent_back(run: Run) -> str:

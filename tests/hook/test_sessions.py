@@ -48,19 +48,36 @@ def test_a_false_claim_is_sent_back_and_the_fix_ends_done(project):
 
 
 @slow
-def test_questions_and_the_persons_own_edits_are_left_alone_and_leave_no_run(project):
-    session = with_gate(project, f'done = "{shop.DONE}"\nprotect = ["mine.txt"]')
+def test_questions_are_left_alone_and_leave_no_run(project):
+    session = with_gate(project)
     session.prompt("What does it do?")
     project.write(".claude/settings.local.json", "{}")
     assert session.stop() == {}
 
-    project.write("mine.txt", "The person's\n")
-    assert (session.prompt("And why?"), session.stop()) == ({}, {})
-    assert (project.verdicts(), project.handle().run.review.edited >= {"mine.txt"}) == ([], True)
+    project.write("code.txt", "fixed by the person\n")
+    assert "passed before any work" in session.prompt("And now?")["systemMessage"]
+    assert (session.stop(), project.verdicts()) == ({}, [])
     assert "Waiting for the next prompt" in project.loopwatch("status").stdout
 
     assert session.close() == {}
     assert list(project.home.glob("runs/*")) == []
+
+
+@slow
+def test_what_the_person_edits_between_turns_is_theirs_and_their_new_test_can_confirm(project):
+    session = with_gate(project, 'done = "! grep -rs missing tests"\nprotect = ["mine.txt"]')
+    session.prompt()
+    project.write("code.txt", "better\n")
+    session.stop()
+
+    project.write("mine.txt", "The person's\n")
+    assert session.prompt() == {}
+    project.write("code.txt", "best\n")
+    assert "Ready for your review" in session.stop()["systemMessage"]
+    assert project.verdicts() == ["verified", "verified"]
+
+    project.write("tests/test_new.py", "import missing\n")
+    assert "turns green" in session.prompt()["systemMessage"]
 
 
 @slow
@@ -105,17 +122,22 @@ def test_a_weakened_test_is_told_once_and_a_new_prompt_does_not_excuse_it(projec
 @slow
 def test_two_sessions_take_turns_in_one_folder(project):
     first, second = with_gate(project), Session(project, "session-2")
+    second.prompt()
+    second.stop()
     first.prompt()
     first_run = project.status()["id"]
     refused = second.prompt()["systemMessage"]
     assert "not gated" in refused and first_run in refused
+
+    project.write("code.txt", "the first session's\n")
+    first.send("StopFailure", error="rate_limit")
+    wait_until(lambda: project.handle(first_run).run.external.turn is None)
     assert second.stop() == {}
 
-    first.stop()
     second.prompt()
     project.write("code.txt", "fixed\n")
     assert "Done." in second.stop()["systemMessage"]
-    assert project.verdicts(first_run) == []
+    assert project.verdicts(first_run) == ["failed"]
 
 
 @slow
@@ -167,13 +189,16 @@ def test_escape_ends_the_turn_and_closing_the_session_gates_the_last(project):
 
 
 @slow
-def test_an_agent_that_only_asks_is_let_go_and_new_settings_begin_a_new_run(project):
+def test_an_agent_that_only_asks_is_let_go_and_only_the_persons_settings_begin_a_new_run(project):
     session = with_gate(project)
     session.prompt()
     project.write("code.txt", "wrong\n")
+    project.write("loopwatch.toml", '[gate]\ndone = "true"\n')
     assert session.stop("Done. Shall I commit it?")["decision"] == "block"
     assert "not sent back" in session.stop("Which word should the file hold?")["systemMessage"]
     first = project.status()["id"]
+    assert "keeps the settings" in session.prompt()["systemMessage"]
+    session.stop()
 
     project.write("loopwatch.toml", '[gate]\ndone = "grep -q mended code.txt"\n')
     assert "grep -q mended" in session.prompt()["systemMessage"]

@@ -7,6 +7,7 @@ that lap only while the stop's hook holds the caller's lock, so a hook that was 
 
 import os
 import time
+from pathlib import Path
 
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.client.local import hook_runs
@@ -47,8 +48,10 @@ def answer(event: HookEvent) -> HookAnswer:
 def _at_prompt(event: HookEvent, local: LocalRun | None) -> HookAnswer:
     if local and hook_runs.has_had_a_turn(local.run):
         _await_gate(local)
+        _ungated_mark(local).touch(0o600)
         if not _has_ended(local.run) and not hook_runs.is_outdated(local, event) and _open_turn(local, event):
-            return HookAnswer()
+            _ungated_mark(local).unlink(missing_ok=True)
+            return HookAnswer(hook_text.settings_kept(local.run) if local.settings_edited() else "")
     if local:
         hook_runs.retire(local)
     local = hook_runs.begin_run(event)
@@ -56,6 +59,11 @@ def _at_prompt(event: HookEvent, local: LocalRun | None) -> HookAnswer:
     if not _open_turn(local, event):
         raise LoopwatchError(explain.headline(local.run, time.time()))
     return HookAnswer(hook_text.at_the_start(local.run), briefing=build_briefing(local.run))
+
+
+def _ungated_mark(local: LocalRun) -> Path:
+    """It is left by a prompt that could open no turn. What changes after that may be another session's."""
+    return local.folder.path / "ungated"
 
 
 def _await_baseline(local: LocalRun) -> None:
@@ -107,8 +115,8 @@ def _at_stop(event: HookEvent, local: LocalRun | None) -> HookAnswer:
         )
     if _has_ended(local.run):
         return HookAnswer()
-    if local.run.external.turn is None and hook_runs.is_outdated(local, event):
-        return HookAnswer()  # Its prompt could begin no new run, and said why.
+    if local.run.external.turn is None and _ungated_mark(local).exists():
+        return HookAnswer()  # Its prompt has said why.
     lock = try_lock(local.folder.caller_lock)
     if lock is None:
         return HookAnswer()  # The hook is installed twice, and the other one answers.

@@ -19,6 +19,7 @@ from loopwatch.core.model import commands
 from loopwatch.core.model.external_loop import ExternalLoop, Identity
 from loopwatch.core.model.session import for_session
 from loopwatch.core.model.settings import SETTINGS_FILE
+from loopwatch.core.rules import doubts
 from loopwatch.core.state.run import ENDED, Run
 from loopwatch.process.locks import is_locked
 from loopwatch.supervisor.conditions import branch_change_in
@@ -102,9 +103,35 @@ def is_outdated(local: LocalRun, event: HookEvent) -> bool:
         return False
     if project_folder(event) != Path(run.tree) or branch_change_in(local.folder, Path(run.tree)):
         return True
-    # Settings that an agent has edited stay as they were pinned.
-    by_laps = (change.path for lap in run.laps if lap.measurement for change in lap.measurement.work)
-    return local.settings_edited() and SETTINGS_FILE not in by_laps
+    if local.settings_edited():
+        return _settings_changed_between_turns(run)  # What an agent may have written is not taken up.
+    return _has_a_new_starting_point(local)
+
+
+def _settings_changed_between_turns(run: Run) -> bool:
+    try:
+        changed_at = (Path(run.tree) / SETTINGS_FILE).stat().st_ctime
+    except OSError:
+        return True
+    return changed_at > (run.external.turn_ended_at or 0)
+
+
+def _has_a_new_starting_point(local: LocalRun) -> bool:
+    """A test that the person has just written can confirm the work only if the baseline saw it fail.
+
+    A run with anything unfinished or in question is kept, so that no new baseline excuses that.
+    """
+    from loopwatch.gate.integrity.file_kinds import FileRoles
+
+    run = local.run
+    if run.laps and (run.reason != "unconfirmed" or doubts.unsettled(run)):
+        return False
+    changes = local.snapshots.changes(run.trees.latest, local.tree_now())
+    edited = [change.path for change in changes if change.path not in run.settings.notes]
+    if not run.laps:
+        return bool(edited)
+    roles = FileRoles(run.settings.gate.tests, {})
+    return any(roles.role(path) == "case" for path in edited)
 
 
 def retire(local: LocalRun) -> None:
