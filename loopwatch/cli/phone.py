@@ -1,7 +1,9 @@
 """`loopwatch phone`."""
 
 import dataclasses
+import shutil
 import sys
+import textwrap
 import time
 from typing import TYPE_CHECKING, Annotated
 
@@ -63,7 +65,7 @@ def phone(
     say(f"It is kept in {path}.")
     for caution in (_who_can_read(settings, access, is_open), *cautions):
         say()
-        say((caution, "warn"))
+        say((_wrapped(caution), "warn"))
     say()
     say("A test alert was sent. Tap its button, and the phone will get a confirmation.")
     if wait and has_terminal():
@@ -74,7 +76,7 @@ def _ask_for_server() -> str:
     """No server is assumed: what goes to a third party is the person's choice."""
     if not has_terminal():
         raise BadInput(f"{_WHICH_SERVER} Name it with --server.")
-    say(_WHICH_SERVER)
+    say(_wrapped(_WHICH_SERVER))
     return str(typer.prompt("Server"))
 
 
@@ -89,6 +91,12 @@ def _with_access(settings: "PhoneSettings", *, may_ask: bool) -> "tuple[PhoneSet
             raise
     token = read_token(typer.prompt("That server has access rules. Your token", hide_input=True))
     return _with_access(dataclasses.replace(settings, token=token), may_ask=False)
+
+
+def _wrapped(text: str) -> str:
+    if not has_terminal():
+        return text
+    return textwrap.fill(text, shutil.get_terminal_size().columns - 1, break_long_words=False)
 
 
 def _draw(lines: list[str]) -> None:

@@ -32,6 +32,14 @@ def with_defaults(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> tup
     return result, used
 
 
+def default_agent(defaults: Mapping[str, Any]) -> tuple[str, str]:
+    """Gives its name, or else its command. What is not set is empty."""
+    agent = _as_table("agent", defaults.get("agent", {})) or {}
+    if "name" in agent:
+        return agent["name"].strip().lower(), ""
+    return "", agent.get("command", "")
+
+
 def _as_table(name: str, value: object) -> dict[str, Any] | None:
     """`agent` and `notify` each have a short form."""
     if isinstance(value, dict):

@@ -70,7 +70,10 @@ def phone_alert(run: Run, now: float, machine: str, mask: Mask, *, may_approve: 
     card = card_of(run, now)
     why = one_line(mask(explain.headline(run, now)), 400)
     buttons = _buttons(run, card, now, mask, may_approve)
-    lines = [why, ""]
+    lines = []
+    # Without a plan, the reason for such a halt is just the question, which follows in full.
+    if run.reason != "asked" or run.plan or not questions.open_questions(run):
+        lines += [why, ""]
     if card:
         lines += _question(run, mask)
         lines += _in_question(card, mask)
@@ -164,7 +167,7 @@ def _retry(card: EscalationCard) -> Iterator[PhoneButton]:
 
 def _question(run: Run, mask: Mask) -> Iterator[str]:
     for asked in questions.open_questions(run)[:1]:
-        yield f"It asks: {_shortened(mask(asked.question.text), 500)}"
+        yield f"The agent asks: {_shortened(mask(asked.question.text), 500)}"
         for number, option in enumerate(asked.question.options[:9], 1):
             yield f"{number}. {one_line(mask(option), 100)}"
         yield ""

@@ -2,16 +2,17 @@ import pytest
 
 from loopwatch.base.errors import BadInput
 from loopwatch.client.local.loops import load_loops
+from loopwatch.client.local.project import draft_for
 from loopwatch.config.user_settings import HostSettings, load_user_settings
 
 PROJECT = 'goal = "Add export."\n[gate]\nchecks = ["true"]\n'
 
 
 @pytest.fixture
-def load(tmp_path, monkeypatch):
+def load(tmp_path, monkeypatch, safe_path):
     monkeypatch.setenv("LOOPWATCH_CONFIG", str(tmp_path))
     monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("PATH", safe_path)
 
     def load(own, project="", flags=None):
         (tmp_path / "config.toml").write_text(own)
@@ -37,6 +38,11 @@ def test_another_agent_gets_nothing_that_was_meant_for_the_default_one(load, age
     assert (chosen.name, chosen.model, chosen.args, chosen.env) == (agent.get("name"), None, (), {})
 
 
+def test_init_does_not_override_the_default_agent(load, tmp_path):
+    load('agent = "gemini"')
+    assert draft_for(tmp_path).agent == "gemini"
+
+
 def test_a_project_replaces_who_is_notified_and_keeps_the_quiet_hours(load):
     own = '[agent]\ncommand = "./a"\n[notify]\nurls = "tgram://x"\nquiet = "23:00-07:00"'
     notify = load(own, 'notify = "./page"\n...').settings.notify
@@ -59,6 +65,7 @@ def test_a_project_replaces_who_is_notified_and_keeps_the_quiet_hours(load):
         ('[hosts]\nbox = "dev@box"', "[hosts.box]"),
         ('[hosts.box]\nshh = "dev@box"', 'Did you mean "ssh"?'),
         ('[hosts."a:b"]\nssh = "x"', "a host's name"),
+        ('[phone]\nurl = "https://example.org/t"\nsilence = "1s"', "from 15s"),
         ("[phone", "not valid TOML"),
     ],
 )

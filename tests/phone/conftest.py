@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from loopwatch.store.phone_folder import PhoneFolder
-from tests.support.ntfy_server import TOPIC, NtfyServer
+from tests.support.ntfy_server import TOPIC, Link, NtfyServer
 from tests.support.project import wait_until
 
 
@@ -16,11 +16,11 @@ class Phone:
         self.server, self.folder = server, PhoneFolder(project.home)
         self.config = Path(project.env["LOOPWATCH_CONFIG"], "config.toml")
 
-    def set_up(self, *lines, topic=TOPIC):
+    def set_up(self, *lines, link=None):
         token = [f'token = "{self.server.token}"'] if self.server.token else []
         self.config.parent.mkdir(exist_ok=True)
         self.config.write_text(
-            "\n".join(["[phone]", f'url = "{self.server.address}/{topic}"', *token, *lines])
+            "\n".join(["[phone]", f'url = "{(link or self.server).address}/{TOPIC}"', *token, *lines])
         )
         self.config.chmod(0o600)
 
@@ -42,6 +42,13 @@ def server(tmp_path):
     made = NtfyServer(tmp_path / "ntfy")
     yield made
     made.kill()
+
+
+@pytest.fixture
+def link(server):
+    made = Link(server)
+    yield made
+    made.close()
 
 
 @pytest.fixture

@@ -1,11 +1,12 @@
 """A real ntfy server on loopback, and what a phone's app would do with it."""
 
+import contextlib
 import json
 import os
 import shutil
 import socket
 import subprocess
-import urllib.error
+import threading
 import urllib.request
 from pathlib import Path
 
@@ -88,10 +89,11 @@ class NtfyServer:
 
         return wait_until(found, 120, f'a message titled "{words}"')[0]
 
-    def tap(self, alert, label):
-        """It sends just what the button says, as the app does."""
+    def tap(self, alert, label, link=None):
+        """It sends just what the button says, as the app does. A phone does not cross the listener's link."""
         (button,) = [action for action in alert["actions"] if action["label"] == label]
-        self.request(button["url"], button["body"], button.get("headers"))
+        url = button["url"].replace(link.address, self.address) if link else button["url"]
+        self.request(url, button["body"], button.get("headers"))
 
     def type(self, text, topic=TOPIC):
         self.request(f"{self.address}/{topic}", text, self._as_me())
@@ -99,3 +101,47 @@ class NtfyServer:
 
 def labels(alert):
     return [action["label"] for action in alert.get("actions", ())]
+
+
+class Link:
+    """A way to the server that can be cut, in the middle of whatever is crossing it."""
+
+    def __init__(self, server):
+        self._server, self._sockets, self.is_up = server, [], True
+        self._door = socket.create_server(("127.0.0.1", 0))
+        self.address = f"http://127.0.0.1:{self._door.getsockname()[1]}"
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def _accept(self):
+        with contextlib.suppress(OSError):
+            while True:
+                near, _ = self._door.accept()
+                far = socket.socket()
+                self._sockets += [near, far]
+                if not self.is_up or far.connect_ex(("127.0.0.1", self._server.port)):
+                    near.close()
+                    continue
+                for ends in ((near, far), (far, near)):
+                    threading.Thread(target=self._relay, args=ends, daemon=True).start()
+
+    def _relay(self, source, sink):
+        with contextlib.suppress(OSError):
+            while data := source.recv(65536):
+                sink.sendall(data)
+        with contextlib.suppress(OSError):
+            sink.shutdown(socket.SHUT_RDWR)
+
+    def cut(self):
+        self.is_up = False
+        while self._sockets:
+            _hang_up(self._sockets.pop())
+
+    def close(self):
+        self.cut()
+        _hang_up(self._door)
+
+
+def _hang_up(connection):
+    with contextlib.suppress(OSError):
+        connection.shutdown(socket.SHUT_RDWR)
+    connection.close()

@@ -17,6 +17,8 @@ from loopwatch.config.linters import Project, make_command
 from loopwatch.config.project_file import settings_text
 from loopwatch.config.proposal import PLACEHOLDER_CHECK, Draft, propose
 from loopwatch.config.table import several
+from loopwatch.config.user_defaults import default_agent
+from loopwatch.config.user_settings import load_user_settings
 from loopwatch.core.model.settings import AGENT_NAMES, SETTINGS_FILE, Settings
 from loopwatch.gate.commands import simple_commands
 from loopwatch.runners import registry as runners
@@ -56,6 +58,9 @@ def draft_for(folder: Path, goal: str = "", agent: str = "", command: str = "") 
     project = look_at(folder)
     tests = [each.command for each in test_commands(project) if not _missing_program(project, each.command)]
     draft = propose(project, tests, find_installed(), goal.strip())
+    if not (agent or command):
+        # The file would override the person's default, so it must not name another agent.
+        agent, command = default_agent(load_user_settings().defaults)
     if agent or command:
         return replace(draft, agent=agent, command=command)
     return draft
