@@ -172,6 +172,9 @@ class DoubtList:
         """Says whether doubts stand already about these files, and keeps them from lapsing."""
         is_about_a_lap = breakage.difference.then != self._lap.reference
         related = [doubt for doubt in self._doubts.values() if doubt.kind == breakage.ruling]
+        if breakage.ruling == "unproven":
+            # A doubt about a whole file has put that very change before a person already.
+            related += [doubt for doubt in self._of_kind("changed_test") if not doubt.tests]
         if breakage.ruling == "unproven" or is_about_a_lap:
             related = [doubt for doubt in related if self._still_covers(doubt, set(files) & set(doubt.files))]
         related = [doubt for doubt in related if set(doubt.files) & set(files) or doubt.files == files]
