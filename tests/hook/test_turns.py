@@ -27,9 +27,9 @@ class Conversation(Simulation):
         assert permissions.refusal(self.run, command, self.now) is None
         self.record(events.RequestGranted(self.now, commands.Request("id", "the hook", command)))
 
-    def turn(self, *, changes=True):
+    def turn(self, prompt="Go", *, changes=True):
         """Gives how many times the agent was sent back."""
-        self.ask(commands.BeginTurn(LOOP, "Go"))
+        self.ask(commands.BeginTurn(LOOP, prompt))
         if changes:
             self.lap()
         else:
@@ -79,6 +79,16 @@ def test_a_prompt_renews_the_budget_after_a_green_turn_and_not_after_a_spent_one
     assert (conversation.turn(), conversation.run.reason) == (0, "unconfirmed")
     assert (conversation.turn(), conversation.run.reason) == (2, "spent")
     assert (conversation.turn(), conversation.run.reason) == (0, "spent")
+
+
+def test_the_goal_is_the_first_prompt_that_leads_to_a_change():
+    conversation = Conversation([World(1), World(2)], done=None)
+    run = conversation.run
+    run.settings = msgspec.structs.replace(run.settings, goal="")
+    conversation.turn("What is this?", changes=False)
+    conversation.turn("Add a helper")
+    conversation.turn("Rename it")
+    assert run.settings.goal == "Add a helper"
 
 
 def test_nothing_from_outside_reaches_the_agent_or_changes_files_under_it():

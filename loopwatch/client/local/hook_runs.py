@@ -6,7 +6,6 @@ import os
 from pathlib import Path
 
 import psutil
-from msgspec.structs import replace
 
 from loopwatch.attach import processes
 from loopwatch.base.errors import BadInput, LoopwatchError
@@ -66,10 +65,8 @@ def begin_run(event: HookEvent) -> LocalRun:
     from loopwatch.client.local.start import start
 
     loop = load_for_session(project_folder(event))
-    settings = replace(loop.settings, goal=loop.settings.goal or event.prompt.strip())
     _remove_closed_runs_with_no_work(loop.origin.folder)
-    loops = Loops([dataclasses.replace(loop, settings=settings)])
-    return start(loops, "hook", theirs=describe_session(event))[0]
+    return start(Loops([loop]), "hook", theirs=describe_session(event))[0]
 
 
 def describe_session(event: HookEvent) -> ExternalLoop:

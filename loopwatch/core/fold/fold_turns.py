@@ -35,6 +35,8 @@ def lap_started(run: Run, turn: Turn) -> None:
     if run.laps_of_turn:
         turn.ending, turn.last_message = None, ""  # The agent has been sent back.
         return
+    if not run.settings.goal:
+        run.settings = replace(run.settings, goal=turn.prompt.strip())  # Earlier prompts only asked.
     # The person's prompt is the answer to whatever the run was waiting for.
     if turn.set_aside and turn.set_aside.reason == "unconfirmed":
         _renew_budget(run)

@@ -178,7 +178,7 @@ def forecast(run: Run, spent: Spent, now: float) -> Forecast | None:
     """Says which limit comes first at the pace so far. There is no pace before the first lap has ended."""
     if run.status not in ("running", "blocked") or not run.spent.laps or spent.seconds <= 0:
         return None
-    if run.only_watched:
+    if run.only_watched or run.source.takes_turns:
         return None  # No limit of ours ends their loop.
     budget = run.budget
     start = max(now, run.blocked_by.until or now) if run.blocked_by else now
