@@ -134,7 +134,8 @@ def saved_draft(folder: Path) -> Draft:
     values: dict[str, Any] = {}
     for name in (field.name for field in fields(Draft)):
         table = document.get(_TABLE_OF[name]) if name in _TABLE_OF else document
-        value = table.get("name" if name == "agent" else name) if isinstance(table, dict) else None
+        key = "name" if name == "agent" else name
+        value = table.get(key) if isinstance(table, dict) else None
         if name == "worktree":
             values[name] = value is True
         elif value is not None:
