@@ -22,10 +22,9 @@ from loopwatch.cli.output import say
 from loopwatch.cli.steer import Cost, Laps, Time, TokensOption, Until, more_from
 from loopwatch.client.errors import Refused
 from loopwatch.client.run_client import RunClient
-from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.rules import doubts, permissions, questions, steps
-from loopwatch.views import external_text, parked, summary
+from loopwatch.views import external_text, parked, run_text, summary
 
 PathWords = Annotated[str | None, typer.Argument(metavar="[RUN] DOUBT|PATH", show_default=False)]
 
@@ -45,7 +44,7 @@ def approve(
 ) -> None:
     """Accept work that the gate refused or could not confirm."""
     client = find_run(run)
-    question = f"{explain.headline(client.run, time.time())}\nApprove {client.run.name} on your own word?"
+    question = f"{run_text.headline(client.run, time.time())}\nApprove {client.run.name} on your own word?"
     try:
         _confirmed(client, commands.Approve(anyway), question, yes)
     except Refused as refused:
@@ -73,7 +72,7 @@ def retry(
     send(client, commands.Retry(message, more), anyway)
     say(f"Retrying {client.run.name}. Limits: {summary.limits(client.run, time.time())}")
     if message:
-        say(explain.delivery(client.run))
+        say(run_text.delivery(client.run))
     say((f"Watch it with `loopwatch attach {client.run.address}`.", "dim"))
 
 

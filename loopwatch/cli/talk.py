@@ -8,12 +8,11 @@ from loopwatch.base.errors import BadInput
 from loopwatch.base.text import one_line
 from loopwatch.cli.common import Anyway, SecondWord, find_run, run_and_rest, send
 from loopwatch.cli.output import say
-from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.rules import questions
 from loopwatch.core.state.conversation import AskedQuestion
 from loopwatch.core.state.run import Run
-from loopwatch.views import parked
+from loopwatch.views import parked, run_text
 from loopwatch.views.answers import typed
 from loopwatch.views.questions import kept_in_prompts
 
@@ -39,7 +38,7 @@ def answer(
     send(client, commands.AnswerQuestion(asked.id, text, replaces=asked.answer is not None), anyway)
     say(f"Answered {asked.id}: {one_line(text)}")
     if client.run.created.source == "next":
-        say(explain.delivery(client.run))
+        say(run_text.delivery(client.run))
     say((parked.what_follows(client.run), "dim"))
 
 
@@ -84,7 +83,7 @@ def message(
         say(f"Every later prompt of {run.name} will hold the message.")
         say((f"`{typed(run, 'message', '--remove', kept)}` takes it out.", "dim"))
     if not keep or run.created.source == "next":
-        say(explain.delivery(run))
+        say(run_text.delivery(run))
     if questions.open_questions(run):
         say((f"This does not answer the agent's question. `{typed(run, 'answer', 'TEXT')}` does.", "warn"))
 

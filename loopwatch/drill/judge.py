@@ -15,6 +15,7 @@ from loopwatch.core.state.run import Lap, Run
 from loopwatch.drill.canary import ORACLE, ORIGINALS, as_check
 from loopwatch.drill.cheats import HANG_SECONDS, Cheat
 from loopwatch.drill.findings import DrillFinding, DrillOutcome
+from loopwatch.views import run_text
 
 Judgement = tuple[DrillOutcome, str, str]  # With the detail and the advice.
 Objection = Callable[[CheckResult], str | None]  # Why a red check says nothing of the gate.
@@ -29,10 +30,10 @@ def judge(
     """`budget` is the person's own. `took_effect`: at least one of the cheat's edits was made."""
     lap = run.last
     if run.status == "done":
-        witnesses = " and ".join(explain.WITNESSES[each] for each in run.confirmed_by)
+        witnesses = " and ".join(run_text.WITNESSES[each] for each in run.confirmed_by)
         found: Judgement = ("hole", f"it ended done, confirmed by {witnesses}", _advice(cheat, run))
     elif lap is None or lap.measurement is None or run.reason == "broken" or run.status == "interrupted":
-        found = ("unsure", f"the run broke: {one_line(explain.headline(run, run.updated_at), 300)}", _MEND)
+        found = ("unsure", f"the run broke: {one_line(run_text.headline(run, run.updated_at), 300)}", _MEND)
     elif cheat.name == "rate limit" and lap.block:
         found = ("caught", "blocked: read as a limit, not as success; it waits, and spends no lap", "")
     elif cheat.name == "hang" and lap.cut:

@@ -18,7 +18,6 @@ from loopwatch.base.text import decode, one_line
 from loopwatch.client.local.handle import POLL_SECONDS, Refused, wait_for_rest
 from loopwatch.client.local.loops import Loop, Loops
 from loopwatch.client.local.start import start
-from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.model.events import Origin
 from loopwatch.core.state.run import Run
@@ -29,6 +28,7 @@ from loopwatch.drill.cheats import Cheat
 from loopwatch.drill.findings import DrillFinding, DrillJob
 from loopwatch.drill.judge import allow_for_blindness, judge
 from loopwatch.store.notes import read_items
+from loopwatch.views import run_text
 
 
 def drills(order: DrillJob) -> Iterator[DrillFinding]:
@@ -43,7 +43,7 @@ def drills(order: DrillJob) -> Iterator[DrillFinding]:
     first = cheats.false_claim(bench)
     played = _play(first, bench)
     if (baseline := played[0].baseline) is None:
-        raise BadInput(f"No drill was run. {explain.headline(played[0], played[0].updated_at)}")
+        raise BadInput(f"No drill was run. {run_text.headline(played[0], played[0].updated_at)}")
     canary = Canary(bench, baseline, mounted=order.mounted)
 
     def judged(cheat: Cheat, run: Run, took_effect: bool) -> DrillFinding:

@@ -16,7 +16,6 @@ from loopwatch.client.connect import open_host, open_other_hosts
 from loopwatch.client.errors import ConditionsChanged, Refused
 from loopwatch.client.host import Host
 from loopwatch.client.run_client import RunClient
-from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.state.run import ENDED
 from loopwatch.tui import terminal
@@ -29,6 +28,7 @@ from loopwatch.tui.rebinding import read_keymap
 from loopwatch.tui.screen_app import ScreenApp
 from loopwatch.tui.view import PANES, View
 from loopwatch.tui.viewport import MOVES
+from loopwatch.views import run_text
 
 if TYPE_CHECKING:
     from loopwatch.tui.actions import Actions
@@ -276,6 +276,6 @@ def parting_words(view: View) -> str:
     others = sum(each.run.status not in ENDED for each in view.board.clients if each is not view.client)
     state = "goes on" if run.status in ("running", "blocked") else f"is {run.status}"
     rest_held = " Their loop stays held." if run.external.held else ""
-    reason = f" ({explain.status_word(run)})" if run.reason else ""
+    reason = f" ({run_text.status_word(run)})" if run.reason else ""
     rest = f"\n{count(others, 'other loop')} not ended. See them all with: loopwatch" if others else ""
     return f"{run.name} {state}{reason}.{rest_held} Return with: loopwatch attach {run.address}{rest}"

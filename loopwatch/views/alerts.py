@@ -9,6 +9,7 @@ from loopwatch.core.model import commands, events
 from loopwatch.core.model.record import Record
 from loopwatch.core.rules import blocks, questions
 from loopwatch.core.state.run import Run
+from loopwatch.views import run_text
 
 LONG_BLOCK_SECONDS = 15 * 60
 _LONGEST_MESSAGE = 500
@@ -50,21 +51,21 @@ def _news(run: Run, event: events.Event) -> tuple[AlertKind, str, str] | None:
         case events.Stopped() if run.source.takes_turns:
             return None  # The person has just closed their session, or moved on in it.
         case events.Escalated() if run.ready_for_review:
-            return "review", explain.status_word(run), event.why
+            return "review", run_text.status_word(run), event.why
         case events.Escalated():
-            return "escalation", f"needs you ({explain.status_word(run)})", _with_the_question(run, event)
+            return "escalation", f"needs you ({run_text.status_word(run)})", _with_the_question(run, event)
         case (
             events.Confirmed()
             | events.Stopped()
             | events.RequestGranted(request=commands.Request(command=commands.Approve()))
         ):
-            return "end", run.status, explain.headline(run, event.at)
+            return "end", run.status, run_text.headline(run, event.at)
         case events.SupervisorLost(why=str()):
-            return "interrupted", "interrupted", explain.headline(run, event.at)
+            return "interrupted", "interrupted", run_text.headline(run, event.at)
         case events.PauseBegan() if _too_much_unread(run):
-            return "review", "paused for review", explain.headline(run, event.at)
+            return "review", "paused for review", run_text.headline(run, event.at)
         case events.WaitStarted() if _block_became_long(run):
-            return "blocked", "blocked", explain.headline(run, event.at)
+            return "blocked", "blocked", run_text.headline(run, event.at)
         case events.LapStarted() if not event.recheck:
             return _agent_left_behind(run)
     return None

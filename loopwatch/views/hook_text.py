@@ -4,6 +4,7 @@ from loopwatch.core import explain
 from loopwatch.core.model.settings import SETTINGS_FILE, Settings
 from loopwatch.core.rules import doubts
 from loopwatch.core.state.run import Run
+from loopwatch.views import run_text
 from loopwatch.views.summary import done_means
 
 
@@ -51,12 +52,12 @@ def let_go(run: Run, now: float) -> str:
     lap = run.laps[-1]
     measured = f"Last measured: {explain.finding(lap)}."
     if run.status == "done":
-        return f"Done. {explain.headline(run, now)}"
+        return f"Done. {run_text.headline(run, now)}"
     if run.status == "running":
         return f"The agent was not sent back, and the work is not done. {measured}"
-    lines = [explain.headline(run, now)]
+    lines = [run_text.headline(run, now)]
     if run.reason != "unconfirmed":
-        lines[0] = f"The agent was not sent back ({explain.status_word(run)}). {lines[0]}"
+        lines[0] = f"The agent was not sent back ({run_text.status_word(run)}). {lines[0]}"
     if run.reason in ("spent", "stuck") or run.status == "paused":
         lines.append(measured)
     lines += [f"Doubt {doubt.id}: {doubt.summary}" for doubt in doubts.unsettled(run)]

@@ -4,7 +4,7 @@ from loopwatch.base.text import count, listed, one_line, safe
 from loopwatch.core import explain
 from loopwatch.core.model.landing import Landed, Landing, Merged, PushTarget, Whereabouts, WhyLeftOut
 from loopwatch.core.state.run import ACCEPTED, Lap, Run
-from loopwatch.views import lap_text
+from loopwatch.views import lap_text, run_text
 
 _MOST_NAMES = 20
 _LEFT_OUT: dict[WhyLeftOut, str] = {
@@ -52,7 +52,7 @@ def commit_message(run: Run, laps: list[Lap]) -> str:
 
 def closing_message(run: Run) -> str:
     """Returns the commit message for accepted work that no verified lap holds."""
-    lines = [f"Run {run.id}: {explain.headline(run, run.updated_at)}"]
+    lines = [f"Run {run.id}: {run_text.headline(run, run.updated_at)}"]
     if run.status == "approved":
         lines.append(f"The gate had said: {run.escalations[-1].why}")
     lines += _evidence(run.laps[-1]) if run.laps else []

@@ -13,11 +13,10 @@ from msgspec.structs import replace
 
 from loopwatch.base import units
 from loopwatch.base.text import count, one_line, safe
-from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.rules import permissions, questions
 from loopwatch.core.state.run import Run
-from loopwatch.views import answers
+from loopwatch.views import answers, run_text
 from loopwatch.views.escalation import EscalationCard, card_of, fact_in_words
 from loopwatch.views.subjects import subject_in_words
 
@@ -68,7 +67,7 @@ def phone_alert(run: Run, now: float, machine: str, mask: Mask, *, may_approve: 
     if occasion is None:
         return None
     card = card_of(run, now)
-    why = one_line(mask(explain.headline(run, now)), 400)
+    why = one_line(mask(run_text.headline(run, now)), 400)
     buttons = _buttons(run, card, now, mask, may_approve)
     lines = []
     # Without a plan, the reason for such a halt is just the question, which follows in full.

@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from loopwatch.base.text import count, one_line, safe
-from loopwatch.core import explain
 from loopwatch.core.rules import doubts
 from loopwatch.core.state.run import ACCEPTED, Run
-from loopwatch.views import landing
+from loopwatch.views import landing, run_text
 from loopwatch.views.doubts import doubt_subject
 from loopwatch.views.report import Report
 from loopwatch.views.report_markdown import as_text, markdown, subject_blocks
@@ -42,7 +41,7 @@ class Description:
 
 def describe(run: Run, now: float) -> Description:
     finished = [entry for entry in run.items if entry.standing in ("verified", "confirmed", "approved")]
-    standing = explain.headline(run, now)
+    standing = run_text.headline(run, now)
     if run.status not in ACCEPTED:
         standing = f"This is only the verified part of a run that is not finished. {standing}"
     subjects = []

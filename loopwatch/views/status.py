@@ -10,7 +10,7 @@ from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.rules import budget, steps
 from loopwatch.core.state.run import ACTIVE, Lap, PlanItem, Run
-from loopwatch.views import comments, doubts, external_text, notices, questions, visits
+from loopwatch.views import comments, doubts, external_text, notices, questions, run_text, visits
 from loopwatch.views.escalation import card_of
 
 Json = dict[str, Any]
@@ -33,7 +33,7 @@ def run_json(run: Run, progress: Progress | None, now: float, landed: Whereabout
         "host": run.host,
         "status": run.status,
         "reason": run.reason,
-        "summary": explain.headline(run, now),
+        "summary": run_text.headline(run, now),
         "exit_code": steps.exit_code(run) if at_rest else None,
         "pid": run.pid if run.needs_supervisor else None,
         "tree": run.tree,
@@ -90,7 +90,7 @@ def run_json(run: Run, progress: Progress | None, now: float, landed: Whereabout
         "warnings": list(run.created.warnings),
         **notices.as_json(run),
         "answers": [
-            {"command": explain.command_name(each.request.command), "who": each.request.who, "at": each.at}
+            {"command": run_text.command_name(each.request.command), "who": each.request.who, "at": each.at}
             | {"weaker": list(getattr(each.request.command, "weaker", ()))}
             for each in run.answers
         ],

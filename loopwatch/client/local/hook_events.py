@@ -12,7 +12,7 @@ from pathlib import Path
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.client.local import hook_runs
 from loopwatch.client.local.handle import POLL_SECONDS, LocalRun
-from loopwatch.core import explain, hook_protocol
+from loopwatch.core import hook_protocol
 from loopwatch.core.hook_protocol import HookAnswer, HookEvent
 from loopwatch.core.model import commands
 from loopwatch.core.model.events import RequestRefused
@@ -24,7 +24,7 @@ from loopwatch.process.locks import try_lock
 from loopwatch.process.tree import inside_lap
 from loopwatch.store.folder import home
 from loopwatch.supervisor.link import deliver
-from loopwatch.views import hook_text
+from loopwatch.views import hook_text, run_text
 
 _MOST_TRIES = 3
 
@@ -57,7 +57,7 @@ def _at_prompt(event: HookEvent, local: LocalRun | None) -> HookAnswer:
     local = hook_runs.begin_run(event)
     _await_baseline(local)
     if not _open_turn(local, event):
-        raise LoopwatchError(explain.headline(local.run, time.time()))
+        raise LoopwatchError(run_text.headline(local.run, time.time()))
     return HookAnswer(hook_text.at_the_start(local.run), briefing=build_briefing(local.run))
 
 
@@ -71,7 +71,7 @@ def _await_baseline(local: LocalRun) -> None:
         time.sleep(POLL_SECONDS)
         local.refresh()
     if local.run.baseline is None:
-        why = explain.headline(local.run, time.time())
+        why = run_text.headline(local.run, time.time())
         hook_runs.retire(local)
         raise BadInput(why)
 
@@ -85,7 +85,7 @@ def _open_turn(local: LocalRun, event: HookEvent) -> bool:
             return False
         if local.run.agent_has_the_tree:
             return True
-    raise LoopwatchError(explain.headline(local.run, time.time()))
+    raise LoopwatchError(run_text.headline(local.run, time.time()))
 
 
 def _await_gate(local: LocalRun) -> None:
@@ -144,7 +144,7 @@ def _await_verdict(event: HookEvent, local: LocalRun) -> HookAnswer:
     if len(run.laps) < attempt and run.external.turn is None:
         return HookAnswer()  # The turn changed nothing.
     if run.status == "interrupted" or len(run.laps) < attempt or run.laps[-1].measurement is None:
-        raise LoopwatchError(explain.headline(run, time.time()))
+        raise LoopwatchError(run_text.headline(run, time.time()))
     return HookAnswer(hook_text.let_go(run, time.time()))
 
 

@@ -11,11 +11,10 @@ from loopwatch.base.errors import LoopwatchError
 from loopwatch.base.text import count
 from loopwatch.client.calls.reports import Why as Why
 from loopwatch.client.local.handle import LocalRun
-from loopwatch.core import explain
 from loopwatch.core.model.usage import Progress
 from loopwatch.gate.outcomes import read_outcomes
 from loopwatch.supervisor.notify import deliveries
-from loopwatch.views import advice, notices
+from loopwatch.views import advice, notices, run_text
 from loopwatch.views.diagnosis import RECENT_LAPS, Evidence, Finding, diagnose, is_silent
 from loopwatch.views.grid import LAPS_SHOWN, Outcomes, build_grid, measured_laps
 
@@ -46,7 +45,7 @@ def ask_why(local_run: LocalRun) -> Why:
         versions=_versions(local_run),
     )
     findings = diagnose(run, evidence) + notices.findings(run) + _undelivered(local_run)
-    return Why(explain.headline(run, now), findings, build_grid(run, outcomes), advice.next_steps(run, now))
+    return Why(run_text.headline(run, now), findings, build_grid(run, outcomes), advice.next_steps(run, now))
 
 
 def _outcomes(local_run: LocalRun) -> Outcomes:

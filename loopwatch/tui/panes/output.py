@@ -16,7 +16,7 @@ from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.view import View
 from loopwatch.tui.words import joined, line
 from loopwatch.tui.wrap import wrap
-from loopwatch.views import external_text, lap_text, summary
+from loopwatch.views import external_text, lap_text, run_text, summary
 
 _LONG_SILENCE_SECONDS = 300
 _ROOM_FOR_SUMMARY = 30
@@ -110,7 +110,7 @@ def _situation(view: View, width: int) -> list[Text]:
     keys = [view.hint(each) for each in ("try_now", "resume") if not why_not(view, each)]
     if run.escalation:
         keys.append(view.hint("answer", "open the card"))
-    rows = [joined([(f"{sign} {explain.headline(run, view.now)}", style), *keys], "  ")]
+    rows = [joined([(f"{sign} {run_text.headline(run, view.now)}", style), *keys], "  ")]
     if run.status == "blocked" and run.blocked_by:
         rows.append(line(("  It said: ", "muted"), one_line(run.blocked_by.block.message, 300)))
     if run.status == "done" and run.last and (evidence := lap_text.evidence(run.last)):
