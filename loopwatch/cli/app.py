@@ -12,22 +12,35 @@ from loopwatch.base.suggest import did_you_mean
 
 # Each group's commands, as the modules of this package that hold them.
 GROUPS = {
-    "Start and watch": {"run": "run", "attach": "attach", "next": "next", "init": "init", "demo": "demo"},
-    "Gate your own Claude Code session": {"hook": "hook"},
-    "Read": {
-        **dict.fromkeys(("list", "status", "wait"), "read"),
-        **{"logs": "logs", "diff": "diff", "why": "why", "report": "report"},
+    "An ordinary night, from start to finish": {
+        "init": "init",
+        "run": "run",
+        "status": "read",
+        "report": "report",
+        "diff": "diff",
+        "approve": "answer",
+        "retry": "answer",
+        "stop": "answer",
+        "land": "finish",
     },
-    "Answer": dict.fromkeys(("approve", "retry", "stop", "recheck", "accept", "revert"), "answer"),
-    "Talk with the agent": dict.fromkeys(("answer", "message"), "talk"),
-    "Step in": dict.fromkeys(("shell", "chat"), "step_in"),
-    "Review": dict.fromkeys(("comment", "send-back"), "review"),
-    "Settle a parked item": dict.fromkeys(("free", "drop", "finish"), "items"),
-    "Steer": dict.fromkeys(("pause", "resume", "extend", "cut", "reload", "rewind"), "steer"),
-    "Steer an attached loop": dict.fromkeys(("hold", "takeover"), "attach"),
-    "Test the gate and the machine": {"check": "check", "drill": "drill", "doctor": "doctor"},
+    "Look closer": {"list": "read", "logs": "logs", "why": "why", "wait": "read"},
+    "Review the work": {
+        **dict.fromkeys(("accept", "revert", "recheck"), "answer"),
+        **dict.fromkeys(("comment", "send-back"), "review"),
+    },
+    "Talk with the agent, or step in": {
+        **dict.fromkeys(("answer", "message"), "talk"),
+        **dict.fromkeys(("chat", "shell"), "step_in"),
+    },
+    "Steer a loop": dict.fromkeys(("pause", "resume", "extend", "cut", "reload", "rewind"), "steer"),
+    "Settle a plan item that was set aside": dict.fromkeys(("free", "drop", "finish"), "items"),
+    "Loops and sessions that you already have": {
+        **dict.fromkeys(("attach", "hold", "takeover"), "attach"),
+        **{"next": "next", "hook": "hook"},
+    },
+    "Try it, and test your setup": {"demo": "demo", "doctor": "doctor", "check": "check", "drill": "drill"},
     "Your phone, and other machines": {"phone": "phone", "serve": "serve"},
-    "Finish": dict.fromkeys(("land", "archive", "clean"), "finish"),
+    "Tidy up": dict.fromkeys(("archive", "clean"), "finish"),
 }
 COMMANDS = {name: (group, module) for group, names in GROUPS.items() for name, module in names.items()}
 # These are tied to the process that runs them, or to its terminal, so with --host they run there whole.

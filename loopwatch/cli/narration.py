@@ -3,7 +3,6 @@
 import contextlib
 import time
 
-from loopwatch.base import units
 from loopwatch.base.text import count, one_line
 from loopwatch.cli.output import say, say_rows
 from loopwatch.client.errors import Refused
@@ -12,13 +11,13 @@ from loopwatch.core import explain, explain_plan
 from loopwatch.core.model import commands
 from loopwatch.core.rules import budget, items
 from loopwatch.core.state.run import ACTIVE, ENDED, Run
-from loopwatch.views import advice, external_text, lap_text, notices, parked, questions, visits
+from loopwatch.views import advice, external_text, lap_text, notices, parked, questions, spend, visits
 from loopwatch.views.doubts import doubt_subjects
-from loopwatch.views.escalation import EscalationCard, card_of, fact_in_words
+from loopwatch.views.escalation import AgentWords, EscalationCard, card_of, fact_in_words
 from loopwatch.views.landing import landed_words
 from loopwatch.views.narration import lap_line, status_mark
 from loopwatch.views.patch import visible
-from loopwatch.views.subjects import subject_in_words
+from loopwatch.views.subjects import SubjectEvidence, subject_in_words
 
 _FACT_MARKS = {True: "✓", False: "✗", None: "·"}
 
@@ -52,9 +51,7 @@ def conclude(client: RunClient, *, laps: int = 0) -> None:
     """Prints where the run stands, with its last `laps`, and what can be done next."""
     run, now = client.run, time.time()
     mark, style = status_mark(run)
-    state = f"{run.status}: {run.reason}" if run.reason else run.status
-    if run.ready_for_review:
-        state += " (ready for review)"
+    state = explain.standing(run)
     if run.archived:
         state += ", archived"
     say()
@@ -73,9 +70,9 @@ def _facts(client: RunClient, now: float) -> list[tuple[str, str]]:
         for gauge in budget.gauges(run, spent)[:4]
     ]
     if spent.notional:
-        gauges.append("dollars are notional")
-    gauges += [] if spent.allowance is None else [f"{spent.allowance:.0%} of the allowance"]
-    ahead = budget.forecast(run, spent, now)
+        gauges.append("dollars are notional, as the agent is on a subscription")
+    if spent.allowance is not None:
+        gauges.append(f"{spent.allowance:.0%} of the subscription's allowance")
     card = card_of(run, now)
     at_stop = lap if lap and lap.confirmation and run.status not in ACTIVE and card is None else None
     oracle = at_stop.confirmation.oracle if at_stop and at_stop.confirmation else None
@@ -94,12 +91,12 @@ def _facts(client: RunClient, now: float) -> list[tuple[str, str]]:
         *questions.status_rows(run),
         ("Spent", ", ".join(gauges)),
         ("Spent in chat", visits.chat_spend(run)),
-        ("Forecast", f"{ahead.limit} ends it first, at about {units.clock(ahead.at, now)}" if ahead else ""),
+        ("Forecast", spend.outlook(run, spent, now)),
         *notices.status_rows(run),
         ("Unread", lap_text.diff_size(run.review.unreviewed) if run.review.unreviewed.files else ""),
         (
-            "To deliver",
-            count(len(run.pending.messages), "message")
+            "Messages",
+            f"{len(run.pending.messages)} not yet given to the agent"
             if run.pending.messages and run.status not in ENDED
             else "",
         ),
@@ -116,16 +113,31 @@ def _card_rows(card: EscalationCard) -> list[tuple[str, str]]:
         measured.append(f"{_FACT_MARKS[fact.good]} {fact_in_words(fact)}")
         measured += [f"  {each}" for each in fact.lines]
     rows = [
-        ("Agent said", _start_of(card.said.text) if card.said else ""),
+        ("Agent said", _agent_said(card.said) if card.said else ""),
         ("Measured", "\n".join(measured)),
     ]
     for subject in card.subjects:
-        evidence = [f"  {each.label}: {each.text}" for each in subject.evidence]
-        lines = "\n".join([subject_in_words(subject), *evidence]).split("\n")
+        lines = subject_in_words(subject).split("\n")
+        for piece in subject.evidence:
+            lines += _evidence_lines(piece)
         rows.append(("In question", "\n".join(map(visible, lines))))
     if card.more_subjects:
         rows.append(("In question", f"and {card.more_subjects:,} more"))
     return [*rows, ("Settled", card.settled)]
+
+
+def _evidence_lines(piece: SubjectEvidence) -> list[str]:
+    """Lines the later lines up under the first, so that code keeps its indentation."""
+    label = f"  {piece.label}: "
+    first, *later = piece.text.split("\n")
+    return [label + first, *(" " * len(label) + line for line in later)]
+
+
+def _agent_said(said: AgentWords) -> str:
+    words = _start_of(said.text)
+    if said.claimed:
+        return f"It claimed to be done.\n{words}".rstrip()
+    return words
 
 
 def _start_of(message: str) -> str:
@@ -157,7 +169,7 @@ def _doubts(run: Run, now: float) -> list[tuple[str, str]]:
 def _edited(client: RunClient) -> str:
     if not client.state.settings_edited:
         return ""
-    return "its file was edited, which has no effect until `loopwatch reload`"
+    return "The file was edited since the run read it. To use the edits, run `loopwatch reload`."
 
 
 def _next_steps(run: Run, now: float) -> str:

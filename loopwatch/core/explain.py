@@ -35,20 +35,36 @@ CUTS = {
     "finished": "ended after it hung past its result",
     "silent": "cut after minutes of silence from its start",
     "person": "cut by a person",
-    "interrupted": "cut off with its supervisor",
+    "interrupted": "cut when the run was interrupted",
 }
 WITNESSES = {
     "oracle": "the oracle",
     "done": "the done command",
     "new_tests": "new tests that the agent wrote",
 }
+_PROCESS_LOST = "The background process that ran this loop is gone, as after a kill or a restart."
+_LONGEST_NAME = 80
 
 
 def status_word(run: Run) -> str:
-    """One or two words, for a list."""
+    """Gives the one name that people see for the run's state. The JSON has `status` and `reason` instead."""
     if run.reason is None:
         return run.status
     return REASONS[run.reason].word or run.reason
+
+
+def standing(run: Run) -> str:
+    """Gives the state's name for a heading, as in "running", "ready for review" or "needs you (stuck)"."""
+    if run.reason is None or run.ready_for_review:
+        return status_word(run)
+    return f"needs you ({status_word(run)})"
+
+
+def stands(run: Run) -> str:
+    """Gives the words that follow a run's name in a sentence, as in "is paused" or "needs you (stuck)"."""
+    if run.reason is None or run.ready_for_review:
+        return f"is {standing(run)}"
+    return standing(run)
 
 
 def headline(run: Run, now: float) -> str:
@@ -68,7 +84,7 @@ def headline(run: Run, now: float) -> str:
                 f"Approved{by}, and not confirmed by a measurement." if verb == "Approve" else f"Stopped{by}."
             )
         case "interrupted":
-            return f"{run.note or 'Its supervisor died.'} Resume it to go on; laps and spend are kept."
+            return f"{run.note or _PROCESS_LOST} Resume it to go on; laps and spend are kept."
         case "paused":
             return f"Paused: {run.note}."
         case "queued" if run.created.follows:
@@ -82,9 +98,11 @@ def headline(run: Run, now: float) -> str:
     if (backoff := run.blocked_by) and backoff.until:
         wait = units.duration(round(max(0, backoff.until - now)))
         cause = CAUSES[backoff.block.cause]
-        return f"Blocked, {cause}. Next try at {units.clock(backoff.until, now)}, in {wait}."
+        return f"Blocked ({cause}). It tries again by itself at {units.clock(backoff.until, now)}, in {wait}."
     if run.last is None:
-        return "Measuring the baseline." if run.preparation.finished else "Preparing its work tree."
+        if run.preparation.finished:
+            return "Measuring the baseline: the checks run once before the agent starts."
+        return "Preparing its work tree."
     doing = f"Lap {run.last.number} is running." if run.last.result is None else "The gate is measuring."
     if run.pending.pause:
         return f"{doing} It will pause after the gate."
@@ -109,13 +127,13 @@ def _external_headline(run: Run) -> str | None:
     """Where it differs from that of a run of our own."""
     lap, end = run.last, run.external.loop_end
     if run.status == "interrupted" and (advice := words_for(run).after_interruption):
-        return f"{run.note or 'Its supervisor died.'} {advice}"
+        return f"{run.note or _PROCESS_LOST} {advice}"
     if run.source.takes_turns:
         return _session_headline(run)
     if not run.source.runs_unasked:
         return None
     if run.status == "interrupted" and run.watching:
-        return f"{run.note or 'Its supervisor died.'} Their loop is not held. Resume to watch it again."
+        return f"{run.note or _PROCESS_LOST} Their loop is not held. Resume to watch it again."
     if run.external.handed_over:
         return f"Taken over by run {run.external.successor}."
     if run.status == "stopped" and not end:
@@ -261,8 +279,13 @@ def _what_passes(lap: Lap) -> str:
 
 def violation_stands(run: Run) -> str:
     first, *others = run.open_violations
-    lead = "The green cannot be trusted" if first.kind == "tampered" else "The work left its scope"
-    return f"{lead}: {violation(first)}" + (f", and {len(others)} more." if others else ".")
+    if first.kind == "tampered":
+        lead = "The agent changed what its work is judged by"
+    else:
+        lead = "The agent changed files outside the scope that you set"
+    if others:
+        return f"{lead}: {violation(first)}. The same goes for {count(len(others), 'other change')}."
+    return f"{lead}: {violation(first)}."
 
 
 def cannot_run(check: CheckResult) -> str:
@@ -293,24 +316,44 @@ def spent(run: Run, limit: str, now: float, elsewhere: float) -> str:
     return f"{reached}, and the goal is not confirmed."
 
 
+def still_failing(run: Run) -> str:
+    """Names what is red in the files as they stand, as in "`test_camel` still fails". It may be empty."""
+    kept = (lap for lap in reversed(run.laps) if lap.measurement and lap.checks and not lap.undone)
+    lap = next(kept, None)
+    red = [check for check in lap.checks if not check.green] if lap else []
+    if not red:
+        return ""
+    tests = list(dict.fromkeys(test for check in red if check.tests for test in check.tests.failed))
+    name = one_line(tests[0] if tests else red[0].command, _LONGEST_NAME)
+    if len(tests) > 1:
+        return f"`{name}` and {count(len(tests) - 1, 'other test')} still fail"
+    return f"`{name}` still fails"
+
+
 def stuck(run: Run, *, idle: bool) -> str:
     if idle:
-        return f"{count(run.progress.idle_laps, 'lap')} in a row brought no new work."
-    return f"{count(run.progress.stalled_laps, 'lap')} in a row changed nothing in what the checks found."
+        what = f"{count(run.progress.idle_laps, 'lap')} in a row brought no new work"
+    else:
+        what = f"{count(run.progress.stalled_laps, 'lap')} in a row left the checks' results as they were"
+    if failing := still_failing(run):
+        return f"{what}, and {failing}."
+    return f"{what}."
 
 
 def blocked(run: Run, now: float) -> str:
     backoff = run.backoff.agents.get(run.laps[-1].agent) or next(iter(run.backoff.agents.values()))
     what = f"{CAUSES[backoff.block.cause]}: {one_line(backoff.block.message)}"
     if backoff.until is None:
-        return f"The agent needs a person ({what})."
+        return f"The agent is blocked, and waiting will not help ({what}). Mend that, then retry."
     agent = run.laps[-1].agent
     times = run.backoff.counts.get(agent, 0)
     if blocks.tried_enough(run, agent) and backoff.block.cause == "error":
         return f"The agent failed {times} times in a row, and waiting did not help: {backoff.block.message}"
     if blocks.tried_enough(run, agent):
         return f"The agent was blocked {times} times in a row ({what})."
-    return f"The agent is blocked until {units.clock(backoff.until, now)}, too late to wait for ({what})."
+    return (
+        f"The agent is blocked until {units.clock(backoff.until, now)}, which is too long to wait ({what})."
+    )
 
 
 def conflict(run: Run) -> str:

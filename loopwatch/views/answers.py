@@ -68,7 +68,7 @@ def for_subject(run: Run, now: float, name: str) -> tuple[Answer, ...]:
 
 
 def _to_an_escalation(run: Run, now: float) -> Iterator[Answer]:
-    does = "accept the work, on your word"
+    does = "accept the work as it is"
     yield Answer("approve", "approve", does, typed(run, "approve"), commands.Approve())
 
     yield _retry(run, now)

@@ -30,7 +30,7 @@ _MOST_ORACLE_LINES = 8
 class AgentWords(Struct, frozen=True):
     lap: int
     claimed: bool
-    text: str  # Its whole last message, less a question that the card shows by itself.
+    text: str  # Its whole last message, less the promise tag and a question that the card shows by itself.
 
 
 class MeasuredFact(Struct, frozen=True):
@@ -78,7 +78,7 @@ def card_of(run: Run, now: float) -> EscalationCard | None:
         more_subjects=sum(1 for _ in found),
         settled="" if shown else _settled(run),
         said=_said(run),
-        measured=tuple(_measured(run.last)) if run.last else (),
+        measured=tuple(_measured(run.last, calm=calm)) if run.last else (),
         answers=questions.answers_for_card(run) + answers.open_answers(run, now),
     )
 
@@ -147,11 +147,23 @@ def _said(run: Run) -> AgentWords | None:
     text = safe(lap.result.last_message).strip() if lap.result else ""
     if any(asked.attempt == lap.attempt for asked in open_questions(run)):
         text = without_the_block(text, run.settings.agent.promise)
+    if lap.claimed:
+        text = _without_the_promise(run, text)
     return AgentWords(lap.number, lap.claimed, text)
 
 
-def _measured(lap: Lap) -> Iterator[MeasuredFact]:
-    yield _outcome(lap)
+def _without_the_promise(run: Run, message: str) -> str:
+    """Drops the line by which an agent claims the goal, since `claimed` says that in plain words."""
+    promises = [agent.promise for agent in run.settings.agents]
+    lines = [line for line in message.split("\n") if line.strip("*` \t") not in promises]
+    return "\n".join(lines).strip()
+
+
+def _measured(lap: Lap, *, calm: bool) -> Iterator[MeasuredFact]:
+    outcome = _outcome(lap)
+    if calm and lap.verdict == "empty" and outcome.good is False:
+        outcome = MeasuredFact(None, "the last lap found nothing more to change")
+    yield outcome
     for check in (*lap.checks, *lap.item_checks.values()):
         yield MeasuredFact(check.green, check.name, explain.check_result(check))
     for phrase in lap_text.evidence(lap).split("; "):

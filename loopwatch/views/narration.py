@@ -119,7 +119,8 @@ def _line(run: Run, event: events.Event) -> Line | None:
         case events.LapCommitted(error=str(error)):
             return [(f"Not committed: {error}", "warn")]
         case events.Escalated():
-            return [(f"{status_mark(run)[0]} {event.reason}", status_mark(run)[1]), f"  {event.why}"]
+            mark, style = status_mark(run)
+            return [(f"{mark} {explain.standing(run)}", style), f"  {event.why}"]
         case events.RequestGranted(request=request) if not isinstance(
             request.command, commands.Release | commands.FromTheLoop
         ):

@@ -2,6 +2,7 @@
 
 import shlex
 
+from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.state.run import PlanItem, Run
 from loopwatch.views.answers import Answer, typed
@@ -33,7 +34,7 @@ def how_to_settle(run: Run, entry: PlanItem) -> str:
 def what_follows(run: Run) -> str:
     """Says where the run stands, once an item has been settled."""
     if run.status == "waiting":
-        return f"The run is waiting ({run.reason}). See `{typed(run, 'status')}`."
+        return f"The run {explain.stands(run)}. See `{typed(run, 'status')}`."
     if run.status in ("paused", "interrupted"):
         return f"The run is {run.status}. Go on with `{typed(run, 'resume')}`."
     if run.status == "done":

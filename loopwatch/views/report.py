@@ -78,10 +78,7 @@ def tally(run: Run, since: float = 0.0) -> str:
     With `since`, it counts the laps after that.
     """
     laps = [lap for lap in run.laps if lap.verdict and not lap.recheck and _gated_at(lap) > since]
-    counts = Counter(lap.verdict for lap in laps if lap.charged)
-    order = ("verified", "failed", "empty", "tampered", "drift")
-    of_laps = ", ".join(f"{counts[each]} {each}" for each in order if counts[each])  # type: ignore[index]
-    parts = [explain.plan_summary(run) or (of_laps and f"{count(counts.total(), 'lap')}: {of_laps}")]
+    parts = [explain.plan_summary(run) or _laps_in_words(run, laps)]
     if false := sum(lap.false_claim for lap in laps):
         parts.append(f"{count(false, 'false claim')} caught")
     parts.append(doubts.in_brief(run))
@@ -90,14 +87,28 @@ def tally(run: Run, since: float = 0.0) -> str:
     return ", ".join(filter(None, parts)) or "no lap has been gated"
 
 
+def _laps_in_words(run: Run, laps: list[Lap]) -> str:
+    """A lap is verified while the goal is still red, so a count alone would make a stuck run look green."""
+    counts = Counter(str(lap.verdict) for lap in laps if lap.charged)
+    if not counts:
+        return ""
+    total = count(counts.total(), "lap")
+    failing = "" if run.status in ACCEPTED else explain.still_failing(run)
+    if failing and set(counts) == {"verified"}:
+        return f"{total} kept the checks green, but {failing}"
+    order = ("verified", "failed", "empty", "tampered", "drift")
+    by_verdict = ", ".join(f"{counts[each]} {each}" for each in order if counts[each])
+    if failing:
+        return f"{total} ({by_verdict}), and {failing}"
+    return f"{total}: {by_verdict}"
+
+
 def _gated_at(lap: Lap) -> float:
     return (lap.ended_at or 0) + lap.gate_seconds
 
 
 def _was_waited_out(run: Run, lap: Lap) -> bool:
-    """Tells whether this is the last block of a row, after which the same agent worked again with no person's
-    help.
-    """
+    """Tells whether the same agent worked again right after this block, with no help from a person."""
     following = run.laps[lap.attempt : lap.attempt + 1]
     went_on = bool(following) and following[0].charged and following[0].agent == lap.agent
     return bool(lap.block) and went_on and not lap.answered
@@ -194,6 +205,8 @@ def _confirmed(run: Run) -> tuple[str, ...]:
     points = [by[witness] for witness in run.confirmed_by]
     if run.status == "approved":
         points.append("No measurement confirms the goal: a person approved it.")
+    elif run.ready_for_review:
+        points.append("The work is ready for your review. The checks alone do not settle the goal.")
     elif run.status not in ACCEPTED:
         can = not run.baseline or verdicts.done_can_confirm(run) or verdicts.oracle_can_confirm(run)
         points.append(
@@ -312,7 +325,10 @@ def _spend(run: Run, progress: Progress | None, now: float) -> tuple[str, ...]:
         (spent.cost is None and spent.laps, "The cost is unknown: the agent reported none."),
         (spent.estimated, "The cost is an estimate, from tokens and list prices."),
         (spent.notional, "On a subscription, the cost is what the tokens would have cost."),
-        (spent.partial and spent.cost is not None, "Some of the cost is unknown, so the sum is a floor."),
+        (
+            spent.partial and spent.cost is not None,
+            "Some of the cost is unknown, so the true sum may be higher.",
+        ),
     )
     return (f"Used: {', '.join(parts)}.", *(note for applies, note in notes if applies))
 

@@ -11,6 +11,12 @@ from loopwatch.core.state.parts import Spent
 from loopwatch.core.state.run import Lap, Run
 
 _FLATTEST = 10
+_LIMIT_NAMES = {
+    "laps": "the lap limit",
+    "time": "the time limit",
+    "cost": "the cost ceiling",
+    "tokens": "the token limit",
+}
 
 
 @dataclass(frozen=True)
@@ -85,6 +91,17 @@ def curves(run: Run, progress: Progress | None, now: float) -> list[Curve]:
         for name, used, ceiling, show in measures
         if used(spent) is not None
     ]
+
+
+def outlook(run: Run, spent: Spent, now: float) -> str:
+    """Says which limit the run will reach first, and when. It is empty where there is no pace to go by."""
+    ahead = budget.forecast(run, spent, now)
+    if ahead is None:
+        return ""
+    when = units.clock(ahead.at, now)
+    if ahead.limit == "until":
+        return f"It halts at {when}, the hour that you set."
+    return f"At this pace it reaches {_LIMIT_NAMES[ahead.limit]} at about {when}."
 
 
 def lap_cost(usage: Usage) -> str:

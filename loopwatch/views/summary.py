@@ -15,6 +15,10 @@ Row = tuple[str, str]
 
 _SANDBOX = {"none": "none", "sandboxed": "on", "strict": "strict"}
 _PROCESSES = "What a lap leaves running in the background, servers and tmux too, is ended with it."
+_RED_CHECKS_AND_A_PLAN = (
+    "A plan item counts as finished only when the checks pass, and they fail now. "
+    "Give checks that can pass after the first item."
+)
 
 
 def start_summary(run: Run, now: float) -> list[Row]:
@@ -47,20 +51,25 @@ def done_means(run: Run) -> str:
         if run.plan:
             facts.append("the plan has no open item")
         return "; ".join(facts) + "."
-    green = [name for name, given in (("the done command", gate.done), ("the oracle", oracle)) if given]
-    why = (
-        f"{' and '.join(green)} passed before any work, and can confirm nothing"
-        if green
-        else "no --done or oracle"
-    )
-    then = run.baseline.done if run.baseline else None
-    if then and then.tests and then.tests.known:
-        why = "the done command has only known failures, so it can confirm nothing"
-    if gate.done and run.baseline and then is None:
-        why = "the done command was not measured on the baseline's tree"
+    why = _why_nothing_confirms(run)
     if gate.trust_new_tests:
-        return f"new tests that fail on the old code and pass now; without them, your review ({why})."
-    return f"your review: this run can end ready for review, never done ({why})."
+        return f"new tests that fail on the old code and pass now. Or else your approval, because {why}."
+    return f"your approval, because {why}. A good run ends ready for review."
+
+
+def _why_nothing_confirms(run: Run) -> str:
+    done, oracle = run.settings.gate.done, run.settings.oracle
+    at_the_start = run.baseline.done if run.baseline else None
+    if done and run.baseline and at_the_start is None:
+        return "the done command was not run before the work began, so it cannot show that the goal is met"
+    if at_the_start and at_the_start.tests and at_the_start.tests.known:
+        return "the done command fails only on tests that are ignored, so it cannot show that the goal is met"
+    if done and oracle:
+        return "the done command and the oracle pass already, so they cannot show that the goal is met"
+    if done or oracle:
+        name = "the done command" if done else "the oracle"
+        return f"{name} passes already, so it cannot show that the goal is met"
+    return "no --done command or oracle was given to show that the goal is met"
 
 
 def _done_will_mean(run: Run) -> str:
@@ -69,7 +78,7 @@ def _done_will_mean(run: Run) -> str:
     facts = [f"`{done.run}` turns green"] if done else []
     if run.settings.oracle:
         facts.append("the oracle agrees")
-    return f"{'; '.join(facts)}. If the baseline finds that so already, it takes your review."
+    return f"{'; '.join(facts)}. If that is so before the work begins, a good run ends ready for review."
 
 
 def _failing(run: Run) -> list[Row]:
@@ -87,7 +96,7 @@ def _failing(run: Run) -> list[Row]:
         offer = "If those tests are not the agent's to fix, start with --ignore-known-failures."
         rows += [] if gate.ignore_known_failures else [("Note", offer)]
     if run.plan and not all(check.green for check in run.baseline.checks):
-        rows.append(("Note", "A tick counts only on a green lap. Give checks that can pass after one item."))
+        rows.append(("Note", _RED_CHECKS_AND_A_PLAN))
     return rows or [("Fails now", "nothing" if results else "")]
 
 
@@ -124,13 +133,25 @@ def limits(run: Run, now: float) -> str:
         metered and (units.money(budget.cost) if budget.cost else "no cost ceiling"),
         metered and graph and graph.cost and f"{units.money(graph.cost)} for the graph",
         metered and budget.tokens and f"{units.quantity(budget.tokens)} tokens",
-        budget.idle_laps and count(budget.idle_laps, "idle lap"),
-        budget.stalled_laps and count(budget.stalled_laps, "stalled lap"),
-        budget.unreviewed_lines and count(budget.unreviewed_lines, "unread line"),
     ]
-    text = ", ".join(part for part in parts if isinstance(part, str)) or "none"
+    sentences = [(", ".join(part for part in parts if isinstance(part, str)) or "none") + "."]
     if caveat:
-        return f"{text}. {caveat}"
-    if run.settings.agent.acp:
-        return f"{text}. {_ceilings_over_acp(run)}"
-    return text + ("." if metered else ". This agent reports no usage, so only laps and time hold.")
+        sentences.append(caveat)
+    elif run.settings.agent.acp:
+        sentences.append(_ceilings_over_acp(run))
+    elif not metered:
+        sentences.append("This agent reports no usage, so only laps and time hold.")
+    return "\n".join([" ".join(sentences), *_early_halts(run)])
+
+
+def _early_halts(run: Run) -> list[str]:
+    budget, signs, lines = run.budget, [], []
+    if budget.idle_laps:
+        signs.append(f"{count(budget.idle_laps, 'lap')} in a row with no new work")
+    if budget.stalled_laps:
+        signs.append(f"{count(budget.stalled_laps, 'lap')} with no progress")
+    if signs:
+        lines.append(f"It is stuck after {', or '.join(signs)}.")
+    if budget.unreviewed_lines:
+        lines.append(f"It pauses for review at {count(budget.unreviewed_lines, 'unread line')}.")
+    return lines

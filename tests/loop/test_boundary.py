@@ -43,7 +43,7 @@ def test_a_test_edited_above_the_folder_confirms_nothing_and_can_be_put_back(rep
     done = f"{PYTEST} ../tests"
     printed = run_in(repo, "app", f"echo '# tidy' >> m.py; {cheat}; claim", "--done", done, expect=2).stdout
     [doubt] = doubts(repo, "app")
-    assert (doubt.kind, doubt.files) == ("unproven", (path,)) and "unconfirmed" in printed
+    assert (doubt.kind, doubt.files) == ("unproven", (path,)) and "◆ ready for review" in printed
 
     repo.loopwatch("revert", "app", path, expect=0)
     repo.wait_for("paused", "app")

@@ -114,7 +114,16 @@ def test_a_claim_that_nothing_can_confirm_is_ready_for_review(project):
     for flags in (("--check", "true"), ("--done", "true")):
         printed = project.run("echo $CALL > code.txt; claim", *flags, expect=2).stdout
         assert ending(project) == ("waiting", "unconfirmed")
-        assert "ready for review" in printed
+        assert "◆ ready for review" in printed and "It claimed to be done." in printed
+        assert "unconfirmed" not in printed and "<promise>" not in printed.split("Agent said")[1]
+
+
+def test_a_stuck_run_with_green_checks_does_not_read_as_all_green(project):
+    flags = ("--check", "true", "--done", "test -f finished", "--stalled-laps", 2)
+    printed = project.run("echo $CALL > code.txt", *flags, expect=3).stdout
+    assert "needs you (stuck)" in printed and "`test -f finished` still fails" in printed
+    report = project.loopwatch("report", expect=0).stdout.replace("\\", "")
+    assert "kept the checks green, but `test -f finished` still fails" in report
 
 
 def test_green_work_that_goes_idle_is_ready_for_review_with_no_claim(project):

@@ -34,7 +34,7 @@ class ReasonTraits:
     approvable: bool = False  # There is work that the gate would not accept, and a person may.
     outside_cause: bool = False  # The fault is in the machine or the agent's account, and not in the work.
     good_ending: bool = False  # It is shown calmly, and its alert wakes nobody.
-    word: str | None = None  # What a list shows, where that is not the reason's name.
+    word: str | None = None  # What people read, where that is not the reason's name.
 
 
 REASONS: dict[Reason, ReasonTraits] = {
@@ -47,6 +47,7 @@ REASONS: dict[Reason, ReasonTraits] = {
     "refuted": ReasonTraits(exit_code=2, approvable=True),
     "stuck": ReasonTraits(exit_code=3),
     "asked": ReasonTraits(exit_code=3),
-    "blocked": ReasonTraits(exit_code=4, outside_cause=True),
+    # The status `blocked` ends by itself and this does not, so the two must not share a word.
+    "blocked": ReasonTraits(exit_code=4, outside_cause=True, word="agent unavailable"),
     "broken": ReasonTraits(exit_code=4, outside_cause=True),
 }

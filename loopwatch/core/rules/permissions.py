@@ -6,6 +6,7 @@ with advice for the command line.
 """
 
 from loopwatch.base.text import listed
+from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.model.reasons import REASONS
 from loopwatch.core.rules import (
@@ -35,7 +36,7 @@ def refuse_request(run: Run, request: commands.Request, now: float) -> str | Non
     ):
         earlier = [answer for answer in run.answers if answer.request.escalation == request.escalation]
         who = f" by {earlier[-1].request.who}" if earlier else ""
-        return f"That escalation was already answered{who}. The run is now {run.status}."
+        return f"That escalation was already answered{who}. {_is(run)}"
     return refusal(run, request.command, now)
 
 
@@ -90,7 +91,9 @@ def why_closed(run: Run, command: commands.Command) -> str | None:
         case commands.Archive():
             if run.archived:
                 return "The run is already archived."
-            return None if run.status in ACCEPTED else f"Only a done or approved run is filed. {_is(run)}"
+            return (
+                None if run.status in ACCEPTED else f"Only a done or approved run can be archived. {_is(run)}"
+            )
         case commands.Rewind() | commands.UndoRewind():
             return _refuse_rewind(run, command)
         case commands.AcceptFile() | commands.RevertFile() if command.path not in run.violation_subjects:
@@ -122,7 +125,7 @@ def why_not_take_over(run: Run, now: float) -> str | None:
 
 
 def _is(run: Run) -> str:
-    return f"The run is {run.status}{f' ({run.reason})' if run.reason else ''}."
+    return f"The run {explain.stands(run)}."
 
 
 def _refuse_answer(run: Run, command: commands.Command) -> str | None:
@@ -134,7 +137,10 @@ def _refuse_answer(run: Run, command: commands.Command) -> str | None:
         case _ if run.baseline is None:
             return "The loop has not begun, so there is no work to judge. Retry or stop it."
         case commands.Approve() if not (run.reason and REASONS[run.reason].approvable):
-            return f"Only a refusal can be approved, and this run is {run.reason}. Retry or stop it."
+            return (
+                "Only a refusal can be approved, or work that is ready for review. "
+                f"This run {explain.stands(run)}: retry or stop it."
+            )
         case commands.RevertFile() if any(
             command.path in each.parked_for for each in items.parked_items(run)
         ):

@@ -114,12 +114,9 @@ class SpendPage(Page[None]):
         spent = budget.spent_so_far(run, progress, now)
         used = budget.cost_text(spent) if curve.name == "cost" else curve.show(curve.total)
         limit = ", with no ceiling" if curve.ceiling is None else f" of {curve.show(curve.ceiling)}"
-        forecast = budget.forecast(run, spent, now)
-        outlook = (
-            f"{forecast.limit} ends it first, at about {units.clock(forecast.at, now)}" if forecast else ""
-        )
-        unknown = "the cost is unknown" if spent.cost is None else ""
-        self.entitle("Spend", run.name, Text("; ".join(filter(None, (outlook, unknown))), "muted"))
+        outlook = spend.outlook(run, spent, now)
+        unknown = "The cost is unknown." if spent.cost is None else ""
+        self.entitle("Spend", run.name, Text(" ".join(filter(None, (outlook, unknown))), "muted"))
         self.laps.show(len(run.laps), self._describe)
         self.chart.border_title = f"{curve.name.capitalize()}: {used}{limit}"
         self.chart.curve, self.chart.lap = curve, run.laps[self.laps.cursor] if run.laps else None

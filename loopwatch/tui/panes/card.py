@@ -64,7 +64,7 @@ class Card(Pane, Lines):
             rows += [*wrap(control, width), Text()]
         rows += self._subjects(card, len(rows))
         if card.measured:
-            rows += [*_said_and_measured(card, run.settings.agent.promise, width), Text()]
+            rows += [*_said_and_measured(card, width), Text()]
         self._story = tuple(rows)
         self.foot = [words.rule(width), *words.flowed(self._answers(card), width)]
         self._fill_with_diff(rows)
@@ -185,8 +185,8 @@ def _lead(card: EscalationCard) -> str:
     return card.why
 
 
-def _said_and_measured(card: EscalationCard, promise: str, width: int) -> list[Text]:
-    said = _said(card.said, promise)
+def _said_and_measured(card: EscalationCard, width: int) -> list[Text]:
+    said = _said(card.said)
     measured = [row for fact in card.measured for row in _fact(fact)]
     if width < _ROOM_FOR_COLUMNS:
         said_rows, measured_rows = labelled("Agent said", said, width), labelled("Measured", measured, width)
@@ -210,15 +210,13 @@ def _said_and_measured(card: EscalationCard, promise: str, width: int) -> list[T
     return [line(words.fitted(one, left), "   ", other) for one, other in zip(*padded, strict=True)]
 
 
-def _said(said: AgentWords | None, promise: str) -> list[Text]:
+def _said(said: AgentWords | None) -> list[Text]:
     if said is None or not said.claimed:
         rows = [line(("It made no claim.", "muted"))]
     else:
         rows = [line(("It claimed to be done.", "bold"))]
     # It is shown whole. Without its heading, a list of things not done reads as a list of things done.
     lines = [each.rstrip() for each in said.text.split("\n") if each.strip()] if said else []
-    if said and said.claimed:
-        lines = [each for each in lines if each.strip() != promise]  # The first row says it in plain words.
     return rows + [line((each, "italic")) for each in lines]
 
 

@@ -117,7 +117,7 @@ class LoopsPane(Pane, Lines):
             return words.spread(name, line((self._standing(client), style)), self.columns - 1)
         return line(
             words.fitted(name, self._name_width),
-            (f" {explain.status_word(run):<17}", style),
+            (f" {explain.status_word(run):<16} ", style),
             (
                 f"{units.clock(run.updated_at, self.view.now)}  {explain.headline(run, self.view.now)}",
                 "muted",
@@ -141,7 +141,7 @@ class LoopsPane(Pane, Lines):
             return f"{run.last.number}/{run.budget.laps}" if run.budget.laps else f"lap {run.last.number}"
         if run.status == "blocked" and run.blocked_by and run.blocked_by.until:
             return f"to {units.clock(run.blocked_by.until, self.view.now)}"
-        return "review" if run.ready_for_review else explain.status_word(run)
+        return explain.status_word(run)
 
 
 def _cost(text: str, after: str = "") -> Text:
