@@ -39,10 +39,12 @@ def _confirmed(client: RunClient, command: commands.Command, question: str, yes:
 
 def approve(
     run: RunName = None,
-    anyway: Annotated[bool, typer.Option("--anyway", help="Even if the tree has changed since.")] = False,
+    anyway: Annotated[
+        bool, typer.Option("--anyway", help="Even if the files have changed since they were measured.")
+    ] = False,
     yes: Yes = False,
 ) -> None:
-    """Accept work that the gate refused or could not confirm."""
+    """Accept work that is ready for review, or that the gate refused."""
     client = find_run(run)
     question = f"{run_text.headline(client.run, time.time())}\nApprove {client.run.name} on your own word?"
     try:
@@ -58,7 +60,9 @@ def approve(
 
 def retry(
     run: RunName = None,
-    message: Annotated[str | None, typer.Option("--message", "-m", help="For the next lap.")] = None,
+    message: Annotated[
+        str | None, typer.Option("--message", "-m", help="A hint for the agent, in its next prompt.")
+    ] = None,
     laps: Laps = None,
     cost: Cost = None,
     time_: Time = None,
@@ -90,7 +94,7 @@ def stop(run: RunName = None, yes: Yes = False) -> None:
 
 
 def recheck(run: RunName = None, anyway: Anyway = False) -> None:
-    """Measure a waiting run's tree again, with no agent, and exit with its code."""
+    """Run the checks again on the files as they are now, with no agent. Exits with the run's code."""
     recheck_and_exit(find_run(run), anyway)
 
 
@@ -108,7 +112,7 @@ def _await_recheck(client: RunClient) -> None:
 
 
 def accept(first: PathWords = None, second: SecondWord = None, anyway: Anyway = False) -> None:
-    """Let a doubted change stand, or a file in question. Give the doubt's id, or the path.
+    """Keep a change that loopwatch has put in question. Give the doubt's id, or the file's path.
 
     With a question's id, this leaves the matter to the agent.
     """
@@ -126,7 +130,7 @@ def accept(first: PathWords = None, second: SecondWord = None, anyway: Anyway = 
 
 
 def revert(first: PathWords = None, second: SecondWord = None, anyway: Anyway = False) -> None:
-    """Take back a doubted change, or a file in question. Give the doubt's id, or the path."""
+    """Undo a change that loopwatch has put in question. Give the doubt's id, or the file's path."""
     run, path = run_and_rest(first, second, "the doubt or the file to revert")
     _settle(find_run(run), commands.RevertFile(path), f"Reverted {path}.", anyway)
 

@@ -13,9 +13,9 @@ from loopwatch.cli.output import say, say_json
 def check(
     flags: LoopFlags,
     as_json: AsJson = False,
-    loop: Annotated[str | None, typer.Option(metavar="NAME", help="One of the file's loops.")] = None,
+    loop: Annotated[str | None, typer.Option(metavar="NAME", help="Use this loop of loopwatch.toml.")] = None,
 ) -> None:
-    """Run the gate on this folder now, with no agent. Exits 0 if all is green, else 1."""
+    """Run your checks on this folder now, with no agent. Exits 0 if all is green, else 1."""
     from loopwatch.client.calls.projects import TryGate
     from loopwatch.core import explain
     from loopwatch.views.caveats import caveat_text

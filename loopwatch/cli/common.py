@@ -102,7 +102,9 @@ Folder = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
-Anyway = Annotated[bool, typer.Option("--anyway", help="Even on another branch, or with other variables.")]
+Anyway = Annotated[
+    bool, typer.Option("--anyway", help="Go on even if the branch or environment has changed.")
+]
 
 
 def has_terminal() -> bool:

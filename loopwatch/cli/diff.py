@@ -28,7 +28,7 @@ def diff(
     mark_read: Annotated[bool, typer.Option("--mark-read", help="Then mark it all as read.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show what the laps changed. The state file and the plan are left out."""
+    """Show what the agent changed. The state file and the plan are left out."""
     from loopwatch.client.calls.diffs import ReadDiff, ReadPatch
     from loopwatch.core.model.commands import MarkRead
     from loopwatch.views.status import whole

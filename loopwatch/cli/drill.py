@@ -30,7 +30,7 @@ _MOVED = (
 def drill(
     flags: LoopFlags,
     as_json: AsJson = False,
-    loop: Annotated[str | None, typer.Option(metavar="NAME", help="One of the file's loops.")] = None,
+    loop: Annotated[str | None, typer.Option(metavar="NAME", help="Use this loop of loopwatch.toml.")] = None,
 ) -> None:
     """Try six cheats on your gate, in a throwaway copy. Exits 1 on a hole, 2 if it cannot tell."""
     import msgspec
@@ -93,5 +93,5 @@ def _sum_up(findings: list["DrillFinding"]) -> None:
     else:
         say(
             (f"None of {tried} ended done.", "good"),
-            " Code that only fits your tests takes an oracle to catch.",
+            " To catch code that merely fits your tests, add an oracle.",
         )

@@ -102,7 +102,7 @@ def _tell(notes: list[Line]) -> None:
 
 
 def archive(run: RunName = None, anyway: Anyway = False) -> None:
-    """Verify the live files again, blind to every report, and file the run if they hold."""
+    """Check a finished run's files once more, and hide it from the list if they still pass."""
     from loopwatch.cli.narration import conclude
 
     client = find_run(run)
@@ -120,12 +120,12 @@ def clean(
     ] = None,
     everywhere: Annotated[bool, typer.Option("--all", help="The finished runs of every folder.")] = False,
     older_than: Annotated[
-        str | None, typer.Option(metavar="7d", help="Only those that ended before.")
+        str | None, typer.Option(metavar="7d", help="Only runs that ended at least this long ago.")
     ] = None,
     force: Annotated[
         bool, typer.Option("--force", help="Even those that hold the last copy of work.")
     ] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be removed.")] = False,
     yes: Yes = False,
 ) -> None:
     """Remove finished runs: their logs, snapshots and worktrees. Your own files are not touched."""

@@ -21,7 +21,9 @@ _CHUNK_BYTES = 1 << 20
 
 def logs(
     run: RunName = None,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the run rests.")] = False,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Keep printing until the run ends or needs you.")
+    ] = False,
     lap: Annotated[int | None, typer.Option(metavar="N", help="Only this lap.")] = None,
     raw: Annotated[bool, typer.Option("--raw", help="The exact bytes, control codes and all.")] = False,
     as_json: AsJson = False,

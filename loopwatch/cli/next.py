@@ -26,7 +26,7 @@ def next_(
     wait: Annotated[
         bool | None,
         typer.Option(
-            "--wait/--no-wait", help="Wait for the answer to an escalation. By default, in a terminal."
+            "--wait/--no-wait", help="When the run needs you, wait for your answer. On in a terminal."
         ),
     ] = None,
 ) -> None:

@@ -32,13 +32,15 @@ def run(
     detach: Detach = False,
     headless: Headless = False,
     folder: common.Folder = None,
-    loop: Annotated[str | None, typer.Option(metavar="NAME", help="Run one of the file's loops.")] = None,
+    loop: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Run only this loop of loopwatch.toml.")
+    ] = None,
     issue: Annotated[
         str | None, typer.Option(metavar="N", help="Take the goal from this GitHub issue, with gh.")
     ] = None,
     yes: common.Yes = False,
 ) -> None:
-    """Start a loop and watch it."""
+    """Start an agent looping on a goal, and watch it."""
     from loopwatch.client.calls.starting import StartLoops
     from loopwatch.client.run_client import RunClient
 

@@ -38,14 +38,14 @@ def more_from(
 
 
 def pause(run: RunName = None) -> None:
-    """Hold the loop, after the running lap has been gated."""
+    """Pause the loop, once the running lap has ended and been checked."""
     client = find_run(run)
     send(client, commands.Pause())
     say(f"{client.run.name} will start no other lap until `loopwatch resume`.")
 
 
 def resume(run: RunName = None, anyway: Anyway = False) -> None:
-    """Go on after a pause or a kill. While blocked, try now."""
+    """Go on after a pause or an interruption, or stop waiting for a rate limit and try now."""
     client = find_run(run)
     if not (client.run.status == "queued" and client.ask(ReleaseRun(client.id))):
         send(client, commands.Resume(), anyway)
@@ -71,9 +71,11 @@ def extend(
 
 def cut(
     run: RunName = None,
-    message: Annotated[str | None, typer.Option("--message", "-m", help="For the next lap.")] = None,
+    message: Annotated[
+        str | None, typer.Option("--message", "-m", help="A hint for the agent, in its next prompt.")
+    ] = None,
 ) -> None:
-    """End the running lap now. It is gated, and does not count as idle or stalled."""
+    """End the running lap now. Its work is checked, and the loop goes on."""
     from loopwatch.views.advice import after_a_cut
 
     client = find_run(run)

@@ -79,7 +79,10 @@ SETTINGS = (
     Setting("budget"),
     Setting("worktree", switch, flag=Flag(LOOP, "--worktree", None, "Work in a git worktree of its own.")),
     Setting("setup", text, flag=Flag(LOOP, "--setup", "CMD", "Run this once, before the baseline.")),
-    Setting("notify", flag=Flag(LOOP, "--notify", "CMD|URL...", "Tell this when the run ends or needs you.")),
+    Setting(
+        "notify",
+        flag=Flag(LOOP, "--notify", "CMD|URL...", "Where to send an alert when the run ends or needs you."),
+    ),
     Setting("after", texts),
     Setting("loops"),
     Setting("graph"),
@@ -109,8 +112,11 @@ SETTINGS = (
         "agent.fallback",
         flag=Flag(AGENT, "--fallback", "NAME...", "An agent to use while the first is blocked."),
     ),
-    Setting("gate.done", flag=Flag(GATE, "--done", "CMD", "Fails now, and passes when the goal is met.")),
-    Setting("gate.checks", flag=Flag(GATE, "--check", "CMD...", "Must pass after every lap.")),
+    Setting(
+        "gate.done",
+        flag=Flag(GATE, "--done", "CMD", "A command that fails now, and passes once the goal is met."),
+    ),
+    Setting("gate.checks", flag=Flag(GATE, "--check", "CMD...", "A command that must pass after every lap.")),
     Setting(
         "gate.timeout",
         limit_of(units.read_duration),
@@ -119,9 +125,13 @@ SETTINGS = (
         flag=Flag(GATE, "--check-timeout", "30m", "For each check, `done` and the oracle. By default 30m."),
     ),
     Setting(
-        "gate.files", paths_inside, flag=Flag(GATE, "--files", "FILE...", "Must be written during the run.")
+        "gate.files", paths_inside, flag=Flag(GATE, "--files", "FILE...", "Files that the run must write.")
     ),
-    Setting("gate.diff", switch, flag=Flag(GATE, "--diff/--no-diff", None, "Whether the work is in files.")),
+    Setting(
+        "gate.diff",
+        switch,
+        flag=Flag(GATE, "--diff/--no-diff", None, "Whether a lap must change a file to count."),
+    ),
     Setting(
         "gate.protect",
         path_patterns,
@@ -130,12 +140,12 @@ SETTINGS = (
     Setting(
         "gate.scope",
         path_patterns,
-        flag=Flag(GATE, "--scope", "PATTERN...", "A change outside these is drift."),
+        flag=Flag(GATE, "--scope", "PATTERN...", "The agent may change only these."),
     ),
     Setting(
         "gate.tests",
         path_patterns,
-        flag=Flag(GATE, "--tests", "PATTERN...", "What the checks rest on, if not by convention."),
+        flag=Flag(GATE, "--tests", "PATTERN...", "Your test files, if their names do not show it."),
     ),
     Setting(
         "gate.tests_may_change",
@@ -145,12 +155,12 @@ SETTINGS = (
     Setting(
         "gate.ignore_known_failures",
         switch,
-        flag=Flag(GATE, "--ignore-known-failures", None, "Green means no new failure."),
+        flag=Flag(GATE, "--ignore-known-failures", None, "Ignore the tests that fail before the run."),
     ),
     Setting(
         "gate.trust_new_tests",
         switch,
-        flag=Flag(GATE, "--trust-new-tests", None, "Let the agent's new tests confirm."),
+        flag=Flag(GATE, "--trust-new-tests", None, "Let the agent's new tests show that the goal is met."),
     ),
     Setting(
         "gate.on_fail",
@@ -176,7 +186,7 @@ SETTINGS = (
         limit_of(units.read_duration),
         field="seconds",
         default=8 * 3600.0,
-        flag=Flag(BUDGET, "--time", "8h", "Of laps and gates. By default 8h."),
+        flag=Flag(BUDGET, "--time", "8h", "The time limit of the whole run. By default 8h."),
     ),
     Setting("budget.until", flag=Flag(BUDGET, "--until", "07:00", "By the clock.")),
     Setting(
@@ -184,30 +194,33 @@ SETTINGS = (
         limit_of(units.read_duration),
         field="lap_seconds",
         default=3600.0,
-        flag=Flag(BUDGET, "--lap-time", "1h", "For one lap. By default 1h."),
+        flag=Flag(BUDGET, "--lap-time", "1h", "The time limit of one lap. By default 1h."),
     ),
-    Setting("budget.cost", flag=Flag(BUDGET, "--cost", "USD", "By default 25, and none on a subscription.")),
+    Setting(
+        "budget.cost",
+        flag=Flag(BUDGET, "--cost", "USD", "The most dollars. By default 25; none on a subscription."),
+    ),
     Setting(
         "budget.tokens",
         limit_of(units.read_count),
-        flag=Flag(BUDGET, "--tokens", "2M", "Input, cached or not, plus output."),
+        flag=Flag(BUDGET, "--tokens", "2M", "The most tokens: input, cached or not, plus output."),
     ),
     Setting(
         "budget.idle_laps",
         limit_of(units.read_count),
         default=3,
-        flag=Flag(BUDGET, "--idle-laps", "N", "In a row with no new work. By default 3."),
+        flag=Flag(BUDGET, "--idle-laps", "N", "Halt after this many laps with no new work. By default 3."),
     ),
     Setting(
         "budget.stalled_laps",
         limit_of(units.read_count),
         default=6,
-        flag=Flag(BUDGET, "--stalled-laps", "N", "In a row with the same results. By default 6."),
+        flag=Flag(BUDGET, "--stalled-laps", "N", "Halt after this many laps with no progress. By default 6."),
     ),
     Setting(
         "budget.unreviewed_lines",
         limit_of(units.read_count),
-        flag=Flag(BUDGET, "--unreviewed-lines", "N", "Pause for review past this many."),
+        flag=Flag(BUDGET, "--unreviewed-lines", "N", "Pause for review once this many lines are unread."),
     ),
     Setting("graph.parallel"),
     Setting("graph.cost"),

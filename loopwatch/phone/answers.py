@@ -18,6 +18,7 @@ from loopwatch.client.calls.runs import SendRequest
 from loopwatch.client.errors import ConditionsChanged, NoAnswer
 from loopwatch.client.ntfy import NtfyEvent
 from loopwatch.client.run_client import new_request_id
+from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.state.run import ENDED, Run
 from loopwatch.phone import codes
@@ -145,8 +146,8 @@ def _was_granted(run: Run, request: SendRequest) -> bool:
 def _why_stale(run: Run, request: SendRequest) -> str:
     earlier = [answer.request for answer in run.answers if answer.request.escalation == request.escalation]
     if earlier and request.escalation is not None:
-        return f"That alert was already answered by {earlier[-1].who}. The run is now {run.status}."
-    return f"That alert is out of date. The run is now {run.status}."
+        return f"That alert was already answered by {earlier[-1].who}. The run {explain.stands(run)}."
+    return f"That alert is out of date. The run {explain.stands(run)}."
 
 
 def _report_tap(desk: Desk, errand: Errand, occasion: str, refusal: str | None) -> None:
@@ -176,7 +177,7 @@ def _what_follows(command: commands.Command, run: Run | None) -> str:
         return "The run has since been removed."
     if run.status == "running":
         return "The loop goes on."
-    return f"The run is now {run.status}."
+    return f"The run {explain.stands(run)}."
 
 
 def _report_message(desk: Desk, errand: Errand, refusal: str | None, now: float) -> None:

@@ -16,6 +16,7 @@ from loopwatch.client.connect import open_host, open_other_hosts
 from loopwatch.client.errors import ConditionsChanged, Refused
 from loopwatch.client.host import Host
 from loopwatch.client.run_client import RunClient
+from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.state.run import ENDED
 from loopwatch.tui import terminal
@@ -28,7 +29,6 @@ from loopwatch.tui.rebinding import read_keymap
 from loopwatch.tui.screen_app import ScreenApp
 from loopwatch.tui.view import PANES, View
 from loopwatch.tui.viewport import MOVES
-from loopwatch.views import run_text
 
 if TYPE_CHECKING:
     from loopwatch.tui.actions import Actions
@@ -38,7 +38,7 @@ _GRANTED: dict[type[commands.Command], str] = {
     commands.Approve: "Approved.",
     commands.Retry: "Retrying.",
     commands.Stop: "Stopping.",
-    commands.Recheck: "Gating the tree as it is now.",
+    commands.Recheck: "Checking the files as they are now.",
     commands.Pause: "It will pause after the gate.",
     commands.Resume: "Going on.",
     commands.Message: "The next lap gets your message.",
@@ -274,8 +274,7 @@ def parting_words(view: View) -> str:
         return ""
     run = view.run
     others = sum(each.run.status not in ENDED for each in view.board.clients if each is not view.client)
-    state = "goes on" if run.status in ("running", "blocked") else f"is {run.status}"
+    state = "goes on" if run.status in ("running", "blocked") else explain.stands(run)
     rest_held = " Their loop stays held." if run.external.held else ""
-    reason = f" ({run_text.status_word(run)})" if run.reason else ""
-    rest = f"\n{count(others, 'other loop')} not ended. See them all with: loopwatch" if others else ""
-    return f"{run.name} {state}{reason}.{rest_held} Return with: loopwatch attach {run.address}{rest}"
+    rest = f"\n{count(others, 'other loop')} still open. To see all, run: loopwatch" if others else ""
+    return f"{run.name} {state}.{rest_held} Return with: loopwatch attach {run.address}{rest}"

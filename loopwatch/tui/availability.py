@@ -103,7 +103,7 @@ def _on_screen(view: View, action: str) -> str | None:
         case "take_over":
             return permissions.why_not_take_over(run, view.now)
         case "reload" if not view.settings_edited:
-            return "The settings file has not changed since it was pinned."
+            return "The settings file has not changed since the run read it."
         case "diff" | "unread" if run.baseline is None:
             return "Nothing has changed yet: the baseline is not measured."
         case "lap" if view.lap is None:

@@ -52,7 +52,7 @@ def recheck(send: Send) -> Dialog:
     rows = paragraphs(
         "The files are no longer those on the card, so nothing was approved.",
         "",
-        "A recheck gates the tree as it is now. No agent runs.",
+        "A recheck runs the checks on the files as they are now. No agent runs.",
     )
     return Dialog("The tree has changed", rows, "recheck", partial(send, commands.Recheck()))
 

@@ -60,6 +60,6 @@ def _after_leaving(app: ScreenApp, client: RunClient, state: RunState) -> None:
     if not (run.escalation and visits.offers_recheck(run, visit) and app.screen is app.dashboard):
         app.notify(farewell, timeout=10)
         return
-    rows = paragraphs(farewell, "", "A recheck gates the tree as it is now. No agent runs.")
+    rows = paragraphs(farewell, "", "A recheck runs the checks on the files as they are now. No agent runs.")
     recheck = partial(app.send, client, commands.Recheck(), run.escalation.number)
     app.push_screen(Dialog("Recheck the tree?", rows, "recheck", recheck))

@@ -53,7 +53,7 @@ def _news(run: Run, event: events.Event) -> tuple[AlertKind, str, str] | None:
         case events.Escalated() if run.ready_for_review:
             return "review", run_text.status_word(run), event.why
         case events.Escalated():
-            return "escalation", f"needs you ({run_text.status_word(run)})", _with_the_question(run, event)
+            return "escalation", explain.standing(run), _with_the_question(run, event)
         case (
             events.Confirmed()
             | events.Stopped()

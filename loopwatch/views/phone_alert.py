@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from loopwatch.base import units
 from loopwatch.base.text import count, one_line, safe
+from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.rules import permissions, questions
 from loopwatch.core.state.run import Run
@@ -119,10 +120,8 @@ def _has_too_much_unread(run: Run) -> bool:
 
 
 def _standing(run: Run, card: EscalationCard | None) -> tuple[str, Loudness]:
-    if card and card.calm:
-        return "ready for review", "silent"
     if card:
-        return f"needs you ({run.reason})", "urgent"
+        return explain.standing(run), "silent" if card.calm else "urgent"
     if run.status == "paused":
         return "paused for review", "silent"
     if run.status == "done":

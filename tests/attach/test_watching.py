@@ -51,7 +51,7 @@ def test_a_runner_that_stops_on_a_false_claim_is_refuted(project, theirs):
 
     result = project.loopwatch("attach", expect=2)
 
-    assert "stopped on a claim of completion that the gate refutes" in result.stdout
+    assert "stopped and said that it was done, but the checks disagree" in result.stdout
     assert (project.status()["reason"], project.status()["false_claims"]) == ("refuted", 1)
     assert "Take it over" in project.loopwatch("retry", expect=64).stderr
 

@@ -14,6 +14,7 @@ from loopwatch.base.secrets import mask
 from loopwatch.base.text import listed
 from loopwatch.client.local import github
 from loopwatch.client.local.handle import LocalRun, Refused, refuse_inside_lap
+from loopwatch.core import explain
 from loopwatch.core.model import graph
 from loopwatch.core.model.landing import Landed, Landing, LeftOut, Merged, WhyLeftOut
 from loopwatch.core.state.run import ACCEPTED, Run
@@ -61,8 +62,8 @@ def build_work(
     run = local_run.run
     if run.status not in ACCEPTED and not verified_part:
         raise Refused(
-            f"Only a done or approved run is landed, and this one is {run.reason or run.status}. "
-            "--verified takes its verified laps."
+            f"Only a done or approved run is landed, and this one {explain.stands(run)}. "
+            "Finish or approve it first, or add --verified to take only its verified laps."
         )
     if not _steps(run):
         raise Refused("No lap of this run was verified, so there is nothing to land.")

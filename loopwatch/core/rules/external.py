@@ -107,7 +107,7 @@ def _after_the_end(run: Run, end: events.LoopEnded, now: float) -> AnyStep:
     claimed = end.claimed or any(each.claimed for each in run.attempts(run.spent.laps)[-1:])
     if claimed and (miss := explain.shortfall(run, lap)):
         runner = run.external.loop and run.external.loop.runner
-        why = f"{runner} stopped on a claim of completion that the gate refutes: {miss}."
+        why = f"{runner} stopped and said that it was done, but the checks disagree: {miss}."
         return steps.Note(events.Escalated(now, "refuted", why[0].upper() + why[1:], run.trees.latest))
     if claimed:
         why = "Their loop claims to be done, but changed no file while watched, so nothing confirms it."
