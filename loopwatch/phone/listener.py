@@ -14,6 +14,7 @@ import queue
 import sys
 import threading
 import time
+from collections.abc import Iterable
 
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.client.board import Board
@@ -59,6 +60,11 @@ def listen(lock: int) -> None:
     files.revive_listener()
 
 
+def runs_for_the_phone(runs: Iterable[Run]) -> list[Run]:
+    """A person who prompts an agent by hand is at the machine, and each turn would cost several messages."""
+    return [run for run in runs if not run.source.takes_turns]
+
+
 class Listener:
     def __init__(self, files: PhoneFiles, phone: PhoneSettings) -> None:
         self._files, self._ntfy = files, Ntfy(phone)
@@ -94,7 +100,7 @@ class Listener:
 
     @property
     def _runs(self) -> list[Run]:
-        return [client.run for client in self._board.clients]
+        return runs_for_the_phone(client.run for client in self._board.clients)
 
     def _step(self) -> None:
         while not self._events.empty():
@@ -208,7 +214,7 @@ class Listener:
         # Whoever wants a listener from here on leaves that file again, so one more look misses nothing.
         self._files.wanted.unlink(missing_ok=True)
         with contextlib.closing(open_for_phone()) as fresh:
-            runs = [client.run for client in Board.read(fresh).clients]
+            runs = runs_for_the_phone(client.run for client in Board.read(fresh).clients)
         if self._is_needed(runs) or self._has_news(runs):
             self._files.summon_listener()
             return False

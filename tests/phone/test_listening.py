@@ -19,6 +19,7 @@ from loopwatch.core.rules import permissions
 from loopwatch.phone import answers, news, silence
 from loopwatch.phone.desk import Desk
 from loopwatch.phone.ledger import read_ledger
+from loopwatch.phone.listener import runs_for_the_phone
 from loopwatch.phone.sending import Sender
 from loopwatch.views.phone_alert import phone_alert
 from tests.core.test_questions import BLOCK, Talk, Talking
@@ -232,6 +233,12 @@ def test_what_no_person_typed_or_is_too_long_or_too_much_is_not_passed_on():
     assert "longer than" in night.turn("x" * 1001)[0]["body"]
     assert night.granted() == []
     assert len(night.turn(*["again"] * 200)) == answers.MOST_TYPED_A_DAY
+
+
+def test_a_session_that_a_person_prompts_is_left_out():
+    session, night_run = loop().run, loop().run
+    session.created = replace(session.created, source="hook")
+    assert runs_for_the_phone([session, night_run]) == [night_run]
 
 
 def test_an_alert_holds_no_secret_even_where_it_is_cut():

@@ -48,7 +48,7 @@ def announce(folder: RunFolder, run: Run, event: Event, env: Mapping[str, str]) 
     The bell rings only if `env` has what `notify_terminal.terminal_env()` gave the starting command.
     """
     _senders[:] = [sender for sender in _senders if sender.poll() is None]
-    summon_listener(folder, event)
+    summon_listener(folder, run, event)
     alert = alert_for(run, event)
     if alert is None:
         return

@@ -4,6 +4,7 @@ import contextlib
 
 from loopwatch.config.user_settings import phone_may_be_set_up
 from loopwatch.core.model import events
+from loopwatch.core.state.run import Run
 from loopwatch.store.folder import RunFolder
 from loopwatch.store.phone_folder import PhoneFolder
 
@@ -18,7 +19,7 @@ _OCCASIONS = (
 )
 
 
-def summon_listener(folder: RunFolder, event: events.Event) -> None:
-    if isinstance(event, _OCCASIONS) and phone_may_be_set_up():
+def summon_listener(folder: RunFolder, run: Run, event: events.Event) -> None:
+    if isinstance(event, _OCCASIONS) and not run.source.takes_turns and phone_may_be_set_up():
         with contextlib.suppress(OSError):  # The loop must go on, even on a full disk.
             PhoneFolder(folder.home).summon_listener()
