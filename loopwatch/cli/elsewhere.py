@@ -31,7 +31,7 @@ def run_there(name: str, arguments: list[str], *, folder: str | None, read_only:
         code = subprocess.run(target.running_loopwatch([*options, *arguments], terminal=terminal)).returncode
     except FileNotFoundError:
         raise LoopwatchError("ssh cannot be run here. Install OpenSSH's client.") from None
-    if code == 127:
+    if code in (127, 255):  # The program is missing, or ssh itself failed and has said why.
         raise trouble_at_start(target, code, "")
     return code
 

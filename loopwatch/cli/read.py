@@ -11,9 +11,9 @@ from loopwatch.base.errors import BadInput
 from loopwatch.cli.common import AsJson, Mode, RunName, find_run, host
 from loopwatch.cli.output import complain, say, say_json
 from loopwatch.cli.standing import show_standing
+from loopwatch.client.all_boards import AllBoards
 from loopwatch.client.connect import open_other_hosts
 from loopwatch.client.host import Host
-from loopwatch.client.overview import Overview
 from loopwatch.client.run_client import RunClient, wait_for_rest
 from loopwatch.core.rules import budget, steps
 from loopwatch.views import run_text
@@ -31,15 +31,15 @@ def list_(
 ) -> None:
     """List the runs, those that need you first."""
     others, mistake = _other_hosts()
-    overview, now = Overview.read(host(), others), time.time()
-    clients = [client for client in overview.clients if archived or not client.run.archived]
-    for message in [*overview.damaged, *(absence.in_full(now) for absence in overview.absences)]:
+    all_boards, now = AllBoards.read(host(), others), time.time()
+    clients = [client for client in all_boards.clients if archived or not client.run.archived]
+    for message in [*all_boards.damaged, *(absence.in_full(now) for absence in all_boards.absences)]:
         complain(message)
     if as_json:
-        say_json([_listed_json(client, overview.absence_of(client), now) for client in clients])
+        say_json([_listed_json(client, all_boards.absence_of(client), now) for client in clients])
     elif clients:
-        _print_table(overview, clients, now)
-    elif not overview.absences:
+        _print_table(all_boards, clients, now)
+    elif not all_boards.absences:
         say('No runs. Start one with `loopwatch run "GOAL" --done "COMMAND"`, or try `loopwatch demo`.')
     if mistake:
         raise mistake
@@ -65,10 +65,10 @@ def _listed_json(client: RunClient, absence: Absence | None, now: float) -> dict
     return last_known | {"unreachable": absence.as_json(now)}
 
 
-def _print_table(overview: Overview, clients: list[RunClient], now: float) -> None:
+def _print_table(all_boards: AllBoards, clients: list[RunClient], now: float) -> None:
     rows = [
         ("RUN", "NAME", "STATUS", "LAPS", "COST", "STARTED", "FOLDER"),
-        *(_row(each, overview.absence_of(each), now) for each in clients),
+        *(_row(each, all_boards.absence_of(each), now) for each in clients),
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row, (mark, style) in zip(

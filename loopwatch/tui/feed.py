@@ -178,11 +178,12 @@ class Feed:
         return ReadChanges(board.revision, self._tick(), in_view[1], in_view[2], board.series)
 
     async def _wait_out(self, board: Board, error: Exception, failures: int) -> None:
-        """A connection that comes straight back is not worth a toast."""
+        """The status line says that a host is away. A toast is for what the person has to mend."""
         lasting = isinstance(error, Unreachable) and error.needs_a_person
-        was_told = board.absence and board.absence.why and failures > 2
+        before = board.absence
         board.lose(error)
-        if (failures == 2 or lasting) and not was_told:
+        is_new = not (before and board.absence and before.why == board.absence.why)
+        if is_new and (lasting or not isinstance(error, Unreachable)):
             self.app.notify(f"{error} What is shown may be out of date.", severity="error", timeout=15)
         pause = min(2 ** min(failures, 10) / 4, _LONGEST_PAUSE_SECONDS)
         until = time.monotonic() + (_PAUSE_FOR_A_PERSON_SECONDS if lasting else pause)

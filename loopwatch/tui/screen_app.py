@@ -13,11 +13,11 @@ from textual.app import App
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.text import count, safe
 from loopwatch.client import preferences, themes
+from loopwatch.client.all_boards import AllBoards
 from loopwatch.client.board import Board
 from loopwatch.client.calls import Call
 from loopwatch.client.calls.logs import LocateFile
 from loopwatch.client.host import Host
-from loopwatch.client.overview import Overview
 from loopwatch.client.run_client import RunClient
 from loopwatch.core.model import commands
 from loopwatch.tui import terminal, theming
@@ -36,7 +36,7 @@ class ScreenApp(App[None]):
         self._theme_problem = ""
         self._colours: themes.Colours | None = None
         self._theme_edited_at: int | None = None
-        board = Overview(Board.read_or_recall(host, run_id))  # There is no screen to keep waiting yet.
+        board = AllBoards(Board.read_or_recall(host, run_id))  # There is no screen to keep waiting yet.
         self.view = View(board, host.read_only, now=clock())
         self.view.select(board.get(run_id or "") or next(iter(board.clients), None))
         self.wear_theme()

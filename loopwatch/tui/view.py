@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from rich.text import Text
 
-from loopwatch.client.overview import Overview
+from loopwatch.client.all_boards import AllBoards
 from loopwatch.client.run_client import RunClient
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.state.run import Lap, Run
@@ -21,7 +21,7 @@ PANES = ("loops", "budget", "output", "gate", "state", "plan", "graph")  # In th
 
 @dataclass
 class View:
-    board: Overview
+    board: AllBoards
     read_only: bool
     fleeting: bool = False  # These runs go when the screen closes.
     keys: Keys = field(default_factory=Keys)
@@ -58,6 +58,11 @@ class View:
     def absence(self) -> Absence | None:
         """It is set while the host of the run in view is out of reach."""
         return self.board.absence_of(self.client) if self.client else None
+
+    @property
+    def connection(self) -> str:
+        """It changes when the host in view is reached anew, so that a pane reads again what it had missed."""
+        return self.board.board_of(self.shown).series
 
     @property
     def settings_edited(self) -> bool:

@@ -7,6 +7,7 @@ import pytest
 from loopwatch.client import seen
 from loopwatch.client.connect import open_other_hosts
 from loopwatch.tui.app import LoopwatchApp
+from tests.support.terminal import Terminal
 from tests.tui.driving import WIDE, Person, launch
 
 pytestmark = pytest.mark.slow
@@ -49,3 +50,23 @@ async def test_a_hosts_run_is_watched_lost_found_and_answered(box, inside_projec
         await person.until(lambda: "box:shop" not in person.pane("loops"), "the run to go")
 
     assert inside_project.status()["status"] == "running"
+
+
+def test_the_screen_opens_on_what_was_last_known_while_the_host_is_frozen(project, box):
+    box.far.run("echo $LAP > code.txt; [ $LAP = 2 ] && touch fixed", "--done", "test -e fixed", "--laps", 1)
+    with Terminal(project) as terminal:
+        terminal.sees("box:shop")
+        terminal.sees("retry, +")
+        terminal.type("r\r")
+        box.far.wait_for("done")
+        terminal.sees("✓ done")
+        terminal.type("q")
+        assert terminal.wait() == 0
+    assert box.sshd.logins == 1
+
+    box.link.frozen = True
+    with Terminal(project) as terminal:
+        terminal.sees("was done")
+        assert "? connecting to box" in terminal.text() or "? box unreachable" in terminal.text()
+        terminal.type("q")
+        assert terminal.wait() == 0

@@ -20,6 +20,7 @@ _SHORTEST_ALONE = 12
 
 class CommandMasker:
     def __init__(self) -> None:
+        self.noted: frozenset[str] = frozenset()  # The runs' ids.
         self._seen: set[str] = set()
         self._replacements: list[tuple[bytes, bytes]] = []
         self._lock = threading.Lock()
@@ -33,6 +34,7 @@ class CommandMasker:
                     self._seen.add(command)
                     found = [*self._replacements, *_replacements_for(command)]
                     self._replacements = sorted(found, key=lambda pair: -len(pair[0]))
+            self.noted |= {run.id}
 
     def masked(self, reply: bytes) -> bytes:
         for secret, stand_in in self._replacements:

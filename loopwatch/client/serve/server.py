@@ -16,10 +16,12 @@ from typing import Any, BinaryIO
 import msgspec
 
 import loopwatch
-from loopwatch.base.errors import BadInput
+from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.client import frames, wire
 from loopwatch.client.calls import Call, subject_of
+from loopwatch.client.calls.projects import ProposeLoop
 from loopwatch.client.local.host import LocalHost
+from loopwatch.client.local.states import open_run
 from loopwatch.client.serve import receipts
 from loopwatch.client.serve.masking import CommandMasker
 from loopwatch.store.folder import home
@@ -43,6 +45,11 @@ def _who() -> str:
         user = f"user {os.getuid()}"
     address = os.environ.get("SSH_CONNECTION", "").partition(" ")[0]
     return f"{user} over ssh from {address}" if address else f"{user} over ssh"
+
+
+def _runs_named_by(call: Call[Any]) -> set[str]:
+    named = {getattr(call, "run", None), *getattr(call, "runs", ()), *getattr(call, "told", ())}
+    return {run_id for run_id in named if isinstance(run_id, str)}
 
 
 class Server:
@@ -103,9 +110,14 @@ class Server:
         self._acting.discard(threading.current_thread())
 
     def _carry_out(self, call: Call[Any]) -> bytes:
+        # On a new connection, a call may be about a run that has not crossed yet.
+        for run_id in _runs_named_by(call) - self._masker.noted:
+            with contextlib.suppress(LoopwatchError):
+                self._masker.note(open_run(run_id).run)
         reply = wire.reply_for(call, self._host, self._masker.note)
-        if subject_of(type(call)) == "diffs":
-            return reply  # A patch must stay exact.
+        # A patch must stay exact, and a form's settings are sent back to be run and saved.
+        if subject_of(type(call)) == "diffs" or isinstance(call, ProposeLoop):
+            return reply
         return self._masker.masked(reply)
 
     def _respond(self, number: int, reply: bytes) -> None:

@@ -37,7 +37,7 @@ RESEND_SECONDS = 20.0  # After this long, a person would be surprised to see the
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 10.0
 _OLDEST_UNSETTLED_SECONDS = 28 * 86400  # The host keeps its receipts for a little longer.
 # These replies are prose that the host has put together, with commands for the person to type.
-_WITH_ADVICE = ("AskWhy", "ReadReport", "WriteReport", "LandRun", "Narrate")
+_WITH_ADVICE = ("AskWhy", "ReadReport", "ReadOverview", "WriteReport", "LandRun", "Narrate")
 _RUN_IN_A_COMMAND = re.compile(rb"(loopwatch [a-z-]+ )([a-f][0-9a-f]{7})(?![\w:])")
 
 

@@ -47,7 +47,8 @@ class Card(Pane, Lines):
             return
         if self._question != view.question:
             self._question, self.top, self._diff = view.question, (0, 0), None
-        if self._span != (span := (view.question, run.trees.reference, run.trees.latest)) and run.baseline:
+        span = ((view.question, view.connection), run.trees.reference, run.trees.latest)
+        if self._span != span and run.baseline:
             self._span = span
             call = ReadPatchStart(run.id, Span("the whole run", *span[1:]), _DIFF_LINES + 1)
             ask_in_background(self, view.shown.host, call, self._show_diff, self._diff_failed)

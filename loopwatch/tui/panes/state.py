@@ -25,9 +25,10 @@ class StatePane(Pane, Lines):
     def update(self) -> None:
         view = self.view
         run, live = view.run, view.pinned is None
-        if self._subject != (subject := (run.id, view.pinned)):
+        if self._subject != (subject := (run.address, view.pinned)):
             self._subject, self._scrolled = subject, False
-        version = (subject, view.row, run.status, view.shown.state.notes_version if live else None)
+        notes_version = view.shown.state.notes_version if live else None
+        version = (subject, view.row, run.status, notes_version, view.connection)
         if version != self._version:
             self._version = version
             ask_in_background(self, view.shown.host, ReadNotes(run.id, view.pinned), self._show, self._say)

@@ -16,14 +16,14 @@ from loopwatch.views.urgency import urgency
 LIST_SECONDS = 6.0  # A list waits this long for the hosts, all together.
 
 
-class Overview:
+class AllBoards:
     def __init__(self, first: Board) -> None:
         self.host = first.host  # New loops are started there.
         self.boards = {first.host.name: first}
         self.clients: list[RunClient] = list(first.clients)
 
     @classmethod
-    def read(cls, host: Host, others: Sequence[Host]) -> "Overview":
+    def read(cls, host: Host, others: Sequence[Host]) -> "AllBoards":
         """Reads every host once. One that is late is given as it was last known."""
         deadline = time.monotonic() + LIST_SECONDS
         outcomes: dict[Host, Changes | LoopwatchError] = {}
@@ -39,10 +39,10 @@ class Overview:
             thread.start()
         first = Board.read_or_recall(host)
         first.remember()
-        overview = cls(first)
+        all_boards = cls(first)
         for other, thread in zip(others, threads, strict=True):
             thread.join(max(0.0, deadline - time.monotonic()))
-            board = overview.add(other)
+            board = all_boards.add(other)
             outcome = outcomes.get(other) or _late(other)
             if isinstance(outcome, Changes):
                 board.take(outcome)
@@ -50,8 +50,8 @@ class Overview:
             else:
                 board.recall(other.last_known_runs())
                 board.lose(outcome)
-        overview.sort()
-        return overview
+        all_boards.sort()
+        return all_boards
 
     def add(self, host: Host) -> Board:
         board = self.boards[host.name] = Board(host)
