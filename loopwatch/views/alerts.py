@@ -74,9 +74,9 @@ def _news(run: Run, event: events.Event) -> tuple[AlertKind, str, str] | None:
 def _with_the_question(run: Run, event: events.Escalated) -> str:
     """Whatever halted the run, a person who is woken should learn that the agent has asked something."""
     for asked in questions.open_questions(run)[:1]:
-        words = questions.in_one_line(asked.question)
-        if words.rstrip(".") not in event.why[:_LONGEST_MESSAGE]:
-            return f"{one_line(event.why, 160)} The agent asks: {words}"
+        sentence = questions.as_sentence(asked)
+        if sentence not in event.why[: _LONGEST_MESSAGE - 1]:
+            return f"{one_line(event.why.partition(sentence)[0], 120)} {sentence}"
     return event.why
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from loopwatch.base.text import one_line
 from loopwatch.core.model import commands
+from loopwatch.core.model.questions import Question
 from loopwatch.core.rules import questions
 from loopwatch.core.state.conversation import AskedQuestion
 from loopwatch.core.state.run import ENDED, Run
@@ -31,17 +32,23 @@ def answers_to(run: Run, asked: AskedQuestion) -> tuple[Answer, ...]:
     flag = f"--question {asked.id}" if len(questions.open_questions(run)) > 1 else ""
     found = []
     for number, option in enumerate(asked.question.options, 1):
-        ends_the_flags = "--" if option.startswith("-") else ""
-        command = typed(run, "answer", flag, ends_the_flags, shlex.quote(option))
+        command = typed(run, "answer", flag, _as_argument(asked.question, number))
         request = commands.AnswerQuestion(asked.id, option)
-        found.append(
-            Answer(f"{OPTION}{number}", one_line(option, 32), "answer so", command, request, goes_on)
-        )
+        label, does = one_line(option, 32), f'answer "{one_line(option, 70)}"'
+        found.append(Answer(f"{OPTION}{number}", label, does, command, request, goes_on))
     command = typed(run, "answer", flag, '"..."')
     found.append(Answer("reply", "answer in words", "answer in your own words", command, None, goes_on, True))
     command, request = typed(run, "accept", asked.id), commands.AnswerQuestion(asked.id, None)
     found.append(Answer("accept", "leave it to the agent", "leave it to the agent", command, request))
     return tuple(found)
+
+
+def _as_argument(question: Question, number: int) -> str:
+    """An option is typed by its number, wherever that cannot be taken for the answer itself."""
+    option = question.options[number - 1]
+    if questions.answer_meant_by(question, str(number)) == option:
+        return str(number)
+    return f"-- {shlex.quote(option)}" if option.startswith("-") else shlex.quote(option)
 
 
 def answers_for_card(run: Run) -> tuple[Answer, ...]:

@@ -181,6 +181,10 @@ def in_one_line(question: Question) -> str:
     return " ".join([text, *options])
 
 
+def as_sentence(asked: AskedQuestion) -> str:
+    return f"The agent asks: {in_one_line(asked.question)}"
+
+
 def why_not_answer(run: Run, command: commands.AnswerQuestion) -> str | None:
     asked = named(run, command.id)
     if asked is None:

@@ -21,9 +21,11 @@ from loopwatch.core.rules import (
     verdicts,
     visits,
 )
+from loopwatch.core.state.conversation import AskedQuestion
 from loopwatch.core.state.run import ACCEPTED, ACTIVE, Lap, Run, subjects
 
 CRASHES_BEFORE_BROKEN = 3
+_MOST_QUOTED = 3  # Of the open questions, in the reason for a halt.
 
 
 @dataclass(frozen=True)
@@ -178,7 +180,7 @@ def after_gate(run: Run, lap: Lap, now: float, *, may_stop: bool = True) -> Step
         return step
     if items.should_park(run, lap):
         if asked := questions.latest_open(run, lap.item):
-            return RollBack(f"the agent asks: {questions.in_one_line(asked.question)}", "asked")
+            return _park_for(asked)
         return RollBack(parked=explain.parking(run, lap))
     if gate.on_fail == "rollback" and lap.verdict == "failed" and lap.charged and not lap.rolled_back:
         return RollBack()
@@ -194,12 +196,15 @@ def _wait_for_an_answer(run: Run, lap: Lap, now: float) -> Step | None:
     asked = questions.holding(run, lap)
     if asked is None:
         return None
-    words = questions.in_one_line(asked.question)
     if items.can_park(run, lap):
-        return RollBack(f"the agent asks: {words}", "asked")
+        return _park_for(asked)
     if comments.owed(run) or not all(entry.closed for entry in run.items):
         return None  # The comments or the plan's items decide whether anything can move.
-    return _escalate(run, now, "asked", f"The agent asks: {words}")
+    return _escalate(run, now, "asked", questions.as_sentence(asked))
+
+
+def _park_for(asked: AskedQuestion) -> RollBack:
+    return RollBack(f"it waits for your answer to {asked.id}", "asked")
 
 
 def _end_of_stop(run: Run, lap: Lap, now: float) -> Step:
@@ -261,9 +266,10 @@ def halt(run: Run, now: float, elsewhere: float = 0.0) -> Step | None:
         return _escalate(run, now, "spent", explain.spent(run, spent, now, elsewhere))
     if dead_end:
         why = explain_plan.dead_end(run, explain.plan_summary(run))
+        why = " ".join([why, *map(questions.as_sentence, questions.open_questions(run)[:_MOST_QUOTED])])
         return _escalate(run, now, items.gravest_reason(run), why)
     if halting and (asked := questions.latest_open(run, None)):
-        return _escalate(run, now, "asked", f"The agent asks: {questions.in_one_line(asked.question)}")
+        return _escalate(run, now, "asked", questions.as_sentence(asked))
     if halting:
         return _escalate(run, now, "stuck", explain.stuck(run, idle=idle))
     return None
