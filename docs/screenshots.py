@@ -12,17 +12,19 @@ from loopwatch.client import seen
 from loopwatch.client.local.board import LocalBoard, find_run
 from loopwatch.client.local.loops import load_loops
 from loopwatch.client.local.start import start
-from loopwatch.core.model.commands import Stop
+from loopwatch.core.model.commands import AnswerQuestion, Retry, Stop
 from loopwatch.core.state.run import ACTIVE
-from loopwatch.demo.launch import start_demo
+from loopwatch.demo.launch import DEMOS, start_demo
 from loopwatch.demo.stage import DemoProject, claim
 from loopwatch.tui.app import LoopwatchApp
 
 # A name, the loop, the terminal's size, and the keys to press.
 PICTURES = [
-    ("screen", "discount", (160, 33), ""),
+    ("screen", "discount", (160, 45), ""),
     ("small", "discount", (80, 24), ""),
-    ("card", "shipping", (160, 33), ""),
+    ("card", "shipping", (160, 36), ""),
+    ("doubt", "demo", (160, 45), ""),
+    ("review", "demo", (160, 36), "d"),
     ("plan", "cart", (160, 28), ""),
 ]
 TESTS = "python -m unittest"
@@ -104,19 +106,37 @@ def isolate(root):
     os.environ.update(PATH=path, LANG="C.UTF-8", HOME=str(root / "user"))
     os.environ.update(LOOPWATCH_HOME=str(root / "home"), LOOPWATCH_CONFIG=str(root / "config"))
     (root / "user").mkdir(parents=True)
+    (root / "user" / ".gitconfig").write_text("[init]\ndefaultBranch = main\n")
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 180
+    while not condition():
+        if time.monotonic() > deadline:
+            sys.exit("The scripted runs did not get to where the pictures are taken.")
+        time.sleep(0.2)
+
+
+def bring_the_demo_to_its_review():
+    wait_until(lambda: find_run("demo").run.reason == "asked")
+    find_run("demo").send(AnswerQuestion("q1", "Update it to 45"))
+    wait_until(lambda: find_run("demo").run.reason == "oracle")
+    find_run("demo").send(Retry(DEMOS["main"].reply))
+    wait_until(lambda: find_run("demo").run.reason == "unconfirmed")
+
+
+def is_in_the_slow_suite():
+    progress = find_run("discount").progress
+    return progress and "integration" in (progress.tool or "")
 
 
 def stage_runs(root):
     start_demo("graph", root / "graph", 0.1)
+    start_demo("main", root / "main", 0.1)
     start_discount(root / "discount")
-    deadline = time.monotonic() + 120
-    while time.monotonic() < deadline:
-        progress = find_run("discount").progress
-        at_rest = (find_run("shipping").run.status, find_run("tax").run.status) == ("waiting", "done")
-        if at_rest and progress and "integration" in (progress.tool or ""):
-            return
-        time.sleep(0.2)
-    sys.exit("The scripted runs did not get to where the pictures are taken.")
+    bring_the_demo_to_its_review()
+    wait_until(lambda: (find_run("shipping").run.status, find_run("tax").run.status) == ("waiting", "done"))
+    wait_until(is_in_the_slow_suite)
 
 
 async def picture(loop, size, keys):
