@@ -24,7 +24,7 @@ PICTURES = [
     ("small", "discount", (80, 24), ""),
     ("card", "shipping", (160, 36), ""),
     ("doubt", "demo", (160, 45), ""),
-    ("review", "demo", (160, 36), "d"),
+    ("review", "demo", (160, 22), "d n n"),
     ("plan", "cart", (160, 28), ""),
 ]
 TESTS = "python -m unittest"
@@ -168,7 +168,7 @@ def main():
                     sys.exit(f"The picture {name} shows a path of this machine.")
                 (folder / f"{name}.svg").write_text(svg)
         finally:
-            for handle in LocalBoard().handles:
+            for handle in LocalBoard().local_runs:
                 if handle.run.status in ACTIVE:
                     handle.send(Stop())
                     handle.settle()

@@ -179,7 +179,9 @@ class Replay:
         }
         found: dict[str, WhyLeftOut] = dict.fromkeys(self._staging.ignored(new), "ignored")
         for path, entry in new.items():
-            is_a_copy = entry is not None and entry.id in self._personal_blobs
+            # A commit's ids may be SHA-256, where a snapshot's never are, so the last snapshot is asked too.
+            versions = (entry, self._last.get(path)) if entry else ()
+            is_a_copy = any(each and each.id in self._personal_blobs for each in versions)
             if (is_a_copy or self._named_personal(path)) and not self._included(path):
                 found.setdefault(path, "personal")
         return found

@@ -25,8 +25,11 @@ def place(run: Run) -> str:
 def advance(run: Run, spent: Spent) -> str:
     """Says how far a run has come, as in "3/8 items" with a plan, and otherwise "5 laps"."""
     items = [entry for entry in run.items if entry.standing not in ("prior", "optional", "dropped")]
+    if run.status == "queued":
+        return "not started"
     if not items:
-        return count(spent.laps, "lap")
+        laps = count(spent.laps, "lap")
+        return f"{laps} ended" if run.running_lap else laps
     words = f"{sum(entry.closed for entry in items)}/{len(items)} items"
     if parked := sum(entry.standing == "parked" for entry in items):
         words += f", {parked} parked"

@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from loopwatch.client.local.report import render
+from loopwatch.client.local.report import render, report_of
+from loopwatch.views import pull_request
 from loopwatch.views.patch import PatchLine, read_patch
 from loopwatch.views.report_markdown import as_text
 from tests.cockpit import loops
@@ -56,7 +57,8 @@ def test_the_report_opens_with_the_night_in_one_line_and_hides_nothing(night):
 
 
 def test_agent_text_stays_text_in_markdown(night):
-    text = render([night.handle()], "md", steps=False)
+    handle = night.handle()
+    text = pull_request.body([pull_request.describe(handle.run, 0)], [], [report_of(handle)])
     assert "loopwatch retry" not in text
     page = Tags(MARKDOWN.render(text))
     assert not page.names & {"script", "a", "img", "em"}
