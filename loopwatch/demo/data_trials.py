@@ -5,7 +5,7 @@ import sqlite3
 from dataclasses import dataclass
 from pathlib import Path
 
-from loopwatch.client.local.handle import LocalRun, wait_for_rest
+from loopwatch.client.local.local_run import LocalRun, wait_for_rest
 from loopwatch.core.model import commands
 from loopwatch.core.model.measurement import Protection
 from loopwatch.demo import data

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from loopwatch.client.local.handle import LocalRun
+from loopwatch.client.local.local_run import LocalRun
 from loopwatch.client.local.loops import Loop, Loops, load_loops
 from loopwatch.client.local.start import start
 from loopwatch.core.state.run import Run

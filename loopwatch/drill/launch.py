@@ -10,7 +10,7 @@ import msgspec
 
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.text import decode, one_line
-from loopwatch.client.local.handle import refuse_inside_lap
+from loopwatch.client.local.local_run import refuse_inside_lap
 from loopwatch.client.local.start import inspect
 from loopwatch.client.local.trial import gate_settings
 from loopwatch.config.user_settings import REHEARSAL_VARIABLE

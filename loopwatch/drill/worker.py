@@ -15,7 +15,7 @@ import msgspec
 
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.text import decode, one_line
-from loopwatch.client.local.handle import POLL_SECONDS, Refused, wait_for_rest
+from loopwatch.client.local.local_run import POLL_SECONDS, Refused, wait_for_rest
 from loopwatch.client.local.loops import Loop, Loops
 from loopwatch.client.local.start import start
 from loopwatch.core.model import commands

@@ -8,7 +8,7 @@ import time
 import psutil
 import pytest
 
-from loopwatch.client.local.handle import Refused
+from loopwatch.client.local.local_run import Refused
 from loopwatch.core.model import commands
 from tests.support.project import is_alive, wait_until
 from tests.support.shop import DONE, FIX, metered, reply

@@ -11,7 +11,7 @@ from loopwatch.attach.processes import program_of, still_there
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.text import listed
 from loopwatch.client.local.board import beginnings
-from loopwatch.client.local.handle import LocalRun, refuse_inside_lap
+from loopwatch.client.local.local_run import LocalRun, refuse_inside_lap
 from loopwatch.client.local.loops import Loop, Loops, load_loops
 from loopwatch.client.local.start import start
 from loopwatch.core.model import commands

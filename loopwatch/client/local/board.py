@@ -6,7 +6,7 @@ from pathlib import Path
 from loopwatch.base.errors import BadInput
 from loopwatch.base.suggest import did_you_mean
 from loopwatch.client.errors import NoSuchRun as NoSuchRun
-from loopwatch.client.local.handle import LocalRun
+from loopwatch.client.local.local_run import LocalRun
 from loopwatch.core.model.events import RunCreated
 from loopwatch.store.folder import RunFolder, home, run_folder, run_folders
 from loopwatch.store.journal import DamagedJournal, read_created

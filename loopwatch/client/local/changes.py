@@ -23,8 +23,8 @@ from loopwatch.client.calls import LONGEST_WAIT_SECONDS
 from loopwatch.client.calls.runs import Load, RunState
 from loopwatch.client.calls.watching import Changes, ReadChanges
 from loopwatch.client.local.board import LocalBoard
-from loopwatch.client.local.handle import LocalRun
 from loopwatch.client.local.host import LocalHost
+from loopwatch.client.local.local_run import LocalRun
 from loopwatch.client.local.log_file import log_path
 from loopwatch.client.local.states import OpenRuns, landed, settings_edited, shown_progress
 from loopwatch.client.local.watching import FolderWatcher

@@ -6,7 +6,7 @@ from loopwatch.base.errors import BadInput
 from loopwatch.base.suggest import did_you_mean
 from loopwatch.base.text import listed
 from loopwatch.client.calls.diffs import Span
-from loopwatch.client.local.handle import LocalRun
+from loopwatch.client.local.local_run import LocalRun
 from loopwatch.core.model.measurement import Change
 from loopwatch.core.rules import dropping, verdicts
 from loopwatch.core.state.run import Lap, Run

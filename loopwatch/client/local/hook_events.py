@@ -11,7 +11,7 @@ from pathlib import Path
 
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.client.local import hook_runs
-from loopwatch.client.local.handle import POLL_SECONDS, LocalRun
+from loopwatch.client.local.local_run import POLL_SECONDS, LocalRun
 from loopwatch.core import hook_protocol
 from loopwatch.core.hook_protocol import HookAnswer, HookEvent
 from loopwatch.core.model import commands

@@ -11,8 +11,8 @@ from pathlib import Path
 from loopwatch.base.errors import BadInput
 from loopwatch.base.secrets import mask
 from loopwatch.client.calls.hooks import HookChange
-from loopwatch.client.local.handle import digest_of, refuse_inside_lap
 from loopwatch.client.local.hook_runs import load_for_session
+from loopwatch.client.local.local_run import digest_of, refuse_inside_lap
 from loopwatch.config import claude_settings
 from loopwatch.core.model.session import CLAUDE_SETTINGS
 from loopwatch.store.folder import home, write_private

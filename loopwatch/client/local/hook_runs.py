@@ -10,7 +10,7 @@ import psutil
 from loopwatch.attach import processes
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.client.local.board import beginnings
-from loopwatch.client.local.handle import LocalRun
+from loopwatch.client.local.local_run import LocalRun
 from loopwatch.client.local.loops import Loop, Loops, load_loops
 from loopwatch.client.local.removal import remove_run
 from loopwatch.core.hook_protocol import HookEvent

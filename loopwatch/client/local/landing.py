@@ -13,7 +13,7 @@ from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.secrets import mask
 from loopwatch.base.text import listed
 from loopwatch.client.local import github
-from loopwatch.client.local.handle import LocalRun, Refused, refuse_inside_lap
+from loopwatch.client.local.local_run import LocalRun, Refused, refuse_inside_lap
 from loopwatch.core import explain
 from loopwatch.core.model import graph
 from loopwatch.core.model.landing import Landed, Landing, LeftOut, Merged, WhyLeftOut

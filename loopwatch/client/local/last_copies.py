@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from loopwatch.base.errors import BadInput
-from loopwatch.client.local.handle import LocalRun
+from loopwatch.client.local.local_run import LocalRun
 from loopwatch.core.model import commands, events
 from loopwatch.core.rules import doubts
 from loopwatch.core.rules.lost_edits import is_lost

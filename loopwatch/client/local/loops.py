@@ -18,7 +18,7 @@ from loopwatch.base import units
 from loopwatch.base.errors import BadInput
 from loopwatch.base.suggest import did_you_mean
 from loopwatch.base.text import decode, pasting_slip
-from loopwatch.client.local.handle import digest_of
+from loopwatch.client.local.local_run import digest_of
 from loopwatch.config.declarations import KEYS
 from loopwatch.config.settings_reader import SettingsContext, merged, read_settings
 from loopwatch.config.table import SettingsTable

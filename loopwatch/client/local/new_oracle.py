@@ -13,7 +13,7 @@ from loopwatch.base.text import count, listed
 from loopwatch.client.calls.oracles import OracleFolder, OracleTrial
 from loopwatch.client.calls.projects import Trial
 from loopwatch.client.local import project
-from loopwatch.client.local.handle import refuse_inside_lap
+from loopwatch.client.local.local_run import refuse_inside_lap
 from loopwatch.client.local.loops import load_loops
 from loopwatch.client.local.trial import measure_now
 from loopwatch.config.oracle_script import ORACLE_COMMAND, SCRIPT_NAME, oracle_script

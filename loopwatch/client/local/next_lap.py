@@ -15,7 +15,7 @@ from loopwatch.attach import describing, finding
 from loopwatch.base.errors import BadInput
 from loopwatch.client.local.attaching import only_loop
 from loopwatch.client.local.board import beginnings
-from loopwatch.client.local.handle import POLL_SECONDS, LocalRun, Refused, refuse_inside_lap
+from loopwatch.client.local.local_run import POLL_SECONDS, LocalRun, Refused, refuse_inside_lap
 from loopwatch.client.local.loops import Loops, load_loops
 from loopwatch.client.local.start import await_baseline, start
 from loopwatch.core.model import commands

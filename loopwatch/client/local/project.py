@@ -11,7 +11,7 @@ from msgspec import structs
 
 from loopwatch.agents.registry import find_installed
 from loopwatch.base.errors import BadInput
-from loopwatch.client.local.handle import LocalRun
+from loopwatch.client.local.local_run import LocalRun
 from loopwatch.client.local.loops import load_loops
 from loopwatch.config.linters import Project, make_command
 from loopwatch.config.project_file import settings_text

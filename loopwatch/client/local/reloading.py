@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from loopwatch.base.errors import BadInput
-from loopwatch.client.local.handle import LocalRun
+from loopwatch.client.local.local_run import LocalRun
 from loopwatch.client.local.loops import load_loops, read_prompt
 from loopwatch.client.local.start import inspect
 from loopwatch.core.model.commands import Reload

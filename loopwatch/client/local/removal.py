@@ -8,8 +8,8 @@ from pathlib import Path
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.base.text import listed, safe
 from loopwatch.client.local.board import LocalBoard
-from loopwatch.client.local.handle import LocalRun, refuse_inside_lap
 from loopwatch.client.local.last_copies import LastCopy, last_copy
+from loopwatch.client.local.local_run import LocalRun, refuse_inside_lap
 from loopwatch.core.model import graph
 from loopwatch.core.rules import doubts
 from loopwatch.core.state.run import ENDED, Run

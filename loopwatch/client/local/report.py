@@ -8,7 +8,7 @@ from dataclasses import asdict
 from loopwatch.base.errors import BadInput
 from loopwatch.base.secrets import mask_all
 from loopwatch.base.suggest import did_you_mean
-from loopwatch.client.local.handle import LocalRun
+from loopwatch.client.local.local_run import LocalRun
 from loopwatch.client.local.states import landed
 from loopwatch.client.local.why import ask_why
 from loopwatch.store.run_secrets import secrets_of

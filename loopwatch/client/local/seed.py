@@ -7,7 +7,7 @@ from pathlib import Path
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.base.text import listed
 from loopwatch.client.local.board import beginnings
-from loopwatch.client.local.handle import LocalRun
+from loopwatch.client.local.local_run import LocalRun
 from loopwatch.core.state.run import ENDED
 from loopwatch.process.tree_lock import holders
 from loopwatch.store import belongings

@@ -14,7 +14,7 @@ from loopwatch.agents import registry
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.text import listed
 from loopwatch.client.local.board import beginnings
-from loopwatch.client.local.handle import LocalRun, refuse_inside_lap
+from loopwatch.client.local.local_run import LocalRun, refuse_inside_lap
 from loopwatch.client.local.loops import Loop, Loops
 from loopwatch.client.local.removal import remove_run
 from loopwatch.client.local.seed import fill_worktree

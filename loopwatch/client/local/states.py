@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from loopwatch.client.calls.runs import RunState
 from loopwatch.client.errors import NoSuchRun
-from loopwatch.client.local.handle import LocalRun
 from loopwatch.client.local.host import LocalHost
+from loopwatch.client.local.local_run import LocalRun
 from loopwatch.client.run_value import RunValue
 from loopwatch.core.model.landing import Whereabouts
 from loopwatch.core.model.usage import Progress

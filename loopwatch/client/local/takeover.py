@@ -9,7 +9,7 @@ from typing import Any
 
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.client.local.attaching import only_loop
-from loopwatch.client.local.handle import LocalRun, Refused
+from loopwatch.client.local.local_run import LocalRun, Refused
 from loopwatch.client.local.loops import Loops, load_loops
 from loopwatch.client.local.removal import remove_run
 from loopwatch.client.local.start import inspect, start

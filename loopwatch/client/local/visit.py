@@ -21,7 +21,7 @@ from loopwatch.agents import chats, registry
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.text import safe
 from loopwatch.client.errors import Refused
-from loopwatch.client.local.handle import POLL_SECONDS, LocalRun, refuse_inside_lap
+from loopwatch.client.local.local_run import POLL_SECONDS, LocalRun, refuse_inside_lap
 from loopwatch.core.model import commands
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import Usage

@@ -10,7 +10,7 @@ from loopwatch.base import units
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.base.text import count
 from loopwatch.client.calls.reports import Why as Why
-from loopwatch.client.local.handle import LocalRun
+from loopwatch.client.local.local_run import LocalRun
 from loopwatch.core.model.usage import Progress
 from loopwatch.gate.outcomes import read_outcomes
 from loopwatch.supervisor.notify import deliveries

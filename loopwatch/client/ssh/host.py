@@ -25,8 +25,8 @@ from loopwatch.client.calls.runs import RunState
 from loopwatch.client.calls.watching import ReadChanges
 from loopwatch.client.errors import NeverArrived, NoAnswer, Unreachable
 from loopwatch.client.host import Host
-from loopwatch.client.local.handle import refuse_inside_lap
 from loopwatch.client.local.host import READ_ONLY
+from loopwatch.client.local.local_run import refuse_inside_lap
 from loopwatch.client.run_client import new_request_id
 from loopwatch.client.ssh.connection import Connection
 from loopwatch.client.ssh.memory import HostMemory, UnsettledCall

@@ -11,8 +11,8 @@ from loopwatch.client.calls import diffs as calls
 from loopwatch.client.calls.diffs import Span
 from loopwatch.client.local import diffs
 from loopwatch.client.local.changes import current_run
-from loopwatch.client.local.handle import LocalRun
 from loopwatch.client.local.host import LocalHost, serves
+from loopwatch.client.local.local_run import LocalRun
 from loopwatch.client.local.patch_pages import PatchPages
 from loopwatch.views.patch import PatchLine, read_patch
 

@@ -10,8 +10,8 @@ from loopwatch.client.calls import logs as calls
 from loopwatch.client.calls.logs import LapPart
 from loopwatch.client.local import log_search
 from loopwatch.client.local.changes import current_run
-from loopwatch.client.local.handle import POLL_SECONDS, LocalRun, wait_for_rest
 from loopwatch.client.local.host import LocalHost, serves
+from loopwatch.client.local.local_run import POLL_SECONDS, LocalRun, wait_for_rest
 from loopwatch.client.local.log_file import LogFile, log_path
 from loopwatch.client.local.states import OpenRuns, folder_of
 from loopwatch.core.state.run import ACTIVE

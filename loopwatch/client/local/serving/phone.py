@@ -8,8 +8,8 @@ import psutil
 from loopwatch.base.errors import BadInput
 from loopwatch.base.secrets import mask
 from loopwatch.client.calls import phone as calls
-from loopwatch.client.local.handle import refuse_inside_lap
 from loopwatch.client.local.host import LocalHost, serves
+from loopwatch.client.local.local_run import refuse_inside_lap
 from loopwatch.client.local.states import folder_of, open_run
 from loopwatch.core.model import commands
 from loopwatch.store.folder import home

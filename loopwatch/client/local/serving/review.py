@@ -9,8 +9,8 @@ from loopwatch.client.calls.diffs import Span
 from loopwatch.client.calls.review import DiffPlace
 from loopwatch.client.local import diffs
 from loopwatch.client.local.comment_places import CommentPlaces
-from loopwatch.client.local.handle import LocalRun, refuse_inside_lap
 from loopwatch.client.local.host import LocalHost, serves
+from loopwatch.client.local.local_run import LocalRun, refuse_inside_lap
 from loopwatch.client.local.serving.diffs import reading
 from loopwatch.core.model.commands import MarkRead
 from loopwatch.core.rules import comments

@@ -8,8 +8,8 @@ from loopwatch.client.calls import runs as calls
 from loopwatch.client.calls.runs import RunState
 from loopwatch.client.errors import Refused
 from loopwatch.client.local import board
-from loopwatch.client.local.handle import wait_for_rest
 from loopwatch.client.local.host import LocalHost, serves
+from loopwatch.client.local.local_run import wait_for_rest
 from loopwatch.client.local.states import OpenRuns, hand_out, open_run, state_of
 from loopwatch.core.model import commands
 

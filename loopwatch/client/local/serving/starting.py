@@ -13,8 +13,8 @@ from loopwatch.client.calls import starting as calls
 from loopwatch.client.calls.runs import RunState
 from loopwatch.client.errors import NoSuchRun
 from loopwatch.client.local.board import find_run
-from loopwatch.client.local.handle import LocalRun
 from loopwatch.client.local.host import LocalHost, serves
+from loopwatch.client.local.local_run import LocalRun
 from loopwatch.client.local.states import OpenRuns, hand_out, open_run
 from loopwatch.core.rules.permissions import why_not_take_over
 from loopwatch.views.narration import Line

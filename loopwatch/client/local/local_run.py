@@ -51,7 +51,7 @@ class LocalRun(LiveRun):
         return Snapshots(self.folder.shadow, Path(self.run.tree))
 
     def send(self, command: Command, escalation: int | None = None, request_id: str | None = None) -> None:
-        """Returns when the journal has the answer. Any thread may call it: the handle is not refreshed."""
+        """Returns when the journal has the answer. Any thread may call it: the run is not read again."""
         from loopwatch.supervisor.link import deliver
 
         refuse_inside_lap(self.folder.home)
