@@ -12,8 +12,8 @@ from loopwatch.client.errors import NoSuchRun, Unreachable
 from loopwatch.client.host import Host
 from loopwatch.client.run_client import RunClient
 from loopwatch.client.ssh.target import folder_candidates
+from loopwatch.core import explain
 from loopwatch.core.state.run import ENDED
-from loopwatch.views import run_text
 
 
 def run_there(name: str, arguments: list[str], *, folder: str | None, read_only: bool, terminal: bool) -> int:
@@ -67,5 +67,5 @@ def _last_known(host: Host, name: str | None) -> str:
         run = state.value.run if state.value else None
         if run and name and (run.name == name or run.id.startswith(name)):
             age = units.duration(max(0.0, time.time() - heard_at))
-            return f"Last known, {age} ago: {run.name}, {run_text.status_word(run)}."
+            return f"Last known, {age} ago: {run.name}, {explain.status_word(run)}."
     return ""

@@ -11,7 +11,17 @@ from loopwatch.core import explain, explain_plan
 from loopwatch.core.model import commands
 from loopwatch.core.rules import budget, items
 from loopwatch.core.state.run import ACTIVE, ENDED, Run
-from loopwatch.views import advice, external_text, lap_text, notices, parked, questions, spend, visits
+from loopwatch.views import (
+    advice,
+    external_text,
+    lap_text,
+    notices,
+    parked,
+    questions,
+    run_text,
+    spend,
+    visits,
+)
 from loopwatch.views.doubts import doubt_subjects
 from loopwatch.views.escalation import AgentWords, EscalationCard, card_of, fact_in_words
 from loopwatch.views.landing import landed_words
@@ -56,7 +66,7 @@ def conclude(client: RunClient, *, laps: int = 0) -> None:
         state += ", archived"
     say()
     say((f"{mark} {run.name} ", "bold"), (state, style), (f"  run {run.address}", "dim"))
-    say(f"  {explain.headline(run, now)}")
+    say(f"  {run_text.headline(run, now)}")
     for lap in run.laps[-laps:] if laps else ():
         say("  ", *lap_line(run, lap))
     say_rows([row for row in _facts(client, now) if row[1]])

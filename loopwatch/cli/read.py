@@ -15,8 +15,8 @@ from loopwatch.client.all_boards import AllBoards
 from loopwatch.client.connect import open_other_hosts
 from loopwatch.client.host import Host
 from loopwatch.client.run_client import RunClient, wait_for_rest
+from loopwatch.core import explain
 from loopwatch.core.rules import budget, steps
-from loopwatch.views import run_text
 from loopwatch.views.absence import Absence
 from loopwatch.views.landing import landed_words
 from loopwatch.views.narration import status_mark
@@ -82,7 +82,7 @@ def _row(client: RunClient, absence: Absence | None, now: float) -> tuple[str, .
     run = client.run
     spent = budget.spent_so_far(run, client.progress)
     laps = f"{spent.laps}/{run.budget.laps}" if run.budget.laps else str(spent.laps)
-    word = "archived" if run.archived else run_text.status_word(run)
+    word = "archived" if run.archived else explain.status_word(run)
     if client.state.landed:
         word += f", {landed_words(client.state.landed)}"
     if absence:

@@ -14,6 +14,7 @@ from loopwatch.client.calls.logs import SearchLogs
 from loopwatch.client.calls.runs import ApplyReload, PreviewReload, RunState
 from loopwatch.client.run_client import RunClient, new_request_id
 from loopwatch.client.themes import theme_files
+from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.tui import bars, conversation, parked, questions
 from loopwatch.tui.availability import why_not
@@ -28,7 +29,6 @@ from loopwatch.tui.panes.output import summary_rows
 from loopwatch.tui.screen_app import ScreenApp
 from loopwatch.tui.step_in import step_in
 from loopwatch.tui.viewport import MOVES
-from loopwatch.views import run_text
 
 
 class Actions:
@@ -371,7 +371,7 @@ class Actions:
             Choice(
                 f"loop {run.label}",
                 partial(app.show_run, run.address),
-                f"{run_text.status_word(run)}, {run.id}",
+                f"{explain.status_word(run)}, {run.id}",
             )
             for run in (client.run for client in view.board.clients)
         ]

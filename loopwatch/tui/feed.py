@@ -16,11 +16,11 @@ from loopwatch.client.calls.logs import LogName
 from loopwatch.client.calls.watching import Changes, ReadChanges
 from loopwatch.client.errors import Unreachable
 from loopwatch.client.host import Host
+from loopwatch.core import explain
 from loopwatch.core.state.run import Run
 from loopwatch.tui import bars, terminal
 from loopwatch.tui.log_view import LogView
 from loopwatch.tui.screen_app import ScreenApp
-from loopwatch.views import run_text
 from loopwatch.views.alerts import in_quiet_hours
 
 _TICK_SECONDS = 1
@@ -100,7 +100,7 @@ class Feed:
         if self.app.dashboard.is_current and not typing:
             self.app.dashboard.draw()
         self.follow_the_view()
-        subject = [f"{view.run.label} {run_text.status_word(view.run)}"] if view.client else []
+        subject = [f"{view.run.label} {explain.status_word(view.run)}"] if view.client else []
         title = " · ".join([*(text for text, _ in reversed(bars.calls(view))), *subject, "loopwatch"])
         if title != self._title:
             self._title = title

@@ -10,12 +10,13 @@ from rich.style import Style
 from rich.text import Text
 
 from loopwatch.base.text import safe
+from loopwatch.core import explain
 from loopwatch.core.model.usage import Usage
 from loopwatch.core.rules import budget
 from loopwatch.core.state.parts import Spent
 from loopwatch.core.state.run import Lap, Run
 from loopwatch.tui.wrap import wrap
-from loopwatch.views import lap_text, run_text
+from loopwatch.views import lap_text
 
 Part = str | tuple[str, str] | Text
 
@@ -122,12 +123,12 @@ def status_look(run: Run) -> tuple[str, str]:
 
 def status(run: Run) -> Text:
     sign, style = status_look(run)
-    return line((f"{sign} {run_text.status_word(run)}", style))
+    return line((f"{sign} {explain.status_word(run)}", style))
 
 
 def last_known(run: Run) -> Text:
     """The status of a run whose host is out of reach."""
-    return line((f"? was {run_text.status_word(run)}", "muted"))
+    return line((f"? was {explain.status_word(run)}", "muted"))
 
 
 def verdict(lap: Lap, *, live: bool) -> Text:

@@ -51,7 +51,7 @@ def _news(run: Run, event: events.Event) -> tuple[AlertKind, str, str] | None:
         case events.Stopped() if run.source.takes_turns:
             return None  # The person has just closed their session, or moved on in it.
         case events.Escalated() if run.ready_for_review:
-            return "review", run_text.status_word(run), event.why
+            return "review", explain.status_word(run), event.why
         case events.Escalated():
             return "escalation", explain.standing(run), _with_the_question(run, event)
         case (

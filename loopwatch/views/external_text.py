@@ -2,8 +2,8 @@
 
 from loopwatch.base.text import count
 from loopwatch.core.model.external_loop import why_no_hold
-from loopwatch.core.source_words import words_for
 from loopwatch.core.state.run import ENDED, Run
+from loopwatch.views.source_words import words_for
 
 LabelledText = tuple[str, str]
 

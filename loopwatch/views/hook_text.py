@@ -57,7 +57,7 @@ def let_go(run: Run, now: float) -> str:
         return f"The agent was not sent back, and the work is not done. {measured}"
     lines = [run_text.headline(run, now)]
     if run.reason != "unconfirmed":
-        lines[0] = f"The agent was not sent back ({run_text.status_word(run)}). {lines[0]}"
+        lines[0] = f"The agent was not sent back ({explain.status_word(run)}). {lines[0]}"
     if run.reason in ("spent", "stuck") or run.status == "paused":
         lines.append(measured)
     lines += [f"Doubt {doubt.id}: {doubt.summary}" for doubt in doubts.unsettled(run)]

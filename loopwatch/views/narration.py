@@ -7,7 +7,7 @@ from loopwatch.core.model import commands, events
 from loopwatch.core.model.doubts import Doubt
 from loopwatch.core.rules import questions, verdicts
 from loopwatch.core.state.run import Lap, Run
-from loopwatch.views import lap_text, notices
+from loopwatch.views import lap_text, notices, run_text
 from loopwatch.views.summary import start_summary
 
 Line = list[str | tuple[str, str]]  # Each part is text, or text and a meaning such as "good".
@@ -109,7 +109,7 @@ def _line(run: Run, event: events.Event) -> Line | None:
         case events.StopTried() if not verdicts.stop_is_clean(run.laps[-1]):
             return lap_line(run, run.laps[-1])
         case events.WaitStarted() | events.PauseBegan():
-            return [(explain.headline(run, event.at), "warn")]
+            return [(run_text.headline(run, event.at), "warn")]
         case events.RolledBack():
             parked = f"Parked {run.laps[-1].item}: {event.parked}. " if event.parked else ""
             what = notices.rollback_line(run, run.trees.rollbacks[-1]) if event.files else ""
@@ -124,5 +124,5 @@ def _line(run: Run, event: events.Event) -> Line | None:
         case events.RequestGranted(request=request) if not isinstance(
             request.command, commands.Release | commands.FromTheLoop
         ):
-            return [(f"{request.who}: {explain.command_name(request.command)}", "calm")]
+            return [(f"{request.who}: {run_text.command_name(request.command)}", "calm")]
     return None

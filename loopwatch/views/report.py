@@ -12,7 +12,7 @@ from loopwatch.core.model import commands
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.rules import budget, verdicts
 from loopwatch.core.state.run import ACCEPTED, Lap, PlanItem, Run
-from loopwatch.views import advice, doubts, lap_text, notices, questions, spend, visits
+from loopwatch.views import advice, doubts, lap_text, notices, questions, run_text, spend, visits
 from loopwatch.views.diagnosis import Finding
 from loopwatch.views.escalation import card_of
 from loopwatch.views.lap_facts import last_words
@@ -144,7 +144,7 @@ def build_report(run: Run, progress: Progress | None, findings: Sequence[Finding
         status=explain.status_word(run),
         tone=tone_of(run),
         tally=f"{opening[0].upper()}{opening[1:]}.",
-        headline=explain.headline(run, now),
+        headline=run_text.headline(run, now),
         goal=one_line(run.settings.goal, 300),
         sections=tuple(each for each in sections if each.points or each.subjects or each.table or each.steps),
     )

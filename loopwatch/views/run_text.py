@@ -3,8 +3,115 @@
 Parts of these strings come from agents, tests and file names: show them as text.
 """
 
-from loopwatch.core.explain import WITNESSES as WITNESSES
-from loopwatch.core.explain import command_name as command_name
-from loopwatch.core.explain import delivery as delivery
-from loopwatch.core.explain import headline as headline
-from loopwatch.core.explain import status_word as status_word
+import re
+
+from loopwatch.base import units
+from loopwatch.base.text import listed
+from loopwatch.core import explain
+from loopwatch.core.model import commands
+from loopwatch.core.rules import verdicts
+from loopwatch.core.state.run import Run
+from loopwatch.views.source_words import words_for
+
+WITNESSES = {
+    "oracle": "the oracle",
+    "done": "the done command",
+    "new_tests": "new tests that the agent wrote",
+}
+
+
+_PROCESS_LOST = "The background process that ran this loop is gone, as after a kill or a restart."
+
+
+def headline(run: Run, now: float) -> str:
+    """Where the run stands, in one sentence."""
+    if run.escalation:
+        return run.escalation.why
+    if run.external.loop and (sentence := _external_headline(run)):
+        return sentence
+    match run.status:
+        case "done":
+            return f"Confirmed by {' and '.join(WITNESSES[witness] for witness in run.confirmed_by)}."
+        case "approved":
+            return f"Approved{_by_whom(run, commands.Approve)}, and not confirmed by a measurement."
+        case "stopped":
+            return f"Stopped{_by_whom(run, commands.Stop)}."
+        case "interrupted":
+            return f"{run.note or _PROCESS_LOST} Resume it to go on; laps and spend are kept."
+        case "paused":
+            return f"Paused: {run.note}."
+        case "queued" if run.created.follows:
+            return f"Queued until run {run.created.follows} has ended its loop."
+        case "queued":
+            return (
+                f"Queued after {listed(run.settings.after)}."
+                if run.settings.after
+                else "Queued for a free slot."
+            )
+    if (backoff := run.blocked_by) and backoff.until:
+        wait = units.duration(round(max(0, backoff.until - now)))
+        cause = explain.CAUSES[backoff.block.cause]
+        return f"Blocked ({cause}). It tries again by itself at {units.clock(backoff.until, now)}, in {wait}."
+    if run.last is None:
+        if run.preparation.finished:
+            return "Measuring the baseline: the checks run once before the agent starts."
+        return "Preparing its work tree."
+    doing = f"Lap {run.last.number} is running." if run.last.result is None else "The gate is measuring."
+    if run.pending.pause:
+        return f"{doing} It will pause after the gate."
+    return doing
+
+
+def _by_whom(run: Run, kind: type[commands.Command]) -> str:
+    senders = [each.request.who for each in run.answers if isinstance(each.request.command, kind)]
+    return f" by {senders[-1]}" if senders else ""
+
+
+def _session_headline(run: Run) -> str | None:
+    rechecking = run.pending.recheck or (run.last and run.last.recheck and not run.last.answered)
+    if run.status == "running" and run.agent_has_the_tree and run.running_lap is None:
+        return "A turn is running, and has changed no file yet."
+    if run.status == "running" and run.baseline and not (run.external.turn or rechecking):
+        return "Waiting for the next prompt in its Claude Code session."
+    by_a_person = any(isinstance(answer.request.command, commands.Stop) for answer in run.answers)
+    if run.status != "stopped" or by_a_person:
+        return None
+    if run.last is None:
+        return "Its session was closed, and had changed no file."
+    return f"Its session was closed. Last measured: {explain.finding(run.last)}."
+
+
+def _external_headline(run: Run) -> str | None:
+    """Where it differs from that of a run of our own."""
+    lap, end = run.last, run.external.loop_end
+    if run.status == "interrupted" and (advice := words_for(run).after_interruption):
+        return f"{run.note or _PROCESS_LOST} {advice}"
+    if run.source.takes_turns:
+        return _session_headline(run)
+    if not run.source.runs_unasked:
+        return None
+    if run.status == "interrupted" and run.watching:
+        return f"{run.note or _PROCESS_LOST} Their loop is not held. Resume to watch it again."
+    if run.external.handed_over:
+        return f"Taken over by run {run.external.successor}."
+    if run.status == "stopped" and not end:
+        return "No longer watched. Their loop was left as it was."
+    if run.status == "stopped" and end and not end.by_us and lap:
+        return f"Their loop ended without claiming the goal. Last measured: {explain.finding(lap)}."
+    if run.status != "running" or lap is None or not (lap.measurement or lap.past):
+        return None
+    if end:
+        return "Their loop has ended. The gate is measuring what it left."
+    if not run.external.hold and verdicts.goal_in_sight(run, lap):
+        return "The goal looks met. It can be confirmed once their loop is held or has ended."
+    return "Waiting for their next lap."
+
+
+def command_name(command: commands.Command) -> str:
+    """As in "retry" or "accept_file"."""
+    return re.sub(r"(?<!^)(?=[A-Z])", "_", type(command).__name__).lower()
+
+
+def delivery(run: Run) -> str:
+    """When a person's message reaches the agent."""
+    return words_for(run).message_delivery or f"The next lap of {run.name} will get the message."

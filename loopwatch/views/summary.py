@@ -6,10 +6,10 @@ from loopwatch.core import explain
 from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.rules import verdicts
 from loopwatch.core.rules.setup_errors import error_line
-from loopwatch.core.source_words import words_for
 from loopwatch.core.state.run import Run
 from loopwatch.views import external_text, plan_text
 from loopwatch.views.caveats import caveat_rows, holds_the_tests
+from loopwatch.views.source_words import words_for
 
 Row = tuple[str, str]
 

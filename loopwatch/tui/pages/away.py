@@ -15,10 +15,10 @@ from loopwatch.client.calls.reports import ReadReport, WriteReport
 from loopwatch.client.report_text import TONES, lay_out
 from loopwatch.client.run_client import RunClient
 from loopwatch.client.why_text import paragraph
+from loopwatch.core import explain
 from loopwatch.tui.background import ask_in_background
 from loopwatch.tui.pages.page import Page, app_of
 from loopwatch.tui.pages.rows import Choices, Prose
-from loopwatch.views import run_text
 from loopwatch.views.advice import needs_a_person
 from loopwatch.views.report import Report, tally, tone_of
 
@@ -65,10 +65,10 @@ class AwayPage(Page[str | None]):
     def _describe(self, index: int, width: int) -> Text:
         run = self._clients[index].run
         names = min(24, max(len(client.run.name) for client in self._clients))
-        words = max(len(run_text.status_word(client.run)) for client in self._clients)
+        words = max(len(explain.status_word(client.run)) for client in self._clients)
         return Text.assemble(
             (f"{one_line(run.name, names):<{names}}  ", "bold"),
-            (f"{run_text.status_word(run):<{words}}  ", TONES[tone_of(run)]),
+            (f"{explain.status_word(run):<{words}}  ", TONES[tone_of(run)]),
             tally(run, self._since),
         )
 

@@ -10,13 +10,13 @@ from loopwatch.client.calls.reports import AskWhy, Why
 from loopwatch.client.report_text import TONES
 from loopwatch.client.run_client import RunClient
 from loopwatch.client.why_text import grid_rows, lay_out
+from loopwatch.core import explain
 from loopwatch.core.state.run import ACTIVE, Lap
 from loopwatch.tui.background import ask_in_background
 from loopwatch.tui.pages.diff import DiffPage
 from loopwatch.tui.pages.lap import LapPage
 from loopwatch.tui.pages.page import Page, app_of
 from loopwatch.tui.pages.rows import Prose
-from loopwatch.views import run_text
 from loopwatch.views.grid import Grid
 from loopwatch.views.report import tally, tone_of
 
@@ -64,7 +64,7 @@ class WhyPage(Page[None]):
         run = self._client.run
         self._asked_at = run.updated_at
         self.refresh_bindings()
-        status = Text(run_text.status_word(run), TONES[tone_of(run)])
+        status = Text(explain.status_word(run), TONES[tone_of(run)])
         self.entitle("Why", run.name, status, Text(tally(run), "muted"))
         ask_in_background(self, self._client.host, AskWhy(run.id), self._show, self._say)
 

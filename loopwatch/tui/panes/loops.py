@@ -14,7 +14,7 @@ from loopwatch.tui.lines import Lines
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.words import line
 from loopwatch.tui.wrap import wrap
-from loopwatch.views import glance
+from loopwatch.views import glance, run_text
 from loopwatch.views.absence import Absence
 
 _ROOM_FOR_HEADLINE = 60
@@ -119,7 +119,7 @@ class LoopsPane(Pane, Lines):
             words.fitted(name, self._name_width),
             (f" {explain.status_word(run):<16} ", style),
             (
-                f"{units.clock(run.updated_at, self.view.now)}  {explain.headline(run, self.view.now)}",
+                f"{units.clock(run.updated_at, self.view.now)}  {run_text.headline(run, self.view.now)}",
                 "muted",
             ),
         )
