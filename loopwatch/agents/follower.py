@@ -160,7 +160,7 @@ class Follower:
         self.poll(now)
         reader = self._reader
         if reader is None:
-            return self._plain_account(now, ending)
+            return self._plain_agent_result(now, ending)
         while self.behind:
             self._step(reader, now, last=False)
         self._step(reader, now, last=True)
@@ -172,15 +172,15 @@ class Follower:
         reader.page.flush()
         self.usage, self.tool = self._usage(wait=True), None
         streamed = bool(self._events or self._transcripts)
-        account = (self._account if streamed else self._plain_account)(now, ending)
-        nothing_ran = (account.block or account.crash) and not reader.replied
+        agent_result = (self._agent_result if streamed else self._plain_agent_result)(now, ending)
+        nothing_ran = (agent_result.block or agent_result.crash) and not reader.replied
         would_have_told = not self._agent.acp and (streamed or self._agent.command is None)
         if nothing_ran and self.usage.tokens is None and would_have_told:
             self.usage = replace(self.usage, tokens=Tokens(), cost=self.usage.cost or 0.0)
         sessions = reader.sessions or list(self._transcripts)
         session = sessions[-1] if sessions else None
         return replace(
-            account, usage=self.usage, agent=self._kind.name if self._kind else None, session=session
+            agent_result, usage=self.usage, agent=self._kind.name if self._kind else None, session=session
         )
 
     def _step(self, reader: StreamReader, now: float, *, last: bool) -> None:
@@ -253,13 +253,13 @@ class Follower:
         self._transcripts[session] = reader
         return reader
 
-    def _plain_account(self, now: float, ending: LapEnding) -> AgentResult:
+    def _plain_agent_result(self, now: float, ending: LapEnding) -> AgentResult:
         folder = self._context.folder
         prompt = head(folder.prompt, LONGEST_LINE).decode(errors="replace")
         output, errors = (without_echo(tail(log), prompt) for log in (folder.raw, folder.stderr))
         return read_plain(self._agent, output, errors, self.output_at or now, ending)
 
-    def _account(self, now: float, ending: LapEnding) -> AgentResult:
+    def _agent_result(self, now: float, ending: LapEnding) -> AgentResult:
         reader = self._reader
         assert reader is not None
         cut_for = self._cut_for if ending.cut else None

@@ -87,15 +87,15 @@ class LapListener:
 
     def finish(self, sessions: list[Session], now: float) -> AgentResult:
         self._search(sessions)
-        accounts = [follower.finish(None, now, cut=False) for follower in self._followers]
+        results = [follower.finish(None, now, cut=False) for follower in self._followers]
         self._join_pages()
         for _, _, page in self._parts:
             if page:
                 page.close()
         return msgspec.structs.replace(
-            accounts[-1],
-            usage=_total([account.usage for account in accounts]),
-            claimed=accounts[-1].block is None and any(account.claimed for account in accounts),
+            results[-1],
+            usage=_total([result.usage for result in results]),
+            claimed=results[-1].block is None and any(result.claimed for result in results),
         )
 
     def _search(self, sessions: list[Session]) -> None:

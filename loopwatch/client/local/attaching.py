@@ -50,7 +50,7 @@ def attach_to(target: int | Path, options: AttachOptions, *, patient: bool = Tru
     dropped = listed(switched_off(ours.settings), 8)
     notes = (f"Not applied to a loop that loopwatch did not start: {dropped}.",) if dropped else ()
     ours = replace(ours, settings=fitted(ours.settings, loop, str(tree)), notes=(*ours.notes, *notes))
-    return start(Loops([ours]), "attached", theirs=loop, hold=options.hold)[0]
+    return start(Loops([ours]), "attached", external_loop=loop, hold=options.hold)[0]
 
 
 def rejoin(local_run: LocalRun, options: AttachOptions) -> LocalRun:

@@ -66,7 +66,7 @@ def begin_run(event: HookEvent) -> LocalRun:
 
     loop = load_for_session(project_folder(event))
     _remove_closed_runs_with_no_work(loop.origin.folder)
-    return start(Loops([loop]), "hook", theirs=describe_session(event))[0]
+    return start(Loops([loop]), "hook", external_loop=describe_session(event))[0]
 
 
 def describe_session(event: HookEvent) -> ExternalLoop:

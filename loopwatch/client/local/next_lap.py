@@ -163,4 +163,4 @@ def _begin(file: Path | None, flags: Mapping[str, Any], caller: ExternalLoop, ne
             "Your loop runs in this folder, so it cannot have a worktree. Make one, and run it there."
         )
     settings = msgspec.structs.replace(loop.settings, fallback=(), log=log_in_tree(caller, str(tree)))
-    return start(Loops([replace(loop, settings=settings)]), "next", theirs=caller)[0]
+    return start(Loops([replace(loop, settings=settings)]), "next", external_loop=caller)[0]

@@ -98,7 +98,7 @@ def start(
     loops: Loops,
     source: SourceName = "own",
     *,
-    theirs: ExternalLoop | None = None,
+    external_loop: ExternalLoop | None = None,
     hold: bool = False,
     follows: str | None = None,
 ) -> list[LocalRun]:
@@ -121,7 +121,7 @@ def start(
                 _own_tree(origin, folder, inspection.warnings) if loop.settings.worktree else (origin, None)
             )
             created = _created(loop, inspection, folder, tree, seed, graph, source)
-            _open(folder, replace(created, loop=theirs, hold=hold, follows=follows))
+            _open(folder, replace(created, loop=external_loop, hold=hold, follows=follows))
         undo.pop_all()
     if graph:
         release_ready(folders[0], graph)

@@ -85,10 +85,16 @@ def _program(run: Run, kind: VisitKind) -> Program:
 
 def _chat(run: Run, env: dict[str, str]) -> Chat:
     lap = visits.lap_to_chat_with(run)
-    account = lap.result if lap else None
-    argv = registry.resume_argv(account) if account else None
+    agent_result = lap.result if lap else None
+    argv = registry.resume_argv(agent_result) if agent_result else None
     # The id was read from the agent's output, and must not pass for a flag.
-    if not (lap and account and argv and account.session and re.fullmatch(r"\w[\w.:-]*", account.session)):
+    if not (
+        lap
+        and agent_result
+        and argv
+        and agent_result.session
+        and re.fullmatch(r"\w[\w.:-]*", agent_result.session)
+    ):
         raise BadInput(
             "No lap of this run left a session that its agent can open again. Open a shell instead."
         )
@@ -98,7 +104,7 @@ def _chat(run: Run, env: dict[str, str]) -> Chat:
     program = shutil.which(argv[0], path=env["PATH"])
     if program is None:
         raise BadInput(f"`{argv[0]}` is not on the run's PATH, so its session cannot be opened.")
-    return Chat([program, *argv[1:]], env, agent, argv[0], account.session)
+    return Chat([program, *argv[1:]], env, agent, argv[0], agent_result.session)
 
 
 def visit(local_run: LocalRun, kind: VisitKind, *, cut: bool) -> None:
