@@ -1,4 +1,4 @@
-"""Follows one lap: writes its readable log, meters it, and at the end gives an account of it."""
+"""Follows one lap: writes its readable log, meters it, and at the end gives its result."""
 
 import functools
 import time

@@ -1,4 +1,4 @@
-"""What Claude Code writes to a hook, and what it reads back.
+"""Describes what Claude Code writes to a hook, and what it reads back.
 
 An event is one JSON object on standard input. The answer is one JSON object on standard output, with exit
 code 0. Exit code 2 would block the prompt or the stop whatever was printed, so it is never used.

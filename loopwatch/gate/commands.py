@@ -1,4 +1,6 @@
-"""What can be told from the text of a shell command: its programs, and the scripts that it rests on."""
+"""Works out what can be told from the text of a shell command: its programs, and the scripts that it rests
+on.
+"""
 
 import json
 import posixpath

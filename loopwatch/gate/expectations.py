@@ -1,4 +1,4 @@
-"""What each command is held to in a lap: its known failures, and the tests that must pass."""
+"""Decides what each command is held to in a lap: its known failures, and the tests that must pass."""
 
 import functools
 import re

@@ -1,4 +1,4 @@
-"""What the supervisor tells the gate about a lap."""
+"""Describes what the supervisor tells the gate about a lap."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""What the gate remembers of earlier attempts. It is all on disk, so a new supervisor knows it too."""
+"""Holds what the gate remembers of earlier attempts. It is all on disk, so a new supervisor knows it too."""
 
 from collections.abc import Sequence
 from pathlib import Path

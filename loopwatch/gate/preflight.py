@@ -1,4 +1,4 @@
-"""What can be known to be wrong before any money is spent."""
+"""Finds what can be known to be wrong before any money is spent."""
 
 import os
 import posixpath

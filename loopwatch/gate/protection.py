@@ -1,4 +1,4 @@
-"""Which sandbox a run gets, and what agent and checks may see and change in it."""
+"""Decides which sandbox a run gets, and what agent and checks may see and change in it."""
 
 import os
 import re

@@ -1,4 +1,6 @@
-"""What every step of the supervisor works with: the journal, the tree and its lock, snapshots, the gate."""
+"""Holds what every step of the supervisor works with: the journal, the tree and its lock, snapshots, the
+gate.
+"""
 
 import contextlib
 import os

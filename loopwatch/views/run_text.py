@@ -24,7 +24,7 @@ _PROCESS_LOST = "The background process that ran this loop is gone, as after a k
 
 
 def headline(run: Run, now: float) -> str:
-    """Where the run stands, in one sentence."""
+    """Says where the run stands, in one sentence."""
     if run.escalation:
         return run.escalation.why
     if run.external.loop and (sentence := _external_headline(run)):
@@ -82,7 +82,7 @@ def _session_headline(run: Run) -> str | None:
 
 
 def _external_headline(run: Run) -> str | None:
-    """Where it differs from that of a run of our own."""
+    """Returns the headline for another program's loop, where it differs from that of our own."""
     lap, end = run.last, run.external.loop_end
     if run.status == "interrupted" and (advice := words_for(run).after_interruption):
         return f"{run.note or _PROCESS_LOST} {advice}"
@@ -108,10 +108,10 @@ def _external_headline(run: Run) -> str | None:
 
 
 def command_name(command: commands.Command) -> str:
-    """As in "retry" or "accept_file"."""
+    """Returns a request's name as a person reads it, such as "retry" or "accept_file"."""
     return re.sub(r"(?<!^)(?=[A-Z])", "_", type(command).__name__).lower()
 
 
 def delivery(run: Run) -> str:
-    """When a person's message reaches the agent."""
+    """Says when a person's message reaches the agent."""
     return words_for(run).message_delivery or f"The next lap of {run.name} will get the message."

@@ -69,7 +69,7 @@ class OpenRuns:
 
     @contextlib.contextmanager
     def borrow(self, run_id: str) -> Iterator[LocalRun]:
-        """The handle may be behind. Another thread that wants it meanwhile gets a fresh one."""
+        """The run that it gives may be behind. Another thread that wants it meanwhile gets a fresh one."""
         with self._lock:
             local_run = self._local_runs.pop(run_id, None)
         local_run = local_run or open_run(run_id)

@@ -1,4 +1,4 @@
-"""What the baseline shows to be wrong with the gate itself, as opposed to the work."""
+"""Describes what the baseline shows to be wrong with the gate itself, as opposed to the work."""
 
 from typing import Literal
 

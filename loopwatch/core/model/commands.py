@@ -1,4 +1,4 @@
-"""What a person can ask of a run. The screen and the command line send the same ones."""
+"""Describes what a person can ask of a run. The screen and the command line send the same ones."""
 
 from typing import Literal
 

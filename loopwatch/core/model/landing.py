@@ -1,4 +1,4 @@
-"""What `land` made, and what it left out. Paths count from the top of the repository."""
+"""Describes what `land` made, and what it left out. Paths count from the top of the repository."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""What the gate measured. `rules` turns these facts into verdicts."""
+"""Describes what the gate measured. `rules` turns these facts into verdicts."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""What an agent asks of the person who runs its loop. This is a stored format."""
+"""Describes what an agent asks of the person who runs its loop. This is a stored format."""
 
 from loopwatch.core.model.record import Record
 

@@ -1,4 +1,4 @@
-"""What an agent spent and said. All of it is the agent's own word, and none of it is a verdict."""
+"""Describes what an agent spent and said. All of it is the agent's own word, and none of it is a verdict."""
 
 from typing import Literal
 

@@ -1,4 +1,5 @@
-"""Which of a run's commands have a result on the baseline's tree, and how long measuring there may take.
+"""Decides which of a run's commands have a result on the baseline's tree, and how long measuring there may
+take.
 
 A reload can bring a check, `done` or oracle that the baseline never ran. It is measured on the baseline's
 tree before the run goes on, since only a command that was red there can confirm the goal.

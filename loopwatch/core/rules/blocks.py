@@ -1,6 +1,6 @@
-"""How long to wait for a blocked agent, and when to ask a person instead.
+"""Decides how long to wait for a blocked agent, and when to ask a person instead.
 
-Each blocked attempt bars its agent: until the reset that it named, for a wait that doubles, or until a
+A blocked attempt puts its agent out of use: until the reset that it named, for a wait that doubles, or until a
 person has mended the login or the account. Meanwhile a fallback takes the laps. A person is asked only
 when no agent is left that is worth waiting for.
 """
@@ -34,14 +34,14 @@ def backoff_for(block: Block, in_a_row: int, now: float) -> AgentBackoff:
     return AgentBackoff(block, now + min(cap, first * 2 ** min(in_a_row - 1, 20)), now)
 
 
-def waits_out_error(run: Run, agent: int, account: AgentResult) -> bool:
+def waits_out_error(run: Run, agent: int, agent_result: AgentResult) -> bool:
     """Tells whether an unknown failure is more likely to pass than to be a mistake in how the loop was set
     up.
 
     A mistake shows in the first laps, while the person is still there to mend it. Once any agent has
     worked, or this one has got as far as a limit, they may have left.
     """
-    if account.crash is None and account.usage.tokens and account.usage.tokens.total:
+    if agent_result.crash is None and agent_result.usage.tokens and agent_result.usage.tokens.total:
         return True  # It worked earlier in this very lap.
     return any(_worked(lap) or (lap.agent == agent and _met_a_limit(lap)) for lap in run.laps)
 

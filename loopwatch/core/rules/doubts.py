@@ -1,4 +1,4 @@
-"""Which doubts stand, and what a person may do with them.
+"""Decides which doubts stand, and what a person may do with them.
 
 The gate lists the doubts that stand each time it measures a tree. So a doubt lapses by being left out, and
 those of a lap that was undone go with it. Doubts that do not come from a measurement, such as lost work, are

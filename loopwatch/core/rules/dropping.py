@@ -1,4 +1,4 @@
-"""When the work of one plan item may be taken out of the tree, and put back.
+"""Decides when the work of one plan item may be taken out of the tree, and put back.
 
 Dropping takes back what that item's laps changed and keeps the rest. The tree is then measured again, with no
 agent. Both trees stay as snapshots, so a drop can be undone for as long as the run is kept.

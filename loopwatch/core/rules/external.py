@@ -1,4 +1,6 @@
-"""What a run does next when something else starts its laps. The gate, stop and limits are those of `rules`.
+"""Decides what a run does next when something else starts its laps.
+
+The gate, stop and limits are those of `rules`.
 
 With `next`, the loop asks before each lap, so only who starts the agent differs.
 

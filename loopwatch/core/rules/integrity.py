@@ -1,4 +1,4 @@
-"""What it means when old tests do not pass as they were written.
+"""Decides what it means when old tests do not pass as they were written.
 
 The gate puts back whatever laps changed that is not source, and runs the check again. Where that run is red,
 it finds by trial the files on which the green rests, and brings the facts here. There are three answers:

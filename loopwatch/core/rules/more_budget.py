@@ -1,4 +1,4 @@
-"""What a retry has to add to a run's budget, so that another lap can start."""
+"""Works out what a retry has to add to a run's budget, so that another lap can start."""
 
 import math
 

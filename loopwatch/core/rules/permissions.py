@@ -1,4 +1,4 @@
-"""Which commands a run can take now, and why not. Nothing else decides that.
+"""Decides which commands a run can take now, and why not. Nothing else decides that.
 
 `why_closed` looks at the run's standing, so a front end can ask it before a form is filled in.
 `why_incomplete` looks at what a person typed. Neither names a key or a flag: `refusal` is the two together,

@@ -1,4 +1,7 @@
-"""Which rollback `rewind --undo` takes back. Rewinds and rollbacks are undone in turn, the latest first."""
+"""Decides which rollback `rewind --undo` takes back.
+
+Rewinds and rollbacks are undone in turn, the latest first.
+"""
 
 from loopwatch.core.state.parts import Rollback
 from loopwatch.core.state.run import Run

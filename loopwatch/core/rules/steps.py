@@ -1,4 +1,4 @@
-"""What a run does next. The supervisor asks, carries the step out, records it, and asks again.
+"""Decides what a run does next. The supervisor asks, carries the step out, records it, and asks again.
 
 After a lap the order is: the gate, the stop, a violation that stands, `broken`, `spent`, `stuck`,
 a pause, a block, and only then another lap. So success on the last lap is success.

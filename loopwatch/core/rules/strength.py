@@ -1,4 +1,4 @@
-"""What a change of settings takes away from the gate, so that none of it goes quietly."""
+"""Works out what a change of settings takes away from the gate, so that none of it goes quietly."""
 
 from loopwatch.base.text import listed
 from loopwatch.core.model.settings import Check, Settings

@@ -1,4 +1,4 @@
-"""What a run of tests amounts to: green or red, and which tests were lost.
+"""Decides what a run of tests amounts to: green or red, and which tests were lost.
 
 A test's id is "SUITE::NAME", where the suite is its file, module or package. An id with no "::" is a
 suite that could not be loaded, or was skipped whole. A runner that is heard only by its summary line gives

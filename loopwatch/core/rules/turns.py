@@ -1,4 +1,6 @@
-"""What a run does next inside a person's Claude Code session. The gate, stop and limits are any run's.
+"""Decides what a run does next inside a person's Claude Code session.
+
+The gate, stop and limits are any run's.
 
 A turn begins with a prompt, and ends when the agent is let go. It gets a lap only once it has changed a file,
 and one more each time that the gate sends the agent back:

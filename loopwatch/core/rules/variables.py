@@ -1,4 +1,4 @@
-"""Which differences between two shells' environments can change what a run does or measures.
+"""Decides which differences between two shells' environments can change what a run does or measures.
 
 Values are never kept. Each is known only by a salted hash, which is enough to see that it has changed.
 """

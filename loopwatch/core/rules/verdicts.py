@@ -1,4 +1,4 @@
-"""What a measurement means: a lap's verdict, and the three steps of the stop."""
+"""Decides what a measurement means: a lap's verdict, and the three steps of the stop."""
 
 from collections.abc import Iterable
 

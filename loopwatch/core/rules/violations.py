@@ -1,4 +1,4 @@
-"""What counts as tampering or drift, which file is to blame, and how long a finding stands."""
+"""Decides what counts as tampering or drift, which file is to blame, and how long a finding stands."""
 
 from collections.abc import Collection, Iterable
 

@@ -1,4 +1,4 @@
-"""What the agent has asked, what a person has said that outlasts one lap, and when they stepped in."""
+"""Holds what the agent has asked, what a person has said that outlasts one lap, and when they stepped in."""
 
 from dataclasses import dataclass, field
 

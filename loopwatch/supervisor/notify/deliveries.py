@@ -1,4 +1,7 @@
-"""What became of each notification. A notifier is named by its place, never by its text or its output."""
+"""Records what became of each notification.
+
+A notifier is named by its place, never by its text or its output.
+"""
 
 import contextlib
 import os
