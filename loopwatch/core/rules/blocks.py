@@ -1,8 +1,8 @@
 """Decides how long to wait for a blocked agent, and when to ask a person instead.
 
-A blocked attempt puts its agent out of use: until the reset that it named, for a wait that doubles, or until a
-person has mended the login or the account. Meanwhile a fallback takes the laps. A person is asked only
-when no agent is left that is worth waiting for.
+A blocked attempt puts its agent out of use: until the reset that it named, for a wait that doubles, or
+until a person has mended the login or the account. Meanwhile a fallback takes the laps. A person is asked
+only when no agent is left that is worth waiting for.
 """
 
 from loopwatch.core.model.usage import AgentResult, Block
