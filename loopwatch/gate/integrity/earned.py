@@ -80,7 +80,7 @@ class IntegrityCheck:
             found.earned = structs.replace(
                 earned,
                 method=self._replays.method or "unchanged",
-                intact=len(self._intact) or self._intact_count,
+                intact=len(self._intact - found.doubts.tests) if self._intact else self._intact_count,
                 own_done=self._own_done,
                 goal_rewritten=self._goal_rewritten,
             )
