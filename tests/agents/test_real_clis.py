@@ -44,7 +44,7 @@ class Lap:
         self.server = self.cli.run(argv, steps, cwd=self.tree)
         assert self.server.code == 0, self.server.stderr
         self.seen = msgspec.json.decode(self.server.stdout, type=Seen)
-        self.account = self.seen.account
+        self.result = self.seen.account
         self.output = safe(self.folder.output.read_text())
         print(self.output)
 
