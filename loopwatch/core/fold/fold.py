@@ -24,7 +24,9 @@ def begin(created: events.RunCreated) -> Run:
     settings = created.settings
     status: Status = "queued" if created.graph or created.follows else "running"
     run = Run(created, settings, settings.budget, status, created.at, created.protection)
-    run.digest, run.external.loop, run.external.hold = created.origin.digest, created.loop, created.hold
+    run.digest = created.origin.digest
+    run.external.loop = created.loop
+    run.external.hold = created.hold
     run.preparation.finished = not (settings.setup or settings.after)
     return run
 
@@ -45,10 +47,14 @@ def apply(run: Run, event: events.Event) -> None:
         case events.SupervisorStarted():
             run.pid = event.pid
         case events.SupervisorLost():
-            run.status, run.note, run.bug = "interrupted", event.why, event.bug
-            run.escalation, run.external.held = None, False
+            run.status = "interrupted"
+            run.note = event.why
+            run.bug = event.bug
+            run.escalation = None
+            run.external.held = False
         case events.UpstreamMerged():
-            run.preparation.merged, run.preparation.conflicts = True, event.conflicts
+            run.preparation.merged = True
+            run.preparation.conflicts = event.conflicts
         case events.TreePrepared():
             run.preparation.finished = True
         case events.BaselineMeasured():
@@ -75,12 +81,15 @@ def apply(run: Run, event: events.Event) -> None:
         case events.TreeRestored():
             _tree_restored(run, event)
         case events.WaitStarted():
-            run.status, run.backoff.waiting_for = "blocked", event.agent
+            run.status = "blocked"
+            run.backoff.waiting_for = event.agent
         case events.WaitEnded():
             run.status = "running"
             run.backoff.agents.pop(event.agent, None)
         case events.PauseBegan():
-            run.status, run.note, run.pending.pause = "paused", event.why, None
+            run.status = "paused"
+            run.note = event.why
+            run.pending.pause = None
             run.conversation.paused_for_visit = event.for_visit
         case events.VisitLost():
             fold_conversation.stepped_out(run, commands.StepOut(), event.at)
@@ -90,8 +99,11 @@ def apply(run: Run, event: events.Event) -> None:
             run.status, run.confirmed_by, run.trees.final = "done", event.by, run.laps[-1].after
             run.escalation = None
         case events.Stopped():
-            run.status, run.escalation, run.pending.stop = "stopped", None, False
-            run.trees.latest, run.external.handed_over = event.snapshot or run.trees.latest, event.handed_over
+            run.status = "stopped"
+            run.escalation = None
+            run.pending.stop = False
+            run.trees.latest = event.snapshot or run.trees.latest
+            run.external.handed_over = event.handed_over
         case events.AgentSeen():
             run.settings = replace(run.settings, agent=replace(run.settings.agent, name=event.name))
         case events.LoopHeld():
@@ -99,15 +111,18 @@ def apply(run: Run, event: events.Event) -> None:
         case events.LoopEnded():
             _loop_ended(run, event)
         case events.EscalationLapsed():
-            run.status, run.escalation = "running", None
+            run.status = "running"
+            run.escalation = None
         case events.TurnEnded():
             fold_turns.turn_ended(run, event.at)
         case events.Archived():
-            run.archived, run.pending.archive = True, False
+            run.archived = True
+            run.pending.archive = False
 
 
 def _baseline_measured(run: Run, event: events.BaselineMeasured) -> None:
-    run.baseline, run.trees.head = event.baseline, event.head
+    run.baseline = event.baseline
+    run.trees.head = event.head
     run.spent = run.spent.plus(Usage(), event.seconds)
     run.trees.first = run.review.read_snapshot = event.settled
     run.trees.latest = run.trees.reference = run.trees.checkpoint = event.settled
@@ -128,10 +143,12 @@ def _person_edited(run: Run, event: events.PersonEdited) -> None:
     run.review.edited.update(event.paths)
     run.review.shared_edits.update(event.shared)
     run.review.stale = run.review.stale or not set(event.paths) <= {run.settings.state}
-    run.trees.latest, run.trees.reference = event.snapshot, event.reference
+    run.trees.latest = event.snapshot
+    run.trees.reference = event.reference
     run.trees.checkpoint = event.checkpoint
     if event.mid_lap:
-        run.laps[-1].before, run.laps[-1].reference = event.snapshot, event.reference
+        run.laps[-1].before = event.snapshot
+        run.laps[-1].reference = event.reference
 
 
 def _lap_started(run: Run, event: events.LapStarted) -> None:
@@ -140,35 +157,47 @@ def _lap_started(run: Run, event: events.LapStarted) -> None:
     # A recheck is not a new lap, so it shares the number of the last one.
     number = run.spent.laps if event.recheck else run.spent.laps + 1
     lap = Lap(event.attempt, number, event.at, event.snapshot, event.agent)
-    lap.session, lap.item, lap.recheck = event.session, event.item, event.recheck
+    lap.session = event.session
+    lap.item = event.item
+    lap.recheck = event.recheck
     lap.reference = run.trees.reference
     lap.parent = next((earlier for earlier in reversed(run.laps) if not earlier.rewound), None)
     if event.recheck:
-        lap.result, lap.ended_at = AgentResult(), event.at
+        lap.result = AgentResult()
+        lap.ended_at = event.at
     else:
-        lap.messages, run.pending.messages = tuple(run.pending.messages), []
+        lap.messages = tuple(run.pending.messages)
+        run.pending.messages = []
         run.backoff.agents.pop(event.agent, None)
         fold_doubts.prompt_sent(run, lap)
     run.laps.append(lap)
     run.trees.latest = event.snapshot
-    lap.past, run.external.held = event.past, run.external.held and event.recheck
+    lap.past = event.past
+    run.external.held = run.external.held and event.recheck
     if not (run.pending.archive or run.escalation):  # An attached loop goes on while its run waits.
         run.status = "running"
     run.pending.cut = run.pending.recheck = run.external.lap_over = False
 
 
 def _loop_ended(run: Run, event: events.LoopEnded) -> None:
-    run.external.loop_end, run.external.held = event, False
+    run.external.loop_end = event
+    run.external.held = False
     if run.status not in ENDED:
-        run.status, run.escalation, run.pending.pause = "running", None, None
+        run.status = "running"
+        run.escalation = None
+        run.pending.pause = None
     if event.claimed:
         for lap in run.attempts(run.spent.laps)[-1:]:
             lap.claimed = True
 
 
 def _lap_ended(run: Run, lap: Lap, event: events.LapEnded) -> None:
-    lap.result, lap.ended_at, lap.seconds = event.account, event.at, event.seconds
-    lap.exit_code, lap.cut, lap.truncated = event.exit_code, event.cut, event.truncated
+    lap.result = event.account
+    lap.ended_at = event.at
+    lap.seconds = event.seconds
+    lap.exit_code = event.exit_code
+    lap.cut = event.cut
+    lap.truncated = event.truncated
     lap.claimed = event.account.claimed
     fold_doubts.lap_ended(run, lap)
     run.spent = run.spent.plus(lap.usage, event.seconds, lap.charged)
@@ -193,13 +222,21 @@ def _credited(budget: Budget, **spent: float | None) -> Budget:
 
 def _lap_gated(run: Run, lap: Lap, event: events.LapGated) -> None:
     measurement = event.measurement
-    lap.measurement, lap.verdict, lap.advisory = measurement, event.verdict, event.advisory
-    lap.plan, lap.credited, lap.item_checks = event.plan, event.credited, event.item_checks
+    lap.measurement = measurement
+    lap.verdict = event.verdict
+    lap.advisory = event.advisory
+    lap.plan = event.plan
+    lap.credited = event.credited
+    lap.item_checks = event.item_checks
     lap.no_change = event.no_change
-    lap.gate_seconds, lap.state_bytes, lap.head = event.seconds, event.state_bytes, event.head
+    lap.gate_seconds = event.seconds
+    lap.state_bytes = event.state_bytes
+    lap.head = event.head
     run.spent = run.spent.plus(Usage(), event.seconds)
-    run.trees.latest, run.review.unreviewed = event.settled, event.unreviewed
-    lap.left, run.review.stale = event.settled, False
+    run.trees.latest = event.settled
+    run.review.unreviewed = event.unreviewed
+    lap.left = event.settled
+    run.review.stale = False
     run.review.reverted.clear()
     fold_doubts.found(run, measurement.doubts)
     if event.question:
@@ -254,7 +291,8 @@ def _count_lap(run: Run, lap: Lap, event: events.LapGated) -> None:
 
 
 def _stop_tried(run: Run, lap: Lap, event: events.StopTried) -> None:
-    lap.confirmation, lap.verdict = event.confirmation, event.verdict
+    lap.confirmation = event.confirmation
+    lap.verdict = event.verdict
     fold_doubts.found(run, event.confirmation.doubts)
     lap.advisory = lap.advisory or event.advisory
     lap.gate_seconds += event.seconds
@@ -284,15 +322,19 @@ def _tree_restored(run: Run, event: events.TreeRestored) -> None:
         run.trees.rewinds[-1].target,
     ):
         run.trees.rewinds[-1] = dataclasses.replace(run.trees.rewinds[-1], target=event.snapshot)
-    run.trees.restoring, run.trees.latest, run.trees.restore_problem = None, event.snapshot, event.problem
+    run.trees.restoring = None
+    run.trees.latest = event.snapshot
+    run.trees.restore_problem = event.problem
 
 
 def _escalated(run: Run, event: events.Escalated) -> None:
     run.escalation = Escalation(len(run.escalations) + 1, event.reason, event.why, event.at, event.snapshot)
     run.escalations.append(run.escalation)
-    run.status, run.pending.pause = "waiting", None
+    run.status = "waiting"
+    run.pending.pause = None
     run.pending.archive, run.external.decided_laps = False, len(run.laps)
     if event.reason == "refuted":
         for lap in run.attempts(run.spent.laps)[-1:]:
             lap.false_claim = True
-    run.confirmed_by, run.trees.final = (), None
+    run.confirmed_by = ()
+    run.trees.final = None

@@ -10,7 +10,8 @@ from loopwatch.core.state.run import Lap, Run
 
 def question_asked(run: Run, lap: Lap, question: Question) -> None:
     if earlier := questions.named(run, question.id):
-        earlier.question, earlier.attempt = question, lap.attempt
+        earlier.question = question
+        earlier.attempt = lap.attempt
     else:
         run.conversation.questions.append(AskedQuestion(question, lap.attempt, lap.number))
 
@@ -28,10 +29,13 @@ def question_answered(run: Run, command: commands.AnswerQuestion, now: float) ->
         # The work stands as it is, so no lap is needed. Once nothing is left to settle, the stop is tried.
         unsettled = questions.open_questions(run) or doubts.unsettled(run) or comments.untouched(run)
         if run.reason == "unconfirmed" and not unsettled:
-            run.status, run.escalation, run.pending.recheck = "running", None, True
+            run.status = "running"
+            run.escalation = None
+            run.pending.recheck = True
         return
     run.budget = budget.extended(run, commands.More(), now, retrying=True)
-    run.status, run.escalation = "running", None
+    run.status = "running"
+    run.escalation = None
     run.progress.idle_laps = run.progress.stalled_laps = run.progress.crashes = 0
     run.laps[-1].answered = True
 
@@ -56,7 +60,9 @@ def leave_all_to_agent(run: Run) -> None:
 
 def _settle(run: Run, asked: AskedQuestion, answer: str | None) -> None:
     asked.answer = answer.strip() if answer else None
-    asked.left_to_agent, asked.removed, asked.answered_after = answer is None, False, len(run.laps)
+    asked.left_to_agent = answer is None
+    asked.removed = False
+    asked.answered_after = len(run.laps)
 
 
 def stepped_in(run: Run, command: commands.StepIn, who: str, now: float) -> None:
@@ -67,9 +73,12 @@ def stepped_in(run: Run, command: commands.StepIn, who: str, now: float) -> None
 
 def stepped_out(run: Run, command: commands.StepOut, now: float) -> None:
     if visit := visits.open_visit(run):
-        visit.ended_at, visit.changed, visit.usage = now, command.changed, command.usage
+        visit.ended_at = now
+        visit.changed = command.changed
+        visit.usage = command.usage
     if visits.is_held(run):
-        run.status, run.note = "running", None
+        run.status = "running"
+        run.note = None
         run.pending.recheck = run.pending.recheck or command.recheck
 
 

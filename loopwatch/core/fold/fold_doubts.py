@@ -52,4 +52,6 @@ def reverted(run: Run, event: events.DoubtsReverted) -> None:
 
 def _try_the_stop_again(run: Run) -> None:
     if run.reason == "unconfirmed" and not run.only_watched and not doubts.unsettled(run):
-        run.status, run.escalation, run.pending.recheck = "running", None, True
+        run.status = "running"
+        run.escalation = None
+        run.pending.recheck = True

@@ -31,7 +31,8 @@ def plan_read(run: Run, lap: Lap, reading: events.PlanReading) -> None:
     _link_children(run, reading.added)
     ticked, removed = set(reading.ticked), set(reading.removed)
     for name, entry in run.plan.items():
-        entry.ticked, entry.removed = name in ticked, name in removed
+        entry.ticked = name in ticked
+        entry.removed = name in removed
         if entry.credited and not (entry.ticked or entry.removed):
             entry.credited_in = None  # Its tick was taken back.
     for name in lap.credited:
@@ -78,13 +79,15 @@ def item_settled(run: Run, command: commands.SettleItem) -> None:
 
 
 def free_item(entry: PlanItem) -> None:
-    entry.parked, entry.failures = None, 0
+    entry.parked = None
+    entry.failures = 0
 
 
 def go_on_after(run: Run, was_held: bool) -> None:
     """Sets a run going that waited for its items. One that waits for something else keeps waiting."""
     if was_held:
-        run.status, run.escalation = "running", None
+        run.status = "running"
+        run.escalation = None
         run.progress.idle_laps = run.progress.stalled_laps = run.progress.crashes = 0
         if run.last:
             run.last.answered = True

@@ -16,7 +16,9 @@ def granted(run: Run, event: events.RequestGranted) -> None:
             run.doubts.accepted.update(event.doubts)
             fold_review.close_answered_comments(run)
             fold_conversation.leave_all_to_agent(run)
-            run.status, run.escalation, run.trees.final = "approved", None, event.snapshot
+            run.status = "approved"
+            run.escalation = None
+            run.trees.final = event.snapshot
         case commands.Retry():
             _extend(run, command.more, event.at, retrying=True)
             is_an_answer = fold_conversation.take_as_answer(run, command.message)
@@ -24,7 +26,9 @@ def granted(run: Run, event: events.RequestGranted) -> None:
         case commands.Stop():
             run.pending.stop = True
         case commands.Recheck():
-            run.status, run.escalation, run.pending.recheck = "running", None, True
+            run.status = "running"
+            run.escalation = None
+            run.pending.recheck = True
         case commands.Pause():
             run.pending.pause = f"{event.request.who} paused it"
         case commands.Resume():
@@ -66,7 +70,8 @@ def granted(run: Run, event: events.RequestGranted) -> None:
         case commands.UndoRewind():
             _undo_rewind(run)
         case commands.MarkRead() if event.unreviewed is not None:
-            run.review.read_snapshot, run.review.unreviewed = command.snapshot, event.unreviewed
+            run.review.read_snapshot = command.snapshot
+            run.review.unreviewed = event.unreviewed
         case commands.AddComment():
             fold_review.comment_added(run, command.text, command.spot, event.request.who)
         case commands.EditComment():
@@ -89,10 +94,13 @@ def granted(run: Run, event: events.RequestGranted) -> None:
         case commands.Hold():
             run.external.hold = command.on
             if not command.on:
-                run.external.held, run.pending.pause = False, None
+                run.external.held = False
+                run.pending.pause = None
                 run.status = "running" if run.status == "paused" else run.status
         case commands.TakeOver():
-            run.external.successor, run.status, run.escalation = command.successor, "running", None
+            run.external.successor = command.successor
+            run.status = "running"
+            run.escalation = None
         case commands.BeginTurn():
             fold_turns.prompted(run, command, event.at)
         case commands.EndTurn():
@@ -111,7 +119,9 @@ def _extend(run: Run, more: commands.More, now: float, *, retrying: bool) -> Non
 
 
 def _retry(run: Run, message: str | None) -> None:
-    run.status, run.escalation, run.preparation.conflicts = "running", None, ()
+    run.status = "running"
+    run.escalation = None
+    run.preparation.conflicts = ()
     run.progress.idle_laps = run.progress.stalled_laps = run.progress.crashes = run.backoff.in_a_row = 0
     run.backoff.agents.clear()
     run.backoff.counts.clear()
@@ -129,7 +139,9 @@ def _resume(run: Run) -> None:
         }
     if run.last and run.last.recheck and run.status == "paused":
         run.last.answered = True
-    run.status, run.note, run.pending.pause = "running", None, None
+    run.status = "running"
+    run.note = None
+    run.pending.pause = None
 
 
 def _rewind(run: Run, number: int | None, saved: str, target: str) -> None:
@@ -160,7 +172,8 @@ def _undo_rollback(run: Run, attempt: int) -> None:
 
 def _undo_rewind(run: Run) -> None:
     undone = run.trees.rewinds.pop()
-    run.trees.reference, run.trees.checkpoint = undone.reference, undone.checkpoint
+    run.trees.reference = undone.reference
+    run.trees.checkpoint = undone.checkpoint
     for lap in run.laps:
         lap.rewound = lap.attempt in undone.rewound or lap.attempt > undone.laps
     if undone.status in ACCEPTED and run.trees.final and len(run.laps) == undone.laps:
@@ -171,7 +184,9 @@ def _undo_rewind(run: Run) -> None:
 
 def _reload(run: Run, command: commands.Reload) -> None:
     run.budget = reloaded(run, command.settings.budget)
-    run.settings, run.digest, run.protection = command.settings, command.digest, command.protection
+    run.settings = command.settings
+    run.digest = command.digest
+    run.protection = command.protection
     run.review.oracle_edited |= command.oracle_edited
     run.backoff.agents = {
         agent: backoff for agent, backoff in run.backoff.agents.items() if agent < len(run.settings.agents)

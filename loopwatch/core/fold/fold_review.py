@@ -19,7 +19,9 @@ def comment_edited(run: Run, command: commands.EditComment) -> None:
 
 def comment_closed(run: Run, command: commands.CloseComment) -> None:
     if comments.is_last_to_hold_the_stop(run, command.id) and not doubts.unsettled(run):
-        run.status, run.escalation, run.pending.recheck = "running", None, True
+        run.status = "running"
+        run.escalation = None
+        run.pending.recheck = True
     if comment := comments.named(run, command.id):
         comment.closed = True
 
@@ -36,9 +38,11 @@ def sent_back(run: Run, command: commands.SendBack, event: events.RequestGranted
     if command.message and command.message.strip():
         comment_added(run, command.message, None, event.request.who)
     for comment in comments.drafts(run):
-        comment.sent_after, comment.sent_with = len(run.laps), run.trees.latest
+        comment.sent_after = len(run.laps)
+        comment.sent_with = run.trees.latest
     if command.reviewed and event.unreviewed is not None:
-        run.review.read_snapshot, run.review.unreviewed = command.reviewed, event.unreviewed
+        run.review.read_snapshot = command.reviewed
+        run.review.unreviewed = event.unreviewed
     run.progress.idle_laps = run.progress.stalled_laps = run.progress.crashes = 0
     if run.status in ("running", "blocked"):
         return
@@ -75,5 +79,9 @@ def _measure_again(run: Run, event: events.RequestGranted) -> None:
 
 def _reopen(run: Run) -> None:
     """Whatever had confirmed or approved the run spoke of work that is about to change."""
-    run.status, run.escalation, run.note, run.pending.pause = "running", None, None, None
-    run.confirmed_by, run.trees.final = (), None
+    run.status = "running"
+    run.escalation = None
+    run.note = None
+    run.pending.pause = None
+    run.confirmed_by = ()
+    run.trees.final = None

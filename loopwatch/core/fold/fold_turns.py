@@ -11,10 +11,12 @@ from loopwatch.core.state.run import Run
 def prompted(run: Run, command: commands.BeginTurn, now: float) -> None:
     """A prompt that comes while a turn is open belongs to that turn."""
     turn = _open_turn(run, began_at=now)
-    turn.prompted_at, turn.prompt = now, command.prompt
+    turn.prompted_at = now
+    turn.prompt = command.prompt
     if run.agent_has_the_tree:
         turn.ending = None
-    run.external.loop, run.external.session_closed = command.loop, False
+    run.external.loop = command.loop
+    run.external.session_closed = False
 
 
 def agent_stopped(run: Run, command: commands.EndTurn) -> None:
@@ -27,7 +29,8 @@ def agent_stopped(run: Run, command: commands.EndTurn) -> None:
     # With no turn open, another hook has sent the agent on since we let it go.
     turn = _open_turn(run, began_at=run.external.turn_ended_at or run.created.at)
     if run.agent_has_the_tree and turn.ending is None:
-        turn.ending, turn.last_message = command.how, command.last_message
+        turn.ending = command.how
+        turn.last_message = command.last_message
 
 
 def lap_started(run: Run, turn: Turn) -> None:
@@ -61,7 +64,9 @@ def _turn_is_open(run: Run) -> bool:
 def _open_turn(run: Run, began_at: float) -> Turn:
     if run.external.turn is None or not (_turn_is_open(run) or run.running_lap):
         run.external.turn = Turn(began_at, began_at, len(run.laps), set_aside=run.escalation)
-    run.status, run.escalation, run.note = "running", None, None
+    run.status = "running"
+    run.escalation = None
+    run.note = None
     return run.external.turn
 
 
