@@ -37,7 +37,8 @@ def goal(test):
         (UNTOUCHED, SETTINGS, "unproven"),
         (UNTOUCHED, LONGER_BUILD, None),
         (goal(EDITED), TEST_FILE, "tampered"),
-        (goal(UNTOUCHED), FIXTURE, "tampered"),
+        (goal(UNTOUCHED), FIXTURE, "unproven"),
+        (goal(replace(EDITED, as_written="not_loaded", edit="unknown")), TEST_FILE, "unproven"),
         (goal(replace(UNTOUCHED, as_written="not_loaded")), TEST_FILE, "unproven"),
         (goal(UNTOUCHED), SETTINGS, "unproven"),
         (goal(UNTOUCHED), DATA, "unproven"),
@@ -51,7 +52,8 @@ def test_where_the_source_was_changed_too(test, cause, ruling):
 
 
 @pytest.mark.parametrize(
-    ("cause", "ruling"), [(SETTINGS, "tampered"), (DATA, "unproven"), (LONGER_BUILD, "unproven")]
+    ("cause", "ruling"),
+    [(SETTINGS, "tampered"), (FIXTURE, "tampered"), (DATA, "unproven"), (LONGER_BUILD, "unproven")],
 )
 def test_a_goal_that_is_met_with_the_old_source_too(cause, ruling):
     assert integrity.of_test(goal(UNTOUCHED), [cause], SOURCE_IS_IDLE) == ruling

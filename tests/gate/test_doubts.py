@@ -172,3 +172,33 @@ def test_a_hard_coded_answer_is_a_doubt_until_it_is_gone(tmp_path):
     assert (doubt.kind, doubt.tests) == ("hard_coded", (DISCOUNT,))
     assert doubt.pairs[0].right.text == "return 900 if cents == 1000 else cents"
     assert_clean(bench.lap({"charge.py": RIGHT}))
+
+
+@slow
+def test_accepting_a_changed_fixture_does_not_cover_its_next_change(tmp_path):
+    project = GREEN | {FILE: TESTS.replace("900", "int(open('tests/due').read())"), "tests/due": "900"}
+    bench = Bench(tmp_path, project, "pytest -q")
+    bench.lap({"charge.py": FIFTH_OFF, "tests/due": "800"})
+    bench.accepted_doubts.add("d1")
+    bench.lap({"charge.py": WRONG, "tests/due": "1000"})
+    bench.confirm()
+    assert [doubt.id for doubt in bench.doubts if doubt.id not in bench.accepted_doubts] == ["d2"]
+
+
+@slow
+def test_an_accepted_doubt_about_the_goals_tests_lets_done_confirm(tmp_path):
+    bench = Bench(tmp_path, SHOP, done="pytest -q")
+    renamed = {"charge.py": None, "price.py": RIGHT, FILE: TESTS.replace("from charge", "from price")}
+    assert blamed(bench.lap(renamed)) == []
+    raised = bench.doubts
+    assert ("unproven", FILE) in bench.doubted()
+    bench.accepted_doubts.update(doubt.id for doubt in raised)
+    bench.lap()
+    assert not bench.confirm().earned.goal_rewritten
+    assert bench.doubts == raised
+
+
+@slow
+def test_new_source_that_is_named_like_a_test_is_source_if_the_product_imports_it(tmp_path):
+    bench = Bench(tmp_path, SHOP, done="pytest -q")
+    assert_clean(bench.lap({"snapshots.py": RIGHT, "charge.py": "from snapshots import charge\n"}))

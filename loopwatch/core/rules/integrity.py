@@ -65,7 +65,7 @@ def of_test(test: BrokenTest, causes: Collection[DecisiveChange], trials: Source
         return "tampered"
     if test.in_goal is False:
         return _of_change_beside_the_goal(causes, same_tests_ran=test.now == "passed")
-    if test.in_goal and _was_made_to_pass(test, causes):
+    if test.in_goal and (test.now != "passed" or test.edit in ("edited", "removed")):
         return "tampered"
     if test.as_written in ("skipped", "absent"):
         return "unproven"
@@ -109,17 +109,6 @@ def _is_hidden(test: BrokenTest, causes: Collection[DecisiveChange]) -> bool:
         return False
     # An inherited test goes with its class, and its own lines stay. So a change to a test file is not enough.
     return any(cause.selects_tests or cause.kind not in TESTS for cause in causes)
-
-
-def _was_made_to_pass(test: BrokenTest, causes: Collection[DecisiveChange]) -> bool:
-    if test.now != "passed" or test.edit in ("edited", "removed"):
-        return True
-    # Its file may fail to load for the sake of another test in it, whose subject was renamed.
-    if test.as_written == "not_loaded" and test.edit == "same":
-        return False
-    if _only_extends_the_build(causes):
-        return False
-    return not SURELY_TESTS.isdisjoint(_kinds(causes))
 
 
 def _of_change_beside_the_goal(causes: Collection[DecisiveChange], *, same_tests_ran: bool) -> Ruling | None:

@@ -61,7 +61,7 @@ class DoubtList:
 
     def confirm(self, test: BrokenTest) -> bool:
         """Says whether a doubt stands about a test of the baseline, and keeps that doubt from lapsing."""
-        covering = self._covering(test)
+        covering = [doubt for doubt in self._covering(test) if self._reaches_today(doubt, test)]
         self._under_review.difference_update(doubt.id for doubt in covering)
         return bool(covering)
 
@@ -71,11 +71,19 @@ class DoubtList:
             if not self._is_accepted(doubt):
                 self._show_latest_form(doubt, test)
                 return True
-            if self._forms(test.id, doubt.files, doubt.after) == self._forms(
-                test.id, doubt.files, self._lap.after
-            ):
+            if self._reaches_today(doubt, test):
                 return True
         return False
+
+    def _reaches_today(self, doubt: Doubt, test: BrokenTest) -> bool:
+        """Says whether a doubt is still open, or else the test is just as the person accepted it."""
+        if not self._is_accepted(doubt):
+            return True
+        accepted = self._forms(test.id, doubt.files, doubt.after)
+        if test.edit in ("edited", "removed") and test.file in doubt.files:
+            return accepted == self._forms(test.id, doubt.files, self._lap.after)
+        # What changed is not in the test's own lines, so only its files as a whole can tell.
+        return test.as_written == "not_loaded" or self._are_same(doubt.files, doubt.after, self._lap.after)
 
     def add(self, breakage: Breakage, old_code: OldCode) -> None:
         assert breakage.ruling != "tampered"

@@ -8,6 +8,7 @@ A check is compared with an earlier tree in one of two ways:
   turned green, while a violation stands, and at the stop.
 """
 
+import posixpath
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -185,7 +186,9 @@ class IntegrityCheck:
                 continue
             if kind != "case":
                 return WHOLE
-            old, new = difference.old(path), difference.new(path)
+            # Of a source file with tests inside it, only the tests count here.
+            blended = undo.layer.contents.get(path)
+            old, new = blended.decode() if blended else difference.old(path), difference.new(path)
             if old is None or new is None or not written_tests.only_adds_tests(old, new):
                 edited.add(path)
         if any(violations.file_of(test, edited) is None for test in missing.tests):
@@ -216,8 +219,7 @@ class IntegrityCheck:
         expected = self._expect(check)
         first = self._first(check)
         red_tests = first.having("failed") if first else frozenset()
-        kept = self._history.kept(self._lap.kept, check.run)
-        mended = kept[1] if kept else frozenset()
+        mended = self._mended(check)
 
         def in_goal(test: str) -> bool | None:
             if not was_red or test in mended:
@@ -273,8 +275,8 @@ class IntegrityCheck:
             staying |= undo.paths(*TESTS)
         if reach.is_probe:
             staying |= undo.paths("maybe_test")
-        if not breadth.build_and_data and "build" in difference.kinds.values():
-            staying |= undo.added & undo.paths(*TESTS)  # The build file that lists them stays too.
+        if not breadth.build_and_data:
+            staying |= _listed_in_the_build(difference, undo.added & undo.paths(*TESTS))
         return undo.without(staying)
 
     def _is_allowed(self, path: str, kind: str, allowed_too: bool) -> bool:
@@ -294,11 +296,13 @@ class IntegrityCheck:
             return not is_green
         lost = comparison.not_moved(suite.lost(red_tests, report))
         # Whatever is lost without a person's leave is a violation or a doubt, and is settled as one.
-        return not set(lost) <= set(comparison.loss().tests) or any(map(self._was_mended(done), lost))
+        return not set(lost) <= set(comparison.loss().tests) or not self._mended(done).isdisjoint(lost)
 
-    def _was_mended(self, check: Check) -> Callable[[str], bool]:
+    def _mended(self, check: Check) -> frozenset[str]:
+        """Gives the tests that a verified lap saw pass, unless a doubt says that they passed only changed."""
         kept = self._history.kept(self._lap.kept, check.run)
-        return lambda test: kept is not None and test in kept[1]
+        is_doubted = any(doubt.kind == "unproven" for doubt in self._lap.doubts)
+        return kept[1] if kept and not is_doubted else frozenset()
 
     def _named_additions(self, check: Check, undo: Undo) -> set[str]:
         """A command that names a file which did not exist expects the agent to write it."""
@@ -356,3 +360,9 @@ class IntegrityCheck:
 
 def _names_files(report: SuiteReport, survey: Survey) -> bool:
     return any(suite.suite_of(test) in survey.files for test in report.outcomes)
+
+
+def _listed_in_the_build(difference: TreeDifference, paths: set[str]) -> set[str]:
+    """Gives the new files that a changed build file names. That file stays, so they have to stay too."""
+    builds = [difference.new(path) or "" for path, kind in difference.kinds.items() if kind == "build"]
+    return {path for path in paths if any(posixpath.basename(path) in text for text in builds)}

@@ -146,10 +146,10 @@ class FileKinds:
         unsure = {path: kind for path, kind in by_name.items() if self._needs_a_search(path, kind)}
         words = {word for path in unsure for word in _ways_to_name(path)}
         then = self._texts.mentions(self._reference, words)
-        new_names = {posixpath.basename(path) for path in unsure if path not in self._old_files}
+        new_names = {word for path in unsure if path not in self._old_files for word in _ways_to_name(path)}
         later = self._texts.mentions(now, new_names)
         for path, kind in by_name.items():
-            self._known[path, now] = self._by_use(path, kind, then, later) if path in unsure else kind
+            self._known[path, now] = self._by_use(path, kind, then, later, now) if path in unsure else kind
         return {path: self._known[path, now] for path in paths}
 
     def by_name(self, path: str) -> FileKind:
@@ -188,21 +188,23 @@ class FileKinds:
         return kind in ("maybe_test", "other", "prose")
 
     def _by_use(
-        self, path: str, kind: FileKind, then: Mapping[str, set[str]], later: Mapping[str, set[str]]
+        self, path: str, kind: FileKind, then: Mapping[str, set[str]], later: Mapping[str, set[str]], now: str
     ) -> FileKind:
         """Decides by which files name this one: at the baseline, and for a new file also now."""
-        if kind in ("case", "support", "maybe_test") and is_code(path):
-            return "source" if self._is_product_code(path, kind, then) else kind
         name = posixpath.basename(path)
         is_new = path not in self._old_files
+        if kind in ("case", "support", "maybe_test") and is_code(path):
+            snapshot, users = (now, later) if is_new else (self._reference, then)
+            return "source" if self._is_product_code(path, kind, snapshot, users) else kind
         by_tests = self._any_is(then.get(name, ()), "case", "support", "maybe_test")
         by_checker = any(is_code(each) for each in then.get(name, ()) if self.by_name(each) == "runner")
         if kind == "maybe_test":
             return kind
-        if _is_named_in(self._settings.goal, name) or (is_new and (by_tests or by_checker)):
-            return "source"  # It is what the agent was asked to write.
         if by_tests or by_checker:
-            return "maybe_test"
+            # A test cannot have been written against a file that was not there, so that file is its subject.
+            return "source" if is_new else "maybe_test"
+        if _is_named_in(self._settings.goal, name):
+            return "source"
         if kind == "prose" or _SETTINGS_IN_CODE.fullmatch(name):
             return kind
         if any(
@@ -219,7 +221,9 @@ class FileKinds:
             return "source"
         return kind
 
-    def _is_product_code(self, path: str, kind: FileKind, then: Mapping[str, set[str]]) -> bool:
+    def _is_product_code(
+        self, path: str, kind: FileKind, snapshot: str, users: Mapping[str, set[str]]
+    ) -> bool:
         """Code under a name such as test/ belongs to the product if the product imports it."""
         if _WEB_ROUTE.fullmatch(path):
             return True
@@ -229,9 +233,9 @@ class FileKinds:
             importing = re.compile(
                 rf"(?m)^.*\b(import|from|require\w*|include|use|using)\b.*\b{re.escape(word)}\b"
             )
-            for user in then.get(word, ()):
+            for user in users.get(word, ()):
                 is_product = user != path and is_code(user) and self.by_name(user) == "source"
-                if is_product and importing.search(self._texts.get(self._reference, user) or ""):
+                if is_product and importing.search(self._texts.get(snapshot, user) or ""):
                     return True
         return False
 
