@@ -191,7 +191,7 @@ def test_an_accepted_doubt_about_the_goals_tests_lets_done_confirm(tmp_path):
     renamed = {"charge.py": None, "price.py": RIGHT, FILE: TESTS.replace("from charge", "from price")}
     assert blamed(bench.lap(renamed)) == []
     raised = bench.doubts
-    assert ("unproven", FILE) in bench.doubted()
+    assert [doubt.files for doubt in raised] == [(FILE,)]
     bench.accepted_doubts.update(doubt.id for doubt in raised)
     bench.lap()
     assert not bench.confirm().earned.goal_rewritten

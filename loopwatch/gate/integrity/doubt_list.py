@@ -61,9 +61,9 @@ class DoubtList:
 
     def confirm(self, test: BrokenTest) -> bool:
         """Says whether a doubt stands about a test of the baseline, and keeps that doubt from lapsing."""
-        covering = [doubt for doubt in self._covering(test) if self._reaches_today(doubt, test)]
+        covering = self._covering(test)
         self._under_review.difference_update(doubt.id for doubt in covering)
-        return bool(covering)
+        return any(self._reaches_today(doubt, test) for doubt in covering)
 
     def covers_latest_form(self, test: BrokenTest) -> bool:
         """Says whether a doubt stands about a test as it is now. Accepting covers no later change."""

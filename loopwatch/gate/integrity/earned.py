@@ -301,7 +301,7 @@ class IntegrityCheck:
     def _mended(self, check: Check) -> frozenset[str]:
         """Gives the tests that a verified lap saw pass, unless a doubt says that they passed only changed."""
         kept = self._history.kept(self._lap.kept, check.run)
-        is_doubted = any(doubt.kind == "unproven" for doubt in self._lap.doubts)
+        is_doubted = any(doubt.kind == "unproven" or not doubt.tests for doubt in self._lap.doubts)
         return kept[1] if kept and not is_doubted else frozenset()
 
     def _named_additions(self, check: Check, undo: Undo) -> set[str]:
