@@ -11,7 +11,7 @@ from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.core.model.landing import Landed, LeftOut
 from loopwatch.store.folder import write_private
 from loopwatch.store.git import GitFailed, join, split, to_bytes, to_name, user_git
-from loopwatch.store.objects import TreeEntry, set_in_index
+from loopwatch.store.objects import TreeEntry, set_in_their_index
 from loopwatch.store.replay import BranchMaterial, Replay
 from loopwatch.store.repository import Repository
 from loopwatch.store.snapshots import Snapshots
@@ -167,7 +167,7 @@ def _carry_index(repository: Repository, old: str, new: str) -> None:
     deadline = time.monotonic() + _INDEX_SECONDS
     while True:
         try:
-            return set_in_index(repository.git, edits, len(old))
+            return set_in_their_index(repository.git, edits, len(old))
         except GitFailed:
             if time.monotonic() > deadline:  # Editors hold the index's lock for moments at a time.
                 raise

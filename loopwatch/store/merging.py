@@ -25,7 +25,14 @@ from loopwatch.base.errors import BadInput
 from loopwatch.core.model.landing import Merged
 from loopwatch.store.branches import current_branch, is_under_way
 from loopwatch.store.git import Git, GitFailed, join, split, to_bytes, to_name
-from loopwatch.store.objects import EMPTY_FILE, UNSTORED, FileDifference, TreeEntry, folders_of, set_in_index
+from loopwatch.store.objects import (
+    EMPTY_FILE,
+    UNSTORED,
+    FileDifference,
+    TreeEntry,
+    folders_of,
+    set_in_their_index,
+)
 from loopwatch.store.repository import Repository
 from loopwatch.store.spelling import Spelling, ignores_case
 
@@ -56,7 +63,6 @@ class _Checkout:
 
     index: dict[str, TreeEntry | None] = field(default_factory=dict)
     files: list[FileDifference] = field(default_factory=list)
-    sparse: list[str] = field(default_factory=list)
     edited: list[str] = field(default_factory=list)
     conflicts: set[str] = field(default_factory=set)
 
@@ -77,8 +83,7 @@ def merge_into_current_branch(repository: Repository, incoming: Incoming) -> Mer
         if checkout.conflicts:
             raise MergeConflict(checkout.conflicts, uncommitted=True)
         edits = {to_bytes(path): entry for path, entry in checkout.index.items()}
-        set_in_index(index, edits, len(commit))
-        index("update-index", "--skip-worktree", "-z", "--stdin", feed=join(map(to_bytes, checkout.sparse)))
+        set_in_their_index(index, edits, len(commit))
         _move_and_write(repository, f"refs/heads/{branch}", head, commit, checkout.files)
         index.ask("update-index", "-q", "--refresh")
     return Merged(branch, commit, incoming.tip, len(changes), tuple(checkout.edited))
@@ -170,7 +175,6 @@ def _plan_checkout(
             checkout.conflicts.add(path)
 
         if path in sparse and present is None:
-            checkout.sparse += [path] if checkout.index[path] else []
             continue
         if not change.stored and all(each is None or each.mode == UNSTORED for each in (old, new)):
             continue  # As with git, a submodule's own files are left to `git submodule update`.

@@ -143,6 +143,19 @@ def set_in_index(git: Git, edits: Mapping[bytes, TreeEntry | None], id_length: i
     git("update-index", "-z", "--index-info", feed=join(records))
 
 
+def set_in_their_index(git: Git, edits: Mapping[bytes, TreeEntry | None], id_length: int) -> None:
+    """Setting an entry clears the marks that hide a person's local edits from git, so they are set again."""
+    tagged = [(record[:1], record[2:]) for record in split(git("ls-files", "-vz")) if edits.get(record[2:])]
+    set_in_index(git, edits, id_length)
+    marked = {
+        "--skip-worktree": [path for tag, path in tagged if tag.upper() == b"S"],
+        "--assume-unchanged": [path for tag, path in tagged if tag.islower()],
+    }
+    for mark, paths in marked.items():
+        if paths:
+            git("update-index", mark, "-z", "--stdin", feed=join(paths))
+
+
 def folders_of(path: str) -> list[str]:
     """Returns the folders above a path: for "a/b/c", they are "a" and "a/b"."""
     return [path[:index] for index, letter in enumerate(path) if letter == "/"]

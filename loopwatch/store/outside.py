@@ -20,8 +20,10 @@ from msgspec.structs import replace
 from loopwatch.core.model.measurement import Change
 from loopwatch.core.model.record import Record
 from loopwatch.process.tree_lock import holders
+from loopwatch.store.belongings import Belongings, uncommitted_files
 from loopwatch.store.folder import RunFolder, write_private
-from loopwatch.store.git import locate, to_name, user_git
+from loopwatch.store.git import locate, to_bytes, to_name, user_git
+from loopwatch.store.losses import Loss, Losses
 from loopwatch.store.snapshots import Snapshots
 
 _MEMORY_FILE = "outside.json"
@@ -33,6 +35,8 @@ class OutsideMemory(Record, frozen=True):
     latest: str
     at: float  # When `latest` was taken.
     neighbours: tuple[str, ...] = ()  # The folders in which other runs were working then.
+    uncommitted: tuple[str, ...] = ()  # In these files, the reference holds work that git does not have.
+    touched: tuple[str, ...] = ()  # Every file that a lap has changed, even if it is back as it was.
 
 
 def is_outside(path: str) -> bool:
@@ -87,19 +91,40 @@ class Outside:
         # Touching a file must not excuse what a lap did to it.
         by_laps = {change.path for change in self._changes(self.reference, self.latest)}
         now, changed = self._take()
-        self._remember(now, [change.path for change in changed if change.path not in by_laps])
+        theirs = [change.path for change in changed if change.path not in by_laps]
+        uncommitted = self._uncommitted().intersection(theirs) if theirs else set()
+        self._remember(now, theirs, uncommitted=uncommitted)
 
     def look_after_lap(self) -> list[Change]:
         """Takes what has changed for the lap's, but for what lies in another run's folder."""
         memory = self._remembered()
         now, changed = self._take()
         neighbours = (*memory.neighbours, *self._neighbours(since=memory.at))
-        self._remember(now, [change.path for change in changed if change.path.startswith(neighbours)])
-        return [self._relative(change) for change in changed if not change.path.startswith(neighbours)]
+        ours = [change for change in changed if not change.path.startswith(neighbours)]
+        theirs = [change.path for change in changed if change.path.startswith(neighbours)]
+        self._remember(now, theirs, touched=[change.path for change in ours])
+        return [self._relative(change) for change in ours]
 
     def by_laps(self) -> list[Change]:
         """Returns all that laps have changed and that still differs."""
         return [self._relative(change) for change in self._changes(self.reference, self.latest)]
+
+    def put_back_since(self) -> list[str]:
+        """Returns the files that laps changed, and that are as they were again."""
+        still_changed = {change.path for change in self._changes(self.reference, self.latest)}
+        return [self._from_folder(path) for path in self._remembered().touched if path not in still_changed]
+
+    def losses(self, top: Path, base: str | None) -> Iterator[Loss]:
+        """Yields the person's uncommitted work that laps have undone. `base` is the run's first commit."""
+        uncommitted = set(self._remembered().uncommitted)
+        at_risk = uncommitted.intersection(each.path for each in self._changes(self.reference, self.latest))
+        if not at_risk:
+            return
+        committed = {path for path in at_risk if _is_in_commit(top, base, path)}
+        mine = Belongings(edited=committed, untracked=at_risk - committed)
+        losses = Losses(self._folder, self.snapshots, mine, top, base)
+        for loss in losses.in_files(self.reference, self.latest):
+            yield Loss(loss.kind, self._from_folder(loss.name), loss.copy)
 
     def diff_lines(self, paths: Collection[str]) -> Iterator[str]:
         """Yields the patch of these files, whose headers name them from the run's folder."""
@@ -124,7 +149,13 @@ class Outside:
         return posixpath.normpath(self.prefix + path)
 
     def _relative(self, change: Change) -> Change:
-        return replace(change, path=posixpath.relpath(f"/{change.path}", f"/{self.prefix}"))
+        return replace(change, path=self._from_folder(change.path))
+
+    def _from_folder(self, path: str) -> str:
+        return posixpath.relpath(f"/{path}", f"/{self.prefix}")
+
+    def _uncommitted(self) -> set[str]:
+        return {path for path in uncommitted_files(self.snapshots.tree) if not path.startswith(self.prefix)}
 
     def _take(self) -> tuple[str, list[Change]]:
         now = self.snapshots.take()
@@ -144,14 +175,29 @@ class Outside:
         if self._memory is None:
             now = self.snapshots.take()
             self._memory = OutsideMemory(self.prefix, now, now, time.time())
-            self._remember(now, [])
+            self._remember(now, [], uncommitted=self._uncommitted())
         return self._memory
 
-    def _remember(self, now: str, not_ours: list[str]) -> None:
-        reference = self.snapshots.graft(self.reference, now, not_ours)
-        # A file's time may lag the clock, and a run that starts now must not be missed.
-        self._memory = OutsideMemory(self.prefix, reference, now, time.time() - 1, self._neighbours())
+    def _remember(
+        self, now: str, not_ours: list[str], uncommitted: Iterable[str] = (), touched: Iterable[str] = ()
+    ) -> None:
+        before = self._remembered()
+        self._memory = OutsideMemory(
+            prefix=self.prefix,
+            reference=self.snapshots.graft(before.reference, now, not_ours),
+            latest=now,
+            at=time.time() - 1,  # A file's time may lag the clock, and a run that starts now must be seen.
+            neighbours=self._neighbours(),
+            uncommitted=tuple(sorted(set(before.uncommitted).difference(not_ours).union(uncommitted))),
+            touched=tuple(sorted({*before.touched, *touched})),
+        )
         write_private(self._folder.path / _MEMORY_FILE, msgspec.json.encode(self._memory))
+
+
+def _is_in_commit(top: Path, commit: str | None, path: str) -> bool:
+    return (
+        commit is not None and user_git(top).ask("cat-file", "-e", to_bytes(f"{commit}:{path}")) is not None
+    )
 
 
 def _read_memory(folder: RunFolder) -> OutsideMemory | None:

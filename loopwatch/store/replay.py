@@ -9,6 +9,7 @@ and the person's untracked files, under any name. Paths count from the top of th
 
 import contextlib
 import os
+import posixpath
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -21,6 +22,7 @@ from loopwatch.store.objects import (
     FILE,
     SYMLINK,
     UNSTORED,
+    FileDifference,
     Objects,
     TreeEntry,
     folders_of,
@@ -48,6 +50,7 @@ class BranchMaterial:
     personal: Collection[str] = ()  # The person's untracked and ignored files. A folder stands for all in it.
     personal_blobs: Collection[str] = ()  # The content of the ignored ones.
     include: Collection[str] = ()  # The person asked for these as they are, with what is their own.
+    put_back: Collection[str] = ()  # Beside the run's folder: laps changed these, and that was undone.
     secrets: Collection[str] = field(default=(), repr=False)
 
 
@@ -121,6 +124,8 @@ class Replay:
                     edits[path] = self._committed.get(path)
             elif path in changed and path not in self._by_agent and (entry or why == "nested"):
                 self.left_out[path] = why
+        if step is self._work.steps[-1]:
+            edits.update(self._put_back_outside())
         brought = self._bring(taken)
         edits.update(self._without_earlier_edits({path: brought.get(path) for path in taken}))
         before = self._tree
@@ -130,10 +135,16 @@ class Replay:
         if not (self._tip and self._tree == before and self._message_of(self._tip) == message.strip()):
             self._advance(repository.commit(self._tree, self._parents(), to_bytes(message)))
 
+    def _put_back_outside(self) -> dict[str, TreeEntry | None]:
+        """A commit of the agent's may hold a change that was undone before the work was measured."""
+        paths = self._by_agent.intersection(map(posixpath.normpath, self._from_top(self._work.put_back)))
+        self.entangled -= paths
+        return {path: self._committed.get(path) for path in paths}
+
     def _add_commit(self, commit: str, parents: list[str]) -> None:
         repository = self._repository
         tree = repository.tree_of(commit)
-        differences = repository.objects.differences(repository.tree_of(next(iter(parents), None)), tree)
+        differences = self._changes_of(commit, parents)
         refused = self._refusals({each.path: each.new for each in differences})
         inside, edits = {}, {}
         for each in differences:
@@ -156,16 +167,32 @@ class Replay:
         )
         name, email, date, message = map(os.fsdecode, facts.split(b"\n", 3))
         masked = mask(message, self._work.secrets)
-        if (self._tree, self._parents(), masked) != (tree, parents[:1], message):
+        new_parents = [*self._parents(), *filter(self._may_be_published, parents[1:])]
+        if (self._tree, new_parents, masked) != (tree, parents, message):
             commit = repository.commit(
                 self._tree,
-                [*self._parents(), *parents[1:]],
+                new_parents,
                 os.fsencode(masked),
                 GIT_AUTHOR_NAME=name or "unknown",
                 GIT_AUTHOR_EMAIL=email,
                 GIT_AUTHOR_DATE=f"@{date}",
             )
         self._advance(commit)
+
+    def _changes_of(self, commit: str, parents: list[str]) -> list[FileDifference]:
+        tree_of = self._repository.tree_of
+        return self._repository.objects.differences(tree_of(next(iter(parents), None)), tree_of(commit))
+
+    def _may_be_published(self, merged: str) -> bool:
+        """A branch that the agent merged is not told again, so its history is kept whole or not at all."""
+        known = ["--remotes", *filter(None, [self._work.base])]
+        listing = self._repository.git.line("rev-list", "--parents", merged, "--not", *known, "--")
+        for commit, *parents in map(str.split, listing.splitlines()):
+            message = self._message_of(commit)
+            files = {each.path: each.new for each in self._changes_of(commit, parents) if each.new}
+            if self._refusals(files) or mask(message, self._work.secrets) != message:
+                return False
+        return True
 
     def _refusals(self, files: Mapping[str, TreeEntry | None]) -> dict[str, WhyLeftOut]:
         """Says which of these may not become tracked, and why.

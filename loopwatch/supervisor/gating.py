@@ -239,6 +239,8 @@ def try_stop(context: RunContext, settings: Settings | None = None) -> None:
     run, started = context.run, time.monotonic()
     lap, gate = run.laps[-1], open_gate(context, settings)
     assert lap.measurement
+    if not run.pending.archive:
+        conditions.review(context)  # Another shell may have taken over since the lap was gated.
     outside.review_stop(context, Ticker(context))
     # A later story may have broken an earlier one.
     earlier = [entry.item for entry in run.items if entry.item.done and entry.credited_in not in (None, lap)]

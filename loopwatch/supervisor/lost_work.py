@@ -79,6 +79,8 @@ def _find(context: RunContext, mine: Belongings, now: str) -> list[Loss]:
     if run.trees.head and not run.source.runs_unasked and not run.created.follows:
         notes = (run.settings.state, run.settings.log)
         found += [loss for loss in losses.in_files(run.trees.reference, now) if loss.name not in notes]
+        if context.outside:
+            found += context.outside.losses(context.outside.snapshots.tree, run.trees.head)
     return found
 
 

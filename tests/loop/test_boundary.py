@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from loopwatch.client.local.last_copies import last_copy
 from tests.support.project import PYTEST
 
 pytestmark = pytest.mark.portable
@@ -111,3 +112,30 @@ def test_no_second_agent_gets_into_a_tree(repo, way):
     assert f"Run {first} is already working" in refusal and not (folder / "second").exists()
     assert ("LOOPWATCH_HOME=" in refusal) == (way == "another home")
     assert len(json.loads(repo.loopwatch("list", "--json", cwd=folder).stdout)) == (way != "another home")
+
+
+@pytest.mark.slow
+def test_a_persons_work_beside_the_folder_is_missed_kept_and_brought_back(repo):
+    repo.write("app/m.py", "def f():\n    return 1\n\ndef mine():\n    return 3\n")
+    repo.write("notes.md", "my only copy\n")
+    script = "git reset -q --hard; git clean -fdq :/; echo new > page.txt"
+    run_in(repo, "web", script, "--done", "grep -q new page.txt", expect=2)
+    [doubt] = [each for each in doubts(repo, "web") if each.kind == "lost_work"]
+    assert doubt.files == ("../app/m.py", "../notes.md")
+    assert last_copy(repo.handle("web")).names == doubt.files
+
+    repo.loopwatch("revert", "web", doubt.id, expect=0)
+    repo.wait_for("done", "web")
+    assert "def mine" in repo.read("app/m.py") and repo.read("notes.md") == "my only copy\n"
+    assert last_copy(repo.handle("web")) is None
+
+
+@pytest.mark.slow
+def test_a_change_beside_the_folder_that_was_reverted_is_not_landed(repo):
+    commit = "git -c user.name=Agent -c user.email=agent@example.com commit -qam Work"
+    script = f"echo new > page.txt; echo '# weaker' >> ../tests/test_m.py; {commit}"
+    run_in(repo, "web", script, "--done", "grep -q new page.txt", "--protect", "../tests/**", expect=2)
+    repo.loopwatch("revert", "web", "../tests/test_m.py", expect=0)
+    repo.wait_for("done", "web")
+    repo.loopwatch("land", "web", expect=0)
+    assert repo.git("diff", "--name-only", "main^", "loopwatch/web") == "web/page.txt\n"

@@ -104,3 +104,19 @@ def test_a_drop_that_clashes_changes_nothing_and_one_that_breaks_the_goal_is_not
     wait_until(lambda: project.status()["status"] != "running")
     assert (project.status()["status"], project.read("latest.txt")) == ("paused", "berries\n")
     assert len(project.prompts()) == 3
+
+
+@pytest.mark.slow
+def test_dropped_work_is_not_landed_with_the_last_lap_that_was_verified(project):
+    project.write("PLAN.md", PLAN)
+    project.commit()
+    needs_berries = "test -e berries.txt || ! test -e cherries.txt"
+    project.run(ONE_ITEM_A_LAP, *BY_PLAN, "--check", needs_berries, expect=0)
+    project.loopwatch("drop", "--with-work", "berries", expect=0)
+    project.wait_for("paused")
+
+    refused = project.loopwatch("land", "--verified", expect=64)
+    assert "since taken out of berries.txt" in " ".join(refused.stderr.split())
+    project.loopwatch("rewind", expect=0)
+    wait_until(lambda: not project.handle().run.trees.restoring)
+    project.loopwatch("land", "--verified", expect=0)

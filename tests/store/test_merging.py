@@ -152,3 +152,18 @@ def test_another_gits_lock_and_a_detached_head_are_respected(tmp_path, monkeypat
     git(tmp_path, "switch", "-q", "--detach")
     with pytest.raises(BadInput, match="no branch"):
         merge(tmp_path, tip)
+
+
+@pytest.mark.parametrize(("mark", "tag"), [("--skip-worktree", "S"), ("--assume-unchanged", "h")])
+def test_a_mark_that_hides_a_local_edit_from_git_outlives_the_merge(tmp_path, mark, tag):
+    tip = with_work(tmp_path)
+    git(tmp_path, "update-index", mark, "app.txt")
+    write(tmp_path, {"app.txt": LINES + "local password\n"})
+
+    merge(tmp_path, tip)
+
+    assert (tmp_path / "app.txt").read_text() == WORK["app.txt"] + "local password\n"
+    assert (git(tmp_path, "ls-files", "-v", "app.txt"), git(tmp_path, "status", "-s")) == (
+        f"{tag} app.txt",
+        "",
+    )

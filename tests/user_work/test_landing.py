@@ -135,3 +135,50 @@ def test_no_secret_is_in_a_commit_a_report_or_an_alert(project):
     texts += [project.loopwatch("report", "--format", each).stdout for each in ("html", "json")]
     assert all("masked" in text and "SECRET" not in text for text in texts), texts
     assert "SECRET" not in wait_until(lambda: alerts.exists() and alerts.read_text())
+
+
+COMMIT = "git -c user.name=Agent -c user.email=agent@example.com commit -q"
+
+
+@slow
+@pytest.mark.parametrize(("added", "parents"), [(".env", 1), ("side.txt", 2)])
+def test_a_branch_that_the_agent_merged_brings_no_ignored_file_along(project, added, parents):
+    project.write(".gitignore", ".env\n")
+    project.commit()
+    script = f"""
+        git switch -qc side; echo hunter2 > {added}; git add -f {added}; {COMMIT} -m Side
+        git switch -q main; git merge -q --no-ff --no-commit side; {COMMIT} -m Merge; {FIX}
+    """
+    project.git("config", "user.name", "Dev")
+    project.git("config", "user.email", "dev@example.com")
+    project.run(script, "--done", DONE, expect=0)
+    project.loopwatch("land", expect=0)
+    assert ".env" not in project.git("rev-list", "--objects", "loopwatch/shop")
+    assert len(project.git("log", "-1", "--format=%p", "loopwatch/shop^").split()) == parents
+
+
+@slow
+def test_landing_is_no_copy_of_the_edits_that_it_left_out(project):
+    lines = "".join(f"line {number}\n" for number in range(9))
+    project.write("mine.txt", lines)
+    project.commit()
+    project.write("mine.txt", lines + "my only copy\n")
+    project.run(FIX, "--done", DONE, expect=0)
+    project.loopwatch("land", expect=0)
+    project.git("checkout", "--", "mine.txt")
+    assert "last copy of work of yours: mine.txt" in " ".join(project.loopwatch("clean").stdout.split())
+
+
+@slow
+def test_a_worktree_is_kept_although_the_runs_own_folder_in_it_has_gone(project):
+    project.write("web/code.txt", "v0\n")
+    project.commit()
+    agent = project.agent(FIX)
+    arguments = ("run", "Fix", "--name", "shop", "--worktree", "--command", agent, "--done", DONE)
+    project.loopwatch(*arguments, cwd=project.tree / "web", expect=0)
+    project.loopwatch("land", "shop", expect=0)
+    top = project.handle().folder.worktree
+    (top / "web").rename(top / "site")
+    project.write("site/new.txt", "my only copy\n", under=top)
+    assert "site/new.txt" in project.loopwatch("clean", expect=0, cwd=project.tree / "web").stdout
+    assert (top / "site/new.txt").exists()

@@ -25,6 +25,7 @@ from loopwatch.store.git import split, to_bytes, to_name
 from loopwatch.store.landed import last_landing, note_landing
 from loopwatch.store.merging import Incoming, MergeConflict, merge_into_current_branch
 from loopwatch.store.objects import selector
+from loopwatch.store.outside import Outside
 from loopwatch.store.replay import BranchMaterial, CommitStep
 from loopwatch.store.repository import Repository
 from loopwatch.store.run_secrets import secrets_of
@@ -67,6 +68,11 @@ def build_work(
         )
     if not _steps(run):
         raise Refused("No lap of this run was verified, so there is nothing to land.")
+    if run.status not in ACCEPTED and (paths := _taken_out_since_verified(local_run)):
+        raise Refused(
+            f"The last verified lap still holds what you have since taken out of {listed(paths)}. "
+            "Retry until a lap is verified without it, or rewind to that lap to land it as it was."
+        )
     repository, members = repository_of(local_run), local_run.graph_members()
     work = _work(local_run, members, include)
     landed = build_commits(repository, local_run.snapshots, branch or branch_name(run), work)
@@ -74,6 +80,18 @@ def build_work(
     included = graph.with_upstream(links.after, run.name) if links else {run.name}
     runs = [member for member in members if member.run.name in included]
     return BuiltWork(repository, _with_leftovers(local_run, repository, landed, work), work, runs)
+
+
+def _taken_out_since_verified(local_run: LocalRun) -> list[str]:
+    run, snapshots = local_run.run, local_run.snapshots
+    verified = run.verified_laps[-1]
+    assert verified.after
+    paths = set()
+    for each in run.review.taken_out:
+        if each.attempt >= verified.attempt:
+            paths.update(change.path for change in snapshots.changes(each.saved, each.target))
+    differing = {change.path for change in snapshots.changes(verified.after, run.trees.latest)}
+    return sorted((paths & differing).difference(run.settings.notes))
 
 
 def make_branch(local_run: LocalRun, built: BuiltWork) -> None:
@@ -155,6 +173,7 @@ def _work(local_run: LocalRun, members: list[LocalRun], include: Collection[str]
                 "Give its path from the run's folder."
             )
     mine = belongings.read(first.folder, first.run, first.snapshots)
+    outside = Outside.as_last_seen(local_run.folder)
     return BranchMaterial(
         base=first.run.trees.head,
         baseline=first.run.trees.first,
@@ -163,6 +182,7 @@ def _work(local_run: LocalRun, members: list[LocalRun], include: Collection[str]
         personal=belongings.personal_paths(mine, first.snapshots),
         personal_blobs=belongings.personal_blobs(first.snapshots),
         include=include,
+        put_back=outside.put_back_since() if outside else (),
         secrets=secrets,
     )
 

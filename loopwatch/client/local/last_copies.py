@@ -23,6 +23,7 @@ from loopwatch.store.journal import JournalReader
 from loopwatch.store.landed import last_landing
 from loopwatch.store.losses import Losses
 from loopwatch.store.objects import EMPTY_FILE, UNSTORED, TreeEntry
+from loopwatch.store.outside import Outside
 from loopwatch.store.repository import Repository
 from loopwatch.store.staging import open_staging, rule_files
 from loopwatch.store.whereabouts import origin_now
@@ -73,7 +74,7 @@ class _Search:
         unmeasured.
         """
         run, top = self._run, self._folder.worktree
-        if not run.settings.worktree or not os.path.isdir(run.tree):
+        if not run.settings.worktree or not top.is_dir():
             return ()
         prefix = f"{os.path.relpath(run.tree, top.resolve())}/".removeprefix("./")
         start = run.trees.first or run.created.seed or self._now
@@ -117,8 +118,9 @@ class _Search:
                 in_the_run = {each.name for each in losses.in_files(reference, run.trees.latest, lines)}
                 lost = {path for path in lost if path in in_the_run or self._is_undone(path)}
                 entries = self._snapshots.objects.entries(reference)
-                names |= self._nowhere_else({path: entries[path] for path in lost})
-        names |= self._edits_between_laps()
+                # Landing takes the person's edits out of each file, so it makes no copy of them.
+                names |= self._nowhere_else({path: entries[path] for path in lost}, landed_counts=False)
+        names |= self._edits_between_laps() | self._lost_outside()
         for loss in losses.in_ignored():
             if loss.copy and loss.name in by_laps and loss.copy not in self._safe:
                 names.add(loss.name)
@@ -181,6 +183,17 @@ class _Search:
             latest = reader.run.trees.latest
         return names
 
+    def _lost_outside(self) -> set[str]:
+        outside, repository = Outside.as_last_seen(self._folder), self._repository
+        if outside is None or repository is None:
+            return set()
+        names = set()
+        for loss in outside.losses(repository.top, self._run.trees.head):
+            on_disk = ignored_files.blob_id(repository.file(outside.from_top(loss.name)))
+            if loss.copy and loss.copy != on_disk and loss.copy not in self._in_repository:
+                names.add(loss.name)
+        return names
+
     def _is_lost(self, *versions: TreeEntry | None) -> bool:
         if any(entry and entry.mode == UNSTORED for entry in versions):
             return False
@@ -191,17 +204,17 @@ class _Search:
         entry = self._files_now.get(path)
         return entry is None or entry.id in self._in_repository
 
-    def _nowhere_else(self, files: dict[str, TreeEntry]) -> set[str]:
-        return self._absent_from_checkout(
-            {path: each for path, each in files.items() if each.id not in self._safe}
-        )
+    def _nowhere_else(self, files: dict[str, TreeEntry], *, landed_counts: bool = True) -> set[str]:
+        unsafe = {path: each for path, each in files.items() if each.id not in self._safe}
+        return self._absent_from_checkout(unsafe, landed_counts=landed_counts)
 
-    def _absent_from_checkout(self, files: dict[str, TreeEntry]) -> set[str]:
+    def _absent_from_checkout(self, files: dict[str, TreeEntry], *, landed_counts: bool = True) -> set[str]:
         """Returns the files that neither the person's folder nor their repository has under the same name."""
+        landed = self._landed_files if landed_counts else {}
         files = {
             path: entry
             for path, entry in files.items()
-            if entry.id != EMPTY_FILE and entry != self._landed_files.get(path)
+            if entry.id != EMPTY_FILE and entry != landed.get(path)
             if ignored_files.blob_id(os.fsencode(self._origin) + b"/" + to_bytes(path)) != entry.id
         }
         if not files or self._repository is None:

@@ -3,6 +3,7 @@
 from loopwatch.core.model import events
 from loopwatch.core.model.doubts import DoubtFindings
 from loopwatch.core.rules import doubts
+from loopwatch.core.state.parts import TakenOut
 from loopwatch.core.state.run import ACTIVE, Lap, Run
 
 
@@ -41,6 +42,7 @@ def reverted(run: Run, event: events.DoubtsReverted) -> None:
     run.doubts.to_revert.clear()
     run.doubts.reverted.update(event.ids)
     run.doubts.put_back += [path for name in event.ids for path in run.doubts.known[name].files]
+    run.review.taken_out.append(TakenOut(run.laps[-1].attempt, event.saved, event.target))
     run.trees.restoring = (event.saved, event.target)
     run.trees.checkpoint = event.checkpoint
     run.review.stale = True

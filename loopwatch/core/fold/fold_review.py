@@ -5,6 +5,7 @@ from loopwatch.core.model import commands, events
 from loopwatch.core.model.review import CodeSpot
 from loopwatch.core.rules import comments, doubts
 from loopwatch.core.state.comment import Comment
+from loopwatch.core.state.parts import TakenOut
 from loopwatch.core.state.run import Run
 
 
@@ -58,6 +59,7 @@ def sent_back(run: Run, command: commands.SendBack, event: events.RequestGranted
 def work_dropped(run: Run, name: str, event: events.RequestGranted) -> None:
     assert event.snapshot and event.target
     run.review.dropped[name] = (event.target, event.snapshot)
+    run.review.taken_out.append(TakenOut(run.laps[-1].attempt, event.snapshot, event.target))
     fold_plan.free_item(run.plan[name])
     run.plan[name].settled = "dropped"
     _measure_again(run, event)

@@ -89,6 +89,15 @@ class Rollback:
     undone: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class TakenOut:
+    """Holds the tree before and after a person dropped an item's work, or reverted a doubt."""
+
+    attempt: int  # The last one before that.
+    saved: str
+    target: str
+
+
 @dataclass(slots=True)
 class Preparation:
     """Tracks what is done to the tree before its baseline is measured."""
@@ -128,6 +137,7 @@ class Review:
     unreviewed: DiffSize = field(default_factory=DiffSize)
     # For each item whose work a person took out: the tree without that work, and with it.
     dropped: dict[str, tuple[str, str]] = field(default_factory=dict)
+    taken_out: list[TakenOut] = field(default_factory=list)
 
 
 @dataclass(slots=True)
