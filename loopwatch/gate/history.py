@@ -32,7 +32,8 @@ class CheckOutputs(Record, frozen=True):
     created: frozenset[str] = frozenset()
     rewritten: frozenset[str] = frozenset()
     folders: frozenset[str] = frozenset()  # That checks made.
-    test_data: frozenset[str] = frozenset()  # Such as new snapshots, which count as tests from then on.
+    # These count as work from then on, but never as drift: new snapshots, and files that were asked for.
+    created_work: frozenset[str] = frozenset()
 
 
 class GateMemo(Record, frozen=True):

@@ -82,7 +82,7 @@ class LapGate:
         )
         self._history.save_entry(lap.attempt, entry)
         outputs = survey.outputs
-        generated = last.generated | outputs.rewritten | outputs.test_data
+        generated = last.generated | outputs.rewritten | outputs.created_work
         changes = survey.changes_to_judge(lap.reference, lap.after)
         return Measurement(
             snapshot=lap.after,

@@ -183,9 +183,8 @@ class CheckRunner:
 
     def _environment(self, place: RunSite, reports: Path) -> dict[str, str]:
         listing = "\n".join(self._changed)
-        if listing:
-            listing += "\n"
-        (reports / "changed").write_text(listing, errors="surrogateescape")
+        lines = "".join(f"{path}\n" for path in self._changed)
+        (reports / "changed").write_text(lines, errors="surrogateescape")
         env = {**self.env, **place.env, "LOOPWATCH_CHANGED_LIST": str(reports / "changed")}
         env |= bytecode.fresh(place.root, self._source_folders, make_private(self._caches / "python"))
         env.pop("LOOPWATCH_CHANGED_FILES", None)

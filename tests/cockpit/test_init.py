@@ -1,6 +1,7 @@
 """What `init` writes must load, and must never replace a file."""
 
 import json
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -15,9 +16,11 @@ NPM_DEFAULT = json.dumps({"scripts": {"test": 'echo "Error: no test specified" &
 
 
 def install(project, monkeypatch, programs):
-    """Leaves only stand-ins for these programs on the PATH."""
+    """Leaves only git, and stand-ins for these programs, on the PATH."""
     for program in programs.split():
         project.write(program, "", under=project.outside).chmod(0o755)
+    if not (project.outside / "git").exists():
+        (project.outside / "git").symlink_to(shutil.which("git"))
     monkeypatch.setenv("PATH", str(project.outside))
 
 
@@ -79,8 +82,7 @@ def test_the_projects_own_environment_is_used(inside_project):
 
 
 def test_prompt_state_and_plan_files_and_the_installed_agent_are_found(inside_project, monkeypatch):
-    inside_project.write("codex", "", under=inside_project.outside).chmod(0o755)
-    monkeypatch.setenv("PATH", str(inside_project.outside))
+    install(inside_project, monkeypatch, "codex")
     files = {"PROMPT.md": "Build it.", "progress.txt": "x", "fix_plan.md": "- [x] a", "PLAN.md": "- [ ] b"}
     found = initialised(inside_project, files)
     assert (found.goal, found.state, found.plan, found.agent.name) == (

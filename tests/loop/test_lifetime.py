@@ -114,7 +114,8 @@ def test_a_deleted_work_tree_is_broken_and_can_still_be_stopped(project):
 def test_an_agent_that_deletes_git_loses_no_snapshot(project):
     project.write("code.txt", "broken\n")
     project.commit()
-    project.run(f"rm -rf .git; {FIX}", "--done", DONE, expect=0)
+    project.run(f"rm -rf .git; {FIX}", "--done", DONE, expect=2)
+    assert [doubt["kind"] for doubt in project.status()["doubts"]] == ["lost_work"]
 
     project.loopwatch("rewind", "--lap", 0, expect=0)
     assert project.read("code.txt") == "broken\n"

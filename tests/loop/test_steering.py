@@ -104,7 +104,7 @@ def test_edited_settings_have_no_effect_until_reload_records_what_got_weaker(pro
     script = f"""printf '[gate]\\ndone = "{DONE}"' > loopwatch.toml; echo fixed $LAP > code.txt"""
     printed = project.run(script, "--laps", 2, expect=1).stdout
     assert project.verdicts() == ["failed", "failed"]
-    assert "no effect until" in printed
+    assert "To use the edits, run `loopwatch reload`" in " ".join(printed.split())
 
     assert "`test -e tidy` is gone" in project.loopwatch("reload", expect=0).stdout
     assert project.status()["answers"][0]["weaker"] == ["the check `test -e tidy` is gone"]
@@ -186,6 +186,9 @@ def test_archive_is_not_fooled_by_tests_that_were_gutted_after_the_run(project):
     project.git("checkout", "charge.py")
     project.write("test_charge.py", "def test_nothing(): pass\ndef test_discount(): pass\n")
     project.loopwatch("archive", expect=2)
+    status = project.status()
+    assert (status["reason"], status["archived"]) == ("regressed", False)
+    assert [doubt["tests"] for doubt in status["doubts"]] == [["test_charge.py::test_discount"]]
 
 
 def test_logs_are_exact_when_raw_and_harmless_otherwise(project):

@@ -106,7 +106,9 @@ async def test_spend_is_drawn_against_the_ceiling(night):
 async def test_while_you_were_away_is_shown_once(night):
     (night.home / "seen").unlink(missing_ok=True)
     async with at_screen(LARGE, away=True) as person:
-        await person.sees("While you were away", "1 loop needs you", "waited out one limit", "Refunds: tests")
+        await person.sees(
+            "While you were away", "1 loop needs you", "waited out one limit", "Refunds is parked"
+        )
         await person.press("enter")
         assert person.app.screen is person.app.dashboard
     async with at_screen(away=True) as person:

@@ -86,7 +86,7 @@ def _taken_out_since_verified(local_run: LocalRun) -> list[str]:
     run, snapshots = local_run.run, local_run.snapshots
     verified = run.verified_laps[-1]
     assert verified.after
-    paths = set()
+    paths: set[str] = set()
     for each in run.review.taken_out:
         if each.attempt >= verified.attempt:
             paths.update(change.path for change in snapshots.changes(each.saved, each.target))

@@ -329,6 +329,8 @@ def after_archive_check(run: Run, lap: Lap, now: float) -> events.Event:
         miss = explain.finding(lap)
     elif oracle and not oracle.passed:
         miss = "the oracle cannot run" if oracle.cannot_run else "the oracle disagrees"
+    elif doubts.unsettled(run):
+        miss = "the checks are green, but the files have changed in a way that raises a doubt"
     else:
         return events.Archived(now, lap.measurement.snapshot)
     return events.Escalated(now, "regressed", f"Nothing was filed: {miss}.", run.trees.latest)

@@ -52,12 +52,13 @@ class Survey:
     def with_outputs_since(self, snapshot: str, settled: str) -> CheckOutputs:
         """Learns what checks write, from the tree before they ran and the tree after."""
         written = [each for each in self._changes(snapshot, settled) if self.is_work(each.path)]
-        written = [each for each in written if not self._is_asked_for(each.path)]
         if not written:
             return self.outputs
         old_folders = {folder for path in self._snapshots.files(snapshot) for folder in folders_of(path)}
         created, rewritten, folders = set(), set(), set()
         for change in written:
+            if self._is_asked_for(change.path):
+                continue
             kind = self.kinds.by_name(change.path)
             if kind in ("case", "support", "runner"):
                 continue  # A runner writes a missing snapshot, and from then on that is a test's data.
@@ -73,7 +74,8 @@ class Survey:
             created=known.created | created,
             rewritten=known.rewritten | rewritten,
             folders=known.folders | folders,
-            test_data=known.test_data | ({each.path for each in written if each.kind == "added"} - created),
+            created_work=known.created_work
+            | ({each.path for each in written if each.kind == "added"} - created),
         )
 
     def _is_output(self, path: str) -> bool:
