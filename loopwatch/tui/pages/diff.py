@@ -1,8 +1,7 @@
 """The review page: a diff with its doubts, comments and viewed marks, and the answers that end a review.
 
-The run is the truth about comments, and the page draws whatever the feed last brought. What the person does
-goes to the host in order and in the background, so that typing never waits and a review is sent only after
-its last comment. The diff itself stays still while it is read, even if the loop goes on.
+The run is the truth about comments, and the page draws whatever the feed last brought. The diff itself stays
+still while it is read, even if the loop goes on.
 """
 
 import asyncio
@@ -16,10 +15,8 @@ from typing import ClassVar
 from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 
-from loopwatch.base.errors import LoopwatchError
-from loopwatch.client.calls import Call
 from loopwatch.client.calls.diffs import ReadDiff
 from loopwatch.client.calls.review import DiffPlace, FindLine, MarkViewed, ReadReviewMarks, ReviewMarks
 from loopwatch.client.run_client import RunClient
@@ -35,41 +32,19 @@ from loopwatch.tui.keys import key_name
 from loopwatch.tui.pages import review_dialogs, review_sections
 from loopwatch.tui.pages.diff_view import DiffView
 from loopwatch.tui.pages.page import Page, app_of
+from loopwatch.tui.pages.review_keys import NEED_NO_LINES, ONLY_READING, REVIEW_KEYS
+from loopwatch.tui.pages.review_outbox import ReviewOutbox
 from loopwatch.views import lap_text
 from loopwatch.views.comments import place_of
 from loopwatch.views.patch import PatchLine, size_of
 
 _LOOK_SECONDS = 0.25
 _LONGEST_WAIT_SECONDS = 2
-_NEED_NO_LINES = ("page.close", "diff.next_file", "diff.previous_file", "diff.forward", "diff.backward")
-_ONLY_READING = ("close", "help", "file", "change", "which_diff", "unread", "reload", "open")
 
 
 class DiffPage(Page[None]):
     AUTO_FOCUS = ""
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("question_mark", "help", "keys", id="help"),
-        Binding("A", "accept", "accept", id="accept"),
-        Binding("X", "revert", "revert", id="revert"),
-        Binding("enter", "open", "its code", id="review.open"),
-        Binding("c,enter", "comment", "comment", id="review.comment"),
-        Binding("x", "close_comment", "remove", id="review.close_comment"),
-        Binding("space", "viewed", "viewed", id="review.viewed", priority=True),
-        Binding("r", "send_back", "send back", id="review.send_back"),
-        Binding("a", "approve", "approve", id="approve"),
-        Binding("v,V", "range", "range", id="review.range"),
-        Binding("d", "which_diff", "which diff", id="diff"),
-        Binding("minus", "drop", "drop item", id="drop"),
-        Binding("U", "restore", "undo drop", id="undo"),
-        Binding("u", "unread", show=False, id="unread"),
-        Binding("M", "all_viewed", show=False, id="review.all_viewed"),
-        Binding("m", "message", show=False, id="message"),
-        Binding("ctrl+r", "reload", show=False, id="review.reload"),
-        Binding("right_square_bracket", "change(1)", show=False, id="review.next_change"),
-        Binding("left_square_bracket", "change(-1)", show=False, id="review.previous_change"),
-        Binding("tab,right,l", "file(1)", show=False, id="diff.forward"),
-        Binding("shift+tab,left,h", "file(-1)", show=False, id="diff.backward"),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = REVIEW_KEYS
 
     def __init__(self, client: RunClient, lap: Lap | None = None, *, unread: bool = False) -> None:
         super().__init__()
@@ -80,10 +55,8 @@ class DiffPage(Page[None]):
         self._read_at = _trees(client.run)  # The trees that the diff in view rests on.
         self._changed_the_tree = False
         self._places: review_sections.Places = {}
-        self._turn = asyncio.Lock()
-        self._calls_made = self._comments_on_their_way = 0
+        self._outbox = ReviewOutbox(app_of(self), client)
         self._marked_at_once: list[str] = []
-        self._unkept: dict[CodeSpot | None, str] = {}  # Comments that the host did not take.
 
     def body(self) -> ComposeResult:
         # They are there before the files are, so that the page opens on the first of them.
@@ -97,7 +70,7 @@ class DiffPage(Page[None]):
     async def press(self, key: events.Key) -> None:
         """Takes keys in order, so that letters typed straight after `c` go into the comment's box."""
         active = self.active_bindings.get(key.key)
-        passing = active is not None and active.binding.id in _NEED_NO_LINES
+        passing = active is not None and active.binding.id in NEED_NO_LINES
         if self.view.section is None and not passing:
             with contextlib.suppress(TimeoutError):  # A key is meant for the file that is about to appear.
                 await asyncio.wait_for(self.view.patch.arrived.wait(), _LONGEST_WAIT_SECONDS)
@@ -131,16 +104,16 @@ class DiffPage(Page[None]):
         self.refresh_bindings()
 
     def _read_marks(self) -> None:
-        span, calls_made = self.view.span, self._calls_made
+        span, calls_made = self.view.span, self._outbox.calls_made
 
         def take(marks: ReviewMarks) -> None:
             # Marks that are still on their way to the host must not flicker off.
-            if self.view.viewed is None or (calls_made == self._calls_made and not was_busy):
+            if self.view.viewed is None or (calls_made == self._outbox.calls_made and not was_busy):
                 self.view.viewed = set(marks.viewed)
             self._places = marks.comments
             self._draw()
 
-        was_busy = self._turn.locked()
+        was_busy = self._outbox.is_busy
         if span:
             ask_in_background(self, self._client.host, ReadReviewMarks(self._client.id, span), take)
 
@@ -204,7 +177,7 @@ class DiffPage(Page[None]):
 
     def _why_not(self, action: str) -> str | None:
         run, view = self._run, self.view
-        if app_of(self).read_only and action not in _ONLY_READING:
+        if app_of(self).read_only and action not in ONLY_READING:
             return READ_ONLY
         match action:
             case "accept" | "revert" if self._doubt is None:
@@ -325,14 +298,14 @@ class DiffPage(Page[None]):
             before = view.viewed or set()
             view.viewed = before.union(paths) if viewed else before.difference(paths)
             view.show_chosen()
-            self._in_turn(MarkViewed(self._client.id, view.span, paths, viewed))
+            self._outbox.send(MarkViewed(self._client.id, view.span, paths, viewed))
 
     async def action_comment(self) -> None:
         patch, draft = self.view.patch, self._comment
         if draft and draft.sent_after is None and patch.range_from is None:
             code = draft.spot.code.splitlines() if draft.spot else []
             edit = partial(self._keep_comment, draft.spot, partial(commands.EditComment, draft.id))
-            text = self._unkept.get(draft.spot, draft.text)
+            text = self._outbox.refused_comments.get(draft.spot, draft.text)
             await self.app.push_screen(review_dialogs.comment_form(place_of(draft), code, text, edit))
         elif self.view.change and self.view.span:
             # The box opens even if the lines have yet to come, or what is typed next would be taken for keys.
@@ -340,45 +313,19 @@ class DiffPage(Page[None]):
             lines = [patch.line_at(index) for index in patch.selected[:8]]
             code = [line.text for line in lines if line and spot.line]
             add = partial(self._keep_comment, spot, lambda text: commands.AddComment(text, spot))
-            text = self._unkept.get(spot, "")
+            text = self._outbox.refused_comments.get(spot, "")
             await self.app.push_screen(review_dialogs.comment_form(spot.label, code, text, add))
 
     def _keep_comment(
         self, spot: CodeSpot | None, command: Callable[[str], commands.Command], text: str
     ) -> None:
-        def ended(taken: bool) -> None:
-            self._comments_on_their_way -= 1
-            if taken:
-                self._unkept.pop(spot, None)
-            else:
-                self._unkept[spot] = text  # The box opens with it again.
-
         self.view.patch.range_from = None
         self.view.patch.redraw()
-        self._comments_on_their_way += 1
-        self._in_turn(self._client.request(command(text)), ended)
+        self._outbox.send_comment(spot, text, command(text))
 
     async def action_close_comment(self) -> None:
         assert self._comment
         await self.app.push_screen(review_dialogs.close_comment(self._comment, self._send))
-
-    def _in_turn(self, call: Call[None] | None, ended: Callable[[bool], object] = bool) -> None:
-        """Makes the call once those before it have ended. It belongs to the app, so leaving loses none."""
-        app, client = app_of(self), self._client
-
-        async def errand() -> None:
-            async with self._turn:
-                try:
-                    if call:
-                        await client.host.ask_soon(call)
-                except (LoopwatchError, OSError) as error:
-                    app.notify(f"That was not kept. {error}", severity="error", timeout=15)
-                    ended(False)
-                else:
-                    ended(True)
-
-        self._calls_made += 1
-        app.run_worker(errand())
 
     # Answering.
 
@@ -420,10 +367,11 @@ class DiffPage(Page[None]):
 
         def send(message: str) -> None:
             # The message is first kept as a draft, so that a refusal does not lose it.
-            self._in_turn(client.request(commands.AddComment(message)) if message else None, send_if_complete)
+            draft = client.request(commands.AddComment(message)) if message else None
+            self._outbox.send(draft, send_if_complete)
             self.call_later(self._leave)
 
-        await app.push_screen(review_dialogs.send_back(run, more, self._comments_on_their_way, send))
+        await app.push_screen(review_dialogs.send_back(run, more, self._outbox.comments_on_their_way, send))
 
     def _leave(self) -> None:
         if self.is_active:
