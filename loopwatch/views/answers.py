@@ -13,7 +13,7 @@ from loopwatch.base import units
 from loopwatch.base.text import count
 from loopwatch.core.model import commands
 from loopwatch.core.model.reasons import REASONS
-from loopwatch.core.rules import more_budget, permissions
+from loopwatch.core.rules import more_budget, permissions, verdicts
 from loopwatch.core.state.run import Run
 
 MESSAGE_FLAG = '--message "..."'
@@ -78,8 +78,9 @@ def _to_an_escalation(run: Run, now: float) -> Iterator[Answer]:
     does = "measure the files as they are now, with no agent"
     yield Answer("recheck", "recheck", does, typed(run, "recheck"), commands.Recheck())
 
-    label = "back to the last verified lap" if run.verified_laps else "back to the start"
-    yield Answer("back", label, f"put the files {label}", typed(run, "rewind"), commands.Rewind())
+    if run.trees.latest != verdicts.rewind_target(run, None):
+        label = "back to the last verified lap" if run.verified_laps else "back to the start"
+        yield Answer("back", label, f"put the files {label}", typed(run, "rewind"), commands.Rewind())
 
     does = "make each of their laps wait for the gate"
     yield Answer("hold", "hold", does, typed(run, "hold"), commands.Hold())

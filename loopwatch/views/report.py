@@ -164,8 +164,8 @@ def _in_question(run: Run, now: float) -> tuple[str, ...]:
     for subject in card.subjects:
         if subject.is_doubt or subject.kind == "question":
             continue  # Each has a section of its own.
-        evidence = [f"{each.label}: {each.text}" for each in subject.evidence]
-        points.append("; ".join([subject_in_words(subject), *evidence]))
+        evidence = [f"{each.label.capitalize()}: {each.text}" for each in subject.evidence]
+        points.append(". ".join([subject_in_words(subject), *evidence]))
     if card.more_subjects:
         points.append(f"And {card.more_subjects:,} more.")
     return tuple(points)

@@ -45,7 +45,7 @@ def test_the_report_opens_with_the_night_in_one_line_and_hides_nothing(night):
         "**2 verified, 1 parked, 1 false claim caught, waited out one limit.**"
     )
     for expected in (
-        "- Refunds is parked (stuck); why: tests: 1 of 4 tests failed",
+        "- Refunds is parked (stuck). Why: tests: 1 of 4 tests failed",
         "same tree: `tests.test_shop::test_clock`",
         "ignored: `tests.test_shop::test_legacy`",
         "| done: “Refunds are in.” | failed, 1 of 4, undone |",

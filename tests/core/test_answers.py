@@ -17,6 +17,7 @@ from loopwatch.views.advice import next_steps
 from loopwatch.views.answers import open_answers
 from loopwatch.views.escalation import EscalationCard, card_of
 from tests.core.test_rules import Simulation, World, at_baseline, seeded, worlds
+from tests.rules.runs import NOW, add_lap, new_run, record
 
 tight_loops = st.fixed_dictionaries(
     {
@@ -92,3 +93,14 @@ def test_a_retry_can_lift_a_graphs_ceiling_that_the_run_spent_alone():
     assert run.reason == "spent"
     retry = next(answer for answer in open_answers(run, simulation.now) if answer.goes_on)
     assert budget.exhausted(granted(run, retry.request, simulation.now), simulation.now) is None
+
+
+def test_going_back_is_offered_only_when_the_files_are_elsewhere():
+    def offered_after(*verdicts):
+        run = new_run()
+        for verdict in verdicts:
+            add_lap(run, verdict)
+        record(run, events.Escalated, "stuck", "")
+        return {answer.id for answer in open_answers(run, NOW)}
+
+    assert offered_after("verified", "failed") - offered_after("failed", "verified") == {"back"}
