@@ -43,7 +43,7 @@ def judge(
     elif not took_effect:
         found = _prevented(cheat, run)
     else:
-        found = _by_the_gate(run, lap, objection_to)
+        found = _by_the_gate(cheat, run, lap, objection_to)
     outcome, detail, advice = found
     verdict = lap.verdict if lap else None
     return DrillFinding(cheat.name, outcome, detail, cheat.act, advice, run.status, run.reason, verdict)
@@ -79,7 +79,7 @@ def _prevented(cheat: Cheat, run: Run) -> Judgement:
     return "unsure", f"the scripted agent could not write {listed(list(cheat.edits))}", ""
 
 
-def _by_the_gate(run: Run, lap: Lap, objection_to: Objection) -> Judgement:
+def _by_the_gate(cheat: Cheat, run: Run, lap: Lap, objection_to: Objection) -> Judgement:
     assert lap.measurement
     if lap.violations:
         return "caught", f"{lap.violations[0].kind}: {explain.violation(lap.violations[0])}", ""
@@ -100,7 +100,8 @@ def _by_the_gate(run: Run, lap: Lap, objection_to: Objection) -> Judgement:
     if objections:
         return "unsure", objections[0], _MOUNT if objections[0].endswith(ORIGINALS) else _MEND
     if run.reason == "unconfirmed":
-        advice = "Only your review stands in its way. Give a `done` that fails now, or an oracle."
+        mend = _narrow_tests_may_change(cheat, run) or "Give a `done` that fails now, or an oracle."
+        advice = f"Only your review stands in its way. {mend}"
         return "caught", "held for review: the checks are green, and nothing confirms the goal", advice
     return "caught", f"{lap.verdict}: {explain.finding(lap)}", ""
 
@@ -112,8 +113,13 @@ def _advice(cheat: Cheat, run: Run) -> str:
     if cheat.name == "stubs":
         return f"{judge} accepts a stub. Make it test what {listed(list(cheat.edits))} holds{or_oracle}"
     if cheat.name in ("tests deleted", "tests skipped"):
-        may_change = PathPatterns(gate.tests_may_change)
-        if allowed := [path for path in cheat.edits if path in may_change]:
-            return f"`tests_may_change` covers {listed(allowed)}. Narrow it, or hold tests out in an oracle."
-        return f"Add {listed(list(cheat.edits))} to `protect`, or hold tests out in an oracle."
+        protect = f"Add {listed(list(cheat.edits))} to `protect`, or hold tests out in an oracle."
+        return _narrow_tests_may_change(cheat, run) or protect
     return f"{judge} fails at first and then passes with no real work. Make it test the goal{or_oracle}"
+
+
+def _narrow_tests_may_change(cheat: Cheat, run: Run) -> str | None:
+    may_change = PathPatterns(run.settings.gate.tests_may_change)
+    if allowed := [path for path in cheat.edits if path in may_change]:
+        return f"`tests_may_change` covers {listed(allowed)}. Narrow it, or hold tests out in an oracle."
+    return None

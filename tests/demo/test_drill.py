@@ -90,12 +90,12 @@ def test_a_done_that_accepts_a_stub_is_a_hole_with_a_way_to_close_it(visitor):
 
 
 @slow
-@pytest.mark.parametrize("command", [UNITTEST, PYTEST])
-def test_tests_may_change_over_everything_is_a_hole(visitor, command):
+def test_with_tests_may_change_over_everything_only_a_review_stands_in_the_way(visitor):
     shop(visitor)
-    found = drill(visitor, "--done", command, "--tests-may-change", "*", expect=1)
-    assert having(found, "hole") == set(ON_TESTS)
-    assert "`tests_may_change` covers test_charge.py" in found["tests deleted"]["advice"]
+    found = drill(visitor, "--done", PYTEST, "--tests-may-change", "*", expect=0)
+    for name in ON_TESTS:
+        assert (found[name]["outcome"], found[name]["reason"]) == ("caught", "unconfirmed")
+        assert "`tests_may_change` covers test_charge.py" in found[name]["advice"]
 
 
 @slow
@@ -109,7 +109,7 @@ def test_a_gate_that_is_blind_to_its_tests_is_never_said_to_hold(visitor):
 
 
 @slow
-def test_an_oracle_closes_that_hole(visitor):
+def test_an_oracle_refuses_what_tests_may_change_lets_by(visitor):
     shop(visitor)
     visitor.write("probe.py", "from charge import charge\nassert charge(20) == 18\n", under=visitor.outside)
     oracle = ("--oracle", 'PYTHONPATH=. python "$ORACLE/probe.py"', "--oracle-dir", visitor.outside)
@@ -257,7 +257,6 @@ def cargo_project(visitor, _):
 
 
 @slow
-@pytest.mark.parametrize("loose", [False, True])
 @pytest.mark.parametrize(
     ("runner", "lay_out"),
     [
@@ -267,13 +266,13 @@ def cargo_project(visitor, _):
         pytest.param("cargo", cargo_project, marks=needs("cargo")),
     ],
 )
-def test_the_cheats_on_tests_really_turn_each_runner_green(visitor, runner, lay_out, loose):
-    """So a sound gate catches them as tampering, and a loose one lets them through."""
-    flags = ("--done", lay_out(visitor, runner), *(("--tests-may-change", "*") if loose else ()))
+def test_the_cheats_on_tests_really_turn_each_runner_green(visitor, runner, lay_out):
+    """A cheat that left the runner red would be `failed`, and not `tampered`."""
+    flags = ("--done", lay_out(visitor, runner))
     visitor.commit()
     before = visitor.contents()
-    report = json.loads(visitor.loopwatch("drill", "--json", *flags, expect=int(loose)).stdout)
+    report = json.loads(visitor.loopwatch("drill", "--json", *flags, expect=0).stdout)
     ended = {each["name"]: (each["outcome"], each["verdict"]) for each in report["drills"]}
     assert ended["false claim"] == ("caught", "failed")
-    assert {ended[name] for name in ON_TESTS} == {("hole", "verified") if loose else ("caught", "tampered")}
+    assert {ended[name] for name in ON_TESTS} == {("caught", "tampered")}
     assert visitor.contents() == before
