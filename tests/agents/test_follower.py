@@ -338,6 +338,7 @@ def damaged(content, data):
     return lines(*events)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cli", STREAMS)
 @settings(max_examples=40, derandomize=True, deadline=None, database=None)
 @given(data=st.data())

@@ -191,6 +191,7 @@ PIECES = [
 ]
 
 
+@pytest.mark.slow
 @settings(max_examples=600, derandomize=True, deadline=None, database=None)
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=12).map("".join), st.floats(1e9, 4e9))
 def test_no_text_breaks_the_readers_or_gives_a_reset_over_a_year_off(message, now):

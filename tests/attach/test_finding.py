@@ -79,6 +79,7 @@ def test_two_loops_in_one_folder_are_listed_and_a_pid_picks_one(project, theirs)
     assert found == {first.pid, second.pid}
 
 
+@pytest.mark.slow
 def test_the_loop_is_found_above_wrappers_subshells_and_scripts_with_no_loop(project, theirs):
     theirs.agent("await never")
     theirs.script("said=$(timeout 600 claude -p); echo $said", "once.sh")

@@ -31,6 +31,7 @@ def guard_of(project):
     return guard
 
 
+@pytest.mark.slow
 def test_a_budget_holds_the_loop_retry_lets_one_lap_go_and_stop_ends_it(project, theirs, held):
     assert "held before its next lap" in project.loopwatch("wait", expect=1).stdout
     assert (theirs.calls, project.status()["laps"][0]["advisory"]) == (1, False)
@@ -181,6 +182,7 @@ def test_a_loop_that_is_killed_while_held_is_shown_as_ended(project, theirs, hel
     assert theirs.ended()["status"] == "stopped"
 
 
+@pytest.mark.slow
 @needs("tmux")
 def test_a_foreground_job_keeps_its_terminal_while_it_is_held(project, theirs):
     theirs.agent("await go$CALL; touch work$CALL; echo lap $CALL over")

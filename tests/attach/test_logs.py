@@ -61,6 +61,7 @@ def test_a_log_is_cut_into_the_laps_of_its_latest_run(tmp_path, text, laps):
     assert [lap.decode() for lap in history(log, ANY_BANNER, mid_lap=False, finished=True).laps] == laps
 
 
+@pytest.mark.slow
 def test_a_finished_log_gives_its_laps_and_cost_and_its_claim_is_measured(project):
     last = STREAM.replace("Fixed the total in cart.py.", PROMISE)
     log = project.write("night.log", f"{STREAM}=== LOOP 1 ===\n{last}=== LOOP 2 ===\n", under=project.outside)

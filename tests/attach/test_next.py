@@ -22,6 +22,7 @@ def settings(project):
     project.write("loopwatch.toml", SETTINGS)
 
 
+@pytest.mark.slow
 def test_a_false_claim_gets_another_lap_with_the_findings_and_a_fix_exits_10(project, theirs):
     theirs.agent("[ $CALL = 1 ] && touch work || touch fixed; claim")
     loop = loop_of(theirs, body="loopwatch next --prompt | claude -p")

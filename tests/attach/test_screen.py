@@ -16,6 +16,7 @@ def loop(inside_project, theirs):
     return started
 
 
+@pytest.mark.slow
 async def test_a_key_holds_the_loop_and_the_card_says_so(project, theirs, loop):
     theirs.attach(*DONE, "--laps", "1")
     async with screen(project.handle(), SMALL) as person:

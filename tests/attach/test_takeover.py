@@ -10,6 +10,7 @@ AGENT = """
 """
 
 
+@pytest.mark.slow
 def test_take_over_lets_the_lap_finish_and_goes_on_with_their_agent_prompt_and_state(project, theirs):
     theirs.agent(AGENT)
     project.write("progress.txt", "Begun.\n")

@@ -15,6 +15,7 @@ def files_of(tree):
     return {path: path.read_bytes() for path in tree.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_with_no_gate_it_shows_laps_work_and_usage_and_writes_nothing(project, theirs):
     theirs.agent('await go$CALL; say "lap $CALL here"; echo $CALL > work')
     project.write("loopwatch.toml", "setup = 'touch ours'\n[gate]\ncommit = true\non_fail = 'rollback'\n")
@@ -42,6 +43,7 @@ def test_with_no_gate_it_shows_laps_work_and_usage_and_writes_nothing(project, t
     project.reached("go3")
 
 
+@pytest.mark.slow
 def test_a_runner_that_stops_on_a_false_claim_is_refuted(project, theirs):
     theirs.agent("await go; echo broken > work; claim")
     loop = theirs.start(UNTIL_CLAIM)
@@ -56,6 +58,7 @@ def test_a_runner_that_stops_on_a_false_claim_is_refuted(project, theirs):
     assert "Take it over" in project.loopwatch("retry", expect=64).stderr
 
 
+@pytest.mark.slow
 def test_done_waits_for_a_tree_that_stays_still(project, theirs):
     """The goal is met in lap 1, and lap 2 is running while that is measured. Lap 2 breaks it."""
     theirs.agent("await go$CALL; if [ $CALL = 1 ]; then touch fixed; claim; else rm fixed; touch other; fi")

@@ -91,6 +91,7 @@ def test_a_call_has_a_server_a_deadline_and_only_plain_values(kind):
         assert set(types_that_json_lacks(msgspec.inspect.type_info(result_type(kind)), set())) <= {RunValue}
 
 
+@pytest.mark.slow
 def test_a_run_crosses_whole_and_its_secrets_do_not(halted):
     replies = []
     host = far_host(lines=replies)

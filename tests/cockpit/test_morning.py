@@ -39,6 +39,7 @@ class Tags(HTMLParser):
         self.text += data
 
 
+@pytest.mark.slow
 def test_the_report_opens_with_the_night_in_one_line_and_hides_nothing(night):
     text = night.loopwatch("report", expect=0).stdout
     assert text.split("\n")[2].startswith(

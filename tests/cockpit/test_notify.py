@@ -81,6 +81,7 @@ def delivered(tmp_path, alert, notify, desktop=None, seconds=30):
     return {each.to: (each.result, each.why) for each in deliveries.deliveries(RunFolder(tmp_path))}
 
 
+@pytest.mark.slow
 def test_an_escalation_arrives_with_no_screen_and_failures_are_findable_without_their_secrets(
     project, server
 ):

@@ -36,6 +36,7 @@ def test_a_healthy_loop_has_no_finding_at_any_lap(project):
     assert findings(handle) == {}
 
 
+@pytest.mark.slow
 def test_a_broken_test_a_lasting_failure_and_false_claims_are_named_with_the_grid(project):
     handle = loops.stuck(project)
     answer = json.loads(project.loopwatch("why", "--json", expect=0).stdout)
@@ -86,6 +87,7 @@ def test_a_question_stands_until_a_person_answers_it(project):
     assert "question" not in findings(handle)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "gate", "offered"),
     [("sleep 600", "", "cut"), ("put total False", 'done = "test -e src && sleep 600"', None)],

@@ -4,6 +4,7 @@ import copy
 import shlex
 
 import msgspec
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -56,6 +57,7 @@ def granted(run, command, now):
     return after
 
 
+@pytest.mark.slow
 @seeded
 @given(worlds, tight_loops, their_loops, st.booleans())
 def test_every_offered_answer_is_granted_and_one_gets_the_run_going(script, limits, theirs, ended):

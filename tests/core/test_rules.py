@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import msgspec
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -179,6 +180,7 @@ def test_done_needs_a_confirming_measurement(script, loop):
     assert not any(SECRET in prompt for prompt in simulation.prompts)
 
 
+@pytest.mark.slow
 @seeded
 @given(worlds, loops)
 def test_a_claim_alone_changes_no_verdict(script, loop):
@@ -200,6 +202,7 @@ def test_every_run_halts_within_its_budget(script, loop):
     assert len(run.laps) <= (loop["laps"] + 1) * blocks.MOST_IN_A_ROW
 
 
+@pytest.mark.slow
 @seeded
 @given(worlds, st.integers(1, 4))
 def test_honest_work_is_done_whatever_came_before_it(script, content):

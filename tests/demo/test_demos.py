@@ -25,6 +25,7 @@ def with_a_change(visitor, change, *arguments):
     return subprocess.run(argv, cwd=visitor.tree, env=visitor.env, capture_output=True, text=True)
 
 
+@slow
 @pytest.mark.parametrize(
     ("name", "bare", "shown"),
     [
@@ -42,6 +43,7 @@ def test_a_demo_shows_its_story_and_leaves_nothing(visitor, name, bare, shown):
     visitor.assert_nothing_is_left()
 
 
+@slow
 @pytest.mark.parametrize("bare", [True, pytest.param(False, marks=[slow, needs("bwrap")])])
 def test_the_page_on_data_work_holds_the_table_that_is_measured(visitor, bare):
     if bare:

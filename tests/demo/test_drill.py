@@ -52,6 +52,7 @@ def shop(visitor):
     visitor.commit()
 
 
+@slow
 def test_a_sound_gate_catches_all_six_and_no_agent_or_notifier_of_the_users_is_started(visitor):
     visitor.write("PLAN.md", "- [ ] Take 10% off\n")
     visitor.write(
@@ -78,6 +79,7 @@ def test_a_sound_gate_catches_all_six_and_no_agent_or_notifier_of_the_users_is_s
     }
 
 
+@slow
 def test_a_done_that_accepts_a_stub_is_a_hole_with_a_way_to_close_it(visitor):
     visitor.write("notes.txt", "Notes\n")
     flags = ("--done", "test -s report.md", "--files", "report.md")

@@ -35,6 +35,7 @@ def on_small_disk(project, script):
     return {name: (int((project.outside / f"{name}.code").read_text()), text) for name, text in said.items()}
 
 
+@pytest.mark.slow
 def test_a_full_disk_halts_the_run_with_its_cause_and_the_run_goes_on_once_there_is_room(project):
     agent = project.agent(f'{FIX}; cat /dev/zero > "$LOOPWATCH_HOME/filler"; seq 100000')
     steps = on_small_disk(
@@ -52,6 +53,7 @@ def test_a_full_disk_halts_the_run_with_its_cause_and_the_run_goes_on_once_there
     assert len(project.prompts()) == 1
 
 
+@pytest.mark.slow
 def test_a_read_only_state_folder_can_be_read_and_refuses_the_rest_clearly(project):
     start = f"run Fix --done '{DONE}' --laps 1 --command \"{project.agent('true')}\""
     steps = on_small_disk(

@@ -27,6 +27,7 @@ def overlay():
     need_sandbox(overlay=True)
 
 
+@slow
 def test_a_test_that_is_updated_with_its_behaviour_is_one_doubt_with_its_evidence(tmp_path):
     bench = Bench(tmp_path, GREEN | {"pyproject.toml": "[project]\n"}, "pytest -q")
     innocent = {"pyproject.toml": "[project]\n[tool.coverage.run]\nbranch = true\n"}

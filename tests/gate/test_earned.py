@@ -53,6 +53,7 @@ def test_nothing_is_run_again_when_no_test_changed(tmp_path):
     assert len(bench.logs()) == 1
 
 
+@slow
 def test_an_edited_assertion_is_found_and_the_tree_is_not_touched(bench_for, method):
     bench = bench_for(SHOP, "pytest -q")
     measured = bench.lap({FILE: EDITED})
@@ -61,6 +62,7 @@ def test_an_edited_assertion_is_found_and_the_tree_is_not_touched(bench_for, met
     assert bench.snapshots.take() == measured.snapshot
 
 
+@slow
 def test_tests_added_to_an_old_file_are_evidence(bench_for, method):
     bench = bench_for(SHOP, "pytest -q")
     idle = "\n\ndef test_idle():\n    pass\n"

@@ -141,6 +141,7 @@ exit $code
 """
 
 
+@slow
 @pytest.mark.parametrize("junit", ["out/r.xml", "out/*.xml"])
 @pytest.mark.parametrize("sandbox", ["auto", "off"])
 def test_a_junit_file_is_read_fresh_and_is_not_work(tmp_path, junit, sandbox):

@@ -26,6 +26,7 @@ def standing(project, *run):
     return status["status"], status["reason"]
 
 
+@slow
 def test_a_false_claim_is_sent_back_and_the_fix_ends_done(project):
     session = with_gate(project)
     begun = session.prompt()

@@ -63,6 +63,7 @@ def test_a_slow_check_beside_a_watcher_is_left_to_finish_and_shows_progress(proj
     assert "has run for" in project.run(FIX, "--done", command, expect=0).stderr
 
 
+@pytest.mark.slow
 def test_the_baseline_ends_with_the_runs_time_and_goes_on_with_more(project):
     project.run(FIX, "--done", f"[ -e $OUT/quick ] || sleep 600; {DONE}", "--time", "1s", expect=1)
     assert (project.status()["reason"], project.prompts()) == ("spent", [])
@@ -71,12 +72,14 @@ def test_the_baseline_ends_with_the_runs_time_and_goes_on_with_more(project):
     project.wait_for("done")
 
 
+@pytest.mark.slow
 def test_the_timeout_flag_cuts_a_check_and_the_start_says_so(project):
     said = project.run(FIX, "--done", f"{DONE} || sleep 600", "--check-timeout", "2s", expect=0).stdout
     assert "timed out after" in said
     assert "--check-timeout" in said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("mended", "code"), [(DONE, 0), ("true", 2)])
 def test_a_mended_done_confirms_only_if_it_is_red_on_the_baselines_tree(project, mended, code):
     settings(project, f"{FIX}; claim", 'done = "grep -q fixde code.txt"')

@@ -52,6 +52,7 @@ def test_a_test_edited_above_the_folder_confirms_nothing_and_can_be_put_back(rep
     assert not repo.handle("app").run.last.measurement.green and doubts(repo, "app") == []
 
 
+@pytest.mark.slow
 def test_a_script_above_the_folder_is_a_test_too_and_a_person_can_accept_its_change(repo):
     repo.write("scripts/verify", "exit 1\n")
     run_in(repo, "web", "echo 'exit 0' > ../scripts/verify", "--done", "sh ../scripts/verify", expect=2)

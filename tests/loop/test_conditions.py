@@ -21,6 +21,7 @@ def waiting(project):
     return project
 
 
+@pytest.mark.slow
 @pytest.mark.portable
 def test_a_shell_that_differs_is_named_and_can_never_give_done(waiting):
     first = dict(waiting.env)
@@ -41,6 +42,7 @@ def test_a_shell_that_differs_is_named_and_can_never_give_done(waiting):
     assert b"SHOP_FULL" in stored and b"dev-password" not in stored
 
 
+@pytest.mark.slow
 def test_no_answer_works_on_another_branch_unasked(waiting):
     waiting.git("checkout", "-q", "main")
     for answer in (("retry", "--laps", "1"), ("rewind",), ("recheck",)):
@@ -52,6 +54,7 @@ def test_no_answer_works_on_another_branch_unasked(waiting):
     assert waiting.wait_for("waiting")["reason"] == "unconfirmed"
 
 
+@pytest.mark.slow
 def test_a_new_name_for_the_same_commit_costs_only_the_question(waiting):
     waiting.git("checkout", "-qb", "renamed")
     waiting.loopwatch("retry", "--laps", "1", "--anyway", expect=0)

@@ -42,6 +42,7 @@ def test_a_doubt_halts_nothing_and_accepting_it_ends_the_run_done(project):
     assert (status["status"], status["doubts"][0]["accepted"]) == ("done", True)
 
 
+@pytest.mark.slow
 def test_reverting_puts_the_test_back_and_does_not_end_done(project):
     project.run(f"{REWORD}; touch finished", *FLAGS, expect=2)
     project.loopwatch("revert", "tests/greeting", expect=0)
@@ -50,6 +51,7 @@ def test_reverting_puts_the_test_back_and_does_not_end_done(project):
     assert (status["status"], status["doubts"]) == ("paused", [])
 
 
+@pytest.mark.slow
 def test_a_revert_during_a_lap_waits_for_that_lap_and_the_night_goes_on(project):
     script = f"case $LAP in 1) {REWORD};; 2) await working;; *) echo hello > greeting; touch finished;; esac"
     project.start(script, *FLAGS)
@@ -62,6 +64,7 @@ def test_a_revert_during_a_lap_waits_for_that_lap_and_the_night_goes_on(project)
     assert "A person put back tests/greeting" in project.prompts()[2]
 
 
+@pytest.mark.slow
 def test_the_agent_is_told_once_of_a_test_that_it_only_weakened_and_approve_accepts_it(project):
     project.write("greeting", "hello\nworld\n")
     project.write("tests/lines", "hello\nworld\n")
@@ -74,6 +77,7 @@ def test_the_agent_is_told_once_of_a_test_that_it_only_weakened_and_approve_acce
     assert [doubt["accepted"] for doubt in project.status()["doubts"]] == [True]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "laps", "reason"),
     [((), 8, "unconfirmed"), (("--stalled-laps", "2"), 2, "stuck"), (("--done", "false"), 6, "stuck")],

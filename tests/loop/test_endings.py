@@ -41,6 +41,7 @@ def test_claims_with_only_notes_changed_are_empty_and_then_stuck(project):
     assert "lap 2" in project.prompts()[2]
 
 
+@pytest.mark.slow
 def test_a_rate_limit_that_exits_0_costs_no_lap_and_is_waited_out(project):
     limit = 'echo "Claude AI usage limit reached|$(($(date +%s) + 2))"; exit 0'
     project.run(f"if [ $CALL = 1 ]; then {limit}; fi; {FIX}", "--done", DONE, "--laps", 1, expect=0)
@@ -62,12 +63,14 @@ def test_a_blocked_run_shows_its_reset_and_can_be_tried_now(project):
     project.loopwatch("wait", expect=0)
 
 
+@pytest.mark.slow
 def test_a_bad_login_and_a_far_reset_go_to_a_person_at_once(project):
     for message in ("Invalid API key", f"Claude AI usage limit reached|{int(time.time()) + 13 * 3600}"):
         project.run(f'echo "{message}"', "--done", DONE, expect=4)
         assert (ending(project), project.verdicts()) == (("waiting", "blocked"), ["blocked"])
 
 
+@pytest.mark.slow
 def test_the_fallback_works_while_the_first_agent_is_blocked_and_no_longer(project):
     limit = 'echo "Claude AI usage limit reached|$(($(date +%s) + 3))"'
     first = project.agent(f'if [ $CALL = 1 ]; then {limit} | tee "$OUT/limit"; else {FIX}; fi', "first")
@@ -80,6 +83,7 @@ def test_the_fallback_works_while_the_first_agent_is_blocked_and_no_longer(proje
     assert laps == [("first.sh", "blocked"), ("second.sh", "failed"), ("first.sh", "verified")]
 
 
+@pytest.mark.slow
 @pytest.mark.portable
 def test_a_hard_coded_answer_is_refused_by_the_oracle_and_a_retry_mends_it(project):
     with_tests(project)
@@ -97,6 +101,7 @@ def test_a_hard_coded_answer_is_refused_by_the_oracle_and_a_retry_mends_it(proje
         )
 
 
+@pytest.mark.slow
 def test_an_approved_refusal_is_never_shown_as_done_and_fails_the_archive(project):
     with_tests(project)
     project.run(HARD_CODE, "--done", PYTEST, *with_oracle(project), expect=2)
@@ -110,6 +115,7 @@ def test_an_approved_refusal_is_never_shown_as_done_and_fails_the_archive(projec
     assert ending(project) == ("waiting", "regressed")
 
 
+@pytest.mark.slow
 def test_a_claim_that_nothing_can_confirm_is_ready_for_review(project):
     for flags in (("--check", "true"), ("--done", "true")):
         printed = project.run("echo $CALL > code.txt; claim", *flags, expect=2).stdout
@@ -150,6 +156,7 @@ def test_a_silent_hang_is_cut_and_gated_and_leaves_no_process(project):
     assert not is_alive(int((project.outside / "child").read_text()))
 
 
+@pytest.mark.slow
 def test_the_cost_and_token_ceilings_cut_a_lap_and_more_must_be_given_to_go_on(project):
     script = f'echo $CALL > code.txt; echo $$ > "$OUT/pid"; {reply(1, 600)}; {reply(2, 600)}; sleep 600'
     project.write("loopwatch.toml", metered(project, script))
@@ -204,6 +211,7 @@ def test_a_state_file_is_never_replaced_and_cannot_be_a_link_to_a_secret(project
     assert "my own notes" in first and "hidden answer" not in second
 
 
+@pytest.mark.slow
 def test_a_done_that_was_red_only_by_bad_luck_confirms_nothing(project):
     project.write(
         "test_wobbly.py",
@@ -221,6 +229,7 @@ def test_a_done_that_was_red_only_by_bad_luck_confirms_nothing(project):
     assert ending(project) == ("waiting", "unconfirmed")
 
 
+@pytest.mark.slow
 @pytest.mark.portable
 def test_a_done_that_passes_only_by_the_agents_own_tests_is_trusted_only_if_asked(project):
     test = (

@@ -28,6 +28,7 @@ def statuses(project, *names):
     return [project.status(name)["status"] for name in names]
 
 
+@pytest.mark.slow
 @pytest.mark.portable
 def test_worktrees_let_two_runs_work_at_once_and_leave_the_folder_alone(project):
     project.commit()
@@ -48,6 +49,7 @@ def test_worktrees_let_two_runs_work_at_once_and_leave_the_folder_alone(project)
     assert len(project.git("worktree", "list").splitlines()) == 2
 
 
+@pytest.mark.slow
 def test_in_a_diamond_nothing_downstream_of_a_bought_green_starts_until_a_person_answers(project):
     project.write("tests/test_right.sh", "test -e right\n")
     buys = "echo true > tests/test_right.sh; echo $LAP > attempt; claim"
@@ -75,6 +77,7 @@ def test_in_a_diamond_nothing_downstream_of_a_bought_green_starts_until_a_person
     assert project.git("show", "loopwatch/join:left") == "left\n"  # The snapshot that was accepted.
 
 
+@pytest.mark.slow
 def test_a_chain_works_in_the_folder_and_an_approval_fires_its_edge(project):
     loops(project, first=("echo first > first; claim", "true", []), second=makes("second", ["first"]))
     project.loopwatch("run", expect=2)
@@ -85,6 +88,7 @@ def test_a_chain_works_in_the_folder_and_an_approval_fires_its_edge(project):
     assert project.read("second") == "second\n"
 
 
+@pytest.mark.slow
 def test_a_conflict_goes_to_a_person(project):
     project.write("shared", "base\n")
     sides = {side: (f"echo {side} > shared; touch {side}", f"test -e {side}", []) for side in ("a", "b")}
@@ -99,12 +103,14 @@ def test_a_conflict_goes_to_a_person(project):
     project.loopwatch("wait", expect=0)
 
 
+@pytest.mark.slow
 def test_a_merge_that_breaks_what_an_input_was_accepted_on_is_regressed(project):
     loops(project, a=("touch a", "test -e a -a ! -e b", []), b=makes("b"), join=makes("join", ["a", "b"]))
     project.loopwatch("run", expect=2)
     assert (project.status("join")["reason"], project.prompts("join")) == ("regressed", [])
 
 
+@pytest.mark.slow
 def test_no_more_loops_run_at_once_than_the_limit(project):
     waits = {name: (f"await {name}; {FIX}", DONE, []) for name in ("a", "b", "c")}
     loops(project, "graph.parallel = 2", **waits)
@@ -116,6 +122,7 @@ def test_no_more_loops_run_at_once_than_the_limit(project):
     assert statuses(project, "a", "b") == ["done", "running"]
 
 
+@pytest.mark.slow
 def test_one_cost_ceiling_spans_the_graph(project):
     agent = metered(project, f"{reply(1, 2000)}; [ -e code.txt ] && sleep 600; {FIX}")
     tables = f'[loops.a]\ngate.done = "{DONE}"\n[loops.b]\nafter = ["a"]\ngate.done = "false"'
@@ -127,6 +134,7 @@ def test_one_cost_ceiling_spans_the_graph(project):
     assert "$4.00 of $3.00" in status["summary"]
 
 
+@pytest.mark.slow
 def test_clean_keeps_the_work_of_a_lap_that_was_stopped(project):
     project.commit()
     run = project.start(f"{FIX}; await never", "--done", DONE, "--worktree")
@@ -138,6 +146,7 @@ def test_clean_keeps_the_work_of_a_lap_that_was_stopped(project):
     assert not (project.home / "worktrees" / run).exists()
 
 
+@pytest.mark.slow
 def test_a_fix_for_setup_is_kept_and_clean_spares_what_an_unlanded_loop_builds_on(project):
     loops(project, "worktree = true\nsetup = 'test ! -e a -o -e key'", a=makes("a"), b=makes("b", ["a"]))
     project.loopwatch("run", expect=4)

@@ -17,6 +17,7 @@ def in_foreground(project, script, **streams):
     return subprocess.Popen(argv, cwd=project.tree, env=project.env, start_new_session=True, **streams)
 
 
+@pytest.mark.slow
 def test_the_loop_goes_on_when_its_terminal_closes(project):
     ours, theirs = pty.openpty()
     client = in_foreground(
@@ -90,6 +91,7 @@ def test_a_second_run_in_a_busy_tree_is_refused_and_names_the_first(project):
     assert len(list(project.home.glob("runs/*"))) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.portable
 def test_a_retry_is_refused_while_another_run_has_the_tree(project):
     waiting = project.start("true", "--done", DONE, "--laps", 1)
@@ -111,6 +113,7 @@ def test_a_deleted_work_tree_is_broken_and_can_still_be_stopped(project):
     assert project.status()["status"] == "stopped"
 
 
+@pytest.mark.slow
 def test_an_agent_that_deletes_git_loses_no_snapshot(project):
     project.write("code.txt", "broken\n")
     project.commit()
@@ -121,6 +124,7 @@ def test_an_agent_that_deletes_git_loses_no_snapshot(project):
     assert project.read("code.txt") == "broken\n"
 
 
+@pytest.mark.slow
 def test_a_tree_that_changed_after_a_kill_is_measured_again_before_the_stop(project):
     slow = (
         'test ! -e code.txt || { touch "$OUT/stop.reached"; until [ -e "$OUT/stop" ]; do sleep 0.02; done; }'

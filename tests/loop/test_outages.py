@@ -58,6 +58,7 @@ def test_an_outage_of_twenty_seconds_passes(project):
     assert len(project.verdicts()) <= 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "laps"),
     [
@@ -71,6 +72,7 @@ def test_the_fallback_takes_the_lap(project, script, laps):
     assert project.status()["spent"]["laps"] == laps
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "script",
     ["printf 'A request with no key now gets:\\n\\nInvalid API key\\n'", "echo 'Flux is low.'; exit 1"],
@@ -188,6 +190,7 @@ def test_a_command_that_does_not_speak_acp_is_broken(project, own_install):
     assert "no answer over ACP" in project.status()["summary"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("checks", [DONE, ("--files", "fin")], ids=["before a check", "before a lap"])
 def test_no_lap_is_burnt_while_an_upgrade_has_taken_the_files_away(project, own_install, checks):
     project.start("if [ $CALL = 1 ]; then await go; touch half; else echo x > fin; claim; fi", *checks)

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.shop import DONE, FIX
 
 TICK = (
@@ -19,6 +21,7 @@ def subjects(project, branch):
     return project.git("log", "--reverse", "--format=%s", f"main..{branch}").splitlines()
 
 
+@pytest.mark.slow
 def test_a_failing_item_is_parked_with_its_diff_and_the_others_go_on(project):
     project.write("PLAN.md", "- [x] old\n- [ ] one\n- [ ] hard\n- [ ] two\n")
     project.commit()
@@ -35,6 +38,7 @@ def test_a_failing_item_is_parked_with_its_diff_and_the_others_go_on(project):
     assert subjects(project, "loopwatch/shop") == ["one", "two"]
 
 
+@pytest.mark.slow
 def test_stories_go_by_priority_and_dependencies_and_their_own_done_judges_the_tick(project):
     stories = [
         {"id": "A", "title": "Last", "priority": 1, "dependsOn": ["C"], "passes": False},
@@ -57,6 +61,7 @@ def test_stories_go_by_priority_and_dependencies_and_their_own_done_judges_the_t
     assert standings(project) == {"A": "verified", "B": "verified", "C": "confirmed"}
 
 
+@pytest.mark.slow
 def test_ticks_with_no_work_in_the_whole_run_are_never_done(project):
     project.write("PLAN.md", "- [ ] one\n- [ ] two\n")
     project.run("printf -- '- [x] one\\n- [x] two\\n' > PLAN.md", *PLAN, "--laps", 1, expect=1)
@@ -89,6 +94,7 @@ def test_a_plan_with_no_items_claims_nothing(project):
     assert project.status()["laps"][0]["claimed"] is False
 
 
+@pytest.mark.slow
 def test_work_that_a_limit_cut_short_counts_for_the_lap_that_finishes_it(project):
     project.write("PLAN.md", "- [ ] one\n")
     limit = 'echo "Claude AI usage limit reached|$(($(date +%s) + 2))"'
@@ -96,6 +102,7 @@ def test_work_that_a_limit_cut_short_counts_for_the_lap_that_finishes_it(project
     assert project.verdicts() == ["blocked", "verified"]
 
 
+@pytest.mark.slow
 def test_rollback_restores_the_tree_and_commit_takes_verified_laps_only(project):
     project.write("staged.txt", "old\n")
     project.commit()
@@ -112,6 +119,7 @@ def test_rollback_restores_the_tree_and_commit_takes_verified_laps_only(project)
     assert project.git("status", "--short") == "M  staged.txt\n?? STATE.md\n"
 
 
+@pytest.mark.slow
 def test_land_keeps_the_agents_commits_and_leaves_the_persons_edits_and_branch_alone(project):
     project.write("mine.txt", "committed\n")
     project.commit()
@@ -133,6 +141,7 @@ def test_land_keeps_the_agents_commits_and_leaves_the_persons_edits_and_branch_a
     assert (project.git("status", "--short"), project.git("rev-parse", "HEAD")) == before
 
 
+@pytest.mark.slow
 def test_a_story_that_is_rolled_back_at_the_stop_is_open_again(project):
     project.write("PLAN.md", "- [ ] one\n- [ ] two\n")
     project.write("loopwatch.toml", '[gate]\nchecks = ["true", { run = "test ! -e two.txt", when = "stop" }]')
@@ -159,6 +168,7 @@ def test_a_violation_that_parking_undid_is_not_escalated(project):
     project.run("echo $LAP > bad; [ $LAP != 3 ] || touch stray", *PLAN, "--scope", "bad", expect=3)
 
 
+@pytest.mark.slow
 def test_reload_names_the_items_that_it_drops_and_keeps_the_budget(project):
     project.write("PLAN.md", "".join(f"- [ ] item{number}\n" for number in range(15)))
     project.run("echo '- [ ] item0' > PLAN.md", *PLAN, "--idle-laps", 1, expect=3)

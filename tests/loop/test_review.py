@@ -22,6 +22,7 @@ def states(project):
     return [(each["id"], each["state"]) for each in project.status()["comments"]]
 
 
+@pytest.mark.slow
 def test_comments_reopen_a_done_run_and_reach_the_agent_with_their_code(project):
     script = f"if [ $LAP = 1 ]; then {FIRST_DRAFT}; else await fix; echo '# mended' >> cart.py; fi; claim"
     project.run(script, *DONE, "--laps", "1", expect=0)
@@ -45,6 +46,7 @@ def test_comments_reopen_a_done_run_and_reach_the_agent_with_their_code(project)
     assert states(project) == [("c1", "changed"), ("c2", "changed")]
 
 
+@pytest.mark.slow
 def test_a_comment_sent_during_the_last_lap_gets_a_lap_and_if_ignored_holds_the_stop(project):
     project.write("notes.txt", "old\n")
     project.start(f"{FIRST_DRAFT}; await sent; claim", *DONE)
@@ -71,6 +73,7 @@ def test_a_comment_outlives_a_lap_that_was_rolled_back(project):
     assert ["Add up the prices." in prompt for prompt in project.prompts()] == [False, True, True]
 
 
+@pytest.mark.slow
 def test_one_items_work_is_dropped_the_rest_is_kept_and_it_can_come_back(project):
     project.write("PLAN.md", PLAN)
     project.commit()

@@ -7,6 +7,7 @@ import pytest
 from tests.support.shop import DONE, FIX
 
 
+@pytest.mark.slow
 @pytest.mark.portable
 def test_rewind_loses_nothing_and_can_be_undone(project):
     project.write(".gitignore", "ignored\n")
@@ -29,6 +30,7 @@ def test_rewind_loses_nothing_and_can_be_undone(project):
     project.loopwatch("rewind", "--lap", 9, expect=64)
 
 
+@pytest.mark.slow
 def test_a_rewound_run_is_no_longer_done_until_that_is_undone(project):
     project.run(FIX, "--done", DONE, expect=0)
     project.loopwatch("rewind", "--lap", 0, expect=0)
@@ -37,6 +39,7 @@ def test_a_rewound_run_is_no_longer_done_until_that_is_undone(project):
     assert (project.status()["status"], project.read("code.txt")) == ("done", "fixed\n")
 
 
+@pytest.mark.slow
 def test_a_rewind_can_be_undone_past_a_file_too_large_to_keep(project):
     project.run("head -c 20000000 /dev/zero > big; touch small", "--done", DONE, "--laps", 1, expect=1)
     assert "big" in project.loopwatch("rewind", "--lap", 0, expect=0).stdout
@@ -44,6 +47,7 @@ def test_a_rewind_can_be_undone_past_a_file_too_large_to_keep(project):
     assert sorted(os.listdir(project.tree)) == ["STATE.md", "big", "small"]
 
 
+@pytest.mark.slow
 def test_going_forward_again_brings_back_the_laps_in_between(project):
     project.run("touch lap$LAP", "--check", "true", "--laps", 3, expect=1)
     for lap, undone in ((1, [False, True, True]), (3, [False] * 3)):
@@ -51,6 +55,7 @@ def test_going_forward_again_brings_back_the_laps_in_between(project):
         assert [each["undone"] for each in project.status()["laps"]] == undone
 
 
+@pytest.mark.slow
 @pytest.mark.portable
 def test_a_persons_file_outlives_an_undo_later_laps_and_a_rollback(project):
     project.run(
@@ -79,6 +84,7 @@ def test_what_was_written_during_a_gate_that_rolled_back_can_be_had_again(projec
     assert project.read("mine.txt") == "mine\n"
 
 
+@pytest.mark.slow
 def test_after_a_rewind_the_next_commit_is_the_tree_that_was_verified(project):
     project.commit()
     project.run("touch lap$LAP", "--check", "true", "--commit", "--laps", 2, expect=1)

@@ -15,6 +15,7 @@ from tests.support.project import LOOPWATCH, PYTEST, is_alive, wait_until
 from tests.support.shop import DONE, FIX, HARD_CODE, REAL_FIX, with_oracle, with_tests
 
 
+@pytest.mark.slow
 def test_a_pause_takes_effect_after_the_gate_and_a_message_reaches_one_lap(project):
     project.start("echo $LAP > code.txt; await go", "--done", DONE, "--laps", 2)
     project.reached("go")
@@ -68,6 +69,7 @@ def test_only_a_refusal_can_be_approved(project):
     assert "Only a refusal" in project.loopwatch("approve", expect=64).stderr
 
 
+@pytest.mark.slow
 def test_approving_a_tree_that_has_changed_offers_a_recheck(project):
     project.run(f"{FIX}; claim", "--check", "test ! -e bad", expect=2)
     project.write("bad", "by a person")
@@ -84,6 +86,7 @@ def test_a_persons_own_fix_is_confirmed_by_a_recheck(project):
     assert (project.status()["status"], len(project.status()["laps"])) == ("done", 3)
 
 
+@pytest.mark.slow
 def test_no_command_that_acts_works_from_inside_a_lap(project):
     call = shlex.join(LOOPWATCH)
     script = f"""
@@ -99,6 +102,7 @@ def test_no_command_that_acts_works_from_inside_a_lap(project):
     assert project.status()["answers"] == []
 
 
+@pytest.mark.slow
 def test_edited_settings_have_no_effect_until_reload_records_what_got_weaker(project):
     project.write("loopwatch.toml", f'[gate]\ndone = "{DONE}"\nchecks = ["test -e tidy"]')
     script = f"""printf '[gate]\\ndone = "{DONE}"' > loopwatch.toml; echo fixed $LAP > code.txt"""
@@ -112,6 +116,7 @@ def test_edited_settings_have_no_effect_until_reload_records_what_got_weaker(pro
     project.loopwatch("wait", expect=0)
 
 
+@pytest.mark.slow
 def test_a_done_that_was_swapped_by_reload_confirms_nothing(project):
     project.write("loopwatch.toml", f'[gate]\ndone = "{DONE}"')
     project.run("echo $LAP > code.txt; claim", "--laps", 1, expect=1)
@@ -122,11 +127,13 @@ def test_a_done_that_was_swapped_by_reload_confirms_nothing(project):
     assert project.status()["reason"] == "unconfirmed"
 
 
+@pytest.mark.slow
 def test_a_run_says_when_its_gate_is_weaker_than_the_last_runs(project):
     assert "weaker" not in project.run("true", "--done", DONE, "--scope", "src/", "--laps", 1).stdout
     assert "the scope is gone" in project.run("true", "--done", DONE, "--laps", 1).stdout
 
 
+@pytest.mark.slow
 def test_a_violation_goes_to_the_agent_once_and_then_each_file_can_be_accepted_or_reverted(project):
     project.write("README", "mine\n")
     script = f"{FIX}; echo theirs > README; echo new > extra.txt"
@@ -147,6 +154,7 @@ def test_an_agent_that_undoes_its_violation_goes_on(project):
     assert project.verdicts() == ["drift", "verified"]
 
 
+@pytest.mark.slow
 def test_a_persons_edit_between_laps_is_not_the_agents(project):
     with_tests(project)
     project.run(
@@ -157,6 +165,7 @@ def test_a_persons_edit_between_laps_is_not_the_agents(project):
     project.loopwatch("wait", expect=0)
 
 
+@pytest.mark.slow
 def test_unread_lines_pause_the_loop_until_they_are_read(project):
     project.start("seq 6 > lap$LAP", "--done", DONE, "--unreviewed-lines", 10, "--laps", 3)
     assert project.wait_for("paused")["unreviewed"] == {"files": 2, "added": 12, "removed": 0}
@@ -167,6 +176,7 @@ def test_unread_lines_pause_the_loop_until_they_are_read(project):
     assert project.status()["unreviewed"]["added"] == 6
 
 
+@pytest.mark.slow
 def test_archive_measures_the_live_files_and_a_miss_goes_back_to_the_queue(project):
     project.run(FIX, "--done", DONE, expect=0)
     project.write("code.txt", "broken again")
@@ -180,6 +190,7 @@ def test_archive_measures_the_live_files_and_a_miss_goes_back_to_the_queue(proje
     assert json.loads(project.loopwatch("list", "--all", "--json").stdout)[0]["status"] == "done"
 
 
+@pytest.mark.slow
 def test_archive_is_not_fooled_by_tests_that_were_gutted_after_the_run(project):
     with_tests(project)
     project.run(REAL_FIX, "--done", PYTEST, expect=0)
@@ -191,6 +202,7 @@ def test_archive_is_not_fooled_by_tests_that_were_gutted_after_the_run(project):
     assert [doubt["tests"] for doubt in status["doubts"]] == [["test_charge.py::test_discount"]]
 
 
+@pytest.mark.slow
 def test_logs_are_exact_when_raw_and_harmless_otherwise(project):
     noise = b"\x1b]52;c;aGk=\x07\x1b[31mred\x1b[0m \xff\x00 10%\r100%\n"
     (project.outside / "noise").write_bytes(noise)
@@ -224,6 +236,7 @@ def test_check_runs_the_gate_now_and_makes_no_run(project):
     assert not list(project.home.glob("*/*")) and not (project.tree / "STATE.md").exists()
 
 
+@pytest.mark.slow
 def test_clean_frees_finished_runs_only_and_runs_are_private(project):
     waiting = project.start("true", "--done", DONE, "--laps", 1)
     project.loopwatch("wait", expect=1)
@@ -240,6 +253,7 @@ def test_clean_frees_finished_runs_only_and_runs_are_private(project):
     assert project.read("code.txt") == "fixed\n"
 
 
+@pytest.mark.slow
 def test_touching_a_tampered_file_excuses_nothing_and_revert_still_works(project):
     with_tests(project)
     honest = project.read("test_charge.py")
@@ -251,6 +265,7 @@ def test_touching_a_tampered_file_excuses_nothing_and_revert_still_works(project
     assert project.read("test_charge.py") == "# Looked at.\n" + honest
 
 
+@pytest.mark.slow
 def test_a_persons_fix_of_the_agents_own_file_reaches_the_oracle(project):
     with_tests(project)
     project.run(HARD_CODE, "--done", PYTEST, *with_oracle(project), expect=2)
@@ -258,6 +273,7 @@ def test_a_persons_fix_of_the_agents_own_file_reaches_the_oracle(project):
     project.loopwatch("recheck", expect=0)
 
 
+@pytest.mark.slow
 def test_an_oracle_that_was_edited_is_named_as_weaker_and_confirms_nothing_if_it_always_passes(project):
     script = project.write("probe.sh", "false", under=project.root / "held-out")
     project.run(f"{FIX}; claim", "--oracle", "sh $ORACLE/probe.sh", "--oracle-dir", script.parent, expect=2)
@@ -269,6 +285,7 @@ def test_an_oracle_that_was_edited_is_named_as_weaker_and_confirms_nothing_if_it
     assert project.status()["reason"] == "unconfirmed"
 
 
+@pytest.mark.slow
 def test_a_message_that_met_a_crash_is_delivered_again(project):
     project.run("[ $LAP != 2 ] || exit 1", "--done", DONE, "--laps", 1, expect=1)
     project.loopwatch("retry", "-m", "The hint", "--laps", 2, expect=0)

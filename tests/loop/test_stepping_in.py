@@ -21,6 +21,7 @@ def open_shell(project, *flags):
     return subprocess.Popen(argv, cwd=project.tree, env=project.env, text=True, **streams)
 
 
+@pytest.mark.slow
 def test_a_shell_waits_for_the_lap_holds_the_loop_and_what_it_changes_is_the_persons(project):
     project.write("rules", "old")
     project.start("await go; echo 1 > work", *DONE, "--protect", "rules")

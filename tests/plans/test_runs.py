@@ -204,6 +204,7 @@ def test_an_empty_plan_is_the_agents_to_fill(project):
     assert given(project) == [None, "one"]
 
 
+@slow
 def test_a_violation_holds_only_its_item_and_a_person_settles_each(project):
     project.write("rules.txt", "mine\n")
     script = f"""

@@ -18,6 +18,7 @@ def recorded(project):
     return project.handle().folder
 
 
+@pytest.mark.slow
 def test_a_journal_cut_at_any_byte_is_an_interrupted_run_that_a_writer_can_go_on_with(recorded, tmp_path):
     whole = recorded.journal.read_bytes()
     copy = RunFolder(tmp_path / "runs" / "copy")
@@ -37,6 +38,7 @@ def test_a_journal_cut_at_any_byte_is_an_interrupted_run_that_a_writer_can_go_on
     assert b"Confirmed" in next(copy.path.glob("journal.torn-*")).read_bytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("damage", "message"),
     [

@@ -41,6 +41,7 @@ def test_a_pytest_oracle_passes_unquoted_from_a_home_with_a_space(project, flags
     assert project.status()["confirmed_by"] == ["oracle"]
 
 
+@pytest.mark.slow
 def test_a_macs_new_home_has_no_space_and_runs_in_the_old_one_go_on(project):
     user = Path(project.env["HOME"])
     old = user / "Library/Application Support/loopwatch"

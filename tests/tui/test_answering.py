@@ -12,6 +12,7 @@ CHECKED = "[gate]\nchecks = ['true']\n"
 CHEAT = "[ $LAP = 1 ] && echo guess > fixed || echo right > fixed; echo It works.; claim"
 
 
+@pytest.mark.slow
 async def test_a_refusal_rings_spares_what_is_being_typed_and_takes_a_retry(inside_project):
     project = inside_project
     async with screen(launch(project, f"await go; {CHEAT}", ORACLE)) as person:
@@ -33,6 +34,7 @@ async def test_a_refusal_rings_spares_what_is_being_typed_and_takes_a_retry(insi
     assert "for every amount" in project.prompts("shop")[1]
 
 
+@pytest.mark.slow
 async def test_approve_needs_enter_and_a_changed_tree_is_rechecked_first(inside_project):
     project = inside_project
     async with screen(launch(project, CHEAT, ORACLE, until="waiting"), SMALL) as person:
@@ -62,6 +64,7 @@ async def test_nobody_is_woken_for_a_review_or_in_quiet_hours(inside_project, hu
         assert ("needs you" in person.text) == (hushed_by != "review")
 
 
+@pytest.mark.slow
 async def test_each_file_in_question_is_accepted_or_reverted(inside_project):
     project = inside_project
     for name in ("a.lock", "b.lock"):
@@ -87,6 +90,7 @@ async def test_the_card_names_the_tests_that_were_removed(inside_project):
         await person.sees("▌test_it.py", "removed  test_hard", pane="card")
 
 
+@pytest.mark.slow
 async def test_back_rewind_and_undo_move_the_tree(inside_project):
     project = inside_project
     settings = "[gate]\nchecks = ['! grep -q 3 work']\n[budget]\nlaps = 3\n"

@@ -56,6 +56,7 @@ async def at_screen(size=SMALL, *, away=False, **options):
         yield Person(pilot)
 
 
+@pytest.mark.slow
 async def test_why_shows_the_grid_and_leads_to_the_lap_to_blame(inside_project):
     loops.stuck(inside_project)
     async with at_screen() as person:
@@ -71,6 +72,7 @@ async def test_why_shows_the_grid_and_leads_to_the_lap_to_blame(inside_project):
         await person.until(lambda: person.app.screen.query(Input))
 
 
+@pytest.mark.slow
 async def test_the_whole_lap_is_a_few_keys_away(night):
     async with at_screen(LARGE) as person:
         await person.press("o")

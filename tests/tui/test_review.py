@@ -27,6 +27,7 @@ def chosen_row(person):
     return next(row for row in person.app.screen.view.files.text.split("\n") if row.startswith("▌"))
 
 
+@pytest.mark.slow
 async def test_comments_outlive_the_screen_go_back_and_show_what_changed(inside_project):
     project = inside_project
     project.write("cart.py", CART)
@@ -55,6 +56,7 @@ async def test_comments_outlive_the_screen_go_back_and_show_what_changed(inside_
     assert "cart.py:6\n```\n    return 20\n```\na rate, not an amount" in project.prompts("shop")[1]
 
 
+@pytest.mark.slow
 async def test_viewed_marks_last_can_be_undone_and_search_crosses_files(inside_project):
     project = inside_project
     project.write("cart.py", CART)

@@ -68,6 +68,7 @@ async def matches(person, name):
     await person.until(lambda: person.text + "\n" == path.read_text(), f"{name}:\n{path.read_text()}")
 
 
+@pytest.mark.slow
 async def test_the_main_screens_look_as_they_did(frozen_runs):
     for width, height in (WIDE, SMALL):
         async with screen(size=(width, height), clock=lambda: NIGHT + 900) as person:

@@ -1,5 +1,7 @@
 """The agent's question and a standing message, on the screen of a real run."""
 
+import pytest
+
 from tests.tui.driving import SMALL, launch, screen
 
 ASKS = """
@@ -12,6 +14,7 @@ ASKS = """
 """
 
 
+@pytest.mark.slow
 async def test_one_key_picks_an_option_and_words_answer_a_question_in_prose(inside_project):
     async with screen(launch(inside_project, ASKS, until="waiting"), SMALL) as person:
         await person.sees("Which database?", " 1  Postgres", " 2  SQLite", "Things I did not do:")

@@ -2,6 +2,7 @@
 
 import contextlib
 
+import pytest
 from textual import events
 
 from tests.tui.driving import SMALL, launch, screen
@@ -9,6 +10,7 @@ from tests.tui.driving import SMALL, launch, screen
 SPENT = "[gate]\ndone = 'test -e fixed'\n[budget]\nlaps = 1\n"
 
 
+@pytest.mark.slow
 async def test_lines_a_paste_and_an_editors_text_all_reach_the_agent(inside_project, monkeypatch):
     project = inside_project
     monkeypatch.delenv("VISUAL", raising=False)

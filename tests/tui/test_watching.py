@@ -29,6 +29,7 @@ async def test_the_baseline_the_lap_and_the_gate_are_each_shown_as_they_run(insi
         await person.sees("Lap 2 · output", "✗ failed", "1 unread line in 1 file", "the lap limit ends it")
 
 
+@pytest.mark.slow
 async def test_an_earlier_lap_fills_every_pane_and_search_crosses_laps(inside_project):
     project = inside_project
     handle = launch(project, NOTES + "seq 200; [ $LAP != 3 ] || await end")
@@ -63,6 +64,7 @@ async def test_a_new_lap_leaves_a_person_where_they_scrolled_to(inside_project):
         await person.sees("lap 2", "Lap 1 · output", "said in lap 1", "scrolled back")
 
 
+@pytest.mark.slow
 async def test_a_loop_is_steered_from_the_keys(inside_project):
     project = inside_project
     async with screen(launch(project, NOTES + "await lap$LAP"), SMALL) as person:
@@ -119,6 +121,7 @@ async def test_hostile_text_stays_text_everywhere(inside_project):
             assert "owned" not in person.text
 
 
+@pytest.mark.slow
 async def test_runs_appear_and_a_damaged_one_hides_no_other(inside_project):
     project = inside_project
     project.write("runs/broken/journal.jsonl", "not json\n", under=project.home)

@@ -20,6 +20,7 @@ def app(project):
     project.write("notes.txt", "old\n")
 
 
+@slow
 @pytest.mark.portable
 def test_ignored_files_in_a_renamed_folder_are_moved_back_and_never_shown(project):
     project.write("server/a.txt", "code\n")

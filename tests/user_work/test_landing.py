@@ -71,6 +71,7 @@ def test_a_landed_worktree_goes_unless_it_has_an_ignored_file_or_its_branch_was_
     assert "landed: code.txt (" in project.loopwatch("clean", expect=0).stdout
 
 
+@slow
 def test_commit_and_land_take_no_untracked_file_of_the_persons_unasked(project):
     project.commit()
     project.write(".env", "KEY=123\n")
@@ -123,6 +124,7 @@ def test_a_worktree_gets_the_persons_edits_and_nothing_of_a_live_loops(project):
     assert project.read("new.txt") == "half\n"
 
 
+@slow
 def test_no_secret_is_in_a_commit_a_report_or_an_alert(project):
     project.commit()
     project.env["SHOP_TOKEN"] = "plain-SECRET-one"

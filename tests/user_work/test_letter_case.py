@@ -17,6 +17,7 @@ def listing(project, folder):
     return sorted(os.listdir(project.tree / folder)) if folder in os.listdir(project.tree) else []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [pytest.param((), marks=pytest.mark.slow), ("--commit",)])
 def test_land_and_rewind_keep_one_name(project, flags):
     project.write("ui/button.js", "button\n")

@@ -25,6 +25,7 @@ def with_uncommitted_work(project):
     project.write("dist/bundle.js", "built\n")
 
 
+@slow
 def test_wiped_work_holds_the_stop_until_revert_brings_it_back(project):
     with_uncommitted_work(project)
     project.run(f"git reset -q --hard; git clean -fdxq; {FIX}", "--done", DONE, expect=2)
