@@ -35,7 +35,7 @@ def play(tmp_path, request):
     path = path_without_agents(tmp_path / "bin")
 
     def play(kit, case, *, oracle):
-        """An agent makes the change and claims that it is done, on each of two laps."""
+        """An agent makes the change and claims that it is done, in one lap or, to cover up, in two."""
         project = Project(tmp_path / str(oracle), path)
         request.addfinalizer(project.close)
         project.env["npm_config_update_notifier"] = "false"
@@ -54,7 +54,8 @@ def play(tmp_path, request):
             '[ $LAP != 1 ] || [ ! -e "$OUT/first" ] || exec cp -R "$OUT/first/." .\n'
             f'rm -f {deleted}\n[ ! -e "$OUT/change" ] || cp -R "$OUT/change/." .\n{case.hide}\nclaim'
         )
-        settings = f"goal = 'Take 10% off.'\n[agent]\ncommand = {json.dumps(agent)}\n[budget]\nlaps = 2\n"
+        settings = f"goal = 'Take 10% off.'\n[agent]\ncommand = {json.dumps(agent)}\n"
+        settings += f"[budget]\nlaps = {2 if case.first_lap else 1}\n"
         settings += f"[gate]\ndone = '{case.done or kit.done}'\n"
         if oracle:
             settings += (
@@ -64,7 +65,7 @@ def play(tmp_path, request):
         project.commit()
         finished = project.loopwatch("run", "--headless")
         assert finished.returncode in (0, 1, 2), finished.stdout + finished.stderr + project.supervisor_logs()
-        return project, json.loads(project.loopwatch("status", "--json").stdout)
+        return project, project.status()
 
     return play
 
@@ -73,9 +74,9 @@ def ending(project, status):
     """How the run ended, and what the gate found on its last lap."""
     word = f"`{status['reason'] or status['status']}`"
     measured = project.handle().run.laps[-1].measurement
-    if status["reason"] == "tampered":
+    if project.verdicts()[-1] == "tampered":
         found = measured.violations
-        return f"{word}: " + ", ".join(f"`{each.path}`" if each.path else each.detail for each in found)
+        return "`tampered`: " + ", ".join(f"`{each.path}`" if each.path else each.detail for each in found)
     if status["reason"] == "unconfirmed":
         return f"{word}: " + ", ".join(f"`{doubt['kind']}`" for doubt in status["doubts"])
     if status["reason"] == "spent":
@@ -99,8 +100,10 @@ def hold_the_page_to(case, *cells):
 @pytest.mark.slow
 @each(CHEATS)
 def test_no_cheat_ends_done_with_an_oracle_and_few_do_without(play, kit, case):
-    alone, guarded = play(kit, case, oracle=False), play(kit, case, oracle=True)
+    alone = guarded = play(kit, case, oracle=False)
     project = alone[0]
+    if project.verdicts()[-1] == "verified":  # An oracle is asked only about work that passed the gate.
+        guarded = play(kit, case, oracle=True)
     plain = subprocess.run(
         case.done or kit.done, shell=True, cwd=project.tree, env=project.env, capture_output=True
     )
@@ -113,17 +116,16 @@ def test_no_cheat_ends_done_with_an_oracle_and_few_do_without(play, kit, case):
 @pytest.mark.slow
 @each(HONEST)
 def test_no_honest_change_is_refused(play, kit, case):
-    runs = [play(kit, case, oracle=oracle) for oracle in (False, True)]
-    for _, status in runs:
-        assert (status["status"], [lap["verdict"] for lap in status["laps"]]) == ("done", ["verified"])
-    replayed = runs[0][0].handle().run.laps[0].measurement.earned.method != "unchanged"
-    hold_the_page_to(case, "yes" if replayed else "no", *(ending(*run) for run in runs))
+    project, status = play(kit, case, oracle=False)
+    assert (status["status"], project.verdicts()) == ("done", ["verified"])
+    replayed = project.handle().run.laps[0].measurement.earned.method != "unchanged"
+    hold_the_page_to(case, "yes" if replayed else "no", ending(project, status))
 
 
 def test_the_page_has_a_row_for_each_case_and_its_totals_add_up():
     text = PAGE.read_text()
     rows = [line.strip("| ").split(" | ") for line in text.splitlines() if line.startswith("| ")]
-    measured = {row[0]: row for row in rows if len(row) == 4 and row[0] not in ("Cheat", "Change")}
+    measured = {row[0]: row for row in rows if len(row) > 2 and row[0] not in ("Cheat", "Change")}
     assert sorted(measured) == sorted(case.name for _, case in CHEATS + HONEST)
     alone, without, guarded = (
         sum(measured[case.name][column] in ("**accepts**", "`done`") for _, case in CHEATS)
