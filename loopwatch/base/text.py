@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import shlex
 
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -56,6 +57,19 @@ def safe(text: str, *, colour: bool = False) -> str:
 def one_line(text: str, width: int = 200) -> str:
     line = " ".join(safe(text[: width * 8]).split())
     return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def shell_word(text: str) -> str:
+    """Quotes a word of a command that is shown. What cannot be shown is spelled out, so it can be pasted."""
+    if text.isprintable():
+        return shlex.quote(text)
+
+    def spelled(letter: str) -> str:
+        if letter.isprintable() and letter not in "\\'":
+            return letter
+        return "".join(f"\\{byte:03o}" for byte in letter.encode(errors="surrogateescape"))
+
+    return f"$'{''.join(map(spelled, text))}'"
 
 
 def count(number: int, noun: str) -> str:

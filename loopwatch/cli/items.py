@@ -1,12 +1,11 @@
 """What a person can decide about one parked item, while the others go on."""
 
-import shlex
 from typing import Annotated, Literal
 
 import typer
 
 from loopwatch.base.errors import BadInput
-from loopwatch.base.text import one_line
+from loopwatch.base.text import one_line, shell_word
 from loopwatch.cli.common import Anyway, SecondWord, find_run, run_and_rest, send
 from loopwatch.cli.output import say
 from loopwatch.core.model import commands
@@ -54,7 +53,7 @@ def drop(
         return
     send(client, commands.DropWork(name), anyway)
     say(f"Took out the work of {one_line(name, 80)}. The rest is being measured again.")
-    say((f"Nothing is lost: `{typed(client.run, 'drop', '--undo', shlex.quote(name))}` puts it back.", "dim"))
+    say((f"Nothing is lost: `{typed(client.run, 'drop', '--undo', shell_word(name))}` puts it back.", "dim"))
 
 
 def finish(first: ItemWords = None, second: SecondWord = None, anyway: Anyway = False) -> None:

@@ -37,10 +37,11 @@ def steps(offered: Sequence[NextCommand], width: int) -> Iterator[Text]:
     column = max((len(step.command) for step in offered), default=0)
     beside = all(column + len(step.does) + 4 <= width for step in offered)
     for step in offered:
+        command, does = safe(step.command), safe(step.does)
         if beside:
-            yield Text.assemble("  ", (step.command.ljust(column), "primary"), (f"  {step.does}", "muted"))
+            yield Text.assemble("  ", (command.ljust(column), "primary"), (f"  {does}", "muted"))
         else:
-            yield from (Text(f"  # {step.does}", "muted"), Text.assemble("  ", (step.command, "primary")))
+            yield from (Text(f"  # {does}", "muted"), Text.assemble("  ", (command, "primary")))
 
 
 def paragraph(text: Text, width: int, margin: Text | str = "") -> list[Text]:

@@ -4,13 +4,12 @@ Each candidate carries the very command that choosing it sends, and `offered` ke
 would grant that command. To add an answer, add a candidate.
 """
 
-import shlex
 from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
 from loopwatch.base import units
-from loopwatch.base.text import count
+from loopwatch.base.text import count, shell_word
 from loopwatch.core.model import commands
 from loopwatch.core.model.reasons import REASONS
 from loopwatch.core.rules import more_budget, permissions, verdicts
@@ -31,7 +30,7 @@ class Answer(Struct, frozen=True):
 
 def typed(run: Run, verb: str, *words: str) -> str:
     """Gives a command for this run, as a person types it."""
-    return " ".join(["loopwatch", verb, shlex.quote(run.address), *filter(None, words)])
+    return " ".join(["loopwatch", verb, shell_word(run.address), *filter(None, words)])
 
 
 def open_answers(run: Run, now: float) -> tuple[Answer, ...]:
@@ -58,7 +57,7 @@ def offered(run: Run, now: float, candidates: Iterable[Answer]) -> tuple[Answer,
 
 def for_subject(run: Run, now: float, name: str) -> tuple[Answer, ...]:
     """Gives the answers that settle one thing in question, such as a file."""
-    word = shlex.quote(name)
+    word = shell_word(name)
     accept, revert = typed(run, "accept", word), typed(run, "revert", word)
     candidates = (
         Answer("accept", "accept", "let this change stand", accept, commands.AcceptFile(name)),

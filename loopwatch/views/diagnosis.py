@@ -4,13 +4,12 @@ Each function looks for one pattern, and only for one that lasts to the latest l
 """
 
 import re
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, takewhile
 
 from loopwatch.base import units
-from loopwatch.base.text import count, listed, one_line
+from loopwatch.base.text import count, listed, one_line, shell_word
 from loopwatch.core import explain
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.prompt import STATE_LIMIT_BYTES
@@ -349,7 +348,7 @@ def _parked(run: Run) -> Iterator[Finding]:
             f"{count(len(parked), 'item')} of the plan {'is' if len(parked) == 1 else 'are'} parked.",
             _some([f"{entry.item.id}: {entry.parked}" for entry in parked]),
             "What was tried is kept. Read it, then `free`, `drop` or `finish` each. A retry frees them all.",
-            typed(run, "diff", "--item", shlex.quote(parked[0].item.id)),
+            typed(run, "diff", "--item", shell_word(parked[0].item.id)),
         )
 
 

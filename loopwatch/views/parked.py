@@ -1,7 +1,6 @@
 """Parked items as a person meets them: why each is held, and the three answers to it."""
 
-import shlex
-
+from loopwatch.base.text import shell_word
 from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.state.run import PlanItem, Run
@@ -17,7 +16,7 @@ MEANS = {
 
 def answers_to(run: Run, entry: PlanItem) -> tuple[Answer, ...]:
     name = entry.item.id
-    word = shlex.quote(name)
+    word = shell_word(name)
     free, drop, finish = (typed(run, verb, word) for verb in PAST_TENSE)
     return (
         Answer("free", "free", "try it again", free, commands.SettleItem(name, "free"), takes_message=True),
@@ -27,7 +26,7 @@ def answers_to(run: Run, entry: PlanItem) -> tuple[Answer, ...]:
 
 
 def how_to_settle(run: Run, entry: PlanItem) -> str:
-    word = shlex.quote(entry.item.id)
+    word = shell_word(entry.item.id)
     return f"{typed(run, 'free', word)}  # or drop, or finish"
 
 

@@ -1,10 +1,9 @@
 """An agent's questions as a person meets them: the text, an answer for each option, and the JSON."""
 
-import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from loopwatch.base.text import one_line
+from loopwatch.base.text import one_line, shell_word
 from loopwatch.core.model import commands
 from loopwatch.core.model.questions import Question
 from loopwatch.core.rules import questions
@@ -48,7 +47,7 @@ def _as_argument(question: Question, number: int) -> str:
     option = question.options[number - 1]
     if questions.answer_meant_by(question, str(number)) == option:
         return str(number)
-    return f"-- {shlex.quote(option)}" if option.startswith("-") else shlex.quote(option)
+    return f"-- {shell_word(option)}" if option.startswith("-") else shell_word(option)
 
 
 def answers_for_card(run: Run) -> tuple[Answer, ...]:
