@@ -56,7 +56,7 @@ def test_questions_are_left_alone_and_leave_no_run(project):
     assert session.stop() == {}
 
     project.write("code.txt", "fixed by the person\n")
-    assert "passed before any work" in session.prompt("And now?")["systemMessage"]
+    assert "passes already" in session.prompt("And now?")["systemMessage"]
     assert (session.stop(), project.verdicts()) == ({}, [])
     assert "Waiting for the next prompt" in project.loopwatch("status").stdout
 

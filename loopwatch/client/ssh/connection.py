@@ -40,7 +40,7 @@ class Connection:
         self._settled = threading.Event()  # It has been greeted, or it has dropped.
         self._lock = threading.Lock()
         self._numbers = itertools.count(1)
-        self._waiting: dict[int, queue.SimpleQueue[bytes | None]] = {}
+        self._waiting: dict[int, queue.Queue[bytes | None]] = {}
         self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._bytes_heard = 0
         self._errors = b""
@@ -60,7 +60,8 @@ class Connection:
 
     def exchange(self, question: bytes, ticket: frames.Ticket | None = None) -> bytes:
         """Gives the reply. It raises `Unreachable` if the connection drops first."""
-        replies: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        # A SimpleQueue can wait for ever if a signal, such as the deadline's tick, comes as its time is up.
+        replies: queue.Queue[bytes | None] = queue.Queue()
         with self._lock:
             if self.trouble:
                 raise self.trouble
@@ -80,7 +81,7 @@ class Connection:
     def close(self) -> None:
         self._drop(self._lost("the connection was closed"))
 
-    def _await(self, replies: "queue.SimpleQueue[bytes | None]") -> bytes | None:
+    def _await(self, replies: "queue.Queue[bytes | None]") -> bytes | None:
         heard, silent_ticks = self._bytes_heard, 0
         while True:
             with contextlib.suppress(queue.Empty):
