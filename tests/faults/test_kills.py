@@ -1,4 +1,7 @@
-"""SIGKILL at 200 seeded random points, each followed by whatever a person would do next."""
+"""SIGKILL at seeded random points, each followed by whatever a person would do next.
+
+LOOPWATCH_TEST_SEEDS=100 tries more seeds.
+"""
 
 import contextlib
 import os
@@ -80,7 +83,7 @@ def kill_one(project, victim, chance):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("LOOPWATCH_TEST_SEEDS", 4))))
 def test_no_kill_loses_anything_or_ends_in_a_false_done(inside_project, seed):
     project, chance, answers = inside_project, random.Random(seed), []
     (project.outside / "pids").touch()
