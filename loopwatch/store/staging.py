@@ -91,11 +91,13 @@ class Staging:
 
     def _copy(self, blobs: set[str]) -> None:
         wanted = "".join(f"{blob}\n" for blob in blobs).encode()
-        pack = self._tree.with_name("blobs")
-        name = self._shadow.git.line("pack-objects", "-q", "--window=0", str(pack), feed=wanted)
         receiver = ("index-pack", "--stdin") if len(blobs) > _MOST_LOOSE else ("unpack-objects", "-q")
-        with open(f"{pack}-{name}.pack", "rb") as content:
-            finish(self._repository.git.start(*receiver, source=content))
+        # The pack goes through a pipe, since git cannot write one into a folder on another disk.
+        with self._shadow.git.start("pack-objects", "-q", "--window=0", "--stdout") as packing:
+            assert packing.stdin
+            packing.stdin.write(wanted)
+            packing.stdin.close()
+            finish(self._repository.git.start(*receiver, source=packing.stdout))
 
     def _hash(self, files: Mapping[str, TreeEntry], write: bool) -> dict[str, str]:
         if not files:

@@ -1,3 +1,6 @@
+import os
+import tempfile
+
 import pytest
 
 from loopwatch.base.errors import BadInput, LoopwatchError
@@ -70,6 +73,15 @@ def test_a_branch_has_the_work_alone_and_the_persons_things_are_untouched(top, s
         "scratch": "personal",
     }
     assert before.items() <= contents(top).items()
+
+
+@pytest.mark.skipif(not os.access("/dev/shm", os.W_OK), reason="needs a second disk")
+def test_the_temporary_folder_may_be_on_another_disk(top, start, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", "/dev/shm")
+    run = start(top)
+    run.step("One", {"new": "n"})
+    run.land()
+    assert git(top, "show", f"{BRANCH}:new") == "n"
 
 
 def test_the_agents_commits_are_kept_without_what_they_swept_up(top, start):
