@@ -67,9 +67,8 @@ def test_an_empty_account_goes_to_a_person_and_costs_no_lap(name, tmp_path):
     assert (run.spent["laps"], run.server.survivors) == (0, [])
 
 
-CEILINGS = [(name, "--tokens=100000") for name in METERED + NEWER] + [
-    (name, "--cost=0.10") for name in METERED
-]
+CEILINGS = [(name, "--tokens=100000") for name in METERED + NEWER]
+CEILINGS += [("claude", "--cost=0.10"), ("codex", "--cost=0.10")]
 
 
 @pytest.mark.parametrize(("name", "ceiling"), CEILINGS)

@@ -40,7 +40,7 @@ def test_no_color_sends_no_colour(inside_project):
     launch(inside_project, r"printf '\033[31mred\033[0m\n'; claim", until="waiting")
     with Terminal(inside_project, NO_COLOR="1") as terminal:
         terminal.sees("While you were away")
-        steps = {"\r": "shop needs you", "r": "more laps", "\x1b": "retry", "h": "Lap 2", "d": "Diff"}
+        steps = {"\r": "shop needs you", "r": "more laps", "\x1b": "retry", "h": "Lap 2", "d": "Review"}
         for key, text in steps.items():
             terminal.type(key)
             terminal.sees(text)

@@ -1,6 +1,7 @@
 """`land --merge`, `land --pr` and `run --issue`, with a stand-in for `gh` and a bare remote."""
 
 import json
+import re
 
 import pytest
 
@@ -110,7 +111,8 @@ async def test_the_screen_asks_before_it_pushes(inside_project, monkeypatch):
     project.git("remote", "add", "origin", str(project.outside / "remote.git"))
     async with screen(launch(project, "echo ok > fixed", until="done"), size=SMALL) as person:
         await person.type("Bpull\n")
-        await person.sees("Push loopwatch/shop to origin", "1 commit of")
+        await person.sees("Push loopwatch/shop to origin")
+        assert "also publishes 1 commit of yours" in " ".join(re.findall(r"\w+", person.text))
         assert project.git("ls-remote", "origin") == ""
         await person.press("enter")
         await person.sees("pull/7")
