@@ -178,6 +178,7 @@ def test_a_check_that_fails_across_a_suspend_is_not_red(project):
 @pytest.mark.portable
 def test_a_persons_session_in_a_laps_tmux_server_is_not_ended_in_silence(project, tmp_path_factory):
     socket = tmp_path_factory.mktemp("t") / "s"
+    project.env["SHELL"] = "/bin/sh"  # A user such as nobody has no shell that would keep a session open.
     project.start(f"tmux -S {socket} new -d -s dev; await go; touch made", "--done", "test -e made")
     project.reached("go")
     subprocess.run(["tmux", "-S", socket, "new", "-d", "-s", "mine"], env=project.env, check=True)
