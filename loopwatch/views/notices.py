@@ -6,7 +6,6 @@ from loopwatch.base.text import count, safe
 from loopwatch.core.model.notices import Notice
 from loopwatch.core.state.parts import Rollback
 from loopwatch.core.state.run import ACCEPTED, Run
-from loopwatch.views.diagnosis import Finding
 
 _MOST_ROLLBACKS = 20
 
@@ -15,10 +14,6 @@ def current(run: Run) -> list[Notice]:
     """Work in an ignored folder matters only for as long as it is all that the laps do."""
     stuck_on = run.last.number if run.last and run.status not in ACCEPTED else None
     return [each for each in run.notices if each.kind != "ignored_work" or each.lap == stuck_on]
-
-
-def findings(run: Run) -> list[Finding]:
-    return [Finding(each.kind, each.text, (), each.advice, lap=each.lap) for each in current(run)]
 
 
 def taken_back(rollback: Rollback, most: int = 10) -> str:

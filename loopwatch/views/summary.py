@@ -5,7 +5,6 @@ from loopwatch.base.text import count
 from loopwatch.core import explain
 from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.rules import verdicts
-from loopwatch.core.rules.setup_errors import error_line
 from loopwatch.core.state.run import Run
 from loopwatch.views import external_text, plan_text
 from loopwatch.views.caveats import caveat_rows, holds_the_tests
@@ -102,6 +101,8 @@ def _failing(run: Run) -> list[Row]:
 
 def _own_words(run: Run, check: CheckResult) -> str:
     """With no failed test to name, the command's error is all that says why it is red."""
+    from loopwatch.core.rules.setup_errors import error_line  # Its patterns would slow down `status`.
+
     assert run.baseline
     named_a_test = check.tests and any("::" in test for test in check.tests.failed)
     said_below = any(each.command == check.command and each.kind != "blind" for each in run.baseline.caveats)

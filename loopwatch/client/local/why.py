@@ -44,7 +44,8 @@ def ask_why(local_run: LocalRun) -> Why:
         ),
         versions=_versions(local_run),
     )
-    findings = diagnose(run, evidence) + notices.findings(run) + _undelivered(local_run)
+    noticed = [Finding(each.kind, each.text, (), each.advice, lap=each.lap) for each in notices.current(run)]
+    findings = diagnose(run, evidence) + noticed + _undelivered(local_run)
     return Why(run_text.headline(run, now), findings, build_grid(run, outcomes), advice.next_steps(run, now))
 
 
