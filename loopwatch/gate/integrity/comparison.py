@@ -248,8 +248,7 @@ class Comparison:
 
     def _blame(self, tests: list[BrokenTest]) -> list[str]:
         only = self._files_to_run(tests) if tests else self._only
-        if not self._is_sound(Layer(self._difference.now), "control", only):
-            raise StageNotFaithful  # It fails with nothing put back, so it is the stage that is at fault.
+        only = self._enough_to_pass(only)
         likely = [test.file for test in tests if test.file] or self._undo.paths(*TESTS)
 
         def is_green_with(kept: frozenset[str]) -> bool:
@@ -257,6 +256,15 @@ class Comparison:
 
         needed = needed_files(self._undo.changes, likely, is_green_with)
         return sorted(needed, key=lambda path: (path not in self._undo.paths_of_code, path))
+
+    def _enough_to_pass(self, only: frozenset[str]) -> frozenset[str]:
+        """Gives the test files to run in a trial. Some tests pass only after others have run."""
+        untouched = Layer(self._difference.now)
+        if self._is_sound(untouched, "control", only):
+            return only
+        if only and self._is_sound(untouched, "control", WHOLE):
+            return WHOLE
+        raise StageNotFaithful  # It fails with nothing put back, so it is the stage that is at fault.
 
     def _is_sound(self, layer: Layer, purpose: str, only: frozenset[str]) -> bool:
         """Says whether the check passes on a layer. Narrowed to files that are gone, it may run nothing."""
