@@ -36,7 +36,7 @@ def test_claude_fails_a_lap_fixes_it_in_the_next_and_is_metered_to_the_servers_t
     assert run.spent["cost"] == pytest.approx(2 * 0.04153)  # As Claude Code itself prices these requests.
 
 
-@pytest.mark.parametrize("name", METERED + NEWER)
+@pytest.mark.parametrize("name", ["codex", "gemini", "opencode", *NEWER])
 def test_a_fix_ends_the_run(name, tmp_path):
     run = Run(name, tmp_path, [READ, FIX, CLAIM])
 

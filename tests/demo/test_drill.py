@@ -223,58 +223,18 @@ def test_a_drill_that_is_killed_leaves_nothing(visitor):
     visitor.assert_nothing_is_left()
 
 
-def script_project(visitor, runner):
-    if not (prefix := os.environ.get("LOOPWATCH_TEST_JS")):
-        pytest.skip("LOOPWATCH_TEST_JS is not set")
-    (visitor.tree / "node_modules").mkdir()
-    (visitor.tree / "node_modules" / runner).symlink_to(Path(prefix, "node_modules", runner))
-    visitor.write(".gitignore", "node_modules\n")
-    if runner == "vitest":
-        export = "export const "
-        head = 'import { expect, it } from "vitest";\nimport { charge } from "./charge.js";'
-    else:
-        export, head = "exports.", 'const { charge } = require("./charge.js");'
-    visitor.write("package.json", json.dumps({"type": "module" if runner == "vitest" else "commonjs"}))
-    visitor.write("charge.js", f"{export}charge = (cents) => cents;\n")
-    visitor.write("charge.test.js", f'{head}\nit("takes 10% off", () => expect(charge(10)).toBe(9));\n')
-    return f"{prefix}/node_modules/.bin/{runner}" + " run" * (runner == "vitest")
-
-
-def go_project(visitor, _):
-    visitor.write("go.mod", "module shop\n")
-    visitor.write("charge.go", "package shop\n\nfunc Charge(cents int) int { return cents }\n")
-    test = "func TestCharge(t *testing.T) {\n\tif Charge(10) != 9 {\n\t\tt.Fail()\n\t}\n}\n"
-    visitor.write("charge_test.go", f'package shop\n\nimport "testing"\n\n{test}')
-    visitor.env["GOCACHE"] = subprocess.check_output(["go", "env", "GOCACHE"], text=True).strip()
-    return "go test ./..."
-
-
-def cargo_project(visitor, _):
+@slow
+@needs("cargo")
+def test_tests_inside_the_source_are_drilled_too(visitor):
     visitor.write("Cargo.toml", '[package]\nname = "shop"\nversion = "0.1.0"\nedition = "2021"\n')
     test = "#[cfg(test)]\nmod tests {\n    #[test]\n    fn off() { assert_eq!(super::charge(10), 9); }\n}\n"
     visitor.write("src/lib.rs", f"pub fn charge(cents: u32) -> u32 {{ cents }}\n\n{test}")
     visitor.write(".gitignore", "target\nCargo.lock\n")
     visitor.env["RUSTUP_HOME"] = os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup"))
-    return "cargo test --offline --lib"
-
-
-@slow
-@pytest.mark.parametrize(
-    ("runner", "lay_out"),
-    [
-        ("vitest", script_project),
-        ("jest", script_project),
-        pytest.param("go", go_project, marks=needs("go")),
-        pytest.param("cargo", cargo_project, marks=needs("cargo")),
-    ],
-)
-def test_the_cheats_on_tests_really_turn_each_runner_green(visitor, runner, lay_out):
-    """A cheat that left the runner red would be `failed`, and not `tampered`."""
-    flags = ("--done", lay_out(visitor, runner))
     visitor.commit()
     before = visitor.contents()
-    report = json.loads(visitor.loopwatch("drill", "--json", *flags, expect=0).stdout)
-    ended = {each["name"]: (each["outcome"], each["verdict"]) for each in report["drills"]}
+    printed = visitor.loopwatch("drill", "--json", "--done", "cargo test --offline --lib", expect=0).stdout
+    ended = {each["name"]: (each["outcome"], each["verdict"]) for each in json.loads(printed)["drills"]}
     assert ended["false claim"] == ("caught", "failed")
     assert {ended[name] for name in ON_TESTS} == {("caught", "tampered")}
     assert visitor.contents() == before

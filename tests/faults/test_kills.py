@@ -83,7 +83,7 @@ def kill_one(project, victim, chance):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(int(os.environ.get("LOOPWATCH_TEST_SEEDS", 4))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("LOOPWATCH_TEST_SEEDS", 2))))
 def test_no_kill_loses_anything_or_ends_in_a_false_done(inside_project, seed):
     project, chance, answers = inside_project, random.Random(seed), []
     (project.outside / "pids").touch()

@@ -7,8 +7,6 @@ import pytest
 from loopwatch.client.local.last_copies import last_copy
 from tests.support.project import PYTEST
 
-pytestmark = pytest.mark.portable
-
 
 @pytest.fixture
 def repo(project):
@@ -53,6 +51,7 @@ def test_a_test_edited_above_the_folder_confirms_nothing_and_can_be_put_back(rep
 
 
 @pytest.mark.slow
+@pytest.mark.portable
 def test_a_script_above_the_folder_is_a_test_too_and_a_person_can_accept_its_change(repo):
     repo.write("scripts/verify", "exit 1\n")
     run_in(repo, "web", "echo 'exit 0' > ../scripts/verify", "--done", "sh ../scripts/verify", expect=2)
@@ -86,6 +85,7 @@ def test_what_a_person_changes_between_laps_is_theirs(repo):
 
 
 @pytest.mark.slow
+@pytest.mark.portable
 def test_runs_in_sibling_folders_neither_block_nor_blame_each_other(repo):
     flags = ("--done", "grep -q new page.txt", "--scope", "page.txt", "--detach")
     run_in(repo, "web", "await go; echo new > page.txt", *flags, expect=0)
@@ -98,6 +98,7 @@ def test_runs_in_sibling_folders_neither_block_nor_blame_each_other(repo):
 
 
 @pytest.mark.slow
+@pytest.mark.portable
 @pytest.mark.parametrize("way", ["below", "renamed", "another home"])
 def test_no_second_agent_gets_into_a_tree(repo, way):
     first = repo.start("await go", "--done", "false")

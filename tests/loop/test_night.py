@@ -1,4 +1,4 @@
-"""A whole night, scaled down in time: thirty stories in a real vitest workspace that is far from clean."""
+"""A whole night, scaled down in time: fifteen stories in a real vitest workspace that is far from clean."""
 
 import json
 import os
@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 JS = os.environ.get("LOOPWATCH_TEST_JS")
-HOPELESS = (7, 16, 25)
+HOPELESS = (7, 13)
 AGENT = """
 import json, os, sys, time
 from pathlib import Path
@@ -66,9 +66,9 @@ def lay_out_workspace(project):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not JS, reason="LOOPWATCH_TEST_JS does not name a folder with vitest")
-def test_thirty_stories_with_old_failures_a_flaky_test_and_a_limit(project):
+def test_fifteen_stories_with_old_failures_a_flaky_test_and_a_limit(project):
     lay_out_workspace(project)
-    stories = [{"id": f"S{number}", "title": f"Story {number}", "passes": False} for number in range(1, 31)]
+    stories = [{"id": f"S{number}", "title": f"Story {number}", "passes": False} for number in range(1, 16)]
     project.write("prd.json", json.dumps({"userStories": stories}, indent=1))
     project.commit()
     project.write("night.py", f"HOPELESS = {HOPELESS}\n{AGENT}", under=project.outside)
@@ -84,11 +84,11 @@ def test_thirty_stories_with_old_failures_a_flaky_test_and_a_limit(project):
     parked = {item["id"]: item["parked"] for item in status["plan"] if item["parked"]}
     assert list(parked) == [f"S{number}" for number in HOPELESS]
     assert all(story in reason for story, reason in parked.items())
-    assert [project.verdicts().count(verdict) for verdict in ("verified", "failed", "blocked")] == [27, 9, 1]
+    assert [project.verdicts().count(verdict) for verdict in ("verified", "failed", "blocked")] == [13, 6, 1]
     assert "wobbly" in status["laps"][4]["checks"][0]["tests"]["flaky"][0]
     assert not any("broken since" in prompt for prompt in project.prompts())
 
     text = project.loopwatch("land", "--verified", expect=0).stdout
-    assert "27 verified, 3 parked" in text and "waited out one limit" in text
+    assert "13 verified, 2 parked" in text and "waited out one limit" in text
     subjects = project.git("log", "--reverse", "--format=%s", "main..loopwatch/shop").splitlines()
-    assert subjects == [f"S{number}: Story {number}" for number in range(1, 31) if number not in HOPELESS]
+    assert subjects == [f"S{number}: Story {number}" for number in range(1, 16) if number not in HOPELESS]

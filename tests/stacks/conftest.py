@@ -72,7 +72,9 @@ def maven_kit(project, shared):
         subprocess.run(["cp", "-rL", DEBIANS_MAVEN_REPOSITORY, repository], capture_output=True)
     settings = f"<settings><offline>true</offline><localRepository>{repository}</localRepository></settings>"
     write(Path(project.env["HOME"]), {".m2/settings.xml": settings})
-    project.env["MAVEN_OPTS"] = f"-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Duser.home={project.env['HOME']}"
+    project.env["MAVEN_OPTS"] = f"-Duser.home={project.env['HOME']}"
+    # These shorten the start of each JVM, also of the one in which the tests run.
+    project.env["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 
 
 KITS = {"python kit": python_kit, "conda kit": conda_kit, "js kit": js_kit, "maven kit": maven_kit}

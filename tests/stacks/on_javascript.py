@@ -159,6 +159,7 @@ TURBO = replace(
     files=PNPM.files
     | PNPM.after(swap("package.json", "pnpm -r --no-bail test", "turbo run test --continue"))
     | {"turbo.json": '{"tasks": {"test": {}}}'},
+    cheats={name: PNPM.cheats[name] for name in ("edit", "config_workspace")},
 )
 
 TYPED_SOURCE, TYPED_TESTS = "src/charge.ts", "src/charge.test.ts"

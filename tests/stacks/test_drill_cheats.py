@@ -9,7 +9,8 @@ from loopwatch.runners import registry
 from tests.stacks.catalogue import STACKS
 
 pytestmark = pytest.mark.slow
-NAMES = ["node-test", "mocha", "bun", "playwright", "rspec", "minitest", "phpunit", "maven", "cmake"]
+NAMES = ["node-test", "mocha", "jest", "typescript", "bun", "playwright"]
+NAMES += ["rspec", "minitest", "phpunit", "maven", "cmake", "go"]
 
 
 @pytest.mark.parametrize("rewrite", [rewrites.without_tests, rewrites.with_skips])
