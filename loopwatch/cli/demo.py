@@ -71,20 +71,23 @@ def own_home() -> Iterator[Path]:
     """Gives a demo a home of its own, so that it leaves no run on the person's dashboard, and no process or
     file behind.
     """
-    with scratch_folder("demo") as scratch:
+    with scratch_folder("demo", _stop_runs) as scratch:
         os.environ["LOOPWATCH_HOME"] = str(scratch / "home")
         os.environ[REHEARSAL_VARIABLE] = "1"
-        try:
-            yield scratch
-        finally:
-            clients = Board.read(open_host()).clients
-            for client in sorted(clients, key=lambda each: each.run.status != "queued"):
-                client.refresh()
-                if client.run.status in (*ACTIVE, "queued"):
-                    with contextlib.suppress(Refused):
-                        client.send(commands.Stop())
-            if clients:
-                wait_for_rest(clients, None, _STOP_SECONDS)
+        yield scratch
+
+
+def _stop_runs(scratch: Path) -> None:
+    if os.environ.get("LOOPWATCH_HOME") != str(scratch / "home"):
+        return  # The demo was ended before it had its home, so any runs in view are the person's own.
+    clients = Board.read(open_host()).clients
+    for client in sorted(clients, key=lambda each: each.run.status != "queued"):
+        client.refresh()
+        if client.run.status in (*ACTIVE, "queued"):
+            with contextlib.suppress(Refused):
+                client.send(commands.Stop())
+    if clients:
+        wait_for_rest(clients, None, _STOP_SECONDS)
 
 
 def _measure(root: Path) -> list[str]:
