@@ -14,7 +14,7 @@ from loopwatch.attach.processes import SeenAgent, ancestors, as_agent, command_o
 from loopwatch.attach.runners import plugin, shell
 from loopwatch.attach.runners.known import RUNNERS
 from loopwatch.attach.runners.runner import LoopRunner, read
-from loopwatch.base.errors import BadInput
+from loopwatch.base.errors import BadInput, NoLoop
 from loopwatch.base.text import listed, one_line
 from loopwatch.process import system
 
@@ -25,10 +25,6 @@ _WRAPPERS = frozenset(
         *("npx", "npm", "bunx", "uv", "uvx", "pipx", "poetry"),
     )
 )
-
-
-class NoLoop(BadInput):
-    pass
 
 
 @dataclass(frozen=True)

@@ -11,3 +11,7 @@ class BadInput(LoopwatchError):
     """A flag, a setting or a request cannot be taken. The message gives the next step."""
 
     exit_code = 64
+
+
+class NoLoop(BadInput):
+    """Nothing that a person pointed at is a loop."""

@@ -64,10 +64,6 @@ def attach(
 
 def _attend(clients: "list[RunClient]", *, new: bool, detach: bool, headless: bool) -> None:
     """Leaving, by Ctrl+C too, changes nothing. Of two runs, the second takes the first over."""
-    from loopwatch.cli.narration import narrate
-    from loopwatch.core.rules.steps import exit_code
-    from loopwatch.views.summary import start_summary
-
     client, on_screen = clients[-1], common.has_terminal() and not (headless or detach)
     if new:
         if detach:
@@ -78,11 +74,16 @@ def _attend(clients: "list[RunClient]", *, new: bool, detach: bool, headless: bo
             patience = float("inf")
         await_baseline([client], patience)
     if detach:
+        from loopwatch.views.summary import start_summary
+
         say(client.run.id)
         say_rows(start_summary(client.run, time.time()) if client.run.baseline else [], sys.stderr)
     elif on_screen:
         common.watch(clients[0].id, on=clients[0].host)
     else:
+        from loopwatch.cli.narration import narrate
+        from loopwatch.core.rules.steps import exit_code
+
         client.host.patience_seconds = float("inf")
         narrate(clients)
         raise typer.Exit(

@@ -1,5 +1,6 @@
 """The entry point. No traceback gets past it."""
 
+import gc
 import os
 import sys
 
@@ -8,6 +9,7 @@ from loopwatch.cli.output import complain
 from loopwatch.client.phone_files import revive_listener
 
 INTERNAL_ERROR, INTERRUPTED, BROKEN_PIPE = 70, 130, 141
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000  # Imports make many objects, and next to no garbage.
 
 
 def _dispatch(arguments: list[str]) -> int:
@@ -22,6 +24,7 @@ def _dispatch(arguments: list[str]) -> int:
 
 
 def main() -> None:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")  # A terminal that is not UTF-8 lacks our marks.
@@ -45,4 +48,5 @@ def main() -> None:
             raise
         complain(f"Internal error: {error!r}. Runs are not affected. LOOPWATCH_DEBUG=1 shows where.")
         code = INTERNAL_ERROR
+    gc.freeze()  # Python would otherwise search every module for garbage as it exits.
     sys.exit(code)

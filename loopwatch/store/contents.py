@@ -5,14 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 
 from loopwatch.base.text import decode
-from loopwatch.store.git import shadow_git, to_bytes, to_name
+from loopwatch.store.git import to_bytes
 from loopwatch.store.objects import UNSTORED, TreeEntry
 from loopwatch.store.snapshots import Snapshots
 
-# With more paths than this, listing the whole snapshot is cheaper than naming them.
 _WORD = re.compile(rb"\w+")
 _MOST_WORDS_FOR_GREP = 40  # Git tries each word on each line in turn.
-_MOST_NAMED_PATHS = 100
+_MOST_NAMED_PATHS = 100  # With more, listing the whole snapshot is cheaper than naming them.
 
 
 class SnapshotTexts:
@@ -55,12 +54,8 @@ class SnapshotTexts:
             return found
         if len(searched) > _MOST_WORDS_FOR_GREP:
             return self._mentions_of_many(snapshot, searched)
-        git = shadow_git(self._snapshots.shadow)
-        feed = b"\n".join(map(to_bytes, searched)) + b"\n"
-        output = git("grep", "-zIowF", "-f", "-", snapshot, feed=feed, accept=(0, 1))
-        for line in output.splitlines():
-            place, _, word = line.partition(b"\0")
-            found[to_name(word)].add(to_name(place.partition(b":")[2]))
+        for word, path in self._snapshots.search(snapshot, frozenset(searched)):
+            found[word].add(path)
         return found
 
     def _mentions_of_many(self, snapshot: str, words: Collection[str]) -> dict[str, set[str]]:

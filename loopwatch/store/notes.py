@@ -8,7 +8,6 @@ from loopwatch.base import units
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import decode
 from loopwatch.core.model.plan import Item, Plan
-from loopwatch.plans.reading import read_plan
 
 LARGEST_BYTES = 4_000_000  # Twelve times the largest state file seen in a public repository.
 
@@ -40,6 +39,8 @@ def read_items(tree: Path, name: str) -> tuple[Item, ...]:
 
 
 def read_plan_file(tree: Path, name: str) -> Plan:
+    from loopwatch.plans.reading import read_plan  # It loads every format, and most runs have no plan.
+
     text = read_note(tree, name)
     if text is None:
         raise BadInput(f"The plan {name} is not a file in {tree}.")

@@ -66,6 +66,13 @@ class Objects:
                     found[path] = found[path]._replace(added=int(added), removed=int(removed))
         return list(found.values())
 
+    def search(self, tree: str, words: frozenset[str]) -> frozenset[tuple[str, str]]:
+        """Returns each word with each text file in which it stands whole."""
+        feed = b"\n".join(map(to_bytes, sorted(words))) + b"\n"
+        output = self.git("grep", "-zIowF", "-f", "-", tree, feed=feed, accept=(0, 1))
+        matches = (line.partition(b"\0") for line in output.splitlines())
+        return frozenset((to_name(word), to_name(place.partition(b":")[2])) for place, _, word in matches)
+
     def read(self, blob: str) -> bytes:
         return self.git("cat-file", "blob", blob)
 

@@ -68,6 +68,9 @@ class Snapshots:
         self.differences = functools.lru_cache(8)(
             functools.partial(self.objects.differences, count_lines=True)
         )
+        # The gate asks these of the same snapshot after every lap.
+        self._files = functools.lru_cache(1)(self._list_files)
+        self.search = functools.lru_cache(2)(self.objects.search)
 
     def at(self, tree: Path) -> "Snapshots":
         """Returns the same snapshots, for a work tree that has been moved."""
@@ -93,7 +96,7 @@ class Snapshots:
             return self._take(git)
 
     def files(self, snapshot: str) -> dict[str, str]:
-        return {path: entry.id for path, entry in self.objects.entries(snapshot).items()}
+        return dict(self._files(snapshot))
 
     def changes(self, old: str, new: str) -> list[Change]:
         changes = []
@@ -270,6 +273,9 @@ class Snapshots:
             if not clean:
                 conflicts.add(path)
         return MergeResult(self.objects.edit(ours, edits), tuple(sorted(conflicts)))
+
+    def _list_files(self, snapshot: str) -> dict[str, str]:
+        return {path: entry.id for path, entry in self.objects.entries(snapshot).items()}
 
     def _lay_out(self, git: Git) -> None:
         for name in ("objects/pack", "refs", "info"):

@@ -1,5 +1,6 @@
 """The supervisor's process. Arguments: the run's folder, its lock and, at a first start, the tree's locks."""
 
+import gc
 import os
 import sys
 
@@ -8,12 +9,15 @@ if __name__ == "__main__":
     if os.fork():
         os._exit(0)
 
+    gc.disable()  # Imports make many objects, and next to no garbage.
     from pathlib import Path
 
     from loopwatch.process.tree_lock import TreeLock
     from loopwatch.store.folder import RunFolder
     from loopwatch.supervisor.loop import supervise
 
+    gc.freeze()
+    gc.enable()
     run_lock, *tree_lock = map(int, sys.argv[2:])
     for descriptor in (run_lock, *tree_lock):
         os.set_inheritable(descriptor, False)

@@ -20,7 +20,8 @@ from loopwatch.tui import bars, conversation, parked, questions
 from loopwatch.tui.availability import why_not
 from loopwatch.tui.background import ask_in_background
 from loopwatch.tui.chooser import Choice, Chooser
-from loopwatch.tui.dialogs import Dialog, Field, Form, paragraphs
+from loopwatch.tui.dialogs import Dialog, paragraphs
+from loopwatch.tui.forms import Field, Form
 from loopwatch.tui.help import Help
 from loopwatch.tui.keys import ACTIONS
 from loopwatch.tui.panes.card import Card

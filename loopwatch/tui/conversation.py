@@ -12,7 +12,8 @@ from loopwatch.core.model.questions import Question
 from loopwatch.core.rules import questions
 from loopwatch.core.state.run import Run
 from loopwatch.tui.chooser import Choice, Chooser
-from loopwatch.tui.dialogs import Dialog, Field, Form, paragraphs
+from loopwatch.tui.dialogs import Dialog, paragraphs
+from loopwatch.tui.forms import Field, Form
 from loopwatch.tui.questions import Send
 from loopwatch.tui.view import View
 from loopwatch.tui.words import line

@@ -26,6 +26,7 @@ from loopwatch.views.alerts import in_quiet_hours
 _TICK_SECONDS = 1
 _SLOW_TICK_SECONDS = 5
 _TYPING_SECONDS = 2
+_HEAD_START_SECONDS = 0.3
 _LIVELY_SECONDS = 20  # After this long with no news, the clock slows and the screen is all but idle.
 _REMEMBER_SECONDS = 60
 _LONGEST_PAUSE_SECONDS = 8
@@ -46,6 +47,7 @@ class Feed:
         self.choosing = False  # Until the person does anything, the run in view is the foremost of all hosts.
         self._news_at = self._shown_at = time.monotonic()
         self._started = False
+        self._head_start_ends = 0.0
         self.typed_at = float("-inf")  # When a key last went to a box.
 
     @property
@@ -55,6 +57,7 @@ class Feed:
 
     def start(self) -> None:
         self._started = True
+        self._head_start_ends = time.monotonic() + _HEAD_START_SECONDS
         self.show()
         self._begin(self.view.board.boards[self.view.board.host.name])
         if self._other_hosts:
@@ -125,6 +128,7 @@ class Feed:
         return view.board.board_of(view.client), view.client.id, log.log_name if log else None
 
     async def _add_hosts(self, other_hosts: Callable[[], Sequence[Host]]) -> None:
+        await self._let_the_log_come_first()
         try:
             hosts = await asyncio.to_thread(other_hosts)
         except BadInput as error:
@@ -155,6 +159,7 @@ class Feed:
     async def _follow(self, board: Board) -> None:
         failures = 0
         try:
+            await self._let_the_log_come_first()
             while self._open:
                 try:
                     changes = await board.host.ask_soon(self._next_call(board))
@@ -167,6 +172,11 @@ class Feed:
                         self._take(board, changes)
         except Exception as error:
             self.app.fail(error)
+
+    async def _let_the_log_come_first(self) -> None:
+        """Following a host loads more code, which would keep the first lines of output waiting."""
+        while self.app.dashboard.output.reading and time.monotonic() < self._head_start_ends:
+            await asyncio.sleep(0.02)
 
     def _next_call(self, board: Board) -> ReadChanges:
         in_view = self._in_view()

@@ -45,7 +45,7 @@ class LogView(Scroller):
     _loaded = False  # The lines are those of this log, and not of the one before.
     _problem = ""
     _stale = False
-    _reading = False
+    reading = False
     _goal: int | None = None  # The byte to go to, once its window has come.
     _goal_is_a_match = False
     _owed_rows = 0
@@ -81,8 +81,8 @@ class LogView(Scroller):
     def poll(self) -> None:
         """Reads the window again. However often this is called, one reading is under way at a time."""
         self._stale = True
-        if self.log_name and not self._reading:
-            self._reading = True
+        if self.log_name and not self.reading:
+            self.reading = True
             self.run_worker(self._read, group="log")  # type: ignore[arg-type]
 
     def mark(self, needle: str) -> None:
@@ -166,7 +166,7 @@ class LogView(Scroller):
                 if call != self._wanted():  # The view has moved, before or with this window.
                     self._stale = True
         finally:
-            self._reading = False
+            self.reading = False
 
     def _take(self, window: LogWindow, problem: str) -> None:
         by_start = {line.start: line for line in (*window.near, *window.last)}

@@ -9,7 +9,8 @@ from loopwatch.core.model import commands
 from loopwatch.core.rules import items
 from loopwatch.core.state.run import PlanItem
 from loopwatch.tui.chooser import Choice, Chooser
-from loopwatch.tui.dialogs import Dialog, Field, Form, paragraphs
+from loopwatch.tui.dialogs import Dialog, paragraphs
+from loopwatch.tui.forms import Field, Form
 from loopwatch.tui.questions import Send
 from loopwatch.tui.view import View
 from loopwatch.tui.words import line

@@ -9,7 +9,8 @@ from loopwatch.base.errors import BadInput
 from loopwatch.core.model import commands
 from loopwatch.core.rules import budget, more_budget, permissions, rollbacks, verdicts
 from loopwatch.core.state.run import Run
-from loopwatch.tui.dialogs import Dialog, Field, Form, paragraphs
+from loopwatch.tui.dialogs import Dialog, paragraphs
+from loopwatch.tui.forms import Field, Form
 from loopwatch.tui.words import line
 from loopwatch.views import advice, answers, external_text, lap_text, notices
 from loopwatch.views.subjects import Subject

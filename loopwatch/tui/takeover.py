@@ -9,7 +9,8 @@ from loopwatch.client.calls.starting import LoopChoice, PreviewTakeOver
 from loopwatch.client.run_client import RunClient
 from loopwatch.config.settings_reader import NOTHING_TO_CHECK
 from loopwatch.core.model.settings import AGENT_NAMES
-from loopwatch.tui.dialogs import Field, Form, paragraphs
+from loopwatch.tui.dialogs import paragraphs
+from loopwatch.tui.forms import Field, Form
 
 
 def form(client: RunClient, go_on: Callable[[LoopChoice], None]) -> Form:

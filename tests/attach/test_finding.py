@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from loopwatch.attach import finding
 from loopwatch.attach.processes import identify, still_there
-from loopwatch.base.errors import BadInput
+from loopwatch.base.errors import BadInput, NoLoop
 from loopwatch.client.local.attaching import AttachOptions, attach_to
 from tests.attach.theirs import FOREVER
 from tests.support.project import needs, wait_until
@@ -87,7 +87,7 @@ def test_the_loop_is_found_above_wrappers_subshells_and_scripts_with_no_loop(pro
     project.reached("never")
 
     assert finding.by_folder(project.tree, None).process.pid == loop.pid
-    with pytest.raises(finding.NoLoop):
+    with pytest.raises(NoLoop):
         finding.by_folder(project.outside, None)
 
 
@@ -113,7 +113,7 @@ def test_a_run_of_our_own_is_never_taken_for_a_foreign_loop(project, theirs):
     project.start(FOREVER, "--done", "false")
     project.reached("never")
 
-    with pytest.raises(finding.NoLoop):
+    with pytest.raises(NoLoop):
         finding.by_folder(project.tree, None)
     with pytest.raises(BadInput, match="part of loopwatch"):
         finding.by_pid(project.status()["pid"], None)

@@ -17,6 +17,7 @@ from loopwatch.core.state.run import ACTIVE, Lap
 from loopwatch.process.locks import is_locked
 from loopwatch.store.folder import RunFolder
 from loopwatch.store.live import LiveRun
+from loopwatch.store.notes import read_note
 
 if TYPE_CHECKING:
     from loopwatch.store.snapshots import Snapshots
@@ -89,10 +90,6 @@ class LocalRun(LiveRun):
 
     def state_text(self, lap: Lap | None = None) -> str | None:
         if lap is None or lap.measurement is None:
-            from loopwatch.store.notes import (
-                read_note,  # It loads every plan format, which `status` need not.
-            )
-
             return read_note(Path(self.run.tree), self.run.settings.state)
         return self._kept_state(lap.attempt)
 

@@ -16,7 +16,8 @@ from loopwatch.client.calls.review import DiffPlace, SearchDiff
 from loopwatch.client.run_client import RunClient
 from loopwatch.core.model.measurement import Change
 from loopwatch.tui.background import ask_in_background
-from loopwatch.tui.dialogs import Field, Form, paragraphs
+from loopwatch.tui.dialogs import paragraphs
+from loopwatch.tui.forms import Field, Form
 from loopwatch.tui.pages.cursor_lines import Blocks
 from loopwatch.tui.pages.page import app_of
 from loopwatch.tui.pages.patch_view import PatchView

@@ -14,7 +14,8 @@ from loopwatch.core.state.comment import Comment
 from loopwatch.core.state.run import ACCEPTED, PlanItem, Run
 from loopwatch.tui import questions
 from loopwatch.tui.chooser import Choice, Chooser
-from loopwatch.tui.dialogs import Dialog, Field, Form, paragraphs
+from loopwatch.tui.dialogs import Dialog, paragraphs
+from loopwatch.tui.forms import Field, Form
 from loopwatch.tui.words import line
 from loopwatch.views import answers, lap_text
 from loopwatch.views.comments import drafts_warning, place_of, what_sending_does

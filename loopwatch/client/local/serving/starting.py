@@ -6,7 +6,7 @@ from collections.abc import Generator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from loopwatch.base.errors import BadInput
+from loopwatch.base.errors import BadInput, NoLoop
 from loopwatch.base.text import one_line
 from loopwatch.client.calls import LONGEST_WAIT_SECONDS
 from loopwatch.client.calls import starting as calls
@@ -21,6 +21,7 @@ from loopwatch.views.narration import Line
 
 # The code that starts a run is slow to load, and attaching to a run that exists needs none of it.
 if TYPE_CHECKING:
+    from loopwatch.client.local.attaching import AttachOptions
     from loopwatch.client.local.loops import Loops
     from loopwatch.client.local.next_lap import NextCall
 
@@ -58,34 +59,49 @@ def attach(host: LocalHost, call: calls.Attach) -> calls.Attached:
 
 
 def _run_for(call: calls.Attach, *, read_only: bool) -> LocalRun:
-    from loopwatch.attach.finding import NoLoop
-    from loopwatch.client.local.attaching import AttachOptions, attach_to, rejoin
-
     target = call.target
-    options = AttachOptions(settings_file(call.choice), call.choice.flags, call.hold, call.lap_pattern)
     if target and target.isascii() and target.isdigit():
-        return attach_to(int(target), options)
+        return _attach_to(int(target), call)
     path = Path(target or ".")
     if target and ("/" in target or target in (".", "..") or os.path.isfile(path)):
         if not os.path.exists(path):
             raise BadInput(f"There is no file or folder {target}.")
-        return attach_to(path, options)
+        return _attach_to(path, call)
     try:
         local_run = find_run(target)
     except NoSuchRun as no_run:
         if not os.path.isdir(path):
             raise
         try:
-            return attach_to(path, options)
+            return _attach_to(path, call)
         except NoLoop as no_loop:
             raise BadInput(str(no_loop) if target else f"{no_run} {no_loop}") from None
+    has_wishes = bool(call.choice.file or call.choice.flags or call.lap_pattern or call.hold)
     if target is None and not (local_run.busy or local_run.run.source.asks_for_laps or read_only):
         try:
-            return attach_to(path, options, patient=options.any or options.hold)
+            return _attach_to(path, call, patient=has_wishes)
         except NoLoop:
-            if options.any or options.hold:
+            if has_wishes:
                 raise
-    return rejoin(local_run, options) if options.any or options.hold else local_run
+    return _rejoin(local_run, call) if has_wishes else local_run
+
+
+def _attach_to(target: int | Path, call: calls.Attach, *, patient: bool = True) -> LocalRun:
+    from loopwatch.client.local.attaching import attach_to
+
+    return attach_to(target, _options(call), patient=patient)
+
+
+def _rejoin(local_run: LocalRun, call: calls.Attach) -> LocalRun:
+    from loopwatch.client.local.attaching import rejoin
+
+    return rejoin(local_run, _options(call))
+
+
+def _options(call: calls.Attach) -> "AttachOptions":
+    from loopwatch.client.local.attaching import AttachOptions
+
+    return AttachOptions(settings_file(call.choice), call.choice.flags, call.hold, call.lap_pattern)
 
 
 def _successor(local_run: LocalRun, choice: calls.LoopChoice) -> "Loops":
