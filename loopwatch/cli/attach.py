@@ -59,12 +59,14 @@ def attach(
         target = common.follow_address(target)
     host = common.host()
     attached = host.ask(Attach(target, flags.choice(), hold, lap_pattern))
-    _attend([RunClient(host, attached.state)], new=attached.new, detach=detach, headless=headless)
+    clients, new = [RunClient(host, attached.state)], attached.new
+    del attached  # A large run would otherwise be in memory twice for as long as the screen is open.
+    _attend(clients, new=new, detach=detach, headless=headless)
 
 
 def _attend(clients: "list[RunClient]", *, new: bool, detach: bool, headless: bool) -> None:
     """Leaving, by Ctrl+C too, changes nothing. Of two runs, the second takes the first over."""
-    client, on_screen = clients[-1], common.has_terminal() and not (headless or detach)
+    on_screen = common.has_terminal() and not (headless or detach)
     if new:
         if detach:
             patience = DETACH_SECONDS
@@ -72,18 +74,20 @@ def _attend(clients: "list[RunClient]", *, new: bool, detach: bool, headless: bo
             patience = SCREEN_SECONDS
         else:
             patience = float("inf")
-        await_baseline([client], patience)
+        await_baseline(clients[-1:], patience)
     if detach:
         from loopwatch.views.summary import start_summary
 
-        say(client.run.id)
-        say_rows(start_summary(client.run, time.time()) if client.run.baseline else [], sys.stderr)
+        run = clients[-1].run
+        say(run.id)
+        say_rows(start_summary(run, time.time()) if run.baseline else [], sys.stderr)
     elif on_screen:
-        common.watch(clients[0].id, on=clients[0].host)
+        common.hand_to_the_screen(clients)
     else:
         from loopwatch.cli.narration import narrate
         from loopwatch.core.rules.steps import exit_code
 
+        client = clients[-1]
         client.host.patience_seconds = float("inf")
         narrate(clients)
         raise typer.Exit(

@@ -152,6 +152,13 @@ def run_and_rest(first: str | None, second: str | None, what: str) -> tuple[str 
     return (None, first) if second is None else (first, second)
 
 
+def hand_to_the_screen(clients: "list[RunClient]") -> None:
+    """Watches the first of these. The screen has its own copy of each run, so the list is emptied."""
+    run_id, their_host = clients[0].id, clients[0].host
+    clients.clear()
+    watch(run_id, on=their_host)
+
+
 def watch(run_id: str | None, *, on: "Host | None" = None, fleeting: bool = False) -> None:
     """`on` is the host that found the run, and so has it folded already."""
     from loopwatch.tui.app import open_screen

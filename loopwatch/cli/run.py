@@ -86,7 +86,7 @@ def attend(clients: "list[RunClient]", *, detach: bool, headless: bool) -> None:
                 say_rows(_summary_so_far(client), sys.stderr)
     elif common.has_terminal() and not headless:
         await_baseline(clients, SCREEN_SECONDS)
-        common.watch(clients[0].id, on=clients[0].host)
+        common.hand_to_the_screen(clients)
     else:
         clients[0].host.patience_seconds = float("inf")
         try:

@@ -5,7 +5,7 @@ copy is made from the dataclasses' own fields, so new state needs nothing here. 
 """
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from operator import attrgetter
 from typing import Any
@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from loopwatch.core.model.commands import Reload
 from loopwatch.core.model.events import RequestGranted
 from loopwatch.core.model.settings import Agent, Settings
-from loopwatch.core.state.run import Lap, Run
+from loopwatch.core.state.run import Lap, PlanItem, Run
 
 HIDDEN = "(hidden)"
 _PLAIN = frozenset((str, int, float, bool, type(None)))
@@ -29,8 +29,9 @@ class RunValue:
         self.run = run
 
     @classmethod
-    def of(cls, live: Run) -> "RunValue":
-        run = _linked_copy(live)
+    def of(cls, live: Run, earlier: "RunValue | None" = None) -> "RunValue":
+        """Unchanged plan items are shared with the `earlier` copy, since there may be very many."""
+        run = _linked_copy(live, earlier.run.plan if earlier else {})
         run.settings = _without_secrets(run.settings)
         origin = replace(run.created.origin, flags="{}")  # The flags may have given a notifier's address.
         run.created = replace(run.created, settings=_without_secrets(run.created.settings), origin=origin)
@@ -39,11 +40,11 @@ class RunValue:
 
     def to_plain(self) -> Any:
         """Outside the list of laps, a lap is written as a blank one with the same attempt."""
-        return msgspec.to_builtins(_copy_run(self.run, lambda lap, _: Lap(lap.attempt, 0, 0.0, "")))
+        return msgspec.to_builtins(_copy_run(self.run, lambda lap, _: Lap(lap.attempt, 0, 0.0, ""), {}))
 
     @classmethod
     def from_plain(cls, plain: Any) -> "RunValue":
-        return cls(_linked_copy(msgspec.convert(plain, Run, str_keys=True)))
+        return cls(_linked_copy(msgspec.convert(plain, Run, str_keys=True), {}))
 
 
 def _without_secrets(settings: Settings) -> Settings:
@@ -72,12 +73,14 @@ def _answer_without_secrets(answer: RequestGranted) -> RequestGranted:
     return replace(answer, request=replace(answer.request, command=command))
 
 
-def _linked_copy(run: Run) -> Run:
+def _linked_copy(run: Run, earlier_items: Mapping[str, PlanItem]) -> Run:
     """Wherever the state refers to a lap, the copy refers to its own lap of that attempt."""
-    return _copy_run(run, lambda lap, copied: copied[lap.attempt])
+    return _copy_run(run, lambda lap, copied: copied[lap.attempt], earlier_items)
 
 
-def _copy_run(run: Run, refer: Callable[[Lap, dict[int, Lap]], Lap]) -> Run:
+def _copy_run(
+    run: Run, refer: Callable[[Lap, dict[int, Lap]], Lap], earlier_items: Mapping[str, PlanItem]
+) -> Run:
     # The laps are made first and filled in afterwards, so that any of them can refer to any other.
     laps = {lap.attempt: object.__new__(Lap) for lap in run.laps}
 
@@ -92,6 +95,10 @@ def _copy_run(run: Run, refer: Callable[[Lap, dict[int, Lap]], Lap]) -> Run:
         if kind is set:
             return set(value)
         if read_fields := _field_reader(kind):
+            earlier = earlier_items.get(value.item.id) if kind is PlanItem else None
+            # Laps and children are equal only to themselves, so an item that refers to any is copied anew.
+            if earlier and read_fields(earlier) == read_fields(value):
+                return earlier
             return kind(*copy_each(read_fields(value)))
         return value  # Records and tuples never change.
 
@@ -103,6 +110,7 @@ def _copy_run(run: Run, refer: Callable[[Lap, dict[int, Lap]], Lap]) -> Run:
     for lap in run.laps:
         Lap.__init__(laps[lap.attempt], *copy_each(read_lap(lap)))
     copied: Run = copy(run)
+    earlier_items = {}  # The two functions above refer to each other, so they linger until a collection.
     return copied
 
 

@@ -16,8 +16,7 @@ def large_diff(project):
     subprocess.run(REWRITE.replace("WORD", "old"), shell=True, cwd=project.tree, check=True)
     project.run(REWRITE.replace("WORD", "new"), *ENDLESS, "--laps", 1, expect=1)
     with screen(project, "attach") as terminal:
-        terminal.seconds_until("While you were away")
-        terminal.seconds_until("value_1 ", keys="\r")
+        terminal.seconds_until("value_1 ")
         terminal.seconds_until("File 1 of 10", keys="d")
         terminal.seconds_until("limit", keys="g")
         terminal.seconds_until("value_300000", keys="G")

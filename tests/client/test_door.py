@@ -208,3 +208,15 @@ def test_a_newer_event_damage_and_a_bug_are_told_apart(halted, tmp_path, monkeyp
     monkeypatch.setenv("LOOPWATCH_HOME", str(tmp_path))
     monkeypatch.setattr(fold, "apply", lambda run, event: 1 / 0)
     assert message in Board.read(far_host()).damaged[0]
+
+
+@pytest.mark.slow
+def test_a_new_copy_of_a_run_shares_only_the_plan_items_that_have_not_changed(halted):
+    live = halted.handle().run
+    earlier = RunValue.of(live)
+    live.plan["two"].parked = "It is stuck."
+    later = RunValue.of(live, earlier).run
+
+    assert later.plan["three"] is earlier.run.plan["three"] is not live.plan["three"]
+    assert (earlier.run.plan["two"].parked, later.plan["two"].parked) == (None, "It is stuck.")
+    assert later.plan["one"].credited_in is later.laps[0]

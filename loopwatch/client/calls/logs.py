@@ -5,7 +5,6 @@ from typing import ClassVar, Literal
 from msgspec import Struct
 
 from loopwatch.client.calls import ActingCall, Call
-from loopwatch.views.marked_lines import Marked
 from loopwatch.views.narration import Line
 
 LapPart = Literal["output", "raw", "prompt", "errors", "state"]
@@ -76,7 +75,7 @@ class SearchLogs(Call[tuple[int, int] | None], frozen=True):
 
 class Notes(Struct, frozen=True):
     text: str | None  # None if there is no state file.
-    lines: list[Marked]  # With the lap's changes marked.
+    marked: str  # Each line begins with "+", "-" or " ", for what the lap did to it, and ends with "\n".
 
 
 class ReadNotes(Call[Notes], frozen=True):

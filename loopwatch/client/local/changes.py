@@ -164,7 +164,9 @@ class ChangeTracker:
         run = local_run.run
         before = self._reported.get(run.id)
         same_run = before is not None and before.state.version == local_run.version
-        value = before.state.value if before and same_run else RunValue.of(run)
+        value = before.state.value if before else None
+        if not same_run:
+            value = RunValue.of(run, value)
         state = RunState(
             run.id, local_run.version, value, shown_progress(local_run), landed=landed(local_run)
         )

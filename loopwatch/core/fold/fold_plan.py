@@ -1,5 +1,6 @@
 """The part of `fold` that changes the plan's items."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from msgspec.structs import replace
@@ -20,9 +21,12 @@ def plan_pinned(run: Run, event: events.BaselineMeasured) -> None:
 
 
 def _link_children(run: Run, new: Iterable[Item]) -> None:
+    children = defaultdict(list)
     for item in new:
         if item.parent in run.plan:
-            run.plan[item.parent].children.append(run.plan[item.id])
+            children[item.parent].append(run.plan[item.id])
+    for name, added in children.items():
+        run.plan[name].children = [*run.plan[name].children, *added]
 
 
 def plan_read(run: Run, lap: Lap, reading: events.PlanReading) -> None:
@@ -74,7 +78,7 @@ def item_settled(run: Run, command: commands.SettleItem) -> None:
     elif command.action == "finish":
         entry.settled = "approved"
     elif command.message:
-        entry.hints.append(command.message)
+        entry.hints += (command.message,)
     go_on_after(run, was_held)
 
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from msgspec.structs import force_setattr
+
 from loopwatch.core.model.record import Record
 
 
@@ -18,6 +20,10 @@ class Item(Record, frozen=True):
     parent: str | None = None  # The item that it is a part of, which waits for it.
     optional: bool = False
     how_to_tick: str = ""  # Empty for a checkbox.
+
+    def __post_init__(self) -> None:
+        if self.id == self.title:  # As it is for most checkboxes. One copy saves a large plan much memory.
+            force_setattr(self, "id", self.title)
 
     @property
     def label(self) -> str:

@@ -1,5 +1,6 @@
 """A run's state. Only `fold` changes it; everything else reads it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -174,8 +175,9 @@ class PlanItem:
     parked_for: tuple[str, ...] = ()  # The files or tests whose change parked it.
     parked_diff: tuple[str, str] | None = None  # The two snapshots.
     settled: Literal["dropped", "approved"] | None = None  # A person's word on it, once it was parked.
-    hints: list[str] = field(default_factory=list)  # What a person said when they freed it.
-    children: list["PlanItem"] = field(default_factory=list, repr=False)
+    hints: tuple[str, ...] = ()  # What a person said when they freed it.
+    # Most items have none, and an empty list for each would take a tenth of a large plan's memory.
+    children: Sequence["PlanItem"] = field(default=(), repr=False)
 
     @property
     def standing(self) -> Standing:

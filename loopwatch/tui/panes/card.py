@@ -127,12 +127,12 @@ class Card(Pane, Lines):
             starts.append(first_row + len(rows))
             heading = line((visible(subject.name), "bold"), " ", subject.detail)
             rows += [words.chosen(row, width, subject is chosen) for row in wrap(heading, width - 1, 2)]
+            keys = [self._subject_keys(card, subject)] if subject is chosen and not view.read_only else []
             if subject.kind == "question":
-                rows += self._question_rows(subject, subject is chosen)
+                rows += [*self._question_rows(subject, subject is chosen), *keys]
             else:
-                rows += evidence_rows(subject.evidence, width)
-            if subject is chosen and not view.read_only:
-                rows.append(self._subject_keys(card, subject))
+                # Long evidence would push the keys off a small screen.
+                rows += [*keys, *evidence_rows(subject.evidence, width)]
         self._file_rows = tuple(starts)
         if chosen is None:
             return self._settled(card)

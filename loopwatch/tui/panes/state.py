@@ -1,5 +1,8 @@
 """The agent's notes, live or as a lap left them, with that lap's changes marked."""
 
+import re
+from array import array
+
 from rich.text import Text
 
 from loopwatch.base import units
@@ -51,19 +54,26 @@ class StatePane(Pane, Lines):
         self.fill_rows([])
 
     def _show(self, read: Notes) -> None:
-        lines = read.lines
+        marked = read.marked
+        # An object for each line would take three times the memory of the text.
+        starts = array("L", [0])
+        starts.extend(found.end() for found in re.finditer("\n", marked))
+        lines = len(starts) - 1
         self._content, self._bytes = read.text, len((read.text or "").encode(errors="replace"))
         self.empty_text = "There is no state file." if read.text is None else "It is empty."
         if not self._scrolled:
-            first = next((index for index, (mark, _) in enumerate(lines) if mark != " "), 0)
+            first = next((index for index in range(lines) if marked[starts[index]] != " "), 0)
             self.top = (first - 2 if first > max(2, self.body_height // 2) else 0, 0)
-        self.fill(len(lines), lambda index: wrap(_marked(*lines[index]), self.columns, 4))
+        self.fill(
+            lines, lambda index: wrap(_marked(marked[starts[index] : starts[index + 1] - 1]), self.columns, 4)
+        )
         if self.view.client:
             self.update()
 
 
-def _marked(mark: str, text: str) -> Text:
-    style = _MARKS[mark]
+def _marked(marked_line: str) -> Text:
+    mark, text = marked_line[:1], marked_line[1:]
+    style = _MARKS.get(mark, "none")
     if mark == " " and text.startswith("#"):
         style = "strong.secondary"
     row = line((f"{mark} ", style), (text, style))

@@ -80,7 +80,8 @@ def search_logs(host: LocalHost, call: calls.SearchLogs) -> tuple[int, int] | No
 def read_notes(host: LocalHost, call: calls.ReadNotes) -> calls.Notes:
     with current_run(host, call.run) as local_run:
         text, before = _notes_and_earlier_notes(local_run, call.attempt)
-    return calls.Notes(text, marked_lines(before, text or ""))
+    lines = marked_lines(before, text or "")
+    return calls.Notes(text, "".join(part for mark, line in lines for part in (mark, line, "\n")))
 
 
 def _notes_and_earlier_notes(local_run: LocalRun, attempt: int | None) -> tuple[str | None, str | None]:
