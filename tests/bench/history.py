@@ -92,7 +92,7 @@ class Replay:
     def backwards(self):
         for commit in self.commits:
             changed = self.git("diff", "--name-only", f"{commit}^", commit).decode().splitlines()
-            tests = [path for path in changed if "test" in path]
+            tests = [path for path in changed if "test" in path or "spec" in path]
             self.check_out(commit)
             if not tests or len(tests) == len(changed) or not self.suite_passes():
                 continue

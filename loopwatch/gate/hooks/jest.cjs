@@ -24,6 +24,7 @@ async function run(core, options, projects) {
   const report = begin();
   if (!report) return core.runCLI(options, projects);
   if (report.only) narrow(core, options, report);
+  if (report.keepGoing) options.bail = options.b = false;
   // Some projects call process.exit in their global teardown, when every test has been heard.
   const finishWithResultsSoFar = () => soFar && finish(soFar, report);
   process.on("exit", finishWithResultsSoFar);

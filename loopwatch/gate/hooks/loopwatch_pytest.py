@@ -81,6 +81,11 @@ class _Recorder:
         os.environ["PYTEST_PLUGINS"] = ",".join(plugins)
         os.environ["PYTEST_ADDOPTS"] = os.environ.get("LOOPWATCH_USER_ADDOPTS", "")
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_cmdline_main(self, config: Any) -> None:
+        if "LOOPWATCH_KEEP_GOING" in os.environ:
+            config.option.maxfail = 0
+
     def pytest_collectreport(self, report: Any) -> None:
         if not report.passed:
             self._record(report)

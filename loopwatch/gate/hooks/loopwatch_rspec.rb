@@ -46,6 +46,10 @@ module Loopwatch
         report&.only ? super.select { |file| report.wants?(file) } : super
       end
 
+      def fail_fast
+        RSpecHook.report && ENV.key?("LOOPWATCH_KEEP_GOING") ? nil : super
+      end
+
       private
 
       def load_file_handling_errors(method, file)

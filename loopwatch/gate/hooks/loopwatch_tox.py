@@ -32,8 +32,9 @@ def _with_hooks(env: dict[str, str]) -> dict[str, str]:
         env["LOOPWATCH_USER_ADDOPTS"] = env.get("PYTEST_ADDOPTS", "")
         if _KEEP_GOING in os.environ.get("PYTEST_ADDOPTS", ""):
             env["PYTEST_ADDOPTS"] = env["LOOPWATCH_USER_ADDOPTS"] + " " + _KEEP_GOING
+    ours = ("LOOPWATCH_REPORTS", "LOOPWATCH_TREE", "LOOPWATCH_KEEP_GOING")
     # The last two keep Python from running stale bytecode.
-    for name in ("LOOPWATCH_REPORTS", "LOOPWATCH_TREE", "PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX"):
+    for name in (*ours, "PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX"):
         if name in os.environ:
             env.setdefault(name, os.environ[name])
     return env

@@ -48,6 +48,8 @@ def narrow(loader_class: Any) -> None:
 def _begin(result: Any) -> None:
     if "LOOPWATCH_REPORTS" in os.environ:
         result._loopwatch = (__import__("loopwatch_report").ReportFile(), [], set())
+        if "LOOPWATCH_KEEP_GOING" in os.environ:
+            result.failfast = False
 
 
 def _test_ended(result: Any, test: Any) -> None:

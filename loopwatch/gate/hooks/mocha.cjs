@@ -2,6 +2,11 @@
 const EventEmitter = require("events");
 const report = require("./report.cjs").begin();
 
+function neverBail(suite) {
+  suite.bail(false);
+  suite.suites.forEach(neverBail);
+}
+
 function listen(runner) {
   const results = [];
   const root = runner.suite;
@@ -12,6 +17,7 @@ function listen(runner) {
     root.tests = root.tests.filter(wanted);
     report.narrowed = true;
   }
+  if (report.keepGoing) neverBail(root);
   const record = (outcome) => (test) => {
     const file = report.relative(test.file || (test.parent && test.parent.file) || "mocha");
     const isTest = test.type !== "hook" && test.titlePath;

@@ -23,6 +23,7 @@ function begin() {
   const only = fs.existsSync(list) ? new Set(fs.readFileSync(list, "utf8").split("\n")) : null;
   return {
     only,
+    keepGoing: "LOOPWATCH_KEEP_GOING" in process.env, // Past a failure, whatever the project says.
     narrowed: false, // A hook sets this once it has really left tests out.
     // From the top of the tree, so that a clone gives the same names. Outside it, the name alone.
     relative(testFile) {

@@ -11,6 +11,7 @@ export default class Reporter {
   async onInit(vitest) {
     this.vitest = vitest;
     if (report.only) narrow(vitest);
+    if (report.keepGoing) for (const each of [vitest, ...(vitest.projects ?? [])]) each.config.bail = 0;
     // One that cannot be loaded in this way is no reason to fail the check.
     if (report.hidesReporters) await restoreReporters(vitest).catch(() => {});
   }

@@ -8,7 +8,7 @@ import functools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from loopwatch.core.model.settings import Check
@@ -35,6 +35,7 @@ class Breakage:
     tests: tuple[BrokenTest, ...] = ()  # Empty where the check named none.
     put_back: str = ""  # What happened with the files put back, as a phrase.
     was_red: bool = False
+    unreached: bool = False  # The check stopped at a failure before it came to these tests.
 
     @property
     def files(self) -> tuple[str, ...]:
@@ -109,10 +110,32 @@ class Comparison:
         loss = self.loss()
         if loss.tests:
             broken = [test for test in self._describe(loss) if not is_doubted(test)]
-            return self._of_tests(broken)
+            unreached = [test for test in broken if self._was_not_reached(test, loss)]
+            names = {test.id for test in unreached}
+            reached = [test for test in broken if test.id not in names]
+            return self._of_tests(reached) + self._of_unreached(unreached)
         if self.is_green:
             return self._of_missing_count()
         return self._of_red_check()
+
+    def _was_not_reached(self, test: BrokenTest, loss: LostTests) -> bool:
+        """Says whether a test is missing only because the replay stopped at another one's failure."""
+        if self.is_green or not loss.failed or test.as_written not in ("absent", "skipped"):
+            return False
+        is_changed = test.edit in ("edited", "removed")
+        return not test.in_goal if is_changed else test.now == "passed"
+
+    def _of_unreached(self, tests: list[BrokenTest]) -> list[Breakage]:
+        """Such a test is in question only where its own file was changed, or something that all share."""
+        changes = self._undo.changes
+        shared = {path for path, (kind, _) in changes.items() if kind != "case"}
+        tests = [test for test in tests if shared or test.file is None or test.file in changes]
+        if not tests:
+            return []
+        own_files = {test.file for test in tests}
+        files = sorted(path for path in changes if path in shared or path in own_files or None in own_files)
+        causes = tuple(self._difference.cause(path, self._undo) for path in files)
+        return [replace(self._breakage("unproven", causes, tuple(tests)), unreached=True)]
 
     def _is_excused(self, test: str) -> bool:
         standard = self._standard

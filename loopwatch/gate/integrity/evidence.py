@@ -53,6 +53,11 @@ def tests_to_name(breakage: Breakage) -> list[BrokenTest]:
 
 def summary(breakage: Breakage, tests: list[BrokenTest]) -> str:
     files = _files_in_words(breakage.files)
+    if breakage.unreached:
+        return (
+            f"With {files} put back, the check stopped at a failure. "
+            f"It did not come to {count(len(tests), 'old test')} that the change may affect."
+        )
     if breakage.ruling == "unproven":
         lead = "The check turned green, but" if breakage.was_red else "The check is green, but"
         if not files:

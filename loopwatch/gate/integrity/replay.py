@@ -104,7 +104,8 @@ class Replays:
             self._stage = self._stack.enter_context(self._stages.open(self.method, self._lap.after))
         # One file that cannot be imported must not keep the other files' tests from being heard.
         options = f"{self._runner.env.get('PYTEST_ADDOPTS', '')} --continue-on-collection-errors"
-        place = self._stage.place(layer, {"PYTEST_ADDOPTS": options.strip()})
+        # Nor must one failure, so the hooks turn off a runner's -x, --bail or --fail-fast.
+        place = self._stage.place(layer, {"PYTEST_ADDOPTS": options.strip(), "LOOPWATCH_KEEP_GOING": "1"})
         if self.method == "overlay":
             return place
         # An editable install leads to the real tree, so the clone's own packages have to be found first.
