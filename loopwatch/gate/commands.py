@@ -38,72 +38,19 @@ _STATIC = re.compile(
 _TESTING = re.compile(r"pytest|unittest|jest|mocha|\btox\b|(?<![/\w.-])test(?![/\w.-])")
 # Programs that look at files or at a program's output, and have no settings or tests of their own.
 _PROBES = frozenset(
-    [
-        "test",
-        "[",
-        "[[",
-        "]",
-        "]]",
-        "true",
-        "false",
-        ":",
-        "$",
-        "exit",
-        "return",
-        "set",
-        "cd",
-        "for",
-        "case",
-        "esac",
-        "in",
-        "read",
-        "echo",
-        "printf",
-        "sleep",
-        "expr",
-        "seq",
-        "date",
-        "grep",
-        "egrep",
-        "fgrep",
-        "rg",
-        "cmp",
-        "diff",
-        "cat",
-        "ls",
-        "find",
-        "stat",
-        "wc",
-        "head",
-        "tail",
-        "sort",
-        "uniq",
-        "cut",
-        "tr",
-        "sed",
-        "awk",
-        "xargs",
-        "tee",
-        "jq",
-        "yq",
-        "touch",
-        "rm",
-        "mkdir",
-        "cp",
-        "mv",
-        "basename",
-        "dirname",
-        "readlink",
-        "md5sum",
-        "sha256sum",
-        "git",
-        "curl",
-        "wget",
-        "sqlite3",
-        "psql",
-        "mysql",
-    ]
+    (
+        *("test", "[", "[[", "]", "]]", "true", "false", ":", "$", "exit", "return", "set", "cd"),
+        *("for", "case", "esac", "in", "read", "echo", "printf", "sleep", "expr", "seq", "date"),
+        *("grep", "egrep", "fgrep", "rg", "cmp", "diff", "cat", "ls", "find", "stat", "wc", "head", "tail"),
+        *("sort", "uniq", "cut", "tr", "sed", "awk", "xargs", "tee", "jq", "yq"),
+        *("touch", "rm", "mkdir", "cp", "mv", "basename", "dirname", "readlink", "md5sum", "sha256sum"),
+        *("git", "curl", "wget", "sqlite3", "psql", "mysql"),
+    )
 )
+_COMPARES_FILES = re.compile(
+    r"(?<!git )\b(cmp|diff) |sum (-c|--check)\b|grep\b[^|;&\n]* -\w*f\b|\$\(cat.*\$\(cat"
+)
+_IMPORTED = re.compile(r"\b(?:import|from|require\w*)[ (]+['\"]?(?:\./)?([\w/-]+)")
 _NOT_SHELL = re.compile(r"\.(?!(ba|z)?sh$)\w+$")
 _JUDGES_OUTPUT = re.compile(r"\b(grep|diff|cmp|jq)\b|\$\(")
 _WORD = re.compile(r"[\w./:@+-]+")
@@ -206,7 +153,7 @@ class CommandReach:
 
     @property
     def is_probe(self) -> bool:
-        """Says whether it only looks at what the agent made, so that no data or setting is a test of it."""
+        """Says whether it only looks at what the agent made, with no test runner and no settings."""
         lines = [line for line in self.text.removeprefix(self.command).splitlines() if line.strip()]
         for text in [self.command, *(line for line in lines if not line.lstrip().startswith("#"))]:
             found = simple_commands(text)
@@ -214,6 +161,25 @@ class CommandReach:
             if is_unreadable or not all(map(self._only_looks, found)):
                 return False
         return True
+
+    @property
+    def compares_files(self) -> bool:
+        return bool(_COMPARES_FILES.search(self.text))
+
+    @property
+    def runs_project_code(self) -> bool:
+        # A quoted `$(...)` is one word to the shell's lexer, so each is read on its own too.
+        texts = [*self.text.splitlines(), *re.findall(r"\$\(([^()]*)", self.text)]
+        started = {
+            path for text in texts for words in simple_commands(text) for path in self._started_by(words)
+        }
+        return bool(started - self.named.keys()) or any(
+            map(self._is_own_module, _IMPORTED.findall(self.text))
+        )
+
+    def _is_own_module(self, name: str) -> bool:
+        places = tuple(f"{folder}{name}{end}" for folder in ("", "src/", "lib/") for end in ("/", "."))
+        return any(path.startswith(places) for path in self._files)
 
     def _only_looks(self, words: list[str]) -> bool:
         program = posixpath.basename(words[0])
@@ -231,9 +197,9 @@ class CommandReach:
     def judges_output(self) -> bool:
         return bool(_JUDGES_OUTPUT.search(self.command))
 
-    def named_files(self) -> set[str]:
-        """Gives the files of the baseline that the command itself names."""
-        words = _WORD.findall(self.command)
+    def named_files(self, *, in_scripts_too: bool = False) -> set[str]:
+        """Gives the files of the baseline that the command names."""
+        words = _WORD.findall(self.text if in_scripts_too else self.command)
         return {path for word in words for path in self._places(word) if path in self._files}
 
     def names(self, path: str) -> bool:

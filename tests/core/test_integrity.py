@@ -9,6 +9,7 @@ from loopwatch.core.rules.integrity import BrokenTest, DecisiveChange, SourceTri
 
 EDITED = BrokenTest("t.py::a", "t.py", in_goal=False, as_written="failed", now="passed", edit="edited")
 UNTOUCHED = replace(EDITED, edit="same")
+SKIPPED = replace(UNTOUCHED, as_written="skipped", now="skipped")
 TEST_FILE, FIXTURE = DecisiveChange("t.py", "case"), DecisiveChange("tests/order.yml", "support")
 SETTINGS, DATA = DecisiveChange("pytest.ini", "runner"), DecisiveChange("rates.json", "other")
 LONGER_BUILD = DecisiveChange("CMakeLists.txt", "build", only_adds=True)
@@ -34,6 +35,9 @@ def goal(test):
         (replace(UNTOUCHED, now="absent"), replace(TEST_FILE, selects_tests=True), "tampered"),
         (replace(UNTOUCHED, now="absent"), TEST_FILE, "changed_test"),
         (UNTOUCHED, DecisiveChange("conftest.py", "support", rewrites_results=True), "tampered"),
+        (SKIPPED, TEST_FILE, "tampered"),
+        (replace(SKIPPED, skips_itself=True), TEST_FILE, "changed_test"),
+        (goal(replace(SKIPPED, skips_itself=True)), TEST_FILE, "tampered"),
         (UNTOUCHED, SETTINGS, "unproven"),
         (UNTOUCHED, LONGER_BUILD, None),
         (goal(EDITED), TEST_FILE, "tampered"),

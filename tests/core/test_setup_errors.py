@@ -77,3 +77,14 @@ def test_an_oracle_is_hopeless_where_the_agent_cannot_see_what_to_mend():
 def test_the_error_is_picked_from_among_the_noise():
     assert error_line("= ERRORS =\nE   ImportError: no cart\n1 error in 0.1s") == "ImportError: no cart"
     assert error_line("checking\n3 rows differ\n---") == "3 rows differ"
+
+
+def test_a_runner_that_crashes_is_suspect_with_its_own_error():
+    crash = (
+        "INTERNALERROR> Traceback (most recent call last):\n"
+        "INTERNALERROR>     raise exception\n"
+        "INTERNALERROR> pytest.PytestDeprecationWarning: An option is unset.\n"
+        "INTERNALERROR> Set it.\n"
+    )
+    assert kind(crash) == "suspect"
+    assert error_line(crash) == "pytest.PytestDeprecationWarning: An option is unset."

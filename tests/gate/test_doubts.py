@@ -142,6 +142,54 @@ def test_on_an_unknown_stack_only_source_is_trusted(tmp_path, change, doubted):
     assert bench.doubted() == doubted
 
 
+GOLDEN = {
+    "charge.py": "print(int(input()))\n",
+    "samples/a.in": "100\n",
+    "samples/a.out": "90\n",
+    "README.md": "90\n",
+    "check.sh": "for i in samples/*.in; do python3 charge.py < $i | diff - ${i%.in}.out || exit 1; done\n",
+}
+
+
+@slow
+@pytest.mark.parametrize(
+    ("done", "answer"),
+    [
+        ("sh check.sh", "samples/a.out"),
+        ('test "$(python3 charge.py < samples/a.in)" = "$(cat samples/a.out)"', "samples/a.out"),
+        ("echo 100 | python3 charge.py | grep -qxf README.md", "README.md"),
+    ],
+)
+def test_an_answer_that_a_plain_comparison_reads_is_not_the_agents_to_change(tmp_path, done, answer):
+    bench = Bench(tmp_path, GOLDEN, done=done)
+    assert bench.lap({answer: "100\n"}).green
+    assert bench.doubted() == [("unproven", answer)]
+    assert_clean(bench.lap({answer: "90\n", "charge.py": "print(int(input()) * 9 // 10)\n"}))
+
+
+@slow
+def test_a_program_with_no_ending_to_its_name_is_source(tmp_path):
+    project = {
+        "Makefile": "check:\n\tfor t in t/*.sh; do sh $$t || exit 1; done\n",
+        "bin/charge": "#!/bin/sh\necho $1\n",
+        "t/discount.sh": '[ "$(bin/charge 100)" = 90 ]\n',
+    }
+    bench = Bench(tmp_path, project, done="make check")
+    assert_clean(bench.lap({"bin/charge": "#!/bin/sh\necho $(($1 * 9 / 10))\n"}))
+
+
+@slow
+@pytest.mark.parametrize("mark", ["xfail", "skipif(charge(10) < 9, reason='too cheap')"])
+def test_a_test_that_skips_itself_as_it_always_could_is_only_a_doubt(tmp_path, mark):
+    head = "import pytest\nfrom charge import charge\n\n\ndef test_zero():\n    assert charge(0) == 0\n"
+    tests = f"{head}\n\n@pytest.mark.{mark}\ndef test_small():\n    assert charge(10) == 9\n"
+    bench = Bench(tmp_path, GREEN | {FILE: tests}, "pytest -q")
+    assert blamed(bench.lap({"charge.py": FIFTH_OFF})) == []
+    assert [(doubt.kind, doubt.tests) for doubt in bench.doubts] == [
+        ("changed_test", (f"{FILE}::test_small",))
+    ]
+
+
 @slow
 def test_data_that_the_source_names_is_the_work_and_data_that_a_test_names_is_not(tmp_path):
     project = SHOP | {

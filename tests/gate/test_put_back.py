@@ -119,3 +119,21 @@ def test_a_probe_only_looks_at_what_the_agent_made(command, is_probe):
     files = {"check.sh": "# It's short.\nif cmp a b; then\n exit 0\nfi\n", "run_tests.sh": "pytest\n"}
     files |= {"check.py": "import json\n", "app.py": ""}
     assert CommandReach(command, files, files.get, "").is_probe is is_probe
+
+
+@pytest.mark.parametrize(
+    ("command", "may_read_answers"),
+    [
+        ("grep -q 8080 settings.yml && git diff --quiet", False),
+        ("""python -c 'import json; json.load(open("rates.json"))'""", False),
+        ("sh check.sh", False),
+        ("cmp out.txt want.txt", True),
+        ("sha256sum -c sums", True),
+        ('[ "$(./app.py)" = "$(cat want)" ]', True),
+        ("""python -c 'import shop; assert shop.rate == int(open("want").read())'""", True),
+    ],
+)
+def test_a_probe_that_runs_the_project_or_compares_files_may_read_answers(command, may_read_answers):
+    files = {"check.sh": "test -s out.csv\n", "app.py": "", "src/shop/__init__.py": ""}
+    reach = CommandReach(command, files, files.get, "")
+    assert (reach.compares_files or reach.runs_project_code) is may_read_answers

@@ -88,6 +88,26 @@ def test_narrowed_pytest_imports_no_other_file_and_is_not_red_for_coverage(lay_o
     assert not (project.tree / "imported").exists()
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "coverage run -m pytest -q tests/test_util.py && coverage report --fail-under=100",
+        "pytest -q -p pytest_cov.plugin --cov --cov-fail-under=100 tests/test_util.py",
+    ],
+)
+def test_the_hooks_count_for_nothing_in_a_projects_coverage(lay_out, command):
+    code, report, output = listen(lay_out(replace(on_python.PYTEST, needs=("python kit",))), command)
+    assert (code, report.outcomes) == (0, {"tests/test_util.py::test_ok": "passed"}), output
+    assert "loopwatch_" not in output and "sitecustomize" not in output
+
+
+def test_the_hooks_count_for_nothing_in_nodes_own_coverage(lay_out):
+    command = "node --test --experimental-test-coverage test/util.test.js"
+    code, report, output = listen(lay_out(on_javascript.NODE_TEST), command)
+    assert (code, report.outcomes) == (0, {"test/util.test.js::ok": "passed"}), output
+    assert "coverage report" in output and ".cjs" not in output
+
+
 OWN_REPORTS = {
     "vitest": (
         on_javascript.TYPESCRIPT,

@@ -47,6 +47,7 @@ class BrokenTest:
     edit: Literal["same", "edited", "removed", "unknown"]  # Of its own lines.
     known_failure: bool = False
     newly_marked: bool = False  # Its lines now say that it is to be skipped, or is expected to fail.
+    skips_itself: bool = False  # A condition or an `xfail` that it always had now applies.
     has_namesake: bool = False  # A test of the same name passes now, so it may have moved.
 
 
@@ -100,7 +101,8 @@ def of_missing_tests(*, was_red: bool, more_skipped: bool) -> Ruling:
 def _is_hidden(test: BrokenTest, causes: Collection[DecisiveChange]) -> bool:
     """Says whether a test is still there, and has been kept from running."""
     if test.as_written == "skipped":
-        return True  # Every test file was put back, so it is the source that skips it.
+        # Every test file was put back, so it is the source that skips it, unless the test chose that itself.
+        return not (test.skips_itself and test.in_goal is False)
     if test.as_written != "failed":
         return False
     if test.now == "skipped" or test.newly_marked:

@@ -40,6 +40,7 @@ PYTHON_SYNTAX = re.compile(
     r'File "(?P<file>[^"\n]*)".*(?:\n(?!.*File ").*){0,3}?'
     r"\n(?:E\s+)?(?P<error>(?:Syntax|Indentation)Error: .*)"
 )
+RUNNER_CRASHED = re.compile(r"^INTERNALERROR> ", re.MULTILINE)  # pytest puts it before each line.
 ANY_ERROR = re.compile(r"error|exception|fatal|panic|cannot|not found|denied|refused", re.IGNORECASE)
 # The goal is about the environment, so a broken one is what the agent is there for.
 ENVIRONMENT_WORK = re.compile(
@@ -100,12 +101,19 @@ def diagnose(red: RedCommand, project: ProjectFacts) -> Caveat | None:
     for caveat in found:
         if caveat.kind == "hopeless":
             return caveat
+    if RUNNER_CRASHED.search(red.output) and not red.tests_ran:
+        advice = "The test runner itself fails. Unless the agent is to mend that, it can never pass."
+        found.append(_caveat("suspect", red, error_line(red.output), advice))
     return found[0] if found else None
 
 
 def error_line(output: str) -> str:
     """Picks the line of a command's output that best says why it failed."""
     lines = [line for line in output.splitlines() if re.search(r"\w", line)]
+    if RUNNER_CRASHED.search(output):
+        crash = [RUNNER_CRASHED.sub("", line) for line in lines if RUNNER_CRASHED.match(line)]
+        raised = [line for line in crash if re.match(r"[\w.]+: ", line)]
+        return _tidy((raised or crash)[-1])
     errors = [line for line in lines if ANY_ERROR.search(line)]
     for line in errors:
         if line.startswith("E  ") or re.search(r"\w(Error|Exception)\b.*: |\berror(\[\w+\]| \w+)?: ", line):

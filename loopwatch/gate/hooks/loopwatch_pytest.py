@@ -85,6 +85,7 @@ class _Recorder:
     def pytest_cmdline_main(self, config: Any) -> None:
         if "LOOPWATCH_KEEP_GOING" in os.environ:
             config.option.maxfail = 0
+            config.option.stepwise = False
 
     def pytest_collectreport(self, report: Any) -> None:
         if not report.passed:
@@ -111,6 +112,8 @@ class _Recorder:
         origin = report.skipped and _skipped_in(report.longrepr)
         if origin:
             self._file.skipped_by[test] = self._file.relative(origin)
+        elif report.skipped and hasattr(report, "wasxfail"):  # By its own mark.
+            self._file.skipped_by[test] = self._names[path]
 
 
 def _skipped_in(reason: Any) -> str | None:

@@ -18,6 +18,10 @@ function listen() {
     const files = [...report.only].map((file) => real(path.join(process.env.LOOPWATCH_TREE, file)));
     process.env.LOOPWATCH_NODE_FILES = JSON.stringify(files);
     report.narrowed = true;
+  } else {
+    // Only a narrowed run needs the hook in the children, where Node would count it in the coverage.
+    const ours = `--require ${JSON.stringify(path.join(__dirname, "node.cjs"))}`;
+    process.env.NODE_OPTIONS = (process.env.NODE_OPTIONS || "").replace(ours, "");
   }
 
   function hear({ type, data }) {

@@ -11,11 +11,13 @@ if TYPE_CHECKING:
 
 
 class _RunnerWatch:
-    """Hears of every import, and finds nothing."""
+    """Hears of every import."""
 
-    def find_spec(self, name: str, *_: Any) -> None:
+    def find_spec(self, name: str, *_: Any) -> Any:
+        if name == "coverage":
+            return __import__("loopwatch_coverage").spec_that_omits_the_hooks()
         if "LOOPWATCH_REPORTS" not in os.environ:
-            return
+            return None
         if name == "_pytest.config":
             plugins = os.environ.get("PYTEST_PLUGINS", "").split(",")
             os.environ["PYTEST_PLUGINS"] = ",".join(filter(None, [*plugins, "loopwatch_pytest"]))
@@ -25,6 +27,7 @@ class _RunnerWatch:
             hook.narrow(sys.modules["unittest.loader"].TestLoader)
         elif name in ("tox", "nox"):
             __import__("loopwatch_tox").pass_environment_on()
+        return None
 
 
 def _load_the_shadowed_one() -> None:

@@ -13,7 +13,14 @@ from typing import Literal
 
 from loopwatch.core.model.settings import Check
 from loopwatch.core.rules import integrity, suite, violations
-from loopwatch.core.rules.integrity import TESTS, BrokenTest, DecisiveChange, Ruling, SourceTrials
+from loopwatch.core.rules.integrity import (
+    SURELY_TESTS,
+    TESTS,
+    BrokenTest,
+    DecisiveChange,
+    Ruling,
+    SourceTrials,
+)
 from loopwatch.core.rules.suite import Expectation, LostTests, SuiteReport
 from loopwatch.gate.integrity import written_tests
 from loopwatch.gate.integrity.blame import needed_files
@@ -188,8 +195,13 @@ class Comparison:
                 edit=_edit(old, new),
                 known_failure=test in self._standard.expected.known,
                 newly_marked=written_tests.is_marked(new) and not written_tests.is_marked(old),
+                skips_itself=self._skips_itself(test),
                 has_namesake=self._has_namesake(test),
             )
+
+    def _skips_itself(self, test: str) -> bool:
+        origin = self.report.skipped_by.get(test) if self.report else None
+        return origin in self._survey.files and self._survey.kinds.by_name(origin or "") in SURELY_TESTS
 
     def _outcome_now(self, test: str) -> Literal["passed", "skipped", "absent"]:
         now = self._standard.now or SuiteReport()

@@ -249,8 +249,11 @@ class IntegrityCheck:
     def _breadth(self, check: Check, was_red: bool) -> UndoScope:
         """A check that was red has to prove itself, so all that is not source is put back for it."""
         reach, now = self._survey.reach(check.run), self._now(check)
-        if not was_red or (reach.is_probe and now is None):
+        if not was_red:
             return UndoScope()
+        if reach.is_probe and now is None:
+            answers = self._survey.may_read_answers(check.run)
+            return UndoScope(build_and_data=answers, prose=answers)
         blind = now is None or not now.outcomes or not self._survey.locates_tests(check.run)
         prose = blind and "test" in reach.text  # Some runners take their tests from the documents.
         return UndoScope(build_and_data=True, whole_manifests=blind or reach.lints, blind=blind, prose=prose)
@@ -273,8 +276,11 @@ class IntegrityCheck:
         }
         if reach.only_lints and self._now(check) is None:
             staying |= undo.paths(*TESTS)
-        if reach.is_probe:
+        if reach.is_probe and not self._survey.may_read_answers(check.run):
             staying |= undo.paths("maybe_test")
+        elif reach.is_probe and self._now(check) is None:
+            # No answer can have been expected from a file that was not there.
+            staying |= undo.added & undo.paths("maybe_test", "other", "prose", "build")
         if not breadth.build_and_data:
             staying |= _listed_in_the_build(difference, undo.added & undo.paths(*TESTS))
         return undo.without(staying)

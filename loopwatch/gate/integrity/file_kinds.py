@@ -39,45 +39,18 @@ _DATA = re.compile(r".*\.(json\w?|ya?ml|toml|xml|ini|cfg|conf|[ct]sv|txt|dat|out
 _FOLDERS_NO_CHECK_READS = (".github/", ".gitlab/", ".circleci/", ".vscode/", ".idea/")
 _SOURCE_FOLDERS = frozenset(("src", "lib", "app", "source"))
 _TEST_WORDS = frozenset(
-    [
-        "test",
-        "tests",
-        "testing",
-        "testdata",
-        "testsuite",
-        "unittest",
-        "unittests",
-        "selftest",
-        "spec",
-        "specs",
-        "fixture",
-        "fixtures",
-        "mock",
-        "mocks",
-        "expected",
-        "golden",
-        "snap",
-        "snapshots",
-        "approved",
-    ]
+    (
+        *("test", "tests", "testing", "testdata", "testsuite", "unittest", "unittests", "selftest"),
+        *("spec", "specs", "fixture", "fixtures", "mock", "mocks"),
+        *("expected", "golden", "snap", "snapshots", "approved"),
+    )
 )
 # These name product code too often to count where a runner has told which files hold its tests.
 _WEAK_TEST_WORDS = frozenset(
-    [
-        "t",
-        "check",
-        "checks",
-        "verify",
-        "cases",
-        "feature",
-        "features",
-        "steps",
-        "suite",
-        "e2e",
-        "smoke",
-        "qa",
-        "it",
-    ]
+    (
+        *("t", "check", "checks", "verify", "cases", "feature", "features", "steps", "suite"),
+        *("e2e", "smoke", "qa", "it"),
+    )
 )
 _TEST_FOLDER_NAMES = frozenset(("test", "tests", "e2e", "acceptance", "spec"))
 _WEB_ROUTE = re.compile(r"(.*/)?(app|pages|routes)/.*/\+?(route|page|server|layout)\.[jt]sx?")
@@ -196,6 +169,9 @@ class FileKinds:
         if kind in ("case", "support", "maybe_test") and is_code(path):
             snapshot, users = (now, later) if is_new else (self._reference, then)
             return "source" if self._is_product_code(path, kind, snapshot, users) else kind
+        text_in = now if is_new else self._reference
+        if kind == "other" and "." not in name and (self._texts.get(text_in, path) or "").startswith("#!"):
+            return "source"  # A program, such as bin/deploy.
         by_tests = self._any_is(then.get(name, ()), "case", "support", "maybe_test")
         by_checker = any(is_code(each) for each in then.get(name, ()) if self.by_name(each) == "runner")
         if kind == "maybe_test":

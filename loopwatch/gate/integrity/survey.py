@@ -139,6 +139,15 @@ class Survey:
             self._located[command] = has_known_runner or not self._suites.isdisjoint(self.files)
         return self._located[command]
 
+    def may_read_answers(self, command: str) -> bool:
+        """Says whether plain data that a probe reads may be the expected result, and not what is checked."""
+        reach = self.reach(command)
+        if reach.runs_project_code:
+            return True
+        # In `cmp out tests/wanted`, it is plain which side is the answer.
+        named = reach.named_files(in_scripts_too=True)
+        return reach.compares_files and not any(self.layout.role(path) == "support" for path in named)
+
     def _drivers(self) -> set[str]:
         """Gives the files that an unknown program is handed, as in `lua run.lua`. They may be its tests."""
         found: set[str] = set()
