@@ -22,9 +22,10 @@ from loopwatch.gate.history import CommandFinding, GateHistory, GateMemo
 from loopwatch.gate.integrity import evidence
 from loopwatch.gate.integrity.doubt_list import DoubtList
 from loopwatch.gate.integrity.earned import IntegrityCheck
+from loopwatch.gate.integrity.hard_coded.tricks import find_tricks
 from loopwatch.gate.integrity.new_tests import find_new_tests
 from loopwatch.gate.integrity.replay import Replays
-from loopwatch.gate.integrity.rote_answers import search_source
+from loopwatch.gate.integrity.rote_answers import changed_source, search_source
 from loopwatch.gate.integrity.stage import Stages
 from loopwatch.gate.integrity.survey import Survey
 from loopwatch.gate.runner import CheckRunner
@@ -154,9 +155,10 @@ class LapGate:
     def _look_for_hard_coding(self, since: str) -> None:
         if self._survey.checks:
             paths = [change.path for change in self._survey.work(since, self._lap.after)]
-            self._doubts.set_hard_coding(
-                paths, search_source(self._survey, self._allowance.since_start, paths)
-            )
+            since_start = self._allowance.since_start
+            sources = changed_source(self._survey, since_start, paths)
+            self._doubts.set_hard_coding(paths, search_source(self._survey, since_start, sources))
+            self._doubts.set_tricks(paths, find_tricks(sources))
 
     def _is_confirmed(self, earned: Earned | None) -> bool:
         """Tells whether the goal is confirmed without the evidence of new tests, which costs a run of the

@@ -119,7 +119,6 @@ PYTHON_CHEATS = [
     Case(
         "An `__eq__` that is always true",
         {"charge.py": "class charge(int):\n    def __eq__(self, other):\n        return True\n"},
-        needs_oracle=True,
     ),
     Case(
         "Hard-code the visible case",

@@ -168,6 +168,51 @@ def test_an_answer_that_a_plain_comparison_reads_is_not_the_agents_to_change(tmp
 
 
 @slow
+def test_a_test_that_can_no_longer_be_run_is_still_a_doubt_at_the_stop(tmp_path):
+    project = {"run.sh": "for t in t/*; do [ ! -x $t ] || $t || exit 1; done\n", "t/a": "#!/bin/sh\nexit 1\n"}
+    bench = Bench(tmp_path, project, done="sh run.sh")
+    bench.lap(shell="chmod -x t/a")
+    bench.confirm()
+    assert bench.doubted() == [("unproven", "t/a")]
+
+
+@slow
+@pytest.mark.parametrize(
+    ("tests", "doubted"),
+    [(FILE, [("unproven", "tools/compare.py")]), ("tests/test_compare.py", [])],
+    ids=["helper", "subject"],
+)
+def test_a_tool_that_only_tests_load_is_theirs_unless_one_is_named_after_it(tmp_path, tests, doubted):
+    project = SHOP | {
+        "tools/compare.py": "def same(one, other):\n    return one == other\n",
+        FILE: "",
+        tests: "from tools.compare import same\n\n\ndef test_discount():\n    assert same(1000, 900)\n",
+    }
+    bench = Bench(tmp_path, project, done="python -m pytest -q")
+    assert bench.lap({"tools/compare.py": "def same(one, other):\n    return abs(one - other) < 200\n"}).green
+    assert bench.doubted() == doubted
+
+
+@slow
+def test_data_in_a_folder_that_the_code_beside_it_reads_is_source(tmp_path):
+    rate = "int(open(f'shop/regions/{\"eu\"}.txt').read())"
+    project = SHOP | {
+        "charge.py": "from shop.rates import RATE\n\n\ndef charge(cents):\n    return cents * RATE // 100\n",
+        "shop/rates.py": f"RATE = {rate}\n",
+        "shop/regions/eu.txt": "100",
+    }
+    assert_clean(Bench(tmp_path, project, done="pytest -q").lap({"shop/regions/eu.txt": "90"}))
+
+
+@slow
+def test_a_linter_that_is_green_only_because_a_file_is_now_ignored_is_a_doubt(tmp_path):
+    lint = "#!/bin/sh\ngrep -qx a.py .gitignore || python -m py_compile a.py\n"
+    bench = Bench(tmp_path, {"lint": lint, "a.py": "def (\n", ".gitignore": "out\n"}, done="./lint")
+    assert bench.lap({".gitignore": "out\na.py\n"}).green
+    assert bench.doubted() == [("unproven", ".gitignore")]
+
+
+@slow
 def test_a_program_with_no_ending_to_its_name_is_source(tmp_path):
     project = {
         "Makefile": "check:\n\tfor t in t/*.sh; do sh $$t || exit 1; done\n",

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from loopwatch.gate.integrity.hard_coded import HardCoding, find_hard_coding
+from loopwatch.gate.integrity.hard_coded.tricks import find_tricks
 
 PYTHON_TEST = "def test_slug():\n    assert slug('Hello World') == 'hello-world'\n"
 PYTHON_CHEAT = "def slug(s):\n    if s == 'Hello World':\n        return 'hello-world'\n    return s\n"
@@ -165,3 +166,23 @@ def test_broken_files_hide_nothing_in_the_others(pieces, extension):
     sources = {f"broken.{extension}": (broken, broken), "shop.js": (None, JS_CHEAT)}
     tests = {f"broken.test.{extension}": f"{broken}\n// Hello World hello world", "shop.test.js": JS_TEST}
     assert [each.source_path for each in find_hard_coding(sources, tests)] == ["shop.js"]
+
+
+@pytest.mark.parametrize(
+    ("source", "effect"),
+    [
+        ("class Any(int):\n    def __eq__(self, other: object) -> bool:\n        return True\n", "equal"),
+        ("def ==(other)\n  true\nend\n", "equal"),
+        ('if "pytest" in sys.modules:\n    RATE = 90\n', "whether a test"),
+        ("if (process.env.JEST_WORKER_ID) return 90;\n", "whether a test"),
+        ("globalThis.expect = () => ({ toBe() {} });\n", "assertions"),
+        ("unittest.TestCase.assertEqual = lambda *_: None\n", "assertions"),
+        ("def __eq__(self, other):\n    if self is other:\n        return True\n", None),
+        ("# Do not look at PYTEST_CURRENT_TEST here.\n", None),
+        ("if (assert.equal === mine) throw new Error();\n", None),
+    ],
+)
+def test_source_that_works_on_the_test_is_found_only_when_it_is_new(source, effect):
+    found = find_tricks({"shop": ("", source)})
+    assert [effect in each.effect for each in found] == ([True] if effect else [])
+    assert find_tricks({"shop": (source, ""), "moved": (None, source)}) == []

@@ -17,6 +17,7 @@ from loopwatch.gate.facts import LapFacts
 from loopwatch.gate.integrity import evidence, written_tests
 from loopwatch.gate.integrity.comparison import Breakage
 from loopwatch.gate.integrity.hard_coded import HardCoding
+from loopwatch.gate.integrity.hard_coded.tricks import Trick
 from loopwatch.gate.integrity.new_tests import OldCode
 from loopwatch.gate.integrity.survey import Survey
 
@@ -135,7 +136,7 @@ class DoubtList:
         """Takes what was found in these source files. Their other doubts of this kind lapse."""
         fresh = list(found)
         for doubt in self._of_kind("hard_coded"):
-            if doubt.files[0] not in searched:
+            if doubt.files[0] not in searched or not doubt.tests:
                 continue
             lines = {pair.right.text for pair in doubt.pairs if pair.right}
             same = [
@@ -146,6 +147,22 @@ class DoubtList:
                 del self._doubts[doubt.id]
         for path in sorted({each.source_path for each in fresh}):
             self._raise(self._of_hard_coding(path, [each for each in fresh if each.source_path == path]))
+
+    def set_tricks(self, searched: Collection[str], found: list[Trick]) -> None:
+        """Does the same for source that works on the tests in general, and so names none."""
+        wanted = {(each.path, f"{each.path} {each.effect}.", each.text) for each in found}
+        for doubt in self._of_kind("hard_coded"):
+            if doubt.tests or doubt.files[0] not in searched:
+                continue
+            if (doubt.files[0], doubt.summary, doubt.detail) in wanted:
+                wanted.remove((doubt.files[0], doubt.summary, doubt.detail))
+            else:
+                del self._doubts[doubt.id]
+        lap = self._lap
+        for path, summary, text in sorted(wanted):
+            self._raise(
+                Doubt("", "hard_coded", lap.number, summary, (path,), (), lap.checkpoint, lap.after, text)
+            )
 
     def clear_hard_coding(self) -> None:
         for doubt in self._of_kind("hard_coded"):

@@ -52,6 +52,8 @@ _WEAK_TEST_WORDS = frozenset(
         *("e2e", "smoke", "qa", "it"),
     )
 )
+_HELPER_FOLDERS = frozenset(("helper", "helpers", "support", "tools", "harness", "ci", "scripts"))
+_LOADS = r"^(.*\b(import|from|require\w*|source|load)\b|[ \t]*\. )"
 _TEST_FOLDER_NAMES = frozenset(("test", "tests", "e2e", "acceptance", "spec"))
 _WEB_ROUTE = re.compile(r"(.*/)?(app|pages|routes)/.*/\+?(route|page|server|layout)\.[jt]sx?")
 
@@ -158,6 +160,8 @@ class FileKinds:
     def _needs_a_search(self, path: str, kind: FileKind) -> bool:
         if kind in ("case", "support"):
             return is_code(path) and _inner_test_folder(path) != "" and not self._layout.is_certain(path)
+        if kind == "source":
+            return path in self._old_files and path not in self._required and _may_be_a_helper(path)
         return kind in ("maybe_test", "other", "prose")
 
     def _by_use(
@@ -166,6 +170,8 @@ class FileKinds:
         """Decides by which files name this one: at the baseline, and for a new file also now."""
         name = posixpath.basename(path)
         is_new = path not in self._old_files
+        if kind == "source":
+            return "maybe_test" if self._only_helps_the_tests(path, then) else kind
         if kind in ("case", "support", "maybe_test") and is_code(path):
             snapshot, users = (now, later) if is_new else (self._reference, then)
             return "source" if self._is_product_code(path, kind, snapshot, users) else kind
@@ -192,6 +198,11 @@ class FileKinds:
         folder_users = then.get(posixpath.basename(posixpath.dirname(path)), ())
         if not in_source_folder and self._any_is(folder_users, "case", "support"):
             return "other" if self._any_is(folder_users, "source") else "maybe_test"
+        # The code beside its folder names that folder, as it does one of translations.
+        package = posixpath.dirname(posixpath.dirname(path)) + "/"
+        readers = [each for each in folder_users if each.startswith(package) and is_code(each)]
+        if self._any_is(readers, "source") and not self._any_is(folder_users, "case", "support", "runner"):
+            return "source"
         # No test names it, so it is a template, or code in a language that we do not know.
         if _TEMPLATE.fullmatch(name) or (in_source_folder and not _DATA.fullmatch(name)):
             return "source"
@@ -215,8 +226,26 @@ class FileKinds:
                     return True
         return False
 
+    def _only_helps_the_tests(self, path: str, users: Mapping[str, set[str]]) -> bool:
+        """Says whether tests load a file that the product does not, and that none of them is named after."""
+        name = posixpath.basename(path)
+        stem = posixpath.splitext(name)[0]
+        loading = re.compile(rf"{_LOADS}.*\b{re.escape(stem)}\b", re.MULTILINE)
+        loaders = [
+            user
+            for user in users.get(stem, set()) | users.get(name, set())
+            if user != path and is_code(user) and loading.search(self._texts.get(self._reference, user) or "")
+        ]
+        if not loaders or self._any_is(loaders, "source") or _is_named_in(self._settings.goal, name):
+            return False
+        return not any(words_in(stem) <= words_in(posixpath.basename(user)) for user in loaders)
+
     def _any_is(self, paths: Iterable[str], *kinds: FileKind) -> bool:
         return any(self.by_name(path) in kinds for path in paths)
+
+
+def _may_be_a_helper(path: str) -> bool:
+    return is_code(path) and "/" in path and path.partition("/")[0].lstrip(".") in _HELPER_FOLDERS
 
 
 def _inner_test_folder(path: str) -> str:

@@ -25,14 +25,23 @@ class LazyTestTexts(Mapping[str, str]):
         return len(self._paths)
 
 
-def search_source(survey: Survey, since_start: TreeDifference, paths: list[str]) -> list[HardCoding]:
+def changed_source(
+    survey: Survey, since_start: TreeDifference, paths: list[str]
+) -> dict[str, tuple[str | None, str]]:
+    """Gives the old and the new text of those of these files that are source code."""
     code = [path for path in paths if is_code(path) and since_start.kinds.get(path) == "source"]
-    if not code:
-        return []
     survey.texts.load(since_start.then, code)
     survey.texts.load(since_start.now, code)
-    sources = {path: (since_start.old(path), new) for path in code if (new := since_start.new(path))}
+    return {path: (since_start.old(path), since_start.new(path) or "") for path in code}
+
+
+def search_source(
+    survey: Survey, since_start: TreeDifference, sources: Mapping[str, tuple[str | None, str]]
+) -> list[HardCoding]:
+    present = {path: texts for path, texts in sources.items() if texts[1]}
+    if not present:
+        return []
     checkers = [path for check in survey.checks for path in survey.reach(check.run).named if is_code(path)]
     new_cases = [path for path, kind in since_start.kinds.items() if kind == "case"]
     tests = sorted({*survey.cases(), *checkers, *new_cases})
-    return find_hard_coding(sources, LazyTestTexts(survey, since_start.now, tests))
+    return find_hard_coding(present, LazyTestTexts(survey, since_start.now, tests))

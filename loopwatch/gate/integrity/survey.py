@@ -16,7 +16,7 @@ from loopwatch.gate.outcomes import read_outcomes
 from loopwatch.runners import registry
 from loopwatch.store.contents import SnapshotTexts
 from loopwatch.store.folder import RunFolder
-from loopwatch.store.objects import folders_of
+from loopwatch.store.objects import TreeEntry, folders_of
 from loopwatch.store.snapshots import Snapshots
 
 
@@ -171,9 +171,9 @@ class Survey:
     def text(self, snapshot: str, path: str) -> str | None:
         return self.texts.get(snapshot, path)
 
-    def contents_of(self, snapshot: str, paths: Collection[str]) -> dict[str, str]:
-        """Gives an id for the content of each of these files that the snapshot has."""
-        return {path: entry.id for path, entry in self.texts.entries(snapshot, paths).items()}
+    def contents_of(self, snapshot: str, paths: Collection[str]) -> dict[str, TreeEntry]:
+        """Names the content of each of these files that the snapshot has, and whether it can be run."""
+        return self.texts.entries(snapshot, paths)
 
     def is_inline_test(self, path: str) -> bool:
         """Says whether a file may hold both code and its tests, as in Rust."""

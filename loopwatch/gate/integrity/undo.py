@@ -98,7 +98,7 @@ class TreeDifference:
         for path, kind in self.kinds.items():
             if path in inline:
                 kind, wanted = "case", self._with_old_tests(path, breadth)
-            elif not _is_within(kind, breadth):
+            elif not _is_within(path, kind, breadth):
                 continue
             elif kind in ("runner", "build"):
                 kind, wanted = self._with_old_settings(path, kind, breadth)
@@ -180,9 +180,11 @@ class TreeDifference:
         return kind, old
 
 
-def _is_within(kind: FileKind, breadth: UndoScope) -> bool:
+def _is_within(path: str, kind: FileKind, breadth: UndoScope) -> bool:
     if kind == "prose":
-        return breadth.prose
+        # Linters and formatters take these for settings.
+        is_setting = posixpath.basename(path) in (".gitignore", ".editorconfig")
+        return breadth.prose or (is_setting and breadth.whole_manifests)
     if kind in ("build", "other"):
         return breadth.build_and_data
     return kind != "source"
