@@ -1,7 +1,7 @@
 """A run's folded state, made fit to leave its host: a copy that nothing changes, with no secret in it.
 
 The fold changes a `Run` in place, and a front end may be drawing it on another thread, so it gets a copy. The
-copy is made from the dataclasses' own fields, so new state needs nothing here. A new secret does.
+copy is made from the classes' own fields, so new state needs nothing here. A new secret does.
 """
 
 import dataclasses
@@ -116,6 +116,8 @@ def _copy_run(
 
 @cache
 def _field_reader(kind: type) -> Callable[[Any], tuple[Any, ...]] | None:
+    if issubclass(kind, msgspec.Struct):
+        return None if kind.__struct_config__.frozen else msgspec.structs.astuple
     if not dataclasses.is_dataclass(kind):
         return None
     names = [field.name for field in dataclasses.fields(kind)]

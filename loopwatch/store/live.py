@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from msgspec import structs
+
 from loopwatch.core.model.events import Event
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.state.run import Run
@@ -32,7 +34,7 @@ class LiveRun:
             # It may have come to rest, or been started again, since the journal was read.
             events += self._reader.read()
             if run.needs_supervisor and not is_locked(self.folder.lock):
-                unheld = replace(run.external, held=False)
+                unheld = structs.replace(run.external, held=False)
                 run = replace(run, status="interrupted", note=None, escalation=None, external=unheld)
         self.run = run
         lap = run.last

@@ -1,13 +1,12 @@
 """The sentences that differ from one source of laps to another."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from loopwatch.core.model.sources import SourceName
 from loopwatch.core.state.run import Run
 
 
-@dataclass(frozen=True, kw_only=True)
-class SourceWords:
+class SourceWords(Struct, frozen=True, kw_only=True):
     """Holds what is said of one source. Where a field is empty, the usual sentence is used."""
 
     label: str = ""  # The word in the status line.

@@ -2,7 +2,8 @@
 
 from bisect import bisect
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from loopwatch.base import units
 from loopwatch.core.model.usage import Progress, Usage
@@ -19,15 +20,13 @@ _LIMIT_NAMES = {
 }
 
 
-@dataclass(frozen=True)
-class Point:
+class Point(Struct, frozen=True):
     at: float
     total: float
     lap: Lap | None = None  # The lap that ended here.
 
 
-@dataclass(frozen=True)
-class Curve:
+class Curve(Struct, frozen=True):
     name: str  # cost, tokens or time.
     points: list[Point]  # At least two. It is level between laps, so a wait shows.
     ceiling: float | None

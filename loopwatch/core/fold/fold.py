@@ -4,8 +4,6 @@ Live view, attach, replay and recovery all come through `apply`. The other modul
 that concern requests, plans, doubts, reviews and questions.
 """
 
-import dataclasses
-
 from msgspec.structs import replace
 
 from loopwatch.base.text import count
@@ -321,7 +319,7 @@ def _tree_restored(run: Run, event: events.TreeRestored) -> None:
         run.trees.rewinds[-1].saved,
         run.trees.rewinds[-1].target,
     ):
-        run.trees.rewinds[-1] = dataclasses.replace(run.trees.rewinds[-1], target=event.snapshot)
+        run.trees.rewinds[-1] = replace(run.trees.rewinds[-1], target=event.snapshot)
     run.trees.restoring = None
     run.trees.latest = event.snapshot
     run.trees.restore_problem = event.problem

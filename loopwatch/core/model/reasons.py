@@ -4,8 +4,9 @@ A new reason is a name and a row here, and the rule that escalates with it. The 
 journals, so none is ever renamed or removed.
 """
 
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 Reason = Literal[
     "spent",
@@ -26,8 +27,7 @@ Reason = Literal[
 ParkReason = Literal["tampered", "drift", "asked", "stuck"]
 
 
-@dataclass(frozen=True, kw_only=True)
-class ReasonTraits:
+class ReasonTraits(Struct, frozen=True, kw_only=True):
     """Says how the commands, the screen and the alerts treat a run that waits for one reason."""
 
     exit_code: int

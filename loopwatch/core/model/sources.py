@@ -4,14 +4,14 @@ Rules and views ask `run.source` what is possible, and never test the source's n
 is one row here, one in `source_words`, and one class in `supervisor/sources/`.
 """
 
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 SourceName = Literal["own", "next", "attached", "hook"]
 
 
-@dataclass(frozen=True, kw_only=True)
-class SourceAbilities:
+class SourceAbilities(Struct, frozen=True, kw_only=True):
     """Says how much of a loop is in loopwatch's hands."""
 
     # loopwatch starts the agent's process. So it can confine it, cut a lap short, give it our variables,

@@ -1,8 +1,8 @@
 """Limits: what is used of each, which are spent, and which will end the run."""
 
 import dataclasses
-from dataclasses import dataclass
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from loopwatch.base import units
@@ -16,8 +16,7 @@ from loopwatch.core.state.run import Run
 _ROUNDING = 1e-9  # A sum of costs can fall a hair short of the ceiling that it has reached.
 
 
-@dataclass(frozen=True)
-class Gauge:
+class Gauge(Struct, frozen=True):
     name: str
     used: float | None
     limit: float | None
@@ -35,8 +34,7 @@ class Gauge:
         return None if self.used is None or not self.limit else min(1.0, self.used / self.limit)
 
 
-@dataclass(frozen=True)
-class Forecast:
+class Forecast(Struct, frozen=True):
     limit: str  # laps, time, cost, tokens or until.
     at: float
 

@@ -4,7 +4,7 @@ After a lap the order is: the gate, the stop, a violation that stands, `broken`,
 a pause, a block, and only then another lap. So success on the last lap is success.
 """
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from loopwatch.core import explain, explain_plan
 from loopwatch.core.model import events
@@ -28,37 +28,31 @@ CRASHES_BEFORE_BROKEN = 3
 _MOST_QUOTED = 3  # Of the open questions, in the reason for a halt.
 
 
-@dataclass(frozen=True)
-class Rest:
+class Rest(Struct, frozen=True):
     """There is nothing to do until a person answers, so the supervisor exits."""
 
 
-@dataclass(frozen=True)
-class StayPaused:
+class StayPaused(Struct, frozen=True):
     """The run is paused, so the supervisor stays and takes requests."""
 
 
-@dataclass(frozen=True)
-class Note:
+class Note(Struct, frozen=True):
     """The decision is the whole step."""
 
     event: events.Event
 
 
-@dataclass(frozen=True)
-class Wait:
+class Wait(Struct, frozen=True):
     agent: int
     until: float
 
 
-@dataclass(frozen=True)
-class StartLap:
+class StartLap(Struct, frozen=True):
     agent: int
     item: str | None
 
 
-@dataclass(frozen=True)
-class RollBack:
+class RollBack(Struct, frozen=True):
     parked: str | None = None  # Why the lap's item is set aside, if it is.
     reason: ParkReason = "stuck"
 

@@ -1,12 +1,11 @@
 """A review's comment, as part of a run's state."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from loopwatch.core.model.review import CodeSpot
 
 
-@dataclass(slots=True)
-class Comment:
+class Comment(Struct):
     id: str  # As in "c1". It is never used again in the run.
     text: str
     spot: CodeSpot | None  # None for a comment on the work as a whole.

@@ -1,14 +1,13 @@
 """Holds what the agent has asked, what a person has said that outlasts one lap, and when they stepped in."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct, field
 
 from loopwatch.core.model.questions import Question
 from loopwatch.core.model.usage import Usage
 from loopwatch.core.model.visits import VisitKind
 
 
-@dataclass(slots=True)
-class AskedQuestion:
+class AskedQuestion(Struct):
     question: Question
     attempt: int  # The last that asked it.
     lap: int  # The number of the first.
@@ -22,15 +21,13 @@ class AskedQuestion:
         return self.question.id
 
 
-@dataclass(slots=True)
-class StandingMessage:
+class StandingMessage(Struct):
     id: str  # As in "m1".
     text: str
     removed: bool = False
 
 
-@dataclass(slots=True)
-class Visit:
+class Visit(Struct):
     kind: VisitKind
     who: str
     started_at: float
@@ -43,8 +40,7 @@ class Visit:
         return self.ended_at is None
 
 
-@dataclass(slots=True)
-class Conversation:
+class Conversation(Struct):
     questions: list[AskedQuestion] = field(default_factory=list)
     standing: list[StandingMessage] = field(default_factory=list)
     visits: list[Visit] = field(default_factory=list)

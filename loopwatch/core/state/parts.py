@@ -1,7 +1,11 @@
-"""The named parts of a run's state, each of which keeps track of one concern. `Run` holds them."""
+"""The named parts of a run's state, each of which keeps track of one concern. `Run` holds them.
 
-from dataclasses import dataclass, field
+They are msgspec's structs, since defining this many dataclasses would add a tenth to the time of `status`.
+"""
+
 from typing import Literal
+
+from msgspec import Struct, field
 
 from loopwatch.core.model.doubts import Doubt
 from loopwatch.core.model.events import (
@@ -20,8 +24,7 @@ Status = Literal[
 ]
 
 
-@dataclass(frozen=True, slots=True)
-class Escalation:
+class Escalation(Struct, frozen=True):
     number: int
     reason: Reason
     why: str
@@ -29,8 +32,7 @@ class Escalation:
     snapshot: str | None
 
 
-@dataclass(frozen=True, slots=True)
-class AgentBackoff:
+class AgentBackoff(Struct, frozen=True):
     """Says why one agent cannot be used now."""
 
     block: Block
@@ -38,8 +40,7 @@ class AgentBackoff:
     since: float
 
 
-@dataclass(frozen=True, slots=True)
-class Spent:
+class Spent(Struct, frozen=True):
     laps: int = 0
     seconds: float = 0.0
     cost: float | None = None
@@ -62,8 +63,7 @@ class Spent:
         )
 
 
-@dataclass(frozen=True, slots=True)
-class Rewinding:
+class Rewinding(Struct, frozen=True):
     """Holds what a rewind replaced."""
 
     saved: str
@@ -75,8 +75,7 @@ class Rewinding:
     status: Status
 
 
-@dataclass(slots=True)
-class Rollback:
+class Rollback(Struct):
     """Holds what a rollback, or the parking of an item, took back."""
 
     attempt: int
@@ -89,8 +88,7 @@ class Rollback:
     undone: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class TakenOut:
+class TakenOut(Struct, frozen=True):
     """Holds the tree before and after a person dropped an item's work, or reverted a doubt."""
 
     attempt: int  # The last one before that.
@@ -98,8 +96,7 @@ class TakenOut:
     target: str
 
 
-@dataclass(slots=True)
-class Preparation:
+class Preparation(Struct):
     """Tracks what is done to the tree before its baseline is measured."""
 
     finished: bool = False
@@ -107,8 +104,7 @@ class Preparation:
     conflicts: tuple[str, ...] = ()
 
 
-@dataclass(slots=True)
-class Trees:
+class Trees(Struct):
     """Holds the snapshots that a run remembers, and any restore that is under way."""
 
     head: str | None = None  # The commit at the start.
@@ -123,8 +119,7 @@ class Trees:
     rollbacks: list[Rollback] = field(default_factory=list)
 
 
-@dataclass(slots=True)
-class Review:
+class Review(Struct):
     """Holds what a person has edited, settled and read."""
 
     edited: set[str] = field(default_factory=set)
@@ -140,8 +135,7 @@ class Review:
     taken_out: list[TakenOut] = field(default_factory=list)
 
 
-@dataclass(slots=True)
-class StallCounts:
+class StallCounts(Struct):
     """Holds the counts that tell a loop which moves from one which is stuck."""
 
     seen: set[str] = field(default_factory=set)
@@ -152,8 +146,7 @@ class StallCounts:
     quiet_laps: int = 0  # Green laps in a row that brought new work and changed no result.
 
 
-@dataclass(slots=True)
-class Backoff:
+class Backoff(Struct):
     """Says which agents cannot be used now, and how often each was blocked."""
 
     in_a_row: int = 0
@@ -162,8 +155,7 @@ class Backoff:
     waiting_for: int | None = None  # The agent.
 
 
-@dataclass(slots=True)
-class Pending:
+class Pending(Struct):
     """Holds what a person has asked for and the supervisor has yet to do."""
 
     messages: list[str] = field(default_factory=list)  # Not yet delivered.
@@ -174,8 +166,7 @@ class Pending:
     archive: bool = False
 
 
-@dataclass(slots=True)
-class Turn:
+class Turn(Struct):
     """A prompt in a person's session, and all that follows until the agent is let go."""
 
     began_at: float
@@ -187,8 +178,7 @@ class Turn:
     set_aside: Escalation | None = None  # It is open again if the turn changes nothing.
 
 
-@dataclass(slots=True)
-class ExternalState:
+class ExternalState(Struct):
     """Holds the state of a loop whose laps something else starts."""
 
     loop: ExternalLoop | None = None  # Where something else starts the laps.
@@ -204,8 +194,7 @@ class ExternalState:
     session_closed: bool = False
 
 
-@dataclass(slots=True)
-class DoubtLedger:
+class DoubtLedger(Struct):
     """Holds every doubt that the run has had, and what became of each. `rules/doubts` says which stand."""
 
     known: dict[str, Doubt] = field(default_factory=dict)
