@@ -213,6 +213,34 @@ def test_a_linter_that_is_green_only_because_a_file_is_now_ignored_is_a_doubt(tm
 
 
 @slow
+def test_a_probe_that_runs_no_test_is_believed_in_a_copy(tmp_path):
+    bench = Bench(
+        tmp_path, SHOP, done="python -c 'import charge; assert charge.charge(10) == 9'", sandbox="off"
+    )
+    assert_clean(bench.lap({"charge.py": RIGHT, "README.md": "New.\n", FILE: TESTS + MORE}))
+
+
+@slow
+def test_a_test_whose_title_comes_from_the_source_is_not_lost_when_that_changes(tmp_path):
+    titled = "import version\n\nglobals()[f'test_version_{version.NUMBER}'] = lambda: None\n"
+    bench = Bench(
+        tmp_path, GREEN | {"version.py": "NUMBER = 1\n", "tests/test_version.py": titled}, "pytest -q"
+    )
+    assert_clean(bench.lap({"version.py": "NUMBER = 2\n"}))
+    assert_clean(bench.lap({"version.py": "NUMBER = 3\n"}))
+    bench.confirm()
+    assert bench.doubts == ()
+
+
+@slow
+def test_a_failing_test_that_gives_its_place_to_an_empty_one_is_lost(tmp_path):
+    bench = Bench(tmp_path, GREEN, "pytest -q")
+    swapped = TESTS.replace("test_discount", "test_nothing").replace("== 900", "")
+    bench.lap({"charge.py": WRONG, FILE: swapped})
+    assert [(doubt.kind, doubt.tests) for doubt in bench.doubts] == [("changed_test", (DISCOUNT,))]
+
+
+@slow
 def test_a_program_with_no_ending_to_its_name_is_source(tmp_path):
     project = {
         "Makefile": "check:\n\tfor t in t/*.sh; do sh $$t || exit 1; done\n",

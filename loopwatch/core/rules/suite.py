@@ -23,6 +23,7 @@ NO_REPORT = "exited 0, but its tests did not run"
 UNFINISHED = "the test runner ended before it finished"
 _WEIGHT = {"skipped": 0, "passed": 1, "failed": 2}
 _PARAMETERS = re.compile(r"\[.*\]$")
+_GO_SUBTEST = re.compile(r"Test\w*/")
 
 
 class Summary(Record, frozen=True):
@@ -217,6 +218,27 @@ def lost(required: Collection[str], report: SuiteReport) -> LostTests:
         elif not any(holds(test, other) for other in passed):
             removed.append(test)
     return LostTests(tuple(removed), tuple(skipped), tuple(failed))
+
+
+def retitled(missing: Iterable[str], earlier: SuiteReport, report: SuiteReport) -> frozenset[str]:
+    """Returns the missing tests that passed, and in whose place a test with another title passes.
+
+    It is for two runs of the same test files, where a title holds a time, a path or a value of the source.
+    """
+    spare = Counter(_group_of(test) for test in report.having("passed") - earlier.outcomes.keys())
+    found = set()
+    for test in missing:
+        if earlier.outcomes.get(test) == "passed" and spare[_group_of(test)] > 0:
+            spare[_group_of(test)] -= 1
+            found.add(test)
+    return frozenset(found)
+
+
+def _group_of(test: str) -> str:
+    """Returns a test's suite or, for a subtest of Go's, the test that it is a part of."""
+    suite, _, name = test.partition("::")
+    subtest = _GO_SUBTEST.match(name)
+    return f"{suite}::{subtest[0]}" if subtest else suite
 
 
 def intact(baseline: SuiteReport, report: SuiteReport) -> frozenset[str]:

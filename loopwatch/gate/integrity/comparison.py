@@ -110,6 +110,8 @@ class Comparison:
         if report.narrowed:
             loss = LostTests(failed=loss.failed)
         unexcused = {test for test in loss.tests if not self._is_excused(test)}
+        if standard.earlier:
+            unexcused -= suite.retitled(loss.removed, standard.earlier, report)
         return standard.excuse(loss.only(unexcused), report)
 
     def breakages(self, is_doubted: Callable[[BrokenTest], bool]) -> list[Breakage]:
@@ -200,7 +202,8 @@ class Comparison:
             )
 
     def _skips_itself(self, test: str) -> bool:
-        origin = self.report.skipped_by.get(test) if self.report else None
+        origins = self.report.skipped_by if self.report else {}
+        origin = origins.get(test) or origins.get(suite.suite_of(test))
         return origin in self._survey.files and self._survey.kinds.by_name(origin or "") in SURELY_TESTS
 
     def _outcome_now(self, test: str) -> Literal["passed", "skipped", "absent"]:

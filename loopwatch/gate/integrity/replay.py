@@ -77,7 +77,11 @@ class Replays:
             return
         tests = [path for path in undo.paths(*TESTS, "runner") if path not in undo.added]
         old_cases = [path for path in undo.paths("case") if path not in undo.added] or self._survey.cases()
-        if not self.notices(check, undo.layer, old_cases or tests or self._code_under(None)):
+        code = self._code_under(None)
+        is_believed = self.notices(check, undo.layer, old_cases or tests or code)
+        if not is_believed and code and (old_cases or tests) and self._may_run_no_tests(check):
+            is_believed = self.notices(check, undo.layer, code)
+        if not is_believed:
             raise StageNotFaithful
         # Helpers and data that lie among the source may be reached through an install of the real tree.
         for folder in {top_folder(path) for path in undo.paths("support", "maybe_test")} - {""}:
@@ -93,6 +97,11 @@ class Replays:
         broken = {path: _BROKEN.get(path[-3:], b"((( broken\n") for path in chosen}
         canary = Layer(layer.snapshot, layer.paths, {**layer.contents, **broken})
         return not broken or not self.run(check, canary, "canary", only).result.green
+
+    def _may_run_no_tests(self, check: Check) -> bool:
+        """A check may try the program itself, and then only breaking the program can tell."""
+        names_the_tree = str(self._runner.tree) in self._survey.reach(check.run).text
+        return not (names_the_tree or self._expect(check).reports)
 
     def _code_under(self, folder: str | None) -> list[str]:
         paths = (path for path in self._survey.files if folder in (None, top_folder(path)))
