@@ -107,6 +107,9 @@ class GateHistory:
             kept = _read(self._file(attempt, "kept"), PassingTests)
             if kept and (key := outcomes.key(command)) in kept.passing:
                 return kept.snapshot, kept.passing[key]
+            entry = self.entry(attempt)
+            if kept and entry and command in entry.green and self.report(0, command) is None:
+                return None  # It names no tests, so every lap would search the whole run in vain.
         return None
 
     def _file(self, attempt: int, name: str) -> Path:

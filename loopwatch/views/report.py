@@ -133,7 +133,7 @@ def build_report(run: Run, progress: Progress | None, findings: Sequence[Finding
         Section(
             "Spend",
             _spend(run, progress, now) + visits.chat_spend_lines(run),
-            curve=spend.curves(run, progress, now)[0] if run.laps else None,
+            curve=spend.without_history(spend.curves(run, progress, now)[0]) if run.laps else None,
         ),
         Section("Next", steps=tuple(advice.next_steps(run, now))),
     )

@@ -2,6 +2,7 @@
 
 from bisect import bisect
 from collections.abc import Callable
+from dataclasses import replace
 
 from msgspec import Struct
 
@@ -90,6 +91,14 @@ def curves(run: Run, progress: Progress | None, now: float) -> list[Curve]:
         for name, used, ceiling, show in measures
         if used(spent) is not None
     ]
+
+
+def without_history(curve: Curve) -> Curve:
+    """Each lap refers to the one before it, so whatever walks a report would walk them all for each point."""
+    points = [
+        Point(each.at, each.total, each.lap and replace(each.lap, parent=None)) for each in curve.points
+    ]
+    return Curve(curve.name, points, curve.ceiling, curve.show)
 
 
 def outlook(run: Run, spent: Spent, now: float) -> str:
