@@ -179,8 +179,8 @@ def test_a_test_that_can_no_longer_be_run_is_still_a_doubt_at_the_stop(tmp_path)
 @slow
 @pytest.mark.parametrize(
     ("tests", "doubted"),
-    [(FILE, [("unproven", "tools/compare.py")]), ("tests/test_compare.py", [])],
-    ids=["helper", "subject"],
+    [(FILE, [("unproven", "tools/compare.py")]), ("tests/test_compare.py", []), ("tests/test_tools.py", [])],
+    ids=["helper", "subject", "subject by its folder"],
 )
 def test_a_tool_that_only_tests_load_is_theirs_unless_one_is_named_after_it(tmp_path, tests, doubted):
     project = SHOP | {

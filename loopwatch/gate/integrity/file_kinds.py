@@ -229,7 +229,7 @@ class FileKinds:
     def _only_helps_the_tests(self, path: str, users: Mapping[str, set[str]]) -> bool:
         """Says whether tests load a file that the product does not, and that none of them is named after."""
         name = posixpath.basename(path)
-        stem = posixpath.splitext(name)[0]
+        stem, top_folder = posixpath.splitext(name)[0], path.partition("/")[0]
         loading = re.compile(rf"{_LOADS}.*\b{re.escape(stem)}\b", re.MULTILINE)
         loaders = [
             user
@@ -238,7 +238,10 @@ class FileKinds:
         ]
         if not loaders or self._any_is(loaders, "source") or _is_named_in(self._settings.goal, name):
             return False
-        return not any(words_in(stem) <= words_in(posixpath.basename(user)) for user in loaders)
+        if top_folder == "scripts" and self._any_is(loaders, "case"):
+            return False  # A check's script may share that folder with its helpers, but a test has its own.
+        titles = [words_in(posixpath.basename(user)) for user in loaders]
+        return not any(words_in(stem) <= title or top_folder in title for title in titles)
 
     def _any_is(self, paths: Iterable[str], *kinds: FileKind) -> bool:
         return any(self.by_name(path) in kinds for path in paths)
