@@ -33,3 +33,10 @@ def test_a_wait_that_outlasts_the_run_is_not_made():
         block(run, "quota")
     assert not blocks.no_agent_is_left(endless, NOW)
     assert blocks.no_agent_is_left(short, NOW)
+
+
+def test_a_reset_that_has_only_just_passed_is_tried_at_once_but_only_once():
+    just_passed, stale = (Block("quota", "", reset_at=NOW - ago) for ago in (0.5, 3600))
+    assert blocks.backoff_for(just_passed, 1, NOW).until == NOW
+    assert blocks.backoff_for(just_passed, 2, NOW).until == NOW + 600
+    assert blocks.backoff_for(stale, 1, NOW).until == NOW + 300

@@ -12,6 +12,7 @@ from loopwatch.core.state.run import Lap, Run
 MOST_IN_A_ROW = 10
 LONGEST_WAIT_SECONDS = 12 * 3600
 LONGEST_ERROR_SECONDS = 30 * 60
+_JUST_RESET_SECONDS = 60
 NEEDS_A_PERSON = ("auth", "credit")
 
 # First wait and cap, in seconds. Nine waits for a quota outlast a five-hour window, and nine for an
@@ -30,6 +31,8 @@ def backoff_for(block: Block, in_a_row: int, now: float) -> AgentBackoff:
         return AgentBackoff(block, None, now)
     if block.reset_at is not None and block.reset_at > now:
         return AgentBackoff(block, block.reset_at, now)
+    if block.reset_at is not None and now - block.reset_at < _JUST_RESET_SECONDS and in_a_row == 1:
+        return AgentBackoff(block, now, now)  # The reset came while the agent was still ending.
     first, cap = _BACKOFF[block.cause]
     return AgentBackoff(block, now + min(cap, first * 2 ** min(in_a_row - 1, 20)), now)
 
