@@ -91,4 +91,5 @@ def soak(project):
     yield limit_row("Descriptors gained in 1,800 laps", held[1][0] - held[0][0], 0, "more")
     yield limit_row("Processes gained", held[1][1] - held[0][1], 0, "more")
     yield limit_row("The supervisor's peak memory by then", peak_megabytes(supervisor.pid), 35, "MB")
+    (project.home / "seen").write_text(str(time.time()))  # Or the screen would open on the night's news.
     yield beside_a_small_run(project, "Open that run of 2,000 laps", "attach")
