@@ -38,14 +38,14 @@ def test_a_large_file_and_a_submodules_edits_are_named_and_keep_the_worktree(pro
 @slow
 def test_a_change_outside_the_runs_folder_is_named_and_keeps_the_worktree(project):
     project.write("web/code.txt", "v0\n")
-    project.write("shared/lib.txt", "v0\n")
+    project.write("common/lib.txt", "v0\n")
     project.commit()
-    agent, web = project.agent(f"{FIX}; echo fixed > ../shared/lib.txt"), project.tree / "web"
-    done = f"{DONE} && grep -q fixed ../shared/lib.txt"
+    agent, web = project.agent(f"{FIX}; echo fixed > ../common/lib.txt"), project.tree / "web"
+    done = f"{DONE} && grep -q fixed ../common/lib.txt"
     project.loopwatch("run", "Fix", "--command", agent, "--worktree", "--done", done, cwd=web, expect=0)
     said = said_by_land(project, cwd=web)
-    assert "outside the run's folder: shared/lib.txt" in said and "need shared/lib.txt" in said
-    assert "shared/lib.txt" in project.loopwatch("clean", cwd=web, expect=0).stdout
+    assert "outside the run's folder: common/lib.txt" in said and "need common/lib.txt" in said
+    assert "common/lib.txt" in project.loopwatch("clean", cwd=web, expect=0).stdout
 
 
 @slow
