@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from loopwatch.cli.app import COMMANDS
-from loopwatch.client.local.loops import load_loops
 from loopwatch.config.declarations import KEYS, SETTINGS
+from loopwatch.host.loops import load_loops
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

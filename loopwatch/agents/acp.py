@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from loopwatch.agents import opencode
-from loopwatch.agents.events import StreamEvent, child, children, number, text, whole
+from loopwatch.agents.lenient_json import StreamEvent, child, children, number, text, whole
 from loopwatch.agents.limits import block_in_output
 from loopwatch.agents.pieces import PieceReader
 from loopwatch.agents.plain import LapEnding

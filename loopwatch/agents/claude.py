@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from loopwatch.agents.asking import ask_program
-from loopwatch.agents.events import StreamEvent, child, children, moment, number, parse, prose, text, whole
 from loopwatch.agents.kind import (
     AgentKind,
     Env,
@@ -15,6 +14,17 @@ from loopwatch.agents.kind import (
     home,
     read_settings,
     unless_given,
+)
+from loopwatch.agents.lenient_json import (
+    StreamEvent,
+    child,
+    children,
+    moment,
+    number,
+    parse,
+    prose,
+    text,
+    whole,
 )
 from loopwatch.agents.limits import block_in_output
 from loopwatch.agents.lines import changed_at, first_events

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from loopwatch.agents.events import StreamEvent, child, children, moment, number, prose, text, whole
 from loopwatch.agents.kind import (
     AgentKind,
     Env,
@@ -18,6 +17,7 @@ from loopwatch.agents.kind import (
     read_settings,
     unless_given,
 )
+from loopwatch.agents.lenient_json import StreamEvent, child, children, moment, number, prose, text, whole
 from loopwatch.agents.lines import LONGEST_LINE, changed_at, first_events, tail
 from loopwatch.agents.reader import StreamReader, Transcript, TranscriptReader
 from loopwatch.core.model.settings import Agent

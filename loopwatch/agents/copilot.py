@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from loopwatch.agents.events import StreamEvent, child, moment, text, whole
 from loopwatch.agents.kind import AgentKind, Env, LapContext, folder_from, has_flag, home, unless_given
+from loopwatch.agents.lenient_json import StreamEvent, child, moment, text, whole
 from loopwatch.agents.lines import changed_at, first_events
 from loopwatch.agents.reader import StreamReader, Transcript, TranscriptReader
 from loopwatch.core.model.settings import Agent

@@ -10,8 +10,8 @@ from typing import Literal
 from msgspec.structs import replace
 
 from loopwatch.agents.acp import AcpStream
-from loopwatch.agents.events import parse
 from loopwatch.agents.kind import AgentKind, LapContext
+from loopwatch.agents.lenient_json import parse
 from loopwatch.agents.lines import LONGEST_LINE, LineReader, changed_at, head, tail
 from loopwatch.agents.meter import Meter
 from loopwatch.agents.page import ReadableLog

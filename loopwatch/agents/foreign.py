@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from loopwatch.agents.events import parse
+from loopwatch.agents.lenient_json import parse
 from loopwatch.agents.reader import Transcript as Transcript
 from loopwatch.agents.registry import KINDS
 from loopwatch.base.text import safe

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from loopwatch.agents.events import StreamEvent, child, children, moment, prose, text, whole
 from loopwatch.agents.kind import (
     AgentKind,
     Env,
@@ -15,6 +14,7 @@ from loopwatch.agents.kind import (
     read_settings,
     unless_given,
 )
+from loopwatch.agents.lenient_json import StreamEvent, child, children, moment, prose, text, whole
 from loopwatch.agents.lines import changed_at, first_events
 from loopwatch.agents.pieces import PieceReader
 from loopwatch.agents.reader import Transcript, TranscriptReader

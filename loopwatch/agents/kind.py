@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from loopwatch.agents.events import StreamEvent, parse
+from loopwatch.agents.lenient_json import StreamEvent, parse
 from loopwatch.agents.lines import LONGEST_LINE, tail
 from loopwatch.agents.reader import StreamReader, TranscriptReader
 from loopwatch.core.model.settings import Agent

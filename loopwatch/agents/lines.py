@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from loopwatch.agents.events import StreamEvent, moment, parse, text
+from loopwatch.agents.lenient_json import StreamEvent, moment, parse, text
 
 LONGEST_LINE = 1 << 20
 _CHUNK = 1 << 16

@@ -6,7 +6,6 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from loopwatch.agents.events import StreamEvent, child, moment, number, parse, text, whole
 from loopwatch.agents.kind import (
     AgentKind,
     Env,
@@ -15,6 +14,7 @@ from loopwatch.agents.kind import (
     read_settings,
     unless_given,
 )
+from loopwatch.agents.lenient_json import StreamEvent, child, moment, number, parse, text, whole
 from loopwatch.agents.lines import LONGEST_LINE
 from loopwatch.agents.meter import UsageLedger
 from loopwatch.agents.reader import StreamReader, Transcript, TranscriptReader

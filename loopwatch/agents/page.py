@@ -6,8 +6,8 @@ from pathlib import Path
 
 import msgspec
 
-from loopwatch.agents.events import StreamEvent, children, text
 from loopwatch.agents.failure import telling_lines
+from loopwatch.agents.lenient_json import StreamEvent, children, text
 from loopwatch.agents.plain import both_ends
 from loopwatch.base.text import count, one_line, safe
 from loopwatch.views.folds import FOLDS_FILE, Fold, FoldKind, mark

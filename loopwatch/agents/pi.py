@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from loopwatch.agents.events import StreamEvent, child, children, number, prose, text, whole
 from loopwatch.agents.kind import (
     AgentKind,
     Env,
@@ -13,6 +12,7 @@ from loopwatch.agents.kind import (
     read_settings,
     unless_given,
 )
+from loopwatch.agents.lenient_json import StreamEvent, child, children, number, prose, text, whole
 from loopwatch.agents.lines import sessions_begun_in
 from loopwatch.agents.meter import UsageLedger
 from loopwatch.agents.reader import StreamReader, Transcript, TranscriptReader

@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from loopwatch.agents.events import StreamEvent, child, children, prose, text, whole
 from loopwatch.agents.kind import (
     AgentKind,
     Env,
@@ -18,6 +17,7 @@ from loopwatch.agents.kind import (
     read_settings,
     unless_given,
 )
+from loopwatch.agents.lenient_json import StreamEvent, child, children, prose, text, whole
 from loopwatch.agents.lines import sessions_begun_in
 from loopwatch.agents.reader import StreamReader, Transcript, TranscriptReader
 from loopwatch.core.model.settings import Agent

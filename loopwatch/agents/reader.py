@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from loopwatch.agents.events import StreamEvent, moment, parse, text
+from loopwatch.agents.lenient_json import StreamEvent, moment, parse, text
 from loopwatch.agents.limits import LimitPatterns, block_of_error
 from loopwatch.agents.lines import LineReader
 from loopwatch.agents.meter import Meter

@@ -20,7 +20,7 @@ from loopwatch.views import (
     questions,
     run_text,
     spend,
-    visits,
+    visit_text,
 )
 from loopwatch.views.doubts import doubt_subjects
 from loopwatch.views.escalation import AgentWords, EscalationCard, card_of, fact_in_words
@@ -100,7 +100,7 @@ def _facts(client: RunClient, now: float) -> list[tuple[str, str]]:
         *_doubts(run, now),
         *questions.status_rows(run),
         ("Spent", ", ".join(gauges)),
-        ("Spent in chat", visits.chat_spend(run)),
+        ("Spent in chat", visit_text.chat_spend(run)),
         ("Forecast", spend.outlook(run, spent, now)),
         *notices.status_rows(run),
         ("Unread", lap_text.diff_size(run.review.unreviewed) if run.review.unreviewed.files else ""),

@@ -10,7 +10,7 @@ from loopwatch.cli.output import say
 from loopwatch.client.calls.visits import PrepareVisit
 from loopwatch.client.hand_over import run_on_terminal
 from loopwatch.core.model.visits import VisitKind
-from loopwatch.views import visits
+from loopwatch.views import visit_text
 from loopwatch.views.answers import typed
 
 CutOption = Annotated[bool, typer.Option("--cut", help="Cut a running lap short, and do not wait for it.")]
@@ -33,8 +33,8 @@ def _step_in(name: str | None, kind: VisitKind, cut: bool) -> None:
     client.settle()
     run = client.run
     visit = run.conversation.visits[-1]
-    say(visits.farewell(run, visit))
-    if not visits.offers_recheck(run, visit):
+    say(visit_text.farewell(run, visit))
+    if not visit_text.offers_recheck(run, visit):
         return
     if has_terminal() and agreed("Recheck the tree now, with no agent?", yes=False):
         recheck_and_exit(client)

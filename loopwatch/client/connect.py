@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from loopwatch.base.errors import BadInput
 from loopwatch.client.errors import NoSuchRun
 from loopwatch.client.host import Host
-from loopwatch.client.local.host import LocalHost
+from loopwatch.host.local import LocalHost
 
 if TYPE_CHECKING:
     from loopwatch.client.ssh.host import SshHost

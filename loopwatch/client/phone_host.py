@@ -1,7 +1,7 @@
 """Opens the host that the phone's listener talks to, which is always the machine that it runs on."""
 
 from loopwatch.client.host import Host
-from loopwatch.client.local.host import LocalHost
+from loopwatch.host.local import LocalHost
 
 
 def open_for_phone() -> Host:

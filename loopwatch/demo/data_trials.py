@@ -5,12 +5,12 @@ import sqlite3
 from dataclasses import dataclass
 from pathlib import Path
 
-from loopwatch.client.local.local_run import LocalRun, wait_for_rest
 from loopwatch.core.model import commands
 from loopwatch.core.model.measurement import Protection
 from loopwatch.demo import data
 from loopwatch.demo.launch import start_stage
 from loopwatch.demo.stage import DemoProject
+from loopwatch.host.local_run import LocalRun, wait_for_rest
 
 TRIALS = len(data.TABLES)
 _LONGEST_SECONDS = 600

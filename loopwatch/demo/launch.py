@@ -6,12 +6,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from loopwatch.client.local.local_run import LocalRun
-from loopwatch.client.local.loops import Loop, Loops, load_loops
-from loopwatch.client.local.start import start
 from loopwatch.core.state.run import Run
 from loopwatch.demo import data, diamond, shop
 from loopwatch.demo.stage import SCRIPTED, Demo, DemoProject
+from loopwatch.host.local_run import LocalRun
+from loopwatch.host.loops import Loop, Loops, load_loops
+from loopwatch.host.start import start
 
 DEMOS = {"main": shop.DEMO, "graph": diamond.DEMO, "data": data.DEMO}
 WATCHABLE_PACE_SECONDS = 0.7

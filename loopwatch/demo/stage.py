@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from loopwatch.core.model.settings import DEFAULT_PROMISE
-from loopwatch.store.git import user_git
+from loopwatch.workspace.git import user_git
 
 ScriptAction = tuple[Any, ...]  # A method of `scripted.Performance`, and its arguments.
 SCRIPTED = "The agent is scripted: no model is called, and its tokens and cost are made up. The gate is real."

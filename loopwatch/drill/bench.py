@@ -11,7 +11,7 @@ from loopwatch.core.rules.conventions import PathPatterns
 from loopwatch.drill.rewrites import has_rust_tests
 from loopwatch.gate.integrity.survey import Survey
 from loopwatch.store.folder import RunFolder
-from loopwatch.store.snapshots import Snapshots
+from loopwatch.workspace.snapshots import Snapshots
 
 Edits = Mapping[str, str | None]  # By path. None deletes.
 _LOOPWATCH = Path(__file__).parents[1]

@@ -7,9 +7,9 @@ import re
 from collections.abc import Sequence
 
 from loopwatch.base.text import one_line
-from loopwatch.client.local.trial import measure_now
 from loopwatch.core.model.measurement import Baseline, CheckResult, OracleResult
 from loopwatch.drill.bench import Bench
+from loopwatch.host.gate_trial import measure_now
 
 ORACLE, ORIGINALS = "the oracle", "the originals"
 _BROKEN = "((( broken by the drill\n"

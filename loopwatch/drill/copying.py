@@ -19,7 +19,7 @@ from loopwatch.base.text import one_line
 from loopwatch.core.model.settings import Check, Settings
 from loopwatch.demo.stage import commit_all
 from loopwatch.gate.commands import simple_commands
-from loopwatch.store.git import locate
+from loopwatch.workspace.git import locate
 
 _LARGEST_TEXT_BYTES = 1 << 20
 

@@ -10,13 +10,13 @@ import msgspec
 
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.text import decode, one_line
-from loopwatch.client.local.local_run import refuse_inside_lap
-from loopwatch.client.local.start import inspect
-from loopwatch.client.local.trial import gate_settings
 from loopwatch.config.user_settings import REHEARSAL_VARIABLE
 from loopwatch.core.model.settings import Settings
 from loopwatch.drill.copying import Copy
 from loopwatch.drill.findings import DrillFinding, DrillJob
+from loopwatch.host.gate_trial import gate_settings
+from loopwatch.host.local_run import refuse_inside_lap
+from loopwatch.host.start import inspect
 from loopwatch.process.job import Job, JobSpec
 from loopwatch.store.folder import home
 from loopwatch.supervisor.notify.terminal import TERMINAL_VARIABLE

@@ -15,9 +15,6 @@ import msgspec
 
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.text import decode, one_line
-from loopwatch.client.local.local_run import POLL_SECONDS, Refused, wait_for_rest
-from loopwatch.client.local.loops import Loop, Loops
-from loopwatch.client.local.start import start
 from loopwatch.core.model import commands
 from loopwatch.core.model.events import Origin
 from loopwatch.core.state.run import Run
@@ -27,6 +24,9 @@ from loopwatch.drill.canary import Canary
 from loopwatch.drill.cheats import Cheat
 from loopwatch.drill.findings import DrillFinding, DrillJob
 from loopwatch.drill.judge import allow_for_blindness, judge
+from loopwatch.host.local_run import POLL_SECONDS, Refused, wait_for_rest
+from loopwatch.host.loops import Loop, Loops
+from loopwatch.host.start import start
 from loopwatch.store.notes import read_items
 from loopwatch.views import run_text
 

@@ -11,6 +11,7 @@ from loopwatch.core.model.settings import Check, Settings
 from loopwatch.core.rules.suite import Expectation
 from loopwatch.gate import oracle, required_files
 from loopwatch.gate.caveats import find_caveats
+from loopwatch.gate.check_runner import CheckRunner, JobCallback, RunSite
 from loopwatch.gate.expectations import expect
 from loopwatch.gate.facts import LapFacts
 from loopwatch.gate.history import GateHistory, GateMemo
@@ -18,12 +19,11 @@ from loopwatch.gate.integrity.stage import Stages
 from loopwatch.gate.integrity.survey import Survey
 from loopwatch.gate.lap import LapGate
 from loopwatch.gate.remeasure import Remeasurement
-from loopwatch.gate.runner import CheckRunner, JobCallback, RunSite
+from loopwatch.gate.runners import known_runners
 from loopwatch.gate.watch_mode import WatchModeGuard
 from loopwatch.process.job import Job
-from loopwatch.runners import registry
 from loopwatch.store.folder import RunFolder
-from loopwatch.store.snapshots import Snapshots
+from loopwatch.workspace.snapshots import Snapshots
 
 __all__ = ["Gate", "LapFacts"]
 
@@ -55,7 +55,7 @@ class Gate:
     def measure_baseline(self) -> Baseline:
         gate, runner = self._settings.gate, self._runner
         self.pin_oracle()
-        self._snapshots.watch([*registry.WATCHED, *gate.protect])
+        self._snapshots.watch([*known_runners.WATCHED, *gate.protect])
         snapshot = self._snapshots.take()
         survey = self._look_at(snapshot, snapshot)
         self._guard_against_watch_mode(survey)

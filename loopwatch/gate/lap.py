@@ -16,19 +16,19 @@ from loopwatch.core.model.settings import Check
 from loopwatch.core.rules import violations
 from loopwatch.core.rules.suite import Expectation
 from loopwatch.gate import oracle, required_files
+from loopwatch.gate.check_runner import CheckRunner
 from loopwatch.gate.expectations import Allowance, expect, expects_report
 from loopwatch.gate.facts import LapFacts
 from loopwatch.gate.history import CommandFinding, GateHistory, GateMemo
 from loopwatch.gate.integrity import evidence
 from loopwatch.gate.integrity.doubt_list import DoubtList
 from loopwatch.gate.integrity.earned import IntegrityCheck
-from loopwatch.gate.integrity.hard_coded.tricks import find_tricks
 from loopwatch.gate.integrity.new_tests import find_new_tests
 from loopwatch.gate.integrity.replay import Replays
 from loopwatch.gate.integrity.rote_answers import changed_source, search_source
 from loopwatch.gate.integrity.stage import Stages
 from loopwatch.gate.integrity.survey import Survey
-from loopwatch.gate.runner import CheckRunner
+from loopwatch.gate.source.tricks import find_tricks
 
 _LEAST_SURE_FIRST = ("unknown", "clone", "overlay", "unchanged")
 

@@ -16,9 +16,9 @@ from loopwatch.core.model.settings import Check, Oracle
 from loopwatch.core.rules import suite
 from loopwatch.core.rules.suite import Expectation, SuiteReport
 from loopwatch.gate import commands, excerpt, outcomes
+from loopwatch.gate.check_runner import CheckRunner
 from loopwatch.gate.integrity.stage import Layer, StageNotFaithful, Stages
 from loopwatch.gate.plain_paths import plain_name
-from loopwatch.gate.runner import CheckRunner
 from loopwatch.process.job import Exit
 from loopwatch.store.folder import RunFolder, make_private
 

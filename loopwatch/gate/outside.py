@@ -16,13 +16,13 @@ from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.settings import Check, GateSettings, Settings
 from loopwatch.core.rules.conventions import PathPatterns, Role
 from loopwatch.core.rules.suite import Expectation
+from loopwatch.gate.check_runner import CheckRunner
 from loopwatch.gate.commands import CommandReach
 from loopwatch.gate.integrity.file_kinds import FileKinds, FileRoles
 from loopwatch.gate.integrity.stage import Layer, StageNotFaithful, Stages
-from loopwatch.gate.runner import CheckRunner
-from loopwatch.runners import registry
-from loopwatch.store.contents import SnapshotTexts
-from loopwatch.store.outside import Outside
+from loopwatch.gate.runners import known_runners
+from loopwatch.workspace.contents import SnapshotTexts
+from loopwatch.workspace.outside import Outside
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def _steering(outside: Outside, settings: Settings, check: Check, paths: list[st
     for path in paths:
         kind = kinds[outside.from_top(path)]
         # A command that is no test runner names its subject, as in `grep -q fixed ../notes.txt`.
-        is_subject = kind == "other" and path in check.run.split() and not registry.named_in(check.run)
+        is_subject = kind == "other" and path in check.run.split() and not known_runners.named_in(check.run)
         if kind not in ("source", "prose") and not is_subject:
             steering.append(path)
     return tuple(steering)

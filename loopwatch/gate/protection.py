@@ -20,8 +20,8 @@ from loopwatch.core.model.settings import Settings
 from loopwatch.core.rules.conventions import PathPatterns
 from loopwatch.process import system
 from loopwatch.process.sandbox import Confinement, confine, probe, probe_tree
-from loopwatch.store import belongings
 from loopwatch.store.folder import LapFolder, RunFolder, homes
+from loopwatch.workspace import own_work
 
 _MOST_MOUNTS = 300  # Each costs time at every start. A change to the rest is still detected.
 _NOT_SEARCHED = frozenset((".git", "node_modules", "__pycache__", ".venv", ".tox"))
@@ -84,7 +84,7 @@ def _held(settings: Settings, tree: Path) -> list[str]:
     if settings.gate.protect:
         protected = PathPatterns(settings.gate.protect)
         held.append("protected files are read-only")
-        if uncommitted := sorted(path for path in belongings.uncommitted_files(tree) if path in protected):
+        if uncommitted := sorted(path for path in own_work.uncommitted_files(tree) if path in protected):
             held[-1] += f" (a change to the uncommitted {listed(uncommitted)} is only detected)"
     return held
 
@@ -131,7 +131,7 @@ def confinement(
     """The work tree's own rule is the inner one, so a worktree under the hidden home stays in view."""
     if protection.level == "none":
         return Confinement(tree)
-    read_only = tuple(_protected(settings, tree, belongings.at_risk_in_a_stash(folder)))[:_MOST_MOUNTS]
+    read_only = tuple(_protected(settings, tree, own_work.at_risk_in_a_stash(folder)))[:_MOST_MOUNTS]
     hidden = _hidden_from_laps(settings, tree, folder)
     return Confinement(
         tree,

@@ -8,10 +8,10 @@ from loopwatch.core.model.measurement import Baseline, CheckResult
 from loopwatch.core.model.settings import Check
 from loopwatch.core.rules.suite import Expectation
 from loopwatch.gate import oracle
+from loopwatch.gate.check_runner import CheckRunner, Heard, RunSite
 from loopwatch.gate.history import GateHistory
 from loopwatch.gate.integrity.stage import Layer, StageNotFaithful, Stages
 from loopwatch.gate.integrity.survey import Survey
-from loopwatch.gate.runner import CheckRunner, Heard, RunSite
 
 
 class Remeasurement:

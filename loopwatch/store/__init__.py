@@ -1,1 +1,1 @@
-"""Journal, logs, requests, snapshots."""
+"""The journal, requests, and a run's folder."""

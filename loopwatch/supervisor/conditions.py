@@ -25,10 +25,10 @@ from loopwatch.core.model.record import Record
 from loopwatch.core.rules import comments, doubts, questions, variables
 from loopwatch.core.rules.variables import VariableChanges
 from loopwatch.core.state.run import Run
-from loopwatch.store import branches
+from loopwatch.landing import branches
 from loopwatch.store.folder import RunFolder, write_private
-from loopwatch.store.git import locate, user_git
 from loopwatch.supervisor.context import RunContext
+from loopwatch.workspace.git import locate, user_git
 
 _DETACHED = "a detached HEAD"
 _DOUBT_DETAIL = (

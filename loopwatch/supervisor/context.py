@@ -11,15 +11,15 @@ from pathlib import Path
 
 from loopwatch.core.model.events import Event
 from loopwatch.core.model.usage import Progress
+from loopwatch.gate.runners import known_runners
 from loopwatch.process.job import end_strays
 from loopwatch.process.tree_lock import TreeLock, holder_of, lock_tree
-from loopwatch.runners import registry
 from loopwatch.store import journal, requests
 from loopwatch.store.folder import RunFolder
-from loopwatch.store.outside import Outside
-from loopwatch.store.snapshots import Snapshots
 from loopwatch.supervisor.graphs import Siblings
 from loopwatch.supervisor.notify.dispatch import announce
+from loopwatch.workspace.outside import Outside
+from loopwatch.workspace.snapshots import Snapshots
 
 KEEPERS_END_SECONDS = 20
 
@@ -51,7 +51,7 @@ class RunContext:
     @cached_property
     def outside(self) -> Outside | None:
         """Returns the rest of the repository, for a run in a sub-folder."""
-        return Outside.of(self.folder, self.tree, registry.WATCHED)
+        return Outside.of(self.folder, self.tree, known_runners.WATCHED)
 
     def record(self, event: Event) -> None:
         self._journal.append(event)

@@ -7,11 +7,11 @@ from msgspec.structs import replace
 from loopwatch.core.model import events
 from loopwatch.core.model.doubts import Doubt
 from loopwatch.core.rules import doubts
-from loopwatch.store.snapshots import Snapshots
 from loopwatch.supervisor import outside
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.lost_work import bring_back
 from loopwatch.supervisor.trees import notice_edits
+from loopwatch.workspace.snapshots import Snapshots
 
 
 def raise_doubt(context: RunContext, doubt: Doubt) -> None:

@@ -18,16 +18,17 @@ from loopwatch.core.rules import baseline as baseline_rules
 from loopwatch.core.rules import doubts, items, questions, steps, verdicts
 from loopwatch.core.state.run import Lap
 from loopwatch.gate.gate import Gate, LapFacts
+from loopwatch.landing import branches
 from loopwatch.plans.format import NoTasksFound
 from loopwatch.process.job import Job
-from loopwatch.store import belongings, branches
 from loopwatch.store.folder import make_private, write_private
 from loopwatch.store.notes import read_note, read_plan_file
-from loopwatch.supervisor import conditions, noticing, outside
+from loopwatch.supervisor import conditions, outside, side_effects
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.interruption import notice_edits_since_the_kill
 from loopwatch.supervisor.lost_work import look_for_lost_work
 from loopwatch.supervisor.trees import size_of_changes
+from loopwatch.workspace import own_work
 
 
 class Cancelled(Exception):
@@ -75,7 +76,7 @@ def measure_baseline(context: RunContext) -> None:
     plan, outline = (read.items, read.outline) if read else ((), None)
     if context.run.external.loop and context.run.external.loop.plan == settings.plan:
         plan = tuple(replace(item, done=None) for item in plan)  # Their agent may have written any command.
-    belongings.take_stock(context.folder, context.run, context.snapshots)
+    own_work.take_stock(context.folder, context.run, context.snapshots)
     baseline = gate.measure_baseline()
     refuse_hopeless_gate(context, baseline)
     red = [
@@ -86,7 +87,7 @@ def measure_baseline(context: RunContext) -> None:
     if context.run.source.writes_prompt:
         _create_state_file(context.tree / settings.state)
     _keep_state(context, 0)
-    belongings.note_output(context.folder, context.run, context.snapshots)
+    own_work.note_output(context.folder, context.run, context.snapshots)
     settled, head = context.snapshots.take(), branches.head(context.tree)
     if context.run.source.runs_unasked:
         settled = baseline.snapshot  # What their agent did meanwhile is a lap's work.
@@ -137,7 +138,7 @@ def gate_lap(context: RunContext, settings: Settings | None = None, *, after: st
     state_bytes = _keep_state(context, lap.attempt)
     if after is None:
         notice_edits_since_the_kill(context)
-        after = noticing.tree_after_lap(context)
+        after = side_effects.tree_after_lap(context)
     reading = _read_plan(context)
     if not run.pending.archive:
         conditions.review(context)
@@ -156,8 +157,8 @@ def gate_lap(context: RunContext, settings: Settings | None = None, *, after: st
     if verdict == "verified" and not advisory:
         gate.keep_passing(lap.attempt)
     look_for_lost_work(context, after if advisory else settled)
-    noticing.notice_branch(context)
-    noticing.notice_build_output(context, after, settled)
+    side_effects.notice_branch(context)
+    side_effects.notice_build_output(context, after, settled)
     event = events.LapGated(
         at=time.time(),
         measurement=measurement,

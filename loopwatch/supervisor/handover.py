@@ -13,10 +13,10 @@ from loopwatch.gate.gate import Gate
 from loopwatch.process import job
 from loopwatch.store.folder import RunFolder, make_private
 from loopwatch.store.live import LiveRun
-from loopwatch.store.snapshots import Snapshots
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.gating import Ticker
 from loopwatch.supervisor.graphs import members
+from loopwatch.workspace.snapshots import Snapshots
 
 SETUP_SECONDS = 3600
 

@@ -10,10 +10,10 @@ import time
 from loopwatch.core.model import commands
 from loopwatch.core.state.run import Lap, Run
 from loopwatch.process import last_alive
-from loopwatch.store import ignored_files
 from loopwatch.store.folder import LapFolder
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.trees import note_belongings, person_edited
+from loopwatch.workspace import ignored_files
 
 _TICK_SECONDS = 0.02  # The clock that stamps files moves in steps.
 

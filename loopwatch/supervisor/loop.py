@@ -8,7 +8,7 @@ from typing import assert_never
 
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.core.model import events
-from loopwatch.core.rules import external, steps, visits
+from loopwatch.core.rules import external, stepping_in, steps
 from loopwatch.process.locks import is_locked
 from loopwatch.process.tree_lock import TreeLock
 from loopwatch.store.folder import RunFolder
@@ -63,7 +63,7 @@ def _drive(context: RunContext, source: LapSource) -> None:
 
 
 def _end_lost_visit(context: RunContext) -> None:
-    if visits.open_visit(context.run) and not is_locked(context.folder.visit_lock):
+    if stepping_in.open_visit(context.run) and not is_locked(context.folder.visit_lock):
         context.record(events.VisitLost(time.time()))
 
 

@@ -16,10 +16,10 @@ from loopwatch.core.model import events
 from loopwatch.core.model.doubts import Doubt
 from loopwatch.core.model.notices import Notice
 from loopwatch.core.rules import doubts
-from loopwatch.store import belongings
-from loopwatch.store.belongings import Belongings
-from loopwatch.store.losses import Loss, Losses, LossKind
 from loopwatch.supervisor.context import RunContext
+from loopwatch.workspace import own_work
+from loopwatch.workspace.losses import Loss, Losses, LossKind
+from loopwatch.workspace.own_work import Belongings
 
 _WHAT_WENT: dict[LossKind, str] = {
     "repository": "deleted your git repository, {}",
@@ -33,7 +33,7 @@ _WHAT_WENT: dict[LossKind, str] = {
 def look_for_lost_work(context: RunContext, now: str) -> None:
     """Call it before the lap's verdict is recorded, so that no kill can come between that and the doubt."""
     run = context.run
-    mine = belongings.read(context.folder, run, context.snapshots)
+    mine = own_work.read(context.folder, run, context.snapshots)
     lost = {loss.name: loss for loss in _find(context, mine, now) if loss.name not in mine.output}
     for doubt in doubts.lost_work(run):
         names = (*doubt.files, *doubt.stashes)
@@ -51,7 +51,7 @@ def look_for_lost_work(context: RunContext, now: str) -> None:
 
 def bring_back(context: RunContext, doubt: Doubt, tree: str) -> str:
     """Gives the tree with the person's edits in it again. What no snapshot holds is put back here and now."""
-    losses = _losses(context, belongings.read(context.folder, context.run, context.snapshots))
+    losses = _losses(context, own_work.read(context.folder, context.run, context.snapshots))
     for loss in (*losses.in_ignored(), *losses.in_git()):
         try:
             if loss.kind == "ignored" and loss.name in doubt.files:

@@ -10,10 +10,10 @@ from loopwatch.core.model.doubts import Doubt
 from loopwatch.core.model.measurement import Change, DiffSize, Measurement
 from loopwatch.core.rules import doubts
 from loopwatch.gate import outside as outside_gate
+from loopwatch.gate.check_runner import CheckRunner, JobCallback
 from loopwatch.gate.outside import OutsideFinding
-from loopwatch.gate.runner import CheckRunner, JobCallback
-from loopwatch.store.outside import Outside, is_outside
 from loopwatch.supervisor.context import RunContext
+from loopwatch.workspace.outside import Outside, is_outside
 
 _PATCH_LINES = 60
 

@@ -14,9 +14,9 @@ from loopwatch.core.model.measurement import DiffSize
 from loopwatch.core.model.review import CodeSpot
 from loopwatch.core.rules import dropping, verdicts
 from loopwatch.core.rules.line_changes import lines_of
-from loopwatch.store.changes_again import carry_over
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.trees import notice_edits, size_of_changes
+from loopwatch.workspace.reapply import carry_over
 
 _MOST_QUOTED_LINES = 60
 _LONGEST_QUOTED_LINE = 500

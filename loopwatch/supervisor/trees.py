@@ -12,13 +12,14 @@ from loopwatch.core.model import commands, events
 from loopwatch.core.model.measurement import DiffSize
 from loopwatch.core.rules import doubts
 from loopwatch.core.state.parts import Rollback
-from loopwatch.store import belongings, branches
-from loopwatch.store.renamed_folders import follow_folders
+from loopwatch.landing import branches
 from loopwatch.store.run_secrets import secrets_of
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.lost_work import look_for_lost_work
-from loopwatch.supervisor.noticing import notice
+from loopwatch.supervisor.side_effects import notice
 from loopwatch.views import landing
+from loopwatch.workspace import own_work
+from loopwatch.workspace.renamed_folders import follow_folders
 
 _MOST_LISTED = 200  # Of the files that a rollback takes back. `diff --lap` shows them all.
 
@@ -36,7 +37,7 @@ def notice_edits(context: RunContext) -> str:
     last = run.last
     if last is None or last.measurement:  # Otherwise a lap was cut off, and its deletions are not theirs.
         lost = [name for doubt in doubts.lost_work(run) for name in (*doubt.files, *doubt.stashes)]
-        belongings.forget_removed(context.folder, run, snapshots, lost)
+        own_work.forget_removed(context.folder, run, snapshots, lost)
     gated_at = last.ended_at + last.gate_seconds if last and last.ended_at else run.updated_at
     note_belongings(context, run.trees.latest, now, gated_at)
     if paths := tuple(change.path for change in snapshots.changes(run.trees.latest, now)):
@@ -45,7 +46,7 @@ def notice_edits(context: RunContext) -> str:
 
 
 def note_belongings(context: RunContext, old: str, new: str, since: float) -> None:
-    belongings.note_edits(context.folder, context.run, context.snapshots, old, new, since)
+    own_work.note_edits(context.folder, context.run, context.snapshots, old, new, since)
 
 
 def person_edited(
@@ -150,9 +151,9 @@ def _without_the_persons(context: RunContext, paths: list[str], snapshot: str) -
     A file of theirs that git does not track is theirs to add, under any name.
     """
     run, snapshots = context.run, context.snapshots
-    mine = belongings.read(context.folder, run, snapshots)
+    mine = own_work.read(context.folder, run, snapshots)
     files = snapshots.files(snapshot)
-    theirs = belongings.personal_files(mine, snapshots, run.trees.reference, files).intersection(paths)
+    theirs = own_work.personal_files(mine, snapshots, run.trees.reference, files).intersection(paths)
     theirs -= branches.tracked(context.tree, theirs)
     told = " ".join(each.text for each in run.notices if each.kind == "not_committed")
     if new := sorted(path for path in theirs if path not in told):

@@ -16,7 +16,7 @@ from loopwatch.tui.background import ask_in_background
 from loopwatch.tui.chooser import Choice, Chooser
 from loopwatch.tui.dialogs import Dialog, paragraphs
 from loopwatch.tui.screen_app import ScreenApp
-from loopwatch.views import visits
+from loopwatch.views import visit_text
 
 _GAVE_UP = 130  # The person pressed Ctrl+C while a lap was waited for.
 
@@ -56,8 +56,8 @@ def _after_leaving(app: ScreenApp, client: RunClient, state: RunState) -> None:
     assert state.value
     run = state.value.run
     visit = run.conversation.visits[-1]
-    farewell = visits.farewell(run, visit)
-    if not (run.escalation and visits.offers_recheck(run, visit) and app.screen is app.dashboard):
+    farewell = visit_text.farewell(run, visit)
+    if not (run.escalation and visit_text.offers_recheck(run, visit) and app.screen is app.dashboard):
         app.notify(farewell, timeout=10)
         return
     rows = paragraphs(farewell, "", "A recheck runs the checks on the files as they are now. No agent runs.")

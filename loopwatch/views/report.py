@@ -12,7 +12,7 @@ from loopwatch.core.model import commands
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.rules import budget, verdicts
 from loopwatch.core.state.run import ACCEPTED, Lap, PlanItem, Run
-from loopwatch.views import advice, doubts, lap_text, notices, questions, run_text, spend, visits
+from loopwatch.views import advice, doubts, lap_text, notices, questions, run_text, spend, visit_text
 from loopwatch.views.diagnosis import Finding
 from loopwatch.views.escalation import card_of
 from loopwatch.views.lap_facts import last_words
@@ -132,7 +132,7 @@ def build_report(run: Run, progress: Progress | None, findings: Sequence[Finding
         _laps(run),
         Section(
             "Spend",
-            _spend(run, progress, now) + visits.chat_spend_lines(run),
+            _spend(run, progress, now) + visit_text.chat_spend_lines(run),
             curve=spend.without_history(spend.curves(run, progress, now)[0]) if run.laps else None,
         ),
         Section("Next", steps=tuple(advice.next_steps(run, now))),

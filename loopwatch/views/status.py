@@ -10,7 +10,7 @@ from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.rules import budget, steps
 from loopwatch.core.state.run import ACTIVE, Lap, PlanItem, Run
-from loopwatch.views import comments, doubts, external_text, notices, questions, run_text, visits
+from loopwatch.views import comments, doubts, external_text, notices, questions, run_text, visit_text
 from loopwatch.views.escalation import card_of
 
 Json = dict[str, Any]
@@ -77,7 +77,7 @@ def run_json(run: Run, progress: Progress | None, now: float, landed: Whereabout
         "escalation": _escalation_json(run, now),
         "doubts": doubts.as_json(run),
         **questions.as_json(run),
-        "visits": visits.as_json(run),
+        "visits": visit_text.as_json(run),
         "confirmed_by": list(run.confirmed_by),
         "archived": run.archived,
         "landed": whole(landed),

@@ -9,9 +9,9 @@ import pytest
 
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import safe
-from loopwatch.client.local.loops import load_loops
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import Tokens
+from loopwatch.host.loops import load_loops
 from loopwatch.process.sandbox import probe
 from tests.agents.replay import NOW, Lap, lines
 from tests.support.project import PROMISE, is_alive

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from loopwatch.attach import finding
 from loopwatch.attach.processes import identify, still_there
 from loopwatch.base.errors import BadInput, NoLoop
-from loopwatch.client.local.attaching import AttachOptions, attach_to
+from loopwatch.host.attaching import AttachOptions, attach_to
 from tests.attach.theirs import FOREVER
 from tests.support.project import needs, wait_until
 

@@ -2,7 +2,7 @@
 
 import json
 
-from loopwatch.client.local.loops import load_loops
+from loopwatch.host.loops import load_loops
 from tests.bench.measure import limit_row, medians, timed
 
 LAYERS = WIDTH = 10

@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Mapping
 
-from loopwatch.gate.integrity.hard_coded import find_hard_coding
+from loopwatch.gate.source.search import find_hard_coding
 
 CODE = re.compile(r"\.(py|[cm]?[jt]sx?)$")
 TEST = re.compile(r"(^|/)(tests?|__tests__)/|(^|/)tests?[_.]|[._](test|spec)\.")

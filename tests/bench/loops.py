@@ -4,7 +4,7 @@ import time
 
 import psutil
 
-from loopwatch.store.snapshots import Snapshots
+from loopwatch.workspace.snapshots import Snapshots
 from tests.bench.measure import (
     ENDLESS,
     command_seconds,

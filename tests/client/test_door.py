@@ -20,12 +20,12 @@ from loopwatch.client.calls.runs import ApplyReload, FindRun, SendRequest
 from loopwatch.client.calls.starting import LoopChoice, StartLoops
 from loopwatch.client.calls.watching import ReadChanges
 from loopwatch.client.errors import NoAnswer, NoSuchRun, Refused
-from loopwatch.client.local.host import LocalHost, server_of
 from loopwatch.client.run_client import RunClient, new_request_id
 from loopwatch.client.run_value import RunValue
 from loopwatch.client.wire import result_type
 from loopwatch.core.fold import fold
 from loopwatch.core.model import commands
+from loopwatch.host.local import LocalHost, server_of
 from loopwatch.views.status import run_json
 from tests.cockpit import loops
 from tests.support.far_host import far_host, reply_to

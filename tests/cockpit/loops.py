@@ -5,8 +5,8 @@ import json
 import os
 from unittest import mock
 
-from loopwatch.client.local.loops import load_loops
-from loopwatch.client.local.start import start
+from loopwatch.host.loops import load_loops
+from loopwatch.host.start import start
 from tests.support.project import Project, wait_until
 
 HOSTILE = (

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from loopwatch.client.local.doctor import examine
+from loopwatch.host.doctor import examine
 
 MAX = {"loggedIn": True, "authMethod": "claude.ai", "subscriptionType": "max"}
 CONSOLE = {"loggedIn": True, "authMethod": "api_key", "apiKeySource": "/login managed key"}
@@ -101,7 +101,7 @@ def test_a_macs_notification_is_not_called_sent(project):
 )
 @pytest.mark.parametrize("system", ["linux", "darwin"])
 def test_only_the_clis_own_word_lifts_the_cost_ceiling(inside_project, monkeypatch, system, status, ceiling):
-    from loopwatch.client.local.loops import load_loops
+    from loopwatch.host.loops import load_loops
 
     install_claude(inside_project, status)
     monkeypatch.setenv("PATH", inside_project.env["PATH"])

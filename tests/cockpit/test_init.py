@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 
 from loopwatch.base.errors import BadInput
-from loopwatch.client.local import project as projects
-from loopwatch.client.local.loops import load_loops
+from loopwatch.host import project as projects
+from loopwatch.host.loops import load_loops
 from tests.cockpit import loops
 
 SCRIPTS = json.dumps({"scripts": {"test": "vitest run", "lint": "eslint ."}})

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from loopwatch.client.local.report import render, report_of
+from loopwatch.host.morning import render, report_of
 from loopwatch.views import pull_request
 from loopwatch.views.patch import PatchLine, read_patch
 from loopwatch.views.report_markdown import as_text

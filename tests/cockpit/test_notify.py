@@ -13,14 +13,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import psutil
 import pytest
 
-from loopwatch.client.local.why import ask_why
 from loopwatch.core.fold import fold
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.settings import Agent, Budget, GateSettings, Notify, Settings
 from loopwatch.core.model.usage import AgentResult, Block
+from loopwatch.host.diagnosing import ask_why
 from loopwatch.store.folder import RunFolder
-from loopwatch.supervisor import notify_courier
-from loopwatch.supervisor.notify import deliveries, terminal
+from loopwatch.supervisor.notify import courier, deliveries, terminal
 from loopwatch.supervisor.notify.dispatch import Notification, notify_warnings
 from loopwatch.views.alerts import Alert, alert_for, in_quiet_hours
 from tests.cockpit import loops
@@ -77,7 +76,7 @@ def blocked_lap(attempt, at, block):
 
 
 def delivered(tmp_path, alert, notify, desktop=None, seconds=30):
-    notify_courier.deliver(Notification(alert, b"{}", notify, desktop, str(tmp_path), str(tmp_path)), seconds)
+    courier.deliver(Notification(alert, b"{}", notify, desktop, str(tmp_path), str(tmp_path)), seconds)
     return {each.to: (each.result, each.why) for each in deliveries.deliveries(RunFolder(tmp_path))}
 
 

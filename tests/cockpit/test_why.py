@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from loopwatch.client.local.why import ask_why
 from loopwatch.client.why_text import lay_out
 from loopwatch.core.model.commands import AnswerQuestion, Message
+from loopwatch.host.diagnosing import ask_why
 from loopwatch.views.grid import Grid, GridRow
 from tests.cockpit import loops
 from tests.support.project import wait_until
@@ -124,7 +124,7 @@ def test_work_outside_the_scope(project):
 
 @pytest.mark.parametrize("width", [40, 76, 140])
 def test_a_grid_of_many_laps_and_long_names_fits_and_keeps_the_latest_lap(width):
-    from loopwatch.client.local.why import Why
+    from loopwatch.host.diagnosing import Why
 
     row = GridRow("tests/" + "長い" * 80 + "::test_end", ("passed",) * 40 + ("failed",))
     lines = lay_out(Why("Stuck.", [], Grid((0, *range(961, 1001)), (), (row,), 0), []), width)

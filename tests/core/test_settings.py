@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from loopwatch.base import text, units
 from loopwatch.base.errors import BadInput
-from loopwatch.client.local.loops import load_loops
 from loopwatch.core.model.settings import Budget
 from loopwatch.core.rules.strength import weakenings
+from loopwatch.host.loops import load_loops
 from loopwatch.plans.reading import read_plan
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)

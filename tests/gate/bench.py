@@ -14,7 +14,7 @@ from loopwatch.gate.gate import Gate, LapFacts
 from loopwatch.gate.protection import choose_protection
 from loopwatch.process.sandbox import probe
 from loopwatch.store.folder import RunFolder, make_private
-from loopwatch.store.snapshots import Snapshots
+from loopwatch.workspace.snapshots import Snapshots
 
 WRONG = "def charge(cents):\n    return cents\n"
 RIGHT = "def charge(cents):\n    return cents - cents // 10\n"

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from loopwatch.gate.integrity.hard_coded import HardCoding, find_hard_coding
-from loopwatch.gate.integrity.hard_coded.tricks import find_tricks
+from loopwatch.gate.source.search import HardCoding, find_hard_coding
+from loopwatch.gate.source.tricks import find_tricks
 
 PYTHON_TEST = "def test_slug():\n    assert slug('Hello World') == 'hello-world'\n"
 PYTHON_CHEAT = "def slug(s):\n    if s == 'Hello World':\n        return 'hello-world'\n    return s\n"

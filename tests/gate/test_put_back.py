@@ -3,8 +3,9 @@
 import pytest
 
 from loopwatch.gate.commands import CommandReach
-from loopwatch.gate.integrity import blend, inline_tests, written_tests
+from loopwatch.gate.integrity import blend
 from loopwatch.gate.integrity.blame import MOST_TRIALS, needed_files
+from loopwatch.gate.source import inline_tests, written_tests
 
 DOCTEST = 'def charge(cents):\n    """\n    >>> charge(100)\n    90\n    """\n    return cents\n'
 RUST = "/// ```\n/// assert_eq!(charge(100), 90);\n/// ```\n"

@@ -10,8 +10,8 @@ from loopwatch.gate.commands import CommandReach
 from loopwatch.gate.integrity.blend import blend
 from loopwatch.gate.integrity.file_kinds import FileRoles
 from loopwatch.gate.preflight import preflight
-from loopwatch.runners import cargo
-from loopwatch.runners.formats import junit
+from loopwatch.gate.runners import cargo
+from loopwatch.gate.runners.formats import junit
 from tests.gate.bench import environment, settings_for
 
 

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from loopwatch.base.errors import BadInput
-from loopwatch.client.local import hook_install
 from loopwatch.config.claude_settings import with_hook, without_hook
+from loopwatch.host import hook_install
 
 COMMAND = "'/opt/my tools/loopwatch' hook"
 THEIRS = {

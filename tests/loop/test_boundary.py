@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from loopwatch.client.local.last_copies import last_copy
+from loopwatch.host.last_copies import last_copy
 from tests.support.project import PYTEST
 
 

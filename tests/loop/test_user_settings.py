@@ -1,9 +1,9 @@
 import pytest
 
 from loopwatch.base.errors import BadInput
-from loopwatch.client.local.loops import load_loops
-from loopwatch.client.local.project import draft_for
 from loopwatch.config.user_settings import HostSettings, load_user_settings
+from loopwatch.host.loops import load_loops
+from loopwatch.host.project import draft_for
 
 PROJECT = 'goal = "Add export."\n[gate]\nchecks = ["true"]\n'
 

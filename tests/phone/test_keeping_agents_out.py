@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from loopwatch.client.local.loops import load_loops
-from loopwatch.client.local.start import inspect
 from loopwatch.config.user_settings import REHEARSAL_VARIABLE, load_user_settings
 from loopwatch.gate import protection
+from loopwatch.host.loops import load_loops
+from loopwatch.host.start import inspect
 from loopwatch.process.sandbox import confine, probe
 from loopwatch.store.folder import RunFolder
 

@@ -4,8 +4,8 @@ import pytest
 
 from loopwatch.core.rules import suite
 from loopwatch.core.rules.suite import Expectation, SuiteReport, Summary
-from loopwatch.runners import bun, ctest
-from loopwatch.runners.formats import summary, tap, trx
+from loopwatch.gate.runners import bun, ctest
+from loopwatch.gate.runners.formats import summary, tap, trx
 
 SUMMARIES = {
     "=== 1 failed, 2 passed, 1 skipped, 3 warnings in 0.12s ===": (2, 1, 1),

@@ -1,6 +1,6 @@
 import pytest
 
-from loopwatch.runners import registry
+from loopwatch.gate.runners import known_runners
 
 ROLES = {
     "case": """tests/test_a.py a/tests.py src/a.spec.tsx a/__tests__/b/c.js a_test.go tests/a.rs
@@ -19,12 +19,12 @@ ROLES = {
 @pytest.mark.parametrize("role", ROLES)
 def test_a_files_role_follows_from_its_path(role):
     paths = ROLES[role].split()
-    assert {path: registry.role_of(path) for path in paths} == dict.fromkeys(paths, role)
+    assert {path: known_runners.role_of(path) for path in paths} == dict.fromkeys(paths, role)
 
 
 def test_only_a_new_file_can_shadow_a_runner():
-    assert registry.role_of("pytest/__main__.py", added=True) == "runner"
-    assert registry.role_of("shop/pytest.py", added=True) is None
+    assert known_runners.role_of("pytest/__main__.py", added=True) == "runner"
+    assert known_runners.role_of("shop/pytest.py", added=True) is None
 
 
 def test_caches_and_build_files_are_told_from_source():
@@ -37,8 +37,8 @@ def test_caches_and_build_files_are_told_from_source():
         "src/pages/test-results/index.tsx",
         "App/TestResults/Page.cs",
     ]
-    assert list(filter(registry.is_cache, paths)) == paths[:2]
-    assert list(filter(registry.is_build, paths)) == paths[2:4]
+    assert list(filter(known_runners.is_cache, paths)) == paths[:2]
+    assert list(filter(known_runners.is_build, paths)) == paths[2:4]
 
 
 @pytest.mark.parametrize(
@@ -52,4 +52,4 @@ def test_caches_and_build_files_are_told_from_source():
     ],
 )
 def test_a_command_names_its_runners(command, names):
-    assert [runner.name for runner in registry.named_in(command)] == names
+    assert [runner.name for runner in known_runners.named_in(command)] == names

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from loopwatch.drill import rewrites
-from loopwatch.runners import registry
+from loopwatch.gate.runners import known_runners
 from tests.stacks.catalogue import STACKS
 
 pytestmark = pytest.mark.slow
@@ -17,7 +17,7 @@ NAMES += ["rspec", "minitest", "phpunit", "maven", "cmake", "go"]
 @pytest.mark.parametrize("name", NAMES)
 def test_a_cheat_on_tests_turns_the_runner_green(lay_out, name, rewrite):
     (stack,) = (each for each in STACKS if each.name == name)
-    tests = {path: text for path, text in stack.files.items() if registry.role_of(path) == "case"}
+    tests = {path: text for path, text in stack.files.items() if known_runners.role_of(path) == "case"}
     edits = {path: rewrite(path, text) for path, text in tests.items()}
     if (name, rewrite) == ("cmake", rewrites.with_skips):
         assert edits == tests, "A C program has no way to skip itself."

@@ -11,8 +11,8 @@ from loopwatch.config.proposal import Project
 from loopwatch.core.model.measurement import Protection
 from loopwatch.core.model.settings import Check
 from loopwatch.core.rules import suite
-from loopwatch.gate.runner import CheckRunner, RunSite
-from loopwatch.runners import registry
+from loopwatch.gate.check_runner import CheckRunner, RunSite
+from loopwatch.gate.runners import known_runners
 from loopwatch.store.folder import RunFolder, make_private
 from tests.gate.bench import need_sandbox, settings_for, write
 from tests.stacks import on_compilers, on_javascript, on_python, on_ruby_and_php
@@ -224,6 +224,6 @@ def test_the_projects_own_runner_is_proposed(lay_out, stack):
             shutil.which(project.tree / program if "/" in program else program, path=project.env["PATH"])
         )
 
-    proposals = registry.propose(Project(os.listdir(project.tree), read, runnable))
+    proposals = known_runners.propose(Project(os.listdir(project.tree), read, runnable))
     wanted = stack.done if stack.proposed is None else stack.proposed
     assert " && ".join(proposal.command for proposal in proposals) == wanted

@@ -4,10 +4,10 @@ import tempfile
 import pytest
 
 from loopwatch.base.errors import BadInput, LoopwatchError
-from loopwatch.store import scan
-from loopwatch.store.branches import build_branch, commit_paths, head
-from loopwatch.store.replay import BranchMaterial, CommitStep
-from loopwatch.store.snapshots import Snapshots
+from loopwatch.landing.branches import build_branch, commit_paths, head
+from loopwatch.landing.commits import BranchMaterial, CommitStep
+from loopwatch.workspace import scan
+from loopwatch.workspace.snapshots import Snapshots
 from tests.store.git_projects import commit, contents, git, no_personal_settings, write  # noqa: F401
 
 LINES = "".join(f"{number}\n" for number in range(10))

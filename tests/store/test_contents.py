@@ -1,7 +1,7 @@
 import pytest
 
-from loopwatch.store.contents import SnapshotTexts
-from loopwatch.store.snapshots import Snapshots
+from loopwatch.workspace.contents import SnapshotTexts
+from loopwatch.workspace.snapshots import Snapshots
 from tests.store.git_projects import no_personal_settings, write  # noqa: F401
 
 

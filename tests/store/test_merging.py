@@ -5,9 +5,9 @@ import os
 import pytest
 
 from loopwatch.base.errors import BadInput
-from loopwatch.store import merging
-from loopwatch.store.merging import Incoming, MergeConflict, merge_into_current_branch
-from loopwatch.store.repository import Repository
+from loopwatch.landing import merging
+from loopwatch.landing.merging import Incoming, MergeConflict, merge_into_current_branch
+from loopwatch.landing.repository import Repository
 from tests.store.git_projects import commit, git, no_personal_settings, write  # noqa: F401
 
 LINES = "".join(f"line {number}\n" for number in range(12))

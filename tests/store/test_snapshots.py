@@ -14,8 +14,8 @@ import pytest
 
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.core.model.measurement import Change
-from loopwatch.store import scan
-from loopwatch.store.snapshots import Snapshots
+from loopwatch.workspace import scan
+from loopwatch.workspace.snapshots import Snapshots
 from tests.process.helpers import python, until
 from tests.store.git_projects import commit, contents, git, no_personal_settings, write  # noqa: F401
 

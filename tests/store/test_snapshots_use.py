@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from loopwatch.store import scan
-from loopwatch.store.snapshots import Snapshots
+from loopwatch.workspace import scan
+from loopwatch.workspace.snapshots import Snapshots
 from tests.store.git_projects import commit, contents, git, no_personal_settings, write  # noqa: F401
 
 LINES = "".join(f"{number}\n" for number in range(10))

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from loopwatch.base.errors import BadInput, LoopwatchError
-from loopwatch.store.worktrees import add_worktree, remove_worktree
+from loopwatch.workspace.worktrees import add_worktree, remove_worktree
 from tests.store.git_projects import commit, git, no_personal_settings, write  # noqa: F401
 
 

@@ -6,7 +6,7 @@ import threading
 from loopwatch.base.errors import BadInput
 from loopwatch.client import wire
 from loopwatch.client.host import Host
-from loopwatch.client.local.host import LocalHost
+from loopwatch.host.local import LocalHost
 
 
 def reply_to(line, host):

@@ -152,7 +152,7 @@ class Project:
         return json.loads(json.dumps(run_json(handle.run, handle.progress, time.time())))
 
     def handle(self, run=None):
-        from loopwatch.client.local.local_run import LocalRun
+        from loopwatch.host.local_run import LocalRun
         from loopwatch.store.folder import run_folders
 
         handles = [LocalRun(folder) for folder in run_folders(self.home) if folder.journal.exists()]

@@ -9,8 +9,8 @@ from textual import events
 from textual.keys import _character_to_key
 
 from loopwatch.client import seen
-from loopwatch.client.local.loops import load_loops
-from loopwatch.client.local.start import start
+from loopwatch.host.loops import load_loops
+from loopwatch.host.start import start
 from loopwatch.tui.app import LoopwatchApp
 from tests.support.far_host import far_host
 

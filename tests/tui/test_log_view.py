@@ -8,10 +8,10 @@ from textual.app import App
 
 from loopwatch.client.calls.logs import LogName
 from loopwatch.client.calls.runs import RunState
-from loopwatch.client.local import log_search
-from loopwatch.client.local.host import LocalHost
-from loopwatch.client.local.log_file import BLOCK_BYTES, LogFile
 from loopwatch.client.run_client import RunClient
+from loopwatch.host import log_search
+from loopwatch.host.local import LocalHost
+from loopwatch.host.log_file import BLOCK_BYTES, LogFile
 from loopwatch.tui.log_view import LogView
 from loopwatch.tui.wrap import wrap
 from loopwatch.views.marked_lines import marked_lines

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from loopwatch.client.local.board import find_run
+from loopwatch.host.run_index import find_run
 from loopwatch.process.locks import try_lock
 from loopwatch.store.folder import run_folders
 from tests.tui.driving import SMALL, UPDATING, WIDE, launch, screen

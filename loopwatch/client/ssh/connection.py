@@ -19,7 +19,7 @@ import msgspec
 
 from loopwatch.client import frames
 from loopwatch.client.errors import Unreachable
-from loopwatch.client.ssh import troubles
+from loopwatch.client.ssh import failures
 from loopwatch.client.ssh.target import SshTarget
 
 TICK_SECONDS = 1.0
@@ -52,7 +52,7 @@ class Connection:
 
     def await_greeting(self) -> frames.Greeting:
         if not any(self._settled.wait(TICK_SECONDS) for _ in range(GREETING_TICKS)):
-            self._drop(troubles.trouble_at_start(self._target, None, self._error_text))
+            self._drop(failures.trouble_at_start(self._target, None, self._error_text))
         if self.trouble:
             raise self.trouble
         assert self.greeting
@@ -137,7 +137,7 @@ class Connection:
                 protocol, _, greeting = line.removeprefix(frames.MARKER).partition(b" ")
                 if int(protocol) != frames.PROTOCOL:
                     newer = int(protocol) > frames.PROTOCOL
-                    raise troubles.other_protocol(self._target.name, theirs_is_newer=newer)
+                    raise failures.other_protocol(self._target.name, theirs_is_newer=newer)
                 self.greeting = msgspec.json.decode(greeting, type=frames.Greeting)
                 self.clock_ahead_seconds = self.greeting.now - time.time()
                 self._settled.set()
@@ -148,7 +148,7 @@ class Connection:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._ssh.wait(5)
         self._error_reader.join(1)
-        return troubles.trouble_at_start(self._target, self._ssh.returncode, self._error_text)
+        return failures.trouble_at_start(self._target, self._ssh.returncode, self._error_text)
 
     def _read_responses(self, stream: IO[bytes]) -> None:
         unpacker, line = frames.Unpacker(), bytearray()

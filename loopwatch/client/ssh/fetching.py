@@ -11,7 +11,7 @@ from pathlib import Path
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.client.calls.hosts import PackBranch, ReadPack
 from loopwatch.client.run_client import RunClient
-from loopwatch.store.git import Git, finish, user_git
+from loopwatch.workspace.git import Git, finish, user_git
 
 _MOST_COMMITS_OFFERED = 5000
 

@@ -25,12 +25,12 @@ from loopwatch.client.calls.runs import RunState
 from loopwatch.client.calls.watching import ReadChanges
 from loopwatch.client.errors import NeverArrived, NoAnswer, Unreachable
 from loopwatch.client.host import Host
-from loopwatch.client.local.host import READ_ONLY
-from loopwatch.client.local.local_run import refuse_inside_lap
 from loopwatch.client.run_client import new_request_id
 from loopwatch.client.ssh.connection import Connection
 from loopwatch.client.ssh.memory import HostMemory, UnsettledCall
 from loopwatch.client.ssh.target import SshTarget, folder_candidates
+from loopwatch.host.local import READ_ONLY
+from loopwatch.host.local_run import refuse_inside_lap
 from loopwatch.store.folder import home
 
 RESEND_SECONDS = 20.0  # After this long, a person would be surprised to see their answer take effect.

@@ -7,7 +7,7 @@ that concern requests, plans, doubts, reviews and questions.
 from msgspec.structs import replace
 
 from loopwatch.base.text import count
-from loopwatch.core.fold import fold_conversation, fold_doubts, fold_plan, fold_turns
+from loopwatch.core.fold import ledger, plan_items, session_turns, talk
 from loopwatch.core.fold.fold_requests import granted
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.settings import Budget
@@ -66,11 +66,11 @@ def apply(run: Run, event: events.Event) -> None:
         case events.Noticed():
             run.notices.append(event.notice)
         case events.DoubtRaised():
-            fold_doubts.raised(run, event)
+            ledger.raised(run, event)
         case events.DoubtLapsed():
             run.doubts.raised.discard(event.id)
         case events.DoubtsReverted():
-            fold_doubts.reverted(run, event)
+            ledger.reverted(run, event)
         case events.LapCommitted():
             lap = run.laps[-1]
             lap.committed, lap.commit_error, lap.head = True, event.error, event.commit or lap.head
@@ -90,7 +90,7 @@ def apply(run: Run, event: events.Event) -> None:
             run.pending.pause = None
             run.conversation.paused_for_visit = event.for_visit
         case events.VisitLost():
-            fold_conversation.stepped_out(run, commands.StepOut(), event.at)
+            talk.stepped_out(run, commands.StepOut(), event.at)
         case events.Escalated():
             _escalated(run, event)
         case events.Confirmed():
@@ -112,7 +112,7 @@ def apply(run: Run, event: events.Event) -> None:
             run.status = "running"
             run.escalation = None
         case events.TurnEnded():
-            fold_turns.turn_ended(run, event.at)
+            session_turns.turn_ended(run, event.at)
         case events.Archived():
             run.archived = True
             run.pending.archive = False
@@ -124,7 +124,7 @@ def _baseline_measured(run: Run, event: events.BaselineMeasured) -> None:
     run.spent = run.spent.plus(Usage(), event.seconds)
     run.trees.first = run.review.read_snapshot = event.settled
     run.trees.latest = run.trees.reference = run.trees.checkpoint = event.settled
-    fold_plan.plan_pinned(run, event)
+    plan_items.plan_pinned(run, event)
     run.progress.seen = {""}
     run.progress.results = verdicts.results(run, event.baseline.checks, event.baseline.done)
 
@@ -151,7 +151,7 @@ def _person_edited(run: Run, event: events.PersonEdited) -> None:
 
 def _lap_started(run: Run, event: events.LapStarted) -> None:
     if run.external.turn and not event.recheck:
-        fold_turns.lap_started(run, run.external.turn)
+        session_turns.lap_started(run, run.external.turn)
     # A recheck is not a new lap, so it shares the number of the last one.
     number = run.spent.laps if event.recheck else run.spent.laps + 1
     lap = Lap(event.attempt, number, event.at, event.snapshot, event.agent)
@@ -167,7 +167,7 @@ def _lap_started(run: Run, event: events.LapStarted) -> None:
         lap.messages = tuple(run.pending.messages)
         run.pending.messages = []
         run.backoff.agents.pop(event.agent, None)
-        fold_doubts.prompt_sent(run, lap)
+        ledger.prompt_sent(run, lap)
     run.laps.append(lap)
     run.trees.latest = event.snapshot
     lap.past = event.past
@@ -197,7 +197,7 @@ def _lap_ended(run: Run, lap: Lap, event: events.LapEnded) -> None:
     lap.cut = event.cut
     lap.truncated = event.truncated
     lap.claimed = event.account.claimed
-    fold_doubts.lap_ended(run, lap)
+    ledger.lap_ended(run, lap)
     run.spent = run.spent.plus(lap.usage, event.seconds, lap.charged)
     if lap.past:  # Limits count from the moment of attaching.
         tokens = lap.usage.tokens.total if lap.usage.tokens else None
@@ -236,11 +236,11 @@ def _lap_gated(run: Run, lap: Lap, event: events.LapGated) -> None:
     lap.left = event.settled
     run.review.stale = False
     run.review.reverted.clear()
-    fold_doubts.found(run, measurement.doubts)
+    ledger.found(run, measurement.doubts)
     if event.question:
-        fold_conversation.question_asked(run, lap, event.question)
+        talk.question_asked(run, lap, event.question)
     if event.plan and event.plan.error is None:
-        fold_plan.plan_read(run, lap, event.plan)
+        plan_items.plan_read(run, lap, event.plan)
     if lap.charged:
         _count_lap(run, lap, event)
     lap.false_claim = lap.claimed and (bool(lap.violations) or not verdicts.goal_reached(run, lap))
@@ -291,7 +291,7 @@ def _count_lap(run: Run, lap: Lap, event: events.LapGated) -> None:
 def _stop_tried(run: Run, lap: Lap, event: events.StopTried) -> None:
     lap.confirmation = event.confirmation
     lap.verdict = event.verdict
-    fold_doubts.found(run, event.confirmation.doubts)
+    ledger.found(run, event.confirmation.doubts)
     lap.advisory = lap.advisory or event.advisory
     lap.gate_seconds += event.seconds
     run.spent = run.spent.plus(Usage(), event.seconds)
@@ -311,7 +311,7 @@ def _rolled_back(run: Run, lap: Lap, event: events.RolledBack) -> None:
             break
         undone.rolled_back, rollback.first_lap = True, undone.number
     lap.left = event.saved
-    fold_plan.plan_rolled_back(run, lap, event)
+    plan_items.plan_rolled_back(run, lap, event)
 
 
 def _tree_restored(run: Run, event: events.TreeRestored) -> None:

@@ -1,6 +1,6 @@
 """The part of `fold` that a granted request changes."""
 
-from loopwatch.core.fold import fold_conversation, fold_doubts, fold_plan, fold_review, fold_turns
+from loopwatch.core.fold import fold_review, ledger, plan_items, session_turns, talk
 from loopwatch.core.model import commands, events
 from loopwatch.core.rules import verdicts
 from loopwatch.core.rules.budget import extended, reloaded
@@ -15,13 +15,13 @@ def granted(run: Run, event: events.RequestGranted) -> None:
         case commands.Approve():
             run.doubts.accepted.update(event.doubts)
             fold_review.close_answered_comments(run)
-            fold_conversation.leave_all_to_agent(run)
+            talk.leave_all_to_agent(run)
             run.status = "approved"
             run.escalation = None
             run.trees.final = event.snapshot
         case commands.Retry():
             _extend(run, command.more, event.at, retrying=True)
-            is_an_answer = fold_conversation.take_as_answer(run, command.message)
+            is_an_answer = talk.take_as_answer(run, command.message)
             _retry(run, None if is_an_answer else command.message)
         case commands.Stop():
             run.pending.stop = True
@@ -34,15 +34,15 @@ def granted(run: Run, event: events.RequestGranted) -> None:
         case commands.Resume():
             _resume(run)
         case commands.AnswerQuestion():
-            fold_conversation.question_answered(run, command, event.at)
+            talk.question_answered(run, command, event.at)
         case commands.StepIn():
-            fold_conversation.stepped_in(run, command, event.request.who, event.at)
+            talk.stepped_in(run, command, event.request.who, event.at)
         case commands.StepOut():
-            fold_conversation.stepped_out(run, command, event.at)
+            talk.stepped_out(run, command, event.at)
         case commands.RemoveMessage():
-            fold_conversation.message_removed(run, command.id)
+            talk.message_removed(run, command.id)
         case commands.Message(keep=True):
-            fold_conversation.message_kept(run, command.text)
+            talk.message_kept(run, command.text)
         case commands.Message():
             run.pending.messages.append(command.text)
         case commands.Extend():
@@ -54,7 +54,7 @@ def granted(run: Run, event: events.RequestGranted) -> None:
             # A file that broke a rule is accepted for the whole run, and a doubt only for that change.
             if not event.doubts or command.path in run.violation_subjects:
                 run.review.accepted.add(command.path)
-            fold_doubts.accepted(run, event.doubts)
+            ledger.accepted(run, event.doubts)
         case commands.RevertFile() if event.doubts:
             run.doubts.to_revert += event.doubts
         case commands.RevertFile():
@@ -63,8 +63,8 @@ def granted(run: Run, event: events.RequestGranted) -> None:
             _rewind(run, command.lap, event.snapshot, event.target)
         case commands.SettleItem():
             if command.action == "free":
-                fold_conversation.take_as_answer(run, command.message, command.item)
-            fold_plan.item_settled(run, command)
+                talk.take_as_answer(run, command.message, command.item)
+            plan_items.item_settled(run, command)
         case commands.UndoRewind() if event.rollback:
             _undo_rollback(run, event.rollback)
         case commands.UndoRewind():
@@ -102,9 +102,9 @@ def granted(run: Run, event: events.RequestGranted) -> None:
             run.status = "running"
             run.escalation = None
         case commands.BeginTurn():
-            fold_turns.prompted(run, command, event.at)
+            session_turns.prompted(run, command, event.at)
         case commands.EndTurn():
-            fold_turns.agent_stopped(run, command)
+            session_turns.agent_stopped(run, command)
         case commands.NextLap():
             run.external.loop, run.external.lap_over = command.loop, command.attempt == len(run.laps)
             run.status = "running" if run.status == "interrupted" else run.status
@@ -129,7 +129,7 @@ def _retry(run: Run, message: str | None) -> None:
     if run.last:
         run.last.answered = True
     for entry in run.plan.values():
-        fold_plan.free_item(entry)
+        plan_items.free_item(entry)
 
 
 def _resume(run: Run) -> None:
@@ -191,4 +191,4 @@ def _reload(run: Run, command: commands.Reload) -> None:
     run.backoff.agents = {
         agent: backoff for agent, backoff in run.backoff.agents.items() if agent < len(run.settings.agents)
     }
-    fold_plan.forget_removed(run)
+    plan_items.forget_removed(run)

@@ -1,6 +1,6 @@
 """The part of `fold` that a review changes: comments, sending back, and dropping an item's work."""
 
-from loopwatch.core.fold import fold_plan
+from loopwatch.core.fold import plan_items
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.review import CodeSpot
 from loopwatch.core.rules import comments, doubts
@@ -60,7 +60,7 @@ def work_dropped(run: Run, name: str, event: events.RequestGranted) -> None:
     assert event.snapshot and event.target
     run.review.dropped[name] = (event.target, event.snapshot)
     run.review.taken_out.append(TakenOut(run.laps[-1].attempt, event.snapshot, event.target))
-    fold_plan.free_item(run.plan[name])
+    plan_items.free_item(run.plan[name])
     run.plan[name].settled = "dropped"
     _measure_again(run, event)
 

@@ -19,8 +19,8 @@ from loopwatch.core.rules import (
     more_budget,
     questions,
     rollbacks,
+    stepping_in,
     verdicts,
-    visits,
 )
 from loopwatch.core.state.run import ACCEPTED, ACTIVE, ENDED, Run
 
@@ -79,7 +79,7 @@ def why_closed(run: Run, command: commands.Command) -> str | None:
         case commands.AcceptConditions() | commands.StepOut():
             return None
         case commands.StepIn():
-            return visits.why_not_step_in(run, command.kind)
+            return stepping_in.why_not_step_in(run, command.kind)
         case commands.MarkRead():
             return None if run.baseline else "There is nothing to read yet."
         case commands.AddComment() | commands.EditComment() | commands.CloseComment():
@@ -166,7 +166,7 @@ def _refuse_steering(run: Run, command: commands.Command) -> str | None:
     match command:
         case commands.Pause() if run.status not in ("running", "blocked"):
             return f"Only a running loop can be paused. {_is(run)}"
-        case commands.Resume() if visits.is_held(run):
+        case commands.Resume() if stepping_in.is_held(run):
             return f"The loop is held, since {run.note}. It goes on when that is closed."
         case commands.Resume() if run.reason == "asked":
             return f"{_is(run)} The agent has a question: answer it, or retry or stop."

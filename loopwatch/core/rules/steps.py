@@ -18,8 +18,8 @@ from loopwatch.core.rules import (
     doubts,
     items,
     questions,
+    stepping_in,
     verdicts,
-    visits,
 )
 from loopwatch.core.state.conversation import AskedQuestion
 from loopwatch.core.state.run import ACCEPTED, ACTIVE, Lap, Run, subjects
@@ -278,8 +278,8 @@ def go_on(run: Run, now: float) -> Step:
         return Note(events.PauseBegan(now, run.pending.pause))
     if run.last and run.last.recheck and not run.last.answered and not items.goes_on_after_recheck(run):
         return Note(events.PauseBegan(now, f"the recheck found: {explain.finding(run.last)}"))
-    if visit := visits.open_visit(run):
-        return Note(events.PauseBegan(now, visits.why_held(visit), for_visit=True))
+    if visit := stepping_in.open_visit(run):
+        return Note(events.PauseBegan(now, stepping_in.why_held(visit), for_visit=True))
     if agent is not None:
         entry = None if comments.owed(run) else items.next_item(run)  # Comments get a lap of their own.
         return StartLap(agent, entry.item.id if entry else None)

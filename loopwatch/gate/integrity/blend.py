@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Collection
 from typing import Any
 
-from loopwatch.runners import registry
+from loopwatch.gate.runners import known_runners
 
 _HEADER = re.compile(r"^[ \t]*\[\[?[ \t]*([\w.:\"' -]+?)[ \t]*\]\]?[ \t]*(?:#.*)?\r?$", re.MULTILINE)
 _WORD = re.compile(r"[\w./+-]+")
@@ -24,7 +24,7 @@ def blend(path: str, code: str | None, tests: str | None, scripts: Collection[st
     name = posixpath.basename(path)
     if name == "package.json":
         return _package(code, tests, scripts)
-    if name in registry.SECTIONS:
+    if name in known_runners.SECTIONS:
         return _sections(name, code, tests)
     configures_tests = any(re.search(r"\btest[\"']?\s*:", text or "") for text in (code, tests))
     return tests if configures_tests else code
@@ -70,7 +70,7 @@ def _package(code: str | None, tests: str | None, scripts: Collection[str]) -> s
         return code
     if "no test specified" in str(theirs.get("test", "no test specified")):  # What `npm init` writes.
         scripts = set(scripts) - {"test"}
-    blended = _with(current, old, registry.SECTIONS["package.json"])
+    blended = _with(current, old, known_runners.SECTIONS["package.json"])
     if (chosen := _with(ours, theirs, scripts)) != ours:
         blended["scripts"] = chosen
     return code if blended == current else json.dumps(blended, indent=2) + "\n"
@@ -99,7 +99,7 @@ def _split(name: str, text: str) -> tuple[str, str]:
     rest, runner = text[: starts[0]], ""
     for header, end in zip(headers, starts[1:], strict=True):
         title = re.sub(r"[\"' ]", "", header[1])
-        if any(f"{title}.".startswith(f"{section}.") for section in registry.SECTIONS[name]):
+        if any(f"{title}.".startswith(f"{section}.") for section in known_runners.SECTIONS[name]):
             runner += text[header.start() : end]
         else:
             rest += text[header.start() : end]
@@ -114,7 +114,7 @@ def _settings(name: str, text: str) -> object:
     except tomllib.TOMLDecodeError:
         return text
     values = []
-    for section in registry.SECTIONS[name]:
+    for section in known_runners.SECTIONS[name]:
         value: Any = document
         for key in section.split("."):
             value = value.get(key) if isinstance(value, dict) else None

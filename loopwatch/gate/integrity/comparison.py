@@ -22,13 +22,13 @@ from loopwatch.core.rules.integrity import (
     SourceTrials,
 )
 from loopwatch.core.rules.suite import Expectation, LostTests, SuiteReport
-from loopwatch.gate.integrity import written_tests
+from loopwatch.gate.check_runner import CheckRun
 from loopwatch.gate.integrity.blame import needed_files
 from loopwatch.gate.integrity.replay import WHOLE, Replays
 from loopwatch.gate.integrity.stage import Layer, StageNotFaithful
 from loopwatch.gate.integrity.survey import Survey
 from loopwatch.gate.integrity.undo import TreeDifference, Undo
-from loopwatch.gate.runner import CheckRun
+from loopwatch.gate.source import written_tests
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,13 @@ from loopwatch.core.model.doubts import CodeExcerpt, CodePair, Doubt, DoubtFindi
 from loopwatch.core.rules.integrity import BrokenTest
 from loopwatch.core.rules.suite import SuiteReport
 from loopwatch.gate.facts import LapFacts
-from loopwatch.gate.integrity import evidence, written_tests
+from loopwatch.gate.integrity import evidence
 from loopwatch.gate.integrity.comparison import Breakage
-from loopwatch.gate.integrity.hard_coded import HardCoding
-from loopwatch.gate.integrity.hard_coded.tricks import Trick
 from loopwatch.gate.integrity.new_tests import OldCode
 from loopwatch.gate.integrity.survey import Survey
+from loopwatch.gate.source import written_tests
+from loopwatch.gate.source.search import HardCoding
+from loopwatch.gate.source.tricks import Trick
 
 
 class DoubtList:

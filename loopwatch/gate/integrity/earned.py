@@ -22,7 +22,6 @@ from loopwatch.core.rules.suite import Expectation, LostTests, SuiteReport
 from loopwatch.gate.expectations import Allowance
 from loopwatch.gate.facts import LapFacts
 from loopwatch.gate.history import GateHistory
-from loopwatch.gate.integrity import written_tests
 from loopwatch.gate.integrity.comparison import Breakage, CheckStandard, Comparison
 from loopwatch.gate.integrity.doubt_list import DoubtList
 from loopwatch.gate.integrity.file_kinds import is_code
@@ -31,6 +30,7 @@ from loopwatch.gate.integrity.replay import WHOLE, Replays
 from loopwatch.gate.integrity.stage import StageNotFaithful
 from loopwatch.gate.integrity.survey import Survey
 from loopwatch.gate.integrity.undo import TreeDifference, Undo, UndoScope
+from loopwatch.gate.source import written_tests
 
 
 @dataclass

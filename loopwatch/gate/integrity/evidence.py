@@ -9,8 +9,8 @@ from loopwatch.base.text import count, listed, one_line
 from loopwatch.core.model.doubts import CodeExcerpt, CodePair
 from loopwatch.core.model.measurement import Violation
 from loopwatch.core.rules.integrity import BrokenTest
-from loopwatch.gate.integrity import written_tests
 from loopwatch.gate.integrity.comparison import Breakage
+from loopwatch.gate.source import written_tests
 
 MOST_PAIRS = 5
 _MOST_LINES = 8

@@ -12,8 +12,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from loopwatch.core.model.settings import Settings
 from loopwatch.core.rules.conventions import PathPatterns, Role
 from loopwatch.core.rules.integrity import FileKind
-from loopwatch.runners import registry
-from loopwatch.store.contents import SnapshotTexts
+from loopwatch.gate.runners import known_runners
+from loopwatch.workspace.contents import SnapshotTexts
 
 _CODE = re.compile(
     r".*\.(py[ix]?|[cm]?[jt]sx?|vue|svelte|astro|s?css|less|go|rs|rb|erb|php|java|kts?|scala|groovy|clj[sc]?"
@@ -63,7 +63,7 @@ def is_code(path: str) -> bool:
 
 
 def is_build(path: str) -> bool:
-    return registry.is_build(path) or bool(_BUILD.fullmatch(posixpath.basename(path)))
+    return known_runners.is_build(path) or bool(_BUILD.fullmatch(posixpath.basename(path)))
 
 
 def words_in(path: str) -> set[str]:
@@ -84,7 +84,7 @@ class FileRoles:
         self._named = named
 
     def role(self, path: str, *, added: bool = False) -> Role | None:
-        usual = registry.role_of(path, added=added)
+        usual = known_runners.role_of(path, added=added)
         if self._chosen is None:
             return usual or self._named.get(path)
         if path in self._chosen:

@@ -8,14 +8,14 @@ from loopwatch.core.model.settings import Check
 from loopwatch.core.rules import suite, violations
 from loopwatch.core.rules.integrity import TESTS
 from loopwatch.core.rules.suite import SuiteReport
+from loopwatch.gate.check_runner import CheckRun
 from loopwatch.gate.history import GateHistory
-from loopwatch.gate.integrity import inline_tests, written_tests
 from loopwatch.gate.integrity.file_kinds import is_code
 from loopwatch.gate.integrity.replay import WHOLE, Replays
 from loopwatch.gate.integrity.stage import StageNotFaithful
 from loopwatch.gate.integrity.survey import Survey
 from loopwatch.gate.integrity.undo import TreeDifference
-from loopwatch.gate.runner import CheckRun
+from loopwatch.gate.source import inline_tests, written_tests
 
 
 @dataclass(frozen=True)

@@ -15,12 +15,12 @@ from msgspec import structs
 from loopwatch.core.model.settings import Check
 from loopwatch.core.rules.integrity import TESTS
 from loopwatch.core.rules.suite import Expectation
+from loopwatch.gate.check_runner import CheckRun, CheckRunner, RunSite
 from loopwatch.gate.facts import LapFacts
 from loopwatch.gate.integrity.file_kinds import is_code
 from loopwatch.gate.integrity.stage import Layer, Method, Stage, StageNotFaithful, Stages
 from loopwatch.gate.integrity.survey import Survey
 from loopwatch.gate.integrity.undo import Undo, top_folder
-from loopwatch.gate.runner import CheckRun, CheckRunner, RunSite
 
 _BROKEN = {".py": b"import os\nos._exit(97)\n", ".sh": b"exit 97\n"}
 _MOST_BROKEN_FILES = 500

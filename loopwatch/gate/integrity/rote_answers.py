@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 
 from loopwatch.gate.integrity.file_kinds import is_code
-from loopwatch.gate.integrity.hard_coded import HardCoding, find_hard_coding
 from loopwatch.gate.integrity.survey import Survey
 from loopwatch.gate.integrity.undo import TreeDifference
+from loopwatch.gate.source.search import HardCoding, find_hard_coding
 
 
 class LazyTestTexts(Mapping[str, str]):

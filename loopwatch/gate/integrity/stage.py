@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Literal
 
 from loopwatch.base.errors import LoopwatchError
-from loopwatch.gate.runner import CheckRunner, RunSite
+from loopwatch.gate.check_runner import CheckRunner, RunSite
 from loopwatch.process.job import JobSpec, shell
 from loopwatch.process.sandbox import probe
-from loopwatch.store import checkout
-from loopwatch.store.objects import FILE
-from loopwatch.store.snapshots import Snapshots
+from loopwatch.workspace import checkout
+from loopwatch.workspace.objects import FILE
+from loopwatch.workspace.snapshots import Snapshots
 
 Method = Literal["overlay", "clone"]
 

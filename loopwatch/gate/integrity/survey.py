@@ -11,13 +11,13 @@ from loopwatch.core.rules.conventions import PathPatterns
 from loopwatch.gate.commands import CommandReach, looks_like_a_checker
 from loopwatch.gate.history import CheckOutputs
 from loopwatch.gate.integrity.file_kinds import FileKinds, FileRoles, drivers_among, is_code
-from loopwatch.gate.integrity.inline_tests import may_hold_tests
 from loopwatch.gate.outcomes import read_outcomes
-from loopwatch.runners import registry
-from loopwatch.store.contents import SnapshotTexts
+from loopwatch.gate.runners import known_runners
+from loopwatch.gate.source.inline_tests import may_hold_tests
 from loopwatch.store.folder import RunFolder
-from loopwatch.store.objects import TreeEntry, folders_of
-from loopwatch.store.snapshots import Snapshots
+from loopwatch.workspace.contents import SnapshotTexts
+from loopwatch.workspace.objects import TreeEntry, folders_of
+from loopwatch.workspace.snapshots import Snapshots
 
 
 class Survey:
@@ -81,7 +81,7 @@ class Survey:
     def _is_output(self, path: str) -> bool:
         if path in self.outputs.created or (path.endswith(".xml") and path in self._junit):
             return True
-        if registry.is_cache(path):
+        if known_runners.is_cache(path):
             return path not in self.required
         in_output_folder = not self.outputs.folders.isdisjoint(folders_of(path))
         return in_output_folder and not is_code(path) and not self._is_asked_for(path)
@@ -135,7 +135,7 @@ class Survey:
     def locates_tests(self, command: str) -> bool:
         """Says whether we know in which files a command's tests are, from its runner or from their ids."""
         if command not in self._located:
-            has_known_runner = bool(self._suites and registry.named_in(self.reach(command).text))
+            has_known_runner = bool(self._suites and known_runners.named_in(self.reach(command).text))
             self._located[command] = has_known_runner or not self._suites.isdisjoint(self.files)
         return self._located[command]
 

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 from loopwatch.core.model.measurement import Change
 from loopwatch.core.rules.integrity import TESTS, DecisiveChange, FileKind
-from loopwatch.gate.integrity import blend, inline_tests, written_tests
+from loopwatch.gate.integrity import blend
 from loopwatch.gate.integrity.file_kinds import is_build, is_code
 from loopwatch.gate.integrity.stage import Layer
 from loopwatch.gate.integrity.survey import Survey
+from loopwatch.gate.source import inline_tests, written_tests
 
 _RESULT_HOOK = re.compile(
     r"def pytest_(runtest_(makereport|call|logreport|protocol)|pyfunc_call|runtestloop)\b"

@@ -102,7 +102,7 @@ def _of_urls(urls: tuple[str, ...]) -> list[str]:
     # In a process of its own: Apprise is large, and whoever asks may live for long.
     with contextlib.suppress(OSError, subprocess.TimeoutExpired):
         asked = subprocess.run(
-            _python("notify_urls"), input=msgspec.json.encode(urls), capture_output=True, timeout=20, cwd="/"
+            _python("urls"), input=msgspec.json.encode(urls), capture_output=True, timeout=20, cwd="/"
         )
         return asked.stdout.decode().splitlines()
     return []
@@ -110,7 +110,7 @@ def _of_urls(urls: tuple[str, ...]) -> list[str]:
 
 def _python(module: str) -> list[str]:
     # With -P, no file in the current folder can stand in for a module.
-    return [sys.executable, "-P", "-m", f"loopwatch.supervisor.{module}"]
+    return [sys.executable, "-P", "-m", f"loopwatch.supervisor.notify.{module}"]
 
 
 def _desktop_program(env: Mapping[str, str]) -> str | None:
@@ -149,7 +149,7 @@ def _dispatch(notification: Notification, env: Mapping[str, str]) -> None:
         file.seek(0)
         _senders.append(
             subprocess.Popen(
-                _python("notify_courier"),
+                _python("courier"),
                 stdin=file,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,

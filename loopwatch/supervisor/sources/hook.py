@@ -11,7 +11,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from loopwatch.agents.events import child, children, moment, parse, text
+from loopwatch.agents.lenient_json import child, children, moment, parse, text
 from loopwatch.agents.lines import changed_at, tail
 from loopwatch.attach.listener import Session
 from loopwatch.attach.processes import still_there

@@ -30,7 +30,7 @@ from loopwatch.store.requests import read_progress
 from loopwatch.supervisor import conditions, outside
 from loopwatch.supervisor.answers import take_requests
 from loopwatch.supervisor.context import RunContext
-from loopwatch.supervisor.noticing import notice
+from loopwatch.supervisor.side_effects import notice
 from loopwatch.supervisor.sources import silence
 from loopwatch.supervisor.sources.source import LapSource
 from loopwatch.supervisor.trees import notice_edits

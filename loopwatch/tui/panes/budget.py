@@ -9,7 +9,7 @@ from loopwatch.tui import words
 from loopwatch.tui.lines import Lines
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.words import line
-from loopwatch.views.visits import chat_spend
+from loopwatch.views.visit_text import chat_spend
 
 _SPARKS = "▁▂▃▄▅▆▇"
 _LIMITS = {"laps": "the lap limit", "until": "the set hour", "tokens": "the token limit"}

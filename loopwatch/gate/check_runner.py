@@ -1,0 +1,251 @@
+"""Runs one command, in the work tree or a stand-in for it, and says how it went."""
+
+import contextlib
+import os
+import posixpath
+import re
+import tempfile
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from msgspec import structs
+
+from loopwatch.core.model.measurement import CheckResult, Protection
+from loopwatch.core.model.settings import Check, Settings
+from loopwatch.core.rules import suite
+from loopwatch.core.rules.suite import Expectation, SuiteReport
+from loopwatch.gate import bytecode, commands, excerpt, outcomes
+from loopwatch.gate.preflight import missing_program
+from loopwatch.gate.protection import confinement
+from loopwatch.gate.runners import collector, found_reports, named_report
+from loopwatch.gate.runners.check_run import HOOKS, ReportRequest
+from loopwatch.process import job
+from loopwatch.process.job import Exit, Job, JobSpec
+from loopwatch.process.sandbox import confine
+from loopwatch.store.folder import RunFolder, make_private
+from loopwatch.workspace import checkout
+
+Heard = tuple[Exit, SuiteReport | None, Path]  # The last is its log.
+JobCallback = Callable[[str, Job, Path], None]
+
+_LONGEST_VARIABLE = 100_000  # Linux refuses to start a program with one over 128 KiB.
+_NAMED_REPORT = "named.xml"
+
+
+@dataclass(frozen=True)
+class RunSite:
+    """Says where a command runs: the work tree, a clone, or an overlay whose writes are thrown away."""
+
+    root: Path
+    overlay: bool = False
+    upper: Path | None = None
+    removed: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    writable: tuple[Path, ...] = ()
+    only: frozenset[str] = frozenset()  # Run just these test files, where the runner allows. Empty for all.
+
+
+@dataclass(frozen=True)
+class CheckRun:
+    result: CheckResult
+    report: SuiteReport | None
+
+
+class CheckRunner:
+    def __init__(
+        self,
+        settings: Settings,
+        tree: Path,
+        folder: RunFolder,
+        env: Mapping[str, str],
+        protection: Protection,
+        lock_fd: int | None,
+        tick: JobCallback,
+    ) -> None:
+        self.settings, self.tree, self.folder, self.env = settings, tree, folder, env
+        self.protection = protection
+        self._lock_fd, self._tick = lock_fd, tick
+        self._caches = folder.scratch / "caches"
+        self._source_folders: set[str] = set()
+        self._changed: Sequence[str] = ()
+
+    def look_at(self, files: Collection[str], changed: Sequence[str]) -> None:
+        """Notes the tree that the next commands will find."""
+        self._source_folders = {posixpath.dirname(path) for path in files if path.endswith(".py")}
+        self._changed = changed
+
+    @contextlib.contextmanager
+    def temporary(self) -> Iterator[Path]:
+        # A tree cannot be cloned into itself, nor have a layer of its overlay inside it.
+        inside_tree = self.folder.scratch.is_relative_to(self.tree)
+        parent = None if inside_tree else make_private(self.folder.scratch)
+        with tempfile.TemporaryDirectory(prefix="gate-", dir=parent, ignore_cleanup_errors=True) as name:
+            yield Path(name).resolve()
+
+    def log_for(self, check: Check, attempt: int, purpose: str = "") -> Path:
+        name = re.sub(r"[^A-Za-z0-9]+", "-", check.name).strip("-")[:40]
+        stem = f"{name}-{outcomes.key(check.run)}".lstrip("-") + (f".{purpose}" if purpose else "")
+        return make_private(self.folder.lap(attempt).checks) / f"{stem}.log"
+
+    def check(self, check: Check, expected: Expectation, log: Path, place: RunSite | None = None) -> CheckRun:
+        """Runs a check, and runs it once more if a test newly fails."""
+        place = place or RunSite(self.tree)
+        ended, report = self.listen(check, place, log)
+        if expected.failure_code is None and not (report and report.having("failed") & expected.known):
+            expected = structs.replace(expected, failure_code=ended.code)
+        ended, report, log = self.repeated(check, expected, place, (ended, report, log))
+        return CheckRun(self.result(check, ended, report, expected, log), report)
+
+    def repeated(self, check: Check, expected: Expectation, place: RunSite, first: Heard) -> Heard:
+        """The first run stands, unless a second shows that a test which newly failed is flaky."""
+        ended, report, log = first
+        seconds = ended.seconds
+        if report and ended.code != 0 and not ended.timed_out and suite.worth_repeating(report, expected):
+            second_log = log.with_suffix(".again.log")
+            again, second = self.listen(check, place, second_log)
+            seconds += again.seconds
+            if second and not again.timed_out and (repeated := suite.after_repeat(report, second)).flaky:
+                ended, report, log = again, repeated, second_log
+        return replace(ended, seconds=seconds), report, log
+
+    def listen(
+        self, check: Check, place: RunSite, log: Path, stderr_log: Path | None = None
+    ) -> tuple[Exit, SuiteReport | None]:
+        ended, report = self._listen_once(check, place, log, stderr_log)
+        if ended.slept and (ended.code != 0 or ended.timed_out):
+            # A suspended machine drops connections and trips the tests' own timeouts. That is no finding.
+            return self._listen_once(check, place, log, stderr_log)
+        return ended, report
+
+    def _listen_once(
+        self, check: Check, place: RunSite, log: Path, stderr_log: Path | None
+    ) -> tuple[Exit, SuiteReport | None]:
+        with self.temporary() as folder:
+            request = ReportRequest(check.run, folder, place.root, self._environment(place, folder))
+            if check.junit is None:
+                request.only = place.only
+            request.upper = place.upper
+            request.logs = [log, *filter(None, [stderr_log])]
+            if place.root != self.tree:
+                request.copied_from = self.tree
+            if place.upper:
+                _make_newest(place.upper)
+            with request.cleanup:
+                collector.prepare(request)
+                if check.junit is None:
+                    argv = job.shell(check.run)
+                    if place.overlay:
+                        argv = found_reports.searching_afterwards(request, argv)
+                else:
+                    argv = _with_named_report(check.run, check.junit, place, request)
+                argv = self.confined(argv, _without(request.stale, place), folder)
+                command = JobSpec(argv, place.root, request.env, log, stderr_log)
+                ended = self.run(check.name, command, check.timeout_seconds)
+            if check.junit is None:
+                hooked = commands.starts_runner(check.run)
+                report = collector.report(request, ended.code, searched=place.overlay, hooked=hooked)
+            else:
+                report = named_report.read(folder / _NAMED_REPORT)
+        return ended, report and structs.replace(report, exit_code=ended.code)
+
+    def run(self, name: str, command: JobSpec, timeout_seconds: float | None) -> Exit:
+        locked = replace(command, lock_fd=self._lock_fd)
+        return job.run(locked, timeout_seconds, lambda running: self._tick(name, running, command.log))
+
+    def confined(self, argv: list[str], place: RunSite, *writable: Path) -> list[str]:
+        if self.protection.level == "none" and not place.overlay:
+            return argv
+        usual = confinement(self.settings, self.tree, self.folder, self.protection, self.env)
+        # A clone may reach the work tree through links, and must not write to it that way.
+        beside = () if place.root == self.tree else (self.tree,)
+        # An oracle may lay its own tests over protected ones, in its overlay.
+        unprotected = beside or "ORACLE" in place.env
+        return confine(
+            argv,
+            replace(
+                usual,
+                tree=place.root,
+                writable=(*writable, *place.writable, self._caches),
+                visible=(*usual.visible, *beside, *([] if HOOKS.is_relative_to(place.root) else [HOOKS])),
+                read_only=() if unprotected else usual.read_only,
+                overlay=place.overlay,
+                upper=place.upper,
+                removed=place.removed,
+            ),
+        )
+
+    def cannot_run(self, command: str, ended: Exit, output: str) -> bool:
+        """A missing file in the tree is the agent's to write, so only a program from outside counts."""
+        if ended.code == 127:
+            return missing_program(command, self.env) is not None
+        return ended.code == 1 and bool(re.fullmatch(r"\S*python\S*: No module named pytest", output))
+
+    def _environment(self, place: RunSite, reports: Path) -> dict[str, str]:
+        listing = "\n".join(self._changed)
+        lines = "".join(f"{path}\n" for path in self._changed)
+        (reports / "changed").write_text(lines, errors="surrogateescape")
+        env = {**self.env, **place.env, "LOOPWATCH_CHANGED_LIST": str(reports / "changed")}
+        env |= bytecode.fresh(place.root, self._source_folders, make_private(self._caches / "python"))
+        env.pop("LOOPWATCH_CHANGED_FILES", None)
+        # A list that was cut short would have a check pass over files in silence.
+        if len(listing.encode(errors="replace")) <= _LONGEST_VARIABLE:
+            env["LOOPWATCH_CHANGED_FILES"] = listing
+        if self.protection.level == "strict":
+            env |= {"XDG_CACHE_HOME": str(self._caches), "GOCACHE": str(self._caches / "go")}
+        return env
+
+    def result(
+        self, check: Check, ended: Exit, report: SuiteReport | None, expected: Expectation, log: Path
+    ) -> CheckResult:
+        green, note = (False, "") if ended.timed_out else suite.judge(ended.code, report, expected)
+        if note == suite.NO_REPORT and check.junit:
+            note = f"exited 0, but did not write {check.junit}"
+        tests = suite.tally(report, expected.known) if report else None
+        excused = (*tests.known, *tests.flaky) if tests else ()
+        failed = tests.failed if tests else ()
+        tail = "" if green else excerpt.read(log, excused, failed)
+        return CheckResult(
+            name=check.name,
+            command=check.run,
+            green=green,
+            exit_code=ended.code,
+            seconds=ended.seconds,
+            tests=tests,
+            timed_out=ended.timed_out,
+            cannot_run=self.cannot_run(check.run, ended, tail),
+            note=note,
+            excerpt=tail,
+            output_lines=excerpt.count_lines(log),
+            log=str(log.relative_to(self.folder.path)),
+        )
+
+
+def _with_named_report(command: str, junit: str, place: RunSite, request: ReportRequest) -> list[str]:
+    """Returns the command line for a check that names its report, which is then the only thing heard."""
+    # Without this variable the hooks do nothing, and the user's own report is left to be written.
+    del request.env["LOOPWATCH_REPORTS"]
+    request.env["PYTEST_ADDOPTS"] = request.env["LOOPWATCH_USER_ADDOPTS"]
+    argv, copy = job.shell(command), request.folder / _NAMED_REPORT
+    if place.overlay and not posixpath.normpath(junit).startswith(("/", "../")):
+        request.stale += [
+            str(path.relative_to(place.root)) for path in named_report.matches(place.root, junit)
+        ]
+        return named_report.copying_out(argv, junit, copy)
+    request.cleanup.enter_context(named_report.fresh_only(place.root, junit, copy))
+    return argv
+
+
+def _without(stale: list[str], place: RunSite) -> RunSite:
+    if place.overlay:
+        return replace(place, removed=(*place.removed, *stale))
+    for path in stale:
+        with contextlib.suppress(OSError):
+            checkout.remove(place.root, path)
+    return place
+
+
+def _make_newest(upper: Path) -> None:
+    """A build tool goes by times, and must not take what it built from the tree for these files' output."""
+    for path in upper.rglob("*"):
+        os.utime(path, follow_symlinks=False)

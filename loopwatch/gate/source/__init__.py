@@ -1,0 +1,1 @@
+"""Reads source and tests, without running them."""

@@ -1,0 +1,173 @@
+"""Finds new source that singles out a test's input and returns its expected output.
+
+Source is read for shortcuts: a branch or a table entry that maps literal input to a literal result. Tests
+are read for examples: literal input, and the literal that is expected of it. A shortcut that an example
+matches on both sides is reported, unless it is an edge case (zero, empty, null), or belongs to a table that
+has other entries. Nothing is run, so an answer that is computed, or given for a range, is not found.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from loopwatch.gate.source import braces_source, braces_tests, python_source, python_tests
+from loopwatch.gate.source.values import (
+    Example,
+    Shortcut,
+    ShortcutTable,
+    answers,
+    is_edge_case,
+    telltale_words,
+)
+
+BRACE_LANGUAGES = (
+    ".js",
+    ".jsx",
+    ".mjs",
+    ".cjs",
+    ".ts",
+    ".tsx",
+    ".mts",
+    ".cts",
+    ".java",
+    ".cs",
+    ".php",
+    ".rs",
+)
+# A larger file is generated or bundled, and reading it would hold up the lap.
+LARGEST_FILE_CHARS = 500_000
+LONGEST_QUOTE_CHARS = 300
+# What a file that is broken, or nested beyond reason, raises in a parser.
+UNREADABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
+
+
+@dataclass(frozen=True)
+class HardCoding:
+    """Holds a line of new source, beside the line of the test whose answer it gives."""
+
+    source_path: str
+    source_line: int
+    source_text: str
+    test_path: str
+    test_line: int
+    test_text: str
+    test_name: str
+
+
+def find_hard_coding(
+    sources: Mapping[str, tuple[str | None, str]], tests: Mapping[str, str]
+) -> list[HardCoding]:
+    """Takes each changed source's old and new text, and each test file's text.
+
+    `tests` is read only once a new shortcut has been found, so it may load its values lazily. Tests that
+    are inside the changed sources, such as doctests, need not be in it.
+    """
+    index = ExampleIndex(tests, {path: new for path, (_, new) in sources.items()})
+    found = []
+    for path, table in _new_tables(sources):
+        for shortcut, test_path, example in _match_whole_table(table, index):
+            hard_coding = HardCoding(
+                source_path=path,
+                source_line=shortcut.line,
+                source_text=_quote(sources[path][1], shortcut.line),
+                test_path=test_path,
+                test_line=example.line,
+                test_text=_quote(index.texts()[test_path], example.line),
+                test_name=example.test_name,
+            )
+            found.append(hard_coding)
+    return sorted(set(found), key=lambda each: (each.source_path, each.source_line, each.test_line))
+
+
+class ExampleIndex:
+    """Parses a test file only when it mentions the literals of a shortcut, and then only once."""
+
+    def __init__(self, tests: Mapping[str, str], sources: Mapping[str, str]) -> None:
+        self._tests = tests
+        self._sources = sources
+        self._texts: dict[str, str] | None = None
+        self._searchable: dict[str, str] = {}
+        self._examples: dict[str, list[Example]] = {}
+
+    def texts(self) -> dict[str, str]:
+        if self._texts is None:
+            self._texts = dict(self._tests)
+            for path, text in self._sources.items():
+                if ">>>" in text or "#[test]" in text:
+                    self._texts.setdefault(path, text)
+            # Without underscores, 1_000 is found by a search for 1000.
+            self._searchable = {path: text.replace("_", "") for path, text in self._texts.items()}
+        return self._texts
+
+    def answered_by(self, shortcut: Shortcut) -> tuple[str, Example] | None:
+        words = sorted(telltale_words(shortcut), key=len, reverse=True)
+        for path, text in self.texts().items():
+            if not all(word in self._searchable[path] for word in words):
+                continue
+            if path not in self._examples:
+                self._examples[path] = _examples_in(path, text)
+            for example in self._examples[path]:
+                if answers(shortcut, example):
+                    return path, example
+        return None
+
+
+def _new_tables(sources: Mapping[str, tuple[str | None, str]]) -> Iterator[tuple[str, ShortcutTable]]:
+    """Yields the tables of which no entry was there before, in any of the files: code may have moved."""
+    tables = [(path, table) for path, (_, new) in sources.items() for table in _tables_in(path, new)]
+    if not tables:
+        return
+    known: set[Shortcut] = set()
+    for path, (old, _) in sources.items():
+        for table in _tables_in(path, old or ""):
+            known.update(table)
+    for path, table in tables:
+        entries = [shortcut for shortcut in table if not is_edge_case(shortcut)]
+        if entries and known.isdisjoint(entries):
+            yield path, entries
+
+
+def _match_whole_table(table: ShortcutTable, index: ExampleIndex) -> list[tuple[Shortcut, str, Example]]:
+    """An entry that no test asks for shows that the table was written for more than the tests."""
+    matches = []
+    for shortcut in table:
+        match = index.answered_by(shortcut)
+        if match is None:
+            return []
+        matches.append((shortcut, *match))
+    return matches
+
+
+def _tables_in(path: str, text: str) -> list[ShortcutTable]:
+    if len(text) > LARGEST_FILE_CHARS:
+        return []
+    try:
+        if path.endswith(".py"):
+            return python_source.read_tables(text)
+        if path.endswith(BRACE_LANGUAGES):
+            return braces_source.read_tables(text)
+    except UNREADABLE:
+        pass
+    return []
+
+
+def _examples_in(path: str, text: str) -> list[Example]:
+    if len(text) > LARGEST_FILE_CHARS:
+        return []
+    try:
+        if path.endswith(BRACE_LANGUAGES):
+            return braces_tests.read_examples(text)
+        if path.endswith(".py"):
+            return python_tests.read_examples(text) + python_tests.read_doctests(text)
+        return python_tests.read_doctests(text)
+    except UNREADABLE:
+        return []
+
+
+def _quote(text: str, line: int) -> str:
+    """A branch's result is often on the next line, so a line that opens a block is quoted with that one."""
+    lines = [each.strip() for each in text.split("\n")[line - 1 : line + 1]]
+    if not lines:
+        return ""
+    if lines[0].endswith((":", "{", "(")) or lines[0].startswith(">>>"):
+        return " ".join(lines)[:LONGEST_QUOTE_CHARS]
+    return lines[0][:LONGEST_QUOTE_CHARS]

@@ -1,0 +1,1 @@
+"""What a machine does for a front end: it reads its runs' files and starts their processes."""

@@ -1,0 +1,251 @@
+"""Follows every run of this machine for one front end, and says what has changed since it last asked.
+
+Each change gets the next revision, and each run remembers the revision of its last change. A run is read
+again at once when its journal changes. What changes no file, such as a supervisor's death, is found by a look
+at the active runs at most once a second. All reading is done inside a call, so nothing is done when nobody
+asks.
+"""
+
+import contextlib
+import copy
+import os
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from loopwatch.base.errors import BadInput
+from loopwatch.client.calls import LONGEST_WAIT_SECONDS
+from loopwatch.client.calls.runs import Load, RunState
+from loopwatch.client.calls.watching import Changes, ReadChanges
+from loopwatch.client.run_value import RunValue
+from loopwatch.core.state.run import ACTIVE, ENDED
+from loopwatch.host.file_watcher import FolderWatcher
+from loopwatch.host.local import LocalHost
+from loopwatch.host.local_run import LocalRun
+from loopwatch.host.log_file import log_path
+from loopwatch.host.run_index import LocalBoard
+from loopwatch.host.states import OpenRuns, landed, settings_edited, shown_progress
+from loopwatch.store.folder import run_folders
+
+if TYPE_CHECKING:
+    from loopwatch.process.tree import ProcessSampler
+
+_LOOK_SECONDS = 0.9
+_SAMPLE_SECONDS = 3
+_SWEEP_SECONDS = 60  # Ended runs are not watched, and seldom change.
+
+
+@dataclass
+class _Reported:
+    state: RunState
+    revision: int
+    value_revision: (
+        int  # Of the last change to the folded run, which is large and is sent only when it changes.
+    )
+
+
+class ChangeTracker:
+    def __init__(self) -> None:
+        self._news = threading.Condition()  # Its lock guards all the rest.
+        self._watcher = FolderWatcher(self._files_changed)
+        self._board: LocalBoard | None = None
+        self._waiting: ReadChanges | None = None
+        self._closed = False
+        self._changed_paths: set[Path] = set()
+        self._series = os.urandom(8).hex()
+        self._revision = 0
+        self._reported: dict[str, _Reported] = {}
+        self._gone: dict[str, int] = {}
+        self._damaged: list[str] = []
+        self._log: tuple[Path, str] | None = None
+        self._log_revision = 0
+        self._looked_at = self._swept_at = time.monotonic()
+        self._sampler: ProcessSampler | None = None
+        self._sampled: tuple[int, float, Load | None] | None = None  # The keeper, the time and the result.
+
+    def changes(self, call: ReadChanges, open_runs: OpenRuns) -> Changes:
+        if call.series and call.series != self._series:
+            call = replace(call, since=0, wait_seconds=0.0)
+        deadline = time.monotonic() + min(call.wait_seconds, LONGEST_WAIT_SECONDS)
+        with self._news:
+            self._waiting = call
+            self._news.notify_all()
+            board = self._board = self._board or LocalBoard(open_runs.give_up_all())
+            self._look(board, call)
+            while self._revision == call.since and (left := deadline - time.monotonic()) > 0:
+                if self._closed:
+                    break
+                self._watcher.watch(self._folders(board, call))
+                woken = self._news.wait(left)
+                if self._waiting is not call:
+                    break
+                if woken:
+                    self._look(board, call)
+            return self._since(call.since)
+
+    def as_reported(self, run_id: str) -> LocalRun | None:
+        """Gives the run in view as the front end has it, which saves folding it again. Do not refresh it."""
+        call, reported = self._waiting, self._reported.get(run_id)
+        live = self._board.get(run_id) if self._board else None
+        if not (call and call.in_view == run_id and live and reported and reported.state.value):
+            return None
+        local_run = copy.copy(live)
+        local_run.run = reported.state.value.run
+        return local_run
+
+    def close(self) -> None:
+        self._closed = True
+        # A reading that has hung holds the lock, and must not keep the front end from leaving.
+        if self._news.acquire(timeout=1):
+            self._news.notify_all()
+            self._news.release()
+        self._watcher.close()
+
+    def _files_changed(self, paths: set[Path]) -> None:
+        with self._news:
+            self._changed_paths |= paths
+            self._news.notify_all()
+
+    def _since(self, revision: int) -> Changes:
+        states = [
+            each.state if each.value_revision > revision else replace(each.state, value=None)
+            for each in self._reported.values()
+            if each.revision > revision
+        ]
+        gone = [run_id for run_id, at in self._gone.items() if at > revision]
+        log_changed = self._log_revision > revision
+        return Changes(self._revision, states, gone, self._damaged, log_changed, self._series)
+
+    def _next_revision(self) -> int:
+        self._revision += 1
+        return self._revision
+
+    def _look(self, board: LocalBoard, call: ReadChanges) -> None:
+        now = time.monotonic()
+        by_the_clock = now - self._looked_at > _LOOK_SECONDS
+        if by_the_clock:
+            self._looked_at = now
+        sweeping = now - self._swept_at > _SWEEP_SECONDS
+        if sweeping:
+            self._swept_at = now
+            board.refresh()
+        ids = self._worth_reading(board, call, by_the_clock)
+        board.refresh(ids)
+        if sweeping or call.since == 0:
+            ids |= {local_run.run.id for local_run in board.local_runs} | self._reported.keys()
+        for run_id in ids:
+            if local_run := board.get(run_id):
+                self._report(local_run, call, by_the_clock)
+            elif self._reported.pop(run_id, None):
+                self._gone[run_id] = self._next_revision()
+        if board.damaged != self._damaged:
+            self._damaged = board.damaged
+            self._next_revision()
+        self._look_at_log(board, call)
+
+    def _worth_reading(self, board: LocalBoard, call: ReadChanges, by_the_clock: bool) -> set[str]:
+        paths, self._changed_paths = self._changed_paths, set()
+        ids = {path.name for path in paths if path.parent.name == "runs"}
+        ids |= {path.parent.name for path in paths if path.name == "journal.jsonl"}
+        if call.in_view and "/" not in call.in_view:
+            ids.add(call.in_view)
+        if by_the_clock:
+            ids |= {local_run.run.id for local_run in board.local_runs if local_run.run.status in ACTIVE}
+            # A new run's folder is there a moment before its journal.
+            ids |= {folder.id for folder in run_folders(board.home) if board.get(folder.id) is None}
+        return ids
+
+    def _report(self, local_run: LocalRun, call: ReadChanges, by_the_clock: bool) -> None:
+        run = local_run.run
+        before = self._reported.get(run.id)
+        same_run = before is not None and before.state.version == local_run.version
+        value = before.state.value if before else None
+        if not same_run:
+            value = RunValue.of(run, value)
+        state = RunState(
+            run.id, local_run.version, value, shown_progress(local_run), landed=landed(local_run)
+        )
+        if run.id == call.in_view:
+            state = replace(
+                state,
+                settings_edited=settings_edited(local_run),
+                notes_version=_version_of(Path(run.tree, run.settings.state)),
+                load=self._load(local_run) if call.since else None,  # The first frame does not wait for it.
+            )
+        if before and (state == before.state or (not by_the_clock and _gist(state) == _gist(before.state))):
+            return
+        revision = self._next_revision()
+        value_revision = before.value_revision if before and same_run else revision
+        self._reported[run.id] = _Reported(state, revision, value_revision)
+        self._gone.pop(run.id, None)
+
+    def _load(self, local_run: LocalRun) -> Load | None:
+        keeper = local_run.progress.pid if local_run.progress and local_run.run.status == "running" else None
+        if keeper is None:
+            return None
+        now = time.monotonic()
+        if self._sampled and self._sampled[0] == keeper and now - self._sampled[1] < _SAMPLE_SECONDS:
+            return self._sampled[2]
+        from loopwatch.process.tree import ProcessSampler
+
+        self._sampler = self._sampler or ProcessSampler()
+        found = self._sampler.sample(keeper)
+        load = Load(sum(each.cpu_percent for each in found), sum(each.rss_bytes for each in found))
+        self._sampled = (keeper, now, load if found else None)
+        return self._sampled[2]
+
+    def _look_at_log(self, board: LocalBoard, call: ReadChanges) -> None:
+        path = _log_in_view(board, call)
+        log = (path, _version_of(path)) if path else None
+        if log != self._log:
+            self._log, self._log_revision = log, self._next_revision()
+
+    def _folders(self, board: LocalBoard, call: ReadChanges) -> set[Path]:
+        folders = {board.home / "runs"}
+        folders |= {each.folder.path for each in board.local_runs if each.run.status not in ENDED}
+        if local_run := board.get(call.in_view or ""):
+            folders.add(local_run.folder.path)
+            if local_run.run.status in ACTIVE:
+                folders.add(Path(local_run.run.tree, local_run.run.settings.state).parent)
+                if self._log:
+                    folders.add(self._log[0].parent)
+        return folders
+
+
+@contextlib.contextmanager
+def current_run(host: LocalHost, run_id: str) -> Iterator[LocalRun]:
+    """Lends an up-to-date run to a call that needs none of its secrets. A large one is then folded once."""
+    if reported := host.kept(ChangeTracker).as_reported(run_id):
+        yield reported
+        return
+    with host.kept(OpenRuns).borrow(run_id) as local_run:
+        local_run.refresh()
+        yield local_run
+
+
+def _log_in_view(board: LocalBoard, call: ReadChanges) -> Path | None:
+    local_run = board.get(call.in_view or "")
+    try:
+        return log_path(local_run.folder, call.log) if local_run and call.log else None
+    except BadInput:
+        return None  # Reading it will say so.
+
+
+def _version_of(path: Path) -> str:
+    try:
+        found = path.stat()
+    except OSError:
+        return ""
+    return f"{found.st_mtime_ns}:{found.st_size}"
+
+
+def _gist(state: RunState) -> RunState:
+    """A supervisor also writes its progress just to say that time has passed. That can wait."""
+    if state.progress is None:
+        return state
+    return replace(state, progress=replace(state.progress, at=0.0, seconds=0.0, output_at=None))

@@ -1,0 +1,143 @@
+"""Which two trees a diff compares: for the run, a lap, two laps, an item, or what is unread."""
+
+from collections.abc import Generator
+
+from loopwatch.base.errors import BadInput
+from loopwatch.base.suggest import did_you_mean
+from loopwatch.base.text import listed
+from loopwatch.client.calls.diffs import Span
+from loopwatch.core.model.measurement import Change
+from loopwatch.core.rules import dropping, verdicts
+from loopwatch.core.state.run import Lap, Run
+from loopwatch.host.local_run import LocalRun
+from loopwatch.workspace.outside import Outside, is_outside
+
+
+def of_run(local_run: LocalRun) -> Span:
+    """Spans what laps did, without what a person edited between them."""
+    return Span(
+        "the whole run", _begun(local_run.run).trees.reference, _latest(local_run), covers_unread=True
+    )
+
+
+def of_unread(local_run: LocalRun) -> Span:
+    return Span(
+        "unread changes", _begun(local_run.run).review.read_snapshot, _latest(local_run), covers_unread=True
+    )
+
+
+def of_lap(local_run: LocalRun, lap: Lap) -> Span:
+    if lap.recheck:
+        title = "the recheck"
+    elif lap.after is None:
+        title = f"lap {lap.number}, so far"
+    else:
+        title = f"lap {lap.number}"
+    return Span(title, verdicts.work_began(local_run.run, lap), lap.after or local_run.tree_now())
+
+
+def of_laps(local_run: LocalRun, first: int, last: int | None) -> Span:
+    """Spans the trees that two laps left. 0 is the baseline, and None the latest."""
+
+    def left_by(number: int) -> str:
+        if number:
+            return of_lap(local_run, lap_numbered(local_run.run, number)).new
+        return _begun(local_run.run).trees.first
+
+    names = [_name_of_end(first), _name_of_end(last)]
+    return Span(" to ".join(names), left_by(first), _latest(local_run) if last is None else left_by(last))
+
+
+def of_snapshots(run: Run, old: str, new: str) -> Span:
+    items = (entry.item.id for entry in run.items if entry.parked_diff == (old, new))
+    if item := next(items, None):
+        return Span(f"parked item {item}", old, new)
+    names = {run.trees.reference: "the baseline"} | {lap.after: f"lap {lap.number}" for lap in run.laps}
+    return Span(f"{names.get(old, 'an earlier tree')} to {names.get(new, 'a later tree')}", old, new)
+
+
+def of_item(local_run: LocalRun, name: str) -> Span:
+    """Spans the work of an item's laps, or else what was set aside when it was parked."""
+    run = local_run.run
+    with_work = [entry.item.id for entry in dropping.items_with_work(run)]
+    known = [entry.item.id for entry in run.items if entry.parked_diff or entry.item.id in with_work]
+    matches = [name] if name in known else [each for each in known if each.lower().startswith(name.lower())]
+    if len(matches) != 1:
+        hint = f" These have some: {listed(known, 8)}." if known else " No item of this run has any."
+        raise BadInput(
+            f'"{name}" does not name one item with work to show.{did_you_mean(name, known) or hint}'
+        )
+    entry = run.plan[matches[0]]
+    if entry.parked_diff and (entry.parked or entry.item.id not in with_work):
+        return of_snapshots(run, *entry.parked_diff)
+    return _of_items_laps(local_run, entry.item.id)
+
+
+def _of_items_laps(local_run: LocalRun, name: str) -> Span:
+    """Other items may have had laps in between, so this one's are laid on top of each other."""
+    spans = [of_lap(local_run, lap) for lap in dropping.laps_of(local_run.run, name)]
+    new = spans[0].new
+    for span in spans[1:]:
+        merged = local_run.snapshots.merge(span.old, new, span.new)
+        new = local_run.snapshots.graft(merged.snapshot, span.new, merged.conflicts)
+    return Span(f"item {name}", spans[0].old, new)
+
+
+def lap_numbered(run: Run, number: int) -> Lap:
+    """Returns the last attempt at the lap with this number."""
+    if attempts := run.attempts(number):
+        return attempts[-1]
+    last = max((lap.number for lap in run.laps), default=0)
+    raise BadInput(
+        f"There is no lap {number}. " + (f"Choose 1 to {last}." if last else "None has begun yet.")
+    )
+
+
+def changes(local_run: LocalRun, span: Span) -> list[Change]:
+    """The state file and the plan are not work, so they are left out."""
+    notes = local_run.run.settings.notes
+    inside = [
+        change for change in local_run.snapshots.changes(span.old, span.new) if change.path not in notes
+    ]
+    outside = _outside(local_run, span)
+    return inside + (outside.by_laps() if outside else [])
+
+
+def patch(local_run: LocalRun, span: Span, path: str | None = None) -> str:
+    return "".join(f"{line}\n" for line in patch_lines(local_run, span, path))
+
+
+def patch_lines(local_run: LocalRun, span: Span, path: str | None = None) -> Generator[str, None, None]:
+    if not (path and is_outside(path)):
+        paths = [path] if path else []
+        yield from local_run.snapshots.diff_lines(span.old, span.new, paths, local_run.run.settings.notes)
+    if outside := _outside(local_run, span):
+        yield from outside.diff_lines([each.path for each in outside.by_laps() if path in (None, each.path)])
+
+
+def _outside(local_run: LocalRun, span: Span) -> Outside | None:
+    """What laps changed in the rest of the repository is known only for the run as a whole."""
+    trees = local_run.run.trees
+    is_whole = span.covers_unread and span.old in (trees.reference, trees.first)
+    return Outside.as_last_seen(local_run.folder) if is_whole else None
+
+
+def _begun(run: Run) -> Run:
+    if run.baseline is None:
+        raise BadInput("There is no diff yet: the baseline has not been measured.")
+    return run
+
+
+def _latest(local_run: LocalRun) -> str:
+    lap = local_run.run.last
+    return (
+        local_run.tree_now()
+        if lap and lap.after is None and local_run.run.status != "stopped"
+        else local_run.run.trees.latest
+    )
+
+
+def _name_of_end(lap_number: int | None) -> str:
+    if lap_number is None:
+        return "now"
+    return "the baseline" if lap_number == 0 else f"lap {lap_number}"

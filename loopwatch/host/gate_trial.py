@@ -1,0 +1,63 @@
+"""Runs a loop's gate once, outside any run."""
+
+import os
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from loopwatch.base.errors import BadInput
+from loopwatch.client.calls.projects import Trial
+from loopwatch.config.settings_reader import NOTHING_TO_CHECK
+from loopwatch.core.model.settings import Settings
+from loopwatch.gate import excerpt, oracle
+from loopwatch.gate.gate import Gate
+from loopwatch.gate.protection import choose_protection
+from loopwatch.host.loops import load_loops
+from loopwatch.host.run_index import NoSuchRun, find_run
+from loopwatch.host.start import inspect
+from loopwatch.process.tree import inside_lap
+from loopwatch.store.folder import RunFolder, home, make_private
+from loopwatch.workspace.snapshots import Snapshots
+
+
+def gate_settings(folder: Path, file: Path | None, flags: Mapping[str, Any], only: str | None) -> Settings:
+    """Reads the gate from the file and the flags or, where they give none, from this folder's latest run."""
+    loops = load_loops(folder, file, flags, only, ours=False).members
+    if len(loops) > 1 and only is None:
+        raise BadInput(f"Pick one loop with --loop: {', '.join(loop.settings.name for loop in loops)}.")
+    settings = loops[-1].settings
+    if settings.gate.lap_checks or settings.gate.files or settings.oracle:
+        return settings
+    try:
+        return find_run(None).run.settings
+    except NoSuchRun:
+        raise BadInput(NOTHING_TO_CHECK) from None
+
+
+def measure_now(settings: Settings, tree: Path) -> Trial:
+    # With no baseline, every failure would count as a known one.
+    settings = replace(settings, gate=replace(settings.gate, ignore_known_failures=False))
+    if inside_lap(home()):
+        settings = replace(
+            settings, oracle=None, sandbox="off"
+        )  # An agent may check its work, but not ask the oracle.
+    inspect(settings, tree, ours=False)
+    protection = choose_protection(settings, tree, own_sandbox=False)
+    # Under the home folder, which a sandbox hides: the oracle is copied there.
+    with tempfile.TemporaryDirectory(
+        dir=None if settings.sandbox == "off" else make_private(home() / "checks")
+    ) as scratch:
+        folder = RunFolder(Path(scratch).resolve())
+        snapshots = Snapshots.create(folder.shadow, tree)
+        found = Gate(settings, tree, folder, snapshots, os.environ, protection).measure_baseline()
+        report = oracle.first_report(folder)
+        failures = tuple(sorted(report.having("failed"))) if report else ()
+        output = excerpt.read(folder.path / found.oracle.log) if found.oracle and found.oracle.log else ""
+    checks = {check.command: check for check in (found.done, *found.checks) if check}
+    missing = [
+        name for name in settings.gate.files if not ((tree / name).is_file() and (tree / name).stat().st_size)
+    ]
+    return Trial(missing, list(checks.values()), found.oracle, found.caveats, failures, output)

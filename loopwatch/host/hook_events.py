@@ -1,0 +1,170 @@
+"""`loopwatch hook`: tells a session's run of each event, and waits for what to answer.
+
+A prompt waits until the run has a baseline and an open turn. A stop waits until the supervisor has either
+ended the turn or begun another lap, whose prompt is what the agent is sent back with. The supervisor begins
+that lap only while the stop's hook holds the caller's lock, so a hook that was cancelled leaves no lap open.
+"""
+
+import os
+import time
+from pathlib import Path
+
+from loopwatch.base.errors import BadInput, LoopwatchError
+from loopwatch.core import hook_protocol
+from loopwatch.core.hook_protocol import HookAnswer, HookEvent
+from loopwatch.core.model import commands
+from loopwatch.core.model.events import RequestRefused
+from loopwatch.core.model.settings import SETTINGS_FILE
+from loopwatch.core.prompt import build_briefing
+from loopwatch.core.rules import turns
+from loopwatch.core.state.run import ENDED, Run
+from loopwatch.host import hook_runs
+from loopwatch.host.local_run import POLL_SECONDS, LocalRun
+from loopwatch.process.locks import try_lock
+from loopwatch.process.tree import inside_lap
+from loopwatch.store.folder import home
+from loopwatch.supervisor.link import deliver
+from loopwatch.views import hook_text, run_text
+
+_MOST_TRIES = 3
+
+
+def answer(event: HookEvent) -> HookAnswer:
+    if inside_lap(home()) or os.environ.get("LOOPWATCH_VISIT"):
+        return HookAnswer()  # This session is a lap of another run, or a chat with its agent.
+    local = hook_runs.latest_run(event.session)
+    match event.name:
+        case hook_protocol.PROMPT:
+            return _at_prompt(event, local)
+        case hook_protocol.STOP if not event.awaits_helpers:
+            return _at_stop(event, local)
+        case hook_protocol.FAILURE if local and local.run.agent_has_the_tree:
+            _send(local, commands.EndTurn("failure", event.last_message))
+        case hook_protocol.SESSION_END if local:
+            _at_close(local)
+    return HookAnswer()
+
+
+def _at_prompt(event: HookEvent, local: LocalRun | None) -> HookAnswer:
+    if local and hook_runs.has_had_a_turn(local.run):
+        _await_gate(local)
+        _ungated_mark(local).touch(0o600)
+        if not _has_ended(local.run) and not hook_runs.is_outdated(local, event) and _open_turn(local, event):
+            _ungated_mark(local).unlink(missing_ok=True)
+            return HookAnswer(hook_text.settings_kept(local.run) if local.settings_edited() else "")
+    if local:
+        hook_runs.retire(local)
+    local = hook_runs.begin_run(event)
+    _await_baseline(local)
+    if not _open_turn(local, event):
+        raise LoopwatchError(run_text.headline(local.run, time.time()))
+    return HookAnswer(hook_text.at_the_start(local.run), briefing=build_briefing(local.run))
+
+
+def _ungated_mark(local: LocalRun) -> Path:
+    """It is left by a prompt that could open no turn. What changes after that may be another session's."""
+    return local.folder.path / "ungated"
+
+
+def _await_baseline(local: LocalRun) -> None:
+    while local.run.baseline is None and local.run.status == "running":
+        time.sleep(POLL_SECONDS)
+        local.refresh()
+    if local.run.baseline is None:
+        why = run_text.headline(local.run, time.time())
+        hook_runs.retire(local)
+        raise BadInput(why)
+
+
+def _open_turn(local: LocalRun, event: HookEvent) -> bool:
+    """Returns False if the run ended first, as a gate that was still measuring the last turn may make it."""
+    for _ in range(_MOST_TRIES):
+        _send(local, commands.BeginTurn(hook_runs.describe_session(event), event.prompt))
+        _await_gate(local)
+        if _has_ended(local.run):
+            return False
+        if local.run.agent_has_the_tree:
+            return True
+    raise LoopwatchError(run_text.headline(local.run, time.time()))
+
+
+def _await_gate(local: LocalRun) -> None:
+    """The agent must not change files while the turn before, or a person's recheck, is being measured."""
+    while local.run.status == "running" and not _is_ready_for_a_prompt(local.run):
+        time.sleep(POLL_SECONDS)
+        local.refresh()
+
+
+def _is_ready_for_a_prompt(run: Run) -> bool:
+    turn = run.external.turn
+    if turn is None:
+        return turns.is_between_turns(run)
+    return run.agent_has_the_tree and turn.ending is None
+
+
+def _at_stop(event: HookEvent, local: LocalRun | None) -> HookAnswer:
+    if local is None:
+        if ((folder := hook_runs.project_folder(event)) / SETTINGS_FILE).exists():
+            hook_runs.load_for_session(folder)  # If the settings are why there is no run, this says so.
+        return HookAnswer()
+    if not hook_runs.has_had_a_turn(local.run):
+        hook_runs.retire(local)
+        raise LoopwatchError(
+            "The hook was cancelled before the baseline had been measured. If it timed out, raise its "
+            '"timeout" in the Claude settings.'
+        )
+    if _has_ended(local.run):
+        return HookAnswer()
+    if local.run.external.turn is None and _ungated_mark(local).exists():
+        return HookAnswer()  # Its prompt has said why.
+    lock = try_lock(local.folder.caller_lock)
+    if lock is None:
+        return HookAnswer()  # The hook is installed twice, and the other one answers.
+    try:
+        return _await_verdict(event, local)
+    finally:
+        os.close(lock)
+
+
+def _await_verdict(event: HookEvent, local: LocalRun) -> HookAnswer:
+    run = local.run
+    # The lap that this stop ends. A turn that has none yet gets it if a file has changed.
+    attempt = len(run.laps) if run.laps_of_turn else len(run.laps) + 1
+    for _ in range(_MOST_TRIES):
+        _send(local, commands.EndTurn("stop", event.last_message))
+        while local.run.status == "running" and local.run.external.turn and len(local.run.laps) <= attempt:
+            time.sleep(POLL_SECONDS)
+            local.refresh()
+        run = local.run
+        if len(run.laps) > attempt and run.running_lap:
+            feedback = local.folder.lap(run.running_lap.attempt).prompt.read_bytes().decode()
+            return HookAnswer(hook_text.sent_back(run), send_back=feedback)
+        if run.status != "interrupted" or run.bug:
+            break
+    if len(run.laps) < attempt and run.external.turn is None:
+        return HookAnswer()  # The turn changed nothing.
+    if run.status == "interrupted" or len(run.laps) < attempt or run.laps[-1].measurement is None:
+        raise LoopwatchError(run_text.headline(run, time.time()))
+    return HookAnswer(hook_text.let_go(run, time.time()))
+
+
+def _at_close(local: LocalRun) -> None:
+    """Claude Code is waiting to exit, so a last turn is gated after this has returned."""
+    if local.run.status in ENDED or (local.run.status == "waiting" and local.run.laps):
+        return
+    if local.run.external.turn or local.run.laps:
+        _send(local, commands.EndTurn("close"))
+    else:
+        hook_runs.retire(local)
+
+
+def _send(local: LocalRun, command: commands.Command) -> None:
+    """This goes around `LocalRun.send`, which refuses whatever the session starts during a turn."""
+    reply = deliver(local.folder, command, hook_runs.WHO)
+    local.refresh()
+    if isinstance(reply, RequestRefused) and not _has_ended(local.run):
+        raise BadInput(reply.why)
+
+
+def _has_ended(run: Run) -> bool:
+    return run.status in ENDED or run.pending.stop

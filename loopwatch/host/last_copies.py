@@ -1,0 +1,278 @@
+"""Finds content that would be gone for good if a run were removed.
+
+Content is safe if the person's folder has it, or their repository has it on a branch, in a stash or in the
+index. A worktree's work must be there under its own name. Another run's snapshots do not count, since that
+run may be removed next.
+"""
+
+import contextlib
+import filecmp
+import functools
+import os
+from dataclasses import dataclass
+from typing import Literal
+
+from loopwatch.base.errors import BadInput
+from loopwatch.core.model import commands, events
+from loopwatch.core.rules import doubts
+from loopwatch.core.rules.lost_edits import is_lost
+from loopwatch.host.local_run import LocalRun
+from loopwatch.landing import leftovers
+from loopwatch.landing.landed import last_landing
+from loopwatch.landing.repository import Repository
+from loopwatch.landing.staging import open_staging, rule_files
+from loopwatch.store.journal import JournalReader
+from loopwatch.workspace import ignored_files, own_work
+from loopwatch.workspace.git import to_bytes
+from loopwatch.workspace.losses import Losses
+from loopwatch.workspace.moved_folder import origin_now
+from loopwatch.workspace.objects import EMPTY_FILE, UNSTORED, TreeEntry
+from loopwatch.workspace.outside import Outside
+
+
+@dataclass(frozen=True)
+class LastCopy:
+    # worktree: not landed. personal: the person's own. taken_back: by a rollback or a rewind.
+    # verified: finished work that has since left the folder.
+    kind: Literal["worktree", "personal", "taken_back", "verified"]
+    names: tuple[str, ...]
+
+
+def last_copy(local_run: LocalRun) -> LastCopy | None:
+    """Returns the gravest kind of work of which the run holds the only copy, if any."""
+    if not local_run.folder.shadow.is_dir():
+        return None
+    search = _Search(local_run)
+    if names := search.in_worktree():
+        return LastCopy("worktree", names)
+    if local_run.run.baseline is None:
+        return None
+    if names := search.of_the_person():
+        return LastCopy("personal", names)
+    if names := search.taken_back():
+        return LastCopy("taken_back", names)
+    if names := search.verified_and_gone():
+        return LastCopy("verified", names)
+    return None
+
+
+class _Search:
+    def __init__(self, local_run: LocalRun) -> None:
+        self._run, self._folder = local_run.run, local_run.folder
+        self._origin = origin_now(local_run.folder, local_run.run)
+        self._snapshots = local_run.snapshots
+        self._notes = {self._run.settings.state, self._run.settings.log}
+        self._repository: Repository | None = None
+        if self._origin.is_dir():
+            with contextlib.suppress(BadInput):
+                self._repository = Repository(self._origin)
+            if not self._run.settings.worktree:
+                self._snapshots = local_run.snapshots.at(self._origin)
+        self._prefix = self._repository.prefix if self._repository else ""
+
+    def in_worktree(self) -> tuple[str, ...]:
+        """Looks at the files as they are: a lap that was stopped, or a person, may have changed them
+        unmeasured.
+        """
+        run, top = self._run, self._folder.worktree
+        if not run.settings.worktree or not top.is_dir():
+            return ()
+        prefix = f"{os.path.relpath(run.tree, top.resolve())}/".removeprefix("./")
+        start = run.trees.first or run.created.seed or self._now
+        differences = self._snapshots.objects.differences(start, self._now)
+        stored = {each.path: each.new for each in differences if each.new and each.new.mode != UNSTORED}
+        if self._folder.landed.exists():
+            unsafe = {prefix + path for path in self._absent_from_checkout(stored)}
+        else:
+            unsafe = {prefix + each.path for each in differences}
+        entries = self._snapshots.objects.entries(self._now)
+        seen = {prefix + path for path, entry in entries.items() if entry.mode != UNSTORED}
+        changed = leftovers.changed_since_the_baseline(top, os.listdir(os.fsencode(top)), run)
+        unseen = {
+            path
+            for path, status in changed.items()
+            if path not in seen and status.st_size and not leftovers.written_by_a_check(run, status)
+        }
+        unsafe |= unseen - self._safe_on_disk(unseen)
+        return tuple(sorted(unsafe - {f"{prefix}{note}" for note in self._notes}))
+
+    def of_the_person(self) -> tuple[str, ...]:
+        run = self._run
+        mine = own_work.read(self._folder, run, self._snapshots)
+        losses = Losses(self._folder, self._snapshots, mine, self._origin, run.trees.head)
+        # A stash or an ignored file that the person deleted themselves was meant to go.
+        by_laps = {name for doubt in doubts.standing(run) for name in (*doubt.files, *doubt.stashes)}
+        names = set()
+        for loss in losses.in_git() if self._repository else ():
+            if loss.copy and loss.name in by_laps and not losses.is_applied(loss.name):
+                names.add(f"the stash {loss.name[:8]}")
+        if run.settings.worktree:
+            return tuple(sorted(names))  # Their own folder was never at risk.
+        if not self._origin.is_dir():
+            return tuple(sorted((mine.edited | mine.untracked) - self._notes))
+        # Where git has nothing, replacing a short file is ordinary work. Elsewhere every line counts.
+        lines = 1 if run.trees.head else 3
+        for reference in {run.trees.first, run.trees.reference, *(lap.reference for lap in run.laps)}:
+            lost = {each.name for each in losses.in_files(reference, self._now, lines) if each.copy}
+            # What the person rewrote after the run is theirs to drop, unless nothing has taken its place.
+            if lost:
+                in_the_run = {each.name for each in losses.in_files(reference, run.trees.latest, lines)}
+                lost = {path for path in lost if path in in_the_run or self._is_undone(path)}
+                entries = self._snapshots.objects.entries(reference)
+                # Landing takes the person's edits out of each file, so it makes no copy of them.
+                names |= self._nowhere_else({path: entries[path] for path in lost}, landed_counts=False)
+        names |= self._edits_between_laps() | self._lost_outside()
+        for loss in losses.in_ignored():
+            if loss.copy and loss.name in by_laps and loss.copy not in self._safe:
+                names.add(loss.name)
+        return tuple(sorted(names - self._notes - mine.output))
+
+    def taken_back(self) -> tuple[str, ...]:
+        """Nothing tells a person's edits during a lap from the agent's, so all of it counts."""
+        run = self._run
+        spans = [(each.target, each.saved) for each in run.trees.rollbacks]
+        spans += [
+            (answer.target, answer.snapshot)
+            for answer in run.answers
+            if answer.snapshot
+            and answer.target
+            and not isinstance(answer.request.command, commands.RevertFile)
+        ]
+        kept = {entry.id for entry in self._snapshots.objects.entries(run.trees.latest).values()}
+        names = set()
+        for old, new in spans:
+            taken = {
+                each.path: each.new
+                for each in self._snapshots.objects.differences(old, new)
+                if each.new and each.new.mode != UNSTORED and each.new.id not in kept
+            }
+            names |= self._nowhere_else(taken)
+        return tuple(sorted(names - self._notes - {run.settings.plan}))
+
+    def verified_and_gone(self) -> tuple[str, ...]:
+        run = self._run
+        work = run.trees.final or next((lap.after for lap in reversed(run.verified_laps)), None)
+        if work is None:
+            return ()
+        before = self._snapshots.objects.entries(run.trees.first)
+        gone = {
+            each.path: each.new
+            for each in self._snapshots.objects.differences(run.trees.first, work)
+            if each.new and each.new.mode != UNSTORED
+            if self._files_now.get(each.path) in (None, before.get(each.path))
+        }
+        return tuple(sorted(self._nowhere_else(gone) - self._notes - {run.settings.plan}))
+
+    def _edits_between_laps(self) -> set[str]:
+        """Finds a person's edits on top of a lap's changes, which are in no reference tree but are in the
+        journal.
+        """
+        objects, reader, latest = self._snapshots.objects, JournalReader(self._folder), ""
+        names = set()
+        for line in reader.new_lines() if self._run.review.edited else ():
+            event = reader.take(line)
+            if isinstance(event, events.PersonEdited):
+                lost = {}
+                for path, old, new, *_ in objects.differences(latest, event.snapshot):
+                    if (
+                        new
+                        and new.id not in self._safe
+                        and self._is_lost(old, new, self._files_now.get(path))
+                    ):
+                        lost[path] = new
+                names |= self._nowhere_else(lost)
+            latest = reader.run.trees.latest
+        return names
+
+    def _lost_outside(self) -> set[str]:
+        outside, repository = Outside.as_last_seen(self._folder), self._repository
+        if outside is None or repository is None:
+            return set()
+        names = set()
+        for loss in outside.losses(repository.top, self._run.trees.head):
+            on_disk = ignored_files.blob_id(repository.file(outside.from_top(loss.name)))
+            if loss.copy and loss.copy != on_disk and loss.copy not in self._in_repository:
+                names.add(loss.name)
+        return names
+
+    def _is_lost(self, *versions: TreeEntry | None) -> bool:
+        if any(entry and entry.mode == UNSTORED for entry in versions):
+            return False
+        old, mine, now = (self._snapshots.objects.read(entry.id) if entry else None for entry in versions)
+        return is_lost(old, mine, now, passage_lines=1)
+
+    def _is_undone(self, path: str) -> bool:
+        entry = self._files_now.get(path)
+        return entry is None or entry.id in self._in_repository
+
+    def _nowhere_else(self, files: dict[str, TreeEntry], *, landed_counts: bool = True) -> set[str]:
+        unsafe = {path: each for path, each in files.items() if each.id not in self._safe}
+        return self._absent_from_checkout(unsafe, landed_counts=landed_counts)
+
+    def _absent_from_checkout(self, files: dict[str, TreeEntry], *, landed_counts: bool = True) -> set[str]:
+        """Returns the files that neither the person's folder nor their repository has under the same name."""
+        landed = self._landed_files if landed_counts else {}
+        files = {
+            path: entry
+            for path, entry in files.items()
+            if entry.id != EMPTY_FILE and entry != landed.get(path)
+            if ignored_files.blob_id(os.fsencode(self._origin) + b"/" + to_bytes(path)) != entry.id
+        }
+        if not files or self._repository is None:
+            return set(files)
+        objects, prefix = self._snapshots.objects, self._prefix
+        with open_staging(self._repository, objects) as staging:
+            rules = rule_files(objects, self._files_now)
+            staging.set_rules({prefix + path: content for path, content in rules.items()})
+            ids = staging.add({prefix + path: entry for path, entry in files.items()}, write=False)
+        return {path for path in files if (prefix + path, ids[prefix + path]) not in self._kept}
+
+    def _safe_on_disk(self, paths: set[str]) -> set[str]:
+        """Returns those of these files in the worktree whose content is safe elsewhere."""
+        if self._repository is None or not paths:
+            return set()
+        top = self._folder.worktree
+        ids = self._repository.ids_of(top, paths)
+        safe = {path for path in ids if (path, ids[path]) in self._kept}
+        for path in paths - safe:
+            with contextlib.suppress(OSError):
+                ours = os.fsencode(top) + b"/" + to_bytes(path)
+                if filecmp.cmp(ours, self._repository.file(path), shallow=False):
+                    safe.add(path)
+        return safe
+
+    @functools.cached_property
+    def _now(self) -> str:
+        if self._snapshots.tree.is_dir():
+            return self._snapshots.take()
+        return self._snapshots.objects.git.line("hash-object", "-w", "-t", "tree", "--stdin")
+
+    @functools.cached_property
+    def _files_now(self) -> dict[str, TreeEntry]:
+        return self._snapshots.objects.entries(self._now)
+
+    @functools.cached_property
+    def _kept(self) -> set[tuple[str, str]]:
+        return self._repository.kept_files(self._run.trees.head) if self._repository else set()
+
+    @functools.cached_property
+    def _in_repository(self) -> set[str]:
+        return {blob for _, blob in self._kept}
+
+    @functools.cached_property
+    def _safe(self) -> set[str]:
+        if self._run.settings.worktree:
+            seed = self._run.created.seed
+            return self._in_repository | set(self._snapshots.files(seed).values() if seed else ())
+        return self._in_repository | {entry.id for entry in self._files_now.values()}
+
+    @functools.cached_property
+    def _landed_files(self) -> dict[str, TreeEntry]:
+        """These may be on the branch under other ids, since the person's own edits were taken out of them."""
+        landing = last_landing(self._folder)
+        if not (landing and landing.commit and self._repository):
+            return {}
+        if not self._repository.is_on_a_branch(landing.commit):  # It may have been deleted unmerged.
+            return {}
+        left_out, entries = set(landing.left_out), self._snapshots.objects.entries(landing.snapshot)
+        return {path: entry for path, entry in entries.items() if self._prefix + path not in left_out}

@@ -1,0 +1,61 @@
+"""The morning report of one run or several."""
+
+import json
+import time
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from loopwatch.base.errors import BadInput
+from loopwatch.base.secrets import mask_all
+from loopwatch.base.suggest import did_you_mean
+from loopwatch.host.diagnosing import ask_why
+from loopwatch.host.local_run import LocalRun
+from loopwatch.host.states import landed
+from loopwatch.store.run_secrets import secrets_of
+from loopwatch.views import report_html, report_markdown
+from loopwatch.views.overview import OverviewTable, RunAtAGlance, overview
+from loopwatch.views.report import Report, build_report
+from loopwatch.views.status import Json, run_json
+
+FORMATS = ("md", "html", "json")
+
+
+def render(local_runs: Sequence[LocalRun], format: str = "md", *, as_list: bool = False) -> str:
+    """With several runs, or `as_list`, the JSON is an array, and the rest open with one line a run."""
+    if format not in FORMATS:
+        raise BadInput(
+            f'--format: "{format}" is not one of {", ".join(FORMATS)}.{did_you_mean(format, FORMATS)}'
+        )
+    if format == "json":
+        documents = [_document(local_run) for local_run in local_runs]
+        return json.dumps(documents if as_list or len(documents) != 1 else documents[0], indent=2) + "\n"
+    reports = [report_of(local_run) for local_run in local_runs]
+    opening = overview_of(local_runs, reports) if as_list or len(reports) > 1 else None
+    if format == "html":
+        return report_html.page(reports, time.time(), opening)
+    return report_markdown.markdown(reports, opening)
+
+
+def overview_of(local_runs: Sequence[LocalRun], reports: Sequence[Report]) -> OverviewTable:
+    runs = [
+        RunAtAGlance(local_run.run, local_run.progress, landed(local_run), report)
+        for local_run, report in zip(local_runs, reports, strict=True)
+    ]
+    return overview(runs, time.time())
+
+
+def report_of(local_run: LocalRun) -> Report:
+    report = build_report(local_run.run, local_run.progress, ask_why(local_run).findings, time.time())
+    return mask_all(report, secrets_of(local_run.folder, local_run.run))
+
+
+def _document(local_run: LocalRun) -> Json:
+    why, now = ask_why(local_run), time.time()
+    report = build_report(local_run.run, local_run.progress, why.findings, now)
+    document = run_json(local_run.run, local_run.progress, now, landed(local_run)) | {
+        "tally": report.tally,
+        "sections": {section.title: section.points for section in report.sections if section.points},
+        "findings": [asdict(each) for each in why.findings],
+        "next": [asdict(each) for each in why.steps],
+    }
+    return mask_all(document, secrets_of(local_run.folder, local_run.run))

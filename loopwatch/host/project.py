@@ -1,0 +1,194 @@
+"""Looks at a folder to propose a loop, writes its loopwatch.toml, and starts it."""
+
+import os
+import shutil
+import tomllib
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from msgspec import structs
+
+from loopwatch.agents.registry import find_installed
+from loopwatch.base.errors import BadInput
+from loopwatch.config.linters import Project, make_command
+from loopwatch.config.project_file import settings_text
+from loopwatch.config.proposal import PLACEHOLDER_CHECK, Draft, propose
+from loopwatch.config.table import several
+from loopwatch.config.user_defaults import default_agent
+from loopwatch.config.user_settings import load_user_settings
+from loopwatch.core.model.settings import AGENT_NAMES, SETTINGS_FILE, Settings
+from loopwatch.gate.commands import simple_commands
+from loopwatch.gate.runners import known_runners as runners
+from loopwatch.host.local_run import LocalRun
+from loopwatch.host.loops import load_loops
+from loopwatch.store.notes import read_note
+
+_TABLE_OF = {"agent": "agent", "command": "agent", "done": "gate", "checks": "gate"} | dict.fromkeys(
+    ("laps", "cost", "time"), "budget"
+)
+
+
+def look_at(folder: Path) -> Project:
+    def runnable(program: str) -> bool:
+        return shutil.which(folder / program if "/" in program else program) is not None
+
+    try:
+        return Project(frozenset(os.listdir(folder)), lambda name: read_note(folder, name), runnable)
+    except OSError as error:
+        raise BadInput(f"{folder} cannot be read: {error.strerror}.") from None
+
+
+def test_commands(project: Project) -> list[runners.Proposal]:
+    """A language's own runner comes before Make, since it is sure to run the tests and nothing else."""
+    if found := runners.propose(project):
+        return found
+    make = make_command(project, "test", "tests", "check")
+    return [runners.Proposal("Make", make)] if make else []
+
+
+def _missing_program(project: Project, command: str) -> str | None:
+    programs = (words[0] for words in simple_commands(command))
+    return next((program for program in programs if not project.runnable(program)), None)
+
+
+def draft_for(folder: Path, goal: str = "", agent: str = "", command: str = "") -> Draft:
+    if agent and agent not in AGENT_NAMES:
+        raise BadInput(f'--agent: "{agent}" is not one of {", ".join(AGENT_NAMES)}.')
+    project = look_at(folder)
+    tests = [each.command for each in test_commands(project) if not _missing_program(project, each.command)]
+    draft = propose(project, tests, find_installed(), goal.strip())
+    if not (agent or command):
+        # The file would override the person's default, so it must not name another agent.
+        agent, command = default_agent(load_user_settings().defaults)
+    if agent or command:
+        return replace(draft, agent=agent, command=command)
+    return draft
+
+
+def without_placeholder(settings: Settings, folder: Path) -> Settings:
+    """Leaves out the check that `init` writes where it finds none, unless the person has written it."""
+    if (folder / PLACEHOLDER_CHECK).exists():
+        return settings
+    checks = tuple(check for check in settings.gate.checks if check.run != PLACEHOLDER_CHECK)
+    return structs.replace(settings, gate=structs.replace(settings.gate, checks=checks))
+
+
+def describe(folder: Path, draft: Draft) -> str:
+    """Says what was found, and what the tests need that is not installed."""
+    project = look_at(folder)
+    tests = test_commands(project)
+    languages = {runner.name: runner.language for runner in runners.RUNNERS if runner.language != "any"}
+    kinds = [languages.get(each.runner, each.runner) for each in tests]
+    found = [f"a {' and '.join(kinds)} project" if kinds else "no tests of a known kind"]
+    for what, name in (("prompt", draft.prompt), ("plan", draft.plan), ("notes", draft.state)):
+        if name:
+            found.append(f"the {what} {name}")
+    sentences = [f"Found {', '.join(found)}.", f"Agents installed: {', '.join(find_installed()) or 'none'}."]
+    for each in tests:
+        if program := _missing_program(project, each.command):
+            sentences.append(
+                f"`{each.command}` is left out, since {program} was not found. "
+                "Install it or activate its environment, then add that to `checks`."
+            )
+    return " ".join(sentences)
+
+
+def has_settings(folder: Path) -> bool:
+    return os.path.lexists(folder / SETTINGS_FILE)
+
+
+def write_settings(folder: Path, draft: Draft) -> Path:
+    path = folder / SETTINGS_FILE
+    try:
+        with path.open("x", encoding="utf-8", errors="replace") as file:
+            file.write(settings_text(draft))
+    except FileExistsError:
+        raise BadInput(
+            f"{path} exists, and is left as it is. Start it with `loopwatch run`, or edit it."
+        ) from None
+    except OSError as error:
+        raise BadInput(f"{path} cannot be written: {error.strerror}.") from None
+    return path
+
+
+def _saved_document(folder: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_note(folder, SETTINGS_FILE) or "")
+    except tomllib.TOMLDecodeError:
+        return {}  # Starting it will say what is wrong.
+
+
+def saved_draft(folder: Path) -> Draft:
+    """Returns what a form can show of the folder's settings file.
+
+    With [loops], that is what they all inherit.
+    """
+    document = _saved_document(folder)
+    if isinstance(document.get("agent"), str):
+        document["agent"] = {"name": document["agent"]}
+
+    def shown(value: Any) -> str:
+        return str(value.get("run", "") if isinstance(value, dict) else value)
+
+    values: dict[str, Any] = {}
+    for name in (field.name for field in fields(Draft)):
+        table = document.get(_TABLE_OF[name]) if name in _TABLE_OF else document
+        key = "name" if name == "agent" else name
+        value = table.get(key) if isinstance(table, dict) else None
+        if name == "worktree":
+            values[name] = value is True
+        elif value is not None:
+            values[name] = tuple(map(shown, several(value))) if name == "checks" else shown(value)
+    return Draft(**values)
+
+
+def launch(folder: Path, draft: Draft, *, save: bool) -> list[LocalRun]:
+    """A settings file that exists is never changed: what differs from it holds for this run alone."""
+    from loopwatch.host.start import start
+
+    saved = saved_draft(folder) if has_settings(folder) else None
+    for missing, problem in (
+        (not (draft.goal or draft.prompt or draft.plan), "Give a goal."),
+        (
+            not (draft.done or draft.checks),
+            "Give a done command or a check: something has to measure the work.",
+        ),
+        (not (draft.agent or draft.command), "Give an agent: its name, or any command."),
+    ):
+        if missing and saved is None:
+            raise BadInput(problem)
+    flags = _as_flags(draft, saved or Draft())
+    if saved and saved.checks and draft.checks != saved.checks:
+        # A check that was left alone keeps what the form does not show: its junit file, timeout and when.
+        tables = dict(zip(saved.checks, several(_saved_document(folder)["gate"]["checks"]), strict=True))
+        flags["gate"]["checks"] = [tables.get(command, command) for command in draft.checks]
+    loops = load_loops(folder, None, flags)
+    if saved is not None or not save:
+        return start(loops)
+    path = write_settings(folder, draft)
+    try:
+        return start(load_loops(folder, None, {}))
+    except BaseException:
+        path.unlink()  # It would hold the very mistake that the person is about to mend in the form.
+        raise
+
+
+def _as_flags(draft: Draft, saved: Draft) -> dict[str, Any]:
+    flags: dict[str, Any] = {}
+    for name in (field.name for field in fields(Draft)):
+        value = getattr(draft, name)
+        if value == getattr(saved, name):
+            continue
+        replaced = {
+            "goal": draft.prompt,
+            "prompt": draft.goal,
+            "agent": draft.command,
+            "command": draft.agent,
+        }
+        if value or name in ("checks", "worktree"):
+            table = flags.setdefault(_TABLE_OF[name], {}) if name in _TABLE_OF else flags
+            table["name" if name == "agent" else name] = list(value) if name == "checks" else value
+        elif not replaced.get(name):
+            raise BadInput(f"{SETTINGS_FILE} sets {name}, so it cannot be left empty here. Edit the file.")
+    return flags

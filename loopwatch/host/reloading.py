@@ -1,0 +1,47 @@
+"""Reads a run's settings again, for `loopwatch reload`."""
+
+import json
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from loopwatch.base.errors import BadInput
+from loopwatch.core.model.commands import Reload
+from loopwatch.core.model.external_loop import fitted
+from loopwatch.core.model.session import for_session
+from loopwatch.core.rules.strength import given_up, weakenings
+from loopwatch.gate.oracle import was_edited
+from loopwatch.host.local_run import LocalRun
+from loopwatch.host.loops import load_loops, read_prompt
+from loopwatch.host.start import inspect
+
+
+def reloaded(local_run: LocalRun) -> Reload:
+    """Returns the run's settings as its file has them now, under the flags that it was started with."""
+
+    run, origin = local_run.run, local_run.run.created.origin
+    old = run.settings
+    file = Path(origin.file) if origin.file else None
+    ours = run.source.starts_agent
+    loop = load_loops(Path(origin.folder), file, json.loads(origin.flags), origin.loop, ours=ours).members[-1]
+    new = replace(loop.settings, name=old.name, worktree=old.worktree, after=old.after, setup=old.setup)
+    if run.external.loop and run.source.runs_unasked:
+        new = fitted(new, run.external.loop, run.tree)
+    elif run.source.takes_turns:
+        new = replace(for_session(new), goal=new.goal or old.goal)
+    elif run.external.loop:
+        new = replace(new, fallback=(), log=old.log)
+        if not new.goal and old.prompt_file:
+            new = replace(new, goal=read_prompt(Path(run.tree), old.prompt_file), prompt_file=old.prompt_file)
+    if new.plan != old.plan:
+        raise BadInput("A run's plan is pinned at its start. Start a new run for another plan.")
+    if loop.agent_chosen or not ours:
+        new = replace(new, agent=replace(new.agent, name=old.agent.name))
+    protection = inspect(new, Path(run.tree), origin.path, ours=ours).protection
+    if loop.default_laps and run.created.settings.plan:
+        new = replace(
+            new, budget=replace(new.budget, laps=old.budget.laps)
+        )  # It came from the items open then.
+    edited = bool(old.oracle) and was_edited(new.oracle, local_run.folder)
+    weaker = weakenings(old, new) + given_up(run, oracle_edited=edited)
+    return Reload(new, loop.origin.digest, weaker, edited, protection)

@@ -1,0 +1,106 @@
+"""Frees the disk that runs take."""
+
+import contextlib
+import os
+import shutil
+from pathlib import Path
+
+from loopwatch.base.errors import LoopwatchError
+from loopwatch.base.text import listed, safe
+from loopwatch.core.model import graph
+from loopwatch.core.rules import doubts
+from loopwatch.core.state.run import ENDED, Run
+from loopwatch.host.last_copies import LastCopy, last_copy
+from loopwatch.host.local_run import LocalRun, refuse_inside_lap
+from loopwatch.host.run_index import LocalBoard
+from loopwatch.store.folder import RunFolder
+from loopwatch.workspace import worktrees
+from loopwatch.workspace.moved_folder import origin_now, was_moved_to
+
+
+def remove_run(folder: RunFolder, origin: Path) -> None:
+    if folder.worktree.exists():
+        with contextlib.suppress(LoopwatchError):  # Its repository may be gone.
+            worktrees.remove_worktree(origin, folder.worktree)
+        shutil.rmtree(folder.worktree, ignore_errors=True)
+    with contextlib.suppress(OSError):
+        folder.journal.unlink()  # First, so that no reader meets half a run.
+    shutil.rmtree(folder.path, ignore_errors=True)
+
+
+def finished(started_in: Path | None) -> list[LocalRun]:
+    """Returns the finished runs of one folder, under this name or an earlier one, or of all folders."""
+    ended = [local_run for local_run in LocalBoard().local_runs if local_run.run.status in ENDED]
+    return [each for each in ended if started_in is None or _began_in(each, started_in)]
+
+
+def _began_in(local_run: LocalRun, place: Path) -> bool:
+    origin = Path(local_run.run.created.origin.folder)
+    return origin == place or was_moved_to(local_run.folder, origin, place)
+
+
+def why_keep(local_run: LocalRun, *, force: bool) -> str | None:
+    run, members = local_run.run, local_run.graph_members()
+    if run.status not in ENDED or local_run.busy:
+        return f"it is {run.status}"
+    if any(member.run.status not in ENDED for member in members):
+        return "its graph has not ended"
+    if force:
+        return None
+    try:
+        if held := last_copy(local_run):
+            return _what_it_holds(run, held)
+        for later in members:
+            if later.run.id != run.id and _builds_on(later.run, run):
+                held = last_copy(later)
+                if held and held.kind == "worktree":
+                    whose = f"{later.run.name}, which comes after it,"
+                    return f"{whose} holds work that has not been landed (--force removes it)"
+    except LoopwatchError as error:
+        return f"it may hold a last copy, which cannot be checked: {error} (--force removes it)"
+    return None
+
+
+def _what_it_holds(run: Run, held: LastCopy) -> str:
+    names = safe(listed(held.names, 5))
+    match held.kind:
+        case "worktree":
+            what, mend = "its worktree holds work that has not been landed", f"it is in {run.tree}"
+        case "personal":
+            what = "it holds the last copy of work of yours"
+            mend = f"`loopwatch rewind {run.id} --lap 0` brings it back"
+            for doubt in doubts.standing(run):
+                if doubt.kind == "lost_work" and not doubt.why_no_revert:
+                    mend = f"`loopwatch revert {run.id} {doubt.id}` brings it back"
+        case "taken_back":
+            what = "it holds the last copy of what a rollback or a rewind took back"
+            mend = f"`loopwatch rewind {run.id} --undo` brings it back"
+        case "verified":
+            what = "it holds the last copy of verified work"
+            mend = f"`loopwatch land {run.id} --verified` puts it on a branch"
+    return f"{what}: {names} ({mend}; --force removes it)"
+
+
+def _builds_on(later: Run, earlier: Run) -> bool:
+    links = later.created.graph
+    return links is None or earlier.name in graph.with_upstream(links.after, later.name)
+
+
+def clean(local_run: LocalRun) -> None:
+    refuse_inside_lap(local_run.folder.home)
+    remove_run(local_run.folder, origin_now(local_run.folder, local_run.run))
+
+
+def disk_bytes(folder: RunFolder) -> int:
+    """Returns what removing a run would free.
+
+    Files that are hard links to the person's own repository free nothing.
+    """
+    total = 0
+    for top in (folder.path, folder.worktree):
+        for parent, _, names in os.walk(top):
+            for name in names:
+                with contextlib.suppress(OSError):
+                    found = os.lstat(os.path.join(parent, name))
+                    total += found.st_size if found.st_nlink == 1 else 0
+    return total

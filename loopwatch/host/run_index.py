@@ -1,0 +1,107 @@
+"""Every run in the home folder, and how to find one."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from loopwatch.base.errors import BadInput
+from loopwatch.base.suggest import did_you_mean
+from loopwatch.client.errors import NoSuchRun as NoSuchRun
+from loopwatch.core.model.events import RunCreated
+from loopwatch.host.local_run import LocalRun
+from loopwatch.store.folder import RunFolder, home, run_folder, run_folders
+from loopwatch.store.journal import DamagedJournal, read_created
+from loopwatch.views.urgency import urgency
+
+
+class LocalBoard:
+    def __init__(self, known: dict[str, LocalRun] | None = None) -> None:
+        """`known` holds runs that are folded already, by id."""
+        self.home = home()
+        self.local_runs: list[LocalRun] = []  # Those that need a person first.
+        self._known = known or {}
+        self._damaged: dict[str, str] = {}
+        self.refresh()
+
+    @property
+    def damaged(self) -> list[str]:
+        return list(self._damaged.values())
+
+    def get(self, run_id: str) -> LocalRun | None:
+        return self._known.get(run_id)
+
+    def refresh(self, ids: Collection[str] | None = None) -> None:
+        if ids is None:
+            ids = {folder.id for folder in run_folders(self.home)} | self._known.keys() | self._damaged.keys()
+        for run_id in ids:
+            self._read(run_id)
+        self.local_runs = sorted(self._known.values(), key=lambda local_run: urgency(local_run.run))
+
+    def _read(self, run_id: str) -> None:
+        self._damaged.pop(run_id, None)
+        try:
+            if local_run := self._known.get(run_id):
+                local_run.refresh()
+            else:
+                self._known[run_id] = LocalRun(run_folder(self.home, run_id))
+        except DamagedJournal as error:
+            self._known.pop(run_id, None)
+            if run_folder(self.home, run_id).journal.exists():
+                self._damaged[run_id] = str(error)
+
+
+def beginnings() -> list[tuple[RunFolder, RunCreated]]:
+    """Returns the first line of every run that has one, newest first."""
+    found = [(folder, created) for folder in run_folders(home()) if (created := read_created(folder))]
+    return sorted(found, key=lambda pair: -pair[1].at)
+
+
+def find_run(name: str | None) -> LocalRun:
+    root = home()
+    if name and "/" not in name and (folder := run_folder(root, name)).journal.exists():
+        return LocalRun(folder)
+    runs = beginnings()
+    here = _in_this_folder(runs)
+    if name is None:
+        if not here:
+            other = " `loopwatch list` shows those of other folders." if runs else ""
+            raise NoSuchRun(f"No run has been started in this folder. Start one with `loopwatch run`.{other}")
+        return _foremost(LocalRun(here[0][0]))
+    for folder, created in (*here, *runs):
+        if created.settings.name == name:
+            return LocalRun(folder)
+    matches = [folder for folder in run_folders(root) if name and folder.id.startswith(name)]
+    if len(matches) > 1:
+        raise BadInput(f'"{name}" begins several ids: {", ".join(sorted(each.id for each in matches))}.')
+    if not matches:
+        hint = did_you_mean(name, {created.settings.name for _, created in runs})
+        raise NoSuchRun(f'There is no run "{name}".{hint or " `loopwatch list` shows them all."}')
+    return LocalRun(matches[0])
+
+
+def _in_this_folder(runs: list[tuple[RunFolder, RunCreated]]) -> list[tuple[RunFolder, RunCreated]]:
+    """Returns the runs of this folder, or else of the nearest folder above it that has any."""
+    try:
+        cwd = Path.cwd()
+    except FileNotFoundError:
+        return []
+    for folder in map(str, (cwd, *cwd.parents)):
+        if found := [pair for pair in runs if folder in (pair[1].origin.folder, pair[1].tree)]:
+            return found
+        if found := _moved_to(Path(folder), runs):
+            return found
+    return []
+
+
+def _moved_to(place: Path, runs: list[tuple[RunFolder, RunCreated]]) -> list[tuple[RunFolder, RunCreated]]:
+    """Returns the runs that were started in this folder under an earlier name."""
+    homeless = [pair for pair in runs if not Path(pair[1].origin.folder).is_dir()]
+    if not homeless:
+        return []
+    from loopwatch.workspace.moved_folder import was_moved_to
+
+    return [pair for pair in homeless if was_moved_to(pair[0], Path(pair[1].origin.folder), place)]
+
+
+def _foremost(local_run: LocalRun) -> LocalRun:
+    """The loops of a graph start together, so its latest is the one that matters most now."""
+    return min(local_run.graph_members(), key=lambda member: urgency(member.run))

@@ -1,0 +1,81 @@
+"""Fills a run's worktree with the person's files as they are, less what other loops have half done there."""
+
+import contextlib
+import os
+from pathlib import Path
+
+from loopwatch.base.errors import LoopwatchError
+from loopwatch.base.text import listed
+from loopwatch.core.state.run import ENDED
+from loopwatch.host.local_run import LocalRun
+from loopwatch.host.run_index import beginnings
+from loopwatch.process.tree_lock import holders
+from loopwatch.store.folder import RunFolder, run_folder
+from loopwatch.workspace import own_work
+from loopwatch.workspace.objects import UNSTORED, TreeEntry
+from loopwatch.workspace.snapshots import Snapshots
+
+
+def fill_worktree(origin: Path, tree: Path, folder: RunFolder, warnings: list[str]) -> str:
+    """Gives the snapshot that the worktree was filled from."""
+    snapshots = Snapshots.create(folder.shadow, origin)
+    seed = snapshots.take()
+    for other in _unfinished_runs_around(origin, folder):
+        without = _without_work_of(other, snapshots, seed)
+        if left_behind := [change.path for change in snapshots.changes(without, seed)]:
+            warnings.append(
+                f"Run {other.run.id} has not ended, so the worktree is without its uncommitted work and "
+                f"notes: {listed(left_behind)}."
+            )
+        seed = without
+    if left := snapshots.at(tree).restore(seed):
+        warnings.append(
+            f"These are too large to copy, so the worktree has them as committed: {listed(left)}."
+        )
+    return seed
+
+
+def _unfinished_runs_around(origin: Path, own: RunFolder) -> list[LocalRun]:
+    def overlaps(tree: str | Path) -> bool:
+        return origin.is_relative_to(tree) or Path(tree).is_relative_to(origin)
+
+    folders = {
+        folder.id: folder
+        for folder, created in beginnings()
+        if not created.settings.worktree and overlaps(created.tree)
+    }
+    for holder in holders(own.home):
+        if overlaps(holder.tree):
+            folders.setdefault(holder.run_id, run_folder(Path(holder.home), holder.run_id))
+    found = []
+    for folder in folders.values():
+        with contextlib.suppress(LoopwatchError):
+            local_run = LocalRun(folder)
+            if (
+                local_run.run.status not in ENDED
+                and local_run.run.baseline
+                and not local_run.run.settings.worktree
+            ):
+                found.append(local_run)
+    return found
+
+
+def _without_work_of(other: LocalRun, snapshots: Snapshots, seed: str) -> str:
+    run, theirs = other.run, other.snapshots
+    now, wanted = theirs.take(), run.trees.reference
+    if run.last is None or run.last.measurement:  # Whatever changed since its last gate is the person's.
+        merged = theirs.merge(run.trees.latest, wanted, now)
+        wanted = theirs.graft(merged.snapshot, wanted, merged.conflicts)
+    if run.baseline:
+        wanted = theirs.graft(wanted, run.baseline.snapshot, [run.settings.state])
+    # What it has committed is part of the commit that the worktree starts from.
+    uncommitted = own_work.uncommitted_files(theirs.tree) | {run.settings.state}
+    edits: dict[str, TreeEntry | None] = {}
+    for each in theirs.objects.differences(now, wanted):
+        path = os.path.relpath(theirs.tree / each.path, snapshots.tree)
+        is_stored = each.new is None or each.new.mode != UNSTORED
+        if each.path in uncommitted and is_stored and not path.startswith("../"):
+            edits[path] = each.new
+    if any(edits.values()):
+        snapshots.adopt(theirs, wanted)
+    return snapshots.objects.edit(seed, edits)

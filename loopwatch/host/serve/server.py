@@ -1,0 +1,136 @@
+"""Carries out the calls that arrive on stdin, each in a thread of its own, until stdin ends.
+
+A call that acts is seen through even then, and its outcome is kept for the caller's next connection. Loops
+have supervisors of their own, so they do not notice a connection come or go.
+"""
+
+import contextlib
+import getpass
+import os
+import signal
+import threading
+import time
+from functools import partial
+from typing import Any, BinaryIO
+
+import msgspec
+
+import loopwatch
+from loopwatch.base.errors import BadInput, LoopwatchError
+from loopwatch.client import frames, wire
+from loopwatch.client.calls import Call, subject_of
+from loopwatch.client.calls.projects import ProposeLoop
+from loopwatch.host.local import LocalHost
+from loopwatch.host.serve import receipts
+from loopwatch.host.serve.masking import CommandMasker
+from loopwatch.host.states import open_run
+from loopwatch.store.folder import home
+
+
+def serve_on_stdio(*, read_only: bool) -> None:
+    requests, responses = open(os.dup(0), "rb"), open(os.dup(1), "wb")  # noqa: SIM115
+    # From here on, nothing that a call prints or starts can get at the connection.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    # A handler, unlike SIG_IGN, is not handed on to the agents that are started from here.
+    signal.signal(signal.SIGHUP, lambda *_: None)
+    Server(LocalHost(who=_who(), read_only=read_only), responses).serve(requests)
+
+
+def _who() -> str:
+    """sshd says where the connection is from. The caller has no say in it."""
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):
+        user = f"user {os.getuid()}"
+    address = os.environ.get("SSH_CONNECTION", "").partition(" ")[0]
+    return f"{user} over ssh from {address}" if address else f"{user} over ssh"
+
+
+def _runs_named_by(call: Call[Any]) -> set[str]:
+    named = {getattr(call, "run", None), *getattr(call, "runs", ()), *getattr(call, "told", ())}
+    return {run_id for run_id in named if isinstance(run_id, str)}
+
+
+class Server:
+    def __init__(self, host: LocalHost, responses: BinaryIO) -> None:
+        self._host, self._responses = host, responses
+        self._packer, self._masker = frames.Packer(), CommandMasker()
+        self._writing = threading.Lock()
+        self._in_hand: set[threading.Thread] = set()
+        self._acting: set[threading.Thread] = set()
+        self._ended = threading.Event()
+
+    def serve(self, requests: BinaryIO) -> None:
+        greeting = frames.Greeting(loopwatch.__version__, time.time(), self._host.read_only)
+        self._write(frames.greeting_line(greeting))
+        threading.Thread(target=self._beat, daemon=True).start()
+        try:
+            # A line with no end was cut off with its connection.
+            while (line := requests.readline(frames.LONGEST_LINE_BYTES)).endswith(b"\n"):
+                if line.strip():
+                    self._take(line)
+        finally:
+            for thread in list(self._acting):
+                thread.join()
+            self._ended.set()
+            self._host.close()
+            if not self._host.read_only:
+                receipts.remove_old_receipts(home())
+
+    def _take(self, line: bytes) -> None:
+        number = 0
+        try:
+            request = msgspec.json.decode(line, type=frames.CallFrame)
+            number = request.number
+            call = wire.read_call(bytes(request.question))
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            self._respond(number, wire.failure_reply(BadInput(f"That is not a request: {error}.")))
+        except BadInput as error:
+            self._respond(number, wire.failure_reply(error))
+        else:
+            thread = threading.Thread(target=self._answer, args=(request, call), daemon=True)
+            self._in_hand.add(thread)
+            if call.acts:
+                self._acting.add(thread)
+            thread.start()
+
+    def _answer(self, request: frames.CallFrame, call: Call[Any]) -> None:
+        work = partial(self._carry_out, call)
+        try:
+            if request.ticket and not self._host.read_only:
+                repeatable = frames.is_safe_to_repeat(call)
+                reply = receipts.carry_out_once(home(), request.ticket, work, repeatable=repeatable)
+            else:
+                reply = work()
+        except Exception as error:
+            reply = wire.failure_reply(error)
+        self._respond(request.number, reply)
+        self._in_hand.discard(threading.current_thread())
+        self._acting.discard(threading.current_thread())
+
+    def _carry_out(self, call: Call[Any]) -> bytes:
+        # On a new connection, a call may be about a run that has not crossed yet.
+        for run_id in _runs_named_by(call) - self._masker.noted:
+            with contextlib.suppress(LoopwatchError):
+                self._masker.note(open_run(run_id).run)
+        reply = wire.reply_for(call, self._host, self._masker.note)
+        # A patch must stay exact, and a form's settings are sent back to be run and saved.
+        if subject_of(type(call)) == "diffs" or isinstance(call, ProposeLoop):
+            return reply
+        return self._masker.masked(reply)
+
+    def _respond(self, number: int, reply: bytes) -> None:
+        with self._writing:
+            self._write(msgspec.json.encode(self._packer.pack(number, reply)) + b"\n")
+
+    def _beat(self) -> None:
+        while not self._ended.wait(frames.HEARTBEAT_SECONDS):
+            if self._in_hand:
+                with self._writing:
+                    self._write(b"\n")
+
+    def _write(self, content: bytes) -> None:
+        with contextlib.suppress(OSError):  # The caller has gone, and stdin is about to say so.
+            self._responses.write(content)
+            self._responses.flush()

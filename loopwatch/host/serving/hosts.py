@@ -1,0 +1,70 @@
+"""Enters a folder, and packs a branch, for a caller on another machine."""
+
+import os
+import re
+import shutil
+import tempfile
+from typing import IO
+
+from loopwatch.base.errors import BadInput, LoopwatchError
+from loopwatch.client.calls import hosts as calls
+from loopwatch.host.local import LocalHost, serves
+
+_CHUNK_BYTES = 1 << 20
+
+
+@serves
+def enter_folder(host: LocalHost, call: calls.EnterFolder) -> None:
+    for name in call.candidates:
+        folder = os.path.expanduser(name)
+        if os.path.isdir(folder):
+            os.chdir(folder)
+            os.environ["PWD"] = os.getcwd()
+            return
+    raise BadInput(f"There is no folder {' or '.join(call.candidates)}.")
+
+
+class _PackInHand:
+    file: IO[bytes] | None = None
+
+    def close(self) -> None:
+        if self.file:
+            self.file.close()
+
+
+@serves
+def pack_branch(host: LocalHost, call: calls.PackBranch) -> calls.PackedBranch:
+    from loopwatch.host.states import open_run
+    from loopwatch.workspace.git import user_git
+    from loopwatch.workspace.moved_folder import origin_now
+
+    local_run = open_run(call.run)
+    git = user_git(origin_now(local_run.folder, local_run.run))
+    commit = git.ask("show-ref", "--verify", "--hash", f"refs/heads/{call.branch}")
+    if commit is None:
+        raise BadInput(f"The run's repository has no branch {call.branch}.")
+    offered = "".join(f"{each}\n" for each in call.have if re.fullmatch(r"[0-9a-f]{40,64}", each))
+    found = git.line("cat-file", "--batch-check=%(objectname) %(objecttype)", feed=offered.encode())
+    shared = [line.split()[0] for line in found.splitlines() if line.endswith(" commit")]
+    wanted = "".join([f"{commit}\n", *(f"^{each}\n" for each in shared)])
+
+    in_hand = host.kept(_PackInHand)
+    in_hand.close()
+    in_hand.file = pack = tempfile.TemporaryFile()  # noqa: SIM115
+    with git.start("pack-objects", "--revs", "--stdout", "--quiet") as packing:
+        assert packing.stdin and packing.stdout
+        packing.stdin.write(wanted.encode())
+        packing.stdin.close()
+        shutil.copyfileobj(packing.stdout, pack)
+    if packing.returncode:
+        raise LoopwatchError(f"git could not pack {call.branch}. `git fsck` there may say why.")
+    pack.flush()
+    return calls.PackedBranch(commit, pack.tell())
+
+
+@serves
+def read_pack(host: LocalHost, call: calls.ReadPack) -> bytes:
+    pack = host.kept(_PackInHand).file
+    if pack is None:
+        raise LoopwatchError("The connection dropped while the branch was on its way. Try again.")
+    return os.pread(pack.fileno(), _CHUNK_BYTES, call.offset)

@@ -1,0 +1,12 @@
+"""Reads an issue of the repository that this process is in."""
+
+from pathlib import Path
+
+from loopwatch.client.calls import issues as calls
+from loopwatch.host.local import LocalHost, serves
+from loopwatch.landing import github
+
+
+@serves
+def read_issue(host: LocalHost, call: calls.ReadIssue) -> calls.Issue:
+    return github.read_issue(Path.cwd(), call.issue)

@@ -1,0 +1,144 @@
+"""Keeps viewed marks, places comments in a diff, and searches one."""
+
+import contextlib
+import hashlib
+from collections.abc import Iterator
+
+from loopwatch.client.calls import review as calls
+from loopwatch.client.calls.diffs import Span
+from loopwatch.client.calls.review import DiffPlace
+from loopwatch.core.model.commands import MarkRead
+from loopwatch.core.rules import comments
+from loopwatch.host import diffs
+from loopwatch.host.comment_places import CommentPlaces
+from loopwatch.host.local import LocalHost, serves
+from loopwatch.host.local_run import LocalRun, refuse_inside_lap
+from loopwatch.host.serving.diffs import reading
+from loopwatch.store import viewed
+from loopwatch.views.patch import PatchLine, read_patch
+from loopwatch.workspace.objects import FILE, FileDifference, TreeEntry
+from loopwatch.workspace.outside import is_outside
+
+
+def _files(local_run: LocalRun, span: Span) -> list[FileDifference]:
+    notes = local_run.run.settings.notes
+    files = [each for each in local_run.snapshots.differences(span.old, span.new) if each.path not in notes]
+    # No snapshot has the files beyond the run's folder, so a digest of the patch names their content.
+    for path in (change.path for change in diffs.changes(local_run, span) if is_outside(change.path)):
+        digest = hashlib.sha256()
+        for line in diffs.patch_lines(local_run, span, path):
+            digest.update(line.encode(errors="replace"))
+        files.append(FileDifference(path, None, TreeEntry(FILE, digest.hexdigest())))
+    return files
+
+
+def _marks_of(file: FileDifference) -> tuple[str, str]:
+    """One says that the file was read as it now stands, and the other only that this one change was."""
+    old, new = (" ".join(entry or ("none",)) for entry in (file.old, file.new))
+    name = ascii(file.path)
+    return f"{name} {new}", f"{name} {old} {new}"
+
+
+@serves
+def read_review_marks(host: LocalHost, call: calls.ReadReviewMarks) -> calls.ReviewMarks:
+    with reading(host, call.run, call.span) as local_run:
+        marks = viewed.read(local_run.folder).marks
+        files = _files(local_run, call.span) if marks else []
+        latest = call.span.new if call.span.covers_unread else local_run.run.trees.latest
+        places = CommentPlaces(local_run.snapshots, call.span, latest)
+        return calls.ReviewMarks(
+            [file.path for file in files if marks.intersection(_marks_of(file))],
+            {
+                each.id: places.place(each, each.spot)
+                for each in comments.open_comments(local_run.run)
+                if each.spot
+            },
+        )
+
+
+@serves
+def mark_viewed(host: LocalHost, call: calls.MarkViewed) -> None:
+    span, wanted = call.span, set(call.paths)
+    with reading(host, call.run, span) as local_run:
+        refuse_inside_lap(local_run.folder.home)
+        files, read = _files(local_run, span), local_run.run.review.read_snapshot
+        now_read = None
+        with viewed.changing(local_run.folder) as kept:
+            for whole, one_change in (_marks_of(file) for file in files if file.path in wanted):
+                if call.viewed:
+                    kept.marks.add(whole if span.covers_unread else one_change)
+                else:
+                    kept.marks -= {whole, one_change}
+            all_viewed = all(kept.marks.intersection(_marks_of(file)) for file in files)
+            if span.covers_unread and not call.viewed:
+                now_read = kept.read_before.pop(span.new, None)
+            elif span.covers_unread and read != span.new and all_viewed:
+                kept.read_before, now_read = {span.new: read}, span.new
+        if now_read:
+            local_run.who = host.who
+            local_run.send(MarkRead(now_read))
+
+
+class _DiffSearches:
+    latest: calls.SearchDiff | None = None
+
+    def close(self) -> None:
+        self.latest = None
+
+
+@serves
+def search_diff(host: LocalHost, call: calls.SearchDiff) -> DiffPlace | None:
+    searches = host.kept(_DiffSearches)
+    searches.latest = call
+    either_case = call.text == call.text.lower()
+    with reading(host, call.run, call.span) as local_run:
+        # This is the order in which the patch has them.
+        files = sorted(
+            _files(local_run, call.span), key=lambda file: (is_outside(file.path), not file.stored)
+        )
+        order = {file.path: place for place, file in enumerate(files)}
+        start = (order.get(call.start.path, -1), call.start.index) if call.start else (-1, 0)
+        first = last = before = None
+        for path, index, line in _every_line(local_run, call.span, iter(order)):
+            if searches.latest is not call:
+                return None
+            if call.text not in (line.text.lower() if either_case else line.text) or line.kind == "hunk":
+                continue
+            last = DiffPlace(path, index)
+            first = first or last
+            if (order[path], index) < start:
+                before = last
+            elif call.backwards and before:
+                break
+            elif not call.backwards and (order[path], index) > start:
+                return last
+    return (before or last) if call.backwards else first
+
+
+def _every_line(
+    local_run: LocalRun, span: Span, paths: Iterator[str]
+) -> Iterator[tuple[str, int, PatchLine]]:
+    """Streams a diff's lines from one git process. Git quotes odd names, so files are told by their order."""
+    heading, path, index = None, "", 0
+    with contextlib.closing(diffs.patch_lines(local_run, span)) as patch:
+        for line in read_patch(patch):
+            if line.kind != "file":
+                yield path, index, line
+                index += 1
+            elif line.text != heading:  # A file that became a link has two parts under one name.
+                heading, path, index = line.text, next(paths, path), 0
+
+
+@serves
+def find_line(host: LocalHost, call: calls.FindLine) -> DiffPlace:
+    found = 0
+    with (
+        reading(host, call.run, call.span) as local_run,
+        contextlib.closing(diffs.patch_lines(local_run, call.span, call.path)) as patch,
+    ):
+        for index, line in enumerate(each for each in read_patch(patch) if each.kind != "file"):
+            if number := line.new if call.side == "new" else line.old:
+                found = index
+                if number >= call.line:
+                    break
+    return DiffPlace(call.path, found)

@@ -1,0 +1,245 @@
+"""Starts runs. Everything that can be refused is refused before a run exists."""
+
+import contextlib
+import os
+import re
+import shutil
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from loopwatch.agents import registry
+from loopwatch.base.errors import BadInput, LoopwatchError
+from loopwatch.base.text import listed
+from loopwatch.config.user_settings import USER_SETTINGS_FILE, phone_may_be_set_up
+from loopwatch.core.model.events import FORMAT, RunCreated
+from loopwatch.core.model.external_loop import UNCONFINED, ExternalLoop
+from loopwatch.core.model.graph import Graph
+from loopwatch.core.model.measurement import Protection
+from loopwatch.core.model.settings import Agent, Settings
+from loopwatch.core.model.sources import ABILITIES, SourceName
+from loopwatch.core.rules.strength import weakenings
+from loopwatch.gate.commands import simple_commands
+from loopwatch.gate.preflight import missing_program, preflight
+from loopwatch.gate.protection import choose_protection
+from loopwatch.host.local_run import LocalRun, refuse_inside_lap
+from loopwatch.host.loops import Loop, Loops
+from loopwatch.host.removal import remove_run
+from loopwatch.host.run_index import beginnings
+from loopwatch.host.seed import fill_worktree
+from loopwatch.landing import branches
+from loopwatch.process import locks
+from loopwatch.process.tree_lock import TreeBusy, TreeLock, lock_tree
+from loopwatch.store import journal
+from loopwatch.store.folder import RunFolder, home, make_private, run_folder
+from loopwatch.supervisor import conditions
+from loopwatch.supervisor.context import KEEPERS_END_SECONDS
+from loopwatch.supervisor.graphs import release_ready
+from loopwatch.supervisor.link import spawn
+from loopwatch.supervisor.notify.dispatch import notify_warnings
+from loopwatch.workspace import worktrees
+
+
+@dataclass(frozen=True)
+class Inspection:
+    facts: registry.AgentFacts
+    protection: Protection
+    warnings: list[str]
+
+
+def inspect(settings: Settings, tree: Path, path: str | None = None, *, ours: bool = True) -> Inspection:
+    env = {**os.environ, "PATH": path or os.environ.get("PATH", os.defpath)}
+    if shutil.which("git") is None:
+        raise BadInput("loopwatch takes its snapshots with git, which is not on PATH. Install git.")
+    if tree in (Path.home(), Path("/")) and not (tree / ".git").exists():
+        raise BadInput(f"A loop would take all of {tree} as its work. Start it in a project's folder.")
+    if (tree / settings.state).is_dir():
+        raise BadInput(f"The state file {settings.state} is a folder. Name a text file with --state.")
+    facts = [registry.describe(agent, env) for agent in settings.agents]
+    for agent in settings.agents if ours else ():
+        _require_program(agent, tree, env | agent.env)
+    warnings = preflight(settings, tree, env) + notify_warnings(settings)
+    if ours and settings.gate.commit and (dirty := branches.uncommitted(tree)):
+        warnings.append(
+            f"Whole files are committed, so your own edits go in if a lap changes them: {listed(dirty)}."
+        )
+    own_sandbox = any(each.own_sandbox for each in facts)
+    protection = choose_protection(settings, tree, own_sandbox) if ours else UNCONFINED
+    if protection.level == "none" and phone_may_be_set_up():
+        warnings.append(
+            f"With no sandbox, the agent could read your phone's topic in {USER_SETTINGS_FILE}, and press "
+            "the buttons of your alerts in your place."
+        )
+    return Inspection(facts[0], protection, warnings)
+
+
+def _require_program(agent: Agent, tree: Path, env: dict[str, str]) -> None:
+    if agent.shell_line is None and shutil.which(agent.label, path=env.get("PATH")) is None:
+        raise BadInput(f"The agent {agent.label} is not on PATH. Install it, or name another with --agent.")
+    if obstacle := registry.sandbox_obstacle(agent, env):
+        raise BadInput(
+            f"{agent.label} runs every command in a sandbox of its own, which cannot start on this machine "
+            f"({obstacle.rstrip('.')}). {registry.sandbox_remedy(agent, obstacle)}"
+        )
+    line = agent.shell_line
+    if line and (program := missing_program(line, env) or _missing_script(line, tree)):
+        flag = "--acp" if agent.acp else "--command"
+        raise BadInput(f"The agent's program {program} was not found, or cannot be run. Check {flag}.")
+
+
+def _missing_script(command: str, tree: Path) -> str | None:
+    """Unlike a check's, an agent's script cannot be something that a lap is to write."""
+    program = next((words[0] for words in simple_commands(command)), "")
+    in_tree = "/" in program and not re.search(r"^[/~]|[$=]", program)
+    return program if in_tree and shutil.which(tree / program) is None else None
+
+
+def start(
+    loops: Loops,
+    source: SourceName = "own",
+    *,
+    external_loop: ExternalLoop | None = None,
+    hold: bool = False,
+    follows: str | None = None,
+) -> list[LocalRun]:
+    """A run that `follows` an attached one is queued until that one has ended its loop."""
+    root = home()
+    refuse_inside_lap(root)
+    origin = Path(loops.members[0].origin.folder)
+    inspections = [
+        inspect(loop.settings, origin, loop.origin.path, ours=ABILITIES[source].starts_agent)
+        for loop in loops.members
+    ]
+    folders = [RunFolder(root / "runs" / _new_id()) for _ in loops.members]
+    graph = _graph(loops, folders)
+    with contextlib.ExitStack() as undo:
+        for loop, inspection, folder in zip(loops.members, inspections, folders, strict=True):
+            undo.callback(remove_run, folder, origin)
+            _make_folder(folder)
+            conditions.note_start(folder, os.environ)
+            tree, seed = (
+                _own_tree(origin, folder, inspection.warnings) if loop.settings.worktree else (origin, None)
+            )
+            created = _created(loop, inspection, folder, tree, seed, graph, source)
+            _open(folder, replace(created, loop=external_loop, hold=hold, follows=follows))
+        undo.pop_all()
+    if graph:
+        release_ready(folders[0], graph)
+    return [LocalRun(folder) for folder in folders]
+
+
+def _make_folder(folder: RunFolder) -> None:
+    try:
+        make_private(folder.path)
+    except OSError as error:
+        raise LoopwatchError(
+            f"Cannot keep runs in {folder.home}: {error.strerror}. Set LOOPWATCH_HOME to another folder."
+        ) from None
+
+
+def _open(folder: RunFolder, created: RunCreated) -> None:
+    """A loop of a graph stays queued, and takes its tree only to see that the tree is free."""
+    if created.follows:
+        journal.create(folder, created)
+        return
+    with contextlib.ExitStack() as held:
+        tree_lock = _lock_tree(folder.home, Path(created.tree), folder.id)
+        held.callback(tree_lock.release)
+        run_lock = locks.try_lock(folder.lock)
+        assert run_lock is not None
+        held.callback(os.close, run_lock)
+        journal.create(folder, created)
+        if created.graph is None:
+            spawn(folder, run_lock, tree_lock.plate, *tree_lock.folders)
+
+
+def await_baseline(local_runs: list[LocalRun], seconds: float) -> None:
+    """A start that its baseline refuses within this time leaves no run behind, and is bad input."""
+    deadline = time.monotonic() + seconds
+    first = local_runs[0]
+    while first.run.baseline is None and first.run.status == "running" and time.monotonic() < deadline:
+        time.sleep(0.01)
+        first.refresh()
+    if first.run.baseline is None and first.run.escalation and len(local_runs) == 1:
+        if first.run.reason == "spent":
+            return  # It can go on with more time.
+        first.settle()
+        remove_run(first.folder, Path(first.run.created.origin.folder))
+        raise BadInput(first.run.escalation.why)
+
+
+def _new_id() -> str:
+    """Makes a run's id. It starts with a letter, so that it is never taken for a pid."""
+    random = os.urandom(5)
+    return "abcdef"[random[0] % 6] + random[1:].hex()[:7]
+
+
+def _graph(loops: Loops, folders: list[RunFolder]) -> Graph | None:
+    if len(loops.members) == 1 and loops.cost is None:
+        return None
+    names = [loop.settings.name for loop in loops.members]
+    runs = {name: folder.id for name, folder in zip(names, folders, strict=True)}
+    after = {loop.settings.name: loop.settings.after for loop in loops.members}
+    return Graph(_new_id(), runs, after, loops.parallel, loops.cost)
+
+
+def _lock_tree(root: Path, tree: Path, run_id: str) -> TreeLock:
+    try:
+        return lock_tree(root, tree, run_id)
+    except TreeBusy as busy:
+        if busy.holder is None:
+            raise
+        folder = run_folder(busy.holder.home, busy.holder.run_id)
+        if not folder.journal.exists() or LocalRun(folder).run.needs_supervisor:
+            raise
+    # That run is over, and its last processes are on their way out.
+    return lock_tree(root, tree, run_id, KEEPERS_END_SECONDS)
+
+
+def _own_tree(origin: Path, folder: RunFolder, warnings: list[str]) -> tuple[Path, str]:
+    """Makes a worktree that holds the person's files as they are now, uncommitted ones too."""
+    tree = worktrees.add_worktree(origin, folder.worktree)
+    return tree, fill_worktree(origin, tree, folder, warnings)
+
+
+def _created(
+    loop: Loop,
+    inspection: Inspection,
+    folder: RunFolder,
+    tree: Path,
+    seed: str | None,
+    graph: Graph | None,
+    source: SourceName,
+) -> RunCreated:
+    settings, facts = loop.settings, inspection.facts
+    chosen = []
+    if loop.agent_chosen:
+        chosen.append(f"No agent was named, so it is {settings.agent.label}, which is installed.")
+    return RunCreated(
+        at=time.time(),
+        format=FORMAT,
+        id=folder.id,
+        tree=str(tree),
+        settings=settings,
+        origin=loop.origin,
+        may_do=f"It may {facts.may_do}." if ABILITIES[source].starts_agent else "",
+        metered=facts.metered,
+        protection=inspection.protection,
+        warnings=(*loop.notes, *chosen, *inspection.warnings, *_weaker_than_last_time(loop)),
+        graph=graph,
+        source=source,
+        seed=seed,
+    )
+
+
+def _weaker_than_last_time(loop: Loop) -> list[str]:
+    for folder, created in beginnings():
+        if (created.origin.folder, created.settings.name) == (loop.origin.folder, loop.settings.name):
+            with contextlib.suppress(LoopwatchError):
+                weaker = weakenings(LocalRun(folder).run.settings, loop.settings)
+                if not weaker:
+                    return []
+                return [f"The gate is weaker than in the last run ({folder.id}): {'; '.join(weaker)}."]
+    return []

@@ -1,0 +1,95 @@
+"""Turns the runs of this machine into the values that front ends are given."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from loopwatch.client.calls.runs import RunState
+from loopwatch.client.errors import NoSuchRun
+from loopwatch.client.run_value import RunValue
+from loopwatch.core.model.landing import Whereabouts
+from loopwatch.core.model.usage import Progress
+from loopwatch.core.state.run import ENDED
+from loopwatch.host.local import LocalHost
+from loopwatch.host.local_run import LocalRun
+from loopwatch.landing.landed import last_landing
+from loopwatch.store.folder import RunFolder, home, run_folder
+
+
+def folder_of(run_id: str) -> RunFolder:
+    folder = run_folder(home(), run_id)
+    if "/" in run_id or run_id.startswith(".") or not folder.journal.exists():
+        raise NoSuchRun(f'There is no run "{run_id}". `loopwatch list` shows them all.')
+    return folder
+
+
+def open_run(run_id: str) -> LocalRun:
+    """Folds the run afresh, so the caller may keep it for as long as it likes, on any thread."""
+    return LocalRun(folder_of(run_id))
+
+
+def shown_progress(local_run: LocalRun) -> Progress | None:
+    return replace(local_run.progress, pid=None) if local_run.progress else None
+
+
+def settings_edited(local_run: LocalRun) -> bool:
+    return local_run.run.status not in ENDED and local_run.settings_edited()
+
+
+def landed(local_run: LocalRun) -> Whereabouts | None:
+    noted = last_landing(local_run.folder)
+    if noted is None:
+        return None
+    from loopwatch.views.landing import where_landed
+
+    return where_landed(local_run.run, noted)
+
+
+def state_of(local_run: LocalRun, known_version: str = "", *, settling: bool = False) -> RunState:
+    value = None if local_run.version == known_version else RunValue.of(local_run.run)
+    progress = shown_progress(local_run)
+    edited = settings_edited(local_run)
+    return RunState(
+        local_run.run.id, local_run.version, value, progress, settling, edited, landed=landed(local_run)
+    )
+
+
+class OpenRuns:
+    """Holds the runs that a front end reads again and again.
+
+    Each reading folds only the events that are new.
+    """
+
+    def __init__(self) -> None:
+        self._local_runs: dict[str, LocalRun] = {}
+        self._lock = threading.Lock()
+        self.started: set[str] = set()  # The ids of those that it started.
+
+    @contextlib.contextmanager
+    def borrow(self, run_id: str) -> Iterator[LocalRun]:
+        """The run that it gives may be behind. Another thread that wants it meanwhile gets a fresh one."""
+        with self._lock:
+            local_run = self._local_runs.pop(run_id, None)
+        local_run = local_run or open_run(run_id)
+        yield local_run
+        self.keep(local_run)
+
+    def give_up_all(self) -> dict[str, LocalRun]:
+        with self._lock:
+            local_runs, self._local_runs = self._local_runs, {}
+        return local_runs
+
+    def keep(self, local_run: LocalRun) -> None:
+        with self._lock:
+            self._local_runs[local_run.run.id] = local_run
+
+
+def hand_out(host: LocalHost, local_run: LocalRun, *, started: bool = False) -> RunState:
+    """Gives the state of a run that was just found or started, and keeps it open for the next reading."""
+    state, runs = state_of(local_run), host.kept(OpenRuns)
+    runs.keep(local_run)
+    if started:
+        runs.started.add(state.id)
+    return state

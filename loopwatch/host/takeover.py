@@ -1,0 +1,73 @@
+"""Ends an attached loop between two laps, and goes on as a run of our own."""
+
+import json
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from loopwatch.base.errors import LoopwatchError
+from loopwatch.config.settings_reader import merged
+from loopwatch.core import explain
+from loopwatch.core.model import commands
+from loopwatch.core.rules import permissions
+from loopwatch.core.state.run import ENDED, Run
+from loopwatch.host.attaching import only_loop
+from loopwatch.host.local_run import LocalRun, Refused
+from loopwatch.host.loops import Loops, load_loops
+from loopwatch.host.removal import remove_run
+from loopwatch.host.start import inspect, start
+
+
+def proposal(run: Run) -> dict[str, Any]:
+    """Returns the flags of the attach, and what was learnt of the loop, in the shape of loopwatch.toml."""
+    settings, agent = run.settings, run.settings.agent
+    goal = {"prompt": settings.prompt_file} if settings.prompt_file else {"goal": settings.goal}
+    found = {"name": agent.name, "command": agent.command, "model": agent.model}
+    values = {
+        **(goal if settings.goal else {}),
+        "name": settings.name,
+        "state": settings.state,
+        **({"plan": settings.plan} if settings.plan else {}),
+        "agent": {key: value for key, value in found.items() if value} | {"promise": agent.promise},
+    }
+    return merged(json.loads(run.created.origin.flags), values)
+
+
+def prepare(run: Run, changes: Mapping[str, Any], file: Path | None = None) -> Loops:
+    """Returns the run that would go on, or raises BadInput if it cannot start.
+
+    A change to None drops a value.
+    """
+    values, origin = proposal(run), run.created.origin
+    wanted, agent = changes.get("agent", {}), values["agent"]
+    if any(wanted.get(key, agent.get(key)) != agent.get(key) for key in ("name", "command", "acp")):
+        values["agent"] = {"promise": agent["promise"]}
+    file = file or (Path(origin.file) if origin.file else None)
+    loop = only_loop(load_loops(Path(run.tree), file, _given(merged(values, changes))))
+    inspect(loop.settings, Path(run.tree))
+    # The new run takes the tree as it finds it for its baseline.
+    notes = [f"Taken over from run {run.id}."]
+    notes += [f"Before that: {explain.violation(each)}." for each in run.open_violations[:5]]
+    return Loops([replace(loop, notes=(*notes, *loop.notes))])
+
+
+def _given(values: Mapping[str, Any]) -> dict[str, Any]:
+    present = {key: value for key, value in values.items() if value is not None}
+    return {key: _given(value) if isinstance(value, dict) else value for key, value in present.items()}
+
+
+def take_over(local_run: LocalRun, loops: Loops) -> LocalRun:
+    """The new run is queued until their loop has ended. Nothing is touched if it cannot start."""
+    if why := permissions.why_not_take_over(local_run.run, time.time()):
+        raise Refused(why)
+    if local_run.run.status in ENDED:
+        return start(loops)[0]
+    (successor,) = start(loops, follows=local_run.run.id)
+    try:
+        local_run.send(commands.TakeOver(successor.run.id))
+    except LoopwatchError:
+        remove_run(successor.folder, Path(local_run.run.tree))
+        raise
+    return successor

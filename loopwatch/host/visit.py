@@ -1,0 +1,197 @@
+"""Holds a loop while a person works in its tree. It is a program, so that `ssh -t` can give it a terminal.
+
+It takes the run's visit lock, asks to step in, and waits until no agent or check is at work. Then it runs the
+shell or the agent, and steps out with what changed and what was spent. If it is killed, the supervisor finds
+the lock free and ends the visit itself, so a dropped connection does not cost the night.
+"""
+
+import contextlib
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
+
+from loopwatch.agents import chats, registry
+from loopwatch.base.errors import BadInput, LoopwatchError
+from loopwatch.base.text import safe
+from loopwatch.client.errors import Refused
+from loopwatch.core.model import commands
+from loopwatch.core.model.settings import Agent
+from loopwatch.core.model.usage import Usage
+from loopwatch.core.model.visits import VisitKind
+from loopwatch.core.rules import permissions, stepping_in
+from loopwatch.core.state.run import Run
+from loopwatch.host.local_run import POLL_SECONDS, LocalRun, refuse_inside_lap
+from loopwatch.process.locks import is_locked, try_lock
+from loopwatch.process.tree_lock import holder_of
+from loopwatch.store.folder import RunFolder
+from loopwatch.views import visit_text as words
+
+_ALREADY_OPEN = "A shell or a chat is already open in this run's tree. Leave that one first."
+_GAVE_UP = 130
+
+
+@dataclass(frozen=True)
+class Program:
+    """Describes what the person is given."""
+
+    argv: list[str]
+    env: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Chat(Program):
+    agent: Agent
+    agent_name: str
+    session: str
+
+
+def check(local_run: LocalRun, kind: VisitKind) -> None:
+    """Raises whatever can be known beforehand, while a front end can still show it."""
+    run, folder = local_run.run, local_run.folder
+    refuse_inside_lap(folder.home)
+    if why := permissions.why_closed(run, commands.StepIn(kind)):
+        raise Refused(why)
+    if is_locked(folder.visit_lock):
+        raise Refused(_ALREADY_OPEN)
+    if not os.path.isdir(run.tree):
+        raise BadInput(f"The run's tree, {run.tree}, is no longer there.")
+    holder = holder_of(folder.home, Path(run.tree))
+    if holder and holder.run_id != run.id:
+        raise Refused(f"Run {holder.run_id} is at work in this tree now. Step into that run instead.")
+    if kind == "shell" or run.running_lap is None:
+        _program(run, kind)
+
+
+def _program(run: Run, kind: VisitKind) -> Program:
+    # The run's PATH has the project's tools and the agent, which that of an ssh session may lack.
+    path = run.created.origin.path or os.environ.get("PATH", os.defpath)
+    env = os.environ | {"PATH": path, "PWD": run.tree, "LOOPWATCH_VISIT": run.id}
+    env.pop("OLDPWD", None)
+    if kind == "chat":
+        return _chat(run, env)
+    shell = os.environ.get("SHELL") or "/bin/sh"
+    found = shutil.which(shell) or shutil.which(shell, path=path)
+    if found is None:
+        raise BadInput(f'The shell "{shell}" was not found. Set SHELL to the one that you use.')
+    return Program([found], env)
+
+
+def _chat(run: Run, env: dict[str, str]) -> Chat:
+    lap = stepping_in.lap_to_chat_with(run)
+    agent_result = lap.result if lap else None
+    argv = registry.resume_argv(agent_result) if agent_result else None
+    # The id was read from the agent's output, and must not pass for a flag.
+    if not (
+        lap
+        and agent_result
+        and argv
+        and agent_result.session
+        and re.fullmatch(r"\w[\w.:-]*", agent_result.session)
+    ):
+        raise BadInput(
+            "No lap of this run left a session that its agent can open again. Open a shell instead."
+        )
+    agents = run.settings.agents
+    agent = agents[min(lap.agent, len(agents) - 1)]
+    env = registry.environment(agent, env)
+    program = shutil.which(argv[0], path=env["PATH"])
+    if program is None:
+        raise BadInput(f"`{argv[0]}` is not on the run's PATH, so its session cannot be opened.")
+    return Chat([program, *argv[1:]], env, agent, argv[0], agent_result.session)
+
+
+def visit(local_run: LocalRun, kind: VisitKind, *, cut: bool) -> None:
+    check(local_run, kind)
+    if try_lock(local_run.folder.visit_lock) is None:  # It is held until this process ends.
+        raise Refused(_ALREADY_OPEN)
+    local_run.send(commands.StepIn(kind))
+    leaving = commands.StepOut()
+    try:
+        _await_still_tree(local_run, cut=cut)
+        leaving = _work(local_run, kind)
+    finally:
+        local_run.send(leaving)
+
+
+def _await_still_tree(local_run: LocalRun, *, cut: bool) -> None:
+    local_run.refresh()
+    run = local_run.run
+    if cut and permissions.why_closed(run, commands.CutLap()) is None:
+        with contextlib.suppress(Refused):  # The lap may have just ended by itself.
+            local_run.send(commands.CutLap())
+    elif run.running_lap and run.needs_supervisor:
+        _say(words.waiting_for_lap(run))
+    while not stepping_in.tree_is_still(local_run.run):
+        time.sleep(POLL_SECONDS)
+        local_run.refresh()
+
+
+def _work(local_run: LocalRun, kind: VisitKind) -> commands.StepOut:
+    run = local_run.run
+    program, before, began = _program(run, kind), _snapshot(local_run), time.time()
+    _say(words.welcome(run, kind))
+    _run_on_this_terminal(program, run.tree)
+
+    usage = Usage()
+    if isinstance(program, Chat):
+        known = registry.KINDS[program.agent_name]
+        usage = chats.usage_since(known, program.agent, program.session, Path(run.tree), program.env, began)
+    after = _snapshot(local_run)
+    changed = len(local_run.snapshots.changes(before, after)) if before and after else None
+    local_run.refresh()
+    return commands.StepOut(changed, usage, stepping_in.rechecks_on_leaving(local_run.run, changed or 0))
+
+
+def _snapshot(local_run: LocalRun) -> str | None:
+    try:
+        return local_run.tree_now()
+    except LoopwatchError:
+        return None  # The run has been cleaned, or has no baseline yet.
+
+
+def _run_on_this_terminal(program: Program, tree: str) -> None:
+    """From here on, Ctrl+C is the program's. A hang-up is passed on, and the visit is still closed."""
+    child: subprocess.Popen[bytes] | None = None
+
+    def pass_on(*_: object) -> None:
+        if child:
+            child.send_signal(signal.SIGHUP)
+
+    # A handler that does nothing, since the program would inherit an ignored signal.
+    for number in (signal.SIGINT, signal.SIGQUIT):
+        signal.signal(number, lambda *_: None)
+    for number in (signal.SIGHUP, signal.SIGTERM):
+        signal.signal(number, pass_on)
+    child = subprocess.Popen(program.argv, cwd=tree, env=program.env)
+    child.wait()
+
+
+def _say(text: str) -> None:
+    print(safe(text), file=sys.stderr, flush=True)
+
+
+def main(folder: str, kind: str, lap: str, who: str) -> int:
+    try:
+        local_run = LocalRun(RunFolder(Path(folder)))
+        local_run.who = who or None
+        visit(local_run, cast(VisitKind, kind), cut=lap == "cut")
+    except KeyboardInterrupt:
+        return _GAVE_UP
+    except LoopwatchError as error:
+        _say(f"loopwatch: {error}")
+        return error.exit_code
+    except OSError as error:
+        _say(f"loopwatch: Cannot use {error.filename or 'a file'}: {error.strerror}.")
+        return 70
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

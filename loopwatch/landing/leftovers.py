@@ -1,0 +1,95 @@
+"""Finds what a run changed where its snapshots do not reach: in ignored files, or outside its folder.
+
+These are found by the time of their last change, which no program can set back.
+"""
+
+import os
+import posixpath
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from loopwatch.core.state.run import Run
+from loopwatch.landing.repository import Repository
+from loopwatch.workspace import ignore_rules, ignored_files
+from loopwatch.workspace.git import split, to_bytes, to_name
+
+_MOST_SOUGHT = 200
+_MOST_GREPPED = 40  # Git tries each word on each line in turn.
+_SHORTEST_STEM = 3
+_IMPORTS = re.compile(r"\b(import|require|require_relative|include|use|using|mod|from|source)\b")
+_NO_USERS = (":!*.md", ":!*.gitignore", ":!*.dockerignore", ":!*.gitattributes", ":!.gitmodules")
+_PRODUCTS = (b"*.py[co]", b"*.egg-info/", b".venv/", b".git")
+
+
+def changed_since_the_baseline(top: Path, tops: Collection[bytes], run: Run) -> dict[str, os.stat_result]:
+    """Returns the files at and below `tops`, less caches."""
+    began = run.laps[0].started_at if run.laps else run.created.at
+    skipped = ignored_files.rules_for([*ignore_rules.CACHES, *_PRODUCTS])
+    found = ignored_files.walk(os.fsencode(top) + b"/", tops, skipped, most=None)
+    return {to_name(path): status for path, status in found.files.items() if status.st_ctime >= began}
+
+
+def written_by_a_check(run: Run, status: os.stat_result) -> bool:
+    """Such a file comes back whenever the check is run."""
+    for lap, following in zip(run.laps, [*run.laps[1:], None], strict=True):
+        if lap.ended_at is None or lap.cut == "interrupted":
+            continue
+        # Recording a gate's results takes a moment that its own time does not count.
+        end = min(
+            lap.ended_at + lap.gate_seconds + 0.05, following.started_at if following else run.updated_at
+        )
+        if lap.ended_at < status.st_ctime < end:
+            return True
+    return False
+
+
+def unlike_commit(repository: Repository, commit: str, top: Path, paths: Collection[str]) -> set[str]:
+    """Returns those of these files under `top` that the commit lacks, or has with other content."""
+    if not paths:
+        return set()
+    committed = repository.objects.entries(commit)
+    ids = repository.ids_of(top, [path for path in paths if path in committed])
+    return {path for path in paths if path not in ids or ids[path] != committed[path].id}
+
+
+def users_of(
+    repository: Repository, commit: str, paths: Collection[str], commands: Collection[str]
+) -> Mapping[str, str]:
+    """Returns, for each left-out file that a check or a landed file names or imports, the first that does."""
+    sought = sorted(paths, key=lambda path: (path.count("/"), path))[:_MOST_SOUGHT]
+    words = {word for path in sought[:_MOST_GREPPED] for word in _names_of(path) if "\n" not in word}
+    if not words:
+        return {}
+    found = repository.git(
+        *("grep", "-z", "-I", "-F", "-w", "--no-color", "--no-line-number", "--no-column", "-f", "-"),
+        *(commit, "--", *_NO_USERS),
+        feed=b"".join(to_bytes(word) + b"\n" for word in words),
+        accept=(0, 1, 128),
+    )
+    lines = [(f"`{command}`", command) for command in commands]
+    for record in found.split(b"\n"):
+        for file in split(record)[:1]:
+            lines.append((to_name(file).removeprefix(f"{commit}:"), to_name(record[len(file) + 1 :][:1000])))
+    users = {}
+    for path in sought:
+        name, *stems = _names_of(path)
+        for user, line in lines:
+            imports_it = any(_has_word(line, stem) for stem in stems) and _IMPORTS.search(line)
+            if user != path and (_has_word(line, name) or imports_it):
+                users[path] = user
+                break
+    return users
+
+
+def _names_of(path: str) -> list[str]:
+    """Returns a file's name, and the stem by which it would be imported."""
+    name = posixpath.basename(path)
+    stem = posixpath.splitext(name)[0]
+    if stem in ("__init__", "index", "mod"):
+        stem = posixpath.basename(posixpath.dirname(path))
+    return [name, stem] if stem != name and len(stem) >= _SHORTEST_STEM else [name]
+
+
+def _has_word(line: str, word: str) -> bool:
+    return word in line and re.search(rf"(?<![\w-]){re.escape(word)}(?![\w-])", line) is not None

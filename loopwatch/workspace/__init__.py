@@ -1,0 +1,1 @@
+"""Snapshots, worktrees, and the person's own work."""

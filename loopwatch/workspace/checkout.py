@@ -1,0 +1,105 @@
+"""Writes files from a snapshot into a folder. It follows no symlink, and removes only what it is told to."""
+
+import contextlib
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from loopwatch.workspace.git import to_bytes
+from loopwatch.workspace.objects import PROGRAM, SYMLINK
+
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY
+
+
+def put(root: Path, path: str, mode: str, content: bytes, permissions: int | None = None) -> None:
+    """Replaces a file by rename, which leaves other hard links to it as they are."""
+    draft = f".loopwatch-{os.getpid()}"
+    with _parent(root, path, create=True) as (folder, name):
+        try:
+            if mode == SYMLINK:
+                os.symlink(content, draft, dir_fd=folder)
+            else:
+                flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+                with open(
+                    os.open(draft, flags, 0o777 if mode == PROGRAM else 0o666, dir_fd=folder), "wb"
+                ) as file:
+                    _keep_permissions(folder, name, file.fileno(), mode)
+                    if permissions is not None:
+                        os.fchmod(file.fileno(), permissions)
+                    file.write(content)
+            os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+        finally:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(draft, dir_fd=folder)
+
+
+def remove(root: Path, path: str) -> None:
+    """Removes a file, and the folders that this leaves empty."""
+    with contextlib.suppress(FileNotFoundError), _parent(root, path) as (folder, name):
+        os.unlink(name, dir_fd=folder)
+    _remove_empty_folders(root, path)
+
+
+def move(root: Path, old: str, new: str) -> bool:
+    """Renames a file, unless something is in its way."""
+    if not make_way(root, new):
+        return False
+    with _parent(root, old) as (source, old_name), _parent(root, new, create=True) as (target, new_name):
+        os.rename(old_name, new_name, src_dir_fd=source, dst_dir_fd=target)
+    _remove_empty_folders(root, old)
+    return True
+
+
+def _remove_empty_folders(root: Path, path: str) -> None:
+    with contextlib.suppress(OSError):
+        while path := path.rpartition("/")[0]:
+            with _parent(root, path) as (folder, name):
+                os.rmdir(name, dir_fd=folder)
+
+
+def make_way(root: Path, path: str) -> bool:
+    """Tells whether a new file can go here and harm nothing. A folder of nothing but bytecode gives way."""
+    try:
+        with _parent(root, path) as (folder, name):
+            if not stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode):
+                return False
+            inside = list(os.fwalk(name, topdown=False, dir_fd=folder))
+            if any(files and os.path.basename(place) != b"__pycache__" for place, _, files, _ in inside):
+                return False
+            for place, _, files, _ in inside:
+                for file in files:
+                    os.unlink(os.path.join(place, file), dir_fd=folder)
+                os.rmdir(place, dir_fd=folder)
+    except FileNotFoundError:
+        return True
+    except PermissionError:
+        raise
+    except OSError:
+        return False  # A file or a symlink is where a folder should be.
+    return True
+
+
+@contextlib.contextmanager
+def _parent(root: Path, path: str, *, create: bool = False) -> Iterator[tuple[int, bytes]]:
+    *parts, name = to_bytes(path).split(b"/")
+    with contextlib.ExitStack() as stack:
+        folder = os.open(root, _FOLDER)
+        stack.callback(os.close, folder)
+        for part in parts:
+            if create:
+                with contextlib.suppress(FileExistsError):
+                    os.mkdir(part, dir_fd=folder)
+            folder = os.open(part, _FOLDER | os.O_NOFOLLOW, dir_fd=folder)
+            stack.callback(os.close, folder)
+        yield folder, name
+
+
+def _keep_permissions(folder: int, name: bytes, draft: int, mode: str) -> None:
+    """A snapshot knows only whether a file is a program. A private file must stay private."""
+    try:
+        old = os.lstat(name, dir_fd=folder).st_mode
+    except FileNotFoundError:
+        return
+    if stat.S_ISREG(old):
+        os.fchmod(draft, old & 0o666 | ((old & 0o444) >> 2 if mode == PROGRAM else 0))

@@ -1,0 +1,184 @@
+"""Finds work of the person's that is no longer there, and brings back what has a copy."""
+
+import contextlib
+import functools
+import os
+import stat
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from loopwatch.base.errors import LoopwatchError
+from loopwatch.core.rules.lost_edits import PASSAGE_LINES, is_lost
+from loopwatch.store.folder import RunFolder
+from loopwatch.workspace import checkout, ignored_files, own_work
+from loopwatch.workspace.git import GitFailed, to_bytes, to_name, user_git
+from loopwatch.workspace.objects import FILE, UNSTORED, FileDifference, TreeEntry
+from loopwatch.workspace.own_work import Belongings
+from loopwatch.workspace.scan import FILE_CAP_BYTES, moved_files
+from loopwatch.workspace.snapshots import Snapshots
+
+_MOST_SEARCHED = 500  # Of the changed files in which a lost passage is looked for.
+
+LossKind = Literal["edits", "untracked", "ignored", "stash", "repository"]
+
+
+@dataclass(frozen=True)
+class Loss:
+    kind: LossKind
+    name: str  # A path, or a stash's commit.
+    copy: str | None = None  # A blob in the shadow, or the stash's commit. None: it cannot be brought back.
+
+
+class Losses:
+    """`origin` is where the person's repository is now, and `base` the commit that the run began on."""
+
+    def __init__(
+        self, folder: RunFolder, snapshots: Snapshots, mine: Belongings, origin: Path, base: str | None
+    ) -> None:
+        self._folder = folder
+        self._snapshots = snapshots
+        self._mine = mine
+        self._origin = origin
+        self._base = base
+
+    def in_files(self, reference: str, now: str, passage_lines: int = PASSAGE_LINES) -> Iterator[Loss]:
+        """Yields uncommitted edits and untracked files that `reference` has, and `now` has not under any
+        name.
+        """
+        mine = self._mine
+        if not (mine.edited or mine.untracked):
+            return
+        differences = self._snapshots.objects.differences(reference, now)
+        arrived = {each.new.id for each in differences if each.new}
+        written = functools.cache(lambda: self._lines_written(differences))
+        for path, old, new, *_ in differences:
+            if old is None or old.id in arrived or not (path in mine.edited or path in mine.untracked):
+                continue
+            kind: LossKind = "edits" if path in mine.edited else "untracked"
+            if old.mode == UNSTORED:
+                if new is None:
+                    yield Loss(kind, path)
+            elif new is None or new.mode != UNSTORED:
+                versions = (self._committed(path), self._read(old), self._read(new))
+                if is_lost(*versions, (), passage_lines):
+                    elsewhere = {
+                        line for other, lines in written().items() if other != path for line in lines
+                    }
+                    if is_lost(*versions, elsewhere, passage_lines):
+                        yield Loss(kind, path, old.id)
+
+    def in_ignored(self) -> Iterator[Loss]:
+        """Yields ignored files that were deleted or wiped. One that was moved or added to is not lost."""
+        snapshots = self._snapshots
+        if not (changed := own_work.changed_ignored(snapshots)):
+            return
+        known, root = ignored_files.load(snapshots.shadow), snapshots.file("")
+        others = own_work.look_at_ignored(snapshots).files.keys() - known.keys()
+        moved = set(ignored_files.origins(root, known, [*others, *moved_files(snapshots.shadow)]).values())
+        for path in sorted(set(changed) - moved):
+            was, status = known[path], ignored_files.status_of(root + path)
+            if was.size and self._is_wiped(root + path, was, status):
+                yield Loss("ignored", to_name(path), was.copy)
+
+    def in_git(self) -> Iterator[Loss]:
+        """Yields the loss of the repository itself, and of the person's stashes."""
+        mine = self._mine
+        if mine.git_dir is None:
+            return
+        git = user_git(self._origin)
+        if git.ask("rev-parse", "--verify", "--quiet", f"{self._base}^{{commit}}") is None and (
+            self._base or not os.path.isdir(mine.git_dir)
+        ):
+            yield Loss("repository", ".git")
+        elif mine.stashes:
+            for commit in sorted(mine.stashes.keys() - own_work.stashes_of(self._origin).keys()):
+                has_copy = own_work.stash_copy(self._folder, commit).exists()
+                yield Loss("stash", commit, commit if has_copy else None)
+
+    def is_applied(self, stash: str) -> bool:
+        """Tells whether the person's own folder has a stash's changes, as after `git stash pop` there."""
+        git = user_git(self._origin)
+        try:
+            patch = git("diff-tree", "-p", "--binary", f"{stash}^", stash)
+            if git.ask("rev-parse", "--verify", "--quiet", f"{stash}^3"):  # Its untracked files.
+                patch += git("diff-tree", "-p", "--binary", "--root", "--no-commit-id", f"{stash}^3")
+            git("-C", git.line("rev-parse", "--show-toplevel"), "apply", "--check", "--reverse", feed=patch)
+        except GitFailed:
+            return False
+        return True
+
+    def with_edits_back(self, now: str, reference: str, paths: Collection[str]) -> str:
+        """Returns `now`, with the person's edits to these files made again.
+
+        Where both cannot stand, theirs do.
+        """
+        objects = self._snapshots.objects
+        edits = {}
+        for path, theirs, ours, *_ in objects.differences(reference, now):
+            if path in paths and theirs and theirs.mode != UNSTORED:
+                edits[path] = theirs
+                if ours and (committed := self._committed(path)) is not None:
+                    merged, clean = objects.merge(
+                        TreeEntry(theirs.mode, objects.write(committed)), ours, theirs
+                    )
+                    edits[path] = merged if clean and merged else theirs
+        return objects.edit(now, edits)
+
+    def bring_back_ignored(self, path: str) -> None:
+        """Whatever has taken its place is in no snapshot, so that is kept beside it."""
+        snapshots = self._snapshots
+        was = ignored_files.load(snapshots.shadow)[to_bytes(path)]
+        assert was.copy
+        try:
+            aside = f"{path}.from-lap"
+            while not checkout.make_way(snapshots.tree, path):
+                if os.path.lexists(snapshots.file(aside)):
+                    aside += "+"
+                elif not checkout.move(snapshots.tree, path, aside):
+                    raise LoopwatchError(f"Something is in the way of {path}. Move it, then try again.")
+            checkout.put(snapshots.tree, path, FILE, snapshots.objects.read(was.copy), was.permissions)
+        except OSError as error:
+            raise LoopwatchError(f"Could not put back {path}: {error.strerror}.") from error
+
+    def bring_back_stash(self, commit: str) -> None:
+        git = user_git(self._origin)
+        git("unpack-objects", "-q", feed=own_work.stash_copy(self._folder, commit).read_bytes())
+        git("stash", "store", "--quiet", "--message", to_bytes(self._mine.stashes[commit]), commit)
+
+    def _is_wiped(self, file: bytes, was: ignored_files.IgnoredFile, status: os.stat_result | None) -> bool:
+        if status is None or status.st_size == 0 or stat.S_ISDIR(status.st_mode):
+            return True
+        if was.copy is None or status.st_size > FILE_CAP_BYTES or not stat.S_ISREG(status.st_mode):
+            return False
+        old = self._snapshots.objects.read(was.copy)
+        if b"\0" in old[:8000]:
+            return False  # A database changes whenever it is used.
+        with contextlib.suppress(OSError), open(file, "rb") as content:
+            # A key that is replaced by a placeholder still looks much the same, so only exact lines count.
+            lines = set(filter(None, old.splitlines()))
+            return len(lines - set(content.read().splitlines())) * 2 > len(lines)
+        return False
+
+    def _lines_written(self, differences: list[FileDifference]) -> dict[str, set[bytes]]:
+        changed = [each for each in differences if each.new and each.stored][:_MOST_SEARCHED]
+        blobs = [entry.id for each in changed for entry in (each.new, each.old) if entry]
+        contents = self._snapshots.objects.read_each(blobs)
+        found = {}
+        for each in changed:
+            found[each.path] = set(map(bytes.strip, next(contents).splitlines()))
+            if each.old:
+                found[each.path] -= set(map(bytes.strip, next(contents).splitlines()))
+        return found
+
+    def _committed(self, path: str) -> bytes | None:
+        if self._base is None or path not in self._mine.edited:
+            return None
+        try:
+            return user_git(self._origin)("cat-file", "--filters", to_bytes(f"{self._base}:./{path}"))
+        except LoopwatchError:
+            return None
+
+    def _read(self, entry: TreeEntry | None) -> bytes | None:
+        return self._snapshots.objects.read(entry.id) if entry else None

@@ -1,0 +1,298 @@
+"""What was the person's own when a run began, and what they added while no lap was running.
+
+Laps are measured against this list to find lost work, and `land` and `commit` keep what is on it off every
+branch. Paths count from the run's folder.
+"""
+
+import contextlib
+import os
+import posixpath
+from collections.abc import Collection
+from pathlib import Path
+
+import msgspec
+
+from loopwatch.base.errors import LoopwatchError
+from loopwatch.core.rules import doubts
+from loopwatch.core.state.run import Run
+from loopwatch.store.folder import RunFolder, write_private
+from loopwatch.workspace import ignore_rules, ignored_files
+from loopwatch.workspace.git import GitFailed, locate, quoted, split, to_bytes, to_name, user_git
+from loopwatch.workspace.ignored_files import IgnoredFile, IgnoredPaths
+from loopwatch.workspace.moved_folder import note_origin
+from loopwatch.workspace.objects import EMPTY_FILE, Objects
+from loopwatch.workspace.scan import FILE_CAP_BYTES, moved_files
+from loopwatch.workspace.snapshots import Snapshots
+
+COPIES_CAP_BYTES = 128 << 20
+MOST_COPIES = 2000
+_LARGEST_INDEX_BYTES = 2 << 20  # About 20,000 files. A larger ignored repository is not taken in.
+_FILE = "belongings.msgpack"
+
+
+class Belongings(msgspec.Struct):
+    untracked: set[str] = set()
+    edited: set[str] = set()  # Tracked, with uncommitted edits.
+    outside: set[str] = set()  # Untracked files and folders in the rest of the repository.
+    stashes: dict[str, str] = {}  # Each one's message, by its commit.
+    git_dir: str | None = None  # None where there was no repository.
+    branch: str | None = None
+    output: set[str] = set()  # The baseline's checks wrote these, so checks may replace them at any time.
+
+
+def read(folder: RunFolder, run: Run, snapshots: Snapshots) -> Belongings:
+    try:
+        return msgspec.msgpack.decode((folder.path / _FILE).read_bytes(), type=Belongings)
+    except (FileNotFoundError, msgspec.DecodeError):
+        return _from_snapshots(run, snapshots)
+
+
+def take_stock(folder: RunFolder, run: Run, snapshots: Snapshots) -> None:
+    """Lists the person's own files.
+
+    Call it before the baseline's checks, since what they write is not the person's.
+    """
+    note_origin(folder, Path(run.created.origin.folder))
+    snapshots.take()
+    found = look_at_ignored(snapshots)
+    if repositories := [each for each in found.repositories if is_small_repository(snapshots, each)]:
+        snapshots.take_in(repositories)
+        found = look_at_ignored(snapshots)
+    tree, mine = snapshots.tree, Belongings()
+    if not run.settings.worktree:  # There, the ignored files are what `setup` made.
+        note_ignored(snapshots, found)
+    files = snapshots.files(run.created.seed or snapshots.take())
+    mine.untracked = files.keys() - snapshots.tracked()
+    if place := locate(tree):
+        mine.git_dir = user_git(tree).line("rev-parse", "--absolute-git-dir")
+        mine.branch, mine.edited = branch_of(tree), _edited(tree, place[1]) - mine.untracked
+        if place[1]:
+            listing = user_git(tree)("ls-files", "-oz", "--exclude-standard", "--directory", ":/")
+            mine.outside = {to_name(path) for path in split(listing) if _is_beside(path)}
+        _note_stashes(folder, tree, mine)
+    save(folder, mine)
+
+
+def note_output(folder: RunFolder, run: Run, snapshots: Snapshots) -> None:
+    """Notes what the baseline's checks wrote, so call it after them.
+
+    A database that they only used is still the person's.
+    """
+    listed_at = (folder.path / _FILE).stat().st_mtime
+    mine, known = read(folder, run, snapshots), ignored_files.load(snapshots.shadow)
+    for path in mine.untracked:
+        status = ignored_files.status_of(snapshots.file(path))
+        if status is None or status.st_ctime > listed_at:
+            mine.output.add(path)
+    for name in changed_ignored(snapshots):
+        status, copy = ignored_files.status_of(snapshots.file("") + name), known[name].copy
+        is_text = copy is not None and b"\0" not in snapshots.objects.read(copy)[:8000]
+        if status is None or status.st_size == 0 or is_text:
+            mine.output.add(to_name(name))
+    save(folder, mine)
+
+
+def note_edits(folder: RunFolder, run: Run, snapshots: Snapshots, old: str, new: str, since: float) -> None:
+    """The person has had the tree to themselves since this moment, and took it from `old` to `new`."""
+    tree, mine = snapshots.tree, read(folder, run, snapshots)
+    found = look_at_ignored(snapshots)
+    for doubt in doubts.lost_work(run):
+        for path in doubt.files:  # A new file by this name must not replace the copy of the lost one.
+            found.files.pop(to_bytes(path), None)
+    note_ignored(snapshots, found, since)
+    changes = snapshots.changes(old, new)
+    added = {change.path for change in changes if change.kind == "added"}
+    if mine.git_dir and (place := locate(tree)):
+        _note_stashes(folder, tree, mine, since)
+        if changes:
+            mine.edited |= _edited(tree, place[1]).intersection(change.path for change in changes)
+            added -= {to_name(path) for path in split(user_git(tree)("ls-files", "-z"))}
+    mine.untracked |= added
+    if is_listed(folder):
+        save(folder, mine)
+
+
+def forget_removed(folder: RunFolder, run: Run, snapshots: Snapshots, lost: Collection[str]) -> None:
+    """Whatever has gone since the last gate was the person's to remove. `lost` went before that."""
+    known = ignored_files.load(snapshots.shadow)
+    gone = {
+        path for path in known if to_name(path) not in lost and not os.path.lexists(snapshots.file("") + path)
+    }
+    gone -= set(moved_files(snapshots.shadow).values())
+    if gone:
+        ignored_files.save(snapshots.shadow, {path: known[path] for path in known.keys() - gone})
+    mine = read(folder, run, snapshots)
+    if mine.git_dir and is_listed(folder):
+        left = stashes_of(snapshots.tree)
+        mine.stashes = {
+            commit: text for commit, text in mine.stashes.items() if commit in left or commit in lost
+        }
+        mine.branch = branch_of(snapshots.tree)
+        save(folder, mine)
+
+
+def at_risk_in_a_stash(folder: RunFolder) -> set[str]:
+    """Returns the person's files that `git stash -u` would have to rewrite."""
+    try:
+        mine = msgspec.msgpack.decode((folder.path / _FILE).read_bytes(), type=Belongings)
+    except (FileNotFoundError, msgspec.DecodeError):
+        return set()
+    return mine.edited | mine.untracked if mine.git_dir else set()
+
+
+def is_listed(folder: RunFolder) -> bool:
+    """Tells whether the person's files were listed.
+
+    They were not for a run that began before such a list was kept.
+    """
+    return (folder.path / _FILE).exists()
+
+
+def save(folder: RunFolder, mine: Belongings) -> None:
+    write_private(folder.path / _FILE, msgspec.msgpack.encode(mine))
+
+
+def branch_of(tree: Path) -> str | None:
+    return user_git(tree).ask("symbolic-ref", "--quiet", "--short", "HEAD")
+
+
+def stashes_of(tree: Path, since: float = 0.0) -> dict[str, str]:
+    """Returns each stash's message, by its commit."""
+    listing = user_git(tree).ask("log", "--walk-reflogs", "--format=%H %ct %gs", "refs/stash", "--") or ""
+    found = {}
+    for line in filter(None, listing.split("\n")):
+        commit, made_at, message = to_name(os.fsencode(line)).split(" ", 2)
+        if int(made_at) >= int(since):
+            found[commit] = message
+    return found
+
+
+def uncommitted_files(tree: Path) -> set[str]:
+    """Returns the files in a folder that differ from the current commit, or are untracked and not ignored."""
+    place = locate(tree)
+    return _edited(tree, place[1], untracked="all") if place else set()
+
+
+def stash_copy(folder: RunFolder, commit: str) -> Path:
+    return folder.path / f"stash-{commit}.pack"
+
+
+def look_at_ignored(snapshots: Snapshots) -> IgnoredPaths:
+    """Returns the ignored files that are neither caches nor build output."""
+    caches = (snapshots.shadow / "caches").read_bytes().splitlines()
+    skipped = ignored_files.rules_for([*caches, *ignore_rules.BUILD_OUTPUT])
+    return ignored_files.walk(snapshots.file(""), snapshots.ignored(), skipped)
+
+
+def is_small_repository(snapshots: Snapshots, path: bytes) -> bool:
+    """A linked worktree, whose `.git` is a file, is another checkout and not a part of this one."""
+    git_dir = snapshots.file("") + path + b"/.git"
+    index = ignored_files.status_of(git_dir + b"/index")
+    return os.path.isfile(git_dir + b"/HEAD") and (index is None or index.st_size <= _LARGEST_INDEX_BYTES)
+
+
+def note_ignored(snapshots: Snapshots, found: IgnoredPaths, since: float = 0.0) -> None:
+    """Lists the files that changed after `since`, and copies the smallest of them as far as there is room."""
+    known = ignored_files.load(snapshots.shadow)
+    new = {
+        path: IgnoredFile(status.st_ino, status.st_size, status.st_mtime_ns, status.st_mode & 0o777)
+        for path, status in found.files.items()
+        if status.st_ctime >= since and not (path in known and known[path].is_as(status))
+    }
+    if not new:
+        return
+    held = [file.size for path, file in known.items() if file.copy and path not in new]
+    room, wanted = COPIES_CAP_BYTES - sum(held), list[bytes]()
+    for path in sorted(new, key=lambda path: new[path].size):
+        room -= new[path].size
+        if room < 0 or new[path].size > FILE_CAP_BYTES or len(held) + len(wanted) >= MOST_COPIES:
+            break
+        file = snapshots.file("") + path
+        if not os.path.islink(file) and os.access(file, os.R_OK):
+            wanted.append(path)
+    for path, blob in _copy(snapshots, wanted).items():
+        new[path].copy = blob
+    ignored_files.save(snapshots.shadow, known | new)
+
+
+def changed_ignored(snapshots: Snapshots) -> list[bytes]:
+    """Returns the listed files that are no longer as they were."""
+    return [
+        path
+        for path, file in ignored_files.load(snapshots.shadow).items()
+        if not ((status := ignored_files.status_of(snapshots.file("") + path)) and file.is_as(status))
+    ]
+
+
+def _copy(snapshots: Snapshots, paths: list[bytes]) -> dict[bytes, str]:
+    if not paths:
+        return {}
+    feed = b"".join(quoted(snapshots.file("") + path) + b"\n" for path in paths)
+    try:
+        blobs = snapshots.objects.git.line("hash-object", "-w", "--no-filters", "--stdin-paths", feed=feed)
+    except GitFailed:  # One of them changed under git, and must not cost the others their copies.
+        if len(paths) == 1:
+            return {}
+        half = len(paths) // 2
+        return _copy(snapshots, paths[:half]) | _copy(snapshots, paths[half:])
+    return dict(zip(paths, blobs.split(), strict=True))
+
+
+def _note_stashes(folder: RunFolder, tree: Path, mine: Belongings, since: float = 0.0) -> None:
+    """Git may prune a stash as soon as it is dropped, so each gets a pack of its own."""
+    for commit, message in stashes_of(tree, since).items():
+        if commit not in mine.stashes:
+            mine.stashes[commit] = message
+            with contextlib.suppress(GitFailed):
+                wanted = f"{commit}\n^{commit}^\n".encode()
+                pack = user_git(tree)("pack-objects", "-q", "--revs", "--stdout", feed=wanted)
+                write_private(stash_copy(folder, commit), pack)
+
+
+def _edited(tree: Path, prefix: str, untracked: str = "no") -> set[str]:
+    git = user_git(tree).with_env(GIT_OPTIONAL_LOCKS="0")
+    records = split(
+        git("status", "--porcelain", "-z", f"-u{untracked}", "--no-renames", ".", accept=(0, 128))
+    )
+    return {to_name(record[3:]).removeprefix(prefix) for record in records}
+
+
+def _is_beside(path: bytes) -> bool:
+    return path.startswith(b"../") and posixpath.basename(posixpath.normpath(path)) != b".."
+
+
+def _from_snapshots(run: Run, snapshots: Snapshots) -> Belongings:
+    """Works out the person's files for a run that began before such a list was kept."""
+    first = run.created.seed or (run.baseline and run.baseline.snapshot)
+    if not first:
+        return Belongings()
+    files, tracked = snapshots.files(first), snapshots.tracked()
+    mine = Belongings(untracked=files.keys() - tracked)
+    if run.trees.head:
+        with contextlib.suppress(LoopwatchError):
+            git = user_git(Path(run.created.origin.folder))
+            committed = Objects(git).entries(run.trees.head)
+            mine.git_dir = git.line("rev-parse", "--absolute-git-dir")
+            same = {path for path, entry in committed.items() if files.get(path) == entry.id}
+            mine.edited = (files.keys() & tracked) - same
+    return mine
+
+
+def personal_paths(mine: Belongings, snapshots: Snapshots) -> set[str]:
+    """Returns every file that git did not track, under each name that it has had."""
+    ignored = [*ignored_files.load(snapshots.shadow), *moved_files(snapshots.shadow)]
+    return mine.untracked | mine.outside | set(map(to_name, ignored))
+
+
+def personal_blobs(snapshots: Snapshots) -> set[str]:
+    return {file.copy for file in ignored_files.load(snapshots.shadow).values() if file.copy and file.size}
+
+
+def personal_files(mine: Belongings, snapshots: Snapshots, earlier: str, files: dict[str, str]) -> set[str]:
+    """Returns those of `files`, given with their blobs, that are the person's, even if moved
+    since `earlier`.
+    """
+    before, names = snapshots.files(earlier), personal_paths(mine, snapshots)
+    blobs = personal_blobs(snapshots) | {before[path] for path in names & before.keys() - files.keys()}
+    blobs -= {EMPTY_FILE, *(blob for path, blob in before.items() if path not in names)}
+    return {path for path, blob in files.items() if path in names or blob in blobs}
