@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from loopwatch.client.themes import load_theme, shipped_folder
+from loopwatch.client.preferences import load_theme, shipped_folder
 
 names = [Path(file).stem for file in sys.argv[1:]]
 assert names and shipped_folder().is_relative_to(Path(sys.prefix).resolve()), shipped_folder()

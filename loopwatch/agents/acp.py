@@ -13,8 +13,8 @@ from typing import Literal
 from loopwatch.agents import opencode
 from loopwatch.agents.lenient_json import StreamEvent, child, children, number, text, whole
 from loopwatch.agents.limits import block_in_output
-from loopwatch.agents.pieces import PieceReader
 from loopwatch.agents.plain import LapEnding
+from loopwatch.agents.reader import PieceReader
 from loopwatch.base.text import one_line
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import Block, Tokens

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from loopwatch.agents.asking import ask_program
 from loopwatch.agents.kind import (
     AgentKind,
     Env,
     LapContext,
+    ask_program,
     folder_from,
     has_flag,
     home,

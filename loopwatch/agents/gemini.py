@@ -16,8 +16,7 @@ from loopwatch.agents.kind import (
 )
 from loopwatch.agents.lenient_json import StreamEvent, child, children, moment, prose, text, whole
 from loopwatch.agents.lines import changed_at, first_events
-from loopwatch.agents.pieces import PieceReader
-from loopwatch.agents.reader import Transcript, TranscriptReader
+from loopwatch.agents.reader import PieceReader, Transcript, TranscriptReader
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import Tokens
 

@@ -1,5 +1,8 @@
 """The small interface that each agent's file fills in."""
 
+import functools
+import shutil
+import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -76,3 +79,30 @@ def unless_given(agent: Agent, option: Sequence[str | None], *rivals: str) -> li
     """Returns one of our options, if it has its value and the user's `args` hold neither it nor a rival."""
     words = [word for word in option if word is not None]
     return [] if len(words) < len(option) or has_flag(agent.args, words[0], *rivals) else words
+
+
+# Puts a question about itself to an agent's program, such as its version. No model is called.
+
+_SECONDS = 20
+
+
+def ask_program(name: str, arguments: tuple[str, ...], env: Mapping[str, str]) -> str:
+    """Returns what a program prints, whatever its exit code.
+
+    It is empty if the program is not installed, or does not answer.
+    """
+    program = shutil.which(name, path=env.get("PATH", ""))
+    if program is None:
+        return ""
+    return _answer((program, *arguments), tuple(sorted(env.items())))
+
+
+@functools.lru_cache(16)
+def _answer(argv: tuple[str, ...], env: tuple[tuple[str, str], ...]) -> str:
+    try:
+        result = subprocess.run(
+            argv, env=dict(env), stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return result.stdout.decode(errors="replace")

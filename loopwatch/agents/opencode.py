@@ -6,14 +6,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from loopwatch.agents.kind import (
-    AgentKind,
-    Env,
-    LapContext,
-    folder_from,
-    read_settings,
-    unless_given,
-)
+from loopwatch.agents.kind import AgentKind, Env, LapContext, folder_from, read_settings, unless_given
 from loopwatch.agents.lenient_json import StreamEvent, child, moment, number, parse, text, whole
 from loopwatch.agents.lines import LONGEST_LINE
 from loopwatch.agents.meter import UsageLedger

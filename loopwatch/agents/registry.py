@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loopwatch.agents import acp, aider, claude, codex, copilot, gemini, opencode, pi, qwen
-from loopwatch.agents.asking import ask_program
-from loopwatch.agents.kind import AgentKind
+from loopwatch.agents.kind import AgentKind, ask_program
 from loopwatch.agents.kind import LapContext as LapContext
 from loopwatch.agents.lenient_json import parse
 from loopwatch.base.errors import BadInput

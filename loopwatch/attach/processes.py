@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import os
 import socket
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from loopwatch.agents.foreign import recognise_process
-from loopwatch.core.model.external_loop import Identity
+from loopwatch.core.model.external_loop import ExternalLoop, Identity
 from loopwatch.process import system
 
 SHELLS = frozenset(("sh", "bash", "dash", "zsh", "ksh", "mksh", "ash", "fish"))
@@ -225,3 +226,35 @@ def inside_lap_of(loop: Identity, named: str | None) -> bool:
             return passed_an_agent and still_there(loop) is not None
         passed_an_agent = passed_an_agent or as_agent(ancestor, named) is not None
     return False
+
+
+# Whether a loop is still going.
+
+_AT_PROMPT_SECONDS = 1.0
+_SLACK_SECONDS = 2.0
+
+
+class LoopLiveness:
+    """Tells whether a loop still runs.
+
+    A typed loop's shell outlives it, so that loop is over once the shell has started nothing for a moment.
+    """
+
+    def __init__(self, loop: ExternalLoop, lap_began: float) -> None:
+        self.process = still_there(loop.process, anywhere=True)
+        self.lap_began = lap_began  # The shell's older jobs say nothing of the loop.
+        self._typed = loop.typed
+        self._busy_at = time.monotonic()
+
+    def beats(self) -> bool:
+        if self.process is None or not is_alive(self.process):
+            return False
+        if not self._typed or any(map(self._is_recent, children(self.process))):
+            self._busy_at = time.monotonic()
+        return time.monotonic() - self._busy_at < _AT_PROMPT_SECONDS
+
+    def _is_recent(self, child: psutil.Process) -> bool:
+        with contextlib.suppress(psutil.Error):
+            recent = child.create_time() >= self.lap_began - _SLACK_SECONDS
+            return recent and child.status() not in (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE)
+        return True  # It ended as we looked.

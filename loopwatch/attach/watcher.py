@@ -11,7 +11,7 @@ from pathlib import Path
 
 from loopwatch.attach import logs
 from loopwatch.attach.listener import Session
-from loopwatch.attach.pulse import LoopLiveness
+from loopwatch.attach.processes import LoopLiveness
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.core.model.external_loop import ExternalLoop
 

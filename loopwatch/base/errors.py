@@ -1,5 +1,7 @@
 """Errors whose message is written for the user, and is shown without a traceback."""
 
+from collections.abc import Iterable
+
 
 class LoopwatchError(Exception):
     """Something went wrong that is not the user's doing, such as a full disk."""
@@ -15,3 +17,14 @@ class BadInput(LoopwatchError):
 
 class NoLoop(BadInput):
     """Nothing that a person pointed at is a loop."""
+
+
+# The hint that follows an unknown name.
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """Suggests the nearest known word in a sentence with a leading space, or returns an empty string."""
+    import difflib
+
+    close = difflib.get_close_matches(word.lower(), list(known), n=1)
+    return f' Did you mean "{close[0]}"?' if close else ""

@@ -7,8 +7,7 @@ from typing import Annotated
 import typer
 
 import loopwatch
-from loopwatch.base.errors import BadInput
-from loopwatch.base.suggest import did_you_mean
+from loopwatch.base.errors import BadInput, did_you_mean
 
 # Each group's commands, as the modules of this package that hold them.
 GROUPS = {
@@ -23,17 +22,17 @@ GROUPS = {
         "stop": "answer",
         "land": "finish",
     },
-    "Look closer": {"list": "read", "logs": "logs", "why": "why", "wait": "read"},
+    "Look closer": {"list": "read", "logs": "logs", "why": "report", "wait": "read"},
     "Review the work": {
         **dict.fromkeys(("accept", "revert", "recheck"), "answer"),
         **dict.fromkeys(("comment", "send-back"), "review"),
     },
     "Talk with the agent, or step in": {
         **dict.fromkeys(("answer", "message"), "talk"),
-        **dict.fromkeys(("chat", "shell"), "step_in"),
+        **dict.fromkeys(("chat", "shell"), "talk"),
     },
     "Steer a loop": dict.fromkeys(("pause", "resume", "extend", "cut", "reload", "rewind"), "steer"),
-    "Settle a plan item that was set aside": dict.fromkeys(("free", "drop", "finish"), "items"),
+    "Settle a plan item that was set aside": dict.fromkeys(("free", "drop", "finish"), "answer"),
     "Loops and sessions that you already have": {
         **dict.fromkeys(("attach", "hold", "takeover"), "attach"),
         **{"next": "next", "hook": "hook"},

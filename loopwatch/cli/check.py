@@ -18,8 +18,8 @@ def check(
     """Run your checks on this folder now, with no agent. Exits 0 if all is green, else 1."""
     from loopwatch.client.calls.projects import TryGate
     from loopwatch.core import explain
-    from loopwatch.views.caveats import caveat_text
     from loopwatch.views.status import check_json
+    from loopwatch.views.summary import caveat_text
 
     trial = host().ask(TryGate(flags.choice(only=loop)))
     oracle = trial.oracle

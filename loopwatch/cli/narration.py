@@ -7,7 +7,7 @@ from loopwatch.base.text import count, one_line
 from loopwatch.cli.output import say, say_rows
 from loopwatch.client.errors import Refused
 from loopwatch.client.run_client import RunClient
-from loopwatch.core import explain, explain_plan
+from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.rules import budget, items
 from loopwatch.core.state.run import ACTIVE, ENDED, Run
@@ -164,7 +164,7 @@ def _parked(run: Run) -> list[tuple[str, str]]:
     held = items.parked_items(run)
     if run.escalation or not held:
         return []
-    rows = [("Parked", explain_plan.parked(entry)) for entry in held]
+    rows = [("Parked", explain.parked(entry)) for entry in held]
     if run.status not in ENDED:
         rows.append(("To settle", parked.how_to_settle(run, held[0])))
     return rows

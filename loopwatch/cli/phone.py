@@ -37,7 +37,7 @@ def phone(
     from loopwatch.client.ntfy import Ntfy, NtfyFailed
     from loopwatch.client.phone_files import PhoneFiles
     from loopwatch.config.user_settings import load_user_settings, user_settings_path
-    from loopwatch.phone import setting_up, trial
+    from loopwatch.phone import setting_up
 
     refuse_if_read_only()
     cautions = host().ask(CheckPhoneSetUp())
@@ -52,7 +52,7 @@ def phone(
         is_open = ntfy.is_open_to_all()
         if known is None:
             setting_up.save_phone(settings)
-        trial.send_trial(ntfy, access, files)
+        setting_up.send_trial(ntfy, access, files)
     except NtfyFailed as failure:
         advice = "Check the address, and that the server is running."
         if failure.is_denial:

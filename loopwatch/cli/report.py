@@ -1,7 +1,8 @@
-"""`loopwatch report`."""
+"""`report` and `why`."""
 
 import functools
 import sys
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -9,7 +10,53 @@ import typer
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import safe
 from loopwatch.cli.common import AsJson, RunName, find_run, host
-from loopwatch.cli.output import complain
+from loopwatch.cli.output import complain, in_colour, say_json
+
+# `loopwatch why`.
+
+if TYPE_CHECKING:
+    from rich.text import Text
+
+_STYLES = {
+    "success": "green",
+    "error": "red",
+    "warning": "yellow",
+    "primary": "cyan",
+    "accent": "magenta",
+    "muted": "dim",
+}
+
+
+def why(run: RunName = None, as_json: AsJson = False) -> None:
+    """Say why a loop is stuck, from the evidence, and what to do next."""
+    from dataclasses import asdict
+
+    from loopwatch.client.calls.reports import AskWhy
+
+    client = find_run(run)
+    answer = client.ask(AskWhy(client.id))
+    if as_json:
+        say_json(
+            {"id": client.run.id, "status": client.run.status, "reason": client.run.reason} | asdict(answer)
+        )
+        return
+    from loopwatch.client.why_text import lay_out
+
+    print_laid_out(lambda width: lay_out(answer, width))
+
+
+def print_laid_out(lay_out: "Callable[[int], Iterable[Text]]") -> None:
+    from rich.console import Console
+    from rich.theme import Theme
+
+    console = Console(theme=Theme(_STYLES), color_system="standard" if in_colour() else None)
+    # In a pipe, a sentence stays on one line, where grep can find it.
+    for line in lay_out(min(console.width, 120) if sys.stdout.isatty() else 400):
+        line.rstrip()
+        console.print(line, soft_wrap=True)
+
+
+# `loopwatch report`.
 
 if TYPE_CHECKING:
     from loopwatch.client.run_client import RunClient
@@ -50,7 +97,6 @@ def report(
 
 
 def _show(clients: "list[RunClient]", *, with_overview: bool) -> None:
-    from loopwatch.cli.why import print_laid_out
     from loopwatch.client.calls.reports import ReadOverview, ReadReport
     from loopwatch.client.report_text import lay_out, lay_out_overview
 

@@ -12,8 +12,8 @@ from loopwatch.cli.common import Anyway, RunName, find_run, send
 from loopwatch.cli.output import say
 from loopwatch.client.run_client import RunClient
 from loopwatch.core.model import commands
-from loopwatch.core.model.review import CodeSpot
-from loopwatch.core.rules import comments, more_budget
+from loopwatch.core.model.conversation import CodeSpot
+from loopwatch.core.rules import budget, comments
 from loopwatch.views import answers
 from loopwatch.views import comments as comment_words
 
@@ -78,7 +78,7 @@ def send_back(
     """Send your comments to the agent. A run that was done or approved is reopened."""
     client = find_run(run)
     before = client.run
-    more = more_budget.needed(before, time.time())
+    more = budget.needed(before, time.time())
     send(client, commands.SendBack(message, more, before.trees.latest or None), anyway)
     sent = len(comments.drafts(before)) + len(client.run.comments) - len(before.comments)
     say(f"Sent {count(sent, 'comment')} to {before.name}. {comment_words.what_sending_does(before)}")

@@ -2,14 +2,56 @@
 
 import sys
 import time
+import unicodedata
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from loopwatch.base.errors import BadInput
+from loopwatch.base.text import one_line
 from loopwatch.cli import common
+from loopwatch.cli.common import agreed, has_terminal
 from loopwatch.cli.flags import LoopFlags, with_loop_flags
 from loopwatch.cli.output import say, say_rows
+from loopwatch.client.calls.issues import ReadIssue
+from loopwatch.client.host import Host
+from loopwatch.core.model.landing import Issue
+
+# `run --issue`: the goal comes from a GitHub issue, which the person reads before the agent does.
+
+
+def goal_from_issue(host: Host, number: str, yes: bool) -> str:
+    issue = host.ask(ReadIssue(number))
+    goal = as_goal(issue)
+    author = issue.author.login if issue.author and issue.author.login else "someone unknown"
+    heading = f"This is the issue as {author} wrote it. The agent will take it as your instructions."
+    say((one_line(heading), "warn"), stream=sys.stderr)
+    if issue.state.upper() != "OPEN":
+        say((f"It is {one_line(issue.state.lower())}.", "warn"), stream=sys.stderr)
+    for line in goal.split("\n"):
+        say(("│ ", "dim"), line, stream=sys.stderr)
+    if not (yes or has_terminal()):
+        raise BadInput("Nothing was started, as there is no terminal to ask on. Read it, then add --yes.")
+    if not agreed("Start a loop with this goal?", yes, by_default=False):
+        raise typer.Abort
+    return goal
+
+
+def as_goal(issue: Issue) -> str:
+    """The agent gets exactly what is shown, so whatever a terminal would hide is spelled out in both."""
+    title = f"{issue.title} (#{issue.number})" if issue.number else issue.title
+    text = f"{title}\n\n{issue.body or ''}".replace("\r\n", "\n").strip()
+    return "".join(map(_spelled_out, text))
+
+
+def _spelled_out(character: str) -> str:
+    is_a_selector = "\U000e0100" <= character <= "\U000e01ef"  # These draw nothing, and can carry text.
+    if character in "\n\t" or not (is_a_selector or unicodedata.category(character).startswith("C")):
+        return character
+    return f"<U+{ord(character):04X}>"
+
+
+# `loopwatch run`.
 
 if TYPE_CHECKING:
     from loopwatch.client.run_client import RunClient
@@ -52,8 +94,6 @@ def run(
         common.enter_folder(folder)
     host = common.host()
     if issue is not None:
-        from loopwatch.cli.issue import goal_from_issue
-
         common.refuse_if_read_only()
         goal = goal_from_issue(host, issue, yes)
     states = host.ask(StartLoops(flags.choice(goal=goal, only=loop)))
@@ -99,8 +139,7 @@ def attend(clients: "list[RunClient]", *, detach: bool, headless: bool) -> None:
 
 def _summary_so_far(client: "RunClient") -> list[tuple[str, str]]:
     """A slow baseline keeps back what fails now, and nothing else."""
-    from loopwatch.views.caveats import baseline_progress
-    from loopwatch.views.summary import start_summary
+    from loopwatch.views.summary import baseline_progress, start_summary
 
     run, now = client.run, time.time()
     rows = start_summary(run, now)
@@ -112,7 +151,7 @@ def _summary_so_far(client: "RunClient") -> list[tuple[str, str]]:
 
 def _follow_baseline(clients: "list[RunClient]") -> None:
     """A slow suite would otherwise look like a start that hangs."""
-    from loopwatch.views.caveats import baseline_progress
+    from loopwatch.views.summary import baseline_progress
 
     first, wait = clients[0], FIRST_PROGRESS_SECONDS
     while True:

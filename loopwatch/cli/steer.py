@@ -108,11 +108,11 @@ def rewind(
     anyway: Anyway = False,
 ) -> None:
     """Put the files back as a lap left them. Nothing is lost."""
-    from loopwatch.core.rules import rollbacks, verdicts
+    from loopwatch.core.rules import taking_back, verdicts
     from loopwatch.views import notices
 
     client = find_run(run)
-    goal, rollback = verdicts.rewind_goal(client.run, lap), rollbacks.to_undo(client.run, lap)
+    goal, rollback = verdicts.rewind_goal(client.run, lap), taking_back.to_undo(client.run, lap)
     told = len(client.run.notices)
     send(client, commands.UndoRewind(lap) if undo else commands.Rewind(lap), anyway)
     if client.run.trees.restore_problem:

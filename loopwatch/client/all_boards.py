@@ -11,7 +11,7 @@ from loopwatch.client.errors import Unreachable
 from loopwatch.client.host import Host
 from loopwatch.client.run_client import RunClient
 from loopwatch.views.absence import Absence
-from loopwatch.views.urgency import urgency
+from loopwatch.views.run_text import urgency
 
 LIST_SECONDS = 6.0  # A list waits this long for the hosts, all together.
 

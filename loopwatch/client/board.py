@@ -12,7 +12,7 @@ from loopwatch.client.host import Host
 from loopwatch.client.run_client import RunClient
 from loopwatch.client.run_value import RunValue
 from loopwatch.views.absence import Absence
-from loopwatch.views.urgency import urgency
+from loopwatch.views.run_text import urgency
 
 
 class Board:

@@ -50,7 +50,7 @@ def split_address(address: str | None) -> tuple[str | None, str | None]:
     is_surely_a_host = re.fullmatch(r"\S+@\S+", name) or re.fullmatch(r"[a-f][0-9a-f]{7}", run)
     if is_surely_a_host or name in _configured_targets():
         return name, run or None
-    from loopwatch.base.suggest import did_you_mean
+    from loopwatch.base.errors import did_you_mean
 
     hint = did_you_mean(name, _configured_targets()) or f" For any host that ssh knows, use --host {name}."
     raise NoSuchRun(f'There is no run "{address}", and config.toml has no host "{name}".{hint}')
@@ -62,3 +62,11 @@ def _configured_targets() -> "dict[str, SshTarget]":
 
     hosts = load_user_settings().hosts
     return {name: SshTarget(name, host.ssh, host.program) for name, host in hosts.items()}
+
+
+# Opens the host that the phone's listener talks to, which is always the machine that it runs on.
+
+
+def open_for_phone() -> Host:
+    """What is sent through it is recorded as from the phone."""
+    return LocalHost(who="phone")

@@ -6,9 +6,9 @@ from rich.text import Text
 
 from loopwatch.base.text import one_line
 from loopwatch.client.why_text import paragraph, steps
-from loopwatch.views.overview import OverviewTable
 from loopwatch.views.patch import visible
 from loopwatch.views.report import Report, Table, Tone
+from loopwatch.views.run_lists import OverviewTable
 from loopwatch.views.subjects import Subject
 
 TONES: dict[Tone, str] = {"good": "success", "bad": "error", "review": "accent", "neutral": "muted"}

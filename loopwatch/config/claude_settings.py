@@ -12,7 +12,7 @@ from typing import Any
 
 from loopwatch.base.errors import BadInput
 from loopwatch.core.hook_protocol import TIMEOUT_SECONDS
-from loopwatch.core.model.session import CLAUDE_SETTINGS
+from loopwatch.core.model.sources import CLAUDE_SETTINGS
 
 JsonObject = dict[str, Any]
 

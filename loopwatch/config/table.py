@@ -6,8 +6,7 @@ import shlex
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar
 
-from loopwatch.base.errors import BadInput
-from loopwatch.base.suggest import did_you_mean
+from loopwatch.base.errors import BadInput, did_you_mean
 from loopwatch.base.units import is_lifted
 
 T = TypeVar("T")

@@ -9,11 +9,45 @@ from collections import Counter
 
 from loopwatch.base import units
 from loopwatch.base.text import count, listed, one_line
-from loopwatch.core import explain_plan
 from loopwatch.core.model.measurement import Baseline, CheckResult, Violation
 from loopwatch.core.model.reasons import REASONS
-from loopwatch.core.rules import blocks, budget, comments, doubts, questions, verdicts
-from loopwatch.core.state.run import Lap, Run
+from loopwatch.core.rules import blocks, budget, comments, doubts, items, questions, verdicts
+from loopwatch.core.state.run import Lap, PlanItem, Run
+
+# A plan in words: what the start says of it, and why its items are held.
+
+_MOST_NAMED = 8
+
+NOTHING_OPEN = (
+    "No lap was started, because the plan has no open item and no check is red. "
+    "Add an item and retry, or approve the work as it is."
+)
+
+
+def parked(entry: PlanItem) -> str:
+    return f"{one_line(entry.item.id, 80)} ({entry.parked_as}): {entry.parked}"
+
+
+def dead_end(run: Run, summary: str) -> str:
+    """Names each parked item and why, the gravest first."""
+    held = items.parked_items(run)
+    sentences = [f"No item of the plan can go on: {summary}."]
+    sentences += [f"Parked: {parked(entry).rstrip('.')}." for entry in held[:_MOST_NAMED]]
+    if len(held) > _MOST_NAMED:
+        sentences.append(f"{len(held) - _MOST_NAMED} more are parked.")
+    if not held:
+        sentences.append("The open items wait for each other.")
+    return " ".join(sentences)
+
+
+def unreadable(lap: Lap | None) -> str:
+    """Says why the plan could not be read after this lap, without the example. It is empty if it could."""
+    if lap is None or lap.undone or lap.plan is None or lap.plan.error is None:
+        return ""
+    return lap.plan.error.partition("\n")[0]
+
+
+# The sentences that the rules record in the journal, and those that the prompt tells the agent.
 
 CAUSES = {
     "rate_limit": "rate limit",
@@ -75,8 +109,8 @@ def finding(lap: Lap) -> str:
 
 
 def _main_finding(lap: Lap) -> str:
-    if unreadable := explain_plan.unreadable(lap):
-        return f"{_finding_of_the_work(lap)}, but {unreadable.rstrip('.')}"
+    if trouble := unreadable(lap):
+        return f"{_finding_of_the_work(lap)}, but {trouble.rstrip('.')}"
     return _finding_of_the_work(lap)
 
 

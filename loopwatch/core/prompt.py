@@ -3,13 +3,167 @@
 import re
 
 from loopwatch.base import units
-from loopwatch.base.text import listed, safe
+from loopwatch.base.text import listed, one_line, safe
 from loopwatch.core import explain
-from loopwatch.core.prompt_conversation import how_to_ask, questions_section, standing_section
-from loopwatch.core.prompt_plan import plan_section
-from loopwatch.core.prompt_review import review_section
-from loopwatch.core.rules import doubts, questions, verdicts
-from loopwatch.core.state.run import Lap, Run
+from loopwatch.core.rules import comments, doubts, items, questions, verdicts
+from loopwatch.core.state.dialogue import AskedQuestion, Comment
+from loopwatch.core.state.run import Lap, PlanItem, Run
+
+# The part of a lap's prompt that says how to ask, and what the person has answered and asked for.
+
+_MOST_OPEN = 8
+
+_HOW_TO_ASK = f"""## If you need a person
+Decide for yourself wherever you can, and note why. Ask only where you cannot go on honestly: when a test \
+contradicts the goal, say, or the work needs a fact or an access that you lack. Asking is always better than \
+forcing a check to pass. First do all that does not depend on the answer. Then end your last message with a \
+block like this, whose list lines are options and may be left out:
+<question>
+{questions.EXAMPLE}
+- One option
+- Another option
+</question>
+The answer comes in a later lap's prompt, perhaps hours from now."""
+
+
+def how_to_ask(run: Run) -> str:
+    return _HOW_TO_ASK if questions.may_ask(run) else ""
+
+
+def standing_section(run: Run) -> str:
+    kept = [message.text for message in questions.standing_messages(run)]
+    if not kept:
+        return ""
+    return "\n\n".join(["## Standing instructions from the person who runs this loop", *kept])
+
+
+def questions_section(run: Run, item: str | None) -> str:
+    relevant = [asked for asked in run.conversation.questions if questions.concerns(run, asked, item)]
+    entries = []
+    for asked in relevant:
+        if asked.answer is not None and not asked.removed:
+            entries.append(f"{_recalled(asked)}\nThe person answered: {asked.answer}")
+        elif asked.left_to_agent:
+            entries.append(f"{_recalled(asked)}\nThe person leaves that to you.")
+    if any(asked in relevant for asked in questions.owed(run)):
+        entries.append("An answer is new since the last lap. Check that the work so far agrees with it.")
+    unanswered = [asked for asked in relevant if questions.is_open(run, asked)]
+    entries += [f"{_recalled(asked)}\nThere is no answer yet." for asked in unanswered[-_MOST_OPEN:]]
+    if unanswered:
+        entries.append(
+            "Go on with what does not depend on an open question. If nothing is left, change nothing, and "
+            "ask it again in the same words."
+        )
+    return "\n\n".join(["## Questions from earlier laps", *entries]) if entries else ""
+
+
+def _recalled(asked: AskedQuestion) -> str:
+    """It is not written as a block, or an agent that asks again would seem to be echoing its prompt."""
+    question = asked.question
+    about = f", about the item {question.item}" if question.item else ""
+    lines = [f"Lap {asked.lap} asked{about}: {question.text}"]
+    if question.options and asked.answer not in question.options:
+        lines.append(f"Its options: {'; '.join(question.options)}")
+    return "\n".join(lines)
+
+
+# The plan's part of a lap's prompt.
+
+
+def plan_section(run: Run, item: str | None) -> str:
+    if not run.settings.plan:
+        return ""
+    if item is not None and item in run.plan:
+        lines = _item(run, run.plan[item])
+    elif items.is_empty(run) and run.plan_outline:
+        lines = [
+            f"## The plan: {run.settings.plan}",
+            "It is empty. Break the goal into items that each fit in one lap, and write them like this:",
+            run.plan_outline.example,
+        ]
+    elif run.plan and all(entry.closed for entry in run.items):
+        lines = [
+            f"## The plan: {run.settings.plan}",
+            "No item was open when it was last read. If one is now, do that one and mark it.",
+            "Otherwise do what the goal and the checks still need. Ticks alone are not work.",
+        ]
+    else:
+        return ""
+    aside = [
+        one_line(entry.item.id, 80)
+        for entry in run.items
+        if entry.standing in ("parked", "dropped", "approved")
+    ]
+    if aside:
+        lines.append(f"These items are a person's to settle, so leave them alone: {listed(aside, 10)}.")
+    return "\n".join(line for line in lines if line)
+
+
+def _item(run: Run, entry: PlanItem) -> list[str]:
+    item = entry.item
+    lines = [f"## This lap's item, from {run.settings.plan}", item.label, item.detail]
+    if item.heading:
+        lines.append(f"It stands under: {item.heading}")
+    if item.line:
+        lines.append(f"It was on line {item.line} when it was first read.")
+    for parent in items.ancestors(run, entry):
+        lines += [f"It is a part of: {parent.item.label}", parent.item.detail]
+    if entry.children:
+        lines.append("Its parts are finished. Check that it holds as a whole.")
+    if item.done:
+        lines.append(f"It is finished when this passes: {item.done}")
+    if entry.removed:
+        lines.append("It was removed from the plan, but is still open. Put it back.")
+    if entry.ticked:
+        lines.append("It is marked as finished, but the gate has not accepted that.")
+    lines += [f"The person who runs this loop says of it: {hint}" for hint in entry.hints]
+    lines.append(f"Work on this item alone. When it is finished, {_how_to_tick(run, entry)}.")
+    if item.parent in run.plan and items.waits_for(run, run.plan[item.parent]) == [item.id]:
+        lines.append("It is the last open part, so mark what it is a part of too, if that is then finished.")
+    lines.append("If it rightly needs no change to any file, check that it holds, and only mark it.")
+    return lines
+
+
+def _how_to_tick(run: Run, entry: PlanItem) -> str:
+    if entry.item.how_to_tick:
+        return entry.item.how_to_tick
+    if (run.settings.plan or "").lower().endswith(".json"):
+        return 'set its "passes" to true'  # Runs of earlier versions stored no wording.
+    return "tick its box, as in [x]"
+
+
+# A review's part of a lap's prompt.
+
+
+def review_section(run: Run, item: str | None) -> str:
+    wanted = comments.owed(run)
+    if item is None:
+        wanted += comments.untouched(run)
+    if not wanted:
+        return ""
+    lead = (
+        "## Review comments from the person who runs this loop\n"
+        "They have read the work and sent it back. Deal with every comment before anything else, and in your "
+        "last message say what you did about each, by its id. If you think that one is wrong, say why. "
+        "Lines may have moved since; the code is quoted as they saw it."
+    )
+    return "\n\n".join([lead, *map(_comment, wanted)])
+
+
+def _comment(comment: Comment) -> str:
+    spot = comment.spot
+    if spot is None:
+        return f"### {comment.id}: the work as a whole\n{comment.text}"
+    heading = f"### {comment.id}: {spot.label}"
+    if spot.side == "old":
+        heading += " (removed lines, numbered as they were)"
+    if not spot.line:
+        return f"{heading}\n{comment.text}"
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", spot.code)), default=0))
+    return "\n".join([heading, fence, spot.code, fence, comment.text])
+
+
+# The prompt of a lap, built afresh each time. Nothing of the oracle is read here, so none can leak.
 
 NEW_STATE = "## Done\n\n## Tried and rejected\n\n## Next\n"
 STATE_LIMIT_BYTES = 32_000  # About 8,000 tokens, paid again on every lap.

@@ -10,8 +10,8 @@ from typing import Any
 
 from loopwatch.base import units
 from loopwatch.base.text import safe
-from loopwatch.core.model.caveats import Caveat
 from loopwatch.core.model.measurement import Baseline, CheckResult, OracleResult
+from loopwatch.core.model.notices import Caveat
 from loopwatch.core.model.settings import Settings
 from loopwatch.core.rules import setup_errors, suite
 from loopwatch.core.rules.setup_errors import ProjectFacts, RedCommand

@@ -4,8 +4,9 @@ import contextlib
 import os
 import posixpath
 import re
+import shutil
 import tempfile
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from loopwatch.core.model.measurement import CheckResult, Protection
 from loopwatch.core.model.settings import Check, Settings
 from loopwatch.core.rules import suite
 from loopwatch.core.rules.suite import Expectation, SuiteReport
-from loopwatch.gate import bytecode, commands, excerpt, outcomes
+from loopwatch.gate import commands, excerpt, outcomes
 from loopwatch.gate.preflight import missing_program
 from loopwatch.gate.protection import confinement
 from loopwatch.gate.runners import collector, found_reports, named_report
@@ -25,6 +26,38 @@ from loopwatch.process.job import Exit, Job, JobSpec
 from loopwatch.process.sandbox import confine
 from loopwatch.store.folder import RunFolder, make_private
 from loopwatch.workspace import checkout
+
+# Python runs a cached .pyc if the source's size and time match, whatever the source now says.
+
+_LIBRARY = re.compile(r"(site|dist)-packages|python\d\.\d+t?")
+
+
+def fresh(root: Path, source_folders: Iterable[str], cache: Path) -> dict[str, str]:
+    """Variables under which the tree's own files are compiled afresh, and no bytecode lands in it."""
+    has_bytecode = any(os.path.lexists(root / folder / "__pycache__") for folder in source_folders)
+    if not has_bytecode and not _is_part_of_a_repository(root):
+        return {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONPYCACHEPREFIX": ""}
+    # A cache elsewhere also passes over the libraries' bytecode, so theirs is kept for the whole run.
+    _keep_only_libraries(cache)
+    return {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(cache)}
+
+
+def _is_part_of_a_repository(root: Path) -> bool:
+    """Then a check may import source that lies outside the folders which we know."""
+    return not (root / ".git").exists() and any((folder / ".git").exists() for folder in root.parents)
+
+
+def _keep_only_libraries(cache: Path) -> None:
+    for entry in os.scandir(cache):
+        if not entry.is_dir(follow_symlinks=False):
+            os.unlink(entry)
+        elif entry.name.startswith("gate-"):
+            shutil.rmtree(entry, ignore_errors=True)
+        elif not _LIBRARY.fullmatch(entry.name):
+            _keep_only_libraries(Path(entry))
+
+
+# Runs one command, in the work tree or a stand-in for it, and says how it went.
 
 Heard = tuple[Exit, SuiteReport | None, Path]  # The last is its log.
 JobCallback = Callable[[str, Job, Path], None]
@@ -186,7 +219,7 @@ class CheckRunner:
         lines = "".join(f"{path}\n" for path in self._changed)
         (reports / "changed").write_text(lines, errors="surrogateescape")
         env = {**self.env, **place.env, "LOOPWATCH_CHANGED_LIST": str(reports / "changed")}
-        env |= bytecode.fresh(place.root, self._source_folders, make_private(self._caches / "python"))
+        env |= fresh(place.root, self._source_folders, make_private(self._caches / "python"))
         env.pop("LOOPWATCH_CHANGED_FILES", None)
         # A list that was cut short would have a check pass over files in silence.
         if len(listing.encode(errors="replace")) <= _LONGEST_VARIABLE:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from loopwatch.core.model.measurement import Baseline, CheckResult, Confirmation, Measurement, Protection
 from loopwatch.core.model.settings import Check, Settings
 from loopwatch.core.rules.suite import Expectation
-from loopwatch.gate import oracle, required_files
+from loopwatch.gate import expectations, oracle
 from loopwatch.gate.caveats import find_caveats
 from loopwatch.gate.check_runner import CheckRunner, JobCallback, RunSite
 from loopwatch.gate.expectations import expect
@@ -77,7 +77,7 @@ class Gate:
 
         asked = self._settings.oracle
         answer = oracle.ask(asked, runner, self._stages, 0, snapshot) if asked else None
-        stamps = required_files.stamps(runner.tree, gate.files, survey.files)
+        stamps = expectations.stamps(runner.tree, gate.files, survey.files)
         self._history.save_entry(0, GateMemo(snapshot, snapshot, stamps=stamps))
         done = result(gate.done) if gate.done else None
         return self._with_caveats(

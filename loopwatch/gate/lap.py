@@ -15,7 +15,7 @@ from loopwatch.core.model.measurement import (
 from loopwatch.core.model.settings import Check
 from loopwatch.core.rules import violations
 from loopwatch.core.rules.suite import Expectation
-from loopwatch.gate import oracle, required_files
+from loopwatch.gate import expectations, oracle
 from loopwatch.gate.check_runner import CheckRunner
 from loopwatch.gate.expectations import Allowance, expect, expects_report
 from loopwatch.gate.facts import LapFacts
@@ -50,7 +50,7 @@ class LapGate:
     def measure(self) -> Measurement:
         lap, gate, survey = self._lap, self._gate, self._survey
         total = survey.work(lap.reference, lap.after)
-        stamps = required_files.stamps(self._runner.tree, gate.files, survey.files)
+        stamps = expectations.stamps(self._runner.tree, gate.files, survey.files)
         first = self._history.entry(0) or GateMemo(lap.reference, lap.reference)
         last_attempt, last = self._history.entry_before(lap.attempt) or (0, first)
         # A check with a finding against it runs until it is cleared, whatever its `when`.
@@ -90,7 +90,7 @@ class LapGate:
             fingerprint=survey.fingerprint(lap.after) if total else "",
             work=tuple(survey.work(lap.before, lap.after)),
             total=DiffSize(len(total), sum(c.added or 0 for c in total), sum(c.removed or 0 for c in total)),
-            missing_files=required_files.missing(first.stamps, stamps),
+            missing_files=expectations.missing(first.stamps, stamps),
             violations=self._violations(violations.of_paths(changes, gate, lap.accepted, generated)),
             checks=checks,
             done=done,

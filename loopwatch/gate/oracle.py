@@ -1,9 +1,13 @@
 """The check that the agent never sees. It runs the agent's code, so it is not told the answer either."""
 
+import contextlib
 import hashlib
 import os
 import re
+import shlex
 import shutil
+import tempfile
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,9 +22,33 @@ from loopwatch.core.rules.suite import Expectation, SuiteReport
 from loopwatch.gate import commands, excerpt, outcomes
 from loopwatch.gate.check_runner import CheckRunner
 from loopwatch.gate.integrity.stage import Layer, StageNotFaithful, Stages
-from loopwatch.gate.plain_paths import plain_name
 from loopwatch.process.job import Exit
 from loopwatch.store.folder import RunFolder, make_private
+
+# Gives a folder a name that a shell command can use without quotes.
+
+
+@contextlib.contextmanager
+def plain_name(folder: Path) -> Iterator[Path]:
+    """Yields the folder itself, or a link to it.
+
+    A link shows nothing to a lap from which the folder is hidden.
+    """
+    if _is_plain(str(folder)):
+        yield folder
+        return
+    parent = tempfile.gettempdir() if _is_plain(tempfile.gettempdir()) else "/tmp"
+    with tempfile.TemporaryDirectory(prefix="loopwatch-", dir=parent, ignore_cleanup_errors=True) as scratch:
+        link = Path(scratch, folder.name)
+        link.symlink_to(folder)
+        yield link
+
+
+def _is_plain(path: str) -> bool:
+    return shlex.quote(path) == path
+
+
+# The check that the agent never sees. It runs the agent's code, so it is not told the answer either.
 
 TIMED_OUT = "timed out"
 _STAGE_FOLDER = re.compile(r"\bgate-\w{8}(?=[./]oracle\b)")

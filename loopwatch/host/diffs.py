@@ -1,15 +1,20 @@
 """Which two trees a diff compares: for the run, a lap, two laps, an item, or what is unread."""
 
-from collections.abc import Generator
+import os
+import tempfile
+from collections.abc import Generator, Iterator
+from itertools import islice
 
-from loopwatch.base.errors import BadInput
-from loopwatch.base.suggest import did_you_mean
+import msgspec
+
+from loopwatch.base.errors import BadInput, did_you_mean
 from loopwatch.base.text import listed
-from loopwatch.client.calls.diffs import Span
+from loopwatch.client.calls.diffs import PAGE_LINES, PatchPage, Span
 from loopwatch.core.model.measurement import Change
-from loopwatch.core.rules import dropping, verdicts
+from loopwatch.core.rules import taking_back, verdicts
 from loopwatch.core.state.run import Lap, Run
 from loopwatch.host.local_run import LocalRun
+from loopwatch.views.patch import PatchLine
 from loopwatch.workspace.outside import Outside, is_outside
 
 
@@ -59,7 +64,7 @@ def of_snapshots(run: Run, old: str, new: str) -> Span:
 def of_item(local_run: LocalRun, name: str) -> Span:
     """Spans the work of an item's laps, or else what was set aside when it was parked."""
     run = local_run.run
-    with_work = [entry.item.id for entry in dropping.items_with_work(run)]
+    with_work = [entry.item.id for entry in taking_back.items_with_work(run)]
     known = [entry.item.id for entry in run.items if entry.parked_diff or entry.item.id in with_work]
     matches = [name] if name in known else [each for each in known if each.lower().startswith(name.lower())]
     if len(matches) != 1:
@@ -75,7 +80,7 @@ def of_item(local_run: LocalRun, name: str) -> Span:
 
 def _of_items_laps(local_run: LocalRun, name: str) -> Span:
     """Other items may have had laps in between, so this one's are laid on top of each other."""
-    spans = [of_lap(local_run, lap) for lap in dropping.laps_of(local_run.run, name)]
+    spans = [of_lap(local_run, lap) for lap in taking_back.laps_of(local_run.run, name)]
     new = spans[0].new
     for span in spans[1:]:
         merged = local_run.snapshots.merge(span.old, new, span.new)
@@ -141,3 +146,30 @@ def _name_of_end(lap_number: int | None) -> str:
     if lap_number is None:
         return "now"
     return "the baseline" if lap_number == 0 else f"lap {lap_number}"
+
+
+# One file's diff, cut into pages and kept in a temporary file, so that its size costs no memory.
+
+
+class PatchPages:
+    def __init__(self, lines: Iterator[PatchLine]) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._starts = [0]  # Where each page starts in the file, and where the last one ends.
+        self._total_lines = self._last_number = 0
+        while page := list(islice(lines, PAGE_LINES)):
+            self._total_lines += len(page)
+            self._last_number = max(self._last_number, *(max(line.old or 0, line.new or 0) for line in page))
+            self._file.write(msgspec.msgpack.encode(page))
+            self._starts.append(self._file.tell())
+        self._file.flush()
+
+    def page(self, number: int) -> PatchPage:
+        lines: list[PatchLine] = []
+        if 0 <= number < len(self._starts) - 1:
+            start, end = self._starts[number : number + 2]
+            content = os.pread(self._file.fileno(), end - start, start)
+            lines = msgspec.msgpack.decode(content, type=list[PatchLine])
+        return PatchPage(lines, self._total_lines, self._last_number)
+
+    def close(self) -> None:
+        self._file.close()

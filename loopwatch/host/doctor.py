@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loopwatch.agents import registry
-from loopwatch.agents.asking import ask_program
+from loopwatch.agents.kind import ask_program
 from loopwatch.base import units
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.base.text import one_line

@@ -12,7 +12,7 @@ from loopwatch.base.errors import BadInput
 from loopwatch.base.secrets import mask
 from loopwatch.client.calls.hooks import HookChange
 from loopwatch.config import claude_settings
-from loopwatch.core.model.session import CLAUDE_SETTINGS
+from loopwatch.core.model.sources import CLAUDE_SETTINGS
 from loopwatch.host.hook_runs import load_for_session
 from loopwatch.host.local_run import digest_of, refuse_inside_lap
 from loopwatch.store.folder import home, write_private

@@ -12,8 +12,8 @@ from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.core.hook_protocol import HookEvent
 from loopwatch.core.model import commands
 from loopwatch.core.model.external_loop import ExternalLoop, Identity
-from loopwatch.core.model.session import for_session
 from loopwatch.core.model.settings import SETTINGS_FILE
+from loopwatch.core.model.sources import for_session
 from loopwatch.core.rules import doubts
 from loopwatch.core.state.run import ENDED, Run
 from loopwatch.host.local_run import LocalRun

@@ -15,8 +15,7 @@ from msgspec.structs import replace
 
 from loopwatch.agents import registry
 from loopwatch.base import units
-from loopwatch.base.errors import BadInput
-from loopwatch.base.suggest import did_you_mean
+from loopwatch.base.errors import BadInput, did_you_mean
 from loopwatch.base.text import decode, pasting_slip
 from loopwatch.config.declarations import KEYS
 from loopwatch.config.settings_reader import SettingsContext, merged, read_settings

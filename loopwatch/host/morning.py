@@ -5,16 +5,15 @@ import time
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from loopwatch.base.errors import BadInput
+from loopwatch.base.errors import BadInput, did_you_mean
 from loopwatch.base.secrets import mask_all
-from loopwatch.base.suggest import did_you_mean
 from loopwatch.host.diagnosing import ask_why
 from loopwatch.host.local_run import LocalRun
 from loopwatch.host.states import landed
 from loopwatch.store.run_secrets import secrets_of
 from loopwatch.views import report_html, report_markdown
-from loopwatch.views.overview import OverviewTable, RunAtAGlance, overview
 from loopwatch.views.report import Report, build_report
+from loopwatch.views.run_lists import OverviewTable, RunAtAGlance, overview
 from loopwatch.views.status import Json, run_json
 
 FORMATS = ("md", "html", "json")

@@ -12,8 +12,7 @@ from msgspec import structs
 from loopwatch.agents.registry import find_installed
 from loopwatch.base.errors import BadInput
 from loopwatch.config.linters import Project, make_command
-from loopwatch.config.project_file import settings_text
-from loopwatch.config.proposal import PLACEHOLDER_CHECK, Draft, propose
+from loopwatch.config.proposal import PLACEHOLDER_CHECK, Draft, propose, settings_text
 from loopwatch.config.table import several
 from loopwatch.config.user_defaults import default_agent
 from loopwatch.config.user_settings import load_user_settings

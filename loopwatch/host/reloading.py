@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from loopwatch.base.errors import BadInput
 from loopwatch.core.model.commands import Reload
 from loopwatch.core.model.external_loop import fitted
-from loopwatch.core.model.session import for_session
+from loopwatch.core.model.sources import for_session
 from loopwatch.core.rules.strength import given_up, weakenings
 from loopwatch.gate.oracle import was_edited
 from loopwatch.host.local_run import LocalRun

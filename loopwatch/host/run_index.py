@@ -3,14 +3,13 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from loopwatch.base.errors import BadInput
-from loopwatch.base.suggest import did_you_mean
+from loopwatch.base.errors import BadInput, did_you_mean
 from loopwatch.client.errors import NoSuchRun as NoSuchRun
 from loopwatch.core.model.events import RunCreated
 from loopwatch.host.local_run import LocalRun
 from loopwatch.store.folder import RunFolder, home, run_folder, run_folders
 from loopwatch.store.journal import DamagedJournal, read_created
-from loopwatch.views.urgency import urgency
+from loopwatch.views.run_text import urgency
 
 
 class LocalBoard:

@@ -17,14 +17,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
-from loopwatch.agents import chats, registry
+from loopwatch.agents import foreign, registry
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.text import safe
 from loopwatch.client.errors import Refused
 from loopwatch.core.model import commands
+from loopwatch.core.model.conversation import VisitKind
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import Usage
-from loopwatch.core.model.visits import VisitKind
 from loopwatch.core.rules import permissions, stepping_in
 from loopwatch.core.state.run import Run
 from loopwatch.host.local_run import POLL_SECONDS, LocalRun, refuse_inside_lap
@@ -142,7 +142,7 @@ def _work(local_run: LocalRun, kind: VisitKind) -> commands.StepOut:
     usage = Usage()
     if isinstance(program, Chat):
         known = registry.KINDS[program.agent_name]
-        usage = chats.usage_since(known, program.agent, program.session, Path(run.tree), program.env, began)
+        usage = foreign.usage_since(known, program.agent, program.session, Path(run.tree), program.env, began)
     after = _snapshot(local_run)
     changed = len(local_run.snapshots.changes(before, after)) if before and after else None
     local_run.refresh()

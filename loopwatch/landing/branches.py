@@ -13,7 +13,7 @@ from loopwatch.landing.commits import BranchMaterial, Replay
 from loopwatch.landing.repository import Repository
 from loopwatch.landing.staging import open_staging
 from loopwatch.store.folder import write_private
-from loopwatch.workspace.case_folding import Spelling, ignores_case
+from loopwatch.workspace.checkout import Spelling, ignores_case
 from loopwatch.workspace.git import GitFailed, join, split, to_bytes, to_name, user_git
 from loopwatch.workspace.objects import TreeEntry, set_in_their_index
 from loopwatch.workspace.snapshots import Snapshots

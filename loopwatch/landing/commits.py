@@ -17,7 +17,7 @@ from loopwatch.base.secrets import mask
 from loopwatch.core.model.landing import WhyLeftOut
 from loopwatch.landing.repository import Repository
 from loopwatch.landing.staging import Staging, rule_files
-from loopwatch.workspace import case_folding
+from loopwatch.workspace import checkout
 from loopwatch.workspace.git import to_bytes
 from loopwatch.workspace.objects import (
     EMPTY_FILE,
@@ -314,10 +314,9 @@ class Replay:
         unseen = self._committed.keys() - self._baseline.keys()
         if not unseen or self._repository.git.ask("config", "--bool", "core.ignoreCase") != "true":
             return {}
-        by_fold = {case_folding.folded(to_bytes(path)): path for path in unseen}
+        by_fold = {checkout.folded(to_bytes(path)): path for path in unseen}
         folds = {
-            path: case_folding.folded(to_bytes(path))
-            for path in self._baseline.keys() - self._committed.keys()
+            path: checkout.folded(to_bytes(path)) for path in self._baseline.keys() - self._committed.keys()
         }
         return {path: by_fold[fold] for path, fold in folds.items() if fold in by_fold}
 

@@ -14,8 +14,7 @@ import msgspec
 
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import one_line
-from loopwatch.client.calls.issues import Issue
-from loopwatch.core.model.landing import PushTarget
+from loopwatch.core.model.landing import Issue, PushTarget
 from loopwatch.landing.branches import current_branch
 from loopwatch.landing.repository import Repository
 

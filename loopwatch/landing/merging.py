@@ -25,7 +25,7 @@ from loopwatch.base.errors import BadInput
 from loopwatch.core.model.landing import Merged
 from loopwatch.landing.branches import current_branch, is_under_way
 from loopwatch.landing.repository import Repository
-from loopwatch.workspace.case_folding import Spelling, ignores_case
+from loopwatch.workspace.checkout import Spelling, ignores_case
 from loopwatch.workspace.git import Git, GitFailed, join, split, to_bytes, to_name
 from loopwatch.workspace.objects import (
     EMPTY_FILE,

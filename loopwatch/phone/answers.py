@@ -21,9 +21,17 @@ from loopwatch.client.run_client import new_request_id
 from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.state.run import ENDED, Run
-from loopwatch.phone import codes
 from loopwatch.phone.desk import Desk
-from loopwatch.phone.ledger import Errand, Grant, Outgoing, alert_message, sequence_of
+from loopwatch.phone.ledger import (
+    Errand,
+    Grant,
+    Outgoing,
+    alert_message,
+    hashed,
+    holds_a_code,
+    is_code,
+    sequence_of,
+)
 from loopwatch.views.phone_alert import buttons_after_a_reply, occasion_of, run_title
 
 LONGEST_TYPED = 1000
@@ -34,8 +42,8 @@ def hear(desk: Desk, event: NtfyEvent, runs: Sequence[Run], now: float) -> None:
     if event.id in desk.ledger.heard:
         return
     text = event.message.strip()
-    if codes.is_code(text):
-        if grant := desk.ledger.grants.get(codes.hashed(text)):
+    if is_code(text):
+        if grant := desk.ledger.grants.get(hashed(text)):
             _hear_tap(desk, event, grant)
     elif _was_typed(desk, event):
         _hear_typed(desk, event, runs, now)
@@ -73,7 +81,7 @@ def _was_typed(desk: Desk, event: NtfyEvent) -> bool:
         return False
     if event.title or event.tags or event.attachment or event.encoding:
         return False
-    return bool(safe(event.message).strip()) and not codes.holds_a_code(event.message)
+    return bool(safe(event.message).strip()) and not holds_a_code(event.message)
 
 
 def _hear_typed(desk: Desk, event: NtfyEvent, runs: Sequence[Run], now: float) -> None:
@@ -112,7 +120,7 @@ def _addressed(runs: list[Run], text: str) -> tuple[list[Run], str]:
 
 
 def _say(desk: Desk, event: NtfyEvent, title: str, body: str) -> None:
-    desk.ledger.post(Outgoing(f"re-{codes.hashed(event.id)[:16]}", title, body, "normal"))
+    desk.ledger.post(Outgoing(f"re-{hashed(event.id)[:16]}", title, body, "normal"))
 
 
 def _carry_out(desk: Desk, errand: Errand) -> str | None:

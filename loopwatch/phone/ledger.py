@@ -1,5 +1,8 @@
 """What the listener must remember through its own death. It is saved before each thing that it permits."""
 
+import hashlib
+import re
+import secrets
 from typing import Literal
 
 import msgspec
@@ -104,3 +107,25 @@ def read_ledger(content: bytes | None, address: str, now: float) -> Ledger:
     except (msgspec.DecodeError, UnicodeDecodeError):
         return Ledger(address, now)
     return ledger if ledger.address == address else Ledger(address, now)
+
+
+# The codes that buttons carry. Only the phone has a code: this machine keeps its hash.
+
+_CODE = re.compile(r"lw1-[0-9a-f]{32}")
+
+
+def new_code() -> str:
+    return f"lw1-{secrets.token_hex(16)}"
+
+
+def hashed(code: str) -> str:
+    """A code is 128 random bits, so it needs no salt."""
+    return hashlib.sha256(code.encode(errors="replace")).hexdigest()
+
+
+def is_code(text: str) -> bool:
+    return _CODE.fullmatch(text) is not None
+
+
+def holds_a_code(text: str) -> bool:
+    return _CODE.search(text) is not None

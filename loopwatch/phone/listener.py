@@ -21,16 +21,16 @@ from loopwatch.client.board import Board
 from loopwatch.client.calls import LONGEST_WAIT_SECONDS
 from loopwatch.client.calls.phone import KeepVariables
 from loopwatch.client.calls.watching import ReadChanges
+from loopwatch.client.connect import open_for_phone
 from loopwatch.client.ntfy import Ntfy, NtfyAccess, NtfyEvent, NtfyFailed, machine_name
 from loopwatch.client.phone_files import PhoneFiles
-from loopwatch.client.phone_host import open_for_phone
 from loopwatch.config.user_settings import PhoneSettings, load_user_settings
 from loopwatch.core.state.run import ENDED, Run
-from loopwatch.phone import answers, codes, news, silence
+from loopwatch.phone import answers, news, silence
 from loopwatch.phone.desk import Desk
-from loopwatch.phone.ledger import Outgoing, read_ledger
+from loopwatch.phone.ledger import Outgoing, hashed, read_ledger
 from loopwatch.phone.sending import Patience, Sender
-from loopwatch.phone.trial import TRIAL_SEQUENCE
+from loopwatch.phone.setting_up import TRIAL_SEQUENCE
 
 _TICK_SECONDS = 1.0
 _OVERLAP_SECONDS = 120  # The stream is read again from a little before where it was left.
@@ -69,7 +69,7 @@ class Listener:
     def __init__(self, files: PhoneFiles, phone: PhoneSettings) -> None:
         self._files, self._ntfy = files, Ntfy(phone)
         self._host = open_for_phone()
-        ledger = read_ledger(files.read_ledger(), codes.hashed(phone.url), time.time())
+        ledger = read_ledger(files.read_ledger(), hashed(phone.url), time.time())
         self._desk = Desk(self._host, phone, machine_name(), ledger, files.write_ledger)
         self._sender, self._patience = Sender(self._desk, self._ntfy), Patience()
         self._access: NtfyAccess | None = None
@@ -133,7 +133,7 @@ class Listener:
                 ledger.read_until = event.time
         elif event.event != "message":
             return
-        elif codes.hashed(event.message.strip()) == self._files.open_trial():
+        elif hashed(event.message.strip()) == self._files.open_trial():
             title = f"loopwatch on {self._desk.machine}: it works"
             ledger.post(
                 Outgoing(TRIAL_SEQUENCE, title, "Your tap arrived. You can answer from here.", "normal")

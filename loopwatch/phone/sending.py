@@ -6,7 +6,7 @@ import time
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.client.calls.phone import NoteDelivery
 from loopwatch.client.ntfy import CodedButton, Ntfy, NtfyAccess, NtfyFailed
-from loopwatch.phone import codes
+from loopwatch.phone import ledger
 from loopwatch.phone.desk import Desk
 from loopwatch.phone.ledger import Grant, Outgoing
 
@@ -73,9 +73,9 @@ class Sender:
         if alert is None:
             return []
         for button in message.buttons:
-            code = codes.new_code()
+            code = ledger.new_code()
             grant = Grant(alert.run, alert.occasion, alert.escalation, button.label, button.command)
-            self._desk.ledger.grant(codes.hashed(code), grant)
+            self._desk.ledger.grant(ledger.hashed(code), grant)
             coded.append(CodedButton(button.label, code))
         return coded
 

@@ -5,7 +5,8 @@ import secrets
 
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import decode
-from loopwatch.client.phone_files import save_privately
+from loopwatch.client.ntfy import CodedButton, Ntfy, NtfyAccess, NtfyFailed, machine_name
+from loopwatch.client.phone_files import PhoneFiles, save_privately
 from loopwatch.config.user_settings import (
     PhoneSettings,
     read_token,
@@ -13,6 +14,7 @@ from loopwatch.config.user_settings import (
     read_user_settings,
     user_settings_path,
 )
+from loopwatch.phone import ledger
 
 _BLOCKS = {(False, False): " ", (True, False): "▀", (False, True): "▄", (True, True): "█"}
 
@@ -54,3 +56,21 @@ def qr_lines(text: str) -> list[str]:
     rows.append([False] * len(rows[0]))  # Their number is odd.
     pairs = zip(rows[::2], rows[1::2], strict=True)
     return ["".join(_BLOCKS[cell] for cell in zip(upper, lower, strict=True)) for upper, lower in pairs]
+
+
+# The test alert, whose button takes the same way back as a real one's.
+
+TRIAL_SEQUENCE = "loopwatch-test"
+
+
+def send_trial(ntfy: Ntfy, access: NtfyAccess, files: PhoneFiles) -> None:
+    code = ledger.new_code()
+    title = f"loopwatch on {machine_name()}: test alert"
+    body = "Alerts reach you here. Tap the button to see that your answers get back."
+    files.begin_trial(ledger.hashed(code))
+    try:
+        ntfy.publish(access, TRIAL_SEQUENCE, title, body, "normal", [CodedButton("it works", code)])
+    except NtfyFailed:
+        files.end_trial()
+        raise
+    files.summon_listener()

@@ -12,9 +12,8 @@ from loopwatch.base import units
 from loopwatch.base.text import listed
 from loopwatch.client.ntfy import Ntfy, NtfyAccess
 from loopwatch.core.state.run import Run
-from loopwatch.phone import codes
 from loopwatch.phone.desk import Desk
-from loopwatch.phone.ledger import Outgoing
+from loopwatch.phone.ledger import Outgoing, hashed
 from loopwatch.views.alerts import in_quiet_hours
 
 _LONGEST_DELAY_SECONDS = 3 * 86400 - 60
@@ -25,7 +24,7 @@ def keep_pushed_back(desk: Desk, ntfy: Ntfy, access: NtfyAccess, runs: Sequence[
     ledger, silence = desk.ledger, desk.phone.silence_seconds
     if not access.can_replace:
         return  # Each one would be delivered.
-    sequence = f"silent-{codes.hashed(f'{desk.machine} {ledger.began_at}')[:16]}"
+    sequence = f"silent-{hashed(f'{desk.machine} {ledger.began_at}')[:16]}"
     due_at = ledger.silence_alert_at
     if due_at is not None and now > due_at:
         ledger.silence_alert_at = None

@@ -14,8 +14,34 @@ from pathlib import Path
 from typing import Self
 
 from loopwatch.base.errors import LoopwatchError
-from loopwatch.process import install, orphans, sweep
-from loopwatch.process.install import KEEPER as KEEPER
+from loopwatch.process import orphans, sweep
+
+# An upgrade takes loopwatch's own files away for a moment. What needs them waits until they are back.
+
+KEEPER = Path(__file__).with_name("keeper.py")
+PATIENCE_SECONDS = 600
+_NEEDED = (Path(sys.executable), KEEPER, KEEPER.with_name("relay.py"), KEEPER.with_name("sweep.py"))
+_LOOK_SECONDS = 0.2
+_SETTLE_SECONDS = 1.0
+
+
+def is_whole() -> bool:
+    return all(path.exists() for path in _NEEDED)
+
+
+def wait_until_whole(pause: Callable[[float], object] = time.sleep) -> None:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not is_whole():
+        if time.monotonic() >= deadline:
+            raise LoopwatchError(
+                f"loopwatch's own files are gone from {KEEPER.parents[1]}. Install it again, then retry."
+            )
+        pause(_LOOK_SECONDS)
+        if is_whole():
+            pause(_SETTLE_SECONDS)  # The installer may still be writing the rest.
+
+
+# Runs a command under a keeper. When there is an Exit, none of its processes is left.
 
 LOG_CAP_BYTES = 2 << 30
 GRACE_SECONDS = 5.0
@@ -51,7 +77,7 @@ class Job:
     """Stands for a running command. Leaving the `with` block ends its whole tree."""
 
     def __init__(self, command: JobSpec) -> None:
-        install.wait_until_whole()
+        wait_until_whole()
         self._command = command
         self._marker = str(command.log.resolve())
         self._exit: Exit | None = None

@@ -7,7 +7,7 @@ from loopwatch.base.text import listed
 from loopwatch.core.model import commands
 from loopwatch.core.model.doubts import Doubt
 from loopwatch.core.model.events import RequestGranted, RequestRefused
-from loopwatch.core.rules import doubts, permissions, rollbacks, verdicts
+from loopwatch.core.rules import doubts, permissions, taking_back, verdicts
 from loopwatch.gate.gate import Gate
 from loopwatch.store import requests
 from loopwatch.store.notes import read_note
@@ -93,7 +93,7 @@ def _grant(context: RunContext, request: commands.Request) -> RequestGranted | R
         case commands.Rewind():
             saved = notice_edits(context)
             return RequestGranted(now, request, saved, verdicts.rewind_target(run, command.lap))
-        case commands.UndoRewind() if rollback := rollbacks.to_undo(run, command.lap):
+        case commands.UndoRewind() if rollback := taking_back.to_undo(run, command.lap):
             return undo_rollback(context, request, rollback)
         case commands.UndoRewind():
             return RequestGranted(now, request, *_undone(context))

@@ -13,7 +13,7 @@ from loopwatch.process.locks import is_locked
 from loopwatch.process.tree_lock import TreeLock
 from loopwatch.store.folder import RunFolder
 from loopwatch.store.run_secrets import remember_secrets
-from loopwatch.supervisor import baseline, conditions, doubts, gating, handover, outside, trees
+from loopwatch.supervisor import conditions, doubts, gating, outside, preparation, trees
 from loopwatch.supervisor.answers import take_requests
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.graphs import release_ready
@@ -82,14 +82,14 @@ def _carry_out(context: RunContext, step: external.AnyStep) -> None:
         case steps.StayPaused() | steps.Rest():
             context.idle(LISTEN_SECONDS)
         case steps.PrepareTree():
-            handover.prepare_tree(context)
+            preparation.prepare_tree(context)
         case steps.MeasureBaseline():
-            if handover.upstream_holds(context):
-                baseline.measure(context)
+            if preparation.upstream_holds(context):
+                preparation.measure(context)
                 conditions.note_baseline(context)
                 outside.look_between_laps(context)
         case steps.RemeasureBaseline():
-            baseline.measure_again(context)
+            preparation.measure_again(context)
         case steps.StartRecheck():
             context.hold_tree()
             gating.start_recheck(context, trees.notice_edits(context))

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.base.text import count, listed
 from loopwatch.core.model import commands
+from loopwatch.core.model.conversation import CodeSpot
 from loopwatch.core.model.events import RequestGranted
 from loopwatch.core.model.measurement import DiffSize
-from loopwatch.core.model.review import CodeSpot
-from loopwatch.core.rules import dropping, verdicts
+from loopwatch.core.rules import taking_back, verdicts
 from loopwatch.core.rules.line_changes import lines_of
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.trees import notice_edits, size_of_changes
@@ -80,7 +80,7 @@ def drop_work(context: RunContext, request: commands.Request, name: str) -> Requ
     # The latest lap goes first, since it may lie on top of an earlier one.
     changes = [
         (lap.after, verdicts.work_began(run, lap), [change.path for change in lap.measurement.work])
-        for lap in reversed(dropping.laps_of(run, name))
+        for lap in reversed(taking_back.laps_of(run, name))
         if lap.after and lap.measurement
     ]
     advice = "Drop that work first, or send the run back with a comment that asks for this to go."

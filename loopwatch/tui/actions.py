@@ -12,11 +12,11 @@ from textual.widget import AwaitMount
 
 from loopwatch.client.calls.logs import SearchLogs
 from loopwatch.client.calls.runs import ApplyReload, PreviewReload, RunState
+from loopwatch.client.preferences import theme_files
 from loopwatch.client.run_client import RunClient, new_request_id
-from loopwatch.client.themes import theme_files
 from loopwatch.core import explain
 from loopwatch.core.model import commands
-from loopwatch.tui import bars, conversation, parked, questions
+from loopwatch.tui import bars, conversation, questions
 from loopwatch.tui.availability import why_not
 from loopwatch.tui.background import ask_in_background
 from loopwatch.tui.chooser import Choice, Chooser
@@ -140,13 +140,13 @@ class Actions:
         return step_in(self.app, self.view.shown, "chat")
 
     def do_free(self) -> Dialog:
-        return parked.settle(self.view, "free", self.send, self.app.push_screen)
+        return questions.settle(self.view, "free", self.send, self.app.push_screen)
 
     def do_drop(self) -> Dialog:
-        return parked.settle(self.view, "drop", self.send, self.app.push_screen)
+        return questions.settle(self.view, "drop", self.send, self.app.push_screen)
 
     def do_finish(self) -> Dialog:
-        return parked.settle(self.view, "finish", self.send, self.app.push_screen)
+        return questions.settle(self.view, "finish", self.send, self.app.push_screen)
 
     def do_rewind(self) -> Dialog:
         number = self.view.lap.number if self.view.lap else 0

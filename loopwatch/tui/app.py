@@ -10,7 +10,7 @@ from textual import events
 
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.text import count, safe
-from loopwatch.client import seen
+from loopwatch.client import preferences
 from loopwatch.client.calls import Call
 from loopwatch.client.connect import open_host, open_other_hosts
 from loopwatch.client.errors import ConditionsChanged, Refused
@@ -24,8 +24,7 @@ from loopwatch.tui.availability import why_not
 from loopwatch.tui.dashboard import Dashboard
 from loopwatch.tui.dialogs import Dialog
 from loopwatch.tui.feed import Feed
-from loopwatch.tui.keys import ACTIONS, Keys
-from loopwatch.tui.rebinding import read_keymap
+from loopwatch.tui.keys import ACTIONS, Keys, read_keymap
 from loopwatch.tui.screen_app import ScreenApp
 from loopwatch.tui.view import PANES, View
 from loopwatch.tui.viewport import MOVES
@@ -108,7 +107,7 @@ class LoopwatchApp(ScreenApp):
         terminal.write(self, terminal.SAVE_TITLE)
         self.feed.start()
         view = self.view
-        if not seen.with_news(view.board.clients, seen.last_seen()):
+        if not preferences.with_news(view.board.clients, preferences.last_seen()):
             self._caught_up = True
         elif self._opens_on_news():
             from loopwatch.tui.pages.away import away_page
@@ -123,12 +122,12 @@ class LoopwatchApp(ScreenApp):
         if not (self._asked_for and client):
             return True
         just_begun = self.clock() - client.run.created.at < _JUST_BEGUN_SECONDS
-        return not just_begun and bool(seen.with_news([client], seen.last_seen()))
+        return not just_begun and bool(preferences.with_news([client], preferences.last_seen()))
 
     def on_unmount(self) -> None:
         self.feed.close()
         if self._caught_up:
-            seen.mark_seen()
+            preferences.mark_seen()
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.MouseDown):

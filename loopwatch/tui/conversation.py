@@ -8,7 +8,7 @@ from rich.text import Text
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import one_line
 from loopwatch.core.model import commands
-from loopwatch.core.model.questions import Question
+from loopwatch.core.model.conversation import Question
 from loopwatch.core.rules import questions
 from loopwatch.core.state.run import Run
 from loopwatch.tui.chooser import Choice, Chooser

@@ -5,8 +5,7 @@ from itertools import zip_longest
 from rich.text import Text
 
 from loopwatch.tui import words
-from loopwatch.tui.words import labelled, line
-from loopwatch.tui.wrap import wrap
+from loopwatch.tui.words import labelled, line, wrap
 from loopwatch.views.patch import visible
 from loopwatch.views.subjects import SubjectEvidence, paired
 

@@ -16,8 +16,7 @@ from loopwatch.tui.dialogs import Dialog, Rows, line_box
 from loopwatch.tui.keys import key_name
 from loopwatch.tui.lines import Bar
 from loopwatch.tui.text_box import TextBox
-from loopwatch.tui.words import line
-from loopwatch.tui.wrap import wrap
+from loopwatch.tui.words import line, wrap
 
 
 @dataclass(frozen=True)

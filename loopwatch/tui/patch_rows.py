@@ -15,9 +15,9 @@ from rich.text import Text
 from textual.app import App
 from textual.color import Color
 
-from loopwatch.tui.wrap import wrap
+from loopwatch.tui.words import wrap
+from loopwatch.views.changed_text import Stretch, block_around, changed_words
 from loopwatch.views.patch import PatchLine
-from loopwatch.views.word_changes import Stretch, block_around, changed_words
 
 _BATCH_LINES = 60
 _LONGEST_BATCH = 300

@@ -3,16 +3,21 @@
 import time
 from collections.abc import Callable
 from functools import partial
+from typing import Literal
 
 from loopwatch.base import units
 from loopwatch.base.errors import BadInput
+from loopwatch.base.text import one_line
 from loopwatch.core.model import commands
-from loopwatch.core.rules import budget, more_budget, permissions, rollbacks, verdicts
-from loopwatch.core.state.run import Run
+from loopwatch.core.rules import budget, items, permissions, taking_back, verdicts
+from loopwatch.core.state.run import PlanItem, Run
+from loopwatch.tui.chooser import Choice, Chooser
 from loopwatch.tui.dialogs import Dialog, paragraphs
 from loopwatch.tui.forms import Field, Form
+from loopwatch.tui.view import View
 from loopwatch.tui.words import line
 from loopwatch.views import advice, answers, external_text, lap_text, notices
+from loopwatch.views.parked import MEANS
 from loopwatch.views.subjects import Subject
 
 Send = Callable[[commands.Command], None]
@@ -87,7 +92,7 @@ def rewind(run: Run, number: int | None, undo_key: str, send: Send) -> Dialog:
 
 
 def undo(run: Run, send: Send) -> Dialog:
-    if rollback := rollbacks.to_undo(run):
+    if rollback := taking_back.to_undo(run):
         rows = paragraphs(
             f"It took back {notices.taken_back(rollback)}.", "", "That is put in the tree again."
         )
@@ -116,7 +121,7 @@ def cut(run: Run, send: Send) -> Form:
 
 
 def retry(run: Run, send: Send) -> Form:
-    needed = more_budget.needed(run, time.time())
+    needed = budget.needed(run, time.time())
     lead = "Every field may be left empty."
     if additions := answers.additions(needed):
         lead = f"A limit is spent. With no amount filled in, the budget gets {', '.join(additions)}."
@@ -184,3 +189,43 @@ def _more(typed: dict[str, str]) -> commands.More:
         tokens=int(tokens) if tokens else None,
         until=read("until", lambda text: units.read_until(text, time.time())),
     )
+
+
+# Asks what to do with a parked item. The run may be waiting, or at work on the others.
+
+Settling = Literal["free", "drop", "finish"]
+
+
+def settle(view: View, action: Settling, send: Send, show: Callable[[Dialog], object]) -> Dialog:
+    """It is about the item chosen on the card, or the only one. Otherwise the person picks one first."""
+    parked = items.parked_items(view.run)
+    if view.card_open and view.subject:
+        parked = [entry for entry in parked if entry.item.id == view.subject.id] or parked
+    if len(parked) == 1:
+        return _confirm(parked[0], action, send)
+
+    def ask(entry: PlanItem) -> None:
+        show(_confirm(entry, action, send))
+
+    choices = [
+        Choice(entry.item.id, partial(ask, entry), f"{entry.parked_as}: {entry.item.title}")
+        for entry in parked
+    ]
+    return Chooser(f"Which item to {action}?", choices)
+
+
+def _confirm(entry: PlanItem, action: Settling, send: Send) -> Dialog:
+    title = f"{action.capitalize()} this item?"
+    rows = paragraphs(
+        line((one_line(entry.item.label), "bold")),
+        line((f"{entry.parked_as}: {entry.parked}", "muted")),
+        "",
+        MEANS[action],
+    )
+    if action != "free":
+        return Dialog(title, rows, action, partial(send, commands.SettleItem(entry.item.id, action)))
+
+    def take(typed: dict[str, str]) -> None:
+        send(commands.SettleItem(entry.item.id, action, typed["message"] or None))
+
+    return Form(title, rows, action, [Field("message", "a hint, for each of its laps", prose=True)], take)

@@ -12,7 +12,7 @@ from textual.app import App
 
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.text import count, safe
-from loopwatch.client import preferences, themes
+from loopwatch.client import preferences
 from loopwatch.client.all_boards import AllBoards
 from loopwatch.client.board import Board
 from loopwatch.client.calls import Call
@@ -32,9 +32,9 @@ class ScreenApp(App[None]):
         self.animation_level = "none"
         self.read_only, self.clock = host.read_only, clock
         self.failure: Exception | None = None
-        self.theme_name = preferences.chosen_theme() or themes.DEFAULT_THEME
+        self.theme_name = preferences.chosen_theme() or preferences.DEFAULT_THEME
         self._theme_problem = ""
-        self._colours: themes.Colours | None = None
+        self._colours: preferences.Colours | None = None
         self._theme_edited_at: int | None = None
         board = AllBoards(Board.read_or_recall(host, run_id))  # There is no screen to keep waiting yet.
         self.view = View(board, host.read_only, now=clock())
@@ -94,11 +94,11 @@ class ScreenApp(App[None]):
     def wear_theme(self, name: str | None = None) -> None:
         """Applies the chosen theme as its file is now, or another for a preview."""
         self.worn_theme, problem = name or self.theme_name, ""
-        self._theme_edited_at = themes.edited_at(self.worn_theme)
+        self._theme_edited_at = preferences.edited_at(self.worn_theme)
         try:
-            colours = themes.load_theme(self.worn_theme)
+            colours = preferences.load_theme(self.worn_theme)
         except BadInput as error:
-            colours, problem = themes.default_theme(), f"{error} The default theme is in force."
+            colours, problem = preferences.default_theme(), f"{error} The default theme is in force."
         if problem and problem != self._theme_problem:
             self.notify(problem, severity="error", timeout=15)
         self._theme_problem = problem
@@ -108,7 +108,7 @@ class ScreenApp(App[None]):
 
     def wear_edited_theme(self) -> bool:
         """Takes up an edit to the theme's file, and tells whether there was one."""
-        edited = themes.edited_at(self.worn_theme) != self._theme_edited_at
+        edited = preferences.edited_at(self.worn_theme) != self._theme_edited_at
         if edited:
             self.wear_theme(self.worn_theme)
         return edited

@@ -10,7 +10,7 @@ from loopwatch.client.calls.visits import PrepareVisit
 from loopwatch.client.hand_over import run_on_terminal
 from loopwatch.client.run_client import RunClient
 from loopwatch.core.model import commands
-from loopwatch.core.model.visits import VisitKind
+from loopwatch.core.model.conversation import VisitKind
 from loopwatch.core.rules import permissions
 from loopwatch.tui.background import ask_in_background
 from loopwatch.tui.chooser import Choice, Chooser

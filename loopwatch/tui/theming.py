@@ -8,7 +8,7 @@ from textual.app import App
 from textual.color import Color
 from textual.theme import Theme
 
-from loopwatch.client.themes import Colours
+from loopwatch.client.preferences import Colours
 
 _MEANINGS = ("muted", "border", "primary", "secondary", "accent", "success", "warning", "error")
 

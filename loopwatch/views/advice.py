@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from loopwatch.core.rules import more_budget, questions
+from loopwatch.core.rules import budget, questions
 from loopwatch.core.state.run import ACCEPTED, ACTIVE, ENDED, Run
 from loopwatch.views import lap_text
 from loopwatch.views.answers import MESSAGE_FLAG, open_answers, typed
@@ -48,7 +48,7 @@ def tell_agent(run: Run, now: float) -> str | None:
     if not run.source.writes_prompt:
         return None  # Their prompt is not ours to write.
     if run.status == "waiting":
-        return typed(run, "retry", *more_budget.as_flags(more_budget.needed(run, now)), MESSAGE_FLAG)
+        return typed(run, "retry", *budget.as_flags(budget.needed(run, now)), MESSAGE_FLAG)
     return None if run.status in ENDED else typed(run, "message", '"..."')
 
 

@@ -12,7 +12,7 @@ from loopwatch.base import units
 from loopwatch.base.text import count, shell_word
 from loopwatch.core.model import commands
 from loopwatch.core.model.reasons import REASONS
-from loopwatch.core.rules import more_budget, permissions, verdicts
+from loopwatch.core.rules import budget, permissions, verdicts
 from loopwatch.core.state.run import Run
 
 MESSAGE_FLAG = '--message "..."'
@@ -90,8 +90,8 @@ def _to_an_escalation(run: Run, now: float) -> Iterator[Answer]:
 
 
 def _retry(run: Run, now: float) -> Answer:
-    more = more_budget.needed(run, now)
-    flags = more_budget.as_flags(more)
+    more = budget.needed(run, now)
+    flags = budget.as_flags(more)
     takes_message = run.source.writes_prompt
     if run.source.takes_turns:
         does = "go on at the next prompt in its session"

@@ -4,7 +4,7 @@ from typing import Any
 
 from loopwatch.base.text import count, listed
 from loopwatch.core.rules import comments
-from loopwatch.core.state.comment import Comment
+from loopwatch.core.state.dialogue import Comment
 from loopwatch.core.state.run import ACCEPTED, Run
 
 STATE_WORDS: dict[comments.CommentState, str] = {

@@ -15,8 +15,7 @@ from loopwatch.core import explain
 from loopwatch.core.model.measurement import Violation
 from loopwatch.core.model.reasons import Reason
 from loopwatch.core.rules import items
-from loopwatch.core.rules.question_text import without_the_block
-from loopwatch.core.rules.questions import open_questions
+from loopwatch.core.rules.questions import open_questions, without_the_block
 from loopwatch.core.state.run import Lap, Run, subjects
 from loopwatch.views import answers, external_text, lap_text, parked, questions
 from loopwatch.views.answers import Answer

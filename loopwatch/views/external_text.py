@@ -3,7 +3,7 @@
 from loopwatch.base.text import count
 from loopwatch.core.model.external_loop import why_no_hold
 from loopwatch.core.state.run import ENDED, Run
-from loopwatch.views.source_words import words_for
+from loopwatch.views.run_text import words_for
 
 LabelledText = tuple[str, str]
 

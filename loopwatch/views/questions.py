@@ -5,9 +5,9 @@ from typing import Any
 
 from loopwatch.base.text import one_line, shell_word
 from loopwatch.core.model import commands
-from loopwatch.core.model.questions import Question
+from loopwatch.core.model.conversation import Question
 from loopwatch.core.rules import questions
-from loopwatch.core.state.conversation import AskedQuestion
+from loopwatch.core.state.dialogue import AskedQuestion
 from loopwatch.core.state.run import ENDED, Run
 from loopwatch.views.answers import Answer, typed
 from loopwatch.views.subjects import Subject, SubjectEvidence

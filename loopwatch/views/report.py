@@ -15,7 +15,7 @@ from loopwatch.core.state.run import ACCEPTED, Lap, PlanItem, Run
 from loopwatch.views import advice, doubts, lap_text, notices, questions, run_text, spend, visit_text
 from loopwatch.views.diagnosis import Finding
 from loopwatch.views.escalation import card_of
-from loopwatch.views.lap_facts import last_words
+from loopwatch.views.lap_text import last_words
 from loopwatch.views.subjects import Subject, subject_in_words
 
 Tone = Literal["good", "review", "bad", "neutral"]

@@ -7,9 +7,9 @@ from datetime import datetime
 
 from loopwatch.base.text import one_line
 from loopwatch.views import lap_text
-from loopwatch.views.overview import OverviewTable
 from loopwatch.views.patch import visible
 from loopwatch.views.report import Report, Section, Table, tone_of_lap
+from loopwatch.views.run_lists import OverviewTable
 from loopwatch.views.spend import Curve
 from loopwatch.views.subjects import Subject, paired
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from loopwatch.base.text import one_line
-from loopwatch.views.overview import OverviewTable
 from loopwatch.views.patch import visible
 from loopwatch.views.report import Report, Section
+from loopwatch.views.run_lists import OverviewTable
 from loopwatch.views.subjects import Subject
 
 _LONGEST = 4000

@@ -5,13 +5,58 @@ Parts of these strings come from agents, tests and file names: show them as text
 
 import re
 
+from msgspec import Struct
+
 from loopwatch.base import units
 from loopwatch.base.text import listed
 from loopwatch.core import explain
 from loopwatch.core.model import commands
+from loopwatch.core.model.sources import SourceName
 from loopwatch.core.rules import verdicts
 from loopwatch.core.state.run import Run
-from loopwatch.views.source_words import words_for
+
+# The sentences that differ from one source of laps to another.
+
+
+class SourceWords(Struct, frozen=True, kw_only=True):
+    """Holds what is said of one source. Where a field is empty, the usual sentence is used."""
+
+    label: str = ""  # The word in the status line.
+    control: str = ""  # What loopwatch can enforce.
+    after_interruption: str = ""  # How to go on.
+    message_delivery: str = ""  # When a person's message reaches the agent.
+    limits_caveat: str = ""  # Which limits may not hold, where the agent is not known beforehand.
+    stop_means: str = ""
+
+
+WORDS: dict[SourceName, SourceWords] = {
+    "own": SourceWords(),
+    "next": SourceWords(
+        label="next",
+        control="Limits and refusals hold between laps. A running lap is never cut.",
+        after_interruption="Run your loop again; laps and spend are kept.",
+        message_delivery=(
+            "The message reaches the agent only if your loop takes its prompt from `loopwatch next --prompt`."
+        ),
+        limits_caveat="Cost and tokens hold only for an agent whose transcripts loopwatch can read.",
+        stop_means="A running lap is left to finish, and its next `loopwatch next` exits 5.",
+    ),
+    "attached": SourceWords(label="attached"),
+    "hook": SourceWords(
+        label="hook",
+        control="Limits and refusals decide whether the agent is sent back. A turn is never cut.",
+        after_interruption="The next prompt or stop in its session takes it up; laps and spend are kept.",
+        limits_caveat="They start afresh after a turn that ends ready for review.",
+        stop_means="The session goes on, and its next prompt begins a new run.",
+    ),
+}
+
+
+def words_for(run: Run) -> SourceWords:
+    return WORDS[run.created.source]
+
+
+# Says where a run stands. The screen, the commands and the reports all take these words from here.
 
 WITNESSES = {
     "oracle": "the oracle",
@@ -115,3 +160,14 @@ def command_name(command: commands.Command) -> str:
 def delivery(run: Run) -> str:
     """Says when a person's message reaches the agent."""
     return words_for(run).message_delivery or f"The next lap of {run.name} will get the message."
+
+
+# The order in which runs are listed: those that need a person first, and then the newest.
+
+_ORDER = ("waiting", "interrupted", "paused", "running", "blocked", "queued")
+
+
+def urgency(run: Run) -> tuple[int, bool, float]:
+    rank = _ORDER.index(run.status) if run.status in _ORDER else len(_ORDER) + run.archived
+    can_wait = run.reason == "unconfirmed"  # Work that is ready for review comes after any real trouble.
+    return rank, can_wait, -run.created.at

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from loopwatch.core import explain, explain_plan
+from loopwatch.core import explain
 from loopwatch.core.model.landing import Whereabouts
 from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.usage import Progress
@@ -85,7 +85,7 @@ def run_json(run: Run, progress: Progress | None, now: float, landed: Whereabout
         "messages": list(run.pending.messages),
         "comments": comments.as_json(run),
         "plan": [_item_json(entry) for entry in run.items] if run.settings.plan else None,
-        "plan_error": explain_plan.unreadable(run.last) or None,
+        "plan_error": explain.unreadable(run.last) or None,
         "graph": graph and {"id": graph.id, "runs": graph.runs, "after": list(run.settings.after)},
         "warnings": list(run.created.warnings),
         **notices.as_json(run),

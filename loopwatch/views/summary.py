@@ -1,14 +1,87 @@
 """What a run says at its start: what `done` will mean, what fails, what the agent may do, the limits."""
 
+from collections import defaultdict
+
 from loopwatch.base import units
-from loopwatch.base.text import count
+from loopwatch.base.text import count, listed, one_line
 from loopwatch.core import explain
 from loopwatch.core.model.measurement import CheckResult
-from loopwatch.core.rules import verdicts
+from loopwatch.core.model.notices import Caveat
+from loopwatch.core.model.usage import Progress
+from loopwatch.core.rules import baseline, items, verdicts
 from loopwatch.core.state.run import Run
-from loopwatch.views import external_text, plan_text
-from loopwatch.views.caveats import caveat_rows, holds_the_tests
-from loopwatch.views.source_words import words_for
+from loopwatch.views import external_text
+from loopwatch.views.run_text import words_for
+
+# Says what a run's plan holds, for the summary at its start.
+
+
+def start_rows(run: Run) -> list[tuple[str, str]]:
+    name = run.settings.plan
+    if not name or run.baseline is None:
+        return []
+    if items.is_empty(run):
+        return [("Plan", f"{name} is empty, so the agent is to fill it."), *_passed_over(run)]
+    owed = [entry for entry in run.items if not entry.closed]
+    parts = [count(len(owed), "open item") if owed else "the plan has no open item"]
+    for standing, words in (("optional", "optional"), ("prior", "ticked before the run")):
+        if number := sum(entry.standing == standing for entry in run.items):
+            parts.append(f"{number:,} {words}")
+    rows = [("Plan", f"{name}: {', '.join(parts)}")]
+    if first := items.next_item(run):
+        rows.append(("First item", one_line(first.item.label, 160)))
+    return rows + _passed_over(run)
+
+
+def _passed_over(run: Run) -> list[tuple[str, str]]:
+    by_reason: dict[str, list[str]] = defaultdict(list)
+    for line in run.plan_outline.passed_over if run.plan_outline else ():
+        where = f" (line {line.line})" if line.line else ""
+        by_reason[line.why].append(f'"{one_line(line.title, 50)}"{where}')
+    return [("Passed over", f"{why}: {listed(titles)}") for why, titles in by_reason.items()]
+
+
+# What the start says about a gate that may never pass, that is blind, or that is slow.
+
+
+def caveat_rows(run: Run) -> list[tuple[str, str]]:
+    caveats = run.baseline.caveats if run.baseline else ()
+    return [("Note", caveat_text(caveat)) for caveat in caveats]
+
+
+def caveat_text(caveat: Caveat) -> str:
+    subject = baseline.subject(caveat)
+    if caveat.kind == "blind":
+        risk = "loopwatch cannot be sure that they stay as they are"
+        return f"The gate is blind to {subject}: {caveat.error}, so {risk}. {caveat.advice}"
+    return f"{subject} may never pass: {caveat.error}\n{caveat.advice}"
+
+
+def holds_the_tests(run: Run) -> bool:
+    """Says whether the gate both hears the tests of `done` and knows their files."""
+    done = run.baseline.done if run.baseline else None
+    if run.baseline is None or done is None or done.tests is None:
+        return False
+    return not any(each.kind == "blind" and each.command == done.command for each in run.baseline.caveats)
+
+
+def baseline_progress(run: Run, progress: Progress | None, now: float) -> str:
+    """Gives a line for a person who is still waiting for the first lap."""
+    doing = "Measuring the baseline" if run.preparation.finished else "Preparing the work tree"
+    if progress is None or progress.tool is None or progress.tool_since is None:
+        return f"{doing}."
+    elapsed = units.duration(round(max(0.0, now - progress.tool_since)))
+    gate = run.settings.gate
+    for check in (*gate.checks, gate.done):
+        if check and check.name == progress.tool:
+            line = f"{doing}: `{one_line(check.run, 80)}` has run for {elapsed}"
+            if check.timeout_seconds is None:
+                return f"{line}."
+            return f"{line}, of at most {units.duration(check.timeout_seconds)} (--check-timeout)."
+    return f"{doing}: {progress.tool} has run for {elapsed}."
+
+
+# What a run says at its start: what `done` will mean, what fails, what the agent may do, the limits.
 
 Row = tuple[str, str]
 
@@ -25,7 +98,7 @@ def start_summary(run: Run, now: float) -> list[Row]:
     agents = ", then ".join(agent.label for agent in settings.agents)
     rows = [*external_text.summary_rows(run), ("Done means", done_means(run)), *_failing(run)]
     rows += caveat_rows(run)
-    rows += plan_text.start_rows(run)
+    rows += start_rows(run)
     rows += [
         ("Agent", ". ".join(part for part in (agents, created.may_do) if part)),
         ("Sandbox", f"{_SANDBOX[run.protection.level]}: {run.protection.detail}."),

@@ -5,10 +5,10 @@ from typing import Any
 from loopwatch.base import units
 from loopwatch.base.text import count
 from loopwatch.core.model import commands
+from loopwatch.core.model.conversation import VisitKind
 from loopwatch.core.model.usage import Usage
-from loopwatch.core.model.visits import VisitKind
 from loopwatch.core.rules import permissions, stepping_in
-from loopwatch.core.state.conversation import Visit
+from loopwatch.core.state.dialogue import Visit
 from loopwatch.core.state.parts import Spent
 from loopwatch.core.state.run import ACCEPTED, ENDED, Run
 

@@ -18,7 +18,7 @@ from pathlib import Path
 import msgspec
 
 from loopwatch.store.folder import write_private
-from loopwatch.workspace import case_folding, ignore_rules, ignored_files
+from loopwatch.workspace import checkout, ignore_rules, ignored_files
 from loopwatch.workspace.git import Git, GitFailed, finish, join, split
 from loopwatch.workspace.objects import EMPTY_FILE, FILE, UNSTORED, TreeEntry, set_in_index
 
@@ -181,11 +181,11 @@ class Scan:
 
     def _old_spellings(self) -> set[bytes]:
         """On a disk that ignores case, `button.js` still seems to be there once it is `Button.js`."""
-        if not case_folding.ignores_case(self._root, self._new):
+        if not checkout.ignores_case(self._root, self._new):
             return set()
-        new = {case_folding.folded(path) for path in self._new}
-        on_disk = case_folding.Spelling(self._root)
-        twins = [path for path in split(self._git("ls-files", "-z")) if case_folding.folded(path) in new]
+        new = {checkout.folded(path) for path in self._new}
+        on_disk = checkout.Spelling(self._root)
+        twins = [path for path in split(self._git("ls-files", "-z")) if checkout.folded(path) in new]
         return {path for path in twins if not on_disk.is_exact(path) or self._has_other_accents(path)}
 
     def _has_other_accents(self, path: bytes) -> bool:

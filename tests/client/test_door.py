@@ -10,7 +10,8 @@ import msgspec
 import pytest
 
 from loopwatch.base.errors import BadInput, LoopwatchError
-from loopwatch.client import calls, deadline
+from loopwatch.client import calls
+from loopwatch.client import host as host_module
 from loopwatch.client.board import Board
 from loopwatch.client.calls.diffs import ReadPatch, Span
 from loopwatch.client.calls.finishing import RemoveRun
@@ -173,7 +174,7 @@ def test_a_call_that_the_host_does_not_know_is_answered(line):
 def test_a_disk_that_hangs_meets_the_deadline(inside_project, monkeypatch, on_the_main_thread):
     (folder := inside_project.home / "runs" / "a1").mkdir(parents=True)
     os.mkfifo(folder / "journal.jsonl")  # Opening it waits for a writer.
-    monkeypatch.setattr(deadline, "TICK_SECONDS", 0.05)
+    monkeypatch.setattr(host_module, "TICK_SECONDS", 0.05)
     monkeypatch.setattr(FindRun, "deadline_seconds", 0.2)
     with pytest.raises(NoAnswer, match="gave no answer"), ThreadPoolExecutor() as pool:
         if on_the_main_thread:

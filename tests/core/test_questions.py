@@ -7,12 +7,12 @@ import pytest
 
 from loopwatch.agents.plain import without_echo
 from loopwatch.core.model import commands, events
+from loopwatch.core.model.conversation import Question
 from loopwatch.core.model.plan import Item
-from loopwatch.core.model.questions import Question
 from loopwatch.core.model.settings import DEFAULT_PROMISE
 from loopwatch.core.model.usage import AgentResult
 from loopwatch.core.prompt import build_prompt
-from loopwatch.core.rules import permissions, question_text, questions, steps
+from loopwatch.core.rules import permissions, questions, steps
 from loopwatch.core.state.run import PlanItem
 from loopwatch.views.alerts import alert_for
 from loopwatch.views.escalation import card_of
@@ -21,7 +21,7 @@ from tests.core.test_rules import Simulation, World
 
 TEXT = "Which database should the importer write to?"
 BLOCK = f"<question>\n{TEXT}\n- Postgres\n- SQLite\n</question>"
-FOUND = question_text.QuestionText(TEXT, ("Postgres", "SQLite"))
+FOUND = questions.QuestionText(TEXT, ("Postgres", "SQLite"))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,7 +97,7 @@ class Talking(Simulation):
     ],
 )
 def test_a_block_that_ends_the_message_is_a_question(message):
-    assert question_text.in_a_block(message, DEFAULT_PROMISE) == FOUND
+    assert questions.in_a_block(message, DEFAULT_PROMISE) == FOUND
 
 
 @pytest.mark.parametrize(
@@ -106,18 +106,18 @@ def test_a_block_that_ends_the_message_is_a_question(message):
         f"The parser now reads this:\n{BLOCK}\nAll of its tests pass.",
         "I could ask in a `<question>` block, but need not.",
         "<question>\n</question>",
-        f"<question>\n{question_text.EXAMPLE}\n- One option\n</question>",
+        f"<question>\n{questions.EXAMPLE}\n- One option\n</question>",
     ],
 )
 def test_a_quoted_or_empty_block_is_none(message):
-    assert question_text.in_a_block(message, DEFAULT_PROMISE) is None
+    assert questions.in_a_block(message, DEFAULT_PROMISE) is None
 
 
 @pytest.mark.parametrize(
     ("message", "expected"),
     [
         (f"I looked.\n\n{TEXT}\n\n1. Postgres\n2. SQLite\n\nLet me know which.", FOUND),
-        ("A or B? Let me know.", question_text.QuestionText("A or B? Let me know.", ())),
+        ("A or B? Let me know.", questions.QuestionText("A or B? Let me know.", ())),
         ("Why did it fail? The path was wrong.", None),
         ("That is all. Is there anything else you need?", None),
         ("Things I did:\n- read it\n- ran it", None),
@@ -126,7 +126,7 @@ def test_a_quoted_or_empty_block_is_none(message):
     ],
 )
 def test_a_question_in_prose(message, expected):
-    assert question_text.in_prose(message) == expected
+    assert questions.asked_in_prose(message) == expected
 
 
 @pytest.mark.parametrize("says", [BLOCK, f"{TEXT}\n- Postgres\n- SQLite"])

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from loopwatch.client import seen
+from loopwatch.client import preferences
 from loopwatch.client.connect import open_other_hosts
 from loopwatch.tui.app import LoopwatchApp
 from tests.support.terminal import Terminal
@@ -19,7 +19,7 @@ async def test_a_hosts_run_is_watched_lost_found_and_answered(box, inside_projec
     far.start("echo said on the box; await go; echo 1 > code.txt", "--done", "test -e fixed", "--laps", 1)
     far.reached("go")
 
-    seen.mark_seen()
+    preferences.mark_seen()
     async with LoopwatchApp(other_hosts=open_other_hosts).run_test(size=WIDE) as pilot:
         person = Person(pilot)
         await person.sees("box:shop", "here", pane="loops")

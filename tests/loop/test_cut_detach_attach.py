@@ -3,7 +3,7 @@
 import pytest
 
 from loopwatch.cli import run as run_command
-from loopwatch.client import seen
+from loopwatch.client import preferences
 from loopwatch.client.connect import open_host
 from loopwatch.client.run_client import RunClient
 from loopwatch.tui.pages.away import AwayPage
@@ -33,7 +33,7 @@ def test_a_detached_start_has_a_summary_while_the_baseline_is_measured(inside_pr
 @pytest.mark.slow
 async def test_attach_keeps_another_loops_news_for_later(inside_project):
     mine = launch(inside_project, "touch fixed", name="mine", until="done")
-    seen.mark_seen()
+    preferences.mark_seen()
     launch(inside_project, "true", "[gate]\ndone = 'false'\n", name="other", until="waiting")
     much_later = mine.run.created.at + 3600
     async with screen(mine, away=True, clock=lambda: much_later) as person:

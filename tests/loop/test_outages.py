@@ -15,7 +15,7 @@ from loopwatch.core.model import events
 from loopwatch.core.model.settings import Agent, Budget, GateSettings, Settings
 from loopwatch.core.model.usage import AgentResult, Block
 from loopwatch.core.rules import blocks, steps
-from loopwatch.supervisor.sources import silence
+from loopwatch.supervisor.sources import own
 from loopwatch.views.alerts import alert_for
 from tests.agents.replay import lines
 from tests.support.project import PROMISE, wait_until
@@ -138,15 +138,15 @@ def test_a_fallback_that_fails_does_not_end_the_wait_for_a_quota():
     ],
 )
 def test_a_silent_agent_hangs_only_if_it_does_nothing_at_all(script, printed, changed, hangs, monkeypatch):
-    monkeypatch.setattr(silence, "IDLE_CPU_SECONDS", 0.05)
+    monkeypatch.setattr(own, "IDLE_CPU_SECONDS", 0.05)
     with subprocess.Popen(["sh", "-c", f"({script}) & wait"]) as keeper:
         (agent,) = wait_until(psutil.Process(keeper.pid).children)
         try:
-            watch = silence.SilenceWatch(keeper.pid, lambda: changed)
-            assert not watch.hangs(silence.START_SECONDS, has_printed=printed)
+            watch = own.SilenceWatch(keeper.pid, lambda: changed)
+            assert not watch.hangs(own.START_SECONDS, has_printed=printed)
             used = sum(agent.cpu_times()[:2])
             wait_until(lambda: "sleep" in script or sum(agent.cpu_times()[:2]) > used + 0.1)
-            assert watch.hangs(silence.PATIENCE_SECONDS, has_printed=printed) == hangs
+            assert watch.hangs(own.PATIENCE_SECONDS, has_printed=printed) == hangs
         finally:
             for process in (*agent.children(), agent):
                 process.kill()

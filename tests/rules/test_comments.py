@@ -1,7 +1,7 @@
 import pytest
 
 from loopwatch.core.model import commands, events
-from loopwatch.core.model.review import CodeSpot
+from loopwatch.core.model.conversation import CodeSpot
 from loopwatch.core.rules import comments
 from tests.rules.runs import add_lap, grant, new_run, record
 

@@ -1,7 +1,7 @@
 import pytest
 
 from loopwatch.core.model import commands, events
-from loopwatch.core.rules.external_permissions import refusal
+from loopwatch.core.rules.permissions import refusal
 from tests.rules.runs import LOOP, new_run, record, start_lap
 
 

@@ -6,7 +6,7 @@ from loopwatch.config.declarations import SETTINGS
 from loopwatch.core.model import settings
 from loopwatch.core.model.reasons import REASONS, ParkReason, Reason
 from loopwatch.core.model.sources import ABILITIES, SourceName
-from loopwatch.views.source_words import WORDS
+from loopwatch.views.run_text import WORDS
 
 
 def test_every_reason_has_a_row_and_none_exits_as_a_success():

@@ -4,7 +4,7 @@ import pytest
 
 from loopwatch.core.rules import suite
 from loopwatch.core.rules.suite import Expectation, SuiteReport, Summary
-from loopwatch.gate.runners import bun, ctest
+from loopwatch.gate.runners import ctest, javascript
 from loopwatch.gate.runners.formats import summary, tap, trx
 
 SUMMARIES = {
@@ -133,5 +133,5 @@ def test_ctest_that_stops_early_is_a_crash():
 
 def test_bun_that_names_only_its_failures_is_left_to_its_summary():
     lines = ["bun test v1.5.0", "a.test.ts:", "(fail) b", " 1 pass", " 1 fail", "Ran 2 tests across 1 file."]
-    assert bun.read_output(lines) is None
+    assert javascript.read_output(lines) is None
     assert summary.parse(lines) == Summary(1, 1)

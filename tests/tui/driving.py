@@ -8,7 +8,7 @@ import time
 from textual import events
 from textual.keys import _character_to_key
 
-from loopwatch.client import seen
+from loopwatch.client import preferences
 from loopwatch.host.loops import load_loops
 from loopwatch.host.start import start
 from loopwatch.tui.app import LoopwatchApp
@@ -93,7 +93,7 @@ class Person:
 @contextlib.asynccontextmanager
 async def screen(handle=None, size=WIDE, *, away=False, **options):
     if not away:
-        seen.mark_seen()
+        preferences.mark_seen()
     host = far_host(read_only=options.pop("read_only", False))
     app = LoopwatchApp(handle.run.id if handle else None, host=host, **options)
     async with app.run_test(size=size) as pilot:

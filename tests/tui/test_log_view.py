@@ -9,12 +9,12 @@ from textual.app import App
 from loopwatch.client.calls.logs import LogName
 from loopwatch.client.calls.runs import RunState
 from loopwatch.client.run_client import RunClient
-from loopwatch.host import log_search
+from loopwatch.host import log_file
 from loopwatch.host.local import LocalHost
 from loopwatch.host.log_file import BLOCK_BYTES, LogFile
 from loopwatch.tui.log_view import LogView
-from loopwatch.tui.wrap import wrap
-from loopwatch.views.marked_lines import marked_lines
+from loopwatch.tui.words import wrap
+from loopwatch.views.changed_text import marked_lines
 
 
 class OneLog(App):
@@ -123,13 +123,13 @@ async def test_a_gigabyte_on_one_line_is_drawn_from_a_few_reads(path, monkeypatc
 
 
 def test_search_goes_round_all_logs_both_ways_and_across_pieces(tmp_path):
-    edge = log_search.PIECE_BYTES - 3
+    edge = log_file.PIECE_BYTES - 3
     logs = [tmp_path / name for name in "abc"]
     logs[0].write_bytes(b"." * edge + b"Needle needle")
     logs[2].write_bytes(b"NEEDLE")
 
     def find(text, start, backwards=False, cancelled=lambda: False):
-        return log_search.find(logs, text, start, backwards=backwards, cancelled=cancelled)
+        return log_file.find(logs, text, start, backwards=backwards, cancelled=cancelled)
 
     assert find("needle", (0, 0)) == (0, edge)
     assert find("needle", (0, edge + 1)) == (0, edge + 7)

@@ -7,7 +7,7 @@ import time
 import pytest
 from textual.widgets import Input
 
-from loopwatch.client import seen
+from loopwatch.client import preferences
 from loopwatch.tui import terminal
 from loopwatch.tui.app import LoopwatchApp
 from loopwatch.tui.pages.away import AwayPage
@@ -51,7 +51,7 @@ class Person:
 @contextlib.asynccontextmanager
 async def at_screen(size=SMALL, *, away=False, **options):
     if not away:
-        seen.mark_seen()
+        preferences.mark_seen()
     async with LoopwatchApp(**options).run_test(size=size) as pilot:
         yield Person(pilot)
 

@@ -6,16 +6,15 @@ import pytest
 from textual.color import Color
 
 from loopwatch.base.errors import BadInput
-from loopwatch.client import themes
+from loopwatch.client import preferences
 from loopwatch.tui.actions import Actions
 from loopwatch.tui.help import markdown_table
-from loopwatch.tui.keys import ACTIONS
+from loopwatch.tui.keys import ACTIONS, read_keymap
 from loopwatch.tui.panes.graph import edges
-from loopwatch.tui.rebinding import read_keymap
 from loopwatch.tui.viewport import MOVES
 from tests.tui.driving import SMALL, UPDATING, screen
 
-SHIPPED = sorted(path.stem for path in themes.shipped_folder().glob("*.toml"))
+SHIPPED = sorted(path.stem for path in preferences.shipped_folder().glob("*.toml"))
 
 
 def configure(project, name, text):
@@ -34,7 +33,7 @@ def contrast(one, other):
 
 @pytest.mark.parametrize("name", SHIPPED)
 def test_all_text_of_a_shipped_theme_is_readable(inside_project, name):
-    colours = themes.load_theme(name)
+    colours = preferences.load_theme(name)
     for meaning in ("foreground", "muted", "primary", "secondary", "accent", "success", "warning", "error"):
         assert contrast(getattr(colours, meaning), colours.background) >= (
             7 if "contrast" in name else 4.5
@@ -49,9 +48,9 @@ async def test_a_theme_is_remembered_edited_live_and_survives_being_broken(insid
 
     async with screen(size=SMALL) as person:
         await person.type("Tlight")
-        await person.until(lambda: background() == themes.load_theme("light").background)
+        await person.until(lambda: background() == preferences.load_theme("light").background)
         await person.press("escape")
-        await person.until(lambda: background() == themes.default_theme().background)
+        await person.until(lambda: background() == preferences.default_theme().background)
         await person.type("Tmine\n")
         await person.until(lambda: background() == "#101010")
     async with screen(size=SMALL) as person:
@@ -60,7 +59,7 @@ async def test_a_theme_is_remembered_edited_live_and_survives_being_broken(insid
         await person.until(lambda: background() == "#404040")
         configure(inside_project, "themes/mine.toml", 'backgrund = "#404040"')
         await person.is_told('Did you mean "background"?')
-        await person.until(lambda: background() == themes.default_theme().background)
+        await person.until(lambda: background() == preferences.default_theme().background)
 
 
 async def test_a_rebound_key_works_and_is_the_one_shown(inside_project):

@@ -2,8 +2,8 @@
 
 import pytest
 
+from loopwatch.views.changed_text import block_around, changed_words
 from loopwatch.views.patch import PatchLine
-from loopwatch.views.word_changes import block_around, changed_words
 from tests.loop.test_review import ONE_ITEM_A_LAP, PLAN
 from tests.support.project import PYTEST
 from tests.tui.driving import SMALL, launch, screen

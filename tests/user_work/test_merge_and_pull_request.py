@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from loopwatch.cli.issue import as_goal
-from loopwatch.client.calls.issues import Issue
+from loopwatch.cli.run import as_goal
+from loopwatch.core.model.landing import Issue
 from tests.tui.driving import SMALL, launch, screen
 
 slow = pytest.mark.slow

@@ -8,8 +8,8 @@ from msgspec import Struct
 from loopwatch.client.calls import ActingCall, Call
 from loopwatch.client.calls.starting import LoopChoice
 from loopwatch.config.proposal import Draft
-from loopwatch.core.model.caveats import Caveat
 from loopwatch.core.model.measurement import CheckResult, OracleResult
+from loopwatch.core.model.notices import Caveat
 from loopwatch.views.doctor import HealthCheck
 
 

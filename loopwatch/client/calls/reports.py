@@ -7,8 +7,8 @@ from loopwatch.client.calls import Call
 from loopwatch.views.advice import NextCommand
 from loopwatch.views.diagnosis import Finding
 from loopwatch.views.grid import Grid
-from loopwatch.views.overview import OverviewTable
 from loopwatch.views.report import Report
+from loopwatch.views.run_lists import OverviewTable
 
 
 @dataclass(frozen=True)

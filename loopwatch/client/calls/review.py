@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from loopwatch.client.calls import ActingCall, Call
 from loopwatch.client.calls.diffs import Span
-from loopwatch.core.model.review import Side
+from loopwatch.core.model.conversation import Side
 from loopwatch.views.patch import PatchLine
 
 

@@ -1,7 +1,7 @@
 """Stepping into a run's tree."""
 
 from loopwatch.client.calls import ActingCall
-from loopwatch.core.model.visits import VisitKind
+from loopwatch.core.model.conversation import VisitKind
 
 
 class PrepareVisit(ActingCall[list[str]], frozen=True):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from loopwatch.base.text import count
 from loopwatch.core.fold import ledger, plan_items, session_turns, talk
-from loopwatch.core.fold.fold_requests import granted
+from loopwatch.core.fold.granted import granted
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.settings import Budget
 from loopwatch.core.model.usage import AgentResult, Usage

@@ -2,9 +2,9 @@
 
 from loopwatch.core.fold import plan_items
 from loopwatch.core.model import commands
-from loopwatch.core.model.questions import Question
+from loopwatch.core.model.conversation import Question
 from loopwatch.core.rules import budget, comments, doubts, questions, stepping_in
-from loopwatch.core.state.conversation import AskedQuestion, StandingMessage, Visit
+from loopwatch.core.state.dialogue import AskedQuestion, StandingMessage, Visit
 from loopwatch.core.state.run import Lap, Run
 
 

@@ -2,14 +2,13 @@
 
 from typing import Literal
 
+from loopwatch.core.model.conversation import CodeSpot, VisitKind
 from loopwatch.core.model.external_loop import ExternalLoop
 from loopwatch.core.model.measurement import Protection
 from loopwatch.core.model.record import Record
-from loopwatch.core.model.review import CodeSpot
-from loopwatch.core.model.session import TurnEnding
 from loopwatch.core.model.settings import Settings
+from loopwatch.core.model.sources import TurnEnding
 from loopwatch.core.model.usage import Usage
-from loopwatch.core.model.visits import VisitKind
 
 
 class More(Record, frozen=True):

@@ -7,6 +7,7 @@ Each event spells out its tag, so that renaming a class does not rename it on di
 from typing import Literal
 
 from loopwatch.core.model.commands import Request
+from loopwatch.core.model.conversation import Question
 from loopwatch.core.model.doubts import Doubt
 from loopwatch.core.model.external_loop import ExternalLoop
 from loopwatch.core.model.graph import Graph
@@ -21,7 +22,6 @@ from loopwatch.core.model.measurement import (
 )
 from loopwatch.core.model.notices import Notice
 from loopwatch.core.model.plan import Item, PlanOutline
-from loopwatch.core.model.questions import Question
 from loopwatch.core.model.reasons import ParkReason, Reason
 from loopwatch.core.model.record import Record
 from loopwatch.core.model.settings import Settings

@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
-from loopwatch.base.errors import BadInput
-from loopwatch.base.suggest import did_you_mean
+from loopwatch.base.errors import BadInput, did_you_mean
 from loopwatch.core.model.record import Record
 
 Edges = Mapping[str, Sequence[str]]  # A name, and those that it comes after.

@@ -60,3 +60,18 @@ class PushTarget(Record, frozen=True):
     url: str  # With no password in it.
     base: str | None  # None leaves the choice to gh, which takes the repository's default branch.
     unpushed: int  # The person's own commits under the work, which no branch of the remote has.
+
+
+class IssueAuthor(Record, frozen=True):
+    login: str = ""
+
+
+class Issue(Record, frozen=True):
+    """It has the names that `gh issue view --json` gives."""
+
+    title: str
+    body: str | None = None
+    number: int = 0
+    author: IssueAuthor | None = None
+    url: str = ""
+    state: str = "OPEN"

@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from loopwatch.core.model.caveats import Caveat
 from loopwatch.core.model.doubts import DoubtFindings
+from loopwatch.core.model.notices import Caveat
 from loopwatch.core.model.record import Record
 
 Verdict = Literal["blocked", "empty", "tampered", "drift", "failed", "verified"]

@@ -12,3 +12,20 @@ class Notice(Record, frozen=True):
     lap: int
     text: str  # What happened.
     advice: str  # What to do about it.
+
+
+# Describes what the baseline shows to be wrong with the gate itself, as opposed to the work.
+
+
+class Caveat(Record, frozen=True):
+    """An oracle's caveat is for a person, and never goes into a prompt.
+
+    hopeless: the command dies on something that no lap is meant to mend.
+    suspect: it dies before its tests, on something that may be the agent's to write.
+    blind: its tests cannot be heard or found, so nothing shows that they stay as they are.
+    """
+
+    kind: Literal["hopeless", "suspect", "blind"]
+    command: str | None  # None for the oracle.
+    error: str  # In the command's own words, where it gave any.
+    advice: str

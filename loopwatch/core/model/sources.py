@@ -7,6 +7,9 @@ is one row here, one in `source_words`, and one class in `supervisor/sources/`.
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
+
+from loopwatch.core.model.settings import Agent, Settings
 
 SourceName = Literal["own", "next", "attached", "hook"]
 
@@ -42,3 +45,30 @@ ABILITIES: dict[SourceName, SourceAbilities] = {
         starts_agent=False, writes_prompt=False, asks_for_laps=False, runs_unasked=False, takes_turns=True
     ),
 }
+
+
+# A person's Claude Code session as a source of laps, and the settings that apply in one.
+
+CLAUDE_SETTINGS = ".claude/settings.local.json"
+
+# The agent stopped, its API failed, the person pressed Esc, or the session was closed.
+TurnEnding = Literal["stop", "failure", "escape", "close"]
+
+
+def for_session(settings: Settings) -> Settings:
+    """The person says what to work on, and may be editing too, so nothing here writes to the tree."""
+    agent = settings.agent
+    return replace(
+        settings,
+        # The agent asks in the session, and the next prompt is the answer.
+        agent=Agent("claude", promise=agent.promise, prices=agent.prices, may_ask=False),
+        fallback=(),
+        gate=replace(settings.gate, on_fail="keep", commit=False),
+        plan=None,
+        worktree=False,
+        setup=None,
+        after=(),
+        sandbox="auto" if settings.sandbox == "strict" else settings.sandbox,
+        network=True,
+        log=CLAUDE_SETTINGS,  # Claude Code writes the permissions that it is given there. That is no work.
+    )

@@ -8,8 +8,8 @@ tree before the run goes on, since only a command that was red there can confirm
 from msgspec.structs import replace
 
 from loopwatch.base import units
-from loopwatch.core.model.caveats import Caveat
 from loopwatch.core.model.measurement import Baseline
+from loopwatch.core.model.notices import Caveat
 from loopwatch.core.model.settings import Check, Settings
 from loopwatch.core.state.run import Run
 

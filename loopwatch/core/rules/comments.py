@@ -13,7 +13,7 @@ from typing import Literal
 from loopwatch.base.text import listed
 from loopwatch.core.model import commands
 from loopwatch.core.rules import budget
-from loopwatch.core.state.comment import Comment
+from loopwatch.core.state.dialogue import Comment
 from loopwatch.core.state.run import ACCEPTED, Lap, Run
 
 CommentState = Literal["draft", "sent", "changed", "untouched", "closed"]

@@ -9,7 +9,7 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from loopwatch.base.suggest import did_you_mean
+from loopwatch.base.errors import did_you_mean
 from loopwatch.base.text import listed
 from loopwatch.core.model import commands
 from loopwatch.core.model.events import PlanReading

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from loopwatch.base.text import one_line
-from loopwatch.core.model.caveats import Caveat
+from loopwatch.core.model.notices import Caveat
 
 LONGEST_ERROR = 300
 EMPTY_ORACLE = "This oracle has no tests yet"  # The script that `init --oracle` writes prints this.

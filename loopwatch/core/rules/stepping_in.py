@@ -4,10 +4,10 @@ The hold is a pause that ends by itself. So it begins where any pause does, afte
 gated, and whatever changes during it is a person's, as between any two laps.
 """
 
+from loopwatch.core.model.conversation import VisitKind
 from loopwatch.core.model.external_loop import why_no_hold
-from loopwatch.core.model.visits import VisitKind
 from loopwatch.core.rules import verdicts
-from loopwatch.core.state.conversation import Visit
+from loopwatch.core.state.dialogue import Visit
 from loopwatch.core.state.run import Lap, Run
 
 

@@ -6,7 +6,7 @@ a pause, a block, and only then another lap. So success on the last lap is succe
 
 from msgspec import Struct
 
-from loopwatch.core import explain, explain_plan
+from loopwatch.core import explain
 from loopwatch.core.model import events
 from loopwatch.core.model.measurement import Measurement, Violation
 from loopwatch.core.model.reasons import REASONS, ParkReason, Reason
@@ -21,7 +21,7 @@ from loopwatch.core.rules import (
     stepping_in,
     verdicts,
 )
-from loopwatch.core.state.conversation import AskedQuestion
+from loopwatch.core.state.dialogue import AskedQuestion
 from loopwatch.core.state.run import ACCEPTED, ACTIVE, Lap, Run, subjects
 
 CRASHES_BEFORE_BROKEN = 3
@@ -144,12 +144,12 @@ def next_step(run: Run, now: float, elsewhere: float = 0.0) -> Step:
         return StartRecheck() if run.review.stale and rests_on_the_gate else step
     if items.nothing_to_start(run) and not comments.owed(run):
         # The recheck gives the person a measured tree to approve.
-        return _escalate(run, now, "unconfirmed", explain_plan.NOTHING_OPEN) if lap else StartRecheck()
+        return _escalate(run, now, "unconfirmed", explain.NOTHING_OPEN) if lap else StartRecheck()
     return halt(run, now, elsewhere) or go_on(run, now)
 
 
 def _escalate(run: Run, now: float, reason: Reason, why: str) -> Note:
-    if unreadable := explain_plan.unreadable(run.last):
+    if unreadable := explain.unreadable(run.last):
         why = f"{why} {unreadable}"
     return Note(events.Escalated(now, reason, why, run.trees.latest or None))
 
@@ -259,7 +259,7 @@ def halt(run: Run, now: float, elsewhere: float = 0.0) -> Step | None:
     if spent and not dead_end:
         return _escalate(run, now, "spent", explain.spent(run, spent, now, elsewhere))
     if dead_end:
-        why = explain_plan.dead_end(run, explain.plan_summary(run))
+        why = explain.dead_end(run, explain.plan_summary(run))
         why = " ".join([why, *map(questions.as_sentence, questions.open_questions(run)[:_MOST_QUOTED])])
         return _escalate(run, now, items.gravest_reason(run), why)
     if halting and (asked := questions.latest_open(run, None)):

@@ -16,7 +16,7 @@ from loopwatch.core.model.measurement import (
     DiffSize,
 )
 from loopwatch.core.model.reasons import Reason
-from loopwatch.core.model.session import TurnEnding
+from loopwatch.core.model.sources import TurnEnding
 from loopwatch.core.model.usage import Block, Usage
 
 Status = Literal[

@@ -28,8 +28,7 @@ from loopwatch.core.model.reasons import REASONS, ParkReason, Reason
 from loopwatch.core.model.settings import Budget, Settings
 from loopwatch.core.model.sources import ABILITIES, SourceAbilities
 from loopwatch.core.model.usage import AgentResult, Block, Usage
-from loopwatch.core.state.comment import Comment
-from loopwatch.core.state.conversation import Conversation
+from loopwatch.core.state.dialogue import Comment, Conversation
 from loopwatch.core.state.parts import (
     AgentBackoff,
     Backoff,

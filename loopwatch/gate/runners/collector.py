@@ -20,7 +20,7 @@ from loopwatch.core.rules.suite import Outcome, SuiteReport
 from loopwatch.gate.runners import found_reports, known_runners
 from loopwatch.gate.runners.check_run import ReportRequest
 from loopwatch.gate.runners.formats import junit, summary, tap, trx
-from loopwatch.gate.runners.globs import Globs
+from loopwatch.gate.runners.interface import Globs
 
 _PRINTED_BYTES = 16 << 20
 _SUMMARY_BYTES = 1 << 20

@@ -5,28 +5,17 @@ import re
 from dataclasses import dataclass
 
 from loopwatch.core.rules.conventions import Role
-from loopwatch.gate.runners.bun import Bun
 from loopwatch.gate.runners.cargo import Cargo
 from loopwatch.gate.runners.ctest import CTest
 from loopwatch.gate.runners.dotnet import Dotnet
-from loopwatch.gate.runners.globs import Globs
 from loopwatch.gate.runners.go import Go
-from loopwatch.gate.runners.gradle import Gradle
-from loopwatch.gate.runners.interface import ProjectFiles, RunnerKind
-from loopwatch.gate.runners.jest import Jest
-from loopwatch.gate.runners.maven import Maven
-from loopwatch.gate.runners.minitest import Minitest
-from loopwatch.gate.runners.mocha import Mocha
-from loopwatch.gate.runners.node_test import NodeTest
-from loopwatch.gate.runners.package_scripts import PackageScripts
+from loopwatch.gate.runners.interface import Globs, ProjectFiles, RunnerKind
+from loopwatch.gate.runners.javascript import Bun, Jest, Mocha, NodeTest, PackageScripts, Playwright, Vitest
+from loopwatch.gate.runners.jvm import Gradle, Maven
 from loopwatch.gate.runners.phpunit import PHPUnit
-from loopwatch.gate.runners.playwright import Playwright
-from loopwatch.gate.runners.pytest import Pytest
-from loopwatch.gate.runners.rspec import RSpec
+from loopwatch.gate.runners.python import Pytest, Tox, Unittest
+from loopwatch.gate.runners.ruby import Minitest, RSpec
 from loopwatch.gate.runners.task import GoTask
-from loopwatch.gate.runners.tox import Tox
-from loopwatch.gate.runners.unittest import Unittest
-from loopwatch.gate.runners.vitest import Vitest
 
 # Within a language, the first that fits a project is the one proposed.
 RUNNERS: tuple[RunnerKind, ...] = (

@@ -11,9 +11,9 @@ from loopwatch.client.calls import diffs as calls
 from loopwatch.client.calls.diffs import Span
 from loopwatch.host import diffs
 from loopwatch.host.changes import current_run
+from loopwatch.host.diffs import PatchPages
 from loopwatch.host.local import LocalHost, serves
 from loopwatch.host.local_run import LocalRun
-from loopwatch.host.patch_pages import PatchPages
 from loopwatch.views.patch import PatchLine, read_patch
 
 

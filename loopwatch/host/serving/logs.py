@@ -9,14 +9,14 @@ from loopwatch.base.errors import BadInput
 from loopwatch.client.calls import logs as calls
 from loopwatch.client.calls.logs import LapPart
 from loopwatch.core.state.run import ACTIVE
-from loopwatch.host import log_search
+from loopwatch.host import log_file
 from loopwatch.host.changes import current_run
 from loopwatch.host.local import LocalHost, serves
 from loopwatch.host.local_run import POLL_SECONDS, LocalRun, wait_for_rest
 from loopwatch.host.log_file import LogFile, log_path
 from loopwatch.host.states import OpenRuns, folder_of
 from loopwatch.store.journal import JournalReader
-from loopwatch.views.marked_lines import marked_lines
+from loopwatch.views.changed_text import marked_lines
 from loopwatch.views.narration import Line, lines_for
 
 _CHUNK_BYTES = 1 << 20
@@ -71,7 +71,7 @@ def search_logs(host: LocalHost, call: calls.SearchLogs) -> tuple[int, int] | No
     if not call.logs:
         return None
     paths = [log_path(folder, name) for name in call.logs]
-    return log_search.find(
+    return log_file.find(
         paths, call.text, call.start, backwards=call.backwards, cancelled=lambda: searches.latest is not call
     )
 

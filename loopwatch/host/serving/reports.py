@@ -7,8 +7,8 @@ from loopwatch.host import diagnosing
 from loopwatch.host.local import LocalHost, serves
 from loopwatch.host.morning import overview_of, render, report_of
 from loopwatch.host.states import open_run
-from loopwatch.views.overview import OverviewTable
 from loopwatch.views.report import Report
+from loopwatch.views.run_lists import OverviewTable
 
 
 @serves

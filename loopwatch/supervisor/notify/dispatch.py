@@ -13,6 +13,8 @@ import msgspec
 from msgspec.structs import replace
 
 from loopwatch.base.secrets import mask
+from loopwatch.config.user_settings import phone_may_be_set_up
+from loopwatch.core.model import events
 from loopwatch.core.model.events import Event
 from loopwatch.core.model.record import Record
 from loopwatch.core.model.settings import Notify, Settings
@@ -20,11 +22,32 @@ from loopwatch.core.rules import budget
 from loopwatch.core.state.run import Run
 from loopwatch.process import system
 from loopwatch.store.folder import RunFolder
+from loopwatch.store.phone_folder import PhoneFolder
 from loopwatch.store.run_secrets import secrets_of
 from loopwatch.supervisor.notify import deliveries
-from loopwatch.supervisor.notify.phone import summon_listener
 from loopwatch.supervisor.notify.terminal import TERMINAL_VARIABLE
 from loopwatch.views.alerts import Alert, alert_for
+
+# Sees to it that a listener is there while a run may need the phone. The listener does all the rest.
+
+# The start of each lap is among them, so that a listener which was killed is soon replaced.
+_OCCASIONS = (
+    events.SupervisorStarted,
+    events.SupervisorLost,
+    events.LapStarted,
+    events.WaitStarted,
+    events.Escalated,
+    events.Confirmed,
+)
+
+
+def summon_listener(folder: RunFolder, run: Run, event: events.Event) -> None:
+    if isinstance(event, _OCCASIONS) and not run.source.takes_turns and phone_may_be_set_up():
+        with contextlib.suppress(OSError):  # The loop must go on, even on a full disk.
+            PhoneFolder(folder.home).summon_listener()
+
+
+# Hands an alert to a sender: a detached process, so that no notifier can hold a loop.
 
 NO_APPRISE = "URLs need Apprise: install loopwatch with its extra, as loopwatch[notify]"
 

@@ -7,9 +7,7 @@ from pathlib import Path
 
 from loopwatch.attach import logs
 from loopwatch.attach.brake import thaw_leftovers, wait_for
-from loopwatch.attach.by_banner import ByBanner
-from loopwatch.attach.by_counter import ByCounter
-from loopwatch.attach.by_process import HELD_FILE, ByProcess
+from loopwatch.attach.lap_boundaries import HELD_FILE, ByBanner, ByCounter, ByProcess
 from loopwatch.attach.runners.known import RUNNERS
 from loopwatch.attach.runners.runner import Ending
 from loopwatch.attach.watcher import ObservedLap, Watcher

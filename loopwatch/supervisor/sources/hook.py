@@ -17,9 +17,9 @@ from loopwatch.attach.listener import Session
 from loopwatch.attach.processes import still_there
 from loopwatch.core.model import events
 from loopwatch.core.model.external_loop import ExternalLoop
-from loopwatch.core.model.session import TurnEnding
+from loopwatch.core.model.sources import TurnEnding
 from loopwatch.core.prompt import build_feedback
-from loopwatch.core.rules import external, question_text, steps, turns
+from loopwatch.core.rules import external, questions, steps, turns
 from loopwatch.core.state.parts import Turn
 from loopwatch.core.state.run import Lap
 from loopwatch.process.locks import is_locked
@@ -154,7 +154,7 @@ class HookLaps(ExternalLaps):
 
     def _is_a_question(self, message: str) -> bool:
         promise = self.run.settings.agent.promise
-        return bool(question_text.in_a_block(message, promise) or question_text.in_prose(message))
+        return bool(questions.in_a_block(message, promise) or questions.asked_in_prose(message))
 
     def _name_the_session(self) -> None:
         loop = self._loop

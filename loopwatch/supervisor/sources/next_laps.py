@@ -7,8 +7,7 @@ import psutil
 
 from loopwatch.attach import logs
 from loopwatch.attach.listener import Session
-from loopwatch.attach.processes import SeenAgent, agents_below
-from loopwatch.attach.pulse import LoopLiveness
+from loopwatch.attach.processes import LoopLiveness, SeenAgent, agents_below
 from loopwatch.core.model import events
 from loopwatch.core.model.external_loop import ExternalLoop
 from loopwatch.core.rules import external, items, steps

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import time
 import uuid
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -20,9 +21,8 @@ from loopwatch.core.prompt import build_prompt
 from loopwatch.core.rules import blocks, budget, external, steps
 from loopwatch.core.state.run import Lap
 from loopwatch.gate.protection import confine_agent
-from loopwatch.process import install
 from loopwatch.process.awake import keep_awake
-from loopwatch.process.job import Job, JobSpec, end_strays
+from loopwatch.process.job import KEEPER, Job, JobSpec, end_strays, is_whole, wait_until_whole
 from loopwatch.process.tree_lock import TreeBusy
 from loopwatch.store.folder import LapFolder, make_private, write_private
 from loopwatch.store.notes import read_note
@@ -31,9 +31,65 @@ from loopwatch.supervisor import conditions, outside
 from loopwatch.supervisor.answers import take_requests
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.side_effects import notice
-from loopwatch.supervisor.sources import silence
 from loopwatch.supervisor.sources.source import LapSource
 from loopwatch.supervisor.trees import notice_edits
+
+# Tells an agent that hangs from its start, as on a login prompt, from one that works without printing.
+
+# The first minute is left out, since even a CLI that then hangs uses CPU to start.
+START_SECONDS = 60.0
+PATIENCE_SECONDS = 180.0
+# A CLI that waits on nothing uses less than this in the rest of that time. One that reads replies uses more.
+IDLE_CPU_SECONDS = 0.5
+
+
+class SilenceWatch:
+    """Finds an agent that hangs at its start. It looks twice, and only at a lap that has printed nothing."""
+
+    def __init__(self, keeper_pid: int, changed_files: Callable[[], bool | None]) -> None:
+        self._keeper_pid = keeper_pid
+        self._changed_files = changed_files
+        self._used_to_start: float | None = None
+        self._decided = False
+
+    def hangs(self, seconds: float, *, has_printed: bool) -> bool:
+        if has_printed or self._decided or seconds < START_SECONDS:
+            return False
+        if self._used_to_start is None:
+            self._used_to_start = _cpu_seconds(self._keeper_pid)
+            return False
+        if seconds < PATIENCE_SECONDS:
+            return False
+        self._decided = True
+        # A process that has ended takes its count with it where the system does not credit its parent.
+        used = abs(_cpu_seconds(self._keeper_pid) - self._used_to_start)
+        # An agent in a container or on another machine works with none of our CPU.
+        return used < IDLE_CPU_SECONDS and not self._changed_files()
+
+
+def silence_report(*, over_acp: bool) -> str:
+    minutes = f"{PATIENCE_SECONDS / 60:g} minutes"
+    if over_acp:
+        return f"It gave no answer over ACP for {minutes}. Check that its command starts it in that mode."
+    return (
+        f"It printed nothing, changed no file and used no CPU for {minutes}. It may "
+        "be waiting for a login or an answer: run it by hand to see. If it does work in silence, have its "
+        "command print a line first."
+    )
+
+
+def _cpu_seconds(keeper_pid: int) -> float:
+    import psutil
+
+    used = 0.0
+    with contextlib.suppress(psutil.Error):
+        for process in psutil.Process(keeper_pid).children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                used += sum(process.cpu_times()[:4])  # Its own, and that of the children it has collected.
+    return used
+
+
+# Supplies laps of our own: starts the agent, meters it, and cuts it at a limit.
 
 # A ceiling is seen this long after the reply that passed it, at most.
 BUSY_SECONDS, QUIET_SECONDS = 0.03, 0.25
@@ -67,8 +123,8 @@ class OwnLaps(LapSource):
 
 
 def run_lap(context: RunContext, step: steps.StartLap) -> None:
-    if not install.is_whole():
-        install.wait_until_whole(context.idle)
+    if not is_whole():
+        wait_until_whole(context.idle)
         return  # Time has passed, so the rules are asked again.
     lap = begin_lap(context, step)
     agent, lap_context = _agent(context, lap), _lap_context(context, lap)
@@ -97,7 +153,7 @@ def run_lap(context: RunContext, step: steps.StartLap) -> None:
     changed_files = functools.cache(lambda: _changed_files(context, lap))
     result = follower.finish(ended.code, time.time(), cut=cut is not None, changed_files=changed_files)
     if cut == "silent":
-        report = silence.report(over_acp=agent.acp is not None)
+        report = silence_report(over_acp=agent.acp is not None)
         result = replace(result, crash=report, error=report)
     if ended.code is None and _keeper_did_not_start(lap_context.folder):
         block = Block("error", "loopwatch's own files were missing, as they are during an upgrade.")
@@ -146,14 +202,14 @@ def _changed_files(context: RunContext, lap: Lap) -> bool | None:
 
 
 def _keeper_did_not_start(files: LapFolder) -> bool:
-    return any(str(install.KEEPER) in tail(log) for log in (files.raw, files.stderr))
+    return any(str(KEEPER) in tail(log) for log in (files.raw, files.stderr))
 
 
 def _watch(context: RunContext, lap: Lap, job: Job, follower: Follower) -> events.Cut | None:
     shown = progress = Progress(lap.attempt, time.time(), pid=job.pid)
     context.show(shown)
     pause = BUSY_SECONDS
-    watch = silence.SilenceWatch(job.pid, lambda: _changed_files(context, lap))
+    watch = SilenceWatch(job.pid, lambda: _changed_files(context, lap))
     while not job.wait(pause):
         now = time.time()
         follower.poll(now)

@@ -10,7 +10,7 @@ from textual.binding import Binding, BindingType
 
 from loopwatch.base import units
 from loopwatch.base.text import count, one_line
-from loopwatch.client import seen
+from loopwatch.client import preferences
 from loopwatch.client.calls.reports import ReadReport, WriteReport
 from loopwatch.client.report_text import TONES, lay_out
 from loopwatch.client.run_client import RunClient
@@ -28,9 +28,9 @@ _WIDEST = 140
 
 def away_page(clients: Sequence[RunClient]) -> "AwayPage | None":
     """Asking counts as having looked. The app also calls `seen.mark_seen` when it closes."""
-    since = seen.last_seen()
-    seen.mark_seen()
-    news = seen.with_news(clients, since)
+    since = preferences.last_seen()
+    preferences.mark_seen()
+    news = preferences.with_news(clients, since)
     return AwayPage(news, since) if news else None
 
 

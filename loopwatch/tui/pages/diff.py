@@ -21,9 +21,9 @@ from loopwatch.client.calls.diffs import ReadDiff
 from loopwatch.client.calls.review import DiffPlace, FindLine, MarkViewed, ReadReviewMarks, ReviewMarks
 from loopwatch.client.run_client import RunClient
 from loopwatch.core.model import commands
-from loopwatch.core.model.review import CodeSpot
-from loopwatch.core.rules import comments, dropping, more_budget, permissions
-from loopwatch.core.state.comment import Comment
+from loopwatch.core.model.conversation import CodeSpot
+from loopwatch.core.rules import budget, comments, permissions, taking_back
+from loopwatch.core.state.dialogue import Comment
 from loopwatch.core.state.run import Lap, PlanItem, Run
 from loopwatch.tui import questions, words
 from loopwatch.tui.availability import READ_ONLY
@@ -32,8 +32,7 @@ from loopwatch.tui.keys import key_name
 from loopwatch.tui.pages import review_dialogs, review_sections
 from loopwatch.tui.pages.diff_view import DiffView
 from loopwatch.tui.pages.page import Page, app_of
-from loopwatch.tui.pages.review_keys import NEED_NO_LINES, ONLY_READING, REVIEW_KEYS
-from loopwatch.tui.pages.review_outbox import ReviewOutbox
+from loopwatch.tui.pages.review_dialogs import NEED_NO_LINES, ONLY_READING, REVIEW_KEYS, ReviewOutbox
 from loopwatch.views import lap_text
 from loopwatch.views.comments import place_of
 from loopwatch.views.patch import PatchLine, size_of
@@ -169,7 +168,9 @@ class DiffPage(Page[None]):
 
     def _items_to_drop(self) -> list[PlanItem]:
         run = self._run
-        entries = [each for each in dropping.items_with_work(run) if each.item.id not in run.review.dropped]
+        entries = [
+            each for each in taking_back.items_with_work(run) if each.item.id not in run.review.dropped
+        ]
         return [each for each in entries if each.item.id == self.view.which.item] or entries
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -201,7 +202,7 @@ class DiffPage(Page[None]):
             case "message":
                 return permissions.why_closed(run, commands.Message(""))
             case "drop":
-                return dropping.why_not_now(run) if self._items_to_drop() else "No item has work to drop."
+                return taking_back.why_not_now(run) if self._items_to_drop() else "No item has work to drop."
             case "restore" if not run.review.dropped:
                 return "No item's work has been dropped."
         return None
@@ -358,7 +359,7 @@ class DiffPage(Page[None]):
 
     async def action_send_back(self) -> None:
         run, span, app, client = self._run, self.view.span, app_of(self), self._client
-        more = more_budget.needed(run, time.time())
+        more = budget.needed(run, time.time())
         command = commands.SendBack(more=more, reviewed=span.new if span and span.covers_unread else None)
 
         def send_if_complete(taken: bool) -> None:

@@ -21,7 +21,7 @@ from loopwatch.tui.log_view import LogView
 from loopwatch.tui.pages.diff_view import DiffView
 from loopwatch.tui.pages.page import Page, app_of
 from loopwatch.views import lap_text
-from loopwatch.views.lap_facts import facts
+from loopwatch.views.lap_text import facts
 from loopwatch.views.report import tone_of_lap
 
 _MOST_COPIED_BYTES = 1_000_000

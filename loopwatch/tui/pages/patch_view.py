@@ -11,10 +11,10 @@ from loopwatch.base.errors import LoopwatchError
 from loopwatch.base.text import one_line
 from loopwatch.client.calls.diffs import PAGE_LINES, PatchPage, ReadPatchPage
 from loopwatch.client.host import Host
-from loopwatch.core.model.review import CodeSpot
+from loopwatch.core.model.conversation import CodeSpot
 from loopwatch.tui.pages.cursor_lines import CursorLines
 from loopwatch.tui.patch_rows import PatchRows, language_of
-from loopwatch.tui.wrap import wrap
+from loopwatch.tui.words import wrap
 from loopwatch.views.patch import PatchLine
 
 _KEPT_PAGES = 6

@@ -1,21 +1,27 @@
 """What the review page asks before it acts, and its list of keys."""
 
+import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from rich.text import Text
+from textual.binding import Binding, BindingType
 
-from loopwatch.base.errors import BadInput
+from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.text import count, listed, one_line
+from loopwatch.client.calls import Call
 from loopwatch.client.calls.diffs import ReadDiff
+from loopwatch.client.run_client import RunClient
 from loopwatch.core.model import commands
-from loopwatch.core.rules import comments, doubts, dropping
-from loopwatch.core.state.comment import Comment
+from loopwatch.core.model.conversation import CodeSpot
+from loopwatch.core.rules import comments, doubts, taking_back
+from loopwatch.core.state.dialogue import Comment
 from loopwatch.core.state.run import ACCEPTED, PlanItem, Run
 from loopwatch.tui import questions
 from loopwatch.tui.chooser import Choice, Chooser
 from loopwatch.tui.dialogs import Dialog, paragraphs
 from loopwatch.tui.forms import Field, Form
+from loopwatch.tui.screen_app import ScreenApp
 from loopwatch.tui.words import line
 from loopwatch.views import answers, lap_text
 from loopwatch.views.comments import drafts_warning, place_of, what_sending_does
@@ -57,7 +63,7 @@ def which_diff(run: Run, show: Callable[[ReadDiff], None]) -> Chooser:
         Choice("the whole run", partial(show, ReadDiff(run.id))),
         Choice("since last review", partial(show, ReadDiff(run.id, unread=True)), unread),
     ]
-    with_work = dropping.items_with_work(run)
+    with_work = taking_back.items_with_work(run)
     for entry in run.items:
         if entry in with_work or entry.parked_diff:
             which, note = ReadDiff(run.id, item=entry.item.id), f"{entry.standing}: {entry.item.title}"
@@ -147,7 +153,7 @@ def for_an_item(
 
 def drop_work(run: Run, undo_key: str, send: questions.Send, entry: PlanItem) -> Dialog:
     name = entry.item.id
-    measured = [lap.measurement for lap in dropping.laps_of(run, name) if lap.measurement]
+    measured = [lap.measurement for lap in taking_back.laps_of(run, name) if lap.measurement]
     paths = sorted({change.path for measurement in measured for change in measurement.work})
     texts: list[Text | str] = [
         line((one_line(entry.item.label), "bold")),
@@ -155,7 +161,7 @@ def drop_work(run: Run, undo_key: str, send: questions.Send, entry: PlanItem) ->
         "",
         "Its changes are taken out of the tree. The rest stays, and is measured again with no agent.",
     ]
-    if dependants := dropping.dependants(run, name):
+    if dependants := taking_back.dependants(run, name):
         texts.append(line((f"These items depend on it: {listed(dependants)}.", "warning")))
     texts += ["", f"Nothing is lost: {undo_key} on this page puts it back."]
     return Dialog(
@@ -171,3 +177,80 @@ def restore_work(send: questions.Send, entry: PlanItem) -> Dialog:
     )
     restore = partial(send, commands.RestoreWork(entry.item.id))
     return Dialog("Put this item's work back?", rows, "put back", restore)
+
+
+# The keys of the review page.
+
+REVIEW_KEYS: list[BindingType] = [
+    Binding("question_mark", "help", "keys", id="help"),
+    Binding("A", "accept", "accept", id="accept"),
+    Binding("X", "revert", "revert", id="revert"),
+    Binding("enter", "open", "its code", id="review.open"),
+    Binding("c,enter", "comment", "comment", id="review.comment"),
+    Binding("x", "close_comment", "remove", id="review.close_comment"),
+    Binding("space", "viewed", "viewed", id="review.viewed", priority=True),
+    Binding("r", "send_back", "send back", id="review.send_back"),
+    Binding("a", "approve", "approve", id="approve"),
+    Binding("v,V", "range", "range", id="review.range"),
+    Binding("d", "which_diff", "which diff", id="diff"),
+    Binding("minus", "drop", "drop item", id="drop"),
+    Binding("U", "restore", "undo drop", id="undo"),
+    Binding("u", "unread", show=False, id="unread"),
+    Binding("M", "all_viewed", show=False, id="review.all_viewed"),
+    Binding("m", "message", show=False, id="message"),
+    Binding("ctrl+r", "reload", show=False, id="review.reload"),
+    Binding("right_square_bracket", "change(1)", show=False, id="review.next_change"),
+    Binding("left_square_bracket", "change(-1)", show=False, id="review.previous_change"),
+    Binding("tab,right,l", "file(1)", show=False, id="diff.forward"),
+    Binding("shift+tab,left,h", "file(-1)", show=False, id="diff.backward"),
+]
+
+# The ids of the keys that work before a file's lines have arrived.
+NEED_NO_LINES = ("page.close", "diff.next_file", "diff.previous_file", "diff.forward", "diff.backward")
+# The actions that stay open on a read-only screen.
+ONLY_READING = ("close", "help", "file", "change", "which_diff", "unread", "reload", "open")
+
+
+# Sends what a reviewer does to the host, in order and in the background. So typing never waits, and a
+# review is sent back only after its last comment.
+
+
+class ReviewOutbox:
+    def __init__(self, app: ScreenApp, client: RunClient) -> None:
+        self._app, self._client = app, client
+        self._turn = asyncio.Lock()
+        self.calls_made = 0
+        self.comments_on_their_way = 0
+        self.refused_comments: dict[CodeSpot | None, str] = {}  # The box opens with such a text again.
+
+    @property
+    def is_busy(self) -> bool:
+        return self._turn.locked()
+
+    def send(self, call: Call[None] | None, ended: Callable[[bool], object] = bool) -> None:
+        """Makes the call once those before it have ended. It belongs to the app, so leaving loses none."""
+
+        async def errand() -> None:
+            async with self._turn:
+                try:
+                    if call:
+                        await self._client.host.ask_soon(call)
+                except (LoopwatchError, OSError) as error:
+                    self._app.notify(f"That was not kept. {error}", severity="error", timeout=15)
+                    ended(False)
+                else:
+                    ended(True)
+
+        self.calls_made += 1
+        self._app.run_worker(errand())
+
+    def send_comment(self, spot: CodeSpot | None, text: str, command: commands.Command) -> None:
+        def ended(taken: bool) -> None:
+            self.comments_on_their_way -= 1
+            if taken:
+                self.refused_comments.pop(spot, None)
+            else:
+                self.refused_comments[spot] = text
+
+        self.comments_on_their_way += 1
+        self.send(self._client.request(command), ended)

@@ -10,14 +10,13 @@ from textual.app import App
 from loopwatch.base.text import count, safe
 from loopwatch.client.calls.review import PlacedComment
 from loopwatch.core.rules import comments
-from loopwatch.core.state.comment import Comment
+from loopwatch.core.state.dialogue import Comment
 from loopwatch.core.state.run import Run
 from loopwatch.tui import words
 from loopwatch.tui.evidence import evidence_rows
 from loopwatch.tui.pages.diff_view import ListSection
 from loopwatch.tui.patch_rows import PatchRows
-from loopwatch.tui.words import line
-from loopwatch.tui.wrap import wrap
+from loopwatch.tui.words import line, wrap
 from loopwatch.views.comments import STATE_WORDS, place_of
 from loopwatch.views.doubts import KIND_WORDS, doubt_subjects
 from loopwatch.views.subjects import Subject

@@ -17,8 +17,7 @@ from loopwatch.tui.background import ask_in_background
 from loopwatch.tui.evidence import evidence_rows
 from loopwatch.tui.lines import Lines
 from loopwatch.tui.panes.pane import Pane
-from loopwatch.tui.words import button, labelled, line, tick
-from loopwatch.tui.wrap import wrap
+from loopwatch.tui.words import button, labelled, line, tick, wrap
 from loopwatch.views import lap_text
 from loopwatch.views.escalation import AgentWords, EscalationCard, MeasuredFact
 from loopwatch.views.patch import PatchLine, visible

@@ -10,11 +10,11 @@ from loopwatch.core.rules import budget
 from loopwatch.core.state.parts import Spent
 from loopwatch.core.state.run import Run
 from loopwatch.tui import words
+from loopwatch.tui.availability import why_not
 from loopwatch.tui.lines import Lines
 from loopwatch.tui.panes.pane import Pane
-from loopwatch.tui.words import line
-from loopwatch.tui.wrap import wrap
-from loopwatch.views import glance, run_text
+from loopwatch.tui.words import button, line, wrap
+from loopwatch.views import run_lists, run_text
 from loopwatch.views.absence import Absence
 
 _ROOM_FOR_HEADLINE = 60
@@ -82,7 +82,7 @@ class LoopsPane(Pane, Lines):
         current = [client for client in clients if not client.run.archived]
         if len(current) < 2 or self.inner.height < _ROOM_FOR_TOTAL:
             return []
-        cost = glance.total_cost([self._spent(client) for client in current])
+        cost = run_lists.total_cost([self._spent(client) for client in current])
         total = words.spread(line((f" {len(current)} loops", "muted")), _cost(cost, " in all"), self.columns)
         return [words.rule(self.columns), total]
 
@@ -90,9 +90,9 @@ class LoopsPane(Pane, Lines):
         if room < 1:
             return []
         run, spent = client.run, self._spent(client)
-        place, advance = glance.place(run), glance.advance(run, spent)
+        place, advance = run_lists.place(run), run_lists.advance(run, spent)
         cost = _cost(budget.cost_text(spent)) if spent.laps or spent.cost else Text()
-        activity = glance.activity(run, client.progress, client.state.landed)
+        activity = run_lists.activity(run, client.progress, client.state.landed)
         doing = line((activity, "secondary" if run.status == "running" else "muted"))
         if absence := self.view.board.absence_of(client):
             activity = f"was {explain.status_word(run)}, {absence.age(self.view.now)}"
@@ -148,3 +148,36 @@ def _cost(text: str, after: str = "") -> Text:
     if text == units.UNKNOWN:
         return line(("cost unknown", "muted"))
     return line(text, (after, "muted"))
+
+
+# The screen with no runs: how to start one.
+
+_WIDTH = 66
+_OFFERS = {
+    "demo": ("Watch the demo", "scripted agents; no key, no network"),
+    "new": ("Start a loop here", "a short form"),
+}
+
+
+class Welcome(Pane, Lines):
+    def update(self) -> None:
+        view = self.view
+        offers = [
+            button(name, (f" {view.keys.name(name)} ", "keycap"), f" {label:<20}", (note, "muted"))
+            for name, (label, note) in _OFFERS.items()
+            if not why_not(view, name)
+        ]
+        texts = [
+            line(("No loops yet.", "strong.primary")),
+            line("loopwatch runs a coding agent lap after lap, and accepts only work that it has measured."),
+            *offers,
+            line(("Or, from a shell in your project:", "muted")),
+            line(("$ ", "muted"), ('loopwatch run "Fix the failing tests" --done "pytest -q"', "secondary")),
+            *(line((f"? {each.in_full(view.now)}", "warning")) for each in view.board.absences),
+            *(line((f"✗ {message}", "error")) for message in view.board.damaged),
+        ]
+        rows = [row for text in texts for row in (*wrap(text, min(_WIDTH, self.columns)), Text())]
+        margin = " " * ((self.columns - _WIDTH) // 2)
+        self.fill_rows(
+            [Text()] * ((self.inner.height - len(rows)) // 2) + [line(margin, row) for row in rows]
+        )

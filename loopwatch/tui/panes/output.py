@@ -14,8 +14,7 @@ from loopwatch.tui.availability import why_not
 from loopwatch.tui.log_view import LogView
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.view import View
-from loopwatch.tui.words import joined, line
-from loopwatch.tui.wrap import wrap
+from loopwatch.tui.words import joined, line, wrap
 from loopwatch.views import external_text, lap_text, run_text, summary
 
 _LONG_SILENCE_SECONDS = 300

@@ -9,8 +9,7 @@ from loopwatch.core.state.run import Lap, PlanItem, Standing
 from loopwatch.tui import words
 from loopwatch.tui.lines import Lines
 from loopwatch.tui.panes.pane import Pane
-from loopwatch.tui.words import line
-from loopwatch.tui.wrap import wrap
+from loopwatch.tui.words import line, wrap
 
 _LOOKS = {
     "confirmed": ("✓ confirmed", "strong.success"),

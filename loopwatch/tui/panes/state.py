@@ -12,8 +12,7 @@ from loopwatch.tui import words
 from loopwatch.tui.background import ask_in_background
 from loopwatch.tui.lines import Lines
 from loopwatch.tui.panes.pane import Pane
-from loopwatch.tui.words import line
-from loopwatch.tui.wrap import wrap
+from loopwatch.tui.words import line, wrap
 
 _MARKS = {"+": "success", "-": "muted", " ": "none"}
 

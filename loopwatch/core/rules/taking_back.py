@@ -1,0 +1,110 @@
+"""Decides when a plan item's work may be taken out of the tree, and which rollback can be undone.
+
+Dropping takes back what that item's laps changed and keeps the rest. The tree is then measured again, with no
+agent. Both trees stay as snapshots, so a drop can be undone for as long as the run is kept.
+"""
+
+from loopwatch.base.errors import did_you_mean
+from loopwatch.base.text import listed
+from loopwatch.core.model import commands
+from loopwatch.core.rules import comments, items
+from loopwatch.core.state.parts import Rollback
+from loopwatch.core.state.run import Lap, PlanItem, Run
+
+
+def laps_of(run: Run, name: str) -> list[Lap]:
+    """Returns the laps whose work for this item was kept."""
+    return [lap for lap in run.laps if name in _items_worked_on(lap)]
+
+
+def items_with_work(run: Run) -> list[PlanItem]:
+    laps = (lap for lap in run.laps if lap.measurement and lap.measurement.work)
+    names = {name for lap in laps for name in _items_worked_on(lap)}
+    return [entry for entry in run.items if entry.item.id in names]
+
+
+def _items_worked_on(lap: Lap) -> tuple[str, ...]:
+    if lap.measurement is None or lap.undone or lap.recheck or lap.block:
+        return ()
+    return (lap.item,) if lap.item else lap.credited  # Another tool's loop shows its item only by the tick.
+
+
+def item_named(run: Run, words: str) -> str:
+    """Returns the id of the one item with work that these words are in, or else the words as they are."""
+    if words in run.plan or not words.strip():
+        return words
+    found = [
+        entry.item.id
+        for entry in items_with_work(run)
+        if words.casefold() in f"{entry.item.id}\n{entry.item.title}".casefold()
+    ]
+    return found[0] if len(found) == 1 else words
+
+
+def dependants(run: Run, name: str) -> list[str]:
+    return [entry.item.id for entry in run.items if name in entry.item.depends_on and entry.credited]
+
+
+def why_not(run: Run, command: commands.DropWork | commands.RestoreWork) -> str | None:
+    name = command.item
+    if isinstance(command, commands.RestoreWork):
+        if name not in run.review.dropped:
+            known = f" These were: {listed(list(run.review.dropped), 8)}." if run.review.dropped else ""
+            return f'The work of "{name}" was not dropped.{known}'
+    elif why := _why_not_drop(run, name):
+        return why
+    return why_not_now(run)
+
+
+def why_not_now(run: Run) -> str | None:
+    """Says why no item's work can be dropped or put back at present."""
+    if not run.source.starts_agent:
+        return "Another loop works in this tree, so loopwatch takes no item's work out of it."
+    if run.status in ("running", "blocked"):
+        return "The loop is at work. Pause it first."
+    if run.status == "interrupted":
+        return "The run was interrupted. Resume it, and pause it, first."
+    return comments.why_not_reopen(run)
+
+
+def _why_not_drop(run: Run, name: str) -> str | None:
+    if name not in run.plan:
+        return f'"{name}" does not name one item of the plan.{did_you_mean(name, run.plan)}'
+    if name in run.review.dropped:
+        return f'The work of "{name}" is dropped already.'
+    if run.plan[name] not in items_with_work(run):
+        return f'No lap\'s work for "{name}" is in the tree.'
+    own = {name, *(each.item.id for each in items.ancestors(run, run.plan[name]))}
+    others = sorted({each for lap in laps_of(run, name) for each in lap.credited} - own)
+    if others:
+        return (
+            f'"{name}" was done in the same lap as {listed(others)}, so their work cannot be told apart. '
+            "Send it back with a comment instead."
+        )
+    return None
+
+
+# Decides which rollback `rewind --undo` takes back. Rewinds and rollbacks are undone in turn, the latest
+# first.
+
+
+def to_undo(run: Run, lap: int | None = None) -> Rollback | None:
+    """Returns the rollback that took this lap back, or with no lap the last one, unless a rewind came after
+    it.
+    """
+    standing = [each for each in run.trees.rollbacks if not each.undone]
+    if lap is not None:
+        return next((each for each in reversed(standing) if each.first_lap <= lap <= each.lap), None)
+    if not standing:
+        return None
+    if run.trees.rewinds and run.trees.rewinds[-1].laps >= standing[-1].attempt:
+        return None
+    return standing[-1]
+
+
+def why_not_undo(run: Run, lap: int | None) -> str | None:
+    if to_undo(run, lap):
+        return None
+    if lap is not None:
+        return f"Lap {lap} has no rollback to undo."
+    return None if run.trees.rewinds else "There is no rewind or rollback to undo."

@@ -1,0 +1,164 @@
+"""Readies a tree before its baseline: the work from upstream, `setup`, and upstream's acceptance."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from loopwatch.base.errors import BadInput, LoopwatchError
+from loopwatch.base.text import listed, one_line
+from loopwatch.core import explain
+from loopwatch.core.model import events, graph
+from loopwatch.core.rules import baseline as rules
+from loopwatch.core.rules import verdicts
+from loopwatch.gate.gate import Gate
+from loopwatch.process import job
+from loopwatch.store.folder import RunFolder, make_private
+from loopwatch.store.live import LiveRun
+from loopwatch.supervisor import gating
+from loopwatch.supervisor.context import RunContext
+from loopwatch.supervisor.gating import Ticker
+from loopwatch.supervisor.graphs import members
+from loopwatch.workspace.snapshots import Snapshots
+
+SETUP_SECONDS = 3600
+
+
+def prepare_tree(context: RunContext) -> None:
+    settings = context.run.settings
+    if settings.after and settings.worktree and not context.run.preparation.merged:
+        context.record(events.UpstreamMerged(time.time(), _bring_in(context)))
+        return
+    if settings.setup:
+        _set_up(context, settings.setup)
+    context.record(events.TreePrepared(time.time()))
+
+
+def _set_up(context: RunContext, setup: str) -> None:
+    log, tick = context.folder.lap(0).checks / "setup.log", Ticker(context)
+    env = context.env | {"LOOPWATCH_ORIGIN": context.run.created.origin.folder}
+    command = job.JobSpec(job.shell(setup), context.tree, env, log, lock_fd=context.tree_lock)
+    ended = job.run(command, SETUP_SECONDS, lambda running: tick("setup", running, log))
+    if ended.code != 0:
+        with log.open("rb") as file:
+            file.seek(max(0, log.stat().st_size - 400))
+            said = one_line(file.read().decode(errors="replace"), 400)
+        how = "timed out" if ended.timed_out else f"failed with exit {ended.code}"
+        raise BadInput(f"The setup command {how}" + (f": {said}" if said else "."))
+
+
+def _upstream(context: RunContext) -> dict[str, LiveRun]:
+    """Returns every loop that this one comes after, however far back."""
+    links = context.run.created.graph
+    if links is None:
+        return {}
+    found = members(context.folder, links)
+    names = graph.with_upstream(links.after, context.run.name) - {context.run.name}
+    if missing := [name for name in names if name not in found or not found[name].run.trees.final]:
+        raise LoopwatchError(f"The work of {missing[0]} is no longer there to build on.")
+    return {name: found[name] for name in links.runs if name in names}
+
+
+def _bring_in(context: RunContext) -> tuple[str, ...]:
+    """Merges in the exact snapshots that were accepted, whatever their trees hold by now, less
+    their notes.
+    """
+    links, snapshots, upstream = context.run.created.graph, context.snapshots, _upstream(context)
+    assert links
+    seed = context.run.created.seed or snapshots.take()
+    states = [member.run.settings.state for member in upstream.values()]
+    accepted = {}
+    for name, member in upstream.items():
+        assert member.run.trees.final
+        snapshots.adopt(Snapshots(member.folder.shadow, context.tree), member.run.trees.final)
+        accepted[name] = snapshots.graft(member.run.trees.final, seed, states)
+    after = context.run.settings.after
+    result, conflicts = accepted[after[0]], set[str]()
+    for place_in_list, name in enumerate(after[1:], 1):
+        ancestor = graph.common_ancestor(links.after, after[:place_in_list], name)
+        merged = snapshots.merge(accepted[ancestor] if ancestor else seed, result, accepted[name])
+        result = merged.snapshot
+        conflicts.update(merged.conflicts)
+    if left := snapshots.restore(result):
+        raise LoopwatchError(f"{listed(left)} cannot be handed on: no snapshot holds a file that large.")
+    return tuple(sorted(conflicts))
+
+
+def upstream_holds(context: RunContext) -> bool:
+    """Measures again, on the tree that this loop starts from, what the loops before it were accepted on."""
+    run = context.run
+    if run.escalations and run.escalations[-1].reason == "regressed":
+        return True  # A person has seen it, and asked the loop to go on.
+    for name, member in _upstream(context).items():
+        if name in run.settings.after and (miss := _first_miss(context, member)):
+            where = "the merge" if len(run.settings.after) > 1 else "the work that it handed on"
+            why = f"What {name} was accepted on fails on {where} ({miss}). Retry to start on it all the same."
+            context.record(events.Escalated(time.time(), "regressed", why))
+            return False
+    return True
+
+
+def _first_miss(context: RunContext, member: LiveRun) -> str | None:
+    theirs = member.run
+    settings = verdicts.accepted_on(theirs)
+    if settings.oracle and settings.oracle.dir:
+        settings = replace(settings, oracle=replace(settings.oracle, dir=str(member.folder.oracle)))
+    folder = RunFolder(make_private(context.folder.path / "upstream" / theirs.id))
+    folder.home = context.folder.home
+    gate = Gate(
+        settings,
+        context.tree,
+        folder,
+        context.snapshots,
+        context.env,
+        theirs.protection,
+        context.tree_lock,
+        Ticker(context),
+    )
+    return explain.miss(theirs, gate.measure_baseline())
+
+
+# Measures the baseline within the run's time, and again when a reload brings new commands.
+
+
+def measure(context: RunContext) -> None:
+    with _within_time(context):
+        gating.measure_baseline(context)
+
+
+def measure_again(context: RunContext) -> None:
+    run, started = context.run, time.monotonic()
+    assert run.baseline
+    with _within_time(context):
+        baseline = gating.open_gate(context).remeasure_baseline(
+            run.baseline,
+            run.trees.reference,
+            rules.unmeasured_checks(run),
+            ask_oracle=not rules.oracle_is_measured(run),
+        )
+    gating.refuse_hopeless_gate(context, baseline)
+    context.record(events.BaselineRemeasured(time.time(), baseline, time.monotonic() - started))
+
+
+@contextlib.contextmanager
+def _within_time(context: RunContext) -> Iterator[None]:
+    """Ends a running check when the run's time is up. The run then waits for more, as after a lap."""
+    take_requests = context.listen
+    started: float | None = None
+
+    def listen() -> None:
+        nonlocal started
+        take_requests()
+        started = started or time.monotonic()
+        now, seconds = time.time(), time.monotonic() - started
+        if why := rules.out_of_time(context.run, seconds, now):
+            context.record(events.BaselineCut(now, seconds))
+            context.record(events.Escalated(now, "spent", why, context.run.trees.latest or None))
+            raise gating.Cancelled
+
+    context.listen = listen
+    try:
+        yield
+    finally:
+        context.listen = take_requests

@@ -1,0 +1,109 @@
+"""Runs in a few words each, for the lists and for the opening of `report --all`."""
+
+import posixpath
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from loopwatch.base.text import count, one_line
+from loopwatch.core.model.landing import Whereabouts
+from loopwatch.core.model.usage import Progress
+from loopwatch.core.rules import budget
+from loopwatch.core.state.parts import Spent
+from loopwatch.core.state.run import ACCEPTED, Run
+from loopwatch.views import advice, doubts
+from loopwatch.views.landing import landed_words
+from loopwatch.views.report import Report, Table
+
+
+def place(run: Run) -> str:
+    """Gives the repository and the branch that the run began on, as in "shop · main"."""
+    origin = run.created.origin
+    parts = [origin.repository or posixpath.basename(origin.folder), origin.branch]
+    if run.settings.worktree:
+        parts.append("worktree")
+    return one_line(" · ".join(filter(None, parts)))
+
+
+def advance(run: Run, spent: Spent) -> str:
+    """Says how far a run has come, as in "3/8 items" with a plan, and otherwise "5 laps"."""
+    items = [entry for entry in run.items if entry.standing not in ("prior", "optional", "dropped")]
+    if run.status == "queued":
+        return "not started"
+    if not items:
+        laps = count(spent.laps, "lap")
+        return f"{laps} ended" if run.running_lap else laps
+    words = f"{sum(entry.closed for entry in items)}/{len(items)} items"
+    if parked := sum(entry.standing == "parked" for entry in items):
+        words += f", {parked} parked"
+    return words
+
+
+def activity(run: Run, progress: Progress | None, landed: Whereabouts | None) -> str:
+    """Says what is going on, or what is left for a person. It is empty where the status says it all."""
+    if run.status == "running":
+        return _at_work(run, progress)
+    if landed:
+        return one_line(landed_words(landed))
+    if run.status in ACCEPTED:
+        is_committed = run.settings.gate.commit and not run.settings.worktree
+        return "committed" if is_committed else "not landed"
+    if run.escalation:
+        return doubts.in_brief(run) or one_line(run.escalation.why)
+    return ""
+
+
+def _at_work(run: Run, progress: Progress | None) -> str:
+    if run.baseline is None:
+        return "measuring the baseline"
+    if progress is None or run.last is None or progress.attempt != run.last.attempt:
+        return ""
+    if progress.log:
+        return one_line(f"gate: {progress.tool or 'measuring'}")
+    return one_line(progress.tool or "agent at work")
+
+
+def total_cost(spends: Sequence[Spent]) -> str:
+    """A run whose cost is unknown makes the sum a floor, and never counts as zero."""
+    known = [each.cost for each in spends if each.cost is not None]
+    total = Spent(
+        laps=sum(each.laps for each in spends),
+        cost=sum(known) if known else None,
+        estimated=any(each.estimated for each in spends),
+        notional=any(each.notional for each in spends),
+        partial=any(each.partial or (each.laps > 0 and each.cost is None) for each in spends),
+    )
+    return budget.cost_text(total)
+
+
+# What `report --all` opens with: one line a run, and a total.
+
+
+@dataclass(frozen=True)
+class RunAtAGlance:
+    run: Run
+    progress: Progress | None
+    landed: Whereabouts | None
+    report: Report
+
+
+@dataclass(frozen=True)
+class OverviewTable:
+    table: Table
+    total: str
+
+
+def overview(runs: Sequence[RunAtAGlance], now: float) -> OverviewTable:
+    spends = [budget.spent_so_far(each.run, each.progress, now) for each in runs]
+    rows = []
+    for each, spent in zip(runs, spends, strict=True):
+        report, status = each.report, each.report.status
+        if each.landed:
+            status += f", {landed_words(each.landed)}"
+        rows.append((report.name, place(each.run), status, budget.cost_text(spent), report.tally))
+    tones = tuple(each.report.tone for each in runs)
+    total = f"{count(len(runs), 'run')}. Cost in all: {total_cost(spends)}."
+    if waiting := sum(advice.needs_a_person(each.run) for each in runs):
+        total += f" Waiting for you: {waiting}."
+    return OverviewTable(
+        Table(("Run", "Where", "Status", "Cost", "What happened"), tuple(rows), tones), total
+    )
