@@ -5,8 +5,12 @@ import re
 from collections import defaultdict
 from functools import cache
 from pathlib import Path
+from typing import get_args
 
 import pytest
+
+from loopwatch.core.model.commands import Command
+from loopwatch.core.model.request_traits import TRAITS
 
 PACKAGE = Path(__file__).parents[1] / "loopwatch"
 TYPE_NAME = re.compile(r"_?[A-Z]\w*[a-z]\w*")
@@ -85,3 +89,18 @@ def test_a_type_name_means_one_thing():
         for name in types_defined_in(tree):
             homes[name].append(str(path))
     assert {name: paths for name, paths in homes.items() if len(paths) > 1} == {}
+
+
+def test_only_the_table_of_transitions_sets_a_status():
+    setters = {
+        str(path)
+        for path, tree in modules().items()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
+        if ast.unparse(node).endswith("run.status")
+    }
+    assert setters == {"core/fold/transitions.py"}
+
+
+def test_every_request_has_its_row():
+    assert set(get_args(Command)) == set(TRAITS)

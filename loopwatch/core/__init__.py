@@ -24,31 +24,8 @@ those before it. `prompt` and `explain` write the sentences that the agent reads
 The run's status
 ----------------
 
-    queued ──▶ running ◀──▶ blocked, paused, interrupted
-                │  │  ▲
-                │  ▼  │
-                │ waiting ──▶ approved
-                ▼
-               done                 Any of them but done and approved can be stopped.
-
-    From          To            When
-    queued        running       The runs before it in its graph are accepted, or the loop that it takes
-                                over has ended (`Release`).
-    running       blocked       No agent is free, and a reset is worth waiting for (`WaitStarted`).
-    blocked       running       The wait is over (`WaitEnded`), or a person resumes it.
-    running       paused        A pause was asked for, and the lap has been gated (`PauseBegan`).
-    running       interrupted   Its supervisor died, or could not go on (`SupervisorLost`). A blocked or
-                                paused run is interrupted in the same way.
-    paused,       running       A person resumes it.
-    interrupted
-    running       waiting       Only a person can move it (`Escalated`). `model/reasons` lists why.
-    waiting       running       A person retries, rechecks, answers a question, sends the work back,
-                                or settles the last thing that held it.
-    waiting       approved      A person accepts work that the gate did not confirm (`Approve`).
-    running       done          The stop was confirmed (`Confirmed`).
-    done,         running       A review sends the work back, or drops an item's work.
-    approved      waiting       An archive finds that the work no longer passes.
-                  stopped       A rewind takes away the work that was accepted.
+`fold/transitions` draws the statuses, and has a row for each way from one to another. `model/request_traits`
+says what kind of request each command is.
 
 A supervisor is alive while a run is running, blocked or paused. Otherwise it exits, and the next request
 starts another.

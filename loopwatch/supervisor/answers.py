@@ -7,6 +7,7 @@ from loopwatch.base.text import listed
 from loopwatch.core.model import commands
 from loopwatch.core.model.doubts import Doubt
 from loopwatch.core.model.events import RequestGranted, RequestRefused
+from loopwatch.core.model.request_traits import has_trait
 from loopwatch.core.rules import doubts, permissions, taking_back, verdicts
 from loopwatch.gate.gate import Gate
 from loopwatch.store import requests
@@ -14,25 +15,6 @@ from loopwatch.store.notes import read_note
 from loopwatch.supervisor import conditions, outside, reviewing
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.trees import notice_edits, undo_rollback
-
-_NEED_THE_TREE = (
-    commands.Retry,
-    commands.Resume,
-    commands.Recheck,
-    commands.RevertFile,
-    commands.SettleItem,
-    commands.AnswerQuestion,
-    commands.SendBack,
-    commands.DropWork,
-    commands.RestoreWork,
-    commands.Rewind,
-    commands.UndoRewind,
-    commands.Archive,
-    commands.Release,
-    commands.TakeOver,
-    commands.NextLap,
-    commands.BeginTurn,
-)
 
 
 def take_requests(context: RunContext, *, measuring: bool = False) -> None:
@@ -53,7 +35,7 @@ def _answer(context: RunContext, request: commands.Request) -> RequestGranted | 
         try:
             if objection := conditions.objection(context, request.command):
                 return RequestRefused(time.time(), request, objection, conditions_changed=True)
-            if isinstance(request.command, _NEED_THE_TREE):
+            if has_trait(request.command, "needs_tree"):
                 context.hold_tree()
             return _grant(context, request)
         except LoopwatchError as error:

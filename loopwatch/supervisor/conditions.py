@@ -22,9 +22,9 @@ from loopwatch.core.model import commands, events
 from loopwatch.core.model.doubts import Doubt
 from loopwatch.core.model.reasons import REASONS
 from loopwatch.core.model.record import Record
-from loopwatch.core.rules import comments, doubts, questions, variables
+from loopwatch.core.model.request_traits import has_trait
+from loopwatch.core.rules import doubts, permissions, variables
 from loopwatch.core.rules.variables import VariableChanges
-from loopwatch.core.state.run import Run
 from loopwatch.landing import branches
 from loopwatch.store.folder import RunFolder, write_private
 from loopwatch.supervisor.context import RunContext
@@ -35,9 +35,6 @@ _DOUBT_DETAIL = (
     "A check may pass only because it now measures less. Accept this if that cannot be so. Otherwise go back "
     "to how the run began, and `loopwatch recheck`."
 )
-# These start commands without setting the run going, or leave it where it is and only change its files.
-_ONLY_MEASURE = (commands.Archive,)
-_ONLY_CHANGE_FILES = (commands.Rewind, commands.UndoRewind, commands.RevertFile)
 
 
 class Conditions(Record, frozen=True):
@@ -74,11 +71,11 @@ def objection(context: RunContext, command: commands.Command) -> str | None:
     run = context.run
     if run.status in ("running", "blocked"):
         return None  # Its own supervisor is still at work, and an agent may be changing the branch.
-    goes_on = _sets_going(run, command)
+    goes_on = permissions.sets_going(run, command)
     sentences = []
-    if (goes_on or isinstance(command, _ONLY_CHANGE_FILES)) and (moved := branch_change(context)):
+    if (goes_on or has_trait(command, "changes_files")) and (moved := branch_change(context)):
         sentences.append(f"The branch has changed: {moved}.")
-    if (goes_on or isinstance(command, _ONLY_MEASURE)) and (changes := _unaccepted(context)).names:
+    if (goes_on or has_trait(command, "measures")) and (changes := _unaccepted(context)).names:
         sentences.append(f"Compared with the one that started the run, this shell {changes.phrase()}.")
     return " ".join(sentences) or None
 
@@ -137,20 +134,6 @@ def _doubt_summaries(context: RunContext) -> list[str]:
     if changes.names:
         summaries.append(f"Compared with the start, the shell that the checks now run in {changes.phrase()}.")
     return summaries
-
-
-def _sets_going(run: Run, command: commands.Command) -> bool:
-    if isinstance(command, commands.AcceptFile | commands.RevertFile):
-        is_the_last = doubts.named_by(run, command.path) == doubts.unsettled(run)
-        return run.reason == "unconfirmed" and is_the_last
-    if isinstance(command, commands.AnswerQuestion):
-        asked = questions.named(run, command.id)
-        return asked is not None and questions.sets_going(run, asked)
-    if isinstance(command, commands.CloseComment):
-        return comments.is_last_to_hold_the_stop(run, command.id) and not doubts.unsettled(run)
-    if isinstance(command, commands.SendBack | commands.DropWork | commands.RestoreWork):
-        return True
-    return isinstance(command, commands.Retry | commands.Resume | commands.Recheck | commands.SettleItem)
 
 
 def _unaccepted(context: RunContext) -> VariableChanges:

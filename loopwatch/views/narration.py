@@ -5,6 +5,7 @@ from loopwatch.base.text import listed, one_line
 from loopwatch.core import explain
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.doubts import Doubt
+from loopwatch.core.model.request_traits import has_trait
 from loopwatch.core.rules import questions, verdicts
 from loopwatch.core.state.run import Lap, Run
 from loopwatch.views import lap_text, notices, run_text
@@ -121,8 +122,8 @@ def _line(run: Run, event: events.Event) -> Line | None:
         case events.Escalated():
             mark, style = status_mark(run)
             return [(f"{mark} {explain.standing(run)}", style), f"  {event.why}"]
-        case events.RequestGranted(request=request) if not isinstance(
-            request.command, commands.Release | commands.FromTheLoop
-        ):
+        case events.RequestGranted(request=commands.Request(command=commands.Release())):
+            return None
+        case events.RequestGranted(request=request) if not has_trait(request.command, "from_loop"):
             return [(f"{request.who}: {run_text.command_name(request.command)}", "calm")]
     return None

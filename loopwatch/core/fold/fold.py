@@ -7,15 +7,16 @@ that concern requests, plans, doubts, reviews and questions.
 from msgspec.structs import replace
 
 from loopwatch.base.text import count
-from loopwatch.core.fold import ledger, plan_items, session_turns, talk
+from loopwatch.core.fold import ledger, plan_items, session_turns, talk, transitions
 from loopwatch.core.fold.granted import granted
+from loopwatch.core.fold.transitions import move
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.settings import Budget
 from loopwatch.core.model.usage import AgentResult, Usage
 from loopwatch.core.rules import verdicts
 from loopwatch.core.rules.blocks import backoff_for
 from loopwatch.core.state.parts import Escalation, Rollback
-from loopwatch.core.state.run import ENDED, Lap, Run, Status
+from loopwatch.core.state.run import Lap, Run, Status
 
 
 def begin(created: events.RunCreated) -> Run:
@@ -45,10 +46,9 @@ def apply(run: Run, event: events.Event) -> None:
         case events.SupervisorStarted():
             run.pid = event.pid
         case events.SupervisorLost():
-            run.status = "interrupted"
+            move(run, transitions.INTERRUPT)
             run.note = event.why
             run.bug = event.bug
-            run.escalation = None
             run.external.held = False
         case events.UpstreamMerged():
             run.preparation.merged = True
@@ -79,26 +79,25 @@ def apply(run: Run, event: events.Event) -> None:
         case events.TreeRestored():
             _tree_restored(run, event)
         case events.WaitStarted():
-            run.status = "blocked"
+            move(run, transitions.BLOCK)
             run.backoff.waiting_for = event.agent
         case events.WaitEnded():
-            run.status = "running"
+            move(run, transitions.WORK)
             run.backoff.agents.pop(event.agent, None)
         case events.PauseBegan():
-            run.status = "paused"
+            move(run, transitions.PAUSE)
             run.note = event.why
-            run.pending.pause = None
             run.conversation.paused_for_visit = event.for_visit
         case events.VisitLost():
             talk.stepped_out(run, commands.StepOut(), event.at)
         case events.Escalated():
             _escalated(run, event)
         case events.Confirmed():
-            run.status, run.confirmed_by, run.trees.final = "done", event.by, run.laps[-1].after
-            run.escalation = None
+            move(run, transitions.CONFIRM)
+            run.confirmed_by = event.by
+            run.trees.final = run.laps[-1].after
         case events.Stopped():
-            run.status = "stopped"
-            run.escalation = None
+            move(run, transitions.STOP)
             run.pending.stop = False
             run.trees.latest = event.snapshot or run.trees.latest
             run.external.handed_over = event.handed_over
@@ -109,8 +108,7 @@ def apply(run: Run, event: events.Event) -> None:
         case events.LoopEnded():
             _loop_ended(run, event)
         case events.EscalationLapsed():
-            run.status = "running"
-            run.escalation = None
+            move(run, transitions.GO_ON)
         case events.TurnEnded():
             session_turns.turn_ended(run, event.at)
         case events.Archived():
@@ -173,17 +171,14 @@ def _lap_started(run: Run, event: events.LapStarted) -> None:
     lap.past = event.past
     run.external.held = run.external.held and event.recheck
     if not (run.pending.archive or run.escalation):  # An attached loop goes on while its run waits.
-        run.status = "running"
+        move(run, transitions.WORK)
     run.pending.cut = run.pending.recheck = run.external.lap_over = False
 
 
 def _loop_ended(run: Run, event: events.LoopEnded) -> None:
     run.external.loop_end = event
     run.external.held = False
-    if run.status not in ENDED:
-        run.status = "running"
-        run.escalation = None
-        run.pending.pause = None
+    move(run, transitions.JUDGE_LAST_LAP)
     if event.claimed:
         for lap in run.attempts(run.spent.laps)[-1:]:
             lap.claimed = True
@@ -328,11 +323,8 @@ def _tree_restored(run: Run, event: events.TreeRestored) -> None:
 def _escalated(run: Run, event: events.Escalated) -> None:
     run.escalation = Escalation(len(run.escalations) + 1, event.reason, event.why, event.at, event.snapshot)
     run.escalations.append(run.escalation)
-    run.status = "waiting"
-    run.pending.pause = None
+    move(run, transitions.ESCALATE)
     run.pending.archive, run.external.decided_laps = False, len(run.laps)
     if event.reason == "refuted":
         for lap in run.attempts(run.spent.laps)[-1:]:
             lap.false_claim = True
-    run.confirmed_by = ()
-    run.trees.final = None

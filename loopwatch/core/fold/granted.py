@@ -1,8 +1,10 @@
 """The part of `fold` that a granted request changes."""
 
-from loopwatch.core.fold import ledger, plan_items, session_turns, talk
+from loopwatch.core.fold import ledger, plan_items, session_turns, talk, transitions
+from loopwatch.core.fold.transitions import move
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.conversation import CodeSpot
+from loopwatch.core.model.request_traits import has_trait
 from loopwatch.core.rules import comments, doubts, verdicts
 from loopwatch.core.rules.budget import extended, reloaded
 from loopwatch.core.state.dialogue import Comment
@@ -23,9 +25,7 @@ def comment_edited(run: Run, command: commands.EditComment) -> None:
 
 def comment_closed(run: Run, command: commands.CloseComment) -> None:
     if comments.is_last_to_hold_the_stop(run, command.id) and not doubts.unsettled(run):
-        run.status = "running"
-        run.escalation = None
-        run.pending.recheck = True
+        move(run, transitions.RECHECK)
     if comment := comments.named(run, command.id):
         comment.closed = True
 
@@ -54,7 +54,7 @@ def sent_back(run: Run, command: commands.SendBack, event: events.RequestGranted
         run.backoff.in_a_row = 0
         run.backoff.agents.clear()
         run.backoff.counts.clear()
-    _reopen(run)
+    move(run, transitions.REOPEN)
     if run.last:
         run.last.answered = True
 
@@ -79,32 +79,18 @@ def _measure_again(run: Run, event: events.RequestGranted) -> None:
     # Later laps are compared with the checkpoint, and must not answer for what a person took out.
     run.trees.checkpoint = event.checkpoint or run.trees.checkpoint
     run.review.stale = run.pending.recheck = True
-    _reopen(run)
-
-
-def _reopen(run: Run) -> None:
-    """Whatever had confirmed or approved the run spoke of work that is about to change."""
-    run.status = "running"
-    run.escalation = None
-    run.note = None
-    run.pending.pause = None
-    run.confirmed_by = ()
-    run.trees.final = None
-
-
-# The part of `fold` that a granted request changes.
+    move(run, transitions.REOPEN)
 
 
 def granted(run: Run, event: events.RequestGranted) -> None:
-    if not isinstance(event.request.command, commands.FromTheLoop):
+    if not has_trait(event.request.command, "from_loop"):
         run.answers.append(event)
     match command := event.request.command:
         case commands.Approve():
             run.doubts.accepted.update(event.doubts)
             close_answered_comments(run)
             talk.leave_all_to_agent(run)
-            run.status = "approved"
-            run.escalation = None
+            move(run, transitions.APPROVE)
             run.trees.final = event.snapshot
         case commands.Retry():
             _extend(run, command.more, event.at, retrying=True)
@@ -113,9 +99,7 @@ def granted(run: Run, event: events.RequestGranted) -> None:
         case commands.Stop():
             run.pending.stop = True
         case commands.Recheck():
-            run.status = "running"
-            run.escalation = None
-            run.pending.recheck = True
+            move(run, transitions.RECHECK)
         case commands.Pause():
             run.pending.pause = f"{event.request.who} paused it"
         case commands.Resume():
@@ -177,24 +161,23 @@ def granted(run: Run, event: events.RequestGranted) -> None:
         case commands.Archive():
             run.pending.archive = True
         case commands.Release():
-            run.status = "running"
+            move(run, transitions.WORK)
         case commands.Hold():
             run.external.hold = command.on
             if not command.on:
                 run.external.held = False
                 run.pending.pause = None
-                run.status = "running" if run.status == "paused" else run.status
+                move(run, transitions.END_HOLD)
         case commands.TakeOver():
             run.external.successor = command.successor
-            run.status = "running"
-            run.escalation = None
+            move(run, transitions.GO_ON)
         case commands.BeginTurn():
             session_turns.prompted(run, command, event.at)
         case commands.EndTurn():
             session_turns.agent_stopped(run, command)
         case commands.NextLap():
             run.external.loop, run.external.lap_over = command.loop, command.attempt == len(run.laps)
-            run.status = "running" if run.status == "interrupted" else run.status
+            move(run, transitions.REVIVE)
     if event.snapshot and event.target:
         run.trees.restoring = (event.snapshot, event.target)
 
@@ -206,8 +189,7 @@ def _extend(run: Run, more: commands.More, now: float, *, retrying: bool) -> Non
 
 
 def _retry(run: Run, message: str | None) -> None:
-    run.status = "running"
-    run.escalation = None
+    move(run, transitions.GO_ON)
     run.preparation.conflicts = ()
     run.progress.idle_laps = run.progress.stalled_laps = run.progress.crashes = run.backoff.in_a_row = 0
     run.backoff.agents.clear()
@@ -226,9 +208,7 @@ def _resume(run: Run) -> None:
         }
     if run.last and run.last.recheck and run.status == "paused":
         run.last.answered = True
-    run.status = "running"
-    run.note = None
-    run.pending.pause = None
+    move(run, transitions.RESUME)
 
 
 def _rewind(run: Run, number: int | None, saved: str, target: str) -> None:
@@ -245,8 +225,8 @@ def _rewind(run: Run, number: int | None, saved: str, target: str) -> None:
     run.trees.reference = goal.reference if goal else target
     verified = run.verified_laps
     run.trees.checkpoint = (verified[-1].left if verified else None) or run.trees.reference
-    if run.status in ACCEPTED and not (goal and goal.after == run.trees.final):
-        run.status = "stopped"  # What was accepted is no longer there.
+    if not (goal and goal.after == run.trees.final):
+        move(run, transitions.LOSE_ACCEPTED_WORK)
 
 
 def _undo_rollback(run: Run, attempt: int) -> None:
@@ -264,9 +244,9 @@ def _undo_rewind(run: Run) -> None:
     for lap in run.laps:
         lap.rewound = lap.attempt in undone.rewound or lap.attempt > undone.laps
     if undone.status in ACCEPTED and run.trees.final and len(run.laps) == undone.laps:
-        run.status = undone.status
-    elif run.status in ACCEPTED and len(run.laps) > undone.laps:
-        run.status = "stopped"
+        move(run, transitions.CONFIRM if undone.status == "done" else transitions.APPROVE)
+    elif len(run.laps) > undone.laps:
+        move(run, transitions.LOSE_ACCEPTED_WORK)
 
 
 def _reload(run: Run, command: commands.Reload) -> None:

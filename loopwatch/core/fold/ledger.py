@@ -1,5 +1,7 @@
 """The part of the fold that keeps the ledger of doubts."""
 
+from loopwatch.core.fold import transitions
+from loopwatch.core.fold.transitions import move
 from loopwatch.core.model import events
 from loopwatch.core.model.doubts import DoubtFindings
 from loopwatch.core.rules import doubts
@@ -54,6 +56,4 @@ def reverted(run: Run, event: events.DoubtsReverted) -> None:
 
 def _try_the_stop_again(run: Run) -> None:
     if run.reason == "unconfirmed" and not run.only_watched and not doubts.unsettled(run):
-        run.status = "running"
-        run.escalation = None
-        run.pending.recheck = True
+        move(run, transitions.RECHECK)

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from loopwatch.core.fold import transitions
+from loopwatch.core.fold.transitions import move
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.plan import Item
 from loopwatch.core.rules import items
@@ -90,8 +92,7 @@ def free_item(entry: PlanItem) -> None:
 def go_on_after(run: Run, was_held: bool) -> None:
     """Sets a run going that waited for its items. One that waits for something else keeps waiting."""
     if was_held:
-        run.status = "running"
-        run.escalation = None
+        move(run, transitions.GO_ON)
         run.progress.idle_laps = run.progress.stalled_laps = run.progress.crashes = 0
         if run.last:
             run.last.answered = True

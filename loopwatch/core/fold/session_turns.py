@@ -2,6 +2,8 @@
 
 from msgspec.structs import replace
 
+from loopwatch.core.fold import transitions
+from loopwatch.core.fold.transitions import move
 from loopwatch.core.model import commands
 from loopwatch.core.rules.budget import extended
 from loopwatch.core.state.parts import Turn
@@ -23,8 +25,7 @@ def agent_stopped(run: Run, command: commands.EndTurn) -> None:
     if command.how == "close":
         run.external.session_closed = True
     if command.how == "close" and not _turn_is_open(run):
-        if run.status == "interrupted":
-            run.status = "running"  # So that it can be ended.
+        move(run, transitions.REVIVE)  # So that it can be ended.
         return
     # With no turn open, another hook has sent the agent on since we let it go.
     turn = _open_turn(run, began_at=run.external.turn_ended_at or run.created.at)
@@ -52,7 +53,8 @@ def lap_started(run: Run, turn: Turn) -> None:
 def turn_ended(run: Run, now: float) -> None:
     turn = run.external.turn
     if turn and turn.set_aside and run.status == "running":
-        run.status, run.escalation = "waiting", turn.set_aside  # The turn changed nothing.
+        move(run, transitions.WAIT_AGAIN)
+        run.escalation = turn.set_aside
     run.external.turn, run.external.turn_ended_at = None, now
 
 
@@ -64,9 +66,7 @@ def _turn_is_open(run: Run) -> bool:
 def _open_turn(run: Run, began_at: float) -> Turn:
     if run.external.turn is None or not (_turn_is_open(run) or run.running_lap):
         run.external.turn = Turn(began_at, began_at, len(run.laps), set_aside=run.escalation)
-    run.status = "running"
-    run.escalation = None
-    run.note = None
+    move(run, transitions.OPEN_TURN)
     return run.external.turn
 
 

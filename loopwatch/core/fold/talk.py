@@ -1,6 +1,7 @@
 """The part of `fold` that questions, their answers, standing messages and visits change."""
 
-from loopwatch.core.fold import plan_items
+from loopwatch.core.fold import plan_items, transitions
+from loopwatch.core.fold.transitions import move
 from loopwatch.core.model import commands
 from loopwatch.core.model.conversation import Question
 from loopwatch.core.rules import budget, comments, doubts, questions, stepping_in
@@ -29,13 +30,10 @@ def question_answered(run: Run, command: commands.AnswerQuestion, now: float) ->
         # The work stands as it is, so no lap is needed. Once nothing is left to settle, the stop is tried.
         unsettled = questions.open_questions(run) or doubts.unsettled(run) or comments.untouched(run)
         if run.reason == "unconfirmed" and not unsettled:
-            run.status = "running"
-            run.escalation = None
-            run.pending.recheck = True
+            move(run, transitions.RECHECK)
         return
     run.budget = budget.extended(run, commands.More(), now, retrying=True)
-    run.status = "running"
-    run.escalation = None
+    move(run, transitions.GO_ON)
     run.progress.idle_laps = run.progress.stalled_laps = run.progress.crashes = 0
     run.laps[-1].answered = True
 
@@ -77,8 +75,7 @@ def stepped_out(run: Run, command: commands.StepOut, now: float) -> None:
         visit.changed = command.changed
         visit.usage = command.usage
     if stepping_in.is_held(run):
-        run.status = "running"
-        run.note = None
+        move(run, transitions.END_VISIT)
         run.pending.recheck = run.pending.recheck or command.recheck
 
 

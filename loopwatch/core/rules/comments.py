@@ -20,7 +20,6 @@ CommentState = Literal["draft", "sent", "changed", "untouched", "closed"]
 
 LAPS_FOR_A_COMMENT = 3
 # These leave the loop as it is.
-COMMENTING = (commands.AddComment, commands.EditComment, commands.CloseComment)
 
 
 def open_comments(run: Run) -> list[Comment]:

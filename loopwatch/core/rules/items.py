@@ -16,7 +16,7 @@ from loopwatch.core.model.events import PlanReading
 from loopwatch.core.model.measurement import Measurement, Verdict
 from loopwatch.core.model.plan import Item, Plan, PlanLine
 from loopwatch.core.model.reasons import ParkReason
-from loopwatch.core.rules.comments import COMMENTING
+from loopwatch.core.model.request_traits import has_trait
 from loopwatch.core.rules.matching import base_id, match
 from loopwatch.core.state.run import Lap, PlanItem, Run
 
@@ -215,8 +215,7 @@ def goes_on_after_recheck(run: Run) -> bool:
 def _bears_on_a_recheck(command: commands.Command) -> bool:
     if isinstance(command, commands.StepOut):
         return command.recheck
-    only_talk = (commands.StepIn, commands.Message, commands.RemoveMessage, commands.AnswerQuestion)
-    return not isinstance(command, (*COMMENTING, *only_talk))
+    return not has_trait(command, "only_talk")
 
 
 def parked_item_named(run: Run, words: str) -> str:

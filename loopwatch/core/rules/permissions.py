@@ -10,6 +10,7 @@ from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.model.external_loop import why_no_hold, why_no_take_over
 from loopwatch.core.model.reasons import REASONS
+from loopwatch.core.model.request_traits import has_trait
 from loopwatch.core.rules import (
     budget,
     comments,
@@ -25,8 +26,6 @@ from loopwatch.core.state.run import ACCEPTED, ACTIVE, ENDED, Run
 
 # The commands that only a loop run by something else takes, and those that it cannot take.
 
-_CHANGE_THE_TREE = (commands.Rewind, commands.UndoRewind, commands.RevertFile)
-
 
 def external_refusal(run: Run, command: commands.Command) -> str | None:
     """Says why the run's source of laps rules a request out. The rules for any run apply as well."""
@@ -39,7 +38,7 @@ def external_refusal(run: Run, command: commands.Command) -> str | None:
         return "Only a loop that was attached to can be held or taken over."
     if isinstance(command, commands.CutLap) and not source.starts_agent:
         return "loopwatch did not start this lap, and does not cut it."
-    if source.asks_for_laps and isinstance(command, _CHANGE_THE_TREE) and run.running_lap:
+    if source.asks_for_laps and has_trait(command, "changes_files") and run.running_lap:
         return "A lap may be running. Wait for the next `loopwatch next`."
     if source.takes_turns:
         return _refuse_in_a_session(run, command)
@@ -54,7 +53,7 @@ def _refuse_in_a_session(run: Run, command: commands.Command) -> str | None:
             return "You write this agent's prompts, so nothing from here reaches it. Tell it in its session."
         case commands.StepIn():
             return "This run is in a Claude Code session of your own. Its tree is yours between two turns."
-        case _ if isinstance(command, _CHANGE_THE_TREE) and run.external.turn and run.needs_supervisor:
+        case _ if has_trait(command, "changes_files") and run.external.turn and run.needs_supervisor:
             return "The agent may be at work in the tree. Wait until its turn has ended."
     return None
 
@@ -82,23 +81,19 @@ def _refuse_attached(run: Run, command: commands.Command) -> str | None:
             return why_no_take_over(run.external.loop)
         case commands.Pause() | commands.Recheck() if run.only_watched:
             return why_no_hold(run.external.loop) or "Their loop is only watched. Turn the hold on first."
-        case _ if isinstance(command, _CHANGE_THE_TREE) and run.watching and not run.external.held:
+        case _ if has_trait(command, "changes_files") and run.watching and not run.external.held:
             return "Their agent may be at work in the tree. Hold their loop first."
     return None
 
 
 # Decides which commands a run can take now, and why not. Nothing else decides that.
 
-ANSWERS = (commands.Approve, commands.Retry, commands.Recheck, commands.AcceptFile, commands.RevertFile)
-
 
 def refuse_request(run: Run, request: commands.Request, now: float) -> str | None:
     """An answer applies once, to the escalation that the person saw."""
     open_number = run.escalation.number if run.escalation else None
-    if isinstance(request.command, (*ANSWERS, commands.Stop)) and request.escalation not in (
-        None,
-        open_number,
-    ):
+    answers = has_trait(request.command, "answer") or isinstance(request.command, commands.Stop)
+    if answers and request.escalation not in (None, open_number):
         earlier = [answer for answer in run.answers if answer.request.escalation == request.escalation]
         who = f" by {earlier[-1].request.who}" if earlier else ""
         return f"That escalation was already answered{who}. {_is(run)}"
@@ -118,7 +113,20 @@ def refusal(run: Run, command: commands.Command, now: float) -> str | None:
 
 def resume_comes_first(run: Run, command: commands.Command) -> bool:
     """Tells whether a person gave an answer to a run that only needs resuming."""
-    return isinstance(command, ANSWERS) and run.status in ("paused", "interrupted", "blocked")
+    return has_trait(command, "answer") and run.status in ("paused", "interrupted", "blocked")
+
+
+def sets_going(run: Run, command: commands.Command) -> bool:
+    """Tells whether laps or checks will follow if this is granted."""
+    if isinstance(command, commands.AcceptFile | commands.RevertFile):
+        is_the_last = doubts.named_by(run, command.path) == doubts.unsettled(run)
+        return run.reason == "unconfirmed" and is_the_last
+    if isinstance(command, commands.AnswerQuestion):
+        asked = questions.named(run, command.id)
+        return asked is not None and questions.sets_going(run, asked)
+    if isinstance(command, commands.CloseComment):
+        return comments.is_last_to_hold_the_stop(run, command.id) and not doubts.unsettled(run)
+    return has_trait(command, "sets_going")
 
 
 def why_incomplete(run: Run, command: commands.Command, now: float) -> str | None:
@@ -173,7 +181,7 @@ def why_closed(run: Run, command: commands.Command) -> str | None:
         return questions.why_not_remove(run, command.id)
     if isinstance(command, commands.SettleItem):
         return items.why_not_settle(run, command.item)
-    if isinstance(command, ANSWERS):
+    if has_trait(command, "answer"):
         return _refuse_answer(run, command)
     return _refuse_steering(run, command)
 
