@@ -253,7 +253,7 @@ def test_one_snapshot_stores_only_so_much(tree, monkeypatch):
 def test_an_unreadable_file_is_noticed_and_never_overwritten():
     code = """
 import os, pathlib, tempfile
-from loopwatch.store.snapshots import Snapshots
+from loopwatch.workspace.snapshots import Snapshots
 if os.getuid() == 0:
     os.setuid(65534)
 with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
@@ -299,7 +299,7 @@ while True:
 def test_a_kill_at_any_point_leaves_the_next_snapshot_true(tree):
     code = """
 import itertools, pathlib, sys
-from loopwatch.store.snapshots import Snapshots
+from loopwatch.workspace.snapshots import Snapshots
 snapshots = Snapshots(*map(pathlib.Path, sys.argv[1:]))
 for number in itertools.count():
     (snapshots.tree / "a.py").write_text(str(number % 10))
