@@ -8,10 +8,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from loopwatch.client import seen
 from loopwatch.client.local.board import LocalBoard, find_run
 from loopwatch.client.local.loops import load_loops
 from loopwatch.client.local.start import start
+
+from loopwatch.client import seen
 from loopwatch.core.model.commands import AnswerQuestion, Retry, Stop
 from loopwatch.core.state.run import ACTIVE
 from loopwatch.demo.launch import DEMOS, start_demo

@@ -33,6 +33,7 @@ from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.side_effects import notice
 from loopwatch.supervisor.sources.source import LapSource
 from loopwatch.supervisor.trees import notice_edits
+from loopwatch.workspace.snapshots import Snapshots
 
 # Tells an agent that hangs from its start, as on a login prompt, from one that works without printing.
 
@@ -122,23 +123,65 @@ class OwnLaps(LapSource):
             recover_lap(self.context, lap)
 
 
+class AgentSite:
+    """Says where a lap's agent works, and how it is watched. This one is the run's own tree."""
+
+    def __init__(self, context: RunContext, lap: Lap) -> None:
+        self.context = context
+        self.lap = lap
+        self.files = context.folder.lap(lap.attempt)
+        self.tree = context.tree
+        self.env = context.env
+        self.settings = context.run.settings
+        self.protection = context.run.protection
+
+    @property
+    def snapshots(self) -> Snapshots:
+        return self.context.snapshots
+
+    def show(self, progress: Progress) -> None:
+        self.context.show(progress)
+
+    def reason_to_cut(self, progress: Progress) -> events.Cut | None:
+        take_requests(self.context)
+        return budget.cut_for(self.context.run, progress, self.context.siblings.cost())
+
+
 def run_lap(context: RunContext, step: steps.StartLap) -> None:
     if not is_whole():
         wait_until_whole(context.idle)
         return  # Time has passed, so the rules are asked again.
     lap = begin_lap(context, step)
-    agent, lap_context = _agent(context, lap), _lap_context(context, lap)
+    ended, tmux_sessions = run_agent(AgentSite(context, lap))
+    context.record(ended)
+    if tmux_sessions:
+        notice(
+            context,
+            "tmux",
+            f"Lap {lap.number} started a tmux server, which was ended with the lap. "
+            f"So were its sessions: {listed(tmux_sessions, 10)}.",
+            "If one was yours, start tmux before the run next time, or use `tmux -L NAME`.",
+        )
+
+
+def run_agent(site: AgentSite) -> tuple[events.LapEnded, tuple[str, ...]]:
+    """Runs a lap's agent to its end, and returns that end with the tmux sessions that went with it.
+
+    It records nothing, and takes its tree from `site`, since a worker calls it on a thread of its own.
+    """
+    context, lap = site.context, site.lap
+    agent, lap_context = _agent(context, lap), _lap_context(site)
     start = registry.launch(agent, lap_context)
-    own_paths = registry.describe(agent, context.env).own_paths
+    own_paths = registry.describe(agent, site.env).own_paths
     run = context.run
     argv = confine_agent(
-        start.argv, run.settings, context.tree, context.folder, run.protection, own_paths, lap_context.folder
+        start.argv, site.settings, site.tree, context.folder, site.protection, own_paths, lap_context.folder
     )
     follower = Follower(agent, lap_context)
     argv = [*start.client, *argv]
     command = JobSpec(
         argv,
-        context.tree,
+        site.tree,
         start.env,
         lap_context.folder.raw,
         start.stderr_log,
@@ -146,11 +189,11 @@ def run_lap(context: RunContext, step: steps.StartLap) -> None:
         context.tree_lock,
     )
     with Job(command) as job:
-        cut = _watch(context, lap, job, follower)
+        cut = _watch(site, job, follower)
         if cut and start.cancel_file:
             _ask_to_cancel(job, start.cancel_file)
         ended = job.end()
-    changed_files = functools.cache(lambda: _changed_files(context, lap))
+    changed_files = functools.cache(lambda: _changed_files(site))
     result = follower.finish(ended.code, time.time(), cut=cut is not None, changed_files=changed_files)
     if cut == "silent":
         report = silence_report(over_acp=agent.acp is not None)
@@ -161,15 +204,8 @@ def run_lap(context: RunContext, step: steps.StartLap) -> None:
     elif result.error and blocks.waits_out_error(run, lap.agent, result) and not changed_files():
         # It is decided here and recorded, so that an old journal reads as it always did.
         result = replace(result, block=Block("error", result.error), crash=None, claimed=False)
-    context.record(events.LapEnded(time.time(), ended.seconds, result, ended.code, cut, ended.truncated))
-    if ended.tmux_sessions:
-        notice(
-            context,
-            "tmux",
-            f"Lap {lap.number} started a tmux server, which was ended with the lap. "
-            f"So were its sessions: {listed(ended.tmux_sessions, 10)}.",
-            "If one was yours, start tmux before the run next time, or use `tmux -L NAME`.",
-        )
+    end = events.LapEnded(time.time(), ended.seconds, result, ended.code, cut, ended.truncated)
+    return end, ended.tmux_sessions
 
 
 def begin_lap(context: RunContext, step: steps.StartLap) -> Lap:
@@ -193,9 +229,9 @@ def _ask_to_cancel(job: Job, cancel_file: Path) -> None:
         job.wait(acp.CANCEL_SECONDS)
 
 
-def _changed_files(context: RunContext, lap: Lap) -> bool | None:
+def _changed_files(site: AgentSite) -> bool | None:
     try:
-        changes = context.snapshots.changes(lap.before, context.snapshots.take())
+        changes = site.snapshots.changes(site.lap.before, site.snapshots.take())
     except (LoopwatchError, OSError):
         return None  # The gate meets the same trouble next, and reports it.
     return any(not registry.is_litter(change.path) for change in changes)
@@ -205,11 +241,11 @@ def _keeper_did_not_start(files: LapFolder) -> bool:
     return any(str(KEEPER) in tail(log) for log in (files.raw, files.stderr))
 
 
-def _watch(context: RunContext, lap: Lap, job: Job, follower: Follower) -> events.Cut | None:
-    shown = progress = Progress(lap.attempt, time.time(), pid=job.pid)
-    context.show(shown)
+def _watch(site: AgentSite, job: Job, follower: Follower) -> events.Cut | None:
+    shown = progress = Progress(site.lap.attempt, time.time(), pid=job.pid)
+    site.show(shown)
     pause = BUSY_SECONDS
-    watch = SilenceWatch(job.pid, lambda: _changed_files(context, lap))
+    watch = SilenceWatch(job.pid, lambda: _changed_files(site))
     while not job.wait(pause):
         now = time.time()
         follower.poll(now)
@@ -225,9 +261,8 @@ def _watch(context: RunContext, lap: Lap, job: Job, follower: Follower) -> event
         changed = replace(progress, at=shown.at, seconds=shown.seconds) != shown
         due = SHOW_SECONDS if changed else HEARTBEAT_SECONDS
         if progress.usage != shown.usage or progress.seconds - shown.seconds >= due:
-            context.show(shown := progress)
-        take_requests(context)
-        if cut := budget.cut_for(context.run, progress, context.siblings.cost()) or follower.should_cut(now):
+            site.show(shown := progress)
+        if cut := site.reason_to_cut(progress) or follower.should_cut(now):
             return cut
         if watch.hangs(progress.seconds, has_printed=follower.has_spoken):
             return "silent"
@@ -246,14 +281,18 @@ def recover_lap(context: RunContext, lap: Lap) -> None:
     with contextlib.suppress(TreeBusy):  # Another run has the tree, so our keepers are gone.
         context.hold_tree()
     end_strays(context.folder.path)
-    lap_context = _lap_context(context, lap)
-    follower = Follower(_agent(context, lap), lap_context)
+    context.record(interrupted_end(AgentSite(context, lap), read_progress(context.folder)))
+
+
+def interrupted_end(site: AgentSite, progress: Progress | None) -> events.LapEnded:
+    """Reads from its log and its last progress what a lap had spent when its supervisor died."""
+    lap = site.lap
+    follower = Follower(_agent(site.context, lap), _lap_context(site))
     result = follower.finish(None, time.time(), cut=True)
-    progress = read_progress(context.folder)
     seconds = progress.seconds if progress and progress.attempt == lap.attempt else 0.0
     if follower.output_at is not None:
         seconds = max(seconds, min(follower.output_at - lap.started_at, seconds + HEARTBEAT_SECONDS))
-    context.record(events.LapEnded(time.time(), seconds, result, cut="interrupted"))
+    return events.LapEnded(time.time(), seconds, result, cut="interrupted")
 
 
 def _agent(context: RunContext, lap: Lap) -> Agent:
@@ -261,15 +300,15 @@ def _agent(context: RunContext, lap: Lap) -> Agent:
     return agents[min(lap.agent, len(agents) - 1)]  # A reload may have dropped its fallback.
 
 
-def _lap_context(context: RunContext, lap: Lap) -> registry.LapContext:
-    run = context.run
+def _lap_context(site: AgentSite) -> registry.LapContext:
+    context, lap, run = site.context, site.lap, site.context.run
     return registry.LapContext(
-        folder=context.folder.lap(lap.attempt),
-        tree=context.tree,
+        folder=site.files,
+        tree=site.tree,
         number=lap.number,
         session=lap.session,
         started_at=lap.started_at,
-        env=context.env | {"LOOPWATCH_LAP_NUMBER": str(lap.number), "LOOPWATCH_ITEM": lap.item or ""},
+        env=site.env | {"LOOPWATCH_LAP_NUMBER": str(lap.number), "LOOPWATCH_ITEM": lap.item or ""},
         cost_left=budget.cost_left(run, run.spent, context.siblings.cost()),
         confined=run.protection.level != "none",
     )
