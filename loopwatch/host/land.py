@@ -25,7 +25,7 @@ from loopwatch.landing.merging import Incoming, MergeConflict, merge_into_curren
 from loopwatch.landing.repository import Repository
 from loopwatch.process import tree_lock
 from loopwatch.store.run_secrets import secrets_of
-from loopwatch.views import landing
+from loopwatch.views import commit_messages, landing
 from loopwatch.workspace import own_work
 from loopwatch.workspace.git import split, to_bytes, to_name
 from loopwatch.workspace.moved_folder import origin_now
@@ -189,12 +189,12 @@ def _work(local_run: LocalRun, members: list[LocalRun], include: Collection[str]
 
 def _steps(run: Run) -> list[CommitStep]:
     steps = [
-        CommitStep(laps[-1].after, landing.commit_message(run, laps), laps[-1].head)
-        for laps in landing.commits_of(run)
+        CommitStep(laps[-1].after, commit_messages.commit_message(run, laps), laps[-1].head)
+        for laps in commit_messages.commits_of(run)
         if laps[-1].after
     ]
     if run.status in ACCEPTED and run.trees.final and not (steps and steps[-1].snapshot == run.trees.final):
-        steps.append(CommitStep(run.trees.final, landing.closing_message(run), run.laps[-1].head))
+        steps.append(CommitStep(run.trees.final, commit_messages.closing_message(run), run.laps[-1].head))
     if steps and (joined := run.settings.after[1:]):
         steps.insert(0, CommitStep(run.trees.first, f"Merge the work of {listed(joined)}\n"))
     return steps

@@ -17,7 +17,7 @@ from loopwatch.store.run_secrets import secrets_of
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.lost_work import look_for_lost_work
 from loopwatch.supervisor.side_effects import notice
-from loopwatch.views import landing
+from loopwatch.views import commit_messages
 from loopwatch.workspace import own_work
 from loopwatch.workspace.renamed_folders import follow_folders
 
@@ -135,7 +135,7 @@ def commit_lap(context: RunContext) -> None:
     by_laps = {change.path for each in run.laps if each.measurement for change in each.measurement.work}
     changed = {change.path for change in context.snapshots.changes(since, lap.after)}
     paths = sorted(changed - (run.review.edited - by_laps - {run.settings.plan}) - {run.settings.state})
-    message = mask(landing.commit_message(run, [lap]), secrets_of(context.folder, run))
+    message = mask(commit_messages.commit_message(run, [lap]), secrets_of(context.folder, run))
     try:
         paths = _without_the_persons(context, paths, lap.after)
         commit = branches.commit_paths(context.tree, paths, message) if paths else None

@@ -8,7 +8,7 @@ import msgspec
 from loopwatch.base.text import count, one_line, safe
 from loopwatch.core.rules import doubts
 from loopwatch.core.state.run import ACCEPTED, Run
-from loopwatch.views import landing, run_text
+from loopwatch.views import commit_messages, run_text
 from loopwatch.views.doubts import doubt_subject
 from loopwatch.views.report import Report
 from loopwatch.views.report_markdown import as_text, markdown, subject_blocks
@@ -50,7 +50,7 @@ def describe(run: Run, now: float) -> Description:
         verdict = "A person accepted this." if doubts.is_accepted(run, doubt) else "Nobody has settled this."
         subjects.append(msgspec.structs.replace(subject, detail=f"{subject.detail} {verdict}", answers=()))
     return Description(
-        title=landing.goal_line(run, 200),
+        title=commit_messages.goal_line(run, 200),
         goal=safe(run.settings.goal),
         items=tuple(entry.item.label for entry in finished),
         agents_words=_agents_words(run),

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 
-from loopwatch.core.rules.line_changes import lines_of, make_again
-from loopwatch.workspace.objects import FILE, PROGRAM, Objects, TreeEntry
+from loopwatch.workspace.objects import TreeEntry
 from loopwatch.workspace.snapshots import MergeResult, Snapshots
+from loopwatch.workspace.three_way import merge_closely
 
 
 def carry_over(snapshots: Snapshots, old: str, new: str, paths: Collection[str], onto: str) -> MergeResult:
@@ -16,20 +16,7 @@ def carry_over(snapshots: Snapshots, old: str, new: str, paths: Collection[str],
     bases, wanted, present = (objects.entries(tree, *merged.conflicts) for tree in (old, new, onto))
     edits: dict[str, TreeEntry | None] = {}
     for path in merged.conflicts:
-        if entry := _line_by_line(objects, bases.get(path), wanted.get(path), present.get(path)):
+        if entry := merge_closely(objects, bases.get(path), present.get(path), wanted.get(path)):
             edits[path] = entry
     conflicts = tuple(path for path in merged.conflicts if path not in edits)
     return MergeResult(objects.edit(snapshots.graft(merged.snapshot, onto, conflicts), edits), conflicts)
-
-
-def _line_by_line(
-    objects: Objects, base: TreeEntry | None, wanted: TreeEntry | None, present: TreeEntry | None
-) -> TreeEntry | None:
-    sides = (base, wanted, present)
-    if present is None or any(side and side.mode not in (FILE, PROGRAM) for side in sides):
-        return None
-    contents = [objects.read(side.id) if side else b"" for side in sides]
-    if any(b"\0" in content for content in contents):
-        return None
-    lines = make_again(*map(lines_of, contents))
-    return None if lines is None else TreeEntry(present.mode, objects.write(b"".join(lines)))

@@ -1,0 +1,156 @@
+"""Merges two trees that came from one: for workers, a graph's joins, catching up and landing.
+
+Files merge as git would merge them, with renames followed. Before git 2.38 they merge one by one, and a
+rename on one side conflicts with a change on the other. A plan and notes never conflict.
+"""
+
+import re
+from collections.abc import Collection
+
+from loopwatch.core.rules.line_changes import lines_of, make_again
+from loopwatch.core.rules.note_merging import merge_note
+from loopwatch.workspace.git import GitFailed, split, to_name
+from loopwatch.workspace.objects import FILE, PROGRAM, Objects, TreeEntry, folders_of
+from loopwatch.workspace.snapshots import MergeResult, Snapshots
+
+_LABELS = ("ours", "theirs")
+_NOBODY = {
+    f"GIT_{role}_{part}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for part, value in (("NAME", "loopwatch"), ("EMAIL", "loopwatch@localhost"), ("DATE", "@0 +0000"))
+}
+
+
+def merge_work(
+    snapshots: Snapshots,
+    base: str,
+    ours: str,
+    theirs: str,
+    *,
+    plan: str | None = None,
+    notes: Collection[str] = (),
+    markers: bool = False,
+    labels: tuple[str, str] = _LABELS,
+) -> MergeResult:
+    """Merges three snapshots of one shadow. It writes no file."""
+    lenient = [*notes, plan] if plan else notes
+    return merge_trees(snapshots.objects, base, ours, theirs, lenient, markers=markers, labels=labels)
+
+
+def merge_trees(
+    objects: Objects,
+    base: str,
+    ours: str,
+    theirs: str,
+    notes: Collection[str] = (),
+    *,
+    markers: bool = False,
+    labels: tuple[str, str] = _LABELS,
+) -> MergeResult:
+    """A file in conflict is as in `ours` or, with `markers`, as git would leave it. `notes` never are."""
+    if base == ours:
+        return MergeResult(theirs, ())
+    our_files = {change.path: change.new for change in objects.differences(base, ours)}
+    their_changes = objects.differences(base, theirs)
+    their_files = {change.path: change.new for change in their_changes}
+    shared = {path for path in our_files.keys() & their_files.keys() if our_files[path] != their_files[path]}
+    settled = {
+        change.path: merge_note_entries(objects, change.path, change.old, our_files[change.path], change.new)
+        for change in their_changes
+        if change.path in shared and change.path in notes
+    }
+    clashes = _file_against_folder(our_files, their_files)
+    if not clashes and shared <= settled.keys():
+        return MergeResult(objects.edit(ours, their_files | settled), ())
+    ours, theirs = objects.edit(ours, settled), objects.edit(theirs, settled)
+    try:
+        tree, conflicts = _merge_with_git(objects, base, ours, theirs, labels)
+    except (GitFailed, ValueError):
+        tree, conflicts = _merge_file_by_file(objects, base, ours, theirs, clashes)
+    if conflicts and not markers:
+        undone = {change.path: change.new for change in objects.differences(tree, ours)}
+        tree = objects.edit(tree, {path: undone[path] for path in conflicts if path in undone})
+    return MergeResult(tree, tuple(sorted(conflicts)))
+
+
+def merge_note_entries(
+    objects: Objects, path: str, base: TreeEntry | None, ours: TreeEntry | None, theirs: TreeEntry | None
+) -> TreeEntry | None:
+    if base == ours:
+        return theirs
+    if theirs in (base, ours):
+        return ours
+    texts = _texts(objects, base, ours, theirs)
+    if ours is None or theirs is None or texts is None:
+        return ours or theirs
+    return TreeEntry(ours.mode, objects.write(merge_note(path, *texts)))
+
+
+def merge_closely(
+    objects: Objects, base: TreeEntry | None, ours: TreeEntry | None, theirs: TreeEntry | None
+) -> TreeEntry | None:
+    """Merges changes to neighbouring lines, which git will not. It gives None if they share a line."""
+    texts = _texts(objects, base, ours, theirs)
+    if ours is None or texts is None:
+        return None
+    old, our_lines, their_lines = map(lines_of, texts)
+    lines = make_again(old, their_lines, our_lines)
+    return None if lines is None else TreeEntry(ours.mode, objects.write(b"".join(lines)))
+
+
+def _texts(objects: Objects, *entries: TreeEntry | None) -> list[bytes] | None:
+    if any(entry and entry.mode not in (FILE, PROGRAM) for entry in entries):
+        return None
+    contents = [objects.read(entry.id) if entry else b"" for entry in entries]
+    return None if any(b"\0" in content for content in contents) else contents
+
+
+def _file_against_folder(ours: dict[str, TreeEntry | None], theirs: dict[str, TreeEntry | None]) -> set[str]:
+    """Returns their files that would take the place of a folder of ours, or lie under a file of ours."""
+    our_files = {path for path, entry in ours.items() if entry}
+    our_folders = {folder for path in our_files for folder in folders_of(path)}
+    return {
+        path
+        for path, entry in theirs.items()
+        if entry and (path in our_folders or our_files.intersection(folders_of(path)))
+    }
+
+
+def _merge_with_git(
+    objects: Objects, base: str, ours: str, theirs: str, labels: tuple[str, str]
+) -> tuple[str, set[str]]:
+    git = objects.git.with_env(**_NOBODY)
+    root = git.line("commit-tree", "--no-gpg-sign", "-m", "base", base)
+    sides = [
+        git.line("commit-tree", "--no-gpg-sign", "-m", "side", "-p", root, tree) for tree in (ours, theirs)
+    ]
+    options = ("--write-tree", "--name-only", "--no-messages", "-z")
+    merged, *names = split(git("merge-tree", *options, *sides, accept=(0, 1)))
+    tree, conflicts = merged.decode(), set(map(to_name, names))
+    if not conflicts:
+        return tree, conflicts
+    # Git names the sides by their commits, in the markers and in the name of a file that it moved aside.
+    edits: dict[str, TreeEntry | None] = {}
+    for path, _, entry, *_ in objects.differences(ours, tree):
+        if path in conflicts and path.endswith(tuple(sides)):
+            edits[path] = None
+        elif path in conflicts and entry and entry.mode in (FILE, PROGRAM):
+            content = objects.read(entry.id)
+            for side, label in zip(sides, labels, strict=True):
+                content = content.replace(side.encode(), label.encode())
+            edits[path] = TreeEntry(entry.mode, objects.write(content.replace(root.encode(), b"base")))
+    aside = re.compile(f"~({'|'.join(sides)})$")
+    return objects.edit(tree, edits), {aside.sub("", path) for path in conflicts}
+
+
+def _merge_file_by_file(
+    objects: Objects, base: str, ours: str, theirs: str, clashes: set[str]
+) -> tuple[str, set[str]]:
+    our_files = {change.path: change.new for change in objects.differences(base, ours)}
+    edits, conflicts = {}, set(clashes)
+    for path, old, new, *_ in objects.differences(base, theirs):
+        if path not in clashes:
+            edits[path], clean = objects.merge(old, our_files.get(path, old), new)
+            if not clean:
+                conflicts.add(path)
+    return objects.edit(ours, edits), conflicts
