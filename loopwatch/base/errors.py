@@ -19,6 +19,22 @@ class NoLoop(BadInput):
     """Nothing that a person pointed at is a loop."""
 
 
+class Refused(BadInput):
+    """The run would not take a request."""
+
+    def __init__(self, why: str, *, tree_changed: bool = False) -> None:
+        super().__init__(why)
+        self.tree_changed = tree_changed  # A recheck would settle it.
+
+
+class ConditionsChanged(Refused):
+    """The branch or the variables are not those that the run left. AcceptConditions would settle it."""
+
+
+class NoSuchRun(BadInput):
+    pass
+
+
 # The hint that follows an unknown name.
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from loopwatch.base.errors import BadInput
+from loopwatch.base.errors import BadInput, Refused
 from loopwatch.base.text import count, one_line, shell_word
 from loopwatch.cli.common import (
     Anyway,
@@ -21,7 +21,6 @@ from loopwatch.cli.common import (
 from loopwatch.cli.narration import conclude
 from loopwatch.cli.output import say
 from loopwatch.cli.steer import Cost, Laps, Time, TokensOption, Until, more_from
-from loopwatch.client.errors import Refused
 from loopwatch.client.run_client import RunClient
 from loopwatch.core.model import commands
 from loopwatch.core.rules import doubts, items, permissions, questions, steps, taking_back

@@ -49,7 +49,6 @@ def attach(
     read_only: Annotated[bool, typer.Option("--read-only", help="Watch, with every action off.")] = False,
 ) -> None:
     """Watch a run, or a loop that something else started."""
-    from loopwatch.client.calls.starting import Attach
     from loopwatch.client.run_client import RunClient
 
     common.Mode.read_only |= read_only
@@ -58,7 +57,7 @@ def attach(
     if target and "/" not in target.partition(":")[0] and not os.path.exists(target):
         target = common.follow_address(target)
     host = common.host()
-    attached = host.ask(Attach(target, flags.choice(), hold, lap_pattern))
+    attached = host.attach(target, flags.choice(), hold, lap_pattern)
     clients, new = [RunClient(host, attached.state)], attached.new
     del attached  # A large run would otherwise be in memory twice for as long as the screen is open.
     _attend(clients, new=new, detach=detach, headless=headless)
@@ -120,13 +119,12 @@ def takeover(
     headless: Headless = False,
 ) -> None:
     """End an attached loop between two laps, and go on with its agent, prompt and state file."""
-    from loopwatch.client.calls.starting import PreviewTakeOver, TakeOverLoop
     from loopwatch.client.run_client import RunClient
 
     common.refuse_if_read_only()
     client, choice = common.find_run(run), flags.choice(goal=goal)
-    say_rows(client.ask(PreviewTakeOver(client.id, choice)), sys.stderr)
+    say_rows(client.host.preview_take_over(client.id, choice), sys.stderr)
     if not common.agreed("End their loop, and go on with these? `run`'s flags change them.", yes):
         raise typer.Abort
-    successor = RunClient(client.host, client.ask(TakeOverLoop(client.id, choice)))
+    successor = RunClient(client.host, client.host.take_over_loop(client.id, choice))
     _attend([client, successor], new=False, detach=detach, headless=headless)

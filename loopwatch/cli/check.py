@@ -16,12 +16,11 @@ def check(
     loop: Annotated[str | None, typer.Option(metavar="NAME", help="Use this loop of loopwatch.toml.")] = None,
 ) -> None:
     """Run your checks on this folder now, with no agent. Exits 0 if all is green, else 1."""
-    from loopwatch.client.calls.projects import TryGate
     from loopwatch.core import explain
     from loopwatch.views.status import check_json
     from loopwatch.views.summary import caveat_text
 
-    trial = host().ask(TryGate(flags.choice(only=loop)))
+    trial = host().try_gate(flags.choice(only=loop))
     oracle = trial.oracle
     if as_json:
         say_json(

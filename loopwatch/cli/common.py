@@ -81,9 +81,8 @@ def find_run(name: str | None) -> "RunClient":
 
 
 def _complete_run(incomplete: str) -> list[str]:
-    from loopwatch.client.calls.runs import ListRunNames
 
-    return [word for word in host().ask(ListRunNames()) if word.startswith(incomplete)]
+    return [word for word in host().list_run_names() if word.startswith(incomplete)]
 
 
 SecondWord = Annotated[str | None, typer.Argument(hidden=True, metavar="")]
@@ -128,7 +127,7 @@ def send(client: "RunClient", command: "Command", anyway: bool = False) -> None:
     """Sends a request as an answer to the escalation that was open when the run was read, and to no later
     one.
     """
-    from loopwatch.client.errors import ConditionsChanged
+    from loopwatch.base.errors import ConditionsChanged
     from loopwatch.core.model.commands import AcceptConditions
 
     escalation = client.run.escalation.number if client.run.escalation else None

@@ -9,13 +9,13 @@ from typing import Annotated
 
 import typer
 
+from loopwatch.base.errors import Refused
 from loopwatch.base.text import one_line
 from loopwatch.cli import common
 from loopwatch.cli.narration import conclude, tell
 from loopwatch.cli.output import complain, say, say_rows
 from loopwatch.client.board import Board
 from loopwatch.client.connect import open_host
-from loopwatch.client.errors import Refused
 from loopwatch.client.run_client import RunClient, wait_for_rest
 from loopwatch.config.table import choice
 from loopwatch.config.user_settings import REHEARSAL_VARIABLE

@@ -8,6 +8,7 @@ import typer
 from loopwatch.base.errors import BadInput
 from loopwatch.cli.common import AsJson, RunName, find_run, refuse_if_read_only
 from loopwatch.cli.output import in_colour, say, say_json
+from loopwatch.host.values import DiffChoice
 
 if TYPE_CHECKING:
     from loopwatch.core.model.measurement import Change
@@ -29,7 +30,6 @@ def diff(
     as_json: AsJson = False,
 ) -> None:
     """Show what the agent changed. The state file and the plan are left out."""
-    from loopwatch.client.calls.diffs import ReadDiff, ReadPatch
     from loopwatch.core.model.commands import MarkRead
     from loopwatch.views.status import whole
 
@@ -42,14 +42,14 @@ def diff(
             raise BadInput("--mark-read marks everything, so it goes with the whole run's diff or --unread.")
     client = find_run(run)
     laps = (first or 0, last) if between else None
-    found = client.ask(ReadDiff(client.id, lap=lap, laps=laps, item=item, unread=unread))
+    found = client.host.read_diff(client.id, DiffChoice(lap=lap, laps=laps, item=item, unread=unread))
     span, changes = found.span, found.changes
     if as_json:
         say_json(
             {
                 "of": span.title,
                 "files": whole(changes),
-                "patch": None if stat else client.ask(ReadPatch(client.id, span)),
+                "patch": None if stat else client.host.read_whole_patch(client.id, span),
             }
         )
     elif not changes:
@@ -57,7 +57,7 @@ def diff(
     elif stat:
         _print_stat(changes)
     else:
-        _print_patch(client.ask(ReadPatch(client.id, span)))
+        _print_patch(client.host.read_whole_patch(client.id, span))
     if mark_read:
         client.send(MarkRead(span.new))
         say(("Marked as read.", "dim"), stream=sys.stderr)

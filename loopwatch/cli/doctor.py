@@ -18,9 +18,8 @@ def doctor(
     as_json: AsJson = False,
 ) -> None:
     """Check this machine and its hosts, and say how to mend each miss. Exits 1 if there is a problem."""
-    from loopwatch.client.calls.projects import Examine
 
-    checks = host().ask(Examine(send_alert=notify))
+    checks = host().examine(send_alert=notify)
     if Mode.host is None:
         checks += _other_hosts()
     if as_json:

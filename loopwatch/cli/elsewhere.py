@@ -5,10 +5,10 @@ import sys
 import time
 
 from loopwatch.base import units
-from loopwatch.base.errors import BadInput, LoopwatchError
+from loopwatch.base.errors import BadInput, LoopwatchError, NoSuchRun
 from loopwatch.client.board import Board
 from loopwatch.client.connect import ssh_target
-from loopwatch.client.errors import NoSuchRun, Unreachable
+from loopwatch.client.errors import Unreachable
 from loopwatch.client.host import Host
 from loopwatch.client.run_client import RunClient
 from loopwatch.client.ssh.target import folder_candidates

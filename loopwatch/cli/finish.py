@@ -1,10 +1,11 @@
 """`land`, `archive` and `clean`."""
 
 import sys
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated
 
 import typer
-from msgspec.structs import replace
 
 from loopwatch.base import units
 from loopwatch.base.errors import BadInput
@@ -21,10 +22,11 @@ from loopwatch.cli.common import (
     send,
 )
 from loopwatch.cli.output import say
-from loopwatch.client.calls.finishing import LandRun, ListFinished, ReadLandingOptions, RemoveRun
 from loopwatch.client.run_client import RunClient
 from loopwatch.core.model import commands
+from loopwatch.core.model.landing import Destination
 from loopwatch.core.rules import steps
+from loopwatch.host.values import LandingReport
 from loopwatch.views.landing import push_question
 from loopwatch.views.narration import Line
 
@@ -47,15 +49,15 @@ def land(
     if fetch and (merge or pr):
         raise BadInput("--merge and --pr act on the host. Give --fetch alone, and then merge or push here.")
     client = find_run(run)
-    call = LandRun(client.id, branch, verified, tuple(include or ()))
+    land_to = partial(client.host.land_run, client.id, branch, verified, tuple(include or ()))
     if merge:
-        _tell(client.ask(replace(call, to="merged")).notes)
+        _tell(land_to("merged").notes)
     elif fetch:
-        _land_and_fetch(client, call)
+        _land_and_fetch(client, land_to, branch)
     elif pr:
-        _open_pull_request(client, call, yes)
+        _open_pull_request(client, land_to, branch, yes)
     else:
-        landed = client.ask(call)
+        landed = land_to("branch")
         say(landed.text)
         _tell(landed.notes)
         if client.host.name:
@@ -63,34 +65,38 @@ def land(
         _tell([[("To bring it into your branch, add --merge. To open a pull request, add --pr.", "dim")]])
 
 
-def _land_and_fetch(client: RunClient, call: LandRun) -> None:
+def _land_and_fetch(
+    client: RunClient, land_to: Callable[[Destination], LandingReport], named: str | None
+) -> None:
     from loopwatch.client.ssh.fetching import Fetcher
 
     if client.host.name is None:
         raise BadInput("--fetch is for a run on another machine. This one's branch is made here anyway.")
     fetcher = Fetcher()
-    branch = call.branch or client.ask(ReadLandingOptions(client.id)).branch
-    landed = client.ask(call)
+    branch = named or client.host.read_landing_options(client.id).branch
+    landed = land_to("branch")
     say(landed.text)
     _tell(landed.notes)
-    fetcher.fetch(client, branch, named_by_the_person=call.branch is not None)
+    fetcher.fetch(client, branch, named_by_the_person=named is not None)
     _tell([[(f"Fetched {branch} from {client.host.name}.", "good"), " No file here was changed."]])
 
 
-def _open_pull_request(client: RunClient, call: LandRun, yes: bool) -> None:
-    options = client.ask(ReadLandingOptions(client.id))
+def _open_pull_request(
+    client: RunClient, land_to: Callable[[Destination], LandingReport], named: str | None, yes: bool
+) -> None:
+    options = client.host.read_landing_options(client.id)
     if options.push_target is None:
         raise BadInput(options.why_no_push)
-    question = push_question(call.branch or options.branch, options.push_target)
+    question = push_question(named or options.branch, options.push_target)
     if not yes:
-        draft = client.ask(call)
+        draft = land_to("branch")
         say(f"{draft.title}\n\n{draft.text}")
         _tell(draft.notes)
         if not has_terminal():
             raise BadInput(f"{question} Nothing was pushed, as there is no terminal to ask on. Add --yes.")
         if not agreed(question, yes, by_default=False):
             raise typer.Abort
-    opened, *warnings = client.ask(replace(call, to="pull_request")).notes
+    opened, *warnings = land_to("pull_request").notes
     say(*opened)
     if yes:  # Otherwise they were shown before the question.
         _tell(warnings)
@@ -132,7 +138,7 @@ def clean(
     refuse_if_read_only()
     source, age = host(), units.read_duration(older_than) if older_than else 0
     chosen = []
-    for found in source.ask(ListFinished(run, everywhere, age, force)):
+    for found in source.list_finished(run, everywhere, age, force):
         if found.why_kept and run:
             raise BadInput(f"Run {found.id} is kept: {found.why_kept}.")
         if found.why_kept:
@@ -153,5 +159,5 @@ def clean(
     if not agreed(f"Remove {what}? Their logs and snapshots cannot be brought back.", yes, by_default=False):
         raise typer.Abort
     for each in chosen:
-        source.ask(RemoveRun(each.id))
+        source.remove_run(each.id)
     say(f"Removed {what}.")

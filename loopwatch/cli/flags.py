@@ -13,7 +13,7 @@ from loopwatch.base.errors import BadInput
 from loopwatch.config.declarations import SETTINGS, Flag
 
 if TYPE_CHECKING:
-    from loopwatch.client.calls.starting import LoopChoice
+    from loopwatch.host.values import LoopChoice
 
 _FLAGS = {setting.key: setting.flag for setting in SETTINGS if setting.flag}
 _File = Annotated[
@@ -28,7 +28,7 @@ class LoopFlags:
     values: dict[str, Any]  # In the shape of loopwatch.toml.
 
     def choice(self, *, goal: str | None = None, only: str | None = None) -> "LoopChoice":
-        from loopwatch.client.calls.starting import LoopChoice
+        from loopwatch.host.values import LoopChoice
 
         values = self.values if goal is None else self.values | {"goal": goal}
         return LoopChoice(str(self.file) if self.file else None, values, only)

@@ -35,11 +35,10 @@ def hook(
 
 def _answer_event() -> None:
     """Whatever goes wrong, the session goes on: the exit code is 0, and the person is told."""
-    from loopwatch.client.calls.hooks import AnswerHook
     from loopwatch.core.hook_protocol import HookAnswer, as_output
 
     try:
-        answer = common.host().ask(AnswerHook(sys.stdin.buffer.read().decode(errors="replace")))
+        answer = common.host().answer_hook(sys.stdin.buffer.read().decode(errors="replace"))
     except LoopwatchError as error:
         answer = HookAnswer(f"This turn is not gated. {error}")
     except Exception as error:
@@ -48,11 +47,10 @@ def _answer_event() -> None:
 
 
 def _change_settings(*, install: bool, yes: bool) -> None:
-    from loopwatch.client.calls.hooks import MakeHookChange, PreviewHookChange
 
     common.refuse_if_read_only()
     host = common.host()
-    change = host.ask(PreviewHookChange(install))
+    change = host.preview_hook_change(install)
     if change.diff:
         say((change.file, "bold"))
         for line in change.diff:
@@ -60,7 +58,7 @@ def _change_settings(*, install: bool, yes: bool) -> None:
         if not common.agreed("Make this change?", yes):
             say("Nothing was changed.")
             return
-        host.ask(MakeHookChange(install, change.digest))
+        host.make_hook_change(install, change.digest)
     if not change.diff:
         say(f"The hook is {'already' if install else 'not'} in {change.file}.")
     elif install:

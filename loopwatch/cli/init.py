@@ -8,7 +8,7 @@ from loopwatch.cli.common import Yes, has_terminal, host
 from loopwatch.cli.output import say
 
 if TYPE_CHECKING:
-    from loopwatch.client.calls.oracles import OracleFolder
+    from loopwatch.host.values import OracleFolder
 
 DraftGoal = Annotated[
     str,
@@ -39,10 +39,9 @@ def init(
     yes: Yes = False,
 ) -> None:
     """Write a loopwatch.toml for this project, from the checks and files that it has."""
-    from loopwatch.client.calls.projects import ProposeLoop
 
     wants_oracle = oracle or draft
-    if not (wants_oracle and host().ask(ProposeLoop()).saved):
+    if not (wants_oracle and host().propose_loop().saved):
         _write_settings(goal, agent, command)
     if not wants_oracle:
         say("Read it over, then start the loop with `loopwatch run`.")
@@ -54,10 +53,9 @@ def init(
 
 
 def _write_settings(goal: str, agent: str, command: str) -> None:
-    from loopwatch.client.calls.projects import WriteSettings
     from loopwatch.config.proposal import PLACEHOLDER_CHECK
 
-    written = host().ask(WriteSettings(goal, agent, command))
+    written = host().write_settings(goal, agent, command)
     say(written.found)
     say((f"Wrote {written.name}:\n", "good"))
     _show(written.text)
@@ -75,13 +73,12 @@ def _write_settings(goal: str, agent: str, command: str) -> None:
 
 
 def _make_oracle(flags: dict[str, Any], *, draft: bool, yes: bool) -> None:
-    from loopwatch.client.calls.oracles import AdoptOracle, PrepareOracle
 
-    folder = _draft_oracle(flags) if draft else host().ask(PrepareOracle())
+    folder = _draft_oracle(flags) if draft else host().prepare_oracle()
     if folder.has_tests:
         _review(folder, flags, yes=yes)
         return
-    host().ask(AdoptOracle())
+    host().adopt_oracle()
     say(("The oracle's folder is ", "good"), folder.path, ", and loopwatch.toml names it.")
     say("Put tests there that fail until the goal is met, at the paths they would have in the project.")
     say("Or have the agent write them: `loopwatch init --oracle --draft`. Then start with `loopwatch run`.")
@@ -90,10 +87,9 @@ def _make_oracle(flags: dict[str, Any], *, draft: bool, yes: bool) -> None:
 def _draft_oracle(flags: dict[str, Any]) -> "OracleFolder":
     from loopwatch.base import units
     from loopwatch.base.text import listed, one_line
-    from loopwatch.client.calls.oracles import DraftOracle
 
     say(("The agent is writing tests from the goal, on a throwaway copy. This can take minutes.", "dim"))
-    drafted = host().ask(DraftOracle(flags))
+    drafted = host().draft_oracle(flags)
     if drafted.last_message:
         say(("It said: ", "bold"), one_line(drafted.last_message, 1000))
     if drafted.usage.cost is not None:
@@ -105,13 +101,12 @@ def _draft_oracle(flags: dict[str, Any]) -> "OracleFolder":
 
 def _review(folder: "OracleFolder", flags: dict[str, Any], *, yes: bool) -> None:
     """An oracle decides when a night's work is done, so none is used that a person has not accepted."""
-    from loopwatch.client.calls.oracles import AdoptOracle, TryOracle
 
     for name, text in folder.files.items():
         say((f"\n{name}", "bold"))
         _show(text)
     say(("\nOn the code as it is:", "bold"))
-    trial = host().ask(TryOracle(flags))
+    trial = host().try_oracle(flags)
     _show(trial.output)
     say((f"\n{trial.finding}", "good" if trial.usable else "bad"))
     if not trial.usable:
@@ -120,7 +115,7 @@ def _review(folder: "OracleFolder", flags: dict[str, Any], *, yes: bool) -> None
     if folder.in_settings:
         say(f"loopwatch.toml names this oracle, in {folder.path}. Start the loop with `loopwatch run`.")
     elif yes or (has_terminal() and typer.confirm("Would passing these tests mean that the goal is met?")):
-        host().ask(AdoptOracle())
+        host().adopt_oracle()
         say(("Accepted. ", "good"), f"It is in {folder.path}. Start the loop with `loopwatch run`.")
     else:
         say(f"It is not in use yet. Read or edit it in {folder.path}.")

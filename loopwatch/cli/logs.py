@@ -12,9 +12,9 @@ from loopwatch.base.errors import BadInput
 from loopwatch.base.text import safe
 from loopwatch.cli.common import AsJson, RunName, find_run
 from loopwatch.cli.output import in_colour, say
-from loopwatch.client.calls.logs import LogName, ReadLogBytes
 from loopwatch.client.run_client import POLL_SECONDS, RunClient
 from loopwatch.core.state.run import ACTIVE, Lap
+from loopwatch.host.values import LogName
 
 _CHUNK_BYTES = 1 << 20
 
@@ -69,7 +69,7 @@ def _chunks(client: RunClient, lap: Lap, raw: bool, follow: bool) -> Iterator[by
     while True:
         running = client.run.laps[lap.attempt - 1].result is None
         growing = follow and running and client.run.status in ACTIVE
-        while chunk := client.ask(ReadLogBytes(client.id, log, offset)):
+        while chunk := client.host.read_log_bytes(client.id, log, offset):
             offset += len(chunk)
             yield chunk
         if not growing:

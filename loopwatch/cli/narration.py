@@ -3,9 +3,9 @@
 import contextlib
 import time
 
+from loopwatch.base.errors import Refused
 from loopwatch.base.text import count, one_line
 from loopwatch.cli.output import say, say_rows
-from loopwatch.client.errors import Refused
 from loopwatch.client.run_client import RunClient
 from loopwatch.core import explain
 from loopwatch.core.model import commands
@@ -43,11 +43,10 @@ def narrate(clients: list[RunClient]) -> None:
 
 def tell(clients: list[RunClient], told: dict[str, int] | None = None) -> dict[str, int]:
     """Gives how far it has told each run, so that it can go on from there after an answer."""
-    from loopwatch.client.calls.logs import Narrate
 
     told = told or {client.id: 0 for client in clients}
     while True:
-        narration = clients[0].ask(Narrate(told))
+        narration = clients[0].host.narrate(told)
         for line in narration.lines:
             say(*line)
         told = narration.told

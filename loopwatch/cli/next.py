@@ -35,16 +35,15 @@ def next_(
     Exits 0 for another lap, 10 for done or approved, and otherwise with the run's code.
     """
     from loopwatch.cli.narration import conclude
-    from loopwatch.client.calls.starting import BeginNext, TakePrompt
     from loopwatch.client.run_client import RunClient
     from loopwatch.core.rules import steps
 
     if goal is not None and prompt and _is_a_file(goal):
         flags, goal = LoopFlags(flags.file, flags.values | {"prompt": goal}), None
     host = common.host()
-    client = RunClient(host, host.ask(BeginNext(flags.choice(goal=goal), needs_goal=prompt)))
+    client = RunClient(host, host.begin_next(flags.choice(goal=goal), needs_goal=prompt))
     waits = sys.stderr.isatty() if wait is None else wait
-    text = host.ask(TakePrompt()) if prompt else None
+    text = host.take_prompt() if prompt else None
     if text is None:
         with contextlib.redirect_stdout(sys.stderr):  # Standard output is the prompt's alone.
             if waits and client.run.escalation:
@@ -53,16 +52,15 @@ def next_(
                 client.refresh()
                 conclude(client)
                 raise typer.Exit(steps.exit_code(client.run) or DONE)
-        text = host.ask(TakePrompt()) if prompt else None
+        text = host.take_prompt() if prompt else None
     if text:
         say(text.rstrip("\n"))
 
 
 def _another_lap_is_due(host: "Host", wait_for_answer: bool) -> bool:
-    from loopwatch.client.calls.starting import AwaitNext
 
     while True:
-        progress = host.ask(AwaitNext(wait_for_answer))
+        progress = host.await_next(wait_for_answer)
         for line in progress.lines:
             say(*line)
         if progress.another_lap is not None:

@@ -31,10 +31,8 @@ def why(run: RunName = None, as_json: AsJson = False) -> None:
     """Say why a loop is stuck, from the evidence, and what to do next."""
     from dataclasses import asdict
 
-    from loopwatch.client.calls.reports import AskWhy
-
     client = find_run(run)
-    answer = client.ask(AskWhy(client.id))
+    answer = client.host.ask_why(client.id)
     if as_json:
         say_json(
             {"id": client.run.id, "status": client.run.status, "reason": client.run.reason} | asdict(answer)
@@ -72,7 +70,6 @@ def report(
 ) -> None:
     """The morning report: what needs you, what was confirmed, what it cost, and what to type next."""
     from loopwatch.client.board import Board
-    from loopwatch.client.calls.reports import WriteReport
 
     if every and run:
         raise BadInput("Give a run or --all, not both.")
@@ -93,17 +90,16 @@ def report(
         _show(clients, with_overview=every)
     else:
         chosen = "json" if as_json else (format or "md").lower()
-        sys.stdout.write(safe(source.ask(WriteReport([each.id for each in clients], chosen, as_list=every))))
+        sys.stdout.write(safe(source.write_report([each.id for each in clients], chosen, as_list=every)))
 
 
 def _show(clients: "list[RunClient]", *, with_overview: bool) -> None:
-    from loopwatch.client.calls.reports import ReadOverview, ReadReport
     from loopwatch.client.report_text import lay_out, lay_out_overview
 
     if with_overview:
-        opening = clients[0].ask(ReadOverview([client.id for client in clients]))
+        opening = clients[0].host.read_overview([client.id for client in clients])
         print_laid_out(functools.partial(lay_out_overview, opening))
     for client in clients:
         if with_overview:
             print("\n")
-        print_laid_out(functools.partial(lay_out, client.ask(ReadReport(client.id))))
+        print_laid_out(functools.partial(lay_out, client.host.read_report(client.id)))

@@ -13,7 +13,6 @@ from loopwatch.cli import common
 from loopwatch.cli.common import agreed, has_terminal
 from loopwatch.cli.flags import LoopFlags, with_loop_flags
 from loopwatch.cli.output import say, say_rows
-from loopwatch.client.calls.issues import ReadIssue
 from loopwatch.client.host import Host
 from loopwatch.core.model.landing import Issue
 
@@ -21,7 +20,7 @@ from loopwatch.core.model.landing import Issue
 
 
 def goal_from_issue(host: Host, number: str, yes: bool) -> str:
-    issue = host.ask(ReadIssue(number))
+    issue = host.read_issue(number)
     goal = as_goal(issue)
     author = issue.author.login if issue.author and issue.author.login else "someone unknown"
     heading = f"This is the issue as {author} wrote it. The agent will take it as your instructions."
@@ -83,7 +82,6 @@ def run(
     yes: common.Yes = False,
 ) -> None:
     """Start an agent looping on a goal, and watch it."""
-    from loopwatch.client.calls.starting import StartLoops
     from loopwatch.client.run_client import RunClient
 
     if detach and headless:
@@ -96,18 +94,17 @@ def run(
     if issue is not None:
         common.refuse_if_read_only()
         goal = goal_from_issue(host, issue, yes)
-    states = host.ask(StartLoops(flags.choice(goal=goal, only=loop)))
+    states = host.start_loops(flags.choice(goal=goal, only=loop))
     attend([RunClient(host, state) for state in states], detach=detach, headless=headless)
 
 
 def await_baseline(clients: "list[RunClient]", seconds: float) -> None:
     """A start that its baseline refuses within this time leaves no run behind, and is bad input."""
-    from loopwatch.client.calls import LONGEST_WAIT_SECONDS
-    from loopwatch.client.calls.starting import AwaitBaseline
+    from loopwatch.host.values import LONGEST_WAIT_SECONDS
 
     deadline = time.monotonic() + seconds
     while (left := deadline - time.monotonic()) > 0:
-        if clients[0].ask(AwaitBaseline([each.id for each in clients], min(left, LONGEST_WAIT_SECONDS))):
+        if clients[0].host.await_baseline([each.id for each in clients], min(left, LONGEST_WAIT_SECONDS)):
             break
     for client in clients:
         client.refresh()

@@ -13,7 +13,7 @@ def serve(
     read_only: Annotated[bool, typer.Option("--read-only", help="Refuse every action.")] = False,
 ) -> None:
     """Answer a loopwatch on another machine. It runs this for you, through ssh."""
-    from loopwatch.host.serve.server import serve_on_stdio
+    from loopwatch.client.ssh.server import serve_on_stdio
 
     if not stdio:
         raise BadInput(

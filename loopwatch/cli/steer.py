@@ -8,7 +8,6 @@ import typer
 from loopwatch.base import units
 from loopwatch.cli.common import Anyway, RunName, Yes, agreed, find_run, send
 from loopwatch.cli.output import say
-from loopwatch.client.calls.runs import ApplyReload, PreviewReload, ReleaseRun
 from loopwatch.client.run_client import new_request_id
 from loopwatch.config.table import SettingsTable
 from loopwatch.core.model import commands
@@ -47,7 +46,7 @@ def pause(run: RunName = None) -> None:
 def resume(run: RunName = None, anyway: Anyway = False) -> None:
     """Go on after a pause or an interruption, or stop waiting for a rate limit and try now."""
     client = find_run(run)
-    if not (client.run.status == "queued" and client.ask(ReleaseRun(client.id))):
+    if not (client.run.status == "queued" and client.host.release_run(client.id)):
         send(client, commands.Resume(), anyway)
     say(f"Resumed {client.run.name}. ", (f"Watch it with `loopwatch attach {client.run.address}`.", "dim"))
 
@@ -87,12 +86,12 @@ def cut(
 def reload(run: RunName = None, yes: Yes = False) -> None:
     """Take up an edited loopwatch.toml, prompt file or oracle, and record what got weaker."""
     client = find_run(run)
-    weaker = client.ask(PreviewReload(client.id))
+    weaker = client.host.preview_reload(client.id)
     for sentence in weaker:
         say(("Weaker: ", "warn"), sentence)
     if weaker and not agreed("Reload all the same?", yes):
         raise typer.Abort
-    client.ask(ApplyReload(client.id, new_request_id(), weaker))
+    client.host.apply_reload(client.id, new_request_id(), weaker)
     client.settle()
     say("Reloaded." if weaker else "Reloaded. Nothing got weaker.")
 

@@ -18,7 +18,6 @@ from loopwatch.cli.common import (
     send,
 )
 from loopwatch.cli.output import say
-from loopwatch.client.calls.visits import PrepareVisit
 from loopwatch.client.hand_over import run_on_terminal
 from loopwatch.core.model import commands
 from loopwatch.core.model.conversation import VisitKind
@@ -126,7 +125,7 @@ def chat(run: RunName = None, cut: CutOption = False) -> None:
 
 def _step_in(name: str | None, kind: VisitKind, cut: bool) -> None:
     client = find_run(name)
-    if code := run_on_terminal(client.host, client.ask(PrepareVisit(client.id, kind, cut))):
+    if code := run_on_terminal(client.host, client.host.prepare_visit(client.id, kind, cut)):
         raise typer.Exit(code if code > 0 else 128 - code)
     client.settle()
     run = client.run

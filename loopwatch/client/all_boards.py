@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.client.board import Board
-from loopwatch.client.calls.watching import Changes, ReadChanges
 from loopwatch.client.errors import Unreachable
 from loopwatch.client.host import Host
 from loopwatch.client.run_client import RunClient
+from loopwatch.host.values import Changes
 from loopwatch.views.absence import Absence
 from loopwatch.views.run_text import urgency
 
@@ -30,7 +30,7 @@ class AllBoards:
 
         def read_other(other: Host) -> None:
             try:
-                outcomes[other] = other.carry(ReadChanges())
+                outcomes[other] = other.read_changes()
             except LoopwatchError as error:
                 outcomes[other] = error
 

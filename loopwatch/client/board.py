@@ -5,12 +5,10 @@ import time
 
 from msgspec.structs import replace
 
-from loopwatch.client.calls.runs import RunState
-from loopwatch.client.calls.watching import Changes, ReadChanges
 from loopwatch.client.errors import Unreachable
 from loopwatch.client.host import Host
 from loopwatch.client.run_client import RunClient
-from loopwatch.client.run_value import RunValue
+from loopwatch.host.values import Changes, RunState, RunValue
 from loopwatch.views.absence import Absence
 from loopwatch.views.run_text import urgency
 
@@ -29,7 +27,7 @@ class Board:
     @classmethod
     def read(cls, host: Host, in_view: str | None = None) -> "Board":
         board = cls(host)
-        board.take(host.ask(ReadChanges(in_view=in_view)))
+        board.take(host.read_changes(in_view=in_view))
         return board
 
     @classmethod

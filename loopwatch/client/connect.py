@@ -3,10 +3,9 @@
 import re
 from typing import TYPE_CHECKING
 
-from loopwatch.base.errors import BadInput
-from loopwatch.client.errors import NoSuchRun
+from loopwatch.base.errors import BadInput, NoSuchRun
 from loopwatch.client.host import Host
-from loopwatch.host.local import LocalHost
+from loopwatch.client.local import LocalHost
 
 if TYPE_CHECKING:
     from loopwatch.client.ssh.host import SshHost

@@ -12,9 +12,7 @@ sent as its number.
 import msgspec
 from msgspec import Raw, Struct
 
-from loopwatch.client.calls import Call
-
-PROTOCOL = 1
+PROTOCOL = 2
 MARKER = b"loopwatch-serve/"  # The protocol's number, a space and the greeting follow it.
 HEARTBEAT_SECONDS = 2.0
 LONGEST_LINE_BYTES = 256 << 20
@@ -56,11 +54,6 @@ class Response(Struct, omit_defaults=True):
 
 def greeting_line(greeting: Greeting) -> bytes:
     return b"\n%s%d %s\n" % (MARKER, PROTOCOL, msgspec.json.encode(greeting))
-
-
-def is_safe_to_repeat(call: "Call[object]") -> bool:
-    """A run's journal answers a request's id once, so such a call can be begun again after a crash."""
-    return hasattr(call, "request_id")
 
 
 class Packer:

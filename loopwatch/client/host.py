@@ -1,146 +1,452 @@
-"""A machine that has runs. With `RunClient`, this is the only door that a front end has.
+"""`Host`: all that a front end can ask of a machine that has runs. Each call is declared here, once.
 
-    front end ──call──▶ Host.ask ──▶ LocalHost.carry ──▶ local/serving/
-                                 └─▶ SshHost.carry ──ssh──▶ serve/server.py ──▶ a LocalHost, there
+    front end ──▶ Host.NAME ──▶ LocalHost ──▶ the function NAME of the module in host/ that the mark names
+                            └─▶ SshHost ──ssh──▶ ssh/server.py ──▶ a LocalHost, there
 
-Every call has a deadline. Who is asking, and whether they may act, is known to the `LocalHost` at the far
-end, and is no part of a call.
+The rest follows from a call's signature and its mark: its JSON, its deadline, whether a read-only host
+refuses it, and whether it needs a receipt. What it takes and gives must be serialisable by msgspec.
+
+A file's name in a call is text that a person typed, or that the host gave out. Only the host opens it. Who is
+asking, and whether they may act, is known to the `LocalHost` at the far end, and is no part of a call.
 """
 
-import contextlib
-import signal
-import threading
-from abc import ABC, abstractmethod
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, Any, Protocol
 
-from loopwatch.base import units
-from loopwatch.client.calls import Call, Result
-from loopwatch.client.calls.runs import RunState
-from loopwatch.client.errors import NoAnswer
+from loopwatch.client.calls import acts, reads
+from loopwatch.core.hook_protocol import STOP, TIMEOUT_SECONDS
 
-# Gives up on work that takes too long, such as a read from a disk that has hung. On the main thread the
-# work is done in place and interrupted by a timer, so that Ctrl+C and the deadline both let it tidy up. Any
-# other thread cannot be interrupted, so the work gets a thread of its own and is left behind. Time is
-# counted in ticks, so that a command which was suspended with Ctrl+Z is not late when it goes on.
+# These are slow to load. `wire.py` loads those that a call needs when it crosses to another machine.
+if TYPE_CHECKING:
+    from loopwatch.config.proposal import Draft, ProposedLoop, WrittenSettings
+    from loopwatch.core.hook_protocol import HookAnswer
+    from loopwatch.core.model.commands import Command
+    from loopwatch.core.model.conversation import Side, VisitKind
+    from loopwatch.core.model.landing import Destination, Issue
+    from loopwatch.host.values import (
+        Attached,
+        Changes,
+        Diff,
+        DiffChoice,
+        DiffPlace,
+        FinishedRun,
+        HookChange,
+        LandingOptions,
+        LandingReport,
+        LapPart,
+        LogName,
+        LogWindow,
+        LoopChoice,
+        Narration,
+        NextProgress,
+        Notes,
+        OracleDraft,
+        OracleFolder,
+        OracleTrial,
+        PackedBranch,
+        PatchPage,
+        PhoneRequest,
+        ReviewMarks,
+        RunState,
+        Span,
+        Trial,
+    )
+    from loopwatch.views.diagnosis import Why
+    from loopwatch.views.doctor import HealthCheck
+    from loopwatch.views.folds import Fold
+    from loopwatch.views.patch import PatchLine
+    from loopwatch.views.phone_alert import PhoneAlert
+    from loopwatch.views.report import Report
+    from loopwatch.views.run_lists import OverviewTable
 
-T = TypeVar("T")
-
-TICK_SECONDS = 1.0
-
-
-class Overdue(BaseException):
-    """Like Ctrl+C, it is no `Exception`, so that the work does not take it for a failure of its own."""
-
-
-def within(seconds: float, work: Callable[[], T]) -> T:
-    ticks = max(1, round(seconds / TICK_SECONDS))
-    if threading.current_thread() is threading.main_thread():
-        return _with_a_timer(ticks, work)
-    return _in_a_thread(ticks, work)
-
-
-def _with_a_timer(ticks: int, work: Callable[[], T]) -> T:
-    left = ticks
-
-    def tick(*_: object) -> None:
-        nonlocal left
-        left -= 1
-        if left == 0:
-            left = 10  # Tidying up may hang too.
-            raise Overdue
-
-    handler = signal.signal(signal.SIGALRM, tick)
-    timer = signal.setitimer(signal.ITIMER_REAL, TICK_SECONDS, TICK_SECONDS)
-    try:
-        return work()
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, *timer)
-        signal.signal(signal.SIGALRM, handler)
-
-
-def _in_a_thread(ticks: int, work: Callable[[], T]) -> T:
-    results: list[T] = []
-    errors: list[BaseException] = []
-
-    def keep_the_outcome() -> None:
-        try:
-            results.append(work())
-        except BaseException as error:
-            errors.append(error)
-
-    thread = threading.Thread(target=keep_the_outcome, daemon=True)
-    thread.start()
-    for _ in range(ticks):
-        thread.join(TICK_SECONDS)
-        if errors:
-            raise errors[0]
-        if results:
-            return results[0]
-    raise Overdue
+_A_DAY = 24 * 3600
 
 
-# A machine that has runs. With `RunClient`, this is the only door that a front end has.
+class Host(Protocol):
+    name: str | None  # None is this machine.
+    read_only: bool  # So that a front end need not offer what the host would refuse.
+    is_remote: bool
+    patience_seconds: float  # How long a reading is tried again after its connection has dropped.
+    listener: Callable[[str], object] | None  # It is given news of the connection, on any thread.
 
-
-class Host(ABC):
-    name: str | None = None  # None is this machine.
-    read_only = False  # So that a front end need not offer what the host would refuse.
-    is_remote = False
-    patience_seconds = 0.0  # How long a reading is tried again after its connection has dropped.
-    listener: Callable[[str], object] | None = None  # It is given news of the connection, on any thread.
-
-    @abstractmethod
-    def carry(self, call: Call[Result]) -> Result:
-        """Gets the call carried out. Several threads may be in here at once."""
-
-    @abstractmethod
     def on_terminal(self, argv: Sequence[str]) -> list[str]:
         """Gives the command that runs a program on the host, with this terminal as its own."""
 
-    @abstractmethod
     def close(self) -> None:
         """Ends any call that is only waiting for news."""
 
-    def keep_runs(self, states: list[RunState] | None, heard_at: float) -> None:  # noqa: B027
+    def keep_runs(self, states: list[RunState] | None, heard_at: float) -> None:
         """A host that can be out of reach keeps these here. None says that those it has still hold."""
 
     def last_known_runs(self) -> tuple[list[RunState], float] | None:
         """Gives the runs that were kept, and when they were last heard of."""
-        return None
 
-    def tell(self, news: str) -> None:
-        if self.listener:
-            self.listener(news)
+    # Finding runs, reading where they stand, and sending them requests.
 
-    def ask(self, call: Call[Result]) -> Result:
-        try:
-            return within(call.deadline_seconds, lambda: self.carry(call))
-        except Overdue:
-            late = f"{self.name or 'This machine'} gave no answer in {units.duration(call.deadline_seconds)}."
-            advice = "Look at the run to see whether it was done." if call.acts else "Try again."
-            raise NoAnswer(f"{late} {advice}") from None
+    @reads("runs")
+    def find_run(
+        self,
+        name: str | None = None,  # An id, the start of one, or a name. None is the folder's latest run.
+    ) -> RunState: ...
 
-    async def ask_soon(self, call: Call[Result]) -> Result:
-        """Does the same without blocking an event loop. Cancelling it only drops the result."""
-        import asyncio
+    @reads("runs")
+    def read_run(self, run: str, known_version: str = "") -> RunState: ...
 
-        loop = asyncio.get_running_loop()
-        outcome: asyncio.Future[Result] = loop.create_future()
+    @reads("runs")
+    def read_graph(self, run: str) -> list[RunState]:
+        """Gives every run of its graph, upstream first, or just the run itself."""
 
-        def hand_over(settle: Callable[[], None]) -> None:
-            with contextlib.suppress(RuntimeError):  # The loop has closed meanwhile.
-                loop.call_soon_threadsafe(lambda: None if outcome.done() else settle())
+    @reads("runs")
+    def list_run_names(self) -> list[str]:
+        """Gives the names and ids, newest first, without reading the runs."""
 
-        def work() -> None:
-            try:
-                result = self.ask(call)
-            except Exception as error:
-                hand_over(partial(outcome.set_exception, error))
-            else:
-                hand_over(partial(outcome.set_result, result))
+    @reads("runs")
+    def await_rest(self, runs: list[str], only: str | None, wait_seconds: float) -> bool:
+        """Tells whether nothing can move without a person, or `only` has come to rest, within the wait."""
 
-        # Leaving the screen waits for an answer or a start that is under way, and for nothing else.
-        threading.Thread(target=work, daemon=not call.acts).start()
-        return await outcome
+    @acts("runs", seconds=180)
+    def send_request(
+        self,
+        run: str,
+        request_id: str,
+        command: Command,
+        escalation: int | None = None,  # The one that the person was looking at.
+    ) -> None:
+        """Returns once the journal has granted it, and raises `Refused` if it was refused.
+
+        Sending the same id again applies nothing, and gives the first answer. The host adds who asked.
+        """
+
+    @acts("runs")
+    def release_run(self, run: str) -> bool:
+        """Starts the loops of its graph that are due, and tells whether this queued run was one."""
+
+    @reads("reloading")
+    def preview_reload(self, run: str) -> list[str]:
+        """Gives a sentence for each way in which a reload would weaken the gate."""
+
+    @acts("reloading")
+    def apply_reload(
+        self,
+        run: str,
+        request_id: str,
+        agreed_weaker: list[str],  # From the preview. If more would get weaker by now, it is refused.
+    ) -> None:
+        """The host reads the settings itself, since they may hold secrets."""
+
+    # Following all of a host's runs, as a dashboard does.
+
+    @reads("changes")
+    def read_changes(
+        self,
+        since: int = 0,
+        wait_seconds: float = 0.0,
+        in_view: str | None = None,  # The run whose notes, settings file and processes are followed too.
+        log: LogName | None = None,  # The log of that run which is on the screen.
+        series: str = "",  # That of `since`.
+    ) -> Changes:
+        """Gives what has changed since a revision, as soon as anything has, or nothing when the wait is over.
+
+        A result that is lost costs nothing: ask again from the same revision. Revision 0 gives every run, and
+        so does one of another connection's series. A later call ends the wait of an earlier one.
+        """
+
+    # Starting runs: from settings and flags, from a form, or from a loop that something else runs.
+
+    @acts("starting")
+    def start_loops(self, choice: LoopChoice) -> list[RunState]: ...
+
+    @reads("starting")
+    def await_baseline(self, runs: list[str], wait_seconds: float) -> bool:
+        """Tells whether runs that this caller started are past their baseline, after a wait for that.
+
+        A start that its baseline refuses leaves no run behind, and raises `BadInput`.
+        """
+
+    @reads("starting", seconds=900, acts_if="hold")
+    def attach(
+        self,
+        target: str | None,  # As it was typed: a run, or the pid, folder or log of a loop.
+        choice: LoopChoice,
+        hold: bool = False,
+        lap_pattern: str | None = None,
+    ) -> Attached:
+        """Watching a loop changes nothing for it, and holding it does."""
+
+    @reads("takeover")
+    def preview_take_over(
+        self,
+        run: str,
+        choice: LoopChoice,  # Its flags change what was found. A None drops a value.
+    ) -> list[tuple[str, str]]:
+        """Gives labelled rows that describe the run which would go on, or raises `BadInput` if none could."""
+
+    @acts("takeover")
+    def take_over_loop(self, run: str, choice: LoopChoice) -> RunState:
+        """Gives the run that goes on."""
+
+    @acts("next_lap")
+    def begin_next(self, choice: LoopChoice, needs_goal: bool) -> RunState:
+        """Begins a `loopwatch next` for the loop that this connection's process belongs to."""
+
+    @acts("next_lap")
+    def take_prompt(self) -> str | None:
+        """Gives the running lap's prompt, once."""
+
+    @acts("next_lap")
+    def await_next(
+        self,
+        wait_for_answer: bool,  # An escalation is waited out.
+    ) -> NextProgress: ...
+
+    @reads("starting")
+    def read_issue(
+        self,
+        issue: str,  # Its number, or its address.
+    ) -> Issue: ...
+
+    # Looking at the folder that the person is in: proposing a loop for it, and trying its gate.
+
+    @reads("project")
+    def propose_loop(
+        self,
+        folder: str = "",  # As it was typed. By default, the current one.
+    ) -> ProposedLoop: ...
+
+    @acts("project")
+    def start_draft(self, draft: Draft, save: bool, folder: str = "") -> str:
+        """Gives the id of the first run."""
+
+    @acts("project")
+    def write_settings(self, goal: str, agent: str = "", command: str = "") -> WrittenSettings: ...
+
+    @reads("gate_trial", seconds=_A_DAY)  # Each check has a time limit of its own.
+    def try_gate(self, choice: LoopChoice) -> Trial: ...
+
+    @reads("doctor", seconds=600)
+    def examine(self, send_alert: bool = False) -> list[HealthCheck]:
+        """Checks the host, as `loopwatch doctor` does."""
+
+    # Making an oracle for the folder that the person is in.
+
+    @acts("new_oracle")
+    def prepare_oracle(self) -> OracleFolder:
+        """Makes the folder unless it is there, and reads it."""
+
+    @acts("oracle_draft", seconds=_A_DAY)  # The agent has a lap's time limit.
+    def draft_oracle(self, flags: dict[str, Any]) -> OracleDraft: ...
+
+    @acts("new_oracle", seconds=_A_DAY)  # Each check has a time limit of its own.
+    def try_oracle(self, flags: dict[str, Any]) -> OracleTrial: ...
+
+    @acts("new_oracle")
+    def adopt_oracle(self) -> None:
+        """Names the oracle in the settings file."""
+
+    # Reading what a run has written: its logs, its notes and its story.
+
+    @reads("logs")
+    def read_log_window(
+        self, run: str, log: LogName, last_lines: int, around: int | None = None, lines_around: int = 0
+    ) -> LogWindow:
+        """Gives a few lines of a log of any size: its last ones, and those on either side of a byte."""
+
+    @reads("logs")
+    def read_log_bytes(
+        self,
+        run: str,
+        log: LogName,
+        offset: int,  # A negative one counts from the end.
+    ) -> bytes:
+        """Gives up to a megabyte. A log that has not been written yet is empty."""
+
+    @reads("logs")
+    def list_lap_parts(self, run: str, attempt: int) -> list[LapPart]:
+        """Gives those of the lap's errors and state file that have been kept."""
+
+    @reads("logs", seconds=600)
+    def search_logs(
+        self, run: str, logs: list[LogName], text: str, start: tuple[int, int], backwards: bool = False
+    ) -> tuple[int, int] | None:
+        """Gives the next match's place in `logs`, and its byte. A later search calls an earlier one off."""
+
+    @reads("logs")
+    def read_notes(
+        self,
+        run: str,
+        attempt: int | None = None,  # As that lap left them. 0 is the baseline, and None is as they are now.
+    ) -> Notes: ...
+
+    @acts("logs")
+    def locate_file(self, run: str, name: str, must_exist: bool = False) -> str:
+        """Gives the name by which a program on the host can edit a file of the run's tree."""
+
+    @reads("logs", advises=True)
+    def narrate(
+        self,
+        told: dict[str, int],  # For each run, how many of its events the caller has had.
+    ) -> Narration:
+        """Gives the runs' next events in words, after a short wait for some."""
+
+    @reads("logs")
+    def read_fold(self, run: str, attempt: int, fold: Fold) -> list[PatchLine]:
+        """Gives an edit as the lines of a diff, and a text as lines of context. Neither is numbered."""
+
+    # Reading what laps changed.
+
+    @reads("diffs", seconds=600)  # While a lap runs, the tree is snapshotted first.
+    def read_diff(self, run: str, which: DiffChoice) -> Diff: ...
+
+    @reads("diffs", seconds=600)
+    def read_whole_patch(self, run: str, span: Span, path: str | None = None) -> str:
+        """Gives the whole patch as git writes it. To show one, read it by the page."""
+
+    @reads("diffs", seconds=600)
+    def read_patch_page(self, run: str, span: Span, path: str, page: int = 0) -> PatchPage: ...
+
+    @reads("diffs")
+    def read_patch_start(self, run: str, span: Span, most_lines: int) -> list[PatchLine]:
+        """Gives the first lines of the patch of all files, and does not read the rest."""
+
+    # What a review needs beside the diff. Comments themselves are requests, and part of the run.
+
+    @reads("review")
+    def read_review_marks(self, run: str, span: Span) -> ReviewMarks: ...
+
+    @acts("review")
+    def mark_viewed(self, run: str, span: Span, paths: list[str], viewed: bool = True) -> None:
+        """A mark lasts until its file changes. Once every file of the run is viewed, nothing is unread."""
+
+    @reads("review", seconds=600)
+    def search_diff(
+        self, run: str, span: Span, text: str, start: DiffPlace | None = None, backwards: bool = False
+    ) -> DiffPlace | None:
+        """Gives the next line of any file that has the text, going round. With no capitals, either case."""
+
+    @reads("review", seconds=600)
+    def find_line(self, run: str, span: Span, path: str, line: int, side: Side = "new") -> DiffPlace:
+        """Gives the place of a numbered line in a file's patch, or of the nearest that it shows."""
+
+    # The diagnosis of a run, and its report.
+
+    @reads("diagnosing", advises=True)
+    def ask_why(self, run: str) -> Why: ...
+
+    @reads("morning", advises=True)
+    def read_report(self, run: str) -> Report:
+        """Gives the report's parts for a terminal, which draws no chart."""
+
+    @reads("morning", seconds=600, advises=True)
+    def read_overview(self, runs: list[str]) -> OverviewTable: ...
+
+    @reads("morning", seconds=600, advises=True)
+    def write_report(
+        self,
+        runs: list[str],
+        format: str = "md",
+        as_list: bool = False,  # In JSON, even one run is given as an array.
+    ) -> str: ...
+
+    # Landing a run's work, and removing runs.
+
+    @acts("land", advises=True)
+    def land_run(
+        self,
+        run: str,
+        branch: str | None = None,
+        verified_part: bool = False,
+        include: tuple[str, ...] = (),  # Uncommitted work of the person's own that goes on the branch too.
+        to: Destination = "branch",
+    ) -> LandingReport: ...
+
+    @reads("land")
+    def read_landing_options(self, run: str) -> LandingOptions: ...
+
+    @reads("removal", seconds=900)
+    def list_finished(
+        self,
+        name: str | None = None,  # One run, whatever its status. Otherwise, the ended runs of the folder.
+        everywhere: bool = False,
+        older_than_seconds: float = 0.0,
+        force: bool = False,
+    ) -> list[FinishedRun]: ...
+
+    @acts("removal")
+    def remove_run(self, run: str) -> None:
+        """Removes only what `list_finished` allowed. A run that has come back to life since is refused."""
+
+    # Stepping into a run's tree.
+
+    @acts("visit")
+    def prepare_visit(
+        self,
+        run: str,
+        kind: VisitKind,
+        cut: bool = False,  # A lap that is running is cut short, and not waited for.
+    ) -> list[str]:
+        """Gives the command that holds the loop and opens a shell or a chat, for `on_terminal`."""
+
+    # The gate inside a Claude Code session: answering its hooks, and putting them in its settings.
+
+    @acts("hook_events", seconds=TIMEOUT_SECONDS[STOP] - 60)  # Before Claude Code gives up.
+    def answer_hook(
+        self,
+        event: str,  # As Claude Code wrote it.
+    ) -> HookAnswer:
+        """Answers one event of the session that this connection's process belongs to."""
+
+    @reads("hook_install")
+    def preview_hook_change(
+        self,
+        install: bool,  # False removes the hook.
+    ) -> HookChange: ...
+
+    @acts("hook_install")
+    def make_hook_change(
+        self,
+        install: bool,
+        digest: str,  # From the preview. A file that has changed since is left alone.
+    ) -> None: ...
+
+    # What the phone's listener asks of its host, beyond what every front end does.
+
+    @reads("phone")
+    def compose_alert(self, run: str, machine: str, may_approve: bool) -> PhoneAlert | None:
+        """The host composes it, since only the host knows the secrets that it must not hold."""
+
+    @reads("phone")
+    def keep_variables(self, run: str) -> None:
+        """Has the host keep in memory the variables that a run is working with, for `send_unattended`."""
+
+    @acts("phone")
+    def send_unattended(self, request: PhoneRequest) -> None:
+        """Sends a request from no shell. A run that it sets going gets the variables kept for it."""
+
+    @acts("phone")
+    def note_delivery(self, run: str, title: str, failure: str | None) -> None:
+        """Adds to the run's record of notifications, which `why` and the report draw on."""
+
+    @reads("phone")
+    def check_phone_set_up(self) -> list[str]:
+        """Refuses an agent, and gives a sentence on each way in which one could get at the phone's topic."""
+
+    # What only a caller on another machine needs: a folder to work in, and a branch to take home.
+
+    @reads("remote")
+    def enter_folder(self, candidates: list[str]) -> None:
+        """Makes the first of these that exists the folder of this connection's later calls."""
+
+    @reads("remote", seconds=900)
+    def pack_branch(
+        self,
+        run: str,
+        branch: str,
+        have: list[str],  # Commits that the caller has, with all their history.
+    ) -> PackedBranch:
+        """Packs what a branch of the run's repository has, and the caller lacks, for `read_pack`."""
+
+    @reads("remote")
+    def read_pack(self, offset: int) -> bytes:
+        """Gives up to a megabyte of the pack that this connection made last."""

@@ -3,13 +3,13 @@
 import os
 import time
 from collections.abc import Sequence
+from functools import partial
 
-from loopwatch.client.calls import LONGEST_WAIT_SECONDS, Call, Result
-from loopwatch.client.calls.runs import AwaitRest, FindRun, ReadGraph, ReadRun, RunState, SendRequest
 from loopwatch.client.host import Host
 from loopwatch.core.model.commands import Command
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.state.run import Run
+from loopwatch.host.values import LONGEST_WAIT_SECONDS, RunState
 
 POLL_SECONDS = 0.05
 
@@ -31,7 +31,7 @@ class RunClient:
 
     @classmethod
     def find(cls, host: Host, name: str | None) -> "RunClient":
-        return cls(host, host.ask(FindRun(name)))
+        return cls(host, host.find_run(name))
 
     def take(self, state: RunState) -> None:
         self.state = state
@@ -43,18 +43,15 @@ class RunClient:
         """It is that of the lap or the check in hand, if there is one."""
         return self.state.progress
 
-    def ask(self, call: Call[Result]) -> Result:
-        return self.host.ask(call)
-
     def refresh(self) -> None:
-        self.take(self.ask(ReadRun(self.id, self.state.version)))
+        self.take(self.host.read_run(self.id, self.state.version))
 
-    def request(self, command: Command, escalation: int | None = None) -> SendRequest:
+    def request(self, command: Command, escalation: int | None = None) -> partial[None]:
         """Gives a call that can be made any number of times, and is applied once."""
-        return SendRequest(self.id, new_request_id(), command, escalation)
+        return partial(self.host.send_request, self.id, new_request_id(), command, escalation)
 
     def send(self, command: Command, escalation: int | None = None) -> None:
-        self.ask(self.request(command, escalation))
+        self.request(command, escalation)()
 
     def settle(self) -> None:
         """Waits until a stop, a rewind or an archive that was granted has been carried out."""
@@ -65,7 +62,7 @@ class RunClient:
 
     def graph_members(self) -> list["RunClient"]:
         """Gives every run of its graph, upstream first, or just itself."""
-        states = self.ask(ReadGraph(self.id))
+        states = self.host.read_graph(self.id)
         return [self if state.id == self.id else RunClient(self.host, state) for state in states]
 
 
@@ -75,7 +72,7 @@ def wait_for_rest(clients: Sequence[RunClient], only: RunClient | None, seconds:
     ids = [client.id for client in clients]
     while True:
         wait = max(0.0, min(deadline - time.monotonic(), LONGEST_WAIT_SECONDS))
-        rested = clients[0].ask(AwaitRest(ids, only.id if only else None, wait))
+        rested = clients[0].host.await_rest(ids, only.id if only else None, wait)
         if rested or time.monotonic() >= deadline:
             for client in clients:
                 client.refresh()

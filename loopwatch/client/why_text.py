@@ -7,9 +7,8 @@ from rich.console import Console
 from rich.text import Text
 
 from loopwatch.base.text import count, one_line, safe
-from loopwatch.client.calls.reports import Why
 from loopwatch.views.advice import NextCommand
-from loopwatch.views.diagnosis import Finding
+from loopwatch.views.diagnosis import Finding, Why
 from loopwatch.views.grid import LEGEND, MARKS, Cell, Grid, GridRow
 
 MOST_TESTS = 40

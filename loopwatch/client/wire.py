@@ -4,19 +4,21 @@ This side sends `question_of` a call, and reads `result_of` the reply. The far s
 question to `reply_for`. frames.py has the lines that carry them.
 """
 
+import ast
 import importlib
-import re
+import inspect
 from collections.abc import Callable
-from typing import Any, get_args
+from functools import cache
+from typing import Any
 
 import msgspec
 
-from loopwatch.base.errors import BadInput, LoopwatchError
-from loopwatch.client.calls import Call, Result, subject_of
-from loopwatch.client.errors import ConditionsChanged, NeverArrived, NoAnswer, NoSuchRun, Refused
-from loopwatch.client.host import Host
-from loopwatch.client.run_value import RunValue
+from loopwatch.base.errors import BadInput, ConditionsChanged, LoopwatchError, NoSuchRun, Refused
+from loopwatch.client import host as declarations
+from loopwatch.client.calls import CALLS, BaseHost, Call, CallKind
+from loopwatch.client.errors import NeverArrived, NoAnswer
 from loopwatch.core.state.run import Run
+from loopwatch.host.values import RunValue
 
 # An error crosses as the first of these that it is.
 _ERRORS: dict[str, type[LoopwatchError]] = {
@@ -31,7 +33,7 @@ _ERRORS: dict[str, type[LoopwatchError]] = {
 
 
 class _Question(msgspec.Struct):
-    call: str  # Its subject and its class, as in "runs.FindRun".
+    call: str  # The name of a method of `Host`.
     arguments: msgspec.Raw
 
 
@@ -46,23 +48,21 @@ class _Reply(msgspec.Struct, omit_defaults=True):
     failure: _Failure | None = None
 
 
-def question_of(call: Call[Any]) -> bytes:
-    kind = type(call)
-    return encode(_Question(f"{subject_of(kind)}.{kind.__name__}", msgspec.Raw(encode(call))))
+def question_of(call: Call) -> bytes:
+    return encode(_Question(call.kind.name, msgspec.Raw(encode(call.arguments))))
 
 
-def result_of(call: Call[Result], reply: bytes, host: str | None) -> Result:
+def result_of(call: Call, reply: bytes, host: str | None) -> Any:
     """Raises the error that the reply holds. Each run in the result is marked as that host's."""
     try:
         whole = msgspec.json.decode(reply, type=_Reply)
         if whole.failure:
             raise _raised(whole.failure)
-        result: Result = decode(whole.result, result_type(type(call)), host)
+        return decode(whole.result, types_of(call.kind)["return"], host)
     except (msgspec.DecodeError, UnicodeDecodeError, LookupError, RecursionError) as error:
         raise LoopwatchError(
             f"The reply of {host} cannot be read ({error}). Put the same loopwatch on both machines."
         ) from None
-    return result
 
 
 def is_failure(reply: bytes) -> bool:
@@ -77,7 +77,7 @@ def failure_in(reply: bytes) -> LoopwatchError | None:
     return _raised(failure) if failure else None
 
 
-def reply_for(call: Call[Any], host: Host, note_run: Callable[[Run], None] | None = None) -> bytes:
+def reply_for(call: Call, host: BaseHost, note_run: Callable[[Run], None] | None = None) -> bytes:
     """Carries out one call. Whatever goes wrong is in the reply, so one bad call ends no connection."""
     try:
         return encode(_Reply(msgspec.Raw(encode(host.ask(call), note_run))))
@@ -97,33 +97,53 @@ def failure_reply(error: Exception) -> bytes:
     return encode(_Reply(failure=failure))
 
 
-def result_type(kind: "type[Call[Any]]") -> Any:
-    (base,) = kind.__orig_bases__  # type: ignore[attr-defined]
-    return get_args(base)[0]
-
-
-def read_call(line: bytes) -> Call[Any]:
+def read_call(line: bytes) -> Call:
     try:
         question = msgspec.json.decode(line, type=_Question)
-        call: Call[Any] = msgspec.json.decode(question.arguments, type=_call_named(question.call))
+        if question.call not in CALLS:
+            raise _not_understood(f"there is no call {question.call[:80]}")
+        kind = CALLS[question.call]
+        arguments = msgspec.json.decode(question.arguments, type=_arguments_type(kind))
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise _not_understood(str(error)) from None
-    return call
-
-
-def _call_named(name: str) -> Any:
-    if parts := re.fullmatch(r"([a-z][a-z_]*)\.([A-Z]\w*)", name):
-        try:
-            kind = getattr(importlib.import_module(f"loopwatch.client.calls.{parts[1]}"), parts[2], None)
-        except ModuleNotFoundError:
-            kind = None
-        if isinstance(kind, type) and issubclass(kind, Call) and subject_of(kind) == parts[1]:
-            return kind
-    raise _not_understood(f"there is no call {name[:80]}")
+    return Call(kind, msgspec.structs.asdict(arguments))
 
 
 def _not_understood(why: str) -> BadInput:
-    return BadInput(f"The host's loopwatch does not understand this ({why}). It may be older: upgrade it.")
+    return BadInput(f"The host does not understand this ({why}). Put the same loopwatch on both machines.")
+
+
+@cache
+def types_of(kind: CallKind) -> dict[str, Any]:
+    """Gives the type of each parameter of a call, and of its result as "return"."""
+    return inspect.get_annotations(kind.method, locals=_DeclaredTypes(), eval_str=True)
+
+
+class _DeclaredTypes(dict[str, Any]):
+    """Loads a name that `client/host.py` imports only for the type checker, when a signature needs it."""
+
+    def __missing__(self, name: str) -> Any:
+        return getattr(importlib.import_module(_modules_by_imported_name()[name]), name)
+
+
+@cache
+def _modules_by_imported_name() -> dict[str, str]:
+    imports, _, _ = inspect.getsource(declarations).partition("\nclass Host")
+    modules = {}
+    for node in ast.walk(ast.parse(imports)):
+        if isinstance(node, ast.ImportFrom) and node.module:
+            modules.update({alias.name: node.module for alias in node.names})
+    return modules
+
+
+@cache
+def _arguments_type(kind: CallKind) -> Any:
+    _self, *parameters = inspect.signature(kind.method).parameters.values()
+    fields = []
+    for parameter in parameters:
+        default = msgspec.NODEFAULT if parameter.default is parameter.empty else parameter.default
+        fields.append((parameter.name, types_of(kind)[parameter.name], default))
+    return msgspec.defstruct(kind.name, fields, kw_only=True, forbid_unknown_fields=True)
 
 
 def _raised(failure: _Failure) -> LoopwatchError:

@@ -136,3 +136,19 @@ def _line(key: str, value: object, example: object, comment: str) -> str:
     written = json.dumps(value or example, ensure_ascii=False).replace("\x7f", "\\u007f")
     setting = f"{'' if value else '# '}{key} = {written}"
     return f"{setting:<{_COMMENT_COLUMN}} # {comment}"
+
+
+@dataclass(frozen=True)
+class ProposedLoop:
+    folder: str
+    draft: Draft
+    saved: bool  # The draft is from the folder's settings file.
+    found: str  # What was found in the folder, in a sentence.
+
+
+@dataclass(frozen=True)
+class WrittenSettings:
+    draft: Draft
+    found: str
+    name: str
+    text: str

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import msgspec
 
-from loopwatch.base.errors import BadInput, LoopwatchError
+from loopwatch.base.errors import BadInput, LoopwatchError, Refused
 from loopwatch.base.text import decode, one_line
 from loopwatch.core.model import commands
 from loopwatch.core.model.events import Origin
@@ -24,7 +24,7 @@ from loopwatch.drill.canary import Canary
 from loopwatch.drill.cheats import Cheat
 from loopwatch.drill.findings import DrillFinding, DrillJob
 from loopwatch.drill.judge import allow_for_blindness, judge
-from loopwatch.host.local_run import POLL_SECONDS, Refused, wait_for_rest
+from loopwatch.host.local_run import POLL_SECONDS, wait_for_rest
 from loopwatch.host.loops import Loop, Loops
 from loopwatch.host.start import start
 from loopwatch.store.notes import read_items

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,19 +19,8 @@ from loopwatch.host.local_run import LocalRun, refuse_inside_lap
 from loopwatch.host.loops import Loop, Loops, load_loops
 from loopwatch.host.run_index import beginnings
 from loopwatch.host.start import start
+from loopwatch.host.values import AttachOptions
 from loopwatch.store.folder import home
-
-
-@dataclass(frozen=True)
-class AttachOptions:
-    file: Path | None
-    flags: Mapping[str, Any]
-    hold: bool = False
-    lap_pattern: str | None = None
-
-    @property
-    def any(self) -> bool:
-        return bool(self.file or self.flags or self.lap_pattern)
 
 
 def attach_to(target: int | Path, options: AttachOptions, *, patient: bool = True) -> LocalRun:

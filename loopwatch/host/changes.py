@@ -16,19 +16,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from loopwatch.base.errors import BadInput
-from loopwatch.client.calls import LONGEST_WAIT_SECONDS
-from loopwatch.client.calls.runs import Load, RunState
-from loopwatch.client.calls.watching import Changes, ReadChanges
-from loopwatch.client.run_value import RunValue
 from loopwatch.core.state.run import ACTIVE, ENDED
-from loopwatch.host.local import LocalHost
+from loopwatch.host.caller import Caller
 from loopwatch.host.local_run import LocalRun
 from loopwatch.host.log_file import log_path
 from loopwatch.host.run_index import LocalBoard
+from loopwatch.host.run_value import RunValue
 from loopwatch.host.states import OpenRuns, landed, settings_edited, shown_progress
+from loopwatch.host.values import LONGEST_WAIT_SECONDS, Changes, Load, LogName, RunState
 from loopwatch.store.folder import run_folders
 
 # Tells a front end which files have changed, in just the folders that it is showing.
@@ -102,6 +101,16 @@ _SAMPLE_SECONDS = 3
 _SWEEP_SECONDS = 60  # Ended runs are not watched, and seldom change.
 
 
+class _Watch(Struct, frozen=True):
+    """What the front end has, and what it is looking at."""
+
+    since: int
+    wait_seconds: float
+    in_view: str | None
+    log: LogName | None
+    series: str
+
+
 @dataclass
 class _Reported:
     state: RunState
@@ -116,7 +125,7 @@ class ChangeTracker:
         self._news = threading.Condition()  # Its lock guards all the rest.
         self._watcher = FolderWatcher(self._files_changed)
         self._board: LocalBoard | None = None
-        self._waiting: ReadChanges | None = None
+        self._waiting: _Watch | None = None
         self._closed = False
         self._changed_paths: set[Path] = set()
         self._series = os.urandom(8).hex()
@@ -130,31 +139,31 @@ class ChangeTracker:
         self._sampler: ProcessSampler | None = None
         self._sampled: tuple[int, float, Load | None] | None = None  # The keeper, the time and the result.
 
-    def changes(self, call: ReadChanges, open_runs: OpenRuns) -> Changes:
-        if call.series and call.series != self._series:
-            call = replace(call, since=0, wait_seconds=0.0)
-        deadline = time.monotonic() + min(call.wait_seconds, LONGEST_WAIT_SECONDS)
+    def changes(self, watch: _Watch, open_runs: OpenRuns) -> Changes:
+        if watch.series and watch.series != self._series:
+            watch = replace(watch, since=0, wait_seconds=0.0)
+        deadline = time.monotonic() + min(watch.wait_seconds, LONGEST_WAIT_SECONDS)
         with self._news:
-            self._waiting = call
+            self._waiting = watch
             self._news.notify_all()
             board = self._board = self._board or LocalBoard(open_runs.give_up_all())
-            self._look(board, call)
-            while self._revision == call.since and (left := deadline - time.monotonic()) > 0:
+            self._look(board, watch)
+            while self._revision == watch.since and (left := deadline - time.monotonic()) > 0:
                 if self._closed:
                     break
-                self._watcher.watch(self._folders(board, call))
+                self._watcher.watch(self._folders(board, watch))
                 woken = self._news.wait(left)
-                if self._waiting is not call:
+                if self._waiting is not watch:
                     break
                 if woken:
-                    self._look(board, call)
-            return self._since(call.since)
+                    self._look(board, watch)
+            return self._since(watch.since)
 
     def as_reported(self, run_id: str) -> LocalRun | None:
         """Gives the run in view as the front end has it, which saves folding it again. Do not refresh it."""
-        call, reported = self._waiting, self._reported.get(run_id)
+        watch, reported = self._waiting, self._reported.get(run_id)
         live = self._board.get(run_id) if self._board else None
-        if not (call and call.in_view == run_id and live and reported and reported.state.value):
+        if not (watch and watch.in_view == run_id and live and reported and reported.state.value):
             return None
         local_run = copy.copy(live)
         local_run.run = reported.state.value.run
@@ -187,7 +196,7 @@ class ChangeTracker:
         self._revision += 1
         return self._revision
 
-    def _look(self, board: LocalBoard, call: ReadChanges) -> None:
+    def _look(self, board: LocalBoard, watch: _Watch) -> None:
         now = time.monotonic()
         by_the_clock = now - self._looked_at > _LOOK_SECONDS
         if by_the_clock:
@@ -196,33 +205,33 @@ class ChangeTracker:
         if sweeping:
             self._swept_at = now
             board.refresh()
-        ids = self._worth_reading(board, call, by_the_clock)
+        ids = self._worth_reading(board, watch, by_the_clock)
         board.refresh(ids)
-        if sweeping or call.since == 0:
+        if sweeping or watch.since == 0:
             ids |= {local_run.run.id for local_run in board.local_runs} | self._reported.keys()
         for run_id in ids:
             if local_run := board.get(run_id):
-                self._report(local_run, call, by_the_clock)
+                self._report(local_run, watch, by_the_clock)
             elif self._reported.pop(run_id, None):
                 self._gone[run_id] = self._next_revision()
         if board.damaged != self._damaged:
             self._damaged = board.damaged
             self._next_revision()
-        self._look_at_log(board, call)
+        self._look_at_log(board, watch)
 
-    def _worth_reading(self, board: LocalBoard, call: ReadChanges, by_the_clock: bool) -> set[str]:
+    def _worth_reading(self, board: LocalBoard, watch: _Watch, by_the_clock: bool) -> set[str]:
         paths, self._changed_paths = self._changed_paths, set()
         ids = {path.name for path in paths if path.parent.name == "runs"}
         ids |= {path.parent.name for path in paths if path.name == "journal.jsonl"}
-        if call.in_view and "/" not in call.in_view:
-            ids.add(call.in_view)
+        if watch.in_view and "/" not in watch.in_view:
+            ids.add(watch.in_view)
         if by_the_clock:
             ids |= {local_run.run.id for local_run in board.local_runs if local_run.run.status in ACTIVE}
             # A new run's folder is there a moment before its journal.
             ids |= {folder.id for folder in run_folders(board.home) if board.get(folder.id) is None}
         return ids
 
-    def _report(self, local_run: LocalRun, call: ReadChanges, by_the_clock: bool) -> None:
+    def _report(self, local_run: LocalRun, watch: _Watch, by_the_clock: bool) -> None:
         run = local_run.run
         before = self._reported.get(run.id)
         same_run = before is not None and before.state.version == local_run.version
@@ -232,12 +241,12 @@ class ChangeTracker:
         state = RunState(
             run.id, local_run.version, value, shown_progress(local_run), landed=landed(local_run)
         )
-        if run.id == call.in_view:
+        if run.id == watch.in_view:
             state = replace(
                 state,
                 settings_edited=settings_edited(local_run),
                 notes_version=_version_of(Path(run.tree, run.settings.state)),
-                load=self._load(local_run) if call.since else None,  # The first frame does not wait for it.
+                load=self._load(local_run) if watch.since else None,  # The first frame does not wait for it.
             )
         if before and (state == before.state or (not by_the_clock and _gist(state) == _gist(before.state))):
             return
@@ -261,16 +270,16 @@ class ChangeTracker:
         self._sampled = (keeper, now, load if found else None)
         return self._sampled[2]
 
-    def _look_at_log(self, board: LocalBoard, call: ReadChanges) -> None:
-        path = _log_in_view(board, call)
+    def _look_at_log(self, board: LocalBoard, watch: _Watch) -> None:
+        path = _log_in_view(board, watch)
         log = (path, _version_of(path)) if path else None
         if log != self._log:
             self._log, self._log_revision = log, self._next_revision()
 
-    def _folders(self, board: LocalBoard, call: ReadChanges) -> set[Path]:
+    def _folders(self, board: LocalBoard, watch: _Watch) -> set[Path]:
         folders = {board.home / "runs"}
         folders |= {each.folder.path for each in board.local_runs if each.run.status not in ENDED}
-        if local_run := board.get(call.in_view or ""):
+        if local_run := board.get(watch.in_view or ""):
             folders.add(local_run.folder.path)
             if local_run.run.status in ACTIVE:
                 folders.add(Path(local_run.run.tree, local_run.run.settings.state).parent)
@@ -280,20 +289,20 @@ class ChangeTracker:
 
 
 @contextlib.contextmanager
-def current_run(host: LocalHost, run_id: str) -> Iterator[LocalRun]:
+def current_run(caller: Caller, run_id: str) -> Iterator[LocalRun]:
     """Lends an up-to-date run to a call that needs none of its secrets. A large one is then folded once."""
-    if reported := host.kept(ChangeTracker).as_reported(run_id):
+    if reported := caller.kept(ChangeTracker).as_reported(run_id):
         yield reported
         return
-    with host.kept(OpenRuns).borrow(run_id) as local_run:
+    with caller.kept(OpenRuns).borrow(run_id) as local_run:
         local_run.refresh()
         yield local_run
 
 
-def _log_in_view(board: LocalBoard, call: ReadChanges) -> Path | None:
-    local_run = board.get(call.in_view or "")
+def _log_in_view(board: LocalBoard, watch: _Watch) -> Path | None:
+    local_run = board.get(watch.in_view or "")
     try:
-        return log_path(local_run.folder, call.log) if local_run and call.log else None
+        return log_path(local_run.folder, watch.log) if local_run and watch.log else None
     except BadInput:
         return None  # Reading it will say so.
 
@@ -311,3 +320,11 @@ def _gist(state: RunState) -> RunState:
     if state.progress is None:
         return state
     return replace(state, progress=replace(state.progress, at=0.0, seconds=0.0, output_at=None))
+
+
+def read_changes(
+    caller: Caller, since: int, wait_seconds: float, in_view: str | None, log: LogName | None, series: str
+) -> Changes:
+    return caller.kept(ChangeTracker).changes(
+        _Watch(since, wait_seconds, in_view, log, series), caller.kept(OpenRuns)
+    )

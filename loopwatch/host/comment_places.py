@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
 
-from loopwatch.client.calls.diffs import Span
-from loopwatch.client.calls.review import PlacedComment
 from loopwatch.core.model.conversation import CodeSpot
 from loopwatch.core.rules.line_changes import Replacement, follow, lines_of, replacements
 from loopwatch.core.state.dialogue import Comment
+from loopwatch.host.values import PlacedComment, Span
 from loopwatch.views.patch import PatchLine, PatchLineKind, visible
 from loopwatch.workspace.objects import UNSTORED
 from loopwatch.workspace.snapshots import Snapshots

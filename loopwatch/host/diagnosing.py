@@ -9,20 +9,20 @@ from msgspec.structs import replace
 from loopwatch.base import units
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.base.text import count
-from loopwatch.client.calls.reports import Why as Why
 from loopwatch.core.model.usage import Progress
 from loopwatch.gate.outcomes import read_outcomes
 from loopwatch.host.local_run import LocalRun
+from loopwatch.host.states import open_run
 from loopwatch.supervisor.notify import deliveries
 from loopwatch.views import advice, notices, run_text
-from loopwatch.views.diagnosis import RECENT_LAPS, Evidence, Finding, diagnose, is_silent
+from loopwatch.views.diagnosis import RECENT_LAPS, Evidence, Finding, Why, diagnose, is_silent
 from loopwatch.views.grid import LAPS_SHOWN, Outcomes, build_grid, measured_laps
 
 _SAMPLE_SECONDS = 0.25
 _MOST_PROCESSES = 12
 
 
-def ask_why(local_run: LocalRun) -> Why:
+def why_of(local_run: LocalRun) -> Why:
     """It reads files and may sample processes for a quarter of a second."""
     run, now = local_run.run, time.time()
     laps = measured_laps(run)
@@ -107,3 +107,7 @@ def _undelivered(local_run: LocalRun) -> list[Finding]:
         "They are numbered as `notify` lists them. Mend it in loopwatch.toml, and reload.",
     )
     return [finding] if failures else []
+
+
+def ask_why(run: str) -> Why:
+    return why_of(open_run(run))

@@ -1,7 +1,10 @@
 """Which two trees a diff compares: for the run, a lap, two laps, an item, or what is unread."""
 
+import contextlib
 import os
+import re
 import tempfile
+import threading
 from collections.abc import Generator, Iterator
 from itertools import islice
 
@@ -9,12 +12,14 @@ import msgspec
 
 from loopwatch.base.errors import BadInput, did_you_mean
 from loopwatch.base.text import listed
-from loopwatch.client.calls.diffs import PAGE_LINES, PatchPage, Span
 from loopwatch.core.model.measurement import Change
 from loopwatch.core.rules import taking_back, verdicts
 from loopwatch.core.state.run import Lap, Run
+from loopwatch.host.caller import Caller
+from loopwatch.host.changes import current_run
 from loopwatch.host.local_run import LocalRun
-from loopwatch.views.patch import PatchLine
+from loopwatch.host.values import PAGE_LINES, Diff, DiffChoice, PatchPage, Span
+from loopwatch.views.patch import PatchLine, read_patch
 from loopwatch.workspace.outside import Outside, is_outside
 
 
@@ -173,3 +178,69 @@ class PatchPages:
 
     def close(self) -> None:
         self._file.close()
+
+
+@contextlib.contextmanager
+def reading(caller: Caller, run_id: str, span: Span | None = None) -> Iterator[LocalRun]:
+    if span and not all(re.fullmatch("[0-9a-f]+", name) for name in (span.old, span.new)):
+        raise BadInput("That diff is not between two snapshots.")
+    with current_run(caller, run_id) as local_run:
+        yield local_run
+
+
+def read_diff(caller: Caller, run: str, which: DiffChoice) -> Diff:
+    with reading(caller, run) as local_run:
+        span = _span_of(local_run, which)
+        return Diff(span, changes(local_run, span))
+
+
+def _span_of(local_run: LocalRun, which: DiffChoice) -> Span:
+    if which.attempt is not None:
+        return of_lap(local_run, local_run.run.laps[which.attempt - 1])
+    if which.lap is not None:
+        return of_lap(local_run, lap_numbered(local_run.run, which.lap))
+    if which.laps is not None:
+        return of_laps(local_run, *which.laps)
+    if which.item is not None:
+        return of_item(local_run, which.item)
+    return of_unread(local_run) if which.unread else of_run(local_run)
+
+
+def read_whole_patch(caller: Caller, run: str, span: Span, path: str | None) -> str:
+    with reading(caller, run, span) as local_run:
+        return patch(local_run, span, path)
+
+
+def read_patch_start(caller: Caller, run: str, span: Span, most_lines: int) -> list[PatchLine]:
+    with (
+        reading(caller, run, span) as local_run,
+        contextlib.closing(patch_lines(local_run, span)) as lines,
+    ):
+        return list(islice(read_patch(lines), most_lines))
+
+
+class _PatchInView:
+    """Holds the pages of the file that was asked for last."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.key: object = None
+        self.pages: PatchPages | None = None
+
+    def close(self) -> None:
+        if self.pages:
+            self.pages.close()
+
+
+def read_patch_page(caller: Caller, run: str, span: Span, path: str, page: int) -> PatchPage:
+    in_view, key = caller.kept(_PatchInView), (run, span, path)
+    with in_view.lock:
+        if in_view.pages and in_view.key == key:
+            return in_view.pages.page(page)
+    with reading(caller, run, span) as local_run:
+        lines = read_patch(patch_lines(local_run, span, path))
+        pages = PatchPages(line for line in lines if line.kind != "file")
+    with in_view.lock:
+        in_view.close()
+        in_view.key, in_view.pages = key, pages
+        return pages.page(page)

@@ -53,7 +53,8 @@ class DoctorContext:
         return [agent for loop in self.loops for agent in loop.agents if agent.name or agent.shell_line]
 
 
-def examine(folder: Path, *, send_alert: bool = False) -> list[HealthCheck]:
+def examine(send_alert: bool) -> list[HealthCheck]:
+    folder = Path.cwd()
     loops, error = [], None
     try:
         loops = [loop.settings for loop in load_loops(folder, None, {}, ours=False).members]

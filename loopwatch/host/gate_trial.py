@@ -8,16 +8,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from loopwatch.base.errors import BadInput
-from loopwatch.client.calls.projects import Trial
+from loopwatch.base.errors import BadInput, NoSuchRun
 from loopwatch.config.settings_reader import NOTHING_TO_CHECK
 from loopwatch.core.model.settings import Settings
 from loopwatch.gate import excerpt, oracle
 from loopwatch.gate.gate import Gate
 from loopwatch.gate.protection import choose_protection
 from loopwatch.host.loops import load_loops
-from loopwatch.host.run_index import NoSuchRun, find_run
+from loopwatch.host.run_index import find_run
 from loopwatch.host.start import inspect
+from loopwatch.host.values import LoopChoice, Trial
 from loopwatch.process.tree import inside_lap
 from loopwatch.store.folder import RunFolder, home, make_private
 from loopwatch.workspace.snapshots import Snapshots
@@ -61,3 +61,8 @@ def measure_now(settings: Settings, tree: Path) -> Trial:
         name for name in settings.gate.files if not ((tree / name).is_file() and (tree / name).stat().st_size)
     ]
     return Trial(missing, list(checks.values()), found.oracle, found.caveats, failures, output)
+
+
+def try_gate(choice: LoopChoice) -> Trial:
+    settings = gate_settings(Path.cwd(), choice.path, choice.flags, choice.only)
+    return measure_now(settings, Path.cwd())

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.core import hook_protocol
-from loopwatch.core.hook_protocol import HookAnswer, HookEvent
+from loopwatch.core.hook_protocol import HookAnswer, HookEvent, read_event
 from loopwatch.core.model import commands
 from loopwatch.core.model.events import RequestRefused
 from loopwatch.core.model.settings import SETTINGS_FILE
@@ -168,3 +168,8 @@ def _send(local: LocalRun, command: commands.Command) -> None:
 
 def _has_ended(run: Run) -> bool:
     return run.status in ENDED or run.pending.stop
+
+
+def answer_hook(event: str) -> HookAnswer:
+    known = read_event(event)
+    return answer(known) if known else HookAnswer()

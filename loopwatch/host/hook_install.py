@@ -10,11 +10,11 @@ from pathlib import Path
 
 from loopwatch.base.errors import BadInput
 from loopwatch.base.secrets import mask
-from loopwatch.client.calls.hooks import HookChange
 from loopwatch.config import claude_settings
 from loopwatch.core.model.sources import CLAUDE_SETTINGS
 from loopwatch.host.hook_runs import load_for_session
 from loopwatch.host.local_run import digest_of, refuse_inside_lap
+from loopwatch.host.values import HookChange
 from loopwatch.store.folder import home, write_private
 from loopwatch.workspace.git import locate, user_git
 
@@ -95,3 +95,11 @@ def _notes(folder: Path, old: str | None) -> list[str]:
             f"Git does not ignore {CLAUDE_SETTINGS}, which is for this machine only. Do not commit it."
         )
     return notes
+
+
+def preview_hook_change(install: bool) -> HookChange:
+    return preview(Path.cwd(), install=install)
+
+
+def make_hook_change(install: bool, digest: str) -> None:
+    make_change(Path.cwd(), digest, install=install)

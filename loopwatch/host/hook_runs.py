@@ -18,7 +18,7 @@ from loopwatch.core.rules import doubts
 from loopwatch.core.state.run import ENDED, Run
 from loopwatch.host.local_run import LocalRun
 from loopwatch.host.loops import Loop, Loops, load_loops
-from loopwatch.host.removal import remove_run
+from loopwatch.host.removal import delete_run_files
 from loopwatch.host.run_index import beginnings
 from loopwatch.process.locks import is_locked
 from loopwatch.supervisor.conditions import branch_change_in
@@ -142,7 +142,7 @@ def retire(local: LocalRun) -> None:
 def remove_if_no_work(local: LocalRun) -> None:
     """A session that only asked questions leaves nothing on the dashboard."""
     if local.run.status == "stopped" and not local.run.laps and not is_locked(local.folder.lock):
-        remove_run(local.folder, Path(local.run.tree))
+        delete_run_files(local.folder, Path(local.run.tree))
 
 
 def _remove_closed_runs_with_no_work(tree: str) -> None:

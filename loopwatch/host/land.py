@@ -3,29 +3,35 @@
 import contextlib
 import os
 import re
+import time
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from loopwatch.base.errors import BadInput, LoopwatchError
-from loopwatch.base.secrets import mask
-from loopwatch.base.text import listed
+from loopwatch.base.errors import BadInput, LoopwatchError, Refused
+from loopwatch.base.secrets import mask, mask_all
+from loopwatch.base.text import count, listed
 from loopwatch.core import explain
 from loopwatch.core.model import graph
-from loopwatch.core.model.landing import Landed, Landing, LeftOut, Merged, WhyLeftOut
+from loopwatch.core.model.landing import Destination, Landed, Landing, LeftOut, Merged, WhyLeftOut
 from loopwatch.core.state.run import ACCEPTED, Run
-from loopwatch.host.local_run import LocalRun, Refused, refuse_inside_lap
+from loopwatch.host.local_run import LocalRun, refuse_inside_lap
+from loopwatch.host.morning import report_of
+from loopwatch.host.states import open_run
+from loopwatch.host.values import LandingOptions, LandingReport
 from loopwatch.landing import github, leftovers
-from loopwatch.landing.branches import build_commits, publish_branch
+from loopwatch.landing.branches import build_commits, current_branch, publish_branch
 from loopwatch.landing.commits import BranchMaterial, CommitStep
+from loopwatch.landing.github import push_target
 from loopwatch.landing.landed import last_landing, note_landing
 from loopwatch.landing.merging import Incoming, MergeConflict, merge_into_current_branch
 from loopwatch.landing.repository import Repository
 from loopwatch.process import tree_lock
 from loopwatch.store.run_secrets import secrets_of
-from loopwatch.views import commit_messages, landing
+from loopwatch.views import commit_messages, landing, pull_request
+from loopwatch.views.narration import Line
 from loopwatch.workspace import own_work
 from loopwatch.workspace.git import split, to_bytes, to_name
 from loopwatch.workspace.moved_folder import origin_now
@@ -251,3 +257,55 @@ def _changed_outside(run: Run, repository: Repository, commit: str, top: Path) -
         to_name(record[2:]) for record in split(repository.git("ls-files", "-tz")) if record.startswith(b"S")
     }  # A sparse checkout never had these.
     return leftovers.unlike_commit(repository, commit, top, changed) | (deleted - left_by_choice)
+
+
+def read_landing_options(run: str) -> LandingOptions:
+    local_run = open_run(run)
+    repository = repository_of(local_run)
+    names = (branch_name(local_run.run), current_branch(repository.top))
+    try:
+        return LandingOptions(*names, push_target(repository, local_run.run.trees.head))
+    except BadInput as error:
+        return LandingOptions(*names, None, str(error))
+
+
+def land_run(
+    run: str, branch: str | None, verified_part: bool, include: tuple[str, ...], to: Destination
+) -> LandingReport:
+    local_run = open_run(run)
+    built = build_work(local_run, branch, verified_part=verified_part, include=include)
+    title, text = _pull_request(built)
+    notes: list[Line]
+    if to == "merged":
+        notes = _merge_notes(merge(local_run, built))
+    elif to == "pull_request":
+        address = open_pull_request(local_run, built, title, text)
+        notes = [[(f"Pushed {built.landed.branch}. Its pull request is open: {address}", "good")]]
+    else:
+        make_branch(local_run, built)
+        made = f"Made the branch {built.landed.branch}, with {count(built.landed.commits, 'commit')}."
+        notes = [[(made, "good"), " That changed none of your other branches, and no file."]]
+    for warning in landing.warnings(local_run.run, built.landed):
+        notes.append([(warning, "warn")])
+    return LandingReport(title, text, notes)
+
+
+def _pull_request(built: BuiltWork) -> tuple[str, str]:
+    """Gives its title and its text."""
+    repository, secrets, now = built.repository, built.work.secrets, time.time()
+    trees = (repository.tree_of(built.work.base), repository.tree_of(built.landed.commit))
+    files = [
+        pull_request.ChangedFile(each.path, each.added, each.removed)
+        for each in repository.objects.differences(*trees, count_lines=True)
+    ]
+    descriptions = [mask_all(pull_request.describe(each.run, now), secrets) for each in built.runs]
+    text = pull_request.body(descriptions, files, [report_of(each) for each in built.runs])
+    return pull_request.title(descriptions), mask(text, secrets)
+
+
+def _merge_notes(merged: Merged) -> list[Line]:
+    notes: list[Line] = [[(landing.merged_sentence(merged), "good")]]
+    if merged.still_edited:
+        names = listed(merged.still_edited, 20)
+        notes.append([(f"Your own edits to these are still there, uncommitted: {names}.", "dim")])
+    return notes

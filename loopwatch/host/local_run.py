@@ -6,10 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from loopwatch.base.errors import BadInput
+from loopwatch.base.errors import BadInput, ConditionsChanged, Refused
 from loopwatch.base.text import decode
-from loopwatch.client.errors import ConditionsChanged
-from loopwatch.client.errors import Refused as Refused
 from loopwatch.core.model.commands import Command, Release
 from loopwatch.core.model.events import RequestRefused
 from loopwatch.core.rules import doubts

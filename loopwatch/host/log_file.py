@@ -6,7 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from loopwatch.base.errors import BadInput
-from loopwatch.client.calls.logs import LogLine, LogName
+from loopwatch.host.values import LogLine, LogName
 from loopwatch.store.folder import RunFolder
 
 # A line is also broken at each multiple of this that has no line end in the block before it.

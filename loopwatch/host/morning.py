@@ -3,13 +3,13 @@
 import json
 import time
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from loopwatch.base.errors import BadInput, did_you_mean
 from loopwatch.base.secrets import mask_all
-from loopwatch.host.diagnosing import ask_why
+from loopwatch.host.diagnosing import why_of
 from loopwatch.host.local_run import LocalRun
-from loopwatch.host.states import landed
+from loopwatch.host.states import landed, open_run
 from loopwatch.store.run_secrets import secrets_of
 from loopwatch.views import report_html, report_markdown
 from loopwatch.views.report import Report, build_report
@@ -44,12 +44,12 @@ def overview_of(local_runs: Sequence[LocalRun], reports: Sequence[Report]) -> Ov
 
 
 def report_of(local_run: LocalRun) -> Report:
-    report = build_report(local_run.run, local_run.progress, ask_why(local_run).findings, time.time())
+    report = build_report(local_run.run, local_run.progress, why_of(local_run).findings, time.time())
     return mask_all(report, secrets_of(local_run.folder, local_run.run))
 
 
 def _document(local_run: LocalRun) -> Json:
-    why, now = ask_why(local_run), time.time()
+    why, now = why_of(local_run), time.time()
     report = build_report(local_run.run, local_run.progress, why.findings, now)
     document = run_json(local_run.run, local_run.progress, now, landed(local_run)) | {
         "tally": report.tally,
@@ -58,3 +58,17 @@ def _document(local_run: LocalRun) -> Json:
         "next": [asdict(each) for each in why.steps],
     }
     return mask_all(document, secrets_of(local_run.folder, local_run.run))
+
+
+def read_report(run: str) -> Report:
+    report = report_of(open_run(run))
+    return replace(report, sections=tuple(replace(section, curve=None) for section in report.sections))
+
+
+def read_overview(runs: list[str]) -> OverviewTable:
+    local_runs = [open_run(run_id) for run_id in runs]
+    return overview_of(local_runs, [report_of(local_run) for local_run in local_runs])
+
+
+def write_report(runs: list[str], format: str, as_list: bool) -> str:
+    return render([open_run(run_id) for run_id in runs], format, as_list=as_list)

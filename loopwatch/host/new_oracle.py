@@ -10,8 +10,6 @@ from typing import Any
 
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import count, listed
-from loopwatch.client.calls.oracles import OracleFolder, OracleTrial
-from loopwatch.client.calls.projects import Trial
 from loopwatch.config.oracle_script import ORACLE_COMMAND, SCRIPT_NAME, oracle_script
 from loopwatch.core.model.settings import SETTINGS_FILE, Settings
 from loopwatch.core.rules.setup_errors import error_line
@@ -19,6 +17,7 @@ from loopwatch.host import project
 from loopwatch.host.gate_trial import measure_now
 from loopwatch.host.local_run import refuse_inside_lap
 from loopwatch.host.loops import load_loops
+from loopwatch.host.values import OracleFolder, OracleTrial, Trial
 from loopwatch.store.folder import home, make_private
 from loopwatch.store.notes import read_note
 
@@ -118,3 +117,15 @@ def _document(tree: Path) -> dict[str, Any]:
         return tomllib.loads(read_note(tree, SETTINGS_FILE) or "")
     except tomllib.TOMLDecodeError as error:
         raise BadInput(f"{SETTINGS_FILE} cannot be read: {error}.") from None
+
+
+def prepare_oracle() -> OracleFolder:
+    return prepare(Path.cwd())
+
+
+def try_oracle(flags: dict[str, Any]) -> OracleTrial:
+    return try_out(Path.cwd(), flags)
+
+
+def adopt_oracle() -> None:
+    adopt(Path.cwd())

@@ -12,16 +12,19 @@ from typing import Any
 import msgspec
 
 from loopwatch.attach import describing, finding
-from loopwatch.base.errors import BadInput
+from loopwatch.base.errors import BadInput, Refused
 from loopwatch.core.model import commands
 from loopwatch.core.model.events import Escalated
 from loopwatch.core.model.external_loop import ExternalLoop, log_in_tree
 from loopwatch.core.state.run import ACTIVE, ENDED
 from loopwatch.host.attaching import only_loop
-from loopwatch.host.local_run import POLL_SECONDS, LocalRun, Refused, refuse_inside_lap
+from loopwatch.host.caller import Caller
+from loopwatch.host.local_run import POLL_SECONDS, LocalRun, refuse_inside_lap
 from loopwatch.host.loops import Loops, load_loops
 from loopwatch.host.run_index import beginnings
 from loopwatch.host.start import await_baseline, start
+from loopwatch.host.states import hand_out
+from loopwatch.host.values import LoopChoice, NextProgress, RunState
 from loopwatch.process.locks import try_lock
 from loopwatch.store.folder import home
 from loopwatch.store.journal import JournalReader
@@ -164,3 +167,38 @@ def _begin(file: Path | None, flags: Mapping[str, Any], caller: ExternalLoop, ne
         )
     settings = msgspec.structs.replace(loop.settings, fallback=(), log=log_in_tree(caller, str(tree)))
     return start(Loops([replace(loop, settings=settings)]), "next", external_loop=caller)[0]
+
+
+class _NextInHand:
+    """One `loopwatch next` is several calls, and holds its run's lock from one to the next."""
+
+    call: "NextCall | None" = None
+    steps: Generator[list[Line], None, bool] | None = None
+
+    def begun(self) -> "NextCall":
+        if self.call is None:
+            raise BadInput("No `loopwatch next` has begun on this connection.")
+        return self.call
+
+    def close(self) -> None:
+        if self.steps:
+            self.steps.close()
+
+
+def begin_next(caller: Caller, choice: LoopChoice, needs_goal: bool) -> RunState:
+    begun = NextCall(choice.path, choice.flags, needs_goal=needs_goal)
+    caller.kept(_NextInHand).call = begun
+    return hand_out(caller, begun.local_run)
+
+
+def take_prompt(caller: Caller) -> str | None:
+    return caller.kept(_NextInHand).begun().unprinted_prompt()
+
+
+def await_next(caller: Caller, wait_for_answer: bool) -> NextProgress:
+    in_hand = caller.kept(_NextInHand)
+    in_hand.steps = in_hand.steps or in_hand.begun().ask(wait=wait_for_answer)
+    try:
+        return NextProgress(next(in_hand.steps), None)
+    except StopIteration as end:
+        return NextProgress([], end.value)

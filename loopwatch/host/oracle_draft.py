@@ -21,7 +21,6 @@ from loopwatch.agents import registry
 from loopwatch.agents.follower import Follower
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.text import decode, one_line
-from loopwatch.client.calls.oracles import OracleDraft
 from loopwatch.config.oracle_script import SCRIPT_NAME, drafting_prompt
 from loopwatch.core.model.settings import Settings
 from loopwatch.core.model.usage import AgentResult
@@ -29,6 +28,7 @@ from loopwatch.gate.protection import confine_agent
 from loopwatch.gate.runners import known_runners as runners
 from loopwatch.host import new_oracle, project
 from loopwatch.host.start import inspect
+from loopwatch.host.values import OracleDraft
 from loopwatch.process.job import Job, JobSpec
 from loopwatch.store.folder import RunFolder, make_private, write_private
 from loopwatch.store.notes import read_note
@@ -135,3 +135,7 @@ def _collect(copy: Path, changed: list[str], oracle: Path) -> list[str]:
             make_private((oracle / name).parent)
             shutil.copy(file, oracle / name)
     return left_out
+
+
+def draft_oracle(flags: dict[str, Any]) -> OracleDraft:
+    return draft(Path.cwd(), flags)

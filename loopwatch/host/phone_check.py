@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import listed
-from loopwatch.client.ntfy import Ntfy, NtfyAccess, NtfyFailed, machine_name
 from loopwatch.config.user_settings import PhoneSettings, load_user_settings, user_settings_path
 from loopwatch.core.state.run import ENDED
 from loopwatch.host.run_index import LocalBoard
@@ -12,6 +11,7 @@ from loopwatch.process import sandbox
 from loopwatch.store.folder import home
 from loopwatch.store.phone_folder import PhoneFolder
 from loopwatch.views.doctor import HealthCheck
+from loopwatch.views.ntfy import Ntfy, NtfyAccess, NtfyFailed, machine_name
 
 _RISK = "could read config.toml, and with it answer in your place"
 

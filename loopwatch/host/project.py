@@ -12,7 +12,14 @@ from msgspec import structs
 from loopwatch.agents.registry import find_installed
 from loopwatch.base.errors import BadInput
 from loopwatch.config.linters import Project, make_command
-from loopwatch.config.proposal import PLACEHOLDER_CHECK, Draft, propose, settings_text
+from loopwatch.config.proposal import (
+    PLACEHOLDER_CHECK,
+    Draft,
+    ProposedLoop,
+    WrittenSettings,
+    propose,
+    settings_text,
+)
 from loopwatch.config.table import several
 from loopwatch.config.user_defaults import default_agent
 from loopwatch.config.user_settings import load_user_settings
@@ -97,7 +104,7 @@ def has_settings(folder: Path) -> bool:
     return os.path.lexists(folder / SETTINGS_FILE)
 
 
-def write_settings(folder: Path, draft: Draft) -> Path:
+def save_draft(folder: Path, draft: Draft) -> Path:
     path = folder / SETTINGS_FILE
     try:
         with path.open("x", encoding="utf-8", errors="replace") as file:
@@ -165,7 +172,7 @@ def launch(folder: Path, draft: Draft, *, save: bool) -> list[LocalRun]:
     loops = load_loops(folder, None, flags)
     if saved is not None or not save:
         return start(loops)
-    path = write_settings(folder, draft)
+    path = save_draft(folder, draft)
     try:
         return start(load_loops(folder, None, {}))
     except BaseException:
@@ -191,3 +198,30 @@ def _as_flags(draft: Draft, saved: Draft) -> dict[str, Any]:
         elif not replaced.get(name):
             raise BadInput(f"{SETTINGS_FILE} sets {name}, so it cannot be left empty here. Edit the file.")
     return flags
+
+
+def _chosen_folder(typed: str) -> Path:
+    folder = Path(os.path.expanduser(typed))
+    if not os.path.isdir(folder):
+        raise BadInput(f"There is no folder {typed}. Give the project's folder.")
+    return folder.resolve()
+
+
+def propose_loop(folder: str) -> ProposedLoop:
+    path = _chosen_folder(folder)
+    if has_settings(path):
+        return ProposedLoop(str(path), saved_draft(path), True, "")
+    draft = draft_for(path)
+    return ProposedLoop(str(path), draft, False, describe(path, draft))
+
+
+def start_draft(draft: Draft, save: bool, folder: str) -> str:
+    return launch(_chosen_folder(folder), draft, save=save)[0].run.id
+
+
+def write_settings(goal: str, agent: str, command: str) -> WrittenSettings:
+    folder = Path.cwd()
+    draft = draft_for(folder, goal, agent, command)
+    path = save_draft(folder, draft)
+    text = path.read_text(encoding="utf-8")
+    return WrittenSettings(draft, describe(folder, draft), path.name, text)

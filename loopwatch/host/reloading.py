@@ -5,15 +5,17 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from loopwatch.base.errors import BadInput
+from loopwatch.base.errors import BadInput, Refused
 from loopwatch.core.model.commands import Reload
 from loopwatch.core.model.external_loop import fitted
 from loopwatch.core.model.sources import for_session
 from loopwatch.core.rules.strength import given_up, weakenings
 from loopwatch.gate.oracle import was_edited
+from loopwatch.host.caller import Caller
 from loopwatch.host.local_run import LocalRun
 from loopwatch.host.loops import load_loops, read_prompt
 from loopwatch.host.start import inspect
+from loopwatch.host.states import open_run
 
 
 def reloaded(local_run: LocalRun) -> Reload:
@@ -45,3 +47,18 @@ def reloaded(local_run: LocalRun) -> Reload:
     edited = bool(old.oracle) and was_edited(new.oracle, local_run.folder)
     weaker = weakenings(old, new) + given_up(run, oracle_edited=edited)
     return Reload(new, loop.origin.digest, weaker, edited, protection)
+
+
+def preview_reload(run: str) -> list[str]:
+    return list(reloaded(open_run(run)).weaker)
+
+
+def apply_reload(caller: Caller, run: str, request_id: str, agreed_weaker: list[str]) -> None:
+    local_run = open_run(run)
+    command = reloaded(local_run)
+    if unseen := [sentence for sentence in command.weaker if sentence not in agreed_weaker]:
+        raise Refused(
+            f"The settings have been edited again, and {unseen[0]}. Reload once more to see it all."
+        )
+    local_run.who = caller.who
+    local_run.send(command, None, request_id)

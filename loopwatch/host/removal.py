@@ -3,22 +3,25 @@
 import contextlib
 import os
 import shutil
+import time
 from pathlib import Path
 
-from loopwatch.base.errors import LoopwatchError
+from loopwatch.base.errors import LoopwatchError, Refused
 from loopwatch.base.text import listed, safe
 from loopwatch.core.model import graph
 from loopwatch.core.rules import doubts
 from loopwatch.core.state.run import ENDED, Run
 from loopwatch.host.last_copies import LastCopy, last_copy
 from loopwatch.host.local_run import LocalRun, refuse_inside_lap
-from loopwatch.host.run_index import LocalBoard
+from loopwatch.host.run_index import LocalBoard, find_run
+from loopwatch.host.states import open_run
+from loopwatch.host.values import FinishedRun
 from loopwatch.store.folder import RunFolder
 from loopwatch.workspace import worktrees
 from loopwatch.workspace.moved_folder import origin_now, was_moved_to
 
 
-def remove_run(folder: RunFolder, origin: Path) -> None:
+def delete_run_files(folder: RunFolder, origin: Path) -> None:
     if folder.worktree.exists():
         with contextlib.suppress(LoopwatchError):  # Its repository may be gone.
             worktrees.remove_worktree(origin, folder.worktree)
@@ -88,7 +91,7 @@ def _builds_on(later: Run, earlier: Run) -> bool:
 
 def clean(local_run: LocalRun) -> None:
     refuse_inside_lap(local_run.folder.home)
-    remove_run(local_run.folder, origin_now(local_run.folder, local_run.run))
+    delete_run_files(local_run.folder, origin_now(local_run.folder, local_run.run))
 
 
 def disk_bytes(folder: RunFolder) -> int:
@@ -104,3 +107,27 @@ def disk_bytes(folder: RunFolder) -> int:
                     found = os.lstat(os.path.join(parent, name))
                     total += found.st_size if found.st_nlink == 1 else 0
     return total
+
+
+def list_finished(
+    name: str | None, everywhere: bool, older_than_seconds: float, force: bool
+) -> list[FinishedRun]:
+    if name:
+        local_runs = [find_run(name)]
+    else:
+        latest = time.time() - older_than_seconds
+        ended = finished(None if everywhere else Path.cwd())
+        local_runs = [local_run for local_run in ended if local_run.run.updated_at <= latest]
+    found = []
+    for local_run in local_runs:
+        run, why = local_run.run, why_keep(local_run, force=force)
+        size = 0 if why else disk_bytes(local_run.folder)
+        found.append(FinishedRun(run.id, run.name, run.status, run.tree, why, size))
+    return found
+
+
+def remove_run(run: str) -> None:
+    local_run = open_run(run)
+    if local_run.run.status not in ENDED or local_run.busy:
+        raise Refused(f"Run {local_run.run.id} is kept: it is {local_run.run.status}.")
+    clean(local_run)

@@ -3,8 +3,7 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from loopwatch.base.errors import BadInput, did_you_mean
-from loopwatch.client.errors import NoSuchRun as NoSuchRun
+from loopwatch.base.errors import BadInput, NoSuchRun, did_you_mean
 from loopwatch.core.model.events import RunCreated
 from loopwatch.host.local_run import LocalRun
 from loopwatch.store.folder import RunFolder, home, run_folder, run_folders

@@ -26,7 +26,7 @@ from loopwatch.gate.preflight import missing_program, preflight
 from loopwatch.gate.protection import choose_protection
 from loopwatch.host.local_run import LocalRun, refuse_inside_lap
 from loopwatch.host.loops import Loop, Loops
-from loopwatch.host.removal import remove_run
+from loopwatch.host.removal import delete_run_files
 from loopwatch.host.run_index import beginnings
 from loopwatch.host.seed import fill_worktree
 from loopwatch.landing import branches
@@ -116,7 +116,7 @@ def start(
     graph = _graph(loops, folders)
     with contextlib.ExitStack() as undo:
         for loop, inspection, folder in zip(loops.members, inspections, folders, strict=True):
-            undo.callback(remove_run, folder, origin)
+            undo.callback(delete_run_files, folder, origin)
             _make_folder(folder)
             conditions.note_start(folder, os.environ)
             tree, seed = (
@@ -166,7 +166,7 @@ def await_baseline(local_runs: list[LocalRun], seconds: float) -> None:
         if first.run.reason == "spent":
             return  # It can go on with more time.
         first.settle()
-        remove_run(first.folder, Path(first.run.created.origin.folder))
+        delete_run_files(first.folder, Path(first.run.created.origin.folder))
         raise BadInput(first.run.escalation.why)
 
 

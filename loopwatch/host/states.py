@@ -6,14 +6,14 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from loopwatch.client.calls.runs import RunState
-from loopwatch.client.errors import NoSuchRun
-from loopwatch.client.run_value import RunValue
+from loopwatch.base.errors import NoSuchRun
 from loopwatch.core.model.landing import Whereabouts
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.state.run import ENDED
-from loopwatch.host.local import LocalHost
+from loopwatch.host.caller import Caller
 from loopwatch.host.local_run import LocalRun
+from loopwatch.host.run_value import RunValue
+from loopwatch.host.values import RunState
 from loopwatch.landing.landed import last_landing
 from loopwatch.store.folder import RunFolder, home, run_folder
 
@@ -86,9 +86,9 @@ class OpenRuns:
             self._local_runs[local_run.run.id] = local_run
 
 
-def hand_out(host: LocalHost, local_run: LocalRun, *, started: bool = False) -> RunState:
+def hand_out(caller: Caller, local_run: LocalRun, *, started: bool = False) -> RunState:
     """Gives the state of a run that was just found or started, and keeps it open for the next reading."""
-    state, runs = state_of(local_run), host.kept(OpenRuns)
+    state, runs = state_of(local_run), caller.kept(OpenRuns)
     runs.keep(local_run)
     if started:
         runs.started.add(state.id)

@@ -7,17 +7,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from loopwatch.base.errors import LoopwatchError
+from loopwatch.base.errors import BadInput, LoopwatchError, Refused
+from loopwatch.base.text import one_line
 from loopwatch.config.settings_reader import merged
 from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.rules import permissions
+from loopwatch.core.rules.permissions import why_not_take_over
 from loopwatch.core.state.run import ENDED, Run
 from loopwatch.host.attaching import only_loop
-from loopwatch.host.local_run import LocalRun, Refused
+from loopwatch.host.caller import Caller
+from loopwatch.host.local_run import LocalRun
 from loopwatch.host.loops import Loops, load_loops
-from loopwatch.host.removal import remove_run
+from loopwatch.host.removal import delete_run_files
 from loopwatch.host.start import inspect, start
+from loopwatch.host.states import hand_out, open_run
+from loopwatch.host.values import LoopChoice, RunState
 
 
 def proposal(run: Run) -> dict[str, Any]:
@@ -68,6 +73,32 @@ def take_over(local_run: LocalRun, loops: Loops) -> LocalRun:
     try:
         local_run.send(commands.TakeOver(successor.run.id))
     except LoopwatchError:
-        remove_run(successor.folder, Path(local_run.run.tree))
+        delete_run_files(successor.folder, Path(local_run.run.tree))
         raise
     return successor
+
+
+def _successor(local_run: LocalRun, choice: LoopChoice) -> "Loops":
+    if why := why_not_take_over(local_run.run, time.time()):
+        raise BadInput(why)
+    return prepare(local_run.run, choice.flags, Path(choice.file).absolute() if choice.file else None)
+
+
+def preview_take_over(run: str, choice: LoopChoice) -> list[tuple[str, str]]:
+    settings = _successor(open_run(run), choice).members[0].settings
+    agent = settings.agent
+    rows = [
+        ("Agent", " ".join(filter(None, (agent.command or agent.name, agent.model)))),
+        ("Prompt", settings.prompt_file or one_line(settings.goal)),
+        ("State file", settings.state),
+        ("Plan", settings.plan or ""),
+        ("Done", settings.gate.done.run if settings.gate.done else ""),
+        *(("Check", check.run) for check in settings.gate.checks),
+    ]
+    return [row for row in rows if row[1]]
+
+
+def take_over_loop(caller: Caller, run: str, choice: LoopChoice) -> RunState:
+    local_run = open_run(run)
+    local_run.who = caller.who
+    return hand_out(caller, take_over(local_run, _successor(local_run, choice)))

@@ -17,17 +17,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
+import loopwatch
 from loopwatch.agents import foreign, registry
-from loopwatch.base.errors import BadInput, LoopwatchError
+from loopwatch.base.errors import BadInput, LoopwatchError, Refused
 from loopwatch.base.text import safe
-from loopwatch.client.errors import Refused
 from loopwatch.core.model import commands
 from loopwatch.core.model.conversation import VisitKind
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import Usage
 from loopwatch.core.rules import permissions, stepping_in
 from loopwatch.core.state.run import Run
+from loopwatch.host.caller import Caller
 from loopwatch.host.local_run import POLL_SECONDS, LocalRun, refuse_inside_lap
+from loopwatch.host.states import open_run
 from loopwatch.process.locks import is_locked, try_lock
 from loopwatch.process.tree_lock import holder_of
 from loopwatch.store.folder import RunFolder
@@ -191,6 +193,16 @@ def main(folder: str, kind: str, lap: str, who: str) -> int:
         _say(f"loopwatch: Cannot use {error.filename or 'a file'}: {error.strerror}.")
         return 70
     return 0
+
+
+def prepare_visit(caller: Caller, run: str, kind: VisitKind, cut: bool) -> list[str]:
+    local_run = open_run(run)
+    check(local_run, kind)
+    # It never starts in the work tree, whose modules could stand in for ours.
+    package_parent = str(Path(loopwatch.__file__).parents[1])
+    from_there = ["/bin/sh", "-c", 'cd "$0" && exec "$@"', package_parent]
+    arguments = [str(local_run.folder.path), kind, "cut" if cut else "wait", caller.who or ""]
+    return [*from_there, sys.executable, "-m", __name__, *arguments]
 
 
 if __name__ == "__main__":

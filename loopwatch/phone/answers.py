@@ -10,17 +10,15 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from loopwatch.base.errors import LoopwatchError
+from loopwatch.base.errors import ConditionsChanged, LoopwatchError
 from loopwatch.base.secrets import mask
 from loopwatch.base.text import listed, one_line, safe
-from loopwatch.client.calls.phone import SendUnattended
-from loopwatch.client.calls.runs import SendRequest
-from loopwatch.client.errors import ConditionsChanged, NoAnswer
-from loopwatch.client.ntfy import NtfyEvent
+from loopwatch.client.errors import NoAnswer
 from loopwatch.client.run_client import new_request_id
 from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.state.run import ENDED, Run
+from loopwatch.host.values import PhoneRequest
 from loopwatch.phone.desk import Desk
 from loopwatch.phone.ledger import (
     Errand,
@@ -32,6 +30,7 @@ from loopwatch.phone.ledger import (
     is_code,
     sequence_of,
 )
+from loopwatch.views.ntfy import NtfyEvent
 from loopwatch.views.phone_alert import buttons_after_a_reply, occasion_of, run_title
 
 LONGEST_TYPED = 1000
@@ -71,7 +70,7 @@ def _hear_tap(desk: Desk, event: NtfyEvent, grant: Grant) -> None:
         _say(desk, event, f"Not done again: {grant.label}", "That button was already used. Each works once.")
         return
     grant.used = True
-    request = SendRequest(grant.run, new_request_id(), grant.command, grant.escalation)
+    request = PhoneRequest(grant.run, new_request_id(), grant.command, grant.escalation)
     desk.ledger.errands.append(Errand(request, grant.occasion, grant.label))
 
 
@@ -104,7 +103,7 @@ def _hear_typed(desk: Desk, event: NtfyEvent, runs: Sequence[Run], now: float) -
             names = [run.id for run in found]
         why = f'It could be for {listed(names, 6)}. Start it with one of those, as in "{names[0]}: ...".'
     else:
-        ledger.errands.append(Errand(SendRequest(found[0].id, new_request_id(), commands.Message(text))))
+        ledger.errands.append(Errand(PhoneRequest(found[0].id, new_request_id(), commands.Message(text))))
         return
     _say(desk, event, "Your message was not passed on", why)
 
@@ -136,7 +135,7 @@ def _carry_out(desk: Desk, errand: Errand) -> str | None:
     if isinstance(request.command, commands.Approve) and not desk.phone.approve:
         return "Approving from the phone has been turned off in config.toml."
     try:
-        desk.host.ask(SendUnattended(request))
+        desk.host.send_unattended(request)
     except ConditionsChanged as changed:
         difference = str(changed).replace("this shell", "the phone's listener")
         return f"{difference} Put that right, or answer on {desk.machine}."
@@ -147,11 +146,11 @@ def _carry_out(desk: Desk, errand: Errand) -> str | None:
     return None
 
 
-def _was_granted(run: Run, request: SendRequest) -> bool:
+def _was_granted(run: Run, request: PhoneRequest) -> bool:
     return any(answer.request.id == request.request_id for answer in run.answers)
 
 
-def _why_stale(run: Run, request: SendRequest) -> str:
+def _why_stale(run: Run, request: PhoneRequest) -> str:
     earlier = [answer.request for answer in run.answers if answer.request.escalation == request.escalation]
     if earlier and request.escalation is not None:
         return f"That alert was already answered by {earlier[-1].who}. The run {explain.stands(run)}."

@@ -5,10 +5,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from loopwatch.base.errors import LoopwatchError
-from loopwatch.client.calls.phone import ComposeAlert
-from loopwatch.client.calls.runs import ReadRun
-from loopwatch.client.errors import NoSuchRun
+from loopwatch.base.errors import LoopwatchError, NoSuchRun
 from loopwatch.client.host import Host
 from loopwatch.client.run_client import RunClient
 from loopwatch.config.user_settings import PhoneSettings
@@ -35,12 +32,12 @@ class Desk:
     def alert_now(self, run_id: str) -> PhoneAlert | None:
         """It is read afresh, since the listener's own view of a run may be a moment behind."""
         try:
-            return self.host.ask(ComposeAlert(run_id, self.machine, self.phone.approve))
+            return self.host.compose_alert(run_id, self.machine, self.phone.approve)
         except NoSuchRun:
             return None
 
     def run_now(self, run_id: str) -> Run | None:
         try:
-            return RunClient(self.host, self.host.ask(ReadRun(run_id))).run
+            return RunClient(self.host, self.host.read_run(run_id)).run
         except LoopwatchError:
             return None

@@ -8,8 +8,8 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from loopwatch.client.calls.runs import SendRequest
 from loopwatch.core.model.commands import Command
+from loopwatch.host.values import PhoneRequest
 from loopwatch.views.phone_alert import Loudness, PhoneAlert, PhoneButton
 
 _MOST_HEARD = 1000
@@ -53,7 +53,7 @@ class Outgoing(Struct):
 class Errand(Struct):
     """A tap or a typed message that was heard, and whose outcome is not yet known."""
 
-    request: SendRequest
+    request: PhoneRequest
     occasion: str | None = None  # None for a typed message, which is never stale.
     label: str = ""
 

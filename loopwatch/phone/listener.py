@@ -18,19 +18,17 @@ from collections.abc import Iterable
 
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.client.board import Board
-from loopwatch.client.calls import LONGEST_WAIT_SECONDS
-from loopwatch.client.calls.phone import KeepVariables
-from loopwatch.client.calls.watching import ReadChanges
 from loopwatch.client.connect import open_for_phone
-from loopwatch.client.ntfy import Ntfy, NtfyAccess, NtfyEvent, NtfyFailed, machine_name
 from loopwatch.client.phone_files import PhoneFiles
 from loopwatch.config.user_settings import PhoneSettings, load_user_settings
 from loopwatch.core.state.run import ENDED, Run
+from loopwatch.host.values import LONGEST_WAIT_SECONDS
 from loopwatch.phone import answers, news, silence
 from loopwatch.phone.desk import Desk
 from loopwatch.phone.ledger import Outgoing, hashed, read_ledger
 from loopwatch.phone.sending import Patience, Sender
 from loopwatch.phone.setting_up import TRIAL_SEQUENCE
+from loopwatch.views.ntfy import Ntfy, NtfyAccess, NtfyEvent, NtfyFailed, machine_name
 
 _TICK_SECONDS = 1.0
 _OVERLAP_SECONDS = 120  # The stream is read again from a little before where it was left.
@@ -176,9 +174,9 @@ class Listener:
                 if run.status in ("running", "blocked") and supervisors.get(run.id) != run.pid:
                     supervisors[run.id] = run.pid
                     with contextlib.suppress(LoopwatchError):
-                        self._host.ask(KeepVariables(run.id))
+                        self._host.keep_variables(run.id)
             try:
-                changes = self._host.ask(ReadChanges(self._board.revision, LONGEST_WAIT_SECONDS))
+                changes = self._host.read_changes(self._board.revision, LONGEST_WAIT_SECONDS)
             except (LoopwatchError, OSError) as error:
                 self._complain(str(error))
                 self._closed.wait(LONGEST_WAIT_SECONDS)

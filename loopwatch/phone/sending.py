@@ -4,11 +4,10 @@ import contextlib
 import time
 
 from loopwatch.base.errors import LoopwatchError
-from loopwatch.client.calls.phone import NoteDelivery
-from loopwatch.client.ntfy import CodedButton, Ntfy, NtfyAccess, NtfyFailed
 from loopwatch.phone import ledger
 from loopwatch.phone.desk import Desk
 from loopwatch.phone.ledger import Grant, Outgoing
+from loopwatch.views.ntfy import CodedButton, Ntfy, NtfyAccess, NtfyFailed
 
 _NEVER_TAKEN = (400, 413)  # The server would say the same to it next time, and it would hold up the rest.
 
@@ -86,4 +85,4 @@ class Sender:
         if failure is None or self._noted.get(message.sequence) != failure:
             self._noted[message.sequence] = failure
             with contextlib.suppress(LoopwatchError):  # The run may have been removed.
-                self._desk.host.ask(NoteDelivery(message.about.run, message.title, failure))
+                self._desk.host.note_delivery(message.about.run, message.title, failure)

@@ -5,7 +5,6 @@ import secrets
 
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import decode
-from loopwatch.client.ntfy import CodedButton, Ntfy, NtfyAccess, NtfyFailed, machine_name
 from loopwatch.client.phone_files import PhoneFiles, save_privately
 from loopwatch.config.user_settings import (
     PhoneSettings,
@@ -15,6 +14,7 @@ from loopwatch.config.user_settings import (
     user_settings_path,
 )
 from loopwatch.phone import ledger
+from loopwatch.views.ntfy import CodedButton, Ntfy, NtfyAccess, NtfyFailed, machine_name
 
 _BLOCKS = {(False, False): " ", (True, False): "▀", (False, True): "▄", (True, True): "█"}
 

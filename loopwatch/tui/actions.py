@@ -10,12 +10,11 @@ from typing import Any
 from textual.screen import Screen
 from textual.widget import AwaitMount
 
-from loopwatch.client.calls.logs import SearchLogs
-from loopwatch.client.calls.runs import ApplyReload, PreviewReload, RunState
 from loopwatch.client.preferences import theme_files
 from loopwatch.client.run_client import RunClient, new_request_id
 from loopwatch.core import explain
 from loopwatch.core.model import commands
+from loopwatch.host.values import LogName, RunState
 from loopwatch.tui import bars, conversation, questions
 from loopwatch.tui.availability import why_not
 from loopwatch.tui.background import ask_in_background
@@ -159,12 +158,12 @@ class Actions:
         app, client = self.app, self.view.shown
 
         def confirm(weaker: list[str]) -> None:
-            call = ApplyReload(client.id, new_request_id(), weaker)
+            call = partial(client.host.apply_reload, client.id, new_request_id(), weaker)
             reload = partial(app.act, client, call, "The new settings are in force.")
             if app.screen is self.dashboard:  # Over another box, this one could take an Enter meant for that.
                 app.push_screen(questions.reload(weaker, reload))
 
-        ask_in_background(app, client.host, PreviewReload(client.id), confirm)
+        ask_in_background(app, partial(client.host.preview_reload, client.id), confirm)
 
     def do_hold(self) -> Dialog:
         return questions.hold(self.view.run, self.send)
@@ -173,7 +172,7 @@ class Actions:
         self.send(commands.Hold(on=False))
 
     def do_take_over(self) -> Dialog:
-        from loopwatch.client.calls.starting import LoopChoice, TakeOverLoop
+        from loopwatch.host.values import LoopChoice
         from loopwatch.tui.takeover import form
 
         app, client = self.app, self.view.shown
@@ -185,7 +184,7 @@ class Actions:
 
         def go_on(choice: LoopChoice) -> None:
             ask_in_background(
-                app, client.host, TakeOverLoop(client.id, choice), taken_over, latest_only=False
+                app, partial(client.host.take_over_loop, client.id, choice), taken_over, latest_only=False
             )
 
         return form(client, go_on)
@@ -263,12 +262,12 @@ class Actions:
         if view.match and view.match[0] == start[0]:
             past_the_match = 0 if backwards else 1
             start = (start[0], view.match[1] + past_the_match)
-        call = SearchLogs(client.id, logs, view.needle, start, backwards)
-        ask_in_background(self.app, client.host, call, partial(self._found, call))
+        call = partial(client.host.search_logs, client.id, logs, view.needle, start, backwards)
+        ask_in_background(self.app, call, partial(self._found, client.id, view.needle, logs))
 
-    def _found(self, search: SearchLogs, spot: tuple[int, int] | None) -> None:
+    def _found(self, run_id: str, needle: str, logs: list[LogName], spot: tuple[int, int] | None) -> None:
         view, output = self.view, self.dashboard.output
-        if view.client is None or (view.client.id, view.needle) != (search.run, search.text):
+        if view.client is None or (view.client.id, view.needle) != (run_id, needle):
             return
         if spot is None:
             self.app.notify(f'No lap\'s output has "{view.needle}".', severity="warning")
@@ -277,7 +276,7 @@ class Actions:
             view.match = spot
             view.choose_row(spot[0] + 1)
             self._show_output()
-            output.show(view.shown, search.logs[spot[0]])
+            output.show(view.shown, logs[spot[0]])
             output.reveal(spot[1])
         self.app.show_view()
 

@@ -8,12 +8,10 @@ from typing import TYPE_CHECKING
 
 from textual import events
 
-from loopwatch.base.errors import BadInput, LoopwatchError
+from loopwatch.base.errors import BadInput, ConditionsChanged, LoopwatchError, Refused
 from loopwatch.base.text import count, safe
 from loopwatch.client import preferences
-from loopwatch.client.calls import Call
 from loopwatch.client.connect import open_host, open_other_hosts
-from loopwatch.client.errors import ConditionsChanged, Refused
 from loopwatch.client.host import Host
 from loopwatch.client.run_client import RunClient
 from loopwatch.core import explain
@@ -21,6 +19,7 @@ from loopwatch.core.model import commands
 from loopwatch.core.state.run import ENDED
 from loopwatch.tui import terminal
 from loopwatch.tui.availability import why_not
+from loopwatch.tui.background import ask_soon
 from loopwatch.tui.dashboard import Dashboard
 from loopwatch.tui.dialogs import Dialog
 from loopwatch.tui.feed import Feed
@@ -212,14 +211,16 @@ class LoopwatchApp(ScreenApp):
             self._deliver(client, [client.request(command, escalation)], granted, escalation, insist)
         )
 
-    def act(self, client: RunClient, call: Call[None], granted: str, escalation: int | None = None) -> None:
+    def act(
+        self, client: RunClient, call: partial[None], granted: str, escalation: int | None = None
+    ) -> None:
         """Makes a call that changes a run, and says how it went."""
         self.run_worker(self._deliver(client, [call], granted, escalation))
 
     async def _deliver(
         self,
         client: RunClient,
-        calls: Sequence[Call[None]],
+        calls: Sequence[partial[None]],
         granted: str,
         escalation: int | None,
         insist: Callable[[], None] | None = None,
@@ -228,7 +229,7 @@ class LoopwatchApp(ScreenApp):
 
         try:
             for call in calls:
-                await client.host.ask_soon(call)
+                await ask_soon(call)
         except (LoopwatchError, OSError) as error:
             if isinstance(error, ConditionsChanged) and insist and not isinstance(self.screen, Dialog):
                 self.push_screen(other_conditions(str(error), insist))

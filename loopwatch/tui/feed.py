@@ -12,13 +12,13 @@ from functools import partial
 
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.client.board import Board
-from loopwatch.client.calls.logs import LogName
-from loopwatch.client.calls.watching import Changes, ReadChanges
 from loopwatch.client.errors import Unreachable
 from loopwatch.client.host import Host
 from loopwatch.core import explain
 from loopwatch.core.state.run import Run
+from loopwatch.host.values import Changes, LogName
 from loopwatch.tui import bars, terminal
+from loopwatch.tui.background import ask_soon
 from loopwatch.tui.log_view import LogView
 from loopwatch.tui.screen_app import ScreenApp
 from loopwatch.views.alerts import in_quiet_hours
@@ -162,7 +162,7 @@ class Feed:
             await self._let_the_log_come_first()
             while self._open:
                 try:
-                    changes = await board.host.ask_soon(self._next_call(board))
+                    changes = await ask_soon(self._next_call(board))
                 except (LoopwatchError, OSError) as error:
                     failures += 1
                     await self._wait_out(board, error, failures)
@@ -178,14 +178,16 @@ class Feed:
         while self.app.dashboard.output.reading and time.monotonic() < self._head_start_ends:
             await asyncio.sleep(0.02)
 
-    def _next_call(self, board: Board) -> ReadChanges:
+    def _next_call(self, board: Board) -> partial[Changes]:
         in_view = self._in_view()
         if board.absence:
-            return ReadChanges(board.revision, series=board.series)
+            return partial(board.host.read_changes, board.revision, series=board.series)
         if in_view[0] is not board:
-            return ReadChanges(board.revision, _SLOW_TICK_SECONDS, series=board.series)
+            return partial(board.host.read_changes, board.revision, _SLOW_TICK_SECONDS, series=board.series)
         self._following = in_view
-        return ReadChanges(board.revision, self._tick(), in_view[1], in_view[2], board.series)
+        return partial(
+            board.host.read_changes, board.revision, self._tick(), in_view[1], in_view[2], board.series
+        )
 
     async def _wait_out(self, board: Board, error: Exception, failures: int) -> None:
         """The status line says that a host is away. A toast is for what the person has to mend."""

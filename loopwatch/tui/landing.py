@@ -4,16 +4,11 @@ from functools import partial
 
 from rich.text import Text
 
-from loopwatch.client.calls.finishing import (
-    LandingOptions,
-    LandingReport,
-    LandRun,
-    ReadLandingOptions,
-)
 from loopwatch.client.run_client import RunClient
 from loopwatch.core.model.landing import Destination
 from loopwatch.core.state.run import ACCEPTED
-from loopwatch.tui.background import ask_in_background
+from loopwatch.host.values import LandingOptions, LandingReport
+from loopwatch.tui.background import ask_in_background, ask_soon
 from loopwatch.tui.chooser import Choice, Chooser
 from loopwatch.tui.dialogs import Dialog, paragraphs
 from loopwatch.tui.screen_app import ScreenApp
@@ -31,7 +26,7 @@ class LandingErrand:
 
     async def offer(self) -> None:
         """It waits for the host, so that an Enter typed straight after the key reaches the choice."""
-        options = await self.client.host.ask_soon(ReadLandingOptions(self.client.id))
+        options = await ask_soon(partial(self.client.host.read_landing_options, self.client.id))
         into = options.current_branch
         choices = [
             Choice(
@@ -51,13 +46,12 @@ class LandingErrand:
         what = "the verified laps of " if self.verified_part else ""
         await self.app.push_screen(Chooser(f"Land {what}{self.client.run.name}", choices))
 
-    def _call(self, to: Destination) -> LandRun:
-        return LandRun(self.client.id, verified_part=self.verified_part, to=to)
+    def _call(self, to: Destination) -> partial[LandingReport]:
+        return partial(self.client.host.land_run, self.client.id, verified_part=self.verified_part, to=to)
 
     def _land(self, to: Destination) -> None:
         self.app.notify("Landing…", timeout=2)
-        host = self.client.host
-        ask_in_background(self.app, host, self._call(to), self._landed, self._failed, latest_only=False)
+        ask_in_background(self.app, self._call(to), self._landed, self._failed, latest_only=False)
 
     def _prepare_push(self, options: LandingOptions) -> None:
         if options.push_target is None:
@@ -72,9 +66,7 @@ class LandingErrand:
             )
             self._show(Dialog("Open a pull request?", rows, "push", partial(self._land, "pull_request")))
 
-        ask_in_background(
-            self.app, self.client.host, self._call("branch"), ask, self._failed, latest_only=False
-        )
+        ask_in_background(self.app, self._call("branch"), ask, self._failed, latest_only=False)
 
     def _landed(self, report: LandingReport) -> None:
         rows = paragraphs(*map(_styled, report.notes))

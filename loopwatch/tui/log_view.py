@@ -8,6 +8,7 @@ from bisect import bisect
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import islice
+from typing import NamedTuple
 
 from rich.ansi import AnsiDecoder
 from rich.text import Text
@@ -17,11 +18,10 @@ from textual.widget import Widget
 
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.base.text import one_line, safe
-from loopwatch.client.calls.folds import ReadFold
-from loopwatch.client.calls.logs import LogLine, LogName, LogWindow, ReadLogWindow
 from loopwatch.client.run_client import RunClient
+from loopwatch.host.values import LogLine, LogName, LogWindow
 from loopwatch.tui import markdown
-from loopwatch.tui.background import ask_in_background
+from loopwatch.tui.background import ask_in_background, ask_soon
 from loopwatch.tui.scroller import Scroller, WrappedLine
 from loopwatch.tui.words import wrap
 from loopwatch.views.folds import Fold, FoldLine, fold_of
@@ -34,13 +34,24 @@ _MOST_AT_ONCE = 4  # In a flood, folds come into view faster than a host could b
 _MARGIN = Text("    │ ", "border")
 
 
+class _WantedLines(NamedTuple):
+    run: str
+    log: LogName
+    last_lines: int
+    around: int | None
+    lines_around: int
+
+
+_FoldPlace = tuple[str, int, Fold]  # With its run and its attempt.
+
+
 class OpenFolds:
     def __init__(self, widget: Widget, arrived: Callable[[], None]) -> None:
         self._widget, self._arrived = widget, arrived
         self.all_open = False
-        self._exceptions: set[tuple[str, int, Fold]] = set()  # Those that were opened or closed singly.
-        self._read: dict[ReadFold, list[PatchLine]] = {}
-        self._asked_for: set[ReadFold] = set()
+        self._exceptions: set[_FoldPlace] = set()  # Those that were opened or closed singly.
+        self._read: dict[_FoldPlace, list[PatchLine]] = {}
+        self._asked_for: set[_FoldPlace] = set()
 
     def is_open(self, client: RunClient, attempt: int, fold: Fold) -> bool:
         return self.all_open != ((client.id, attempt, fold) in self._exceptions)
@@ -53,11 +64,11 @@ class OpenFolds:
 
     def rows(self, client: RunClient, attempt: int, fold: Fold, width: int) -> list[Text] | None:
         """Returns the rows of an open fold, or None until the host has sent it."""
-        call = ReadFold(client.id, attempt, fold)
-        if call not in self._read:
-            self._ask(client, call)
+        place = (client.id, attempt, fold)
+        if place not in self._read:
+            self._ask(client, place)
             return None
-        lines, room = self._read[call], max(8, width - _MARGIN.cell_len)
+        lines, room = self._read[place], max(8, width - _MARGIN.cell_len)
         if fold.kind == "edit":
             from loopwatch.tui.patch_rows import PatchRows
 
@@ -67,23 +78,22 @@ class OpenFolds:
             rows = [row for line in lines for row in wrap(Text(line.text), room)]
         return [Text.assemble(_MARGIN, row) for row in rows]
 
-    def _ask(self, client: RunClient, call: ReadFold) -> None:
-        if call in self._asked_for or len(self._asked_for) >= _MOST_AT_ONCE:
+    def _ask(self, client: RunClient, place: _FoldPlace) -> None:
+        if place in self._asked_for or len(self._asked_for) >= _MOST_AT_ONCE:
             return
 
         def failed(why: str) -> None:
-            self._take(call, [PatchLine("note", why)])
+            self._take(place, [PatchLine("note", why)])
 
-        self._asked_for.add(call)
-        ask_in_background(
-            self._widget, client.host, call, partial(self._take, call), failed, latest_only=False
-        )
+        self._asked_for.add(place)
+        call = partial(client.host.read_fold, *place)
+        ask_in_background(self._widget, call, partial(self._take, place), failed, latest_only=False)
 
-    def _take(self, call: ReadFold, lines: list[PatchLine]) -> None:
-        self._asked_for.discard(call)
+    def _take(self, place: _FoldPlace, lines: list[PatchLine]) -> None:
+        self._asked_for.discard(place)
         while sum(map(len, self._read.values())) > _KEPT_FOLD_LINES:
             del self._read[next(iter(self._read))]
-        self._read[call] = lines
+        self._read[place] = lines
         self._arrived()
 
 
@@ -210,25 +220,25 @@ class LogView(Scroller):
         self._goal, self._goal_is_a_match, self._owed_rows = offset, is_a_match, 0
         self.poll()
 
-    def _wanted(self) -> ReadLogWindow | None:
+    def _wanted(self) -> _WantedLines | None:
         if self._client is None or self.log_name is None:
             return None
         page, around = self.app.size.height, self._goal
         if around is None and self.top is not None:
             around = self.top[0]
-        return ReadLogWindow(self._client.id, self.log_name, page, around, page * _PAGES_AROUND)
+        return _WantedLines(self._client.id, self.log_name, page, around, page * _PAGES_AROUND)
 
     async def _read(self) -> None:
         try:
-            while self._stale and self._client and (call := self._wanted()):
+            while self._stale and self._client and (wanted := self._wanted()):
                 self._stale = False
                 try:
-                    window, problem = await self._client.host.ask_soon(call), ""
+                    window, problem = await ask_soon(partial(self._client.host.read_log_window, *wanted)), ""
                 except (LoopwatchError, OSError) as error:
                     window, problem = LogWindow(), one_line(str(error))
-                if call == self._wanted():
+                if wanted == self._wanted():
                     self._take(window, problem)
-                if call != self._wanted():  # The view has moved, before or with this window.
+                if wanted != self._wanted():  # The view has moved, before or with this window.
                     self._stale = True
         finally:
             self.reading = False

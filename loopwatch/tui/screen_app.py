@@ -15,8 +15,6 @@ from loopwatch.base.text import count, safe
 from loopwatch.client import preferences
 from loopwatch.client.all_boards import AllBoards
 from loopwatch.client.board import Board
-from loopwatch.client.calls import Call
-from loopwatch.client.calls.logs import LocateFile
 from loopwatch.client.host import Host
 from loopwatch.client.run_client import RunClient
 from loopwatch.core.model import commands
@@ -54,7 +52,9 @@ class ScreenApp(App[None]):
     def send(self, client: RunClient, command: commands.Command, escalation: int | None = None) -> None:
         raise NotImplementedError
 
-    def act(self, client: RunClient, call: Call[None], granted: str, escalation: int | None = None) -> None:
+    def act(
+        self, client: RunClient, call: partial[None], granted: str, escalation: int | None = None
+    ) -> None:
         raise NotImplementedError
 
     def attempt(self, work: Callable[[], None]) -> None:
@@ -84,7 +84,7 @@ class ScreenApp(App[None]):
             except BadInput as error:
                 self.notify(str(error), severity="warning")
 
-        ask_in_background(self, client.host, LocateFile(client.id, name, must_exist), open_editor)
+        ask_in_background(self, partial(client.host.locate_file, client.id, name, must_exist), open_editor)
 
     def notify(self, message: str, *, title: str = "", **options: Any) -> None:
         """Any toast may quote an agent, so none is markup."""

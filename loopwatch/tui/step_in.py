@@ -5,13 +5,12 @@ from functools import partial
 
 from textual.app import SuspendNotSupported
 
-from loopwatch.client.calls.runs import ReadRun, RunState
-from loopwatch.client.calls.visits import PrepareVisit
 from loopwatch.client.hand_over import run_on_terminal
 from loopwatch.client.run_client import RunClient
 from loopwatch.core.model import commands
 from loopwatch.core.model.conversation import VisitKind
 from loopwatch.core.rules import permissions
+from loopwatch.host.values import RunState
 from loopwatch.tui.background import ask_in_background
 from loopwatch.tui.chooser import Choice, Chooser
 from loopwatch.tui.dialogs import Dialog, paragraphs
@@ -23,8 +22,8 @@ _GAVE_UP = 130  # The person pressed Ctrl+C while a lap was waited for.
 
 def step_in(app: ScreenApp, client: RunClient, kind: VisitKind) -> Dialog | None:
     def begin(cut: bool) -> None:
-        call = PrepareVisit(client.id, kind, cut)
-        ask_in_background(app, client.host, call, partial(_hand_over, app, client, kind))
+        call = partial(client.host.prepare_visit, client.id, kind, cut)
+        ask_in_background(app, call, partial(_hand_over, app, client, kind))
 
     if permissions.why_closed(client.run, commands.CutLap()):
         begin(cut=False)
@@ -49,7 +48,7 @@ def _hand_over(app: ScreenApp, client: RunClient, kind: VisitKind, argv: list[st
         app.notify(f"This terminal cannot be handed over. Use `loopwatch {kind}`.", severity="warning")
         return
     if code == 0:
-        ask_in_background(app, client.host, ReadRun(client.id), partial(_after_leaving, app, client))
+        ask_in_background(app, partial(client.host.read_run, client.id), partial(_after_leaving, app, client))
 
 
 def _after_leaving(app: ScreenApp, client: RunClient, state: RunState) -> None:

@@ -1,14 +1,16 @@
 """The form that takes an attached loop over."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import one_line
-from loopwatch.client.calls.starting import LoopChoice, PreviewTakeOver
 from loopwatch.client.run_client import RunClient
 from loopwatch.config.settings_reader import NOTHING_TO_CHECK
 from loopwatch.core.model.settings import AGENT_NAMES
+from loopwatch.host.values import LoopChoice
+from loopwatch.tui.background import ask_soon
 from loopwatch.tui.dialogs import paragraphs
 from loopwatch.tui.forms import Field, Form
 
@@ -34,7 +36,7 @@ def form(client: RunClient, go_on: Callable[[LoopChoice], None]) -> Form:
         edited = {field.name: typed[field.name] for field in fields if typed[field.name] != field.value}
         choice = LoopChoice(flags=_changes(edited, typed))
         try:
-            await client.host.ask_soon(PreviewTakeOver(client.id, choice))
+            await ask_soon(partial(client.host.preview_take_over, client.id, choice))
         except BadInput as error:
             raise BadInput(_in_the_forms_words(str(error))) from None
         go_on(choice)

@@ -16,9 +16,9 @@ from loopwatch.core.prompt import STATE_LIMIT_BYTES
 from loopwatch.core.rules import questions, verdicts
 from loopwatch.core.state.run import ACCEPTED, ENDED, Lap, Run
 from loopwatch.views import lap_text
-from loopwatch.views.advice import tell_agent
+from loopwatch.views.advice import NextCommand, tell_agent
 from loopwatch.views.answers import typed
-from loopwatch.views.grid import LAPS_SHOWN, Outcomes, measured_laps
+from loopwatch.views.grid import LAPS_SHOWN, Grid, Outcomes, measured_laps
 from loopwatch.views.questions import answers_to
 
 RECENT_LAPS = 8
@@ -360,3 +360,11 @@ def _swollen_state(run: Run, evidence: Evidence) -> Iterator[Finding]:
             (f"Every lap pays for {units.size(STATE_LIMIT_BYTES)} of it, and is not shown the middle.",),
             "Each prompt already asks for a trim. If none comes, cut it down to what the next lap needs.",
         )
+
+
+@dataclass(frozen=True)
+class Why:
+    headline: str
+    findings: list[Finding]
+    grid: Grid | None
+    steps: list[NextCommand]

@@ -9,9 +9,8 @@ from loopwatch.core.model.request_traits import has_trait
 from loopwatch.core.rules import questions, verdicts
 from loopwatch.core.state.run import Lap, Run
 from loopwatch.views import lap_text, notices, run_text
+from loopwatch.views.run_text import Line as Line
 from loopwatch.views.summary import start_summary
-
-Line = list[str | tuple[str, str]]  # Each part is text, or text and a meaning such as "good".
 
 _VERDICT_MARKS = {"verified": ("✓", "good"), "blocked": ("◔", "warn")}
 _STATUS_MARKS = {

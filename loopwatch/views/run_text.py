@@ -15,6 +15,8 @@ from loopwatch.core.model.sources import SourceName
 from loopwatch.core.rules import verdicts
 from loopwatch.core.state.run import Run
 
+Line = list[str | tuple[str, str]]  # Each part is text, or text and a meaning such as "good".
+
 # The sentences that differ from one source of laps to another.
 
 

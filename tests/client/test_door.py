@@ -1,32 +1,25 @@
 """The line between front ends and hosts, crossed as JSON, on real runs."""
 
-import importlib
 import json
 import os
-import pkgutil
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import get_type_hints
 
 import msgspec
 import pytest
 
-from loopwatch.base.errors import BadInput, LoopwatchError
-from loopwatch.client import calls
-from loopwatch.client import host as host_module
+from loopwatch.base.errors import BadInput, LoopwatchError, NoSuchRun, Refused
+from loopwatch.client import deadline
 from loopwatch.client.board import Board
-from loopwatch.client.calls.diffs import ReadPatch, Span
-from loopwatch.client.calls.finishing import RemoveRun
-from loopwatch.client.calls.logs import LogName, Narrate, ReadLogBytes, ReadLogWindow
-from loopwatch.client.calls.reports import AskWhy, ReadReport
-from loopwatch.client.calls.runs import ApplyReload, FindRun, SendRequest
-from loopwatch.client.calls.starting import LoopChoice, StartLoops
-from loopwatch.client.calls.watching import ReadChanges
-from loopwatch.client.errors import NoAnswer, NoSuchRun, Refused
+from loopwatch.client.calls import CALLS
+from loopwatch.client.errors import NoAnswer
+from loopwatch.client.local import LocalHost, function_for
 from loopwatch.client.run_client import RunClient, new_request_id
-from loopwatch.client.run_value import RunValue
-from loopwatch.client.wire import result_type
+from loopwatch.client.wire import types_of
 from loopwatch.core.fold import fold
 from loopwatch.core.model import commands
-from loopwatch.host.local import LocalHost, server_of
+from loopwatch.host.values import LONGEST_WAIT_SECONDS, LogName, LoopChoice, RunValue, Span
 from loopwatch.views.status import run_json
 from tests.cockpit import loops
 from tests.support.far_host import far_host, reply_to
@@ -41,18 +34,6 @@ SETTINGS = """
     gate = {{ checks = ["true"], done = "false" }}
     budget = {{ laps = 2 }}
 """
-
-
-def every_call():
-    for module in pkgutil.iter_modules(calls.__path__):
-        subject = importlib.import_module(f"{calls.__name__}.{module.name}")
-        for kind in vars(subject).values():
-            if (
-                isinstance(kind, type)
-                and issubclass(kind, calls.Call)
-                and kind.__module__ == subject.__name__
-            ):
-                yield kind
 
 
 @pytest.fixture(scope="module")
@@ -83,13 +64,16 @@ def types_that_json_lacks(info, seen):
             yield from types_that_json_lacks(part, seen)
 
 
-@pytest.mark.parametrize("kind", list(every_call()), ids=lambda kind: kind.__name__)
-def test_a_call_has_a_server_a_deadline_and_only_plain_values(kind):
-    assert server_of(kind)
-    assert calls.LONGEST_WAIT_SECONDS < kind.deadline_seconds < float("inf")
-    assert not set(types_that_json_lacks(msgspec.inspect.type_info(kind), set()))
-    if kind is not ReadReport:  # Its chart, which holds a function, is left out. Another test sends one.
-        assert set(types_that_json_lacks(msgspec.inspect.type_info(result_type(kind)), set())) <= {RunValue}
+@pytest.mark.parametrize("kind", CALLS.values(), ids=lambda kind: kind.name)
+def test_a_call_has_a_function_of_the_same_signature_a_deadline_and_only_plain_values(kind):
+    declared, served = types_of(kind), get_type_hints(function_for(kind))
+    served.pop("caller", None)
+    assert served == {name: type(None) if hint is None else hint for name, hint in declared.items()}
+    assert LONGEST_WAIT_SECONDS < kind.deadline_seconds < float("inf")
+    for name, hint in declared.items():
+        lacking = set(types_that_json_lacks(msgspec.inspect.type_info(hint), set()))
+        if (kind.name, name) != ("read_report", "return"):  # Its chart holds a function, and is left out.
+            assert lacking <= ({RunValue} if name == "return" else set())
 
 
 @pytest.mark.slow
@@ -97,15 +81,15 @@ def test_a_run_crosses_whole_and_its_secrets_do_not(halted):
     replies = []
     host = far_host(lines=replies)
     client = RunClient.find(host, None)
-    client.ask(ApplyReload(client.id, new_request_id(), []))
+    client.host.apply_reload(client.id, new_request_id(), [])
     client.settle()
 
     here = halted.handle().run
     assert run_json(client.run, None, 0) == run_json(here, None, 0)
     assert client.run.plan["one"].credited_in is client.run.laps[0] is client.run.laps[1].parent
     assert Board.read(host).get(client.id).run.status == "waiting"
-    assert client.ask(ReadReport(client.id)).headline == client.ask(AskWhy(client.id)).headline
-    assert client.ask(Narrate({client.id: 0})).rested
+    assert client.host.read_report(client.id).headline == client.host.ask_why(client.id).headline
+    assert client.host.narrate({client.id: 0}).rested
     assert all(secret in halted.handle().folder.journal.read_text() for secret in SECRETS)
     assert [secret for secret in SECRETS if secret.encode() in b"".join(replies)] == []
 
@@ -115,13 +99,13 @@ def test_a_request_that_is_sent_again_is_applied_once_and_recorded_as_the_transp
     before, held = client.run.budget.laps, client.run
     request = client.request(commands.Extend(commands.More(laps=5)))
     for host in (client.host, client.host, far_host(who="another")):
-        host.ask(request)
+        host.send_request(*request.args)
     client.settle()
 
     assert (client.run.budget.laps, held.budget.laps) == (before + 5, before)
     assert client.run.answers[-1].request.who == "the phone"
     with pytest.raises(BadInput, match="already used"):
-        client.ask(SendRequest(client.id, request.request_id, commands.Stop()))
+        client.host.send_request(client.id, request.args[1], commands.Stop())
     with pytest.raises(Refused, match="Only a refusal can be approved"):
         client.send(commands.Approve())
 
@@ -130,9 +114,13 @@ def test_read_only_is_enforced_behind_the_line(halted):
     host = far_host(read_only=True)
     host.read_only = False
     client = RunClient.find(host, None)
-    for call in (client.request(commands.Stop()), RemoveRun(client.id), StartLoops(LoopChoice())):
+    for call in (
+        client.request(commands.Stop()),
+        partial(host.remove_run, client.id),
+        partial(host.start_loops, LoopChoice()),
+    ):
         with pytest.raises(BadInput, match="read-only"):
-            host.ask(call)
+            call()
     assert halted.status()["status"] == "waiting"
 
 
@@ -140,47 +128,47 @@ def test_only_the_rows_in_view_and_only_what_changed_are_sent(halted):
     replies = []
     host = far_host(lines=replies)
     board = Board.read(host)
-    window = host.ask(ReadLogWindow(board.clients[0].id, LogName(1), 3, around=100_000, lines_around=2))
+    window = host.read_log_window(board.clients[0].id, LogName(1), 3, around=100_000, lines_around=2)
     assert [line.text for line in window.last] == ["49998", "49999", "50000"]
     assert len(window.near) == 4 and window.near[2].start <= 100_000 < window.near[2].end
-    assert host.ask(ReadChanges(board.revision)).runs == []
+    assert host.read_changes(board.revision).runs == []
     assert max(map(len, replies[1:])) < 500
 
 
 def test_a_name_in_a_call_reaches_nothing_but_what_it_is_for(halted):
     client = RunClient.find(far_host(), None)
     for call in (
-        ReadLogBytes(client.id, LogName(check="laps/../journal.jsonl"), 0),
-        ReadLogBytes(f"../runs/{client.id}", LogName(1), 0),
-        ReadPatch(client.id, Span("", "--stat", "HEAD")),
-        SendRequest(client.id, "../../elsewhere", commands.Stop()),
-        SendRequest(client.id, new_request_id(), commands.Reload(client.run.settings)),
+        partial(client.host.read_log_bytes, client.id, LogName(check="laps/../journal.jsonl"), 0),
+        partial(client.host.read_log_bytes, f"../runs/{client.id}", LogName(1), 0),
+        partial(client.host.read_whole_patch, client.id, Span("", "--stat", "HEAD")),
+        partial(client.host.send_request, client.id, "../../elsewhere", commands.Stop()),
+        partial(client.host.send_request, client.id, new_request_id(), commands.Reload(client.run.settings)),
     ):
         with pytest.raises(BadInput):
-            client.ask(call)
+            call()
     with pytest.raises(NoSuchRun):
-        client.ask(FindRun("nothing"))
+        client.host.find_run("nothing")
 
 
 @pytest.mark.parametrize(
     "line",
-    [b"{", b'{"call":"runs.Teleport","arguments":{}}', b'{"call":"runs.FindRun","arguments":{"new":1}}'],
+    [b"{", b'{"call":"teleport","arguments":{}}', b'{"call":"find_run","arguments":{"new":1}}'],
 )
 def test_a_call_that_the_host_does_not_know_is_answered(line):
-    assert "may be older" in json.loads(reply_to(line, LocalHost()))["failure"]["message"]
+    assert "does not understand" in json.loads(reply_to(line, LocalHost()))["failure"]["message"]
 
 
 @pytest.mark.parametrize("on_the_main_thread", [True, False])
 def test_a_disk_that_hangs_meets_the_deadline(inside_project, monkeypatch, on_the_main_thread):
     (folder := inside_project.home / "runs" / "a1").mkdir(parents=True)
     os.mkfifo(folder / "journal.jsonl")  # Opening it waits for a writer.
-    monkeypatch.setattr(host_module, "TICK_SECONDS", 0.05)
-    monkeypatch.setattr(FindRun, "deadline_seconds", 0.2)
+    monkeypatch.setattr(deadline, "TICK_SECONDS", 0.05)
+    monkeypatch.setattr(CALLS["find_run"], "deadline_seconds", 0.2)
     with pytest.raises(NoAnswer, match="gave no answer"), ThreadPoolExecutor() as pool:
         if on_the_main_thread:
-            LocalHost().ask(FindRun("a1"))
+            LocalHost().find_run("a1")
         else:
-            pool.submit(LocalHost().ask, FindRun("a1")).result()
+            pool.submit(LocalHost().find_run, "a1").result()
     os.close(os.open(folder / "journal.jsonl", os.O_RDWR))
 
 

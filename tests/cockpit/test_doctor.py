@@ -55,7 +55,7 @@ def test_each_miss_comes_with_its_fix(project):
 def test_a_full_disk_and_a_broken_settings_file_are_problems(inside_project, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda folder: SimpleNamespace(free=5_000_000))
     inside_project.write("loopwatch.toml", "budjet = 1")
-    problems = {check.name: check for check in examine(inside_project.tree) if check.status == "problem"}
+    problems = {check.name: check for check in examine(send_alert=False) if check.status == "problem"}
 
     assert "loopwatch clean" in problems["disk"].fix and "budjet" in problems["settings"].detail
 
@@ -65,7 +65,7 @@ def test_a_repository_of_another_user_is_a_problem(inside_project):
         pytest.skip("only root can give a folder away")
     inside_project.commit()
     os.chown(inside_project.tree, 54321, -1)
-    [found] = [check for check in examine(inside_project.tree) if check.name == "repository"]
+    [found] = [check for check in examine(send_alert=False) if check.name == "repository"]
 
     assert found.status == "problem" and "54321" in found.detail and "safe.directory" in found.fix
 

@@ -27,7 +27,7 @@ def install(project, monkeypatch, programs):
 def initialised(project, files, goal=""):
     for name, text in files.items():
         project.write(name, text)
-    projects.write_settings(project.tree, projects.draft_for(project.tree, goal))
+    projects.save_draft(project.tree, projects.draft_for(project.tree, goal))
     return load_loops(project.tree, None, {}).members[0].settings
 
 

@@ -17,7 +17,7 @@ from loopwatch.core.fold import fold
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.settings import Agent, Budget, GateSettings, Notify, Settings
 from loopwatch.core.model.usage import AgentResult, Block
-from loopwatch.host.diagnosing import ask_why
+from loopwatch.host.diagnosing import why_of
 from loopwatch.store.folder import RunFolder
 from loopwatch.supervisor.notify import courier, deliveries, terminal
 from loopwatch.supervisor.notify.dispatch import Notification, notify_warnings
@@ -98,7 +98,7 @@ def test_an_escalation_arrives_with_no_screen_and_failures_are_findable_without_
         True,
     )
     assert [json.loads(body)["title"] for _, _, body in server.received] == ["shop: needs you (spent)"] * 2
-    (finding,) = ask_why(handle).findings
+    (finding,) = why_of(handle).findings
     assert sorted(finding.evidence) == ["URL 2: the server answered 403", "command 2: exit 3"]
     printed = project.loopwatch("report", "--json", expect=0).stdout
     logs = deliveries.log_path(handle.folder).read_text() + project.supervisor_logs()

@@ -6,7 +6,7 @@ import pytest
 
 from loopwatch.client.why_text import lay_out
 from loopwatch.core.model.commands import AnswerQuestion, Message
-from loopwatch.host.diagnosing import ask_why
+from loopwatch.host.diagnosing import why_of
 from loopwatch.views.grid import Grid, GridRow
 from tests.cockpit import loops
 from tests.support.project import wait_until
@@ -14,7 +14,7 @@ from tests.support.project import wait_until
 
 def findings(handle):
     handle.refresh()
-    return {finding.kind: finding for finding in ask_why(handle).findings}
+    return {finding.kind: finding for finding in why_of(handle).findings}
 
 
 def test_a_healthy_loop_has_no_finding_at_any_lap(project):

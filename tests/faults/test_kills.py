@@ -11,8 +11,8 @@ import time
 import psutil
 import pytest
 
+from loopwatch.base.errors import Refused
 from loopwatch.core.model import commands
-from loopwatch.host.local_run import Refused
 from tests.support.project import is_alive, wait_until
 from tests.support.shop import DONE, FIX, metered, reply
 from tests.support.terminal import Terminal

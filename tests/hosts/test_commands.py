@@ -7,7 +7,6 @@ import pytest
 
 import loopwatch
 from loopwatch.base.errors import BadInput
-from loopwatch.client.calls.runs import ListRunNames
 from loopwatch.client.connect import open_host, open_other_hosts
 from loopwatch.client.errors import Unreachable
 from loopwatch.client.run_client import RunClient
@@ -131,7 +130,7 @@ def test_each_way_of_not_getting_in_has_its_remedy(project, box, host):
     def trouble(program="loopwatch"):
         name_hosts(project, f"[hosts.box]\nprogram = '''{program}'''\n")
         with pytest.raises(Unreachable) as raised:
-            open_host("box").ask(ListRunNames())
+            open_host("box").list_run_names()
         assert raised.value.needs_a_person
         return str(raised.value)
 

@@ -9,16 +9,13 @@ import threading
 import psutil
 import pytest
 
-from loopwatch.client.calls.logs import LogName, ReadLogWindow
-from loopwatch.client.calls.runs import ListRunNames
-from loopwatch.client.calls.starting import LoopChoice, StartLoops
-from loopwatch.client.calls.watching import ReadChanges
 from loopwatch.client.connect import open_host
 from loopwatch.client.errors import NoAnswer, Unreachable
 from loopwatch.client.run_client import RunClient
 from loopwatch.client.ssh import connection
 from loopwatch.client.ssh import host as ssh_host
 from loopwatch.core.model import commands
+from loopwatch.host.values import LogName, LoopChoice
 
 pytestmark = pytest.mark.slow
 
@@ -91,22 +88,22 @@ def test_a_start_whose_reply_is_lost_makes_one_run(box, host):
     with contextlib.closing(open_host("box", folder=str(box.far.tree))) as in_the_shop:
         in_the_shop.connect()
         box.link.trap = ("down", 10, box.link.cut)
-        (state,) = in_the_shop.ask(StartLoops(LoopChoice(flags=flags)))
+        (state,) = in_the_shop.start_loops(LoopChoice(flags=flags))
     assert box.sshd.logins == 2
     assert [folder.name for folder in (box.far.home / "runs").iterdir()] == [state.id]
 
 
 def test_a_loopwatch_that_has_frozen_there_is_given_up_and_replaced(box, host, monkeypatch):
-    host.ask(ListRunNames())
+    host.list_run_names()
     (server,) = servers_of(box)
     server.send_signal(signal.SIGSTOP)
     try:
         with monkeypatch.context() as patch, pytest.raises(Unreachable, match="stopped answering"):
             patch.setattr(connection, "SILENT_TICKS", 2)
-            host.ask(ListRunNames())
+            host.list_run_names()
     finally:
         server.kill()
-    assert host.ask(ReadChanges()).runs == []
+    assert host.read_changes().runs == []
 
 
 def test_only_the_rows_in_view_cross_from_a_large_log(box, host):
@@ -114,5 +111,5 @@ def test_only_the_rows_in_view_cross_from_a_large_log(box, host):
     box.far.reached("go")
     client = RunClient.find(host, "shop")
     before = box.link.carried["down"]
-    assert len(client.ask(ReadLogWindow(client.id, LogName(1), 40)).last) == 40
+    assert len(client.host.read_log_window(client.id, LogName(1), 40).last) == 40
     assert box.link.carried["down"] - before < 4000

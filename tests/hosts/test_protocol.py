@@ -7,13 +7,13 @@ import threading
 import msgspec
 import pytest
 
-from loopwatch.base.errors import BadInput, LoopwatchError
+from loopwatch.base.errors import BadInput, LoopwatchError, NoSuchRun
 from loopwatch.client import frames, wire
 from loopwatch.client.connect import split_address, ssh_target
-from loopwatch.client.errors import NeverArrived, NoSuchRun
+from loopwatch.client.errors import NeverArrived
 from loopwatch.client.ssh.failures import trouble_at_start
+from loopwatch.client.ssh.receipts import carry_out_once
 from loopwatch.client.ssh.target import SshTarget, folder_candidates
-from loopwatch.host.serve.receipts import carry_out_once
 from tests.support.sshd import name_hosts
 
 TICKET = frames.Ticket("ticket-1")

@@ -6,21 +6,19 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
+from loopwatch.base.errors import Refused
 from loopwatch.base.secrets import mask
-from loopwatch.client.calls.phone import ComposeAlert, NoteDelivery, SendUnattended
-from loopwatch.client.calls.runs import ReadRun, RunState
-from loopwatch.client.errors import Refused
-from loopwatch.client.ntfy import NtfyAccess, NtfyEvent, NtfyFailed
-from loopwatch.client.run_value import RunValue
 from loopwatch.config.user_settings import PhoneSettings
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.settings import Notify
 from loopwatch.core.rules import permissions
+from loopwatch.host.values import RunState, RunValue
 from loopwatch.phone import answers, news, silence
 from loopwatch.phone.desk import Desk
 from loopwatch.phone.ledger import read_ledger
 from loopwatch.phone.listener import runs_for_the_phone
 from loopwatch.phone.sending import Sender
+from loopwatch.views.ntfy import NtfyAccess, NtfyEvent, NtfyFailed
 from loopwatch.views.phone_alert import phone_alert
 from tests.core.test_questions import BLOCK, Talk, Talking
 
@@ -77,22 +75,22 @@ class Night:
         self.disk = content
         self.step()
 
-    def ask(self, call):
-        match call:
-            case ComposeAlert():
-                run = self.loops[call.run].run
-                return phone_alert(run, self.now, "box", self.mask, may_approve=call.may_approve)
-            case ReadRun():
-                return RunState(call.run, "", RunValue.of(self.loops[call.run].run))
-            case SendUnattended(request=sent):
-                made = self.loops[sent.run]
-                request = commands.Request(sent.request_id, "phone", sent.command, sent.escalation)
-                if why := self.refusal or permissions.refuse_request(made.run, request, made.now):
-                    raise Refused(why)
-                made.record(events.RequestGranted(made.now, request))
-                return self.step()
-        assert isinstance(call, NoteDelivery)
-        return None
+    def compose_alert(self, run, machine, may_approve):
+        return phone_alert(self.loops[run].run, self.now, "box", self.mask, may_approve=may_approve)
+
+    def read_run(self, run):
+        return RunState(run, "", RunValue.of(self.loops[run].run))
+
+    def send_unattended(self, sent):
+        made = self.loops[sent.run]
+        request = commands.Request(sent.request_id, "phone", sent.command, sent.escalation)
+        if why := self.refusal or permissions.refuse_request(made.run, request, made.now):
+            raise Refused(why)
+        made.record(events.RequestGranted(made.now, request))
+        self.step()
+
+    def note_delivery(self, run, title, failure):
+        pass
 
     def mask(self, text):
         return mask(text, [SECRET])

@@ -5,8 +5,8 @@ import threading
 
 from loopwatch.base.errors import BadInput
 from loopwatch.client import wire
-from loopwatch.client.host import Host
-from loopwatch.host.local import LocalHost
+from loopwatch.client.calls import BaseHost
+from loopwatch.client.local import LocalHost
 
 
 def reply_to(line, host):
@@ -16,7 +16,7 @@ def reply_to(line, host):
         return wire.failure_reply(error)
 
 
-class WireHost(Host):
+class WireHost(BaseHost):
     """Its runs are not marked as another machine's, so they are shown as local ones are."""
 
     def __init__(self, exchange, there):

@@ -6,12 +6,11 @@ import pytest
 from rich.text import Text
 from textual.app import App
 
-from loopwatch.client.calls.logs import LogName
-from loopwatch.client.calls.runs import RunState
+from loopwatch.client.local import LocalHost
 from loopwatch.client.run_client import RunClient
 from loopwatch.host import log_file
-from loopwatch.host.local import LocalHost
 from loopwatch.host.log_file import BLOCK_BYTES, LogFile
+from loopwatch.host.values import LogName, RunState
 from loopwatch.tui.log_view import LogView
 from loopwatch.tui.words import wrap
 from loopwatch.views.changed_text import marked_lines

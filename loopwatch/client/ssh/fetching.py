@@ -9,7 +9,6 @@ import tempfile
 from pathlib import Path
 
 from loopwatch.base.errors import BadInput, LoopwatchError
-from loopwatch.client.calls.hosts import PackBranch, ReadPack
 from loopwatch.client.run_client import RunClient
 from loopwatch.workspace.git import Git, finish, user_git
 
@@ -29,7 +28,7 @@ class Fetcher:
         if not is_expected or "\0" in ref or git.ask("check-ref-format", ref) is None:
             raise LoopwatchError(f'{client.host.name} named the branch "{branch}", so it was not fetched.')
         have = git.line("rev-list", "--all", f"--max-count={_MOST_COMMITS_OFFERED}").split()
-        packed = client.ask(PackBranch(client.id, branch, have))
+        packed = client.host.pack_branch(client.id, branch, have)
         if not re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", packed.commit):
             raise LoopwatchError(f"{client.host.name} named no commit, so nothing was fetched.")
         existing = git.ask("show-ref", "--verify", "--hash", ref)
@@ -41,7 +40,7 @@ class Fetcher:
                 "it was left alone. Land again with --fetch --branch NAME."
             )
         with tempfile.TemporaryFile() as pack:
-            while pack.tell() < packed.size and (chunk := client.ask(ReadPack(pack.tell()))):
+            while pack.tell() < packed.size and (chunk := client.host.read_pack(pack.tell())):
                 pack.write(chunk)
             pack.seek(0)
             finish(git.start("index-pack", "--stdin", source=pack))

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 import loopwatch
 from loopwatch.base import units
 from loopwatch.base.errors import LoopwatchError
-from loopwatch.client.calls.runs import ListRunNames
 from loopwatch.client.errors import Unreachable
 from loopwatch.client.ssh.host import SshHost
 from loopwatch.views.doctor import HealthCheck
@@ -26,9 +25,9 @@ def _check(host: SshHost) -> HealthCheck:
     try:
         connection = host.connect()
         greeting = connection.await_greeting()
-        host.carry(ListRunNames())  # The first call also loads code there.
+        host.list_run_names()  # The first call also loads code there.
         began = time.monotonic()
-        host.carry(ListRunNames())
+        host.list_run_names()
         round_trip = time.monotonic() - began
     except Unreachable as trouble:
         return HealthCheck(name, "problem", f"It cannot be reached: {trouble.why}.", trouble.remedy)

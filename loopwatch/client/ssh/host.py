@@ -12,37 +12,33 @@ import shlex
 import threading
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from loopwatch.base import units
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.client import frames, wire
-from loopwatch.client.calls import Call, Result
-from loopwatch.client.calls.hosts import EnterFolder
-from loopwatch.client.calls.runs import RunState
-from loopwatch.client.calls.watching import ReadChanges
+from loopwatch.client.calls import CALLS, BaseHost, Call
 from loopwatch.client.errors import NeverArrived, NoAnswer, Unreachable
-from loopwatch.client.host import Host
+from loopwatch.client.local import READ_ONLY
 from loopwatch.client.run_client import new_request_id
 from loopwatch.client.ssh.connection import Connection
 from loopwatch.client.ssh.memory import HostMemory, UnsettledCall
 from loopwatch.client.ssh.target import SshTarget, folder_candidates
-from loopwatch.host.local import READ_ONLY
 from loopwatch.host.local_run import refuse_inside_lap
+from loopwatch.host.values import RunState
 from loopwatch.store.folder import home
+
+Result = TypeVar("Result")
 
 RESEND_SECONDS = 20.0  # After this long, a person would be surprised to see their answer take effect.
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 10.0
 _OLDEST_UNSETTLED_SECONDS = 28 * 86400  # The host keeps its receipts for a little longer.
-# These replies are prose that the host has put together, with commands for the person to type.
-_WITH_ADVICE = ("AskWhy", "ReadReport", "ReadOverview", "WriteReport", "LandRun", "Narrate")
 _RUN_IN_A_COMMAND = re.compile(rb"(loopwatch [a-z-]+ )([a-f][0-9a-f]{7})(?![\w:])")
 
 
-class SshHost(Host):
-    name: str
+class SshHost(BaseHost):
     is_remote = True
 
     def __init__(self, target: SshTarget, *, read_only: bool = False, folder: str | None = None) -> None:
@@ -58,7 +54,7 @@ class SshHost(Host):
         self._closed = False
         atexit.register(self.close)
 
-    def ask(self, call: Call[Result]) -> Result:
+    def ask(self, call: Call) -> Any:
         """A reading whose connection drops is made again, for as long as `patience_seconds`."""
         if call.acts or not self.patience_seconds:
             return super().ask(call)
@@ -71,7 +67,7 @@ class SshHost(Host):
             self.tell(f"Lost {self.name}: {trouble.why}. Its loops go on. Reconnecting.")
         return self._keep_trying(lambda: ask(call), self.patience_seconds)
 
-    def carry(self, call: Call[Result]) -> Result:
+    def carry(self, call: Call) -> Any:
         if call.acts:
             ticket = frames.Ticket(new_request_id())
             self._acting.add(ticket)
@@ -79,11 +75,11 @@ class SshHost(Host):
                 reply = self._carry_once(call, ticket)
             finally:
                 self._acting.discard(ticket)
-        elif self._failure and not self.patience_seconds and not isinstance(call, ReadChanges):
+        elif self._failure and not self.patience_seconds and call.kind.name != "read_changes":
             raise self._failure  # On a screen, following the host is what reconnects, at its own pace.
         else:
             reply = self.connect().exchange(wire.question_of(call))
-        if type(call).__name__ in _WITH_ADVICE or wire.is_failure(reply):
+        if call.kind.advises or wire.is_failure(reply):
             reply = _RUN_IN_A_COMMAND.sub(self._addressed, reply)
         return wire.result_of(call, reply, self.name)
 
@@ -102,6 +98,10 @@ class SshHost(Host):
 
     def last_known_runs(self) -> tuple[list[RunState], float] | None:
         return self._memory.last_known_runs()
+
+    def tell(self, news: str) -> None:
+        if self.listener:
+            self.listener(news)
 
     def connect(self) -> Connection:
         """Callers that come while an attempt is under way share its outcome."""
@@ -122,7 +122,9 @@ class SshHost(Host):
 
     def _open(self) -> Connection:
         if self._closed:
-            raise Unreachable(self.name, "the connection was closed", "Try again.", needs_a_person=True)
+            raise Unreachable(
+                self.target.name, "the connection was closed", "Try again.", needs_a_person=True
+            )
         connection = self._connection = Connection(self.target)
         try:
             self.read_only |= connection.await_greeting().read_only
@@ -137,13 +139,13 @@ class SshHost(Host):
         return connection
 
     def _enter(self, connection: Connection, folder: str) -> None:
-        call = EnterFolder(folder_candidates(folder))
+        call = CALLS["enter_folder"].called_with(folder_candidates(folder))
         try:
             wire.result_of(call, connection.exchange(wire.question_of(call)), self.name)
         except BadInput as error:
             raise BadInput(f"On {self.name}: {error}") from None
 
-    def _carry_once(self, call: Call[Any], ticket: frames.Ticket) -> bytes:
+    def _carry_once(self, call: Call, ticket: frames.Ticket) -> bytes:
         if self.read_only:
             raise BadInput(READ_ONLY)
         refuse_inside_lap(home())  # The host cannot see that a lap of this machine is asking.
@@ -189,10 +191,11 @@ class SshHost(Host):
             self.tell(f"{yours} {_outcome(reply)}")
         self._memory.forget_unsettled(call)
 
-    def _in_words(self, call: Call[Any]) -> str:
-        kind = type(getattr(call, "command", call)).__name__
-        what = re.sub(r"(?<!^)(?=[A-Z])", " ", kind).lower()
-        run = getattr(call, "run", None)
+    def _in_words(self, call: Call) -> str:
+        what = call.kind.name.replace("_", " ")
+        if call.kind.name == "send_request":
+            what = re.sub(r"(?<!^)(?=[A-Z])", " ", type(call.arguments["command"]).__name__).lower()
+        run = call.arguments.get("run")
         return f'"{what}" for {self.name}:{run}' if run else f'"{what}" on {self.name}'
 
     def _addressed(self, command: re.Match[bytes]) -> bytes:

@@ -12,8 +12,8 @@ from pathlib import Path
 import msgspec
 
 from loopwatch.client import wire
-from loopwatch.client.calls.runs import RunState
 from loopwatch.client.ssh.target import SshTarget
+from loopwatch.host.values import RunState
 from loopwatch.store.folder import home, make_private, write_private
 
 

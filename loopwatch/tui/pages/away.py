@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import ClassVar
 
 from rich.text import Text
@@ -11,7 +12,6 @@ from textual.binding import Binding, BindingType
 from loopwatch.base import units
 from loopwatch.base.text import count, one_line
 from loopwatch.client import preferences
-from loopwatch.client.calls.reports import ReadReport, WriteReport
 from loopwatch.client.report_text import TONES, lay_out
 from loopwatch.client.run_client import RunClient
 from loopwatch.client.why_text import paragraph
@@ -82,7 +82,7 @@ class AwayPage(Page[str | None]):
         def say(message: str) -> None:
             self.report.show(lambda width: paragraph(Text(message), width))
 
-        ask_in_background(self, client.host, ReadReport(client.id), show, say)
+        ask_in_background(self, partial(client.host.read_report, client.id), show, say)
 
     def on_choices_clicked(self) -> None:
         self.action_open()
@@ -95,4 +95,4 @@ class AwayPage(Page[str | None]):
 
     def action_copy(self) -> None:
         client = self._clients[self.loops.cursor]
-        ask_in_background(self, client.host, WriteReport([client.id]), app_of(self).copy)
+        ask_in_background(self, partial(client.host.write_report, [client.id]), app_of(self).copy)

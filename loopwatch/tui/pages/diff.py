@@ -17,14 +17,13 @@ from textual import events
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from loopwatch.client.calls.diffs import ReadDiff
-from loopwatch.client.calls.review import DiffPlace, FindLine, MarkViewed, ReadReviewMarks, ReviewMarks
 from loopwatch.client.run_client import RunClient
 from loopwatch.core.model import commands
 from loopwatch.core.model.conversation import CodeSpot
 from loopwatch.core.rules import budget, comments, permissions, taking_back
 from loopwatch.core.state.dialogue import Comment
 from loopwatch.core.state.run import Lap, PlanItem, Run
+from loopwatch.host.values import DiffChoice, DiffPlace, ReviewMarks
 from loopwatch.tui import questions, words
 from loopwatch.tui.availability import READ_ONLY
 from loopwatch.tui.background import ask_in_background
@@ -48,7 +47,7 @@ class DiffPage(Page[None]):
     def __init__(self, client: RunClient, lap: Lap | None = None, *, unread: bool = False) -> None:
         super().__init__()
         self._client = client
-        self.view = DiffView(client, ReadDiff(client.id, attempt=lap.attempt if lap else None, unread=unread))
+        self.view = DiffView(client, DiffChoice(attempt=lap.attempt if lap else None, unread=unread))
         self.view.patch.rows_under = self._rows_under
         self._run = client.run  # As it was last drawn.
         self._read_at = _trees(client.run)  # The trees that the diff in view rests on.
@@ -114,7 +113,7 @@ class DiffPage(Page[None]):
 
         was_busy = self._outbox.is_busy
         if span:
-            ask_in_background(self, self._client.host, ReadReviewMarks(self._client.id, span), take)
+            ask_in_background(self, partial(self._client.host.read_review_marks, self._client.id, span), take)
 
     def _draw(self) -> None:
         run, view = self._run, self.view
@@ -243,12 +242,12 @@ class DiffPage(Page[None]):
         await self.app.push_screen(review_dialogs.which_diff(self._run, self._show))
 
     def action_unread(self) -> None:
-        self._show(ReadDiff(self._client.id, unread=not self.view.which.unread))
+        self._show(DiffChoice(unread=not self.view.which.unread))
 
     def action_reload(self) -> None:
         self._show(self.view.which)
 
-    def _show(self, which: ReadDiff) -> None:
+    def _show(self, which: DiffChoice) -> None:
         self._read_at, self._changed_the_tree, self._marked_at_once = _trees(self._run), False, []
         self.view.load(which)
 
@@ -267,8 +266,8 @@ class DiffPage(Page[None]):
             if self.view.change and self.view.change.path == place.path:
                 self.view.go_to(place.path, place.index)
 
-        call = FindLine(run.id, span, spot.path, line, spot.side)
-        ask_in_background(self, self._client.host, call, found)
+        call = partial(self._client.host.find_line, run.id, span, spot.path, line, spot.side)
+        ask_in_background(self, call, found)
 
     # Marking and commenting.
 
@@ -299,7 +298,9 @@ class DiffPage(Page[None]):
             before = view.viewed or set()
             view.viewed = before.union(paths) if viewed else before.difference(paths)
             view.show_chosen()
-            self._outbox.send(MarkViewed(self._client.id, view.span, paths, viewed))
+            self._outbox.send(
+                partial(self._client.host.mark_viewed, self._client.id, view.span, paths, viewed)
+            )
 
     async def action_comment(self) -> None:
         patch, draft = self.view.patch, self._comment

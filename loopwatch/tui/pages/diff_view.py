@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 from rich.cells import cell_len
@@ -11,16 +12,15 @@ from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.widget import Widget
 
-from loopwatch.client.calls.diffs import Diff, ReadDiff, ReadPatch, ReadPatchPage, Span
-from loopwatch.client.calls.review import DiffPlace, SearchDiff
 from loopwatch.client.run_client import RunClient
 from loopwatch.core.model.measurement import Change
+from loopwatch.host.values import Diff, DiffChoice, DiffPlace, Span
 from loopwatch.tui.background import ask_in_background
 from loopwatch.tui.dialogs import paragraphs
 from loopwatch.tui.forms import Field, Form
 from loopwatch.tui.pages.cursor_lines import Blocks
 from loopwatch.tui.pages.page import app_of
-from loopwatch.tui.pages.patch_view import PatchView
+from loopwatch.tui.pages.patch_view import FileInDiff, PatchView
 from loopwatch.tui.pages.rows import Choices
 from loopwatch.views.patch import file_name
 
@@ -61,7 +61,7 @@ class DiffView(Widget):
         Binding("z", "zoom", show=False, id="zoom"),
     ]
 
-    def __init__(self, client: RunClient, which: ReadDiff) -> None:
+    def __init__(self, client: RunClient, which: DiffChoice) -> None:
         super().__init__()
         self._client, self.which = client, which
         self.span: Span | None = None
@@ -95,10 +95,12 @@ class DiffView(Widget):
         index = self.files.cursor - len(self.sections)
         return self.changes[index] if 0 <= index < len(self.changes) else None
 
-    def load(self, which: ReadDiff) -> None:
+    def load(self, which: DiffChoice) -> None:
         self.which = which
         self.patch.arrived.clear()
-        ask_in_background(self, self._client.host, which, self._take, self._failed)
+        ask_in_background(
+            self, partial(self._client.host.read_diff, self._client.id, which), self._take, self._failed
+        )
 
     def _take(self, diff: Diff) -> None:
         """The file in view stays in view, if the new diff has it."""
@@ -155,7 +157,7 @@ class DiffView(Widget):
             self.blocks.border_title = Text(section.title)
             self.blocks.show(section.lay_out)
         elif change and self.span:
-            self.patch.show(ReadPatchPage(self._client.id, self.span, change.path), file_name(change), index)
+            self.patch.show(FileInDiff(self._client.id, self.span, change.path), file_name(change), index)
         elif self.span:
             self.patch.say(f"No file changed ({self.span.title}). The state file and the plan do not count.")
         self._shown_section = section.id if section else ""
@@ -239,25 +241,26 @@ class DiffView(Widget):
             return
         index = self.patch.cursor - 1 if from_cursor else self.patch.cursor
         start = DiffPlace(self.change.path, index) if self.change else None
-        call = SearchDiff(self._client.id, self.span, self.patch.needle, start, backwards)
+        span, needle = self.span, self.patch.needle
+        call = partial(self._client.host.search_diff, self._client.id, span, needle, start, backwards)
 
         def found(place: DiffPlace | None) -> None:
             self.set_notice(self._notice)
-            if (call.span, call.text) != (self.span, self.patch.needle):
+            if (span, needle) != (self.span, self.patch.needle):
                 return
             if place:
                 self.go_to(place.path, place.index)
             else:
-                self.notify(f'No line of this diff has "{call.text}".', severity="warning")
+                self.notify(f'No line of this diff has "{needle}".', severity="warning")
                 self.set_needle("")
 
         self.patch.border_subtitle = "searching…"
-        ask_in_background(self, self._client.host, call, found)
+        ask_in_background(self, call, found)
 
     def action_copy(self) -> None:
         assert self.span and self.change
-        call = ReadPatch(self._client.id, self.span, self.change.path)
-        ask_in_background(self, self._client.host, call, app_of(self).copy)
+        call = partial(self._client.host.read_whole_patch, self._client.id, self.span, self.change.path)
+        ask_in_background(self, call, app_of(self).copy)
 
     def action_edit(self) -> None:
         assert self.change

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 from rich.text import Text
@@ -9,12 +10,11 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from loopwatch.base.text import one_line, safe
-from loopwatch.client.calls.diffs import ReadDiff
-from loopwatch.client.calls.logs import LapPart, ListLapParts, LogName, ReadLogBytes
 from loopwatch.client.report_text import TONES
 from loopwatch.client.run_client import RunClient
 from loopwatch.core import explain
 from loopwatch.core.state.run import Lap, Run
+from loopwatch.host.values import DiffChoice, LapPart, LogName
 from loopwatch.tui.background import ask_in_background
 from loopwatch.tui.lines import Bar
 from loopwatch.tui.log_view import LogView
@@ -111,7 +111,9 @@ class LapPage(Page[None]):
                 self.call_later(self._choose_alike)
             self._describe()
 
-        ask_in_background(self, self._client.host, ListLapParts(self._client.id, self._attempt), show)
+        ask_in_background(
+            self, partial(self._client.host.list_lap_parts, self._client.id, self._attempt), show
+        )
 
     async def _choose_alike(self) -> None:
         parts = self.parts
@@ -157,7 +159,7 @@ class LapPage(Page[None]):
         await self.query(DiffView).remove()
         self.output.display = part.log is not None
         if part.log is None:
-            diff = DiffView(self._client, ReadDiff(self._client.id, attempt=lap.attempt))
+            diff = DiffView(self._client, DiffChoice(attempt=lap.attempt))
             await self.mount(diff, after=self.output)
             diff.patch.focus()
         else:
@@ -189,8 +191,10 @@ class LapPage(Page[None]):
             app_of(self).copy(safe(content.decode(errors="replace")))
 
         if self.part.log:
-            call = ReadLogBytes(self._client.id, self.part.log, -_MOST_COPIED_BYTES)
-            ask_in_background(self, self._client.host, call, copy)
+            call = partial(
+                self._client.host.read_log_bytes, self._client.id, self.part.log, -_MOST_COPIED_BYTES
+            )
+            ask_in_background(self, call, copy)
 
     def action_edit(self) -> None:
         app_of(self).edit(self._client, self._client.run.settings.state)

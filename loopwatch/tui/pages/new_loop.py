@@ -14,9 +14,8 @@ from textual.widget import Widget
 from textual.widgets import Button, Checkbox, Input, Label, Static, TextArea
 
 from loopwatch.base.text import one_line
-from loopwatch.client.calls.projects import ProposedLoop, ProposeLoop, StartDraft
 from loopwatch.client.host import Host
-from loopwatch.config.proposal import Draft
+from loopwatch.config.proposal import Draft, ProposedLoop
 from loopwatch.core.model.settings import AGENT_NAMES, SETTINGS_FILE
 from loopwatch.tui.background import ask_in_background
 from loopwatch.tui.pages.page import Page
@@ -131,7 +130,7 @@ class NewLoopPage(Page[str | None]):
     def on_mount(self) -> None:
         self.entitle("New loop")
         self._say("")
-        ask_in_background(self, self._host, ProposeLoop(), partial(self._propose, ""), self._say)
+        ask_in_background(self, partial(self._host.propose_loop), partial(self._propose, ""), self._say)
 
     def on_resize(self) -> None:
         self.set_class(self.size.height < _ROOM_FOR_GAPS, "-short")
@@ -194,7 +193,9 @@ class NewLoopPage(Page[str | None]):
         typed = self._value("folder")
         if typed == self._folder:
             return False
-        ask_in_background(self, self._host, ProposeLoop(typed), partial(self._propose, typed), self._say)
+        ask_in_background(
+            self, partial(self._host.propose_loop, typed), partial(self._propose, typed), self._say
+        )
         return True
 
     def _follow_the_goal(self) -> None:
@@ -251,8 +252,8 @@ class NewLoopPage(Page[str | None]):
         self._say("")
         self._starting = True
         self.query_one(Button).label = "Starting…"
-        call = StartDraft(self._typed(), save, self._folder)
-        ask_in_background(self, self._host, call, self._started, self._say)
+        call = partial(self._host.start_draft, self._typed(), save, self._folder)
+        ask_in_background(self, call, self._started, self._say)
 
     def _started(self, run_id: str) -> None:
         self.dismiss(run_id)

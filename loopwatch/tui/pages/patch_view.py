@@ -3,15 +3,16 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
-from msgspec.structs import replace
 from rich.text import Text
 
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.base.text import one_line
-from loopwatch.client.calls.diffs import PAGE_LINES, PatchPage, ReadPatchPage
 from loopwatch.client.host import Host
 from loopwatch.core.model.conversation import CodeSpot
+from loopwatch.host.values import PAGE_LINES, PatchPage, Span
+from loopwatch.tui.background import ask_soon
 from loopwatch.tui.pages.cursor_lines import CursorLines
 from loopwatch.tui.patch_rows import PatchRows, language_of
 from loopwatch.tui.words import wrap
@@ -24,11 +25,17 @@ _PATIENCE_SECONDS = 0.3
 RowsUnder = Callable[[str, PatchLine | None, int], list[Text]]
 
 
+class FileInDiff(NamedTuple):
+    run: str
+    span: Span
+    path: str
+
+
 class PatchView(CursorLines):
     def __init__(self, host: Host) -> None:
         super().__init__(classes="pane")
         self._host = host
-        self._first: ReadPatchPage | None = None
+        self._first: FileInDiff | None = None
         self.pages: dict[int, PatchRows] = {}
         self._asked_for: set[int] = set()
         self._heading = ""
@@ -45,7 +52,7 @@ class PatchView(CursorLines):
         self.fill(1, lambda _: wrap(Text(message, "muted"), self.entry_width))
         self.arrived.set()
 
-    def show(self, first: ReadPatchPage, title: str, index: int | None = None) -> None:
+    def show(self, first: FileInDiff, title: str, index: int | None = None) -> None:
         """With no index, the cursor goes to the first changed line."""
         if first == self._first and not self._fresh:
             if index is not None:
@@ -59,7 +66,7 @@ class PatchView(CursorLines):
         self._fetch(first, page)
         self.set_timer(_PATIENCE_SECONDS, partial(self._admit_the_wait, first))
 
-    def _admit_the_wait(self, first: ReadPatchPage) -> None:
+    def _admit_the_wait(self, first: FileInDiff) -> None:
         """The file before stays for a moment, which saves a flicker, but must not pass for this one."""
         if self._fresh and first is self._first:
             self.border_title, self.top, self.cursor = Text(self._heading), (0, 0), 0
@@ -126,12 +133,14 @@ class PatchView(CursorLines):
             index += step
         return False
 
-    def _fetch(self, first: ReadPatchPage, number: int) -> None:
+    def _fetch(self, first: FileInDiff, number: int) -> None:
         self.run_worker(partial(self._read, first, number))  # type: ignore[arg-type]
 
-    async def _read(self, first: ReadPatchPage, number: int) -> None:
+    async def _read(self, first: FileInDiff, number: int) -> None:
         try:
-            page = await self._host.ask_soon(replace(first, page=number))
+            page = await ask_soon(
+                partial(self._host.read_patch_page, first.run, first.span, first.path, number)
+            )
         except (LoopwatchError, OSError) as error:
             if first is self._first:
                 self.say(one_line(str(error), 1000))

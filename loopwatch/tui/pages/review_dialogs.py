@@ -9,15 +9,15 @@ from textual.binding import Binding, BindingType
 
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.text import count, listed, one_line
-from loopwatch.client.calls import Call
-from loopwatch.client.calls.diffs import ReadDiff
 from loopwatch.client.run_client import RunClient
 from loopwatch.core.model import commands
 from loopwatch.core.model.conversation import CodeSpot
 from loopwatch.core.rules import comments, doubts, taking_back
 from loopwatch.core.state.dialogue import Comment
 from loopwatch.core.state.run import ACCEPTED, PlanItem, Run
+from loopwatch.host.values import DiffChoice
 from loopwatch.tui import questions
+from loopwatch.tui.background import ask_soon
 from loopwatch.tui.chooser import Choice, Chooser
 from loopwatch.tui.dialogs import Dialog, paragraphs
 from loopwatch.tui.forms import Field, Form
@@ -57,20 +57,20 @@ def help_box(key_names: Mapping[str, str]) -> Dialog:
     return Dialog("Keys of the review", lambda width: rows)
 
 
-def which_diff(run: Run, show: Callable[[ReadDiff], None]) -> Chooser:
+def which_diff(run: Run, show: Callable[[DiffChoice], None]) -> Chooser:
     unread = lap_text.diff_size(run.review.unreviewed) if run.review.unreviewed.files else "nothing new"
     choices = [
-        Choice("the whole run", partial(show, ReadDiff(run.id))),
-        Choice("since last review", partial(show, ReadDiff(run.id, unread=True)), unread),
+        Choice("the whole run", partial(show, DiffChoice())),
+        Choice("since last review", partial(show, DiffChoice(unread=True)), unread),
     ]
     with_work = taking_back.items_with_work(run)
     for entry in run.items:
         if entry in with_work or entry.parked_diff:
-            which, note = ReadDiff(run.id, item=entry.item.id), f"{entry.standing}: {entry.item.title}"
+            which, note = DiffChoice(item=entry.item.id), f"{entry.standing}: {entry.item.title}"
             choices.append(Choice(f"item {entry.item.id}", partial(show, which), note))
     for lap in reversed(run.laps):
         if not (lap.recheck or lap.past or lap.block):
-            which = ReadDiff(run.id, attempt=lap.attempt)
+            which = DiffChoice(attempt=lap.attempt)
             choices.append(Choice(f"lap {lap.number}", partial(show, which), lap_text.found(lap)))
     return Chooser("Which diff?", choices)
 
@@ -227,14 +227,14 @@ class ReviewOutbox:
     def is_busy(self) -> bool:
         return self._turn.locked()
 
-    def send(self, call: Call[None] | None, ended: Callable[[bool], object] = bool) -> None:
+    def send(self, call: partial[None] | None, ended: Callable[[bool], object] = bool) -> None:
         """Makes the call once those before it have ended. It belongs to the app, so leaving loses none."""
 
         async def errand() -> None:
             async with self._turn:
                 try:
                     if call:
-                        await self._client.host.ask_soon(call)
+                        await ask_soon(call)
                 except (LoopwatchError, OSError) as error:
                     self._app.notify(f"That was not kept. {error}", severity="error", timeout=15)
                     ended(False)

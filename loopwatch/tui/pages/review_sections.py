@@ -8,10 +8,10 @@ from rich.text import Text
 from textual.app import App
 
 from loopwatch.base.text import count, safe
-from loopwatch.client.calls.review import PlacedComment
 from loopwatch.core.rules import comments
 from loopwatch.core.state.dialogue import Comment
 from loopwatch.core.state.run import Run
+from loopwatch.host.values import PlacedComment
 from loopwatch.tui import words
 from loopwatch.tui.evidence import evidence_rows
 from loopwatch.tui.pages.diff_view import ListSection

@@ -1,12 +1,12 @@
 """Why the loop is stuck, with the grid of results by lap."""
 
+from functools import partial
 from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from loopwatch.client.calls.reports import AskWhy, Why
 from loopwatch.client.report_text import TONES
 from loopwatch.client.run_client import RunClient
 from loopwatch.client.why_text import grid_rows, lay_out
@@ -17,6 +17,7 @@ from loopwatch.tui.pages.diff import DiffPage
 from loopwatch.tui.pages.lap import LapPage
 from loopwatch.tui.pages.page import Page, app_of
 from loopwatch.tui.pages.rows import Prose
+from loopwatch.views.diagnosis import Why
 from loopwatch.views.grid import Grid
 from loopwatch.views.report import tally, tone_of
 
@@ -66,7 +67,7 @@ class WhyPage(Page[None]):
         self.refresh_bindings()
         status = Text(explain.status_word(run), TONES[tone_of(run)])
         self.entitle("Why", run.name, status, Text(tally(run), "muted"))
-        ask_in_background(self, self._client.host, AskWhy(run.id), self._show, self._say)
+        ask_in_background(self, partial(self._client.host.ask_why, run.id), self._show, self._say)
 
     def _say(self, message: str) -> None:
         self.prose.show(lambda width: [Text(message, "muted")])

@@ -3,6 +3,7 @@
 It is a pane and not a dialog, so it cannot take a key that was being typed somewhere else.
 """
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from rich.text import Text
@@ -10,7 +11,7 @@ from textual import events
 
 from loopwatch.base import units
 from loopwatch.base.text import one_line
-from loopwatch.client.calls.diffs import ReadPatchStart, Span
+from loopwatch.host.values import Span
 from loopwatch.tui import words
 from loopwatch.tui.availability import READ_ONLY
 from loopwatch.tui.background import ask_in_background
@@ -49,8 +50,10 @@ class Card(Pane, Lines):
         span = ((view.question, view.connection), run.trees.reference, run.trees.latest)
         if self._span != span and run.baseline:
             self._span = span
-            call = ReadPatchStart(run.id, Span("the whole run", *span[1:]), _DIFF_LINES + 1)
-            ask_in_background(self, view.shown.host, call, self._show_diff, self._diff_failed)
+            call = partial(
+                view.shown.host.read_patch_start, run.id, Span("the whole run", *span[1:]), _DIFF_LINES + 1
+            )
+            ask_in_background(self, call, self._show_diff, self._diff_failed)
         sign, style = words.status_look(run)
         self.set_class(card.calm, "-calm")
         self.entitle(f"{sign} {card.title}", f"since {units.clock(card.at, view.now)}")

@@ -4,11 +4,11 @@ from rich.text import Text
 
 from loopwatch.base import units
 from loopwatch.base.text import one_line
-from loopwatch.client.calls.logs import LogName
 from loopwatch.core import explain
 from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.state.run import Lap, Run
+from loopwatch.host.values import LogName
 from loopwatch.tui import words
 from loopwatch.tui.availability import why_not
 from loopwatch.tui.log_view import LogView

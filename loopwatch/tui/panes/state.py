@@ -2,12 +2,13 @@
 
 import re
 from array import array
+from functools import partial
 
 from rich.text import Text
 
 from loopwatch.base import units
-from loopwatch.client.calls.logs import Notes, ReadNotes
 from loopwatch.core.prompt import STATE_LIMIT_BYTES
+from loopwatch.host.values import Notes
 from loopwatch.tui import words
 from loopwatch.tui.background import ask_in_background
 from loopwatch.tui.lines import Lines
@@ -33,7 +34,9 @@ class StatePane(Pane, Lines):
         version = (subject, view.row, run.status, notes_version, view.connection)
         if version != self._version:
             self._version = version
-            ask_in_background(self, view.shown.host, ReadNotes(run.id, view.pinned), self._show, self._say)
+            ask_in_background(
+                self, partial(view.shown.host.read_notes, run.id, view.pinned), self._show, self._say
+            )
         size = f" · {units.size(self._bytes)}" if self._content is not None else ""
         self.entitle(f"{run.settings.state}{size}", "" if live else f"after {words.lap_name(view.lap)}")
         warning = f"! Swollen: over {units.size(STATE_LIMIT_BYTES)}. The agent is asked to trim it."

@@ -4,17 +4,16 @@ import contextlib
 import hashlib
 from collections.abc import Iterator
 
-from loopwatch.client.calls import review as calls
-from loopwatch.client.calls.diffs import Span
-from loopwatch.client.calls.review import DiffPlace
 from loopwatch.core.model.commands import MarkRead
+from loopwatch.core.model.conversation import Side
 from loopwatch.core.rules import comments
 from loopwatch.host import diffs
+from loopwatch.host.caller import Caller
 from loopwatch.host.comment_places import CommentPlaces
-from loopwatch.host.local import LocalHost, serves
+from loopwatch.host.diffs import reading
 from loopwatch.host.local_run import LocalRun, refuse_inside_lap
-from loopwatch.host.serving.diffs import reading
-from loopwatch.store import viewed
+from loopwatch.host.values import DiffPlace, ReviewMarks, Span
+from loopwatch.store import viewed as viewed_marks
 from loopwatch.views.patch import PatchLine, read_patch
 from loopwatch.workspace.objects import FILE, FileDifference, TreeEntry
 from loopwatch.workspace.outside import is_outside
@@ -39,14 +38,13 @@ def _marks_of(file: FileDifference) -> tuple[str, str]:
     return f"{name} {new}", f"{name} {old} {new}"
 
 
-@serves
-def read_review_marks(host: LocalHost, call: calls.ReadReviewMarks) -> calls.ReviewMarks:
-    with reading(host, call.run, call.span) as local_run:
-        marks = viewed.read(local_run.folder).marks
-        files = _files(local_run, call.span) if marks else []
-        latest = call.span.new if call.span.covers_unread else local_run.run.trees.latest
-        places = CommentPlaces(local_run.snapshots, call.span, latest)
-        return calls.ReviewMarks(
+def read_review_marks(caller: Caller, run: str, span: Span) -> ReviewMarks:
+    with reading(caller, run, span) as local_run:
+        marks = viewed_marks.read(local_run.folder).marks
+        files = _files(local_run, span) if marks else []
+        latest = span.new if span.covers_unread else local_run.run.trees.latest
+        places = CommentPlaces(local_run.snapshots, span, latest)
+        return ReviewMarks(
             [file.path for file in files if marks.intersection(_marks_of(file))],
             {
                 each.id: places.place(each, each.spot)
@@ -56,63 +54,61 @@ def read_review_marks(host: LocalHost, call: calls.ReadReviewMarks) -> calls.Rev
         )
 
 
-@serves
-def mark_viewed(host: LocalHost, call: calls.MarkViewed) -> None:
-    span, wanted = call.span, set(call.paths)
-    with reading(host, call.run, span) as local_run:
+def mark_viewed(caller: Caller, run: str, span: Span, paths: list[str], viewed: bool) -> None:
+    wanted = set(paths)
+    with reading(caller, run, span) as local_run:
         refuse_inside_lap(local_run.folder.home)
         files, read = _files(local_run, span), local_run.run.review.read_snapshot
         now_read = None
-        with viewed.changing(local_run.folder) as kept:
+        with viewed_marks.changing(local_run.folder) as kept:
             for whole, one_change in (_marks_of(file) for file in files if file.path in wanted):
-                if call.viewed:
+                if viewed:
                     kept.marks.add(whole if span.covers_unread else one_change)
                 else:
                     kept.marks -= {whole, one_change}
             all_viewed = all(kept.marks.intersection(_marks_of(file)) for file in files)
-            if span.covers_unread and not call.viewed:
+            if span.covers_unread and not viewed:
                 now_read = kept.read_before.pop(span.new, None)
             elif span.covers_unread and read != span.new and all_viewed:
                 kept.read_before, now_read = {span.new: read}, span.new
         if now_read:
-            local_run.who = host.who
+            local_run.who = caller.who
             local_run.send(MarkRead(now_read))
 
 
 class _DiffSearches:
-    latest: calls.SearchDiff | None = None
+    latest: object = None
 
     def close(self) -> None:
         self.latest = None
 
 
-@serves
-def search_diff(host: LocalHost, call: calls.SearchDiff) -> DiffPlace | None:
-    searches = host.kept(_DiffSearches)
-    searches.latest = call
-    either_case = call.text == call.text.lower()
-    with reading(host, call.run, call.span) as local_run:
+def search_diff(
+    caller: Caller, run: str, span: Span, text: str, start: DiffPlace | None, backwards: bool
+) -> DiffPlace | None:
+    searches = caller.kept(_DiffSearches)
+    searches.latest = this_search = object()
+    either_case = text == text.lower()
+    with reading(caller, run, span) as local_run:
         # This is the order in which the patch has them.
-        files = sorted(
-            _files(local_run, call.span), key=lambda file: (is_outside(file.path), not file.stored)
-        )
+        files = sorted(_files(local_run, span), key=lambda file: (is_outside(file.path), not file.stored))
         order = {file.path: place for place, file in enumerate(files)}
-        start = (order.get(call.start.path, -1), call.start.index) if call.start else (-1, 0)
+        began = (order.get(start.path, -1), start.index) if start else (-1, 0)
         first = last = before = None
-        for path, index, line in _every_line(local_run, call.span, iter(order)):
-            if searches.latest is not call:
+        for path, index, line in _every_line(local_run, span, iter(order)):
+            if searches.latest is not this_search:
                 return None
-            if call.text not in (line.text.lower() if either_case else line.text) or line.kind == "hunk":
+            if text not in (line.text.lower() if either_case else line.text) or line.kind == "hunk":
                 continue
             last = DiffPlace(path, index)
             first = first or last
-            if (order[path], index) < start:
+            if (order[path], index) < began:
                 before = last
-            elif call.backwards and before:
+            elif backwards and before:
                 break
-            elif not call.backwards and (order[path], index) > start:
+            elif not backwards and (order[path], index) > began:
                 return last
-    return (before or last) if call.backwards else first
+    return (before or last) if backwards else first
 
 
 def _every_line(
@@ -129,16 +125,15 @@ def _every_line(
                 heading, path, index = line.text, next(paths, path), 0
 
 
-@serves
-def find_line(host: LocalHost, call: calls.FindLine) -> DiffPlace:
+def find_line(caller: Caller, run: str, span: Span, path: str, line: int, side: Side) -> DiffPlace:
     found = 0
     with (
-        reading(host, call.run, call.span) as local_run,
-        contextlib.closing(diffs.patch_lines(local_run, call.span, call.path)) as patch,
+        reading(caller, run, span) as local_run,
+        contextlib.closing(diffs.patch_lines(local_run, span, path)) as patch,
     ):
-        for index, line in enumerate(each for each in read_patch(patch) if each.kind != "file"):
-            if number := line.new if call.side == "new" else line.old:
+        for index, shown in enumerate(row for row in read_patch(patch) if row.kind != "file"):
+            if number := shown.new if side == "new" else shown.old:
                 found = index
-                if number >= call.line:
+                if number >= line:
                     break
-    return DiffPlace(call.path, found)
+    return DiffPlace(path, found)

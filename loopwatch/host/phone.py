@@ -7,11 +7,11 @@ import psutil
 
 from loopwatch.base.errors import BadInput
 from loopwatch.base.secrets import mask
-from loopwatch.client.calls import phone as calls
 from loopwatch.core.model import commands
-from loopwatch.host.local import LocalHost, serves
+from loopwatch.host.caller import Caller
 from loopwatch.host.local_run import refuse_inside_lap
 from loopwatch.host.states import folder_of, open_run
+from loopwatch.host.values import PhoneRequest
 from loopwatch.store.folder import home
 from loopwatch.store.run_secrets import secrets_of
 from loopwatch.supervisor.notify import deliveries
@@ -35,53 +35,47 @@ class _KeptVariables:
         self.by_run: dict[str, dict[str, str]] = {}
 
 
-@serves
-def compose_alert(host: LocalHost, call: calls.ComposeAlert) -> PhoneAlert | None:
-    local_run = open_run(call.run)
+def compose_alert(run: str, machine: str, may_approve: bool) -> PhoneAlert | None:
+    local_run = open_run(run)
     secrets = secrets_of(local_run.folder, local_run.run)
     return phone_alert(
         local_run.run,
         time.time(),
-        call.machine,
+        machine,
         lambda text: mask(text, secrets),
-        may_approve=call.may_approve,
+        may_approve=may_approve,
     )
 
 
-@serves
-def keep_variables(host: LocalHost, call: calls.KeepVariables) -> None:
-    local_run = open_run(call.run)
+def keep_variables(caller: Caller, run: str) -> None:
+    local_run = open_run(run)
     if local_run.run.pid is None or local_run.run.status not in ("running", "blocked"):
         return
     with contextlib.suppress(psutil.Error):
         supervisor = psutil.Process(local_run.run.pid)
         is_its_own = str(local_run.folder.path) in supervisor.cmdline()  # A pid is handed out again.
         if is_its_own and (variables := supervisor.environ()):
-            host.kept(_KeptVariables).by_run[call.run] = variables
+            caller.kept(_KeptVariables).by_run[run] = variables
 
 
-@serves
-def send_unattended(host: LocalHost, call: calls.SendUnattended) -> None:
-    request = call.request
+def send_unattended(caller: Caller, request: PhoneRequest) -> None:
     if not isinstance(request.command, _FROM_A_PHONE):
         raise BadInput(f"{type(request.command).__name__} cannot be sent from a phone.")
     local_run = open_run(request.run)
-    local_run.who = host.who
-    local_run.variables = host.kept(_KeptVariables).by_run.get(request.run)
+    local_run.who = caller.who
+    local_run.variables = caller.kept(_KeptVariables).by_run.get(request.run)
     local_run.send(request.command, request.escalation, request.request_id)
 
 
-@serves
-def note_delivery(host: LocalHost, call: calls.NoteDelivery) -> None:
-    alert = Alert("escalation", call.title, "", wake=True, quiet_hours=False)
-    if call.failure:
-        deliveries.record(folder_of(call.run), alert, "the phone", "failed", call.failure)
+def note_delivery(run: str, title: str, failure: str | None) -> None:
+    alert = Alert("escalation", title, "", wake=True, quiet_hours=False)
+    if failure:
+        deliveries.record(folder_of(run), alert, "the phone", "failed", failure)
     else:
-        deliveries.record(folder_of(call.run), alert, "the phone", "sent")
+        deliveries.record(folder_of(run), alert, "the phone", "sent")
 
 
-@serves
-def check_phone_set_up(host: LocalHost, call: calls.CheckPhoneSetUp) -> list[str]:
+def check_phone_set_up() -> list[str]:
     from loopwatch.host.phone_check import ways_in
 
     refuse_inside_lap(home())

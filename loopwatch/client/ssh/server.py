@@ -11,18 +11,17 @@ import signal
 import threading
 import time
 from functools import partial
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import msgspec
 
 import loopwatch
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.client import frames, wire
-from loopwatch.client.calls import Call, subject_of
-from loopwatch.client.calls.projects import ProposeLoop
-from loopwatch.host.local import LocalHost
-from loopwatch.host.serve import receipts
-from loopwatch.host.serve.masking import CommandMasker
+from loopwatch.client.calls import Call
+from loopwatch.client.local import LocalHost
+from loopwatch.client.ssh import receipts
+from loopwatch.client.ssh.masking import CommandMasker
 from loopwatch.host.states import open_run
 from loopwatch.store.folder import home
 
@@ -47,8 +46,9 @@ def _who() -> str:
     return f"{user} over ssh from {address}" if address else f"{user} over ssh"
 
 
-def _runs_named_by(call: Call[Any]) -> set[str]:
-    named = {getattr(call, "run", None), *getattr(call, "runs", ()), *getattr(call, "told", ())}
+def _runs_named_by(call: Call) -> set[str]:
+    given = call.arguments
+    named = {given.get("run"), *given.get("runs", ()), *given.get("told", ())}
     return {run_id for run_id in named if isinstance(run_id, str)}
 
 
@@ -95,11 +95,11 @@ class Server:
                 self._acting.add(thread)
             thread.start()
 
-    def _answer(self, request: frames.CallFrame, call: Call[Any]) -> None:
+    def _answer(self, request: frames.CallFrame, call: Call) -> None:
         work = partial(self._carry_out, call)
         try:
             if request.ticket and not self._host.read_only:
-                repeatable = frames.is_safe_to_repeat(call)
+                repeatable = call.is_safe_to_repeat
                 reply = receipts.carry_out_once(home(), request.ticket, work, repeatable=repeatable)
             else:
                 reply = work()
@@ -109,14 +109,14 @@ class Server:
         self._in_hand.discard(threading.current_thread())
         self._acting.discard(threading.current_thread())
 
-    def _carry_out(self, call: Call[Any]) -> bytes:
+    def _carry_out(self, call: Call) -> bytes:
         # On a new connection, a call may be about a run that has not crossed yet.
         for run_id in _runs_named_by(call) - self._masker.noted:
             with contextlib.suppress(LoopwatchError):
                 self._masker.note(open_run(run_id).run)
         reply = wire.reply_for(call, self._host, self._masker.note)
         # A patch must stay exact, and a form's settings are sent back to be run and saved.
-        if subject_of(type(call)) == "diffs" or isinstance(call, ProposeLoop):
+        if call.kind.module == "diffs" or call.kind.name == "propose_loop":
             return reply
         return self._masker.masked(reply)
 

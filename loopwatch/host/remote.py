@@ -7,21 +7,20 @@ import tempfile
 from typing import IO
 
 from loopwatch.base.errors import BadInput, LoopwatchError
-from loopwatch.client.calls import hosts as calls
-from loopwatch.host.local import LocalHost, serves
+from loopwatch.host.caller import Caller
+from loopwatch.host.values import PackedBranch
 
 _CHUNK_BYTES = 1 << 20
 
 
-@serves
-def enter_folder(host: LocalHost, call: calls.EnterFolder) -> None:
-    for name in call.candidates:
+def enter_folder(candidates: list[str]) -> None:
+    for name in candidates:
         folder = os.path.expanduser(name)
         if os.path.isdir(folder):
             os.chdir(folder)
             os.environ["PWD"] = os.getcwd()
             return
-    raise BadInput(f"There is no folder {' or '.join(call.candidates)}.")
+    raise BadInput(f"There is no folder {' or '.join(candidates)}.")
 
 
 class _PackInHand:
@@ -32,23 +31,22 @@ class _PackInHand:
             self.file.close()
 
 
-@serves
-def pack_branch(host: LocalHost, call: calls.PackBranch) -> calls.PackedBranch:
+def pack_branch(caller: Caller, run: str, branch: str, have: list[str]) -> PackedBranch:
     from loopwatch.host.states import open_run
     from loopwatch.workspace.git import user_git
     from loopwatch.workspace.moved_folder import origin_now
 
-    local_run = open_run(call.run)
+    local_run = open_run(run)
     git = user_git(origin_now(local_run.folder, local_run.run))
-    commit = git.ask("show-ref", "--verify", "--hash", f"refs/heads/{call.branch}")
+    commit = git.ask("show-ref", "--verify", "--hash", f"refs/heads/{branch}")
     if commit is None:
-        raise BadInput(f"The run's repository has no branch {call.branch}.")
-    offered = "".join(f"{each}\n" for each in call.have if re.fullmatch(r"[0-9a-f]{40,64}", each))
+        raise BadInput(f"The run's repository has no branch {branch}.")
+    offered = "".join(f"{each}\n" for each in have if re.fullmatch(r"[0-9a-f]{40,64}", each))
     found = git.line("cat-file", "--batch-check=%(objectname) %(objecttype)", feed=offered.encode())
     shared = [line.split()[0] for line in found.splitlines() if line.endswith(" commit")]
     wanted = "".join([f"{commit}\n", *(f"^{each}\n" for each in shared)])
 
-    in_hand = host.kept(_PackInHand)
+    in_hand = caller.kept(_PackInHand)
     in_hand.close()
     in_hand.file = pack = tempfile.TemporaryFile()  # noqa: SIM115
     with git.start("pack-objects", "--revs", "--stdout", "--quiet") as packing:
@@ -57,14 +55,13 @@ def pack_branch(host: LocalHost, call: calls.PackBranch) -> calls.PackedBranch:
         packing.stdin.close()
         shutil.copyfileobj(packing.stdout, pack)
     if packing.returncode:
-        raise LoopwatchError(f"git could not pack {call.branch}. `git fsck` there may say why.")
+        raise LoopwatchError(f"git could not pack {branch}. `git fsck` there may say why.")
     pack.flush()
-    return calls.PackedBranch(commit, pack.tell())
+    return PackedBranch(commit, pack.tell())
 
 
-@serves
-def read_pack(host: LocalHost, call: calls.ReadPack) -> bytes:
-    pack = host.kept(_PackInHand).file
+def read_pack(caller: Caller, offset: int) -> bytes:
+    pack = caller.kept(_PackInHand).file
     if pack is None:
         raise LoopwatchError("The connection dropped while the branch was on its way. Try again.")
-    return os.pread(pack.fileno(), _CHUNK_BYTES, call.offset)
+    return os.pread(pack.fileno(), _CHUNK_BYTES, offset)

@@ -1,0 +1,58 @@
+"""Finds runs, reads where they stand, and delivers requests to them."""
+
+import contextlib
+
+from loopwatch.base.errors import BadInput
+from loopwatch.core.model import commands
+from loopwatch.core.model.commands import Command
+from loopwatch.host import run_index
+from loopwatch.host.caller import Caller
+from loopwatch.host.local_run import wait_for_rest
+from loopwatch.host.states import OpenRuns, hand_out, open_run, state_of
+from loopwatch.host.values import LONGEST_WAIT_SECONDS, RunState
+
+# These carry settings, processes or runs that only the host can vouch for, so it makes them itself.
+_MADE_BY_THE_HOST = (commands.Reload, commands.FromTheLoop, commands.TakeOver, commands.Release)
+
+
+def find_run(caller: Caller, name: str | None) -> RunState:
+    return hand_out(caller, run_index.find_run(name))
+
+
+def read_run(caller: Caller, run: str, known_version: str) -> RunState:
+    with caller.kept(OpenRuns).borrow(run) as local_run:
+        settling = local_run.refresh_while_settling()
+        return state_of(local_run, known_version, settling=settling)
+
+
+def read_graph(caller: Caller, run: str) -> list[RunState]:
+    with caller.kept(OpenRuns).borrow(run) as local_run:
+        return [state_of(member) for member in local_run.graph_members()]
+
+
+def list_run_names() -> list[str]:
+    words = [
+        word for folder, created in run_index.beginnings() for word in (created.settings.name, folder.id)
+    ]
+    return list(dict.fromkeys(words))
+
+
+def await_rest(caller: Caller, runs: list[str], only: str | None, wait_seconds: float) -> bool:
+    with contextlib.ExitStack() as borrowed:
+        local_runs = {name: borrowed.enter_context(caller.kept(OpenRuns).borrow(name)) for name in runs}
+        seconds = min(wait_seconds, LONGEST_WAIT_SECONDS)
+        return wait_for_rest(list(local_runs.values()), local_runs.get(only or ""), seconds)
+
+
+def send_request(caller: Caller, run: str, request_id: str, command: Command, escalation: int | None) -> None:
+    from loopwatch.host.changes import current_run
+
+    if isinstance(command, _MADE_BY_THE_HOST):
+        raise BadInput(f"{type(command).__name__} cannot be sent as it is. It has a call of its own.")
+    with current_run(caller, run) as local_run:
+        local_run.who = caller.who
+        local_run.send(command, escalation, request_id)
+
+
+def release_run(run: str) -> bool:
+    return open_run(run).release()

@@ -1,1 +1,0 @@
-"""`loopwatch serve --stdio`: this machine as a host, for a loopwatch at the other end of ssh."""

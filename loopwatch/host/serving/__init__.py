@@ -1,1 +1,0 @@
-"""Carries out the calls on this machine. Each module serves the module of the same name in `client.calls`."""
