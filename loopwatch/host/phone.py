@@ -7,7 +7,7 @@ import psutil
 
 from loopwatch.base.errors import BadInput
 from loopwatch.base.secrets import mask
-from loopwatch.core.model import commands
+from loopwatch.core.model.request_traits import has_trait
 from loopwatch.host.caller import Caller
 from loopwatch.host.local_run import refuse_inside_lap
 from loopwatch.host.states import folder_of, open_run
@@ -17,15 +17,6 @@ from loopwatch.store.run_secrets import secrets_of
 from loopwatch.supervisor.notify import deliveries
 from loopwatch.views.alerts import Alert
 from loopwatch.views.phone_alert import PhoneAlert, phone_alert
-
-_FROM_A_PHONE = (
-    commands.Retry,
-    commands.Resume,
-    commands.Stop,
-    commands.Approve,
-    commands.AnswerQuestion,
-    commands.Message,
-)
 
 
 class _KeptVariables:
@@ -59,7 +50,7 @@ def keep_variables(caller: Caller, run: str) -> None:
 
 
 def send_unattended(caller: Caller, request: PhoneRequest) -> None:
-    if not isinstance(request.command, _FROM_A_PHONE):
+    if not has_trait(request.command, "from_phone"):
         raise BadInput(f"{type(request.command).__name__} cannot be sent from a phone.")
     local_run = open_run(request.run)
     local_run.who = caller.who

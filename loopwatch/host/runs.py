@@ -3,16 +3,13 @@
 import contextlib
 
 from loopwatch.base.errors import BadInput
-from loopwatch.core.model import commands
 from loopwatch.core.model.commands import Command
+from loopwatch.core.model.request_traits import has_trait
 from loopwatch.host import run_index
 from loopwatch.host.caller import Caller
 from loopwatch.host.local_run import wait_for_rest
 from loopwatch.host.states import OpenRuns, hand_out, open_run, state_of
 from loopwatch.host.values import LONGEST_WAIT_SECONDS, RunState
-
-# These carry settings, processes or runs that only the host can vouch for, so it makes them itself.
-_MADE_BY_THE_HOST = (commands.Reload, commands.FromTheLoop, commands.TakeOver, commands.Release)
 
 
 def find_run(caller: Caller, name: str | None) -> RunState:
@@ -47,7 +44,7 @@ def await_rest(caller: Caller, runs: list[str], only: str | None, wait_seconds: 
 def send_request(caller: Caller, run: str, request_id: str, command: Command, escalation: int | None) -> None:
     from loopwatch.host.changes import current_run
 
-    if isinstance(command, _MADE_BY_THE_HOST):
+    if has_trait(command, "made_by_host"):
         raise BadInput(f"{type(command).__name__} cannot be sent as it is. It has a call of its own.")
     with current_run(caller, run) as local_run:
         local_run.who = caller.who

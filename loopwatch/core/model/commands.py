@@ -206,9 +206,6 @@ class EndTurn(_Command, frozen=True, tag="EndTurn"):
     last_message: str = ""
 
 
-# A loop sends these as it goes, so they are no person's word.
-FromTheLoop = NextLap | BeginTurn | EndTurn
-
 Command = (
     Approve
     | Retry
