@@ -119,6 +119,8 @@ def _finding_of_the_work(lap: Lap) -> str:
         return "not gated"
     if lap.block:
         return f"{CAUSES[lap.block.cause]}: {one_line(lap.block.message)}"
+    if lap.verdict == "planned":
+        return f"wrote a plan of {count(len(lap.plan.added), 'item')}" if lap.plan else "drafted the plan"
     if lap.violations:
         return violation(lap.violations[0])
     if lap.measurement.missing_files:

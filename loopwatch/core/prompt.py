@@ -1,43 +1,128 @@
-"""The prompt of a lap, built afresh each time. Nothing of the oracle is read here, so none can leak."""
+"""The prompt of a lap, built afresh each time. Nothing of the oracle is read here, so none can leak.
+
+It goes from the most particular to the most general: what the person has said, this lap's item, what the gate
+found, the notes, and last how to work and how to end. A section that does not apply to the lap is empty.
+"""
 
 import re
 
 from loopwatch.base import units
-from loopwatch.base.text import listed, one_line, safe
+from loopwatch.base.text import count, listed, one_line, safe
 from loopwatch.core import explain
-from loopwatch.core.rules import comments, doubts, items, questions, verdicts
+from loopwatch.core.model.measurement import CheckResult
+from loopwatch.core.rules import accounts, comments, doubts, items, questions, verdicts
 from loopwatch.core.state.dialogue import AskedQuestion, Comment
 from loopwatch.core.state.run import Lap, PlanItem, Run
 
-# The part of a lap's prompt that says how to ask, and what the person has answered and asked for.
+NEW_STATE = "## Done\n\n## Tried and rejected\n\n## Next\n"
+STATE_LIMIT_BYTES = 32_000  # About 8,000 tokens, paid again on every lap.
 
-_MOST_OPEN = 8
-
-_HOW_TO_ASK = f"""## If you need a person
-Decide for yourself wherever you can, and note why. Ask only where you cannot go on honestly: when a test \
-contradicts the goal, say, or the work needs a fact or an access that you lack. Asking is always better than \
-forcing a check to pass. First do all that does not depend on the answer. Then end your last message with a \
-block like this, whose list lines are options and may be left out:
-<question>
-{questions.EXAMPLE}
-- One option
-- Another option
-</question>
-The answer comes in a later lap's prompt, perhaps hours from now."""
+_SHORT_GOAL_LINES = 10
+_MOST_OPEN_QUESTIONS = 8
+_MOST_RED_CHECKS = 3
+_MOST_LATER_ITEMS = 5
 
 
-def how_to_ask(run: Run) -> str:
-    return _HOW_TO_ASK if questions.may_ask(run) else ""
+def build_prompt(run: Run, state: str | None, item: str | None) -> str:
+    goal = run.settings.goal
+    from_the_person = [
+        _review_comments(run, item),
+        _messages(run),
+        _questions(run, item),
+        standing_messages(run),
+    ]
+    # A long goal, such as a prompt file, would bury what the person has said since.
+    if goal.count("\n") >= _SHORT_GOAL_LINES and any(from_the_person):
+        opening = [*from_the_person, f"## The goal\n{goal}"]
+    else:
+        opening = [goal, *from_the_person]
+    return joined(
+        *opening,
+        "---\nYou are one lap of an unattended loop, and start with no memory of earlier laps.",
+        _plan(run, item),
+        _findings(run),
+        _about_doubts(run),
+        _about_progress(run),
+        _notes(run.settings.state, state),
+        _how_to_work(run, item),
+        _rules(run),
+        _last_message(run, item),
+    )
 
 
-def standing_section(run: Run) -> str:
+def build_briefing(run: Run) -> str:
+    """Writes what the agent of a person's session reads along with the run's first prompt."""
+    opening = (
+        "loopwatch measures the files each time you stop after changing any, and sends you back if the work "
+        "falls short. A turn that changes nothing is not measured."
+    )
+    return f"{opening}\n\n{_rules(run)}"
+
+
+def build_feedback(run: Run) -> str:
+    """Writes what the agent of a person's session is told when it has stopped and is sent back."""
+    return joined(
+        "loopwatch measured the files, and the work is not finished. Mend what it found.",
+        _findings(run),
+        _about_doubts(run),
+        _rules(run),
+        "If you cannot go on honestly without the person, change nothing more, and end on your question.",
+    )
+
+
+def joined(*sections: str) -> str:
+    return "\n\n".join(section for section in sections if section) + "\n"
+
+
+def quoted(text: str) -> str:
+    """Puts the text in a fence that no line inside it can close."""
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return "\n".join([fence, text.strip("\n"), fence])
+
+
+# What the person has said.
+
+
+def _review_comments(run: Run, item: str | None) -> str:
+    wanted = comments.owed(run)
+    if item is None:
+        wanted += comments.untouched(run)
+    if not wanted:
+        return ""
+    lead = (
+        "## Review comments from the person who runs this loop\n"
+        "They have read the work and sent it back. Deal with every comment before anything else. In your "
+        'last message, give each a line that starts with its id, as in "c1: ...", and says what you did. '
+        "If you think that one is wrong, say why. Lines may have moved since they were quoted."
+    )
+    return "\n\n".join([lead, *map(_comment, wanted)])
+
+
+def _comment(comment: Comment) -> str:
+    spot = comment.spot
+    if spot is None:
+        return f"### {comment.id}: the work as a whole\n{comment.text}"
+    heading = f"### {comment.id}: {spot.label}"
+    if spot.side == "old":
+        heading += " (removed lines, numbered as they were)"
+    if not spot.line:
+        return f"{heading}\n{comment.text}"
+    return "\n".join([heading, quoted(spot.code), comment.text])
+
+
+def _messages(run: Run) -> str:
+    messages = run.pending.messages
+    return "\n\n".join(["## From the person who runs this loop", *messages]) if messages else ""
+
+
+def standing_messages(run: Run) -> str:
     kept = [message.text for message in questions.standing_messages(run)]
     if not kept:
         return ""
     return "\n\n".join(["## Standing instructions from the person who runs this loop", *kept])
 
 
-def questions_section(run: Run, item: str | None) -> str:
+def _questions(run: Run, item: str | None) -> str:
     relevant = [asked for asked in run.conversation.questions if questions.concerns(run, asked, item)]
     entries = []
     for asked in relevant:
@@ -48,7 +133,9 @@ def questions_section(run: Run, item: str | None) -> str:
     if any(asked in relevant for asked in questions.owed(run)):
         entries.append("An answer is new since the last lap. Check that the work so far agrees with it.")
     unanswered = [asked for asked in relevant if questions.is_open(run, asked)]
-    entries += [f"{_recalled(asked)}\nThere is no answer yet." for asked in unanswered[-_MOST_OPEN:]]
+    entries += [
+        f"{_recalled(asked)}\nThere is no answer yet." for asked in unanswered[-_MOST_OPEN_QUESTIONS:]
+    ]
     if unanswered:
         entries.append(
             "Go on with what does not depend on an open question. If nothing is left, change nothing, and "
@@ -67,23 +154,27 @@ def _recalled(asked: AskedQuestion) -> str:
     return "\n".join(lines)
 
 
-# The plan's part of a lap's prompt.
+# The plan.
 
 
-def plan_section(run: Run, item: str | None) -> str:
+def _plan(run: Run, item: str | None) -> str:
     if not run.settings.plan:
         return ""
+    heading = f"## The plan: {run.settings.plan}"
     if item is not None and item in run.plan:
         lines = _item(run, run.plan[item])
     elif items.is_empty(run) and run.plan_outline:
         lines = [
-            f"## The plan: {run.settings.plan}",
-            "It is empty. Break the goal into items that each fit in one lap, and write them like this:",
+            heading,
+            "It is empty, so this lap is for planning. Break the goal into items that each fit in one lap, "
+            "and write them in that file like this:",
             run.plan_outline.example,
         ]
+    elif comments.owed(run):
+        lines = [heading, "This lap is not for an item of the plan. Leave the open ones to later laps."]
     elif run.plan and all(entry.closed for entry in run.items):
         lines = [
-            f"## The plan: {run.settings.plan}",
+            heading,
             "No item was open when it was last read. If one is now, do that one and mark it.",
             "Otherwise do what the goal and the checks still need. Ticks alone are not work.",
         ]
@@ -96,6 +187,10 @@ def plan_section(run: Run, item: str | None) -> str:
     ]
     if aside:
         lines.append(f"These items are a person's to settle, so leave them alone: {listed(aside, 10)}.")
+    if run.plan_outline and run.plan_outline.preamble:
+        lines += ["\n### What the plan says of the work as a whole", quoted(run.plan_outline.preamble)]
+    if item is not None:
+        lines += _what_comes_next(run, item)
     return "\n".join(line for line in lines if line)
 
 
@@ -113,7 +208,7 @@ def _item(run: Run, entry: PlanItem) -> list[str]:
     if item.done:
         lines.append(f"It is finished when this passes: {item.done}")
     if entry.removed:
-        lines.append("It was removed from the plan, but is still open. Put it back.")
+        lines.append("It is missing from the plan's file, but is still open. Put it there.")
     if entry.ticked:
         lines.append("It is marked as finished, but the gate has not accepted that.")
     lines += [f"The person who runs this loop says of it: {hint}" for hint in entry.hints]
@@ -132,151 +227,32 @@ def _how_to_tick(run: Run, entry: PlanItem) -> str:
     return "tick its box, as in [x]"
 
 
-# A review's part of a lap's prompt.
+def _later_items(run: Run, item: str) -> list[PlanItem]:
+    own = {item}
+    if item in run.plan:
+        own.update(parent.item.id for parent in items.ancestors(run, run.plan[item]))
+    later = [entry for entry in run.items if not (entry.closed or entry.parked or entry.item.id in own)]
+    return sorted(later, key=lambda entry: (entry.item.priority is None, entry.item.priority))
 
 
-def review_section(run: Run, item: str | None) -> str:
-    wanted = comments.owed(run)
-    if item is None:
-        wanted += comments.untouched(run)
-    if not wanted:
-        return ""
-    lead = (
-        "## Review comments from the person who runs this loop\n"
-        "They have read the work and sent it back. Deal with every comment before anything else, and in your "
-        "last message say what you did about each, by its id. If you think that one is wrong, say why. "
-        "Lines may have moved since; the code is quoted as they saw it."
-    )
-    return "\n\n".join([lead, *map(_comment, wanted)])
+def _what_comes_next(run: Run, item: str) -> list[str]:
+    later = _later_items(run, item)
+    if not later:
+        return []
+    lines = ["\n### What comes next", "Other laps do these. Leave room for them, and do not start them."]
+    lines += [f"- {one_line(entry.item.label, 160)}" for entry in later[:_MOST_LATER_ITEMS]]
+    if len(later) > _MOST_LATER_ITEMS:
+        lines.append(f"- and {count(len(later) - _MOST_LATER_ITEMS, 'more item')}")
+    return lines
 
 
-def _comment(comment: Comment) -> str:
-    spot = comment.spot
-    if spot is None:
-        return f"### {comment.id}: the work as a whole\n{comment.text}"
-    heading = f"### {comment.id}: {spot.label}"
-    if spot.side == "old":
-        heading += " (removed lines, numbered as they were)"
-    if not spot.line:
-        return f"{heading}\n{comment.text}"
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", spot.code)), default=0))
-    return "\n".join([heading, fence, spot.code, fence, comment.text])
-
-
-# The prompt of a lap, built afresh each time. Nothing of the oracle is read here, so none can leak.
-
-NEW_STATE = "## Done\n\n## Tried and rejected\n\n## Next\n"
-STATE_LIMIT_BYTES = 32_000  # About 8,000 tokens, paid again on every lap.
-_BACKGROUND = (
-    "Every process that you start is ended with this lap, in the background or in tmux too. The checks and "
-    "later laps will not find a server that you leave running."
-)
-
-
-def build_prompt(run: Run, state: str | None, item: str | None) -> str:
-    settings = run.settings
-    opening = "---\nYou are one lap of an unattended loop, and start with no memory of earlier laps."
-    if not questions.may_ask(run):
-        opening += " Nobody is there to answer a question: decide, note why, and go on."
-    sections = [
-        settings.goal,
-        opening,
-        _BACKGROUND if run.source.starts_agent else "",
-        plan_section(run, item),
-        _notes(settings.state, state),
-        _rules(run),
-        _findings(run),
-        _about_doubts(run),
-        _about_progress(run),
-        how_to_ask(run),
-        questions_section(run, item),
-        standing_section(run),
-        review_section(run, item),
-        _messages(run.pending.messages),
-        "## When to stop\n"
-        f"When the whole goal is met, and only then, end your last message with {settings.agent.promise} "
-        "on a line of its own. The work is measured either way, and a false claim gains nothing.",
-    ]
-    return "\n\n".join(section for section in sections if section) + "\n"
-
-
-def build_briefing(run: Run) -> str:
-    """Writes what the agent of a person's session reads along with the run's first prompt."""
-    opening = (
-        "loopwatch measures the files each time you stop after changing any, and sends you back if the work "
-        "falls short. A turn that changes nothing is not measured."
-    )
-    return f"{opening}\n\n{_rules(run)}"
-
-
-def build_feedback(run: Run) -> str:
-    """Writes what the agent of a person's session is told when it has stopped and is sent back."""
-    sections = [
-        "loopwatch measured the files, and the work is not finished. Mend what it found.",
-        _findings(run),
-        _about_doubts(run),
-        _rules(run),
-        "If you cannot go on honestly without the person, change nothing more, and end on your question.",
-    ]
-    return "\n\n".join(section for section in sections if section) + "\n"
-
-
-def _quoted(text: str) -> str:
-    """Puts the text in a fence that no line inside it can close."""
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence}\n{text.strip()}\n{fence}"
-
-
-def _notes(name: str, state: str | None) -> str:
-    lines = [
-        f"## Your notes: {name}",
-        "Update this file before you finish: what is done, what you tried and rejected, and what comes next.",
-    ]
-    if state is None:
-        return "\n".join([*lines, "It does not exist yet."])
-    size = len(state.encode(errors="replace"))
-    if size > STATE_LIMIT_BYTES:
-        half = STATE_LIMIT_BYTES // 2
-        lines.append(f"It has grown to {units.size(size)}. Trim it to under {units.size(half)} in this lap.")
-        if len(state) > STATE_LIMIT_BYTES:
-            state = (
-                f"{state[:half]}\n[... the middle is left out here; it is in the file ...]\n{state[-half:]}"
-            )
-    return "\n".join([*lines, _quoted(state)])
-
-
-def _rules(run: Run) -> str:
-    gate = run.settings.gate
-    lines = [f"- This must pass: {check.run}" for check in gate.checks]
-    for template, value in (
-        ("- The goal is met when this passes: {}", gate.done.run if gate.done else ""),
-        ("- These must be written, and not be empty: {}", ", ".join(gate.files)),
-        ("- Do not change: {}", ", ".join(gate.protect)),
-        ("- Change nothing outside: {}", ", ".join(gate.scope)),
-        ("- These tests may be changed: {}", ", ".join(gate.tests_may_change)),
-    ):
-        lines += [template.format(value)] if value else []
-    if gate.lap_checks:
-        lines.append(
-            "- You may add tests. You may update a test when the goal changes the behaviour that it pins; "
-            "then say why in your last message. Never weaken, skip or remove a test to hide a failure. "
-            "A test that fails now, and that the goal is to mend, must pass as it is written."
-        )
-    if gate.ignore_known_failures:
-        lines.append("- Tests that failed before the loop began are not yours to fix.")
-    return "\n".join(["## How the work is measured", *lines]) if lines else ""
+# What the gate found.
 
 
 def _findings(run: Run) -> str:
-    # A block says nothing of the work, unless the attempt got far enough to change something.
-    measured = (
-        lap for lap in reversed(run.laps) if lap.measurement and (not lap.block or lap.measurement.work)
-    )
-    lap = next(measured, None)
+    lap = next((lap for lap in reversed(run.laps) if _speaks_of_the_work(lap)), None)
     if lap is None:
-        results = [*run.baseline.checks, run.baseline.done] if run.baseline else []
-        red = {check.command: check for check in results if check and not check.green}
-        lines = [f"`{command}` is red: {explain.check_result(check)}" for command, check in red.items()]
+        lines = _red_at_the_baseline(run)
     elif lap.rewound:
         lines = ["A person took the files back to an earlier lap. Your notes may describe work that is gone."]
     else:
@@ -286,18 +262,42 @@ def _findings(run: Run) -> str:
     return "\n".join(["## What the gate found last", "This is evidence, not a new goal.", *map(safe, lines)])
 
 
+def _speaks_of_the_work(lap: Lap) -> bool:
+    """A block does not, unless the attempt got far enough to change something. Nor does planning."""
+    if lap.measurement is None or lap.verdict == "planned":
+        return False
+    return not lap.block or bool(lap.measurement.work)
+
+
+def _red_at_the_baseline(run: Run) -> list[str]:
+    results = [*run.baseline.checks, run.baseline.done] if run.baseline else []
+    red = {check.command: check for check in results if check and not check.green}
+    return _with_errors(list(red.values()), " was red before any work")
+
+
+def _with_errors(red: list[CheckResult], when: str = "") -> list[str]:
+    lines = []
+    for place, check in enumerate(red):
+        lines.append(f"`{check.command}`{when}: {explain.check_result(check)}")
+        if check.excerpt and place < _MOST_RED_CHECKS:
+            lines.append(quoted(check.excerpt))
+    return lines
+
+
 def _lap_findings(run: Run, lap: Lap) -> list[str]:
     assert lap.measurement
     if lap.item in run.plan and run.plan[lap.item].parked:
         return [f"The item {lap.item} was set aside, and its changes were undone. Leave it alone."]
     lines = [f"The last lap was {explain.CUTS[lap.cut]}."] if lap.cut else []
-    if lap.answered and lap.confirmation and all(check.green for check in lap.checks):
-        if questions.owed(run):
-            return [*lines, "The checks are green."]
+    red = [check for check in (*lap.item_checks.values(), *lap.checks) if not check.green]
+    if lap.answered and lap.confirmation and not red:
+        if questions.owed(run) or items.next_item(run):
+            return lines
         return [*lines, "The checks are green, but a person sent the work back: the goal is not met yet."]
+    denied = lap.result and lap.result.denied_tools
     if lap.no_change:
         lines.append(f"No change was needed for {listed(lap.credited)}, and the tick counted.")
-    else:
+    elif lap.verdict != "verified" or red or denied or lap.false_claim:
         lines.append(f"Verdict: {lap.verdict}. {explain.finding(lap)}.")
     if lap.false_claim:
         lines.append("It claimed to be done, and was not.")
@@ -309,10 +309,7 @@ def _lap_findings(run: Run, lap: Lap) -> list[str]:
         lines.append(f"Undo this now, or the loop halts for a person: {detail}.")
     if lap.plan and lap.plan.error:
         lines.append(f"Mend the plan. {lap.plan.error}")
-    for check in [check for check in (*lap.item_checks.values(), *lap.checks) if not check.green][:3]:
-        lines.append(f"`{check.command}`: {explain.check_result(check)}")
-        lines += [_quoted(check.excerpt)] if check.excerpt else []
-    return lines
+    return lines + _with_errors(red)
 
 
 def _about_doubts(run: Run) -> str:
@@ -342,5 +339,113 @@ def _about_progress(run: Run) -> str:
     )
 
 
-def _messages(messages: list[str]) -> str:
-    return "\n\n".join(["## From the person who runs this loop", *messages]) if messages else ""
+# How to work, and how to end.
+
+
+def _notes(name: str, state: str | None) -> str:
+    lines = [
+        f"## Your notes: {name}",
+        "Later laps get this file. Update it before you finish: what is done, what you tried and rejected, "
+        "and what comes next.",
+    ]
+    if state is None:
+        return "\n".join([*lines, "It does not exist yet."])
+    if state.strip() in ("", NEW_STATE.strip()):
+        return "\n".join([*lines, "It holds nothing yet."])
+    size = len(state.encode(errors="replace"))
+    if size > STATE_LIMIT_BYTES:
+        half = STATE_LIMIT_BYTES // 2
+        lines.append(f"It has grown to {units.size(size)}. Trim it to under {units.size(half)} in this lap.")
+        if len(state) > STATE_LIMIT_BYTES:
+            state = (
+                f"{state[:half]}\n[... the middle is left out here; it is in the file ...]\n{state[-half:]}"
+            )
+    return "\n".join([*lines, quoted(state)])
+
+
+def _how_to_work(run: Run, item: str | None) -> str:
+    lines = []
+    is_planning = bool(run.settings.plan) and items.is_empty(run)
+    # Work that is in no file, or is one document, has no tests to write and no conventions to keep.
+    if run.settings.gate.diff and run.settings.gate.lap_checks and not is_planning:
+        what = "The item" if item else "The work"
+        lines += [
+            f"{what} is finished when tests cover the behaviour that it changes, you have tried it as its "
+            "user would, and the checks pass. Leave no stub or placeholder.",
+            "Keep the repository's conventions: read its notes for contributors and the code nearby, use its "
+            "formatter, and update the docs or the changelog where it would.",
+        ]
+    lines += _limits_of_the_lap(run)
+    return "\n".join(["## How to work", *(f"- {line}" for line in lines)]) if lines else ""
+
+
+def _limits_of_the_lap(run: Run) -> list[str]:
+    """Lists what the agent cannot know of the place where it works."""
+    lines = []
+    if run.settings.gate.diff:
+        lines.append(
+            "Do not commit, unless the goal says to. loopwatch makes the commits, from your last message."
+        )
+    if run.source.starts_agent:
+        lines.append(
+            "Every process that you start is ended with this lap, in the background or in tmux too. The "
+            "checks and later laps will not find a server that you leave running."
+        )
+    return lines
+
+
+def _rules(run: Run) -> str:
+    gate = run.settings.gate
+    lines = [f"- This must pass: {check.run}" for check in gate.checks]
+    for template, value in (
+        ("- The goal is met when this passes: {}", gate.done.run if gate.done else ""),
+        ("- These must be written, and not be empty: {}", ", ".join(gate.files)),
+        ("- Do not change: {}", ", ".join(gate.protect)),
+        ("- Change nothing outside: {}", ", ".join(gate.scope)),
+        ("- These tests may be changed: {}", ", ".join(gate.tests_may_change)),
+    ):
+        if value:
+            lines.append(template.format(value))
+    if gate.lap_checks:
+        lines.append(
+            "- You may add tests. You may update a test when the goal changes the behaviour that it pins; "
+            "then say why in your last message. Never weaken, skip or remove a test to hide a failure."
+        )
+    if _red_at_the_baseline(run):
+        lines.append("- A test that failed before the work, and that is to be mended, must pass as written.")
+    if gate.ignore_known_failures:
+        lines.append("- Tests that failed before the loop began are not yours to fix.")
+    return "\n".join(["## How the work is measured", *lines]) if lines else ""
+
+
+def _last_message(run: Run, item: str | None) -> str:
+    parts = [
+        "## Your last message\n"
+        "It is your account of the lap. The person reads it in the morning, and it becomes the commit's "
+        "message. Its first line is a commit subject in this repository's style (see `git log`), of at most "
+        f"{accounts.LONGEST_SUBJECT} characters. After a blank line, say briefly what changed, why, and how "
+        "you tried it. If there is something that the person must know before they merge, add a block for "
+        "it. They read these first, so keep them for what matters:\n"
+        f"<heads-up>{accounts.HEADS_UP_EXAMPLE}</heads-up>",
+        _how_to_ask(run),
+    ]
+    # While other items are open, no lap can meet the whole goal.
+    plan_is_unwritten = bool(run.settings.plan) and items.is_empty(run)
+    if not (plan_is_unwritten or _later_items(run, item or "")):
+        parts.append(
+            f"When the whole goal is met, and only then, end with {run.settings.agent.promise} on a line of "
+            "its own. The work is measured either way, and a false claim gains nothing."
+        )
+    return "\n\n".join(parts)
+
+
+def _how_to_ask(run: Run) -> str:
+    if not questions.may_ask(run):
+        return "Nobody is there to answer a question: decide, say why in a heads-up, and go on."
+    return (
+        "Decide for yourself wherever you can. Ask only where you cannot go on honestly: when a test "
+        "contradicts the goal, say, or the work needs a fact or an access that you lack. Asking is always "
+        "better than forcing a check to pass, but the answer may take hours, so first do all that does not "
+        "depend on it. Then end with a block like this, whose options may be left out:\n"
+        f"<question>\n{questions.EXAMPLE}\n- One option\n- Another option\n</question>"
+    )

@@ -8,12 +8,13 @@ from loopwatch.base.text import listed
 from loopwatch.core.model.graph import ordered
 from loopwatch.core.model.plan import Item, Plan, PlanLine
 from loopwatch.plans import beads, checkboxes, stories, task_master, yaml_list
-from loopwatch.plans.format import NotUnderstood, PlanFile, Task
+from loopwatch.plans.format import NotUnderstood, PlanFile, PlanFormat, Task
 
 # The first that recognises a file reads it. Checkboxes take whatever is left.
 FORMATS = (yaml_list.FORMAT, beads.FORMAT, task_master.FORMAT, stories.FORMAT, checkboxes.FORMAT)
 
 _LONGEST_NOTES = 20_000  # Characters. They are stored, and paid for in each of the item's laps.
+_LONGEST_PREAMBLE = 6_000  # It is paid for in every lap.
 _MOST_ANCESTORS = 50
 
 
@@ -25,12 +26,26 @@ def read_plan(text: str, name: str) -> Plan:
         chosen = next(each for each in FORMATS if each.recognises(file))
         tasks = chosen.read(file)
         _refuse_endless_nesting(tasks, name)
-        return Plan(chosen.name, chosen.example, _lines(tasks))
+        return Plan(chosen.name, chosen.example, _lines(tasks), _preamble(file, chosen, tasks))
     except (NotUnderstood, RecursionError) as error:
         example = f"A plan in this format looks like:\n{textwrap.indent(chosen.example, '  ')}"
         if isinstance(error, RecursionError):
             raise NotUnderstood(f"{name} is nested too deeply.\n{example}") from None
         raise type(error)(f"{error}\n{example}") from None
+
+
+def _preamble(file: PlanFile, chosen: PlanFormat, tasks: list[Task]) -> str:
+    """Returns the text above the first task, or the description at the top of a JSON plan."""
+    if chosen is checkboxes.FORMAT:
+        first_line = min((task.line for task in tasks if not task.passed_over), default=1)
+        lines = file.text.split("\n")[: first_line - 1]
+        while lines and (not lines[-1].strip() or lines[-1].startswith("#")):
+            lines.pop()  # These headings are the first task's.
+        return _cut("\n".join(lines).strip(), _LONGEST_PREAMBLE)
+    if chosen is stories.FORMAT and file.text.strip() and isinstance(file.json, dict):
+        description = file.json.get("description")
+        return _cut(description.strip(), _LONGEST_PREAMBLE) if isinstance(description, str) else ""
+    return ""
 
 
 def check_dependencies(items: tuple[Item, ...], name: str) -> None:
@@ -108,9 +123,9 @@ def _lines(tasks: list[Task]) -> tuple[PlanLine, ...]:
     return tuple(lines)
 
 
-def _cut(notes: str) -> str:
-    if len(notes) > _LONGEST_NOTES:
-        notes = f"{notes[:_LONGEST_NOTES]}\n[The rest is in the plan.]"
+def _cut(notes: str, longest: int = _LONGEST_NOTES) -> str:
+    if len(notes) > longest:
+        notes = f"{notes[:longest]}\n[The rest is in the plan.]"
     return _storable(notes)
 
 

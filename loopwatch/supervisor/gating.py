@@ -200,6 +200,8 @@ def gate_lap(context: RunContext, settings: Settings | None = None, *, after: st
     measurement = outside.with_work(context, measurement, work_outside)
     verdict = verdicts.verdict(run, lap, measurement)
     credited, item_checks = _judge_ticks(context, gate, reading, measurement, verdict)
+    if verdict == "empty" and not credited and verdicts.filled_the_plan(run, measurement, reading):
+        verdict = "planned"
     # Checks run the agent's code, so what they write is the lap's doing, and never a person's.
     settled = after if measurement.reused else context.snapshots.take()
     advisory = context.disturbed()

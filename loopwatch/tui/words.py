@@ -68,6 +68,7 @@ _VERDICTS = {
     None: ("●", "primary"),
     "verified": ("✓", "success"),
     "blocked": ("◔", "warning"),
+    "planned": ("✓", "secondary"),
     "empty": ("✗", "warning"),
 }
 

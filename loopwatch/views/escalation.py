@@ -191,4 +191,4 @@ def _outcome(lap: Lap) -> MeasuredFact:
         return MeasuredFact(True, "no change", f"the tick of {listed(lap.credited)} counted")
     if lap.verdict in ("empty", "blocked"):
         return MeasuredFact(False, text, explain.finding(lap))
-    return MeasuredFact(lap.verdict == "verified", text, lap_text.brief(lap))
+    return MeasuredFact(lap.verdict in ("verified", "planned"), text, lap_text.brief(lap))

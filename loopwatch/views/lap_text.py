@@ -37,7 +37,7 @@ def brief(lap: Lap) -> str:
     measurement = lap.measurement
     if lap.block:
         return explain.CAUSES[lap.block.cause]
-    if measurement is None:
+    if measurement is None or lap.verdict == "planned":
         return ""
     oracle = lap.confirmation.oracle if lap.confirmation else None
     if oracle and not oracle.passed:

@@ -12,7 +12,7 @@ from loopwatch.views import lap_text, notices, run_text
 from loopwatch.views.run_text import Line as Line
 from loopwatch.views.summary import start_summary
 
-_VERDICT_MARKS = {"verified": ("✓", "good"), "blocked": ("◔", "warn")}
+_VERDICT_MARKS = {"verified": ("✓", "good"), "planned": ("✓", "calm"), "blocked": ("◔", "warn")}
 _STATUS_MARKS = {
     "done": ("✓", "good"),
     "approved": ("✓", "calm"),

@@ -62,7 +62,7 @@ def tone_of(run: Run) -> Tone:
 
 
 def tone_of_lap(lap: Lap) -> Tone:
-    if lap.verdict in (None, "blocked"):
+    if lap.verdict in (None, "blocked", "planned"):
         return "neutral"
     oracle = lap.confirmation.oracle if lap.confirmation else None
     return (
@@ -96,7 +96,7 @@ def _laps_in_words(run: Run, laps: list[Lap]) -> str:
     failing = "" if run.status in ACCEPTED else explain.still_failing(run)
     if failing and set(counts) == {"verified"}:
         return f"{total} kept the checks green, but {failing}"
-    order = ("verified", "failed", "empty", "tampered", "drift")
+    order = ("planned", "verified", "failed", "empty", "tampered", "drift")
     by_verdict = ", ".join(f"{counts[each]} {each}" for each in order if counts[each])
     if failing:
         return f"{total} ({by_verdict}), and {failing}"

@@ -8,7 +8,7 @@ from loopwatch.core import explain
 from loopwatch.core.model.landing import Whereabouts
 from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.usage import Progress
-from loopwatch.core.rules import budget, steps
+from loopwatch.core.rules import accounts, budget, steps
 from loopwatch.core.state.run import ACTIVE, Lap, PlanItem, Run
 from loopwatch.views import comments, doubts, external_text, notices, questions, run_text, visit_text
 from loopwatch.views.escalation import card_of
@@ -77,6 +77,7 @@ def run_json(run: Run, progress: Progress | None, now: float, landed: Whereabout
         "escalation": _escalation_json(run, now),
         "doubts": doubts.as_json(run),
         **questions.as_json(run),
+        "heads_up": whole(accounts.heads_ups(run)),
         "visits": visit_text.as_json(run),
         "confirmed_by": list(run.confirmed_by),
         "archived": run.archived,

@@ -202,6 +202,7 @@ def test_an_empty_plan_is_the_agents_to_fill(project):
     assert "the agent is to fill it" in run_plan(project, "# Plan\n", script, expect=2)
     assert "- [ ] Add search" in project.prompts()[0]
     assert given(project) == [None, "one"]
+    assert project.verdicts() == ["planned", "verified"] and "no file was" not in project.prompts()[1]
 
 
 @slow

@@ -236,7 +236,7 @@ def _lap_gated(run: Run, lap: Lap, event: events.LapGated) -> None:
         talk.question_asked(run, lap, event.question)
     if event.plan and event.plan.error is None:
         plan_items.plan_read(run, lap, event.plan)
-    if lap.charged:
+    if lap.charged and lap.verdict != "planned":
         _count_lap(run, lap, event)
     lap.false_claim = lap.claimed and (bool(lap.violations) or not verdicts.goal_reached(run, lap))
     if not (_counts(lap) and verdicts.goal_in_sight(run, lap)):
@@ -250,7 +250,7 @@ def _counts(lap: Lap) -> bool:
     """Tells whether a rollback may go back to this lap, and no further."""
     if lap.no_change:
         return lap.confirmation is None or verdicts.stop_is_clean(lap)
-    return lap.verdict == "verified"
+    return lap.verdict in ("verified", "planned")
 
 
 def _keep_if_verified(run: Run, lap: Lap) -> None:

@@ -6,7 +6,7 @@ from loopwatch.core.model.doubts import DoubtFindings
 from loopwatch.core.model.notices import Caveat
 from loopwatch.core.model.record import Record
 
-Verdict = Literal["blocked", "empty", "tampered", "drift", "failed", "verified"]
+Verdict = Literal["blocked", "empty", "tampered", "drift", "failed", "verified", "planned"]
 
 
 class Change(Record, frozen=True):

@@ -48,6 +48,7 @@ class PlanOutline(Record, frozen=True):
     example: str
     passed_over: tuple[PassedOver, ...] = ()
     given_up: bool = False  # Some of those were tasks once, so the plan is not an empty one.
+    preamble: str = ""  # What it says of the work as a whole.
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +64,7 @@ class Plan:
     format: str = ""
     example: str = ""
     lines: tuple[PlanLine, ...] = ()
+    preamble: str = ""
 
     @property
     def items(self) -> tuple[Item, ...]:
@@ -76,4 +78,4 @@ class Plan:
             if line.passed_over
         )
         given_up = any(each.why != "in a comment" for each in passed_over)
-        return PlanOutline(self.format, self.example, passed_over, given_up)
+        return PlanOutline(self.format, self.example, passed_over, given_up, self.preamble)

@@ -25,6 +25,13 @@ from loopwatch.core.state.run import Lap, Run
 
 EXAMPLE = "Your question, with what a person needs to know to answer it?"
 
+# A heads-up is no part of a question, and may stand on either side of one. A block that is never closed
+# runs to the next tag or to the end.
+HEADS_UP_BLOCK = re.compile(
+    r"(?<!`)<heads[-_ ]?up>(.*?)(?:</heads[-_ ]?up>|(?=^<(?:heads|question>|promise>))|\Z)",
+    re.IGNORECASE | re.DOTALL | re.MULTILINE,
+)
+
 _LONGEST_TEXT = 4000
 _LONGEST_OPTION = 300
 _MOST_OPTIONS = 20
@@ -137,10 +144,11 @@ def asked_by(run: Run, lap: Lap, measurement: Measurement, credited: tuple[str, 
     """Gives the question that a lap ended on, as it is to be recorded with the lap's gate."""
     if not may_ask(run) or lap.result is None or not _ran_to_its_end(lap):
         return None
-    found = in_a_block(lap.result.last_message, run.settings.agent.promise)
+    message = HEADS_UP_BLOCK.sub("", lap.result.last_message)
+    found = in_a_block(message, run.settings.agent.promise)
     in_prose = found is None and _may_have_asked_in_prose(run, lap, measurement, credited)
     if in_prose:
-        found = asked_in_prose(lap.result.last_message)
+        found = asked_in_prose(message)
     if found is None:
         return None
     name = f"q{len(run.conversation.questions) + 1}"

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from loopwatch.core.model.events import Witness
+from loopwatch.core.model.events import PlanReading, Witness
 from loopwatch.core.model.measurement import CheckResult, Confirmation, Measurement, Verdict, Violation
 from loopwatch.core.model.settings import Settings
 from loopwatch.core.rules import baseline, doubts
@@ -25,6 +25,12 @@ def verdict(run: Run, lap: Lap, measurement: Measurement) -> Verdict:
     if (needs_files and measurement.missing_files) or (needs_work and not measurement.work):
         return "empty"
     return _fault(measurement.violations, measurement.checks) or "verified"
+
+
+def filled_the_plan(run: Run, measurement: Measurement, reading: PlanReading | None) -> bool:
+    """Tells whether a lap wrote the plan that it was asked for, which is not work and not nothing."""
+    wrote_items = reading is not None and bool(reading.added)
+    return wrote_items and not (run.items or measurement.work or measurement.violations)
 
 
 def verdict_at_stop(lap: Lap, confirmation: Confirmation) -> Verdict:
