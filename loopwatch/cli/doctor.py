@@ -19,7 +19,8 @@ def doctor(
 ) -> None:
     """Check this machine and its hosts, and say how to mend each miss. Exits 1 if there is a problem."""
 
-    checks = host().examine(send_alert=notify)
+    examined = host()
+    checks = examined.examine(notify) + examined.examine_phone(notify)
     if Mode.host is None:
         checks += _other_hosts()
     if as_json:

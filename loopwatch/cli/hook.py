@@ -1,6 +1,7 @@
 """`loopwatch hook`."""
 
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -35,10 +36,16 @@ def hook(
 
 def _answer_event() -> None:
     """Whatever goes wrong, the session goes on: the exit code is 0, and the person is told."""
-    from loopwatch.core.hook_protocol import HookAnswer, as_output
+    from loopwatch.hook.claude_events import HookAnswer, as_output, read_event
 
     try:
-        answer = common.host().answer_hook(sys.stdin.buffer.read().decode(errors="replace"))
+        common.refuse_if_read_only()
+        event = read_event(sys.stdin.buffer.read().decode(errors="replace"))
+        answer = HookAnswer()
+        if event:
+            from loopwatch.hook.turn_gate import answer_in_time
+
+            answer = answer_in_time(event)
     except LoopwatchError as error:
         answer = HookAnswer(f"This turn is not gated. {error}")
     except Exception as error:
@@ -47,10 +54,10 @@ def _answer_event() -> None:
 
 
 def _change_settings(*, install: bool, yes: bool) -> None:
+    from loopwatch.hook.install import make_change, preview
 
     common.refuse_if_read_only()
-    host = common.host()
-    change = host.preview_hook_change(install)
+    change = preview(Path.cwd(), install=install)
     if change.diff:
         say((change.file, "bold"))
         for line in change.diff:
@@ -58,7 +65,7 @@ def _change_settings(*, install: bool, yes: bool) -> None:
         if not common.agreed("Make this change?", yes):
             say("Nothing was changed.")
             return
-        host.make_hook_change(install, change.digest)
+        make_change(Path.cwd(), change.digest, install=install)
     if not change.diff:
         say(f"The hook is {'already' if install else 'not'} in {change.file}.")
     elif install:

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from loopwatch.base.errors import BadInput, LoopwatchError
-from loopwatch.cli.common import has_terminal, host, refuse_if_read_only
+from loopwatch.cli.common import has_terminal, refuse_if_read_only
 from loopwatch.cli.output import in_colour, say
 
 if TYPE_CHECKING:
-    from loopwatch.client.phone_files import PhoneFiles
     from loopwatch.config.user_settings import PhoneSettings
-    from loopwatch.views.ntfy import NtfyAccess
+    from loopwatch.phone.files import PhoneFiles
+    from loopwatch.phone.ntfy import NtfyAccess
 
 _WAIT_SECONDS = 300
 _WHICH_SERVER = (
@@ -33,13 +33,14 @@ def phone(
     wait: Annotated[bool, typer.Option(help="At a terminal, wait for the test alert's tap.")] = True,
 ) -> None:
     """Set up alerts that you can answer from your phone, or test them again."""
-    from loopwatch.client.phone_files import PhoneFiles
     from loopwatch.config.user_settings import load_user_settings, user_settings_path
     from loopwatch.phone import setting_up
-    from loopwatch.views.ntfy import Ntfy, NtfyFailed
+    from loopwatch.phone.files import PhoneFiles
+    from loopwatch.phone.health import cautions_for_set_up
+    from loopwatch.phone.ntfy import Ntfy, NtfyFailed
 
     refuse_if_read_only()
-    cautions = host().check_phone_set_up()
+    cautions = cautions_for_set_up()
     path, known = user_settings_path(), load_user_settings().phone
     if known and (token not in (None, known.token) or (server or known.server).rstrip("/") != known.server):
         raise BadInput(f"A phone is set up already. Edit [phone] in {path}, or delete it and run this again.")
@@ -81,7 +82,7 @@ def _ask_for_server() -> str:
 
 def _with_access(settings: "PhoneSettings", *, may_ask: bool) -> "tuple[PhoneSettings, NtfyAccess]":
     from loopwatch.config.user_settings import read_token
-    from loopwatch.views.ntfy import Ntfy, NtfyFailed
+    from loopwatch.phone.ntfy import Ntfy, NtfyFailed
 
     try:
         return settings, Ntfy(settings).find_access()

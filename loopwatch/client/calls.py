@@ -5,9 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from loopwatch.base import units
 from loopwatch.client import deadline
-from loopwatch.client.errors import NoAnswer
 
 if TYPE_CHECKING:
     from loopwatch.host.values import RunState
@@ -18,7 +16,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 @dataclass(eq=False)
 class CallKind:
     method: Callable[..., Any]
-    module: str  # In `loopwatch.host`. Its function of the same name does the work.
+    module: str  # Its function of the same name does the work. A name with no dot is in `host/`.
     deadline_seconds: float
     acts: bool
     acts_if: str | None = None  # An argument that makes a reading act.
@@ -94,13 +92,8 @@ class BaseHost:
         return method
 
     def ask(self, call: Call) -> Any:
-        seconds = call.kind.deadline_seconds
-        try:
-            return deadline.within(seconds, lambda: self.carry(call))
-        except deadline.Overdue:
-            late = f"{self.name or 'This machine'} gave no answer in {units.duration(seconds)}."
-            advice = "Look at the run to see whether it was done." if call.acts else "Try again."
-            raise NoAnswer(f"{late} {advice}") from None
+        advice = "Look at the run to see whether it was done." if call.acts else "Try again."
+        return deadline.in_time(call.kind.deadline_seconds, lambda: self.carry(call), self.name, advice)
 
     def carry(self, call: Call) -> Any:
         """Gets the call carried out. Several threads may be in here at once."""

@@ -61,11 +61,3 @@ def _configured_targets() -> "dict[str, SshTarget]":
 
     hosts = load_user_settings().hosts
     return {name: SshTarget(name, host.ssh, host.program) for name, host in hosts.items()}
-
-
-# Opens the host that the phone's listener talks to, which is always the machine that it runs on.
-
-
-def open_for_phone() -> Host:
-    """What is sent through it is recorded as from the phone."""
-    return LocalHost(who="phone")

@@ -11,6 +11,9 @@ import threading
 from collections.abc import Callable
 from typing import TypeVar
 
+from loopwatch.base import units
+from loopwatch.client.errors import NoAnswer
+
 T = TypeVar("T")
 
 TICK_SECONDS = 1.0
@@ -20,11 +23,16 @@ class Overdue(BaseException):
     """Like Ctrl+C, it is no `Exception`, so that the work does not take it for a failure of its own."""
 
 
-def within(seconds: float, work: Callable[[], T]) -> T:
+def in_time(seconds: float, work: Callable[[], T], host: str | None = None, advice: str = "Try again.") -> T:
+    """Gives the result of the work, or raises `NoAnswer`."""
     ticks = max(1, round(seconds / TICK_SECONDS))
-    if threading.current_thread() is threading.main_thread():
-        return _with_a_timer(ticks, work)
-    return _in_a_thread(ticks, work)
+    try:
+        if threading.current_thread() is threading.main_thread():
+            return _with_a_timer(ticks, work)
+        return _in_a_thread(ticks, work)
+    except Overdue:
+        late = f"{host or 'This machine'} gave no answer in {units.duration(seconds)}."
+        raise NoAnswer(f"{late} {advice}") from None
 
 
 def _with_a_timer(ticks: int, work: Callable[[], T]) -> T:

@@ -16,12 +16,10 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from loopwatch.client.calls import acts, reads
-from loopwatch.core.hook_protocol import STOP, TIMEOUT_SECONDS
 
 # These are slow to load. `wire.py` loads those that a call needs when it crosses to another machine.
 if TYPE_CHECKING:
     from loopwatch.config.proposal import Draft, ProposedLoop, WrittenSettings
-    from loopwatch.core.hook_protocol import HookAnswer
     from loopwatch.core.model.commands import Command
     from loopwatch.core.model.conversation import Side, VisitKind
     from loopwatch.core.model.landing import Destination, Issue
@@ -32,7 +30,6 @@ if TYPE_CHECKING:
         DiffChoice,
         DiffPlace,
         FinishedRun,
-        HookChange,
         LandingOptions,
         LandingReport,
         LapPart,
@@ -47,7 +44,6 @@ if TYPE_CHECKING:
         OracleTrial,
         PackedBranch,
         PatchPage,
-        PhoneRequest,
         ReviewMarks,
         RunState,
         Span,
@@ -57,7 +53,6 @@ if TYPE_CHECKING:
     from loopwatch.views.doctor import HealthCheck
     from loopwatch.views.folds import Fold
     from loopwatch.views.patch import PatchLine
-    from loopwatch.views.phone_alert import PhoneAlert
     from loopwatch.views.report import Report
     from loopwatch.views.run_lists import OverviewTable
 
@@ -229,6 +224,10 @@ class Host(Protocol):
     def examine(self, send_alert: bool = False) -> list[HealthCheck]:
         """Checks the host, as `loopwatch doctor` does."""
 
+    @reads("phone.health", seconds=600)
+    def examine_phone(self, send_alert: bool = False) -> list[HealthCheck]:
+        """Checks the way from the host to the phone, if one is set up."""
+
     # Making an oracle for the folder that the person is in.
 
     @acts("new_oracle")
@@ -387,50 +386,6 @@ class Host(Protocol):
         cut: bool = False,  # A lap that is running is cut short, and not waited for.
     ) -> list[str]:
         """Gives the command that holds the loop and opens a shell or a chat, for `on_terminal`."""
-
-    # The gate inside a Claude Code session: answering its hooks, and putting them in its settings.
-
-    @acts("hook_events", seconds=TIMEOUT_SECONDS[STOP] - 60)  # Before Claude Code gives up.
-    def answer_hook(
-        self,
-        event: str,  # As Claude Code wrote it.
-    ) -> HookAnswer:
-        """Answers one event of the session that this connection's process belongs to."""
-
-    @reads("hook_install")
-    def preview_hook_change(
-        self,
-        install: bool,  # False removes the hook.
-    ) -> HookChange: ...
-
-    @acts("hook_install")
-    def make_hook_change(
-        self,
-        install: bool,
-        digest: str,  # From the preview. A file that has changed since is left alone.
-    ) -> None: ...
-
-    # What the phone's listener asks of its host, beyond what every front end does.
-
-    @reads("phone")
-    def compose_alert(self, run: str, machine: str, may_approve: bool) -> PhoneAlert | None:
-        """The host composes it, since only the host knows the secrets that it must not hold."""
-
-    @reads("phone")
-    def keep_variables(self, run: str) -> None:
-        """Has the host keep in memory the variables that a run is working with, for `send_unattended`."""
-
-    @acts("phone")
-    def send_unattended(self, request: PhoneRequest) -> None:
-        """Sends a request from no shell. A run that it sets going gets the variables kept for it."""
-
-    @acts("phone")
-    def note_delivery(self, run: str, title: str, failure: str | None) -> None:
-        """Adds to the run's record of notifications, which `why` and the report draw on."""
-
-    @reads("phone")
-    def check_phone_set_up(self) -> list[str]:
-        """Refuses an agent, and gives a sentence on each way in which one could get at the phone's topic."""
 
     # What only a caller on another machine needs: a folder to work in, and a branch to take home.
 

@@ -15,9 +15,8 @@ READ_ONLY = "--read-only turns every action off."
 
 def function_for(kind: CallKind) -> Callable[..., Any]:
     """A module is loaded at its first call, so that a command pays only for what it uses."""
-    function: Callable[..., Any] = getattr(
-        importlib.import_module(f"loopwatch.host.{kind.module}"), kind.name
-    )
+    module = kind.module if "." in kind.module else f"host.{kind.module}"
+    function: Callable[..., Any] = getattr(importlib.import_module(f"loopwatch.{module}"), kind.name)
     return function
 
 

@@ -25,7 +25,6 @@ from loopwatch.config.user_settings import phone_may_be_set_up
 from loopwatch.core.model.settings import AGENT_NAMES, SETTINGS_FILE, Agent, Notify, Settings
 from loopwatch.gate.preflight import missing_program
 from loopwatch.host.loops import load_loops
-from loopwatch.host.phone_check import phone_findings
 from loopwatch.process import sandbox, system
 from loopwatch.store.folder import RunFolder, home
 from loopwatch.supervisor.notify import deliveries
@@ -237,10 +236,6 @@ def _delivery(delivery: deliveries.Delivery) -> HealthCheck:
     return HealthCheck("alert", "problem", f"Not sent to {delivery.to}: {why}.", fix)
 
 
-def _phone(visit: DoctorContext) -> Iterator[HealthCheck]:
-    return phone_findings(send_alert=visit.send_alert)
-
-
 CHECKS: tuple[Callable[[DoctorContext], Iterator[HealthCheck]], ...] = (
     _git,
     _settings,
@@ -249,5 +244,4 @@ CHECKS: tuple[Callable[[DoctorContext], Iterator[HealthCheck]], ...] = (
     _overlay,
     _disks,
     _alerts,
-    _phone,
 )

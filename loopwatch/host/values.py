@@ -10,7 +10,6 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from loopwatch.core.model.commands import Command
 from loopwatch.core.model.landing import PushTarget, Whereabouts
 from loopwatch.core.model.measurement import Change, CheckResult, OracleResult
 from loopwatch.core.model.notices import Caveat
@@ -72,6 +71,18 @@ class LoopChoice(Struct, frozen=True):
     @property
     def path(self) -> Path | None:
         return Path(self.file) if self.file else None
+
+
+@dataclass(frozen=True)
+class AttachOptions:
+    file: Path | None
+    flags: Mapping[str, Any]
+    hold: bool = False
+    lap_pattern: str | None = None
+
+    @property
+    def any(self) -> bool:
+        return bool(self.file or self.flags or self.lap_pattern)
 
 
 class Attached(Struct, frozen=True):
@@ -253,38 +264,9 @@ class FinishedRun(Struct, frozen=True):
     disk_bytes: int
 
 
-# The gate inside a Claude Code session: answering its hooks, and putting them in its settings.
-
-
-class HookChange(Struct, frozen=True):
-    file: str
-    diff: list[str]  # Empty where the file is as it should be. Secrets are masked.
-    digest: str  # Of the file as it is now.
-    notes: list[str]
-
-
 # What only a caller on another machine needs: a folder to work in, and a branch to take home.
 
 
 class PackedBranch(Struct, frozen=True):
     commit: str
     size: int
-
-
-class PhoneRequest(Struct, frozen=True, omit_defaults=True):
-    run: str
-    request_id: str
-    command: Command
-    escalation: int | None = None
-
-
-@dataclass(frozen=True)
-class AttachOptions:
-    file: Path | None
-    flags: Mapping[str, Any]
-    hold: bool = False
-    lap_pattern: str | None = None
-
-    @property
-    def any(self) -> bool:
-        return bool(self.file or self.flags or self.lap_pattern)

@@ -18,20 +18,20 @@ from loopwatch.client.run_client import new_request_id
 from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.state.run import ENDED, Run
-from loopwatch.host.values import PhoneRequest
+from loopwatch.phone.alert import buttons_after_a_reply, occasion_of, run_title
 from loopwatch.phone.desk import Desk
 from loopwatch.phone.ledger import (
     Errand,
     Grant,
     Outgoing,
+    PhoneRequest,
     alert_message,
     hashed,
     holds_a_code,
     is_code,
     sequence_of,
 )
-from loopwatch.views.ntfy import NtfyEvent
-from loopwatch.views.phone_alert import buttons_after_a_reply, occasion_of, run_title
+from loopwatch.phone.ntfy import NtfyEvent
 
 LONGEST_TYPED = 1000
 MOST_TYPED_A_DAY = 40

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 import msgspec
 
 from loopwatch.base.errors import LoopwatchError, NoSuchRun
-from loopwatch.client.host import Host
 from loopwatch.client.run_client import RunClient
 from loopwatch.config.user_settings import PhoneSettings
 from loopwatch.core.state.run import Run
+from loopwatch.phone.alert import PhoneAlert
 from loopwatch.phone.ledger import Ledger
-from loopwatch.views.phone_alert import PhoneAlert
+from loopwatch.phone.phone_host import PhoneHost
 
 
 @dataclass
 class Desk:
-    host: Host
+    host: PhoneHost
     phone: PhoneSettings
     machine: str
     ledger: Ledger

@@ -9,8 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from loopwatch.core.model.commands import Command
-from loopwatch.host.values import PhoneRequest
-from loopwatch.views.phone_alert import Loudness, PhoneAlert, PhoneButton
+from loopwatch.phone.alert import Loudness, PhoneAlert, PhoneButton
 
 _MOST_HEARD = 1000
 _MOST_GRANTS = 1000
@@ -48,6 +47,13 @@ class Outgoing(Struct):
     about: PhoneAlert | None = None  # What the buttons belong to.
     buttons: tuple[PhoneButton, ...] = ()
     kind: Literal["alert", "word", "clear"] = "word"
+
+
+class PhoneRequest(Struct, frozen=True, omit_defaults=True):
+    run: str
+    request_id: str
+    command: Command
+    escalation: int | None = None
 
 
 class Errand(Struct):

@@ -18,17 +18,17 @@ from collections.abc import Iterable
 
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.client.board import Board
-from loopwatch.client.connect import open_for_phone
-from loopwatch.client.phone_files import PhoneFiles
 from loopwatch.config.user_settings import PhoneSettings, load_user_settings
 from loopwatch.core.state.run import ENDED, Run
 from loopwatch.host.values import LONGEST_WAIT_SECONDS
 from loopwatch.phone import answers, news, silence
 from loopwatch.phone.desk import Desk
+from loopwatch.phone.files import PhoneFiles
 from loopwatch.phone.ledger import Outgoing, hashed, read_ledger
+from loopwatch.phone.ntfy import Ntfy, NtfyAccess, NtfyEvent, NtfyFailed, machine_name
+from loopwatch.phone.phone_host import PhoneHost
 from loopwatch.phone.sending import Patience, Sender
 from loopwatch.phone.setting_up import TRIAL_SEQUENCE
-from loopwatch.views.ntfy import Ntfy, NtfyAccess, NtfyEvent, NtfyFailed, machine_name
 
 _TICK_SECONDS = 1.0
 _OVERLAP_SECONDS = 120  # The stream is read again from a little before where it was left.
@@ -66,7 +66,7 @@ def runs_for_the_phone(runs: Iterable[Run]) -> list[Run]:
 class Listener:
     def __init__(self, files: PhoneFiles, phone: PhoneSettings) -> None:
         self._files, self._ntfy = files, Ntfy(phone)
-        self._host = open_for_phone()
+        self._host = PhoneHost()
         ledger = read_ledger(files.read_ledger(), hashed(phone.url), time.time())
         self._desk = Desk(self._host, phone, machine_name(), ledger, files.write_ledger)
         self._sender, self._patience = Sender(self._desk, self._ntfy), Patience()
@@ -211,7 +211,7 @@ class Listener:
             return False
         # Whoever wants a listener from here on leaves that file again, so one more look misses nothing.
         self._files.wanted.unlink(missing_ok=True)
-        with contextlib.closing(open_for_phone()) as fresh:
+        with contextlib.closing(PhoneHost()) as fresh:
             runs = runs_for_the_phone(client.run for client in Board.read(fresh).clients)
         if self._is_needed(runs) or self._has_news(runs):
             self._files.summon_listener()

@@ -10,10 +10,10 @@ from msgspec.structs import replace
 
 from loopwatch.base.text import count
 from loopwatch.core.state.run import ENDED, Run
+from loopwatch.phone.alert import PhoneAlert, occasion_of
 from loopwatch.phone.desk import Desk
 from loopwatch.phone.ledger import Ledger, Outgoing, Told, alert_message, sequence_of
 from loopwatch.views.alerts import in_quiet_hours
-from loopwatch.views.phone_alert import PhoneAlert, occasion_of
 
 _OLD_NEWS_SECONDS = 24 * 3600
 _START_SECONDS = 60  # The run that first summons a listener is a little older than its ledger.

@@ -7,7 +7,7 @@ from loopwatch.base.errors import LoopwatchError
 from loopwatch.phone import ledger
 from loopwatch.phone.desk import Desk
 from loopwatch.phone.ledger import Grant, Outgoing
-from loopwatch.views.ntfy import CodedButton, Ntfy, NtfyAccess, NtfyFailed
+from loopwatch.phone.ntfy import CodedButton, Ntfy, NtfyAccess, NtfyFailed
 
 _NEVER_TAKEN = (400, 413)  # The server would say the same to it next time, and it would hold up the rest.
 

@@ -5,7 +5,6 @@ import secrets
 
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import decode
-from loopwatch.client.phone_files import PhoneFiles, save_privately
 from loopwatch.config.user_settings import (
     PhoneSettings,
     read_token,
@@ -14,7 +13,8 @@ from loopwatch.config.user_settings import (
     user_settings_path,
 )
 from loopwatch.phone import ledger
-from loopwatch.views.ntfy import CodedButton, Ntfy, NtfyAccess, NtfyFailed, machine_name
+from loopwatch.phone.files import PhoneFiles, save_privately
+from loopwatch.phone.ntfy import CodedButton, Ntfy, NtfyAccess, NtfyFailed, machine_name
 
 _BLOCKS = {(False, False): " ", (True, False): "▀", (False, True): "▄", (True, True): "█"}
 

@@ -13,8 +13,8 @@ from loopwatch.base.text import listed
 from loopwatch.core.state.run import Run
 from loopwatch.phone.desk import Desk
 from loopwatch.phone.ledger import Outgoing, hashed
+from loopwatch.phone.ntfy import Ntfy, NtfyAccess
 from loopwatch.views.alerts import in_quiet_hours
-from loopwatch.views.ntfy import Ntfy, NtfyAccess
 
 _LONGEST_DELAY_SECONDS = 3 * 86400 - 60
 _AFTER_QUIET_SECONDS = 120  # A host that is alive sends its digest, and cancels this, in that time.

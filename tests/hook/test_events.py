@@ -6,8 +6,8 @@ import msgspec
 import pytest
 
 from loopwatch.base.errors import BadInput
-from loopwatch.core.hook_protocol import HookAnswer, as_output, read_event
-from loopwatch.host.hook_runs import project_folder
+from loopwatch.hook.claude_events import HookAnswer, as_output, read_event
+from loopwatch.hook.session_runs import project_folder
 
 
 def event(**fields):

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from loopwatch.base.errors import BadInput
-from loopwatch.config.claude_settings import with_hook, without_hook
-from loopwatch.host import hook_install
+from loopwatch.hook import install
+from loopwatch.hook.claude_settings import with_hook, without_hook
 
 COMMAND = "'/opt/my tools/loopwatch' hook"
 THEIRS = {
@@ -63,14 +63,14 @@ def test_a_linked_file_stays_a_link_with_its_mode_and_a_change_since_the_preview
     (project.tree / ".claude").mkdir()
     (project.tree / ".claude/settings.local.json").symlink_to(target)
 
-    change = hook_install.preview(project.tree, install=True)
+    change = install.preview(project.tree, install=True)
     assert "a8Zk31qPw0x9" not in "".join(change.diff)
     assert "There is no loopwatch.toml" in change.notes[0]
-    hook_install.make_change(project.tree, change.digest, install=True)
+    install.make_change(project.tree, change.digest, install=True)
     assert (list(json.loads(target.read_text())), target.stat().st_mode & 0o777) == (["env", "hooks"], 0o640)
 
     with pytest.raises(BadInput, match="has changed since"):
-        hook_install.make_change(project.tree, change.digest, install=False)
+        install.make_change(project.tree, change.digest, install=False)
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ from loopwatch.core.model.usage import AgentResult, Usage
 from loopwatch.core.prompt import build_feedback
 from loopwatch.core.rules import external, permissions, steps, turns
 from loopwatch.core.state.run import ENDED
-from loopwatch.views.hook_text import let_go
+from loopwatch.hook.session_text import let_go
 from loopwatch.views.status import run_json
 from tests.core.test_rules import SECRET, Simulation, World, loops, worlds
 

@@ -14,12 +14,12 @@ from loopwatch.core.model.settings import Notify
 from loopwatch.core.rules import permissions
 from loopwatch.host.values import RunState, RunValue
 from loopwatch.phone import answers, news, silence
+from loopwatch.phone.alert import phone_alert
 from loopwatch.phone.desk import Desk
 from loopwatch.phone.ledger import read_ledger
 from loopwatch.phone.listener import runs_for_the_phone
+from loopwatch.phone.ntfy import NtfyAccess, NtfyEvent, NtfyFailed
 from loopwatch.phone.sending import Sender
-from loopwatch.views.ntfy import NtfyAccess, NtfyEvent, NtfyFailed
-from loopwatch.views.phone_alert import phone_alert
 from tests.core.test_questions import BLOCK, Talk, Talking
 
 ACCESS = NtfyAccess("t-taps", buttons_need_token=False, can_replace=True, server_time=0)

@@ -18,7 +18,7 @@ import msgspec
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.base.text import one_line
 from loopwatch.config.user_settings import PhoneSettings
-from loopwatch.views.phone_alert import Loudness
+from loopwatch.phone.alert import Loudness
 
 OUR_TAG = "loopwatch"
 _PRIORITIES = {"urgent": 4, "normal": 3, "silent": 2}

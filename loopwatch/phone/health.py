@@ -6,17 +6,24 @@ from loopwatch.base.errors import BadInput
 from loopwatch.base.text import listed
 from loopwatch.config.user_settings import PhoneSettings, load_user_settings, user_settings_path
 from loopwatch.core.state.run import ENDED
+from loopwatch.host.local_run import refuse_inside_lap
 from loopwatch.host.run_index import LocalBoard
+from loopwatch.phone.ntfy import Ntfy, NtfyAccess, NtfyFailed, machine_name
 from loopwatch.process import sandbox
 from loopwatch.store.folder import home
 from loopwatch.store.phone_folder import PhoneFolder
 from loopwatch.views.doctor import HealthCheck
-from loopwatch.views.ntfy import Ntfy, NtfyAccess, NtfyFailed, machine_name
 
 _RISK = "could read config.toml, and with it answer in your place"
 
 
+def cautions_for_set_up() -> list[str]:
+    refuse_inside_lap(home())
+    return ways_in()
+
+
 def ways_in() -> list[str]:
+    """Gives a sentence on each way in which an agent could get at the phone's topic."""
     if obstacle := sandbox.probe():
         return [
             f"Laps cannot be sandboxed here ({obstacle}), so an agent {_RISK}. {sandbox.remedy(obstacle)}"
@@ -25,6 +32,10 @@ def ways_in() -> list[str]:
     if names := [run.name for run in runs if run.protection.level == "none"]:
         return [f"With no sandbox, the agent of {listed(names)} {_RISK}. New runs get one."]
     return []
+
+
+def examine_phone(send_alert: bool) -> list[HealthCheck]:
+    return list(phone_findings(send_alert=send_alert))
 
 
 def phone_findings(*, send_alert: bool) -> Iterator[HealthCheck]:

@@ -6,17 +6,25 @@ import os
 import shlex
 import shutil
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 from loopwatch.base.errors import BadInput
 from loopwatch.base.secrets import mask
-from loopwatch.config import claude_settings
 from loopwatch.core.model.sources import CLAUDE_SETTINGS
-from loopwatch.host.hook_runs import load_for_session
+from loopwatch.hook import claude_settings
+from loopwatch.hook.session_runs import load_for_session
 from loopwatch.host.local_run import digest_of, refuse_inside_lap
-from loopwatch.host.values import HookChange
 from loopwatch.store.folder import home, write_private
 from loopwatch.workspace.git import locate, user_git
+
+
+@dataclass(frozen=True)
+class HookChange:
+    file: str
+    diff: list[str]  # Empty where the file is as it should be. Secrets are masked.
+    digest: str  # Of the file as it is now.
+    notes: list[str]
 
 
 def preview(folder: Path, *, install: bool) -> HookChange:
@@ -95,11 +103,3 @@ def _notes(folder: Path, old: str | None) -> list[str]:
             f"Git does not ignore {CLAUDE_SETTINGS}, which is for this machine only. Do not commit it."
         )
     return notes
-
-
-def preview_hook_change(install: bool) -> HookChange:
-    return preview(Path.cwd(), install=install)
-
-
-def make_hook_change(install: bool, digest: str) -> None:
-    make_change(Path.cwd(), digest, install=install)

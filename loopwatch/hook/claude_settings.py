@@ -11,8 +11,8 @@ from pathlib import PurePath
 from typing import Any
 
 from loopwatch.base.errors import BadInput
-from loopwatch.core.hook_protocol import TIMEOUT_SECONDS
 from loopwatch.core.model.sources import CLAUDE_SETTINGS
+from loopwatch.hook.claude_events import TIMEOUT_SECONDS
 
 JsonObject = dict[str, Any]
 

@@ -10,55 +10,65 @@ import time
 from pathlib import Path
 
 from loopwatch.base.errors import BadInput, LoopwatchError
-from loopwatch.core import hook_protocol
-from loopwatch.core.hook_protocol import HookAnswer, HookEvent, read_event
+from loopwatch.client import deadline
 from loopwatch.core.model import commands
 from loopwatch.core.model.events import RequestRefused
 from loopwatch.core.model.settings import SETTINGS_FILE
 from loopwatch.core.prompt import build_briefing
 from loopwatch.core.rules import turns
 from loopwatch.core.state.run import ENDED, Run
-from loopwatch.host import hook_runs
+from loopwatch.hook import claude_events, session_runs, session_text
+from loopwatch.hook.claude_events import HookAnswer, HookEvent
 from loopwatch.host.local_run import POLL_SECONDS, LocalRun
 from loopwatch.process.locks import try_lock
 from loopwatch.process.tree import inside_lap
 from loopwatch.store.folder import home
 from loopwatch.supervisor.link import deliver
-from loopwatch.views import hook_text, run_text
+from loopwatch.views import run_text
 
 _MOST_TRIES = 3
+
+
+def answer_in_time(event: HookEvent) -> HookAnswer:
+    """It ends before Claude Code gives up, so that the person is told why."""
+    seconds = claude_events.TIMEOUT_SECONDS[claude_events.STOP] - 60
+    return deadline.in_time(seconds, lambda: answer(event))
 
 
 def answer(event: HookEvent) -> HookAnswer:
     if inside_lap(home()) or os.environ.get("LOOPWATCH_VISIT"):
         return HookAnswer()  # This session is a lap of another run, or a chat with its agent.
-    local = hook_runs.latest_run(event.session)
+    local = session_runs.latest_run(event.session)
     match event.name:
-        case hook_protocol.PROMPT:
+        case claude_events.PROMPT:
             return _at_prompt(event, local)
-        case hook_protocol.STOP if not event.awaits_helpers:
+        case claude_events.STOP if not event.awaits_helpers:
             return _at_stop(event, local)
-        case hook_protocol.FAILURE if local and local.run.agent_has_the_tree:
+        case claude_events.FAILURE if local and local.run.agent_has_the_tree:
             _send(local, commands.EndTurn("failure", event.last_message))
-        case hook_protocol.SESSION_END if local:
+        case claude_events.SESSION_END if local:
             _at_close(local)
     return HookAnswer()
 
 
 def _at_prompt(event: HookEvent, local: LocalRun | None) -> HookAnswer:
-    if local and hook_runs.has_had_a_turn(local.run):
+    if local and session_runs.has_had_a_turn(local.run):
         _await_gate(local)
         _ungated_mark(local).touch(0o600)
-        if not _has_ended(local.run) and not hook_runs.is_outdated(local, event) and _open_turn(local, event):
+        if (
+            not _has_ended(local.run)
+            and not session_runs.is_outdated(local, event)
+            and _open_turn(local, event)
+        ):
             _ungated_mark(local).unlink(missing_ok=True)
-            return HookAnswer(hook_text.settings_kept(local.run) if local.settings_edited() else "")
+            return HookAnswer(session_text.settings_kept(local.run) if local.settings_edited() else "")
     if local:
-        hook_runs.retire(local)
-    local = hook_runs.begin_run(event)
+        session_runs.retire(local)
+    local = session_runs.begin_run(event)
     _await_baseline(local)
     if not _open_turn(local, event):
         raise LoopwatchError(run_text.headline(local.run, time.time()))
-    return HookAnswer(hook_text.at_the_start(local.run), briefing=build_briefing(local.run))
+    return HookAnswer(session_text.at_the_start(local.run), briefing=build_briefing(local.run))
 
 
 def _ungated_mark(local: LocalRun) -> Path:
@@ -72,14 +82,14 @@ def _await_baseline(local: LocalRun) -> None:
         local.refresh()
     if local.run.baseline is None:
         why = run_text.headline(local.run, time.time())
-        hook_runs.retire(local)
+        session_runs.retire(local)
         raise BadInput(why)
 
 
 def _open_turn(local: LocalRun, event: HookEvent) -> bool:
     """Returns False if the run ended first, as a gate that was still measuring the last turn may make it."""
     for _ in range(_MOST_TRIES):
-        _send(local, commands.BeginTurn(hook_runs.describe_session(event), event.prompt))
+        _send(local, commands.BeginTurn(session_runs.describe_session(event), event.prompt))
         _await_gate(local)
         if _has_ended(local.run):
             return False
@@ -104,11 +114,11 @@ def _is_ready_for_a_prompt(run: Run) -> bool:
 
 def _at_stop(event: HookEvent, local: LocalRun | None) -> HookAnswer:
     if local is None:
-        if ((folder := hook_runs.project_folder(event)) / SETTINGS_FILE).exists():
-            hook_runs.load_for_session(folder)  # If the settings are why there is no run, this says so.
+        if ((folder := session_runs.project_folder(event)) / SETTINGS_FILE).exists():
+            session_runs.load_for_session(folder)  # If the settings are why there is no run, this says so.
         return HookAnswer()
-    if not hook_runs.has_had_a_turn(local.run):
-        hook_runs.retire(local)
+    if not session_runs.has_had_a_turn(local.run):
+        session_runs.retire(local)
         raise LoopwatchError(
             "The hook was cancelled before the baseline had been measured. If it timed out, raise its "
             '"timeout" in the Claude settings.'
@@ -138,14 +148,14 @@ def _await_verdict(event: HookEvent, local: LocalRun) -> HookAnswer:
         run = local.run
         if len(run.laps) > attempt and run.running_lap:
             feedback = local.folder.lap(run.running_lap.attempt).prompt.read_bytes().decode()
-            return HookAnswer(hook_text.sent_back(run), send_back=feedback)
+            return HookAnswer(session_text.sent_back(run), send_back=feedback)
         if run.status != "interrupted" or run.bug:
             break
     if len(run.laps) < attempt and run.external.turn is None:
         return HookAnswer()  # The turn changed nothing.
     if run.status == "interrupted" or len(run.laps) < attempt or run.laps[-1].measurement is None:
         raise LoopwatchError(run_text.headline(run, time.time()))
-    return HookAnswer(hook_text.let_go(run, time.time()))
+    return HookAnswer(session_text.let_go(run, time.time()))
 
 
 def _at_close(local: LocalRun) -> None:
@@ -155,12 +165,12 @@ def _at_close(local: LocalRun) -> None:
     if local.run.external.turn or local.run.laps:
         _send(local, commands.EndTurn("close"))
     else:
-        hook_runs.retire(local)
+        session_runs.retire(local)
 
 
 def _send(local: LocalRun, command: commands.Command) -> None:
     """This goes around `LocalRun.send`, which refuses whatever the session starts during a turn."""
-    reply = deliver(local.folder, command, hook_runs.WHO)
+    reply = deliver(local.folder, command, session_runs.WHO)
     local.refresh()
     if isinstance(reply, RequestRefused) and not _has_ended(local.run):
         raise BadInput(reply.why)
@@ -168,8 +178,3 @@ def _send(local: LocalRun, command: commands.Command) -> None:
 
 def _has_ended(run: Run) -> bool:
     return run.status in ENDED or run.pending.stop
-
-
-def answer_hook(event: str) -> HookAnswer:
-    known = read_event(event)
-    return answer(known) if known else HookAnswer()

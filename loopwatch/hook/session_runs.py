@@ -9,13 +9,14 @@ import psutil
 
 from loopwatch.attach import processes
 from loopwatch.base.errors import BadInput, LoopwatchError
-from loopwatch.core.hook_protocol import HookEvent
 from loopwatch.core.model import commands
 from loopwatch.core.model.external_loop import ExternalLoop, Identity
 from loopwatch.core.model.settings import SETTINGS_FILE
 from loopwatch.core.model.sources import for_session
 from loopwatch.core.rules import doubts
 from loopwatch.core.state.run import ENDED, Run
+from loopwatch.hook.claude_events import HookEvent
+from loopwatch.hook.session_text import unused_settings
 from loopwatch.host.local_run import LocalRun
 from loopwatch.host.loops import Loop, Loops, load_loops
 from loopwatch.host.removal import delete_run_files
@@ -23,7 +24,6 @@ from loopwatch.host.run_index import beginnings
 from loopwatch.process.locks import is_locked
 from loopwatch.supervisor.conditions import branch_change_in
 from loopwatch.supervisor.link import deliver
-from loopwatch.views.hook_text import unused_settings
 
 WHO = "the hook"
 
