@@ -47,7 +47,8 @@ def approve(
 ) -> None:
     """Accept work that is ready for review, or that the gate refused."""
     client = find_run(run)
-    question = f"{run_text.headline(client.run, time.time())}\nApprove {client.run.name} on your own word?"
+    against_the_gate = "" if client.run.ready_for_review else " all the same"
+    question = f"{run_text.headline(client.run, time.time())}\nApprove {client.run.name}{against_the_gate}?"
     try:
         _confirmed(client, commands.Approve(anyway), question, yes)
     except Refused as refused:

@@ -18,9 +18,9 @@ from loopwatch.views import (
     notices,
     parked,
     questions,
-    run_text,
     spend,
     visit_text,
+    work,
 )
 from loopwatch.views.doubts import doubt_subjects
 from loopwatch.views.escalation import AgentWords, EscalationCard, card_of, fact_in_words
@@ -32,6 +32,7 @@ from loopwatch.views.subjects import SubjectEvidence, subject_in_words
 _FACT_MARKS = {True: "✓", False: "✗", None: "·"}
 
 _MESSAGE_LINES = 20
+_MOST_ITEMS = 20
 
 
 def narrate(clients: list[RunClient]) -> None:
@@ -65,7 +66,7 @@ def conclude(client: RunClient, *, laps: int = 0) -> None:
         state += ", archived"
     say()
     say((f"{mark} {run.name} ", "bold"), (state, style), (f"  run {run.address}", "dim"))
-    say(f"  {run_text.headline(run, now)}")
+    say(f"  {work.lead(run, now)}")
     for lap in run.laps[-laps:] if laps else ():
         say("  ", *lap_line(run, lap))
     say_rows([row for row in _facts(client, now) if row[1]])
@@ -91,13 +92,15 @@ def _facts(client: RunClient, now: float) -> list[tuple[str, str]]:
             "Blocked by",
             one_line(run.blocked_by.block.message) if run.blocked_by and not run.escalation else "",
         ),
-        *(_card_rows(card) if card else ()),
-        ("Measured", lap_text.evidence(at_stop) if at_stop else ""),
-        ("Oracle", oracle.detail if oracle and not oracle.passed else ""),
-        ("Plan", explain.plan_summary(run)),
+        *(_in_question(card) if card else ()),
         *_parked(run),
         *_doubts(run, now),
         *questions.status_rows(run),
+        *(("Heads-up", text) for text in work.heads_up_lines(run)),
+        ("Plan", "\n".join([explain.plan_summary(run), *_finished_items(run)])),
+        *(_said_and_measured(card) if card else ()),
+        ("Measured", lap_text.evidence(at_stop) if at_stop else ""),
+        ("Oracle", oracle.detail if oracle and not oracle.passed else ""),
         ("Spent", ", ".join(gauges)),
         ("Spent in chat", visit_text.chat_spend(run)),
         ("Forecast", spend.outlook(run, spent, now)),
@@ -116,15 +119,26 @@ def _facts(client: RunClient, now: float) -> list[tuple[str, str]]:
     ]
 
 
-def _card_rows(card: EscalationCard) -> list[tuple[str, str]]:
+def _finished_items(run: Run) -> list[str]:
+    finished = [item for item in work.item_lines(run) if item.lap is not None]
+    if run.status in ACTIVE:
+        return []
+    lines = [f"✓ {item.title}: {item.evidence}" for item in finished[:_MOST_ITEMS]]
+    if len(finished) > _MOST_ITEMS:
+        lines.append(f"and {len(finished) - _MOST_ITEMS:,} more; `loopwatch report` has them")
+    return lines
+
+
+def _said_and_measured(card: EscalationCard) -> list[tuple[str, str]]:
     measured = []
     for fact in card.measured:
         measured.append(f"{_FACT_MARKS[fact.good]} {fact_in_words(fact)}")
         measured += [f"  {each}" for each in fact.lines]
-    rows = [
-        ("Agent said", _agent_said(card.said) if card.said else ""),
-        ("Measured", "\n".join(measured)),
-    ]
+    return [("Agent said", _agent_said(card.said) if card.said else ""), ("Measured", "\n".join(measured))]
+
+
+def _in_question(card: EscalationCard) -> list[tuple[str, str]]:
+    rows = []
     for subject in card.subjects:
         lines = subject_in_words(subject).split("\n")
         for piece in subject.evidence:

@@ -21,10 +21,14 @@ def lay_out(report: Report, width: int) -> Iterator[Text]:
     yield from paragraph(Text.assemble((report.tally, "bold"), " ", one_line(report.headline, 600)), width)
     for section in report.sections:
         yield from (Text(), Text.assemble((section.title, "primary"), style="bold"))
-        for subject in section.subjects:
-            yield from _subject(subject, width)
         for point in section.points:
             yield from paragraph(Text(one_line(point, 2000)), width, Text("• ", "muted"))
+        for subject in section.subjects:
+            yield from _subject(subject, width)
+        for quotation in section.quotations:
+            yield from paragraph(Text(quotation.about, "bold"), width, Text("• ", "muted"))
+            for line in filter(str.strip, quotation.text.split("\n")):
+                yield from paragraph(Text(visible(line).expandtabs(4)), width, "  ")
         if section.table:
             yield from _table(section.table, width)
         yield from steps(section.steps, width)

@@ -177,7 +177,7 @@ def unconfirmed(run: Run, lap: Lap) -> str:
     """
     if run.external.loop and not (lap.checks or run.settings.oracle):
         return "Files have changed, but no check was given, so nothing confirms the goal."
-    sentences = [_what_passes(lap)]
+    sentences = [what_passes(lap)]
     if ignored := [comment.id for comment in comments.untouched(run)]:
         sentences.append(f"The agent changed nothing where you commented ({listed(ignored)}).")
     if unanswered := questions.open_questions(run):
@@ -202,7 +202,7 @@ def unconfirmed(run: Run, lap: Lap) -> str:
     return " ".join(sentences)
 
 
-def _what_passes(lap: Lap) -> str:
+def what_passes(lap: Lap) -> str:
     tallies = [check.tests for check in lap.checks if check.tests]
     passed = max((tally.passed for tally in tallies), default=0)
     if passed < 2 or any(tally.known for tally in tallies):

@@ -303,6 +303,8 @@ def _lap_findings(run: Run, lap: Lap) -> list[str]:
         lines.append("It claimed to be done, and was not.")
     if lap.rolled_back:
         lines.append("Its changes were undone.")
+    elif lap.verdict != "verified" and lap.measurement.work:
+        lines.append("Its changes are still in the files, so your commit subject must cover them too.")
     for violation in run.open_violations if lap is run.last and not lap.rolled_back else ():
         tests = violation.removed_tests + violation.skipped_tests + violation.changed_tests
         detail = explain.violation(violation) + (f" ({listed(tests, 5)})" if tests else "")

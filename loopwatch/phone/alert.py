@@ -180,6 +180,8 @@ def _in_question(card: EscalationCard, mask: Mask) -> Iterator[str]:
 
 
 def _said_and_measured(run: Run, card: EscalationCard, mask: Mask) -> Iterator[str]:
+    for text in card.heads_ups[:_MOST_SUBJECTS]:
+        yield f"Heads-up: {_shortened(mask(text), 200)}"
     if card.said and card.said.text and run.reason != "asked":
         yield f"The agent said: {_shortened(mask(card.said.text), 400)}"
     if card.measured:

@@ -37,7 +37,7 @@ GROUPS: dict[str, tuple[Action, ...]] = {
             footer=True,
             acts=True,
         ),
-        Action("approve", "a", "approve", "Approve refused work, on your word", acts=True),
+        Action("approve", "a", "approve", "Approve the work, once you have read it", acts=True),
         Action("retry", "r", "retry", "Retry, with a message or more budget", acts=True),
         Action("stop", "s", "stop", "Stop the run, and keep its work", acts=True),
         Action("recheck", "c", "recheck", "Recheck the tree as it is now, with no agent", acts=True),

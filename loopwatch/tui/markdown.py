@@ -8,6 +8,8 @@ import re
 
 from rich.text import Text
 
+from loopwatch.tui.words import clean, wrap
+
 _HEADING = re.compile(r"#{1,6} +(?=\S)")
 _BULLET = re.compile(r"( *)([-*+]|\d{1,3}[.)]) +(?=\S)")
 _INLINE = re.compile(
@@ -36,6 +38,21 @@ def rendered(line: str, *, keep_marks: bool) -> tuple[Text, int | None]:
     if line.startswith("> ") and not keep_marks:
         return Text.assemble(("│ ", "muted"), _inline(line[2:], keep_marks)), 2
     return _inline(line, keep_marks), None
+
+
+def paragraphs_of(message: str, width: int) -> list[Text]:
+    """Lays a short message out whole, with its code blocks as they are."""
+    rows: list[Text] = []
+    in_code = False
+    for source in message.splitlines():
+        if source.lstrip().startswith("```"):
+            in_code = not in_code
+        elif in_code:
+            rows += wrap(Text(f"  {clean(source)}", "secondary"), width)
+        else:
+            text, hang = rendered(clean(source), keep_marks=False)
+            rows += wrap(text, width, hang)
+    return rows
 
 
 def _inline(line: str, keep_marks: bool) -> Text:

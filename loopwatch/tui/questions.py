@@ -26,7 +26,10 @@ _MESSAGE = Field("message", "for the agent, in its next prompt", prose=True)
 
 
 def approve(run: Run, send: Send) -> Dialog:
-    text = "The run ends as approved: on your word, and not confirmed by a measurement."
+    if run.ready_for_review:
+        text = "The run ends as approved, and its work is ready to land."
+    else:
+        text = "This overrules the gate: the run ends as approved, on your word."
     if run.watching:
         text += f" {external_text.stop_means(run)}"
     rows = paragraphs(line((run.escalation.why if run.escalation else "", "muted")), "", text)

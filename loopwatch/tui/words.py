@@ -61,7 +61,7 @@ _STATUSES = {
     "waiting": ("!", "error"),
     "interrupted": ("!", "warning"),
     "done": ("✓", "success"),
-    "approved": ("✓", "secondary"),
+    "approved": ("✓", "success"),
     "stopped": ("■", "muted"),
 }
 _VERDICTS = {

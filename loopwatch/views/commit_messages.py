@@ -1,9 +1,16 @@
 """Which laps become which commits, and what their messages say."""
 
+import re
+import textwrap
+
 from loopwatch.base.text import one_line
 from loopwatch.core import explain
+from loopwatch.core.rules import accounts
+from loopwatch.core.rules.accounts import LONGEST_SUBJECT, Account
 from loopwatch.core.state.run import ACCEPTED, Lap, Run
 from loopwatch.views import lap_text, run_text
+
+_LONGEST_LINE = 100
 
 
 def commits_of(run: Run) -> list[list[Lap]]:
@@ -27,25 +34,77 @@ def commit_message(run: Run, laps: list[Lap]) -> str:
         item.title if item.id in item.title or len(item.id) > 40 else f"{item.id}: {item.title}"
         for item in stories
     ]
-    if titles:
-        subject = titles[0] + (f" (and {len(titles) - 1} more)" if len(titles) > 1 else "")
+    told = accounts.of_laps(run, _with_unverified_work(run, laps))
+    if own_subjects := [account.subject for account in told if account.subject]:
+        subject = own_subjects[-1]
+    elif titles:
+        others = f" (and {len(titles) - 1} more)" if len(titles) > 1 else ""
+        subject = _shortened(titles[0], LONGEST_SUBJECT - len(others)) + others
     elif lap.item:
-        subject = f"Part of {lap.item}"
+        subject = _shortened(f"Part of {lap.item}", LONGEST_SUBJECT)
     else:
-        subject = f"{goal_line(run, 56)} (lap {lap.number})"
+        subject = f"{_shortened(goal_line(run, 400), 56)} (lap {lap.number})"
     numbers = ", ".join(str(each.number) for each in laps)
     lines = [f"Verified by loopwatch in run {run.id}, {'laps' if len(laps) > 1 else 'lap'} {numbers}."]
-    lines += [f"- {title}" for title in titles[1:]] + _evidence(lap)
-    return "\n".join([one_line(subject, 72), "", *(one_line(line, 400) for line in lines)]) + "\n"
+    lines += [f"- Item: {title}" for title in titles if title != subject] + _evidence(lap)
+    return _message(subject, told, lines)
+
+
+def _with_unverified_work(run: Run, laps: list[Lap]) -> list[Lap]:
+    """Adds the failed laps that these built on, since the commit holds their work too."""
+    found = []
+    for lap in laps:
+        found.append(lap)
+        earlier = lap.parent
+        while earlier and earlier.verdict not in ("verified", "planned") and not earlier.no_change:
+            if earlier.measurement and earlier.measurement.work and not earlier.undone:
+                found.append(earlier)
+            earlier = earlier.parent
+    return sorted(found, key=lambda lap: lap.attempt)
 
 
 def closing_message(run: Run) -> str:
     """Returns the commit message for accepted work that no verified lap holds."""
     lines = [f"Run {run.id}: {run_text.headline(run, run.updated_at)}"]
-    if run.status == "approved":
+    if run.status == "approved" and not run_text.approved_after_review(run):
         lines.append(f"The gate had said: {run.escalations[-1].why}")
     lines += _evidence(run.laps[-1]) if run.laps else []
-    return "\n".join([goal_line(run, 72), "", *(one_line(line, 400) for line in lines)]) + "\n"
+    last_verified = max((lap.attempt for lap in run.verified_laps if not lap.recheck), default=0)
+    with_work = [lap for lap in run.laps[last_verified:] if lap.measurement and lap.measurement.work]
+    told = accounts.of_laps(run, (lap for lap in with_work if not lap.undone))
+    own_subjects = [account.subject for account in told if account.subject]
+    subject = own_subjects[-1] if own_subjects else _shortened(goal_line(run, 400), LONGEST_SUBJECT)
+    return _message(subject, told, lines)
+
+
+def _message(subject: str, told: list[Account], measured: list[str]) -> str:
+    """The agent's word comes first, and is kept apart from what was measured."""
+    paragraphs = [account.body if account.subject == subject else account.text for account in told]
+    paragraphs += [f"Heads-up: {text}" for account in told for text in account.heads_ups]
+    paragraphs = list(filter(None, paragraphs))
+    lines = [one_line(line, 2000) for line in measured]
+    if paragraphs:
+        lines.insert(0, "The words above are the agent's.")
+    body = "\n\n".join([*paragraphs, "\n".join(lines)])
+    return "\n".join([subject, "", *map(_wrapped, body.split("\n"))]) + "\n"
+
+
+def _wrapped(line: str) -> str:
+    """Hooks that lint messages refuse long lines. Git would take one that starts with # for a comment."""
+    line = re.sub(r"^#+ ", "", line)
+    if len(line) <= _LONGEST_LINE or line.startswith(("    ", "\t")):
+        return line
+    hang = "  " if line.startswith(("- ", "* ")) else ""
+    return textwrap.fill(line, 72, subsequent_indent=hang, break_long_words=False, break_on_hyphens=False)
+
+
+def _shortened(title: str, width: int) -> str:
+    """Ends a long title at a clause, or else at a word. The commit's body has all of it."""
+    title = one_line(title, 400)
+    if len(title) <= width:
+        return title
+    clause = re.match(rf"(.{{{width // 3},{width}}}?)(?:[.:;] | [(—–-])", title)
+    return clause[1] if clause else textwrap.wrap(title, width)[0].rstrip(",")
 
 
 def goal_line(run: Run, width: int) -> str:

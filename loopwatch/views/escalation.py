@@ -14,10 +14,9 @@ from loopwatch.base.text import listed, one_line, safe
 from loopwatch.core import explain
 from loopwatch.core.model.measurement import Violation
 from loopwatch.core.model.reasons import Reason
-from loopwatch.core.rules import items
-from loopwatch.core.rules.questions import open_questions, without_the_block
+from loopwatch.core.rules import accounts, items
 from loopwatch.core.state.run import Lap, Run, subjects
-from loopwatch.views import answers, external_text, lap_text, parked, questions
+from loopwatch.views import answers, external_text, lap_text, parked, questions, work
 from loopwatch.views.answers import Answer
 from loopwatch.views.doubts import doubt_subjects
 from loopwatch.views.subjects import Subject, SubjectEvidence
@@ -29,7 +28,7 @@ _MOST_ORACLE_LINES = 8
 class AgentWords(Struct, frozen=True):
     lap: int
     claimed: bool
-    text: str  # Its whole last message, less the promise tag and a question that the card shows by itself.
+    text: str  # Its whole last message, less the promise, and the question and heads-ups that stand above it.
 
 
 class MeasuredFact(Struct, frozen=True):
@@ -46,11 +45,13 @@ class EscalationCard(Struct, frozen=True):
     title: str
     calm: bool  # The work is ready for review, which is good news and wakes nobody.
     why: str
+    lead: str  # The same, less what the subjects say.
     goal: str
     control: str  # For a loop that something else runs: what loopwatch does to it meanwhile.
     subjects: tuple[Subject, ...]
     more_subjects: int  # They are listed as earlier ones are settled.
     settled: str  # What the person has accepted and reverted, once nothing is left in question.
+    heads_ups: tuple[str, ...]
     said: AgentWords | None
     measured: tuple[MeasuredFact, ...]
     answers: tuple[Answer, ...]
@@ -71,11 +72,13 @@ def card_of(run: Run, now: float) -> EscalationCard | None:
         title=f"{run.name} {title}",
         calm=calm,
         why=escalation.why,
+        lead=work.lead(run, now),
         goal=one_line(run.settings.goal, 300),
         control=external_text.what_it_does(run),
         subjects=shown,
         more_subjects=sum(1 for _ in found),
         settled="" if shown else _settled(run),
+        heads_ups=work.heads_up_lines(run),
         said=_said(run),
         measured=tuple(_measured(run.last, calm=calm)) if run.last else (),
         answers=questions.answers_for_card(run) + answers.open_answers(run, now),
@@ -143,19 +146,11 @@ def _said(run: Run) -> AgentWords | None:
     lap = next((each for each in reversed(run.laps) if not each.recheck), None)
     if lap is None:
         return None
-    text = safe(lap.result.last_message).strip() if lap.result else ""
-    if any(asked.attempt == lap.attempt for asked in open_questions(run)):
-        text = without_the_block(text, run.settings.agent.promise)
-    if lap.claimed:
-        text = _without_the_promise(run, text)
+    account = accounts.of_lap(run, lap)
+    text = account.text if account else ""
+    if lap.block and lap.result:
+        text = safe(lap.result.last_message).strip()
     return AgentWords(lap.number, lap.claimed, text)
-
-
-def _without_the_promise(run: Run, message: str) -> str:
-    """Drops the line by which an agent claims the goal, since `claimed` says that in plain words."""
-    promises = [agent.promise for agent in run.settings.agents]
-    lines = [line for line in message.split("\n") if line.strip("*` \t") not in promises]
-    return "\n".join(lines).strip()
 
 
 def _measured(lap: Lap, *, calm: bool) -> Iterator[MeasuredFact]:

@@ -8,6 +8,7 @@ from loopwatch.base.text import count, listed, one_line
 from loopwatch.core import explain
 from loopwatch.core.model.measurement import CheckResult, DiffSize
 from loopwatch.core.model.usage import Progress, Usage
+from loopwatch.core.rules import accounts
 from loopwatch.core.state.run import Lap, Run
 from loopwatch.views import spend
 
@@ -98,13 +99,17 @@ def evidence(lap: Lap) -> str:
 
 
 def last_words(run: Run, lap: Lap, width: int) -> str:
-    """Returns the claim, if any, and the end of the agent's last message."""
-    promises = [agent.promise for agent in run.settings.agents]
-    lines = (lap.result.last_message if lap.result else "").split("\n")
-    words = one_line(" ".join(line for line in lines if line.strip("*` ") not in promises)[-4000:], 4000)
+    """Returns the claim, if any, and the subject or else the end of the agent's account."""
+    account = accounts.of_lap(run, lap)
+    text = account.subject or account.body if account else ""
+    if lap.block and lap.result:
+        text = lap.result.last_message
+    words = one_line(text[-4000:], 4000)
     if len(words) > width:
         words = "…" + words[-width:].split(" ", 1)[-1]
     claim = "done" if lap.claimed else ""
+    if not (claim or words) and any(asked.attempt == lap.attempt for asked in run.conversation.questions):
+        return "(a question)"
     return ": ".join(filter(None, [claim, words and f"“{words}”"])) or said(lap).strip("-")
 
 

@@ -8,14 +8,14 @@ from loopwatch.core.model.doubts import Doubt
 from loopwatch.core.model.request_traits import has_trait
 from loopwatch.core.rules import questions, verdicts
 from loopwatch.core.state.run import Lap, Run
-from loopwatch.views import lap_text, notices, run_text
+from loopwatch.views import lap_text, notices, run_text, work
 from loopwatch.views.run_text import Line as Line
 from loopwatch.views.summary import start_summary
 
 _VERDICT_MARKS = {"verified": ("✓", "good"), "planned": ("✓", "calm"), "blocked": ("◔", "warn")}
 _STATUS_MARKS = {
     "done": ("✓", "good"),
-    "approved": ("✓", "calm"),
+    "approved": ("✓", "good"),
     "running": ("●", "calm"),
     "blocked": ("◔", "warn"),
     "paused": ("‖", "warn"),
@@ -120,7 +120,7 @@ def _line(run: Run, event: events.Event) -> Line | None:
             return [(f"Not committed: {error}", "warn")]
         case events.Escalated():
             mark, style = status_mark(run)
-            return [(f"{mark} {explain.standing(run)}", style), f"  {event.why}"]
+            return [(f"{mark} {explain.standing(run)}", style), f"  {work.lead(run, event.at)}"]
         case events.RequestGranted(request=commands.Request(command=commands.Release())):
             return None
         case events.RequestGranted(request=request) if not has_trait(request.command, "from_loop"):

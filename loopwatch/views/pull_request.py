@@ -1,4 +1,4 @@
-"""A pull request's text: first the change, then the doubts, and last the evidence, folded away."""
+"""A pull request's text: the change and its heads-ups, the doubts, the agent's account, and the evidence."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,15 +8,15 @@ import msgspec
 from loopwatch.base.text import count, one_line, safe
 from loopwatch.core.rules import doubts
 from loopwatch.core.state.run import ACCEPTED, Run
-from loopwatch.views import commit_messages, run_text
+from loopwatch.views import commit_messages, run_text, work
 from loopwatch.views.doubts import doubt_subject
 from loopwatch.views.report import Report
-from loopwatch.views.report_markdown import as_text, markdown, subject_blocks
+from loopwatch.views.report_markdown import as_lines, as_text, markdown, subject_blocks
 from loopwatch.views.subjects import Subject
 
 _LONGEST = 60_000  # GitHub takes 65,536 characters.
 _MOST_POINTS = 40
-_MOST_LINES = 30
+_MOST_LINES = 60
 _CUT = "The rest is too long for a pull request. `loopwatch report` has it all."
 
 
@@ -34,13 +34,16 @@ class Description:
     title: str
     goal: str
     items: tuple[str, ...]
-    agents_words: str
+    heads_ups: tuple[str, ...]
+    quotations: tuple[work.Quotation, ...]
     standing: str
     doubts: tuple[Subject, ...]
 
 
 def describe(run: Run, now: float) -> Description:
-    finished = [entry for entry in run.items if entry.standing in ("verified", "confirmed", "approved")]
+    finished = [
+        line for line in work.item_lines(run) if line.standing in ("verified", "confirmed", "approved")
+    ]
     standing = run_text.headline(run, now)
     if run.status not in ACCEPTED:
         standing = f"This is only the verified part of a run that is not finished. {standing}"
@@ -50,10 +53,11 @@ def describe(run: Run, now: float) -> Description:
         verdict = "A person accepted this." if doubts.is_accepted(run, doubt) else "Nobody has settled this."
         subjects.append(msgspec.structs.replace(subject, detail=f"{subject.detail} {verdict}", answers=()))
     return Description(
-        title=commit_messages.goal_line(run, 200),
+        title=_title(run),
         goal=safe(run.settings.goal),
-        items=tuple(entry.item.label for entry in finished),
-        agents_words=_agents_words(run),
+        items=tuple(f"{line.title} ({line.evidence or 'finished by a person'})" for line in finished),
+        heads_ups=work.heads_up_lines(run),
+        quotations=work.quotations(run),
         standing=standing,
         doubts=tuple(subjects),
     )
@@ -73,45 +77,49 @@ def body(descriptions: Sequence[Description], files: Sequence[ChangedFile], repo
     if subjects := [subject for description in descriptions for subject in description.doubts]:
         blocks += ["## Doubts", "loopwatch could not judge these by measuring. Read them first."]
         blocks += [block for subject in subjects for block in subject_blocks(subject)]
+    blocks += _accounts(descriptions)
     opening = _within(blocks, _LONGEST * 2 // 3)
     evidence = _within(markdown([_evidence(each) for each in reports]).split("\n\n"), _LONGEST - len(opening))
     summary = "<summary>Evidence: what loopwatch measured</summary>"
     return f"{opening}\n\n<details>\n{summary}\n\n{evidence}\n\n</details>\n"
 
 
-def _agents_words(run: Run) -> str:
-    """With a plan, the last message speaks of one item only, and the items say more."""
-    laps = [lap for lap in run.verified_laps if lap.result and not lap.recheck]
-    if run.plan or not laps or laps[-1].result is None:
-        return ""
-    message = safe(laps[-1].result.last_message)
-    for agent in run.settings.agents:
-        message = message.replace(agent.promise, "")
-    return message.strip()
+def _title(run: Run) -> str:
+    """Names the work by its one account, or else by its plan's heading, or else by its goal."""
+    subjects = {account.subject for account in work.kept_accounts(run)}
+    if len(subjects) == 1 and "" not in subjects:
+        return subjects.pop()
+    preamble = run.plan_outline.preamble if run.plan_outline else ""
+    if preamble.startswith("# ") and " " in (heading := preamble[2:].partition("\n")[0].strip()):
+        return heading
+    return commit_messages.goal_line(run, 200)
 
 
 def _change(description: Description) -> Iterator[str]:
     if description.goal:
         yield _lines(description.goal, "")
+    if description.heads_ups:
+        yield f"**{work.HEADS_UP}**"
+        yield _points([as_text(text) for text in description.heads_ups])
     if description.items:
+        yield "**Items of the plan, and the evidence for each**"
         yield _points([as_text(item) for item in description.items])
-    if description.agents_words:
-        yield "In the agent's words:"
-        yield _lines(description.agents_words, "> ")
+
+
+def _accounts(descriptions: Sequence[Description]) -> Iterator[str]:
+    quotations = [quotation for description in descriptions for quotation in description.quotations]
+    if quotations:
+        yield f"## {work.ACCOUNTS}"
+    for quotation in quotations:
+        yield f"**{as_text(quotation.about)}**"
+        yield _lines(quotation.text, "> ")
 
 
 def _lines(text: str, lead: str) -> str:
-    """Keeps the lines and the list marks of outside text, and nothing else of its Markdown."""
-    lines = [line.strip() for line in text.strip().split("\n")]
-    shown = []
-    for line in lines[:_MOST_LINES]:
-        if line.startswith(("- ", "* ")):
-            shown.append(f"- {as_text(line[2:])}")
-        else:
-            shown.append(as_text(line.removeprefix("# ").removeprefix("## ")))
+    lines = text.strip().split("\n")
     if len(lines) > _MOST_LINES:
-        shown += ["", f"({count(len(lines) - _MOST_LINES, 'more line')})"]
-    return "\n".join(f"{lead}{line}".rstrip() for line in shown)
+        lines[_MOST_LINES:] = ["", f"({count(len(lines) - _MOST_LINES, 'more line')})"]
+    return as_lines("\n".join(lines), lead)
 
 
 def _files(files: Sequence[ChangedFile]) -> Iterator[str]:
@@ -134,9 +142,10 @@ def _points(points: list[str]) -> str:
 
 
 def _evidence(report: Report) -> Report:
-    """The goal and the doubts stand above, and a reviewer has no use for the commands to type next."""
-    sections = tuple(each for each in report.sections if not each.steps and each.title != "Doubts")
-    return replace(report, goal="", sections=sections)
+    """Leaves out what stands above, and the commands to type next, for which a reviewer has no use."""
+    said_above = (work.HEADS_UP, work.ACCOUNTS)
+    kept = [replace(each, subjects=(), steps=()) for each in report.sections if each.title not in said_above]
+    return replace(report, goal="", sections=tuple(section for section in kept if not section.is_empty))
 
 
 def _within(blocks: Sequence[str], room: int) -> str:

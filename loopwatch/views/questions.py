@@ -76,15 +76,25 @@ def kept_in_prompts(run: Run) -> list[tuple[str, str]]:
     return kept
 
 
-def report_lines(run: Run) -> tuple[str, ...]:
+def open_lines(run: Run) -> tuple[str, ...]:
+    lines = []
+    for asked in questions.open_questions(run):
+        question = asked.question
+        about = f", about {one_line(question.item, 80)}" if question.item else ""
+        options = [f"({number}) {option}" for number, option in enumerate(question.options, 1)]
+        lines.append(
+            " ".join([f"Question {asked.id}, from lap {asked.lap}{about}:", question.text, *options])
+        )
+    return tuple(lines)
+
+
+def settled_lines(run: Run) -> tuple[str, ...]:
     lines = []
     for asked in run.conversation.questions:
         if asked.answer is not None:
             outcome = f"Answered: {one_line(asked.answer, 400)}"
         elif asked.left_to_agent:
             outcome = "Left to the agent."
-        elif questions.is_open(run, asked):
-            outcome = "Not answered."
         else:
             continue
         lines.append(f"{asked.id}, lap {asked.lap}: {questions.in_one_line(asked.question)} — {outcome}")

@@ -10,9 +10,9 @@ from loopwatch.base.text import count, listed, one_line
 from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.model.usage import Progress
-from loopwatch.core.rules import budget, verdicts
-from loopwatch.core.state.run import ACCEPTED, Lap, PlanItem, Run
-from loopwatch.views import advice, doubts, lap_text, notices, questions, run_text, spend, visit_text
+from loopwatch.core.rules import accounts, budget, verdicts
+from loopwatch.core.state.run import ACCEPTED, Lap, Run
+from loopwatch.views import advice, doubts, lap_text, notices, questions, run_text, spend, visit_text, work
 from loopwatch.views.diagnosis import Finding
 from loopwatch.views.escalation import card_of
 from loopwatch.views.lap_text import last_words
@@ -38,7 +38,12 @@ class Section:
     table: Table | None = None
     curve: spend.Curve | None = None
     steps: tuple[advice.NextCommand, ...] = ()
-    subjects: tuple[Subject, ...] = ()  # They come before the points, with their code shown whole.
+    subjects: tuple[Subject, ...] = ()  # They follow the points, with their code shown whole.
+    quotations: tuple[work.Quotation, ...] = ()
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.points or self.subjects or self.table or self.steps or self.quotations)
 
 
 @dataclass(frozen=True)
@@ -54,7 +59,7 @@ class Report:
 
 
 def tone_of(run: Run) -> Tone:
-    if run.status == "done":
+    if run.status == "done" or run_text.approved_after_review(run):
         return "good"
     if run.ready_for_review or run.status in ("approved", "paused"):
         return "review"
@@ -118,17 +123,19 @@ def build_report(run: Run, progress: Progress | None, findings: Sequence[Finding
     sections = (
         Section(
             "Needs you" if advice.needs_a_person(run) else "Worth a look",
-            tuple(_in_brief(each) for each in findings if each.kind != "parked"),
+            (*questions.open_lines(run), *_in_question(run, now), *_parked(run), *_diagnosed(run, findings)),
+            subjects=tuple(doubts.doubt_subjects(run, now)),
         ),
-        Section("In question", _in_question(run, now)),
-        Section("Questions", questions.report_lines(run)),
-        Section("Doubts", doubts.accepted_lines(run), subjects=tuple(doubts.doubt_subjects(run, now))),
-        Section("Parked", _parked(run)),
+        Section(work.HEADS_UP, work.heads_up_lines(run)),
+        Section("Plan", table=_plan(run)),
         Section("What was confirmed", _confirmed(run)),
         Section("Tests", _tests(run)),
         Section("Rolled back", notices.rollback_lines(run)),
-        Section("What people changed", _by_people(run, now)),
-        Section("Plan", table=_plan(run)),
+        Section(
+            "What people changed",
+            (*questions.settled_lines(run), *doubts.accepted_lines(run), *_by_people(run, now)),
+        ),
+        Section(work.ACCOUNTS, quotations=work.quotations(run)),
         _laps(run),
         Section(
             "Spend",
@@ -144,10 +151,20 @@ def build_report(run: Run, progress: Progress | None, findings: Sequence[Finding
         status=explain.status_word(run),
         tone=tone_of(run),
         tally=f"{opening[0].upper()}{opening[1:]}.",
-        headline=run_text.headline(run, now),
+        headline=work.lead(run, now),
         goal=one_line(run.settings.goal, 300),
-        sections=tuple(each for each in sections if each.points or each.subjects or each.table or each.steps),
+        sections=tuple(section for section in sections if not section.is_empty),
     )
+
+
+def _diagnosed(run: Run, findings: Sequence[Finding]) -> list[str]:
+    """Leaves out the findings that only point at something which is listed above them."""
+    listed_above = {"parked"}
+    if questions.open_lines(run):
+        listed_above.add("question")
+    if run.escalation:
+        listed_above.add("violation")
+    return [_in_brief(finding) for finding in findings if finding.kind not in listed_above]
 
 
 def _in_brief(finding: Finding) -> str:
@@ -163,7 +180,7 @@ def _in_question(run: Run, now: float) -> tuple[str, ...]:
     points = []
     for subject in card.subjects:
         if subject.is_doubt or subject.kind == "question":
-            continue  # Each has a section of its own.
+            continue  # Each is shown in a way of its own.
         evidence = [f"{each.label.capitalize()}: {each.text}" for each in subject.evidence]
         points.append(". ".join([subject_in_words(subject), *evidence]))
     if card.more_subjects:
@@ -176,17 +193,6 @@ def _parked(run: Run) -> tuple[str, ...]:
         return ()  # They are among what is in question.
     parked = (entry for entry in run.items if entry.standing == "parked")
     return tuple(f"{one_line(entry.item.label, 120)}: {entry.parked}" for entry in parked)
-
-
-def _standing(entry: PlanItem) -> str:
-    words: list[str] = [entry.standing]
-    if entry.no_change:
-        words.append("no change")
-    if entry.added_in:
-        words.append("added")
-    if entry.removed:
-        words.append("removed")
-    return ", ".join(words)
 
 
 def _latest(run: Run) -> Lap | None:
@@ -203,11 +209,7 @@ def _confirmed(run: Run) -> tuple[str, ...]:
         "new_tests": "The agent's new tests fail on the old code and pass now, and the settings trust them.",
     }
     points = [by[witness] for witness in run.confirmed_by]
-    if run.status == "approved":
-        points.append("No measurement confirms the goal: a person approved it.")
-    elif run.ready_for_review:
-        points.append("The work is ready for your review. The checks alone do not settle the goal.")
-    elif run.status not in ACCEPTED:
+    if run.status not in ACCEPTED and not run.ready_for_review:
         can = not run.baseline or verdicts.done_can_confirm(run) or verdicts.oracle_can_confirm(run)
         points.append(
             "The goal is not confirmed." if can else "The goal is not confirmed: that takes your review."
@@ -285,18 +287,14 @@ def _by_people(run: Run, now: float) -> tuple[str, ...]:
 
 
 def _plan(run: Run) -> Table | None:
-    entries = [entry for entry in run.items if entry.standing != "prior"]
+    lines = work.item_lines(run)
     tones: dict[str, Tone] = {"confirmed": "good", "verified": "good", "parked": "bad", "claimed": "review"}
     rows = tuple(
-        (
-            one_line(entry.item.label, 120),
-            str(entry.credited_in.number) if entry.closed and entry.credited_in else "",
-            _standing(entry),
-        )
-        for entry in entries
+        (line.title, str(line.lap or ""), ", ".join(filter(None, [line.standing, line.notes])), line.evidence)
+        for line in lines
     )
-    shades = tuple(tones.get(entry.standing, "neutral") for entry in entries)
-    return Table(("Item", "Lap", "Standing"), rows, shades) if rows else None
+    shades = tuple(tones.get(line.standing, "neutral") for line in lines)
+    return Table(("Item", "Lap", "Standing", "Evidence"), rows, shades) if rows else None
 
 
 def _laps(run: Run) -> Section:
@@ -333,6 +331,17 @@ def _spend(run: Run, progress: Progress | None, now: float) -> tuple[str, ...]:
     return (f"Used: {', '.join(parts)}.", *(note for applies, note in notes if applies))
 
 
+def _gist(run: Run, lap: Lap) -> str:
+    """An account that stands above is not quoted again."""
+    account = accounts.of_lap(run, lap)
+    has_work = lap.credited or (lap.measurement and lap.measurement.work)
+    if account and has_work and not lap.undone:
+        return (
+            ": ".join(filter(None, ["done" if lap.claimed else "", account.subject])) or "(see its account)"
+        )
+    return last_words(run, lap, 100)
+
+
 def _lap_row(run: Run, lap: Lap, *, metered: bool) -> tuple[str, ...]:
     found = lap_text.found(lap)
     if lap.charged and lap.undone:
@@ -341,7 +350,7 @@ def _lap_row(run: Run, lap: Lap, *, metered: bool) -> tuple[str, ...]:
         found += ", advisory"
     row = [
         "recheck" if lap.recheck else str(lap.number),
-        last_words(run, lap, 100),
+        _gist(run, lap),
         found,
         units.duration(lap.seconds + lap.gate_seconds) if lap.result else "",
     ]

@@ -37,6 +37,7 @@ p { margin: .3rem 0; } ul { margin: .3rem 0; padding-left: 1.2rem; } li { margin
 code { font: .88em ui-monospace, monospace; padding: .1em .35em; background: var(--page);
   border-radius: 4px; }
 pre { margin: .2rem 0; padding: .5rem; background: var(--page); border-radius: 4px; white-space: pre-wrap; }
+blockquote { margin: .2rem 0 1rem; padding-left: .8rem; border-left: 3px solid var(--line); }
 .pair { display: grid; grid-template-columns: 1fr 1fr; gap: .8rem; } .doubt { margin-bottom: 1rem; }
 table { width: 100%; border-collapse: collapse; font-variant-numeric: tabular-nums; }
 th, td { padding: .35rem 1rem .35rem 0; border-bottom: 1px solid var(--line); text-align: left;
@@ -87,7 +88,7 @@ def _article(report: Report) -> Iterator[str]:
     if report.goal:
         yield f'<p class="neutral">Goal: {_text(report.goal)}</p>'
     for section in report.sections:
-        yield f"<h2>{section.title}</h2>"
+        yield f"<h2>{html.escape(section.title)}</h2>"
         yield from _section(section)
     yield "</article>"
 
@@ -108,10 +109,13 @@ def _subject(subject: Subject) -> Iterator[str]:
 
 
 def _section(section: Section) -> Iterator[str]:
-    for subject in section.subjects:
-        yield from _subject(subject)
     if section.points:
         yield from ("<ul>", *(f"<li>{_text(point)}</li>" for point in section.points), "</ul>")
+    for subject in section.subjects:
+        yield from _subject(subject)
+    for quotation in section.quotations:
+        lines = "<br>".join(map(_text, quotation.text.split("\n")))
+        yield f"<p><b>{_text(quotation.about)}</b></p><blockquote>{lines}</blockquote>"
     if section.table:
         yield from _table(section.table)
     if section.curve:

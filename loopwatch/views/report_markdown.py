@@ -42,6 +42,17 @@ def as_text(words: str) -> str:
     return re.sub(r"[-+=.)]", r"\\\g<0>", line, count=1) if _STARTS_A_BLOCK.match(line) else line
 
 
+def as_lines(text: str, lead: str = "") -> str:
+    """Keeps the lines and the list marks of outside text, and nothing else of its Markdown."""
+    shown = []
+    for line in map(str.strip, text.strip().split("\n")):
+        if line.startswith(("- ", "* ")):
+            shown.append(f"- {as_text(line[2:])}")
+        elif not line.startswith("```"):
+            shown.append(as_text(re.sub(r"^#+ ", "", line)))
+    return "\n".join(f"{lead}{line}".rstrip() for line in shown)
+
+
 def _is_meaningful(piece: re.Match[str]) -> bool:
     return piece[1] is None and bool(_MEANINGFUL.search(piece[0]))
 
@@ -80,10 +91,13 @@ def subject_blocks(subject: Subject) -> Iterator[str]:
 
 
 def _section(section: Section) -> Iterator[str]:
-    for subject in section.subjects:
-        yield from subject_blocks(subject)
     if section.points:
         yield "\n".join(f"- {as_text(point)}" for point in section.points)
+    for subject in section.subjects:
+        yield from subject_blocks(subject)
+    for quotation in section.quotations:
+        yield f"**{as_text(quotation.about)}**"
+        yield as_lines(quotation.text, "> ")
     if table := section.table:
         cells = [[as_text(cell).replace("|", "\\|") for cell in row] for row in table.rows]
         yield "\n".join(f"| {' | '.join(row)} |" for row in (table.head, ["---"] * len(table.head), *cells))

@@ -80,7 +80,7 @@ def headline(run: Run, now: float) -> str:
         case "done":
             return f"Confirmed by {' and '.join(WITNESSES[witness] for witness in run.confirmed_by)}."
         case "approved":
-            return f"Approved{_by_whom(run, commands.Approve)}, and not confirmed by a measurement."
+            return _approved(run)
         case "stopped":
             return f"Stopped{_by_whom(run, commands.Stop)}."
         case "interrupted":
@@ -107,6 +107,18 @@ def headline(run: Run, now: float) -> str:
     if run.pending.pause:
         return f"{doing} It will pause after the gate."
     return doing
+
+
+def approved_after_review(run: Run) -> bool:
+    """Tells the normal, good ending from an approval that overruled the gate."""
+    return run.status == "approved" and bool(run.escalations) and run.escalations[-1].reason == "unconfirmed"
+
+
+def _approved(run: Run) -> str:
+    who = _by_whom(run, commands.Approve)
+    if approved_after_review(run) and run.last:
+        return f"Reviewed and approved{who}. {explain.what_passes(run.last)}"
+    return f"Approved{who}, though the gate had refused the work."
 
 
 def _by_whom(run: Run, kind: type[commands.Command]) -> str:

@@ -49,7 +49,7 @@ async def test_approve_needs_enter_and_a_changed_tree_is_rechecked_first(inside_
         await person.until(lambda: person.app.view.question == (person.app.view.run.id, 2))
         await person.click("approve")
         await person.click("enter")
-        await person.sees("✓ approved", "not confirmed by a measurement")
+        await person.sees("✓ approved", "Approved by")
 
 
 @pytest.mark.parametrize("hushed_by", ["review", pytest.param("quiet hours", marks=pytest.mark.slow)])

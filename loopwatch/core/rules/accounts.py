@@ -47,6 +47,8 @@ def of_lap(run: Run, lap: Lap) -> Account | None:
     message = questions.without_the_block(
         questions.HEADS_UP_BLOCK.sub("", message), run.settings.agent.promise
     )
+    if any(asked.question.in_prose and asked.attempt == lap.attempt for asked in run.conversation.questions):
+        message = questions.without_the_last_paragraph(message)
     promises = [agent.promise for agent in run.settings.agents]
     lines = [line.rstrip() for line in message.split("\n") if line.strip("*` \t") not in promises]
     subject, body = _split(re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip())

@@ -98,6 +98,13 @@ def without_the_block(message: str, promise: str) -> str:
     return found[0].rstrip() if found else message
 
 
+def without_the_last_paragraph(message: str) -> str:
+    """Drops a question that was asked in prose, with the options that follow it."""
+    found = asked_in_prose(message)
+    start = message.rfind(found.text.partition("\n")[0]) if found else -1
+    return message[:start].rstrip() if start >= 0 else message
+
+
 def _final_block(message: str, promise: str) -> tuple[str, str] | None:
     """Gives what comes before the block, and what is in it."""
     openings = list(_OPENING.finditer(message))

@@ -29,6 +29,7 @@ from loopwatch.tui.availability import READ_ONLY
 from loopwatch.tui.background import ask_in_background
 from loopwatch.tui.keys import key_name
 from loopwatch.tui.pages import review_dialogs, review_sections
+from loopwatch.tui.pages.account import AccountPage, AccountPane
 from loopwatch.tui.pages.diff_view import DiffView
 from loopwatch.tui.pages.page import Page, app_of
 from loopwatch.tui.pages.review_dialogs import NEED_NO_LINES, ONLY_READING, REVIEW_KEYS, ReviewOutbox
@@ -49,6 +50,7 @@ class DiffPage(Page[None]):
         self._client = client
         self.view = DiffView(client, DiffChoice(attempt=lap.attempt if lap else None, unread=unread))
         self.view.patch.rows_under = self._rows_under
+        self.account = AccountPane(classes="pane")
         self._run = client.run  # As it was last drawn.
         self._read_at = _trees(client.run)  # The trees that the diff in view rests on.
         self._changed_the_tree = False
@@ -59,6 +61,7 @@ class DiffPage(Page[None]):
     def body(self) -> ComposeResult:
         # They are there before the files are, so that the page opens on the first of them.
         self.view.sections = review_sections.sections_of(self.app, self._run, self._places, time.time())
+        yield self.account
         yield self.view
 
     def on_mount(self) -> None:
@@ -97,6 +100,13 @@ class DiffPage(Page[None]):
     def on_diff_view_loaded(self) -> None:
         self._read_marks()
         self._draw()
+
+    def on_diff_view_moved(self) -> None:
+        path = self.view.change.path if self.view.change else None
+        self.account.follow(self._run, self.view.which, path, self._key_names()["review.account"])
+
+    def on_resize(self) -> None:
+        self.on_diff_view_moved()
 
     def on_cursor_lines_cursor_moved(self) -> None:
         self.refresh_bindings()
@@ -184,6 +194,10 @@ class DiffPage(Page[None]):
                 return "Choose a doubt first. Any that are open are at the top of the list."
             case "revert" if self._doubt:
                 return permissions.why_closed(run, commands.RevertFile(self._doubt))
+            case "account" if not self.account.display:
+                return "The agent gave no account of this diff."
+            case "item" if not taking_back.items_with_work(run):
+                return "No item of a plan has work to show."
             case "open" if view.section is None:
                 return "Choose a doubt or a comment first."
             case "comment" if view.section and not (self._comment and self._comment.sent_after is None):
@@ -240,6 +254,16 @@ class DiffPage(Page[None]):
 
     async def action_which_diff(self) -> None:
         await self.app.push_screen(review_dialogs.which_diff(self._run, self._show))
+
+    async def action_account(self) -> None:
+        await self.app.push_screen(AccountPage(self._run, self.account.accounts))
+
+    def action_item(self, step: int) -> None:
+        """Goes through the items' diffs in turn, and then back to that of the whole run."""
+        names = [None, *(entry.item.id for entry in taking_back.items_with_work(self._run))]
+        place = names.index(self.view.which.item) if self.view.which.item in names else 0
+        self.view.leave_sections()
+        self._show(DiffChoice(item=names[(place + step) % len(names)]))
 
     def action_unread(self) -> None:
         self._show(DiffChoice(unread=not self.view.which.unread))

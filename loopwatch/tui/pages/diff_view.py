@@ -43,6 +43,9 @@ class DiffView(Widget):
     class Loaded(Message):
         """The span and its files are known."""
 
+    class Moved(Message):
+        """Another file or section may be in view."""
+
     DEFAULT_CSS = """
     DiffView { layout: horizontal; height: 1fr; }
     DiffView > Choices.pane { width: 28%; max-width: 52; padding: 0; border-subtitle-color: $text-muted; }
@@ -130,6 +133,10 @@ class DiffView(Widget):
         self.sections = sections
         self.show_chosen()
 
+    def leave_sections(self) -> None:
+        """Has the next diff open on its first file."""
+        self.files.cursor = len(self.sections) + len(self.changes)
+
     def go_to(self, path: str, index: int | None = None) -> bool:
         row = self._row_of(path)
         if row is not None:
@@ -161,6 +168,7 @@ class DiffView(Widget):
         elif self.span:
             self.patch.say(f"No file changed ({self.span.title}). The state file and the plan do not count.")
         self._shown_section = section.id if section else ""
+        self.post_message(self.Moved())
         self.screen.set_focus(self.blocks if section else self.patch, scroll_visible=False)
         self.refresh_bindings()
 

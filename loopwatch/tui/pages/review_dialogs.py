@@ -35,6 +35,8 @@ KEYS = (
     (("diff.next_file", "diff.previous_file"), "Next or previous file; in a search, match"),
     (("search",), "Search every file of this diff"),
     (("diff", "unread"), "Choose a diff: run, item or lap; since the last review"),
+    (("review.next_item", "review.previous_item"), "The next or previous item's diff"),
+    (("review.account",), "Read all of the agent's account"),
     (("review.viewed", "review.all_viewed"), "Mark this file, or all, as viewed; again to undo"),
     (("review.range",), "Start or drop a range of lines"),
     (("review.comment",), "Comment on the line or range, or edit its draft"),
@@ -191,6 +193,9 @@ REVIEW_KEYS: list[BindingType] = [
     Binding("space", "viewed", "viewed", id="review.viewed", priority=True),
     Binding("r", "send_back", "send back", id="review.send_back"),
     Binding("a", "approve", "approve", id="approve"),
+    Binding("i", "item(1)", "next item", id="review.next_item"),
+    Binding("I", "item(-1)", show=False, id="review.previous_item"),
+    Binding("s", "account", show=False, id="review.account"),
     Binding("v,V", "range", "range", id="review.range"),
     Binding("d", "which_diff", "which diff", id="diff"),
     Binding("minus", "drop", "drop item", id="drop"),
@@ -208,7 +213,18 @@ REVIEW_KEYS: list[BindingType] = [
 # The ids of the keys that work before a file's lines have arrived.
 NEED_NO_LINES = ("page.close", "diff.next_file", "diff.previous_file", "diff.forward", "diff.backward")
 # The actions that stay open on a read-only screen.
-ONLY_READING = ("close", "help", "file", "change", "which_diff", "unread", "reload", "open")
+ONLY_READING = (
+    "close",
+    "help",
+    "file",
+    "change",
+    "which_diff",
+    "unread",
+    "reload",
+    "open",
+    "item",
+    "account",
+)
 
 
 # Sends what a reviewer does to the host, in order and in the background. So typing never waits, and a

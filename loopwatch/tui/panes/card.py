@@ -11,15 +11,17 @@ from textual import events
 
 from loopwatch.base import units
 from loopwatch.base.text import one_line
+from loopwatch.core.state.run import Run
 from loopwatch.host.values import Span
 from loopwatch.tui import words
 from loopwatch.tui.availability import READ_ONLY
 from loopwatch.tui.background import ask_in_background
 from loopwatch.tui.evidence import evidence_rows
 from loopwatch.tui.lines import Lines
+from loopwatch.tui.markdown import rendered
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.words import button, labelled, line, tick, wrap
-from loopwatch.views import lap_text
+from loopwatch.views import lap_text, work
 from loopwatch.views.escalation import AgentWords, EscalationCard, MeasuredFact
 from loopwatch.views.patch import PatchLine, visible
 from loopwatch.views.questions import OPTION
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     from loopwatch.tui.patch_rows import PatchRows
 
 _DIFF_LINES = 400
+_MOST_ITEMS = 40
 _LONG_MESSAGE_LINES = 6
 _ROOM_FOR_COLUMNS = 64
 
@@ -58,7 +61,7 @@ class Card(Pane, Lines):
         self.set_class(card.calm, "-calm")
         self.entitle(f"{sign} {card.title}", f"since {units.clock(card.at, view.now)}")
         rows = [Text()] if self.inner.height > 24 else []
-        rows += [*wrap(line((_lead(card), f"strong.{style}")), width), Text()]
+        rows += [*wrap(line((card.lead, f"strong.{style}")), width), Text()]
         if card.goal:
             goal = line(("Goal  ", "muted"), one_line(card.goal, 2 * width - 24))
             rows[-1:] = [*wrap(goal, width, 6), Text()]
@@ -66,6 +69,8 @@ class Card(Pane, Lines):
             control = line((card.control, "warning" if run.only_watched else "secondary"))
             rows += [*wrap(control, width), Text()]
         rows += self._subjects(card, len(rows))
+        rows += heads_up_rows(card.heads_ups, width)
+        rows += _item_rows(run, width)
         if card.measured:
             rows += [*_said_and_measured(card, width), Text()]
         self._story = tuple(rows)
@@ -182,10 +187,25 @@ class Card(Pane, Lines):
         return words.rule(self.columns, f"Diff of the run{size}")
 
 
-def _lead(card: EscalationCard) -> str:
-    if card.reason == "asked" and any(subject.kind == "question" for subject in card.subjects):
-        return "The agent cannot go on without your answer."  # The question follows at once.
-    return card.why
+def heads_up_rows(heads_ups: tuple[str, ...], width: int) -> list[Text]:
+    rows = [words.rule(width, work.HEADS_UP)]
+    for text in heads_ups:
+        rows += wrap(
+            line(("! ", "strong.warning"), rendered(words.clean(text), keep_marks=False)[0]), width, 2
+        )
+    return [*rows, Text()] if heads_ups else []
+
+
+def _item_rows(run: Run, width: int) -> list[Text]:
+    """Lists the finished items. The others are in question above, or in the plan's pane."""
+    finished = [item for item in work.item_lines(run) if item.lap is not None]
+    rows = [words.rule(width, "Finished, and the evidence")]
+    for item in finished[:_MOST_ITEMS]:
+        evidence = line((one_line(item.evidence, width // 2), "muted"))
+        rows.append(words.spread(line(tick(True), " ", item.title), evidence, width))
+    if len(finished) > _MOST_ITEMS:
+        rows.append(line((f"  and {len(finished) - _MOST_ITEMS:,} more", "muted")))
+    return [*rows, Text()] if finished else []
 
 
 def _said_and_measured(card: EscalationCard, width: int) -> list[Text]:
@@ -214,13 +234,14 @@ def _said_and_measured(card: EscalationCard, width: int) -> list[Text]:
 
 
 def _said(said: AgentWords | None) -> list[Text]:
-    if said is None or not said.claimed:
-        rows = [line(("It made no claim.", "muted"))]
-    else:
-        rows = [line(("It claimed to be done.", "bold"))]
+    rows = []
+    if said and said.claimed:
+        rows.append(line(("It claimed to be done.", "bold")))
+    elif not (said and said.text):
+        rows.append(line(("It made no claim.", "muted")))
     # It is shown whole. Without its heading, a list of things not done reads as a list of things done.
-    lines = [each.rstrip() for each in said.text.split("\n") if each.strip()] if said else []
-    return rows + [line((each, "italic")) for each in lines]
+    lines = [words.clean(each) for each in said.text.split("\n") if each.strip()] if said else []
+    return rows + [rendered(each, keep_marks=False)[0] for each in lines]
 
 
 def _fact(fact: MeasuredFact) -> list[Text]:

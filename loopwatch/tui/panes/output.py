@@ -7,7 +7,7 @@ from loopwatch.base.text import one_line
 from loopwatch.core import explain
 from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.usage import Progress
-from loopwatch.core.state.run import Lap, Run
+from loopwatch.core.state.run import ENDED, Lap, Run
 from loopwatch.host.values import LogName
 from loopwatch.tui import words
 from loopwatch.tui.availability import why_not
@@ -15,7 +15,7 @@ from loopwatch.tui.log_view import LogView
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.view import View
 from loopwatch.tui.words import joined, line, wrap
-from loopwatch.views import external_text, lap_text, run_text, summary
+from loopwatch.views import external_text, lap_text, run_text, summary, work
 
 _LONG_SILENCE_SECONDS = 300
 _ROOM_FOR_SUMMARY = 30
@@ -114,6 +114,8 @@ def _situation(view: View, width: int) -> list[Text]:
         rows.append(line(("  It said: ", "muted"), one_line(run.blocked_by.block.message, 300)))
     if run.status == "done" and run.last and (evidence := lap_text.evidence(run.last)):
         rows.append(line("  ", (evidence, "muted")))
+    if run.status in ENDED:
+        rows += [line(("! Heads-up: ", "strong.warning"), text) for text in work.heads_up_lines(run)]
     return rows + pending
 
 

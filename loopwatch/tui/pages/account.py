@@ -1,0 +1,92 @@
+"""The agent's account of the diff in view: a pane above the review, and a page for a long one."""
+
+from functools import partial
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+
+from loopwatch.core.rules import accounts
+from loopwatch.core.rules.accounts import Account
+from loopwatch.core.state.run import Run
+from loopwatch.host.values import DiffChoice
+from loopwatch.tui.markdown import paragraphs_of
+from loopwatch.tui.pages.page import Page
+from loopwatch.tui.pages.rows import Prose
+from loopwatch.tui.words import line, wrap
+from loopwatch.views import work
+
+_SHARE_OF_THE_SCREEN = 4
+_FRAME_ROWS, _FRAME_COLUMNS = 2, 4
+_MOST_MEASURED = 20  # Accounts that are laid out to find the pane's height.
+
+
+def accounts_of(run: Run, which: DiffChoice, path: str | None = None) -> list[Account]:
+    """In a diff of many laps, the account follows the file: it is that of the laps which changed it."""
+    if which.item:
+        return accounts.of_item(run, which.item)
+    if which.attempt:
+        return accounts.of_laps(run, run.laps[which.attempt - 1 : which.attempt])
+    kept = work.kept_accounts(run)
+    if path is None:
+        return kept
+    numbers = set()
+    for lap in run.laps:
+        if lap.measurement and any(change.path == path for change in lap.measurement.work):
+            numbers.add(lap.number)
+    return [account for account in kept if account.lap in numbers]
+
+
+def account_rows(run: Run, shown: list[Account], width: int) -> list[Text]:
+    rows: list[Text] = []
+    for account in shown:
+        where = work.about(run, account.item, account.lap)
+        rows += wrap(
+            line((account.subject, "bold"), "  " if account.subject else "", (where, "muted")), width
+        )
+        for text in account.heads_ups:
+            rows += wrap(line(("! Heads-up: ", "strong.warning"), text), width, 2)
+        rows += [*paragraphs_of(account.body, width), Text()]
+    return rows[:-1]
+
+
+class AccountPane(Prose):
+    DEFAULT_CSS = "AccountPane.pane { border-title-color: $text-muted; border-subtitle-color: $text-muted; }"
+    can_focus = False
+    accounts: list[Account]
+
+    def follow(self, run: Run, which: DiffChoice, path: str | None, key: str) -> None:
+        """Its height is that of the diff's longest account, so that the files below it stay in place."""
+        every, screen = accounts_of(run, which), self.app.size
+        shown = accounts_of(run, which, path)
+        self.display = bool(every)
+        if not every:
+            return
+        width = screen.width - _FRAME_COLUMNS
+        wanted = len(account_rows(run, every[-_MOST_MEASURED:], width))
+        height = min(wanted, max(2, screen.height // _SHARE_OF_THE_SCREEN - 1))
+        self.styles.height = height + _FRAME_ROWS
+        self.border_title = work.ACCOUNTS
+        is_cut = len(account_rows(run, shown[:_MOST_MEASURED], width)) > height
+        self.border_subtitle = Text(f"{key} shows it all") if is_cut else ""
+        self.accounts, self.top = shown or every, (0, 0)
+        self.empty_text = "The agent said nothing of this file."
+        self.show(partial(account_rows, run, shown[:_MOST_MEASURED]))
+
+
+class AccountPage(Page[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("s", "close", show=False, id="review.account")]
+
+    def __init__(self, run: Run, shown: list[Account]) -> None:
+        super().__init__()
+        self._run, self._shown = run, shown
+        self.prose = Prose(classes="pane")
+
+    def body(self) -> ComposeResult:
+        yield self.prose
+
+    def on_mount(self) -> None:
+        self.entitle(work.ACCOUNTS, self._run.name, Text("its own word, which nothing has measured", "muted"))
+        self.prose.top = (0, 0)
+        self.prose.show(partial(account_rows, self._run, self._shown))

@@ -1,0 +1,103 @@
+"""What the morning shows of the work: the heads-ups, a line an item, and the agent's accounts.
+
+The report, the card, `status` and the pull request all take these from here.
+"""
+
+from msgspec import Struct
+
+from loopwatch.base.text import count, one_line
+from loopwatch.core import explain
+from loopwatch.core.rules import accounts, items, questions
+from loopwatch.core.rules.accounts import Account
+from loopwatch.core.state.run import PlanItem, Run
+from loopwatch.views import run_text
+
+HEADS_UP = "Heads-up, in the agent's words"
+ACCOUNTS = "The agent's account"
+
+
+class ItemLine(Struct, frozen=True):
+    title: str
+    lap: int | None  # The one that finished it.
+    standing: str
+    notes: str  # As in "added, removed".
+    evidence: str
+
+
+class Quotation(Struct, frozen=True):
+    """Holds an account as it is shown: what it is about, and then the agent's own lines."""
+
+    about: str
+    text: str
+
+
+def lead(run: Run, now: float) -> str:
+    """Says where the run stands, above a list of what is in question, which it does not repeat."""
+    headline = run_text.headline(run, now)
+    waiting = questions.open_questions(run)
+    if run.escalation is None:
+        return headline
+    if items.is_held_by_items(run) and (parked := items.parked_items(run)):
+        verb = "needs" if len(parked) == 1 else "need"
+        return f"{count(len(parked), 'item')} of the plan {verb} you. Nothing else can go on meanwhile."
+    if run.reason == "asked" and waiting:
+        return "The agent cannot go on without your answer."
+    for asked in waiting[:1]:
+        headline = headline.replace(f': "{questions.in_one_line(asked.question)}".', ".")
+    return headline
+
+
+def heads_up_lines(run: Run) -> tuple[str, ...]:
+    return tuple(f"{each.text} ({about(run, each.item, each.lap)})" for each in accounts.heads_ups(run))
+
+
+def about(run: Run, item: str | None, lap: int) -> str:
+    if item in run.plan:
+        return f"lap {lap}, {one_line(run.plan[item].item.label, 60)}"
+    return f"lap {lap}"
+
+
+def item_lines(run: Run) -> list[ItemLine]:
+    return [_item_line(run, entry) for entry in run.items if entry.standing != "prior"]
+
+
+def _item_line(run: Run, entry: PlanItem) -> ItemLine:
+    notes = []
+    if entry.added_in and entry.added_in.verdict != "planned":
+        notes.append("added by the agent")
+    if entry.removed:
+        notes.append("removed")
+    lap = entry.credited_in if entry.closed and entry.credited else None
+    return ItemLine(
+        title=one_line(entry.item.label, 120),
+        lap=lap.number if lap else None,
+        standing=entry.standing,
+        notes=", ".join(notes),
+        evidence=_evidence(entry) if lap else "",
+    )
+
+
+def _evidence(entry: PlanItem) -> str:
+    lap = entry.credited_in
+    assert lap and lap.measurement
+    if entry.no_change:
+        return "no change"
+    own_check = lap.item_checks.get(entry.item.id)
+    if own_check:
+        return f"`{own_check.command}`: {explain.check_result(own_check)}"
+    return "the checks are green" if lap.checks else "no check was run"
+
+
+def kept_accounts(run: Run) -> list[Account]:
+    """Returns the accounts of the laps whose work is in the tree, or whose tick counted."""
+    kept = []
+    for lap in run.laps:
+        has_work = lap.credited or (lap.measurement and lap.measurement.work)
+        if has_work and not lap.undone and lap.item not in run.review.dropped:
+            kept.append(lap)
+    return accounts.of_laps(run, kept)
+
+
+def quotations(run: Run) -> tuple[Quotation, ...]:
+    found = [account for account in kept_accounts(run) if account.text]
+    return tuple(Quotation(about(run, account.item, account.lap), account.text) for account in found)
