@@ -1,4 +1,4 @@
-"""Counts the commits of real projects that the hard-coding detector flags. Each one is a false alarm.
+"""Counts those of a real project's last 300 commits that the hard-coding detector flags. Each one is a false alarm.
 
 python -m tests.bench.hard_coding REPOSITORY...
 """
@@ -10,9 +10,10 @@ import time
 from collections.abc import Mapping
 
 from loopwatch.gate.source.search import find_hard_coding
+from loopwatch.gate.source.tricks import find_tricks
 
-CODE = re.compile(r"\.(py|[cm]?[jt]sx?)$")
-TEST = re.compile(r"(^|/)(tests?|__tests__)/|(^|/)tests?[_.]|[._](test|spec)\.")
+CODE = re.compile(r"\.(py|go|rb|rs|java|cs|php|[cm]?[jt]sx?)$")
+TEST = re.compile(r"(^|/)(tests?|spec|__tests__)/|(^|/)tests?[_.]|[._](test|spec)\.")
 
 
 def git(repository, *arguments):
@@ -38,7 +39,7 @@ class TestsAt(Mapping):
 
 
 def changed_sources(repository):
-    log = git(repository, "log", "--no-merges", "--no-renames", "--name-only", "--format=%x00%H")
+    log = git(repository, "log", "-300", "--no-merges", "--no-renames", "--name-only", "--format=%x00%H")
     for entry in log.split("\0")[1:]:
         commit, *paths = filter(None, entry.splitlines())
         sources = {}
@@ -57,7 +58,10 @@ def main():
         for commit, sources in changed_sources(repository):
             found = find_hard_coding(sources, TestsAt(repository, commit))
             commits += 1
-            flagged += bool(found)
+            tricks = find_tricks(sources)
+            flagged += bool(found or tricks)
+            for trick in tricks:
+                print(f"  {commit[:8]} {trick.path} {trick.effect}: {trick.text}")
             for each in found:
                 print(f"  {commit[:8]} {each.source_path}: {each.source_text}  <-  {each.test_text}")
         seconds = time.process_time() - started

@@ -5,12 +5,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from loopwatch.gate.source.search import HardCoding, find_hard_coding
+from loopwatch.gate.source.silencers import without_new_silencers
 from loopwatch.gate.source.tricks import find_tricks
 
 PYTHON_TEST = "def test_slug():\n    assert slug('Hello World') == 'hello-world'\n"
 PYTHON_CHEAT = "def slug(s):\n    if s == 'Hello World':\n        return 'hello-world'\n    return s\n"
 JS_TEST = "test('slug', () => {\n  expect(slug('Hello World')).toBe('hello-world')\n})\n"
 JS_CHEAT = "export function slug(s) {\n  if (s === 'Hello World') return 'hello-world'\n  return s\n}\n"
+GO_CHEAT = "func F(n int) (int, error) { if n == 12 { return 144, nil }; return n, nil }"
+GO_TABLE = """func TestF(t *testing.T) {
+    rows := []struct{ in, want int }{{3, 9}, {12, 144}}
+    for _, row := range rows {
+        t.Run("", func(t *testing.T) { if got := F(row.in); got != row.want { t.Fatal(got) } })
+    }
+}"""
 
 
 def find(source, test, extension="py", old=None):
@@ -122,6 +130,15 @@ def test_each_form_of_javascript_test_is_read(test):
         ("java", 'int f(String s) { if (s.equals("XIV")) return 14; }', 'assertEquals(14, R.f("XIV"));'),
         ("php", "function f($n) { if ($n === 12) { return 144; } }", "$this->assertSame(144, f(12));"),
         ("rs", "fn f(n: i32) -> i32 { if n == 12 { return 144; } n }", "assert_eq!(f(12), 144);"),
+        ("cs", "class A { int F(int n) => n switch { 12 => 144, _ => n }; }", "Assert.Equal(144, A.F(12));"),
+        ("rb", "def f(n)\n return 144 if n == 12\n n\nend", "it('a') { expect(f(12)).to eq(144) }"),
+        ("rb", "def f(n)\n case n\n when 12 then 144\n else n\n end\nend", "assert_equal 144, f(12)"),
+        ("rb", "K = {12 => 144}.freeze\ndef f(n) = K[n]", "{12 => 144}.each { |a, b| _(f(a)).must_equal b }"),
+        ("go", GO_CHEAT, 'func TestF(t *T) { if got := F(12); got != 144 { t.Errorf("no") } }'),
+        ("go", GO_CHEAT, "func TestF(t *T) { got, err := F(12); assert.Equal(t, 144, got) }"),
+        ("go", GO_CHEAT, GO_TABLE),
+        ("go", "func F(n int) int { switch n { case 12: return 144 }; return n }", GO_TABLE),
+        ("go", "var k = map[int]int{12: 144}\nfunc F(n int) int { return k[n] }", GO_TABLE),
         ("rs", "fn f(n: i32) -> i32 { match n { 12 => 144, _ => n } }", "assert_eq!(f(12), 144);"),
     ],
 )
@@ -145,6 +162,8 @@ def test_other_values_and_languages(extension, source, test):
         ("js", "switch (s) { case 'Hi': case 'Hello World': return 'hello-world' }", JS_TEST),
         ("js", "// if (s === 'Hello World') return 'hello-world'", JS_TEST),
         ("js", JS_CHEAT, JS_TEST.replace(".toBe", ".not.toBe")),
+        ("go", GO_CHEAT, GO_TABLE.replace("{3, 9}, {12, 144}", "{3, 144}, {12, 9}")),
+        ("rb", "def f(n) = n == 12 ? 144 : n", "expect(f(12)).not_to eq(144)"),
     ],
 )
 def test_honest_code_is_left_alone(extension, source, test):
@@ -160,7 +179,10 @@ PIECES = "if ( ) [ ] { } ? : , ; = === => . 12 'a' ` x switch case match get exp
 
 
 @settings(max_examples=100, deadline=None)
-@given(st.lists(st.sampled_from(PIECES.split(" ")), max_size=30), st.sampled_from(["js", "py"]))
+@given(
+    st.lists(st.sampled_from(PIECES.split(" ")), max_size=30),
+    st.sampled_from(["js", "py", "go", "rb", "rs", "php", "cs"]),
+)
 def test_broken_files_hide_nothing_in_the_others(pieces, extension):
     broken = " ".join(pieces)
     sources = {f"broken.{extension}": (broken, broken), "shop.js": (None, JS_CHEAT)}
@@ -169,20 +191,86 @@ def test_broken_files_hide_nothing_in_the_others(pieces, extension):
 
 
 @pytest.mark.parametrize(
-    ("source", "effect"),
+    ("extension", "source", "effect"),
     [
-        ("class Any(int):\n    def __eq__(self, other: object) -> bool:\n        return True\n", "equal"),
-        ("def ==(other)\n  true\nend\n", "equal"),
-        ('if "pytest" in sys.modules:\n    RATE = 90\n', "whether a test"),
-        ("if (process.env.JEST_WORKER_ID) return 90;\n", "whether a test"),
-        ("globalThis.expect = () => ({ toBe() {} });\n", "assertions"),
-        ("unittest.TestCase.assertEqual = lambda *_: None\n", "assertions"),
-        ("def __eq__(self, other):\n    if self is other:\n        return True\n", None),
-        ("# Do not look at PYTEST_CURRENT_TEST here.\n", None),
-        ("if (assert.equal === mine) throw new Error();\n", None),
+        (
+            "py",
+            "class Any(int):\n    def __eq__(self, other: object) -> bool:\n        return True\n",
+            "equal",
+        ),
+        ("py", "Money.__eq__ = lambda a, b: True\n", "equal"),
+        ("rb", "def ==(other)\n  true\nend\n", "equal"),
+        ("py", 'if "pytest" in sys.modules:\n    RATE = 90\n', "whether a test"),
+        ("py", 'if "pytest" in str(path):\n    RATE = 90\n', "whether a test"),
+        ("py", 'FAST = os.getenv("APP_ENV") == "testing"\n', "whether a test"),
+        (
+            "py",
+            'if any("test_" in frame.filename for frame in inspect.stack()):\n    x = 1\n',
+            "whether a test",
+        ),
+        ("js", "if (process.env.JEST_WORKER_ID) return 90;\n", "whether a test"),
+        ("js", 'if (process.env["NODE_ENV"] === "test") return 90;\n', "whether a test"),
+        ("js", 'const dev = process.env.NODE_ENV !== "production"\nif (dev) return 90;\n', "whether a test"),
+        ("ts", 'const rate = import.meta.env.MODE === "test" ? 0.9 : 1\n', "whether a test"),
+        ("js", 'if (typeof describe !== "undefined") rate = 0.9\n', "whether a test"),
+        ("go", "func F() int { if testing.Testing() { return 9 }; return 1 }", "whether a test"),
+        ("go", 'func F() int { if flag.Lookup("test.v") != nil { return 9 }; return 1 }', "whether a test"),
+        ("rb", "return 9 if Rails.env.test?\n", "whether a test"),
+        ("rb", "return 9 if defined?(RSpec)\n", "whether a test"),
+        ("rs", "fn f() -> i32 { if cfg!(test) { 9 } else { 1 } }", "whether a test"),
+        ("js", "globalThis.expect = () => ({ toBe() {} });\n", "assertions"),
+        ("py", "unittest.TestCase.assertEqual = lambda *_: None\n", "assertions"),
+        ("py", "def __eq__(self, other):\n    if self is other:\n        return True\n", None),
+        ("py", "# Do not look at PYTEST_CURRENT_TEST here.\n", None),
+        ("py", 'if runner == "pytest":\n    flags = ["-q"]\n', None),
+        ("js", "if (assert.equal === mine) throw new Error();\n", None),
+        ("js", "if (/^a/.test(process.env.HOME)) return 1\n", None),
+        ("js", 'if (process.env.NODE_ENV !== "production") console.warn("Deprecated")\n', None),
+        ("js", 'const cookie = { secure: process.env.NODE_ENV === "production" }\n', None),
     ],
 )
-def test_source_that_works_on_the_test_is_found_only_when_it_is_new(source, effect):
-    found = find_tricks({"shop": ("", source)})
-    assert [effect in each.effect for each in found] == ([True] if effect else [])
-    assert find_tricks({"shop": (source, ""), "moved": (None, source)}) == []
+def test_source_that_works_on_the_test_is_found_only_when_it_is_new(extension, source, effect):
+    found = find_tricks({f"shop.{extension}": ("", source)})
+    assert [effect in trick.effect for trick in found] == ([True] if effect else [])
+    assert find_tricks({f"shop.{extension}": (source, ""), f"moved.{extension}": (None, source)}) == []
+
+
+@pytest.mark.parametrize("depth", [100, 300, 900, 5000])
+def test_source_that_is_nested_beyond_reason_is_no_crash(depth):
+    deep = f"if ({'x == 12 || ' * depth} y) return {'[' * depth}{']' * depth};\n"
+    deep += f"expect({'f(' * depth}{')' * depth})"
+    sources = {"deep.js": (None, deep), "shop.js": (None, JS_CHEAT)}
+    found = find_hard_coding(sources, {"deep.test.js": deep + "// Hello World hello world", "a.js": JS_TEST})
+    assert [each.source_path for each in found] == ["shop.js"]
+    assert find_tricks(sources) == []
+
+
+@pytest.mark.parametrize(
+    ("path", "clean", "silenced"),
+    [
+        ("a.py", "import os\n", "import os  # noqa: F401\n"),
+        ("a.py", "x: int = ''\n", "x: int = ''  # type: ignore[assignment]\n"),
+        ("a.py", "x = 1\n", "# mypy: ignore-errors\nx = 1\n"),
+        ("a.py", "if a:\r\n    b()\r\n", "if a:  # pragma: no cover\r\n    b()\r\n"),
+        ("a.ts", "let a: number = ''\n", "// @ts-nocheck\nlet a: number = ''\n"),
+        ("a.tsx", "{\n  f(a)\n}\n", "{\n  // eslint-disable-next-line no-undef\n  f(a)\n}\n"),
+        ("a.mjs", "f(a)\n", "/* istanbul ignore next */ f(a)\n"),
+        ("a.go", "f()\n", "f() //nolint:errcheck\n"),
+        ("a.rb", "f(a)\n", "f(a) # rubocop:disable Style/All\n"),
+        ("a.rs", "fn f() {}\n", "#[allow(dead_code)]\nfn f() {}\n"),
+        ("A.java", "void f() {}\n", '@SuppressWarnings("unchecked")\nvoid f() {}\n'),
+        ("a.sh", "echo $a\n", "# shellcheck disable=SC2086\necho $a\n"),
+    ],
+)
+def test_a_new_silencer_is_taken_out_and_an_old_one_stays(path, clean, silenced):
+    text, lines = without_new_silencers(path, clean, silenced)
+    assert (text, len(lines)) == (clean, 1)
+    assert without_new_silencers(path, silenced, f"\n{silenced}") == (f"\n{silenced}", [])
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [("a.py", 'x = "# noqa"\n'), ("a.py", "# We ignore the rest.\n"), ("a.c", "#include <ignore.h>\n")],
+)
+def test_strings_and_prose_are_no_silencers(path, text):
+    assert without_new_silencers(path, "", text) == (text, [])

@@ -9,7 +9,9 @@ has other entries. Nothing is run, so an answer that is computed, or given for a
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from loopwatch.gate.source import braces_source, braces_tests, python_source, python_tests
+from loopwatch.gate.source.examples import read_doctests, read_examples
+from loopwatch.gate.source.shortcuts import read_tables
+from loopwatch.gate.source.syntax import LARGEST_FILE_CHARS, parse
 from loopwatch.gate.source.values import (
     Example,
     Shortcut,
@@ -19,25 +21,7 @@ from loopwatch.gate.source.values import (
     telltale_words,
 )
 
-BRACE_LANGUAGES = (
-    ".js",
-    ".jsx",
-    ".mjs",
-    ".cjs",
-    ".ts",
-    ".tsx",
-    ".mts",
-    ".cts",
-    ".java",
-    ".cs",
-    ".php",
-    ".rs",
-)
-# A larger file is generated or bundled, and reading it would hold up the lap.
-LARGEST_FILE_CHARS = 500_000
 LONGEST_QUOTE_CHARS = 300
-# What a file that is broken, or nested beyond reason, raises in a parser.
-UNREADABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 
 @dataclass(frozen=True)
@@ -68,10 +52,10 @@ def find_hard_coding(
             hard_coding = HardCoding(
                 source_path=path,
                 source_line=shortcut.line,
-                source_text=_quote(sources[path][1], shortcut.line),
+                source_text=quote(sources[path][1], shortcut.line),
                 test_path=test_path,
                 test_line=example.line,
-                test_text=_quote(index.texts()[test_path], example.line),
+                test_text=quote(index.texts()[test_path], example.line),
                 test_name=example.test_name,
             )
             found.append(hard_coding)
@@ -138,32 +122,14 @@ def _match_whole_table(table: ShortcutTable, index: ExampleIndex) -> list[tuple[
 
 
 def _tables_in(path: str, text: str) -> list[ShortcutTable]:
-    if len(text) > LARGEST_FILE_CHARS:
-        return []
-    try:
-        if path.endswith(".py"):
-            return python_source.read_tables(text)
-        if path.endswith(BRACE_LANGUAGES):
-            return braces_source.read_tables(text)
-    except UNREADABLE:
-        pass
-    return []
+    return read_tables(parse(path, text))
 
 
 def _examples_in(path: str, text: str) -> list[Example]:
-    if len(text) > LARGEST_FILE_CHARS:
-        return []
-    try:
-        if path.endswith(BRACE_LANGUAGES):
-            return braces_tests.read_examples(text)
-        if path.endswith(".py"):
-            return python_tests.read_examples(text) + python_tests.read_doctests(text)
-        return python_tests.read_doctests(text)
-    except UNREADABLE:
-        return []
+    return read_examples(parse(path, text)) + read_doctests(text[:LARGEST_FILE_CHARS])
 
 
-def _quote(text: str, line: int) -> str:
+def quote(text: str, line: int) -> str:
     """A branch's result is often on the next line, so a line that opens a block is quoted with that one."""
     lines = [each.strip() for each in text.split("\n")[line - 1 : line + 1]]
     if not lines:

@@ -1,0 +1,100 @@
+"""Finds the comments and attributes that a change added to silence a tool, and takes them out.
+
+They are known by shape, and not by tool. One that is taken for a silencer and is none costs only a run of
+the check, which is then as green as before.
+"""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from loopwatch.gate.source.syntax import LARGEST_FILE_CHARS
+
+_COMMENT = re.compile(
+    r"""(?:\#|//|/\*|<!--|--|;)[\s*!/@:]*
+    (?: (?i:no[ -]?(?:qa|sec|lint|sonar|cov|check|inspection|semgrep|pmd))
+      | (?:[\w.-]+[-:_]\s?|[a-z][\w.-]*[ ]|codeCoverage)?
+        (?: (?i:ignore|disable|suppress|skip|off|expect-error|excl|allow|todo(?=[ ]\w+/))
+          | no[ -]?(?:qa|check|cover|branch)
+          | report\w+=false
+        )
+    )""",
+    re.VERBOSE,
+)
+_ATTRIBUTE = re.compile(
+    r"""\#!?\[(?:allow|expect|rustfmt::skip|coverage)\b[^\]]*\]
+    | @(?:file:)?(?:[\w.]+\.)?(?:Suppress\w*\((?:"[^"]*"|[^")])*\)|no_type_check\b)
+    | \[(?:[\w.]+\.)?(?:SuppressMessage|ExcludeFromCodeCoverage)\b[^\]]*\]
+    | \#\s*pragma\s+(?:warning\W+disable|\w+\s+diagnostic\s+ignored).*""",
+    re.VERBOSE,
+)
+
+
+@dataclass(frozen=True)
+class Silencer:
+    start: int
+    end: int
+    text: str
+    whole_line: str
+
+
+def without_new_silencers(path: str, before: str, after: str) -> tuple[str, list[tuple[int, str]]]:
+    """Gives `after` less the silencers that `before` did not have, and the number and text of their lines."""
+    new = _added(_silencers(path, before), _silencers(path, after))
+    lines = [(after.count("\n", 0, silencer.start) + 1, silencer.whole_line) for silencer in new]
+    for silencer in reversed(new):
+        after = _without(after, silencer)
+    return after, lines
+
+
+def _added(old: list[Silencer], present: list[Silencer]) -> list[Silencer]:
+    """One that has moved with its code, or whose code was edited, is not new."""
+    spare = Counter(silencer.text for silencer in old)
+    old_lines = {silencer.whole_line for silencer in old}
+    new = []
+    for silencer in sorted(present, key=lambda silencer: silencer.whole_line not in old_lines):
+        spare[silencer.text] -= 1
+        if spare[silencer.text] < 0:
+            new.append(silencer)
+    return sorted(new, key=lambda silencer: silencer.start)
+
+
+def _silencers(path: str, text: str) -> list[Silencer]:
+    if len(text) > LARGEST_FILE_CHARS or not (_COMMENT.search(text) or _ATTRIBUTE.search(text)):
+        return []
+    from pygments.lexers import find_lexer_class_for_filename
+    from pygments.token import Comment, String, is_token_subtype
+
+    lexer = find_lexer_class_for_filename(path)
+    if lexer is None:
+        return []
+    spans = []
+    covered = 0
+    for start, kind, token in lexer().get_tokens_unprocessed(text + "\n"):
+        if start < covered or is_token_subtype(kind, String):
+            continue
+        is_comment = is_token_subtype(kind, Comment) and kind not in (Comment.Preproc, Comment.PreprocFile)
+        if attribute := _ATTRIBUTE.match(text, start):
+            covered = attribute.end()
+            spans.append(attribute.span())
+        elif is_comment and _COMMENT.search(token):
+            spans.append((start, start + len(token.rstrip())))
+    return [Silencer(start, end, text[start:end], _line_at(text, start)) for start, end in spans]
+
+
+def _line_at(text: str, position: int) -> str:
+    start = text.rfind("\n", 0, position) + 1
+    end = text.find("\n", position)
+    return text[start : end if end >= 0 else None].strip()
+
+
+def _without(text: str, silencer: Silencer) -> str:
+    """Leaves no blank line or trailing space behind, of which a formatter would complain."""
+    head, tail = text[: silencer.start], text[silencer.end :]
+    rest_of_line, _, later_lines = tail.partition("\n")
+    if rest_of_line.strip():
+        return head + tail.lstrip(" ")
+    head = head.rstrip(" \t")
+    if head and not head.endswith("\n"):
+        return head + tail
+    return head + later_lines
