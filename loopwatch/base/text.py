@@ -1,15 +1,11 @@
 """Text from outside: files as people save them, and output that must not command a terminal."""
 
-import codecs
 import re
 import shlex
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+from loopwatch.base.errors import BadInput
+
+_SAVED_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _ESCAPE = re.compile(
     r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]?"  # Cursor movement and colour.
     r"|(?:\x1b[\]PX^_]|[\x90\x98\x9d-\x9f])[^\x07\x1b\x9c\n]*(?:\x07|\x1b\\|\x9c)?"  # Titles, the clipboard.
@@ -22,15 +18,22 @@ _UNSAFE = re.compile(f"{_ESCAPE.pattern}|[{_CONTROL}]")
 
 
 def decode(content: bytes) -> str:
-    """Reads a text file in whichever way an editor saved it, with plain line ends."""
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if content.startswith(mark)), None)
-    head = content[:200]
-    if encoding is None and head.count(0) * 3 > len(head):
-        encoding = "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
-    try:
-        text = content.decode(encoding or "utf-8-sig")
-    except UnicodeDecodeError:
-        text = content.decode(encoding or "cp1252", errors="replace")
+    """Reads what a program wrote. A character that is cut or damaged spoils only itself."""
+    return _with_plain_line_ends(content.decode("utf-8-sig", errors="replace"))
+
+
+def decode_saved(content: bytes, name: str) -> str:
+    """Reads a file that a person saved, in whichever way their editor chose."""
+    from charset_normalizer import from_bytes  # Most commands read no such file.
+
+    # However odd the text looks, and whatever encoding it speaks of.
+    found = from_bytes(content, cp_isolation=_SAVED_ENCODINGS, threshold=1, preemptive_behaviour=False).best()
+    if found is None:
+        raise BadInput(f"{name} is not text, or is damaged. Save it as UTF-8.")
+    return _with_plain_line_ends(str(found))
+
+
+def _with_plain_line_ends(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

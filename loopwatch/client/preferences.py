@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from loopwatch.base.errors import BadInput, did_you_mean
-from loopwatch.base.text import decode
+from loopwatch.base.text import decode, decode_saved
 from loopwatch.client.run_client import RunClient
 from loopwatch.config.user_settings import config_folder
 from loopwatch.store.folder import home, make_private, write_private
@@ -18,7 +18,7 @@ from loopwatch.store.folder import home, make_private, write_private
 
 def read_toml(path: Path) -> dict[str, object]:
     try:
-        return tomllib.loads(decode(path.read_bytes()))
+        return tomllib.loads(decode_saved(path.read_bytes(), str(path)))
     except OSError as error:
         raise BadInput(f"{path} cannot be read: {error.strerror}.") from None
     except tomllib.TOMLDecodeError as error:

@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 
 from loopwatch.base import units
 from loopwatch.base.errors import BadInput
-from loopwatch.base.text import decode, pasting_slip
+from loopwatch.base.text import decode_saved, pasting_slip
 from loopwatch.config.declarations import KEYS
 from loopwatch.config.settings_reader import SettingsContext, read_settings
 from loopwatch.config.table import SettingsTable, switch, text
@@ -100,7 +100,7 @@ def load_user_settings() -> UserSettings:
         return UserSettings()
     except OSError as error:
         raise BadInput(f"{path} cannot be read: {error.strerror}.") from None
-    return read_user_settings(decode(content), str(path))
+    return read_user_settings(decode_saved(content, str(path)), str(path))
 
 
 def phone_may_be_set_up() -> bool:

@@ -1,5 +1,6 @@
 """The check that the agent never sees. It runs the agent's code, so it is not told the answer either."""
 
+import codecs
 import contextlib
 import hashlib
 import os
@@ -203,11 +204,15 @@ def _difference(answer: bytes, log: Path) -> str:
     with log.open("rb") as file:
         printed = file.read(len(answer) + _SLACK_BYTES)
         whole = not file.read(1)
-    wanted, got = (decode(content).rstrip().split("\n") for content in (answer, printed))
+    wanted, got = _lines(answer), _lines(printed)
     if whole and wanted == got:
         return ""
     line = next((n for n, pair in enumerate(zip(wanted, got, strict=False)) if pair[0] != pair[1]), None)
     if line is None:
         return f"expected {count(len(wanted), 'line')}, got {len(got) if whole else 'far more'}"
     where = f" on line {line + 1}" if len(wanted) > 1 else ""
-    return f'expected "{one_line(wanted[line], 60)}"{where}, got "{one_line(got[line], 60)}"'
+    return f'expected "{one_line(decode(wanted[line]), 60)}"{where}, got "{one_line(decode(got[line]), 60)}"'
+
+
+def _lines(content: bytes) -> list[bytes]:
+    return content.removeprefix(codecs.BOM_UTF8).rstrip().splitlines() or [b""]

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from loopwatch.agents import registry
 from loopwatch.base import units
 from loopwatch.base.errors import BadInput, did_you_mean
-from loopwatch.base.text import decode, pasting_slip
+from loopwatch.base.text import decode_saved, pasting_slip
 from loopwatch.config.declarations import KEYS
 from loopwatch.config.settings_reader import SettingsContext, merged, read_settings
 from loopwatch.config.table import SettingsTable
@@ -68,10 +68,11 @@ def load_loops(
         file = folder / SETTINGS_FILE
     content = _read(folder / file, "The settings file") if file else b""
     where = file.name if file else SETTINGS_FILE
+    text = decode_saved(content, where)
     try:
-        document = tomllib.loads(decode(content))
+        document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise BadInput(f"{where} is not valid TOML: {error}.{pasting_slip(decode(content))}") from None
+        raise BadInput(f"{where} is not valid TOML: {error}.{pasting_slip(text)}") from None
     refuse_personal_keys(document, where)
     top = SettingsTable(document, where).allow(KEYS[""], KEYS)
     in_repository = locate(folder) if folder.is_dir() else None
@@ -195,7 +196,7 @@ def _read(path: Path, what: str) -> bytes:
 
 
 def read_prompt(folder: Path, name: str) -> str:
-    goal = decode(_read(folder / os.path.expanduser(name), "The prompt file")).strip()
+    goal = decode_saved(_read(folder / os.path.expanduser(name), "The prompt file"), name).strip()
     if not goal or "\0" in goal:
         raise BadInput(f"The prompt file {name} is {'not text' if goal else 'empty'}. Write the goal in it.")
     return goal

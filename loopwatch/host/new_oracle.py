@@ -19,7 +19,7 @@ from loopwatch.host.local_run import refuse_inside_lap
 from loopwatch.host.loops import load_loops
 from loopwatch.host.values import OracleFolder, OracleTrial, Trial
 from loopwatch.store.folder import home, make_private
-from loopwatch.store.notes import read_note
+from loopwatch.store.notes import read_saved
 
 
 def folder_for(tree: Path) -> Path:
@@ -114,7 +114,7 @@ def adopt(tree: Path) -> None:
 
 def _document(tree: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(read_note(tree, SETTINGS_FILE) or "")
+        return tomllib.loads(read_saved(tree, SETTINGS_FILE) or "")
     except tomllib.TOMLDecodeError as error:
         raise BadInput(f"{SETTINGS_FILE} cannot be read: {error}.") from None
 

@@ -31,7 +31,7 @@ from loopwatch.host.start import inspect
 from loopwatch.host.values import OracleDraft
 from loopwatch.process.job import Job, JobSpec
 from loopwatch.store.folder import RunFolder, make_private, write_private
-from loopwatch.store.notes import read_note
+from loopwatch.store.notes import read_saved
 from loopwatch.workspace.snapshots import Snapshots
 
 DRAFT_FOLDER = "loopwatch-oracle"
@@ -86,7 +86,7 @@ def _run_agent(settings: Settings, tree: Path, copy: Path, folder: RunFolder) ->
     protection = inspect(settings, tree).protection
     goal = settings.goal
     if settings.plan:
-        goal += f"\n\n{read_note(tree, settings.plan) or ''}"
+        goal += f"\n\n{read_saved(tree, settings.plan) or ''}"
     make_private(files.path)
     write_private(files.prompt, drafting_prompt(goal, str(copy / DRAFT_FOLDER)).encode(errors="replace"))
     env = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE")}

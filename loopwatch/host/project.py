@@ -28,7 +28,7 @@ from loopwatch.gate.commands import simple_commands
 from loopwatch.gate.runners import known_runners as runners
 from loopwatch.host.local_run import LocalRun
 from loopwatch.host.loops import load_loops
-from loopwatch.store.notes import read_note
+from loopwatch.store.notes import read_note, read_saved
 
 _TABLE_OF = {"agent": "agent", "command": "agent", "done": "gate", "checks": "gate"} | dict.fromkeys(
     ("laps", "cost", "time"), "budget"
@@ -120,7 +120,7 @@ def save_draft(folder: Path, draft: Draft) -> Path:
 
 def _saved_document(folder: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(read_note(folder, SETTINGS_FILE) or "")
+        return tomllib.loads(read_saved(folder, SETTINGS_FILE) or "")
     except tomllib.TOMLDecodeError:
         return {}  # Starting it will say what is wrong.
 

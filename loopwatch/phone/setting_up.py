@@ -4,7 +4,7 @@ import json
 import secrets
 
 from loopwatch.base.errors import BadInput
-from loopwatch.base.text import decode
+from loopwatch.base.text import decode_saved
 from loopwatch.config.user_settings import (
     PhoneSettings,
     read_token,
@@ -36,7 +36,7 @@ def new_phone(server: str, token: str | None) -> PhoneSettings:
 def save_phone(phone: PhoneSettings) -> None:
     """The table is added at the end, so all that the person wrote stays as it was."""
     path = user_settings_path()
-    content = decode(path.read_bytes()) if path.exists() else ""
+    content = decode_saved(path.read_bytes(), str(path)) if path.exists() else ""
     if content.strip():
         content = content.rstrip("\n") + "\n\n"
     content += f"[phone]\nurl = {json.dumps(phone.url)}\n"

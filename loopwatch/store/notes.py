@@ -6,17 +6,35 @@ from pathlib import Path
 
 from loopwatch.base import units
 from loopwatch.base.errors import BadInput
-from loopwatch.base.text import decode
+from loopwatch.base.text import decode, decode_saved
 from loopwatch.core.model.plan import Item, Plan
 
 LARGEST_BYTES = 4_000_000  # Twelve times the largest state file seen in a public repository.
 
 
 def read_note(tree: Path, name: str) -> str | None:
-    """Reads a file of notes, or returns None if it is absent.
+    """Reads a file that an agent keeps, or returns None if it is absent."""
+    content = _read_start(tree, name)
+    if content is None:
+        return None
+    if len(content) <= LARGEST_BYTES:
+        return decode(content)
+    largest = units.size(LARGEST_BYTES)
+    return f"{decode(content[:LARGEST_BYTES])}\n[loopwatch reads only the first {largest}]\n"
 
-    A link out of the tree counts as absent: it could lead to the oracle.
-    """
+
+def read_saved(tree: Path, name: str) -> str | None:
+    """Reads a file that a person may have saved, whole, or returns None if it is absent."""
+    content = _read_start(tree, name)
+    if content is None:
+        return None
+    if len(content) > LARGEST_BYTES:
+        raise BadInput(f"{name} is over {units.size(LARGEST_BYTES)}. Split it.")
+    return decode_saved(content, name)
+
+
+def _read_start(tree: Path, name: str) -> bytes | None:
+    """A link out of the tree counts as absent: it could lead to the oracle."""
     path = Path(os.path.realpath(tree / name))
     if not path.is_relative_to(os.path.realpath(tree)):
         return None
@@ -24,14 +42,9 @@ def read_note(tree: Path, name: str) -> str | None:
         with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:  # A pipe would block.
             if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
                 return None
-            content = file.read(LARGEST_BYTES + 1)
+            return file.read(LARGEST_BYTES + 1)
     except OSError:
         return None
-    if len(content) <= LARGEST_BYTES:
-        return decode(content)
-    return (
-        f"{decode(content[:LARGEST_BYTES])}\n[loopwatch reads only the first {units.size(LARGEST_BYTES)}]\n"
-    )
 
 
 def read_items(tree: Path, name: str) -> tuple[Item, ...]:
@@ -41,9 +54,7 @@ def read_items(tree: Path, name: str) -> tuple[Item, ...]:
 def read_plan_file(tree: Path, name: str) -> Plan:
     from loopwatch.plans.reading import read_plan  # It loads every format, and most runs have no plan.
 
-    text = read_note(tree, name)
+    text = read_saved(tree, name)
     if text is None:
         raise BadInput(f"The plan {name} is not a file in {tree}.")
-    if (tree / name).stat().st_size > LARGEST_BYTES:
-        raise BadInput(f"The plan {name} is over {units.size(LARGEST_BYTES)}. Split it.")
     return read_plan(text, name)
