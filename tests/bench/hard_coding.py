@@ -1,4 +1,4 @@
-"""Counts those of a real project's last 300 commits that the hard-coding detector flags. Each one is a false alarm.
+"""Counts false alarms: the commits, of a real project's last 300, that the hard-coding detector flags.
 
 python -m tests.bench.hard_coding REPOSITORY...
 """

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from loopwatch.base.errors import BadInput
-from loopwatch.base.text import decode
+from loopwatch.base.text import decode_saved
 from loopwatch.config.settings_reader import read_name
 from loopwatch.drill.rewrites import ticked
 from loopwatch.plans.reading import FORMATS, check_dependencies, read_plan
@@ -70,7 +70,7 @@ def test_a_plan_is_read_the_same_however_it_is_saved(name):
     text = (CASES / name).read_text()
     links = [(item.parent, item.depends_on) for item in items_of(name).values()]
     for way, save in WAYS_TO_SAVE.items():
-        saved = decode(save(text))
+        saved = decode_saved(save(text), name)
         assert owed(saved, name.upper()) == OWED[name], way
         assert [(item.parent, item.depends_on) for item in read_plan(saved, name).items] == links, way
     check_dependencies(read_plan(text, name).items, name)

@@ -15,7 +15,7 @@ from loopwatch.gate.source.values import Keyword, Value
 if TYPE_CHECKING:
     from ast_grep_py import SgNode
 
-Form = Literal[
+NodeForm = Literal[
     "nothing",  # A part that is absent.
     "literal",
     "name",
@@ -38,7 +38,7 @@ Form = Literal[
 
 @dataclass(slots=True, eq=False)
 class Node:
-    form: Form
+    form: NodeForm
     word: str = ""  # The name of a variable, member or function, or an operator's sign.
     parts: tuple["Node", ...] = ()
     line: int = 0
