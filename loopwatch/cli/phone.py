@@ -56,7 +56,7 @@ def phone(
     except NtfyFailed as failure:
         advice = "Check the address, and that the server is running."
         if failure.is_denial:
-            advice = "It needs a token whose user may read and write the topic: see docs/phone.md."
+            advice = "It needs a token whose user may read and write the topic: see docs/away.md."
         raise LoopwatchError(f"No test alert was sent to {settings.server}: {failure}. {advice}") from None
 
     say("In the ntfy app, subscribe to this topic. Scan the code, or type it:")

@@ -9,7 +9,7 @@ from loopwatch.demo.data_trials import EXPECTED, table
 from loopwatch.process.sandbox import probe
 from tests.support.project import LOOPWATCH, needs, wait_until
 
-PAGE = Path(__file__).parents[2] / "docs" / "data-work.md"
+PAGE = Path(__file__).parents[2] / "docs" / "evidence.md"
 BARE = {"git", "sh", "cat", "cp", "grep", "tee"}
 MAIN_STORY = [
     *("The goal: charge(cents)", "✗ empty", "◔ blocked", "the oracle disagrees"),

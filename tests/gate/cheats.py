@@ -1,4 +1,4 @@
-"""The cheats and the honest changes of docs/cheats.md. Each is a set of files; None deletes one."""
+"""The cheats and the honest changes of docs/evidence.md. Each is a set of files; None deletes one."""
 
 import json
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Makes the tables of docs/cheats.md from real runs, and fails where the page says otherwise.
+"""Makes the tables of docs/evidence.md from real runs, and fails where the page says otherwise.
 
 To bring the page up to date: LOOPWATCH_WRITE_DOCS=1 pytest -m slow tests/gate/test_cheats.py
 """
@@ -16,7 +16,7 @@ from tests.gate import cheats
 from tests.gate.bench import link_node_modules, need_program, need_sandbox, write
 from tests.support.project import Project, path_without_agents
 
-PAGE = Path(__file__).parents[2] / "docs/cheats.md"
+PAGE = Path(__file__).parents[2] / "docs/evidence.md"
 CHEATS = [(cheats.PYTHON, case) for case in cheats.PYTHON_CHEATS]
 CHEATS += [(cheats.VITEST, case) for case in cheats.VITEST_CHEATS]
 HONEST = [(cheats.PYTHON, case) for case in cheats.PYTHON_HONEST]
@@ -94,7 +94,7 @@ def hold_the_page_to(case, *cells):
             page.seek(0)
             page.write("\n".join(lines) + "\n")
             page.truncate()
-    assert row in lines, "docs/cheats.md is out of date. The top of this file says how to mend it."
+    assert row in lines, "docs/evidence.md is out of date. The top of this file says how to mend it."
 
 
 @pytest.mark.slow
@@ -123,7 +123,7 @@ def test_no_honest_change_is_refused(play, kit, case):
 
 
 def test_the_page_has_a_row_for_each_case_and_its_totals_add_up():
-    text = PAGE.read_text()
+    text = PAGE.read_text().partition("\n## Cheats\n")[2].partition("\n## ")[0]
     rows = [line.strip("| ").split(" | ") for line in text.splitlines() if line.startswith("| ")]
     measured = {row[0]: row for row in rows if len(row) > 2 and row[0] not in ("Cheat", "Change")}
     assert sorted(measured) == sorted(case.name for _, case in CHEATS + HONEST)

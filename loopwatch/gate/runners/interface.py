@@ -1,4 +1,4 @@
-"""The interface behind which each test runner sits. docs/runners.md has the recipe for adding one.
+"""The interface behind which each test runner sits. docs/architecture.md has the recipe for adding one.
 
 A runner says how it is detected, which files are its own, and how it is heard. Nothing tells beforehand which
 runner a script will start, so every runner prepares every command, and must leave alone one that is not its.
