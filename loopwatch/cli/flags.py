@@ -35,9 +35,12 @@ class LoopFlags:
 
 
 def with_loop_flags(
-    *groups: str, less: tuple[str, ...] = ()
+    *groups: str, less: tuple[str, ...] = (), leading: tuple[str, ...] = ()
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Gives a command the flags of these groups, or of all, but for `less`, in its `flags` parameter."""
+    """Gives a command the flags of these groups, or of all, but for `less`, in its `flags` parameter.
+
+    `--help` opens with the flags that `leading` names, in that order.
+    """
     flags = {
         key: flag
         for key, flag in _FLAGS.items()
@@ -51,10 +54,11 @@ def with_loop_flags(
             command(flags=_gathered(arguments.pop("file"), given), **arguments)
 
         own = inspect.signature(command).parameters.values()
-        parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in own if each.name != "flags"]
+        parameters = [_flag_parameter(key, flags[key], None) for key in leading]
+        parameters += [each.replace(kind=each.KEYWORD_ONLY) for each in own if each.name != "flags"]
         parameters += [
             _parameter("file", _File),
-            *(_flag_parameter(key, flag) for key, flag in flags.items()),
+            *(_flag_parameter(key, flag, flag.group) for key, flag in flags.items() if key not in leading),
         ]
         gathering.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         gathering.__annotations__ = {each.name: each.annotation for each in parameters}
@@ -67,9 +71,9 @@ def _parameter(name: str, annotation: Any) -> inspect.Parameter:
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
-def _flag_parameter(key: str, flag: Flag) -> inspect.Parameter:
+def _flag_parameter(key: str, flag: Flag, heading: str | None) -> inspect.Parameter:
     option = typer.Option(
-        flag.name, metavar=flag.takes, help=flag.help, rich_help_panel=flag.group, show_default=False
+        flag.name, metavar=flag.takes, help=flag.help, rich_help_panel=heading, show_default=False
     )
     # A flag that takes one value is read as a list too, so that a second one is not dropped in silence.
     kind = list[str] if flag.takes else bool

@@ -14,6 +14,7 @@ from loopwatch.cli.common import agreed, has_terminal
 from loopwatch.cli.flags import LoopFlags, with_loop_flags
 from loopwatch.cli.output import say, say_rows
 from loopwatch.client.host import Host
+from loopwatch.config.declarations import LOOP
 from loopwatch.core.model.landing import Issue
 
 # `run --issue`: the goal comes from a GitHub issue, which the person reads before the agent does.
@@ -66,7 +67,20 @@ Detach = Annotated[bool, typer.Option("--detach", "-d", help="Print the run's id
 Headless = Annotated[bool, typer.Option("--headless", help="Print progress, and exit with the run's code.")]
 
 
-@with_loop_flags()
+_OF_AN_ORDINARY_NIGHT = (
+    "gate.checks",
+    "gate.done",
+    "plan",
+    "worktree",
+    "agent.name",
+    "agent.model",
+    "budget.until",
+    "budget.cost",
+    "budget.laps",
+)
+
+
+@with_loop_flags(leading=_OF_AN_ORDINARY_NIGHT)
 def run(
     flags: LoopFlags,
     goal: Goal = None,
@@ -74,10 +88,14 @@ def run(
     headless: Headless = False,
     folder: common.Folder = None,
     loop: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Run only this loop of loopwatch.toml.")
+        str | None,
+        typer.Option(metavar="NAME", help="Run only this loop of loopwatch.toml.", rich_help_panel=LOOP),
     ] = None,
     issue: Annotated[
-        str | None, typer.Option(metavar="N", help="Take the goal from this GitHub issue, with gh.")
+        str | None,
+        typer.Option(
+            metavar="N", help="Take the goal from this GitHub issue, with gh.", rich_help_panel=LOOP
+        ),
     ] = None,
     yes: common.Yes = False,
 ) -> None:

@@ -180,7 +180,7 @@ SETTINGS = (
         flag=Flag(GATE, "--sandbox", "auto|strict|off", "How far the agent is confined."),
     ),
     Setting("network", switch),
-    Setting("budget.laps", flag=Flag(BUDGET, "--laps", "N", "By default 20.")),
+    Setting("budget.laps", flag=Flag(BUDGET, "--laps", "N", "The most laps. By default 20.")),
     Setting(
         "budget.time",
         limit_of(units.read_duration),
@@ -188,7 +188,7 @@ SETTINGS = (
         default=8 * 3600.0,
         flag=Flag(BUDGET, "--time", "8h", "The time limit of the whole run. By default 8h."),
     ),
-    Setting("budget.until", flag=Flag(BUDGET, "--until", "07:00", "By the clock.")),
+    Setting("budget.until", flag=Flag(BUDGET, "--until", "07:00", "Stop at this time of day.")),
     Setting(
         "budget.lap_time",
         limit_of(units.read_duration),

@@ -381,4 +381,4 @@ class Actions:
         self.app.exit()
 
     def do_help(self) -> Dialog:
-        return Help(self.view.keys)
+        return Help(self.view)

@@ -8,10 +8,11 @@ from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
+from textual.widgets import OptionList
+from textual.widgets.option_list import Option
 
 from loopwatch.tui import words
 from loopwatch.tui.dialogs import Dialog, line_box, paragraphs
-from loopwatch.tui.lines import Lines
 from loopwatch.tui.words import line
 
 _MOST_ROWS = 14
@@ -32,6 +33,13 @@ class Chooser(Dialog):
     AUTO_FOCUS = "Input"
     DEFAULT_CSS = """
     Chooser Input.-textual-compact { padding: 0 1; margin: 0 1 1 0; background: $panel; }
+    Chooser OptionList.-textual-compact {
+        margin-bottom: 1;
+        background: $surface;
+        scrollbar-size-vertical: 1;
+    }
+    Chooser OptionList > .option-list--option-highlighted { background: $panel; color: $text; }
+    Chooser OptionList:nocolor > .option-list--option-highlighted { text-style: reverse; }
     Chooser Input > .input--placeholder { color: $text-muted; }
     Chooser Input:nocolor > .input--cursor { text-style: reverse; }
     """
@@ -45,9 +53,9 @@ class Chooser(Dialog):
         super().__init__(title, paragraphs(), "choose")
         self.choices = self.matching = choices
         self.index, self._typed = index, ""
-        self.box, self.list = line_box("Type to narrow the list"), Lines()
+        self.box = line_box("Type to narrow the list")
+        self.list = OptionList(markup=False, compact=True)
         self.list.can_focus = False
-        self.list.empty_text = "Nothing matches."
 
     def extras(self) -> ComposeResult:
         yield self.box
@@ -58,7 +66,7 @@ class Chooser(Dialog):
 
     def on_resize(self) -> None:
         self.list.styles.height = min(len(self.choices), _MOST_ROWS, max(1, self.app.size.height - 9))
-        self.call_after_refresh(self._show)
+        self._show()
 
     async def press(self, key: events.Key) -> None:
         await super().press(key)
@@ -78,19 +86,19 @@ class Chooser(Dialog):
             found, key=lambda each: (not each.name.startswith(typed), typed not in each.name)
         )
         self.index = 0
+        self._show()
         self.action_step(0)
 
-    def on_click(self, event: events.Click) -> None:
-        if event.widget is self.list and (index := self.list.entry_at(event)) is not None:
-            self.index = index
-            self.action_confirm()
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        self.index = event.option_index
+        self.action_confirm()
 
     def action_step(self, rows: int) -> None:
         if self.matching:
             self.index = (self.index + rows) % len(self.matching)
+            self.list.highlighted = self.index
             if preview := self.matching[self.index].preview:
                 preview()
-        self._show()
 
     def action_confirm(self) -> None:
         if self.matching:
@@ -98,12 +106,15 @@ class Chooser(Dialog):
             super().action_confirm()
 
     def _show(self) -> None:
-        matching, current = self.matching, self.index
-        self.list.keep_in_view(current)
-        self.list.fill(len(matching), lambda index: [self._row(matching[index], index == current)])
+        if self.matching:
+            self.list.set_options(map(self._row, self.matching))
+            self.list.highlighted = self.index
+        else:
+            self.list.set_options([Option("Nothing matches.", disabled=True)])
 
-    def _row(self, choice: Choice, current: bool) -> Text:
+    def _row(self, choice: Choice) -> Text:
         name = words.fitted(line((choice.name, "none" if choice.available else "muted")), 20)
-        text = line(name, " ", (choice.note, "muted" if choice.available else "dim italic"))
-        row = words.spread(text, line((choice.key, "key" if choice.available else "muted")), self.columns - 2)
-        return words.chosen(row, self.columns, current)
+        text = line(" ", name, " ", (choice.note, "muted" if choice.available else "dim italic"))
+        return words.spread(
+            text, line((choice.key, "key" if choice.available else "muted")), self.columns - 2
+        )

@@ -113,7 +113,7 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("theme", "T", "theme", "Choose a theme"),
         Action("palette", "ctrl+p,colon", "commands", "Find any command by name", footer=True),
         Action("quit", "q,ctrl+c", "leave", "Close the screen; loops go on", footer=True),
-        Action("help", "question_mark", "help", "Show every key", footer=True),
+        Action("help", "question_mark", "help", "Show the keys, those that work now first", footer=True),
     ),
 }
 ACTIONS = {action.id: action for group in GROUPS.values() for action in group}

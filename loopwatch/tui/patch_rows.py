@@ -69,8 +69,8 @@ class PatchRows:
         sign, meaning = _SIGNS.get(line.kind, (" ", "muted"))
         code, tint = self._code(index).copy(), ""
         if line.kind != "context":
-            tint = self._tint(meaning, 0.12)
-            emphasis = "underline" if self._app.no_color else self._tint(meaning, 0.34)
+            tint = self._tint(meaning, strong=False)
+            emphasis = "underline" if self._app.no_color else self._tint(meaning, strong=True)
             for start, end in self._words_changed_in(index):
                 code.stylize(emphasis, start, end)
         if needle:
@@ -88,8 +88,11 @@ class PatchRows:
             self._changed_words.update((each, found.get(each, [])) for each in block)
         return self._changed_words[index]
 
-    def _tint(self, meaning: str, strength: float) -> str:
-        return f"on {self._colour('background').blend(self._colour(meaning), strength).hex6}"
+    def _tint(self, meaning: str, *, strong: bool) -> str:
+        background, colour = self._colour("background"), self._colour(meaning)
+        if self._app.console.color_system == "truecolor":
+            return f"on {background.blend(colour, 0.34 if strong else 0.12).hex6}"
+        return f"on {tint_of_256(background, colour, strong=strong).hex6}"
 
     def _colour(self, variable: str) -> Color:
         return Color.parse(self._app.theme_variables[variable])
@@ -124,6 +127,16 @@ class PatchRows:
         if [row.plain for row in rows[: len(code)]] != code:
             return [Text(line) for line in code]
         return [Text(line, spans=rows[place].spans) for place, line in enumerate(code)]
+
+
+def tint_of_256(background: Color, colour: Color, *, strong: bool) -> Color:
+    """Gives the faintest of the 256 colours that has this hue. The nearest to a blend would be a grey."""
+    if background.brightness < 0.5:
+        high, low = (135 if strong else 95), 0
+    else:
+        high, low = 255, (175 if strong else 215)
+    red, green, blue = (high if part >= 0.9 * max(colour.rgb) else low for part in colour.rgb)
+    return Color(red, green, blue)
 
 
 def _batch_edges(lines: Sequence[PatchLine]) -> list[int]:

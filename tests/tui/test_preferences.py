@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+from rich.color import ColorSystem
 from textual.color import Color
 
 from loopwatch.base.errors import BadInput
@@ -11,6 +12,7 @@ from loopwatch.tui.actions import Actions
 from loopwatch.tui.help import markdown_table
 from loopwatch.tui.keys import ACTIONS, read_keymap
 from loopwatch.tui.panes.graph import edges
+from loopwatch.tui.patch_rows import tint_of_256
 from loopwatch.tui.viewport import MOVES
 from tests.tui.driving import SMALL, UPDATING, screen
 
@@ -103,3 +105,15 @@ def test_the_manuals_table_of_keys_is_current():
 def test_a_graphs_lines_join_only_where_there_is_an_edge():
     after = {"a": (), "b": ("a",), "c": ("a",), "d": ("b", "c"), "alone": ()}
     assert edges(list(after), after) == ["", "├─▸", "╰──│─▸", "   ╰──┴─▸", ""]
+
+
+@pytest.mark.parametrize("background", ["#1a1b26", "#ffffff"])
+@pytest.mark.parametrize("strong", [False, True])
+def test_a_diff_is_green_and_red_in_256_colours(background, strong):
+    def shown(hue):
+        tint = tint_of_256(Color.parse(background), Color.parse(hue), strong=strong)
+        return tint.rich_color.downgrade(ColorSystem.EIGHT_BIT).get_truecolor()
+
+    added, removed = shown("#9ece6a"), shown("#f7768e")
+    assert added.green > max(added.red, added.blue)
+    assert removed.red > max(removed.green, removed.blue)

@@ -22,7 +22,7 @@ SCREENS = {
     "running": ("shop", "", "in lap 3"),
     "card": ("search", "", "wanted 3 results"),
     "retry": ("search", "r", "more laps"),
-    "help": ("shop", "?", "Approve refused work"),
+    "help": ("shop", "?", "Pause after this lap"),
 }
 
 
