@@ -384,6 +384,15 @@ def _how_to_work(run: Run, item: str | None) -> str:
 def _limits_of_the_lap(run: Run) -> list[str]:
     """Lists what the agent cannot know of the place where it works."""
     lines = []
+    if run.settings.worktree:
+        lines.append(
+            f"You are in {run.tree}, a copy of the project in {run.created.origin.folder}. Work only in the "
+            "copy: wherever the goal or a file names a path in the original, use the same path here."
+        )
+    if run.created.whole_worktree and not run.preparation.port_dropped_for:
+        lines.append(
+            "Other copies may be running. For a server, use $PORT or one of the nine ports after it."
+        )
     if run.settings.gate.diff:
         lines.append(
             "Do not commit, unless the goal says to. loopwatch makes the commits, from your last message."

@@ -1,6 +1,7 @@
 """Runs one command, in the work tree or a stand-in for it, and says how it went."""
 
 import contextlib
+import functools
 import os
 import posixpath
 import re
@@ -21,11 +22,12 @@ from loopwatch.gate.preflight import missing_program
 from loopwatch.gate.protection import confinement
 from loopwatch.gate.runners import collector, found_reports, named_report
 from loopwatch.gate.runners.check_run import HOOKS, ReportRequest
-from loopwatch.process import job
+from loopwatch.process import check_turns, job
 from loopwatch.process.job import Exit, Job, JobSpec
 from loopwatch.process.sandbox import confine
 from loopwatch.store.folder import RunFolder, make_private
 from loopwatch.workspace import checkout
+from loopwatch.workspace.worktrees import worktree_of
 
 # Python runs a cached .pyc if the source's size and time match, whatever the source now says.
 
@@ -64,6 +66,7 @@ JobCallback = Callable[[str, Job, Path], None]
 
 _LONGEST_VARIABLE = 100_000  # Linux refuses to start a program with one over 128 KiB.
 _NAMED_REPORT = "named.xml"
+_IDLE = ("/bin/sleep", "2147483647")
 
 
 @dataclass(frozen=True)
@@ -102,6 +105,7 @@ class CheckRunner:
         self._caches = folder.scratch / "caches"
         self._source_folders: set[str] = set()
         self._changed: Sequence[str] = ()
+        self._worktree = worktree_of(tree)
 
     def look_at(self, files: Collection[str], changed: Sequence[str]) -> None:
         """Notes the tree that the next commands will find."""
@@ -145,11 +149,33 @@ class CheckRunner:
     def listen(
         self, check: Check, place: RunSite, log: Path, stderr_log: Path | None = None
     ) -> tuple[Exit, SuiteReport | None]:
-        ended, report = self._listen_once(check, place, log, stderr_log)
-        if ended.slept and (ended.code != 0 or ended.timed_out):
-            # A suspended machine drops connections and trips the tests' own timeouts. That is no finding.
-            return self._listen_once(check, place, log, stderr_log)
+        if self._worktree:
+            junit = check.junit and self._worktree.repoint(check.junit)
+            check = structs.replace(check, run=self._worktree.repoint(check.run), junit=junit)
+        with self._turn(alone=False) as turn:
+            ended, report = self._listen_once(check, place, log, stderr_log)
+            was_alone = turn.was_alone()
+        # A suspended machine drops connections, and another run's check may have had the port. Neither is a
+        # finding.
+        if (ended.slept or not was_alone) and (ended.code != 0 or ended.timed_out):
+            with self._turn(alone=True):
+                return self._listen_once(check, place, log, stderr_log)
         return ended, report
+
+    @contextlib.contextmanager
+    def _turn(self, *, alone: bool) -> Iterator[check_turns.CheckTurn]:
+        project = self._worktree.repointer.originals[-1] if self._worktree else self.tree
+        top = next((folder for folder in (project, *project.parents) if (folder / ".git").exists()), project)
+        log = self.folder.scratch / "waiting.log"
+        with contextlib.ExitStack() as stack:
+            # The supervisor stays within reach only while a job runs.
+            idle = functools.cache(lambda: stack.enter_context(Job(JobSpec(_IDLE, self.tree, {}, log))))
+
+            def wait() -> None:
+                self._tick("other run's", idle(), log)
+                idle().wait(job.TICK_SECONDS)
+
+            yield stack.enter_context(check_turns.turn(self.folder.home, top, alone=alone, wait=wait))
 
     def _listen_once(
         self, check: Check, place: RunSite, log: Path, stderr_log: Path | None

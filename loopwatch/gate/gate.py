@@ -21,6 +21,7 @@ from loopwatch.gate.lap import LapGate
 from loopwatch.gate.remeasure import Remeasurement
 from loopwatch.gate.runners import known_runners
 from loopwatch.gate.watch_mode import WatchModeGuard
+from loopwatch.gate.worktree_trials import WorktreeTrials
 from loopwatch.process.job import Job
 from loopwatch.store.folder import RunFolder
 from loopwatch.workspace.snapshots import Snapshots
@@ -97,6 +98,10 @@ class Gate:
 
         again = Remeasurement(self._runner, self._stages, survey, self._history, now)
         return self._with_caveats(again.measure(old, checks, expected, ask_oracle=ask_oracle), survey)
+
+    def worktree_trials(self, baseline: Baseline) -> WorktreeTrials:
+        survey = self._look_at(baseline.snapshot, baseline.snapshot)
+        return WorktreeTrials(baseline, self._runner, survey, self._snapshots)
 
     def measure_lap(self, lap: LapFacts) -> Measurement:
         return self._for(lap).measure()

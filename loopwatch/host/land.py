@@ -33,6 +33,7 @@ from loopwatch.store.run_secrets import secrets_of
 from loopwatch.views import commit_messages, landing, pull_request
 from loopwatch.views.narration import Line
 from loopwatch.workspace import own_work
+from loopwatch.workspace.cloning import copy_commits
 from loopwatch.workspace.git import split, to_bytes, to_name
 from loopwatch.workspace.moved_folder import origin_now
 from loopwatch.workspace.objects import selector
@@ -81,6 +82,11 @@ def build_work(
         )
     repository, members = repository_of(local_run), local_run.graph_members()
     work = _work(local_run, members, include)
+    for member in members:
+        if member.run.created.whole_worktree:
+            copy_commits(
+                member.folder.worktree, repository.top, *{lap.head for lap in member.run.laps if lap.head}
+            )
     landed = build_commits(repository, local_run.snapshots, branch or branch_name(run), work)
     links = run.created.graph
     included = graph.with_upstream(links.after, run.name) if links else {run.name}

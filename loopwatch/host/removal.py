@@ -18,13 +18,18 @@ from loopwatch.host.states import open_run
 from loopwatch.host.values import FinishedRun
 from loopwatch.store.folder import RunFolder
 from loopwatch.workspace import worktrees
+from loopwatch.workspace.git import user_git
 from loopwatch.workspace.moved_folder import origin_now, was_moved_to
 
 
 def delete_run_files(folder: RunFolder, origin: Path) -> None:
-    if folder.worktree.exists():
-        with contextlib.suppress(LoopwatchError):  # Its repository may be gone.
-            worktrees.remove_worktree(origin, folder.worktree)
+    if worktrees.open_worktree(folder.worktree):
+        worktrees.remove_worktree(folder.worktree)
+    elif folder.worktree.exists():
+        # A run of an earlier release has a linked worktree, which its repository must forget.
+        with contextlib.suppress(LoopwatchError):  # That may be gone, or have been renamed.
+            user_git(origin).ask("worktree", "repair", str(folder.worktree))
+            user_git(origin)("worktree", "remove", "--force", str(folder.worktree))
         shutil.rmtree(folder.worktree, ignore_errors=True)
     with contextlib.suppress(OSError):
         folder.journal.unlink()  # First, so that no reader meets half a run.

@@ -1,4 +1,4 @@
-"""Fills a run's worktree with the person's files as they are, less what other loops have half done there."""
+"""Begins a run's worktree with the person's files as they are, less what other loops have half done there."""
 
 import contextlib
 import os
@@ -14,25 +14,26 @@ from loopwatch.store.folder import RunFolder, run_folder
 from loopwatch.workspace import own_work
 from loopwatch.workspace.objects import UNSTORED, TreeEntry
 from loopwatch.workspace.snapshots import Snapshots
+from loopwatch.workspace.worktrees import begin_worktree
 
 
-def fill_worktree(origin: Path, tree: Path, folder: RunFolder, warnings: list[str]) -> str:
-    """Gives the snapshot that the worktree was filled from."""
-    snapshots = Snapshots.create(folder.shadow, origin)
-    seed = snapshots.take()
+def seed_worktree(origin: Path, folder: RunFolder, warnings: list[str]) -> tuple[Path, str]:
+    """Returns the run's tree and its first snapshot. What git ignores is left for the supervisor to copy."""
+    tree = begin_worktree(origin, folder.worktree).tree
+    # The ignore rules are read in the original, since some lie in folders that are not here yet.
+    snapshots = Snapshots.create(folder.shadow, origin).at(tree)
+    seed = copied = snapshots.take()
     for other in _unfinished_runs_around(origin, folder):
-        without = _without_work_of(other, snapshots, seed)
+        without = _without_work_of(other, snapshots, seed, origin)
         if left_behind := [change.path for change in snapshots.changes(without, seed)]:
             warnings.append(
                 f"Run {other.run.id} has not ended, so the worktree is without its uncommitted work and "
                 f"notes: {listed(left_behind)}."
             )
         seed = without
-    if left := snapshots.at(tree).restore(seed):
-        warnings.append(
-            f"These are too large to copy, so the worktree has them as committed: {listed(left)}."
-        )
-    return seed
+    if seed != copied:
+        snapshots.restore(seed)
+    return tree, seed
 
 
 def _unfinished_runs_around(origin: Path, own: RunFolder) -> list[LocalRun]:
@@ -60,7 +61,7 @@ def _unfinished_runs_around(origin: Path, own: RunFolder) -> list[LocalRun]:
     return found
 
 
-def _without_work_of(other: LocalRun, snapshots: Snapshots, seed: str) -> str:
+def _without_work_of(other: LocalRun, snapshots: Snapshots, seed: str, origin: Path) -> str:
     run, theirs = other.run, other.snapshots
     now, wanted = theirs.take(), run.trees.reference
     if run.last is None or run.last.measurement:  # Whatever changed since its last gate is the person's.
@@ -72,7 +73,7 @@ def _without_work_of(other: LocalRun, snapshots: Snapshots, seed: str) -> str:
     uncommitted = own_work.uncommitted_files(theirs.tree) | {run.settings.state}
     edits: dict[str, TreeEntry | None] = {}
     for each in theirs.objects.differences(now, wanted):
-        path = os.path.relpath(theirs.tree / each.path, snapshots.tree)
+        path = os.path.relpath(theirs.tree / each.path, origin)
         is_stored = each.new is None or each.new.mode != UNSTORED
         if each.path in uncommitted and is_stored and not path.startswith("../"):
             edits[path] = each.new

@@ -28,7 +28,7 @@ from loopwatch.host.local_run import LocalRun, refuse_inside_lap
 from loopwatch.host.loops import Loop, Loops
 from loopwatch.host.removal import delete_run_files
 from loopwatch.host.run_index import beginnings
-from loopwatch.host.seed import fill_worktree
+from loopwatch.host.seed import seed_worktree
 from loopwatch.landing import branches
 from loopwatch.process import locks
 from loopwatch.process.tree_lock import TreeBusy, TreeLock, lock_tree
@@ -39,7 +39,6 @@ from loopwatch.supervisor.context import KEEPERS_END_SECONDS
 from loopwatch.supervisor.graphs import release_ready
 from loopwatch.supervisor.link import spawn
 from loopwatch.supervisor.notify.dispatch import notify_warnings
-from loopwatch.workspace import worktrees
 
 
 @dataclass(frozen=True)
@@ -120,7 +119,9 @@ def start(
             _make_folder(folder)
             conditions.note_start(folder, os.environ)
             tree, seed = (
-                _own_tree(origin, folder, inspection.warnings) if loop.settings.worktree else (origin, None)
+                seed_worktree(origin, folder, inspection.warnings)
+                if loop.settings.worktree
+                else (origin, None)
             )
             created = _created(loop, inspection, folder, tree, seed, graph, source)
             _open(folder, replace(created, loop=external_loop, hold=hold, follows=follows))
@@ -198,12 +199,6 @@ def _lock_tree(root: Path, tree: Path, run_id: str) -> TreeLock:
     return lock_tree(root, tree, run_id, KEEPERS_END_SECONDS)
 
 
-def _own_tree(origin: Path, folder: RunFolder, warnings: list[str]) -> tuple[Path, str]:
-    """Makes a worktree that holds the person's files as they are now, uncommitted ones too."""
-    tree = worktrees.add_worktree(origin, folder.worktree)
-    return tree, fill_worktree(origin, tree, folder, warnings)
-
-
 def _created(
     loop: Loop,
     inspection: Inspection,
@@ -231,6 +226,7 @@ def _created(
         graph=graph,
         source=source,
         seed=seed,
+        whole_worktree=settings.worktree,
     )
 
 

@@ -34,6 +34,7 @@ from loopwatch.process.locks import is_locked, try_lock
 from loopwatch.process.tree_lock import holder_of
 from loopwatch.store.folder import RunFolder
 from loopwatch.views import visit_text as words
+from loopwatch.workspace.worktrees import worktree_of
 
 _ALREADY_OPEN = "A shell or a chat is already open in this run's tree. Leave that one first."
 _GAVE_UP = 130
@@ -76,6 +77,8 @@ def _program(run: Run, kind: VisitKind) -> Program:
     path = run.created.origin.path or os.environ.get("PATH", os.defpath)
     env = os.environ | {"PATH": path, "PWD": run.tree, "LOOPWATCH_VISIT": run.id}
     env.pop("OLDPWD", None)
+    if worktree := worktree_of(Path(run.tree)):
+        env = worktree.environment(env)
     if kind == "chat":
         return _chat(run, env)
     shell = os.environ.get("SHELL") or "/bin/sh"

@@ -133,6 +133,12 @@ class Job:
                 break
         return self._exit
 
+    def processes_beside(self, command_pid: int) -> set[int]:
+        """Returns the processes that the command has started and left running."""
+        found = sweep.Sweep(session=self.pid, marker=self._marker, linux=sweep.LINUX).find()
+        inner_keeper = found[command_pid].parent if command_pid in found else self.pid
+        return found.keys() - {self.pid, inner_keeper, command_pid}
+
     def end(self) -> Exit:
         if self._exit is None:
             self._tell(b"!")

@@ -62,6 +62,23 @@ def desktop_notifier(env: "dict[str, str]") -> str | None:
     return None
 
 
+def reflink(source: str, target: str) -> bool:
+    """Makes a new file that shares the other's blocks until either is changed, if the disk can."""
+    if sys.platform == "darwin":
+        import ctypes
+
+        return bool(ctypes.CDLL(None).clonefile(os.fsencode(source), os.fsencode(target), 0) == 0)
+    import fcntl
+
+    with open(source, "rb") as old, open(target, "xb") as new:
+        try:
+            fcntl.ioctl(new, 0x40049409, old.fileno())  # FICLONE
+        except OSError:
+            os.unlink(target)
+            return False
+    return True
+
+
 def ps_program() -> str:
     if _imitates_mac():
         import shutil

@@ -56,7 +56,7 @@ def note_baseline(context: RunContext) -> None:
     """A variable that a person has added to get the run started is one of its first conditions."""
     noted = _load(context.folder)
     if context.run.escalations and not _changes(context, noted.first, noted.salt).lacking:
-        note_start(context.folder, context.env)
+        note_start(context.folder, context.shell_env)
     note_branch(context)
 
 
@@ -96,7 +96,7 @@ def accept(context: RunContext) -> None:
     head = run.last.head if run.last and run.last.head else run.trees.head
     if branch_change(context) and branches.head(context.tree) != head:
         noted = replace(noted, baseline_branch=noted.baseline_branch or noted.branch)
-    accepted = variables.fingerprints(context.env, noted.salt)
+    accepted = variables.fingerprints(context.shell_env, noted.salt)
     _save(context.folder, replace(noted, accepted=accepted, branch=_branch(context.tree)))
 
 
@@ -150,7 +150,7 @@ def _unaccepted(context: RunContext) -> VariableChanges:
 def _changes(context: RunContext, then: Mapping[str, str], salt: str) -> VariableChanges:
     if not salt:
         return VariableChanges()
-    changes = variables.compare(then, variables.fingerprints(context.env, salt))
+    changes = variables.compare(then, variables.fingerprints(context.shell_env, salt))
     # Every shell adds variables of its own, and a loop that another program runs changes some in every lap.
     if context.run.source.starts_agent:
         uncertain = changes.added - variables.of_agents(changes.added)

@@ -12,7 +12,7 @@ from pathlib import Path
 from loopwatch.core.model.events import Event
 from loopwatch.core.model.usage import Progress
 from loopwatch.gate.runners import known_runners
-from loopwatch.process.job import end_strays
+from loopwatch.process.job import Job, end_strays
 from loopwatch.process.tree_lock import TreeLock, holder_of, lock_tree
 from loopwatch.store import journal, requests
 from loopwatch.store.folder import RunFolder
@@ -20,8 +20,13 @@ from loopwatch.supervisor.graphs import Siblings
 from loopwatch.supervisor.notify.dispatch import announce
 from loopwatch.workspace.outside import Outside
 from loopwatch.workspace.snapshots import Snapshots
+from loopwatch.workspace.worktrees import open_worktree
 
 KEEPERS_END_SECONDS = 20
+
+
+class Cancelled(Exception):
+    """A person stopped the run while a check was running."""
 
 
 class RunContext:
@@ -31,9 +36,14 @@ class RunContext:
         self.run = self._journal.run
         self.tree = Path(self.run.tree)
         self._held = tree_lock
-        self.env = dict(os.environ)
+        self.shell_env = dict(os.environ)  # As the person has them.
         if path := self.run.created.origin.path:
-            self.env["PATH"] = path
+            self.shell_env["PATH"] = path
+        self.env = self.shell_env  # As laps and checks get them.
+        self.worktree = open_worktree(folder.worktree) if self.run.settings.worktree else None
+        self.enter_worktree()
+        self.services: Job | None = None  # What `setup` has left running.
+        self.has_run_setup = False
         self.siblings = Siblings(folder, self.run.created.graph)
         self.tree_may_be_edited = True  # Someone else may have changed the tree since its last snapshot.
         self.listen: Callable[[], None] = lambda: None  # Takes requests while a check runs.
@@ -53,9 +63,19 @@ class RunContext:
         """Returns the rest of the repository, for a run in a sub-folder."""
         return Outside.of(self.folder, self.tree, known_runners.WATCHED)
 
+    def enter_worktree(self) -> None:
+        """Points the variables at the run's worktree, as it now is."""
+        if self.worktree:
+            self.env = self.worktree.environment(self.shell_env)
+
+    def end_services(self) -> None:
+        if self.services:
+            self.services.end()
+        self.services, self.has_run_setup = None, False
+
     def record(self, event: Event) -> None:
         self._journal.append(event)
-        announce(self.folder, self.run, event, self.env)
+        announce(self.folder, self.run, event, self.shell_env)
 
     def show(self, progress: Progress) -> None:
         with contextlib.suppress(OSError):  # On a full disk, the ceilings must still hold.
@@ -70,6 +90,7 @@ class RunContext:
             end_strays(self.folder.path)
 
     def release_tree(self) -> None:
+        self.end_services()
         if self._held:
             self._held.release()
             self._held = None

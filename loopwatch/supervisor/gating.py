@@ -24,8 +24,8 @@ from loopwatch.process import last_alive
 from loopwatch.process.job import Job
 from loopwatch.store.folder import LapFolder, make_private, write_private
 from loopwatch.store.notes import read_note, read_plan_file
-from loopwatch.supervisor import conditions, outside, side_effects
-from loopwatch.supervisor.context import RunContext
+from loopwatch.supervisor import conditions, outside, side_effects, worktree
+from loopwatch.supervisor.context import Cancelled, RunContext
 from loopwatch.supervisor.lost_work import look_for_lost_work
 from loopwatch.supervisor.trees import note_belongings, person_edited, size_of_changes
 from loopwatch.workspace import ignored_files, own_work
@@ -82,10 +82,6 @@ def _last_alive(folder: LapFolder, lap: Lap) -> tuple[float, float]:
 # Has the gate measure the tree, and records what it found with the rules' verdict.
 
 
-class Cancelled(Exception):
-    """A person stopped the run while a check was running."""
-
-
 class Ticker:
     """Shows which check is running, and keeps the supervisor within reach while it does."""
 
@@ -129,6 +125,8 @@ def measure_baseline(context: RunContext) -> None:
         plan = tuple(replace(item, done=None) for item in plan)  # Their agent may have written any command.
     own_work.take_stock(context.folder, context.run, context.snapshots)
     baseline = gate.measure_baseline()
+    if worktree.drops_port(context, gate, baseline):
+        return
     refuse_hopeless_gate(context, baseline)
     red = [
         item.id
@@ -139,6 +137,7 @@ def measure_baseline(context: RunContext) -> None:
         _create_state_file(context.tree / settings.state)
     _keep_state(context, 0)
     own_work.note_output(context.folder, context.run, context.snapshots)
+    baseline = replace(baseline, caveats=(*baseline.caveats, *worktree.blind_checks(context, gate, baseline)))
     settled, head = context.snapshots.take(), branches.head(context.tree)
     if context.run.source.runs_unasked:
         settled = baseline.snapshot  # What their agent did meanwhile is a lap's work.
@@ -295,6 +294,7 @@ def try_stop(context: RunContext, settings: Settings | None = None) -> None:
     assert lap.measurement
     if not run.pending.archive:
         conditions.review(context)  # Another shell may have taken over since the lap was gated.
+    worktree.doubt_blind_checks(context)
     outside.review_stop(context, Ticker(context))
     # A later story may have broken an earlier one.
     earlier = [entry.item for entry in run.items if entry.item.done and entry.credited_in not in (None, lap)]

@@ -13,9 +13,9 @@ from loopwatch.process.locks import is_locked
 from loopwatch.process.tree_lock import TreeLock
 from loopwatch.store.folder import RunFolder
 from loopwatch.store.run_secrets import remember_secrets
-from loopwatch.supervisor import conditions, doubts, gating, outside, preparation, trees
+from loopwatch.supervisor import conditions, doubts, gating, outside, preparation, trees, worktree
 from loopwatch.supervisor.answers import take_requests
-from loopwatch.supervisor.context import RunContext
+from loopwatch.supervisor.context import Cancelled, RunContext
 from loopwatch.supervisor.graphs import release_ready
 from loopwatch.supervisor.sources.registry import open_source
 from loopwatch.supervisor.sources.source import LapSource
@@ -35,6 +35,7 @@ def supervise(folder: RunFolder, tree_lock: TreeLock | None) -> None:
             traceback.print_exc()
         _give_up(context, error)
     context.release_tree()
+    worktree.leave(context)
     source.leave()
     if graph := context.run.created.graph:
         release_ready(folder, graph)
@@ -47,6 +48,7 @@ def _take_charge(context: RunContext, source: LapSource) -> None:
         context.record(events.SupervisorLost(time.time()))
     remember_secrets(context.folder, context.env)
     context.record(events.SupervisorStarted(time.time(), os.getpid()))
+    worktree.recover(context)
     source.recover()
 
 
@@ -57,9 +59,12 @@ def _drive(context: RunContext, source: LapSource) -> None:
         step = source.next_step(time.time())
         if isinstance(step, steps.Rest):
             return
-        with contextlib.suppress(gating.Cancelled):
+        with contextlib.suppress(Cancelled):
+            preparation.restart_services(context, step)
             if not source.carry_out(step):
                 _carry_out(context, step)
+        if isinstance(step, steps.PrepareTree | steps.StartLap | steps.GateLap):
+            worktree.put_back_installs(context)
 
 
 def _end_lost_visit(context: RunContext) -> None:

@@ -68,7 +68,7 @@ def bring_back(context: RunContext, doubt: Doubt, tree: str) -> str:
 def _find(context: RunContext, mine: Belongings, now: str) -> list[Loss]:
     run, losses = context.run, _losses(context, mine)
     found = list(losses.in_git())
-    for loss in losses.in_ignored():
+    for loss in () if run.settings.worktree else losses.in_ignored():  # A worktree has only copies.
         # Another runner may keep notes of its own in ignored files, and rewrite them every lap.
         if run.source.starts_agent or not os.path.lexists(context.snapshots.file(loss.name)):
             found.append(loss)

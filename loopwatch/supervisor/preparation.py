@@ -1,4 +1,4 @@
-"""Readies a tree before its baseline: the work from upstream, `setup`, and upstream's acceptance."""
+"""Readies a tree, with its ignored files, upstream's work and `setup`, and measures its baseline."""
 
 import contextlib
 import time
@@ -6,46 +6,67 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from loopwatch.base.errors import BadInput, LoopwatchError
-from loopwatch.base.text import listed, one_line
+from loopwatch.base.errors import LoopwatchError
+from loopwatch.base.text import listed
 from loopwatch.core import explain
 from loopwatch.core.model import events, graph
 from loopwatch.core.rules import baseline as rules
-from loopwatch.core.rules import verdicts
+from loopwatch.core.rules import external, steps, verdicts
 from loopwatch.gate.gate import Gate
-from loopwatch.process import job
 from loopwatch.store.folder import RunFolder, make_private
 from loopwatch.store.live import LiveRun
-from loopwatch.supervisor import gating
-from loopwatch.supervisor.context import RunContext
+from loopwatch.supervisor import gating, worktree
+from loopwatch.supervisor.context import Cancelled, RunContext
 from loopwatch.supervisor.gating import Ticker
 from loopwatch.supervisor.graphs import members
+from loopwatch.workspace.setup_command import run_setup
 from loopwatch.workspace.snapshots import Snapshots
 
-SETUP_SECONDS = 3600
+# These run the project's commands, which may need what `setup` leaves running.
+_NEED_SERVICES = (
+    steps.MeasureBaseline,
+    steps.RemeasureBaseline,
+    steps.StartLap,
+    steps.StartRecheck,
+    steps.GateLap,
+    steps.TryStop,
+    steps.VerifyForArchive,
+)
 
 
 def prepare_tree(context: RunContext) -> None:
     settings = context.run.settings
+    if context.worktree:
+        worktree.fill(context)
     if settings.after and settings.worktree and not context.run.preparation.merged:
         context.record(events.UpstreamMerged(time.time(), _bring_in(context)))
         return
-    if settings.setup:
-        _set_up(context, settings.setup)
-    context.record(events.TreePrepared(time.time()))
+    _set_up(context)
+    notes = context.worktree.notes if context.worktree else ()
+    context.record(events.TreePrepared(time.time(), notes, services=context.services is not None))
 
 
-def _set_up(context: RunContext, setup: str) -> None:
-    log, tick = context.folder.lap(0).checks / "setup.log", Ticker(context)
-    env = context.env | {"LOOPWATCH_ORIGIN": context.run.created.origin.folder}
-    command = job.JobSpec(job.shell(setup), context.tree, env, log, lock_fd=context.tree_lock)
-    ended = job.run(command, SETUP_SECONDS, lambda running: tick("setup", running, log))
-    if ended.code != 0:
-        with log.open("rb") as file:
-            file.seek(max(0, log.stat().st_size - 400))
-            said = one_line(file.read().decode(errors="replace"), 400)
-        how = "timed out" if ended.timed_out else f"failed with exit {ended.code}"
-        raise BadInput(f"The setup command {how}" + (f": {said}" if said else "."))
+def restart_services(context: RunContext, step: external.AnyStep) -> None:
+    """What `setup` left running ended with the last supervisor, so it is run again."""
+    if context.run.preparation.services and not context.has_run_setup and isinstance(step, _NEED_SERVICES):
+        context.hold_tree()
+        _set_up(context)
+
+
+def _set_up(context: RunContext) -> None:
+    if command := context.run.settings.setup:
+        log, tick = context.folder.lap(0).checks / "setup.log", Ticker(context)
+        env = (
+            context.worktree.environment(context.shell_env, for_setup=True)
+            if context.worktree
+            else context.env
+        )
+        env = env | {"LOOPWATCH_ORIGIN": context.run.created.origin.folder}
+        context.services = run_setup(
+            command, context.tree, env, log, context.tree_lock, lambda job: tick("setup", job, log)
+        )
+    context.has_run_setup = True
+    context.enter_worktree()
 
 
 def _upstream(context: RunContext) -> dict[str, LiveRun]:
@@ -155,7 +176,7 @@ def _within_time(context: RunContext) -> Iterator[None]:
         if why := rules.out_of_time(context.run, seconds, now):
             context.record(events.BaselineCut(now, seconds))
             context.record(events.Escalated(now, "spent", why, context.run.trees.latest or None))
-            raise gating.Cancelled
+            raise Cancelled
 
     context.listen = listen
     try:

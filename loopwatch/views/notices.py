@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from loopwatch.base.text import count, safe
-from loopwatch.core.model.notices import Notice
+from loopwatch.base.text import count, one_line, safe
+from loopwatch.core.model.notices import Caveat, Notice
 from loopwatch.core.state.parts import Rollback
 from loopwatch.core.state.run import ACCEPTED, Run
 
@@ -13,7 +13,15 @@ _MOST_ROLLBACKS = 20
 def current(run: Run) -> list[Notice]:
     """Work in an ignored folder matters only for as long as it is all that the laps do."""
     stuck_on = run.last.number if run.last and run.status not in ACCEPTED else None
-    return [each for each in run.notices if each.kind != "ignored_work" or each.lap == stuck_on]
+    notices = [each for each in run.notices if each.kind != "ignored_work" or each.lap == stuck_on]
+    for caveat in run.baseline.caveats if run.baseline else ():
+        if caveat.kind == "blind_to_worktree":
+            notices.append(Notice("blind", 0, blind_to_worktree(caveat), caveat.advice))
+    return notices
+
+
+def blind_to_worktree(caveat: Caveat) -> str:
+    return f"`{one_line(caveat.command or '', 80)}` is blind to the worktree: {caveat.error}."
 
 
 def taken_back(rollback: Rollback, most: int = 10) -> str:

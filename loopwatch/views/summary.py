@@ -11,6 +11,7 @@ from loopwatch.core.model.usage import Progress
 from loopwatch.core.rules import baseline, items, verdicts
 from loopwatch.core.state.run import Run
 from loopwatch.views import external_text
+from loopwatch.views.notices import blind_to_worktree
 from loopwatch.views.run_text import words_for
 
 # Says what a run's plan holds, for the summary at its start.
@@ -46,7 +47,10 @@ def _passed_over(run: Run) -> list[tuple[str, str]]:
 
 def caveat_rows(run: Run) -> list[tuple[str, str]]:
     caveats = run.baseline.caveats if run.baseline else ()
-    return [("Note", caveat_text(caveat)) for caveat in caveats]
+    notes = [*run.preparation.notes, *map(caveat_text, caveats)]
+    if command := run.preparation.port_dropped_for:
+        notes.append(f"`{one_line(command, 80)}` fails with a PORT of the worktree's own, so none is set.")
+    return [("Note", note) for note in notes]
 
 
 def caveat_text(caveat: Caveat) -> str:
@@ -54,6 +58,8 @@ def caveat_text(caveat: Caveat) -> str:
     if caveat.kind == "blind":
         risk = "loopwatch cannot be sure that they stay as they are"
         return f"The gate is blind to {subject}: {caveat.error}, so {risk}. {caveat.advice}"
+    if caveat.kind == "blind_to_worktree":
+        return f"{blind_to_worktree(caveat)} {caveat.advice}"
     return f"{subject} may never pass: {caveat.error}\n{caveat.advice}"
 
 
@@ -78,6 +84,8 @@ def baseline_progress(run: Run, progress: Progress | None, now: float) -> str:
             if check.timeout_seconds is None:
                 return f"{line}."
             return f"{line}, of at most {units.duration(check.timeout_seconds)} (--check-timeout)."
+    if progress.pid is None:
+        return f"{doing}: {progress.tool}, after {elapsed}."
     return f"{doing}: {progress.tool} has run for {elapsed}."
 
 

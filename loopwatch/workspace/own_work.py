@@ -59,8 +59,7 @@ def take_stock(folder: RunFolder, run: Run, snapshots: Snapshots) -> None:
         snapshots.take_in(repositories)
         found = look_at_ignored(snapshots)
     tree, mine = snapshots.tree, Belongings()
-    if not run.settings.worktree:  # There, the ignored files are what `setup` made.
-        note_ignored(snapshots, found)
+    note_ignored(snapshots, found)
     files = snapshots.files(run.created.seed or snapshots.take())
     mine.untracked = files.keys() - snapshots.tracked()
     if place := locate(tree):

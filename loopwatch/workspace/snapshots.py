@@ -259,6 +259,12 @@ class Snapshots:
         borrowing = self._git.with_env(GIT_ALTERNATE_OBJECT_DIRECTORIES=f'"{quoted}"')
         borrowing("pack-objects", "-q", "--revs", "--window=0", target, feed=f"{snapshot}\n".encode())
 
+    def borrow_from(self, other: "Snapshots") -> None:
+        """Has this shadow read the other's snapshots where they are, and watch the same ignored files."""
+        make_private(self.shadow / "objects/info")
+        write_private(self.shadow / "objects/info/alternates", os.fsencode(other.shadow / "objects") + b"\n")
+        self.watch(other._names("watched"))
+
     def merge(self, base: str, ours: str, theirs: str) -> MergeResult:
         """Merges both sides' changes. Text in conflict has markers; any other conflict keeps ours."""
         our_changes = {each.path: each.new for each in self.objects.differences(base, ours)}

@@ -1,44 +1,309 @@
-"""Git worktrees, so that several runs can work in one repository."""
+"""A worktree is a copy of the whole project, in which what passes in the person's folder passes too.
 
+It is a clone, and not one of git's linked worktrees: with refs of its own, nothing that runs in it needs to
+write to the person's repository. What is known of it is kept beside it, out of a lap's reach.
+"""
+
+import contextlib
 import os
+import shutil
+import time
+from collections.abc import Collection, Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 
-from loopwatch.base.errors import BadInput
-from loopwatch.store.folder import make_private
-from loopwatch.workspace.git import GitFailed, locate, to_bytes, user_git
+import msgspec
+
+from loopwatch.base import units
+from loopwatch.base.errors import BadInput, LoopwatchError
+from loopwatch.base.text import listed
+from loopwatch.store.folder import make_private, write_private
+from loopwatch.workspace import editable_installs, ignore_rules, ignored_files, slots
+from loopwatch.workspace.cloning import copy_commits
+from loopwatch.workspace.copying import CopyProgress, TreeCopy, holds_packages, no_progress
+from loopwatch.workspace.editable_installs import EditableInstall
+from loopwatch.workspace.git import locate, split, to_bytes, to_name, user_git
+from loopwatch.workspace.repointing import Repointer
+from loopwatch.workspace.snapshots import Snapshots
+
+__all__ = ["Worktree", "copy_commits", "make_worktree", "open_worktree", "remove_worktree", "worktree_of"]
+
+MOST_IGNORED_BYTES = 5_000_000_000
+INCLUDE_FILE = ".worktreeinclude"
 
 
-def add_worktree(repository_tree: Path, path: Path) -> Path:
-    """Checks out the current commit at `path`, on no branch, and returns the folder there that matches the
-    tree.
-    """
-    place = locate(repository_tree)
+class WorktreeFacts(msgspec.Struct):
+    """It is a stored format. Paths are as `to_name` gives them, and those in lists count from the top."""
+
+    source: str  # The top of the repository that was copied.
+    folder: str  # The folder in it that was asked for, as "" or "a/b/".
+    only_folder: bool = False  # The repository holds a home's dotfiles, and the project is that folder.
+    earlier: list[str] = []  # If the source was a worktree too, what that one was copied from.
+    ignored: list[str] = []  # Still to be copied.
+    filled_at: float | None = None
+    left: list[str] = []
+    installed: list[str] = []  # Virtualenvs and the like that git does not ignore.
+    notes: list[str] = []
+    slot: int | None = None
+    port_dropped: bool = False
+    virtualenv: str | None = None
+    installs: list[EditableInstall] = []
+
+
+class Worktree:
+    def __init__(self, top: Path, facts: WorktreeFacts) -> None:
+        self.top, self.facts = top, facts
+        self.tree = top / _path(facts.folder)
+        self.original = Path(_path(facts.source))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Returns sentences on what was not copied."""
+        return tuple(self.facts.notes)
+
+    @cached_property
+    def repointer(self) -> Repointer:
+        inner = _path(self.facts.folder) if self.facts.only_folder else ""
+        earlier = [Path(_path(folder)) for folder in self.facts.earlier]
+        return Repointer([self.original / inner, *earlier], self.top / inner)
+
+    def repoint(self, text: str) -> str:
+        return self.repointer.text(text)
+
+    def environment(self, env: Mapping[str, str], *, for_setup: bool = False) -> dict[str, str]:
+        """Returns the variables to run anything here. They lead to the original only for what was left."""
+        moved = self.repointer.environment(env)
+        for name, value in env.items() if self.facts.left else ():
+            if name == "PATH":
+                moved[name] = os.pathsep.join(self._search_path(value.split(os.pathsep)))
+            elif not for_setup and self._was_left(value) and not os.path.lexists(moved[name]):
+                moved[name] = value
+        if self.facts.virtualenv and not (self.tree / ".venv").exists():
+            moved.setdefault("VIRTUAL_ENV", _path(self.facts.virtualenv))
+        slot = slots.take_slot(self.top, self.facts.slot)
+        if slot != self.facts.slot:
+            self.facts.slot = slot
+            self.save()
+        moved["LOOPWATCH_SLOT"] = str(slot)
+        if not self.facts.port_dropped:
+            moved["PORT"] = str(slots.first_port(slot))
+        return moved
+
+    def drop_port(self) -> None:
+        self.facts.port_dropped = True
+        self.save()
+
+    def free_slot(self) -> None:
+        slots.free_slot(self.top)
+
+    def fill(
+        self,
+        *,
+        leave_installed: bool = False,
+        always: Collection[str] = (),
+        env: Mapping[str, str] = os.environ,
+        commands: Iterable[str] = (),
+        progress: CopyProgress = no_progress,
+    ) -> None:
+        """Brings what git ignores, once. `always` names files, from the tree, that come exactly as they are.
+
+        `env` and `commands` are what will run here, and show which Python environments it will share.
+        """
+        facts = self.facts
+        if facts.filled_at is not None:
+            return
+        roots = [_path(root) for root in facts.ignored]
+        installed = [root for root in roots if leave_installed and _is_made_by_setup(self.original / root)]
+        copy = TreeCopy(self.original, self.top, self.repointer, progress)
+        too_large = copy.copy_ignored([root for root in roots if root not in installed], MOST_IGNORED_BYTES)
+        left = [*installed, *too_large]
+        included = self._included(left)
+        copy.copy_ignored(included)
+        notes = [os.path.normpath(_path(facts.folder + name)) for name in always]
+        TreeCopy(self.original, self.top, None).copy_ignored(_below(notes, roots))
+        facts.left = [_name(root) for root in left if root not in included]
+        too_large = {root: size for root, size in too_large.items() if root not in included}
+        facts.notes += _notes_on([root for root in installed if root not in included], too_large)
+        self._note_environments(env, commands)
+        facts.ignored, facts.filled_at = [], time.time()
+        self.save()
+
+    def put_back_installs(self) -> bool:
+        """Mends the person's editable installs, if something here has changed them, and says if it did."""
+        return editable_installs.put_back(self.facts.installs, self.repointer)
+
+    def check_out(self, commit: str) -> None:
+        """Makes the files, the index and HEAD that commit's. Of the other files, only ignored ones stay."""
+        copy_commits(self.original, self.top, commit)
+        git = user_git(self.top)
+        git("checkout", "--quiet", "--force", "--detach", commit)
+        kept = [b"node_modules", *(ignore_rules.exactly(to_bytes(path)) for path in self.facts.installed)]
+        git("clean", "-fdq", *(b"--exclude=" + rule for rule in kept))
+        if (self.top / ".gitmodules").exists():
+            git("submodule", "--quiet", "update", "--force", "--recursive")
+
+    def set_to(self, snapshots: Snapshots, snapshot: str, head: str | None = None) -> None:
+        """Makes the tree's files those of another tree's snapshot, and HEAD and the index that commit's."""
+        own = Snapshots.create(_beside(self.top, "shadow"), self.tree)
+        own.borrow_from(snapshots)
+        if left := own.restore(snapshot):
+            raise LoopwatchError(f"{listed(left)} cannot be handed on: no snapshot holds a file that large.")
+        if head:
+            copy_commits(snapshots.tree, self.top, head)
+            git = user_git(self.top)
+            git("update-ref", "--no-deref", "HEAD", head)
+            git("reset", "--quiet")
+
+    def save(self) -> None:
+        write_private(_beside(self.top, "facts"), msgspec.msgpack.encode(self.facts))
+
+    def _was_left(self, path: str) -> bool:
+        return any(Path(path).is_relative_to(self.original / _path(root)) for root in self.facts.left)
+
+    def _search_path(self, folders: list[str]) -> Iterable[str]:
+        for folder in folders:
+            yield self.repoint(folder)
+            if self._was_left(folder):
+                yield folder  # `setup` may not make it again.
+
+    def _included(self, left: list[str]) -> list[str]:
+        """Returns what `.worktreeinclude` names in, or of, the folders that were left."""
+        named = []
+        for folder in {"", _path(self.facts.folder)} if left else ():
+            if (self.original / folder / INCLUDE_FILE).is_file():
+                git = user_git(self.original / folder)
+                listing = git("ls-files", "-oiz", "--directory", f"--exclude-per-directory={INCLUDE_FILE}")
+                named += [os.path.normpath(folder + os.fsdecode(path)) for path in split(listing)]
+        return [*_below(named, left), *_below(left, named)]
+
+    def _note_environments(self, env: Mapping[str, str], commands: Iterable[str]) -> None:
+        source = self.original / _path(self.facts.folder)
+        if virtualenv := editable_installs.managed_environment(source, env):
+            self.facts.virtualenv = _name(virtualenv)
+            env = {**env, "VIRTUAL_ENV": virtualenv}
+        if not self.facts.earlier:
+            self.facts.installs = editable_installs.find_installs(source, env, commands, self.repointer)
+
+
+def make_worktree(
+    source: Path,
+    path: Path,
+    *,
+    leave_installed: bool = False,
+    always: Collection[str] = (),
+    progress: CopyProgress | None = None,
+) -> Worktree:
+    """Copies the repository that holds `source` to `path`, as it is now, with what it ignores."""
+    worktree = begin_worktree(source, path)
+    worktree.fill(leave_installed=leave_installed, always=always, progress=progress or no_progress)
+    return worktree
+
+
+def begin_worktree(source: Path, path: Path) -> Worktree:
+    """Does the quick part of `make_worktree`, and leaves what git ignores to `Worktree.fill`."""
+    place = locate(source)
     if place is None:
-        raise BadInput(
-            f"{repository_tree} is not in a git repository, and a worktree needs one. Run `git init`."
-        )
-    git, path = user_git(place[0]), path.resolve()
-    if git.ask("rev-parse", "--verify", "--quiet", "HEAD") is None:
-        raise BadInput(f"{place[0]} has no commits, and a worktree starts from one. Commit something first.")
+        raise BadInput(f"{source} is not in a git repository, and a worktree needs one. Run `git init`.")
+    (top, folder), path = place, path.resolve()
+    head = user_git(top).ask("rev-parse", "--verify", "--quiet", "HEAD")
+    if head is None:
+        raise BadInput(f"{top} has no commits, and a worktree starts from one. Commit something first.")
     if path.exists() and not (path.is_dir() and not os.listdir(path)):
         raise BadInput(f"{path} is in the way of the run's worktree. Move it, or remove it.")
     make_private(path.parent)
-    # --force takes over the entry of an earlier worktree here, whose folder was deleted.
-    git("worktree", "add", "--quiet", "--force", "--detach", str(path), "HEAD")
-    tree = path / os.fsdecode(to_bytes(place[1]))
-    tree.mkdir(parents=True, exist_ok=True)  # Nothing in it may be committed yet.
-    return tree
+    facts = WorktreeFacts(_name(top), folder, only_folder=bool(folder) and _holds_dotfiles(top, source))
+    if parent := open_worktree(top):
+        facts.earlier = [_name(original) for original in parent.repointer.originals]
+        facts.only_folder, facts.port_dropped = parent.facts.only_folder, parent.facts.port_dropped
+        facts.virtualenv, facts.installs = parent.facts.virtualenv, parent.facts.installs
+    worktree = Worktree(path, facts)
+    worktree.save()  # First, so that half a worktree can be removed too.
+    copy = TreeCopy(top, path, worktree.repointer)
+    roots = copy.copy_project(_path(folder).rstrip("/") if facts.only_folder else "")
+    user_git(path)("update-ref", "--no-deref", "HEAD", head)
+    facts.ignored = [_name(root) for root in roots]
+    facts.installed = [_name(root) for root in copy.installed_but_not_ignored]
+    worktree.save()
+    return worktree
 
 
-def remove_worktree(repository_tree: Path, path: Path) -> None:
-    """Removes the worktree that was added at `path`, with any work in it.
+def open_worktree(path: Path) -> Worktree | None:
+    """Returns the worktree whose top this is. A run of an earlier release has a linked one, and gets None."""
+    try:
+        stored = _beside(path, "facts").read_bytes()
+    except OSError:
+        return None
+    return Worktree(path.resolve(), msgspec.msgpack.decode(stored, type=WorktreeFacts))
 
-    One that is gone already is fine.
-    """
-    git, path = user_git(repository_tree), path.resolve()
-    listing = git("worktree", "list", "--porcelain").splitlines()
-    if b"worktree " + os.fsencode(path) in listing[1:]:  # The first is the repository's own checkout.
-        git.ask("worktree", "repair", str(path))  # The repository may have been renamed since.
-        git("worktree", "remove", "--force", str(path))
-    elif path.exists():
-        raise GitFailed(f"{path} is not a worktree of {repository_tree}, so it was left alone.")
+
+def worktree_of(tree: Path) -> Worktree | None:
+    """Returns the worktree that a folder is in, if any."""
+    for folder in (tree, *tree.parents):
+        if worktree := open_worktree(folder):
+            return worktree
+    return None
+
+
+def remove_worktree(path: Path) -> None:
+    """Removes a worktree, with any work in it. One that is gone already is fine."""
+    worktree = open_worktree(path)
+    if worktree is None:
+        if path.exists():
+            raise LoopwatchError(f"{path} is not a worktree of loopwatch's, so it was left alone.")
+        return
+    worktree.free_slot()
+    shutil.rmtree(path, ignore_errors=True)
+    for parent, folders, _ in os.walk(path):  # Go, for one, makes its folders read-only.
+        for name in folders:
+            if not os.path.islink(folder := os.path.join(parent, name)):
+                with contextlib.suppress(OSError):
+                    os.chmod(folder, 0o700)
+    for folder_of_ours in (path, _beside(path, "shadow")):
+        shutil.rmtree(folder_of_ours, ignore_errors=True)
+    _beside(path, "facts").unlink(missing_ok=True)
+
+
+def _is_made_by_setup(folder: Path) -> bool:
+    if not folder.is_dir():
+        return False
+    made = ignored_files.rules_for([b".tox", b".nox", b".next", *ignore_rules.BUILD_OUTPUT])
+    return holds_packages(folder) or made.match_file(f"{folder.name}/")
+
+
+def _holds_dotfiles(top: Path, source: Path) -> bool:
+    if Path.home().resolve().is_relative_to(top):
+        return True
+    return user_git(source).ask("check-ignore", "-q", ".") is not None
+
+
+def _notes_on(installed: list[str], too_large: dict[str, int]) -> list[str]:
+    notes = []
+    if installed:
+        notes.append(
+            f"These were not copied, and are left to `setup`: {listed(sorted(map(_name, installed)))}."
+        )
+    if too_large:
+        names = listed([f"{_name(root)} ({units.size(size)})" for root, size in too_large.items()])
+        notes.append(
+            f"The worktree lacks {names}. At most {units.size(MOST_IGNORED_BYTES)} of ignored files are "
+            f"copied, or half of the free disk. Name what the checks need in {INCLUDE_FILE}."
+        )
+    return notes
+
+
+def _below(paths: Iterable[str], folders: Collection[str]) -> list[str]:
+    """Returns the paths that are, or lie in, one of these folders."""
+    prefixes = tuple(f"{folder}/" for folder in folders)
+    return [path for path in paths if f"{path}/".startswith(prefixes)]
+
+
+def _beside(top: Path, kind: str) -> Path:
+    return top.parent / f".{top.name}.worktree-{kind}"
+
+
+def _name(path: str | Path) -> str:
+    return to_name(os.fsencode(path))
+
+
+def _path(name: str) -> str:
+    return os.fsdecode(to_bytes(name))

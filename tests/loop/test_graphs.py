@@ -46,7 +46,7 @@ def test_worktrees_let_two_runs_work_at_once_and_leave_the_folder_alone(project)
     project.loopwatch("land", "a", expect=0)
     assert project.git("diff", "--name-only", "main", "loopwatch/a") == "code.txt\n"
     assert "not been landed" in project.loopwatch("clean", expect=0).stdout
-    assert len(project.git("worktree", "list").splitlines()) == 2
+    assert len(list(project.home.glob("worktrees/*/.git"))) == 1
 
 
 @pytest.mark.slow

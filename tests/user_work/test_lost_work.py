@@ -105,13 +105,10 @@ def test_a_deleted_repository_is_a_doubt_that_has_no_revert(project):
 
 
 @slow
-def test_a_stash_that_was_popped_in_a_worktree_and_pruned_comes_back(project):
+def test_a_worktree_cannot_pop_the_persons_stash(project):
     with_uncommitted_work(project)
     project.git("stash", "push", "-u", "-m", "half done")
-    project.run(f"git stash pop; git gc -q --prune=now; {FIX}", "--done", DONE, "--worktree", expect=2)
-    assert "half done" in lost(project)[0].summary and project.git("stash", "list") == ""
-    project.loopwatch("revert", "d1", expect=0)
-    project.wait_for("done")
+    project.run(f"git stash pop; git gc -q --prune=now; {FIX}", "--done", DONE, "--worktree", expect=0)
     project.git("stash", "pop")
     assert project.read("draft.md") == "my untracked draft\n"
 

@@ -26,7 +26,7 @@ def begin(created: events.RunCreated) -> Run:
     run.digest = created.origin.digest
     run.external.loop = created.loop
     run.external.hold = created.hold
-    run.preparation.finished = not (settings.setup or settings.after)
+    run.preparation.finished = not (settings.setup or settings.after or created.whole_worktree)
     return run
 
 
@@ -55,6 +55,10 @@ def apply(run: Run, event: events.Event) -> None:
             run.preparation.conflicts = event.conflicts
         case events.TreePrepared():
             run.preparation.finished = True
+            run.preparation.notes = event.notes
+            run.preparation.services = event.services
+        case events.PortDropped():
+            run.preparation.port_dropped_for = event.command
         case events.BaselineMeasured():
             _baseline_measured(run, event)
         case events.BaselineCut():

@@ -73,6 +73,7 @@ class RunCreated(_Event, frozen=True, tag="RunCreated"):
     graph: Graph | None = None
     source: SourceName = "own"
     seed: str | None = None  # For a run in a worktree: the person's tree, which it was filled from.
+    whole_worktree: bool = False  # Its worktree is a clone, which is still to get what git ignores.
     loop: ExternalLoop | None = None  # For a source other than our own.
     hold: bool = False
     follows: str | None = None  # It is queued until this attached run has ended its loop.
@@ -94,7 +95,16 @@ class UpstreamMerged(_Event, frozen=True, tag="UpstreamMerged"):
 
 
 class TreePrepared(_Event, frozen=True, tag="TreePrepared"):
-    """`setup` has run."""
+    """A worktree has its ignored files, and `setup` has run."""
+
+    notes: tuple[str, ...] = ()  # On what was not copied.
+    services: bool = False  # `setup` left processes running, so each later supervisor runs it again.
+
+
+class PortDropped(_Event, frozen=True, tag="PortDropped"):
+    """This command fails with the worktree's `PORT`, so the run goes without it."""
+
+    command: str
 
 
 class BaselineMeasured(_Event, frozen=True, tag="BaselineMeasured"):
@@ -308,6 +318,7 @@ Event = (
     | SupervisorLost
     | UpstreamMerged
     | TreePrepared
+    | PortDropped
     | BaselineMeasured
     | BaselineCut
     | BaselineRemeasured

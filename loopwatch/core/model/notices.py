@@ -4,7 +4,9 @@ from typing import Literal
 
 from loopwatch.core.model.record import Record
 
-NoticeKind = Literal["branch", "ignored_work", "build_output", "not_committed", "not_restored", "tmux"]
+NoticeKind = Literal[
+    "branch", "ignored_work", "build_output", "not_committed", "not_restored", "tmux", "installs", "blind"
+]
 
 
 class Notice(Record, frozen=True):
@@ -23,9 +25,10 @@ class Caveat(Record, frozen=True):
     hopeless: the command dies on something that no lap is meant to mend.
     suspect: it dies before its tests, on something that may be the agent's to write.
     blind: its tests cannot be heard or found, so nothing shows that they stay as they are.
+    blind_to_worktree: it stays green when the worktree's source is broken.
     """
 
-    kind: Literal["hopeless", "suspect", "blind"]
+    kind: Literal["hopeless", "suspect", "blind", "blind_to_worktree"]
     command: str | None  # None for the oracle.
     error: str  # In the command's own words, where it gave any.
     advice: str

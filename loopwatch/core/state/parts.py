@@ -102,6 +102,9 @@ class Preparation(Struct):
     finished: bool = False
     merged: bool = False  # It is never done again, since a person may have mended the result.
     conflicts: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    services: bool = False
+    port_dropped_for: str | None = None
 
 
 class Trees(Struct):

@@ -1,0 +1,121 @@
+"""Asks two questions of a worktree's baseline: is a check red only for its `PORT`, and is one blind to it?
+
+The source is broken in the worktree itself, since Docker and servers see through an overlay. A note in the
+run's folder names the tree to go back to, in case the supervisor is killed meanwhile.
+"""
+
+import contextlib
+import copy
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from loopwatch.core.model.measurement import Baseline, CheckResult
+from loopwatch.core.model.settings import Check
+from loopwatch.gate.check_runner import CheckRunner, RunSite
+from loopwatch.gate.integrity.file_kinds import is_code
+from loopwatch.gate.integrity.survey import Survey
+from loopwatch.store.folder import RunFolder, write_private
+from loopwatch.workspace import checkout
+from loopwatch.workspace.objects import FILE, PROGRAM
+from loopwatch.workspace.snapshots import Snapshots
+
+Failures = frozenset[str] | None  # None where no test was heard to pass.
+
+_NOTE = "broken-on-purpose"
+_NONSENSE = b"((( broken\n"
+# A linter before the tests lets these by, so it cannot answer in their place.
+_FAILS_WHEN_LOADED = {"py": b"raise SystemExit(97)\n", "sh": b"exit 97\n"}
+_LEAST_SECONDS = 30.0
+
+
+def mend_broken_source(folder: RunFolder, snapshots: Snapshots) -> None:
+    note = folder.path / _NOTE
+    if note.exists():
+        snapshots.restore(note.read_text())
+        note.unlink()
+
+
+def is_left_broken(folder: RunFolder) -> bool:
+    return (folder.path / _NOTE).exists()
+
+
+class WorktreeTrials:
+    def __init__(self, baseline: Baseline, runner: CheckRunner, survey: Survey, snapshots: Snapshots) -> None:
+        self._runner, self._survey, self._snapshots = runner, survey, snapshots
+        results = {result.command: result for result in (*baseline.checks, baseline.done) if result}
+        checks = {check.run: check for check in survey.checks}
+        self._results = [(check, results[command]) for command, check in checks.items() if command in results]
+
+    def red_for_port(self, own_port: str | None) -> str | None:
+        """Returns a command that fails with the worktree's `PORT`, and does better without it."""
+        without = copy.copy(self._runner)
+        without.env = {name: value for name, value in self._runner.env.items() if name != "PORT"}
+        if own_port is not None:
+            without.env = {**without.env, "PORT": own_port}
+        for check, result in self._results:
+            if result.cannot_run or result.exit_code == 0:
+                continue
+            passed, failures = _outcome(without, check, "no-port")
+            if not (passed or _are_fewer(failures, _failures_in(result))):
+                continue
+            # The first run may only have been unlucky, or have built what the second used.
+            passed_with, failures_with = _outcome(self._runner, check, "port")
+            if not passed_with and (passed or _are_fewer(failures, failures_with)):
+                return check.run
+        return None
+
+    def green_when_broken(self) -> list[str]:
+        """Returns the green commands that stay so with the source broken."""
+        blind = []
+        for check, result in self._results:
+            ran_nothing = result.tests is not None and not result.tests.passed
+            if not result.green or ran_nothing or not (source := self._source_of(check)):
+                continue
+            # One that waits for a server which cannot start has noticed too.
+            patient = replace(check, timeout_seconds=max(_LEAST_SECONDS, 3 * result.seconds))
+            with self._broken(source, loadable=result.tests is not None):
+                passed, failures = _outcome(self._runner, patient, "broken")
+            if passed or (failures and failures == _failures_in(result)):
+                blind.append(check.run)
+            elif result.tests is None and not self._survey.reach(check.run).only_lints:
+                break  # It may be a build, whose last good output the later checks would read.
+        return blind
+
+    def _source_of(self, check: Check) -> dict[str, str]:
+        """Returns the files to break, with their modes. The check's own script would prove nothing."""
+        survey = self._survey
+        spared = {*survey.reach(check.run).named, *self._runner.settings.gate.files}
+        source = {}
+        for path, entry in self._snapshots.objects.entries(survey.reference).items():
+            is_plain_code = entry.mode in (FILE, PROGRAM) and is_code(path)
+            if is_plain_code and path not in spared and survey.kinds.by_name(path) == "source":
+                source[path] = entry.mode
+        return source
+
+    @contextlib.contextmanager
+    def _broken(self, source: dict[str, str], *, loadable: bool) -> Iterator[None]:
+        folder = self._runner.folder
+        write_private(folder.path / _NOTE, self._snapshots.take().encode(), sync=True)
+        try:
+            for path, mode in source.items():
+                content = _FAILS_WHEN_LOADED.get(path.rpartition(".")[2]) if loadable else None
+                checkout.put(self._runner.tree, path, mode, content or _NONSENSE)
+            yield
+        finally:
+            mend_broken_source(folder, self._snapshots)
+
+
+def _outcome(runner: CheckRunner, check: Check, purpose: str) -> tuple[bool, Failures]:
+    """Runs a check, and returns whether it passed, and which of its tests failed."""
+    ended, report = runner.listen(check, RunSite(runner.tree), runner.log_for(check, 0, purpose))
+    failures = frozenset(report.having("failed")) if report and report.having("passed") else None
+    return ended.code == 0 and not ended.timed_out, failures
+
+
+def _failures_in(result: CheckResult) -> Failures:
+    return frozenset((*result.tests.failed, *result.tests.known)) if result.tests else None
+
+
+def _are_fewer(failures: Failures, others: Failures) -> bool:
+    return failures is not None and others is not None and failures < others
