@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from loopwatch.client import deadline
 
@@ -20,6 +20,8 @@ class CallKind:
     deadline_seconds: float
     acts: bool
     acts_if: str | None = None  # An argument that makes a reading act.
+    # For another machine. Code loses only the secrets that are known, and not what looks like one.
+    masks: Literal["everything", "known_values", "nothing"] = "everything"
     advises: bool = False  # The result names commands to type, which need the host's name on another machine.
 
     @property

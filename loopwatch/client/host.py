@@ -278,7 +278,7 @@ class Host(Protocol):
         attempt: int | None = None,  # As that lap left them. 0 is the baseline, and None is as they are now.
     ) -> Notes: ...
 
-    @acts("logs")
+    @acts("logs", masks="nothing")
     def locate_file(self, run: str, name: str, must_exist: bool = False) -> str:
         """Gives the name by which a program on the host can edit a file of the run's tree."""
 
@@ -298,20 +298,20 @@ class Host(Protocol):
     @reads("diffs", seconds=600)  # While a lap runs, the tree is snapshotted first.
     def read_diff(self, run: str, which: DiffChoice) -> Diff: ...
 
-    @reads("diffs", seconds=600)
+    @reads("diffs", seconds=600, masks="known_values")
     def read_whole_patch(self, run: str, span: Span, path: str | None = None) -> str:
         """Gives the whole patch as git writes it. To show one, read it by the page."""
 
-    @reads("diffs", seconds=600)
+    @reads("diffs", seconds=600, masks="known_values")
     def read_patch_page(self, run: str, span: Span, path: str, page: int = 0) -> PatchPage: ...
 
-    @reads("diffs")
+    @reads("diffs", masks="known_values")
     def read_patch_start(self, run: str, span: Span, most_lines: int) -> list[PatchLine]:
         """Gives the first lines of the patch of all files, and does not read the rest."""
 
     # What a review needs beside the diff. Comments themselves are requests, and part of the run.
 
-    @reads("review")
+    @reads("review", masks="known_values")
     def read_review_marks(self, run: str, span: Span) -> ReviewMarks: ...
 
     @acts("review")
@@ -378,7 +378,7 @@ class Host(Protocol):
 
     # Stepping into a run's tree.
 
-    @acts("visit")
+    @acts("visit", masks="nothing")
     def prepare_visit(
         self,
         run: str,
@@ -402,6 +402,6 @@ class Host(Protocol):
     ) -> PackedBranch:
         """Packs what a branch of the run's repository has, and the caller lacks, for `read_pack`."""
 
-    @reads("remote")
+    @reads("remote", masks="nothing")
     def read_pack(self, offset: int) -> bytes:
         """Gives up to a megabyte of the pack that this connection made last."""

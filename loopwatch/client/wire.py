@@ -1,7 +1,7 @@
 """Calls and their results as JSON, for a host at the other end of a connection.
 
 This side sends `question_of` a call, and reads `result_of` the reply. The far side passes `read_call` of the
-question to `reply_for`. frames.py has the lines that carry them.
+question to `ssh/secret_filter.py`, which makes the reply. frames.py has the lines that carry them.
 """
 
 import ast
@@ -13,11 +13,11 @@ from typing import Any
 
 import msgspec
 
+from loopwatch.base import secrets
 from loopwatch.base.errors import BadInput, ConditionsChanged, LoopwatchError, NoSuchRun, Refused
 from loopwatch.client import host as declarations
-from loopwatch.client.calls import CALLS, BaseHost, Call, CallKind
+from loopwatch.client.calls import CALLS, Call, CallKind
 from loopwatch.client.errors import NeverArrived, NoAnswer
-from loopwatch.core.state.run import Run
 from loopwatch.host.values import RunValue
 
 # An error crosses as the first of these that it is.
@@ -77,15 +77,11 @@ def failure_in(reply: bytes) -> LoopwatchError | None:
     return _raised(failure) if failure else None
 
 
-def reply_for(call: Call, host: BaseHost, note_run: Callable[[Run], None] | None = None) -> bytes:
-    """Carries out one call. Whatever goes wrong is in the reply, so one bad call ends no connection."""
-    try:
-        return encode(_Reply(msgspec.Raw(encode(host.ask(call), note_run))))
-    except Exception as error:
-        return failure_reply(error)
+def result_reply(result: object) -> bytes:
+    return encode(_Reply(msgspec.Raw(encode(result))))
 
 
-def failure_reply(error: Exception) -> bytes:
+def failure_reply(error: Exception, mask: Callable[[str], str] = secrets.mask) -> bytes:
     if isinstance(error, LoopwatchError):
         kind = next(name for name, known in _ERRORS.items() if isinstance(error, known))
         failure = _Failure(kind, str(error), isinstance(error, Refused) and error.tree_changed)
@@ -93,7 +89,7 @@ def failure_reply(error: Exception) -> bytes:
         failure = _Failure("failed", f"Cannot use {error.filename or 'a file'}: {error.strerror or error}.")
     else:
         failure = _Failure("failed", f"Internal error: {error!r}. Runs are not affected.")
-    failure.message = failure.message.encode(errors="replace").decode()
+    failure.message = mask(failure.message.encode(errors="replace").decode())
     return encode(_Reply(failure=failure))
 
 
@@ -152,15 +148,11 @@ def _raised(failure: _Failure) -> LoopwatchError:
     return _ERRORS.get(failure.kind, LoopwatchError)(failure.message)
 
 
-def encode(value: object, note_run: Callable[[Run], None] | None = None) -> bytes:
-    """`note_run` is shown each run that the value holds."""
-
+def encode(value: object) -> bytes:
     def to_plain(part: object) -> Any:
         if not isinstance(part, RunValue):
             raise TypeError(f"A {type(part).__name__} cannot be sent to or from a host.")
-        if note_run:
-            note_run(part.run)
-        return part.to_plain()
+        return part.unlinked()
 
     return msgspec.json.encode(value, enc_hook=to_plain)
 

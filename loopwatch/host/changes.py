@@ -290,7 +290,7 @@ class ChangeTracker:
 
 @contextlib.contextmanager
 def current_run(caller: Caller, run_id: str) -> Iterator[LocalRun]:
-    """Lends an up-to-date run to a call that needs none of its secrets. A large one is then folded once."""
+    """Lends an up-to-date run to a call that does not refresh it. A large one is then folded once."""
     if reported := caller.kept(ChangeTracker).as_reported(run_id):
         yield reported
         return

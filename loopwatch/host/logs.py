@@ -48,9 +48,12 @@ def read_log_bytes(run: str, log: LogName, offset: int) -> bytes:
         with log_path(folder_of(run), log).open("rb") as file:
             size = os.fstat(file.fileno()).st_size
             file.seek(offset if offset >= 0 else max(0, size + offset))
-            return file.read(_CHUNK_BYTES)
+            chunk = file.read(_CHUNK_BYTES)
     except FileNotFoundError:
         return b""
+    if offset >= 0 and len(chunk) == _CHUNK_BYTES and b"\n" in chunk:
+        return chunk[: chunk.rindex(b"\n") + 1]  # A secret that was cut in two could not be masked.
+    return chunk
 
 
 def list_lap_parts(run: str, attempt: int) -> list[LapPart]:

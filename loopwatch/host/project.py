@@ -11,6 +11,7 @@ from msgspec import structs
 
 from loopwatch.agents.registry import find_installed
 from loopwatch.base.errors import BadInput
+from loopwatch.base.secrets import MASK
 from loopwatch.config.linters import Project, make_command
 from loopwatch.config.proposal import (
     PLACEHOLDER_CHECK,
@@ -216,6 +217,8 @@ def propose_loop(folder: str) -> ProposedLoop:
 
 
 def start_draft(draft: Draft, save: bool, folder: str) -> str:
+    if any(MASK in command for command in (draft.command, draft.done, *draft.checks)):
+        raise BadInput(f"A command has {MASK} in place of a secret. Type that command in full.")
     return launch(_chosen_folder(folder), draft, save=save)[0].run.id
 
 

@@ -1,7 +1,7 @@
-"""A run's folded state, made fit to leave its host: a copy that nothing changes, with no secret in it.
+"""A run's folded state as a front end gets it: a copy that nothing changes.
 
-The fold changes a `Run` in place, and a front end may be drawing it on another thread, so it gets a copy. The
-copy is made from the classes' own fields, so new state needs nothing here. A new secret does.
+The fold changes a `Run` in place, and a front end may be drawing it on another thread. The copy is made from
+the classes' own fields, so new state needs nothing here.
 """
 
 import dataclasses
@@ -11,19 +11,14 @@ from operator import attrgetter
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
-from loopwatch.core.model.commands import Reload
-from loopwatch.core.model.events import RequestGranted
-from loopwatch.core.model.settings import Agent, Settings
 from loopwatch.core.state.run import Lap, PlanItem, Run
 
-HIDDEN = "(hidden)"
 _PLAIN = frozenset((str, int, float, bool, type(None)))
 
 
 class RunValue:
-    """msgspec leaves this class to `to_plain` and `from_plain`, since laps refer to one another."""
+    """msgspec leaves this class to `unlinked` and `from_plain`, since laps refer to one another."""
 
     def __init__(self, run: Run) -> None:
         self.run = run
@@ -31,46 +26,15 @@ class RunValue:
     @classmethod
     def of(cls, live: Run, earlier: "RunValue | None" = None) -> "RunValue":
         """Unchanged plan items are shared with the `earlier` copy, since there may be very many."""
-        run = _linked_copy(live, earlier.run.plan if earlier else {})
-        run.settings = _without_secrets(run.settings)
-        origin = replace(run.created.origin, flags="{}")  # The flags may have given a notifier's address.
-        run.created = replace(run.created, settings=_without_secrets(run.created.settings), origin=origin)
-        run.answers = [_answer_without_secrets(answer) for answer in run.answers]
-        return cls(run)
+        return cls(_linked_copy(live, earlier.run.plan if earlier else {}))
 
-    def to_plain(self) -> Any:
+    def unlinked(self) -> Run:
         """Outside the list of laps, a lap is written as a blank one with the same attempt."""
-        return msgspec.to_builtins(_copy_run(self.run, lambda lap, _: Lap(lap.attempt, 0, 0.0, ""), {}))
+        return _copy_run(self.run, lambda lap, _: Lap(lap.attempt, 0, 0.0, ""), {})
 
     @classmethod
     def from_plain(cls, plain: Any) -> "RunValue":
         return cls(_linked_copy(msgspec.convert(plain, Run, str_keys=True), {}))
-
-
-def _without_secrets(settings: Settings) -> Settings:
-    notify = settings.notify
-    return replace(
-        settings,
-        agent=_agent_without_secrets(settings.agent),
-        fallback=tuple(map(_agent_without_secrets, settings.fallback)),
-        notify=replace(notify, commands=_hidden(notify.commands), urls=_hidden(notify.urls)),
-    )
-
-
-def _agent_without_secrets(agent: Agent) -> Agent:
-    return replace(agent, env=dict.fromkeys(agent.env, HIDDEN), args=_hidden(agent.args))
-
-
-def _hidden(values: tuple[str, ...]) -> tuple[str, ...]:
-    return (HIDDEN,) * len(values)
-
-
-def _answer_without_secrets(answer: RequestGranted) -> RequestGranted:
-    command = answer.request.command
-    if not isinstance(command, Reload):
-        return answer
-    command = replace(command, settings=_without_secrets(command.settings))
-    return replace(answer, request=replace(answer.request, command=command))
 
 
 def _linked_copy(run: Run, earlier_items: Mapping[str, PlanItem]) -> Run:

@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from loopwatch.base.errors import ConditionsChanged, LoopwatchError
-from loopwatch.base.secrets import mask
 from loopwatch.base.text import listed, one_line, safe
 from loopwatch.client.errors import NoAnswer
 from loopwatch.client.run_client import new_request_id
@@ -168,7 +167,7 @@ def _report_tap(desk: Desk, errand: Errand, occasion: str, refusal: str | None) 
         if ledger.is_current(run_id, occasion):
             ledger.told[run_id].showing = False
         return
-    title, body = f"{subject}: refused", f'"{errand.label}" was not done. {one_line(mask(refusal), 500)}'
+    title, body = f"{subject}: refused", f'"{errand.label}" was not done. {one_line(refusal, 500)}'
     alert = desk.alert_now(run_id)
     if alert and alert.occasion == occasion:
         # The run still waits, and that code is spent, so the alert comes again with new buttons.
@@ -194,10 +193,10 @@ def _report_message(desk: Desk, errand: Errand, refusal: str | None, now: float)
     subject = run_title(run, desk.machine) if run else f"Run {request.run}"
     sequence = f"re-{request.request_id}"
     if refusal or run is None:
-        why = one_line(mask(refusal or "That run has been removed."), 500)
+        why = one_line(refusal or "That run has been removed.", 500)
         desk.ledger.post(Outgoing(sequence, f"{subject}: message refused", why, "normal"))
         return
-    body = f"The agent gets this in its next lap: {one_line(mask(request.command.text), 300)}"
+    body = f"The agent gets this in its next lap: {one_line(request.command.text, 300)}"
     word = Outgoing(sequence, f"{subject}: message kept", body, "normal")
     if alert := desk.alert_now(run.id):
         word.about, word.buttons = alert, buttons_after_a_reply(run, alert, request.command.text, now)

@@ -65,7 +65,7 @@ def runs_for_the_phone(runs: Iterable[Run]) -> list[Run]:
 
 class Listener:
     def __init__(self, files: PhoneFiles, phone: PhoneSettings) -> None:
-        self._files, self._ntfy = files, Ntfy(phone)
+        self._files, self._ntfy = files, Ntfy(phone, self._secrets)
         self._host = PhoneHost()
         ledger = read_ledger(files.read_ledger(), hashed(phone.url), time.time())
         self._desk = Desk(self._host, phone, machine_name(), ledger, files.write_ledger)
@@ -99,6 +99,10 @@ class Listener:
     @property
     def _runs(self) -> list[Run]:
         return runs_for_the_phone(client.run for client in self._board.clients)
+
+    def _secrets(self) -> set[str]:
+        told = self._desk.ledger.told
+        return self._host.secrets_of([run for run in self._runs if run.id in told or run.status not in ENDED])
 
     def _step(self) -> None:
         while not self._events.empty():

@@ -9,13 +9,14 @@ import http.client
 import socket
 import urllib.error
 import urllib.request
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
 from loopwatch.base.errors import LoopwatchError
+from loopwatch.base.secrets import mask
 from loopwatch.base.text import one_line
 from loopwatch.config.user_settings import PhoneSettings
 from loopwatch.phone.alert import Loudness
@@ -86,8 +87,9 @@ def machine_name() -> str:
 
 
 class Ntfy:
-    def __init__(self, phone: PhoneSettings) -> None:
-        self.phone = phone
+    def __init__(self, phone: PhoneSettings, secrets: Callable[[], Collection[str]] = tuple) -> None:
+        """`publish` is the one way to the phone. It masks `secrets`, as they are then, in all it sends."""
+        self.phone, self._secrets = phone, secrets
         self._opener = urllib.request.build_opener(_NoRedirects)
 
     def find_access(self) -> NtfyAccess:
@@ -122,6 +124,9 @@ class Ntfy:
         buttons: Sequence[CodedButton] = (),
         delay_seconds: int | None = None,
     ) -> None:
+        secrets = self._secrets()
+        title, body = mask(title, secrets), mask(body, secrets)
+        buttons = [CodedButton(mask(button.label, secrets), button.code) for button in buttons]
         fields: dict[str, Any] = {
             "topic": self.phone.topic,
             "sequence_id": sequence,

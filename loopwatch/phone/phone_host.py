@@ -10,10 +10,12 @@ from loopwatch.base.secrets import mask
 from loopwatch.client import deadline
 from loopwatch.client.local import LocalHost
 from loopwatch.core.model.request_traits import has_trait
+from loopwatch.core.state.run import Run
 from loopwatch.host.states import folder_of, open_run
 from loopwatch.phone.alert import PhoneAlert, phone_alert
 from loopwatch.phone.ledger import PhoneRequest
-from loopwatch.store.run_secrets import secrets_of
+from loopwatch.store.folder import home, run_folder
+from loopwatch.store.run_secrets import RunSecrets
 from loopwatch.supervisor.notify import deliveries
 from loopwatch.views.alerts import Alert
 
@@ -25,10 +27,20 @@ class PhoneHost(LocalHost):
         super().__init__(who="phone")
         # One listener answers for runs that were started in many shells. No value is ever written to disk.
         self._variables_by_run: dict[str, dict[str, str]] = {}
+        self._secrets_by_run: dict[str, RunSecrets] = {}
+
+    def secrets_of(self, runs: list[Run]) -> set[str]:
+        values: set[str] = set()
+        for run in runs:
+            if run.id not in self._secrets_by_run:
+                self._secrets_by_run[run.id] = RunSecrets(run_folder(home(), run.id))
+            self._secrets_by_run[run.id].learn(run)
+            values |= self._secrets_by_run[run.id].values
+        return values
 
     def compose_alert(self, run: str, machine: str, may_approve: bool) -> PhoneAlert | None:
         local_run = open_run(run)
-        secrets = secrets_of(local_run.folder, local_run.run)
+        secrets = self.secrets_of([local_run.run])
         return phone_alert(
             local_run.run, time.time(), machine, lambda text: mask(text, secrets), may_approve=may_approve
         )

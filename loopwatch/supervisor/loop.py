@@ -4,6 +4,8 @@ import contextlib
 import os
 import time
 import traceback
+from functools import partial
+from pathlib import Path
 from typing import assert_never
 
 from loopwatch.base.errors import LoopwatchError
@@ -19,6 +21,7 @@ from loopwatch.supervisor.context import Cancelled, RunContext
 from loopwatch.supervisor.graphs import release_ready
 from loopwatch.supervisor.sources.registry import open_source
 from loopwatch.supervisor.sources.source import LapSource
+from loopwatch.workspace.git import committed_among
 
 LISTEN_SECONDS = 0.2
 
@@ -46,7 +49,8 @@ def _take_charge(context: RunContext, source: LapSource) -> None:
     run = context.run
     if run.needs_supervisor and context.tree_lock is None:
         context.record(events.SupervisorLost(time.time()))
-    remember_secrets(context.folder, context.env)
+    committed = partial(committed_among, Path(run.created.origin.folder))
+    remember_secrets(context.folder, run, context.env, committed)
     context.record(events.SupervisorStarted(time.time(), os.getpid()))
     worktree.recover(context)
     source.recover()

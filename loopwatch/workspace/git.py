@@ -108,6 +108,19 @@ def locate(tree: Path) -> tuple[Path, str] | None:
     )
 
 
+def committed_among(tree: Path, texts: set[str]) -> set[str]:
+    """Returns those of the texts that a file of the checked-out commit holds."""
+    patterns = "".join(f"{text}\n" for text in texts if text.isprintable()).encode()
+    try:
+        found = user_git(tree)(
+            "grep", "-FohI", "--no-color", "-f", "-", "HEAD", "--", ":/", feed=patterns or b"\1"
+        )
+    except GitFailed:
+        return set()  # None of them, or there is no commit.
+    lines = set(found.decode(errors="replace").splitlines())
+    return {text for text in texts if any(text in line for line in lines)}
+
+
 def to_name(path: bytes) -> str:
     def escape(found: re.Match[str]) -> str:
         return "".join(chr(_PRIVATE_USE + byte) for byte in found[0].encode(errors="surrogateescape"))

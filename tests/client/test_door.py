@@ -16,6 +16,7 @@ from loopwatch.client.calls import CALLS
 from loopwatch.client.errors import NoAnswer
 from loopwatch.client.local import LocalHost, function_for
 from loopwatch.client.run_client import RunClient, new_request_id
+from loopwatch.client.ssh.secret_filter import SecretFilter
 from loopwatch.client.wire import types_of
 from loopwatch.core.fold import fold
 from loopwatch.core.model import commands
@@ -155,7 +156,9 @@ def test_a_name_in_a_call_reaches_nothing_but_what_it_is_for(halted):
     [b"{", b'{"call":"teleport","arguments":{}}', b'{"call":"find_run","arguments":{"new":1}}'],
 )
 def test_a_call_that_the_host_does_not_know_is_answered(line):
-    assert "does not understand" in json.loads(reply_to(line, LocalHost()))["failure"]["message"]
+    assert (
+        "does not understand" in json.loads(reply_to(line, SecretFilter(LocalHost())))["failure"]["message"]
+    )
 
 
 @pytest.mark.parametrize("on_the_main_thread", [True, False])

@@ -7,11 +7,12 @@ from loopwatch.base.errors import BadInput
 from loopwatch.client import wire
 from loopwatch.client.calls import BaseHost
 from loopwatch.client.local import LocalHost
+from loopwatch.client.ssh.secret_filter import SecretFilter
 
 
-def reply_to(line, host):
+def reply_to(line, secret_filter):
     try:
-        return wire.reply_for(wire.read_call(line), host)
+        return secret_filter.reply_for(wire.read_call(line))
     except BadInput as error:
         return wire.failure_reply(error)
 
@@ -35,6 +36,7 @@ class WireHost(BaseHost):
 def far_host(*, who=None, read_only=False, lines=None):
     """`lines` gets every reply. Only the first call, made before the first frame, may block a screen."""
     there = LocalHost(who=who, read_only=read_only)
+    secret_filter = SecretFilter(there)
     calls = 0
 
     def exchange(line):
@@ -42,7 +44,7 @@ def far_host(*, who=None, read_only=False, lines=None):
         calls += 1
         if calls > 1 and threading.current_thread() is threading.main_thread():
             assert asyncio._get_running_loop() is None, f"The screen waited for {line[:80]}"
-        reply = reply_to(line, there)
+        reply = reply_to(line, secret_filter)
         assert b"\n" not in line + reply
         if lines is not None:
             lines.append(reply)

@@ -16,13 +16,12 @@ from typing import BinaryIO
 import msgspec
 
 import loopwatch
-from loopwatch.base.errors import BadInput, LoopwatchError
+from loopwatch.base.errors import BadInput
 from loopwatch.client import frames, wire
 from loopwatch.client.calls import Call
 from loopwatch.client.local import LocalHost
 from loopwatch.client.ssh import receipts
-from loopwatch.client.ssh.masking import CommandMasker
-from loopwatch.host.states import open_run
+from loopwatch.client.ssh.secret_filter import SecretFilter
 from loopwatch.store.folder import home
 
 
@@ -46,16 +45,10 @@ def _who() -> str:
     return f"{user} over ssh from {address}" if address else f"{user} over ssh"
 
 
-def _runs_named_by(call: Call) -> set[str]:
-    given = call.arguments
-    named = {given.get("run"), *given.get("runs", ()), *given.get("told", ())}
-    return {run_id for run_id in named if isinstance(run_id, str)}
-
-
 class Server:
     def __init__(self, host: LocalHost, responses: BinaryIO) -> None:
         self._host, self._responses = host, responses
-        self._packer, self._masker = frames.Packer(), CommandMasker()
+        self._packer, self._filter = frames.Packer(), SecretFilter(host)
         self._writing = threading.Lock()
         self._in_hand: set[threading.Thread] = set()
         self._acting: set[threading.Thread] = set()
@@ -96,7 +89,7 @@ class Server:
             thread.start()
 
     def _answer(self, request: frames.CallFrame, call: Call) -> None:
-        work = partial(self._carry_out, call)
+        work = partial(self._filter.reply_for, call)
         try:
             if request.ticket and not self._host.read_only:
                 repeatable = call.is_safe_to_repeat
@@ -108,17 +101,6 @@ class Server:
         self._respond(request.number, reply)
         self._in_hand.discard(threading.current_thread())
         self._acting.discard(threading.current_thread())
-
-    def _carry_out(self, call: Call) -> bytes:
-        # On a new connection, a call may be about a run that has not crossed yet.
-        for run_id in _runs_named_by(call) - self._masker.noted:
-            with contextlib.suppress(LoopwatchError):
-                self._masker.note(open_run(run_id).run)
-        reply = wire.reply_for(call, self._host, self._masker.note)
-        # A patch must stay exact, and a form's settings are sent back to be run and saved.
-        if call.kind.module == "diffs" or call.kind.name == "propose_loop":
-            return reply
-        return self._masker.masked(reply)
 
     def _respond(self, number: int, reply: bytes) -> None:
         with self._writing:

@@ -6,6 +6,7 @@ Each event spells out its tag, so that renaming a class does not rename it on di
 
 from typing import Literal
 
+from loopwatch.base.secrets import Private
 from loopwatch.core.model.commands import Request
 from loopwatch.core.model.conversation import Question
 from loopwatch.core.model.doubts import Doubt
@@ -43,7 +44,7 @@ class Origin(Record, frozen=True):
     file: str | None = None
     digest: str | None = None
     loop: str | None = None  # Its table under [loops].
-    flags: str = "{}"  # The flags' values, as JSON.
+    flags: Private[str] = "{}"  # The flags' values, as JSON.
     path: str = ""  # PATH at the start: an answer may come from a shell without the project's tools.
     repository: str = ""  # The name of the folder at its top.
     branch: str = ""  # The one that was checked out at the start.

@@ -3,6 +3,7 @@
 import re
 from typing import Literal
 
+from loopwatch.base.secrets import Private
 from loopwatch.core.model.record import Record
 from loopwatch.core.model.usage import Cause
 
@@ -41,8 +42,8 @@ class Agent(Record, frozen=True):
     name: str | None = None  # One of AGENT_NAMES; None for a plain command.
     command: str | None = None  # A shell command. With `name`, its output is read as that agent's.
     model: str | None = None
-    args: tuple[str, ...] = ()
-    env: dict[str, str] = {}
+    args: Private[tuple[str, ...]] = ()
+    env: Private[dict[str, str]] = {}
     promise: str = DEFAULT_PROMISE
     prices: dict[str, Price] = {}
     blocked_patterns: dict[Cause, tuple[str, ...]] = {}  # Regular expressions, by cause.
@@ -111,8 +112,8 @@ class Budget(Record, frozen=True):
 
 
 class Notify(Record, frozen=True):
-    commands: tuple[str, ...] = ()
-    urls: tuple[str, ...] = ()  # Apprise URLs. They hold secrets: never print them.
+    commands: Private[tuple[str, ...]] = ()
+    urls: Private[tuple[str, ...]] = ()  # Apprise URLs.
     desktop: bool = True
     quiet: tuple[int, int] | None = None  # From and to, in minutes after local midnight.
 
