@@ -1,6 +1,6 @@
 """Makes runs with a released program, and stores them with their trees, to be opened by every later version.
 
-    python -m tests.formats.make_stored_runs PROGRAM tests/formats/stored-0.1.tar.gz
+    python -m tests.formats.make_stored_runs PROGRAM tests/formats/stored-COMMIT.tar.gz
 
 Each run is stored beside what that program's `status --json` said of it. Its folder's path becomes `PLACE`.
 """
@@ -19,13 +19,20 @@ from tests.support import project as support
 from tests.support.project import Project, path_without_agents, wait_until
 
 PLACE = "/@PLACE@"
+GIT_IDENTITY = {
+    f"GIT_{who}_{part}": value
+    for who in ("AUTHOR", "COMMITTER")
+    for part, value in (("NAME", "Test"), ("EMAIL", "test@example.com"))
+}
 AGENT = 'sh "$OUT/agent.sh"'
 
 
-def _start(project, script, *flags, expect):
+def _start(project, script, *flags, expect, cwd=None):
     project.agent(script)
     project.commit()
-    project.loopwatch("run", "Make it work", "--command", AGENT, "--sandbox", "off", *flags, expect=expect)
+    project.loopwatch(
+        "run", "Make it work", "--command", AGENT, "--sandbox", "off", *flags, expect=expect, cwd=cwd
+    )
 
 
 def waiting(project):
@@ -94,6 +101,41 @@ def attached(project):
     project.wait_for("waiting")
 
 
+def doubt(project):
+    """The goal is met, but an old test was changed on the way."""
+    project.write("rate", "5\n")
+    project.write("tests/test_rate.sh", "grep -qx 5 rate\n")
+    script = "echo 6 > rate; echo 'grep -qx 6 rate' > tests/test_rate.sh; touch fixed; claim"
+    _start(project, script, "--check", "sh tests/test_rate.sh", "--done", "test -e fixed", expect=2)
+
+
+def question(project):
+    script = """
+        if [ $CALL = 1 ]; then touch work; echo "<question>Which tax?</question>"; else touch fixed; claim; fi
+    """
+    _start(project, script, "--done", "test -e fixed", "--laps", 1, expect=1)
+
+
+def worktree(project):
+    script = "echo $LAP > work; [ $LAP = 1 ] || touch fixed; claim"
+    _start(project, script, "--done", "test -e fixed", "--laps", 1, "--worktree", expect=1)
+
+
+def sub_folder(project):
+    project.write("api/app", "0\n")
+    project.write("shared", "0\n")
+    script = "echo $LAP > app; echo 1 > ../shared; [ $LAP = 1 ] || touch fixed; claim"
+    _start(project, script, "--done", "test -e fixed", "--laps", 1, expect=1, cwd=project.tree / "api")
+
+
+def landed(project):
+    """Its first lap is on a branch already."""
+    project.env |= GIT_IDENTITY
+    script = "echo $LAP > work; [ $LAP = 1 ] || touch fixed"
+    _start(project, script, "--check", "true", "--done", "test -e fixed", "--laps", 1, expect=1)
+    project.loopwatch("land", "--verified", "--branch", "night", expect=0)
+
+
 def _pack(archive, project, name):
     local = {
         str(project.root): PLACE,
@@ -110,12 +152,21 @@ def _pack(archive, project, name):
             archive.addfile(entry)
             continue
         content = path.read_bytes()
+        if path.name == "conditions.json":
+            content = _without_hashes_of_paths(content)
         if b"\0" not in content:
             for text, neutral in local.items():
                 content = content.replace(text.encode(), neutral.encode())
         assert not any(text.encode() in content for text in (*local, sys.prefix)), path
         entry.size = len(content)
         archive.addfile(entry, io.BytesIO(content))
+
+
+def _without_hashes_of_paths(content):
+    conditions = json.loads(content)
+    for name in ("HOME", "OUT", *GIT_IDENTITY):
+        conditions["first"].pop(name, None)
+    return json.dumps(conditions).encode()
 
 
 def unpack(archive_path, name, root):
@@ -134,7 +185,7 @@ def main(program, archive_path):
     support.LOOPWATCH[:] = [program]
     with tempfile.TemporaryDirectory() as scratch, tarfile.open(archive_path, "w:gz") as archive:
         path = path_without_agents(Path(scratch))
-        for make in (waiting, paused, plan, graph, attached):
+        for make in (waiting, paused, plan, graph, attached, doubt, question, worktree, sub_folder, landed):
             project = Project(Path(scratch, make.__name__).resolve(), path)
             project.env["USER"] = "ada"
             try:
