@@ -5,6 +5,7 @@ import shutil
 import sys
 import textwrap
 import time
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from loopwatch.phone.ntfy import NtfyAccess
 
 _WAIT_SECONDS = 300
+_GAP = "    "
 _WHICH_SERVER = (
     "Alerts pass through an ntfy server, which sees your goals and what your agents say. "
     "Use your own, or the free public one, https://ntfy.sh."
@@ -59,10 +61,10 @@ def phone(
             advice = "It needs a token whose user may read and write the topic: see docs/away.md."
         raise LoopwatchError(f"No test alert was sent to {settings.server}: {failure}. {advice}") from None
 
-    say("In the ntfy app, subscribe to this topic. Scan the code, or type it:")
-    _draw(setting_up.qr_lines(settings.url))
-    say((settings.url, "bold"))
+    _show_how_to_subscribe(settings)
     say(f"It is kept in {path}.")
+    if on_an_iphone := setting_up.iphone_caution(settings):
+        cautions.append(on_an_iphone)
     for caution in (_who_can_read(settings, access, is_open), *cautions):
         say()
         say((_wrapped(caution), "warn"))
@@ -99,12 +101,28 @@ def _wrapped(text: str) -> str:
     return textwrap.fill(text, shutil.get_terminal_size().columns - 1, break_long_words=False)
 
 
-def _draw(lines: list[str]) -> None:
-    if "utf" not in (sys.stdout.encoding or "").lower():
-        return
-    for line in lines:
-        # White on black whatever the theme, since not every camera reads a code with its colours swapped.
-        print(f"\x1b[97;40m{line}\x1b[0m" if in_colour() else line)
+def _show_how_to_subscribe(settings: "PhoneSettings") -> None:
+    from loopwatch.phone.setting_up import android_link, qr_lines
+
+    if "utf" in (sys.stdout.encoding or "").lower():
+        android, iphone = qr_lines(android_link(settings)), qr_lines(settings.url)
+        titles = ("Android: scan this to subscribe.", "iPhone: scan this, and copy the topic.")
+        width = len(android[0])
+        if width + len(_GAP) + max(len(iphone[0]), len(titles[1])) <= shutil.get_terminal_size().columns:
+            say(f"{titles[0]:<{width}}{_GAP}{titles[1]}")
+            for left, right in zip_longest(android, iphone, fillvalue=""):
+                print(f"{_drawn(left.ljust(width))}{_GAP}{_drawn(right)}")
+        else:
+            for title, lines in zip(titles, (android, iphone), strict=True):
+                say(title)
+                print("\n".join(map(_drawn, lines)))
+    say("In the ntfy app, + subscribes by hand, to this server and topic:")
+    say((settings.url, "bold"))
+
+
+def _drawn(line: str) -> str:
+    """It is white on black whatever the theme, since not every camera reads a code with swapped colours."""
+    return f"\x1b[97;40m{line}\x1b[0m" if in_colour() else line
 
 
 def _who_can_read(settings: "PhoneSettings", access: "NtfyAccess", is_open: bool) -> str:

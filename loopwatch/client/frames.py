@@ -12,10 +12,15 @@ sent as its number.
 import msgspec
 from msgspec import Raw, Struct
 
+from loopwatch.base.json_limits import OverLimit, check_json, too_large
+
 PROTOCOL = 2
 MARKER = b"loopwatch-serve/"  # The protocol's number, a space and the greeting follow it.
 HEARTBEAT_SECONDS = 2.0
-LONGEST_LINE_BYTES = 256 << 20
+LONGEST_REPLY_BYTES = 256 << 20  # The whole patch of a run is one reply.
+LONGEST_REQUEST_BYTES = 16 << 20
+MOST_VALUES = 10_000_000
+MOST_CALLS_IN_HAND = 256
 
 _SEAM = '},{"'  # It lies between two laps, two plan items or two checks.
 _SHORTEST_PACKED_BYTES = 4096
@@ -56,6 +61,14 @@ def greeting_line(greeting: Greeting) -> bytes:
     return b"\n%s%d %s\n" % (MARKER, PROTOCOL, msgspec.json.encode(greeting))
 
 
+def check_reply(content: bytes) -> None:
+    check_json(content, most_bytes=LONGEST_REPLY_BYTES, most_values=MOST_VALUES)
+
+
+def check_request(content: bytes) -> None:
+    check_json(content, most_bytes=LONGEST_REQUEST_BYTES, most_values=MOST_VALUES)
+
+
 class Packer:
     """The host's end. Its responses must be sent in the order in which they were packed."""
 
@@ -75,7 +88,7 @@ class Packer:
             last = pieces[-1] if pieces else None
             if known is None:
                 self._numbers[text] = len(self._numbers)
-                self._characters += len(text)
+                self._characters += len(text) + len(_SEAM)
                 pieces.append(text)
             elif isinstance(last, tuple) and last[1] + 1 == known:
                 pieces[-1] = (last[0], known)
@@ -89,18 +102,22 @@ class Unpacker:
 
     def __init__(self) -> None:
         self._known: list[str] = []
+        self._characters = 0
 
     def unpack(self, response: Response) -> bytes:
         """Raises `ValueError` for pieces that no packer would have sent."""
         if response.pieces is None:
             return bytes(response.reply)
         if response.afresh:
-            self._known = []
+            self._known, self._characters = [], 0
+        if self._characters > _MOST_REMEMBERED_CHARACTERS:
+            raise OverLimit(f"it has over {_MOST_REMEMBERED_CHARACTERS >> 20} MB to be remembered")
         texts: list[str] = []
         length = 0
         for piece in response.pieces:
             if isinstance(piece, str):
                 self._known.append(piece)
+                self._characters += len(piece) + len(_SEAM)
                 texts.append(piece)
                 continue
             first, last = piece
@@ -108,7 +125,9 @@ class Unpacker:
                 raise ValueError("it refers to something that was never sent")
             row = self._known[first : last + 1]
             length += sum(map(len, row)) + len(row) * len(_SEAM)
-            if length > LONGEST_LINE_BYTES:
-                raise ValueError("it is too long")
+            if length > LONGEST_REPLY_BYTES:
+                raise too_large(LONGEST_REPLY_BYTES)
             texts += row
-        return _SEAM.join(texts).encode()
+        reply = _SEAM.join(texts).encode()
+        check_reply(reply)
+        return reply

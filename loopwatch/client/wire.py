@@ -15,6 +15,8 @@ import msgspec
 
 from loopwatch.base import secrets
 from loopwatch.base.errors import BadInput, ConditionsChanged, LoopwatchError, NoSuchRun, Refused
+from loopwatch.base.json_limits import OverLimit
+from loopwatch.client import frames
 from loopwatch.client import host as declarations
 from loopwatch.client.calls import CALLS, Call, CallKind
 from loopwatch.client.errors import NeverArrived, NoAnswer
@@ -49,7 +51,12 @@ class _Reply(msgspec.Struct, omit_defaults=True):
 
 
 def question_of(call: Call) -> bytes:
-    return encode(_Question(call.kind.name, msgspec.Raw(encode(call.arguments))))
+    question = encode(_Question(call.kind.name, msgspec.Raw(encode(call.arguments))))
+    try:
+        frames.check_request(question)
+    except OverLimit as limit:
+        raise BadInput(f"That cannot be sent to another machine, because {limit}.") from None
+    return question
 
 
 def result_of(call: Call, reply: bytes, host: str | None) -> Any:

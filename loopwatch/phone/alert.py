@@ -1,4 +1,4 @@
-"""What a phone is told of a run: enough to decide by, and the three most useful answers.
+"""What a phone is told of a run: enough to decide by, and the most useful answers.
 
 An *occasion* names the one thing that a run now has to say, such as its third escalation. An alert and its
 buttons belong to an occasion, and are stale as soon as the run has another, or none.
@@ -21,10 +21,11 @@ from loopwatch.views import answers, run_text
 from loopwatch.views.escalation import EscalationCard, card_of, fact_in_words
 from loopwatch.views.subjects import subject_in_words
 
-MOST_BUTTONS = 3
+MOST_BUTTONS = 3  # On one message.
 _RETRY_LAPS = 5  # Fewer than at a desk, since the person has seen less of the work.
 _MOST_SUBJECTS = 4
 _LABEL_WIDTH = 40
+_SHOWN_WIDTH = 10  # About as much of a label as fits where three buttons share a phone's width.
 
 Loudness = Literal["urgent", "normal", "silent"]
 Mask = Callable[[str], str]
@@ -82,7 +83,10 @@ def phone_alert(run: Run, now: float, machine: str, mask: Mask, *, may_approve: 
     lines.append(f"Spent: {_spend(run)}")
     lines.append(f"Where: {machine}:{_shortened(run.created.origin.folder, 120)} (run {run.id})")
     if card and permissions.refusal(run, commands.Message("a hint"), now) is None:
-        lines += ["", "To tell the agent something, send it to this topic."]
+        lines += [
+            "",
+            "To tell the agent something, send it to this topic: in the Android app, or on its web page.",
+        ]
     what, loudness = _standing(run, card)
     return PhoneAlert(
         run=run.id,
@@ -145,13 +149,37 @@ def _buttons(
             candidates += _retry(card)
         candidates.append(PhoneButton("stop", commands.Stop()))
     granted = [button for button in candidates if permissions.refusal(run, button.command, now) is None]
-    return tuple(granted[:MOST_BUTTONS])
+    option_count = sum(isinstance(button.command, commands.AnswerQuestion) for button in granted)
+    # Not every app can send text, so each option has a button, even if that takes another message.
+    return tuple(granted if option_count > MOST_BUTTONS else granted[:MOST_BUTTONS])
 
 
 def _options(run: Run, mask: Mask) -> Iterator[PhoneButton]:
     for asked in questions.open_questions(run)[:1]:
-        for option in asked.question.options:
-            yield PhoneButton(one_line(mask(option), _LABEL_WIDTH), commands.AnswerQuestion(asked.id, option))
+        options = asked.question.options
+        labels = option_labels([mask(option) for option in options])
+        for label, option in zip(labels, options, strict=True):
+            yield PhoneButton(label, commands.AnswerQuestion(asked.id, option))
+
+
+def option_labels(options: list[str]) -> list[str]:
+    """Where two buttons would look alike, options get their numbers, and lose a shared beginning."""
+    plain = [one_line(option, _LABEL_WIDTH) for option in options]
+    shown = [label[:_SHOWN_WIDTH].casefold() for label in plain]
+    is_like_ours = any(label.startswith(("stop", "retry", "approve")) for label in shown)
+    if len(set(shown)) == len(shown) and not is_like_ours and len(options) <= MOST_BUTTONS:
+        return plain
+    words = [option.split() for option in options]
+    shared = 0
+    while len(words) > 1 and all(
+        len(option) > shared + 1 and option[shared] == words[0][shared] for option in words
+    ):
+        shared += 1
+    gap = "…" if shared else ""
+    return [
+        one_line(f"{number}. {gap}{' '.join(option[shared:])}", _LABEL_WIDTH)
+        for number, option in enumerate(words, 1)
+    ]
 
 
 def _retry(card: EscalationCard) -> Iterator[PhoneButton]:
@@ -166,8 +194,8 @@ def _retry(card: EscalationCard) -> Iterator[PhoneButton]:
 def _question(run: Run, mask: Mask) -> Iterator[str]:
     for asked in questions.open_questions(run)[:1]:
         yield f"The agent asks: {_shortened(mask(asked.question.text), 500)}"
-        for number, option in enumerate(asked.question.options[:9], 1):
-            yield f"{number}. {one_line(mask(option), 100)}"
+        for number, option in enumerate(asked.question.options, 1):
+            yield f"{number}. {one_line(mask(option), 200)}"
         yield ""
 
 

@@ -168,12 +168,17 @@ def _report_tap(desk: Desk, errand: Errand, occasion: str, refusal: str | None) 
             ledger.told[run_id].showing = False
         return
     title, body = f"{subject}: refused", f'"{errand.label}" was not done. {one_line(refusal, 500)}'
-    alert = desk.alert_now(run_id)
+    alert, own_id = desk.alert_now(run_id), f"re-{errand.request.request_id}"
     if alert and alert.occasion == occasion:
         # The run still waits, and that code is spent, so the alert comes again with new buttons.
-        ledger.post(replace(alert_message(alert), title=title, body=f"{body}\n\n{alert.body}", kind="word"))
+        body += f"\n\n{alert.body}"
+        ledger.post(
+            replace(
+                alert_message(alert), title=title, body=body, loudness="normal", kind="word", own_id=own_id
+            )
+        )
     else:
-        ledger.post(Outgoing(f"re-{errand.request.request_id}", title, body, "normal"))
+        ledger.post(Outgoing(own_id, title, body, "normal"))
 
 
 def _what_follows(command: commands.Command, run: Run | None) -> str:

@@ -9,6 +9,7 @@ from loopwatch.core.state.run import ENDED
 from loopwatch.host.local_run import refuse_inside_lap
 from loopwatch.host.run_index import LocalBoard
 from loopwatch.phone.ntfy import Ntfy, NtfyAccess, NtfyFailed, machine_name
+from loopwatch.phone.setting_up import iphone_caution
 from loopwatch.process import sandbox
 from loopwatch.store.folder import home
 from loopwatch.store.phone_folder import PhoneFolder
@@ -82,6 +83,8 @@ def _in_order(phone: PhoneSettings, access: NtfyAccess, is_open: bool, sent: boo
         sentences.append("Anyone who knows the topic can read it.")
     if access.buttons_need_token:
         sentences.append("Buttons carry your token.")
+    if caution := iphone_caution(phone):
+        sentences.append(caution)
     if sent:
         sentences.append("A test alert was sent.")
     return " ".join(sentences)

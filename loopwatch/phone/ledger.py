@@ -47,6 +47,8 @@ class Outgoing(Struct):
     about: PhoneAlert | None = None  # What the buttons belong to.
     buttons: tuple[PhoneButton, ...] = ()
     kind: Literal["alert", "word", "clear"] = "word"
+    # A message that takes another's id makes no sound on Android. One that must ring has an id of its own.
+    own_id: str = ""
 
 
 class PhoneRequest(Struct, frozen=True, omit_defaults=True):
@@ -76,6 +78,8 @@ class Ledger(Struct):
     typed_from: int | None = None  # What was typed while no listener was wanted is for no run of today.
     typed_at: list[float] = []  # Within the last day.
     silence_alert_at: float | None = None  # When the server will tell the phone that this host is silent.
+    silences: int = 0  # How many have been over. Each has an id of its own, so that each rings.
+    shown_as: dict[str, list[str]] = {}  # The ids on the phone of a sequence that has others than its own.
     format: int = 1
 
     def hear(self, message_id: str) -> None:

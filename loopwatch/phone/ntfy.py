@@ -11,11 +11,12 @@ import urllib.error
 import urllib.request
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import IO, Any
 
 import msgspec
 
 from loopwatch.base.errors import LoopwatchError
+from loopwatch.base.json_limits import OverLimit, check_json
 from loopwatch.base.secrets import mask
 from loopwatch.base.text import one_line
 from loopwatch.config.user_settings import PhoneSettings
@@ -26,6 +27,8 @@ _PRIORITIES = {"urgent": 4, "normal": 3, "silent": 2}
 _LARGEST_MESSAGE_BYTES = 3800  # The server takes 4,096, and 8,192 for the JSON around it.
 _LARGEST_JSON_BYTES = 8000
 _LONGEST_LINE_BYTES = 64 * 1024
+_MOST_VALUES = 1000
+_DAILY_QUOTA = 42908  # The server says this only of a request that its access rules allow.
 _ANSWER_SECONDS = 15
 _QUIET_STREAM_SECONDS = 100  # The server sends a keepalive every 45.
 _EXPLANATIONS = {
@@ -36,9 +39,10 @@ _EXPLANATIONS = {
 
 
 class NtfyFailed(LoopwatchError):
-    def __init__(self, why: str, status: int | None = None) -> None:
+    def __init__(self, why: str, status: int | None = None, code: object = None) -> None:
         super().__init__(why)
         self.status = status  # None: the server gave no answer.
+        self.code = code  # ntfy's own, which says more.
 
     @property
     def is_denial(self) -> bool:
@@ -111,7 +115,8 @@ class Ntfy:
         except NtfyFailed as failure:
             if failure.is_denial:
                 return False
-            raise
+            if failure.status != 429:  # Then it is not known, and a warning is the safer guess.
+                raise
         return True
 
     def publish(
@@ -155,9 +160,7 @@ class Ntfy:
         """It resumes by time, since an id that a restarted server has forgotten would replay everything."""
         topics = ",".join(dict.fromkeys((self.phone.topic, access.tap_topic)))
         with self._opened("GET", f"{topics}/json?since={since}", seconds=_QUIET_STREAM_SECONDS) as response:
-            while line := response.readline(_LONGEST_LINE_BYTES):
-                with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError):
-                    yield msgspec.json.decode(line, type=NtfyEvent)
+            yield from read_events(response)
 
     def _require_read(self, topic: str) -> None:
         if self._ask("GET", f"{topic}/auth").get("success") is not True:
@@ -171,18 +174,19 @@ class Ntfy:
             try:
                 answer, needs_token = self._ask("DELETE", path, anonymous=True), False
             except NtfyFailed as failure:
-                if not (failure.is_denial and has_token):
+                # This address may have spent its quota, and a user's token has one of its own.
+                if not (has_token and (failure.is_denial or failure.status == 429)):
                     raise
-                answer, needs_token = self._ask("DELETE", path), True
+                answer, needs_token = self._ask("DELETE", path), failure.code != _DAILY_QUOTA
         except NtfyFailed as failure:
             if failure.status not in (404, 405):
                 raise
             return NtfyAccess(topic, has_token, False, self._server_time(topic))
-        return NtfyAccess(topic, needs_token, True, int(answer.get("time", 0)))
+        return NtfyAccess(topic, needs_token, True, _time_in(answer))
 
     def _server_time(self, topic: str) -> int:
         with self._opened("GET", f"{topic}/json") as response:
-            return int(_as_object(response.readline(_LONGEST_LINE_BYTES)).get("time", 0))
+            return _time_in(_as_object(response.readline(_LONGEST_LINE_BYTES)))
 
     def _action(self, access: NtfyAccess, button: CodedButton) -> dict[str, Any]:
         headers = {}
@@ -223,21 +227,46 @@ class Ntfy:
             with self._opener.open(request, timeout=seconds) as response:
                 yield response
         except urllib.error.HTTPError as error:
-            error.close()
+            code = _code_of(error)
             why = f"the server answered {error.code}"
             if error.code in _EXPLANATIONS:
                 why += f": {_EXPLANATIONS[error.code]}"
-            raise NtfyFailed(why, error.code) from None
+            raise NtfyFailed(why, error.code, code) from None
         except (OSError, http.client.HTTPException) as error:
             cause = getattr(error, "reason", error)
             detail = getattr(cause, "strerror", None) or type(cause).__name__
             raise NtfyFailed(f"the server cannot be reached ({detail})") from None
 
 
+def read_events(stream: IO[bytes]) -> Iterator[NtfyEvent]:
+    """Passes over a line that is no event, or is over a limit: anyone may have written it."""
+    is_line_start = True
+    while part := stream.readline(_LONGEST_LINE_BYTES):
+        is_whole = is_line_start and part.endswith(b"\n")
+        is_line_start = part.endswith(b"\n")
+        if not is_whole:
+            continue
+        with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError, OverLimit):
+            check_json(part, most_bytes=_LONGEST_LINE_BYTES, most_values=_MOST_VALUES)
+            yield msgspec.json.decode(part, type=NtfyEvent)
+
+
+def _code_of(error: urllib.error.HTTPError) -> object:
+    with contextlib.suppress(NtfyFailed, OSError, http.client.HTTPException), error:
+        return _as_object(error.read(_LONGEST_LINE_BYTES)).get("code")
+    return None
+
+
+def _time_in(answer: dict[str, Any]) -> int:
+    time = answer.get("time")
+    return time if isinstance(time, int) else 0
+
+
 def _as_object(content: bytes) -> dict[str, Any]:
     try:
+        check_json(content, most_bytes=_LONGEST_LINE_BYTES, most_values=_MOST_VALUES)
         return msgspec.json.decode(content, type=dict[str, Any])
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    except (msgspec.DecodeError, UnicodeDecodeError, OverLimit):
         # A hotel's login page answers 200 to everything.
         raise NtfyFailed("what answers at that address is not an ntfy server", 200) from None
 

@@ -5,11 +5,14 @@ import time
 
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.phone import ledger
+from loopwatch.phone.alert import MOST_BUTTONS
 from loopwatch.phone.desk import Desk
 from loopwatch.phone.ledger import Grant, Outgoing
 from loopwatch.phone.ntfy import CodedButton, Ntfy, NtfyAccess, NtfyFailed
 
 _NEVER_TAKEN = (400, 413)  # The server would say the same to it next time, and it would hold up the rest.
+# Its app has one set of buttons for all notifications, and those are the newest one's.
+_ON_AN_IPHONE = "On an iPhone, open the ntfy app to answer any notification but the newest."
 
 
 class Patience:
@@ -57,15 +60,36 @@ class Sender:
             self._note(message, str(failure))
 
     def _send(self, access: NtfyAccess, message: Outgoing) -> None:
-        if message.kind == "clear":
-            if access.can_replace:
-                self._ntfy.clear(message.sequence)
-            return
+        shown_as = self._desk.ledger.shown_as
+        before = shown_as.get(message.sequence, [message.sequence])
+        now = [] if message.kind == "clear" else self._publish(access, message, message.own_id or before[0])
+        for message_id in before:
+            if access.can_replace and message_id not in now:
+                self._ntfy.clear(message_id)
+        if message.buttons and now != [message.sequence]:
+            shown_as[message.sequence] = now
+        else:
+            shown_as.pop(message.sequence, None)
+
+    def _publish(self, access: NtfyAccess, message: Outgoing, message_id: str) -> list[str]:
+        """Gives the ids that it used. Buttons that do not fit go first, so that the alert ends up on top."""
         if self._coded is None or self._coded[0] is not message:
             self._coded = (message, self._give_codes(message))
         self._desk.save()
-        buttons = self._coded[1]
-        self._ntfy.publish(access, message.sequence, message.title, message.body, message.loudness, buttons)
+        buttons, body, ids = self._coded[1], message.body, [message_id]
+        for start in reversed(range(MOST_BUTTONS, len(buttons), MOST_BUTTONS)):
+            more = buttons[start : start + MOST_BUTTONS]
+            ids.append(f"{message_id[:60]}-{start}")
+            labels = "\n".join(button.label for button in more)
+            self._ntfy.publish(access, ids[-1], f"{message.title}: more answers", labels, "silent", more)
+        if buttons and (len(ids) > 1 or self._others_wait(message)):
+            body += f"\n\n{_ON_AN_IPHONE}"
+        self._ntfy.publish(access, message_id, message.title, body, message.loudness, buttons[:MOST_BUTTONS])
+        return ids
+
+    def _others_wait(self, message: Outgoing) -> bool:
+        own_run = message.about.run if message.about else None
+        return any(told.showing and run != own_run for run, told in self._desk.ledger.told.items())
 
     def _give_codes(self, message: Outgoing) -> list[CodedButton]:
         alert, coded = message.about, []

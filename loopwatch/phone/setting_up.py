@@ -47,6 +47,22 @@ def save_phone(phone: PhoneSettings) -> None:
     save_privately(path, content.encode())
 
 
+def android_link(phone: PhoneSettings) -> str:
+    """Android's app subscribes from a link of this kind alone. The iPhone's takes none."""
+    scheme, _, address = phone.url.partition("://")
+    return f"ntfy://{address}" if scheme == "https" else f"ntfy://{address}?secure=false"
+
+
+def iphone_caution(phone: PhoneSettings) -> str | None:
+    """A server does not say whether it has that setting, so this can only remind."""
+    if phone.server == "https://ntfy.sh":
+        return None
+    return (
+        "An iPhone gets no push from your own server unless "
+        'its server.yml has upstream-base-url: "https://ntfy.sh".'
+    )
+
+
 def qr_lines(text: str) -> list[str]:
     """Each character is two modules tall. The light ones are drawn, as suits a dark terminal."""
     import segno

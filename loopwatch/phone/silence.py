@@ -24,12 +24,13 @@ def keep_pushed_back(desk: Desk, ntfy: Ntfy, access: NtfyAccess, runs: Sequence[
     ledger, silence = desk.ledger, desk.phone.silence_seconds
     if not access.can_replace:
         return  # Each one would be delivered.
-    sequence = f"silent-{hashed(f'{desk.machine} {ledger.began_at}')[:16]}"
+    sequence = f"silent-{hashed(f'{desk.machine} {ledger.began_at} {ledger.silences}')[:16]}"
     due_at = ledger.silence_alert_at
     if due_at is not None and now > due_at:
         ledger.silence_alert_at = None
+        ledger.silences += 1
         ledger.post(Outgoing(sequence, f"{desk.machine} is back", "It is in touch again.", "silent"))
-        return  # That has to go first, or it would take the place of the next delayed one.
+        return
     counted_on = [run for run in runs if _is_counted_on(desk, run)]
     if silence is None or not counted_on:
         if due_at is not None:

@@ -1,5 +1,7 @@
 """The parts of reaching a host that need no server."""
 
+import contextlib
+import io
 import json
 import subprocess
 import threading
@@ -8,11 +10,15 @@ import msgspec
 import pytest
 
 from loopwatch.base.errors import BadInput, LoopwatchError, NoSuchRun
+from loopwatch.base.json_limits import OverLimit, check_json
 from loopwatch.client import frames, wire
 from loopwatch.client.connect import split_address, ssh_target
-from loopwatch.client.errors import NeverArrived
+from loopwatch.client.errors import NeverArrived, Unreachable
+from loopwatch.client.local import LocalHost
+from loopwatch.client.ssh import connection
 from loopwatch.client.ssh.failures import trouble_at_start
 from loopwatch.client.ssh.receipts import carry_out_once
+from loopwatch.client.ssh.server import Server
 from loopwatch.client.ssh.target import SshTarget, folder_candidates
 from tests.support.sshd import name_hosts
 
@@ -130,3 +136,52 @@ def test_only_what_is_surely_a_host_is_given_to_ssh(inside_project):
 def test_what_ssh_says_is_shown_as_text():
     trouble = trouble_at_start(SshTarget("box", "box"), 255, "banner\nssh: \x1b]0;title\x07no route\r\n")
     assert (trouble.why, trouble.needs_a_person) == ("no route", False)
+
+
+@pytest.mark.parametrize(
+    ("content", "limit"),
+    [
+        (b"[" * 64 + b"]" * 64, None),
+        (json.dumps(["[" * 99 + "\\", '"{,' * 200, {"a": [[], {}]}]).encode(), None),
+        (b"[" * 65 + b"]" * 65, "nested over 64 deep"),
+        (b'{"a":' * 90, "nested over 64 deep"),
+        (b"[" + b"0," * 100 + b"0]", "over 100 values"),
+        (b" " * 2049, "over 2 kB"),
+    ],
+)
+def test_json_is_measured_before_it_is_parsed(content, limit):
+    with pytest.raises(OverLimit, match=limit) if limit else contextlib.nullcontext():
+        check_json(content, most_bytes=2048, most_values=100)
+
+
+def test_a_request_over_a_limit_is_refused_by_name_and_the_next_is_answered(inside_project, monkeypatch):
+    monkeypatch.setattr(frames, "LONGEST_REQUEST_BYTES", 2048)
+    unknown = b'{"number":3,"question":{"call":"teleport","arguments":{}}}'
+    responses = io.BytesIO()
+    Server(LocalHost(), responses).serve(io.BytesIO(b"\n".join([b"x" * 9000, b"[" * 99, unknown, b""])))
+    long, deep, answered = responses.getvalue().splitlines()[-3:]
+    assert b"over 2 kB" in long and b"64 deep" in deep and answered.startswith(b'{"number":3')
+
+
+def test_a_host_that_never_lets_its_pieces_be_forgotten_is_refused(monkeypatch):
+    monkeypatch.setattr(frames, "_MOST_REMEMBERED_CHARACTERS", 1000)
+    unpacker = frames.Unpacker()
+    with pytest.raises(OverLimit, match="remembered"):
+        for _ in range(300):
+            unpacker.unpack(frames.Response(1, pieces=[""]))
+
+
+@pytest.mark.parametrize(
+    ("sends", "why"),
+    [("", "heartbeats, but no answer"), ("[" * 99, "nested over 64 deep")],
+    ids=["heartbeats", "deep"],
+)
+def test_a_host_that_sends_no_answer_that_can_be_used_is_given_up_on(monkeypatch, sends, why):
+    greeting = frames.greeting_line(frames.Greeting("1", 0.0)).decode()
+    script = 'printf %s "$0"; read request; while echo "$1"; do sleep 0.01; done'
+    monkeypatch.setattr(SshTarget, "serving", lambda _: ["sh", "-c", script, greeting, sends])
+    link = connection.Connection(SshTarget("box", "box"))
+    link.await_greeting()
+    monkeypatch.setattr(connection, "TICK_SECONDS", 0.1)
+    with pytest.raises(Unreachable, match=why):
+        link.exchange(b"{}", 0.5)

@@ -1,5 +1,6 @@
 """What the listener decides, over runs that are made up lap by lap, with a made-up clock and no server."""
 
+import io
 from datetime import datetime
 
 import msgspec
@@ -18,7 +19,7 @@ from loopwatch.phone.alert import phone_alert
 from loopwatch.phone.desk import Desk
 from loopwatch.phone.ledger import read_ledger
 from loopwatch.phone.listener import runs_for_the_phone
-from loopwatch.phone.ntfy import NtfyAccess, NtfyEvent, NtfyFailed
+from loopwatch.phone.ntfy import NtfyAccess, NtfyEvent, NtfyFailed, read_events
 from loopwatch.phone.sending import Sender
 from tests.core.test_questions import BLOCK, Talk, Talking
 
@@ -302,3 +303,69 @@ def test_a_day_of_work_keeps_the_silence_alert_ahead_within_the_daily_limit(noti
         each.to_rest()
     night.turn()
     assert night.delays[-1] is None
+
+
+def asking(*options):
+    return loop(Talk(0, says="<question>\nWhich?\n- " + "\n- ".join(options) + "\n</question>"), laps=9)
+
+
+@pytest.mark.parametrize(
+    ("options", "labels"),
+    [
+        (
+            [f"Migrate the production customer table and {verb} the old rows" for verb in ("keep", "delete")],
+            ["1. …keep the old rows", "2. …delete the old rows", "stop"],
+        ),
+        (["Stop", "Go on"], ["1. Stop", "2. Go on", "stop"]),
+        ([f"Use {SECRET}", "Use [masked]"], ["1. …[masked]", "2. …[masked]", "stop"]),
+    ],
+)
+def test_buttons_that_would_look_alike_are_numbered(options, labels):
+    night = Night(asking(*options))
+    (alert,) = night.turn()
+    assert list(alert["codes"]) == labels
+    night.turn(alert["codes"][labels[1]])
+    assert night.granted() == [commands.AnswerQuestion("q1", options[1])]
+
+
+def test_a_fourth_option_has_a_button_and_its_message_goes_with_the_alert():
+    night = Night(asking("red", "green", "blue", "black"))
+    more, alert = night.turn()
+    assert (list(more["codes"]), more["loud"], alert["loud"]) == (["4. black", "stop"], "silent", "urgent")
+    assert "open the ntfy app" in alert["body"]
+    (confirmation,) = night.turn(more["codes"]["4. black"])
+    assert night.granted() == [commands.AnswerQuestion("q1", "black")]
+    assert (confirmation["id"], night.cleared, night.desk.ledger.shown_as) == (alert["id"], [more["id"]], {})
+
+
+def test_a_refusal_replaces_no_message_so_it_rings_and_it_is_cleared_in_its_turn():
+    night = Night(shop := loop())
+    (alert,) = night.turn()
+    night.refusal = "Another run holds the tree."
+    (refused,) = night.turn(alert["codes"]["stop"])
+    assert refused["id"] != alert["id"] and night.cleared == [alert["id"]]
+    shop.send(commands.Stop()).to_rest()
+    night.turn()
+    assert night.cleared == [alert["id"], refused["id"]]
+
+
+def test_a_second_silence_does_not_replace_the_news_that_the_first_is_over():
+    night = Night(loop(rest=False))
+    backs = []
+    for _ in range(2):
+        night.turn()
+        night.now += 7200
+        backs += night.turn() + night.turn()
+    assert [back["title"] for back in backs] == ["box is back"] * 2
+    assert backs[0]["id"] != backs[1]["id"]
+
+
+def test_a_line_of_the_stream_that_is_over_a_limit_is_passed_over():
+    event = b'{"id":"%s","time":1,"event":"message","attachment":{"a":%s}}\n'
+    lines = [
+        event % (b"deep", b"[" * 9000 + b"]" * 9000),
+        event % (b"many", b"[" + b"0," * 2000 + b"0]"),
+        b" " * 65536 + event % (b"long", b"1"),
+        event % (b"fine", b"1"),
+    ]
+    assert [event.id for event in read_events(io.BytesIO(b"".join(lines)))] == ["fine"]

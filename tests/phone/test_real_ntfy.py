@@ -9,6 +9,8 @@ import tomllib
 
 import pytest
 
+from loopwatch.config.user_settings import PhoneSettings
+from loopwatch.phone.ntfy import CodedButton, Ntfy
 from loopwatch.process.sandbox import probe
 from tests.support.ntfy_server import TOPIC, labels, needs_ntfy
 from tests.support.project import wait_until
@@ -210,3 +212,31 @@ def test_no_answer_is_lost_or_applied_twice_whatever_dies(project, server, link,
     assert [each["answer"] for each in project.status()["questions"]] == [*chosen, None]
     assert len({each["sequence_id"] for each in server.titled("got it")}) == rounds
     assert server.titled("refused") == []
+
+
+def test_a_token_with_a_quota_of_its_own_works_when_the_address_has_spent_its_own(server):
+    server.require_tokens(f"me:{TOPIC}*:rw", f"*:{TOPIC}-taps:wo")
+    del server.settings["visitor-request-limit-exempt-hosts"]
+    server.settings["visitor-message-daily-limit"] = 2
+    server.start()
+    server.give_a_paid_tier()
+    with pytest.raises(OSError, match="429"):
+        for _ in range(5):
+            server.request(f"{server.address}/{TOPIC}-taps", "spent")
+    ntfy = Ntfy(PhoneSettings(server.address, TOPIC, server.token), lambda: ["correcthorse"])
+    access = ntfy.find_access()
+    ntfy.publish(
+        access, "s", "For correcthorse", "correcthorse", "normal", [CodedButton("correcthorse", "c")]
+    )
+    alert = json.dumps(server.await_titled("For [masked]"))
+    assert "correcthorse" not in alert and server.token not in alert
+
+
+def test_a_password_from_an_ignored_env_file_does_not_reach_the_phone(project, server, phone):
+    server.start()
+    phone.set_up()
+    project.write(".gitignore", ".env\n")
+    project.commit()
+    project.write(".env", "DB_PASSWORD=correcthorse\n")
+    project.run("echo 1 > work; echo I logged in with correcthorse.", *ONE_LAP, expect=1)
+    assert "I logged in with [masked]." in server.await_titled("needs you")["message"]

@@ -54,6 +54,14 @@ class NtfyServer:
             self.process = subprocess.Popen(argv, env={"HOME": str(self.folder)}, stdout=log, stderr=log)
         wait_until(self._is_up, what="ntfy to start")
 
+    def give_a_paid_tier(self):
+        for command, *words in (
+            ["tier", "add", "--message-limit=100", "paid"],
+            ["user", "change-tier", "me", "paid"],
+        ):
+            argv = [PROGRAM, command, "--config", self.folder / "server.yml", *words]
+            subprocess.run(argv, env={"HOME": str(self.folder)}, check=True, capture_output=True)
+
     def _is_up(self):
         assert self.process.poll() is None, (self.folder / "log").read_text()
         try:

@@ -17,6 +17,8 @@ from typing import IO
 
 import msgspec
 
+from loopwatch.base import units
+from loopwatch.base.json_limits import OverLimit, too_large
 from loopwatch.client import frames
 from loopwatch.client.errors import Unreachable
 from loopwatch.client.ssh import failures
@@ -25,6 +27,7 @@ from loopwatch.client.ssh.target import SshTarget
 TICK_SECONDS = 1.0
 GREETING_TICKS = 20
 SILENT_TICKS = 12  # The host sends something every two seconds while a call is in hand.
+LATE_TICKS = 3  # The host keeps a call's deadline too, and says so when it has passed.
 _KEPT_ERROR_BYTES = 8192
 _READ_BYTES = 1 << 16
 _LONGEST_NOISE_BYTES = 1 << 20
@@ -58,8 +61,8 @@ class Connection:
         assert self.greeting
         return self.greeting
 
-    def exchange(self, question: bytes, ticket: frames.Ticket | None = None) -> bytes:
-        """Gives the reply. It raises `Unreachable` if the connection drops first."""
+    def exchange(self, question: bytes, seconds: float, ticket: frames.Ticket | None = None) -> bytes:
+        """Gives the reply. It raises `Unreachable` if the connection drops first, or `seconds` pass."""
         # A SimpleQueue can wait for ever if a signal, such as the deadline's tick, comes as its time is up.
         replies: queue.Queue[bytes | None] = queue.Queue()
         with self._lock:
@@ -69,7 +72,7 @@ class Connection:
             self._waiting[number] = replies
         self._outbox.put(msgspec.json.encode(frames.CallFrame(number, msgspec.Raw(question), ticket)) + b"\n")
         try:
-            reply = self._await(replies)
+            reply = self._await(replies, seconds)
         finally:
             with self._lock:
                 del self._waiting[number]
@@ -81,8 +84,9 @@ class Connection:
     def close(self) -> None:
         self._drop(self._lost("the connection was closed"))
 
-    def _await(self, replies: "queue.Queue[bytes | None]") -> bytes | None:
+    def _await(self, replies: "queue.Queue[bytes | None]", seconds: float) -> bytes | None:
         heard, silent_ticks = self._bytes_heard, 0
+        ticks_left = seconds / TICK_SECONDS + LATE_TICKS
         while True:
             with contextlib.suppress(queue.Empty):
                 return replies.get(timeout=TICK_SECONDS)
@@ -91,9 +95,17 @@ class Connection:
                 heard, silent_ticks = self._bytes_heard, 0
             if silent_ticks >= SILENT_TICKS:
                 self._drop(self._lost("it has stopped answering"))
+            ticks_left -= 1
+            if ticks_left <= 0:
+                self._drop(
+                    self._lost(
+                        f"it sent heartbeats, but no answer in {units.duration(seconds)}", lasting=True
+                    )
+                )
 
-    def _lost(self, why: str) -> Unreachable:
-        return Unreachable(self._target.name, why, f"See whether `{self._target.by_hand}` works.")
+    def _lost(self, why: str, *, lasting: bool = False) -> Unreachable:
+        remedy = f"See whether `{self._target.by_hand}` works."
+        return Unreachable(self._target.name, why, remedy, needs_a_person=lasting)
 
     def _drop(self, trouble: Unreachable) -> None:
         with self._lock:
@@ -123,6 +135,8 @@ class Connection:
                     self._drop(self._why_it_never_began())
             except Unreachable as trouble:
                 self._drop(trouble)
+            except OverLimit as limit:
+                self._drop(self._lost(f"what it sent was refused, because {limit}", lasting=True))
             except (ValueError, RecursionError, msgspec.DecodeError) as error:
                 why, remedy = (
                     f"what it sent cannot be read ({error})",
@@ -136,8 +150,8 @@ class Connection:
             if line.startswith(frames.MARKER) and line.endswith(b"\n"):
                 protocol, _, greeting = line.removeprefix(frames.MARKER).partition(b" ")
                 if int(protocol) != frames.PROTOCOL:
-                    newer = int(protocol) > frames.PROTOCOL
-                    raise failures.other_protocol(self._target.name, theirs_is_newer=newer)
+                    raise failures.other_protocol(self._target.name)
+                frames.check_reply(greeting)
                 self.greeting = msgspec.json.decode(greeting, type=frames.Greeting)
                 self.clock_ahead_seconds = self.greeting.now - time.time()
                 self._settled.set()
@@ -156,11 +170,12 @@ class Connection:
         while part := stream.readline(_READ_BYTES):
             self._bytes_heard += len(part)
             line += part
-            if len(line) > frames.LONGEST_LINE_BYTES:
-                raise ValueError("it is too long")
+            if len(line) > frames.LONGEST_REPLY_BYTES:
+                raise too_large(frames.LONGEST_REPLY_BYTES)
             if not part.endswith(b"\n"):
                 continue
             if line.strip():
+                frames.check_reply(bytes(line))
                 response = msgspec.json.decode(bytes(line), type=frames.Response)
                 reply = unpacker.unpack(response)
                 if replies := self._waiting.get(response.number):

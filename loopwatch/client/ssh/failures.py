@@ -8,7 +8,6 @@ from loopwatch.client.ssh.target import SshTarget
 
 _SSH_FAILED = 255
 _NOT_FOUND, _NOT_RUNNABLE = 127, 126
-_BAD_INPUT = 64  # A loopwatch from before `serve` exits with this.
 
 
 def trouble_at_start(target: SshTarget, exit_code: int | None, errors: str) -> Unreachable:
@@ -38,8 +37,6 @@ def trouble_at_start(target: SshTarget, exit_code: int | None, errors: str) -> U
             missing = f"{target.program or 'loopwatch'} cannot be run there"
         remedy = f'Install loopwatch there, or set program = "PATH" under [hosts.{name}] in config.toml.'
         return lasting(missing, remedy)
-    if exit_code == _BAD_INPUT:
-        return lasting("its loopwatch is older, and has no `serve`", "Upgrade loopwatch there.")
     if exit_code is None:
         return Unreachable(name, "it did not answer", f"See whether `{by_hand}` works.")
     if exit_code == _SSH_FAILED:
@@ -48,10 +45,9 @@ def trouble_at_start(target: SshTarget, exit_code: int | None, errors: str) -> U
     return lasting(why, f"Log in with `{by_hand}`, and see whether `loopwatch list` works.")
 
 
-def other_protocol(name: str, *, theirs_is_newer: bool) -> Unreachable:
-    if theirs_is_newer:
-        return Unreachable(name, "its loopwatch is newer", "Upgrade loopwatch here.", needs_a_person=True)
-    return Unreachable(name, "its loopwatch is older", "Upgrade loopwatch there.", needs_a_person=True)
+def other_protocol(name: str) -> Unreachable:
+    remedy = "Put the same loopwatch on both machines."
+    return Unreachable(name, "its loopwatch is another version", remedy, needs_a_person=True)
 
 
 def _last_words(errors: str) -> str:

@@ -35,6 +35,7 @@ Result = TypeVar("Result")
 RESEND_SECONDS = 20.0  # After this long, a person would be surprised to see their answer take effect.
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 10.0
 _OLDEST_UNSETTLED_SECONDS = 28 * 86400  # The host keeps its receipts for a little longer.
+_SETTLE_SECONDS = 900  # The call may still be in hand there.
 _RUN_IN_A_COMMAND = re.compile(rb"(loopwatch [a-z-]+ )([a-f][0-9a-f]{7})(?![\w:])")
 
 
@@ -78,7 +79,7 @@ class SshHost(BaseHost):
         elif self._failure and not self.patience_seconds and call.kind.name != "read_changes":
             raise self._failure  # On a screen, following the host is what reconnects, at its own pace.
         else:
-            reply = self.connect().exchange(wire.question_of(call))
+            reply = self.connect().exchange(wire.question_of(call), call.kind.deadline_seconds)
         if call.kind.advises or wire.is_failure(reply):
             reply = _RUN_IN_A_COMMAND.sub(self._addressed, reply)
         return wire.result_of(call, reply, self.name)
@@ -141,7 +142,9 @@ class SshHost(BaseHost):
     def _enter(self, connection: Connection, folder: str) -> None:
         call = CALLS["enter_folder"].called_with(folder_candidates(folder))
         try:
-            wire.result_of(call, connection.exchange(wire.question_of(call)), self.name)
+            wire.result_of(
+                call, connection.exchange(wire.question_of(call), call.kind.deadline_seconds), self.name
+            )
         except BadInput as error:
             raise BadInput(f"On {self.name}: {error}") from None
 
@@ -149,7 +152,7 @@ class SshHost(BaseHost):
         if self.read_only:
             raise BadInput(READ_ONLY)
         refuse_inside_lap(home())  # The host cannot see that a lap of this machine is asking.
-        question = wire.question_of(call)
+        question, seconds = wire.question_of(call), call.kind.deadline_seconds
         try:
             connection = self.connect()
         except Unreachable as trouble:
@@ -157,9 +160,11 @@ class SshHost(BaseHost):
         unsettled = UnsettledCall(ticket.id, time.time(), self._in_words(call), msgspec.Raw(question))
         try:
             try:
-                return connection.exchange(question, ticket)
+                return connection.exchange(question, seconds, ticket)
             except Unreachable:
-                return self._keep_trying(lambda: self.connect().exchange(question, ticket), RESEND_SECONDS)
+                return self._keep_trying(
+                    lambda: self.connect().exchange(question, seconds, ticket), RESEND_SECONDS
+                )
         except Unreachable as trouble:
             self._memory.keep_unsettled(unsettled)
             raise NoAnswer(
@@ -187,7 +192,8 @@ class SshHost(BaseHost):
         if time.time() - call.at > _OLDEST_UNSETTLED_SECONDS:
             self.tell(f"{yours} is too old for {self.name} to say whether it was applied.")
         else:
-            reply = connection.exchange(bytes(call.question), frames.Ticket(call.ticket, only_if_begun=True))
+            inquiry = frames.Ticket(call.ticket, only_if_begun=True)
+            reply = connection.exchange(bytes(call.question), _SETTLE_SECONDS, inquiry)
             self.tell(f"{yours} {_outcome(reply)}")
         self._memory.forget_unsettled(call)
 

@@ -10,6 +10,7 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Iterator
 from functools import partial
 from typing import BinaryIO
 
@@ -17,6 +18,7 @@ import msgspec
 
 import loopwatch
 from loopwatch.base.errors import BadInput
+from loopwatch.base.json_limits import OverLimit
 from loopwatch.client import frames, wire
 from loopwatch.client.calls import Call
 from loopwatch.client.local import LocalHost
@@ -45,6 +47,17 @@ def _who() -> str:
     return f"{user} over ssh from {address}" if address else f"{user} over ssh"
 
 
+def _lines(requests: BinaryIO) -> Iterator[bytes]:
+    """Of a line that is too long, it gives enough to show that. One with no end was cut off with its link."""
+    room = frames.LONGEST_REQUEST_BYTES + 1
+    while line := requests.readline(room):
+        end = line
+        while end and not end.endswith(b"\n"):
+            end = requests.readline(room)
+        if end and line.strip():
+            yield line
+
+
 class Server:
     def __init__(self, host: LocalHost, responses: BinaryIO) -> None:
         self._host, self._responses = host, responses
@@ -59,10 +72,8 @@ class Server:
         self._write(frames.greeting_line(greeting))
         threading.Thread(target=self._beat, daemon=True).start()
         try:
-            # A line with no end was cut off with its connection.
-            while (line := requests.readline(frames.LONGEST_LINE_BYTES)).endswith(b"\n"):
-                if line.strip():
-                    self._take(line)
+            for line in _lines(requests):
+                self._take(line)
         finally:
             for thread in list(self._acting):
                 thread.join()
@@ -74,10 +85,13 @@ class Server:
     def _take(self, line: bytes) -> None:
         number = 0
         try:
+            frames.check_request(line)
             request = msgspec.json.decode(line, type=frames.CallFrame)
             number = request.number
+            if len(self._in_hand) >= frames.MOST_CALLS_IN_HAND:
+                raise BadInput(f"The host has {frames.MOST_CALLS_IN_HAND} calls in hand, and takes no more.")
             call = wire.read_call(bytes(request.question))
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        except (msgspec.DecodeError, UnicodeDecodeError, OverLimit) as error:
             self._respond(number, wire.failure_reply(BadInput(f"That is not a request: {error}.")))
         except BadInput as error:
             self._respond(number, wire.failure_reply(error))
@@ -103,6 +117,11 @@ class Server:
         self._acting.discard(threading.current_thread())
 
     def _respond(self, number: int, reply: bytes) -> None:
+        try:
+            frames.check_reply(reply)
+        except OverLimit as limit:
+            why = f"The answer cannot be sent, because {limit}. Run the command on the host itself."
+            reply = wire.failure_reply(BadInput(why))
         with self._writing:
             self._write(msgspec.json.encode(self._packer.pack(number, reply)) + b"\n")
 
