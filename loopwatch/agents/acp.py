@@ -8,13 +8,13 @@ one that has a file here, its own transcript fills those gaps.
 import re
 import sys
 from pathlib import Path
-from typing import Literal
 
+from loopwatch import __version__
 from loopwatch.agents import opencode
 from loopwatch.agents.lenient_json import StreamEvent, child, children, number, text, whole
 from loopwatch.agents.limits import block_in_output
 from loopwatch.agents.plain import LapEnding
-from loopwatch.agents.reader import PieceReader
+from loopwatch.agents.reader import PieceReader, ReaderCut
 from loopwatch.base.text import one_line
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import Block, Tokens
@@ -36,7 +36,7 @@ _MOST_PLAN_ENTRIES = 40
 
 def client_argv(agent: Agent, cancel_file: Path) -> list[str]:
     """Says what goes before the agent's own command. It stays outside any sandbox, and starts that too."""
-    return [sys.executable, "-I", "-S", str(_CLIENT), str(cancel_file), agent.model or ""]
+    return [sys.executable, "-I", "-S", str(_CLIENT), str(cancel_file), __version__, agent.model or ""]
 
 
 def _tokens(usage: StreamEvent) -> Tokens:
@@ -62,7 +62,6 @@ def _words_in(value: object, depth: int = 0) -> list[str]:
 
 
 class AcpStream(PieceReader):
-    tells_of_subscription = True  # It cannot, but nor is there a login to guess from.
     sleep_seconds = 60.0
     _turn_began_at: float | None = None
     _turn_seconds = 0.0
@@ -84,6 +83,9 @@ class AcpStream(PieceReader):
             self._tool(child(params, "toolCall"), is_final=True)
         elif method == "_loopwatch/denied":
             self.deny(text(child(params, "toolCall"), "title") or "a tool")
+        elif method == "_loopwatch/authenticating":
+            self.error, self.block, self.ended = None, None, False
+            self.page.note(f"Authenticating: {text(params, 'name')}")
         elif method == "_loopwatch/failed":
             self.fail(text(params, "message"))
         elif error := child(event, "error"):
@@ -98,7 +100,7 @@ class AcpStream(PieceReader):
         elif not line.startswith((" ", "}")):  # The rest of a stack trace, or of a request that it logs.
             super().read_stderr(line)
 
-    def should_cut(self, now: float, output_at: float) -> Literal["blocked", "finished"] | None:
+    def should_cut(self, now: float, output_at: float) -> ReaderCut | None:
         if not (self.ended or self.tool or self.retry) and now - output_at >= _SILENCE_SECONDS:
             # Some agents sleep until a limit resets, and the protocol has no way to say so.
             message = f"It sent nothing for {_SILENCE_SECONDS // 60} minutes, with no tool running."

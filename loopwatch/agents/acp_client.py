@@ -1,19 +1,20 @@
 """Drives one turn of an agent over the Agent Client Protocol: JSON-RPC, a message a line, on its stdio.
 
-    python -I -S acp_client.py CANCEL_FILE MODEL COMMAND...  < prompt
+    python -I -S acp_client.py CANCEL_FILE VERSION MODEL COMMAND...  < prompt
 
 This runs under the lap's keeper in the agent's place, and starts the agent. All that the agent sends is
 copied to stdout, where `acp.py` reads it like any other stream, so a lap can be read again after a crash.
 When CANCEL_FILE appears, the agent is asked to cancel. The exit code is 0 if the turn came to an end.
 
 The protocol's own SDK is not used. Importing it took 1.1 s of CPU and 42 MB (agent-client-protocol 1.1.0),
-which every lap would pay, for the five calls below. So this file needs only the standard library.
+which every lap would pay, for the few calls below. So this file needs only the standard library.
 """
 
 import contextlib
 import json
 import os
 import queue
+import re
 import select
 import signal
 import subprocess
@@ -26,6 +27,7 @@ RpcMessage = dict[str, Any]
 
 PROTOCOL_VERSION = 1
 _METHOD_NOT_FOUND = -32601
+_AUTH_REQUIRED = -32000
 _CANNOT_START = 127
 _LOOK_SECONDS = 0.1
 _EXIT_SECONDS = 3  # For the agent to save its session. The keeper ends whatever is left.
@@ -34,6 +36,10 @@ _LONGEST_MESSAGE = 64 << 20
 
 class TurnFailed(Exception):
     """Its text is for the log. It has none where the agent's own error is there already."""
+
+
+class CallRefused(TurnFailed):
+    code: object = None
 
 
 class AcpConnection:
@@ -57,7 +63,9 @@ class AcpConnection:
                 self._serve(message)
             elif message.get("id") == self._calls:
                 if message.get("error") is not None:
-                    raise TurnFailed
+                    refusal = CallRefused()
+                    refusal.code = _fields(message["error"]).get("code")
+                    raise refusal
                 return _fields(message.get("result"))
         if self._calls == 1:
             raise TurnFailed(
@@ -85,12 +93,14 @@ class AcpConnection:
         if self._cancelled:
             return {"outcome": "cancelled"}
         # "Always" comes last, since an agent may write it into the person's own settings.
-        for kind in ("allow_once", "allow_always"):
+        for kind in ("allow_once", "allow_always", "reject_once", "reject_always"):
             for option in _entries(params.get("options")):
                 if option.get("kind") == kind:
+                    if kind.startswith("reject"):
+                        _log("denied", toolCall=params.get("toolCall"))
                     return {"outcome": "selected", "optionId": option.get("optionId")}
         _log("denied", toolCall=params.get("toolCall"))
-        return {"outcome": "cancelled"}
+        return {"outcome": "cancelled"}  # It offered nothing to choose.
 
     def _cancel_if_asked(self) -> None:
         if self._cancelled or not (self.told_to_end or os.path.exists(self._cancel_file)):
@@ -170,22 +180,49 @@ def _choose_model(connection: AcpConnection, session: RpcMessage, model: str) ->
     connection.call("session/set_model", sessionId=connection.session, modelId=model)
 
 
-def _take_turn(connection: AcpConnection, model: str, prompt: str) -> None:
-    capabilities = {"fs": {"readTextFile": False, "writeTextFile": False}, "terminal": False}
+def _needs_no_person(method: RpcMessage) -> bool:
+    """A way to authenticate may open a browser, and wait all night. Only a key or a kept token is tried."""
+    if method.get("type") == "env_var":
+        needed = [variable for variable in _entries(method.get("vars")) if not variable.get("optional")]
+        return all(os.environ.get(str(variable.get("name"))) for variable in needed)
+    words = f"{method.get('id')} {method.get('name')}".lower()
+    return method.get("type") in (None, "agent") and bool(re.search("key|token|cached|stored|env", words))
+
+
+def _open_session(connection: AcpConnection, methods: list[RpcMessage]) -> RpcMessage:
+    """An agent that has credentials may still want to be told which to use."""
+    place: RpcMessage = {"cwd": os.getcwd(), "mcpServers": []}
+    try:
+        return connection.call("session/new", **place)
+    except CallRefused as refusal:
+        if refusal.code != _AUTH_REQUIRED or not any(map(_needs_no_person, methods)):
+            raise
+    for method in filter(_needs_no_person, methods):
+        _log("authenticating", name=method.get("name"))
+        with contextlib.suppress(CallRefused):
+            connection.call("authenticate", methodId=method.get("id"))
+            return connection.call("session/new", **place)
+    raise TurnFailed("Authentication failed. Log in with the agent's own command, or export its key.")
+
+
+def _take_turn(connection: AcpConnection, our_version: str, model: str, prompt: str) -> None:
     greeting = connection.call(
-        "initialize", protocolVersion=PROTOCOL_VERSION, clientCapabilities=capabilities
+        "initialize",
+        protocolVersion=PROTOCOL_VERSION,
+        clientCapabilities={"fs": {"readTextFile": False, "writeTextFile": False}, "terminal": False},
+        clientInfo={"name": "loopwatch", "version": our_version},
     )
     version = greeting.get("protocolVersion", PROTOCOL_VERSION)
     if version != PROTOCOL_VERSION:
         raise TurnFailed(f"The agent speaks version {version} of ACP, and loopwatch {PROTOCOL_VERSION}.")
-    session = connection.call("session/new", cwd=os.getcwd(), mcpServers=[])
+    session = _open_session(connection, _entries(greeting.get("authMethods")))
     connection.session = session.get("sessionId")
     if model:
         _choose_model(connection, session, model)
     connection.call("session/prompt", sessionId=connection.session, prompt=[{"type": "text", "text": prompt}])
 
 
-def main(cancel_file: str, model: str, *argv: str) -> int:
+def main(cancel_file: str, our_version: str, model: str, *argv: str) -> int:
     prompt = sys.stdin.buffer.read().decode(errors="replace")
     try:
         connection = AcpConnection(list(argv), cancel_file)
@@ -194,7 +231,7 @@ def main(cancel_file: str, model: str, *argv: str) -> int:
         return _CANNOT_START
     signal.signal(signal.SIGTERM, lambda *_: setattr(connection, "told_to_end", True))
     try:
-        _take_turn(connection, model, prompt)
+        _take_turn(connection, our_version, model, prompt)
     except TurnFailed as failure:
         if str(failure):
             _log("failed", message=str(failure))

@@ -2,7 +2,15 @@
 
 import os
 
-from loopwatch.agents.kind import AgentKind, LapContext, has_flag, home, unless_given
+from loopwatch.agents.kind import (
+    PROVIDER_KEYS,
+    AgentKind,
+    AgentVariables,
+    LapContext,
+    has_flag,
+    home,
+    unless_given,
+)
 from loopwatch.core.model.settings import Agent
 
 _SWITCHED_OFF = (
@@ -35,6 +43,7 @@ KIND = AgentKind(
     is_headless=lambda arguments: has_flag(arguments, "-m", "--message", "--msg", "-f", "--message-file"),
     wrote=lambda line, event: line.startswith("Aider v"),
     own_paths=lambda env: [home(env) / ".aider"],
+    variables=AgentVariables(keys=rf"AIDER_.*|{PROVIDER_KEYS}"),
     litter=(".aider.",),
     env={"BROWSER": "true"},  # It offers to open a page about an error, and the answer is always yes.
 )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from loopwatch.agents.kind import (
     AgentKind,
+    AgentVariables,
     Env,
     LapContext,
     ask_program,
@@ -26,9 +27,10 @@ from loopwatch.agents.lenient_json import (
     text,
     whole,
 )
-from loopwatch.agents.limits import block_in_output
+from loopwatch.agents.limits import block_in_failure, block_in_output, is_full_context
 from loopwatch.agents.lines import changed_at, first_events
-from loopwatch.agents.meter import UsageLedger
+from loopwatch.agents.meter import Login, UsageLedger
+from loopwatch.agents.prices import may_cost_nothing
 from loopwatch.agents.reader import StreamReader, Transcript, TranscriptReader
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import Tokens
@@ -38,19 +40,25 @@ _PAID_BY_USE = (
     *("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
     *("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"),
 )
+_FLAT_PLANS = ("pro", "max", "team")
 # Edits in the work tree are allowed by the mode. The mode that allows everything is refused to root.
 _UNATTENDED_TOOLS = ("Bash", "Read", "WebFetch", "WebSearch", "Skill")
 _MOST_SERVERS = 100
+_MOST_TASKS = 100
 _ROUTINE = ("status", "thinking_tokens", "task_", "hook_", "background_tasks", "session_state")
 
 
 def _arguments(agent: Agent, context: LapContext) -> list[str]:
     left = None if context.cost_left is None else f"{max(context.cost_left, 1e-6):.6f}"
+    if may_cost_nothing(agent.model or {**context.env, **agent.env}.get("ANTHROPIC_MODEL", "")):
+        left = None  # It would count such a model's tokens at the price of its own default.
     return [
         *("-p", "--output-format", "stream-json", "--verbose"),
         "--include-partial-messages",
         *unless_given(agent, ["--permission-mode", "acceptEdits"], "--dangerously-skip-permissions"),
         *unless_given(agent, ["--allowedTools", ",".join(_allowed_tools(context))], "--allowed-tools"),
+        # It would move the work to a tree that nothing measures. A second such option adds to the user's.
+        *("--disallowedTools", "EnterWorktree"),
         *unless_given(agent, ["--max-budget-usd", left]),
         *unless_given(agent, ["--session-id", context.session], "--continue", "-c", "--resume", "-r"),
         *unless_given(agent, ["--model", agent.model]),
@@ -84,18 +92,34 @@ def _is_logged_in(env: Env) -> bool | None:
     return answer if isinstance(answer, bool) else None
 
 
-def _on_subscription(env: Env) -> bool:
-    """A yes lifts the cost ceiling, so any doubt is a no. An account that pays by use logs in alike."""
-    if any(env.get(name) for name in _PAID_BY_USE) or not _may_have_a_login(env):
-        return False
+def _login(agent: Agent, env: Env, tree: Path) -> Login:
+    """A token names no plan, and an Enterprise seat can make one too. Then only a lap can tell."""
+    if _has_paid_credentials(env, tree):
+        return "billed"
+    if has_flag(agent.args, "--settings") or not _may_have_a_login(env):
+        return "unknown"
     status = _auth_status(env)
-    if "loggedIn" not in status:
-        stored = child(read_settings(_folder(env) / ".credentials.json"), "claudeAiOauth")
-        return bool(env.get("CLAUDE_CODE_OAUTH_TOKEN") or text(stored, "subscriptionType"))
-    if not status["loggedIn"] or text(status, "apiKeySource") not in ("", "none"):
-        return False
-    method = text(status, "authMethod")
-    return method == "oauth_token" or (method == "claude.ai" and bool(text(status, "subscriptionType")))
+    if "loggedIn" not in status and not env.get("CLAUDE_CODE_OAUTH_TOKEN"):
+        status = child(read_settings(_folder(env) / ".credentials.json"), "claudeAiOauth")
+    plan = text(status, "subscriptionType")
+    by_key = text(status, "apiKeySource") not in ("", "none")
+    if by_key or plan == "enterprise" or text(status, "apiProvider") not in ("", "firstParty"):
+        return "billed"
+    is_in_use = text(status, "authMethod") in ("", "claude.ai")
+    return "flat_rate" if plan in _FLAT_PLANS and is_in_use else "unknown"
+
+
+def _has_paid_credentials(env: Env, tree: Path) -> bool:
+    """`auth status` reads no project's settings, and does not say where a token came from."""
+    managed = "/Library/Application Support/ClaudeCode" if system.is_mac() else "/etc/claude-code"
+    files = [Path(managed, "managed-settings.json"), _folder(env) / "settings.json"]
+    files += [tree / ".claude/settings.json", tree / ".claude/settings.local.json"]
+    settings = [read_settings(file) for file in files]
+    if any(text(file, "apiKeyHelper") for file in settings):
+        return True
+    environments = [env, *(child(file, "env") for file in settings)]
+    values = (variables.get(name) for variables in environments for name in _PAID_BY_USE)
+    return any(value and value not in ("0", "false") for value in values)
 
 
 def _may_have_a_login(env: Env) -> bool:
@@ -133,7 +157,7 @@ class _Messages(StreamReader):
         message = child(event, "message")
         key, model = text(message, "id")[:200], text(message, "model")
         # A synthetic message is the CLI's own. Older versions mark a limit in no other way.
-        limit = model == "<synthetic>" and self.is_limit_message(prose(message, "content"))
+        limit = model == "<synthetic>" and self.is_limit_message(prose(message, "content"), from_cli=True)
         if limit or text(event, "error") or event.get("isApiErrorMessage") is True:
             self._api_error(event, prose(message, "content"), nested)
             return
@@ -152,8 +176,12 @@ class _Messages(StreamReader):
             elif kind == "tool_use":
                 self.start_tool(text(block, "id"), text(block, "name"), child(block, "input"), nested=nested)
 
-    def is_limit_message(self, message: str) -> bool:
-        return block_in_output(message[-4000:], self.now, None, failed=False) is not None
+    def is_limit_message(self, message: str, *, from_cli: bool) -> bool:
+        """What the model may have written counts only if it is a whole known message."""
+        message = message[-4000:]
+        if from_cli and (is_full_context(message) or block_in_failure(message, self.now, None)):
+            return True
+        return block_in_output(message, self.now, None, failed=False) is not None
 
     def user(self, event: StreamEvent, nested: bool) -> None:
         for block in children(child(event, "message"), "content"):
@@ -169,19 +197,36 @@ class _Messages(StreamReader):
         if old is not None:
             new = Tokens(*(max(getattr(new, name), getattr(old, name)) for name in Tokens.__struct_fields__))
         if new != old:
-            ledger.record(key, self.meter.model(model), new)
+            hour_cache = whole(child(usage, "cache_creation"), "ephemeral_1h_input_tokens") > 0
+            ledger.record(key, self.meter.model(model), new, hour_cache=hour_cache)
             self.meter.settled = self.meter.settled and ledger is not self.meter.stream
+
+    def misprices(self, models: StreamEvent) -> bool:
+        """Claude Code gives a model that it does not know the price of its default, a local one too."""
+        for name in models:
+            is_a_guess = child(models, name).get("costBasis") == "unknown"
+            if may_cost_nothing(name[:300]) or (is_a_guess and self.meter.prices.own(name)):
+                return True
+        return False
 
     def limits(self, limits: StreamEvent) -> None:
         if not limits:
             return
-        if "rateLimitType" in limits:  # Only a subscription has windows.
-            self.meter.notional = limits.get("isUsingOverage") is not True
-        self.reset_at = number(limits, "resetsAt") if limits.get("status") == "rejected" else None
-        windows = child(limits, "unifiedWindows")
-        shares = [number(window, "utilization") for window in (limits, *(child(windows, n) for n in windows))]
-        if known := [share for share in shares if share is not None]:
-            self.meter.allowance = min(1.0, max(known))
+        kind = text(limits, "rateLimitType")[:200]
+        if kind == "overage" or limits.get("isUsingOverage") is True or limits.get("overageInUse") is True:
+            self.meter.note_billing(flat_rate=False)
+        elif kind or child(limits, "unifiedWindows"):  # Only a subscription has windows.
+            self.meter.note_billing(flat_rate=True)
+        is_spent = limits.get("status") == "rejected"
+        self.reset_at = number(limits, "resetsAt") if is_spent else None
+        reported = child(limits, "unifiedWindows")
+        if kind != "overage":
+            reported = {kind: {"utilization": 1} | limits if is_spent else limits} | reported
+        windows = {}
+        for name in reported:
+            if (share := number(child(reported, name), "utilization")) is not None:
+                windows[name[:200]] = (share, number(child(reported, name), "resetsAt"))
+        self.meter.note_windows(windows)
 
     def _api_error(self, event: StreamEvent, message: str, nested: bool) -> None:
         if nested:
@@ -195,10 +240,11 @@ class _Messages(StreamReader):
 
 class ClaudeStream(_Messages):
     shows_subagents = True
-    tells_of_subscription = True
     _request = ("", "")  # The id and model of the reply that is being streamed.
     _results = 0
+    # What it has running in the background, by id.
     _subagents: frozenset[str] = frozenset()
+    _commands: frozenset[str] = frozenset()
 
     def read(self, event: StreamEvent) -> bool:
         kind = event.get("type")
@@ -233,6 +279,8 @@ class ClaudeStream(_Messages):
     def _system(self, subtype: str, event: StreamEvent) -> bool:
         if subtype == "init":
             self.begin(text(event, "session_id"))
+            if text(event, "apiKeySource") not in ("", "none"):
+                self.meter.note_billing(flat_rate=False)
             if model := text(event, "model"):
                 self.meter.prices.expect(self.meter.model(model))
                 self.page.note(f"Claude Code {text(event, 'claude_code_version')} · {model}")
@@ -245,14 +293,25 @@ class ClaudeStream(_Messages):
             self.deny(text(event, "tool_name"))
         elif subtype == "compact_boundary":
             self.page.note("The context was compacted.")
-        elif subtype == "task_started" and event.get("task_type") != "local_bash":
-            if len(self._subagents) < 100:
-                self._subagents |= {text(event, "task_id")[:200]}
+        elif subtype == "task_started":
+            self._task_started(event)
         elif subtype == "task_notification":
-            self._subagents -= {text(event, "task_id")[:200]}
+            ended = {text(event, "task_id")[:200]}
+            self._subagents, self._commands = self._subagents - ended, self._commands - ended
+        elif subtype == "background_tasks_changed":
+            self._commands &= {text(task, "task_id")[:200] for task in children(event, "tasks")}
         else:
             return subtype.startswith(_ROUTINE)
+        self.awaits_command = bool(self._commands)
         return True
+
+    def _task_started(self, event: StreamEvent) -> None:
+        if len(self._subagents) + len(self._commands) >= _MOST_TASKS:
+            return
+        if event.get("task_type") == "local_bash":
+            self._commands |= {text(event, "task_id")[:200]}
+        else:
+            self._subagents |= {text(event, "task_id")[:200]}
 
     def _result(self, event: StreamEvent) -> None:
         self.begin(text(event, "session_id"))  # With `--output-format json`, there is no other event.
@@ -260,7 +319,8 @@ class ClaudeStream(_Messages):
         for denial in children(event, "permission_denials"):
             self.deny(text(denial, "tool_name"))
         message = text(event, "result")
-        limit = not self.replied and self.is_limit_message(message)
+        from_cli = bool(child(event, "usage")) and not self.meter.totals.tokens.total
+        limit = not self.replied and self.is_limit_message(message, from_cli=from_cli)
         if limit or event.get("is_error") is True or text(event, "subtype").startswith("error"):
             errors = event.get("errors")
             reasons = [e for e in errors if isinstance(e, str)] if isinstance(errors, list) else []
@@ -268,7 +328,8 @@ class ClaudeStream(_Messages):
             reasons += filter(None, [text(event, "error"), text(child(event, "error"), "message")])
             message = message or " ".join(reasons) or text(event, "subtype")
             self.capped = text(event, "subtype").startswith("error_max_")
-            self.fail(message, status=whole(event, "api_error_status"), code=text(event, "api_error"))
+            code = f"{text(event, 'api_error')} {text(event, 'terminal_reason')}".strip()
+            self.fail(message, status=whole(event, "api_error_status"), code=code)
         elif message.strip() and message != self.error:
             if not self.message:
                 self.page.say(message)
@@ -277,6 +338,8 @@ class ClaudeStream(_Messages):
         self.end()
         # A subagent in the background outlives the result, and the session then goes on.
         self.ended = not self._subagents
+        if self._commands and not self.error:
+            self.page.note("A command of its own is still running in the background.")
 
     def _totals(self, event: StreamEvent) -> None:
         key, cost = text(event, "session_id")[:200], number(event, "total_cost_usd")
@@ -292,8 +355,9 @@ class ClaudeStream(_Messages):
             tokens = self.meter.stream.tokens if cost or self.message else tokens
         if tokens.total or cost is not None:
             names = [self.meter.model(name) for name in models] or [self.meter.model("")]
-            # A model that Claude Code cannot price is reported as free.
-            self.meter.totals.record(key, names[0], tokens, cost or None if tokens.total else cost)
+            if tokens.total and (not cost or self.misprices(models)):
+                cost = None
+            self.meter.totals.record(key, names[0], tokens, cost)
             self.meter.settled = True
 
 
@@ -339,6 +403,8 @@ class ClaudeTranscript(_Messages, TranscriptReader):
         elif kind == "cost-state" and not (self.meter.resumed or self.meter.settled):
             # It is written even on SIGTERM, when the stream gets no result.
             tokens, cost = _sum_of_models(child(event, "modelUsage")), number(event, "totalCostUSD")
+            if self.misprices(child(event, "modelUsage")):
+                cost = None
             if tokens.total:
                 self.meter.closing.record(self.session, self.meter.model(""), tokens, cost or None)
         return True
@@ -363,7 +429,13 @@ KIND = AgentKind(
     is_headless=lambda arguments: has_flag(arguments, "-p", "--print"),
     wrote=_wrote,
     own_paths=lambda env: [_folder(env), home(env) / ".claude.json"],
-    on_subscription=_on_subscription,
+    variables=AgentVariables(
+        keys=r"ANTHROPIC_.*|CLAUDE_CONFIG_DIR|CLAUDE_CODE_(OAUTH_TOKEN|USE_(BEDROCK|VERTEX|FOUNDRY))",
+        marks=r"CLAUDECODE|CLAUDE_PID|AI_AGENT"
+        r"|CLAUDE_CODE_(ENTRYPOINT|EXECPATH|SSE_PORT|SESSION_(ID|ATTENDED)|CHILD_.*|MESSAGING_.*)",
+        others=r"CLAUDE_.*|COREPACK_ENABLE_AUTO_PIN|NoDefaultCurrentDirectoryInExePath",
+    ),
+    login=_login,
     is_logged_in=_is_logged_in,
     has_sandbox=_has_sandbox,
     resume=lambda session: ["--resume", session],

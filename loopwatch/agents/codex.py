@@ -1,5 +1,6 @@
 """Codex. Its stream has no usage until the end, and none after a failure, so its transcript is the meter."""
 
+import base64
 import os
 import re
 import shlex
@@ -9,7 +10,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from loopwatch.agents.kind import (
+    QUIET_GIT,
     AgentKind,
+    AgentVariables,
     Env,
     LapContext,
     folder_from,
@@ -17,14 +20,28 @@ from loopwatch.agents.kind import (
     read_settings,
     unless_given,
 )
-from loopwatch.agents.lenient_json import StreamEvent, child, children, moment, number, prose, text, whole
+from loopwatch.agents.lenient_json import (
+    StreamEvent,
+    child,
+    children,
+    moment,
+    number,
+    parse,
+    prose,
+    text,
+    whole,
+)
 from loopwatch.agents.lines import LONGEST_LINE, changed_at, first_events, tail
+from loopwatch.agents.meter import Login
 from loopwatch.agents.reader import StreamReader, Transcript, TranscriptReader
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import Tokens
 
 _NO_SANDBOX = ("--dangerously-bypass-approvals-and-sandbox", "--yolo")
 _NETWORK_CHOICE = re.compile(r"^[^#\n]*\bnetwork_access\s*=", re.M)
+_OTHER_PROVIDER = re.compile(r"^[^#\n]*\bmodel_provider\s*=", re.M)
+_FLAT_PLANS = ("free", "go", "plus", "pro", "prolite", "team", "edu")
+_BILLED_PLAN = re.compile(r"usage_based|^enterprise|^business$")  # "business" is its old name for Enterprise.
 _CHANGES = {"add": "Write", "delete": "Delete"}
 _REFUSED = re.compile(r"^bwrap: |^.*(?:Read-only file system|Operation not permitted|patch rejected)", re.M)
 # Advice for a person at the keyboard, printed by every headless run.
@@ -71,8 +88,25 @@ def _folder(env: Env) -> Path:
     return folder_from(env, "CODEX_HOME", ".codex")
 
 
-def _on_subscription(env: Env) -> bool:
-    return not env.get("CODEX_API_KEY") and bool(read_settings(_folder(env) / "auth.json").get("tokens"))
+def _login(agent: Agent, env: Env, tree: Path) -> Login:
+    if env.get("CODEX_API_KEY"):
+        return "unknown"  # Whether the key or a stored login wins is for the lap to show.
+    plan = _plan_of(text(child(read_settings(_folder(env) / "auth.json"), "tokens"), "id_token"))
+    if _BILLED_PLAN.search(plan):
+        return "billed"
+    files = (_folder(env) / "config.toml", tree / ".codex/config.toml")
+    settings = "\n".join([*(tail(file, LONGEST_LINE) for file in files), *agent.args])
+    elsewhere = _OTHER_PROVIDER.search(settings) or has_flag(agent.args, "--oss", "--profile", "-p")
+    return "flat_rate" if plan in _FLAT_PLANS and not elsewhere else "unknown"
+
+
+def _plan_of(id_token: str) -> str:
+    """Returns the ChatGPT plan that a login's token names, in its claims."""
+    try:
+        claims = parse(base64.urlsafe_b64decode(id_token.split(".")[1] + "==")) or {}
+    except (IndexError, ValueError):
+        return ""
+    return text(child(claims, "https://api.openai.com/auth"), "chatgpt_plan_type")
 
 
 def _is_logged_in(env: Env) -> bool | None:
@@ -255,11 +289,18 @@ class CodexTranscript(_Items, TranscriptReader):
             self.deny("Bash")
 
     def _limits(self, limits: StreamEvent) -> None:
-        windows = [child(limits, name) for name in ("primary", "secondary")]
-        used = [(number(window, "used_percent"), number(window, "resets_at")) for window in windows]
-        if shares := [percent for percent, _ in used if percent is not None]:
-            self.meter.notional, self.meter.allowance = True, min(1.0, max(shares) / 100)
-            self.reset_at = max((at for percent, at in used if at and (percent or 0) >= 100), default=None)
+        windows = {}
+        for name in ("primary", "secondary"):
+            if (percent := number(child(limits, name), "used_percent")) is not None:
+                windows[name] = (percent / 100, number(child(limits, name), "resets_at"))
+        if not windows:
+            return
+        self.meter.note_windows(windows)
+        spent = [resets_at for share, resets_at in windows.values() if share >= 1]
+        self.reset_at = max(filter(None, spent), default=None)
+        # Past its window, an account that has bought credits goes on with those.
+        on_credits = bool(spent) and child(limits, "credits").get("has_credits") is True
+        self.meter.note_billing(flat_rate=not (on_credits or _BILLED_PLAN.search(text(limits, "plan_type"))))
 
 
 KIND = AgentKind(
@@ -274,7 +315,12 @@ KIND = AgentKind(
         text(event, "type").startswith(("thread.", "turn.", "item.")) or line.startswith("OpenAI Codex v")
     ),
     own_paths=lambda env: [_folder(env)],
-    on_subscription=_on_subscription,
+    variables=AgentVariables(
+        keys=r"OPENAI_.*|CODEX_(API_KEY|HOME)",
+        marks=r"CODEX_(THREAD|SESSION|TOOL_CALL)_ID",
+        others=rf"CODEX_.*|{QUIET_GIT}",
+    ),
+    login=_login,
     is_logged_in=_is_logged_in,
     in_sandbox=("sandbox", "--"),
     without_sandbox=("--sandbox", "danger-full-access"),

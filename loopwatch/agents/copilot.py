@@ -4,7 +4,17 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from loopwatch.agents.kind import AgentKind, Env, LapContext, folder_from, has_flag, home, unless_given
+from loopwatch.agents.kind import (
+    QUIET_GIT,
+    AgentKind,
+    AgentVariables,
+    Env,
+    LapContext,
+    folder_from,
+    has_flag,
+    home,
+    unless_given,
+)
 from loopwatch.agents.lenient_json import StreamEvent, child, moment, text, whole
 from loopwatch.agents.lines import changed_at, first_events
 from loopwatch.agents.reader import StreamReader, Transcript, TranscriptReader
@@ -139,7 +149,11 @@ KIND = AgentKind(
     is_headless=lambda arguments: has_flag(arguments, "-p", "--prompt", "--output-format"),
     wrote=lambda line, event: text(event, "type").startswith(_FAMILIES) and {"data", "id"} <= event.keys(),
     own_paths=_own_paths,
-    on_subscription=lambda env: not env.get("COPILOT_PROVIDER_BASE_URL"),
+    variables=AgentVariables(
+        keys=r"COPILOT_(GITHUB_TOKEN|HOME|MODEL|PROVIDER_.*)",
+        marks=r"COPILOT_(CLI(_BINARY_VERSION|_RESOLVED_DIST_DIR)?|AGENT_SESSION_ID|LOADER_PID)",
+        others=rf"COPILOT_.*|{QUIET_GIT}",
+    ),
     resume=lambda session: [f"--resume={session}"],
     stream=CopilotStream,
     transcript=CopilotTranscript,

@@ -5,7 +5,6 @@ import time
 from collections import deque
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
 
 from msgspec.structs import replace
 
@@ -17,7 +16,7 @@ from loopwatch.agents.meter import Meter
 from loopwatch.agents.page import ReadableLog
 from loopwatch.agents.plain import LapEnding, both_ends, claims, crash_report, gist, read_plain, without_echo
 from loopwatch.agents.prices import Prices
-from loopwatch.agents.reader import StreamReader, Transcript, TranscriptReader
+from loopwatch.agents.reader import ReaderCut, StreamReader, Transcript, TranscriptReader
 from loopwatch.agents.registry import KINDS, environment, kind_of_stream
 from loopwatch.agents.resets import plausible
 from loopwatch.base.text import safe
@@ -70,9 +69,8 @@ class Follower:
     def _read_as(self, kind: AgentKind, transcript: Transcript | None = None) -> None:
         assert kind.stream is not None
         agent, context, self._kind = self._agent, self._context, kind
-        self._meter = Meter(Prices(agent.prices, kind.vendor, by_family=kind.price_by_family), agent.model)
-        if transcript or not kind.stream.tells_of_subscription:
-            self._meter.notional = kind.on_subscription(self._env)
+        prices = Prices(agent.prices, kind.vendor, by_family=kind.price_by_family)
+        self._meter = Meter(prices, agent.model, kind.login(agent, self._env, context.tree))
         if agent.model and kind.vendor:
             self._meter.prices.expect(agent.model)
         page = ReadableLog(context.folder.readable, context.tree)
@@ -116,9 +114,6 @@ class Follower:
 
     def _usage(self, *, wait: bool) -> Usage:
         usage = self._meter.usage(wait=wait)
-        if self._guessed and usage.notional:
-            # The start could not know of the subscription, and set a ceiling that is meant for real money.
-            return replace(usage, cost=None, estimated=False)
         if self._agent.acp and not self._meter.transcript.groups and (usage.tokens or usage.cost):
             return replace(usage, partial=True)
         return usage
@@ -128,7 +123,7 @@ class Follower:
         """Over ACP a banner does not count: a CLI that was not started in that mode prints one, and waits."""
         return self._events > 0 if self._agent.acp else self.output_at is not None
 
-    def should_cut(self, now: float) -> Literal["blocked", "finished"] | None:
+    def should_cut(self, now: float) -> ReaderCut | None:
         if self._reader is None or self.behind or self.output_at is None:
             return None
         source = self._reader
@@ -139,6 +134,8 @@ class Follower:
             self._cut_for = source.block or source.retry
         if cut == "finished" and self._guessed:
             return None  # A script may well go on in silence after its agent has finished.
+        if cut == "finished" and source.awaits_command and not claims(source.message, self._agent.promise):
+            return None  # After a claim, what is left running is a server.
         return cut
 
     def _retrying_on_disk(self, reader: StreamReader) -> TranscriptReader | None:
@@ -272,14 +269,15 @@ class Follower:
         claimed = claims(reader.message, self._agent.promise)
         error = None
         if not (block or ending.cut or reader.capped) and (ending.exit_code or reader.error):
-            error = crash_report(
-                f"{tail(self._context.folder.stderr)}\n{reader.error or ''}", ending.exit_code
-            )
-        if block is None and not (reader.ended or ending.cut):
-            block = self._block_beside_the_stream(now, ending)
+            # Beside an error event, stderr has only warnings and stack traces.
+            error = crash_report(reader.error or tail(self._context.folder.stderr), ending.exit_code)
+        context_full = reader.context_full
+        if block is None and not (reader.ended or ending.cut or context_full):
+            beside = self._result_beside_the_stream(now, ending)
+            block, context_full = beside.block, beside.context_full
         if self._guessed and self._said_after_the_stream:
             claimed = claimed or claims("\n".join(self._said_after_the_stream), self._agent.promise)
-        if block or (claimed and not reader.error):
+        if block or context_full or (claimed and not reader.error):
             error = None
         denied = (name for source in (reader, *self._transcripts.values()) for name in source.denied)
         return AgentResult(
@@ -289,12 +287,13 @@ class Follower:
             denied_tools=tuple(dict.fromkeys(denied)),
             crash=None if reader.replied else error,
             error=error and gist(reader.error or error),
+            context_full=context_full,
         )
 
-    def _block_beside_the_stream(self, now: float, ending: LapEnding) -> Block | None:
+    def _result_beside_the_stream(self, now: float, ending: LapEnding) -> AgentResult:
         """A CLI that dies may say why in plain text. Its events hold prose, and are left out."""
         output, errors = "\n".join(self._said_after_the_stream), tail(self._context.folder.stderr)
-        return read_plain(self._agent, output, errors, self.output_at or now, ending).block
+        return read_plain(self._agent, output, errors, self.output_at or now, ending)
 
     def _with_reset(self, block: Block | None, reader: StreamReader) -> Block | None:
         if block and block.cause in ("quota", "rate_limit"):

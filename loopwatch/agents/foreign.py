@@ -19,7 +19,7 @@ from loopwatch.agents.reader import Transcript as Transcript
 from loopwatch.agents.registry import KINDS
 from loopwatch.base.text import safe
 from loopwatch.core.model.settings import Agent
-from loopwatch.core.model.usage import Tokens, Usage
+from loopwatch.core.model.usage import Usage, total_usage
 from loopwatch.store.folder import LapFolder
 
 _INTERPRETER = re.compile(r"node(?:js)?|bun|deno|python[\d.]*", re.I)
@@ -90,18 +90,4 @@ def usage_since(kind: AgentKind, agent: Agent, session: str, tree: Path, env: En
         with tempfile.TemporaryDirectory(prefix="loopwatch-") as scratch:
             context = LapContext(LapFolder(Path(scratch)), tree, 0, transcript.session, since, env)
             usages.append(Follower(known_agent, context, transcript).finish(0, time.time(), cut=False).usage)
-    return _sum(usages)
-
-
-def _sum(usages: list[Usage]) -> Usage:
-    counted = [usage for usage in usages if usage.tokens is not None]
-    if not counted:
-        return Usage()
-    costs = [usage.cost for usage in counted if usage.cost is not None]
-    return Usage(
-        tokens=sum((usage.tokens for usage in counted if usage.tokens), Tokens()),
-        cost=sum(costs) if costs else None,
-        estimated=any(usage.estimated for usage in counted),
-        notional=any(usage.notional for usage in counted),
-        partial=0 < len(costs) < len(counted),
-    )
+    return total_usage(usages)

@@ -6,16 +6,19 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from loopwatch.agents.kind import (
+    QUIET_GIT,
     AgentKind,
+    AgentVariables,
     Env,
     LapContext,
+    chosen_login,
     folder_from,
     has_flag,
-    read_settings,
     unless_given,
 )
 from loopwatch.agents.lenient_json import StreamEvent, child, children, moment, prose, text, whole
 from loopwatch.agents.lines import changed_at, first_events
+from loopwatch.agents.meter import Login
 from loopwatch.agents.reader import PieceReader, Transcript, TranscriptReader
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import Tokens
@@ -42,11 +45,12 @@ def _folder(env: Env) -> Path:
     return folder_from(env, "GEMINI_CLI_HOME", "") / ".gemini"
 
 
-def _on_subscription(env: Env) -> bool:
-    chosen = text(child(read_settings(_folder(env) / "settings.json"), "security", "auth"), "selectedType")
-    if chosen:
-        return chosen == "oauth-personal"
-    return not env.get("GEMINI_API_KEY") and (_folder(env) / "oauth_creds.json").is_file()
+def _login(agent: Agent, env: Env, tree: Path) -> Login:
+    chosen = chosen_login(tree / ".gemini/settings.json", _folder(env) / "settings.json")
+    by_key = any(env.get(name) for name in ("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_GENAI_USE_VERTEXAI"))
+    if not chosen and not by_key and (_folder(env) / "oauth_creds.json").is_file():
+        chosen = "oauth-personal"
+    return "flat_rate" if chosen == "oauth-personal" else "unknown"
 
 
 def _tokens(prompt: int, cached: int, output: int, total: int) -> Tokens:
@@ -167,7 +171,12 @@ KIND = AgentKind(
         (event.get("type") == "init" and "session_id" in event) or line.startswith("YOLO mode is enabled")
     ),
     own_paths=lambda env: [_folder(env)],
-    on_subscription=_on_subscription,
+    variables=AgentVariables(
+        keys=r"GEMINI_(API_KEY|MODEL|CLI_HOME)|GOOGLE_(API_KEY|GEMINI_BASE_URL|GENAI_.*|CLOUD_PROJECT)",
+        marks=r"GEMINI_CLI(_NO_RELAUNCH|_IN_SHELL)?",
+        others=rf"GEMINI_.*|{QUIET_GIT}",
+    ),
+    login=_login,
     resume=lambda session: ["--resume", session],
     stream=GeminiStream,
     transcript=GeminiTranscript,

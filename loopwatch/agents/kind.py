@@ -7,13 +7,21 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from loopwatch.agents.lenient_json import StreamEvent, parse
+from loopwatch.agents.lenient_json import StreamEvent, child, parse, text
 from loopwatch.agents.lines import LONGEST_LINE, tail
+from loopwatch.agents.meter import Login
 from loopwatch.agents.reader import StreamReader, TranscriptReader
 from loopwatch.core.model.settings import Agent
 from loopwatch.store.folder import LapFolder
 
 Env = Mapping[str, str]
+
+# The keys of an agent that has many providers.
+PROVIDER_KEYS = r"(ANTHROPIC|OPENAI|GEMINI|OPENROUTER|DEEPSEEK|GROQ|MISTRAL|XAI)_(API_.*|BASE_URL|.*_TOKEN)"
+# What an agent sets so that git never stops to ask.
+QUIET_GIT = r"GIT_(CONFIG_.*|TERMINAL_PROMPT|OPTIONAL_LOCKS)|GCM_INTERACTIVE|GH_(PAGER|PROMPT_DISABLED)"
+# A ChatGPT plan covers other agents too. With other vendors, such a login may well be billed by use.
+FLAT_PROVIDERS = ("openai", "openai-codex")
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,18 @@ class LapContext:
 
 
 @dataclass(frozen=True)
+class AgentVariables:
+    """Names an agent's environment variables, each group by a regular expression."""
+
+    # They choose its account, server or model. A run asks before it goes on with other values.
+    keys: str
+    # It sets these for its own tools. An agent that inherits them takes itself for a nested session.
+    marks: str = ""
+    # Whatever else it reads or sets. They matter to a run only if the project names them.
+    others: str = ""
+
+
+@dataclass(frozen=True)
 class AgentKind:
     name: str  # Also the program's.
     package: str  # Its folder's name, which shows in the command line where an interpreter runs it.
@@ -40,7 +60,8 @@ class AgentKind:
     ]  # Whether a line of a log, with its JSON if any, is this agent's.
     # None in /tmp: a strict sandbox has its own, and the real one holds the sockets of other sessions.
     own_paths: Callable[[Env], list[Path]]
-    on_subscription: Callable[[Env], bool] = lambda env: False
+    variables: AgentVariables
+    login: Callable[[Agent, Env, Path], Login] = lambda agent, env, tree: "unknown"
     is_logged_in: Callable[[Env], bool | None] = lambda env: None  # None: it cannot be told.
     has_sandbox: Callable[[Agent, Env], bool] = lambda agent, env: False
     # For an agent that can do nothing where its sandbox cannot start: the arguments that run a command in
@@ -71,6 +92,22 @@ def read_settings(path: Path) -> StreamEvent:
     return parse(tail(path, LONGEST_LINE)) or {}
 
 
+def chosen_login(*files: Path) -> str:
+    """Returns the kind of login in the first settings file that has one, for Gemini CLI and its forks."""
+    chosen = (text(child(read_settings(file), "security", "auth"), "selectedType") for file in files)
+    return next(filter(None, chosen), "")
+
+
+def login_by_providers(agent: Agent, env: Env, logins: StreamEvent) -> Login:
+    """Reads the stored logins of an agent that has many providers, any of which a lap may use."""
+    by_key = any(name.endswith("_API_KEY") and value for name, value in env.items())
+    provider, named, _ = (agent.model or "").partition("/")
+    if by_key or not logins or (named and provider not in logins):
+        return "unknown"
+    flat = all(name in FLAT_PROVIDERS and text(child(logins, name), "type") == "oauth" for name in logins)
+    return "flat_rate" if flat else "unknown"
+
+
 def has_flag(arguments: Sequence[str], *flags: str) -> bool:
     return any(argument.partition("=")[0] in flags for argument in arguments)
 
@@ -94,7 +131,9 @@ def ask_program(name: str, arguments: tuple[str, ...], env: Mapping[str, str]) -
     program = shutil.which(name, path=env.get("PATH", ""))
     if program is None:
         return ""
-    return _answer((program, *arguments), tuple(sorted(env.items())))
+    # Our own variables differ from lap to lap, and would have each lap ask again.
+    theirs = sorted(pair for pair in env.items() if not pair[0].startswith("LOOPWATCH_"))
+    return _answer((program, *arguments), tuple(theirs))
 
 
 @functools.lru_cache(16)

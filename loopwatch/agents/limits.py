@@ -42,6 +42,7 @@ _PHRASES: dict[Cause, str] = {
     # Google words a limit by the minute almost as OpenAI words an empty account.
     r"|(?:quota exceeded\.|openaiexception .{0,60}) check your plan and billing",
     "auth": r"not logged in|run /login|(?:invalid|incorrect) (?:x-)?api.key|api key (?:not valid|is missing)"
+    r"|failed to authenticate|(?:login|oauth session) (?:has )?expired"
     r"|token (?:has expired|has been revoked|could not be refreshed)|authentication_?(?:error|failed)"
     r"|\bunauthorized\b|providerautherror|must specify the \w+_api_key|set an auth method"
     r"|oauth_org_not_allowed|verification_required|cloud_credential_error",
@@ -54,6 +55,13 @@ _PHRASES: dict[Cause, str] = {
     r"|\be(?:conn(?:refused|reset|aborted)|notfound|ai_again|timedout|netunreach|hostunreach)\b"
     r"|waiting for network|error sending request|stream disconnected",
 }
+_CONTEXT = r"context (?:window|length|size|is)"
+_FULL_CONTEXT = re.compile(
+    _near(_CONTEXT, r"exceed\w*|overflow\w*|full|reached|out of room|too (?:long|large)")
+    + r"|context.?(?:(?:window|length).?exceeded|overflow|limit)|maximum (?:context|prompt) length"
+    r"|(?:prompt|input|conversation)(?:.is)?.too.(?:long|large)|input token count.{0,40}exceeds"
+    r"|has hit a token limit|blocking_limit|rapid_refill_breaker"
+)
 _STATUS = re.compile(
     r"(?:^|\b(?:error|status(?:.?code)?|code|http(?:/[\d.]+)?|rejected)\W{1,4})([45]\d\d)\b"
     r"(?![.:,]?\d| \w+s\b)"  # Not a longer number, nor a count of things.
@@ -91,7 +99,8 @@ _WHOLE_MESSAGES = (
     r"you hit your spend cap.*",
     r"(?:your )?credit balance is too low(?: to access the anthropic api)?",
     r"quota exceeded\. check your plan and billing details",
-    r"not logged in [·∙•] please run /login",
+    r"(?:not logged in|login expired) [·∙•] please run /login",
+    r"failed to authenticate: .*",
     r"invalid api key",
     r"oauth token has (?:expired|been revoked)",
     r"your access token could not be refreshed.*",
@@ -113,6 +122,16 @@ _ADVICE = re.compile(
     r"|suggested retry after|update your environment|retrying in [\d.]+ seconds|tokens used|[\d,]+$",
     re.I,
 )
+
+
+def is_full_context(error: str) -> bool:
+    """Tells whether an error says that the model's context can take no more. Waiting would not mend that."""
+    words = _plain(error[: 2 * _MESSAGE_CHARACTERS]).lower()
+    return bool(_FULL_CONTEXT.search(words)) and not re.search(_PHRASES["rate_limit"], words)
+
+
+def ends_with_full_context(tail: str) -> bool:
+    return any(is_full_context(line) for line in _last_error_lines(tail))
 
 
 def block_of_error(
@@ -149,8 +168,7 @@ def block_in_output(
 
 def block_in_failure(tail: str, now: float, zone: tzinfo | None) -> Block | None:
     """Reads the end of a lap that failed and did no work, whose last words are therefore an error."""
-    lines = [line for line in safe(tail).split("\n") if line.strip() and not _NOT_THE_ERROR.match(line)]
-    lines = [line[:_MESSAGE_CHARACTERS] for line in lines[-_LAST_LINES:]]
+    lines = _last_error_lines(tail)
     # A sure phrase anywhere beats a hint. Among equals, the last line is the one that it died of.
     for reading in (_sure_cause, _hinted_cause):
         for place in reversed(range(len(lines))):
@@ -158,6 +176,11 @@ def block_in_failure(tail: str, now: float, zone: tzinfo | None) -> Block | None
                 # The rest may be the same message, wrapped, with the time of the reset.
                 return _block(cause, " ".join(lines[place:])[:_MESSAGE_CHARACTERS], now, zone)
     return None
+
+
+def _last_error_lines(tail: str) -> list[str]:
+    lines = [line[:_MESSAGE_CHARACTERS] for line in safe(tail).split("\n") if line.strip()]
+    return [line for line in lines if not _NOT_THE_ERROR.match(line)][-_LAST_LINES:]
 
 
 def _unwrapped(lines: list[str]) -> list[str]:

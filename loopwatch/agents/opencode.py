@@ -6,10 +6,20 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from loopwatch.agents.kind import AgentKind, Env, LapContext, folder_from, read_settings, unless_given
+from loopwatch.agents.kind import (
+    PROVIDER_KEYS,
+    AgentKind,
+    AgentVariables,
+    Env,
+    LapContext,
+    folder_from,
+    login_by_providers,
+    read_settings,
+    unless_given,
+)
 from loopwatch.agents.lenient_json import StreamEvent, child, moment, number, parse, text, whole
 from loopwatch.agents.lines import LONGEST_LINE
-from loopwatch.agents.meter import UsageLedger
+from loopwatch.agents.meter import Login, UsageLedger
 from loopwatch.agents.reader import StreamReader, Transcript, TranscriptReader
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import Tokens
@@ -57,10 +67,8 @@ def _folder(env: Env, variable: str = "XDG_DATA_HOME") -> Path:
     return folder_from(env, variable, _FOLDERS[variable]) / "opencode"
 
 
-def _on_subscription(env: Env) -> bool:
-    logins = read_settings(_folder(env) / "auth.json")
-    by_key = any(name.endswith("_API_KEY") and value for name, value in env.items())
-    return not by_key and {text(child(logins, name), "type") for name in logins} == {"oauth"}
+def _login(agent: Agent, env: Env, tree: Path) -> Login:
+    return login_by_providers(agent, env, read_settings(_folder(env) / "auth.json"))
 
 
 def retry_notice(line: str) -> tuple[str, float | None] | None:
@@ -84,7 +92,10 @@ class _Parts(StreamReader):
         tokens = Tokens(*inputs, max(output, whole(usage, "output")))
         if tokens.total:
             # A model that it cannot price, or that a subscription covers, is reported as free.
-            ledger.record(key[:200], self.meter.model(model), tokens, number(step, "cost") or None)
+            cost = number(step, "cost") or None
+            ledger.record(key[:200], self.meter.model(model), tokens, cost)
+            if cost:
+                self.meter.note_billing(flat_rate=False)
 
     def call(self, part: StreamEvent, *, nested: bool = False) -> None:
         key, name, state = text(part, "callID"), text(part, "tool"), child(part, "state")
@@ -225,7 +236,12 @@ KIND = AgentKind(
     is_headless=lambda arguments: "run" in arguments,
     wrote=lambda line, event: "sessionID" in event and ("part" in event or "error" in event),
     own_paths=lambda env: [_folder(env, variable) for variable in _FOLDERS],
-    on_subscription=_on_subscription,
+    variables=AgentVariables(
+        keys=rf"OPENCODE_(API_KEY|CONFIG.*)|{PROVIDER_KEYS}",
+        marks=r"OPENCODE(_PID)?",
+        others=r"OPENCODE_.*|AGENT|npm_config_user_agent",
+    ),
+    login=_login,
     resume=lambda session: ["--session", session],
     acp_env={"OPENCODE_PRINT_LOGS": "1", "OPENCODE_LOG_LEVEL": "ERROR"},
     stream=OpenCodeStream,

@@ -4,17 +4,21 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from loopwatch.agents.kind import (
+    FLAT_PROVIDERS,
+    PROVIDER_KEYS,
     AgentKind,
+    AgentVariables,
     Env,
     LapContext,
     folder_from,
     has_flag,
+    login_by_providers,
     read_settings,
     unless_given,
 )
 from loopwatch.agents.lenient_json import StreamEvent, child, children, number, prose, text, whole
 from loopwatch.agents.lines import sessions_begun_in
-from loopwatch.agents.meter import UsageLedger
+from loopwatch.agents.meter import Login, UsageLedger
 from loopwatch.agents.reader import StreamReader, Transcript, TranscriptReader
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import Tokens
@@ -35,10 +39,8 @@ def _sessions(env: Env) -> Path:
     return Path(chosen) if chosen else _folder(env) / "sessions"
 
 
-def _on_subscription(env: Env) -> bool:
-    logins = read_settings(_folder(env) / "auth.json")
-    by_key = any(name.endswith("_API_KEY") and value for name, value in env.items())
-    return not by_key and {text(child(logins, name), "type") for name in logins} == {"oauth"}
+def _login(agent: Agent, env: Env, tree: Path) -> Login:
+    return login_by_providers(agent, env, read_settings(_folder(env) / "auth.json"))
 
 
 class _PiMessages(StreamReader):
@@ -58,6 +60,8 @@ class _PiMessages(StreamReader):
         if tokens.total:
             # A model that it cannot price is reported as free.
             cost = number(child(usage, "cost"), "total") or None
+            if text(reply, "provider") not in FLAT_PROVIDERS:
+                self.meter.note_billing(flat_rate=False)
             ledger.record("", self.meter.model(text(reply, "model")), tokens, cost)
 
     def _reply(self, reply: StreamEvent) -> None:
@@ -129,7 +133,12 @@ KIND = AgentKind(
     is_headless=lambda arguments: has_flag(arguments, "-p", "--print", "--mode"),
     wrote=lambda line, event: event.get("type") == "session" and {"version", "id", "cwd"} <= event.keys(),
     own_paths=lambda env: [_folder(env), _sessions(env)],
-    on_subscription=_on_subscription,
+    variables=AgentVariables(
+        keys=rf"PI_CODING_AGENT_DIR|{PROVIDER_KEYS}",
+        marks=r"PI_CODING_AGENT|PI_SESSION_(FILE|ID)|AI_AGENT",
+        others=r"PI_.*",
+    ),
+    login=_login,
     resume=lambda session: ["--session", session],
     stream=PiStream,
     transcript=PiTranscript,

@@ -1,14 +1,15 @@
 """What can be read from plain text: the last message, the claim, a limit, and a failure.
 
 How far the text is believed depends on how the lap ended. After a failure with no work, the end of the
-output is an error, and any telling phrase names its cause. Otherwise it is mostly the agent's own prose,
-so only a whole known message counts.
+output is an error, and any telling phrase names its cause. So are a line or two with no work, since some
+CLIs exit 0 on any error. Otherwise it is mostly the agent's own prose, so only a whole known message counts.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from loopwatch.agents.limits import block_in_failure, block_in_output
+from loopwatch.agents.limits import block_in_failure, block_in_output, ends_with_full_context
 from loopwatch.base.text import one_line, safe
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import AgentResult, Block
@@ -26,6 +27,13 @@ _LOG_MESSAGE_LINES = 40
 _KEPT_OF_A_LOG = 4000
 _ECHO_LINES = 4
 _CANNOT_START = (126, 127)
+_FEW_LINES = 2
+# No CLI's error speaks like this, but a model that found nothing to do does.
+_MODELS_WORDS = re.compile(r"\bI\b|<question>|\b(?i:already|nothing (?:left )?to|no changes?)\b")
+# With the advice that is listed or indented below it.
+_WARNING = re.compile(
+    r"^(?:\S+ ){0,2}?[^\w\n]{0,4}(?:[a-z]{0,20}warning|warn)\b.*\n(?:[-*•( \t].*\n)*", re.I | re.M
+)
 
 
 @dataclass(frozen=True)
@@ -42,8 +50,13 @@ class LapEnding:
     def went_well(self) -> bool:
         return self.exit_code == 0 and self.changed_files() is True
 
-    def failed_with_no_work(self) -> bool:
-        return self.failed and self.changed_files() is False
+    def is_an_error(self, output: str) -> bool:
+        """Tells whether all that the lap printed is likely to be an error, and none of it the model's."""
+        if self.cut or self.exit_code is None or self.exit_code in _CANNOT_START:
+            return False
+        lines = [line for line in output.split("\n") if line.strip()]
+        said_little = len(lines) <= _FEW_LINES and not _MODELS_WORDS.search(output)
+        return bool(lines) and (self.failed or said_little)
 
 
 def claims(message: str, promise: str) -> bool:
@@ -64,7 +77,9 @@ def last_lines(output: str, most: int) -> str:
 
 
 def crash_report(output: str, exit_code: int | None) -> str:
-    report = _end_of(last_lines(output, _ERROR_LINES).strip(), _KEPT_OF_AN_ERROR)
+    """Returns the end of a failed command's output, with warnings only if it has nothing else."""
+    errors = _WARNING.sub("", f"{safe(output)}\n").strip() or output
+    report = _end_of(last_lines(errors, _ERROR_LINES).strip(), _KEPT_OF_AN_ERROR)
     return report or f"It exited with code {exit_code} and printed nothing."
 
 
@@ -93,7 +108,11 @@ def read_plain(agent: Agent, output: str, errors: str, at: float, ending: LapEnd
     message = _last_message(output)
     if claims(last_lines(output, _CLAIM_LINES), agent.promise):
         return AgentResult(last_message=message, claimed=True)
-    block = _block(agent, output, at, ending) or _block(agent, errors, at, ending)
+    is_an_error = ending.is_an_error(f"{output}\n{errors}")
+    overflowed = is_an_error and (ends_with_full_context(output) or ends_with_full_context(errors))
+    if overflowed and (ending.failed or not ending.went_well()):
+        return AgentResult(last_message=message, context_full=True)
+    block = _block(agent, output, at, ending, is_an_error) or _block(agent, errors, at, ending, is_an_error)
     if block or not ending.failed:
         return AgentResult(last_message=message, block=block)
     report = crash_report(f"{output}\n{errors}", ending.exit_code)
@@ -106,15 +125,14 @@ def gist(report: str) -> str:
     return _end_of(one_line(last_lines(report, 3), _KEPT_OF_AN_ERROR), 300)
 
 
-def _block(agent: Agent, output: str, at: float, ending: LapEnding) -> Block | None:
+def _block(agent: Agent, output: str, at: float, ending: LapEnding, is_an_error: bool) -> Block | None:
     patterns = agent.blocked_patterns
     block = block_in_output(output, at, None, failed=ending.failed, patterns=patterns)
     if block:
         may_be_prose = block.cause in NEEDS_A_PERSON or _ends_with_a_quotation(output)
         return None if may_be_prose and ending.went_well() else block
-    if output and ending.exit_code not in _CANNOT_START and ending.failed_with_no_work():
-        return block_in_failure(output, at, None)
-    return None
+    block = block_in_failure(output, at, None) if is_an_error else None
+    return block if block and ending.changed_files() is False else None
 
 
 def _ends_with_a_quotation(output: str) -> bool:

@@ -11,7 +11,12 @@ from typing import Any
 
 from genai_prices.data_snapshot import get_snapshot
 
-_FIELDS = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")
+from loopwatch.agents.prices import FREE_MODEL, LOCAL_MODEL, OPEN_WEIGHTS
+
+_FIELDS = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok")
+_FREE = [(0, {"input": 0.0, "output": 0.0})]
+# As in us.anthropic.claude-sonnet-4-5-20250929-v1:0.
+_BEDROCK = re.compile(r"(?:[a-z-]+\.)?anthropic\.(claude.*?)(?:-v\d+(?::\d+)?)?")
 
 
 def _tiers(model: Any) -> list[tuple[int, dict[str, float]]]:
@@ -40,23 +45,39 @@ def _version(name: str) -> list[int]:
     return [int(part) for part in re.findall(r"\d+", name)]
 
 
+def _dearest(models: list[Any]) -> list[tuple[int, dict[str, float]]]:
+    return max(map(_tiers, models), key=lambda tiers: tiers[0][1]["output"], default=[])
+
+
 def look_up(name: str, vendor: str, by_family: bool) -> list[tuple[int, dict[str, float]]]:
-    snapshot = get_snapshot()
-    route, _, name = re.sub(r"\[\w+\]$", "", name.lower()).rpartition("/")
-    providers = {provider.id: provider for provider in snapshot.providers}
-    makers = [p for p in snapshot.providers if p.model_match and p.model_match.is_match(name)]
-    named = [providers[key] for key in (route.partition("/")[0], vendor) if key in providers]
-    candidates = [*named[:1], *makers, *named] if route else [*makers, *named]
-    for provider in candidates:
-        if (model := provider.find_model(name)) and (tiers := _tiers(model)):
-            return tiers
-    if not candidates:
+    """Returns no rates for a model that runs on the person's own machine, or that nothing is known of."""
+    name = re.sub(r"\[\w+\]$", "", name.lower())
+    if FREE_MODEL.search(name):
+        return _FREE
+    if LOCAL_MODEL.search(name):
         return []
-    priced = [model for model in candidates[0].models if _tiers(model)]
+    route, _, path = name.partition("/") if "/" in name else ("", "", name)
+    name = path.rpartition("/")[2]
+    snapshot = get_snapshot()
+    providers = {provider.id: provider for provider in snapshot.providers}
+    bedrock = _BEDROCK.fullmatch(name)
+    host = providers.get("aws" if bedrock else route)
+    if host and (model := host.find_model(path) or host.find_model(name)) and (tiers := _tiers(model)):
+        return tiers
+    name = bedrock[1] if bedrock else name
+    makers = [p for p in snapshot.providers if p.model_match and p.model_match.is_match(name)]
+    sellers = list(filter(None, [*makers, host, providers.get(vendor)]))
+    for seller in sellers:
+        if (model := seller.find_model(name)) and (tiers := _tiers(model)):
+            return tiers
+    if OPEN_WEIGHTS.search(name):
+        hosted = [model for model in host.models if _tiers(model)] if host else []
+        return _dearest([model for model in hosted if OPEN_WEIGHTS.search(model.id.lower())])
+    priced = [model for model in sellers[0].models if _tiers(model)] if sellers else []
     relatives = [model for model in priced if by_family and _family(model.id) == _family(name)]
     if relatives:
         return _tiers(max(relatives, key=lambda model: _version(model.id)))
-    return max(map(_tiers, priced), key=lambda tiers: tiers[0][1]["output"], default=[])
+    return _dearest(priced)
 
 
 if __name__ == "__main__":

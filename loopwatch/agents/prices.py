@@ -1,5 +1,6 @@
 """What tokens cost: the settings' own table first, then genai-prices, asked once a model."""
 
+import re
 import subprocess
 import sys
 import threading
@@ -13,6 +14,22 @@ from loopwatch.core.model.usage import Tokens
 Tiers = list[tuple[int, Price]]  # Each price holds above that many tokens of prompt.
 
 _LOOKUP_SECONDS = 60
+
+# OpenCode prices its own service's models exactly, so one that is looked up is one that it gives away.
+FREE_MODEL = re.compile(r"[:-]free$|^opencode/")
+# By its server, by a tag such as Ollama's, or as a quantised file.
+LOCAL_MODEL = re.compile(
+    r"^[^/]*(?:ollama|lm.?studio|llama.?(?:cpp|swap|file)|vllm|mlx|local|docker)[^/]*/"
+    r"|:(?:latest|\w*\db\b)|gguf|\bi?q\d_"
+)
+# Anyone can run these, so the agent's own vendor says nothing of their price.
+OPEN_WEIGHTS = re.compile(
+    r"\db\b|gpt-oss|qwen|qwq|llama|gemma|stral|deepseek|glm|kimi|minimax|\bphi|granite|nemotron|olmo"
+)
+
+
+def may_cost_nothing(model: str) -> bool:
+    return any(pattern.search(model.lower()) for pattern in (FREE_MODEL, LOCAL_MODEL, OPEN_WEIGHTS))
 
 
 class _Lookup(threading.Thread):
@@ -47,7 +64,7 @@ class Prices:
 
     def expect(self, model: str) -> None:
         """Starts to look a model up, so that its price is there by its first reply."""
-        if model in self._asked or self._own(model):
+        if model in self._asked or self.own(model):
             return
         question = (model, *self._fallback)
         if question not in _lookups or _lookups[question].failed:
@@ -55,12 +72,14 @@ class Prices:
             _lookups[question].start()
         self._asked[model] = _lookups[question]
 
-    def cost(self, model: str, tokens: Tokens, prompt_tokens: int, *, wait: bool) -> float | None:
+    def cost(
+        self, model: str, tokens: Tokens, prompt_tokens: int, *, hour_cache: bool, wait: bool
+    ) -> float | None:
         """Returns what the tokens cost.
 
-        It is None while the price is on its way, and where not even the vendor is known.
+        It is None while the price is on its way, and for a model that no list can price, such as a local one.
         """
-        price = self._own(model)
+        price = self.own(model)
         if price is None:
             self.expect(model)
             if wait:
@@ -69,12 +88,15 @@ class Prices:
             price = next((price for start, price in tiers if not start or prompt_tokens > start), None)
         if price is None:
             return None
+        cache_write = price.input if price.cache_write is None else price.cache_write
+        if hour_cache and price.cache_write_1h is not None:
+            cache_write = price.cache_write_1h
         return (
             tokens.input * price.input
             + tokens.output * price.output
             + tokens.cache_read * (price.input if price.cache_read is None else price.cache_read)
-            + tokens.cache_write * (price.input if price.cache_write is None else price.cache_write)
+            + tokens.cache_write * cache_write
         ) / 1e6
 
-    def _own(self, model: str) -> Price | None:
+    def own(self, model: str) -> Price | None:
         return self._table.get(model) or self._table.get(model.rpartition("/")[2])

@@ -9,16 +9,19 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from loopwatch.agents.kind import (
+    PROVIDER_KEYS,
     AgentKind,
+    AgentVariables,
     Env,
     LapContext,
+    chosen_login,
     folder_from,
     has_flag,
-    read_settings,
     unless_given,
 )
 from loopwatch.agents.lenient_json import StreamEvent, child, children, prose, text, whole
 from loopwatch.agents.lines import sessions_begun_in
+from loopwatch.agents.meter import Login
 from loopwatch.agents.reader import StreamReader, Transcript, TranscriptReader
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import Tokens
@@ -46,9 +49,9 @@ def _runtime_folder(env: Env) -> Path:
     return Path(env["QWEN_RUNTIME_DIR"]) if env.get("QWEN_RUNTIME_DIR") else _folder(env)
 
 
-def _on_subscription(env: Env) -> bool:
-    settings = read_settings(_folder(env) / "settings.json")
-    return text(child(settings, "security", "auth"), "selectedType") == "qwen-oauth"
+def _login(agent: Agent, env: Env, tree: Path) -> Login:
+    chosen = chosen_login(tree / ".qwen/settings.json", _folder(env) / "settings.json")
+    return "flat_rate" if chosen == "qwen-oauth" and not has_flag(agent.args, "--auth-type") else "unknown"
 
 
 def _tokens(usage: StreamEvent, *keys: str) -> Tokens:
@@ -194,7 +197,12 @@ KIND = AgentKind(
     is_headless=lambda arguments: has_flag(arguments, "-p", "--prompt", "-o", "--output-format"),
     wrote=lambda line, event: "qwen_code_version" in event,
     own_paths=lambda env: list({_folder(env), _runtime_folder(env)}),
-    on_subscription=_on_subscription,
+    variables=AgentVariables(
+        keys=rf"QWEN_(HOME|MODEL)|DASHSCOPE_API_KEY|(ANTHROPIC|OPENAI)_MODEL|{PROVIDER_KEYS}",
+        marks=r"QWEN_CODE(_CLI|_NO_RELAUNCH|_(SESSION|AGENT|PROMPT)_ID|_LAUNCHER_PID|_PROJECT_DIR)?",
+        others=r"QWEN_.*",
+    ),
+    login=_login,
     resume=lambda session: ["--resume", session],
     stream=QwenStream,
     transcript=QwenTranscript,

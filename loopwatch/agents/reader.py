@@ -9,17 +9,17 @@ from typing import Literal
 from msgspec.structs import replace
 
 from loopwatch.agents.lenient_json import StreamEvent, moment, parse, text
-from loopwatch.agents.limits import LimitPatterns, block_of_error
+from loopwatch.agents.limits import LimitPatterns, block_of_error, is_full_context
 from loopwatch.agents.lines import LineReader
 from loopwatch.agents.meter import Meter
 from loopwatch.agents.page import ReadableLog
 from loopwatch.agents.plain import LapEnding, both_ends
 from loopwatch.agents.resets import plausible
 from loopwatch.base.text import one_line
-from loopwatch.core.model.usage import Block, Cause
+from loopwatch.core.model.usage import Block, BlockCause
 
 # A CLI that retries keeps the lap's context, so it is left to try for a while, unless trying cannot help.
-_RETRY_SECONDS: dict[Cause, float] = {
+_RETRY_SECONDS: dict[BlockCause, float] = {
     "auth": 3,
     "credit": 3,
     "quota": 3,
@@ -30,9 +30,13 @@ _RETRY_SECONDS: dict[Cause, float] = {
 }
 _LONGEST_SLEEP_SECONDS = 60
 _QUOTA_SILENCE_SECONDS = 5
+# A CLI that compacts its context and overflows it again, with no tool run between, may do so for ever.
+_MOST_OVERFLOWS = 3
 _KEPT_CHARACTERS = 64_000
 _MOST_NAMES = 32
 _REMEMBERED_ROWS = 2048
+
+ReaderCut = Literal["blocked", "finished", "context"]
 
 
 class StreamReader:
@@ -41,7 +45,6 @@ class StreamReader:
     # How long to wait in silence after a rate limit, and after the result.
     sleep_seconds = 120.0
     exit_seconds = 10.0
-    tells_of_subscription = False  # If not, it is guessed from the login.
     shows_subagents = False  # If not, they are shown from the transcript.
     names_its_session_late = False  # Then its transcript is looked for under the id that we gave it.
 
@@ -58,11 +61,14 @@ class StreamReader:
         self.ended = False
         self.error: str | None = None
         self.capped = False  # The error is only that it reached a cap on turns or cost that it was given.
+        self.awaits_command = False  # It has given its result, and goes on when a background command ends.
         self.block: Block | None = None  # What ended the lap.
         self.retry: Block | None = None  # What the CLI is waiting out.
         self.retry_at = 0.0
         self.reset_at: float | None = None  # Where the agent gives it as a number, which beats its prose.
         self._retry_since = 0.0
+        self._error_is_overflow = False
+        self._overflows = 0  # Since the last tool.
         self._patterns = patterns
         self._tools: dict[str, str] = {}
 
@@ -83,7 +89,13 @@ class StreamReader:
     def tool(self) -> str | None:
         return next(reversed(self._tools.values()), None)
 
-    def should_cut(self, now: float, output_at: float) -> Literal["blocked", "finished"] | None:
+    @property
+    def context_full(self) -> bool:
+        return self._overflows >= _MOST_OVERFLOWS or (self._error_is_overflow and self.error is not None)
+
+    def should_cut(self, now: float, output_at: float) -> ReaderCut | None:
+        if self._overflows >= _MOST_OVERFLOWS:
+            return "context"
         if self.ended and now - output_at >= self.exit_seconds:
             return "blocked" if self.block else "finished"
         if self.retry is None:
@@ -121,6 +133,7 @@ class StreamReader:
         self.message = both_ends(message, _KEPT_CHARACTERS)
 
     def start_tool(self, key: str, name: str, arguments: StreamEvent, *, nested: bool = False) -> None:
+        self._overflows = 0
         self._tools[key[:200]] = self.page.call(name, arguments, nested=nested)
         if len(self._tools) > _MOST_NAMES:
             del self._tools[next(iter(self._tools))]
@@ -168,10 +181,13 @@ class StreamReader:
         message = message[:4000] or code[:200] or "The agent reported an error."
         if message != self.error:
             self.page.error(message)
-        elif self.block:
+        elif self.block or self._error_is_overflow:
             return  # The same error again, perhaps with less detail.
         self.error, self.retry = message, None
-        self.block = self._classify(message, status, code, reset_at)
+        self._error_is_overflow = status != 429 and is_full_context(f"{code[:2000]} {message}")
+        if self._error_is_overflow:
+            self._overflows += 1
+        self.block = None if self._error_is_overflow else self._classify(message, status, code, reset_at)
 
     def end(self) -> None:
         self.ended, self.retry = True, None

@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +13,7 @@ from loopwatch.agents import acp, aider, claude, codex, copilot, gemini, opencod
 from loopwatch.agents.kind import AgentKind, ask_program
 from loopwatch.agents.kind import LapContext as LapContext
 from loopwatch.agents.lenient_json import parse
+from loopwatch.agents.meter import Login
 from loopwatch.base.errors import BadInput
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import AgentResult
@@ -23,14 +24,9 @@ from loopwatch.store.folder import make_private
 _MODULES = (claude, codex, gemini, opencode, aider, copilot, pi, qwen)
 KINDS: dict[str, AgentKind] = {module.KIND.name: module.KIND for module in _MODULES}
 
-# An agent sets these for its own tools. One that inherits them takes itself for a nested session.
-_SESSION_VARIABLES = frozenset(
-    {
-        *("CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SSE_PORT", "CLAUDE_CODE_SESSION_ID"),
-        *("CLAUDE_CODE_CHILD_SESSION", "CLAUDE_CODE_MESSAGING_SOCKET", "CODEX_THREAD_ID"),
-        *("GEMINI_CLI", "GEMINI_CLI_NO_RELAUNCH", "OPENCODE", "OPENCODE_PID"),
-        *("QWEN_CODE", "QWEN_CODE_NO_RELAUNCH", "QWEN_CODE_SESSION_ID"),
-    }
+_MARKS = re.compile("|".join(kind.variables.marks for kind in KINDS.values()))
+_OF_ANY_AGENT = re.compile(
+    "|".join(f"{kind.variables.keys}|{kind.variables.others}" for kind in KINDS.values())
 )
 
 
@@ -39,7 +35,6 @@ class AgentFacts:
     program: str | None  # The name to find on PATH. None for a shell command.
     may_do: str  # Completes "It may …".
     metered: bool
-    subscription: bool  # False where that is in doubt.
     own_sandbox: bool  # It starts bubblewrap itself, which may fail inside ours.
     own_paths: tuple[Path, ...]  # What it must write outside the work tree and a private /tmp.
 
@@ -63,8 +58,27 @@ def environment(agent: Agent, env: Mapping[str, str]) -> dict[str, str]:
     defaults = dict(kind.env) if kind else {}
     if kind and agent.acp:
         defaults |= kind.acp_env
-    inherited = {name: value for name, value in env.items() if name not in _SESSION_VARIABLES}
+    inherited = {name: value for name, value in env.items() if not is_session_mark(name)}
     return {**defaults, **inherited, "PYTHONUNBUFFERED": "1", **agent.env}
+
+
+def is_session_mark(variable: str) -> bool:
+    return bool(_MARKS.fullmatch(variable))
+
+
+def variables_of_any_agent(names: frozenset[str]) -> frozenset[str]:
+    return frozenset(filter(_OF_ANY_AGENT.fullmatch, names))
+
+
+def keys_of(agents: Sequence[Agent], names: frozenset[str], *, named_only: bool = False) -> frozenset[str]:
+    """Picks out the variables that choose these agents' accounts. A plain command may start any agent."""
+    kinds: list[AgentKind] = []
+    for agent in agents:
+        if kind := _kind_of(agent):
+            kinds.append(kind)
+        elif not named_only:
+            kinds += KINDS.values()
+    return frozenset(name for name in names for kind in kinds if re.fullmatch(kind.variables.keys, name))
 
 
 def _kind_of(agent: Agent) -> AgentKind | None:
@@ -80,12 +94,9 @@ def describe(agent: Agent, env: Mapping[str, str]) -> AgentFacts:
     if agent.acp:
         own_paths = tuple(kind.own_paths(env)) if kind else ()
         has_sandbox = kind is not None and kind.has_sandbox(agent, env)
-        # Even a known agent may be logged in another way here, so the ceiling is never lifted unasked.
-        return AgentFacts(
-            None, acp.MAY_DO, metered=False, subscription=False, own_sandbox=has_sandbox, own_paths=own_paths
-        )
+        return AgentFacts(None, acp.MAY_DO, metered=False, own_sandbox=has_sandbox, own_paths=own_paths)
     if kind is None:
-        return AgentFacts(None, anything, metered=False, subscription=False, own_sandbox=False, own_paths=())
+        return AgentFacts(None, anything, metered=False, own_sandbox=False, own_paths=())
     may_do = kind.may_do
     if agent.args:
         may_do += ", unless its args say otherwise"
@@ -95,10 +106,15 @@ def describe(agent: Agent, env: Mapping[str, str]) -> AgentFacts:
         program=None if agent.command else kind.name,
         may_do=anything if agent.command else may_do,
         metered=kind.stream is not None,
-        subscription=kind.on_subscription(env),
         own_sandbox=kind.has_sandbox(agent, env),
         own_paths=tuple(kind.own_paths(env)),
     )
+
+
+def login_of(agent: Agent, env: Mapping[str, str], tree: Path) -> Login:
+    """Says how an agent's login is paid for. Over ACP, even a known agent may be logged in another way."""
+    kind = None if agent.acp else _kind_of(agent)
+    return kind.login(agent, environment(agent, env), tree) if kind else "unknown"
 
 
 def sandbox_obstacle(agent: Agent, env: Mapping[str, str]) -> str | None:

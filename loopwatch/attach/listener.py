@@ -15,7 +15,7 @@ from loopwatch.attach import logs
 from loopwatch.attach.processes import SeenAgent, environment_of
 from loopwatch.attach.runners.runner import option
 from loopwatch.core.model.settings import Agent
-from loopwatch.core.model.usage import AgentResult, Tokens, Usage
+from loopwatch.core.model.usage import AgentResult, Usage, total_usage
 from loopwatch.store.folder import LapFolder, make_private, write_private
 
 _SEARCH_SECONDS = 0.25
@@ -63,7 +63,7 @@ class LapListener:
 
     @property
     def usage(self) -> Usage:
-        return _total([follower.usage for follower in self._followers])
+        return total_usage([follower.usage for follower in self._followers])
 
     @property
     def tool(self) -> str | None:
@@ -94,7 +94,7 @@ class LapListener:
                 page.close()
         return msgspec.structs.replace(
             results[-1],
-            usage=_total([result.usage for result in results]),
+            usage=total_usage([result.usage for result in results]),
             claimed=results[-1].block is None and any(result.claimed for result in results),
         )
 
@@ -148,15 +148,3 @@ def _written_since(transcript: Transcript, moment: float) -> bool:
         return transcript.path.stat().st_mtime >= moment
     except OSError:
         return False
-
-
-def _total(usages: list[Usage]) -> Usage:
-    tokens = [usage.tokens for usage in usages if usage.tokens]
-    costs = [usage.cost for usage in usages if usage.cost is not None]
-    return msgspec.structs.replace(
-        usages[-1],
-        tokens=sum(tokens, Tokens()) if tokens else None,
-        cost=sum(costs) if costs else None,
-        estimated=any(usage.estimated for usage in usages),
-        models=tuple(dict.fromkeys(model for usage in usages for model in usage.models)),
-    )

@@ -69,6 +69,17 @@ def read_count(value: object) -> int:
     return int(number)
 
 
+def read_share(value: object) -> float:
+    """Reads "80%", 80 or 0.8. A bare 1 could mean either end of the scale."""
+    found = re.fullmatch(rf"({_NUMBER})\s*(%?)", _text(value))
+    number = float(found[1]) if found else 0.0
+    is_bare = found is not None and not found[2]
+    share = number if is_bare and number < 1 else number / 100
+    if not 0 < share <= 1 or (is_bare and number == 1):
+        raise BadInput(f'"{value}" is not a share from 1% to 100%. Write it like "80%".')
+    return share
+
+
 def read_time_of_day(value: object) -> int:
     """Minutes after midnight."""
     found = re.fullmatch(r"(\d{1,2})(?::(\d\d))?(?::00)?\s*(am|pm)?", _text(value))

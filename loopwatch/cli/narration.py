@@ -80,7 +80,7 @@ def _facts(client: RunClient, now: float) -> list[tuple[str, str]]:
         for gauge in budget.gauges(run, spent)[:4]
     ]
     if spent.notional:
-        gauges.append("dollars are notional, as the agent is on a subscription")
+        gauges.append(budget.flat_rate_note(spent))
     if spent.allowance is not None:
         gauges.append(f"{spent.allowance:.0%} of the subscription's allowance")
     card = card_of(run, now)

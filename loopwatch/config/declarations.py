@@ -198,7 +198,12 @@ SETTINGS = (
     ),
     Setting(
         "budget.cost",
-        flag=Flag(BUDGET, "--cost", "USD", "The most dollars. By default 25; none on a subscription."),
+        flag=Flag(BUDGET, "--cost", "USD", "The most dollars. By default 25 that are billed."),
+    ),
+    Setting(
+        "budget.allowance",
+        limit_of(units.read_share),
+        flag=Flag(BUDGET, "--allowance", "80%", "Wait for the reset once a subscription is this much used."),
     ),
     Setting(
         "budget.tokens",

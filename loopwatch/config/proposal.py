@@ -113,7 +113,7 @@ def settings_text(draft: Draft) -> str:
         "\n[budget]",
         _line("laps", _number(draft.laps), 20, 'these are the defaults; "none" lifts one'),
         _line("time", draft.time, "8h", 'also: until = "07:00"'),
-        _line("cost", _number(draft.cost), 25, "US dollars; no default on a subscription"),
+        _line("cost", _number(draft.cost), 25, "US dollars; the default counts only billed ones"),
     ]
     return "\n".join(lines) + "\n"
 

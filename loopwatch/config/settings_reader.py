@@ -55,7 +55,7 @@ class SettingsContext:
     resolve: Callable[[str], str]  # A path as typed, made absolute.
     open_items: Callable[[str], int]
     default_agent: Callable[[], str | None]
-    on_subscription: Callable[[Agent], bool]
+    on_flat_rate: Callable[[Agent], bool]
     ours: bool = True  # False for a loop that something else runs: it needs no goal, agent or check.
 
 
@@ -91,7 +91,7 @@ def read_settings(top: SettingsTable, context: SettingsContext) -> Settings:
     fields = read_fields(top, "")
     plan = fields.get("plan")
     limits = top.table("budget").allow(KEYS["budget"], KEYS)
-    budget = _budget(limits, context, context.open_items(plan) if plan else 0, context.on_subscription(agent))
+    budget = _budget(limits, context, context.open_items(plan) if plan else 0, context.on_flat_rate(agent))
     if fields.get("network") is False and fields.get("sandbox") != "strict":
         raise top.error("network", 'only sandbox = "strict" can cut the network.')
     settings = Settings(
@@ -194,7 +194,7 @@ def _promise(value: object) -> str:
 
 
 def _price(table: SettingsTable) -> Price:
-    table.allow(("input", "output", "cache_read", "cache_write"))
+    table.allow(Price.__struct_fields__)
     for key in ("input", "output"):
         if key not in table.values:
             raise table.error(key, "it is missing. Give US dollars a million tokens.")
@@ -268,11 +268,13 @@ def _oracle(table: SettingsTable, context: SettingsContext, timeout: float | Non
     )
 
 
-def _budget(table: SettingsTable, context: SettingsContext, open_items: int, subscription: bool) -> Budget:
+def _budget(table: SettingsTable, context: SettingsContext, open_items: int, flat_rate: bool) -> Budget:
     return Budget(
         laps=table.limit("laps", units.read_count, max(DEFAULT_LAPS, 2 * open_items)),
         until=table.limit("until", lambda value: units.read_until(value, context.now), None),
-        cost=table.limit("cost", units.read_money, None if subscription else DEFAULT_COST),
+        cost=table.limit("cost", units.read_money, DEFAULT_COST),
+        billed_only="cost" not in table.values,
+        flat_rate=flat_rate,
         stalled_laps_chosen=table.limit("stalled_laps", units.read_count, None) is not None,
         **read_fields(table, "budget"),
     )

@@ -142,7 +142,7 @@ def _check_defaults(defaults: SettingsTable) -> None:
         resolve=str,
         open_items=lambda plan: 0,
         default_agent=lambda: None,
-        on_subscription=lambda agent: False,
+        on_flat_rate=lambda agent: False,
         ours=False,
     )
     read_settings(defaults, no_project)

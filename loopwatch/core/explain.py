@@ -52,6 +52,7 @@ def unreadable(lap: Lap | None) -> str:
 CAUSES = {
     "rate_limit": "rate limit",
     "quota": "usage limit",
+    "allowance": "allowance used",
     "auth": "not logged in",
     "credit": "out of credit",
     "overloaded": "overloaded",
@@ -67,6 +68,8 @@ CUTS = {
     "blocked": "cut while it sat on a limit",
     "finished": "ended after it hung past its result",
     "silent": "cut after minutes of silence from its start",
+    "allowance": "cut at the subscription's allowance",
+    "context": "cut as its context filled up again and again",
     "person": "cut by a person",
     "interrupted": "cut when the run was interrupted",
 }
@@ -103,6 +106,8 @@ def parking(run: Run, lap: Lap) -> str:
 def finding(lap: Lap) -> str:
     """Returns the main thing that the gate found, as a phrase, and any tool that the agent was denied."""
     denied = lap.result.denied_tools if lap.result else ()
+    if lap.result and lap.result.context_full:
+        return f"the agent's context filled up; {_main_finding(lap)}"
     if denied:
         return f"{_main_finding(lap)}; the agent was denied {listed(denied)}"
     return _main_finding(lap)
@@ -233,7 +238,9 @@ def cannot_run(check: CheckResult) -> str:
 
 def crashing(run: Run) -> str:
     lap = next(lap for lap in reversed(run.laps) if lap.charged)
-    error = one_line(lap.result.crash or "", 400) if lap.result else ""
+    error = one_line(lap.result.crash or "", 2000) if lap.result else ""
+    if len(error) > 400:
+        error = f"{error[:150]} … {error[-250:]}"  # Some programs begin with their error, and some end on it.
     if lap.cut == "silent":
         return f"The agent never started work. {error}"
     times = f" {run.progress.crashes} times in a row" if run.progress.crashes > 1 else ""
@@ -241,16 +248,19 @@ def crashing(run: Run) -> str:
 
 
 def spent(run: Run, limit: str, now: float, elsewhere: float) -> str:
-    graph = run.created.graph
+    graph, counted = run.created.graph, budget.counted_cost(run, run.spent)
     if limit == "until":
         reached = f"It is past {units.clock(run.budget.until or now, now)}"
-    elif limit == "cost" and graph and (run.budget.cost or float("inf")) > (run.spent.cost or 0) + 1e-6:
+    elif limit == "cost" and graph and (run.budget.cost or float("inf")) > counted + 1e-6:
         total = units.money((run.spent.cost or 0) + elsewhere)
         reached = f"The graph's cost ceiling is spent ({total} of {units.money(graph.cost)})"
     else:
         gauge = next(gauge for gauge in budget.gauges(run, run.spent) if gauge.name == limit)
         reached = f"The {limit} budget is spent ({gauge.used_text} of {gauge.limit_text})"
-    return f"{reached}, and the goal is not confirmed."
+    why = f"{reached}, and the goal is not confirmed."
+    if limit == "cost" and run.spent.notional and run.spent.billed:
+        why += f" {budget.flat_rate_note(run.spent)}."
+    return why
 
 
 def still_failing(run: Run) -> str:
@@ -282,6 +292,11 @@ def blocked(run: Run, now: float) -> str:
     what = f"{CAUSES[backoff.block.cause]}: {one_line(backoff.block.message)}"
     if backoff.until is None:
         return f"The agent is blocked, and waiting will not help ({what}). Mend that, then retry."
+    if backoff.block.cause == "allowance":
+        return (
+            f"{backoff.block.message}. It resets at {units.clock(backoff.until, now)}, which is too long to "
+            "wait. A retry goes on past the allowance until then."
+        )
     agent = run.laps[-1].agent
     times = run.backoff.counts.get(agent, 0)
     if blocks.tried_enough(run, agent) and backoff.block.cause == "error":

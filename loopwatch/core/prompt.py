@@ -289,6 +289,11 @@ def _lap_findings(run: Run, lap: Lap) -> list[str]:
     if lap.item in run.plan and run.plan[lap.item].parked:
         return [f"The item {lap.item} was set aside, and its changes were undone. Leave it alone."]
     lines = [f"The last lap was {explain.CUTS[lap.cut]}."] if lap.cut else []
+    if lap.result and lap.result.context_full:
+        lines.append(
+            "The last lap ran out of context. Take a smaller step: do one part, and note the rest. "
+            "Read large files in pieces, and send long output to a file."
+        )
     red = [check for check in (*lap.item_checks.values(), *lap.checks) if not check.green]
     if lap.answered and lap.confirmation and not red:
         if questions.owed(run) or items.next_item(run):
@@ -400,7 +405,7 @@ def _limits_of_the_lap(run: Run) -> list[str]:
     if run.source.starts_agent:
         lines.append(
             "Every process that you start is ended with this lap, in the background or in tmux too. The "
-            "checks and later laps will not find a server that you leave running."
+            "checks and later laps will not find a server that you leave running: stop it first."
         )
     return lines
 

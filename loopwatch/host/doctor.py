@@ -144,7 +144,7 @@ def _agent(agent: Agent, visit: DoctorContext) -> HealthCheck:
     version = re.search(r"\d+\.\d+[\w.+-]*", ask_program(name, ("--version",), env))
     if version is None:
         return HealthCheck(name, miss, "It gives no version.", f"See what `{name} --version` says.")
-    detail = f"Version {version[0]}. {_login(agent, env)}"
+    detail = f"Version {version[0]}. {_login(agent, env, visit.folder)}"
     if obstacle := registry.sandbox_obstacle(agent, env):
         detail += f" Its own sandbox cannot start, so it could run no command: {obstacle}"
         return HealthCheck(name, miss, detail, registry.sandbox_remedy(agent, obstacle))
@@ -153,16 +153,17 @@ def _agent(agent: Agent, visit: DoctorContext) -> HealthCheck:
     return HealthCheck(name, "ok", detail)
 
 
-def _login(agent: Agent, env: Mapping[str, str]) -> str:
-    facts, logged_in = registry.describe(agent, env), registry.KINDS[agent.label].is_logged_in(env)
-    if facts.subscription:
-        return "On a subscription, so a run has no cost ceiling unless you set one."
+def _login(agent: Agent, env: Mapping[str, str], folder: Path) -> str:
+    login, logged_in = registry.login_of(agent, env, folder), registry.KINDS[agent.label].is_logged_in(env)
+    ceiling = units.money(DEFAULT_COST)
+    if login == "flat_rate":
+        return f"On a subscription: by default a run stops only at {ceiling} of billed extra usage."
     if logged_in is False:
         return "It is not logged in."
-    login = "Paid by use" if logged_in else "No subscription was found, so it is taken to be paid by use"
-    if not facts.metered:
-        return f"{login}. It reports no usage: only laps and time limit a run."
-    return f"{login}: a run stops at a cost ceiling, by default {units.money(DEFAULT_COST)}."
+    paid = "Paid by use" if login == "billed" else "No flat rate was found, so it is taken to be paid by use"
+    if not registry.describe(agent, env).metered:
+        return f"{paid}. It reports no usage: only laps and time limit a run."
+    return f"{paid}: a run stops at a cost ceiling, by default {ceiling}."
 
 
 def _sandbox(visit: DoctorContext) -> Iterator[HealthCheck]:

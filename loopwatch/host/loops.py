@@ -141,7 +141,7 @@ def _loop(values: dict[str, Any], flags: Mapping[str, Any], origin: Origin, wher
         resolve=lambda path: str((folder / os.path.expanduser(path)).resolve()),
         open_items=functools.partial(_open_items, folder),
         default_agent=default_agent,
-        on_subscription=lambda agent: registry.describe(agent, os.environ).subscription,
+        on_flat_rate=lambda agent: registry.login_of(agent, os.environ, folder) == "flat_rate",
         ours=ours,
     )
     heading = f"{where}, loop {origin.loop}" if origin.loop else where

@@ -18,6 +18,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from loopwatch.agents import registry
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.doubts import Doubt
 from loopwatch.core.model.reasons import REASONS
@@ -129,7 +130,7 @@ def _doubt_summaries(context: RunContext) -> list[str]:
         summaries.append(f"The run began on {noted.baseline_branch}, but its checks now run on {now}.")
     changes = _changes(context, noted.first, noted.salt)
     # An agent's key matters to a check only if the project reads it too, and a new value is still a key.
-    keys = variables.of_agents(changes.names)
+    keys = registry.variables_of_any_agent(changes.names)
     changes = changes.without(keys - _read_by_project(context, keys - changes.changed))
     if changes.names:
         summaries.append(f"Compared with the start, the shell that the checks now run in {changes.phrase()}.")
@@ -143,7 +144,7 @@ def _unaccepted(context: RunContext) -> VariableChanges:
     changes = _changes(context, noted.first, noted.salt)
     if context.run.reason and REASONS[context.run.reason].outside_cause:
         # A new key is the very answer that such a run waits for.
-        return changes.without(variables.of_agents(changes.changed | changes.added))
+        return changes.without(registry.variables_of_any_agent(changes.changed | changes.added))
     return changes
 
 
@@ -151,9 +152,13 @@ def _changes(context: RunContext, then: Mapping[str, str], salt: str) -> Variabl
     if not salt:
         return VariableChanges()
     changes = variables.compare(then, variables.fingerprints(context.shell_env, salt))
+    changes = changes.without(frozenset(filter(registry.is_session_mark, changes.names)))
     # Every shell adds variables of its own, and a loop that another program runs changes some in every lap.
     if context.run.source.starts_agent:
-        uncertain = changes.added - variables.of_agents(changes.added)
+        agents = context.run.settings.agents
+        uncertain = changes.added - registry.keys_of(agents, changes.added, named_only=True)
+        lost = changes.lacking | changes.changed
+        uncertain |= registry.variables_of_any_agent(lost) - registry.keys_of(agents, lost)
     else:
         uncertain = changes.names  # Its agent never gets our variables, so only the checks' count.
     uncertain -= variables.of_runners(uncertain)

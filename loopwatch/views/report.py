@@ -322,7 +322,11 @@ def _spend(run: Run, progress: Progress | None, now: float) -> tuple[str, ...]:
     notes = (
         (spent.cost is None and spent.laps, "The cost is unknown: the agent reported none."),
         (spent.estimated, "The cost is an estimate, from tokens and list prices."),
-        (spent.notional, "On a subscription, the cost is what the tokens would have cost."),
+        (
+            spent.notional and not spent.billed,
+            "On a subscription, the cost is what the tokens would have cost.",
+        ),
+        (spent.notional and spent.billed, f"{budget.flat_rate_note(spent)}."),
         (
             spent.partial and spent.cost is not None,
             "Some of the cost is unknown, so the true sum may be higher.",

@@ -81,8 +81,11 @@ def curves(run: Run, progress: Progress | None, now: float) -> list[Curve]:
             step(lap.ended_at + lap.gate_seconds, lap)
     spent = budget.spent_so_far(run, progress, now)
     step(now if run.status in ("running", "blocked") else steps[-1][0], None)
+    cost_ceiling = budget.cost_ceiling(run, spent)
+    if cost_ceiling is not None and run.budget.billed_only:
+        cost_ceiling += spent.covered  # The curve has the covered dollars too.
     measures: list[tuple[str, Callable[[Spent], float | None], float | None, Callable[[float], str]]] = [
-        ("cost", lambda each: each.cost, run.budget.cost, units.money),
+        ("cost", lambda each: each.cost, cost_ceiling, units.money),
         ("tokens", lambda each: each.tokens, run.budget.tokens, units.quantity),
         ("time", lambda each: each.seconds, run.budget.seconds, units.duration),
     ]

@@ -7,6 +7,7 @@ from loopwatch.base.text import count, listed, one_line
 from loopwatch.core import explain
 from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.notices import Caveat
+from loopwatch.core.model.settings import REPORT_ALLOWANCE
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.rules import baseline, items, verdicts
 from loopwatch.core.state.run import Run
@@ -212,9 +213,10 @@ def limits(run: Run, now: float) -> str:
         budget.seconds and f"{units.duration(budget.seconds)} in all",
         budget.until and f"until {units.clock(budget.until, now)}",
         budget.lap_seconds and not run.external.loop and f"{units.duration(budget.lap_seconds)} a lap",
-        metered and (units.money(budget.cost) if budget.cost else "no cost ceiling"),
+        metered and _cost_limit(run),
         metered and graph and graph.cost and f"{units.money(graph.cost)} for the graph",
         metered and budget.tokens and f"{units.quantity(budget.tokens)} tokens",
+        budget.allowance and f"{budget.allowance:.0%} of a subscription",
     ]
     sentences = [(", ".join(part for part in parts if isinstance(part, str)) or "none") + "."]
     if caveat:
@@ -223,7 +225,18 @@ def limits(run: Run, now: float) -> str:
         sentences.append(_ceilings_over_acp(run))
     elif not metered:
         sentences.append("This agent reports no usage, so only laps and time hold.")
+    if budget.allowance and run.settings.agent.name not in REPORT_ALLOWANCE:
+        sentences.append("Only Claude Code and Codex say how full a subscription is, so that may not hold.")
     return "\n".join([" ".join(sentences), *_early_halts(run)])
+
+
+def _cost_limit(run: Run) -> str:
+    budget = run.budget
+    if budget.cost is None:
+        return "no cost ceiling"
+    if budget.billed_only and budget.flat_rate:
+        return f"{units.money(budget.cost)} beyond the subscription"
+    return units.money(budget.cost)
 
 
 def _early_halts(run: Run) -> list[str]:

@@ -85,9 +85,14 @@ def main(turns):
         "initialize": {"protocolVersion": 1, "agentInfo": {"name": "scripted", "version": "1"}},
         "session/new": {"sessionId": "s1", "configOptions": [MODELS]},
     }
+    methods = json.loads(os.environ.get("AUTH_METHODS", "[]"))
+    results["initialize"]["authMethods"], known = methods, not methods
     while True:
         request = receive()
-        if request["method"] == "session/prompt":
+        known = known or request["params"].get("methodId") == "good-key"
+        if request["method"] in ("session/new", "authenticate") and not known:
+            send(id=request["id"], error={"code": -32000, "message": "Authentication required"})
+        elif request["method"] == "session/prompt":
             send(id=request["id"], **take_turn(turn))
         else:
             send(id=request["id"], result=results.get(request["method"], {}))

@@ -61,7 +61,9 @@ def test_a_turn_is_shown_granted_and_gated_and_its_usage_is_not_trusted(project)
     log = safe(project.handle().folder.lap(1).output.read_text())
     assert "I'll look first.\n▶ Look\n☐ Mend\n" in log
     assert f"▸ Bash touch fin; echo mended\n    mended\n☑ Look\nDone.\n{PROMISE}\n" in log
-    _, _, model, prompt, unknown, _, granted = heard(project)
+    greeting, _, model, prompt, unknown, refused, granted = heard(project)
+    assert greeting["params"]["clientInfo"]["name"] == "loopwatch"
+    assert refused["result"]["outcome"] == {"outcome": "selected", "optionId": "id-reject_once"}
     assert (model["params"]["value"], unknown["error"]["code"]) == ("l", -32601)
     assert prompt["params"]["prompt"][0]["text"].startswith("Make it work")
     assert granted["result"]["outcome"]["optionId"] == "id-allow_once"
@@ -201,3 +203,19 @@ def test_an_agent_that_falls_silent_is_cut_unless_its_tool_is_running(tmp_path):
     lap.write(lines(updated("tool_call_update", toolCallId="1", status="completed")))
     assert [lap.follower.should_cut(NOW + wait) for wait in (599, 600)] == [None, "blocked"]
     assert lap.write(lines(ends("cancelled"))).finish(0, cut=True).block.cause == "error"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("last", "code"), [("good-key", 0), ("other-key", 4)])
+def test_an_agent_that_wants_it_is_authenticated_in_each_way_that_needs_no_person(project, last, code):
+    methods = [
+        {"id": "browser", "name": "Log in"},
+        {"id": "unset", "type": "env_var", "vars": [{"name": "NO_SUCH_KEY"}]},
+        {"id": "stale", "type": "env_var", "vars": [{"name": "OUT"}]},
+        {"id": last, "name": "From the environment"},
+    ]
+    project.env["AUTH_METHODS"] = json.dumps(methods)
+    printed = run(project, [FINISH], expect=code)
+
+    tried = [call["params"]["methodId"] for call in heard(project) if call.get("method") == "authenticate"]
+    assert (tried, "not logged in" in printed) == (["stale", last], code == 4)

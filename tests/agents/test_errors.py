@@ -11,7 +11,9 @@ from loopwatch.agents.limits import block_in_failure
 from loopwatch.agents.registry import resume_argv
 from loopwatch.core.model.settings import DEFAULT_PROMISE as PROMISE
 from loopwatch.core.model.settings import Agent
+from loopwatch.core.prompt import build_prompt
 from tests.agents.replay import FLAT, NOW, Lap, lines, recorded, set_zone
+from tests.rules.runs import add_lap, new_run
 
 MESSAGES = Path(__file__).with_name("messages")
 
@@ -185,3 +187,98 @@ def test_a_long_last_message_keeps_its_start_and_its_end(name, length, tmp_path)
 
     assert kept.startswith("First, a warning.\n\n") and kept.endswith("Last, a question?")
     assert kept == message if length < 50_000 else len(kept) <= 20_000
+
+
+@pytest.mark.parametrize(
+    ("output", "cause"),
+    [
+        ("Login expired · Please run /login\n", "auth"),
+        ("Failed to authenticate: OAuth session expired and could not be refreshed\n", "auth"),
+        ("agent 1.2\nYour credentials were revoked.\n", "auth"),
+        ("HTTP 503\n", "overloaded"),
+        ("The rate limit is already in place.\n", None),
+        ("<question>Which rate limit?</question>\n", None),
+        ("Read the code.\nRan the tests.\nThe rate limit holds.\n", None),
+    ],
+)
+def test_a_line_or_two_with_no_work_is_read_as_an_error_though_it_exits_0(output, cause, tmp_path):
+    block = account_of(tmp_path / "idle", output, 0, changed=False).block
+
+    assert (block and block.cause) == cause
+    assert account_of(tmp_path / "worked", output, 0, changed=True).block is None
+
+
+@pytest.mark.parametrize("message", ["Login expired · Please run /login", "Your credentials were revoked."])
+def test_claudes_own_words_are_an_error_though_nothing_marks_them(message, tmp_path):
+    said = {"type": "assistant", "message": {"model": "<synthetic>", "content": message}}
+    result = {"type": "result", "subtype": "success", "result": message, "usage": {"input_tokens": 0}}
+    for number, stream in enumerate([lines(said, result), lines(result)]):
+        assert account_of(tmp_path / str(number), stream, 0, changed=False).block.cause == "auth"
+
+
+@pytest.mark.parametrize(
+    ("message", "is_full"),
+    [
+        ("Prompt is too long", True),
+        ("Context limit reached · /compact or /clear to continue", True),
+        ("API Error: 500 prompt is too long: 215000 tokens > 200000 maximum", True),
+        ("Codex ran out of room in the model's context window. Start a new thread.", True),
+        ("[API Error: The input token count (1200000) exceeds the maximum number of tokens allowed]", True),
+        ("litellm.ContextWindowExceededError: This model's maximum context length is 8192 tokens", True),
+        ("the request exceeds the available context size, try increasing it", True),
+        ("input length and `max_tokens` exceed context limit: 190000 + 21333 > 200000", True),
+        ("Error: context deadline exceeded", False),
+        ("Rate limit reached: input too large for your tokens per minute", False),
+    ],
+)
+def test_a_full_context_is_a_failed_attempt_and_no_outage(message, is_full, tmp_path):
+    stream = lines({"type": "turn.failed", "error": {"message": message}})
+    for number, output in enumerate([f"{message}\n", stream]):
+        account = account_of(tmp_path / str(number), output, 1, changed=False)
+
+        assert account.context_full == is_full
+        assert any((account.block, account.crash, account.error)) != is_full
+
+
+def test_a_cli_that_overflows_again_and_again_is_cut_but_one_that_recovers_is_not(tmp_path):
+    overflow = {"type": "error", "error": {"name": "ContextOverflowError", "data": {"message": "Too long"}}}
+    step, tool = {"type": "step_start"}, {"type": "tool_use", "part": {"tool": "bash"}}
+    recovers = Lap(tmp_path / "recovers", "opencode").write(lines(*[overflow, step, tool] * 5))
+    loops = Lap(tmp_path / "loops", "opencode").write(lines(*[overflow, step] * 3))
+
+    assert (recovers.follower.should_cut(NOW), recovers.finish().context_full) == (None, False)
+    assert (loops.follower.should_cut(NOW), loops.finish(cut=True).context_full) == ("context", True)
+
+
+def test_the_lap_after_a_full_context_is_told_to_take_a_smaller_step():
+    run = new_run()
+    add_lap(run, "empty", changed=(), said={"context_full": True})
+
+    assert "Take a smaller step" in build_prompt(run, None, None)
+
+
+WARNINGS = "WARNING: nobody can approve commands.\n" + "- One way round that is a further option.\n" * 4
+
+
+@pytest.mark.parametrize(
+    ("name", "output"),
+    [
+        ("codex", lines({"type": "turn.failed", "error": {"message": "No model is called opsu."}})),
+        (None, "(node:7) [DEP0040] DeprecationWarning: old\n(Use --trace)\nNo model is called opsu.\n"),
+        (None, "No model is called opsu.\nnpm warn exec The package was not found\n"),
+    ],
+)
+def test_a_crash_quotes_the_error_and_no_warning(name, output, tmp_path):
+    lap = Lap(tmp_path, Agent(name, command="./agent.sh")).write(WARNINGS, stderr=True)
+
+    assert lap.write(output).finish(1).crash == "No model is called opsu."
+
+
+@pytest.mark.parametrize(("said", "cut"), [("The tests are running.", None), (PROMISE, "finished")])
+def test_claude_is_not_cut_while_it_waits_for_its_own_command(said, cut, tmp_path):
+    task = {"type": "system", "subtype": "task_started", "task_type": "local_bash", "task_id": "b"}
+    lap = Lap(tmp_path, "claude").write(lines(task, {"type": "result", "result": said}))
+    assert lap.follower.should_cut(NOW + 900) == cut
+
+    lap.write(lines(task | {"subtype": "task_notification"}), NOW + 900)
+    assert [lap.follower.should_cut(NOW + at) for at in (901, 920)] == [None, "finished"]

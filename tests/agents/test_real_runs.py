@@ -67,6 +67,43 @@ def test_an_empty_account_goes_to_a_person_and_costs_no_lap(name, tmp_path):
     assert (run.spent["laps"], run.server.survivors) == (0, [])
 
 
+@pytest.mark.parametrize("name", ["claude", "codex", "opencode"])
+def test_a_full_context_costs_a_lap_and_is_no_outage(name, tmp_path):
+    run = Run(name, tmp_path, [READ, {"error": "context"}], "--laps", "1")
+
+    assert (run.ending, run.laps) == ((1, "waiting", "spent"), [(False, "empty")])
+    assert "context filled up" in run.server.stdout
+
+
+def test_claude_stays_in_its_tree_and_waits_for_its_own_command(tmp_path):
+    leave = {"say": "Moving.", "call": {"name": "EnterWorktree", "input": {"name": "aside"}}}
+    command = {"command": f"sleep 13; {FIX['run']}", "run_in_background": True}
+    steps = [
+        leave,
+        {"say": "Building.", "call": {"name": "Bash", "input": command}},
+        {"say": "Waiting."},
+        CLAIM,
+    ]
+    run = Run("claude", tmp_path, steps)
+
+    assert (run.ending, run.laps) == ((0, "done", None), [(True, "verified")])
+
+
+def test_claudes_ceiling_is_back_from_the_first_dollar_of_extra_usage(tmp_path):
+    def dear(**limits):
+        limits |= {"representative_claim": "five_hour", "reset": "4000000000"}
+        headers = {f"anthropic-ratelimit-unified-{name.replace('_', '-')}": limits[name] for name in limits}
+        return READ | {"run": "sleep 2", "usage": usage(0, 0, 0, 1_500_000), "headers": headers}
+
+    covered, billed = dear(status="allowed"), dear(status="rejected", overage_status="allowed")
+    run = Run("claude", tmp_path, [covered] * 3 + [billed], subscription=True)
+    one_request = run.spent["cost"] / len(run.server.requests)
+
+    assert run.ending == (1, "waiting", "spent")
+    assert run.spent["cost"] - run.spent["billed"] == pytest.approx(3 * one_request, rel=0.01)
+    assert 25 <= run.spent["billed"] < 25 + one_request
+
+
 CEILINGS = [(name, "--tokens=100000") for name in METERED + NEWER]
 CEILINGS += [("claude", "--cost=0.10"), ("codex", "--cost=0.10")]
 

@@ -118,27 +118,3 @@ def test_what_is_metered_and_what_has_a_sandbox_is_said(tmp_path):
     ).own_sandbox
     assert (plain.program, plain.metered, facts["codex"].program) == (None, False, "codex")
     assert describe(Agent("codex", env={"CODEX_HOME": "/x"}), {}).own_paths[0].as_posix() == "/x"
-
-
-@pytest.mark.parametrize(
-    ("name", "login", "content", "key"),
-    [
-        (
-            "claude",
-            ".claude/.credentials.json",
-            {"claudeAiOauth": {"subscriptionType": "max"}},
-            "ANTHROPIC_API_KEY",
-        ),
-        ("codex", ".codex/auth.json", {"tokens": {"id_token": "dummy"}}, "CODEX_API_KEY"),
-        ("gemini", ".gemini/oauth_creds.json", {}, "GEMINI_API_KEY"),
-        ("opencode", ".local/share/opencode/auth.json", {"openai": {"type": "oauth"}}, "OPENAI_API_KEY"),
-    ],
-)
-def test_a_login_with_no_key_is_taken_for_a_subscription(name, login, content, key, tmp_path):
-    env = {"HOME": str(tmp_path)}
-    assert not describe(Agent(name), env).subscription
-
-    (tmp_path / login).parent.mkdir(parents=True)
-    (tmp_path / login).write_text(json.dumps(content))
-    assert describe(Agent(name), env).subscription
-    assert not describe(Agent(name, env={key: "dummy"}), env).subscription

@@ -94,6 +94,9 @@ def test_a_macs_notification_is_not_called_sent(project):
     [
         (json.dumps(MAX), None),
         (json.dumps(CONSOLE), 25),
+        (json.dumps(MAX | {"subscriptionType": "enterprise"}), 25),
+        (json.dumps(MAX | {"apiProvider": "bedrock"}), 25),
+        (json.dumps({"loggedIn": True, "authMethod": "oauth_token"}), 25),
         (json.dumps(MAX | {"apiKeySource": "apiKeyHelper"}), 25),
         (json.dumps(MAX | {"subscriptionType": None}), 25),
         ("error: unknown option --json", 25),
@@ -108,4 +111,6 @@ def test_only_the_clis_own_word_lifts_the_cost_ceiling(inside_project, monkeypat
     monkeypatch.setenv("LOOPWATCH_SYSTEM", system)
     flags = {"goal": "Make it", "agent": {"name": "claude"}, "gate": {"done": "false"}}
 
-    assert load_loops(inside_project.tree, None, flags).members[0].settings.budget.cost == ceiling
+    budget = load_loops(inside_project.tree, None, flags).members[0].settings.budget
+
+    assert (budget.cost, budget.billed_only, budget.flat_rate) == (25, True, ceiling is None)

@@ -54,7 +54,8 @@ def test_until_is_the_next_time_that_the_clock_shows_it():
 
 
 def test_the_default_budget_and_none(tmp_path):
-    assert load(tmp_path, 'gate.done = "false"').budget == Budget(20, 8 * 3600, None, 3600, 25, None, 3, 6)
+    defaults = Budget(20, 8 * 3600, None, 3600, 25, None, 3, 6, billed_only=True)
+    assert load(tmp_path, 'gate.done = "false"').budget == defaults
     assert load(tmp_path, 'gate.done = "false"\nbudget.cost = "None"').budget.cost is None
 
 

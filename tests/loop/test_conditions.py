@@ -79,3 +79,25 @@ def test_only_names_and_salted_hashes_are_kept():
     one, other = variables.fingerprints(env, "one"), variables.fingerprints(env, "other")
 
     assert list(one) == ["API_KEY"] and one != other and "secret" not in str(one)
+
+
+@pytest.mark.slow
+def test_the_variables_of_an_enclosing_agent_hold_up_no_answer_but_a_lost_key_does(project):
+    project.write("README", "AGENT and QWEN_CODE are words of this project.")
+    project.commit()
+    plain = dict(project.env, OPENAI_API_KEY="dummy")
+    inside = (
+        "QWEN_CODE",
+        "QWEN_CODE_STARTUP_VERSION",
+        "CLAUDE_CODE_NEWEST",
+        "GIT_TERMINAL_PROMPT",
+        "PI_MODEL",
+    )
+    project.env = plain | dict.fromkeys(inside, "1")
+    project.run('touch "work$LAP"', "--done", "test -e work2", "--laps", "1", expect=1)
+
+    project.env = {name: value for name, value in plain.items() if name != "OPENAI_API_KEY"}
+    assert "this shell lacks OPENAI_API_KEY." in project.loopwatch("retry", expect=64).stderr
+    project.env = plain | {"ANTHROPIC_API_KEY": "dummy", "CLAUDE_CODE_MAX_OUTPUT_TOKENS": "9"}
+    project.loopwatch("retry", expect=0)
+    project.wait_for("done")

@@ -74,6 +74,11 @@ ERRORS: dict[str, dict[str, tuple[int, str, str]]] = {
         ),
         "gemini": (429, "RESOURCE_EXHAUSTED", "Your prepayment credits are depleted."),
     },
+    "context": {
+        "anthropic": (400, "invalid_request_error", "prompt is too long: 215000 tokens > 200000 maximum"),
+        "openai": (400, "context_length_exceeded", "Your input exceeds the context window of this model."),
+        "gemini": (400, "INVALID_ARGUMENT", "The input token count (1200000) exceeds the maximum allowed."),
+    },
     "payment": {
         "anthropic": (402, "billing_error", "Payment required."),
         "openai": (402, "payment_required", "Payment required."),

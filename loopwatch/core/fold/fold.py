@@ -12,10 +12,10 @@ from loopwatch.core.fold.granted import granted
 from loopwatch.core.fold.transitions import move
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.settings import Budget
-from loopwatch.core.model.usage import AgentResult, Usage
+from loopwatch.core.model.usage import AgentResult, Block, Usage
 from loopwatch.core.rules import verdicts
 from loopwatch.core.rules.blocks import backoff_for
-from loopwatch.core.state.parts import Escalation, Rollback
+from loopwatch.core.state.parts import AgentBackoff, Escalation, Rollback
 from loopwatch.core.state.run import Lap, Run, Status
 
 
@@ -82,6 +82,10 @@ def apply(run: Run, event: events.Event) -> None:
             _rolled_back(run, run.laps[-1], event)
         case events.TreeRestored():
             _tree_restored(run, event)
+        case events.AllowanceReached():
+            block = Block("allowance", event.why, event.resets_at)
+            run.backoff.agents[event.agent] = AgentBackoff(block, event.resets_at, event.at)
+            run.backoff.allowances_reached.append((event.agent, event.resets_at))
         case events.WaitStarted():
             move(run, transitions.BLOCK)
             run.backoff.waiting_for = event.agent
@@ -200,7 +204,8 @@ def _lap_ended(run: Run, lap: Lap, event: events.LapEnded) -> None:
     run.spent = run.spent.plus(lap.usage, event.seconds, lap.charged)
     if lap.past:  # Limits count from the moment of attaching.
         tokens = lap.usage.tokens.total if lap.usage.tokens else None
-        run.budget = _credited(run.budget, laps=int(lap.charged), cost=lap.usage.cost, tokens=tokens)
+        cost = lap.usage.billed if run.budget.billed_only else lap.usage.cost
+        run.budget = _credited(run.budget, laps=int(lap.charged), cost=cost, tokens=tokens)
         return
     if lap.block or event.cut == "interrupted" or event.account.crash is not None:
         run.pending.messages[:0] = lap.messages  # The model may never have seen them.

@@ -6,7 +6,7 @@ from loopwatch.core.model import commands, events
 from loopwatch.core.model.conversation import CodeSpot
 from loopwatch.core.model.request_traits import has_trait
 from loopwatch.core.rules import comments, doubts, verdicts
-from loopwatch.core.rules.budget import extended, reloaded
+from loopwatch.core.rules.budget import counted_cost, extended, reloaded
 from loopwatch.core.state.dialogue import Comment
 from loopwatch.core.state.parts import Rewinding, TakenOut
 from loopwatch.core.state.run import ACCEPTED, Run
@@ -183,7 +183,7 @@ def granted(run: Run, event: events.RequestGranted) -> None:
 
 
 def _extend(run: Run, more: commands.More, now: float, *, retrying: bool) -> None:
-    if run.budget.cost is None or (run.spent.cost or 0) < run.budget.cost:
+    if run.budget.cost is None or counted_cost(run, run.spent) < run.budget.cost:
         run.graph_cost_added += more.cost or 0  # Its own ceiling is not what holds it.
     run.budget = extended(run, more, now, retrying=retrying)
 

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from loopwatch.core.fold import transitions
 from loopwatch.core.fold.transitions import move
 from loopwatch.core.model import commands
-from loopwatch.core.rules.budget import extended
+from loopwatch.core.rules.budget import counted_cost, extended
 from loopwatch.core.state.parts import Turn
 from loopwatch.core.state.run import Run
 
@@ -73,9 +73,15 @@ def _open_turn(run: Run, began_at: float) -> Turn:
 def _renew_budget(run: Run) -> None:
     """The last piece of work ended green, so what it spent is not held against the next."""
     limits, spent = run.settings.budget, run.spent
+    used = {
+        "laps": spent.laps,
+        "seconds": spent.seconds,
+        "cost": counted_cost(run, spent),
+        "tokens": spent.tokens or 0,
+    }
     renewed = {}
-    for name in ("laps", "seconds", "cost", "tokens"):
+    for name, amount in used.items():
         limit, now = getattr(limits, name), getattr(run.budget, name)
         if limit is not None and now is not None:
-            renewed[name] = max(now, limit + (getattr(spent, name) or 0))
+            renewed[name] = max(now, limit + amount)
     run.budget = replace(run.budget, **renewed)

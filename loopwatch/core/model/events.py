@@ -32,7 +32,18 @@ from loopwatch.core.model.usage import AgentResult
 FORMAT = 1
 
 Cut = Literal[
-    "lap_time", "time", "until", "cost", "tokens", "blocked", "finished", "person", "interrupted", "silent"
+    "lap_time",
+    "time",
+    "until",
+    "cost",
+    "tokens",
+    "blocked",
+    "finished",
+    "person",
+    "interrupted",
+    "silent",
+    "allowance",
+    "context",
 ]
 Witness = Literal["oracle", "done", "new_tests"]
 
@@ -233,6 +244,14 @@ class TreeRestored(_Event, frozen=True, tag="TreeRestored"):
     problem: str | None = None
 
 
+class AllowanceReached(_Event, frozen=True, tag="AllowanceReached"):
+    """The agent is not used again before `resets_at`, unless a person says so."""
+
+    agent: int
+    why: str
+    resets_at: float
+
+
 class WaitStarted(_Event, frozen=True, tag="WaitStarted"):
     agent: int
 
@@ -335,6 +354,7 @@ Event = (
     | RolledBack
     | Noticed
     | TreeRestored
+    | AllowanceReached
     | WaitStarted
     | WaitEnded
     | PauseBegan

@@ -8,6 +8,7 @@ from loopwatch.core.model.record import Record
 from loopwatch.core.model.usage import Cause
 
 AGENT_NAMES = ("claude", "codex", "gemini", "opencode", "aider", "copilot", "pi", "qwen")
+REPORT_ALLOWANCE = ("claude", "codex")
 DEFAULT_PROMISE = "<promise>COMPLETE</promise>"
 SETTINGS_FILE = "loopwatch.toml"
 
@@ -36,6 +37,7 @@ class Price(Record, frozen=True):
     output: float
     cache_read: float | None = None
     cache_write: float | None = None
+    cache_write_1h: float | None = None  # For a cache that lasts an hour. By default, `cache_write`.
 
 
 class Agent(Record, frozen=True):
@@ -109,6 +111,9 @@ class Budget(Record, frozen=True):
     stalled_laps: int | None = None
     unreviewed_lines: int | None = None
     stalled_laps_chosen: bool = False  # The person set it, so it counts green laps too.
+    billed_only: bool = False  # `cost` is the default, which what a flat rate covers is not held against.
+    flat_rate: bool = False  # The agent's login showed one at the start.
+    allowance: float | None = None  # The share of a subscription's window that laps may fill.
 
 
 class Notify(Record, frozen=True):

@@ -1,11 +1,14 @@
 """Describes what an agent spent and said. All of it is the agent's own word, and none of it is a verdict."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from loopwatch.core.model.record import Record
 
 # "error" is a failure of no known kind, from an agent that has worked before.
 Cause = Literal["rate_limit", "quota", "auth", "credit", "overloaded", "offline", "error"]
+# "allowance" is our own limit on a subscription, which the agent itself knows nothing of.
+BlockCause = Literal[Cause, "allowance"]
 
 
 class Tokens(Record, frozen=True):
@@ -29,6 +32,13 @@ class Tokens(Record, frozen=True):
         )
 
 
+class UsageWindow(Record, frozen=True):
+    """Says how full one of a subscription's windows is, such as its five hours or its week."""
+
+    share: float
+    resets_at: float  # Epoch seconds.
+
+
 class Usage(Record, frozen=True):
     tokens: Tokens | None = None
     cost: float | None = None  # US dollars.
@@ -37,10 +47,38 @@ class Usage(Record, frozen=True):
     allowance: float | None = None  # The share of a subscription's window that is used, 0 to 1.
     models: tuple[str, ...] = ()
     partial: bool = False  # The agent may have used more than it reported.
+    covered: float = 0.0  # Of a cost that is not notional, the part that a flat rate covered all the same.
+    windows: tuple[UsageWindow, ...] = ()
+
+    @property
+    def billed(self) -> float:
+        return 0.0 if self.notional else max(0.0, (self.cost or 0) - self.covered)
+
+
+def total_usage(usages: Sequence[Usage]) -> Usage:
+    """Adds up several sessions. The last one that tells of a subscription's windows has the newest word."""
+    tokens = [usage.tokens for usage in usages if usage.tokens]
+    priced = [usage for usage in usages if usage.cost is not None]
+    cost = sum(usage.cost or 0 for usage in priced)
+    billed = sum(usage.billed for usage in priced)
+    notional = not billed and any(usage.notional for usage in usages)
+    newest = next((usage for usage in reversed(usages) if usage.allowance is not None), Usage())
+    some_unpriced = bool(priced) and any(usage.tokens and usage.cost is None for usage in usages)
+    return Usage(
+        tokens=sum(tokens, Tokens()) if tokens else None,
+        cost=cost if priced else None,
+        estimated=any(usage.estimated for usage in usages),
+        notional=notional,
+        allowance=newest.allowance,
+        models=tuple(dict.fromkeys(model for usage in usages for model in usage.models)),
+        partial=some_unpriced or any(usage.partial for usage in usages),
+        covered=0.0 if notional else cost - billed,
+        windows=newest.windows,
+    )
 
 
 class Block(Record, frozen=True):
-    cause: Cause
+    cause: BlockCause
     message: str  # The error that matched, in the agent's words.
     reset_at: float | None = None  # Epoch seconds.
 
@@ -57,6 +95,7 @@ class AgentResult(Record, frozen=True):
     error: str | None = None  # It failed, at any point, for a reason of no known kind.
     agent: str | None = None  # The known agent that its output was read as.
     session: str | None = None  # That agent's own id for the lap's conversation.
+    context_full: bool = False  # It gave up because the model's context could take no more.
 
 
 class Progress(Record, frozen=True):

@@ -3,9 +3,12 @@
 A blocked attempt puts its agent out of use: until the reset that it named, for a wait that doubles, or
 until a person has mended the login or the account. Meanwhile a fallback takes the laps. A person is asked
 only when no agent is left that is worth waiting for.
+
+The allowance puts an agent out of use in the same way, before its subscription does.
 """
 
-from loopwatch.core.model.usage import AgentResult, Block
+from loopwatch.core.model.events import AllowanceReached
+from loopwatch.core.model.usage import AgentResult, Block, Usage, UsageWindow
 from loopwatch.core.state.parts import AgentBackoff
 from loopwatch.core.state.run import Lap, Run
 
@@ -14,6 +17,8 @@ LONGEST_WAIT_SECONDS = 12 * 3600
 LONGEST_ERROR_SECONDS = 30 * 60
 _JUST_RESET_SECONDS = 60
 NEEDS_A_PERSON = ("auth", "credit")
+ALLOWANCE_GRACE_SECONDS = 300  # A lap that reaches the allowance has this long to end by itself.
+_SAME_RESET_SECONDS = 120  # Two replies may round one window's reset differently.
 
 # First wait and cap, in seconds. Nine waits for a quota outlast a five-hour window, and nine for an
 # unknown error take half an hour.
@@ -61,6 +66,31 @@ def _worked(lap: Lap) -> bool:
 
 def _met_a_limit(lap: Lap) -> bool:
     return lap.block is not None and lap.block.cause not in NEEDS_A_PERSON
+
+
+def full_window(run: Run, agent: int, usage: Usage, now: float) -> UsageWindow | None:
+    """Returns the window past the allowance that resets last, but none that a person chose to go on in."""
+    allowance = run.budget.allowance
+    if allowance is None:
+        return None
+    waived = [at for held, at in run.backoff.allowances_reached if held == agent]
+    full = []
+    for window in usage.windows:
+        is_waived = any(abs(window.resets_at - at) < _SAME_RESET_SECONDS for at in waived)
+        if window.share >= allowance and window.resets_at > now and not is_waived:
+            full.append(window)
+    return max(full, key=lambda window: window.resets_at, default=None)
+
+
+def allowance_reached(run: Run, now: float) -> AllowanceReached | None:
+    lap = next((lap for lap in reversed(run.laps) if not lap.recheck), None)
+    if lap is None or lap.agent in run.backoff.agents:
+        return None
+    window = full_window(run, lap.agent, lap.usage, now)
+    if window is None:
+        return None
+    why = f"{window.share:.0%} of the subscription is used, and the allowance is {run.budget.allowance:.0%}"
+    return AllowanceReached(now, lap.agent, why, window.resets_at)
 
 
 def free_agent(run: Run, now: float) -> int | None:

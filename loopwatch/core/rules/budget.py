@@ -64,11 +64,33 @@ def cost_text(spent: Spent) -> str:
     return text
 
 
-def gauges(run: Run, spent: Spent) -> list[Gauge]:
+def counted_cost(run: Run, spent: Spent) -> float:
+    """Returns the dollars that are held against the run's own ceiling. One that a person set counts all."""
+    return spent.billed if run.budget.billed_only else spent.cost or 0
+
+
+def cost_ceiling(run: Run, spent: Spent) -> float | None:
+    """Returns the ceiling that is in force. A flat rate lifts the default, until the first billed dollar."""
     budget = run.budget
+    on_flat_rate = (budget.flat_rate or spent.notional) and not spent.billed
+    return None if budget.billed_only and on_flat_rate else budget.cost
+
+
+def flat_rate_note(spent: Spent) -> str:
+    if not spent.notional:
+        return ""
+    if not spent.billed:
+        return "dollars are notional, as the agent is on a subscription"
+    return f"{units.money(spent.billed)} was billed, and a subscription covered {units.money(spent.covered)}"
+
+
+def gauges(run: Run, spent: Spent) -> list[Gauge]:
+    budget, ceiling = run.budget, cost_ceiling(run, spent)
+    if ceiling is not None and spent.cost is not None:
+        spent = replace(spent, cost=counted_cost(run, spent))
     rows = [
         ("laps", spent.laps, budget.laps, str(spent.laps), units.quantity),
-        ("cost", spent.cost, budget.cost, cost_text(spent), units.money),
+        ("cost", spent.cost, ceiling, cost_text(spent), units.money),
         ("tokens", spent.tokens, budget.tokens, units.quantity(spent.tokens), units.quantity),
         ("time", spent.seconds, budget.seconds, units.duration(spent.seconds), units.duration),
         ("idle", run.progress.idle_laps, budget.idle_laps, str(run.progress.idle_laps), units.quantity),
@@ -89,10 +111,24 @@ def gauges(run: Run, spent: Spent) -> list[Gauge]:
 
 def cost_left(run: Run, spent: Spent, elsewhere: float = 0.0) -> float | None:
     """`elsewhere` is what the graph's other loops have spent."""
-    ceilings = [] if run.budget.cost is None else [run.budget.cost]
+    left = []
+    if (ceiling := cost_ceiling(run, spent)) is not None:
+        left.append(ceiling - counted_cost(run, spent))
     if run.created.graph and run.created.graph.cost is not None:
-        ceilings.append(run.created.graph.cost + run.graph_cost_added - elsewhere)
-    return min(ceilings) - (spent.cost or 0) if ceilings else None
+        left.append(run.created.graph.cost + run.graph_cost_added - elsewhere - (spent.cost or 0))
+    return min(left, default=None)
+
+
+def cap_for_agent(run: Run, elsewhere: float = 0.0) -> float | None:
+    """Returns what an agent that holds a ceiling itself is told is left.
+
+    It cannot tell covered dollars from billed ones, so back on a flat rate it gets no default ceiling.
+    """
+    spent = run.spent
+    latest = next((lap.usage for lap in reversed(run.laps) if lap.usage.cost), None)
+    if latest and latest.notional:
+        spent = replace(spent, covered=spent.cost or 0)
+    return cost_left(run, spent, elsewhere)
 
 
 def ceiling_reached(run: Run, spent: Spent, now: float, elsewhere: float = 0.0) -> Cut | None:
@@ -145,7 +181,7 @@ def extended(run: Run, more: More, now: float, *, retrying: bool) -> Budget:
         laps=None if laps is None else int(laps),
         tokens=None if tokens is None else int(tokens),
         seconds=raised(budget.seconds, spent.seconds, more.seconds),
-        cost=raised(budget.cost, spent.cost, more.cost),
+        cost=raised(budget.cost, counted_cost(run, spent), more.cost),
         until=until,
     )
 
@@ -189,7 +225,7 @@ def forecast(run: Run, spent: Spent, now: float) -> Forecast | None:
         ends["laps"] = start + (budget.laps - run.spent.laps) * pace - min(running, pace)
     for name, used, limit in (
         ("time", spent.seconds, budget.seconds),
-        ("cost", spent.cost, budget.cost),
+        ("cost", counted_cost(run, spent), cost_ceiling(run, spent)),
         ("tokens", spent.tokens, budget.tokens),
     ):
         if used and limit is not None:

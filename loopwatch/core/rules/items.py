@@ -89,7 +89,8 @@ def ticks_to_judge(
     # With no change to show for it, a tick needs a lap that was about that item, and that ran to its end.
     # Otherwise one lap could tick the whole plan.
     given = set()
-    if lap.cut in (None, "finished") and not (lap.result and lap.result.crash is not None):
+    gave_up = lap.result and (lap.result.crash is not None or lap.result.context_full)
+    if lap.cut in (None, "finished") and not gave_up:
         if lap.item in run.plan:
             given = {lap.item, *(each.item.id for each in ancestors(run, run.plan[lap.item]))}
         elif len(ticked) == 1:

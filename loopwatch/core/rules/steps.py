@@ -270,6 +270,8 @@ def halt(run: Run, now: float, elsewhere: float = 0.0) -> Step | None:
 
 
 def go_on(run: Run, now: float) -> Step:
+    if reached := blocks.allowance_reached(run, now):
+        return Note(reached)
     agent = blocks.free_agent(run, now)
     wait_for = blocks.agent_to_wait_for(run, now)
     if blocks.no_agent_is_left(run, now):

@@ -22,11 +22,9 @@ _OF_THE_SESSION = re.compile(
     |SESSION_MANAGER|INVOCATION_ID|JOURNAL_STREAM|MANAGERPID|SECURITYSESSIONID|COMMAND_MODE|LaunchInstanceID
     |(DBUS|DESKTOP|GNOME|GTK|GIO|KDE|SYSTEMD|XPC|WSL|WT|VTE|KONSOLE|KITTY|WEZTERM|ITERM|ALACRITTY|GHOSTTY)_.*
     |(VSCODE|WARP|SHELL_SESSION|STARSHIP|ATUIN|DIRENV|P9K|FZF|TEXTUAL|LOOPWATCH|CONDA)_.*|VIRTUAL_ENV.*
-    |FNM_MULTISHELL_PATH|PYTEST_CURRENT_TEST|CLAUDECODE|CODEX_THREAD_ID
-    |CLAUDE_CODE_(ENTRYPOINT|SSE_PORT|SESSION_ID|CHILD_SESSION|MESSAGING_SOCKET)""",
+    |FNM_MULTISHELL_PATH|PYTEST_CURRENT_TEST""",
     re.VERBOSE,
 )
-_OF_AN_AGENT = re.compile(r"(ANTHROPIC|CLAUDE|OPENAI|CODEX|GEMINI|OPENCODE|OPENROUTER|AIDER|COPILOT)_.*")
 # Test runners read these, though no file of the project names them.
 _OF_A_RUNNER = re.compile(
     r"CI|PYTHON(PATH|OPTIMIZE)|PYTEST_.*|TOXENV|NODE_(OPTIONS|ENV)|(GO|RUST|MAKE)FLAGS|SPEC_OPTS|RUBYOPT"
@@ -72,11 +70,6 @@ def fingerprints(env: Mapping[str, str], salt: str) -> dict[str, str]:
 def compare(then: Mapping[str, str], now: Mapping[str, str]) -> VariableChanges:
     changed = frozenset(name for name in then.keys() & now.keys() if then[name] != now[name])
     return VariableChanges(frozenset(then.keys() - now.keys()), changed, frozenset(now.keys() - then.keys()))
-
-
-def of_agents(names: frozenset[str]) -> frozenset[str]:
-    """Picks out an agent's keys and settings. They decide who is billed, but not what a check measures."""
-    return frozenset(filter(_OF_AN_AGENT.fullmatch, names))
 
 
 def of_runners(names: frozenset[str]) -> frozenset[str]:

@@ -176,7 +176,7 @@ def failed_attempt(lap: Lap) -> bool:
 
     A verified lap that has not ticked the item yet is progress.
     """
-    if lap.item in lap.credited or lap.cut in ("person", "interrupted") or crashed(lap):
+    if lap.item in lap.credited or lap.cut in ("person", "interrupted", "allowance") or crashed(lap):
         return False
     return lap.verdict != "verified" or lap.item in lap.item_checks
 

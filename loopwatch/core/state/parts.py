@@ -49,6 +49,11 @@ class Spent(Struct, frozen=True):
     notional: bool = False
     partial: bool = False  # Some lap's cost is unknown, so `cost` is a floor.
     allowance: float | None = None
+    covered: float = 0.0  # The part of `cost` that a flat rate covered.
+
+    @property
+    def billed(self) -> float:
+        return round((self.cost or 0) - self.covered, 10)
 
     def plus(self, usage: Usage, seconds: float, laps: int = 0) -> "Spent":
         return Spent(
@@ -57,9 +62,10 @@ class Spent(Struct, frozen=True):
             self.cost if usage.cost is None else (self.cost or 0) + usage.cost,
             self.tokens if usage.tokens is None else (self.tokens or 0) + usage.tokens.total,
             self.estimated or usage.estimated,
-            self.notional or usage.notional,
+            self.notional or usage.notional or usage.covered > 0,
             self.partial or usage.partial or (laps > 0 and usage.cost is None),
             self.allowance if usage.allowance is None else usage.allowance,
+            self.covered + ((usage.cost or 0) - usage.billed),
         )
 
 
@@ -156,6 +162,8 @@ class Backoff(Struct):
     agents: dict[int, AgentBackoff] = field(default_factory=dict)
     counts: dict[int, int] = field(default_factory=dict)
     waiting_for: int | None = None  # The agent.
+    # The agents and resets that the allowance has held laps for. A person may have gone on all the same.
+    allowances_reached: list[tuple[int, float]] = field(default_factory=list)
 
 
 class Pending(Struct):

@@ -246,6 +246,7 @@ def _watch(site: AgentSite, job: Job, follower: Follower) -> events.Cut | None:
     site.show(shown)
     pause = BUSY_SECONDS
     watch = SilenceWatch(job.pid, lambda: _changed_files(site))
+    within_allowance_at = 0.0
     while not job.wait(pause):
         now = time.time()
         follower.poll(now)
@@ -264,6 +265,10 @@ def _watch(site: AgentSite, job: Job, follower: Follower) -> events.Cut | None:
             site.show(shown := progress)
         if cut := site.reason_to_cut(progress) or follower.should_cut(now):
             return cut
+        if not blocks.full_window(site.context.run, site.lap.agent, progress.usage, now):
+            within_allowance_at = progress.seconds
+        elif progress.seconds - within_allowance_at >= blocks.ALLOWANCE_GRACE_SECONDS:
+            return "allowance"
         if watch.hangs(progress.seconds, has_printed=follower.has_spoken):
             return "silent"
         talking = progress.usage.tokens is not None and now - (follower.output_at or 0) < 2
@@ -309,6 +314,6 @@ def _lap_context(site: AgentSite) -> registry.LapContext:
         session=lap.session,
         started_at=lap.started_at,
         env=site.env | {"LOOPWATCH_LAP_NUMBER": str(lap.number), "LOOPWATCH_ITEM": lap.item or ""},
-        cost_left=budget.cost_left(run, run.spent, context.siblings.cost()),
+        cost_left=budget.cap_for_agent(run, context.siblings.cost()),
         confined=run.protection.level != "none",
     )

@@ -32,7 +32,7 @@ _HINTS = {
     "checks": "One command a line. Each must pass after every lap.",
     "agent": f"One of {', '.join(AGENT_NAMES)}; or a command that reads the prompt on stdin.",
     "laps": 'The most laps. "none" lifts a limit.',
-    "cost": "The ceiling, in US dollars. A subscription has none by default.",
+    "cost": "The ceiling, in US dollars. By default, only billed ones count.",
     "time": 'For laps and gates together, as in "90m" or "8h".',
     "save": "So that `loopwatch run` starts the same loop again.",
     "start": "It goes on when the screen is closed.",

@@ -39,7 +39,7 @@ class BudgetPane(Pane, Lines):
     def _rows(self, spent: Spent, width: int, *, roomy: bool) -> list[Text]:
         gauges = [gauge for gauge in budget.gauges(self.view.run, spent) if self._matters(gauge, roomy)]
         if spent.allowance is not None:
-            gauges.append(budget.Gauge("quota", spent.allowance, 1, f"{spent.allowance:.0%} used", ""))
+            gauges.append(_quota(spent.allowance, self.view.run.budget.allowance))
         figures = [_figure(gauge) for gauge in gauges]
         bar = width - 9 - max(figure.cell_len for figure in figures)
         rows = [
@@ -93,6 +93,12 @@ class BudgetPane(Pane, Lines):
         ]
 
 
+def _quota(used: float, allowance: float | None) -> budget.Gauge:
+    if allowance is None:
+        return budget.Gauge("quota", used, 1, f"{used:.0%} used", "")
+    return budget.Gauge("quota", used, allowance, f"{used:.0%}", f"{allowance:.0%}")
+
+
 def _figure(gauge: budget.Gauge) -> Text:
     if gauge.used is None:
         return line((gauge.used_text, "muted"))
@@ -115,7 +121,8 @@ def _bar(share: float | None, width: int) -> Text:
 
 def _notes(spent: Spent) -> list[Text]:
     notes = {
-        "notional $, not billed": spent.notional,
+        "notional $, not billed": spent.notional and not spent.billed,
+        f"{units.money(spent.covered)} notional too": spent.notional and spent.billed,
         "~ is an estimate": spent.estimated,
         "+ some cost unknown": spent.partial,
     }

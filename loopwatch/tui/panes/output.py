@@ -111,7 +111,9 @@ def _situation(view: View, width: int) -> list[Text]:
         keys.append(view.hint("answer", "open the card"))
     rows = [joined([(f"{sign} {run_text.headline(run, view.now)}", style), *keys], "  ")]
     if run.status == "blocked" and run.blocked_by:
-        rows.append(line(("  It said: ", "muted"), one_line(run.blocked_by.block.message, 300)))
+        block = run.blocked_by.block
+        lead = "  " if block.cause == "allowance" else "  It said: "
+        rows.append(line((lead, "muted"), one_line(block.message, 300)))
     if run.status == "done" and run.last and (evidence := lap_text.evidence(run.last)):
         rows.append(line("  ", (evidence, "muted")))
     if run.status in ENDED:
