@@ -86,6 +86,9 @@ def _complete_run(incomplete: str) -> list[str]:
 
 
 SecondWord = Annotated[str | None, typer.Argument(hidden=True, metavar="")]
+ItemName = Annotated[
+    str | None, typer.Option("--item", metavar="ITEM", help="Only this item of the plan: any of its words.")
+]
 RunName = Annotated[
     str | None,
     typer.Argument(
@@ -121,6 +124,12 @@ def refuse_if_read_only() -> None:
     """The host refuses too. This is for a command that would otherwise ask a question first."""
     if Mode.read_only:
         raise BadInput("--read-only turns every action off.")
+
+
+def item_meant(client: "RunClient", words: str | None) -> str | None:
+    from loopwatch.core.rules.items import one_item_named
+
+    return None if words is None else one_item_named(client.run, words)
 
 
 def send(client: "RunClient", command: "Command", anyway: bool = False) -> None:

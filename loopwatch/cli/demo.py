@@ -35,7 +35,8 @@ def demo(
     which: Annotated[
         str,
         typer.Argument(
-            metavar="[main|graph|data]", help="graph: a plan and four loops. data: a database to protect."
+            metavar="[main|workers|graph|data]",
+            help="workers: three agents on one plan. graph: four loops. data: a database to protect.",
         ),
     ] = "main",
     headless: Annotated[

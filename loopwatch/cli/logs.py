@@ -9,11 +9,12 @@ from typing import Annotated
 import typer
 
 from loopwatch.base.errors import BadInput
-from loopwatch.base.text import safe
-from loopwatch.cli.common import AsJson, RunName, find_run
+from loopwatch.base.text import one_line, safe
+from loopwatch.cli.common import AsJson, ItemName, RunName, find_run, item_meant
 from loopwatch.cli.output import in_colour, say
 from loopwatch.client.run_client import POLL_SECONDS, RunClient
-from loopwatch.core.state.run import ACTIVE, Lap
+from loopwatch.core.state.crew import Assignment
+from loopwatch.core.state.run import ACTIVE, Lap, Run
 from loopwatch.host.values import LogName
 
 _CHUNK_BYTES = 1 << 20
@@ -26,6 +27,7 @@ def logs(
     ] = False,
     lap: Annotated[int | None, typer.Option(metavar="N", help="Only this lap.")] = None,
     raw: Annotated[bool, typer.Option("--raw", help="The exact bytes, control codes and all.")] = False,
+    item: ItemName = None,
     as_json: AsJson = False,
 ) -> None:
     """Print the agent's output."""
@@ -37,38 +39,65 @@ def logs(
     may_come = follow and client.run.status in ACTIVE
     if lap is not None and not client.run.attempts(lap) and not (may_come and lap > 0):
         raise BadInput(f"There is no lap {lap}. This run has had {client.run.spent.laps}.")
-    for each in _laps(client, lap, follow):
-        chunks = _chunks(client, each, raw, follow)
+    for source in _sources(client, lap, item_meant(client, item), follow):
+        chunks = _chunks(client, source, raw, follow)
         if raw:
             for chunk in chunks:
                 sys.stdout.buffer.write(chunk)
                 sys.stdout.buffer.flush()
         elif as_json:
-            _print_json_lines(each, _texts(chunks))
+            _print_json_lines(source, _texts(chunks))
         else:
-            say((f"── lap {each.number}{' (blocked)' if each.block else ''} ──", "dim"))
+            say((f"── {_title(source)} ──", "dim"))
             _print_text(_texts(chunks))
 
 
-def _laps(client: RunClient, number: int | None, follow: bool) -> Iterator[Lap]:
+def _sources(
+    client: RunClient, number: int | None, item: str | None, follow: bool
+) -> Iterator[Lap | Assignment]:
+    """Yields the laps, and after them what workers have not handed in yet. Each comes once."""
     index = 0
+    printed: set[int | None] = set()
     while True:
         while index < len(client.run.laps):
             lap = client.run.laps[index]
             index += 1
-            if not lap.recheck and number in (None, lap.number):
+            is_wanted = number in (None, lap.number) and item in (None, lap.item)
+            if is_wanted and not lap.recheck and lap.assignment not in printed:
                 yield lap
-        if not follow or client.run.status not in ACTIVE or client.run.spent.laps >= (number or float("inf")):
+        run = client.run
+        for assignment in () if number else (*run.crew.queued, *run.crew.at_work):
+            if item in (None, assignment.item) and assignment.number not in printed:
+                printed.add(assignment.number)
+                yield assignment
+        if run is not client.run:
+            continue  # More laps may have come while those were followed.
+        if not follow or run.status not in ACTIVE or run.spent.laps >= (number or float("inf")):
+            return
+        if item in run.plan and (run.plan[item].closed or run.plan[item].parked):
             return
         time.sleep(POLL_SECONDS)
         client.refresh()
 
 
-def _chunks(client: RunClient, lap: Lap, raw: bool, follow: bool) -> Iterator[bytes]:
-    log, offset = LogName(lap.attempt, "raw" if raw else "output"), 0
+def _title(source: Lap | Assignment) -> str:
+    if isinstance(source, Assignment):
+        return f"worker {source.worker}: {one_line(source.item, 80)}"
+    title = f"lap {source.number} (blocked)" if source.block else f"lap {source.number}"
+    return f"{title}: {one_line(source.item or '', 80)}" if source.assignment else title
+
+
+def _is_running(run: Run, source: Lap | Assignment) -> bool:
+    if isinstance(source, Assignment):
+        return source.number in run.crew.working
+    return run.laps[source.attempt - 1].result is None
+
+
+def _chunks(client: RunClient, source: Lap | Assignment, raw: bool, follow: bool) -> Iterator[bytes]:
+    attempt = source.log_attempt if isinstance(source, Assignment) else source.attempt
+    log, offset = LogName(attempt, "raw" if raw else "output"), 0
     while True:
-        running = client.run.laps[lap.attempt - 1].result is None
-        growing = follow and running and client.run.status in ACTIVE
+        growing = follow and _is_running(client.run, source) and client.run.status in ACTIVE
         while chunk := client.host.read_log_bytes(client.id, log, offset):
             offset += len(chunk)
             yield chunk
@@ -97,10 +126,15 @@ def _print_text(texts: Iterator[str]) -> None:
         print(safe(text, colour=colour), end="\x1b[0m" if colour else "", flush=True)
 
 
-def _print_json_lines(lap: Lap, texts: Iterator[str]) -> None:
+def _print_json_lines(source: Lap | Assignment, texts: Iterator[str]) -> None:
     import json
 
+    whose: dict[str, object] = {"lap": None, "attempt": None}  # A worker's try has none until it is merged.
+    if isinstance(source, Lap):
+        whose = {"lap": source.number, "attempt": source.attempt}
+    if isinstance(source, Assignment) or source.assignment:
+        whose["item"] = source.item
     for text in texts:
         for line in safe(text).removesuffix("\n").split("\n"):
-            print(json.dumps({"lap": lap.number, "attempt": lap.attempt, "text": line}))
+            print(json.dumps({**whose, "text": line}))
         sys.stdout.flush()

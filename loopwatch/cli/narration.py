@@ -21,6 +21,7 @@ from loopwatch.views import (
     spend,
     visit_text,
     work,
+    workers,
 )
 from loopwatch.views.doubts import doubt_subjects
 from loopwatch.views.escalation import AgentWords, EscalationCard, card_of, fact_in_words
@@ -93,6 +94,7 @@ def _facts(client: RunClient, now: float) -> list[tuple[str, str]]:
             one_line(run.blocked_by.block.message) if run.blocked_by and not run.escalation else "",
         ),
         *(_in_question(card) if card else ()),
+        *workers.status_rows(run, client.progress),
         *_parked(run),
         *_doubts(run, now),
         *questions.status_rows(run),

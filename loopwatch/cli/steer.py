@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from loopwatch.base import units
-from loopwatch.cli.common import Anyway, RunName, Yes, agreed, find_run, send
+from loopwatch.cli.common import Anyway, ItemName, RunName, Yes, agreed, find_run, item_meant, send
 from loopwatch.cli.output import say
 from loopwatch.client.run_client import new_request_id
 from loopwatch.config.table import SettingsTable
@@ -73,14 +73,17 @@ def cut(
     message: Annotated[
         str | None, typer.Option("--message", "-m", help="A hint for the agent, in its next prompt.")
     ] = None,
+    item: ItemName = None,
 ) -> None:
     """End the running lap now. Its work is checked, and the loop goes on."""
     from loopwatch.views.advice import after_a_cut
 
     client = find_run(run)
     outlook = after_a_cut(client.run)
-    send(client, commands.CutLap(message))
-    say(f"The lap is being cut short. {outlook}")
+    several = item is None and len(client.run.crew.working) > 1
+    send(client, commands.CutLap(message, item_meant(client, item)))
+    which = "Every worker's lap" if several else "The lap"
+    say(f"{which} is being cut short. {outlook}")
 
 
 def reload(run: RunName = None, yes: Yes = False) -> None:

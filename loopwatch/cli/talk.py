@@ -9,11 +9,13 @@ from loopwatch.base.text import one_line
 from loopwatch.cli.answer import recheck_and_exit
 from loopwatch.cli.common import (
     Anyway,
+    ItemName,
     RunName,
     SecondWord,
     agreed,
     find_run,
     has_terminal,
+    item_meant,
     run_and_rest,
     send,
 )
@@ -74,6 +76,7 @@ def message(
     keep: Annotated[bool, typer.Option("--keep", help="Put it in every later prompt.")] = False,
     list_them: Annotated[bool, typer.Option("--list", help="List what every later prompt holds.")] = False,
     remove: Annotated[str | None, typer.Option(metavar="ID", help="Take one of those out.")] = None,
+    item: ItemName = None,
 ) -> None:
     """Put a message in the next lap's prompt, or in every later one."""
     if list_them or remove is not None:
@@ -87,15 +90,18 @@ def message(
             _list_kept(client.run)
         return
     name, text = run_and_rest(first, second, "the message, in quotes")
+    if keep and item is not None:
+        raise BadInput("Give --keep or --item, not both.")
     client = find_run(name)
-    send(client, commands.Message(text, keep))
+    item = item_meant(client, item)
+    send(client, commands.Message(text, keep, item))
     run = client.run
     if keep:
         kept = run.conversation.standing[-1].id
         say(f"Every later prompt of {run.name} will hold the message.")
         say((f"`{typed(run, 'message', '--remove', kept)}` takes it out.", "dim"))
     if not keep or run.created.source == "next":
-        say(run_text.delivery(run))
+        say(run_text.delivery(run, item))
     if questions.open_questions(run):
         say((f"This does not answer the agent's question. `{typed(run, 'answer', 'TEXT')}` does.", "warn"))
 
@@ -113,9 +119,9 @@ def _list_kept(run: Run) -> None:
 CutOption = Annotated[bool, typer.Option("--cut", help="Cut a running lap short, and do not wait for it.")]
 
 
-def shell(run: RunName = None, cut: CutOption = False) -> None:
+def shell(run: RunName = None, cut: CutOption = False, item: ItemName = None) -> None:
     """Open a shell in the run's tree. The loop is held, and what you change counts as yours."""
-    _step_in(run, "shell", cut)
+    _step_in(run, "shell", cut, item)
 
 
 def chat(run: RunName = None, cut: CutOption = False) -> None:
@@ -123,9 +129,11 @@ def chat(run: RunName = None, cut: CutOption = False) -> None:
     _step_in(run, "chat", cut)
 
 
-def _step_in(name: str | None, kind: VisitKind, cut: bool) -> None:
+def _step_in(name: str | None, kind: VisitKind, cut: bool, item: str | None = None) -> None:
     client = find_run(name)
-    if code := run_on_terminal(client.host, client.host.prepare_visit(client.id, kind, cut)):
+    if code := run_on_terminal(
+        client.host, client.host.prepare_visit(client.id, kind, cut, item_meant(client, item))
+    ):
         raise typer.Exit(code if code > 0 else 128 - code)
     client.settle()
     run = client.run

@@ -384,6 +384,7 @@ class Host(Protocol):
         run: str,
         kind: VisitKind,
         cut: bool = False,  # A lap that is running is cut short, and not waited for.
+        item: str | None = None,  # It opens in the worktree of the worker that has this item.
     ) -> list[str]:
         """Gives the command that holds the loop and opens a shell or a chat, for `on_terminal`."""
 

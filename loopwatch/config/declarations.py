@@ -72,6 +72,11 @@ SETTINGS = (
     Setting(
         "plan", path_inside, flag=Flag(LOOP, "--plan", "FILE", "Checkboxes, JSON or YAML: one item a lap.")
     ),
+    Setting(
+        "workers",
+        units.read_count,
+        flag=Flag(LOOP, "--workers", "N", "Work on this many items of the plan at once. By default 1."),
+    ),
     Setting("agent"),
     Setting("fallback"),
     Setting("gate"),

@@ -36,6 +36,7 @@ from loopwatch.core.model.usage import Cause
 
 DEFAULT_LAPS = 20
 DEFAULT_COST = 25.0
+MOST_WORKERS = 32
 
 NOTHING_TO_CHECK = """There is nothing to check the goal by. Give at least one of:
   --done "pytest -q"     a command that fails now and passes when the goal is met
@@ -91,7 +92,14 @@ def read_settings(top: SettingsTable, context: SettingsContext) -> Settings:
     fields = read_fields(top, "")
     plan = fields.get("plan")
     limits = top.table("budget").allow(KEYS["budget"], KEYS)
-    budget = _budget(limits, context, context.open_items(plan) if plan else 0, context.on_flat_rate(agent))
+    if not context.ours:
+        fields.pop("workers", None)  # Another program starts the agent, one lap at a time.
+    workers = fields.get("workers", 1)
+    _refuse_idle_workers(top, workers, plan)
+    # Side by side, an item may lose a lap to a conflict, or to starting ahead of its turn.
+    laps_an_item = 3 if workers > 1 else 2
+    plan_laps = laps_an_item * context.open_items(plan) if plan else 0
+    budget = _budget(limits, context, plan_laps, context.on_flat_rate(agent))
     if fields.get("network") is False and fields.get("sandbox") != "strict":
         raise top.error("network", 'only sandbox = "strict" can cut the network.')
     settings = Settings(
@@ -113,6 +121,14 @@ def read_settings(top: SettingsTable, context: SettingsContext) -> Settings:
             'Install one, or give any program with --command "./agent.sh". `loopwatch demo` needs none.'
         )
     return settings
+
+
+def _refuse_idle_workers(top: SettingsTable, workers: int, plan: str | None) -> None:
+    if workers > MOST_WORKERS:
+        raise top.error("workers", f"{MOST_WORKERS} is the most. Each is an agent and a copy of the project.")
+    if workers > 1 and not plan:
+        advice = "Name one with --plan, or leave --workers out."
+        raise top.error("workers", f"workers share the items of a plan, and this run has none. {advice}")
 
 
 def _marks_as_letters(name: str) -> str:
@@ -268,9 +284,9 @@ def _oracle(table: SettingsTable, context: SettingsContext, timeout: float | Non
     )
 
 
-def _budget(table: SettingsTable, context: SettingsContext, open_items: int, flat_rate: bool) -> Budget:
+def _budget(table: SettingsTable, context: SettingsContext, plan_laps: int, flat_rate: bool) -> Budget:
     return Budget(
-        laps=table.limit("laps", units.read_count, max(DEFAULT_LAPS, 2 * open_items)),
+        laps=table.limit("laps", units.read_count, max(DEFAULT_LAPS, plan_laps)),
         until=table.limit("until", lambda value: units.read_until(value, context.now), None),
         cost=table.limit("cost", units.read_money, DEFAULT_COST),
         billed_only="cost" not in table.values,

@@ -9,8 +9,8 @@ import re
 from loopwatch.base import units
 from loopwatch.base.text import count, listed, one_line, safe
 from loopwatch.core import explain
-from loopwatch.core.model.measurement import CheckResult
-from loopwatch.core.rules import accounts, comments, doubts, items, questions, verdicts
+from loopwatch.core.model.measurement import CheckResult, Violation
+from loopwatch.core.rules import accounts, comments, doubts, items, merge_queue, questions, verdicts
 from loopwatch.core.state.dialogue import AskedQuestion, Comment
 from loopwatch.core.state.run import Lap, PlanItem, Run
 
@@ -23,11 +23,13 @@ _MOST_RED_CHECKS = 3
 _MOST_LATER_ITEMS = 5
 
 
-def build_prompt(run: Run, state: str | None, item: str | None) -> str:
+def build_prompt(run: Run, state: str | None, item: str | None, conflicts: tuple[str, ...] = ()) -> str:
+    """`conflicts` are the files in which a worker finds markers."""
     goal = run.settings.goal
+    for_a_worker = run.has_workers and item is not None
     from_the_person = [
-        _review_comments(run, item),
-        _messages(run),
+        "" if for_a_worker else _review_comments(run, item),
+        _messages(run, item),
         _questions(run, item),
         standing_messages(run),
     ]
@@ -40,7 +42,7 @@ def build_prompt(run: Run, state: str | None, item: str | None) -> str:
         *opening,
         "---\nYou are one lap of an unattended loop, and start with no memory of earlier laps.",
         _plan(run, item),
-        _findings(run),
+        _side_by_side(run, item, conflicts) if item and for_a_worker else _findings(run),
         _about_doubts(run),
         _about_progress(run),
         _notes(run.settings.state, state),
@@ -110,8 +112,8 @@ def _comment(comment: Comment) -> str:
     return "\n".join([heading, quoted(spot.code), comment.text])
 
 
-def _messages(run: Run) -> str:
-    messages = run.pending.messages
+def _messages(run: Run, item: str | None) -> str:
+    messages = run.pending.messages_for(item)
     return "\n\n".join(["## From the person who runs this loop", *messages]) if messages else ""
 
 
@@ -264,7 +266,7 @@ def _findings(run: Run) -> str:
 
 def _speaks_of_the_work(lap: Lap) -> bool:
     """A block does not, unless the attempt got far enough to change something. Nor does planning."""
-    if lap.measurement is None or lap.verdict == "planned":
+    if lap.measurement is None or lap.verdict == "planned" or lap.sent_back:
         return False
     return not lap.block or bool(lap.measurement.work)
 
@@ -311,12 +313,52 @@ def _lap_findings(run: Run, lap: Lap) -> list[str]:
     elif lap.verdict != "verified" and lap.measurement.work:
         lines.append("Its changes are still in the files, so your commit subject must cover them too.")
     for violation in run.open_violations if lap is run.last and not lap.rolled_back else ():
-        tests = violation.removed_tests + violation.skipped_tests + violation.changed_tests
-        detail = explain.violation(violation) + (f" ({listed(tests, 5)})" if tests else "")
-        lines.append(f"Undo this now, or the loop halts for a person: {detail}.")
+        lines.append(f"Undo this now, or the loop halts for a person: {_violation(violation)}.")
     if lap.plan and lap.plan.error:
         lines.append(f"Mend the plan. {lap.plan.error}")
     return lines + _with_errors(red)
+
+
+def _side_by_side(run: Run, item: str, conflicts: tuple[str, ...]) -> str:
+    """Tells a worker of the others, and of what became of its item's last try."""
+    lines = [
+        "## Other agents are at work",
+        "Each has another item, and a copy of the project. Your work is merged with theirs and measured "
+        "there, so change only what your item needs. Add to the notes, and leave their other lines alone.",
+    ]
+    earlier = run.crew.last_returned(item)
+    if earlier and earlier.returned:
+        lines.append("\n### This item has come back")
+        if earlier.returned.keeps_work:
+            lines.append("Its work so far is in the files, on top of the items that have come in since.")
+        else:
+            lines.append("Its earlier changes were undone.")
+        if conflicts:
+            lines.append(
+                f"The two conflict in {listed(conflicts, 20)}. Resolve that first: keep what each side "
+                "meant, and leave no marker."
+            )
+        lines += _why_it_came_back(run, item)
+    return "\n".join(map(safe, lines))
+
+
+def _why_it_came_back(run: Run, item: str) -> list[str]:
+    lap = next((lap for lap in reversed(run.laps) if lap.item == item and not lap.block), None)
+    if lap is None or merge_queue.conflicted(lap):
+        return []
+    lines = [f"Its last lap was {explain.CUTS[lap.cut]}."] if lap.cut else []
+    lines.append(f"Verdict on the merged tree: {lap.verdict}. {explain.finding(lap)}.")
+    lines += [f"Undo this now, or the item is set aside: {_violation(found)}." for found in lap.violations]
+    if lap.plan and lap.plan.error:
+        lines.append(f"Mend the plan. {lap.plan.error}")
+    return lines + _with_errors(
+        [check for check in (*lap.item_checks.values(), *lap.checks) if not check.green]
+    )
+
+
+def _violation(violation: Violation) -> str:
+    tests = violation.removed_tests + violation.skipped_tests + violation.changed_tests
+    return explain.violation(violation) + (f" ({listed(tests, 5)})" if tests else "")
 
 
 def _about_doubts(run: Run) -> str:
@@ -382,19 +424,20 @@ def _how_to_work(run: Run, item: str | None) -> str:
             "Keep the repository's conventions: read its notes for contributors and the code nearby, use its "
             "formatter, and update the docs or the changelog where it would.",
         ]
-    lines += _limits_of_the_lap(run)
+    lines += _limits_of_the_lap(run, for_a_worker=run.has_workers and item is not None)
     return "\n".join(["## How to work", *(f"- {line}" for line in lines)]) if lines else ""
 
 
-def _limits_of_the_lap(run: Run) -> list[str]:
+def _limits_of_the_lap(run: Run, *, for_a_worker: bool) -> list[str]:
     """Lists what the agent cannot know of the place where it works."""
     lines = []
-    if run.settings.worktree:
+    if run.settings.worktree or for_a_worker:
+        place = "" if for_a_worker else f"{run.tree}, "
         lines.append(
-            f"You are in {run.tree}, a copy of the project in {run.created.origin.folder}. Work only in the "
+            f"You are in {place}a copy of the project in {run.created.origin.folder}. Work only in the "
             "copy: wherever the goal or a file names a path in the original, use the same path here."
         )
-    if run.created.whole_worktree and not run.preparation.port_dropped_for:
+    if (run.created.whole_worktree or for_a_worker) and not run.preparation.port_dropped_for:
         lines.append(
             "Other copies may be running. For a server, use $PORT or one of the nine ports after it."
         )

@@ -7,13 +7,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from loopwatch.core.state.run import Run
-from loopwatch.demo import data, diamond, shop
+from loopwatch.demo import data, diamond, shop, workers
 from loopwatch.demo.stage import SCRIPTED, Demo, DemoProject
 from loopwatch.host.local_run import LocalRun
 from loopwatch.host.loops import Loop, Loops, load_loops
 from loopwatch.host.start import start
 
-DEMOS = {"main": shop.DEMO, "graph": diamond.DEMO, "data": data.DEMO}
+DEMOS = {"main": shop.DEMO, "graph": diamond.DEMO, "data": data.DEMO, "workers": workers.DEMO}
 WATCHABLE_PACE_SECONDS = 0.7
 
 
@@ -42,6 +42,8 @@ def surprises(demo: Demo, runs: list[Run]) -> list[str]:
     for run in runs:
         expected = demo.expected[run.name]
         verdicts = tuple(lap.verdict for lap in run.laps)
+        if run.has_workers:  # Their laps come in any order.
+            verdicts = tuple(sorted(verdicts, key=str))
         reasons = tuple(escalation.reason for escalation in run.escalations)
         if (verdicts, reasons, run.status) != (expected.verdicts, expected.reasons, "done"):
             found.append(

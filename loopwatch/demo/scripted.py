@@ -61,6 +61,13 @@ class ScriptedLap:
         action, *arguments = then if answered else otherwise
         getattr(self, action)(*arguments)
 
+    def if_in_conflict(self, then: list[Any], otherwise: list[Any]) -> None:
+        self.perform(then if "The two conflict in" in self._prompt else otherwise)
+
+    def perform(self, script: list[Any]) -> None:
+        for action, *arguments in script:
+            getattr(self, action)(*arguments)
+
     def limit(self, seconds: float, note: str) -> None:
         """Plays a usage limit once, and leaves a note by which the next attempt knows.
 
@@ -107,8 +114,10 @@ def main() -> None:
     prompt = sys.stdin.read()
     _emit(type="system", subtype="init", model=MODEL, cwd=os.getcwd(), apiKeySource="ANTHROPIC_API_KEY")
     performance = ScriptedLap(screenplay["pace_seconds"], prompt)
-    for action, *arguments in laps[min(int(os.environ["LOOPWATCH_LAP_NUMBER"]), len(laps)) - 1]:
-        getattr(performance, action)(*arguments)
+    if isinstance(laps, dict):
+        performance.perform(laps.get(os.environ["LOOPWATCH_ITEM"], []))
+    else:
+        performance.perform(laps[min(int(os.environ["LOOPWATCH_LAP_NUMBER"]), len(laps)) - 1])
     performance.end()
 
 

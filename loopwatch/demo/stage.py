@@ -13,6 +13,7 @@ from loopwatch.core.model.settings import DEFAULT_PROMISE
 from loopwatch.workspace.git import user_git
 
 ScriptAction = tuple[Any, ...]  # A method of `scripted.Performance`, and its arguments.
+Script = Sequence[ScriptAction]
 SCRIPTED = "The agent is scripted: no model is called, and its tokens and cost are made up. The gate is real."
 
 
@@ -26,7 +27,7 @@ class Expected:
 class Demo:
     lay_out: Callable[["DemoProject"], None]
     expected: Mapping[str, Expected]  # By loop. Each must end `done`.
-    reply: str  # What the headless demo says in its retry.
+    reply: str = ""  # What the headless demo says in its retry.
 
 
 def claim(words: str) -> ScriptAction:
@@ -52,8 +53,8 @@ class DemoProject:
         path.write_text(source(text))
         return path
 
-    def agent(self, name: str, laps: Sequence[Sequence[ScriptAction]], **variables: str) -> str:
-        """Returns the value of `agent` in the settings. The last lap repeats."""
+    def agent(self, name: str, laps: Sequence[Script] | Mapping[str, Script], **variables: str) -> str:
+        """Returns the value of `agent` in the settings. Laps go by item, or in order: the last repeats."""
         screenplay = self.root / f"{name}.json"
         screenplay.write_text(json.dumps({"pace_seconds": self.pace_seconds, "laps": laps}))
         script = shlex.quote(str(Path(__file__).with_name("scripted.py")))

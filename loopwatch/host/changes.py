@@ -20,6 +20,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from loopwatch.base.errors import BadInput
+from loopwatch.core.model.usage import Progress
 from loopwatch.core.state.run import ACTIVE, ENDED
 from loopwatch.host.caller import Caller
 from loopwatch.host.local_run import LocalRun
@@ -319,7 +320,12 @@ def _gist(state: RunState) -> RunState:
     """A supervisor also writes its progress just to say that time has passed. That can wait."""
     if state.progress is None:
         return state
-    return replace(state, progress=replace(state.progress, at=0.0, seconds=0.0, output_at=None))
+    return replace(state, progress=_timeless(state.progress))
+
+
+def _timeless(progress: Progress) -> Progress:
+    workers = tuple(map(_timeless, progress.workers))
+    return replace(progress, at=0.0, seconds=0.0, output_at=None, waited_seconds=0.0, workers=workers)
 
 
 def read_changes(

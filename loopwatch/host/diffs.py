@@ -13,7 +13,7 @@ import msgspec
 from loopwatch.base.errors import BadInput, did_you_mean
 from loopwatch.base.text import listed
 from loopwatch.core.model.measurement import Change
-from loopwatch.core.rules import taking_back, verdicts
+from loopwatch.core.rules import merge_queue, taking_back, verdicts
 from loopwatch.core.state.run import Lap, Run
 from loopwatch.host.caller import Caller
 from loopwatch.host.changes import current_run
@@ -70,7 +70,9 @@ def of_item(local_run: LocalRun, name: str) -> Span:
     """Spans the work of an item's laps, or else what was set aside when it was parked."""
     run = local_run.run
     with_work = [entry.item.id for entry in taking_back.items_with_work(run)]
-    known = [entry.item.id for entry in run.items if entry.parked_diff or entry.item.id in with_work]
+    aside = {assignment.item: assignment for assignment in merge_queue.unmerged_work(run)}
+    with_any = {*with_work, *aside}
+    known = [entry.item.id for entry in run.items if entry.parked_diff or entry.item.id in with_any]
     matches = [name] if name in known else [each for each in known if each.lower().startswith(name.lower())]
     if len(matches) != 1:
         hint = f" These have some: {listed(known, 8)}." if known else " No item of this run has any."
@@ -78,6 +80,8 @@ def of_item(local_run: LocalRun, name: str) -> Span:
             f'"{name}" does not name one item with work to show.{did_you_mean(name, known) or hint}'
         )
     entry = run.plan[matches[0]]
+    if assignment := aside.get(entry.item.id):
+        return Span(f"item {entry.item.id}, not merged", assignment.began.base, assignment.left)
     if entry.parked_diff and (entry.parked or entry.item.id not in with_work):
         return of_snapshots(run, *entry.parked_diff)
     return _of_items_laps(local_run, entry.item.id)

@@ -14,7 +14,7 @@ from typing import Literal
 
 from loopwatch.base.errors import BadInput
 from loopwatch.core.model import commands, events
-from loopwatch.core.rules import doubts
+from loopwatch.core.rules import doubts, merge_queue
 from loopwatch.core.rules.lost_edits import is_lost
 from loopwatch.host.local_run import LocalRun
 from loopwatch.landing import leftovers
@@ -33,8 +33,8 @@ from loopwatch.workspace.outside import Outside
 @dataclass(frozen=True)
 class LastCopy:
     # worktree: not landed. personal: the person's own. taken_back: by a rollback or a rewind.
-    # verified: finished work that has since left the folder.
-    kind: Literal["worktree", "personal", "taken_back", "verified"]
+    # verified: finished work that has since left the folder. unmerged: what workers had not got in.
+    kind: Literal["worktree", "personal", "taken_back", "verified", "unmerged"]
     names: tuple[str, ...]
 
 
@@ -53,6 +53,8 @@ def last_copy(local_run: LocalRun) -> LastCopy | None:
         return LastCopy("taken_back", names)
     if names := search.verified_and_gone():
         return LastCopy("verified", names)
+    if names := tuple(assignment.item for assignment in merge_queue.unmerged_work(local_run.run)):
+        return LastCopy("unmerged", names)
     return None
 
 

@@ -23,6 +23,9 @@ from loopwatch.workspace.moved_folder import origin_now, was_moved_to
 
 
 def delete_run_files(folder: RunFolder, origin: Path) -> None:
+    for top in folder.worker_trees():
+        with contextlib.suppress(LoopwatchError):
+            worktrees.remove_worktree(top)
     if worktrees.open_worktree(folder.worktree):
         worktrees.remove_worktree(folder.worktree)
     elif folder.worktree.exists():
@@ -74,6 +77,9 @@ def _what_it_holds(run: Run, held: LastCopy) -> str:
     match held.kind:
         case "worktree":
             what, mend = "its worktree holds work that has not been landed", f"it is in {run.tree}"
+        case "unmerged":
+            what = "it holds workers' work that was never merged"
+            mend = f"`loopwatch diff {run.id} --item ITEM` shows it"
         case "personal":
             what = "it holds the last copy of work of yours"
             mend = f"`loopwatch rewind {run.id} --lap 0` brings it back"
@@ -105,7 +111,7 @@ def disk_bytes(folder: RunFolder) -> int:
     Files that are hard links to the person's own repository free nothing.
     """
     total = 0
-    for top in (folder.path, folder.worktree):
+    for top in (folder.path, folder.worktree, *folder.worker_trees()):
         for parent, _, names in os.walk(top):
             for name in names:
                 with contextlib.suppress(OSError):

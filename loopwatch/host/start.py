@@ -39,6 +39,7 @@ from loopwatch.supervisor.context import KEEPERS_END_SECONDS
 from loopwatch.supervisor.graphs import release_ready
 from loopwatch.supervisor.link import spawn
 from loopwatch.supervisor.notify.dispatch import notify_warnings
+from loopwatch.workspace.worktrees import require_repository
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ def inspect(settings: Settings, tree: Path, path: str | None = None, *, ours: bo
         raise BadInput(f"A loop would take all of {tree} as its work. Start it in a project's folder.")
     if (tree / settings.state).is_dir():
         raise BadInput(f"The state file {settings.state} is a folder. Name a text file with --state.")
+    if settings.workers > 1 and ours:
+        require_repository(tree)
     facts = [registry.describe(agent, env) for agent in settings.agents]
     for agent in settings.agents if ours else ():
         _require_program(agent, tree, env | agent.env)

@@ -31,7 +31,12 @@ def open_run(run_id: str) -> LocalRun:
 
 
 def shown_progress(local_run: LocalRun) -> Progress | None:
-    return replace(local_run.progress, pid=None) if local_run.progress else None
+    progress = local_run.progress
+    if progress is None:
+        return None
+    return replace(
+        progress, pid=None, workers=tuple(replace(worker, pid=None) for worker in progress.workers)
+    )
 
 
 def settings_edited(local_run: LocalRun) -> bool:

@@ -34,7 +34,7 @@ from loopwatch.process.locks import is_locked, try_lock
 from loopwatch.process.tree_lock import holder_of
 from loopwatch.store.folder import RunFolder
 from loopwatch.views import visit_text as words
-from loopwatch.workspace.worktrees import worktree_of
+from loopwatch.workspace.worktrees import open_worktree, worktree_of
 
 _ALREADY_OPEN = "A shell or a chat is already open in this run's tree. Leave that one first."
 _GAVE_UP = 130
@@ -55,11 +55,11 @@ class Chat(Program):
     session: str
 
 
-def check(local_run: LocalRun, kind: VisitKind) -> None:
+def check(local_run: LocalRun, kind: VisitKind, item: str | None = None) -> None:
     """Raises whatever can be known beforehand, while a front end can still show it."""
     run, folder = local_run.run, local_run.folder
     refuse_inside_lap(folder.home)
-    if why := permissions.why_closed(run, commands.StepIn(kind)):
+    if why := permissions.why_closed(run, commands.StepIn(kind, item)):
         raise Refused(why)
     if is_locked(folder.visit_lock):
         raise Refused(_ALREADY_OPEN)
@@ -69,15 +69,15 @@ def check(local_run: LocalRun, kind: VisitKind) -> None:
     if holder and holder.run_id != run.id:
         raise Refused(f"Run {holder.run_id} is at work in this tree now. Step into that run instead.")
     if kind == "shell" or run.running_lap is None:
-        _program(run, kind)
+        _program(run, kind, run.tree)
 
 
-def _program(run: Run, kind: VisitKind) -> Program:
+def _program(run: Run, kind: VisitKind, tree: str) -> Program:
     # The run's PATH has the project's tools and the agent, which that of an ssh session may lack.
     path = run.created.origin.path or os.environ.get("PATH", os.defpath)
-    env = os.environ | {"PATH": path, "PWD": run.tree, "LOOPWATCH_VISIT": run.id}
+    env = os.environ | {"PATH": path, "PWD": tree, "LOOPWATCH_VISIT": run.id}
     env.pop("OLDPWD", None)
-    if worktree := worktree_of(Path(run.tree)):
+    if worktree := worktree_of(Path(tree)):
         env = worktree.environment(env)
     if kind == "chat":
         return _chat(run, env)
@@ -112,26 +112,29 @@ def _chat(run: Run, env: dict[str, str]) -> Chat:
     return Chat([program, *argv[1:]], env, agent, argv[0], agent_result.session)
 
 
-def visit(local_run: LocalRun, kind: VisitKind, *, cut: bool) -> None:
-    check(local_run, kind)
+def visit(local_run: LocalRun, kind: VisitKind, *, cut: bool, item: str | None = None) -> None:
+    check(local_run, kind, item)
     if try_lock(local_run.folder.visit_lock) is None:  # It is held until this process ends.
         raise Refused(_ALREADY_OPEN)
-    local_run.send(commands.StepIn(kind))
+    local_run.send(commands.StepIn(kind, item))
     leaving = commands.StepOut()
     try:
-        _await_still_tree(local_run, cut=cut)
-        leaving = _work(local_run, kind)
+        _await_still_tree(local_run, item, cut=cut)
+        if local_run.run.conversation.visits[-1].item:
+            _work_for_a_worker(local_run)
+        else:
+            leaving = _work(local_run, kind)
     finally:
         local_run.send(leaving)
 
 
-def _await_still_tree(local_run: LocalRun, *, cut: bool) -> None:
+def _await_still_tree(local_run: LocalRun, item: str | None, *, cut: bool) -> None:
     local_run.refresh()
     run = local_run.run
-    if cut and permissions.why_closed(run, commands.CutLap()) is None:
+    if cut and permissions.why_closed(run, commands.CutLap(item=item)) is None:
         with contextlib.suppress(Refused):  # The lap may have just ended by itself.
-            local_run.send(commands.CutLap())
-    elif run.running_lap and run.needs_supervisor:
+            local_run.send(commands.CutLap(item=item))
+    elif (run.running_lap or run.crew.working) and run.needs_supervisor:
         _say(words.waiting_for_lap(run))
     while not stepping_in.tree_is_still(local_run.run):
         time.sleep(POLL_SECONDS)
@@ -140,7 +143,7 @@ def _await_still_tree(local_run: LocalRun, *, cut: bool) -> None:
 
 def _work(local_run: LocalRun, kind: VisitKind) -> commands.StepOut:
     run = local_run.run
-    program, before, began = _program(run, kind), _snapshot(local_run), time.time()
+    program, before, began = _program(run, kind, run.tree), _snapshot(local_run), time.time()
     _say(words.welcome(run, kind))
     _run_on_this_terminal(program, run.tree)
 
@@ -152,6 +155,18 @@ def _work(local_run: LocalRun, kind: VisitKind) -> commands.StepOut:
     changed = len(local_run.snapshots.changes(before, after)) if before and after else None
     local_run.refresh()
     return commands.StepOut(changed, usage, stepping_in.rechecks_on_leaving(local_run.run, changed or 0))
+
+
+def _work_for_a_worker(local_run: LocalRun) -> None:
+    """What is changed in a worker's worktree joins its item's work, and is gated with it."""
+    run = local_run.run
+    item = run.conversation.visits[-1].item
+    assignment = next((queued for queued in run.crew.queued if queued.item == item), None)
+    worktree = open_worktree(local_run.folder.worker_tree(assignment.worker)) if assignment else None
+    if assignment is None or worktree is None:
+        raise Refused(f'The agent on "{item}" had not started, so it has no worktree to step into.')
+    _say(words.welcome_to_a_worker(run, assignment, str(worktree.tree)))
+    _run_on_this_terminal(_program(run, "shell", str(worktree.tree)), str(worktree.tree))
 
 
 def _snapshot(local_run: LocalRun) -> str | None:
@@ -182,11 +197,11 @@ def _say(text: str) -> None:
     print(safe(text), file=sys.stderr, flush=True)
 
 
-def main(folder: str, kind: str, lap: str, who: str) -> int:
+def main(folder: str, kind: str, lap: str, who: str, item: str = "") -> int:
     try:
         local_run = LocalRun(RunFolder(Path(folder)))
         local_run.who = who or None
-        visit(local_run, cast(VisitKind, kind), cut=lap == "cut")
+        visit(local_run, cast(VisitKind, kind), cut=lap == "cut", item=item or None)
     except KeyboardInterrupt:
         return _GAVE_UP
     except LoopwatchError as error:
@@ -198,13 +213,13 @@ def main(folder: str, kind: str, lap: str, who: str) -> int:
     return 0
 
 
-def prepare_visit(caller: Caller, run: str, kind: VisitKind, cut: bool) -> list[str]:
+def prepare_visit(caller: Caller, run: str, kind: VisitKind, cut: bool, item: str | None) -> list[str]:
     local_run = open_run(run)
-    check(local_run, kind)
+    check(local_run, kind, item)
     # It never starts in the work tree, whose modules could stand in for ours.
     package_parent = str(Path(loopwatch.__file__).parents[1])
     from_there = ["/bin/sh", "-c", 'cd "$0" && exec "$@"', package_parent]
-    arguments = [str(local_run.folder.path), kind, "cut" if cut else "wait", caller.who or ""]
+    arguments = [str(local_run.folder.path), kind, "cut" if cut else "wait", caller.who or "", item or ""]
     return [*from_there, sys.executable, "-m", __name__, *arguments]
 
 

@@ -16,6 +16,7 @@ from loopwatch.client.errors import NoAnswer
 from loopwatch.client.run_client import new_request_id
 from loopwatch.core import explain
 from loopwatch.core.model import commands
+from loopwatch.core.rules import items
 from loopwatch.core.state.run import ENDED, Run
 from loopwatch.phone.alert import buttons_after_a_reply, occasion_of, run_title
 from loopwatch.phone.desk import Desk
@@ -102,7 +103,8 @@ def _hear_typed(desk: Desk, event: NtfyEvent, runs: Sequence[Run], now: float) -
             names = [run.id for run in found]
         why = f'It could be for {listed(names, 6)}. Start it with one of those, as in "{names[0]}: ...".'
     else:
-        ledger.errands.append(Errand(PhoneRequest(found[0].id, new_request_id(), commands.Message(text))))
+        message = _as_message(found[0], text)
+        ledger.errands.append(Errand(PhoneRequest(found[0].id, new_request_id(), message)))
         return
     _say(desk, event, "Your message was not passed on", why)
 
@@ -115,6 +117,14 @@ def _addressed(runs: list[Run], text: str) -> tuple[list[Run], str]:
         runs, text = named, rest.strip()
     waiting = [run for run in runs if run.status == "waiting"]
     return waiting or runs, text
+
+
+def _as_message(run: Run, text: str) -> commands.Message:
+    """With workers, words before a colon may name an item, as in "search: use the index"."""
+    name, _, rest = text.partition(":")
+    open_items = [entry for entry in run.items if not entry.closed]
+    named = items.items_named(run, name, open_items) if run.has_workers and rest.strip() else []
+    return commands.Message(text, item=named[0] if len(named) == 1 else None)
 
 
 def _say(desk: Desk, event: NtfyEvent, title: str, body: str) -> None:
@@ -201,7 +211,8 @@ def _report_message(desk: Desk, errand: Errand, refusal: str | None, now: float)
         why = one_line(refusal or "That run has been removed.", 500)
         desk.ledger.post(Outgoing(sequence, f"{subject}: message refused", why, "normal"))
         return
-    body = f"The agent gets this in its next lap: {one_line(request.command.text, 300)}"
+    on_item = f' on "{one_line(request.command.item, 80)}"' if request.command.item else ""
+    body = f"The agent gets this in its next lap{on_item}: {one_line(request.command.text, 300)}"
     word = Outgoing(sequence, f"{subject}: message kept", body, "normal")
     if alert := desk.alert_now(run.id):
         word.about, word.buttons = alert, buttons_after_a_reply(run, alert, request.command.text, now)

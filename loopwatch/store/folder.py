@@ -84,7 +84,17 @@ class RunFolder:
         self.landed = path / "landed"  # Says what `land` last put on a branch.
         self.worktree = self.home / "worktrees" / self.id  # The top of it, for a run that has one.
 
+    def worker_tree(self, number: int) -> Path:
+        """Returns the top of a worker's worktree."""
+        return self.worktree.with_name(f"{self.id}-w{number}")
+
+    def worker_trees(self) -> list[Path]:
+        return sorted(self.worktree.parent.glob(f"{self.id}-w*"))
+
     def lap(self, attempt: int) -> LapFolder:
+        """A negative attempt is a worker's, as `Assignment.log_attempt` gives it."""
+        if attempt < 0:
+            return LapFolder(self.path / "laps" / f"w{-attempt:04d}")
         return LapFolder(self.path / "laps" / f"{attempt:04d}")
 
 

@@ -41,4 +41,14 @@ class LiveRun:
         in_hand = lap.measurement is None or run.status == "running" if lap else run.status == "running"
         progress = read_progress(self.folder) if in_hand else None
         self.progress = progress if progress and progress.attempt == len(run.laps) else None
+        if run.crew.working:
+            self.progress = self._with_workers(self.progress or Progress(len(run.laps), run.updated_at))
         return events
+
+    def _with_workers(self, progress: Progress) -> Progress:
+        workers = []
+        for assignment in self.run.crew.at_work:
+            found = read_progress(self.folder, assignment.worker)
+            if found and found.attempt == assignment.log_attempt:
+                workers.append(found)
+        return structs.replace(progress, workers=tuple(workers))

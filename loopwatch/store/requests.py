@@ -1,6 +1,7 @@
 """The files by which a front end and a supervisor talk: requests one way, a lap's progress the other."""
 
 import os
+from pathlib import Path
 
 import msgspec
 
@@ -41,12 +42,16 @@ def pending(folder: RunFolder) -> list[Request]:
     return found
 
 
-def write_progress(folder: RunFolder, progress: Progress) -> None:
-    write_private(folder.progress, msgspec.json.encode(progress))
+def _progress_file(folder: RunFolder, worker: int | None) -> Path:
+    return folder.progress if worker is None else folder.progress.with_name(f"progress-{worker}.json")
 
 
-def read_progress(folder: RunFolder) -> Progress | None:
+def write_progress(folder: RunFolder, progress: Progress, worker: int | None = None) -> None:
+    write_private(_progress_file(folder, worker), msgspec.json.encode(progress))
+
+
+def read_progress(folder: RunFolder, worker: int | None = None) -> Progress | None:
     try:
-        return msgspec.json.decode(folder.progress.read_bytes(), type=Progress)
+        return msgspec.json.decode(_progress_file(folder, worker).read_bytes(), type=Progress)
     except (OSError, msgspec.DecodeError, UnicodeDecodeError):
         return None

@@ -27,6 +27,7 @@ def take_requests(context: RunContext, *, measuring: bool = False) -> None:
         if all(answer.request.id != request.id for answer in context.run.answers):
             context.record(_answer(context, request))
         requests.withdraw(context.folder, request)
+    context.tend_workers()
 
 
 def _answer(context: RunContext, request: commands.Request) -> RequestGranted | RequestRefused:

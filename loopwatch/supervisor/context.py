@@ -47,6 +47,8 @@ class RunContext:
         self.siblings = Siblings(folder, self.run.created.graph)
         self.tree_may_be_edited = True  # Someone else may have changed the tree since its last snapshot.
         self.listen: Callable[[], None] = lambda: None  # Takes requests while a check runs.
+        self.tend_workers: Callable[[], None] = lambda: None  # It is called whenever requests are taken.
+        self.shown = Progress(0, 0.0)
         self.disturbed: Callable[[], bool] = lambda: False  # Another's agent has run since the gate began.
 
     @property
@@ -78,6 +80,7 @@ class RunContext:
         announce(self.folder, self.run, event, self.shell_env)
 
     def show(self, progress: Progress) -> None:
+        self.shown = progress
         with contextlib.suppress(OSError):  # On a full disk, the ceilings must still hold.
             requests.write_progress(self.folder, progress)
 

@@ -10,7 +10,7 @@ from typing import assert_never
 
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.core.model import events
-from loopwatch.core.rules import external, stepping_in, steps
+from loopwatch.core.rules import external, merge_queue, stepping_in, steps
 from loopwatch.process.locks import is_locked
 from loopwatch.process.tree_lock import TreeLock
 from loopwatch.store.folder import RunFolder
@@ -36,6 +36,7 @@ def supervise(folder: RunFolder, tree_lock: TreeLock | None) -> None:
     except Exception as error:
         with contextlib.suppress(OSError):  # The disk may be full.
             traceback.print_exc()
+        source.give_up()
         _give_up(context, error)
     context.release_tree()
     worktree.leave(context)
@@ -77,7 +78,7 @@ def _end_lost_visit(context: RunContext) -> None:
 
 
 def _carry_out(context: RunContext, step: external.AnyStep) -> None:
-    if isinstance(step, steps.StartLap | external.SourceStep):
+    if isinstance(step, steps.StartLap | external.SourceStep | merge_queue.WorkerStep):
         raise AssertionError(f"The source of laps did not carry out {step}.")
     match step:
         case steps.Note():

@@ -11,7 +11,7 @@ from loopwatch.base.text import listed
 from loopwatch.core import explain
 from loopwatch.core.model import events, graph
 from loopwatch.core.rules import baseline as rules
-from loopwatch.core.rules import external, steps, verdicts
+from loopwatch.core.rules import external, merge_queue, steps, verdicts
 from loopwatch.gate.gate import Gate
 from loopwatch.store.folder import RunFolder, make_private
 from loopwatch.store.live import LiveRun
@@ -21,6 +21,7 @@ from loopwatch.supervisor.gating import Ticker
 from loopwatch.supervisor.graphs import members
 from loopwatch.workspace.setup_command import run_setup
 from loopwatch.workspace.snapshots import Snapshots
+from loopwatch.workspace.three_way import merge_work
 
 # These run the project's commands, which may need what `setup` leaves running.
 _NEED_SERVICES = (
@@ -31,6 +32,7 @@ _NEED_SERVICES = (
     steps.GateLap,
     steps.TryStop,
     steps.VerifyForArchive,
+    merge_queue.Merge,
 )
 
 
@@ -89,6 +91,7 @@ def _bring_in(context: RunContext) -> tuple[str, ...]:
     assert links
     seed = context.run.created.seed or snapshots.take()
     states = [member.run.settings.state for member in upstream.values()]
+    plans = {member.run.settings.plan for member in upstream.values() if member.run.settings.plan}
     accepted = {}
     for name, member in upstream.items():
         assert member.run.trees.final
@@ -98,7 +101,8 @@ def _bring_in(context: RunContext) -> tuple[str, ...]:
     result, conflicts = accepted[after[0]], set[str]()
     for place_in_list, name in enumerate(after[1:], 1):
         ancestor = graph.common_ancestor(links.after, after[:place_in_list], name)
-        merged = snapshots.merge(accepted[ancestor] if ancestor else seed, result, accepted[name])
+        base, sides = accepted[ancestor] if ancestor else seed, (", ".join(after[:place_in_list]), name)
+        merged = merge_work(snapshots, base, result, accepted[name], notes=plans, markers=True, labels=sides)
         result = merged.snapshot
         conflicts.update(merged.conflicts)
     if left := snapshots.restore(result):

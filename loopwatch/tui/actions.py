@@ -121,7 +121,7 @@ class Actions:
     def do_message(self) -> Dialog:
         if self.view.chosen_question:
             return self.do_reply()  # A message would go to one lap only, and perhaps to another item's.
-        return questions.message(self.view.run, self.send)
+        return questions.message(self.view.run, self.send, self.view.item_at_work)
 
     def do_standing(self) -> Dialog:
         return conversation.standing(self.view.run, self.send, self.app.push_screen)
@@ -130,10 +130,10 @@ class Actions:
         return questions.extend(self.view.run, self.send)
 
     def do_cut(self) -> Dialog:
-        return questions.cut(self.view.run, self.send)
+        return questions.cut(self.view.run, self.send, self.view.item_at_work)
 
     def do_shell(self) -> Dialog | None:
-        return step_in(self.app, self.view.shown, "shell")
+        return step_in(self.app, self.view.shown, "shell", self.view.item_at_work)
 
     def do_chat(self) -> Dialog | None:
         return step_in(self.app, self.view.shown, "chat")
@@ -190,6 +190,13 @@ class Actions:
         return form(client, go_on)
 
     # Read.
+
+    def do_next_worker(self) -> None:
+        view = self.view
+        current = view.assignment.worker if view.assignment else 0
+        later = [assignment.worker for assignment in view.run.crew.at_work if assignment.worker > current]
+        view.watch_worker(min(later, default=None))
+        view.pane = "output"
 
     def do_diff(self) -> Screen[Any]:
         from loopwatch.tui.pages.diff import DiffPage

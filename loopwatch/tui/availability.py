@@ -78,6 +78,8 @@ def _on_screen(view: View, action: str) -> str | None:
             return "No file is in question."
         case "accept" | "revert" if not view.card_open:
             return f"Open the card first, with {view.keys.name('answer')}."
+        case "next_worker" if not run.crew.working:
+            return "No worker is at work." if run.has_workers else "This run was started without --workers."
         case "reply":
             return _why_no_reply(view)
         case "accept" if view.chosen_question:

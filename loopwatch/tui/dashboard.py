@@ -21,6 +21,7 @@ from loopwatch.tui.panes.output import OutputPane
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.panes.plan import PlanPane
 from loopwatch.tui.panes.state import StatePane
+from loopwatch.tui.panes.workers import WorkersPane
 from loopwatch.tui.view import View
 
 # Where each pane goes: side by side from 100 columns up, and below that stacked, with tabs.
@@ -31,7 +32,7 @@ _STRIP_ROWS = 8
 
 
 def arrange(
-    area: Region, wants: Mapping[str, int], current: str, *, zoomed: bool, card: bool
+    area: Region, wants: Mapping[str, int], current: str, *, zoomed: bool, card: bool, workers: int = 0
 ) -> dict[str, Region]:
     """`wants` has the rows that each of this run's panes would like. The card takes the output's place."""
     if zoomed:
@@ -39,7 +40,7 @@ def arrange(
     elif area.width >= WIDE_COLUMNS:
         places = _side_by_side(area, wants, card and area.width < _ROOMY_CARD_COLUMNS and current == "output")
     else:
-        places = _stacked(area, current, card)
+        places = _stacked(area, current, card, workers)
     return {"card" if card and name == "output" else name: place for name, place in places.items()}
 
 
@@ -52,7 +53,10 @@ def _side_by_side(area: Region, wants: Mapping[str, int], wide_output: bool) -> 
     budget = min(wants["budget"], height * 2 // 3)
     places = _column(left, {"loops": None, "budget": budget})
     graph = {"graph": min(wants["graph"], height // 3)} if "graph" in wants else {}
-    places |= _column(middle, {**graph, "output": None})
+    workers = {"workers": min(wants["workers"], height * 2 // 5)} if "workers" in wants else {}
+    if wide_output:
+        workers = {}
+    places |= _column(middle, {**graph, **workers, "output": None})
     if right:
         plan = {"plan": min(wants["plan"], height * 3 // 8)} if "plan" in wants else {}
         gate = _within(height // 3, wants["gate"], height * 3 // 8 if plan else height * 3 // 5)
@@ -60,7 +64,10 @@ def _side_by_side(area: Region, wants: Mapping[str, int], wide_output: bool) -> 
     return places
 
 
-def _stacked(area: Region, current: str, card: bool) -> dict[str, Region]:
+def _stacked(area: Region, current: str, card: bool, workers: int) -> dict[str, Region]:
+    """The rows of `workers` at work take the place of the budget and the gate, which keep their tabs."""
+    if workers and current == "output" and not card:
+        return _column(area, {"workers": min(workers + 2, area.height // 2), "output": None})
     if current != "output" or card or area.height < 2 * _STRIP_ROWS or area.width < 64:
         return {current: area}
     output, strip = area.split_horizontal(-max(_STRIP_ROWS, area.height // 3))
@@ -93,6 +100,7 @@ _PANES: dict[str, type[Pane]] = {
     "state": StatePane,
     "plan": PlanPane,
     "graph": GraphPane,
+    "workers": WorkersPane,
     "welcome": Welcome,
 }
 
@@ -111,6 +119,7 @@ class Dashboard(Screen[None]):
         border-subtitle-color: $text-muted;
     }
     Dashboard > #loops, Dashboard > #gate, Dashboard > #plan, Dashboard > #graph { padding-left: 0; }
+    Dashboard > #workers { padding-left: 0; }
     Dashboard > .pane.-current {
         border: round $primary;
         border-title-color: $primary;
@@ -175,7 +184,8 @@ class Dashboard(Screen[None]):
         if view.client is None:
             return {"welcome": area}
         wants = {name: self.panes[name].wanted_rows() for name in view.panes}
-        return arrange(area, wants, view.pane, zoomed=view.zoomed, card=view.card_open)
+        workers = view.run.settings.workers if view.run.crew.working else 0
+        return arrange(area, wants, view.pane, zoomed=view.zoomed, card=view.card_open, workers=workers)
 
     def _place(self, places: dict[str, Region]) -> None:
         self._places = places

@@ -77,6 +77,9 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         ),
     ),
     "Read": (
+        Action(
+            "next_worker", "W", "next worker", "Show the next worker's output, then the gate's", footer=True
+        ),
         Action("diff", "d", "diff", "Review the run's diff, or the chosen lap's", footer=True),
         Action("why", "w", "why", "Why the loop is stuck, and what to do", footer=True),
         Action("unread", "u", "unread", "Review only what is new since the last review"),

@@ -16,7 +16,7 @@ from loopwatch.tui.dialogs import Dialog, paragraphs
 from loopwatch.tui.forms import Field, Form
 from loopwatch.tui.view import View
 from loopwatch.tui.words import line
-from loopwatch.views import advice, answers, external_text, lap_text, notices
+from loopwatch.views import advice, answers, external_text, lap_text, notices, run_text
 from loopwatch.views.parked import MEANS
 from loopwatch.views.subjects import Subject
 
@@ -112,15 +112,16 @@ def reload(weakenings: list[str], then: Callable[[], None]) -> Dialog:
     return Dialog("Reload the settings?", rows, "reload", then)
 
 
-def message(run: Run, send: Send) -> Form:
-    take = _checked(run, send, lambda typed: commands.Message(typed["message"]))
-    return Form(f"Message for {run.name}", paragraphs(), "send", [_MESSAGE], take)
+def message(run: Run, send: Send, item: str | None = None) -> Form:
+    take = _checked(run, send, lambda typed: commands.Message(typed["message"], item=item))
+    rows = paragraphs(run_text.delivery(run, item)) if item else paragraphs()
+    return Form(f"Message for {one_line(item or run.name, 60)}", rows, "send", [_MESSAGE], take)
 
 
-def cut(run: Run, send: Send) -> Form:
+def cut(run: Run, send: Send, item: str | None = None) -> Form:
     rows = paragraphs(f"The agent is ended now. {advice.after_a_cut(run)}")
-    take = _checked(run, send, lambda typed: commands.CutLap(typed["message"] or None))
-    return Form(f"Cut the lap of {run.name}?", rows, "cut the lap", [_MESSAGE], take)
+    take = _checked(run, send, lambda typed: commands.CutLap(typed["message"] or None, item))
+    return Form(f"Cut the lap of {one_line(item or run.name, 60)}?", rows, "cut the lap", [_MESSAGE], take)
 
 
 def retry(run: Run, send: Send) -> Form:

@@ -20,9 +20,9 @@ from loopwatch.views import visit_text
 _GAVE_UP = 130  # The person pressed Ctrl+C while a lap was waited for.
 
 
-def step_in(app: ScreenApp, client: RunClient, kind: VisitKind) -> Dialog | None:
+def step_in(app: ScreenApp, client: RunClient, kind: VisitKind, item: str | None = None) -> Dialog | None:
     def begin(cut: bool) -> None:
-        call = partial(client.host.prepare_visit, client.id, kind, cut)
+        call = partial(client.host.prepare_visit, client.id, kind, cut, item)
         ask_in_background(app, call, partial(_hand_over, app, client, kind))
 
     if permissions.why_closed(client.run, commands.CutLap()):

@@ -7,6 +7,7 @@ from rich.text import Text
 from loopwatch.client.all_boards import AllBoards
 from loopwatch.client.run_client import RunClient
 from loopwatch.core.model.usage import Progress
+from loopwatch.core.state.crew import Assignment
 from loopwatch.core.state.run import Lap, Run
 from loopwatch.tui.keys import ACTIONS, Keys
 from loopwatch.tui.words import button
@@ -16,7 +17,16 @@ from loopwatch.views.escalation import EscalationCard, card_of
 from loopwatch.views.questions import OPTION
 from loopwatch.views.subjects import Subject
 
-PANES = ("loops", "budget", "output", "gate", "state", "plan", "graph")  # In the order of their digits.
+PANES = (
+    "loops",
+    "budget",
+    "output",
+    "gate",
+    "state",
+    "plan",
+    "graph",
+    "workers",
+)  # In the order of their digits.
 
 
 @dataclass
@@ -28,6 +38,7 @@ class View:
     now: float = 0.0
     client: RunClient | None = None
     pinned: int | None = None  # A row of the gate's table, where 0 is the baseline. None follows the run.
+    worker: int | None = 1  # Whose output is in view, while the run is followed. None is the gate's.
     pane: str = "output"
     zoomed: bool = False
     raw: bool = False
@@ -44,6 +55,22 @@ class View:
     def choose_row(self, row: int) -> None:
         row = max(0, row)
         self.pinned = row if row < len(self.run.laps) else None
+
+    def watch_worker(self, number: int | None) -> None:
+        self.worker, self.pinned, self.match = number, None, None
+
+    @property
+    def assignment(self) -> Assignment | None:
+        """Returns what the worker in view is at work on. If that one is free, another stands in."""
+        if self.worker is None or self.pinned is not None or self.match or self.run.status != "running":
+            return None
+        at_work = self.run.crew.at_work
+        return min(at_work, key=lambda assignment: assignment.worker != self.worker, default=None)
+
+    @property
+    def item_at_work(self) -> str | None:
+        """Returns the item that a message, a cut or a shell is for."""
+        return self.assignment.item if self.assignment else None
 
     @property
     def shown(self) -> RunClient:
@@ -93,6 +120,7 @@ class View:
         if self.client is None:
             return []
         absent = {"plan": not self.run.settings.plan, "graph": not self.run.created.graph}
+        absent["workers"] = not self.run.has_workers
         return [name for name in PANES if not absent.get(name)]
 
     @property

@@ -175,7 +175,7 @@ def verdict(lap: Lap, *, live: bool) -> Text:
     if lap.advisory:
         notes.append("advisory")
     if lap.undone:
-        notes.append("undone")
+        notes.append("sent back" if lap.sent_back else "undone")
     note = (f" ({', '.join(notes)})" if notes else "", "warning")
     if oracle and not oracle.passed:
         return line((f"✗ {lap_text.brief(lap)}", "error"), note)

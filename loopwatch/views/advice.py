@@ -54,6 +54,8 @@ def tell_agent(run: Run, now: float) -> str | None:
 
 def after_a_cut(run: Run) -> str:
     """Says what follows if the running lap is cut now."""
+    if run.crew.working:
+        return "Its work is gated, and goes back to a worker unless the item is finished."
     if run.budget.laps is not None and run.spent.laps + 1 >= run.budget.laps:
         return (
             "Its work is gated. It is the budget's last lap, so the loop then halts unless you extend that."

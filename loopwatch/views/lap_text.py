@@ -127,8 +127,10 @@ def facts(
         took.append(f"exit {lap.exit_code}")
     if lap.measurement:
         took.append(f"gate {units.duration(lap.gate_seconds)}")
-    took.append(f"from {units.clock(lap.started_at, now)}")
+    took.append(f"from {units.clock(run.agent_started_at(lap), now)}")
     undone = "; its changes were undone" if lap.undone else ""
+    if lap.sent_back:
+        undone = "; it was sent back"
     rows = [
         ("Item", lap.item or ""),
         ("Was told", " / ".join(lap.messages)),

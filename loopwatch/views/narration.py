@@ -42,7 +42,9 @@ def lap_line(run: Run, lap: Lap) -> Line:
         "the agent said done" if lap.claimed else "",
         explain.CUTS.get(lap.cut or "", ""),
         "advisory" if lap.advisory else "",
-        "undone" if lap.undone else "",
+        "sent back" if lap.sent_back else "",
+        "undone" if lap.undone and not lap.sent_back else "",
+        one_line(lap.item or "", 60) if lap.assignment and not lap.credited else "",
         f"verified {listed(lap.credited)}" if lap.credited else "",
         run.agent_label(lap) if lap.agent else "",
         units.duration(lap.seconds) if lap.seconds else "",
@@ -87,9 +89,22 @@ def _new_doubts(run: Run, event: events.Event) -> list[Line]:
     return [["         ", (f"? doubt {doubt.id}", "warn"), f"  {doubt.summary}"] for doubt in new]
 
 
+def _returned(run: Run, event: events.ItemReturned) -> Line:
+    item = one_line(run.laps[-1].item or "", 80)
+    if event.parked:
+        return [(f"Parked {item}: {event.parked}.", "warn")]
+    then = ", and waits for the items before it" if event.waits_its_turn else ""
+    return ["         ", ("↩ sent back", "warn"), f"  {item} goes back to a worker{then}"]
+
+
 def _line(run: Run, event: events.Event) -> Line | None:
     match event:
-        case events.LapStarted() if not (event.recheck or event.past):
+        case events.ItemAssigned():
+            again = " again" if event.item in run.crew.returned else ""
+            return [(f"worker {event.worker} takes {one_line(event.item, 80)}{again}", "dim")]
+        case events.ItemReturned():
+            return _returned(run, event)
+        case events.LapStarted() if not (event.recheck or event.past or event.assignment):
             item = f" on {one_line(event.item, 80)}" if event.item else ""
             return [(f"lap {run.laps[-1].number:<3}  started{item}", "dim")]
         case events.LapEnded() if run.laps[-1].past:

@@ -12,7 +12,18 @@ from loopwatch.core.model import commands
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.rules import accounts, budget, verdicts
 from loopwatch.core.state.run import ACCEPTED, Lap, Run
-from loopwatch.views import advice, doubts, lap_text, notices, questions, run_text, spend, visit_text, work
+from loopwatch.views import (
+    advice,
+    doubts,
+    lap_text,
+    notices,
+    questions,
+    run_text,
+    spend,
+    visit_text,
+    work,
+    workers,
+)
 from loopwatch.views.diagnosis import Finding
 from loopwatch.views.escalation import card_of
 from loopwatch.views.lap_text import last_words
@@ -37,6 +48,7 @@ class Section:
     points: tuple[str, ...] = ()
     table: Table | None = None
     curve: spend.Curve | None = None
+    timeline: workers.Timeline | None = None
     steps: tuple[advice.NextCommand, ...] = ()
     subjects: tuple[Subject, ...] = ()  # They follow the points, with their code shown whole.
     quotations: tuple[work.Quotation, ...] = ()
@@ -115,6 +127,10 @@ def _gated_at(lap: Lap) -> float:
 def _was_waited_out(run: Run, lap: Lap) -> bool:
     """Tells whether the same agent worked again right after this block, with no help from a person."""
     following = run.laps[lap.attempt : lap.attempt + 1]
+    if lap.assignment:  # Laps that were at work when it met the limit may come after it.
+        following = [later for later in run.laps if run.attempts_before_prompt(later) >= lap.attempt][:1]
+        if following and any(other.block for other in run.laps[lap.attempt : following[0].attempt - 1]):
+            return False  # Several met it, and it counts once.
     went_on = bool(following) and following[0].charged and following[0].agent == lap.agent
     return bool(lap.block) and went_on and not lap.answered
 
@@ -136,6 +152,7 @@ def build_report(run: Run, progress: Progress | None, findings: Sequence[Finding
             (*questions.settled_lines(run), *doubts.accepted_lines(run), *_by_people(run, now)),
         ),
         Section(work.ACCOUNTS, quotations=work.quotations(run)),
+        _workers(run, now),
         _laps(run),
         Section(
             "Spend",
@@ -297,6 +314,12 @@ def _plan(run: Run) -> Table | None:
     return Table(("Item", "Lap", "Standing", "Evidence"), rows, shades) if rows else None
 
 
+def _workers(run: Run, now: float) -> Section:
+    night = workers.timeline(run, now)
+    points = (workers.night_in_words(run, night), workers.not_merged(run)) if night else ()
+    return Section("Workers", tuple(filter(None, points)), timeline=night)
+
+
 def _laps(run: Run) -> Section:
     laps = run.laps[-_MOST_LAPS:]
     metered = run.spent.cost is not None
@@ -349,7 +372,7 @@ def _gist(run: Run, lap: Lap) -> str:
 def _lap_row(run: Run, lap: Lap, *, metered: bool) -> tuple[str, ...]:
     found = lap_text.found(lap)
     if lap.charged and lap.undone:
-        found += ", undone"
+        found += ", sent back" if lap.sent_back else ", undone"
     if lap.advisory:
         found += ", advisory"
     row = [

@@ -12,6 +12,7 @@ from loopwatch.views.report import Report, Section, Table, tone_of_lap
 from loopwatch.views.run_lists import OverviewTable
 from loopwatch.views.spend import Curve
 from loopwatch.views.subjects import Subject, paired
+from loopwatch.views.workers import LaneSpan, Timeline
 
 _STYLE = """
 :root { color-scheme: light dark; --page: #f6f7f9; --card: #fff; --ink: #1c2230; --soft: #5c6678;
@@ -49,6 +50,7 @@ svg { width: 100%; margin-top: .6rem; font-size: 12px; } svg text { fill: var(--
 """
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 860, 220, 62, 14, 22, 26
+_LANE, _LETTER = 28, 7
 
 
 def page(reports: Sequence[Report], now: float, opening: OverviewTable | None = None) -> str:
@@ -118,6 +120,8 @@ def _section(section: Section) -> Iterator[str]:
         yield f"<p><b>{_text(quotation.about)}</b></p><blockquote>{lines}</blockquote>"
     if section.table:
         yield from _table(section.table)
+    if section.timeline:
+        yield from _timeline(section.timeline)
     if section.curve:
         yield from _chart(section.curve)
     if section.steps:
@@ -174,6 +178,43 @@ def _chart(curve: Curve) -> Iterator[str]:
                 f'stroke="var(--{tone})" stroke-width="1.5"><title>{label}</title></circle>'
             )
     yield f'<text x="{right}" y="{_TOP - 7}" text-anchor="end">● verified lap, ○ any other</text>\n</svg>'
+
+
+def _timeline(night: Timeline) -> Iterator[str]:
+    right, floor = _WIDTH - _RIGHT, _TOP + _LANE * len(night.lanes)
+
+    def x(at: float) -> float:
+        return round(_LEFT + (at - night.start) / night.seconds * (right - _LEFT), 1)
+
+    yield f'<svg viewBox="0 0 {_WIDTH} {floor + _BOTTOM}" role="img" aria-label="What each worker did">'
+    yield f'<text x="{right}" y="{_TOP - 7}" text-anchor="end">■ the item came in, □ it did not</text>'
+    for place, lane in enumerate(night.lanes):
+        top = _TOP + _LANE * place
+        name = f"worker {lane.name}" if lane.name.isdigit() else lane.name
+        yield f'<text x="{_LEFT - 8}" y="{top + 16}" text-anchor="end">{name}</text>'
+        for span in lane.spans:
+            yield _span(span, x(span.start), max(2.0, x(span.end) - x(span.start) - 1), top)
+    pattern = "%H:%M:%S" if night.seconds < 600 else "%H:%M"
+    for share, anchor in ((0, "start"), (0.5, "middle"), (1, "end")):
+        at = night.start + share * night.seconds
+        time = datetime.fromtimestamp(at).strftime(pattern)
+        yield f'<text x="{x(at)}" y="{floor + 18}" text-anchor="{anchor}">{time}</text>'
+    yield "</svg>"
+
+
+def _span(span: LaneSpan, left: float, width: float, top: int) -> str:
+    tone = {"in": "good", "sent back": "bad", "blocked": "neutral"}.get(span.outcome, "review")
+    opacity = 0.25 if span.outcome == "in" else 0
+    title = html.escape(f"{span.item}: {span.outcome}")
+    bar = (
+        f'<rect x="{left}" y="{top}" width="{width:.1f}" height="{_LANE - 5}" rx="3" fill="var(--{tone})" '
+        f'fill-opacity="{opacity}" stroke="var(--{tone})"><title>{title}</title></rect>'
+    )
+    letters = int(width / _LETTER) - 1
+    if letters < 4:
+        return bar
+    label = html.escape(one_line(span.item, letters))
+    return f'{bar}<text x="{left + 5}" y="{top + 16}" pointer-events="none">{label}</text>'
 
 
 def _cell(text: str, classes: str) -> str:

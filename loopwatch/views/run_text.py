@@ -8,12 +8,13 @@ import re
 from msgspec import Struct
 
 from loopwatch.base import units
-from loopwatch.base.text import listed
+from loopwatch.base.text import listed, one_line
 from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.model.sources import SourceName
 from loopwatch.core.rules import verdicts
 from loopwatch.core.state.run import Run
+from loopwatch.views import workers
 
 Line = list[str | tuple[str, str]]  # Each part is text, or text and a meaning such as "good".
 
@@ -99,6 +100,8 @@ def headline(run: Run, now: float) -> str:
         wait = units.duration(round(max(0, backoff.until - now)))
         cause = explain.CAUSES[backoff.block.cause]
         return f"Blocked ({cause}). It tries again by itself at {units.clock(backoff.until, now)}, in {wait}."
+    if at_work := workers.headline(run):
+        return f"{at_work} It will pause once they are through." if run.pending.pause else at_work
     if run.last is None:
         if run.preparation.finished:
             return "Measuring the baseline: the checks run once before the agent starts."
@@ -171,8 +174,10 @@ def command_name(command: commands.Command) -> str:
     return re.sub(r"(?<!^)(?=[A-Z])", "_", type(command).__name__).lower()
 
 
-def delivery(run: Run) -> str:
+def delivery(run: Run, item: str | None = None) -> str:
     """Says when a person's message reaches the agent."""
+    if item:
+        return f'The next lap on "{one_line(item, 80)}" will get the message. The item stays open until then.'
     return words_for(run).message_delivery or f"The next lap of {run.name} will get the message."
 
 

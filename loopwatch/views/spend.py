@@ -11,6 +11,7 @@ from loopwatch.core.model.usage import Progress, Usage
 from loopwatch.core.rules import budget
 from loopwatch.core.state.parts import Spent
 from loopwatch.core.state.run import Lap, Run
+from loopwatch.views import workers
 
 _FLATTEST = 10
 _LIMIT_NAMES = {
@@ -75,9 +76,11 @@ def curves(run: Run, progress: Progress | None, now: float) -> list[Curve]:
         steps.append((max(at, steps[-1][0]), spent, lap))  # A clock that was set back folds no curve.
 
     for lap in run.laps:
-        step(lap.started_at, None)
+        # Workers' laps overlap, so the run's time is what has passed since the last one.
+        seconds = min(lap.seconds, max(0.0, lap.started_at - steps[-1][0])) if lap.assignment else lap.seconds
+        step(lap.started_at - seconds if lap.assignment else lap.started_at, None)
         if lap.ended_at is not None:
-            spent = spent.plus(lap.usage, lap.seconds).plus(Usage(), lap.gate_seconds)
+            spent = spent.plus(lap.usage, seconds).plus(Usage(), lap.gate_seconds)
             step(lap.ended_at + lap.gate_seconds, lap)
     spent = budget.spent_so_far(run, progress, now)
     step(now if run.status in ("running", "blocked") else steps[-1][0], None)
@@ -106,7 +109,9 @@ def without_history(curve: Curve) -> Curve:
 
 def outlook(run: Run, spent: Spent, now: float) -> str:
     """Says which limit the run will reach first, and when. It is empty where there is no pace to go by."""
-    ahead = budget.forecast(run, spent, now)
+    ahead, finish = budget.forecast(run, spent, now), workers.plan_finish(run)
+    if finish and (ahead is None or finish <= ahead.at):
+        return f"At this pace the plan is finished at about {units.clock(max(finish, now), now)}."
     if ahead is None:
         return ""
     when = units.clock(ahead.at, now)

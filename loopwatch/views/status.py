@@ -10,7 +10,7 @@ from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.rules import accounts, budget, steps
 from loopwatch.core.state.run import ACTIVE, Lap, PlanItem, Run
-from loopwatch.views import comments, doubts, external_text, notices, questions, run_text, visit_text
+from loopwatch.views import comments, doubts, external_text, notices, questions, run_text, visit_text, workers
 from loopwatch.views.escalation import card_of
 
 Json = dict[str, Any]
@@ -26,6 +26,7 @@ def whole(record: object) -> Any:
 def run_json(run: Run, progress: Progress | None, now: float, landed: Whereabouts | None = None) -> Json:
     spent = budget.spent_so_far(run, progress, now)
     backoff, limits, graph = run.blocked_by, run.budget, run.created.graph
+    stages = workers.stages(run)
     at_rest = run.status not in (*ACTIVE, "queued")
     return {
         "id": run.id,
@@ -86,7 +87,9 @@ def run_json(run: Run, progress: Progress | None, now: float, landed: Whereabout
         "unreviewed": whole(run.review.unreviewed),
         "messages": list(run.pending.messages),
         "comments": comments.as_json(run),
-        "plan": [_item_json(entry) for entry in run.items] if run.settings.plan else None,
+        "plan": [_item_json(entry, stages) for entry in run.items] if run.settings.plan else None,
+        "workers": workers.as_json(run, progress),
+        "plan_finishes_at": workers.plan_finish(run),
         "plan_error": explain.unreadable(run.last) or None,
         "graph": graph and {"id": graph.id, "runs": graph.runs, "after": list(run.settings.after)},
         "warnings": list(run.created.warnings),
@@ -119,7 +122,8 @@ def lap_json(run: Run, lap: Lap, progress: Progress | None) -> Json:
         "advisory": lap.advisory,
         "agent": None if lap.recheck else run.agent_label(lap),
         "item": lap.item,
-        "started_at": lap.started_at,
+        "worker": run.crew.numbered(lap.assignment).worker if lap.assignment else None,
+        "started_at": run.agent_started_at(lap),
         "seconds": round(lap.seconds, 3) if lap.result else live and round(live.seconds, 3),
         "cost": usage.cost,
         "tokens": usage.tokens.total if usage.tokens else None,
@@ -150,11 +154,12 @@ def check_json(check: CheckResult) -> Json:
     }
 
 
-def _item_json(entry: PlanItem) -> Json:
+def _item_json(entry: PlanItem, stages: dict[str, workers.ItemStage]) -> Json:
     return {
         "id": entry.item.id,
         "title": entry.item.title,
         "status": entry.standing,
+        "stage": stages.get(entry.item.id),
         "added": entry.added_in is not None,
         "removed": entry.removed,
         "parked": entry.parked,

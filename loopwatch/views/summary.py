@@ -11,7 +11,7 @@ from loopwatch.core.model.settings import REPORT_ALLOWANCE
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.rules import baseline, items, verdicts
 from loopwatch.core.state.run import Run
-from loopwatch.views import external_text
+from loopwatch.views import external_text, workers
 from loopwatch.views.notices import blind_to_worktree
 from loopwatch.views.run_text import words_for
 
@@ -32,7 +32,7 @@ def start_rows(run: Run) -> list[tuple[str, str]]:
     rows = [("Plan", f"{name}: {', '.join(parts)}")]
     if first := items.next_item(run):
         rows.append(("First item", one_line(first.item.label, 160)))
-    return rows + _passed_over(run)
+    return rows + workers.start_rows(run) + _passed_over(run)
 
 
 def _passed_over(run: Run) -> list[tuple[str, str]]:

@@ -8,12 +8,16 @@ from loopwatch.core.model import commands
 from loopwatch.core.model.conversation import VisitKind
 from loopwatch.core.model.usage import Usage
 from loopwatch.core.rules import permissions, stepping_in
+from loopwatch.core.state.crew import Assignment
 from loopwatch.core.state.dialogue import Visit
 from loopwatch.core.state.parts import Spent
 from loopwatch.core.state.run import ACCEPTED, ENDED, Run
 
 
 def waiting_for_lap(run: Run) -> str:
+    if run.crew.working:
+        whose = "its lap has" if run.conversation.visits[-1].item else "every worker's lap has"
+        return f"You get the tree once {whose} ended. Ctrl+C gives up, and the loop goes on."
     return (
         f"Lap {run.laps[-1].number} is running. You get the tree once it has been measured. "
         "Ctrl+C gives up, and the loop goes on."
@@ -28,6 +32,16 @@ def welcome(run: Run, kind: VisitKind) -> str:
         lines = [f"This is a shell in the tree of {run.name}: {run.tree}. Type exit to leave."]
     if run.status not in ENDED:
         lines.append("No lap starts until you leave. What changes here counts as yours, not the agent's.")
+    if run.protection.level != "none":
+        lines.append("The run's sandbox does not apply here.")
+    return "\n".join(lines)
+
+
+def welcome_to_a_worker(run: Run, assignment: Assignment, tree: str) -> str:
+    lines = [
+        f"This is a shell in the worktree of worker {assignment.worker}: {tree}. Type exit to leave.",
+        f'The others go on. What you change joins the work on "{assignment.item}", and is gated with it.',
+    ]
     if run.protection.level != "none":
         lines.append("The run's sandbox does not apply here.")
     return "\n".join(lines)

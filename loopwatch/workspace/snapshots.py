@@ -39,6 +39,11 @@ _CONFIG = b"""[core]
 # These outrank every .gitattributes: files are stored, and compared, exactly as they are.
 _ATTRIBUTES = b"* -text -eol -ident -filter -working-tree-encoding !diff\n"
 _PATHS_A_COMMAND = 200
+# All that a shadow has beside its objects and its index.
+_RULE_FILES = (
+    *("HEAD", "config", "info/attributes", "ignored", "caches", "tracked", "tracked-but-ignored"),
+    *("watched", "unwatched", "spared", "limited"),
+)
 
 
 @dataclass(frozen=True)
@@ -75,6 +80,18 @@ class Snapshots:
     def at(self, tree: Path) -> "Snapshots":
         """Returns the same snapshots, for a work tree that has been moved."""
         return self if tree.resolve() == self.tree else Snapshots(self.shadow, tree)
+
+    def for_copy(self, shadow: Path, tree: Path) -> "Snapshots":
+        """Returns snapshots of a copy of the tree, with these rules and objects and their own index."""
+        make_private(shadow / "info")
+        make_private(shadow / "refs")
+        if not (shadow / "objects").is_symlink():
+            (shadow / "objects").symlink_to(os.path.relpath(self.shadow / "objects", shadow.resolve()))
+        for name in _RULE_FILES:
+            ours, theirs = self.shadow / name, shadow / name
+            if ours.exists() and not (theirs.exists() and theirs.read_bytes() == ours.read_bytes()):
+                write_private(theirs, ours.read_bytes(), sync=True)
+        return Snapshots(shadow, tree)
 
     def watch(self, patterns: Sequence[str]) -> None:
         """Has later snapshots take in the files that match, even ignored ones. It adds to earlier calls."""
@@ -258,12 +275,6 @@ class Snapshots:
         quoted = str(other.shadow / "objects").replace("\\", "\\\\").replace('"', '\\"')
         borrowing = self._git.with_env(GIT_ALTERNATE_OBJECT_DIRECTORIES=f'"{quoted}"')
         borrowing("pack-objects", "-q", "--revs", "--window=0", target, feed=f"{snapshot}\n".encode())
-
-    def borrow_from(self, other: "Snapshots") -> None:
-        """Has this shadow read the other's snapshots where they are, and watch the same ignored files."""
-        make_private(self.shadow / "objects/info")
-        write_private(self.shadow / "objects/info/alternates", os.fsencode(other.shadow / "objects") + b"\n")
-        self.watch(other._names("watched"))
 
     def merge(self, base: str, ours: str, theirs: str) -> MergeResult:
         """Merges both sides' changes. Text in conflict has markers; any other conflict keeps ours."""

@@ -4,12 +4,17 @@ Files merge as git would merge them, with renames followed. Before git 2.38 they
 rename on one side conflicts with a change on the other. A plan and notes never conflict.
 """
 
+import contextlib
 import re
-from collections.abc import Collection
+import tempfile
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from pathlib import Path
 
 from loopwatch.core.rules.line_changes import lines_of, make_again
 from loopwatch.core.rules.note_merging import merge_note
-from loopwatch.workspace.git import GitFailed, split, to_name
+from loopwatch.workspace import checkout
+from loopwatch.workspace.git import Git, GitFailed, split, to_name
 from loopwatch.workspace.objects import FILE, PROGRAM, Objects, TreeEntry, folders_of
 from loopwatch.workspace.snapshots import MergeResult, Snapshots
 
@@ -64,7 +69,7 @@ def merge_trees(
         return MergeResult(objects.edit(ours, their_files | settled), ())
     ours, theirs = objects.edit(ours, settled), objects.edit(theirs, settled)
     try:
-        tree, conflicts = _merge_with_git(objects, base, ours, theirs, labels)
+        tree, conflicts = _merge_with_git(objects, base, ours, theirs, labels, shared)
     except (GitFailed, ValueError):
         tree, conflicts = _merge_file_by_file(objects, base, ours, theirs, clashes)
     if conflicts and not markers:
@@ -117,7 +122,7 @@ def _file_against_folder(ours: dict[str, TreeEntry | None], theirs: dict[str, Tr
 
 
 def _merge_with_git(
-    objects: Objects, base: str, ours: str, theirs: str, labels: tuple[str, str]
+    objects: Objects, base: str, ours: str, theirs: str, labels: tuple[str, str], shared: set[str]
 ) -> tuple[str, set[str]]:
     git = objects.git.with_env(**_NOBODY)
     root = git.line("commit-tree", "--no-gpg-sign", "-m", "base", base)
@@ -125,7 +130,8 @@ def _merge_with_git(
         git.line("commit-tree", "--no-gpg-sign", "-m", "side", "-p", root, tree) for tree in (ours, theirs)
     ]
     options = ("--write-tree", "--name-only", "--no-messages", "-z")
-    merged, *names = split(git("merge-tree", *options, *sides, accept=(0, 1)))
+    with _reading_attributes(Objects(git), ours, shared) as merging_git:
+        merged, *names = split(merging_git("merge-tree", *options, *sides, accept=(0, 1)))
     tree, conflicts = merged.decode(), set(map(to_name, names))
     if not conflicts:
         return tree, conflicts
@@ -141,6 +147,23 @@ def _merge_with_git(
             edits[path] = TreeEntry(entry.mode, objects.write(content.replace(root.encode(), b"base")))
     aside = re.compile(f"~({'|'.join(sides)})$")
     return objects.edit(tree, edits), {aside.sub("", path) for path in conflicts}
+
+
+@contextlib.contextmanager
+def _reading_attributes(objects: Objects, tree: str, paths: set[str]) -> Iterator[Git]:
+    """Git reads attributes such as `merge=union` only from a work tree, and a shadow has none."""
+    if "GIT_DIR" not in objects.git.env:
+        yield objects.git
+        return
+    wanted = {
+        ".gitattributes",
+        *(f"{folder}/.gitattributes" for path in paths for folder in folders_of(path)),
+    }
+    with tempfile.TemporaryDirectory(prefix="loopwatch-") as scratch:
+        for path, entry in objects.entries(tree, *wanted).items():
+            if entry.mode in (FILE, PROGRAM):
+                checkout.put(Path(scratch), path, FILE, objects.read(entry.id))
+        yield replace(objects.git, cwd=Path(scratch)).with_env(GIT_WORK_TREE=scratch)
 
 
 def _merge_file_by_file(

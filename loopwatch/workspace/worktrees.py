@@ -24,7 +24,6 @@ from loopwatch.workspace.copying import CopyProgress, TreeCopy, holds_packages, 
 from loopwatch.workspace.editable_installs import EditableInstall
 from loopwatch.workspace.git import locate, split, to_bytes, to_name, user_git
 from loopwatch.workspace.repointing import Repointer
-from loopwatch.workspace.snapshots import Snapshots
 
 __all__ = ["Worktree", "copy_commits", "make_worktree", "open_worktree", "remove_worktree", "worktree_of"]
 
@@ -142,17 +141,12 @@ class Worktree:
         if (self.top / ".gitmodules").exists():
             git("submodule", "--quiet", "update", "--force", "--recursive")
 
-    def set_to(self, snapshots: Snapshots, snapshot: str, head: str | None = None) -> None:
-        """Makes the tree's files those of another tree's snapshot, and HEAD and the index that commit's."""
-        own = Snapshots.create(_beside(self.top, "shadow"), self.tree)
-        own.borrow_from(snapshots)
-        if left := own.restore(snapshot):
-            raise LoopwatchError(f"{listed(left)} cannot be handed on: no snapshot holds a file that large.")
-        if head:
-            copy_commits(snapshots.tree, self.top, head)
-            git = user_git(self.top)
-            git("update-ref", "--no-deref", "HEAD", head)
-            git("reset", "--quiet")
+    def move_head(self, commit: str) -> None:
+        """Makes HEAD and the index that commit's, and leaves the files as they are."""
+        copy_commits(self.original, self.top, commit)
+        git = user_git(self.top)
+        git("update-ref", "--no-deref", "HEAD", commit)
+        git("reset", "--quiet")
 
     def save(self) -> None:
         write_private(_beside(self.top, "facts"), msgspec.msgpack.encode(self.facts))
@@ -199,15 +193,22 @@ def make_worktree(
     return worktree
 
 
-def begin_worktree(source: Path, path: Path) -> Worktree:
-    """Does the quick part of `make_worktree`, and leaves what git ignores to `Worktree.fill`."""
+def require_repository(source: Path) -> tuple[Path, str, str]:
+    """Returns the repository's top, the folder in it, and its commit, without which there is no worktree."""
     place = locate(source)
     if place is None:
         raise BadInput(f"{source} is not in a git repository, and a worktree needs one. Run `git init`.")
-    (top, folder), path = place, path.resolve()
+    top, folder = place
     head = user_git(top).ask("rev-parse", "--verify", "--quiet", "HEAD")
     if head is None:
         raise BadInput(f"{top} has no commits, and a worktree starts from one. Commit something first.")
+    return top, folder, head
+
+
+def begin_worktree(source: Path, path: Path) -> Worktree:
+    """Does the quick part of `make_worktree`, and leaves what git ignores to `Worktree.fill`."""
+    top, folder, head = require_repository(source)
+    path = path.resolve()
     if path.exists() and not (path.is_dir() and not os.listdir(path)):
         raise BadInput(f"{path} is in the way of the run's worktree. Move it, or remove it.")
     make_private(path.parent)
@@ -258,8 +259,7 @@ def remove_worktree(path: Path) -> None:
             if not os.path.islink(folder := os.path.join(parent, name)):
                 with contextlib.suppress(OSError):
                     os.chmod(folder, 0o700)
-    for folder_of_ours in (path, _beside(path, "shadow")):
-        shutil.rmtree(folder_of_ours, ignore_errors=True)
+    shutil.rmtree(path, ignore_errors=True)
     _beside(path, "facts").unlink(missing_ok=True)
 
 

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import loopwatch
-from tests.bench import flood, graphs, hosts, landing, loops, memory, opening, plans
+from tests.bench import flood, graphs, hosts, landing, loops, memory, opening, plans, workers
 from tests.support.project import Project, path_without_agents
 
 BENCHMARKS = {
@@ -28,6 +28,8 @@ BENCHMARKS = {
     "status": opening.status,
     "plans": plans.reading,
     "hosts": hosts.many_hosts,
+    "workers": workers.schedules,
+    "crowd": workers.crowd,
 }
 
 

@@ -97,6 +97,17 @@ def throughput(project):
         yield limit_row("The supervisor's", max(peak[1] for peak in peaks), 35, "MB")
 
 
+def key_delays(terminal):
+    terminal.type("/")
+    time.sleep(0.5)
+    delays = []
+    for number in range(60):
+        letter = chr(0x410 + number)  # Cyrillic, which nothing else on the screen has.
+        delays.append(terminal.seconds_until(letter, keys=letter))
+        time.sleep(0.07)
+    return delays
+
+
 def keys(project):
     for kind in ("plain", "stream-json"):
         run = _start(project, kind, f"while :; do {_printer(project, kind)}; done")
@@ -104,13 +115,7 @@ def keys(project):
             terminal.seconds_until("output")
             project.release("go")
             terminal.seconds_until("xxxxx")
-            terminal.type("/")
-            time.sleep(0.5)
-            delays = []
-            for number in range(60):
-                letter = chr(0x410 + number)  # Cyrillic, which nothing else on the screen has.
-                delays.append(terminal.seconds_until(letter, keys=letter))
-                time.sleep(0.07)
+            delays = key_delays(terminal)
         project.loopwatch("stop", expect=0)
         project.loopwatch("clean", expect=0)
         yield limit_row(

@@ -229,7 +229,8 @@ def test_it_is_set_to_a_commit_or_a_snapshot_and_keeps_what_is_installed(top, pa
 
     write(path, {"half-done": ""})
     write(top, {"pkg/a": "newest"})
-    worktree.set_to(snapshots, snapshots.take(), f"{git(top, 'rev-parse', 'HEAD^')}")
+    snapshots.for_copy(tmp_path / "copy", path).restore(snapshots.take())
+    worktree.move_head(git(top, "rev-parse", "HEAD^"))
     assert git(path, "status", "--short").splitlines() == [" M pkg/a", "?? mine", "?? venv/"]
     assert (path / "pkg/a").read_text() == "newest" and (path / ".env").exists()
 

@@ -13,6 +13,9 @@ the next step; the last step repeats (or, with "loop", the list starts over). St
   error        a key of ERRORS; retry_after and reset_in (seconds) go with it
   in_stream    send the error inside an HTTP 200 stream, after the text
   stall        seconds to hang after the text, before the final usage
+  lasts        with a usage limit: every request meets it until it resets
+  by_turn      steps, of which a request takes the one for its place in its own conversation
+               (Anthropic only), so that several agents can share the server
   headers      extra response headers
 
 Other requests (titles, routing) get a stock reply and are logged with "side": true,
@@ -309,16 +312,21 @@ class MockServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.entries: list[Json] = []
         self._position = 0
+        self._reset_at = 0
         self._lock = threading.Lock()
 
-    def take(self, api: str, model: str, side: bool) -> tuple[Json, Json]:
+    def take(self, api: str, model: str, side: bool, turn: int = 0) -> tuple[Json, Json]:
         """Choose the step for a request and log it. Return the step and its log entry."""
         with self._lock:
             steps, at = self.scenario["steps"], self._position
             step = SIDE_STEP
-            if not side:
+            if not side and time.time() < self._reset_at:
+                step = {"error": "usage_limit", "reset_in": self._reset_at - int(time.time())}
+            elif not side:
                 step = steps[at % len(steps) if self.scenario.get("loop") else min(at, len(steps) - 1)]
                 self._position += 1
+            if turns := step.get("by_turn"):
+                step = turns[min(turn, len(turns) - 1)]
             entry = {
                 "n": len(self.entries) + 1,
                 "time": time.time(),
@@ -331,6 +339,8 @@ class MockServer(ThreadingHTTPServer):
             }
             if step.get("error") == "usage_limit":
                 entry["reset_at"] = int(time.time()) + step.get("reset_in", 7200)
+            if step.get("lasts"):
+                self._reset_at = entry["reset_at"]
             self.entries.append(entry)
             return step, entry
 
@@ -361,7 +371,12 @@ class Handler(BaseHTTPRequestHandler):
     def answer(self, api: str, path: str, request: Json) -> None:
         model = request.get("model") or path.rpartition("/")[2].partition(":")[0]
         tool = shell_tool(request)
-        step, entry = self.server.take(api, model, side=not (tool or self.server.scenario.get("no_tools")))
+        step, entry = self.server.take(
+            api,
+            model,
+            side=not (tool or self.server.scenario.get("no_tools")),
+            turn=sum(message.get("role") == "assistant" for message in request.get("messages", ())),
+        )
         streaming = request.get("stream") or "streamGenerate" in path
         extra = step.get("headers", {})
         failure = error_reply(api, step, int(entry["time"])) if "error" in step else None

@@ -7,7 +7,7 @@ that concern requests, plans, doubts, reviews and questions.
 from msgspec.structs import replace
 
 from loopwatch.base.text import count
-from loopwatch.core.fold import ledger, plan_items, session_turns, talk, transitions
+from loopwatch.core.fold import assignments, ledger, plan_items, session_turns, talk, transitions
 from loopwatch.core.fold.granted import granted
 from loopwatch.core.fold.transitions import move
 from loopwatch.core.model import commands, events
@@ -39,6 +39,12 @@ def apply(run: Run, event: events.Event) -> None:
             _lap_ended(run, run.laps[-1], event)
         case events.LapGated():
             _lap_gated(run, run.laps[-1], event)
+        case events.ItemAssigned():
+            assignments.assigned(run, event)
+        case events.AssignmentEnded():
+            assignments.ended(run, event)
+        case events.ItemReturned():
+            assignments.returned(run, run.laps[-1], event)
         case events.StopTried():
             _stop_tried(run, run.laps[-1], event)
         case events.RequestGranted():
@@ -169,11 +175,12 @@ def _lap_started(run: Run, event: events.LapStarted) -> None:
     if event.recheck:
         lap.result = AgentResult()
         lap.ended_at = event.at
+    elif event.assignment:
+        _lap_ended(run, lap, replace(assignments.merging(run, lap, event.assignment), at=event.at))
     else:
-        lap.messages = tuple(run.pending.messages)
-        run.pending.messages = []
+        lap.messages = run.pending.take_messages(event.item)
         run.backoff.agents.pop(event.agent, None)
-        ledger.prompt_sent(run, lap)
+        ledger.prompt_sent(run, lap.attempt)
     run.laps.append(lap)
     run.trees.latest = event.snapshot
     lap.past = event.past
@@ -201,20 +208,36 @@ def _lap_ended(run: Run, lap: Lap, event: events.LapEnded) -> None:
     lap.truncated = event.truncated
     lap.claimed = event.account.claimed
     ledger.lap_ended(run, lap)
-    run.spent = run.spent.plus(lap.usage, event.seconds, lap.charged)
+    if lap.assignment:  # The rest was counted when its agent ended.
+        nothing_more = Usage(cost=None if lap.usage.cost is None else 0.0)
+        run.spent = run.spent.plus(nothing_more, 0.0, lap.charged)
+    else:
+        run.spent = run.spent.plus(lap.usage, event.seconds, lap.charged)
     if lap.past:  # Limits count from the moment of attaching.
         tokens = lap.usage.tokens.total if lap.usage.tokens else None
         cost = lap.usage.billed if run.budget.billed_only else lap.usage.cost
         run.budget = _credited(run.budget, laps=int(lap.charged), cost=cost, tokens=tokens)
         return
     if lap.block or event.cut == "interrupted" or event.account.crash is not None:
-        run.pending.messages[:0] = lap.messages  # The model may never have seen them.
+        # The model may never have seen them.
+        if lap.assignment and lap.item:
+            run.pending.keep_for(lap.item, lap.messages)
+        else:
+            run.pending.messages[:0] = lap.messages
+    if _met_a_known_limit(run, lap):
+        return
     if lap.block:
         run.backoff.in_a_row += 1
         run.backoff.counts[lap.agent] = run.backoff.counts.get(lap.agent, 0) + 1
         run.backoff.agents[lap.agent] = backoff_for(lap.block, run.backoff.counts[lap.agent], event.at)
     else:
         run.backoff.in_a_row = run.backoff.counts[lap.agent] = 0
+
+
+def _met_a_known_limit(run: Run, lap: Lap) -> bool:
+    """Workers that meet one limit together have met it once, and the wait must not double for each."""
+    known = run.backoff.agents.get(lap.agent)
+    return bool(lap.assignment and lap.block and known and known.block.cause == lap.block.cause)
 
 
 def _credited(budget: Budget, **spent: float | None) -> Budget:
@@ -257,6 +280,8 @@ def _lap_gated(run: Run, lap: Lap, event: events.LapGated) -> None:
 
 def _counts(lap: Lap) -> bool:
     """Tells whether a rollback may go back to this lap, and no further."""
+    if lap.assignment and lap.item not in lap.credited:
+        return False
     if lap.no_change:
         return lap.confirmation is None or verdicts.stop_is_clean(lap)
     return lap.verdict in ("verified", "planned")
@@ -288,7 +313,7 @@ def _count_lap(run: Run, lap: Lap, event: events.LapGated) -> None:
         run.progress.stalled_laps += 1
     run.progress.results = results
     run.progress.crashes = run.progress.crashes + 1 if verdicts.crashed(lap) else 0
-    if lap.item in run.plan and verdicts.failed_attempt(lap):
+    if lap.item in run.plan and not lap.assignment and verdicts.failed_attempt(lap):
         run.plan[lap.item].failures += 1
 
 

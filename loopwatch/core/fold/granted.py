@@ -1,6 +1,6 @@
 """The part of `fold` that a granted request changes."""
 
-from loopwatch.core.fold import ledger, plan_items, session_turns, talk, transitions
+from loopwatch.core.fold import assignments, ledger, plan_items, session_turns, talk, transitions
 from loopwatch.core.fold.transitions import move
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.conversation import CodeSpot
@@ -114,13 +114,17 @@ def granted(run: Run, event: events.RequestGranted) -> None:
             talk.message_removed(run, command.id)
         case commands.Message(keep=True):
             talk.message_kept(run, command.text)
+        case commands.Message(item=str(item)):
+            run.pending.keep_for(item, (command.text,))
         case commands.Message():
             run.pending.messages.append(command.text)
         case commands.Extend():
             _extend(run, command.more, event.at, retrying=False)
         case commands.CutLap():
-            run.pending.cut = True
-            run.pending.messages += [command.message] if command.message else []
+            assignments.cut(run, command)
+            if run.running_lap and command.item in (None, run.running_lap.item):
+                run.pending.cut = True
+                run.pending.messages += [command.message] if command.message else []
         case commands.AcceptFile():
             # A file that broke a rule is accepted for the whole run, and a doubt only for that change.
             if not event.doubts or command.path in run.violation_subjects:

@@ -19,9 +19,9 @@ def raised(run: Run, event: events.DoubtRaised) -> None:
     run.doubts.raised.add(event.doubt.id)
 
 
-def prompt_sent(run: Run, lap: Lap) -> None:
+def prompt_sent(run: Run, attempt: int) -> None:
     for doubt in doubts.to_tell_agent(run):
-        run.doubts.told[doubt.id] = lap.attempt
+        run.doubts.told[doubt.id] = attempt
 
 
 def lap_ended(run: Run, lap: Lap) -> None:

@@ -9,6 +9,7 @@ from loopwatch.core.fold import transitions
 from loopwatch.core.fold.transitions import move
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.plan import Item
+from loopwatch.core.model.reasons import ParkReason
 from loopwatch.core.rules import items
 from loopwatch.core.state.run import Lap, PlanItem, Run, subjects
 
@@ -55,11 +56,14 @@ def plan_rolled_back(run: Run, lap: Lap, event: events.RolledBack) -> None:
         if name == lap.item and name in lap.credited:
             entry.failures += 1
     if event.parked and lap.item:
-        entry = run.plan[lap.item]
-        entry.parked, entry.parked_as = event.parked, event.reason
-        entry.parked_for = tuple(name for violation in lap.violations for name in subjects(violation))
-        entry.parked_diff = (run.trees.checkpoint, event.saved)
+        park(run.plan[lap.item], lap, event.parked, event.reason, (run.trees.checkpoint, event.saved))
         run.progress.idle_laps = run.progress.stalled_laps = 0
+
+
+def park(entry: PlanItem, lap: Lap, why: str, reason: ParkReason, diff: tuple[str, str]) -> None:
+    entry.parked, entry.parked_as = why, reason
+    entry.parked_for = tuple(name for violation in lap.violations for name in subjects(violation))
+    entry.parked_diff = diff
 
 
 def forget_removed(run: Run) -> None:

@@ -67,6 +67,9 @@ def stepped_in(run: Run, command: commands.StepIn, who: str, now: float) -> None
     if lost := stepping_in.open_visit(run):
         lost.ended_at = now  # Its lock was free, or this one could not have begun.
     run.conversation.visits.append(Visit(command.kind, who, now))
+    if assignment := run.crew.at_work_on(command.item or ""):
+        assignment.visited = True
+        run.conversation.visits[-1].item = assignment.item
 
 
 def stepped_out(run: Run, command: commands.StepOut, now: float) -> None:

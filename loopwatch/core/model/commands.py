@@ -53,6 +53,7 @@ class Resume(_Command, frozen=True, tag="Resume"):
 class Message(_Command, frozen=True, tag="Message"):
     text: str
     keep: bool = False  # It goes into every later prompt, and not only the next.
+    item: str | None = None  # It waits for a lap on this item.
 
 
 class RemoveMessage(_Command, frozen=True, tag="RemoveMessage"):
@@ -71,6 +72,7 @@ class StepIn(_Command, frozen=True, tag="StepIn"):
     """Holds the loop for as long as the sender holds the run's visit lock."""
 
     kind: VisitKind
+    item: str | None = None  # Only the worker that has this item is held, and the tree is its worktree.
 
 
 class StepOut(_Command, frozen=True, tag="StepOut"):
@@ -85,6 +87,7 @@ class Extend(_Command, frozen=True, tag="Extend"):
 
 class CutLap(_Command, frozen=True, tag="CutLap"):
     message: str | None = None
+    item: str | None = None  # Only the lap on this item. None cuts every worker's.
 
 
 class AcceptFile(_Command, frozen=True, tag="AcceptFile"):

@@ -161,6 +161,7 @@ class LapStarted(_Event, frozen=True, tag="LapStarted"):
     item: str | None = None
     recheck: bool = False
     past: bool = False  # It is read from a log: it ended before loopwatch attached.
+    assignment: int | None = None  # A worker's agent has run already, and its work is now to be merged.
 
 
 class LapEnded(_Event, frozen=True, tag="LapEnded"):
@@ -187,6 +188,38 @@ class LapGated(_Event, frozen=True, tag="LapGated"):
     cut_by_person: bool = False  # The agent had no full chance, so the lap counts as no sign of being stuck.
     new_green_work: bool = False  # It counts as progress, even if no result has changed.
     question: Question | None = None  # What the agent ended the lap by asking.
+
+
+class ItemAssigned(_Event, frozen=True, tag="ItemAssigned"):
+    """A worker begins a try at an item, in its own worktree."""
+
+    worker: int  # From 1.
+    item: str
+    base: str  # The run's tree at this moment.
+    start: str  # That tree, with the item's earlier work.
+    agent: int = 0
+    session: str = ""
+    ahead: bool = False  # An earlier item is still open, and this one may turn out to need it.
+
+
+class AssignmentEnded(_Event, frozen=True, tag="AssignmentEnded"):
+    assignment: int
+    left: str
+    end: LapEnded | None = None  # None: its agent never started.
+    changed: bool = False  # It changed a file other than the notes.
+    installed: bool = False  # It changed what the project depends on, so its packages come along.
+    waited_seconds: float = 0.0  # How long the run has only waited for agents, since the last of these.
+
+
+class ItemReturned(_Event, frozen=True, tag="ItemReturned"):
+    """A worker's lap is taken out of the run's tree again, since its item did not count."""
+
+    saved: str
+    counts: bool = False  # As a failed try.
+    waits_its_turn: bool = False  # It is tried again only when no earlier item is open.
+    keeps_work: bool = True  # The next try begins with this one's work.
+    parked: str | None = None  # Why.
+    reason: ParkReason = "stuck"
 
 
 class StopTried(_Event, frozen=True, tag="StopTried"):
@@ -346,6 +379,9 @@ Event = (
     | LapStarted
     | LapEnded
     | LapGated
+    | ItemAssigned
+    | AssignmentEnded
+    | ItemReturned
     | StopTried
     | DoubtRaised
     | DoubtLapsed

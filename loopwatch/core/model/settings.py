@@ -138,6 +138,7 @@ class Settings(Record, frozen=True):
     network: bool = True  # False needs sandbox = "strict".
     notify: Notify = Notify()
     worktree: bool = False
+    workers: int = 1  # How many items of the plan are worked on at once.
     setup: str | None = None
     after: tuple[str, ...] = ()
     log: str | None = None  # A file in the tree that another program's loop writes for itself, as its log.

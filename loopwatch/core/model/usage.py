@@ -110,3 +110,5 @@ class Progress(Record, frozen=True):
     output_at: float | None = None
     pid: int | None = None  # The keeper: every process of the lap is below it.
     log: str | None = None  # The running check's log, relative to the run's folder.
+    workers: tuple["Progress", ...] = ()  # Of each agent at work in a worktree, by its `log_attempt`.
+    waited_seconds: float = 0.0  # For workers, and not yet in the journal.

@@ -10,7 +10,7 @@ from loopwatch.base import units
 from loopwatch.core.model.commands import More
 from loopwatch.core.model.events import Cut
 from loopwatch.core.model.settings import Budget
-from loopwatch.core.model.usage import Progress
+from loopwatch.core.model.usage import Progress, Usage
 from loopwatch.core.state.parts import Spent
 from loopwatch.core.state.run import Run
 
@@ -45,11 +45,18 @@ def spent_so_far(run: Run, progress: Progress | None, now: float | None = None) 
 
     Given `now`, that lap's clock runs on.
     """
-    lap = run.last
-    if lap is None or lap.result or progress is None or progress.attempt != lap.attempt:
-        return run.spent
+    spent, lap = run.spent, run.last
+    if progress is None:
+        return spent
+    if at_work := {assignment.log_attempt for assignment in run.crew.at_work}:
+        spent = spent.plus(Usage(), progress.waited_seconds)
+        for worker in progress.workers:
+            if worker.attempt in at_work:
+                spent = spent.plus(worker.usage, 0.0)
+    if lap is None or lap.result or progress.attempt != lap.attempt:
+        return spent
     since = max(0.0, now - progress.at) if now is not None and run.status == "running" else 0.0
-    return run.spent.plus(progress.usage, progress.seconds + since)
+    return spent.plus(progress.usage, progress.seconds + since)
 
 
 def cost_text(spent: Spent) -> str:

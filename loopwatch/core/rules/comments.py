@@ -64,7 +64,7 @@ def laps_since(run: Run, comment: Comment) -> list[Lap]:
     """Returns the agent's attempts that began after the comment was sent."""
     if comment.sent_after is None:
         return []
-    return [lap for lap in run.laps[comment.sent_after :] if not lap.recheck]
+    return [lap for lap in run.laps[comment.sent_after :] if not lap.recheck and not lap.assignment]
 
 
 def _ran_to_its_end(lap: Lap) -> bool:

@@ -13,6 +13,17 @@ Role = Literal["case", "support", "runner", "mixed"]
 
 CONFIGURES_SET_UP = re.compile(r"(^|/)((jest|vitest|vite)\.[\w.-]*config\.\w+|package\.json)$")
 _SET_UP = re.compile(r"(?:setupFiles\w*|globalSetup|testEnvironment)[\"']?\s*:\s*(\[[^\]]*\]|[^\n,]*)")
+_NAMES_DEPENDENCIES = re.compile(
+    r"package(-lock)?\.json|npm-shrinkwrap\.json|pnpm-\w+\.yaml|pyproject\.toml|setup\.(py|cfg)|Pipfile"
+    r"|requirements[\w.-]*\.(txt|in)|environment\.ya?ml|Gemfile|Podfile|composer\.json|go\.(mod|sum)"
+    r"|Cargo\.toml|.*\.lockb?"
+)
+
+
+def names_dependencies(path: str) -> bool:
+    """Tells whether a file is a manifest or a lock file."""
+    folder, _, name = path.rpartition("/")
+    return bool(_NAMES_DEPENDENCIES.fullmatch(name)) or posixpath.basename(folder) == "requirements"
 
 
 class PathPatterns:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from loopwatch.core import explain
 from loopwatch.core.model import events
-from loopwatch.core.rules import doubts, steps, verdicts
+from loopwatch.core.rules import doubts, merge_queue, steps, verdicts
 from loopwatch.core.state.run import ACTIVE, ENDED, Lap, Run
 
 
@@ -40,7 +40,7 @@ class Watch:
 
 
 SourceStep = FollowLap | AwaitCaller | AwaitPrompt | EndLoop | Watch
-AnyStep = steps.Step | SourceStep
+AnyStep = steps.Step | SourceStep | merge_queue.WorkerStep
 
 
 def next_step(run: Run, now: float) -> AnyStep:

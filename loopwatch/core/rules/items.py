@@ -4,12 +4,12 @@ What concerns one item holds only that item. It is parked, with the reason, and 
 lap that counted. The run halts only when no item can move, with the gravest of their reasons.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import get_args
 
 from msgspec.structs import replace
 
-from loopwatch.base.errors import did_you_mean
+from loopwatch.base.errors import BadInput, did_you_mean
 from loopwatch.base.text import listed
 from loopwatch.core.model import commands
 from loopwatch.core.model.events import PlanReading
@@ -79,6 +79,8 @@ def ticks_to_judge(
     run: Run, lap: Lap, reading: PlanReading, measurement: Measurement, verdict: Verdict
 ) -> list[Item]:
     """Returns the ticks that count, if their own `done` passes and their parts are finished."""
+    if lap.item in run.pending.item_messages:
+        return []  # The person has said something of this item that its agent has not read.
     waiting = [entry.item for entry in run.items if entry.standing in ("open", "claimed", "optional")]
     names = set(reading.ticked)
     ticked = [item for item in (*waiting, *reading.added) if item.id in names]
@@ -123,7 +125,11 @@ def next_item(run: Run) -> PlanItem | None:
     ready = [
         entry for entry in run.items if not entry.closed and not entry.parked and not waits_for(run, entry)
     ]
-    return min(ready, key=lambda entry: (entry.item.priority is None, entry.item.priority), default=None)
+    return min(ready, key=by_priority, default=None)
+
+
+def by_priority(entry: PlanItem) -> tuple[bool, float]:
+    return entry.item.priority is None, entry.item.priority or 0.0
 
 
 def waits_for(run: Run, entry: PlanItem) -> list[str]:
@@ -221,14 +227,33 @@ def _bears_on_a_recheck(command: commands.Command) -> bool:
 
 def parked_item_named(run: Run, words: str) -> str:
     """Returns the id of the one parked item that these words are in, or else the words as they are."""
-    if words in run.plan or not words.strip():
-        return words
-    found = [
-        entry.item.id
-        for entry in parked_items(run)
-        if words.casefold() in entry.item.id.casefold() or words.casefold() in entry.item.title.casefold()
-    ]
+    found = items_named(run, words, parked_items(run))
     return found[0] if len(found) == 1 else words
+
+
+def items_named(run: Run, words: str, among: Iterable[PlanItem]) -> list[str]:
+    """Returns the ids of the items that a person may mean: by an id, or by any part of an id or a title."""
+    if words in run.plan:
+        return [words]
+    wanted = words.strip().casefold()
+    texts = {entry.item.id: (entry.item.id.casefold(), entry.item.title.casefold()) for entry in among}
+    exact = [name for name, own in texts.items() if wanted in own]
+    return exact or [name for name, own in texts.items() if wanted and any(wanted in text for text in own)]
+
+
+def one_item_named(run: Run, words: str) -> str:
+    """Returns the id of the one item that a person means. One that is at work goes before the others."""
+    found = items_named(run, words, run.items)
+    at_work = [name for name in found if run.crew.at_work_on(name)]
+    if len(at_work) == 1:
+        return at_work[0]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise BadInput(f'"{words}" could be {listed(found, 6)}. Give more of the item\'s words.')
+    if not run.plan:
+        raise BadInput(f"{run.name} has no plan, or has not read it yet, so no item can be named.")
+    raise BadInput(f'No item of the plan has "{words}" in it.{did_you_mean(words, run.plan)}')
 
 
 def why_not_settle(run: Run, name: str) -> str | None:

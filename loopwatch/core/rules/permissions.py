@@ -151,6 +151,8 @@ def why_closed(run: Run, command: commands.Command) -> str | None:
     match command:
         case commands.AcceptConditions() | commands.StepOut():
             return None
+        case commands.StepIn(item=str(item)) if not (run.status == "running" and run.agent_is_on(item)):
+            return f'No agent is at work on "{item}". A shell with no item opens in the run\'s own tree.'
         case commands.StepIn():
             return stepping_in.why_not_step_in(run, command.kind)
         case commands.MarkRead():
@@ -247,7 +249,11 @@ def _refuse_steering(run: Run, command: commands.Command) -> str | None:
             return f"{_is(run)} It needs an answer: approve, retry or stop."
         case commands.Resume() if run.status in ("running", "queued") and not run.pending.pause:
             return f"There is nothing to resume. {_is(run)}"
-        case commands.CutLap() if not (run.status == "running" and run.running_lap):
+        case commands.Message(item=str(item)) if item not in run.plan or run.plan[item].closed:
+            return f'"{item}" is not an open item. To have its work changed, comment on it in the review.'
+        case commands.CutLap(item=str(item)) if not (run.status == "running" and run.agent_is_on(item)):
+            return f'No agent is at work on "{item}".'
+        case commands.CutLap() if not (run.status == "running" and (run.running_lap or run.crew.working)):
             return "No lap is running."
         case commands.Reload() if run.status == "running" and run.baseline is None:
             return "The baseline is being measured. Reload when it has ended."

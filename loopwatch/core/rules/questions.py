@@ -151,6 +151,8 @@ def asked_by(run: Run, lap: Lap, measurement: Measurement, credited: tuple[str, 
     """Gives the question that a lap ended on, as it is to be recorded with the lap's gate."""
     if not may_ask(run) or lap.result is None or not _ran_to_its_end(lap):
         return None
+    if lap.assignment and run.crew.numbered(lap.assignment).began.ahead and lap.item not in credited:
+        return None  # An earlier item may bring what it lacks. If not, it asks again in its turn.
     message = HEADS_UP_BLOCK.sub("", lap.result.last_message)
     found = in_a_block(message, run.settings.agent.promise)
     in_prose = found is None and _may_have_asked_in_prose(run, lap, measurement, credited)
@@ -164,7 +166,7 @@ def asked_by(run: Run, lap: Lap, measurement: Measurement, credited: tuple[str, 
             continue
         if is_open(run, earlier):
             name = earlier.id
-        elif earlier.answered_after >= lap.attempt:
+        elif earlier.answered_after > run.attempts_before_prompt(lap):
             return None  # The answer came while this lap ran, and the next one gets it.
     return Question(name, found.text, found.options, lap.item, in_prose)
 
@@ -258,7 +260,9 @@ def owed(run: Run) -> list[AskedQuestion]:
         entry = run.plan.get(asked.question.item or "")
         if entry and (entry.settled or not entry.closed):
             continue
-        told = [lap for lap in run.laps[asked.answered_after :] if concerns(run, asked, lap.item)]
+        since = run.laps[asked.answered_after :]
+        prompted = [lap for lap in since if run.attempts_before_prompt(lap) >= asked.answered_after]
+        told = [lap for lap in prompted if concerns(run, asked, lap.item)]
         if not any(_ran_to_its_end(lap) and not lap.undone for lap in told):
             found.append(asked)
     return found
@@ -302,6 +306,10 @@ def in_one_line(question: Question) -> str:
         text = "…" + text[-219:]  # What is asked usually follows its background.
     options = [f"({number}) {one_line(option, 60)}" for number, option in enumerate(question.options, 1)]
     return " ".join([text, *options])
+
+
+def why_parked(asked: AskedQuestion) -> str:
+    return f"it waits for your answer to {asked.id}"
 
 
 def as_sentence(asked: AskedQuestion) -> str:

@@ -27,6 +27,8 @@ def is_held(run: Run) -> bool:
 
 def tree_is_still(run: Run) -> bool:
     """Tells whether no agent and no check is at work, so that a visit may begin."""
+    if (visit := open_visit(run)) and visit.item:
+        return run.crew.at_work_on(visit.item) is None
     if run.status in ("running", "blocked") or run.trees.restoring or run.pending.stop or run.pending.archive:
         return False
     return run.running_lap is None or not run.needs_supervisor
@@ -37,7 +39,7 @@ def lap_to_chat_with(run: Run) -> Lap | None:
 
     An attempt that was blocked before the model replied has nothing to talk about.
     """
-    with_session = [lap for lap in run.laps if lap.result and lap.result.session]
+    with_session = [lap for lap in run.laps if lap.result and lap.result.session and not lap.assignment]
     talked = [lap for lap in with_session if lap.block is None or (lap.measurement and lap.measurement.work)]
     return next(reversed(talked or with_session), None)
 
@@ -48,6 +50,10 @@ def why_not_step_in(run: Run, kind: VisitKind) -> str | None:
     if run.only_watched and run.needs_supervisor and run.external.loop:
         return why_no_hold(run.external.loop) or "Their loop is only watched. Turn the hold on first."
     if kind == "chat" and run.running_lap is None and lap_to_chat_with(run) is None:
+        if run.has_workers:
+            return (
+                "A worker's session belongs to its worktree, and cannot be opened here. Open a shell instead."
+            )
         if not run.laps:
             return "No lap has run yet, so there is no session to open."
         return "No lap of this run left a session that its agent can open again. Open a shell instead."

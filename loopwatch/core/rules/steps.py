@@ -156,6 +156,8 @@ def _escalate(run: Run, now: float, reason: Reason, why: str) -> Note:
 
 def after_gate(run: Run, lap: Lap, now: float, *, may_stop: bool = True) -> Step | None:
     gate = run.settings.gate
+    if lap.sent_back:  # `merge_queue` has settled what becomes of its item.
+        return _missing_program(run, lap, now)
     may_stop = may_stop and not _a_lap_is_owed(run)
     if may_stop and lap.confirmation is None and not lap.rolled_back and verdicts.goal_in_sight(run, lap):
         return TryStop()
@@ -167,9 +169,8 @@ def after_gate(run: Run, lap: Lap, now: float, *, may_stop: bool = True) -> Step
         if items.can_park(run, lap) and not _left_by_parking(run, lap):
             return RollBack(explain.violations(run.open_violations), standing)
         return _escalate(run, now, standing, explain.violation_stands(run))
-    missing = [check for check in lap.checks if check.cannot_run]
-    if missing and not lap.violations:
-        return _escalate(run, now, "broken", explain.cannot_run(missing[0]))
+    if step := _missing_program(run, lap, now):
+        return step
     if step := _wait_for_an_answer(run, lap, now):
         return step
     if items.should_park(run, lap):
@@ -178,6 +179,13 @@ def after_gate(run: Run, lap: Lap, now: float, *, may_stop: bool = True) -> Step
         return RollBack(parked=explain.parking(run, lap))
     if gate.on_fail == "rollback" and lap.verdict == "failed" and lap.charged and not lap.rolled_back:
         return RollBack()
+    return None
+
+
+def _missing_program(run: Run, lap: Lap, now: float) -> Step | None:
+    missing = [check for check in lap.checks if check.cannot_run]
+    if missing and not lap.violations:
+        return _escalate(run, now, "broken", explain.cannot_run(missing[0]))
     return None
 
 
@@ -198,7 +206,7 @@ def _wait_for_an_answer(run: Run, lap: Lap, now: float) -> Step | None:
 
 
 def _park_for(asked: AskedQuestion) -> RollBack:
-    return RollBack(f"it waits for your answer to {asked.id}", "asked")
+    return RollBack(questions.why_parked(asked), "asked")
 
 
 def _end_of_stop(run: Run, lap: Lap, now: float) -> Step:
@@ -280,7 +288,7 @@ def go_on(run: Run, now: float) -> Step:
         return Note(events.PauseBegan(now, run.pending.pause))
     if run.last and run.last.recheck and not run.last.answered and not items.goes_on_after_recheck(run):
         return Note(events.PauseBegan(now, f"the recheck found: {explain.finding(run.last)}"))
-    if visit := stepping_in.open_visit(run):
+    if (visit := stepping_in.open_visit(run)) and visit.item is None:
         return Note(events.PauseBegan(now, stepping_in.why_held(visit), for_visit=True))
     if agent is not None:
         entry = None if comments.owed(run) else items.next_item(run)  # Comments get a lap of their own.

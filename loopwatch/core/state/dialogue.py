@@ -33,6 +33,7 @@ class Visit(Struct):
     ended_at: float | None = None
     changed: int | None = None  # How many files. None where that is not known.
     usage: Usage = field(default_factory=Usage)
+    item: str | None = None  # It is in the worktree of the worker that has this item.
 
     @property
     def is_open(self) -> bool:

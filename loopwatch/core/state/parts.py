@@ -175,6 +175,20 @@ class Pending(Struct):
     cut: bool = False
     recheck: bool = False
     archive: bool = False
+    item_messages: dict[str, list[str]] = field(default_factory=dict)  # Each waits for a lap on its item.
+
+    def messages_for(self, item: str | None) -> list[str]:
+        return [*self.messages, *self.item_messages.get(item or "", ())]
+
+    def take_messages(self, item: str | None) -> tuple[str, ...]:
+        taken = tuple(self.messages_for(item))
+        self.messages = []
+        self.item_messages.pop(item or "", None)
+        return taken
+
+    def keep_for(self, item: str, messages: tuple[str, ...]) -> None:
+        if messages:
+            self.item_messages.setdefault(item, []).extend(messages)
 
 
 class Turn(Struct):

@@ -28,6 +28,7 @@ from loopwatch.core.model.reasons import REASONS, ParkReason, Reason
 from loopwatch.core.model.settings import Budget, Settings
 from loopwatch.core.model.sources import ABILITIES, SourceAbilities
 from loopwatch.core.model.usage import AgentResult, Block, Usage
+from loopwatch.core.state.crew import Crew
 from loopwatch.core.state.dialogue import Comment, Conversation
 from loopwatch.core.state.parts import (
     AgentBackoff,
@@ -73,6 +74,7 @@ class Lap:
     # The lap that left the tree on which this one began. Printed, the chain would overflow the stack.
     parent: "Lap | None" = field(default=None, repr=False)
     past: bool = False  # Another runner's, from before loopwatch attached. It is never gated.
+    assignment: int | None = None  # Its agent ran in a worker's worktree, before `started_at`.
 
     result: AgentResult | None = None  # None while it runs.
     ended_at: float | None = None
@@ -126,6 +128,11 @@ class Lap:
     @property
     def undone(self) -> bool:
         return self.rolled_back or self.rewound
+
+    @property
+    def sent_back(self) -> bool:
+        """Tells whether a worker's lap was taken out of the run's tree, and left to its item's next try."""
+        return self.assignment is not None and self.rolled_back
 
     @property
     def after(self) -> str | None:
@@ -260,6 +267,7 @@ class Run:
     backoff: Backoff = field(default_factory=Backoff)
     pending: Pending = field(default_factory=Pending)
     external: ExternalState = field(default_factory=ExternalState)
+    crew: Crew = field(default_factory=Crew)
 
     host: str | None = None  # No event sets it: a front end marks its copy of another machine's run.
 
@@ -274,6 +282,21 @@ class Run:
         if self.last and self.last.phase == "running":
             return self.last
         return None
+
+    @property
+    def has_workers(self) -> bool:
+        return self.settings.workers > 1 or bool(self.crew.assignments)
+
+    def agent_is_on(self, item: str) -> bool:
+        own = self.running_lap
+        return self.crew.at_work_on(item) is not None or (own is not None and own.item == item)
+
+    def agent_started_at(self, lap: Lap) -> float:
+        return self.crew.numbered(lap.assignment).began.at if lap.assignment else lap.started_at
+
+    def attempts_before_prompt(self, lap: Lap) -> int:
+        """Returns how many attempts had begun when this lap's prompt was written."""
+        return self.crew.numbered(lap.assignment).laps_before if lap.assignment else lap.attempt - 1
 
     @property
     def laps_of_turn(self) -> list[Lap]:
@@ -359,7 +382,7 @@ class Run:
 
     @property
     def verified_laps(self) -> list[Lap]:
-        return [lap for lap in self.laps if lap.verdict == "verified" and not lap.rewound]
+        return [lap for lap in self.laps if lap.verdict == "verified" and not lap.undone]
 
     @property
     def open_violations(self) -> tuple[Violation, ...]:

@@ -102,7 +102,7 @@ class OwnLaps(LapSource):
         super().__init__(context)
         self._keeping_awake = False
 
-    def next_step(self, now: float) -> steps.Step:
+    def next_step(self, now: float) -> external.AnyStep:
         return steps.next_step(self.run, now, self.context.siblings.cost())
 
     def carry_out(self, step: external.AnyStep) -> bool:

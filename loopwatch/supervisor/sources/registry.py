@@ -11,6 +11,10 @@ def open_source(context: RunContext) -> LapSource:
     # The other sources are imported late, so that a run of our own does not pay for them in memory.
     name = context.run.created.source
     match name:
+        case "own" if context.run.has_workers:
+            from loopwatch.supervisor.workers.source import WorkerLaps
+
+            return WorkerLaps(context)
         case "own":
             return OwnLaps(context)
         case "next":

@@ -27,5 +27,8 @@ class LapSource(ABC):
     def recover(self) -> None:  # noqa: B027
         """Deals with what an earlier supervisor left open. No request has been taken yet."""
 
+    def give_up(self) -> None:  # noqa: B027
+        """Ends what it still has running, since the supervisor has met an error."""
+
     def leave(self) -> None:  # noqa: B027
         """Tidies up once the run has come to rest and the tree is free."""

@@ -15,7 +15,7 @@ from loopwatch.tui.log_view import LogView
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.view import View
 from loopwatch.tui.words import joined, line, wrap
-from loopwatch.views import external_text, lap_text, run_text, summary, work
+from loopwatch.views import external_text, lap_text, run_text, summary, work, workers
 
 _LONG_SILENCE_SECONDS = 300
 _ROOM_FOR_SUMMARY = 30
@@ -34,7 +34,7 @@ class OutputPane(Pane, LogView):
         self.head = head + rule if head and log else head
         if log is None:
             self.empty_text = ""
-        elif view.progress:
+        elif view.progress or view.assignment:
             self.empty_text = "No output yet."
         else:
             self.empty_text = "No output."
@@ -42,7 +42,8 @@ class OutputPane(Pane, LogView):
         self.show(view.shown, log)
         self.mark(view.needle)
         place = "" if self.following else f"scrolled back · {view.keys.name('bottom')} follows"
-        self.entitle(f"{words.lap_name(view.lap).capitalize()} · {what}", place)
+        whose = f"worker {view.assignment.worker}" if view.assignment else words.lap_name(view.lap)
+        self.entitle(f"{whose.capitalize()} · {what}", place)
         self.redraw()
 
     def copied(self) -> str:
@@ -55,6 +56,9 @@ class OutputPane(Pane, LogView):
     def _source(self) -> tuple[LogName | None, str]:
         view = self.view
         lap, progress = view.lap, view.progress
+        if view.assignment:
+            log = LogName(view.assignment.log_attempt, "raw" if view.raw else "output")
+            return log, "raw stream" if view.raw else "output"
         reading = (
             lap is not None and self.log_name == self.log_of(lap) and (not self.following or view.needle)
         )
@@ -73,6 +77,9 @@ class OutputPane(Pane, LogView):
 
     def _head(self) -> list[Text]:
         view = self.view
+        if assignment := view.assignment:
+            rows = [line(("item ", "muted"), workers.label_of(view.run, assignment))]
+            return rows + self._delivered(assignment.messages)
         if view.lap is None:
             return summary_rows(view.run, view.now, self.columns)
         # The baseline may be over in a second, so the first lap keeps its summary while there is room.
@@ -80,7 +87,11 @@ class OutputPane(Pane, LogView):
         rows = summary_rows(view.run, view.now, self.columns) if starting else []
         if item := view.run.plan.get(view.lap.item or ""):
             rows.append(line(("item ", "muted"), item.item.title))
-        for message in view.lap.messages[-3:]:
+        return rows + self._delivered(view.lap.messages)
+
+    def _delivered(self, messages: tuple[str, ...]) -> list[Text]:
+        rows = []
+        for message in messages[-3:]:
             rows += wrap(line(("» delivered ", "accent"), message), self.columns, 2)[:2]
         return rows
 
@@ -99,10 +110,13 @@ def _situation(view: View, width: int) -> list[Text]:
     run = view.run
     if view.pinned is not None:
         return _past(view.lap) if view.lap else []
-    pending = [
-        line(("» for the next lap ", "accent"), one_line(each, 200)) for each in run.pending.messages[-2:]
-    ]
-    if view.progress and (view.progress.log or (view.lap and view.lap.result is None)):
+    waiting = run.pending.messages_for(view.item_at_work or (view.lap.item if view.lap else None))
+    pending = [line(("» for the next lap ", "accent"), one_line(message, 200)) for message in waiting[-2:]]
+    if (
+        view.progress
+        and not view.assignment
+        and (view.progress.log or (view.lap and view.lap.result is None))
+    ):
         pausing = [line(("‖ It will pause after the gate.", "warning"))] if run.pending.pause else []
         return [*_activity(view, view.progress, width), *pausing, *pending]
     sign, style = words.status_look(run)

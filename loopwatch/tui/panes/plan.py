@@ -1,5 +1,7 @@
 """The plan's items. A tick is only a claim, so each says in a word how far it is borne out."""
 
+from collections.abc import Mapping
+
 from rich.text import Text
 
 from loopwatch.base.text import listed
@@ -10,6 +12,7 @@ from loopwatch.tui import words
 from loopwatch.tui.lines import Lines
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.words import line, wrap
+from loopwatch.views import workers
 
 _LOOKS = {
     "confirmed": ("✓ confirmed", "strong.success"),
@@ -22,11 +25,18 @@ _LOOKS = {
     "dropped": ("- dropped", "muted"),
     "approved": ("✓ approved", "secondary"),
 }
+_STAGES = {
+    "at work": ("● working", "primary"),
+    "in the queue": ("○ queued", "secondary"),
+    "in the gate": ("● measuring", "secondary"),
+    "sent back": ("↩ sent back", "warning"),
+}
 _INDENT = 13
 
 
 class PlanPane(Pane, Lines):
     _cursor: object = None
+    _stages: Mapping[str, workers.ItemStage] = {}
 
     def wanted_rows(self) -> int:
         entries = self.view.run.items[: self.app.size.height]  # No more could be shown.
@@ -35,7 +45,8 @@ class PlanPane(Pane, Lines):
     def update(self) -> None:
         view = self.view
         lap, entries = view.lap, view.run.items
-        current = lap.item if lap else None
+        current = view.item_at_work or (lap.item if lap else None)
+        self._stages = workers.stages(view.run) if view.pinned is None else {}
         if view.pinned is not None:
             entries = [each for each in entries if not each.added_in or each.added_in.attempt <= view.attempt]
         if self._cursor != (cursor := (view.run.id, current, self.body_height)):
@@ -51,7 +62,9 @@ class PlanPane(Pane, Lines):
         view = self.view
         standing = entry.standing if view.pinned is None else _standing_after(entry, view.lap)
         word, style = _LOOKS[standing]
-        if current and standing == "open" and view.progress:
+        if stage := self._stages.get(entry.item.id):
+            word, style = _STAGES[stage]
+        elif current and standing == "open" and view.progress:
             word, style = "● working", "primary"
         row = line((f"{word:<{_INDENT - 1}}", style), entry.item.title)
         rows = [words.chosen(row, self.columns, current)]
@@ -70,6 +83,8 @@ class PlanPane(Pane, Lines):
         if self.view.pinned is None:
             if entry.removed:
                 notes.append("removed from the file" if entry.closed else "removed from the file, still open")
+            if self._stages.get(entry.item.id) == "sent back":
+                notes.append(workers.why_sent_back(self.view.run, entry))
             if standing == "open" and (needs := items.waits_for(self.view.run, entry)):
                 notes.append(f"waits for {listed(needs)}")
         return "; ".join(notes)

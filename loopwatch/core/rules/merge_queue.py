@@ -1,0 +1,275 @@
+"""The rules of a run with several workers. They stand in front of `steps`.
+
+    plan ──ready item──▶ worker: an agent in a worktree ──▶ queue ──▶ a lap of the run: merge, gate ──▶ in
+                            ▲                                                    │
+                            └──── its work, with the conflict or the red check ◀─┘
+
+A worker only runs the agent. What that leaves is merged into the run's own tree and gated there, one lap at a
+time, so every verdict is about the tree that would land, and no two checks overlap. A lap whose item does not
+count is taken out again, and its work goes back to the item. So the run's tree holds only finished items.
+
+Everything else is as with one worker. Whatever `steps` would do to end, pause or hold the run waits until the
+workers have finished and the queue is empty, and meanwhile no item is handed out.
+"""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from loopwatch.core import explain
+from loopwatch.core.model import events
+from loopwatch.core.model.measurement import Measurement, Verdict
+from loopwatch.core.model.reasons import ParkReason
+from loopwatch.core.model.usage import Progress
+from loopwatch.core.rules import blocks, budget, items, questions, stepping_in, steps, verdicts
+from loopwatch.core.rules.scheduling import Schedule
+from loopwatch.core.state.crew import Assignment
+from loopwatch.core.state.run import Lap, Run, subjects
+
+MERGE_CHECK = "merge"  # The name under which a lap shows its conflict.
+_AT_WORK = ("running", "blocked")
+
+
+class Assign(Struct, frozen=True):
+    worker: int
+    item: str
+    agent: int
+    ahead: bool
+
+
+class Merge(Struct, frozen=True):
+    assignment: int
+
+
+class AwaitWorkers(Struct, frozen=True):
+    """Nothing can be done until an agent ends or a person asks for something."""
+
+
+WorkerStep = Assign | Merge | AwaitWorkers
+
+
+def next_step(run: Run, now: float, elsewhere: float = 0.0) -> steps.Step | WorkerStep:
+    if run.pending.stop and run.crew.working:
+        return AwaitWorkers()
+    if run.status not in _AT_WORK or run.trees.restoring:
+        return steps.next_step(run, now, elsewhere)
+    if returned := return_due(run, now):
+        return steps.Note(returned)
+    step = steps.next_step(run, now, elsewhere)
+    starts_an_item = isinstance(step, steps.StartLap) and step.item is not None
+    if not starts_an_item and not (run.crew.is_busy and _needs_idle_workers(step)):
+        return step
+    if assign := next_assignment(run, now, elsewhere):
+        return assign
+    if assignment := _next_to_merge(run, now):
+        return Merge(assignment.number)
+    return AwaitWorkers()
+
+
+def _needs_idle_workers(step: steps.Step) -> bool:
+    if isinstance(step, steps.Note):
+        return isinstance(
+            step.event, events.Escalated | events.Confirmed | events.PauseBegan | events.WaitStarted
+        )
+    return isinstance(step, steps.TryStop)
+
+
+def next_assignment(run: Run, now: float, elsewhere: float = 0.0) -> Assign | None:
+    """Gives the next item to a free worker. It may be asked while the gate is measuring."""
+    worker = _free_worker(run)
+    if worker is None or not _may_hand_out(run, now, elsewhere):
+        return None
+    go_on = steps.go_on(run, now)
+    if not isinstance(go_on, steps.StartLap):
+        return None
+    schedule = Schedule(run)
+    ready = schedule.ready({assignment.item for assignment in under_way(run)})
+    if not ready:
+        return None
+    name = ready[0].item.id
+    return Assign(worker, name, go_on.agent, schedule.is_ahead(name))
+
+
+def in_the_gate(run: Run) -> Assignment | None:
+    lap = run.last
+    if lap is None or lap.assignment is None or lap.phase == "gated":
+        return None
+    return run.crew.numbered(lap.assignment)
+
+
+def under_way(run: Run) -> list[Assignment]:
+    measured = in_the_gate(run)
+    return [*run.crew.at_work, *run.crew.queued, *([measured] if measured else [])]
+
+
+def unmerged_work(run: Run) -> list[Assignment]:
+    """Returns the tries whose work is in a snapshot, and not in the run's tree."""
+    queued = {assignment.item: assignment for assignment in run.crew.queued}
+    for name, number in run.crew.returned.items():
+        assignment, entry = run.crew.numbered(number), run.plan.get(name)
+        if entry and not entry.closed and assignment.returned and assignment.returned.keeps_work:
+            queued.setdefault(name, assignment)
+    return [assignment for assignment in queued.values() if _has_work(assignment)]
+
+
+def _has_work(assignment: Assignment) -> bool:
+    return _brought_work(assignment) or assignment.began.start != assignment.began.base
+
+
+def _free_worker(run: Run) -> int | None:
+    taken = {
+        assignment.worker
+        for assignment in under_way(run)
+        if assignment.ended is None or assignment.needs_its_worktree
+    }
+    return next((worker for worker in range(1, run.settings.workers + 1) if worker not in taken), None)
+
+
+def _may_hand_out(run: Run, now: float, elsewhere: float) -> bool:
+    crew = run.crew
+    if run.status not in _AT_WORK or run.baseline is None or run.pending.stop or run.trees.restoring:
+        return False
+    # Work that waits long for a slow gate goes stale, and conflicts.
+    if len(crew.queue) > run.settings.workers:
+        return False
+    if any(_met_a_limit(run, assignment, now) or _is_last_try(run, assignment) for assignment in crew.queued):
+        return False
+    if run.budget.laps is not None and run.spent.laps + len(crew.working + crew.queue) >= run.budget.laps:
+        return False
+    gated = next((lap for lap in reversed(run.laps) if lap.measurement), None)
+    if gated and under_way(run) and any(check.cannot_run for check in gated.checks):
+        return False
+    return return_due(run, now) is None and steps.halt(run, now, elsewhere) is None
+
+
+def _met_a_limit(run: Run, assignment: Assignment, now: float) -> bool:
+    end = assignment.ended.end if assignment.ended else None
+    if end is None:
+        return False
+    past_allowance = blocks.full_window(run, assignment.began.agent, end.account.usage, now)
+    return end.account.block is not None or past_allowance is not None
+
+
+def _is_last_try(run: Run, assignment: Assignment) -> bool:
+    """A red that would park an item is measured alone: an agent's own tests may hold a port that it needs."""
+    entry = run.plan.get(assignment.item)
+    return entry is not None and entry.failures + 1 >= items.ATTEMPTS_BEFORE_PARKING
+
+
+def _next_to_merge(run: Run, now: float) -> Assignment | None:
+    visit = stepping_in.open_visit(run)
+    waiting = [assignment for assignment in run.crew.queued if not (visit and visit.item == assignment.item)]
+    if run.crew.working:
+        waiting = [assignment for assignment in waiting if not _is_last_try(run, assignment)]
+    # A limit goes first, since it holds every worker.
+    return min(waiting, key=lambda assignment: not _met_a_limit(run, assignment, now), default=None)
+
+
+def return_due(run: Run, now: float) -> events.ItemReturned | None:
+    """Decides whether the last lap is taken out again, and what that means for its item."""
+    lap = run.last
+    if lap is None or lap.assignment is None or lap.phase != "gated" or lap.undone:
+        return None
+    if lap.item in lap.credited or _split_its_item(run, lap):
+        return None
+    assignment = run.crew.numbered(lap.assignment)
+    returned = events.ItemReturned(now, run.trees.latest)
+    if not items.can_park(run, lap) or _had_no_chance(run, lap):
+        return returned
+    if run.settings.gate.on_fail == "rollback" and lap.verdict == "failed" and not conflicted(lap):
+        returned = replace(returned, keeps_work=False)
+    if kind := _repeated_violation(run, lap, assignment):
+        return _parked(returned, explain.violations(run.open_violations), kind)
+    asked = questions.latest_open(run, assignment.item)
+    if _made_progress(lap, assignment):
+        return returned
+    if conflicted(lap):
+        # Mending one is quick. A second says that the item shares its lines with those around it.
+        before = _earlier_lap(run, assignment)
+        return replace(returned, waits_its_turn=before is not None and conflicted(before))
+    if assignment.began.ahead:
+        return replace(returned, waits_its_turn=True)
+    if asked and not _brought_work(assignment):
+        return replace(returned, parked=questions.why_parked(asked), reason="asked")
+    returned = replace(returned, counts=True)
+    if _is_last_try(run, assignment):
+        return _parked(returned, _why_stuck(lap), "stuck")
+    return returned
+
+
+def has_nothing_to_measure(lap: Lap, assignment: Assignment) -> bool:
+    """A blocked lap's ticks do not count, and an agent that failed at once has left nothing new."""
+    crashed = lap.result is not None and lap.result.crash is not None and not _brought_work(assignment)
+    return lap.block is not None or crashed
+
+
+def verdict_without_checks(lap: Lap, measurement: Measurement) -> Verdict:
+    if lap.block:
+        return "blocked"
+    return "empty" if measurement.green else "failed"
+
+
+def conflicted(lap: Lap) -> bool:
+    return any(check.name == MERGE_CHECK and not check.command for check in lap.checks)
+
+
+def _parked(returned: events.ItemReturned, why: str, reason: ParkReason) -> events.ItemReturned:
+    """An item that is freed again starts afresh, as it does with one worker."""
+    return replace(returned, parked=why, reason=reason, keeps_work=False)
+
+
+def _split_its_item(run: Run, lap: Lap) -> bool:
+    """Tells whether the lap has given its item parts, which others must be able to see."""
+    entry = run.plan.get(lap.item or "")
+    is_clean = not lap.block and not lap.violations and all(check.green for check in lap.checks)
+    return is_clean and entry is not None and any(part.added_in is lap for part in entry.open_children)
+
+
+def _had_no_chance(run: Run, lap: Lap) -> bool:
+    if lap.item in run.pending.item_messages:
+        return True
+    cut_from_outside = lap.cut not in (None, "finished", "lap_time")
+    return lap.block is not None or cut_from_outside or verdicts.crashed(lap)
+
+
+def _brought_work(assignment: Assignment) -> bool:
+    return assignment.ended is not None and assignment.ended.changed
+
+
+def _made_progress(lap: Lap, assignment: Assignment) -> bool:
+    return not verdicts.failed_attempt(lap) and _brought_work(assignment)
+
+
+def _why_stuck(lap: Lap) -> str:
+    if verdicts.failed_attempt(lap):
+        return explain.finding(lap)
+    return "it was not ticked, and its last lap changed no file"
+
+
+def _earlier_lap(run: Run, assignment: Assignment) -> Lap | None:
+    """Returns the item's last lap before this one in which the agent had its say."""
+    for earlier in reversed(run.laps[: assignment.laps_before]):
+        if earlier.item == assignment.item and not earlier.block:
+            return earlier
+    return None
+
+
+def _repeated_violation(run: Run, lap: Lap, assignment: Assignment) -> ParkReason | None:
+    """Returns the kind of a violation that the item's agent was told of, and left."""
+    before = _earlier_lap(run, assignment)
+    told = {subject for violation in (before.violations if before else ()) for subject in subjects(violation)}
+    kinds = {violation.kind for violation in run.open_violations if told.intersection(subjects(violation))}
+    if not kinds:
+        return None
+    return "tampered" if "tampered" in kinds else "drift"
+
+
+def cut_for(
+    run: Run, assignment: Assignment, own: Progress, whole: Progress, elsewhere: float = 0.0
+) -> events.Cut | None:
+    """Says why a worker's agent must end now. `whole` has the progress of the run, with all its workers."""
+    if run.pending.stop or assignment.cut:
+        return "person"
+    if ceiling := budget.ceiling_reached(run, budget.spent_so_far(run, whole), own.at, elsewhere):
+        return ceiling
+    limit = run.budget.lap_seconds
+    return "lap_time" if limit is not None and own.seconds >= limit else None

@@ -1,0 +1,105 @@
+"""A row for each worker, and below them the night so far, with a lane for each."""
+
+from datetime import datetime
+from itertools import groupby
+
+from rich.text import Text
+from textual import events
+
+from loopwatch.base import units
+from loopwatch.base.text import one_line
+from loopwatch.core.rules import budget
+from loopwatch.tui import words
+from loopwatch.tui.lines import Lines
+from loopwatch.tui.panes.pane import Pane
+from loopwatch.tui.words import line
+from loopwatch.views import workers
+from loopwatch.views.workers import Lane, Timeline, TryOutcome, WorkerRow
+
+# Each has a pattern of its own, and a sign where it ends, so that colour is not all.
+_LOOKS: dict[TryOutcome, tuple[str, str, str]] = {
+    "at work": ("─", "●", "primary"),
+    "in the queue": ("─", "○", "secondary"),
+    "in": ("━", "✓", "success"),
+    "sent back": ("╌", "↩", "warning"),
+    "blocked": ("·", "◔", "muted"),
+}
+_NAME_COLUMNS = 6
+
+
+class WorkersPane(Pane, Lines):
+    _finish: tuple[object, float | None] = (None, None)  # With what it was worked out from.
+
+    def wanted_rows(self) -> int:
+        run = self.view.run
+        lanes = run.settings.workers + 2 if run.crew.assignments else 0
+        return 2 + self.worker_rows() + lanes
+
+    def worker_rows(self) -> int:
+        """Once the work is over, the timeline says it all."""
+        run = self.view.run
+        at_work = run.crew.working or run.status in ("running", "blocked") or not run.crew.assignments
+        return run.settings.workers if at_work else 0
+
+    def update(self) -> None:
+        view, rows = self.view, []
+        if self.worker_rows():
+            rows = [self._row(row) for row in workers.worker_rows(view.run, view.shown.progress)]
+        night = workers.timeline(view.run, view.now)
+        if night and (not rows or len(rows) + len(night.lanes) < self.inner.height or view.pane == "workers"):
+            width = self.columns - _NAME_COLUMNS - 1
+            rows += [_axis(night, width), *(_lane(night, lane, width) for lane in night.lanes)]
+        self.entitle("Workers", self._outlook(night))
+        self.fill_rows(rows)
+
+    def on_click(self, event: events.Click) -> None:
+        if (index := self.entry_at(event)) is not None and index < self.worker_rows():
+            self.view.watch_worker(index + 1)
+
+    def _outlook(self, night: Timeline | None) -> str:
+        view = self.view
+        if self._finish[0] != (source := (view.run.address, view.shown.state.version)):
+            self._finish = (source, workers.plan_finish(view.run))
+        if finish := self._finish[1]:
+            return f"the plan is finished at about {units.clock(max(finish, view.now), view.now)}"
+        return "✓ in  ↩ sent back" if night else ""
+
+    def _row(self, row: WorkerRow) -> Text:
+        view, width = self.view, self.columns - 1
+        cost = "" if row.spent.cost is None else budget.cost_text(row.spent)
+        if row.assignment is None:
+            left, right = line(f"{row.number:>2} ", (f"○ {row.doing}", "muted")), f"{cost:>8}"
+        else:
+            item = line(one_line(workers.label_of(view.run, row.assignment), 200))
+            doing = line(("▸ ", "secondary"), (one_line(row.doing, 200), "muted"))
+            left = line(
+                f"{row.number:>2} ", ("● ", "primary"), words.fitted(item, width * 2 // 5), " ", doing
+            )
+            right = f"{units.duration(int(max(0, view.now - row.assignment.began.at))):>7}{cost:>8}"
+        is_watched = row.assignment is not None and row.assignment is view.assignment
+        return words.chosen(words.spread(left, line((right, "muted")), width), self.columns, is_watched)
+
+
+def _axis(night: Timeline, width: int) -> Text:
+    pattern = "%H:%M:%S" if night.seconds < 600 else "%H:%M"
+    first, last = (datetime.fromtimestamp(at).strftime(pattern) for at in (night.start, night.end))
+    between = "·" * max(0, width - len(first) - len(last) - 2)
+    return line(" " * _NAME_COLUMNS, (first, "muted"), (f" {between} ", "border"), (last, "muted"))
+
+
+def _lane(night: Timeline, lane: Lane, width: int) -> Text:
+    def column(at: float) -> int:
+        return max(0, min(width - 1, int((at - night.start) / night.seconds * width)))
+
+    cells = [(" ", "muted")] * max(1, width)
+    for span in lane.spans:
+        pattern, _, style = _LOOKS[span.outcome]
+        first, last = column(span.start), column(span.end)
+        cells[first:last] = [(pattern, style)] * (last - first)
+    for span in lane.spans:
+        _, sign, style = _LOOKS[span.outcome]
+        cells[column(span.end)] = (sign, style)
+    drawn = Text()
+    for (character, style), same in groupby(cells):
+        drawn.append(character * len(list(same)), style)
+    return line((f"{lane.name:>{_NAME_COLUMNS - 1}} ", "muted"), drawn)
