@@ -20,7 +20,7 @@ from loopwatch.core.model.settings import Settings
 from loopwatch.core.rules.conventions import PathPatterns
 from loopwatch.process import system
 from loopwatch.process.sandbox import Confinement, confine, probe, probe_tree
-from loopwatch.store.folder import LapFolder, RunFolder, homes
+from loopwatch.store.folder import LapFolder, RunFolder
 from loopwatch.workspace import own_work
 
 _MOST_MOUNTS = 300  # Each costs time at every start. A change to the rest is still detected.
@@ -107,7 +107,7 @@ def confine_agent(
 
 def _hidden_from_laps(settings: Settings, tree: Path, folder: RunFolder) -> tuple[Path, ...]:
     """Returns the files and folders that neither the agent nor a check may read, where there is a sandbox."""
-    hidden = list(homes(folder.home))
+    hidden = [folder.home]
     if settings.oracle and settings.oracle.dir:
         hidden.append(Path(settings.oracle.dir))
     if phone_may_be_set_up():

@@ -32,13 +32,6 @@ def state_folder() -> str:
     return os.path.join(_base_folder("XDG_STATE_HOME", "~/.local/state"), "loopwatch")
 
 
-def former_state_folder() -> str | None:
-    """Says where earlier releases kept their runs, if that was somewhere else."""
-    if is_mac():
-        return os.path.expanduser("~/Library/Application Support/loopwatch")
-    return None
-
-
 def _base_folder(variable: str, default: str) -> str:
     chosen = os.environ.get(variable, "").strip()
     return chosen if os.path.isabs(chosen) else os.path.expanduser(default)

@@ -5,7 +5,7 @@ same folder, above it or below it, and leaves sibling folders free. A lock on a 
 is the same for every LOOPWATCH_HOME.
 
 A run also locks a name plate in its home, which says who it is. Keepers inherit that one, so the tree stays
-taken until a killed supervisor's processes are gone. The first release locks only the plate.
+taken until a killed supervisor's processes are gone.
 """
 
 import contextlib
@@ -159,7 +159,7 @@ def _holders_in(home: Path, since: float | None) -> Iterator[Holder]:
     except OSError:
         return
     for plate in plates:
-        # A plate that cannot be read is being written, or its run has been removed.
+        # A plate that cannot be read is being written.
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
             if is_locked(plate) or (since is not None and plate.stat().st_mtime >= since):
                 yield _read_plate(home, plate)
@@ -167,13 +167,8 @@ def _holders_in(home: Path, since: float | None) -> Iterator[Holder]:
 
 def _read_plate(home: Path, plate: Path) -> Holder:
     run_id, _, rest = plate.read_text(errors="replace").partition("\n")
-    with contextlib.suppress(ValueError):
-        place = json.loads(rest.partition("\n")[0])
-        return Holder(run_id, Path(place["tree"]), home, tuple(place["lineage"]))
-    # The first release writes only the id. Its journal opens with the tree.
-    with (home / "runs" / run_id / "journal.jsonl").open("rb") as journal:
-        tree = Path(json.loads(journal.readline())["tree"])
-    return Holder(run_id, tree, home, _lineage(tree))
+    place = json.loads(rest.partition("\n")[0])
+    return Holder(run_id, Path(place["tree"]), home, tuple(place["lineage"]))
 
 
 def _plate(home: Path, tree: Path) -> Path:

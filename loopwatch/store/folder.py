@@ -12,19 +12,6 @@ def home() -> Path:
     return Path(system.state_folder()).resolve()
 
 
-def homes(root: Path) -> list[Path]:
-    """Returns a home, and any other whose runs are shown with its own: on a Mac, the default
-    home has moved.
-    """
-    former = system.former_state_folder()
-    if former is None or not os.path.isdir(former):
-        return [root]
-    defaults = [Path(system.state_folder()).resolve(), Path(former).resolve()]
-    if root not in defaults:
-        return [root]
-    return list(dict.fromkeys([root, *defaults]))
-
-
 def make_private(folder: Path) -> Path:
     """Creates a folder, and any parents, that only the owner can enter."""
     if not folder.is_dir():
@@ -100,13 +87,10 @@ class RunFolder:
 
 def run_folder(root: Path, run_id: str) -> RunFolder:
     """Returns the folder of the run with this id, which need not exist."""
-    places = [each / "runs" / run_id for each in homes(root)]
-    return RunFolder(next((place for place in places if os.path.isdir(place)), places[0]))
+    return RunFolder(root / "runs" / run_id)
 
 
 def run_folders(root: Path) -> list[RunFolder]:
-    found: list[RunFolder] = []
-    for runs in (each / "runs" for each in homes(root)):
-        if runs.is_dir():
-            found += [RunFolder(runs / name) for name in os.listdir(runs) if not name.startswith(".")]
-    return found
+    runs = root / "runs"
+    names = os.listdir(runs) if runs.is_dir() else []
+    return [RunFolder(runs / name) for name in names if not name.startswith(".")]

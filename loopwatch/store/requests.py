@@ -18,15 +18,6 @@ def withdraw(folder: RunFolder, request: Request) -> None:
     (folder.requests / f"{request.id}.json").unlink(missing_ok=True)
 
 
-def was_unreadable(folder: RunFolder, request: Request) -> bool:
-    """Tells whether the supervisor set this request aside, as it does with one that it does not know."""
-    try:
-        (folder.requests / f"{request.id}.unreadable").unlink()
-    except FileNotFoundError:
-        return False
-    return True
-
-
 def pending(folder: RunFolder) -> list[Request]:
     """Returns the unanswered requests, oldest first: an id starts with its time."""
     found = []

@@ -18,10 +18,6 @@ from loopwatch.supervisor.notify.terminal import terminal_env
 
 ANSWER_SECONDS = 120
 _MOST_STARTS = 3
-_NOT_KNOWN = (
-    "This run is supervised by an older loopwatch, which does not know that request. Nothing was changed. "
-    "Send it again when the run waits for you: this version supervises it from then on."
-)
 
 
 def spawn(folder: RunFolder, *locks: int, variables: Mapping[str, str] | None = None) -> None:
@@ -93,8 +89,6 @@ def _await_answer(
         try:
             if answer := _answer_among(search.new_events(), request):
                 return answer
-            if requests.was_unreadable(folder, request):
-                raise LoopwatchError(_NOT_KNOWN)
             if lock is not None:
                 if (starts := starts + 1) > _MOST_STARTS:
                     break

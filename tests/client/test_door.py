@@ -9,7 +9,7 @@ from typing import get_type_hints
 import msgspec
 import pytest
 
-from loopwatch.base.errors import BadInput, LoopwatchError, NoSuchRun, Refused
+from loopwatch.base.errors import BadInput, NoSuchRun, Refused
 from loopwatch.client import deadline
 from loopwatch.client.board import Board
 from loopwatch.client.calls import CALLS
@@ -173,15 +173,6 @@ def test_a_disk_that_hangs_meets_the_deadline(inside_project, monkeypatch, on_th
         else:
             pool.submit(LocalHost().find_run, "a1").result()
     os.close(os.open(folder / "journal.jsonl", os.O_RDWR))
-
-
-def test_a_request_that_the_supervisor_does_not_know_is_answered_at_once(halted):
-    class FromTheFuture(msgspec.Struct, tag=True, tag_field="command"):
-        pass
-
-    with pytest.raises(LoopwatchError, match="does not know that request"):
-        halted.handle().send(FromTheFuture())
-    assert os.listdir(halted.handle().folder.requests) == []
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,9 @@
-import hashlib
-import json
-import os
 import time
 
 import pytest
 
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.process import tree_lock
-from loopwatch.process.locks import is_locked, try_lock
 from loopwatch.process.tree_lock import TreeBusy, holder_of, holders, lock_tree
 from tests.process.helpers import python
 
@@ -17,10 +13,6 @@ def home(tmp_path):
     for folder in ("repo/web/src", "repo/api"):
         (tmp_path / folder).mkdir(parents=True)
     return tmp_path / "home"
-
-
-def released_plate(home, tree):
-    return home / "locks" / hashlib.sha256(os.fsencode(tree)).hexdigest()[:32]
 
 
 @pytest.mark.parametrize(
@@ -67,22 +59,6 @@ def test_a_holder_that_cannot_be_named_still_excludes(tmp_path, home, monkeypatc
         with pytest.raises(TreeBusy, match="has locked"):
             lock_tree(home, tmp_path / name, "second")
     lock.release()
-
-
-def test_the_first_release_and_this_one_see_each_other(tmp_path, home):
-    web = tmp_path / "repo/web"
-    lock = lock_tree(home, web, "new")
-    assert is_locked(released_plate(home, web)) and released_plate(home, web).read_text().startswith("new\n")
-    lock.release()
-    (home / "runs/old").mkdir(parents=True)
-    (home / "runs/old/journal.jsonl").write_text(json.dumps({"tree": str(web)}) + "\n")
-    released_plate(home, web).write_text("old\n")
-    descriptor = try_lock(released_plate(home, web))
-    for name in ("repo", "repo/web", "repo/web/src"):
-        with pytest.raises(TreeBusy, match="Run old"):
-            lock_tree(home, tmp_path / name, "new")
-    lock_tree(home, tmp_path / "repo/api", "new").release()
-    os.close(descriptor)
 
 
 def test_a_run_that_came_and_went_is_remembered(tmp_path, home):

@@ -42,20 +42,12 @@ def test_a_pytest_oracle_passes_unquoted_from_a_home_with_a_space(project, flags
 
 
 @pytest.mark.slow
-def test_a_macs_new_home_has_no_space_and_runs_in_the_old_one_go_on(project):
-    user = Path(project.env["HOME"])
-    old = user / "Library/Application Support/loopwatch"
-    project.home, project.env["LOOPWATCH_HOME"] = old, str(old)
-    project.run('touch "work$LAP"', "--done", "test -e work2", "--laps", "1", "--name", "old", expect=1)
-    old_id = project.status()["id"]
+def test_a_macs_home_has_no_space(project):
     del project.env["LOOPWATCH_HOME"]
     project.env["LOOPWATCH_SYSTEM"] = "darwin"
-
-    project.loopwatch("retry", old_id, "--laps", "1", expect=0)
-    project.loopwatch("wait", "old", expect=0)
-    project.run("touch more", "--done", "test -e more", "--name", "new", expect=0)
-    assert {run["name"] for run in json.loads(project.loopwatch("list", "--json").stdout)} == {"old", "new"}
-    assert [len(os.listdir(home / "runs")) for home in (old, user / ".local/state/loopwatch")] == [1, 1]
+    project.home = Path(project.env["HOME"], ".local/state/loopwatch")
+    project.run("touch more", "--done", "test -e more", expect=0)
+    assert len(os.listdir(project.home / "runs")) == 1
 
 
 @needs("setsid")

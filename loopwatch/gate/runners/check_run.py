@@ -12,7 +12,6 @@ from pathlib import Path
 
 from loopwatch.base.text import safe
 
-# Runs that an earlier release started still load the hooks from this folder.
 HOOKS = Path(__file__).resolve().parent / "hooks"
 _LONGEST_LINE = 1 << 16
 
