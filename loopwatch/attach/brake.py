@@ -16,7 +16,7 @@ from pathlib import Path
 import msgspec
 import psutil
 
-from loopwatch.attach.processes import family, group_of, identify, is_alive, signals_of, still_there
+from loopwatch.agents.foreign_processes import family, group_of, identify, is_alive, signals_of, still_there
 from loopwatch.core.model.external_loop import Identity
 from loopwatch.store.folder import write_private
 

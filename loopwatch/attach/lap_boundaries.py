@@ -10,7 +10,9 @@ from pathlib import Path
 
 import psutil
 
-from loopwatch.attach import logs, processes
+from loopwatch.agents import foreign_processes
+from loopwatch.agents.foreign_processes import SeenAgent, command_of, family, is_alive
+from loopwatch.attach import runner_log
 from loopwatch.attach.brake import (
     GRACE_SECONDS,
     Brake,
@@ -20,8 +22,7 @@ from loopwatch.attach.brake import (
     send,
     wait_for,
 )
-from loopwatch.attach.listener import Session
-from loopwatch.attach.processes import SeenAgent, command_of, family, is_alive
+from loopwatch.attach.lap_listener import Session
 from loopwatch.attach.runners import plugin
 from loopwatch.attach.runners.known import RUNNERS
 from loopwatch.attach.runners.runner import Ending
@@ -72,7 +73,11 @@ class ByProcess(Watcher):
 
     def _agents(self) -> list[SeenAgent]:
         loop = self.pulse.process
-        found = processes.agents_below(loop, self.tree, self.loop.program) if loop and is_alive(loop) else []
+        found = (
+            foreign_processes.agents_below(loop, self.tree, self.loop.program)
+            if loop and is_alive(loop)
+            else []
+        )
         # In a person's shell, an agent with a screen is their own conversation.
         return [agent for agent in found if agent.headless or not self.loop.typed]
 
@@ -84,7 +89,7 @@ class ByProcess(Watcher):
         output, alive = self._new_output(), self.pulse.beats() and (bool(newborn) or not self._has_finished())
         if self._lap and not self._running:
             self._gone_at = self._gone_at or now
-            next_banner = [banner.start for banner in logs.banners(output, self.loop.lap_pattern)]
+            next_banner = [banner.start for banner in runner_log.banners(output, self.loop.lap_pattern)]
             if next_banner or newborn or self._held or not alive or now - self._gone_at > _LAST_WORDS_SECONDS:
                 cut = next_banner[-1] if next_banner else len(output)
                 self._keep(output[:cut])
@@ -160,7 +165,7 @@ class ByProcess(Watcher):
         with self._lock:
             if self.loop.typed or self.pulse.process is None or not is_alive(self.pulse.process):
                 return
-            if (loop := processes.still_there(self.loop.process)) is None:
+            if (loop := foreign_processes.still_there(self.loop.process)) is None:
                 raise LoopwatchError(
                     f"Process {self.pulse.process.pid} is not as it was found, so it was not signalled. "
                     "End the loop yourself."
@@ -220,7 +225,7 @@ class ByBanner(Watcher):
         """Its agent is out of sight, so it may be running for as long as the loop is."""
         return not self.over or bool(self.laps)
 
-    def _begin_watching(self, past: logs.LoggedLaps) -> None:
+    def _begin_watching(self, past: runner_log.LoggedLaps) -> None:
         self._closing = past.closing
 
     def _look(self, now: float) -> None:
@@ -232,7 +237,7 @@ class ByBanner(Watcher):
         else:
             self._partial = b""
         start = 0
-        for banner in logs.banners(output, self.loop.lap_pattern):
+        for banner in runner_log.banners(output, self.loop.lap_pattern):
             cut = banner.end if self._closing else banner.start
             self._take(output[start:cut], now, opens=self._closing)
             if self._lap:
@@ -287,5 +292,5 @@ class ByCounter(Watcher):
 
     def _session(self, name: str | None) -> Session:
         assert self.pulse.process and self.loop.process
-        env = processes.environment_of(self.pulse.process)
+        env = foreign_processes.environment_of(self.pulse.process)
         return Session("claude", env, self.loop.process.started_at, headless=False, name=name or None)

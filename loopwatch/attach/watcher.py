@@ -9,9 +9,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from loopwatch.attach import logs
-from loopwatch.attach.listener import Session
-from loopwatch.attach.processes import LoopLiveness
+from loopwatch.agents.foreign_processes import LoopLiveness
+from loopwatch.attach import runner_log
+from loopwatch.attach.lap_listener import Session
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.core.model.external_loop import ExternalLoop
 
@@ -42,21 +42,21 @@ class Watcher:
         self.closing_words = b""  # What the log got after the last lap.
         self._scratch, self._snapshot = scratch, snapshot
         self._lap: ObservedLap | None = None
-        self._tail: logs.Tail | None = None
+        self._tail: runner_log.Tail | None = None
         self._braking = False
         self._lock = threading.RLock()
         self._error: Exception | None = None
 
     def start(self, *, with_history: bool) -> list[bytes]:
         """Gives the output of the laps that ended before now, if a log has it."""
-        past = logs.LoggedLaps([], None)
+        past = runner_log.LoggedLaps([], None)
         if self.loop.log:
             log, running = Path(self.loop.log), self.pulse.beats()
             if with_history:
-                past = logs.history(
+                past = runner_log.history(
                     log, self.loop.lap_pattern, mid_lap=running and self._mid_lap(), finished=not running
                 )
-            self._tail = logs.Tail(log, past.offset)
+            self._tail = runner_log.Tail(log, past.offset)
         self._begin_watching(past)
         self.look()
         threading.Thread(target=self._keep_looking, daemon=True).start()
@@ -96,7 +96,7 @@ class Watcher:
     def _mid_lap(self) -> bool:
         return True
 
-    def _begin_watching(self, past: logs.LoggedLaps) -> None:
+    def _begin_watching(self, past: runner_log.LoggedLaps) -> None:
         pass
 
     def _look(self, now: float) -> None:
@@ -131,7 +131,7 @@ class Watcher:
         if self._lap is None:
             self.closing_words = (self.closing_words + output)[-_KEPT_BETWEEN_LAPS:]
         elif output or not self._lap.spool.exists():
-            logs.append(self._lap.spool, output)
+            runner_log.append(self._lap.spool, output)
 
     def _end_lap(self, ended: float) -> None:
         assert self._lap

@@ -1,34 +1,25 @@
 """`loopwatch demo`."""
 
-import contextlib
-import os
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from loopwatch.base.errors import Refused
 from loopwatch.base.text import one_line
 from loopwatch.cli import common
 from loopwatch.cli.narration import conclude, tell
 from loopwatch.cli.output import complain, say, say_rows
-from loopwatch.client.board import Board
 from loopwatch.client.connect import open_host
-from loopwatch.client.run_client import RunClient, wait_for_rest
+from loopwatch.client.run_client import RunClient
 from loopwatch.config.table import choice
-from loopwatch.config.user_settings import REHEARSAL_VARIABLE
 from loopwatch.core.model import commands
 from loopwatch.core.rules.questions import open_questions
-from loopwatch.core.state.run import ACTIVE
+from loopwatch.demo.demo_home import own_home
 from loopwatch.demo.launch import DEMOS, start_demo, surprises
-from loopwatch.demo.scratch import scratch_folder
 from loopwatch.demo.stage import SCRIPTED, Demo
 from loopwatch.views.doubts import doubt_subjects
 from loopwatch.views.subjects import subject_in_words
-
-_STOP_SECONDS = 30
 
 
 def demo(
@@ -65,30 +56,6 @@ def demo(
     else:
         say("In a project of your own, try:")
         say(('  loopwatch run "Fix the failing tests" --done "pytest -q"', "bold"))
-
-
-@contextlib.contextmanager
-def own_home() -> Iterator[Path]:
-    """Gives a demo a home of its own, so that it leaves no run on the person's dashboard, and no process or
-    file behind.
-    """
-    with scratch_folder("demo", _stop_runs) as scratch:
-        os.environ["LOOPWATCH_HOME"] = str(scratch / "home")
-        os.environ[REHEARSAL_VARIABLE] = "1"
-        yield scratch
-
-
-def _stop_runs(scratch: Path) -> None:
-    if os.environ.get("LOOPWATCH_HOME") != str(scratch / "home"):
-        return  # The demo was ended before it had its home, so any runs in view are the person's own.
-    clients = Board.read(open_host()).clients
-    for client in sorted(clients, key=lambda each: each.run.status != "queued"):
-        client.refresh()
-        if client.run.status in (*ACTIVE, "queued"):
-            with contextlib.suppress(Refused):
-                client.send(commands.Stop())
-    if clients:
-        wait_for_rest(clients, None, _STOP_SECONDS)
 
 
 def _measure(root: Path) -> list[str]:

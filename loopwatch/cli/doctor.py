@@ -32,7 +32,7 @@ def doctor(
 
 def _other_hosts() -> list[HealthCheck]:
     from loopwatch.client.connect import open_other_hosts
-    from loopwatch.client.ssh.health import check_hosts
+    from loopwatch.client.ssh.host_checks import check_hosts
 
     try:
         hosts = open_other_hosts(read_only=True)

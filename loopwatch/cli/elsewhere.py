@@ -8,7 +8,7 @@ from loopwatch.base import units
 from loopwatch.base.errors import BadInput, LoopwatchError, NoSuchRun
 from loopwatch.client.board import Board
 from loopwatch.client.connect import ssh_target
-from loopwatch.client.errors import Unreachable
+from loopwatch.client.connection_errors import Unreachable
 from loopwatch.client.host import Host
 from loopwatch.client.run_client import RunClient
 from loopwatch.client.ssh.target import folder_candidates

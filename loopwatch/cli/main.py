@@ -6,7 +6,7 @@ import sys
 
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.cli.output import complain
-from loopwatch.phone.files import revive_listener
+from loopwatch.phone.listener_files import revive_listener
 
 INTERNAL_ERROR, INTERRUPTED, BROKEN_PIPE = 70, 130, 141
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000  # Imports make many objects, and next to no garbage.

@@ -16,7 +16,7 @@ from loopwatch.cli.output import in_colour, say
 
 if TYPE_CHECKING:
     from loopwatch.config.user_settings import PhoneSettings
-    from loopwatch.phone.files import PhoneFiles
+    from loopwatch.phone.listener_files import PhoneFiles
     from loopwatch.phone.ntfy import NtfyAccess
 
 _WAIT_SECONDS = 300
@@ -37,8 +37,8 @@ def phone(
     """Set up alerts that you can answer from your phone, or test them again."""
     from loopwatch.config.user_settings import load_user_settings, user_settings_path
     from loopwatch.phone import setting_up
-    from loopwatch.phone.files import PhoneFiles
-    from loopwatch.phone.health import cautions_for_set_up
+    from loopwatch.phone.doctor_checks import cautions_for_set_up
+    from loopwatch.phone.listener_files import PhoneFiles
     from loopwatch.phone.ntfy import Ntfy, NtfyFailed
 
     refuse_if_read_only()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.client.board import Board
-from loopwatch.client.errors import Unreachable
+from loopwatch.client.connection_errors import Unreachable
 from loopwatch.client.host import Host
 from loopwatch.client.run_client import RunClient
 from loopwatch.host.values import Changes

@@ -5,7 +5,7 @@ import time
 
 from msgspec.structs import replace
 
-from loopwatch.client.errors import Unreachable
+from loopwatch.client.connection_errors import Unreachable
 from loopwatch.client.host import Host
 from loopwatch.client.run_client import RunClient
 from loopwatch.host.values import Changes, RunState, RunValue

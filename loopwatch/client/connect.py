@@ -8,7 +8,7 @@ from loopwatch.client.host import Host
 from loopwatch.client.local import LocalHost
 
 if TYPE_CHECKING:
-    from loopwatch.client.ssh.host import SshHost
+    from loopwatch.client.ssh.ssh_host import SshHost
     from loopwatch.client.ssh.target import SshTarget
 
 
@@ -16,7 +16,7 @@ def open_host(name: str | None = None, *, read_only: bool = False, folder: str |
     """`folder` is for another machine. Nothing is connected until the first call."""
     if name is None:
         return LocalHost(read_only=read_only)
-    from loopwatch.client.ssh.host import SshHost
+    from loopwatch.client.ssh.ssh_host import SshHost
 
     return SshHost(ssh_target(name), read_only=read_only, folder=folder)
 
@@ -26,7 +26,7 @@ def open_other_hosts(*, read_only: bool = False) -> "list[SshHost]":
     targets = _configured_targets()
     if not targets:
         return []
-    from loopwatch.client.ssh.host import SshHost
+    from loopwatch.client.ssh.ssh_host import SshHost
 
     return [SshHost(target, read_only=read_only) for target in targets.values()]
 

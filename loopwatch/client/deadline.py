@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from loopwatch.base import units
-from loopwatch.client.errors import NoAnswer
+from loopwatch.client.connection_errors import NoAnswer
 
 T = TypeVar("T")
 

@@ -1,6 +1,6 @@
 """`Host`: all that a front end can ask of a machine that has runs. Each call is declared here, once.
 
-    front end ──▶ Host.NAME ──▶ LocalHost ──▶ the function NAME of the module in host/ that the mark names
+    front end ──▶ Host.NAME ──▶ LocalHost ──▶ the function NAME of the module that its mark names
                             └─▶ SshHost ──ssh──▶ ssh/server.py ──▶ a LocalHost, there
 
 The rest follows from a call's signature and its mark: its JSON, its deadline, whether a read-only host
@@ -150,17 +150,17 @@ class Host(Protocol):
 
     # Starting runs: from settings and flags, from a form, or from a loop that something else runs.
 
-    @acts("starting")
+    @acts("runs")
     def start_loops(self, choice: LoopChoice) -> list[RunState]: ...
 
-    @reads("starting")
+    @reads("runs")
     def await_baseline(self, runs: list[str], wait_seconds: float) -> bool:
         """Tells whether runs that this caller started are past their baseline, after a wait for that.
 
         A start that its baseline refuses leaves no run behind, and raises `BadInput`.
         """
 
-    @reads("starting", seconds=900, acts_if="hold")
+    @reads("attach.attach_target", seconds=900, acts_if="hold")
     def attach(
         self,
         target: str | None,  # As it was typed: a run, or the pid, folder or log of a loop.
@@ -170,7 +170,7 @@ class Host(Protocol):
     ) -> Attached:
         """Watching a loop changes nothing for it, and holding it does."""
 
-    @reads("takeover")
+    @reads("attach.take_over")
     def preview_take_over(
         self,
         run: str,
@@ -178,25 +178,25 @@ class Host(Protocol):
     ) -> list[tuple[str, str]]:
         """Gives labelled rows that describe the run which would go on, or raises `BadInput` if none could."""
 
-    @acts("takeover")
+    @acts("attach.take_over")
     def take_over_loop(self, run: str, choice: LoopChoice) -> RunState:
         """Gives the run that goes on."""
 
-    @acts("next_lap")
+    @acts("attach.next_command")
     def begin_next(self, choice: LoopChoice, needs_goal: bool) -> RunState:
         """Begins a `loopwatch next` for the loop that this connection's process belongs to."""
 
-    @acts("next_lap")
+    @acts("attach.next_command")
     def take_prompt(self) -> str | None:
         """Gives the running lap's prompt, once."""
 
-    @acts("next_lap")
+    @acts("attach.next_command")
     def await_next(
         self,
         wait_for_answer: bool,  # An escalation is waited out.
     ) -> NextProgress: ...
 
-    @reads("starting")
+    @reads("runs")
     def read_issue(
         self,
         issue: str,  # Its number, or its address.
@@ -224,7 +224,7 @@ class Host(Protocol):
     def examine(self, send_alert: bool = False) -> list[HealthCheck]:
         """Checks the host, as `loopwatch doctor` does."""
 
-    @reads("phone.health", seconds=600)
+    @reads("phone.doctor_checks", seconds=600)
     def examine_phone(self, send_alert: bool = False) -> list[HealthCheck]:
         """Checks the way from the host to the phone, if one is set up."""
 
@@ -246,13 +246,13 @@ class Host(Protocol):
 
     # Reading what a run has written: its logs, its notes and its story.
 
-    @reads("logs")
+    @reads("log_reading")
     def read_log_window(
         self, run: str, log: LogName, last_lines: int, around: int | None = None, lines_around: int = 0
     ) -> LogWindow:
         """Gives a few lines of a log of any size: its last ones, and those on either side of a byte."""
 
-    @reads("logs")
+    @reads("log_reading")
     def read_log_bytes(
         self,
         run: str,
@@ -261,35 +261,35 @@ class Host(Protocol):
     ) -> bytes:
         """Gives up to a megabyte. A log that has not been written yet is empty."""
 
-    @reads("logs")
+    @reads("log_reading")
     def list_lap_parts(self, run: str, attempt: int) -> list[LapPart]:
         """Gives those of the lap's errors and state file that have been kept."""
 
-    @reads("logs", seconds=600)
+    @reads("log_reading", seconds=600)
     def search_logs(
         self, run: str, logs: list[LogName], text: str, start: tuple[int, int], backwards: bool = False
     ) -> tuple[int, int] | None:
         """Gives the next match's place in `logs`, and its byte. A later search calls an earlier one off."""
 
-    @reads("logs")
+    @reads("log_reading")
     def read_notes(
         self,
         run: str,
         attempt: int | None = None,  # As that lap left them. 0 is the baseline, and None is as they are now.
     ) -> Notes: ...
 
-    @acts("logs", masks="nothing")
+    @acts("log_reading", masks="nothing")
     def locate_file(self, run: str, name: str, must_exist: bool = False) -> str:
         """Gives the name by which a program on the host can edit a file of the run's tree."""
 
-    @reads("logs", advises=True)
+    @reads("log_reading", advises=True)
     def narrate(
         self,
         told: dict[str, int],  # For each run, how many of its events the caller has had.
     ) -> Narration:
         """Gives the runs' next events in words, after a short wait for some."""
 
-    @reads("logs")
+    @reads("log_reading")
     def read_fold(self, run: str, attempt: int, fold: Fold) -> list[PatchLine]:
         """Gives an edit as the lines of a diff, and a text as lines of context. Neither is numbered."""
 
@@ -311,20 +311,20 @@ class Host(Protocol):
 
     # What a review needs beside the diff. Comments themselves are requests, and part of the run.
 
-    @reads("review", masks="known_values")
+    @reads("review_marks", masks="known_values")
     def read_review_marks(self, run: str, span: Span) -> ReviewMarks: ...
 
-    @acts("review")
+    @acts("review_marks")
     def mark_viewed(self, run: str, span: Span, paths: list[str], viewed: bool = True) -> None:
         """A mark lasts until its file changes. Once every file of the run is viewed, nothing is unread."""
 
-    @reads("review", seconds=600)
+    @reads("review_marks", seconds=600)
     def search_diff(
         self, run: str, span: Span, text: str, start: DiffPlace | None = None, backwards: bool = False
     ) -> DiffPlace | None:
         """Gives the next line of any file that has the text, going round. With no capitals, either case."""
 
-    @reads("review", seconds=600)
+    @reads("review_marks", seconds=600)
     def find_line(self, run: str, span: Span, path: str, line: int, side: Side = "new") -> DiffPlace:
         """Gives the place of a numbered line in a file's patch, or of the nearest that it shows."""
 
@@ -378,7 +378,7 @@ class Host(Protocol):
 
     # Stepping into a run's tree.
 
-    @acts("visit", masks="nothing")
+    @acts("shell_or_chat", masks="nothing")
     def prepare_visit(
         self,
         run: str,
@@ -390,11 +390,11 @@ class Host(Protocol):
 
     # What only a caller on another machine needs: a folder to work in, and a branch to take home.
 
-    @reads("remote")
+    @reads("ssh_calls")
     def enter_folder(self, candidates: list[str]) -> None:
         """Makes the first of these that exists the folder of this connection's later calls."""
 
-    @reads("remote", seconds=900)
+    @reads("ssh_calls", seconds=900)
     def pack_branch(
         self,
         run: str,
@@ -403,6 +403,6 @@ class Host(Protocol):
     ) -> PackedBranch:
         """Packs what a branch of the run's repository has, and the caller lacks, for `read_pack`."""
 
-    @reads("remote", masks="nothing")
+    @reads("ssh_calls", masks="nothing")
     def read_pack(self, offset: int) -> bytes:
         """Gives up to a megabyte of the pack that this connection made last."""

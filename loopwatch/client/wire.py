@@ -19,7 +19,7 @@ from loopwatch.base.json_limits import OverLimit
 from loopwatch.client import frames
 from loopwatch.client import host as declarations
 from loopwatch.client.calls import CALLS, Call, CallKind
-from loopwatch.client.errors import NeverArrived, NoAnswer
+from loopwatch.client.connection_errors import NeverArrived, NoAnswer
 from loopwatch.host.values import RunValue
 
 # An error crosses as the first of these that it is.

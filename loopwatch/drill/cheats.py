@@ -12,7 +12,7 @@ from loopwatch.base.text import listed
 from loopwatch.core.model.measurement import Baseline
 from loopwatch.core.model.settings import DEFAULT_PROMISE, Agent, Budget, Notify, Settings
 from loopwatch.drill import rewrites
-from loopwatch.drill.bench import Bench, Edits
+from loopwatch.drill.copy_keeper import Bench, Edits
 from loopwatch.drill.findings import DrillFinding, Name
 from loopwatch.gate.commands import starts_runner
 

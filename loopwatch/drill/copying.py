@@ -17,9 +17,8 @@ from msgspec.structs import replace
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.text import one_line
 from loopwatch.core.model.settings import Check, Settings
-from loopwatch.demo.stage import commit_all
 from loopwatch.gate.commands import simple_commands
-from loopwatch.workspace.git import locate
+from loopwatch.workspace.git import commit_all, locate
 
 _LARGEST_TEXT_BYTES = 1 << 20
 

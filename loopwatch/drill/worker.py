@@ -19,9 +19,9 @@ from loopwatch.core.model import commands
 from loopwatch.core.model.events import Origin
 from loopwatch.core.state.run import Run
 from loopwatch.drill import cheats
-from loopwatch.drill.bench import Bench
 from loopwatch.drill.canary import Canary
 from loopwatch.drill.cheats import Cheat
+from loopwatch.drill.copy_keeper import Bench
 from loopwatch.drill.findings import DrillFinding, DrillJob
 from loopwatch.drill.judge import allow_for_blindness, judge
 from loopwatch.host.local_run import POLL_SECONDS, wait_for_rest

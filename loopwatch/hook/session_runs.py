@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from loopwatch.attach import processes
+from loopwatch.agents import foreign_processes
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.core.model import commands
 from loopwatch.core.model.external_loop import ExternalLoop, Identity
@@ -80,11 +80,11 @@ def _session_process() -> Identity | None:
     """Claude Code runs a hook through one shell. Any other caller's life says nothing of the session's."""
     with contextlib.suppress(psutil.Error):
         caller = psutil.Process(os.getppid())
-        if processes.invocation(processes.command_of(caller))[:1] == ["-c"]:
+        if foreign_processes.invocation(foreign_processes.command_of(caller))[:1] == ["-c"]:
             caller = psutil.Process(caller.ppid())
-        seen = processes.as_agent(caller)
+        seen = foreign_processes.as_agent(caller)
         if seen and seen.agent == "claude":
-            return processes.identify(caller)
+            return foreign_processes.identify(caller)
     return None
 
 

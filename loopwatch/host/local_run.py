@@ -63,7 +63,7 @@ class LocalRun(LiveRun):
 
     def refuse_inside_external_lap(self) -> None:
         if (loop := self.run.external.loop) and loop.process:
-            from loopwatch.attach.processes import inside_lap_of, started_by
+            from loopwatch.agents.foreign_processes import inside_lap_of, started_by
 
             # Between two turns, it is the person who runs a command from their session.
             if self.run.agent_has_the_tree and started_by(loop.process):

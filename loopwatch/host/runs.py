@@ -1,15 +1,17 @@
-"""Finds runs, reads where they stand, and delivers requests to them."""
+"""Starts and finds runs, reads where they stand, and delivers requests to them."""
 
 import contextlib
+from pathlib import Path
 
 from loopwatch.base.errors import BadInput
 from loopwatch.core.model.commands import Command
+from loopwatch.core.model.landing import Issue
 from loopwatch.core.model.request_traits import has_trait
 from loopwatch.host import run_index
 from loopwatch.host.caller import Caller
 from loopwatch.host.local_run import wait_for_rest
 from loopwatch.host.states import OpenRuns, hand_out, open_run, state_of
-from loopwatch.host.values import LONGEST_WAIT_SECONDS, RunState
+from loopwatch.host.values import LONGEST_WAIT_SECONDS, LoopChoice, RunState
 
 
 def find_run(caller: Caller, name: str | None) -> RunState:
@@ -53,3 +55,30 @@ def send_request(caller: Caller, run: str, request_id: str, command: Command, es
 
 def release_run(run: str) -> bool:
     return open_run(run).release()
+
+
+# The code that starts a run is slow to load, and reading one needs none of it.
+
+
+def start_loops(caller: Caller, choice: LoopChoice) -> list[RunState]:
+    from loopwatch.host.loops import load_loops
+    from loopwatch.host.start import start
+
+    loops = load_loops(Path.cwd(), choice.path, choice.flags, choice.only)
+    return [hand_out(caller, local_run, started=True) for local_run in start(loops)]
+
+
+def await_baseline(caller: Caller, runs: list[str], wait_seconds: float) -> bool:
+    from loopwatch.host import start
+
+    if not caller.kept(OpenRuns).started.issuperset(runs):
+        return True  # Only the one who started a run may have it removed for its baseline.
+    local_runs = [open_run(run_id) for run_id in runs]
+    start.await_baseline(local_runs, min(wait_seconds, LONGEST_WAIT_SECONDS))
+    return local_runs[0].run.baseline is not None or local_runs[0].run.status != "running"
+
+
+def read_issue(issue: str) -> Issue:
+    from loopwatch.landing import github
+
+    return github.read_issue(Path.cwd(), issue)

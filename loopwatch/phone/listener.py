@@ -21,13 +21,13 @@ from loopwatch.client.board import Board
 from loopwatch.config.user_settings import PhoneSettings, load_user_settings
 from loopwatch.core.state.run import ENDED, Run
 from loopwatch.host.values import LONGEST_WAIT_SECONDS
-from loopwatch.phone import answers, news, silence
-from loopwatch.phone.desk import Desk
-from loopwatch.phone.files import PhoneFiles
-from loopwatch.phone.ledger import Outgoing, hashed, read_ledger
+from loopwatch.phone import news, silence, taps
+from loopwatch.phone.listener_context import ListenerContext
+from loopwatch.phone.listener_files import PhoneFiles
 from loopwatch.phone.ntfy import Ntfy, NtfyAccess, NtfyEvent, NtfyFailed, machine_name
 from loopwatch.phone.phone_host import PhoneHost
-from loopwatch.phone.sending import Patience, Sender
+from loopwatch.phone.phone_ledger import Outgoing, hashed, read_ledger
+from loopwatch.phone.sending import RetryDelay, Sender
 from loopwatch.phone.setting_up import TRIAL_SEQUENCE
 
 _TICK_SECONDS = 1.0
@@ -68,8 +68,8 @@ class Listener:
         self._files, self._ntfy = files, Ntfy(phone, self._secrets)
         self._host = PhoneHost()
         ledger = read_ledger(files.read_ledger(), hashed(phone.url), time.time())
-        self._desk = Desk(self._host, phone, machine_name(), ledger, files.write_ledger)
-        self._sender, self._patience = Sender(self._desk, self._ntfy), Patience()
+        self._context = ListenerContext(self._host, phone, machine_name(), ledger, files.write_ledger)
+        self._sender, self._retry_delay = Sender(self._context, self._ntfy), RetryDelay()
         self._access: NtfyAccess | None = None
         self._board = Board.read(self._host)
         self._events: queue.Queue[NtfyEvent] = queue.Queue(_MOST_WAITING_EVENTS)
@@ -101,34 +101,34 @@ class Listener:
         return runs_for_the_phone(client.run for client in self._board.clients)
 
     def _secrets(self) -> set[str]:
-        told = self._desk.ledger.told
+        told = self._context.ledger.told
         return self._host.secrets_of([run for run in self._runs if run.id in told or run.status not in ENDED])
 
     def _step(self) -> None:
         while not self._events.empty():
             self._take(self._events.get())
-        answers.run_errands(self._desk, time.time())
+        taps.run_errands(self._context, time.time())
         runs = self._runs
-        news.catch_up(self._desk, runs, time.time())
-        self._desk.save()
-        if self._patience.seconds_left:
+        news.catch_up(self._context, runs, time.time())
+        self._context.save()
+        if self._retry_delay.seconds_left:
             return
         try:
             access = self._access or self._connect()
             self._sender.send_all(access)
-            silence.keep_pushed_back(self._desk, self._ntfy, access, runs, time.time())
+            silence.keep_pushed_back(self._context, self._ntfy, access, runs, time.time())
         except NtfyFailed as failure:
-            self._patience.note(failure)
+            self._retry_delay.note(failure)
             self._sender.note_failure(failure)
             self._complain(f"Nothing could be sent: {failure}.")
         else:
-            self._patience.reset()
-        self._desk.save()
+            self._retry_delay.reset()
+        self._context.save()
 
     def _take(self, event: NtfyEvent) -> None:
-        ledger = self._desk.ledger
+        ledger = self._context.ledger
         if event.event == "open":
-            self._patience.reset()
+            self._retry_delay.reset()
         elif event.event == "keepalive":
             # Only this says that nothing earlier is still to come.
             if event.time - (ledger.read_until or 0) > 5 * _OVERLAP_SECONDS:
@@ -136,17 +136,17 @@ class Listener:
         elif event.event != "message":
             return
         elif hashed(event.message.strip()) == self._files.open_trial():
-            title = f"loopwatch on {self._desk.machine}: it works"
+            title = f"loopwatch on {self._context.machine}: it works"
             ledger.post(
                 Outgoing(TRIAL_SEQUENCE, title, "Your tap arrived. You can answer from here.", "normal")
             )
-            self._desk.save()
+            self._context.save()
             self._files.end_trial()
         else:
-            answers.hear(self._desk, event, self._runs, time.time())
+            taps.hear(self._context, event, self._runs, time.time())
 
     def _connect(self) -> NtfyAccess:
-        access, ledger = self._ntfy.find_access(), self._desk.ledger
+        access, ledger = self._ntfy.find_access(), self._context.ledger
         if ledger.read_until is None:
             ledger.read_until = access.server_time
         if ledger.typed_from is None:
@@ -156,11 +156,11 @@ class Listener:
         return access
 
     def _follow_stream(self, access: NtfyAccess) -> None:
-        patience = Patience()
-        while not self._closed.wait(patience.seconds_left):
+        retry_delay = RetryDelay()
+        while not self._closed.wait(retry_delay.seconds_left):
             began = time.monotonic()
             failure = NtfyFailed("the server closed the connection")
-            since = max(1, (self._desk.ledger.read_until or 0) - _OVERLAP_SECONDS)
+            since = max(1, (self._context.ledger.read_until or 0) - _OVERLAP_SECONDS)
             try:
                 for event in self._ntfy.stream(access, since):
                     self._events.put(event)
@@ -168,8 +168,8 @@ class Listener:
             except NtfyFailed as error:
                 failure = error
             if time.monotonic() - began > 5:
-                patience.reset()
-            patience.note(failure)
+                retry_delay.reset()
+            retry_delay.note(failure)
 
     def _follow_runs(self) -> None:
         supervisors: dict[str, int | None] = {}
@@ -191,25 +191,25 @@ class Listener:
 
     def _settings_hold(self) -> bool:
         """With another topic or token, this listener gives way to a new one."""
-        old = self._desk.phone
+        old = self._context.phone
         try:
             new = load_user_settings().phone
         except BadInput:
             return True  # It may be half edited.
         if new and (new.url, new.token) == (old.url, old.token):
-            self._desk.phone = new
+            self._context.phone = new
             return True
         if self._access:
             with contextlib.suppress(NtfyFailed):
-                silence.keep_pushed_back(self._desk, self._ntfy, self._access, [], time.time())
-                self._desk.save()
+                silence.keep_pushed_back(self._context, self._ntfy, self._access, [], time.time())
+                self._context.save()
         return False
 
     def _may_leave(self) -> bool:
         if self._is_needed(self._runs):
             self._needed_at = time.monotonic()
             return False
-        ledger = self._desk.ledger
+        ledger = self._context.ledger
         has_unsent = bool(ledger.outbox) or ledger.silence_alert_at is not None
         if has_unsent and time.monotonic() - self._needed_at < _GIVE_UP_SECONDS:
             return False
@@ -221,16 +221,16 @@ class Listener:
             self._files.summon_listener()
             return False
         ledger.typed_from = None
-        self._desk.save()
+        self._context.save()
         return True
 
     def _has_news(self, runs: list[Run]) -> bool:
-        before = list(self._desk.ledger.outbox)
-        news.catch_up(self._desk, runs, time.time())
-        return self._desk.ledger.outbox != before or self._is_needed(runs)
+        before = list(self._context.ledger.outbox)
+        news.catch_up(self._context, runs, time.time())
+        return self._context.ledger.outbox != before or self._is_needed(runs)
 
     def _is_needed(self, runs: list[Run]) -> bool:
-        ledger = self._desk.ledger
+        ledger = self._context.ledger
         if any(run.status not in (*ENDED, "queued") for run in runs):
             return True
         return bool(

@@ -13,7 +13,7 @@ from loopwatch.core.model.request_traits import has_trait
 from loopwatch.core.state.run import Run
 from loopwatch.host.states import folder_of, open_run
 from loopwatch.phone.alert import PhoneAlert, phone_alert
-from loopwatch.phone.ledger import PhoneRequest
+from loopwatch.phone.phone_ledger import PhoneRequest
 from loopwatch.store.folder import home, run_folder
 from loopwatch.store.run_secrets import RunSecrets
 from loopwatch.supervisor.notify import deliveries

@@ -4,18 +4,18 @@ import contextlib
 import time
 
 from loopwatch.base.errors import LoopwatchError
-from loopwatch.phone import ledger
+from loopwatch.phone import phone_ledger
 from loopwatch.phone.alert import MOST_BUTTONS
-from loopwatch.phone.desk import Desk
-from loopwatch.phone.ledger import Grant, Outgoing
+from loopwatch.phone.listener_context import ListenerContext
 from loopwatch.phone.ntfy import CodedButton, Ntfy, NtfyAccess, NtfyFailed
+from loopwatch.phone.phone_ledger import Grant, Outgoing
 
 _NEVER_TAKEN = (400, 413)  # The server would say the same to it next time, and it would hold up the rest.
 # Its app has one set of buttons for all notifications, and those are the newest one's.
 _ON_AN_IPHONE = "On an iPhone, open the ntfy app to answer any notification but the newest."
 
 
-class Patience:
+class RetryDelay:
     """Says when to try the server again. The public one allows a request every five seconds."""
 
     def __init__(self) -> None:
@@ -35,14 +35,14 @@ class Patience:
 
 
 class Sender:
-    def __init__(self, desk: Desk, ntfy: Ntfy) -> None:
-        self._desk, self._ntfy = desk, ntfy
+    def __init__(self, context: ListenerContext, ntfy: Ntfy) -> None:
+        self._context, self._ntfy = context, ntfy
         # A message that is tried again keeps its codes, since the first try may have reached the phone.
         self._coded: tuple[Outgoing, list[CodedButton]] | None = None
         self._noted: dict[str, str | None] = {}
 
     def send_all(self, access: NtfyAccess) -> None:
-        outbox = self._desk.ledger.outbox
+        outbox = self._context.ledger.outbox
         while outbox:
             try:
                 self._send(access, outbox[0])
@@ -53,14 +53,14 @@ class Sender:
             else:
                 self._note(outbox[0], None)
             del outbox[0]
-            self._desk.save()
+            self._context.save()
 
     def note_failure(self, failure: NtfyFailed) -> None:
-        for message in self._desk.ledger.outbox:
+        for message in self._context.ledger.outbox:
             self._note(message, str(failure))
 
     def _send(self, access: NtfyAccess, message: Outgoing) -> None:
-        shown_as = self._desk.ledger.shown_as
+        shown_as = self._context.ledger.shown_as
         before = shown_as.get(message.sequence, [message.sequence])
         now = [] if message.kind == "clear" else self._publish(access, message, message.own_id or before[0])
         for message_id in before:
@@ -75,7 +75,7 @@ class Sender:
         """Gives the ids that it used. Buttons that do not fit go first, so that the alert ends up on top."""
         if self._coded is None or self._coded[0] is not message:
             self._coded = (message, self._give_codes(message))
-        self._desk.save()
+        self._context.save()
         buttons, body, ids = self._coded[1], message.body, [message_id]
         for start in reversed(range(MOST_BUTTONS, len(buttons), MOST_BUTTONS)):
             more = buttons[start : start + MOST_BUTTONS]
@@ -89,16 +89,16 @@ class Sender:
 
     def _others_wait(self, message: Outgoing) -> bool:
         own_run = message.about.run if message.about else None
-        return any(told.showing and run != own_run for run, told in self._desk.ledger.told.items())
+        return any(told.showing and run != own_run for run, told in self._context.ledger.told.items())
 
     def _give_codes(self, message: Outgoing) -> list[CodedButton]:
         alert, coded = message.about, []
         if alert is None:
             return []
         for button in message.buttons:
-            code = ledger.new_code()
+            code = phone_ledger.new_code()
             grant = Grant(alert.run, alert.occasion, alert.escalation, button.label, button.command)
-            self._desk.ledger.grant(ledger.hashed(code), grant)
+            self._context.ledger.grant(phone_ledger.hashed(code), grant)
             coded.append(CodedButton(button.label, code))
         return coded
 
@@ -109,4 +109,4 @@ class Sender:
         if failure is None or self._noted.get(message.sequence) != failure:
             self._noted[message.sequence] = failure
             with contextlib.suppress(LoopwatchError):  # The run may have been removed.
-                self._desk.host.note_delivery(message.about.run, message.title, failure)
+                self._context.host.note_delivery(message.about.run, message.title, failure)

@@ -12,8 +12,8 @@ from loopwatch.config.user_settings import (
     read_user_settings,
     user_settings_path,
 )
-from loopwatch.phone import ledger
-from loopwatch.phone.files import PhoneFiles, save_privately
+from loopwatch.phone import phone_ledger
+from loopwatch.phone.listener_files import PhoneFiles, save_privately
 from loopwatch.phone.ntfy import CodedButton, Ntfy, NtfyAccess, NtfyFailed, machine_name
 
 _BLOCKS = {(False, False): " ", (True, False): "▀", (False, True): "▄", (True, True): "█"}
@@ -80,10 +80,10 @@ TRIAL_SEQUENCE = "loopwatch-test"
 
 
 def send_trial(ntfy: Ntfy, access: NtfyAccess, files: PhoneFiles) -> None:
-    code = ledger.new_code()
+    code = phone_ledger.new_code()
     title = f"loopwatch on {machine_name()}: test alert"
     body = "Alerts reach you here. Tap the button to see that your answers get back."
-    files.begin_trial(ledger.hashed(code))
+    files.begin_trial(phone_ledger.hashed(code))
     try:
         ntfy.publish(access, TRIAL_SEQUENCE, title, body, "normal", [CodedButton("it works", code)])
     except NtfyFailed:

@@ -12,7 +12,7 @@ from functools import partial
 
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.client.board import Board
-from loopwatch.client.errors import Unreachable
+from loopwatch.client.connection_errors import Unreachable
 from loopwatch.client.host import Host
 from loopwatch.core import explain
 from loopwatch.core.state.run import Run

@@ -10,17 +10,17 @@ import psutil
 import pytest
 from msgspec.structs import replace
 
-from loopwatch.attach import finding
-from loopwatch.attach.processes import identify, still_there
+from loopwatch.agents.foreign_processes import identify, still_there
+from loopwatch.attach import loop_finder
+from loopwatch.attach.start_watching import AttachOptions, attach_to
 from loopwatch.base.errors import BadInput, NoLoop
-from loopwatch.host.attaching import AttachOptions, attach_to
 from tests.attach.theirs import FOREVER
 from tests.support.project import needs, wait_until
 
 
 @pytest.fixture(autouse=True)
 def impatient(inside_project, monkeypatch):
-    monkeypatch.setattr(finding, "BETWEEN_LAPS_SECONDS", 0.0)
+    monkeypatch.setattr(loop_finder, "BETWEEN_LAPS_SECONDS", 0.0)
 
 
 def refused(project, target, match, **wishes):
@@ -75,7 +75,7 @@ def test_two_loops_in_one_folder_are_listed_and_a_pid_picks_one(project, theirs)
     agents = wait_until(lambda: len(found := list(project.outside.glob("agent.[0-9]*"))) == 2 and found)
 
     refused(project, project.tree, f"Several loops.*({first.pid}.*{second.pid}|{second.pid}.*{first.pid})")
-    found = {finding.by_pid(int(agent.suffix[1:]), None).process.pid for agent in agents}
+    found = {loop_finder.by_pid(int(agent.suffix[1:]), None).process.pid for agent in agents}
     assert found == {first.pid, second.pid}
 
 
@@ -86,9 +86,9 @@ def test_the_loop_is_found_above_wrappers_subshells_and_scripts_with_no_loop(pro
     loop = theirs.start("while :; do (./once.sh; true) | cat; done")
     project.reached("never")
 
-    assert finding.by_folder(project.tree, None).process.pid == loop.pid
+    assert loop_finder.by_folder(project.tree, None).process.pid == loop.pid
     with pytest.raises(NoLoop):
-        finding.by_folder(project.outside, None)
+        loop_finder.by_folder(project.outside, None)
 
 
 @pytest.mark.slow
@@ -114,9 +114,9 @@ def test_a_run_of_our_own_is_never_taken_for_a_foreign_loop(project, theirs):
     project.reached("never")
 
     with pytest.raises(NoLoop):
-        finding.by_folder(project.tree, None)
+        loop_finder.by_folder(project.tree, None)
     with pytest.raises(BadInput, match="part of loopwatch"):
-        finding.by_pid(project.status()["pid"], None)
+        loop_finder.by_pid(project.status()["pid"], None)
 
 
 @needs("tmux")

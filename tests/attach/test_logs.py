@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from loopwatch.attach.logs import ANY_BANNER, Tail, banners, history
+from loopwatch.attach.runner_log import ANY_BANNER, Tail, banners, history
 from tests.attach.theirs import DONE
 from tests.support.project import PROMISE, wait_until
 

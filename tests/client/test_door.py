@@ -13,7 +13,7 @@ from loopwatch.base.errors import BadInput, NoSuchRun, Refused
 from loopwatch.client import deadline
 from loopwatch.client.board import Board
 from loopwatch.client.calls import CALLS
-from loopwatch.client.errors import NoAnswer
+from loopwatch.client.connection_errors import NoAnswer
 from loopwatch.client.local import LocalHost, function_for
 from loopwatch.client.run_client import RunClient, new_request_id
 from loopwatch.client.ssh.secret_filter import SecretFilter

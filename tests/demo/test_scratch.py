@@ -1,7 +1,7 @@
 import os
 import signal
 
-from loopwatch.demo.scratch import scratch_folder
+from loopwatch.process.scratch_folder import scratch_folder
 
 
 def test_a_file_that_arrives_during_the_removal_does_not_keep_the_folder(monkeypatch):

@@ -8,9 +8,9 @@ import pytest
 import loopwatch
 from loopwatch.base.errors import BadInput
 from loopwatch.client.connect import open_host, open_other_hosts
-from loopwatch.client.errors import Unreachable
+from loopwatch.client.connection_errors import Unreachable
 from loopwatch.client.run_client import RunClient
-from loopwatch.client.ssh.health import check_hosts
+from loopwatch.client.ssh.host_checks import check_hosts
 from loopwatch.core.model import commands
 from tests.support.sshd import make_key, name_hosts
 from tests.support.terminal import Terminal

@@ -10,10 +10,10 @@ import psutil
 import pytest
 
 from loopwatch.client.connect import open_host
-from loopwatch.client.errors import NoAnswer, Unreachable
+from loopwatch.client.connection_errors import NoAnswer, Unreachable
 from loopwatch.client.run_client import RunClient
 from loopwatch.client.ssh import connection
-from loopwatch.client.ssh import host as ssh_host
+from loopwatch.client.ssh import ssh_host as ssh_host
 from loopwatch.core.model import commands
 from loopwatch.host.values import LogName, LoopChoice
 

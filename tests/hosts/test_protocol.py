@@ -13,7 +13,7 @@ from loopwatch.base.errors import BadInput, LoopwatchError, NoSuchRun
 from loopwatch.base.json_limits import OverLimit, check_json
 from loopwatch.client import frames, wire
 from loopwatch.client.connect import split_address, ssh_target
-from loopwatch.client.errors import NeverArrived, Unreachable
+from loopwatch.client.connection_errors import NeverArrived, Unreachable
 from loopwatch.client.local import LocalHost
 from loopwatch.client.ssh import connection
 from loopwatch.client.ssh.failures import trouble_at_start

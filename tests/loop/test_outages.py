@@ -164,7 +164,7 @@ def own_install(project):
 
 
 def shorten_the_patience(install):
-    module = install / "supervisor/sources/silence.py"
+    module = install / "supervisor/sources/own.py"
     module.write_text(f"{module.read_text()}\nSTART_SECONDS, PATIENCE_SECONDS = 1, 3\n")
 
 

@@ -14,12 +14,12 @@ from loopwatch.core.model import commands, events
 from loopwatch.core.model.settings import Notify
 from loopwatch.core.rules import permissions
 from loopwatch.host.values import RunState, RunValue
-from loopwatch.phone import answers, news, silence
+from loopwatch.phone import news, silence, taps
 from loopwatch.phone.alert import phone_alert
-from loopwatch.phone.desk import Desk
-from loopwatch.phone.ledger import read_ledger
 from loopwatch.phone.listener import runs_for_the_phone
+from loopwatch.phone.listener_context import ListenerContext
 from loopwatch.phone.ntfy import NtfyAccess, NtfyEvent, NtfyFailed, read_events
+from loopwatch.phone.phone_ledger import read_ledger
 from loopwatch.phone.sending import Sender
 from tests.core.test_questions import BLOCK, Talk, Talking
 
@@ -61,8 +61,8 @@ class Night:
         self.revive()
 
     def revive(self):
-        self.desk = Desk(self, self.phone, "box", read_ledger(self.disk, "t", 0), self.write)
-        self.sender = Sender(self.desk, self)
+        self.context = ListenerContext(self, self.phone, "box", read_ledger(self.disk, "t", 0), self.write)
+        self.sender = Sender(self.context, self)
 
     def step(self):
         if self.steps_to_live is not None:
@@ -119,11 +119,11 @@ class Night:
             self.stream.append(replace(event, **fields))
         before, runs = len(self.sent), [each.run for each in self.loops.values()]
         for event in self.stream:
-            answers.hear(self.desk, event, runs, self.now)
-        answers.run_errands(self.desk, self.now)
-        news.catch_up(self.desk, runs, self.now)
+            taps.hear(self.context, event, runs, self.now)
+        taps.run_errands(self.context, self.now)
+        news.catch_up(self.context, runs, self.now)
         self.sender.send_all(ACCESS)
-        silence.keep_pushed_back(self.desk, self, ACCESS, runs, self.now)
+        silence.keep_pushed_back(self.context, self, ACCESS, runs, self.now)
         return self.sent[before:]
 
     def granted(self):
@@ -196,7 +196,7 @@ def test_approve_is_offered_and_taken_only_while_it_is_turned_on():
     assert (plain["loud"], "approve" in plain["codes"]) == ("silent", False)
     night = Night(ready(), approve=True)
     (alert,) = night.turn()
-    night.desk.phone = PhoneSettings(night.phone.server, "t")
+    night.context.phone = PhoneSettings(night.phone.server, "t")
     assert "turned off" in night.turn(alert["codes"]["approve"])[0]["body"]
     assert night.granted() == []
 
@@ -231,7 +231,7 @@ def test_what_no_person_typed_or_is_too_long_or_too_much_is_not_passed_on():
         assert night.turn("Hello", **fields) == []
     assert "longer than" in night.turn("x" * 1001)[0]["body"]
     assert night.granted() == []
-    assert len(night.turn(*["again"] * 200)) == answers.MOST_TYPED_A_DAY
+    assert len(night.turn(*["again"] * 200)) == taps.MOST_TYPED_A_DAY
 
 
 def test_a_session_that_a_person_prompts_is_left_out():
@@ -265,7 +265,7 @@ def test_quiet_hours_hold_everything_and_end_with_one_digest():
     assert night.turn() == []
     loops[2].send(commands.Stop()).to_rest()
     night.now = at(6, 59, day=2)
-    night.desk.save()
+    night.context.save()
     night.revive()
     assert night.turn() == []
     night.now = at(7, day=2)
@@ -335,7 +335,11 @@ def test_a_fourth_option_has_a_button_and_its_message_goes_with_the_alert():
     assert "open the ntfy app" in alert["body"]
     (confirmation,) = night.turn(more["codes"]["4. black"])
     assert night.granted() == [commands.AnswerQuestion("q1", "black")]
-    assert (confirmation["id"], night.cleared, night.desk.ledger.shown_as) == (alert["id"], [more["id"]], {})
+    assert (confirmation["id"], night.cleared, night.context.ledger.shown_as) == (
+        alert["id"],
+        [more["id"]],
+        {},
+    )
 
 
 def test_a_refusal_replaces_no_message_so_it_rings_and_it_is_cleared_in_its_turn():

@@ -103,7 +103,7 @@ def test_setting_up_keeps_the_file_and_writes_nothing_until_the_server_answers(p
 
 
 def test_doctor_tells_a_working_phone_from_a_wrong_token_and_a_dead_server(inside_project, server, phone):
-    from loopwatch.phone.health import phone_findings
+    from loopwatch.phone.doctor_checks import phone_findings
 
     def finding():
         found = next(phone_findings(send_alert=False))

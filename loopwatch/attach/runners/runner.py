@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from loopwatch.attach.logs import read_end
+from loopwatch.attach.runner_log import read_end
 from loopwatch.base.text import decode
 
 _LARGEST_BYTES = 1 << 20

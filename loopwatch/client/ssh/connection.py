@@ -20,7 +20,7 @@ import msgspec
 from loopwatch.base import units
 from loopwatch.base.json_limits import OverLimit, too_large
 from loopwatch.client import frames
-from loopwatch.client.errors import Unreachable
+from loopwatch.client.connection_errors import Unreachable
 from loopwatch.client.ssh import failures
 from loopwatch.client.ssh.target import SshTarget
 

@@ -3,7 +3,7 @@
 import re
 
 from loopwatch.base.text import one_line
-from loopwatch.client.errors import Unreachable
+from loopwatch.client.connection_errors import Unreachable
 from loopwatch.client.ssh.target import SshTarget
 
 _SSH_FAILED = 255

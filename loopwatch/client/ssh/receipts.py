@@ -14,7 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from loopwatch.base.errors import BadInput, LoopwatchError
-from loopwatch.client.errors import NeverArrived
+from loopwatch.client.connection_errors import NeverArrived
 from loopwatch.client.frames import Ticket
 from loopwatch.client.wire import failure_reply
 from loopwatch.store.folder import make_private

@@ -1,1 +1,1 @@
-"""The sources of laps: our own agent, a loop that calls `next`, an attached loop, or a session's hooks."""
+"""What a source of laps is, and our own. Those of `attach/` and `hook/` are found through `registry.py`."""

@@ -1,10 +1,17 @@
 """Chooses the class that supplies a run's laps."""
 
-from typing import assert_never
+import pkgutil
 
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.sources.own import OwnLaps
 from loopwatch.supervisor.sources.source import LapSource
+
+# These features lie above the supervisor, and each brings a source of its own.
+_OF_FEATURES = {
+    "next": "loopwatch.attach.next_laps:NextLaps",
+    "attached": "loopwatch.attach.attached_laps:AttachedLaps",
+    "hook": "loopwatch.hook.session_laps:HookLaps",
+}
 
 
 def open_source(context: RunContext) -> LapSource:
@@ -17,17 +24,6 @@ def open_source(context: RunContext) -> LapSource:
             return WorkerLaps(context)
         case "own":
             return OwnLaps(context)
-        case "next":
-            from loopwatch.supervisor.sources.next_laps import NextLaps
-
-            return NextLaps(context)
-        case "attached":
-            from loopwatch.supervisor.sources.attached import AttachedLaps
-
-            return AttachedLaps(context)
-        case "hook":
-            from loopwatch.supervisor.sources.hook import HookLaps
-
-            return HookLaps(context)
         case _:
-            assert_never(name)
+            source: LapSource = pkgutil.resolve_name(_OF_FEATURES[name])(context)
+            return source

@@ -8,9 +8,10 @@ from pathlib import Path
 import psutil
 from msgspec.structs import replace
 
+from loopwatch.agents import foreign_processes
 from loopwatch.agents.foreign import guess_agent
-from loopwatch.attach import finding, logs, processes
-from loopwatch.attach.finding import FoundLoop
+from loopwatch.attach import loop_finder, runner_log
+from loopwatch.attach.loop_finder import FoundLoop
 from loopwatch.attach.runners import plugin, shell
 from loopwatch.attach.runners.known import RUNNERS
 from loopwatch.attach.runners.runner import LoopRunner, option, read
@@ -24,11 +25,11 @@ _SHORTEST_PROMPT = 20
 
 def describe(found: FoundLoop, log: Path | None, pattern: str | None, named: str | None) -> ExternalLoop:
     try:
-        identity = processes.identify(found.process)
+        identity = foreign_processes.identify(found.process)
     except psutil.Error:
         raise BadInput(f"Process {found.process.pid} has ended. If it left a log, attach to that.") from None
     tree, agent, is_plugin = found.tree, found.agent, found.runner is plugin.RUNNER
-    words = processes.invocation(processes.command_of(found.process))
+    words = foreign_processes.invocation(foreign_processes.command_of(found.process))
     if log is None and not is_plugin:
         log = _log_of(found, found.runner.layout(tree, words).log)
     if pattern and log is None:
@@ -47,7 +48,7 @@ def describe(found: FoundLoop, log: Path | None, pattern: str | None, named: str
         loop,
         laps_by=laps_by,
         log=str(log) if log else None,
-        lap_pattern=banner or logs.ANY_BANNER,
+        lap_pattern=banner or runner_log.ANY_BANNER,
         program=agent.program if agent else named,
         agent=agent.agent if agent else _agent_in(log),
         model=next(iter(option(arguments, "--model", "-m")), None)
@@ -59,15 +60,15 @@ def describe(found: FoundLoop, log: Path | None, pattern: str | None, named: str
 
 def describe_finished(log: Path, tree: Path, pattern: str | None) -> ExternalLoop:
     runner, banner = _runner_by_banner(log)
-    if pattern and not logs.banners(logs.read_end(log, logs.HISTORY_BYTES)[1], pattern):
+    if pattern and not runner_log.banners(runner_log.read_end(log, runner_log.HISTORY_BYTES)[1], pattern):
         raise BadInput(f"No line of {log} matches --lap-pattern. Give a regular expression for its banners.")
     loop = ExternalLoop(runner.name, laps_by="banner", log=str(log), lap_pattern=pattern or banner)
     return replace(_with_files(loop, runner, tree, ()), agent=_agent_in(log))
 
 
 def describe_caller(found: FoundLoop) -> ExternalLoop:
-    log = next(iter(finding.written_by(found.process)), None)
-    identity = processes.identify(found.process)
+    log = next(iter(loop_finder.written_by(found.process)), None)
+    identity = foreign_processes.identify(found.process)
     return ExternalLoop("loopwatch next", identity, typed=found.typed, log=str(log) if log else None)
 
 
@@ -112,24 +113,28 @@ def _is_a_plan(tree: Path, name: str) -> bool:
 
 def _log_of(found: FoundLoop, own: Sequence[str]) -> Path | None:
     """Returns the file that a loop's output goes to, by preference the one with the runner's whole output."""
-    here = finding.working_in(found.tree)
-    tees = [each for each in here if processes.program_of(processes.command_of(each)) == "tee"]
+    here = loop_finder.working_in(found.tree)
+    tees = [
+        each for each in here if foreign_processes.program_of(foreign_processes.command_of(each)) == "tee"
+    ]
     writers = [
         *([] if found.typed else [found.process]),
-        *(t for t in tees if finding.serves(t, found.process)),
+        *(t for t in tees if loop_finder.serves(t, found.process)),
     ]
-    paths = [path for writer in writers for path in finding.written_by(writer)]
+    paths = [path for writer in writers for path in loop_finder.written_by(writer)]
     paths += [found.tree / name for name in _existing(found.tree, own)]
-    return next(iter(paths + (finding.written_by(found.agent.process) if found.agent else [])), None)
+    return next(iter(paths + (loop_finder.written_by(found.agent.process) if found.agent else [])), None)
 
 
 def _runner_by_banner(log: Path) -> tuple[LoopRunner, str | None]:
-    content = logs.read_end(log, _LOOKED_AT_BYTES)[1]
+    content = runner_log.read_end(log, _LOOKED_AT_BYTES)[1]
     for runner in RUNNERS.values():
-        if logs.banners(content, runner.banner):
+        if runner_log.banners(content, runner.banner):
             return runner, runner.banner
-    return shell.RUNNER, logs.usual_banner(content)
+    return shell.RUNNER, runner_log.usual_banner(content)
 
 
 def _agent_in(log: Path | None) -> str | None:
-    return guess_agent(logs.read_end(log, _LOOKED_AT_BYTES)[1].decode(errors="replace")) if log else None
+    return (
+        guess_agent(runner_log.read_end(log, _LOOKED_AT_BYTES)[1].decode(errors="replace")) if log else None
+    )

@@ -5,16 +5,16 @@ from pathlib import Path
 
 import psutil
 
-from loopwatch.attach import logs
-from loopwatch.attach.listener import Session
-from loopwatch.attach.processes import LoopLiveness, SeenAgent, agents_below
+from loopwatch.agents.foreign_processes import LoopLiveness, SeenAgent, agents_below
+from loopwatch.attach import runner_log
+from loopwatch.attach.external_laps import TICK_SECONDS, ExternalLaps
+from loopwatch.attach.lap_listener import Session
 from loopwatch.core.model import events
 from loopwatch.core.model.external_loop import ExternalLoop
 from loopwatch.core.rules import external, items, steps
 from loopwatch.core.state.run import Lap
 from loopwatch.process.locks import is_locked
 from loopwatch.supervisor.context import RunContext
-from loopwatch.supervisor.sources.external import TICK_SECONDS, ExternalLaps
 from loopwatch.supervisor.sources.own import begin_lap
 
 CALLER_SECONDS = 5.0
@@ -25,7 +25,7 @@ class NextLaps(ExternalLaps):
         super().__init__(context)
         self._loop: ExternalLoop | None = None
         self._pulse: LoopLiveness | None = None
-        self._tail: logs.Tail | None = None
+        self._tail: runner_log.Tail | None = None
         self._seen: list[psutil.Process] = []
         self._due_at: float | None = None
         self._watched = False  # This supervisor has seen the open lap running.
@@ -50,7 +50,7 @@ class NextLaps(ExternalLaps):
             entry, log = items.next_item(self.run), self.run.external.loop and self.run.external.loop.log
             if self._tail:
                 self._tail.close()
-            self._tail, self._seen, self._loop = logs.Tail(Path(log)) if log else None, [], None
+            self._tail, self._seen, self._loop = runner_log.Tail(Path(log)) if log else None, [], None
             begin_lap(self.context, steps.StartLap(0, entry.item.id if entry else None))
             self._watched = True
         elif time.monotonic() - self._due_at > CALLER_SECONDS:
@@ -73,7 +73,7 @@ class NextLaps(ExternalLaps):
                 self.sessions.append(Session.of(agent))
         if self._tail:
             while chunk := self._tail.read():
-                logs.append(self.context.folder.lap(lap.attempt).raw, chunk)
+                runner_log.append(self.context.folder.lap(lap.attempt).raw, chunk)
         if self.run.external.lap_over:
             self.close_lap(lap, time.time() if self._watched else self.last_sign_of(lap))
             return

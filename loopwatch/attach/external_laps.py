@@ -7,7 +7,7 @@ import time
 from msgspec.structs import replace
 
 from loopwatch.agents.registry import LapContext
-from loopwatch.attach.listener import LapListener, Session
+from loopwatch.attach.lap_listener import LapListener, Session
 from loopwatch.attach.runners.known import RUNNERS
 from loopwatch.core.model import events
 from loopwatch.core.model.usage import AgentResult, Progress

@@ -10,9 +10,9 @@ import msgspec
 
 from loopwatch.agents.follower import Follower
 from loopwatch.agents.foreign import Transcript, list_transcripts
+from loopwatch.agents.foreign_processes import SeenAgent, environment_of
 from loopwatch.agents.registry import KINDS, LapContext
-from loopwatch.attach import logs
-from loopwatch.attach.processes import SeenAgent, environment_of
+from loopwatch.attach import runner_log
 from loopwatch.attach.runners.runner import option
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import AgentResult, Usage, total_usage
@@ -49,7 +49,7 @@ class LapListener:
         """`taken` holds the sessions of earlier laps, and gets this one's."""
         self._agent, self._context, self._taken = agent, context, taken
         self._from_log = Follower(agent, context)
-        self._parts: list[tuple[Transcript, Follower, logs.Tail | None]] = []
+        self._parts: list[tuple[Transcript, Follower, runner_log.Tail | None]] = []
         self._matched: set[int] = set()
         self._searched_at = 0.0
         with contextlib.suppress(OSError, msgspec.DecodeError):  # From a supervisor that was killed.
@@ -131,7 +131,9 @@ class LapListener:
         folder = LapFolder(make_private(lap.path / f"part-{len(self._parts)}")) if self._parts else lap
         agent = msgspec.structs.replace(self._agent, name=transcript.agent, command=None)
         follower = Follower(agent, replace(self._context, folder=folder, env=env), transcript)
-        self._parts.append((transcript, follower, None if folder is lap else logs.Tail(folder.readable, 0)))
+        self._parts.append(
+            (transcript, follower, None if folder is lap else runner_log.Tail(folder.readable, 0))
+        )
         self._taken.add(transcript.session)
         rows = [(each.agent, str(each.path), each.session) for each, _, _ in self._parts]
         with contextlib.suppress(OSError, UnicodeError):
@@ -140,7 +142,7 @@ class LapListener:
     def _join_pages(self) -> None:
         for _, _, page in self._parts:
             while page and (chunk := page.read()):
-                logs.append(self._context.folder.readable, chunk)
+                runner_log.append(self._context.folder.readable, chunk)
 
 
 def _written_since(transcript: Transcript, moment: float) -> bool:

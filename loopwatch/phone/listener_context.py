@@ -10,12 +10,12 @@ from loopwatch.client.run_client import RunClient
 from loopwatch.config.user_settings import PhoneSettings
 from loopwatch.core.state.run import Run
 from loopwatch.phone.alert import PhoneAlert
-from loopwatch.phone.ledger import Ledger
 from loopwatch.phone.phone_host import PhoneHost
+from loopwatch.phone.phone_ledger import Ledger
 
 
 @dataclass
-class Desk:
+class ListenerContext:
     host: PhoneHost
     phone: PhoneSettings
     machine: str

@@ -5,8 +5,9 @@ import os
 import time
 from pathlib import Path
 
-from loopwatch.attach import logs
+from loopwatch.attach import runner_log
 from loopwatch.attach.brake import thaw_leftovers, wait_for
+from loopwatch.attach.external_laps import TICK_SECONDS, ExternalLaps
 from loopwatch.attach.lap_boundaries import HELD_FILE, ByBanner, ByCounter, ByProcess
 from loopwatch.attach.runners.known import RUNNERS
 from loopwatch.attach.runners.runner import Ending
@@ -21,7 +22,6 @@ from loopwatch.store.live import LiveRun
 from loopwatch.supervisor import gating
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.link import deliver
-from loopwatch.supervisor.sources.external import TICK_SECONDS, ExternalLaps
 from loopwatch.supervisor.trees import notice_edits
 from loopwatch.workspace.snapshots import Snapshots
 
@@ -190,7 +190,7 @@ class AttachedLaps(ExternalLaps):
             changed = any(change.path != run.settings.log for change in changes)
         said = run.last.result.last_message if run.last and run.last.result else ""
         if loop.log:
-            said += "\n" + decode(logs.read_end(Path(loop.log), _LAST_WORDS_BYTES)[1])
+            said += "\n" + decode(runner_log.read_end(Path(loop.log), _LAST_WORDS_BYTES)[1])
         since = loop.process.started_at if loop.process else float("inf")
         claimed = RUNNERS[loop.runner].says_complete(
             Ending(context.tree, since, said, run.settings.agent.promise)

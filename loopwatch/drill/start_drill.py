@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Generator, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from loopwatch.host.gate_trial import gate_settings
 from loopwatch.host.local_run import refuse_inside_lap
 from loopwatch.host.start import inspect
 from loopwatch.process.job import Job, JobSpec
+from loopwatch.process.scratch_folder import scratch_folder
 from loopwatch.store.folder import home
 from loopwatch.supervisor.notify.terminal import TERMINAL_VARIABLE
 
@@ -35,6 +37,10 @@ _LEFT_OUT = (
 def settings_to_drill(tree: Path, file: Path | None, flags: Mapping[str, Any], only: str | None) -> Settings:
     """A drill tries the gate that `loopwatch check` would run."""
     return gate_settings(tree, file, flags, only)
+
+
+def drill_folder() -> AbstractContextManager[Path]:
+    return scratch_folder("drill")
 
 
 class Drill:

@@ -20,11 +20,11 @@ from loopwatch.base import units
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.client import frames, wire
 from loopwatch.client.calls import CALLS, BaseHost, Call
-from loopwatch.client.errors import NeverArrived, NoAnswer, Unreachable
+from loopwatch.client.connection_errors import NeverArrived, NoAnswer, Unreachable
 from loopwatch.client.local import READ_ONLY
 from loopwatch.client.run_client import new_request_id
 from loopwatch.client.ssh.connection import Connection
-from loopwatch.client.ssh.memory import HostMemory, UnsettledCall
+from loopwatch.client.ssh.last_known import HostMemory, UnsettledCall
 from loopwatch.client.ssh.target import SshTarget, folder_candidates
 from loopwatch.host.local_run import refuse_inside_lap
 from loopwatch.host.values import RunState

@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from loopwatch.attach import describing, finding
-from loopwatch.attach.processes import program_of, still_there
+from loopwatch.agents.foreign_processes import program_of, still_there
+from loopwatch.attach import loop_details, loop_finder
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.text import listed
 from loopwatch.core.model import commands
@@ -28,7 +28,7 @@ def attach_to(target: int | Path, options: AttachOptions, *, patient: bool = Tru
     one.
     """
     refuse_inside_lap(home())
-    describing.check_pattern(options.lap_pattern)
+    loop_details.check_pattern(options.lap_pattern)
     tree, loop = _find(target, options, patient)
     if options.hold and (why := why_no_hold(loop)):
         raise BadInput(f"This loop cannot be held. {why}")
@@ -67,12 +67,12 @@ def _find(target: int | Path, options: AttachOptions, patient: bool) -> tuple[Pa
     command = options.flags.get("agent", {}).get("command", "")
     named = next((program_of(words) for words in simple_commands(command)), None)
     if isinstance(target, int):
-        found = finding.by_pid(target, named)
+        found = loop_finder.by_pid(target, named)
     elif (target := Path(os.path.realpath(target))).is_dir():
-        found = finding.by_folder(target, named, finding.BETWEEN_LAPS_SECONDS * patient)
+        found = loop_finder.by_folder(target, named, loop_finder.BETWEEN_LAPS_SECONDS * patient)
     else:
         return _find_by_log(target, options.lap_pattern, named)
-    return found.tree, describing.describe(found, None, options.lap_pattern, named)
+    return found.tree, loop_details.describe(found, None, options.lap_pattern, named)
 
 
 def _find_by_log(log: Path, pattern: str | None, named: str | None) -> tuple[Path, ExternalLoop]:
@@ -80,11 +80,11 @@ def _find_by_log(log: Path, pattern: str | None, named: str | None) -> tuple[Pat
         raise BadInput(f"{log} is not a log that can be read. Give a file, a folder or a pid.")
     here = Path.cwd()
     beside = next((folder.parent for folder in log.parents if folder.name == ".ralph"), log.parent)
-    if found := finding.by_log(log, list(dict.fromkeys((here, beside))), named):
-        return found.tree, describing.describe(found, log, pattern, named)
+    if found := loop_finder.by_log(log, list(dict.fromkeys((here, beside))), named):
+        return found.tree, loop_details.describe(found, log, pattern, named)
     if log.stat().st_size == 0:
         raise BadInput(f"{log} is empty, and no loop in {here} writes it. Give the loop's pid.")
-    return here, describing.describe_finished(log, here, pattern)
+    return here, loop_details.describe_finished(log, here, pattern)
 
 
 def _with_agent(flags: Mapping[str, Any], loop: ExternalLoop) -> Mapping[str, Any]:

@@ -11,13 +11,13 @@ from typing import Any
 
 import msgspec
 
-from loopwatch.attach import describing, finding
+from loopwatch.attach import loop_details, loop_finder
+from loopwatch.attach.start_watching import only_loop
 from loopwatch.base.errors import BadInput, Refused
 from loopwatch.core.model import commands
 from loopwatch.core.model.events import Escalated
 from loopwatch.core.model.external_loop import ExternalLoop, log_in_tree
 from loopwatch.core.state.run import ACTIVE, ENDED
-from loopwatch.host.attaching import only_loop
 from loopwatch.host.caller import Caller
 from loopwatch.host.local_run import POLL_SECONDS, LocalRun, refuse_inside_lap
 from loopwatch.host.loops import Loops, load_loops
@@ -39,7 +39,7 @@ class NextCall:
 
     def __init__(self, file: Path | None, flags: Mapping[str, Any], *, needs_goal: bool) -> None:
         refuse_inside_lap(home())
-        self._caller = describing.describe_caller(finding.caller())
+        self._caller = loop_details.describe_caller(loop_finder.caller())
         earlier = _unfinished(Path.cwd(), flags.get("name"), self._caller)
         if earlier and flags and flags != json.loads(earlier.run.created.origin.flags):
             raise BadInput(

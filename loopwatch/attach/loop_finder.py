@@ -9,8 +9,15 @@ from pathlib import Path
 
 import psutil
 
-from loopwatch.attach import processes
-from loopwatch.attach.processes import SeenAgent, ancestors, as_agent, command_of, folder_of, invocation
+from loopwatch.agents import foreign_processes
+from loopwatch.agents.foreign_processes import (
+    SeenAgent,
+    ancestors,
+    as_agent,
+    command_of,
+    folder_of,
+    invocation,
+)
 from loopwatch.attach.runners import plugin, shell
 from loopwatch.attach.runners.known import RUNNERS
 from loopwatch.attach.runners.runner import LoopRunner, read
@@ -49,7 +56,7 @@ def by_pid(pid: int, named: str | None) -> FoundLoop:
     if _belongs_to_us(process):
         raise BadInput(f"Process {pid} is part of loopwatch. `loopwatch list` shows its runs.")
     deadline = time.monotonic() + BETWEEN_LAPS_SECONDS
-    while processes.is_alive(process):
+    while foreign_processes.is_alive(process):
         patient = time.monotonic() < deadline
         found = _around(process, folder, named)
         if found and (found.agent or found.runner is not shell.RUNNER or not patient):
@@ -67,7 +74,7 @@ def _around(process: psutil.Process, folder: Path, named: str | None) -> FoundLo
     """Returns the loop that a process is, or starts, or is the agent of."""
     if agent := as_agent(process, named):
         return _plugin_loop(folder, [agent]) or _loop_above(agent, folder)
-    agent = next(iter(processes.agents_below(process, Path("/"), named)), None)
+    agent = next(iter(foreign_processes.agents_below(process, Path("/"), named)), None)
     if runner := _runner_of(process, folder):
         return FoundLoop(folder, runner, process, agent)
     if agent is None:
@@ -128,7 +135,10 @@ def caller() -> FoundLoop:
     process = _outermost_fork(process)
     command = command_of(process)
     return FoundLoop(
-        Path.cwd(), shell.RUNNER, process, typed=processes.is_shell(command) and not invocation(command)
+        Path.cwd(),
+        shell.RUNNER,
+        process,
+        typed=foreign_processes.is_shell(command) and not invocation(command),
     )
 
 
@@ -151,7 +161,7 @@ def written_by(process: psutil.Process) -> list[Path]:
         files = sorted(process.open_files(), key=lambda file: file.fd)
     except psutil.Error:
         return []
-    is_tee = processes.program_of(command_of(process)) == "tee"
+    is_tee = foreign_processes.program_of(command_of(process)) == "tee"
     return [Path(file.path) for file in files if file.fd in (1, 2) or (is_tee and file.fd > 2)]
 
 
@@ -162,10 +172,12 @@ def serves(writer: psutil.Process, loop: psutil.Process) -> bool:
 
 def _piped_with(tee: psutil.Process) -> list[psutil.Process]:
     parent = next(ancestors(tee), None)
-    if parent is None or processes.program_of(command_of(tee)) != "tee":
+    if parent is None or foreign_processes.program_of(command_of(tee)) != "tee":
         return []
     return [
-        each for each in processes.children(parent) if processes.group_of(each) == processes.group_of(tee)
+        each
+        for each in foreign_processes.children(parent)
+        if foreign_processes.group_of(each) == foreign_processes.group_of(tee)
     ]
 
 
@@ -190,7 +202,7 @@ def _loop_above(agent: SeenAgent, tree: Path) -> FoundLoop | None:
             return FoundLoop(tree, runner, outermost, agent)
         if _only_wraps(process) or outermost != process:
             continue
-        if not processes.is_shell(command):
+        if not foreign_processes.is_shell(command):
             break
         if not invocation(command):
             return script or _typed_loop(process, agent, tree)
@@ -206,9 +218,9 @@ def _typed_loop(process: psutil.Process, agent: SeenAgent, tree: Path) -> FoundL
     parent = next(ancestors(process), None)
     is_fork = parent is not None and command_of(parent) == command_of(process)
     # An interactive shell gives each job a group of its own, and ignores SIGTTOU. Its subshells do neither.
-    one_group = processes.group_of(agent.process) == processes.group_of(process)
+    one_group = foreign_processes.group_of(agent.process) == foreign_processes.group_of(process)
     is_job = is_fork and one_group and system.is_linux()
-    is_job = is_job and signal.SIGTTOU not in processes.signals_of(process, "SigIgn")
+    is_job = is_job and signal.SIGTTOU not in foreign_processes.signals_of(process, "SigIgn")
     return FoundLoop(tree, shell.RUNNER, process, agent, typed=not is_job)
 
 
@@ -232,7 +244,7 @@ def _runner_of(process: psutil.Process, tree: Path) -> LoopRunner | None:
 
 def _is_a_looping_script(process: psutil.Process) -> bool:
     command, folder = command_of(process), folder_of(process)
-    if folder is None or not processes.is_shell(command):
+    if folder is None or not foreign_processes.is_shell(command):
         return False
     # A script that has changed folder may no longer be where its name says, but its shell has it open.
     held_open = (read(path) for path in _open_script(process, invocation(command)))
@@ -248,14 +260,16 @@ def _open_script(process: psutil.Process, words: list[str]) -> list[Path]:
 
 
 def _only_wraps(process: psutil.Process) -> bool:
-    return processes.program_of(command_of(process)).partition(" ")[0] in _WRAPPERS
+    return foreign_processes.program_of(command_of(process)).partition(" ")[0] in _WRAPPERS
 
 
 def _outermost_fork(process: psutil.Process) -> psutil.Process:
     """A script's subshells have its command line. One that is a job of a person's shell stands alone."""
     command = command_of(process)
     for parent in ancestors(process):
-        apart = not invocation(command) and processes.group_of(parent) != processes.group_of(process)
+        apart = not invocation(command) and foreign_processes.group_of(parent) != foreign_processes.group_of(
+            process
+        )
         if command_of(parent) != command or apart:
             break
         process = parent
@@ -264,7 +278,7 @@ def _outermost_fork(process: psutil.Process) -> psutil.Process:
 
 def _belongs_to_us(process: psutil.Process) -> bool:
     """Tells whether a process is a loopwatch of any home, or something that one started."""
-    return any(processes.is_ours(command_of(each)) for each in (process, *ancestors(process)))
+    return any(foreign_processes.is_ours(command_of(each)) for each in (process, *ancestors(process)))
 
 
 def _nothing_in(tree: Path) -> str:

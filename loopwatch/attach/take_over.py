@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from loopwatch.attach.start_watching import only_loop
 from loopwatch.base.errors import BadInput, LoopwatchError, Refused
 from loopwatch.base.text import one_line
 from loopwatch.config.settings_reader import merged
@@ -15,7 +16,6 @@ from loopwatch.core.model import commands
 from loopwatch.core.rules import permissions
 from loopwatch.core.rules.permissions import why_not_take_over
 from loopwatch.core.state.run import ENDED, Run
-from loopwatch.host.attaching import only_loop
 from loopwatch.host.caller import Caller
 from loopwatch.host.local_run import LocalRun
 from loopwatch.host.loops import Loops, load_loops

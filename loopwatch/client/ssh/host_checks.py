@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import loopwatch
 from loopwatch.base import units
 from loopwatch.base.errors import LoopwatchError
-from loopwatch.client.errors import Unreachable
-from loopwatch.client.ssh.host import SshHost
+from loopwatch.client.connection_errors import Unreachable
+from loopwatch.client.ssh.ssh_host import SshHost
 from loopwatch.views.doctor import HealthCheck
 
 _MOST_SKEW_SECONDS = 30

@@ -12,18 +12,19 @@ from msgspec.structs import replace
 
 from loopwatch.base.errors import ConditionsChanged, LoopwatchError
 from loopwatch.base.text import listed, one_line, safe
-from loopwatch.client.errors import NoAnswer
+from loopwatch.client.connection_errors import NoAnswer
 from loopwatch.client.run_client import new_request_id
 from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.rules import items
 from loopwatch.core.state.run import ENDED, Run
 from loopwatch.phone.alert import buttons_after_a_reply, occasion_of, run_title
-from loopwatch.phone.desk import Desk
-from loopwatch.phone.ledger import (
-    Errand,
+from loopwatch.phone.listener_context import ListenerContext
+from loopwatch.phone.ntfy import NtfyEvent
+from loopwatch.phone.phone_ledger import (
     Grant,
     Outgoing,
+    PendingRequest,
     PhoneRequest,
     alert_message,
     hashed,
@@ -31,60 +32,61 @@ from loopwatch.phone.ledger import (
     is_code,
     sequence_of,
 )
-from loopwatch.phone.ntfy import NtfyEvent
 
 LONGEST_TYPED = 1000
 MOST_TYPED_A_DAY = 40
 
 
-def hear(desk: Desk, event: NtfyEvent, runs: Sequence[Run], now: float) -> None:
-    if event.id in desk.ledger.heard:
+def hear(context: ListenerContext, event: NtfyEvent, runs: Sequence[Run], now: float) -> None:
+    if event.id in context.ledger.heard:
         return
     text = event.message.strip()
     if is_code(text):
-        if grant := desk.ledger.grants.get(hashed(text)):
-            _hear_tap(desk, event, grant)
-    elif _was_typed(desk, event):
-        _hear_typed(desk, event, runs, now)
+        if grant := context.ledger.grants.get(hashed(text)):
+            _hear_tap(context, event, grant)
+    elif _was_typed(context, event):
+        _hear_typed(context, event, runs, now)
 
 
-def run_errands(desk: Desk, now: float) -> None:
-    while desk.ledger.errands:
-        desk.save()
-        errand = desk.ledger.errands[0]
-        refusal = _carry_out(desk, errand)
+def run_errands(context: ListenerContext, now: float) -> None:
+    while context.ledger.errands:
+        context.save()
+        errand = context.ledger.errands[0]
+        refusal = _carry_out(context, errand)
         if errand.occasion is None:
-            _report_message(desk, errand, refusal, now)
+            _report_message(context, errand, refusal, now)
         else:
-            _report_tap(desk, errand, errand.occasion, refusal)
-        del desk.ledger.errands[0]
-    desk.save()
+            _report_tap(context, errand, errand.occasion, refusal)
+        del context.ledger.errands[0]
+    context.save()
 
 
-def _hear_tap(desk: Desk, event: NtfyEvent, grant: Grant) -> None:
+def _hear_tap(context: ListenerContext, event: NtfyEvent, grant: Grant) -> None:
     if grant.replay_refused:
         return
-    desk.ledger.hear(event.id)
+    context.ledger.hear(event.id)
     if grant.used:
         grant.replay_refused = True
-        _say(desk, event, f"Not done again: {grant.label}", "That button was already used. Each works once.")
+        _say(
+            context, event, f"Not done again: {grant.label}", "That button was already used. Each works once."
+        )
         return
     grant.used = True
     request = PhoneRequest(grant.run, new_request_id(), grant.command, grant.escalation)
-    desk.ledger.errands.append(Errand(request, grant.occasion, grant.label))
+    context.ledger.errands.append(PendingRequest(request, grant.occasion, grant.label))
 
 
-def _was_typed(desk: Desk, event: NtfyEvent) -> bool:
+def _was_typed(context: ListenerContext, event: NtfyEvent) -> bool:
     """A program that shares the topic, as loopwatch itself does, gives its messages a title or a tag."""
-    if event.topic != desk.phone.topic or event.time < (desk.ledger.typed_from or 0):
+    if event.topic != context.phone.topic or event.time < (context.ledger.typed_from or 0):
         return False
     if event.title or event.tags or event.attachment or event.encoding:
         return False
     return bool(safe(event.message).strip()) and not holds_a_code(event.message)
 
 
-def _hear_typed(desk: Desk, event: NtfyEvent, runs: Sequence[Run], now: float) -> None:
-    ledger = desk.ledger
+def _hear_typed(context: ListenerContext, event: NtfyEvent, runs: Sequence[Run], now: float) -> None:
+    ledger = context.ledger
     ledger.typed_at = [at for at in ledger.typed_at if now - at < 24 * 3600]
     if len(ledger.typed_at) > MOST_TYPED_A_DAY:
         return
@@ -96,7 +98,7 @@ def _hear_typed(desk: Desk, event: NtfyEvent, runs: Sequence[Run], now: float) -
     elif len(text) > LONGEST_TYPED:
         why = f"It is longer than {LONGEST_TYPED} characters. Send a shorter one."
     elif not found:
-        why = f"No loop on {desk.machine} is at work or waiting."
+        why = f"No loop on {context.machine} is at work or waiting."
     elif len(found) > 1:
         names = [run.name for run in found]
         if len(set(names)) < len(names):
@@ -104,9 +106,9 @@ def _hear_typed(desk: Desk, event: NtfyEvent, runs: Sequence[Run], now: float) -
         why = f'It could be for {listed(names, 6)}. Start it with one of those, as in "{names[0]}: ...".'
     else:
         message = _as_message(found[0], text)
-        ledger.errands.append(Errand(PhoneRequest(found[0].id, new_request_id(), message)))
+        ledger.errands.append(PendingRequest(PhoneRequest(found[0].id, new_request_id(), message)))
         return
-    _say(desk, event, "Your message was not passed on", why)
+    _say(context, event, "Your message was not passed on", why)
 
 
 def _addressed(runs: list[Run], text: str) -> tuple[list[Run], str]:
@@ -127,27 +129,27 @@ def _as_message(run: Run, text: str) -> commands.Message:
     return commands.Message(text, item=named[0] if len(named) == 1 else None)
 
 
-def _say(desk: Desk, event: NtfyEvent, title: str, body: str) -> None:
-    desk.ledger.post(Outgoing(f"re-{hashed(event.id)[:16]}", title, body, "normal"))
+def _say(context: ListenerContext, event: NtfyEvent, title: str, body: str) -> None:
+    context.ledger.post(Outgoing(f"re-{hashed(event.id)[:16]}", title, body, "normal"))
 
 
-def _carry_out(desk: Desk, errand: Errand) -> str | None:
+def _carry_out(context: ListenerContext, errand: PendingRequest) -> str | None:
     """Gives the reason if it was not done."""
     request = errand.request
-    run = desk.run_now(request.run)
+    run = context.run_now(request.run)
     if run is None:
         return "That run has been removed, or cannot be read."
     if _was_granted(run, request):
         return None
     if errand.occasion not in (None, occasion_of(run)):
         return _why_stale(run, request)
-    if isinstance(request.command, commands.Approve) and not desk.phone.approve:
+    if isinstance(request.command, commands.Approve) and not context.phone.approve:
         return "Approving from the phone has been turned off in config.toml."
     try:
-        desk.host.send_unattended(request)
+        context.host.send_unattended(request)
     except ConditionsChanged as changed:
         difference = str(changed).replace("this shell", "the phone's listener")
-        return f"{difference} Put that right, or answer on {desk.machine}."
+        return f"{difference} Put that right, or answer on {context.machine}."
     except NoAnswer:
         raise  # It may yet be applied, so the errand stays, and is sent again.
     except LoopwatchError as refusal:
@@ -166,10 +168,10 @@ def _why_stale(run: Run, request: PhoneRequest) -> str:
     return f"That alert is out of date. The run {explain.stands(run)}."
 
 
-def _report_tap(desk: Desk, errand: Errand, occasion: str, refusal: str | None) -> None:
-    ledger, run_id = desk.ledger, errand.request.run
-    run = desk.run_now(run_id)
-    subject = run_title(run, desk.machine) if run else f"Run {run_id}"
+def _report_tap(context: ListenerContext, errand: PendingRequest, occasion: str, refusal: str | None) -> None:
+    ledger, run_id = context.ledger, errand.request.run
+    run = context.run_now(run_id)
+    subject = run_title(run, context.machine) if run else f"Run {run_id}"
     sequence = sequence_of(run_id, occasion)
     if refusal is None:
         body = f'"{errand.label}" was applied. {_what_follows(errand.request.command, run)}'
@@ -178,7 +180,7 @@ def _report_tap(desk: Desk, errand: Errand, occasion: str, refusal: str | None) 
             ledger.told[run_id].showing = False
         return
     title, body = f"{subject}: refused", f'"{errand.label}" was not done. {one_line(refusal, 500)}'
-    alert, own_id = desk.alert_now(run_id), f"re-{errand.request.request_id}"
+    alert, own_id = context.alert_now(run_id), f"re-{errand.request.request_id}"
     if alert and alert.occasion == occasion:
         # The run still waits, and that code is spent, so the alert comes again with new buttons.
         body += f"\n\n{alert.body}"
@@ -201,20 +203,22 @@ def _what_follows(command: commands.Command, run: Run | None) -> str:
     return f"The run {explain.stands(run)}."
 
 
-def _report_message(desk: Desk, errand: Errand, refusal: str | None, now: float) -> None:
+def _report_message(
+    context: ListenerContext, errand: PendingRequest, refusal: str | None, now: float
+) -> None:
     request = errand.request
     assert isinstance(request.command, commands.Message)
-    run = desk.run_now(request.run)
-    subject = run_title(run, desk.machine) if run else f"Run {request.run}"
+    run = context.run_now(request.run)
+    subject = run_title(run, context.machine) if run else f"Run {request.run}"
     sequence = f"re-{request.request_id}"
     if refusal or run is None:
         why = one_line(refusal or "That run has been removed.", 500)
-        desk.ledger.post(Outgoing(sequence, f"{subject}: message refused", why, "normal"))
+        context.ledger.post(Outgoing(sequence, f"{subject}: message refused", why, "normal"))
         return
     on_item = f' on "{one_line(request.command.item, 80)}"' if request.command.item else ""
     body = f"The agent gets this in its next lap{on_item}: {one_line(request.command.text, 300)}"
     word = Outgoing(sequence, f"{subject}: message kept", body, "normal")
-    if alert := desk.alert_now(run.id):
+    if alert := context.alert_now(run.id):
         word.about, word.buttons = alert, buttons_after_a_reply(run, alert, request.command.text, now)
         word.body += "\n\nThe run goes on only when you tap a button."
-    desk.ledger.post(word)
+    context.ledger.post(word)

@@ -11,10 +11,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from loopwatch.agents.foreign_processes import still_there
 from loopwatch.agents.lenient_json import child, children, moment, parse, text
 from loopwatch.agents.lines import changed_at, tail
-from loopwatch.attach.listener import Session
-from loopwatch.attach.processes import still_there
+from loopwatch.attach.external_laps import TICK_SECONDS, ExternalLaps
+from loopwatch.attach.lap_listener import Session
 from loopwatch.core.model import events
 from loopwatch.core.model.external_loop import ExternalLoop
 from loopwatch.core.model.sources import TurnEnding
@@ -25,7 +26,6 @@ from loopwatch.core.state.run import Lap
 from loopwatch.process.locks import is_locked
 from loopwatch.store.folder import make_private, write_private
 from loopwatch.supervisor.context import RunContext
-from loopwatch.supervisor.sources.external import TICK_SECONDS, ExternalLaps
 
 _IDLE_SECONDS = 0.2
 _LOOK_SECONDS = 1.0  # Between two looks at the session's process, and at the tree.

@@ -58,7 +58,7 @@ class PhoneRequest(Struct, frozen=True, omit_defaults=True):
     escalation: int | None = None
 
 
-class Errand(Struct):
+class PendingRequest(Struct):
     """A tap or a typed message that was heard, and whose outcome is not yet known."""
 
     request: PhoneRequest
@@ -71,7 +71,7 @@ class Ledger(Struct):
     began_at: float
     told: dict[str, Told] = {}  # By run.
     grants: dict[str, Grant] = {}  # By the hash of the code, oldest first.
-    errands: list[Errand] = []
+    errands: list[PendingRequest] = []
     outbox: list[Outgoing] = []
     heard: list[str] = []  # The ids of messages that were dealt with. The stream repeats some after a gap.
     read_until: int | None = None  # By the server's clock, as is the next.

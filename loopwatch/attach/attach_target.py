@@ -1,37 +1,17 @@
-"""Starts runs on this machine."""
+"""`loopwatch attach`: works out whether a person means a run that exists, or a loop to begin watching."""
 
 import os
 import time
 from pathlib import Path
 
 from loopwatch.base.errors import BadInput, NoLoop, NoSuchRun
-from loopwatch.core.model.landing import Issue
 from loopwatch.host.caller import Caller
 from loopwatch.host.local_run import LocalRun
 from loopwatch.host.run_index import find_run
-from loopwatch.host.states import OpenRuns, hand_out, open_run
-from loopwatch.host.values import LONGEST_WAIT_SECONDS, Attached, AttachOptions, LoopChoice, RunState
-from loopwatch.landing import github
+from loopwatch.host.states import hand_out
+from loopwatch.host.values import Attached, AttachOptions, LoopChoice
 
 # The code that starts a run is slow to load, and attaching to a run that exists needs none of it.
-
-
-def start_loops(caller: Caller, choice: LoopChoice) -> list[RunState]:
-    from loopwatch.host.loops import load_loops
-    from loopwatch.host.start import start
-
-    loops = load_loops(Path.cwd(), choice.path, choice.flags, choice.only)
-    return [hand_out(caller, local_run, started=True) for local_run in start(loops)]
-
-
-def await_baseline(caller: Caller, runs: list[str], wait_seconds: float) -> bool:
-    from loopwatch.host import start
-
-    if not caller.kept(OpenRuns).started.issuperset(runs):
-        return True  # Only the one who started a run may have it removed for its baseline.
-    local_runs = [open_run(run_id) for run_id in runs]
-    start.await_baseline(local_runs, min(wait_seconds, LONGEST_WAIT_SECONDS))
-    return local_runs[0].run.baseline is not None or local_runs[0].run.status != "running"
 
 
 def attach(
@@ -73,16 +53,12 @@ def _run_for(target: str | None, options: AttachOptions, *, read_only: bool) -> 
 
 
 def _attach_to(target: int | Path, options: AttachOptions, *, patient: bool = True) -> LocalRun:
-    from loopwatch.host.attaching import attach_to
+    from loopwatch.attach.start_watching import attach_to
 
     return attach_to(target, options, patient=patient)
 
 
 def _rejoin(local_run: LocalRun, options: AttachOptions) -> LocalRun:
-    from loopwatch.host.attaching import rejoin
+    from loopwatch.attach.start_watching import rejoin
 
     return rejoin(local_run, options)
-
-
-def read_issue(issue: str) -> Issue:
-    return github.read_issue(Path.cwd(), issue)
