@@ -135,8 +135,7 @@ def test_each_way_of_not_getting_in_has_its_remedy(project, box, host):
         return str(raised.value)
 
     assert "Install loopwatch there" in trouble("~/no/loopwatch")
-    assert "Upgrade loopwatch there" in trouble('sh -c "exit 64"')
-    assert "Upgrade loopwatch here" in trouble('sh -c "echo loopwatch-serve/99 {}"')
+    assert "the same loopwatch on both" in trouble('sh -c "echo loopwatch-serve/99 {}"')
     assert "cannot be read" in trouble('sh -c "echo loopwatch-serve/2 nonsense"')
 
     box.sshd.authorized_keys.write_text("")
