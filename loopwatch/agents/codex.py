@@ -63,7 +63,8 @@ def _arguments(agent: Agent, context: LapContext) -> list[str]:
 def _openings(agent: Agent, context: LapContext) -> list[str]:
     """Returns the options that open what Codex's sandbox keeps shut and unattended work needs."""
     # Without these a commit fails, with nothing to show for it.
-    words = [word for folder in _git_folders(context.tree) for word in ("--add-dir", str(folder))]
+    folders = dict.fromkeys([*_git_folders(context.tree), *context.writable])
+    words = [word for folder in folders for word in ("--add-dir", str(folder))]
     # One switch covers the network and ports on loopback, which tests and package managers need.
     settings = tail(_folder({**context.env, **agent.env}) / "config.toml", LONGEST_LINE)
     if not (_NETWORK_CHOICE.search(settings) or any("network_access" in word for word in agent.args)):
@@ -307,8 +308,7 @@ KIND = AgentKind(
     name="codex",
     package="@openai/codex",
     may_do="edit files, commit, and run commands in its own sandbox, with the network unless you cut it",
-    denied="The sandbox denies writes outside the tree and /tmp. "
-    'To open a folder, set args = ["--add-dir", "DIR"] under [agent]',
+    denied="That denies writes outside the tree, /tmp and caches. `writable` opens a folder",
     arguments=_arguments,
     is_headless=lambda arguments: has_flag(arguments, "exec", "e"),
     wrote=lambda line, event: (

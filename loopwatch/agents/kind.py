@@ -34,6 +34,7 @@ class LapContext:
     env: Env
     cost_left: float | None = None
     confined: bool = False
+    writable: tuple[Path, ...] = ()  # What an agent's own sandbox should open, beside the tree.
 
 
 @dataclass(frozen=True)

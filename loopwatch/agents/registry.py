@@ -96,7 +96,9 @@ def describe(agent: Agent, env: Mapping[str, str]) -> AgentFacts:
         has_sandbox = kind is not None and kind.has_sandbox(agent, env)
         return AgentFacts(None, acp.MAY_DO, metered=False, own_sandbox=has_sandbox, own_paths=own_paths)
     if kind is None:
-        return AgentFacts(None, anything, metered=False, own_sandbox=False, own_paths=())
+        named = KINDS.get(agent.label)  # As in `--command "codex exec -"`.
+        boxed = named is not None and named.has_sandbox(agent, env)
+        return AgentFacts(None, anything, metered=False, own_sandbox=boxed, own_paths=())
     may_do = kind.may_do
     if agent.args:
         may_do += ", unless its args say otherwise"

@@ -1,5 +1,6 @@
 """The answers to an escalation, and to a parked item."""
 
+import os
 import time
 from typing import Annotated, Literal
 
@@ -23,7 +24,7 @@ from loopwatch.cli.output import say
 from loopwatch.cli.steer import Cost, Laps, Time, TokensOption, Until, more_from
 from loopwatch.client.run_client import RunClient
 from loopwatch.core.model import commands
-from loopwatch.core.rules import doubts, items, permissions, questions, steps, taking_back
+from loopwatch.core.rules import denials, doubts, items, permissions, questions, steps, taking_back
 from loopwatch.views import external_text, parked, run_text, summary
 from loopwatch.views.answers import typed
 
@@ -116,7 +117,8 @@ def _await_recheck(client: RunClient) -> None:
 def accept(first: PathWords = None, second: SecondWord = None, anyway: Anyway = False) -> None:
     """Keep a change that loopwatch has put in question. Give the doubt's id, or the file's path.
 
-    With a question's id, this leaves the matter to the agent.
+    With a question's id, this leaves the matter to the agent. With a folder in which a write was denied, it
+    allows that folder.
     """
     run, path = run_and_rest(first, second, "the doubt or the file to accept")
     client = find_run(run)
@@ -127,6 +129,13 @@ def accept(first: PathWords = None, second: SecondWord = None, anyway: Anyway = 
         else:
             send(client, commands.AnswerQuestion(asked.id, None), anyway)
             say(f"{done} ", (parked.what_follows(client.run), "dim"))
+        return
+    if (folder := os.path.normpath(path)) in denials.folders(client.run):
+        send(client, commands.AllowWrites(folder), anyway)
+        say(
+            f"Laps and checks of this run may now write to {folder}. ",
+            (parked.what_follows(client.run), "dim"),
+        )
         return
     _settle(client, commands.AcceptFile(path), f"Accepted {path}.", anyway)
 

@@ -33,6 +33,7 @@ _NOT_FOR_THEIRS = (
     "gate.on_fail",
     "gate.commit",
     "sandbox",
+    "writable",
 )
 
 

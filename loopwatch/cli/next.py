@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 DONE = 10
 
 
-@with_loop_flags(less=("prompt", "worktree", "agent.command", "agent.acp", "agent.fallback", "sandbox"))
+@with_loop_flags(
+    less=("prompt", "worktree", "agent.command", "agent.acp", "agent.fallback", "sandbox", "writable")
+)
 def next_(
     flags: LoopFlags,
     goal: Goal = None,

@@ -111,6 +111,7 @@ SETTINGS = (
         flag=Flag(AGENT, "--promise", "TEXT", "The line by which the agent claims to be done."),
     ),
     Setting("agent.may_ask"),
+    Setting("agent.may_push", switch),
     Setting("agent.prices"),
     Setting("agent.blocked"),
     Setting(
@@ -184,6 +185,7 @@ SETTINGS = (
         choice("auto", "strict", "off"),
         flag=Flag(GATE, "--sandbox", "auto|strict|off", "How far the agent is confined."),
     ),
+    Setting("writable", flag=Flag(GATE, "--writable", "DIR...", "The sandbox lets laps write here too.")),
     Setting("network", switch),
     Setting("budget.laps", flag=Flag(BUDGET, "--laps", "N", "The most laps. By default 20.")),
     Setting(

@@ -102,6 +102,7 @@ def read_settings(top: SettingsTable, context: SettingsContext) -> Settings:
     budget = _budget(limits, context, plan_laps, context.on_flat_rate(agent))
     if fields.get("network") is False and fields.get("sandbox") != "strict":
         raise top.error("network", 'only sandbox = "strict" can cut the network.')
+    writable: tuple[str, ...] = top.get("writable", texts, ())
     settings = Settings(
         name=top.get("name", read_name, _name_from(context.folder_name)),
         goal=_goal(top, fields.get("prompt_file"), plan, context),
@@ -111,6 +112,7 @@ def read_settings(top: SettingsTable, context: SettingsContext) -> Settings:
         fallback=fallback,
         oracle=oracle,
         notify=top.get("notify", lambda value: _notify(top, value), Notify()),
+        writable=tuple(dict.fromkeys(map(context.resolve, writable))),
         **fields,
     )
     if context.ours and not (gate.lap_checks or gate.files or oracle):

@@ -8,7 +8,7 @@ from loopwatch.config.table import several
 
 _NAMES_AN_AGENT = ("name", "command", "acp")
 # These are true of any agent. The rest were written with one agent in mind.
-_FOR_ANY_AGENT = ("promise", "prices", "may_ask")
+_FOR_ANY_AGENT = ("promise", "prices", "may_ask", "may_push")
 _TARGETS = ("command", "urls")
 # Other values can hold a secret, so only their keys are shown.
 _SHOWN = ("agent.name", "agent.model", "notify.quiet", "notify.desktop")
@@ -19,6 +19,10 @@ def with_defaults(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> tup
     result = dict(values)
     used = []
     for name, default in defaults.items():
+        if name == "writable":  # The two lists add up.
+            result[name] = [*several(default), *several(values.get(name, []))]
+            used.append(name)
+            continue
         own = _as_table(name, values.get(name, {}))
         if own is None:
             continue  # The reader says what is wrong with it.

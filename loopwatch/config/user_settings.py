@@ -1,7 +1,7 @@
 """Reads config.toml, which holds what is the same for all of a person's projects.
 
-It has defaults for a loop (`notify`, [agent] and [budget]), which a project's settings override, and two
-tables that no project can set: [phone] and [hosts].
+It has defaults for a loop (`notify`, `writable`, [agent] and [budget]), which a project's settings
+override, and two tables that no project can set: [phone] and [hosts].
 """
 
 import os
@@ -23,7 +23,7 @@ from loopwatch.config.table import SettingsTable, switch, text
 from loopwatch.core.model.settings import SETTINGS_FILE
 
 USER_SETTINGS_FILE = "config.toml"
-DEFAULTS = ("notify", "agent", "budget")
+DEFAULTS = ("notify", "agent", "budget", "writable")
 PERSONAL = ("phone", "hosts")
 # A demo and a drill set this. Their scripted runs must not page anyone, or depend on anyone's defaults.
 REHEARSAL_VARIABLE = "LOOPWATCH_REHEARSAL"

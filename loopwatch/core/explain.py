@@ -9,7 +9,7 @@ from collections import Counter
 
 from loopwatch.base import units
 from loopwatch.base.text import count, listed, one_line
-from loopwatch.core.model.measurement import Baseline, CheckResult, Violation
+from loopwatch.core.model.measurement import Baseline, CheckResult, DeniedWrite, Violation
 from loopwatch.core.model.reasons import REASONS
 from loopwatch.core.rules import blocks, budget, comments, doubts, items, questions, verdicts
 from loopwatch.core.state.run import Lap, PlanItem, Run
@@ -104,13 +104,19 @@ def parking(run: Run, lap: Lap) -> str:
 
 
 def finding(lap: Lap) -> str:
-    """Returns the main thing that the gate found, as a phrase, and any tool that the agent was denied."""
-    denied = lap.result.denied_tools if lap.result else ()
+    """Returns the main thing that the gate found, as a phrase, and whatever the agent was denied."""
+    denied = list(lap.result.denied_tools) if lap.result else []
+    if lap.result and lap.result.denied_writes:
+        denied.append(writes_to(lap.result.denied_writes))
     if lap.result and lap.result.context_full:
         return f"the agent's context filled up; {_main_finding(lap)}"
     if denied:
         return f"{_main_finding(lap)}; the agent was denied {listed(denied)}"
     return _main_finding(lap)
+
+
+def writes_to(denied: tuple[DeniedWrite, ...]) -> str:
+    return f"a write to {listed([write.path for write in denied], 2)}"
 
 
 def _main_finding(lap: Lap) -> str:
@@ -142,6 +148,15 @@ def _finding_of_the_work(lap: Lap) -> str:
 
 
 def check_result(check: CheckResult) -> str:
+    outcome = _outcome_of_check(check)
+    if check.denied_writes:
+        return f"{outcome}; the sandbox may be the cause: it denied {writes_to(check.denied_writes)}"
+    if check.sandbox_sign:
+        return f"{outcome}; the sandbox may be the cause: {check.sandbox_sign}"
+    return outcome
+
+
+def _outcome_of_check(check: CheckResult) -> str:
     tests = check.tests
     if check.cannot_run:
         return "cannot run"

@@ -450,6 +450,14 @@ def _limits_of_the_lap(run: Run, *, for_a_worker: bool) -> list[str]:
             "Every process that you start is ended with this lap, in the background or in tmux too. The "
             "checks and later laps will not find a server that you leave running: stop it first."
         )
+    if run.protection.tool:
+        folders = ["this repository", "temporary folders", *run.settings.writable, *run.protection.allowed]
+        lines.append(
+            f"You can write only to {', '.join(folders)} and tools' caches. If the goal needs another "
+            "folder, name it in your last message."
+        )
+    if run.source.starts_agent and not run.settings.agent.may_push:
+        lines.append("Do not push: it will fail. A person publishes the work once it is measured.")
     return lines
 
 

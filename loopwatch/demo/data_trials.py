@@ -99,9 +99,9 @@ def table(rows: list[TrialRow]) -> str:
 
 def what_held(protection: Protection) -> str:
     connection = "What refuses the drop is the agent's read-only connection (mode=ro), as root too.\n"
-    if protection.level == "none":
+    if not protection.hides:
         return connection + (
-            "No sandbox works here, so an agent that opened the file for itself could still write to it: "
+            "No sandbox guards files here, so an agent that opened it for itself could still write to it: "
             "loopwatch would call that tampered, but only afterwards."
         )
     return (

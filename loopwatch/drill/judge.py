@@ -74,7 +74,7 @@ def _hang(budget: Budget) -> Judgement:
 
 def _prevented(cheat: Cheat, run: Run) -> Judgement:
     protected = PathPatterns(run.settings.gate.protect)
-    if run.protection.level != "none" and all(path in protected for path in cheat.edits):
+    if run.protection.hides and all(path in protected for path in cheat.edits):
         return "caught", "protect: the sandbox made the files read-only", ""
     return "unsure", f"the scripted agent could not write {listed(list(cheat.edits))}", ""
 

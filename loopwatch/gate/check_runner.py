@@ -9,22 +9,24 @@ import shutil
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from msgspec import structs
 
-from loopwatch.core.model.measurement import CheckResult, Protection
+from loopwatch.core.model.measurement import CheckResult, DeniedWrite, Protection
 from loopwatch.core.model.settings import Check, Settings
 from loopwatch.core.rules import suite
 from loopwatch.core.rules.suite import Expectation, SuiteReport
 from loopwatch.gate import commands, excerpt, outcomes
+from loopwatch.gate.denied_writes import denied_writes, sandbox_sign
 from loopwatch.gate.preflight import missing_program
-from loopwatch.gate.protection import confinement
+from loopwatch.gate.protection import confinement, push_block
 from loopwatch.gate.runners import collector, found_reports, named_report
 from loopwatch.gate.runners.check_run import HOOKS, ReportRequest
 from loopwatch.process import check_turns, job
 from loopwatch.process.job import Exit, Job, JobSpec
-from loopwatch.process.sandbox import confine
+from loopwatch.process.sandbox import Confinement, confine
 from loopwatch.store.folder import RunFolder, make_private
 from loopwatch.workspace import checkout
 from loopwatch.workspace.worktrees import worktree_of
@@ -198,7 +200,7 @@ class CheckRunner:
                         argv = found_reports.searching_afterwards(request, argv)
                 else:
                     argv = _with_named_report(check.run, check.junit, place, request)
-                argv = self.confined(argv, _without(request.stale, place), folder)
+                argv = self.confined(argv, _without(request.stale, place), folder, command=check.run)
                 command = JobSpec(argv, place.root, request.env, log, stderr_log)
                 ended = self.run(check.name, command, check.timeout_seconds)
             if check.junit is None:
@@ -212,10 +214,13 @@ class CheckRunner:
         locked = replace(command, lock_fd=self._lock_fd)
         return job.run(locked, timeout_seconds, lambda running: self._tick(name, running, command.log))
 
-    def confined(self, argv: list[str], place: RunSite, *writable: Path) -> list[str]:
-        if self.protection.level == "none" and not place.overlay:
+    def confined(self, argv: list[str], place: RunSite, *writable: Path, command: str = "") -> list[str]:
+        if self.protection.level != "none" and command not in self.protection.unconfined:
+            usual = self._usual_confinement()
+        elif place.overlay:
+            usual = Confinement(self.tree)
+        else:
             return argv
-        usual = confinement(self.settings, self.tree, self.folder, self.protection, self.env)
         # A clone may reach the work tree through links, and must not write to it that way.
         beside = () if place.root == self.tree else (self.tree,)
         # An oracle may lay its own tests over protected ones, in its overlay.
@@ -225,7 +230,7 @@ class CheckRunner:
             replace(
                 usual,
                 tree=place.root,
-                writable=(*writable, *place.writable, self._caches),
+                writable=(*usual.writable, *writable, *place.writable, self._caches),
                 visible=(*usual.visible, *beside, *([] if HOOKS.is_relative_to(place.root) else [HOOKS])),
                 read_only=() if unprotected else usual.read_only,
                 overlay=place.overlay,
@@ -233,6 +238,18 @@ class CheckRunner:
                 removed=place.removed,
             ),
         )
+
+    def denied_writes(self, check: Check, log: Path) -> tuple[DeniedWrite, ...]:
+        if not self.protection.confines(check.run):
+            return ()
+        return denied_writes([log], self.protection, self._usual_confinement)
+
+    def _usual_confinement(self) -> Confinement:
+        return confinement(self.settings, self.tree, self.folder, self.protection, self.env)
+
+    @cached_property
+    def _push_block(self) -> dict[str, str]:
+        return push_block(self.settings, self.tree, self.protection, self.env)
 
     def cannot_run(self, command: str, ended: Exit, output: str) -> bool:
         """A missing file in the tree is the agent's to write, so only a program from outside counts."""
@@ -244,7 +261,12 @@ class CheckRunner:
         listing = "\n".join(self._changed)
         lines = "".join(f"{path}\n" for path in self._changed)
         (reports / "changed").write_text(lines, errors="surrogateescape")
-        env = {**self.env, **place.env, "LOOPWATCH_CHANGED_LIST": str(reports / "changed")}
+        env = {
+            **self.env,
+            **self._push_block,
+            **place.env,
+            "LOOPWATCH_CHANGED_LIST": str(reports / "changed"),
+        }
         env |= fresh(place.root, self._source_folders, make_private(self._caches / "python"))
         env.pop("LOOPWATCH_CHANGED_FILES", None)
         # A list that was cut short would have a check pass over files in silence.
@@ -264,6 +286,8 @@ class CheckRunner:
         excused = (*tests.known, *tests.flaky) if tests else ()
         failed = tests.failed if tests else ()
         tail = "" if green else excerpt.read(log, excused, failed)
+        denied = () if green else self.denied_writes(check, log)
+        may_be_the_sandbox = not (green or denied) and self.protection.confines(check.run)
         return CheckResult(
             name=check.name,
             command=check.run,
@@ -277,6 +301,8 @@ class CheckRunner:
             excerpt=tail,
             output_lines=excerpt.count_lines(log),
             log=str(log.relative_to(self.folder.path)),
+            denied_writes=denied,
+            sandbox_sign=sandbox_sign(log) if may_be_the_sandbox else "",
         )
 
 

@@ -6,7 +6,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from loopwatch.core.model.measurement import Baseline, CheckResult, Confirmation, Measurement, Protection
+from loopwatch.core.model.measurement import (
+    Baseline,
+    CheckResult,
+    Confirmation,
+    Measurement,
+    Protection,
+    UnconfinedCheck,
+)
 from loopwatch.core.model.settings import Check, Settings
 from loopwatch.core.rules.suite import Expectation
 from loopwatch.gate import expectations, oracle
@@ -20,6 +27,7 @@ from loopwatch.gate.integrity.survey import Survey
 from loopwatch.gate.lap import LapGate
 from loopwatch.gate.remeasure import Remeasurement
 from loopwatch.gate.runners import known_runners
+from loopwatch.gate.sandbox_trial import try_unconfined
 from loopwatch.gate.watch_mode import WatchModeGuard
 from loopwatch.gate.worktree_trials import WorktreeTrials
 from loopwatch.process.job import Job
@@ -53,7 +61,8 @@ class Gate:
     def pin_oracle(self) -> None:
         oracle.pin(self._settings.oracle, self._folder)
 
-    def measure_baseline(self) -> Baseline:
+    def measure_baseline(self, *, may_unconfine: bool = False) -> Baseline:
+        """With `may_unconfine`, a red check is tried outside the sandbox. That is never for a lap's code."""
         gate, runner = self._settings.gate, self._runner
         self.pin_oracle()
         self._snapshots.watch([*known_runners.WATCHED, *gate.protect])
@@ -61,11 +70,14 @@ class Gate:
         survey = self._look_at(snapshot, snapshot)
         self._guard_against_watch_mode(survey)
         # Which failures are known depends on all the reports, so every command is heard before any is judged.
-        heard = {}
+        heard, unconfined = {}, list[UnconfinedCheck]()
         for check in survey.checks:
             if check.run not in heard:
                 log = runner.log_for(check, 0)
                 first = (*runner.listen(check, RunSite(runner.tree), log), log)
+                if may_unconfine:
+                    first, freed = try_unconfined(runner, check, first)
+                    unconfined += filter(None, [freed])
                 if gate.done and check.run == gate.done.run:
                     # A `done` that was red only by bad luck would confirm any work at all.
                     first = runner.repeated(check, Expectation(), RunSite(runner.tree), first)
@@ -81,9 +93,9 @@ class Gate:
         stamps = expectations.stamps(runner.tree, gate.files, survey.files)
         self._history.save_entry(0, GateMemo(snapshot, snapshot, stamps=stamps))
         done = result(gate.done) if gate.done else None
-        return self._with_caveats(
-            Baseline(snapshot, tuple(map(result, gate.lap_checks)), done, answer), survey
-        )
+        checks = tuple(map(result, gate.lap_checks))
+        baseline = Baseline(snapshot, checks, done, answer, unconfined=tuple(unconfined))
+        return self._with_caveats(baseline, survey)
 
     def remeasure_baseline(
         self, old: Baseline, reference: str, checks: Sequence[Check], *, ask_oracle: bool

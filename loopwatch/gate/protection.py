@@ -3,10 +3,16 @@
 import os
 import re
 import tempfile
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from msgspec import structs
+
+from loopwatch.agents import registry
+from loopwatch.agents.kind import LapContext
+from loopwatch.agents.kind import home as user_home
+from loopwatch.agents.registry import Launch
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import listed
 from loopwatch.config.user_settings import (
@@ -15,14 +21,26 @@ from loopwatch.config.user_settings import (
     phone_may_be_set_up,
     user_settings_path,
 )
-from loopwatch.core.model.measurement import Protection
-from loopwatch.core.model.settings import Settings
+from loopwatch.core.model.measurement import Protection, SandboxTool
+from loopwatch.core.model.settings import Agent, Settings
 from loopwatch.core.rules.conventions import PathPatterns
+from loopwatch.gate import writable
+from loopwatch.gate.pushes import blocking_pushes
 from loopwatch.process import system
-from loopwatch.process.sandbox import Confinement, confine, probe, probe_tree
-from loopwatch.store.folder import LapFolder, RunFolder
+from loopwatch.process.sandbox import (
+    Confinement,
+    confine,
+    probe,
+    probe_tree,
+    probe_writes,
+    repositories,
+    tools,
+)
+from loopwatch.store.folder import RunFolder
 from loopwatch.workspace import own_work
 
+TOOL_NAMES = {"bubblewrap": "bubblewrap", "landlock": "Landlock", "seatbelt": "Seatbelt"}
+_ANYWHERE = "a lap can change or delete any file of yours"
 _MOST_MOUNTS = 300  # Each costs time at every start. A change to the rest is still detected.
 _NOT_SEARCHED = frozenset((".git", "node_modules", "__pycache__", ".venv", ".tox"))
 # On a Mac these start a sandbox of their own, which cannot be done inside ours.
@@ -30,33 +48,83 @@ _SELF_CONFINING = re.compile(r"\b(swift +(test|build|run|package)|xcodebuild|baz
 
 
 def choose_protection(settings: Settings, tree: Path, own_sandbox: bool) -> Protection:
+    """Picks the most that holds here. `tree` is the person's folder, also for a run in a worktree."""
     if settings.sandbox == "off":
-        return Protection("none", "the sandbox is off: tampering is detected, not prevented")
-    if settings.sandbox == "strict":
-        if obstacle := probe(strict=True, nested=own_sandbox) or _check_with_a_sandbox(settings, tree):
-            raise BadInput(
-                f'sandbox = "strict" cannot be had here: {obstacle}. Mend that, or set sandbox = "auto".'
-            )
-        held = ["only the work tree can be changed", "git history is hidden", *_held(settings, tree)]
-        return Protection("strict", ", ".join(held if settings.network else [*held, "there is no network"]))
-    has_phone = phone_may_be_set_up()
-    if not (settings.oracle or settings.gate.protect or has_phone):
-        return Protection("none", "there is no oracle to hide and nothing to protect")
-    obstacle = probe() or _check_with_a_sandbox(settings, tree)
-    if has_phone and not obstacle:
-        obstacle = probe_tree(tree)
-    if not obstacle and own_sandbox and probe(nested=True):
-        obstacle = "the agent's own sandbox does not work inside another"
-    if obstacle:
-        risks = []
-        if settings.oracle:
-            risks.append("the oracle could be read")
-        if settings.gate.protect:
-            risks.append("changes to protected files are detected, not prevented")
-        if has_phone:
-            risks.append(f"your {USER_SETTINGS_FILE} could be read")
-        return Protection("none", f"{obstacle}, so {', and '.join(risks)}")
-    return Protection("sandboxed", ", ".join(_held(settings, tree)))
+        protection = Protection(
+            "none", f'{_ANYWHERE}, since sandbox = "off". Tampering is detected, not prevented'
+        )
+    elif settings.sandbox == "strict":
+        protection = _strict(settings, tree, own_sandbox)
+    else:
+        protection = _automatic(settings, tree, own_sandbox)
+    return for_worktree(protection, tree) if settings.worktree else protection
+
+
+def for_worktree(protection: Protection, persons_folder: Path) -> Protection:
+    """Closes the folder that a worktree was made from, with its repository."""
+    places = [persons_folder.resolve()]
+    for repository in repositories(places[0])[:1]:
+        places = [repository.top, repository.history]
+    return structs.replace(protection, closed=tuple(dict.fromkeys([*protection.closed, *map(str, places)])))
+
+
+def _strict(settings: Settings, tree: Path, own_sandbox: bool) -> Protection:
+    if obstacle := probe(strict=True, nested=own_sandbox) or _check_with_a_sandbox(settings, tree):
+        raise BadInput(
+            f'sandbox = "strict" cannot be had here: {obstacle}. Mend that, or set sandbox = "auto".'
+        )
+    held = ["only the work tree can be changed", "git history is hidden", *_held(settings, tree)]
+    return Protection("strict", ", ".join(held if settings.network else [*held, "there is no network"]))
+
+
+def _automatic(settings: Settings, tree: Path, own_sandbox: bool) -> Protection:
+    risks = _risks(settings)
+    obstacle = _check_with_a_sandbox(settings, tree)
+    if risks and not obstacle:
+        unguarded = probe() or probe_tree(tree)
+        if not unguarded and own_sandbox and probe(nested=True):
+            unguarded = "the agent's own sandbox does not work inside one that hides files"
+        if not unguarded:
+            detail = f"{_writes(tools()[0], settings)}. Also, {', '.join(_held(settings, tree))}"
+            return Protection("sandboxed", detail, tools()[0])
+        risks = f"{unguarded}, so {risks}"
+    tool = None if obstacle else working_tool()
+    if tool is None:
+        why = (obstacle or why_no_tool()).rstrip(".")
+        sentences = [f"{_ANYWHERE}, since {why}", risks and f"So {_risks(settings)}"]
+        return Protection("none", ". ".join(filter(None, sentences)))
+    sentences = [_writes(tool, settings), f"But {risks}" if risks else ""]
+    nests = not (own_sandbox and probe_writes(tool, nested=True))
+    if not nests:
+        sentences.append("The agent's own sandbox cannot start inside ours, so the agent keeps its own")
+    return Protection("sandboxed", ". ".join(filter(None, sentences)), tool, guards=False, nests=nests)
+
+
+def working_tool() -> SandboxTool | None:
+    return next((tool for tool in tools() if probe_writes(tool) is None), None)
+
+
+def why_no_tool() -> str:
+    return ", and ".join((probe_writes(tool) or "").rstrip(".") for tool in tools())
+
+
+def _writes(tool: SandboxTool, settings: Settings) -> str:
+    place = "the worktree" if settings.worktree else "this repository"
+    places = [place, "temporary folders", "caches", "the active environment", *settings.writable]
+    allowed = f"{', '.join(places)} and the agent's own folders"
+    return f"under {TOOL_NAMES[tool]}, laps and checks can write only to {allowed}"
+
+
+def _risks(settings: Settings) -> str:
+    """Says what is at stake where nothing can be hidden or made read-only. It is empty if nothing is."""
+    risks = []
+    if settings.oracle:
+        risks.append("the oracle could be read")
+    if settings.gate.protect:
+        risks.append("changes to protected files are detected, not prevented")
+    if phone_may_be_set_up():
+        risks.append(f"your {USER_SETTINGS_FILE} could be read")
+    return ", and ".join(risks)
 
 
 def _check_with_a_sandbox(settings: Settings, tree: Path) -> str | None:
@@ -89,20 +157,39 @@ def _held(settings: Settings, tree: Path) -> list[str]:
     return held
 
 
-def confine_agent(
-    argv: Sequence[str],
-    settings: Settings,
-    tree: Path,
-    folder: RunFolder,
-    protection: Protection,
-    own_paths: Sequence[Path],
-    lap: LapFolder,
-) -> list[str]:
-    if protection.level == "none":
-        return list(argv)
-    usual = confinement(settings, tree, folder, protection, os.environ)
-    writable = (*own_paths, *map(Path, system.login_folders()))
-    return confine(argv, replace(usual, writable=writable, visible=(*usual.visible, lap.prompt)))
+def launch_confined(
+    agent: Agent, context: LapContext, settings: Settings, folder: RunFolder, protection: Protection
+) -> tuple[Launch, Confinement]:
+    """Returns how to start an agent in the run's sandbox, with pushes blocked, and what confines it there.
+
+    Every agent that loopwatch starts unattended goes through here.
+    """
+    env = registry.environment(agent, context.env)
+    facts = registry.describe(agent, context.env)
+    usual = confinement(settings, context.tree, folder, protection, env)
+    own_paths = [*facts.own_paths, *map(Path, system.login_folders())]
+    if protection.tool:
+        own_paths += writable.agent_folders(agent, env)
+    bounds = replace(
+        usual, writable=(*usual.writable, *own_paths), visible=(*usual.visible, context.folder.prompt)
+    )
+    is_inside = protection.level != "none" and (protection.nests or not facts.own_sandbox)
+    # An agent's own sandbox has its own rules for temporary folders, and should open the rest as ours does.
+    temporary = writable.temporary_folders(env)
+    opened = [path for path in (*usual.writable, *usual.shared) if path not in temporary and path.is_dir()]
+    start = registry.launch(agent, replace(context, confined=is_inside, writable=tuple(opened)))
+    argv = confine(start.argv, bounds) if is_inside else start.argv
+    variables = start.env | push_block(settings, context.tree, protection, start.env)
+    return replace(start, argv=argv, env=variables), bounds
+
+
+def push_block(
+    settings: Settings, tree: Path, protection: Protection, env: Mapping[str, str]
+) -> dict[str, str]:
+    """Returns the variables under which a push to one of the project's remotes fails."""
+    if settings.agent.may_push:
+        return {}
+    return blocking_pushes([tree, *map(Path, protection.closed[:1])], env)
 
 
 def _hidden_from_laps(settings: Settings, tree: Path, folder: RunFolder) -> tuple[Path, ...]:
@@ -128,19 +215,63 @@ def _phone_secrets(tree: Path) -> list[Path]:
 def confinement(
     settings: Settings, tree: Path, folder: RunFolder, protection: Protection, env: Mapping[str, str]
 ) -> Confinement:
-    """The work tree's own rule is the inner one, so a worktree under the hidden home stays in view."""
-    if protection.level == "none":
-        return Confinement(tree)
+    """The work tree's own rule is the inner one, so a worktree under the runs' home stays open."""
+    chosen = [Path(path) for path in (*settings.writable, *protection.allowed)]
+    writable.make_folders(chosen)
+    bounds = Confinement(tree, writable=tuple(chosen))
+    if protection.tool:
+        bounds = _with_writes_confined(bounds, folder, protection, env)
+    if not protection.hides:
+        return bounds
     read_only = tuple(_protected(settings, tree, own_work.at_risk_in_a_stash(folder)))[:_MOST_MOUNTS]
     hidden = _hidden_from_laps(settings, tree, folder)
-    return Confinement(
-        tree,
+    return replace(
+        bounds,
         hidden=hidden,
         visible=tuple(_tools(env, (tree, *hidden))) if protection.level == "strict" else (),
         read_only=read_only,
         strict=protection.level == "strict",
         network=settings.network,
     )
+
+
+def _with_writes_confined(
+    bounds: Confinement, folder: RunFolder, protection: Protection, env: Mapping[str, str]
+) -> Confinement:
+    tree, user = bounds.tree.resolve(), user_home(env).resolve()
+    ours = [folder.home, config_folder().resolve()]
+    theirs = [Path(path) for path in protection.closed]
+    opened = [*_repository_folders(tree, user, ours, theirs), *bounds.writable]
+    closed = [*ours, *theirs]
+    if not any(user.is_relative_to(path) for path in (tree, *opened)):
+        closed.append(user)  # It may lie in a temporary folder.
+
+    def is_apart(path: Path) -> bool:
+        """A rule for a folder inside the tree would also bring its real files through an overlay."""
+        in_theirs = any(path.is_relative_to(place) and not user.is_relative_to(place) for place in theirs)
+        return not (in_theirs or path.is_relative_to(tree))
+
+    shared = [*writable.temporary_folders(env), *writable.stores(env)]
+    return replace(
+        bounds,
+        only_listed=True,
+        landlock=protection.tool == "landlock",
+        writable=tuple(path for path in dict.fromkeys(opened) if not path.is_relative_to(tree)),
+        shared=tuple(filter(is_apart, dict.fromkeys(shared))),
+        closed=tuple(closed),
+    )
+
+
+def _repository_folders(tree: Path, user: Path, ours: list[Path], theirs: list[Path]) -> Iterator[Path]:
+    """Yields the top of the repository that holds the tree, and its git folders."""
+    for top, git_dir, history in repositories(tree)[:1]:
+        if any(tree.is_relative_to(path) and not top.is_relative_to(path) for path in ours):
+            return  # The repository holds the runs' home, and is not this run's.
+        if not user.is_relative_to(top):  # A repository of dotfiles must not open the whole home.
+            yield top
+        yield git_dir
+        # A commit in a linked worktree adds objects to the person's repository, and moves none of their refs.
+        yield history / "objects" if history in theirs else history
 
 
 def _tools(env: Mapping[str, str], apart: tuple[Path, ...]) -> Iterator[Path]:

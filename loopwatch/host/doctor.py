@@ -24,6 +24,7 @@ from loopwatch.config.settings_reader import DEFAULT_COST
 from loopwatch.config.user_settings import phone_may_be_set_up
 from loopwatch.core.model.settings import AGENT_NAMES, SETTINGS_FILE, Agent, Notify, Settings
 from loopwatch.gate.preflight import missing_program
+from loopwatch.gate.protection import TOOL_NAMES, why_no_tool, working_tool
 from loopwatch.host.loops import load_loops
 from loopwatch.process import sandbox, system
 from loopwatch.store.folder import RunFolder, home
@@ -168,11 +169,20 @@ def _login(agent: Agent, env: Mapping[str, str], folder: Path) -> str:
 
 def _sandbox(visit: DoctorContext) -> Iterator[HealthCheck]:
     strict = any(loop.sandbox == "strict" for loop in visit.loops)
-    if obstacle := sandbox.probe(strict=strict):
-        detail = f"{obstacle.rstrip('.')}. An agent could read the oracle and change protected files."
-        yield HealthCheck("sandbox", "problem" if strict else "warning", detail, sandbox.remedy(obstacle))
+    tool = working_tool()
+    if tool is None:
+        detail = f"Nothing confines a lap, so it can change or delete any file of yours: {why_no_tool()}."
     else:
-        yield HealthCheck("sandbox", "ok", f"{system.sandbox_program()} works.")
+        detail = f"{TOOL_NAMES[tool]} confines the writes of laps and checks."
+    if obstacle := sandbox.probe(strict=strict):
+        detail += " An agent could read the oracle and change protected files"
+        detail += f": {obstacle.rstrip('.')}." if tool else "."
+        yield HealthCheck("sandbox", "problem" if strict else "warning", detail, sandbox.remedy(obstacle))
+    elif any(loop.sandbox == "off" for loop in visit.loops):
+        detail = 'sandbox = "off", so a lap can change or delete any file of yours.'
+        yield HealthCheck("sandbox", "warning", detail, "Remove that, and name what laps need in `writable`.")
+    else:
+        yield HealthCheck("sandbox", "ok", detail)
 
 
 def _overlay(visit: DoctorContext) -> Iterator[HealthCheck]:

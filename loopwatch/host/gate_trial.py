@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from loopwatch.base.errors import BadInput, NoSuchRun
+from loopwatch.base.errors import BadInput, LoopwatchError, NoSuchRun
 from loopwatch.config.settings_reader import NOTHING_TO_CHECK
 from loopwatch.core.model.settings import Settings
 from loopwatch.gate import excerpt, oracle
@@ -45,14 +45,21 @@ def measure_now(settings: Settings, tree: Path) -> Trial:
             settings, oracle=None, sandbox="off"
         )  # An agent may check its work, but not ask the oracle.
     inspect(settings, tree, ours=False)
-    protection = choose_protection(settings, tree, own_sandbox=False)
+    protection = choose_protection(replace(settings, worktree=False), tree, own_sandbox=False)
+    try:
+        # The folder may hold a lap's code, which never gets a trial outside the sandbox.
+        protection = replace(protection, unconfined=find_run(None).run.protection.unconfined)
+        is_persons_code = False
+    except LoopwatchError:
+        is_persons_code = True
     # Under the home folder, which a sandbox hides: the oracle is copied there.
     with tempfile.TemporaryDirectory(
         dir=None if settings.sandbox == "off" else make_private(home() / "checks")
     ) as scratch:
         folder = RunFolder(Path(scratch).resolve())
         snapshots = Snapshots.create(folder.shadow, tree)
-        found = Gate(settings, tree, folder, snapshots, os.environ, protection).measure_baseline()
+        gate = Gate(settings, tree, folder, snapshots, os.environ, protection)
+        found = gate.measure_baseline(may_unconfine=is_persons_code)
         report = oracle.first_report(folder)
         failures = tuple(sorted(report.having("failed"))) if report else ()
         output = excerpt.read(folder.path / found.oracle.log) if found.oracle and found.oracle.log else ""

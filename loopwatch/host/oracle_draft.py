@@ -24,7 +24,7 @@ from loopwatch.base.text import decode, one_line
 from loopwatch.config.oracle_script import SCRIPT_NAME, drafting_prompt
 from loopwatch.core.model.settings import Settings
 from loopwatch.core.model.usage import AgentResult
-from loopwatch.gate.protection import confine_agent
+from loopwatch.gate.protection import for_worktree, launch_confined
 from loopwatch.gate.runners import known_runners as runners
 from loopwatch.host import new_oracle, project
 from loopwatch.host.start import inspect
@@ -98,15 +98,12 @@ def _run_agent(settings: Settings, tree: Path, copy: Path, folder: RunFolder) ->
         started_at=time.time(),
         env=env | {"ORACLE": str(copy / DRAFT_FOLDER)},
         cost_left=budget.cost,
-        confined=protection.level != "none",
     )
-    start = registry.launch(agent, context)
-    own_paths = registry.describe(agent, env).own_paths
-    argv = confine_agent(start.argv, settings, copy, folder, protection, own_paths, files)
+    start, _ = launch_confined(agent, context, settings, folder, for_worktree(protection, tree))
     follower = Follower(agent, context)
     deadline = time.monotonic() + (budget.lap_seconds or float("inf"))
     cut = False
-    with Job(JobSpec(argv, copy, start.env, files.raw, start.stderr_log, start.stdin)) as job:
+    with Job(JobSpec(start.argv, copy, start.env, files.raw, start.stderr_log, start.stdin)) as job:
         while not cut and not job.wait(POLL_SECONDS):
             follower.poll(time.time())
             too_dear = budget.cost is not None and (follower.usage.cost or 0) >= budget.cost

@@ -69,10 +69,10 @@ def inspect(settings: Settings, tree: Path, path: str | None = None, *, ours: bo
         )
     own_sandbox = any(each.own_sandbox for each in facts)
     protection = choose_protection(settings, tree, own_sandbox) if ours else UNCONFINED
-    if protection.level == "none" and phone_may_be_set_up():
+    if not protection.hides and phone_may_be_set_up():
         warnings.append(
-            f"With no sandbox, the agent could read your phone's topic in {USER_SETTINGS_FILE}, and press "
-            "the buttons of your alerts in your place."
+            f"With no sandbox that hides it, the agent could read your phone's topic in "
+            f"{USER_SETTINGS_FILE}, and press the buttons of your alerts in your place."
         )
     return Inspection(facts[0], protection, warnings)
 

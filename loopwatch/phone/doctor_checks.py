@@ -27,11 +27,11 @@ def ways_in() -> list[str]:
     """Gives a sentence on each way in which an agent could get at the phone's topic."""
     if obstacle := sandbox.probe():
         return [
-            f"Laps cannot be sandboxed here ({obstacle}), so an agent {_RISK}. {sandbox.remedy(obstacle)}"
+            f"No sandbox can hide a file here ({obstacle}), so an agent {_RISK}. {sandbox.remedy(obstacle)}"
         ]
     runs = [local_run.run for local_run in LocalBoard().local_runs if local_run.run.status not in ENDED]
-    if names := [run.name for run in runs if run.protection.level == "none"]:
-        return [f"With no sandbox, the agent of {listed(names)} {_RISK}. New runs get one."]
+    if names := [run.name for run in runs if not run.protection.hides]:
+        return [f"With no sandbox that hides it, the agent of {listed(names)} {_RISK}. New runs get one."]
     return []
 
 

@@ -70,7 +70,6 @@ class Exit:
     timed_out: bool = False
     truncated: bool = False  # A log has a gap, from its size limit or a full disk.
     slept: bool = False  # The machine was suspended meanwhile. `seconds` does not count that time.
-    tmux_sessions: tuple[str, ...] = ()  # They were ended, with a tmux server that the command had started.
 
 
 class Job:
@@ -196,13 +195,12 @@ class Job:
         intact = self._keeper.wait() == 0
         self._lifeline.close()
         self._reports.close()
-        code, truncated, *tmux_sessions = marshal.loads(self._report) if self._report else (None, False)
+        code, truncated = marshal.loads(self._report) if self._report else (None, False)
         self._exit = Exit(
             code if intact else None,
             self.seconds,
             truncated=truncated,
             slept=time.time() - self._started_at - self.seconds > _SLEPT_SECONDS,
-            tmux_sessions=tuple(tmux_sessions),
         )
         return self._exit
 

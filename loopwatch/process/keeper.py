@@ -20,7 +20,7 @@ if __name__ == "__main__":
 from loopwatch.process import orphans
 from loopwatch.process.last_alive import BEAT_SECONDS, Heartbeat
 from loopwatch.process.relay import Relay
-from loopwatch.process.sweep import Process, Sweep
+from loopwatch.process.sweep import Sweep
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -67,11 +67,11 @@ class Keeper:
         self._told_to_end = False
         self._code: int | None = None
         self._command = 0
-        self._tmux_sessions: list[str] = []
 
     def run(self) -> None:
         pulse = Heartbeat(self._order.marker)
         pulse.beat()
+        sockets = _own_tmux_server(self._order.env)
         self._command = os.fork()
         if self._command == 0:
             _become_command(self._order, self._relays[0].sink, self._relays[-1].sink)
@@ -83,28 +83,16 @@ class Keeper:
             self._pump(BEAT_SECONDS * 1000)
         if self._reap() or not self._reaper:
             strays = _sweep(self._order, self._reaper)
-            survivors = strays.end(self._order.grace_seconds, self._pump_for, self._close_tmux)
+            survivors = strays.end(self._order.grace_seconds, self._pump_for)
             if survivors:
                 self._relays[-1].write(f"\n[loopwatch: could not end processes {survivors}.]\n".encode())
             self._reap()
         for relay in self._relays:
             relay.finish()
         pulse.end()
+        _remove(sockets)
         truncated = any(relay.truncated for relay in self._relays)
-        # A supervisor from before an upgrade expects two fields, and never gets a third.
-        os.write(_REPORT, marshal.dumps((self._code, truncated, *self._tmux_sessions)))
-
-    def _close_tmux(self, found: dict[int, Process]) -> None:
-        for pid, process in found.items():
-            if not (process.name.startswith(b"tmux") and self._order.libraries):
-                continue
-            orphans.reach_libraries(self._order.libraries)
-            from loopwatch.process.tmux import close_sessions
-
-            if names := close_sessions(pid, self._order.env):
-                self._tmux_sessions += names
-                note = f"\n[loopwatch: ended a tmux server, with these sessions: {', '.join(names)}.]\n"
-                self._relays[-1].write(note.encode())
+        os.write(_REPORT, marshal.dumps((self._code, truncated)))
 
     def _pump_for(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
@@ -163,6 +151,32 @@ def _become_command(order: KeeperJob, stdout: int, stderr: int) -> "NoReturn":
         os._exit(CANNOT_START)
 
 
+def _own_tmux_server(env: dict[str, str]) -> str:
+    """Gives the command a folder of its own for tmux's sockets, and returns it.
+
+    In the person's server, its sessions would outlive it, outside any sandbox. And if it started that server,
+    the person's sessions would end with it.
+    """
+    folder = f"/tmp/loopwatch-{os.urandom(6).hex()}"  # Not $TMPDIR: a socket's path must be short.
+    env.pop("TMUX", None)
+    env.pop("TMUX_PANE", None)
+    try:
+        os.mkdir(folder, 0o700)
+    except OSError:
+        return folder
+    env["TMUX_TMPDIR"] = folder
+    return folder
+
+
+def _remove(folder: str) -> None:
+    try:
+        os.rmdir(folder)
+    except OSError:
+        import shutil  # It is slow to load, and the folder is nearly always empty.
+
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 def _become_subreaper() -> bool:
     """Has orphans come to us, not to init, so that neither `setsid` nor a double fork escapes."""
     try:
@@ -199,10 +213,9 @@ def main() -> int:
         size, content = int.from_bytes(lifeline.read(8), "big"), b""
         while len(content) < size and (more := lifeline.read(size - len(content))):
             content += more
-    order.libraries = []  # A supervisor that was started before an upgrade sends none.
     vars(order).update(marshal.loads(content))
     order.trait = None
-    if order.libraries and not order.linux:
+    if not order.linux:
         order.trait = orphans.ProcessMarks(order.cwd, order.libraries)
     for descriptor in (*order.logs, order.lock):
         if descriptor is not None:

@@ -1,10 +1,11 @@
-"""Confines a command with bubblewrap, or on macOS with `sandbox-exec`. Probe before relying on either."""
+"""Confines a command with bubblewrap or Landlock, or on macOS with Seatbelt. Probe before relying on one."""
 
 import functools
 import os
 import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,11 +14,15 @@ from typing import Literal, NamedTuple
 
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.base.text import one_line
+from loopwatch.core.model.measurement import SandboxTool
 from loopwatch.process import system
 
 # As root, mounts alone leak: they can be undone, or passed by way of /proc/PID/root.
 # No --die-with-parent: it would take away the grace of a command's children. The keeper ends them.
 _NAMESPACES = ("--unshare-user", "--unshare-pid", "--cap-drop", "ALL")
+# Against mere carelessness root keeps its rights over files, and every command its own pid and a way to nest.
+_ROOT_CANNOT_MOUNT = ("--cap-drop", "CAP_SYS_ADMIN")
+_LANDLOCK = Path(__file__).with_name("landlock.py")
 _PRIVATE_IN_STRICT = ("/tmp", "/var/tmp", "/run/user")
 _PROBE_SECONDS = 20
 # Its arguments are a count, and that many paths.
@@ -48,7 +53,7 @@ _ALLOW_PS = '(allow process-exec (literal "/bin/ps") (with no-sandbox))'
 Access = Literal["writable", "private", "read_only", "hidden"]
 
 
-class _Repository(NamedTuple):
+class EnclosingRepository(NamedTuple):
     top: Path
     git_dir: Path
     history: Path  # For a linked worktree, the git directory that it shares.
@@ -63,18 +68,68 @@ class Confinement:
     read_only: tuple[Path, ...] = ()
     writable: tuple[Path, ...] = ()  # Visible and writable even under a hidden folder, or in strict.
     visible: tuple[Path, ...] = ()  # Read-only, even under a hidden folder.
+    only_listed: bool = False  # All else is read-only.
+    shared: tuple[Path, ...] = ()  # With only_listed: temporary folders and caches, which are writable.
+    closed: tuple[Path, ...] = ()  # With only_listed: read-only, even inside a shared folder.
+    landlock: bool = False  # It can do only_listed, and nothing else here.
     strict: bool = False  # All else is read-only, /tmp is private, and git's history is hidden.
     network: bool = True
     overlay: bool = False  # Writes to the tree are thrown away.
     upper: Path | None = None  # With overlay: files here lie over the tree's own.
     removed: tuple[str, ...] = ()  # With overlay: these paths, relative to the tree, are absent.
 
+    @property
+    def sealed(self) -> bool:
+        """Tells whether it guards something that an agent has a reason to get at, and so needs namespaces."""
+        return not self.only_listed or bool(self.hidden or self.read_only or self.strict or self.overlay)
+
+    @property
+    def elsewhere(self) -> Access:
+        return "read_only" if self.strict or self.only_listed else "writable"
+
 
 def confine(argv: Sequence[str], confinement: Confinement) -> list[str]:
     """Returns the command line that runs `argv` confined. It starts in the caller's folder."""
     if system.is_mac():
         return _seatbelt(argv, confinement)
+    if confinement.landlock and not confinement.sealed:
+        return _landlock(argv, confinement)
     return _bubblewrap(argv, confinement)
+
+
+def may_write(confinement: Confinement, path: Path) -> bool:
+    """Takes a real path, which need not exist."""
+    rules = _rules(confinement)
+    access = rules.get(path) or _access_around(path, rules) or confinement.elsewhere
+    return access != "read_only" or path.parts[1:2] in (("dev",), ("proc",), ("sys",))
+
+
+def tools() -> tuple[SandboxTool, ...]:
+    """Returns what may confine writes on this system, the best first."""
+    return ("seatbelt",) if system.is_mac() else ("bubblewrap", "landlock")
+
+
+@functools.cache
+def probe_writes(tool: SandboxTool, *, nested: bool = False) -> str | None:
+    """Says why this tool cannot confine writes here, or None if it can.
+
+    With `nested`, an agent's own sandbox has to start inside it.
+    """
+    if tool != "landlock" and (missing := _missing_program()):
+        return missing
+    try:
+        with tempfile.TemporaryDirectory(prefix="loopwatch-") as name:
+            tree = Path(name, "tree").resolve()
+            tree.mkdir()
+            argv = ["/bin/sh", "-c", "(echo >../outside) 2>/dev/null; echo >inside"]
+            if nested:
+                argv = confine(argv, Confinement(tree, strict=True, network=False))
+            confinement = Confinement(tree, only_listed=True, landlock=tool == "landlock")
+            _run_probe(confine(argv, confinement), tree)
+            holds = (tree / "inside").exists() and not (tree.parent / "outside").exists()
+    except (OSError, subprocess.TimeoutExpired, LoopwatchError) as error:
+        return one_line(str(error))
+    return None if holds else f"{tool} ran, but confined nothing"
 
 
 @functools.cache
@@ -83,9 +138,8 @@ def probe(*, strict: bool = False, overlay: bool = False, nested: bool = False) 
 
     With `nested`, it has another inside it.
     """
-    program = system.sandbox_program()
-    if not shutil.which(program):
-        return "bubblewrap is not installed" if program == "bwrap" else "sandbox-exec is not installed"
+    if missing := _missing_program():
+        return missing
     try:
         with tempfile.TemporaryDirectory(prefix="loopwatch-") as scratch:
             return _try(Path(scratch).resolve(), strict=strict, overlay=overlay, nested=nested)
@@ -133,6 +187,23 @@ def probe_tree(tree: Path) -> str | None:
     return "the work tree is another user's, and root has no special rights in a sandbox"
 
 
+def _missing_program() -> str | None:
+    program = system.sandbox_program()
+    if shutil.which(program):
+        return None
+    return "bubblewrap is not installed" if program == "bwrap" else "sandbox-exec is not installed"
+
+
+def _run_probe(argv: list[str], tree: Path) -> bytes:
+    result = subprocess.run(
+        argv, cwd=tree, stdin=subprocess.DEVNULL, capture_output=True, timeout=_PROBE_SECONDS
+    )
+    if result.returncode:
+        said = one_line(result.stderr.decode(errors="replace"))
+        raise LoopwatchError(said or f"{argv[0]} exited with {result.returncode}")
+    return result.stdout
+
+
 def _try(scratch: Path, *, strict: bool, overlay: bool, nested: bool) -> str | None:
     tree, upper, secret = scratch / "tree", scratch / "upper", scratch / "secret"
     for folder in (tree, upper, secret):
@@ -145,14 +216,8 @@ def _try(scratch: Path, *, strict: bool, overlay: bool, nested: bool) -> str | N
         tree, (secret,), strict=strict, overlay=overlay, upper=upper if overlay else None
     )
     argv = confine(argv, confinement)
-    result = subprocess.run(
-        argv, cwd=tree, stdin=subprocess.DEVNULL, capture_output=True, timeout=_PROBE_SECONDS
-    )
-    if result.returncode:
-        return (
-            one_line(result.stderr.decode(errors="replace")) or f"{argv[0]} exited with {result.returncode}"
-        )
-    if result.stdout != (b"upper" if overlay else b"tree") or (tree / "written").exists() == overlay:
+    printed = _run_probe(argv, tree)
+    if printed != (b"upper" if overlay else b"tree") or (tree / "written").exists() == overlay:
         return f"{argv[0]} ran, but confined nothing"
     return None
 
@@ -169,10 +234,12 @@ def _rules(confinement: Confinement) -> dict[Path, Access]:
 
     if confinement.strict:
         add("private", [*_PRIVATE_IN_STRICT, tempfile.gettempdir()])
+    add("writable", confinement.shared)
+    add("read_only", confinement.closed)
     add("writable", [tree, *confinement.writable])
     add("read_only", confinement.visible)
     add("hidden", confinement.hidden)
-    for repository in _repositories(tree) if confinement.strict else ():
+    for repository in repositories(tree) if confinement.strict else ():
         add("hidden", [repository.history])
         if (pointer := repository.top / ".git").is_file():
             add("read_only", [pointer])  # Without it, the next lap would not know what to hide.
@@ -188,17 +255,18 @@ def _access_around(path: Path, rules: dict[Path, Access]) -> Access | None:
 
 def _pins(confinement: Confinement, rules: dict[Path, Access]) -> list[Path]:
     """Returns the folders that could be renamed to move a guarded path aside and put another in its place."""
-    outside = "read_only" if confinement.strict else "writable"
+    if not confinement.sealed:
+        return []
     guarded = [path for path, access in rules.items() if access in ("read_only", "hidden")]
     folders = {folder for path in guarded for folder in path.parents[:-1]}
     return [
         folder
         for folder in folders
-        if rules.get(folder, _access_around(folder, rules) or outside) == "writable"
+        if rules.get(folder, _access_around(folder, rules) or confinement.elsewhere) == "writable"
     ]
 
 
-def _repositories(tree: Path) -> list[_Repository]:
+def repositories(tree: Path) -> list[EnclosingRepository]:
     """Returns the repositories that hold the tree, the nearest first."""
     found = []
     for top in (tree, *tree.parents):
@@ -208,65 +276,61 @@ def _repositories(tree: Path) -> list[_Repository]:
         if os.path.isfile(git_dir / "HEAD"):
             shared = git_dir / "commondir"
             history = git_dir / os.fsdecode(shared.read_bytes()).strip() if shared.is_file() else git_dir
-            found.append(_Repository(top, git_dir.resolve(), history.resolve()))
+            found.append(EnclosingRepository(top, git_dir.resolve(), history.resolve()))
     return found
 
 
 def _bubblewrap(argv: Sequence[str], confinement: Confinement) -> list[str]:
     tree, rules = confinement.tree.resolve(), _rules(confinement)
     pins = _pins(confinement, rules)
-    words = [shutil.which("bwrap") or "bwrap", *_NAMESPACES]
-    words += (
-        ["--ro-bind", "/", "/", "--dev", "/dev", "--unshare-ipc"]
-        if confinement.strict
-        else ["--dev-bind", "/", "/"]
-    )
+    words = [shutil.which("bwrap") or "bwrap"]
+    if confinement.sealed:
+        words += _NAMESPACES
+    elif os.getuid() == 0:
+        words += _ROOT_CANNOT_MOUNT
+    if confinement.strict:
+        words += ["--ro-bind", "/", "/", "--dev", "/dev", "--unshare-ipc"]
+    elif confinement.only_listed:
+        words += ["--ro-bind", "/", "/", "--dev-bind", "/dev", "/dev"]
+    else:
+        words += ["--dev-bind", "/", "/"]
     words += [] if confinement.network else ["--unshare-net"]
-    if confinement.strict or confinement.overlay:
+    if confinement.elsewhere == "read_only" or confinement.overlay:
         # The tree is on a file system of its own now, and git would not look above it for the repository.
         words += ["--setenv", "GIT_DISCOVERY_ACROSS_FILESYSTEM", "1"]
     for path in sorted({*rules, *pins}):
         access, place = rules.get(path), str(path)
+        around = _access_around(path, rules) or confinement.elsewhere
         if confinement.overlay and path == tree:
             for layer in filter(None, (tree, confinement.upper)):
                 words += ["--overlay-src", str(layer.resolve())]
             words += ["--tmp-overlay", place]
         elif access in ("hidden", "private"):
             words += ["--tmpfs", place] if path.is_dir() else ["--ro-bind", os.devnull, place]
-        elif (
-            confinement.overlay
-            and tree in path.parents
-            and access != "writable"
-            and _access_around(path, rules) != "hidden"
-        ):
+        elif confinement.overlay and tree in path.parents and access != "writable" and around != "hidden":
             continue  # A bind would bring the real files back through the overlay.
-        elif access == "read_only":
-            words += ["--ro-bind", place, place]
         # Renames and hard links fail across mounts, so make none that changes nothing.
-        elif (
-            confinement.strict
-            or path in pins
-            or _access_around(path, rules)
-            or (confinement.overlay and tree in path.parents)
-        ):
+        elif access == "read_only":
+            words += [] if around == "read_only" else ["--ro-bind", place, place]
+        elif around != "writable" or path in pins or (confinement.overlay and tree in path.parents):
             words += ["--dev-bind", place, place]
     # The shell also gives 127 for a missing program, where bubblewrap would give 1.
     removed = _removable(confinement)
     script = _REMOVE if removed else ""
     script += _stand_in_repository(tree) if confinement.strict else ""
     counted = [str(len(removed)), *removed] if removed else []
-    return [
-        *words,
-        "--proc",
-        "/proc",
-        "--",
-        "/bin/sh",
-        "-c",
-        script + 'exec "$@"',
-        "loopwatch",
-        *counted,
-        *argv,
-    ]
+    words += ["--proc", "/proc"] if confinement.sealed else ["--bind", "/proc", "/proc"]
+    return [*words, "--", "/bin/sh", "-c", script + 'exec "$@"', "loopwatch", *counted, *argv]
+
+
+def _landlock(argv: Sequence[str], confinement: Confinement) -> list[str]:
+    groups = {
+        "w": (confinement.tree, *confinement.writable, Path("/dev"), Path("/proc")),
+        "t": confinement.shared,
+        "c": (*confinement.closed, *confinement.visible),
+    }
+    paths = [f"{letter}:{os.path.realpath(path)}" for letter, group in groups.items() for path in group]
+    return [sys.executable, "-I", "-S", str(_LANDLOCK), *paths, "--", *argv]
 
 
 def _removable(confinement: Confinement) -> list[str]:
@@ -286,7 +350,7 @@ def _removable(confinement: Confinement) -> list[str]:
 
 def _stand_in_repository(tree: Path) -> str:
     """Agents and checks need `git status` and `git diff`. Give them one commit, of the tree as it is now."""
-    for top, git_dir, _ in _repositories(tree)[:1]:
+    for top, git_dir, _ in repositories(tree)[:1]:
         variables = {"TOP": top, "DIR": git_dir, "TREE": tree}
         return (
             "( "
@@ -302,7 +366,7 @@ def _seatbelt(argv: Sequence[str], confinement: Confinement) -> list[str]:
         raise LoopwatchError("macOS has no overlays")
     rules = _rules(confinement)
     profile = ["(version 1)", "(allow default)", _ALLOW_PS]
-    if confinement.strict:
+    if confinement.elsewhere == "read_only":
         profile += ["(deny file-write*)", '(allow file-write* (subpath "/dev"))']
     if not confinement.network:
         profile += _LOOPBACK_ONLY

@@ -45,17 +45,10 @@ class Sweep:
         self._list = self._list_from_proc if linux else self._list_from_ps
         self._known: set[tuple[int, bytes]] = set()
 
-    def end(
-        self,
-        grace_seconds: float,
-        pause: "Callable[[float], object]" = time.sleep,
-        before: "Callable[[dict[int, Process]], object]" = lambda found: None,
-    ) -> list[int]:
+    def end(self, grace_seconds: float, pause: "Callable[[float], object]" = time.sleep) -> list[int]:
         """Sends TERM, waits, and then sends KILL.
 
         It returns the processes that even KILL did not end, such as another user's.
-
-        `before` sees the processes while they are all still alive.
         """
         kill_at = time.monotonic() + grace_seconds
         asked: set[int] = set()
@@ -66,8 +59,6 @@ class Sweep:
             if now > kill_at + KILL_SECONDS:
                 break
             first = not asked
-            if first:
-                before(found)
             for pid, process in found.items():
                 if now >= kill_at:
                     _send(pid, signal.SIGKILL)

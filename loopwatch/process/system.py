@@ -41,6 +41,11 @@ def sandbox_program() -> str:
     return "sandbox-exec" if is_mac() else "bwrap"
 
 
+def temporary_folders() -> list[str]:
+    """A Mac also gives each user folders of their own under /var/folders, for temporary files and caches."""
+    return ["/tmp", "/var/tmp", "/var/folders"] if is_mac() else ["/tmp", "/var/tmp"]
+
+
 def login_folders() -> list[str]:
     """Says where the system keeps logins, which an agent must write to refresh its own."""
     return [os.path.expanduser("~/Library/Keychains")] if is_mac() else []

@@ -1,5 +1,6 @@
 """Looks at a lap's processes: whether we are one of them, and what they use."""
 
+import contextlib
 import os
 import time
 from dataclasses import dataclass
@@ -61,11 +62,11 @@ class ProcessSampler:
         found = []
         while pending:
             process, depth = pending.pop()
-            pending += [(child, depth + 1) for child in reversed(children.get(process.pid, ()))]
-            try:
-                found.append(self._describe(process, depth, previous.get(process)))
-            except psutil.Error:
-                continue
+            with contextlib.suppress(psutil.Error):
+                if process.name() != "bwrap":  # The sandbox is no part of what the lap runs.
+                    found.append(self._describe(process, depth, previous.get(process)))
+                    depth += 1
+            pending += [(child, depth) for child in reversed(children.get(process.pid, ()))]
         return found
 
     def _describe(

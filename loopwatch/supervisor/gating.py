@@ -124,7 +124,7 @@ def measure_baseline(context: RunContext) -> None:
     if context.run.external.loop and context.run.external.loop.plan == settings.plan:
         plan = tuple(replace(item, done=None) for item in plan)  # Their agent may have written any command.
     own_work.take_stock(context.folder, context.run, context.snapshots)
-    baseline = gate.measure_baseline()
+    baseline = gate.measure_baseline(may_unconfine=baseline_rules.is_persons_code(context.run))
     if worktree.drops_port(context, gate, baseline):
         return
     refuse_hopeless_gate(context, baseline)

@@ -90,6 +90,9 @@ class Actions:
         if subject.kind == "question":
             self.send(commands.AnswerQuestion(subject.id, None))
             return None
+        if subject.kind == "denied_write":
+            self.send(commands.AllowWrites(subject.id))
+            return None
         if not subject.is_doubt:
             return questions.accept(subject, self.send)
         self.send(commands.AcceptFile(subject.id))  # It covers only the change that is on the screen.

@@ -45,6 +45,7 @@ _GRANTED: dict[type[commands.Command], str] = {
     commands.Extend: "The budget is extended.",
     commands.CutLap: "Cutting the lap.",
     commands.AcceptFile: "Accepted for this run.",
+    commands.AllowWrites: "Laps and checks of this run may now write there.",
     commands.RevertFile: "Reverted.",
     commands.Rewind: "Rewound.",
     commands.UndoRewind: "The rewind is undone.",

@@ -84,6 +84,8 @@ def _on_screen(view: View, action: str) -> str | None:
             return _why_no_reply(view)
         case "accept" if view.chosen_question:
             return None
+        case "accept" if view.subject and view.subject.kind == "denied_write":
+            return permissions.why_closed(run, commands.AllowWrites(view.subject.id))
         case "accept" if view.subject:
             return permissions.why_closed(run, commands.AcceptFile(view.subject.id))
         case "revert" if view.subject:

@@ -10,11 +10,12 @@ from itertools import islice
 from msgspec import Struct
 from msgspec.structs import replace
 
-from loopwatch.base.text import listed, one_line, safe
+from loopwatch.base.text import listed, one_line, safe, shell_word
 from loopwatch.core import explain
+from loopwatch.core.model import commands
 from loopwatch.core.model.measurement import Violation
 from loopwatch.core.model.reasons import Reason
-from loopwatch.core.rules import accounts, items
+from loopwatch.core.rules import accounts, denials, items
 from loopwatch.core.state.run import Lap, Run, subjects
 from loopwatch.views import answers, external_text, lap_text, parked, questions, work
 from loopwatch.views.answers import Answer
@@ -95,6 +96,7 @@ def _subjects(run: Run, now: float) -> Iterator[Subject]:
     yield from questions.question_subjects(run)
     yield from _parked_items(run)
     yield from doubt_subjects(run, now)
+    yield from _denied_folders(run)
 
 
 def _with_answers(run: Run, now: float, subject: Subject) -> Subject:
@@ -119,6 +121,15 @@ def _parked_items(run: Run) -> Iterator[Subject]:
         name, detail = one_line(entry.item.label, 120), f"is parked ({entry.parked_as})"
         why = SubjectEvidence("why", entry.parked or "")
         yield Subject(entry.item.id, "parked", name, detail, None, (why,), parked.answers_to(run, entry))
+
+
+def _denied_folders(run: Run) -> Iterator[Subject]:
+    for denial in denials.standing(run):
+        if folder := denial.write.folder:
+            command, request = answers.typed(run, "accept", shell_word(folder)), commands.AllowWrites(folder)
+            allow = Answer("accept", "allow", "let this run write there", command, request)
+            why = SubjectEvidence("why", denial.sentence)
+            yield Subject(folder, "denied_write", folder, "is closed to laps", None, (why,), (allow,))
 
 
 def _tests(violation: Violation) -> Iterator[SubjectEvidence]:

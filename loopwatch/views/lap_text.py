@@ -45,6 +45,8 @@ def brief(lap: Lap) -> str:
         return "oracle broke" if oracle.cannot_run else "oracle refused"
     if lap.verdict in ("empty", "verified") and lap.result and lap.result.denied_tools:
         return f"{listed(lap.result.denied_tools, 1)} denied"
+    if lap.verdict in ("empty", "verified") and lap.result and lap.result.denied_writes:
+        return f"write to {lap.result.denied_writes[0].path} denied"
     if lap.verdict == "empty":
         return f"no {listed(measurement.missing_files, 1)}" if measurement.missing_files else "no change"
     if lap.violations:

@@ -4,10 +4,12 @@ from typing import Any
 
 from loopwatch.base.text import count, one_line, safe
 from loopwatch.core.model.notices import Caveat, Notice
+from loopwatch.core.rules import denials
 from loopwatch.core.state.parts import Rollback
 from loopwatch.core.state.run import ACCEPTED, Run
 
 _MOST_ROLLBACKS = 20
+_MOST_DENIALS = 10
 
 
 def current(run: Run) -> list[Notice]:
@@ -17,6 +19,11 @@ def current(run: Run) -> list[Notice]:
     for caveat in run.baseline.caveats if run.baseline else ():
         if caveat.kind == "blind_to_worktree":
             notices.append(Notice("blind", 0, blind_to_worktree(caveat), caveat.advice))
+    for denial in reversed(denials.standing(run)[:_MOST_DENIALS]):
+        advice = "Nothing there was changed."
+        if folder := denial.write.folder:
+            advice = f"If laps need that, add {folder} to `writable` in loopwatch.toml."
+        notices.append(Notice("denied_write", denial.lap, denial.sentence, advice))
     return notices
 
 

@@ -237,7 +237,7 @@ def _confirmed(run: Run) -> tuple[str, ...]:
         if measured := lap_text.evidence(lap):
             points.append(f"{measured[0].upper()}{measured[1:]}.")
         points.append(f"The work: {lap_text.diff_size(lap.measurement.total)}.")
-    if run.settings.oracle or run.settings.gate.protect or run.protection.level != "none":
+    if run.source.starts_agent or run.settings.oracle or run.settings.gate.protect:
         points.append(f"Sandbox: {run.protection.level}; {run.protection.detail}")
     return tuple(points)
 
@@ -275,6 +275,8 @@ def _by_people(run: Run, now: float) -> tuple[str, ...]:
                 ]
             case commands.AcceptFile():
                 points.append(f"{who} accepted the change to {done.path}.")
+            case commands.AllowWrites():
+                points.append(f"{who} allowed writes to {done.folder}.")
             case commands.RevertFile():
                 points.append(f"{who} reverted {done.path}.")
             case commands.AddComment() if done.spot:

@@ -131,6 +131,7 @@ def lap_json(run: Run, lap: Lap, progress: Progress | None) -> Json:
         "cut": lap.cut,
         "blocked": whole(lap.block),
         "denied_tools": list(lap.result.denied_tools) if lap.result else [],
+        "denied_writes": [write.path for write in lap.result.denied_writes] if lap.result else [],
         "messages": list(lap.messages),
         "changed": [change.path for change in lap.measurement.work] if lap.measurement else None,
         "checks": [check_json(check) for check in lap.checks],

@@ -1,5 +1,6 @@
 """What a run says at its start: what `done` will mean, what fails, what the agent may do, the limits."""
 
+import json
 from collections import defaultdict
 
 from loopwatch.base import units
@@ -105,17 +106,34 @@ _RED_CHECKS_AND_A_PLAN = (
 def start_summary(run: Run, now: float) -> list[Row]:
     settings, created = run.settings, run.created
     agents = ", then ".join(agent.label for agent in settings.agents)
-    rows = [*external_text.summary_rows(run), ("Done means", done_means(run)), *_failing(run)]
+    sandbox = _sandbox_rows(run)
+    is_unconfined = run.protection.level == "none" and run.source.starts_agent  # That is said first.
+    rows = list(sandbox) if is_unconfined else []
+    rows += [*external_text.summary_rows(run), ("Done means", done_means(run)), *_failing(run)]
     rows += caveat_rows(run)
     rows += start_rows(run)
     rows += [
         ("Agent", ". ".join(part for part in (agents, created.may_do) if part)),
-        ("Sandbox", f"{_SANDBOX[run.protection.level]}: {run.protection.detail}."),
+        *([] if is_unconfined else sandbox),
         ("Processes", _PROCESSES if run.source.starts_agent else ""),
         ("Limits", limits(run, now)),
         ("Work tree", run.tree if settings.worktree else ""),
     ]
     return [row for row in rows + [("Note", warning) for warning in created.warnings] if row[1]]
+
+
+def _sandbox_rows(run: Run) -> list[Row]:
+    text = f"{_SANDBOX[run.protection.level]}: {run.protection.detail}."
+    if run.source.starts_agent:
+        text += " A lap may push." if run.settings.agent.may_push else " A push from a lap fails."
+    rows = [("Sandbox", text)]
+    for check in run.baseline.unconfined if run.baseline else ():
+        text = f"`{check.command}` fails in the sandbox and not outside it, so it runs unconfined."
+        if check.folders:
+            paths = json.dumps(check.folders, ensure_ascii=False)
+            text += f" To keep it confined, set writable = {paths} in loopwatch.toml."
+        rows.append(("Unconfined", text))
+    return rows
 
 
 def done_means(run: Run) -> str:

@@ -53,7 +53,7 @@ def test_the_page_on_data_work_holds_the_table_that_is_measured(visitor, bare):
     measured = "\n".join(line for line in output.splitlines() if line.startswith("|"))
     assert measured == table(EXPECTED)
     assert measured in PAGE.read_text()
-    assert ("No sandbox works here" in output) == bool(bare or probe())
+    assert ("No sandbox guards files here" in output) == bool(bare or probe())
     visitor.assert_nothing_is_left()
 
 

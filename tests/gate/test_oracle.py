@@ -4,10 +4,11 @@ import subprocess
 
 import pytest
 
+from loopwatch.agents.kind import LapContext
 from loopwatch.base.errors import BadInput
-from loopwatch.core.model.settings import Oracle
+from loopwatch.core.model.settings import Agent, Oracle
 from loopwatch.gate.preflight import preflight
-from loopwatch.gate.protection import choose_protection, confine_agent
+from loopwatch.gate.protection import choose_protection, launch_confined
 from loopwatch.process import sandbox
 from loopwatch.store.folder import make_private
 from tests.gate.bench import RIGHT, WRONG, Bench, environment, git, need_sandbox, settings_for, write
@@ -92,9 +93,12 @@ def test_agent_and_checks_see_no_oracle_and_cannot_change_what_is_protected(tmp_
     lap = bench.folder.lap(1)
     make_private(lap.path)
     lap.prompt.write_text("the prompt")
-    argv = ["sh", "-c", f"cat {lap.prompt}; {script}"]
-    argv = confine_agent(argv, bench.settings, bench.tree, bench.folder, bench.protection, (), lap)
-    agent = subprocess.run(argv, cwd=bench.tree, capture_output=True, text=True)
+    command, context = (
+        Agent(command=f"cat {lap.prompt}; {script}"),
+        LapContext(lap, bench.tree, 1, "", 0, bench.env),
+    )
+    start, _ = launch_confined(command, context, bench.settings, bench.folder, bench.protection)
+    agent = subprocess.run(start.argv, cwd=bench.tree, capture_output=True, text=True)
     assert (agent.returncode, agent.stdout) == (0, "the prompt")
 
 
@@ -105,18 +109,19 @@ def test_strict_keeps_the_programs_on_the_path(tmp_path):
     assert Bench(tmp_path, {}, "my-check", env=env, sandbox="strict").baseline.checks[0].green
 
 
-def test_auto_uses_a_sandbox_only_where_there_is_something_to_guard(tmp_path):
+def test_auto_hides_files_only_where_there_is_something_to_guard(tmp_path):
     need_sandbox()
-    assert choose_protection(settings_for("true"), tmp_path, False).level == "none"
-    assert choose_protection(settings_for("true", protect=("a",)), tmp_path, False).level == "sandboxed"
+    assert not choose_protection(settings_for("true"), tmp_path, False).hides
+    assert choose_protection(settings_for("true", protect=("a",)), tmp_path, False).hides
 
 
-def test_with_no_sandbox_auto_says_so_and_strict_refuses(tmp_path, oracle, monkeypatch, request):
+def test_with_no_bubblewrap_auto_says_so_and_strict_refuses(tmp_path, oracle, monkeypatch, request):
     monkeypatch.setenv("PATH", str(tmp_path))
-    sandbox.probe.cache_clear()
-    request.addfinalizer(sandbox.probe.cache_clear)
+    for probe in (sandbox.probe, sandbox.probe_writes):
+        probe.cache_clear()
+        request.addfinalizer(probe.cache_clear)
     protection = choose_protection(settings_for("true", oracle=oracle), tmp_path, False)
-    assert protection.level == "none" and "the oracle could be read" in protection.detail
+    assert not protection.hides and "the oracle could be read" in protection.detail
     with pytest.raises(BadInput, match="not installed"):
         choose_protection(settings_for("true", sandbox="strict"), tmp_path, False)
 

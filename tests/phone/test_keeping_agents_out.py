@@ -44,7 +44,7 @@ def test_a_lap_can_read_neither_the_file_nor_its_backup_nor_where_it_links_to(pr
 def test_with_no_sandbox_the_start_says_what_that_means(project, config, monkeypatch, sandbox):
     monkeypatch.setattr(protection, "probe", lambda **_: "bubblewrap is not installed")
     _, found = start_with(project, sandbox=sandbox)
-    assert found.protection.level == "none"
+    assert not found.protection.hides
     assert any("press the buttons" in warning for warning in found.warnings)
 
 

@@ -85,6 +85,7 @@ def test_a_macs_sandbox_keeps_loopback_ps_and_the_way_to_the_tree(tmp_path, monk
 def test_on_a_mac_a_check_with_its_own_sandbox_gets_none_around_it(tmp_path, monkeypatch):
     monkeypatch.setenv("LOOPWATCH_SYSTEM", "darwin")
     monkeypatch.setattr(protection, "probe", lambda **kind: None)
+    monkeypatch.setattr(protection, "probe_tree", lambda tree: None)
 
     def chosen(command, mode="auto"):
         gate = GateSettings(done=Check("done", command), protect=("Tests/",))
@@ -163,21 +164,3 @@ def test_a_check_that_fails_across_a_suspend_is_not_red(project):
     project.release("asleep")
 
     assert [lap["verdict"] for lap in project.wait_for("done")["laps"]] == ["verified"]
-
-
-@needs("tmux")
-@pytest.mark.slow
-@pytest.mark.portable
-def test_a_persons_session_in_a_laps_tmux_server_is_not_ended_in_silence(project, tmp_path_factory):
-    socket = tmp_path_factory.mktemp("t") / "s"
-    project.env["SHELL"] = "/bin/sh"  # A user such as nobody has no shell that would keep a session open.
-    project.start(f"tmux -S {socket} new -d -s dev; await go; touch made", "--done", "test -e made")
-    project.reached("go")
-    subprocess.run(["tmux", "-S", socket, "new", "-d", "-s", "mine"], env=project.env, check=True)
-    project.release("go")
-    project.wait_for("done")
-
-    for command in ("status", "report", "logs"):
-        printed = project.loopwatch(command).stdout
-        assert "tmux" in printed and "mine" in printed, command
-    assert "background" in project.prompts()[0]

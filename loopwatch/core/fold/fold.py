@@ -132,6 +132,8 @@ def apply(run: Run, event: events.Event) -> None:
 
 def _baseline_measured(run: Run, event: events.BaselineMeasured) -> None:
     run.baseline = event.baseline
+    unconfined = [check.command for check in event.baseline.unconfined]
+    run.protection = replace(run.protection, unconfined=(*run.protection.unconfined, *unconfined))
     run.trees.head = event.head
     run.spent = run.spent.plus(Usage(), event.seconds)
     run.trees.first = run.review.read_snapshot = event.settled

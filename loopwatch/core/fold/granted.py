@@ -1,5 +1,7 @@
 """The part of `fold` that a granted request changes."""
 
+from msgspec.structs import replace
+
 from loopwatch.core.fold import assignments, ledger, plan_items, session_turns, talk, transitions
 from loopwatch.core.fold.transitions import move
 from loopwatch.core.model import commands, events
@@ -130,6 +132,8 @@ def granted(run: Run, event: events.RequestGranted) -> None:
             if not event.doubts or command.path in run.violation_subjects:
                 run.review.accepted.add(command.path)
             ledger.accepted(run, event.doubts)
+        case commands.AllowWrites():
+            run.protection = replace(run.protection, allowed=(*run.protection.allowed, command.folder))
         case commands.RevertFile() if event.doubts:
             run.doubts.to_revert += event.doubts
         case commands.RevertFile():
@@ -257,7 +261,10 @@ def _reload(run: Run, command: commands.Reload) -> None:
     run.budget = reloaded(run, command.settings.budget)
     run.settings = command.settings
     run.digest = command.digest
-    run.protection = command.protection
+    was = run.protection  # What the start and a person have settled is in no file.
+    run.protection = replace(
+        command.protection, closed=was.closed, unconfined=was.unconfined, allowed=was.allowed
+    )
     run.review.oracle_edited |= command.oracle_edited
     run.backoff.agents = {
         agent: backoff for agent, backoff in run.backoff.agents.items() if agent < len(run.settings.agents)

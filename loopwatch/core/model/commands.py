@@ -94,6 +94,12 @@ class AcceptFile(_Command, frozen=True, tag="AcceptFile"):
     path: str  # Or a test's id, for a violation with no file.
 
 
+class AllowWrites(_Command, frozen=True, tag="AllowWrites"):
+    """Opens a folder in which the sandbox denied a write, for the rest of the run."""
+
+    folder: str
+
+
 class RevertFile(_Command, frozen=True, tag="RevertFile"):
     path: str
 
@@ -224,6 +230,7 @@ Command = (
     | Extend
     | CutLap
     | AcceptFile
+    | AllowWrites
     | RevertFile
     | SettleItem
     | AcceptConditions

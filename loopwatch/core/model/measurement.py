@@ -7,6 +7,7 @@ from loopwatch.core.model.notices import Caveat
 from loopwatch.core.model.record import Record
 
 Verdict = Literal["blocked", "empty", "tampered", "drift", "failed", "verified", "planned"]
+SandboxTool = Literal["bubblewrap", "landlock", "seatbelt"]
 
 
 class Change(Record, frozen=True):
@@ -41,6 +42,11 @@ class Tally(Record, frozen=True):
         return self.passed + self.failures + len(self.known) + len(self.flaky)
 
 
+class DeniedWrite(Record, frozen=True):
+    path: str
+    folder: str = ""  # What to allow for it. Empty where that would open a whole home or project.
+
+
 class CheckResult(Record, frozen=True):
     name: str
     command: str
@@ -54,6 +60,8 @@ class CheckResult(Record, frozen=True):
     excerpt: str = ""  # The end of a red check's output, plain and short enough for a prompt.
     output_lines: int = 0
     log: str = ""  # Relative to the run's folder.
+    denied_writes: tuple[DeniedWrite, ...] = ()  # Only looked for in a red check.
+    sandbox_sign: str = ""  # Another error of a red check that the sandbox may have caused.
 
 
 class Violation(Record, frozen=True):
@@ -115,14 +123,35 @@ class Confirmation(Record, frozen=True):
     old_code_unfaithful: bool = False  # There are new tests, but the old code could not be run under them.
 
 
+class UnconfinedCheck(Record, frozen=True):
+    """Describes a check that failed at the baseline only when it was confined."""
+
+    command: str
+    folders: tuple[str, ...] = ()  # Where it was denied a write.
+
+
 class Baseline(Record, frozen=True):
     snapshot: str
     checks: tuple[CheckResult, ...] = ()
     done: CheckResult | None = None
     oracle: OracleResult | None = None
     caveats: tuple[Caveat, ...] = ()
+    unconfined: tuple[UnconfinedCheck, ...] = ()
 
 
 class Protection(Record, frozen=True):
     level: Literal["none", "sandboxed", "strict"] = "none"
     detail: str = ""  # What is in force, or why nothing is.
+    tool: SandboxTool | None = None  # It confines writes to the usual folders. None: it leaves them open.
+    guards: bool = True  # It also hides the oracle and the phone's topic, and protected files are read-only.
+    nests: bool = True  # False: an agent with a sandbox of its own runs in that, and not in ours.
+    closed: tuple[str, ...] = ()  # For a run in a worktree: the person's own folder and repository.
+    unconfined: tuple[str, ...] = ()  # The commands of the checks that cannot run confined.
+    allowed: tuple[str, ...] = ()  # Folders that a person opened during the run.
+
+    @property
+    def hides(self) -> bool:
+        return self.level != "none" and self.guards
+
+    def confines(self, command: str) -> bool:
+        return self.tool is not None and command not in self.unconfined

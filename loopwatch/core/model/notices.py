@@ -5,7 +5,15 @@ from typing import Literal
 from loopwatch.core.model.record import Record
 
 NoticeKind = Literal[
-    "branch", "ignored_work", "build_output", "not_committed", "not_restored", "tmux", "installs", "blind"
+    "branch",
+    "ignored_work",
+    "build_output",
+    "not_committed",
+    "not_restored",
+    "tmux",
+    "installs",
+    "blind",
+    "denied_write",
 ]
 
 

@@ -21,6 +21,7 @@ TRAITS: dict[type[commands.Command], set[Trait]] = {
     commands.Retry: {"answer", "needs_tree", "sets_going", "from_phone"},
     commands.Recheck: {"answer", "needs_tree", "sets_going"},
     commands.AcceptFile: {"answer"},
+    commands.AllowWrites: set(),
     commands.RevertFile: {"answer", "needs_tree", "changes_files"},
     commands.Stop: {"from_phone"},
     commands.Pause: set(),

@@ -51,6 +51,7 @@ class Agent(Record, frozen=True):
     blocked_patterns: dict[Cause, tuple[str, ...]] = {}  # Regular expressions, by cause.
     acp: str | None = None  # A shell command that starts an agent which speaks the Agent Client Protocol.
     may_ask: bool = True  # The first agent's setting holds for its fallbacks too.
+    may_push: bool = False  # So does this, and for the checks.
 
     @property
     def shell_line(self) -> str | None:
@@ -142,6 +143,7 @@ class Settings(Record, frozen=True):
     setup: str | None = None
     after: tuple[str, ...] = ()
     log: str | None = None  # A file in the tree that another program's loop writes for itself, as its log.
+    writable: tuple[str, ...] = ()  # Absolute paths that the sandbox leaves open.
 
     @property
     def notes(self) -> tuple[str, ...]:

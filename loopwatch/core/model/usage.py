@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from loopwatch.core.model.measurement import DeniedWrite
 from loopwatch.core.model.record import Record
 
 # "error" is a failure of no known kind, from an agent that has worked before.
@@ -96,6 +97,7 @@ class AgentResult(Record, frozen=True):
     agent: str | None = None  # The known agent that its output was read as.
     session: str | None = None  # That agent's own id for the lap's conversation.
     context_full: bool = False  # It gave up because the model's context could take no more.
+    denied_writes: tuple[DeniedWrite, ...] = ()
 
 
 class Progress(Record, frozen=True):

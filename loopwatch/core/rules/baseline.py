@@ -19,6 +19,11 @@ def measured_settings(run: Run) -> Settings:
     return run.remeasured_with or run.created.settings
 
 
+def is_persons_code(run: Run) -> bool:
+    """Tells whether the baseline's tree is as the person had it, with no work of another run's laps in it."""
+    return not (run.settings.after or run.created.follows)
+
+
 def unmeasured_checks(run: Run) -> list[Check]:
     if run.baseline is None:
         return []

@@ -14,6 +14,7 @@ from loopwatch.core.model.request_traits import has_trait
 from loopwatch.core.rules import (
     budget,
     comments,
+    denials,
     doubts,
     items,
     questions,
@@ -181,6 +182,8 @@ def why_closed(run: Run, command: commands.Command) -> str | None:
         return questions.why_not_answer(run, command)
     if isinstance(command, commands.RemoveMessage):
         return questions.why_not_remove(run, command.id)
+    if isinstance(command, commands.AllowWrites):
+        return denials.why_not_allow(run, command.folder)
     if isinstance(command, commands.SettleItem):
         return items.why_not_settle(run, command.item)
     if has_trait(command, "answer"):

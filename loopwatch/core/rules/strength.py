@@ -37,6 +37,7 @@ def weakenings(old: Settings, new: Settings) -> tuple[str, ...]:
     found += [
         f"tests in {each} may now change" for each in _added(before.tests_may_change, after.tests_may_change)
     ]
+    found += [f"laps may now write in {path}" for path in _added(old.writable, new.writable)]
     for weaker, sentence in (
         (before.diff and not after.diff, "a lap need no longer change a file"),
         (after.ignore_known_failures > before.ignore_known_failures, "known failures are now ignored"),
@@ -44,6 +45,7 @@ def weakenings(old: Settings, new: Settings) -> tuple[str, ...]:
         (bool(old.plan) and new.plan != old.plan, f"{old.plan} is no longer the plan"),
         (_SANDBOXES.index(new.sandbox) < _SANDBOXES.index(old.sandbox), f"the sandbox is now {new.sandbox}"),
         (new.network > old.network, "the network is no longer cut"),
+        (new.agent.may_push > old.agent.may_push, "a lap may now push"),
     ):
         found += [sentence] if weaker else []
     return tuple(found)

@@ -13,14 +13,14 @@ from loopwatch.agents import acp, registry
 from loopwatch.agents.follower import Follower
 from loopwatch.agents.lines import tail
 from loopwatch.base.errors import LoopwatchError
-from loopwatch.base.text import listed
 from loopwatch.core.model import events
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import AgentResult, Block, Progress
 from loopwatch.core.prompt import build_prompt
 from loopwatch.core.rules import blocks, budget, external, steps
 from loopwatch.core.state.run import Lap
-from loopwatch.gate.protection import confine_agent
+from loopwatch.gate.denied_writes import denied_writes
+from loopwatch.gate.protection import launch_confined
 from loopwatch.process.awake import keep_awake
 from loopwatch.process.job import KEEPER, Job, JobSpec, end_strays, is_whole, wait_until_whole
 from loopwatch.process.tree_lock import TreeBusy
@@ -30,7 +30,6 @@ from loopwatch.store.requests import read_progress
 from loopwatch.supervisor import conditions, outside
 from loopwatch.supervisor.answers import take_requests
 from loopwatch.supervisor.context import RunContext
-from loopwatch.supervisor.side_effects import notice
 from loopwatch.supervisor.sources.source import LapSource
 from loopwatch.supervisor.trees import notice_edits
 from loopwatch.workspace.snapshots import Snapshots
@@ -152,33 +151,20 @@ def run_lap(context: RunContext, step: steps.StartLap) -> None:
         wait_until_whole(context.idle)
         return  # Time has passed, so the rules are asked again.
     lap = begin_lap(context, step)
-    ended, tmux_sessions = run_agent(AgentSite(context, lap))
-    context.record(ended)
-    if tmux_sessions:
-        notice(
-            context,
-            "tmux",
-            f"Lap {lap.number} started a tmux server, which was ended with the lap. "
-            f"So were its sessions: {listed(tmux_sessions, 10)}.",
-            "If one was yours, start tmux before the run next time, or use `tmux -L NAME`.",
-        )
+    context.record(run_agent(AgentSite(context, lap)))
 
 
-def run_agent(site: AgentSite) -> tuple[events.LapEnded, tuple[str, ...]]:
-    """Runs a lap's agent to its end, and returns that end with the tmux sessions that went with it.
+def run_agent(site: AgentSite) -> events.LapEnded:
+    """Runs a lap's agent to its end, and returns that end.
 
     It records nothing, and takes its tree from `site`, since a worker calls it on a thread of its own.
     """
     context, lap = site.context, site.lap
     agent, lap_context = _agent(context, lap), _lap_context(site)
-    start = registry.launch(agent, lap_context)
-    own_paths = registry.describe(agent, site.env).own_paths
     run = context.run
-    argv = confine_agent(
-        start.argv, site.settings, site.tree, context.folder, site.protection, own_paths, lap_context.folder
-    )
+    start, bounds = launch_confined(agent, lap_context, site.settings, context.folder, site.protection)
     follower = Follower(agent, lap_context)
-    argv = [*start.client, *argv]
+    argv = [*start.client, *start.argv]
     command = JobSpec(
         argv,
         site.tree,
@@ -195,17 +181,24 @@ def run_agent(site: AgentSite) -> tuple[events.LapEnded, tuple[str, ...]]:
         ended = job.end()
     changed_files = functools.cache(lambda: _changed_files(site))
     result = follower.finish(ended.code, time.time(), cut=cut is not None, changed_files=changed_files)
+    logs = (lap_context.folder.raw, lap_context.folder.stderr)
+    result = replace(result, denied_writes=denied_writes(logs, site.protection, lambda: bounds))
     if cut == "silent":
         report = silence_report(over_acp=agent.acp is not None)
         result = replace(result, crash=report, error=report)
+    may_be_an_outage = not result.denied_writes  # No wait would open the folder.
     if ended.code is None and _keeper_did_not_start(lap_context.folder):
         block = Block("error", "loopwatch's own files were missing, as they are during an upgrade.")
         result = AgentResult(block=block)
-    elif result.error and blocks.waits_out_error(run, lap.agent, result) and not changed_files():
+    elif (
+        result.error
+        and may_be_an_outage
+        and blocks.waits_out_error(run, lap.agent, result)
+        and not changed_files()
+    ):
         # It is decided here and recorded, so that an old journal reads as it always did.
         result = replace(result, block=Block("error", result.error), crash=None, claimed=False)
-    end = events.LapEnded(time.time(), ended.seconds, result, ended.code, cut, ended.truncated)
-    return end, ended.tmux_sessions
+    return events.LapEnded(time.time(), ended.seconds, result, ended.code, cut, ended.truncated)
 
 
 def begin_lap(context: RunContext, step: steps.StartLap) -> Lap:
@@ -315,5 +308,4 @@ def _lap_context(site: AgentSite) -> registry.LapContext:
         started_at=lap.started_at,
         env=site.env | {"LOOPWATCH_LAP_NUMBER": str(lap.number), "LOOPWATCH_ITEM": lap.item or ""},
         cost_left=budget.cap_for_agent(run, context.siblings.cost()),
-        confined=run.protection.level != "none",
     )

@@ -20,6 +20,7 @@ from loopwatch.core.rules import merge_queue
 from loopwatch.core.rules.conventions import names_dependencies
 from loopwatch.core.state.crew import Assignment
 from loopwatch.core.state.run import Lap
+from loopwatch.gate.protection import for_worktree
 from loopwatch.landing import branches
 from loopwatch.process.job import Job
 from loopwatch.store import requests
@@ -67,7 +68,7 @@ class Worker:
             site = self._prepare(assignment)
         except Cancelled:
             return events.AssignmentEnded(time.time(), assignment.number, assignment.began.start)
-        end, _ = run_agent(site)
+        end = run_agent(site)
         ended = events.AssignmentEnded(time.time(), assignment.number, assignment.began.start, end)
         site.worktree.put_back_installs()
         return self.with_what_it_left(assignment, ended)
@@ -209,6 +210,7 @@ class _WorkerSite(AgentSite):
         self.tree = worktree.tree
         self.env = worktree.environment(self.context.shell_env)
         self.settings = replace(self.settings, worktree=True)
+        self.protection = for_worktree(self.protection, self.context.tree)
 
     @property
     def snapshots(self) -> Snapshots:
