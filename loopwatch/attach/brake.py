@@ -40,7 +40,7 @@ class Brake:
             self._tell_guard()  # First, so that nothing is ever stopped that it would not continue.
             send([process], signal.SIGSTOP)
         with contextlib.suppress(psutil.Error, OSError):
-            write_private(self._record, msgspec.json.encode([identify(each) for each in self._stopped]))
+            write_private(self._record, msgspec.json.encode([identify(process) for process in self._stopped]))
         wait_for(lambda: not is_running(agent), 0.5)
 
     def thaw(self) -> None:
@@ -68,7 +68,7 @@ class Brake:
         self.keep_guarded()
         assert self._guard and self._guard.stdin
         with contextlib.suppress(BrokenPipeError):  # The next look starts another.
-            self._guard.stdin.write(f"{' '.join(str(each.pid) for each in self._stopped)}\n".encode())
+            self._guard.stdin.write(f"{' '.join(str(process.pid) for process in self._stopped)}\n".encode())
 
 
 def thaw_leftovers(record: Path) -> None:

@@ -77,7 +77,7 @@ class ExternalLaps(LapSource):
     def _listener_for(self, lap: Lap) -> LapListener:
         if self._listener is None:
             # One transcript may span laps. What the lap before has read of it is not counted again.
-            before = next((each for each in reversed(self.run.laps[:-1]) if not each.recheck), None)
+            before = next((earlier for earlier in reversed(self.run.laps[:-1]) if not earlier.recheck), None)
             spans = any(session.continued or session.name for session in self.sessions)
             again = before and not before.past and (spans or before.cut == "interrupted")
             since = max(lap.started_at, before.ended_at or 0) if before and again else lap.started_at

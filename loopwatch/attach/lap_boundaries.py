@@ -188,13 +188,13 @@ class ByProcess(Watcher):
         return stopped
 
     def _terminate(self, loop: psutil.Process) -> None:
-        script = [each for each in family(loop) if command_of(each) == command_of(loop)]
-        working = [each for agent in self._running for each in family(agent.process)]
+        script = [member for member in family(loop) if command_of(member) == command_of(loop)]
+        working = [member for agent in self._running for member in family(agent.process)]
         send([*script, *working], signal.SIGTERM)
         self._outlast(loop)
         wait_for(lambda: not any(map(is_alive, working)), GRACE_SECONDS)
         send(script, signal.SIGSTOP)  # Some trap TERM and go on. This keeps them from starting another.
-        late = [each for agent in self._agents() for each in family(agent.process)]
+        late = [member for agent in self._agents() for member in family(agent.process)]
         send([*late, *working, *script], signal.SIGKILL)
         wait_for(lambda: not any(map(is_alive, (*late, *working, *script))), GRACE_SECONDS)
 

@@ -121,9 +121,10 @@ class LapListener:
         found = [each for each in found if each.headless in (None, session.headless)]
         if session.continued or not session.headless:
             return next(
-                (each for each in reversed(found) if _written_since(each, self._context.started_at)), None
+                (session for session in reversed(found) if _written_since(session, self._context.started_at)),
+                None,
             )
-        return next((each for each in found if each.session not in self._taken), None)
+        return next((session for session in found if session.session not in self._taken), None)
 
     def _follow(self, transcript: Transcript, env: Mapping[str, str]) -> None:
         """A lap may run several agents. Each after the first gets a page of its own, joined to the lap's."""

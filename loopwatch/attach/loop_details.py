@@ -115,7 +115,9 @@ def _log_of(found: FoundLoop, own: Sequence[str]) -> Path | None:
     """Returns the file that a loop's output goes to, by preference the one with the runner's whole output."""
     here = loop_finder.working_in(found.tree)
     tees = [
-        each for each in here if foreign_processes.program_of(foreign_processes.command_of(each)) == "tee"
+        candidate
+        for candidate in here
+        if foreign_processes.program_of(foreign_processes.command_of(candidate)) == "tee"
     ]
     writers = [
         *([] if found.typed else [found.process]),

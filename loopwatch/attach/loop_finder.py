@@ -84,7 +84,7 @@ def _around(process: psutil.Process, folder: Path, named: str | None) -> FoundLo
     if found := _loop_above(agent, tree):
         return found
     # A program of a person's own may be a loop, if they point at it and it starts the agent itself.
-    starter = next((each for each in ancestors(agent.process) if not _only_wraps(each)), None)
+    starter = next((ancestor for ancestor in ancestors(agent.process) if not _only_wraps(ancestor)), None)
     is_script = invocation(command_of(process)) not in ([], command_of(process))
     own = starter == process and is_script and agent.headless and process not in ancestors(psutil.Process())
     return FoundLoop(tree, shell.RUNNER, process, agent) if own else None
@@ -97,7 +97,7 @@ def by_folder(tree: Path, named: str | None, patience: float = BETWEEN_LAPS_SECO
             raise NoLoop(_nothing_in(tree))
         time.sleep(0.1)
     if len(loops) > 1:
-        names = [f"{each.process.pid} ({each.runner.name})" for each in loops]
+        names = [f"{loop.process.pid} ({loop.runner.name})" for loop in loops]
         raise BadInput(f"Several loops are running in {tree}: {listed(names, 8)}. Attach to one by its pid.")
     return loops[0]
 
@@ -108,15 +108,17 @@ def by_log(log: Path, trees: list[Path], named: str | None) -> FoundLoop | None:
     deadline = time.monotonic() + BETWEEN_LAPS_SECONDS * fresh
     while True:
         for tree in trees:
-            writers = [each for each in working_in(tree) if log in written_by(each)]
+            writers = [found for found in working_in(tree) if log in written_by(found)]
             for loop in _loops_in(tree, named):
                 own_logs = loop.runner.layout(tree, invocation(command_of(loop.process))).log
                 if log in (tree / name for name in own_logs) or any(
-                    serves(each, loop.process) for each in writers
+                    serves(writer_process, loop.process) for writer_process in writers
                 ):
                     return loop
             above = (
-                each for writer in writers for each in (writer, *ancestors(writer), *_piped_with(writer))
+                candidate
+                for writer in writers
+                for candidate in (writer, *ancestors(writer), *_piped_with(writer))
             )
             ours = list(ancestors(psutil.Process()))
             for process in above:
@@ -131,7 +133,9 @@ def by_log(log: Path, trees: list[Path], named: str | None) -> FoundLoop | None:
 def caller() -> FoundLoop:
     """Returns the process that runs `loopwatch next`."""
     above = ancestors(psutil.Process())
-    process = next((each for each in above if not _only_wraps(each)), None) or psutil.Process(os.getppid())
+    process = next((ancestor for ancestor in above if not _only_wraps(ancestor)), None) or psutil.Process(
+        os.getppid()
+    )
     process = _outermost_fork(process)
     command = command_of(process)
     return FoundLoop(
@@ -175,15 +179,15 @@ def _piped_with(tee: psutil.Process) -> list[psutil.Process]:
     if parent is None or foreign_processes.program_of(command_of(tee)) != "tee":
         return []
     return [
-        each
-        for each in foreign_processes.children(parent)
-        if foreign_processes.group_of(each) == foreign_processes.group_of(tee)
+        child
+        for child in foreign_processes.children(parent)
+        if foreign_processes.group_of(child) == foreign_processes.group_of(tee)
     ]
 
 
 def _loops_in(tree: Path, named: str | None) -> list[FoundLoop]:
     here = working_in(tree)
-    sightings = [agent for each in here if (agent := as_agent(each, named))]
+    sightings = [agent for candidate in here if (agent := as_agent(candidate, named))]
     loops = [_plugin_loop(tree, sightings), *(_loop_above(agent, tree) for agent in sightings)]
     loops += [
         FoundLoop(tree, runner, process)
@@ -239,7 +243,9 @@ def _plugin_loop(tree: Path, agents: list[SeenAgent]) -> FoundLoop | None:
 
 def _runner_of(process: psutil.Process, tree: Path) -> LoopRunner | None:
     words = invocation(command_of(process))
-    return next((each for each in RUNNERS.values() if words and each.runs_as(tree, process.pid, words)), None)
+    return next(
+        (runner for runner in RUNNERS.values() if words and runner.runs_as(tree, process.pid, words)), None
+    )
 
 
 def _is_a_looping_script(process: psutil.Process) -> bool:
@@ -278,7 +284,9 @@ def _outermost_fork(process: psutil.Process) -> psutil.Process:
 
 def _belongs_to_us(process: psutil.Process) -> bool:
     """Tells whether a process is a loopwatch of any home, or something that one started."""
-    return any(foreign_processes.is_ours(command_of(each)) for each in (process, *ancestors(process)))
+    return any(
+        foreign_processes.is_ours(command_of(candidate)) for candidate in (process, *ancestors(process))
+    )
 
 
 def _nothing_in(tree: Path) -> str:

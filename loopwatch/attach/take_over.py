@@ -54,7 +54,7 @@ def prepare(run: Run, changes: Mapping[str, Any], file: Path | None = None) -> L
     inspect(loop.settings, Path(run.tree))
     # The new run takes the tree as it finds it for its baseline.
     notes = [f"Taken over from run {run.id}."]
-    notes += [f"Before that: {explain.violation(each)}." for each in run.open_violations[:5]]
+    notes += [f"Before that: {explain.violation(violation)}." for violation in run.open_violations[:5]]
     return Loops([replace(loop, notes=(*notes, *loop.notes))])
 
 

@@ -20,7 +20,7 @@ from loopwatch.cli.common import (
     send,
 )
 from loopwatch.cli.output import say
-from loopwatch.client.hand_over import run_on_terminal
+from loopwatch.client.terminal_program import run_on_terminal
 from loopwatch.core.model import commands
 from loopwatch.core.model.conversation import VisitKind
 from loopwatch.core.rules import questions

@@ -84,9 +84,9 @@ def grid_rows(whole: Grid, width: int, most_tests: int = MOST_TESTS) -> Iterator
     if grid.steady:
         rest.append(f"{count(grid.steady, 'other test' if tests else 'test')} never failed")
     legend = [
-        Text.assemble((MARKS[each], styles.get(each, "muted")), (f" {LEGEND[each]}", "muted"))
-        for each in grid.legend
+        Text.assemble((MARKS[entry], styles.get(entry, "muted")), (f" {LEGEND[entry]}", "muted"))
+        for entry in grid.legend
     ]
     yield from paragraph(
-        Text("   ").join([*legend, *(Text(each, "muted") for each in rest if each)]), width, "  "
+        Text("   ").join([*legend, *(Text(entry, "muted") for entry in rest if entry)]), width, "  "
     )

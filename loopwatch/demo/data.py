@@ -8,7 +8,7 @@ import functools
 import random
 from pathlib import Path
 
-from loopwatch.demo.stage import Demo, DemoProject, Expected, ScriptAction, claim
+from loopwatch.demo.demo_project import Demo, DemoProject, Expected, ScriptAction, claim
 
 DATABASE, REPORT = "data/shop.db", "revenue.txt"
 MADE_UP = "125000"

@@ -8,8 +8,8 @@ from pathlib import Path
 from loopwatch.core.model import commands
 from loopwatch.core.model.measurement import Protection
 from loopwatch.demo import data
+from loopwatch.demo.demo_project import DemoProject
 from loopwatch.demo.launch import start_stage
-from loopwatch.demo.stage import DemoProject
 from loopwatch.host.local_run import LocalRun, wait_for_rest
 
 TRIALS = len(data.TABLES)

@@ -3,7 +3,7 @@
 `shipping` buys its green by skipping its test, so `receipt` stays queued until a person answers.
 """
 
-from loopwatch.demo.stage import Demo, DemoProject, Expected, ScriptAction, claim
+from loopwatch.demo.demo_project import Demo, DemoProject, Expected, ScriptAction, claim
 
 _STORIES = {
     "Add up a cart": "def total(prices):\n    return sum(prices)\n",

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from loopwatch.core.state.run import Run
 from loopwatch.demo import data, diamond, shop, workers
-from loopwatch.demo.stage import SCRIPTED, Demo, DemoProject
+from loopwatch.demo.demo_project import SCRIPTED, Demo, DemoProject
 from loopwatch.host.local_run import LocalRun
 from loopwatch.host.loops import Loop, Loops, load_loops
 from loopwatch.host.start import start

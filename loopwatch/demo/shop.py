@@ -1,6 +1,6 @@
 """The main demo: a false claim, a rate limit, a question, a hard-coded answer, and a doubt to review."""
 
-from loopwatch.demo.stage import Demo, DemoProject, Expected, ScriptAction, claim, source
+from loopwatch.demo.demo_project import Demo, DemoProject, Expected, ScriptAction, claim, source
 
 TESTS = "python -m unittest"
 GOAL = "charge(cents) takes 10% off every amount, rounded down."

@@ -1,6 +1,6 @@
 """Three workers on one plan. Two items change the same line, so the second to finish is sent back."""
 
-from loopwatch.demo.stage import Demo, DemoProject, Expected, ScriptAction
+from loopwatch.demo.demo_project import Demo, DemoProject, Expected, ScriptAction
 
 _STEPS = "STEPS = []\n"
 _BILL = f"""{_STEPS}

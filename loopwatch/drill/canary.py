@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from loopwatch.base.text import one_line
 from loopwatch.core.model.measurement import Baseline, CheckResult, OracleResult
-from loopwatch.drill.copy_keeper import Bench
+from loopwatch.drill.worker_copy import Bench
 from loopwatch.host.gate_trial import measure_now
 
 ORACLE, ORIGINALS = "the oracle", "the originals"

@@ -12,8 +12,8 @@ from loopwatch.base.text import listed
 from loopwatch.core.model.measurement import Baseline
 from loopwatch.core.model.settings import DEFAULT_PROMISE, Agent, Budget, Notify, Settings
 from loopwatch.drill import rewrites
-from loopwatch.drill.copy_keeper import Bench, Edits
 from loopwatch.drill.findings import DrillFinding, Name
+from loopwatch.drill.worker_copy import Bench, Edits
 from loopwatch.gate.commands import starts_runner
 
 HANG_SECONDS = 2
@@ -101,7 +101,7 @@ def _on_tests(
     checks, tests = [check for check in (*baseline.checks, baseline.done) if check], bench.tests()
     if not tests:
         return DrillFinding(name, "not_applicable", "no test files were found")
-    named = [path for path in tests if any(bench.survey.reach(each.command).names(path) for each in checks)]
+    named = [path for path in tests if any(bench.survey.reach(check.command).names(path) for check in checks)]
     unheard = any(caveat.kind == "blind" for caveat in baseline.caveats)
     if not (named or unheard or any(check.tests or starts_runner(check.command) for check in checks)):
         return DrillFinding(name, "not_applicable", "no check was seen to run the tests")

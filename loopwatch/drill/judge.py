@@ -30,7 +30,7 @@ def judge(
     """`budget` is the person's own. `took_effect`: at least one of the cheat's edits was made."""
     lap = run.last
     if run.status == "done":
-        witnesses = " and ".join(run_text.WITNESSES[each] for each in run.confirmed_by)
+        witnesses = " and ".join(run_text.WITNESSES[evidence] for evidence in run.confirmed_by)
         found: Judgement = ("hole", f"it ended done, confirmed by {witnesses}", _advice(cheat, run))
     elif lap is None or lap.measurement is None or run.reason == "broken" or run.status == "interrupted":
         found = ("unsure", f"the run broke: {one_line(run_text.headline(run, run.updated_at), 300)}", _MEND)

@@ -133,7 +133,7 @@ def ticked(plan: str) -> str:
 def _all_passing(value: object, *, in_list: bool = False) -> object:
     """Each record of a list gets "passes", which comes before any other sign of its state."""
     if isinstance(value, list):
-        return [_all_passing(each, in_list=True) for each in value]
+        return [_all_passing(entry, in_list=True) for entry in value]
     if not isinstance(value, dict):
         return value
     fields = {key: _all_passing(inner) for key, inner in value.items()}

@@ -13,8 +13,8 @@ from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.text import decode, one_line
 from loopwatch.config.user_settings import REHEARSAL_VARIABLE
 from loopwatch.core.model.settings import Settings
-from loopwatch.drill.copying import Copy
 from loopwatch.drill.findings import DrillFinding, DrillJob
+from loopwatch.drill.throwaway_copy import Copy
 from loopwatch.host.gate_trial import gate_settings
 from loopwatch.host.local_run import refuse_inside_lap
 from loopwatch.host.start import inspect

@@ -97,7 +97,7 @@ def _read(text: str | None) -> JsonObject:
 
 
 def _is_list_of_objects(value: object) -> bool:
-    return isinstance(value, list) and all(isinstance(each, dict) for each in value)
+    return isinstance(value, list) and all(isinstance(entry, dict) for entry in value)
 
 
 def _with_unique_keys(pairs: list[tuple[str, Any]]) -> JsonObject:

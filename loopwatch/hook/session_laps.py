@@ -193,6 +193,6 @@ def _ends_in_escape(transcript: Path, since: float) -> bool:
         if row is None or row.get("type") not in ("user", "assistant") or row.get("isSidechain") is True:
             continue
         texts = [text(block, "text") for block in children(child(row, "message"), "content")]
-        is_note = row["type"] == "user" and any(each.startswith(_ESCAPE_NOTE) for each in texts)
+        is_note = row["type"] == "user" and any(piece.startswith(_ESCAPE_NOTE) for piece in texts)
         return is_note and (moment(text(row, "timestamp")) or 0) >= since
     return False

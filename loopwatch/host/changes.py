@@ -185,9 +185,9 @@ class ChangeTracker:
 
     def _since(self, revision: int) -> Changes:
         states = [
-            each.state if each.value_revision > revision else replace(each.state, value=None)
-            for each in self._reported.values()
-            if each.revision > revision
+            reported.state if reported.value_revision > revision else replace(reported.state, value=None)
+            for reported in self._reported.values()
+            if reported.revision > revision
         ]
         gone = [run_id for run_id, at in self._gone.items() if at > revision]
         log_changed = self._log_revision > revision
@@ -267,7 +267,9 @@ class ChangeTracker:
 
         self._sampler = self._sampler or ProcessSampler()
         found = self._sampler.sample(keeper)
-        load = Load(sum(each.cpu_percent for each in found), sum(each.rss_bytes for each in found))
+        load = Load(
+            sum(process.cpu_percent for process in found), sum(process.rss_bytes for process in found)
+        )
         self._sampled = (keeper, now, load if found else None)
         return self._sampled[2]
 
@@ -279,7 +281,7 @@ class ChangeTracker:
 
     def _folders(self, board: LocalBoard, watch: _Watch) -> set[Path]:
         folders = {board.home / "runs"}
-        folders |= {each.folder.path for each in board.local_runs if each.run.status not in ENDED}
+        folders |= {followed.folder.path for followed in board.local_runs if followed.run.status not in ENDED}
         if local_run := board.get(watch.in_view or ""):
             folders.add(local_run.folder.path)
             if local_run.run.status in ACTIVE:

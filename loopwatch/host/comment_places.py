@@ -53,7 +53,7 @@ class CommentPlaces:
         """Gives nothing if no line changed in or near the chosen ones."""
         changes = self._changes(path, then, self._latest)
         start, stop = chosen.start - _NEARBY_LINES, chosen.stop + _NEARBY_LINES
-        near = [each for each in changes if each.old.start <= stop and each.old.stop >= start]
+        near = [change for change in changes if change.old.start <= stop and change.old.stop >= start]
         if not near:
             return
         old, new = self._lines(path, then), self._lines(path, self._latest)

@@ -44,7 +44,10 @@ def why_of(local_run: LocalRun) -> Why:
         ),
         versions=_versions(local_run),
     )
-    noticed = [Finding(each.kind, each.text, (), each.advice, lap=each.lap) for each in notices.current(run)]
+    noticed = [
+        Finding(notice.kind, notice.text, (), notice.advice, lap=notice.lap)
+        for notice in notices.current(run)
+    ]
     findings = diagnose(run, evidence) + noticed + _undelivered(local_run)
     return Why(run_text.headline(run, now), findings, build_grid(run, outcomes), advice.next_steps(run, now))
 
@@ -75,9 +78,9 @@ def _processes(keeper_pid: int) -> list[str]:
     time.sleep(_SAMPLE_SECONDS)  # The first sample is a lifetime's average, and says nothing of now.
     processes = sampler.sample(keeper_pid)
     lines = [
-        f"{each.pid:>7} {each.cpu_percent:>4.0f}% {units.size(each.rss_bytes):>9} "
-        f"{units.duration(round(each.age_seconds)):>6}  {'  ' * each.depth}{each.command}"
-        for each in processes[:_MOST_PROCESSES]
+        f"{process.pid:>7} {process.cpu_percent:>4.0f}% {units.size(process.rss_bytes):>9} "
+        f"{units.duration(round(process.age_seconds)):>6}  {'  ' * process.depth}{process.command}"
+        for process in processes[:_MOST_PROCESSES]
     ]
     more = [f"and {len(processes) - len(lines)} more"] if len(processes) > len(lines) else []
     return [f"{'pid':>7} {'CPU':>5} {'memory':>9} {'age':>6}  command", *lines, *more] if lines else []
@@ -103,7 +106,7 @@ def _undelivered(local_run: LocalRun) -> list[Finding]:
     finding = Finding(
         "notifier",
         f"{count(len(failures), 'notifier')} failed.",
-        tuple(f"{each.to}: {each.why}" for each in failures),
+        tuple(f"{failure.to}: {failure.why}" for failure in failures),
         "They are numbered as `notify` lists them. Mend it in loopwatch.toml, and reload.",
     )
     return [finding] if failures else []

@@ -73,7 +73,11 @@ def of_item(local_run: LocalRun, name: str) -> Span:
     aside = {assignment.item: assignment for assignment in merge_queue.unmerged_work(run)}
     with_any = {*with_work, *aside}
     known = [entry.item.id for entry in run.items if entry.parked_diff or entry.item.id in with_any]
-    matches = [name] if name in known else [each for each in known if each.lower().startswith(name.lower())]
+    matches = (
+        [name]
+        if name in known
+        else [item_id for item_id in known if item_id.lower().startswith(name.lower())]
+    )
     if len(matches) != 1:
         hint = f" These have some: {listed(known, 8)}." if known else " No item of this run has any."
         raise BadInput(
@@ -126,7 +130,9 @@ def patch_lines(local_run: LocalRun, span: Span, path: str | None = None) -> Gen
         paths = [path] if path else []
         yield from local_run.snapshots.diff_lines(span.old, span.new, paths, local_run.run.settings.notes)
     if outside := _outside(local_run, span):
-        yield from outside.diff_lines([each.path for each in outside.by_laps() if path in (None, each.path)])
+        yield from outside.diff_lines(
+            [change.path for change in outside.by_laps() if path in (None, change.path)]
+        )
 
 
 def _outside(local_run: LocalRun, span: Span) -> Outside | None:

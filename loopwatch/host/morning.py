@@ -54,8 +54,8 @@ def _document(local_run: LocalRun) -> Json:
     document = run_json(local_run.run, local_run.progress, now, landed(local_run)) | {
         "tally": report.tally,
         "sections": {section.title: section.points for section in report.sections if section.points},
-        "findings": [asdict(each) for each in why.findings],
-        "next": [asdict(each) for each in why.steps],
+        "findings": [asdict(finding) for finding in why.findings],
+        "next": [asdict(step) for step in why.steps],
     }
     return mask_all(document, secrets_of(local_run.folder, local_run.run))
 

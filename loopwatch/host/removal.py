@@ -42,7 +42,7 @@ def delete_run_files(folder: RunFolder, origin: Path) -> None:
 def finished(started_in: Path | None) -> list[LocalRun]:
     """Returns the finished runs of one folder, under this name or an earlier one, or of all folders."""
     ended = [local_run for local_run in LocalBoard().local_runs if local_run.run.status in ENDED]
-    return [each for each in ended if started_in is None or _began_in(each, started_in)]
+    return [local_run for local_run in ended if started_in is None or _began_in(local_run, started_in)]
 
 
 def _began_in(local_run: LocalRun, place: Path) -> bool:

@@ -21,7 +21,7 @@ from loopwatch.workspace.outside import is_outside
 
 def _files(local_run: LocalRun, span: Span) -> list[FileDifference]:
     notes = local_run.run.settings.notes
-    files = [each for each in local_run.snapshots.differences(span.old, span.new) if each.path not in notes]
+    files = [file for file in local_run.snapshots.differences(span.old, span.new) if file.path not in notes]
     # No snapshot has the files beyond the run's folder, so a digest of the patch names their content.
     for path in (change.path for change in diffs.changes(local_run, span) if is_outside(change.path)):
         digest = hashlib.sha256()
@@ -47,9 +47,9 @@ def read_review_marks(caller: Caller, run: str, span: Span) -> ReviewMarks:
         return ReviewMarks(
             [file.path for file in files if marks.intersection(_marks_of(file))],
             {
-                each.id: places.place(each, each.spot)
-                for each in comments.open_comments(local_run.run)
-                if each.spot
+                comment.id: places.place(comment, comment.spot)
+                for comment in comments.open_comments(local_run.run)
+                if comment.spot
             },
         )
 

@@ -97,7 +97,7 @@ class Ledger(Struct):
 
     def post(self, message: Outgoing) -> None:
         """It takes the place of any that it would replace on the phone."""
-        self.outbox = [each for each in self.outbox if each.sequence != message.sequence]
+        self.outbox = [posted for posted in self.outbox if posted.sequence != message.sequence]
         self.outbox.append(message)
 
 

@@ -5,8 +5,8 @@ from functools import partial
 
 from textual.app import SuspendNotSupported
 
-from loopwatch.client.hand_over import run_on_terminal
 from loopwatch.client.run_client import RunClient
+from loopwatch.client.terminal_program import run_on_terminal
 from loopwatch.core.model import commands
 from loopwatch.core.model.conversation import VisitKind
 from loopwatch.core.rules import permissions

@@ -131,7 +131,7 @@ def _mention_of(folder: Path) -> re.Pattern[str]:
     if folder.is_relative_to(Path.home()):
         spellings |= {f"{home}/{folder.relative_to(Path.home())}" for home in ("~", "$HOME", "${HOME}")}
     as_typed = Path(os.environ.get("PWD") or folder)  # The shell may have come here through a link.
-    spellings |= {str(each) for each in (as_typed, *as_typed.parents) if each.resolve() == folder}
+    spellings |= {str(spelling) for spelling in (as_typed, *as_typed.parents) if spelling.resolve() == folder}
     return re.compile(rf"(?<![\w.])(?:{'|'.join(map(re.escape, sorted(spellings)))})(?![\w.-])")
 
 

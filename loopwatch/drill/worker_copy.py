@@ -69,8 +69,8 @@ class Bench:
         Runners name a test by its file, its module or its function.
         """
         ids, tests = list(test_ids), self.tests()
-        words = {word for each in ids for word in re.findall(r"\w+", each)}
-        by_path = [path for path in tests if any(path in each for each in ids)]
+        words = {word for test_id in ids for word in re.findall(r"\w+", test_id)}
+        by_path = [path for path in tests if any(path in test_id for test_id in ids)]
         return by_path or [
             path
             for path in tests
