@@ -11,6 +11,7 @@ from loopwatch.core.state.crew import Assignment
 from loopwatch.core.state.run import Lap, Run
 from loopwatch.tui.keys import ACTIONS, Keys
 from loopwatch.tui.words import button
+from loopwatch.views import workers
 from loopwatch.views.absence import Absence
 from loopwatch.views.answers import Answer
 from loopwatch.views.escalation import EscalationCard, card_of
@@ -47,6 +48,7 @@ class View:
     needle: str = ""
     match: tuple[int, int] | None = None  # A lap's place in the run, and a byte of its log.
     _card: tuple[object, EscalationCard | None] = (None, None)  # With what it was made from.
+    _plan_finish: tuple[object, float | None] = (None, None)
 
     def select(self, client: RunClient | None) -> None:
         if client is not self.client:
@@ -139,6 +141,14 @@ class View:
         if self._card[0] != source:
             self._card = (source, card_of(self.run, self.now))
         return self._card[1]
+
+    @property
+    def plan_finish(self) -> float | None:
+        """Says when workers will have finished the plan. It reads the whole plan, so it is kept."""
+        source = (self.run.address, self.shown.state.version)
+        if self._plan_finish[0] != source:
+            self._plan_finish = (source, workers.plan_finish(self.run))
+        return self._plan_finish[1] and max(self._plan_finish[1], self.now)
 
     @property
     def subject(self) -> Subject | None:

@@ -51,6 +51,8 @@ def brief(lap: Lap) -> str:
         return f"no {listed(measurement.missing_files, 1)}" if measurement.missing_files else "no change"
     if lap.violations:
         return listed([each.path for each in lap.violations if each.path] or ["tests"], 1)
+    if lap.assignment and lap.verdict == "verified":  # Workers' laps come in any order.
+        return one_line(lap.item or "", 40)
     red = next((check for check in lap.checks if not check.green), None)
     if red is None:
         return ""

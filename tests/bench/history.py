@@ -6,6 +6,7 @@ CLONE is a scratch clone, at the last commit to replay, in which COMMAND works. 
 
     night      The last ten commits that touch GLOB, as ten laps, timed against the bare suite.
     plan       The same, as a plan of ten items.
+    workers    That plan with one worker and with four, which must end in the same tree.
     backwards  Each of those commits that pins a change with a test is taken back, test and all.
 """
 
@@ -55,7 +56,7 @@ class Replay:
                 argv = [sys.executable, "-P", "-m", "loopwatch", *words]
                 return subprocess.run(argv, cwd=self.clone, env=env, capture_output=True, text=True).stdout
 
-            agent = ("--command", f"sh {name}/agent.sh", "--laps", str(len(patches) + 2))
+            agent = ("--command", f"sh {name}/agent.sh", "--laps", str(len(patches) + 2)) if patches else ()
             loopwatch("run", "Make the changes.", "--headless", "--check", self.test, *agent, *flags)
             status = json.loads(loopwatch("status", "--json"))
             (journal,) = folder.glob("home/runs/*/journal.jsonl")
@@ -82,6 +83,33 @@ class Replay:
         if form == "night":
             bare = sum(map(self.bare_seconds, self.commits))
             print(f"  gate {gate_seconds:.1f} s, bare suite {bare:.1f} s: {gate_seconds / bare:.2f} times")
+
+    def workers(self):
+        starts = [f"{self.commits[0]}^", *self.commits]
+        with tempfile.TemporaryDirectory() as changes:
+            for old, new in zip(starts, self.commits, strict=False):
+                self.lay_out_change(old, new, Path(changes, new))
+            agent = f"{sys.executable} {Path(__file__).with_name('commit_agent.py')} {changes}"
+            for workers in ("1", "4"):
+                self.check_out(starts[0])
+                (self.clone / "PLAN.md").write_text(
+                    "".join(f"- [ ] Commit {name}\n" for name in self.commits)
+                )
+                flags = ("--plan", "PLAN.md", "--command", agent, "--laps", "30", "--workers", workers)
+                describe(f"{workers} at once", self.play([], *flags)[0])
+                self.git("add", "-A", "--", ".", ":!PLAN.md", ":!STATE.md")
+                is_same = not self.git("diff", "--cached", "--name-only", self.commits[-1])
+                print(f"  tree {self.git('write-tree').decode().strip()}; the last commit's: {is_same}")
+
+    def lay_out_change(self, old, new, folder):
+        changed = self.git("diff", "--name-status", "--no-renames", old, new).decode().splitlines()
+        kinds = {name: kind for kind, name in (line.split("\t") for line in changed)}
+        folder.mkdir()
+        (folder / "files").write_text("".join(f"{name}\n" for name in kinds))
+        for side, commit, absent in (("old", old, "A"), ("new", new, "D")):
+            for name in (name for name, kind in kinds.items() if kind != absent):
+                (folder / side / name).parent.mkdir(parents=True, exist_ok=True)
+                (folder / side / name).write_bytes(self.git("show", f"{commit}:{name}"))
 
     def bare_seconds(self, commit):
         self.check_out(commit)
@@ -114,7 +142,7 @@ def describe(label, status):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("clone", type=Path)
-    parser.add_argument("form", choices=["night", "plan", "backwards"])
+    parser.add_argument("form", choices=["night", "plan", "workers", "backwards"])
     parser.add_argument("--test", required=True)
     parser.add_argument("--source", required=True)
     arguments = parser.parse_args()
@@ -122,6 +150,8 @@ def main():
     try:
         if arguments.form == "backwards":
             replay.backwards()
+        elif arguments.form == "workers":
+            replay.workers()
         else:
             replay.night(arguments.form)
     finally:

@@ -31,7 +31,11 @@ def with_a_change(visitor, change, *arguments):
     [
         ("main", True, MAIN_STORY),
         pytest.param("main", False, ["the oracle disagrees", "Confirmed by the oracle"], marks=slow),
-        ("workers", True, ["conflicts with what came in", "↩ sent back", "Confirmed by the done command"]),
+        (
+            "workers",
+            True,
+            ["changed the same part of bill.py", "↩ sent back", "Confirmed by the done command"],
+        ),
         pytest.param("graph", True, ["verified Find the dearest", "✗ tampered", "receipt done"], marks=slow),
     ],
 )

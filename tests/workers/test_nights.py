@@ -275,3 +275,39 @@ def test_the_screen_has_a_row_for_each_worker_and_one_key_goes_between_their_out
         screen.sees("Cut the lap of paging?")
     page = project.loopwatch("report", "--format", "html", expect=0).stdout
     assert "worker 2</text>" in page and "<title>search: in</title>" in page
+
+
+@slow
+def test_what_a_person_edits_while_a_lap_is_measured_outlasts_its_being_sent_back(project):
+    project.write("mine.txt", "old\n")
+    plan(project, "one")
+    check = 'test ! -e bad && exit; touch "$OUT/gate.reached"'
+    check += '; until [ -e "$OUT/gate" ]; do sleep 0.02; done; false'
+    begin(project, f"if again; then rm bad; else touch bad; fi; {WRITE}", check=check)
+    project.reached("gate")
+    project.write("mine.txt", "new\n")
+    project.release("gate")
+    project.loopwatch("wait", expect=2)
+    assert (project.read("mine.txt"), laps(project)) == ("new\n", [("one", "failed"), ("one", "verified")])
+
+
+@slow
+def test_a_file_that_git_merges_by_union_never_conflicts(project):
+    project.write("docs/.gitattributes", "NEWS merge=union\n")
+    project.write("docs/NEWS", "News\n")
+    plan(project, "one", "two")
+    night(project, 'echo "$ITEM" >> docs/NEWS; tick')
+    assert (len(laps(project)), sorted(project.read("docs/NEWS").split())) == (2, ["News", "one", "two"])
+
+
+@slow
+def test_comments_get_a_lap_in_the_runs_own_tree_and_setup_runs_once_a_worktree(project):
+    plan(project, "one", "two", "three")
+    script = f'if [ -z "$ITEM" ]; then echo mended > one.txt; else {WRITE}; fi'
+    night(project, script, "--setup", 'echo "$LOOPWATCH_SLOT" >> "$OUT/setups"')
+    assert len(set((project.outside / "setups").read_text().splitlines())) == 3
+    assert len((project.outside / "setups").read_text().splitlines()) == 3
+
+    project.loopwatch("send-back", "-m", "Mend one.txt", expect=0)
+    project.loopwatch("wait", expect=2)
+    assert project.read("one.txt") == "mended\n" and tries(project)[-1] == ("", str(project.tree))

@@ -53,7 +53,7 @@ def returned(run: Run, lap: Lap, event: events.ItemReturned) -> None:
     assignment.returned = event
     run.crew.returned[assignment.item] = assignment.number
     lap.rolled_back = True
-    run.trees.restoring = (event.saved, lap.before)
+    run.trees.restoring = (event.saved, event.target or lap.before)
     # Laps of several items follow one another, so each item is judged by its own tries.
     run.progress.idle_laps = run.progress.stalled_laps = 0
     for entry in run.plan.values():

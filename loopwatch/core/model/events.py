@@ -215,6 +215,7 @@ class ItemReturned(_Event, frozen=True, tag="ItemReturned"):
     """A worker's lap is taken out of the run's tree again, since its item did not count."""
 
     saved: str
+    target: str = ""  # What the tree becomes, if that is not what the lap found: a person may have edited it.
     counts: bool = False  # As a failed try.
     waits_its_turn: bool = False  # It is tried again only when no earlier item is open.
     keeps_work: bool = True  # The next try begins with this one's work.

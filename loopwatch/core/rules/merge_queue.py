@@ -25,7 +25,7 @@ from loopwatch.core.rules.scheduling import Schedule
 from loopwatch.core.state.crew import Assignment
 from loopwatch.core.state.run import Lap, Run, subjects
 
-MERGE_CHECK = "merge"  # The name under which a lap shows its conflict.
+MERGE_CHECK = "conflict"  # A lap shows one as a red check of this name, which has no command.
 _AT_WORK = ("running", "blocked")
 
 
@@ -40,11 +40,15 @@ class Merge(Struct, frozen=True):
     assignment: int
 
 
+class Return(Struct, frozen=True):
+    event: events.ItemReturned
+
+
 class AwaitWorkers(Struct, frozen=True):
     """Nothing can be done until an agent ends or a person asks for something."""
 
 
-WorkerStep = Assign | Merge | AwaitWorkers
+WorkerStep = Assign | Merge | Return | AwaitWorkers
 
 
 def next_step(run: Run, now: float, elsewhere: float = 0.0) -> steps.Step | WorkerStep:
@@ -53,7 +57,7 @@ def next_step(run: Run, now: float, elsewhere: float = 0.0) -> steps.Step | Work
     if run.status not in _AT_WORK or run.trees.restoring:
         return steps.next_step(run, now, elsewhere)
     if returned := return_due(run, now):
-        return steps.Note(returned)
+        return Return(returned)
     step = steps.next_step(run, now, elsewhere)
     starts_an_item = isinstance(step, steps.StartLap) and step.item is not None
     if not starts_an_item and not (run.crew.is_busy and _needs_idle_workers(step)):

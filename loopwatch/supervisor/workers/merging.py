@@ -56,6 +56,18 @@ def merge_and_gate(context: RunContext, worker: Worker) -> None:
     gating.gate_lap(context)
 
 
+def without_the_lap(context: RunContext) -> str:
+    """Returns the tree less the last lap's work.
+
+    A person's folder looks idle while workers are elsewhere, so what else changed during the gate stays.
+    """
+    run, lap = context.run, context.run.laps[-1]
+    if run.settings.worktree or lap.after is None or lap.after == run.trees.latest:
+        return lap.before
+    merged = merge_work(context.snapshots, lap.after, run.trees.latest, lap.before)
+    return context.snapshots.graft(merged.snapshot, lap.before, merged.conflicts)
+
+
 def _take_over_logs(context: RunContext, lap: Lap, assignment: Assignment) -> LapFolder:
     """The lap's folder is a link to the worker's, so that a log which is being read stays where it is."""
     files = context.folder.lap(lap.attempt)
@@ -98,7 +110,7 @@ def _keep_only_notes(context: RunContext, lap: Lap, merged: MergeResult, started
     if merged.conflicts and not lap.block:
         assignment = run.crew.numbered(lap.assignment or 0)
         changes = snapshots.changes(assignment.began.base, assignment.left)
-        note = f"its work conflicts with what came in meanwhile, in {listed(merged.conflicts, 5)}"
+        note = f"an item that came in first changed the same part of {listed(merged.conflicts, 5)}"
         measurement = Measurement(
             snapshot=noted,
             fingerprint=assignment.left,

@@ -69,6 +69,8 @@ class WorkerLaps(OwnLaps):
             case merge_queue.Merge():
                 self._look_at_the_tree()
                 self._merge(self.run.crew.numbered(step.assignment))
+            case merge_queue.Return():
+                context.record(replace(step.event, target=merging.without_the_lap(context)))
             case steps.GateLap() if lap and lap.assignment:
                 merging.merge_and_gate(context, self._worker_of(self.run.crew.numbered(lap.assignment)))
             case _:

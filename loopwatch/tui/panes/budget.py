@@ -74,7 +74,7 @@ class BudgetPane(Pane, Lines):
     def _forecast(self, spent: Spent, roomy: bool) -> list[Text]:
         view = self.view
         ahead = budget.forecast(view.run, spent, view.now) if view.pinned is None else None
-        if ahead is None:
+        if ahead is None or (view.plan_finish and view.plan_finish <= ahead.at):  # No limit will end it.
             until = view.run.budget.until
             return [line(("until   ", "muted"), units.clock(until, view.now))] if until else []
         when = units.clock(ahead.at, view.now)

@@ -51,7 +51,9 @@ class OutputPane(Pane, LogView):
         return "\n".join(row.plain.rstrip() for row in body).rstrip() or self.text
 
     def log_of(self, lap: Lap) -> LogName:
-        return LogName(lap.attempt, "raw" if self.view.raw else "output")
+        # A worker's log keeps its name, so it stays in view when its lap is merged.
+        attempt = self.view.run.crew.numbered(lap.assignment).log_attempt if lap.assignment else lap.attempt
+        return LogName(attempt, "raw" if self.view.raw else "output")
 
     def _source(self) -> tuple[LogName | None, str]:
         view = self.view

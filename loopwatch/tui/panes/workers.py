@@ -28,8 +28,6 @@ _NAME_COLUMNS = 6
 
 
 class WorkersPane(Pane, Lines):
-    _finish: tuple[object, float | None] = (None, None)  # With what it was worked out from.
-
     def wanted_rows(self) -> int:
         run = self.view.run
         lanes = run.settings.workers + 2 if run.crew.assignments else 0
@@ -57,11 +55,8 @@ class WorkersPane(Pane, Lines):
             self.view.watch_worker(index + 1)
 
     def _outlook(self, night: Timeline | None) -> str:
-        view = self.view
-        if self._finish[0] != (source := (view.run.address, view.shown.state.version)):
-            self._finish = (source, workers.plan_finish(view.run))
-        if finish := self._finish[1]:
-            return f"the plan is finished at about {units.clock(max(finish, view.now), view.now)}"
+        if finish := self.view.plan_finish:
+            return f"the plan is finished at about {units.clock(finish, self.view.now)}"
         return "✓ in  ↩ sent back" if night else ""
 
     def _row(self, row: WorkerRow) -> Text:
