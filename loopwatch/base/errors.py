@@ -31,6 +31,10 @@ class ConditionsChanged(Refused):
     """The branch or the variables are not those that the run left. AcceptConditions would settle it."""
 
 
+class FolderBusy(BadInput):
+    """Another run is at work in the folder, and a worktree would get round that."""
+
+
 class NoSuchRun(BadInput):
     pass
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from loopwatch.base.errors import BadInput
+from loopwatch.base.errors import BadInput, FolderBusy
 from loopwatch.base.text import one_line
 from loopwatch.cli import common
 from loopwatch.cli.common import agreed, has_terminal
@@ -100,6 +100,8 @@ def run(
     yes: common.Yes = False,
 ) -> None:
     """Start an agent looping on a goal, and watch it."""
+    from msgspec.structs import replace
+
     from loopwatch.client.run_client import RunClient
 
     if detach and headless:
@@ -112,7 +114,14 @@ def run(
     if issue is not None:
         common.refuse_if_read_only()
         goal = goal_from_issue(host, issue, yes)
-    states = host.start_loops(flags.choice(goal=goal, only=loop))
+    choice = flags.choice(goal=goal, only=loop)
+    try:
+        states = host.start_loops(choice)
+    except FolderBusy as busy:
+        question = f"{busy}\nStart this one in a worktree, a copy of the project?"
+        if not (yes or (common.has_terminal() and common.agreed(question, yes))):
+            raise
+        states = host.start_loops(replace(choice, flags=choice.flags | {"worktree": True}))
     attend([RunClient(host, state) for state in states], detach=detach, headless=headless)
 
 

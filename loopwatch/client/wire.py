@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 
 from loopwatch.base import secrets
-from loopwatch.base.errors import BadInput, ConditionsChanged, LoopwatchError, NoSuchRun, Refused
+from loopwatch.base.errors import BadInput, ConditionsChanged, FolderBusy, LoopwatchError, NoSuchRun, Refused
 from loopwatch.base.json_limits import OverLimit
 from loopwatch.client import frames
 from loopwatch.client import host as declarations
@@ -26,6 +26,7 @@ from loopwatch.host.values import RunValue
 _ERRORS: dict[str, type[LoopwatchError]] = {
     "conditions_changed": ConditionsChanged,
     "refused": Refused,
+    "folder_busy": FolderBusy,
     "no_such_run": NoSuchRun,
     "bad_input": BadInput,
     "no_answer": NoAnswer,

@@ -82,7 +82,7 @@ SETTINGS = (
     Setting("gate"),
     Setting("oracle"),
     Setting("budget"),
-    Setting("worktree", switch, flag=Flag(LOOP, "--worktree", None, "Work in a git worktree of its own.")),
+    Setting("worktree", switch, flag=Flag(LOOP, "--worktree", None, "Work in a copy of the project.")),
     Setting("setup", text, flag=Flag(LOOP, "--setup", "CMD", "Run this once, before the baseline.")),
     Setting(
         "notify",

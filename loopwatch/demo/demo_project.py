@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from loopwatch.core.model.settings import DEFAULT_PROMISE
-from loopwatch.workspace.git import commit_all
+from loopwatch.workspace.git import user_git
 
 ScriptAction = tuple[Any, ...]  # A method of `scripted.Performance`, and its arguments.
 Script = Sequence[ScriptAction]
@@ -68,4 +68,14 @@ class DemoProject:
         return f'{{ name = "claude", command = "scripted {name}", prices = {prices}, env = {{ {env} }} }}'
 
     def commit(self) -> None:
-        commit_all(self.tree, "Start the shop")
+        _commit_all(self.tree, "Start the shop")
+
+
+def _commit_all(folder: Path, message: str) -> None:
+    """Commits everything in a new repository, whatever the person's own git settings are."""
+    git = user_git(folder)
+    git("init", "-q", "--template=")
+    git("add", "-A", "--ignore-errors", accept=(0, 1))
+    settings = ("user.name=loopwatch", "user.email=loopwatch@localhost", "commit.gpgsign=false", "gc.auto=0")
+    options = [word for setting in settings for word in ("-c", setting)]
+    git(*options, "commit", "-q", "--no-verify", "--allow-empty", "-m", message)

@@ -49,14 +49,13 @@ class Drill:
         inspect(settings, tree, ours=False)
         self._scratch = scratch
         copy = Copy(tree, scratch)
-        copy.make()
         self._mount = copy.mount()
+        copy.make(mounted=self._mount is not None)
         env = {name: value for name, value in os.environ.items() if name not in _LEFT_OUT}
         if self._mount is None:
             copy.refuse_outside_scripts(settings)
-            copy.rewrite_paths()
             settings, tree = copy.moved_settings(settings), copy.tree
-            env = {name: copy.moved(value) for name, value in env.items()}
+            env = copy.repointer.environment(env)
             env["PYTHONDONTWRITEBYTECODE"] = "1"  # An editable install may still import the originals.
         # A repository above what was copied is the person's own.
         ceilings = os.pathsep.join(str(root.parent) for root in (copy.original, copy.root))

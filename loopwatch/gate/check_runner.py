@@ -7,6 +7,7 @@ import posixpath
 import re
 import shutil
 import tempfile
+import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -68,6 +69,7 @@ JobCallback = Callable[[str, Job, Path], None]
 
 _LONGEST_VARIABLE = 100_000  # Linux refuses to start a program with one over 128 KiB.
 _NAMED_REPORT = "named.xml"
+_UNSEEN_SECONDS = 0.5
 _IDLE = ("/bin/sleep", "2147483647")
 
 
@@ -168,16 +170,28 @@ class CheckRunner:
     def _turn(self, *, alone: bool) -> Iterator[check_turns.CheckTurn]:
         project = self._worktree.repointer.originals[-1] if self._worktree else self.tree
         top = next((folder for folder in (project, *project.parents) if (folder / ".git").exists()), project)
-        log = self.folder.scratch / "waiting.log"
+        with self.busy_with("other run's") as tick:
+
+            def wait() -> None:
+                tick()
+                time.sleep(job.TICK_SECONDS)
+
+            with check_turns.turn(self.folder.home, top, alone=alone, wait=wait) as turn:
+                yield turn
+
+    @contextlib.contextmanager
+    def busy_with(self, name: str) -> Iterator[Callable[[], None]]:
+        """Gives a function to call during long work of our own, which shows it and lets a person stop it."""
+        log, due = self.folder.scratch / "busy.log", time.monotonic() + _UNSEEN_SECONDS
         with contextlib.ExitStack() as stack:
             # The supervisor stays within reach only while a job runs.
             idle = functools.cache(lambda: stack.enter_context(Job(JobSpec(_IDLE, self.tree, {}, log))))
 
-            def wait() -> None:
-                self._tick("other run's", idle(), log)
-                idle().wait(job.TICK_SECONDS)
+            def tick() -> None:
+                if time.monotonic() > due:
+                    self._tick(name, idle(), log)
 
-            yield stack.enter_context(check_turns.turn(self.folder.home, top, alone=alone, wait=wait))
+            yield tick
 
     def _listen_once(
         self, check: Check, place: RunSite, log: Path, stderr_log: Path | None
@@ -188,8 +202,6 @@ class CheckRunner:
                 request.only = place.only
             request.upper = place.upper
             request.logs = [log, *filter(None, [stderr_log])]
-            if place.root != self.tree:
-                request.copied_from = self.tree
             if place.upper:
                 _make_newest(place.upper)
             with request.cleanup:

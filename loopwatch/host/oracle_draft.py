@@ -7,7 +7,6 @@ with them would make the oracle pass on any work.
 
 import os
 import shutil
-import subprocess
 import tempfile
 import time
 import uuid
@@ -20,7 +19,7 @@ from msgspec.structs import replace
 from loopwatch.agents import registry
 from loopwatch.agents.follower import Follower
 from loopwatch.base.errors import BadInput, LoopwatchError
-from loopwatch.base.text import decode, one_line
+from loopwatch.base.text import one_line
 from loopwatch.config.oracle_script import SCRIPT_NAME, drafting_prompt
 from loopwatch.core.model.settings import Settings
 from loopwatch.core.model.usage import AgentResult
@@ -32,6 +31,8 @@ from loopwatch.host.values import OracleDraft
 from loopwatch.process.job import Job, JobSpec
 from loopwatch.store.folder import RunFolder, make_private, write_private
 from loopwatch.store.notes import read_saved
+from loopwatch.workspace.copying import copy_tree
+from loopwatch.workspace.repointing import Repointer
 from loopwatch.workspace.snapshots import Snapshots
 
 DRAFT_FOLDER = "loopwatch-oracle"
@@ -70,14 +71,7 @@ def _copy(tree: Path, parent: Path) -> Path:
     if parent.is_relative_to(tree):
         raise BadInput(f"The copy cannot be made inside {tree}. Set TMPDIR to another folder.")
     copy = make_private(parent) / tree.name
-    copied = subprocess.run(["cp", "-a", tree, copy], capture_output=True, env={**os.environ, "LC_ALL": "C"})
-    # What we may not read, the tests cannot read either.
-    faults = [line for line in copied.stderr.splitlines() if b"Permission denied" not in line]
-    if copied.returncode and faults:
-        raise LoopwatchError(f"Cannot copy the project: {one_line(decode(faults[0]))}.")
-    pointer = copy / ".git"
-    if pointer.is_symlink() or pointer.is_file():
-        pointer.unlink()  # It leads to the person's own repository.
+    copy_tree(tree, copy, Repointer([tree], copy))
     return copy
 
 
@@ -89,7 +83,7 @@ def _run_agent(settings: Settings, tree: Path, copy: Path, folder: RunFolder) ->
         goal += f"\n\n{read_saved(tree, settings.plan) or ''}"
     make_private(files.path)
     write_private(files.prompt, drafting_prompt(goal, str(copy / DRAFT_FOLDER)).encode(errors="replace"))
-    env = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE")}
+    env = Repointer([tree.resolve()], copy).environment(os.environ)
     context = registry.LapContext(
         folder=files,
         tree=copy,

@@ -11,7 +11,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from loopwatch.agents import registry
-from loopwatch.base.errors import BadInput, LoopwatchError
+from loopwatch.base.errors import BadInput, FolderBusy, LoopwatchError
 from loopwatch.base.text import listed
 from loopwatch.config.user_settings import USER_SETTINGS_FILE, phone_may_be_set_up
 from loopwatch.core.model.events import FORMAT, RunCreated
@@ -149,7 +149,16 @@ def _open(folder: RunFolder, created: RunCreated) -> None:
         journal.create(folder, created)
         return
     with contextlib.ExitStack() as held:
-        tree_lock = _lock_tree(folder.home, Path(created.tree), folder.id)
+        try:
+            tree_lock = _lock_tree(folder.home, Path(created.tree), folder.id)
+        except TreeBusy as busy:
+            if (
+                created.source == "own"
+                and not created.settings.worktree
+                and branches.head(Path(created.tree))
+            ):
+                raise FolderBusy(str(busy)) from None
+            raise
         held.callback(tree_lock.release)
         run_lock = locks.try_lock(folder.lock)
         assert run_lock is not None

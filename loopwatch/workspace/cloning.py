@@ -1,12 +1,13 @@
 """Gives a copy of a project a git folder of its own, and carries commits between the two.
 
 The git folder is copied, where `git clone` would leave out the settings, hooks, remotes, submodules and
-filters' keys. Objects are hard links, so they take no room and outlive whatever is done to the original.
+filters' keys. A worktree's objects are hard links, which take no room and outlive the original's.
 """
 
 import os
 import re
 from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import Path
 
 from loopwatch.workspace.file_copier import FileCopier, list_entries
@@ -39,36 +40,69 @@ def is_linked_worktree(top: Path) -> bool:
     return folder is not None and (folder / "commondir").exists()
 
 
-def clone(source: Path, target: Path, repointer: Repointer | None) -> None:
-    """Makes `target/.git` a repository like that of `source`, at the same commit, and with no stash."""
-    _copy_git_folder(source, target, repointer)
-    theirs, ours = user_git(source), _git_of_new(target)
-    _carry_settings(source, target)
-    ours.ask("update-ref", "-d", "refs/stash")
-    if not is_linked_worktree(source):
-        return
-    if branch := theirs.ask("symbolic-ref", "--quiet", "HEAD"):
-        ours("symbolic-ref", "HEAD", branch)
-    else:
-        ours("update-ref", "--no-deref", "HEAD", theirs.line("rev-parse", "HEAD"))
+@dataclass(frozen=True)
+class GitCloner:
+    source: Path
+    target: Path
+    repointer: Repointer | None
+    shares_objects: bool  # By hard links. Git never changes an object, but it does touch its time.
 
+    def clone(self) -> None:
+        """Makes `target/.git` a repository like that of `source`, at the same commit, and with no stash."""
+        source, target = self.source, self.target
+        self._copy_git_folder(source, target)
+        theirs, ours = user_git(source), _git_of_new(target)
+        _carry_settings(source, target)
+        ours.ask("update-ref", "-d", "refs/stash")
+        if not is_linked_worktree(source):
+            return
+        if branch := theirs.ask("symbolic-ref", "--quiet", "HEAD"):
+            ours("symbolic-ref", "HEAD", branch)
+        else:
+            ours("update-ref", "--no-deref", "HEAD", theirs.line("rev-parse", "HEAD"))
 
-def clone_nested(source: Path, target: Path, path: str, repointer: Repointer | None) -> None:
-    """Gives the submodule or other repository at `path` its git folder. Call it after `clone`."""
-    own, outer = git_folder_of(source / path), git_folder_of(source)
-    if own is None:
-        return
-    if outer is None or outer not in own.parents:
-        _copy_git_folder(source / path, target / path, repointer)
-        if not (source / path / ".git").is_dir():
-            _git_of_new(target / path).ask("config", "--unset", "core.worktree")
-        return
-    copied = target / ".git" / own.relative_to(outer)
-    (target / path / ".git").write_bytes(
-        b"gitdir: %s\n" % os.fsencode(os.path.relpath(copied, target / path))
-    )
-    way_back = os.path.relpath(target / path, copied)
-    user_git(target)("config", "--file", str(copied / "config"), "core.worktree", way_back)
+    def clone_nested(self, path: str) -> None:
+        """Gives the submodule or other repository at `path` its git folder. Call it after `clone`."""
+        source, target = self.source, self.target
+        own, outer = git_folder_of(source / path), git_folder_of(source)
+        if own is None:
+            return
+        if outer is None or outer not in own.parents:
+            self._copy_git_folder(source / path, target / path)
+            if not (source / path / ".git").is_dir():
+                _git_of_new(target / path).ask("config", "--unset", "core.worktree")
+            return
+        copied = target / ".git" / own.relative_to(outer)
+        (target / path / ".git").write_bytes(
+            b"gitdir: %s\n" % os.fsencode(os.path.relpath(copied, target / path))
+        )
+        way_back = os.path.relpath(target / path, copied)
+        user_git(target)("config", "--file", str(copied / "config"), "core.worktree", way_back)
+
+    def _copy_git_folder(self, source: Path, target: Path) -> None:
+        own = git_folder_of(source)
+        assert own
+        layers: list[tuple[Path, tuple[str, ...]]] = [(own, ())]
+        if is_linked_worktree(source):
+            shared = (own / (own / "commondir").read_text().strip()).resolve()
+            layers = [(shared, _OF_THE_MAIN_CHECKOUT), (own, _NOT_OF_A_LINKED_CHECKOUT)]
+        for folder, left_out in layers:
+            self._copy_layer(folder, target / ".git", left_out)
+        alternates = target / ".git/objects/info/alternates"
+        if alternates.exists():
+            lenders = [layers[0][0] / "objects" / line for line in alternates.read_text().splitlines()]
+            alternates.write_text("".join(f"{lender.resolve()}\n" for lender in lenders))
+
+    def _copy_layer(self, folder: Path, target: Path, left_out: tuple[str, ...]) -> None:
+        def passes_over(path: str, status: os.stat_result) -> bool:
+            return path in left_out or _NOT_COPIED.fullmatch(path) is not None
+
+        copier = FileCopier(str(folder), str(target), self.repointer)
+        for entry in list_entries(str(folder), "", passes_over):
+            path = entry[0]
+            names_paths = path.startswith(("config", "hooks/"))
+            is_shared = self.shares_objects and _OBJECT.search(path) is not None
+            copier.copy(entry, repoint_text=names_paths, hard_link=is_shared)
 
 
 def copy_commits(source: Path, into: Path, *commits: str) -> None:
@@ -105,32 +139,6 @@ def _shared_folder(git: Git) -> str:
 def _git_of_new(top: Path) -> Git:
     """Its settings may still name the original's files, or say that it has none."""
     return user_git(top).with_env(GIT_DIR=str(top / ".git"), GIT_WORK_TREE=str(top))
-
-
-def _copy_git_folder(source: Path, target: Path, repointer: Repointer | None) -> None:
-    own = git_folder_of(source)
-    assert own
-    layers: list[tuple[Path, tuple[str, ...]]] = [(own, ())]
-    if is_linked_worktree(source):
-        shared = (own / (own / "commondir").read_text().strip()).resolve()
-        layers = [(shared, _OF_THE_MAIN_CHECKOUT), (own, _NOT_OF_A_LINKED_CHECKOUT)]
-    for folder, left_out in layers:
-        _copy_layer(folder, target / ".git", left_out, repointer)
-    alternates = target / ".git/objects/info/alternates"
-    if alternates.exists():
-        lenders = [layers[0][0] / "objects" / line for line in alternates.read_text().splitlines()]
-        alternates.write_text("".join(f"{lender.resolve()}\n" for lender in lenders))
-
-
-def _copy_layer(folder: Path, target: Path, left_out: tuple[str, ...], repointer: Repointer | None) -> None:
-    def passes_over(path: str, status: os.stat_result) -> bool:
-        return path in left_out or _NOT_COPIED.fullmatch(path) is not None
-
-    copier = FileCopier(str(folder), str(target), repointer)
-    for entry in list_entries(str(folder), "", passes_over):
-        path = entry[0]
-        names_paths = path.startswith(("config", "hooks/"))
-        copier.copy(entry, repoint_text=names_paths, hard_link=_OBJECT.search(path) is not None)
 
 
 def _carry_settings(source: Path, target: Path) -> None:

@@ -32,9 +32,9 @@ def no_progress(copied: int, total: int) -> None:
 def copy_tree(
     source: Path, target: Path, repointer: Repointer | None, progress: CopyProgress = no_progress
 ) -> None:
-    """Copies a folder whole. With no `repointer`, every path in it stays as it is."""
-    copy = TreeCopy(source, target, repointer, progress)
-    copy.copy_ignored(copy.copy_project())
+    """Makes a copy that will be thrown away. With a `repointer`, even its tracked files name the copy."""
+    copy = TreeCopy(source, target, repointer, progress, share_objects=False)
+    copy.copy_ignored(copy.copy_project(repoint_text=True))
 
 
 def copy_installed(source: Path, target: Path) -> None:
@@ -72,9 +72,16 @@ def _is_newer(status: os.stat_result, other: os.stat_result) -> bool:
 
 class TreeCopy:
     def __init__(
-        self, source: Path, target: Path, repointer: Repointer | None, progress: CopyProgress = no_progress
+        self,
+        source: Path,
+        target: Path,
+        repointer: Repointer | None,
+        progress: CopyProgress = no_progress,
+        *,
+        share_objects: bool = True,
     ) -> None:
-        self._source, self._target, self._repointer, self._progress = source, target, repointer, progress
+        self._source, self._target, self._progress = source, target, progress
+        self._cloner = cloning.GitCloner(source, target, repointer, share_objects)
         self._copier = FileCopier(str(source), str(target), repointer)
         self._nested: list[str] = []  # The repositories that were met, and have no git folder yet.
         self._ignored: set[str] = set()
@@ -97,7 +104,7 @@ class TreeCopy:
         entries = list_entries(str(self._source), only, self._is_not_of_the_project)
         is_a_top = cloning.git_folder_of(self._source) is not None
         if is_a_top:
-            cloning.clone(self._source, self._target, self._repointer)
+            self._cloner.clone()
         self._copy(entries, repoint_text)
         if is_a_top:
             self._settle_index(only)
@@ -151,7 +158,7 @@ class TreeCopy:
             self._copier.copy(entry, repoint_text=repoint_text)
         for path in sorted(self._nested):
             if (self._target / path).is_dir():
-                cloning.clone_nested(self._source, self._target, path, self._repointer)
+                self._cloner.clone_nested(path)
         self._nested.clear()
 
     def _note_ignored(self, folder: str) -> bool:

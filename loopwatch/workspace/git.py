@@ -96,16 +96,6 @@ def user_git(folder: Path) -> Git:
     return Git(folder, {**env, "LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0"}, _NO_HOOKS)
 
 
-def commit_all(folder: Path, message: str) -> None:
-    """Commits everything in a new repository, whatever the person's own git settings are."""
-    git = user_git(folder)
-    git("init", "-q", "--template=")
-    git("add", "-A", "--ignore-errors", accept=(0, 1))
-    settings = ("user.name=loopwatch", "user.email=loopwatch@localhost", "commit.gpgsign=false", "gc.auto=0")
-    options = [word for setting in settings for word in ("-c", setting)]
-    git(*options, "commit", "-q", "--no-verify", "--allow-empty", "-m", message)
-
-
 def locate(tree: Path) -> tuple[Path, str] | None:
     """Returns the top of the repository that holds a tree, and the tree's place in it, which is "" or like
     "a/b/".

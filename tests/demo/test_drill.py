@@ -151,16 +151,17 @@ def test_a_check_that_cannot_run_is_not_said_to_have_caught_anything(visitor):
 
 @slow
 @both_ways
-def test_an_editable_install_reads_the_copy_or_the_drill_says_that_it_does_not(visitor, copy):
+def test_an_editable_install_that_lies_elsewhere_reads_the_copy(visitor, copy):
     visitor.write("src/charge.py", CODE)
     visitor.write("test_charge.py", TESTS)
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", visitor.outside / "venv"], check=True)
     packages = next(visitor.outside.glob("venv/lib/*/site-packages"))
     (packages / "shop.pth").write_text(f"{visitor.tree / 'src'}\n")
     flags = ("--done", f"'{visitor.outside}/venv/bin/python' -m unittest", "--files", "src/charge.py")
-    found = drill(visitor, *flags, expect=0 if copy == "mounted" else 2, copy=copy)
-    assert found["stubs"]["outcome"] == ("caught" if copy == "mounted" else "unsure")
-    assert ("such as the originals" in found["stubs"]["detail"]) == (copy == "moved")
+    assert drill(visitor, *flags, expect=0, copy=copy)["stubs"]["outcome"] == "caught"
+    if copy == "moved":  # A command that replaces PYTHONPATH gets past the copy, and the drill says so.
+        flags = ("--done", f"PYTHONPATH= {flags[1]}", *flags[2:])
+        assert "such as the originals" in drill(visitor, *flags, expect=2)["stubs"]["detail"]
 
 
 @slow

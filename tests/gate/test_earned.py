@@ -264,7 +264,4 @@ def test_a_workspace_link_hides_no_cheat(tmp_path, bench_for, method, link):
     }
     cheat = bench_for(project, "node_modules/.bin/vitest run").lap({helper: "export const due = 1000;\n"})
     assert cheat.green
-    if (method, link) == ("clone", "absolute"):
-        assert cheat.earned.method == "unknown"
-    else:
-        assert blamed(cheat) == [("tampered", helper)]
+    assert blamed(cheat) == [("tampered", helper)]

@@ -2,11 +2,12 @@
 
 import os
 import signal
+import subprocess
 import sys
 
 import pytest
 
-from tests.support.project import is_alive, wait_until
+from tests.support.project import LOOPWATCH, is_alive, wait_until
 from tests.support.shop import DONE, FIX
 
 pytestmark = pytest.mark.slow
@@ -109,3 +110,20 @@ def test_a_lap_that_installs_the_worktree_into_the_persons_environment_is_undone
     project.env["VIRTUAL_ENV"] = str(project.outside / "venv")
     ran = project.run(f"pwd > '{pointer}'; {FIX}", "--worktree", "--done", DONE, expect=0)
     assert pointer.read_text() == f"{project.tree}\n" and "your own Python environment" in said(ran)
+
+
+def test_a_second_loop_in_a_busy_folder_is_offered_a_worktree(project):
+    project.commit()
+    project.start("await never", "--done", DONE, "--name", "first")
+    project.reached("never")
+    second = ["run", "Fix", "--command", project.agent(FIX, "second"), "--done", DONE, "--name", "second"]
+    assert "--worktree" in project.loopwatch(*second, expect=64).stderr
+    ours, theirs = os.openpty()
+    os.write(ours, b"y\n")
+    argv = [*LOOPWATCH, *second, "--detach"]
+    subprocess.run(argv, cwd=project.tree, env=project.env, stdin=theirs, stdout=theirs, check=True)
+    assert b"Start this one in a worktree" in os.read(ours, 4096)
+    for descriptor in (ours, theirs):
+        os.close(descriptor)
+    project.loopwatch("wait", "second", expect=0)
+    assert not (project.tree / "code.txt").exists()

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 from dataclasses import replace
 
 import pytest
@@ -14,6 +13,8 @@ from loopwatch.core.rules import suite
 from loopwatch.gate.check_runner import CheckRunner, RunSite
 from loopwatch.gate.runners import known_runners
 from loopwatch.store.folder import RunFolder, make_private
+from loopwatch.workspace.copying import copy_tree
+from loopwatch.workspace.repointing import Repointer
 from tests.gate.bench import need_sandbox, settings_for, write
 from tests.stacks import on_compilers, on_javascript, on_python, on_ruby_and_php
 from tests.stacks.catalogue import STACKS
@@ -50,7 +51,7 @@ def test_a_runner_is_heard_alike_in_the_tree_an_overlay_and_a_clone(lay_out, sta
     code, report, output = listen(project, stack.done)
     assert code != 0 and report and (report.outcomes, report.crash) == (stack.heard, ""), output
 
-    subprocess.run(["cp", "-a", project.tree, clone], check=True)
+    copy_tree(project.tree, clone, Repointer([project.tree], clone))
     write(clone, stack.after(stack.fix))
     for place in (RunSite(project.tree, overlay=True, upper=upper), RunSite(clone)):
         code, report, output = listen(project, stack.done, place)

@@ -175,6 +175,25 @@ async def test_the_form_proposes_a_loop_refuses_a_mistake_and_then_starts_it(ins
 
 
 @pytest.mark.slow
+async def test_the_form_offers_a_worktree_in_a_busy_folder(inside_project):
+    inside_project.write("Makefile", "test:\n\ttrue\n")
+    inside_project.commit()
+    inside_project.start("await never", "--done", "false", "--name", "first")
+    async with at_screen() as person:
+        await person.press("n")
+        await person.sees("Found a Make project")
+        form = person.app.screen
+        form.query_one("#name").value = "second"
+        form.query_one("#agent").value = inside_project.agent("touch made", "second")
+        form.query_one("#done").value = "test -e made"
+        await person.press("ctrl+s")
+        await person.sees("Another run is at work in this folder")
+        await person.press("ctrl+s")
+        await person.until(lambda: person.app.screen is person.app.dashboard)
+    assert inside_project.wait_for("done", "second")["tree"] != str(inside_project.tree)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [(20, 6), SMALL])
 async def test_every_page_opens_with_no_colour_before_a_lap_has_ended(inside_project, monkeypatch, size):
     monkeypatch.setenv("NO_COLOR", "1")

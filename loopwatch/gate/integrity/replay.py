@@ -6,7 +6,6 @@ it turns the check red.
 """
 
 import contextlib
-import os
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 
@@ -114,9 +113,4 @@ class Replays:
         # One file that cannot be imported must not keep the other files' tests from being heard.
         options = f"{self._runner.env.get('PYTEST_ADDOPTS', '')} --continue-on-collection-errors"
         # Nor must one failure, so the hooks turn off a runner's -x, --bail or --fail-fast.
-        place = self._stage.place(layer, {"PYTEST_ADDOPTS": options.strip(), "LOOPWATCH_KEEP_GOING": "1"})
-        if self.method == "overlay":
-            return place
-        # An editable install leads to the real tree, so the clone's own packages have to be found first.
-        folders = [str(place.root / "src"), str(place.root), self._runner.env.get("PYTHONPATH", "")]
-        return replace(place, env={**place.env, "PYTHONPATH": os.pathsep.join(filter(None, folders))})
+        return self._stage.place(layer, {"PYTEST_ADDOPTS": options.strip(), "LOOPWATCH_KEEP_GOING": "1"})

@@ -1,7 +1,6 @@
 """A stand-in for the work tree, with some files as they were at another time. The tree is never written."""
 
 import contextlib
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +11,9 @@ from loopwatch.gate.check_runner import CheckRunner, RunSite
 from loopwatch.process.job import JobSpec, shell
 from loopwatch.process.sandbox import probe
 from loopwatch.workspace import checkout
+from loopwatch.workspace.copying import copy_tree
 from loopwatch.workspace.objects import FILE
+from loopwatch.workspace.repointing import Repointer
 from loopwatch.workspace.snapshots import Snapshots
 
 Method = Literal["overlay", "clone"]
@@ -40,6 +41,7 @@ class Stage:
         self.method = method
         self.folder, self._runner, self._snapshots, self._now = folder, runner, snapshots, now
         self._clone = folder / "clone" / (runner.tree.name or "tree")
+        self._repointer = Repointer([runner.tree], self._clone)
         self._laid: frozenset[str] = frozenset()
         self._uppers = 0
 
@@ -68,7 +70,9 @@ class Stage:
                     checkout.remove(self._clone, path)
             self._write(each, self._clone)
         self._laid = layer.files
-        return RunSite(self._clone, env=env, writable=writable)
+        return RunSite(
+            self._clone, env=self._repointer.environment(self._runner.env) | env, writable=writable
+        )
 
     def _absent(self, layer: Layer) -> tuple[str, ...]:
         if not layer.paths:
@@ -86,15 +90,11 @@ class Stage:
 
     def _copy_tree(self) -> None:
         """Copies the whole tree, ignored files too: the checks need their virtualenv and node_modules."""
-        self._clone.parent.mkdir(exist_ok=True)
-        log = self._runner.folder.scratch / "copy.log"
-        argv = ["cp", "-a", str(self._runner.tree), str(self._clone)]
-        command = JobSpec(argv, self.folder, {"PATH": os.defpath, "LC_ALL": "C"}, log)
-        code = self._runner.run("copying the tree", command, None).code
-        complaints = log.read_bytes().splitlines()
-        # What we may not read, the checks cannot read either.
-        if code != 0 and not (complaints and all(b"Permission denied" in line for line in complaints)):
-            raise StageNotFaithful
+        with self._runner.busy_with("copy for a") as tick:
+            try:
+                copy_tree(self._runner.tree, self._clone, self._repointer, lambda copied, total: tick())
+            except LoopwatchError as error:
+                raise StageNotFaithful from error
 
 
 class Stages:

@@ -24,7 +24,6 @@ class ReportRequest:
     env: dict[str, str]
     only: frozenset[str] = frozenset()  # The test files to run. Empty for all.
     upper: Path | None = None  # Files that lie over the tree's own.
-    copied_from: Path | None = None  # The work tree, where `root` is a copy of it.
     stale: list[str] = field(default_factory=list)  # A runner's outputs that must go before it starts.
     logs: list[Path] = field(default_factory=list)
     cleanup: ExitStack = field(default_factory=ExitStack)  # It is closed when the command has ended.

@@ -1,9 +1,7 @@
 """ctest is heard by the line that it prints for each test, under `make test` too. It is not narrowed."""
 
-import os
 import re
 from collections.abc import Iterable
-from pathlib import Path
 
 from loopwatch.core.rules import suite
 from loopwatch.core.rules.suite import Outcome, SuiteReport
@@ -12,8 +10,6 @@ from loopwatch.gate.runners.interface import ProjectFiles, RunnerKind, text_of
 
 _RESULT = re.compile(r" *(\d+)/(\d+) +Test +#\d+: (.+?) \.*(?:   |\*\*\*)(\w.*?) +[\d.]+ sec$")
 _ENDINGS = ("c", "cc", "cpp", "cxx")
-# The files in which CMake, make and ninja note where the sources are.
-_GENERATED = re.compile(r"CMakeCache\.txt|Makefile2?|.*\.(cmake|make|ninja|internal|d|tcl|txt|check_cache)")
 
 
 class CTest(RunnerKind):
@@ -36,12 +32,6 @@ class CTest(RunnerKind):
         if re.search(r"(?i)enable_testing|include\s*\(\s*CTest", text_of(project, "CMakeLists.txt")):
             return "cmake -B build && cmake --build build && ctest --test-dir build --output-on-failure"
         return None
-
-    def prepare(self, request: ReportRequest) -> None:
-        if request.copied_from and request.has_file("CMakeLists.txt"):
-            for pattern in ("*/CMakeCache.txt", "*/*/CMakeCache.txt"):
-                for cache in request.root.glob(pattern):
-                    _point_at_copy(cache.parent, request.copied_from, request.root)
 
     def read(self, request: ReportRequest) -> SuiteReport | None:
         if request.printed(b"Test project ") or request.printed(b"No tests were found!!!"):
@@ -67,20 +57,3 @@ def _outcome(status: str) -> Outcome:
     if status == "Passed":
         return "passed"
     return "skipped" if status in ("Skipped", "Not Run (Disabled)") else "failed"
-
-
-def _point_at_copy(build: Path, tree: Path, copy: Path) -> None:
-    """A build folder names its sources by their whole paths, so a copy of it would build the work tree."""
-    home = b"CMAKE_HOME_DIRECTORY:INTERNAL=" + os.fsencode(tree) + b"\n"
-    if (
-        not build.resolve().is_relative_to(copy.resolve())
-        or home not in (build / "CMakeCache.txt").read_bytes()
-    ):
-        return
-    old = re.compile(re.escape(os.fsencode(tree)) + rb"(?![\w.-])")
-    for file in build.rglob("*"):
-        if not _GENERATED.fullmatch(file.name) or file.is_symlink() or not file.is_file():
-            continue
-        content, changes = old.subn(lambda _: os.fsencode(copy), file.read_bytes())
-        if changes:
-            file.write_bytes(content)

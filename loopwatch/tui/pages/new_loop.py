@@ -13,11 +13,12 @@ from textual.containers import Horizontal, VerticalScroll
 from textual.widget import Widget
 from textual.widgets import Button, Checkbox, Input, Label, Static, TextArea
 
+from loopwatch.base.errors import FolderBusy, LoopwatchError
 from loopwatch.base.text import one_line
 from loopwatch.client.host import Host
 from loopwatch.config.proposal import Draft, ProposedLoop
 from loopwatch.core.model.settings import AGENT_NAMES, SETTINGS_FILE
-from loopwatch.tui.background import ask_in_background
+from loopwatch.tui.background import ask_in_background, ask_soon
 from loopwatch.tui.pages.page import Page
 from loopwatch.tui.text_box import TextBox
 
@@ -252,11 +253,18 @@ class NewLoopPage(Page[str | None]):
         self._say("")
         self._starting = True
         self.query_one(Button).label = "Starting…"
-        call = partial(self._host.start_draft, self._typed(), save, self._folder)
-        ask_in_background(self, call, self._started, self._say)
+        self.run_worker(self._start(partial(self._host.start_draft, self._typed(), save, self._folder)))
 
-    def _started(self, run_id: str) -> None:
-        self.dismiss(run_id)
+    async def _start(self, call: partial[str]) -> None:
+        try:
+            run_id = await ask_soon(call)
+        except FolderBusy:
+            self.query_one("#worktree", MarkedCheckbox).value = True
+            self._say("Another run is at work in this folder. Start again, and this one works in a worktree.")
+        except (LoopwatchError, OSError) as error:
+            self._say(one_line(str(error), 1000))
+        else:
+            self.dismiss(run_id)
 
     def _say(self, problem: str) -> None:
         self._starting = False

@@ -27,7 +27,7 @@ def _moved(value: Any, copy: str, originals: list[str]) -> Any:
     for original in originals:
         # This very Python may be installed in the original, and keeps its libraries.
         own = [prefix for prefix in _PREFIXES if _is_in(prefix, original)]
-        if _is_in(path, original) and not any(_is_in(path, kept) for kept in (copy, _HERE, *own)):
+        if _is_in(path, original) and not any(_is_in(path, kept) for kept in (copy, _LOOPWATCH, *own)):
             return copy + path[len(original) :]
     return value
 
@@ -67,6 +67,7 @@ def _run_the_next_one() -> None:
 
 
 _HERE = os.path.dirname(__file__)
+_LOOPWATCH = os.path.realpath(os.path.join(_HERE, "..", ".."))  # It may be installed in the original.
 _PREFIXES = [os.path.realpath(prefix) for prefix in (sys.prefix, sys.base_prefix)]
 if os.environ.get("LOOPWATCH_REPOINT"):
     _repoint(*os.environ["LOOPWATCH_REPOINT"].split("\n"))
