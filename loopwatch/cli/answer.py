@@ -24,7 +24,7 @@ from loopwatch.cli.output import say
 from loopwatch.cli.steer import Cost, Laps, Time, TokensOption, Until, more_from
 from loopwatch.client.run_client import RunClient
 from loopwatch.core.model import commands
-from loopwatch.core.rules import denials, doubts, items, permissions, questions, steps, taking_back
+from loopwatch.core.rules import denials, doubts, drafting, items, permissions, questions, steps, taking_back
 from loopwatch.views import external_text, parked, run_text, summary
 from loopwatch.views.answers import typed
 
@@ -46,8 +46,12 @@ def approve(
     ] = False,
     yes: Yes = False,
 ) -> None:
-    """Accept work that is ready for review, or that the gate refused."""
+    """Accept a drafted plan, work that is ready for review, or work that the gate refused."""
     client = find_run(run)
+    if drafting.waits(client.run):
+        send(client, commands.AnswerQuestion(questions.open_questions(client.run)[0].id, drafting.GO), anyway)
+        say("The plan is adopted. ", (parked.what_follows(client.run), "dim"))
+        return
     against_the_gate = "" if client.run.ready_for_review else " all the same"
     question = f"{run_text.headline(client.run, time.time())}\nApprove {client.run.name}{against_the_gate}?"
     try:

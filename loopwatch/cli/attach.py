@@ -28,6 +28,8 @@ Target = Annotated[
 _NOT_FOR_THEIRS = (
     "worktree",
     "setup",
+    "draft",
+    "reviewer",
     "agent.acp",
     "agent.fallback",
     "gate.on_fail",

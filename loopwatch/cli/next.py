@@ -19,7 +19,17 @@ DONE = 10
 
 
 @with_loop_flags(
-    less=("prompt", "worktree", "agent.command", "agent.acp", "agent.fallback", "sandbox", "writable")
+    less=(
+        "prompt",
+        "draft",
+        "reviewer",
+        "worktree",
+        "agent.command",
+        "agent.acp",
+        "agent.fallback",
+        "sandbox",
+        "writable",
+    )
 )
 def next_(
     flags: LoopFlags,

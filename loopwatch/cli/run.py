@@ -55,6 +55,7 @@ def _spelled_out(character: str) -> str:
 
 if TYPE_CHECKING:
     from loopwatch.client.run_client import RunClient
+    from loopwatch.host.values import LoopChoice, RunState
 
 # How long the baseline may keep the person from the screen, or from their prompt.
 SCREEN_SECONDS, DETACH_SECONDS = 1.0, 10.0
@@ -70,10 +71,12 @@ Headless = Annotated[bool, typer.Option("--headless", help="Print progress, and 
 _OF_AN_ORDINARY_NIGHT = (
     "gate.checks",
     "gate.done",
+    "draft",
     "plan",
     "worktree",
     "agent.name",
     "agent.model",
+    "reviewer",
     "budget.until",
     "budget.cost",
     "budget.laps",
@@ -116,13 +119,44 @@ def run(
         goal = goal_from_issue(host, issue, yes)
     choice = flags.choice(goal=goal, only=loop)
     try:
-        states = host.start_loops(choice)
+        states = _start(host, choice, yes)
     except FolderBusy as busy:
         question = f"{busy}\nStart this one in a worktree, a copy of the project?"
         if not (yes or (common.has_terminal() and common.agreed(question, yes))):
             raise
-        states = host.start_loops(replace(choice, flags=choice.flags | {"worktree": True}))
+        states = _start(host, replace(choice, flags=choice.flags | {"worktree": True}), yes)
     attend([RunClient(host, state) for state in states], detach=detach, headless=headless)
+
+
+def _start(host: "Host", choice: "LoopChoice", yes: bool) -> "list[RunState]":
+    """Offers a way on where there is no repository, no check, or no plan that can be read."""
+    from msgspec.structs import replace
+
+    from loopwatch.config.settings_reader import DRAFT_OFFER
+
+    if choice.flags.get("draft"):
+        _offer_git(host, yes)
+        return host.start_loops(replace(choice, flags=choice.flags | {"draft": "go" if yes else True}))
+    try:
+        return host.start_loops(choice)
+    except BadInput as error:
+        if not (str(error).endswith(DRAFT_OFFER) and common.has_terminal()):
+            raise
+        say(str(error).removesuffix(DRAFT_OFFER))
+        if not typer.confirm("Have the agent draft the plan and any checks, for you to read first?", True):
+            raise typer.Abort from None
+    return _start(host, replace(choice, flags=choice.flags | {"draft": True}), yes)
+
+
+def _offer_git(host: "Host", yes: bool) -> None:
+    """With nobody to ask, only an empty folder is given a repository."""
+    found = host.look_for_git()
+    if not found.lacks_git or not (found.is_empty or yes or common.has_terminal()):
+        return
+    if common.agreed("There is no git history here, and a merge needs one. Run `git init`?", yes):
+        host.init_git()
+        rest = "" if found.is_empty else " Your files are not in it: commit those that the work builds on."
+        say(f"Made a repository with one empty commit.{rest}", stream=sys.stderr)
 
 
 def await_baseline(clients: "list[RunClient]", seconds: float) -> None:

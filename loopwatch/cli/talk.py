@@ -1,5 +1,6 @@
 """Commands that put a person's words in the agent's prompts, or give them its tree."""
 
+import time
 from typing import Annotated
 
 import typer
@@ -23,7 +24,7 @@ from loopwatch.cli.output import say
 from loopwatch.client.terminal_program import run_on_terminal
 from loopwatch.core.model import commands
 from loopwatch.core.model.conversation import VisitKind
-from loopwatch.core.rules import questions
+from loopwatch.core.rules import budget, questions
 from loopwatch.core.state.dialogue import AskedQuestion
 from loopwatch.core.state.run import Run
 from loopwatch.views import parked, run_text, visit_text
@@ -74,13 +75,14 @@ def message(
     first: Words = None,
     second: SecondWord = None,
     keep: Annotated[bool, typer.Option("--keep", help="Put it in every later prompt.")] = False,
+    task: Annotated[bool, typer.Option("--task", help="Add it as a task, even to a finished run.")] = False,
     list_them: Annotated[bool, typer.Option("--list", help="List what every later prompt holds.")] = False,
     remove: Annotated[str | None, typer.Option(metavar="ID", help="Take one of those out.")] = None,
     item: ItemName = None,
 ) -> None:
     """Put a message in the next lap's prompt, or in every later one."""
     if list_them or remove is not None:
-        if keep or second is not None or (list_them and remove is not None):
+        if keep or task or second is not None or (list_them and remove is not None):
             raise BadInput("Give a message, or --list, or --remove ID, and only one of them.")
         client = find_run(first)
         if remove is not None:
@@ -93,6 +95,12 @@ def message(
     if keep and item is not None:
         raise BadInput("Give --keep or --item, not both.")
     client = find_run(name)
+    if task and (keep or item is not None):
+        raise BadInput("--task adds an item of its own, so it takes neither --keep nor --item.")
+    if task:
+        send(client, commands.AddTask(text, budget.needed(client.run, time.time())))
+        say("Added the task. ", (parked.what_follows(client.run), "dim"))
+        return
     item = item_meant(client, item)
     send(client, commands.Message(text, keep, item))
     run = client.run

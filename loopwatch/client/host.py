@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from loopwatch.core.model.landing import Destination, Issue
     from loopwatch.host.values import (
         Attached,
+        Bareness,
         Changes,
         Diff,
         DiffChoice,
@@ -149,6 +150,13 @@ class Host(Protocol):
         """
 
     # Starting runs: from settings and flags, from a form, or from a loop that something else runs.
+
+    @reads("new_work")
+    def look_for_git(self, folder: str = "") -> Bareness: ...
+
+    @acts("new_work")
+    def init_git(self, folder: str = "") -> None:
+        """Makes a repository with one empty commit, unless the folder has a commit already."""
 
     @acts("runs")
     def start_loops(self, choice: LoopChoice) -> list[RunState]: ...

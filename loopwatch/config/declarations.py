@@ -73,6 +73,10 @@ SETTINGS = (
         "plan", path_inside, flag=Flag(LOOP, "--plan", "FILE", "Checkboxes, JSON or YAML: one item a lap.")
     ),
     Setting(
+        "draft",
+        flag=Flag(LOOP, "--draft", None, "Have the agent draft the plan and the checks, for you to read."),
+    ),
+    Setting(
         "workers",
         units.read_count,
         flag=Flag(LOOP, "--workers", "N", "Work on this many items of the plan at once. By default 1."),
@@ -117,6 +121,10 @@ SETTINGS = (
     Setting(
         "agent.fallback",
         flag=Flag(AGENT, "--fallback", "NAME...", "An agent to use while the first is blocked."),
+    ),
+    Setting(
+        "reviewer",
+        flag=Flag(AGENT, "--reviewer", "AGENT", "Have a fresh session of this agent read the finished work."),
     ),
     Setting(
         "gate.done",

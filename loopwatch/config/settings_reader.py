@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, get_args
 
+from msgspec.structs import replace
+
 from loopwatch.base import units
 from loopwatch.base.errors import BadInput
 from loopwatch.config.declarations import KEYS, read_fields
@@ -25,11 +27,13 @@ from loopwatch.core.model.settings import (
     Agent,
     Budget,
     Check,
+    DraftMode,
     GateSettings,
     Notify,
     Oracle,
     Price,
     Settings,
+    laps_an_item,
     name_of,
 )
 from loopwatch.core.model.usage import Cause
@@ -44,6 +48,7 @@ NOTHING_TO_CHECK = """There is nothing to check the goal by. Give at least one o
   --files report.md      a file that must be written
   --oracle "COMMAND"     a check that the agent never sees
 or write them in loopwatch.toml; `loopwatch init` makes one for this project."""
+DRAFT_OFFER = "Or add --draft: the agent then writes a plan that loopwatch can follow, and you read it first."
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,7 @@ class SettingsContext:
     open_items: Callable[[str], int]
     default_agent: Callable[[], str | None]
     on_flat_rate: Callable[[Agent], bool]
+    drafted_checks: Callable[[], tuple[Check, ...]] = tuple  # Those that the folder's last run drafted.
     ours: bool = True  # False for a loop that something else runs: it needs no goal, agent or check.
 
 
@@ -96,10 +102,15 @@ def read_settings(top: SettingsTable, context: SettingsContext) -> Settings:
         fields.pop("workers", None)  # Another program starts the agent, one lap at a time.
     workers = fields.get("workers", 1)
     _refuse_idle_workers(top, workers, plan)
-    # Side by side, an item may lose a lap to a conflict, or to starting ahead of its turn.
-    laps_an_item = 3 if workers > 1 else 2
-    plan_laps = laps_an_item * context.open_items(plan) if plan else 0
-    budget = _budget(limits, context, plan_laps, context.on_flat_rate(agent))
+    draft: DraftMode = top.get("draft", _draft_mode, "no") if context.ours else "no"
+    reviewer = top.get("reviewer", lambda value: _reviewer(top, value, agent), None) if context.ours else None
+    open_items = context.open_items(plan) if plan and draft == "no" else 0
+    budget = _budget(
+        limits, context, laps_an_item(workers, reviewer) * open_items, context.on_flat_rate(agent)
+    )
+    budget = replace(budget, laps_follow_plan=bool(plan) and "laps" not in limits.values)
+    if context.ours and draft == "no" and not (gate.lap_checks or gate.files or oracle):
+        gate = replace(gate, checks=context.drafted_checks())
     if fields.get("network") is False and fields.get("sandbox") != "strict":
         raise top.error("network", 'only sandbox = "strict" can cut the network.')
     writable: tuple[str, ...] = top.get("writable", texts, ())
@@ -111,12 +122,14 @@ def read_settings(top: SettingsTable, context: SettingsContext) -> Settings:
         budget=budget,
         fallback=fallback,
         oracle=oracle,
+        draft=draft,
+        reviewer=reviewer,
         notify=top.get("notify", lambda value: _notify(top, value), Notify()),
         writable=tuple(dict.fromkeys(map(context.resolve, writable))),
         **fields,
     )
-    if context.ours and not (gate.lap_checks or gate.files or oracle):
-        raise BadInput(NOTHING_TO_CHECK)
+    if context.ours and draft == "no" and not (gate.lap_checks or gate.files or oracle):
+        raise BadInput(f"{NOTHING_TO_CHECK}\n{DRAFT_OFFER}")
     if context.ours and not (agent.name or agent.shell_line):
         raise BadInput(
             f"No agent was named, and none of {', '.join(AGENT_NAMES)} is on PATH. "
@@ -129,7 +142,7 @@ def _refuse_idle_workers(top: SettingsTable, workers: int, plan: str | None) -> 
     if workers > MOST_WORKERS:
         raise top.error("workers", f"{MOST_WORKERS} is the most. Each is an agent and a copy of the project.")
     if workers > 1 and not plan:
-        advice = "Name one with --plan, or leave --workers out."
+        advice = "Name one with --plan, have one written with --draft, or leave --workers out."
         raise top.error("workers", f"workers share the items of a plan, and this run has none. {advice}")
 
 
@@ -205,6 +218,29 @@ def _agent(table: SettingsTable, inherited: Agent, default_name: Callable[[], st
     )
 
 
+def _reviewer(top: SettingsTable, value: object, agent: Agent) -> Agent | None:
+    """It is an agent's name, a command, or a table like [agent]. "none" turns a saved one off."""
+    if value is False or (isinstance(value, str) and value.strip().lower() in ("", "none")):
+        return None
+    values = value
+    if isinstance(value, str):
+        values = {"command" if re.search(r"[\s/]", value.strip()) else "name": value}
+    table = top.inner("reviewer", mapping(values)).allow(set(KEYS["agent"]) - {"fallback"}, KEYS)
+    reviewer = _agent(table, agent, lambda: None if agent.shell_line else agent.name)
+    if not (reviewer.name or reviewer.shell_line):
+        raise BadInput("it needs a name, a command or `acp`.")
+    # The same agent is reached in the same way, as through a gateway.
+    if reviewer.name == agent.name and not reviewer.shell_line:
+        return replace(reviewer, env=agent.env | reviewer.env)
+    return reviewer
+
+
+def _draft_mode(value: object) -> DraftMode:
+    if value == "go":
+        return "go"
+    return "ask" if switch(value) else "no"
+
+
 def _promise(value: object) -> str:
     if "\n" in (promise := text(value).strip()):
         raise BadInput("it must be one line.")
@@ -247,6 +283,17 @@ def _gate(table: SettingsTable) -> GateSettings:
         checks=tuple(checks),
         **fields,
     )
+
+
+def checks_for(commands: tuple[str, ...], timeout: float | None) -> tuple[Check, ...]:
+    """Makes checks of the commands that an agent has proposed."""
+    checks: list[Check] = []
+    for command in commands:
+        taken = {"done", *(check.name for check in checks)}
+        checks.append(
+            replace(_check(SettingsTable({"run": command}, "the draft"), taken, timeout), proposed=True)
+        )
+    return tuple(checks)
 
 
 def _check(table: SettingsTable, taken: set[str], timeout: float | None) -> Check:

@@ -11,7 +11,7 @@ from loopwatch.base import units
 from loopwatch.base.text import count, listed, one_line
 from loopwatch.core.model.measurement import Baseline, CheckResult, DeniedWrite, Violation
 from loopwatch.core.model.reasons import REASONS
-from loopwatch.core.rules import blocks, budget, comments, doubts, items, questions, verdicts
+from loopwatch.core.rules import blocks, budget, comments, doubts, drafting, items, questions, verdicts
 from loopwatch.core.state.run import Lap, PlanItem, Run
 
 # A plan in words: what the start says of it, and why its items are held.
@@ -80,6 +80,8 @@ def status_word(run: Run) -> str:
     """Gives the one name that people see for the run's state. The JSON has `status` and `reason` instead."""
     if run.reason is None:
         return run.status
+    if drafting.waits(run):
+        return "plan drafted"
     return REASONS[run.reason].word or run.reason
 
 
@@ -120,6 +122,8 @@ def writes_to(denied: tuple[DeniedWrite, ...]) -> str:
 
 
 def _main_finding(lap: Lap) -> str:
+    if lap.purpose == "plan" and unreadable(lap):
+        return unreadable(lap).rstrip(".")
     if trouble := unreadable(lap):
         return f"{_finding_of_the_work(lap)}, but {trouble.rstrip('.')}"
     return _finding_of_the_work(lap)

@@ -5,12 +5,13 @@ found, the notes, and last how to work and how to end. A section that does not a
 """
 
 import re
+from collections.abc import Sequence
 
 from loopwatch.base import units
 from loopwatch.base.text import count, listed, one_line, safe
 from loopwatch.core import explain
 from loopwatch.core.model.measurement import CheckResult, Violation
-from loopwatch.core.rules import accounts, comments, doubts, items, merge_queue, questions, verdicts
+from loopwatch.core.rules import accounts, comments, doubts, items, merge_queue, questions, reviewer, verdicts
 from loopwatch.core.state.dialogue import AskedQuestion, Comment
 from loopwatch.core.state.run import Lap, PlanItem, Run
 
@@ -23,13 +24,20 @@ _MOST_RED_CHECKS = 3
 _MOST_LATER_ITEMS = 5
 
 
-def build_prompt(run: Run, state: str | None, item: str | None, conflicts: tuple[str, ...] = ()) -> str:
-    """`conflicts` are the files in which a worker finds markers."""
+def build_prompt(
+    run: Run,
+    state: str | None,
+    item: str | None,
+    conflicts: tuple[str, ...] = (),
+    findings: Sequence[Comment] = (),
+) -> str:
+    """`conflicts` are the files in which a worker finds markers. `findings` are the reviewer's."""
     goal = run.settings.goal
     for_a_worker = run.has_workers and item is not None
     from_the_person = [
+        _reviewers_findings(findings),
         "" if for_a_worker else _review_comments(run, item),
-        _messages(run, item),
+        persons_messages(run, item),
         _questions(run, item),
         standing_messages(run),
     ]
@@ -41,14 +49,14 @@ def build_prompt(run: Run, state: str | None, item: str | None, conflicts: tuple
     return joined(
         *opening,
         "---\nYou are one lap of an unattended loop, and start with no memory of earlier laps.",
-        _plan(run, item),
+        "" if findings else _plan(run, item),
         _side_by_side(run, item, conflicts) if item and for_a_worker else _findings(run),
         _about_doubts(run),
         _about_progress(run),
         _notes(run.settings.state, state),
         _how_to_work(run, item),
         _rules(run),
-        _last_message(run, item),
+        _last_message(run, item, on_findings=bool(findings)),
     )
 
 
@@ -93,15 +101,30 @@ def _review_comments(run: Run, item: str | None) -> str:
         return ""
     lead = (
         "## Review comments from the person who runs this loop\n"
-        "They have read the work and sent it back. Deal with every comment before anything else. In your "
+        "Deal with every comment before anything else. In your "
         'last message, give each a line that starts with its id, as in "c1: ...", and says what you did. '
         "If you think that one is wrong, say why. Lines may have moved since they were quoted."
     )
     return "\n\n".join([lead, *map(_comment, wanted)])
 
 
+def _reviewers_findings(findings: Sequence[Comment]) -> str:
+    if not findings:
+        return ""
+    lead = (
+        "## This lap is for a reviewer's findings\n"
+        "Another model has read the finished work. It may be wrong, so check each finding, mend those that "
+        "hold, with a test, and do nothing else. You get this one lap, and it is undone if the checks fail. "
+        'In your last message, give each a line that starts with its id, as in "c1: ...", and says what you '
+        "did, or why you left it."
+    )
+    return "\n\n".join([lead, *map(_comment, findings)])
+
+
 def _comment(comment: Comment) -> str:
     spot = comment.spot
+    if comment.source == "task":
+        return f"### {comment.id}: a task that they have added to the goal\n{comment.text}"
     if spot is None:
         return f"### {comment.id}: the work as a whole\n{comment.text}"
     heading = f"### {comment.id}: {spot.label}"
@@ -112,7 +135,7 @@ def _comment(comment: Comment) -> str:
     return "\n".join([heading, quoted(spot.code), comment.text])
 
 
-def _messages(run: Run, item: str | None) -> str:
+def persons_messages(run: Run, item: str | None) -> str:
     messages = run.pending.messages_for(item)
     return "\n\n".join(["## From the person who runs this loop", *messages]) if messages else ""
 
@@ -199,6 +222,9 @@ def _plan(run: Run, item: str | None) -> str:
 def _item(run: Run, entry: PlanItem) -> list[str]:
     item = entry.item
     lines = [f"## This lap's item, from {run.settings.plan}", item.label, item.detail]
+    if entry.rewording:
+        lines.append("Its line has changed since, by the person's hand or a lap's. Meet both. It now reads:")
+        lines += [entry.rewording.title, entry.rewording.detail]
     if item.heading:
         lines.append(f"It stands under: {item.heading}")
     if item.line:
@@ -209,8 +235,10 @@ def _item(run: Run, entry: PlanItem) -> list[str]:
         lines.append("Its parts are finished. Check that it holds as a whole.")
     if item.done:
         lines.append(f"It is finished when this passes: {item.done}")
-    if entry.removed:
-        lines.append("It is missing from the plan's file, but is still open. Put it there.")
+    if entry.removed or (entry.from_person and not item.line):
+        lines.append(
+            "If it is missing from the plan's file, put it there in these very words: it is still open."
+        )
     if entry.ticked:
         lines.append("It is marked as finished, but the gate has not accepted that.")
     lines += [f"The person who runs this loop says of it: {hint}" for hint in entry.hints]
@@ -254,7 +282,7 @@ def _what_comes_next(run: Run, item: str) -> list[str]:
 def _findings(run: Run) -> str:
     lap = next((lap for lap in reversed(run.laps) if _speaks_of_the_work(lap)), None)
     if lap is None:
-        lines = _red_at_the_baseline(run)
+        lines = red_at_the_baseline(run)
     elif lap.rewound:
         lines = ["A person took the files back to an earlier lap. Your notes may describe work that is gone."]
     else:
@@ -266,12 +294,14 @@ def _findings(run: Run) -> str:
 
 def _speaks_of_the_work(lap: Lap) -> bool:
     """A block does not, unless the attempt got far enough to change something. Nor does planning."""
+    if lap.purpose == "plan" or (lap.purpose == "findings" and not reviewer.is_sound(lap)):
+        return False
     if lap.measurement is None or lap.verdict == "planned" or lap.sent_back:
         return False
     return not lap.block or bool(lap.measurement.work)
 
 
-def _red_at_the_baseline(run: Run) -> list[str]:
+def red_at_the_baseline(run: Run) -> list[str]:
     results = [*run.baseline.checks, run.baseline.done] if run.baseline else []
     red = {check.command: check for check in results if check and not check.green}
     return _with_errors(list(red.values()), " was red before any work")
@@ -298,7 +328,7 @@ def _lap_findings(run: Run, lap: Lap) -> list[str]:
         )
     red = [check for check in (*lap.item_checks.values(), *lap.checks) if not check.green]
     if lap.answered and lap.confirmation and not red:
-        if questions.owed(run) or items.next_item(run):
+        if questions.owed(run) or items.next_item(run) or comments.owed(run) or reviewer.unsent(run):
             return lines
         return [*lines, "The checks are green, but a person sent the work back: the goal is not met yet."]
     denied = lap.result and lap.result.denied_tools
@@ -478,14 +508,14 @@ def _rules(run: Run) -> str:
             "- You may add tests. You may update a test when the goal changes the behaviour that it pins; "
             "then say why in your last message. Never weaken, skip or remove a test to hide a failure."
         )
-    if _red_at_the_baseline(run):
+    if red_at_the_baseline(run):
         lines.append("- A test that failed before the work, and that is to be mended, must pass as written.")
     if gate.ignore_known_failures:
         lines.append("- Tests that failed before the loop began are not yours to fix.")
     return "\n".join(["## How the work is measured", *lines]) if lines else ""
 
 
-def _last_message(run: Run, item: str | None) -> str:
+def _last_message(run: Run, item: str | None, *, on_findings: bool) -> str:
     parts = [
         "## Your last message\n"
         "It is your account of the lap. The person reads it in the morning, and it becomes the commit's "
@@ -494,8 +524,10 @@ def _last_message(run: Run, item: str | None) -> str:
         "you tried it. If there is something that the person must know before they merge, add a block for "
         "it. They read these first, so keep them for what matters:\n"
         f"<heads-up>{accounts.HEADS_UP_EXAMPLE}</heads-up>",
-        _how_to_ask(run),
     ]
+    if on_findings:
+        return parts[0]
+    parts.append(_how_to_ask(run))
     # While other items are open, no lap can meet the whole goal.
     plan_is_unwritten = bool(run.settings.plan) and items.is_empty(run)
     if not (plan_is_unwritten or _later_items(run, item or "")):

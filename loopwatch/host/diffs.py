@@ -88,17 +88,9 @@ def of_item(local_run: LocalRun, name: str) -> Span:
         return Span(f"item {entry.item.id}, not merged", assignment.began.base, assignment.left)
     if entry.parked_diff and (entry.parked or entry.item.id not in with_work):
         return of_snapshots(run, *entry.parked_diff)
-    return _of_items_laps(local_run, entry.item.id)
+    from loopwatch.supervisor.reviewing import span_of_item  # It is slow to load.
 
-
-def _of_items_laps(local_run: LocalRun, name: str) -> Span:
-    """Other items may have had laps in between, so this one's are laid on top of each other."""
-    spans = [of_lap(local_run, lap) for lap in taking_back.laps_of(local_run.run, name)]
-    new = spans[0].new
-    for span in spans[1:]:
-        merged = local_run.snapshots.merge(span.old, new, span.new)
-        new = local_run.snapshots.graft(merged.snapshot, span.new, merged.conflicts)
-    return Span(f"item {name}", spans[0].old, new)
+    return Span(f"item {entry.item.id}", *span_of_item(run, local_run.snapshots, entry.item.id))
 
 
 def lap_numbered(run: Run, number: int) -> Lap:

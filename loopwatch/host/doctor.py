@@ -50,7 +50,7 @@ class DoctorContext:
 
     @property
     def named_agents(self) -> list[Agent]:
-        return [agent for loop in self.loops for agent in loop.agents if agent.name or agent.shell_line]
+        return [agent for loop in self.loops for agent in loop.every_agent if agent.name or agent.shell_line]
 
 
 def examine(send_alert: bool) -> list[HealthCheck]:

@@ -18,15 +18,17 @@ from loopwatch.base import units
 from loopwatch.base.errors import BadInput, did_you_mean
 from loopwatch.base.text import decode_saved, pasting_slip
 from loopwatch.config.declarations import KEYS
-from loopwatch.config.settings_reader import SettingsContext, merged, read_settings
+from loopwatch.config.settings_reader import DRAFT_OFFER, SettingsContext, merged, read_settings
 from loopwatch.config.table import SettingsTable
 from loopwatch.config.user_defaults import with_defaults
 from loopwatch.config.user_settings import load_user_settings, refuse_personal_keys, user_settings_path
 from loopwatch.core.model import graph
 from loopwatch.core.model.events import Origin
 from loopwatch.core.model.settings import SETTINGS_FILE, Settings
+from loopwatch.host import new_work
 from loopwatch.host.local_run import digest_of
 from loopwatch.landing.branches import current_branch
+from loopwatch.plans.format import NotUnderstood
 from loopwatch.plans.reading import check_dependencies
 from loopwatch.store.notes import LARGEST_BYTES, read_items
 from loopwatch.workspace.git import locate, to_name
@@ -35,6 +37,7 @@ DEFAULT_PARALLEL = 2
 _FLAG_NAMES = {
     "goal": "GOAL",
     "agent.name": "--agent",
+    "reviewer.name": "--reviewer",
     "gate.checks.run": "--check",
     "gate.done.run": "--done",
 } | {
@@ -142,14 +145,19 @@ def _loop(values: dict[str, Any], flags: Mapping[str, Any], origin: Origin, wher
         open_items=functools.partial(_open_items, folder),
         default_agent=default_agent,
         on_flat_rate=lambda agent: registry.login_of(agent, os.environ, folder) == "flat_rate",
+        drafted_checks=functools.partial(new_work.drafted_checks, folder),
         ours=ours,
     )
     heading = f"{where}, loop {origin.loop}" if origin.loop else where
     values, notes = _over_user_defaults(merged(_yielding(values, flags), flags), ours)
+    values, plan_notes = new_work.with_plan_chosen(values, flags, folder)
     try:
         settings = read_settings(SettingsTable(values, heading), context)
     except BadInput as error:
         raise _blamed_on_flag(error, heading, flags) from None
+    notes += plan_notes
+    if any(check.proposed for check in settings.gate.checks):
+        notes += ("No check was given, so those that were drafted for the last run here are used again.",)
     return Loop(settings, origin, bool(chosen), notes, default_laps="laps" not in values.get("budget", {}))
 
 
@@ -203,6 +211,9 @@ def read_prompt(folder: Path, name: str) -> str:
 
 
 def _open_items(folder: Path, plan: str) -> int:
-    items = read_items(folder, plan)
+    try:
+        items = read_items(folder, plan)
+    except NotUnderstood as error:
+        raise BadInput(f"{error}\n{DRAFT_OFFER}") from None
     check_dependencies(items, plan)
     return sum(not (item.ticked or item.optional) for item in items)

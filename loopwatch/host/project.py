@@ -29,6 +29,7 @@ from loopwatch.gate.commands import simple_commands
 from loopwatch.gate.runners import known_runners as runners
 from loopwatch.host.local_run import LocalRun
 from loopwatch.host.loops import load_loops
+from loopwatch.host.new_work import chosen_folder
 from loopwatch.store.notes import read_note, read_saved
 
 _TABLE_OF = {"agent": "agent", "command": "agent", "done": "gate", "checks": "gate"} | dict.fromkeys(
@@ -201,15 +202,8 @@ def _as_flags(draft: Draft, saved: Draft) -> dict[str, Any]:
     return flags
 
 
-def _chosen_folder(typed: str) -> Path:
-    folder = Path(os.path.expanduser(typed))
-    if not os.path.isdir(folder):
-        raise BadInput(f"There is no folder {typed}. Give the project's folder.")
-    return folder.resolve()
-
-
 def propose_loop(folder: str) -> ProposedLoop:
-    path = _chosen_folder(folder)
+    path = chosen_folder(folder)
     if has_settings(path):
         return ProposedLoop(str(path), saved_draft(path), True, "")
     draft = draft_for(path)
@@ -219,7 +213,7 @@ def propose_loop(folder: str) -> ProposedLoop:
 def start_draft(draft: Draft, save: bool, folder: str) -> str:
     if any(MASK in command for command in (draft.command, draft.done, *draft.checks)):
         raise BadInput(f"A command has {MASK} in place of a secret. Type that command in full.")
-    return launch(_chosen_folder(folder), draft, save=save)[0].run.id
+    return launch(chosen_folder(folder), draft, save=save)[0].run.id
 
 
 def write_settings(goal: str, agent: str, command: str) -> WrittenSettings:

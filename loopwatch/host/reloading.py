@@ -9,6 +9,7 @@ from loopwatch.base.errors import BadInput, Refused
 from loopwatch.core.model.commands import Reload
 from loopwatch.core.model.external_loop import fitted
 from loopwatch.core.model.sources import for_session
+from loopwatch.core.rules import backlog
 from loopwatch.core.rules.strength import given_up, weakenings
 from loopwatch.gate.oracle import was_edited
 from loopwatch.host.caller import Caller
@@ -16,6 +17,7 @@ from loopwatch.host.local_run import LocalRun
 from loopwatch.host.loops import load_loops, read_prompt
 from loopwatch.host.start import inspect
 from loopwatch.host.states import open_run
+from loopwatch.supervisor.backlog import edits_for_reload
 
 
 def reloaded(local_run: LocalRun) -> Reload:
@@ -35,6 +37,12 @@ def reloaded(local_run: LocalRun) -> Reload:
         new = replace(new, fallback=(), log=old.log)
         if not new.goal and old.prompt_file:
             new = replace(new, goal=read_prompt(Path(run.tree), old.prompt_file), prompt_file=old.prompt_file)
+    # A draft chose its plan's name at the start, and a typed goal did not always set a saved plan aside.
+    if old.draft != "no" or (new.plan is None and "goal" in json.loads(origin.flags)):
+        new = replace(new, plan=old.plan)
+    new = replace(new, draft=old.draft)
+    if all(check.proposed for check in (*old.gate.checks, *new.gate.checks)):
+        new = replace(new, gate=replace(new.gate, checks=old.gate.checks))
     if new.plan != old.plan:
         raise BadInput("A run's plan is pinned at its start. Start a new run for another plan.")
     if loop.agent_chosen or not ours:
@@ -46,7 +54,10 @@ def reloaded(local_run: LocalRun) -> Reload:
         )  # It came from the items open then.
     edited = bool(old.oracle) and was_edited(new.oracle, local_run.folder)
     weaker = weakenings(old, new) + given_up(run, oracle_edited=edited)
-    return Reload(new, loop.origin.digest, weaker, edited, protection)
+    plan = edits_for_reload(local_run.folder, run)
+    unseen = replace(plan, removed=tuple(name for name in plan.removed if not run.plan[name].removed))
+    weaker += tuple(backlog.held_back(old.plan or "", unseen))
+    return Reload(new, loop.origin.digest, weaker, edited, protection, plan)
 
 
 def preview_reload(run: str) -> list[str]:

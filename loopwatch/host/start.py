@@ -59,8 +59,8 @@ def inspect(settings: Settings, tree: Path, path: str | None = None, *, ours: bo
         raise BadInput(f"The state file {settings.state} is a folder. Name a text file with --state.")
     if settings.workers > 1 and ours:
         require_repository(tree)
-    facts = [registry.describe(agent, env) for agent in settings.agents]
-    for agent in settings.agents if ours else ():
+    facts = [registry.describe(agent, env) for agent in settings.every_agent]
+    for agent in settings.every_agent if ours else ():
         _require_program(agent, tree, env | agent.env)
     warnings = preflight(settings, tree, env) + notify_warnings(settings)
     if ours and settings.gate.commit and (dirty := branches.uncommitted(tree)):

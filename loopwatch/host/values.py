@@ -61,6 +61,11 @@ class Changes(Struct, frozen=True):
 # Starting runs: from settings and flags, from a form, or from a loop that something else runs.
 
 
+class Bareness(Struct, frozen=True):
+    lacks_git: bool  # It is in no repository, or in one with no commit.
+    is_empty: bool
+
+
 class LoopChoice(Struct, frozen=True):
     """Holds what a person typed to describe a loop. The host reads the files that it names."""
 

@@ -24,7 +24,7 @@ from loopwatch.process import last_alive
 from loopwatch.process.job import Job
 from loopwatch.store.folder import LapFolder, make_private, write_private
 from loopwatch.store.notes import read_note, read_plan_file
-from loopwatch.supervisor import conditions, outside, side_effects, worktree
+from loopwatch.supervisor import conditions, outside, planning, side_effects, worktree
 from loopwatch.supervisor.context import Cancelled, RunContext
 from loopwatch.supervisor.lost_work import look_for_lost_work
 from loopwatch.supervisor.trees import note_belongings, person_edited, size_of_changes
@@ -119,7 +119,7 @@ def open_gate(context: RunContext, settings: Settings | None = None) -> Gate:
 def measure_baseline(context: RunContext) -> None:
     settings, gate = context.run.settings, open_gate(context)
     context.snapshots.watch([f"/{name}" for name in settings.notes if name != settings.log])
-    read = read_plan_file(context.tree, settings.plan) if settings.plan else None
+    read = read_plan_file(context.tree, settings.plan) if settings.plan and settings.draft == "no" else None
     plan, outline = (read.items, read.outline) if read else ((), None)
     if context.run.external.loop and context.run.external.loop.plan == settings.plan:
         plan = tuple(replace(item, done=None) for item in plan)  # Their agent may have written any command.
@@ -150,6 +150,8 @@ def measure_baseline(context: RunContext) -> None:
 
 
 def refuse_hopeless_gate(context: RunContext, baseline: Baseline) -> None:
+    if any(check.proposed for check in context.run.settings.gate.checks):
+        return  # The plan's first item may be what sets them up.
     for check in (*baseline.checks, baseline.done):
         if check and check.cannot_run:
             raise BadInput(explain.cannot_run(check))
@@ -186,6 +188,9 @@ def gate_lap(context: RunContext, settings: Settings | None = None, *, after: st
     run, started = context.run, time.monotonic()
     lap, gate = run.laps[-1], open_gate(context, settings)
     state_bytes = _keep_state(context, lap.attempt)
+    if lap.purpose == "plan":
+        planning.gate_planning_lap(context, state_bytes)
+        return
     if after is None:
         notice_edits_since_the_kill(context)
         after = side_effects.tree_after_lap(context)

@@ -10,12 +10,23 @@ from typing import assert_never
 
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.core.model import events
-from loopwatch.core.rules import external, merge_queue, stepping_in, steps
+from loopwatch.core.rules import external, merge_queue, reviewer, stepping_in, steps
 from loopwatch.process.locks import is_locked
 from loopwatch.process.tree_lock import TreeLock
 from loopwatch.store.folder import RunFolder
 from loopwatch.store.run_secrets import remember_secrets
-from loopwatch.supervisor import conditions, doubts, gating, outside, preparation, trees, worktree
+from loopwatch.supervisor import (
+    backlog,
+    conditions,
+    doubts,
+    gating,
+    outside,
+    planning,
+    preparation,
+    second_opinion,
+    trees,
+    worktree,
+)
 from loopwatch.supervisor.answers import take_requests
 from loopwatch.supervisor.context import Cancelled, RunContext
 from loopwatch.supervisor.graphs import release_ready
@@ -55,12 +66,14 @@ def _take_charge(context: RunContext, source: LapSource) -> None:
     context.record(events.SupervisorStarted(time.time(), os.getpid()))
     worktree.recover(context)
     source.recover()
+    second_opinion.recover(context)
 
 
 def _drive(context: RunContext, source: LapSource) -> None:
     while True:
         _end_lost_visit(context)
         take_requests(context)
+        backlog.take_up(context)
         step = source.next_step(time.time())
         if isinstance(step, steps.Rest):
             return
@@ -105,6 +118,12 @@ def _carry_out(context: RunContext, step: external.AnyStep) -> None:
             gating.start_recheck(context, trees.notice_edits(context))
         case steps.VerifyForArchive():
             gating.verify_for_archive(context)
+        case steps.ReadDraft():
+            planning.read_draft(context)
+        case steps.AdoptDraft():
+            planning.adopt_draft(context)
+        case reviewer.ReviewWork():
+            second_opinion.review(context, step)
         case steps.CommitLap():
             trees.commit_lap(context)
         case steps.RollBack():

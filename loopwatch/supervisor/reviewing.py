@@ -14,9 +14,11 @@ from loopwatch.core.model.events import RequestGranted
 from loopwatch.core.model.measurement import DiffSize
 from loopwatch.core.rules import taking_back, verdicts
 from loopwatch.core.rules.line_changes import lines_of
+from loopwatch.core.state.run import Run
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.trees import notice_edits, size_of_changes
 from loopwatch.workspace.reapply import carry_over
+from loopwatch.workspace.snapshots import Snapshots
 
 _MOST_QUOTED_LINES = 60
 _LONGEST_QUOTED_LINE = 500
@@ -27,11 +29,11 @@ def add_comment(
 ) -> RequestGranted:
     """The journal gets the code with the comment, so that the prompt needs no snapshot."""
     if command.spot:
-        request = replace(request, command=replace(command, spot=_with_code(context, command.spot)))
+        request = replace(request, command=replace(command, spot=with_code(context, command.spot)))
     return RequestGranted(time.time(), request)
 
 
-def _with_code(context: RunContext, spot: CodeSpot) -> CodeSpot:
+def with_code(context: RunContext, spot: CodeSpot) -> CodeSpot:
     snapshot, path = spot.snapshot or context.run.trees.latest, posixpath.normpath(spot.path)
     _refuse_unless_snapshot(snapshot)
     if spot.snapshot and not spot.line:  # It was chosen in a diff, and may be deleted or too large to keep.
@@ -113,3 +115,16 @@ def _change_tree(
         raise LoopwatchError(f"Nothing was changed: there is no copy of {listed(unstored)} to go back to.")
     checkpoint = snapshots.graft(run.trees.checkpoint, target, [each.path for each in differences])
     return RequestGranted(time.time(), request, saved, target, checkpoint=checkpoint)
+
+
+def span_of_item(run: Run, snapshots: Snapshots, name: str) -> tuple[str, str]:
+    """Returns the trees before and after an item's work.
+
+    Other items may have had laps in between, so this one's are laid on top of each other.
+    """
+    spans = [(verdicts.work_began(run, lap), lap.after or "") for lap in taking_back.laps_of(run, name)]
+    first, new = spans[0]
+    for before, after in spans[1:]:
+        merged = snapshots.merge(before, new, after)
+        new = snapshots.graft(merged.snapshot, after, merged.conflicts)
+    return first, new

@@ -24,8 +24,10 @@ _LARGE_TEXT_BYTES = 1 << 20
 
 
 def notice(context: RunContext, kind: NoticeKind, text: str, advice: str) -> None:
-    news = Notice(kind, context.run.laps[-1].number, safe(text), safe(advice))
-    if news not in context.run.notices:
+    last = context.run.last
+    news = Notice(kind, last.number if last else 0, safe(text), safe(advice))
+    said = [(earlier.text, earlier.advice) for earlier in context.run.notices]
+    if (news.text, news.advice) not in said:
         context.record(events.Noticed(time.time(), news))
 
 

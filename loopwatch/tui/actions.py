@@ -14,6 +14,7 @@ from loopwatch.client.preferences import theme_files
 from loopwatch.client.run_client import RunClient, new_request_id
 from loopwatch.core import explain
 from loopwatch.core.model import commands
+from loopwatch.core.rules import drafting
 from loopwatch.host.values import LogName, RunState
 from loopwatch.tui import bars, conversation, questions
 from loopwatch.tui.availability import why_not
@@ -66,9 +67,13 @@ class Actions:
         return conversation.reply(self.view, self.send, self.app.push_screen)
 
     def do_approve(self) -> Dialog:
+        if drafting.waits(self.view.run):
+            return conversation.go(self.view.run, self.send)
         return questions.approve(self.view.run, self.send)
 
     def do_retry(self) -> Dialog:
+        if drafting.waits(self.view.run):
+            return conversation.send_draft_back(self.view.run, self.send)
         return questions.retry(self.view.run, self.send)
 
     def do_stop(self) -> Dialog:
@@ -125,6 +130,9 @@ class Actions:
         if self.view.chosen_question:
             return self.do_reply()  # A message would go to one lap only, and perhaps to another item's.
         return questions.message(self.view.run, self.send, self.view.item_at_work)
+
+    def do_add_task(self) -> Dialog:
+        return conversation.add_task(self.view.run, self.send)
 
     def do_standing(self) -> Dialog:
         return conversation.standing(self.view.run, self.send, self.app.push_screen)
@@ -260,6 +268,9 @@ class Actions:
 
     def do_edit(self) -> None:
         view, run = self.view, self.view.run
+        if drafting.waits(run) and run.settings.plan:
+            self.app.edit(view.shown, run.settings.plan, then=partial(self.send, commands.Recheck()))
+            return
         name = run.settings.plan if view.pane == "plan" else None
         if view.pane == "output" and view.card_open and view.subject:
             name = view.subject.path

@@ -16,6 +16,7 @@ from loopwatch.client.host import Host
 from loopwatch.client.run_client import RunClient
 from loopwatch.core import explain
 from loopwatch.core.model import commands
+from loopwatch.core.rules import drafting
 from loopwatch.core.state.run import ENDED
 from loopwatch.tui import terminal
 from loopwatch.tui.availability import why_not
@@ -51,8 +52,14 @@ _GRANTED: dict[type[commands.Command], str] = {
     commands.UndoRewind: "The rewind is undone.",
     commands.CloseComment: "The comment is removed.",
     commands.SendBack: "Sent back. The next lap is for your comments.",
+    commands.AddTask: "The task is added.",
     commands.DropWork: "Its work is out of the tree. Measuring the rest.",
     commands.RestoreWork: "Its work is back. Measuring the tree.",
+}
+_ON_A_DRAFT: dict[type[commands.Command], str] = {
+    commands.AnswerQuestion: "Going on with this plan.",
+    commands.Retry: "Sent back. The next lap drafts it again.",
+    commands.Recheck: "Reading the plan again.",
 }
 
 
@@ -202,6 +209,8 @@ class LoopwatchApp(ScreenApp):
 
     def send(self, client: RunClient, command: commands.Command, escalation: int | None = None) -> None:
         granted = _GRANTED.get(type(command), "Done.")
+        if drafting.waits(client.run):
+            granted = _ON_A_DRAFT.get(type(command), granted)
 
         def insist() -> None:
             # Each is a new request: one that was refused keeps its answer.

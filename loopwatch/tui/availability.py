@@ -1,10 +1,11 @@
 """Why an action cannot be taken now. The footer and the card offer only those with no such reason."""
 
 from loopwatch.core.model import commands
-from loopwatch.core.rules import items, permissions, questions
+from loopwatch.core.rules import drafting, items, permissions, questions
 from loopwatch.core.state.run import ENDED
 from loopwatch.tui.keys import ACTIONS
 from loopwatch.tui.view import View
+from loopwatch.views import work
 
 READ_ONLY = "This screen is read-only. Open it without --read-only to act."
 _NEED_NO_RUN = ("new", "demo", "theme", "palette", "quit", "help", "escape")
@@ -18,6 +19,7 @@ _SENDS: dict[str, commands.Command] = {
     "back": commands.Rewind(),
     "pause": commands.Pause(),
     "message": commands.Message(""),
+    "add_task": commands.AddTask(""),
     "standing": commands.Message("", keep=True),
     "shell": commands.StepIn("shell"),
     "chat": commands.StepIn("chat"),
@@ -42,6 +44,8 @@ def why_not(view: View, action: str) -> str | None:
             return view.absence.in_full(view.now)
         if view.client.host.read_only:
             return f"{view.client.host.name} lets you watch, and nothing more."
+    if action == "approve" and drafting.waits(view.run):
+        return None
     if action in _SENDS and (why := permissions.why_closed(view.run, _SENDS[action])):
         if permissions.resume_comes_first(view.run, _SENDS[action]):
             return f"{why} Press {view.keys.name(_resuming(view))} to go on."
@@ -62,7 +66,7 @@ def _why_no_item_is_settled(view: View) -> str | None:
 
 def _why_no_reply(view: View) -> str | None:
     waiting = questions.open_questions(view.run)
-    if not waiting:
+    if not waiting or drafting.waits(view.run):
         return "The agent has no open question."
     return permissions.why_closed(view.run, commands.AnswerQuestion(waiting[0].id, ""))
 
@@ -106,8 +110,10 @@ def _on_screen(view: View, action: str) -> str | None:
             return "No lap of this run was verified, so there is nothing to land."
         case "take_over":
             return permissions.why_not_take_over(run, view.now)
-        case "reload" if not view.settings_edited:
+        case "reload" if not (view.settings_edited or work.backlog_lines(run)):
             return "The settings file has not changed since the run read it."
+        case "diff" | "unread" if drafting.is_under_way(run):
+            return "There is no work yet: the plan is being drafted."
         case "diff" | "unread" if run.baseline is None:
             return "Nothing has changed yet: the baseline is not measured."
         case "lap" if view.lap is None:

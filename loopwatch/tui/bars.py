@@ -3,7 +3,9 @@
 from rich.text import Text
 
 from loopwatch.base.text import count, listed, one_line
-from loopwatch.core.rules import questions
+from loopwatch.core.model.plan import PlanEdits
+from loopwatch.core.rules import accounts, drafting, questions
+from loopwatch.core.state.run import ENDED
 from loopwatch.tui import words
 from loopwatch.tui.availability import why_not
 from loopwatch.tui.keys import ACTIONS
@@ -64,6 +66,10 @@ def _notices(view: View) -> list[Text]:
             add(f"{lines} in {count(run.review.unreviewed.files, 'file')}", "none", "unread")
         if unsent := comments.in_brief(run):
             add(unsent, "warning", "diff")
+        if heads_ups := accounts.heads_ups(run):
+            add(count(len(heads_ups), "heads-up"), "warning", "diff")
+        if run.backlog.held != PlanEdits() and run.status not in ENDED:
+            add("plan edited, not all in force", "warning", "reload")
         if view.settings_edited:
             add("settings edited, not in force", "warning", "reload")
         if unmeasured := external_text.blind_spots(run):
@@ -95,7 +101,7 @@ def _calls(view: View) -> list[Text]:
 
 def calls(view: View) -> list[tuple[str, str]]:
     waiting = view.waiting
-    ready = sum(client.run.ready_for_review for client in waiting)
+    ready = sum(client.run.ready_for_review or drafting.waits(client.run) for client in waiting)
     urgent = len(waiting) - ready
     found = []
     if ready:

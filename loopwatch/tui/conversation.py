@@ -1,5 +1,6 @@
 """The screen's side of talking with the agent: a question and its options, and standing messages."""
 
+import time
 from collections.abc import Callable
 from functools import partial
 
@@ -9,7 +10,7 @@ from loopwatch.base.errors import BadInput
 from loopwatch.base.text import one_line
 from loopwatch.core.model import commands
 from loopwatch.core.model.conversation import Question
-from loopwatch.core.rules import questions
+from loopwatch.core.rules import backlog, budget, drafting, permissions, questions
 from loopwatch.core.state.run import Run
 from loopwatch.tui.chooser import Choice, Chooser
 from loopwatch.tui.dialogs import Dialog, paragraphs
@@ -17,6 +18,7 @@ from loopwatch.tui.forms import Field, Form
 from loopwatch.tui.questions import Send
 from loopwatch.tui.view import View
 from loopwatch.tui.words import line
+from loopwatch.views import answers, summary
 from loopwatch.views.questions import kept_in_prompts
 
 Show = Callable[[Dialog], object]
@@ -77,3 +79,44 @@ def _keep_form(run: Run, send: Send) -> Form:
 
     field = Field("message", "for the agent, in every later prompt", prose=True)
     return Form(f"Standing message for {run.name}", paragraphs(), "keep", [field], take)
+
+
+def add_task(run: Run, send: Send) -> Form:
+    more = budget.needed(run, time.time())
+
+    def take(typed: dict[str, str]) -> None:
+        command = commands.AddTask(typed["task"], more)
+        if why := permissions.refusal(run, command, time.time()):
+            raise BadInput(why)
+        send(command)
+
+    effect = f"It goes at the end of {run.settings.plan}." if run.settings.plan else "It gets the next lap."
+    if backlog.task_sets_going(run):
+        effect += " The run goes back to work."
+        if additions := answers.additions(more):
+            effect += f" A limit is spent, so the budget gets {', '.join(additions)}."
+    field = Field("task", "its first line is its title", prose=True)
+    return Form(f"Add a task to {run.name}", paragraphs(line((effect, "muted"))), "add", [field], take)
+
+
+def go(run: Run, send: Send) -> Dialog:
+    asked = drafting.question(run)
+    assert asked
+    rows = paragraphs(
+        f"The agent works through {run.settings.plan}, one item a lap. It goes on when the screen is closed.",
+        "",
+        *(line((each, "muted")) for each in summary.limits(run, time.time()).split("\n")),
+    )
+    return Dialog(
+        "Go with this plan?", rows, "go", partial(send, commands.AnswerQuestion(asked.id, drafting.GO))
+    )
+
+
+def send_draft_back(run: Run, send: Send) -> Form:
+    def take(typed: dict[str, str]) -> None:
+        if not typed["comment"]:
+            raise BadInput("Say what to change.")
+        send(commands.Retry(typed["comment"], budget.needed(run, time.time())))
+
+    field = Field("comment", "what the next draft should do differently", prose=True)
+    return Form("Send the plan back", paragraphs(), "send back", [field], take)

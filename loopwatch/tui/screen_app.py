@@ -75,7 +75,14 @@ class ScreenApp(App[None]):
             self.attempt(partial(terminal.copy_by_program, text))
         self.notify(f"Copied {count(len(text.splitlines()), 'line')}.", timeout=2)
 
-    def edit(self, client: RunClient, name: str, *, must_exist: bool = False) -> None:
+    def edit(
+        self,
+        client: RunClient,
+        name: str,
+        *,
+        must_exist: bool = False,
+        then: Callable[[], object] | None = None,
+    ) -> None:
         """Opens a file of the run's tree in the person's editor."""
 
         def open_editor(file: str) -> None:
@@ -83,6 +90,9 @@ class ScreenApp(App[None]):
                 terminal.edit(self, client.host, file)
             except BadInput as error:
                 self.notify(str(error), severity="warning")
+                return
+            if then:
+                then()
 
         ask_in_background(self, partial(client.host.locate_file, client.id, name, must_exist), open_editor)
 

@@ -13,7 +13,7 @@ from rich.text import Text
 from loopwatch.base.text import safe
 from loopwatch.core import explain
 from loopwatch.core.model.usage import Usage
-from loopwatch.core.rules import budget
+from loopwatch.core.rules import budget, drafting
 from loopwatch.core.state.parts import Spent
 from loopwatch.core.state.run import Lap, Run
 from loopwatch.views import lap_text
@@ -151,7 +151,8 @@ def button(action: str, *parts: Part) -> Text:
 
 def status_look(run: Run) -> tuple[str, str]:
     """Returns a sign and a style. Work that is ready for review is good news, and is shown calmly."""
-    return ("◆", "accent") if run.ready_for_review else _STATUSES[run.status]
+    is_calm = run.ready_for_review or drafting.waits(run)
+    return ("◆", "accent") if is_calm else _STATUSES[run.status]
 
 
 def status(run: Run) -> Text:

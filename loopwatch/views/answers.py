@@ -4,6 +4,7 @@ Each candidate carries the very command that choosing it sends, and `offered` ke
 would grant that command. To add an answer, add a candidate.
 """
 
+import posixpath
 from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
@@ -12,7 +13,7 @@ from loopwatch.base import units
 from loopwatch.base.text import count, shell_word
 from loopwatch.core.model import commands
 from loopwatch.core.model.reasons import REASONS
-from loopwatch.core.rules import budget, permissions, verdicts
+from loopwatch.core.rules import budget, drafting, permissions, verdicts
 from loopwatch.core.state.run import Run
 
 MESSAGE_FLAG = '--message "..."'
@@ -35,6 +36,8 @@ def typed(run: Run, verb: str, *words: str) -> str:
 
 def open_answers(run: Run, now: float) -> tuple[Answer, ...]:
     """Gives the answers for a run that has halted or is held up, and none for any other."""
+    if drafting.waits(run):
+        return offered(run, now, _to_a_draft(run))
     if run.status == "waiting":
         return offered(run, now, _to_an_escalation(run, now))
     resume = typed(run, "resume")
@@ -64,6 +67,18 @@ def for_subject(run: Run, now: float, name: str) -> tuple[Answer, ...]:
         Answer("revert", "revert", "put it back as it was", revert, commands.RevertFile(name)),
     )
     return offered(run, now, candidates)
+
+
+def _to_a_draft(run: Run) -> Iterator[Answer]:
+    asked = drafting.question(run)
+    assert asked
+    go = commands.AnswerQuestion(asked.id, drafting.GO)
+    yield Answer("approve", "go", "work through this plan", typed(run, "approve"), go, goes_on=True)
+    path = shell_word(posixpath.join(run.tree, run.settings.plan or ""))
+    yield Answer("edit", "edit", "change it first", f"$EDITOR {path}", None)
+    does, retry = "have it drafted again, with your comment", typed(run, "retry", MESSAGE_FLAG)
+    yield Answer("retry", "send back", does, retry, None, goes_on=True, takes_message=True)
+    yield Answer("stop", "stop", "end the run, and keep the plan", typed(run, "stop"), commands.Stop())
 
 
 def _to_an_escalation(run: Run, now: float) -> Iterator[Answer]:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from loopwatch.base.text import count, listed
-from loopwatch.core.rules import comments
+from loopwatch.core.rules import accounts, comments
 from loopwatch.core.state.dialogue import Comment
 from loopwatch.core.state.run import ACCEPTED, Run
 
@@ -17,6 +17,8 @@ STATE_WORDS: dict[comments.CommentState, str] = {
 
 
 def place_of(comment: Comment) -> str:
+    if comment.source == "task":
+        return "a task"
     return comment.spot.label if comment.spot else "the work as a whole"
 
 
@@ -60,4 +62,6 @@ def _comment_json(run: Run, comment: Comment) -> dict[str, Any]:
         "state": comments.state_of(run, comment),
         "lap": first_lap and first_lap.number,
         "who": comment.who,
+        "source": comment.source,
+        "reply": accounts.reply_to(run, comment) or None,
     }

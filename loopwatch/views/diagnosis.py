@@ -13,7 +13,7 @@ from loopwatch.base.text import count, listed, one_line, shell_word
 from loopwatch.core import explain
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.prompt import STATE_LIMIT_BYTES
-from loopwatch.core.rules import questions, verdicts
+from loopwatch.core.rules import drafting, questions, verdicts
 from loopwatch.core.state.run import ACCEPTED, ENDED, Lap, Run
 from loopwatch.views import lap_text
 from loopwatch.views.advice import NextCommand, tell_agent
@@ -58,7 +58,7 @@ class Evidence:
 
 def diagnose(run: Run, evidence: Evidence) -> list[Finding]:
     """Returns the findings about a run, the most pressing first."""
-    if run.status in ACCEPTED:
+    if run.status in ACCEPTED or drafting.waits(run):
         return []
     laps = measured_laps(run)
     findings = [*_hung(run, evidence), *_refused(run)]

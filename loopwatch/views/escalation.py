@@ -15,9 +15,9 @@ from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.model.measurement import Violation
 from loopwatch.core.model.reasons import Reason
-from loopwatch.core.rules import accounts, denials, items
+from loopwatch.core.rules import accounts, denials, drafting, items
 from loopwatch.core.state.run import Lap, Run, subjects
-from loopwatch.views import answers, external_text, lap_text, parked, questions, work
+from loopwatch.views import answers, external_text, lap_text, parked, questions, second_opinion, work
 from loopwatch.views.answers import Answer
 from loopwatch.views.doubts import doubt_subjects
 from loopwatch.views.subjects import Subject, SubjectEvidence
@@ -53,6 +53,8 @@ class EscalationCard(Struct, frozen=True):
     more_subjects: int  # They are listed as earlier ones are settled.
     settled: str  # What the person has accepted and reverted, once nothing is left in question.
     heads_ups: tuple[str, ...]
+    reviewer: tuple[str, ...]  # What it found, and what became of that.
+    draft: str  # The drafted plan, where that is what waits.
     said: AgentWords | None
     measured: tuple[MeasuredFact, ...]
     answers: tuple[Answer, ...]
@@ -64,6 +66,9 @@ def card_of(run: Run, now: float) -> EscalationCard | None:
         return None
     calm = run.ready_for_review
     title = "is ready for review" if calm else f"needs you · {explain.status_word(run)}"
+    draft = work.draft_text(run)
+    if drafting.waits(run):
+        title = "has a plan for you to read"
     found = _subjects(run, now)
     shown = tuple(_with_answers(run, now, subject) for subject in islice(found, MOST_SUBJECTS))
     return EscalationCard(
@@ -80,8 +85,10 @@ def card_of(run: Run, now: float) -> EscalationCard | None:
         more_subjects=sum(1 for _ in found),
         settled="" if shown else _settled(run),
         heads_ups=work.heads_up_lines(run),
-        said=_said(run),
-        measured=tuple(_measured(run.last, calm=calm)) if run.last else (),
+        reviewer=second_opinion.lines(run),
+        draft=draft,
+        said=None if draft else _said(run),
+        measured=tuple(_measured(run.last, calm=calm)) if run.last and not draft else (),
         answers=questions.answers_for_card(run) + answers.open_answers(run, now),
     )
 

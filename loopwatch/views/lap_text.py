@@ -40,6 +40,8 @@ def brief(lap: Lap) -> str:
         return explain.CAUSES[lap.block.cause]
     if measurement is None or lap.verdict == "planned":
         return ""
+    if lap.purpose == "plan":
+        return "no usable plan"
     oracle = lap.confirmation.oracle if lap.confirmation else None
     if oracle and not oracle.passed:
         return "oracle broke" if oracle.cannot_run else "oracle refused"

@@ -1,18 +1,19 @@
 """A run's events in plain lines, as `run --headless` prints them."""
 
 from loopwatch.base import units
-from loopwatch.base.text import listed, one_line
+from loopwatch.base.text import count, listed, one_line
 from loopwatch.core import explain
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.doubts import Doubt
 from loopwatch.core.model.request_traits import has_trait
-from loopwatch.core.rules import questions, verdicts
+from loopwatch.core.rules import drafting, questions, verdicts
 from loopwatch.core.state.run import Lap, Run
-from loopwatch.views import lap_text, notices, run_text, work
+from loopwatch.views import lap_text, notices, run_text, second_opinion, work
 from loopwatch.views.run_text import Line as Line
 from loopwatch.views.summary import start_summary
 
 _VERDICT_MARKS = {"verified": ("✓", "good"), "planned": ("✓", "calm"), "blocked": ("◔", "warn")}
+_SUBJECTS = {"plan": "the plan", "findings": "the reviewer's findings"}  # Of laps that are for no item.
 _STATUS_MARKS = {
     "done": ("✓", "good"),
     "approved": ("✓", "good"),
@@ -25,7 +26,8 @@ _STATUS_MARKS = {
 
 
 def status_mark(run: Run) -> tuple[str, str]:
-    return ("◆", "calm") if run.ready_for_review else _STATUS_MARKS.get(run.status, ("!", "bad"))
+    is_calm = run.ready_for_review or drafting.waits(run)
+    return ("◆", "calm") if is_calm else _STATUS_MARKS.get(run.status, ("!", "bad"))
 
 
 def lap_line(run: Run, lap: Lap) -> Line:
@@ -97,6 +99,15 @@ def _returned(run: Run, event: events.ItemReturned) -> Line:
     return ["         ", ("↩ sent back", "warn"), f"  {item} goes back to a worker{then}"]
 
 
+def _backlog_line(run: Run, event: events.BacklogRead) -> Line | None:
+    changes = (("Added to the plan", event.edits.added), ("Reworded", event.edits.reworded))
+    said = [
+        f"{what}: {listed([one_line(item.title, 80) for item in items])}." for what, items in changes if items
+    ]
+    said += work.backlog_lines(run)
+    return [(" ".join(said), "calm")] if said else None
+
+
 def _line(run: Run, event: events.Event) -> Line | None:
     match event:
         case events.ItemAssigned():
@@ -105,7 +116,8 @@ def _line(run: Run, event: events.Event) -> Line | None:
         case events.ItemReturned():
             return _returned(run, event)
         case events.LapStarted() if not (event.recheck or event.past or event.assignment):
-            item = f" on {one_line(event.item, 80)}" if event.item else ""
+            subject = _SUBJECTS.get(event.purpose, event.item)
+            item = f" on {one_line(subject, 80)}" if subject else ""
             return [(f"lap {run.laps[-1].number:<3}  started{item}", "dim")]
         case events.LapEnded() if run.laps[-1].past:
             return lap_line(run, run.laps[-1])
@@ -129,6 +141,16 @@ def _line(run: Run, event: events.Event) -> Line | None:
             parked = f"Parked {run.laps[-1].item}: {event.parked}. " if event.parked else ""
             what = notices.rollback_line(run, run.trees.rollbacks[-1]) if event.files else ""
             return [(f"{parked}The tree goes back to the last verified lap. {what}".rstrip(), "warn")]
+        case events.DraftAdopted():
+            checks = "".join(f", checked by `{check.run}`" for check in event.checks)
+            return [(f"The plan is adopted: {explain.plan_summary(run)}{checks}.", "calm")]
+        case events.BacklogRead() if not event.mid_lap:
+            return _backlog_line(run, event)
+        case events.ReviewEnded() if event.problem:
+            return [(second_opinion.problem(run.reviews[-1]), "warn")]
+        case events.ReviewEnded():
+            found = count(len(event.findings), "finding") if event.findings else "nothing found"
+            return [(f"review   {one_line(run.reviews[-1].started.item or 'the work', 80)}: {found}", "dim")]
         case events.Noticed():
             return [(f"{event.notice.text} {event.notice.advice}", "warn")]
         case events.LapCommitted(error=str(error)):

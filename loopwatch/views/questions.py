@@ -6,7 +6,7 @@ from typing import Any
 from loopwatch.base.text import one_line, shell_word
 from loopwatch.core.model import commands
 from loopwatch.core.model.conversation import Question
-from loopwatch.core.rules import questions
+from loopwatch.core.rules import drafting, questions
 from loopwatch.core.state.dialogue import AskedQuestion
 from loopwatch.core.state.run import ENDED, Run
 from loopwatch.views.answers import Answer, typed
@@ -16,7 +16,7 @@ OPTION = "option_"  # An option's answer has this id, followed by its number.
 
 
 def question_subjects(run: Run) -> Iterator[Subject]:
-    for asked in questions.open_questions(run):
+    for asked in _of_the_agent(run):
         question = asked.question
         about = f"about {one_line(question.item, 80)}" if question.item else ""
         evidence = [SubjectEvidence("asks", question.text)]
@@ -24,6 +24,11 @@ def question_subjects(run: Run) -> Iterator[Subject]:
             evidence.append(SubjectEvidence(str(number), option))
         name = f"{asked.id} · question · lap {asked.lap}"
         yield Subject(asked.id, "question", name, about, None, tuple(evidence), answers_to(run, asked))
+
+
+def _of_the_agent(run: Run) -> list[AskedQuestion]:
+    """The question about a draft is the card itself."""
+    return [asked for asked in questions.open_questions(run) if not asked.question.on_draft]
 
 
 def answers_to(run: Run, asked: AskedQuestion) -> tuple[Answer, ...]:
@@ -53,7 +58,7 @@ def _as_argument(question: Question, number: int) -> str:
 def answers_for_card(run: Run) -> tuple[Answer, ...]:
     """A run that has halted to ask leads with the answers to its first question."""
     waiting = questions.open_questions(run)
-    if run.reason != "asked" or not waiting:
+    if run.reason != "asked" or not waiting or drafting.waits(run):
         return ()
     return tuple(answer for answer in answers_to(run, waiting[0]) if answer.id != "accept")
 
@@ -78,7 +83,7 @@ def kept_in_prompts(run: Run) -> list[tuple[str, str]]:
 
 def open_lines(run: Run) -> tuple[str, ...]:
     lines = []
-    for asked in questions.open_questions(run):
+    for asked in _of_the_agent(run):
         question = asked.question
         about = f", about {one_line(question.item, 80)}" if question.item else ""
         options = [f"({number}) {option}" for number, option in enumerate(question.options, 1)]
@@ -91,6 +96,8 @@ def open_lines(run: Run) -> tuple[str, ...]:
 def settled_lines(run: Run) -> tuple[str, ...]:
     lines = []
     for asked in run.conversation.questions:
+        if asked.question.on_draft:
+            continue
         if asked.answer is not None:
             outcome = f"Answered: {one_line(asked.answer, 400)}"
         elif asked.left_to_agent:

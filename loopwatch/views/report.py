@@ -19,6 +19,7 @@ from loopwatch.views import (
     notices,
     questions,
     run_text,
+    second_opinion,
     spend,
     visit_text,
     work,
@@ -143,7 +144,9 @@ def build_report(run: Run, progress: Progress | None, findings: Sequence[Finding
             subjects=tuple(doubts.doubt_subjects(run, now)),
         ),
         Section(work.HEADS_UP, work.heads_up_lines(run)),
-        Section("Plan", table=_plan(run)),
+        Section("The drafted plan", quotations=_draft(run)),
+        Section("Plan", work.backlog_lines(run), table=_plan(run)),
+        Section(second_opinion.TITLE, second_opinion.lines(run)),
         Section("What was confirmed", _confirmed(run)),
         Section("Tests", _tests(run)),
         Section("Rolled back", notices.rollback_lines(run)),
@@ -172,6 +175,11 @@ def build_report(run: Run, progress: Progress | None, findings: Sequence[Finding
         goal=one_line(run.settings.goal, 300),
         sections=tuple(section for section in sections if not section.is_empty),
     )
+
+
+def _draft(run: Run) -> tuple[work.Quotation, ...]:
+    text = work.draft_text(run)
+    return (work.Quotation(run.settings.plan or "", text),) if text else ()
 
 
 def _diagnosed(run: Run, findings: Sequence[Finding]) -> list[str]:
@@ -283,6 +291,8 @@ def _by_people(run: Run, now: float) -> tuple[str, ...]:
                 points.append(f"{who} commented on {done.spot.label}: {one_line(done.text)}")
             case commands.SendBack():
                 points.append(f"{who} sent the work back. {one_line(done.message or '')}".strip())
+            case commands.AddTask():
+                points.append(f"{who} added a task: {one_line(done.text)}")
             case commands.DropWork():
                 points.append(f"{who} dropped the work of {done.item}.")
             case commands.RestoreWork():

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from loopwatch.base.text import count, one_line
 from loopwatch.core.model.landing import Whereabouts
 from loopwatch.core.model.usage import Progress
-from loopwatch.core.rules import budget
+from loopwatch.core.rules import budget, reviewer
 from loopwatch.core.state.parts import Spent
 from loopwatch.core.state.run import ACCEPTED, Run
 from loopwatch.views import advice, doubts
@@ -57,6 +57,8 @@ def _at_work(run: Run, progress: Progress | None) -> str:
         return "measuring the baseline"
     if progress is None or run.last is None or progress.attempt != run.last.attempt:
         return ""
+    if reviewer.is_at_work(run):
+        return "reviewer at work"
     if progress.log:
         return one_line(f"gate: {progress.tool or 'measuring'}")
     return one_line(progress.tool or "agent at work")

@@ -12,7 +12,7 @@ from loopwatch.base.text import listed, one_line
 from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.model.sources import SourceName
-from loopwatch.core.rules import verdicts
+from loopwatch.core.rules import reviewer, verdicts
 from loopwatch.core.state.run import Run
 from loopwatch.views import workers
 
@@ -106,6 +106,8 @@ def headline(run: Run, now: float) -> str:
         if run.preparation.finished:
             return "Measuring the baseline: the checks run once before the agent starts."
         return "Preparing its work tree."
+    if reviewer.is_at_work(run):
+        return f"The reviewer is reading {one_line(run.reviews[-1].started.item or 'the work', 80)}."
     doing = f"Lap {run.last.number} is running." if run.last.result is None else "The gate is measuring."
     if run.pending.pause:
         return f"{doing} It will pause after the gate."

@@ -10,7 +10,18 @@ from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.rules import accounts, budget, steps
 from loopwatch.core.state.run import ACTIVE, Lap, PlanItem, Run
-from loopwatch.views import comments, doubts, external_text, notices, questions, run_text, visit_text, workers
+from loopwatch.views import (
+    comments,
+    doubts,
+    external_text,
+    notices,
+    questions,
+    run_text,
+    second_opinion,
+    visit_text,
+    work,
+    workers,
+)
 from loopwatch.views.escalation import card_of
 
 Json = dict[str, Any]
@@ -80,6 +91,8 @@ def run_json(run: Run, progress: Progress | None, now: float, landed: Whereabout
         "doubts": doubts.as_json(run),
         **questions.as_json(run),
         "heads_up": whole(accounts.heads_ups(run)),
+        "draft": work.draft_text(run) or None,
+        "reviews": second_opinion.as_json(run),
         "visits": visit_text.as_json(run),
         "confirmed_by": list(run.confirmed_by),
         "archived": run.archived,
@@ -161,7 +174,7 @@ def _item_json(entry: PlanItem, stages: dict[str, workers.ItemStage]) -> Json:
         "title": entry.item.title,
         "status": entry.standing,
         "stage": stages.get(entry.item.id),
-        "added": entry.added_in is not None,
+        "added": entry.added_in is not None or entry.from_person,
         "removed": entry.removed,
         "parked": entry.parked,
         "parked_as": entry.parked_as if entry.parked else None,

@@ -10,7 +10,7 @@ from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.notices import Caveat
 from loopwatch.core.model.settings import REPORT_ALLOWANCE
 from loopwatch.core.model.usage import Progress
-from loopwatch.core.rules import baseline, items, verdicts
+from loopwatch.core.rules import baseline, drafting, items, verdicts
 from loopwatch.core.state.run import Run
 from loopwatch.views import external_text, workers
 from loopwatch.views.notices import blind_to_worktree
@@ -23,6 +23,14 @@ def start_rows(run: Run) -> list[tuple[str, str]]:
     name = run.settings.plan
     if not name or run.baseline is None:
         return []
+    if drafting.is_under_way(run):
+        then = (
+            "for you to read before any work"
+            if run.settings.draft == "ask"
+            else "and the work follows unasked"
+        )
+        checks = " and proposes the checks" if drafting.needs_checks(run.settings) else ""
+        return [("Plan", f"The first lap drafts {name}{checks}, {then}.")]
     if items.is_empty(run):
         return [("Plan", f"{name} is empty, so the agent is to fill it."), *_passed_over(run)]
     owed = [entry for entry in run.items if not entry.closed]
@@ -114,6 +122,7 @@ def start_summary(run: Run, now: float) -> list[Row]:
     rows += start_rows(run)
     rows += [
         ("Agent", ". ".join(part for part in (agents, created.may_do) if part)),
+        ("Reviewer", _reviewer(run)),
         *([] if is_unconfined else sandbox),
         ("Processes", _PROCESSES if run.source.starts_agent else ""),
         ("Limits", limits(run, now)),
@@ -134,6 +143,13 @@ def _sandbox_rows(run: Run) -> list[Row]:
             text += f" To keep it confined, set writable = {paths} in loopwatch.toml."
         rows.append(("Unconfined", text))
     return rows
+
+
+def _reviewer(run: Run) -> str:
+    if run.settings.reviewer is None:
+        return ""
+    what = "each finished item" if run.settings.plan else "the finished work"
+    return f"{run.settings.reviewer.label} reads {what}. Its findings go back to the agent once."
 
 
 def done_means(run: Run) -> str:

@@ -5,11 +5,11 @@ The report, the card, `status` and the pull request all take these from here.
 
 from msgspec import Struct
 
-from loopwatch.base.text import count, one_line
+from loopwatch.base.text import count, listed, one_line
 from loopwatch.core import explain
-from loopwatch.core.rules import accounts, items, questions
+from loopwatch.core.rules import accounts, drafting, items, questions
 from loopwatch.core.rules.accounts import Account
-from loopwatch.core.state.run import PlanItem, Run
+from loopwatch.core.state.run import ENDED, PlanItem, Run
 from loopwatch.views import run_text
 
 HEADS_UP = "Heads-up, in the agent's words"
@@ -35,7 +35,7 @@ def lead(run: Run, now: float) -> str:
     """Says where the run stands, above a list of what is in question, which it does not repeat."""
     headline = run_text.headline(run, now)
     waiting = questions.open_questions(run)
-    if run.escalation is None:
+    if run.escalation is None or drafting.waits(run):
         return headline
     if items.is_held_by_items(run) and (parked := items.parked_items(run)):
         verb = "needs" if len(parked) == 1 else "need"
@@ -57,6 +57,27 @@ def about(run: Run, item: str | None, lap: int) -> str:
     return f"lap {lap}"
 
 
+def draft_text(run: Run) -> str:
+    """Returns the drafted plan, for as long as it waits to be read."""
+    return run.draft.reading.text.strip() if run.draft.reading and drafting.waits(run) else ""
+
+
+def backlog_lines(run: Run) -> tuple[str, ...]:
+    """Lists what a person has done to the plan, and the run has not taken up."""
+    if run.status in ENDED:
+        return ()
+    lines = [
+        f"The task “{one_line(task, 80)}” joins the plan before the next lap." for task in run.backlog.tasks
+    ]
+    held = run.backlog.held
+    if names := list(dict.fromkeys([*held.removed, *held.ticked, *held.done])):
+        lines.append(
+            f"You removed, ticked or set a done command for {listed(names, 5)} in {run.settings.plan}. "
+            "That counts only after `loopwatch reload`."
+        )
+    return tuple(lines)
+
+
 def item_lines(run: Run) -> list[ItemLine]:
     return [_item_line(run, entry) for entry in run.items if entry.standing != "prior"]
 
@@ -65,6 +86,8 @@ def _item_line(run: Run, entry: PlanItem) -> ItemLine:
     notes = []
     if entry.added_in and entry.added_in.verdict != "planned":
         notes.append("added by the agent")
+    if entry.from_person:
+        notes.append("added by you")
     if entry.removed:
         notes.append("removed")
     lap = entry.credited_in if entry.closed and entry.credited else None

@@ -13,7 +13,7 @@ PAGE = Path(__file__).parents[2] / "docs" / "evidence.md"
 BARE = {"git", "sh", "cat", "cp", "grep", "tee"}
 MAIN_STORY = [
     *("The goal: charge(cents)", "✗ empty", "◔ blocked", "the oracle disagrees"),
-    *("The agent asks", "changed test", "charge(50), 45", "Confirmed by the oracle"),
+    *("question q1", "changed test", "charge(50), 45", "Confirmed by the oracle"),
 ]
 slow = pytest.mark.slow
 

@@ -15,6 +15,7 @@ from loopwatch.core.model.settings import Budget
 from loopwatch.core.model.usage import AgentResult, Block, Usage
 from loopwatch.core.rules import verdicts
 from loopwatch.core.rules.blocks import backoff_for
+from loopwatch.core.state.dialogue import SecondOpinion
 from loopwatch.core.state.parts import AgentBackoff, Escalation, Rollback
 from loopwatch.core.state.run import Lap, Run, Status
 
@@ -73,6 +74,18 @@ def apply(run: Run, event: events.Event) -> None:
             _baseline_remeasured(run, event)
         case events.PersonEdited():
             _person_edited(run, event)
+        case events.BacklogRead():
+            plan_items.backlog_read(run, event)
+        case events.DraftRead():
+            plan_items.draft_read(run, event)
+            if event.question:
+                talk.question_asked(run, run.laps[-1], event.question)
+        case events.DraftAdopted():
+            plan_items.draft_adopted(run, event)
+        case events.ReviewStarted():
+            run.reviews.append(SecondOpinion(event))
+        case events.ReviewEnded():
+            talk.review_ended(run, event)
         case events.Noticed():
             run.notices.append(event.notice)
         case events.DoubtRaised():
@@ -172,6 +185,7 @@ def _lap_started(run: Run, event: events.LapStarted) -> None:
     lap.session = event.session
     lap.item = event.item
     lap.recheck = event.recheck
+    lap.purpose, lap.mends = event.purpose, event.mends
     lap.reference = run.trees.reference
     lap.parent = next((earlier for earlier in reversed(run.laps) if not earlier.rewound), None)
     if event.recheck:
@@ -208,7 +222,7 @@ def _lap_ended(run: Run, lap: Lap, event: events.LapEnded) -> None:
     lap.exit_code = event.exit_code
     lap.cut = event.cut
     lap.truncated = event.truncated
-    lap.claimed = event.account.claimed
+    lap.claimed = event.account.claimed and lap.purpose != "plan"
     ledger.lap_ended(run, lap)
     if lap.assignment:  # The rest was counted when its agent ended.
         nothing_more = Usage(cost=None if lap.usage.cost is None else 0.0)
@@ -270,27 +284,18 @@ def _lap_gated(run: Run, lap: Lap, event: events.LapGated) -> None:
         talk.question_asked(run, lap, event.question)
     if event.plan and event.plan.error is None:
         plan_items.plan_read(run, lap, event.plan)
-    if lap.charged and lap.verdict != "planned":
+    if lap.charged and lap.verdict != "planned" and lap.purpose != "findings":
         _count_lap(run, lap, event)
     lap.false_claim = lap.claimed and (bool(lap.violations) or not verdicts.goal_reached(run, lap))
-    if not (_counts(lap) and verdicts.goal_in_sight(run, lap)):
+    if not (verdicts.counts(lap) and verdicts.goal_in_sight(run, lap)):
         _keep_if_verified(run, lap)
     limit, lines = run.budget.unreviewed_lines, event.unreviewed.added + event.unreviewed.removed
     if limit is not None and lines >= limit and lap.charged:
         run.pending.pause = run.pending.pause or f"{count(lines, 'changed line')} that nobody has read"
 
 
-def _counts(lap: Lap) -> bool:
-    """Tells whether a rollback may go back to this lap, and no further."""
-    if lap.assignment and lap.item not in lap.credited:
-        return False
-    if lap.no_change:
-        return lap.confirmation is None or verdicts.stop_is_clean(lap)
-    return lap.verdict in ("verified", "planned")
-
-
 def _keep_if_verified(run: Run, lap: Lap) -> None:
-    if _counts(lap):
+    if verdicts.counts(lap):
         run.trees.checkpoint = run.trees.latest
 
 
@@ -338,7 +343,7 @@ def _rolled_back(run: Run, lap: Lap, event: events.RolledBack) -> None:
     rollback = Rollback(lap.attempt, lap.number, lap.number, *run.trees.restoring, event.paths, event.files)
     run.trees.rollbacks.append(rollback)
     for undone in reversed(run.laps):
-        if _counts(undone) or undone.rolled_back:
+        if verdicts.counts(undone) or undone.rolled_back:
             break
         undone.rolled_back, rollback.first_lap = True, undone.number
     lap.left = event.saved

@@ -7,7 +7,7 @@ from loopwatch.core.fold.transitions import move
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.conversation import CodeSpot
 from loopwatch.core.model.request_traits import has_trait
-from loopwatch.core.rules import comments, doubts, verdicts
+from loopwatch.core.rules import backlog, comments, doubts, drafting, verdicts
 from loopwatch.core.rules.budget import counted_cost, extended, reloaded
 from loopwatch.core.state.dialogue import Comment
 from loopwatch.core.state.parts import Rewinding, TakenOut
@@ -61,6 +61,21 @@ def sent_back(run: Run, command: commands.SendBack, event: events.RequestGranted
         run.last.answered = True
 
 
+def _task_added(run: Run, command: commands.AddTask, event: events.RequestGranted) -> None:
+    if backlog.is_followed(run) or drafting.is_under_way(run):
+        run.backlog.tasks.append(command.text.strip())
+    else:
+        comment_added(run, command.text, None, event.request.who)
+        task = run.comments[-1]
+        task.source, task.sent_after, task.sent_with = "task", len(run.laps), run.trees.latest
+    if backlog.task_sets_going(run):
+        _extend(run, command.more, event.at, retrying=True)
+        run.progress.idle_laps = run.progress.stalled_laps = run.progress.crashes = 0
+        move(run, transitions.REOPEN)
+        if run.last:
+            run.last.answered = True
+
+
 def work_dropped(run: Run, name: str, event: events.RequestGranted) -> None:
     assert event.snapshot and event.target
     run.review.dropped[name] = (event.target, event.snapshot)
@@ -96,7 +111,9 @@ def granted(run: Run, event: events.RequestGranted) -> None:
             run.trees.final = event.snapshot
         case commands.Retry():
             _extend(run, command.more, event.at, retrying=True)
-            is_an_answer = talk.take_as_answer(run, command.message)
+            # To go on with a draft, and say nothing of it, is to say go.
+            words = command.message or (drafting.GO if drafting.waits(run) else None)
+            is_an_answer = talk.take_as_answer(run, words)
             _retry(run, None if is_an_answer else command.message)
         case commands.Stop():
             run.pending.stop = True
@@ -160,6 +177,8 @@ def granted(run: Run, event: events.RequestGranted) -> None:
         case commands.SendBack():
             _extend(run, command.more, event.at, retrying=True)
             sent_back(run, command, event)
+        case commands.AddTask():
+            _task_added(run, command, event)
         case commands.DropWork():
             work_dropped(run, command.item, event)
         case commands.RestoreWork():
@@ -270,3 +289,4 @@ def _reload(run: Run, command: commands.Reload) -> None:
         agent: backoff for agent, backoff in run.backoff.agents.items() if agent < len(run.settings.agents)
     }
     plan_items.forget_removed(run)
+    plan_items.backlog_reloaded(run, command.plan)

@@ -8,9 +8,10 @@ from msgspec.structs import replace
 from loopwatch.core.fold import transitions
 from loopwatch.core.fold.transitions import move
 from loopwatch.core.model import commands, events
-from loopwatch.core.model.plan import Item
+from loopwatch.core.model.plan import Item, PlanEdits
 from loopwatch.core.model.reasons import ParkReason
-from loopwatch.core.rules import items
+from loopwatch.core.rules import items, verdicts
+from loopwatch.core.state.parts import Rollback
 from loopwatch.core.state.run import Lap, PlanItem, Run, subjects
 
 
@@ -30,6 +31,82 @@ def _link_children(run: Run, new: Iterable[Item]) -> None:
             children[item.parent].append(run.plan[item.id])
     for name, added in children.items():
         run.plan[name].children = [*run.plan[name].children, *added]
+
+
+def draft_read(run: Run, event: events.DraftRead) -> None:
+    lap = run.laps[-1]
+    run.draft.reading, run.draft.read_after = event, len(run.laps)
+    run.pending.recheck = False
+    if event.kept is None or lap.after is None:
+        return
+    run.trees.checkpoint = lap.left = event.kept
+    if event.strays:
+        run.trees.restoring = (lap.after, event.kept)
+        taken_back = (event.strays, len(event.strays))
+        run.trees.rollbacks.append(
+            Rollback(lap.attempt, lap.number, lap.number, lap.after, event.kept, *taken_back)
+        )
+
+
+def draft_adopted(run: Run, event: events.DraftAdopted) -> None:
+    run.draft.adopted = True
+    run.plan = {item.id: PlanItem(item, ticked=item.ticked) for item in event.items}
+    run.plan_outline = event.outline
+    _link_children(run, event.items)
+    if event.checks:
+        run.settings = replace(run.settings, gate=replace(run.settings.gate, checks=event.checks))
+    run.budget = replace(run.budget, laps=event.laps or run.budget.laps)
+    run.progress.idle_laps = run.progress.stalled_laps = 0
+    run.laps[-1].answered = True
+
+
+def backlog_read(run: Run, event: events.BacklogRead) -> None:
+    if event.mid_lap:
+        for item in event.edits.reworded:
+            run.plan[item.id].rewording = item
+        return
+    if written := event.written:
+        run.trees.latest, run.trees.reference = written.snapshot, written.reference
+        run.trees.checkpoint = written.checkpoint
+    elif event.edits.added and verdicts.awaits_checkpoint(run):
+        run.trees.checkpoint = run.trees.latest  # Its stop will not be tried now.
+    _take_up(run, event.edits)
+    run.backlog.held = replace(event.edits, added=(), reworded=())
+    del run.backlog.tasks[: event.tasks]
+    if event.preamble is not None and run.plan_outline:
+        run.plan_outline = replace(run.plan_outline, preamble=event.preamble)
+    run.budget = replace(run.budget, laps=event.laps or run.budget.laps)
+
+
+def _take_up(run: Run, edits: PlanEdits) -> None:
+    added = [item for item in edits.added if item.id not in run.plan]
+    for item in added:
+        run.plan[item.id] = PlanItem(item, from_person=True)
+    _link_children(run, added)
+    for item in edits.reworded:
+        if entry := run.plan.get(item.id):
+            entry.item, entry.rewording = item, None
+    if added:
+        run.progress.idle_laps = run.progress.stalled_laps = 0
+
+
+def backlog_reloaded(run: Run, edits: PlanEdits) -> None:
+    """Takes up what was held too. A `done` command that the baseline never ran cannot confirm its item."""
+    was_held = items.is_held_by_items(run)
+    _take_up(run, edits)
+    run.backlog.held = PlanEdits()
+    for name in edits.done.keys() & run.plan.keys():
+        run.plan[name].item, run.plan[name].can_confirm = (
+            replace(run.plan[name].item, done=edits.done[name]),
+            False,
+        )
+    settled = [run.plan[name] for name in (*edits.removed, *edits.ticked) if name in run.plan]
+    for entry in settled:
+        if not entry.closed:
+            free_item(entry)
+            entry.settled = "dropped" if entry.item.id in edits.removed else "approved"
+    if settled:
+        go_on_after(run, was_held)
 
 
 def plan_read(run: Run, lap: Lap, reading: events.PlanReading) -> None:

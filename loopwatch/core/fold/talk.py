@@ -2,10 +2,10 @@
 
 from loopwatch.core.fold import plan_items, transitions
 from loopwatch.core.fold.transitions import move
-from loopwatch.core.model import commands
+from loopwatch.core.model import commands, events
 from loopwatch.core.model.conversation import Question
 from loopwatch.core.rules import budget, comments, doubts, questions, stepping_in
-from loopwatch.core.state.dialogue import AskedQuestion, StandingMessage, Visit
+from loopwatch.core.state.dialogue import AskedQuestion, Comment, StandingMessage, Visit
 from loopwatch.core.state.run import Lap, Run
 
 
@@ -93,3 +93,14 @@ def message_removed(run: Run, name: str) -> None:
             message.removed = True
     if asked := questions.named(run, name):
         asked.removed = True
+
+
+def review_ended(run: Run, event: events.ReviewEnded) -> None:
+    review = run.reviews[-1]
+    review.ended = event
+    run.spent = run.spent.plus(event.usage, event.seconds)
+    for finding in event.findings:
+        comment = Comment(f"c{len(run.comments) + 1}", finding.text, finding.spot, "the reviewer")
+        comment.source, comment.item = "reviewer", review.started.item
+        comment.sent_after, comment.sent_with = len(run.laps), review.started.snapshot
+        run.comments.append(comment)

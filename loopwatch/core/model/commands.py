@@ -5,6 +5,7 @@ from typing import Literal
 from loopwatch.core.model.conversation import CodeSpot, VisitKind
 from loopwatch.core.model.external_loop import ExternalLoop
 from loopwatch.core.model.measurement import Protection
+from loopwatch.core.model.plan import PlanEdits
 from loopwatch.core.model.record import Record
 from loopwatch.core.model.settings import Settings
 from loopwatch.core.model.sources import TurnEnding
@@ -156,6 +157,13 @@ class SendBack(_Command, frozen=True, tag="SendBack"):
     reviewed: str | None = None  # The snapshot that the person read. The next review begins there.
 
 
+class AddTask(_Command, frozen=True, tag="AddTask"):
+    """Adds an item to the plan, or gives a run with no plan a lap for the task. It reopens a finished run."""
+
+    text: str
+    more: More = More()
+
+
 class DropWork(_Command, frozen=True, tag="DropWork"):
     """Takes one plan item's work out of the tree, keeps the rest, and gives the item up."""
 
@@ -174,6 +182,7 @@ class Reload(_Command, frozen=True, tag="Reload"):
     weaker: tuple[str, ...] = ()
     oracle_edited: bool = False
     protection: Protection = Protection()
+    plan: PlanEdits = PlanEdits()
 
 
 class Archive(_Command, frozen=True, tag="Archive"):
@@ -241,6 +250,7 @@ Command = (
     | EditComment
     | CloseComment
     | SendBack
+    | AddTask
     | DropWork
     | RestoreWork
     | Reload

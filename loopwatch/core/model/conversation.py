@@ -11,6 +11,7 @@ class Question(Record, frozen=True):
     options: tuple[str, ...] = ()
     item: str | None = None  # The plan item that the lap was for.
     in_prose: bool = False  # It was read from the message's last paragraph, and not from a block.
+    on_draft: bool = False  # loopwatch asks it, of a drafted plan.
 
 
 # A visit: a person works in a run's tree, in a shell or in a chat with its agent.
@@ -44,3 +45,8 @@ class CodeSpot(Record, frozen=True):
         if self.end == self.line:
             return f"{self.path}:{self.line}"
         return f"{self.path}:{self.line}-{self.end}"
+
+
+class ReviewerComment(Record, frozen=True):
+    text: str
+    spot: CodeSpot | None = None

@@ -8,7 +8,7 @@ from typing import Literal
 
 from loopwatch.base.secrets import Private
 from loopwatch.core.model.commands import Request
-from loopwatch.core.model.conversation import Question
+from loopwatch.core.model.conversation import Question, ReviewerComment
 from loopwatch.core.model.doubts import Doubt
 from loopwatch.core.model.external_loop import ExternalLoop
 from loopwatch.core.model.graph import Graph
@@ -22,12 +22,12 @@ from loopwatch.core.model.measurement import (
     Verdict,
 )
 from loopwatch.core.model.notices import Notice
-from loopwatch.core.model.plan import Item, PlanOutline
+from loopwatch.core.model.plan import Item, PlanEdits, PlanOutline
 from loopwatch.core.model.reasons import ParkReason, Reason
 from loopwatch.core.model.record import Record
-from loopwatch.core.model.settings import Settings
+from loopwatch.core.model.settings import Check, Settings
 from loopwatch.core.model.sources import SourceName
-from loopwatch.core.model.usage import AgentResult
+from loopwatch.core.model.usage import AgentResult, Usage
 
 FORMAT = 1
 
@@ -45,6 +45,7 @@ Cut = Literal[
     "allowance",
     "context",
 ]
+LapPurpose = Literal["work", "plan", "findings"]  # The last is a lap on what the reviewer found.
 Witness = Literal["oracle", "done", "new_tests"]
 
 
@@ -153,6 +154,48 @@ class PersonEdited(_Event, frozen=True, tag="PersonEdited"):
     mid_lap: bool = False  # The last lap was cut off before this, and its work counts from `snapshot`.
 
 
+class BacklogRead(_Event, frozen=True, tag="BacklogRead"):
+    """A person's edits to the plan were taken up, or the tasks that they added to the run."""
+
+    edits: PlanEdits
+    preamble: str | None = None  # Where that has changed.
+    mid_lap: bool = False  # The run's own copy changed during a lap, so the agent may have written it.
+    written: PersonEdited | None = None  # How the run's copy of the file was brought up to date.
+    tasks: int = 0  # How many of the waiting tasks it holds.
+    laps: int | None = None  # The new limit, where the plan has outgrown the default.
+
+
+class DraftRead(_Event, frozen=True, tag="DraftRead"):
+    """The drafted plan was read, after a planning lap or a person's edit."""
+
+    text: str
+    problem: str = ""
+    is_ready: bool = False
+    question: Question | None = None
+    kept: str | None = None  # The tree with the lap's plan and notes, and nothing else of it.
+    strays: tuple[str, ...] = ()  # The other files that it changed, which go back.
+
+
+class DraftAdopted(_Event, frozen=True, tag="DraftAdopted"):
+    items: tuple[Item, ...]
+    outline: PlanOutline
+    checks: tuple[Check, ...] = ()
+    laps: int | None = None
+
+
+class ReviewStarted(_Event, frozen=True, tag="ReviewStarted"):
+    item: str | None  # None for the whole work.
+    snapshot: str
+    session: str = ""
+
+
+class ReviewEnded(_Event, frozen=True, tag="ReviewEnded"):
+    seconds: float
+    usage: Usage
+    findings: tuple[ReviewerComment, ...] = ()
+    problem: str = ""  # A phrase that follows "The reviewer".
+
+
 class LapStarted(_Event, frozen=True, tag="LapStarted"):
     attempt: int
     snapshot: str
@@ -162,6 +205,8 @@ class LapStarted(_Event, frozen=True, tag="LapStarted"):
     recheck: bool = False
     past: bool = False  # It is read from a log: it ended before loopwatch attached.
     assignment: int | None = None  # A worker's agent has run already, and its work is now to be merged.
+    purpose: LapPurpose = "work"
+    mends: str | None = None  # The item that the reviewer's findings are about, if they are about one.
 
 
 class LapEnded(_Event, frozen=True, tag="LapEnded"):
@@ -377,6 +422,11 @@ Event = (
     | BaselineCut
     | BaselineRemeasured
     | PersonEdited
+    | BacklogRead
+    | DraftRead
+    | DraftAdopted
+    | ReviewStarted
+    | ReviewEnded
     | LapStarted
     | LapEnded
     | LapGated

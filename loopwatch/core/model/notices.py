@@ -5,6 +5,8 @@ from typing import Literal
 from loopwatch.core.model.record import Record
 
 NoticeKind = Literal[
+    "backlog",
+    "planning",
     "branch",
     "ignored_work",
     "build_output",

@@ -20,6 +20,7 @@ class Item(Record, frozen=True):
     parent: str | None = None  # The item that it is a part of, which waits for it.
     optional: bool = False
     how_to_tick: str = ""  # Empty for a checkbox.
+    known_as: str = ""  # Its id in the file, where it has been reworded there since it was pinned.
 
     def __post_init__(self) -> None:
         if self.id == self.title:  # As it is for most checkboxes. One copy saves a large plan much memory.
@@ -29,10 +30,21 @@ class Item(Record, frozen=True):
     def label(self) -> str:
         """Returns the title, with the id where that says something more."""
         words = self.title.translate({ord(mark): None for mark in "*~`"})
-        is_from_title = self.id in self.title or self.id.rpartition(" (")[0] == words or self.id in words
-        if is_from_title and not self.id.isdigit():
+        name = self.known_as or self.id
+        is_from_title = name in self.title or name.rpartition(" (")[0] == words or name in words
+        if is_from_title and not name.isdigit():
             return self.title
-        return self.title if len(self.id) > 40 else f"{self.id}: {self.title}"
+        return self.title if len(name) > 40 else f"{name}: {self.title}"
+
+
+class PlanEdits(Record, frozen=True):
+    """Says what a person has done to the plan. The last three count only once they reload."""
+
+    added: tuple[Item, ...] = ()
+    reworded: tuple[Item, ...] = ()
+    removed: tuple[str, ...] = ()
+    ticked: tuple[str, ...] = ()
+    done: dict[str, str | None] = {}
 
 
 class PassedOver(Record, frozen=True):

@@ -44,6 +44,7 @@ TRAITS: dict[type[commands.Command], set[Trait]] = {
     commands.EditComment: {"only_talk"},
     commands.CloseComment: {"only_talk"},
     commands.SendBack: {"needs_tree", "sets_going"},
+    commands.AddTask: {"needs_tree", "sets_going"},
     commands.DropWork: {"needs_tree", "sets_going"},
     commands.RestoreWork: {"needs_tree", "sets_going"},
     commands.Release: {"needs_tree", "made_by_host"},

@@ -13,6 +13,7 @@ DEFAULT_PROMISE = "<promise>COMPLETE</promise>"
 SETTINGS_FILE = "loopwatch.toml"
 
 SandboxMode = Literal["auto", "strict", "off"]
+DraftMode = Literal["no", "ask", "go"]  # With "go", work follows the draft unasked.
 
 
 _LAUNCHERS = r"python[\d.]*|uvx?|poetry|npm|npx|pnpm|yarn|bunx?|node|run|exec|env|sh|bash|make|go|cargo"
@@ -69,6 +70,7 @@ class Check(Record, frozen=True):
     timeout_seconds: float | None = 1800.0
     junit: str | None = None
     when: Literal["lap", "stop"] | int = "lap"  # A number N: every Nth lap, and at the stop.
+    proposed: bool = False  # The agent proposed it in a draft, so it never confirms the goal.
 
 
 class GateSettings(Record, frozen=True):
@@ -115,6 +117,7 @@ class Budget(Record, frozen=True):
     billed_only: bool = False  # `cost` is the default, which what a flat rate covers is not held against.
     flat_rate: bool = False  # The agent's login showed one at the start.
     allowance: float | None = None  # The share of a subscription's window that laps may fill.
+    laps_follow_plan: bool = False  # The person set no limit of laps, so it grows with the plan.
 
 
 class Notify(Record, frozen=True):
@@ -122,6 +125,12 @@ class Notify(Record, frozen=True):
     urls: Private[tuple[str, ...]] = ()  # Apprise URLs.
     desktop: bool = True
     quiet: tuple[int, int] | None = None  # From and to, in minutes after local midnight.
+
+
+def laps_an_item(workers: int, reviewer: Agent | None) -> int:
+    """Returns how many laps the default budget allows for each open item."""
+    laps = 3 if workers > 1 else 2  # Side by side, an item may lose a lap to a conflict.
+    return laps + 1 if reviewer else laps
 
 
 class Settings(Record, frozen=True):
@@ -144,6 +153,13 @@ class Settings(Record, frozen=True):
     after: tuple[str, ...] = ()
     log: str | None = None  # A file in the tree that another program's loop writes for itself, as its log.
     writable: tuple[str, ...] = ()  # Absolute paths that the sandbox leaves open.
+    draft: DraftMode = "no"
+    reviewer: Agent | None = None
+
+    @property
+    def every_agent(self) -> tuple[Agent, ...]:
+        """Returns all whose programs are started, and whose variables may hold a secret."""
+        return (*self.agents, self.reviewer) if self.reviewer else self.agents
 
     @property
     def notes(self) -> tuple[str, ...]:

@@ -9,7 +9,8 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from loopwatch.base.text import safe
-from loopwatch.core.rules import questions
+from loopwatch.core.rules import comments, questions
+from loopwatch.core.state.dialogue import Comment
 from loopwatch.core.state.run import Lap, Run
 
 HEADS_UP_EXAMPLE = "A decision that you made, a risk, or something that you left undone."
@@ -69,7 +70,7 @@ def of_item(run: Run, name: str) -> list[Account]:
 
 def item_of(lap: Lap) -> str | None:
     """Where the agent chooses its item, only the tick shows which it was."""
-    return lap.item or next(iter(lap.credited), None)
+    return lap.item or lap.mends or next(iter(lap.credited), None)
 
 
 def heads_ups(run: Run) -> list[HeadsUp]:
@@ -81,12 +82,28 @@ def heads_ups(run: Run) -> list[HeadsUp]:
     return list(found.values())
 
 
+def reply_to(run: Run, comment: Comment) -> str:
+    """Returns what the agent said of a comment, in the lines of its account that start with its id."""
+    starts = re.compile(
+        r"^\W{0,6}(c\d+(?:(?:,| and|, and) c\d+)*)\b[\s:*).—–-]*", re.MULTILINE | re.IGNORECASE
+    )
+    for account in reversed(of_laps(run, comments.laps_since(run, comment))):
+        pieces = starts.split(account.text)
+        for names, words in zip(pieces[1::2], pieces[2::2], strict=True):
+            if comment.id in re.findall(r"c\d+", names.lower()):
+                return words.partition("\n\n")[0].strip()
+    return ""
+
+
 def _still_matters(run: Run, lap: Lap) -> bool:
     """What was said of work that is gone goes with it, unless a person has yet to settle its item."""
+    if lap.purpose == "plan":
+        is_last_draft = lap.attempt == run.draft.read_after
+        return is_last_draft and not (run.draft.adopted and run.settings.draft == "ask")
     entry = run.plan.get(lap.item or "")
     if entry and entry.standing == "parked":
         return not lap.rewound
-    return not lap.undone and lap.item not in run.review.dropped
+    return not lap.undone and item_of(lap) not in run.review.dropped
 
 
 def _split(message: str) -> tuple[str, str]:

@@ -60,6 +60,7 @@ def settings_for_archive(run: Run) -> Settings:
     ever_green = {check.command for lap in run.laps for check in lap.checks if check.green}
     kept = {check.run for check in mended.gate.checks}
     checks = first.gate.checks
+    checks += tuple(check for check in mended.gate.checks if check.proposed and check not in checks)
     if any(check.run not in ever_green | kept for check in checks):
         # A check that never passed, and was replaced, was a mistake and not a promise.
         checks = tuple(

@@ -35,11 +35,16 @@ def named(run: Run, name: str) -> Comment | None:
 
 
 def owed(run: Run) -> list[Comment]:
-    return [comment for comment in run.comments if state_of(run, comment) == "sent"]
+    return [comment for comment in _from_people(run) if state_of(run, comment) == "sent"]
 
 
 def untouched(run: Run) -> list[Comment]:
-    return [comment for comment in run.comments if state_of(run, comment) == "untouched"]
+    return [comment for comment in _from_people(run) if state_of(run, comment) == "untouched"]
+
+
+def _from_people(run: Run) -> list[Comment]:
+    """The reviewer's findings hold nothing up. `reviewer` says when they get a lap."""
+    return [comment for comment in run.comments if comment.source != "reviewer"]
 
 
 def state_of(run: Run, comment: Comment) -> CommentState:
@@ -50,6 +55,8 @@ def state_of(run: Run, comment: Comment) -> CommentState:
     laps = laps_since(run, comment)
     tries = [lap for lap in laps if _ran_to_its_end(lap)]
     answered = any(lap.verdict in ("verified", "empty") and not lap.undone for lap in tries)
+    if comment.source == "reviewer":
+        answered = any(lap.measurement and not lap.block for lap in laps)
     if not answered and len(tries) < LAPS_FOR_A_COMMENT:
         return "sent"
     changed = {
@@ -64,7 +71,10 @@ def laps_since(run: Run, comment: Comment) -> list[Lap]:
     """Returns the agent's attempts that began after the comment was sent."""
     if comment.sent_after is None:
         return []
-    return [lap for lap in run.laps[comment.sent_after :] if not lap.recheck and not lap.assignment]
+    later = [lap for lap in run.laps[comment.sent_after :] if not lap.recheck and not lap.assignment]
+    if comment.source == "reviewer":
+        return [lap for lap in later if lap.purpose == "findings" and not lap.block][:1]
+    return [lap for lap in later if lap.purpose == "work"]
 
 
 def _ran_to_its_end(lap: Lap) -> bool:

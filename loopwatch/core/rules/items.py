@@ -41,13 +41,13 @@ def compare(run: Run, plan: Plan) -> PlanReading:
     ticked_and_struck = list(match(missing, struck).values())
     present.update(ticked_and_struck)
 
-    added = _name_new_items(run, lines, names)
+    added = name_new_items(run, lines, names)
     ticked = [name for place, name in sorted(names.items()) if lines[place].item.ticked]
     removed = sorted(set(run.plan) - present)
     return PlanReading((*ticked, *ticked_and_struck), added, tuple(removed))
 
 
-def _name_new_items(run: Run, lines: list[PlanLine], names: dict[int, str]) -> tuple[Item, ...]:
+def name_new_items(run: Run, lines: list[PlanLine], names: dict[int, str]) -> tuple[Item, ...]:
     """Gives each line that matched nothing an id that is free, and adds that to `names`."""
     new = [place for place, line in enumerate(lines) if place not in names and not line.passed_over]
     taken = {*run.plan, *(lines[place].item.id for place in new)}

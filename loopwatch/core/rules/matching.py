@@ -130,7 +130,7 @@ def match(pinned: Sequence[Item], lines: Sequence[Item], finished: Container[str
 
 def base_id(item: Item) -> str:
     """Returns an item's id without the " (2)" that was added to keep it distinct."""
-    name = item.id
+    name = item.known_as or item.id
     while (repeat := _REPEAT.search(name)) and not item.title.endswith(repeat[0]):
         name = name[: repeat.start()]
     return name

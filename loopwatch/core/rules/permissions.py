@@ -12,10 +12,12 @@ from loopwatch.core.model.external_loop import why_no_hold, why_no_take_over
 from loopwatch.core.model.reasons import REASONS
 from loopwatch.core.model.request_traits import has_trait
 from loopwatch.core.rules import (
+    backlog,
     budget,
     comments,
     denials,
     doubts,
+    drafting,
     items,
     questions,
     stepping_in,
@@ -141,6 +143,8 @@ def why_incomplete(run: Run, command: commands.Command, now: float) -> str | Non
             return "The answer is empty."
         case commands.Extend() if command.more == commands.More():
             return "Say what to add."
+        case commands.AddTask():
+            return backlog.why_task_is_incomplete(run, command, now)
         case commands.AddComment() | commands.EditComment() | commands.SendBack():
             return comments.why_incomplete(run, command, now)
     return None
@@ -160,6 +164,10 @@ def why_closed(run: Run, command: commands.Command) -> str | None:
             return None if run.baseline else "There is nothing to read yet."
         case commands.AddComment() | commands.EditComment() | commands.CloseComment():
             return comments.why_not_comment(run, command)
+        case commands.AddTask():
+            return backlog.why_no_task(run)
+        case commands.SendBack() | commands.Rewind() if drafting.is_under_way(run):
+            return "There is no work yet. To change the drafted plan, edit it, or retry with a comment."
         case commands.SendBack():
             return comments.why_not_send_back(run)
         case commands.DropWork() | commands.RestoreWork():

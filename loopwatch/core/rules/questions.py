@@ -149,7 +149,7 @@ def may_ask(run: Run) -> bool:
 
 def asked_by(run: Run, lap: Lap, measurement: Measurement, credited: tuple[str, ...]) -> Question | None:
     """Gives the question that a lap ended on, as it is to be recorded with the lap's gate."""
-    if not may_ask(run) or lap.result is None or not _ran_to_its_end(lap):
+    if not may_ask(run) or lap.purpose != "work" or lap.result is None or not ran_to_its_end(lap):
         return None
     if lap.assignment and run.crew.numbered(lap.assignment).began.ahead and lap.item not in credited:
         return None  # An earlier item may bring what it lacks. If not, it asks again in its turn.
@@ -183,7 +183,7 @@ def _gist(text: str) -> list[str]:
     return text.casefold().split()
 
 
-def _ran_to_its_end(lap: Lap) -> bool:
+def ran_to_its_end(lap: Lap) -> bool:
     if lap.result is None or not lap.charged:
         return False
     return lap.cut in (None, "finished") and lap.result.crash is None
@@ -229,7 +229,7 @@ def latest_open(run: Run, item: str | None) -> AskedQuestion | None:
 
 def holding(run: Run, lap: Lap) -> AskedQuestion | None:
     """Gives the open question that kept a lap from bringing new work, whichever lap asked it."""
-    if lap.measurement is None or lap.credited or lap.rolled_back or not _ran_to_its_end(lap):
+    if lap.measurement is None or lap.credited or lap.rolled_back or not ran_to_its_end(lap):
         return None
     latest = latest_open(run, lap.item)
     news = [asked for asked in answered(run) if asked.answered_after >= lap.attempt]
@@ -242,6 +242,8 @@ def holding(run: Run, lap: Lap) -> AskedQuestion | None:
 
 def concerns(run: Run, asked: AskedQuestion, item: str | None) -> bool:
     """Tells whether it belongs in the prompt of a lap for this item. A lap with no item gets them all."""
+    if asked.question.on_draft:
+        return False
     if item is None or asked.question.item in (None, item):
         return True
     parents = items.ancestors(run, run.plan[item]) if item in run.plan else ()
@@ -250,7 +252,8 @@ def concerns(run: Run, asked: AskedQuestion, item: str | None) -> bool:
 
 def answered(run: Run) -> list[AskedQuestion]:
     """Returns the questions whose answers stay in later prompts."""
-    return [asked for asked in run.conversation.questions if asked.answer is not None and not asked.removed]
+    of_the_agent = [asked for asked in run.conversation.questions if not asked.question.on_draft]
+    return [asked for asked in of_the_agent if asked.answer is not None and not asked.removed]
 
 
 def owed(run: Run) -> list[AskedQuestion]:
@@ -263,7 +266,7 @@ def owed(run: Run) -> list[AskedQuestion]:
         since = run.laps[asked.answered_after :]
         prompted = [lap for lap in since if run.attempts_before_prompt(lap) >= asked.answered_after]
         told = [lap for lap in prompted if concerns(run, asked, lap.item)]
-        if not any(_ran_to_its_end(lap) and not lap.undone for lap in told):
+        if not any(ran_to_its_end(lap) and not lap.undone for lap in told):
             found.append(asked)
     return found
 
@@ -313,6 +316,8 @@ def why_parked(asked: AskedQuestion) -> str:
 
 
 def as_sentence(asked: AskedQuestion) -> str:
+    if asked.question.on_draft:
+        return asked.question.text
     return f"The agent asks: {in_one_line(asked.question)}"
 
 

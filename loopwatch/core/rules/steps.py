@@ -16,8 +16,10 @@ from loopwatch.core.rules import (
     budget,
     comments,
     doubts,
+    drafting,
     items,
     questions,
+    reviewer,
     stepping_in,
     verdicts,
 )
@@ -50,6 +52,7 @@ class Wait(Struct, frozen=True):
 class StartLap(Struct, frozen=True):
     agent: int
     item: str | None
+    purpose: events.LapPurpose = "work"
 
 
 class RollBack(Struct, frozen=True):
@@ -90,6 +93,12 @@ class TryStop: ...
 class CommitLap: ...
 
 
+class ReadDraft: ...
+
+
+class AdoptDraft: ...
+
+
 Step = (
     Rest
     | StayPaused
@@ -108,6 +117,9 @@ Step = (
     | GateLap
     | TryStop
     | CommitLap
+    | ReadDraft
+    | AdoptDraft
+    | reviewer.ReviewWork
 )
 
 
@@ -136,6 +148,8 @@ def next_step(run: Run, now: float, elsewhere: float = 0.0) -> Step:
     lap = run.last
     if lap and lap.phase != "gated":
         return GateLap()
+    if drafting.is_under_way(run):
+        return _drafting_step(run, now, elsewhere)
     if run.pending.recheck:
         return StartRecheck()
     if lap and not lap.answered and not lap.rewound and (step := after_gate(run, lap, now)):
@@ -145,6 +159,17 @@ def next_step(run: Run, now: float, elsewhere: float = 0.0) -> Step:
     if items.nothing_to_start(run) and not comments.owed(run):
         # The recheck gives the person a measured tree to approve.
         return _escalate(run, now, "unconfirmed", explain.NOTHING_OPEN) if lap else StartRecheck()
+    return halt(run, now, elsewhere) or go_on(run, now)
+
+
+def _drafting_step(run: Run, now: float, elsewhere: float) -> Step:
+    match drafting.stage(run):
+        case "read":
+            return ReadDraft()
+        case "adopt":
+            return AdoptDraft()
+        case "ask" if asked := drafting.question(run):
+            return Note(events.Escalated(now, "asked", asked.question.text, run.trees.latest))
     return halt(run, now, elsewhere) or go_on(run, now)
 
 
@@ -158,11 +183,16 @@ def after_gate(run: Run, lap: Lap, now: float, *, may_stop: bool = True) -> Step
     gate = run.settings.gate
     if lap.sent_back:  # `merge_queue` has settled what becomes of its item.
         return _missing_program(run, lap, now)
-    may_stop = may_stop and not _a_lap_is_owed(run)
+    # A person may have added an item since the stop was tried.
+    may_stop = may_stop and not _a_lap_is_owed(run) and all(entry.closed for entry in run.items)
     if may_stop and lap.confirmation is None and not lap.rolled_back and verdicts.goal_in_sight(run, lap):
         return TryStop()
+    if reviewer.must_undo(run, lap):
+        return RollBack()
     if gate.commit and lap.verdict == "verified" and not lap.committed:
         return CommitLap()
+    if step := _for_the_reviewer(run, lap, now, may_stop=may_stop):
+        return step
     if may_stop and verdicts.stop_is_clean(lap):
         return _end_of_stop(run, lap, now)
     if not lap.block and not lap.rolled_back and (standing := _standing_kind(run, lap)):
@@ -187,6 +217,17 @@ def _missing_program(run: Run, lap: Lap, now: float) -> Step | None:
     if missing and not lap.violations:
         return _escalate(run, now, "broken", explain.cannot_run(missing[0]))
     return None
+
+
+def _for_the_reviewer(run: Run, lap: Lap, now: float, *, may_stop: bool) -> Step | None:
+    if review := reviewer.due(run, lap, now):
+        return review
+    if not may_stop:
+        return None
+    if verdicts.stop_is_clean(lap):
+        return go_on(run, now) if reviewer.to_mend(run, now) else None
+    # Whatever became of the findings, even if their agent met a limit, the run ends as it would have.
+    return StartRecheck() if reviewer.left_the_stop(run, lap) and lap.confirmation is None else None
 
 
 def _a_lap_is_owed(run: Run) -> bool:
@@ -286,10 +327,16 @@ def go_on(run: Run, now: float) -> Step:
         return _escalate(run, now, "blocked", explain.blocked(run, now))
     if run.pending.pause:
         return Note(events.PauseBegan(now, run.pending.pause))
-    if run.last and run.last.recheck and not run.last.answered and not items.goes_on_after_recheck(run):
+    findings = reviewer.to_mend(run, now)
+    after_a_recheck = run.last is not None and run.last.recheck and not run.last.answered
+    if run.last and after_a_recheck and not (findings or items.goes_on_after_recheck(run)):
         return Note(events.PauseBegan(now, f"the recheck found: {explain.finding(run.last)}"))
     if (visit := stepping_in.open_visit(run)) and visit.item is None:
         return Note(events.PauseBegan(now, stepping_in.why_held(visit), for_visit=True))
+    if agent is not None and drafting.is_under_way(run):
+        return StartLap(agent, None, "plan")
+    if agent is not None and findings:
+        return StartLap(agent, None, "findings")
     if agent is not None:
         entry = None if comments.owed(run) else items.next_item(run)  # Comments get a lap of their own.
         return StartLap(agent, entry.item.id if entry else None)

@@ -26,6 +26,8 @@ def items_with_work(run: Run) -> list[PlanItem]:
 def _items_worked_on(lap: Lap) -> tuple[str, ...]:
     if lap.measurement is None or lap.undone or lap.recheck or lap.block:
         return ()
+    if lap.mends:
+        return (lap.mends,)
     return (lap.item,) if lap.item else lap.credited  # Another tool's loop shows its item only by the tick.
 
 

@@ -109,6 +109,30 @@ def stop_is_clean(lap: Lap) -> bool:
     return bool(lap.confirmation) and not lap.violations and all(check.green for check in lap.checks)
 
 
+def counts(lap: Lap) -> bool:
+    """Tells whether a rollback may go back to this lap, and no further."""
+    if lap.assignment and lap.item not in lap.credited:
+        return False
+    if lap.purpose == "findings" and follows_a_clean_stop(lap):
+        return stop_is_clean(lap)  # It must leave the goal as well met as it found it.
+    if lap.no_change:
+        return lap.confirmation is None or stop_is_clean(lap)
+    return lap.verdict in ("verified", "planned")
+
+
+def follows_a_clean_stop(lap: Lap) -> bool:
+    earlier = lap.parent
+    while earlier and earlier.purpose == "findings" and earlier.confirmation is None:
+        earlier = earlier.parent
+    return earlier is not None and stop_is_clean(earlier)
+
+
+def awaits_checkpoint(run: Run) -> bool:
+    """Tells whether the last lap counts, and would have become the checkpoint once its stop was tried."""
+    lap = run.last
+    return lap is not None and counts(lap) and not lap.undone and run.trees.latest == lap.left
+
+
 def witnesses(run: Run, lap: Lap) -> tuple[Witness, ...]:
     """Returns what confirms the stop, of the things that the agent did not write."""
     confirmation = lap.confirmation
@@ -126,7 +150,9 @@ def witnesses(run: Run, lap: Lap) -> tuple[Witness, ...]:
         found.append("oracle")
     if done_can_confirm(run) and not (lap.earned and (lap.earned.own_done or lap.earned.goal_rewritten)):
         found.append("done")
-    if not found and run.settings.gate.trust_new_tests and confirmation.new_tests:
+    gate = run.settings.gate
+    trusts_new_tests = gate.trust_new_tests and not any(check.proposed for check in gate.checks)
+    if not found and trusts_new_tests and confirmation.new_tests:
         found.append("new_tests")
     return tuple(found)
 

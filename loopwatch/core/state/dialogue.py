@@ -1,8 +1,11 @@
 """Holds what the agent has asked, what a person has said that outlasts one lap, and when they stepped in."""
 
+from typing import Literal
+
 from msgspec import Struct, field
 
 from loopwatch.core.model.conversation import CodeSpot, Question, VisitKind
+from loopwatch.core.model.events import ReviewEnded, ReviewStarted
 from loopwatch.core.model.usage import Usage
 
 
@@ -58,3 +61,13 @@ class Comment(Struct):
     sent_after: int | None = None  # How many attempts had begun when it was sent. None for a draft.
     sent_with: str = ""  # The tree at that moment.
     closed: bool = False  # A draft was deleted, or a person is content with what became of it.
+    # A task is what a person adds to a run that has no plan.
+    source: Literal["person", "task", "reviewer"] = "person"
+    item: str | None = None  # The one that the reviewer was reading.
+
+
+class SecondOpinion(Struct):
+    """Holds one session of the reviewer."""
+
+    started: ReviewStarted
+    ended: ReviewEnded | None = None

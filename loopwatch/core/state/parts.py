@@ -9,12 +9,14 @@ from msgspec import Struct, field
 
 from loopwatch.core.model.doubts import Doubt
 from loopwatch.core.model.events import (
+    DraftRead,
     LoopEnded,
 )
 from loopwatch.core.model.external_loop import ExternalLoop
 from loopwatch.core.model.measurement import (
     DiffSize,
 )
+from loopwatch.core.model.plan import PlanEdits
 from loopwatch.core.model.reasons import Reason
 from loopwatch.core.model.sources import TurnEnding
 from loopwatch.core.model.usage import Block, Usage
@@ -111,6 +113,21 @@ class Preparation(Struct):
     notes: tuple[str, ...] = ()
     services: bool = False
     port_dropped_for: str | None = None
+
+
+class Drafting(Struct):
+    """Tracks the plan of a run that begins by drafting one."""
+
+    reading: DraftRead | None = None
+    read_after: int = 0  # How many attempts had begun by then.
+    adopted: bool = False
+
+
+class Backlog(Struct):
+    """Holds what a person has done to the plan, and the run has yet to take up."""
+
+    tasks: list[str] = field(default_factory=list)
+    held: PlanEdits = field(default_factory=PlanEdits)  # It waits for a reload.
 
 
 class Trees(Struct):

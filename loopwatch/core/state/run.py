@@ -7,6 +7,7 @@ from typing import Literal
 from loopwatch.core.model.doubts import DoubtFindings
 from loopwatch.core.model.events import (
     Cut,
+    LapPurpose,
     PlanReading,
     RequestGranted,
     RunCreated,
@@ -29,11 +30,13 @@ from loopwatch.core.model.settings import Budget, Settings
 from loopwatch.core.model.sources import ABILITIES, SourceAbilities
 from loopwatch.core.model.usage import AgentResult, Block, Usage
 from loopwatch.core.state.crew import Crew
-from loopwatch.core.state.dialogue import Comment, Conversation
+from loopwatch.core.state.dialogue import Comment, Conversation, SecondOpinion
 from loopwatch.core.state.parts import (
     AgentBackoff,
+    Backlog,
     Backoff,
     DoubtLedger,
+    Drafting,
     Escalation,
     ExternalState,
     Pending,
@@ -75,6 +78,8 @@ class Lap:
     parent: "Lap | None" = field(default=None, repr=False)
     past: bool = False  # Another runner's, from before loopwatch attached. It is never gated.
     assignment: int | None = None  # Its agent ran in a worker's worktree, before `started_at`.
+    purpose: LapPurpose = "work"
+    mends: str | None = None  # The item whose findings it is for.
 
     result: AgentResult | None = None  # None while it runs.
     ended_at: float | None = None
@@ -171,6 +176,8 @@ class Lap:
 class PlanItem:
     item: Item
     added_in: Lap | None = None
+    from_person: bool = False  # They added it after the start.
+    rewording: Item | None = None  # Its line after a lap, where either the person or the agent changed it.
     removed: bool = False
     ticked: bool = False
     can_confirm: bool = False
@@ -257,8 +264,11 @@ class Run:
     archived: bool = False
     notices: list[Notice] = field(default_factory=list)
     comments: list[Comment] = field(default_factory=list)
+    reviews: list[SecondOpinion] = field(default_factory=list)
 
     preparation: Preparation = field(default_factory=Preparation)
+    draft: Drafting = field(default_factory=Drafting)
+    backlog: Backlog = field(default_factory=Backlog)
     trees: Trees = field(default_factory=Trees)
     review: Review = field(default_factory=Review)
     doubts: DoubtLedger = field(default_factory=DoubtLedger)

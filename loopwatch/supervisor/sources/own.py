@@ -17,7 +17,8 @@ from loopwatch.core.model import events
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import AgentResult, Block, Progress
 from loopwatch.core.prompt import build_prompt
-from loopwatch.core.rules import blocks, budget, external, steps
+from loopwatch.core.rules import blocks, budget, external, reviewer, steps
+from loopwatch.core.side_prompts import planning_prompt
 from loopwatch.core.state.run import Lap
 from loopwatch.gate.denied_writes import denied_writes
 from loopwatch.gate.protection import launch_confined
@@ -128,6 +129,7 @@ class AgentSite:
     def __init__(self, context: RunContext, lap: Lap) -> None:
         self.context = context
         self.lap = lap
+        self.agent = _agent(context, lap)
         self.files = context.folder.lap(lap.attempt)
         self.tree = context.tree
         self.env = context.env
@@ -160,7 +162,7 @@ def run_agent(site: AgentSite) -> events.LapEnded:
     It records nothing, and takes its tree from `site`, since a worker calls it on a thread of its own.
     """
     context, lap = site.context, site.lap
-    agent, lap_context = _agent(context, lap), _lap_context(site)
+    agent, lap_context = site.agent, _lap_context(site)
     run = context.run
     start, bounds = launch_confined(agent, lap_context, site.settings, context.folder, site.protection)
     follower = Follower(agent, lap_context)
@@ -208,11 +210,14 @@ def begin_lap(context: RunContext, step: steps.StartLap) -> Lap:
     attempt = len(run.laps) + 1
     files = context.folder.lap(attempt)
     make_private(files.path)
-    prompt = build_prompt(run, read_note(context.tree, run.settings.state), step.item)
+    findings = reviewer.unsent(run) if step.purpose == "findings" else []
+    if step.purpose == "plan":
+        prompt = planning_prompt(run, read_note(context.tree, run.settings.plan or ""))
+    else:
+        prompt = build_prompt(run, read_note(context.tree, run.settings.state), step.item, findings=findings)
     write_private(files.prompt, prompt.encode(errors="replace"))
-    context.record(
-        events.LapStarted(time.time(), attempt, snapshot, step.agent, str(uuid.uuid4()), step.item)
-    )
+    started = events.LapStarted(time.time(), attempt, snapshot, step.agent, str(uuid.uuid4()), step.item)
+    context.record(replace(started, purpose=step.purpose, mends=reviewer.item_of(findings)))
     return run.laps[-1]
 
 
@@ -285,7 +290,7 @@ def recover_lap(context: RunContext, lap: Lap) -> None:
 def interrupted_end(site: AgentSite, progress: Progress | None) -> events.LapEnded:
     """Reads from its log and its last progress what a lap had spent when its supervisor died."""
     lap = site.lap
-    follower = Follower(_agent(site.context, lap), _lap_context(site))
+    follower = Follower(site.agent, _lap_context(site))
     result = follower.finish(None, time.time(), cut=True)
     seconds = progress.seconds if progress and progress.attempt == lap.attempt else 0.0
     if follower.output_at is not None:

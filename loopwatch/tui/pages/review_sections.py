@@ -8,7 +8,7 @@ from rich.text import Text
 from textual.app import App
 
 from loopwatch.base.text import count, safe
-from loopwatch.core.rules import comments
+from loopwatch.core.rules import accounts, comments
 from loopwatch.core.state.dialogue import Comment
 from loopwatch.core.state.run import Run
 from loopwatch.host.values import PlacedComment
@@ -17,6 +17,7 @@ from loopwatch.tui.evidence import evidence_rows
 from loopwatch.tui.pages.diff_view import ListSection
 from loopwatch.tui.patch_rows import PatchRows
 from loopwatch.tui.words import line, wrap
+from loopwatch.views import second_opinion
 from loopwatch.views.comments import STATE_WORDS, place_of
 from loopwatch.views.doubts import KIND_WORDS, doubt_subjects
 from loopwatch.views.subjects import Subject
@@ -34,10 +35,19 @@ def sections_of(app: App[Any], run: Run, places: Places, now: float) -> list[Lis
     if open_comments := comments.open_comments(run):
         drafts = len(comments.drafts(run))
         note = f"  {drafts} not sent" if drafts else "  sent"
-        row = line(("✎ ", "accent"), (count(len(open_comments), "comment"), "bold"), (note, "muted"))
-        sections.append(
-            ListSection(COMMENTS, row, "Your comments", partial(_comment_blocks, app, run, places))
-        )
+        found = sum(comment.source == "reviewer" for comment in open_comments)
+        names = [
+            count(number, noun)
+            for number, noun in ((len(open_comments) - found, "comment"), (found, "finding"))
+            if number
+        ]
+        title = "Your comments"
+        if found == len(open_comments):
+            title, note = "The reviewer's findings", "  by the reviewer"
+        elif found:
+            title = "Your comments, and the reviewer's findings"
+        row = line(("✎ ", "accent"), (", ".join(names), "bold"), (note, "muted"))
+        sections.append(ListSection(COMMENTS, row, title, partial(_comment_blocks, app, run, places)))
     return sections
 
 
@@ -58,12 +68,15 @@ def _comment_blocks(app: App[Any], run: Run, places: Places, width: int) -> list
         placed = places.get(comment.id)
         heading = line(
             (f" {comment.id} ", "strong.accent"),
+            _whose(comment),
             (place_of(comment), "bold"),
             "  ",
             _state(run, comment, placed),
         )
         rows = wrap(heading, width, 4)
         rows += [row for text in comment.text.split("\n") for row in wrap(line("    ", text), width)]
+        for text in _answer(run, comment):
+            rows += wrap(line("    ", text), width, 6)
         if placed:
             code = PatchRows(app, placed.since)
             for index in range(len(placed.since)):
@@ -74,8 +87,19 @@ def _comment_blocks(app: App[Any], run: Run, places: Places, width: int) -> list
     return blocks
 
 
+def _whose(comment: Comment) -> Text:
+    return line(("reviewer ", "strong.secondary")) if comment.source == "reviewer" else Text()
+
+
+def _answer(run: Run, comment: Comment) -> list[Text]:
+    reply = accounts.reply_to(run, comment)
+    return [line(("↳ the agent: ", "muted"), (reply, "italic"))] if reply else []
+
+
 def _reply(run: Run, width: int) -> list[Text]:
-    laps = [lap for comment in comments.open_comments(run) for lap in comments.laps_since(run, comment)[:1]]
+    """Shows the whole message where the agent did not answer each comment by its id."""
+    unanswered = [comment for comment in comments.open_comments(run) if not accounts.reply_to(run, comment)]
+    laps = [lap for comment in unanswered for lap in comments.laps_since(run, comment)[:1]]
     lap = max(laps, key=lambda each: each.attempt, default=None)
     said = safe(lap.result.last_message) if lap and lap.result else ""
     lines = said.replace(run.settings.agent.promise, "").strip().splitlines()
@@ -91,6 +115,8 @@ def _state(run: Run, comment: Comment, placed: PlacedComment | None) -> Text:
     state = comments.state_of(run, comment)
     if state == "changed" and placed and placed.changed:
         return line(("✓ changed here", "success"))
+    if comment.source == "reviewer":
+        return line((f"· {second_opinion.outcome(run, comment)}", "warning"))
     if state == "changed" and placed and placed.line:
         return line(("· not changed here, but elsewhere in the file", "warning"))
     if state == "changed" and comment.spot is None:
@@ -103,10 +129,11 @@ def comment_box(run: Run, comment: Comment, placed: PlacedComment, width: int) -
     """Draws a comment as it stands in the diff, under its last line."""
     margin = " " * min(6, width // 12)
     room = max(8, min(_WIDEST_COMMENT, width - len(margin)) - 2)
-    heading = line((comment.id, "strong.accent"), " ")
+    heading = line((comment.id, "strong.accent"), " ", _whose(comment))
     if comment.spot and comment.spot.end > comment.spot.line:
         heading.append(f"on {comment.spot.end - comment.spot.line + 1} lines ", "muted")
     rows = [line(margin, ("╭ ", "accent"), heading, _state(run, comment, placed))]
-    body = [row for text in comment.text.split("\n") for row in wrap(line(text), room)]
+    texts = [*map(line, comment.text.split("\n")), *_answer(run, comment)]
+    body = [row for text in texts for row in wrap(text, room)]
     rows += [line(margin, ("│ ", "accent"), row) for row in body[:-1]]
     return [*rows, line(margin, ("╰ ", "accent"), body[-1])]

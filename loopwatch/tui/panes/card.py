@@ -3,6 +3,7 @@
 It is a pane and not a dialog, so it cannot take a key that was being typed somewhere else.
 """
 
+import re
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from textual import events
 
 from loopwatch.base import units
 from loopwatch.base.text import one_line
+from loopwatch.core.rules import drafting
 from loopwatch.core.state.run import Run
 from loopwatch.host.values import Span
 from loopwatch.tui import words
@@ -18,10 +20,10 @@ from loopwatch.tui.availability import READ_ONLY
 from loopwatch.tui.background import ask_in_background
 from loopwatch.tui.evidence import evidence_rows
 from loopwatch.tui.lines import Lines
-from loopwatch.tui.markdown import rendered
+from loopwatch.tui.markdown import paragraphs_of, rendered
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.words import button, labelled, line, tick, wrap
-from loopwatch.views import lap_text, work
+from loopwatch.views import lap_text, second_opinion, work
 from loopwatch.views.escalation import AgentWords, EscalationCard, MeasuredFact
 from loopwatch.views.patch import PatchLine, visible
 from loopwatch.views.questions import OPTION
@@ -58,11 +60,11 @@ class Card(Pane, Lines):
             )
             ask_in_background(self, call, self._show_diff, self._diff_failed)
         sign, style = words.status_look(run)
-        self.set_class(card.calm, "-calm")
+        self.set_class(card.calm or bool(card.draft), "-calm")
         self.entitle(f"{sign} {card.title}", f"since {units.clock(card.at, view.now)}")
         rows = [Text()] if self.inner.height > 24 else []
         rows += [*wrap(line((card.lead, f"strong.{style}")), width), Text()]
-        if card.goal:
+        if card.goal and not card.draft:
             goal = line(("Goal  ", "muted"), one_line(card.goal, 2 * width - 24))
             rows[-1:] = [*wrap(goal, width, 6), Text()]
         if card.control:
@@ -71,6 +73,12 @@ class Card(Pane, Lines):
         rows += self._subjects(card, len(rows))
         rows += heads_up_rows(card.heads_ups, width)
         rows += _item_rows(run, width)
+        rows += _reviewer_rows(card, width)
+        if card.draft:
+            rows += [
+                words.rule(width, run.settings.plan or ""),
+                *paragraphs_of(_with_boxes(card.draft), width),
+            ]
         if card.measured:
             rows += [*_said_and_measured(card, width), Text()]
         self._story = tuple(rows)
@@ -79,7 +87,7 @@ class Card(Pane, Lines):
 
     def _fill_with_diff(self, story: list[Text]) -> None:
         diff = self._diff
-        if diff is None or not diff.lines:
+        if diff is None or not diff.lines or drafting.is_under_way(self.view.run):
             self.fill_rows(story)
             return
         above = [*story, self._diff_title()]
@@ -194,6 +202,18 @@ def heads_up_rows(heads_ups: tuple[str, ...], width: int) -> list[Text]:
             line(("! ", "strong.warning"), rendered(words.clean(text), keep_marks=False)[0]), width, 2
         )
     return [*rows, Text()] if heads_ups else []
+
+
+def _reviewer_rows(card: EscalationCard, width: int) -> list[Text]:
+    rows = [words.rule(width, second_opinion.TITLE)]
+    for text in card.reviewer:
+        rows += wrap(line(("· ", "muted"), rendered(words.clean(text), keep_marks=False)[0]), width, 2)
+    return [*rows, Text()] if card.reviewer else []
+
+
+def _with_boxes(plan: str) -> str:
+    """Sets each open item in bold, so that the items stand out from their notes."""
+    return re.sub(r"(?m)^(\s*[-*+]) \[ \] ([^*\n]+)$", r"\1 **\2**", plan)
 
 
 def _item_rows(run: Run, width: int) -> list[Text]:

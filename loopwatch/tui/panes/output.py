@@ -7,6 +7,7 @@ from loopwatch.base.text import one_line
 from loopwatch.core import explain
 from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.usage import Progress
+from loopwatch.core.rules import reviewer
 from loopwatch.core.state.run import ENDED, Lap, Run
 from loopwatch.host.values import LogName
 from loopwatch.tui import words
@@ -65,7 +66,8 @@ class OutputPane(Pane, LogView):
             lap is not None and self.log_name == self.log_of(lap) and (not self.following or view.needle)
         )
         if progress and progress.log and not reading:
-            return LogName(check=progress.log), "gate is measuring"
+            doing = "the reviewer is reading" if reviewer.is_at_work(view.run) else "gate is measuring"
+            return LogName(check=progress.log), doing
         if lap and not lap.recheck:
             return self.log_of(lap), "raw stream" if view.raw else "output"
         baseline = view.run.baseline
@@ -157,6 +159,8 @@ def _activity(view: View, progress: Progress, width: int) -> list[Text]:
     room = width - right.cell_len - len(lasting) - 4
     # A check may be named "done", which alone would read as a result.
     name = f"running the {progress.tool} check" if progress.log and progress.tool else progress.tool
+    if reviewer.is_at_work(view.run):
+        name = run_text.headline(view.run, view.now).rstrip(".")
     tool = one_line(name or "working", room if room >= 20 else max(8, width - len(lasting) - 2))
     doing = line(("▸ ", "secondary") if progress.tool else ("● ", "primary"), tool, (lasting, "muted"))
     if doing.cell_len + right.cell_len < width:

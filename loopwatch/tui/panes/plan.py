@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from rich.text import Text
 
-from loopwatch.base.text import listed
+from loopwatch.base.text import listed, one_line
 from loopwatch.core import explain
-from loopwatch.core.rules import items
+from loopwatch.core.rules import drafting, items
 from loopwatch.core.state.run import Lap, PlanItem, Standing
 from loopwatch.tui import words
 from loopwatch.tui.lines import Lines
@@ -40,7 +40,12 @@ class PlanPane(Pane, Lines):
 
     def wanted_rows(self) -> int:
         entries = self.view.run.items[: self.app.size.height]  # No more could be shown.
-        return 3 + len(entries) + sum(bool(self._notes(entry, entry.standing)) for entry in entries)
+        return (
+            3
+            + len(self.view.run.backlog.tasks[-3:])
+            + len(entries)
+            + sum(bool(self._notes(entry, entry.standing)) for entry in entries)
+        )
 
     def update(self) -> None:
         view = self.view
@@ -56,6 +61,11 @@ class PlanPane(Pane, Lines):
         summary = explain.plan_summary(view.run) if view.pinned is None else f"after {words.lap_name(lap)}"
         self.entitle(f"Plan · {view.run.settings.plan}", summary)
         self.empty_text = "Empty, for the agent to fill." if view.run.baseline else "Not read yet."
+        if drafting.is_under_way(view.run):
+            self.empty_text = "It is read once you say go." if drafting.waits(view.run) else "Being drafted."
+        self.foot = [
+            line(("+ joins next  ", "accent"), one_line(task)) for task in view.run.backlog.tasks[-3:]
+        ]
         self.fill(len(entries), lambda index: self._rows(entries[index], entries[index].item.id == current))
 
     def _rows(self, entry: PlanItem, current: bool) -> list[Text]:
@@ -78,7 +88,9 @@ class PlanPane(Pane, Lines):
             notes.append(f"{entry.parked_as}: {entry.parked}")
         if entry.no_change and standing in ("verified", "confirmed"):
             notes.append("no change")
-        if entry.added_in:
+        if entry.from_person:
+            notes.append("added by you")
+        if entry.added_in and entry.added_in.verdict != "planned":
             notes.append(f"added in lap {entry.added_in.number}")
         if self.view.pinned is None:
             if entry.removed:

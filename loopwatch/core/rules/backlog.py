@@ -1,0 +1,154 @@
+"""The rules of a plan as the person's backlog.
+
+What they add or reword is taken up between laps. A removal, a tick or a `done` command takes something from
+the gate, or runs a command, so each is *held* until they reload.
+"""
+
+import re
+
+from msgspec.structs import replace
+
+from loopwatch.base.text import listed, one_line
+from loopwatch.core.model import commands
+from loopwatch.core.model.plan import Item, Plan, PlanEdits, PlanLine
+from loopwatch.core.model.settings import laps_an_item
+from loopwatch.core.rules import budget, comments, items
+from loopwatch.core.rules.line_changes import lines_of, replacements
+from loopwatch.core.rules.matching import base_id, match
+from loopwatch.core.state.run import ACCEPTED, Run
+
+_TICK = re.compile(rb"\[[xX]\]")
+
+
+def is_followed(run: Run) -> bool:
+    """Another program's loop has no moment between laps that is surely a person's."""
+    return run.source.starts_agent and run.plan_outline is not None
+
+
+def edits(run: Run, before: Plan, now: Plan) -> PlanEdits:
+    """Says what a person did to the plan between two readings, under the ids that the run has pinned."""
+    pinned = [entry.item for entry in run.plan.values()]
+    finished = {name for name, entry in run.plan.items() if entry.closed}
+    earlier = {name: before.items[place] for place, name in match(pinned, before.items, finished).items()}
+    found = now.items
+    names = match(pinned, found, finished)
+    _pair_by_place(run, before, found, earlier, names)
+
+    known = set(before.items)
+    lines = [_unless_new(item, known) for item in found]
+    added = items.name_new_items(run, lines, dict(names))
+    new_places = [place for place, line in enumerate(lines) if place not in names and not line.passed_over]
+    done = {
+        item.id: found[place].done for item, place in zip(added, new_places, strict=True) if found[place].done
+    }
+
+    reworded, ticked = [], []
+    for place, name in names.items():
+        entry, line, old = run.plan[name], found[place], earlier.get(name)
+        if entry.closed:
+            continue
+        current = entry.rewording or entry.item
+        if _words(line) != _words(current) and (old is None or _words(line) != _words(old)):
+            reworded.append(replace(entry.item, title=line.title, detail=line.detail, known_as=line.id))
+        if line.ticked and not entry.ticked and (name in run.backlog.held.ticked or not (old and old.ticked)):
+            ticked.append(name)
+        if line.done != entry.item.done and (
+            name in run.backlog.held.done or line.done != (old and old.done)
+        ):
+            done[name] = line.done
+    gone = {*earlier, *run.backlog.held.removed}.difference(names.values())
+    removed = [entry.item.id for entry in run.items if entry.item.id in gone and not entry.closed]
+    return PlanEdits(added, tuple(reworded), tuple(removed), tuple(ticked), done)
+
+
+def _words(item: Item) -> tuple[str, str]:
+    return item.title, item.detail
+
+
+def _unless_new(item: Item, known: set[Item]) -> PlanLine:
+    """A line that arrives ticked is no work, and one that was there before is no news."""
+    return PlanLine(item, "not new" if item.ticked or item in known else None)
+
+
+def _pair_by_place(
+    run: Run, before: Plan, found: tuple[Item, ...], earlier: dict[str, Item], names: dict[int, str]
+) -> None:
+    """A line in the very place of an open item that is gone is that item, however it is worded."""
+    if len(found) < len(before.items):
+        return
+    present = set(names.values())
+    place_of = {item: place for place, item in enumerate(before.items)}
+    for name, item in earlier.items():
+        place = place_of[item]
+        has_own_id = not item.title.startswith(base_id(item)[:20])
+        if name not in present and place not in names and not (run.plan[name].closed or has_own_id):
+            names[place] = name
+
+
+def held_back(plan: str, held: PlanEdits) -> list[str]:
+    """Says what a reload would take up, each as a clause."""
+    clauses = []
+    if held.removed:
+        clauses.append(f"these were removed from {plan}, and are no longer owed: {listed(held.removed, 10)}")
+    if held.ticked:
+        clauses.append(f"these were ticked in {plan}, and count as finished: {listed(held.ticked, 10)}")
+    for name, command in held.done.items():
+        now = f"is now `{command}`" if command else "is gone"
+        clauses.append(f'the done command of "{one_line(name, 60)}" {now}')
+    return clauses
+
+
+def without_held_changes(before: str, now: str, copy: str) -> str:
+    """Returns the person's text less its ticks and removals, for merging into the run's `copy` of it.
+
+    A line that the run has changed too is left as it was, or its tick would be lost.
+    """
+    old, new = _lines(before), _lines(now)
+    unchanged = set(_lines(copy))
+    kept, end = [], 0
+    for gone, came in replacements(*([_TICK.sub(b"[ ]", line) for line in side] for side in (old, new))):
+        kept += old[end : gone.start]
+        replaced = old[gone.start : gone.stop]
+        if not came:
+            kept += replaced
+        elif unchanged.issuperset(replaced):
+            kept += new[came.start : came.stop]
+        else:
+            kept += replaced + new[came.start + len(replaced) : came.stop]
+        end = gone.stop
+    return b"".join(kept + old[end:]).decode()
+
+
+def _lines(text: str) -> list[bytes]:
+    return lines_of((text.rstrip("\n") + "\n").encode(errors="replace"))
+
+
+def laps_for(run: Run, more_items: int) -> int | None:
+    """Returns a higher limit of laps, where the person chose none and the plan has outgrown the default."""
+    if not run.budget.laps_follow_plan or run.budget.laps is None:
+        return None
+    open_items = more_items + sum(not entry.closed for entry in run.items)
+    wanted = run.spent.laps + laps_an_item(run.settings.workers, run.settings.reviewer) * open_items
+    return wanted if wanted > run.budget.laps else None
+
+
+def task_sets_going(run: Run) -> bool:
+    """Tells whether a new task is all that the run lacks. One that waits for something else keeps waiting."""
+    finished = run.status in ACCEPTED or run.ready_for_review
+    return finished or run.reason == "spent" or items.is_held_by_items(run)
+
+
+def why_no_task(run: Run) -> str | None:
+    if not run.source.writes_prompt:
+        return "Their runner writes the prompt, so no task reaches it. Take the loop over first."
+    if run.baseline is None:
+        return "The loop has not begun. Add the task once its baseline is measured."
+    return comments.why_not_reopen(run)
+
+
+def why_task_is_incomplete(run: Run, command: commands.AddTask, now: float) -> str | None:
+    if not command.text.strip():
+        return "The task is empty."
+    if task_sets_going(run) and (limit := budget.ceiling_still_reached(run, command.more, now)):
+        return f"The {limit} limit is spent, so no lap could start. Extend the budget first."
+    return None

@@ -1,0 +1,235 @@
+"""Takes up, between laps, what a person has done to the plan. `core/rules/backlog` has the rules.
+
+They may edit it in the run's tree or, for a run in a worktree, in their own folder. Each of those files is
+compared with its text at the last look, which is kept in the run's folder.
+"""
+
+import contextlib
+import os
+import shutil
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from loopwatch.base.errors import BadInput
+from loopwatch.base.text import decode, one_line
+from loopwatch.core.model import events
+from loopwatch.core.model.plan import Item, Plan, PlanEdits, PlanLine
+from loopwatch.core.rules import backlog, drafting, items, verdicts
+from loopwatch.core.rules.note_merging import merge_note
+from loopwatch.core.state.run import Run
+from loopwatch.landing.branches import current_branch
+from loopwatch.store.folder import RunFolder, write_private
+from loopwatch.store.notes import read_note
+from loopwatch.supervisor.context import RunContext
+from loopwatch.supervisor.side_effects import notice
+from loopwatch.supervisor.trees import notice_edits
+from loopwatch.workspace.three_way import merge_work
+
+
+@dataclass(frozen=True)
+class PlanCopy:
+    """Names one of the plan's files, and where its text at the last look is kept."""
+
+    folder: Path
+    name: str
+    seen: Path
+
+    def change(self) -> tuple[str, str] | None:
+        """Returns its text then and now, if they differ. A file that is gone says nothing."""
+        before, now = read_note(self.seen.parent, self.seen.name), read_note(self.folder, self.name)
+        return None if before is None or now is None or before == now else (before, now)
+
+    def keep(self, text: str) -> None:
+        write_private(self.seen, text.encode(errors="replace"))
+
+
+def _copies(folder: RunFolder, run: Run) -> tuple[PlanCopy, PlanCopy | None]:
+    """Returns the run's own copy, and the person's where that is another."""
+    name, origin = run.settings.plan or "", Path(run.created.origin.folder)
+    own = PlanCopy(Path(run.tree), name, folder.path / "plan.seen")
+    return own, PlanCopy(origin, name, folder.path / "backlog.seen") if run.settings.worktree else None
+
+
+def take_up(context: RunContext) -> None:
+    run = context.run
+    between_laps = run.last is None or run.last.phase == "gated"
+    if run.status != "running" or run.trees.restoring or not between_laps:
+        return
+    if not backlog.is_followed(run) or drafting.is_under_way(run):
+        return
+    own, persons = _copies(context.folder, run)
+    assert run.baseline
+    for copy, snapshot in ((own, run.trees.latest), (persons, run.baseline.snapshot)):
+        if copy and not copy.seen.exists():
+            copy.keep(decode(context.snapshots.read(snapshot, copy.name) or b""))
+    if change := own.change():
+        _own_copy_changed(context, *change)
+        own.keep(change[1])
+    if persons and (change := persons.change()) and _persons_copy_changed(context, own, *change):
+        persons.keep(change[1])
+    if run.backlog.tasks:
+        _add_tasks(context, own)
+
+
+def edits_for_reload(folder: RunFolder, run: Run) -> PlanEdits:
+    """Returns what is held, with whatever the person has done since the last look."""
+    if not backlog.is_followed(run):
+        return PlanEdits()
+    own, persons = _copies(folder, run)
+    in_a_lap = run.last is not None and run.last.phase != "gated"
+    for copy in (persons if _is_on_its_branch(run) else None, None if in_a_lap else own):
+        if copy and (change := copy.change()):
+            return backlog.edits(run, _read_or_empty(run, change[0]), _read(run, change[1]))
+    return run.backlog.held
+
+
+def _own_copy_changed(context: RunContext, before: str, now: str) -> None:
+    """The gate has read what changed during a lap. Only a rewording is left, and it may be the agent's."""
+    run = context.run
+    mid_lap = not context.tree_may_be_edited
+    if mid_lap and run.settings.worktree:
+        return
+    with contextlib.suppress(BadInput):  # The next gate says so.
+        plan = _read(run, now)
+        if not mid_lap:
+            notice_edits(context)
+            _record(context, backlog.edits(run, _read_or_empty(run, before), plan), plan.preamble)
+        elif _may_be_reworded(run, plan):
+            reworded = backlog.edits(run, _read_or_empty(run, before), plan).reworded
+            if reworded:
+                context.record(events.BacklogRead(time.time(), PlanEdits(reworded=reworded), mid_lap=True))
+
+
+def _may_be_reworded(run: Run, plan: Plan) -> bool:
+    """Most laps only tick a line, and need no second reading of the plan."""
+    lines = {(item.title, item.detail) for item in plan.items}
+    wordings = (entry.rewording or entry.item for entry in run.items if not entry.closed)
+    return any((item.title, item.detail) not in lines for item in wordings)
+
+
+def _persons_copy_changed(context: RunContext, own: PlanCopy, before: str, now: str) -> bool:
+    """Tells whether the change was taken up. One that was not is looked at again after the next lap."""
+    run = context.run
+    if not _is_on_its_branch(run):
+        branch = run.created.origin.branch
+        text = f"Your folder is no longer on {branch}, so your edits to {own.name} are not taken up."
+        notice(context, "backlog", text, f"Switch back to {branch}, or add the task on the screen.")
+        return False
+    try:
+        plan = _read(run, now)
+    except BadInput as error:
+        cause = str(error).partition("\n")[0]
+        notice(context, "backlog", f"Your edits to {own.name} are not taken up. {cause}", "Mend the file.")
+        return False
+    edits = backlog.edits(run, _read_or_empty(run, before), plan)
+    ours = read_note(own.folder, own.name) or ""
+    merged = _merged(run, before, ours, backlog.without_held_changes(before, now, ours))
+    _record(context, edits, plan.preamble, _write(context, own, merged or _merged(run, before, ours, now)))
+    return True
+
+
+def _merged(run: Run, before: str, ours: str, theirs: str) -> str | None:
+    """Returns None unless the result can be read, and keeps every tick that the run has."""
+    texts = [text.encode(errors="replace") for text in (before, ours, theirs)]
+    merged = decode(merge_note(run.settings.plan or "", *texts))
+    try:
+        ticked = set(items.compare(run, _read(run, merged)).ticked)
+    except BadInput:
+        return None
+    keeps_ticks = all(name in ticked for name, entry in run.plan.items() if entry.credited and entry.ticked)
+    return merged if keeps_ticks and merged != ours else None
+
+
+def _add_tasks(context: RunContext, own: PlanCopy) -> None:
+    from loopwatch.plans.adding import with_task
+
+    run = context.run
+    text = read_note(own.folder, own.name) or ""
+    lines = []
+    for task in run.backlog.tasks:
+        text, item = with_task(text, own.name, task)
+        lines.append(PlanLine(item))
+    # After a kill between the writing and its record, the task has been taken up as an edit by hand.
+    open_titles = {entry.item.title for entry in run.items if not (entry.closed or entry.parked)}
+    added: tuple[Item, ...] = items.name_new_items(
+        run, [line for line in lines if line.item.title not in open_titles], {}
+    )
+    edits = replace(run.backlog.held, added=added)
+    _record(context, edits, None, _write(context, own, text), tasks=len(lines))
+
+
+def _write(context: RunContext, own: PlanCopy, text: str | None) -> events.PersonEdited | None:
+    """Writes the run's copy, and has rollbacks keep that. An item that is left out is the agent's to add."""
+    run, snapshots = context.run, context.snapshots
+    if text is None or text == read_note(own.folder, own.name):
+        return None
+    old = notice_edits(context)
+    if not _save(own, text):
+        return None
+    own.keep(text)
+    new = snapshots.graft(old, snapshots.take(), [own.name])
+
+    def with_the_edit(snapshot: str) -> str:
+        return merge_work(snapshots, old, snapshot, new, plan=own.name).snapshot
+
+    checkpoint = new if verdicts.awaits_checkpoint(run) else with_the_edit(run.trees.checkpoint)
+    return events.PersonEdited(time.time(), (own.name,), new, with_the_edit(run.trees.reference), checkpoint)
+
+
+def _save(own: PlanCopy, text: str) -> bool:
+    """Keeps the file's line ends and its mark. One that is not in UTF-8 is left alone."""
+    path = Path(os.path.realpath(own.folder / own.name))
+    if read_note(own.folder, own.name) is None:
+        return False
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        old = path.read_bytes().decode()
+        if "\0" in old:
+            return False
+        encoding = "utf-8-sig" if old.startswith("\ufeff") else "utf-8"
+        draft.write_text(text, encoding, "replace", "\r\n" if "\r\n" in old else "\n")
+        shutil.copymode(path, draft)
+        draft.replace(path)
+    except (OSError, UnicodeDecodeError):
+        draft.unlink(missing_ok=True)
+        return False
+    return True
+
+
+def _record(
+    context: RunContext,
+    edits: PlanEdits,
+    preamble: str | None,
+    written: events.PersonEdited | None = None,
+    tasks: int = 0,
+) -> None:
+    run = context.run
+    assert run.plan_outline
+    if preamble == run.plan_outline.preamble:
+        preamble = None
+    if edits != run.backlog.held or preamble is not None or written or tasks:
+        laps = backlog.laps_for(run, len(edits.added))
+        context.record(
+            events.BacklogRead(time.time(), edits, preamble, written=written, tasks=tasks, laps=laps)
+        )
+
+
+def _is_on_its_branch(run: Run) -> bool:
+    origin = run.created.origin
+    return one_line(current_branch(Path(origin.folder)) or "") == one_line(origin.branch)
+
+
+def _read(run: Run, text: str) -> Plan:
+    from loopwatch.plans.reading import read_plan  # It loads every format, and most runs have no plan.
+
+    return read_plan(text, run.settings.plan or "")
+
+
+def _read_or_empty(run: Run, text: str) -> Plan:
+    try:
+        return _read(run, text)
+    except BadInput:
+        return Plan()
