@@ -182,10 +182,13 @@ def free(
     first: ItemWords = None,
     second: SecondWord = None,
     message: Annotated[str | None, typer.Option("--message", "-m", help="For that item's laps.")] = None,
+    with_work: Annotated[
+        bool, typer.Option("--with-work", help="Bring back the files that parking took.")
+    ] = False,
     anyway: Anyway = False,
 ) -> None:
     """Let the agent try a parked item again."""
-    _settle_item(first, second, "free", anyway, message)
+    _settle_item(first, second, "free", anyway, message, with_work=with_work)
 
 
 def drop(
@@ -224,6 +227,8 @@ def _settle_item(
     action: Literal["free", "drop", "finish"],
     anyway: bool,
     message: str | None = None,
+    *,
+    with_work: bool = False,
 ) -> None:
     run, words = run_and_rest(first, second, f"the parked item to {action}")
     client = find_run(run)
@@ -232,5 +237,5 @@ def _settle_item(
         if action == "drop" and taking_back.laps_of(client.run, taking_back.item_named(client.run, words)):
             why += " To take its work out and keep the rest, add --with-work."
         raise BadInput(why)
-    send(client, commands.SettleItem(name, action, message), anyway)
+    send(client, commands.SettleItem(name, action, message, with_work), anyway)
     say(f"{parked.PAST_TENSE[action]} {one_line(name, 80)}. ", (parked.what_follows(client.run), "dim"))

@@ -105,7 +105,11 @@ def _lines(output: bytes) -> list[str]:
 def _path_in(error: _ErrorLine) -> str | None:
     """Returns the path nearest to the error's words. Of the two that a move names, that is the target."""
     sentence = error.rest.partition('","')[0].partition('"}')[0]  # The rest is an event's other fields.
-    found = list(_PATH.finditer(sentence)) or list(_PATH.finditer(error.before))
+    found = list(_PATH.finditer(sentence))
+    if not found:  # A path further to the left is the program's own, as in "/bin/sh: 1: cart.py: ...".
+        found = [
+            path for path in _PATH.finditer(error.before) if len(error.before) - path.end() <= len("': R")
+        ]
     return (found[-1]["quoted"] or found[-1]["bare"]) if found else None
 
 

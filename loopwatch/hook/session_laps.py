@@ -26,6 +26,7 @@ from loopwatch.core.state.run import Lap
 from loopwatch.process.locks import is_locked
 from loopwatch.store.folder import make_private, write_private
 from loopwatch.supervisor.context import RunContext
+from loopwatch.supervisor.lost_work import has_new_losses
 
 _IDLE_SECONDS = 0.2
 _LOOK_SECONDS = 1.0  # Between two looks at the session's process, and at the tree.
@@ -77,8 +78,8 @@ class HookLaps(ExternalLaps):
         ending = turn.ending
         if ending is None and self._is_time_to_look():
             ending = self._look(turn)
-        if ending and self.run.running_lap is None:
-            self._begin_lap_if_changed(turn)
+        if ending and self.run.running_lap is None and (self._tree_has_changed() or self._has_lost_work()):
+            self._begin_lap(turn.began_at, turn.prompt)
         lap = self.run.running_lap
         if ending and lap:
             self._close(lap, ending, turn.last_message)
@@ -124,6 +125,9 @@ class HookLaps(ExternalLaps):
         snapshots = self.context.snapshots
         changes = snapshots.changes(self.run.trees.latest, snapshots.take())
         return any(change.path not in self.run.settings.notes for change in changes)
+
+    def _has_lost_work(self) -> bool:
+        return has_new_losses(self.context, self.run.trees.latest)
 
     def _begin_lap(self, at: float, prompt: str) -> None:
         attempt = len(self.run.laps) + 1

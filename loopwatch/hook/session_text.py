@@ -53,14 +53,15 @@ def let_go(run: Run, now: float) -> str:
     measured = f"Last measured: {explain.finding(lap)}."
     if run.status == "done":
         return f"Done. {run_text.headline(run, now)}"
+    doubted = [f"Doubt {doubt.id}: {doubt.summary}" for doubt in doubts.unsettled(run)]
     if run.status == "running":
-        return f"The agent was not sent back, and the work is not done. {measured}"
+        return "\n".join([f"The agent was not sent back, and the work is not done. {measured}", *doubted])
     lines = [run_text.headline(run, now)]
     if run.reason != "unconfirmed":
         lines[0] = f"The agent was not sent back ({explain.status_word(run)}). {lines[0]}"
     if run.reason in ("spent", "stuck") or run.status == "paused":
         lines.append(measured)
-    lines += [f"Doubt {doubt.id}: {doubt.summary}" for doubt in doubts.unsettled(run)]
+    lines += doubted
     if run.status == "waiting":
         lines.append(f"`loopwatch status {run.id}`, in another terminal, has the evidence and the answers.")
     return "\n".join(lines)

@@ -24,6 +24,7 @@ from loopwatch.landing.staging import open_staging, rule_files
 from loopwatch.store.journal import JournalReader
 from loopwatch.workspace import ignored_files, own_work
 from loopwatch.workspace.git import to_bytes
+from loopwatch.workspace.history import History
 from loopwatch.workspace.losses import Losses
 from loopwatch.workspace.moved_folder import origin_now
 from loopwatch.workspace.objects import EMPTY_FILE, UNSTORED, TreeEntry
@@ -103,9 +104,12 @@ class _Search:
         mine = own_work.read(self._folder, run, self._snapshots)
         losses = Losses(self._folder, self._snapshots, mine, self._origin, run.trees.head)
         # A stash or an ignored file that the person deleted themselves was meant to go.
-        by_laps = {name for doubt in doubts.standing(run) for name in (*doubt.files, *doubt.stashes)}
+        by_laps = doubts.lost_names(run)
         names = set()
-        for loss in losses.in_git() if self._repository else ():
+        for gone in History(self._folder, self._origin).look(remember=False).lost:
+            if gone.name in by_laps:
+                names.add(gone.name if gone.is_repository else "commits, a branch or a tag")
+        for loss in losses.in_stashes() if self._repository else ():
             if loss.copy and loss.name in by_laps and not losses.is_applied(loss.name):
                 names.add(f"the stash {loss.name[:8]}")
         if run.settings.worktree:

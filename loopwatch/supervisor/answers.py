@@ -78,6 +78,10 @@ def _grant(context: RunContext, request: commands.Request) -> RequestGranted | R
             return RequestGranted(now, request, saved, verdicts.rewind_target(run, command.lap))
         case commands.UndoRewind() if rollback := taking_back.to_undo(run, command.lap):
             return undo_rollback(context, request, rollback)
+        case commands.SettleItem(with_work=True) if parking := taking_back.of_parking(
+            run, run.plan[command.item]
+        ):
+            return undo_rollback(context, request, parking)
         case commands.UndoRewind():
             return RequestGranted(now, request, *_undone(context))
         case commands.MarkRead():

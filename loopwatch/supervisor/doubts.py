@@ -29,11 +29,12 @@ def revert_doubts(context: RunContext) -> None:
     chosen = sorted((run.doubts.known[name] for name in run.doubts.to_revert), key=lambda doubt: -doubt.lap)
     for doubt in chosen:
         if doubt.kind == "lost_work":
-            target = bring_back(context, doubt, target)
+            before, target = target, bring_back(context, doubt, target)
+            files = [*doubt.files, *(change.path for change in snapshots.changes(before, target))]
         else:
-            target = _without(snapshots, doubt, target)
+            target, files = _without(snapshots, doubt, target), list(doubt.files)
         # Later laps are compared with the checkpoint, and must not answer for a person's revert.
-        checkpoint = snapshots.graft(checkpoint, target, doubt.files)
+        checkpoint = snapshots.graft(checkpoint, target, files)
     outside.put_back(context, chosen)
     ids = tuple(doubt.id for doubt in chosen)
     context.record(events.DoubtsReverted(time.time(), ids, saved, target, checkpoint))

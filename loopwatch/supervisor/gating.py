@@ -29,6 +29,7 @@ from loopwatch.supervisor.context import Cancelled, RunContext
 from loopwatch.supervisor.lost_work import look_for_lost_work
 from loopwatch.supervisor.trees import note_belongings, person_edited, size_of_changes
 from loopwatch.workspace import ignored_files, own_work
+from loopwatch.workspace.history import History
 
 # Tells a person's edits from a lap's, when the supervisor died before the lap was measured. No snapshot was
 # taken when the agent ended, so the files' own times decide. One that changed after the lap's last process
@@ -44,6 +45,7 @@ def notice_edits_since_the_kill(context: RunContext) -> None:
     if not run.source.starts_agent or not _was_resumed(run, lap):
         return
     quiet_since, empty_since = _last_alive(context.folder.lap(lap.attempt), lap)
+    History(context.folder, context.tree).note_moves(doubts.lost_names(run), may_be_a_laps=True)
     now, times = snapshots.take(), {}
     for change in snapshots.changes(lap.before, now):
         status = ignored_files.status_of(snapshots.file(change.path))

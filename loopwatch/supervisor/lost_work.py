@@ -1,6 +1,6 @@
 """Raises the `lost_work` doubt, withdraws it when the work is back, and mends it on a person's word.
 
-After each lap the tree is compared with what was the person's (`store/belongings.py`). What can be brought
+After each lap the tree is compared with what was the person's (`workspace/own_work.py`). What can be brought
 back and what cannot get a doubt each, so that `revert` never does half of what it is asked.
 """
 
@@ -11,18 +11,20 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from loopwatch.base.errors import LoopwatchError
-from loopwatch.base.text import listed
+from loopwatch.base.text import listed, safe
 from loopwatch.core.model import events
 from loopwatch.core.model.doubts import Doubt
 from loopwatch.core.model.notices import Notice
 from loopwatch.core.rules import doubts
 from loopwatch.supervisor.context import RunContext
+from loopwatch.supervisor.side_effects import notice
 from loopwatch.workspace import own_work
+from loopwatch.workspace.history import History, HistoryChanges
 from loopwatch.workspace.losses import Loss, Losses, LossKind
 from loopwatch.workspace.own_work import Belongings
 
+_MOST_REFS = 6
 _WHAT_WENT: dict[LossKind, str] = {
-    "repository": "deleted your git repository, {}",
     "edits": "undid your uncommitted edits to {}",
     "untracked": "deleted or wiped your untracked {}",
     "ignored": "deleted or wiped your ignored {}",
@@ -34,9 +36,13 @@ def look_for_lost_work(context: RunContext, now: str) -> None:
     """Call it before the lap's verdict is recorded, so that no kill can come between that and the doubt."""
     run = context.run
     mine = own_work.read(context.folder, run, context.snapshots)
-    lost = {loss.name: loss for loss in _find(context, mine, now) if loss.name not in mine.output}
+    history = History(context.folder, context.tree).look()
+    if history.tidied:
+        text = f"Lap {run.laps[-1].number} deleted your branch {listed(history.tidied, 10)}."
+        notice(context, "branch", text, "Its commits are on another branch, a tag or a remote.")
+    lost = {loss.name: loss for loss in _find(context, mine, now, history)}
     for doubt in doubts.lost_work(run):
-        names = (*doubt.files, *doubt.stashes)
+        names = doubt.lost_names
         still_lost = [lost.pop(name) for name in names if name in lost]
         if not still_lost:
             context.record(events.DoubtLapsed(time.time(), doubt.id))
@@ -49,28 +55,58 @@ def look_for_lost_work(context: RunContext, now: str) -> None:
             context.record(events.DoubtRaised(time.time(), doubt))
 
 
+def has_new_losses(context: RunContext, now: str) -> bool:
+    """Tells whether something has gone that no snapshot shows, such as an ignored file or a branch."""
+    mine = own_work.read(context.folder, context.run, context.snapshots)
+    found = _find(context, mine, now, History(context.folder, context.tree).look(remember=False))
+    return not doubts.lost_names(context.run).issuperset(loss.name for loss in found)
+
+
 def bring_back(context: RunContext, doubt: Doubt, tree: str) -> str:
     """Gives the tree with the person's edits in it again. What no snapshot holds is put back here and now."""
     losses = _losses(context, own_work.read(context.folder, context.run, context.snapshots))
-    for loss in (*losses.in_ignored(), *losses.in_git()):
+    history = History(context.folder, context.tree)
+    try:
+        still_lost = {loss.name for loss in history.look().lost}.intersection(doubt.lost_names)
+        tree = history.bring_back(still_lost, context.snapshots.objects, tree)
+    except (LoopwatchError, OSError) as error:
+        _not_restored(context, doubt, f"Your git history was not brought back. {error}")
+    for loss in (*losses.in_ignored(), *losses.in_stashes()):
         try:
             if loss.kind == "ignored" and loss.name in doubt.files:
                 losses.bring_back_ignored(loss.name)
             elif loss.name in doubt.stashes:
                 losses.bring_back_stash(loss.name)
         except LoopwatchError as error:
-            advice = "The copy is kept. Mend that, recheck, and revert again."
-            notice = Notice("not_restored", doubt.lap, f"{loss.name} was not brought back. {error}", advice)
-            context.record(events.Noticed(time.time(), notice))
+            _not_restored(context, doubt, f"{loss.name} was not brought back. {error}")
     return losses.with_edits_back(tree, doubt.before, doubt.files)
 
 
-def _find(context: RunContext, mine: Belongings, now: str) -> list[Loss]:
+def _not_restored(context: RunContext, doubt: Doubt, text: str) -> None:
+    advice = "The copy is kept. Mend that, recheck, and revert again."
+    context.record(events.Noticed(time.time(), Notice("not_restored", doubt.lap, text, advice)))
+
+
+def _find(context: RunContext, mine: Belongings, now: str, history: HistoryChanges) -> list[Loss]:
+    found = [
+        Loss("repository" if loss.is_repository else "history", loss.name, loss.name, loss.what)
+        for loss in history.lost
+    ]
+    return found + [
+        loss for loss in _in_files_and_stashes(context, mine, now) if loss.name not in mine.output
+    ]
+
+
+def _in_files_and_stashes(context: RunContext, mine: Belongings, now: str) -> list[Loss]:
     run, losses = context.run, _losses(context, mine)
-    found = list(losses.in_git())
+    found = list(losses.in_stashes())
     for loss in () if run.settings.worktree else losses.in_ignored():  # A worktree has only copies.
         # Another runner may keep notes of its own in ignored files, and rewrite them every lap.
-        if run.source.starts_agent or not os.path.lexists(context.snapshots.file(loss.name)):
+        if (
+            run.source.starts_agent
+            or run.source.takes_turns
+            or not os.path.lexists(context.snapshots.file(loss.name))
+        ):
             found.append(loss)
     if run.settings.worktree:
         # The stash is shared with the person's own folder, where they may have popped it themselves.
@@ -93,7 +129,10 @@ def _losses(context: RunContext, mine: Belongings) -> Losses:
 
 
 def _doubt(context: RunContext, mine: Belongings, name: str, lost: list[Loss], now: str) -> Doubt:
-    run, parts = context.run, []
+    run = context.run
+    parts = [safe(loss.what) for loss in lost if loss.what]
+    if len(parts) > _MOST_REFS:
+        parts[_MOST_REFS:] = [f"took {len(parts) - _MOST_REFS} more branches or tags"]
     for kind, wording in _WHAT_WENT.items():
         names = [loss.name for loss in lost if loss.kind == kind]
         if kind == "stash":
@@ -112,7 +151,8 @@ def _doubt(context: RunContext, mine: Belongings, name: str, lost: list[Loss], n
         kind="lost_work",
         lap=run.laps[-1].number,
         summary=f"The agent {', and '.join(parts)}.",
-        files=tuple(loss.name for loss in lost if loss.kind != "stash"),
+        files=tuple(loss.name for loss in lost if loss.kind not in ("stash", "history")),
+        refs=tuple(loss.name for loss in lost if loss.kind == "history"),
         stashes=tuple(loss.name for loss in lost if loss.kind == "stash"),
         before=run.trees.reference,
         after=now,

@@ -19,6 +19,7 @@ from loopwatch.supervisor.lost_work import look_for_lost_work
 from loopwatch.supervisor.side_effects import notice
 from loopwatch.views import commit_messages
 from loopwatch.workspace import own_work
+from loopwatch.workspace.history import History
 from loopwatch.workspace.renamed_folders import follow_folders
 
 _MOST_LISTED = 200  # Of the files that a rollback takes back. `diff --lap` shows them all.
@@ -36,13 +37,21 @@ def notice_edits(context: RunContext) -> str:
     now = snapshots.take()
     last = run.last
     if last is None or last.measurement:  # Otherwise a lap was cut off, and its deletions are not theirs.
-        lost = [name for doubt in doubts.lost_work(run) for name in (*doubt.files, *doubt.stashes)]
-        own_work.forget_removed(context.folder, run, snapshots, lost)
+        own_work.forget_removed(context.folder, run, snapshots, doubts.lost_names(run))
+        _note_moved_refs(context)
     gated_at = last.ended_at + last.gate_seconds if last and last.ended_at else run.updated_at
     note_belongings(context, run.trees.latest, now, gated_at)
     if paths := tuple(change.path for change in snapshots.changes(run.trees.latest, now)):
         context.record(person_edited(context, run.trees.latest, now, now, paths))
     return now
+
+
+def _note_moved_refs(context: RunContext) -> None:
+    history = History(context.folder, context.tree)
+    if history.is_begun:
+        history.note_moves(doubts.lost_names(context.run))
+    elif not context.run.settings.worktree:  # An earlier release began this run.
+        history.begin(nested=())
 
 
 def note_belongings(context: RunContext, old: str, new: str, since: float) -> None:
@@ -68,6 +77,7 @@ def person_edited(
 def with_what_it_takes_back(context: RunContext, event: events.RolledBack) -> events.RolledBack:
     settings = context.run.settings
     changes = context.snapshots.changes(context.run.trees.checkpoint, event.saved)
+    changes.sort(key=lambda change: change.kind != "added")  # What goes altogether is named first.
     paths = [change.path for change in changes if change.path not in (settings.state, settings.log)]
     return replace(event, paths=tuple(paths[:_MOST_LISTED]), files=len(paths))
 

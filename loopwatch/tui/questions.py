@@ -8,6 +8,7 @@ from typing import Literal
 from loopwatch.base import units
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import one_line
+from loopwatch.config.table import switch
 from loopwatch.core.model import commands
 from loopwatch.core.rules import budget, items, permissions, taking_back, verdicts
 from loopwatch.core.state.run import PlanItem, Run
@@ -206,10 +207,10 @@ def settle(view: View, action: Settling, send: Send, show: Callable[[Dialog], ob
     if view.card_open and view.subject:
         parked = [entry for entry in parked if entry.item.id == view.subject.id] or parked
     if len(parked) == 1:
-        return _confirm(parked[0], action, send)
+        return _confirm(view.run, parked[0], action, send)
 
     def ask(entry: PlanItem) -> None:
-        show(_confirm(entry, action, send))
+        show(_confirm(view.run, entry, action, send))
 
     choices = [
         Choice(entry.item.id, partial(ask, entry), f"{entry.parked_as}: {entry.item.title}")
@@ -218,7 +219,7 @@ def settle(view: View, action: Settling, send: Send, show: Callable[[Dialog], ob
     return Chooser(f"Which item to {action}?", choices)
 
 
-def _confirm(entry: PlanItem, action: Settling, send: Send) -> Dialog:
+def _confirm(run: Run, entry: PlanItem, action: Settling, send: Send) -> Dialog:
     title = f"{action.capitalize()} this item?"
     rows = paragraphs(
         line((one_line(entry.item.label), "bold")),
@@ -230,6 +231,10 @@ def _confirm(entry: PlanItem, action: Settling, send: Send) -> Dialog:
         return Dialog(title, rows, action, partial(send, commands.SettleItem(entry.item.id, action)))
 
     def take(typed: dict[str, str]) -> None:
-        send(commands.SettleItem(entry.item.id, action, typed["message"] or None))
+        with_work = switch(typed.get("bring back") or "no")
+        send(commands.SettleItem(entry.item.id, action, typed["message"] or None, with_work))
 
-    return Form(title, rows, action, [Field("message", "a hint, for each of its laps", prose=True)], take)
+    fields = [Field("message", "a hint, for each of its laps", prose=True)]
+    if rollback := taking_back.of_parking(run, entry):
+        fields.append(Field("bring back", f"yes, for {notices.taken_back(rollback, 3)}"))
+    return Form(title, rows, action, fields, take)

@@ -15,15 +15,16 @@ from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.model.measurement import Violation
 from loopwatch.core.model.reasons import Reason
-from loopwatch.core.rules import accounts, denials, drafting, items
+from loopwatch.core.rules import accounts, denials, drafting, items, taking_back
 from loopwatch.core.state.run import Lap, Run, subjects
-from loopwatch.views import answers, external_text, lap_text, parked, questions, second_opinion, work
+from loopwatch.views import answers, external_text, lap_text, notices, parked, questions, second_opinion, work
 from loopwatch.views.answers import Answer
 from loopwatch.views.doubts import doubt_subjects
 from loopwatch.views.subjects import Subject, SubjectEvidence
 
 MOST_SUBJECTS = 50
 _MOST_ORACLE_LINES = 8
+_MOST_ROLLBACKS = 3
 
 
 class AgentWords(Struct, frozen=True):
@@ -88,7 +89,7 @@ def card_of(run: Run, now: float) -> EscalationCard | None:
         reviewer=second_opinion.lines(run),
         draft=draft,
         said=None if draft else _said(run),
-        measured=tuple(_measured(run.last, calm=calm)) if run.last and not draft else (),
+        measured=(*_measured(run.last, calm=calm), *_rolled_back(run)) if run.last and not draft else (),
         answers=questions.answers_for_card(run) + answers.open_answers(run, now),
     )
 
@@ -126,8 +127,12 @@ def _violations(run: Run) -> Iterator[Subject]:
 def _parked_items(run: Run) -> Iterator[Subject]:
     for entry in items.parked_items(run):
         name, detail = one_line(entry.item.label, 120), f"is parked ({entry.parked_as})"
-        why = SubjectEvidence("why", entry.parked or "")
-        yield Subject(entry.item.id, "parked", name, detail, None, (why,), parked.answers_to(run, entry))
+        evidence = [SubjectEvidence("why", entry.parked or "")]
+        if took := parked.what_it_took(run, entry):
+            evidence.append(SubjectEvidence("took back", took))
+        yield Subject(
+            entry.item.id, "parked", name, detail, None, tuple(evidence), parked.answers_to(run, entry)
+        )
 
 
 def _denied_folders(run: Run) -> Iterator[Subject]:
@@ -183,6 +188,16 @@ def _measured(lap: Lap, *, calm: bool) -> Iterator[MeasuredFact]:
             yield MeasuredFact(None, phrase)
     if lap.cut:
         yield MeasuredFact(None, explain.CUTS[lap.cut])
+
+
+def _rolled_back(run: Run) -> Iterator[MeasuredFact]:
+    """Names what the latest rollbacks took, but for those that a parked item names itself."""
+    named = [taking_back.of_parking(run, entry) for entry in items.parked_items(run)]
+    rollbacks = [one for one in run.trees.rollbacks if one.files and not one.undone and one not in named]
+    for rollback in rollbacks[-_MOST_ROLLBACKS:]:
+        yield MeasuredFact(
+            None, f"the rollback after lap {rollback.lap} took back", notices.taken_back(rollback)
+        )
 
 
 def _outcome(lap: Lap) -> MeasuredFact:

@@ -3,7 +3,9 @@
 from loopwatch.base.text import shell_word
 from loopwatch.core import explain
 from loopwatch.core.model import commands
+from loopwatch.core.rules import taking_back
 from loopwatch.core.state.run import PlanItem, Run
+from loopwatch.views import notices
 from loopwatch.views.answers import Answer, typed
 
 PAST_TENSE = {"free": "Freed", "drop": "Dropped", "finish": "Finished"}
@@ -23,6 +25,15 @@ def answers_to(run: Run, entry: PlanItem) -> tuple[Answer, ...]:
         Answer("drop", "drop", "give it up", drop, commands.SettleItem(name, "drop")),
         Answer("finish", "finish", "count it as finished", finish, commands.SettleItem(name, "finish")),
     )
+
+
+def what_it_took(run: Run, entry: PlanItem) -> str:
+    """Names the files that parking took away. Some may be the person's, written while a lap ran."""
+    rollback = taking_back.of_parking(run, entry)
+    if rollback is None:
+        return ""
+    command = typed(run, "free", shell_word(entry.item.id), "--with-work")
+    return f"{notices.taken_back(rollback, 20)}. `{command}` brings that back."
 
 
 def how_to_settle(run: Run, entry: PlanItem) -> str:

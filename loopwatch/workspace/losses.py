@@ -14,14 +14,14 @@ from loopwatch.core.rules.lost_edits import PASSAGE_LINES, is_lost
 from loopwatch.store.folder import RunFolder
 from loopwatch.workspace import checkout, ignored_files, own_work
 from loopwatch.workspace.git import GitFailed, to_bytes, to_name, user_git
-from loopwatch.workspace.objects import FILE, UNSTORED, FileDifference, TreeEntry
+from loopwatch.workspace.objects import FILE, UNSTORED, FileDifference, TreeEntry, folders_of
 from loopwatch.workspace.own_work import Belongings
 from loopwatch.workspace.scan import FILE_CAP_BYTES, moved_files
 from loopwatch.workspace.snapshots import Snapshots
 
 _MOST_SEARCHED = 500  # Of the changed files in which a lost passage is looked for.
 
-LossKind = Literal["edits", "untracked", "ignored", "stash", "repository"]
+LossKind = Literal["edits", "untracked", "ignored", "stash", "repository", "history"]
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Loss:
     kind: LossKind
     name: str  # A path, or a stash's commit.
     copy: str | None = None  # A blob in the shadow, or the stash's commit. None: it cannot be brought back.
+    what: str = ""  # For what `history` found: completes "The agent …".
 
 
 class Losses:
@@ -82,17 +83,9 @@ class Losses:
             if was.size and self._is_wiped(root + path, was, status):
                 yield Loss("ignored", to_name(path), was.copy)
 
-    def in_git(self) -> Iterator[Loss]:
-        """Yields the loss of the repository itself, and of the person's stashes."""
+    def in_stashes(self) -> Iterator[Loss]:
         mine = self._mine
-        if mine.git_dir is None:
-            return
-        git = user_git(self._origin)
-        if git.ask("rev-parse", "--verify", "--quiet", f"{self._base}^{{commit}}") is None and (
-            self._base or not os.path.isdir(mine.git_dir)
-        ):
-            yield Loss("repository", ".git")
-        elif mine.stashes:
+        if mine.git_dir and mine.stashes:
             for commit in sorted(mine.stashes.keys() - own_work.stashes_of(self._origin).keys()):
                 has_copy = own_work.stash_copy(self._folder, commit).exists()
                 yield Loss("stash", commit, commit if has_copy else None)
@@ -175,8 +168,11 @@ class Losses:
     def _committed(self, path: str) -> bytes | None:
         if self._base is None or path not in self._mine.edited:
             return None
+        place = next((folder for folder in reversed(folders_of(path)) if folder in self._mine.nested), "")
+        commit, inside = self._mine.nested.get(place, self._base), path.removeprefix(f"{place}/")
+        git = user_git(self._origin / os.fsdecode(to_bytes(place)))
         try:
-            return user_git(self._origin)("cat-file", "--filters", to_bytes(f"{self._base}:./{path}"))
+            return git("cat-file", "--filters", to_bytes(f"{commit}:./{inside}"))
         except LoopwatchError:
             return None
 

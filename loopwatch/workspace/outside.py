@@ -23,7 +23,7 @@ from loopwatch.process.tree_lock import holders
 from loopwatch.store.folder import RunFolder, write_private
 from loopwatch.workspace.git import locate, to_bytes, to_name, user_git
 from loopwatch.workspace.losses import Loss, Losses
-from loopwatch.workspace.own_work import Belongings, uncommitted_files
+from loopwatch.workspace.own_work import Belongings, uncommitted_files, unlike_their_commit
 from loopwatch.workspace.snapshots import Snapshots
 
 _MEMORY_FILE = "outside.json"
@@ -92,7 +92,7 @@ class Outside:
         by_laps = {change.path for change in self._changes(self.reference, self.latest)}
         now, changed = self._take()
         theirs = [change.path for change in changed if change.path not in by_laps]
-        uncommitted = self._uncommitted().intersection(theirs) if theirs else set()
+        uncommitted = self._uncommitted(now).intersection(theirs) if theirs else set()
         self._remember(now, theirs, uncommitted=uncommitted)
 
     def look_after_lap(self) -> list[Change]:
@@ -154,8 +154,9 @@ class Outside:
     def _from_folder(self, path: str) -> str:
         return posixpath.relpath(f"/{path}", f"/{self.prefix}")
 
-    def _uncommitted(self) -> set[str]:
-        return {path for path in uncommitted_files(self.snapshots.tree) if not path.startswith(self.prefix)}
+    def _uncommitted(self, now: str) -> set[str]:
+        files = uncommitted_files(self.snapshots.tree) | unlike_their_commit(self.snapshots, now)
+        return {path for path in files if not path.startswith(self.prefix)}
 
     def _take(self) -> tuple[str, list[Change]]:
         now = self.snapshots.take()
@@ -175,7 +176,7 @@ class Outside:
         if self._memory is None:
             now = self.snapshots.take()
             self._memory = OutsideMemory(self.prefix, now, now, time.time())
-            self._remember(now, [], uncommitted=self._uncommitted())
+            self._remember(now, [], uncommitted=self._uncommitted(now))
         return self._memory
 
     def _remember(

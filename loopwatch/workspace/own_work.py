@@ -18,9 +18,10 @@ from loopwatch.core.state.run import Run
 from loopwatch.store.folder import RunFolder, write_private
 from loopwatch.workspace import ignore_rules, ignored_files
 from loopwatch.workspace.git import GitFailed, locate, quoted, split, to_bytes, to_name, user_git
+from loopwatch.workspace.history import History
 from loopwatch.workspace.ignored_files import IgnoredFile, IgnoredPaths
 from loopwatch.workspace.moved_folder import note_origin
-from loopwatch.workspace.objects import EMPTY_FILE, Objects
+from loopwatch.workspace.objects import EMPTY_FILE, UNSTORED, Objects, folders_of
 from loopwatch.workspace.scan import FILE_CAP_BYTES, moved_files
 from loopwatch.workspace.snapshots import Snapshots
 
@@ -32,7 +33,9 @@ _FILE = "belongings.msgpack"
 
 class Belongings(msgspec.Struct):
     untracked: set[str] = set()
-    edited: set[str] = set()  # Tracked, with uncommitted edits.
+    edited: set[str] = set()  # Tracked, and not byte for byte as committed. A filter may be all that differs.
+    unseen: set[str] = set()  # Those of them that `git status` does not list.
+    nested: dict[str, str] = {}  # The commit that each submodule or nested repository was on, by its folder.
     outside: set[str] = set()  # Untracked files and folders in the rest of the repository.
     stashes: dict[str, str] = {}  # Each one's message, by its commit.
     git_dir: str | None = None  # None where there was no repository.
@@ -60,7 +63,9 @@ def take_stock(folder: RunFolder, run: Run, snapshots: Snapshots) -> None:
         found = look_at_ignored(snapshots)
     tree, mine = snapshots.tree, Belongings()
     note_ignored(snapshots, found)
-    files = snapshots.files(run.created.seed or snapshots.take())
+    first = run.created.seed or snapshots.take()
+    files = snapshots.files(first)
+    mine.nested = _nested_commits(snapshots, files)
     mine.untracked = files.keys() - snapshots.tracked()
     if place := locate(tree):
         mine.git_dir = user_git(tree).line("rev-parse", "--absolute-git-dir")
@@ -68,7 +73,11 @@ def take_stock(folder: RunFolder, run: Run, snapshots: Snapshots) -> None:
         if place[1]:
             listing = user_git(tree)("ls-files", "-oz", "--exclude-standard", "--directory", ":/")
             mine.outside = {to_name(path) for path in split(listing) if _is_beside(path)}
+        mine.unseen = unlike_their_commit(snapshots, first, mine.nested) - mine.untracked - mine.edited
+        mine.edited |= mine.unseen
         _note_stashes(folder, tree, mine)
+    if not run.settings.worktree:  # Its refs are copies, and the person goes on moving their own.
+        History(folder, tree).begin(mine.nested)
     save(folder, mine)
 
 
@@ -104,8 +113,14 @@ def note_edits(folder: RunFolder, run: Run, snapshots: Snapshots, old: str, new:
     if mine.git_dir and (place := locate(tree)):
         _note_stashes(folder, tree, mine, since)
         if changes:
-            mine.edited |= _edited(tree, place[1]).intersection(change.path for change in changes)
+            paths = {change.path for change in changes}
             added -= {to_name(path) for path in split(user_git(tree)("ls-files", "-z"))}
+            listed = _edited(tree, place[1]) & paths
+            unseen = (
+                unlike_their_commit(snapshots, new, mine.nested) & paths - listed - added - mine.untracked
+            )
+            mine.unseen = mine.unseen - listed | unseen
+            mine.edited |= listed | unseen
     mine.untracked |= added
     if is_listed(folder):
         save(folder, mine)
@@ -136,7 +151,7 @@ def at_risk_in_a_stash(folder: RunFolder) -> set[str]:
         mine = msgspec.msgpack.decode((folder.path / _FILE).read_bytes(), type=Belongings)
     except (FileNotFoundError, msgspec.DecodeError):
         return set()
-    return mine.edited | mine.untracked if mine.git_dir else set()
+    return (mine.edited - mine.unseen) | mine.untracked if mine.git_dir else set()
 
 
 def is_listed(folder: RunFolder) -> bool:
@@ -170,6 +185,34 @@ def uncommitted_files(tree: Path) -> set[str]:
     """Returns the files in a folder that differ from the current commit, or are untracked and not ignored."""
     place = locate(tree)
     return _edited(tree, place[1], untracked="all") if place else set()
+
+
+def unlike_their_commit(snapshots: Snapshots, snapshot: str, nested: Collection[str] = ()) -> set[str]:
+    """Returns the committed files whose content is another in this snapshot.
+
+    `git status` misses edits in a submodule, under assume-unchanged or skip-worktree, or behind a filter.
+    """
+    committed: dict[str, str] = {}
+    for place in ("", *(f"{place}/" for place in nested)):
+        with contextlib.suppress(LoopwatchError):  # It has no commit, or has gone.
+            entries = Objects(user_git(Path(os.fsdecode(snapshots.file(place))))).entries("HEAD")
+            committed |= {place + path: entry.id for path, entry in entries.items()}
+    return {
+        path
+        for path, entry in snapshots.objects.entries(snapshot).items()
+        if entry.mode != UNSTORED and committed.get(path, entry.id) != entry.id
+    }
+
+
+def _nested_commits(snapshots: Snapshots, files: Collection[str]) -> dict[str, str]:
+    parents = {posixpath.dirname(path) for path in files}
+    found = {}
+    for place in sorted({folder for parent in parents for folder in folders_of(f"{parent}/")} - {""}):
+        if os.path.lexists(snapshots.file(f"{place}/.git")):
+            git = user_git(Path(os.fsdecode(snapshots.file(place))))
+            if commit := git.ask("rev-parse", "--verify", "--quiet", "HEAD"):
+                found[place] = commit
+    return found
 
 
 def stash_copy(folder: RunFolder, commit: str) -> Path:

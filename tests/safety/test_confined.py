@@ -255,6 +255,7 @@ def test_a_push_is_blocked_however_the_remote_is_spelled(project, remote, pushed
         ("Errno::EROFS: Read-only file system @ rb_sysopen - @/my data/f", "my data/f", "my data"),
         ("touch: cannot touch '../my data/g': Read-only file system", "my data/g", "my data"),
         ("touch: cannot touch '@/tree/a': Read-only file system", None, None),
+        ("@/run.sh: line 1: cart.py: Read-only file system", None, None),
         ("sh: @/my data/a: Permission denied", None, None),
         ("The docs say that a Read-only file system is bad", None, None),
     ],

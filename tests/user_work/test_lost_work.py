@@ -97,14 +97,6 @@ def test_what_the_person_removes_between_laps_is_not_the_agents_doing(project):
 
 
 @slow
-def test_a_deleted_repository_is_a_doubt_that_has_no_revert(project):
-    project.commit()
-    project.run(f"rm -rf .git; {FIX}", "--done", DONE, expect=2)
-    assert [doubt.files for doubt in lost(project)] == [(".git",)]
-    assert "no copy" in project.loopwatch("revert", "d1", expect=64).stderr
-
-
-@slow
 def test_a_worktree_cannot_pop_the_persons_stash(project):
     with_uncommitted_work(project)
     project.git("stash", "push", "-u", "-m", "half done")

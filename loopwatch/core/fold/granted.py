@@ -158,6 +158,8 @@ def granted(run: Run, event: events.RequestGranted) -> None:
         case commands.Rewind() if event.snapshot and event.target:
             _rewind(run, command.lap, event.snapshot, event.target)
         case commands.SettleItem():
+            if event.rollback:
+                _undo_rollback(run, event.rollback)
             if command.action == "free":
                 talk.take_as_answer(run, command.message, command.item)
             plan_items.item_settled(run, command)

@@ -111,6 +111,7 @@ class SettleItem(_Command, frozen=True, tag="SettleItem"):
     item: str
     action: Literal["free", "drop", "finish"]
     message: str | None = None  # For the laps of an item that is freed.
+    with_work: bool = False  # An item that is freed gets back the files that parking took.
 
 
 class AcceptConditions(_Command, frozen=True, tag="AcceptConditions"):

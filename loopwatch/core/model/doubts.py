@@ -45,6 +45,11 @@ class Doubt(Record, frozen=True):
     command: str = ""  # The check that it concerns.
     why_no_revert: str = ""  # Empty where `revert` can put it back.
     stashes: tuple[str, ...] = ()  # For lost work: the commits of the stashes that went.
+    refs: tuple[str, ...] = ()  # For lost work: the branches and tags, as `workspace/history` names them.
+
+    @property
+    def lost_names(self) -> tuple[str, ...]:
+        return (*self.files, *self.stashes, *self.refs)
 
     @property
     def only_weakens(self) -> bool:

@@ -47,6 +47,10 @@ def lost_work(run: Run) -> list[Doubt]:
     return [doubt for doubt in standing(run) if doubt.kind == "lost_work"]
 
 
+def lost_names(run: Run) -> set[str]:
+    return {name for doubt in lost_work(run) for name in doubt.lost_names}
+
+
 def named_by(run: Run, word: str) -> list[Doubt]:
     """Returns the unsettled doubts that a person means by an id, a file or a test."""
     waiting = [doubt for doubt in unsettled(run) if doubt.id not in run.doubts.to_revert]

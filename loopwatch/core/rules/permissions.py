@@ -193,7 +193,8 @@ def why_closed(run: Run, command: commands.Command) -> str | None:
     if isinstance(command, commands.AllowWrites):
         return denials.why_not_allow(run, command.folder)
     if isinstance(command, commands.SettleItem):
-        return items.why_not_settle(run, command.item)
+        why = items.why_not_settle(run, command.item)
+        return why or (taking_back.why_not_bring_back(run, command.item) if command.with_work else None)
     if has_trait(command, "answer"):
         return _refuse_answer(run, command)
     return _refuse_steering(run, command)

@@ -104,6 +104,29 @@ def to_undo(run: Run, lap: int | None = None) -> Rollback | None:
     return standing[-1]
 
 
+def of_parking(run: Run, entry: PlanItem) -> Rollback | None:
+    """Returns the rollback that took files away when this item was parked, unless it has been undone."""
+    for rollback in reversed(run.trees.rollbacks):
+        if (
+            entry.parked_diff
+            and rollback.saved == entry.parked_diff[1]
+            and rollback.files
+            and not rollback.undone
+        ):
+            return rollback
+    return None
+
+
+def why_not_bring_back(run: Run, name: str) -> str | None:
+    if of_parking(run, run.plan[name]) is None:
+        return f'Parking "{name}" took no files away, or they are back already.'
+    return (
+        "The loop is at work. Pause it first."
+        if run.status in ("running", "blocked", "interrupted")
+        else None
+    )
+
+
 def why_not_undo(run: Run, lap: int | None) -> str | None:
     if to_undo(run, lap):
         return None

@@ -1,0 +1,311 @@
+"""The person's commits, branches and tags: records them, finds what laps made unreachable, and puts it back.
+
+A commit is safe while a branch, a tag, HEAD or a remote has it, or has a rewritten commit that keeps its
+change. A lap that moves none of the person's refs costs one `git show-ref`.
+"""
+
+import os
+import posixpath
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from loopwatch.base.text import count, one_line
+from loopwatch.store.folder import RunFolder, make_private, write_private
+from loopwatch.workspace import git_copy
+from loopwatch.workspace.git import Git, GitFailed, locate, quoted, to_bytes, to_name, user_git
+from loopwatch.workspace.objects import Objects, TreeEntry
+from loopwatch.workspace.rewritten import is_kept
+
+_FILE = "history.msgpack"
+_SAFE = ("--branches", "--tags", "--remotes")
+_BRANCH, _TAG = "refs/heads/", "refs/tags/"
+_SUBMODULE = "160000"
+
+Refs = dict[str, str]  # Each one's object, by its full name.
+
+
+class _Watched(msgspec.Struct):
+    place: str  # The repository's top, from the run's folder.
+    git_dir: str  # The folder that has its objects, from its top.
+    pointer: bytes | None  # The content of `.git`, where that is a file.
+    guarded: set[tuple[str, str]] = set()  # The person's refs, each with an object that they gave it.
+    seen: Refs = {}  # As the last lap left them.
+
+
+@dataclass(frozen=True)
+class LostHistory:
+    name: str  # For a whole repository, the path of its `.git`. Otherwise a key that only this module reads.
+    what: str  # Completes "The agent …".
+    is_repository: bool = False
+
+
+@dataclass
+class HistoryChanges:
+    lost: list[LostHistory] = field(default_factory=list)
+    tidied: list[str] = field(
+        default_factory=list
+    )  # Branches that have just gone, and whose commits are safe.
+
+
+class History:
+    """Covers the repository of a run's folder, and those in it that have commits of their own to lose."""
+
+    def __init__(self, folder: RunFolder, tree: Path) -> None:
+        self._folder, self._tree = folder, tree.resolve()
+        self.is_begun = (folder.path / _FILE).exists()
+        try:
+            self._watched = msgspec.msgpack.decode((folder.path / _FILE).read_bytes(), type=list[_Watched])
+        except (FileNotFoundError, msgspec.DecodeError):
+            self._watched = []
+
+    def begin(self, nested: Iterable[str]) -> None:
+        self._watched = []
+        found = locate(self._tree)
+        places = [os.path.relpath(found[0], self._tree)] if found else []
+        places += [place for place in nested if _has_unpushed_commits(_top(self._tree, place))]
+        for place in places:
+            top = _top(self._tree, place)
+            if git_dir := _git_of(top).ask("rev-parse", "--path-format=absolute", "--git-common-dir"):
+                pointer = (top / ".git").read_bytes() if (top / ".git").is_file() else None
+                self._watched.append(
+                    _Watched(place, to_name(os.fsencode(os.path.relpath(git_dir, top))), pointer)
+                )
+        for repository in self._repositories():
+            repository.note_moves(lost=(), is_first=True)
+        self._save()
+
+    def note_moves(self, lost: Collection[str], *, may_be_a_laps: bool = False) -> None:
+        """The refs have been the person's alone since the last look. `lost` went before that.
+
+        After a kill nothing tells their moves from the lap's, so refs are guarded and none is given up.
+        """
+        moved = [repository.note_moves(lost, only_adds=may_be_a_laps) for repository in self._repositories()]
+        if any(moved):
+            self._save()
+
+    def look(self, *, remember: bool = True) -> HistoryChanges:
+        changes, seen = HistoryChanges(), [watched.seen for watched in self._watched]
+        for repository in self._repositories():
+            repository.look(changes)
+        if remember and seen != [watched.seen for watched in self._watched]:
+            self._save()
+        return changes
+
+    def bring_back(self, names: Collection[str], objects: Objects, snapshot: str) -> str:
+        """Puts these back, and returns the snapshot with what the checked-out branch has regained."""
+        for repository in self._repositories():
+            snapshot = repository.bring_back(names, objects, snapshot)
+        if names:
+            self._save()
+        return snapshot
+
+    def _repositories(self) -> list["_WatchedRepository"]:
+        return [
+            _WatchedRepository(watched, self._tree, self._folder.path / f"history-{number}")
+            for number, watched in enumerate(self._watched)
+        ]
+
+    def _save(self) -> None:
+        write_private(self._folder.path / _FILE, msgspec.msgpack.encode(self._watched), sync=True)
+
+
+class _WatchedRepository:
+    def __init__(self, watched: _Watched, tree: Path, copy: Path) -> None:
+        top = _top(tree, watched.place)
+        self._watched, self._tree, self._top, self._copy = watched, tree, top, copy
+        self._git_dir = _top(top, watched.git_dir)
+        self._name = posixpath.normpath(f"{watched.place}/.git")
+        self._git = _git_of(top)
+        # It still sees what a lap has pruned.
+        self._with_copy = self._git.with_env(
+            GIT_ALTERNATE_OBJECT_DIRECTORIES=os.fsdecode(quoted(os.fsencode(copy / "objects")))
+        )
+
+    def note_moves(self, lost: Collection[str], *, is_first: bool = False, only_adds: bool = False) -> bool:
+        """Returns whether anything had moved."""
+        watched, refs = self._watched, self._refs()
+        if self._name in lost or (refs == watched.seen and not is_first):
+            return False
+        if refs is None:
+            return False  # A repository that has gone is reported, whoever removed it.
+        if only_adds and self._was_replaced(refs):
+            return False
+        moved = {ref for ref in {*refs, *watched.seen} if refs.get(ref) != watched.seen.get(ref)}
+        if not only_adds:
+            still_lost = {entry for entry in watched.guarded if self._key(*entry) in lost}
+            unmoved = {entry for entry in watched.guarded if entry[0] not in moved}
+            watched.guarded = still_lost | unmoved - set(self._lost(unmoved, refs))
+        if "HEAD" in moved and self._git.ask("symbolic-ref", "--quiet", "HEAD"):
+            moved.remove("HEAD")  # Its branch stands for it.
+        new = {(ref, refs[ref]) for ref in moved if ref in refs}
+        copied = {oid for _, oid in watched.guarded}
+        git_copy.refresh(self._git, self._git_dir, make_private(self._copy), {oid for _, oid in new}, copied)
+        watched.guarded |= new
+        watched.seen = refs
+        return True
+
+    def look(self, changes: HistoryChanges) -> None:
+        watched, refs = self._watched, self._refs()
+        lost = self._lost(watched.guarded, refs) if refs is not None else {}
+        if refs is None or (lost and self._was_replaced(refs)):
+            changes.lost.append(LostHistory(self._name, f"deleted your git repository, {self._name}", True))
+            return
+        changes.lost += [LostHistory(self._key(*entry), what) for entry, what in lost.items()]
+        gone = {ref for ref, _ in watched.guarded} & watched.seen.keys() - refs.keys()
+        gone -= {ref for ref, _ in lost}
+        changes.tidied += [ref.removeprefix(_BRANCH) for ref in sorted(gone) if ref.startswith(_BRANCH)]
+        watched.seen = refs
+
+    def bring_back(self, names: Collection[str], objects: Objects, snapshot: str) -> str:
+        if self._name in names:
+            self._bring_back_repository()
+        for ref, oid in sorted(self._watched.guarded):
+            if self._key(ref, oid) in names:
+                snapshot = self._bring_back_ref(ref, oid, objects, snapshot)
+        self._watched.seen = self._refs() or self._watched.seen
+        return snapshot
+
+    def _key(self, ref: str, oid: str) -> str:
+        return f"{oid} {ref} {self._watched.place}"
+
+    def _refs(self) -> Refs | None:
+        """Returns None where there is no repository, or one that has lost its objects."""
+        if not self._top.is_dir():
+            return None
+        try:
+            listing = self._git("show-ref", "--head", "--heads", "--tags", accept=(0, 1))
+        except GitFailed:
+            return None
+        return {to_name(line.split()[1]): line.split()[0].decode() for line in listing.splitlines()}
+
+    def _lost(self, entries: Iterable[tuple[str, str]], refs: Refs) -> dict[tuple[str, str], str]:
+        """Returns those of the person's refs whose work is gone, each with what happened to it."""
+        moved = sorted((ref, oid) for ref, oid in entries if refs.get(ref) != oid)
+        where = "" if set(self._watched.place) <= set("./") else f" in {self._watched.place}"
+        found = {}
+        for ref, oid in moved:
+            if ref.startswith(_TAG):
+                found[ref, oid] = (
+                    f"{'moved' if ref in refs else 'deleted'} your tag {ref[len(_TAG) :]}{where}"
+                )
+        tips = [(ref, oid) for ref, oid in moved if not ref.startswith(_TAG)]
+        safe = [*_SAFE, *filter(None, [refs.get("HEAD")])]
+        if not tips or self._unreachable([oid for _, oid in tips], safe) == []:
+            return found
+        elsewhere = self._checked_out_elsewhere()
+        for ref, oid in tips:
+            commits = self._unreachable([oid], safe)
+            if ref in elsewhere or commits == [] or (commits and is_kept(self._with_copy, commits, safe)):
+                continue
+            subject = one_line(self._with_copy.ask("log", "-1", "--format=%s", oid, "--") or oid[:8], 60)
+            dropped = f'{count(len(commits or [oid]), "commit")} of yours, up to "{subject}"'
+            if ref == "HEAD":
+                found[ref, oid] = f"left behind {dropped}, on no branch{where}"
+            elif ref in refs:
+                found[ref, oid] = f"dropped {dropped}, from {ref[len(_BRANCH) :]}{where}"
+            else:
+                found[ref, oid] = f"deleted your branch {ref[len(_BRANCH) :]}{where}, with {dropped}"
+        return found
+
+    def _unreachable(self, tips: list[str], safe: list[str]) -> list[str] | None:
+        """Returns the commits that only `tips` lead to, the newest first, or None if git cannot tell."""
+        feed = "".join(f"{tip}\n" for tip in tips).encode()
+        try:
+            return self._with_copy.line(
+                "rev-list", "--topo-order", "--stdin", "--not", *safe, "--", feed=feed
+            ).split()
+        except GitFailed:
+            return None
+
+    def _checked_out_elsewhere(self) -> set[str]:
+        """Git lets no lap move a branch that another worktree is on, so the person moved it there."""
+        listing = self._git.ask("for-each-ref", "--format=%(HEAD)%(refname) %(worktreepath)", _BRANCH) or ""
+        rows = [line[1:].partition(" ") for line in listing.split("\n") if not line.startswith("*")]
+        return {ref for ref, _, worktree in rows if worktree}
+
+    def _was_replaced(self, refs: Refs) -> bool:
+        """Tells a new repository from the old one with moved refs: it has none of the person's history."""
+        theirs = sorted({oid for _, oid in self._watched.guarded})
+        if not theirs or Objects(self._git).sizes(theirs):
+            return False
+        return not refs or self._with_copy.ask("merge-base", theirs[0], *list(refs.values())[:100]) is None
+
+    def _bring_back_repository(self) -> None:
+        pointer, dot_git = self._watched.pointer, self._top / ".git"
+        if pointer is not None:
+            git_copy.set_aside(dot_git, self._copy)
+            self._top.mkdir(parents=True, exist_ok=True)
+            dot_git.write_bytes(pointer)
+        if pointer is None or self._refs() is None:
+            git_copy.set_aside(self._git_dir, self._copy)
+            git_copy.restore(self._git, self._copy, self._git_dir)
+
+    def _bring_back_ref(self, ref: str, oid: str, objects: Objects, snapshot: str) -> str:
+        refs = self._refs() or {}
+        git_copy.fetch_objects(self._with_copy, self._git, oid)
+        now = refs.get(ref)
+        if ref == "HEAD" or (now and ref.startswith(_BRANCH) and self._has_their_later_work(ref, oid, now)):
+            self._create(f"{_BRANCH}recovered-{oid[:8]}", oid, refs)
+            return snapshot
+        fork = self._git.ask("merge-base", oid, now) if now else None
+        if now and fork != now and ref.startswith(_BRANCH):
+            self._create(f"{ref}-from-lap", now, refs)  # Nothing is lost this way round either.
+        if self._git.ask("update-ref", "-m", "loopwatch: revert", to_bytes(ref), oid) is None:
+            self._create(f"{_BRANCH}recovered-{oid[:8]}", oid, refs)  # Another ref is in the way of its name.
+            return snapshot
+        if self._git.ask("symbolic-ref", "--quiet", "HEAD") != os.fsdecode(to_bytes(ref)):
+            return snapshot
+        self._git("reset", "--quiet")
+        return self._with_changes(fork, oid, objects, snapshot) if fork else snapshot
+
+    def _has_their_later_work(self, ref: str, lost: str, now: str) -> bool:
+        later = [oid for name, oid in self._watched.guarded if name == ref and oid != lost]
+        return any(self._git.ask("merge-base", "--is-ancestor", oid, now) is not None for oid in later)
+
+    def _create(self, ref: str, oid: str, refs: Refs) -> None:
+        while refs.get(ref, oid) != oid:
+            ref += "+"
+        self._git("update-ref", to_bytes(ref), oid)
+
+    def _with_changes(self, fork: str, tip: str, objects: Objects, snapshot: str) -> str:
+        """Merges what the commits changed into the files. Where both cannot stand, the person's do."""
+        files, edits = objects.entries(snapshot), {}
+        for path, old, new, *_ in Objects(self._git).differences(fork, tip):
+            name = self._in_the_run(path)
+            if name is None or any(entry and entry.mode == _SUBMODULE for entry in (old, new)):
+                continue
+            before, theirs = (self._checked_out(entry, path, objects) for entry in (old, new))
+            merged, is_clean = objects.merge(before, files.get(name), theirs)
+            edits[name] = merged if is_clean else theirs
+        return objects.edit(snapshot, edits)
+
+    def _in_the_run(self, path: str) -> str | None:
+        """Names a file of the repository from the run's folder, if it lies in that."""
+        name = to_name(os.fsencode(os.path.relpath(_top(self._top, path), self._tree)))
+        return None if name.startswith("../") else name
+
+    def _checked_out(self, entry: TreeEntry | None, path: str, objects: Objects) -> TreeEntry | None:
+        if entry is None:
+            return None
+        filters = () if entry.mode == "120000" else ("--filters", b"--path=" + to_bytes(path))
+        return TreeEntry(entry.mode, objects.write(self._git("cat-file", *(filters or ("blob",)), entry.id)))
+
+
+def _top(folder: Path, place: str) -> Path:
+    return Path(os.path.normpath(folder / os.fsdecode(to_bytes(place))))
+
+
+def _git_of(top: Path) -> Git:
+    """Where `.git` has gone, git must not take a repository further up for this one."""
+    return user_git(top).with_env(
+        GIT_CEILING_DIRECTORIES=str(top.parent), GIT_NO_REPLACE_OBJECTS="1", GIT_NO_LAZY_FETCH="1"
+    )
+
+
+def _has_unpushed_commits(top: Path) -> bool:
+    return bool(
+        _git_of(top).ask("rev-list", "-1", "--branches", "HEAD", "--not", "--remotes", "--tags", "--")
+    )
