@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from loopwatch.core.model.commands import Command
     from loopwatch.core.model.conversation import Side, VisitKind
     from loopwatch.core.model.landing import Destination, Issue
+    from loopwatch.core.model.measurement import CheckResult
     from loopwatch.host.values import (
         Attached,
         Bareness,
@@ -217,6 +218,10 @@ class Host(Protocol):
         self,
         folder: str = "",  # As it was typed. By default, the current one.
     ) -> ProposedLoop: ...
+
+    @acts("project", seconds=600)
+    def try_checks(self, commands: list[str], folder: str = "") -> list[CheckResult]:
+        """Runs each for a short while, unless a run is at work in the folder."""
 
     @acts("project")
     def start_draft(self, draft: Draft, save: bool, folder: str = "") -> str:

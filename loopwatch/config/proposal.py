@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from loopwatch.base.errors import BadInput
 from loopwatch.config.linters import Project, linters, make_command
@@ -37,6 +37,16 @@ class Draft:
     time: str = ""
     name: str = ""
     worktree: bool = False
+    model: str = ""
+    until: str = ""
+    workers: str = ""
+    reviewer: str = ""
+    draft: bool = False  # The agent drafts the plan first.
+
+    @property
+    def of_the_project(self) -> "Draft":
+        """Leaves out what belongs to one night: the goal, what shows that it is met, and the run's name."""
+        return replace(self, goal="", done="", name="", draft=False, plan="" if self.draft else self.plan)
 
 
 def propose(project: Project, tests: Sequence[str], agents: Sequence[str], goal: str = "") -> Draft:
@@ -78,14 +88,18 @@ def _has_open_items(project: Project, name: str) -> bool:
 _COMMENT_COLUMN = 38
 
 
-def settings_text(draft: Draft) -> str:
+def settings_text(draft: Draft, *, placeholder: bool = True) -> str:
     """Writes a settings file that always loads.
 
     A line that the draft has no value for is written as a comment, to show the way.
     """
-    checks = draft.checks or (() if draft.done else (PLACEHOLDER_CHECK,))
+    checks = draft.checks
+    if placeholder and not (checks or draft.done):
+        checks = (PLACEHOLDER_CHECK,)
+    has_work = draft.goal or draft.prompt or draft.plan
+    command = "loopwatch run" if has_work else 'loopwatch run "your goal"'
     lines = [
-        "# Start this loop with `loopwatch run`. Flags override the file.",
+        f"# Start this loop with `{command}`. Flags override the file.",
         _line("prompt", draft.prompt, "", "sent word for word on every lap")
         if draft.prompt
         else _line("goal", draft.goal, "Add CSV export.", 'or: prompt = "PROMPT.md"'),
@@ -101,6 +115,7 @@ def settings_text(draft: Draft) -> str:
             ", ".join(AGENT_NAMES),
         ),
         _line("command", draft.command, "./agent.sh", "in place of name: any program; prompt on stdin"),
+        *([_line("model", draft.model, "", "by default, the agent's own")] if draft.model else []),
         "\n[gate]",
         _line("done", draft.done, "./acceptance.sh", "fails now, and passes when the goal is met"),
         _line(
@@ -113,6 +128,7 @@ def settings_text(draft: Draft) -> str:
         "\n[budget]",
         _line("laps", _number(draft.laps), 20, 'these are the defaults; "none" lifts one'),
         _line("time", draft.time, "8h", 'also: until = "07:00"'),
+        *([_line("until", draft.until, "", "by the clock")] if draft.until else []),
         _line("cost", _number(draft.cost), 25, "US dollars; the default counts only billed ones"),
     ]
     return "\n".join(lines) + "\n"
@@ -124,6 +140,10 @@ def _if_given(draft: Draft) -> list[str]:
         lines.append(_line("name", draft.name, "", "by default, the folder's"))
     if draft.worktree:
         lines.append(_line("worktree", True, False, "it works in a git worktree of its own"))
+    if draft.workers:
+        lines.append(_line("workers", _number(draft.workers), 1, "items of a plan at once"))
+    if draft.reviewer:
+        lines.append(_line("reviewer", draft.reviewer, "", "a fresh session reads the finished work"))
     return lines
 
 
@@ -144,6 +164,10 @@ class ProposedLoop:
     draft: Draft
     saved: bool  # The draft is from the folder's settings file.
     found: str  # What was found in the folder, in a sentence.
+    untried: tuple[str, ...] = ()  # The checks that were only found, and are worth a try.
+    linters: tuple[str, ...] = ()  # Those of them that are left out if they fail already.
+    drafted_checks: tuple[str, ...] = ()  # The last run's, which are used if none is given.
+    lacks_git: bool = False
 
 
 @dataclass(frozen=True)

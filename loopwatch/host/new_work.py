@@ -37,6 +37,8 @@ def with_plan_chosen(
                 values["goal"] = f"{goal}\n\nWork through the tasks in {plan}.".strip()
             plan = None
         values["plan"] = plan or _free_name(folder)
+    if has_new_goal and not values.get("plan") and "workers" not in flags:
+        values.pop("workers", None)  # They were saved for the nights that have a plan.
     return values, tuple(notes)
 
 

@@ -14,6 +14,7 @@ from loopwatch.base.errors import BadInput
 from loopwatch.base.secrets import MASK
 from loopwatch.config.linters import Project, make_command
 from loopwatch.config.proposal import (
+    FIX_THE_TESTS,
     PLACEHOLDER_CHECK,
     Draft,
     ProposedLoop,
@@ -24,17 +25,26 @@ from loopwatch.config.proposal import (
 from loopwatch.config.table import several
 from loopwatch.config.user_defaults import default_agent
 from loopwatch.config.user_settings import load_user_settings
+from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.settings import AGENT_NAMES, SETTINGS_FILE, Settings
 from loopwatch.gate.commands import simple_commands
 from loopwatch.gate.runners import known_runners as runners
+from loopwatch.host import new_work
 from loopwatch.host.local_run import LocalRun
 from loopwatch.host.loops import load_loops
 from loopwatch.host.new_work import chosen_folder
+from loopwatch.process.tree_lock import holder_of
+from loopwatch.store.folder import home
 from loopwatch.store.notes import read_note, read_saved
 
-_TABLE_OF = {"agent": "agent", "command": "agent", "done": "gate", "checks": "gate"} | dict.fromkeys(
-    ("laps", "cost", "time"), "budget"
-)
+_TABLE_OF = {
+    **dict.fromkeys(("agent", "command", "model"), "agent"),
+    **dict.fromkeys(("done", "checks"), "gate"),
+    **dict.fromkeys(("laps", "cost", "time", "until"), "budget"),
+}
+_SWITCHES = ("worktree", "draft")
+_TURNED_OFF = {"plan": "", "reviewer": "none", "until": "none", "workers": "1"}  # What an emptied box means.
+_TRIAL_SECONDS = 20  # For each check. A person is waiting.
 
 
 def look_at(folder: Path) -> Project:
@@ -106,11 +116,11 @@ def has_settings(folder: Path) -> bool:
     return os.path.lexists(folder / SETTINGS_FILE)
 
 
-def save_draft(folder: Path, draft: Draft) -> Path:
+def save_draft(folder: Path, draft: Draft, *, placeholder: bool = True) -> Path:
     path = folder / SETTINGS_FILE
     try:
         with path.open("x", encoding="utf-8", errors="replace") as file:
-            file.write(settings_text(draft))
+            file.write(settings_text(draft, placeholder=placeholder))
     except FileExistsError:
         raise BadInput(
             f"{path} exists, and is left as it is. Start it with `loopwatch run`, or edit it."
@@ -137,15 +147,17 @@ def saved_draft(folder: Path) -> Draft:
         document["agent"] = {"name": document["agent"]}
 
     def shown(value: Any) -> str:
-        return str(value.get("run", "") if isinstance(value, dict) else value)
+        if isinstance(value, dict):
+            return str(next((value[key] for key in ("run", "command", "acp", "name") if key in value), ""))
+        return str(value)
 
     values: dict[str, Any] = {}
     for name in (field.name for field in fields(Draft)):
         table = document.get(_TABLE_OF[name]) if name in _TABLE_OF else document
         key = "name" if name == "agent" else name
         value = table.get(key) if isinstance(table, dict) else None
-        if name == "worktree":
-            values[name] = value is True
+        if name in _SWITCHES:
+            values[name] = bool(value)
         elif value is not None:
             values[name] = tuple(map(shown, several(value))) if name == "checks" else shown(value)
     return Draft(**values)
@@ -156,12 +168,10 @@ def launch(folder: Path, draft: Draft, *, save: bool) -> list[LocalRun]:
     from loopwatch.host.start import start
 
     saved = saved_draft(folder) if has_settings(folder) else None
+    has_checks = draft.done or draft.checks or draft.draft or new_work.drafted_checks(folder)
     for missing, problem in (
         (not (draft.goal or draft.prompt or draft.plan), "Give a goal."),
-        (
-            not (draft.done or draft.checks),
-            "Give a done command or a check: something has to measure the work.",
-        ),
+        (not has_checks, "Give a check or a done command, or have the plan drafted with its checks."),
         (not (draft.agent or draft.command), "Give an agent: its name, or any command."),
     ):
         if missing and saved is None:
@@ -174,9 +184,9 @@ def launch(folder: Path, draft: Draft, *, save: bool) -> list[LocalRun]:
     loops = load_loops(folder, None, flags)
     if saved is not None or not save:
         return start(loops)
-    path = save_draft(folder, draft)
+    path = save_draft(folder, draft.of_the_project, placeholder=False)
     try:
-        return start(load_loops(folder, None, {}))
+        return start(load_loops(folder, None, _as_flags(draft, draft.of_the_project)))
     except BaseException:
         path.unlink()  # It would hold the very mistake that the person is about to mend in the form.
         raise
@@ -186,7 +196,9 @@ def _as_flags(draft: Draft, saved: Draft) -> dict[str, Any]:
     flags: dict[str, Any] = {}
     for name in (field.name for field in fields(Draft)):
         value = getattr(draft, name)
-        if value == getattr(saved, name):
+        # A new goal would set the saved plan aside, unless the plan is named with it.
+        keeps_the_plan = name == "plan" and value and draft.goal != saved.goal
+        if value == getattr(saved, name) and not keeps_the_plan:
             continue
         replaced = {
             "goal": draft.prompt,
@@ -194,7 +206,8 @@ def _as_flags(draft: Draft, saved: Draft) -> dict[str, Any]:
             "agent": draft.command,
             "command": draft.agent,
         }
-        if value or name in ("checks", "worktree"):
+        if value or name in ("checks", *_SWITCHES, *_TURNED_OFF):
+            value = value or _TURNED_OFF.get(name, value)
             table = flags.setdefault(_TABLE_OF[name], {}) if name in _TABLE_OF else flags
             table["name" if name == "agent" else name] = list(value) if name == "checks" else value
         elif not replaced.get(name):
@@ -204,14 +217,34 @@ def _as_flags(draft: Draft, saved: Draft) -> dict[str, Any]:
 
 def propose_loop(folder: str) -> ProposedLoop:
     path = chosen_folder(folder)
+    drafted = tuple(check.run for check in new_work.drafted_checks(path))
+    lacks_git = new_work.look_for_git(folder).lacks_git
     if has_settings(path):
-        return ProposedLoop(str(path), saved_draft(path), True, "")
+        return ProposedLoop(
+            str(path), saved_draft(path), True, "", drafted_checks=drafted, lacks_git=lacks_git
+        )
     draft = draft_for(path)
-    return ProposedLoop(str(path), draft, False, describe(path, draft))
+    tests = [proposal.command for proposal in test_commands(look_at(path))]
+    linters = tuple(command for command in draft.checks if command not in tests)
+    if not draft.done and draft.goal == FIX_THE_TESTS:  # There are none to fix.
+        draft = replace(draft, goal="", draft=not (draft.checks or drafted))
+    return ProposedLoop(
+        str(path), draft, False, describe(path, draft), draft.checks, linters, drafted, lacks_git
+    )
+
+
+def try_checks(commands: list[str], folder: str) -> list[CheckResult]:
+    from loopwatch.host.gate_trial import measure_now
+
+    path = chosen_folder(folder)
+    if holder_of(home(), path):
+        return []  # A lap is at work here, and its half-made code says nothing of the checks.
+    flags = {"gate": {"checks": commands, "timeout": f"{_TRIAL_SECONDS}s"}}
+    return measure_now(load_loops(path, None, flags, ours=False).members[0].settings, path).checks
 
 
 def start_draft(draft: Draft, save: bool, folder: str) -> str:
-    if any(MASK in command for command in (draft.command, draft.done, *draft.checks)):
+    if any(MASK in command for command in (draft.command, draft.reviewer, draft.done, *draft.checks)):
         raise BadInput(f"A command has {MASK} in place of a secret. Type that command in full.")
     return launch(chosen_folder(folder), draft, save=save)[0].run.id
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+import tomllib
 
 import pytest
 from textual.widgets import Input
@@ -171,7 +172,36 @@ async def test_the_form_proposes_a_loop_refuses_a_mistake_and_then_starts_it(ins
         await person.press("ctrl+s")
         await person.until(lambda: person.app.screen is person.app.dashboard and person.app.view.client)
     assert inside_project.wait_for("done")["goal"] == "Go"
-    assert 'done = "test -e made"' in inside_project.read("loopwatch.toml")
+    saved = tomllib.loads(inside_project.read("loopwatch.toml"))
+    assert ("goal" in saved, saved["gate"]) == (False, {"checks": ["true"]})
+
+
+@pytest.mark.slow
+async def test_the_form_leaves_out_a_red_linter_and_saves_what_the_next_night_needs(inside_project):
+    inside_project.write("Makefile", "test:\n\ttrue\nlint:\n\tfalse\n")
+    inside_project.write("PLAN.md", "- [ ] Old work\n")
+    agent = inside_project.agent("echo $LAP >> work.txt; claim")
+    async with at_screen(SMALL) as person:
+        await person.press("n")
+        await person.sees("✗ make lint fails already, so it is left out", "✓ make test", "git init", "Start")
+        form = person.app.screen
+        await person.press("G", "o")
+        typed = {"agent": agent, "model": "small", "until": "07:00", "reviewer": "echo LGTM"}
+        for name, value in typed.items():
+            form.query_one(f"#{name}").value = value
+        await person.press("ctrl+s")
+        await person.until(lambda: person.app.screen is person.app.dashboard and person.app.view.client)
+    assert inside_project.wait_for("waiting")["plan"] is None
+    assert inside_project.git("log", "--format=%s") == "Start the project\n"
+    inside_project.loopwatch("approve", expect=0)
+    inside_project.loopwatch("run", "Another goal", expect=2)
+    settings = inside_project.handle().run.settings
+    assert ([check.run for check in settings.gate.checks], settings.agent.model) == (["make test"], "small")
+    assert (settings.goal, settings.reviewer.command, bool(settings.budget.until)) == (
+        "Another goal",
+        "echo LGTM",
+        True,
+    )
 
 
 @pytest.mark.slow

@@ -1,15 +1,16 @@
 """A form that proposes a loop for a folder, as `loopwatch init` does, and starts it."""
 
+import asyncio
 import posixpath
 from dataclasses import replace
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Horizontal, VerticalScroll
+from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.widget import Widget
 from textual.widgets import Button, Checkbox, Input, Label, Static, TextArea
 
@@ -17,12 +18,27 @@ from loopwatch.base.errors import FolderBusy, LoopwatchError
 from loopwatch.base.text import one_line
 from loopwatch.client.host import Host
 from loopwatch.config.proposal import Draft, ProposedLoop
+from loopwatch.core import explain
+from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.settings import AGENT_NAMES, SETTINGS_FILE
 from loopwatch.tui.background import ask_in_background, ask_soon
 from loopwatch.tui.pages.page import Page
 from loopwatch.tui.text_box import TextBox
 
 _ROOM_FOR_GAPS = 32
+_PLAIN_FIELDS = (
+    "name",
+    "goal",
+    "done",
+    "model",
+    "reviewer",
+    "plan",
+    "workers",
+    "laps",
+    "cost",
+    "time",
+    "until",
+)
 _HINTS = {
     "folder": "The project to work on. What is proposed below follows it.",
     "name": "What the lists and alerts call this loop.",
@@ -32,10 +48,16 @@ _HINTS = {
     "done": "Fails now, and passes when the goal is met. With none, the run ends in your review.",
     "checks": "One command a line. Each must pass after every lap.",
     "agent": f"One of {', '.join(AGENT_NAMES)}; or a command that reads the prompt on stdin.",
+    "model": "By default, the agent's own.",
+    "reviewer": "An agent whose fresh session reads the finished work. Its findings go back once.",
+    "workers": "How many items of the plan are worked on at once.",
+    "draft": "The first lap writes a plan, and checks if there are none. You read them before any work.",
+    "git": "A merge needs a repository. This makes one with an empty commit, and adds none of your files.",
+    "until": 'The hour at which it stops, as in "07:00".',
     "laps": 'The most laps. "none" lifts a limit.',
     "cost": "The ceiling, in US dollars. By default, only billed ones count.",
     "time": 'For laps and gates together, as in "90m" or "8h".',
-    "save": "So that `loopwatch run` starts the same loop again.",
+    "save": 'All but the goal, `done` and the name, so that the next night is `loopwatch run "a goal"`.',
     "start": "It goes on when the screen is closed.",
 }
 
@@ -65,11 +87,22 @@ class GoalBox(TextBox):
         event.stop()
 
 
+def _trial_line(result: CheckResult, is_left_out: bool) -> Text:
+    command = one_line(result.command, 50)
+    if result.timed_out:
+        return Text(f"· {command}: too slow to try here", "muted")
+    if result.green:
+        return Text.assemble(("✓ ", "success"), (f"{command}: {explain.check_result(result)}", "muted"))
+    if is_left_out:
+        return Text(f"✗ {command} fails already, so it is left out", "warning")
+    return Text(f"✗ {command}: {one_line(explain.check_result(result), 80)}", "warning")
+
+
 class NewLoopPage(Page[str | None]):
     DEFAULT_CSS = """
     NewLoopPage > #form { padding: 1 2 0 2; max-width: 110; }
     NewLoopPage .field { height: auto; margin-bottom: 1; }
-    NewLoopPage Label { width: 8; text-style: bold; }
+    NewLoopPage Label { width: 10; text-style: bold; }
     NewLoopPage .field > Label { text-align: right; padding-right: 2; }
     NewLoopPage Input, NewLoopPage TextArea { width: 1fr; padding: 0; background: $foreground 8%; }
     NewLoopPage Input:focus, NewLoopPage TextArea:focus { background: $primary 20%; }
@@ -79,11 +112,17 @@ class NewLoopPage(Page[str | None]):
     NewLoopPage.-short .field { margin-bottom: 0; }
     NewLoopPage.-short #actions { margin: 1 0; }
     NewLoopPage #found { color: $text-muted; margin-bottom: 1; }
-    NewLoopPage #start { margin: 0 2 0 8; color: $background; }
+    NewLoopPage #start { margin: 0 2 0 10; color: $background; }
     NewLoopPage MarkedCheckbox { background: $background; }
-    NewLoopPage #worktree { margin-left: 2; }
-    NewLoopPage #hint { color: $text-muted; margin-left: 8; }
-    NewLoopPage #problem { color: $error; margin-left: 8; }
+    NewLoopPage #draft { margin-left: 10; }
+    NewLoopPage #worktree, NewLoopPage #git { margin-left: 2; }
+    NewLoopPage #tried { margin-left: 10; }
+    NewLoopPage #workers, NewLoopPage #model { width: 20; }
+    NewLoopPage #checking { height: auto; margin-bottom: 1; }
+    NewLoopPage.-short #checking, NewLoopPage #checking .field { margin-bottom: 0; }
+    NewLoopPage.-short > #form { padding-top: 0; }
+    NewLoopPage #hint { color: $text-muted; margin-left: 10; }
+    NewLoopPage #problem { color: $error; margin-left: 10; }
     """
     AUTO_FOCUS = "#goal"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -99,6 +138,7 @@ class NewLoopPage(Page[str | None]):
         self._filled: dict[str, str] = {}  # What the proposal put in each box.
         self._saved = self._proposed = self._starting = False
         self._for_the_proposed_goal: set[str] = set()
+        self._tried = asyncio.Event()  # The proposed checks have had their try.
 
     def body(self) -> ComposeResult:
         """The form opens empty and at once, so that the keys typed next land in it."""
@@ -110,18 +150,27 @@ class NewLoopPage(Page[str | None]):
             yield Static("Looking at the folder…", id="found")
             yield Horizontal(*field("folder"), *field("name"), classes="field")
             yield Horizontal(Label("Goal"), GoalBox(id="goal"), classes="field")
+            yield Horizontal(
+                MarkedCheckbox("Draft a plan first", id="draft", compact=True),
+                MarkedCheckbox("In a worktree", id="worktree", compact=True),
+                MarkedCheckbox("git init", True, id="git", compact=True),
+                classes="field",
+            )
             yield Horizontal(*field("done", "none: it ends in your review"), classes="field")
             checks = TextArea(id="checks", compact=True, highlight_cursor_line=False)
-            yield Horizontal(Label("Checks"), checks, classes="field")
-            yield Horizontal(*field("agent", "./agent.sh"), classes="field")
+            with Vertical(id="checking"):
+                yield Horizontal(Label("Checks"), checks, classes="field")
+                yield Static(id="tried")
+            yield Horizontal(*field("agent", "./agent.sh"), *field("model", "its own"), classes="field")
+            yield Horizontal(*field("reviewer", "none"), classes="field")
+            yield Horizontal(*field("plan", "none"), *field("workers", "1"), classes="field")
             limits = (
                 *field("laps", "20"),
                 *field("cost", "25"),
                 *field("time", "8h"),
+                *field("until", "none"),
             )
             yield Horizontal(*limits, classes="field")
-            worktree = MarkedCheckbox("In a worktree", id="worktree", compact=True)
-            yield Horizontal(*field("plan", "none"), worktree, classes="field")
             with Horizontal(classes="field", id="actions"):
                 yield Button("Start", "primary", id="start", compact=True)
                 yield MarkedCheckbox(f"Save as {SETTINGS_FILE}", True, id="save", compact=True)
@@ -131,6 +180,8 @@ class NewLoopPage(Page[str | None]):
     def on_mount(self) -> None:
         self.entitle("New loop")
         self._say("")
+        self._switch("git").display = False
+        self._show_trial([])
         ask_in_background(self, partial(self._host.propose_loop), partial(self._propose, ""), self._say)
 
     def on_resize(self) -> None:
@@ -139,12 +190,16 @@ class NewLoopPage(Page[str | None]):
     def _box(self, name: str) -> Input:
         return self.query_one(f"#{name}", Input)
 
+    def _switch(self, name: str) -> MarkedCheckbox:
+        return self.query_one(f"#{name}", MarkedCheckbox)
+
     def _propose(self, typed_folder: str, proposed: ProposedLoop) -> None:
         """Fills in what the person has not typed already."""
         draft, found, earlier = proposed.draft, proposed.found, self._filled
-        worktree = self.query_one("#worktree", MarkedCheckbox)
-        if worktree.value == self._draft.worktree:
-            worktree.value = draft.worktree
+        for name in ("worktree", "draft"):
+            if self._switch(name).value == getattr(self._draft, name):
+                self._switch(name).value = getattr(draft, name)
+        self._switch("git").display = proposed.lacks_git
         self._draft, self._saved, self._proposed = draft, proposed.saved, True
         self._folder = typed_folder
         if proposed.saved:
@@ -157,19 +212,13 @@ class NewLoopPage(Page[str | None]):
         self._box("name").placeholder = one_line(posixpath.basename(proposed.folder))
 
         self._filled = {
-            "name": draft.name,
-            "goal": draft.goal,
-            "done": draft.done,
+            **{name: getattr(draft, name) for name in _PLAIN_FIELDS},
             "checks": "\n".join(draft.checks),
             "agent": draft.command or draft.agent,
-            "laps": draft.laps,
-            "cost": draft.cost,
-            "time": draft.time,
-            "plan": draft.plan,
         }
         typed = {name for name in self._filled if self._value(name) not in ("", earlier.get(name))}
-        # A settings file's values are the person's own, and hold for any goal.
-        self._for_the_proposed_goal = set() if proposed.saved else {"done", "plan"} - typed
+        # A saved `done` is the person's own, and holds for any goal.
+        self._for_the_proposed_goal = ({"plan"} if proposed.saved else {"done", "plan"}) - typed
         for name in self._filled.keys() - typed:
             box = self.query_one(f"#{name}")
             if isinstance(box, TextArea):
@@ -182,7 +231,41 @@ class NewLoopPage(Page[str | None]):
             goal.select_all()
         source = draft.prompt or draft.plan
         goal.placeholder = f"as {source} says" if source else ""
+        drafted = "; ".join(proposed.drafted_checks)
+        self.query_one("#checks", TextArea).placeholder = (
+            f"as last time: {one_line(drafted)}" if drafted else ""
+        )
         self._follow_the_goal()
+        self._try_the_checks(proposed)
+
+    def _try_the_checks(self, proposed: ProposedLoop) -> None:
+        def tried(results: list[CheckResult]) -> None:
+            red = [result.command for result in results if not (result.green or result.timed_out)]
+            left_out = [command for command in red if command in proposed.linters]
+            kept = tuple(command for command in self._draft.checks if command not in left_out)
+            if self._value("checks") == self._filled["checks"]:
+                self._filled["checks"] = self.query_one("#checks", TextArea).text = "\n".join(kept)
+                self._draft = replace(self._draft, checks=kept)
+            self._show_trial([_trial_line(result, result.command in left_out) for result in results])
+            self._tried.set()
+
+        def failed(why: str) -> None:
+            self._show_trial([Text(f"They could not be tried: {why}", "warning")])
+            self._tried.set()
+
+        self.workers.cancel_group(self, "try_checks")
+        if not proposed.untried:
+            tried([])
+            return
+        self._tried.clear()
+        self._show_trial([Text("Trying them…", "muted")])
+        call = partial(self._host.try_checks, list(proposed.untried), self._folder)
+        ask_in_background(self, call, tried, failed)
+
+    def _show_trial(self, lines: list[Text]) -> None:
+        shown = self.query_one("#tried", Static)
+        shown.update(Text("\n").join(lines))
+        shown.display = bool(lines)
 
     def _value(self, name: str) -> str:
         box = self.query_one(f"#{name}")
@@ -233,33 +316,29 @@ class NewLoopPage(Page[str | None]):
                 draft = replace(draft, agent="", command=agent)
         if self._value("goal"):
             draft = replace(draft, prompt="")
+        values: dict[str, Any] = {name: self._value(name) for name in _PLAIN_FIELDS}
         return replace(
-            draft,
-            name=self._value("name"),
-            goal=self._value("goal"),
-            done=self._value("done"),
-            laps=self._value("laps"),
-            cost=self._value("cost"),
-            time=self._value("time"),
-            plan=self._value("plan"),
-            worktree=self.query_one("#worktree", MarkedCheckbox).value,
+            draft, worktree=self._switch("worktree").value, draft=self._switch("draft").value, **values
         )
 
     def action_start(self) -> None:
         # What is proposed for another folder is shown first, since it will be run.
         if self._starting or self._follow_the_folder() or not self._proposed:
             return
-        save = self.query_one("#save", MarkedCheckbox).value and not self._saved
         self._say("")
         self._starting = True
         self.query_one(Button).label = "Starting…"
-        self.run_worker(self._start(partial(self._host.start_draft, self._typed(), save, self._folder)))
+        self.run_worker(self._start())
 
-    async def _start(self, call: partial[str]) -> None:
+    async def _start(self) -> None:
+        await self._tried.wait()  # It may leave a check out, and must not run beside the baseline.
+        save = self._switch("save").value and not self._saved
         try:
-            run_id = await ask_soon(call)
+            if self._switch("git").display and self._switch("git").value:
+                await ask_soon(partial(self._host.init_git, self._folder))
+            run_id = await ask_soon(partial(self._host.start_draft, self._typed(), save, self._folder))
         except FolderBusy:
-            self.query_one("#worktree", MarkedCheckbox).value = True
+            self._switch("worktree").value = True
             self._say("Another run is at work in this folder. Start again, and this one works in a worktree.")
         except (LoopwatchError, OSError) as error:
             self._say(one_line(str(error), 1000))
