@@ -27,6 +27,7 @@ from loopwatch.core.model import commands
 from loopwatch.core.rules import denials, doubts, drafting, items, permissions, questions, steps, taking_back
 from loopwatch.views import external_text, parked, run_text, summary
 from loopwatch.views.answers import typed
+from loopwatch.views.landing import caught_up
 
 PathWords = Annotated[str | None, typer.Argument(metavar="[RUN] DOUBT|PATH", show_default=False)]
 
@@ -70,6 +71,10 @@ def retry(
     message: Annotated[
         str | None, typer.Option("--message", "-m", help="A hint for the agent, in its next prompt.")
     ] = None,
+    onto: Annotated[
+        str | None,
+        typer.Option(metavar="BRANCH", help="Bring this branch in first, even if the run is done."),
+    ] = None,
     laps: Laps = None,
     cost: Cost = None,
     time_: Time = None,
@@ -80,7 +85,9 @@ def retry(
     """Send the loop back to work, with a message or more budget."""
     more = more_from(laps, cost, time_, tokens, until)
     client = find_run(run)
-    send(client, commands.Retry(message, more), anyway)
+    send(client, commands.RetryOnto(onto, message, more) if onto else commands.Retry(message, more), anyway)
+    if onto and (news := client.run.trees.caught_up):
+        say(caught_up(news))
     say(f"Retrying {client.run.name}. Limits: {summary.limits(client.run, time.time())}")
     if message:
         say(run_text.delivery(client.run))

@@ -20,7 +20,7 @@ GROUPS = {
         "approve": "answer",
         "retry": "answer",
         "stop": "answer",
-        "land": "finish",
+        "land": "land",
     },
     "Look closer": {"list": "read", "logs": "logs", "why": "report", "wait": "read"},
     "Review the work": {

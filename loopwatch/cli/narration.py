@@ -26,7 +26,7 @@ from loopwatch.views import (
 )
 from loopwatch.views.doubts import doubt_subjects
 from loopwatch.views.escalation import AgentWords, EscalationCard, card_of, fact_in_words
-from loopwatch.views.landing import landed_words
+from loopwatch.views.landing import landed_words, target_moved
 from loopwatch.views.narration import lap_line, status_mark
 from loopwatch.views.patch import visible
 from loopwatch.views.subjects import SubjectEvidence, subject_in_words
@@ -121,6 +121,7 @@ def _facts(client: RunClient, now: float) -> list[tuple[str, str]]:
         ("Settings", _edited(client)),
         ("Work tree", run.tree if run.settings.worktree else ""),
         ("Landed", landed_words(client.state.landed) if client.state.landed else ""),
+        ("Target", target_moved(client.state.target_moved) if client.state.target_moved else ""),
         ("Next", _next_steps(run, now)),
     ]
 

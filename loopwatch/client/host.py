@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from loopwatch.config.proposal import Draft, ProposedLoop, WrittenSettings
     from loopwatch.core.model.commands import Command
     from loopwatch.core.model.conversation import Side, VisitKind
-    from loopwatch.core.model.landing import Destination, Issue
+    from loopwatch.core.model.landing import Issue, LandingWish
     from loopwatch.core.model.measurement import CheckResult
     from loopwatch.host.values import (
         Attached,
@@ -363,15 +363,8 @@ class Host(Protocol):
 
     # Landing a run's work, and removing runs.
 
-    @acts("land", advises=True)
-    def land_run(
-        self,
-        run: str,
-        branch: str | None = None,
-        verified_part: bool = False,
-        include: tuple[str, ...] = (),  # Uncommitted work of the person's own that goes on the branch too.
-        to: Destination = "branch",
-    ) -> LandingReport: ...
+    @acts("land", advises=True, seconds=_A_DAY)  # It may run hooks and checks.
+    def land_run(self, run: str, wish: LandingWish) -> LandingReport: ...
 
     @reads("land")
     def read_landing_options(self, run: str) -> LandingOptions: ...

@@ -12,6 +12,7 @@ from loopwatch.base.text import count, listed, one_line, safe
 from loopwatch.core import explain
 from loopwatch.core.model.measurement import CheckResult, Violation
 from loopwatch.core.rules import accounts, comments, doubts, items, merge_queue, questions, reviewer, verdicts
+from loopwatch.core.rules.landing import catch_up_owed
 from loopwatch.core.state.dialogue import AskedQuestion, Comment
 from loopwatch.core.state.run import Lap, PlanItem, Run
 
@@ -36,6 +37,7 @@ def build_prompt(
     for_a_worker = run.has_workers and item is not None
     from_the_person = [
         _reviewers_findings(findings),
+        "" if for_a_worker else _catching_up(run),
         "" if for_a_worker else _review_comments(run, item),
         persons_messages(run, item),
         _questions(run, item),
@@ -91,6 +93,30 @@ def quoted(text: str) -> str:
 
 
 # What the person has said.
+
+
+def _catching_up(run: Run) -> str:
+    news = catch_up_owed(run)
+    if news is None:
+        return ""
+    lines = [f"## This lap makes the work fit {news.branch}"]
+    if news.paths:
+        lines.append(
+            f"The newer commits of {news.branch} are now in your files: {listed(news.paths, 20)}. "
+            "They are the person's. Keep what they do, their tests too, and keep the work that was done here."
+        )
+    if news.conflicts:
+        lines.append(
+            f"These conflict: {listed(news.conflicts, 40)}. Resolve each, and leave no conflict marker. "
+            "A file with no markers was deleted on one side, or is not text. "
+            f"`git log {news.commit[:12]}` shows what they did."
+        )
+    if news.trouble:
+        lines += [
+            "The work could not be committed. Mend the cause, and leave the hooks alone:",
+            quoted(news.trouble),
+        ]
+    return "\n".join([*lines, "Then make the checks pass."])
 
 
 def _review_comments(run: Run, item: str | None) -> str:
@@ -195,7 +221,7 @@ def _plan(run: Run, item: str | None) -> str:
             "and write them in that file like this:",
             run.plan_outline.example,
         ]
-    elif comments.owed(run):
+    elif comments.owed(run) or catch_up_owed(run):
         lines = [heading, "This lap is not for an item of the plan. Leave the open ones to later laps."]
     elif run.plan and all(entry.closed for entry in run.items):
         lines = [

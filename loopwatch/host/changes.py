@@ -27,7 +27,7 @@ from loopwatch.host.local_run import LocalRun
 from loopwatch.host.log_file import log_path
 from loopwatch.host.run_index import LocalBoard
 from loopwatch.host.run_value import RunValue
-from loopwatch.host.states import OpenRuns, landed, settings_edited, shown_progress
+from loopwatch.host.states import OpenRuns, landed, settings_edited, shown_progress, target_moved
 from loopwatch.host.values import LONGEST_WAIT_SECONDS, Changes, Load, LogName, RunState
 from loopwatch.store.folder import run_folders
 
@@ -246,6 +246,7 @@ class ChangeTracker:
             state = replace(
                 state,
                 settings_edited=settings_edited(local_run),
+                target_moved=target_moved(local_run, state.landed),
                 notes_version=_version_of(Path(run.tree, run.settings.state)),
                 load=self._load(local_run) if watch.since else None,  # The first frame does not wait for it.
             )

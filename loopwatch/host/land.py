@@ -1,317 +1,267 @@
-"""Lands a run's work, on a branch, in the person's own or as a pull request, and finds what is left out."""
+"""Lands a run's work for a front end: runs the pipeline, records what it did, and says so."""
 
 import contextlib
 import os
-import re
 import time
-from collections.abc import Collection
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterator
 
+import msgspec
 from msgspec.structs import replace
 
 from loopwatch.base.errors import BadInput, LoopwatchError, Refused
 from loopwatch.base.secrets import mask, mask_all
-from loopwatch.base.text import count, listed
-from loopwatch.core import explain
-from loopwatch.core.model import graph
-from loopwatch.core.model.landing import Destination, Landed, Landing, LeftOut, Merged, WhyLeftOut
-from loopwatch.core.state.run import ACCEPTED, Run
+from loopwatch.core.model import commands, events, graph
+from loopwatch.core.model.landing import BuiltWork, Landing, LandingRefusal, LandingWish
+from loopwatch.core.rules.landing import why_not_catch_up
 from loopwatch.host.local_run import LocalRun, refuse_inside_lap
 from loopwatch.host.morning import report_of
 from loopwatch.host.states import open_run
 from loopwatch.host.values import LandingOptions, LandingReport
-from loopwatch.landing import github, leftovers
-from loopwatch.landing.branches import build_commits, current_branch, publish_branch
-from loopwatch.landing.commits import BranchMaterial, CommitStep
-from loopwatch.landing.github import push_target
-from loopwatch.landing.landed import last_landing, note_landing
-from loopwatch.landing.merging import Incoming, MergeConflict, merge_into_current_branch
+from loopwatch.landing import catch_up, github, move, targets
+from loopwatch.landing.branches import current_branch
+from loopwatch.landing.landed import last_landing
+from loopwatch.landing.pipeline import Pipeline, open_pipeline
 from loopwatch.landing.repository import Repository
+from loopwatch.landing.targets import LandingTarget
+from loopwatch.landing.work import (
+    NotLanded,
+    Work,
+    first_start,
+    refuse_unless_landable,
+    steps_of,
+    work_to_land,
+)
 from loopwatch.process import tree_lock
-from loopwatch.store.run_secrets import secrets_of
-from loopwatch.views import commit_messages, landing, pull_request
-from loopwatch.views.narration import Line
-from loopwatch.workspace import own_work
+from loopwatch.process.locks import try_lock
+from loopwatch.store.folder import make_private, write_private
+from loopwatch.store.journal import JournalWriter
+from loopwatch.views import landing as words
+from loopwatch.views import pull_request
 from loopwatch.workspace.cloning import copy_commits
-from loopwatch.workspace.git import split, to_bytes, to_name
 from loopwatch.workspace.moved_folder import origin_now
-from loopwatch.workspace.objects import selector
-from loopwatch.workspace.outside import Outside
 
 
-@dataclass(frozen=True)
-class BuiltWork:
-    """Holds a run's work as commits, before any branch points at them."""
-
-    repository: Repository
-    landed: Landed
-    work: BranchMaterial
-    runs: list[LocalRun]  # Those whose work is in it: this one, and those that it came after.
-
-
-def branch_name(run: Run) -> str:
-    return "loopwatch/" + re.sub(r"\s+|\.{2,}|\.(lock)?$", "-", run.name)
+def read_landing_options(run: str) -> LandingOptions:
+    with _repository_of(open_run(run)) as repository:
+        branch = current_branch(repository.top)
+        try:
+            github.push_target(repository)
+        except BadInput as error:
+            return LandingOptions(branch, str(error))
+    return LandingOptions(branch)
 
 
-def repository_of(local_run: LocalRun) -> Repository:
-    origin = origin_now(local_run.folder, local_run.run)
-    if not origin.is_dir():
-        advice = f"If it was moved, run `loopwatch land {local_run.run.id}` in its new place."
-        raise Refused(f"{origin} is gone. {advice}")
-    return Repository(origin)
-
-
-def build_work(
-    local_run: LocalRun, branch: str | None, *, verified_part: bool, include: Collection[str] = ()
-) -> BuiltWork:
-    """`include` names files of the person's own that are to go on the branch, from the run's folder."""
+def land_run(run: str, wish: LandingWish) -> LandingReport:
+    local_run = open_run(run)
     refuse_inside_lap(local_run.folder.home)
-    run = local_run.run
-    if run.status not in ACCEPTED and not verified_part:
-        raise Refused(
-            f"Only a done or approved run is landed, and this one {explain.stands(run)}. "
-            "Finish or approve it first, or add --verified to take only its verified laps."
-        )
-    if not _steps(run):
-        raise Refused("No lap of this run was verified, so there is nothing to land.")
-    if run.status not in ACCEPTED and (paths := _taken_out_since_verified(local_run)):
-        raise Refused(
-            f"The last verified lap still holds what you have since taken out of {listed(paths)}. "
-            "Retry until a lap is verified without it, or rewind to that lap to land it as it was."
-        )
-    repository, members = repository_of(local_run), local_run.graph_members()
-    work = _work(local_run, members, include)
-    for member in members:
-        if member.run.created.whole_worktree:
-            copy_commits(
-                member.folder.worktree, repository.top, *{lap.head for lap in member.run.laps if lap.head}
+    refuse_unless_landable(local_run, verified_part=wish.verified_part)
+    with _only_landing(local_run) as is_ours, _repository_of(local_run) as repository:
+        if not is_ours:
+            raise Refused(f"Run {local_run.run.id} is being landed already. Wait for that to end.")
+        _settle_last_move(local_run, repository)
+        members = local_run.graph_members()
+        work = work_to_land(local_run, members, wish.include)
+        _fetch_agents_commits(repository, members, work)
+        target = _target(local_run, repository, work, wish)
+        try:
+            with open_pipeline(local_run, repository, work, target) as pipeline:
+                return _Lander(local_run, repository, work, target, pipeline).land(wish)
+        except NotLanded as error:
+            refusal = mask_all(_with_way_on(local_run, target, wish, error.refusal), work.secrets)
+    catch_up.note_refusal(local_run.folder, local_run.run, refusal)
+    return LandingReport(refusal=refusal)
+
+
+def settle_interrupted(local_run: LocalRun) -> None:
+    """Finishes or undoes a merge whose process was killed. If that fails, `land` says what is in the way."""
+    with (
+        contextlib.suppress(LoopwatchError, OSError),
+        _only_landing(local_run) as is_ours,
+        _repository_of(local_run) as repository,
+    ):
+        if is_ours:
+            _settle_last_move(local_run, repository)
+
+
+class _Lander:
+    def __init__(
+        self,
+        local_run: LocalRun,
+        repository: Repository,
+        work: Work,
+        target: LandingTarget,
+        pipeline: Pipeline,
+    ) -> None:
+        self._local_run, self._repository, self._work = local_run, repository, work
+        self._target, self._pipeline = target, pipeline
+
+    def land(self, wish: LandingWish) -> LandingReport:
+        built, push = self._pipeline.prepare(wish), self._target.push
+        remarks = words.remarks(self._local_run.run, built, measures=wish.to != "branch")
+        report = LandingReport(notes=remarks, branch=built.branch, commit=built.commit)
+        if wish.to != "merged":
+            title, text = self._pull_request(built)
+            report = replace(report, title=title, text=text)
+        if (push or built.unmeasured) and wish.agreed != built.commit:
+            return replace(report, question=words.question(built, push))
+        landing = self._pipeline.landing(built, last_landing(self._local_run.folder, self._local_run.run))
+        if wish.to == "merged":
+            outcome = self._merge(built, landing)
+        elif push:
+            outcome = self._open_pull_request(built, landing, report)
+        else:
+            self._pipeline.make_branch(built)
+            _record(self._local_run, replace(landing, branch=built.branch))
+            return replace(report, outcome=[words.made_branch(built, is_new=self._target.was is None)])
+        if self._pipeline.tick_their_plan():
+            outcome.append([(f"The finished items are ticked in your {self._work.plan}.", "dim")])
+        return replace(report, outcome=outcome)
+
+    def _merge(self, built: BuiltWork, landing: Landing) -> list[words.Line]:
+        folder, merged = self._local_run.folder, self._pipeline.merged(built)
+        _refuse_while_a_loop_is_at_work(self._local_run, self._repository)
+        landing = replace(landing, merged=merged, merged_snapshot=landing.snapshot)
+        write_private(folder.moving, msgspec.json.encode(landing), sync=True)
+        try:
+            update = self._pipeline.merge()
+        finally:
+            _settle_last_move(self._local_run, self._repository)
+        return words.merged(built, replace(merged, still_edited=tuple(update.edited)))
+
+    def _open_pull_request(
+        self, built: BuiltWork, landing: Landing, report: LandingReport
+    ) -> list[words.Line]:
+        push = self._target.push
+        assert push
+        if built.commit != self._target.was and self._pipeline.is_checked_out():
+            raise BadInput(f"The branch {built.branch} is checked out. Switch to another, then try again.")
+        self._pipeline.push(built)
+        pushed_branches = tuple(sorted({*landing.pushed_branches, built.branch}))
+        landing = replace(landing, branch=built.branch, pushed=built.commit, pushed_branches=pushed_branches)
+        try:
+            self._pipeline.make_branch(built)
+            address = github.open_pull_request(
+                self._repository, push, built.branch, report.title, report.text
             )
-    landed = build_commits(repository, local_run.snapshots, branch or branch_name(run), work)
-    links = run.created.graph
-    included = graph.with_upstream(links.after, run.name) if links else {run.name}
-    runs = [member for member in members if member.run.name in included]
-    return BuiltWork(repository, _with_leftovers(local_run, repository, landed, work), work, runs)
+            landing = replace(landing, pull_request=address)
+        finally:
+            _record(self._local_run, landing)
+        return [[(f"Pushed {built.branch}. Its pull request is open: {address}", "good")]]
+
+    def _pull_request(self, built: BuiltWork) -> tuple[str, str]:
+        """Gives its title and its text."""
+        repository, secrets, now = self._repository, self._work.secrets, time.time()
+        base = self._target.base
+        if base and self._target.is_our_branch:
+            base = repository.git.ask("merge-base", base, built.commit)
+        trees = (repository.tree_of(base), repository.tree_of(built.commit))
+        files = [
+            pull_request.ChangedFile(change.path, change.added, change.removed)
+            for change in repository.objects.differences(*trees, count_lines=True)
+        ]
+        runs = _with_upstream(self._local_run)
+        descriptions = [mask_all(pull_request.describe(member.run, now), secrets) for member in runs]
+        text = pull_request.body(descriptions, files, [report_of(member) for member in runs])
+        return pull_request.title(descriptions), mask(text, secrets)
 
 
-def _taken_out_since_verified(local_run: LocalRun) -> list[str]:
-    run, snapshots = local_run.run, local_run.snapshots
-    verified = run.verified_laps[-1]
-    assert verified.after
-    paths: set[str] = set()
-    for each in run.review.taken_out:
-        if each.attempt >= verified.attempt:
-            paths.update(change.path for change in snapshots.changes(each.saved, each.target))
-    differing = {change.path for change in snapshots.changes(verified.after, run.trees.latest)}
-    return sorted((paths & differing).difference(run.settings.notes))
+def _target(local_run: LocalRun, repository: Repository, work: Work, wish: LandingWish) -> LandingTarget:
+    if wish.to == "merged":
+        _refuse_while_a_loop_is_at_work(local_run, repository)
+        return targets.for_merge(repository)
+    choose = targets.for_pull_request if wish.to == "pull_request" else targets.for_branch
+    return choose(repository, local_run.run, work, wish.branch)
 
 
-def make_branch(local_run: LocalRun, built: BuiltWork) -> None:
-    publish_branch(built.repository, local_run.snapshots, built.landed)
-    _note(built, commit=built.landed.commit, branch=built.landed.branch)
-
-
-def merge(local_run: LocalRun, built: BuiltWork) -> Merged:
-    """Brings the work into the person's branch. The run's own branch is made only once that has worked."""
-    run, repository, landed = local_run.run, built.repository, built.landed
+def _refuse_while_a_loop_is_at_work(local_run: LocalRun, repository: Repository) -> None:
     if holder := tree_lock.holder_of(local_run.folder.home, repository.top):
         raise Refused(
             f"Nothing was merged, because run {holder.run_id} is at work in this repository's files. "
             "Wait for it or stop it, or land on a branch."
         )
-    last, earlier = built.work.steps[-1], last_landing(local_run.folder)
-    verified = None
-    if not run.settings.worktree:
-        files = local_run.snapshots.objects.entries(last.snapshot)
-        verified = {repository.prefix + path: entry.id for path, entry in files.items()}
-    message = mask(landing.merge_message(run, landed.branch), built.work.secrets)
-    incoming = Incoming(landed.commit, message, last.head, earlier.merged if earlier else None, verified)
+
+
+def _with_way_on(
+    local_run: LocalRun, target: LandingTarget, wish: LandingWish, refusal: LandingRefusal
+) -> LandingRefusal:
+    lap_may_help = refusal.obstacle not in ("uncommitted", "message") and not why_not_catch_up(local_run.run)
+    trees = local_run.run.trees
+    if refusal.obstacle == "red" and target.commit == (
+        trees.caught_up.commit if trees.caught_up else trees.head
+    ):
+        lap_may_help = False  # Nothing would come in, and the run's own tree is green.
+    return replace(refusal, to=wish.to, onto=target.onto if lap_may_help else None)
+
+
+def _fetch_agents_commits(repository: Repository, members: list[LocalRun], work: Work) -> None:
+    """A worktree is a clone. It also keeps a commit that the person has since dropped."""
+    commits = {commit for step in work.steps for commit in (step.head, step.start.commit) if commit}
+    missing = [commit for commit in commits if not repository.read_commit(commit)]
+    for member in members:
+        if member.run.settings.worktree:
+            copy_commits(member.folder.worktree, repository.top, *missing)
+
+
+@contextlib.contextmanager
+def _repository_of(local_run: LocalRun) -> Iterator[Repository]:
+    origin = origin_now(local_run.folder, local_run.run)
+    if not origin.is_dir():
+        advice = f"If it was moved, run `loopwatch land {local_run.run.id}` in its new place."
+        raise Refused(f"{origin} is gone. {advice}")
+    with contextlib.closing(Repository(origin)) as repository:
+        yield repository
+
+
+@contextlib.contextmanager
+def _only_landing(local_run: LocalRun) -> Iterator[bool]:
+    lock = try_lock(make_private(local_run.folder.landing) / "lock")
     try:
-        merged = merge_into_current_branch(repository, incoming)
-    except MergeConflict as conflict:
-        raise Refused(landing.conflict(run, landed.branch, conflict.paths, conflict.uncommitted)) from None
-    with contextlib.suppress(BadInput):  # The name may be taken, and the work is safe without it.
-        make_branch(local_run, built)
-    _note(built, commit=merged.commit, merged=merged)
-    return merged
+        yield lock is not None
+    finally:
+        if lock is not None:
+            os.close(lock)
 
 
-def open_pull_request(local_run: LocalRun, built: BuiltWork, title: str, text: str) -> str:
-    """Pushes the run's branch, and gives the pull request's address."""
-    repository, landed = built.repository, built.landed
-    target = github.push_target(repository, built.work.base)
-    make_branch(local_run, built)
-    earlier = last_landing(local_run.folder)
-    github.push(repository, target.remote, landed.branch, earlier.pushed if earlier else None)
-    _note(built, pushed=landed.commit)
-    address = github.open_pull_request(repository, landed.branch, target.base, title, text)
-    _note(built, pull_request=address)
-    return address
+def _settle_last_move(local_run: LocalRun, repository: Repository) -> None:
+    """The note is written before a merge, and goes into the journal only if the branch has moved."""
+    move.recover(repository)
+    moving = local_run.folder.moving
+    if moving.exists():
+        landing = msgspec.json.decode(moving.read_bytes(), type=Landing)
+        merged = landing.merged
+        if merged and repository.is_ancestor(merged.commit, f"refs/heads/{merged.branch}"):
+            _record(local_run, landing)
+        moving.unlink()
 
 
-def _note(built: BuiltWork, **facts: object) -> None:
-    left_out = tuple(each.path for each in built.landed.left_out if each.why != "uncommitted")
-    for member in built.runs:
-        if steps := _steps(member.run):
-            snapshot = steps[-1].snapshot
-            noted = last_landing(member.folder) or Landing(snapshot)
-            if noted.snapshot != snapshot:
-                noted = replace(noted, pull_request=None)  # It does not hold the newer work yet.
-            if "merged" in facts:
-                noted = replace(noted, merged_snapshot=snapshot)
-            note_landing(member.folder, replace(noted, snapshot=snapshot, left_out=left_out, **facts))
+def _with_upstream(local_run: LocalRun) -> list[LocalRun]:
+    """Returns the runs whose work is in this one's: those that it came after, and itself."""
+    links, name = local_run.run.created.graph, local_run.run.name
+    names = graph.with_upstream(links.after, name) if links else {name}
+    return [member for member in local_run.graph_members() if member.run.name in names]
 
 
-def _work(local_run: LocalRun, members: list[LocalRun], include: Collection[str]) -> BranchMaterial:
-    by_name = {member.run.name: member for member in members}
-    line = [local_run]  # Back to the first loop, through the first of each `after`.
-    while line[0].run.settings.after:
-        if (needed := line[0].run.settings.after[0]) not in by_name:
-            raise Refused(
-                f"The run of {needed} has been cleaned away. The work is still in {local_run.run.tree}."
-            )
-        line.insert(0, by_name[needed])
-    for member in line[:-1]:
-        for step in (CommitStep(member.run.trees.first, ""), *_steps(member.run)):
-            local_run.snapshots.adopt(member.snapshots, step.snapshot)
-    first = line[0]
-    secrets = {value for member in line for value in secrets_of(member.folder, member.run)}
-    steps = [step for member in line for step in _steps(member.run)]
-    files = local_run.snapshots.files(steps[-1].snapshot) if include else {}
-    for path in include:
-        if not any(map(selector([path]), files)):
-            raise BadInput(
-                f"--include: {path} is ignored, or is not in the tree that was verified. "
-                "Give its path from the run's folder."
-            )
-    mine = own_work.read(first.folder, first.run, first.snapshots)
-    outside = Outside.as_last_seen(local_run.folder)
-    return BranchMaterial(
-        base=first.run.trees.head,
-        baseline=first.run.trees.first,
-        steps=steps,
-        notes=[name for each in members for name in (each.run.settings.state, each.run.settings.log) if name],
-        personal=own_work.personal_paths(mine, first.snapshots),
-        personal_blobs=own_work.personal_blobs(first.snapshots),
-        include=include,
-        put_back=outside.put_back_since() if outside else (),
-        secrets=secrets,
-    )
+def _record(local_run: LocalRun, landing: Landing) -> None:
+    for member in _with_upstream(local_run):
+        noted = landing
+        if member.run.id != local_run.run.id:
+            step = steps_of(member.run, first_start(member.run))[-1]
+            is_merged = landing.merged_snapshot == landing.snapshot
+            noted = replace(landing, snapshot=step.snapshot, attempt=step.attempt, base=None, start=None)
+            noted = replace(noted, merged_snapshot=step.snapshot if is_merged else None)
+        if noted != last_landing(member.folder, member.run):
+            _append(member, noted)
+    local_run.refresh()
 
 
-def _steps(run: Run) -> list[CommitStep]:
-    steps = [
-        CommitStep(laps[-1].after, commit_messages.commit_message(run, laps), laps[-1].head)
-        for laps in commit_messages.commits_of(run)
-        if laps[-1].after
-    ]
-    if run.status in ACCEPTED and run.trees.final and not (steps and steps[-1].snapshot == run.trees.final):
-        steps.append(CommitStep(run.trees.final, commit_messages.closing_message(run), run.laps[-1].head))
-    if steps and (joined := run.settings.after[1:]):
-        steps.insert(0, CommitStep(run.trees.first, f"Merge the work of {listed(joined)}\n"))
-    return steps
-
-
-def _with_leftovers(
-    local_run: LocalRun, repository: Repository, landed: Landed, work: BranchMaterial
-) -> Landed:
-    """Adds what no snapshot shows, and says which of it all the branch seems to need."""
-    reasons: dict[str, WhyLeftOut] = {each.path: each.why for each in landed.left_out}
-    with contextlib.suppress(LoopwatchError):  # A worktree may have been deleted by hand.
-        reasons = _unseen_changes(local_run, repository, landed.commit) | reasons
-    gate = local_run.run.settings.gate
-    commands = [mask(check.run, work.secrets) for check in (*gate.checks, gate.done) if check]
-    users = leftovers.users_of(repository, landed.commit, reasons, commands)
-    left_out = tuple(LeftOut(path, why, users.get(path)) for path, why in sorted(reasons.items()))
-    return replace(landed, left_out=left_out)
-
-
-def _unseen_changes(local_run: LocalRun, repository: Repository, commit: str) -> dict[str, WhyLeftOut]:
-    run, prefix = local_run.run, repository.prefix
-    top = local_run.folder.worktree if run.settings.worktree else repository.top
-    tree = top / os.fsdecode(to_bytes(prefix))
-    if not tree.is_dir():
-        return {}
-    snapshots = local_run.snapshots.at(tree)
-    tops = [to_bytes(prefix) + path for path in snapshots.ignored()]
-    ignored = leftovers.changed_since_the_baseline(top, tops, run)
-    ignored = {
-        path: status for path, status in ignored.items() if not leftovers.written_by_a_check(run, status)
-    }
-    found: dict[str, WhyLeftOut] = dict.fromkeys(
-        leftovers.unlike_commit(repository, commit, top, ignored), "ignored"
-    )
-    if prefix:
-        found.update(dict.fromkeys(_changed_outside(run, repository, commit, top), "outside"))
-    return found
-
-
-def _changed_outside(run: Run, repository: Repository, commit: str, top: Path) -> set[str]:
-    committed = repository.objects.entries(commit)
-    if run.settings.worktree:
-        tops = os.listdir(os.fsencode(top))
-    else:
-        tops = split(repository.git("ls-files", "-coz", "--exclude-standard"))
-    inside = selector([repository.prefix])
-    changed = [path for path in leftovers.changed_since_the_baseline(top, tops, run) if not inside(path)]
-    deleted = {
-        path
-        for path in committed
-        if not inside(path) and not os.path.lexists(os.fsencode(top) + b"/" + to_bytes(path))
-    }
-    left_by_choice = {
-        to_name(record[2:]) for record in split(repository.git("ls-files", "-tz")) if record.startswith(b"S")
-    }  # A sparse checkout never had these.
-    return leftovers.unlike_commit(repository, commit, top, changed) | (deleted - left_by_choice)
-
-
-def read_landing_options(run: str) -> LandingOptions:
-    local_run = open_run(run)
-    repository = repository_of(local_run)
-    names = (branch_name(local_run.run), current_branch(repository.top))
+def _append(member: LocalRun, landing: Landing) -> None:
+    """Whoever holds a run's lock writes its journal. A supervisor would take long to start."""
+    lock = try_lock(member.folder.lock)
+    if lock is None:
+        member.send(commands.NoteLanding(landing))
+        return
     try:
-        return LandingOptions(*names, push_target(repository, local_run.run.trees.head))
-    except BadInput as error:
-        return LandingOptions(*names, None, str(error))
-
-
-def land_run(
-    run: str, branch: str | None, verified_part: bool, include: tuple[str, ...], to: Destination
-) -> LandingReport:
-    local_run = open_run(run)
-    built = build_work(local_run, branch, verified_part=verified_part, include=include)
-    title, text = _pull_request(built)
-    notes: list[Line]
-    if to == "merged":
-        notes = _merge_notes(merge(local_run, built))
-    elif to == "pull_request":
-        address = open_pull_request(local_run, built, title, text)
-        notes = [[(f"Pushed {built.landed.branch}. Its pull request is open: {address}", "good")]]
-    else:
-        make_branch(local_run, built)
-        made = f"Made the branch {built.landed.branch}, with {count(built.landed.commits, 'commit')}."
-        notes = [[(made, "good"), " That changed none of your other branches, and no file."]]
-    for warning in landing.warnings(local_run.run, built.landed):
-        notes.append([(warning, "warn")])
-    return LandingReport(title, text, notes)
-
-
-def _pull_request(built: BuiltWork) -> tuple[str, str]:
-    """Gives its title and its text."""
-    repository, secrets, now = built.repository, built.work.secrets, time.time()
-    trees = (repository.tree_of(built.work.base), repository.tree_of(built.landed.commit))
-    files = [
-        pull_request.ChangedFile(each.path, each.added, each.removed)
-        for each in repository.objects.differences(*trees, count_lines=True)
-    ]
-    descriptions = [mask_all(pull_request.describe(each.run, now), secrets) for each in built.runs]
-    text = pull_request.body(descriptions, files, [report_of(each) for each in built.runs])
-    return pull_request.title(descriptions), mask(text, secrets)
-
-
-def _merge_notes(merged: Merged) -> list[Line]:
-    notes: list[Line] = [[(landing.merged_sentence(merged), "good")]]
-    if merged.still_edited:
-        names = listed(merged.still_edited, 20)
-        notes.append([(f"Your own edits to these are still there, uncommitted: {names}.", "dim")])
-    return notes
+        with contextlib.closing(JournalWriter(member.folder)) as journal:
+            journal.append(events.WorkLanded(time.time(), landing))
+    finally:
+        os.close(lock)

@@ -84,7 +84,7 @@ class _Search:
         start = run.trees.first or run.created.seed or self._now
         differences = self._snapshots.objects.differences(start, self._now)
         stored = {each.path: each.new for each in differences if each.new and each.new.mode != UNSTORED}
-        if self._folder.landed.exists():
+        if last_landing(self._folder, run):
             unsafe = {prefix + path for path in self._absent_from_checkout(stored)}
         else:
             unsafe = {prefix + each.path for each in differences}
@@ -230,8 +230,10 @@ class _Search:
         with open_staging(self._repository, objects) as staging:
             rules = rule_files(objects, self._files_now)
             staging.set_rules({prefix + path: content for path, content in rules.items()})
-            ids = staging.add({prefix + path: entry for path, entry in files.items()}, write=False)
-        return {path for path in files if (prefix + path, ids[prefix + path]) not in self._kept}
+            ids = staging.add([(prefix + path, entry) for path, entry in files.items()], write=False)
+        return {
+            path.removeprefix(prefix) for (path, _), blob in ids.items() if (path, blob) not in self._kept
+        }
 
     def _safe_on_disk(self, paths: set[str]) -> set[str]:
         """Returns those of these files in the worktree whose content is safe elsewhere."""
@@ -275,7 +277,7 @@ class _Search:
     @functools.cached_property
     def _landed_files(self) -> dict[str, TreeEntry]:
         """These may be on the branch under other ids, since the person's own edits were taken out of them."""
-        landing = last_landing(self._folder)
+        landing = last_landing(self._folder, self._run)
         if not (landing and landing.commit and self._repository):
             return {}
         if not self._repository.is_on_a_branch(landing.commit):  # It may have been deleted unmerged.

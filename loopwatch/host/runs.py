@@ -15,7 +15,12 @@ from loopwatch.host.values import LONGEST_WAIT_SECONDS, LoopChoice, RunState
 
 
 def find_run(caller: Caller, name: str | None) -> RunState:
-    return hand_out(caller, run_index.find_run(name))
+    local_run = run_index.find_run(name)
+    if local_run.folder.moving.exists():
+        from loopwatch.host.land import settle_interrupted
+
+        settle_interrupted(local_run)
+    return hand_out(caller, local_run)
 
 
 def read_run(caller: Caller, run: str, known_version: str) -> RunState:

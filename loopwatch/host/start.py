@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from loopwatch.agents import registry
 from loopwatch.base.errors import BadInput, FolderBusy, LoopwatchError
-from loopwatch.base.text import listed
 from loopwatch.config.user_settings import USER_SETTINGS_FILE, phone_may_be_set_up
 from loopwatch.core.model.events import FORMAT, RunCreated
 from loopwatch.core.model.external_loop import UNCONFINED, ExternalLoop
@@ -63,10 +62,6 @@ def inspect(settings: Settings, tree: Path, path: str | None = None, *, ours: bo
     for agent in settings.every_agent if ours else ():
         _require_program(agent, tree, env | agent.env)
     warnings = preflight(settings, tree, env) + notify_warnings(settings)
-    if ours and settings.gate.commit and (dirty := branches.uncommitted(tree)):
-        warnings.append(
-            f"Whole files are committed, so your own edits go in if a lap changes them: {listed(dirty)}."
-        )
     own_sandbox = any(each.own_sandbox for each in facts)
     protection = choose_protection(settings, tree, own_sandbox) if ours else UNCONFINED
     if not protection.hides and phone_may_be_set_up():

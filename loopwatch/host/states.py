@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from loopwatch.base.errors import NoSuchRun
-from loopwatch.core.model.landing import Whereabouts
+from loopwatch.core.model.landing import TargetNews, Whereabouts
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.state.run import ENDED
 from loopwatch.host.caller import Caller
 from loopwatch.host.local_run import LocalRun
 from loopwatch.host.run_value import RunValue
 from loopwatch.host.values import RunState
-from loopwatch.landing.landed import last_landing
+from loopwatch.landing.landed import last_landing, target_standing
 from loopwatch.store.folder import RunFolder, home, run_folder
 
 
@@ -44,21 +44,29 @@ def settings_edited(local_run: LocalRun) -> bool:
 
 
 def landed(local_run: LocalRun) -> Whereabouts | None:
-    noted = last_landing(local_run.folder)
-    if noted is None:
+    folder, run = local_run.folder, local_run.run
+    noted, is_on_its_branch = last_landing(folder, run), target_standing(folder, run).has_the_work
+    if noted is None and not is_on_its_branch:
         return None
     from loopwatch.views.landing import where_landed
 
-    return where_landed(local_run.run, noted)
+    return where_landed(run, noted, is_on_its_branch=is_on_its_branch)
+
+
+def target_moved(local_run: LocalRun, landed: Whereabouts | None) -> TargetNews | None:
+    if landed and landed.how != "branch":
+        return None
+    return target_standing(local_run.folder, local_run.run).moved
 
 
 def state_of(local_run: LocalRun, known_version: str = "", *, settling: bool = False) -> RunState:
     value = None if local_run.version == known_version else RunValue.of(local_run.run)
     progress = shown_progress(local_run)
     edited = settings_edited(local_run)
-    return RunState(
+    state = RunState(
         local_run.run.id, local_run.version, value, progress, settling, edited, landed=landed(local_run)
     )
+    return replace(state, target_moved=target_moved(local_run, state.landed))
 
 
 class OpenRuns:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from loopwatch.core.model.landing import PushTarget, Whereabouts
+from loopwatch.core.model.landing import LandingRefusal, TargetNews, Whereabouts
 from loopwatch.core.model.measurement import Change, CheckResult, OracleResult
 from loopwatch.core.model.notices import Caveat
 from loopwatch.core.model.usage import Progress, Usage
@@ -44,6 +44,7 @@ class RunState(Struct, frozen=True):
     notes_version: str = ""  # It changes when the state file does. Only a run in view has it, and `load`.
     load: Load | None = None
     landed: Whereabouts | None = None
+    target_moved: TargetNews | None = None
 
 
 # Following all of a host's runs, as a dashboard does.
@@ -248,15 +249,20 @@ class DiffPlace(Struct, frozen=True):
 
 
 class LandingReport(Struct, frozen=True):
-    title: str
-    text: str  # For a pull request.
-    notes: list[Line]  # For the person: what was made, and what to know about it.
+    """Holds one of three: a refusal, a question, or the outcome. Only with the last has anything changed."""
+
+    refusal: LandingRefusal | None = None
+    question: str = ""  # To agree, land again with this `commit`.
+    outcome: list[Line] = []
+    notes: list[Line] = []  # What to know about the commits.
+    branch: str = ""
+    commit: str = ""
+    title: str = ""
+    text: str = ""  # For a pull request.
 
 
 class LandingOptions(Struct, frozen=True):
-    branch: str  # The one that `land` makes unless it is given another name.
     current_branch: str | None
-    push_target: PushTarget | None
     why_no_push: str = ""
 
 

@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import subprocess
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import msgspec
@@ -21,47 +22,110 @@ from loopwatch.landing.repository import Repository
 _PUSH_SECONDS = 600
 _GH_SECONDS = 50
 _URL = re.compile(r"https?://\S+")
+_HOSTED = re.compile(r"(?:(?:https?|ssh|git)://[^/]+/|[^/:]+:(?!/))(?P<owner>[^/]+)/[^/]+/?")
 _ELSEWHERE = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")  # A git hook that calls us sets these.
 
 
-def push_target(repository: Repository, began_on: str | None) -> PushTarget:
+@dataclass(frozen=True)
+class RemoteBranches:
+    base: str | None = None  # The branch that the pull request is for. None if the remote has none.
+    base_commit: str | None = None
+    branches: dict[str, str] = field(default_factory=dict)  # Where we push, those with names like ours.
+    remark: str = ""
+
+
+def push_target(repository: Repository) -> PushTarget:
     """Says where a pull request would go, from what is known here. It asks no server."""
     _require_gh("A pull request")
-    git, branch = repository.git, current_branch(repository.top)
-    remotes = git.line("remote").split()
-    settings = (f"branch.{branch}.pushRemote", "remote.pushDefault", f"branch.{branch}.remote")
-    choices = [*(git.ask("config", name) for name in settings), "origin", *remotes]
-    remote = next((name for name in choices if name in remotes), None)
+    config, branch = repository.config, current_branch(repository.top)
+    remotes = repository.git.line("remote").split()
+    settings = (f"branch.{branch}.pushremote", "remote.pushdefault", f"branch.{branch}.remote")
+    choices = [config.get(name) for name in settings]
+    if choices[-1] == "upstream":
+        choices.insert(-1, "origin")  # In a fork, a branch often follows the upstream, which takes no push.
+    remote = next((name for name in (*choices, "origin", *remotes) if name in remotes), None)
     if remote is None:
         raise BadInput("This repository has no remote to push to. Add one with `git remote add origin URL`.")
-    url = re.sub(r"://[^/@]+@", "://", git.line("remote", "get-url", "--push", remote))
-    is_on_the_remote = repository.resolve(f"refs/remotes/{remote}/{branch}") is not None
-    holds_the_start = began_on is not None and repository.is_ancestor(began_on, "HEAD")
-    unpushed = None
-    if began_on:
-        unpushed = git.ask("rev-list", "--count", began_on, "--not", f"--remotes={remote}", "--")
-    return PushTarget(
-        remote, url, branch if is_on_the_remote and holds_the_start else None, int(unpushed or 0)
+    # This is how gh chooses the repository that gets the pull request.
+    chosen = [name for name in remotes if config.get(f"remote.{name}.gh-resolved") == "base"]
+    hosted = [name for name in ("upstream", "github", "origin") if _owner(config.get(f"remote.{name}.url"))]
+    base_remote = next(name for name in (*chosen, *hosted, remote) if name in remotes)
+    owner = _owner(config.get(f"remote.{remote}.pushurl")) or _owner(config.get(f"remote.{remote}.url"))
+    resolved = config.get(f"remote.{remote}.gh-resolved", "")
+    base_owner = (
+        resolved.split("/")[-2] if "/" in resolved else _owner(config.get(f"remote.{base_remote}.url"))
     )
+    url = re.sub(r"://[^/@]+@", "://", _push_address(repository, remote))
+    return PushTarget(remote, url, base_remote, owner if base_owner and owner != base_owner else None)
 
 
-def push(repository: Repository, remote: str, branch: str, pushed_before: str | None) -> None:
-    """It replaces only what this run pushed earlier, and never a commit that someone else has added."""
-    ref = f"refs/heads/{branch}"
-    lease = [f"--force-with-lease={ref}:{pushed_before}"] if pushed_before else []
-    result = _run(["git", "push", *lease, "--", remote, f"{ref}:{ref}"], repository.top, _PUSH_SECONDS)
+def look_at_remote(repository: Repository, push: PushTarget, bases: list[str], name: str) -> RemoteBranches:
+    """The base is the first of `bases` that the remote has, or else its default branch."""
+    patterns = ["HEAD", *(f"refs/heads/{base}" for base in bases)]
+    ours = f"refs/heads/{name}*"
+    address = _push_address(repository, push.remote)
+    listing = _list_remote(repository, address, [ours])
+    if listing.returncode:
+        raise BadInput(f"{push.remote} cannot be reached: {_complaint(listing)} Nothing was pushed.")
+    branches = _branches_in(listing.stdout)
+    listing = _list_remote(repository, push.base_remote, patterns)
+    if listing.returncode:
+        return replace(_as_last_fetched(repository, push.base_remote, bases), branches=branches)
+    known = _branches_in(listing.stdout)
+    default = re.search(r"^ref: refs/heads/(\S+)\tHEAD\n(\w+)\tHEAD$", listing.stdout, re.MULTILINE)
+    if default:
+        known[default[1]] = default[2]
+    base = next((base for base in (*bases, *known) if base in known), None)
+    if base is None:
+        return RemoteBranches(branches=branches)
+    fetch(repository, push.base_remote, base, known[base])
+    return RemoteBranches(base, known[base], branches)
+
+
+def _as_last_fetched(repository: Repository, remote: str, bases: list[str]) -> RemoteBranches:
+    default = repository.git.ask("symbolic-ref", "--quiet", f"refs/remotes/{remote}/HEAD") or ""
+    for base in filter(None, (*bases, default.removeprefix(f"refs/remotes/{remote}/"), "main", "master")):
+        if commit := repository.resolve(f"refs/remotes/{remote}/{base}"):
+            remark = f"{remote} cannot be reached, so the work is built on {remote}/{base} as last fetched."
+            return RemoteBranches(base, commit, remark=remark)
+    return RemoteBranches(remark=f"{remote} cannot be reached, so the work is built where the run began.")
+
+
+def fetch(
+    repository: Repository,
+    remote: str,
+    branch: str,
+    tip: str | None = None,
+    *,
+    from_push_address: bool = False,
+) -> None:
+    """Brings the remote's branch here, unless this repository knows that it is on `tip`."""
+    tracking = f"refs/remotes/{remote}/{branch}"
+    if tip and repository.resolve(tracking) == tip:
+        return
+    source = _push_address(repository, remote) if from_push_address else remote
+    options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
+    argv = ["git", "fetch", *options, "--", source, f"+refs/heads/{branch}:{tracking}"]
+    result = _run(argv, repository.top, _PUSH_SECONDS if tip else _GH_SECONDS)
     if result.returncode:
-        raise BadInput(
-            f"The branch {branch} was made, but the push to {remote} failed: {_complaint(result)} "
-            "Mend that and try again, or choose another name with --branch."
-        )
+        raise BadInput(f"{branch} cannot be fetched from {remote}: {_complaint(result)}")
 
 
-def open_pull_request(repository: Repository, branch: str, base: str | None, title: str, body: str) -> str:
+def push(repository: Repository, remote: str, branch: str, commit: str) -> None:
+    """It only ever adds commits there."""
+    result = _run(
+        ["git", "push", "--", remote, f"{commit}:refs/heads/{branch}"], repository.top, _PUSH_SECONDS
+    )
+    if result.returncode:
+        raise BadInput(f"The push to {remote} failed: {_complaint(result)} Mend that, and land again.")
+
+
+def open_pull_request(repository: Repository, target: PushTarget, branch: str, title: str, body: str) -> str:
     """Gives its address. If the branch has an open one already, the push has brought that up to date."""
-    argv = ["gh", "pr", "create", "--head", branch, "--title", title, "--body-file", "-"]
-    if base:
-        argv += ["--base", base]
+    head = f"{target.head_owner}:{branch}" if target.head_owner else branch
+    argv = ["gh", "pr", "create", "--head", head, "--title", title, "--body-file", "-"]
+    if target.base:
+        argv += ["--base", target.base]
     result = _run(argv, repository.top, _GH_SECONDS, body)
     if result.returncode and "already exists" not in result.stderr:
         raise BadInput(
@@ -70,6 +134,25 @@ def open_pull_request(repository: Repository, branch: str, base: str | None, tit
         )
     addresses = _URL.findall(result.stdout) or _URL.findall(result.stderr)
     return str(addresses[-1]) if addresses else ""
+
+
+def _push_address(repository: Repository, remote: str) -> str:
+    return repository.git.line("remote", "get-url", "--push", remote)
+
+
+def _owner(address: str | None) -> str | None:
+    hosted = _HOSTED.fullmatch(address or "")
+    return hosted["owner"].lower() if hosted else None
+
+
+def _list_remote(
+    repository: Repository, remote: str, patterns: list[str]
+) -> "subprocess.CompletedProcess[str]":
+    return _run(["git", "ls-remote", "--symref", "--", remote, *patterns], repository.top)
+
+
+def _branches_in(listing: str) -> dict[str, str]:
+    return {name: commit for commit, name in re.findall(r"^(\w+)\trefs/heads/(.+)$", listing, re.MULTILINE)}
 
 
 def read_issue(folder: Path, issue: str) -> Issue:

@@ -13,6 +13,7 @@ from loopwatch.core.state.run import Run
 from loopwatch.landing.repository import Repository
 from loopwatch.workspace import ignore_rules, ignored_files
 from loopwatch.workspace.git import split, to_bytes, to_name
+from loopwatch.workspace.snapshots import Snapshots
 
 _MOST_SOUGHT = 200
 _MOST_GREPPED = 40  # Git tries each word on each line in turn.
@@ -44,8 +45,16 @@ def written_by_a_check(run: Run, status: os.stat_result) -> bool:
     return False
 
 
-def unlike_commit(repository: Repository, commit: str, top: Path, paths: Collection[str]) -> set[str]:
-    """Returns those of these files under `top` that the commit lacks, or has with other content."""
+def ignored_work(repository: Repository, snapshots: Snapshots, run: Run, commit: str) -> set[str]:
+    """Returns the ignored files that laps changed, and that the commit lacks or has with other content."""
+    top = snapshots.tree.parents[repository.prefix.count("/") - 1] if repository.prefix else snapshots.tree
+    tops = [to_bytes(repository.prefix) + path for path in snapshots.ignored()]
+    changed = changed_since_the_baseline(top, tops, run)
+    paths = [path for path, status in changed.items() if not written_by_a_check(run, status)]
+    return _unlike_commit(repository, commit, top, paths)
+
+
+def _unlike_commit(repository: Repository, commit: str, top: Path, paths: Collection[str]) -> set[str]:
     if not paths:
         return set()
     committed = repository.objects.entries(commit)

@@ -2,24 +2,70 @@
 
 import functools
 import os
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from loopwatch.base.errors import BadInput
-from loopwatch.workspace.git import Git, join, locate, quoted, split, to_bytes, to_name, user_git
-from loopwatch.workspace.objects import Objects, folders_of
+from loopwatch.landing.trees import OpenObjects
+from loopwatch.workspace.git import Git, locate, quoted, split, to_bytes, to_name, user_git
+from loopwatch.workspace.objects import folders_of
+
+_UNDER_WAY = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
+_TRUE = ("true", "yes", "on", "1")
+
+
+@dataclass(frozen=True)
+class Commit:
+    id: str
+    tree: str
+    parents: tuple[str, ...]
+    author: bytes  # With the date, as git stores it.
+    committed_at: int
+    message: str
+    is_signed: bool
 
 
 class Repository:
+    """Close it, since it may keep git processes open."""
+
     def __init__(self, tree: Path) -> None:
         place = locate(tree)
         if place is None:
             raise BadInput(f"{tree} is not in a git repository, so nothing can be committed. Run `git init`.")
         self.top, self.prefix = place
         self.git = user_git(self.top)
-        self.objects = Objects(self.git)
+        self.objects = OpenObjects(self.git)
         self._repositories: dict[str, bool] = {}
+
+    def close(self) -> None:
+        self.objects.close()
+
+    @functools.cached_property
+    def git_dir(self) -> Path:
+        return Path(self.git.line("rev-parse", "--absolute-git-dir"))
+
+    @functools.cached_property
+    def common_dir(self) -> Path:
+        """Returns the git folder that linked worktrees share."""
+        pointer = self.git_dir / "commondir"
+        return (self.git_dir / pointer.read_text().strip()).resolve() if pointer.exists() else self.git_dir
+
+    @functools.cached_property
+    def config(self) -> dict[str, str]:
+        """Returns the person's settings. As git lists them, a key's first and last part are in lower case."""
+        settings = {}
+        for record in split(replace(self.git, options=())("config", "-z", "--list")):
+            key, has_value, value = os.fsdecode(record).partition("\n")
+            settings[key] = value if has_value else "true"
+        return settings
+
+    def is_on(self, key: str, *, by_default: bool = False) -> bool:
+        return self.config[key].lower() in _TRUE if key in self.config else by_default
+
+    def is_under_way(self) -> bool:
+        """Tells whether the person is in the middle of a merge, a rebase or the like."""
+        return any((self.git_dir / name).exists() for name in _UNDER_WAY)
 
     @functools.cached_property
     def empty_tree(self) -> str:
@@ -29,22 +75,51 @@ class Repository:
         return self.git.ask("rev-parse", "--verify", "--quiet", "--end-of-options", name)
 
     def tree_of(self, commit: str | None) -> str:
-        return self.git.line("rev-parse", "--verify", f"{commit}^{{tree}}") if commit else self.empty_tree
+        if commit is None:
+            return self.empty_tree
+        found = self.read_commit(commit)
+        if found is None:
+            raise BadInput(f"The commit {commit[:12]} is gone from {self.top}. Fetch it, then try again.")
+        return found.tree
 
-    def commit(self, tree: str, parents: Sequence[str], message: bytes, **author: str) -> str:
+    def read_commit(self, name: str) -> Commit | None:
+        found = self.objects.find(f"{name}^{{commit}}")
+        if found is None:
+            return None
+        head, _, message = found[1].partition(b"\n\n")
+        fields = [line.partition(b" ")[::2] for line in head.split(b"\n")]
+        named = dict(fields)
+        return Commit(
+            id=found[0],
+            tree=named[b"tree"].decode(),
+            parents=tuple(value.decode() for key, value in fields if key == b"parent"),
+            author=named[b"author"],
+            committed_at=int(named[b"committer"].split()[-2]),
+            message=to_name(message),
+            is_signed=any(key.startswith(b"gpgsig") for key in named),
+        )
+
+    def commit(self, tree: str, parents: Sequence[str], message: str, author: bytes | None = None) -> str:
+        """Makes a commit, and signs it if git would. No ref moves."""
+        git = self.named_git
+        if author:
+            name, _, rest = os.fsdecode(author).partition("<")
+            email, _, date = rest.partition("> ")
+            git = git.with_env(
+                GIT_AUTHOR_NAME=name.strip() or "unknown", GIT_AUTHOR_EMAIL=email, GIT_AUTHOR_DATE=f"@{date}"
+            )
         options = [word for parent in parents for word in ("-p", parent)]
-        message = message.replace(b"\0", b"").rstrip() + b"\n"
-        return self._signed.with_env(**author).line("commit-tree", tree, *options, feed=message)
+        if self.is_on("commit.gpgsign"):
+            options.append("-S")
+        return git.line(
+            "commit-tree", *options, tree, feed=to_bytes(message).replace(b"\0", b"").rstrip() + b"\n"
+        )
 
-    def move(self, ref: str, new: str, old: str | None) -> None:
+    def move(self, ref: str, new: str, old: str | None, *, holding: tuple[int, ...] = ()) -> None:
         """Moves a ref, and fails if someone else has moved it meanwhile."""
-        self._signed("update-ref", "-m", "loopwatch", ref, new, old or "")
-
-    def ignored(self, paths: Iterable[str]) -> set[str]:
-        # Git refuses to judge a path beyond a symlink; "./" keeps a colon from being read as magic.
-        asked = [b"./" + to_bytes(path) for path in paths if not any(map(self._is_symlink, folders_of(path)))]
-        found = self.git("check-ignore", "--no-index", "-z", "--stdin", feed=join(asked), accept=(0, 1))
-        return {to_name(path[2:]) for path in split(found)}
+        # A git that is killed along with us would leave the ref locked.
+        git = replace(self.named_git, holding=holding, own_session=True)
+        git("update-ref", "-m", "loopwatch", ref, new, old or "")
 
     def is_nested(self, path: str) -> bool:
         """Tells whether a file belongs to a submodule, or to another repository inside this one."""
@@ -62,8 +137,7 @@ class Repository:
         ]
         if not plain:
             return {}
-        git_dir = self.git.line("rev-parse", "--absolute-git-dir")
-        git = replace(self.git, cwd=top).with_env(GIT_DIR=git_dir, GIT_WORK_TREE=str(top))
+        git = replace(self.git, cwd=top).with_env(GIT_DIR=str(self.git_dir), GIT_WORK_TREE=str(top))
         feed = b"".join(quoted(to_bytes(path)) + b"\n" for path in plain)
         return dict(zip(plain, git.line("hash-object", "--stdin-paths", feed=feed).split(), strict=True))
 
@@ -93,7 +167,7 @@ class Repository:
 
     def is_ancestor(self, earlier: str, later: str) -> bool:
         """A commit counts as its own ancestor, and one that is gone as nobody's."""
-        return self.git.ask("merge-base", "--is-ancestor", earlier, later) is not None
+        return earlier == later or self.git.ask("merge-base", "--is-ancestor", earlier, later) is not None
 
     def has_file(self, path: str) -> bool:
         """Tells whether a file or a symlink is there, with no symlink on the way to it."""
@@ -109,11 +183,8 @@ class Repository:
             self._repositories[folder] = os.path.lexists(self.file(f"{folder}/.git"))
         return self._repositories[folder]
 
-    def _is_symlink(self, path: str) -> bool:
-        return os.path.islink(self.file(path))
-
     @functools.cached_property
-    def _signed(self) -> Git:
+    def named_git(self) -> Git:
         """Returns a git with the user's name, or with ours where none is set."""
         git = self.git
         for role in ("AUTHOR", "COMMITTER"):

@@ -6,7 +6,7 @@ each file would take minutes on a large change.
 """
 
 import contextlib
-import functools
+import os
 import posixpath
 import shutil
 import tempfile
@@ -14,14 +14,18 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from loopwatch.base.errors import BadInput
 from loopwatch.landing.repository import Repository
 from loopwatch.workspace import checkout
-from loopwatch.workspace.git import finish, join, quoted, split, to_bytes, to_name
+from loopwatch.workspace.git import Git, GitFailed, finish, join, quoted, split, to_bytes, to_name
 from loopwatch.workspace.objects import FILE, PROGRAM, SYMLINK, Objects, TreeEntry
 
 RULE_FILES = (".gitignore", ".gitattributes")
-_CONVERTING = ("filter", "ident", "working-tree-encoding", "text", "eol", "crlf")
+_CONVERTING = {"filter", "ident", "working-tree-encoding"}
+_LINE_ENDS = {"text", "eol", "crlf"}
 _MOST_LOOSE = 100  # More objects than this stay in a pack, as they do after `git fetch`.
+
+Version = tuple[str, TreeEntry]  # A file of some snapshot, by its path.
 
 
 @contextlib.contextmanager
@@ -32,16 +36,19 @@ def open_staging(repository: Repository, shadow: Objects) -> Iterator["Staging"]
 
 class Staging:
     def __init__(self, repository: Repository, shadow: Objects, scratch: Path) -> None:
+        self.in_lfs: dict[str, str] = {}  # The snapshot's blob that each pointer stands for.
+        self.unfiltered: dict[str, str] = {}  # Files whose filter is not set up here, with its name.
         self._repository = repository
         self._shadow = shadow
         self._tree = scratch / "tree"
         self._tree.mkdir()
-        self._git = replace(repository.git, cwd=self._tree).with_env(
-            GIT_DIR=repository.git.line("rev-parse", "--absolute-git-dir"),
+        self._git = replace(failing_with_filters(repository), cwd=self._tree).with_env(
+            GIT_DIR=str(repository.git_dir),
             GIT_WORK_TREE=str(self._tree),
             GIT_INDEX_FILE=str(scratch / "index"),
         )
         self._rules: dict[str, bytes] = {}
+        self._filters: dict[str, str] = {}
 
     def set_rules(self, rules: Mapping[str, bytes]) -> None:
         """Sets the content of each `.gitignore` and `.gitattributes`, by its path."""
@@ -56,37 +63,49 @@ class Staging:
         found = self._git("check-ignore", "--no-index", "-z", "--stdin", feed=asked, accept=(0, 1))
         return {to_name(path[2:]) for path in split(found)}
 
-    def add(self, files: Mapping[str, TreeEntry], *, write: bool = True) -> dict[str, str]:
+    def attributes(self, paths: Collection[str]) -> dict[str, dict[str, str]]:
+        return read_attributes(self._git, paths)
+
+    def add(self, files: Collection[Version], *, write: bool = True) -> dict[Version, str]:
         """Returns the id of each file in the repository: through its filters, and with its line ends."""
         converted = self._converted(files)
-        same = {path: entry.id for path, entry in files.items() if path not in converted}
-        if write and same:
-            self._copy(set(same.values()))
-        return same | self._hash({path: files[path] for path in converted}, write)
+        ids = {(path, entry): entry.id for path, entry in files if (path, entry) not in converted}
+        if write and ids:
+            self._copy(set(ids.values()))
+        while converted:
+            one_of_each = dict(converted)
+            try:
+                hashed = self._hash(one_of_each, write)
+            except GitFailed as error:
+                raise BadInput(f"Nothing was committed: {error}. Mend that, and try again.") from error
+            for path, entry in one_of_each.items():
+                ids[path, entry] = hashed[path]
+                converted.remove((path, entry))
+                if self._filters.get(path) == "lfs":
+                    self.in_lfs[hashed[path]] = entry.id
+        return ids
 
-    @functools.cached_property
-    def _ids_agree(self) -> bool:
-        return self._repository.git.line("rev-parse", "--show-object-format") == "sha1"
-
-    @functools.cached_property
-    def _changes_line_ends(self) -> bool:
-        return self._repository.git.ask("config", "core.autocrlf") not in (None, "false")
-
-    def _converted(self, files: Mapping[str, TreeEntry]) -> set[str]:
+    def _converted(self, files: Collection[Version]) -> set[Version]:
         """Returns the files that the repository may store under another id than the shadow does."""
-        if not files or not self._ids_agree:
+        config = self._repository.config
+        plain = {path for path, entry in files if entry.mode != SYMLINK}
+        changes_line_ends = config.get("core.autocrlf", "false") != "false"
+        always, text = set[str](), set(plain if changes_line_ends else ())
+        for path, attributes in self.attributes(plain).items():
+            if attributes.keys() & _LINE_ENDS:
+                text.add(path)
+            if attributes.keys() & _CONVERTING:
+                always.add(path)
+            if name := attributes.get("filter"):
+                self._filters[path] = name
+                if f"filter.{name}.clean" not in config and f"filter.{name}.process" not in config:
+                    self.unfiltered[path] = name
+        if config.get("extensions.objectformat", "sha1") != "sha1":
             return set(files)
-        plain = [path for path, entry in files.items() if entry.mode != SYMLINK]
-        feed = join(b"./" + to_bytes(path) for path in plain)
-        records = split(self._git("check-attr", "-z", "--stdin", "--all", feed=feed))
-        converted, text = set[str](), set(plain if self._changes_line_ends else ())
-        for path, name, value in zip(records[::3], records[1::3], records[2::3], strict=True):
-            if name.decode(errors="replace") in _CONVERTING and value != b"unset":
-                group = text if name in (b"text", b"eol", b"crlf") else converted
-                group.add(to_name(path[2:]))
-        if maybe := sorted(text - converted):
-            contents = self._shadow.read_each(files[path].id for path in maybe)
-            converted.update(path for path, content in zip(maybe, contents, strict=True) if b"\r" in content)
+        converted = {(path, entry) for path, entry in files if path in always}
+        if maybe := [(path, entry) for path, entry in files if path in text and path not in always]:
+            contents = self._shadow.read_each(entry.id for _, entry in maybe)
+            converted.update(file for file, content in zip(maybe, contents, strict=True) if b"\r" in content)
         return converted
 
     def _copy(self, blobs: set[str]) -> None:
@@ -100,19 +119,22 @@ class Staging:
             finish(self._repository.git.start(*receiver, source=packing.stdout))
 
     def _hash(self, files: Mapping[str, TreeEntry], write: bool) -> dict[str, str]:
-        if not files:
-            return {}
         command = ("hash-object", "-w") if write else ("hash-object",)
         ids, plain = {}, []
+        not_on_disk = {}
         contents = self._shadow.read_each(entry.id for entry in files.values())
         for (path, entry), content in zip(files.items(), contents, strict=True):
             if entry.mode == SYMLINK:
                 ids[path] = self._git.line(*command, "--stdin", "--no-filters", feed=content)
             elif path in self._rules or not checkout.make_way(self._tree, path):
-                ids[path] = self._git.line(*command, "--stdin", b"--path=" + to_bytes(path), feed=content)
+                not_on_disk[path] = content
             else:
                 checkout.put(self._tree, path, FILE, content)
                 plain.append(path)
+        if self._filters.keys() & files.keys():
+            _link_the_rest(self._repository.top, self._tree)
+        for path, content in not_on_disk.items():
+            ids[path] = self._git.line(*command, "--stdin", b"--path=" + to_bytes(path), feed=content)
         feed = b"".join(quoted(to_bytes(path)) + b"\n" for path in plain)
         ids.update(zip(plain, self._git.line(*command, "--stdin-paths", feed=feed).split(), strict=True))
         self._clear()
@@ -124,6 +146,41 @@ class Staging:
         for path, content in self._rules.items():
             with contextlib.suppress(OSError):  # A file has taken the place of its folder.
                 checkout.put(self._tree, path, FILE, content)
+
+
+def _link_the_rest(project: Path, scratch: Path) -> None:
+    """A filter may be a script of the project's, or read its settings there, so it must find them."""
+    with contextlib.suppress(OSError):
+        for name in set(os.listdir(project)).difference(RULE_FILES):
+            if not os.path.lexists(scratch / name):
+                (scratch / name).symlink_to(project / name)
+            elif (scratch / name).is_dir():
+                _link_the_rest(project / name, scratch / name)
+
+
+def failing_with_filters(repository: Repository) -> Git:
+    """Returns a git that fails if a filter does. Otherwise it would store the file as it is, unencrypted."""
+    options = list(repository.git.options)
+    for key, command in repository.config.items():
+        section, _, part = key.rpartition(".")
+        if section.startswith("filter.") and part in ("clean", "process") and command:
+            options += ["-c", f"{section}.required=true"]
+            if part == "clean" and f"{section}.smudge" not in repository.config:
+                options += ["-c", f"{section}.smudge=cat"]  # A required filter must have both halves.
+    return replace(repository.git, options=tuple(options))
+
+
+def read_attributes(git: Git, paths: Collection[str]) -> dict[str, dict[str, str]]:
+    """Returns the attributes that are set, for those of these paths that have any."""
+    if not paths:
+        return {}
+    feed = join(b"./" + to_bytes(path) for path in paths)
+    records = split(git("check-attr", "-z", "--stdin", "--all", feed=feed))
+    found: dict[str, dict[str, str]] = {}
+    for path, name, value in zip(records[::3], records[1::3], records[2::3], strict=True):
+        if value != b"unset":
+            found.setdefault(to_name(path[2:]), {})[to_name(name)] = to_name(value)
+    return found
 
 
 def rule_files(objects: Objects, files: Mapping[str, TreeEntry]) -> dict[str, bytes]:

@@ -68,7 +68,9 @@ class RunFolder:
         self.caller_lock = path / "next.lock"  # Held by a `loopwatch next` that waits for a lap.
         self.visit_lock = path / "visit.lock"  # Held while a person has a shell or a chat open in the tree.
         self.told = path / "told"  # `loopwatch next` has told its loop how the run ended.
-        self.landed = path / "landed"  # Says what `land` last put on a branch.
+        self.landed = path / "landed"  # An earlier release noted its last landing here.
+        self.landing = path / "landing"  # The logs and the scratch copy of a landing.
+        self.moving = self.landing / "moving.json"  # There while `land --merge` moves the person's branch.
         self.worktree = self.home / "worktrees" / self.id  # The top of it, for a run that has one.
 
     def worker_tree(self, number: int) -> Path:

@@ -164,6 +164,10 @@ class JournalWriter:
             self._write(line)
         self._reader.take(line)  # Through the decoder, so that this state is the one that readers get.
 
+    def close(self) -> None:
+        os.close(self._descriptor)
+        self._reserve.close()
+
     def _write(self, line: bytes) -> None:
         try:
             rest = memoryview(line + b"\n")

@@ -6,13 +6,13 @@ from loopwatch.base.errors import LoopwatchError
 from loopwatch.base.text import listed
 from loopwatch.core.model import commands
 from loopwatch.core.model.doubts import Doubt
-from loopwatch.core.model.events import RequestGranted, RequestRefused
+from loopwatch.core.model.events import RequestGranted, RequestRefused, WorkLanded
 from loopwatch.core.model.request_traits import has_trait
 from loopwatch.core.rules import doubts, permissions, taking_back, verdicts
 from loopwatch.gate.gate import Gate
 from loopwatch.store import requests
 from loopwatch.store.notes import read_note
-from loopwatch.supervisor import conditions, outside, reviewing
+from loopwatch.supervisor import conditions, landing, outside, reviewing
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.trees import notice_edits, undo_rollback
 
@@ -88,6 +88,10 @@ def _grant(context: RunContext, request: commands.Request) -> RequestGranted | R
             return RequestGranted(now, request, unreviewed=reviewing.unread_after(context, command.snapshot))
         case commands.AddComment():
             return reviewing.add_comment(context, request, command)
+        case commands.RetryOnto():
+            return landing.retry_onto(context, request, command)
+        case commands.NoteLanding():
+            context.record(WorkLanded(now, command.landing))
         case commands.SendBack():
             return reviewing.send_back(context, request, command)
         case commands.DropWork():

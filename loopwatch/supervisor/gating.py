@@ -24,7 +24,7 @@ from loopwatch.process import last_alive
 from loopwatch.process.job import Job
 from loopwatch.store.folder import LapFolder, make_private, write_private
 from loopwatch.store.notes import read_note, read_plan_file
-from loopwatch.supervisor import conditions, outside, planning, side_effects, worktree
+from loopwatch.supervisor import conditions, landing, outside, planning, side_effects, worktree
 from loopwatch.supervisor.context import Cancelled, RunContext
 from loopwatch.supervisor.lost_work import look_for_lost_work
 from loopwatch.supervisor.trees import note_belongings, person_edited, size_of_changes
@@ -196,6 +196,8 @@ def gate_lap(context: RunContext, settings: Settings | None = None, *, after: st
     if after is None:
         notice_edits_since_the_kill(context)
         after = side_effects.tree_after_lap(context)
+    head = branches.head(context.tree)
+    landing.notice_merged(context, head, after)
     reading = _read_plan(context)
     if not run.pending.archive:
         conditions.review(context)
@@ -204,6 +206,7 @@ def gate_lap(context: RunContext, settings: Settings | None = None, *, after: st
     reusable = steps.reusable(run, lap, time.time()) if outside.is_as_measured(context) else None
     measurement = gate.measure_lap(_facts(context, lap, after, reusable))
     measurement = outside.with_work(context, measurement, work_outside)
+    measurement = landing.with_conflict_markers(context, measurement)
     verdict = verdicts.verdict(run, lap, measurement)
     credited, item_checks = _judge_ticks(context, gate, reading, measurement, verdict)
     if verdict == "empty" and not credited and verdicts.filled_the_plan(run, measurement, reading):
@@ -224,7 +227,7 @@ def gate_lap(context: RunContext, settings: Settings | None = None, *, after: st
         verdict=verdict,
         settled=after if advisory else settled,
         advisory=advisory,
-        head=branches.head(context.tree),
+        head=head,
         plan=reading,
         credited=credited,
         no_change=bool(credited) and verdict == "empty",

@@ -20,6 +20,7 @@ from loopwatch.supervisor import (
     conditions,
     doubts,
     gating,
+    landing,
     outside,
     planning,
     preparation,
@@ -125,7 +126,7 @@ def _carry_out(context: RunContext, step: external.AnyStep) -> None:
         case reviewer.ReviewWork():
             second_opinion.review(context, step)
         case steps.CommitLap():
-            trees.commit_lap(context)
+            landing.commit_lap(context, gating.Ticker(context))
         case steps.RollBack():
             rollback = events.RolledBack(time.time(), trees.notice_edits(context), step.parked, step.reason)
             context.record(trees.with_what_it_takes_back(context, rollback))

@@ -6,18 +6,14 @@ import time
 from msgspec.structs import replace
 
 from loopwatch.base.errors import LoopwatchError
-from loopwatch.base.secrets import mask
 from loopwatch.base.text import listed
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.measurement import DiffSize
 from loopwatch.core.rules import doubts
 from loopwatch.core.state.parts import Rollback
-from loopwatch.landing import branches
-from loopwatch.store.run_secrets import secrets_of
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.lost_work import look_for_lost_work
 from loopwatch.supervisor.side_effects import notice
-from loopwatch.views import commit_messages
 from loopwatch.workspace import own_work
 from loopwatch.workspace.history import History
 from loopwatch.workspace.renamed_folders import follow_folders
@@ -133,43 +129,6 @@ def restore(context: RunContext) -> None:
         raise
     problem = f"These are in no snapshot, so they were left as they are: {listed(left)}." if left else None
     context.record(events.TreeRestored(time.time(), restored, problem))
-
-
-def commit_lap(context: RunContext) -> None:
-    run = context.run
-    lap = run.laps[-1]
-    assert lap.after
-    # Since the last commit, even if that lap has been rewound: HEAD still holds it.
-    committed = [each.after for each in run.laps if each.committed and not each.commit_error and each.after]
-    since = committed[-1] if committed else run.trees.first
-    by_laps = {change.path for each in run.laps if each.measurement for change in each.measurement.work}
-    changed = {change.path for change in context.snapshots.changes(since, lap.after)}
-    paths = sorted(changed - (run.review.edited - by_laps - {run.settings.plan}) - {run.settings.state})
-    message = mask(commit_messages.commit_message(run, [lap]), secrets_of(context.folder, run))
-    try:
-        paths = _without_the_persons(context, paths, lap.after)
-        commit = branches.commit_paths(context.tree, paths, message) if paths else None
-    except LoopwatchError as error:
-        context.record(events.LapCommitted(time.time(), error=str(error)))
-    else:
-        context.record(events.LapCommitted(time.time(), commit))
-
-
-def _without_the_persons(context: RunContext, paths: list[str], snapshot: str) -> list[str]:
-    """Leaves the person's own files out of a commit.
-
-    A file of theirs that git does not track is theirs to add, under any name.
-    """
-    run, snapshots = context.run, context.snapshots
-    mine = own_work.read(context.folder, run, snapshots)
-    files = snapshots.files(snapshot)
-    theirs = own_work.personal_files(mine, snapshots, run.trees.reference, files).intersection(paths)
-    theirs -= branches.tracked(context.tree, theirs)
-    told = " ".join(each.text for each in run.notices if each.kind == "not_committed")
-    if new := sorted(path for path in theirs if path not in told):
-        text = f"These untracked files of yours were changed, and not committed: {listed(new, 20)}."
-        notice(context, "not_committed", text, "`git add` those that belong in the repository.")
-    return [path for path in paths if path not in theirs]
 
 
 def end_run(context: RunContext) -> None:

@@ -53,6 +53,7 @@ _GRANTED: dict[type[commands.Command], str] = {
     commands.CloseComment: "The comment is removed.",
     commands.SendBack: "Sent back. The next lap is for your comments.",
     commands.AddTask: "The task is added.",
+    commands.RetryOnto: "Catching up. The landing comes back when that is done.",
     commands.DropWork: "Its work is out of the tree. Measuring the rest.",
     commands.RestoreWork: "Its work is back. Measuring the tree.",
 }

@@ -12,6 +12,7 @@ from loopwatch.tui.keys import ACTIONS
 from loopwatch.tui.view import PANES, View
 from loopwatch.tui.words import button, joined, line, spread
 from loopwatch.views import comments, external_text
+from loopwatch.views.landing import target_moved
 
 _ALWAYS = ("quit", "help")
 
@@ -70,6 +71,8 @@ def _notices(view: View) -> list[Text]:
             add(count(len(heads_ups), "heads-up"), "warning", "diff")
         if run.backlog.held != PlanEdits() and run.status not in ENDED:
             add("plan edited, not all in force", "warning", "reload")
+        if moved := view.client.state.target_moved:
+            add(target_moved(moved), "warning", "summary" if why_not(view, "land") else "land")
         if view.settings_edited:
             add("settings edited, not in force", "warning", "reload")
         if unmeasured := external_text.blind_spots(run):

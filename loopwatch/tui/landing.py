@@ -1,22 +1,31 @@
-"""Landing from the screen: choose where the work goes, and for a push, agree to it first."""
+"""Landing from the screen: choose where the work goes, agree to a push, and go on after a refusal."""
 
+import asyncio
+import time
 from functools import partial
 
+from msgspec.structs import replace
 from rich.text import Text
 
 from loopwatch.client.run_client import RunClient
-from loopwatch.core.model.landing import Destination
+from loopwatch.core.model import commands
+from loopwatch.core.model.landing import Destination, LandingRefusal, LandingWish
+from loopwatch.core.rules import budget
+from loopwatch.core.rules.landing import why_not_catch_up
 from loopwatch.core.state.run import ACCEPTED
-from loopwatch.host.values import LandingOptions, LandingReport
+from loopwatch.host.values import LandingReport
 from loopwatch.tui.background import ask_in_background, ask_soon
 from loopwatch.tui.chooser import Choice, Chooser
 from loopwatch.tui.dialogs import Dialog, paragraphs
+from loopwatch.tui.forms import Field, Form
 from loopwatch.tui.screen_app import ScreenApp
 from loopwatch.tui.words import Part, line
-from loopwatch.views.landing import push_question
+from loopwatch.views import landing as words
 from loopwatch.views.narration import Line
 
 _STYLES = {"good": "success", "warn": "warning", "dim": "muted"}
+_LOOK_SECONDS = 0.2
+_MOST_QUOTED_LINES = 12
 
 
 class LandingErrand:
@@ -27,55 +36,103 @@ class LandingErrand:
     async def offer(self) -> None:
         """It waits for the host, so that an Enter typed straight after the key reaches the choice."""
         options = await ask_soon(partial(self.client.host.read_landing_options, self.client.id))
-        into = options.current_branch
+        into, moved = options.current_branch, self.client.state.target_moved
+        merging = (
+            f"Into {into}; a conflict or a red check changes nothing" if into else "No branch is checked out"
+        )
         choices = [
-            Choice(
-                "merge",
-                partial(self._land, "merged"),
-                f"Into {into}; a conflict changes nothing" if into else "No branch is checked out",
-                available=into is not None,
-            ),
+            Choice("merge", partial(self._begin, "merged"), merging, available=into is not None),
             Choice(
                 "open a pull request",
-                partial(self._prepare_push, options),
+                partial(self._begin, "pull_request"),
                 options.why_no_push or "Shows its text, and asks before it pushes",
-                available=options.push_target is not None,
+                available=not options.why_no_push,
             ),
-            Choice("make a branch", partial(self._land, "branch"), f"{options.branch}; no file changes"),
+            Choice("make a branch", partial(self._begin, "branch"), "No file changes"),
         ]
+        if moved and not why_not_catch_up(self.client.run):
+            note = f"{words.target_moved(moved)}; the agent gets a lap if that breaks the work"
+            choices.append(Choice("catch up first", partial(self._catch_up, moved.branch, None), note))
         what = "the verified laps of " if self.verified_part else ""
         await self.app.push_screen(Chooser(f"Land {what}{self.client.run.name}", choices))
 
-    def _call(self, to: Destination) -> partial[LandingReport]:
-        return partial(self.client.host.land_run, self.client.id, verified_part=self.verified_part, to=to)
+    def _begin(self, to: Destination) -> None:
+        self._land(LandingWish(to, verified_part=self.verified_part))
 
-    def _land(self, to: Destination) -> None:
+    def _land(self, wish: LandingWish) -> None:
         self.app.notify("Landing…", timeout=2)
-        ask_in_background(self.app, self._call(to), self._landed, self._failed, latest_only=False)
+        call = partial(self.client.host.land_run, self.client.id, wish)
+        ask_in_background(self.app, call, partial(self._heard, wish), self._failed, latest_only=False)
 
-    def _prepare_push(self, options: LandingOptions) -> None:
-        if options.push_target is None:
-            self._failed(options.why_no_push)
-            return
-        question = push_question(options.branch, options.push_target)
-
-        def ask(report: LandingReport) -> None:
-            notes = map(_styled, report.notes)
-            rows = paragraphs(
-                line((question, "bold")), "", *notes, "", report.title, *report.text.split("\n")
+    def _heard(self, wish: LandingWish, report: LandingReport) -> None:
+        notes = list(map(_styled, report.notes))
+        if report.refusal:
+            self._refused(wish, report.refusal)
+        elif report.question:
+            text = ["", report.title, *report.text.split("\n")] if report.text else []
+            rows = paragraphs(line((report.question, "bold")), "", *notes, *text)
+            title, verb = (
+                ("Open a pull request?", "push") if report.text else ("Merge it unmeasured?", "merge")
             )
-            self._show(Dialog("Open a pull request?", rows, "push", partial(self._land, "pull_request")))
+            agree = partial(self._land, replace(wish, agreed=report.commit))
+            self._show(Dialog(title, rows, verb, agree), "Nothing was changed. Land again to be asked.")
+        else:
+            outcome = list(map(_styled, report.outcome))
+            self._show(
+                Dialog(f"Landed {self.client.run.name}", paragraphs(*outcome, *notes)), outcome[0].plain
+            )
 
-        ask_in_background(self.app, self._call("branch"), ask, self._failed, latest_only=False)
+    def _refused(self, wish: LandingWish, refusal: LandingRefusal) -> None:
+        title, quoted = (
+            f"{self.client.run.name} was not landed",
+            refusal.words.split("\n")[-_MOST_QUOTED_LINES:],
+        )
+        texts: list[Text | str] = [line((refusal.why, "warning")), "Nothing was changed."]
+        if refusal.words:
+            texts += ["", *(line((said, "muted")) for said in quoted)]
+        texts += [part for advice in words.other_ways_on(refusal) for part in ("", advice)]
+        if refusal.obstacle == "message":
+            field = Field("message", "for the commit", refusal.subject, prose=True)
+            again = lambda typed: self._land(replace(wish, message=typed["message"]))  # noqa: E731
+            dialog: Dialog = Form(title, paragraphs(*texts), "land", [field], again)
+        elif refusal.onto:
+            texts += ["", f"{words.what_catching_up_does(refusal)} The landing comes back when that is done."]
+            dialog = Dialog(
+                title, paragraphs(*texts), "catch up", partial(self._catch_up, refusal.onto, wish)
+            )
+        else:
+            dialog = Dialog(title, paragraphs(*texts))
+        self._show(dialog, refusal.why)
 
-    def _landed(self, report: LandingReport) -> None:
-        rows = paragraphs(*map(_styled, report.notes))
-        self._show(Dialog(f"Landed {self.client.run.name}", rows), _styled(report.notes[0]).plain)
+    def _catch_up(self, branch: str, wish: LandingWish | None) -> None:
+        run = self.client.run
+        more = replace(budget.needed(run, time.time()), laps=None)
+        self.app.send(self.client, commands.RetryOnto(branch, more=more))
+        group = f"landing {self.client.id}"
+        self.app.run_worker(self._come_back(len(run.laps), wish), group=group, exclusive=True)
+
+    async def _come_back(self, laps: int, wish: LandingWish | None) -> None:
+        """It asks again: the agent has written code that the person has not seen, and they may have gone."""
+        while len(self.client.run.laps) <= laps or self.client.run.status not in (*ACCEPTED, "stopped"):
+            await asyncio.sleep(_LOOK_SECONDS)
+        if self.client.run.status == "stopped":
+            return
+        name, self.verified_part = self.client.run.name, False
+        if self.app.screen is not self.app.dashboard:
+            self.app.notify(f"{name} has caught up, and is ready to land.", timeout=15)
+        elif wish is None:
+            await self.offer()
+        else:
+            rows = paragraphs(
+                line((f"{name} has caught up, and is {self.client.run.status} again.", "success"))
+            )
+            again = partial(self._land, replace(wish, agreed=None, verified_part=False))
+            await self.app.push_screen(Dialog(f"Land {name}?", rows, words.VERBS[wish.to], again))
 
     def _failed(self, why: str) -> None:
         self._show(Dialog(f"{self.client.run.name} was not landed", paragraphs(why)), why)
 
-    def _show(self, dialog: Dialog, in_brief: str = "Nothing was pushed. Land again to be asked.") -> None:
+    def _show(self, dialog: Dialog, in_brief: str) -> None:
         if self.app.screen is self.app.dashboard:
             self.app.push_screen(dialog)
         else:

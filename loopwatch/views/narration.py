@@ -155,6 +155,10 @@ def _line(run: Run, event: events.Event) -> Line | None:
             return [(f"{event.notice.text} {event.notice.advice}", "warn")]
         case events.LapCommitted(error=str(error)):
             return [(f"Not committed: {error}", "warn")]
+        case events.LapCommitted() if event.reformatted:
+            return [(f"A hook reformatted {listed(event.reformatted)}, and that was taken in.", "calm")]
+        case events.BranchMerged(caught_up=news):
+            return [(f"The lap brought in your commits of {news.branch}, up to {news.commit[:7]}.", "calm")]
         case events.Escalated():
             mark, style = status_mark(run)
             return [(f"{mark} {explain.standing(run)}", style), f"  {work.lead(run, event.at)}"]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from loopwatch.base.text import count, one_line, safe
+from loopwatch.base.text import count, listed, one_line, safe
 from loopwatch.core.model.notices import Caveat, Notice
 from loopwatch.core.rules import denials
 from loopwatch.core.state.parts import Rollback
@@ -56,8 +56,30 @@ def rollback_lines(run: Run) -> tuple[str, ...]:
     return tuple(lines)
 
 
+def commit_failures(run: Run) -> tuple[str, ...]:
+    """Says which laps `commit` failed for, once for each cause, and whether a later commit made up for it."""
+    laps_by_cause: dict[str, list[str]] = {}
+    for lap in run.laps:
+        if lap.commit_error:
+            laps_by_cause.setdefault(lap.commit_error, []).append(str(lap.number))
+    if not laps_by_cause:
+        return ()
+    lines = [
+        safe(f"The commit failed after {'laps' if len(laps) > 1 else 'lap'} {listed(laps, 8)}: {cause}")
+        for cause, laps in laps_by_cause.items()
+    ]
+    if next(lap for lap in reversed(run.laps) if lap.committed).commit_error:
+        return (
+            *lines,
+            f"That work is safe, and not committed. `loopwatch land {run.address} --merge` commits it.",
+        )
+    return (*lines, "A later commit holds that work.")
+
+
 def status_rows(run: Run) -> list[tuple[str, str]]:
     rows = [("Note", f"{each.text} {each.advice}") for each in current(run)[-5:]]
+    if failures := commit_failures(run):
+        rows.append(("Commits", " ".join(failures[-2:])))
     for rollback in run.trees.rollbacks[-1:]:
         if rollback.attempt == len(run.laps) and rollback.files and not rollback.undone:
             rows.append(

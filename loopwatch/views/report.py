@@ -149,6 +149,7 @@ def build_report(run: Run, progress: Progress | None, findings: Sequence[Finding
         Section(second_opinion.TITLE, second_opinion.lines(run)),
         Section("What was confirmed", _confirmed(run)),
         Section("Tests", _tests(run)),
+        Section("Not committed", notices.commit_failures(run)),
         Section("Rolled back", notices.rollback_lines(run)),
         Section(
             "What people changed",
@@ -293,6 +294,8 @@ def _by_people(run: Run, now: float) -> tuple[str, ...]:
                 points.append(f"{who} sent the work back. {one_line(done.message or '')}".strip())
             case commands.AddTask():
                 points.append(f"{who} added a task: {one_line(done.text)}")
+            case commands.RetryOnto():
+                points.append(f"{who} had the run catch up with {done.branch}.")
             case commands.DropWork():
                 points.append(f"{who} dropped the work of {done.item}.")
             case commands.RestoreWork():
@@ -310,8 +313,8 @@ def _by_people(run: Run, now: float) -> tuple[str, ...]:
                 | commands.CutLap(message=str(text))
             ):
                 points.append(f"{who} told the agent: {one_line(text)}")
-    if run.review.edited:
-        points.append(f"Edited between laps: {listed(sorted(run.review.edited), _MOST_NAMES)}")
+    if edited := run.review.edited - run.review.came_in:
+        points.append(f"Edited between laps: {listed(sorted(edited), _MOST_NAMES)}")
     return tuple(points)
 
 

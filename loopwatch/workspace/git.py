@@ -34,6 +34,7 @@ class Git:
     options: tuple[str, ...] = ()
     umask: int = -1
     holding: tuple[int, ...] = ()  # Locks that must last as long as git does, even if we are killed.
+    own_session: bool = False  # A signal to our process group does not reach it.
 
     def __call__(self, *args: str | bytes, feed: bytes = b"", accept: tuple[int, ...] = (0,)) -> bytes:
         return finish(self.start(*args), feed, accept)
@@ -59,6 +60,7 @@ class Git:
                 env=self.env,
                 umask=self.umask,
                 pass_fds=self.holding,
+                start_new_session=self.own_session,
             )
         except OSError as error:
             if error.filename == "git":

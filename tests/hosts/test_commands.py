@@ -58,6 +58,7 @@ def test_a_loop_is_started_answered_and_fetched_from_another_machine(project, bo
     assert "API_TOKEN=[masked]" in kept.read_text()
     assert TOKEN not in kept.read_text() + ran.stdout + waited.stdout + landed.stdout
 
+    project.git("commit", "-q", "--allow-empty", "-m", "Mine")
     project.git("branch", "-f", "loopwatch/shop", "main")
     refused = project.loopwatch("land", f"box:{run}", "--fetch", expect=64)
     assert "it was left alone" in refused.stderr

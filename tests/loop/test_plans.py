@@ -183,7 +183,8 @@ def test_landing_laps_that_were_committed_adds_no_second_commit(project):
     project.commit()
     project.git("branch", "start")
     project.write("mine.txt", "not committed\n")
-    assert "your own edits go in" in project.run(FIX, "--done", DONE, "--commit", expect=0).stdout
+    project.run(FIX, "--done", DONE, "--commit", expect=0)
+    assert project.git("show", "main:mine.txt") == "committed\n"
     project.loopwatch("land", expect=0)
     assert project.git("rev-list", "--count", "start..loopwatch/shop") == "1\n"
 

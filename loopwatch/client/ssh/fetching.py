@@ -10,7 +10,7 @@ from pathlib import Path
 
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.client.run_client import RunClient
-from loopwatch.workspace.git import Git, finish, user_git
+from loopwatch.workspace.git import Git, finish, to_bytes, user_git
 
 _MOST_COMMITS_OFFERED = 5000
 
@@ -34,11 +34,6 @@ class Fetcher:
         existing = git.ask("show-ref", "--verify", "--hash", ref)
         if existing == packed.commit:
             return
-        if existing:
-            raise BadInput(
-                f"{branch} was made on {client.host.name}, but a different branch of that name is here, and "
-                "it was left alone. Land again with --fetch --branch NAME."
-            )
         with tempfile.TemporaryFile() as pack:
             while pack.tell() < packed.size and (chunk := client.host.read_pack(pack.tell())):
                 pack.write(chunk)
@@ -46,4 +41,18 @@ class Fetcher:
             finish(git.start("index-pack", "--stdin", source=pack))
         # This fails unless the commit's whole history is here now.
         git("rev-list", "--objects", "--quiet", f"{packed.commit}^{{commit}}", "--not", "--all")
-        git("update-ref", "-m", f"loopwatch: fetched from {client.host.name}", ref, packed.commit, "")
+        only_adds = existing and git.ask("merge-base", "--is-ancestor", existing, packed.commit) is not None
+        is_checked_out = b"branch " + to_bytes(ref) in git("worktree", "list", "--porcelain").splitlines()
+        if is_checked_out or (existing and not (only_adds and branch.startswith("loopwatch/"))):
+            raise BadInput(
+                f"{branch} was made on {client.host.name}, but a different branch of that name is here, and "
+                "it was left alone. Land again with --fetch --branch NAME."
+            )
+        git(
+            "update-ref",
+            "-m",
+            f"loopwatch: fetched from {client.host.name}",
+            ref,
+            packed.commit,
+            existing or "",
+        )

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from loopwatch.base.text import count
 from loopwatch.core.fold import assignments, ledger, plan_items, session_turns, talk, transitions
-from loopwatch.core.fold.granted import granted
+from loopwatch.core.fold.granted import caught_up, granted
 from loopwatch.core.fold.transitions import move
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.settings import Budget
@@ -32,6 +32,9 @@ def begin(created: events.RunCreated) -> Run:
 
 
 def apply(run: Run, event: events.Event) -> None:
+    if isinstance(event, events.WorkLanded):
+        run.landings.append(event.landing)  # The run itself is no newer for it.
+        return
     run.updated_at = event.at
     match event:
         case events.LapStarted():
@@ -95,8 +98,10 @@ def apply(run: Run, event: events.Event) -> None:
         case events.DoubtsReverted():
             ledger.reverted(run, event)
         case events.LapCommitted():
-            lap = run.laps[-1]
-            lap.committed, lap.commit_error, lap.head = True, event.error, event.commit or lap.head
+            _lap_committed(run, run.laps[-1], event)
+        case events.BranchMerged():
+            caught_up(run, event.caught_up)
+            run.laps[-1].reference, run.laps[-1].caught_up = run.trees.reference, run.trees.caught_up
         case events.RolledBack():
             _rolled_back(run, run.laps[-1], event)
         case events.TreeRestored():
@@ -187,6 +192,7 @@ def _lap_started(run: Run, event: events.LapStarted) -> None:
     lap.recheck = event.recheck
     lap.purpose, lap.mends = event.purpose, event.mends
     lap.reference = run.trees.reference
+    lap.caught_up = run.trees.caught_up
     lap.parent = next((earlier for earlier in reversed(run.laps) if not earlier.rewound), None)
     if event.recheck:
         lap.result = AgentResult()
@@ -336,6 +342,13 @@ def _stop_tried(run: Run, lap: Lap, event: events.StopTried) -> None:
     oracle = event.confirmation.oracle
     refuted = oracle is not None and not oracle.passed and not oracle.cannot_run
     lap.false_claim = lap.claimed and (refuted or not verdicts.stop_is_clean(lap))
+
+
+def _lap_committed(run: Run, lap: Lap, event: events.LapCommitted) -> None:
+    lap.committed, lap.commit_error, lap.head = True, event.error, event.commit or lap.head
+    if event.settled:  # No stop may rest on the gate from before the hook's changes.
+        run.trees.latest = run.trees.checkpoint = lap.left = event.settled
+        run.review.stale = True
 
 
 def _rolled_back(run: Run, lap: Lap, event: events.RolledBack) -> None:

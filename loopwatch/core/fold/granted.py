@@ -6,6 +6,7 @@ from loopwatch.core.fold import assignments, ledger, plan_items, session_turns, 
 from loopwatch.core.fold.transitions import move
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.conversation import CodeSpot
+from loopwatch.core.model.landing import CatchUp
 from loopwatch.core.model.request_traits import has_trait
 from loopwatch.core.rules import backlog, comments, doubts, drafting, verdicts
 from loopwatch.core.rules.budget import counted_cost, extended, reloaded
@@ -99,6 +100,26 @@ def _measure_again(run: Run, event: events.RequestGranted) -> None:
     move(run, transitions.REOPEN)
 
 
+def caught_up(run: Run, news: CatchUp) -> None:
+    """What came in counts as the person's edits do."""
+    run.trees.caught_up, run.trees.reference, run.trees.checkpoint = news, news.reference, news.checkpoint
+    run.review.came_in.update(set(news.paths) - run.review.edited)
+    run.review.edited.update(news.paths)
+    run.review.shared_edits.update(news.shared)
+
+
+def _retry_onto(run: Run, command: commands.RetryOnto, news: CatchUp) -> None:
+    caught_up(run, news)
+    run.trees.catching_up_after = len(run.laps)
+    run.progress.idle_laps = run.progress.stalled_laps = run.progress.crashes = 0
+    run.pending.messages += [command.message] if command.message else []
+    run.review.stale = True
+    run.pending.recheck = not news.needs_lap
+    move(run, transitions.REOPEN)
+    if run.last:
+        run.last.answered = True
+
+
 def granted(run: Run, event: events.RequestGranted) -> None:
     if not has_trait(event.request.command, "from_loop"):
         run.answers.append(event)
@@ -115,6 +136,9 @@ def granted(run: Run, event: events.RequestGranted) -> None:
             words = command.message or (drafting.GO if drafting.waits(run) else None)
             is_an_answer = talk.take_as_answer(run, words)
             _retry(run, None if is_an_answer else command.message)
+        case commands.RetryOnto() if event.caught_up:
+            _extend(run, command.more, event.at, retrying=True)
+            _retry_onto(run, command, event.caught_up)
         case commands.Stop():
             run.pending.stop = True
         case commands.Recheck():
@@ -245,13 +269,14 @@ def _rewind(run: Run, number: int | None, saved: str, target: str) -> None:
     replaced = Rewinding(
         saved, target, run.trees.reference, run.trees.checkpoint, rewound, len(run.laps), run.status
     )
-    run.trees.rewinds.append(replaced)
+    run.trees.rewinds.append(replace(replaced, caught_up=run.trees.caught_up))
     goal = ancestor = verdicts.rewind_goal(run, number)
     for lap in run.laps:
         lap.rewound = not lap.past
     while ancestor:
         ancestor.rewound, ancestor = False, ancestor.parent
     run.trees.reference = goal.reference if goal else target
+    run.trees.caught_up, run.trees.catching_up_after = goal.caught_up if goal else None, None
     verified = run.verified_laps
     run.trees.checkpoint = (verified[-1].left if verified else None) or run.trees.reference
     if not (goal and goal.after == run.trees.final):
@@ -269,6 +294,7 @@ def _undo_rollback(run: Run, attempt: int) -> None:
 def _undo_rewind(run: Run) -> None:
     undone = run.trees.rewinds.pop()
     run.trees.reference = undone.reference
+    run.trees.caught_up = undone.caught_up
     run.trees.checkpoint = undone.checkpoint
     for lap in run.laps:
         lap.rewound = lap.attempt in undone.rewound or lap.attempt > undone.laps

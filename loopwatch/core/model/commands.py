@@ -4,6 +4,7 @@ from typing import Literal
 
 from loopwatch.core.model.conversation import CodeSpot, VisitKind
 from loopwatch.core.model.external_loop import ExternalLoop
+from loopwatch.core.model.landing import Landing
 from loopwatch.core.model.measurement import Protection
 from loopwatch.core.model.plan import PlanEdits
 from loopwatch.core.model.record import Record
@@ -33,6 +34,20 @@ class Approve(_Command, frozen=True, tag="Approve"):
 class Retry(_Command, frozen=True, tag="Retry"):
     message: str | None = None
     more: More = More()
+
+
+class RetryOnto(_Command, frozen=True, tag="RetryOnto"):
+    """Brings a branch into the run's tree, and sets the loop going, even one that was done or approved."""
+
+    branch: str
+    message: str | None = None
+    more: More = More()
+
+
+class NoteLanding(_Command, frozen=True, tag="NoteLanding"):
+    """Has a supervisor that is alive record a landing."""
+
+    landing: Landing
 
 
 class Stop(_Command, frozen=True, tag="Stop"):
@@ -228,6 +243,8 @@ class EndTurn(_Command, frozen=True, tag="EndTurn"):
 Command = (
     Approve
     | Retry
+    | RetryOnto
+    | NoteLanding
     | Stop
     | Recheck
     | Pause

@@ -12,6 +12,7 @@ from loopwatch.core.model.conversation import Question, ReviewerComment
 from loopwatch.core.model.doubts import Doubt
 from loopwatch.core.model.external_loop import ExternalLoop
 from loopwatch.core.model.graph import Graph
+from loopwatch.core.model.landing import CatchUp, Landing
 from loopwatch.core.model.measurement import (
     Baseline,
     CheckResult,
@@ -300,6 +301,18 @@ class DoubtsReverted(_Event, frozen=True):
 class LapCommitted(_Event, frozen=True, tag="LapCommitted"):
     commit: str | None = None
     error: str | None = None
+    reformatted: tuple[str, ...] = ()  # A hook changed these, in the commit and in the tree.
+    settled: str | None = None  # The tree after that.
+
+
+class WorkLanded(_Event, frozen=True, tag="WorkLanded"):
+    landing: Landing
+
+
+class BranchMerged(_Event, frozen=True, tag="BranchMerged"):
+    """The running lap has brought in the person's newer commits."""
+
+    caught_up: CatchUp
 
 
 class RolledBack(_Event, frozen=True, tag="RolledBack"):
@@ -402,6 +415,7 @@ class RequestGranted(_Event, frozen=True, tag="RequestGranted"):
     doubts: tuple[str, ...] = ()  # Those that it accepts or reverts.
     rollback: int | None = None  # The attempt whose rollback it undoes.
     checkpoint: str | None = None  # The last verified tree, with the change that this makes.
+    caught_up: CatchUp | None = None
 
 
 class RequestRefused(_Event, frozen=True, tag="RequestRefused"):
@@ -438,6 +452,8 @@ Event = (
     | DoubtLapsed
     | DoubtsReverted
     | LapCommitted
+    | WorkLanded
+    | BranchMerged
     | RolledBack
     | Noticed
     | TreeRestored

@@ -19,6 +19,8 @@ Trait = Literal[
 TRAITS: dict[type[commands.Command], set[Trait]] = {
     commands.Approve: {"answer", "from_phone"},
     commands.Retry: {"answer", "needs_tree", "sets_going", "from_phone"},
+    commands.RetryOnto: {"needs_tree", "sets_going"},
+    commands.NoteLanding: {"made_by_host", "only_talk"},
     commands.Recheck: {"answer", "needs_tree", "sets_going"},
     commands.AcceptFile: {"answer"},
     commands.AllowWrites: set(),

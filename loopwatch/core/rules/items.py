@@ -216,7 +216,9 @@ def goes_on_after_recheck(run: Run) -> bool:
     asked = [each.request.command for each in run.answers if _bears_on_a_recheck(each.request.command)]
     if not asked:
         return bool(run.settings.plan) and not run.source.runs_unasked
-    return isinstance(asked[-1], commands.SettleItem | commands.Release | commands.StepOut)
+    return isinstance(
+        asked[-1], commands.SettleItem | commands.Release | commands.StepOut | commands.RetryOnto
+    )
 
 
 def _bears_on_a_recheck(command: commands.Command) -> bool:

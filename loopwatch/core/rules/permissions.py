@@ -19,6 +19,7 @@ from loopwatch.core.rules import (
     doubts,
     drafting,
     items,
+    landing,
     questions,
     stepping_in,
     taking_back,
@@ -107,7 +108,7 @@ def refusal(run: Run, command: commands.Command, now: float) -> str | None:
     if why := why_closed(run, command):
         return f"{why} Use `loopwatch resume`." if resume_comes_first(run, command) else why
     why = why_incomplete(run, command, now)
-    if why and isinstance(command, commands.Retry):
+    if why and isinstance(command, commands.Retry | commands.RetryOnto):
         return f"{why} For example: {' '.join(as_flags(needed(run, now)))}."
     if why and isinstance(command, commands.Extend):
         return f"{why} Give --laps, --cost, --time, --tokens or --until."
@@ -134,7 +135,7 @@ def sets_going(run: Run, command: commands.Command) -> bool:
 
 def why_incomplete(run: Run, command: commands.Command, now: float) -> str | None:
     match command:
-        case commands.Retry():
+        case commands.Retry() | commands.RetryOnto():
             if limit := budget.ceiling_still_reached(run, command.more, now):
                 return f"The {limit} limit is spent, so no lap could start. Add to it."
         case commands.Message() if not command.text.strip():
@@ -151,6 +152,8 @@ def why_incomplete(run: Run, command: commands.Command, now: float) -> str | Non
 
 
 def why_closed(run: Run, command: commands.Command) -> str | None:
+    if isinstance(command, commands.NoteLanding):
+        return None
     if why := external_refusal(run, command):
         return why
     match command:
@@ -170,6 +173,8 @@ def why_closed(run: Run, command: commands.Command) -> str | None:
             return "There is no work yet. To change the drafted plan, edit it, or retry with a comment."
         case commands.SendBack():
             return comments.why_not_send_back(run)
+        case commands.RetryOnto():
+            return landing.why_not_catch_up(run)
         case commands.DropWork() | commands.RestoreWork():
             return taking_back.why_not(run, command)
         case commands.Archive():

@@ -18,6 +18,7 @@ from loopwatch.core.rules import (
     doubts,
     drafting,
     items,
+    landing,
     questions,
     reviewer,
     stepping_in,
@@ -156,7 +157,7 @@ def next_step(run: Run, now: float, elsewhere: float = 0.0) -> Step:
         # After a kill, the tree may no longer be the one that was measured.
         rests_on_the_gate = isinstance(step, TryStop | CommitLap) or verdicts.stop_is_clean(lap)
         return StartRecheck() if run.review.stale and rests_on_the_gate else step
-    if items.nothing_to_start(run) and not comments.owed(run):
+    if items.nothing_to_start(run) and not (comments.owed(run) or landing.catch_up_owed(run)):
         # The recheck gives the person a measured tree to approve.
         return _escalate(run, now, "unconfirmed", explain.NOTHING_OPEN) if lap else StartRecheck()
     return halt(run, now, elsewhere) or go_on(run, now)
@@ -232,7 +233,7 @@ def _for_the_reviewer(run: Run, lap: Lap, now: float, *, may_stop: bool) -> Step
 
 def _a_lap_is_owed(run: Run) -> bool:
     """Tells whether a person has said something that the agent must see before the run may end."""
-    return bool(comments.owed(run) or questions.owed(run))
+    return bool(comments.owed(run) or questions.owed(run) or landing.catch_up_owed(run))
 
 
 def _wait_for_an_answer(run: Run, lap: Lap, now: float) -> Step | None:
@@ -338,7 +339,8 @@ def go_on(run: Run, now: float) -> Step:
     if agent is not None and findings:
         return StartLap(agent, None, "findings")
     if agent is not None:
-        entry = None if comments.owed(run) else items.next_item(run)  # Comments get a lap of their own.
+        # Comments get a lap of their own, and so does catching up.
+        entry = None if comments.owed(run) or landing.catch_up_owed(run) else items.next_item(run)
         return StartLap(agent, entry.item.id if entry else None)
     assert wait_for is not None
     if run.status != "blocked" or run.backoff.waiting_for != wait_for:

@@ -13,6 +13,7 @@ from loopwatch.core.model.events import (
     LoopEnded,
 )
 from loopwatch.core.model.external_loop import ExternalLoop
+from loopwatch.core.model.landing import CatchUp
 from loopwatch.core.model.measurement import (
     DiffSize,
 )
@@ -81,6 +82,7 @@ class Rewinding(Struct, frozen=True):
     rewound: frozenset[int]
     laps: int  # How many there were.
     status: Status
+    caught_up: CatchUp | None = None
 
 
 class Rollback(Struct):
@@ -138,6 +140,8 @@ class Trees(Struct):
     latest: str = ""  # The tree as loopwatch last saw it.
     reference: str = ""  # The baseline with a person's edits: what laps are judged against.
     checkpoint: str = ""  # The last verified tree, with a person's edits.
+    caught_up: CatchUp | None = None  # The last that came in from a branch. Work is counted from there.
+    catching_up_after: int | None = None  # How many laps there were when a person asked for that.
     final: str | None = None  # What was confirmed or approved.
     restoring: tuple[str, str] | None = None  # From and to.
     restore_problem: str | None = None
@@ -150,6 +154,7 @@ class Review(Struct):
 
     edited: set[str] = field(default_factory=set)
     shared_edits: set[str] = field(default_factory=set)  # Those of them that laps had changed.
+    came_in: set[str] = field(default_factory=set)  # Those of them that only a branch brought.
     stale: bool = False  # A person has changed the tree since the last gate.
     oracle_edited: bool = False
     accepted: set[str] = field(default_factory=set)

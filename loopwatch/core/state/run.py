@@ -13,6 +13,7 @@ from loopwatch.core.model.events import (
     RunCreated,
     Witness,
 )
+from loopwatch.core.model.landing import CatchUp, Landing
 from loopwatch.core.model.measurement import (
     Baseline,
     CheckResult,
@@ -74,6 +75,7 @@ class Lap:
     messages: tuple[str, ...] = ()
     recheck: bool = False  # A gate that a person asked for: no agent ran, and no lap is charged.
     reference: str = ""
+    caught_up: CatchUp | None = None
     # The lap that left the tree on which this one began. Printed, the chain would overflow the stack.
     parent: "Lap | None" = field(default=None, repr=False)
     past: bool = False  # Another runner's, from before loopwatch attached. It is never gated.
@@ -263,6 +265,7 @@ class Run:
     confirmed_by: tuple[Witness, ...] = ()
     archived: bool = False
     notices: list[Notice] = field(default_factory=list)
+    landings: list[Landing] = field(default_factory=list)
     comments: list[Comment] = field(default_factory=list)
     reviews: list[SecondOpinion] = field(default_factory=list)
 

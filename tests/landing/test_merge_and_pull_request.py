@@ -63,7 +63,7 @@ def test_a_conflict_changes_nothing_and_says_what_to_do(project):
 
     said = project.loopwatch("land", "--merge", expect=64).stderr
 
-    assert "app.txt" in said and "git merge loopwatch/shop" in " ".join(said.split())
+    assert "app.txt" in said and "--onto main" in " ".join(said.split())
     assert (project.git("for-each-ref"), project.git("status", "--short")) == before
     assert json.loads(project.loopwatch("list", "--json").stdout)[0]["landed"] is None
 
@@ -90,7 +90,7 @@ def test_an_issue_becomes_a_pull_request_and_nothing_starts_or_is_pushed_unasked
     assert "pull/7" in project.loopwatch("land", "--pr", "--yes", expect=0).stdout
     assert project.git("rev-parse", "loopwatch/shop").strip() in project.git("ls-remote", "origin")
     arguments = (project.outside / "gh.arguments").read_text().splitlines()
-    assert arguments[:6] == ["pr", "create", "--head", "loopwatch/shop", "--title", "Add a tax (#12)"]
+    assert arguments[:6] == ["pr", "create", "--head", "loopwatch/shop", "--title", "It is 20%. </details>"]
     assert arguments[-2:] == ["--base", "main"]
     opening, _, evidence = (project.outside / "gh.body").read_text().partition("<details>")
     assert "`@someone`" in opening and "`</details>`" in opening and "- tax (+1 -0)" in opening

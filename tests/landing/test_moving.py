@@ -1,13 +1,18 @@
 """`land --merge` keeps the person's files, index and branches, or changes nothing."""
 
+import contextlib
+import itertools
 import os
+import shutil
 
 import pytest
 
 from loopwatch.base.errors import BadInput
-from loopwatch.landing import merging
-from loopwatch.landing.merging import Incoming, MergeConflict, merge_into_current_branch
+from loopwatch.landing import move, targets
+from loopwatch.landing.merging import Incoming, advance
 from loopwatch.landing.repository import Repository
+from loopwatch.landing.work import NotLanded
+from tests.landing.killed import die_at
 from tests.store.git_projects import commit, git, no_personal_settings, write  # noqa: F401
 
 LINES = "".join(f"line {number}\n" for number in range(12))
@@ -25,7 +30,9 @@ def with_work(folder, files=WORK, gone=("old.txt",)):
 
 
 def merge(folder, tip, **facts):
-    return merge_into_current_branch(Repository(folder), Incoming(tip, "Merge the work\n", **facts))
+    with contextlib.closing(Repository(folder)) as repository:
+        target = targets.for_merge(repository)
+        return advance(repository, "refs/heads/main", target.commit, Incoming(tip, **facts))
 
 
 def everything(folder):
@@ -39,41 +46,27 @@ def test_what_was_staged_stays_staged_and_what_was_edited_stays_edited(tmp_path)
     git(tmp_path, "add", "-u")
     write(tmp_path, {"app.txt": LINES.replace("line 6", "staged") + "edited\n", "mine.txt": "mine\n"})
 
-    assert merge(tmp_path, tip).still_edited == ("app.txt",)
+    assert merge(tmp_path, tip).edited == ["app.txt"]
 
     assert git(tmp_path, "rev-parse", "main") == tip
     assert git(tmp_path, "status", "--short").split("\n") == ["MM app.txt", "M  other.txt", "?? mine.txt"]
     assert git(tmp_path, "show", ":app.txt") + "\n" == WORK["app.txt"].replace("line 6", "staged")
     assert (tmp_path / "app.txt").read_text() == WORK["app.txt"].replace("line 6", "staged") + "edited\n"
-    assert merge(tmp_path, tip).files == 0
 
 
 def test_work_that_lies_in_the_folder_is_committed_and_a_later_edit_of_it_stays(tmp_path):
     tip = with_work(tmp_path)
     (write(tmp_path, WORK | {"new/deep.txt": "newer\n"}) / "old.txt").unlink()
 
-    merge(tmp_path, tip, in_the_folder={})
+    merge(tmp_path, tip, in_this_folder=True, own_tree=git(tmp_path, "rev-parse", f"{tip}^{{tree}}"))
 
     assert git(tmp_path, "status", "--short") == " M new/deep.txt"
     assert (tmp_path / "new/deep.txt").read_text() == "newer\n"
 
 
-def test_a_branch_that_has_moved_on_gets_a_merge_commit_that_follows_its_renames(tmp_path):
-    tip = with_work(tmp_path)
-    git(tmp_path, "mv", "app.txt", "moved.txt")
-    before = commit(tmp_path, "Mine")
-
-    merge(tmp_path, tip)
-
-    assert git(tmp_path, "log", "-1", "--format=%P") == f"{before} {tip}"
-    assert (tmp_path / "moved.txt").read_text() == WORK["app.txt"]
-    assert git(tmp_path, "status", "--short") == ""
-
-
 @pytest.mark.parametrize(
     ("files", "then", "named"),
     [
-        ({"app.txt": LINES.replace("line 1\n", "mine\n")}, ("commit", "-qam", "Mine"), "app.txt"),
         ({"app.txt": LINES.replace("line 1\n", "mine\n")}, ("add", "-u"), "app.txt"),
         ({"old.txt": "still needed\n"}, (), "old.txt"),
         ({"new/deep.txt": "mine\n", ".git/info/exclude": "new\n"}, (), "new/deep.txt"),
@@ -88,44 +81,16 @@ def test_a_conflict_changes_nothing(tmp_path, files, then, named):
         git(tmp_path, *then)
     before = everything(tmp_path)
 
-    with pytest.raises(MergeConflict) as conflict:
+    with pytest.raises(NotLanded) as conflict:
         merge(tmp_path, tip)
 
-    assert conflict.value.paths == [named]
+    assert conflict.value.refusal.why.endswith(f"changes to {named}.")
     assert everything(tmp_path) == before
 
 
 def test_a_file_may_become_a_folder(tmp_path):
     merge(tmp_path, with_work(tmp_path, {"old.txt/inside": "new\n"}))
     assert git(tmp_path, "status", "--short") == "" and (tmp_path / "old.txt/inside").exists()
-
-
-def test_a_second_landing_adds_only_what_is_new(tmp_path):
-    first = merge(tmp_path, with_work(tmp_path))
-    git(tmp_path, "switch", "-qc", "again", "main~")
-    again = commit(write(tmp_path, WORK | {"app.txt": LINES.replace("line 1\n", "better\n")}), "Again")
-    git(tmp_path, "switch", "-q", "main")
-
-    merge(tmp_path, again, merged_before=first)
-
-    assert git(tmp_path, "log", "-1", "--format=%P") == first.commit
-    assert git(tmp_path, "diff", "main", again) == ""
-
-
-def test_the_agents_own_commits_on_the_branch_are_not_told_twice(tmp_path):
-    commit(write(tmp_path, {"app.txt": "v0\n"}), "Start")
-    dated = ("--date", "2020-01-01T00:00:00")
-    git(tmp_path, "switch", "-qc", "work")
-    commit(write(tmp_path, {"app.txt": "v1\n"}), "By the agent", *dated)
-    tip = commit(write(tmp_path, {"app.txt": "v2\n"}), "The rest")
-    git(tmp_path, "switch", "-q", "main")
-    own = commit(write(tmp_path, {"app.txt": "v1\n", "notes.md": "notes\n"}), "By the agent", *dated)
-    write(tmp_path, {"app.txt": "v2\n"})
-
-    merge(tmp_path, tip, agents_head=own, in_the_folder={})
-
-    assert git(tmp_path, "log", "--format=%s").split("\n") == ["Merge the work", "By the agent", "Start"]
-    assert git(tmp_path, "status", "--short") == "" and (tmp_path / "notes.md").exists()
 
 
 def test_a_write_that_fails_puts_everything_back(tmp_path):
@@ -143,11 +108,12 @@ def test_a_write_that_fails_puts_everything_back(tmp_path):
 
 
 def test_another_gits_lock_and_a_detached_head_are_respected(tmp_path, monkeypatch):
-    monkeypatch.setattr(merging, "_LOCK_SECONDS", 0)
+    monkeypatch.setattr(move, "LOCK_SECONDS", 0)
     tip = with_work(tmp_path)
     lock = write(tmp_path, {".git/index.lock": "theirs"}) / ".git/index.lock"
-    with pytest.raises(BadInput, match="another git"):
+    with pytest.raises(BadInput, match="Another git"):
         merge(tmp_path, tip)
+    assert lock.read_text() == "theirs"
     os.unlink(lock)
     git(tmp_path, "switch", "-q", "--detach")
     with pytest.raises(BadInput, match="no branch"):
@@ -167,3 +133,43 @@ def test_a_mark_that_hides_a_local_edit_from_git_outlives_the_merge(tmp_path, ma
         f"{tag} app.txt",
         "",
     )
+
+
+def test_a_ref_that_cannot_move_puts_the_files_and_the_index_back(tmp_path):
+    tip = with_work(tmp_path)
+    write(tmp_path, {"app.txt": LINES + "mine\n", ".git/refs/heads/main.lock": ""})
+    before = everything(tmp_path)
+    with pytest.raises(BadInput, match="Nothing was changed"):
+        merge(tmp_path, tip)
+    assert everything(tmp_path) == before
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_after_a_kill_at_any_step_the_move_is_finished_or_undone(tmp_path):
+    tip = with_work(tmp_path / "first", WORK | {"old.txt/inside": "new\n"})
+    write(tmp_path / "first", {"app.txt": LINES + "mine\n"})
+
+    def standing(folder):
+        files = {str(path.relative_to(folder)): text for path, text in everything(folder).items()}
+        ours = [name for name in files if "loopwatch" in name or name.endswith(".lock")]
+        files = {name: text for name, text in files.items() if not name.startswith(".git/")}
+        return files, ours, git(folder, "rev-parse", "main"), git(folder, "ls-files", "-s")
+
+    before = standing(tmp_path / "first")
+    merge(shutil.copytree(tmp_path / "first", tmp_path / "whole"), tip)
+    after, seen = standing(tmp_path / "whole"), []
+    for step in itertools.count():
+        folder = shutil.copytree(tmp_path / "first", tmp_path / str(step))
+        if (child := os.fork()) == 0:
+            try:
+                die_at(step, lambda event, arguments: "loopwatch-move" in repr(arguments))
+                merge(folder, tip)
+            finally:
+                os._exit(0)
+        if os.waitpid(child, 0)[1] == 0:
+            break
+        assert (folder / "app.txt").read_text().endswith("mine\n")
+        move.recover(Repository(folder))
+        seen.append([before, after].index(standing(folder)))
+    assert seen == sorted(seen) and seen.count(0) > 10 and 1 in seen

@@ -36,16 +36,20 @@ def test_a_large_file_and_a_submodules_edits_are_named_and_keep_the_worktree(pro
 
 
 @slow
-def test_a_change_outside_the_runs_folder_is_named_and_keeps_the_worktree(project):
+@pytest.mark.parametrize("flags", [(), ("--worktree",)])
+def test_a_change_beside_the_runs_folder_lands_from_a_worktree_and_is_otherwise_named(project, flags):
     project.write("web/code.txt", "v0\n")
     project.write("common/lib.txt", "v0\n")
     project.commit()
     agent, web = project.agent(f"{FIX}; echo fixed > ../common/lib.txt"), project.tree / "web"
     done = f"{DONE} && grep -q fixed ../common/lib.txt"
-    project.loopwatch("run", "Fix", "--command", agent, "--worktree", "--done", done, cwd=web, expect=0)
+    project.loopwatch("run", "Fix", "--command", agent, *flags, "--done", done, cwd=web, expect=0)
     said = said_by_land(project, cwd=web)
-    assert "outside the run's folder: common/lib.txt" in said and "need common/lib.txt" in said
-    assert "common/lib.txt" in project.loopwatch("clean", cwd=web, expect=0).stdout
+    if not flags:
+        assert "outside the run's folder" in said and "need common/lib.txt" in said
+        assert project.git("show", "loopwatch/web:common/lib.txt") == "v0\n"
+        said_by_land(project, "--include", "../common/lib.txt", cwd=web)
+    assert project.git("show", "loopwatch/web:common/lib.txt") == "fixed\n"
 
 
 @slow
@@ -143,8 +147,8 @@ COMMIT = "git -c user.name=Agent -c user.email=agent@example.com commit -q"
 
 
 @slow
-@pytest.mark.parametrize(("added", "parents"), [(".env", 1), ("side.txt", 2)])
-def test_a_branch_that_the_agent_merged_brings_no_ignored_file_along(project, added, parents):
+@pytest.mark.parametrize(("added", "landed"), [(".env", []), ("side.txt", ["side.txt"])])
+def test_a_branch_that_the_agent_merged_brings_no_commit_and_no_ignored_file_along(project, added, landed):
     project.write(".gitignore", ".env\n")
     project.commit()
     script = f"""
@@ -156,7 +160,8 @@ def test_a_branch_that_the_agent_merged_brings_no_ignored_file_along(project, ad
     project.run(script, "--done", DONE, expect=0)
     project.loopwatch("land", expect=0)
     assert ".env" not in project.git("rev-list", "--objects", "loopwatch/shop")
-    assert len(project.git("log", "-1", "--format=%p", "loopwatch/shop^").split()) == parents
+    assert landed_files(project) == [".gitignore", "code.txt", *landed]
+    assert project.git("rev-list", "--count", "loopwatch/shop") == "2\n"
 
 
 @slow

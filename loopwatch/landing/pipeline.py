@@ -1,0 +1,269 @@
+"""Runs the steps of a landing in their order. The opening of `loopwatch.landing` names them."""
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import msgspec
+
+from loopwatch.base.errors import BadInput, LoopwatchError
+from loopwatch.base.secrets import mask
+from loopwatch.core.model.landing import BuiltWork, Landing, LandingWish, LeftOut, Merged, WhyLeftOut
+from loopwatch.core.rules.note_merging import merge_note
+from loopwatch.core.state.run import Lap
+from loopwatch.landing import github, leftovers, targets
+from loopwatch.landing.build import Build, Builder
+from loopwatch.landing.committing import Commits, Hooks, make_commits
+from loopwatch.landing.guard import guard
+from loopwatch.landing.measure import Measured, measure
+from loopwatch.landing.merging import FolderUpdate, Incoming, advance
+from loopwatch.landing.own_trees import OwnTrees, open_own_trees
+from loopwatch.landing.repository import Repository
+from loopwatch.landing.scratch import ScratchCopy, Tick
+from loopwatch.landing.targets import LandingTarget
+from loopwatch.landing.work import NotLanded, StoredRun, Work
+from loopwatch.store.folder import write_private
+from loopwatch.store.run_secrets import RunSecrets
+from loopwatch.workspace import checkout
+from loopwatch.workspace.git import GitFailed, to_bytes
+from loopwatch.workspace.objects import FILE, TreeEntry
+
+
+class _Prepared(msgspec.Struct):
+    """Holds the commits that a person was shown, so that exactly those land once they have agreed."""
+
+    drafts: str  # A digest.
+    commits: Commits
+
+
+@contextlib.contextmanager
+def open_pipeline(
+    member: StoredRun,
+    repository: Repository,
+    work: Work,
+    target: LandingTarget,
+    tick: Tick = lambda name, job, log: None,
+) -> Iterator["Pipeline"]:
+    scratch = ScratchCopy(member, repository, tick)
+    with contextlib.closing(scratch), open_own_trees(repository, work, target.commit) as own:
+        yield Pipeline(member, own, target, scratch)
+
+
+class Pipeline:
+    def __init__(self, member: StoredRun, own: OwnTrees, target: LandingTarget, scratch: ScratchCopy) -> None:
+        self._member, self._own, self._target, self._scratch = member, own, target, scratch
+        self._repository, self._work = own.repository, own.work
+        self._build: Build
+        self._commits: Commits
+
+    def prepare(self, wish: LandingWish) -> BuiltWork:
+        """Does all but the move. It raises NotLanded, and changes nothing that the person can see."""
+        guarded = self._build_and_commit(wish, unattended=False)
+        build, commits, target = self._build, self._commits, self._target
+        if commits.tip is None or (commits.tip == target.base and wish.to != "merged"):
+            raise BadInput(self._why_nothing())
+        left_out = self._left_out(commits.tip, look_for_users=wish.to == "branch")
+        measured = Measured()
+        must_pass = wish.to == "pull_request" or (wish.to == "merged" and commits.made > 0)
+        if must_pass and wish.agreed != commits.tip and not self._is_as_measured(commits.tip, left_out):
+            measured = self._measure(commits.tip, left_out)
+        return BuiltWork(
+            branch=target.branch,
+            commit=commits.tip,
+            commits=commits.made,
+            entangled=tuple(sorted(build.own.entangled)),
+            left_out=left_out,
+            reformatted=tuple(sorted(commits.reformatted)),
+            refused_by_hooks=commits.folded,
+            folded_by_guard=guarded,
+            swept_up=build.swept_up,
+            target=target.name,
+            passed=tuple(measured.passed),
+            remarks=tuple(filter(None, [target.remark, *measured.excused])),
+            unmeasured=tuple(measured.unknown),
+        )
+
+    def commit(self) -> tuple[str | None, FolderUpdate, list[str]]:
+        """Commits on HEAD in the night. It also gives the person's untracked files that laps have changed."""
+        self._build_and_commit(LandingWish(), unattended=True)
+        theirs = [path for path, why in self._build.own.left_out.items() if why == "personal"]
+        if not self._commits.made:
+            return None, FolderUpdate(), theirs
+        return self._commits.tip, self._advance("HEAD", in_this_folder=True), theirs
+
+    def landing(self, built: BuiltWork, earlier: Landing | None) -> Landing:
+        """Gives the note of this landing, before it says where the work went."""
+        step = self._work.steps[-1]
+        noted = earlier or Landing(step.snapshot)
+        return msgspec.structs.replace(
+            noted,
+            snapshot=step.snapshot,
+            commit=built.commit,
+            left_out=tuple(left.path for left in built.left_out if left.why != "uncommitted"),
+            pull_request=noted.pull_request if noted.snapshot == step.snapshot else None,
+            attempt=step.attempt,
+            base=step.start.commit,
+            start=step.start.snapshot,
+            included=tuple(self._work.include),
+            reformatted=self._commits.reformatted,
+        )
+
+    def merged(self, built: BuiltWork) -> Merged:
+        """Says what `merge` will do, but for the files that keep edits of the person's."""
+        trees = map(self._repository.tree_of, (self._target.commit, built.commit))
+        return Merged(
+            built.branch, built.commit, built.commit, len(self._repository.objects.differences(*trees))
+        )
+
+    def merge(self) -> FolderUpdate:
+        update = FolderUpdate()
+        if self._commits.made:
+            update = self._advance(
+                f"refs/heads/{self._target.branch}", in_this_folder=not self._work.in_worktree
+            )
+        return update
+
+    def make_branch(self, built: BuiltWork) -> None:
+        repository, target = self._repository, self._target
+        if built.commit == target.was:
+            return
+        if self.is_checked_out():
+            raise BadInput(f"The branch {target.branch} is checked out. Switch to another, then try again.")
+        try:
+            repository.move(f"refs/heads/{target.branch}", built.commit, target.was)
+        except GitFailed as error:
+            raise BadInput(
+                f"The branch {target.branch} cannot be made ({error}). Choose another name."
+            ) from error
+
+    def is_checked_out(self) -> bool:
+        listing = self._repository.git("worktree", "list", "--porcelain")
+        return b"branch refs/heads/" + to_bytes(self._target.branch) in listing.splitlines()
+
+    def push(self, built: BuiltWork) -> None:
+        assert self._target.push
+        github.push(self._repository, self._target.push.remote, built.branch, built.commit)
+
+    def tick_their_plan(self) -> bool:
+        """A plan that git does not track gets its ticks in the person's folder. It says if any were new."""
+        own, step = self._own, self._work.steps[-1]
+        if not (own.plan and self._work.in_worktree and self._build.own.left_out.get(own.plan)):
+            return False
+        path, file = own.plan.removeprefix(self._repository.prefix), self._repository.file(own.plan)
+        entries = [own.shadow.entry(snapshot, path) for snapshot in (step.start.snapshot, step.snapshot)]
+        found, left = (own.shadow.read(entry.id) if entry else b"" for entry in entries)
+        if not left or os.path.islink(file) or not os.path.isfile(file):
+            return False
+        with open(file, "rb") as opened:
+            theirs = opened.read()
+        ticked = left if theirs == found else merge_note(path, found, theirs, left)
+        if ticked != theirs:
+            checkout.put(self._repository.top, own.plan, FILE, ticked)
+        return ticked != theirs
+
+    def _build_and_commit(self, wish: LandingWish, *, unattended: bool) -> int:
+        """Gives the number of drafts that the guard has folded away."""
+        drafted = Builder(self._own, self._target).build(keep_agents_commits=not unattended)
+        secrets = RunSecrets(self._member.folder)
+        secrets.learn(self._member.run)
+        drafts = guard(self._own, drafted, secrets)
+        self._build = replace(drafted, drafts=drafts)
+        facts = ascii(
+            [self._target.commit, drafted.joined, [(draft.tree, draft.message) for draft in drafts]]
+        )
+        digest, file = hashlib.sha256(facts.encode()).hexdigest(), self._scratch.logs / "prepared.json"
+        if wish.agreed and file.exists():
+            prepared = msgspec.json.decode(file.read_bytes(), type=_Prepared)
+            if (prepared.drafts, prepared.commits.tip) == (digest, wish.agreed):
+                self._commits = prepared.commits
+                return len(drafted.drafts) - len(drafts)
+        branch = (
+            targets.usual_branch(self._member.run)
+            if unattended or wish.to == "merged"
+            else self._target.branch
+        )
+        hooks = Hooks(self._repository, self._scratch, branch, confined=unattended)
+        runs_hooks = drafts and not wish.no_verify and hooks.exist(drafts[-1].tree)
+        message = wish.message and mask(wish.message, self._work.secrets)
+        self._commits = make_commits(
+            self._repository, self._build, self._target.commit, hooks if runs_hooks else None, message
+        )
+        write_private(file, msgspec.json.encode(_Prepared(digest, self._commits)))
+        return len(drafted.drafts) - len(drafts)
+
+    def _why_nothing(self) -> str:
+        own = self._build.own
+        if own.tree != self._repository.tree_of(self._work.steps[-1].start.commit):
+            return f"{self._target.name} has this work already, so there is nothing to land."
+        theirs = sorted(
+            path for path, why in own.left_out.items() if why == "personal" and path != self._own.plan
+        )
+        advice = f" {theirs[0]} is an untracked file of yours: --include takes it." if theirs else ""
+        return f"The run changed no file that can be committed, so there is nothing to land.{advice}"
+
+    def _advance(self, ref: str, *, in_this_folder: bool) -> FolderUpdate:
+        objects, own, commits = self._repository.objects, self._build.own, self._commits
+        assert commits.tip
+        tree = self._repository.tree_of(commits.tip)
+        before_hooks = {}
+        for path, (before, after) in commits.reformatted.items():
+            if (entry := objects.entry(tree, path)) and entry.id == after:
+                before_hooks[path] = TreeEntry(entry.mode, before)
+        unformatted = objects.edit(tree, before_hooks)
+        incoming = Incoming(commits.tip, own.changes, own.tree, unformatted, in_this_folder, self._own.plan)
+        return advance(self._repository, ref, self._target.commit, incoming)
+
+    def _left_out(self, commit: str, *, look_for_users: bool) -> tuple[LeftOut, ...]:
+        member, own, repository = self._member, self._build.own, self._repository
+        reasons: dict[str, WhyLeftOut] = {}
+        with contextlib.suppress(LoopwatchError):  # A worktree may have been deleted by hand.
+            snapshots = member.snapshots
+            if not self._work.in_worktree:
+                snapshots = snapshots.at(repository.top / os.fsdecode(to_bytes(repository.prefix)))
+            reasons = dict.fromkeys(
+                leftovers.ignored_work(repository, snapshots, member.run, commit), "ignored"
+            )
+        theirs = self._own.left_as_the_person_had_it()
+        reasons |= {path: why for path, why in theirs.items() if path not in own.entangled} | own.left_out
+        tree = repository.tree_of(commit)
+        for path, change in own.changes.items():
+            if repository.objects.entry(tree, path) == change.new:
+                reasons.pop(path, None)  # It has landed whole.
+        reasons.pop(self._own.plan or "", None)
+        gate = member.run.settings.gate
+        commands = [mask(check.run, self._work.secrets) for check in (*gate.checks, gate.done) if check]
+        users = leftovers.users_of(repository, commit, reasons, commands) if look_for_users else {}
+        return tuple(LeftOut(path, why, users.get(path)) for path, why in sorted(reasons.items()))
+
+    @property
+    def _lap(self) -> Lap:
+        return self._member.run.laps[self._work.steps[-1].attempt - 1]
+
+    def _is_as_measured(self, commit: str, left_out: Sequence[LeftOut]) -> bool:
+        own, step, measured = self._own, self._work.steps[-1], self._lap.after
+        if measured is None or self._build.own.left_out.keys() - {own.plan} or not own.began_on_the_commit():
+            return False
+        if any(left.why != "ignored" for left in left_out):
+            return False
+        since = own.from_top(change.path for change in own.shadow.differences(measured, step.snapshot))
+        built = self._repository.objects.differences(self._build.own.tree, self._repository.tree_of(commit))
+        return not any(
+            own.is_work(path) and path != own.plan for path in (*since, *(change.path for change in built))
+        )
+
+    def _measure(self, commit: str, left_out: Sequence[LeftOut]) -> Measured:
+        target = self._target
+        try:
+            return measure(
+                self._member,
+                self._lap,
+                self._scratch,
+                built=commit,
+                without=target.base,
+                target_name=target.name,
+            )
+        except NotLanded as error:
+            lacking = tuple(left for left in left_out if left.why != "ignored")
+            raise NotLanded(msgspec.structs.replace(error.refusal, left_out=lacking)) from None

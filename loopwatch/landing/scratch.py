@@ -1,0 +1,100 @@
+"""A copy of the project for hooks and checks to run in. It is made only when one has to."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from pathlib import Path
+
+from loopwatch.gate.check_runner import CheckRunner
+from loopwatch.landing.repository import Repository
+from loopwatch.landing.work import StoredRun
+from loopwatch.process.job import Job
+from loopwatch.store.folder import make_private
+from loopwatch.workspace.git import Git, to_bytes, user_git
+from loopwatch.workspace.setup_command import run_setup
+from loopwatch.workspace.worktrees import Worktree, make_worktree, remove_worktree
+
+Tick = Callable[[str, Job, Path], None]
+_OF_ANOTHER_REPOSITORY = (
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+)  # A git hook that calls us sets these.
+
+
+class ScratchCopy:
+    """It is a copy of the run's tree where that is still there, so it has what laps installed."""
+
+    def __init__(self, member: StoredRun, repository: Repository, tick: Tick) -> None:
+        self._member, self._repository, self._tick = member, repository, tick
+        self._path = member.folder.landing / "copy"
+        self.logs = make_private(member.folder.landing)
+
+    def close(self) -> None:
+        remove_worktree(self._path)
+
+    @cached_property
+    def worktree(self) -> Worktree:
+        run, repository = self._member.run, self._repository
+        source = repository.top / os.fsdecode(to_bytes(repository.prefix))
+        if run.settings.worktree and os.path.isdir(run.tree):
+            source = Path(run.tree)
+        remove_worktree(self._path)  # A kill may have left one.
+        worktree = make_worktree(source, self._path)
+        git_dir = worktree.top / ".git"
+        with open(make_private(git_dir / "objects/info") / "alternates", "ab") as alternates:
+            alternates.write(bytes(repository.common_dir / "objects") + b"\n")
+        if "filter.lfs.clean" in repository.config and "lfs.storage" not in repository.config:
+            user_git(worktree.top)("config", "lfs.storage", bytes(repository.common_dir / "lfs"))
+        return worktree
+
+    @property
+    def git(self) -> Git:
+        return user_git(self.worktree.top)
+
+    @cached_property
+    def runner(self) -> CheckRunner:
+        run = self._member.run
+        env = self.worktree.environment(self._variables())
+        return CheckRunner(
+            run.settings, self.worktree.tree, self._member.folder, env, run.protection, None, self._tick
+        )
+
+    def check_out(self, commit: str, since: str | None = None) -> None:
+        """Checks are told which files have changed `since` that other commit."""
+        repository = self._repository
+        self.worktree.check_out(commit)
+        tree, prefix = repository.tree_of(commit), repository.prefix
+        changed = [
+            change.path
+            for change in repository.objects.differences(repository.tree_of(since or commit), tree)
+        ]
+        files = [
+            path.removeprefix(prefix) for path in repository.objects.entries(tree) if path.startswith(prefix)
+        ]
+        self.runner.look_at(files, [path.removeprefix(prefix) for path in changed if path.startswith(prefix)])
+
+    @contextlib.contextmanager
+    def set_up(self) -> Iterator[None]:
+        """Runs `setup`, since the target may need other packages. What it starts lives meanwhile."""
+        run = self._member.run
+        services = None
+        if run.settings.setup:
+            env = self.worktree.environment(self._variables(), for_setup=True)
+            env["LOOPWATCH_ORIGIN"] = str(
+                self._repository.top / os.fsdecode(to_bytes(self._repository.prefix))
+            )
+            services = run_setup(run.settings.setup, self.worktree.tree, env, self.logs / "setup.log")
+        try:
+            yield
+        finally:
+            if services:
+                services.end()
+            self.worktree.put_back_installs()
+
+    def _variables(self) -> dict[str, str]:
+        """The run's PATH comes first: the shell that lands may lack the project's tools."""
+        env = {name: value for name, value in os.environ.items() if name not in _OF_ANOTHER_REPOSITORY}
+        folders = [self._member.run.created.origin.path, env.get("PATH", "")]
+        return env | {"PATH": os.pathsep.join(dict.fromkeys(filter(None, folders)))}

@@ -1,0 +1,172 @@
+"""Chooses the commit that a landing builds on, and the branch that it then moves."""
+
+import itertools
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from loopwatch.base.errors import BadInput
+from loopwatch.core.model.landing import PushTarget
+from loopwatch.core.state.run import Run
+from loopwatch.landing import github
+from loopwatch.landing.branches import current_branch
+from loopwatch.landing.repository import Repository
+from loopwatch.landing.work import Work
+
+
+@dataclass(frozen=True)
+class LandingTarget:
+    name: str  # As the person would name what is built on, such as "origin/main".
+    commit: str | None  # None in a repository with no commits.
+    branch: str  # The local one that moves.
+    was: str | None  # Where that stands.
+    base: str | None  # The commit without any of the work. It is `commit`, unless this adds to a landing.
+    onto: str | None = None  # What the run would catch up with.
+    is_our_branch: bool = False  # `commit` is on a branch that this run has landed on before.
+    push: PushTarget | None = None
+    remark: str = ""
+
+
+def usual_branch(run: Run) -> str:
+    return "loopwatch/" + re.sub(r"\s+|\.{2,}|\.(lock)?$", "-", run.name)
+
+
+def for_merge(repository: Repository) -> LandingTarget:
+    branch = current_branch(repository.top)
+    if repository.is_under_way():
+        raise BadInput("Nothing was merged, because a merge or a rebase is under way. Finish it first.")
+    if branch is None:
+        raise BadInput("Nothing was merged, because no branch is checked out. Switch to one first.")
+    head = repository.resolve("HEAD")
+    return LandingTarget(branch, head, branch, head, head, onto=branch)
+
+
+def for_commit(repository: Repository) -> LandingTarget:
+    if repository.is_under_way():
+        raise BadInput("A merge or a rebase is under way. Finish it first.")
+    head = repository.resolve("HEAD")
+    return LandingTarget("the last commit", head, "HEAD", head, head)
+
+
+def for_branch(repository: Repository, run: Run, work: Work, named: str | None) -> LandingTarget:
+    """A new branch begins where the work did, so that it holds the very tree that was measured."""
+    branch, tip = choose_branch(repository, run, work, named)
+    start, began_on = work.steps[-1].start.commit, run.created.origin.branch or None
+    onto = run.trees.caught_up.branch if run.trees.caught_up else began_on
+    if tip:
+        return LandingTarget(branch, tip, branch, tip, start, onto, is_our_branch=True)
+    home = repository.resolve(f"refs/heads/{began_on}") if began_on else None
+    if start is None or (home and repository.is_ancestor(start, home)):
+        return LandingTarget(began_on or "the start", start, branch, None, start, onto)
+    if (home is None or run.trees.caught_up) and repository.is_on_a_branch(start):
+        return LandingTarget(start[:12], start, branch, None, start, onto)
+    # The person has dropped or rewritten the commit that the run began on.
+    name = began_on if home and began_on else current_branch(repository.top) or "HEAD"
+    commit = home or repository.resolve("HEAD")
+    remark = f"The commit that the run began on is no longer on {name}, so the work was built on its tip."
+    return LandingTarget(name, commit, branch, None, commit, name, remark=remark)
+
+
+def for_pull_request(repository: Repository, run: Run, work: Work, named: str | None) -> LandingTarget:
+    """It builds on the remote's branch, so that no unpushed commit of the person's goes along."""
+    push = github.push_target(repository)
+    start = work.steps[-1].start.commit
+    wanted = [run.created.origin.branch]
+    if start and repository.is_ancestor(start, "HEAD"):
+        wanted.append(current_branch(repository.top) or "")
+    wanted = [name for name in wanted if name and not name.startswith("loopwatch/")]
+    remote = github.look_at_remote(repository, push, wanted, named or usual_branch(run))
+    base = remote.base_commit or start
+    onto = f"{push.base_remote}/{remote.base}" if remote.base else None
+    pushed = set(work.landings[-1].pushed_branches) if work.landings else set()
+
+    def is_finished(name: str) -> bool:
+        """Its pull request was merged, and more commits there would be in none."""
+        tip = remote.branches[name]
+        return remote.base_commit is not None and repository.is_ancestor(tip, remote.base_commit)
+
+    def is_taken(name: str) -> bool:
+        return name in remote.branches and name not in pushed
+
+    branch, local = choose_branch(repository, run, work, named, is_taken)
+    theirs = None
+    if branch in remote.branches:
+        github.fetch(repository, push.remote, branch, remote.branches[branch], from_push_address=True)
+        theirs = None if is_finished(branch) else remote.branches[branch]
+    tip = _tip_to_add_to(repository, work, branch, local, theirs, base)
+    unpushed = 0
+    if start and repository.is_ancestor(start, tip or base or start):
+        known = [
+            f"--remotes={push.remote}",
+            f"--remotes={push.base_remote}",
+            *filter(None, [remote.base_commit]),
+        ]
+        unpushed = int(repository.git.ask("rev-list", "--count", start, "--not", *known, "--") or 0)
+    push = replace(push, base=remote.base, unpushed=unpushed)
+    name = onto or "the start"
+    if theirs and all(landing.commit != theirs for landing in work.landings):
+        name = f"{push.remote}/{branch}"  # Somebody has added to it.
+        onto = name
+    return LandingTarget(name, tip or base, branch, local, base, onto, tip is not None, push, remote.remark)
+
+
+def _tip_to_add_to(
+    repository: Repository, work: Work, branch: str, local: str | None, remote: str | None, base: str | None
+) -> str | None:
+    """Gives None where the branch is built anew: nobody but us has it, and it is not on the base's tip."""
+    is_as_we_left_it = any(landing.commit == local for landing in work.landings)
+    if local and remote:
+        if repository.is_ancestor(remote, local):
+            return local
+        if is_as_we_left_it or repository.is_ancestor(local, remote):
+            return remote
+        raise BadInput(f"{branch} has commits here and others on the remote. Pull it, then land again.")
+    if remote or not local:
+        return remote
+    start = work.steps[-1].start.commit
+    is_on_the_base = (
+        base and start and repository.is_ancestor(start, base) and repository.is_ancestor(base, local)
+    )
+    return local if is_on_the_base or not is_as_we_left_it else None
+
+
+def choose_branch(
+    repository: Repository,
+    run: Run,
+    work: Work,
+    named: str | None,
+    is_taken: Callable[[str], bool] | None = None,
+) -> tuple[str, str | None]:
+    """Gives a name that is free or this run's own, and the commit that the local branch is on."""
+    usual = named or usual_branch(run)
+    if (
+        usual.startswith("-")
+        or usual == "HEAD"
+        or repository.git.ask("check-ref-format", f"refs/heads/{usual}") is None
+    ):
+        raise BadInput(f'"{usual}" cannot be the name of a branch. Choose another.')
+    refs = _refs(repository)
+    landed = {landing.branch for landing in work.landings}
+    for name in itertools.chain([usual], (f"{usual}-{number}" for number in itertools.count(2))):
+        tip = refs.get(f"refs/heads/{name}")
+        commits = [landing.commit for landing in work.landings if landing.branch == name and landing.commit]
+        is_ours = tip is not None and any(repository.is_ancestor(commit, tip) for commit in commits)
+        if is_taken:
+            is_elsewhere = is_taken(name)
+        else:
+            on_a_remote = any(ref.startswith("refs/remotes/") and ref.endswith(f"/{name}") for ref in refs)
+            is_elsewhere = on_a_remote and not named and name not in landed
+        if (tip is None or is_ours) and not is_elsewhere:
+            return name, tip
+        if named:
+            break
+    raise BadInput(f"The branch {usual} exists, and is not this run's. Choose another name with --branch.")
+
+
+def _refs(repository: Repository) -> Mapping[str, str]:
+    listing = repository.git.line(
+        "for-each-ref", "--format=%(refname) %(objectname)", "refs/heads", "refs/remotes"
+    )
+    return dict(line.split() for line in listing.splitlines())
