@@ -42,7 +42,7 @@ _KEY = re.compile(
     r"[sr]k[-_](?:live|test|ant|proj|or|svcacct|admin)[-_][\w-]{3,}|sk-[\w-]{16,}|sk-(?=[A-Za-z-]*\d)[\w-]{6,}"
     r"|(?:gh[pousr]|github_pat|whsec|gsk)_\w{12,}|(?:hf|npm)_[A-Za-z0-9]{20,}|(?:glpat|xox[a-z]|xai)-[\w-]{10,}"
     r"|pypi-AgE[\w-]{10,}|(?:AKIA|ASIA)[0-9A-Z]{12,}|AIza[\w-]{20,}|ya29\.[\w.-]{20,}|SG\.[\w-]{16,}\.[\w-]+"
-    r"|eyJ[\w-]{10,}\.[\w-]{4,}(?:\.[\w-]*)?"
+    r"|eyJ(?:(?!-eyJ|_eyJ)[\w-]){10,}+\.[\w-]{4,}(?:\.[\w-]*)?"
     r")"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?s:.*?)(?:-----END [A-Z ]*-----|\Z))"
 )
