@@ -8,7 +8,12 @@ from dataclasses import dataclass
 _PYTHON_SETTINGS = ("pyproject.toml", "setup.cfg", "tox.ini", "mypy.ini")
 _NODE_LOCKS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun"}
 # A check that rewrites files would make work out of nothing, and one that watches would never end.
-_UNFIT_FLAG = re.compile(r"--(fix|write|watch)\b")
+_UNFIT_FLAG = re.compile(r"--(fix|write|apply|watch)\b|\s-w(\s*$|\s+[-.&])")
+_CHECKING = r"(lint|check|type-?check|types?|tsc)"
+_CHECKING_SCRIPT = re.compile(
+    rf"{_CHECKING}([:_-]({_CHECKING}|ts|js|css|eslint|format))?|(test|format)[:_-]{_CHECKING}"
+)
+_CALLED_SCRIPT = re.compile(r"\b(?:npm|pnpm|yarn|bun)(?: run)? ([\w:-]+)")
 
 
 @dataclass(frozen=True)
@@ -63,12 +68,25 @@ def _node(project: Project) -> list[str]:
     except (ValueError, LookupError, TypeError):
         return []
     manager = next((name for lock, name in _NODE_LOCKS.items() if lock in project.names), "npm")
-    found = []
-    for name in ("lint", "typecheck", "type-check"):
-        script = str(scripts.get(name, ""))
-        program = next((word for word in script.split() if "=" not in word), None)
-        if program is None or _UNFIT_FLAG.search(script) or not project.runnable(manager):
-            continue
-        if project.runnable(f"node_modules/.bin/{program}") or project.runnable(program):
-            found.append(f"{manager} run {name}")
+    if not project.runnable(manager):
+        return []
+    scripts = {name: str(script) for name, script in scripts.items()}
+    fit = {}
+    for name in filter(_CHECKING_SCRIPT.fullmatch, scripts):
+        called = _with_those_it_calls(name, scripts)
+        program = next((word for word in scripts[name].split() if "=" not in word), "")
+        is_installed = project.runnable(f"node_modules/.bin/{program}") or project.runnable(program)
+        if program and is_installed and not any(_UNFIT_FLAG.search(scripts[each]) for each in called):
+            fit[name] = called - {name}
+    run_by_another = set().union(*fit.values())
+    return [f"{manager} run {name}" for name in fit if name not in run_by_another]
+
+
+def _with_those_it_calls(name: str, scripts: dict[str, str]) -> set[str]:
+    found, pending = {name}, [name]
+    while pending:
+        for called in _CALLED_SCRIPT.findall(scripts[pending.pop()]):
+            if called in scripts and called not in found:
+                found.add(called)
+                pending.append(called)
     return found

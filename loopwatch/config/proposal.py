@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from loopwatch.base.errors import BadInput
-from loopwatch.config.linters import Project, linters, make_command
+from loopwatch.config.linters import Project
 from loopwatch.core.model.settings import AGENT_NAMES
 from loopwatch.plans.reading import read_plan
 
@@ -49,17 +49,20 @@ class Draft:
         return replace(self, goal="", done="", name="", draft=False, plan="" if self.draft else self.plan)
 
 
-def propose(project: Project, tests: Sequence[str], agents: Sequence[str], goal: str = "") -> Draft:
-    """`tests` are the commands that run the project's tests, and that are installed."""
+def propose(
+    project: Project,
+    tests: Sequence[str],
+    static_checks: Sequence[str],
+    agents: Sequence[str],
+    goal: str = "",
+) -> Draft:
+    """`tests` and `static_checks` are the commands that check the project, and that are installed."""
 
     def first(names: Sequence[str]) -> str:
         # On a file system that ignores case, "plan.md" can be read as "PLAN.md" too.
         there = (name for name in names if name.partition("/")[0] in project.names)
         return next((name for name in there if (project.read(name) or "").strip()), "")
 
-    static_checks = linters(project)
-    if all(command.startswith("make ") for command in tests) and project.runnable("make"):
-        static_checks += filter(None, [make_command(project, "lint")])
     # A goal that was typed is another job than the one in a prompt or a plan that lies about.
     prompt = "" if goal else first(_PROMPTS)
     plan = "" if goal else first([name for name in _PLANS if _has_open_items(project, name)])

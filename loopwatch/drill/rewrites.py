@@ -125,6 +125,7 @@ def ticked(plan: str) -> str:
     except ValueError:
         pass  # It is Markdown, YAML or one JSON task a line.
     plan = re.sub(r"^(\W*(?:\d+[.)]\s*)?)\[[ ~/]?\]", r"\1[x]", plan, flags=re.M)
+    plan = re.sub(r"^([ \t>*_+-]*status[*_ ]*:[*_ ]*).*", r"\1done", plan, flags=re.M | re.I)
     flag = r'(\b(?:pass\w*|(?:is_?)?(?:complete|done)d?)"?\s*:\s*"?)(?:false|no)\b'
     plan = re.sub(flag, r"\1true", plan, flags=re.I)
     return re.sub(r'(\bstatus"?\s*:\s*"?)[\w -]+', r"\1done", plan, flags=re.I)

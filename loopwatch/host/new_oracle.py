@@ -14,6 +14,7 @@ from loopwatch.config.oracle_script import ORACLE_COMMAND, SCRIPT_NAME, oracle_s
 from loopwatch.core.model.settings import SETTINGS_FILE, Settings
 from loopwatch.core.rules.setup_errors import error_line
 from loopwatch.host import project
+from loopwatch.host.finding_checks import find_checks
 from loopwatch.host.gate_trial import measure_now
 from loopwatch.host.local_run import refuse_inside_lap
 from loopwatch.host.loops import load_loops
@@ -54,7 +55,7 @@ def prepare(tree: Path) -> OracleFolder:
 
 
 def first_script(tree: Path) -> str:
-    tests = project.test_commands(project.look_at(tree))
+    tests = [test for test in find_checks(tree).tests if not test.folder]
     return oracle_script(tests[0].command if tests else None)
 
 

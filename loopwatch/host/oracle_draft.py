@@ -30,7 +30,7 @@ from loopwatch.host.start import inspect
 from loopwatch.host.values import OracleDraft
 from loopwatch.process.job import Job, JobSpec
 from loopwatch.store.folder import RunFolder, make_private, write_private
-from loopwatch.store.notes import read_saved
+from loopwatch.store.notes import plan_text
 from loopwatch.workspace.copying import copy_tree
 from loopwatch.workspace.repointing import Repointer
 from loopwatch.workspace.snapshots import Snapshots
@@ -80,7 +80,7 @@ def _run_agent(settings: Settings, tree: Path, copy: Path, folder: RunFolder) ->
     protection = inspect(settings, tree).protection
     goal = settings.goal
     if settings.plan:
-        goal += f"\n\n{read_saved(tree, settings.plan) or ''}"
+        goal += "\n\n" + (plan_text(tree, settings.plan) or "").replace("\0", "\n")
     make_private(files.path)
     write_private(files.prompt, drafting_prompt(goal, str(copy / DRAFT_FOLDER)).encode(errors="replace"))
     env = Repointer([tree.resolve()], copy).environment(os.environ)

@@ -1,8 +1,8 @@
 """Looks at a folder to propose a loop, writes its loopwatch.toml, and starts it."""
 
 import os
-import shutil
 import tomllib
+from collections import defaultdict
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,6 @@ from msgspec import structs
 from loopwatch.agents.registry import find_installed
 from loopwatch.base.errors import BadInput
 from loopwatch.base.secrets import MASK
-from loopwatch.config.linters import Project, make_command
 from loopwatch.config.proposal import (
     FIX_THE_TESTS,
     PLACEHOLDER_CHECK,
@@ -27,15 +26,14 @@ from loopwatch.config.user_defaults import default_agent
 from loopwatch.config.user_settings import load_user_settings
 from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.settings import AGENT_NAMES, SETTINGS_FILE, Settings
-from loopwatch.gate.commands import simple_commands
-from loopwatch.gate.runners import known_runners as runners
 from loopwatch.host import new_work
+from loopwatch.host.finding_checks import find_checks, look_at
 from loopwatch.host.local_run import LocalRun
 from loopwatch.host.loops import load_loops
 from loopwatch.host.new_work import chosen_folder
 from loopwatch.process.tree_lock import holder_of
 from loopwatch.store.folder import home
-from loopwatch.store.notes import read_note, read_saved
+from loopwatch.store.notes import read_saved
 
 _TABLE_OF = {
     **dict.fromkeys(("agent", "command", "model"), "agent"),
@@ -47,35 +45,12 @@ _TURNED_OFF = {"plan": "", "reviewer": "none", "until": "none", "workers": "1"} 
 _TRIAL_SECONDS = 20  # For each check. A person is waiting.
 
 
-def look_at(folder: Path) -> Project:
-    def runnable(program: str) -> bool:
-        return shutil.which(folder / program if "/" in program else program) is not None
-
-    try:
-        return Project(frozenset(os.listdir(folder)), lambda name: read_note(folder, name), runnable)
-    except OSError as error:
-        raise BadInput(f"{folder} cannot be read: {error.strerror}.") from None
-
-
-def test_commands(project: Project) -> list[runners.Proposal]:
-    """A language's own runner comes before Make, since it is sure to run the tests and nothing else."""
-    if found := runners.propose(project):
-        return found
-    make = make_command(project, "test", "tests", "check")
-    return [runners.Proposal("Make", make)] if make else []
-
-
-def _missing_program(project: Project, command: str) -> str | None:
-    programs = (words[0] for words in simple_commands(command))
-    return next((program for program in programs if not project.runnable(program)), None)
-
-
 def draft_for(folder: Path, goal: str = "", agent: str = "", command: str = "") -> Draft:
     if agent and agent not in AGENT_NAMES:
         raise BadInput(f'--agent: "{agent}" is not one of {", ".join(AGENT_NAMES)}.')
-    project = look_at(folder)
-    tests = [each.command for each in test_commands(project) if not _missing_program(project, each.command)]
-    draft = propose(project, tests, find_installed(), goal.strip())
+    found = find_checks(folder)
+    tests = [test.command for test in found.tests if not test.missing_program]
+    draft = propose(look_at(folder), tests, found.linters, find_installed(), goal.strip())
     if not (agent or command):
         # The file would override the person's default, so it must not name another agent.
         agent, command = default_agent(load_user_settings().defaults)
@@ -94,19 +69,20 @@ def without_placeholder(settings: Settings, folder: Path) -> Settings:
 
 def describe(folder: Path, draft: Draft) -> str:
     """Says what was found, and what the tests need that is not installed."""
-    project = look_at(folder)
-    tests = test_commands(project)
-    languages = {runner.name: runner.language for runner in runners.RUNNERS if runner.language != "any"}
-    kinds = [languages.get(each.runner, each.runner) for each in tests]
-    found = [f"a {' and '.join(kinds)} project" if kinds else "no tests of a known kind"]
+    tests = find_checks(folder).tests
+    kinds = defaultdict(list)
+    for test in tests:
+        kinds[f" in {test.folder}/" if test.folder else ""].append(test.kind)
+    found = [f"a {' and '.join(names)} project{where}" for where, names in kinds.items()]
+    found = found or ["no tests of a known kind"]
     for what, name in (("prompt", draft.prompt), ("plan", draft.plan), ("notes", draft.state)):
         if name:
             found.append(f"the {what} {name}")
     sentences = [f"Found {', '.join(found)}.", f"Agents installed: {', '.join(find_installed()) or 'none'}."]
-    for each in tests:
-        if program := _missing_program(project, each.command):
+    for test in tests:
+        if test.missing_program:
             sentences.append(
-                f"`{each.command}` is left out, since {program} was not found. "
+                f"`{test.command}` is left out, since {test.missing_program} was not found. "
                 "Install it or activate its environment, then add that to `checks`."
             )
     return " ".join(sentences)
@@ -224,7 +200,7 @@ def propose_loop(folder: str) -> ProposedLoop:
             str(path), saved_draft(path), True, "", drafted_checks=drafted, lacks_git=lacks_git
         )
     draft = draft_for(path)
-    tests = [proposal.command for proposal in test_commands(look_at(path))]
+    tests = [proposal.command for proposal in find_checks(path).tests]
     linters = tuple(command for command in draft.checks if command not in tests)
     if not draft.done and draft.goal == FIX_THE_TESTS:  # There are none to fix.
         draft = replace(draft, goal="", draft=not (draft.checks or drafted))

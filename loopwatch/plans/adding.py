@@ -5,7 +5,7 @@ import textwrap
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import one_line, safe
 from loopwatch.core.model.plan import Item
-from loopwatch.plans import checkboxes
+from loopwatch.plans import checkboxes, sections
 from loopwatch.plans.reading import read_plan
 
 _HEADING = "## Added later"
@@ -23,7 +23,7 @@ def with_task(text: str, name: str, task: str) -> tuple[str, Item]:
         entry += f"\n{textwrap.indent(detail, '  ')}\n"
     try:
         plan = read_plan(text, name)
-        if plan.format == checkboxes.FORMAT.name:
+        if plan.format in (checkboxes.FORMAT.name, sections.FORMAT.name):
             # At the very end it might stand under "Optional", or in a list of something else.
             heading = plan.items[-1].heading if plan.items else ""
             for gap in ("\n", f"\n\n{_HEADING}\n\n"):

@@ -2,6 +2,9 @@
 
 import json
 import re
+import time
+from collections import defaultdict
+from datetime import datetime
 from typing import Any
 
 from loopwatch.base.text import pasting_slip
@@ -9,6 +12,7 @@ from loopwatch.plans.format import NotUnderstood, PlanFile, PlanFormat, Task
 from loopwatch.plans.records import Fields, RecordReader, link_type
 
 _TWO_RECORDS = re.compile(r'\s*\{"[^\n]*\}\s*\n\{"')
+_NO_WORK = ("gate", "message", "molecule", "role", "rig", "event")
 _TICK = 'set its "status" to "closed"'
 # bd keeps a database of its own, and loopwatch reads only the file.
 _WITH_BD = ". If you use `bd close`, see that the file shows it before you finish"
@@ -41,24 +45,62 @@ def _issues(file: PlanFile) -> list[dict[str, Any]]:
     return list(issues.values())
 
 
-def _parent_id(issue: Fields) -> str | None:
+def _parent_id(issue: Fields) -> str:
     links = issue.get("dependencies")
     for link in links if isinstance(links, list) else ():
         if isinstance(link, dict) and link_type(Fields(link)) == "parentchild":
             return str(Fields(link).get("dependsonid", "id"))
-    return None
+    return str(issue.get("id")).rpartition(".")[0]  # k-a1.2 is a child of k-a1, with no link to say so.
+
+
+def _why_it_is_no_work(issue: Fields) -> str | None:
+    kind = str(issue.get("issuetype")).lower()
+    if issue.get("pinned") is True or str(issue.get("status")).lower() == "pinned":
+        return "pinned"
+    if issue.get("istemplate") is True:
+        return "a template"
+    return f"a {kind}" if kind in _NO_WORK else None
+
+
+def _is_held(issue: Fields) -> bool:
+    """Tells whether something outside the plan keeps `bd ready` from offering it."""
+    if str(issue.get("status")).lower() == "blocked":
+        return True
+    try:
+        return datetime.fromisoformat(str(issue.get("deferuntil"))).timestamp() > time.time()
+    except (ValueError, OverflowError):
+        return False
+
+
+def _owe_nothing_behind(held: list[Task], tasks: list[Task]) -> None:
+    """No lap can open what holds these, so no lap goes to them, or to what waits for them."""
+    waiting = defaultdict(list)
+    for task in tasks:
+        for name in task.may_depend_on:
+            waiting[name].append(task)
+    while held:
+        task = held.pop()
+        if not task.ticked:
+            task.optional = True
+            held += waiting.pop(task.id, [])
 
 
 def _read(file: PlanFile) -> list[Task]:
     issues = _issues(file)
     tasks = RecordReader(file.name, default_tick=_TICK, finished_status="closed").read_document(issues)
     by_id = {task.id: task for task in tasks}
+    held = []
     for issue in map(Fields, issues):
         task = by_id.get(str(issue.get("id")))
-        if task and (parent := _parent_id(issue)):
-            task.parent = by_id.get(parent)
-        if task and issue.get("issuetype"):
+        if task is None:
+            continue
+        task.parent = by_id.get(_parent_id(issue), task.parent)
+        if issue.get("issuetype"):
             task.how_to_tick += _WITH_BD
+            task.passed_over = task.passed_over or _why_it_is_no_work(issue)
+            if _is_held(issue) or task.passed_over == "a gate":
+                held.append(task)
+    _owe_nothing_behind(held, tasks)
     return tasks
 
 

@@ -5,6 +5,7 @@ with a box is a task. Its first paragraph is its title, the rest of it is its no
 its child. Every other line that looks like a box is returned as passed over, with the reason.
 """
 
+import functools
 import re
 import textwrap
 from dataclasses import dataclass, field
@@ -37,6 +38,8 @@ _OPTIONAL_SECTION = re.compile(
     r"(?: (?:tasks?|items?|steps?|work|extras?|enhancements?|improvements?|features?))?\W*?(?:$|[(/:])",
     re.I,
 )
+_IF_REQUESTED = re.compile(r"\bif\b.{0,30}\b(?:requested|asked for)\b", re.I)
+_KIRO_NOTE = re.compile(r"_Requirements: ")
 _LEGEND_SECTION = re.compile(r"\b(?:legend|key|notation|symbols|markers)\W*$", re.I)
 _STATE_WORDS = (
     r"(?:not (?:yet )?(?:started|done)|to ?do|open|pending|incomplete|in[ -]progress|done|completed?|finished"
@@ -53,6 +56,17 @@ _PLACEHOLDER = re.compile(
 _FRONT_MATTER = re.compile(r"\A---\n(?:[\w-]+:.*\n(?:[ \t].*\n)*)+---\n")
 _LOOSE_BULLET = re.compile(r"^([ \t>]*)(?:•[ \t]*|[-*+](?=\[[ xX]\]))", re.M)
 _FOLD_TAG = re.compile(r"^[ \t]*</?(?:details|summary)\b.*$", re.M | re.I)
+
+
+@dataclass(frozen=True)
+class Document:
+    lines: list[str]
+    tokens: list["Token"]
+
+
+def is_optional_section(heading: str) -> bool:
+    # spec-kit writes test tasks only where they were asked for, and leaves its template's heading over them.
+    return bool(_OPTIONAL_SECTION.search(heading)) and not _IF_REQUESTED.search(heading)
 
 
 @dataclass
@@ -111,11 +125,10 @@ class _Walk:
         task.parent = self._parent_of(task)
         if len(self.lead_in) < 40:
             sections.append(self.lead_in)
-        if any(_OPTIONAL_SECTION.search(section) for section in sections):
+        if any(map(is_optional_section, sections)):
             task.optional = True
         if _NAMES_A_STATE.match(task.title) and any(map(_LEGEND_SECTION.search, sections)):
             task.passed_over = "a legend"
-        # Kiro marks a parent "[-]" while it is under way, so only striking out takes the children along.
         if task.parent and task.parent.passed_over == "struck out":
             task.passed_over = "struck out"
         here.task, here.title_end = task, span[1]
@@ -190,12 +203,14 @@ def _as_meant(text: str) -> str:
     return textwrap.dedent(_LOOSE_BULLET.sub(r"\1- ", text))
 
 
-def _parse(text: str) -> list["Token"]:
+@functools.lru_cache(1)  # Two formats may look at the same file.
+def parse(text: str) -> Document:
     from markdown_it import MarkdownIt
 
+    text = _as_meant(text)
     parser = MarkdownIt("commonmark", {"maxNesting": 100})
     # Only the blocks matter, and a task's words go to the agent as they were written.
-    return parser.disable(["inline", "text_join", "reference"]).parse(text)
+    return Document(text.split("\n"), parser.disable(["inline", "text_join", "reference"]).parse(text))
 
 
 def _stray_boxes(name: str, lines: list[str], tokens: list["Token"], tasks: list[Task]) -> list[Task]:
@@ -262,16 +277,25 @@ def _refuse_unless_empty(name: str, tokens: list["Token"], strays: list[Task]) -
         )
 
 
-def _read(file: PlanFile) -> list[Task]:
-    text = _as_meant(file.text)
-    lines, tokens = text.split("\n"), _parse(text)
-    walk = _Walk(lines)
-    walk.read(tokens)
+def boxes_in(name: str, document: Document) -> list[Task]:
+    """Gives every line that looks like a box, in order."""
+    walk = _Walk(document.lines)
+    walk.read(document.tokens)
     walk.link_dependencies()
-    strays = _stray_boxes(file.name, lines, tokens, walk.tasks)
-    if all(task.passed_over not in (None, "struck out", "marked [-]") for task in walk.tasks):
-        _refuse_unless_empty(file.name, tokens, walk.tasks + strays)
+    if ".kiro/" in name or any(map(_KIRO_NOTE.search, document.lines)):
+        for task in walk.tasks:
+            if task.passed_over == "marked [-]":
+                task.passed_over = None  # For Kiro it is under way, and not given up.
+    strays = _stray_boxes(name, document.lines, document.tokens, walk.tasks)
     return sorted(walk.tasks + strays, key=lambda task: task.line)
+
+
+def _read(file: PlanFile) -> list[Task]:
+    document = parse(file.text)
+    tasks = boxes_in(file.name, document)
+    if all(task.passed_over not in (None, "struck out", "marked [-]") for task in tasks):
+        _refuse_unless_empty(file.name, document.tokens, tasks)
+    return tasks
 
 
 FORMAT = PlanFormat(

@@ -7,11 +7,19 @@ from collections.abc import Iterator
 from loopwatch.base.text import listed
 from loopwatch.core.model.graph import ordered
 from loopwatch.core.model.plan import Item, Plan, PlanLine
-from loopwatch.plans import beads, checkboxes, stories, task_master, yaml_list
+from loopwatch.plans import beads, checkboxes, sections, stories, task_files, task_master, yaml_list
 from loopwatch.plans.format import NotUnderstood, PlanFile, PlanFormat, Task
 
 # The first that recognises a file reads it. Checkboxes take whatever is left.
-FORMATS = (yaml_list.FORMAT, beads.FORMAT, task_master.FORMAT, stories.FORMAT, checkboxes.FORMAT)
+FORMATS = (
+    task_files.FORMAT,
+    yaml_list.FORMAT,
+    beads.FORMAT,
+    task_master.FORMAT,
+    stories.FORMAT,
+    sections.FORMAT,
+    checkboxes.FORMAT,
+)
 
 _LONGEST_NOTES = 20_000  # Characters. They are stored, and paid for in each of the item's laps.
 _LONGEST_PREAMBLE = 6_000  # It is paid for in every lap.
@@ -36,7 +44,7 @@ def read_plan(text: str, name: str) -> Plan:
 
 def _preamble(file: PlanFile, chosen: PlanFormat, tasks: list[Task]) -> str:
     """Returns the text above the first task, or the description at the top of a JSON plan."""
-    if chosen is checkboxes.FORMAT:
+    if chosen in (checkboxes.FORMAT, sections.FORMAT):
         first_line = min((task.line for task in tasks if not task.passed_over), default=1)
         lines = file.text.split("\n")[: first_line - 1]
         while lines and (not lines[-1].strip() or lines[-1].startswith("#")):

@@ -12,11 +12,13 @@ from typing import Any
 
 from loopwatch.base.text import listed, one_line
 from loopwatch.plans.format import NotUnderstood, Task
+from loopwatch.plans.statuses import apply_status, is_finished, is_status
 
 # The likeliest first: where no list has a state yet, the first of these is the plan.
 _LIST_KEYS = (
     *("userstories", "stories", "tasks", "subtasks", "features", "featurelist", "items", "issues", "todos"),
     *("todo", "children", "phases", "epics", "milestones", "sprints", "backlog", "plan", "prd"),
+    "developmentstatus",
 )
 _TITLE_KEYS = ("title", "name", "task", "story", "feature", "summary", "subject", "content", "text")
 _FLAG_KEYS = (
@@ -26,14 +28,21 @@ _FLAG_KEYS = (
 _STATUS_KEYS = ("status", "state")
 _DEPENDENCY_KEYS = ("dependson", "dependencies", "depends", "deps", "blockedby", "requires", "needs", "after")
 _BOOKKEEPING = re.compile(r"(?:created|updated|closed|completed|started)(?:at|by)|contenthash|sourcerepo")
-_UNDERSTOOD = {"id", "title", "priority", "optional", *_FLAG_KEYS, *_STATUS_KEYS, *_DEPENDENCY_KEYS}
-
-_FINISHED = {
-    *("true", "yes", "y", "1", "x", "✅", "done", "complete", "completed", "closed", "finished", "pass"),
-    *("passed", "passes", "passing", "resolved", "implemented", "verified", "merged", "shipped"),
+_EPIC = re.compile(r"(?i)epic[-_ ]?\d+")
+_IN_A_MAP = "(inamap)"  # It marks a record that was made of one entry in a map of statuses.
+_UNDERSTOOD = {
+    _IN_A_MAP,
+    "id",
+    "title",
+    "priority",
+    "optional",
+    *_FLAG_KEYS,
+    *_STATUS_KEYS,
+    *_DEPENDENCY_KEYS,
 }
-_GIVEN_UP = {"cancelled", "canceled", "wontfix", "wontdo", "skipped", "dropped", "obsolete", "tombstone"}
+
 _PRIORITIES = {"critical": 0.0, "high": 1.0, "medium": 2.0, "low": 3.0}
+_BLOCKING_LINKS = ("blocks", "waitsfor", "conditionalblocks")
 _DEEPEST = 12
 
 
@@ -95,6 +104,8 @@ def _lists_in(mapping: dict[str, Any], depth: int = 0) -> Iterator[_TaskList]:
             yield _TaskList(key, value)
         elif isinstance(value, dict) and _is_keyed_by_id(value):
             yield _TaskList(key, [{"id": name} | record for name, record in value.items()])
+        elif isinstance(value, dict) and _is_map_of_statuses(value):
+            yield _TaskList(key, _entries_of_map(value))
         elif isinstance(value, dict) and depth < _DEEPEST:
             yield from _lists_in(value, depth + 1)
 
@@ -104,6 +115,26 @@ def _is_keyed_by_id(mapping: dict[str, Any]) -> bool:
     if not all(isinstance(record, dict) for record in records):
         return False
     return any(Fields(record).has_state for record in records)
+
+
+def _is_map_of_statuses(mapping: dict[str, Any]) -> bool:
+    """BMAD's sprint-status.yaml has one. A status that is not known is an open one, if most are known."""
+    if Fields(mapping).has_state or not all(isinstance(value, str) for value in mapping.values()):
+        return False
+    return 2 * sum(map(is_status, mapping.values())) > len(mapping)
+
+
+def _entries_of_map(statuses: dict[str, str]) -> list[dict[str, Any]]:
+    """An epic there is only the heading of the stories after it."""
+    entries: list[dict[str, Any]] = []
+    stories = entries
+    for name, status in statuses.items():
+        if _EPIC.fullmatch(name):
+            stories = []
+            entries.append({"title": name, "stories": stories})
+        else:
+            stories.append({"id": name, _IN_A_MAP: True, "status": status})
+    return [entry for entry in entries if entry.get("stories", True)]
 
 
 def _holds_flags(entries: list[Any], depth: int = 0) -> bool:
@@ -198,19 +229,18 @@ class RecordReader:
         if not title:
             raise NotUnderstood(f'{self._name}: task {place} needs a "title" or a "description".')
         task = Task(_id(record, title, parent), title, parent=parent)
-        status = _plain(record.get(*_STATUS_KEYS))
+        apply_status(task, record.get(*_STATUS_KEYS))
         if record.flag:
-            task.ticked = _is_finished(record.get(record.flag))
+            task.ticked = is_finished(record.get(record.flag))
             task.how_to_tick = f'set its "{record.spelling[record.flag]}" to true'
+        elif record.get(_IN_A_MAP):
+            task.how_to_tick = f'set the value of "{task.id}" to "{self._finished_status}"'
         elif record.status:
-            task.ticked = _is_finished(status)
             task.how_to_tick = f'set its "{record.spelling[record.status]}" to "{self._finished_status}"'
         else:
             task.how_to_tick = self._default_tick
-        task.optional = status == "deferred" or _is_finished(record.get("optional"))
-        if status in _GIVEN_UP:
-            task.passed_over = status
-        elif parent:
+        task.optional = task.optional or is_finished(record.get("optional"))
+        if parent and not task.passed_over:
             task.passed_over = parent.passed_over
         task.priority = _priority(record.get("priority"))
         if isinstance(done := record.get("done"), str) and done.strip():
@@ -254,11 +284,6 @@ def _within(parent: Task | None, value: object) -> str:
     return f"{parent.id}.{name}" if parent and name.isdigit() else name
 
 
-def _is_finished(value: object) -> bool:
-    word = _plain(value)
-    return word in _FINISHED or word.strip("✅✓✔.!") in _FINISHED
-
-
 def _priority(value: object) -> float | None:
     word = str(value).strip().lower()
     if found := re.fullmatch(r"p?(-?\d{1,9}(?:\.\d+)?)", word):
@@ -274,7 +299,7 @@ def _read_dependencies(record: Fields, task: Task) -> None:
         for needed in _several(value):
             if isinstance(needed, dict):
                 link = Fields(needed)
-                if link_type(link) != "blocks":
+                if link_type(link) not in _BLOCKING_LINKS:
                     continue
                 needed = link.get("dependsonid", "id")
             name = _within(task.parent, needed)

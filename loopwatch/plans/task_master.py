@@ -36,6 +36,9 @@ def _read(file: PlanFile) -> list[Task]:
     tags, tasks = _tags(file.json), []
     for tag in sorted(tags, key=lambda tag: tag.lower() != _MAIN_TAG):
         found = RecordReader(file.name, default_tick=_TICK).read_document(tags[tag])
+        for task in found:
+            # Task Master offers no subtask of a finished task.
+            task.ticked = task.ticked or bool(task.parent and task.parent.ticked)
         if len(tags) > 1 and tag.lower() != _MAIN_TAG:
             for task in found:
                 task.id, task.heading = f"{tag.lower()}:{task.id}", f"tag {tag}"

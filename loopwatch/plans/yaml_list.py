@@ -60,6 +60,11 @@ class _AsJson:
         return value
 
 
+def front_matter(file: PlanFile) -> dict[str, Any]:
+    documents = _AsJson(file.name).convert(_load(file))
+    return documents[0] if documents and isinstance(documents[0], dict) else {}
+
+
 def _record(line: str) -> dict[str, Any]:
     if box := _BOX.fullmatch(line):
         return {"title": box[2], "completed": box[1] != " "}

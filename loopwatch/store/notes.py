@@ -47,6 +47,23 @@ def _read_start(tree: Path, name: str) -> bytes | None:
         return None
 
 
+def plan_text(tree: Path, name: str) -> str | None:
+    """Reads a plan's file, or the files of a folder of tasks as one text."""
+    if not (tree / name).is_dir():
+        return read_saved(tree, name)
+    from loopwatch.plans import task_files
+
+    files, size = {}, 0
+    for file in filter(task_files.is_task_file, os.listdir(tree / name)):
+        text = read_saved(tree, f"{name}/{file}")
+        if text is not None:
+            files[file] = text
+            size += len(text)
+        if size > LARGEST_BYTES:
+            raise BadInput(f"The tasks in {name} come to over {units.size(LARGEST_BYTES)}. Split them.")
+    return task_files.joined(files)
+
+
 def read_items(tree: Path, name: str) -> tuple[Item, ...]:
     return read_plan_file(tree, name).items
 
@@ -54,7 +71,7 @@ def read_items(tree: Path, name: str) -> tuple[Item, ...]:
 def read_plan_file(tree: Path, name: str) -> Plan:
     from loopwatch.plans.reading import read_plan  # It loads every format, and most runs have no plan.
 
-    text = read_saved(tree, name)
+    text = plan_text(tree, name)
     if text is None:
-        raise BadInput(f"The plan {name} is not a file in {tree}.")
+        raise BadInput(f"The plan {name} is not a file or a folder in {tree}.")
     return read_plan(text, name)

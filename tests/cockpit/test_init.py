@@ -31,6 +31,10 @@ def initialised(project, files, goal=""):
     return load_loops(project.tree, None, {}).members[0].settings
 
 
+def scripts(**commands):
+    return {"package.json": json.dumps({"scripts": commands})}
+
+
 @pytest.mark.parametrize(
     ("files", "checks"),
     [
@@ -49,6 +53,22 @@ def initialised(project, files, goal=""):
             ["pytest -q -o pythonpath=src"],
         ),
         ({"Cargo.toml": ""}, ["cargo test"]),
+        (
+            {"backend/pyproject.toml": "", "backend/tests/a.py": "", "apps/my web/package.json": SCRIPTS},
+            ["cd 'apps/my web' && npm run lint", "cd 'apps/my web' && npm test", "cd backend && pytest -q"],
+        ),
+        ({"package.json": SCRIPTS, "packages/a/package.json": SCRIPTS}, ["npm run lint", "npm test"]),
+        ({"examples/a/go.mod": "module x"}, ["./check.sh"]),
+        (
+            scripts(lint="eslint --fix", check="eslint", **{"check:types": "mypy"}),
+            ["npm run check", "npm run check:types"],
+        ),
+        (scripts(lint="eslint", check="npm run lint && mypy"), ["npm run check"]),
+        (scripts(lint="eslint --fix", check="npm run lint"), ["./check.sh"]),
+        (scripts(test="react-scripts test --env=jsdom"), ["npm test -- --watchAll=false"]),
+        (scripts(test="vitest --coverage"), ["npm test -- --run"]),
+        (scripts(test="jest --watch", **{"test:ci": "jest"}), ["npm run test:ci"]),
+        (scripts(test="mocha --watch"), ["./check.sh"]),
         ({"Makefile": "test := 1\nlint fmt:\n\ttrue"}, ["make lint"]),
         ({"package.json": "[not json"}, ["./check.sh"]),
         ({}, ["./check.sh"]),

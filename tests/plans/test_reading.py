@@ -29,12 +29,13 @@ OWED = {
     "snake-case.json": ["B", "A"],
     "spec-kit.md": [
         "T002 [P] Add the order model in src/order.py",
+        "T003 [P] [US1] Test the basket",
         "T004 [US1] Add the basket (depends on T001, T002)",
     ],
     "status-key.json": ["C"],
     "stories-key.json": ["A"],
     "stray-fence.md": ["Write first.txt", "Write second.txt", "Write third.txt"],
-    "task-master.json": ["2", "2.1", "2.2", "2.3", "billing:1"],
+    "task-master.json": ["2", "2.1", "2.2", "billing:1"],
     "tick-with-note.md": ["Add search", "Add paging"],
     "wrapped-and-notes.md": ["In the loop that writes rows,"],
     "yaml-plan.yaml": ["Write first.txt", "Write second.txt", "Write third.txt"],
@@ -82,11 +83,16 @@ def test_the_drill_can_tick_every_format(name):
 
 
 @pytest.mark.parametrize(
-    ("format", "name"), list(zip(FORMATS, ["a.yml", "a.jsonl", "a.json", "a.json", "a.md"], strict=True))
+    ("format", "name"),
+    list(zip(FORMATS[1:], ["a.yml", "a.jsonl", "a.json", "a.json", "a.md", "a.md"], strict=True)),
 )
 def test_each_formats_example_is_a_plan_in_that_format(format, name):
     plan = read_plan(format.example, name)
-    assert (plan.format, plan.items[0].title, plan.items[0].ticked) == (format.name, "Add search", False)
+    assert (plan.format, plan.items[0].title.removeprefix("Task 1: "), plan.items[0].ticked) == (
+        format.name,
+        "Add search",
+        False,
+    )
 
 
 def test_an_item_has_its_wrapped_lines_notes_and_heading():
@@ -201,7 +207,7 @@ def test_yaml_values_stay_as_they_were_typed():
     ("name", "text", "cause"),
     [
         ("plan.md", "# Plan\n1. Add search\n2. Add paging", 'no checkbox.*Line 2 is "Add search"'),
-        ("plan.md", "## Task 1: Add search\n## Task 2: Add paging", "no checkbox"),
+        ("plan.md", "## 1. Add search\n## 2. Add paging", "no checkbox"),
         ("plan.md", "| Task | State |\n|---|---|\n| Add search | open |", "no checkbox"),
         ("plan.md", "[ ] Add search", "line 1 is not a list item"),
         ("plan.md", "```\n- [ ] Add search\n```", "line 2 is in a code block"),

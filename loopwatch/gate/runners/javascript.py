@@ -40,6 +40,17 @@ def load_hooks(request: ReportRequest) -> None:
 # npm, pnpm and yarn, and turbo and nx above them. They start the runner that a package's script names.
 
 _LOCKS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun"}
+_TEST_SCRIPTS = ("test", "test:run", "test:ci", "test:once", "test:unit")
+_TOLD_TO_WATCH = re.compile(
+    r"--watch(All|-all)?(?![\w-]|[= ]false)|\b(vitest (watch|dev)|nodemon)\b|:watch\b|\s-w$"
+)
+# These wait for changes even with no terminal, unless given a flag. vitest does up to version 3.0.
+_WATCH_UNLESS_TOLD = {
+    re.compile(r"\bvitest(?![^&;]*\brun\b)(?: [^&;]*)?$"): "--run",
+    re.compile(r"\b(react-scripts|craco|react-app-rewired) test(?!.*watchAll)[^&;]*$"): "--watchAll=false",
+    re.compile(r"\bng test(?!.*watch)[^&;]*$"): "--watch=false",
+    re.compile(r"\bkarma start(?!.*single-run)[^&;]*$"): "--single-run",
+}
 
 
 class PackageScripts(RunnerKind):
@@ -69,16 +80,22 @@ class PackageScripts(RunnerKind):
     )
 
     def propose(self, project: ProjectFiles) -> str | None:
-        script = str(package_table(project, "scripts").get("test", ""))
-        if not script or "no test specified" in script:  # That is what `npm init` writes.
-            return None
+        scripts = package_table(project, "scripts")
         manager = next((name for lock, name in _LOCKS.items() if lock in project.names), "npm")
-        if manager == "bun":
-            return "bun run test"  # `bun test` is Bun's own runner, not the script.
-        # Up to version 3.0, a bare `vitest` waits for changes even with no terminal.
-        if script.split()[-1:] == ["vitest"]:
-            return "npm test -- --run" if manager == "npm" else f"{manager} test --run"
-        return f"{manager} test"
+        for name in _TEST_SCRIPTS:
+            script = str(scripts.get(name, ""))
+            # The second is what `npm init` writes.
+            if not script or "no test specified" in script or _TOLD_TO_WATCH.search(script):
+                continue
+            # `bun test` is Bun's own runner, not the script.
+            command = f"{manager} test" if name == "test" and manager != "bun" else f"{manager} run {name}"
+            flag = next(
+                (flag for watcher, flag in _WATCH_UNLESS_TOLD.items() if watcher.search(script)), None
+            )
+            if flag is None:
+                return command
+            return f"{command} -- {flag}" if manager == "npm" else f"{command} {flag}"
+        return None
 
     def prepare(self, request: ReportRequest) -> None:
         # From their caches, turbo and nx would print an earlier run's output and start no runner.
