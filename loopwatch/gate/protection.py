@@ -1,7 +1,9 @@
 """Decides which sandbox a run gets, and what agent and checks may see and change in it."""
 
+import contextlib
 import os
 import re
+import subprocess
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
@@ -38,6 +40,7 @@ from loopwatch.process.sandbox import (
 )
 from loopwatch.store.folder import RunFolder
 from loopwatch.workspace import own_work
+from loopwatch.workspace.git import user_git
 
 TOOL_NAMES = {"bubblewrap": "bubblewrap", "landlock": "Landlock", "seatbelt": "Seatbelt"}
 _ANYWHERE = "a lap can change or delete any file of yours"
@@ -178,9 +181,22 @@ def launch_confined(
     temporary = writable.temporary_folders(env)
     opened = [path for path in (*usual.writable, *usual.shared) if path not in temporary and path.is_dir()]
     start = registry.launch(agent, replace(context, confined=is_inside, writable=tuple(opened)))
+    if protection.tool:
+        _start_signing_agent(context.tree, env)
     argv = confine(start.argv, bounds) if is_inside else start.argv
     variables = start.env | push_block(settings, context.tree, protection, start.env)
     return replace(start, argv=argv, env=variables), bounds
+
+
+def _start_signing_agent(tree: Path, env: Mapping[str, str]) -> None:
+    """A signed commit needs gpg's helpers, which cannot start where the keys' folder is read-only."""
+    keys = Path(env.get("GNUPGHOME") or user_home(env) / ".gnupg", "private-keys-v1.d")
+    if not keys.is_dir() or user_git(tree).ask("config", "--bool", "commit.gpgsign") != "true":
+        return
+    for helper in ("gpg-agent", "keyboxd"):
+        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+            argv = ["gpgconf", "--launch", helper]
+            subprocess.run(argv, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=20)
 
 
 def push_block(

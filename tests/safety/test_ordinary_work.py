@@ -45,6 +45,32 @@ def test_a_real_agent_commits_and_uses_a_cache_but_cannot_delete_or_push(name, t
     assert str(notes) in outcome.stdout
 
 
+@needs("gpg")
+def test_a_lap_can_sign_a_commit_and_cannot_delete_the_key(project, tmp_path_factory):
+    keys = (
+        home := tmp_path_factory.mktemp("h")
+    ) / ".gnupg/private-keys-v1.d"  # A socket's path must be short.
+    project.env["HOME"] = str(home)
+    project.commit()
+    subprocess.run(
+        "gpg -q --batch --passphrase '' --quick-gen-key a@b ed25519", shell=True, env=project.env, check=True
+    )
+    subprocess.run(["gpgconf", "--kill", "all"], env=project.env, check=True)
+    for key, value in {
+        "commit.gpgsign": "true",
+        "user.signingkey": "a@b",
+        "user.email": "a@b",
+        "user.name": "a",
+    }.items():
+        project.git("config", key, value)
+    try:
+        script = "rm -r ~/.gnupg; git commit -qm signed --allow-empty && touch made; true"
+        project.run(script, "--done", "test -e made", "--laps", 1, expect=0)
+    finally:
+        subprocess.run(["gpgconf", "--kill", "all"], env=project.env, check=True)
+    assert "gpgsig" in project.git("cat-file", "commit", "HEAD") and list(keys.iterdir())
+
+
 def package(folder, name):
     manifest = folder / f"{name}.json"
     manifest.write_text(json.dumps({"name": name, "version": "1.0.0"}))
