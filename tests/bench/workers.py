@@ -66,7 +66,8 @@ def _ralph_tui(project, jobs):
         for job in jobs
     ]
     project.write("prd.json", json.dumps({"name": "bench", "branchName": "main", "userStories": stories}))
-    project.write(".ralph-tui/config.toml", 'agent = "claude"\ntracker = "json"\nmaxIterations = 0\n')
+    settings = 'configVersion = "2.1"\nagent = "claude"\nautoCommit = true\nmaxIterations = 0\n'
+    project.write(".ralph-tui/config.toml", settings)
     return ["ralph-tui", "run", "--prd", "prd.json", "--parallel", str(WORKERS), "--headless", "--no-setup"]
 
 
