@@ -38,6 +38,18 @@ echo '{"type":"assistant","message":{"id":"m","content":[{"type":"text","text":"
 echo '{"type":"result","subtype":"success","is_error":false,"result":"'"$text"'"}'
 """
 
+PRINTER = """
+import os, sys, time
+line = b"x" * 99 + b"\\n"
+if sys.argv[1] != "plain":
+    line = b'{"type":"assistant","message":{"id":"m","content":[{"type":"text","text":"'
+    line += b"x" * 20 + b'"}]}}\\n'
+started = time.monotonic()
+for batch in range(3000):
+    os.write(1, line * 100)
+    time.sleep(max(0, started + batch / 100 - time.monotonic()))
+"""
+
 
 def ideal_seconds(lengths):
     """Each item goes, in the plan's order, to the worker that is free first, and nothing else takes time."""
@@ -88,7 +100,8 @@ def _night_seconds(project, lay_out, lengths):
     project.git("config", "user.email", "bench@example.com")
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
     took = timed(lambda: subprocess.run(argv, cwd=project.tree, env=project.env, timeout=900, **streams))
-    missing = [job for job in jobs if not (project.tree / f"{job}.txt").exists()]
+    made = [*os.listdir(project.tree), *project.git("log", "--all", "--name-only", "--format=").split()]
+    missing = [job for job in jobs if f"{job}.txt" not in made]
     assert not missing, f"{argv[:3]} left out {missing}"
     return took
 
@@ -126,21 +139,25 @@ def _own_megabytes(supervisor):
 
 
 def crowd(project):
-    """Each worker prints 100-byte lines of stream-json as fast as it can."""
+    """Eight agents that printed without pause would measure only how the system shares out its cores."""
     project.write("PLAN.md", "".join(f"- [ ] job{number}\n" for number in range(8)))
     project.commit()
-    printer = project.write("printer.py", flood.PRINTER.split("with open")[0], under=project.outside)
-    script = f"await go; while :; do python {printer} stream-json; done"
-    run = project.start(script, "--agent", "claude", "--plan", "PLAN.md", "--check", "true", "--workers", 8)
-    project.reached("go")
-    wait_until(lambda: len((project.outside / "agent.calls").read_text()) == 8)
-    with screen(project, "attach", run) as terminal:
-        terminal.seconds_until("Workers")
-        project.release("go")
-        terminal.seconds_until("xxxxx")
-        delays = flood.key_delays(terminal)
-        megabytes = _own_megabytes(project.status()["pid"])
-    project.loopwatch("stop", expect=0)
-    slowest = statistics.quantiles(delays, n=20)[-1]
-    yield limit_row("Key to paint with 8 workers flooding, p95", slowest * 1000, 50, "ms")
-    yield limit_row("Memory a worker: its keeper, and an eighth of the supervisor", megabytes / 8, 45, "MB")
+    printer = project.write("printer.py", PRINTER, under=project.outside)
+    for kind, reading in (("plain", ()), ("stream-json", ("--agent", "claude"))):
+        flags = (*reading, "--plan", "PLAN.md", "--check", "true", "--workers", 8)
+        run = project.start(f"touch $OUT/{kind}.$LAP; await {kind}; python {printer} {kind}", *flags)
+        wait_until(lambda kind=kind: len(list(project.outside.glob(f"{kind}.?"))) == 8)
+        with screen(project, "attach", run) as terminal:
+            terminal.seconds_until("Workers")
+            project.release(kind)
+            terminal.seconds_until("xxxxx")
+            delays = flood.key_delays(terminal)
+            megabytes = _own_megabytes(project.status()["pid"])
+        project.loopwatch("stop", expect=0)
+        slowest = statistics.quantiles(delays, n=20)[-1] * 1000
+        yield limit_row(
+            f"Key to paint, 8 workers at 10,000 lines a second each, {kind}, p95", slowest, 50, "ms"
+        )
+        yield limit_row(
+            "A worker's memory in it: its keeper, and an eighth of the supervisor", megabytes / 8, 45, "MB"
+        )
