@@ -380,7 +380,8 @@ def _side_by_side(run: Run, item: str, conflicts: tuple[str, ...]) -> str:
     lines = [
         "## Other agents are at work",
         "Each has another item, and a copy of the project. Your work is merged with theirs and measured "
-        "there, so change only what your item needs. Add to the notes, and leave their other lines alone.",
+        "there, so change only what your item needs. Add to the notes, and leave their other lines alone. "
+        "Only changes in the folder that you start in, and below it, are kept.",
     ]
     earlier = run.crew.last_returned(item)
     if earlier and earlier.returned:

@@ -311,3 +311,38 @@ def test_comments_get_a_lap_in_the_runs_own_tree_and_setup_runs_once_a_worktree(
     project.loopwatch("send-back", "-m", "Mend one.txt", expect=0)
     project.loopwatch("wait", expect=2)
     assert project.read("one.txt") == "mended\n" and tries(project)[-1] == ("", str(project.tree))
+
+
+@slow
+def test_in_a_sub_folder_what_changed_around_it_is_kept_as_a_patch(project):
+    project.write("top.txt", "old\n")
+    project.write("app/PLAN.md", "- [ ] one\n- [ ] two\n")
+    project.commit()
+    top, project.tree = project.tree, project.tree / "app"
+    night(project, f'[ "$ITEM" = two ] || echo new > ../top.txt; {WRITE}')
+
+    assert standings(project) == {"one": "verified", "two": "verified"}
+    assert (top / "top.txt").read_text() == "old\n"
+    [patch] = project.home.glob("runs/*/laps/w*/outside.patch")
+    assert "+new" in patch.read_text() and str(patch) in project.loopwatch("report", expect=0).stdout
+
+
+@slow
+def test_a_drafted_plan_is_shared_out_and_the_reviewer_reads_each_item_once(project):
+    project.commit()
+    script = f"""
+        if [ -n "$ITEM" ]; then {WRITE}
+        elif grep -qs one PLAN.md; then echo mended > one.txt
+        else printf -- '- [ ] one\\n- [ ] two\\n- [ ] three\\n' > PLAN.md
+        fi
+    """
+    review = """
+        echo "$LOOPWATCH_ITEM" >> "$OUT/reviewed"
+        if [ "$LOOPWATCH_ITEM" = one ]; then echo '<finding file="one.txt" line="1">Wrong.</finding>'
+        else echo '<no-findings/>'
+        fi
+    """
+    night(project, script, "--draft", "--yes", "--reviewer", project.agent(review, "reviewer"), "--", "Count")
+
+    assert set(standings(project).values()) == {"verified"} and project.read("one.txt") == "mended\n"
+    assert sorted((project.outside / "reviewed").read_text().split()) == ["one", "three", "two"]

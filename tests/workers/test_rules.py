@@ -15,7 +15,7 @@ from loopwatch.core.rules import budget, items, merge_queue, permissions, questi
 from loopwatch.core.rules.scheduling import Schedule
 from loopwatch.plans.reading import read_plan
 from loopwatch.views import workers
-from tests.rules.runs import NOW, grant, measurement, new_run, record
+from tests.rules.runs import NOW, add_lap, grant, measurement, new_run, record
 
 
 def boxes(*titles):
@@ -274,6 +274,12 @@ def test_only_an_item_at_work_can_be_cut_or_stepped_into():
         assert "No agent is at work" in permissions.refusal(run, command, NOW)
     grant(run, commands.CutLap(item="a"))
     assert [assignment.cut for assignment in run.crew.at_work] == [True, False]
+
+
+def test_a_red_lap_in_the_runs_own_tree_is_rolled_back_before_any_item_starts_from_it():
+    run = planned(boxes(*"ab"))
+    add_lap(run, "failed")
+    assert (merge_queue.next_step(run, NOW), hand_out(run)) == (steps.RollBack(), [])
 
 
 def random_plan(chance):

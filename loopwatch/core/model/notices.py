@@ -12,6 +12,7 @@ NoticeKind = Literal[
     "build_output",
     "not_committed",
     "not_restored",
+    "outside",
     "tmux",
     "installs",
     "blind",

@@ -20,7 +20,7 @@ from loopwatch.core.model import events
 from loopwatch.core.model.measurement import Measurement, Verdict
 from loopwatch.core.model.reasons import ParkReason
 from loopwatch.core.model.usage import Progress
-from loopwatch.core.rules import blocks, budget, items, questions, stepping_in, steps, verdicts
+from loopwatch.core.rules import blocks, budget, items, questions, reviewer, stepping_in, steps, verdicts
 from loopwatch.core.rules.scheduling import Schedule
 from loopwatch.core.state.crew import Assignment
 from loopwatch.core.state.run import Lap, Run, subjects
@@ -58,6 +58,8 @@ def next_step(run: Run, now: float, elsewhere: float = 0.0) -> steps.Step | Work
         return steps.next_step(run, now, elsewhere)
     if returned := return_due(run, now):
         return Return(returned)
+    if _spoils_the_tree(run):
+        return steps.RollBack()
     step = steps.next_step(run, now, elsewhere)
     starts_an_item = isinstance(step, steps.StartLap) and step.item is not None
     if not starts_an_item and not (run.crew.is_busy and _needs_idle_workers(step)):
@@ -67,6 +69,15 @@ def next_step(run: Run, now: float, elsewhere: float = 0.0) -> steps.Step | Work
     if assignment := _next_to_merge(run, now):
         return Merge(assignment.number)
     return AwaitWorkers()
+
+
+def _spoils_the_tree(run: Run) -> bool:
+    """Tells whether a lap in the run's own tree has left it red, so that every item would fail on it."""
+    lap = run.last
+    if lap is None or lap.assignment or lap.recheck or lap.undone or lap.measurement is None:
+        return False
+    is_red = bool(lap.measurement.work) and (bool(lap.violations) or not lap.measurement.green)
+    return is_red and not lap.answered and items.next_item(run) is not None
 
 
 def _needs_idle_workers(step: steps.Step) -> bool:
@@ -142,7 +153,9 @@ def _may_hand_out(run: Run, now: float, elsewhere: float) -> bool:
     gated = next((lap for lap in reversed(run.laps) if lap.measurement), None)
     if gated and under_way(run) and any(check.cannot_run for check in gated.checks):
         return False
-    return return_due(run, now) is None and steps.halt(run, now, elsewhere) is None
+    if return_due(run, now) or _spoils_the_tree(run):
+        return False
+    return steps.halt(run, now, elsewhere) is None
 
 
 def _met_a_limit(run: Run, assignment: Assignment, now: float) -> bool:
@@ -273,7 +286,10 @@ def cut_for(
     """Says why a worker's agent must end now. `whole` has the progress of the run, with all its workers."""
     if run.pending.stop or assignment.cut:
         return "person"
-    if ceiling := budget.ceiling_reached(run, budget.spent_so_far(run, whole), own.at, elsewhere):
+    spent = budget.spent_so_far(run, whole)
+    if reviewer.is_at_work(run):
+        spent = spent.plus(whole.usage, whole.seconds)
+    if ceiling := budget.ceiling_reached(run, spent, own.at, elsewhere):
         return ceiling
     limit = run.budget.lap_seconds
     return "lap_time" if limit is not None and own.seconds >= limit else None

@@ -12,6 +12,7 @@ from loopwatch.core.state.run import Lap
 from loopwatch.store.folder import LapFolder, make_private, write_private
 from loopwatch.supervisor import gating
 from loopwatch.supervisor.context import RunContext
+from loopwatch.supervisor.side_effects import notice
 from loopwatch.supervisor.trees import person_edited
 from loopwatch.supervisor.workers.worker import Worker
 from loopwatch.workspace.snapshots import MergeResult
@@ -39,6 +40,10 @@ def merge_and_gate(context: RunContext, worker: Worker) -> None:
     assert lap.assignment
     assignment = context.run.crew.numbered(lap.assignment)
     files = _take_over_logs(context, lap, assignment)
+    if (patch := worker.outside_patch(assignment)).exists():
+        text = f"Lap {lap.number} changed files outside the run's folder, which workers do not merge."
+        advice = f"The changes are in {patch}. Start at the repository's top to have them merged."
+        notice(context, "outside", text, advice)
     # Once this is written, the tree has the work, and checks may have written to it too.
     log = make_private(files.checks) / "merge.log"
     if not log.exists():

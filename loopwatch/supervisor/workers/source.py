@@ -18,7 +18,7 @@ from loopwatch.config.settings_reader import MOST_WORKERS
 from loopwatch.core.model import events
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.prompt import build_prompt
-from loopwatch.core.rules import external, merge_queue, steps
+from loopwatch.core.rules import external, merge_queue, reviewer, steps
 from loopwatch.core.state.crew import Assignment
 from loopwatch.core.state.run import ENDED
 from loopwatch.process.awake import keep_awake
@@ -136,7 +136,8 @@ class WorkerLaps(OwnLaps):
                 del self._running[number]
         # Between laps the rules are asked in full, and the person's edits are looked for first.
         in_a_lap = self.run.last is not None and self.run.last.phase != "gated"
-        if in_a_lap and self.run.crew.assignments and self._last_asked != self.run.updated_at:
+        is_occupied = in_a_lap or reviewer.is_at_work(self.run)
+        if is_occupied and self.run.crew.assignments and self._last_asked != self.run.updated_at:
             self._hand_out()
             self._last_asked = self.run.updated_at
 

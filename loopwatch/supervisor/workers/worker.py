@@ -68,9 +68,14 @@ class Worker:
             site = self._prepare(assignment)
         except Cancelled:
             return events.AssignmentEnded(time.time(), assignment.number, assignment.began.start)
+        outside = self.context.outside
+        around = outside and outside.snapshots.for_copy(self._own_folder / "outside.git", self._top)
+        found_around = around.take() if around else ""
         end = run_agent(site)
         ended = events.AssignmentEnded(time.time(), assignment.number, assignment.began.start, end)
         site.worktree.put_back_installs()
+        if around:
+            self._set_aside_work_outside(assignment, around, found_around)
         return self.with_what_it_left(assignment, ended)
 
     def after_interruption(self, assignment: Assignment) -> events.AssignmentEnded:
@@ -113,6 +118,9 @@ class Worker:
             if (worktree.tree / path).is_file():
                 (self.context.tree / path).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(worktree.tree / path, self.context.tree / path)
+
+    def outside_patch(self, assignment: Assignment) -> Path:
+        return self.context.folder.lap(assignment.log_attempt).path / "outside.patch"
 
     def end_services(self) -> None:
         if self._services:
@@ -160,6 +168,14 @@ class Worker:
         self._stop_if_cut(assignment)
         write_private(self._found_file(assignment), snapshots.take().encode(), sync=True)
         return _WorkerSite(self, assignment, worktree)
+
+    def _set_aside_work_outside(self, assignment: Assignment, around: Snapshots, found: str) -> None:
+        """Only the run's folder is merged. What the agent changed around it is kept as a patch."""
+        assert self.context.outside
+        own_folder = [self.context.outside.prefix]
+        if patch := around.diff(found, around.take(), less=own_folder):
+            write_private(self.outside_patch(assignment), patch.encode(errors="replace"))
+            around.restore(found, less=own_folder)
 
     def _make_worktree(self, assignment: Assignment) -> None:
         settings = self.context.run.settings
