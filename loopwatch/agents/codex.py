@@ -31,9 +31,10 @@ from loopwatch.agents.lenient_json import (
     text,
     whole,
 )
-from loopwatch.agents.lines import LONGEST_LINE, changed_at, first_events, tail
+from loopwatch.agents.lines import changed_at, first_events, tail
 from loopwatch.agents.meter import Login
 from loopwatch.agents.reader import StreamReader, Transcript, TranscriptReader
+from loopwatch.base.size_limits import STREAM_LINE_BYTES
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import Tokens
 
@@ -66,7 +67,7 @@ def _openings(agent: Agent, context: LapContext) -> list[str]:
     folders = dict.fromkeys([*_git_folders(context.tree), *context.writable])
     words = [word for folder in folders for word in ("--add-dir", str(folder))]
     # One switch covers the network and ports on loopback, which tests and package managers need.
-    settings = tail(_folder({**context.env, **agent.env}) / "config.toml", LONGEST_LINE)
+    settings = tail(_folder({**context.env, **agent.env}) / "config.toml", STREAM_LINE_BYTES)
     if not (_NETWORK_CHOICE.search(settings) or any("network_access" in word for word in agent.args)):
         words += ["-c", "sandbox_workspace_write.network_access=true"]
     return words
@@ -96,7 +97,7 @@ def _login(agent: Agent, env: Env, tree: Path) -> Login:
     if _BILLED_PLAN.search(plan):
         return "billed"
     files = (_folder(env) / "config.toml", tree / ".codex/config.toml")
-    settings = "\n".join([*(tail(file, LONGEST_LINE) for file in files), *agent.args])
+    settings = "\n".join([*(tail(file, STREAM_LINE_BYTES) for file in files), *agent.args])
     elsewhere = _OTHER_PROVIDER.search(settings) or has_flag(agent.args, "--oss", "--profile", "-p")
     return "flat_rate" if plan in _FLAT_PLANS and not elsewhere else "unknown"
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from loopwatch.agents.acp import AcpStream
 from loopwatch.agents.kind import AgentKind, LapContext
 from loopwatch.agents.lenient_json import parse
-from loopwatch.agents.lines import LONGEST_LINE, LineReader, changed_at, head, tail
+from loopwatch.agents.lines import LineReader, changed_at, head, tail
 from loopwatch.agents.meter import Meter
 from loopwatch.agents.page import ReadableLog
 from loopwatch.agents.plain import LapEnding, both_ends, claims, crash_report, gist, read_plain, without_echo
@@ -19,6 +19,7 @@ from loopwatch.agents.prices import Prices
 from loopwatch.agents.reader import ReaderCut, StreamReader, Transcript, TranscriptReader
 from loopwatch.agents.registry import KINDS, environment, kind_of_stream
 from loopwatch.agents.resets import plausible
+from loopwatch.base.size_limits import STREAM_LINE_BYTES
 from loopwatch.base.text import safe
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import AgentResult, Block, Tokens, Usage
@@ -252,7 +253,7 @@ class Follower:
 
     def _plain_agent_result(self, now: float, ending: LapEnding) -> AgentResult:
         folder = self._context.folder
-        prompt = head(folder.prompt, LONGEST_LINE).decode(errors="replace")
+        prompt = head(folder.prompt, STREAM_LINE_BYTES).decode(errors="replace")
         output, errors = (without_echo(tail(log), prompt) for log in (folder.raw, folder.stderr))
         return read_plain(self._agent, output, errors, self.output_at or now, ending)
 

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from loopwatch.agents.lenient_json import StreamEvent, child, parse, text
-from loopwatch.agents.lines import LONGEST_LINE, tail
+from loopwatch.agents.lines import tail
 from loopwatch.agents.meter import Login
 from loopwatch.agents.reader import StreamReader, TranscriptReader
+from loopwatch.base.size_limits import STREAM_LINE_BYTES
 from loopwatch.core.model.settings import Agent
 from loopwatch.store.folder import LapFolder
 
@@ -90,7 +91,7 @@ def folder_from(env: Env, variable: str, default: str) -> Path:
 
 
 def read_settings(path: Path) -> StreamEvent:
-    return parse(tail(path, LONGEST_LINE)) or {}
+    return parse(tail(path, STREAM_LINE_BYTES)) or {}
 
 
 def chosen_login(*files: Path) -> str:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from loopwatch.agents.lenient_json import StreamEvent, moment, parse, text
+from loopwatch.base.size_limits import STREAM_LINE_BYTES
 
-LONGEST_LINE = 1 << 20
 _CHUNK = 1 << 16
 _KEPT_OF_A_LONG_LINE = 400
 
@@ -51,7 +51,7 @@ class LineReader:
         if lines:
             lines[0], self._partial = self._partial + lines[0], b""
         self._partial += rest
-        if len(self._partial) > LONGEST_LINE:
+        if len(self._partial) > STREAM_LINE_BYTES:
             lines.append(self._partial[:_KEPT_OF_A_LONG_LINE] + " … (a line of over 1 MB)".encode())
             self._partial, self._skipping = b"", True
         elif last and not self.behind and self._partial:
@@ -75,7 +75,7 @@ def head(path: Path, size: int = _CHUNK) -> bytes:
 
 def first_events(path: Path) -> list[StreamEvent]:
     """Returns the events in a file's first megabyte, up to twenty."""
-    lines = _read(path, 0, LONGEST_LINE)[0].split(b"\n", 20)[:20]
+    lines = _read(path, 0, STREAM_LINE_BYTES)[0].split(b"\n", 20)[:20]
     return [event for line in lines if (event := parse(line))]
 
 

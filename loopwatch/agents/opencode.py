@@ -18,9 +18,9 @@ from loopwatch.agents.kind import (
     unless_given,
 )
 from loopwatch.agents.lenient_json import StreamEvent, child, moment, number, parse, text, whole
-from loopwatch.agents.lines import LONGEST_LINE
 from loopwatch.agents.meter import Login, UsageLedger
 from loopwatch.agents.reader import StreamReader, Transcript, TranscriptReader
+from loopwatch.base.size_limits import STREAM_LINE_BYTES
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import Tokens
 
@@ -39,12 +39,12 @@ _CHANGED_ROWS = f"""
         select :session union select session.id from session join family on session.parent_id = family.id
     )
     select 'message', id, session_id, time_created, time_updated, data from message
-        where session_id in family and time_updated >= :after and length(data) < {LONGEST_LINE}
+        where session_id in family and time_updated >= :after and length(data) < {STREAM_LINE_BYTES}
     union all
     select 'part', part.id, part.session_id, part.time_created, part.time_updated, part.data
         from part join message on message.id = part.message_id
-        where part.session_id in family and part.time_updated >= :after and length(part.data) < {LONGEST_LINE}
-        and json_extract(message.data, '$.role') = 'assistant'
+        where part.session_id in family and part.time_updated >= :after
+        and length(part.data) < {STREAM_LINE_BYTES} and json_extract(message.data, '$.role') = 'assistant'
     order by 5, 2
 """
 

@@ -10,13 +10,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from loopwatch.agents.limits import block_in_failure, block_in_output, ends_with_full_context
+from loopwatch.base.size_limits import LAST_MESSAGE_CHARACTERS
 from loopwatch.base.text import one_line, safe
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import AgentResult, Block
 from loopwatch.core.rules.blocks import NEEDS_A_PERSON
 
-# Even a long report is kept whole. Beyond this the middle goes, since every lap's is in the journal.
-MESSAGE_CHARACTERS = 20_000
 _GAP = "\n[…]\n"
 _CLAIM_LINES = 20
 _ERROR_LINES = 10
@@ -65,7 +64,7 @@ def claims(message: str, promise: str) -> bool:
     return any(line and promise.strip() in (line, line.strip("*`")) for line in lines)
 
 
-def both_ends(message: str, most: int = MESSAGE_CHARACTERS) -> str:
+def both_ends(message: str, most: int = LAST_MESSAGE_CHARACTERS) -> str:
     if len(message) <= most:
         return message
     half = (most - len(_GAP)) // 2

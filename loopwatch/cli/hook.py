@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from loopwatch.base.errors import BadInput, LoopwatchError
+from loopwatch.base.size_limits import HOOK_EVENT_BYTES
 from loopwatch.cli import common
 from loopwatch.cli.output import say
 
@@ -40,7 +41,7 @@ def _answer_event() -> None:
 
     try:
         common.refuse_if_read_only()
-        event = read_event(sys.stdin.buffer.read().decode(errors="replace"))
+        event = read_event(sys.stdin.buffer.read(HOOK_EVENT_BYTES + 1).decode(errors="replace"))
         answer = HookAnswer()
         if event:
             from loopwatch.hook.turn_gate import answer_in_time

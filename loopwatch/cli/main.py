@@ -4,7 +4,9 @@ import gc
 import os
 import sys
 
-from loopwatch.base.errors import LoopwatchError
+from loopwatch.base.errors import BadInput, LoopwatchError
+from loopwatch.base.size_limits import allow_deep_folders
+from loopwatch.base.text import one_line
 from loopwatch.cli.output import complain
 from loopwatch.phone.listener_files import revive_listener
 
@@ -20,11 +22,19 @@ def _dispatch(arguments: list[str]) -> int:
             return 0
     from loopwatch.cli.app import dispatch
 
-    return dispatch(arguments)
+    try:
+        return dispatch(arguments)
+    except UnicodeEncodeError as error:
+        # A file's name may hold any bytes, so an argument is refused only where it is needed as text.
+        if not any(error.object[error.start] in argument for argument in arguments):
+            raise
+        shown = one_line(error.object.encode(errors="replace").decode(), 60)
+        raise BadInput(f'"{shown}" is not UTF-8 text. Check your terminal\'s encoding.') from None
 
 
 def main() -> None:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    allow_deep_folders()
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")  # A terminal that is not UTF-8 lacks our marks.

@@ -3,13 +3,13 @@
 import contextlib
 import re
 import time
-import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from loopwatch.base.errors import BadInput, did_you_mean
+from loopwatch.base.size_limits import parse_settings
 from loopwatch.base.text import decode, decode_saved
 from loopwatch.client.run_client import RunClient
 from loopwatch.config.user_settings import config_folder
@@ -18,11 +18,9 @@ from loopwatch.store.folder import home, make_private, write_private
 
 def read_toml(path: Path) -> dict[str, object]:
     try:
-        return tomllib.loads(decode_saved(path.read_bytes(), str(path)))
+        return parse_settings(decode_saved(path.read_bytes(), str(path)), str(path))
     except OSError as error:
         raise BadInput(f"{path} cannot be read: {error.strerror}.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise BadInput(f"{path} is not TOML: {error}.") from None
 
 
 def chosen_theme() -> str | None:

@@ -65,7 +65,7 @@ def _python_program(project: Project, name: str) -> str | None:
 def _node(project: Project) -> list[str]:
     try:
         scripts = dict(json.loads(project.read("package.json") or "")["scripts"])
-    except (ValueError, LookupError, TypeError):
+    except (ValueError, LookupError, TypeError, RecursionError):
         return []
     manager = next((name for lock, name in _NODE_LOCKS.items() if lock in project.names), "npm")
     if not project.runnable(manager):

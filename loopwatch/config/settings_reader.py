@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from msgspec.structs import replace
 
-from loopwatch.base import units
+from loopwatch.base import size_limits, units
 from loopwatch.base.errors import BadInput
 from loopwatch.config.declarations import KEYS, read_fields
 from loopwatch.config.table import (
@@ -261,7 +261,7 @@ def _patterns(value: object) -> tuple[str, ...]:
     for pattern in (patterns := texts(value)):
         try:
             re.compile(pattern)
-        except re.error as error:
+        except (re.error, ValueError, OverflowError, RecursionError) as error:
             raise BadInput(f'"{pattern}" is not a regular expression: {error}.') from None
     return patterns
 
@@ -270,7 +270,10 @@ def _gate(table: SettingsTable) -> GateSettings:
     fields = read_fields(table, "gate")
     timeout = fields["timeout_seconds"]
     checks: list[Check] = []
-    for value in several(table.values.get("checks", [])):
+    listed_checks = several(table.values.get("checks", []))
+    if len(listed_checks) > size_limits.CHECKS:
+        raise table.error("checks", f"there are over {size_limits.CHECKS}, which is the limit.")
+    for value in listed_checks:
         taken = {"done", *(check.name for check in checks)}
         check_table = table.inner("checks", value if isinstance(value, dict) else {"run": value})
         checks.append(_check(check_table, taken, timeout))
@@ -364,7 +367,7 @@ def _notify(top: SettingsTable, value: object) -> Notify:
 
 
 def _hours(value: object) -> tuple[int, int]:
-    ends = re.split(r"\s*(?:-|–|\bto\b)\s*", text(value))
+    ends = re.split(r"-|–|\bto\b", text(value))
     if len(ends) != 2:
         raise BadInput(f'"{value}" is not a span of hours. Write it like "23:00-07:00".')
     return units.read_time_of_day(ends[0]), units.read_time_of_day(ends[1])

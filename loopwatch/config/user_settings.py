@@ -7,7 +7,6 @@ override, and two tables that no project can set: [phone] and [hosts].
 import os
 import re
 import time
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,7 +15,8 @@ from urllib.parse import urlsplit
 
 from loopwatch.base import units
 from loopwatch.base.errors import BadInput
-from loopwatch.base.text import decode_saved, pasting_slip
+from loopwatch.base.size_limits import parse_settings
+from loopwatch.base.text import decode_saved
 from loopwatch.config.declarations import KEYS
 from loopwatch.config.settings_reader import SettingsContext, read_settings
 from loopwatch.config.table import SettingsTable, switch, text
@@ -112,10 +112,7 @@ def phone_may_be_set_up() -> bool:
 
 
 def read_user_settings(content: str, where: str) -> UserSettings:
-    try:
-        document = tomllib.loads(content)
-    except tomllib.TOMLDecodeError as error:
-        raise BadInput(f"{where} is not valid TOML: {error}.{pasting_slip(content)}") from None
+    document = parse_settings(content, where)
     for key in document:
         if key in KEYS[""] and key not in DEFAULTS:
             raise BadInput(f'{where}: "{key}" is about one project. Move it to its {SETTINGS_FILE}.')

@@ -173,7 +173,7 @@ def _outcome_of_check(check: CheckResult) -> str:
     if not check.green:
         return check.note or f"exit {check.exit_code}"
     if tests is None:
-        return "passed, by exit code"
+        return f"passed: {check.note}" if check.note else "passed, by exit code"
     extras = ((tests.known, "known to fail"), (tests.flaky, "flaky"))
     return ", ".join([f"{count(tests.passed, 'test')} passed", *(f"{len(t)} {w}" for t, w in extras if t)])
 

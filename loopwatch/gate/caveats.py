@@ -3,12 +3,13 @@
 import json
 import posixpath
 import re
-import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from loopwatch.base import units
+from loopwatch.base.errors import BadInput
+from loopwatch.base.size_limits import parse_toml
 from loopwatch.base.text import safe
 from loopwatch.core.model.measurement import Baseline, CheckResult, OracleResult
 from loopwatch.core.model.notices import Caveat
@@ -145,8 +146,8 @@ def _parsed(path: str, text: str) -> dict[str, Any] | None:
     if not path.endswith((".toml", ".json")):
         return None
     try:
-        document = json.loads(text) if path.endswith(".json") else tomllib.loads(text)
-    except ValueError:
+        document = json.loads(text) if path.endswith(".json") else parse_toml(text, path)
+    except (ValueError, RecursionError, BadInput):
         return {}
     return document if isinstance(document, dict) else {}
 

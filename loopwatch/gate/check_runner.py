@@ -15,6 +15,7 @@ from pathlib import Path
 
 from msgspec import structs
 
+from loopwatch.base.size_limits import ReportTooLarge
 from loopwatch.core.model.measurement import CheckResult, DeniedWrite, Protection
 from loopwatch.core.model.settings import Check, Settings
 from loopwatch.core.rules import suite
@@ -109,6 +110,7 @@ class CheckRunner:
         self._caches = folder.scratch / "caches"
         self._source_folders: set[str] = set()
         self._changed: Sequence[str] = ()
+        self._unread_reports: dict[Path, str] = {}  # Why, by the log of the command's run.
         self._worktree = worktree_of(tree)
 
     def look_at(self, files: Collection[str], changed: Sequence[str]) -> None:
@@ -215,12 +217,17 @@ class CheckRunner:
                 argv = self.confined(argv, _without(request.stale, place), folder, command=check.run)
                 command = JobSpec(argv, place.root, request.env, log, stderr_log)
                 ended = self.run(check.name, command, check.timeout_seconds)
-            if check.junit is None:
-                hooked = commands.starts_runner(check.run)
-                report = collector.report(request, ended.code, searched=place.overlay, hooked=hooked)
-            else:
-                report = named_report.read(folder / _NAMED_REPORT)
-        return ended, report and structs.replace(report, exit_code=ended.code)
+            self._unread_reports.pop(log, None)
+            try:
+                if check.junit is None:
+                    hooked = commands.starts_runner(check.run)
+                    report = collector.report(request, ended.code, searched=place.overlay, hooked=hooked)
+                else:
+                    report = named_report.read(folder / _NAMED_REPORT)
+            except ReportTooLarge as limit:
+                self._unread_reports[log] = f"its test report {limit}, so only the exit code counts"
+                report = None
+        return ended, report and suite.with_exit_code(report, ended.code)
 
     def run(self, name: str, command: JobSpec, timeout_seconds: float | None) -> Exit:
         locked = replace(command, lock_fd=self._lock_fd)
@@ -292,7 +299,9 @@ class CheckRunner:
         self, check: Check, ended: Exit, report: SuiteReport | None, expected: Expectation, log: Path
     ) -> CheckResult:
         green, note = (False, "") if ended.timed_out else suite.judge(ended.code, report, expected)
-        if note == suite.NO_REPORT and check.junit:
+        if log in self._unread_reports and not ended.timed_out:
+            green, note = ended.code == 0, f"exit {ended.code}; {self._unread_reports[log]}"
+        elif note == suite.NO_REPORT and check.junit:
             note = f"exited 0, but did not write {check.junit}"
         tests = suite.tally(report, expected.known) if report else None
         excused = (*tests.known, *tests.flaky) if tests else ()

@@ -251,7 +251,7 @@ class CommandReach:
             if posixpath.basename(path) == "package.json":
                 try:
                     scripts = dict(json.loads(read(path)).get("scripts", {}))
-                except (ValueError, TypeError, AttributeError):
+                except (ValueError, TypeError, AttributeError, RecursionError):
                     continue
                 if started := [str(scripts[name]) for name in sorted(new & scripts.keys())]:
                     self._folders.add(posixpath.dirname(path))

@@ -12,17 +12,21 @@ from typing import Any
 from msgspec import Struct
 
 from loopwatch.base.errors import BadInput
+from loopwatch.base.size_limits import HOOK_EVENT_BYTES
 from loopwatch.base.text import safe
 
 PROMPT, STOP, FAILURE, SESSION_END = "UserPromptSubmit", "Stop", "StopFailure", "SessionEnd"
+MOVE = "PostToolUse"  # Only after the tools that take the agent to another tree.
+MATCHERS = {MOVE: "EnterWorktree|ExitWorktree"}
 
 # How long Claude Code is told to wait for each. A prompt waits for the baseline, and a stop for the gate.
-TIMEOUT_SECONDS = {PROMPT: 3600, STOP: 3600, FAILURE: 30, SESSION_END: 30}
+TIMEOUT_SECONDS = {PROMPT: 3600, STOP: 3600, FAILURE: 30, SESSION_END: 30, MOVE: 3600}
 
 _LONGEST_TEXT = 20_000
 # Claude Code puts a longer answer in a file, and shows the agent only its beginning.
 _LONGEST_ANSWER = 9_000
-# Background work of these types changes files, and wakes the agent when it is over. A server does neither.
+# Background work of these types changes files, and wakes the agent when it is over. A shell may be a
+# server, which never ends, so it puts off no gate. What it has changed is measured if it wakes the agent.
 _HELPERS = ("subagent", "workflow")
 
 
@@ -36,6 +40,11 @@ class HookEvent:
     last_message: str
     awaits_helpers: bool  # The agent has only paused, until its helpers in the background have finished.
 
+    @property
+    def is_a_wake_up(self) -> bool:
+        """Tells whether the prompt is Claude Code's own, which says that a background task has ended."""
+        return self.prompt.lstrip().startswith("<task-notification>")
+
 
 class HookAnswer(Struct, frozen=True):
     """With no field set, the session goes on as if there were no hook."""
@@ -47,6 +56,8 @@ class HookAnswer(Struct, frozen=True):
 
 def read_event(content: str) -> HookEvent | None:
     """Returns None for an event that is none of the gate's business."""
+    if len(content.encode(errors="replace")) > HOOK_EVENT_BYTES:
+        raise BadInput(f"The hook's event is over {HOOK_EVENT_BYTES / 1e6:g} MB, which is the limit.")
     try:
         fields = json.loads(content)
     except (ValueError, RecursionError):

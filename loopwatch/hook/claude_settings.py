@@ -12,7 +12,7 @@ from typing import Any
 
 from loopwatch.base.errors import BadInput
 from loopwatch.core.model.sources import CLAUDE_SETTINGS
-from loopwatch.hook.claude_events import TIMEOUT_SECONDS
+from loopwatch.hook.claude_events import MATCHERS, TIMEOUT_SECONDS
 
 JsonObject = dict[str, Any]
 
@@ -28,7 +28,8 @@ def with_hook(text: str | None, command: str) -> str:
             hook["command"] = command
             hook.setdefault("timeout", seconds)
         if not ours:
-            groups.append({"hooks": [{"type": "command", "command": command, "timeout": seconds}]})
+            only = {"matcher": MATCHERS[event]} if event in MATCHERS else {}
+            groups.append({**only, "hooks": [{"type": "command", "command": command, "timeout": seconds}]})
     if text is not None and settings == _read(text):
         return text
     return _written_like(text, settings)
@@ -85,6 +86,8 @@ def _read(text: str | None) -> JsonObject:
         settings = json.loads(content, object_pairs_hook=_with_unique_keys)
     except json.JSONDecodeError as error:
         raise _refusal(f"is not valid JSON (line {error.lineno}: {error.msg})") from None
+    except (ValueError, RecursionError):
+        raise _refusal("is nested too deeply, or holds too long a number") from None
     if not isinstance(settings, dict):
         raise _refusal("does not hold a JSON object")
     hooks = settings.get("hooks", {})

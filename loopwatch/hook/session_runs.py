@@ -24,6 +24,7 @@ from loopwatch.host.run_index import beginnings
 from loopwatch.process.locks import is_locked
 from loopwatch.supervisor.conditions import branch_change_in
 from loopwatch.supervisor.link import deliver
+from loopwatch.workspace.git import user_git
 
 WHO = "the hook"
 
@@ -46,6 +47,21 @@ def project_folder(event: HookEvent) -> Path:
             break
     candidates = [started_in, *above] if started_in in above else [*above, started_in]
     return next((folder for folder in candidates if (folder / SETTINGS_FILE).exists()), started_in)
+
+
+def other_worktree(event: HookEvent, tree: Path) -> Path | None:
+    """Returns where the agent is, if that is another work tree of the repository that `tree` is in."""
+    here, there = _checkout_around(Path(event.cwd or ".").resolve()), _checkout_around(tree)
+    if here is None or there is None or here == there:
+        return None
+    shared = [
+        user_git(top).ask("rev-parse", "--path-format=absolute", "--git-common-dir") for top in (here, there)
+    ]
+    return here if shared[0] and shared[0] == shared[1] else None
+
+
+def _checkout_around(folder: Path) -> Path | None:
+    return next((top for top in (folder, *folder.parents) if (top / ".git").exists()), None)
 
 
 def load_for_session(folder: Path) -> Loop:

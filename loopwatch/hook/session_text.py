@@ -1,5 +1,7 @@
 """What a person reads of a run in their Claude Code session."""
 
+from pathlib import Path
+
 from loopwatch.core import explain
 from loopwatch.core.model.settings import SETTINGS_FILE, Settings
 from loopwatch.core.rules import doubts
@@ -38,6 +40,15 @@ def settings_kept(run: Run) -> str:
         f"{SETTINGS_FILE} was changed during a turn, so the gate keeps the settings that it began with. "
         f"If the change is yours, or you agree with it: loopwatch reload {run.id}"
     )
+
+
+def not_measured(worktree: Path, *, has_settings: bool) -> str:
+    remedy = (
+        "Your next prompt begins a run there. `loopwatch hook --install` has the hook follow such a move."
+    )
+    if not has_settings:
+        remedy = f"It has no {SETTINGS_FILE}: commit yours, so that worktrees are gated too."
+    return f"The agent has moved to the worktree {worktree}, and its work there is not gated. {remedy}"
 
 
 def sent_back(run: Run) -> str:

@@ -5,9 +5,12 @@ ended the turn or begun another lap, whose prompt is what the agent is sent back
 that lap only while the stop's hook holds the caller's lock, so a hook that was cancelled leaves no lap open.
 """
 
+import dataclasses
 import os
 import time
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.client import deadline
@@ -43,7 +46,9 @@ def answer(event: HookEvent) -> HookAnswer:
         case claude_events.PROMPT:
             return _at_prompt(event, local)
         case claude_events.STOP if not event.awaits_helpers:
-            return _at_stop(event, local)
+            return _with_warning_if_moved(_at_stop(event, local), event, local)
+        case claude_events.MOVE if local:
+            return _at_move(event, local)
         case claude_events.FAILURE if local and local.run.agent_has_the_tree:
             _send(local, commands.EndTurn("failure", event.last_message))
         case claude_events.SESSION_END if local:
@@ -54,6 +59,10 @@ def answer(event: HookEvent) -> HookAnswer:
 def _at_prompt(event: HookEvent, local: LocalRun | None) -> HookAnswer:
     if local and session_runs.has_had_a_turn(local.run):
         _await_gate(local)
+        if event.is_a_wake_up and _goes_on_when_woken(local):
+            loop, prompt = session_runs.describe_session(event), local.run.external.last_prompt
+            _send(local, commands.BeginTurn(loop, prompt, woken=True))
+            return HookAnswer()
         _ungated_mark(local).touch(0o600)
         if (
             not _has_ended(local.run)
@@ -69,6 +78,45 @@ def _at_prompt(event: HookEvent, local: LocalRun | None) -> HookAnswer:
     if not _open_turn(local, event):
         raise LoopwatchError(run_text.headline(local.run, time.time()))
     return HookAnswer(session_text.at_the_start(local.run), briefing=build_briefing(local.run))
+
+
+def _goes_on_when_woken(local: LocalRun) -> bool:
+    """No new baseline may excuse what a background command did, even once the goal was confirmed."""
+    run = local.run
+    if _ungated_mark(local).exists():
+        return False
+    if run.status != "done":
+        return not _has_ended(run)
+    changes = local.snapshots.changes(run.trees.latest, local.tree_now())
+    return not run.archived and any(change.path not in run.settings.notes for change in changes)
+
+
+def _at_move(event: HookEvent, local: LocalRun) -> HookAnswer:
+    """The agent has gone to another tree in mid-turn. The turn goes on there, from a baseline of its own."""
+    tree = session_runs.other_worktree(event, Path(local.run.tree))
+    if tree is None:
+        return HookAnswer()
+    prompt = local.run.external.last_prompt
+    if local.run.agent_has_the_tree:
+        _send(local, commands.EndTurn("escape"))
+        while local.run.status == "running" and local.run.external.turn:
+            time.sleep(POLL_SECONDS)
+            local.refresh()
+    if not session_runs.project_folder(event).is_relative_to(tree):
+        return HookAnswer()  # It has no settings, as the stop will say.
+    session_runs.retire(local)
+    begun = _at_prompt(dataclasses.replace(event, prompt=prompt), None)
+    return HookAnswer(begun.for_person)
+
+
+def _with_warning_if_moved(answer: HookAnswer, event: HookEvent, local: LocalRun | None) -> HookAnswer:
+    tree = local and session_runs.other_worktree(event, Path(local.run.tree))
+    if not tree:
+        return answer
+    warning = session_text.not_measured(
+        tree, has_settings=session_runs.project_folder(event).is_relative_to(tree)
+    )
+    return replace(answer, for_person=f"{warning}\n{answer.for_person}".strip())
 
 
 def _ungated_mark(local: LocalRun) -> Path:

@@ -5,7 +5,6 @@ import functools
 import json
 import os
 import time
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +15,8 @@ from msgspec.structs import replace
 from loopwatch.agents import registry
 from loopwatch.base import units
 from loopwatch.base.errors import BadInput, did_you_mean
-from loopwatch.base.text import decode_saved, pasting_slip
+from loopwatch.base.size_limits import LOOPS, NOTES_BYTES, parse_settings
+from loopwatch.base.text import decode_saved
 from loopwatch.config.declarations import KEYS
 from loopwatch.config.settings_reader import DRAFT_OFFER, SettingsContext, merged, read_settings
 from loopwatch.config.table import SettingsTable
@@ -30,7 +30,7 @@ from loopwatch.host.local_run import digest_of
 from loopwatch.landing.branches import current_branch
 from loopwatch.plans.format import NotUnderstood
 from loopwatch.plans.reading import check_dependencies
-from loopwatch.store.notes import LARGEST_BYTES, read_items
+from loopwatch.store.notes import read_items
 from loopwatch.workspace.git import locate, to_name
 
 DEFAULT_PARALLEL = 2
@@ -71,11 +71,7 @@ def load_loops(
         file = folder / SETTINGS_FILE
     content = _read(folder / file, "The settings file") if file else b""
     where = file.name if file else SETTINGS_FILE
-    text = decode_saved(content, where)
-    try:
-        document = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        raise BadInput(f"{where} is not valid TOML: {error}.{pasting_slip(text)}") from None
+    document = parse_settings(decode_saved(content, where), where)
     refuse_personal_keys(document, where)
     top = SettingsTable(document, where).allow(KEYS[""], KEYS)
     in_repository = locate(folder) if folder.is_dir() else None
@@ -89,6 +85,8 @@ def load_loops(
         branch=to_name(os.fsencode(current_branch(folder) or "")),
     )
     tables, limits = top.table("loops"), top.table("graph").allow(KEYS["graph"], KEYS)
+    if len(tables.values) > LOOPS:
+        raise BadInput(f"{where} has over {LOOPS} loops, which is the limit. Give the work to a plan.")
     shared = {key: value for key, value in document.items() if key not in ("loops", "graph")}
     loops = {
         name: _loop(
@@ -195,11 +193,11 @@ def _blamed_on_flag(error: BadInput, heading: str, flags: Mapping[str, Any]) -> 
 def _read(path: Path, what: str) -> bytes:
     try:
         with path.open("rb") as file:
-            content = file.read(LARGEST_BYTES + 1)
+            content = file.read(NOTES_BYTES + 1)
     except OSError as error:
         raise BadInput(f"{what} {path} cannot be read: {error.strerror}.") from None
-    if len(content) > LARGEST_BYTES:
-        raise BadInput(f"{what} {path} is over {units.size(LARGEST_BYTES)}. Is it the right file?")
+    if len(content) > NOTES_BYTES:
+        raise BadInput(f"{what} {path} is over {units.size(NOTES_BYTES)}. Is it the right file?")
     return content
 
 

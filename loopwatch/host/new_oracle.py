@@ -3,12 +3,12 @@
 import hashlib
 import json
 import os
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from loopwatch.base.errors import BadInput
+from loopwatch.base.size_limits import parse_settings
 from loopwatch.base.text import count, listed
 from loopwatch.config.oracle_script import ORACLE_COMMAND, SCRIPT_NAME, oracle_script
 from loopwatch.core.model.settings import SETTINGS_FILE, Settings
@@ -114,10 +114,7 @@ def adopt(tree: Path) -> None:
 
 
 def _document(tree: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(read_saved(tree, SETTINGS_FILE) or "")
-    except tomllib.TOMLDecodeError as error:
-        raise BadInput(f"{SETTINGS_FILE} cannot be read: {error}.") from None
+    return parse_settings(read_saved(tree, SETTINGS_FILE) or "", SETTINGS_FILE)
 
 
 def prepare_oracle() -> OracleFolder:

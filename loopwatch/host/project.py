@@ -1,7 +1,6 @@
 """Looks at a folder to propose a loop, writes its loopwatch.toml, and starts it."""
 
 import os
-import tomllib
 from collections import defaultdict
 from dataclasses import fields, replace
 from pathlib import Path
@@ -12,6 +11,7 @@ from msgspec import structs
 from loopwatch.agents.registry import find_installed
 from loopwatch.base.errors import BadInput
 from loopwatch.base.secrets import MASK
+from loopwatch.base.size_limits import parse_settings
 from loopwatch.config.proposal import (
     FIX_THE_TESTS,
     PLACEHOLDER_CHECK,
@@ -108,8 +108,8 @@ def save_draft(folder: Path, draft: Draft, *, placeholder: bool = True) -> Path:
 
 def _saved_document(folder: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(read_saved(folder, SETTINGS_FILE) or "")
-    except tomllib.TOMLDecodeError:
+        return parse_settings(read_saved(folder, SETTINGS_FILE) or "", SETTINGS_FILE)
+    except BadInput:
         return {}  # Starting it will say what is wrong.
 
 

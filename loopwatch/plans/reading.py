@@ -4,6 +4,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator
 
+from loopwatch.base.size_limits import PLAN_DEPTH, PLAN_ITEMS, PLAN_LINES
 from loopwatch.base.text import listed
 from loopwatch.core.model.graph import ordered
 from loopwatch.core.model.plan import Item, Plan, PlanLine
@@ -23,22 +24,27 @@ FORMATS = (
 
 _LONGEST_NOTES = 20_000  # Characters. They are stored, and paid for in each of the item's laps.
 _LONGEST_PREAMBLE = 6_000  # It is paid for in every lap.
-_MOST_ANCESTORS = 50
 
 
 def read_plan(text: str, name: str) -> Plan:
     """Raises `NotUnderstood` with the cause on its first line, and an example below."""
+    if text.count("\n") > PLAN_LINES:
+        raise NotUnderstood(f"{name} has over {PLAN_LINES:,} lines, which is the limit. Split it.")
     file = PlanFile(name, text)
     chosen = stories.FORMAT  # Only JSON can fail while it is being recognised.
     try:
         chosen = next(each for each in FORMATS if each.recognises(file))
         tasks = chosen.read(file)
+        if len(tasks) > PLAN_ITEMS:
+            raise NotUnderstood(f"{name} has over {PLAN_ITEMS:,} items, which is the limit. Split it.")
         _refuse_endless_nesting(tasks, name)
         return Plan(chosen.name, chosen.example, _lines(tasks), _preamble(file, chosen, tasks))
     except (NotUnderstood, RecursionError) as error:
         example = f"A plan in this format looks like:\n{textwrap.indent(chosen.example, '  ')}"
         if isinstance(error, RecursionError):
-            raise NotUnderstood(f"{name} is nested too deeply.\n{example}") from None
+            raise NotUnderstood(
+                f"{name} is nested too deeply: the limit is {PLAN_DEPTH}.\n{example}"
+            ) from None
         raise type(error)(f"{error}\n{example}") from None
 
 
@@ -79,8 +85,10 @@ def _ancestors(task: Task) -> Iterator[Task]:
 def _refuse_endless_nesting(tasks: list[Task], name: str) -> None:
     for task in tasks:
         for depth, _ in enumerate(_ancestors(task)):
-            if depth > _MOST_ANCESTORS:
-                raise NotUnderstood(f'{name}: "{task.id}" is inside itself, or nested too deeply.')
+            if depth > PLAN_DEPTH:
+                raise NotUnderstood(
+                    f'{name}: "{task.id}" is inside itself, or nested over {PLAN_DEPTH} deep.'
+                )
 
 
 def _distinct_ids(tasks: list[Task]) -> dict[Task, str]:

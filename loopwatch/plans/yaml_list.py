@@ -3,12 +3,11 @@
 import re
 from typing import Any
 
+from loopwatch.base.size_limits import PLAN_DEPTH, PLAN_VALUES
 from loopwatch.base.text import one_line, pasting_slip
 from loopwatch.plans.format import NotUnderstood, PlanFile, PlanFormat, Task
 from loopwatch.plans.records import RecordReader
 
-_DEEPEST = 50
-_MOST_VALUES = 2_000_000  # A few aliases can stand for billions of values.
 _NOTHING = ("", "~", "null", "Null", "NULL")
 _BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 _BOX = re.compile(r"\[([ xX])\] +(.+)", re.S)
@@ -27,8 +26,8 @@ def _load(file: PlanFile) -> list[Any]:
                 depth += 1
             elif isinstance(event, yaml.CollectionEndEvent):
                 depth -= 1
-            if depth > _DEEPEST:
-                raise NotUnderstood(f"{file.name} is nested more than {_DEEPEST} deep.")
+            if depth > PLAN_DEPTH:
+                raise NotUnderstood(f"{file.name} is nested more than {PLAN_DEPTH} deep.")
         return list(yaml.load_all(file.text, loader))
     except (yaml.YAMLError, UnicodeError) as error:
         cause = one_line(re.sub(r'in "<\w+ string>", ', "at ", str(error)))
@@ -45,8 +44,8 @@ class _AsJson:
 
     def convert(self, value: Any, key: str = "") -> Any:
         self._values += 1
-        if self._values > _MOST_VALUES:
-            raise NotUnderstood(f"{self._name} is too large once its aliases are filled in.")
+        if self._values > PLAN_VALUES:
+            raise NotUnderstood(f"{self._name} is too large with its aliases: over {PLAN_VALUES:,} values.")
         if isinstance(value, list):
             return [self.convert(each) for each in value]
         if isinstance(value, dict):

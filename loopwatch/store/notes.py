@@ -6,10 +6,9 @@ from pathlib import Path
 
 from loopwatch.base import units
 from loopwatch.base.errors import BadInput
+from loopwatch.base.size_limits import NOTES_BYTES
 from loopwatch.base.text import decode, decode_saved
 from loopwatch.core.model.plan import Item, Plan
-
-LARGEST_BYTES = 4_000_000  # Twelve times the largest state file seen in a public repository.
 
 
 def read_note(tree: Path, name: str) -> str | None:
@@ -17,10 +16,10 @@ def read_note(tree: Path, name: str) -> str | None:
     content = _read_start(tree, name)
     if content is None:
         return None
-    if len(content) <= LARGEST_BYTES:
+    if len(content) <= NOTES_BYTES:
         return decode(content)
-    largest = units.size(LARGEST_BYTES)
-    return f"{decode(content[:LARGEST_BYTES])}\n[loopwatch reads only the first {largest}]\n"
+    largest = units.size(NOTES_BYTES)
+    return f"{decode(content[:NOTES_BYTES])}\n[loopwatch reads only the first {largest}]\n"
 
 
 def read_saved(tree: Path, name: str) -> str | None:
@@ -28,8 +27,8 @@ def read_saved(tree: Path, name: str) -> str | None:
     content = _read_start(tree, name)
     if content is None:
         return None
-    if len(content) > LARGEST_BYTES:
-        raise BadInput(f"{name} is over {units.size(LARGEST_BYTES)}. Split it.")
+    if len(content) > NOTES_BYTES:
+        raise BadInput(f"{name} is over {units.size(NOTES_BYTES)}. Split it.")
     return decode_saved(content, name)
 
 
@@ -42,7 +41,7 @@ def _read_start(tree: Path, name: str) -> bytes | None:
         with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:  # A pipe would block.
             if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
                 return None
-            return file.read(LARGEST_BYTES + 1)
+            return file.read(NOTES_BYTES + 1)
     except OSError:
         return None
 
@@ -59,8 +58,8 @@ def plan_text(tree: Path, name: str) -> str | None:
         if text is not None:
             files[file] = text
             size += len(text)
-        if size > LARGEST_BYTES:
-            raise BadInput(f"The tasks in {name} come to over {units.size(LARGEST_BYTES)}. Split them.")
+        if size > NOTES_BYTES:
+            raise BadInput(f"The tasks in {name} come to over {units.size(NOTES_BYTES)}. Split them.")
     return task_files.joined(files)
 
 

@@ -12,12 +12,14 @@ if __name__ == "__main__":
     gc.disable()  # Imports make many objects, and next to no garbage.
     from pathlib import Path
 
+    from loopwatch.base.size_limits import allow_deep_folders
     from loopwatch.process.tree_lock import TreeLock
     from loopwatch.store.folder import RunFolder
     from loopwatch.supervisor.loop import supervise
 
     gc.freeze()
     gc.enable()
+    allow_deep_folders()
     run_lock, *tree_lock = map(int, sys.argv[2:])
     for descriptor in (run_lock, *tree_lock):
         os.set_inheritable(descriptor, False)

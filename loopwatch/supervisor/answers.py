@@ -47,6 +47,8 @@ def _answer(context: RunContext, request: commands.Request) -> RequestGranted | 
 def _grant(context: RunContext, request: commands.Request) -> RequestGranted | RequestRefused:
     run, now = context.run, time.time()
     match command := request.command:
+        case commands.BeginTurn() if command.woken:
+            context.tree_may_be_edited = False
         case commands.BeginTurn() if not run.agent_has_the_tree:
             _open_turn(context)
         case commands.EndTurn() if command.how != "close" or run.external.turn:

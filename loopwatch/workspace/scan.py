@@ -17,13 +17,16 @@ from pathlib import Path
 
 import msgspec
 
+from loopwatch.base import size_limits
+from loopwatch.base.errors import BadInput
+from loopwatch.base.text import one_line
 from loopwatch.store.folder import write_private
 from loopwatch.workspace import checkout, ignore_rules, ignored_files
 from loopwatch.workspace.git import Git, GitFailed, finish, join, split
 from loopwatch.workspace.objects import EMPTY_FILE, FILE, UNSTORED, TreeEntry, set_in_index
 
-FILE_CAP_BYTES = 16 << 20
-SCAN_CAP_BYTES = 2 << 30
+FILE_CAP_BYTES = size_limits.STORED_FILE_BYTES
+SCAN_CAP_BYTES = size_limits.STORED_SCAN_BYTES
 DIGEST_CAP_BYTES = 1 << 30
 BULKY_BYTES = 32 << 10  # A smaller file is stored even among build output, since it may be source.
 _ATTEMPTS = 8
@@ -158,6 +161,12 @@ class Scan:
             processes = [stack.enter_context(self._git.start(*command)) for command in commands]
             *listings, changed = [split(finish(process)) for process in processes]
         new = {path for listing in listings for path in listing}
+        for path in new:
+            if path.count(b"/") > size_limits.TREE_DEPTH:
+                raise BadInput(
+                    f"{one_line(path.decode(errors='replace'), 40)} is over {size_limits.TREE_DEPTH} folders "
+                    "deep, which is the limit, so the tree cannot be measured. Remove it."
+                )
         signed = {folder for path in new if (folder := ignore_rules.folder_signed_by(path))}
         # A folder that already holds work cannot be hidden by dressing it up as a virtualenv.
         found = {

@@ -4,6 +4,7 @@ import base64
 import json
 import time
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 
@@ -16,6 +17,7 @@ from loopwatch.core.model import commands, events
 from loopwatch.core.model.settings import Agent, Budget, Price
 from loopwatch.core.model.usage import Usage, UsageWindow, total_usage
 from loopwatch.core.rules import budget, steps
+from loopwatch.supervisor.sources import own
 from tests.agents.replay import FLAT, NOW, Lap, lines
 from tests.rules import runs
 
@@ -259,3 +261,39 @@ def test_a_cache_that_lasts_an_hour_costs_more(tmp_path):
 
     assert Lap(tmp_path, agent).write(stream).finish().usage.cost == 13
     assert look_up("claude-sonnet-4-5", "", False)[0][1]["cache_write_1h"] == 6
+
+
+def test_a_lap_that_outlasts_its_grace_is_cut_at_the_allowance():
+    run = runs.new_run(budget=Budget(allowance=0.8))
+    lap = runs.start_lap(run)
+    usage = Usage(windows=(UsageWindow(0.9, time.time() + 3600),))
+    site = Mock(lap=lap, context=Mock(run=run), **{"reason_to_cut.return_value": None})
+    follower = Mock(usage=usage, tool=None, output_at=0, **{"should_cut.return_value": None})
+    job = Mock(pid=1, seconds=0)
+
+    def a_minute_passes(pause):
+        job.seconds += 60
+        return job.seconds > 3600
+
+    job.wait = a_minute_passes
+    assert (own._watch(site, job, follower), job.seconds) == ("allowance", 300)
+
+
+@pytest.mark.parametrize(
+    ("credits", "plan", "billed"), [(False, "plus", 0), (True, "plus", 1), (False, "business", 2)]
+)
+def test_codex_is_billed_on_credits_or_a_plan_by_use(credits, plan, billed, tmp_path):
+    rows = []
+    for used_percent in (90, 100):
+        limits = {
+            "primary": {"used_percent": used_percent},
+            "credits": {"has_credits": credits},
+            "plan_type": plan,
+        }
+        request = {"response_id": str(used_percent), "usage": {"input_tokens": 1_000_000}}
+        rows.append({"type": "token_usage_record", "payload": request})
+        rows.append({"type": "event_msg", "payload": {"type": "token_count", "rate_limits": limits}})
+    write(tmp_path / "home", {".codex/sessions/2026/12/25/rollout-1-t.jsonl": lines(*rows)})
+    lap = Lap(tmp_path, "codex").write(lines({"type": "thread.started", "thread_id": "t"}))
+
+    assert lap.finish().usage.billed == billed

@@ -61,3 +61,19 @@ def test_a_headless_session_is_metered_to_the_servers_totals_and_let_go_when_stu
     assert (status["status"], status["reason"], outcome.survivors) == ("waiting", "stuck", [])
     assert laps_of(status) == [(True, "failed"), *[(True, "empty")] * 3]
     assert status["spent"]["tokens"] == outcome.tokens.total
+
+
+def test_the_gate_follows_a_move_to_a_worktree_and_sees_a_background_commands_work(tmp_path):
+    cli, tree = RealCli("claude", tmp_path), gated_shop(tmp_path)
+    move = {"say": "Moving.", "call": {"name": "EnterWorktree", "input": {"name": "aside"}}}
+    later = {"command": f"sleep 8; {WRONG['run']}", "run_in_background": True}
+    steps = [move, {"say": "Started.", "call": {"name": "Bash", "input": later}}, CLAIM, CLAIM, FIX, CLAIM]
+    claude = f"claude -p {shlex.quote(PROMPT)} --permission-mode acceptEdits --allowedTools Bash >&2"
+    script = (
+        f"git add . && git commit -qm gate && {INSTALL} && {claude} && cd .claude/worktrees/aside && {STATUS}"
+    )
+    outcome = cli.run(["sh", "-c", script], steps, cwd=tree, timeout=400)
+    print(outcome.stderr)
+    status = json.loads(outcome.stdout)
+
+    assert (status["status"], laps_of(status)) == ("done", [(True, "failed"), (True, "verified")])

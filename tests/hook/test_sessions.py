@@ -236,3 +236,42 @@ def test_settings_that_cannot_be_used_are_reported_and_block_nothing(project, se
 def test_input_that_is_no_event_blocks_nothing(project):
     answer = json.loads(project.loopwatch("hook", expect=0).stdout)
     assert list(answer) == ["systemMessage"]
+
+
+WAKE_UP = "<task-notification>\n<status>completed</status>\n</task-notification>"
+
+
+@slow
+@pytest.mark.parametrize("first", ["broken\n", "fixed\n"], ids=["no work yet", "already done"])
+def test_what_a_background_command_changes_is_the_agents(project, first):
+    session = with_gate(project, f'done = "{shop.DONE}"\nprotect = ["mine.txt"]')
+    session.prompt("Mend it")
+    project.write("code.txt", first)
+    assert "decision" not in session.stop(background_tasks=[{"type": "shell"}])
+    run = project.status()["id"]
+
+    project.write("code.txt", "ruined\n")
+    project.write("mine.txt", "ruined\n")
+    assert session.prompt(WAKE_UP) == {}
+    assert "mine.txt" in session.stop()["reason"]
+    assert (project.status()["id"], project.status()["status"]) == (run, "running")
+    assert project.handle().run.settings.goal == "Mend it"
+
+
+@slow
+@pytest.mark.parametrize("follows", [True, False])
+def test_an_agent_that_moves_to_a_worktree_is_gated_there_or_the_person_is_told(project, follows):
+    session = with_gate(project)
+    session.prompt()
+    aside = project.tree / ".claude/worktrees/aside"
+    project.write(".git/info/exclude", ".claude/\n")
+    project.git("worktree", "add", "-q", str(aside))
+    if follows:
+        assert "gates this session" in session.send("PostToolUse", cwd=str(aside))["systemMessage"]
+    project.write("code.txt", "still broken\n", under=aside)
+    answer = session.stop(cwd=str(aside))
+
+    assert (answer.get("decision") == "block", "not gated" in answer["systemMessage"]) == (
+        follows,
+        not follows,
+    )

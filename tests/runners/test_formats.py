@@ -1,12 +1,16 @@
 """Reports and summary lines, from runners that loopwatch has no file for."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from loopwatch.core.rules import suite
 from loopwatch.core.rules.suite import Expectation, SuiteReport, Summary
 from loopwatch.gate.runners import ctest, javascript
-from loopwatch.gate.runners.formats import summary, tap, trx
+from loopwatch.gate.runners.dotnet import Dotnet
+from loopwatch.gate.runners.formats import junit, summary, tap, trx
 
+NEW_PLATFORM = '{"test": {"runner": "Microsoft.Testing.Platform"}}'
 SUMMARIES = {
     "=== 1 failed, 2 passed, 1 skipped, 3 warnings in 0.12s ===": (2, 1, 1),
     "1 failed in 0.02s": (0, 1, 0),
@@ -35,6 +39,9 @@ SUMMARIES = {
         0,
         1,
     ),
+    "     Summary [  61.0s] 3 tests run: 3 passed (1 slow, 2 leaky), 0 skipped": (3, 0, 0),
+    "     Summary [  61.0s] 3 tests run: 1 passed (1 slow), 1 failed, 1 timed out, 2 skipped": (1, 1, 2),
+    "=== 2 passed, 4 subtests passed in 0.1s ===": (2, 0, 0),
     "All 3 tests passed": (3, 0, 0),
     "2/3 tests passed": (2, 1, 0),
     "2 of 3 passed": (2, 1, 0),
@@ -135,3 +142,81 @@ def test_bun_that_names_only_its_failures_is_left_to_its_summary():
     lines = ["bun test v1.5.0", "a.test.ts:", "(fail) b", " 1 pass", " 1 fail", "Ran 2 tests across 1 file."]
     assert javascript.read_output(lines) is None
     assert summary.parse(lines) == Summary(1, 1)
+
+
+def cases(*results, suite_name="s"):
+    """Each result is a test's name, with "!" after it if it failed and "?" if it was skipped."""
+    marks = {"!": "<failure/>", "?": "<skipped/>"}
+    rows = (
+        f'<testcase classname="C" name="{name[0]}">{marks.get(name[1:], "")}</testcase>' for name in results
+    )
+    return f'<testsuite name="{suite_name}">{"".join(rows)}</testsuite>'
+
+
+def test_a_retry_that_the_runner_passed_is_flaky_and_any_other_failure_stands():
+    retried = junit.parse(cases("a", "b!", "b!", "b"))
+    passed = suite.with_exit_code(retried, 0)
+    assert (suite.judge(0, passed, Expectation()), passed.flaky) == ((True, ""), ("C::b",))
+    assert suite.with_exit_code(retried, 1).outcomes == {"C::a": "passed", "C::b": "failed"}
+
+    for text in (cases("b", "b!"), cases("b!") + cases("b"), cases("b!", "b", "b!")):
+        assert not suite.judge(0, suite.with_exit_code(junit.parse(text), 0), Expectation())[0]
+
+
+def test_a_namesake_that_goes_is_lost_but_not_one_that_moves_or_was_only_a_retry():
+    before = junit.parse(cases("a", "a", "a", "b?", "b"))
+
+    assert suite.lost(before.having("passed"), junit.parse(cases("a", "a?", "b", "b?"))) == suite.LostTests(
+        removed=("C::a #3",), skipped=("C::a #2",)
+    )
+    assert list(junit.parse(cases("a!", "a!", "a!")).outcomes) == ["C::a"]
+    assert list(junit.parse(cases("a", "a", suite_name="pytest")).outcomes) == ["C::a"]
+
+
+@pytest.mark.parametrize(
+    ("name", "test"),
+    [("cart adds", "cart adds::cart adds"), ("src/cart.test.ts", "src/cart.test.ts"), ("cart", "cart")],
+)
+def test_a_case_that_is_its_own_class_is_a_suite_only_if_it_has_a_suites_name(name, test):
+    text = (
+        f'<testsuite name="cart"><testcase classname="{name}" name="{name}"><failure/></testcase></testsuite>'
+    )
+    assert junit.parse(text).outcomes == {test: "failed"}
+
+
+@pytest.mark.parametrize(("closing", "outcome"), [("not ok 1 a # TODO", "skipped"), ("not ok 1 a", "failed")])
+def test_a_subtest_stands_or_falls_by_its_closing_point(closing, outcome):
+    lines = ["1..2", "        not ok 1 c", "    not ok 1 b", closing, "    ok 1 e", "ok 2 d"]
+    expected = {f"tap::{name}": outcome for name in "abc"} | {"tap::d": "passed", "tap::e": "passed"}
+    assert tap.parse(lines).outcomes == expected
+
+
+def test_proves_verdict_on_a_file_is_no_test():
+    lines = [
+        "t/a.t .. ",
+        "1..2",
+        "ok",
+        "ok 2 - a",
+        "ok",
+        "t/b.t .. ",
+        "ok 1 - b",
+        "1..1",
+        "ok       12 ms (0 usr)",
+    ]
+    assert list(tap.parse(lines).outcomes) == ["tap::#1", "tap::a", "tap::b"]
+
+
+@pytest.mark.parametrize(
+    ("package", "settings", "command"),
+    [
+        ("MSTest", "{}", "dotnet test Shop.Tests --logger trx"),
+        ("MSTest", NEW_PLATFORM, "dotnet test --project Shop.Tests --report-trx"),
+        ("xunit.v3", NEW_PLATFORM, "dotnet test --project Shop.Tests"),
+    ],
+)
+def test_dotnet_is_proposed_only_the_options_that_its_platform_takes(package, settings, command):
+    files = {
+        "global.json": settings,
+        "Shop.Tests/Shop.Tests.csproj": f'<PackageReference Include="{package}"/>',
+    }
+    assert Dotnet().propose(SimpleNamespace(names=["Shop.Tests", "global.json"], read=files.get)) == command

@@ -80,7 +80,7 @@ async def test_a_rebound_key_works_and_is_the_one_shown(inside_project):
         ('aprove = "A"', 'Did you mean "approve"'),
         ('approve = "banana"', '"banana" is not a key'),
         ("approve = 3", "needs a key"),
-        ("approve", "is not TOML"),
+        ("approve", "is not valid TOML"),
     ],
 )
 def test_a_mistake_in_the_keys_is_named(inside_project, text, message):

@@ -12,9 +12,11 @@ from loopwatch.core.state.run import Run
 
 def prompted(run: Run, command: commands.BeginTurn, now: float) -> None:
     """A prompt that comes while a turn is open belongs to that turn."""
+    if command.woken and run.status == "done":
+        move(run, transitions.REOPEN)  # The files are no longer those that were confirmed.
     turn = _open_turn(run, began_at=now)
     turn.prompted_at = now
-    turn.prompt = command.prompt
+    turn.prompt = run.external.last_prompt = command.prompt
     if run.agent_has_the_tree:
         turn.ending = None
     run.external.loop = command.loop

@@ -231,6 +231,7 @@ class BeginTurn(_Command, frozen=True, tag="BeginTurn"):
 
     loop: ExternalLoop
     prompt: str
+    woken: bool = False  # By the end of its own background command, whose changes are the agent's.
 
 
 class EndTurn(_Command, frozen=True, tag="EndTurn"):

@@ -5,6 +5,7 @@
 with advice for the command line.
 """
 
+from loopwatch.base.size_limits import MESSAGE_CHARACTERS
 from loopwatch.base.text import listed
 from loopwatch.core import explain
 from loopwatch.core.model import commands
@@ -134,6 +135,9 @@ def sets_going(run: Run, command: commands.Command) -> bool:
 
 
 def why_incomplete(run: Run, command: commands.Command, now: float) -> str | None:
+    words = getattr(command, "text", None) or getattr(command, "message", None) or ""
+    if len(words) > MESSAGE_CHARACTERS:
+        return f"That is over {MESSAGE_CHARACTERS:,} characters. Put it in a file of the tree, and name that."
     match command:
         case commands.Retry() | commands.RetryOnto():
             if limit := budget.ceiling_still_reached(run, command.more, now):
@@ -187,6 +191,8 @@ def why_closed(run: Run, command: commands.Command) -> str | None:
             return _refuse_rewind(run, command)
         case commands.AcceptFile() | commands.RevertFile() if command.path not in run.violation_subjects:
             return _refuse_doubt(run, command)
+        case commands.BeginTurn(woken=True) if run.status == "done" and not run.archived:
+            return None
         case commands.Release():
             return None if run.status == "queued" else _is(run)
     if run.status in ENDED:

@@ -23,6 +23,8 @@ NO_REPORT = "exited 0, but its tests did not run"
 UNFINISHED = "the test runner ended before it finished"
 _WEIGHT = {"skipped": 0, "passed": 1, "failed": 2}
 _PARAMETERS = re.compile(r"\[.*\]$")
+_GROUP_END, _DOT = re.compile(r"(?=::|[\[/.]| > )"), re.compile(r"\.")
+_LONGEST_GROUP = 1000
 _GO_SUBTEST = re.compile(r"Test\w*/")
 
 
@@ -48,6 +50,7 @@ class SuiteReport(Record, frozen=True):
     exit_code: int | None = None
     narrowed: bool = False  # A runner was made to leave out other files' tests.
     summary: Summary | None = None  # In place of outcomes, where only a summary line was heard.
+    retried: tuple[str, ...] = ()  # They stand as failed, but a result of the same name passed afterwards.
 
     def having(self, *outcomes: Outcome) -> frozenset[str]:
         return frozenset(test for test, outcome in self.outcomes.items() if outcome in outcomes)
@@ -95,7 +98,17 @@ def combine(reports: list[SuiteReport]) -> SuiteReport | None:
         crash=next((report.crash for report in reports if report.crash), ""),
         skipped_by={test: file for report in reports for test, file in report.skipped_by.items()},
         narrowed=any(report.narrowed for report in reports),
+        retried=tuple(test for report in reports for test in report.retried),
     )
+
+
+def with_exit_code(report: SuiteReport, exit_code: int | None) -> SuiteReport:
+    """Only a runner that exits 0 shows that a pass after a failure was its own retry, and no namesake."""
+    if exit_code != 0 or not report.retried:
+        return structs.replace(report, exit_code=exit_code)
+    passed: dict[str, Outcome] = dict.fromkeys(report.retried, "passed")
+    flaky = tuple(sorted(passed))
+    return structs.replace(report, outcomes=report.outcomes | passed, flaky=flaky, exit_code=exit_code)
 
 
 def counts(report: SuiteReport) -> Summary:
@@ -193,8 +206,14 @@ def holds(group: str, test: str) -> bool:
     """Tells whether a test lies in a suite or class that was reported whole, because it could
     not be loaded.
     """
-    inside = test.startswith((f"{group}::", f"{group}[", f"{group}/", f"{group}.", f"{group} > "))
-    return inside or suite_of(test).endswith(f".{group}")
+    return group in _groups_around(test)
+
+
+def _groups_around(test: str) -> set[str]:
+    """Returns every name under which a suite or class that holds this test could be reported."""
+    suite = suite_of(test)
+    starts = {test[: mark.start()] for mark in _GROUP_END.finditer(test, endpos=_LONGEST_GROUP)}
+    return starts | {suite[dot.end() :] for dot in _DOT.finditer(suite, endpos=_LONGEST_GROUP)}
 
 
 def lost(required: Collection[str], report: SuiteReport) -> LostTests:
@@ -205,17 +224,18 @@ def lost(required: Collection[str], report: SuiteReport) -> LostTests:
         return LostTests()
     # Parameters such as a time or an address differ from run to run. As many cases as before will do.
     spare = Counter(_PARAMETERS.sub("[]", test) for test in passed.difference(required))
-    unloaded = [group for group in report.having("failed") if "::" not in group]
+    unloaded = {group for group in report.having("failed") if "::" not in group}
+    passing_groups = {group for test in passed for group in _groups_around(test)}
     removed, skipped, failed = [], [], []
     for test in owed:
         outcome = report.outcomes.get(test) or report.outcomes.get(suite_of(test))
-        if outcome == "failed" or (outcome is None and any(holds(group, test) for group in unloaded)):
+        if outcome == "failed" or (outcome is None and not unloaded.isdisjoint(_groups_around(test))):
             failed.append(test)
         elif outcome == "skipped":
             skipped.append(test)
         elif spare[family := _PARAMETERS.sub("[]", test)] > 0:
             spare[family] -= 1
-        elif not any(holds(test, other) for other in passed):
+        elif test not in passing_groups:
             removed.append(test)
     return LostTests(tuple(removed), tuple(skipped), tuple(failed))
 
@@ -243,11 +263,11 @@ def _group_of(test: str) -> str:
 
 def intact(baseline: SuiteReport, report: SuiteReport) -> frozenset[str]:
     """Returns the baseline's tests that pass, with those of suites that could not be loaded then."""
-    unloaded = [test for test in baseline.having("failed") if test not in report.outcomes]
+    unloaded = {test for test in baseline.having("failed") if test not in report.outcomes}
     return frozenset(
         test
         for test in report.having("passed")
-        if test in baseline.outcomes or any(holds(group, test) for group in unloaded)
+        if test in baseline.outcomes or not unloaded.isdisjoint(_groups_around(test))
     )
 
 
@@ -257,5 +277,5 @@ def failing_on(old_code: SuiteReport, tests: Iterable[str]) -> frozenset[str]:
     return frozenset(
         test
         for test in tests
-        if test in failed or (test not in old_code.outcomes and any(holds(group, test) for group in failed))
+        if test in failed or (test not in old_code.outcomes and not failed.isdisjoint(_groups_around(test)))
     )

@@ -238,6 +238,7 @@ class ExternalState(Struct):
     handed_over: bool = False
     turn: Turn | None = None  # The open one.
     turn_ended_at: float | None = None
+    last_prompt: str = ""
     session_closed: bool = False
 
 

@@ -4,11 +4,12 @@ import difflib
 import json
 import posixpath
 import re
-import tomllib
 from collections import Counter
 from collections.abc import Collection
 from typing import Any
 
+from loopwatch.base.errors import BadInput
+from loopwatch.base.size_limits import parse_toml
 from loopwatch.gate.runners import known_runners
 
 _HEADER = re.compile(r"^[ \t]*\[\[?[ \t]*([\w.:\"' -]+?)[ \t]*\]\]?[ \t]*(?:#.*)?\r?$", re.MULTILINE)
@@ -66,7 +67,7 @@ def _package(code: str | None, tests: str | None, scripts: Collection[str]) -> s
     try:
         current, old = dict(json.loads(code)), dict(json.loads(tests))
         ours, theirs = dict(current.get("scripts", {})), dict(old.get("scripts", {}))
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, RecursionError):
         return code
     if "no test specified" in str(theirs.get("test", "no test specified")):  # What `npm init` writes.
         scripts = set(scripts) - {"test"}
@@ -110,8 +111,8 @@ def _settings(name: str, text: str) -> object:
     if not name.endswith(".toml"):
         return _split(name, text)[1].split()
     try:
-        document = tomllib.loads(text)
-    except tomllib.TOMLDecodeError:
+        document = parse_toml(text, name)
+    except BadInput:
         return text
     values = []
     for section in known_runners.SECTIONS[name]:

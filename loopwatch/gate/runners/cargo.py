@@ -10,10 +10,10 @@ from loopwatch.gate.runners.check_run import ReportRequest
 from loopwatch.gate.runners.interface import ProjectFiles, RunnerKind
 
 _OUTCOMES: dict[str, Outcome] = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
-_TARGET = re.compile(r"\s+(?:Running (?:unittests )?(\S+) \(.*/(.+)-[0-9a-f]+\)|Doc-tests (\S+))$")
+_TARGET = re.compile(r"\s+(?:Running (?:unittests )?(\S+) \(.*/([^/]+)-[0-9a-f]+\)|Doc-tests (\S+))$")
 _START = re.compile(r"running (\d+) tests?$")
 _RESULT = re.compile(r"test (.+?)(?: - should panic)? \.\.\. (ok|FAILED|ignored)(?:, .*)?$")
-_END = re.compile(r"test result: \w+\. (\d+) passed; (\d+) failed; (\d+) ignored")
+_END = re.compile(r"test result: \w+\. (\d{1,9}) passed; (\d{1,9}) failed; (\d{1,9}) ignored")
 _STAND_IN = """if [ "$1" = test ]; then
   shift; : >"$folder/cargo.heard"
   for word; do shift; case $word in -q | --quiet | --no-fail-fast) ;; *) set -- "$@" "$word" ;; esac; done

@@ -1,5 +1,6 @@
 """One run of one command, as the runners see it: its environment before, and what it left afterwards."""
 
+import codecs
 import mmap
 import os
 import posixpath
@@ -81,10 +82,15 @@ class ReportRequest:
         return False
 
     def lines(self, last_bytes: int | None = None) -> Iterator[str]:
-        """Yields the output, without colours."""
+        """Yields the output, without colours or line ends."""
+        return (piece.rstrip("\n") for piece in self.pieces(last_bytes))
+
+    def pieces(self, last_bytes: int | None = None) -> Iterator[str]:
+        """Yields each line with its end, and a long one in several pieces."""
         for log in self.logs:
+            decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
             with log.open("rb") as file:
                 if last_bytes is not None:
                     file.seek(max(0, log.stat().st_size - last_bytes))
                 while line := file.readline(_LONGEST_LINE):
-                    yield safe(line.decode(errors="replace")).rstrip("\n")
+                    yield safe(decoder.decode(line))

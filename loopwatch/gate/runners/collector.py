@@ -11,6 +11,7 @@ Every runner prepares the command's environment. Afterwards, the best evidence t
 import json
 import os
 import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -22,13 +23,10 @@ from loopwatch.gate.runners.check_run import ReportRequest
 from loopwatch.gate.runners.formats import junit, summary, tap, trx
 from loopwatch.gate.runners.interface import Globs
 
-_PRINTED_BYTES = 16 << 20
 _SUMMARY_BYTES = 1 << 20
 _USUAL_REPORTS = Globs(pattern for runner in known_runners.RUNNERS for pattern in runner.reports)
 _BUILDS_THAT_REPORT = [name for runner in known_runners.RUNNERS if runner.reports for name in runner.build]
-_PRINTED_XML = re.compile(
-    r"^\s*(?:<\?xml[^>]*>\s*)?(<(testsuites|testsuite|TestRun)[\s>].*?</\2>)", re.M | re.S
-)
+_XML_START = re.compile(r"\s*+(?:<\?xml[^<>]*+>\s*+)?(?=<(testsuites|testsuite|TestRun)(?:[\s>]|$))")
 
 
 class _HookReport(msgspec.Struct):
@@ -85,10 +83,10 @@ def _of_known_runners(request: ReportRequest) -> list[SuiteReport]:
 def _read_hook_report(path: Path) -> SuiteReport:
     try:
         # An id can hold half a surrogate pair, which the standard library reads and nothing can store.
-        content = json.loads(path.read_bytes().decode(errors="replace"))
+        content = json.loads(junit.read_report_file(path).decode(errors="replace"))
         text = json.dumps(content, ensure_ascii=False).encode(errors="replace")
         heard = msgspec.json.decode(text, type=_HookReport)
-    except (OSError, ValueError, msgspec.DecodeError):
+    except (OSError, ValueError, RecursionError):
         return SuiteReport(crash=suite.UNFINISHED)
     return SuiteReport(suite.gather(heard.results), heard.crash, heard.skipped_by, narrowed=heard.narrowed)
 
@@ -96,7 +94,7 @@ def _read_hook_report(path: Path) -> SuiteReport:
 def _printed(request: ReportRequest) -> SuiteReport | None:
     reports = []
     if request.printed(b"</testsuite") or request.printed(b"</TestRun>"):
-        for document, tag in _PRINTED_XML.findall("\n".join(request.lines(_PRINTED_BYTES))):
+        for document, tag in printed_documents(request.pieces()):
             if tag == "TestRun":
                 reports.append(trx.parse(document))
             elif not found_reports.is_from_linter(document):
@@ -106,6 +104,26 @@ def _printed(request: ReportRequest) -> SuiteReport | None:
     elif request.printed(b"1..") or request.printed(b"TAP version "):
         reports += filter(None, [tap.parse(request.lines(), str(request.root))])
     return suite.combine([each for each in reports if each.outcomes])
+
+
+def printed_documents(pieces: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Yields each XML report that begins a line of the output, with its outermost tag."""
+    held: list[str] = []
+    tag, size, last = "", 0, ""
+    for piece in pieces:
+        if not tag and (start := _XML_START.match(piece)):
+            tag, piece, last = start[1], piece[start.end() :], ""
+        if not tag:
+            continue
+        held.append(piece)
+        size += len(piece)
+        junit.refuse_over_limit(size)
+        closing = f"</{tag}>"
+        if closing in last[-len(closing) :] + piece:  # A long line comes in several pieces.
+            document = "".join(held)
+            yield document[: document.index(closing) + len(closing)], tag
+            held, tag = [], ""
+        last = piece
 
 
 def _summarised(request: ReportRequest, exit_code: int | None) -> SuiteReport | None:

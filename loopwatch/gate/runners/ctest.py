@@ -8,7 +8,8 @@ from loopwatch.core.rules.suite import Outcome, SuiteReport
 from loopwatch.gate.runners.check_run import ReportRequest
 from loopwatch.gate.runners.interface import ProjectFiles, RunnerKind, text_of
 
-_RESULT = re.compile(r" *(\d+)/(\d+) +Test +#\d+: (.+?) \.*(?:   |\*\*\*)(\w.*?) +[\d.]+ sec$")
+_RESULT = re.compile(r" *(\d{1,9})/(\d{1,9}) +Test +#\d+: (.+?) \.*(?:   |\*\*\*)(\w.*?) +[\d.]+ sec$")
+_LONGEST_RESULT = 1000
 _ENDINGS = ("c", "cc", "cpp", "cxx")
 
 
@@ -45,7 +46,7 @@ def read_output(lines: Iterable[str]) -> SuiteReport | None:
     for line in lines:
         if line.startswith("No tests were found!!!"):
             heard = True
-        elif found := _RESULT.match(line):
+        elif len(line) <= _LONGEST_RESULT and (found := _RESULT.match(line)):
             heard, still_to_run = True, int(found[2]) - int(found[1])
             results.append((f"ctest::{found[3]}", _outcome(found[4])))
     if not heard:

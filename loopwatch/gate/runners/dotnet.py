@@ -1,8 +1,12 @@
 """`dotnet test` is heard by a TRX file if it writes one, or by its summary line. It is not tested."""
 
-from loopwatch.gate.runners.interface import ProjectFiles, RunnerKind
+import re
+
+from loopwatch.gate.runners.interface import ProjectFiles, RunnerKind, text_of
 
 _PROJECTS = (".sln", ".slnx", ".csproj", ".fsproj")
+_NEW_PLATFORM = re.compile(r'"runner"\s*:\s*"Microsoft\.Testing\.Platform"', re.I)
+_TRX_EXTENSION = re.compile(r'Extensions\.TrxReport|"MSTest\.Sdk|Include="(?:MSTest|TUnit)"', re.I)
 
 
 class Dotnet(RunnerKind):
@@ -28,5 +32,16 @@ class Dotnet(RunnerKind):
             if "<OutputType>Exe" in text and "PackageReference" not in text:
                 return f"dotnet run --project {folder}"
             if not any(name.endswith(_PROJECTS) for name in project.names):
-                return f"dotnet test {folder} --logger trx"
-        return "dotnet test --logger trx" if any(name.endswith(_PROJECTS) for name in project.names) else None
+                return _command(project, folder)
+        return _command(project, "") if any(name.endswith(_PROJECTS) for name in project.names) else None
+
+
+def _command(project: ProjectFiles, folder: str) -> str:
+    if not _NEW_PLATFORM.search(text_of(project, "global.json")):
+        return " ".join(filter(None, ("dotnet test", folder, "--logger trx")))
+    command = f"dotnet test --project {folder}" if folder else "dotnet test"
+    # There, a report is an extension's option, and a project without that extension refuses it.
+    own = [f"{name}/{name}.csproj" for name in project.names if name.endswith(("Tests", ".Test"))]
+    top = [name for name in project.names if name.endswith(("proj", ".props"))]
+    has_report = _TRX_EXTENSION.search(text_of(project, "global.json", *own, *top))
+    return f"{command} --report-trx" if has_report else command

@@ -30,10 +30,10 @@ _SEARCH = rf"""find . \( {_PRUNED} \) -prune -o \( -name '*.xml' -o -name '*.trx
   ' search {{}} + >"$folder/written" 2>/dev/null"""
 _AFTER_COMMAND = f'folder=$1; shift; "$@"; code=$?\n{_SEARCH}\nexit $code'
 _SEARCH_SECONDS = 120
-_JUNIT = re.compile(r"\s*(?:<!--.*?-->\s*|<\?.*?\?>\s*)*<testsuites?[\s>]", re.DOTALL)
+_JUNIT = re.compile(r"\s*+(?><!--.*?-->\s*|<\?.*?\?>\s*)*+<testsuites?[\s>]", re.DOTALL)
 # Linters can write JUnit too. Their "tests" are complaints, which rightly vanish when they are mended.
 _LINTER = re.compile(
-    r"<testsuites? [^>]*(?:name|package)=[\"'](?:org\.)?"
+    r"<testsuites? [^<>]*(?:name|package)=[\"'](?:org\.)?"
     r"(?:eslint|ruff|mypy|flake8|pylint|stylelint|rubocop|biome|phpstan|PHP_CodeSniffer)\b",
     re.IGNORECASE,
 )
@@ -70,7 +70,7 @@ def search(request: ReportRequest) -> None:
 def reports(request: ReportRequest) -> Iterator[tuple[str, SuiteReport]]:
     """Yields each file that the search found with tests in it, by its path."""
     found = request.folder / "written"
-    parts = found.read_bytes().split(b"\0")[1:] if found.exists() else []
+    parts = junit.read_report_file(found).split(b"\0")[1:] if found.exists() else []
     for name, content in sorted(zip(parts[::2], parts[1::2], strict=False)):
         path = posixpath.normpath(os.fsdecode(name))
         if (
@@ -88,12 +88,16 @@ def is_from_linter(text: str) -> bool:
     return bool(_LINTER.search(text))
 
 
+def is_junit(text: str) -> bool:
+    return bool(_JUNIT.match(text)) and not is_from_linter(text)
+
+
 def _parse(request: ReportRequest, path: str, text: str) -> SuiteReport | None:
     if path.endswith(".trx"):
         return trx.parse(text)
     if path.endswith(".tap"):
         return tap.parse(text.splitlines(), str(request.root))
-    if not _JUNIT.match(text) or is_from_linter(text):
+    if not is_junit(text):
         return None
     return junit.parse(text, lambda case: _file_of(request, path, case))
 

@@ -104,6 +104,6 @@ def _stream_and_text(line: str) -> tuple[str, str]:
         try:
             event = json.loads(line)
             return str(event.get("Package", "")), str(event["Output"]).rstrip("\n")
-        except (ValueError, KeyError):
+        except (ValueError, KeyError, RecursionError):
             pass
     return "", line

@@ -23,7 +23,7 @@ def scripts_named(*stems: str) -> tuple[str, ...]:
 def package_table(project: ProjectFiles, key: str) -> dict[str, Any]:
     try:
         return dict(json.loads(project.read("package.json") or "")[key])
-    except (ValueError, LookupError, TypeError):
+    except (ValueError, LookupError, TypeError, RecursionError):
         return {}
 
 
@@ -217,7 +217,7 @@ _OUTCOMES: dict[str, Outcome] = {
 _FILE = re.compile(r"(?:::group::)?(\S.*[._](?:test|spec)\.[cm]?[jt]sx?):$")
 _RESULT = re.compile(r"(\(\w{4}\)|[✓✗»✎]) (.*?)(?: \[[\d.]+m?s\])?$")
 _RECAP = re.compile(r"\d+ tests? (failed|skipped|todo):$")
-_PASSES = re.compile(r" *(\d+) pass$")
+_PASSES = re.compile(r" *(\d{1,9}) pass$")
 _END = re.compile(r"Ran \d+ tests? across ")
 
 

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from loopwatch.base.size_limits import REPORT_BYTES
 from loopwatch.base.text import decode
 from loopwatch.core.rules.suite import SuiteReport
 from loopwatch.gate.runners.formats import junit, tap, trx
@@ -19,7 +20,7 @@ for file in $pattern; do [ -f "$file" ] && cat "$file" >>"$copy"; done; exit $co
 def read(copy: Path) -> SuiteReport | None:
     if not copy.exists():
         return None
-    text = decode(copy.read_bytes())
+    text = decode(junit.read_report_file(copy))
     if "<TestRun" in text:
         return trx.parse(text)
     if "<test" not in text and (report := tap.parse(text.splitlines())):
@@ -44,7 +45,7 @@ def matches(root: Path, setting: str) -> list[Path]:
 @contextlib.contextmanager
 def fresh_only(root: Path, setting: str, copy: Path) -> Iterator[None]:
     """Moves what the block writes to the JUnit files into `copy`, and leaves them as they were."""
-    stale = {path: (_stamp(path), path.read_bytes()) for path in matches(root, setting)}
+    stale = {path: (_stamp(path), _start_of(path)) for path in matches(root, setting)}
     try:
         yield
     finally:
@@ -52,12 +53,19 @@ def fresh_only(root: Path, setting: str, copy: Path) -> Iterator[None]:
             stamp, content = stale.get(path, (None, None))
             if stamp == _stamp(path):
                 continue
-            with contextlib.suppress(OSError), copy.open("a", encoding="utf-8") as gathered:
-                gathered.write(decode(path.read_bytes()))
+            with contextlib.suppress(OSError), copy.open("ab") as gathered:
+                if gathered.tell() <= REPORT_BYTES:
+                    gathered.write(_start_of(path))
                 if content is None:
                     path.unlink()
-                elif not path.is_symlink():
+                elif len(content) <= REPORT_BYTES and not path.is_symlink():
                     path.write_bytes(content)
+
+
+def _start_of(path: Path) -> bytes:
+    """Reads enough of a report to tell that it is over the limit."""
+    with path.open("rb") as file:
+        return file.read(min(path.stat().st_size, REPORT_BYTES + 1))
 
 
 def _stamp(path: Path) -> tuple[int, int, int]:

@@ -44,7 +44,7 @@ class PHPUnit(RunnerKind):
     def read(self, request: ReportRequest) -> SuiteReport | None:
         reports = []
         for file in sorted(request.folder.glob("phpunit-*.xml")):
-            if text := decode(file.read_bytes()):
+            if text := decode(junit.read_report_file(file)):
                 reports.append(junit.parse(text, lambda case: junit.declared_file(case, request.relative)))
             else:
                 reports.append(SuiteReport(crash=suite.UNFINISHED))

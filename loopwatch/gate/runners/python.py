@@ -118,7 +118,7 @@ class Pytest(RunnerKind):
         piped = request.folder / _PIPED
         if not piped.exists():
             return None
-        return junit.parse(piped.read_text(encoding="utf-8", errors="replace"))
+        return junit.parse(junit.read_report_file(piped).decode(errors="replace"))
 
 
 def _sets_junit(root: Path) -> bool:

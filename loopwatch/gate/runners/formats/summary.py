@@ -27,6 +27,8 @@ _SMALL_TALK = re.compile(
     r"\b(tests?|results?|summary|ok|pass|passed|fail|failed|failure|success|info|warning|error|in|of|out|and"
     r"|with|all|ran|run|total|executed|finished|unexpected|seconds?|secs?|ms|s|m)\b|(?<=\d)m?s\b|duration.*"
 )
+# Runners keep adding counts of their own, as in "3 passed (1 slow), 1 timed out".
+_OTHER_COUNT = re.compile(r"(?<=[(,;|]) *\d{1,9}(?: [a-z-]+){1,3}?(?= *(?:[,;|)]|$)| in \d)")
 _TASK_PREFIX = re.compile(r"^[\w@/.-]+[: ]test[\w:-]*: ")  # As turbo and pnpm put before each line.
 _UNITTEST_RAN = re.compile(r"ran (\d{1,9}) tests? in [\d.]+s$")
 _PHPUNIT_OK = re.compile(r"ok \((\d{1,9}) tests?, \d+ assertions?\)$")
@@ -64,6 +66,8 @@ def _counts_in(line: str) -> dict[str, int]:
             meaning = next(name for name in _MEANINGS if found[name])
             counts[meaning] += int(found["number"])
         rest = pattern.sub(" ", rest)
+    if "passed" in counts:
+        rest = _OTHER_COUNT.sub(" ", rest)
     if not counts or re.search(r"[a-z]", _SMALL_TALK.sub("", rest)):
         return {}
     not_passed = counts["failed"] + counts["skipped"]

@@ -4,13 +4,19 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
+from loopwatch.base import size_limits
 from loopwatch.core.rules import suite
 from loopwatch.core.rules.suite import Outcome, SuiteReport
+from loopwatch.gate.runners.formats.junit import too_many_tests
 
-_PLAN = re.compile(r"1\.\.(\d+)\s*(#.*)?$")
-_POINT = re.compile(r"( *)(not )?ok(?: +(\d+))?(?: +-)?(?: +(.*))?$")
-_DIRECTIVE = re.compile(r"(?:^|\s)# *(skip|todo)", re.IGNORECASE)
-_COMMENT_OR_TIME = re.compile(r"(?:^|\s)#.*|\s+(?:in \d+ ?ms|\([\d.]+ ?m?s\))$")
+_PLAN = re.compile(r"1\.\.(\d{1,9})\s*+(#.*)?$")
+_POINT = re.compile(r"( *+)(not )?ok(?: ++(\d++))?(?: ++-)?(?: ++(.*))?$")
+# `prove -v` names each file before its TAP, and gives its own verdict after it.
+_PROVE_FILE = re.compile(r"(?:\[[\d:]++\] )?\S++ \.\.++ *+$")
+_PROVE_VERDICT = re.compile(r"ok(?: ++(?:\d++ ms|<?\d++s)\b.*)?$")
+_LONGEST_LINE = 2000
+_DIRECTIVE = re.compile(r"(?:^|\s)# *+(skip|todo)", re.IGNORECASE)
+_COMMENT_OR_TIME = re.compile(r"(?:^|\s)#.*|\s(?:in \d++ ?ms|\([\d.]++ ?m?s\))$")
 # Scripts often put a port, a time or a temporary path into a test's name.
 _VOLATILE = re.compile(r"(?:/private)?/(?:tmp|var/folders)/\S+|0x[0-9a-f]{6,}|\d{5,}")
 
@@ -22,9 +28,12 @@ def parse(lines: Iterable[str], root: str = "") -> SuiteReport | None:
     """
     results: list[tuple[str, Outcome]] = []
     seen: Counter[str] = Counter()
+    failures: list[tuple[int, list[int]]] = []  # The places of failed points in `results`, by their indent.
     planned: int | None = None
     points, versioned, bailed, in_yaml = 0, False, False, False
-    for line in lines:
+    under_prove = False
+    for whole_line in lines:
+        line = whole_line[:_LONGEST_LINE]
         if line.startswith(" ") and line.strip() in ("---", "..."):
             in_yaml = line.strip() == "---"
         elif in_yaml and line.startswith(" "):
@@ -35,24 +44,44 @@ def parse(lines: Iterable[str], root: str = "") -> SuiteReport | None:
             bailed = True
         elif found := _PLAN.match(line):
             planned = (planned or 0) + int(found[1])
+        elif _PROVE_FILE.match(line):
+            under_prove = True
+        elif under_prove and planned is not None and points >= planned and _PROVE_VERDICT.match(line):
+            continue
         elif found := _POINT.match(line):
             indent, failed, _, text = found.groups(default="")
             in_yaml = False
             if not indent:
                 points += 1
-            name = _COMMENT_OR_TIME.sub("", text).strip()
-            if root:
-                name = name.replace(f"{root}/", "")
-            name = _VOLATILE.sub("*", name)
+            outcome = _outcome(bool(failed), text)
+            inner: list[int] = []
+            while failures and failures[-1][0] > len(indent):
+                inner += failures.pop()[1]
+            # A subtest stands or falls by the point that closes it.
+            if outcome == "failed":
+                failures.append((len(indent), [*inner, len(results)]))
+            else:
+                for place in inner:
+                    results[place] = (results[place][0], "skipped")
+            name = _name(text, root)
             # A point's number changes when a test is added before it, so only namesakes are counted.
             seen[name] += 1
             if seen[name] > 1 or not name:
                 name = f"{name} #{seen[name]}".lstrip()
-            results.append((f"tap::{name}", _outcome(bool(failed), text)))
+            results.append((f"tap::{name}", outcome))
+            if len(results) > size_limits.REPORT_TESTS:
+                raise too_many_tests()
     if planned is None and not versioned:
         return None
     whole = planned is not None and points >= planned and not bailed
     return SuiteReport(suite.gather(results), "" if whole else suite.UNFINISHED)
+
+
+def _name(text: str, root: str) -> str:
+    name = _COMMENT_OR_TIME.sub("", text).strip()
+    if root:
+        name = name.replace(f"{root}/", "")
+    return _VOLATILE.sub("*", name)
 
 
 def _outcome(failed: bool, text: str) -> Outcome:

@@ -1,8 +1,10 @@
 """Per-test results from TRX, the report of Visual Studio's test platform."""
 
+from msgspec.structs import replace
+
 from loopwatch.core.rules import suite
 from loopwatch.core.rules.suite import Outcome, SuiteReport
-from loopwatch.gate.runners.formats.junit import PROLOGUE
+from loopwatch.gate.runners.formats.junit import Namesakes, elements_in
 
 _OUTCOMES: dict[str, Outcome] = {
     **dict.fromkeys(("Passed", "PassedButRunAborted", "Warning"), "passed"),
@@ -12,21 +14,22 @@ _OUTCOMES: dict[str, Outcome] = {
 
 def parse(text: str) -> SuiteReport:
     """Reads one document, or several end to end."""
-    from xml.etree import ElementTree
-
-    try:
-        root = ElementTree.fromstring(f"<all>{PROLOGUE.sub('', text)}</all>")
-    except ElementTree.ParseError:
+    elements = elements_in(text, ("UnitTest", "TestMethod", "UnitTestResult", "ResultSummary"))
+    if elements is None:
         return SuiteReport(crash="its TRX file is not valid XML")
     classes = {
-        test.get("id"): method.get("className", "").partition(",")[0]
-        for test in root.iterfind(".//{*}UnitTest")
-        for method in test.iterfind("{*}TestMethod")
+        method.parent.attributes.get("id"): method.attributes.get("className", "").partition(",")[0]
+        for method in elements
+        if method.tag == "TestMethod" and method.parent
     }
-    results: list[tuple[str, Outcome]] = []
-    for result in root.iterfind(".//{*}UnitTestResult"):
-        group = classes.get(result.get("testId")) or "trx"
-        name = result.get("testName", "").removeprefix(f"{group}.")
-        results.append((f"{group}::{name}", _OUTCOMES.get(result.get("outcome", ""), "failed")))
-    aborted = any(end.get("outcome") == "Aborted" for end in root.iterfind(".//{*}ResultSummary"))
-    return SuiteReport(suite.gather(results), suite.UNFINISHED if aborted else "")
+    tests, crash = Namesakes(), ""
+    for element in elements:
+        fields = element.attributes
+        if element.tag == "UnitTestResult":
+            group = classes.get(fields.get("testId")) or "trx"
+            name = fields.get("testName", "").removeprefix(f"{group}.")
+            # Each result stands for a suite of its own, as a second try would be in another file.
+            tests.add(f"{group}::{name}", _OUTCOMES.get(fields.get("outcome", ""), "failed"), element)
+        elif element.tag == "ResultSummary" and fields.get("outcome") == "Aborted":
+            crash = suite.UNFINISHED
+    return replace(tests.report(), crash=crash)
