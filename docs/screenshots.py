@@ -1,4 +1,10 @@
-"""Makes the pictures of the screen, from real runs of scripted agents: python docs/screenshots.py [FOLDER]"""
+"""Makes the pictures of the screen.
+
+    python docs/screenshots.py [FOLDER]                          From real runs of scripted agents.
+    python docs/screenshots.py --of RUN NAME 160x45 ["KEYS"]     From a run of your own, as it stands.
+
+The second made `draft`, `morning` and `review`, during a night on TinyDB.
+"""
 
 import asyncio
 import os
@@ -8,15 +14,15 @@ import tempfile
 import time
 from pathlib import Path
 
-from loopwatch.client.local.board import LocalBoard, find_run
-from loopwatch.client.local.loops import load_loops
-from loopwatch.client.local.start import start
+from loopwatch.demo.stage import DemoProject, claim
 
-from loopwatch.client import seen
+from loopwatch.client import preferences
 from loopwatch.core.model.commands import AnswerQuestion, Retry, Stop
 from loopwatch.core.state.run import ACTIVE
 from loopwatch.demo.launch import DEMOS, start_demo
-from loopwatch.demo.stage import DemoProject, claim
+from loopwatch.host.loops import load_loops
+from loopwatch.host.run_index import LocalBoard, find_run
+from loopwatch.host.start import start
 from loopwatch.tui.app import LoopwatchApp
 
 # A name, the loop, the terminal's size, and the keys to press.
@@ -25,7 +31,6 @@ PICTURES = [
     ("small", "discount", (80, 24), ""),
     ("card", "shipping", (160, 36), ""),
     ("doubt", "demo", (160, 45), ""),
-    ("review", "demo", (160, 22), "d n n"),
     ("plan", "cart", (160, 28), ""),
 ]
 TESTS = "python -m unittest"
@@ -141,7 +146,7 @@ def stage_runs(root):
 
 
 async def picture(loop, size, keys):
-    seen.mark_seen()
+    preferences.mark_seen()
     app = LoopwatchApp(find_run(loop).run.id)
     async with app.run_test(size=size, notifications=True) as pilot:
         for key in ["", *keys.split()]:
@@ -157,7 +162,15 @@ async def picture(loop, size, keys):
     return svg.replace("Fira Code", '"JetBrains Mono", "DejaVu Sans Mono", Menlo, Consolas')
 
 
+def picture_a_run(run, name, size, keys=""):
+    svg = asyncio.run(picture(run, tuple(map(int, size.split("x"))), keys))
+    (Path(__file__).with_name("images") / f"{name}.svg").write_text(svg)
+
+
 def main():
+    if sys.argv[1:2] == ["--of"]:
+        picture_a_run(*sys.argv[2:])
+        return
     folder = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).with_name("images")
     with tempfile.TemporaryDirectory(prefix="loopwatch-pictures-") as scratch:
         isolate(Path(scratch).resolve())

@@ -51,7 +51,7 @@ def build_prompt(
     return joined(
         *opening,
         "---\nYou are one lap of an unattended loop, and start with no memory of earlier laps.",
-        "" if findings else _plan(run, item),
+        _reviewed_items(run, findings) if findings else _plan(run, item),
         _side_by_side(run, item, conflicts) if item and for_a_worker else _findings(run),
         _about_doubts(run),
         _about_progress(run),
@@ -238,11 +238,27 @@ def _plan(run: Run, item: str | None) -> str:
     ]
     if aside:
         lines.append(f"These items are a person's to settle, so leave them alone: {listed(aside, 10)}.")
-    if run.plan_outline and run.plan_outline.preamble:
-        lines += ["\n### What the plan says of the work as a whole", quoted(run.plan_outline.preamble)]
+    lines += _preamble(run)
     if item is not None:
         lines += _what_comes_next(run, item)
     return "\n".join(line for line in lines if line)
+
+
+def _reviewed_items(run: Run, findings: Sequence[Comment]) -> str:
+    lines = []
+    for name in dict.fromkeys(finding.item for finding in findings):
+        if name in run.plan:
+            lines += [
+                f"## The finished item that was reviewed\n{run.plan[name].item.label}",
+                run.plan[name].item.detail,
+            ]
+    return "\n".join(filter(None, [*lines, *_preamble(run)]))
+
+
+def _preamble(run: Run) -> list[str]:
+    if not (run.plan_outline and run.plan_outline.preamble):
+        return []
+    return ["\n### What the plan says of the work as a whole", quoted(run.plan_outline.preamble)]
 
 
 def _item(run: Run, entry: PlanItem) -> list[str]:
@@ -251,7 +267,8 @@ def _item(run: Run, entry: PlanItem) -> list[str]:
     if entry.rewording:
         lines.append("Its line has changed since, by the person's hand or a lap's. Meet both. It now reads:")
         lines += [entry.rewording.title, entry.rewording.detail]
-    if item.heading:
+    preamble = run.plan_outline.preamble if run.plan_outline else ""
+    if item.heading and not preamble.startswith(f"# {item.heading}\n"):
         lines.append(f"It stands under: {item.heading}")
     if item.line:
         lines.append(f"It was on line {item.line} when it was first read.")

@@ -200,10 +200,12 @@ def propose_loop(folder: str) -> ProposedLoop:
             str(path), saved_draft(path), True, "", drafted_checks=drafted, lacks_git=lacks_git
         )
     draft = draft_for(path)
+    if drafted:  # A person has read these, and they have held through a night.
+        draft = replace(draft, checks=drafted, done="")
     tests = [proposal.command for proposal in find_checks(path).tests]
-    linters = tuple(command for command in draft.checks if command not in tests)
+    linters = tuple(command for command in draft.checks if command not in (*tests, *drafted))
     if not draft.done and draft.goal == FIX_THE_TESTS:  # There are none to fix.
-        draft = replace(draft, goal="", draft=not (draft.checks or drafted))
+        draft = replace(draft, goal="", draft=not draft.checks)
     return ProposedLoop(
         str(path), draft, False, describe(path, draft), draft.checks, linters, drafted, lacks_git
     )

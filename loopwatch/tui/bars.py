@@ -67,7 +67,7 @@ def _notices(view: View) -> list[Text]:
             add(f"{lines} in {count(run.review.unreviewed.files, 'file')}", "none", "unread")
         if unsent := comments.in_brief(run):
             add(unsent, "warning", "diff")
-        if heads_ups := accounts.heads_ups(run):
+        if not view.card_open and (heads_ups := accounts.heads_ups(run)):
             add(count(len(heads_ups), "heads-up"), "warning", "diff")
         if run.backlog.held != PlanEdits() and run.status not in ENDED:
             add("plan edited, not all in force", "warning", "reload")

@@ -7,6 +7,7 @@ from loopwatch.core.state.run import ACCEPTED, ACTIVE, ENDED, Run
 from loopwatch.views import lap_text
 from loopwatch.views.answers import MESSAGE_FLAG, open_answers, typed
 from loopwatch.views.escalation import card_of
+from loopwatch.views.landing import where_landed
 from loopwatch.views.questions import answers_to
 
 _MOST_SUBJECTS = 3
@@ -24,7 +25,7 @@ def needs_a_person(run: Run) -> bool:
 
 def next_steps(run: Run, now: float) -> list[NextCommand]:
     steps = []
-    if run.review.unreviewed.files:
+    if run.review.unreviewed.files and run.status != "approved":
         unread = f"read the unread changes: {lap_text.diff_size(run.review.unreviewed)}"
         steps.append(NextCommand(typed(run, "diff", "--unread"), unread))
     card = card_of(run, now)
@@ -37,10 +38,15 @@ def next_steps(run: Run, now: float) -> list[NextCommand]:
     steps += [NextCommand(answer.command, answer.does) for answer in answers]
     if run.status in ACTIVE and run.status != "paused":
         steps.append(NextCommand(typed(run, "attach"), "watch it"))
-    elif run.status in ACCEPTED and not run.archived:
+    elif run.status in ACCEPTED and not (run.archived or _is_merged(run)):
         steps.append(NextCommand(typed(run, "land"), "make a branch of the work"))
         steps.append(NextCommand(typed(run, "land", "--merge"), "bring it into your branch"))
     return steps
+
+
+def _is_merged(run: Run) -> bool:
+    landed = where_landed(run, run.landings[-1]) if run.landings else None
+    return landed is not None and landed.how == "merged"
 
 
 def tell_agent(run: Run, now: float) -> str | None:

@@ -5,7 +5,7 @@ import textwrap
 
 from loopwatch.base.text import one_line
 from loopwatch.core import explain
-from loopwatch.core.rules import accounts
+from loopwatch.core.rules import accounts, comments
 from loopwatch.core.rules.accounts import LONGEST_SUBJECT, Account
 from loopwatch.core.state.run import ACCEPTED, Lap, Run
 from loopwatch.views import lap_text, run_text
@@ -20,7 +20,8 @@ def commits_of(run: Run) -> list[list[Lap]]:
         if lap.recheck and run.status in ACCEPTED:
             continue  # If it was the accepted tree, that is the last commit anyway.
         unfinished = groups and lap.item and groups[-1][-1].item == lap.item and not groups[-1][-1].credited
-        if unfinished:
+        mends_the_last = groups and lap.mends and lap.mends == groups[-1][0].item
+        if unfinished or mends_the_last:
             groups[-1].append(lap)
         else:
             groups.append([lap])
@@ -29,13 +30,16 @@ def commits_of(run: Run) -> list[list[Lap]]:
 
 def commit_message(run: Run, laps: list[Lap]) -> str:
     lap = laps[-1]
-    stories = [run.plan[name].item for name in lap.credited if name in run.plan]
+    stories = [run.plan[name].item for part in laps for name in part.credited if name in run.plan]
     titles = [
         item.title if item.id in item.title or len(item.id) > 40 else f"{item.id}: {item.title}"
         for item in stories
     ]
     told = accounts.of_laps(run, _with_unverified_work(run, laps))
-    if own_subjects := [account.subject for account in told if account.subject]:
+    on_findings = {part.number for part in laps[1:] if part.mends}
+    if own_subjects := [
+        account.subject for account in told if account.subject and account.lap not in on_findings
+    ]:
         subject = own_subjects[-1]
     elif titles:
         others = f" (and {len(titles) - 1} more)" if len(titles) > 1 else ""
@@ -46,8 +50,20 @@ def commit_message(run: Run, laps: list[Lap]) -> str:
         subject = f"{_shortened(goal_line(run, 400), 56)} (lap {lap.number})"
     numbers = ", ".join(str(each.number) for each in laps)
     lines = [f"Verified by loopwatch in run {run.id}, {'laps' if len(laps) > 1 else 'lap'} {numbers}."]
-    lines += [f"- Item: {title}" for title in titles if title != subject] + _evidence(lap)
+    lines += (
+        [f"- Item: {title}" for title in titles if title != subject] + _comments(run, laps) + _evidence(lap)
+    )
     return _message(subject, told, lines)
+
+
+def _comments(run: Run, laps: list[Lap]) -> list[str]:
+    """An account answers comments by their ids, which mean nothing in a history without their words."""
+    lines = []
+    for comment in run.comments:
+        if any(lap in laps for lap in comments.laps_since(run, comment)[:1]):
+            whose = "the reviewing model" if comment.source == "reviewer" else "a person"
+            lines.append(f"- {comment.id}, from {whose}: {one_line(comment.text, 300)}")
+    return lines
 
 
 def _with_unverified_work(run: Run, laps: list[Lap]) -> list[Lap]:

@@ -375,12 +375,8 @@ def _spend(run: Run, progress: Progress | None, now: float) -> tuple[str, ...]:
 
 def _gist(run: Run, lap: Lap) -> str:
     """An account that stands above is not quoted again."""
-    account = accounts.of_lap(run, lap)
-    has_work = lap.credited or (lap.measurement and lap.measurement.work)
-    if account and has_work and not lap.undone:
-        return (
-            ": ".join(filter(None, ["done" if lap.claimed else "", account.subject])) or "(see its account)"
-        )
+    if work.is_kept(run, lap) and (account := accounts.of_lap(run, lap)) and account.text:
+        return "done (see its account)" if lap.claimed else "(see its account)"
     return last_words(run, lap, 100)
 
 

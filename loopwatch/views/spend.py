@@ -75,6 +75,8 @@ def curves(run: Run, progress: Progress | None, now: float) -> list[Curve]:
     def step(at: float, lap: Lap | None) -> None:
         steps.append((max(at, steps[-1][0]), spent, lap))  # A clock that was set back folds no curve.
 
+    reviews = [review.ended for review in run.reviews if review.ended]
+    next_starts = {lap.attempt - 1: lap.started_at for lap in run.laps}
     for lap in run.laps:
         # Workers' laps overlap, so the run's time is what has passed since the last one.
         seconds = min(lap.seconds, max(0.0, lap.started_at - steps[-1][0])) if lap.assignment else lap.seconds
@@ -82,6 +84,10 @@ def curves(run: Run, progress: Progress | None, now: float) -> list[Curve]:
         if lap.ended_at is not None:
             spent = spent.plus(lap.usage, seconds).plus(Usage(), lap.gate_seconds)
             step(lap.ended_at + lap.gate_seconds, lap)
+        while reviews and reviews[0].at <= next_starts.get(lap.attempt, float("inf")):
+            review = reviews.pop(0)
+            spent = spent.plus(review.usage, review.seconds)
+            step(review.at, None)
     spent = budget.spent_so_far(run, progress, now)
     step(now if run.status in ("running", "blocked") else steps[-1][0], None)
     cost_ceiling = budget.cost_ceiling(run, spent)

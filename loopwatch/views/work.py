@@ -9,7 +9,7 @@ from loopwatch.base.text import count, listed, one_line
 from loopwatch.core import explain
 from loopwatch.core.rules import accounts, drafting, items, questions
 from loopwatch.core.rules.accounts import Account
-from loopwatch.core.state.run import ENDED, PlanItem, Run
+from loopwatch.core.state.run import ENDED, Lap, PlanItem, Run
 from loopwatch.views import run_text
 
 HEADS_UP = "Heads-up, in the agent's words"
@@ -112,13 +112,14 @@ def _evidence(entry: PlanItem) -> str:
 
 
 def kept_accounts(run: Run) -> list[Account]:
-    """Returns the accounts of the laps whose work is in the tree, or whose tick counted."""
-    kept = []
-    for lap in run.laps:
-        has_work = lap.credited or (lap.measurement and lap.measurement.work)
-        if has_work and not lap.undone and lap.item not in run.review.dropped:
-            kept.append(lap)
-    return accounts.of_laps(run, kept)
+    return accounts.of_laps(run, (lap for lap in run.laps if is_kept(run, lap)))
+
+
+def is_kept(run: Run, lap: Lap) -> bool:
+    """Tells whether a lap's account stands: its work is in the tree, its tick counted, or it summed up."""
+    if lap.measurement is None or lap.undone or accounts.item_of(lap) in run.review.dropped:
+        return False
+    return bool(lap.measurement.work or lap.credited) or (lap.claimed and not lap.false_claim)
 
 
 def quotations(run: Run) -> tuple[Quotation, ...]:

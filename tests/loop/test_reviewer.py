@@ -73,11 +73,16 @@ def test_each_item_is_read_by_itself_and_praise_confirms_nothing(project):
         if [ -z "$LOOPWATCH_ITEM" ]; then echo guard >> cart.py; exit; fi
         echo "$LOOPWATCH_ITEM" > "$LOOPWATCH_ITEM.py"; sed -i '0,/\[ \]/s//[x]/' PLAN.md
     """
+    project.commit()
     review = project.agent(f"if [ $CALL = 1 ]; then {FINDS}; else echo 'Looks good.'; claim; fi", "reviewer")
     project.run(script, "--plan", "PLAN.md", "--check", "true", "--reviewer", review, expect=2)
     assert [lap["item"] for lap in project.status()["laps"]] == ["cart", None, "till"]
     assert ["+cart" in prompt for prompt in project.prompts("reviewer")] == [True, False]
     assert "+guard" in project.loopwatch("diff", "--item", "cart").stdout
+    project.loopwatch("approve", expect=0)
+    project.loopwatch("land", expect=0)
+    assert project.git("log", "--format=%s", "main..loopwatch/shop").split() == ["till", "cart"]
+    assert "c1, from the reviewing model: An empty cart crashes." in project.git("log", "loopwatch/shop")
 
 
 @slow

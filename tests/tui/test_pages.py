@@ -154,10 +154,10 @@ async def test_a_long_diff_is_coloured_only_in_view_and_can_be_copied_edited_and
 
 
 async def test_the_form_proposes_a_loop_refuses_a_mistake_and_then_starts_it(inside_project):
-    inside_project.write("Makefile", "test:\n\ttrue\n")
+    inside_project.write("Makefile", "test:\n\tfalse\n")
     async with at_screen() as person:
         await person.press("n")
-        await person.sees("Found a Make project", "Fix the failing tests.")
+        await person.sees("Found a Make project", "Fix the failing tests.", "✗ make test")
         form = person.app.screen
         assert form.query_one("#done").value == "make test"
         await person.press("G", "o")

@@ -17,7 +17,7 @@ from loopwatch.tui.pages.rows import Prose
 from loopwatch.tui.words import line, wrap
 from loopwatch.views import work
 
-_SHARE_OF_THE_SCREEN = 4
+_SHARE_OF_THE_SCREEN, _ROWS_FOR_THE_DIFF = 4, 12
 _FRAME_ROWS, _FRAME_COLUMNS = 2, 4
 _MOST_MEASURED = 20  # Accounts that are laid out to find the pane's height.
 
@@ -42,6 +42,8 @@ def account_rows(run: Run, shown: list[Account], width: int) -> list[Text]:
     rows: list[Text] = []
     for account in shown:
         where = work.about(run, account.item, account.lap)
+        if account.subject and len(account.subject) + len(where) + 2 > width:
+            where = f"lap {account.lap}"
         rows += wrap(
             line((account.subject, "bold"), "  " if account.subject else "", (where, "muted")), width
         )
@@ -65,7 +67,7 @@ class AccountPane(Prose):
             return
         width = screen.width - _FRAME_COLUMNS
         wanted = len(account_rows(run, every[-_MOST_MEASURED:], width))
-        height = min(wanted, max(2, screen.height // _SHARE_OF_THE_SCREEN - 1))
+        height = min(wanted, max(2, (screen.height - _ROWS_FOR_THE_DIFF) // _SHARE_OF_THE_SCREEN))
         self.styles.height = height + _FRAME_ROWS
         self.border_title = work.ACCOUNTS
         is_cut = len(account_rows(run, shown[:_MOST_MEASURED], width)) > height

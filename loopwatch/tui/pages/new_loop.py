@@ -17,7 +17,7 @@ from textual.widgets import Button, Checkbox, Input, Label, Static, TextArea
 from loopwatch.base.errors import FolderBusy, LoopwatchError
 from loopwatch.base.text import one_line
 from loopwatch.client.host import Host
-from loopwatch.config.proposal import Draft, ProposedLoop
+from loopwatch.config.proposal import FIX_THE_TESTS, Draft, ProposedLoop
 from loopwatch.core import explain
 from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.settings import AGENT_NAMES, SETTINGS_FILE
@@ -120,7 +120,7 @@ class NewLoopPage(Page[str | None]):
     NewLoopPage #workers, NewLoopPage #model { width: 20; }
     NewLoopPage #checking { height: auto; margin-bottom: 1; }
     NewLoopPage.-short #checking, NewLoopPage #checking .field { margin-bottom: 0; }
-    NewLoopPage.-short > #form { padding-top: 0; }
+    NewLoopPage.-short > #form { padding: 0 2; }
     NewLoopPage #hint { color: $text-muted; margin-left: 10; }
     NewLoopPage #problem { color: $error; margin-left: 10; }
     """
@@ -246,6 +246,11 @@ class NewLoopPage(Page[str | None]):
             if self._value("checks") == self._filled["checks"]:
                 self._filled["checks"] = self.query_one("#checks", TextArea).text = "\n".join(kept)
                 self._draft = replace(self._draft, checks=kept)
+            tests_pass = any(result.green and result.command == self._draft.done for result in results)
+            if tests_pass and self._value("goal") == self._draft.goal == FIX_THE_TESTS:
+                self.query_one(GoalBox).text = self._filled["goal"] = self._filled["done"] = ""
+                self._draft = replace(self._draft, goal="")
+                self._follow_the_goal()
             self._show_trial([_trial_line(result, result.command in left_out) for result in results])
             self._tried.set()
 

@@ -212,8 +212,9 @@ def _reviewer_rows(card: EscalationCard, width: int) -> list[Text]:
 
 
 def _with_boxes(plan: str) -> str:
-    """Sets each open item in bold, so that the items stand out from their notes."""
-    return re.sub(r"(?m)^(\s*[-*+]) \[ \] ([^*\n]+)$", r"\1 **\2**", plan)
+    """Sets each open item in bold, with its notes right below it."""
+    plan = re.sub(r"(?m)^( *[-*+] \[ \] .*)\n\n(?= )", r"\1\n", plan)
+    return re.sub(r"(?m)^( *[-*+]) \[ \] ([^*\n]+)$", r"\1 **\2**", plan)
 
 
 def _item_rows(run: Run, width: int) -> list[Text]:

@@ -86,6 +86,8 @@ class GatePane(Pane, Lines):
 def _baseline(run: Run) -> Text:
     if run.baseline is None:
         return line(("● baseline", "primary") if run.status == "running" else ("· not begun", "muted"))
+    if not (run.baseline.checks or run.baseline.done):
+        return line(("· baseline", "muted"))
     red = next(
         (check for check in (*run.baseline.checks, run.baseline.done) if check and not check.green), None
     )
@@ -110,7 +112,7 @@ def measured(view: View) -> list[Text]:
             sum(each.added or 0 for each in work), sum(each.removed or 0 for each in work)
         )
         parts.append(line("diff ", tick(True), " ", size))
-    elif run.settings.gate.diff and not lap.recheck:
+    elif run.settings.gate.diff and not (lap.recheck or lap.verdict == "planned" or lap.purpose == "plan"):
         parts.append(line("diff ", tick(False)))
     parts += [_check(check) for check in (*lap.checks, *lap.item_checks.values())]
     if lap.violations:
