@@ -384,7 +384,11 @@ def _lap_findings(run: Run, lap: Lap) -> list[str]:
     if lap.rolled_back:
         lines.append("Its changes were undone.")
     elif lap.verdict != "verified" and lap.measurement.work:
-        lines.append("Its changes are still in the files, so your commit subject must cover them too.")
+        account = accounts.of_lap(run, lap)
+        named = f' ("{account.subject}")' if account and account.subject else ""
+        lines.append(
+            f"Its changes{named} are still in the files, so your commit subject must cover them too."
+        )
     for violation in run.open_violations if lap is run.last and not lap.rolled_back else ():
         lines.append(f"Undo this now, or the loop halts for a person: {_violation(violation)}.")
     if lap.plan and lap.plan.error:

@@ -147,7 +147,7 @@ def build_report(run: Run, progress: Progress | None, findings: Sequence[Finding
         Section("The drafted plan", quotations=_draft(run)),
         Section("Plan", work.backlog_lines(run), table=_plan(run)),
         Section(second_opinion.TITLE, second_opinion.lines(run)),
-        Section("What was confirmed", _confirmed(run)),
+        Section("What was measured", _confirmed(run)),
         Section("Tests", _tests(run)),
         Section("Not committed", notices.commit_failures(run)),
         Section("Rolled back", notices.rollback_lines(run)),

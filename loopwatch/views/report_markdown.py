@@ -61,6 +61,8 @@ def _set_as_code(words: str) -> str:
     """The sentence's own punctuation stays outside."""
     core = words.lstrip("(“").rstrip(".,:;)”")
     start = len(words) - len(words.lstrip("(“"))
+    while core.count("(") > core.count(")") and words[start + len(core) :].startswith(")"):
+        core += ")"  # It closes a call, and not a bracket of the sentence.
     return f"{words[:start]}{_code(core)}{words[start + len(core) :]}"
 
 

@@ -91,7 +91,11 @@ def _baseline(run: Run) -> Text:
     red = next(
         (check for check in (*run.baseline.checks, run.baseline.done) if check and not check.green), None
     )
-    failing = f"{red.tests.failures} of {red.tests.total} fail" if red and red.tests else "red"
+    failing = (
+        f"{red.tests.failures} of {red.tests.total} fail"
+        if red and red.tests and red.tests.failures
+        else "red"
+    )
     return line((f"· baseline {failing if red else 'green'}", "muted"))
 
 
