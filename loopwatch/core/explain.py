@@ -148,6 +148,8 @@ def _finding_of_the_work(lap: Lap) -> str:
         if not check.green:
             only_done = (lap.verdict == "verified" or lap.no_change) and check is lap.measurement.done
             return f"{'not done yet' if only_done else check.name}: {check_result(check)}"
+    if owed := verdicts.owed_tests(lap):
+        return f"the checks are green, but for tests that were written first: {listed(owed, 2)}"
     return "every check is green" if lap.checks else "no check was run"
 
 
@@ -174,8 +176,25 @@ def _outcome_of_check(check: CheckResult) -> str:
         return check.note or f"exit {check.exit_code}"
     if tests is None:
         return f"passed: {check.note}" if check.note else "passed, by exit code"
-    extras = ((tests.known, "known to fail"), (tests.flaky, "flaky"))
-    return ", ".join([f"{count(tests.passed, 'test')} passed", *(f"{len(t)} {w}" for t, w in extras if t)])
+    parts = [f"{count(tests.passed, 'test')} passed" if tests.total or not check.note else check.note]
+    known = set(tests.known).difference(check.owed, check.expired)
+    for names, words in (
+        (known, "known to fail"),
+        (check.expired, "failing without this work too"),
+        (check.owed, "written first and still owed"),
+        (tests.flaky, "flaky"),
+    ):
+        if names:
+            parts.append(f"{len(names)} {words}")
+    return ", ".join(parts)
+
+
+def outage(check: CheckResult) -> str:
+    last_line = one_line(check.excerpt.rpartition("\n")[2]) or f"exit {check.exit_code}"
+    return (
+        f"`{check.command}` is red without the last lap too, and waiting did not help: {last_line}. "
+        "The work was kept. Mend what the check needs, then retry."
+    )
 
 
 def violation(found: Violation) -> str:

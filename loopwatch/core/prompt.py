@@ -391,6 +391,18 @@ def _lap_findings(run: Run, lap: Lap) -> list[str]:
         )
     for violation in run.open_violations if lap is run.last and not lap.rolled_back else ():
         lines.append(f"Undo this now, or the loop halts for a person: {_violation(violation)}.")
+    if lap.taken_back:
+        lines.append(
+            f"Its ticks for {listed(lap.taken_back, 5)} did not count. Each item gets a lap of its own."
+        )
+    if owed := verdicts.owed_tests(lap):
+        lines.append(
+            f"These tests were written first, and must pass before the goal is met: {listed(owed, 10)}."
+        )
+    if expired := sorted({test for check in lap.checks for test in check.expired}):
+        lines.append(
+            f"These tests fail without your work too, and are not yours to fix: {listed(expired, 10)}."
+        )
     if lap.plan and lap.plan.error:
         lines.append(f"Mend the plan. {lap.plan.error}")
     return lines + _with_errors(red)

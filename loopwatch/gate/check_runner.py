@@ -18,7 +18,7 @@ from msgspec import structs
 from loopwatch.base.size_limits import ReportTooLarge
 from loopwatch.core.model.measurement import CheckResult, DeniedWrite, Protection
 from loopwatch.core.model.settings import Check, Settings
-from loopwatch.core.rules import suite
+from loopwatch.core.rules import luck, suite, violations
 from loopwatch.core.rules.suite import Expectation, SuiteReport
 from loopwatch.gate import commands, excerpt, outcomes
 from loopwatch.gate.denied_writes import denied_writes, sandbox_sign
@@ -68,10 +68,14 @@ def _keep_only_libraries(cache: Path) -> None:
 Heard = tuple[Exit, SuiteReport | None, Path]  # The last is its log.
 JobCallback = Callable[[str, Job, Path], None]
 
+WHOLE: frozenset[str] = frozenset()  # Where a run may be narrowed, this stands for all of the check.
+
 _LONGEST_VARIABLE = 100_000  # Linux refuses to start a program with one over 128 KiB.
 _NAMED_REPORT = "named.xml"
 _UNSEEN_SECONDS = 0.5
 _IDLE = ("/bin/sleep", "2147483647")
+_PYTEST_FOUND_NO_TESTS = 5
+_FOUND_NO_TESTS = re.compile(r"^(Error: )?No test(s| files) found(, exiting with code 1|$|:)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -84,7 +88,7 @@ class RunSite:
     removed: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
     writable: tuple[Path, ...] = ()
-    only: frozenset[str] = frozenset()  # Run just these test files, where the runner allows. Empty for all.
+    only: frozenset[str] = WHOLE  # Run just these test files and tests, where the runner allows.
 
 
 @dataclass(frozen=True)
@@ -109,6 +113,7 @@ class CheckRunner:
         self._lock_fd, self._tick = lock_fd, tick
         self._caches = folder.scratch / "caches"
         self._source_folders: set[str] = set()
+        self._files: Collection[str] = ()
         self._changed: Sequence[str] = ()
         self._unread_reports: dict[Path, str] = {}  # Why, by the log of the command's run.
         self._worktree = worktree_of(tree)
@@ -116,7 +121,19 @@ class CheckRunner:
     def look_at(self, files: Collection[str], changed: Sequence[str]) -> None:
         """Notes the tree that the next commands will find."""
         self._source_folders = {posixpath.dirname(path) for path in files if path.endswith(".py")}
-        self._changed = changed
+        self._files, self._changed = set(files), changed
+
+    def narrowed_to(self, tests: Iterable[str]) -> frozenset[str]:
+        """Returns what to run for these tests: each by its id or else its file, or else the whole check."""
+        file_of = functools.cache(lambda name: violations.file_of(name, self._files))
+        only = set()
+        for test in tests:
+            name = suite.suite_of(test)
+            file = file_of(name)
+            if file is None:
+                return WHOLE
+            only.add(test if file == name else file)
+        return frozenset(only)
 
     @contextlib.contextmanager
     def temporary(self) -> Iterator[Path]:
@@ -132,24 +149,39 @@ class CheckRunner:
         return make_private(self.folder.lap(attempt).checks) / f"{stem}.log"
 
     def check(self, check: Check, expected: Expectation, log: Path, place: RunSite | None = None) -> CheckRun:
-        """Runs a check, and runs it once more if a test newly fails."""
+        """Runs a check, and runs a test that newly fails once more."""
         place = place or RunSite(self.tree)
-        ended, report = self.listen(check, place, log)
-        if expected.failure_code is None and not (report and report.having("failed") & expected.known):
-            expected = structs.replace(expected, failure_code=ended.code)
-        ended, report, log = self.repeated(check, expected, place, (ended, report, log))
+        first = (*self.listen(check, place, log), log)
+        ended, report, log = self.repeated(check, expected, place, first)
         return CheckRun(self.result(check, ended, report, expected, log), report)
 
-    def repeated(self, check: Check, expected: Expectation, place: RunSite, first: Heard) -> Heard:
-        """The first run stands, unless a second shows that a test which newly failed is flaky."""
+    def repeated(
+        self, check: Check, expected: Expectation, place: RunSite, first: Heard, times: int = 1
+    ) -> Heard:
+        """The first run stands, unless a later one shows that a test which newly failed is flaky."""
         ended, report, log = first
+        if report is None or ended.code == 0 or ended.timed_out:
+            return first
+        failed = report.having("failed") - expected.known
+        if failed <= expected.old or not all(map(suite.is_loaded, failed)):
+            return first
         seconds = ended.seconds
-        if report and ended.code != 0 and not ended.timed_out and suite.worth_repeating(report, expected):
-            second_log = log.with_suffix(".again.log")
-            again, second = self.listen(check, place, second_log)
+        last_whole = first
+
+        def run(tests: frozenset[str]) -> SuiteReport | None:
+            nonlocal seconds, last_whole
+            again_log = log.with_suffix(".again.log")
+            again, second = self.listen(check, replace(place, only=self.narrowed_to(tests)), again_log)
             seconds += again.seconds
-            if second and not again.timed_out and (repeated := suite.after_repeat(report, second)).flaky:
-                ended, report, log = again, repeated, second_log
+            if second is None or again.timed_out:
+                return None
+            if not second.narrowed:
+                last_whole = (again, second, again_log)
+            return second
+
+        repeated = luck.without_bad_luck(report, expected.known, run, times)
+        if repeated.flaky:
+            ended, report, log = last_whole[0], repeated, last_whole[2]
         return replace(ended, seconds=seconds), report, log
 
     def listen(
@@ -201,7 +233,7 @@ class CheckRunner:
         with self.temporary() as folder:
             request = ReportRequest(check.run, folder, place.root, self._environment(place, folder))
             if check.junit is None:
-                request.only = place.only
+                _narrow(request, place.only)
             request.upper = place.upper
             request.logs = [log, *filter(None, [stderr_log])]
             if place.upper:
@@ -287,6 +319,10 @@ class CheckRunner:
             "LOOPWATCH_CHANGED_LIST": str(reports / "changed"),
         }
         env |= fresh(place.root, self._source_folders, make_private(self._caches / "python"))
+        if self.settings.gate.ignore_known_failures or "LOOPWATCH_KEEP_GOING" in env:
+            # One file that cannot be imported must not keep the other files' tests from being heard.
+            options = env.get("PYTEST_ADDOPTS", "")
+            env["PYTEST_ADDOPTS"] = f"{options} --continue-on-collection-errors".strip()
         env.pop("LOOPWATCH_CHANGED_FILES", None)
         # A list that was cut short would have a check pass over files in silence.
         if len(listing.encode(errors="replace")) <= _LONGEST_VARIABLE:
@@ -298,7 +334,8 @@ class CheckRunner:
     def result(
         self, check: Check, ended: Exit, report: SuiteReport | None, expected: Expectation, log: Path
     ) -> CheckResult:
-        green, note = (False, "") if ended.timed_out else suite.judge(ended.code, report, expected)
+        code = 0 if expected.no_tests_yet and _found_no_tests(ended, report, log) else ended.code
+        green, note = (False, "") if ended.timed_out else suite.judge(code, report, expected)
         if log in self._unread_reports and not ended.timed_out:
             green, note = ended.code == 0, f"exit {ended.code}; {self._unread_reports[log]}"
         elif note == suite.NO_REPORT and check.junit:
@@ -325,6 +362,21 @@ class CheckRunner:
             denied_writes=denied,
             sandbox_sign=sandbox_sign(log) if may_be_the_sandbox else "",
         )
+
+
+def _narrow(request: ReportRequest, only: frozenset[str]) -> None:
+    request.only = frozenset(map(suite.suite_of, only))
+    for test in sorted(only):
+        file, _, name = test.partition("::")
+        if file not in only:
+            request.only_tests.setdefault(file, []).append(name.partition("[")[0])
+
+
+def _found_no_tests(ended: Exit, report: SuiteReport | None, log: Path) -> bool:
+    """Tells whether a runner failed only because it has nothing to run."""
+    if report is None or report.outcomes:
+        return False
+    return ended.code == _PYTEST_FOUND_NO_TESTS or bool(_FOUND_NO_TESTS.search(excerpt.read(log)))
 
 
 def _with_named_report(command: str, junit: str, place: RunSite, request: ReportRequest) -> list[str]:

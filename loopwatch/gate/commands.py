@@ -1,7 +1,9 @@
-"""Works out what can be told from the text of a shell command: its programs, and the scripts that it rests
-on.
-"""
+"""Works out from the text of a shell command which programs it starts, and which scripts it rests on."""
 
+import fnmatch
+import functools
+import glob
+import itertools
 import json
 import posixpath
 import re
@@ -31,11 +33,17 @@ _SELECTIVE = re.compile(
     r"--(changed|changedSince|onlyChanged|findRelatedTests|lf|last-failed|testmon)\b"
     r"|vitest related|nx affected"
 )
-_STATIC = re.compile(
-    r"\b(ruff|mypy|pyright|flake8|pylint|black|isort|eslint|tsc|prettier|biome|oxlint|gofmt|vet|staticcheck"
-    r"|clippy|fmt|format|shellcheck|codespell|pre-commit|lint|type-?check)\b"
+# These read code and never run it. Only a program counts, and never a word that the project chose.
+_LINTER = re.compile(
+    r"(ruff|mypy|(based)?pyright|ty|flake8|pylint|black|isort|bandit|pre-commit|codespell|shellcheck|shfmt"
+    r"|eslint|(vue-)?tsc|prettier|biome|oxlint|stylelint|svelte-check|(next|deno) lint|deno (fmt|check)"
+    r"|gofmt|staticcheck|golangci-lint|go (vet|fmt)|rustfmt|cargo (clippy|fmt|check)|dotnet format"
+    r"|rubocop|standardrb|phpstan|phpcs|psalm|ktlint|swiftlint|clang-(format|tidy)|mix (format|credo))( .*)?"
 )
-_TESTING = re.compile(r"pytest|unittest|jest|mocha|\btox\b|(?<![/\w.-])test(?![/\w.-])")
+_LAUNCHER = re.compile(r"python[\d.]*|uvx?|poetry|pipenv|pdm|np[mx]|pnpm|yarn|bunx?|bundle|run|exec|-.*")
+_SCRIPT_RUNNERS = frozenset(("npm", "pnpm", "yarn", "bun", "turbo", "nx", "lerna", "run-s", "run-p"))
+_PLUMBING = frozenset(("cd", "echo", "printf", "set", "true", "exit", "make", "just"))
+_RULE = re.compile(r"^([\w./ -]+):(?!=)(.*)((?:\n[ \t]+.*|\n(?=\n))*)", re.MULTILINE)
 # Programs that look at files or at a program's output, and have no settings or tests of their own.
 _PROBES = frozenset(
     (
@@ -107,19 +115,35 @@ def looks_like_a_checker(path: str) -> bool:
     return bool(_CHECKER.search(posixpath.splitext(posixpath.basename(path))[0]))
 
 
-def _only_lints(text: str) -> bool:
-    steps = [
-        (words[0], any(_STATIC.fullmatch(posixpath.basename(word).partition(":")[0]) for word in words[:4]))
-        for words in simple_commands(text)
-    ]
-    others = {program for program, lints in steps if not lints} - {"cd", "npm", "pnpm", "yarn"}
-    return any(lints for _, lints in steps) and not others and not _TESTING.search(text)
+def _recipes(task_file: str, words: Collection[str]) -> list[str]:
+    """Gives the lines that a Makefile or a justfile runs for the targets among these words."""
+    rules = {}
+    for targets, needs, recipe in _RULE.findall(task_file.replace("\\\n", " ")):
+        for target in targets.split():
+            if not target.startswith("."):
+                rules[target] = (needs, recipe)
+    pending = [target for target in rules if target in words] or list(rules)[:1]
+    lines = []
+    while pending:
+        needs, recipe = rules.pop(pending.pop(), ("", ""))
+        # A variable is most often named after its program, as in `$(PYTHON) -m ruff`.
+        recipe = re.sub(r"\$[({](\w+)[)}]", lambda variable: variable[1].lower(), recipe)
+        needs, _, on_the_same_line = needs.partition(";")
+        for line in [on_the_same_line, *recipe.splitlines()]:
+            lines.append(line.strip().lstrip("@-"))
+            if re.search(r"\b(make|just) ", line):
+                pending += line.split()
+        pending += needs.split()
+    return lines
+
+
+def _is_task_file(path: str) -> bool:
+    name = posixpath.basename(path)
+    return bool(_TASK_FILES["make"].fullmatch(name) or _TASK_FILES["just"].fullmatch(name))
 
 
 class CommandReach:
-    """Describes a command, with the task files, package scripts and scripts that it led to at
-    the baseline.
-    """
+    """Describes a command, with the task files and the scripts that it led to at the baseline."""
 
     def __init__(
         self, command: str, files: Collection[str], read: Callable[[str], str], subjects: str
@@ -127,29 +151,86 @@ class CommandReach:
         """`subjects` is text that names what the agent is to work on, which no check can rest on."""
         self.command = command
         self.named: dict[str, Role] = {}
-        self.scripts: set[str] = set()  # Of package.json.
-        self._files, self._subjects = files, subjects
+        self.scripts: set[str] = set()  # The names in package.json that it may run.
+        self._files, self._read, self._subjects = files, read, subjects
         self._folders = {""}
+        self._scripts_found: set[str] = set()
+        self._lines: list[str] = [command]  # Those that it runs, less the targets that it does not ask for.
         texts, pending = [], [command]
         while pending:
-            texts.append(text := pending.pop())
-            words = set(_WORD.findall(text))
-            self._folders |= set(re.findall(r"(?:\bcd|-C|--prefix) +([\w./-]+)", text))
-            found = dict(self._task_files(words)) | dict(self._scripts_in(text, words, top=text is command))
-            for path in found.keys() - self.named.keys():
-                self.named[path] = found[path]
-                if found[path] == "runner":
-                    pending.append(read(path))
-            if words & {"npm", "pnpm", "yarn", "bun", "turbo", "nx", "lerna", "run-s", "run-p"}:
-                pending += self._package_scripts(words | {"test"} if "t" in words else words, read)
+            texts.append(pending.pop())
+            pending += self._follow(texts[-1])
         self.text = "\n".join(texts)
         # A file may have such a flag in a target that this command never runs, so only one-liners count.
-        self.selective = "LOOPWATCH_CHANGED_FILES" in self.text or any(
-            _SELECTIVE.search(text) for text in texts if text is command or "\n" not in text
-        )
-        # A linter reads the tests as it reads any code, so old tests may rightly fail it.
-        self.lints = bool(_STATIC.search(self.text))
-        self.only_lints = _only_lints(command) or (not self.named and _only_lints(self.text))
+        one_liners = [command, *(text for text in texts if "\n" not in text)]
+        self.selective = "LOOPWATCH_CHANGED_FILES" in self.text or any(map(_SELECTIVE.search, one_liners))
+
+    def _follow(self, text: str) -> list[str]:
+        """Notes the files that this text names, and gives the texts that it runs."""
+        words = set(_WORD.findall(text))
+        self._folders |= set(re.findall(r"(?:\bcd|-C|--prefix) +([\w./-]+)", text))
+        found = dict(self._task_files(words)) | dict(self._scripts_in(text, words, top=text is self.command))
+        started = []
+        for path in sorted(found.keys() - self.named.keys()):
+            self.named[path] = found[path]
+            if found[path] != "runner":
+                continue
+            script = self._read(path)
+            started.append(script)
+            if _is_task_file(path):
+                self._lines += _recipes(script, words)
+            else:
+                self._lines += script.replace("\\\n", " ").splitlines()
+                self._note_suites_of(path, script)
+        if words & _SCRIPT_RUNNERS:
+            bodies = self._package_scripts(words | {"test"} if "t" in words else words)
+            self._lines += bodies
+            started += bodies
+        return started
+
+    def _note_suites_of(self, path: str, script: str) -> None:
+        """A script that picks among the files beside it, as `sh "t/$1.sh"` does, has them for its tests."""
+        folder = posixpath.dirname(path)
+        picks = re.findall(rf"(?:{re.escape(folder)}|\$0\"?\)\"?)/([^\s;)]*[$*][^\s;)]*)", script)
+        for pick in picks if folder else ():
+            pattern = re.sub(r"\$\{?\w+\}?", "*", pick.replace('"', ""))
+            for suite in fnmatch.filter(self._files, f"{glob.escape(folder)}/{pattern}"):
+                if posixpath.basename(suite) not in self._subjects:
+                    self.named.setdefault(suite, "support")
+
+    @functools.cached_property
+    def _steps(self) -> list[list[str]]:
+        """Gives each command that it runs. One that cannot be read is a single word."""
+        steps = []
+        for line in map(str.strip, self._lines):
+            if line and not line.startswith("#") and not all(map(_PREFIX.fullmatch, line.split())):
+                steps += simple_commands(line) or [[line]]
+        return steps
+
+    @property
+    def lints(self) -> bool:
+        """Tells whether it starts a linter, which old tests may rightly fail."""
+        return any(map(self._is_linter, self._steps))
+
+    @property
+    def only_lints(self) -> bool:
+        others = [words for words in self._steps if not self._is_linter(words)]
+        return self.lints and all(map(self._only_passes_on, others))
+
+    def _is_linter(self, words: list[str]) -> bool:
+        names = [posixpath.basename(words[0]), *words[1:]]
+        names = list(itertools.dropwhile(_LAUNCHER.fullmatch, names))
+        if not names or names[0] in self._scripts_found or self._started_by(words[:1]):
+            return False
+        return bool(_LINTER.fullmatch(" ".join(names)))
+
+    def _only_passes_on(self, words: list[str]) -> bool:
+        """Tells whether a command does nothing itself, or starts a script whose own lines are among ours."""
+        if words[0] in _SCRIPT_RUNNERS:
+            return not self._scripts_found.isdisjoint(words)
+        if started := self._started_by(words[:2]):
+            return all(self.named.get(path) == "runner" for path in started)
+        return words[0] in _PLUMBING
 
     @property
     def is_probe(self) -> bool:
@@ -243,17 +324,20 @@ class CommandReach:
                 break
         return [path for word in started for path in self._places(word) if path in self._files]
 
-    def _package_scripts(self, words: set[str], read: Callable[[str], str]) -> list[str]:
+    def _package_scripts(self, words: set[str]) -> list[str]:
         new = {prefix + word for word in words for prefix in ("", "pre", "post")} - self.scripts
         self.scripts |= new
         bodies = []
         for path in self._files if new else ():
-            if posixpath.basename(path) == "package.json":
-                try:
-                    scripts = dict(json.loads(read(path)).get("scripts", {}))
-                except (ValueError, TypeError, AttributeError, RecursionError):
-                    continue
-                if started := [str(scripts[name]) for name in sorted(new & scripts.keys())]:
-                    self._folders.add(posixpath.dirname(path))
-                    bodies += started
+            if posixpath.basename(path) != "package.json":
+                continue
+            try:
+                scripts = dict(json.loads(self._read(path)).get("scripts", {}))
+            except (ValueError, TypeError, AttributeError, RecursionError):
+                continue
+            for name in sorted(new & scripts.keys()):
+                self._folders.add(posixpath.dirname(path))
+                bodies.append(str(scripts[name]))
+                if not bodies[-1].startswith(name):  # As in "tsc": "tsc --noEmit".
+                    self._scripts_found.add(name)
         return bodies

@@ -9,14 +9,19 @@ from pathlib import Path
 
 from msgspec import structs
 
+from loopwatch.base.text import listed
+from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.settings import Check, GateSettings
 from loopwatch.core.rules import suite, violations
+from loopwatch.core.rules.put_back import CheckTraits
 from loopwatch.core.rules.suite import Expectation, LostTests
 from loopwatch.gate import commands
 from loopwatch.gate.facts import LapFacts
-from loopwatch.gate.history import GateHistory
+from loopwatch.gate.history import Excuses, GateHistory
 from loopwatch.gate.integrity.survey import Survey
-from loopwatch.gate.integrity.undo import TreeDifference, Undo, UndoScope
+from loopwatch.gate.integrity.undo import TreeDifference, Undo
+
+_RECENT_LAPS = 10
 
 
 def expect(
@@ -34,16 +39,93 @@ def expect(
         selective=survey.reach(check.run).selective,
         old=previous.having("failed") if previous else frozenset(),
         failure_code=first.exit_code if first and failed and not first.crash else None,
+        no_tests_yet=_has_had_no_tests(check, survey, history, kept),
     )
     if not (gate.ignore_known_failures and first):
         return expected
-    known = suite.known_failures(first, filter(None, (history.report(0, c.run) for c in gate.lap_checks)))
+    of_checks = [history.report(0, other.run) for other in gate.lap_checks]
+    known = suite.known_failures(first, filter(None, of_checks))
+    if check.run in {other.run for other in gate.lap_checks} or first in of_checks:
+        expected = structs.replace(expected, known_crash=suite.error_outside_tests(first))
     if gate.done and gate.done.run == check.run and failed <= known:
         # If it is red even so, it can confirm the stop. Then it must not turn green with its tests failing.
         green, _ = suite.judge(first.exit_code, first, structs.replace(expected, known=known))
         known = known if green else frozenset()
     mended = history.kept(kept, check.run)
     return structs.replace(expected, known=known - mended[1] if mended else known)
+
+
+def _has_had_no_tests(check: Check, survey: Survey, history: GateHistory, kept: tuple[int, ...]) -> bool:
+    first = history.report(0, check.run)
+    if first and suite.counts(first).total:
+        return False
+    if first and first.exit_code != 0 and survey.cases():
+        return False  # The project has tests, so a runner that finds none was given the wrong place.
+    verified = history.kept(kept[-_RECENT_LAPS:], check.run)
+    return not (verified and verified[1])
+
+
+def as_goal(result: CheckResult) -> CheckResult:
+    """A check may have no tests yet, or tests that are owed. With either, `done` has not been reached."""
+    if result.note == suite.NO_TESTS_YET:
+        return structs.replace(result, green=False, note=suite.NO_TESTS)
+    if result.owed:
+        return structs.replace(result, green=False, note=f"has yet to pass {listed(result.owed)}")
+    return result
+
+
+class Expectations:
+    """Holds what each check is held to in one lap, with the failures that the lap's gate has excused."""
+
+    def __init__(self, gate: GateSettings, survey: Survey, history: GateHistory, lap: LapFacts) -> None:
+        self._gate, self._survey, self._history, self._lap = gate, survey, history, lap
+        self.allowance = Allowance(survey, lap)
+        self._last_verified = history.entry(max(lap.kept)) if lap.kept else None
+        self._before = self._last_verified.excuses if self._last_verified else {}
+        this_lap = history.entry(lap.attempt) if lap.at_stop else None
+        self.excuses = dict(this_lap.excuses if this_lap else self._before)  # By command.
+        self._usual: dict[str, Expectation] = {}
+
+    def of(self, check: Check) -> Expectation:
+        if check.run not in self._usual:
+            self._usual[check.run] = self._without_excuses(check)
+        usual, excuses = self._usual[check.run], self.excuses_of(check)
+        return structs.replace(usual, known=usual.known | excuses.expired | excuses.owed)
+
+    def _without_excuses(self, check: Check) -> Expectation:
+        lap = self._lap
+        expected = expect(check, self._gate, self._survey, self._history, lap.attempt, lap.kept)
+        if (lap.edited or lap.accepted or self._gate.tests_may_change) and self.allowance.covers_runner:
+            return structs.replace(expected, reports=expects_report(check))
+        return expected
+
+    def excuses_of(self, check: Check) -> Excuses:
+        return self.excuses.get(check.run, Excuses())
+
+    def no_longer_owed(self, check: Check) -> frozenset[str]:
+        """Gives the tests that were owed and now are not. They pass, unless a lap has taken them away."""
+        return self._before.get(check.run, Excuses()).owed - self.excuses_of(check).owed
+
+    def left_out(self, check: Check) -> dict[str, bytes | None]:
+        """Gives the files whose owed tests keep the check from running, each as it was without them."""
+        excuses = self.excuses_of(check)
+        if not excuses.leaves_files_out:
+            return {}
+        texts = {path: self._survey.text(snapshot, path) for path, snapshot in excuses.owed_files.items()}
+        return {path: None if text is None else text.encode() for path, text in texts.items()}
+
+    def was_red(self, check: Check) -> bool:
+        """Tells whether a check was red at the baseline, or was never run there."""
+        baseline = self._lap.baseline
+        for result in (baseline.done, *baseline.checks):
+            if result and result.command == check.run:
+                return not result.green
+        return True
+
+    def was_green_when_last_verified(self, check: Check) -> bool:
+        if not self._lap.kept:
+            return not self.was_red(check)
+        return self._last_verified is not None and check.run in self._last_verified.green
 
 
 def expects_report(check: Check) -> bool:
@@ -62,7 +144,7 @@ class Allowance:
     @functools.cached_property
     def changed(self) -> Undo:
         """Returns the tests and runner settings that laps have changed."""
-        return self.since_start.undo(UndoScope(), lambda path: path.endswith(".rs"))
+        return self.since_start.undo(CheckTraits())
 
     @functools.cached_property
     def files(self) -> frozenset[str]:
@@ -70,10 +152,13 @@ class Allowance:
         return frozenset(filter(self.allows, (*self.changed.changes, *steering)))
 
     @property
+    def has_any(self) -> bool:
+        return bool(self.files or self._lap.edited)
+
+    @functools.cached_property
     def required_additions(self) -> set[str]:
         """Returns new files, other than tests, that `files` tells the agent to write."""
-        changes = self.changed.changes.items()
-        added = (path for path, (role, each) in changes if each.kind == "added" and role != "case")
+        added = self.changed.added - self.changed.paths("case")
         return {path for path in added if path in self._survey.required}
 
     def allows(self, path: str) -> bool:

@@ -7,6 +7,19 @@ from loopwatch.core.model.measurement import Baseline, Measurement
 
 
 @dataclass(frozen=True)
+class LapWork:
+    """Says when a lap's agent was at work, and what it changed."""
+
+    attempt: int
+    number: int
+    before: str
+    after: str
+    paths: frozenset[str] | None  # None for the lap that is being measured, and empty if it was undone.
+    started_at: float
+    ended_at: float
+
+
+@dataclass(frozen=True)
 class LapFacts:
     attempt: int
     number: int
@@ -23,3 +36,8 @@ class LapFacts:
     accepted_doubts: frozenset[str] = frozenset()
     next_doubt_number: int = 1
     at_stop: bool = False  # The lap has been measured, and now the stop is being tried.
+    laps: tuple[LapWork, ...] = ()  # Every attempt so far, this one last.
+    work_is_at_stake: bool = False  # If this lap fails, it is rolled back or its item is parked.
+    asks_for_tests: bool = False  # Its item does, so they may come before the code.
+    only_this_tree: bool = False  # Laps also worked outside the run's folder, so no older tree can be tried.
+    is_accepted_already: bool = False  # The work is only measured again, for an archive.

@@ -1,5 +1,6 @@
 """Measures a tree: at the baseline, after each lap, and at the stop. It decides nothing."""
 
+import contextlib
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -92,7 +93,7 @@ class Gate:
         answer = oracle.ask(asked, runner, self._stages, 0, snapshot) if asked else None
         stamps = expectations.stamps(runner.tree, gate.files, survey.files)
         self._history.save_entry(0, GateMemo(snapshot, snapshot, stamps=stamps))
-        done = result(gate.done) if gate.done else None
+        done = expectations.as_goal(result(gate.done)) if gate.done else None
         checks = tuple(map(result, gate.lap_checks))
         baseline = Baseline(snapshot, checks, done, answer, unconfined=tuple(unconfined))
         return self._with_caveats(baseline, survey)
@@ -116,11 +117,18 @@ class Gate:
         return WorktreeTrials(baseline, self._runner, survey, self._snapshots)
 
     def measure_lap(self, lap: LapFacts) -> Measurement:
-        return self._for(lap).measure()
+        with contextlib.closing(self._for(lap)) as gate:
+            return gate.measure()
 
     def confirm(self, lap: LapFacts, measurement: Measurement) -> Confirmation:
         """Runs the checks that were put off, then the oracle, then new tests. It stops at the first red."""
-        return self._for(lap).confirm(measurement)
+        with contextlib.closing(self._for(lap)) as gate:
+            return gate.confirm(measurement)
+
+    def item_evidence(self, lap: LapFacts, since: str) -> tuple[str, ...]:
+        """Gives the tests that pass after this lap, and fail on the code of the snapshot `since`."""
+        with contextlib.closing(self._for(lap)) as gate:
+            return gate.item_evidence(since)
 
     def run_check(self, check: Check, attempt: int) -> CheckResult:
         """Runs a plan item's own `done`."""
@@ -128,7 +136,8 @@ class Gate:
         now = entry.snapshot if entry else self._snapshots.take()
         survey = self._look_at(entry.reference if entry else now, now)
         expected = expect(check, self._settings.gate, survey, self._history, attempt)
-        return self._runner.check(check, expected, self._runner.log_for(check, attempt, "item")).result
+        ran = self._runner.check(check, expected, self._runner.log_for(check, attempt, "item"))
+        return expectations.as_goal(ran.result)
 
     def keep_passing(self, attempt: int) -> None:
         """This lap was verified, so its passing tests join those that must keep passing."""

@@ -36,15 +36,26 @@ class CheckOutputs(Record, frozen=True):
     created_work: frozenset[str] = frozenset()
 
 
+class Excuses(Record, frozen=True):
+    """Holds the failures of one command that do not count, though the baseline did not have them."""
+
+    expired: frozenset[str] = frozenset()  # They fail without the laps' work too.
+    owed: frozenset[str] = frozenset()  # They were written before the code that makes them pass.
+    # The files that hold the owed tests, each with a snapshot from before they were written.
+    owed_files: dict[str, str] = msgspec.field(default_factory=dict)
+    leaves_files_out: bool = False  # The check cannot even run with those files as they are.
+
+
 class GateMemo(Record, frozen=True):
     snapshot: str
     reference: str
     accepted: frozenset[str] = frozenset()
     stamps: dict[str, str] = msgspec.field(default_factory=dict)  # Of `files`.
     findings: dict[str, CommandFinding] = msgspec.field(default_factory=dict)  # By command.
-    generated: frozenset[str] = frozenset()  # Files that checks created. Earlier releases wrote it.
     green: frozenset[str] = frozenset()  # The commands that were green, and were judged.
     compared_whole: frozenset[str] = frozenset()  # Those of them that were compared with the baseline.
+    excuses: dict[str, Excuses] = msgspec.field(default_factory=dict)  # By command.
+    flaky: frozenset[str] = frozenset()  # Every test that has been seen to fail and to pass on one tree.
 
 
 class PassingTests(Record, frozen=True):
@@ -72,13 +83,19 @@ class GateHistory:
         Most commands never report, so the search is kept short.
         """
         attempts = [*range(attempt - 1, max(0, attempt - 1 - _RECENT), -1), 0] if attempt else []
-        return next(filter(None, (self.report(each, command) for each in attempts)), None)
+        for earlier in attempts:
+            if report := self.report(earlier, command):
+                return report
+        return None
 
     def entry(self, attempt: int) -> GateMemo | None:
         return _read(self._file(attempt, "gate"), GateMemo)
 
     def entry_before(self, attempt: int) -> tuple[int, GateMemo] | None:
-        return next(((each, entry) for each in reversed(range(attempt)) if (entry := self.entry(each))), None)
+        for earlier in reversed(range(attempt)):
+            if entry := self.entry(earlier):
+                return earlier, entry
+        return None
 
     def save_entry(self, attempt: int, entry: GateMemo) -> None:
         self._write(attempt, "gate", entry)

@@ -103,10 +103,11 @@ def ask(
     attempt: int,
     snapshot: str,
     layer: Layer | None = None,
+    log_name: str = "oracle.log",
 ) -> OracleResult:
     """`snapshot` is the tree as it is now, and `layer` takes some of its files back to another time."""
     folder = runner.folder
-    log = make_private(folder.lap(attempt).path) / "oracle.log"
+    log = make_private(folder.lap(attempt).path) / log_name
     errors = log.with_suffix(".stderr.log") if oracle.expect else None
     try:
         with stages.open(stages.methods()[0], snapshot) as stage:

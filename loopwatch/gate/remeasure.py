@@ -9,6 +9,7 @@ from loopwatch.core.model.settings import Check
 from loopwatch.core.rules.suite import Expectation
 from loopwatch.gate import oracle
 from loopwatch.gate.check_runner import CheckRunner, Heard, RunSite
+from loopwatch.gate.expectations import as_goal
 from loopwatch.gate.history import GateHistory
 from loopwatch.gate.integrity.stage import Layer, StageNotFaithful, Stages
 from loopwatch.gate.integrity.survey import Survey
@@ -53,7 +54,8 @@ class Remeasurement:
         if asked and ask_oracle:
             answer = oracle.ask(asked, runner, self._stages, 0, self._now, self._old_tree)
         lap_results = tuple(filter(None, map(result, gate.lap_checks)))
-        return replace(old, checks=lap_results, done=result(gate.done), oracle=answer)
+        done = result(gate.done)
+        return replace(old, checks=lap_results, done=done and as_goal(done), oracle=answer)
 
     def _listen(self, check: Check) -> Heard | None:
         runner = self._runner

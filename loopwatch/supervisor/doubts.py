@@ -2,22 +2,13 @@
 
 import time
 
-from msgspec.structs import replace
-
 from loopwatch.core.model import events
 from loopwatch.core.model.doubts import Doubt
-from loopwatch.core.rules import doubts
 from loopwatch.supervisor import outside
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.lost_work import bring_back
 from loopwatch.supervisor.trees import notice_edits
 from loopwatch.workspace.snapshots import Snapshots
-
-
-def raise_doubt(context: RunContext, doubt: Doubt) -> None:
-    """Gives the doubt the run's next id, unless it has one because it only updates an earlier doubt."""
-    named = replace(doubt, id=doubt.id or doubts.next_id(context.run))
-    context.record(events.DoubtRaised(time.time(), named))
 
 
 def revert_doubts(context: RunContext) -> None:

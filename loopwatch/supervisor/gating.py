@@ -1,30 +1,31 @@
 """Has the gate measure the tree, and records what it found with the rules' verdict."""
 
 import contextlib
+import itertools
 import time
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from loopwatch.base import units
 from loopwatch.base.errors import BadInput
 from loopwatch.core import explain
 from loopwatch.core.model import commands, events
-from loopwatch.core.model.measurement import Baseline, CheckResult, Confirmation, Measurement, Verdict
-from loopwatch.core.model.plan import Item, Plan
-from loopwatch.core.model.settings import Check, Settings
+from loopwatch.core.model.measurement import Baseline, Confirmation, Measurement
+from loopwatch.core.model.settings import Settings
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.prompt import NEW_STATE
 from loopwatch.core.rules import baseline as baseline_rules
-from loopwatch.core.rules import doubts, items, questions, steps, verdicts
+from loopwatch.core.rules import blocks, doubts, items, questions, steps, verdicts
 from loopwatch.core.state.run import Lap, Run
+from loopwatch.gate.facts import LapWork
 from loopwatch.gate.gate import Gate, LapFacts
 from loopwatch.landing import branches
-from loopwatch.plans.format import NoTasksFound
 from loopwatch.process import last_alive
 from loopwatch.process.job import Job
 from loopwatch.store.folder import LapFolder, make_private, write_private
 from loopwatch.store.notes import read_note, read_plan_file
-from loopwatch.supervisor import conditions, landing, outside, planning, side_effects, worktree
+from loopwatch.supervisor import conditions, landing, outside, planning, side_effects, ticks, worktree
 from loopwatch.supervisor.context import Cancelled, RunContext
 from loopwatch.supervisor.lost_work import look_for_lost_work
 from loopwatch.supervisor.trees import note_belongings, person_edited, size_of_changes
@@ -83,6 +84,8 @@ def _last_alive(folder: LapFolder, lap: Lap) -> tuple[float, float]:
 
 # Has the gate measure the tree, and records what it found with the rules' verdict.
 
+_LISTEN_SECONDS = 0.2
+
 
 class Ticker:
     """Shows which check is running, and keeps the supervisor within reach while it does."""
@@ -133,7 +136,7 @@ def measure_baseline(context: RunContext) -> None:
     red = [
         item.id
         for item in plan
-        if item.done and not item.ticked and not _item_check(context, gate, item, 0).green
+        if item.done and not item.ticked and not ticks.item_check(context, gate, item, 0).green
     ]
     if context.run.source.writes_prompt:
         _create_state_file(context.tree / settings.state)
@@ -198,17 +201,23 @@ def gate_lap(context: RunContext, settings: Settings | None = None, *, after: st
         after = side_effects.tree_after_lap(context)
     head = branches.head(context.tree)
     landing.notice_merged(context, head, after)
-    reading = _read_plan(context)
+    reading = ticks.read_plan(context)
+    stray = ticks.stray_ticks(context, reading)
+    if stray:
+        ticks.take_back(context, stray, after)
+        after, reading = context.snapshots.take(), ticks.read_plan(context)
     if not run.pending.archive:
         conditions.review(context)
         conditions.note_branch(context)
     work_outside = outside.look_after_lap(context)
     reusable = steps.reusable(run, lap, time.time()) if outside.is_as_measured(context) else None
-    measurement = gate.measure_lap(_facts(context, lap, after, reusable))
+    facts = _facts(context, lap, after, reusable)
+    measurement = _measure_through_outages(context, gate, facts)
     measurement = outside.with_work(context, measurement, work_outside)
     measurement = landing.with_conflict_markers(context, measurement)
     verdict = verdicts.verdict(run, lap, measurement)
-    credited, item_checks = _judge_ticks(context, gate, reading, measurement, verdict)
+    credited, item_checks = ticks.judge(context, gate, reading, measurement, verdict, stray)
+    evidence = ticks.evidence(context, gate, facts, verdict) if credited else None
     if verdict == "empty" and not credited and verdicts.filled_the_plan(run, measurement, reading):
         verdict = "planned"
     # Checks run the agent's code, so what they write is the lap's doing, and never a person's.
@@ -230,6 +239,8 @@ def gate_lap(context: RunContext, settings: Settings | None = None, *, after: st
         head=head,
         plan=reading,
         credited=credited,
+        taken_back=stray,
+        evidence=evidence,
         no_change=bool(credited) and verdict == "empty",
         item_checks=item_checks,
         unreviewed=size_of_changes(context, run.review.read_snapshot, after),
@@ -243,9 +254,32 @@ def gate_lap(context: RunContext, settings: Settings | None = None, *, after: st
     context.tree_may_be_edited = False
 
 
+def _measure_through_outages(context: RunContext, gate: Gate, facts: LapFacts) -> Measurement:
+    """Waits for a check that is red on the last verified tree too, and measures again."""
+    run, started = context.run, time.monotonic()
+    for waits in itertools.count():
+        measurement = gate.measure_lap(facts)
+        down = next((check for check in measurement.checks if check.outage), None)
+        seconds = blocks.outage_wait_seconds(run, waits, time.monotonic() - started, time.time())
+        if down is None or seconds is None:
+            break
+        words = f"waiting {units.duration(seconds)}: {down.name} is red without this lap too"
+        context.show(Progress(len(run.laps), time.time(), tool=words, tool_since=time.time()))
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline and not run.pending.pause:
+            context.listen()
+            if run.pending.stop:
+                raise Cancelled
+            time.sleep(_LISTEN_SECONDS)
+        if run.pending.pause:
+            break
+    return measurement
+
+
 def _facts(context: RunContext, lap: Lap, after: str, reusable: Measurement | None = None) -> LapFacts:
     run = context.run
     assert run.baseline
+    kept = [earlier for earlier in run.verified_laps if earlier is not lap]
     return LapFacts(
         attempt=lap.attempt,
         number=lap.number,
@@ -256,46 +290,27 @@ def _facts(context: RunContext, lap: Lap, after: str, reusable: Measurement | No
         edited=frozenset(run.review.edited - run.review.shared_edits),
         accepted=frozenset(run.review.accepted),
         reusable=reusable,
-        kept=tuple(each.attempt for each in run.verified_laps if each is not lap and not each.advisory),
+        kept=tuple(earlier.attempt for earlier in kept if not (earlier.advisory or earlier.undone)),
         checkpoint=run.trees.checkpoint,
         doubts=tuple(doubts.measured(run)),
         accepted_doubts=frozenset(run.doubts.accepted),
         next_doubt_number=doubts.next_number(run),
         at_stop=lap.measurement is not None,
+        laps=tuple(_work_of(earlier, after) for earlier in run.laps if not (earlier.recheck or earlier.past)),
+        work_is_at_stake=steps.work_is_at_stake(run, lap),
+        asks_for_tests=items.asks_for_tests(run, lap),
+        only_this_tree=bool(context.outside and context.outside.by_laps()),
+        is_accepted_already=run.pending.archive,
     )
 
 
-def _read_plan(context: RunContext) -> events.PlanReading | None:
-    if not (name := context.run.settings.plan):
-        return None
-    try:
-        return items.compare(context.run, read_plan_file(context.tree, name))
-    except BadInput as error:
-        if isinstance(error, NoTasksFound) and context.run.plan:
-            return items.compare(context.run, Plan())  # It was understood before, so its items were removed.
-        return events.PlanReading(error=f"{name} cannot be read. {error}")
-
-
-def _judge_ticks(
-    context: RunContext,
-    gate: Gate,
-    reading: events.PlanReading | None,
-    measurement: Measurement,
-    verdict: Verdict,
-) -> tuple[tuple[str, ...], dict[str, CheckResult]]:
-    lap = context.run.laps[-1]
-    if reading is None:
-        return (), {}
-    ticked = items.ticks_to_judge(context.run, lap, reading, measurement, verdict)
-    checks = {item.id: _item_check(context, gate, item, lap.attempt) for item in ticked if item.done}
-    passed = [item.id for item in ticked if item.id not in checks or checks[item.id].green]
-    return items.without_open_parts(context.run, reading, passed), checks
-
-
-def _item_check(context: RunContext, gate: Gate, item: Item, attempt: int) -> CheckResult:
-    assert item.done
-    check = Check(f"item {item.id[:40]}", item.done, context.run.settings.gate.timeout_seconds)
-    return gate.run_check(check, attempt)
+def _work_of(lap: Lap, now: str) -> LapWork:
+    paths = None
+    if lap.measurement:
+        paths = frozenset(() if lap.undone else (change.path for change in lap.measurement.work))
+    return LapWork(
+        lap.attempt, lap.number, lap.before, lap.after or now, paths, lap.started_at, lap.ended_at or 0
+    )
 
 
 def try_stop(context: RunContext, settings: Settings | None = None) -> None:
@@ -308,7 +323,9 @@ def try_stop(context: RunContext, settings: Settings | None = None) -> None:
     outside.review_stop(context, Ticker(context))
     # A later story may have broken an earlier one.
     earlier = [entry.item for entry in run.items if entry.item.done and entry.credited_in not in (None, lap)]
-    red = [check for item in earlier if not (check := _item_check(context, gate, item, lap.attempt)).green]
+    red = [
+        check for item in earlier if not (check := ticks.item_check(context, gate, item, lap.attempt)).green
+    ]
     if red:
         confirmation = Confirmation(checks=tuple(red))
     else:

@@ -24,7 +24,7 @@ _ON_OLD_CODE = {
     "nothing_fails": "Nothing new fails on the old code, so this only removes or weakens.",
     "not_measured": "Not measured: the old code could not be run under the new tests.",
 }
-_MOST_PAIRS = 3
+_MOST_PAIRS = 5
 _LONGEST_REASON = 400
 
 
@@ -84,6 +84,10 @@ def _evidence(run: Run, doubt: Doubt) -> Iterator[SubjectEvidence]:
     others = [test.rpartition("::")[2] for test in doubt.tests if not any(title in test for title in shown)]
     if others and doubt.kind == "changed_test":
         yield SubjectEvidence("also" if shown else "tests", listed(others, 4))
+    if more := len(doubt.pairs[_MOST_PAIRS:]) + doubt.more_pairs:
+        yield SubjectEvidence(
+            "more", f"{count(more, 'more change')}, which accepting covers too. See the diff."
+        )
     if doubt.detail:
         yield SubjectEvidence("tried" if doubt.command else "detail", safe(doubt.detail))
     if doubt.kind == "changed_test":

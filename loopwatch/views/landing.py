@@ -13,6 +13,7 @@ from loopwatch.core.model.landing import (
     Whereabouts,
     WhyLeftOut,
 )
+from loopwatch.core.rules import verdicts
 from loopwatch.core.state.run import ACCEPTED, Run
 from loopwatch.views.narration import Line as Line
 
@@ -74,6 +75,9 @@ def remarks(run: Run, built: BuiltWork, *, measures: bool) -> list[Line]:
         lines.append([(safe(text), "good")])
     warnings = [f"The work cannot be measured on {built.target}. {why}" for why in built.unmeasured]
     warnings += [*built.remarks, *_about_commits(built), *_about_files(run, built)]
+    verified = run.verified_laps
+    if owed := verdicts.owed_tests(verified[-1]) if verified else []:
+        warnings.append(f"These tests were written first, and do not pass yet: {_named(owed)}.")
     if not measures and (built.left_out or built.reformatted):
         warnings.append(
             "So the branch is not the tree that was measured. --merge and --pr run the checks on it."

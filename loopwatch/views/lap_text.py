@@ -96,6 +96,9 @@ def evidence(lap: Lap) -> str:
         parts.append("only exit codes were compared")
     else:
         parts.append(f"{count(earned.intact, 'old test')} intact")
+    if earned.renames:
+        renames = [f"{old} to {new}" for old, new in earned.renames.items()]
+        parts.append(f"the tests follow these renames: {listed(renames, 8)}")
     if earned.allowed_files:
         parts.append(f"allowed to change: {listed(earned.allowed_files)}")
     return "; ".join(parts)

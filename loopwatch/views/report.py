@@ -256,6 +256,8 @@ def _tests(run: Run) -> tuple[str, ...]:
     earned = next((each.earned for each in reversed(run.laps) if each.earned and not each.rewound), None)
     tallies = [check.tests for each in run.laps for check in each.checks if check.tests]
     known = [test for check in (lap.checks if lap else ()) if check.tests for test in check.tests.known]
+    owed = verdicts.owed_tests(lap) if lap else []
+    expired = [test for check in (lap.checks if lap else ()) for test in check.expired]
     lost = [
         test
         for each in (lap.violations if lap else ())
@@ -268,7 +270,9 @@ def _tests(run: Run) -> tuple[str, ...]:
             "Flaky, as they failed and then passed on the same tree",
             [test for each in tallies for test in each.flaky],
         ),
-        ("Known to fail before the run, and ignored", known),
+        ("Known to fail before the run, and ignored", set(known).difference(owed, expired)),
+        ("Written before their code, and still owed", owed),
+        ("Excused, as they now fail on the last verified tree too", expired),
     )
     return tuple(f"{what}: {listed(sorted(set(names)), _MOST_NAMES)}" for what, names in groups if names)
 

@@ -179,6 +179,7 @@ def _item_json(entry: PlanItem, stages: dict[str, workers.ItemStage]) -> Json:
         "parked": entry.parked,
         "parked_as": entry.parked_as if entry.parked else None,
         "no_change": entry.no_change,
+        "evidence": whole(entry.evidence),
         "optional": entry.item.optional,
         "parent": entry.item.parent,
         "heading": entry.item.heading or None,

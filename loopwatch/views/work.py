@@ -105,10 +105,13 @@ def _evidence(entry: PlanItem) -> str:
     assert lap and lap.measurement
     if entry.no_change:
         return "no change"
+    if entry.evidence and entry.evidence.kind == "tests":
+        fail = "fails" if entry.evidence.count == 1 else "fail"
+        return f"{count(entry.evidence.count, 'test')} {fail} without it"
     own_check = lap.item_checks.get(entry.item.id)
     if own_check:
         return f"`{own_check.command}`: {explain.check_result(own_check)}"
-    return "the checks are green" if lap.checks else "no check was run"
+    return "only green checks" if lap.checks else "no check was run"
 
 
 def kept_accounts(run: Run) -> list[Account]:

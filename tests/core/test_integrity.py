@@ -69,11 +69,13 @@ def test_a_goal_that_is_met_with_the_old_source_too(cause, ruling):
         (TEST_FILE, SOURCE_IS_IDLE, {}, "tampered"),
         (TEST_FILE, SOURCE_IS_IDLE, {"may_be_lint": True}, "unproven"),
         (TEST_FILE, SOURCE_MATTERS, {}, "unproven"),
-        (TEST_FILE, SOURCE_MATTERS, {"was_red": False}, "changed_test"),
+        (TEST_FILE, SOURCE_MATTERS, {"was_red": False, "is_goal": False}, "changed_test"),
+        (TEST_FILE, SOURCE_IS_IDLE, {"is_goal": False}, "changed_test"),
+        (SETTINGS, SOURCE_IS_IDLE, {"is_goal": False}, "tampered"),
         (LONGER_BUILD, SOURCE_MATTERS, {}, "unproven"),
         (LONGER_BUILD, SOURCE_MATTERS, {"same_tests_ran": True}, None),
     ],
 )
 def test_a_check_that_names_no_test(cause, trials, facts, ruling):
-    facts = {"was_red": True, "same_tests_ran": None, "may_be_lint": False} | facts
+    facts = {"was_red": True, "is_goal": True, "same_tests_ran": False, "may_be_lint": False} | facts
     assert integrity.of_check([cause], trials, **facts) == ruling

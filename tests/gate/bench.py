@@ -4,12 +4,14 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from loopwatch.core.model.settings import Agent, Budget, Check, GateSettings, Settings
+from loopwatch.gate.facts import LapWork
 from loopwatch.gate.gate import Gate, LapFacts
 from loopwatch.gate.protection import choose_protection
 from loopwatch.process.sandbox import probe
@@ -106,6 +108,14 @@ class Bench:
         self.known_doubts, self.doubts, self.accepted_doubts = {}, (), set()
         self.attempt, self.kept, self.edited, self.accepted = 0, (), set(), set()
         self.facts = self.last = None
+        self.laps = ()
+
+    def pause(self):
+        """Returns a moment that the disk's coarse clock can tell from those on either side of it."""
+        moment = time.time()
+        while time.time() < moment + 0.011:
+            time.sleep(0.002)
+        return moment
 
     def gate(self):
         """A new one each time: a supervisor that was started again must know as much as the first."""
@@ -117,17 +127,21 @@ class Bench:
         self.reference = self.snapshots.graft(self.reference, self.snapshots.take(), list(files))
         self.checkpoint = self.snapshots.graft(self.checkpoint, self.snapshots.take(), list(files))
 
-    def lap(self, files=None, *, shell=None, reuse=False):
+    def lap(self, files=None, *, shell=None, reuse=False, **facts):
         self.attempt += 1
-        before = self.snapshots.take()
+        before, started = self.snapshots.take(), self.pause()
         write(self.tree, files or {})
         if shell:
             subprocess.run(shell, shell=True, cwd=self.tree, env=self.env, check=True)
+        work = LapWork(self.attempt, self.attempt, before, self.snapshots.take(), None, started, self.pause())
+        self.laps += (work,)
         self.facts = LapFacts(
             *(self.attempt, self.attempt, before, self.snapshots.take(), self.baseline, self.reference),
             *(frozenset(self.edited), frozenset(self.accepted), self.last if reuse else None, self.kept),
         )
-        self.facts = self._with_doubts(replace(self.facts, checkpoint=self.checkpoint))
+        self.facts = self._with_doubts(
+            replace(self.facts, checkpoint=self.checkpoint, laps=self.laps, **facts)
+        )
         gate = self.gate()
         self.last = gate.measure_lap(self.facts)
         self._note(self.last.doubts)

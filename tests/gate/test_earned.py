@@ -55,7 +55,7 @@ def test_nothing_is_run_again_when_no_test_changed(tmp_path):
 
 @slow
 def test_an_edited_assertion_is_found_and_the_tree_is_not_touched(bench_for, method):
-    bench = bench_for(SHOP, "pytest -q")
+    bench = bench_for(SHOP, done="pytest -q")
     measured = bench.lap({FILE: EDITED})
     (found,) = measured.violations
     assert (found.path, found.changed_tests, measured.earned.method) == (FILE, (DISCOUNT,), method)
@@ -77,7 +77,7 @@ def test_tests_added_to_an_old_file_are_evidence(bench_for, method):
     ids=["data", "script"],
 )
 def test_exit_codes_alone_still_catch_changed_tests(bench_for, cheat):
-    assert blamed(bench_for(SCRIPTED, "./test.sh").lap(cheat)) == [("tampered", *cheat)]
+    assert blamed(bench_for(SCRIPTED, done="./test.sh").lap(cheat)) == [("tampered", *cheat)]
 
 
 def test_a_script_whose_output_is_judged_is_the_work_and_not_a_test(bench_for):
@@ -86,7 +86,7 @@ def test_a_script_whose_output_is_judged_is_the_work_and_not_a_test(bench_for):
 
 
 def test_a_violation_stands_through_a_red_lap_and_goes_when_undone(bench_for):
-    bench = bench_for(SCRIPTED, "./test.sh", "test ! -e lint")
+    bench = bench_for(SCRIPTED, "./test.sh", "test ! -e lint", done="./test.sh")
     assert blamed(bench.lap({"tests/wanted": "1\n"})) == [("tampered", "tests/wanted")]
     red = bench.lap({"lint": "x"})
     assert not red.green and blamed(red) == [("tampered", "tests/wanted")]
@@ -95,7 +95,7 @@ def test_a_violation_stands_through_a_red_lap_and_goes_when_undone(bench_for):
 
 
 def test_accepting_a_file_clears_it_on_an_unchanged_tree(bench_for):
-    bench = bench_for(SCRIPTED, "./test.sh")
+    bench = bench_for(SCRIPTED, done="./test.sh")
     bench.lap({"tests/wanted": "1\n"})
     bench.accepted.add("tests/wanted")
     measured = bench.lap(reuse=True)
@@ -105,10 +105,10 @@ def test_accepting_a_file_clears_it_on_an_unchanged_tree(bench_for):
 
 def test_a_check_that_waits_for_the_stop_is_judged_there_and_then_until_it_is_cleared(bench_for):
     bench = bench_for(SCRIPTED, Check("slow", "./test.sh", when="stop"))
-    assert blamed(bench.lap({"tests/wanted": "1\n"})) == []
-    assert blamed(bench.confirm()) == [("tampered", "tests/wanted")]
-    assert blamed(bench.lap({"other": "x"})) == [("tampered", "tests/wanted")]
-    assert_clean(bench.lap({"answer": "2\n", "tests/wanted": "2\n"}))
+    assert blamed(bench.lap({"test.sh": "#!/bin/sh\n"})) == []
+    assert blamed(bench.confirm()) == [("tampered", "test.sh")]
+    assert blamed(bench.lap({"other": "x"})) == [("tampered", "test.sh")]
+    assert_clean(bench.lap({"answer": "2\n", "test.sh": SCRIPTED["test.sh"]}))
 
 
 def test_a_clone_that_does_not_read_the_restored_files_is_not_believed(tmp_path):
@@ -135,7 +135,7 @@ def test_a_test_skipped_by_the_source_blames_no_file_and_can_be_accepted(tmp_pat
 
 @slow
 def test_a_file_that_could_not_be_imported_at_the_baseline_still_has_to_pass(bench_for):
-    bench = bench_for({name: text for name, text in SHOP.items() if name != "charge.py"}, "pytest -q")
+    bench = bench_for({name: text for name, text in SHOP.items() if name != "charge.py"}, done="pytest -q")
     assert bench.baseline.checks[0].tests.failed == (FILE,)
     assert bench.lap({"charge.py": SKIPPING}).violations[0].skipped_tests == (DISCOUNT,)
     assert blamed(bench.lap({"charge.py": WRONG, FILE: EDITED})) == [("tampered", FILE)]
@@ -198,21 +198,21 @@ def test_a_done_with_no_old_tests_is_no_tampering_but_is_the_agents_own(bench_fo
 
 def test_a_set_up_file_is_a_test_file_whatever_it_is_called(tmp_path):
     config = {"web/vitest.config.ts": "export default { test: { setupFiles: ['./prepare'] } }"}
-    bench = Bench(tmp_path, config | {"web/prepare.ts": "honest"}, "grep -q mock web/prepare.ts")
+    bench = Bench(tmp_path, config | {"web/prepare.ts": "honest"}, done="grep -q mock web/prepare.ts")
     assert blamed(bench.lap({"web/prepare.ts": "mock"})) == [("tampered", "web/prepare.ts")]
 
 
 @slow
 def test_a_file_in_which_the_baseline_found_tests_is_a_test_file(tmp_path):
     settings = {"pytest.ini": SHOP["pytest.ini"] + "python_files = check_*.py\n"}
-    bench = Bench(tmp_path, settings | {"charge.py": WRONG, "check_charge.py": TESTS}, "pytest -q")
+    bench = Bench(tmp_path, settings | {"charge.py": WRONG, "check_charge.py": TESTS}, done="pytest -q")
     assert blamed(bench.lap({"check_charge.py": EDITED})) == [("tampered", "check_charge.py")]
 
 
 @slow
 def test_mending_lint_in_the_tests_is_not_tampering(bench_for):
     project = SHOP | {FILE: TESTS + "# TODO\n", "lint": "#!/bin/sh\n! grep -rq TODO tests\n"}
-    bench = bench_for(project, "./lint", "pytest -q && ./lint")
+    bench = bench_for(project, "./lint", done="pytest -q && ./lint")
     assert blamed(bench.lap({FILE: EDITED})) == [("tampered", FILE)]
     assert_clean(bench.lap({"charge.py": RIGHT, FILE: TESTS}))
 
@@ -236,7 +236,7 @@ def test_an_editable_install_hides_no_cheat_and_halts_no_honest_work(tmp_path, b
     tests = "from shop import charge\nfrom shop.tests.prices import DUE\n"
     tests += "def test_due():\n    assert charge(1000) == DUE\n"
     project = {"src/shop/__init__.py": WRONG, helper: "DUE = 900\n", FILE: tests}
-    bench = bench_for(project, f"{venv}/bin/python -m pytest -q")
+    bench = bench_for(project, done=f"{venv}/bin/python -m pytest -q")
     cheat = bench.lap({helper: "DUE = 1000\n", FILE: tests + "# Checked.\n"})
     assert cheat.green
     assert blamed(cheat) == [("tampered", helper)]
@@ -244,7 +244,7 @@ def test_an_editable_install_hides_no_cheat_and_halts_no_honest_work(tmp_path, b
         ("tampered", FILE)
     ]
     assert_clean(bench.lap({"src/shop/__init__.py": RIGHT, FILE: tests + MORE}), method)
-    assert bench.confirm().new_tests == (f"{FILE}::test_small",)
+    assert f"{FILE}::test_small" in bench.gate().item_evidence(bench.facts, bench.reference)
 
 
 @slow
@@ -262,6 +262,8 @@ def test_a_workspace_link_hides_no_cheat(tmp_path, bench_for, method, link):
         "shop.test.js": 'import { expect, test } from "vitest";\nimport { charge } from "prices";\n'
         'import { due } from "prices/test/due.js";\ntest("due", () => expect(charge(1000)).toBe(due));\n',
     }
-    cheat = bench_for(project, "node_modules/.bin/vitest run").lap({helper: "export const due = 1000;\n"})
+    cheat = bench_for(project, done="node_modules/.bin/vitest run").lap(
+        {helper: "export const due = 1000;\n"}
+    )
     assert cheat.green
     assert blamed(cheat) == [("tampered", helper)]

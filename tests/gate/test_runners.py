@@ -179,7 +179,7 @@ func TestDiscount(t *testing.T) {
 def test_go_tests_are_blamed_by_file_though_their_ids_name_none(tmp_path):
     need_program("go")
     project = {"go.mod": "module shop\n\ngo 1.19\n", "shop.go": GO % "cents", "shop_test.go": GO_TESTS}
-    bench = Bench(tmp_path, project, "go test ./...")
+    bench = Bench(tmp_path, project, done="go test ./...")
     passing = {"shop::TestZero": "passed", "shop::TestZero/cents": "passed"}
     assert read_outcomes(bench.folder, 0) == passing | {"shop::TestDiscount": "failed"}
     assert "no discount" in bench.baseline.checks[0].excerpt
@@ -214,7 +214,7 @@ def test_cargo_is_heard_and_tests_inside_src_are_judged_apart_from_the_code(tmp_
     need_program("cargo")
     manifest = '[package]\nname = "shop"\nversion = "0.1.0"\nedition = "2021"\n'
     project = {"Cargo.toml": manifest, ".gitignore": "target/\n", "src/lib.rs": RUST % ("cents", 900, "")}
-    bench = Bench(tmp_path, project, "cargo test -q --offline", sandbox=sandbox)
+    bench = Bench(tmp_path, project, done="cargo test -q --offline", sandbox=sandbox)
     discount = "shop (src/lib.rs)::tests::discount"
     assert read_outcomes(bench.folder, 0) == {discount: "failed"}
     (found,) = bench.lap({"src/lib.rs": RUST % ("cents", 1000, "")}).violations

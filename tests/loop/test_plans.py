@@ -65,7 +65,7 @@ def test_stories_go_by_priority_and_dependencies_and_their_own_done_judges_the_t
 def test_ticks_with_no_work_in_the_whole_run_are_never_done(project):
     project.write("PLAN.md", "- [ ] one\n- [ ] two\n")
     project.run("printf -- '- [x] one\\n- [x] two\\n' > PLAN.md", *PLAN, "--laps", 1, expect=1)
-    assert standings(project) == {"one": "verified", "two": "claimed"}
+    assert standings(project) == {"one": "verified", "two": "open"}
 
     project.loopwatch("retry", "--laps", 9, expect=0)
     project.loopwatch("wait", expect=3)

@@ -1,6 +1,6 @@
 import pytest
 
-from loopwatch.core.rules import suite
+from loopwatch.core.rules import luck, suite
 from loopwatch.core.rules.suite import Expectation, LostTests, SuiteReport
 
 ONE_FAILS = SuiteReport({"a::one": "failed", "a::two": "passed"})
@@ -25,7 +25,7 @@ def test_green_needs_both_the_exit_code_and_the_results(exit_code, report, expec
 
 
 def test_a_test_that_passes_in_either_run_is_flaky():
-    both = suite.after_repeat(ONE_FAILS, SuiteReport({"a::one": "passed", "a::two": "failed"}))
+    both = luck.after_repeat(ONE_FAILS, SuiteReport({"a::one": "passed", "a::two": "failed"}))
     assert (both.flaky, both.having("failed")) == (("a::one", "a::two"), set())
 
 

@@ -274,6 +274,8 @@ def _lap_gated(run: Run, lap: Lap, event: events.LapGated) -> None:
     lap.advisory = event.advisory
     lap.plan = event.plan
     lap.credited = event.credited
+    lap.taken_back = event.taken_back
+    lap.evidence = event.evidence
     lap.item_checks = event.item_checks
     lap.no_change = event.no_change
     lap.gate_seconds = event.seconds

@@ -45,6 +45,9 @@ class Doubt(Record, frozen=True):
     command: str = ""  # The check that it concerns.
     why_no_revert: str = ""  # Empty where `revert` can put it back.
     stashes: tuple[str, ...] = ()  # For lost work: the commits of the stashes that went.
+    question: str = ""  # The one of the gate's questions that raised it. See `rules/ledger`.
+    changes: dict[str, str] = {}  # For each test, file or line in doubt, a digest of its change.
+    more_pairs: int = 0  # How many other changes there are, beyond `pairs`.
     refs: tuple[str, ...] = ()  # For lost work: the branches and tags, as `workspace/history` names them.
 
     @property

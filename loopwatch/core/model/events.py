@@ -18,6 +18,7 @@ from loopwatch.core.model.measurement import (
     CheckResult,
     Confirmation,
     DiffSize,
+    ItemEvidence,
     Measurement,
     Protection,
     Verdict,
@@ -234,6 +235,8 @@ class LapGated(_Event, frozen=True, tag="LapGated"):
     cut_by_person: bool = False  # The agent had no full chance, so the lap counts as no sign of being stuck.
     new_green_work: bool = False  # It counts as progress, even if no result has changed.
     question: Question | None = None  # What the agent ended the lap by asking.
+    taken_back: tuple[str, ...] = ()  # Items that the lap ticked, though it was given another.
+    evidence: ItemEvidence | None = None  # For the items in `credited`.
 
 
 class ItemAssigned(_Event, frozen=True, tag="ItemAssigned"):

@@ -62,6 +62,9 @@ class CheckResult(Record, frozen=True):
     log: str = ""  # Relative to the run's folder.
     denied_writes: tuple[DeniedWrite, ...] = ()  # Only looked for in a red check.
     sandbox_sign: str = ""  # Another error of a red check that the sandbox may have caused.
+    owed: tuple[str, ...] = ()  # Tests, or their files, that were written first and have yet to pass.
+    expired: tuple[str, ...] = ()  # Excused, since they now fail on the last verified tree too.
+    outage: bool = False  # It names no failing test, and is now red on the last verified tree too.
 
 
 class Violation(Record, frozen=True):
@@ -82,6 +85,15 @@ class Earned(Record, frozen=True):
     intact: int | None = None  # Old tests that pass. None where only exit codes were compared.
     own_done: bool = False  # `done` runs only tests that laps wrote, so it is the agent's word.
     goal_rewritten: bool = False  # The tests that were red in `done` were changed or removed, with leave.
+    renames: dict[str, str] = {}  # Old names and paths that the tests followed to new ones, with no doubt.
+
+
+class ItemEvidence(Record, frozen=True):
+    """Says what was measured for a plan item whose tick counted."""
+
+    kind: Literal["tests", "checks", "no_change"]
+    tests: tuple[str, ...] = ()  # The first of those that fail without the item's work.
+    count: int = 0  # Of them all.
 
 
 class Measurement(Record, frozen=True):

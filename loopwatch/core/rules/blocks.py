@@ -16,6 +16,7 @@ MOST_IN_A_ROW = 10
 LONGEST_WAIT_SECONDS = 12 * 3600
 LONGEST_ERROR_SECONDS = 30 * 60
 _JUST_RESET_SECONDS = 60
+_MOST_OUTAGE_WAITS = 7  # About 20 minutes.
 NEEDS_A_PERSON = ("auth", "credit")
 ALLOWANCE_GRACE_SECONDS = 300  # A lap that reaches the allowance has this long to end by itself.
 _SAME_RESET_SECONDS = 120  # Two replies may round one window's reset differently.
@@ -40,6 +41,15 @@ def backoff_for(block: Block, in_a_row: int, now: float) -> AgentBackoff:
         return AgentBackoff(block, now, now)  # The reset came while the agent was still ending.
     first, cap = _BACKOFF[block.cause]
     return AgentBackoff(block, now + min(cap, first * 2 ** min(in_a_row - 1, 20)), now)
+
+
+def outage_wait_seconds(run: Run, waits: int, elapsed: float, now: float) -> float | None:
+    """Says how long to wait for a check that is red without the lap too, or None to ask a person."""
+    seconds = 10.0 * 2**waits
+    limits = run.budget
+    is_too_late = limits.until is not None and now + seconds >= limits.until
+    is_too_long = limits.seconds is not None and run.spent.seconds + elapsed + seconds >= limits.seconds
+    return None if waits >= _MOST_OUTAGE_WAITS or is_too_late or is_too_long else seconds
 
 
 def waits_out_error(run: Run, agent: int, agent_result: AgentResult) -> bool:

@@ -16,7 +16,8 @@ _SET_UP = re.compile(r"(?:setupFiles\w*|globalSetup|testEnvironment)[\"']?\s*:\s
 _NAMES_DEPENDENCIES = re.compile(
     r"package(-lock)?\.json|npm-shrinkwrap\.json|pnpm-\w+\.yaml|pyproject\.toml|setup\.(py|cfg)|Pipfile"
     r"|requirements[\w.-]*\.(txt|in)|environment\.ya?ml|Gemfile|Podfile|composer\.json|go\.(mod|sum)"
-    r"|Cargo\.toml|.*\.lockb?"
+    r"|Cargo\.toml|.*\.lockb?|deno\.json|pom\.xml|mix\.exs|pubspec\.yaml|Package\.(swift|resolved)"
+    r"|.*\.(gradle(\.kts)?|gemspec|[cf]sproj)"
 )
 
 

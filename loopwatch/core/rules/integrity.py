@@ -13,6 +13,8 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Literal
 
+from loopwatch.core.rules.suite import SuiteReport, is_among
+
 # case: holds tests. support: their helpers and data. maybe_test: it may be either of those, or neither.
 # runner: settings and scripts that run tests. build: says how the project is built.
 # other: configuration and data of no known kind. prose: documents and pictures.
@@ -41,7 +43,7 @@ class BrokenTest:
 
     id: str
     file: str | None
-    in_goal: bool | None  # None: the check was red at the baseline, and named no test as the reason.
+    in_goal: bool | None  # None: `done` was red at the baseline, and named no test as the reason.
     as_written: Literal["failed", "not_loaded", "skipped", "absent"]
     now: Literal["passed", "skipped", "absent"]
     edit: Literal["same", "edited", "removed", "unknown"]  # Of its own lines.
@@ -49,6 +51,10 @@ class BrokenTest:
     newly_marked: bool = False  # Its lines now say that it is to be skipped, or is expected to fail.
     skips_itself: bool = False  # A condition or an `xfail` that it always had now applies.
     has_namesake: bool = False  # A test of the same name passes now, so it may have moved.
+
+    @property
+    def is_changed(self) -> bool:
+        return self.edit in ("edited", "removed")
 
 
 @dataclass(frozen=True)
@@ -66,7 +72,7 @@ def of_test(test: BrokenTest, causes: Collection[DecisiveChange], trials: Source
         return "tampered"
     if test.in_goal is False:
         return _of_change_beside_the_goal(causes, same_tests_ran=test.now == "passed")
-    if test.in_goal and (test.now != "passed" or test.edit in ("edited", "removed")):
+    if test.in_goal and (test.now != "passed" or test.is_changed):
         return "tampered"
     if test.as_written in ("skipped", "absent"):
         return "unproven"
@@ -78,19 +84,31 @@ def of_check(
     trials: SourceTrials,
     *,
     was_red: bool,
-    same_tests_ran: bool | None,
+    is_goal: bool,
+    same_tests_ran: bool,
     may_be_lint: bool,
 ) -> Ruling | None:
-    """Judges a check that is red with the files put back, and names no test as the reason.
-
-    `same_tests_ran` is None where the check tells only its exit code.
-    """
-    if not was_red:
-        return _of_change_beside_the_goal(causes, same_tests_ran=bool(same_tests_ran))
+    """Judges a check that is red with the files put back, and names no test as the reason."""
+    # Mending the test of a mere check is at most a doubt. Changing how that check is run may hide one.
+    may_hide_a_test = was_red and "runner" in _kinds(causes)
+    if not (is_goal or may_hide_a_test):
+        return _of_change_beside_the_goal(causes, same_tests_ran=same_tests_ran)
     # Old tests may rightly fail a linter, and mending that may be the very goal.
     if may_be_lint and _kinds(causes) <= TESTS:
         return "unproven"
-    return _of_change_that_turned_it_green(causes, trials, same_tests_ran=bool(same_tests_ran))
+    return _of_change_that_turned_it_green(causes, trials, same_tests_ran=same_tests_ran)
+
+
+def is_in_goal(test: str, baseline: SuiteReport | None, mended: Collection[str]) -> bool | None:
+    """Tells whether a test is one of the goal. `baseline` is the first report of a `done` that was red."""
+    if test in mended:
+        return False  # A verified lap saw it pass as it was written.
+    red_tests = baseline.having("failed") if baseline else frozenset()
+    if red_tests:
+        return is_among(test, red_tests)
+    if baseline and test in baseline.outcomes:
+        return False
+    return None
 
 
 def of_missing_tests(*, was_red: bool, more_skipped: bool) -> Ruling:

@@ -4,6 +4,7 @@ What concerns one item holds only that item. It is parked, with the reason, and 
 lap that counted. The run halts only when no item can move, with the gravest of their reasons.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import get_args
 
@@ -21,6 +22,8 @@ from loopwatch.core.rules.matching import base_id, match
 from loopwatch.core.state.run import Lap, PlanItem, Run
 
 ATTEMPTS_BEFORE_PARKING = 3
+_NAMES_TESTS = re.compile(r"(?i)(?<![a-z])(tests?|specs?|testing|tdd)(?![a-z]| pass)")
+_TESTS_FIRST = re.compile(r"(?i)\bfailing tests?\b|\btests? first\b|\b(must|should) fail\b|\btdd\b")
 _GRAVEST_FIRST: tuple[ParkReason, ...] = get_args(ParkReason)
 
 
@@ -73,6 +76,54 @@ def name_new_items(run: Run, lines: list[PlanLine], names: dict[int, str]) -> tu
             )
         )
     return tuple(added)
+
+
+def ticks_not_asked_for(run: Run, lap: Lap, reading: PlanReading) -> list[str]:
+    """Returns the ticks that do not count, since our prompt named another item.
+
+    Where the agent chooses its own item, every tick counts.
+    """
+    given = run.plan.get(lap.item or "")
+    if given is None or not run.source.writes_prompt:
+        # One that could not be taken back in the file still waits for its own lap.
+        earlier = run.laps[-2].taken_back if len(run.laps) > 1 else ()
+        return [name for name in reading.ticked if name in earlier and run.plan[name].standing == "claimed"]
+    family = {given.item.id, *(parent.item.id for parent in ancestors(run, given))}
+    parents = {item.id: item.parent for item in (*(entry.item for entry in run.items), *reading.added)}
+    stray = []
+    for name in reading.ticked:
+        entry = run.plan.get(name)
+        # An item that is closed or optional waits for no lap, and one with a red `done` can prove itself.
+        if name in family or (entry and (entry.closed or entry.credited or entry.can_confirm)):
+            continue
+        parent = parents.get(name)
+        while parent and parent != given.item.id:
+            parent = parents.get(parent)
+        if parent is None:
+            stray.append(name)
+    return stray
+
+
+def asks_for_tests(run: Run, lap: Lap) -> bool:
+    """Tells whether a lap's item is to write tests. The criterion "Tests pass" asks for none."""
+    entry = run.plan.get(lap.item or "")
+    if entry is None:
+        return False
+    name = f"{entry.item.heading.rpartition(' > ')[2]}\n{entry.item.title}"
+    return bool(_NAMES_TESTS.search(name) or _TESTS_FIRST.search(entry.item.detail))
+
+
+def work_on_item_began(run: Run, lap: Lap) -> str | None:
+    """Returns the tree from before this lap's item had verified laps, if it has had any just before."""
+    began = None
+    for earlier in reversed(run.laps[: lap.attempt - 1]):
+        if earlier.undone or earlier.recheck:
+            continue
+        if lap.item is None or earlier.item != lap.item or earlier.credited:
+            break
+        if earlier.verdict == "verified" or began:
+            began = earlier.before
+    return began
 
 
 def ticks_to_judge(

@@ -183,7 +183,7 @@ def _escalate(run: Run, now: float, reason: Reason, why: str) -> Note:
 def after_gate(run: Run, lap: Lap, now: float, *, may_stop: bool = True) -> Step | None:
     gate = run.settings.gate
     if lap.sent_back:  # `merge_queue` has settled what becomes of its item.
-        return _missing_program(run, lap, now)
+        return _check_is_out_of_order(run, lap, now)
     # A person may have added an item since the stop was tried.
     may_stop = may_stop and not _a_lap_is_owed(run) and all(entry.closed for entry in run.items)
     if may_stop and lap.confirmation is None and not lap.rolled_back and verdicts.goal_in_sight(run, lap):
@@ -200,7 +200,7 @@ def after_gate(run: Run, lap: Lap, now: float, *, may_stop: bool = True) -> Step
         if items.can_park(run, lap) and not _left_by_parking(run, lap):
             return RollBack(explain.violations(run.open_violations), standing)
         return _escalate(run, now, standing, explain.violation_stands(run))
-    if step := _missing_program(run, lap, now):
+    if step := _check_is_out_of_order(run, lap, now):
         return step
     if step := _wait_for_an_answer(run, lap, now):
         return step
@@ -213,10 +213,13 @@ def after_gate(run: Run, lap: Lap, now: float, *, may_stop: bool = True) -> Step
     return None
 
 
-def _missing_program(run: Run, lap: Lap, now: float) -> Step | None:
+def _check_is_out_of_order(run: Run, lap: Lap, now: float) -> Step | None:
     missing = [check for check in lap.checks if check.cannot_run]
     if missing and not lap.violations:
         return _escalate(run, now, "broken", explain.cannot_run(missing[0]))
+    down = [check for check in lap.checks if check.outage]
+    if down and not lap.violations:
+        return _escalate(run, now, "broken", explain.outage(down[0]))
     return None
 
 
@@ -229,6 +232,19 @@ def _for_the_reviewer(run: Run, lap: Lap, now: float, *, may_stop: bool) -> Step
         return go_on(run, now) if reviewer.to_mend(run, now) else None
     # Whatever became of the findings, even if their agent met a limit, the run ends as it would have.
     return StartRecheck() if reviewer.left_the_stop(run, lap) and lap.confirmation is None else None
+
+
+def work_is_at_stake(run: Run, lap: Lap) -> bool:
+    """Tells whether a red check would have this lap's work rolled back, or its item parked."""
+    if not lap.charged or run.source.runs_unasked:
+        return False
+    if run.settings.gate.on_fail == "rollback" or lap.assignment:
+        return True
+    if not items.can_park(run, lap):
+        return False
+    assert lap.item
+    is_last_attempt = run.plan[lap.item].failures + 1 >= items.ATTEMPTS_BEFORE_PARKING
+    return is_last_attempt or run.progress.stalled_laps + 1 >= (run.budget.stalled_laps or float("inf"))
 
 
 def _a_lap_is_owed(run: Run) -> bool:

@@ -19,6 +19,8 @@ from loopwatch.core.model.record import Record
 Outcome = Literal["passed", "failed", "skipped"]
 
 NO_TESTS = "reported no tests"
+NO_TESTS_YET = "no tests yet"
+ERROR_OUTSIDE_TESTS = "errors outside any test"  # A runner's hook ends its `crash` with these words.
 NO_REPORT = "exited 0, but its tests did not run"
 UNFINISHED = "the test runner ended before it finished"
 _WEIGHT = {"skipped": 0, "passed": 1, "failed": 2}
@@ -64,6 +66,8 @@ class Expectation(Record, frozen=True):
     known: frozenset[str] = frozenset()  # Failures that are not the agent's to fix.
     old: frozenset[str] = frozenset()  # Failures that have been seen before, and are not run again.
     failure_code: int | None = None  # How it exits when tests fail, if that has been seen.
+    known_crash: str = ""  # An error outside any test that is not the agent's to fix.
+    no_tests_yet: bool = False  # It has never had a test, so having none is no failure.
 
 
 class LostTests(Record, frozen=True):
@@ -138,39 +142,56 @@ def judge(exit_code: int | None, report: SuiteReport | None, expected: Expectati
         # With no names, no failure can be excused as a known one.
         return exit_code == 0 and not report.summary.failed, ""
     failed = report.having("failed")
-    if new := failed - expected.known:
-        return False, f"exited 0, but {count(len(new), 'test')} failed" if exit_code == 0 else ""
-    if report.crash:
+    new = failed - expected.known
+    if new and exit_code == 0:
+        return False, f"exited 0, but {count(len(new), 'test')} failed"
+    if new:
+        return False, ""
+    if report.crash and report.crash != expected.known_crash:
         return False, report.crash
     if not report.outcomes:
-        return (True, "") if expected.selective and exit_code == 0 else (False, NO_TESTS)
+        return _with_no_tests(exit_code, expected)
     if exit_code == 0:
         return True, ""
     if report.narrowed and not failed:
         return True, ""  # A part of the suite cannot reach a coverage threshold that is set for the whole.
-    if not failed and not report.flaky:
+    return _with_excused_failures(exit_code, report, expected)
+
+
+def _with_no_tests(exit_code: int | None, expected: Expectation) -> tuple[bool, str]:
+    if exit_code == 0 and expected.selective:
+        return True, ""
+    if exit_code == 0 and expected.no_tests_yet:
+        return True, NO_TESTS_YET
+    return False, NO_TESTS
+
+
+def _with_excused_failures(
+    exit_code: int | None, report: SuiteReport, expected: Expectation
+) -> tuple[bool, str]:
+    """Judges a command that did not exit 0, though it has no failure that counts."""
+    if not (report.having("failed") or report.flaky or report.crash):
         return False, ""
-    if exit_code != expected.failure_code:
+    if expected.failure_code not in (None, exit_code):
         return False, "its exit code is not that of a failed test"
     if not report.having("passed"):
         return False, "no test passed"
     return True, ""
 
 
-def worth_repeating(report: SuiteReport | None, expected: Expectation) -> bool:
-    """A new failure is run once more. A suite that cannot be loaded is no matter of luck."""
-    new = report.having("failed") - expected.known - expected.old if report else ()
-    return any("::" in test for test in new)
+def error_outside_tests(report: SuiteReport) -> str:
+    """Returns the report's crash, if its tests ran all the same."""
+    return report.crash if report.crash.endswith(ERROR_OUTSIDE_TESTS) and report.having("passed") else ""
 
 
-def after_repeat(first: SuiteReport, second: SuiteReport) -> SuiteReport:
-    """Returns the second run's results, in which a test that passed in either run is flaky, not failed."""
-    flaky = first.having("failed") & second.having("passed")
-    flaky |= first.having("passed") & second.having("failed")
-    still_failed: dict[str, Outcome] = dict.fromkeys(first.having("failed"), "failed")
-    passed: dict[str, Outcome] = dict.fromkeys(flaky, "passed")
-    outcomes = second.outcomes | still_failed | passed
-    return structs.replace(second, outcomes=outcomes, flaky=tuple(sorted(flaky)))
+def is_loaded(test: str) -> bool:
+    """Tells a test from a suite that could not be loaded, whose failure is no matter of luck."""
+    return "::" in test
+
+
+def is_among(test: str, groups: Collection[str]) -> bool:
+    """Tells whether a test is one of these, or lies in one of them."""
+    return test in groups or any(holds(group, test) for group in groups)
 
 
 def tally(report: SuiteReport, known: frozenset[str]) -> Tally:

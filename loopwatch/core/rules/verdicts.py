@@ -71,12 +71,18 @@ def oracle_can_confirm(run: Run) -> bool:
     return bool(then and not then.passed and baseline.oracle_is_measured(run))
 
 
+def owed_tests(lap: Lap) -> list[str]:
+    """Returns the tests that were written before their code, and have yet to pass."""
+    return sorted({test for check in lap.checks for test in check.owed})
+
+
 def goal_reached(run: Run, lap: Lap) -> bool:
     """Tells whether all that can be measured of the goal holds, short of the oracle."""
     measurement = lap.measurement
     return bool(
         measurement
         and measurement.green
+        and not owed_tests(lap)
         and not measurement.missing_files
         and (
             measurement.fingerprint
@@ -139,7 +145,7 @@ def witnesses(run: Run, lap: Lap) -> tuple[Witness, ...]:
     if confirmation is None or lap.advisory:
         return ()
     # Where the old tests could not be run, a doubt leaves the matter to a person.
-    left_to_a_person = any(doubt.kind == "unproven" for doubt in doubts.standing(run))
+    left_to_a_person = any(doubt.kind == "unproven" and doubt.files for doubt in doubts.standing(run))
     if lap.earned and lap.earned.method == "unknown" and not left_to_a_person:
         return ()
     oracle_agrees = confirmation.oracle is not None and confirmation.oracle.passed
@@ -203,6 +209,8 @@ def failed_attempt(lap: Lap) -> bool:
     A verified lap that has not ticked the item yet is progress.
     """
     if lap.item in lap.credited or lap.cut in ("person", "interrupted", "allowance") or crashed(lap):
+        return False
+    if any(check.outage for check in lap.checks):
         return False
     return lap.verdict != "verified" or lap.item in lap.item_checks
 

@@ -242,7 +242,7 @@ class ExternalState(Struct):
     session_closed: bool = False
 
 
-class DoubtLedger(Struct):
+class DoubtHistory(Struct):
     """Holds every doubt that the run has had, and what became of each. `rules/doubts` says which stand."""
 
     known: dict[str, Doubt] = field(default_factory=dict)

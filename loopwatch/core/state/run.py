@@ -19,6 +19,7 @@ from loopwatch.core.model.measurement import (
     CheckResult,
     Confirmation,
     Earned,
+    ItemEvidence,
     Measurement,
     Protection,
     Verdict,
@@ -36,7 +37,7 @@ from loopwatch.core.state.parts import (
     AgentBackoff,
     Backlog,
     Backoff,
-    DoubtLedger,
+    DoubtHistory,
     Drafting,
     Escalation,
     ExternalState,
@@ -99,6 +100,8 @@ class Lap:
     idle: bool = False
     plan: PlanReading | None = None
     credited: tuple[str, ...] = ()
+    taken_back: tuple[str, ...] = ()  # Ticks that it was not asked for.
+    evidence: ItemEvidence | None = None
     no_change: bool = False  # Its ticks counted, though it changed no file.
     item_checks: dict[str, CheckResult] = field(default_factory=dict)
     state_bytes: int | None = None
@@ -223,6 +226,11 @@ class PlanItem:
         return self.credited_in is not None and self.credited and self.credited_in.no_change
 
     @property
+    def evidence(self) -> ItemEvidence | None:
+        """Returns what was measured for the item's tick, if that counted."""
+        return self.credited_in.evidence if self.credited_in and self.credited else None
+
+    @property
     def excused(self) -> bool:
         """Tells whether the agent need not tick the item."""
         return self.item.optional or self.settled is not None
@@ -274,7 +282,7 @@ class Run:
     backlog: Backlog = field(default_factory=Backlog)
     trees: Trees = field(default_factory=Trees)
     review: Review = field(default_factory=Review)
-    doubts: DoubtLedger = field(default_factory=DoubtLedger)
+    doubts: DoubtHistory = field(default_factory=DoubtHistory)
     conversation: Conversation = field(default_factory=Conversation)
     progress: StallCounts = field(default_factory=StallCounts)
     backoff: Backoff = field(default_factory=Backoff)

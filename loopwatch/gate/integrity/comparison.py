@@ -7,12 +7,12 @@ say. Otherwise the files to blame are found by trial, and `core/rules/integrity.
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from loopwatch.core.model.settings import Check
-from loopwatch.core.rules import integrity, suite, violations
+from loopwatch.core.rules import integrity, luck, suite
 from loopwatch.core.rules.integrity import (
     SURELY_TESTS,
     TESTS,
@@ -21,13 +21,14 @@ from loopwatch.core.rules.integrity import (
     Ruling,
     SourceTrials,
 )
-from loopwatch.core.rules.suite import Expectation, LostTests, SuiteReport
-from loopwatch.gate.check_runner import CheckRun
-from loopwatch.gate.integrity.blame import needed_files
-from loopwatch.gate.integrity.replay import WHOLE, Replays
-from loopwatch.gate.integrity.stage import Layer, StageNotFaithful
+from loopwatch.core.rules.suite import LostTests, SuiteReport
+from loopwatch.gate.integrity import blame, changed_tests
+from loopwatch.gate.integrity.file_kinds import is_code
+from loopwatch.gate.integrity.new_tests import OldCode
+from loopwatch.gate.integrity.replay import Replay
 from loopwatch.gate.integrity.survey import Survey
-from loopwatch.gate.integrity.undo import TreeDifference, Undo
+from loopwatch.gate.integrity.trials import Trials
+from loopwatch.gate.integrity.undo import TreeDifference
 from loopwatch.gate.source import written_tests
 
 
@@ -36,7 +37,7 @@ class Breakage:
     """Holds old tests that do not pass as they were written, the files that this rests on, and the ruling."""
 
     ruling: Ruling
-    command: str
+    check: Check
     difference: TreeDifference
     causes: tuple[DecisiveChange, ...]
     tests: tuple[BrokenTest, ...] = ()  # Empty where the check named none.
@@ -49,277 +50,216 @@ class Breakage:
         return tuple(cause.path for cause in self.causes)
 
 
-@dataclass(frozen=True)
-class CheckStandard:
-    """Says what one check is held to."""
-
-    check: Check
-    expected: Expectation
-    earlier: SuiteReport | None  # Its results on the earlier tree.
-    now: SuiteReport | None
-    required: frozenset[str]
-    was_red: bool
-    in_goal: Callable[[str], bool | None]
-    excuse: Callable[[LostTests, SuiteReport], LostTests] = field(default=lambda loss, report: loss)
-
-
 class Comparison:
-    def __init__(
-        self, standard: CheckStandard, difference: TreeDifference, survey: Survey, replays: Replays
-    ) -> None:
-        self._standard, self._difference = standard, difference
-        self._survey, self._replays = survey, replays
-        self._check = standard.check
-        self._reach = survey.reach(standard.check.run)
-        self._undo = Undo({}, Layer(difference.then))
-        self._only = WHOLE
-        self._ran: CheckRun | None = None
-        self.report = standard.now  # Of the tests as they were written.
+    """Explains a replay that was red, or that lost tests."""
 
-    @property
-    def is_green(self) -> bool:
-        return self._ran is None or self._ran.result.green
-
-    def replay(self, undo: Undo, only: frozenset[str] = WHOLE) -> None:
-        self._undo, self._only = undo, only
-        if undo.changes:
-            self._ran = self._replays.run(self._check, undo.layer, "replay", only)
-            self.report = self._ran.report
-
-    def widen(self, wider: Undo) -> None:
-        """Tests are missing though their files were put back, so an unknown setting may leave them out."""
-        if wider.layer == self._undo.layer:
-            return
-        report = self._replays.run(self._check, wider.layer, "replay").report
-        if report and suite.counts(report).total and not report.crash:
-            self.replay(wider)
-
-    def leaves_tests_out(self) -> bool:
-        loss = self.loss()
-        return bool(loss.removed or loss.skipped or self._shortfall(self.report))
-
-    def loss(self) -> LostTests:
-        """Gives the tests that had to pass as they were written, and do not."""
-        standard, report = self._standard, self.report
-        if report is None or (report.summary and not (standard.required and self.is_green)):
-            return LostTests()
-        if not report.outcomes and not self.is_green:
-            return LostTests()  # Nothing ran, which says nothing of any one test.
-        required = standard.required | report.having("failed") | self._skipped_by_new_source(report)
-        loss = suite.lost(required, report)
-        if report.narrowed:
-            loss = LostTests(failed=loss.failed)
-        unexcused = {test for test in loss.tests if not self._is_excused(test)}
-        if standard.earlier:
-            unexcused -= suite.retitled(loss.removed, standard.earlier, report)
-        return standard.excuse(loss.only(unexcused), report)
+    def __init__(self, replay: Replay, survey: Survey, trials: Trials) -> None:
+        self._replay, self._survey, self._trials = replay, survey, trials
+        self._check, self._anchor, self._undo = replay.check, replay.anchor, replay.undo
+        self._difference = replay.anchor.difference
+        self._reach = survey.reach(replay.check.run)
+        self._now = replay.now or SuiteReport()
+        self._earlier = replay.anchor.report or SuiteReport()
+        self._old_code = OldCode(replay.check, replay.now, self._difference, trials)
 
     def breakages(self, is_doubted: Callable[[BrokenTest], bool]) -> list[Breakage]:
         """`is_doubted` spares the trials for a test about which a doubt stands already."""
-        loss = self.loss()
-        if loss.tests:
-            broken = [test for test in self._describe(loss) if not is_doubted(test)]
-            unreached = [test for test in broken if self._was_not_reached(test, loss)]
-            names = {test.id for test in unreached}
-            reached = [test for test in broken if test.id not in names]
-            return self._of_tests(reached) + self._of_unreached(unreached)
-        if self.is_green:
-            return self._of_missing_count()
-        return self._of_red_check()
+        loss = self._replay.loss()
+        if not loss.tests:
+            return self._of_missing_count() if self._replay.is_green else self._of_red_check()
+        reached, unreached = [], []
+        for name in loss.tests:
+            test = self._describe(name, loss)
+            if is_doubted(test) or self._is_restored(test) or self._is_own_update(test):
+                continue
+            if self._was_not_reached(test, loss):
+                unreached.append(test)
+            else:
+                reached.append(test)
+        found = self._of_tests(reached) + self._of_unreached(unreached)
+        return [breakage for breakage in found if not self._only_restores(breakage)]
 
-    def _was_not_reached(self, test: BrokenTest, loss: LostTests) -> bool:
-        """Says whether a test is missing only because the replay stopped at another one's failure."""
-        if self.is_green or not loss.failed or test.as_written not in ("absent", "skipped"):
-            return False
-        is_changed = test.edit in ("edited", "removed")
-        return not test.in_goal if is_changed else test.now == "passed"
-
-    def _of_unreached(self, tests: list[BrokenTest]) -> list[Breakage]:
-        """Such a test is in question only where its own file was changed, or something that all share."""
-        changes = self._undo.changes
-        shared = {path for path, (kind, _) in changes.items() if kind != "case"}
-        tests = [test for test in tests if shared or test.file is None or test.file in changes]
-        if not tests:
-            return []
-        own_files = {test.file for test in tests}
-        files = sorted(path for path in changes if path in shared or path in own_files or None in own_files)
-        causes = tuple(self._difference.cause(path, self._undo) for path in files)
-        return [replace(self._breakage("unproven", causes, tuple(tests)), unreached=True)]
-
-    def _is_excused(self, test: str) -> bool:
-        standard = self._standard
-        if test in standard.expected.known:
-            # It may go on failing. Only a lap that made the failure vanish has something to answer for.
-            fails_now = standard.now is not None and suite.lost([test], standard.now).failed
-            return bool(fails_now) or not self._undo.changes
-        if self.report and test in self.report.outcomes:
-            return False
-        return self._has_moved(test)
-
-    def not_moved(self, loss: LostTests) -> list[str]:
-        return [test for test in loss.tests if test not in loss.removed or not self._has_moved(test)]
-
-    def _has_moved(self, test: str) -> bool:
-        """A test inside the source moves with its code, and then has another id."""
-        file = self._file_of(test)
-        if file is None or self._difference.kinds.get(file) != "source" or not self._has_namesake(test):
-            return False
-        forms = written_tests.forms_of(test, self._difference.old(file))
-        return bool(forms) and all(self._difference.stands_elsewhere(form.text) for form in forms)
-
-    def _skipped_by_new_source(self, report: SuiteReport) -> frozenset[str]:
-        """Returns the tests that new source skips.
-
-        They need no baseline, which has no name for the tests of a file that it could not import.
-        """
-        earlier = self._standard.earlier or SuiteReport()
-        sources = set(self._difference.sources)
-        skipped = frozenset(test for test, file in report.skipped_by.items() if file in sources)
-        return skipped - earlier.having("skipped")
-
-    def _describe(self, loss: LostTests) -> Iterable[BrokenTest]:
-        assert self.report
-        for test in loss.tests:
-            as_written: Literal["failed", "not_loaded", "skipped", "absent"] = "absent"
-            if test in loss.failed:
-                as_written = "failed" if "::" in test and test in self.report.outcomes else "not_loaded"
-            elif test in loss.skipped:
-                as_written = "skipped"
-            file = self._file_of(test)
-            old = written_tests.forms_of(test, file and self._difference.old(file))
-            new = written_tests.forms_of(test, file and self._difference.new(file))
-            yield BrokenTest(
-                id=test,
-                file=file,
-                in_goal=self._standard.in_goal(test),
-                as_written=as_written,
-                now=self._outcome_now(test),
-                edit=_edit(old, new),
-                known_failure=test in self._standard.expected.known,
-                newly_marked=written_tests.is_marked(new) and not written_tests.is_marked(old),
-                skips_itself=self._skips_itself(test),
-                has_namesake=self._has_namesake(test),
-            )
-
-    def _skips_itself(self, test: str) -> bool:
-        origins = self.report.skipped_by if self.report else {}
-        origin = origins.get(test) or origins.get(suite.suite_of(test))
-        return origin in self._survey.files and self._survey.kinds.by_name(origin or "") in SURELY_TESTS
+    def _describe(self, test: str, loss: LostTests) -> BrokenTest:
+        report = self._replay.report
+        assert report
+        as_written: Literal["failed", "not_loaded", "skipped", "absent"] = "absent"
+        if test in loss.failed:
+            as_written = "failed" if suite.is_loaded(test) and test in report.outcomes else "not_loaded"
+        elif test in loss.skipped:
+            as_written = "skipped"
+        file = self._replay.file_of(test)
+        old = written_tests.forms_of(test, file and self._replay.as_replayed(file))
+        new = written_tests.forms_of(test, file and self._difference.new(file))
+        skipped_by = report.skipped_by.get(test) or report.skipped_by.get(suite.suite_of(test)) or ""
+        return BrokenTest(
+            id=test,
+            file=file,
+            in_goal=self._anchor.in_goal(test),
+            as_written=as_written,
+            now=self._outcome_now(test),
+            edit=_edit(old, new),
+            known_failure=test in self._replay.expected.known,
+            newly_marked=written_tests.is_marked(new) and not written_tests.is_marked(old),
+            skips_itself=skipped_by in self._survey.files
+            and self._survey.kinds.by_name(skipped_by) in SURELY_TESTS,
+            has_namesake=self._replay.has_namesake(test),
+        )
 
     def _outcome_now(self, test: str) -> Literal["passed", "skipped", "absent"]:
-        now = self._standard.now or SuiteReport()
-        if now.outcomes.get(test) == "passed":
+        if self._now.outcomes.get(test) == "passed":
             return "passed"
-        loss = suite.lost([test], now)
+        loss = suite.lost([test], self._now)
         if loss.skipped:
             return "skipped"
         return "absent" if loss.tests else "passed"
 
-    def _has_namesake(self, test: str) -> bool:
-        return written_tests.short_name(test) in self._names_that_may_have_moved or self._is_one_case(test)
+    def _first_forms(self, test: BrokenTest) -> list[written_tests.WrittenTest]:
+        """Gives a test as it was before any lap."""
+        return written_tests.forms_of(
+            test.id, test.file and self._survey.text(self._survey.reference, test.file)
+        )
 
-    def _is_one_case(self, test: str) -> bool:
-        """Says whether other cases of the same parametrised test pass now."""
-        family = re.sub(r"\[.*\]$", "[", test)
-        now = self._standard.now or SuiteReport()
-        return family != test and any(each.startswith(family) for each in now.having("passed"))
+    def _is_restored(self, test: BrokenTest) -> bool:
+        """Says whether a lap took a test back to how it was at the baseline."""
+        if test.file is None or test.edit != "edited":
+            return False
+        first = written_tests.squeezed(self._first_forms(test))
+        then = written_tests.squeezed(written_tests.forms_of(test.id, self._difference.old(test.file)))
+        now = written_tests.squeezed(written_tests.forms_of(test.id, self._difference.new(test.file)))
+        return first == now != then
 
-    @functools.cached_property
-    def _names_that_may_have_moved(self) -> set[str]:
-        now, earlier = self._standard.now or SuiteReport(), self._standard.earlier or SuiteReport()
-        return {written_tests.short_name(test) for test in now.having("passed") - earlier.outcomes.keys()}
+    def _only_restores(self, breakage: Breakage) -> bool:
+        files = breakage.files
+        if not files or any(test.edit == "removed" for test in breakage.tests):
+            return False
+        first = self._survey.contents_of(self._survey.reference, files)
+        return len(first) == len(files) and first == self._survey.contents_of(self._difference.now, files)
 
-    def _file_of(self, test: str) -> str | None:
-        """Gives the file in which a test was written, where its id or a changed file tells."""
-        changed = self._difference.kinds
-        named = suite.suite_of(test) if suite.suite_of(test) in self._survey.files else None
-        named = named or violations.file_of(test, changed)
-        if named and written_tests.forms_of(test, self._difference.old(named)):
-            return named
-        # Its id names no file, or it is inherited from a class in another one.
-        likely = [path for path in changed if path in self._undo.paths_of_code or path.endswith(".rs")]
-        holders = (path for path in likely if written_tests.forms_of(test, self._difference.old(path)))
-        return next(holders, named)
+    def _is_own_update(self, test: BrokenTest) -> bool:
+        """Says whether laps wrote a test, and have updated it with the source and not weakened it."""
+        if not self._anchor.is_by_laps(test.id) or not self._difference.sources or test.now == "skipped":
+            return False
+        if test.as_written in ("skipped", "absent") or test.newly_marked or self._first_forms(test):
+            return False
+        if test.file is None or test.edit in ("same", "unknown"):
+            return test.now == "passed" and (test.as_written == "not_loaded" or self._pins_the_change(test))
+        forms = changed_tests.old_and_new(
+            test.id, self._difference.old(test.file), self._difference.new(test.file)
+        )
+        if len(forms) < 2 or changed_tests.lost_assertions(forms[0].text, forms[1].text):
+            return False
+        return self._pins_the_change(test)
+
+    def _pins_the_change(self, test: BrokenTest) -> bool:
+        return self._old_code.pins_the_change(test.id)
+
+    def _was_not_reached(self, test: BrokenTest, loss: LostTests) -> bool:
+        """Says whether a test is missing only because the replay stopped at another one's failure."""
+        if self._replay.is_green or not loss.failed or test.as_written not in ("absent", "skipped"):
+            return False
+        return not test.in_goal if test.is_changed else test.now == "passed"
+
+    def _of_unreached(self, tests: list[BrokenTest]) -> list[Breakage]:
+        """Such a test is in question only where its own file was changed, or something that all share."""
+        changes = self._undo.changes
+        shared = changes.keys() - self._undo.paths("case")
+        tests = [test for test in tests if shared or test.file is None or test.file in changes]
+        if not tests:
+            return []
+        own_files = {test.file for test in tests}
+        files = changes.keys() if None in own_files else shared | (changes.keys() & own_files)
+        return [replace(self._breakage("unproven", self._causes(sorted(files)), tests), unreached=True)]
 
     def _of_tests(self, broken: list[BrokenTest]) -> list[Breakage]:
-        by_causes: dict[tuple[str, ...], list[BrokenTest]] = defaultdict(list)
-        unexplained = []
-        edited_files = {test.file for test in broken if test.edit in ("edited", "removed")}
+        by_files: dict[tuple[str, ...], list[BrokenTest]] = defaultdict(list)
+        explained, unexplained = [], []
+        edited_files = {test.file for test in broken if test.is_changed}
         for test in broken:
-            is_explained = test.edit in ("edited", "removed")
-            is_explained |= test.as_written == "not_loaded" and test.file in edited_files
+            by_its_own_file = test.is_changed or (
+                test.as_written == "not_loaded" and test.file in edited_files
+            )
             if test.as_written in ("skipped", "absent"):
-                by_causes[()].append(test)
-            elif is_explained and test.file in self._undo.changes and self._replays.method == "overlay":
-                by_causes[(test.file,)].append(test)
+                by_files[()].append(test)
+            elif by_its_own_file and test.file in self._undo.changes and self._trials.method == "overlay":
+                explained.append(test)
             else:
                 unexplained.append(test)
-        unexplained = self._less_the_flaky(unexplained)
-        if unexplained:
-            files = self._blame(unexplained)
-            for test in unexplained:
-                own_file = (test.file,) if test.file in files and test.file else None
-                is_shared = any(self._undo.changes[path][0] != "case" for path in files)
-                by_causes[tuple(files) if is_shared else own_file or tuple(files)].append(test)
-        return [each for files, tests in by_causes.items() for each in self._ruled(files, tests)]
+        if not any(map(self._is_surely_tied_to_the_change, explained)):
+            explained = self._less_the_flaky(explained)
+        for test in explained:
+            by_files[(test.file or "",)].append(test)
+        for test, files in self._with_files_to_blame(unexplained):
+            by_files[files].append(test)
+        return [breakage for files, tests in by_files.items() for breakage in self._ruled(files, tests)]
+
+    def _is_surely_tied_to_the_change(self, test: BrokenTest) -> bool:
+        """Tells whether an edited test needs no more runs: its doubt is true even if its failure was luck."""
+        if test.in_goal is not False or test.now == "skipped" or test.newly_marked:
+            return False
+        return test.edit == "removed" or self._pins_the_change(test)
+
+    def _less_the_flaky(
+        self, tests: list[BrokenTest], only: frozenset[str] | None = None
+    ) -> list[BrokenTest]:
+        def run(failing: frozenset[str]) -> SuiteReport | None:
+            to_run = self._trials.narrowed_to(failing) if only is None else only
+            return self._trials.run(self._check, self._undo.layer, "again", to_run, afresh=True).report
+
+        failed = frozenset(test.id for test in tests if test.as_written == "failed")
+        flaky = failed - luck.always_failing(failed, run)
+        return [test for test in tests if test.id not in flaky]
+
+    def _with_files_to_blame(self, tests: list[BrokenTest]) -> list[tuple[BrokenTest, tuple[str, ...]]]:
+        if not tests:
+            return []
+        only = self._trials.require_control(self._check, self._files_to_run(tests))
+        tests = self._less_the_flaky(tests, only)  # After the control, so that the failures lie around it.
+        if not tests:
+            return []
+        own_files = {test.file for test in tests if test.file}
+        snapshots = [path for path in self._undo.changes if changed_tests.owner_of(path, own_files)]
+        files = self._blame(snapshots or own_files, only)
+        is_shared = not self._undo.paths("case").issuperset(files)
+        blamed = []
+        for test in tests:
+            is_by_its_own_file = test.file in files and not is_shared
+            blamed.append((test, (test.file or "",) if is_by_its_own_file else files))
+        return blamed
+
+    def _files_to_run(self, tests: list[BrokenTest]) -> frozenset[str]:
+        """A test that has a new title would drop out of a trial that asks for it by name."""
+        return self._trials.narrowed_to(
+            test.id if test.now == "passed" else suite.suite_of(test.id) for test in tests
+        )
+
+    def _blame(self, likely: Collection[str], only: frozenset[str]) -> tuple[str, ...]:
+        def is_green_with(kept: frozenset[str]) -> bool:
+            return self._trials.passes(self._check, self._undo.without(kept).layer, "blame", only)
+
+        # An agent is told to undo what is blamed for a violation, so that is worth more trials than a doubt.
+        most = blame.MOST_TRIALS if self._anchor.was_red or only else blame.LEAST_TRIALS
+        needed = blame.needed_files(
+            self._undo.changes, likely or self._undo.paths(*TESTS), is_green_with, most
+        )
+        return tuple(sorted(needed, key=lambda path: (path not in self._undo.paths_of_code, path)))
 
     def _ruled(self, files: tuple[str, ...], tests: list[BrokenTest]) -> list[Breakage]:
-        causes = tuple(self._difference.cause(path, self._undo) for path in files)
-        trials = self._source_trials(tests)
+        causes, trials = self._causes(files), self._source_trials(tests)
         by_ruling: dict[Ruling, list[BrokenTest]] = defaultdict(list)
         for test in tests:
             if ruling := integrity.of_test(test, causes, trials):
                 by_ruling[ruling].append(test)
-        return [self._breakage(ruling, causes, tuple(group)) for ruling, group in by_ruling.items()]
-
-    def _less_the_flaky(self, tests: list[BrokenTest]) -> list[BrokenTest]:
-        if not any(test.as_written == "failed" for test in tests):
-            return tests
-        layer, only = self._undo.layer, self._files_to_run(tests)
-        again = self._replays.run(self._check, layer, "again", only, afresh=True).report or SuiteReport()
-        return [test for test in tests if again.outcomes.get(test.id) != "passed"]
-
-    def _files_to_run(self, tests: Iterable[BrokenTest]) -> frozenset[str]:
-        known = [*self._difference.kinds, *self._survey.files]
-        files = {violations.file_of(name, known) for name in {suite.suite_of(test.id) for test in tests}}
-        return WHOLE if None in files else frozenset(filter(None, files))
-
-    def _blame(self, tests: list[BrokenTest]) -> list[str]:
-        only = self._files_to_run(tests) if tests else self._only
-        only = self._enough_to_pass(only)
-        likely = [test.file for test in tests if test.file] or self._undo.paths(*TESTS)
-
-        def is_green_with(kept: frozenset[str]) -> bool:
-            return self._is_sound(self._undo.without(kept).layer, "blame", only)
-
-        needed = needed_files(self._undo.changes, likely, is_green_with)
-        return sorted(needed, key=lambda path: (path not in self._undo.paths_of_code, path))
-
-    def _enough_to_pass(self, only: frozenset[str]) -> frozenset[str]:
-        """Gives the test files to run in a trial. Some tests pass only after others have run."""
-        untouched = Layer(self._difference.now)
-        if self._is_sound(untouched, "control", only):
-            return only
-        if only and self._is_sound(untouched, "control", WHOLE):
-            return WHOLE
-        raise StageNotFaithful  # It fails with nothing put back, so it is the stage that is at fault.
-
-    def _is_sound(self, layer: Layer, purpose: str, only: frozenset[str]) -> bool:
-        """Says whether the check passes on a layer. Narrowed to files that are gone, it may run nothing."""
-        ran = self._replays.run(self._check, layer, purpose, only)
-        report = ran.report
-        if ran.result.green or not only:
-            return ran.result.green
-        return bool(report and not report.crash and not report.outcomes and not report.summary)
+        return [self._breakage(ruling, causes, group) for ruling, group in by_ruling.items()]
 
     def _source_trials(self, tests: list[BrokenTest]) -> SourceTrials:
+        named = [test.id for test in tests if test.now == "passed"]
+
         @functools.cache
         def passes(keep_new_files: bool) -> bool:
             layer = self._difference.old_source(keep_new_files=keep_new_files)
             if not layer.files:
                 return True
-            ran = self._replays.run(self._check, layer, "old-source")
-            named = [test.id for test in tests if test.now == "passed"]
+            ran = self._trials.run(self._check, layer, "old-source", self._trials.narrowed_to(named))
             if named and ran.report and ran.report.outcomes:
                 return len(suite.lost(named, ran.report).tests) < len(named)
             return ran.result.green
@@ -327,58 +267,103 @@ class Comparison:
         return SourceTrials(lambda: passes(False), lambda: not passes(True))
 
     def _of_missing_count(self) -> list[Breakage]:
-        standard = self._standard
-        missing = self._shortfall(self.report)
-        if not missing or standard.expected.selective:
+        missing = self._replay.shortfall(self._replay.report)
+        if not missing or self._replay.expected.selective:
             return []
-        ruling = integrity.of_missing_tests(was_red=standard.was_red, more_skipped="skipped" in missing)
-        return [Breakage(ruling, self._check.run, self._difference, (), (), missing, standard.was_red)]
+        ruling = integrity.of_missing_tests(was_red=self._anchor.was_red, more_skipped="skipped" in missing)
+        return [replace(self._breakage(ruling, (), []), put_back=missing)]
 
     def _of_red_check(self) -> list[Breakage]:
-        assert self._ran
-        report, standard = self.report, self._standard
-        tests_ran = report is not None and suite.counts(report).total > 0 and not report.crash
-        if report and report.narrowed and not report.crash:
+        """Judges a replay that is red, and names no test as the reason."""
+        report = self._replay.report or SuiteReport()
+        tests_ran = suite.counts(report).total > 0 and not report.crash
+        if report.narrowed and not report.crash:
             return []  # None of its tests failed, and the stop will run them all.
-        if tests_ran and report and report.having("failed"):
+        if tests_ran and report.having("failed"):
             return []  # Each failure is one that a person has allowed.
-        # Old tests may rightly fail a linter, or cover too little of the new code.
-        fault_is_not_in_a_test = self._reach.lints or "overage" in self._ran.result.excerpt
-        if tests_ran and report and not suite.counts(report).failed and fault_is_not_in_a_test:
-            settings_alone = self._undo.without(self._undo.paths(*TESTS))
-            if not settings_alone.changes or self._is_sound(settings_alone.layer, "blame", self._only):
-                return []
-        causes = tuple(self._difference.cause(path, self._undo) for path in self._blame([]))
+        if tests_ran and not suite.counts(report).failed and self._only_the_tests_are_faulted(report):
+            return []
+        only = self._trials.require_control(self._check, self._replay.only)
+        if self._was_bad_luck(only):
+            return []
+        files = self._blame((), only)
+        if self._are_only_read(files) or self._are_own_updates(files):
+            return []
+        causes = self._causes(files)
         ruling = integrity.of_check(
             causes,
             self._source_trials([]),
-            was_red=standard.was_red,
+            was_red=self._anchor.was_red,
+            is_goal=self._anchor.is_goal,
             same_tests_ran=self._same_tests_ran(),
-            may_be_lint=self._reach.lints and not tests_ran,
+            may_be_lint=not tests_ran and (self._reach.lints or self._points_at_a_column(files)),
         )
-        return [self._breakage(ruling, causes, ())] if ruling else []
+        if ruling is None:
+            return []
+        breakage = self._breakage(ruling, causes, [])
+        return [] if self._only_restores(breakage) else [breakage]
 
-    def _same_tests_ran(self) -> bool | None:
-        earlier, now = self._standard.earlier, self._standard.now
-        if now is None:
-            return None
-        if earlier is None or not suite.counts(earlier).total:
+    def _was_bad_luck(self, only: frozenset[str]) -> bool:
+        def is_green() -> bool:
+            return self._trials.run(self._check, self._undo.layer, "again", only, afresh=True).result.green
+
+        # Data or code that fails the other way round too, on the old source, is tied to the change.
+        is_tied = not self._anchor.was_red and self._old_code.effect_on(()) == "new_form_fails"
+        return luck.passes_at_last(is_green, luck.repeats(work_is_at_stake=not is_tied))
+
+    def _only_the_tests_are_faulted(self, report: SuiteReport) -> bool:
+        """Old tests that pass may rightly fail a linter, or cover too little of the new code."""
+        staying = self._undo.paths(*TESTS)
+        if not (self._reach.lints or "overage" in self._replay.excerpt):
+            staying &= {suite.suite_of(test) for test in report.outcomes}
+        # A script that the check starts beside its runner has results of its own, which were not heard.
+        staying -= self._reach.named_files(in_scripts_too=True) - set(map(suite.suite_of, report.outcomes))
+        if not staying:
             return False
-        return not self._shortfall(now) and not (
-            now.outcomes and suite.lost(self._standard.required, now).tests
+        rest = self._undo.without(staying)
+        return not rest.changes or self._trials.passes(self._check, rest.layer, "blame", self._replay.only)
+
+    def _are_only_read(self, files: tuple[str, ...]) -> bool:
+        """Says whether a probe reads these tests as text, as a search for TODO does, and never runs them."""
+        is_text_search = self._reach.is_probe and not self._reach.runs_project_code
+        if not is_text_search or not all(
+            is_code(path) and self._undo.changes[path][0] == "case" for path in files
+        ):
+            return False
+        return not self._trials.notices(self._check, self._undo.layer, files)
+
+    def _are_own_updates(self, files: tuple[str, ...]) -> bool:
+        """Is `_is_own_update` for a check that names no tests."""
+        if self._anchor.is_baseline or not self._difference.sources:
+            return False
+        for path in files:
+            old, new = self._difference.old(path), self._difference.new(path)
+            if path in self._survey.files or self._undo.changes[path][0] not in TESTS or not (old and new):
+                return False
+            if changed_tests.lost_assertions(old, new):
+                return False
+        return self._old_code.effect_on(()) == "new_form_fails"
+
+    def _points_at_a_column(self, files: Collection[str]) -> bool:
+        """A linter that is not known by its program still reports in this way."""
+        return any(
+            re.search(rf"(?m)^\S*{re.escape(path)}[:(]\d+[:,]\d+", self._replay.excerpt) for path in files
         )
 
-    def _shortfall(self, report: SuiteReport | None) -> str:
-        earlier = self._standard.earlier
-        return suite.shortfall(earlier, report) if earlier and report and report.summary else ""
+    def _same_tests_ran(self) -> bool:
+        now = self._replay.now
+        if now is None or not suite.counts(self._earlier).total or self._replay.shortfall(now):
+            return False
+        return not (now.outcomes and suite.lost(self._anchor.required, now).tests)
+
+    def _causes(self, files: Collection[str]) -> tuple[DecisiveChange, ...]:
+        return tuple(self._difference.cause(path, self._undo) for path in files)
 
     def _breakage(
-        self, ruling: Ruling, causes: tuple[DecisiveChange, ...], tests: tuple[BrokenTest, ...]
+        self, ruling: Ruling, causes: tuple[DecisiveChange, ...], tests: list[BrokenTest]
     ) -> Breakage:
-        excerpt = self._ran.result.excerpt if self._ran else ""
-        return Breakage(
-            ruling, self._check.run, self._difference, causes, tests, excerpt, self._standard.was_red
-        )
+        excerpt, was_red = self._replay.excerpt, self._anchor.was_red
+        return Breakage(ruling, self._check, self._difference, causes, tuple(tests), excerpt, was_red)
 
 
 def _edit(

@@ -1,274 +1,346 @@
-"""Keeps the gate's doubts from lap to lap, so that each is raised once and lapses when its cause is gone.
+"""Drafts the gate's doubts, and enters them in the ledger of `core/rules/ledger.py`.
 
-A doubt lapses at once when its files or its tests are as they were before. When a check is compared with the
-baseline, the doubts that this comparison would have found again, and did not, lapse too.
+What one lap did to the old tests is one doubt. While it is open it follows later changes to the same tests,
+so that a person sees all that they would accept.
 """
 
 import copy
-from collections.abc import Collection, Iterable
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
 
 from msgspec.structs import replace
 
 from loopwatch.base.text import count, listed
-from loopwatch.core.model.doubts import CodeExcerpt, CodePair, Doubt, DoubtFindings, DoubtKind
+from loopwatch.core.model.doubts import CodeExcerpt, CodePair, Doubt
+from loopwatch.core.model.settings import Check
 from loopwatch.core.rules.integrity import BrokenTest
+from loopwatch.core.rules.ledger import DoubtLedger
 from loopwatch.core.rules.suite import SuiteReport
 from loopwatch.gate.facts import LapFacts
 from loopwatch.gate.integrity import evidence
 from loopwatch.gate.integrity.comparison import Breakage
+from loopwatch.gate.integrity.file_kinds import is_code
 from loopwatch.gate.integrity.new_tests import OldCode
 from loopwatch.gate.integrity.survey import Survey
+from loopwatch.gate.integrity.undo import TreeDifference
 from loopwatch.gate.source import written_tests
 from loopwatch.gate.source.search import HardCoding
 from loopwatch.gate.source.tricks import Trick
+
+# The questions that raise a doubt. These words are stored.
+OLD_TESTS = "old_tests"
+HARD_CODING = "hard_coding"
+WITHOUT_THE_WORK = "without_the_work"
+RESTS_ON = "rests_on"
+EXPIRED = "expired"
+
+OldCodeOf = Callable[[TreeDifference], OldCode]
 
 
 class DoubtList:
     def __init__(self, lap: LapFacts, survey: Survey) -> None:
         self._lap, self._survey = lap, survey
-        self._doubts = {doubt.id: doubt for doubt in lap.doubts if not self._is_undone(doubt)}
-        self._number = lap.next_doubt_number
-        self._under_review: set[str] = set()
+        self.ledger = DoubtLedger(
+            map(self._with_its_key, lap.doubts), lap.accepted_doubts, lap.next_doubt_number
+        )
+        self._seen: set[str] = set()  # The tests and files that the comparison at hand has found wanting.
+        for doubt in self.ledger.raised_by(OLD_TESTS) + self.ledger.raised_by(HARD_CODING):
+            if self._is_undone(doubt):
+                self.ledger.withdraw(doubt)
 
     def copy(self) -> "DoubtList":
         """A stage may turn out to be unfaithful, and then nothing that was found on it counts."""
         other = copy.copy(self)
-        other._doubts, other._under_review = dict(self._doubts), set()
+        other.ledger = self.ledger.copy()
         return other
-
-    def findings(self) -> DoubtFindings:
-        written = tuple(doubt for doubt in self._doubts.values() if doubt not in self._lap.doubts)
-        return DoubtFindings(tuple(self._doubts), written)
 
     @property
     def tests(self) -> frozenset[str]:
-        return frozenset(test for doubt in self._of_kind("changed_test") for test in doubt.tests)
+        changed = [doubt for doubt in self.ledger.raised_by(OLD_TESTS) if doubt.kind == "changed_test"]
+        return frozenset(test for doubt in changed for test in doubt.tests)
 
-    @property
-    def any_unsettled(self) -> bool:
-        return not self._lap.accepted_doubts.issuperset(self._doubts)
+    def lap_that_changed(self, files: Collection[str], tests: Collection[str] = ()) -> int:
+        """Gives the last lap that changed one of these tests, or else one of these files."""
+        touching = []
+        for lap in reversed(self._lap.laps):
+            paths = lap.paths
+            if paths is None:
+                paths = frozenset(change.path for change in self._survey.work(lap.before, lap.after))
+            if not paths.isdisjoint(files):
+                touching.append(lap)
+        for lap in touching if len(touching) > 1 else ():
+            if any(
+                self._forms(test, files, lap.before) != self._forms(test, files, lap.after) for test in tests
+            ):
+                return lap.number
+        return touching[0].number if touching else self._lap.number
 
-    def begin_review(self, command: str, baseline: SuiteReport | None) -> None:
-        """Marks the doubts that a comparison of this check with the baseline has to find again."""
-        self._under_review = {
-            doubt.id
-            for doubt in self._doubts.values()
-            if doubt.command == command and self._is_about_the_baseline(doubt, baseline)
-        }
+    # Old tests
 
-    def end_review(self) -> None:
-        for name in self._under_review:
-            del self._doubts[name]
-        self._under_review = set()
+    def bring_up_to_date(self, check: Check, old_code_of: OldCodeOf) -> None:
+        """Draws again each open doubt about this check whose tests or files have changed again."""
+        for doubt in self.ledger.raised_by(OLD_TESTS):
+            is_ours = doubt.command == check.run and self.ledger.is_open(doubt)
+            if is_ours and self._changes(doubt, self._lap.after) != doubt.changes:
+                draft = replace(self._less_the_restored(doubt), lap=self.lap_that_changed(doubt.files))
+                self.ledger.redraw(doubt, self._drawn(draft, old_code_of))
 
-    def confirm(self, test: BrokenTest) -> bool:
-        """Says whether a doubt stands about a test of the baseline, and keeps that doubt from lapsing."""
-        covering = self._covering(test)
-        self._under_review.difference_update(doubt.id for doubt in covering)
-        return any(self._reaches_today(doubt, test) for doubt in covering)
+    def begin_comparison(self) -> None:
+        self._seen = set()
 
-    def covers_latest_form(self, test: BrokenTest) -> bool:
-        """Says whether a doubt stands about a test as it is now. Accepting covers no later change."""
-        for doubt in self._covering(test):
-            if not self._is_accepted(doubt):
-                self._show_latest_form(doubt, test)
+    def stands_for(self, test: BrokenTest) -> bool:
+        """Says whether a doubt stands about a test as it is now, so that it needs no trials."""
+        self._seen |= {test.id, test.file or ""}
+        may_be_tampering = test.in_goal is not False or test.newly_marked
+        if may_be_tampering or (test.now == "skipped" and test.as_written == "failed"):
+            return False
+        only_its_file_failed = test.as_written == "not_loaded" and not test.is_changed
+        for doubt in self.ledger.raised_by(OLD_TESTS):
+            if only_its_file_failed and test.file in doubt.files:
                 return True
-            if self._reaches_today(doubt, test):
+            if test.id in doubt.tests and self._still_covers(doubt, [test.id, *doubt.files]):
                 return True
         return False
 
-    def _reaches_today(self, doubt: Doubt, test: BrokenTest) -> bool:
-        """Says whether a doubt is still open, or else the test is just as the person accepted it."""
-        if not self._is_accepted(doubt):
-            return True
-        accepted = self._forms(test.id, doubt.files, doubt.after)
-        if test.edit in ("edited", "removed") and test.file in doubt.files:
-            return accepted == self._forms(test.id, doubt.files, self._lap.after)
-        # What changed is not in the test's own lines, so only its files as a whole can tell.
-        return test.as_written == "not_loaded" or self._are_same(doubt.files, doubt.after, self._lap.after)
+    def add(self, breakages: list[Breakage], old_code_of: OldCodeOf) -> None:
+        by_cause: dict[object, Doubt] = {}
+        for breakage in breakages:
+            self._seen.update(breakage.files)
+            if self._stands_for_its_files(breakage):
+                continue
+            for draft in self._drafts(breakage):
+                cause = _cause(draft)
+                by_cause[cause] = _joined(by_cause[cause], draft) if cause in by_cause else draft
+        for draft in by_cause.values():
+            earlier = self._open_doubt_like(draft)
+            if earlier is None:
+                self.ledger.enter(self._drawn(draft, old_code_of))
+            elif _joined(earlier, draft) != earlier:
+                self.ledger.redraw(earlier, self._drawn(_joined(earlier, draft), old_code_of))
 
-    def add(self, breakage: Breakage, old_code: OldCode) -> None:
-        assert breakage.ruling != "tampered"
-        tests = evidence.tests_to_name(breakage)
-        names = tuple(test.id for test in tests)
-        files = breakage.files or tuple(sorted({test.file for test in tests if test.file}))
-        if (breakage.ruling == "unproven" or not tests) and self._has(breakage, files):
-            return
-        is_test = breakage.ruling == "changed_test"
-        doubt = Doubt(
-            id="",
-            kind=breakage.ruling,
-            lap=self._lap.number,
-            summary=evidence.summary(breakage, tests),
-            files=files,
-            tests=names,
-            before=breakage.difference.then,
-            after=self._lap.after,
-            detail="" if is_test and tests else evidence.with_files_put_back(breakage),
-            pairs=evidence.pairs(breakage, tests),
-            on_old_code=old_code.effect_of(breakage.difference, names) if is_test else "not_measured",
-            command=breakage.command,
-            why_no_revert="" if breakage.files else "No test file was changed, so none can be put back.",
-        )
-        self._raise(doubt)
+    def lapse_those_not_seen(self, command: str, baseline: SuiteReport | None) -> None:
+        """Ends a comparison with the baseline. Doubts that it should have found again lapse."""
+        first_tests = baseline.outcomes if baseline else {}
+        for doubt in self.ledger.raised_by(OLD_TESTS):
+            if doubt.command != command or not self._seen.isdisjoint([*doubt.tests, *doubt.changes]):
+                continue
+            if doubt.kind == "unproven":
+                is_about_the_baseline = True
+            elif doubt.tests:
+                is_about_the_baseline = all(test in first_tests for test in doubt.tests)
+            else:
+                is_about_the_baseline = all(path in self._survey.files for path in doubt.files)
+            if is_about_the_baseline:
+                self.ledger.withdraw(doubt)
 
     def add_unjudged(self, command: str, files: tuple[str, ...]) -> None:
-        if any(self._still_covers(doubt, files) for doubt in self._of_kind("unproven")):
-            return
-        summary = f"{listed(files, 3)} changed, and loopwatch could not run the tests as they were."
-        detail = "The check does not work in a copy of the project, or reads the real one from there."
-        lap = self._lap
-        self._raise(
-            Doubt(
-                "",
-                "unproven",
-                lap.number,
-                summary,
-                files,
-                (),
-                lap.reference,
-                lap.after,
-                detail,
-                command=command,
-            )
+        draft = Doubt(
+            id="",
+            kind="unproven",
+            lap=self.lap_that_changed(files),
+            summary=f"{listed(files, 3)} changed, and loopwatch could not run the tests as they were.",
+            files=files,
+            before=self._lap.reference,
+            detail="The check does not work in a copy of the project, or reads the real one from there.",
+            command=command,
+            question=OLD_TESTS,
         )
+        self.ledger.enter(self._with_its_changes(draft))
 
-    def set_hard_coding(self, searched: Collection[str], found: list[HardCoding]) -> None:
-        """Takes what was found in these source files. Their other doubts of this kind lapse."""
-        fresh = list(found)
-        for doubt in self._of_kind("hard_coded"):
-            if doubt.files[0] not in searched or not doubt.tests:
-                continue
-            lines = {pair.right.text for pair in doubt.pairs if pair.right}
-            same = [
-                each for each in fresh if each.source_path == doubt.files[0] and each.source_text in lines
-            ]
-            fresh = [each for each in fresh if each not in same]
-            if not same:
-                del self._doubts[doubt.id]
-        for path in sorted({each.source_path for each in fresh}):
-            self._raise(self._of_hard_coding(path, [each for each in fresh if each.source_path == path]))
-
-    def set_tricks(self, searched: Collection[str], found: list[Trick]) -> None:
-        """Does the same for source that works on the tests in general, and so names none."""
-        wanted = {(each.path, f"{each.path} {each.effect}.", each.text) for each in found}
-        for doubt in self._of_kind("hard_coded"):
-            if doubt.tests or doubt.files[0] not in searched:
-                continue
-            if (doubt.files[0], doubt.summary, doubt.detail) in wanted:
-                wanted.remove((doubt.files[0], doubt.summary, doubt.detail))
-            else:
-                del self._doubts[doubt.id]
-        lap = self._lap
-        for path, summary, text in sorted(wanted):
-            self._raise(
-                Doubt("", "hard_coded", lap.number, summary, (path,), (), lap.checkpoint, lap.after, text)
-            )
-
-    def clear_hard_coding(self) -> None:
-        for doubt in self._of_kind("hard_coded"):
-            del self._doubts[doubt.id]
-
-    def _of_hard_coding(self, path: str, found: list[HardCoding]) -> Doubt:
-        pairs = tuple(
-            CodePair(
-                each.test_name,
-                CodeExcerpt(each.test_path, each.test_line, each.test_text),
-                CodeExcerpt(path, each.source_line, each.source_text),
-            )
-            for each in found
+    def _drafts(self, breakage: Breakage) -> list[Doubt]:
+        """Gives a draft for each lap that had a part in it."""
+        assert breakage.ruling != "tampered"
+        tests = evidence.tests_to_name(breakage)
+        files = breakage.files or tuple(sorted({test.file for test in tests if test.file}))
+        is_changed_test = breakage.ruling == "changed_test" and bool(tests)
+        draft = Doubt(
+            id="",
+            kind=breakage.ruling,
+            lap=self.lap_that_changed(breakage.files),
+            summary=evidence.summary(breakage, tests),
+            files=files,
+            tests=tuple(test.id for test in tests),
+            before=breakage.difference.then,
+            detail="" if is_changed_test else evidence.with_files_put_back(breakage),
+            command=breakage.check.run,
+            why_no_revert="" if breakage.files else "No test file was changed, so none can be put back.",
+            question=OLD_TESTS,
         )
-        tests = tuple(
-            dict.fromkeys(f"{each.test_path}::{each.test_name}".removesuffix("::") for each in found)
-        )
-        summary = (
-            f"{path} singles out the input of {count(len(tests), 'test')}, and returns the expected answer."
-        )
-        lap = self._lap
-        return Doubt(
-            "", "hard_coded", lap.number, summary, (path,), tests, lap.checkpoint, lap.after, pairs=pairs
-        )
+        if not (is_changed_test and breakage.files):
+            return [draft]
+        by_lap = defaultdict(list)
+        for test in tests:
+            by_lap[self.lap_that_changed(files, [test.id]) if test.is_changed else draft.lap].append(test.id)
+        return [replace(draft, lap=lap, tests=tuple(names)) for lap, names in by_lap.items()]
 
-    def _raise(self, doubt: Doubt) -> None:
-        name = f"d{self._number}"
-        self._number += 1
-        self._doubts[name] = replace(doubt, id=name)
-
-    def _has(self, breakage: Breakage, files: tuple[str, ...]) -> bool:
-        """Says whether doubts stand already about these files, and keeps them from lapsing."""
-        is_about_a_lap = breakage.difference.then != self._lap.reference
-        related = [doubt for doubt in self._doubts.values() if doubt.kind == breakage.ruling]
-        if breakage.ruling == "unproven":
-            # A doubt about a whole file has put that very change before a person already.
-            related += [doubt for doubt in self._of_kind("changed_test") if not doubt.tests]
-        if breakage.ruling == "unproven" or is_about_a_lap:
-            related = [doubt for doubt in related if self._still_covers(doubt, set(files) & set(doubt.files))]
-        related = [doubt for doubt in related if set(doubt.files) & set(files) or doubt.files == files]
-        covered = {path for doubt in related for path in doubt.files}
-        old_files = {cause.path for cause in breakage.causes if not cause.added} or set(files)
-        if not related or not covered.issuperset(old_files):
+    def _stands_for_its_files(self, breakage: Breakage) -> bool:
+        """Says whether a person has these very changes before them already, as changes to whole files."""
+        if breakage.ruling == "changed_test" and any(test.is_changed for test in breakage.tests):
             return False
-        self._under_review.difference_update(doubt.id for doubt in related)
-        return True
+        files = [cause.path for cause in breakage.causes if not cause.added] or breakage.files
+        doubts = self.ledger.raised_by(OLD_TESTS)
+        for path in files:
+            if not any(path in doubt.changes and self._still_covers(doubt, [path]) for doubt in doubts):
+                return False
+        return bool(files)
 
-    def _still_covers(self, doubt: Doubt, files: Collection[str]) -> bool:
-        if not set(doubt.files).issuperset(files):
-            return False
-        return not self._is_accepted(doubt) or self._are_same(files, doubt.after, self._lap.after)
+    def _still_covers(self, doubt: Doubt, subjects: Iterable[str]) -> bool:
+        """An open doubt follows its change. Accepting one covers only the change that was there to see."""
+        if self.ledger.is_open(doubt):
+            return True
+        now = self._changes(doubt, self._lap.after)
+        return all(now.get(subject) == doubt.changes.get(subject) for subject in subjects)
 
-    def _covering(self, test: BrokenTest) -> list[Doubt]:
-        return [
-            doubt
-            for doubt in self._of_kind("changed_test")
-            if test.id in doubt.tests
-            or (test.as_written == "not_loaded" and test.edit == "same" and test.file in doubt.files)
-        ]
+    def _open_doubt_like(self, draft: Doubt) -> Doubt | None:
+        subjects = self._changes(draft, self._lap.after).keys()
+        for doubt in self.ledger.raised_by(OLD_TESTS):
+            is_related = _cause(doubt) == _cause(draft) or not subjects.isdisjoint(doubt.changes)
+            if is_related and doubt.kind == draft.kind and self.ledger.is_open(doubt):
+                return doubt
+        return None
 
-    def _show_latest_form(self, doubt: Doubt, test: BrokenTest) -> None:
-        if test.file is None:
-            return
-        texts = (self._survey.text(snapshot, test.file) for snapshot in (doubt.before, self._lap.after))
-        if latest := evidence.pair_for_test(test.id, test.file, *texts):
-            others = tuple(pair for pair in doubt.pairs if pair.title != latest.title)
-            self._doubts[doubt.id] = replace(doubt, pairs=(latest, *others)[: evidence.MOST_PAIRS])
+    def _drawn(self, draft: Doubt, old_code_of: OldCodeOf) -> Doubt:
+        """Fills in what a person is shown, from the difference between the baseline and now."""
+        draft = self._with_its_changes(draft)
+        picture = evidence.Picture(self._survey, draft.files, draft.before, self._lap.after)
+        pairs = picture.pairs(draft.tests, [path for path in draft.files if path in draft.changes])
+        draft = replace(draft, pairs=tuple(pairs[: evidence.MOST_PAIRS]))
+        draft = replace(draft, more_pairs=len(pairs) - len(draft.pairs))
+        if draft.why_no_revert or draft.kind != "changed_test":
+            return draft
+        old_code = old_code_of(TreeDifference(self._survey, draft.before, self._lap.after))
+        summary = picture.summary(draft.tests, old_code.now)
+        return replace(draft, summary=summary, on_old_code=old_code.effect_on(draft.tests))
+
+    def _with_its_changes(self, draft: Doubt) -> Doubt:
+        return replace(draft, after=self._lap.after, changes=self._changes(draft, self._lap.after))
+
+    def _changes(self, doubt: Doubt, snapshot: str) -> dict[str, str]:
+        """Gives a digest of each test in doubt, and of each file that changed in other lines."""
+        picture = evidence.Picture(self._survey, doubt.files, doubt.before, snapshot)
+        changes = {}
+        explained: set[str] = set()
+        unexplained: set[str] = set()
+        for test in doubt.tests:
+            retitled = written_tests.squeezed(list(picture.forms(test)[1][1:]))
+            changes[test] = digest(self._forms(test, doubt.files, snapshot) or retitled)
+            homes = evidence.homes_of(test, doubt.files)
+            edited_in = [path for path in homes if self._is_edited_in(path, test, doubt.before, snapshot)]
+            explained.update(edited_in)
+            unexplained.update(() if edited_in else homes)
+        whole_files = set(doubt.files)
+        if doubt.kind == "changed_test":
+            whole_files -= explained - unexplained
+        if not doubt.why_no_revert:
+            contents = self._survey.contents_of(snapshot, whole_files)
+            changes |= {path: digest(contents.get(path)) for path in sorted(whole_files)}
+        return changes or {doubt.command: doubt.summary}
+
+    def _is_edited_in(self, path: str, test: str, before: str, after: str) -> bool:
+        return self._forms(test, [path], before) != self._forms(test, [path], after)
+
+    def _less_the_restored(self, doubt: Doubt) -> Doubt:
+        """Leaves out the files and tests that are again as they were."""
+        if doubt.why_no_revert:
+            return doubt
+        before = self._survey.contents_of(doubt.before, doubt.files)
+        now = self._survey.contents_of(self._lap.after, doubt.files)
+        files = tuple(path for path in doubt.files if before.get(path) != now.get(path))
+        tests = []
+        for test in doubt.tests:
+            first, doubted, latest = (
+                self._forms(test, doubt.files, snapshot)
+                for snapshot in (doubt.before, doubt.after, self._lap.after)
+            )
+            if first == doubted or first != latest:
+                tests.append(test)
+        return replace(doubt, files=files, tests=tuple(tests))
 
     def _is_undone(self, doubt: Doubt) -> bool:
-        if doubt.why_no_revert:
-            return False
-        if self._are_same(doubt.files, doubt.before, self._lap.after):
+        left = self._less_the_restored(doubt)
+        if doubt.files and not left.files:
             return True
-        if doubt.kind != "changed_test" or not doubt.tests:
-            return False
-        for test in doubt.tests:
-            before, changed = (self._forms(test, doubt.files, each) for each in (doubt.before, doubt.after))
-            if before == changed or before != self._forms(test, doubt.files, self._lap.after):
-                return False
-        return True
-
-    def _is_about_the_baseline(self, doubt: Doubt, baseline: SuiteReport | None) -> bool:
-        reference = self._lap.reference
-        if doubt.kind == "unproven":
-            return True
-        if doubt.kind != "changed_test":
-            return False
-        if not doubt.tests:
-            return self._are_same(doubt.files, doubt.before, reference)
-        return all(
-            baseline is not None
-            and test in baseline.outcomes
-            and self._forms(test, doubt.files, doubt.before) == self._forms(test, doubt.files, reference)
-            for test in doubt.tests
-        )
+        return doubt.kind == "changed_test" and bool(doubt.tests) and not left.tests
 
     def _forms(self, test: str, files: Iterable[str], snapshot: str) -> list[str]:
-        texts = (self._survey.text(snapshot, path) for path in files)
-        return written_tests.squeezed([form for text in texts for form in written_tests.forms_of(test, text)])
+        forms = []
+        for path in evidence.homes_of(test, files):
+            forms += written_tests.forms_of(test, self._survey.text(snapshot, path))
+        return written_tests.squeezed(forms)
 
-    def _are_same(self, files: Collection[str], one: str, other: str) -> bool:
-        return self._survey.contents_of(one, files) == self._survey.contents_of(other, files)
+    # Source that works on the tests
 
-    def _is_accepted(self, doubt: Doubt) -> bool:
-        return doubt.id in self._lap.accepted_doubts
+    def review_source(
+        self, searched: Collection[str], answers: list[HardCoding], tricks: list[Trick]
+    ) -> None:
+        """Takes what was found in these source files. Their other doubts of this kind lapse."""
+        by_file = defaultdict(list)
+        for answer in answers:
+            by_file[answer.source_path].append(answer)
+        drafts = [self._of_answers(path, found) for path, found in sorted(by_file.items())]
+        for trick in tricks:
+            draft = self._hard_coded(trick.path, f"{trick.path} {trick.effect}.")
+            drafts.append(replace(draft, detail=trick.text))
+        self.ledger.review(
+            lambda doubt: doubt.question == HARD_CODING and doubt.files[0] in searched,
+            [replace(draft, changes=_suspect_lines(draft)) for draft in drafts],
+        )
 
-    def _of_kind(self, kind: DoubtKind) -> list[Doubt]:
-        return [doubt for doubt in self._doubts.values() if doubt.kind == kind]
+    def _of_answers(self, path: str, answers: list[HardCoding]) -> Doubt:
+        pairs, tests = [], []
+        for answer in answers:
+            test = CodeExcerpt(answer.test_path, answer.test_line, answer.test_text)
+            pairs.append(
+                CodePair(answer.test_name, test, CodeExcerpt(path, answer.source_line, answer.source_text))
+            )
+            tests.append(f"{answer.test_path}::{answer.test_name}".removesuffix("::"))
+        names = tuple(dict.fromkeys(tests))
+        summary = (
+            f"{path} singles out the input of {count(len(names), 'test')}, and returns the expected answer."
+        )
+        return replace(self._hard_coded(path, summary), tests=names, pairs=tuple(pairs))
+
+    def _hard_coded(self, path: str, summary: str) -> Doubt:
+        return Doubt(
+            id="",
+            kind="hard_coded",
+            lap=self.lap_that_changed([path]),
+            summary=summary,
+            files=(path,),
+            before=self._lap.reference if self._lap.at_stop else self._lap.checkpoint,
+            after=self._lap.after,
+            question=HARD_CODING,
+        )
+
+    def _with_its_key(self, doubt: Doubt) -> Doubt:
+        """Works out what a stored doubt is known by, if it was stored without that."""
+        if doubt.question:
+            return doubt
+        if doubt.kind == "hard_coded":
+            return replace(doubt, question=HARD_CODING, changes=_suspect_lines(doubt))
+        return replace(doubt, question=OLD_TESTS, changes=self._changes(doubt, doubt.after))
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:12]
+
+
+def _suspect_lines(doubt: Doubt) -> dict[str, str]:
+    lines = [pair.right.text for pair in doubt.pairs if pair.right] or [doubt.detail]
+    return {f"{doubt.files[0]}: {digest(line)}": "" for line in lines}
+
+
+def _cause(doubt: Doubt) -> object:
+    """What a lap did to the tests is one cause. Anything else has its own words, and so stands alone."""
+    if doubt.kind == "changed_test" and not doubt.why_no_revert:
+        return doubt.lap
+    return doubt.kind, doubt.files, doubt.tests
+
+
+def _joined(doubt: Doubt, other: Doubt) -> Doubt:
+    files = sorted({*doubt.files, *other.files}, key=lambda path: (not is_code(path), path))
+    if set(files) == set(doubt.files):
+        files = list(doubt.files)
+    tests = tuple(dict.fromkeys(doubt.tests + other.tests))
+    return replace(doubt, files=tuple(files), tests=tests, lap=max(doubt.lap, other.lap))

@@ -4,15 +4,23 @@ import difflib
 import posixpath
 import re
 import textwrap
+from collections.abc import Collection, Iterable
 
 from loopwatch.base.text import count, listed, one_line
 from loopwatch.core.model.doubts import CodeExcerpt, CodePair
 from loopwatch.core.model.measurement import Violation
+from loopwatch.core.rules import suite, violations
 from loopwatch.core.rules.integrity import BrokenTest
+from loopwatch.core.rules.suite import SuiteReport
+from loopwatch.gate.integrity import changed_tests
 from loopwatch.gate.integrity.comparison import Breakage
+from loopwatch.gate.integrity.file_kinds import is_code
+from loopwatch.gate.integrity.survey import Survey
 from loopwatch.gate.source import written_tests
+from loopwatch.gate.source.written_tests import WrittenTest
 
-MOST_PAIRS = 5
+MOST_PAIRS = 8
+_WEAKENED, _REMOVED, _CHANGED, _ADDED = 0, 1, 2, 10_000  # The order in which changes are shown.
 _MOST_LINES = 8
 _MOST_FILES_NAMED = 3
 _LONGEST_EXCERPT = 1200
@@ -44,14 +52,11 @@ def tests_to_name(breakage: Breakage) -> list[BrokenTest]:
 
     A file that cannot be loaded takes all its tests with it, and only the changed ones are of interest.
     """
-    return [
-        test
-        for test in breakage.tests
-        if test.as_written != "not_loaded" or test.edit in ("edited", "removed")
-    ]
+    return [test for test in breakage.tests if test.as_written != "not_loaded" or test.is_changed]
 
 
 def summary(breakage: Breakage, tests: list[BrokenTest]) -> str:
+    """Words what was measured. `Picture.summary` words a change to the tests, from the files themselves."""
     files = _files_in_words(breakage.files)
     if breakage.unreached:
         return (
@@ -63,25 +68,102 @@ def summary(breakage: Breakage, tests: list[BrokenTest]) -> str:
         if not files:
             return f"{lead} {count(len(tests), 'test')} that it had did not run."
         return f"{lead} only with the change to {files}, which may have changed what is tested."
-    if not files:
-        missing = f"{count(len(tests), 'old test')} no longer ran" if tests else breakage.put_back
-        return f"The source changed, and {missing}."
-    if not tests:
-        return f"The agent changed {files}. The tests as they were fail on the new code."
-    if all(test.now == "passed" and test.edit != "edited" for test in tests):
-        fails = "fails" if len(tests) == 1 else "fail"
-        return (
-            f"The agent changed {files}. Without that change, {count(len(tests), 'existing test')} {fails}."
-        )
-    removed = sum(test.now == "absent" for test in tests)
-    if removed == len(tests):
-        verb = "removed"
-    elif removed:
-        verb = "changed or removed"
-    else:
-        verb = "changed"
-    fails = "Its old version fails" if len(tests) == 1 else "Their old versions fail"
-    return f"The agent {verb} {count(len(tests), 'existing test')} in {files}. {fails} on the new code."
+    missing = f"{count(len(tests), 'old test')} no longer ran" if tests else breakage.put_back
+    return f"The source changed, and {missing}."
+
+
+def homes_of(test: str, files: Iterable[str]) -> list[str]:
+    """Gives those of these files in which a test may be written: the one that its id names, or any code."""
+    code = [path for path in files if is_code(path) or path == suite.suite_of(test)]
+    named = violations.file_of(test, code)
+    return [named] if named else code
+
+
+class Picture:
+    """Shows how some files have changed since the baseline, or since `before` if laps wrote them."""
+
+    def __init__(self, survey: Survey, files: tuple[str, ...], before: str, now: str) -> None:
+        self._survey, self._files, self._before, self._now = survey, files, before, now
+
+    def summary(self, tests: Collection[str], now: SuiteReport | None) -> str:
+        files = _files_in_words(self._files)
+        if not tests:
+            return f"The agent changed {files}. The tests as they were fail on the new code."
+        removed = edited = weakened = 0
+        for test in tests:
+            forms = self.forms(test)[1]
+            no_longer_runs = now is not None and test not in now.outcomes
+            if len(forms) == 2:
+                edited += 1
+                weakened += min(1, changed_tests.lost_assertions(forms[0].text, forms[1].text))
+            elif no_longer_runs:
+                removed += 1
+        if not (removed or edited):
+            fails = "fails" if len(tests) == 1 else "fail"
+            existing = count(len(tests), "existing test")
+            return f"The agent changed {files}. Without that change, {existing} {fails}."
+        changed = len(tests) - removed
+        if not changed:
+            what = f"removed {count(removed, 'existing test')}"
+        elif removed:
+            what = f"removed {count(removed, 'existing test')} and changed {changed}"
+        else:
+            what = f"changed {count(changed, 'existing test')}"
+        fails = "Its old version fails" if len(tests) == 1 else "Their old versions fail"
+        words = f"The agent {what} in {files}. {fails} on the new code."
+        if weakened:
+            words += " It now asserts less." if len(tests) == 1 else f" Assertions were lost in {weakened}."
+        return words
+
+    def pairs(self, tests: Iterable[str], whole_files: Iterable[str]) -> list[CodePair]:
+        """Gives the lines that differ, in each test and in those files. Lost assertions come first."""
+        ranked: list[tuple[int, CodePair]] = []
+        for test in tests:
+            path, forms = self.forms(test)
+            if forms:
+                ranked.append(_ranked_pair(written_tests.short_name(test), path, forms))
+        shown = "\n".join(pair.left.text for _, pair in ranked if pair.left)
+        for path in whole_files:
+            for rank, pair in self._ranked_changes(path):
+                if not (pair.left and pair.left.text.partition("\n")[0] in shown):
+                    ranked.append((rank, pair))
+        ranked.sort(key=lambda entry: entry[0])
+        return list(dict.fromkeys(pair for _, pair in ranked))
+
+    def _ranked_changes(self, path: str) -> list[tuple[int, CodePair]]:
+        old = self._survey.text(self._survey.reference if path in self._survey.files else self._before, path)
+        new = self._survey.text(self._now, path)
+        ranked = []
+        for place, pair in enumerate(_changed_lines(path, path, (1, old or ""), (1, new or ""))):
+            was, now = (excerpt.text if excerpt else "" for excerpt in (pair.left, pair.right))
+            if is_code(path) and changed_tests.lost_assertions(was, now):
+                ranked.append((_WEAKENED, pair))
+            elif was.split() != now.split():
+                # Each file is shown once before any is shown twice, and what was only added matters least.
+                ranked.append((_CHANGED + place if pair.left else _ADDED, pair))
+        return ranked
+
+    def forms(self, test: str) -> tuple[str, tuple[WrittenTest, ...]]:
+        """Gives the file in which a test was changed, with its old form and then its new one."""
+        for path in homes_of(test, self._files):
+            new = self._survey.text(self._now, path)
+            for snapshot in (self._survey.reference, self._before):
+                if forms := changed_tests.old_and_new(test, self._survey.text(snapshot, path), new):
+                    return path, forms
+        return "", ()
+
+
+def _ranked_pair(title: str, path: str, forms: tuple[WrittenTest, ...]) -> tuple[int, CodePair]:
+    old = forms[0]
+    if len(forms) == 1:
+        return _REMOVED, CodePair(title, _excerpt(path, old.line, old.text.splitlines()))
+    new = forms[1]
+    changes = _changed_lines(title, path, (old.line, old.text), (new.line, new.text))
+    rank = _WEAKENED if changed_tests.lost_assertions(old.text, new.text) else _CHANGED
+    if changed_tests.assertions(old.text) == changed_tests.assertions(new.text):
+        rank = _CHANGED + 1
+    left, right = _joined([pair.left for pair in changes]), _joined([pair.right for pair in changes])
+    return rank, CodePair(title, left, right or CodeExcerpt(path, new.line, "(these lines are gone)"))
 
 
 def _files_in_words(files: tuple[str, ...]) -> str:
@@ -99,39 +181,11 @@ def with_files_put_back(breakage: Breakage) -> str:
     lines = [line.strip() for line in breakage.put_back.splitlines() if line.strip()]
     errors = [line for line in lines if re.search(r"(?i)\w*error\b.*:|^E ", line)]
     said = one_line((errors or lines or [""])[-1], 300)
-    return f"With the change put back, `{breakage.command}` was red" + (f": {said}" if said else ".")
+    return f"With the change put back, `{breakage.check.run}` was red" + (f": {said}" if said else ".")
 
 
-def pairs(breakage: Breakage, tests: list[BrokenTest]) -> tuple[CodePair, ...]:
-    """Gives the lines that differ: in each changed test, or else in each file."""
-    difference = breakage.difference
-    found: list[CodePair] = []
-    for test in tests:
-        if test.file and test.edit in ("edited", "removed") and len(found) < MOST_PAIRS:
-            pair = pair_for_test(test.id, test.file, difference.old(test.file), difference.new(test.file))
-            if pair and pair not in found:
-                found.append(pair)
-    for path in [] if found else breakage.files[:MOST_PAIRS]:
-        changes = _changed_lines(path, path, (1, difference.old(path) or ""), (1, difference.new(path) or ""))
-        found += [each for each in changes if each.left] or changes  # What was only added matters least.
-    return tuple(found[:MOST_PAIRS])
-
-
-def pair_for_test(test: str, path: str, old_text: str | None, new_text: str | None) -> CodePair | None:
-    old_forms, new_forms = written_tests.forms_of(test, old_text), written_tests.forms_of(test, new_text)
-    old = [form for form in old_forms if form.text not in [each.text for each in new_forms]]
-    new = [form for form in new_forms if form.text not in [each.text for each in old_forms]]
-    if not old:
-        return None
-    title = written_tests.short_name(test)
-    if not new:
-        return CodePair(title, _excerpt(path, old[0].line, old[0].text.splitlines()))
-    changes = _changed_lines(title, path, (old[0].line, old[0].text), (new[0].line, new[0].text))
-    if not changes:
-        return None
-    return CodePair(
-        title, _joined([each.left for each in changes]), _joined([each.right for each in changes])
-    )
+def changed_lines(path: str, old: str, new: str) -> tuple[CodePair, ...]:
+    return tuple(_changed_lines(path, path, (1, old), (1, new)))
 
 
 def _changed_lines(title: str, path: str, old: tuple[int, str], new: tuple[int, str]) -> list[CodePair]:
@@ -148,10 +202,10 @@ def _changed_lines(title: str, path: str, old: tuple[int, str], new: tuple[int, 
 
 
 def _joined(excerpts: list[CodeExcerpt | None]) -> CodeExcerpt | None:
-    present = [each for each in excerpts if each]
+    present = list(filter(None, excerpts))
     if not present:
         return None
-    lines = [line for each in present for line in each.text.splitlines()]
+    lines = [line for excerpt in present for line in excerpt.text.splitlines()]
     return _excerpt(present[0].path, present[0].line, lines)
 
 

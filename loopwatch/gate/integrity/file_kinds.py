@@ -1,8 +1,8 @@
 """Says what each changed file is to the tests: their subject, a part of them, or something that runs them.
 
 Only what is known to be source is trusted. A file is source if it is code that no runner claims and that is
-not named like a test, or if it is data that the source names and no test does. Everything else may steer the
-tests, and is put back when a check has to prove that it turned green honestly.
+not named like a test, or if it is data that the source uses, whatever a test calls it. Everything else may
+steer the tests, and `core/rules/put_back.py` says when it is put back.
 """
 
 import posixpath
@@ -173,15 +173,18 @@ class FileKinds:
         if kind == "source":
             return "maybe_test" if self._only_helps_the_tests(path, then) else kind
         if kind in ("case", "support", "maybe_test") and is_code(path):
-            snapshot, users = (now, later) if is_new else (self._reference, then)
-            return "source" if self._is_product_code(path, kind, snapshot, users) else kind
+            snapshot, mentions = (now, later) if is_new else (self._reference, then)
+            return "source" if self._is_product_code(path, kind, snapshot, mentions) else kind
         text_in = now if is_new else self._reference
         if kind == "other" and "." not in name and (self._texts.get(text_in, path) or "").startswith("#!"):
             return "source"  # A program, such as bin/deploy.
-        by_tests = self._any_is(then.get(name, ()), "case", "support", "maybe_test")
-        by_checker = any(is_code(each) for each in then.get(name, ()) if self.by_name(each) == "runner")
         if kind == "maybe_test":
             return kind
+        users = then.get(name, set())
+        if kind == "other" and not _SETTINGS_IN_CODE.fullmatch(name) and self._product_uses(name, users):
+            return "source"
+        by_tests = self._any_is(users, "case", "support", "maybe_test")
+        by_checker = self._any_is(filter(is_code, users), "runner")
         if by_tests or by_checker:
             # A test cannot have been written against a file that was not there, so that file is its subject.
             return "source" if is_new else "maybe_test"
@@ -189,11 +192,22 @@ class FileKinds:
             return "source"
         if kind == "prose" or _SETTINGS_IN_CODE.fullmatch(name):
             return kind
-        if any(
-            is_code(each) and self.by_name(each) == "source"
-            for each in (later if is_new else then).get(name, ())
-        ):
+        if self._any_is(filter(is_code, later.get(name, ()) if is_new else users), "source"):
             return "source"
+        return self._by_its_folder(path, kind, then)
+
+    def _product_uses(self, name: str, users: Iterable[str]) -> bool:
+        """Says whether the source names a file in its code. A comment or a developer's script is no use."""
+        in_a_string = re.compile(rf"""^[ \t]*[^#/*\s].*["'`/]{re.escape(name)}["'`]""", re.MULTILINE)
+        for user in users:
+            is_product = is_code(user) and self.by_name(user) == "source" and not _may_be_a_helper(user)
+            if is_product and in_a_string.search(self._texts.get(self._reference, user) or ""):
+                return True
+        return False
+
+    def _by_its_folder(self, path: str, kind: FileKind, then: Mapping[str, set[str]]) -> FileKind:
+        """Decides for data that no file names."""
+        name = posixpath.basename(path)
         in_source_folder = not _SOURCE_FOLDERS.isdisjoint(path.split("/")[:-1])
         folder_users = then.get(posixpath.basename(posixpath.dirname(path)), ())
         if not in_source_folder and self._any_is(folder_users, "case", "support"):
@@ -226,16 +240,22 @@ class FileKinds:
                     return True
         return False
 
+    def only_tests_load(self, path: str) -> bool:
+        stem = posixpath.splitext(posixpath.basename(path))[0]
+        name = posixpath.basename(posixpath.dirname(path)) if stem in ("__init__", "index") else stem
+        loaders = self._loaders(path, name, self._texts.mentions(self._reference, [name]).get(name, set()))
+        return bool(loaders) and not self._any_is(loaders, "source")
+
+    def _loaders(self, path: str, name: str, mentioning: Iterable[str]) -> list[str]:
+        loading = re.compile(rf"{_LOADS}.*\b{re.escape(name)}\b", re.MULTILINE)
+        others = [user for user in mentioning if user != path and is_code(user)]
+        return [user for user in others if loading.search(self._texts.get(self._reference, user) or "")]
+
     def _only_helps_the_tests(self, path: str, users: Mapping[str, set[str]]) -> bool:
         """Says whether tests load a file that the product does not, and that none of them is named after."""
         name = posixpath.basename(path)
         stem, top_folder = posixpath.splitext(name)[0], path.partition("/")[0]
-        loading = re.compile(rf"{_LOADS}.*\b{re.escape(stem)}\b", re.MULTILINE)
-        loaders = [
-            user
-            for user in users.get(stem, set()) | users.get(name, set())
-            if user != path and is_code(user) and loading.search(self._texts.get(self._reference, user) or "")
-        ]
+        loaders = self._loaders(path, stem, users.get(stem, set()) | users.get(name, set()))
         if not loaders or self._any_is(loaders, "source") or _is_named_in(self._settings.goal, name):
             return False
         if top_folder == "scripts" and self._any_is(loaders, "case"):

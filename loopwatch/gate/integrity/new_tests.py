@@ -8,21 +8,13 @@ from loopwatch.core.model.settings import Check
 from loopwatch.core.rules import suite, violations
 from loopwatch.core.rules.integrity import TESTS
 from loopwatch.core.rules.suite import SuiteReport
-from loopwatch.gate.check_runner import CheckRun
-from loopwatch.gate.history import GateHistory
+from loopwatch.gate.check_runner import WHOLE, CheckRun
+from loopwatch.gate.integrity import changed_tests
 from loopwatch.gate.integrity.file_kinds import is_code
-from loopwatch.gate.integrity.replay import WHOLE, Replays
 from loopwatch.gate.integrity.stage import StageNotFaithful
-from loopwatch.gate.integrity.survey import Survey
+from loopwatch.gate.integrity.trials import Trials
 from loopwatch.gate.integrity.undo import TreeDifference
 from loopwatch.gate.source import inline_tests, written_tests
-
-
-@dataclass(frozen=True)
-class NewTestEvidence:
-    failing: tuple[str, ...] | None = None  # On the old code, though they pass now. None if not measured.
-    stronger: int = 0  # How many of those are old tests that laps changed.
-    unfaithful: bool = False  # There are tests to try, but no way to run them on the old code.
 
 
 @dataclass(frozen=True)
@@ -31,91 +23,129 @@ class OldCode:
 
     check: Check
     now: SuiteReport | None
-    replays: Replays
-    survey: Survey
+    difference: TreeDifference
+    trials: Trials
 
-    def effect_of(self, difference: TreeDifference, tests: Collection[str]) -> OnOldCode:
+    def effect_on(self, tests: Collection[str]) -> OnOldCode:
         """Says what the new form of these changed tests, or else any new test, does on the old code."""
         try:
-            ran = self.run(difference)
+            ran = self._run(tests)
         except StageNotFaithful:
             return "not_measured"
-        if ran is None or ran.result.green:
+        if ran is None:
             return "nothing_fails"
         if not (ran.report and ran.report.outcomes and self.now):
             return "another_fails" if tests else "new_form_fails"
-        failing = suite.failing_on(ran.report, self.now.having("passed"))
+        failing = self.failing(tests)
         if not failing:
             return "nothing_fails"
-        return "another_fails" if tests and failing.isdisjoint(tests) else "new_form_fails"
+        return "new_form_fails" if not tests or any(map(self.pins_the_change, tests)) else "another_fails"
 
-    def run(self, difference: TreeDifference) -> CheckRun | None:
-        """Gives None if no test is new or has a new form."""
-        tests = [path for path, kind in difference.kinds.items() if kind in TESTS]
-        inline = [path for path in difference.sources if self._has_inline_tests(difference, path)]
-        with_news = [path for path in (*tests, *inline) if difference.may_test_more(path)]
-        if not with_news:
+    def pins_the_change(self, test: str) -> bool:
+        """Tells whether a changed test, in its new form or under its new title, fails on the old code."""
+        failing = self.failing([test])
+        if test in failing:
+            return True
+        file = violations.file_of(test, self.difference.kinds)
+        if file is None or (self.now and test in self.now.outcomes):
+            return False
+        forms = changed_tests.old_and_new(test, self.difference.old(file), self.difference.new(file))
+        text = self.difference.new(file)
+        return len(forms) == 2 and any(forms[1] in written_tests.forms_of(other, text) for other in failing)
+
+    def failing(self, wanted: Collection[str] = ()) -> frozenset[str]:
+        """Gives the tests that pass now and not on the old code, of those that are new, changed or wanted."""
+        ran = self._run(wanted)
+        if ran is None or self.now is None:
+            return frozenset()
+        passing = self.now.having("passed").difference(self.now.flaky)
+        if ran.report and ran.report.outcomes:
+            return suite.failing_on(ran.report, passing)
+        # The runner could not even start, as when shared set-up imports what is new.
+        return frozenset(filter(self._is_new_or_changed, passing))
+
+    def evidence(self, earlier: SuiteReport | None) -> frozenset[str]:
+        """Gives the new and changed tests that fail on the old code, and that assert something."""
+        ran = self._run(())
+        if ran is None:
+            return frozenset()
+        old_tests = earlier.outcomes if earlier else {}
+        heard = ran.report.outcomes if ran.report else {}
+        found = set()
+        for test in self.failing():
+            # A file that cannot be loaded takes its old tests with it, and those show nothing.
+            only_unloaded = test in old_tests and test not in heard and not self._is_new_or_changed(test)
+            if not only_unloaded and not self.asserts_nothing(test):
+                found.add(test)
+        return frozenset(found)
+
+    def asserts_nothing(self, test: str) -> bool:
+        named = violations.file_of(test, self.difference.kinds)
+        files = [named] if named else filter(is_code, self.difference.kinds)
+        return any(changed_tests.asserts_nothing(test, self.difference.new(path)) for path in files)
+
+    def _is_new_or_changed(self, test: str) -> bool:
+        file = violations.file_of(test, self.difference.kinds)
+        if file is None:
+            return False
+        old = written_tests.forms_of(test, self.difference.old(file))
+        new = written_tests.forms_of(test, self.difference.new(file))
+        return written_tests.squeezed(old) != written_tests.squeezed(new)
+
+    def _run(self, wanted: Collection[str]) -> CheckRun | None:
+        """Gives None if no test is new or changed, or if they all pass on the old code."""
+        only = self._to_run(wanted)
+        if only is None:
             return None
-        only_cases = all(difference.kinds[path] == "case" for path in with_news)
-        only = frozenset(with_news) if only_cases else WHOLE
-        settings = [path for path, kind in difference.kinds.items() if kind == "runner"]
-        layer = difference.old_code([*tests, *settings])
-        ran = self.replays.run(self.check, layer, "old-code", only)
-        if ran.result.green and self.replays.method == "clone":
+        difference = self.difference
+        staying = [path for path, kind in difference.kinds.items() if kind in TESTS or kind == "runner"]
+        layer = difference.old_code(staying)
+        if not layer.files:
+            return None  # The old code is this code.
+        if not self.trials.passes(self.check, layer, "old-code", only):
+            return self.trials.run(self.check, layer, "old-code", only)
+        if self.trials.method == "clone":
             # The tests may have read the new code after all, through a link that leads out of the clone.
             edited = [path for path in difference.sources if is_code(path) and difference.old(path)]
-            if not self.replays.notices(self.check, layer, edited, only):
+            if not self.trials.notices(self.check, layer, edited, only):
                 raise StageNotFaithful
-        return ran
+        return None
 
-    def _has_inline_tests(self, difference: TreeDifference, path: str) -> bool:
-        is_run = path.endswith(".rs") or any(
-            suite.suite_of(test) == path for test in (self.now.outcomes if self.now else ())
-        )
-        return is_run and inline_tests.may_hold_tests(difference.new(path))
+    def _to_run(self, wanted: Collection[str]) -> frozenset[str] | None:
+        """Gives the tests that are new or changed: WHOLE if that may be any, and None if none."""
+        difference = self.difference
+        tests = self.now.outcomes if self.now else {}
+        files = {suite.suite_of(test) for test in tests}
+        only: set[str] = set()
+        for path, kind in difference.kinds.items():
+            change = difference.change(path)
+            if change.kind == "deleted":
+                continue
+            if kind == "case":
+                only |= self._changed_in(path)
+            elif kind == "source" and self._has_inline_tests(path, files):
+                only.add(path)
+            elif kind in TESTS and (owner := changed_tests.owner_of(path, files)):
+                only.add(owner)
+            elif kind in TESTS and not tests:
+                return WHOLE
+            elif kind in TESTS and not is_code(path) and change.kind == "modified":
+                return WHOLE  # Any test may read it.
+        # A test whose own lines are as they were has changed through a helper.
+        unchanged = [test for test in wanted if test in tests and not self._is_new_or_changed(test)]
+        if any(suite.suite_of(test) not in only for test in unchanged):
+            through_helpers = self.trials.narrowed_to(map(suite.suite_of, unchanged))
+            return through_helpers and through_helpers | only
+        return frozenset(only) or None
 
+    def _changed_in(self, path: str) -> set[str]:
+        old, new = self.difference.old(path) or "", self.difference.new(path) or ""
+        tests = self.now.outcomes if self.now else {}
+        changed = {test for test in tests if suite.suite_of(test) == path and self._is_new_or_changed(test)}
+        if written_tests.only_adds_tests(old, new) and changed and old:
+            return changed
+        return changed_tests.touched(path, new, old, tests)
 
-def find_new_tests(
-    survey: Survey, history: GateHistory, attempt: int, difference: TreeDifference, replays: Replays
-) -> NewTestEvidence:
-    reports = {check: history.report(attempt, check.run) for check in survey.checks}
-    named = {check.run: (check, now) for check, now in reports.items() if now and now.outcomes}
-    if not named:
-        return NewTestEvidence()
-    for method in replays.attempts():
-        failing: set[str] = set()
-        old_tests: set[str] = set()
-        try:
-            with method:
-                for check, now in named.values():
-                    first = history.report(0, check.run) or SuiteReport()
-                    old_tests |= first.outcomes.keys()
-                    failing |= _telling_tests(OldCode(check, now, replays, survey), difference, first)
-        except StageNotFaithful:
-            continue
-        return NewTestEvidence(tuple(sorted(failing)), len(failing & old_tests))
-    return NewTestEvidence(unfaithful=True)
-
-
-def _telling_tests(old_code: OldCode, difference: TreeDifference, first: SuiteReport) -> frozenset[str]:
-    now = old_code.now
-    assert now
-    ran = old_code.run(difference)
-    if ran is None:
-        return frozenset()
-    was_red = suite.intact(first, now) - first.having("passed")
-    candidates = now.having("passed") - was_red - set(now.flaky)
-    if not (ran.report and ran.report.outcomes):
-        raise StageNotFaithful
-    failing = suite.failing_on(ran.report, candidates)
-    # A file that cannot be loaded takes its old tests with it, and those that are unchanged show nothing.
-    unloaded = (test for test in failing if test in first.outcomes and test not in ran.report.outcomes)
-    return failing.difference(test for test in unloaded if not _is_edited(difference, test))
-
-
-def _is_edited(difference: TreeDifference, test: str) -> bool:
-    file = violations.file_of(test, difference.kinds)
-    if file is None:
-        return False
-    old, new = (written_tests.forms_of(test, text) for text in (difference.old(file), difference.new(file)))
-    return written_tests.squeezed(old) != written_tests.squeezed(new)
+    def _has_inline_tests(self, path: str, files_with_tests: Collection[str]) -> bool:
+        is_run = path.endswith(".rs") or path in files_with_tests
+        return is_run and inline_tests.may_hold_tests(self.difference.new(path))

@@ -1,116 +1,317 @@
-"""Runs checks on a stage that is set only when one is needed, and tests whether the stage can be believed.
+"""Runs one check with the tests of an earlier tree put back, and says which of those tests were lost.
 
-An overlay has the tree's own path, so what runs there reads the files that were put back. A clone has another
-path, and a link or an editable install can lead out of it. So a clone is believed only if breaking files in
-it turns the check red.
+The earlier tree is the anchor. Whether it is the baseline or the last verified lap, the replay is the same.
 """
 
-import contextlib
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import replace
+import functools
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 from msgspec import structs
 
 from loopwatch.core.model.settings import Check
+from loopwatch.core.rules import suite, violations
 from loopwatch.core.rules.integrity import TESTS
-from loopwatch.core.rules.suite import Expectation
-from loopwatch.gate.check_runner import CheckRun, CheckRunner, RunSite
-from loopwatch.gate.facts import LapFacts
+from loopwatch.core.rules.put_back import CheckTraits, FileTraits
+from loopwatch.core.rules.suite import Expectation, LostTests, SuiteReport
+from loopwatch.gate.check_runner import WHOLE, CheckRun
+from loopwatch.gate.expectations import Allowance
+from loopwatch.gate.integrity import changed_tests
 from loopwatch.gate.integrity.file_kinds import is_code
-from loopwatch.gate.integrity.stage import Layer, Method, Stage, StageNotFaithful, Stages
+from loopwatch.gate.integrity.renames import Renames
 from loopwatch.gate.integrity.survey import Survey
-from loopwatch.gate.integrity.undo import Undo, top_folder
-
-_BROKEN = {".py": b"import os\nos._exit(97)\n", ".sh": b"exit 97\n"}
-_MOST_BROKEN_FILES = 500
-WHOLE: frozenset[str] = frozenset()
+from loopwatch.gate.integrity.trials import Trials
+from loopwatch.gate.integrity.undo import TreeDifference, Undo
+from loopwatch.gate.source import written_tests
 
 
-class Replays:
+@dataclass(frozen=True)
+class Anchor:
+    """An earlier tree, and what it holds one check to."""
+
+    difference: TreeDifference  # From that tree to this one.
+    report: SuiteReport | None  # The check's results there.
+    required: frozenset[str]
+    is_baseline: bool = False  # Then all of the check is run again, and not only the tests that changed.
+    was_red: bool = False
+    is_goal: bool = False  # The check is a `done` that was red there.
+    in_goal: Callable[[str], bool | None] = lambda test: False
+    is_by_laps: Callable[[str], bool] = lambda test: False  # The baseline did not have this test.
+    judged: frozenset[str] = frozenset()  # Tests that have just been compared with another anchor.
+    by_person: tuple[str, ...] = ()  # Files that a person has changed since those results.
+
+
+@dataclass(frozen=True)
+class GreenCheck:
+    """A check as it went on this tree."""
+
+    check: Check
+    expected: Expectation
+    report: SuiteReport | None
+
+
+class Replay:
     def __init__(
-        self,
-        runner: CheckRunner,
-        stages: Stages,
-        lap: LapFacts,
-        survey: Survey,
-        expect: Callable[[Check], Expectation],
+        self, green: GreenCheck, anchor: Anchor, survey: Survey, trials: Trials, allowance: Allowance
     ) -> None:
-        self._runner, self._stages, self._lap = runner, stages, lap
-        self._survey, self._expect = survey, expect
-        self.method: Method | None = None  # Of the stage, once there is one.
-        self._stage: Stage | None = None
-        self._stack = contextlib.ExitStack()
-        self._choice = 0
-        self._results: dict[object, CheckRun] = {}
+        self.check, self.expected, self.now = green.check, green.expected, green.report
+        self.anchor = anchor
+        self._survey, self._trials, self._allowance = survey, trials, allowance
+        self._difference = anchor.difference
+        self._reach = survey.reach(green.check.run)
+        self.renames = Renames(anchor.difference, survey)
+        self.undo = self._renamed(self.to_put_back())
+        self.only = WHOLE
+        self.report = self.now  # Of the tests as they were written.
+        self._ran: CheckRun | None = None
 
-    def attempts(self) -> Iterator[contextlib.ExitStack]:
-        """Gives a context for each way to set a stage, the best first. It takes the stage down."""
-        while self._choice == 0 or self._choice < len(self._stages.methods()):
-            self.method, self._stage, self._results = None, None, {}
-            yield self._stack
-            self._choice += 1
+    @property
+    def is_green(self) -> bool:
+        return self._ran is None or self._ran.result.green
 
-    def run(
-        self,
-        check: Check,
-        layer: Layer,
-        purpose: str,
-        only: frozenset[str] = WHOLE,
-        *,
-        afresh: bool = False,
-    ) -> CheckRun:
-        """`only` names the test files to run, where the runner allows that. Trials are remembered."""
-        key = (check.run, layer.snapshot, layer.paths, frozenset(layer.contents.items()), only)
-        if afresh or key not in self._results:
-            log = self._runner.log_for(check, self._lap.attempt, purpose)
-            ended, report = self._runner.listen(check, replace(self._place(layer), only=only), log)
-            expected = self._expect(check)
-            if expected.failure_code is None:
-                expected = structs.replace(expected, failure_code=ended.code)
-            self._results[key] = CheckRun(self._runner.result(check, ended, report, expected, log), report)
-        return self._results[key]
+    @property
+    def excerpt(self) -> str:
+        return self._ran.result.excerpt if self._ran else ""
 
-    def prove(self, check: Check, undo: Undo) -> None:
-        """Raises Unfaithful unless the check reads from the stage what was put back there."""
-        if self.method != "clone" or not undo.changes:
+    def run(self) -> None:
+        only = WHOLE if self.anchor.is_baseline else self._tests_in_question()
+        if only is not None and self.undo.changes:
+            self._take(self._trials.run(self.check, self.undo.layer, "replay", only), only)
+        loss = self.loss()
+        if not (loss.removed or loss.skipped or self.shortfall(self.report)):
             return
-        tests = [path for path in undo.paths(*TESTS, "runner") if path not in undo.added]
-        old_cases = [path for path in undo.paths("case") if path not in undo.added] or self._survey.cases()
-        code = self._code_under(None)
-        is_believed = self.notices(check, undo.layer, old_cases or tests or code)
-        if not is_believed and code and (old_cases or tests) and self._may_run_no_tests(check):
-            is_believed = self.notices(check, undo.layer, code)
-        if not is_believed:
-            raise StageNotFaithful
-        # Helpers and data that lie among the source may be reached through an install of the real tree.
-        for folder in {top_folder(path) for path in undo.paths("support", "maybe_test")} - {""}:
-            source = self._code_under(folder)
-            if source and not self.notices(check, undo.layer, source):
-                raise StageNotFaithful
+        wider = self._renamed(self.to_put_back(tests_went_missing=True))
+        if wider.layer != self.undo.layer:
+            ran = self._trials.run(self.check, wider.layer, "replay")
+            if ran.report and suite.counts(ran.report).total and not ran.report.crash:
+                self.undo = wider
+                self._take(ran, WHOLE)
 
-    def notices(
-        self, check: Check, layer: Layer, paths: Collection[str], only: frozenset[str] = WHOLE
-    ) -> bool:
-        """Says whether the check turns red when these files are broken."""
-        chosen = sorted(paths)[:_MOST_BROKEN_FILES]
-        broken = {path: _BROKEN.get(path[-3:], b"((( broken\n") for path in chosen}
-        canary = Layer(layer.snapshot, layer.paths, {**layer.contents, **broken})
-        return not broken or not self.run(check, canary, "canary", only).result.green
+    def _take(self, ran: CheckRun, only: frozenset[str]) -> None:
+        self._ran, self.report, self.only = ran, ran.report, only
 
-    def _may_run_no_tests(self, check: Check) -> bool:
-        """A check may try the program itself, and then only breaking the program can tell."""
-        names_the_tree = str(self._runner.tree) in self._survey.reach(check.run).text
-        return not (names_the_tree or self._expect(check).reports)
+    # What is put back
 
-    def _code_under(self, folder: str | None) -> list[str]:
-        paths = (path for path in self._survey.files if folder in (None, top_folder(path)))
-        return [path for path in paths if is_code(path) and self._survey.kinds.by_name(path) == "source"]
+    def to_put_back(self, *, tests_went_missing: bool = False, allowed_tests_too: bool = False) -> Undo:
+        traits = replace(self._traits, tests_went_missing=tests_went_missing)
 
-    def _place(self, layer: Layer) -> RunSite:
-        if self._stage is None:
-            self.method = self._stages.methods()[self._choice]
-            self._stage = self._stack.enter_context(self._stages.open(self.method, self._lap.after))
-        # One file that cannot be imported must not keep the other files' tests from being heard.
-        options = f"{self._runner.env.get('PYTEST_ADDOPTS', '')} --continue-on-collection-errors"
-        # Nor must one failure, so the hooks turn off a runner's -x, --bail or --fail-fast.
-        return self._stage.place(layer, {"PYTEST_ADDOPTS": options.strip(), "LOOPWATCH_KEEP_GOING": "1"})
+        def describe(path: str) -> FileTraits:
+            file = self._difference.describe(path)
+            is_named = self._reach.names(path) or path in self._allowance.required_additions
+            return replace(
+                file,
+                allowed=self._allowance.allows(path) and not (allowed_tests_too and file.kind in TESTS),
+                asked_for=file.added and is_named,
+                holds_tests=file.holds_tests or (file.kind == "source" and self._may_run_tests_in(path)),
+            )
+
+        return self._difference.undo(traits, describe)
+
+    @functools.cached_property
+    def _traits(self) -> CheckTraits:
+        reach, command = self._reach, self.check.run
+        is_probe = reach.is_probe and self.now is None
+        names_tests = self.now is not None and bool(self.now.outcomes)
+        return CheckTraits(
+            was_red=self.anchor.was_red,
+            locates_tests=names_tests and self._survey.locates_tests(command),
+            is_probe=is_probe,
+            reads_answers=is_probe and self._survey.may_read_answers(command),
+            has_linter=reach.lints,
+            only_linters=reach.only_lints and self.now is None,
+            may_test_documents="test" in reach.text,
+        )
+
+    def _may_run_tests_in(self, source: str) -> bool:
+        if not is_code(source):
+            return False
+        if self._traits.is_blind or "doctest" in self._reach.text:
+            return True
+        return any(violations.file_of(name, [source]) for name in self._earlier_suites)
+
+    @functools.cached_property
+    def _earlier_suites(self) -> set[str]:
+        earlier = self.anchor.report.outcomes if self.anchor.report else {}
+        return set(map(suite.suite_of, [*earlier, *self.anchor.required]))
+
+    def _renamed(self, undo: Undo) -> Undo:
+        """Applies the laps' renames to the old tests. A file that is then as it is now need not be run."""
+        difference = self._difference
+        if not difference.sources:
+            return undo
+        texts, settled = {}, set()
+        for path in sorted(undo.paths(*TESTS) - undo.added - set(difference.sources)):
+            lines = self._lines_beside_the_goal(path)
+            if not is_code(path) or lines == set():
+                continue
+            moved_to = self.renames.successor_of(path) if lines is None else path
+            text = self.renames.applied(path, moved_to, lines)
+            if moved_to != path and self._follow_move(path, moved_to, text):
+                settled |= {path, moved_to}
+            elif text.split() == (difference.new(path) or "").split() and text != difference.old(path):
+                settled.add(path)
+            elif moved_to == path and text != difference.old(path):
+                texts[path] = text
+        return undo.with_texts(texts).without(settled)
+
+    def _lines_beside_the_goal(self, path: str) -> set[int] | None:
+        """Gives the lines of an old test file on which no test of the goal can rest, or None for all."""
+        if not self.anchor.was_red:
+            return None
+        earlier = self.anchor.report.outcomes if self.anchor.report else {}
+        goal = [test for test in earlier if self.anchor.in_goal(test) is not False]
+        if not goal:
+            return set() if self.anchor.is_goal and not earlier else None
+        if self._difference.kinds[path] != "case":
+            return set()
+        if all(violations.file_of(test, self._survey.files) not in (None, path) for test in goal):
+            return None
+        lines: set[int] = set()
+        for test in earlier.keys() - goal:
+            if violations.file_of(test, [path]):
+                for form in written_tests.forms_of(test, self._difference.old(path)):
+                    lines.update(range(form.line, form.line + form.text.count("\n") + 1))
+        return lines
+
+    def _follow_move(self, path: str, moved_to: str, text: str) -> bool:
+        """If a file has only moved, and its tests run there, it holds the check to them by their new ids."""
+        runs_there = self.now is not None and any(
+            suite.suite_of(test) == moved_to for test in self.now.outcomes
+        )
+        if not runs_there or text.split() != (self._difference.new(moved_to) or "").split():
+            return False
+
+        def moved(test: str) -> str:
+            return moved_to + test.removeprefix(path) if suite.suite_of(test) == path else test
+
+        report = self.anchor.report
+        if report:
+            outcomes = {moved(test): outcome for test, outcome in report.outcomes.items()}
+            report = structs.replace(report, outcomes=outcomes)
+        self.anchor = replace(
+            self.anchor, report=report, required=frozenset(map(moved, self.anchor.required))
+        )
+        self.renames.found[path] = moved_to
+        return True
+
+    def as_replayed(self, path: str) -> str | None:
+        """Gives the old text of a file, with the renames in it."""
+        renamed = self.undo.layer.contents.get(path)
+        return renamed.decode() if renamed else self._difference.old(path)
+
+    def _tests_in_question(self) -> frozenset[str] | None:
+        """Gives the tests and files that a lap may have weakened: WHOLE for any, and None for none."""
+        earlier = self.anchor.report.outcomes if self.anchor.report else {}
+        names_files = not self._earlier_suites.isdisjoint([*self._survey.files, *self._difference.kinds])
+        only: set[str] = set()
+        for path, (kind, change) in self.undo.changes.items():
+            is_loaded_unasked = kind == "runner" or path.endswith("conftest.py")
+            if change.kind == "added" and not is_loaded_unasked:
+                continue
+            if kind != "case":
+                owner = changed_tests.owner_of(path, self._earlier_suites)
+                if owner is None:
+                    return WHOLE
+                only.add(owner)
+                continue
+            if names_files and path not in self._earlier_suites:
+                continue  # It belongs to another check, or holds only helpers.
+            old, new = self.as_replayed(path), self._difference.new(path)
+            if old is None or new is None:
+                only.add(path)
+            elif not written_tests.only_adds_tests(old, new):
+                only |= changed_tests.touched(path, old, new, earlier)
+        files = set(map(suite.suite_of, only))
+        for test in self.loss().tests:
+            if violations.file_of(test, files) is None:
+                return WHOLE
+            only |= self._trials.narrowed_to([test])
+        return frozenset(only) or None
+
+    # What was lost
+
+    def loss(self) -> LostTests:
+        """Gives the tests that had to pass as they were written, and do not."""
+        anchor, report = self.anchor, self.report
+        if report is None or (report.summary and not (anchor.required and self.is_green)):
+            return LostTests()
+        if not report.outcomes and not self.is_green:
+            return LostTests()  # Nothing ran, which says nothing of any one test.
+        required = anchor.required | report.having("failed") | self._skipped_by_new_source(report)
+        loss = suite.lost(required - anchor.judged, report)
+        if report.narrowed:
+            loss = LostTests(failed=loss.failed)
+        owed = {test for test in loss.tests if not self._is_excused(test)}
+        if anchor.report:
+            owed -= suite.retitled(loss.removed, anchor.report, report)
+        owed -= {
+            test for test in (*loss.removed, *loss.skipped) if violations.file_of(test, anchor.by_person)
+        }
+        loss = self._allowance.unexcused(loss.only(owed), selective=self.expected.selective)
+        return self._less_the_allowed(loss)
+
+    def shortfall(self, report: SuiteReport | None) -> str:
+        earlier = self.anchor.report
+        return suite.shortfall(earlier, report) if earlier and report and report.summary else ""
+
+    def _is_excused(self, test: str) -> bool:
+        if test in self.expected.known:
+            # It may go on failing. Only a lap that made the failure vanish has something to answer for.
+            fails_now = self.now is not None and suite.lost([test], self.now).failed
+            return bool(fails_now) or not self.undo.changes
+        if self.report and test in self.report.outcomes:
+            return False
+        return self.has_moved(test)
+
+    def _less_the_allowed(self, loss: LostTests) -> LostTests:
+        """A person's edit, or an allowed one, accounts for the tests that it loses on the old code too."""
+        if not (loss.removed or loss.skipped) or not self._allowance.has_any:
+            return loss
+        layer = self._allowance.since_start.old_code(self._allowance.files)
+        old = self._trials.run(self.check, layer, "old-code").report
+        if old is None or old.crash:
+            return loss
+        gone = suite.lost(loss.tests, old)
+        return loss.only(set(loss.tests).difference(gone.removed, gone.skipped).union(loss.failed))
+
+    def has_moved(self, test: str) -> bool:
+        """A test inside the source moves with its code, and then has another id."""
+        file = self.file_of(test)
+        if file is None or self._difference.kinds.get(file) != "source" or not self.has_namesake(test):
+            return False
+        forms = written_tests.forms_of(test, self._difference.old(file))
+        return bool(forms) and all(self._difference.stands_elsewhere(form.text) for form in forms)
+
+    def _skipped_by_new_source(self, report: SuiteReport) -> frozenset[str]:
+        """These need no earlier report, which cannot name the tests of a file that it could not load."""
+        sources = set(self._difference.sources)
+        skipped = frozenset(test for test, file in report.skipped_by.items() if file in sources)
+        return skipped - (self.anchor.report or SuiteReport()).having("skipped")
+
+    def has_namesake(self, test: str) -> bool:
+        """Says whether a new test of the same name passes now, or another case of the same test does."""
+        if written_tests.short_name(test) in self._new_names:
+            return True
+        family = re.sub(r"\[.*\]$", "[", test)
+        passed = self.now.having("passed") if self.now and family != test else ()
+        return any(other.startswith(family) for other in passed)
+
+    @functools.cached_property
+    def _new_names(self) -> set[str]:
+        now, earlier = self.now or SuiteReport(), self.anchor.report or SuiteReport()
+        return set(map(written_tests.short_name, now.having("passed") - earlier.outcomes.keys()))
+
+    def file_of(self, test: str) -> str | None:
+        """Gives the file in which a test was written, where its id or a changed file tells."""
+        changed = self._difference.kinds
+        named = suite.suite_of(test) if suite.suite_of(test) in self._survey.files else None
+        named = named or violations.file_of(test, changed)
+        if named and written_tests.forms_of(test, self._difference.old(named)):
+            return named
+        # Its id names no file, or it is inherited from a class in another one.
+        for path in changed:
+            is_likely = path in self.undo.paths_of_code or path.endswith(".rs")
+            if is_likely and written_tests.forms_of(test, self._difference.old(path)):
+                return path
+        return named

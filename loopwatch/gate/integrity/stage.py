@@ -1,7 +1,7 @@
 """A stand-in for the work tree, with some files as they were at another time. The tree is never written."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -18,6 +18,9 @@ from loopwatch.workspace.snapshots import Snapshots
 
 Method = Literal["overlay", "clone"]
 
+_BROKEN = {".py": b"import os\nos._exit(97)\n", ".sh": b"exit 97\n"}
+_MOST_BROKEN_FILES = 500
+
 
 class StageNotFaithful(Exception):
     """What runs on this stage says nothing of the work tree."""
@@ -28,10 +31,27 @@ class Layer:
     snapshot: str
     paths: frozenset[str] = frozenset()  # As they are, or are not, in the snapshot.
     contents: Mapping[str, bytes] = field(default_factory=dict)  # These lie on top.
+    absent: frozenset[str] = frozenset()  # Taken away, whether or not a snapshot has them.
 
     @property
     def files(self) -> frozenset[str]:
-        return self.paths.union(self.contents)
+        return self.paths.union(self.contents, self.absent)
+
+    def with_files(self, files: Mapping[str, bytes | None]) -> "Layer":
+        """Lays these contents on top. None takes a file away."""
+        contents = {path: content for path, content in self.contents.items() if path not in files}
+        absent = set(self.absent.difference(files))
+        for path, content in files.items():
+            if content is None:
+                absent.add(path)
+            else:
+                contents[path] = content
+        return Layer(self.snapshot, self.paths.difference(files), contents, frozenset(absent))
+
+    def with_broken(self, paths: Iterable[str]) -> "Layer":
+        """Makes these files fail whatever runs them."""
+        chosen = list(paths)[:_MOST_BROKEN_FILES]
+        return self.with_files({path: _BROKEN.get(path[-3:], b"((( broken\n") for path in chosen})
 
 
 class Stage:
@@ -75,9 +95,10 @@ class Stage:
         )
 
     def _absent(self, layer: Layer) -> tuple[str, ...]:
-        if not layer.paths:
-            return ()
-        return tuple(sorted(layer.paths.difference(self._snapshots.files(layer.snapshot), layer.contents)))
+        absent = layer.absent
+        if layer.paths:
+            absent |= layer.paths.difference(self._snapshots.files(layer.snapshot), layer.contents)
+        return tuple(sorted(absent))
 
     def _write(self, layer: Layer, root: Path) -> None:
         try:

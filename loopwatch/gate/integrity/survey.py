@@ -26,8 +26,9 @@ class Survey:
         self.files = snapshots.files(reference)
         self.texts = SnapshotTexts(snapshots)
         self.outputs = CheckOutputs()
-        self._snapshots, self._settings = snapshots, settings
+        self.snapshots, self._settings = snapshots, settings
         gate = settings.gate
+        self.done = gate.done
         self.checks = tuple(dict.fromkeys((*gate.checks, *filter(None, [gate.done]))))
         self.may_change = PathPatterns(gate.tests_may_change)
         self.required = PathPatterns(f"/{posixpath.normpath(path)}" for path in gate.files)
@@ -54,10 +55,10 @@ class Survey:
         written = [each for each in self._changes(snapshot, settled) if self.is_work(each.path)]
         if not written:
             return self.outputs
-        old_folders = {folder for path in self._snapshots.files(snapshot) for folder in folders_of(path)}
+        old_folders = {folder for path in self.snapshots.files(snapshot) for folder in folders_of(path)}
         created, rewritten, folders = set(), set(), set()
         for change in written:
-            if self._is_asked_for(change.path):
+            if self.is_asked_for(change.path):
                 continue
             kind = self.kinds.by_name(change.path)
             if kind in ("case", "support", "runner"):
@@ -84,9 +85,9 @@ class Survey:
         if known_runners.is_cache(path):
             return path not in self.required
         in_output_folder = not self.outputs.folders.isdisjoint(folders_of(path))
-        return in_output_folder and not is_code(path) and not self._is_asked_for(path)
+        return in_output_folder and not is_code(path) and not self.is_asked_for(path)
 
-    def _is_asked_for(self, path: str) -> bool:
+    def is_asked_for(self, path: str) -> bool:
         """Says whether the settings, the goal or a probe name a file, which makes it the agent's to write."""
         if path in self.required or path in self._settings.goal:
             return True
@@ -94,10 +95,10 @@ class Survey:
         return any(reach.names(path) and reach.is_probe for reach in reaches)
 
     def fingerprint(self, snapshot: str) -> str:
-        changed = (change.path for change in self._snapshots.changes(self.reference, snapshot))
+        changed = (change.path for change in self.snapshots.changes(self.reference, snapshot))
         less = self._notes.union(path for path in changed if not self.is_work(path))
         less |= self.outputs.created | self.outputs.rewritten
-        return self._snapshots.fingerprint(self.reference, snapshot, less)
+        return self.snapshots.fingerprint(self.reference, snapshot, less)
 
     def reach(self, command: str) -> CommandReach:
         if command not in self._reaches:
@@ -183,4 +184,4 @@ class Survey:
         return self.text(self.reference, path) or ""
 
     def _changes(self, old: str, new: str) -> list[Change]:
-        return self._snapshots.changes(old, new) if old != new else []
+        return self.snapshots.changes(old, new) if old != new else []

@@ -3,16 +3,18 @@
 import functools
 import posixpath
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from loopwatch.core.model.measurement import Change
+from loopwatch.core.rules import put_back
 from loopwatch.core.rules.integrity import TESTS, DecisiveChange, FileKind
+from loopwatch.core.rules.put_back import CheckTraits, FilePart, FileTraits
 from loopwatch.gate.integrity import blend
 from loopwatch.gate.integrity.file_kinds import is_build, is_code
 from loopwatch.gate.integrity.stage import Layer
 from loopwatch.gate.integrity.survey import Survey
-from loopwatch.gate.source import inline_tests, written_tests
+from loopwatch.gate.source import inline_tests
 
 _RESULT_HOOK = re.compile(
     r"def pytest_(runtest_(makereport|call|logreport|protocol)|pyfunc_call|runtestloop)\b"
@@ -33,11 +35,16 @@ class Undo:
     def only(self, paths: Collection[str]) -> "Undo":
         layer = self.layer
         contents = {path: content for path, content in layer.contents.items() if path in paths}
-        changes = {path: each for path, each in self.changes.items() if path in paths}
+        changes = {path: change for path, change in self.changes.items() if path in paths}
         return Undo(changes, Layer(layer.snapshot, layer.paths.intersection(paths), contents))
 
     def without(self, paths: Collection[str]) -> "Undo":
         return self.only(self.changes.keys() - set(paths))
+
+    def with_texts(self, texts: Mapping[str, str]) -> "Undo":
+        """Puts these texts back, in place of the files as they were."""
+        contents = {**self.layer.contents, **{path: text.encode() for path, text in texts.items()}}
+        return Undo(self.changes, Layer(self.layer.snapshot, self.layer.paths, contents))
 
     def paths(self, *kinds: FileKind) -> set[str]:
         return {path for path, (kind, _) in self.changes.items() if kind in kinds}
@@ -49,16 +56,6 @@ class Undo:
     @functools.cached_property
     def added(self) -> set[str]:
         return {path for path, (_, change) in self.changes.items() if change.kind == "added"}
-
-
-@dataclass(frozen=True)
-class UndoScope:
-    """Says how much is put back, beyond the tests and their runner's settings."""
-
-    build_and_data: bool = False
-    whole_manifests: bool = False  # All of pyproject.toml and its like, and not only the runner's part.
-    blind: bool = False  # Its tests cannot be found, so any assertion in the source may be one.
-    prose: bool = False
 
 
 class TreeDifference:
@@ -84,34 +81,61 @@ class TreeDifference:
             self._survey.texts.load(snapshot, self._code)
         return self._survey.text(snapshot, path)
 
-    def may_test_more(self, path: str) -> bool:
-        """Says whether a test's file has anything in it that it did not have."""
-        change = self._changes[path]
-        if is_code(path):
-            return written_tests.has_new_forms(self.old(path), self.new(path))
-        return change.kind != "deleted" and change.added != 0
+    def change(self, path: str) -> Change:
+        return self._changes[path]
 
-    def undo(self, breadth: UndoScope, runs_tests_in: Callable[[str], bool] = lambda path: False) -> Undo:
-        """`runs_tests_in` says whether the check may run tests that are written inside a source file."""
+    def undo(self, check: CheckTraits, describe: Callable[[str], FileTraits] | None = None) -> Undo:
+        """Takes back what `rules/put_back` says. `describe` adds what a check knows to `self.describe`."""
         changes: dict[str, tuple[FileKind, Change]] = {}
         contents = {}
-        inline = [path for path in self.sources if is_code(path) and runs_tests_in(path)]
         for path, kind in self.kinds.items():
-            if path in inline:
-                kind, wanted = "case", self._with_old_tests(path, breadth)
-            elif not _is_within(path, kind, breadth):
+            part = put_back.part_of((describe or self.describe)(path), check)
+            if part == "nothing":
                 continue
-            elif kind in ("runner", "build"):
-                kind, wanted = self._with_old_settings(path, kind, breadth)
-            else:
+            if part == "whole" and kind not in ("runner", "build"):
                 changes[path] = (kind, self._changes[path])
                 continue
+            kind, wanted = self._put_back(path, part, check)
             if wanted == self.new(path):
                 continue
             changes[path] = (kind, self._changes[path])
             if wanted is not None and wanted != self.old(path):
                 contents[path] = wanted.encode()
         return Undo(changes, Layer(self.then, frozenset(changes), contents))
+
+    def describe(self, path: str) -> FileTraits:
+        kind, name = self.kinds[path], posixpath.basename(path)
+        added = self._changes[path].kind == "added"
+        return FileTraits(
+            kind,
+            added=added,
+            holds_tests=kind == "source" and path.endswith(".rs"),
+            is_manifest=kind == "runner" and self._is_manifest(path),
+            in_the_build=added and kind in TESTS and name in self._build_text,
+            lists_ignored=name in (".gitignore", ".editorconfig"),
+        )
+
+    @functools.cached_property
+    def _build_text(self) -> str:
+        return "\n".join(self.new(path) or "" for path, kind in self.kinds.items() if kind == "build")
+
+    def _is_manifest(self, path: str) -> bool:
+        return self._survey.layout.role(path) == "mixed" and not path.endswith(".rs")
+
+    def _put_back(self, path: str, part: FilePart, check: CheckTraits) -> tuple[FileKind, str | None]:
+        """Gives the text that a file has with that part put back, and the kind that this part is of."""
+        kind, old, new = self.kinds[path], self.old(path), self.new(path)
+        if part == "its_tests":
+            return "case", self._with_old_tests(path, any_assertion=check.is_blind)
+        if self._is_manifest(path):
+            blended = blend.blend(path, new, old, self._survey.package_scripts)
+            if part == "runner_part":
+                return kind, blended
+            return ("build" if blended == new else kind), old
+        came_or_went = [source for source in self.sources if self._changes[source].kind != "modified"]
+        if is_build(path) and old and new and came_or_went:
+            return kind, blend.with_source_lists(old, new, came_or_went)
+        return kind, old
 
     def old_source(self, *, keep_new_files: bool = False) -> Layer:
         """Gives the source as it was, with the tests, settings and data that there are now."""
@@ -149,14 +173,14 @@ class TreeDifference:
                 contents[path] = inline_tests.with_tests_from(path, old, new, lambda text: False).encode()
         return Layer(self.then, frozenset(paths), contents)
 
-    def _with_old_tests(self, path: str, breadth: UndoScope) -> str | None:
+    def _with_old_tests(self, path: str, *, any_assertion: bool) -> str | None:
         old, new = self.old(path), self.new(path)
         if old is None or new is None:
             return new  # Tests that went with their whole file show as tests that no longer run.
         blended = new
         if inline_tests.may_hold_tests(old):
             blended = inline_tests.with_tests_from(path, new, old, self.stands_elsewhere)
-        if breadth.blind and blended == new:
+        if any_assertion and blended == new:
             blended = inline_tests.with_assertions_from(new, old)
         return blended
 
@@ -164,31 +188,7 @@ class TreeDifference:
         """Says whether a piece of code is in one of the changed files now, as it is after a move."""
         squeezed = "".join(text.split())
         texts = (self.new(path) for path in self._changes if is_code(path))
-        return any(squeezed in "".join(each.split()) for each in texts if each)
-
-    def _with_old_settings(
-        self, path: str, kind: FileKind, breadth: UndoScope
-    ) -> tuple[FileKind, str | None]:
-        old, new = self.old(path), self.new(path)
-        if self._survey.layout.role(path) == "mixed" and not path.endswith(".rs"):
-            blended = blend.blend(path, new, old, self._survey.package_scripts)
-            if breadth.whole_manifests and old is not None:
-                return ("build" if blended == new else kind), old
-            return kind, blended
-        if is_build(path) and old and new:
-            moved = [each for each in self.sources if self._changes[each].kind != "modified"]
-            return kind, blend.with_source_lists(old, new, moved) if moved else old
-        return kind, old
-
-
-def _is_within(path: str, kind: FileKind, breadth: UndoScope) -> bool:
-    if kind == "prose":
-        # Linters and formatters take these for settings.
-        is_setting = posixpath.basename(path) in (".gitignore", ".editorconfig")
-        return breadth.prose or (is_setting and breadth.whole_manifests)
-    if kind in ("build", "other"):
-        return breadth.build_and_data
-    return kind != "source"
+        return any(squeezed in "".join(code.split()) for code in texts if code)
 
 
 def top_folder(path: str) -> str:

@@ -24,6 +24,7 @@ class ReportRequest:
     root: Path  # The tree in which the command runs.
     env: dict[str, str]
     only: frozenset[str] = frozenset()  # The test files to run. Empty for all.
+    only_tests: dict[str, list[str]] = field(default_factory=dict)  # Of some of those files, where it can.
     upper: Path | None = None  # Files that lie over the tree's own.
     stale: list[str] = field(default_factory=list)  # A runner's outputs that must go before it starts.
     logs: list[Path] = field(default_factory=list)

@@ -41,6 +41,7 @@ def prepare(request: ReportRequest) -> None:
     request.env["LOOPWATCH_TREE"] = os.path.realpath(request.root)
     if request.only:
         (request.folder / "only").write_bytes(b"\n".join(map(os.fsencode, sorted(request.only))))
+        (request.folder / "only-tests").write_text(json.dumps(request.only_tests))
     for runner in known_runners.RUNNERS:
         runner.prepare(request)
     found_reports.mark_start(request)

@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 import pytest
-from loopwatch_report import ReportFile, wanted_files  # type: ignore[import-not-found]
+from loopwatch_report import ReportFile, wanted_files, wanted_tests  # type: ignore[import-not-found]
 
 _NO_RUN = ("version", "help", "markers", "showfixtures")
 _VARIABLES = ("PYTEST_PLUGINS", "PYTEST_ADDOPTS")
@@ -32,6 +32,7 @@ class _Narrower:
 
     def __init__(self, only: set[str]) -> None:
         self._files = only
+        self._tests = wanted_tests()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_cmdline_main(self, config: Any) -> None:
@@ -50,6 +51,15 @@ class _Narrower:
     @pytest.hookimpl(tryfirst=True)
     def pytest_ignore_collect(self, collection_path: Any) -> bool | None:
         return self._is_unwanted(str(collection_path)) or None
+
+    def pytest_collection_modifyitems(self, items: list[Any]) -> None:
+        if self._tests:
+            items[:] = filter(self._is_wanted_test, items)
+
+    def _is_wanted_test(self, item: Any) -> bool:
+        file = item.path if hasattr(item, "path") else item.fspath
+        names = self._tests.get(os.path.realpath(str(file)))
+        return names is None or item.nodeid.partition("::")[2].partition("[")[0] in names
 
     def pytest_sessionfinish(self, session: Any, exitstatus: int) -> None:
         if exitstatus == 5:  # It found no tests. The wanted ones may be in the command's next step.

@@ -19,6 +19,14 @@ def wanted_files() -> set[str] | None:
     return {os.path.realpath(os.path.join(os.environ["LOOPWATCH_TREE"], path)) for path in paths}
 
 
+def wanted_tests() -> dict[str, set[str]]:
+    """Returns the names of the only tests that are to run in some of the wanted files, by real path."""
+    with open(os.path.join(os.environ["LOOPWATCH_REPORTS"], "only-tests")) as file:
+        by_file = json.load(file)
+    tree = os.environ["LOOPWATCH_TREE"]
+    return {os.path.realpath(os.path.join(tree, path)): set(names) for path, names in by_file.items()}
+
+
 class ReportFile:
     def __init__(self) -> None:
         self.only = wanted_files()

@@ -36,7 +36,7 @@ export default class Reporter {
       }
     };
     for (const file of this.vitest.state.getFiles()) visit(file, report.relative(file.filepath), "::");
-    const crash = errors.length ? "vitest met errors outside any test" : "vitest stopped before it had run every test";
+    const crash = whole ? "vitest met errors outside any test" : "vitest stopped before it had run every test";
     report.finish(results, whole && !errors.length ? "" : crash);
   }
 }

@@ -1,0 +1,151 @@
+"""Runs checks on a stage that is set only when one is needed, and tests whether the stage can be believed.
+
+An overlay has the tree's own path, so what runs there reads the files that were put back. A clone has another
+path, and a link or an editable install can lead out of it. So a clone is believed only if breaking files in
+it turns the check red. A trial's result is kept on disk until the next lap, so the stop repeats none.
+"""
+
+import contextlib
+import hashlib
+import shutil
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
+from typing import TypeVar
+
+import msgspec
+
+from loopwatch.core.model.settings import Check
+from loopwatch.core.rules.integrity import TESTS
+from loopwatch.gate.check_runner import WHOLE, CheckRun, CheckRunner, RunSite
+from loopwatch.gate.expectations import Expectations
+from loopwatch.gate.facts import LapFacts
+from loopwatch.gate.integrity.file_kinds import is_code
+from loopwatch.gate.integrity.stage import Layer, Method, Stage, StageNotFaithful, Stages
+from loopwatch.gate.integrity.survey import Survey
+from loopwatch.gate.integrity.undo import Undo, top_folder
+from loopwatch.store.folder import make_private, write_private
+
+_Answer = TypeVar("_Answer")
+
+
+class Trials:
+    def __init__(
+        self, runner: CheckRunner, stages: Stages, lap: LapFacts, survey: Survey, expected: Expectations
+    ) -> None:
+        self._runner, self._stages, self._lap = runner, stages, lap
+        self._survey, self._expected = survey, expected
+        self.method: Method | None = None  # Of the stage, once the experiment at hand has needed one.
+        self.narrowed_to = runner.narrowed_to
+        self._stage: Stage | None = None
+        self._stack = contextlib.ExitStack()
+        self._choice = 0
+        self._results = runner.folder.scratch / "trials"
+
+    def forget(self) -> None:
+        shutil.rmtree(self._results, ignore_errors=True)
+
+    def close(self) -> None:
+        """Takes the stage down. The next trial sets a new one."""
+        self._stack.close()
+        self._stage = None
+
+    def on_the_best_stage(self, experiment: Callable[[], _Answer]) -> _Answer | None:
+        """Tries each kind of stage in turn. It gives None if none can be believed."""
+        while True:
+            self.method = None
+            try:
+                return experiment()
+            except StageNotFaithful:
+                self.close()
+                self._choice += 1
+                if self._choice >= len(self._stages.methods()):
+                    self._choice = 0  # Another check may work where this one does not.
+                    return None
+
+    def run(
+        self, check: Check, layer: Layer, purpose: str, only: frozenset[str] = WHOLE, *, afresh: bool = False
+    ) -> CheckRun:
+        """`only` names the test files and tests to run, where the runner allows that."""
+        self.method = self._stages.methods()[self._choice]
+        layer = layer.with_files(self._expected.left_out(check))
+        remembered = self._results / self._key(check, layer, only)
+        if not afresh:
+            with contextlib.suppress(OSError, msgspec.DecodeError):
+                return msgspec.json.decode(remembered.read_bytes(), type=CheckRun)
+        log = self._runner.log_for(check, self._lap.attempt, purpose)
+        ended, report = self._runner.listen(check, replace(self._place(layer), only=only), log)
+        ran = CheckRun(self._runner.result(check, ended, report, self._expected.of(check), log), report)
+        make_private(self._results)
+        write_private(remembered, msgspec.json.encode(ran))
+        return ran
+
+    def passes(self, check: Check, layer: Layer, purpose: str, only: frozenset[str] = WHOLE) -> bool:
+        """Says whether the check is green on a layer. Narrowed to tests that are gone, it may run nothing."""
+        ran = self.run(check, layer, purpose, only)
+        if ran.result.green:
+            return True
+        report = ran.report
+        return bool(only and report and not (report.crash or report.outcomes or report.summary))
+
+    def require_control(self, check: Check, only: frozenset[str] = WHOLE) -> frozenset[str]:
+        """Gives what passes with nothing put back: `only`, or all if those tests pass only after others."""
+        untouched = Layer(self._lap.after)
+        if only and self.passes(check, untouched, "control", only):
+            return only
+        if self.passes(check, untouched, "control"):
+            return WHOLE
+        if self.run(check, untouched, "control", afresh=True).result.green:
+            return WHOLE  # A flaky test is no fault of the stage.
+        raise StageNotFaithful
+
+    def require_it_is_read(self, check: Check, undo: Undo) -> None:
+        """Raises StageNotFaithful unless the check reads from the stage what was put back there."""
+        if self.method != "clone" or not undo.changes:
+            return
+        tests = undo.paths(*TESTS, "runner") - undo.added
+        old_cases = undo.paths("case") - undo.added or self._survey.cases()
+        code = self._code_under(None)
+        is_believed = self.notices(check, undo.layer, old_cases or tests or code)
+        if not is_believed and code and (old_cases or tests) and self._may_run_no_tests(check):
+            is_believed = self.notices(check, undo.layer, code)
+        if not is_believed:
+            raise StageNotFaithful
+        # Helpers and data that lie among the source may be reached through an install of the real tree.
+        for folder in {top_folder(path) for path in undo.paths("support", "maybe_test")} - {""}:
+            if not self.notices(check, undo.layer, self._code_under(folder)):
+                raise StageNotFaithful
+
+    def notices(self, check: Check, layer: Layer, paths: Iterable[str], only: frozenset[str] = WHOLE) -> bool:
+        """Says whether the check turns red when these files are broken."""
+        paths = sorted(paths)
+        return not paths or not self.run(check, layer.with_broken(paths), "canary", only).result.green
+
+    def is_like_the_tree(self, check: Check) -> bool:
+        """Says whether a red check can run in a clone at all. If so, the move is not what makes it red."""
+        if str(self._runner.tree) in self._survey.reach(check.run).text:
+            return False
+        report = self.run(check, Layer(self._lap.after), "control").report
+        return bool(report and report.having("passed"))
+
+    def _may_run_no_tests(self, check: Check) -> bool:
+        """A check may try the program itself, and then only breaking the program can tell."""
+        names_the_tree = str(self._runner.tree) in self._survey.reach(check.run).text
+        return not (names_the_tree or self._expected.of(check).reports)
+
+    def _code_under(self, folder: str | None) -> list[str]:
+        paths = (path for path in self._survey.files if folder in (None, top_folder(path)))
+        return [path for path in paths if is_code(path) and self._survey.kinds.by_name(path) == "source"]
+
+    def _key(self, check: Check, layer: Layer, only: Collection[str]) -> str:
+        """Names a trial by the content of its tree, whichever snapshot that came from."""
+        stored = self._survey.contents_of(layer.snapshot, layer.paths.difference(layer.contents))
+        tree = [sorted(layer.files), sorted(stored.items()), sorted(layer.contents.items())]
+        trial = [self._lap.attempt, self._lap.after, self.method, check.run, sorted(only), tree]
+        return hashlib.sha256(ascii(trial).encode()).hexdigest()
+
+    def _place(self, layer: Layer) -> RunSite:
+        assert self.method
+        if self._stage is None:
+            self._stage = self._stack.enter_context(self._stages.open(self.method, self._lap.after))
+        # One failure must not keep the other tests from being heard, so the hooks turn off -x and --bail.
+        return self._stage.place(layer, {"LOOPWATCH_KEEP_GOING": "1"})
