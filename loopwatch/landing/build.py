@@ -142,13 +142,17 @@ class Builder:
 
     def _before_reformatting(self, tree: str) -> str:
         """A hook's changes to an earlier landing would conflict with the work that has followed it."""
-        edits = {}
-        for landing in self._work.landings:
-            for path, (before, after) in landing.reformatted.items():
-                entry = self._objects.entry(tree, path)
-                if entry and entry.id == after and self._objects.find(before):
-                    edits[path] = TreeEntry(entry.mode, before)
-        return self._objects.edit(tree, edits)
+        paths = {path for landing in self._work.landings for path in landing.reformatted}
+        return self._objects.edit(
+            tree, {path: self._unformatted(path, self._objects.entry(tree, path)) for path in paths}
+        )
+
+    def _unformatted(self, path: str, entry: TreeEntry | None) -> TreeEntry | None:
+        for landing in reversed(self._work.landings):
+            before, after = landing.reformatted.get(path, ("", ""))
+            if entry and entry.id == after and self._objects.find(before):
+                return TreeEntry(entry.mode, before)
+        return entry
 
     def _earlier_landing(self) -> tuple[int, StartingPoint, str] | None:
         """Finds the latest landing that the target has, and gives its last step, its start and its tree."""
@@ -195,6 +199,7 @@ class Builder:
                     self._note_commits_of_the_run(had, start, self._target.commit)
                 self._note_same_files(had, start, self._target.commit)
                 self._note_landing(had, start)
+                had.files = {path: self._unformatted(path, entry) for path, entry in had.files.items()}
         return self._had[start]
 
     def _note_commits_of_the_run(self, had: _Had, start: StartingPoint, tip: str) -> None:

@@ -23,7 +23,7 @@ import msgspec
 
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.landing.repository import Repository
-from loopwatch.landing.staging import failing_with_filters
+from loopwatch.landing.staging import failing_with_filters, link_the_rest
 from loopwatch.store.folder import write_private
 from loopwatch.workspace import checkout
 from loopwatch.workspace.git import Git, join, to_bytes
@@ -179,8 +179,14 @@ class Move:
             return
         repository, git = self._repository, self.scratch_index()
         git("read-tree", repository.objects.edit(repository.tree_of(commit), files))
-        prefix = b"--prefix=" + bytes(self._aside) + b"/new/"
-        git("checkout-index", "--force", prefix, "-z", "--stdin", feed=join(map(to_bytes, wanted)))
+        for path in wanted:
+            os.makedirs(os.path.dirname(self._written(path)), exist_ok=True)
+        if any(key.startswith("filter.") for key in repository.config):
+            link_the_rest(repository.top, self._aside / "new")
+        git = replace(git, cwd=self._aside / "new").with_env(
+            GIT_DIR=str(repository.git_dir), GIT_WORK_TREE=str(self._aside / "new")
+        )
+        git("checkout-index", "--force", "-z", "--stdin", feed=join(map(to_bytes, wanted)))
         for path in wanted:
             old, new = repository.file(path), self._written(path)
             if os.path.isfile(old) and not os.path.islink(old) and not os.path.islink(new):

@@ -132,7 +132,7 @@ class Staging:
                 checkout.put(self._tree, path, FILE, content)
                 plain.append(path)
         if self._filters.keys() & files.keys():
-            _link_the_rest(self._repository.top, self._tree)
+            link_the_rest(self._repository.top, self._tree)
         for path, content in not_on_disk.items():
             ids[path] = self._git.line(*command, "--stdin", b"--path=" + to_bytes(path), feed=content)
         feed = b"".join(quoted(to_bytes(path)) + b"\n" for path in plain)
@@ -148,14 +148,14 @@ class Staging:
                 checkout.put(self._tree, path, FILE, content)
 
 
-def _link_the_rest(project: Path, scratch: Path) -> None:
+def link_the_rest(project: Path, scratch: Path) -> None:
     """A filter may be a script of the project's, or read its settings there, so it must find them."""
     with contextlib.suppress(OSError):
         for name in set(os.listdir(project)).difference(RULE_FILES):
             if not os.path.lexists(scratch / name):
                 (scratch / name).symlink_to(project / name)
             elif (scratch / name).is_dir():
-                _link_the_rest(project / name, scratch / name)
+                link_the_rest(project / name, scratch / name)
 
 
 def failing_with_filters(repository: Repository) -> Git:

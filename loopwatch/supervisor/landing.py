@@ -71,6 +71,7 @@ def retry_onto(
         # Work that was refused on the local branch must fit that one, whatever its remote has.
         only_here = refusal is not None and refusal.to == "merged" and refusal.onto == command.branch
         commit, branch = catch_up.newest_commit(repository, command.branch, only_here=only_here)
+        _refuse_to_drop_their_commits(context, repository, branch, commit)
         caught_up, tree = _bring_in(context, repository, branch, commit, now)
         for_the_agent = refusal is not None and refusal.obstacle in ("hook", "guard")
         if tree == now and not (caught_up.paths or for_the_agent or command.message):
@@ -80,6 +81,22 @@ def retry_onto(
     needs_lap = bool(caught_up.conflicts or trouble or command.message)
     caught_up = replace(caught_up, trouble=trouble, needs_lap=needs_lap)
     return events.RequestGranted(time.time(), request, now, tree, caught_up=caught_up)
+
+
+def _refuse_to_drop_their_commits(
+    context: RunContext, repository: "Repository", branch: str, commit: str
+) -> None:
+    """Catching up takes out what the branch lacks. In the person's own folder, that is theirs to do."""
+    from loopwatch.landing.work import current_start
+
+    start = current_start(context.run).commit
+    if context.run.settings.worktree or start is None or repository.is_ancestor(start, commit):
+        return
+    if commit != repository.resolve("HEAD"):
+        raise BadInput(
+            f"The run works in your own folder, on commits that {branch} lacks, so nothing was changed. "
+            f"Merge or pull {branch} yourself, then retry onto the branch that you are on."
+        )
 
 
 def notice_merged(context: RunContext, head: str | None, now: str) -> None:

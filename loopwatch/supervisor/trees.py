@@ -119,7 +119,10 @@ def restore(context: RunContext) -> None:
             change.path for change in snapshots.changes(saved, target) if change.path not in edited_since
         ]
         spared = [run.settings.state, *filter(None, [run.settings.log])]
-        left = snapshots.restore(target, paths, less=spared, older_than=run.created.at) if paths else ()
+        # A file that the branch has deleted is older than the run too, and must go.
+        is_catching_up = any(answer.caught_up and answer.target == target for answer in run.answers[-1:])
+        older_than = 0.0 if is_catching_up else run.created.at
+        left = snapshots.restore(target, paths, less=spared, older_than=older_than) if paths else ()
         follow_folders(snapshots, target)
         # Those newer edits are left for `notice_edits` to find.
         restored = snapshots.graft(snapshots.take(), target, edited_since)

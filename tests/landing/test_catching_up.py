@@ -1,0 +1,204 @@
+"""What lands on a target that has moved is measured there, and `retry --onto` is the way on."""
+
+import pytest
+
+from loopwatch.core.model.measurement import CheckResult
+from loopwatch.core.model.settings import Check
+from loopwatch.core.rules import landing as rules
+from loopwatch.core.rules.suite import SuiteReport
+from tests.support.project import PYTEST
+from tests.support.shop import DONE, FIX
+from tests.tui.driving import SMALL, launch, screen
+
+slow = pytest.mark.slow
+
+
+def said(project, *arguments, expect):
+    result = project.loopwatch(*arguments, expect=expect)
+    return " ".join((result.stdout + result.stderr).split())
+
+
+def commit(project, name, text):
+    project.write(name, text)
+    project.git("add", name)
+    project.git("commit", "-qm", f"Mine: {name}")
+
+
+def catch_up(project, branch="main", expect=0):
+    project.loopwatch("retry", "--onto", branch, expect=0)
+    project.loopwatch("wait", expect=expect)
+
+
+def ran(outcomes, *, green=False, **facts):
+    report = (
+        SuiteReport({f"t.py::{name}": outcome for name, outcome in outcomes.items()}) if outcomes else None
+    )
+    return CheckResult("check", "check", green, 0 if green else 1, **facts), report
+
+
+@pytest.mark.parametrize(
+    ("is_the_goal", "built", "without", "verdict"),
+    [
+        (False, ran({"new": "passed"}, green=True), None, "green"),
+        (False, ran({"new": "skipped", "old": "passed"}, green=True), None, "red"),
+        (False, ran({"new": "failed"}), ran({"new": "failed"}), "red"),
+        (True, ran({"new": "passed", "old": "failed"}), ran({"old": "failed"}), "excused"),
+        (
+            False,
+            ran({"new": "passed", "a": "failed", "b": "failed"}),
+            ran({"a": "failed", "b": "passed"}),
+            "red",
+        ),
+        (False, ran({"new": "passed", "old": "failed"}), ran({"old": "passed"}, green=True), "red"),
+        (False, ran({}), ran({}), "excused"),
+        (True, ran({}), ran({}), "red"),
+        (False, ran({}, cannot_run=True), None, "unknown"),
+        (False, ran({}), ran({}, timed_out=True), "unknown"),
+    ],
+)
+def test_only_what_fails_without_the_work_too_is_excused(is_the_goal, built, without, verdict):
+    owed = rules.OwedCheck(Check("check", "check"), is_the_goal, frozenset(["t.py::new"] if built[1] else []))
+    found = rules.judge(owed, *built)
+    if found == "doubtful":
+        found = rules.judge_against_target(owed, built[1], *without)
+    assert found == verdict
+
+
+@slow
+def test_a_merge_that_would_be_red_is_refused_and_the_agent_mends_it_on_the_new_code(project):
+    project.write("shop.py", "def price():\n    return 1\n")
+    project.write("test_old.py", "import shop\ndef test_old():\n    assert shop\n")
+    project.commit()
+    script = """
+        name=$(grep -o 'price\\|cost' shop.py)
+        printf "import shop\\ndef double():\\n    return 2 * shop.$name()\\n" > double.py
+        printf 'import double\\ndef test_double():\\n    assert double.double() == 2\\n' > test_double.py
+    """
+    project.run(script, "--worktree", "--check", PYTEST, "--done", "test -e double.py", expect=0)
+    commit(project, "shop.py", "def cost():\n    return 1\n")
+    assert "main has moved by 1 commit" in said(project, "status", expect=0)
+
+    refused = said(project, "land", "--merge", expect=64)
+    assert "no attribute 'price'" in refused and "--onto main" in refused
+    catch_up(project)
+    assert "fit main" in project.prompts()[1] and "no attribute 'price'" in project.prompts()[1]
+    assert "shop.py" not in project.loopwatch("diff", expect=0).stdout
+
+    commit(project, "test_broken.py", "def test_broken():\n    assert False\n")
+    assert "excused: 1 test" in said(project, "land", "--merge", expect=0)
+    assert "shop.cost()" in project.git("show", "main:double.py") and project.git("status", "-s") == ""
+    assert project.git("log", "--merges") == ""
+
+
+@slow
+def test_a_conflict_gets_laps_until_no_marker_is_left_and_each_item_keeps_its_commit(project):
+    project.write("code.txt", "v0\n")
+    project.commit()
+    project.write("PLAN.md", "- [ ] one\n- [ ] two\n")
+    script = f"""
+        case $LAP in 1) {FIX};; 2|3) touch lap$LAP;; 4) echo 'mine, fixed' > code.txt;; esac
+        sed "s/. . $LOOPWATCH_ITEM$/[x] $LOOPWATCH_ITEM/" PLAN.md > next; mv next PLAN.md
+    """
+    project.run(script, "--worktree", "--plan", "PLAN.md", "--check", "true", "--done", DONE, expect=0)
+    commit(project, "code.txt", "mine\n")
+    assert "conflicts with main in code.txt" in said(project, "land", "--merge", expect=64)
+    catch_up(project)
+
+    assert project.verdicts() == ["verified", "verified", "failed", "verified"]
+    assert "These conflict: code.txt" in project.prompts()[2] and "markers are left" in project.prompts()[3]
+    project.loopwatch("land", "--merge", expect=0)
+    commits = project.git("log", "--reverse", "--format=%s", "--name-only", "main~3..").split()
+    assert commits[:4] == ["one", "code.txt", "two", "lap2"] and project.read("code.txt") == "mine, fixed\n"
+    assert (
+        project.read("PLAN.md") == "- [x] one\n- [x] two\n" and project.git("status", "-s") == "?? PLAN.md\n"
+    )
+
+
+@slow
+@pytest.mark.parametrize("by_the_agent", [False, True])
+def test_a_test_that_came_in_is_an_old_test(project, by_the_agent):
+    project.write("shop.py", "def price():\n    return 1\n")
+    project.write("test_old.py", "import shop\ndef test_old():\n    assert shop\n")
+    project.commit()
+    rewrite = "sed 's/== 1/== 2/' test_mine.py > next; mv next test_mine.py"
+    merge = (
+        f"await mine; git fetch -q '{project.tree}' main; git merge -q FETCH_HEAD" if by_the_agent else ":"
+    )
+    change = "printf 'def price():\\n    return 2\\n' > shop.py"
+    script = f"{merge}; {change}; test ! -e test_mine.py || {{ {rewrite}; }}"
+    project.start(script, "--worktree", "--check", PYTEST, "--done", "grep -q 2 shop.py")
+    if by_the_agent:
+        project.reached("mine")
+    else:
+        project.wait_for("done")
+    commit(project, "test_mine.py", "import shop\ndef test_mine():\n    assert shop.price() == 1\n")
+    project.release("mine")
+    if not by_the_agent:
+        project.loopwatch("retry", "--onto", "main", expect=0)
+
+    assert [doubt["files"] for doubt in project.wait_for("waiting")["doubts"]] == [["test_mine.py"]]
+    assert "-    assert shop.price() == 1" in project.loopwatch("diff", expect=0).stdout
+
+
+@slow
+def test_a_run_in_the_persons_folder_catches_up_with_the_remote_and_needs_no_lap_for_it(project):
+    project.write("code.txt", "v0\n")
+    project.commit()
+    project.git("clone", "-q", "--bare", ".", str(project.outside / "remote.git"))
+    project.git("remote", "add", "origin", str(project.outside / "remote.git"))
+    commit(project, "theirs.txt", "newer\n")
+    project.git("push", "-qu", "origin", "main")
+    project.git("reset", "-q", "--hard", "HEAD~")
+    project.run(FIX, "--done", DONE, expect=0)
+    catch_up(project)
+    assert (
+        len(project.prompts()) == 1
+        and project.git("status", "-sb", "-uno") == "## main...origin/main\n M code.txt\n"
+    )
+    assert "nothing to catch up" in said(project, "retry", "--onto", "main", expect=64)
+    assert 'no branch "mian"' in said(project, "retry", "--onto", "mian", expect=64)
+    project.loopwatch("land", "--merge", expect=0)
+    assert project.git("log", "--format=", "--name-only", "origin/main..") == "code.txt\n"
+
+
+@slow
+def test_what_cannot_be_measured_is_asked_about(project):
+    project.commit()
+    tool = project.write("bin/lint", "#!/bin/sh\n", under=project.outside)
+    tool.chmod(0o755)
+    project.env["PATH"] = f"{tool.parent}:{project.env['PATH']}"
+    project.run(FIX, "--worktree", "--check", "lint", "--done", DONE, expect=0)
+    commit(project, "mine.txt", "mine\n")
+    tool.unlink()
+    assert "cannot be measured" in said(project, "land", "--merge", expect=64)
+    project.git("switch", "-qc", "other")
+    assert "Merged into other" in said(project, "land", "--merge", "--yes", expect=0)
+
+
+@slow
+def test_work_that_the_person_merged_with_git_is_seen_as_landed(project):
+    project.commit()
+    project.run(FIX, "--worktree", "--done", DONE, expect=0)
+    project.loopwatch("land", expect=0)
+    assert "on branch loopwatch/shop" in said(project, "list", expect=0)
+    project.git("merge", "-q", "--squash", "loopwatch/shop")
+    project.git("commit", "-qm", "Squashed")
+    assert "merged into main" in said(project, "list", expect=0)
+
+
+@slow
+async def test_one_key_catches_up_and_comes_back_to_the_landing(inside_project):
+    project = inside_project
+    project.write("code.txt", "v0\n")
+    project.commit()
+    handle = launch(project, 'echo "lap $LAP" > code.txt; touch fixed', top="worktree = true", until="done")
+    async with screen(handle, size=SMALL) as person:
+        commit(project, "code.txt", "mine\n")
+        await person.sees("main has moved by 1 commit")
+        await person.type("B\n")
+        await person.sees("conflicts with main in code.txt", "catch up")
+        await person.press("enter")
+        await person.sees("has caught up")
+        await person.press("enter")
+        await person.sees("Merged into main")
+    assert project.git("show", "main:code.txt") == "lap 2\n"
