@@ -84,7 +84,7 @@ def _facts(client: RunClient, now: float) -> list[tuple[str, str]]:
     if spent.notional:
         gauges.append(budget.flat_rate_note(spent))
     if spent.allowance is not None:
-        gauges.append(f"{spent.allowance:.0%} of the subscription's allowance")
+        gauges.append(f"{spent.allowance:.0%} of the subscription used")
     card = card_of(run, now)
     at_stop = lap if lap and lap.confirmation and run.status not in ACTIVE and card is None else None
     oracle = at_stop.confirmation.oracle if at_stop and at_stop.confirmation else None

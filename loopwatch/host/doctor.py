@@ -161,7 +161,7 @@ def _login(agent: Agent, env: Mapping[str, str], folder: Path) -> str:
         return f"On a subscription: by default a run stops only at {ceiling} of billed extra usage."
     if logged_in is False:
         return "It is not logged in."
-    paid = "Paid by use" if login == "billed" else "No flat rate was found, so it is taken to be paid by use"
+    paid = "Paid by use" if login == "billed" else "Taken to be paid by use, unless a lap shows a flat rate"
     if not registry.describe(agent, env).metered:
         return f"{paid}. It reports no usage: only laps and time limit a run."
     return f"{paid}: a run stops at a cost ceiling, by default {ceiling}."

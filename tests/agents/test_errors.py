@@ -12,6 +12,7 @@ from loopwatch.agents.registry import resume_argv
 from loopwatch.core.model.settings import DEFAULT_PROMISE as PROMISE
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.prompt import build_prompt
+from loopwatch.core.rules.verdicts import failed_attempt
 from tests.agents.replay import FLAT, NOW, Lap, lines, recorded, set_zone
 from tests.rules.runs import add_lap, new_run
 
@@ -255,6 +256,7 @@ def test_the_lap_after_a_full_context_is_told_to_take_a_smaller_step():
     add_lap(run, "empty", changed=(), said={"context_full": True})
 
     assert "Take a smaller step" in build_prompt(run, None, None)
+    assert failed_attempt(add_lap(run, "verified", said={"context_full": True}))
 
 
 WARNINGS = "WARNING: nobody can approve commands.\n" + "- One way round that is a further option.\n" * 4

@@ -169,6 +169,7 @@ def test_a_namesake_that_goes_is_lost_but_not_one_that_moves_or_was_only_a_retry
     assert suite.lost(before.having("passed"), junit.parse(cases("a", "a?", "b", "b?"))) == suite.LostTests(
         removed=("C::a #3",), skipped=("C::a #2",)
     )
+    assert list(junit.parse('<testcase name="a"/>' * 2).outcomes) == ["a", "a #2"]
     assert list(junit.parse(cases("a!", "a!", "a!")).outcomes) == ["C::a"]
     assert list(junit.parse(cases("a", "a", suite_name="pytest")).outcomes) == ["C::a"]
 

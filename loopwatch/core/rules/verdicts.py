@@ -212,6 +212,8 @@ def failed_attempt(lap: Lap) -> bool:
         return False
     if any(check.outage for check in lap.checks):
         return False
+    if lap.result and lap.result.context_full:
+        return True
     return lap.verdict != "verified" or lap.item in lap.item_checks
 
 

@@ -133,7 +133,9 @@ class Namesakes:
         for test, outcomes in self._outcomes.items():
             first, *others = sorted(outcomes)  # As it happens: failed, passed, skipped.
             numbered[test] = min(first, numbered.get(test, first))
-            for number, outcome in enumerate(others if "::" in test else (), 2):
+            if "::" not in test and "failed" in others:
+                continue  # A suite that could not be loaded is one failure.
+            for number, outcome in enumerate(others, 2):
                 numbered[f"{test} #{number}"] = min(outcome, numbered.get(f"{test} #{number}", outcome))
         retried = (test for test in self._retried if self._outcomes[test].count("failed") == 1)
         return SuiteReport(numbered, retried=tuple(sorted(retried)))
