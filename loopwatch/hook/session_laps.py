@@ -124,7 +124,7 @@ class HookLaps(ExternalLaps):
     def _tree_has_changed(self) -> bool:
         snapshots = self.context.snapshots
         changes = snapshots.changes(self.run.trees.latest, snapshots.take())
-        return any(change.path not in self.run.settings.notes for change in changes)
+        return any(not self.run.settings.is_note(change.path) for change in changes)
 
     def _has_lost_work(self) -> bool:
         return has_new_losses(self.context, self.run.trees.latest)

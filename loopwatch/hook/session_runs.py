@@ -140,7 +140,7 @@ def _has_a_new_starting_point(local: LocalRun) -> bool:
     if run.laps and (run.reason != "unconfirmed" or doubts.unsettled(run)):
         return False
     changes = local.snapshots.changes(run.trees.latest, local.tree_now())
-    edited = [change.path for change in changes if change.path not in run.settings.notes]
+    edited = [change.path for change in changes if not run.settings.is_note(change.path)]
     if not run.laps:
         return bool(edited)
     roles = FileRoles(run.settings.gate.tests, {})

@@ -88,7 +88,7 @@ def _goes_on_when_woken(local: LocalRun) -> bool:
     if run.status != "done":
         return not _has_ended(run)
     changes = local.snapshots.changes(run.trees.latest, local.tree_now())
-    return not run.archived and any(change.path not in run.settings.notes for change in changes)
+    return not run.archived and any(not run.settings.is_note(change.path) for change in changes)
 
 
 def _at_move(event: HookEvent, local: LocalRun) -> HookAnswer:

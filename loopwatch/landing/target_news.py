@@ -43,7 +43,7 @@ def ask_git(folder: RunFolder, run: Run, landing: Landing | None) -> tuple[bool,
             changes = repository.objects.differences(*trees)
         else:
             changes = Objects(shadow_git(folder.shadow)).differences(start_snapshot, snapshot)
-            changes = [change for change in changes if change.path not in run.settings.notes]
+            changes = [change for change in changes if not run.settings.is_note(change.path)]
             changes = [change._replace(path=repository.prefix + change.path) for change in changes]
         if changes and _were_all_committed(repository, changes, start, tip):
             return True, None

@@ -38,7 +38,9 @@ def read_plan(text: str, name: str) -> Plan:
         if len(tasks) > PLAN_ITEMS:
             raise NotUnderstood(f"{name} has over {PLAN_ITEMS:,} items, which is the limit. Split it.")
         _refuse_endless_nesting(tasks, name)
-        return Plan(chosen.name, chosen.example, _lines(tasks), _preamble(file, chosen, tasks))
+        preamble = _preamble(file, chosen, tasks)
+        by_box = _by_box(file, preamble) if chosen is sections.FORMAT else None
+        return Plan(chosen.name, chosen.example, _lines(tasks), preamble, by_box)
     except (NotUnderstood, RecursionError) as error:
         example = f"A plan in this format looks like:\n{textwrap.indent(chosen.example, '  ')}"
         if isinstance(error, RecursionError):
@@ -46,6 +48,11 @@ def read_plan(text: str, name: str) -> Plan:
                 f"{name} is nested too deeply: the limit is {PLAN_DEPTH}.\n{example}"
             ) from None
         raise type(error)(f"{error}\n{example}") from None
+
+
+def _by_box(file: PlanFile, preamble: str) -> Plan:
+    boxes = checkboxes.boxes_in(file.name, checkboxes.parse(file.text))
+    return Plan(checkboxes.FORMAT.name, checkboxes.FORMAT.example, _lines(boxes), preamble)
 
 
 def _preamble(file: PlanFile, chosen: PlanFormat, tasks: list[Task]) -> str:

@@ -14,7 +14,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from loopwatch.base.errors import BadInput
-from loopwatch.base.text import decode, one_line
+from loopwatch.base.text import decode, decode_saved, one_line
 from loopwatch.core.model import events
 from loopwatch.core.model.plan import Item, Plan, PlanEdits, PlanLine
 from loopwatch.core.rules import backlog, drafting, items, verdicts
@@ -22,7 +22,7 @@ from loopwatch.core.rules.note_merging import merge_note
 from loopwatch.core.state.run import Run
 from loopwatch.landing.branches import current_branch
 from loopwatch.store.folder import RunFolder, write_private
-from loopwatch.store.notes import read_note
+from loopwatch.store.notes import plan_text, read_note
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.side_effects import notice
 from loopwatch.supervisor.trees import notice_edits
@@ -39,8 +39,14 @@ class PlanCopy:
 
     def change(self) -> tuple[str, str] | None:
         """Returns its text then and now, if they differ. A file that is gone says nothing."""
-        before, now = read_note(self.seen.parent, self.seen.name), read_note(self.folder, self.name)
+        before, now = read_note(self.seen.parent, self.seen.name), self.text()
         return None if before is None or now is None or before == now else (before, now)
+
+    def text(self) -> str | None:
+        try:
+            return plan_text(self.folder, self.name)
+        except BadInput:
+            return None  # The gate says what is wrong with the run's own copy.
 
     def keep(self, text: str) -> None:
         write_private(self.seen, text.encode(errors="replace"))
@@ -64,7 +70,7 @@ def take_up(context: RunContext) -> None:
     assert run.baseline
     for copy, snapshot in ((own, run.trees.latest), (persons, run.baseline.snapshot)):
         if copy and not copy.seen.exists():
-            copy.keep(decode(context.snapshots.read(snapshot, copy.name) or b""))
+            copy.keep(_text_in(context, snapshot, copy))
     if change := own.change():
         _own_copy_changed(context, *change)
         own.keep(change[1])
@@ -72,6 +78,15 @@ def take_up(context: RunContext) -> None:
         persons.keep(change[1])
     if run.backlog.tasks:
         _add_tasks(context, own)
+
+
+def _text_in(context: RunContext, snapshot: str, copy: PlanCopy) -> str:
+    content = context.snapshots.read(snapshot, copy.name)
+    if content is None:
+        return (copy.text() or "") if (copy.folder / copy.name).is_dir() else ""
+    with contextlib.suppress(BadInput):
+        return decode_saved(content, copy.name)
+    return ""
 
 
 def edits_for_reload(folder: RunFolder, run: Run) -> PlanEdits:
@@ -125,7 +140,7 @@ def _persons_copy_changed(context: RunContext, own: PlanCopy, before: str, now: 
         notice(context, "backlog", f"Your edits to {own.name} are not taken up. {cause}", "Mend the file.")
         return False
     edits = backlog.edits(run, _read_or_empty(run, before), plan)
-    ours = read_note(own.folder, own.name) or ""
+    ours = own.text() or ""
     merged = _merged(run, before, ours, backlog.without_held_changes(before, now, ours))
     _record(context, edits, plan.preamble, _write(context, own, merged or _merged(run, before, ours, now)))
     return True
@@ -225,7 +240,7 @@ def _is_on_its_branch(run: Run) -> bool:
 def _read(run: Run, text: str) -> Plan:
     from loopwatch.plans.reading import read_plan  # It loads every format, and most runs have no plan.
 
-    return read_plan(text, run.settings.plan or "")
+    return items.as_pinned(run, read_plan(text, run.settings.plan or ""))
 
 
 def _read_or_empty(run: Run, text: str) -> Plan:

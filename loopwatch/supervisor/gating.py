@@ -201,6 +201,7 @@ def gate_lap(context: RunContext, settings: Settings | None = None, *, after: st
         after = side_effects.tree_after_lap(context)
     head = branches.head(context.tree)
     landing.notice_merged(context, head, after)
+    ticks.follow_moved_plan(context, after)
     reading = ticks.read_plan(context)
     stray = ticks.stray_ticks(context, reading)
     if stray:

@@ -90,7 +90,7 @@ def _prepare(context: RunContext, site: ReviewerSite, item: str | None) -> None:
     patch = snapshots.diff_lines(old, new, less=run.settings.notes)
     diff = list(islice(patch, MOST_DIFF_LINES + 1))
     patch.close()
-    paths = [change.path for change in snapshots.changes(old, new) if change.path not in run.settings.notes]
+    paths = [change.path for change in snapshots.changes(old, new) if not run.settings.is_note(change.path)]
     make_private(site.files.path)
     write_private(site.files.prompt, reviewer_prompt(run, item, diff, paths).encode(errors="replace"))
     shutil.rmtree(site.tree, ignore_errors=True)

@@ -40,7 +40,7 @@ def tree_after_lap(context: RunContext) -> str:
     lap, after = run.laps[-1], snapshots.take()
     if lap.recheck or not run.settings.gate.diff:
         return after
-    if any(change.path not in run.settings.notes for change in snapshots.changes(lap.before, after)):
+    if any(not run.settings.is_note(change.path) for change in snapshots.changes(lap.before, after)):
         return after
     found = own_work.look_at_ignored(snapshots)
     changed = [path for path, status in found.files.items() if status.st_ctime >= lap.started_at]

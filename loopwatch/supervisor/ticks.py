@@ -2,6 +2,8 @@
 
 import contextlib
 import posixpath
+import time
+from pathlib import PurePath
 
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import decode_saved
@@ -18,6 +20,25 @@ from loopwatch.workspace import checkout
 from loopwatch.workspace.objects import FILE
 
 _MOST_TESTS_KEPT = 20
+
+
+def follow_moved_plan(context: RunContext, after: str) -> None:
+    """Looks among the lap's new files, and where the plan began, since a rollback may have put it back."""
+    run, name = context.run, context.run.settings.plan
+    if not (name and run.plan) or (context.tree / name).exists():
+        return
+    changes = context.snapshots.changes(run.laps[-1].before, after)
+    # It may have been given a date, as in done/2026-01-05-plan.md.
+    stem = PurePath(name).stem
+    added = [
+        change.path for change in changes if change.kind == "added" and stem in PurePath(change.path).name
+    ]
+    for path in filter(None, (*added, run.created.settings.plan)):
+        with contextlib.suppress(BadInput):
+            removed = items.compare(run, read_plan_file(context.tree, path)).removed
+            if len(removed) * 2 < len(run.plan):
+                context.record(events.PlanMoved(time.time(), path))
+                return
 
 
 def read_plan(context: RunContext) -> events.PlanReading | None:

@@ -98,7 +98,7 @@ def undo_rollback(
 
 def size_of_changes(context: RunContext, old: str, new: str) -> DiffSize:
     changes = [
-        each for each in context.snapshots.changes(old, new) if each.path not in context.run.settings.notes
+        each for each in context.snapshots.changes(old, new) if not context.run.settings.is_note(each.path)
     ]
     added, removed = sum(each.added or 0 for each in changes), sum(each.removed or 0 for each in changes)
     return DiffSize(len(changes), added, removed)

@@ -4,8 +4,11 @@ import json
 
 import pytest
 
+from loopwatch.core.rules import items
 from loopwatch.plans.reading import read_plan
 from loopwatch.store.notes import read_plan_file
+from tests.formats.make_stored_runs import GIT_IDENTITY
+from tests.rules.runs import new_run
 
 STEPS = """# Coupons
 Keep prices in cents.
@@ -136,9 +139,9 @@ def test_beads_owes_only_what_bd_could_ever_offer():
         issue("epic.1"),
     ]
     plan = read_plan("\n".join(issues), "issues.jsonl")
-    items = {item.id: item for item in plan.items}
+    by_id = {item.id: item for item in plan.items}
     assert owed(plan) == ["due", "merge", "epic", "epic.1"]
-    assert (items["merge"].depends_on, items["epic.1"].parent) == (("epic.1",), "epic")
+    assert (by_id["merge"].depends_on, by_id["epic.1"].parent) == (("epic.1",), "epic")
 
 
 def test_task_master_offers_nothing_under_review_or_under_a_finished_task():
@@ -148,3 +151,39 @@ def test_task_master_offers_nothing_under_review_or_under_a_finished_task():
         {"id": 3, "title": "C", "status": "pending"},
     ]
     assert owed(read_plan(json.dumps({"master": {"tasks": tasks}}), "tasks.json")) == ["3"]
+
+
+def test_a_run_that_pinned_the_boxes_keeps_to_them():
+    run = new_run(items=read_plan(STEPS, "plan.md").by_box.items, plan="plan.md")
+    reading = items.compare(run, read_plan(STEPS.replace("[ ] run", "[x] run"), "plan.md"))
+    assert (reading.added, reading.removed) == ((), ())
+    assert "run the tests" in reading.ticked
+
+
+def test_a_plan_that_files_itself_away_is_followed(project):
+    project.write("plans/search.md", "### Task 1: Build\n- [ ] a\n- [ ] b\n### Task 2: Tidy\n- [ ] file it\n")
+    project.commit()
+    script = r"""
+        if [ $LAP = 1 ]; then touch search; sed -i '1,3s/\[ \]/[x]/' plans/search.md; exit; fi
+        mkdir plans/done; sed 's/\[ \]/[x]/' plans/search.md > plans/done/2026-search.md; rm plans/search.md
+    """
+    project.run(script, "--plan", "plans/search.md", "--check", "true", expect=2)
+    assert (project.status()["reason"], project.verdicts()) == ("unconfirmed", ["verified", "verified"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", [(), ("--worktree",), ("--workers", "2")])
+def test_a_folder_of_tasks_is_worked_through_and_merged(project, flags):
+    project.env |= GIT_IDENTITY
+    for name in ("cart", "tax"):
+        project.write(f"tasks/{name}.md", f"---\nid: {name}\nstatus: To Do\n---\n# Add {name}\n")
+    project.commit()
+    script = "sed -i 's/To Do/Done/' tasks/$LOOPWATCH_ITEM.md; [ $LOOPWATCH_ITEM = tax ] || touch cart"
+    project.run(script, "--plan", "tasks", "--check", "true", *flags, expect=2)
+    assert sorted(project.verdicts()) == ["empty", "verified"]  # A tick alone is no work.
+    project.loopwatch("approve", "--yes", expect=0)
+    project.loopwatch("land", "--merge", "--yes", expect=0)
+    assert project.git("grep", "-l", "Done", "main", "--", "tasks").split() == [
+        "main:tasks/cart.md",
+        "main:tasks/tax.md",
+    ]

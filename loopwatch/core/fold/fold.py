@@ -133,6 +133,8 @@ def apply(run: Run, event: events.Event) -> None:
             run.pending.stop = False
             run.trees.latest = event.snapshot or run.trees.latest
             run.external.handed_over = event.handed_over
+        case events.PlanMoved():
+            run.settings = replace(run.settings, plan=event.to)
         case events.AgentSeen():
             run.settings = replace(run.settings, agent=replace(run.settings.agent, name=event.name))
         case events.LoopHeld():

@@ -379,6 +379,12 @@ class Stopped(_Event, frozen=True, tag="Stopped"):
     handed_over: bool = False  # To the run that takes over.
 
 
+class PlanMoved(_Event, frozen=True, tag="PlanMoved"):
+    """A lap has moved the plan's file, as some plans ask once they are finished."""
+
+    to: str
+
+
 class AgentSeen(_Event, frozen=True, tag="AgentSeen"):
     """Their loop has started this agent."""
 
@@ -469,6 +475,7 @@ Event = (
     | Confirmed
     | Stopped
     | AgentSeen
+    | PlanMoved
     | LoopHeld
     | LoopEnded
     | EscalationLapsed

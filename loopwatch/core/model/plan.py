@@ -77,6 +77,7 @@ class Plan:
     example: str = ""
     lines: tuple[PlanLine, ...] = ()
     preamble: str = ""
+    by_box: "Plan | None" = None  # For a plan whose sections are its items: the same, with each box as one.
 
     @property
     def items(self) -> tuple[Item, ...]:

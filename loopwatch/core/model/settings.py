@@ -166,6 +166,10 @@ class Settings(Record, frozen=True):
         """Returns the files that the loop writes for itself, which are not work."""
         return tuple(name for name in (self.state, self.plan, self.log) if name)
 
+    def is_note(self, path: str) -> bool:
+        """A plan may be a folder."""
+        return any(path == name or path.startswith(f"{name}/") for name in self.notes)
+
     @property
     def agents(self) -> tuple[Agent, ...]:
         return (self.agent, *self.fallback)

@@ -27,8 +27,22 @@ _TESTS_FIRST = re.compile(r"(?i)\bfailing tests?\b|\btests? first\b|\b(must|shou
 _GRAVEST_FIRST: tuple[ParkReason, ...] = get_args(ParkReason)
 
 
+def as_pinned(run: Run, plan: Plan) -> Plan:
+    """A run that has pinned a plan's boxes as its items keeps to those, whatever headings stand over them."""
+    if plan.by_box is None or not run.plan:
+        return plan
+    if run.plan_outline is None or (run.plan_outline.format == plan.by_box.format and _began_with_items(run)):
+        return plan.by_box
+    return plan
+
+
+def _began_with_items(run: Run) -> bool:
+    return any(entry.added_in is None for entry in run.plan.values())
+
+
 def compare(run: Run, plan: Plan) -> PlanReading:
     """Compares the plan file as it is now with the pinned items."""
+    plan = as_pinned(run, plan)
     # Earlier versions also pinned lines that are now passed over. Their runs still owe those.
     pinned_every_line = run.plan_outline is None
     lines = [line for line in plan.lines if pinned_every_line or not line.passed_over]

@@ -16,7 +16,7 @@ from loopwatch.gate.runners import known_runners
 from loopwatch.gate.source.inline_tests import may_hold_tests
 from loopwatch.store.folder import RunFolder
 from loopwatch.workspace.contents import SnapshotTexts
-from loopwatch.workspace.objects import TreeEntry, folders_of
+from loopwatch.workspace.objects import TreeEntry, folders_of, selector
 from loopwatch.workspace.snapshots import Snapshots
 
 
@@ -33,6 +33,7 @@ class Survey:
         self.may_change = PathPatterns(gate.tests_may_change)
         self.required = PathPatterns(f"/{posixpath.normpath(path)}" for path in gate.files)
         self._notes = {posixpath.normpath(path) for path in (*settings.notes, SETTINGS_FILE)}
+        self._is_no_note = selector(None, self._notes)
         self._junit = PathPatterns(
             f"/{posixpath.normpath(check.junit)}" for check in self.checks if check.junit
         )
@@ -40,7 +41,7 @@ class Survey:
         self._reaches: dict[str, CommandReach] = {}
 
     def is_work(self, path: str) -> bool:
-        return not (path in self._notes or self._is_output(path) or path in self.outputs.rewritten)
+        return self._is_judged(path) and path not in self.outputs.rewritten
 
     def work(self, old: str, new: str) -> list[Change]:
         return [change for change in self._changes(old, new) if self.is_work(change.path)]
@@ -48,7 +49,10 @@ class Survey:
     def changes_to_judge(self, old: str, new: str) -> list[Change]:
         """Gives the work, and changes to files that checks rewrite too, since tests may read those."""
         changes = self._changes(old, new)
-        return [each for each in changes if not (each.path in self._notes or self._is_output(each.path))]
+        return [change for change in changes if self._is_judged(change.path)]
+
+    def _is_judged(self, path: str) -> bool:
+        return self._is_no_note(path) and not self._is_output(path)
 
     def with_outputs_since(self, snapshot: str, settled: str) -> CheckOutputs:
         """Learns what checks write, from the tree before they ran and the tree after."""

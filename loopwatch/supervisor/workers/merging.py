@@ -119,7 +119,7 @@ def _keep_only_notes(context: RunContext, lap: Lap, merged: MergeResult, started
         measurement = Measurement(
             snapshot=noted,
             fingerprint=assignment.left,
-            work=tuple(change for change in changes if change.path not in run.settings.notes),
+            work=tuple(change for change in changes if not run.settings.is_note(change.path)),
             checks=(CheckResult(merge_queue.MERGE_CHECK, "", green=False, note=note),),
         )
     gated = events.LapGated(
