@@ -62,23 +62,30 @@ class Gate:
     def pin_oracle(self) -> None:
         oracle.pin(self._settings.oracle, self._folder)
 
-    def measure_baseline(self, *, may_unconfine: bool = False) -> Baseline:
-        """With `may_unconfine`, a red check is tried outside the sandbox. That is never for a lap's code."""
+    def measure_baseline(
+        self, *, may_unconfine: bool = False, freed: Sequence[UnconfinedCheck] = ()
+    ) -> Baseline:
+        """With `may_unconfine`, a red check is tried outside the sandbox. That is never for a lap's code.
+
+        `freed` has the checks that such a trial has freed in the loops before this one.
+        """
         gate, runner = self._settings.gate, self._runner
+        commands = (*runner.protection.unconfined, *(check.command for check in freed))
+        runner.protection = replace(runner.protection, unconfined=commands)
         self.pin_oracle()
         self._snapshots.watch([*known_runners.WATCHED, *gate.protect])
         snapshot = self._snapshots.take()
         survey = self._look_at(snapshot, snapshot)
         self._guard_against_watch_mode(survey)
         # Which failures are known depends on all the reports, so every command is heard before any is judged.
-        heard, unconfined = {}, list[UnconfinedCheck]()
+        heard, unconfined = {}, list(freed)
         for check in survey.checks:
             if check.run not in heard:
                 log = runner.log_for(check, 0)
                 first = (*runner.listen(check, RunSite(runner.tree), log), log)
                 if may_unconfine:
-                    first, freed = try_unconfined(runner, check, first)
-                    unconfined += filter(None, [freed])
+                    first, found = try_unconfined(runner, check, first)
+                    unconfined += filter(None, [found])
                 if gate.done and check.run == gate.done.run:
                     # A `done` that was red only by bad luck would confirm any work at all.
                     first = runner.repeated(check, Expectation(), RunSite(runner.tree), first)

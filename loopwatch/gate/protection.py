@@ -172,7 +172,7 @@ def launch_confined(
     usual = confinement(settings, context.tree, folder, protection, env)
     own_paths = [*facts.own_paths, *map(Path, system.login_folders())]
     if protection.tool:
-        own_paths += writable.agent_folders(agent, env)
+        own_paths += writable.agent_folders(agent, context.tree, env)
     bounds = replace(
         usual, writable=(*usual.writable, *own_paths), visible=(*usual.visible, context.folder.prompt)
     )
@@ -267,7 +267,7 @@ def _with_writes_confined(
         in_theirs = any(path.is_relative_to(place) and not user.is_relative_to(place) for place in theirs)
         return not (in_theirs or path.is_relative_to(tree))
 
-    shared = [*writable.temporary_folders(env), *writable.stores(env)]
+    shared = [*writable.temporary_folders(env), *writable.stores(tree, env)]
     return replace(
         bounds,
         only_listed=True,

@@ -1,42 +1,56 @@
 """Lists the folders outside the repository in which ordinary work writes: caches, stores and environments."""
 
 import contextlib
+import functools
+import itertools
 import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from loopwatch.agents import registry
 from loopwatch.agents.kind import home
+from loopwatch.agents.lines import head
+from loopwatch.config.user_settings import REHEARSAL_VARIABLE
 from loopwatch.core.model.settings import Agent
+from loopwatch.gate.commands import simple_commands
 from loopwatch.process import system
 
-# Under the home folder, by the program that writes there. It could not create its own, so a folder that is
-# missing is made if that program is installed.
-_STORES = {
-    "npm": (".npm",),
-    "pnpm": (".local/share/pnpm", ".local/state/pnpm"),
-    "yarn": (".yarn",),
-    "bun": (".bun/install",),
-    "uv": (".local/share/uv",),
-    "pipenv": (".local/share/virtualenvs",),
-    "hatch": (".local/share/hatch",),
-    "pdm": (".local/share/pdm", ".local/state/pdm"),
-    "tox": (".local/share/virtualenv",),
-    "conda": (".conda",),
-    "cargo": (".cargo",),
-    "go": ("go/pkg",),  # The rest of ~/go may hold the person's other projects.
-    "java": (".m2", ".gradle"),
-    "sbt": (".sbt", ".ivy2"),
-    "dotnet": (".dotnet", ".nuget", ".local/share/NuGet"),
-    "bundle": (".bundle", ".local/share/gem"),
-    "composer": (".config/composer",),
-    "mix": (".mix", ".hex"),
-    "dart": (".pub-cache", ".dart-tool"),
-    "cabal": (".cabal",),
-    "stack": (".stack",),
-}
+
+class _Store(NamedTuple):
+    program: str
+    marks: str  # A pattern for the files of a project that uses it.
+    folders: tuple[str, ...]  # Under the home folder.
+
+
+_PYTHON, _NODE = r".*\.py|pyproject\.toml|requirements.*\.txt", r"package\.json|.*\.[cm]?[jt]s"
+# A confined tool could not create its own folder. So one that is missing is made, if the project needs it.
+_STORES = (
+    _Store("npm", ".*", (".npm",)),  # Agents run `npx` in any project.
+    _Store("pnpm", _NODE, (".local/share/pnpm", ".local/state/pnpm")),
+    _Store("yarn", _NODE, (".yarn",)),
+    _Store("bun", _NODE, (".bun/install",)),
+    _Store("uv", ".*", (".local/share/uv",)),
+    _Store("pipenv", "Pipfile", (".local/share/virtualenvs",)),
+    _Store("hatch", _PYTHON, (".local/share/hatch",)),
+    _Store("pdm", _PYTHON, (".local/share/pdm", ".local/state/pdm")),
+    _Store("tox", _PYTHON, (".local/share/virtualenv",)),
+    _Store("conda", r"environment\.ya?ml", (".conda",)),
+    _Store("cargo", r"Cargo\.toml", (".cargo",)),
+    _Store("go", r"go\.mod", ("go/pkg",)),  # The rest of ~/go may hold the person's other projects.
+    _Store("java", r"pom\.xml", (".m2",)),
+    _Store("java", r".*\.gradle(\.kts)?", (".gradle",)),
+    _Store("sbt", r"build\.sbt", (".sbt", ".ivy2")),
+    _Store("dotnet", r".*\.(slnx?|[cf]sproj)", (".dotnet", ".nuget", ".local/share/NuGet")),
+    _Store("bundle", "Gemfile", (".bundle", ".local/share/gem")),
+    _Store("composer", r"composer\.json", (".config/composer",)),
+    _Store("mix", r"mix\.exs", (".mix", ".hex")),
+    _Store("dart", r"pubspec\.yaml", (".pub-cache", ".dart-tool")),
+    _Store("cabal", r".*\.cabal", (".cabal",)),
+    _Store("stack", r"stack\.yaml", (".stack",)),
+)
 # These are opened only where they exist.
 _OTHER_STORES = (
     *(".pnpm-store", ".node-gyp", ".deno", ".gem", ".composer", ".rustup", ".ccache", ".opam", ".julia"),
@@ -51,6 +65,8 @@ _NAMES_A_STORE = re.compile(
     r"|CARGO_TARGET_DIR|GRADLE_USER_HOME|NUGET_PACKAGES|DOTNET_CLI_HOME|BUNDLE_PATH|BUN_INSTALL|DENO_DIR"
     r"|WORKON_HOME|POETRY_VIRTUALENVS_PATH|PLAYWRIGHT_BROWSERS_PATH|HF_HOME"
 )
+_SCRIPT_BYTES = 64 << 10
+_MOST_NAMES = 2000
 _XDG_FOLDERS = {
     ".cache": "XDG_CACHE_HOME",
     ".config": "XDG_CONFIG_HOME",
@@ -64,25 +80,42 @@ def temporary_folders(env: Mapping[str, str]) -> list[Path]:
     return [Path(name).resolve() for name in (*system.temporary_folders(), *names) if os.path.isabs(name)]
 
 
-def stores(env: Mapping[str, str]) -> list[Path]:
+def stores(tree: Path, env: Mapping[str, str]) -> list[Path]:
     """Returns tools' caches and package stores, and the active environment. It makes those that are due."""
     found = [_in_home(name, env) for name in _OTHER_STORES]
     due = [_in_home(".cache", env)]
-    for program, names in _STORES.items():
-        folders = [_in_home(name, env) for name in names]
-        is_installed = shutil.which(program, path=env.get("PATH")) is not None
-        (due if is_installed else found).extend(folders)
+    for store in _STORES:
+        folders = [_in_home(name, env) for name in store.folders]
+        (due if _is_due(store, folders, tree, env) else found).extend(folders)
     for name, value in env.items():
         if os.path.isabs(value) and os.pathsep not in value and _NAMES_A_STORE.fullmatch(name):
             due.append(Path(value))
     due += [Path(entry, "pkg") for entry in env.get("GOPATH", "").split(os.pathsep) if os.path.isabs(entry)]
-    make_folders(due)
+    if not env.get(REHEARSAL_VARIABLE):  # A demo or a drill leaves nothing behind.
+        make_folders(due)
     found += [*due, *_environments(env)]
     folders = [path.resolve() for path in found if os.path.isdir(path)]
     return [folder for folder in dict.fromkeys(folders) if not home(env).resolve().is_relative_to(folder)]
 
 
-def agent_folders(agent: Agent, env: Mapping[str, str]) -> list[Path]:
+def _is_due(store: _Store, folders: list[Path], tree: Path, env: Mapping[str, str]) -> bool:
+    if all(map(os.path.lexists, folders)) or not tree.is_dir():
+        return False
+    if shutil.which(store.program, path=env.get("PATH")) is None:
+        return False
+    return (
+        re.search(f"(?m)^({store.marks})$", _names_near_the_top(tree, os.stat(tree).st_mtime_ns)) is not None
+    )
+
+
+@functools.lru_cache(4)
+def _names_near_the_top(tree: Path, changed_at_ns: int) -> str:
+    """The time is there only so that the listing is made again when the top of the tree has changed."""
+    paths = itertools.chain(tree.glob("*"), tree.glob("*/*"))
+    return "\n".join(path.name for path in itertools.islice(paths, _MOST_NAMES))
+
+
+def agent_folders(agent: Agent, tree: Path, env: Mapping[str, str]) -> list[Path]:
     """Returns where an agent that the person's own command starts may keep its login and sessions.
 
     A script may start any of the known agents, and others keep their files under their own name.
@@ -90,12 +123,23 @@ def agent_folders(agent: Agent, env: Mapping[str, str]) -> list[Path]:
     if agent.shell_line is None:
         return []
     known = {name: kind.own_paths(env) for name, kind in registry.KINDS.items()}
-    for name in registry.find_installed(env.get("PATH")):
-        make_folders([path for path in known[name] if path.suffix != ".json"])
+    for name in _words_of(agent.shell_line, tree).intersection(known):
+        if shutil.which(name, path=env.get("PATH")):
+            make_folders([path for path in known[name] if path.suffix != ".json"])
     found = [path for paths in known.values() for path in paths]
     for name in {agent.label, *re.split(r"[\W_]", agent.label)[:1]} - {""}:
         found += [home(env) / f".{name}", *(_in_home(f"{base}/{name}", env) for base in _XDG_FOLDERS)]
     return found
+
+
+def _words_of(command: str, tree: Path) -> set[str]:
+    """Returns the words of a command, and of the scripts that it names."""
+    texts = [command]
+    for word in itertools.chain(*simple_commands(command)):
+        if os.path.isfile(script := tree / os.path.expanduser(word)):
+            with contextlib.suppress(OSError):
+                texts.append(head(script, _SCRIPT_BYTES).decode(errors="replace"))
+    return set(re.findall(r"\w+", " ".join(texts)))
 
 
 def make_folders(folders: list[Path]) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,7 +12,7 @@ from loopwatch.base import units
 from loopwatch.base.errors import BadInput
 from loopwatch.core import explain
 from loopwatch.core.model import commands, events
-from loopwatch.core.model.measurement import Baseline, Confirmation, Measurement
+from loopwatch.core.model.measurement import Baseline, Confirmation, Measurement, UnconfinedCheck
 from loopwatch.core.model.settings import Settings
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.prompt import NEW_STATE
@@ -121,7 +122,7 @@ def open_gate(context: RunContext, settings: Settings | None = None) -> Gate:
     )
 
 
-def measure_baseline(context: RunContext) -> None:
+def measure_baseline(context: RunContext, freed: Sequence[UnconfinedCheck]) -> None:
     settings, gate = context.run.settings, open_gate(context)
     context.snapshots.watch([f"/{name}" for name in settings.notes if name != settings.log])
     read = read_plan_file(context.tree, settings.plan) if settings.plan and settings.draft == "no" else None
@@ -129,7 +130,7 @@ def measure_baseline(context: RunContext) -> None:
     if context.run.external.loop and context.run.external.loop.plan == settings.plan:
         plan = tuple(replace(item, done=None) for item in plan)  # Their agent may have written any command.
     own_work.take_stock(context.folder, context.run, context.snapshots)
-    baseline = gate.measure_baseline(may_unconfine=baseline_rules.is_persons_code(context.run))
+    baseline = gate.measure_baseline(may_unconfine=baseline_rules.is_persons_code(context.run), freed=freed)
     if worktree.drops_port(context, gate, baseline):
         return
     refuse_hopeless_gate(context, baseline)

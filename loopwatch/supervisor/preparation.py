@@ -148,8 +148,10 @@ def _first_miss(context: RunContext, member: LiveRun) -> str | None:
 
 
 def measure(context: RunContext) -> None:
+    baselines = [member.run.baseline for member in _upstream(context).values() if member.run.baseline]
+    freed = {check.command: check for baseline in baselines for check in baseline.unconfined}
     with _within_time(context):
-        gating.measure_baseline(context)
+        gating.measure_baseline(context, list(freed.values()))
 
 
 def measure_again(context: RunContext) -> None:

@@ -205,7 +205,7 @@ def _in_question(run: Run, now: float) -> tuple[str, ...]:
         return ()
     points = []
     for subject in card.subjects:
-        if subject.is_doubt or subject.kind == "question":
+        if subject.is_doubt or subject.kind in ("question", "denied_write"):
             continue  # Each is shown in a way of its own.
         evidence = [f"{each.label.capitalize()}: {each.text}" for each in subject.evidence]
         points.append(". ".join([subject_in_words(subject), *evidence]))

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import msgspec
 
-from loopwatch.base.text import count, one_line
+from loopwatch.base.text import one_line
 from loopwatch.store.folder import RunFolder, make_private, write_private
 from loopwatch.workspace import git_copy
 from loopwatch.workspace.git import Git, GitFailed, locate, quoted, to_bytes, to_name, user_git
@@ -201,11 +201,13 @@ class _WatchedRepository:
             if ref in elsewhere or commits == [] or (commits and is_kept(self._with_copy, commits, safe)):
                 continue
             subject = one_line(self._with_copy.ask("log", "-1", "--format=%s", oid, "--") or oid[:8], 60)
-            dropped = f'{count(len(commits or [oid]), "commit")} of yours, up to "{subject}"'
+            dropped = f'your commit "{subject}"'
+            if commits and len(commits) > 1:
+                dropped += f" and {len(commits) - 1} before it"
             if ref == "HEAD":
                 found[ref, oid] = f"left behind {dropped}, on no branch{where}"
             elif ref in refs:
-                found[ref, oid] = f"dropped {dropped}, from {ref[len(_BRANCH) :]}{where}"
+                found[ref, oid] = f"dropped {dropped} from {ref[len(_BRANCH) :]}{where}"
             else:
                 found[ref, oid] = f"deleted your branch {ref[len(_BRANCH) :]}{where}, with {dropped}"
         return found

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.tui.driving import SMALL, launch, screen
+from tests.tui.driving import LARGE, SMALL, launch, screen
 
 SETTINGS = "[gate]\nchecks = ['test ! -e bad']\ndone = 'test -e easy'\n"
 AGENT = """
@@ -33,3 +33,25 @@ async def test_one_item_is_dropped_while_the_loop_runs_and_another_finished_from
         await person.press("enter")
         await person.sees("Confirmed by")
     assert [item["status"] for item in project.status()["plan"]] == ["approved", "dropped", "verified"]
+
+
+@pytest.mark.slow
+async def test_the_card_allows_a_denied_folder_and_frees_an_item_with_its_files(inside_project):
+    project = inside_project
+    project.write("PLAN.md", "- [ ] hard\n")
+    data = project.write("data/old", "", under=project.root / "user").parent
+    script = '[ ! -e "$OUT/freed" ] || await again; touch ~/data/new; echo $LAP > bad'
+    project.run(script, "--plan", "PLAN.md", "--check", "test ! -e bad")
+    async with screen(project.handle(), LARGE) as person:
+        await person.sees("hard is parked", "1 file: bad", "is closed to laps")
+        await person.press("f")
+        await person.sees("A allow")
+        await person.press("A")
+        await person.until(lambda: project.handle().run.protection.allowed == (str(data),))
+
+        project.release("freed")
+        await person.press("F")
+        await person.sees("Free this item?", "bring back")
+        await person.press("tab", "y", "e", "s", "enter")
+        await person.until((project.outside / "again.reached").exists)
+    assert (project.tree / "bad").exists()

@@ -158,6 +158,36 @@ def test_a_suite_that_is_red_both_ways_is_freed_for_the_tests_that_only_the_sand
 
 
 @slow
+def test_a_later_loop_of_a_graph_inherits_the_trial(project, user):
+    project.commit()
+    loops = f"""
+        [agent]
+        command = "{project.agent("touch made$CALL")}"
+        [gate]
+        checks = ["date >> ~/log"]
+        [loops.first]
+        goal = "Go"
+        gate.done = "test -e made1"
+        [loops.second]
+        goal = "Go"
+        after = "first"
+        gate.done = "test -e made2"
+    """
+    project.write("loopwatch.toml", loops)
+    project.loopwatch("run", "--laps", 1, expect=0)
+
+
+@slow
+def test_a_store_is_made_only_for_a_tool_that_the_project_uses(project, user):
+    for program in ("go", "sbt"):
+        project.write(program, "", under=project.outside).chmod(0o755)
+    project.env["PATH"] += f":{project.outside}"
+    project.write("service/go.mod", "")
+    project.run("touch ~/go/pkg/a made; true", *DONE, expect=0)
+    assert (user / "go/pkg/a").exists() and not (user / ".sbt").exists()
+
+
+@slow
 def test_a_laps_code_never_gets_the_trial_and_the_card_blames_the_sandbox(project, user):
     project.write("check.sh", "true")
     project.commit()

@@ -86,9 +86,11 @@ def test_a_change_that_is_kept_is_no_loss(repository, script):
 @pytest.mark.parametrize(
     ("script", "said"),
     [
-        (f"git reset -q --hard HEAD~2; {PRUNE}", 'dropped 2 commits of yours, up to "third", from main'),
-        pytest.param("git rebase -q --onto HEAD~2 HEAD~1", "dropped 2 commits", marks=slow),
-        pytest.param("echo other > notes; git commit -qa --amend --no-edit", "dropped 1 commit", marks=slow),
+        (f"git reset -q --hard HEAD~2; {PRUNE}", 'dropped your commit "third" and 1 before it from main'),
+        pytest.param("git rebase -q --onto HEAD~2 HEAD~1", "and 1 before it", marks=slow),
+        pytest.param(
+            "echo other > notes; git commit -qa --amend --no-edit", "dropped your commit", marks=slow
+        ),
         pytest.param(
             f"git tag -d v1; git branch -D thesis; {PRUNE}", "deleted your branch thesis", marks=slow
         ),
@@ -122,7 +124,7 @@ def test_the_persons_own_moves_are_no_loss_and_are_guarded_in_turn(repository):
     watch.history.note_moves([])
     assert watch.after("true") == []
     assert [loss.what for loss in watch.after("git reset -q HEAD~1")] == [
-        'dropped 1 commit of yours, up to "new", from main'
+        'dropped your commit "new" from main'
     ]
 
 

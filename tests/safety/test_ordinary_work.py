@@ -71,6 +71,14 @@ def test_a_lap_can_sign_a_commit_and_cannot_delete_the_key(project, tmp_path_fac
     assert "gpgsig" in project.git("cat-file", "commit", "HEAD") and list(keys.iterdir())
 
 
+def test_aider_which_runs_no_commands_starts_and_edits(tmp_path):
+    cli, tree = RealCli("aider", tmp_path), make_shop(tmp_path / "shop")
+    edit = f"cart.py\n```\n<<<<<<< SEARCH\nTOTAL = PRICE\n=======\n{FIXED}>>>>>>> REPLACE\n```\n"
+    run = [*LOOPWATCH, "run", "Fix cart.py", "--done", "grep QUANTITY cart.py", "--agent", "aider"]
+    outcome = cli.run([*run, "--model", cli.model, "--laps", "1", "--headless"], [{"say": edit}], cwd=tree)
+    assert outcome.code == 0 and "under bubblewrap" in outcome.stdout, outcome.stdout + outcome.stderr
+
+
 def package(folder, name):
     manifest = folder / f"{name}.json"
     manifest.write_text(json.dumps({"name": name, "version": "1.0.0"}))
