@@ -253,11 +253,11 @@ class _WatchedRepository:
             self._create(f"{_BRANCH}recovered-{oid[:8]}", oid, refs)
             return snapshot
         fork = self._git.ask("merge-base", oid, now) if now else None
-        if now and fork != now and ref.startswith(_BRANCH):
-            self._create(f"{ref}-from-lap", now, refs)  # Nothing is lost this way round either.
         if self._git.ask("update-ref", "-m", "loopwatch: revert", to_bytes(ref), oid) is None:
             self._create(f"{_BRANCH}recovered-{oid[:8]}", oid, refs)  # Another ref is in the way of its name.
             return snapshot
+        if now and self._unreachable([now], list(_SAFE)) != []:
+            self._create(f"{ref}-from-lap", now, refs)  # Nothing is lost this way round either.
         if self._git.ask("symbolic-ref", "--quiet", "HEAD") != os.fsdecode(to_bytes(ref)):
             return snapshot
         self._git("reset", "--quiet")

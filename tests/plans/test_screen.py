@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.tui.driving import LARGE, SMALL, launch, screen
+from tests.tui.driving import SMALL, WIDE, launch, screen
 
 SETTINGS = "[gate]\nchecks = ['test ! -e bad']\ndone = 'test -e easy'\n"
 AGENT = """
@@ -42,7 +42,7 @@ async def test_the_card_allows_a_denied_folder_and_frees_an_item_with_its_files(
     data = project.write("data/old", "", under=project.root / "user").parent
     script = '[ ! -e "$OUT/freed" ] || await again; touch ~/data/new; echo $LAP > bad'
     project.run(script, "--plan", "PLAN.md", "--check", "test ! -e bad")
-    async with screen(project.handle(), LARGE) as person:
+    async with screen(project.handle(), WIDE) as person:
         await person.sees("hard is parked", "1 file: bad", "is closed to laps")
         await person.press("f")
         await person.sees("A allow")

@@ -147,7 +147,9 @@ AGENTS_COMMANDS = [
 
 
 @slow
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize(
+    "seed", sorted({*range(SEEDS), 45, 61})
+)  # In these two, only a moved tag holds a commit.
 def test_no_mix_of_git_commands_loses_a_commit_in_silence(repository, seed):
     """Each of the person's commits added one line. Some reachable commit must have it, or a loss is named."""
     chance, lines = random.Random(seed), {"mine", "notes", "weeks"}
