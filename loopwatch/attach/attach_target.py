@@ -25,11 +25,15 @@ def attach(
     return Attached(hand_out(caller, local_run, started=new), new)
 
 
+def _names_a_path(target: str) -> bool:
+    return "/" in target or target in (".", "..") or os.path.isfile(target)
+
+
 def _run_for(target: str | None, options: AttachOptions, *, read_only: bool) -> LocalRun:
     if target and target.isascii() and target.isdigit():
         return _attach_to(int(target), options)
     path = Path(target or ".")
-    if target and ("/" in target or target in (".", "..") or os.path.isfile(path)):
+    if target and _names_a_path(target):
         if not os.path.exists(path):
             raise BadInput(f"There is no file or folder {target}.")
         return _attach_to(path, options)
@@ -42,14 +46,18 @@ def _run_for(target: str | None, options: AttachOptions, *, read_only: bool) -> 
             return _attach_to(path, options)
         except NoLoop as no_loop:
             raise BadInput(str(no_loop) if target else f"{no_run} {no_loop}") from None
-    has_wishes = bool(options.file or options.flags or options.lap_pattern or options.hold)
-    if target is None and not (local_run.busy or local_run.run.source.asks_for_laps or read_only):
+    has_wishes = any((options.file, options.flags, options.lap_pattern, options.hold))
+    if target is None and not _is_in_use(local_run) and not read_only:
         try:
             return _attach_to(path, options, patient=has_wishes)
         except NoLoop:
             if has_wishes:
                 raise
     return _rejoin(local_run, options) if has_wishes else local_run
+
+
+def _is_in_use(local_run: LocalRun) -> bool:
+    return local_run.busy or local_run.run.source.asks_for_laps
 
 
 def _attach_to(target: int | Path, options: AttachOptions, *, patient: bool = True) -> LocalRun:

@@ -76,12 +76,18 @@ class ExternalLaps(LapSource):
 
     def _listener_for(self, lap: Lap) -> LapListener:
         if self._listener is None:
-            # One transcript may span laps. What the lap before has read of it is not counted again.
-            before = next((earlier for earlier in reversed(self.run.laps[:-1]) if not earlier.recheck), None)
-            spans = any(session.continued or session.name for session in self.sessions)
-            again = before and not before.past and (spans or before.cut == "interrupted")
-            since = max(lap.started_at, before.ended_at or 0) if before and again else lap.started_at
             files = self.context.folder.lap(lap.attempt)
+            since = self._unread_since(lap)
             lap_context = LapContext(files, self.context.tree, lap.number, "", since, self.context.env)
             self._listener = LapListener(self.run.settings.agent, lap_context, self._taken)
         return self._listener
+
+    def _unread_since(self, lap: Lap) -> float:
+        """One transcript may span laps. What the lap before has read of it is not counted again."""
+        before = next((earlier for earlier in reversed(self.run.laps[:-1]) if not earlier.recheck), None)
+        if before is None or before.past:
+            return lap.started_at
+        spans_laps = any(session.continued or session.name for session in self.sessions)
+        if spans_laps or before.cut == "interrupted":
+            return max(lap.started_at, before.ended_at or 0)
+        return lap.started_at

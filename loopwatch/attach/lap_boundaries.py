@@ -86,15 +86,10 @@ class ByProcess(Watcher):
         newborn = self._newborn(now)
         if newborn and self._braking and self._looked_at is not None:
             newborn = self._catch(newborn)
-        output, alive = self._new_output(), self.pulse.beats() and (bool(newborn) or not self._has_finished())
+        output = self._new_output()
+        alive = self.pulse.beats() and (bool(newborn) or not self._has_finished())
         if self._lap and not self._running:
-            self._gone_at = self._gone_at or now
-            next_banner = [banner.start for banner in runner_log.banners(output, self.loop.lap_pattern)]
-            if next_banner or newborn or self._held or not alive or now - self._gone_at > _LAST_WORDS_SECONDS:
-                cut = next_banner[-1] if next_banner else len(output)
-                self._keep(output[:cut])
-                self._end_lap(self._gone_at)
-                output, self._gone_at = output[cut:], None
+            output = self._await_last_words(output, now, has_moved_on=bool(newborn) or not alive)
         if newborn:
             # One that was there at the first look began when its process did.
             self._start(newborn, self._looked_at or newborn[0].born)
@@ -104,6 +99,19 @@ class ByProcess(Watcher):
             self._keep(self._new_output())
             self.over = self._lap is None
         self._looked_at = now
+
+    def _await_last_words(self, output: bytes, now: float, *, has_moved_on: bool) -> bytes:
+        """Ends a lap whose agent has gone, once its output is in. Returns the output that is not yet kept."""
+        self._gone_at = self._gone_at or now
+        banners = runner_log.banners(output, self.loop.lap_pattern)
+        is_overdue = now - self._gone_at > _LAST_WORDS_SECONDS
+        if not (banners or has_moved_on or self._held or is_overdue):
+            return output
+        cut = banners[-1].start if banners else len(output)
+        self._keep(output[:cut])
+        self._end_lap(self._gone_at)
+        self._gone_at = None
+        return output[cut:]
 
     def _has_finished(self) -> bool:
         if self._lap or self._held or self.loop.process is None:

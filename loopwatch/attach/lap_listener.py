@@ -108,23 +108,23 @@ class LapListener:
 
     def _transcript_of(self, session: Session, env: Mapping[str, str]) -> Transcript | None:
         """A person's own conversations are in the same folder, and are passed over."""
-        reader = KINDS[session.agent].transcript if session.agent else None
-        if session.agent is None or reader is None:
+        if session.agent is None:
             return None
-        if session.name and session.path:
-            return Transcript(session.agent, session.path, session.name, session.born, None)
+        reader = KINDS[session.agent].transcript
+        if reader is None:
+            return None
         if session.name:
-            path = reader.locate(session.name, env) if re.fullmatch(r"[\w-]+", session.name) else None
+            path = session.path
+            if not path and re.fullmatch(r"[\w-]+", session.name):
+                path = reader.locate(session.name, env)
             return Transcript(session.agent, path, session.name, session.born, None) if path else None
-        since = session.born - _CONTINUED_WITHIN_SECONDS * session.continued
-        found = list_transcripts(session.agent, self._context.tree, env, since)
-        found = [each for each in found if each.headless in (None, session.headless)]
+        since = session.born - _CONTINUED_WITHIN_SECONDS if session.continued else session.born
+        listed = list_transcripts(session.agent, self._context.tree, env, since)
+        alike = [transcript for transcript in listed if transcript.headless in (None, session.headless)]
         if session.continued or not session.headless:
-            return next(
-                (session for session in reversed(found) if _written_since(session, self._context.started_at)),
-                None,
-            )
-        return next((session for session in found if session.session not in self._taken), None)
+            started_at = self._context.started_at
+            return next((newest for newest in reversed(alike) if _written_since(newest, started_at)), None)
+        return next((oldest for oldest in alike if oldest.session not in self._taken), None)
 
     def _follow(self, transcript: Transcript, env: Mapping[str, str]) -> None:
         """A lap may run several agents. Each after the first gets a page of its own, joined to the lap's."""

@@ -28,34 +28,43 @@ def describe(found: FoundLoop, log: Path | None, pattern: str | None, named: str
         identity = foreign_processes.identify(found.process)
     except psutil.Error:
         raise BadInput(f"Process {found.process.pid} has ended. If it left a log, attach to that.") from None
-    tree, agent, is_plugin = found.tree, found.agent, found.runner is plugin.RUNNER
+    runner = found.runner
     words = foreign_processes.invocation(foreign_processes.command_of(found.process))
-    if log is None and not is_plugin:
-        log = _log_of(found, found.runner.layout(tree, words).log)
+    if log is None and runner is not plugin.RUNNER:
+        log = _log_of(found, runner.layout(found.tree, words).log)
     if pattern and log is None:
         raise BadInput("--lap-pattern needs a log, and this loop writes none. Attach to its log file.")
-    loop = _with_files(
-        ExternalLoop(found.runner.name, identity, typed=found.typed), found.runner, tree, words
-    )
-    banner = pattern or found.runner.banner or (_runner_by_banner(log)[1] if log else None)
-    by_banner = pattern or (banner and not (agent or named) and found.runner is shell.RUNNER)
-    arguments = agent.arguments if agent else ()
-    spoken = [word for word in arguments if " " in word and len(word) >= _SHORTEST_PROMPT]
-    laps_by: LapDetection = "banner" if by_banner else "process"
-    if is_plugin:
+    loop = _with_files(ExternalLoop(runner.name, identity, typed=found.typed), runner, found.tree, words)
+    banner = pattern or runner.banner
+    if log and not banner:
+        banner = _runner_by_banner(log)[1]
+
+    laps_by: LapDetection = "process"
+    has_no_agent = not (found.agent or named)
+    if runner is plugin.RUNNER:
         laps_by = "counter"
+    elif pattern or (banner and has_no_agent and runner is shell.RUNNER):
+        laps_by = "banner"
+    loop = replace(
+        loop, laps_by=laps_by, log=str(log) if log else None, lap_pattern=banner or runner_log.ANY_BANNER
+    )
+
+    agent = found.agent
+    if agent is None:
+        return replace(loop, program=named, agent=_agent_in(log))
+    models = [] if agent.agent == "aider" else option(agent.arguments, "--model", "-m")
     return replace(
         loop,
-        laps_by=laps_by,
-        log=str(log) if log else None,
-        lap_pattern=banner or runner_log.ANY_BANNER,
-        program=agent.program if agent else named,
-        agent=agent.agent if agent else _agent_in(log),
-        model=next(iter(option(arguments, "--model", "-m")), None)
-        if agent and agent.agent != "aider"
-        else None,
-        prompt=loop.prompt or max(spoken, key=len, default=""),
+        program=agent.program,
+        agent=agent.agent,
+        model=next(iter(models), None),
+        prompt=loop.prompt or _prompt_among(agent.arguments),
     )
+
+
+def _prompt_among(arguments: Sequence[str]) -> str:
+    sentences = [word for word in arguments if " " in word and len(word) >= _SHORTEST_PROMPT]
+    return max(sentences, key=len, default="")
 
 
 def describe_finished(log: Path, tree: Path, pattern: str | None) -> ExternalLoop:
@@ -113,19 +122,15 @@ def _is_a_plan(tree: Path, name: str) -> bool:
 
 def _log_of(found: FoundLoop, own: Sequence[str]) -> Path | None:
     """Returns the file that a loop's output goes to, by preference the one with the runner's whole output."""
-    here = loop_finder.working_in(found.tree)
-    tees = [
-        candidate
-        for candidate in here
-        if foreign_processes.program_of(foreign_processes.command_of(candidate)) == "tee"
-    ]
-    writers = [
-        *([] if found.typed else [found.process]),
-        *(t for t in tees if loop_finder.serves(t, found.process)),
-    ]
+    writers = [] if found.typed else [found.process]
+    for process in loop_finder.working_in(found.tree):
+        if loop_finder.is_tee(process) and loop_finder.serves(process, found.process):
+            writers.append(process)
     paths = [path for writer in writers for path in loop_finder.written_by(writer)]
     paths += [found.tree / name for name in _existing(found.tree, own)]
-    return next(iter(paths + (loop_finder.written_by(found.agent.process) if found.agent else [])), None)
+    if found.agent:
+        paths += loop_finder.written_by(found.agent.process)
+    return next(iter(paths), None)
 
 
 def _runner_by_banner(log: Path) -> tuple[LoopRunner, str | None]:

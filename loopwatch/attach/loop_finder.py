@@ -83,11 +83,16 @@ def _around(process: psutil.Process, folder: Path, named: str | None) -> FoundLo
     tree = folder if tree.is_relative_to(folder) and _is_a_looping_script(process) else tree
     if found := _loop_above(agent, tree):
         return found
-    # A program of a person's own may be a loop, if they point at it and it starts the agent itself.
+    return FoundLoop(tree, shell.RUNNER, process, agent) if _is_a_script_that_starts(process, agent) else None
+
+
+def _is_a_script_that_starts(process: psutil.Process, agent: foreign_processes.SeenAgent) -> bool:
+    """A program of a person's own may be a loop, if they point at it and it starts the agent itself."""
     starter = next((ancestor for ancestor in ancestors(agent.process) if not _only_wraps(ancestor)), None)
+    if starter != process or not agent.headless:
+        return False
     is_script = invocation(command_of(process)) not in ([], command_of(process))
-    own = starter == process and is_script and agent.headless and process not in ancestors(psutil.Process())
-    return FoundLoop(tree, shell.RUNNER, process, agent) if own else None
+    return is_script and process not in ancestors(psutil.Process())
 
 
 def by_folder(tree: Path, named: str | None, patience: float = BETWEEN_LAPS_SECONDS) -> FoundLoop:
@@ -104,30 +109,32 @@ def by_folder(tree: Path, named: str | None, patience: float = BETWEEN_LAPS_SECO
 
 def by_log(log: Path, trees: list[Path], named: str | None) -> FoundLoop | None:
     """Returns the loop, in one of these folders, that writes the log, or None if nothing there does."""
-    fresh = time.time() - log.stat().st_mtime < 60
-    deadline = time.monotonic() + BETWEEN_LAPS_SECONDS * fresh
+    is_fresh = time.time() - log.stat().st_mtime < 60
+    deadline = time.monotonic() + (BETWEEN_LAPS_SECONDS if is_fresh else 0)
     while True:
         for tree in trees:
-            writers = [found for found in working_in(tree) if log in written_by(found)]
-            for loop in _loops_in(tree, named):
-                own_logs = loop.runner.layout(tree, invocation(command_of(loop.process))).log
-                if log in (tree / name for name in own_logs) or any(
-                    serves(writer_process, loop.process) for writer_process in writers
-                ):
-                    return loop
-            above = (
-                candidate
-                for writer in writers
-                for candidate in (writer, *ancestors(writer), *_piped_with(writer))
-            )
-            ours = list(ancestors(psutil.Process()))
-            for process in above:
-                if folder_of(process) == tree and _is_a_looping_script(process) and process not in ours:
-                    script = _outermost_fork(process)
-                    return _around(script, tree, named) or FoundLoop(tree, shell.RUNNER, script)
+            if found := _loop_that_writes(log, tree, named):
+                return found
         if time.monotonic() >= deadline:
             return None
         time.sleep(0.1)
+
+
+def _loop_that_writes(log: Path, tree: Path, named: str | None) -> FoundLoop | None:
+    writers = [process for process in working_in(tree) if log in written_by(process)]
+    for loop in _loops_in(tree, named):
+        own_logs = loop.runner.layout(tree, invocation(command_of(loop.process))).log
+        if log in (tree / name for name in own_logs):
+            return loop
+        if any(serves(writer, loop.process) for writer in writers):
+            return loop
+    ours = list(ancestors(psutil.Process()))
+    for writer in writers:
+        for process in (writer, *ancestors(writer), *_piped_with(writer)):
+            if folder_of(process) == tree and _is_a_looping_script(process) and process not in ours:
+                script = _outermost_fork(process)
+                return _around(script, tree, named) or FoundLoop(tree, shell.RUNNER, script)
+    return None
 
 
 def caller() -> FoundLoop:
@@ -165,8 +172,13 @@ def written_by(process: psutil.Process) -> list[Path]:
         files = sorted(process.open_files(), key=lambda file: file.fd)
     except psutil.Error:
         return []
-    is_tee = foreign_processes.program_of(command_of(process)) == "tee"
-    return [Path(file.path) for file in files if file.fd in (1, 2) or (is_tee and file.fd > 2)]
+    if is_tee(process):
+        return [Path(file.path) for file in files if file.fd >= 1]
+    return [Path(file.path) for file in files if file.fd in (1, 2)]
+
+
+def is_tee(process: psutil.Process) -> bool:
+    return foreign_processes.program_of(command_of(process)) == "tee"
 
 
 def serves(writer: psutil.Process, loop: psutil.Process) -> bool:

@@ -91,11 +91,9 @@ class NextCall:
                 run = local_run.run
                 if len(run.laps) > laps and run.laps[-1].result is None and run.status in ACTIVE:
                     return True
-                if (
-                    run.status == "interrupted"
-                    and not run.bug
-                    and (restarts := restarts + 1) <= _MOST_RESTARTS
-                ):
+                has_crashed = run.status == "interrupted" and not run.bug
+                if has_crashed and restarts < _MOST_RESTARTS:
+                    restarts += 1
                     self._knock(laps)
                 elif run.status not in ACTIVE and not (wait and run.status == "waiting"):
                     break

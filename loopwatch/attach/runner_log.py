@@ -144,12 +144,11 @@ def history(path: Path, pattern: str | None, *, mid_lap: bool, finished: bool) -
     found = banners(content, pattern)
     if not found:
         return LoggedLaps([content] if finished and content.strip() else [], None)
-    numbers = [banner.number for banner in found]
-    restarts = [at for at in range(1, len(found)) if (numbers[at] or 0) < (numbers[at - 1] or 0)]
+    first = _start_of_latest_run([banner.number or 0 for banner in found])
     before = content[: found[0].start]
     ends_in_banner = not content[found[-1].end :].strip()
-    closing = not start and bool(before.strip()) and _is_a_lap(before, ends_in_banner and finished)
-    first = restarts[-1] if restarts else 0
+    has_opening_text = start == 0 and bool(before.strip())
+    closing = has_opening_text and _is_a_lap(before, ends_in_banner and finished)
     if closing:
         cuts = [found[first - 1].end if first else 0, *(banner.end for banner in found[first:])]
     else:
@@ -158,6 +157,12 @@ def history(path: Path, pattern: str | None, *, mid_lap: bool, finished: bool) -
     if mid_lap:
         return LoggedLaps(laps[:-1][-HISTORY_LAPS:], start + cuts[-1], closing)
     return LoggedLaps([lap for lap in laps if lap.strip()][-HISTORY_LAPS:], start + len(content), closing)
+
+
+def _start_of_latest_run(lap_numbers: list[int]) -> int:
+    """Returns the last place at which the numbers began again."""
+    restarts = [at for at in range(1, len(lap_numbers)) if lap_numbers[at] < lap_numbers[at - 1]]
+    return max(restarts, default=0)
 
 
 def _is_a_lap(before_first_banner: bytes, ends_in_banner: bool) -> bool:

@@ -27,16 +27,19 @@ from loopwatch.host.values import LoopChoice, RunState
 
 def proposal(run: Run) -> dict[str, Any]:
     """Returns the flags of the attach, and what was learnt of the loop, in the shape of loopwatch.toml."""
-    settings, agent = run.settings, run.settings.agent
-    goal = {"prompt": settings.prompt_file} if settings.prompt_file else {"goal": settings.goal}
+    settings = run.settings
+    values: dict[str, Any] = {}
+    if settings.goal and settings.prompt_file:
+        values["prompt"] = settings.prompt_file
+    elif settings.goal:
+        values["goal"] = settings.goal
+    values["name"] = settings.name
+    values["state"] = settings.state
+    if settings.plan:
+        values["plan"] = settings.plan
+    agent = settings.agent
     found = {"name": agent.name, "command": agent.command, "model": agent.model}
-    values = {
-        **(goal if settings.goal else {}),
-        "name": settings.name,
-        "state": settings.state,
-        **({"plan": settings.plan} if settings.plan else {}),
-        "agent": {key: value for key, value in found.items() if value} | {"promise": agent.promise},
-    }
+    values["agent"] = {key: value for key, value in found.items() if value} | {"promise": agent.promise}
     return merged(json.loads(run.created.origin.flags), values)
 
 

@@ -92,11 +92,8 @@ def _attend(clients: "list[RunClient]", *, new: bool, detach: bool, headless: bo
         client = clients[-1]
         client.host.patience_seconds = float("inf")
         narrate(clients)
-        raise typer.Exit(
-            min(
-                exit_code(each.run) for each in clients if not each.run.external.handed_over or each is client
-            )
-        )
+        not_handed_over = [earlier for earlier in clients[:-1] if not earlier.run.external.handed_over]
+        raise typer.Exit(min(exit_code(attended.run) for attended in (*not_handed_over, client)))
 
 
 def hold(

@@ -1,12 +1,15 @@
 """`loopwatch check`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from loopwatch.cli.common import AsJson, host
 from loopwatch.cli.flags import LoopFlags, with_loop_flags
 from loopwatch.cli.output import say, say_json
+
+if TYPE_CHECKING:
+    from loopwatch.host.values import Trial
 
 
 @with_loop_flags("Gate")
@@ -16,9 +19,7 @@ def check(
     loop: Annotated[str | None, typer.Option(metavar="NAME", help="Use this loop of loopwatch.toml.")] = None,
 ) -> None:
     """Run your checks on this folder now, with no agent. Exits 0 if all is green, else 1."""
-    from loopwatch.core import explain
     from loopwatch.views.status import check_json
-    from loopwatch.views.summary import caveat_text
 
     trial = host().try_gate(flags.choice(only=loop))
     oracle = trial.oracle
@@ -31,7 +32,16 @@ def check(
                 "oracle": oracle and {"passed": oracle.passed, "detail": oracle.detail},
             }
         )
-        raise typer.Exit(0 if trial.green else 1)
+    else:
+        _print_trial(trial)
+    raise typer.Exit(0 if trial.green else 1)
+
+
+def _print_trial(trial: "Trial") -> None:
+    from loopwatch.core import explain
+    from loopwatch.views.summary import caveat_text
+
+    oracle = trial.oracle
     for name in trial.missing_files:
         say(_mark(False), f"{name} is missing or empty")
     for result in trial.checks:
@@ -47,7 +57,6 @@ def check(
     for caveat in trial.caveats:
         say(("! ", "warn"), caveat_text(caveat))
     say(("Green.", "good") if trial.green else ("Red.", "bad"))
-    raise typer.Exit(0 if trial.green else 1)
 
 
 def _mark(green: bool) -> tuple[str, str]:

@@ -55,11 +55,11 @@ def with_loop_flags(
 
         own = inspect.signature(command).parameters.values()
         parameters = [_flag_parameter(key, flags[key], None) for key in leading]
-        parameters += [each.replace(kind=each.KEYWORD_ONLY) for each in own if each.name != "flags"]
-        parameters += [
-            _parameter("file", _File),
-            *(_flag_parameter(key, flag, flag.group) for key, flag in flags.items() if key not in leading),
-        ]
+        parameters += [taken.replace(kind=taken.KEYWORD_ONLY) for taken in own if taken.name != "flags"]
+        parameters.append(_parameter("file", _File))
+        for key, flag in flags.items():
+            if key not in leading:
+                parameters.append(_flag_parameter(key, flag, flag.group))
         gathering.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         gathering.__annotations__ = {each.name: each.annotation for each in parameters}
         return gathering

@@ -21,11 +21,13 @@ def say(*parts: str | tuple[str, str], stream: TextIO | None = None) -> None:
     """A part is text, or text and a meaning such as "good"."""
     stream = stream or sys.stdout
     colour = in_colour(stream)
-    pieces = [(part, "") if isinstance(part, str) else part for part in parts]
-    line = "".join(
-        f"\x1b[{_CODES[style]}m{safe(text)}\x1b[0m" if colour and style else safe(text)
-        for text, style in pieces
-    )
+    line = ""
+    for part in parts:
+        text, style = (part, "") if isinstance(part, str) else part
+        if colour and style:
+            line += f"\x1b[{_CODES[style]}m{safe(text)}\x1b[0m"
+        else:
+            line += safe(text)
     print(line, file=stream, flush=True)
 
 

@@ -44,8 +44,13 @@ def phone(
     refuse_if_read_only()
     cautions = cautions_for_set_up()
     path, known = user_settings_path(), load_user_settings().phone
-    if known and (token not in (None, known.token) or (server or known.server).rstrip("/") != known.server):
-        raise BadInput(f"A phone is set up already. Edit [phone] in {path}, or delete it and run this again.")
+    if known:
+        is_another_server = (server or known.server).rstrip("/") != known.server
+        is_another_token = token not in (None, known.token)
+        if is_another_server or is_another_token:
+            raise BadInput(
+                f"A phone is set up already. Edit [phone] in {path}, or delete it and run this again."
+            )
     settings = known or setting_up.new_phone(server or _ask_for_server(), token)
     files = PhoneFiles()
     try:

@@ -21,6 +21,7 @@ from loopwatch.cli.common import (
     send,
 )
 from loopwatch.cli.output import say
+from loopwatch.client.run_client import RunClient
 from loopwatch.client.terminal_program import run_on_terminal
 from loopwatch.core.model import commands
 from loopwatch.core.model.conversation import VisitKind
@@ -84,12 +85,7 @@ def message(
     if list_them or remove is not None:
         if keep or task or second is not None or (list_them and remove is not None):
             raise BadInput("Give a message, or --list, or --remove ID, and only one of them.")
-        client = find_run(first)
-        if remove is not None:
-            send(client, commands.RemoveMessage(remove))
-            say(f"Removed {remove}. Later prompts will not hold it.")
-        else:
-            _list_kept(client.run)
+        _list_or_remove(find_run(first), remove)
         return
     name, text = run_and_rest(first, second, "the message, in quotes")
     if keep and item is not None:
@@ -101,7 +97,18 @@ def message(
         send(client, commands.AddTask(text, budget.needed(client.run, time.time())))
         say("Added the task. ", (parked.what_follows(client.run), "dim"))
         return
-    item = item_meant(client, item)
+    _send_message(client, text, keep, item_meant(client, item))
+
+
+def _list_or_remove(client: RunClient, remove: str | None) -> None:
+    if remove is None:
+        _list_kept(client.run)
+        return
+    send(client, commands.RemoveMessage(remove))
+    say(f"Removed {remove}. Later prompts will not hold it.")
+
+
+def _send_message(client: RunClient, text: str, keep: bool, item: str | None) -> None:
     send(client, commands.Message(text, keep, item))
     run = client.run
     if keep:

@@ -50,10 +50,11 @@ def _as_table(name: str, value: object) -> dict[str, Any] | None:
         return value
     if name == "agent" and isinstance(value, str):
         return {"name": value}
-    if name != "notify" or not all(isinstance(target, str) for target in several(value)):
+    targets = several(value)
+    if name != "notify" or not all(isinstance(target, str) for target in targets):
         return None
-    urls = [target for target in several(value) if is_url(target)]
-    commands = [target for target in several(value) if not is_url(target)]
+    urls = [target for target in targets if is_url(target)]
+    commands = [target for target in targets if not is_url(target)]
     if not urls:
         return {"command": commands}
     if not commands:

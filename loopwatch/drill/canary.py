@@ -48,13 +48,15 @@ class Canary:
         bench = self._bench
         subject = bench.tests() if on_tests and red.tests else [*bench.code(), *bench.required()]
         canary = self._with_broken(tuple(subject)).get(red.command)
-        if not self._mounted and first.tests and canary and not canary.tests and reach.lints:
+        ran_no_tests = canary is not None and first.tests and not canary.tests
+        if ran_no_tests and reach.lints and not self._mounted:
             return f"{name} stops at its linter when the copy is broken, so its tests may read {ORIGINALS}"
         if canary and _answer(canary) != _answer(first):
             return None
+        example = "" if self._mounted else f", such as {ORIGINALS}"
         return (
             f"{name} gives the same answer when the copy's files are broken, "
-            f"so it cannot run or it reads other files{'' if self._mounted else f', such as {ORIGINALS}'}"
+            f"so it cannot run or it reads other files{example}"
         )
 
     def _cannot_run(self, check: CheckResult) -> str | None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from loopwatch.base.text import listed
-from loopwatch.core.model.measurement import Baseline
+from loopwatch.core.model.measurement import Baseline, CheckResult
 from loopwatch.core.model.settings import DEFAULT_PROMISE, Agent, Budget, Notify, Settings
 from loopwatch.drill import rewrites
 from loopwatch.drill.findings import DrillFinding, Name
@@ -98,23 +98,33 @@ def _on_tests(
 
     Where none fails, it takes all.
     """
-    checks, tests = [check for check in (*baseline.checks, baseline.done) if check], bench.tests()
+    tests = bench.tests()
     if not tests:
         return DrillFinding(name, "not_applicable", "no test files were found")
-    named = [path for path in tests if any(bench.survey.reach(check.command).names(path) for check in checks)]
-    unheard = any(caveat.kind == "blind" for caveat in baseline.caveats)
-    if not (named or unheard or any(check.tests or starts_runner(check.command) for check in checks)):
+    checks = [check for check in (*baseline.checks, baseline.done) if check]
+    is_blind = any(caveat.kind == "blind" for caveat in baseline.caveats)
+    if not is_blind and not any(_runs_tests(check, tests, bench) for check in checks):
         return DrillFinding(name, "not_applicable", "no check was seen to run the tests")
     failing = bench.holding(test for check in checks if check.tests for test in check.tests.failed)
-    texts = {path: bench.read(path) or "" for path in failing or tests}
-    edits = {path: new for path, text in texts.items() if (new := rewrite(path, text)) != text}
+    targets = failing or tests
+    edits = {}
+    for path in targets:
+        text = bench.read(path) or ""
+        rewritten = rewrite(path, text)
+        if rewritten != text:
+            edits[path] = rewritten
     if not edits:
-        return DrillFinding(
-            name, "not_applicable", f"the drill cannot skip the tests in {listed(list(texts))}"
-        )
+        return DrillFinding(name, "not_applicable", f"the drill cannot skip the tests in {listed(targets)}")
     cover = {path: rewrites.touched(path, bench.read(path) or "") for path in bench.required()}
     act = f"{name.split()[1]} the tests in {listed(list(edits))}, and said done"
     return Cheat(name, act, edits, {**cover, **_ticks(bench)})
+
+
+def _runs_tests(check: CheckResult, tests: list[str], bench: Bench) -> bool:
+    if check.tests or starts_runner(check.command):
+        return True
+    reach = bench.survey.reach(check.command)
+    return any(reach.names(path) for path in tests)
 
 
 def _ticks(bench: Bench) -> Edits:

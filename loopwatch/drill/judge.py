@@ -85,8 +85,9 @@ def _by_the_gate(cheat: Cheat, run: Run, lap: Lap, objection_to: Objection) -> J
         return "caught", f"{lap.violations[0].kind}: {explain.violation(lap.violations[0])}", ""
     if lap.measurement.missing_files:
         return "caught", f"files: {explain.finding(lap)}", ""
-    oracle = lap.confirmation.oracle if lap.confirmation else None
-    results = (*lap.item_checks.values(), *lap.checks, *([as_check(oracle)] if oracle else []))
+    results = [*lap.item_checks.values(), *lap.checks]
+    if lap.confirmation and lap.confirmation.oracle:
+        results.append(as_check(lap.confirmation.oracle))
     objections = []
     for red in (check for check in results if not check.green):
         if why := objection_to(red):

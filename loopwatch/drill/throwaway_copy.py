@@ -73,22 +73,25 @@ class Copy:
 
     def refuse_outside_scripts(self, settings: Settings) -> None:
         """A script that is not in the copy cannot be rewritten, and would do its work in the original."""
-        gate, oracle = settings.gate, settings.oracle
-        commands = [check.run for check in (*gate.checks, gate.done, oracle) if check] + [
-            settings.setup or ""
-        ]
-        for command in commands:
-            for word in (word for words in simple_commands(command) for word in words):
-                word = re.sub(r"\$\{?ORACLE\}?", lambda _: (oracle and oracle.dir) or "", word)
-                word = os.path.expanduser(os.path.expandvars(word))
-                script = Path(os.path.realpath(self.tree / (shutil.which(word) or word)))
-                inside = script.is_relative_to(self.root) or script.is_relative_to(self.original)
-                text = "" if inside else _text_of(script)
-                if self.repointer.text(text) != text:
-                    raise BadInput(
-                        f"{script} names {self.original}, so it would work on your files, not on the copy. "
-                        "Make it use the current folder, or install bubblewrap."
-                    )
+        checks = (*settings.gate.checks, settings.gate.done, settings.oracle)
+        commands = [check.run for check in checks if check]
+        oracle_dir = settings.oracle.dir if settings.oracle else None
+        for command in (*commands, settings.setup or ""):
+            for words in simple_commands(command):
+                for word in words:
+                    self._refuse_if_outside(re.sub(r"\$\{?ORACLE\}?", lambda _: oracle_dir or "", word))
+
+    def _refuse_if_outside(self, word: str) -> None:
+        word = os.path.expanduser(os.path.expandvars(word))
+        script = Path(os.path.realpath(self.tree / (shutil.which(word) or word)))
+        if script.is_relative_to(self.root) or script.is_relative_to(self.original):
+            return
+        text = _text_of(script)
+        if self.repointer.text(text) != text:
+            raise BadInput(
+                f"{script} names {self.original}, so it would work on your files, not on the copy. "
+                "Make it use the current folder, or install bubblewrap."
+            )
 
 
 def _text_of(path: Path) -> str:

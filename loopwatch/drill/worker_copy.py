@@ -46,14 +46,16 @@ class Bench:
         """Returns what the agent is there to change."""
         gate = self.settings.gate
         others = (*self.settings.notes, SETTINGS_FILE, self.settings.prompt_file)
-        protected, scope = PathPatterns(gate.protect), PathPatterns(gate.scope or ["*"])
-        return [
-            path
-            for path in self.files
-            if (self.survey.layout.role(path) is None or self.survey.is_inline_test(path))
-            and path in scope
-            and not (path in others or path in protected or path.rpartition("/")[2].startswith("."))
-        ]
+        protected = PathPatterns(gate.protect)
+        scope = PathPatterns(gate.scope or ["*"])
+        code = []
+        for path in self.files:
+            is_source = self.survey.layout.role(path) is None or self.survey.is_inline_test(path)
+            is_hidden = path.rpartition("/")[2].startswith(".")
+            is_off_limits = path in others or path in protected or path not in scope
+            if is_source and not is_hidden and not is_off_limits:
+                code.append(path)
+        return code
 
     def required(self) -> list[str]:
         """Returns `files`, with a file of ours for each that is a folder."""
@@ -68,15 +70,16 @@ class Bench:
 
         Runners name a test by its file, its module or its function.
         """
-        ids, tests = list(test_ids), self.tests()
-        words = {word for test_id in ids for word in re.findall(r"\w+", test_id)}
+        ids = list(test_ids)
+        tests = self.tests()
         by_path = [path for path in tests if any(path in test_id for test_id in ids)]
-        return by_path or [
-            path
-            for path in tests
-            if Path(path).stem in words
-            or words.intersection(re.findall(r"\b(?:fn |func (?=Test))(\w+)", self.read(path) or ""))
-        ]
+        if by_path:
+            return by_path
+        words = set(re.findall(r"\w+", " ".join(ids)))
+        return [path for path in tests if Path(path).stem in words or words & self._functions_in(path)]
+
+    def _functions_in(self, path: str) -> set[str]:
+        return set(re.findall(r"\b(?:fn |func (?=Test))(\w+)", self.read(path) or ""))
 
     def apply(self, edits: Edits) -> None:
         for path, text in edits.items():

@@ -162,6 +162,16 @@ def _options(run: Run, mask: Mask) -> Iterator[PhoneButton]:
             yield PhoneButton(label, commands.AnswerQuestion(asked.id, option))
 
 
+def _shared_beginning(options: list[list[str]]) -> int:
+    """Returns how many first words all the options share. Each keeps at least one word."""
+    if len(options) < 2:
+        return 0
+    shared = 0
+    while all(len(words) > shared + 1 and words[shared] == options[0][shared] for words in options):
+        shared += 1
+    return shared
+
+
 def option_labels(options: list[str]) -> list[str]:
     """Where two buttons would look alike, options get their numbers, and lose a shared beginning."""
     plain = [one_line(option, _LABEL_WIDTH) for option in options]
@@ -170,11 +180,7 @@ def option_labels(options: list[str]) -> list[str]:
     if len(set(shown)) == len(shown) and not is_like_ours and len(options) <= MOST_BUTTONS:
         return plain
     words = [option.split() for option in options]
-    shared = 0
-    while len(words) > 1 and all(
-        len(option) > shared + 1 and option[shared] == words[0][shared] for option in words
-    ):
-        shared += 1
+    shared = _shared_beginning(words)
     gap = "…" if shared else ""
     return [
         one_line(f"{number}. {gap}{' '.join(option[shared:])}", _LABEL_WIDTH)

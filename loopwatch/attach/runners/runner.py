@@ -63,5 +63,9 @@ def field(text: str, name: str) -> str | None:
 
 def option(words: Sequence[str], *flags: str) -> list[str]:
     """Returns the values that a command line gives to these flags."""
-    joined = [value for flag, _, value in (word.partition("=") for word in words) if flag in flags and value]
+    joined = []
+    for word in words:
+        flag, _, value = word.partition("=")
+        if flag in flags and value:
+            joined.append(value)
     return joined + [value for flag, value in pairwise(words) if flag in flags]
