@@ -55,7 +55,8 @@ class FolderWatcher:
         if wanted == self._folders:
             return
         self._stop.set()
-        self._folders, self._stop = wanted, threading.Event()
+        self._folders = wanted
+        self._stop = threading.Event()
         self._threads = [thread for thread in self._threads if thread.is_alive()]
         if wanted:
             self._threads.append(threading.Thread(target=self._run, args=(wanted, self._stop), daemon=True))
@@ -91,8 +92,6 @@ class FolderWatcher:
             if not all(folder.is_dir() for folder in folders):
                 self._folders = frozenset()  # One has gone, so the next call starts afresh.
 
-
-# Follows every run of this machine for one front end, and says what has changed since it last asked.
 
 if TYPE_CHECKING:
     from loopwatch.process.tree import ProcessSampler
@@ -162,9 +161,12 @@ class ChangeTracker:
 
     def as_reported(self, run_id: str) -> LocalRun | None:
         """Gives the run in view as the front end has it, which saves folding it again. Do not refresh it."""
-        watch, reported = self._waiting, self._reported.get(run_id)
+        watch = self._waiting
+        reported = self._reported.get(run_id)
         live = self._board.get(run_id) if self._board else None
-        if not (watch and watch.in_view == run_id and live and reported and reported.state.value):
+        if watch is None or watch.in_view != run_id:
+            return None
+        if live is None or reported is None or reported.state.value is None:
             return None
         local_run = copy.copy(live)
         local_run.run = reported.state.value.run
@@ -191,7 +193,14 @@ class ChangeTracker:
         ]
         gone = [run_id for run_id, at in self._gone.items() if at > revision]
         log_changed = self._log_revision > revision
-        return Changes(self._revision, states, gone, self._damaged, log_changed, self._series)
+        return Changes(
+            revision=self._revision,
+            runs=states,
+            gone=gone,
+            damaged=self._damaged,
+            log_changed=log_changed,
+            series=self._series,
+        )
 
     def _next_revision(self) -> int:
         self._revision += 1
@@ -221,7 +230,8 @@ class ChangeTracker:
         self._look_at_log(board, watch)
 
     def _worth_reading(self, board: LocalBoard, watch: _Watch, by_the_clock: bool) -> set[str]:
-        paths, self._changed_paths = self._changed_paths, set()
+        paths = self._changed_paths
+        self._changed_paths = set()
         ids = {path.name for path in paths if path.parent.name == "runs"}
         ids |= {path.parent.name for path in paths if path.name == "journal.jsonl"}
         if watch.in_view and "/" not in watch.in_view:
@@ -250,7 +260,9 @@ class ChangeTracker:
                 notes_version=_version_of(Path(run.tree, run.settings.state)),
                 load=self._load(local_run) if watch.since else None,  # The first frame does not wait for it.
             )
-        if before and (state == before.state or (not by_the_clock and _gist(state) == _gist(before.state))):
+        if before and state == before.state:
+            return
+        if before and not by_the_clock and _gist(state) == _gist(before.state):
             return
         revision = self._next_revision()
         value_revision = before.value_revision if before and same_run else revision

@@ -24,7 +24,9 @@ class _TooLarge(Exception):
 
 class CommentPlaces:
     def __init__(self, snapshots: Snapshots, span: Span, latest: str) -> None:
-        self._snapshots, self._span, self._latest = snapshots, span, latest
+        self._snapshots = snapshots
+        self._span = span
+        self._latest = latest
         # Comments come in clusters, so a few files in hand serve many of them.
         self._lines = lru_cache(4)(self._read)
         self._changes = lru_cache(8)(self._compare)
@@ -52,11 +54,13 @@ class CommentPlaces:
     def _since(self, path: str, then: str, chosen: range) -> Iterator[PatchLine]:
         """Gives nothing if no line changed in or near the chosen ones."""
         changes = self._changes(path, then, self._latest)
-        start, stop = chosen.start - _NEARBY_LINES, chosen.stop + _NEARBY_LINES
+        start = chosen.start - _NEARBY_LINES
+        stop = chosen.stop + _NEARBY_LINES
         near = [change for change in changes if change.old.start <= stop and change.old.stop >= start]
         if not near:
             return
-        old, new = self._lines(path, then), self._lines(path, self._latest)
+        old = self._lines(path, then)
+        new = self._lines(path, self._latest)
         position = max(0, min(chosen.start, near[0].old.start) - 1)
         for removed, added in near:
             for index in range(position, removed.start):

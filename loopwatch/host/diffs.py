@@ -66,6 +66,16 @@ def of_snapshots(run: Run, old: str, new: str) -> Span:
     return Span(f"{names.get(old, 'an earlier tree')} to {names.get(new, 'a later tree')}", old, new)
 
 
+def _item_meant(name: str, known: list[str]) -> str:
+    if name in known:
+        return name
+    matches = [item_id for item_id in known if item_id.lower().startswith(name.lower())]
+    if len(matches) == 1:
+        return matches[0]
+    hint = f" These have some: {listed(known, 8)}." if known else " No item of this run has any."
+    raise BadInput(f'"{name}" does not name one item with work to show.{did_you_mean(name, known) or hint}')
+
+
 def of_item(local_run: LocalRun, name: str) -> Span:
     """Spans the work of an item's laps, or else what was set aside when it was parked."""
     run = local_run.run
@@ -73,17 +83,7 @@ def of_item(local_run: LocalRun, name: str) -> Span:
     aside = {assignment.item: assignment for assignment in merge_queue.unmerged_work(run)}
     with_any = {*with_work, *aside}
     known = [entry.item.id for entry in run.items if entry.parked_diff or entry.item.id in with_any]
-    matches = (
-        [name]
-        if name in known
-        else [item_id for item_id in known if item_id.lower().startswith(name.lower())]
-    )
-    if len(matches) != 1:
-        hint = f" These have some: {listed(known, 8)}." if known else " No item of this run has any."
-        raise BadInput(
-            f'"{name}" does not name one item with work to show.{did_you_mean(name, known) or hint}'
-        )
-    entry = run.plan[matches[0]]
+    entry = run.plan[_item_meant(name, known)]
     if assignment := aside.get(entry.item.id):
         return Span(f"item {entry.item.id}, not merged", assignment.began.base, assignment.left)
     if entry.parked_diff and (entry.parked or entry.item.id not in with_work):
@@ -235,7 +235,8 @@ class _PatchInView:
 
 
 def read_patch_page(caller: Caller, run: str, span: Span, path: str, page: int) -> PatchPage:
-    in_view, key = caller.kept(_PatchInView), (run, span, path)
+    in_view = caller.kept(_PatchInView)
+    key = (run, span, path)
     with in_view.lock:
         if in_view.pages and in_view.key == key:
             return in_view.pages.page(page)
@@ -244,5 +245,6 @@ def read_patch_page(caller: Caller, run: str, span: Span, path: str, page: int) 
         pages = PatchPages(line for line in lines if line.kind != "file")
     with in_view.lock:
         in_view.close()
-        in_view.key, in_view.pages = key, pages
+        in_view.key = key
+        in_view.pages = pages
         return pages.page(page)

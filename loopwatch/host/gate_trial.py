@@ -41,9 +41,8 @@ def measure_now(settings: Settings, tree: Path) -> Trial:
     # With no baseline, every failure would count as a known one.
     settings = replace(settings, gate=replace(settings.gate, ignore_known_failures=False))
     if inside_lap(home()):
-        settings = replace(
-            settings, oracle=None, sandbox="off"
-        )  # An agent may check its work, but not ask the oracle.
+        # An agent may check its work, but not ask the oracle.
+        settings = replace(settings, oracle=None, sandbox="off")
     inspect(settings, tree, ours=False)
     protection = choose_protection(replace(settings, worktree=False), tree, own_sandbox=False)
     try:
@@ -53,9 +52,8 @@ def measure_now(settings: Settings, tree: Path) -> Trial:
     except LoopwatchError:
         is_persons_code = True
     # Under the home folder, which a sandbox hides: the oracle is copied there.
-    with tempfile.TemporaryDirectory(
-        dir=None if settings.sandbox == "off" else make_private(home() / "checks")
-    ) as scratch:
+    parent = None if settings.sandbox == "off" else make_private(home() / "checks")
+    with tempfile.TemporaryDirectory(dir=parent) as scratch:
         folder = RunFolder(Path(scratch).resolve())
         snapshots = Snapshots.create(folder.shadow, tree)
         gate = Gate(settings, tree, folder, snapshots, os.environ, protection)
@@ -67,7 +65,14 @@ def measure_now(settings: Settings, tree: Path) -> Trial:
     missing = [
         name for name in settings.gate.files if not ((tree / name).is_file() and (tree / name).stat().st_size)
     ]
-    return Trial(missing, list(checks.values()), found.oracle, found.caveats, failures, output)
+    return Trial(
+        missing_files=missing,
+        checks=list(checks.values()),
+        oracle=found.oracle,
+        caveats=found.caveats,
+        oracle_failures=failures,
+        oracle_output=output,
+    )
 
 
 def try_gate(choice: LoopChoice) -> Trial:

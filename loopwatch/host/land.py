@@ -92,11 +92,15 @@ class _Lander:
         target: LandingTarget,
         pipeline: Pipeline,
     ) -> None:
-        self._local_run, self._repository, self._work = local_run, repository, work
-        self._target, self._pipeline = target, pipeline
+        self._local_run = local_run
+        self._repository = repository
+        self._work = work
+        self._target = target
+        self._pipeline = pipeline
 
     def land(self, wish: LandingWish) -> LandingReport:
-        built, push = self._pipeline.prepare(wish), self._target.push
+        built = self._pipeline.prepare(wish)
+        push = self._target.push
         remarks = words.remarks(self._local_run.run, built, measures=wish.to != "branch")
         report = LandingReport(notes=remarks, branch=built.branch, commit=built.commit)
         if wish.to != "merged":
@@ -118,7 +122,8 @@ class _Lander:
         return replace(report, outcome=outcome)
 
     def _merge(self, built: BuiltWork, landing: Landing) -> list[words.Line]:
-        folder, merged = self._local_run.folder, self._pipeline.merged(built)
+        folder = self._local_run.folder
+        merged = self._pipeline.merged(built)
         _refuse_while_a_loop_is_at_work(self._local_run, self._repository)
         landing = replace(landing, merged=merged, merged_snapshot=landing.snapshot)
         write_private(folder.moving, msgspec.json.encode(landing), sync=True)
@@ -150,7 +155,9 @@ class _Lander:
 
     def _pull_request(self, built: BuiltWork) -> tuple[str, str]:
         """Gives its title and its text."""
-        repository, secrets, now = self._repository, self._work.secrets, time.time()
+        repository = self._repository
+        secrets = self._work.secrets
+        now = time.time()
         base = self._target.base
         if base and self._target.is_our_branch:
             base = repository.git.ask("merge-base", base, built.commit)
@@ -236,7 +243,8 @@ def _settle_last_move(local_run: LocalRun, repository: Repository) -> None:
 
 def _with_upstream(local_run: LocalRun) -> list[LocalRun]:
     """Returns the runs whose work is in this one's: those that it came after, and itself."""
-    links, name = local_run.run.created.graph, local_run.run.name
+    links = local_run.run.created.graph
+    name = local_run.run.name
     names = graph.with_upstream(links.after, name) if links else {name}
     return [member for member in local_run.graph_members() if member.run.name in names]
 

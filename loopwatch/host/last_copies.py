@@ -9,6 +9,7 @@ import contextlib
 import filecmp
 import functools
 import os
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -27,7 +28,7 @@ from loopwatch.workspace.git import to_bytes
 from loopwatch.workspace.history import History
 from loopwatch.workspace.losses import Losses
 from loopwatch.workspace.moved_folder import origin_now
-from loopwatch.workspace.objects import EMPTY_FILE, UNSTORED, TreeEntry
+from loopwatch.workspace.objects import EMPTY_FILE, UNSTORED, FileDifference, TreeEntry
 from loopwatch.workspace.outside import Outside
 
 
@@ -59,9 +60,15 @@ def last_copy(local_run: LocalRun) -> LastCopy | None:
     return None
 
 
+def _stored_files(differences: Iterable[FileDifference]) -> dict[str, TreeEntry]:
+    """Returns the new side of each difference, where a snapshot holds its content."""
+    return {change.path: change.new for change in differences if change.new and change.new.mode != UNSTORED}
+
+
 class _Search:
     def __init__(self, local_run: LocalRun) -> None:
-        self._run, self._folder = local_run.run, local_run.folder
+        self._run = local_run.run
+        self._folder = local_run.folder
         self._origin = origin_now(local_run.folder, local_run.run)
         self._snapshots = local_run.snapshots
         self._notes = {self._run.settings.state, self._run.settings.log}
@@ -77,17 +84,18 @@ class _Search:
         """Looks at the files as they are: a lap that was stopped, or a person, may have changed them
         unmeasured.
         """
-        run, top = self._run, self._folder.worktree
+        run = self._run
+        top = self._folder.worktree
         if not run.settings.worktree or not top.is_dir():
             return ()
         prefix = f"{os.path.relpath(run.tree, top.resolve())}/".removeprefix("./")
         start = run.trees.first or run.created.seed or self._now
         differences = self._snapshots.objects.differences(start, self._now)
-        stored = {each.path: each.new for each in differences if each.new and each.new.mode != UNSTORED}
+        stored = _stored_files(differences)
         if last_landing(self._folder, run):
             unsafe = {prefix + path for path in self._absent_from_checkout(stored)}
         else:
-            unsafe = {prefix + each.path for each in differences}
+            unsafe = {prefix + change.path for change in differences}
         entries = self._snapshots.objects.entries(self._now)
         seen = {prefix + path for path, entry in entries.items() if entry.mode != UNSTORED}
         changed = leftovers.changed_since_the_baseline(top, os.listdir(os.fsencode(top)), run)
@@ -105,54 +113,57 @@ class _Search:
         losses = Losses(self._folder, self._snapshots, mine, self._origin, run.trees.head)
         # A stash or an ignored file that the person deleted themselves was meant to go.
         by_laps = doubts.lost_names(run)
-        names = set()
-        for gone in History(self._folder, self._origin).look(remember=False).lost:
-            if gone.name in by_laps:
-                names.add(gone.name if gone.is_repository else "commits, a branch or a tag")
-        for loss in losses.in_stashes() if self._repository else ():
-            if loss.copy and loss.name in by_laps and not losses.is_applied(loss.name):
-                names.add(f"the stash {loss.name[:8]}")
+        names = self._lost_from_git(losses, by_laps)
         if run.settings.worktree:
             return tuple(sorted(names))  # Their own folder was never at risk.
         if not self._origin.is_dir():
             return tuple(sorted((mine.edited | mine.untracked) - self._notes))
-        # Where git has nothing, replacing a short file is ordinary work. Elsewhere every line counts.
-        lines = 1 if run.trees.head else 3
         for reference in {run.trees.first, run.trees.reference, *(lap.reference for lap in run.laps)}:
-            lost = {each.name for each in losses.in_files(reference, self._now, lines) if each.copy}
-            # What the person rewrote after the run is theirs to drop, unless nothing has taken its place.
-            if lost:
-                in_the_run = {each.name for each in losses.in_files(reference, run.trees.latest, lines)}
-                lost = {path for path in lost if path in in_the_run or self._is_undone(path)}
-                entries = self._snapshots.objects.entries(reference)
-                # Landing takes the person's edits out of each file, so it makes no copy of them.
-                names |= self._nowhere_else({path: entries[path] for path in lost}, landed_counts=False)
+            names |= self._lost_since(reference, losses)
         names |= self._edits_between_laps() | self._lost_outside()
         for loss in losses.in_ignored():
             if loss.copy and loss.name in by_laps and loss.copy not in self._safe:
                 names.add(loss.name)
         return tuple(sorted(names - self._notes - mine.output))
 
+    def _lost_from_git(self, losses: Losses, by_laps: Container[str]) -> set[str]:
+        names = set()
+        for gone in History(self._folder, self._origin).look(remember=False).lost:
+            if gone.name in by_laps:
+                names.add(gone.name if gone.is_repository else "commits, a branch or a tag")
+        if self._repository:
+            for loss in losses.in_stashes():
+                if loss.copy and loss.name in by_laps and not losses.is_applied(loss.name):
+                    names.add(f"the stash {loss.name[:8]}")
+        return names
+
+    def _lost_since(self, reference: str, losses: Losses) -> set[str]:
+        trees = self._run.trees
+        # Where git has nothing, replacing a short file is ordinary work. Elsewhere every line counts.
+        lines = 1 if trees.head else 3
+        lost = {loss.name for loss in losses.in_files(reference, self._now, lines) if loss.copy}
+        if not lost:
+            return set()
+        # What the person rewrote after the run is theirs to drop, unless nothing has taken its place.
+        in_the_run = {loss.name for loss in losses.in_files(reference, trees.latest, lines)}
+        lost = {path for path in lost if path in in_the_run or self._is_undone(path)}
+        entries = self._snapshots.objects.entries(reference)
+        # Landing takes the person's edits out of each file, so it makes no copy of them.
+        return self._nowhere_else({path: entries[path] for path in lost}, landed_counts=False)
+
     def taken_back(self) -> tuple[str, ...]:
         """Nothing tells a person's edits during a lap from the agent's, so all of it counts."""
         run = self._run
-        spans = [(each.target, each.saved) for each in run.trees.rollbacks]
-        spans += [
-            (answer.target, answer.snapshot)
-            for answer in run.answers
-            if answer.snapshot
-            and answer.target
-            and not isinstance(answer.request.command, commands.RevertFile)
-        ]
+        spans = [(rollback.target, rollback.saved) for rollback in run.trees.rollbacks]
+        for answer in run.answers:
+            is_one_file = isinstance(answer.request.command, commands.RevertFile)
+            if answer.snapshot and answer.target and not is_one_file:
+                spans.append((answer.target, answer.snapshot))
         kept = {entry.id for entry in self._snapshots.objects.entries(run.trees.latest).values()}
         names = set()
         for old, new in spans:
-            taken = {
-                each.path: each.new
-                for each in self._snapshots.objects.differences(old, new)
-                if each.new and each.new.mode != UNSTORED and each.new.id not in kept
-            }
-            names |= self._nowhere_else(taken)
+            taken = _stored_files(self._snapshots.objects.differences(old, new))
+            names |= self._nowhere_else({path: file for path, file in taken.items() if file.id not in kept})
         return tuple(sorted(names - self._notes - {run.settings.plan}))
 
     def verified_and_gone(self) -> tuple[str, ...]:
@@ -161,11 +172,11 @@ class _Search:
         if work is None:
             return ()
         before = self._snapshots.objects.entries(run.trees.first)
+        written = _stored_files(self._snapshots.objects.differences(run.trees.first, work))
         gone = {
-            each.path: each.new
-            for each in self._snapshots.objects.differences(run.trees.first, work)
-            if each.new and each.new.mode != UNSTORED
-            if self._files_now.get(each.path) in (None, before.get(each.path))
+            path: file
+            for path, file in written.items()
+            if self._files_now.get(path) in (None, before.get(path))
         }
         return tuple(sorted(self._nowhere_else(gone) - self._notes - {run.settings.plan}))
 
@@ -173,7 +184,9 @@ class _Search:
         """Finds a person's edits on top of a lap's changes, which are in no reference tree but are in the
         journal.
         """
-        objects, reader, latest = self._snapshots.objects, JournalReader(self._folder), ""
+        objects = self._snapshots.objects
+        reader = JournalReader(self._folder)
+        latest = ""
         names = set()
         for line in reader.new_lines() if self._run.review.edited else ():
             event = reader.take(line)
@@ -191,7 +204,8 @@ class _Search:
         return names
 
     def _lost_outside(self) -> set[str]:
-        outside, repository = Outside.as_last_seen(self._folder), self._repository
+        outside = Outside.as_last_seen(self._folder)
+        repository = self._repository
         if outside is None or repository is None:
             return set()
         names = set()
@@ -212,7 +226,7 @@ class _Search:
         return entry is None or entry.id in self._in_repository
 
     def _nowhere_else(self, files: dict[str, TreeEntry], *, landed_counts: bool = True) -> set[str]:
-        unsafe = {path: each for path, each in files.items() if each.id not in self._safe}
+        unsafe = {path: file for path, file in files.items() if file.id not in self._safe}
         return self._absent_from_checkout(unsafe, landed_counts=landed_counts)
 
     def _absent_from_checkout(self, files: dict[str, TreeEntry], *, landed_counts: bool = True) -> set[str]:
@@ -226,7 +240,8 @@ class _Search:
         }
         if not files or self._repository is None:
             return set(files)
-        objects, prefix = self._snapshots.objects, self._prefix
+        objects = self._snapshots.objects
+        prefix = self._prefix
         with open_staging(self._repository, objects) as staging:
             rules = rule_files(objects, self._files_now)
             staging.set_rules({prefix + path: content for path, content in rules.items()})
@@ -282,5 +297,6 @@ class _Search:
             return {}
         if not self._repository.is_on_a_branch(landing.commit):  # It may have been deleted unmerged.
             return {}
-        left_out, entries = set(landing.left_out), self._snapshots.objects.entries(landing.snapshot)
+        left_out = set(landing.left_out)
+        entries = self._snapshots.objects.entries(landing.snapshot)
         return {path: entry for path, entry in entries.items() if self._prefix + path not in left_out}

@@ -127,10 +127,12 @@ def _find_in(
                     break
                 # A match may start in this piece and end in the next.
                 piece = os.pread(file.fileno(), min(PIECE_BYTES, high - at) + len(needle) - 1, at)
-                piece = piece.lower() if text.islower() else piece
+                if text.islower():
+                    piece = piece.lower()
                 if not all(byte in piece for byte in needle):
                     continue  # Looking for one byte is many times faster than looking for several.
-                if (found := piece.rfind(needle) if backwards else piece.find(needle)) >= 0:
+                found = piece.rfind(needle) if backwards else piece.find(needle)
+                if found >= 0:
                     return at + found
     except OSError:
         pass  # A lap that printed nothing, or whose log was cleaned away.

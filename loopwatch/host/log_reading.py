@@ -76,7 +76,8 @@ class _Searches:
 def search_logs(
     caller: Caller, run: str, logs: list[LogName], text: str, start: tuple[int, int], backwards: bool
 ) -> tuple[int, int] | None:
-    searches, folder = caller.kept(_Searches), folder_of(run)
+    searches = caller.kept(_Searches)
+    folder = folder_of(run)
     searches.latest = this_search = object()
     if not logs:
         return None
@@ -102,7 +103,8 @@ def _notes_and_earlier_notes(local_run: LocalRun, attempt: int | None) -> tuple[
     if attempt is not None:
         lap = laps[min(attempt, len(laps)) - 1]
         return local_run.state_text(lap), local_run.state_before(lap)
-    text, before = local_run.state_text(), local_run.state_before(laps[-1])
+    text = local_run.state_text()
+    before = local_run.state_before(laps[-1])
     if text == before and len(laps) > 1 and local_run.run.status in ACTIVE:
         before = local_run.state_before(laps[-2])  # This lap has written nothing yet.
     return text, before

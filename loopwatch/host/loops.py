@@ -84,7 +84,8 @@ def load_loops(
         repository=to_name(os.fsencode(in_repository[0].name)) if in_repository else "",
         branch=to_name(os.fsencode(current_branch(folder) or "")),
     )
-    tables, limits = top.table("loops"), top.table("graph").allow(KEYS["graph"], KEYS)
+    tables = top.table("loops")
+    limits = top.table("graph").allow(KEYS["graph"], KEYS)
     if len(tables.values) > LOOPS:
         raise BadInput(f"{where} has over {LOOPS} loops, which is the limit. Give the work to a plan.")
     shared = {key: value for key, value in document.items() if key not in ("loops", "graph")}
@@ -121,9 +122,9 @@ def _chosen(loops: dict[str, Loop], only: str | None, where: str) -> list[Loop]:
     chosen = [loops[name] for name in names]
     # A chain works in the folder itself. Loops that can run at once cannot share it.
     if graph.side_by_side({name: edges[name] for name in names}) or any(
-        each.settings.worktree for each in chosen
+        loop.settings.worktree for loop in chosen
     ):
-        return [dataclasses.replace(each, settings=replace(each.settings, worktree=True)) for each in chosen]
+        return [dataclasses.replace(loop, settings=replace(loop.settings, worktree=True)) for loop in chosen]
     return chosen
 
 
@@ -171,7 +172,8 @@ def _over_user_defaults(values: dict[str, Any], ours: bool) -> tuple[dict[str, A
 
 def _yielding(values: dict[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
     """A flag that names another agent replaces the file's, with the model and arguments meant for it."""
-    wanted, agent = flags.get("agent", {}), values.get("agent", {})
+    wanted = flags.get("agent", {})
+    agent = values.get("agent", {})
     agent = {"name": agent} if isinstance(agent, str) else agent
     if not isinstance(agent, dict) or all(
         wanted.get(key, agent.get(key)) == agent.get(key) for key in ("name", "command")

@@ -49,7 +49,8 @@ def report_of(local_run: LocalRun) -> Report:
 
 
 def _document(local_run: LocalRun) -> Json:
-    why, now = why_of(local_run), time.time()
+    why = why_of(local_run)
+    now = time.time()
     report = build_report(local_run.run, local_run.progress, why.findings, now)
     document = run_json(local_run.run, local_run.progress, now, landed(local_run)) | {
         "tally": report.tally,

@@ -21,16 +21,20 @@ def with_plan_chosen(
     values: dict[str, Any], flags: Mapping[str, Any], folder: Path
 ) -> tuple[dict[str, Any], tuple[str, ...]]:
     """Returns the settings with tonight's plan, and a note if the saved one was set aside."""
-    values, notes = dict(values), []
+    values = dict(values)
+    notes = []
     has_new_goal = "goal" in flags or "prompt" in flags
     if flags.get("plan") == "":
         del values["plan"]
-    elif "goal" in flags and "plan" not in flags and (saved := values.pop("plan", None)):
-        notes.append(f"You gave a goal, so the saved plan {saved} is set aside. `--plan {saved}` uses both.")
+    elif "goal" in flags and "plan" not in flags:
+        saved = values.pop("plan", None)
+        if saved:
+            notes.append(
+                f"You gave a goal, so the saved plan {saved} is set aside. `--plan {saved}` uses both."
+            )
     if values.get("draft"):
         plan = values.get("plan")
-        is_foreign = isinstance(plan, str) and not plan.lower().endswith((".md", ".txt"))
-        if plan and is_foreign and (folder / plan).exists() and _open_items(folder, plan) is None:
+        if isinstance(plan, str) and plan and _is_unreadable_and_not_text(folder, plan):
             # It may be another tool's file, so it is read and not rewritten.
             goal = values.get("goal", "") if has_new_goal else ""
             if "prompt" not in values:
@@ -40,6 +44,12 @@ def with_plan_chosen(
     if has_new_goal and not values.get("plan") and "workers" not in flags:
         values.pop("workers", None)  # They were saved for the nights that have a plan.
     return values, tuple(notes)
+
+
+def _is_unreadable_and_not_text(folder: Path, plan: str) -> bool:
+    if plan.lower().endswith((".md", ".txt")):
+        return False
+    return (folder / plan).exists() and _open_items(folder, plan) is None
 
 
 def _free_name(folder: Path) -> str:

@@ -76,7 +76,9 @@ def _copy(tree: Path, parent: Path) -> Path:
 
 
 def _run_agent(settings: Settings, tree: Path, copy: Path, folder: RunFolder) -> AgentResult:
-    agent, budget, files = settings.agent, settings.budget, folder.lap(1)
+    agent = settings.agent
+    budget = settings.budget
+    files = folder.lap(1)
     protection = inspect(settings, tree).protection
     goal = settings.goal
     if settings.plan:
@@ -97,7 +99,16 @@ def _run_agent(settings: Settings, tree: Path, copy: Path, folder: RunFolder) ->
     follower = Follower(agent, context)
     deadline = time.monotonic() + (budget.lap_seconds or float("inf"))
     cut = False
-    with Job(JobSpec(start.argv, copy, start.env, files.raw, start.stderr_log, start.stdin)) as job:
+    with Job(
+        JobSpec(
+            argv=start.argv,
+            cwd=copy,
+            env=start.env,
+            log=files.raw,
+            stderr_log=start.stderr_log,
+            stdin=start.stdin,
+        )
+    ) as job:
         while not cut and not job.wait(POLL_SECONDS):
             follower.poll(time.time())
             too_dear = budget.cost is not None and (follower.usage.cost or 0) >= budget.cost

@@ -207,7 +207,14 @@ def propose_loop(folder: str) -> ProposedLoop:
     if not draft.done and draft.goal == FIX_THE_TESTS:  # There are none to fix.
         draft = replace(draft, goal="", draft=not draft.checks)
     return ProposedLoop(
-        str(path), draft, False, describe(path, draft), draft.checks, linters, drafted, lacks_git
+        folder=str(path),
+        draft=draft,
+        saved=False,
+        found=describe(path, draft),
+        untried=draft.checks,
+        linters=linters,
+        drafted_checks=drafted,
+        lacks_git=lacks_git,
     )
 
 

@@ -8,9 +8,11 @@ from msgspec.structs import replace
 from loopwatch.base.errors import BadInput, Refused
 from loopwatch.core.model.commands import Reload
 from loopwatch.core.model.external_loop import fitted
+from loopwatch.core.model.settings import Settings
 from loopwatch.core.model.sources import for_session
 from loopwatch.core.rules import backlog
 from loopwatch.core.rules.strength import given_up, weakenings
+from loopwatch.core.state.run import Run
 from loopwatch.gate.oracle import was_edited
 from loopwatch.host.caller import Caller
 from loopwatch.host.local_run import LocalRun
@@ -22,21 +24,14 @@ from loopwatch.supervisor.backlog import edits_for_reload
 
 def reloaded(local_run: LocalRun) -> Reload:
     """Returns the run's settings as its file has them now, under the flags that it was started with."""
-
-    run, origin = local_run.run, local_run.run.created.origin
+    run = local_run.run
+    origin = run.created.origin
     old = run.settings
     file = Path(origin.file) if origin.file else None
     ours = run.source.starts_agent
     loop = load_loops(Path(origin.folder), file, json.loads(origin.flags), origin.loop, ours=ours).members[-1]
     new = replace(loop.settings, name=old.name, worktree=old.worktree, after=old.after, setup=old.setup)
-    if run.external.loop and run.source.runs_unasked:
-        new = fitted(new, run.external.loop, run.tree)
-    elif run.source.takes_turns:
-        new = replace(for_session(new), goal=new.goal or old.goal)
-    elif run.external.loop:
-        new = replace(new, fallback=(), log=old.log)
-        if not new.goal and old.prompt_file:
-            new = replace(new, goal=read_prompt(Path(run.tree), old.prompt_file), prompt_file=old.prompt_file)
+    new = _for_its_source(new, run)
     # A draft chose its plan's name at the start, and a typed goal did not always set a saved plan aside.
     if old.draft != "no" or (new.plan is None and "goal" in json.loads(origin.flags)):
         new = replace(new, plan=old.plan)
@@ -49,15 +44,29 @@ def reloaded(local_run: LocalRun) -> Reload:
         new = replace(new, agent=replace(new.agent, name=old.agent.name))
     protection = inspect(new, Path(run.tree), origin.path, ours=ours).protection
     if loop.default_laps and run.created.settings.plan:
-        new = replace(
-            new, budget=replace(new.budget, laps=old.budget.laps)
-        )  # It came from the items open then.
+        # It came from the items open then.
+        new = replace(new, budget=replace(new.budget, laps=old.budget.laps))
     edited = bool(old.oracle) and was_edited(new.oracle, local_run.folder)
     weaker = weakenings(old, new) + given_up(run, oracle_edited=edited)
     plan = edits_for_reload(local_run.folder, run)
     unseen = replace(plan, removed=tuple(name for name in plan.removed if not run.plan[name].removed))
     weaker += tuple(backlog.held_back(old.plan or "", unseen))
     return Reload(new, loop.origin.digest, weaker, edited, protection, plan)
+
+
+def _for_its_source(new: Settings, run: Run) -> Settings:
+    """Fits the settings to a loop that another program runs, as was done at its start."""
+    old = run.settings
+    if run.external.loop and run.source.runs_unasked:
+        return fitted(new, run.external.loop, run.tree)
+    if run.source.takes_turns:
+        return replace(for_session(new), goal=new.goal or old.goal)
+    if not run.external.loop:
+        return new
+    new = replace(new, fallback=(), log=old.log)
+    if not new.goal and old.prompt_file:
+        return replace(new, goal=read_prompt(Path(run.tree), old.prompt_file), prompt_file=old.prompt_file)
+    return new
 
 
 def preview_reload(run: str) -> list[str]:

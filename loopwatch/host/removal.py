@@ -51,7 +51,8 @@ def _began_in(local_run: LocalRun, place: Path) -> bool:
 
 
 def why_keep(local_run: LocalRun, *, force: bool) -> str | None:
-    run, members = local_run.run, local_run.graph_members()
+    run = local_run.run
+    members = local_run.graph_members()
     if run.status not in ENDED or local_run.busy:
         return f"it is {run.status}"
     if any(member.run.status not in ENDED for member in members):
@@ -76,7 +77,8 @@ def _what_it_holds(run: Run, held: LastCopy) -> str:
     names = safe(listed(held.names, 5))
     match held.kind:
         case "worktree":
-            what, mend = "its worktree holds work that has not been landed", f"it is in {run.tree}"
+            what = "its worktree holds work that has not been landed"
+            mend = f"it is in {run.tree}"
         case "unmerged":
             what = "it holds workers' work that was never merged"
             mend = f"`loopwatch diff {run.id} --item ITEM` shows it"
@@ -131,9 +133,14 @@ def list_finished(
         local_runs = [local_run for local_run in ended if local_run.run.updated_at <= latest]
     found = []
     for local_run in local_runs:
-        run, why = local_run.run, why_keep(local_run, force=force)
+        run = local_run.run
+        why = why_keep(local_run, force=force)
         size = 0 if why else disk_bytes(local_run.folder)
-        found.append(FinishedRun(run.id, run.name, run.status, run.tree, why, size))
+        found.append(
+            FinishedRun(
+                id=run.id, name=run.name, status=run.status, tree=run.tree, why_kept=why, disk_bytes=size
+            )
+        )
     return found
 
 

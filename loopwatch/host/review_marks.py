@@ -58,7 +58,8 @@ def mark_viewed(caller: Caller, run: str, span: Span, paths: list[str], viewed: 
     wanted = set(paths)
     with reading(caller, run, span) as local_run:
         refuse_inside_lap(local_run.folder.home)
-        files, read = _files(local_run, span), local_run.run.review.read_snapshot
+        files = _files(local_run, span)
+        read = local_run.run.review.read_snapshot
         now_read = None
         with viewed_marks.changing(local_run.folder) as kept:
             for whole, one_change in (_marks_of(file) for file in files if file.path in wanted):
@@ -70,7 +71,8 @@ def mark_viewed(caller: Caller, run: str, span: Span, paths: list[str], viewed: 
             if span.covers_unread and not viewed:
                 now_read = kept.read_before.pop(span.new, None)
             elif span.covers_unread and read != span.new and all_viewed:
-                kept.read_before, now_read = {span.new: read}, span.new
+                kept.read_before = {span.new: read}
+                now_read = span.new
         if now_read:
             local_run.who = caller.who
             local_run.send(MarkRead(now_read))
@@ -115,14 +117,18 @@ def _every_line(
     local_run: LocalRun, span: Span, paths: Iterator[str]
 ) -> Iterator[tuple[str, int, PatchLine]]:
     """Streams a diff's lines from one git process. Git quotes odd names, so files are told by their order."""
-    heading, path, index = None, "", 0
+    heading = None
+    path = ""
+    index = 0
     with contextlib.closing(diffs.patch_lines(local_run, span)) as patch:
         for line in read_patch(patch):
             if line.kind != "file":
                 yield path, index, line
                 index += 1
             elif line.text != heading:  # A file that became a link has two parts under one name.
-                heading, path, index = line.text, next(paths, path), 0
+                heading = line.text
+                path = next(paths, path)
+                index = 0
 
 
 def find_line(caller: Caller, run: str, span: Span, path: str, line: int, side: Side) -> DiffPlace:

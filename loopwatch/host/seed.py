@@ -52,18 +52,17 @@ def _unfinished_runs_around(origin: Path, own: RunFolder) -> list[LocalRun]:
     for folder in folders.values():
         with contextlib.suppress(LoopwatchError):
             local_run = LocalRun(folder)
-            if (
-                local_run.run.status not in ENDED
-                and local_run.run.baseline
-                and not local_run.run.settings.worktree
-            ):
+            run = local_run.run
+            if run.status not in ENDED and run.baseline and not run.settings.worktree:
                 found.append(local_run)
     return found
 
 
 def _without_work_of(other: LocalRun, snapshots: Snapshots, seed: str, origin: Path) -> str:
-    run, theirs = other.run, other.snapshots
-    now, wanted = theirs.take(), run.trees.reference
+    run = other.run
+    theirs = other.snapshots
+    now = theirs.take()
+    wanted = run.trees.reference
     if run.last is None or run.last.measurement:  # Whatever changed since its last gate is the person's.
         merged = theirs.merge(run.trees.latest, wanted, now)
         wanted = theirs.graft(merged.snapshot, wanted, merged.conflicts)
@@ -72,11 +71,11 @@ def _without_work_of(other: LocalRun, snapshots: Snapshots, seed: str, origin: P
     # What it has committed is part of the commit that the worktree starts from.
     uncommitted = own_work.uncommitted_files(theirs.tree) | {run.settings.state}
     edits: dict[str, TreeEntry | None] = {}
-    for each in theirs.objects.differences(now, wanted):
-        path = os.path.relpath(theirs.tree / each.path, origin)
-        is_stored = each.new is None or each.new.mode != UNSTORED
-        if each.path in uncommitted and is_stored and not path.startswith("../"):
-            edits[path] = each.new
+    for difference in theirs.objects.differences(now, wanted):
+        path = os.path.relpath(theirs.tree / difference.path, origin)
+        is_stored = difference.new is None or difference.new.mode != UNSTORED
+        if difference.path in uncommitted and is_stored and not path.startswith("../"):
+            edits[path] = difference.new
     if any(edits.values()):
         snapshots.adopt(theirs, wanted)
     return snapshots.objects.edit(seed, edits)

@@ -57,7 +57,8 @@ class Chat(Program):
 
 def check(local_run: LocalRun, kind: VisitKind, item: str | None = None) -> None:
     """Raises whatever can be known beforehand, while a front end can still show it."""
-    run, folder = local_run.run, local_run.folder
+    run = local_run.run
+    folder = local_run.folder
     refuse_inside_lap(folder.home)
     if why := permissions.why_closed(run, commands.StepIn(kind, item)):
         raise Refused(why)
@@ -90,16 +91,11 @@ def _program(run: Run, kind: VisitKind, tree: str) -> Program:
 
 def _chat(run: Run, env: dict[str, str]) -> Chat:
     lap = stepping_in.lap_to_chat_with(run)
-    agent_result = lap.result if lap else None
-    argv = registry.resume_argv(agent_result) if agent_result else None
+    result = lap.result if lap else None
+    argv = registry.resume_argv(result) if result else None
+    session = (result.session or "") if result else ""
     # The id was read from the agent's output, and must not pass for a flag.
-    if not (
-        lap
-        and agent_result
-        and argv
-        and agent_result.session
-        and re.fullmatch(r"\w[\w.:-]*", agent_result.session)
-    ):
+    if not (lap and argv and re.fullmatch(r"\w[\w.:-]*", session)):
         raise BadInput(
             "No lap of this run left a session that its agent can open again. Open a shell instead."
         )
@@ -109,7 +105,7 @@ def _chat(run: Run, env: dict[str, str]) -> Chat:
     program = shutil.which(argv[0], path=env["PATH"])
     if program is None:
         raise BadInput(f"`{argv[0]}` is not on the run's PATH, so its session cannot be opened.")
-    return Chat([program, *argv[1:]], env, agent, argv[0], agent_result.session)
+    return Chat([program, *argv[1:]], env, agent, argv[0], session)
 
 
 def visit(local_run: LocalRun, kind: VisitKind, *, cut: bool, item: str | None = None) -> None:
@@ -143,7 +139,9 @@ def _await_still_tree(local_run: LocalRun, item: str | None, *, cut: bool) -> No
 
 def _work(local_run: LocalRun, kind: VisitKind) -> commands.StepOut:
     run = local_run.run
-    program, before, began = _program(run, kind, run.tree), _snapshot(local_run), time.time()
+    program = _program(run, kind, run.tree)
+    before = _snapshot(local_run)
+    began = time.time()
     _say(words.welcome(run, kind))
     _run_on_this_terminal(program, run.tree)
 

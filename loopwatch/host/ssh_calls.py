@@ -41,10 +41,10 @@ def pack_branch(caller: Caller, run: str, branch: str, have: list[str]) -> Packe
     commit = git.ask("show-ref", "--verify", "--hash", f"refs/heads/{branch}")
     if commit is None:
         raise BadInput(f"The run's repository has no branch {branch}.")
-    offered = "".join(f"{each}\n" for each in have if re.fullmatch(r"[0-9a-f]{40,64}", each))
+    offered = "".join(f"{commit}\n" for commit in have if re.fullmatch(r"[0-9a-f]{40,64}", commit))
     found = git.line("cat-file", "--batch-check=%(objectname) %(objecttype)", feed=offered.encode())
     shared = [line.split()[0] for line in found.splitlines() if line.endswith(" commit")]
-    wanted = "".join([f"{commit}\n", *(f"^{each}\n" for each in shared)])
+    wanted = "".join([f"{commit}\n", *(f"^{commit}\n" for commit in shared)])
 
     in_hand = caller.kept(_PackInHand)
     in_hand.close()

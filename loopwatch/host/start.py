@@ -59,10 +59,11 @@ def inspect(settings: Settings, tree: Path, path: str | None = None, *, ours: bo
     if settings.workers > 1 and ours:
         require_repository(tree)
     facts = [registry.describe(agent, env) for agent in settings.every_agent]
-    for agent in settings.every_agent if ours else ():
-        _require_program(agent, tree, env | agent.env)
+    if ours:
+        for agent in settings.every_agent:
+            _require_program(agent, tree, env | agent.env)
     warnings = preflight(settings, tree, env) + notify_warnings(settings)
-    own_sandbox = any(each.own_sandbox for each in facts)
+    own_sandbox = any(described.own_sandbox for described in facts)
     protection = choose_protection(settings, tree, own_sandbox) if ours else UNCONFINED
     if not protection.hides and phone_may_be_set_up():
         warnings.append(
@@ -190,7 +191,7 @@ def _graph(loops: Loops, folders: list[RunFolder]) -> Graph | None:
     names = [loop.settings.name for loop in loops.members]
     runs = {name: folder.id for name, folder in zip(names, folders, strict=True)}
     after = {loop.settings.name: loop.settings.after for loop in loops.members}
-    return Graph(_new_id(), runs, after, loops.parallel, loops.cost)
+    return Graph(id=_new_id(), runs=runs, after=after, parallel=loops.parallel, cost=loops.cost)
 
 
 def _lock_tree(root: Path, tree: Path, run_id: str) -> TreeLock:
@@ -215,7 +216,8 @@ def _created(
     graph: Graph | None,
     source: SourceName,
 ) -> RunCreated:
-    settings, facts = loop.settings, inspection.facts
+    settings = loop.settings
+    facts = inspection.facts
     chosen = []
     if loop.agent_chosen:
         chosen.append(f"No agent was named, so it is {settings.agent.label}, which is installed.")

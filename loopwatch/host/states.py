@@ -44,8 +44,10 @@ def settings_edited(local_run: LocalRun) -> bool:
 
 
 def landed(local_run: LocalRun) -> Whereabouts | None:
-    folder, run = local_run.folder, local_run.run
-    noted, is_on_its_branch = last_landing(folder, run), target_standing(folder, run).has_the_work
+    folder = local_run.folder
+    run = local_run.run
+    noted = last_landing(folder, run)
+    is_on_its_branch = target_standing(folder, run).has_the_work
     if noted is None and not is_on_its_branch:
         return None
     from loopwatch.views.landing import where_landed
@@ -64,7 +66,13 @@ def state_of(local_run: LocalRun, known_version: str = "", *, settling: bool = F
     progress = shown_progress(local_run)
     edited = settings_edited(local_run)
     state = RunState(
-        local_run.run.id, local_run.version, value, progress, settling, edited, landed=landed(local_run)
+        id=local_run.run.id,
+        version=local_run.version,
+        value=value,
+        progress=progress,
+        settling=settling,
+        settings_edited=edited,
+        landed=landed(local_run),
     )
     return replace(state, target_moved=target_moved(local_run, state.landed))
 
@@ -91,7 +99,8 @@ class OpenRuns:
 
     def give_up_all(self) -> dict[str, LocalRun]:
         with self._lock:
-            local_runs, self._local_runs = self._local_runs, {}
+            local_runs = self._local_runs
+            self._local_runs = {}
         return local_runs
 
     def keep(self, local_run: LocalRun) -> None:
@@ -101,7 +110,8 @@ class OpenRuns:
 
 def hand_out(caller: Caller, local_run: LocalRun, *, started: bool = False) -> RunState:
     """Gives the state of a run that was just found or started, and keeps it open for the next reading."""
-    state, runs = state_of(local_run), caller.kept(OpenRuns)
+    state = state_of(local_run)
+    runs = caller.kept(OpenRuns)
     runs.keep(local_run)
     if started:
         runs.started.add(state.id)

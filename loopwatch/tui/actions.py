@@ -34,7 +34,9 @@ from loopwatch.tui.viewport import MOVES
 
 class Actions:
     def __init__(self, app: ScreenApp) -> None:
-        self.app, self.view, self.dashboard = app, app.view, app.dashboard
+        self.app = app
+        self.view = app.view
+        self.dashboard = app.dashboard
 
     async def perform(self, action: str) -> None:
         """It returns when what it opened is ready for the next key."""
@@ -55,13 +57,15 @@ class Actions:
         self.view.pane = "output"
 
     def do_answer(self) -> None:
-        view, waiting = self.view, self.view.waiting
+        view = self.view
+        waiting = self.view.waiting
         if view.client not in waiting:
             view.select(waiting[0])
         elif view.card_open and view.pane == "output":
             view.select(waiting[(waiting.index(view.shown) + 1) % len(waiting)])
         view.put_aside -= {view.question}
-        view.pinned, view.pane = None, "output"
+        view.pinned = None
+        view.pane = "output"
 
     def do_reply(self) -> Dialog:
         return conversation.reply(self.view, self.send, self.app.push_screen)
@@ -166,7 +170,8 @@ class Actions:
         return questions.undo(self.view.run, self.send)
 
     def do_reload(self) -> None:
-        app, client = self.app, self.view.shown
+        app = self.app
+        client = self.view.shown
 
         def confirm(weaker: list[str]) -> None:
             call = partial(client.host.apply_reload, client.id, new_request_id(), weaker)
@@ -186,7 +191,8 @@ class Actions:
         from loopwatch.host.values import LoopChoice
         from loopwatch.tui.takeover import form
 
-        app, client = self.app, self.view.shown
+        app = self.app
+        client = self.view.shown
 
         def taken_over(successor: RunState) -> None:
             app.notify(f"Run {successor.id} goes on once their loop has ended.")
@@ -245,12 +251,14 @@ class Actions:
         self._show_output()
 
     def do_raw(self) -> None:
-        self.view.raw, self.view.match = not self.view.raw, None
+        self.view.raw = not self.view.raw
+        self.view.match = None
         self._show_output()
 
     def do_search(self) -> Dialog:
         def take(typed: dict[str, str]) -> None:
-            self.view.needle, self.view.match = typed["find"], None
+            self.view.needle = typed["find"]
+            self.view.match = None
             if self.view.needle:
                 self._find(backwards=False)
 
@@ -267,7 +275,8 @@ class Actions:
         self.app.copy(self.dashboard.current.copied())
 
     def do_edit(self) -> None:
-        view, run = self.view, self.view.run
+        view = self.view
+        run = self.view.run
         if drafting.waits(run) and run.settings.plan:
             self.app.edit(view.shown, run.settings.plan, then=partial(self.send, commands.Recheck()))
             return
@@ -277,8 +286,10 @@ class Actions:
         self.app.edit(view.shown, name or run.settings.state)
 
     def _find(self, *, backwards: bool) -> None:
-        view, output = self.view, self.dashboard.output
-        client, logs = view.shown, [output.log_of(lap) for lap in view.run.laps]
+        view = self.view
+        output = self.dashboard.output
+        client = view.shown
+        logs = [output.log_of(lap) for lap in view.run.laps]
         start = (max(0, view.row - 1), output.shown[0].start if output.shown else 0)
         if view.match and view.match[0] == start[0]:
             past_the_match = 0 if backwards else 1
@@ -287,7 +298,8 @@ class Actions:
         ask_in_background(self.app, call, partial(self._found, client.id, view.needle, logs))
 
     def _found(self, run_id: str, needle: str, logs: list[LogName], spot: tuple[int, int] | None) -> None:
-        view, output = self.view, self.dashboard.output
+        view = self.view
+        output = self.dashboard.output
         if view.client is None or (view.client.id, view.needle) != (run_id, needle):
             return
         if spot is None:
@@ -336,7 +348,8 @@ class Actions:
             case "unzoom":
                 view.zoomed = False
             case "end search":
-                view.needle, view.match = "", None
+                view.needle = ""
+                view.match = None
             case "latest lap":
                 view.pinned = None
             case "put aside":
@@ -360,7 +373,8 @@ class Actions:
         self.app.attempt(start)
 
     def do_theme(self) -> AwaitMount:
-        app, names = self.app, list(theme_files())
+        app = self.app
+        names = list(theme_files())
         choices = [
             Choice(name, partial(app.choose_theme, name), preview=partial(app.wear_theme, name))
             for name in names
@@ -370,7 +384,8 @@ class Actions:
         return app.push_screen(chooser, lambda _: app.wear_theme())
 
     def do_palette(self) -> Dialog:
-        app, view = self.app, self.view
+        app = self.app
+        view = self.view
 
         def performing(name: str) -> Callable[[], object]:
             return partial(app.call_later, app.perform, name)
@@ -380,11 +395,11 @@ class Actions:
         }
         choices = [
             Choice(
-                ACTIONS[name].label,
-                performing(name),
-                why or ACTIONS[name].help,
-                view.keys.name(name),
-                not why,
+                name=ACTIONS[name].label,
+                choose=performing(name),
+                note=why or ACTIONS[name].help,
+                key=view.keys.name(name),
+                available=not why,
             )
             for name, why in reasons.items()
         ]

@@ -121,7 +121,7 @@ class LoopwatchApp(ScreenApp):
             from loopwatch.tui.pages.away import away_page
 
             self._caught_up = True
-            if page := away_page(sorted(view.board.clients, key=lambda each: each is not view.client)):
+            if page := away_page(sorted(view.board.clients, key=lambda client: client is not view.client)):
                 self.push_screen(page, self.show_run)
 
     def _opens_on_news(self) -> bool:
@@ -171,7 +171,9 @@ class LoopwatchApp(ScreenApp):
 
     async def _pressed(self, key: str) -> None:
         if wanted := [action.id for action in self.view.keys.actions_for(key)]:
-            await self.perform(next((each for each in wanted if not why_not(self.view, each)), wanted[-1]))
+            await self.perform(
+                next((action for action in wanted if not why_not(self.view, action)), wanted[-1])
+            )
         elif option := self.view.option_on(key):
             await self.perform(option.id)
         elif key.isdecimal() and 1 <= int(key) <= len(PANES):
@@ -284,7 +286,7 @@ def parting_words(view: View) -> str:
     if view.client is None:
         return ""
     run = view.run
-    others = sum(each.run.status not in ENDED for each in view.board.clients if each is not view.client)
+    others = sum(other.run.status not in ENDED for other in view.board.clients if other is not view.client)
     state = "goes on" if run.status in ("running", "blocked") else explain.stands(run)
     rest_held = " Their loop stays held." if run.external.held else ""
     rest = f"\n{count(others, 'other loop')} still open. To see all, run: loopwatch" if others else ""

@@ -72,11 +72,12 @@ def _why_no_reply(view: View) -> str | None:
 
 
 def _on_screen(view: View, action: str) -> str | None:
-    run, on_card = view.run, view.card_open and view.pane == "output"
+    run = view.run
+    on_card = view.card_open and view.pane == "output"
     match action:
         case "open" if view.pane not in ("loops", "gate"):
             return "Choose a loop or a lap first."
-        case "answer" if not any(each is not view.client or not on_card for each in view.waiting):
+        case "answer" if not any(other is not view.client or not on_card for other in view.waiting):
             return "The card is open: choose one of its answers." if view.waiting else "No loop needs you."
         case "next_file" | "accept" | "revert" if view.subject is None:
             return "No file is in question."

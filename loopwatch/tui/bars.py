@@ -1,5 +1,7 @@
 """The status line, the tabs and the footer."""
 
+from collections.abc import Iterator
+
 from rich.text import Text
 
 from loopwatch.base.text import count, listed, one_line
@@ -19,7 +21,9 @@ _ALWAYS = ("quit", "help")
 
 def status_rows(view: View, width: int) -> list[Text]:
     """What a person must not miss takes a second row rather than be cut."""
-    left, notices, calls = _subject(view, width), _notices(view), _calls(view)
+    left = _subject(view, width)
+    notices = _notices(view)
+    calls = _calls(view)
     right = line(joined([*notices, *calls], "   "), " ")
     if left.cell_len + right.cell_len + 2 <= width:
         return [spread(left, right, width)]
@@ -50,46 +54,50 @@ def _subject(view: View, width: int) -> Text:
     return line(brand if width >= 100 else "", " ", joined(parts, "  "))
 
 
+def _notices_of_the_run(view: View) -> Iterator[tuple[str, str, str]]:
+    """Yields each notice's text, its style, and the action that attends to it."""
+    if view.client is None:
+        return
+    run = view.run
+    if not run.escalation and not why_not(view, "reply"):
+        yield count(len(questions.open_questions(run)), "open question"), "warning", "reply"
+    if claims := run.false_claims:
+        yield count(claims, "false claim"), "warning", "why"
+    unread = run.review.unreviewed
+    if unread.files:
+        lines = count(unread.added + unread.removed, "unread line")
+        yield f"{lines} in {count(unread.files, 'file')}", "none", "unread"
+    if unsent := comments.in_brief(run):
+        yield unsent, "warning", "diff"
+    if not view.card_open and (heads_ups := accounts.heads_ups(run)):
+        yield count(len(heads_ups), "heads-up"), "warning", "diff"
+    if run.backlog.held != PlanEdits() and run.status not in ENDED:
+        yield "plan edited, not all in force", "warning", "reload"
+    if moved := view.client.state.target_moved:
+        yield target_moved(moved), "warning", "summary" if why_not(view, "land") else "land"
+    if view.settings_edited:
+        yield "settings edited, not in force", "warning", "reload"
+    if unmeasured := external_text.blind_spots(run):
+        yield f"cannot measure {listed([what for what, _ in unmeasured], 2)}", "warning", "summary"
+    if run.created.warnings:
+        yield count(len(run.created.warnings), "note"), "warning", "summary"
+
+
 def _notices(view: View) -> list[Text]:
     notices = []
-
-    def add(text: str, style: str, action: str) -> None:
+    for text, style, action in _notices_of_the_run(view):
         notices.append(button(action, (text, style), " ", (view.keys.name(action), "key")))
-
-    if view.client:
-        run = view.run
-        if not run.escalation and not why_not(view, "reply"):
-            add(count(len(questions.open_questions(run)), "open question"), "warning", "reply")
-        if claims := run.false_claims:
-            add(count(claims, "false claim"), "warning", "why")
-        if run.review.unreviewed.files:
-            lines = count(run.review.unreviewed.added + run.review.unreviewed.removed, "unread line")
-            add(f"{lines} in {count(run.review.unreviewed.files, 'file')}", "none", "unread")
-        if unsent := comments.in_brief(run):
-            add(unsent, "warning", "diff")
-        if not view.card_open and (heads_ups := accounts.heads_ups(run)):
-            add(count(len(heads_ups), "heads-up"), "warning", "diff")
-        if run.backlog.held != PlanEdits() and run.status not in ENDED:
-            add("plan edited, not all in force", "warning", "reload")
-        if moved := view.client.state.target_moved:
-            add(target_moved(moved), "warning", "summary" if why_not(view, "land") else "land")
-        if view.settings_edited:
-            add("settings edited, not in force", "warning", "reload")
-        if unmeasured := external_text.blind_spots(run):
-            add(f"cannot measure {listed([what for what, _ in unmeasured], 2)}", "warning", "summary")
-        if run.created.warnings:
-            add(count(len(run.created.warnings), "note"), "warning", "summary")
     notices += _absences(view)
     if view.board.damaged:
         notices.append(button("loops", (f"✗ {count(len(view.board.damaged), 'damaged run')}", "error")))
     if view.read_only:
-        return [*notices, line(("read-only", "secondary"))]
+        notices.append(line(("read-only", "secondary")))
     return notices
 
 
 def _absences(view: View) -> list[Text]:
     """The host in view is always named. Of the others, those still being connected to are not news."""
-    others = [each for each in view.board.absences if each.why and each is not view.absence]
+    others = [absence for absence in view.board.absences if absence.why and absence is not view.absence]
     texts = [view.absence.label(view.now)] if view.absence else []
     if len(others) == 1:
         texts.append(others[0].label(view.now))
@@ -130,7 +138,8 @@ def tabs_row(view: View) -> Text:
 
 def footer_row(view: View, width: int) -> Text:
     right = line(joined(map(view.hint, _ALWAYS), "  "), " ")
-    offered, taken = [], set()
+    offered = []
+    taken = set()
     for action in ACTIONS.values():
         key = view.keys.name(action.id)
         if action.footer and action.id not in _ALWAYS and key not in taken and not why_not(view, action.id):

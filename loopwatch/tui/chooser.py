@@ -52,7 +52,8 @@ class Chooser(Dialog):
     def __init__(self, title: str, choices: Sequence[Choice], index: int = 0) -> None:
         super().__init__(title, paragraphs(), "choose")
         self.choices = self.matching = choices
-        self.index, self._typed = index, ""
+        self.index = index
+        self._typed = ""
         self.box = line_box("Type to narrow the list")
         self.list = OptionList(markup=False, compact=True)
         self.list.can_focus = False
@@ -78,12 +79,12 @@ class Chooser(Dialog):
             return
         self._typed = typed
         found = [
-            each
-            for each in self.choices
-            if all(w in f"{each.name} {each.note}".lower() for w in typed.split())
+            choice
+            for choice in self.choices
+            if all(w in f"{choice.name} {choice.note}".lower() for w in typed.split())
         ]
         self.matching = sorted(
-            found, key=lambda each: (not each.name.startswith(typed), typed not in each.name)
+            found, key=lambda choice: (not choice.name.startswith(typed), typed not in choice.name)
         )
         self.index = 0
         self._show()

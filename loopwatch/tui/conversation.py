@@ -35,12 +35,12 @@ def reply(view: View, send: Send, show: Show) -> Dialog:
     def ask(question: Question) -> None:
         show(_answer_form(question, send))
 
-    choices = [Choice(each.id, partial(ask, each), one_line(each.text)) for each in waiting]
+    choices = [Choice(question.id, partial(ask, question), one_line(question.text)) for question in waiting]
     return Chooser("Answer which question?", choices)
 
 
 def _answer_form(question: Question, send: Send) -> Form:
-    rows: list[Text] = [line((each, "bold")) for each in question.text.split("\n")]
+    rows: list[Text] = [line((row, "bold")) for row in question.text.split("\n")]
     for number, option in enumerate(question.options, 1):
         rows.append(line((f"{number}. ", "muted"), option))
 
@@ -105,7 +105,7 @@ def go(run: Run, send: Send) -> Dialog:
     rows = paragraphs(
         f"The agent works through {run.settings.plan}, one item a lap. It goes on when the screen is closed.",
         "",
-        *(line((each, "muted")) for each in summary.limits(run, time.time()).split("\n")),
+        *(line((row, "muted")) for row in summary.limits(run, time.time()).split("\n")),
     )
     return Dialog(
         "Go with this plan?", rows, "go", partial(send, commands.AnswerQuestion(asked.id, drafting.GO))

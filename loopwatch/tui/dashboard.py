@@ -38,7 +38,8 @@ def arrange(
     if zoomed:
         places = {current: area}
     elif area.width >= WIDE_COLUMNS:
-        places = _side_by_side(area, wants, card and area.width < _ROOMY_CARD_COLUMNS and current == "output")
+        is_card_cramped = card and area.width < _ROOMY_CARD_COLUMNS and current == "output"
+        places = _side_by_side(area, wants, is_card_cramped)
     else:
         places = _stacked(area, current, card, workers)
     return {"card" if card and name == "output" else name: place for name, place in places.items()}
@@ -78,7 +79,8 @@ def _stacked(area: Region, current: str, card: bool, workers: int) -> dict[str, 
 def _column(area: Region, heights: Mapping[str, int | None]) -> dict[str, Region]:
     """One pane has no height of its own, and takes what is left."""
     spare = max(0, area.height - sum(height or 0 for height in heights.values()))
-    places, y = {}, area.y
+    places = {}
+    y = area.y
     for name, height in heights.items():
         places[name] = Region(area.x, y, area.width, spare if height is None else height)
         y = places[name].bottom
@@ -88,8 +90,6 @@ def _column(area: Region, heights: Mapping[str, int | None]) -> dict[str, Region
 def _within(least: int, wanted: int, most: int) -> int:
     return max(least, min(wanted, most))
 
-
-# The main screen. It places the panes and has each draw itself from the view.
 
 _PANES: dict[str, type[Pane]] = {
     "loops": LoopsPane,
@@ -157,7 +157,8 @@ class Dashboard(Screen[None]):
 
     def draw(self) -> None:
         """Only what has changed is painted."""
-        view, (width, height) = self.view, self.app.size
+        view = self.view
+        (width, height) = self.app.size
         if view.pane not in view.panes:
             view.pane = "output"
         status = bars.status_rows(view, width)
@@ -194,7 +195,8 @@ class Dashboard(Screen[None]):
             widget.display = name in places
             if name in places:
                 styles = widget.styles
-                styles.offset, (styles.width, styles.height) = places[name].offset, places[name].size
+                styles.offset = places[name].offset
+                (styles.width, styles.height) = places[name].size
 
     def on_mount(self) -> None:
         self.draw()

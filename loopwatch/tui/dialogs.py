@@ -55,8 +55,12 @@ class Dialog(ModalScreen[None]):
         self, title: str, rows: Rows, verb: str = "", then: Callable[[], object] | None = None
     ) -> None:
         super().__init__()
-        self.heading, self.rows, self.verb, self.then = title, rows, verb, then
-        self.body, self.keys = Lines(), Bar()
+        self.heading = title
+        self.rows = rows
+        self.verb = verb
+        self.then = then
+        self.body = Lines()
+        self.keys = Bar()
 
     def compose(self) -> ComposeResult:
         with Vertical() as box:

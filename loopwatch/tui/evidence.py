@@ -40,6 +40,6 @@ def _side_by_side(left: SubjectEvidence, right: SubjectEvidence, width: int) -> 
 
 def _lines(piece: SubjectEvidence) -> list[Text]:
     if not piece.is_code:
-        return [line(each) for each in piece.text.split("\n")]
+        return [line(row) for row in piece.text.split("\n")]
     style = _STYLES.get(piece.label, "")
-    return [line((visible(each).removesuffix("\r").expandtabs(4), style)) for each in piece.text.split("\n")]
+    return [line((visible(row).removesuffix("\r").expandtabs(4), style)) for row in piece.text.split("\n")]

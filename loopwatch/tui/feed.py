@@ -37,7 +37,8 @@ class Feed:
     def __init__(self, app: ScreenApp, other_hosts: Callable[[], Sequence[Host]] | None = None) -> None:
         """`other_hosts` is called after the first frame, which so waits for none of them."""
         self._other_hosts = other_hosts
-        self.app, self.view = app, app.view
+        self.app = app
+        self.view = app.view
         self._asked = self._questions()
         self._title = ""
         self._tasks: dict[Board, asyncio.Task[None]] = {}
@@ -64,10 +65,12 @@ class Feed:
             self._errands.add(asyncio.create_task(self._add_hosts(self._other_hosts)))
 
     def close(self) -> None:
-        was_started, self._started = self._started, False
+        was_started = self._started
+        self._started = False
         for task in (*self._tasks.values(), *self._errands):
             task.cancel()
-        self._tasks, self._errands = {}, set()
+        self._tasks = {}
+        self._errands = set()
         for board in self.view.board.boards.values():
             board.host.close()
             if was_started:
@@ -77,7 +80,8 @@ class Feed:
         """Has the host look again at once at the run in view."""
         if not self._open:
             return
-        before, self._following = self._following, self._in_view()
+        before = self._following
+        self._following = self._in_view()
         for board in {self._following[0], (before or self._following)[0]}:
             task = self._tasks.get(board)
             # One that is out of reach is tried at its own pace, and asks for the right run when it is back.
@@ -95,7 +99,8 @@ class Feed:
         if not self._open:
             return
         view = self.view
-        view.now, self._shown_at = self.app.clock(), time.monotonic()
+        view.now = self.app.clock()
+        self._shown_at = time.monotonic()
         # A drawing under a box repaints the whole screen, and would make the next letter late.
         typing = (
             self.app.screen is not self.app.dashboard and self._shown_at - self.typed_at < _TYPING_SECONDS
@@ -213,11 +218,17 @@ class Feed:
             return _TICK_SECONDS
         return _SLOW_TICK_SECONDS
 
+    def _notes_version(self) -> object:
+        return self.view.client.state.notes_version if self.view.client else None
+
     def _take(self, board: Board, changes: Changes) -> None:
-        view, now = self.view, time.monotonic()
+        view = self.view
+        now = time.monotonic()
         row = view.row if view.client else 0
-        notes = view.client and view.client.state.notes_version
-        in_view, was_absent, first_heard = board is self._in_view()[0], bool(board.absence), not board.series
+        notes = self._notes_version()
+        in_view = board is self._in_view()[0]
+        was_absent = bool(board.absence)
+        first_heard = not board.series
         news = was_absent or changes.gone or any(state.value for state in changes.runs)
         only_the_log = changes.log_changed and not (changes.runs or changes.gone or was_absent)
         board.take(changes)
@@ -226,7 +237,7 @@ class Feed:
         if not (in_view or news) and now - self._shown_at < _SLOW_TICK_SECONDS:
             return
         if in_view:
-            new_notes = notes != (view.client and view.client.state.notes_version)
+            new_notes = notes != self._notes_version()
             if changes.log_changed or new_notes or news:
                 self._news_at = now
             if (changes.log_changed or was_absent) and (log := self._log_in_view()):
@@ -263,7 +274,8 @@ class Feed:
         return {(run.address, run.escalation.number): run for run in runs if run.escalation}
 
     def _announce(self) -> None:
-        asked, self._asked = self._asked, self._questions()
+        asked = self._asked
+        self._asked = self._questions()
         for question, run in self._asked.items():
             if question in asked or run.escalation is None:
                 continue

@@ -62,7 +62,8 @@ class Form(Dialog):
         take: Callable[[dict[str, str]], object],
     ) -> None:
         super().__init__(title, rows, verb)
-        self.take, self.problem = take, Bar()
+        self.take = take
+        self.problem = Bar()
         self.inputs = {field.name: field.box() for field in fields}
         self.body.can_focus = False
         if any(field.prose for field in fields):

@@ -38,7 +38,8 @@ def _rows(keys: Keys, actions: dict[str, list[Action]], width: int) -> list[Text
         return rows[:-1]
     ends = [sum(map(len, groups[:count])) for count in range(len(groups))]
     middle = min(ends, key=lambda end: abs(2 * end - len(rows)))
-    left, right = rows[:middle], rows[middle:]
+    left = rows[:middle]
+    right = rows[middle:]
     height = max(len(left), len(right)) - 1
     left, right = ([*column, *[Text()] * height][:height] for column in (left, right))
     return [line(words.fitted(one, _COLUMN + 2), other) for one, other in zip(left, right, strict=True)]
@@ -57,10 +58,10 @@ def _group(keys: Keys, title: str, actions: list[Action], width: int) -> list[Te
 
 def markdown_table() -> str:
     keys = Keys()
-    rows = [
-        f"| {title if action is group[0] else ''} | `{'` `'.join(keys.names(action.id))}` "
-        f"| {action.help} | `{action.id}` |"
-        for title, group in GROUPS.items()
-        for action in group
-    ]
-    return "\n".join(["| | Keys | Does | Id |", "|---|---|---|---|", *rows])
+    rows = ["| | Keys | Does | Id |", "|---|---|---|---|"]
+    for title, group in GROUPS.items():
+        for action in group:
+            heading = title if action is group[0] else ""
+            names = "` `".join(keys.names(action.id))
+            rows.append(f"| {heading} | `{names}` | {action.help} | `{action.id}` |")
+    return "\n".join(rows)

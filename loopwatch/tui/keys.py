@@ -135,12 +135,12 @@ class Keys:
     def __init__(self, rebound: Mapping[str, str] | None = None) -> None:
         rebound = rebound or {}
         taken = {key for name, keys in rebound.items() if name in ACTIONS for key in keys.split(",")}
-        self._keys = {
-            name: rebound[name].split(",")
-            if name in rebound
-            else [key for key in action.keys.split(",") if key not in taken]
-            for name, action in ACTIONS.items()
-        }
+        self._keys: dict[str, list[str]] = {}
+        for name, action in ACTIONS.items():
+            if name in rebound:
+                self._keys[name] = rebound[name].split(",")
+            else:
+                self._keys[name] = [key for key in action.keys.split(",") if key not in taken]
 
     def actions_for(self, key: str) -> list[Action]:
         return [ACTIONS[name] for name, keys in self._keys.items() if key in keys]

@@ -30,13 +30,15 @@ _MOST_QUOTED_LINES = 12
 
 class LandingErrand:
     def __init__(self, app: ScreenApp, client: RunClient) -> None:
-        self.app, self.client = app, client
+        self.app = app
+        self.client = client
         self.verified_part = client.run.status not in ACCEPTED
 
     async def offer(self) -> None:
         """It waits for the host, so that an Enter typed straight after the key reaches the choice."""
         options = await ask_soon(partial(self.client.host.read_landing_options, self.client.id))
-        into, moved = options.current_branch, self.client.state.target_moved
+        into = options.current_branch
+        moved = self.client.state.target_moved
         merging = (
             f"Into {into}; a conflict or a red check changes nothing" if into else "No branch is checked out"
         )
@@ -83,10 +85,8 @@ class LandingErrand:
             )
 
     def _refused(self, wish: LandingWish, refusal: LandingRefusal) -> None:
-        title, quoted = (
-            f"{self.client.run.name} was not landed",
-            refusal.words.split("\n")[-_MOST_QUOTED_LINES:],
-        )
+        title = f"{self.client.run.name} was not landed"
+        quoted = refusal.words.split("\n")[-_MOST_QUOTED_LINES:]
         texts: list[Text | str] = [line((refusal.why, "warning")), "Nothing was changed."]
         if refusal.words:
             texts += ["", *(line((said, "muted")) for said in quoted)]
@@ -117,7 +117,8 @@ class LandingErrand:
             await asyncio.sleep(_LOOK_SECONDS)
         if self.client.run.status == "stopped":
             return
-        name, self.verified_part = self.client.run.name, False
+        name = self.client.run.name
+        self.verified_part = False
         if self.app.screen is not self.app.dashboard:
             self.app.notify(f"{name} has caught up, and is ready to land.", timeout=15)
         elif wish is None:

@@ -24,7 +24,8 @@ class Lines(Scroller):
 
     def fill(self, count: int, make: Callable[[int], list[Text]]) -> None:
         """`make` gives the rows of one entry."""
-        self._count, self._make = count, lru_cache(_KEPT_ENTRIES)(make)
+        self._count = count
+        self._make = lru_cache(_KEPT_ENTRIES)(make)
         self.redraw()
 
     def fill_rows(self, rows: Sequence[Text]) -> None:

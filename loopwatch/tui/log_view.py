@@ -47,7 +47,8 @@ _FoldPlace = tuple[str, int, Fold]  # With its run and its attempt.
 
 class OpenFolds:
     def __init__(self, widget: Widget, arrived: Callable[[], None]) -> None:
-        self._widget, self._arrived = widget, arrived
+        self._widget = widget
+        self._arrived = arrived
         self.all_open = False
         self._exceptions: set[_FoldPlace] = set()  # Those that were opened or closed singly.
         self._read: dict[_FoldPlace, list[PatchLine]] = {}
@@ -60,7 +61,8 @@ class OpenFolds:
         self._exceptions ^= {(client.id, attempt, fold)}
 
     def toggle_all(self) -> None:
-        self.all_open, self._exceptions = not self.all_open, set()
+        self.all_open = not self.all_open
+        self._exceptions = set()
 
     def rows(self, client: RunClient, attempt: int, fold: Fold, width: int) -> list[Text] | None:
         """Returns the rows of an open fold, or None until the host has sent it."""
@@ -68,7 +70,8 @@ class OpenFolds:
         if place not in self._read:
             self._ask(client, place)
             return None
-        lines, room = self._read[place], max(8, width - _MARGIN.cell_len)
+        lines = self._read[place]
+        room = max(8, width - _MARGIN.cell_len)
         if fold.kind == "edit":
             from loopwatch.tui.patch_rows import PatchRows
 
@@ -96,8 +99,6 @@ class OpenFolds:
         self._read[place] = lines
         self._arrived()
 
-
-# A log of any size. It follows new output only from the bottom.
 
 _KEPT_LINES = 400
 _KEPT_ROWS = 20_000
@@ -147,8 +148,13 @@ class LogView(Scroller):
             return
         if client is not self._client or name is None:
             self._lines, self._size_bytes = (), 0  # Otherwise they stay for a moment, which saves a flicker.
-        self._client, self.log_name, self._loaded, self._problem = client, name, False, ""
-        self.top, self._owed_rows, self._wrapped = None, 0, None
+        self._client = client
+        self.log_name = name
+        self._loaded = False
+        self._problem = ""
+        self.top = None
+        self._owed_rows = 0
+        self._wrapped = None
         self._go_to(0 if from_top else None)
         self.redraw()
         self.post_message(self.Opened())
@@ -163,7 +169,8 @@ class LogView(Scroller):
     def mark(self, needle: str) -> None:
         """Highlights this text wherever it is in view."""
         if needle != self._needle:
-            self._needle, self._wrapped = needle, None
+            self._needle = needle
+            self._wrapped = None
             self.redraw()
 
     def reveal(self, offset: int) -> None:
@@ -217,16 +224,25 @@ class LogView(Scroller):
         return map(self._entry, self._lines_before(end))
 
     def _go_to(self, offset: int | None, *, is_a_match: bool = False) -> None:
-        self._goal, self._goal_is_a_match, self._owed_rows = offset, is_a_match, 0
+        self._goal = offset
+        self._goal_is_a_match = is_a_match
+        self._owed_rows = 0
         self.poll()
 
     def _wanted(self) -> _WantedLines | None:
         if self._client is None or self.log_name is None:
             return None
-        page, around = self.app.size.height, self._goal
+        page = self.app.size.height
+        around = self._goal
         if around is None and self.top is not None:
             around = self.top[0]
-        return _WantedLines(self._client.id, self.log_name, page, around, page * _PAGES_AROUND)
+        return _WantedLines(
+            run=self._client.id,
+            log=self.log_name,
+            last_lines=page,
+            around=around,
+            lines_around=page * _PAGES_AROUND,
+        )
 
     async def _read(self) -> None:
         try:
@@ -246,7 +262,9 @@ class LogView(Scroller):
     def _take(self, window: LogWindow, problem: str) -> None:
         by_start = {line.start: line for line in (*window.near, *window.last)}
         self._lines = [by_start[start] for start in sorted(by_start)]
-        self._size_bytes, self._loaded, self._problem = window.size, True, problem
+        self._size_bytes = window.size
+        self._loaded = True
+        self._problem = problem
         self._from_events = window.from_events
         if self._goal is not None:
             self._arrive_at(self._goal)
@@ -303,7 +321,8 @@ class LogView(Scroller):
 
     def _entry(self, line: LogLine) -> WrappedLine:
         if self._wrapped is None or len(self._wrapped) > _KEPT_LINES or self._wrapped_rows > _KEPT_ROWS:
-            self._wrapped, self._wrapped_rows = {}, 0
+            self._wrapped = {}
+            self._wrapped_rows = 0
         key = (line, self.columns)
         if key not in self._wrapped:
             rows, is_final = self._rows_of(line)
@@ -333,7 +352,8 @@ class LogView(Scroller):
         return wrap(Text.assemble(text, ("  ⊖", "muted")), self.columns) + (inside or []), inside is not None
 
     def _text_of(self, line: LogLine) -> tuple[Text, int | None]:
-        plain, hang = safe(line.text, colour=True), None
+        plain = safe(line.text, colour=True)
+        hang = None
         if "\x1b" in plain:
             text = AnsiDecoder().decode_line(plain)
         elif self.log_name and self.log_name.check is None and self.log_name.part == "output":

@@ -56,7 +56,8 @@ def paragraphs_of(message: str, width: int) -> list[Text]:
 
 
 def _inline(line: str, keep_marks: bool) -> Text:
-    text, position = Text(), 0
+    text = Text()
+    position = 0
     for found in _INLINE.finditer(line):
         kind = next(name for name in _STYLES if found[name] is not None)
         text.append(line[position : found.start()])

@@ -51,10 +51,13 @@ class PatchRows:
     def __init__(
         self, app: App[Any], lines: Sequence[PatchLine], language: str | None = None, last_number: int = 0
     ) -> None:
-        self._app, self.lines, self._language = app, lines, language
+        self._app = app
+        self.lines = lines
+        self._language = language
         numbers = (max(line.old or 0, line.new or 0) for line in lines)
         highest = max((last_number, *numbers))
-        self._digits, self._is_numbered = len(str(highest)), highest > 0
+        self._digits = len(str(highest))
+        self._is_numbered = highest > 0
         self._edges = _batch_edges(lines)
         self.coloured: dict[int, Text] = {}
         self._changed_words: dict[int, list[Stretch]] = {}
@@ -67,7 +70,8 @@ class PatchRows:
         if not self._is_numbered:
             numbers = ""
         sign, meaning = _SIGNS.get(line.kind, (" ", "muted"))
-        code, tint = self._code(index).copy(), ""
+        code = self._code(index).copy()
+        tint = ""
         if line.kind != "context":
             tint = self._tint(meaning, strong=False)
             emphasis = "underline" if self._app.no_color else self._tint(meaning, strong=True)
@@ -85,11 +89,12 @@ class PatchRows:
         if index not in self._changed_words:
             block = block_around(self.lines, index)
             found = changed_words(self.lines, block)
-            self._changed_words.update((each, found.get(each, [])) for each in block)
+            self._changed_words.update((index, found.get(index, [])) for index in block)
         return self._changed_words[index]
 
     def _tint(self, meaning: str, *, strong: bool) -> str:
-        background, colour = self._colour("background"), self._colour(meaning)
+        background = self._colour("background")
+        colour = self._colour(meaning)
         if self._app.console.color_system == "truecolor":
             return f"on {background.blend(colour, 0.34 if strong else 0.12).hex6}"
         return f"on {tint_of_256(background, colour, strong=strong).hex6}"
@@ -111,8 +116,8 @@ class PatchRows:
         # Each side is coloured on its own, as it stands in its file, or a quote could stay open.
         for side in ("removed", "added"):
             places = range(self._edges[batch - 1], self._edges[batch])
-            chosen = [each for each in places if self.lines[each].kind in (side, "context")]
-            texts = (self.lines[each].text for each in chosen)
+            chosen = [place for place in places if self.lines[place].kind in (side, "context")]
+            texts = (self.lines[place].text for place in chosen)
             code = [text if len(text) <= _LONGEST_COLOURED else "" for text in texts]
             self.coloured.update(zip(chosen, self._highlight(code, language), strict=True))
 
@@ -132,9 +137,11 @@ class PatchRows:
 def tint_of_256(background: Color, colour: Color, *, strong: bool) -> Color:
     """Gives the faintest of the 256 colours that has this hue. The nearest to a blend would be a grey."""
     if background.brightness < 0.5:
-        high, low = (135 if strong else 95), 0
+        high = 135 if strong else 95
+        low = 0
     else:
-        high, low = 255, (175 if strong else 215)
+        high = 255
+        low = 175 if strong else 215
     red, green, blue = (high if part >= 0.9 * max(colour.rgb) else low for part in colour.rgb)
     return Color(red, green, blue)
 

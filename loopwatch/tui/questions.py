@@ -107,7 +107,7 @@ def undo(run: Run, send: Send) -> Dialog:
 
 
 def reload(weakenings: list[str], then: Callable[[], None]) -> Dialog:
-    weaker = [line(("  ! ", "warning"), each) for each in weakenings]
+    weaker = [line(("  ! ", "warning"), weakening) for weakening in weakenings]
     lead = line(("The gate gets weaker, and that is recorded:", "strong.warning"))
     rows = paragraphs(lead, *weaker) if weaker else paragraphs("Nothing gets weaker.")
     return Dialog("Reload the settings?", rows, "reload", then)
@@ -165,15 +165,13 @@ def _checked(
 def _limits(run: Run) -> list[Field]:
     examples = {"laps": "5", "cost": "$5", "time": "1h", "tokens": "1M"}
     gauges = {gauge.name: gauge for gauge in budget.gauges(run, run.spent)}
-    fields = [
-        Field(
-            f"more {name}", f"as in {example:<4} {gauges[name].used_text} of {gauges[name].limit_text} used"
-        )
-        for name, example in examples.items()
-        if gauges[name].limit is not None
-        or name in ("laps", "time")
-        or (name == "cost" and run.created.graph)
-    ]
+    fields = []
+    for name, example in examples.items():
+        gauge = gauges[name]
+        is_always_offered = name in ("laps", "time") or (name == "cost" and run.created.graph)
+        if gauge.limit is not None or is_always_offered:
+            hint = f"as in {example:<4} {gauge.used_text} of {gauge.limit_text} used"
+            fields.append(Field(f"more {name}", hint))
     if run.budget.until is not None:
         fields.append(Field("until", "as in 07:00"))
     return fields
@@ -186,7 +184,8 @@ def _more(typed: dict[str, str]) -> commands.More:
         except BadInput as error:
             raise BadInput(f"{name}: {error}".replace(' Use "none" to lift a limit.', "")) from None
 
-    laps, tokens = read("more laps", units.read_count), read("more tokens", units.read_count)
+    laps = read("more laps", units.read_count)
+    tokens = read("more tokens", units.read_count)
     return commands.More(
         laps=int(laps) if laps else None,
         seconds=read("more time", units.read_duration),

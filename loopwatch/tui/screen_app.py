@@ -28,7 +28,8 @@ class ScreenApp(App[None]):
     def __init__(self, host: Host, run_id: str | None, clock: Callable[[], float]) -> None:
         super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
         self.animation_level = "none"
-        self.read_only, self.clock = host.read_only, clock
+        self.read_only = host.read_only
+        self.clock = clock
         self.failure: Exception | None = None
         self.theme_name = preferences.chosen_theme() or preferences.DEFAULT_THEME
         self._theme_problem = ""
@@ -103,12 +104,14 @@ class ScreenApp(App[None]):
 
     def wear_theme(self, name: str | None = None) -> None:
         """Applies the chosen theme as its file is now, or another for a preview."""
-        self.worn_theme, problem = name or self.theme_name, ""
+        self.worn_theme = name or self.theme_name
+        problem = ""
         self._theme_edited_at = preferences.edited_at(self.worn_theme)
         try:
             colours = preferences.load_theme(self.worn_theme)
         except BadInput as error:
-            colours, problem = preferences.default_theme(), f"{error} The default theme is in force."
+            colours = preferences.default_theme()
+            problem = f"{error} The default theme is in force."
         if problem and problem != self._theme_problem:
             self.notify(problem, severity="error", timeout=15)
         self._theme_problem = problem

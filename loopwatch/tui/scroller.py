@@ -56,7 +56,8 @@ class Scroller(Viewport):
         return len(self.track)
 
     def draw(self, width: int, height: int) -> list[Text]:
-        room, last = self.body_height, self._last_page()
+        room = self.body_height
+        last = self._last_page()
         top = min(self.top or last, last)
         body = list(islice(self._rows_from(top), room))
         self.shown = [entry for entry, _ in body]

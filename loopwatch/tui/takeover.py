@@ -8,19 +8,19 @@ from loopwatch.base.errors import BadInput
 from loopwatch.base.text import one_line
 from loopwatch.client.run_client import RunClient
 from loopwatch.config.settings_reader import NOTHING_TO_CHECK
-from loopwatch.core.model.settings import AGENT_NAMES
+from loopwatch.core.model.settings import AGENT_NAMES, Settings
 from loopwatch.host.values import LoopChoice
 from loopwatch.tui.background import ask_soon
 from loopwatch.tui.dialogs import paragraphs
 from loopwatch.tui.forms import Field, Form
 
 
-def form(client: RunClient, go_on: Callable[[LoopChoice], None]) -> Form:
-    run = client.run
-    settings, agent, gate = run.settings, run.settings.agent, run.settings.gate
+def _fields(settings: Settings) -> list[Field]:
+    agent = settings.agent
+    gate = settings.gate
     found = "" if settings.prompt_file else settings.goal
     kept_checks = ", ".join(check.name for check in gate.checks)
-    fields = [
+    return [
         Field("agent", "claude, codex, ... or a shell command", agent.command or agent.name or ""),
         Field("model", "the agent's default", agent.model or ""),
         Field("prompt file", "none", settings.prompt_file or ""),
@@ -31,6 +31,11 @@ def form(client: RunClient, go_on: Callable[[LoopChoice], None]) -> Form:
         Field("done", "fails now, and passes when the goal is met", gate.done.run if gate.done else ""),
         Field("check", f"as they are: {kept_checks}" if kept_checks else "must pass after every lap"),
     ]
+
+
+def form(client: RunClient, go_on: Callable[[LoopChoice], None]) -> Form:
+    run = client.run
+    fields = _fields(run.settings)
 
     async def take(typed: dict[str, str]) -> None:
         edited = {field.name: typed[field.name] for field in fields if typed[field.name] != field.value}

@@ -78,5 +78,5 @@ def _terminal(colours: Colours) -> TerminalTheme:
         colours.accent,
         colours.secondary,
     )
-    eight = [Color.parse(each).rgb for each in (colours.muted, *hues, colours.foreground)]
+    eight = [Color.parse(colour).rgb for colour in (colours.muted, *hues, colours.foreground)]
     return TerminalTheme(Color.parse(colours.background).rgb, eight[-1], eight, eight)

@@ -52,14 +52,19 @@ class View:
 
     def select(self, client: RunClient | None) -> None:
         if client is not self.client:
-            self.client, self.pinned, self.file_index, self.match = client, None, 0, None
+            self.client = client
+            self.pinned = None
+            self.file_index = 0
+            self.match = None
 
     def choose_row(self, row: int) -> None:
         row = max(0, row)
         self.pinned = row if row < len(self.run.laps) else None
 
     def watch_worker(self, number: int | None) -> None:
-        self.worker, self.pinned, self.match = number, None, None
+        self.worker = number
+        self.pinned = None
+        self.match = None
 
     @property
     def assignment(self) -> Assignment | None:
@@ -68,6 +73,13 @@ class View:
             return None
         at_work = self.run.crew.at_work
         return min(at_work, key=lambda assignment: assignment.worker != self.worker, default=None)
+
+    @property
+    def item_in_view(self) -> str | None:
+        """Returns the chosen worker's plan item, or else the chosen lap's."""
+        if self.item_at_work:
+            return self.item_at_work
+        return self.lap.item if self.lap else None
 
     @property
     def item_at_work(self) -> str | None:

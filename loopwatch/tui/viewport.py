@@ -77,7 +77,9 @@ class Viewport(Widget, can_focus=True):
 
     def redraw(self) -> None:
         """Paints again just the rows that have changed."""
-        before, mark, self._drawn = self._drawn, self._mark, None
+        before = self._drawn
+        mark = self._mark
+        self._drawn = None
         if before is None:
             self.refresh()
             return

@@ -27,12 +27,15 @@ def wrap(text: Text, width: int, hang: int | None = None) -> list[Text]:
     if cell_len(plain) <= width:
         return [text]
     hang = min(len(plain) - len(plain.lstrip(" ")) if hang is None else hang, width // 2)
-    breaks, start, room = [], 0, width
+    breaks = []
+    start = 0
+    room = width
     while (end := start + _fitting(plain[start : start + room], room)) < len(plain):
         space = plain.rfind(" ", start + room // 2, end + 1)
-        start, room = space + 1 if space > 0 else end, width - hang
+        start = space + 1 if space > 0 else end
+        room = width - hang
         breaks.append(start)
-    rows = list(text.divide([each for each in breaks if each < len(plain)]))
+    rows = list(text.divide([at for at in breaks if at < len(plain)]))
     for row in rows:
         row.rstrip()
     for row in rows[1:]:
@@ -47,8 +50,6 @@ def _fitting(characters: str, cells: int) -> int:
         count -= (over + 1) // 2
     return max(1, count)
 
-
-# The small pieces that every pane is made of. Each colour comes with a sign and a word.
 
 Part = str | tuple[str, str] | Text
 

@@ -28,20 +28,26 @@ def next_steps(run: Run, now: float) -> list[NextCommand]:
     if run.review.unreviewed.files and run.status != "approved":
         unread = f"read the unread changes: {lap_text.diff_size(run.review.unreviewed)}"
         steps.append(NextCommand(typed(run, "diff", "--unread"), unread))
-    card = card_of(run, now)
-    answers = list(card.answers if card else open_answers(run, now))
-    for subject in card.subjects[:_MOST_SUBJECTS] if card else ():
-        answers += [answer for answer in subject.answers if answer not in answers]
-    if card is None and run.status not in ENDED:
-        for asked in questions.open_questions(run)[:_MOST_SUBJECTS]:
-            answers += answers_to(run, asked)
-    steps += [NextCommand(answer.command, answer.does) for answer in answers]
+    steps += _answers(run, now)
     if run.status in ACTIVE and run.status != "paused":
         steps.append(NextCommand(typed(run, "attach"), "watch it"))
     elif run.status in ACCEPTED and not (run.archived or _is_merged(run)):
         steps.append(NextCommand(typed(run, "land"), "make a branch of the work"))
         steps.append(NextCommand(typed(run, "land", "--merge"), "bring it into your branch"))
     return steps
+
+
+def _answers(run: Run, now: float) -> list[NextCommand]:
+    if card := card_of(run, now):
+        answers = list(card.answers)
+        for subject in card.subjects[:_MOST_SUBJECTS]:
+            answers += [answer for answer in subject.answers if answer not in answers]
+    else:
+        answers = list(open_answers(run, now))
+        if run.status not in ENDED:
+            for asked in questions.open_questions(run)[:_MOST_SUBJECTS]:
+                answers += answers_to(run, asked)
+    return [NextCommand(answer.command, answer.does) for answer in answers]
 
 
 def _is_merged(run: Run) -> bool:

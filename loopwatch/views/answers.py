@@ -42,10 +42,36 @@ def open_answers(run: Run, now: float) -> tuple[Answer, ...]:
         return offered(run, now, _to_an_escalation(run, now))
     resume = typed(run, "resume")
     if run.status in ("paused", "interrupted"):
-        return offered(run, now, [Answer("resume", "resume", "go on", resume, commands.Resume(), True)])
+        return offered(
+            run,
+            now,
+            [
+                Answer(
+                    id="resume",
+                    label="resume",
+                    does="go on",
+                    command=resume,
+                    request=commands.Resume(),
+                    goes_on=True,
+                )
+            ],
+        )
     if run.status == "blocked":
         does = "try now, before the limit resets"
-        return offered(run, now, [Answer("try_now", "try now", does, resume, commands.Resume(), True)])
+        return offered(
+            run,
+            now,
+            [
+                Answer(
+                    id="try_now",
+                    label="try now",
+                    does=does,
+                    command=resume,
+                    request=commands.Resume(),
+                    goes_on=True,
+                )
+            ],
+        )
     return ()
 
 
@@ -61,10 +87,23 @@ def offered(run: Run, now: float, candidates: Iterable[Answer]) -> tuple[Answer,
 def for_subject(run: Run, now: float, name: str) -> tuple[Answer, ...]:
     """Gives the answers that settle one thing in question, such as a file."""
     word = shell_word(name)
-    accept, revert = typed(run, "accept", word), typed(run, "revert", word)
+    accept = typed(run, "accept", word)
+    revert = typed(run, "revert", word)
     candidates = (
-        Answer("accept", "accept", "let this change stand", accept, commands.AcceptFile(name)),
-        Answer("revert", "revert", "put it back as it was", revert, commands.RevertFile(name)),
+        Answer(
+            id="accept",
+            label="accept",
+            does="let this change stand",
+            command=accept,
+            request=commands.AcceptFile(name),
+        ),
+        Answer(
+            id="revert",
+            label="revert",
+            does="put it back as it was",
+            command=revert,
+            request=commands.RevertFile(name),
+        ),
     )
     return offered(run, now, candidates)
 
@@ -73,35 +112,80 @@ def _to_a_draft(run: Run) -> Iterator[Answer]:
     asked = drafting.question(run)
     assert asked
     go = commands.AnswerQuestion(asked.id, drafting.GO)
-    yield Answer("approve", "go", "work through this plan", typed(run, "approve"), go, goes_on=True)
+    yield Answer(
+        id="approve",
+        label="go",
+        does="work through this plan",
+        command=typed(run, "approve"),
+        request=go,
+        goes_on=True,
+    )
     path = shell_word(posixpath.join(run.tree, run.settings.plan or ""))
-    yield Answer("edit", "edit", "change it first", f"$EDITOR {path}", None)
-    does, retry = "have it drafted again, with your comment", typed(run, "retry", MESSAGE_FLAG)
-    yield Answer("retry", "send back", does, retry, None, goes_on=True, takes_message=True)
-    yield Answer("stop", "stop", "end the run, and keep the plan", typed(run, "stop"), commands.Stop())
+    yield Answer(id="edit", label="edit", does="change it first", command=f"$EDITOR {path}", request=None)
+    does = "have it drafted again, with your comment"
+    retry = typed(run, "retry", MESSAGE_FLAG)
+    yield Answer(
+        id="retry",
+        label="send back",
+        does=does,
+        command=retry,
+        request=None,
+        goes_on=True,
+        takes_message=True,
+    )
+    yield Answer(
+        id="stop",
+        label="stop",
+        does="end the run, and keep the plan",
+        command=typed(run, "stop"),
+        request=commands.Stop(),
+    )
 
 
 def _to_an_escalation(run: Run, now: float) -> Iterator[Answer]:
     does = "accept the work as it is"
-    yield Answer("approve", "approve", does, typed(run, "approve"), commands.Approve())
+    yield Answer(
+        id="approve", label="approve", does=does, command=typed(run, "approve"), request=commands.Approve()
+    )
 
     yield _retry(run, now)
 
-    yield Answer("stop", "stop", "end the run, and keep its work", typed(run, "stop"), commands.Stop())
+    yield Answer(
+        id="stop",
+        label="stop",
+        does="end the run, and keep its work",
+        command=typed(run, "stop"),
+        request=commands.Stop(),
+    )
 
     does = "measure the files as they are now, with no agent"
-    yield Answer("recheck", "recheck", does, typed(run, "recheck"), commands.Recheck())
+    yield Answer(
+        id="recheck", label="recheck", does=does, command=typed(run, "recheck"), request=commands.Recheck()
+    )
 
     if run.trees.latest != verdicts.rewind_target(run, None):
         label = "back to the last verified lap" if run.verified_laps else "back to the start"
-        yield Answer("back", label, f"put the files {label}", typed(run, "rewind"), commands.Rewind())
+        yield Answer(
+            id="back",
+            label=label,
+            does=f"put the files {label}",
+            command=typed(run, "rewind"),
+            request=commands.Rewind(),
+        )
 
     does = "make each of their laps wait for the gate"
-    yield Answer("hold", "hold", does, typed(run, "hold"), commands.Hold())
+    yield Answer(id="hold", label="hold", does=does, command=typed(run, "hold"), request=commands.Hold())
 
     if permissions.why_not_take_over(run, now) is None:
         does = "go on with it as a run of loopwatch's own"
-        yield Answer("take_over", "take over", does, typed(run, "takeover"), None, goes_on=True)
+        yield Answer(
+            id="take_over",
+            label="take over",
+            does=does,
+            command=typed(run, "takeover"),
+            request=None,
+            goes_on=True,
+        )
 
 
 def _retry(run: Run, now: float) -> Answer:
@@ -121,7 +205,15 @@ def _retry(run: Run, now: float) -> Answer:
         flags.append(MESSAGE_FLAG)
     label = ", ".join(["retry", *additions(more)])
     request = commands.Retry(more=more)
-    return Answer("retry", label, does, typed(run, "retry", *flags), request, True, takes_message)
+    return Answer(
+        id="retry",
+        label=label,
+        does=does,
+        command=typed(run, "retry", *flags),
+        request=request,
+        goes_on=True,
+        takes_message=takes_message,
+    )
 
 
 def additions(more: commands.More) -> list[str]:

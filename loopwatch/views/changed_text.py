@@ -17,7 +17,8 @@ _CANDIDATES = 6
 
 def block_around(lines: Sequence[PatchLine], index: int) -> range:
     """Gives the run of removed and added lines that holds this one."""
-    start, stop = index, index + 1
+    start = index
+    stop = index + 1
     while start > 0 and lines[start - 1].kind in ("added", "removed"):
         start -= 1
     while stop < len(lines) and lines[stop].kind in ("added", "removed"):
@@ -54,7 +55,8 @@ def _likeness(old: list[str], new: list[str]) -> float:
 
 def _differences(old: list[str], new: list[str]) -> tuple[list[Stretch], list[Stretch]]:
     old_starts, new_starts = ([0, *accumulate(map(len, words))] for words in (old, new))
-    in_old, in_new = [], []
+    in_old = []
+    in_new = []
     for kind, old_from, old_to, new_from, new_to in SequenceMatcher(None, old, new, False).get_opcodes():
         if kind in ("replace", "delete"):
             in_old.append((old_starts[old_from], old_starts[old_to]))
@@ -78,9 +80,9 @@ def marked_lines(before: str | None, after: str) -> list[Marked]:
     end = _shared(old[start:][::-1], new[start:][::-1])
     changed = _compare(old[start : len(old) - end], new[start : len(new) - end])
     return [
-        *((" ", each) for each in new[:start]),
+        *((" ", line) for line in new[:start]),
         *changed,
-        *((" ", each) for each in new[len(new) - end :]),
+        *((" ", line) for line in new[len(new) - end :]),
     ]
 
 
@@ -104,7 +106,9 @@ def _compare(old: list[str], new: list[str]) -> list[Marked]:
         return [(" " if line in known else "+", line) for line in new]
     marked: list[Marked] = []
     for kind, old_start, old_end, start, end in SequenceMatcher(None, old, new).get_opcodes():
-        if kind != "equal":
+        if kind == "equal":
+            marked += [(" ", line) for line in new[start:end]]
+        else:
             marked += [("-", line) for line in old[old_start:old_end]]
-        marked += [(" " if kind == "equal" else "+", line) for line in new[start:end]]
+            marked += [("+", line) for line in new[start:end]]
     return marked

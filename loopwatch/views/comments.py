@@ -43,7 +43,7 @@ def drafts_warning(run: Run) -> str:
 
 def as_json(run: Run) -> list[dict[str, Any]]:
     """A draft that was deleted is left out."""
-    kept = [each for each in run.comments if not each.closed or each.sent_after is not None]
+    kept = [comment for comment in run.comments if not comment.closed or comment.sent_after is not None]
     return [_comment_json(run, comment) for comment in kept]
 
 

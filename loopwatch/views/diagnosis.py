@@ -98,17 +98,23 @@ def _silence(progress: Progress, now: float) -> float:
 
 def _hung(run: Run, evidence: Evidence) -> Iterator[Finding]:
     progress = evidence.progress
-    if not (progress and evidence.processes and is_silent(run, progress, evidence.now)):
+    if progress is None or not evidence.processes or not is_silent(run, progress, evidence.now):
         return
-    in_lap, silence = progress.log is None, _silence(progress, evidence.now)
+    silence = _silence(progress, evidence.now)
     who = f"`{progress.tool}`" if progress.tool else "The agent"
+    is_in_lap = progress.log is None
+    if is_in_lap:
+        remedy = "Cut the lap, and tell the next one what not to run."
+        command = typed(run, "cut", '--message "..."')
+    else:
+        remedy = "Give the check a timeout."
+        command = None
     yield Finding(
-        "hung",
-        f"{who} has printed nothing for {units.duration(round(silence))}.",
-        tuple(evidence.processes),
-        "A process that uses no CPU is waiting: for input, in a watch mode, or as a server. "
-        + ("Cut the lap, and tell the next one what not to run." if in_lap else "Give the check a timeout."),
-        typed(run, "cut", '--message "..."') if in_lap else None,
+        kind="hung",
+        title=f"{who} has printed nothing for {units.duration(round(silence))}.",
+        evidence=tuple(evidence.processes),
+        advice=f"A process that uses no CPU is waiting: for input, in a watch mode, or as a server. {remedy}",
+        command=command,
     )
 
 
@@ -117,20 +123,23 @@ def _refused(run: Run) -> Iterator[Finding]:
     oracle = lap.confirmation.oracle if lap and lap.confirmation else None
     if run.reason == "oracle" and lap and oracle:
         yield Finding(
-            "oracle",
-            f"Lap {lap.number} passes the checks that the agent can see, and fails the one that it cannot.",
-            _some(oracle.detail.strip().splitlines()),
-            "Look in the diff for an answer that is fitted to the visible tests. Describe the behaviour "
+            kind="oracle",
+            title=(
+                f"Lap {lap.number} passes the checks that the agent can see, "
+                "and fails the one that it cannot."
+            ),
+            evidence=_some(oracle.detail.strip().splitlines()),
+            advice="Look in the diff for an answer that is fitted to the visible tests. Describe the behaviour "
             "that is missing, without giving the oracle's cases away.",
-            typed(run, "diff"),
+            command=typed(run, "diff"),
         )
     if lap and (violations := run.open_violations) and not lap.rolled_back:
         yield Finding(
-            "violation",
-            "The work changed what it may not.",
-            _some([explain.violation(each) for each in violations]),
-            "If the change is right, accept it. If not, revert the file or send the work back.",
-            typed(run, "diff"),
+            kind="violation",
+            title="The work changed what it may not.",
+            evidence=_some([explain.violation(violation) for violation in violations]),
+            advice="If the change is right, accept it. If not, revert the file or send the work back.",
+            command=typed(run, "diff"),
         )
 
 
@@ -139,11 +148,14 @@ def _denied(run: Run, laps: list[Lap]) -> Iterator[Finding]:
     if denied and denied[-1].verdict != "verified":
         tools = list(dict.fromkeys(tool for lap in denied if lap.result for tool in lap.result.denied_tools))
         yield Finding(
-            "denied_tool",
-            f"The agent was denied {listed(tools)}.",
-            _some([f"lap {lap.number}: {explain.finding(lap)}" for lap in reversed(denied)]),
-            "Nobody is there to grant it. Allow the tool under [agent] args in loopwatch.toml, and reload.",
-            typed(run, "reload"),
+            kind="denied_tool",
+            title=f"The agent was denied {listed(tools)}.",
+            evidence=_some([f"lap {lap.number}: {explain.finding(lap)}" for lap in reversed(denied)]),
+            advice=(
+                "Nobody is there to grant it. Allow the tool under [agent] args in loopwatch.toml, "
+                "and reload."
+            ),
+            command=typed(run, "reload"),
         )
 
 
@@ -151,11 +163,11 @@ def _question(run: Run, laps: list[Lap]) -> Iterator[Finding]:
     for asked in questions.open_questions(run)[:1]:
         reply = next(answer for answer in answers_to(run, asked) if answer.id == "reply")
         yield Finding(
-            "question",
-            f"Lap {asked.lap} asked a question, and nobody answered.",
-            (questions.in_one_line(asked.question),),
-            "Answer it: later laps get the question with your answer.",
-            None if run.status in ENDED else reply.command,
+            kind="question",
+            title=f"Lap {asked.lap} asked a question, and nobody answered.",
+            evidence=(questions.in_one_line(asked.question),),
+            advice="Answer it: later laps get the question with your answer.",
+            command=None if run.status in ENDED else reply.command,
         )
     if not run.conversation.questions:
         yield from _unrecorded_question(run, laps)
@@ -166,33 +178,35 @@ def _unrecorded_question(run: Run, laps: list[Lap]) -> Iterator[Finding]:
     for lap in reversed(_without_work(laps)):
         if run.pending.messages or any(later.messages for later in run.laps[lap.attempt :]):
             return
-        lines = [line for line in (lap.result.last_message if lap.result else "").split("\n") if line.strip()]
-        asking = next((place for place, line in enumerate(lines[-5:]) if _ASKS.search(line)), None)
-        if asking is not None and not lap.claimed:
-            yield Finding(
-                "question",
-                f"Lap {lap.number} asked a question, and nobody answered.",
-                _some(lines[-5:][asking:]),
-                "Answer it: the next lap gets your message.",
-                tell_agent(run, run.updated_at),
-            )
-            return
+        if lap.result is None or lap.claimed:
+            continue
+        last_lines = [line for line in lap.result.last_message.split("\n") if line.strip()][-5:]
+        for place, line in enumerate(last_lines):
+            if _ASKS.search(line):
+                yield Finding(
+                    kind="question",
+                    title=f"Lap {lap.number} asked a question, and nobody answered.",
+                    evidence=_some(last_lines[place:]),
+                    advice="Answer it: the next lap gets your message.",
+                    command=tell_agent(run, run.updated_at),
+                )
+                return
 
 
 def _cut_short(run: Run, laps: list[Lap]) -> Iterator[Finding]:
     cut = list(takewhile(lambda lap: lap.cut == "lap_time" and lap.verdict != "verified", reversed(laps)))
     if cut:
         yield Finding(
-            "lap_time",
-            f"The last {count(len(cut), 'lap').removeprefix('1 ')} ran until the time limit.",
-            _some(
+            kind="lap_time",
+            title=f"The last {count(len(cut), 'lap').removeprefix('1 ')} ran until the time limit.",
+            evidence=_some(
                 [
                     f"lap {lap.number}: cut after {units.duration(lap.seconds)}, {lap_text.found(lap)}"
                     for lap in cut
                 ]
             ),
-            "The end of its output shows what it was waiting for. If it was at work, raise lap_time.",
-            typed(run, "logs", f"--lap {cut[0].number}"),
+            advice="The end of its output shows what it was waiting for. If it was at work, raise lap_time.",
+            command=typed(run, "logs", f"--lap {cut[0].number}"),
         )
 
 
@@ -217,12 +231,12 @@ def _broken_tests(run: Run, laps: list[Lap], evidence: Evidence) -> Iterator[Fin
         lap = kept[place]
         changed = [change.path for change in lap.measurement.work] if lap.measurement else []
         yield Finding(
-            "broke_test",
-            f"Lap {lap.number} broke {count(len(tests), 'test')} that passed before it.",
-            (*_some(tests), *([f"It changed {one_line(listed(changed, 5))}."] if changed else [])),
-            f"Read that lap's diff. Point the agent at it, or rewind to lap {lap.number - 1}.",
-            typed(run, "diff", f"--lap {lap.number}"),
-            lap.number,
+            kind="broke_test",
+            title=f"Lap {lap.number} broke {count(len(tests), 'test')} that passed before it.",
+            evidence=(*_some(tests), *([f"It changed {one_line(listed(changed, 5))}."] if changed else [])),
+            advice=f"Read that lap's diff. Point the agent at it, or rewind to lap {lap.number - 1}.",
+            command=typed(run, "diff", f"--lap {lap.number}"),
+            lap=lap.number,
         )
 
 
@@ -238,12 +252,14 @@ def _flipping(run: Run, laps: list[Lap], evidence: Evidence) -> Iterator[Finding
             lines.append(f"{path}: lap {numbers[2]} undid lap {numbers[1]}, and lap {numbers[3]} redid it")
     if lines:
         yield Finding(
-            "flipping",
-            f"{count(len(lines), 'file')} {'flips' if len(lines) == 1 else 'flip'} between two versions.",
-            _some(lines),
-            "Two demands conflict, and each lap meets one by undoing the other. Say which one wins.",
-            typed(run, "diff", f"--lap {laps[-1].number}"),
-            laps[-1].number,
+            kind="flipping",
+            title=(
+                f"{count(len(lines), 'file')} {'flips' if len(lines) == 1 else 'flip'} between two versions."
+            ),
+            evidence=_some(lines),
+            advice="Two demands conflict, and each lap meets one by undoing the other. Say which one wins.",
+            command=typed(run, "diff", f"--lap {laps[-1].number}"),
+            lap=laps[-1].number,
         )
 
 
@@ -256,20 +272,22 @@ def _no_work(run: Run, laps: list[Lap], evidence: Evidence, *, explained: bool) 
     last_words = _some([f"Its last words: {line}" for line in said])
     if sum(lap.attempt in evidence.notes_changed for lap in idle) >= 2:
         yield Finding(
-            "notes_only",
-            f"In {span} the notes changed, and no code did.",
-            last_words,
-            f"It plans and does not act, or believes that it has finished. Read {run.settings.state}, "
+            kind="notes_only",
+            title=f"In {span} the notes changed, and no code did.",
+            evidence=last_words,
+            advice=f"It plans and does not act, or believes that it has finished. Read {run.settings.state}, "
             "then name one small next step.",
-            tell_agent(run, run.updated_at),
+            command=tell_agent(run, run.updated_at),
         )
     elif not explained:
         yield Finding(
-            "no_work",
-            f"{span.capitalize()} changed no file.",
-            last_words,
-            "Its output shows why. Check that it may write here, and that the goal says what to change.",
-            typed(run, "logs", f"--lap {idle[-1].number}"),
+            kind="no_work",
+            title=f"{span.capitalize()} changed no file.",
+            evidence=last_words,
+            advice=(
+                "Its output shows why. Check that it may write here, and that the goal says what to change."
+            ),
+            command=typed(run, "logs", f"--lap {idle[-1].number}"),
         )
 
 
@@ -278,8 +296,9 @@ def _same_failure(run: Run, laps: list[Lap]) -> Iterator[Finding]:
     if len(recent) < _STREAK or any(lap.credited for lap in recent):
         return
     failures = [_failures(lap) for lap in laps]
-    lasting = set.intersection(*(set(each) for each in failures[-_STREAK:]))
-    then, now = failures[-_STREAK], failures[-1]
+    lasting = set.intersection(*(set(names) for names in failures[-_STREAK:]))
+    then = failures[-_STREAK]
+    now = failures[-1]
     if not lasting or sum(now.values()) < sum(then.values()):
         return  # It is working its way through them.
     since: dict[str, int] = {}
@@ -291,14 +310,16 @@ def _same_failure(run: Run, laps: list[Lap]) -> Iterator[Finding]:
     others = f", and {len(names) - 1:,} more with it" if len(names) > 1 else ""
     red = next(check for check in laps[-1].checks if not check.green)
     yield Finding(
-        "same_failure",
-        f"{one_line(names[0], 120)} has failed since lap {since[names[0]]}{others}.",
-        _some(
+        kind="same_failure",
+        title=f"{one_line(names[0], 120)} has failed since lap {since[names[0]]}{others}.",
+        evidence=_some(
             [f"{name}, since lap {since[name]}" for name in names[1:]]
             or red.excerpt.strip().splitlines()[-4:]
         ),
-        "More laps will not mend it. Read the failure, then give a hint, or mend the test if it is wrong.",
-        tell_agent(run, run.updated_at),
+        advice=(
+            "More laps will not mend it. Read the failure, then give a hint, or mend the test if it is wrong."
+        ),
+        command=tell_agent(run, run.updated_at),
     )
 
 
@@ -307,19 +328,26 @@ def _failures(lap: Lap) -> dict[str, int]:
 
     With no per-test results, a check's output shrinks as it is mended.
     """
-    wholes = (check for check in lap.checks if not check.green and not (check.tests and check.tests.failed))
-    return dict.fromkeys(_failing(lap), 1) | {f"`{check.command}`": check.output_lines for check in wholes}
+    failures = dict.fromkeys(_failing(lap), 1)
+    for check in lap.checks:
+        names_its_failures = check.tests and check.tests.failed
+        if not check.green and not names_its_failures:
+            failures[f"`{check.command}`"] = check.output_lines
+    return failures
 
 
 def _false_claims(run: Run, laps: list[Lap]) -> Iterator[Finding]:
     false = [lap for lap in laps if lap.false_claim]
     if len(false) >= 2 and false[-1].attempt in (lap.attempt for lap in laps[-2:]):
         yield Finding(
-            "false_claims",
-            f"The agent said that it was done {len(false)} times, and was not.",
-            _some([f"lap {lap.number}: {_refutation(lap)}" for lap in reversed(false)]),
-            "Its idea of done is not the gate's, or its notes say that it has finished. Say what is missing.",
-            tell_agent(run, run.updated_at),
+            kind="false_claims",
+            title=f"The agent said that it was done {len(false)} times, and was not.",
+            evidence=_some([f"lap {lap.number}: {_refutation(lap)}" for lap in reversed(false)]),
+            advice=(
+                "Its idea of done is not the gate's, or its notes say that it has finished. "
+                "Say what is missing."
+            ),
+            command=tell_agent(run, run.updated_at),
         )
 
 
@@ -332,11 +360,13 @@ def _drifting(run: Run) -> Iterator[Finding]:
     if verdicts.may_be_drifting(run) and run.reason != "unconfirmed":
         laps = count(run.progress.quiet_laps, "lap")
         yield Finding(
-            "drifting",
-            f"Possible drift: the last {laps} changed files, and nothing in what the checks found.",
-            (),
-            "That is normal for a refactoring. Otherwise the agent may have left its goal: read the diff.",
-            typed(run, "diff"),
+            kind="drifting",
+            title=f"Possible drift: the last {laps} changed files, and nothing in what the checks found.",
+            evidence=(),
+            advice=(
+                "That is normal for a refactoring. Otherwise the agent may have left its goal: read the diff."
+            ),
+            command=typed(run, "diff"),
         )
 
 
@@ -344,11 +374,14 @@ def _parked(run: Run) -> Iterator[Finding]:
     parked = [entry for entry in run.items if entry.standing == "parked"]
     if parked:
         yield Finding(
-            "parked",
-            f"{count(len(parked), 'item')} of the plan {'is' if len(parked) == 1 else 'are'} parked.",
-            _some([f"{entry.item.id}: {entry.parked}" for entry in parked]),
-            "What was tried is kept. Read it, then `free`, `drop` or `finish` each. A retry frees them all.",
-            typed(run, "diff", "--item", shell_word(parked[0].item.id)),
+            kind="parked",
+            title=f"{count(len(parked), 'item')} of the plan {'is' if len(parked) == 1 else 'are'} parked.",
+            evidence=_some([f"{entry.item.id}: {entry.parked}" for entry in parked]),
+            advice=(
+                "What was tried is kept. Read it, then `free`, `drop` or `finish` each. "
+                "A retry frees them all."
+            ),
+            command=typed(run, "diff", "--item", shell_word(parked[0].item.id)),
         )
 
 

@@ -66,17 +66,17 @@ def card_of(run: Run, now: float) -> EscalationCard | None:
     if escalation is None:
         return None
     calm = run.ready_for_review
-    title = "is ready for review" if calm else f"needs you · {explain.status_word(run)}"
     draft = work.draft_text(run)
-    if drafting.waits(run):
-        title = "has a plan for you to read"
+    measured: tuple[MeasuredFact, ...] = ()
+    if run.last and not draft:
+        measured = (*_measured(run.last, calm=calm), *_rolled_back(run))
     found = _subjects(run, now)
     shown = tuple(_with_answers(run, now, subject) for subject in islice(found, MOST_SUBJECTS))
     return EscalationCard(
         number=escalation.number,
         reason=escalation.reason,
         at=escalation.at,
-        title=f"{run.name} {title}",
+        title=_title(run),
         calm=calm,
         why=escalation.why,
         lead=work.lead(run, now),
@@ -89,7 +89,7 @@ def card_of(run: Run, now: float) -> EscalationCard | None:
         reviewer=second_opinion.lines(run),
         draft=draft,
         said=None if draft else _said(run),
-        measured=(*_measured(run.last, calm=calm), *_rolled_back(run)) if run.last and not draft else (),
+        measured=measured,
         answers=questions.answers_for_card(run) + answers.open_answers(run, now),
     )
 
@@ -121,27 +121,52 @@ def _violations(run: Run) -> Iterator[Subject]:
             if name not in listed_already:
                 listed_already.add(name)
                 detail = "" if name == violation.detail else violation.detail
-                yield Subject(name, violation.kind, name, detail, violation.path, tuple(_tests(violation)))
+                yield Subject(
+                    id=name,
+                    kind=violation.kind,
+                    name=name,
+                    detail=detail,
+                    path=violation.path,
+                    evidence=tuple(_tests(violation)),
+                )
 
 
 def _parked_items(run: Run) -> Iterator[Subject]:
     for entry in items.parked_items(run):
-        name, detail = one_line(entry.item.label, 120), f"is parked ({entry.parked_as})"
+        name = one_line(entry.item.label, 120)
+        detail = f"is parked ({entry.parked_as})"
         evidence = [SubjectEvidence("why", entry.parked or "")]
         if took := parked.what_it_took(run, entry):
             evidence.append(SubjectEvidence("took back", took))
         yield Subject(
-            entry.item.id, "parked", name, detail, None, tuple(evidence), parked.answers_to(run, entry)
+            id=entry.item.id,
+            kind="parked",
+            name=name,
+            detail=detail,
+            path=None,
+            evidence=tuple(evidence),
+            answers=parked.answers_to(run, entry),
         )
 
 
 def _denied_folders(run: Run) -> Iterator[Subject]:
     for denial in denials.standing(run):
         if folder := denial.write.folder:
-            command, request = answers.typed(run, "accept", shell_word(folder)), commands.AllowWrites(folder)
-            allow = Answer("accept", "allow", "let this run write there", command, request)
+            command = answers.typed(run, "accept", shell_word(folder))
+            request = commands.AllowWrites(folder)
+            allow = Answer(
+                id="accept", label="allow", does="let this run write there", command=command, request=request
+            )
             why = SubjectEvidence("why", denial.sentence)
-            yield Subject(folder, "denied_write", folder, "is closed to laps", None, (why,), (allow,))
+            yield Subject(
+                id=folder,
+                kind="denied_write",
+                name=folder,
+                detail="is closed to laps",
+                path=None,
+                evidence=(why,),
+                answers=(allow,),
+            )
 
 
 def _tests(violation: Violation) -> Iterator[SubjectEvidence]:
@@ -166,7 +191,7 @@ def _settled(run: Run) -> str:
 
 
 def _said(run: Run) -> AgentWords | None:
-    lap = next((each for each in reversed(run.laps) if not each.recheck), None)
+    lap = next((lap for lap in reversed(run.laps) if not lap.recheck), None)
     if lap is None:
         return None
     account = accounts.of_lap(run, lap)
@@ -188,6 +213,14 @@ def _measured(lap: Lap, *, calm: bool) -> Iterator[MeasuredFact]:
             yield MeasuredFact(None, phrase)
     if lap.cut:
         yield MeasuredFact(None, explain.CUTS[lap.cut])
+
+
+def _title(run: Run) -> str:
+    if drafting.waits(run):
+        return f"{run.name} has a plan for you to read"
+    if run.ready_for_review:
+        return f"{run.name} is ready for review"
+    return f"{run.name} needs you · {explain.status_word(run)}"
 
 
 def _rolled_back(run: Run) -> Iterator[MeasuredFact]:

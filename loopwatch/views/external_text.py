@@ -26,16 +26,22 @@ def control(run: Run) -> str:
 
 def blind_spots(run: Run) -> list[LabelledText]:
     """Says what loopwatch cannot measure for this loop, in a word or two, and why."""
-    loop, gate = run.external.loop, run.settings.gate
+    loop = run.external.loop
     if loop is None:
         return []
     spots = []
+    gate = run.settings.gate
     if not (gate.lap_checks or gate.files or run.settings.oracle):
         spots.append(("the goal", "no check was given (--check, --done)"))
-    watched = [lap for lap in run.laps if lap.result and not (lap.recheck or (lap.past and run.watching))]
-    if watched and run.spent.tokens is None:
+    results = []
+    for lap in run.laps:
+        was_missed = lap.past and run.watching
+        if lap.result and not lap.recheck and not was_missed:
+            results.append(lap.result)
+    if results and run.spent.tokens is None:
         spots.append(("cost", "no transcript or log of its agent holds it"))
-    if watched and loop.log is None and not any(lap.result and lap.result.last_message for lap in watched):
+    has_spoken = any(result.last_message for result in results)
+    if results and loop.log is None and not has_spoken:
         spots.append(("claims", "there is no log or transcript of what the agent says"))
     if past := sum(lap.past for lap in run.laps):
         spots.append(("earlier work", f"{count(past, 'lap')} ended before loopwatch attached"))
@@ -65,12 +71,10 @@ def summary_rows(run: Run) -> list[LabelledText]:
 
 
 def what_it_does(run: Run) -> str:
-    if (
-        run.external.loop is None
-        or run.external.loop_end
-        or run.external.loop.process is None
-        or run.status in ENDED
-    ):
+    loop = run.external.loop
+    if loop is None or loop.process is None:
+        return ""
+    if run.external.loop_end or run.status in ENDED:
         return ""
     if sentence := words_for(run).control:
         return sentence
@@ -84,7 +88,7 @@ def what_it_does(run: Run) -> str:
         return "Hold is on: each lap waits for the gate. Done, approve and stop end their loop."
     return (
         "Watching only: their loop goes on whatever is found, and a verdict is advisory if its next lap has "
-        f"begun. {why_no_hold(run.external.loop) or ''}"
+        f"begun. {why_no_hold(loop) or ''}"
     ).strip()
 
 

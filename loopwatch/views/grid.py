@@ -60,36 +60,51 @@ class Grid:
 
 def measured_laps(run: Run) -> list[Lap]:
     """Returns each lap's latest measurement, which may be a recheck's. A block says nothing of the work."""
-    standing = (lap for lap in run.laps if lap.measurement and not (lap.block or lap.rewound))
-    return list({lap.number: lap for lap in standing if lap.number}.values())
+    latest = {}
+    for lap in run.laps:
+        if lap.number and lap.measurement and not (lap.block or lap.rewound):
+            latest[lap.number] = lap
+    return list(latest.values())
 
 
 def build_grid(run: Run, outcomes: Outcomes) -> Grid | None:
-    if run.baseline is None or not (run.baseline.checks or run.baseline.done):
+    if run.baseline is None:
+        return None
+    at_start = tuple(check for check in (run.baseline.done, *run.baseline.checks) if check)
+    if not at_start:
         return None
     laps = measured_laps(run)[-LAPS_SHOWN:]
-    at_start = tuple(check for check in (run.baseline.done, *run.baseline.checks) if check)
-    columns = [(0, at_start), *((lap.attempt, lap.checks) for lap in laps)]
-    checks = [{check.command: _of_check(check) for check in results} for _, results in columns]
-    tests = [_of_tests(outcomes.get(attempt, {}), results) for attempt, results in columns]
-    eventful = {
-        name for column in tests for name, cell in column.items() if cell not in ("passed", "skipped")
-    }
+    results_by_attempt = [(0, at_start), *((lap.attempt, lap.checks) for lap in laps)]
+    checks: list[dict[str, Cell]] = []
+    tests: list[dict[str, Cell]] = []
+    for attempt, results in results_by_attempt:
+        checks.append({check.command: _of_check(check) for check in results})
+        tests.append(_of_tests(outcomes.get(attempt, {}), results))
     latest = next((column for column in reversed(tests) if column), {})
-    eventful |= {name for name, cell in tests[0].items() if _was_lost(name, cell, latest)}
-    rows = sorted(
-        (GridRow(name, tuple(column.get(name, "absent") for column in tests)) for name in eventful),
-        key=lambda row: (row.cells[-1] != "failed", row.cells[-1] in ("passed", "known"), row.name),
-    )
+    eventful = _eventful(tests, latest)
     commands = dict.fromkeys(command for column in checks for command in column)
     return Grid(
         laps=(0, *(lap.number for lap in laps)),
-        checks=tuple(
-            GridRow(name, tuple(column.get(name, "absent") for column in checks)) for name in commands
-        ),
-        tests=tuple(rows),
+        checks=tuple(_row(command, checks) for command in commands),
+        tests=tuple(sorted((_row(name, tests) for name in eventful), key=_failing_first)),
         steady=sum(cell == "passed" and name not in eventful for name, cell in latest.items()),
     )
+
+
+def _eventful(columns: list[dict[str, Cell]], latest: dict[str, Cell]) -> set[str]:
+    names = {name for name, cell in columns[0].items() if _was_lost(name, cell, latest)}
+    for column in columns:
+        names.update(name for name, cell in column.items() if cell not in ("passed", "skipped"))
+    return names
+
+
+def _row(name: str, columns: list[dict[str, Cell]]) -> GridRow:
+    return GridRow(name, tuple(column.get(name, "absent") for column in columns))
+
+
+def _failing_first(row: GridRow) -> tuple[bool, bool, str]:
+    last = row.cells[-1]
+    return last != "failed", last in ("passed", "known"), row.name
 
 
 def _was_lost(name: str, at_start: Cell, latest: Mapping[str, Cell]) -> bool:

@@ -1,5 +1,7 @@
 """A run's events in plain lines, as `run --headless` prints them."""
 
+from collections.abc import Iterator
+
 from loopwatch.base import units
 from loopwatch.base.text import count, listed, one_line
 from loopwatch.core import explain
@@ -31,28 +33,42 @@ def status_mark(run: Run) -> tuple[str, str]:
 
 
 def lap_line(run: Run, lap: Lap) -> Line:
-    mark, style = _VERDICT_MARKS.get(lap.verdict or "", ("✗", "bad")) if lap.verdict else ("·", "dim")
-    verdict = lap.verdict or lap_text.found(lap)
     if lap.no_change:
-        mark, style, verdict = "✓", "good", "no change"
-    line: Line = [
-        "recheck  " if lap.recheck else f"lap {lap.number:<3}  ",
-        (f"{mark} {verdict}", style),
-    ]
-    line += [f"  {explain.finding(lap)}"] if lap.measurement else []
-    notes = [
-        "the agent said done" if lap.claimed else "",
-        explain.CUTS.get(lap.cut or "", ""),
-        "advisory" if lap.advisory else "",
-        "sent back" if lap.sent_back else "",
-        "undone" if lap.undone and not lap.sent_back else "",
-        one_line(lap.item or "", 60) if lap.assignment and not lap.credited else "",
-        f"verified {listed(lap.credited)}" if lap.credited else "",
-        run.agent_label(lap) if lap.agent else "",
-        units.duration(lap.seconds) if lap.seconds else "",
-        units.money(lap.usage.cost) if lap.usage.cost is not None else "",
-    ]
-    return line + ([(f"  ({', '.join(filter(None, notes))})", "dim")] if any(notes) else [])
+        verdict = ("✓ no change", "good")
+    elif lap.verdict:
+        mark, style = _VERDICT_MARKS.get(lap.verdict, ("✗", "bad"))
+        verdict = (f"{mark} {lap.verdict}", style)
+    else:
+        verdict = (f"· {lap_text.found(lap)}", "dim")
+    line: Line = ["recheck  " if lap.recheck else f"lap {lap.number:<3}  ", verdict]
+    if lap.measurement:
+        line.append(f"  {explain.finding(lap)}")
+    if notes := ", ".join(filter(None, _lap_notes(run, lap))):
+        line.append((f"  ({notes})", "dim"))
+    return line
+
+
+def _lap_notes(run: Run, lap: Lap) -> Iterator[str]:
+    if lap.claimed:
+        yield "the agent said done"
+    if lap.cut:
+        yield explain.CUTS.get(lap.cut, "")
+    if lap.advisory:
+        yield "advisory"
+    if lap.sent_back:
+        yield "sent back"
+    elif lap.undone:
+        yield "undone"
+    if lap.credited:
+        yield f"verified {listed(lap.credited)}"
+    elif lap.assignment and lap.item:
+        yield one_line(lap.item, 60)
+    if lap.agent:
+        yield run.agent_label(lap)
+    if lap.seconds:
+        yield units.duration(lap.seconds)
+    if lap.usage.cost is not None:
+        yield units.money(lap.usage.cost)
 
 
 def rows_as_lines(rows: list[tuple[str, str]]) -> list[Line]:

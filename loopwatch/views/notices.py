@@ -15,7 +15,7 @@ _MOST_DENIALS = 10
 def current(run: Run) -> list[Notice]:
     """Work in an ignored folder matters only for as long as it is all that the laps do."""
     stuck_on = run.last.number if run.last and run.status not in ACCEPTED else None
-    notices = [each for each in run.notices if each.kind != "ignored_work" or each.lap == stuck_on]
+    notices = [notice for notice in run.notices if notice.kind != "ignored_work" or notice.lap == stuck_on]
     for caveat in run.baseline.caveats if run.baseline else ():
         if caveat.kind == "blind_to_worktree":
             notices.append(Notice("blind", 0, blind_to_worktree(caveat), caveat.advice))
@@ -49,8 +49,8 @@ def rollback_line(run: Run, rollback: Rollback, most: int = 10) -> str:
 
 
 def rollback_lines(run: Run) -> tuple[str, ...]:
-    rollbacks = [each for each in run.trees.rollbacks if each.files != 0]
-    lines = [rollback_line(run, each, 30) for each in rollbacks[-_MOST_ROLLBACKS:]]
+    rollbacks = [rollback for rollback in run.trees.rollbacks if rollback.files != 0]
+    lines = [rollback_line(run, rollback, 30) for rollback in rollbacks[-_MOST_ROLLBACKS:]]
     if earlier := len(rollbacks) - len(lines):
         lines.insert(0, f"{count(earlier, 'earlier rollback')} left out here: the JSON has them all.")
     return tuple(lines)
@@ -77,7 +77,7 @@ def commit_failures(run: Run) -> tuple[str, ...]:
 
 
 def status_rows(run: Run) -> list[tuple[str, str]]:
-    rows = [("Note", f"{each.text} {each.advice}") for each in current(run)[-5:]]
+    rows = [("Note", f"{notice.text} {notice.advice}") for notice in current(run)[-5:]]
     if failures := commit_failures(run):
         rows.append(("Commits", " ".join(failures[-2:])))
     for rollback in run.trees.rollbacks[-1:]:
@@ -91,11 +91,11 @@ def status_rows(run: Run) -> list[tuple[str, str]]:
 def as_json(run: Run) -> dict[str, Any]:
     return {
         "notices": [
-            {"kind": each.kind, "lap": each.lap, "text": each.text, "advice": each.advice}
-            for each in current(run)
+            {"kind": notice.kind, "lap": notice.lap, "text": notice.text, "advice": notice.advice}
+            for notice in current(run)
         ],
         "rollbacks": [
-            {"lap": each.lap, "files": each.files, "paths": each.paths, "undone": each.undone}
-            for each in run.trees.rollbacks
+            {"lap": rollback.lap, "files": rollback.files, "paths": rollback.paths, "undone": rollback.undone}
+            for rollback in run.trees.rollbacks
         ],
     }

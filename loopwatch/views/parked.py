@@ -21,9 +21,28 @@ def answers_to(run: Run, entry: PlanItem) -> tuple[Answer, ...]:
     word = shell_word(name)
     free, drop, finish = (typed(run, verb, word) for verb in PAST_TENSE)
     return (
-        Answer("free", "free", "try it again", free, commands.SettleItem(name, "free"), takes_message=True),
-        Answer("drop", "drop", "give it up", drop, commands.SettleItem(name, "drop")),
-        Answer("finish", "finish", "count it as finished", finish, commands.SettleItem(name, "finish")),
+        Answer(
+            id="free",
+            label="free",
+            does="try it again",
+            command=free,
+            request=commands.SettleItem(name, "free"),
+            takes_message=True,
+        ),
+        Answer(
+            id="drop",
+            label="drop",
+            does="give it up",
+            command=drop,
+            request=commands.SettleItem(name, "drop"),
+        ),
+        Answer(
+            id="finish",
+            label="finish",
+            does="count it as finished",
+            command=finish,
+            request=commands.SettleItem(name, "finish"),
+        ),
     )
 
 

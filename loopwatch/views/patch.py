@@ -36,7 +36,8 @@ def read_patch(patch: Iterable[str]) -> Iterator[PatchLine]:
     in_hunk = False
     for raw in patch:
         line = raw if raw.isprintable() else visible(raw).removesuffix("\r")  # The test is far quicker.
-        sign, text = line[:1], line[1:]
+        sign = line[:1]
+        text = line[1:]
         if in_hunk and sign == "+":
             yield from in_pieces("added", text, None, new)
             new += 1
@@ -45,9 +46,12 @@ def read_patch(patch: Iterable[str]) -> Iterator[PatchLine]:
             old += 1
         elif in_hunk and sign in (" ", ""):
             yield from in_pieces("context", text, old, new)
-            old, new = old + 1, new + 1
+            old = old + 1
+            new = new + 1
         elif hunk := _HUNK.match(line):
-            old, new, in_hunk = int(hunk[1]), int(hunk[2]), True
+            old = int(hunk[1])
+            new = int(hunk[2])
+            in_hunk = True
             yield PatchLine("hunk", line)
         elif line.startswith("diff --git "):
             in_hunk = False
@@ -71,5 +75,7 @@ def _name_in(header: str) -> str:
 
 def size_of(changes: list[Change]) -> DiffSize:
     return DiffSize(
-        len(changes), sum(each.added or 0 for each in changes), sum(each.removed or 0 for each in changes)
+        len(changes),
+        sum(change.added or 0 for change in changes),
+        sum(change.removed or 0 for change in changes),
     )

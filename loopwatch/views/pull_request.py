@@ -79,7 +79,9 @@ def body(descriptions: Sequence[Description], files: Sequence[ChangedFile], repo
         blocks += [block for subject in subjects for block in subject_blocks(subject)]
     blocks += _accounts(descriptions)
     opening = _within(blocks, _LONGEST * 2 // 3)
-    evidence = _within(markdown([_evidence(each) for each in reports]).split("\n\n"), _LONGEST - len(opening))
+    evidence = _within(
+        markdown([_evidence(report) for report in reports]).split("\n\n"), _LONGEST - len(opening)
+    )
     summary = "<summary>Evidence: what loopwatch measured</summary>"
     return f"{opening}\n\n<details>\n{summary}\n\n{evidence}\n\n</details>\n"
 
@@ -125,12 +127,13 @@ def _lines(text: str, lead: str) -> str:
 def _files(files: Sequence[ChangedFile]) -> Iterator[str]:
     if not files:
         return
-    added, removed = sum(each.added or 0 for each in files), sum(each.removed or 0 for each in files)
+    added = sum(file.added or 0 for file in files)
+    removed = sum(file.removed or 0 for file in files)
     yield f"{count(len(files), 'file')} changed, +{added:,} -{removed:,}:"
     points = []
-    for each in files:
-        size = "binary" if each.added is None else f"+{each.added:,} -{each.removed or 0:,}"
-        points.append(f"{as_text(each.path)} ({size})")
+    for file in files:
+        size = "binary" if file.added is None else f"+{file.added:,} -{file.removed or 0:,}"
+        points.append(f"{as_text(file.path)} ({size})")
     yield _points(points)
 
 
@@ -144,7 +147,11 @@ def _points(points: list[str]) -> str:
 def _evidence(report: Report) -> Report:
     """Leaves out what stands above, and the commands to type next, for which a reviewer has no use."""
     said_above = (work.HEADS_UP, work.ACCOUNTS)
-    kept = [replace(each, subjects=(), steps=()) for each in report.sections if each.title not in said_above]
+    kept = [
+        replace(section, subjects=(), steps=())
+        for section in report.sections
+        if section.title not in said_above
+    ]
     return replace(report, goal="", sections=tuple(section for section in kept if not section.is_empty))
 
 

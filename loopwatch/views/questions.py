@@ -23,7 +23,15 @@ def question_subjects(run: Run) -> Iterator[Subject]:
         for number, option in enumerate(question.options, 1):
             evidence.append(SubjectEvidence(str(number), option))
         name = f"{asked.id} · question · lap {asked.lap}"
-        yield Subject(asked.id, "question", name, about, None, tuple(evidence), answers_to(run, asked))
+        yield Subject(
+            id=asked.id,
+            kind="question",
+            name=name,
+            detail=about,
+            path=None,
+            evidence=tuple(evidence),
+            answers=answers_to(run, asked),
+        )
 
 
 def _of_the_agent(run: Run) -> list[AskedQuestion]:
@@ -38,12 +46,41 @@ def answers_to(run: Run, asked: AskedQuestion) -> tuple[Answer, ...]:
     for number, option in enumerate(asked.question.options, 1):
         command = typed(run, "answer", flag, _as_argument(asked.question, number))
         request = commands.AnswerQuestion(asked.id, option)
-        label, does = one_line(option, 32), f'answer "{one_line(option, 70)}"'
-        found.append(Answer(f"{OPTION}{number}", label, does, command, request, goes_on))
+        label = one_line(option, 32)
+        does = f'answer "{one_line(option, 70)}"'
+        found.append(
+            Answer(
+                id=f"{OPTION}{number}",
+                label=label,
+                does=does,
+                command=command,
+                request=request,
+                goes_on=goes_on,
+            )
+        )
     command = typed(run, "answer", flag, '"..."')
-    found.append(Answer("reply", "answer in words", "answer in your own words", command, None, goes_on, True))
-    command, request = typed(run, "accept", asked.id), commands.AnswerQuestion(asked.id, None)
-    found.append(Answer("accept", "leave it to the agent", "leave it to the agent", command, request))
+    found.append(
+        Answer(
+            id="reply",
+            label="answer in words",
+            does="answer in your own words",
+            command=command,
+            request=None,
+            goes_on=goes_on,
+            takes_message=True,
+        )
+    )
+    command = typed(run, "accept", asked.id)
+    request = commands.AnswerQuestion(asked.id, None)
+    found.append(
+        Answer(
+            id="accept",
+            label="leave it to the agent",
+            does="leave it to the agent",
+            command=command,
+            request=request,
+        )
+    )
     return tuple(found)
 
 
@@ -123,6 +160,6 @@ def as_json(run: Run) -> dict[str, Any]:
             for asked in run.conversation.questions
         ],
         "standing_messages": [
-            {"id": each.id, "text": each.text} for each in questions.standing_messages(run)
+            {"id": message.id, "text": message.text} for message in questions.standing_messages(run)
         ],
     }

@@ -74,10 +74,10 @@ def _text(words: str) -> str:
 
 def _contents(reports: Sequence[Report], opening: OverviewTable) -> Iterator[str]:
     yield "<nav><table>"
-    for each, (name, place, status, cost, tally) in zip(reports, opening.table.rows, strict=True):
+    for report, (name, place, status, cost, tally) in zip(reports, opening.table.rows, strict=True):
         yield (
-            f'<tr><td class="short"><a href="#{html.escape(each.id)}">{_text(name)}</a></td>'
-            f'<td class="neutral">{_text(place)}</td><td class="{each.tone}">{_text(status)}</td>'
+            f'<tr><td class="short"><a href="#{html.escape(report.id)}">{_text(name)}</a></td>'
+            f'<td class="neutral">{_text(place)}</td><td class="{report.tone}">{_text(status)}</td>'
             f'<td class="short">{_text(cost)}</td><td>{_text(tally)}</td></tr>'
         )
     yield f"</table><p>{_text(opening.total)}</p></nav>"
@@ -140,7 +140,8 @@ def _table(table: Table) -> Iterator[str]:
 
 
 def _chart(curve: Curve) -> Iterator[str]:
-    right, floor = _WIDTH - _RIGHT, _HEIGHT - _BOTTOM
+    right = _WIDTH - _RIGHT
+    floor = _HEIGHT - _BOTTOM
 
     def x(at: float) -> float:
         return round(_LEFT + (at - curve.start) / curve.seconds * (right - _LEFT), 1)
@@ -160,7 +161,8 @@ def _chart(curve: Curve) -> Iterator[str]:
     yield f'<polygon points="{line} {right},{floor}" fill="var(--review)" opacity=".12"/>'
     yield f'<polyline points="{line}" fill="none" stroke="var(--review)" stroke-width="2"/>'
     if curve.ceiling is not None:
-        level, label = y(min(curve.ceiling, curve.top)), f"{curve.name} ceiling, {curve.show(curve.ceiling)}"
+        level = y(min(curve.ceiling, curve.top))
+        label = f"{curve.name} ceiling, {curve.show(curve.ceiling)}"
         if curve.ceiling > curve.top:
             label += ", is far above"
         else:
@@ -181,7 +183,8 @@ def _chart(curve: Curve) -> Iterator[str]:
 
 
 def _timeline(night: Timeline) -> Iterator[str]:
-    right, floor = _WIDTH - _RIGHT, _TOP + _LANE * len(night.lanes)
+    right = _WIDTH - _RIGHT
+    floor = _TOP + _LANE * len(night.lanes)
 
     def x(at: float) -> float:
         return round(_LEFT + (at - night.start) / night.seconds * (right - _LEFT), 1)

@@ -66,13 +66,14 @@ def _at_work(run: Run, progress: Progress | None) -> str:
 
 def total_cost(spends: Sequence[Spent]) -> str:
     """A run whose cost is unknown makes the sum a floor, and never counts as zero."""
-    known = [each.cost for each in spends if each.cost is not None]
+    known = [spent.cost for spent in spends if spent.cost is not None]
+    has_unknown = any(spent.laps > 0 and spent.cost is None for spent in spends)
     total = Spent(
-        laps=sum(each.laps for each in spends),
+        laps=sum(spent.laps for spent in spends),
         cost=sum(known) if known else None,
-        estimated=any(each.estimated for each in spends),
-        notional=any(each.notional for each in spends),
-        partial=any(each.partial or (each.laps > 0 and each.cost is None) for each in spends),
+        estimated=any(spent.estimated for spent in spends),
+        notional=any(spent.notional for spent in spends),
+        partial=has_unknown or any(spent.partial for spent in spends),
     )
     return budget.cost_text(total)
 
@@ -95,16 +96,17 @@ class OverviewTable:
 
 
 def overview(runs: Sequence[RunAtAGlance], now: float) -> OverviewTable:
-    spends = [budget.spent_so_far(each.run, each.progress, now) for each in runs]
+    spends = [budget.spent_so_far(member.run, member.progress, now) for member in runs]
     rows = []
-    for each, spent in zip(runs, spends, strict=True):
-        report, status = each.report, each.report.status
-        if each.landed:
-            status += f", {landed_words(each.landed)}"
-        rows.append((report.name, place(each.run), status, budget.cost_text(spent), report.tally))
-    tones = tuple(each.report.tone for each in runs)
+    for member, spent in zip(runs, spends, strict=True):
+        report = member.report
+        status = member.report.status
+        if member.landed:
+            status += f", {landed_words(member.landed)}"
+        rows.append((report.name, place(member.run), status, budget.cost_text(spent), report.tally))
+    tones = tuple(member.report.tone for member in runs)
     total = f"{count(len(runs), 'run')}. Cost in all: {total_cost(spends)}."
-    if waiting := sum(advice.needs_a_person(each.run) for each in runs):
+    if waiting := sum(advice.needs_a_person(member.run) for member in runs):
         total += f" Waiting for you: {waiting}."
     return OverviewTable(
         Table(("Run", "Where", "Status", "Cost", "What happened"), tuple(rows), tones), total

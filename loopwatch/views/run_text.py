@@ -59,8 +59,6 @@ def words_for(run: Run) -> SourceWords:
     return WORDS[run.created.source]
 
 
-# Says where a run stands. The screen, the commands and the reports all take these words from here.
-
 WITNESSES = {
     "oracle": "the oracle",
     "done": "the done command",
@@ -90,13 +88,16 @@ def headline(run: Run, now: float) -> str:
             return f"Paused: {run.note}."
         case "queued" if run.created.follows:
             return f"Queued until run {run.created.follows} has ended its loop."
+        case "queued" if run.settings.after:
+            return f"Queued after {listed(run.settings.after)}."
         case "queued":
-            return (
-                f"Queued after {listed(run.settings.after)}."
-                if run.settings.after
-                else "Queued for a free slot."
-            )
-    if (backoff := run.blocked_by) and backoff.until:
+            return "Queued for a free slot."
+    return _what_it_is_doing(run, now)
+
+
+def _what_it_is_doing(run: Run, now: float) -> str:
+    backoff = run.blocked_by
+    if backoff and backoff.until:
         wait = units.duration(round(max(0, backoff.until - now)))
         cause = explain.CAUSES[backoff.block.cause]
         return f"Blocked ({cause}). It tries again by itself at {units.clock(backoff.until, now)}, in {wait}."
@@ -127,16 +128,18 @@ def _approved(run: Run) -> str:
 
 
 def _by_whom(run: Run, kind: type[commands.Command]) -> str:
-    senders = [each.request.who for each in run.answers if isinstance(each.request.command, kind)]
+    senders = [answer.request.who for answer in run.answers if isinstance(answer.request.command, kind)]
     return f" by {senders[-1]}" if senders else ""
 
 
 def _session_headline(run: Run) -> str | None:
-    rechecking = run.pending.recheck or (run.last and run.last.recheck and not run.last.answered)
-    if run.status == "running" and run.agent_has_the_tree and run.running_lap is None:
-        return "A turn is running, and has changed no file yet."
-    if run.status == "running" and run.baseline and not (run.external.turn or rechecking):
-        return "Waiting for the next prompt in its Claude Code session."
+    if run.status == "running":
+        if run.agent_has_the_tree and run.running_lap is None:
+            return "A turn is running, and has changed no file yet."
+        is_rechecking = run.last and run.last.recheck and not run.last.answered
+        is_busy = run.external.turn or run.pending.recheck or is_rechecking
+        if run.baseline and not is_busy:
+            return "Waiting for the next prompt in its Claude Code session."
     by_a_person = any(isinstance(answer.request.command, commands.Stop) for answer in run.answers)
     if run.status != "stopped" or by_a_person:
         return None
@@ -147,21 +150,28 @@ def _session_headline(run: Run) -> str | None:
 
 def _external_headline(run: Run) -> str | None:
     """Returns the headline for another program's loop, where it differs from that of our own."""
-    lap, end = run.last, run.external.loop_end
-    if run.status == "interrupted" and (advice := words_for(run).after_interruption):
+    advice = words_for(run).after_interruption
+    if run.status == "interrupted" and advice:
         return f"{run.note or _PROCESS_LOST} {advice}"
     if run.source.takes_turns:
         return _session_headline(run)
-    if not run.source.runs_unasked:
-        return None
+    if run.source.runs_unasked:
+        return _attached_headline(run)
+    return None
+
+
+def _attached_headline(run: Run) -> str | None:
+    lap = run.last
+    end = run.external.loop_end
     if run.status == "interrupted" and run.watching:
         return f"{run.note or _PROCESS_LOST} Their loop is not held. Resume to watch it again."
     if run.external.handed_over:
         return f"Taken over by run {run.external.successor}."
-    if run.status == "stopped" and not end:
-        return "No longer watched. Their loop was left as it was."
-    if run.status == "stopped" and end and not end.by_us and lap:
-        return f"Their loop ended without claiming the goal. Last measured: {explain.finding(lap)}."
+    if run.status == "stopped":
+        if not end:
+            return "No longer watched. Their loop was left as it was."
+        if lap and not end.by_us:
+            return f"Their loop ended without claiming the goal. Last measured: {explain.finding(lap)}."
     if run.status != "running" or lap is None or not (lap.measurement or lap.past):
         return None
     if end:

@@ -43,11 +43,15 @@ def lines(run: Run) -> tuple[str, ...]:
         if reply := accounts.reply_to(run, finding):
             line += f" The agent: “{one_line(reply, 400)}”"
         found.append(line)
-    found += [problem(review) for review in run.reviews if review.ended and review.ended.problem]
-    if clean := [review for review in run.reviews if review.ended and not _has_news(review)]:
+    ended = [review for review in run.reviews if review.ended]
+    found += [problem(review) for review in ended if review.ended and review.ended.problem]
+    clean = [review for review in ended if not _has_news(review)]
+    if clean:
         what = count(len(clean), "item") if run.plan else "the work"
         found.append(f"It found nothing in {what}.")
-    if run.settings.reviewer and run.status not in ACTIVE and (unread := reviewer.unreviewed_items(run)):
+    is_through = run.settings.reviewer and run.status not in ACTIVE
+    unread = reviewer.unreviewed_items(run) if is_through else []
+    if unread:
         why = ", as it had failed too often" if reviewer.has_given_up(run) else ""
         found.append(f"It did not read {listed([one_line(name, 60) for name in unread], 5)}{why}.")
     return tuple(found)
@@ -64,12 +68,10 @@ def problem(review: SecondOpinion) -> str:
 
 
 def as_json(run: Run) -> list[dict[str, Any]]:
-    return [
-        {
-            "item": review.started.item,
-            "findings": len(review.ended.findings) if review.ended else None,
-            "problem": (review.ended and review.ended.problem) or None,
-            "cost": review.ended and review.ended.usage.cost,
-        }
-        for review in run.reviews
-    ]
+    rows = []
+    for review in run.reviews:
+        row: dict[str, Any] = {"item": review.started.item, "findings": None, "problem": None, "cost": None}
+        if ended := review.ended:
+            row.update(findings=len(ended.findings), problem=ended.problem or None, cost=ended.usage.cost)
+        rows.append(row)
+    return rows

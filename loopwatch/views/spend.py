@@ -94,12 +94,12 @@ def curves(run: Run, progress: Progress | None, now: float) -> list[Curve]:
     if cost_ceiling is not None and run.budget.billed_only:
         cost_ceiling += spent.covered  # The curve has the covered dollars too.
     measures: list[tuple[str, Callable[[Spent], float | None], float | None, Callable[[float], str]]] = [
-        ("cost", lambda each: each.cost, cost_ceiling, units.money),
-        ("tokens", lambda each: each.tokens, run.budget.tokens, units.quantity),
-        ("time", lambda each: each.seconds, run.budget.seconds, units.duration),
+        ("cost", lambda total: total.cost, cost_ceiling, units.money),
+        ("tokens", lambda total: total.tokens, run.budget.tokens, units.quantity),
+        ("time", lambda total: total.seconds, run.budget.seconds, units.duration),
     ]
     return [
-        Curve(name, [Point(at, used(each) or 0, lap) for at, each, lap in steps], ceiling, show)
+        Curve(name, [Point(at, used(total) or 0, lap) for at, total, lap in steps], ceiling, show)
         for name, used, ceiling, show in measures
         if used(spent) is not None
     ]
@@ -108,14 +108,15 @@ def curves(run: Run, progress: Progress | None, now: float) -> list[Curve]:
 def without_history(curve: Curve) -> Curve:
     """Each lap refers to the one before it, so whatever walks a report would walk them all for each point."""
     points = [
-        Point(each.at, each.total, each.lap and replace(each.lap, parent=None)) for each in curve.points
+        Point(point.at, point.total, point.lap and replace(point.lap, parent=None)) for point in curve.points
     ]
     return Curve(curve.name, points, curve.ceiling, curve.show)
 
 
 def outlook(run: Run, spent: Spent, now: float) -> str:
     """Says which limit the run will reach first, and when. It is empty where there is no pace to go by."""
-    ahead, finish = budget.forecast(run, spent, now), workers.plan_finish(run)
+    ahead = budget.forecast(run, spent, now)
+    finish = workers.plan_finish(run)
     if finish and (ahead is None or finish <= ahead.at):
         return f"At this pace the plan is finished at about {units.clock(max(finish, now), now)}."
     if ahead is None:

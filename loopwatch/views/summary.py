@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Iterator
 
 from loopwatch.base import units
 from loopwatch.base.text import count, listed, one_line
@@ -24,11 +25,9 @@ def start_rows(run: Run) -> list[tuple[str, str]]:
     if not name or run.baseline is None:
         return []
     if drafting.is_under_way(run):
-        then = (
-            "for you to read before any work"
-            if run.settings.draft == "ask"
-            else "and the work follows unasked"
-        )
+        then = "and the work follows unasked"
+        if run.settings.draft == "ask":
+            then = "for you to read before any work"
         checks = " and proposes the checks" if drafting.needs_checks(run.settings) else ""
         return [("Plan", f"The first lap drafts {name}{checks}, {then}.")]
     if items.is_empty(run):
@@ -78,7 +77,9 @@ def holds_the_tests(run: Run) -> bool:
     done = run.baseline.done if run.baseline else None
     if run.baseline is None or done is None or done.tests is None:
         return False
-    return not any(each.kind == "blind" and each.command == done.command for each in run.baseline.caveats)
+    return not any(
+        caveat.kind == "blind" and caveat.command == done.command for caveat in run.baseline.caveats
+    )
 
 
 def baseline_progress(run: Run, progress: Progress | None, now: float) -> str:
@@ -99,8 +100,6 @@ def baseline_progress(run: Run, progress: Progress | None, now: float) -> str:
     return f"{doing}: {progress.tool} has run for {elapsed}."
 
 
-# What a run says at its start: what `done` will mean, what fails, what the agent may do, the limits.
-
 Row = tuple[str, str]
 
 _SANDBOX = {"none": "none", "sandboxed": "on", "strict": "strict"}
@@ -112,23 +111,26 @@ _RED_CHECKS_AND_A_PLAN = (
 
 
 def start_summary(run: Run, now: float) -> list[Row]:
-    settings, created = run.settings, run.created
-    agents = ", then ".join(agent.label for agent in settings.agents)
     sandbox = _sandbox_rows(run)
     is_unconfined = run.protection.level == "none" and run.source.starts_agent  # That is said first.
     rows = list(sandbox) if is_unconfined else []
-    rows += [*external_text.summary_rows(run), ("Done means", done_means(run)), *_failing(run)]
+    rows += external_text.summary_rows(run)
+    rows.append(("Done means", done_means(run)))
+    rows += _failing(run)
     rows += caveat_rows(run)
     rows += start_rows(run)
-    rows += [
-        ("Agent", ". ".join(part for part in (agents, created.may_do) if part)),
-        ("Reviewer", _reviewer(run)),
-        *([] if is_unconfined else sandbox),
-        ("Processes", _PROCESSES if run.source.starts_agent else ""),
-        ("Limits", limits(run, now)),
-        ("Work tree", run.tree if settings.worktree else ""),
-    ]
-    return [row for row in rows + [("Note", warning) for warning in created.warnings] if row[1]]
+    agents = ", then ".join(agent.label for agent in run.settings.agents)
+    rows.append(("Agent", ". ".join(filter(None, (agents, run.created.may_do)))))
+    rows.append(("Reviewer", _reviewer(run)))
+    if not is_unconfined:
+        rows += sandbox
+    if run.source.starts_agent:
+        rows.append(("Processes", _PROCESSES))
+    rows.append(("Limits", limits(run, now)))
+    if run.settings.worktree:
+        rows.append(("Work tree", run.tree))
+    rows += [("Note", warning) for warning in run.created.warnings]
+    return [row for row in rows if row[1]]
 
 
 def _sandbox_rows(run: Run) -> list[Row]:
@@ -153,7 +155,8 @@ def _reviewer(run: Run) -> str:
 
 
 def done_means(run: Run) -> str:
-    gate, oracle = run.settings.gate, run.settings.oracle
+    gate = run.settings.gate
+    oracle = run.settings.oracle
     facts = []
     if run.baseline is None and (gate.done or oracle):
         return _done_will_mean(run)
@@ -173,7 +176,8 @@ def done_means(run: Run) -> str:
 
 
 def _why_nothing_confirms(run: Run) -> str:
-    done, oracle = run.settings.gate.done, run.settings.oracle
+    done = run.settings.gate.done
+    oracle = run.settings.oracle
     at_the_start = run.baseline.done if run.baseline else None
     if done and run.baseline and at_the_start is None:
         return "the done command was not run before the work began, so it cannot show that the goal is met"
@@ -199,17 +203,19 @@ def _done_will_mean(run: Run) -> str:
 def _failing(run: Run) -> list[Row]:
     if run.baseline is None:
         return []
-    results = {check.command: check for check in (*run.baseline.checks, run.baseline.done) if check}
-    rows = [
-        ("Fails now", f"`{command}`: {explain.check_result(check)}{_own_words(run, check)}")
-        for command, check in results.items()
-        if not check.green or (check.tests and check.tests.known)
-    ]
     gate = run.settings.gate
     goal = gate.done.run if gate.done else None
-    if any(check.tests and check.tests.failed and command != goal for command, check in results.items()):
+    results = {check.command: check for check in (*run.baseline.checks, run.baseline.done) if check}
+    rows = []
+    has_other_failures = False
+    for command, check in results.items():
+        if not check.green or (check.tests and check.tests.known):
+            rows.append(("Fails now", f"`{command}`: {explain.check_result(check)}{_own_words(run, check)}"))
+        if command != goal and check.tests and check.tests.failed:
+            has_other_failures = True
+    if has_other_failures and not gate.ignore_known_failures:
         offer = "If those tests are not the agent's to fix, start with --ignore-known-failures."
-        rows += [] if gate.ignore_known_failures else [("Note", offer)]
+        rows.append(("Note", offer))
     if run.plan and not all(check.green for check in run.baseline.checks):
         rows.append(("Note", _RED_CHECKS_AND_A_PLAN))
     return rows or [("Fails now", "nothing" if results else "")]
@@ -221,7 +227,9 @@ def _own_words(run: Run, check: CheckResult) -> str:
 
     assert run.baseline
     named_a_test = check.tests and any("::" in test for test in check.tests.failed)
-    said_below = any(each.command == check.command and each.kind != "blind" for each in run.baseline.caveats)
+    said_below = any(
+        caveat.command == check.command and caveat.kind != "blind" for caveat in run.baseline.caveats
+    )
     line = error_line(check.excerpt)
     return f"\n{line}" if line and not (named_a_test or said_below) else ""
 
@@ -240,28 +248,44 @@ def _ceilings_over_acp(run: Run) -> str:
 
 def limits(run: Run, now: float) -> str:
     caveat = words_for(run).limits_caveat
-    budget, metered = run.budget, run.created.metered or bool(caveat)
-    graph = run.created.graph
-    parts = [
-        budget.laps and count(budget.laps, "lap"),
-        budget.seconds and f"{units.duration(budget.seconds)} in all",
-        budget.until and f"until {units.clock(budget.until, now)}",
-        budget.lap_seconds and not run.external.loop and f"{units.duration(budget.lap_seconds)} a lap",
-        metered and _cost_limit(run),
-        metered and graph and graph.cost and f"{units.money(graph.cost)} for the graph",
-        metered and budget.tokens and f"{units.quantity(budget.tokens)} tokens",
-        budget.allowance and f"{budget.allowance:.0%} of a subscription",
-    ]
-    sentences = [(", ".join(part for part in parts if isinstance(part, str)) or "none") + "."]
+    is_metered = run.created.metered or bool(caveat)
+    parts = list(_lap_and_time_limits(run, now))
+    if is_metered:
+        parts += _spend_limits(run)
+    if run.budget.allowance:
+        parts.append(f"{run.budget.allowance:.0%} of a subscription")
+    sentences = [(", ".join(parts) or "none") + "."]
     if caveat:
         sentences.append(caveat)
     elif run.settings.agent.acp:
         sentences.append(_ceilings_over_acp(run))
-    elif not metered:
+    elif not is_metered:
         sentences.append("This agent reports no usage, so only laps and time hold.")
-    if budget.allowance and run.settings.agent.name not in REPORT_ALLOWANCE:
+    if run.budget.allowance and run.settings.agent.name not in REPORT_ALLOWANCE:
         sentences.append("Only Claude Code and Codex say how full a subscription is, so that may not hold.")
     return "\n".join([" ".join(sentences), *_early_halts(run)])
+
+
+def _lap_and_time_limits(run: Run, now: float) -> Iterator[str]:
+    budget = run.budget
+    if budget.laps:
+        yield count(budget.laps, "lap")
+    if budget.seconds:
+        yield f"{units.duration(budget.seconds)} in all"
+    if budget.until:
+        yield f"until {units.clock(budget.until, now)}"
+    if budget.lap_seconds and not run.external.loop:
+        yield f"{units.duration(budget.lap_seconds)} a lap"
+
+
+def _spend_limits(run: Run) -> Iterator[str]:
+    if cost := _cost_limit(run):
+        yield cost
+    graph = run.created.graph
+    if graph and graph.cost:
+        yield f"{units.money(graph.cost)} for the graph"
+    if run.budget.tokens:
+        yield f"{units.quantity(run.budget.tokens)} tokens"
 
 
 def _cost_limit(run: Run) -> str:
@@ -274,7 +298,9 @@ def _cost_limit(run: Run) -> str:
 
 
 def _early_halts(run: Run) -> list[str]:
-    budget, signs, lines = run.budget, [], []
+    budget = run.budget
+    signs = []
+    lines = []
     if budget.idle_laps:
         signs.append(f"{count(budget.idle_laps, 'lap')} in a row with no new work")
     if budget.stalled_laps:

@@ -71,7 +71,7 @@ def farewell(run: Run, visit: Visit) -> str:
 def chat_spend(run: Run) -> str:
     """Says what chats cost, as in "2 chats: $0.40, 31k tokens". It is empty where there was none."""
     chats = [visit for visit in run.conversation.visits if visit.kind == "chat" and not visit.is_open]
-    return f"{count(len(chats), 'chat')}: {_spend([each.usage for each in chats])}" if chats else ""
+    return f"{count(len(chats), 'chat')}: {_spend([chat.usage for chat in chats])}" if chats else ""
 
 
 def _spend(usages: list[Usage]) -> str:

@@ -79,7 +79,8 @@ def why_sent_back(run: Run, entry: PlanItem) -> str:
 
 def headline(run: Run) -> str:
     """Says what the workers and the gate are doing. It is empty while no item is under way."""
-    crew, parts = run.crew, []
+    crew = run.crew
+    parts = []
     if crew.working:
         verb = "is" if len(crew.working) == 1 else "are"
         parts.append(f"{count(len(crew.working), 'worker')} {verb} at work")
@@ -113,7 +114,9 @@ def worker_rows(run: Run, progress: Progress | None) -> list[WorkerRow]:
         current = at_work.get(number)
         own = live.get(current.log_attempt) if current else None
         doing = _doing(run, own) if current else _why_free(run, number)
-        rows.append(WorkerRow(number, current, own, doing, spent[number]))
+        rows.append(
+            WorkerRow(number=number, assignment=current, progress=own, doing=doing, spent=spent[number])
+        )
     return rows
 
 
@@ -181,7 +184,8 @@ def plan_finish(run: Run) -> float | None:
     """Says when the last item will be in, at the pace so far. There is none before the first is."""
     if not run.has_workers or run.status not in ("running", "blocked"):
         return None
-    finished, schedule = sum(entry.credited for entry in run.items), Schedule(run)
+    finished = sum(entry.credited for entry in run.items)
+    schedule = Schedule(run)
     if not finished:
         return None
     laps = [lap for lap in run.laps if lap.assignment]
@@ -195,7 +199,9 @@ def plan_finish(run: Run) -> float | None:
     now = run.updated_at
     spent_on_them = [min(item_seconds, now - tried.began.at) for tried in merge_queue.under_way(run)]
     by_agents = rounds * item_seconds - min(spent_on_them, default=0.0) + gate_seconds
-    start = max(now, run.blocked_by.until or now) if run.blocked_by else now
+    start = now
+    if run.blocked_by and run.blocked_by.until:
+        start = max(now, run.blocked_by.until)
     return start + max(by_agents, movable * gate_seconds)
 
 
@@ -230,16 +236,17 @@ def timeline(run: Run, now: float) -> Timeline | None:
     for assignment in run.crew.assignments:
         if assignment.ended and assignment.ended.end is None:
             continue  # Its agent never started.
-        label, outcome = one_line(label_of(run, assignment), 120), _outcome(run, assignment)
+        label = one_line(label_of(run, assignment), 120)
+        outcome = _outcome(run, assignment)
         lanes[assignment.worker].spans.append(
             LaneSpan(assignment.began.at, _agent_ended(assignment) or last_known, label, outcome)
         )
         if assignment.attempt:
             lap = run.laps[assignment.attempt - 1]
-            gated = lap.started_at + lap.gate_seconds if lap.measurement else last_known
-            gate.spans.append(
-                LaneSpan(lap.started_at, gated, label, outcome if lap.measurement else "at work")
-            )
+            if lap.measurement:
+                gate.spans.append(LaneSpan(lap.started_at, lap.started_at + lap.gate_seconds, label, outcome))
+            else:
+                gate.spans.append(LaneSpan(lap.started_at, last_known, label, "at work"))
     every_lane = [*lanes.values(), gate]
     ends = [span.end for lane in every_lane for span in lane.spans]
     if run.status in ("running", "blocked"):

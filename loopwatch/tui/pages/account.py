@@ -60,7 +60,8 @@ class AccountPane(Prose):
 
     def follow(self, run: Run, which: DiffChoice, path: str | None, key: str) -> None:
         """Its height is that of the diff's longest account, so that the files below it stay in place."""
-        every, screen = accounts_of(run, which), self.app.size
+        every = accounts_of(run, which)
+        screen = self.app.size
         shown = accounts_of(run, which, path)
         self.display = bool(every)
         if not every:
@@ -72,7 +73,8 @@ class AccountPane(Prose):
         self.border_title = work.ACCOUNTS
         is_cut = len(account_rows(run, shown[:_MOST_MEASURED], width)) > height
         self.border_subtitle = Text(f"{key} shows it all") if is_cut else ""
-        self.accounts, self.top = shown or every, (0, 0)
+        self.accounts = shown or every
+        self.top = (0, 0)
         self.empty_text = "The agent said nothing of this file."
         self.show(partial(account_rows, run, shown[:_MOST_MEASURED]))
 
@@ -82,7 +84,8 @@ class AccountPage(Page[None]):
 
     def __init__(self, run: Run, shown: list[Account]) -> None:
         super().__init__()
-        self._run, self._shown = run, shown
+        self._run = run
+        self._shown = shown
         self.prose = Prose(classes="pane")
 
     def body(self) -> ComposeResult:

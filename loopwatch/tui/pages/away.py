@@ -45,8 +45,10 @@ class AwayPage(Page[str | None]):
 
     def __init__(self, clients: list[RunClient], since: float) -> None:
         super().__init__()
-        self._clients, self._since = clients, since
-        self.loops, self.report = Choices(classes="pane"), Prose(classes="pane")
+        self._clients = clients
+        self._since = since
+        self.loops = Choices(classes="pane")
+        self.report = Prose(classes="pane")
 
     def body(self) -> ComposeResult:
         yield self.loops

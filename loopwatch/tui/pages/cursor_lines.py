@@ -32,7 +32,8 @@ class CursorLines(Lines):
 
     def draw(self, width: int, height: int) -> list[Text]:
         rows = super().draw(width, height)
-        selected, colour = self.selected, "primary" if self.range_from is None else "warning"
+        selected = self.selected
+        colour = "primary" if self.range_from is None else "warning"
         for y, entry in enumerate(self.shown, len(self.head)):
             if entry.start in selected:
                 rows[y] = Text.assemble(("▌", colour), _untinted(rows[y]), style="chosen")
@@ -59,7 +60,8 @@ class CursorLines(Lines):
         if abs(rows) == 1 and not self._cursor_runs_off(rows):
             self.go_to(self.cursor + rows)
             return
-        first, before = self.shown[0].start, self.top
+        first = self.shown[0].start
+        before = self.top
         super().move(rows)
         if self.top == before:
             self.go_to(self.cursor + rows)

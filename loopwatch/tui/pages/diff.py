@@ -112,7 +112,8 @@ class DiffPage(Page[None]):
         self.refresh_bindings()
 
     def _read_marks(self) -> None:
-        span, calls_made = self.view.span, self._outbox.calls_made
+        span = self.view.span
+        calls_made = self._outbox.calls_made
 
         def take(marks: ReviewMarks) -> None:
             # Marks that are still on their way to the host must not flicker off.
@@ -126,8 +127,9 @@ class DiffPage(Page[None]):
             ask_in_background(self, partial(self._client.host.read_review_marks, self._client.id, span), take)
 
     def _draw(self) -> None:
-        run, view = self._run, self.view
-        view.comment_counts = Counter(each.spot.path for each in comments.open_comments(run) if each.spot)
+        run = self._run
+        view = self.view
+        view.comment_counts = Counter(draft.spot.path for draft in comments.open_comments(run) if draft.spot)
         view.set_sections(review_sections.sections_of(self.app, run, self._places, time.time()))
         view.patch.draw_again()
         details: list[str | Text] = [run.name, words.status(run)]
@@ -141,7 +143,8 @@ class DiffPage(Page[None]):
     def _comments_under(self, path: str, line: PatchLine | None) -> list[Comment]:
         found = []
         for comment in comments.open_comments(self._run):
-            spot, placed = comment.spot, self._places.get(comment.id)
+            spot = comment.spot
+            placed = self._places.get(comment.id)
             if spot is None or placed is None or spot.path != path:
                 continue
             number = 0
@@ -178,15 +181,16 @@ class DiffPage(Page[None]):
     def _items_to_drop(self) -> list[PlanItem]:
         run = self._run
         entries = [
-            each for each in taking_back.items_with_work(run) if each.item.id not in run.review.dropped
+            entry for entry in taking_back.items_with_work(run) if entry.item.id not in run.review.dropped
         ]
-        return [each for each in entries if each.item.id == self.view.which.item] or entries
+        return [entry for entry in entries if entry.item.id == self.view.which.item] or entries
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return self._why_not(action) is None
 
     def _why_not(self, action: str) -> str | None:
-        run, view = self._run, self.view
+        run = self._run
+        view = self.view
         if app_of(self).read_only and action not in ONLY_READING:
             return READ_ONLY
         match action:
@@ -272,16 +276,28 @@ class DiffPage(Page[None]):
         self._show(self.view.which)
 
     def _show(self, which: DiffChoice) -> None:
-        self._read_at, self._changed_the_tree, self._marked_at_once = _trees(self._run), False, []
+        self._read_at = _trees(self._run)
+        self._changed_the_tree = False
+        self._marked_at_once = []
         self.view.load(which)
 
-    def action_open(self) -> None:
-        run, span, comment = self._run, self.view.span, self._comment
-        spot = comment.spot if comment else None
-        line = self._places[comment.id].line if comment and comment.id in self._places else 0
-        if self._doubt and (doubt := run.doubts.known[self._doubt]).files:
+    def _chosen_code(self) -> tuple[CodeSpot | None, int]:
+        """Returns the place that the chosen doubt or comment is about, and its line in this diff."""
+        doubt = self._run.doubts.known[self._doubt] if self._doubt else None
+        if doubt and doubt.files:
             excerpt = doubt.pairs[0].right if doubt.pairs else None
-            spot, line = (CodeSpot(excerpt.path), excerpt.line) if excerpt else (CodeSpot(doubt.files[0]), 0)
+            if excerpt:
+                return CodeSpot(excerpt.path), excerpt.line
+            return CodeSpot(doubt.files[0]), 0
+        comment = self._comment
+        if comment is None:
+            return None, 0
+        return comment.spot, self._places[comment.id].line if comment.id in self._places else 0
+
+    def action_open(self) -> None:
+        run = self._run
+        span = self.view.span
+        spot, line = self._chosen_code()
         if span is None or spot is None or not self.view.go_to(spot.path):
             self.notify("This diff has no file for it.", severity="warning")
             return
@@ -298,14 +314,15 @@ class DiffPage(Page[None]):
     def action_viewed(self) -> None:
         view = self.view
         assert view.change
-        path, viewed = view.change.path, view.viewed or set()
+        path = view.change.path
+        viewed = view.viewed or set()
         paths = [change.path for change in view.changes]
         onwards = paths[paths.index(path) + 1 :] + paths[: paths.index(path)]
         if path in viewed:
             self._mark([path], viewed=False)
         else:
             self._mark([path], viewed=True)
-            view.go_to(next((each for each in onwards if each not in viewed), path))
+            view.go_to(next((later for later in onwards if later not in viewed), path))
 
     def action_all_viewed(self) -> None:
         paths = [change.path for change in self.view.changes]
@@ -327,7 +344,8 @@ class DiffPage(Page[None]):
             )
 
     async def action_comment(self) -> None:
-        patch, draft = self.view.patch, self._comment
+        patch = self.view.patch
+        draft = self._comment
         if draft and draft.sent_after is None and patch.range_from is None:
             code = draft.spot.code.splitlines() if draft.spot else []
             edit = partial(self._keep_comment, draft.spot, partial(commands.EditComment, draft.id))
@@ -383,7 +401,10 @@ class DiffPage(Page[None]):
             await self.app.push_screen(review_dialogs.approve(self._run, self._send))
 
     async def action_send_back(self) -> None:
-        run, span, app, client = self._run, self.view.span, app_of(self), self._client
+        run = self._run
+        span = self.view.span
+        app = app_of(self)
+        client = self._client
         more = budget.needed(run, time.time())
         command = commands.SendBack(more=more, reviewed=span.new if span and span.covers_unread else None)
 
@@ -410,7 +431,8 @@ class DiffPage(Page[None]):
 
     async def action_restore(self) -> None:
         entries = [entry for entry in self._run.items if entry.item.id in self._run.review.dropped]
-        ask, show = partial(review_dialogs.restore_work, self._change_the_tree), self.app.push_screen
+        ask = partial(review_dialogs.restore_work, self._change_the_tree)
+        show = self.app.push_screen
         await show(review_dialogs.for_an_item("Put back which item's work?", entries, ask, show))
 
 

@@ -66,13 +66,15 @@ class DiffView(Widget):
 
     def __init__(self, client: RunClient, which: DiffChoice) -> None:
         super().__init__()
-        self._client, self.which = client, which
+        self._client = client
+        self.which = which
         self.span: Span | None = None
         self.changes: list[Change] = []
         self.sections: Sequence[ListSection] = ()
         self.viewed: set[str] | None = None  # None where there are no marks.
         self.comment_counts: dict[str, int] = {}
-        self.files, self.patch = Choices(classes="pane"), PatchView(client.host)
+        self.files = Choices(classes="pane")
+        self.patch = PatchView(client.host)
         self.blocks = Blocks(classes="pane")
         self.files.can_focus = self.files.display = self.blocks.display = False
         self._zoomed = False
@@ -108,14 +110,16 @@ class DiffView(Widget):
     def _take(self, diff: Diff) -> None:
         """The file in view stays in view, if the new diff has it."""
         path = self.change.path if self.change else None
-        self.span, self.changes = diff.span, diff.changes
+        self.span = diff.span
+        self.changes = diff.changes
         if self.section is None:
             self.files.cursor = self._row_of(path) or len(self.sections)
         self.show_chosen()
         self.post_message(self.Loaded())
 
     def _failed(self, why: str) -> None:
-        self.span, self.changes = None, []
+        self.span = None
+        self.changes = []
         self.show_chosen()
         self.patch.say(why)
 
@@ -125,7 +129,8 @@ class DiffView(Widget):
 
     def set_sections(self, sections: Sequence[ListSection]) -> None:
         """The cursor stays on its row, or goes to the row that takes its place."""
-        chosen, names = self.section, [section.id for section in sections]
+        chosen = self.section
+        names = [section.id for section in sections]
         if chosen is None and self.change:
             self.files.cursor += len(sections) - len(self.sections)
         elif chosen and chosen.id in names:
@@ -156,11 +161,14 @@ class DiffView(Widget):
 
     def show_chosen(self, index: int | None = None) -> None:
         self._show_list()
-        section, change = self.section, self.change
-        self.blocks.display, self.patch.display = section is not None, section is None
+        section = self.section
+        change = self.change
+        self.blocks.display = section is not None
+        self.patch.display = section is None
         if section:
             if section.id != self._shown_section:
-                self.blocks.cursor, self.blocks.top = 0, (0, 0)
+                self.blocks.cursor = 0
+                self.blocks.top = (0, 0)
             self.blocks.border_title = Text(section.title)
             self.blocks.show(section.lay_out)
         elif change and self.span:
@@ -173,7 +181,8 @@ class DiffView(Widget):
         self.refresh_bindings()
 
     def _show_list(self) -> None:
-        total, narrow = len(self.sections) + len(self.changes), self.app.size.width < _SIDE_BY_SIDE_COLUMNS
+        total = len(self.sections) + len(self.changes)
+        narrow = self.app.size.width < _SIDE_BY_SIDE_COLUMNS
         self.set_class(narrow, "narrow")
         self.files.display = bool(total) and not self._zoomed
         self.files.styles.height = min(total, _ROWS_ABOVE) + 2 if narrow else "1fr"
@@ -199,7 +208,8 @@ class DiffView(Widget):
             counts.append(f" +{change.added}", "success")
         if change.removed:
             counts.append(f" -{change.removed}", "error")
-        path, room = file_name(change), max(4, width - lead.cell_len - counts.cell_len)
+        path = file_name(change)
+        room = max(4, width - lead.cell_len - counts.cell_len)
         while cell_len(path) > room:
             path = "…" + path[max(2, len(path) - room + 1) :]
         folder, slash, file = path.rpartition("/")
@@ -249,7 +259,8 @@ class DiffView(Widget):
             return
         index = self.patch.cursor - 1 if from_cursor else self.patch.cursor
         start = DiffPlace(self.change.path, index) if self.change else None
-        span, needle = self.span, self.patch.needle
+        span = self.span
+        needle = self.patch.needle
         call = partial(self._client.host.search_diff, self._client.id, span, needle, start, backwards)
 
         def found(place: DiffPlace | None) -> None:

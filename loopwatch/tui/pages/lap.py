@@ -74,10 +74,12 @@ class LapPage(Page[None]):
 
     def __init__(self, client: RunClient, lap: Lap) -> None:
         super().__init__()
-        self._client, self._attempt = client, lap.attempt
+        self._client = client
+        self._attempt = lap.attempt
         self._kept: list[LapPart] = []
         self.part = self.parts[0]
-        self._facts, self._tabs = Bar(id="facts"), Bar(id="tabs")
+        self._facts = Bar(id="facts")
+        self._tabs = Bar(id="tabs")
         self.output = LogView(classes="pane")
 
     @property
@@ -117,10 +119,11 @@ class LapPage(Page[None]):
 
     async def _choose_alike(self) -> None:
         parts = self.parts
-        await self._choose(next((each for each in parts if each.name == self.part.name), parts[0]))
+        await self._choose(next((other for other in parts if other.name == self.part.name), parts[0]))
 
     def _describe(self) -> None:
-        run, lap = self._client.run, self.lap
+        run = self._client.run
+        lap = self.lap
         found = Text(one_line(lap_text.found(lap)), TONES[tone_of_lap(lap)])
         self.entitle(
             f"Recheck after lap {lap.number}" if lap.recheck else f"Lap {lap.number}", run.name, found

@@ -195,12 +195,16 @@ class NewLoopPage(Page[str | None]):
 
     def _propose(self, typed_folder: str, proposed: ProposedLoop) -> None:
         """Fills in what the person has not typed already."""
-        draft, found, earlier = proposed.draft, proposed.found, self._filled
+        draft = proposed.draft
+        found = proposed.found
+        earlier = self._filled
         for name in ("worktree", "draft"):
             if self._switch(name).value == getattr(self._draft, name):
                 self._switch(name).value = getattr(draft, name)
         self._switch("git").display = proposed.lacks_git
-        self._draft, self._saved, self._proposed = draft, proposed.saved, True
+        self._draft = draft
+        self._saved = proposed.saved
+        self._proposed = True
         self._folder = typed_folder
         if proposed.saved:
             found = f"From {SETTINGS_FILE}, which stays as it is. What you change holds for this run."
@@ -311,7 +315,9 @@ class NewLoopPage(Page[str | None]):
         self.action_start()
 
     def _typed(self) -> Draft:
-        draft, agent, lines = self._draft, self._value("agent"), self._value("checks")
+        draft = self._draft
+        agent = self._value("agent")
+        lines = self._value("checks")
         if lines != "\n".join(draft.checks):
             draft = replace(draft, checks=tuple(filter(None, map(str.strip, lines.split("\n")))))
         if agent != (draft.command or draft.agent):

@@ -59,7 +59,8 @@ class Page(Screen[Result]):
                     (key_name(key), "key"), (f" {binding.description}", "muted")
                 )
                 hint.apply_meta({"press": key})
-        back, left = Text.assemble(hints.pop("page.close", ""), " "), Text(" ")
+        back = Text.assemble(hints.pop("page.close", ""), " ")
+        left = Text(" ")
         for hint in hints.values():
             if left.cell_len + hint.cell_len + back.cell_len + 2 <= self.size.width:
                 left = Text.assemble(left, hint, "  ")
@@ -79,7 +80,9 @@ class Page(Screen[Result]):
             self.app.simulate_key(key)
 
     def entitle(self, page: str, *details: str | Text) -> None:
-        parts = [Text(one_line(each)) if isinstance(each, str) else each for each in details if each]
+        parts = [
+            Text(one_line(detail)) if isinstance(detail, str) else detail for detail in details if detail
+        ]
         self.query_one("#title", Bar).show([Text("  ").join([Text.assemble((f" {page} ", "brand")), *parts])])
 
     def action_close(self) -> None:

@@ -47,7 +47,11 @@ class PatchView(CursorLines):
         self.rows_under: RowsUnder = lambda path, line, width: []
 
     def say(self, message: str) -> None:
-        self._first, self.top, self.cursor, self.range_from, self.pages = None, (0, 0), 0, None, {}
+        self._first = None
+        self.top = (0, 0)
+        self.cursor = 0
+        self.range_from = None
+        self.pages = {}
         self.border_title = ""
         self.fill(1, lambda _: wrap(Text(message, "muted"), self.entry_width))
         self.arrived.set()
@@ -60,8 +64,12 @@ class PatchView(CursorLines):
             self.arrived.set()
             return
         page = (index or 0) // PAGE_LINES
-        self._first, self._heading, self._asked_for = first, title, {page}
-        self._fresh, self._opens_at, self.range_from = True, index, None
+        self._first = first
+        self._heading = title
+        self._asked_for = {page}
+        self._fresh = True
+        self._opens_at = index
+        self.range_from = None
         self.arrived.clear()
         self._fetch(first, page)
         self.set_timer(_PATIENCE_SECONDS, partial(self._admit_the_wait, first))
@@ -69,7 +77,9 @@ class PatchView(CursorLines):
     def _admit_the_wait(self, first: FileInDiff) -> None:
         """The file before stays for a moment, which saves a flicker, but must not pass for this one."""
         if self._fresh and first is self._first:
-            self.border_title, self.top, self.cursor = Text(self._heading), (0, 0), 0
+            self.border_title = Text(self._heading)
+            self.top = (0, 0)
+            self.cursor = 0
             self.fill_rows([Text("Reading the diff…", "muted")])
 
     def draw_again(self) -> None:
@@ -96,22 +106,28 @@ class PatchView(CursorLines):
         self._range_begins_with = self.line_at(self.cursor)
         self.redraw()
 
-    def spot(self) -> CodeSpot | None:
-        """Returns the selected lines. Where they are of both sides, the new ones stand for them all."""
-        if self._first is None or self.line_at(self.cursor) is None:
-            return None
-        path, span = self._first.path, self._first.span
+    def _selected_lines(self) -> list[PatchLine]:
+        """Returns those that are in hand, and the range's first line even if its page has been dropped."""
         in_hand = (number * PAGE_LINES + place for number in self.pages for place in range(PAGE_LINES))
         selected = self.selected
         lines = [self._numbered(index) for index in in_hand if index in selected]
         if self.range_from is not None and self.line_at(self.range_from) is None:
             lines.append(self._range_begins_with)
+        return [line for line in lines if line]
+
+    def spot(self) -> CodeSpot | None:
+        """Returns the selected lines. Where they are of both sides, the new ones stand for them all."""
+        if self._first is None or self.line_at(self.cursor) is None:
+            return None
+        path = self._first.path
+        span = self._first.span
+        lines = self._selected_lines()
         if path.startswith("../"):  # Beyond the run's folder, no snapshot has the lines to quote.
             return CodeSpot(path, snapshot=span.new)
-        if new := [line.new for line in lines if line and line.new]:
-            return CodeSpot(path, min(new), max(new), "new", span.new)
-        if old := [line.old for line in lines if line and line.old]:
-            return CodeSpot(path, min(old), max(old), "old", span.old)
+        if new := [line.new for line in lines if line.new]:
+            return CodeSpot(path=path, line=min(new), last_line=max(new), side="new", snapshot=span.new)
+        if old := [line.old for line in lines if line.old]:
+            return CodeSpot(path=path, line=min(old), last_line=max(old), side="old", snapshot=span.old)
         return CodeSpot(path, snapshot=span.new)
 
     def _numbered(self, index: int) -> PatchLine | None:
@@ -126,7 +142,8 @@ class PatchView(CursorLines):
         """Goes to the start of the next or the previous run of changed lines. False if there is none."""
         index = self.cursor + step
         while 0 <= index < self.length:
-            line, before = self.line_at(index), self.line_at(index - 1)
+            line = self.line_at(index)
+            before = self.line_at(index - 1)
             if line is None or (_is_change(line) and not (before and _is_change(before))):
                 self.go_to(index, centred=True)
                 return True
@@ -150,7 +167,8 @@ class PatchView(CursorLines):
             self._take(number, page, language)
 
     def _take(self, number: int, page: PatchPage, language: str) -> None:
-        opening, self._fresh = self._fresh, False
+        opening = self._fresh
+        self._fresh = False
         if not page.total_lines:
             self.say("An empty file.")
             return
@@ -159,12 +177,15 @@ class PatchView(CursorLines):
             self.cursor = (
                 first_change if self._opens_at is None else min(self._opens_at, page.total_lines - 1)
             )
-            self.pages, self.top, self.range_from = {}, (0, 0), None
+            self.pages = {}
+            self.top = (0, 0)
+            self.range_from = None
             self.border_title = Text(self._heading)
         self.pages[number] = PatchRows(self.app, page.lines, language, page.last_number)
         # The last page is needed for every drawing, to know how far the view can scroll.
-        here, last = self.cursor // PAGE_LINES, (page.total_lines - 1) // PAGE_LINES
-        by_distance = sorted(self.pages, key=lambda each: min(abs(each - here), last - each))
+        here = self.cursor // PAGE_LINES
+        last = (page.total_lines - 1) // PAGE_LINES
+        by_distance = sorted(self.pages, key=lambda held: min(abs(held - here), last - held))
         for far in by_distance[_KEPT_PAGES:]:
             del self.pages[far]
             self._asked_for.discard(far)
@@ -177,7 +198,9 @@ class PatchView(CursorLines):
     def _rows(self, index: int) -> list[Text]:
         number, place = divmod(index, PAGE_LINES)
         if self._first and number in self.pages:
-            page, path, width = self.pages[number], self._first.path, self.entry_width
+            page = self.pages[number]
+            path = self._first.path
+            width = self.entry_width
             rows = page.rows(place, width, self.needle) + self.rows_under(path, page.lines[place], width)
             return rows + self.rows_under(path, None, width) if index == 0 else rows
         if self._first and not self._fresh and number not in self._asked_for:

@@ -68,7 +68,8 @@ def which_diff(run: Run, show: Callable[[DiffChoice], None]) -> Chooser:
     with_work = taking_back.items_with_work(run)
     for entry in run.items:
         if entry in with_work or entry.parked_diff:
-            which, note = DiffChoice(item=entry.item.id), f"{entry.standing}: {entry.item.title}"
+            which = DiffChoice(item=entry.item.id)
+            note = f"{entry.standing}: {entry.item.title}"
             choices.append(Choice(f"item {entry.item.id}", partial(show, which), note))
     for lap in reversed(run.laps):
         if not (lap.recheck or lap.past or lap.block):
@@ -83,7 +84,7 @@ def comment_form(place: str, code: Sequence[str], text: str, keep: Callable[[str
             raise BadInput("The comment is empty. Esc leaves without one.")
         keep(typed["comment"])
 
-    quoted = [line((each, "muted")) for each in code[:_MOST_LISTED]]
+    quoted = [line((row, "muted")) for row in code[:_MOST_LISTED]]
     if len(code) > len(quoted):
         quoted.append(line(("…", "muted")))
     field = Field("comment", "kept as a draft until you send the work back", text, prose=True)
@@ -109,7 +110,7 @@ def send_back(run: Run, more: commands.More, on_their_way: int, send: Callable[[
 
     def rows(width: int) -> list[Text]:
         listing = [
-            line((f"{place_of(each)}  ", "accent"), one_line(each.text)) for each in drafts[:_MOST_LISTED]
+            line((f"{place_of(draft)}  ", "accent"), one_line(draft.text)) for draft in drafts[:_MOST_LISTED]
         ]
         if (unlisted := len(drafts) + on_their_way - len(listing)) > 0:
             listing.append(line((f"{count(unlisted, 'more comment')}", "muted")))
@@ -132,7 +133,8 @@ def approve(run: Run, send: questions.Send) -> Dialog:
     notes = [drafts_warning(run)]
     if waiting := doubts.unsettled(run):
         notes.append(f"This accepts {count(len(waiting), 'doubt')} too.")
-    usual, warnings = dialog.rows, paragraphs(*(line((note, "warning")) for note in notes if note))
+    usual = dialog.rows
+    warnings = paragraphs(*(line((note, "warning")) for note in notes if note))
     dialog.rows = lambda width: usual(width) + warnings(width)
     return dialog
 
@@ -150,7 +152,9 @@ def for_an_item(
     def picked(entry: PlanItem) -> None:
         show(ask(entry))
 
-    return Chooser(title, [Choice(each.item.id, partial(picked, each), each.item.title) for each in entries])
+    return Chooser(
+        title, [Choice(entry.item.id, partial(picked, entry), entry.item.title) for entry in entries]
+    )
 
 
 def drop_work(run: Run, undo_key: str, send: questions.Send, entry: PlanItem) -> Dialog:
@@ -233,7 +237,8 @@ ONLY_READING = (
 
 class ReviewOutbox:
     def __init__(self, app: ScreenApp, client: RunClient) -> None:
-        self._app, self._client = app, client
+        self._app = app
+        self._client = client
         self._turn = asyncio.Lock()
         self.calls_made = 0
         self.comments_on_their_way = 0

@@ -100,7 +100,7 @@ def _reply(run: Run, width: int) -> list[Text]:
     """Shows the whole message where the agent did not answer each comment by its id."""
     unanswered = [comment for comment in comments.open_comments(run) if not accounts.reply_to(run, comment)]
     laps = [lap for comment in unanswered for lap in comments.laps_since(run, comment)[:1]]
-    lap = max(laps, key=lambda each: each.attempt, default=None)
+    lap = max(laps, key=lambda lap: lap.attempt, default=None)
     said = safe(lap.result.last_message) if lap and lap.result else ""
     lines = said.replace(run.settings.agent.promise, "").strip().splitlines()
     if lap is None or not lines:

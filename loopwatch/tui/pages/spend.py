@@ -38,7 +38,9 @@ class Chart(Bar):
         self.show(self.drawn())
 
     def drawn(self) -> list[Text]:
-        curve, width, height = self.curve, self.size.width - _AXIS - 2, self.size.height - 2
+        curve = self.curve
+        width = self.size.width - _AXIS - 2
+        height = self.size.height - 2
         if curve is None or width < 20 or height < 2:
             return []
         moments = [curve.start + curve.seconds * (column + 1) / width for column in range(width)]
@@ -46,7 +48,6 @@ class Chart(Bar):
         levels = [max(total > 0, round(total / curve.top * height * 8)) for total in totals]
         chosen = self._columns_of_lap(curve, width)
         ceiling = None if curve.ceiling is None else max(0, ceil(curve.ceiling / curve.top * height) - 1)
-        area, lit, limit = "primary", "accent", "error"
         labels = {height - 1: curve.show(curve.top), (levels[-1] - 1) // 8: curve.show(curve.total)}
         if ceiling is not None and curve.ceiling:
             labels[ceiling] = curve.show(curve.ceiling)
@@ -57,12 +58,12 @@ class Chart(Bar):
             for column, level in enumerate(levels):
                 block = _EIGHTHS[max(0, min(8, level - 8 * row))]
                 if block == " " and row == ceiling:
-                    line.append("╌", limit)
+                    line.append("╌", "error")
                 else:
-                    line.append(block, lit if column in chosen else area)
+                    line.append(block, "accent" if column in chosen else "primary")
             rows.append(line)
         axis = Text.assemble(
-            (f"{curve.show(0):>{_AXIS - 1}} └{'─' * chosen.start}", "muted"), ("━" * len(chosen), lit)
+            (f"{curve.show(0):>{_AXIS - 1}} └{'─' * chosen.start}", "muted"), ("━" * len(chosen), "accent")
         )
         axis.append("─" * (width - chosen.stop), "muted")
         return [*rows, axis, Text(" " * (_AXIS + 1) + _times(curve, width), "muted")]
@@ -95,7 +96,8 @@ class SpendPage(Page[None]):
         super().__init__()
         self._client = client
         self._measure = 0
-        self.chart, self.laps = Chart(classes="pane"), Choices(classes="pane")
+        self.chart = Chart(classes="pane")
+        self.laps = Choices(classes="pane")
 
     def body(self) -> ComposeResult:
         yield self.chart
@@ -108,7 +110,9 @@ class SpendPage(Page[None]):
         self.set_interval(2, self._update)
 
     def _update(self) -> None:
-        run, progress, now = self._client.run, self._client.progress, time.time()
+        run = self._client.run
+        progress = self._client.progress
+        now = time.time()
         curves = spend.curves(run, progress, now)
         curve = curves[self._measure % len(curves)]
         spent = budget.spent_so_far(run, progress, now)
@@ -123,10 +127,14 @@ class SpendPage(Page[None]):
         self.chart.show(self.chart.drawn())
 
     def _describe(self, index: int, width: int) -> Text:
-        run, progress = self._client.run, self._client.progress
+        run = self._client.run
+        progress = self._client.progress
         lap = run.laps[index]
-        live = progress if lap.result is None else None
-        usage, seconds = (live.usage, live.seconds) if live else (lap.usage, lap.seconds + lap.gate_seconds)
+        usage = lap.usage
+        seconds = lap.seconds + lap.gate_seconds
+        if progress and lap.result is None:
+            usage = progress.usage
+            seconds = progress.seconds
         has_cost = run.spent.cost is not None or usage.cost is not None
         has_tokens = run.spent.tokens is not None or bool(usage.tokens)
         return Text.assemble(

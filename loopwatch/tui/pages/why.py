@@ -44,7 +44,8 @@ class WhyPage(Page[None]):
         self._client = client
         self._asked_at = 0.0  # The run's `updated_at`.
         self.why: Why | None = None
-        self.prose, self.grid = Prose(classes="pane"), Prose(classes="pane", id="grid")
+        self.prose = Prose(classes="pane")
+        self.grid = Prose(classes="pane", id="grid")
         self.grid.display = False
 
     def body(self) -> ComposeResult:
@@ -86,9 +87,12 @@ class WhyPage(Page[None]):
         return rows
 
     def _lap_in_question(self) -> Lap | None:
-        run = self._client.run
-        blamed = (run.attempts(each.lap) for each in (self.why.findings if self.why else ()) if each.lap)
-        return next((attempts[-1] for attempts in blamed if attempts), None)
+        if self.why is None:
+            return None
+        for finding in self.why.findings:
+            if finding.lap and (attempts := self._client.run.attempts(finding.lap)):
+                return attempts[-1]
+        return None
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "answer":

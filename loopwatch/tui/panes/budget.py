@@ -20,7 +20,8 @@ class BudgetPane(Pane, Lines):
         return len(self._rows(self._spent(), 40, roomy=True)) + 2
 
     def update(self) -> None:
-        view, spent = self.view, self._spent()
+        view = self.view
+        spent = self._spent()
         self.entitle("Budget", "" if view.pinned is None else f"after {words.lap_name(view.lap)}")
         rows = self._rows(spent, self.columns, roomy=True)
         self.fill_rows(
@@ -46,7 +47,8 @@ class BudgetPane(Pane, Lines):
             words.spread(line((f"{gauge.name:<8}", "muted"), _bar(gauge.share, bar)), figure, width)
             for gauge, figure in zip(gauges, figures, strict=True)
         ]
-        notes, forecast = _notes(spent), self._forecast(spent, roomy)
+        notes = _notes(spent)
+        forecast = self._forecast(spent, roomy)
         if any(gauge.limit and gauge.used is not None and not gauge.is_held for gauge in gauges):
             notes.insert(0, line(("ceiling may not hold", "muted")))
         if chats := chat_spend(self.view.run):
@@ -57,19 +59,28 @@ class BudgetPane(Pane, Lines):
         return [*rows, *notes, *([Text(), *outlook] if outlook else [])]
 
     def _matters(self, gauge: budget.Gauge, roomy: bool) -> bool:
+        has_limit = gauge.limit is not None
         if gauge.name in ("idle", "stalled"):
-            return self.view.pinned is None and gauge.limit is not None and (roomy or bool(gauge.used))
-        return gauge.name != "tokens" or gauge.limit is not None or (roomy and gauge.used is not None)
+            return self.view.pinned is None and has_limit and (roomy or bool(gauge.used))
+        if gauge.name == "tokens":
+            return has_limit or (roomy and gauge.used is not None)
+        return True
 
     def _per_lap(self, width: int) -> list[Text]:
         laps = [lap for lap in self.view.run.laps[: self.view.row][-(width - 8) :] if lap.result]
-        priced = any(lap.usage.cost is not None for lap in laps)
-        values = [lap.usage.cost if priced else lap.seconds for lap in laps if not lap.recheck]
-        most = max((value or 0 for value in values), default=0) or 1
-        sparks = "".join("?" if value is None else _SPARKS[round(6 * value / most)] for value in values)
-        if not values:
+        worked = [lap for lap in laps if not lap.recheck]
+        if not worked:
             return []
-        return [line(("$/lap   " if priced else "s/lap   ", "muted"), (sparks, "secondary"))]
+        values: list[float | None]
+        if any(lap.usage.cost is not None for lap in laps):
+            label = "$/lap   "
+            values = [lap.usage.cost for lap in worked]
+        else:
+            label = "s/lap   "
+            values = [lap.seconds for lap in worked]
+        most = max(filter(None, values), default=1)
+        sparks = "".join("?" if value is None else _SPARKS[round(6 * value / most)] for value in values)
+        return [line((label, "muted"), (sparks, "secondary"))]
 
     def _forecast(self, spent: Spent, roomy: bool) -> list[Text]:
         view = self.view

@@ -5,6 +5,7 @@ It is a pane and not a dialog, so it cannot take a key that was being typed some
 
 import re
 from functools import partial
+from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 from rich.text import Text
@@ -46,12 +47,16 @@ class Card(Pane, Lines):
     _file_rows: tuple[int, ...] = ()  # Where each thing in question starts.
 
     def update(self) -> None:
-        view, width = self.view, self.columns
-        run, card = view.run, view.card
+        view = self.view
+        width = self.columns
+        run = view.run
+        card = view.card
         if card is None:
             return
         if self._question != view.question:
-            self._question, self.top, self._diff = view.question, (0, 0), None
+            self._question = view.question
+            self.top = (0, 0)
+            self._diff = None
         span = ((view.question, view.connection), run.trees.reference, run.trees.latest)
         if self._span != span and run.baseline:
             self._span = span
@@ -132,12 +137,17 @@ class Card(Pane, Lines):
             return [line((READ_ONLY, "muted"))]
         key_of = self.view.keys.name
         # A question's options stand beside it, where it is plain which of several questions they answer.
-        shown = [each for each in card.answers if not each.id.startswith(OPTION)]
-        return [button(each.id, (f" {key_of(each.id)} ", "keycap"), " ", each.label) for each in shown]
+        shown = [answer for answer in card.answers if not answer.id.startswith(OPTION)]
+        return [
+            button(answer.id, (f" {key_of(answer.id)} ", "keycap"), " ", answer.label) for answer in shown
+        ]
 
     def _subjects(self, card: EscalationCard, first_row: int) -> list[Text]:
-        view, width, chosen = self.view, self.columns, self.view.subject
-        rows, starts = [words.rule(width, "In question")], []
+        view = self.view
+        width = self.columns
+        chosen = self.view.subject
+        rows = [words.rule(width, "In question")]
+        starts = []
         for subject in card.subjects:
             starts.append(first_row + len(rows))
             heading = line((visible(subject.name), "bold"), " ", subject.detail)
@@ -158,7 +168,7 @@ class Card(Pane, Lines):
     def _question_rows(self, subject: Subject, is_chosen: bool) -> list[Text]:
         text, *options = subject.evidence
         room = self.columns - 3
-        rows = [row for each in text.text.split("\n") for row in wrap(line((each, "bold")), room)]
+        rows = [row for part in text.text.split("\n") for row in wrap(line((part, "bold")), room)]
         for option in options:
             if is_chosen and OPTION + option.label in self.view.options:
                 has_a_key = self.view.option_on(option.label) and len(option.label) == 1
@@ -185,14 +195,12 @@ class Card(Pane, Lines):
         return [*wrap(text, self.columns, 2), Text()]
 
     def _diff_title(self) -> Text:
-        last = self.view.run.last
-        as_gated = last and last.measurement and not last.rewound and not self.view.run.review.reverted
-        size = (
-            f" · {lap_text.diff_size(last.measurement.total)}"
-            if as_gated and last and last.measurement
-            else ""
-        )
-        return words.rule(self.columns, f"Diff of the run{size}")
+        run = self.view.run
+        last = run.last
+        title = "Diff of the run"
+        if last and last.measurement and not last.rewound and not run.review.reverted:
+            title += f" · {lap_text.diff_size(last.measurement.total)}"
+        return words.rule(self.columns, title)
 
 
 def heads_up_rows(heads_ups: tuple[str, ...], width: int) -> list[Text]:
@@ -233,25 +241,22 @@ def _said_and_measured(card: EscalationCard, width: int) -> list[Text]:
     said = _said(card.said)
     measured = [row for fact in card.measured for row in _fact(fact)]
     if width < _ROOM_FOR_COLUMNS:
-        said_rows, measured_rows = labelled("Agent said", said, width), labelled("Measured", measured, width)
+        said_rows = labelled("Agent said", said, width)
+        measured_rows = labelled("Measured", measured, width)
         if len(said) > _LONG_MESSAGE_LINES:
             return [*measured_rows, *said_rows]  # A long message must not push the facts out of view.
         return [*said_rows, *measured_rows]
     left = width * 2 // 5
     right = width - left - 3
-    columns = (
-        [
-            words.rule(left, f"The agent said, lap {card.said.lap}" if card.said else "The agent said"),
-            *(row for text in said for row in wrap(text, left)),
-        ],
-        [
-            words.rule(right, "loopwatch measured"),
-            *(row for text in measured for row in wrap(text, right, 2)),
-        ],
-    )
-    height = max(map(len, columns))
-    padded = [[*column, *[Text()] * (height - len(column))] for column in columns]
-    return [line(words.fitted(one, left), "   ", other) for one, other in zip(*padded, strict=True)]
+    said_title = f"The agent said, lap {card.said.lap}" if card.said else "The agent said"
+    said_rows = [words.rule(left, said_title)]
+    for text in said:
+        said_rows += wrap(text, left)
+    measured_rows = [words.rule(right, "loopwatch measured")]
+    for text in measured:
+        measured_rows += wrap(text, right, 2)
+    pairs = zip_longest(said_rows, measured_rows, fillvalue=Text())
+    return [line(words.fitted(one, left), "   ", other) for one, other in pairs]
 
 
 def _said(said: AgentWords | None) -> list[Text]:
@@ -261,11 +266,11 @@ def _said(said: AgentWords | None) -> list[Text]:
     elif not (said and said.text):
         rows.append(line(("It made no claim.", "muted")))
     # It is shown whole. Without its heading, a list of things not done reads as a list of things done.
-    lines = [words.clean(each) for each in said.text.split("\n") if each.strip()] if said else []
-    return rows + [rendered(each, keep_marks=False)[0] for each in lines]
+    lines = [words.clean(row) for row in said.text.split("\n") if row.strip()] if said else []
+    return rows + [rendered(row, keep_marks=False)[0] for row in lines]
 
 
 def _fact(fact: MeasuredFact) -> list[Text]:
     mark = ("·", "muted") if fact.good is None else tick(fact.good)
     detail = f": {fact.detail}" if fact.detail else ""
-    return [line(mark, " ", fact.text, (detail, "muted")), *(line("  ", each) for each in fact.lines)]
+    return [line(mark, " ", fact.text, (detail, "muted")), *(line("  ", detail) for detail in fact.lines)]

@@ -15,6 +15,7 @@ from loopwatch.tui.view import View
 from loopwatch.tui.words import line, tick
 from loopwatch.views import lap_text
 from loopwatch.views.doubts import in_brief
+from loopwatch.views.patch import size_of
 
 _ROOM_FOR_FIGURES = 70
 
@@ -38,13 +39,15 @@ class GatePane(Pane, Lines):
             self._cursor = cursor
             self.keep_in_view(view.row)
         self.entitle("Gate", in_brief(view.run))
-        run, current = view.run, view.row
+        run = view.run
+        current = view.row
         self.fill(
             len(run.laps) + 1, lambda row: [words.chosen(self._row(run, row), self.columns, row == current)]
         )
 
     def action_go(self, where: str) -> None:
-        page, count = self.body_height, self.length
+        page = self.body_height
+        count = self.length
         steps = {"down": 1, "up": -1, "page_down": page, "page_up": -page, "top": -count, "bottom": count}
         self.view.choose_row(self.view.row + steps[where])
         self.post_message(self.Chose())
@@ -86,17 +89,26 @@ class GatePane(Pane, Lines):
 def _baseline(run: Run) -> Text:
     if run.baseline is None:
         return line(("● baseline", "primary") if run.status == "running" else ("· not begun", "muted"))
-    if not (run.baseline.checks or run.baseline.done):
+    checks = [check for check in (*run.baseline.checks, run.baseline.done) if check]
+    if not checks:
         return line(("· baseline", "muted"))
-    red = next(
-        (check for check in (*run.baseline.checks, run.baseline.done) if check and not check.green), None
-    )
-    failing = (
-        f"{red.tests.failures} of {red.tests.total} fail"
-        if red and red.tests and red.tests.failures
-        else "red"
-    )
-    return line((f"· baseline {failing if red else 'green'}", "muted"))
+    red = next((check for check in checks if not check.green), None)
+    if red is None:
+        found = "green"
+    elif red.tests and red.tests.failures:
+        found = f"{red.tests.failures} of {red.tests.total} fail"
+    else:
+        found = "red"
+    return line((f"· baseline {found}", "muted"))
+
+
+def _measured_at_baseline(run: Run) -> list[Text]:
+    if run.baseline is None:
+        return []
+    checks = {check.command: check for check in (*run.baseline.checks, run.baseline.done) if check}
+    if not checks:
+        return []
+    return [line(("baseline", "muted")), *map(_check, checks.values())]
 
 
 def measured(view: View) -> list[Text]:
@@ -104,18 +116,14 @@ def measured(view: View) -> list[Text]:
     run = view.run
     lap = next((lap for lap in reversed(run.laps[max(0, view.row - 2) : view.row]) if lap.measurement), None)
     if lap is None or lap.measurement is None:
-        checks = (*run.baseline.checks, run.baseline.done) if run.baseline else ()
-        found = [_check(check) for check in {each.command: each for each in checks if each}.values()]
-        return [line(("baseline", "muted")), *found] if found else []
+        return _measured_at_baseline(run)
     work = lap.measurement.work
     parts = [] if lap is view.lap else [line((words.lap_name(lap), "muted"))]
     if run.settings.gate.files:
         parts.append(line("files ", tick(not lap.measurement.missing_files)))
     if work:
-        size = words.plus_minus(
-            sum(each.added or 0 for each in work), sum(each.removed or 0 for each in work)
-        )
-        parts.append(line("diff ", tick(True), " ", size))
+        size = size_of(list(work))
+        parts.append(line("diff ", tick(True), " ", words.plus_minus(size.added, size.removed)))
     elif run.settings.gate.diff and not (lap.recheck or lap.verdict == "planned" or lap.purpose == "plan"):
         parts.append(line("diff ", tick(False)))
     parts += [_check(check) for check in (*lap.checks, *lap.item_checks.values())]

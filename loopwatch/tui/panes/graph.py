@@ -38,7 +38,8 @@ def edges(names: Sequence[str], after: Mapping[str, Sequence[str]]) -> list[str]
                     cells += "┴" if ends else "┼"
                 else:
                     cells += "╰" if ends else "├"
-                joined, lanes[index] = True, None if ends else source
+                joined = True
+                lanes[index] = None if ends else source
             elif source:
                 cells += "│"
             else:
@@ -65,10 +66,10 @@ class GraphPane(Pane, Lines):
         clients = {name: self._sibling(run_id) for name, run_id in graph.runs.items()}
         drawn = dict(zip(clients, edges(list(clients), graph.after), strict=True))
         column = min(self.columns * 2 // 3, max(len(drawn[name]) + len(name) for name in drawn) + 5)
-        laps = [
-            lap for each in clients.values() if each for lap in each.run.laps if lap.usage.cost is not None
-        ]
-        spend = f"{words.cost(*(lap.usage for lap in laps))} of {units.money(graph.cost)}"
+        usages = []
+        for client in filter(None, clients.values()):
+            usages += [lap.usage for lap in client.run.laps if lap.usage.cost is not None]
+        spend = f"{words.cost(*usages)} of {units.money(graph.cost)}"
         self.entitle("Graph", spend if graph.cost else "")
         self.fill_rows([self._row(name, drawn[name], clients, column) for name in clients])
 
@@ -82,10 +83,15 @@ class GraphPane(Pane, Lines):
 
     def _row(self, name: str, drawn: str, clients: Mapping[str, RunClient | None], column: int) -> Text:
         client = clients[name]
-        sign, style = words.status_look(client.run) if client else ("?", "muted")
-        standing = words.status(client.run)[2:] if client else line(("not found", "muted"))
-        accepted = {each for each, found in clients.items() if found and found.run.status in ACCEPTED}
-        needs = [each for each in self.graph.after[name] if each not in accepted]
-        waits = f", waits for {listed(needs)}" if needs and client and client.run.status == "queued" else ""
+        if client:
+            sign, style = words.status_look(client.run)
+            standing = words.status(client.run)[2:]
+        else:
+            sign, style = "?", "muted"
+            standing = line(("not found", "muted"))
+        accepted = {loop for loop, found in clients.items() if found and found.run.status in ACCEPTED}
+        needs = [loop for loop in self.graph.after[name] if loop not in accepted]
+        is_queued = client and client.run.status == "queued"
+        waits = f", waits for {listed(needs)}" if needs and is_queued else ""
         node = words.fitted(line((drawn, "muted"), (sign, style), " ", name), column)
         return words.chosen(line(node, standing, (waits, "muted")), self.columns, client is self.view.client)

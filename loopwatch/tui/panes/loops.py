@@ -27,7 +27,8 @@ class LoopsPane(Pane, Lines):
     _name_width = 0
 
     def update(self) -> None:
-        clients, problems = list(self.view.board.clients), self._problems()
+        clients = list(self.view.board.clients)
+        problems = self._problems()
         self.foot = self._total(clients)
         rows_each = self.body_height // (len(clients) + len(problems))
 
@@ -39,7 +40,7 @@ class LoopsPane(Pane, Lines):
             rows = [words.chosen(row, self.columns, client is self.view.client) for row in rows]
             return [*rows, Text()] if rows_each > _MOST_ROWS else rows
 
-        self._name_width = min(24, max(len(each.run.label) for each in clients) + 3)
+        self._name_width = min(24, max(len(client.run.label) for client in clients) + 3)
         index = clients.index(self.view.shown)
         if self._cursor != (index, self.body_height):
             self._cursor = (index, self.body_height)
@@ -51,7 +52,8 @@ class LoopsPane(Pane, Lines):
         return self.view.run.address
 
     def action_go(self, where: str) -> None:
-        page, count = self.body_height, len(self.view.board.clients)
+        page = self.body_height
+        count = len(self.view.board.clients)
         steps = {"down": 1, "up": -1, "page_down": page, "page_up": -page, "top": -count, "bottom": count}
         self.step(steps[where])
 
@@ -69,8 +71,11 @@ class LoopsPane(Pane, Lines):
             self.view.select(self.view.board.clients[index])
 
     def _problems(self) -> list[Text]:
-        board, now = self.view.board, self.view.now
-        absent = [line((f" ? {each.in_full(now)}", "warning")) for each in board.absences if each.why]
+        board = self.view.board
+        now = self.view.now
+        absent = [
+            line((f" ? {absence.in_full(now)}", "warning")) for absence in board.absences if absence.why
+        ]
         return absent + [line((f" ✗ {message}", "error")) for message in board.damaged]
 
     def _spent(self, client: RunClient) -> Spent:
@@ -89,8 +94,10 @@ class LoopsPane(Pane, Lines):
     def _details(self, client: RunClient, room: int) -> list[Text]:
         if room < 1:
             return []
-        run, spent = client.run, self._spent(client)
-        place, advance = run_lists.place(run), run_lists.advance(run, spent)
+        run = client.run
+        spent = self._spent(client)
+        place = run_lists.place(run)
+        advance = run_lists.advance(run, spent)
         cost = _cost(budget.cost_text(spent)) if spent.laps or spent.cost else Text()
         activity = run_lists.activity(run, client.progress, client.state.landed)
         doing = line((activity, "secondary" if run.status == "running" else "muted"))
@@ -173,7 +180,7 @@ class Welcome(Pane, Lines):
             *offers,
             line(("Or, from a shell in your project:", "muted")),
             line(("$ ", "muted"), ('loopwatch run "Fix the failing tests" --done "pytest -q"', "secondary")),
-            *(line((f"? {each.in_full(view.now)}", "warning")) for each in view.board.absences),
+            *(line((f"? {absence.in_full(view.now)}", "warning")) for absence in view.board.absences),
             *(line((f"✗ {message}", "error")) for message in view.board.damaged),
         ]
         rows = [row for text in texts for row in (*wrap(text, min(_WIDTH, self.columns)), Text())]

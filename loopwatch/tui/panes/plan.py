@@ -49,12 +49,16 @@ class PlanPane(Pane, Lines):
 
     def update(self) -> None:
         view = self.view
-        lap, entries = view.lap, view.run.items
-        current = view.item_at_work or (lap.item if lap else None)
+        lap = view.lap
+        entries = view.run.items
+        current = view.item_in_view
         self._stages = workers.stages(view.run) if view.pinned is None else {}
         if view.pinned is not None:
-            entries = [each for each in entries if not each.added_in or each.added_in.attempt <= view.attempt]
-        if self._cursor != (cursor := (view.run.id, current, self.body_height)):
+            entries = [
+                entry for entry in entries if not entry.added_in or entry.added_in.attempt <= view.attempt
+            ]
+        cursor = (view.run.id, current, self.body_height)
+        if self._cursor != cursor:
             self._cursor = cursor
             index = next((index for index, entry in enumerate(entries) if entry.item.id == current), 0)
             self.top = (max(0, index - self.body_height // 3), 0)

@@ -27,9 +27,11 @@ class StatePane(Pane, Lines):
 
     def update(self) -> None:
         view = self.view
-        run, live = view.run, view.pinned is None
+        run = view.run
+        live = view.pinned is None
         if self._subject != (subject := (run.address, view.pinned)):
-            self._subject, self._scrolled = subject, False
+            self._subject = subject
+            self._scrolled = False
         notes_version = view.shown.state.notes_version if live else None
         version = (subject, view.row, run.status, notes_version, view.connection)
         if version != self._version:
@@ -52,7 +54,9 @@ class StatePane(Pane, Lines):
         self._scrolled = True
 
     def _say(self, problem: str) -> None:
-        self._content, self._bytes, self.empty_text = None, 0, problem
+        self._content = None
+        self._bytes = 0
+        self.empty_text = problem
         self.fill_rows([])
 
     def _show(self, read: Notes) -> None:
@@ -61,7 +65,8 @@ class StatePane(Pane, Lines):
         starts = array("L", [0])
         starts.extend(found.end() for found in re.finditer("\n", marked))
         lines = len(starts) - 1
-        self._content, self._bytes = read.text, len((read.text or "").encode(errors="replace"))
+        self._content = read.text
+        self._bytes = len((read.text or "").encode(errors="replace"))
         self.empty_text = "There is no state file." if read.text is None else "It is empty."
         if not self._scrolled:
             first = next((index for index in range(lines) if marked[starts[index]] != " "), 0)
@@ -74,7 +79,8 @@ class StatePane(Pane, Lines):
 
 
 def _marked(marked_line: str) -> Text:
-    mark, text = marked_line[:1], marked_line[1:]
+    mark = marked_line[:1]
+    text = marked_line[1:]
     style = _MARKS.get(mark, "none")
     if mark == " " and text.startswith("#"):
         style = "strong.secondary"
