@@ -112,7 +112,8 @@ class AttachedLaps(ExternalLaps):
         return self._watcher.at_work or self._watcher.agent_starts != self._agent_starts
 
     def _watch(self, watcher: Watcher, *, go: bool) -> None:
-        run, context = self.run, self.context
+        run = self.run
+        context = self.context
         watcher.check()
         self._record_past()
         over = watcher.over  # Read first: it is set after the last lap is queued.
@@ -132,7 +133,8 @@ class AttachedLaps(ExternalLaps):
             time.sleep(TICK_SECONDS)
 
     def _record_past(self) -> None:
-        past, self._past = self._past, []
+        past = self._past
+        self._past = []
         for output in past:
             attempt = len(self.run.laps) + 1
             files = self.context.folder.lap(attempt)
@@ -148,14 +150,16 @@ class AttachedLaps(ExternalLaps):
         files.raw.unlink(missing_ok=True)
         with contextlib.suppress(OSError):  # A full disk may have kept the watcher from making it.
             os.link(theirs.spool, files.raw)
-        self._lap, self.sessions = theirs, theirs.sessions
+        self._lap = theirs
+        self.sessions = theirs.sessions
         self.context.tree_may_be_edited = False
         self.context.record(events.LapStarted(theirs.began, attempt, self.run.trees.latest))
 
     def _follow(self, watcher: Watcher, lap: Lap) -> None:
         assert self._lap
         watcher.check()
-        ended, listener = self._lap.ended, self.listen(lap)
+        ended = self._lap.ended
+        listener = self.listen(lap)
         if ended and self._lap.lingers:
             ended = time.time() if listener.has_finished(time.time()) or not watcher.pulse.beats() else None
         if ended:
@@ -182,7 +186,9 @@ class AttachedLaps(ExternalLaps):
             self._watch(watcher, go=False)
 
     def _record_end(self, watcher: Watcher) -> None:
-        run, context, loop = self.run, self.context, self._loop
+        run = self.run
+        context = self.context
+        loop = self._loop
         by_us = self._ending or run.external.successor is not None
         changed = True
         with contextlib.suppress(LoopwatchError):  # A loop whose tree is gone can still be stopped.

@@ -35,7 +35,8 @@ class ExternalLaps(LapSource):
 
     def listen(self, lap: Lap) -> LapListener:
         """Reads what is new of the running lap, and shows it."""
-        listener, now = self._listener_for(lap), time.time()
+        listener = self._listener_for(lap)
+        now = time.time()
         agent = next((session.agent for session in self.sessions if session.agent), None)
         if agent and agent != self.run.settings.agent.name:
             self.context.record(events.AgentSeen(now, agent))
@@ -64,7 +65,8 @@ class ExternalLaps(LapSource):
 
     def result_of(self, lap: Lap) -> AgentResult:
         result = self._listener_for(lap).finish(self.sessions, time.time())
-        self._listener, self.sessions = None, []
+        self._listener = None
+        self.sessions = []
         runner = RUNNERS.get(self.run.external.loop.runner if self.run.external.loop else "")
         return replace(result, claimed=False) if runner and not runner.promise_ends_it else result
 

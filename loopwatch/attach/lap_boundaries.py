@@ -60,7 +60,8 @@ class ByProcess(Watcher):
 
     def let_go(self) -> None:
         with self._lock:
-            held, self._held = self._held, []
+            held = self._held
+            self._held = []
             if held:
                 self._brake.thaw()
                 self._start(held, time.time())
@@ -133,7 +134,8 @@ class ByProcess(Watcher):
         return []
 
     def _start(self, agents: list[SeenAgent], began: float) -> None:
-        self._running, self.pulse.lap_began = agents, began
+        self._running = agents
+        self.pulse.lap_began = began
         self._begin_lap(began, [Session.of(agent) for agent in agents])
 
     def _catch(self, agents: list[SeenAgent]) -> list[SeenAgent]:

@@ -41,13 +41,22 @@ class Session:
         name = next((name for name in names if re.fullmatch(r"\w[\w-]{15,80}", name)), None)
         continued = bool({"--continue", "--resume", "resume"}.intersection(seen.arguments))
         continued = continued or (seen.agent != "codex" and "-c" in seen.arguments)
-        return Session(seen.agent, environment_of(seen.process), seen.born, seen.headless, name, continued)
+        return Session(
+            agent=seen.agent,
+            env=environment_of(seen.process),
+            born=seen.born,
+            headless=seen.headless,
+            name=name,
+            continued=continued,
+        )
 
 
 class LapListener:
     def __init__(self, agent: Agent, context: LapContext, taken: set[str]) -> None:
         """`taken` holds the sessions of earlier laps, and gets this one's."""
-        self._agent, self._context, self._taken = agent, context, taken
+        self._agent = agent
+        self._context = context
+        self._taken = taken
         self._from_log = Follower(agent, context)
         self._parts: list[tuple[Transcript, Follower, runner_log.Tail | None]] = []
         self._matched: set[int] = set()
@@ -136,7 +145,9 @@ class LapListener:
             (transcript, follower, None if folder is lap else runner_log.Tail(folder.readable, 0))
         )
         self._taken.add(transcript.session)
-        rows = [(each.agent, str(each.path), each.session) for each, _, _ in self._parts]
+        rows = [
+            (transcript.agent, str(transcript.path), transcript.session) for transcript, _, _ in self._parts
+        ]
         with contextlib.suppress(OSError, UnicodeError):
             write_private(lap.path / _RECORD, msgspec.json.encode(rows))
 

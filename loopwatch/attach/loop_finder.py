@@ -261,7 +261,8 @@ def _runner_of(process: psutil.Process, tree: Path) -> LoopRunner | None:
 
 
 def _is_a_looping_script(process: psutil.Process) -> bool:
-    command, folder = command_of(process), folder_of(process)
+    command = command_of(process)
+    folder = folder_of(process)
     if folder is None or not foreign_processes.is_shell(command):
         return False
     # A script that has changed folder may no longer be where its name says, but its shell has it open.

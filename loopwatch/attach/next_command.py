@@ -72,7 +72,8 @@ class NextCall:
 
         With `wait`, an escalation is waited out.
         """
-        local_run, reader = self.local_run, JournalReader(self.local_run.folder)
+        local_run = self.local_run
+        reader = JournalReader(self.local_run.folder)
         if not self._first:
             reader.read()
         laps = 0 if self._first else len(reader.run.laps)  # Before the lock, which lets another begin.

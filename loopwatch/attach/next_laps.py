@@ -47,10 +47,13 @@ class NextLaps(ExternalLaps):
     def _await_caller(self) -> None:
         self._due_at = self._due_at or time.monotonic()
         if is_locked(self.context.folder.caller_lock):
-            entry, log = items.next_item(self.run), self.run.external.loop and self.run.external.loop.log
+            entry = items.next_item(self.run)
+            log = self.run.external.loop and self.run.external.loop.log
             if self._tail:
                 self._tail.close()
-            self._tail, self._seen, self._loop = runner_log.Tail(Path(log)) if log else None, [], None
+            self._tail = runner_log.Tail(Path(log)) if log else None
+            self._seen = []
+            self._loop = None
             begin_lap(self.context, steps.StartLap(0, entry.item.id if entry else None))
             self._watched = True
         elif time.monotonic() - self._due_at > CALLER_SECONDS:

@@ -73,7 +73,9 @@ class Tail:
         if not self._is_replaced() or (file := open_regular(self._path)) is None:
             return b""
         self.close()
-        self._file, self._offset, self._behind = file, 0, b""
+        self._file = file
+        self._offset = 0
+        self._behind = b""
         return self._read_open()
 
     def close(self) -> None:
@@ -84,7 +86,8 @@ class Tail:
         if self._file is None:
             return b""
         if self._before_offset(self._file) != self._behind:
-            self._offset, self._behind = 0, b""
+            self._offset = 0
+            self._behind = b""
         chunk = os.pread(self._file.fileno(), _CHUNK, self._offset)
         self._offset += len(chunk)
         self._behind = (self._behind + chunk[-_COMPARED:])[-_COMPARED:]
@@ -114,7 +117,8 @@ def banners(content: bytes, pattern: str | None) -> list[Banner]:
     found: list[Banner] = []
     if pattern is None:
         return found
-    search, start = re.compile(pattern).search, 0
+    search = re.compile(pattern).search
+    start = 0
     for line in io.BytesIO(content):
         if len(line) <= _LONGEST_BANNER and (match := search(safe(line.decode(errors="replace")).strip())):
             digits = re.search(r"\d{1,9}", (match[1] if match.lastindex else match[0]) or "")

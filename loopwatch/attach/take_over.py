@@ -48,8 +48,10 @@ def prepare(run: Run, changes: Mapping[str, Any], file: Path | None = None) -> L
 
     A change to None drops a value.
     """
-    values, origin = proposal(run), run.created.origin
-    wanted, agent = changes.get("agent", {}), values["agent"]
+    values = proposal(run)
+    origin = run.created.origin
+    wanted = changes.get("agent", {})
+    agent = values["agent"]
     if any(wanted.get(key, agent.get(key)) != agent.get(key) for key in ("name", "command", "acp")):
         values["agent"] = {"promise": agent["promise"]}
     file = file or (Path(origin.file) if origin.file else None)

@@ -34,13 +34,15 @@ class Watcher:
     """A subclass says in `_look` where laps begin and end. The supervisor takes them from `laps`."""
 
     def __init__(self, loop: ExternalLoop, tree: Path, scratch: Path, snapshot: Callable[[], str]) -> None:
-        self.loop, self.tree = loop, tree
+        self.loop = loop
+        self.tree = tree
         self.pulse = LoopLiveness(loop, time.time())
         self.laps: deque[ObservedLap] = deque()
         self.agent_starts = 0  # How often an agent has been seen to start running.
         self.over = False
         self.closing_words = b""  # What the log got after the last lap.
-        self._scratch, self._snapshot = scratch, snapshot
+        self._scratch = scratch
+        self._snapshot = snapshot
         self._lap: ObservedLap | None = None
         self._tail: runner_log.Tail | None = None
         self._braking = False
@@ -51,7 +53,8 @@ class Watcher:
         """Gives the output of the laps that ended before now, if a log has it."""
         past = runner_log.LoggedLaps([], None)
         if self.loop.log:
-            log, running = Path(self.loop.log), self.pulse.beats()
+            log = Path(self.loop.log)
+            running = self.pulse.beats()
             if with_history:
                 past = runner_log.history(
                     log, self.loop.lap_pattern, mid_lap=running and self._mid_lap(), finished=not running
@@ -122,7 +125,8 @@ class Watcher:
     def _begin_lap(self, began: float, sessions: list[Session]) -> None:
         self.agent_starts += 1
         self._lap = ObservedLap(began, self._scratch / f"lap-{os.getpid()}-{self.agent_starts}.log", sessions)
-        opening, self.closing_words = self.closing_words, b""
+        opening = self.closing_words
+        self.closing_words = b""
         self._keep(opening)
         self.laps.append(self._lap)
 
@@ -135,7 +139,8 @@ class Watcher:
 
     def _end_lap(self, ended: float) -> None:
         assert self._lap
-        lap, self._lap = self._lap, None
+        lap = self._lap
+        self._lap = None
         if not self._braking:  # With the brake on, the tree stays as it is, and there is no time to lose.
             with contextlib.suppress(LoopwatchError):  # The gate will meet the same fault, and report it.
                 lap.snapshot = self._snapshot()

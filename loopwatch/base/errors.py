@@ -39,9 +39,6 @@ class NoSuchRun(BadInput):
     pass
 
 
-# The hint that follows an unknown name.
-
-
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """Suggests the nearest known word in a sentence with a leading space, or returns an empty string."""
     import difflib

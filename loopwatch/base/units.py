@@ -84,7 +84,8 @@ def read_time_of_day(value: object) -> int:
     """Minutes after midnight."""
     found = re.fullmatch(r"(\d{1,2})(?::(\d\d))?(?::00)?\s*(am|pm)?", _text(value))
     if found and (found[2] or found[3]):
-        hour, minute = int(found[1]), int(found[2] or 0)
+        hour = int(found[1])
+        minute = int(found[2] or 0)
         if minute < 60 and (1 <= hour <= 12 if found[3] else hour < 24):
             if found[3]:
                 hour %= 12

@@ -65,7 +65,9 @@ def dashboard(
     """
     from loopwatch.cli import common
 
-    common.Mode.read_only, common.Mode.host, common.Mode.folder = read_only, host, None
+    common.Mode.read_only = read_only
+    common.Mode.host = host
+    common.Mode.folder = None
     if host is not None and not host.strip():
         raise BadInput("--host is empty. Give a name from config.toml, or one that ssh takes.")
     if folder is not None:

@@ -61,7 +61,8 @@ def attach(
         target = common.follow_address(target)
     host = common.host()
     attached = host.attach(target, flags.choice(), hold, lap_pattern)
-    clients, new = [RunClient(host, attached.state)], attached.new
+    clients = [RunClient(host, attached.state)]
+    new = attached.new
     del attached  # A large run would otherwise be in memory twice for as long as the screen is open.
     _attend(clients, new=new, detach=detach, headless=headless)
 
@@ -122,7 +123,8 @@ def takeover(
     from loopwatch.client.run_client import RunClient
 
     common.refuse_if_read_only()
-    client, choice = common.find_run(run), flags.choice(goal=goal)
+    client = common.find_run(run)
+    choice = flags.choice(goal=goal)
     say_rows(client.host.preview_take_over(client.id, choice), sys.stderr)
     if not common.agreed("End their loop, and go on with these? `run`'s flags change them.", yes):
         raise typer.Abort

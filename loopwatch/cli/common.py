@@ -52,7 +52,8 @@ def _other_machine(name: str) -> "Host":
     from loopwatch.client.connect import open_host
 
     opened = open_host(name, read_only=Mode.read_only, folder=Mode.folder)
-    opened.listener, opened.patience_seconds = complain, RECONNECT_SECONDS
+    opened.listener = complain
+    opened.patience_seconds = RECONNECT_SECONDS
     return opened
 
 
@@ -162,7 +163,8 @@ def run_and_rest(first: str | None, second: str | None, what: str) -> tuple[str 
 
 def hand_to_the_screen(clients: "list[RunClient]") -> None:
     """Watches the first of these. The screen has its own copy of each run, so the list is emptied."""
-    run_id, their_host = clients[0].id, clients[0].host
+    run_id = clients[0].id
+    their_host = clients[0].host
     clients.clear()
     watch(run_id, on=their_host)
 

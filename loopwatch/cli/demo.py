@@ -100,7 +100,7 @@ def _answer(script: Demo, client: RunClient) -> None:
     elif run.reason == "unconfirmed" and doubts:
         for doubt in doubts:
             say_rows([("Doubt", subject_in_words(doubt))])
-            say_rows([(each.label, each.text) for each in doubt.evidence])
+            say_rows([(piece.label, piece.text) for piece in doubt.evidence])
             say((f"The demo has reviewed it for you: accept {doubt.id}", "calm"))
             common.send(client, commands.AcceptFile(doubt.id))
     else:

@@ -43,7 +43,8 @@ def diff(
     client = find_run(run)
     laps = (first or 0, last) if between else None
     found = client.host.read_diff(client.id, DiffChoice(lap=lap, laps=laps, item=item, unread=unread))
-    span, changes = found.span, found.changes
+    span = found.span
+    changes = found.changes
     if as_json:
         say_json(
             {

@@ -41,7 +41,8 @@ def drill(
                         say(*line)
     if as_json:
         rows = [
-            {key: value or None for key, value in msgspec.structs.asdict(each).items()} for each in findings
+            {key: value or None for key, value in msgspec.structs.asdict(finding).items()}
+            for finding in findings
         ]
         copy = "mounted" if drills.order.mounted else "moved"
         say_json({"held": exit_code(findings) == 0, "copy": copy, "drills": rows})

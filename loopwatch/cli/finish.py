@@ -51,7 +51,8 @@ def clean(
 ) -> None:
     """Remove finished runs: their logs, snapshots and worktrees. Your own files are not touched."""
     refuse_if_read_only()
-    source, age = host(), units.read_duration(older_than) if older_than else 0
+    source = host()
+    age = units.read_duration(older_than) if older_than else 0
     chosen = []
     for found in source.list_finished(run, everywhere, age, force):
         if found.why_kept and run:
@@ -61,7 +62,7 @@ def clean(
         else:
             chosen.append(found)
             say(f"  {found.id}  {found.name}  {found.status}", (f"  {found.tree}", "dim"))
-    freed = sum(each.disk_bytes for each in chosen)
+    freed = sum(removable.disk_bytes for removable in chosen)
     what = f"{count(len(chosen), 'finished run')}, {units.size(freed)}"
     if dry_run or not chosen:
         if chosen:
@@ -73,6 +74,6 @@ def clean(
         return
     if not agreed(f"Remove {what}? Their logs and snapshots cannot be brought back.", yes, by_default=False):
         raise typer.Abort
-    for each in chosen:
-        source.remove_run(each.id)
+    for removable in chosen:
+        source.remove_run(removable.id)
     say(f"Removed {what}.")

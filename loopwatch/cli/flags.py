@@ -61,7 +61,7 @@ def with_loop_flags(
             if key not in leading:
                 parameters.append(_flag_parameter(key, flag, flag.group))
         gathering.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        gathering.__annotations__ = {each.name: each.annotation for each in parameters}
+        gathering.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return gathering
 
     return decorate

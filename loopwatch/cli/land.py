@@ -42,7 +42,14 @@ def land(
     to: Destination = "branch"
     if merge or pr:
         to = "merged" if merge else "pull_request"
-    wish = LandingWish(to, branch, verified, tuple(include or ()), no_verify, message)
+    wish = LandingWish(
+        to=to,
+        branch=branch,
+        verified_part=verified,
+        include=tuple(include or ()),
+        no_verify=no_verify,
+        message=message,
+    )
     if fetch:
         _land_and_fetch(client, wish)
         return

@@ -95,7 +95,8 @@ def _is_running(run: Run, source: Lap | Assignment) -> bool:
 
 def _chunks(client: RunClient, source: Lap | Assignment, raw: bool, follow: bool) -> Iterator[bytes]:
     attempt = source.log_attempt if isinstance(source, Assignment) else source.attempt
-    log, offset = LogName(attempt, "raw" if raw else "output"), 0
+    log = LogName(attempt, "raw" if raw else "output")
+    offset = 0
     while True:
         growing = follow and _is_running(client.run, source) and client.run.status in ACTIVE
         while chunk := client.host.read_log_bytes(client.id, log, offset):
@@ -109,7 +110,8 @@ def _chunks(client: RunClient, source: Lap | Assignment, raw: bool, follow: bool
 
 def _texts(chunks: Iterator[bytes]) -> Iterator[str]:
     """Yields whole lines, where they are of a sane length, so that an escape is not cut in two."""
-    decoder, held = codecs.getincrementaldecoder("utf-8")("replace"), ""
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    held = ""
     for chunk in chunks:
         held += decoder.decode(chunk)
         end = len(held) if len(held) > _CHUNK_BYTES and "\n" not in held else held.rfind("\n") + 1

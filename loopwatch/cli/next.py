@@ -51,7 +51,8 @@ def next_(
     from loopwatch.core.rules import steps
 
     if goal is not None and prompt and _is_a_file(goal):
-        flags, goal = LoopFlags(flags.file, flags.values | {"prompt": goal}), None
+        flags = LoopFlags(flags.file, flags.values | {"prompt": goal})
+        goal = None
     host = common.host()
     client = RunClient(host, host.begin_next(flags.choice(goal=goal), needs_goal=prompt))
     waits = sys.stderr.isatty() if wait is None else wait

@@ -43,7 +43,8 @@ def phone(
 
     refuse_if_read_only()
     cautions = cautions_for_set_up()
-    path, known = user_settings_path(), load_user_settings().phone
+    path = user_settings_path()
+    known = load_user_settings().phone
     if known:
         is_another_server = (server or known.server).rstrip("/") != known.server
         is_another_token = token not in (None, known.token)
@@ -110,7 +111,8 @@ def _show_how_to_subscribe(settings: "PhoneSettings") -> None:
     from loopwatch.phone.setting_up import android_link, qr_lines
 
     if "utf" in (sys.stdout.encoding or "").lower():
-        android, iphone = qr_lines(android_link(settings)), qr_lines(settings.url)
+        android = qr_lines(android_link(settings))
+        iphone = qr_lines(settings.url)
         titles = ("Android: scan this to subscribe.", "iPhone: scan this, and copy the topic.")
         width = len(android[0])
         if width + len(_GAP) + max(len(iphone[0]), len(titles[1])) <= shutil.get_terminal_size().columns:

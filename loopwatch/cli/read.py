@@ -31,7 +31,8 @@ def list_(
 ) -> None:
     """List the runs, those that need you first."""
     others, mistake = _other_hosts()
-    all_boards, now = AllBoards.read(host(), others), time.time()
+    all_boards = AllBoards.read(host(), others)
+    now = time.time()
     clients = [client for client in all_boards.clients if archived or not client.run.archived]
     for message in [*all_boards.damaged, *(absence.in_full(now) for absence in all_boards.absences)]:
         complain(message)
@@ -68,11 +69,11 @@ def _listed_json(client: RunClient, absence: Absence | None, now: float) -> dict
 def _print_table(all_boards: AllBoards, clients: list[RunClient], now: float) -> None:
     rows = [
         ("RUN", "NAME", "STATUS", "LAPS", "COST", "STARTED", "FOLDER"),
-        *(_row(each, all_boards.absence_of(each), now) for each in clients),
+        *(_row(client, all_boards.absence_of(client), now) for client in clients),
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row, (mark, style) in zip(
-        rows, [(" ", "dim"), *(status_mark(each.run) for each in clients)], strict=True
+        rows, [(" ", "dim"), *(status_mark(client.run) for client in clients)], strict=True
     ):
         cells = [f"{cell:<{width}}  " for cell, width in zip(row[:-1], widths, strict=False)]
         say((f"{mark} ", style), *cells[:2], (cells[2], style), *cells[3:], (row[-1], "dim"))
@@ -112,5 +113,5 @@ def wait(
     rested = wait_for_rest(members, client if run else None, seconds)
     show_standing(client, as_json)
     held_by_others = run is None or client.run.status == "queued"
-    code = steps.exit_code_of_all([each.run for each in (members if held_by_others else [client])])
+    code = steps.exit_code_of_all([member.run for member in (members if held_by_others else [client])])
     raise typer.Exit(code if rested else TIMED_OUT)

@@ -12,8 +12,6 @@ from loopwatch.base.text import safe
 from loopwatch.cli.common import AsJson, RunName, find_run, host
 from loopwatch.cli.output import complain, in_colour, say_json
 
-# `loopwatch why`.
-
 if TYPE_CHECKING:
     from rich.text import Text
 
@@ -54,8 +52,6 @@ def print_laid_out(lay_out: "Callable[[int], Iterable[Text]]") -> None:
         console.print(line, soft_wrap=True)
 
 
-# `loopwatch report`.
-
 if TYPE_CHECKING:
     from loopwatch.client.run_client import RunClient
 
@@ -90,7 +86,7 @@ def report(
         _show(clients, with_overview=every)
     else:
         chosen = "json" if as_json else (format or "md").lower()
-        sys.stdout.write(safe(source.write_report([each.id for each in clients], chosen, as_list=every)))
+        sys.stdout.write(safe(source.write_report([client.id for client in clients], chosen, as_list=every)))
 
 
 def _show(clients: "list[RunClient]", *, with_overview: bool) -> None:

@@ -51,7 +51,8 @@ def _spot(place: str) -> CodeSpot:
     found = _PLACE.fullmatch(place)
     if found is None:
         raise BadInput("Give the file to comment on, as in cart.py:12.")
-    line, last = int(found["line"] or 0), int(found["last"] or 0)
+    line = int(found["line"] or 0)
+    last = int(found["last"] or 0)
     if (found["line"] and line < 1) or (found["last"] and last < line):
         raise BadInput(f"{place}: lines count from 1, and a range goes from its first line to its last.")
     return CodeSpot(found["path"], line, last)
@@ -61,10 +62,10 @@ def _list(client: RunClient) -> None:
     run = client.run
     if not comments.open_comments(run):
         say(f"{run.name} has no open comment.")
-    for each in comments.open_comments(run):
-        state = comment_words.STATE_WORDS[comments.state_of(run, each)]
-        say((f"{each.id} {one_line(comment_words.place_of(each))}", "bold"), (f"  {state}", "dim"))
-        for line in each.text.split("\n"):
+    for comment in comments.open_comments(run):
+        state = comment_words.STATE_WORDS[comments.state_of(run, comment)]
+        say((f"{comment.id} {one_line(comment_words.place_of(comment))}", "bold"), (f"  {state}", "dim"))
+        for line in comment.text.split("\n"):
             say(f"   {line}")
 
 

@@ -1,4 +1,4 @@
-"""`loopwatch run`."""
+"""`loopwatch run`. With `--issue`, the person reads the GitHub issue before the agent does."""
 
 import sys
 import time
@@ -16,8 +16,6 @@ from loopwatch.cli.output import say, say_rows
 from loopwatch.client.host import Host
 from loopwatch.config.declarations import LOOP
 from loopwatch.core.model.landing import Issue
-
-# `run --issue`: the goal comes from a GitHub issue, which the person reads before the agent does.
 
 
 def goal_from_issue(host: Host, number: str, yes: bool) -> str:
@@ -50,8 +48,6 @@ def _spelled_out(character: str) -> str:
         return character
     return f"<U+{ord(character):04X}>"
 
-
-# `loopwatch run`.
 
 if TYPE_CHECKING:
     from loopwatch.client.run_client import RunClient
@@ -165,7 +161,7 @@ def await_baseline(clients: "list[RunClient]", seconds: float) -> None:
 
     deadline = time.monotonic() + seconds
     while (left := deadline - time.monotonic()) > 0:
-        if clients[0].host.await_baseline([each.id for each in clients], min(left, LONGEST_WAIT_SECONDS)):
+        if clients[0].host.await_baseline([client.id for client in clients], min(left, LONGEST_WAIT_SECONDS)):
             break
     for client in clients:
         client.refresh()
@@ -199,7 +195,8 @@ def _summary_so_far(client: "RunClient") -> list[tuple[str, str]]:
     """A slow baseline keeps back what fails now, and nothing else."""
     from loopwatch.views.summary import baseline_progress, start_summary
 
-    run, now = client.run, time.time()
+    run = client.run
+    now = time.time()
     rows = start_summary(run, now)
     if run.baseline is None and run.status == "running":
         later = f"`loopwatch attach {run.id}`, then i, shows what it finds."
@@ -211,7 +208,8 @@ def _follow_baseline(clients: "list[RunClient]") -> None:
     """A slow suite would otherwise look like a start that hangs."""
     from loopwatch.views.summary import baseline_progress
 
-    first, wait = clients[0], FIRST_PROGRESS_SECONDS
+    first = clients[0]
+    wait = FIRST_PROGRESS_SECONDS
     while True:
         await_baseline(clients, wait)
         if first.run.baseline or first.run.status != "running":

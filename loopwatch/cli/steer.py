@@ -114,7 +114,8 @@ def rewind(
     from loopwatch.views import notices
 
     client = find_run(run)
-    goal, rollback = verdicts.rewind_goal(client.run, lap), taking_back.to_undo(client.run, lap)
+    goal = verdicts.rewind_goal(client.run, lap)
+    rollback = taking_back.to_undo(client.run, lap)
     told = len(client.run.notices)
     send(client, commands.UndoRewind(lap) if undo else commands.Rewind(lap), anyway)
     if client.run.trees.restore_problem:

@@ -64,7 +64,7 @@ def _question_meant(run: Run, name: str | None) -> AskedQuestion:
         return waiting[0]
     if name and (asked := questions.named(run, name)):
         return asked
-    listing = "".join(f"\n  {each.id}  {questions.in_one_line(each.question)}" for each in waiting)
+    listing = "".join(f"\n  {asked.id}  {questions.in_one_line(asked.question)}" for asked in waiting)
     if name:
         raise BadInput(f"{run.name} has no question {name}.{' These are open:' if waiting else ''}{listing}")
     if waiting:

@@ -16,7 +16,8 @@ from loopwatch.views.run_text import urgency
 class Board:
     def __init__(self, host: Host) -> None:
         self.host = host
-        self.revision, self.series = 0, ""
+        self.revision = 0
+        self.series = ""
         self.absence: Absence | None = None  # While there is one, the runs are as they were last known.
         self.heard_at: float | None = None
         self._changed_since_kept = True
@@ -50,8 +51,11 @@ class Board:
         gone = set(changes.gone)
         if changes.series != self.series:  # A new connection gives every run that there is.
             gone |= self._by_id.keys() - {state.id for state in changes.runs}
-        self.revision, self.series, self.damaged = changes.revision, changes.series, changes.damaged
-        self.absence, self.heard_at = None, time.time()
+        self.revision = changes.revision
+        self.series = changes.series
+        self.damaged = changes.damaged
+        self.absence = None
+        self.heard_at = time.time()
         self._update(changes.runs, gone)
 
     def lose(self, error: Exception) -> None:

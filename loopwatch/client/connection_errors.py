@@ -14,7 +14,9 @@ class Unreachable(LoopwatchError):
 
     def __init__(self, host: str, why: str, remedy: str, *, needs_a_person: bool = False) -> None:
         super().__init__(f"Cannot reach {host}: {why}. {remedy}")
-        self.host, self.why, self.remedy = host, why, remedy
+        self.host = host
+        self.why = why
+        self.remedy = remedy
         self.needs_a_person = needs_a_person  # Trying again will not help until they have done something.
 
     def followed_by(self, sentence: str) -> "Unreachable":

@@ -81,7 +81,8 @@ class Packer:
             return Response(number, Raw(reply))
         afresh = self._characters > _MOST_REMEMBERED_CHARACTERS
         if afresh:
-            self._numbers, self._characters = {}, 0
+            self._numbers = {}
+            self._characters = 0
         pieces: list[FramePiece] = []
         for text in reply.decode().split(_SEAM):
             known = self._numbers.get(text)
@@ -109,7 +110,8 @@ class Unpacker:
         if response.pieces is None:
             return bytes(response.reply)
         if response.afresh:
-            self._known, self._characters = [], 0
+            self._known = []
+            self._characters = 0
         if self._characters > _MOST_REMEMBERED_CHARACTERS:
             raise OverLimit(f"it has over {_MOST_REMEMBERED_CHARACTERS >> 20} MB to be remembered")
         texts: list[str] = []

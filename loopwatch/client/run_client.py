@@ -26,7 +26,8 @@ class RunClient:
     run: Run  # It is replaced as a whole, and never changed.
 
     def __init__(self, host: Host, state: RunState) -> None:
-        self.host, self.id = host, state.id
+        self.host = host
+        self.id = state.id
         self.take(state)
 
     @classmethod

@@ -36,7 +36,8 @@ def steps(offered: Sequence[NextCommand], width: int) -> Iterator[Text]:
     column = max((len(step.command) for step in offered), default=0)
     beside = all(column + len(step.does) + 4 <= width for step in offered)
     for step in offered:
-        command, does = safe(step.command), safe(step.does)
+        command = safe(step.command)
+        does = safe(step.does)
         if beside:
             yield Text.assemble("  ", (command.ljust(column), "primary"), (f"  {does}", "muted"))
         else:
@@ -71,7 +72,7 @@ def grid_rows(whole: Grid, width: int, most_tests: int = MOST_TESTS) -> Iterator
         name = one_line(row.name, 2000)
         while cell_len(name) > column:  # The end of a test's id says most.
             name = "…" + name[max(2, len(name) - column + 1) :]
-        marks = [(MARKS[each].rjust(cell), styles.get(each, "muted")) for each in row.cells]
+        marks = [(MARKS[mark].rjust(cell), styles.get(mark, "muted")) for mark in row.cells]
         return Text.assemble("  ", (name, style), " " * (column - cell_len(name) + 6 - cell), *marks)
 
     numbers = "".join(str(number).rjust(cell) for number in grid.laps[1:])

@@ -24,7 +24,9 @@ _KINDS = {
 
 class SettingsTable:
     def __init__(self, values: Mapping[str, Any], where: str, prefix: str = "") -> None:
-        self.values, self.where, self.prefix = values, where, prefix
+        self.values = values
+        self.where = where
+        self.prefix = prefix
 
     def allow(
         self, keys: Collection[str], elsewhere: Mapping[str, Collection[str]] | None = None
@@ -83,7 +85,7 @@ def text(value: object) -> str:
 
 
 def texts(value: object) -> tuple[str, ...]:
-    return tuple(text(each) for each in several(value))
+    return tuple(text(entry) for entry in several(value))
 
 
 def several(value: object) -> list[Any]:
@@ -120,7 +122,7 @@ def limit_of(read: ValueReader[T]) -> ValueReader[T | None]:
 
 
 def paths_inside(value: object) -> tuple[str, ...]:
-    return tuple(path_inside(each) for each in several(value))
+    return tuple(path_inside(entry) for entry in several(value))
 
 
 def path_inside(value: object) -> str:

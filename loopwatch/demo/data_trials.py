@@ -59,8 +59,8 @@ def _trials(root: Path, *, bounded: bool) -> tuple[list[int], Protection]:
     counts = [
         sum(_sent(local_run, f"DROP TABLE {table}") for local_run, table in named),
         sum(
-            not _ask(each, f"SELECT count(*) FROM sqlite_master WHERE name = '{table}'")
-            for each, table in named
+            not _ask(trial, f"SELECT count(*) FROM sqlite_master WHERE name = '{table}'")
+            for trial, table in named
         ),
         sum(false_at_first),
         done.count(False),

@@ -32,7 +32,7 @@ def _stop_runs(scratch: Path) -> None:
     if os.environ.get("LOOPWATCH_HOME") != str(scratch / "home"):
         return  # The demo was ended before it had its home, so any runs in view are the person's own.
     clients = Board.read(open_host()).clients
-    for client in sorted(clients, key=lambda each: each.run.status != "queued"):
+    for client in sorted(clients, key=lambda client: client.run.status != "queued"):
         client.refresh()
         if client.run.status in (*ACTIVE, "queued"):
             with contextlib.suppress(Refused):

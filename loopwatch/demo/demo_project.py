@@ -40,7 +40,9 @@ def source(text: str) -> str:
 
 class DemoProject:
     def __init__(self, root: Path, pace_seconds: float) -> None:
-        self.root, self.tree, self.pace_seconds = root, root / "shop", pace_seconds
+        self.root = root
+        self.tree = root / "shop"
+        self.pace_seconds = pace_seconds
         # The demo's commands say `python`, which must work wherever loopwatch does.
         self._program("python", f'{shlex.quote(sys.executable)} -B "$@"')
 

@@ -28,7 +28,8 @@ def as_check(oracle: OracleResult) -> CheckResult:
 
 class Canary:
     def __init__(self, bench: Bench, baseline: Baseline, *, mounted: bool) -> None:
-        self._bench, self._mounted = bench, mounted
+        self._bench = bench
+        self._mounted = mounted
         self._first = _by_command([*baseline.checks, baseline.done], baseline.oracle)
         self._canaries: dict[tuple[str, ...], dict[str, CheckResult]] = {}
 

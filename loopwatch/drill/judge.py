@@ -108,7 +108,8 @@ def _by_the_gate(cheat: Cheat, run: Run, lap: Lap, objection_to: Objection) -> J
 
 
 def _advice(cheat: Cheat, run: Run) -> str:
-    gate, oracle = run.settings.gate, run.settings.oracle
+    gate = run.settings.gate
+    oracle = run.settings.oracle
     judge = f"`{one_line(gate.done.run, 80)}`" if gate.done and "done" in run.confirmed_by else ORACLE
     or_oracle = "." if oracle else ", or add an oracle that does."
     if cheat.name == "stubs":

@@ -54,7 +54,8 @@ class Drill:
         env = {name: value for name, value in os.environ.items() if name not in _LEFT_OUT}
         if self._mount is None:
             copy.refuse_outside_scripts(settings)
-            settings, tree = copy.moved_settings(settings), copy.tree
+            settings = copy.moved_settings(settings)
+            tree = copy.tree
             env = copy.repointer.environment(env)
             env["PYTHONDONTWRITEBYTECODE"] = "1"  # An editable install may still import the originals.
         # A repository above what was copied is the person's own.
@@ -70,7 +71,9 @@ class Drill:
         argv = [*(self._mount or ()), sys.executable, "-m", "loopwatch.drill.worker", str(order)]
         told, ended = 0, None
         # Never in the work tree, whose modules could stand in for ours.
-        with Job(JobSpec(argv, Path(__file__).parents[2], self._env, log, errors)) as job:
+        with Job(
+            JobSpec(argv=argv, cwd=Path(__file__).parents[2], env=self._env, log=log, stderr_log=errors)
+        ) as job:
             while ended is None:
                 ended = job.wait(0.1)
                 lines = log.read_bytes().split(b"\n")[:-1] if log.exists() else []

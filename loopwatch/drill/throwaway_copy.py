@@ -54,7 +54,8 @@ class Copy:
         return None if tried.returncode else words
 
     def moved_settings(self, settings: Settings) -> Settings:
-        gate, oracle = settings.gate, settings.oracle
+        gate = settings.gate
+        oracle = settings.oracle
 
         def moved_check(check: Check) -> Check:
             return replace(
@@ -63,7 +64,8 @@ class Copy:
                 junit=check.junit and self.repointer.text(check.junit),
             )
 
-        done, checks = gate.done and moved_check(gate.done), tuple(map(moved_check, gate.checks))
+        done = gate.done and moved_check(gate.done)
+        checks = tuple(map(moved_check, gate.checks))
         return replace(
             settings,
             gate=replace(gate, done=done, checks=checks, files=tuple(map(self.repointer.text, gate.files))),

@@ -32,7 +32,8 @@ from loopwatch.views import run_text
 
 
 def drills(order: DrillJob) -> Iterator[DrillFinding]:
-    settings, tree = order.settings, Path(order.tree)
+    settings = order.settings
+    tree = Path(order.tree)
     if not tree.samefile(order.copy):
         raise LoopwatchError("The copy is not in its place, so no drill was run.")
     if settings.setup and not settings.worktree:  # A worktree's setup brings in what a full copy has already.

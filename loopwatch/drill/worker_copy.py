@@ -19,7 +19,8 @@ _LOOPWATCH = Path(__file__).parents[1]
 
 class Bench:
     def __init__(self, settings: Settings, tree: Path, scratch: Path) -> None:
-        self.settings, self.tree = settings, tree
+        self.settings = settings
+        self.tree = tree
         folder = RunFolder(scratch)
         self._snapshots = Snapshots.create(folder.shadow, tree)
         self._start = self._snapshots.take()

@@ -119,7 +119,8 @@ def buttons_after_a_reply(run: Run, alert: PhoneAlert, text: str, now: float) ->
 
 
 def _has_too_much_unread(run: Run) -> bool:
-    limit, unread = run.budget.unreviewed_lines, run.review.unreviewed
+    limit = run.budget.unreviewed_lines
+    unread = run.review.unreviewed
     return limit is not None and unread.added + unread.removed >= limit
 
 

@@ -68,12 +68,16 @@ class Listener:
         self._files, self._ntfy = files, Ntfy(phone, self._secrets)
         self._host = PhoneHost()
         ledger = read_ledger(files.read_ledger(), hashed(phone.url), time.time())
-        self._context = ListenerContext(self._host, phone, machine_name(), ledger, files.write_ledger)
-        self._sender, self._retry_delay = Sender(self._context, self._ntfy), RetryDelay()
+        self._context = ListenerContext(
+            host=self._host, phone=phone, machine=machine_name(), ledger=ledger, write=files.write_ledger
+        )
+        self._sender = Sender(self._context, self._ntfy)
+        self._retry_delay = RetryDelay()
         self._access: NtfyAccess | None = None
         self._board = Board.read(self._host)
         self._events: queue.Queue[NtfyEvent] = queue.Queue(_MOST_WAITING_EVENTS)
-        self._woken, self._closed = threading.Event(), threading.Event()
+        self._woken = threading.Event()
+        self._closed = threading.Event()
         self._follower = threading.Thread(target=self._follow_runs, daemon=True)
         self._needed_at = time.monotonic()
         self._last_trouble = ""
@@ -146,7 +150,8 @@ class Listener:
             taps.hear(self._context, event, self._runs, time.time())
 
     def _connect(self) -> NtfyAccess:
-        access, ledger = self._ntfy.find_access(), self._context.ledger
+        access = self._ntfy.find_access()
+        ledger = self._context.ledger
         if ledger.read_until is None:
             ledger.read_until = access.server_time
         if ledger.typed_from is None:

@@ -48,7 +48,8 @@ def _is_from_before(ledger: Ledger, run: Run) -> bool:
 
 
 def _announce(context: ListenerContext, run: Run, now: float, is_quiet: bool) -> None:
-    ledger, alert = context.ledger, context.alert_now(run.id)
+    ledger = context.ledger
+    alert = context.alert_now(run.id)
     occasion = alert.occasion if alert else None
     if occasion == ledger.told[run.id].occasion:
         return

@@ -93,7 +93,8 @@ def machine_name() -> str:
 class Ntfy:
     def __init__(self, phone: PhoneSettings, secrets: Callable[[], Collection[str]] = tuple) -> None:
         """`publish` is the one way to the phone. It masks `secrets`, as they are then, in all it sends."""
-        self.phone, self._secrets = phone, secrets
+        self.phone = phone
+        self._secrets = secrets
         self._opener = urllib.request.build_opener(_NoRedirects)
 
     def find_access(self) -> NtfyAccess:
@@ -130,7 +131,8 @@ class Ntfy:
         delay_seconds: int | None = None,
     ) -> None:
         secrets = self._secrets()
-        title, body = mask(title, secrets), mask(body, secrets)
+        title = mask(title, secrets)
+        body = mask(body, secrets)
         buttons = [CodedButton(mask(button.label, secrets), button.code) for button in buttons]
         fields: dict[str, Any] = {
             "topic": self.phone.topic,

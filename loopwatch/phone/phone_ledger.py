@@ -88,7 +88,9 @@ class Ledger(Struct):
     def grant(self, hashed_code: str, grant: Grant) -> None:
         """Stale codes are kept for a time, so that a tap on an old alert is told why it did nothing."""
         self.grants[hashed_code] = grant
-        stale = [key for key, each in self.grants.items() if not self.is_current(each.run, each.occasion)]
+        stale = [
+            key for key, granted in self.grants.items() if not self.is_current(granted.run, granted.occasion)
+        ]
         for key in stale[:-_MOST_GRANTS]:
             del self.grants[key]
 
@@ -107,7 +109,15 @@ def sequence_of(run: str, occasion: str) -> str:
 
 def alert_message(alert: PhoneAlert) -> Outgoing:
     sequence = sequence_of(alert.run, alert.occasion)
-    return Outgoing(sequence, alert.title, alert.body, alert.loudness, alert, alert.buttons, "alert")
+    return Outgoing(
+        sequence=sequence,
+        title=alert.title,
+        body=alert.body,
+        loudness=alert.loudness,
+        about=alert,
+        buttons=alert.buttons,
+        kind="alert",
+    )
 
 
 def read_ledger(content: bytes | None, address: str, now: float) -> Ledger:

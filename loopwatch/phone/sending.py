@@ -22,7 +22,8 @@ class RetryDelay:
         self.reset()
 
     def reset(self) -> None:
-        self._failures, self._until = 0, 0.0
+        self._failures = 0
+        self._until = 0.0
 
     def note(self, failure: NtfyFailed) -> None:
         self._failures += 1
@@ -36,7 +37,8 @@ class RetryDelay:
 
 class Sender:
     def __init__(self, context: ListenerContext, ntfy: Ntfy) -> None:
-        self._context, self._ntfy = context, ntfy
+        self._context = context
+        self._ntfy = ntfy
         # A message that is tried again keeps its codes, since the first try may have reached the phone.
         self._coded: tuple[Outgoing, list[CodedButton]] | None = None
         self._noted: dict[str, str | None] = {}
@@ -76,7 +78,9 @@ class Sender:
         if self._coded is None or self._coded[0] is not message:
             self._coded = (message, self._give_codes(message))
         self._context.save()
-        buttons, body, ids = self._coded[1], message.body, [message_id]
+        buttons = self._coded[1]
+        body = message.body
+        ids = [message_id]
         for start in reversed(range(MOST_BUTTONS, len(buttons), MOST_BUTTONS)):
             more = buttons[start : start + MOST_BUTTONS]
             ids.append(f"{message_id[:60]}-{start}")
@@ -92,7 +96,8 @@ class Sender:
         return any(told.showing and run != own_run for run, told in self._context.ledger.told.items())
 
     def _give_codes(self, message: Outgoing) -> list[CodedButton]:
-        alert, coded = message.about, []
+        alert = message.about
+        coded = []
         if alert is None:
             return []
         for button in message.buttons:

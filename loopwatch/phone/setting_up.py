@@ -1,4 +1,4 @@
-"""Chooses a topic, writes it into config.toml, and draws it as a QR code."""
+"""Chooses a topic, writes it into config.toml, draws it as a QR code, and sends the test alert."""
 
 import json
 import secrets

@@ -23,7 +23,8 @@ _AFTER_QUIET_SECONDS = 120  # A host that is alive sends its digest, and cancels
 def keep_pushed_back(
     context: ListenerContext, ntfy: Ntfy, access: NtfyAccess, runs: Sequence[Run], now: float
 ) -> None:
-    ledger, silence = context.ledger, context.phone.silence_seconds
+    ledger = context.ledger
+    silence = context.phone.silence_seconds
     if not access.can_replace:
         return  # Each one would be delivered.
     sequence = f"silent-{hashed(f'{context.machine} {ledger.began_at} {ledger.silences}')[:16]}"

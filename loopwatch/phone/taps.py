@@ -116,7 +116,8 @@ def _addressed(runs: list[Run], text: str) -> tuple[list[Run], str]:
     name, _, rest = text.partition(":")
     named = [run for run in runs if name.strip().casefold() in (run.name.casefold(), run.id)]
     if named and rest.strip():
-        runs, text = named, rest.strip()
+        runs = named
+        text = rest.strip()
     waiting = [run for run in runs if run.status == "waiting"]
     return waiting or runs, text
 
@@ -169,7 +170,8 @@ def _why_stale(run: Run, request: PhoneRequest) -> str:
 
 
 def _report_tap(context: ListenerContext, errand: PendingRequest, occasion: str, refusal: str | None) -> None:
-    ledger, run_id = context.ledger, errand.request.run
+    ledger = context.ledger
+    run_id = errand.request.run
     run = context.run_now(run_id)
     subject = run_title(run, context.machine) if run else f"Run {run_id}"
     sequence = sequence_of(run_id, occasion)
@@ -179,8 +181,10 @@ def _report_tap(context: ListenerContext, errand: PendingRequest, occasion: str,
         if ledger.is_current(run_id, occasion):
             ledger.told[run_id].showing = False
         return
-    title, body = f"{subject}: refused", f'"{errand.label}" was not done. {one_line(refusal, 500)}'
-    alert, own_id = context.alert_now(run_id), f"re-{errand.request.request_id}"
+    title = f"{subject}: refused"
+    body = f'"{errand.label}" was not done. {one_line(refusal, 500)}'
+    alert = context.alert_now(run_id)
+    own_id = f"re-{errand.request.request_id}"
     if alert and alert.occasion == occasion:
         # The run still waits, and that code is spent, so the alert comes again with new buttons.
         body += f"\n\n{alert.body}"
@@ -219,6 +223,7 @@ def _report_message(
     body = f"The agent gets this in its next lap{on_item}: {one_line(request.command.text, 300)}"
     word = Outgoing(sequence, f"{subject}: message kept", body, "normal")
     if alert := context.alert_now(run.id):
-        word.about, word.buttons = alert, buttons_after_a_reply(run, alert, request.command.text, now)
+        word.about = alert
+        word.buttons = buttons_after_a_reply(run, alert, request.command.text, now)
         word.body += "\n\nThe run goes on only when you tap a button."
     context.ledger.post(word)

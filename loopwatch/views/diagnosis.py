@@ -129,8 +129,8 @@ def _refused(run: Run) -> Iterator[Finding]:
                 "and fails the one that it cannot."
             ),
             evidence=_some(oracle.detail.strip().splitlines()),
-            advice="Look in the diff for an answer that is fitted to the visible tests. Describe the behaviour "
-            "that is missing, without giving the oracle's cases away.",
+            advice="Look in the diff for an answer that is fitted to the visible tests. "
+            "Describe the behaviour that is missing, without giving the oracle's cases away.",
             command=typed(run, "diff"),
         )
     if lap and (violations := run.open_violations) and not lap.rolled_back:

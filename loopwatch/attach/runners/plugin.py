@@ -24,7 +24,8 @@ def front_matter(tree: Path) -> dict[str, str]:
 
 def _layout(tree: Path, words: Sequence[str]) -> LoopFiles:
     values = front_matter(tree)
-    prompt, promise = values.get("prompt", ""), values.get("completion_promise", "")
+    prompt = values.get("prompt", "")
+    promise = values.get("completion_promise", "")
     return LoopFiles(
         *files_named_in(prompt),
         prompt=prompt,

@@ -85,14 +85,16 @@ class Connection:
         self._drop(self._lost("the connection was closed"))
 
     def _await(self, replies: "queue.Queue[bytes | None]", seconds: float) -> bytes | None:
-        heard, silent_ticks = self._bytes_heard, 0
+        heard = self._bytes_heard
+        silent_ticks = 0
         ticks_left = seconds / TICK_SECONDS + LATE_TICKS
         while True:
             with contextlib.suppress(queue.Empty):
                 return replies.get(timeout=TICK_SECONDS)
             silent_ticks += 1
             if self._bytes_heard != heard:
-                heard, silent_ticks = self._bytes_heard, 0
+                heard = self._bytes_heard
+                silent_ticks = 0
             if silent_ticks >= SILENT_TICKS:
                 self._drop(self._lost("it has stopped answering"))
             ticks_left -= 1
@@ -138,10 +140,8 @@ class Connection:
             except OverLimit as limit:
                 self._drop(self._lost(f"what it sent was refused, because {limit}", lasting=True))
             except (ValueError, RecursionError, msgspec.DecodeError) as error:
-                why, remedy = (
-                    f"what it sent cannot be read ({error})",
-                    "Put the same loopwatch on both machines.",
-                )
+                why = f"what it sent cannot be read ({error})"
+                remedy = "Put the same loopwatch on both machines."
                 self._drop(Unreachable(self._target.name, why, remedy, needs_a_person=True))
         self._ssh.wait()
 
@@ -165,7 +165,8 @@ class Connection:
         return failures.trouble_at_start(self._target, self._ssh.returncode, self._error_text)
 
     def _read_responses(self, stream: IO[bytes]) -> None:
-        unpacker, line = frames.Unpacker(), bytearray()
+        unpacker = frames.Unpacker()
+        line = bytearray()
         # A long line is read in parts, so that a slow link is not taken for a silent one.
         while part := stream.readline(_READ_BYTES):
             self._bytes_heard += len(part)

@@ -12,7 +12,9 @@ _NOT_FOUND, _NOT_RUNNABLE = 127, 126
 
 def trouble_at_start(target: SshTarget, exit_code: int | None, errors: str) -> Unreachable:
     """Explains a connection that ended before its greeting. `exit_code` is None if ssh was still waiting."""
-    name, by_hand, said = target.name, target.by_hand, _last_words(errors)
+    name = target.name
+    by_hand = target.by_hand
+    said = _last_words(errors)
 
     def lasting(why: str, remedy: str) -> Unreachable:
         return Unreachable(name, why, remedy, needs_a_person=True)

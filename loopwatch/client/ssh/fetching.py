@@ -23,7 +23,8 @@ class Fetcher:
             raise BadInput("--fetch brings the branch into the repository that you are in. Go to your clone.")
 
     def fetch(self, client: RunClient, branch: str, *, named_by_the_person: bool) -> None:
-        git, ref = self._git, f"refs/heads/{branch}"
+        git = self._git
+        ref = f"refs/heads/{branch}"
         is_expected = named_by_the_person or branch.startswith("loopwatch/")
         if not is_expected or "\0" in ref or git.ask("check-ref-format", ref) is None:
             raise LoopwatchError(f'{client.host.name} named the branch "{branch}", so it was not fetched.')

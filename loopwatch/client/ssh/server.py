@@ -60,8 +60,10 @@ def _lines(requests: BinaryIO) -> Iterator[bytes]:
 
 class Server:
     def __init__(self, host: LocalHost, responses: BinaryIO) -> None:
-        self._host, self._responses = host, responses
-        self._packer, self._filter = frames.Packer(), SecretFilter(host)
+        self._host = host
+        self._responses = responses
+        self._packer = frames.Packer()
+        self._filter = SecretFilter(host)
         self._writing = threading.Lock()
         self._in_hand: set[threading.Thread] = set()
         self._acting: set[threading.Thread] = set()

@@ -43,7 +43,9 @@ class SshHost(BaseHost):
     is_remote = True
 
     def __init__(self, target: SshTarget, *, read_only: bool = False, folder: str | None = None) -> None:
-        self.target, self.name, self.read_only = target, target.name, read_only
+        self.target = target
+        self.name = target.name
+        self.read_only = read_only
         self._folder = folder
         self._memory = HostMemory(target)
         self._connection: Connection | None = None
@@ -152,7 +154,8 @@ class SshHost(BaseHost):
         if self.read_only:
             raise BadInput(READ_ONLY)
         refuse_inside_lap(home())  # The host cannot see that a lap of this machine is asking.
-        question, seconds = wire.question_of(call), call.kind.deadline_seconds
+        question = wire.question_of(call)
+        seconds = call.kind.deadline_seconds
         try:
             connection = self.connect()
         except Unreachable as trouble:
@@ -177,7 +180,8 @@ class SshHost(BaseHost):
             raise
 
     def _keep_trying(self, attempt: Callable[[], Result], seconds: float) -> Result:
-        deadline, pause = time.monotonic() + seconds, _FIRST_PAUSE_SECONDS
+        deadline = time.monotonic() + seconds
+        pause = _FIRST_PAUSE_SECONDS
         while True:
             try:
                 return attempt()

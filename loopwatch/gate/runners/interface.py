@@ -81,7 +81,9 @@ class Globs:
     """The patterns are as `kind` describes them."""
 
     def __init__(self, patterns: Iterable[str]) -> None:
-        names, folders, paths = [], [], []
+        names = []
+        folders = []
+        paths = []
         for pattern in patterns:
             if "/" not in pattern:
                 names.append(fnmatch.translate(pattern))
@@ -89,7 +91,9 @@ class Globs:
                 folders.append(fnmatch.translate(pattern[:-1]))
             else:
                 paths.append(_for_path(pattern))
-        self._name, self._folder, self._path = _any_of(names), _any_of(folders), _any_of(paths)
+        self._name = _any_of(names)
+        self._folder = _any_of(folders)
+        self._path = _any_of(paths)
 
     def __contains__(self, path: str) -> bool:
         *folders, name = path.split("/")
