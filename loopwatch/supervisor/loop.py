@@ -45,6 +45,9 @@ def supervise(folder: RunFolder, tree_lock: TreeLock | None) -> None:
     try:
         _take_charge(context, source)
         _drive(context, source)
+        if source.is_outgrown():
+            source = open_source(context)
+            _drive(context, source)
     except Exception as error:
         with contextlib.suppress(OSError):  # The disk may be full.
             traceback.print_exc()
@@ -76,7 +79,7 @@ def _drive(context: RunContext, source: LapSource) -> None:
         take_requests(context)
         backlog.take_up(context)
         step = source.next_step(time.time())
-        if isinstance(step, steps.Rest):
+        if isinstance(step, steps.Rest) or source.is_outgrown():
             return
         with contextlib.suppress(Cancelled):
             preparation.restart_services(context, step)

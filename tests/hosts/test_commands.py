@@ -14,6 +14,7 @@ from loopwatch.client.ssh.host_checks import check_hosts
 from loopwatch.core.model import commands
 from tests.support.sshd import make_key, name_hosts
 from tests.support.terminal import Terminal
+from tests.workers import nights
 
 pytestmark = pytest.mark.slow
 
@@ -103,6 +104,24 @@ def test_a_shell_opens_in_the_tree_there(project, box):
         terminal.type("n\r")
         assert terminal.wait() == 0
     assert box.far.read("mine.txt").startswith("/dev/pts/")
+
+
+def test_workers_there_are_watched_and_steered_by_item(project, box):
+    nights.plan(box.far, "search", "paging")
+    nights.begin(box.far, 'echo "hello from $ITEM"; again || await "$ITEM"; touch "$ITEM.txt"; tick')
+    box.far.reached("paging")
+    with Terminal(project, "attach", "box:shop", size=(160, 45)) as screen:
+        screen.sees("2 ● paging")
+        screen.sees("hello from search")
+    assert "hello from paging" in project.loopwatch("logs", "box:shop", "--item", "pag", expect=0).stdout
+    project.loopwatch("cut", "box:shop", "--item", "search", "-m", "Use the index", expect=0)
+    with Terminal(project, "shell", "box:shop", "--item", "paging", "--cut") as shell:
+        shell.sees("Type exit to leave")
+        shell.type("echo mine > by-hand.txt; exit\r")
+        assert shell.wait() == 0
+    box.far.loopwatch("wait", expect=2)
+    assert box.far.read("by-hand.txt") == "mine\n"
+    assert "Use the index" in (box.far.outside / "prompt.search").read_text()
 
 
 def test_a_key_that_may_only_watch_changes_nothing(box, host):

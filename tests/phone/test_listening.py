@@ -11,6 +11,7 @@ from loopwatch.base.errors import Refused
 from loopwatch.base.secrets import mask
 from loopwatch.config.user_settings import PhoneSettings
 from loopwatch.core.model import commands, events
+from loopwatch.core.model.plan import Item
 from loopwatch.core.model.settings import Notify
 from loopwatch.core.rules import permissions
 from loopwatch.host.values import RunState, RunValue
@@ -22,6 +23,7 @@ from loopwatch.phone.ntfy import NtfyAccess, NtfyEvent, NtfyFailed, read_events
 from loopwatch.phone.phone_ledger import read_ledger
 from loopwatch.phone.sending import Sender
 from tests.core.test_questions import BLOCK, Talk, Talking
+from tests.rules.runs import new_run
 
 ACCESS = NtfyAccess("t-taps", buttons_need_token=False, can_replace=True, server_time=0)
 SECRET = "correct-horse-battery-staple"
@@ -217,6 +219,12 @@ def test_typed_text_needs_a_name_where_several_runs_wait():
     assert '"shop: ..."' in night.turn("Use tabs")[0]["body"]
     night.turn("Blog: use tabs")
     assert night.granted() == [commands.Message("use tabs")] == [blog.run.answers[0].request.command]
+
+
+def test_typed_text_can_name_an_item_that_a_worker_has():
+    run = new_run(items=[Item("Add search", "Add search"), Item("Add paging", "Add paging")], workers=2)
+    assert taps._as_message(run, "search: use the index").item == "Add search"
+    assert taps._as_message(run, "add: use the index") == commands.Message("add: use the index")
 
 
 def test_what_no_person_typed_or_is_too_long_or_too_much_is_not_passed_on():

@@ -12,7 +12,7 @@ import pytest
 from loopwatch.process.locks import is_locked
 from tests.support.project import LOOPWATCH, wait_until
 from tests.support.terminal import Terminal
-from tests.workers.nights import begin, laps, night, plan, processes_of, standings, tries
+from tests.workers.nights import AGENT, begin, laps, night, plan, processes_of, standings, tries
 
 WRITE = 'echo "$ITEM" > "$ITEM.txt"; echo "- did $ITEM" >> STATE.md; tick'
 slow = pytest.mark.slow
@@ -346,3 +346,22 @@ def test_a_drafted_plan_is_shared_out_and_the_reviewer_reads_each_item_once(proj
 
     assert set(standings(project).values()) == {"verified"} and project.read("one.txt") == "mended\n"
     assert sorted((project.outside / "reviewed").read_text().split()) == ["one", "three", "two"]
+
+
+@slow
+def test_a_reload_gives_workers_to_a_run_that_had_one(project):
+    agent = project.write("worker.sh", f'{AGENT}await "$ITEM"; {WRITE}', under=project.outside)
+    settings = f'plan = "PLAN.md"\nagent.command = "sh {agent}"\ngate.checks = ["true"]\n'
+    project.write(".gitignore", "loopwatch.toml")
+    project.write("loopwatch.toml", settings)
+    plan(project, "one", "two", "three")
+    project.loopwatch("run", "--detach", expect=0)
+    project.reached("one")
+    project.loopwatch("pause", expect=0)
+    project.release("one")
+    project.wait_for("paused")
+    project.write("loopwatch.toml", f"workers = 2\n{settings}")
+    project.loopwatch("reload", expect=0)
+    project.loopwatch("resume", expect=0)
+    project.reached("two")
+    project.reached("three")

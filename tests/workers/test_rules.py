@@ -184,6 +184,14 @@ def test_green_work_with_no_tick_goes_on_outside_the_runs_tree():
     assert run.trees.checkpoint == "0" and not run.verified_laps
 
 
+def test_an_item_that_is_never_finished_is_parked_with_its_work():
+    run = planned(boxes(*"ab"), budget=Budget(stalled_laps=3))
+    outcomes = []
+    while "b" in hand_out(run):
+        outcomes.append(try_item(run, "b", "verified"))
+    assert len(outcomes) == 3 and outcomes[-1].parked and outcomes[-1].keeps_work
+
+
 def test_a_violation_parks_its_item_only_once_its_own_agent_was_told():
     run = planned(boxes(*"ab"))
     found = (Violation("tampered", "test_a.py", "was modified"),)

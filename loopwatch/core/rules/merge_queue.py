@@ -15,6 +15,7 @@ workers have finished and the queue is empty, and meanwhile no item is handed ou
 from msgspec import Struct
 from msgspec.structs import replace
 
+from loopwatch.base.text import count
 from loopwatch.core import explain
 from loopwatch.core.model import events
 from loopwatch.core.model.measurement import Measurement, Verdict
@@ -151,11 +152,15 @@ def _may_hand_out(run: Run, now: float, elsewhere: float) -> bool:
     if run.budget.laps is not None and run.spent.laps + len(crew.working + crew.queue) >= run.budget.laps:
         return False
     gated = next((lap for lap in reversed(run.laps) if lap.measurement), None)
-    if gated and under_way(run) and any(check.cannot_run for check in gated.checks):
+    if gated and under_way(run) and _check_is_out_of_order(gated):
         return False
     if return_due(run, now) or _spoils_the_tree(run):
         return False
     return steps.halt(run, now, elsewhere) is None
+
+
+def _check_is_out_of_order(lap: Lap) -> bool:
+    return not lap.violations and any(check.cannot_run or check.outage for check in lap.checks)
 
 
 def _met_a_limit(run: Run, assignment: Assignment, now: float) -> bool:
@@ -198,7 +203,8 @@ def return_due(run: Run, now: float) -> events.ItemReturned | None:
         return _parked(returned, explain.violations(run.open_violations), kind)
     asked = questions.latest_open(run, assignment.item)
     if _made_progress(lap, assignment):
-        return returned
+        why = _why_stalled(run, lap)
+        return replace(returned, parked=why) if why else returned
     if conflicted(lap):
         # Mending one is quick. A second says that the item shares its lines with those around it.
         before = _earlier_lap(run, assignment)
@@ -242,7 +248,7 @@ def _split_its_item(run: Run, lap: Lap) -> bool:
 
 
 def _had_no_chance(run: Run, lap: Lap) -> bool:
-    if lap.item in run.pending.item_messages:
+    if lap.item in run.pending.item_messages or _check_is_out_of_order(lap):
         return True
     cut_from_outside = lap.cut not in (None, "finished", "lap_time")
     return lap.block is not None or cut_from_outside or verdicts.crashed(lap)
@@ -254,6 +260,17 @@ def _brought_work(assignment: Assignment) -> bool:
 
 def _made_progress(lap: Lap, assignment: Assignment) -> bool:
     return not verdicts.failed_attempt(lap) and _brought_work(assignment)
+
+
+def _why_stalled(run: Run, lap: Lap) -> str | None:
+    """Green laps that never finish their item must not cost the other items their night."""
+    limit = run.budget.stalled_laps
+    if limit is None or not run.progress.stalled_laps:
+        return None
+    unticked = sum(tried.item == lap.item and tried.verdict == "verified" for tried in run.laps)
+    return (
+        f"it was not ticked in {count(unticked, 'lap')} that changed no result" if unticked >= limit else None
+    )
 
 
 def _why_stuck(lap: Lap) -> str:

@@ -118,6 +118,9 @@ class OwnLaps(LapSource):
             run_lap(self.context, step)
         return True
 
+    def is_outgrown(self) -> bool:
+        return self.run.has_workers
+
     def recover(self) -> None:
         if lap := self.run.running_lap:
             recover_lap(self.context, lap)

@@ -27,6 +27,10 @@ class LapSource(ABC):
     def recover(self) -> None:  # noqa: B027
         """Deals with what an earlier supervisor left open. No request has been taken yet."""
 
+    def is_outgrown(self) -> bool:
+        """Tells whether a reload has asked for laps that another source must supply."""
+        return False
+
     def give_up(self) -> None:  # noqa: B027
         """Ends what it still has running, since the supervisor has met an error."""
 

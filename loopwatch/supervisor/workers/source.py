@@ -77,6 +77,9 @@ class WorkerLaps(OwnLaps):
                 return super().carry_out(step)
         return True
 
+    def is_outgrown(self) -> bool:
+        return not self.run.has_workers
+
     def recover(self) -> None:
         super().recover()
         if self.run.crew.working:

@@ -18,7 +18,7 @@ from loopwatch.tui.view import View
 from loopwatch.tui.words import joined, line, wrap
 from loopwatch.views import external_text, lap_text, run_text, summary, work, workers
 
-_LONG_SILENCE_SECONDS = 300
+LONG_SILENCE_SECONDS = 300
 _ROOM_FOR_SUMMARY = 30
 
 
@@ -82,7 +82,9 @@ class OutputPane(Pane, LogView):
     def _head(self) -> list[Text]:
         view = self.view
         if assignment := view.assignment:
-            rows = [line(("item ", "muted"), workers.label_of(view.run, assignment))]
+            is_early = not view.run.laps and self.inner.height >= _ROOM_FOR_SUMMARY
+            rows = summary_rows(view.run, view.now, self.columns) if is_early else []
+            rows.append(line(("item ", "muted"), workers.label_of(view.run, assignment)))
             return rows + self._delivered(assignment.messages)
         if view.lap is None:
             return summary_rows(view.run, view.now, self.columns)
@@ -147,7 +149,7 @@ def _activity(view: View, progress: Progress, width: int) -> list[Text]:
     if view.lap and not progress.log:
         heard = progress.output_at or view.lap.started_at
         figures.append(
-            (f"quiet {since(heard)}", "warning" if view.now - heard > _LONG_SILENCE_SECONDS else "muted")
+            (f"quiet {since(heard)}", "warning" if view.now - heard > LONG_SILENCE_SECONDS else "muted")
         )
     if load := view.shown.state.load:
         figures += [

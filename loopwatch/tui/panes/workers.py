@@ -11,6 +11,7 @@ from loopwatch.base.text import one_line
 from loopwatch.core.rules import budget
 from loopwatch.tui import words
 from loopwatch.tui.lines import Lines
+from loopwatch.tui.panes.output import LONG_SILENCE_SECONDS
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.words import line
 from loopwatch.views import workers
@@ -47,17 +48,17 @@ class WorkersPane(Pane, Lines):
         if night and (not rows or len(rows) + len(night.lanes) < self.inner.height or view.pane == "workers"):
             width = self.columns - _NAME_COLUMNS - 1
             rows += [_axis(night, width), *(_lane(night, lane, width) for lane in night.lanes)]
-        self.entitle("Workers", self._outlook(night))
+        self.entitle("Workers", self._outlook(len(rows) > self.worker_rows()))
         self.fill_rows(rows)
 
     def on_click(self, event: events.Click) -> None:
         if (index := self.entry_at(event)) is not None and index < self.worker_rows():
             self.view.watch_worker(index + 1)
 
-    def _outlook(self, night: Timeline | None) -> str:
+    def _outlook(self, has_timeline: bool) -> str:
         if finish := self.view.plan_finish:
             return f"the plan is finished at about {units.clock(finish, self.view.now)}"
-        return "✓ in  ↩ sent back" if night else ""
+        return "✓ in  ↩ sent back" if has_timeline else ""
 
     def _row(self, row: WorkerRow) -> Text:
         view, width = self.view, self.columns - 1
@@ -67,6 +68,9 @@ class WorkersPane(Pane, Lines):
         else:
             item = line(one_line(workers.label_of(view.run, row.assignment), 200))
             doing = line(("▸ ", "secondary"), (one_line(row.doing, 200), "muted"))
+            quiet = view.now - ((row.progress and row.progress.output_at) or row.assignment.began.at)
+            if quiet > LONG_SILENCE_SECONDS and view.run.status == "running":
+                doing = line((f"quiet {units.duration(int(quiet))} ", "warning"), doing)
             left = line(
                 f"{row.number:>2} ", ("● ", "primary"), words.fitted(item, width * 2 // 5), " ", doing
             )
