@@ -15,9 +15,8 @@ from loopwatch.client.run_client import RunClient
 from loopwatch.config.table import choice
 from loopwatch.core.model import commands
 from loopwatch.core.rules.questions import open_questions
-from loopwatch.demo.demo_home import own_home
 from loopwatch.demo.demo_project import SCRIPTED, Demo
-from loopwatch.demo.launch import DEMOS, start_demo, surprises
+from loopwatch.demo.launch import DEMOS, own_home, start_demo, surprises
 from loopwatch.views.doubts import doubt_subjects
 from loopwatch.views.subjects import subject_in_words
 

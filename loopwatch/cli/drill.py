@@ -20,8 +20,7 @@ def drill(
     """Try six cheats on your gate, in a throwaway copy. Exits 1 on a hole, 2 if it cannot tell."""
     import msgspec
 
-    from loopwatch.drill import drill_text
-    from loopwatch.drill.findings import exit_code
+    from loopwatch.drill.findings import MOVED, OPENING, conclusion, exit_code, lines_of
     from loopwatch.drill.start_drill import Drill, drill_folder, settings_to_drill
 
     tree = Path.cwd().resolve()
@@ -29,15 +28,15 @@ def drill(
     findings = []
     with drill_folder() as scratch:
         if not as_json:
-            say((drill_text.OPENING, "dim"))
+            say((OPENING, "dim"))
         drills = Drill(settings, tree, scratch)
         if not (as_json or drills.order.mounted):
-            say((drill_text.MOVED, "dim"))
+            say((MOVED, "dim"))
         with contextlib.closing(drills.findings()) as coming:
             for finding in coming:
                 findings.append(finding)
                 if not as_json:
-                    for line in drill_text.lines_of(finding):
+                    for line in lines_of(finding):
                         say(*line)
     if as_json:
         rows = [
@@ -48,5 +47,5 @@ def drill(
         say_json({"held": exit_code(findings) == 0, "copy": copy, "drills": rows})
     else:
         say()
-        say(*drill_text.conclusion(findings))
+        say(*conclusion(findings))
     raise typer.Exit(exit_code(findings))

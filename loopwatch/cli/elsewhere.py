@@ -18,7 +18,7 @@ from loopwatch.core.state.run import ENDED
 
 def run_there(name: str, arguments: list[str], *, folder: str | None, read_only: bool, terminal: bool) -> int:
     """Has the host's own loopwatch carry out a whole command, with this terminal or this stdin."""
-    from loopwatch.client.ssh.failures import trouble_at_start
+    from loopwatch.client.ssh.connection import trouble_at_start
 
     options = []
     if read_only:

@@ -68,7 +68,7 @@ class Drill:
         """Yields each finding as soon as it is made."""
         order, log, errors = (self._scratch / name for name in ("order.json", "findings.jsonl", "errors.log"))
         order.write_bytes(msgspec.json.encode(self.order))
-        argv = [*(self._mount or ()), sys.executable, "-m", "loopwatch.drill.worker", str(order)]
+        argv = [*(self._mount or ()), sys.executable, "-m", "loopwatch.drill.drill_process", str(order)]
         told, ended = 0, None
         # Never in the work tree, whose modules could stand in for ours.
         with Job(

@@ -16,7 +16,7 @@ from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.rules import drafting
 from loopwatch.host.values import LogName, RunState
-from loopwatch.tui import bars, conversation, questions
+from loopwatch.tui import answer_dialogs, bars, message_dialogs
 from loopwatch.tui.availability import why_not
 from loopwatch.tui.background import ask_in_background
 from loopwatch.tui.chooser import Choice, Chooser
@@ -25,7 +25,7 @@ from loopwatch.tui.forms import Field, Form
 from loopwatch.tui.help import Help
 from loopwatch.tui.keys import ACTIONS
 from loopwatch.tui.panes.card import Card
-from loopwatch.tui.panes.loops import LoopsPane
+from loopwatch.tui.panes.loops_pane import LoopsPane
 from loopwatch.tui.panes.output import summary_rows
 from loopwatch.tui.screen_app import ScreenApp
 from loopwatch.tui.step_in import step_in
@@ -45,7 +45,7 @@ class Actions:
             await (self.app.push_screen(opened) if isinstance(opened, Screen) else opened)
 
     @property
-    def send(self) -> questions.Send:
+    def send(self) -> answer_dialogs.Send:
         escalation = self.view.run.escalation
         return partial(self.app.send, self.view.shown, escalation=escalation.number if escalation else None)
 
@@ -68,26 +68,26 @@ class Actions:
         view.pane = "output"
 
     def do_reply(self) -> Dialog:
-        return conversation.reply(self.view, self.send, self.app.push_screen)
+        return message_dialogs.reply(self.view, self.send, self.app.push_screen)
 
     def do_approve(self) -> Dialog:
         if drafting.waits(self.view.run):
-            return conversation.go(self.view.run, self.send)
-        return questions.approve(self.view.run, self.send)
+            return message_dialogs.go(self.view.run, self.send)
+        return answer_dialogs.approve(self.view.run, self.send)
 
     def do_retry(self) -> Dialog:
         if drafting.waits(self.view.run):
-            return conversation.send_draft_back(self.view.run, self.send)
-        return questions.retry(self.view.run, self.send)
+            return message_dialogs.send_draft_back(self.view.run, self.send)
+        return answer_dialogs.retry(self.view.run, self.send)
 
     def do_stop(self) -> Dialog:
-        return questions.stop(self.view.run, self.send)
+        return answer_dialogs.stop(self.view.run, self.send)
 
     def do_recheck(self) -> None:
         self.send(commands.Recheck())
 
     def do_back(self) -> Dialog:
-        return questions.rewind(self.view.run, None, self.view.keys.name("undo"), self.send)
+        return answer_dialogs.rewind(self.view.run, None, self.view.keys.name("undo"), self.send)
 
     def do_next_file(self) -> None:
         self.view.file_index += 1
@@ -103,7 +103,7 @@ class Actions:
             self.send(commands.AllowWrites(subject.id))
             return None
         if not subject.is_doubt:
-            return questions.accept(subject, self.send)
+            return answer_dialogs.accept(subject, self.send)
         self.send(commands.AcceptFile(subject.id))  # It covers only the change that is on the screen.
         return None
 
@@ -111,12 +111,12 @@ class Actions:
         subject = self.view.subject
         assert subject
         if not subject.is_doubt:
-            return questions.revert(subject, self.send)
+            return answer_dialogs.revert(subject, self.send)
         self.send(commands.RevertFile(subject.id))  # The lap's snapshot keeps what this takes back.
         return None
 
     def do_land(self) -> Awaitable[None]:
-        from loopwatch.tui.landing import LandingErrand
+        from loopwatch.tui.landing_dialogs import LandingErrand
 
         return LandingErrand(self.app, self.view.shown).offer()
 
@@ -133,19 +133,19 @@ class Actions:
     def do_message(self) -> Dialog:
         if self.view.chosen_question:
             return self.do_reply()  # A message would go to one lap only, and perhaps to another item's.
-        return questions.message(self.view.run, self.send, self.view.item_at_work)
+        return answer_dialogs.message(self.view.run, self.send, self.view.item_at_work)
 
     def do_add_task(self) -> Dialog:
-        return conversation.add_task(self.view.run, self.send)
+        return message_dialogs.add_task(self.view.run, self.send)
 
     def do_standing(self) -> Dialog:
-        return conversation.standing(self.view.run, self.send, self.app.push_screen)
+        return message_dialogs.standing(self.view.run, self.send, self.app.push_screen)
 
     def do_extend(self) -> Dialog:
-        return questions.extend(self.view.run, self.send)
+        return answer_dialogs.extend(self.view.run, self.send)
 
     def do_cut(self) -> Dialog:
-        return questions.cut(self.view.run, self.send, self.view.item_at_work)
+        return answer_dialogs.cut(self.view.run, self.send, self.view.item_at_work)
 
     def do_shell(self) -> Dialog | None:
         return step_in(self.app, self.view.shown, "shell", self.view.item_at_work)
@@ -154,20 +154,20 @@ class Actions:
         return step_in(self.app, self.view.shown, "chat")
 
     def do_free(self) -> Dialog:
-        return questions.settle(self.view, "free", self.send, self.app.push_screen)
+        return answer_dialogs.settle(self.view, "free", self.send, self.app.push_screen)
 
     def do_drop(self) -> Dialog:
-        return questions.settle(self.view, "drop", self.send, self.app.push_screen)
+        return answer_dialogs.settle(self.view, "drop", self.send, self.app.push_screen)
 
     def do_finish(self) -> Dialog:
-        return questions.settle(self.view, "finish", self.send, self.app.push_screen)
+        return answer_dialogs.settle(self.view, "finish", self.send, self.app.push_screen)
 
     def do_rewind(self) -> Dialog:
         number = self.view.lap.number if self.view.lap else 0
-        return questions.rewind(self.view.run, number, self.view.keys.name("undo"), self.send)
+        return answer_dialogs.rewind(self.view.run, number, self.view.keys.name("undo"), self.send)
 
     def do_undo(self) -> Dialog:
-        return questions.undo(self.view.run, self.send)
+        return answer_dialogs.undo(self.view.run, self.send)
 
     def do_reload(self) -> None:
         app = self.app
@@ -177,12 +177,12 @@ class Actions:
             call = partial(client.host.apply_reload, client.id, new_request_id(), weaker)
             reload = partial(app.act, client, call, "The new settings are in force.")
             if app.screen is self.dashboard:  # Over another box, this one could take an Enter meant for that.
-                app.push_screen(questions.reload(weaker, reload))
+                app.push_screen(answer_dialogs.reload(weaker, reload))
 
         ask_in_background(app, partial(client.host.preview_reload, client.id), confirm)
 
     def do_hold(self) -> Dialog:
-        return questions.hold(self.view.run, self.send)
+        return answer_dialogs.hold(self.view.run, self.send)
 
     def do_release(self) -> None:
         self.send(commands.Hold(on=False))
@@ -216,29 +216,29 @@ class Actions:
         view.pane = "output"
 
     def do_diff(self) -> Screen[Any]:
-        from loopwatch.tui.pages.diff import DiffPage
+        from loopwatch.tui.pages.diff_page import DiffPage
 
         view = self.view
         return DiffPage(view.shown, view.lap if view.pinned or view.pane == "gate" else None)
 
     def do_unread(self) -> Screen[Any]:
-        from loopwatch.tui.pages.diff import DiffPage
+        from loopwatch.tui.pages.diff_page import DiffPage
 
         return DiffPage(self.view.shown, unread=True)
 
     def do_why(self) -> Screen[Any]:
-        from loopwatch.tui.pages.why import WhyPage
+        from loopwatch.tui.pages.why_page import WhyPage
 
         return WhyPage(self.view.shown)
 
     def do_lap(self) -> Screen[Any]:
-        from loopwatch.tui.pages.lap import LapPage
+        from loopwatch.tui.pages.lap_page import LapPage
 
         assert self.view.lap
         return LapPage(self.view.shown, self.view.lap)
 
     def do_spend(self) -> Screen[Any]:
-        from loopwatch.tui.pages.spend import SpendPage
+        from loopwatch.tui.pages.spend_page import SpendPage
 
         return SpendPage(self.view.shown)
 

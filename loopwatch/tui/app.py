@@ -118,7 +118,7 @@ class LoopwatchApp(ScreenApp):
         if not preferences.with_news(view.board.clients, preferences.last_seen()):
             self._caught_up = True
         elif self._opens_on_news():
-            from loopwatch.tui.pages.away import away_page
+            from loopwatch.tui.pages.away_page import away_page
 
             self._caught_up = True
             if page := away_page(sorted(view.board.clients, key=lambda client: client is not view.client)):
@@ -238,7 +238,7 @@ class LoopwatchApp(ScreenApp):
         escalation: int | None,
         insist: Callable[[], None] | None = None,
     ) -> None:
-        from loopwatch.tui.questions import other_conditions
+        from loopwatch.tui.answer_dialogs import other_conditions
 
         try:
             for call in calls:
@@ -255,7 +255,7 @@ class LoopwatchApp(ScreenApp):
         self.feed.refresh()
 
     def _offer_recheck(self, client: RunClient, why: str, escalation: int | None) -> None:
-        from loopwatch.tui.questions import recheck
+        from loopwatch.tui.answer_dialogs import recheck
 
         if not isinstance(self.screen, Dialog):
             self.push_screen(recheck(partial(self.send, client, escalation=escalation)))

@@ -14,13 +14,13 @@ from loopwatch.tui.lines import Bar
 from loopwatch.tui.log_view import LogView
 from loopwatch.tui.panes.budget import BudgetPane
 from loopwatch.tui.panes.card import Card
-from loopwatch.tui.panes.gate import GatePane
-from loopwatch.tui.panes.graph import GraphPane
-from loopwatch.tui.panes.loops import LoopsPane, Welcome
+from loopwatch.tui.panes.gate_pane import GatePane
+from loopwatch.tui.panes.graph_pane import GraphPane
+from loopwatch.tui.panes.loops_pane import LoopsPane, Welcome
 from loopwatch.tui.panes.output import OutputPane
 from loopwatch.tui.panes.pane import Pane
-from loopwatch.tui.panes.plan import PlanPane
-from loopwatch.tui.panes.state import StatePane
+from loopwatch.tui.panes.plan_pane import PlanPane
+from loopwatch.tui.panes.state_pane import StatePane
 from loopwatch.tui.panes.workers import WorkersPane
 from loopwatch.tui.view import View
 

@@ -16,8 +16,8 @@ from loopwatch.client.connect import split_address, ssh_target
 from loopwatch.client.connection_errors import NeverArrived, Unreachable
 from loopwatch.client.local import LocalHost
 from loopwatch.client.ssh import connection
-from loopwatch.client.ssh.failures import trouble_at_start
-from loopwatch.client.ssh.receipts import carry_out_once
+from loopwatch.client.ssh.connection import trouble_at_start
+from loopwatch.client.ssh.server import carry_out_once
 from loopwatch.client.ssh.server import Server
 from loopwatch.client.ssh.target import SshTarget, folder_candidates
 from tests.support.sshd import name_hosts

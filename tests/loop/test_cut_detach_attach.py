@@ -6,7 +6,7 @@ from loopwatch.cli import run as run_command
 from loopwatch.client import preferences
 from loopwatch.client.connect import open_host
 from loopwatch.client.run_client import RunClient
-from loopwatch.tui.pages.away import AwayPage
+from loopwatch.tui.pages.away_page import AwayPage
 from tests.support.shop import DONE, FIX
 from tests.tui.driving import launch, screen
 

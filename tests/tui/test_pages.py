@@ -11,8 +11,8 @@ from textual.widgets import Input
 from loopwatch.client import preferences
 from loopwatch.tui import terminal
 from loopwatch.tui.app import LoopwatchApp
-from loopwatch.tui.pages.away import AwayPage
-from loopwatch.tui.pages.diff import DiffPage
+from loopwatch.tui.pages.away_page import AwayPage
+from loopwatch.tui.pages.diff_page import DiffPage
 from tests.cockpit import loops
 
 SMALL, LARGE = (80, 24), (160, 45)

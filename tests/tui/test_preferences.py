@@ -11,7 +11,7 @@ from loopwatch.client import preferences
 from loopwatch.tui.actions import Actions
 from loopwatch.tui.help import markdown_table
 from loopwatch.tui.keys import ACTIONS, read_keymap
-from loopwatch.tui.panes.graph import edges
+from loopwatch.tui.panes.graph_pane import edges
 from loopwatch.tui.patch_rows import tint_of_256
 from loopwatch.tui.viewport import MOVES
 from tests.tui.driving import SMALL, UPDATING, screen

@@ -16,7 +16,7 @@ from loopwatch.core.rules import comments, doubts, taking_back
 from loopwatch.core.state.dialogue import Comment
 from loopwatch.core.state.run import ACCEPTED, PlanItem, Run
 from loopwatch.host.values import DiffChoice
-from loopwatch.tui import questions
+from loopwatch.tui import answer_dialogs
 from loopwatch.tui.background import ask_soon
 from loopwatch.tui.chooser import Choice, Chooser
 from loopwatch.tui.dialogs import Dialog, paragraphs
@@ -91,7 +91,7 @@ def comment_form(place: str, code: Sequence[str], text: str, keep: Callable[[str
     return Form(f"Comment on {place}", lambda width: quoted, "keep", [field], take)
 
 
-def close_comment(comment: Comment, send: questions.Send) -> Dialog:
+def close_comment(comment: Comment, send: answer_dialogs.Send) -> Dialog:
     verb = "delete" if comment.sent_after is None else "close"
     rows = paragraphs(line((place_of(comment), "bold")), one_line(comment.text, 300))
     return Dialog(
@@ -128,8 +128,8 @@ def send_back(run: Run, more: commands.More, on_their_way: int, send: Callable[[
     return Form(f"Send {run.name} back", rows, "send back", [field], take)
 
 
-def approve(run: Run, send: questions.Send) -> Dialog:
-    dialog = questions.approve(run, send)
+def approve(run: Run, send: answer_dialogs.Send) -> Dialog:
+    dialog = answer_dialogs.approve(run, send)
     notes = [drafts_warning(run)]
     if waiting := doubts.unsettled(run):
         notes.append(f"This accepts {count(len(waiting), 'doubt')} too.")
@@ -157,7 +157,7 @@ def for_an_item(
     )
 
 
-def drop_work(run: Run, undo_key: str, send: questions.Send, entry: PlanItem) -> Dialog:
+def drop_work(run: Run, undo_key: str, send: answer_dialogs.Send, entry: PlanItem) -> Dialog:
     name = entry.item.id
     measured = [lap.measurement for lap in taking_back.laps_of(run, name) if lap.measurement]
     paths = sorted({change.path for measurement in measured for change in measurement.work})
@@ -175,7 +175,7 @@ def drop_work(run: Run, undo_key: str, send: questions.Send, entry: PlanItem) ->
     )
 
 
-def restore_work(send: questions.Send, entry: PlanItem) -> Dialog:
+def restore_work(send: answer_dialogs.Send, entry: PlanItem) -> Dialog:
     rows = paragraphs(
         line((one_line(entry.item.label), "bold")),
         "",

@@ -13,7 +13,7 @@ from loopwatch.core.state.dialogue import Comment
 from loopwatch.core.state.run import Run
 from loopwatch.host.values import PlacedComment
 from loopwatch.tui import words
-from loopwatch.tui.evidence import evidence_rows
+from loopwatch.tui.evidence_rows import evidence_rows
 from loopwatch.tui.pages.diff_view import ListSection
 from loopwatch.tui.patch_rows import PatchRows
 from loopwatch.tui.words import line, wrap

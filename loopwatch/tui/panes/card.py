@@ -19,7 +19,7 @@ from loopwatch.host.values import Span
 from loopwatch.tui import words
 from loopwatch.tui.availability import READ_ONLY
 from loopwatch.tui.background import ask_in_background
-from loopwatch.tui.evidence import evidence_rows
+from loopwatch.tui.evidence_rows import evidence_rows
 from loopwatch.tui.lines import Lines
 from loopwatch.tui.markdown import paragraphs_of, rendered
 from loopwatch.tui.panes.pane import Pane

@@ -24,12 +24,12 @@ from loopwatch.core.rules import budget, comments, permissions, taking_back
 from loopwatch.core.state.dialogue import Comment
 from loopwatch.core.state.run import Lap, PlanItem, Run
 from loopwatch.host.values import DiffChoice, DiffPlace, ReviewMarks
-from loopwatch.tui import questions, words
+from loopwatch.tui import answer_dialogs, words
 from loopwatch.tui.availability import READ_ONLY
 from loopwatch.tui.background import ask_in_background
 from loopwatch.tui.keys import key_name
 from loopwatch.tui.pages import review_dialogs, review_sections
-from loopwatch.tui.pages.account import AccountPage, AccountPane
+from loopwatch.tui.pages.account_page import AccountPage, AccountPane
 from loopwatch.tui.pages.diff_view import DiffView
 from loopwatch.tui.pages.page import Page, app_of
 from loopwatch.tui.pages.review_dialogs import NEED_NO_LINES, ONLY_READING, REVIEW_KEYS, ReviewOutbox
@@ -374,7 +374,7 @@ class DiffPage(Page[None]):
     # Answering.
 
     @property
-    def _send(self) -> questions.Send:
+    def _send(self) -> answer_dialogs.Send:
         escalation = self._run.escalation
         return partial(app_of(self).send, self._client, escalation=escalation.number if escalation else None)
 
@@ -391,7 +391,7 @@ class DiffPage(Page[None]):
         self._change_the_tree(commands.RevertFile(self._doubt))
 
     async def action_message(self) -> None:
-        await self.app.push_screen(questions.message(self._run, self._send))
+        await self.app.push_screen(answer_dialogs.message(self._run, self._send))
 
     async def action_approve(self) -> None:
         if self._is_behind:

@@ -12,10 +12,10 @@ from loopwatch.core.model import commands
 from loopwatch.core.model.conversation import Question
 from loopwatch.core.rules import backlog, budget, drafting, permissions, questions
 from loopwatch.core.state.run import Run
+from loopwatch.tui.answer_dialogs import Send
 from loopwatch.tui.chooser import Choice, Chooser
 from loopwatch.tui.dialogs import Dialog, paragraphs
 from loopwatch.tui.forms import Field, Form
-from loopwatch.tui.questions import Send
 from loopwatch.tui.view import View
 from loopwatch.tui.words import line
 from loopwatch.views import answers, summary

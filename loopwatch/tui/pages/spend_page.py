@@ -16,7 +16,7 @@ from loopwatch.client.run_client import RunClient
 from loopwatch.core.rules import budget
 from loopwatch.core.state.run import Lap
 from loopwatch.tui.lines import Bar
-from loopwatch.tui.pages.lap import LapPage
+from loopwatch.tui.pages.lap_page import LapPage
 from loopwatch.tui.pages.page import Page
 from loopwatch.tui.pages.rows import Choices
 from loopwatch.views import lap_text, spend
