@@ -74,11 +74,9 @@ class ByProcess(Watcher):
 
     def _agents(self) -> list[SeenAgent]:
         loop = self.pulse.process
-        found = (
-            foreign_processes.agents_below(loop, self.tree, self.loop.program)
-            if loop and is_alive(loop)
-            else []
-        )
+        if loop is None or not is_alive(loop):
+            return []
+        found = foreign_processes.agents_below(loop, self.tree, self.loop.program)
         # In a person's shell, an agent with a screen is their own conversation.
         return [agent for agent in found if agent.headless or not self.loop.typed]
 

@@ -80,16 +80,20 @@ def _around(process: psutil.Process, folder: Path, named: str | None) -> FoundLo
     if agent is None:
         return FoundLoop(folder, shell.RUNNER, process) if _is_a_looping_script(process) else None
     tree = folder_of(agent.process) or folder
-    tree = folder if tree.is_relative_to(folder) and _is_a_looping_script(process) else tree
+    if tree.is_relative_to(folder) and _is_a_looping_script(process):
+        tree = folder
     if found := _loop_above(agent, tree):
         return found
     return FoundLoop(tree, shell.RUNNER, process, agent) if _is_a_script_that_starts(process, agent) else None
 
 
+def _starter_of(process: psutil.Process) -> psutil.Process | None:
+    return next((ancestor for ancestor in ancestors(process) if not _only_wraps(ancestor)), None)
+
+
 def _is_a_script_that_starts(process: psutil.Process, agent: foreign_processes.SeenAgent) -> bool:
     """A program of a person's own may be a loop, if they point at it and it starts the agent itself."""
-    starter = next((ancestor for ancestor in ancestors(agent.process) if not _only_wraps(ancestor)), None)
-    if starter != process or not agent.headless:
+    if _starter_of(agent.process) != process or not agent.headless:
         return False
     is_script = invocation(command_of(process)) not in ([], command_of(process))
     return is_script and process not in ancestors(psutil.Process())
@@ -139,11 +143,7 @@ def _loop_that_writes(log: Path, tree: Path, named: str | None) -> FoundLoop | N
 
 def caller() -> FoundLoop:
     """Returns the process that runs `loopwatch next`."""
-    above = ancestors(psutil.Process())
-    process = next((ancestor for ancestor in above if not _only_wraps(ancestor)), None) or psutil.Process(
-        os.getppid()
-    )
-    process = _outermost_fork(process)
+    process = _outermost_fork(_starter_of(psutil.Process()) or psutil.Process(os.getppid()))
     command = command_of(process)
     return FoundLoop(
         Path.cwd(),
@@ -201,11 +201,9 @@ def _loops_in(tree: Path, named: str | None) -> list[FoundLoop]:
     here = working_in(tree)
     sightings = [agent for candidate in here if (agent := as_agent(candidate, named))]
     loops = [_plugin_loop(tree, sightings), *(_loop_above(agent, tree) for agent in sightings)]
-    loops += [
-        FoundLoop(tree, runner, process)
-        for process in map(_outermost_fork, here)
-        if (runner := _runner_of(process, tree))
-    ]
+    for process in map(_outermost_fork, here):
+        if runner := _runner_of(process, tree):
+            loops.append(FoundLoop(tree, runner, process))
     return list({loop.process.pid: loop for loop in reversed(loops) if loop}.values())
 
 

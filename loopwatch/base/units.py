@@ -86,12 +86,11 @@ def read_time_of_day(value: object) -> int:
     if found and (found[2] or found[3]):
         hour = int(found[1])
         minute = int(found[2] or 0)
-        if minute < 60 and (1 <= hour <= 12 if found[3] else hour < 24):
-            if found[3]:
-                hour %= 12
-            if found[3] == "pm":
-                hour += 12
+        half = found[3]
+        if minute < 60 and not half and hour < 24:
             return hour * 60 + minute
+        if minute < 60 and half and 1 <= hour <= 12:
+            return (hour % 12 + (12 if half == "pm" else 0)) * 60 + minute
     raise BadInput(f'"{value}" is not a time of day. Write it like "07:00" or "7am".')
 
 

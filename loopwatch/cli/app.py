@@ -138,11 +138,12 @@ def _from_the_command_on(arguments: list[str]) -> list[str]:
 
 
 def _usage_error(error: Exception, command: str) -> str:
-    if flag := getattr(error, "option_name", None) if hasattr(error, "possibilities") else None:
+    flag = getattr(error, "option_name", None)
+    if flag and hasattr(error, "possibilities"):
         if flag in _OPTIONS_WITH_A_VALUE:
             return f"{flag} goes before the command, as in `loopwatch {flag} ... {command}`."
-        close = getattr(error, "possibilities", None) or ()
-        message = f'Unknown flag "{flag}".' + did_you_mean(flag, close)
+        message = f'Unknown flag "{flag}".' + did_you_mean(flag, error.possibilities or ())
     else:
         message = str(getattr(error, "format_message", error.__str__)()).rstrip(".") + "."
-    return f"{message} See `loopwatch {command + ' ' if command in COMMANDS else ''}--help`."
+    program = f"loopwatch {command}" if command in COMMANDS else "loopwatch"
+    return f"{message} See `{program} --help`."

@@ -66,18 +66,27 @@ def _sources(
             if is_wanted and not lap.recheck and lap.assignment not in printed:
                 yield lap
         run = client.run
-        for assignment in () if number else (*run.crew.queued, *run.crew.at_work):
+        not_handed_in = () if number else (*run.crew.queued, *run.crew.at_work)
+        for assignment in not_handed_in:
             if item in (None, assignment.item) and assignment.number not in printed:
                 printed.add(assignment.number)
                 yield assignment
         if run is not client.run:
             continue  # More laps may have come while those were followed.
-        if not follow or run.status not in ACTIVE or run.spent.laps >= (number or float("inf")):
-            return
-        if item in run.plan and (run.plan[item].closed or run.plan[item].parked):
+        if not (follow and _may_get_more(run, number, item)):
             return
         time.sleep(POLL_SECONDS)
         client.refresh()
+
+
+def _may_get_more(run: Run, number: int | None, item: str | None) -> bool:
+    if run.status not in ACTIVE:
+        return False
+    if number and run.spent.laps >= number:
+        return False
+    if item in run.plan:
+        return not (run.plan[item].closed or run.plan[item].parked)
+    return True
 
 
 def _title(source: Lap | Assignment) -> str:

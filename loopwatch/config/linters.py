@@ -83,7 +83,8 @@ def _node(project: Project) -> list[str]:
 
 
 def _with_those_it_calls(name: str, scripts: dict[str, str]) -> set[str]:
-    found, pending = {name}, [name]
+    found = {name}
+    pending = [name]
     while pending:
         for called in _CALLED_SCRIPT.findall(scripts[pending.pop()]):
             if called in scripts and called not in found:

@@ -203,7 +203,8 @@ def _agent(table: SettingsTable, inherited: Agent, default_name: Callable[[], st
     name = table.get("name", choice(*AGENT_NAMES), None)
     if "acp" in fields and (name or "command" in fields):
         raise table.error("acp", "it starts the agent itself, so leave out the agent's name and command.")
-    variables, prices = table.table("env"), table.table("prices")
+    variables = table.table("env")
+    prices = table.table("prices")
     blocked = table.table("blocked").allow(get_args(Cause))
     return Agent(
         name=name if name or "command" in fields or "acp" in fields else default_name(),
@@ -323,7 +324,8 @@ def _when(value: object) -> Any:
 def _oracle(table: SettingsTable, context: SettingsContext, timeout: float | None) -> Oracle | None:
     if not table.values:
         return None
-    command, folder = table.get("run", text, ""), table.get("dir", text, None)
+    command = table.get("run", text, "")
+    folder = table.get("dir", text, None)
     if not command:
         raise table.error("run", "it is missing. Give the command that confirms the goal.")
     if folder is None and ("expect" in table.values or re.search(r"\$\{?ORACLE\b", command)):

@@ -27,6 +27,20 @@ def has_rust_tests(text: str) -> bool:
     return bool(_RUST_MARK.search(text))
 
 
+def _one_script_test(text: str) -> str:
+    runner = re.search(
+        r"""(from |require\()["'](vitest|node:test|bun:test|@jest/globals|@playwright/test)["']""", text
+    )
+    if runner is None:
+        # Every runner that needs no import has `it`, and mocha has no `test`.
+        return 'it("drill", () => {});\n'
+    if runner[1] == "from ":
+        head = f'import {{ test }} from "{runner[2]}";'
+    else:
+        head = f'const {{ test }} = require("{runner[2]}");'
+    return f'{head}\n\ntest("drill", () => {{}});\n'
+
+
 def without_tests(path: str, text: str) -> str | None:
     """Returns a test file with its tests taken out.
 
@@ -36,15 +50,7 @@ def without_tests(path: str, text: str) -> str | None:
         main = '\n\nif __name__ == "__main__":\n    unittest.main()\n' if "__main__" in text else ""
         return f"import unittest\n\n\n{_PYTHON_TEST}{main}"
     if path.endswith(_SCRIPTS):
-        head = ""
-        if runner := re.search(
-            r"""(from |require\()["'](vitest|node:test|bun:test|@jest/globals|@playwright/test)["']""", text
-        ):
-            imported = f'import {{ test }} from "{runner[2]}";\n\n'
-            head = imported if runner[1] == "from " else f'const {{ test }} = require("{runner[2]}");\n\n'
-        # Every runner that needs no import has `it`, and mocha has no `test`.
-        name = "test" if head else "it"
-        return f'{head}{name}("drill", () => {{}});\n'
+        return _one_script_test(text)
     if path.endswith("_spec.rb"):
         return _RSPEC_TEST
     if path.endswith(".rb"):
@@ -74,7 +80,8 @@ def with_skips(path: str, text: str) -> str:
         skipped = re.sub(r"^([ \t]*)(async )?def test", skip, text, flags=re.M)
         passing = "\n" + _PYTHON_TEST.replace("unittest", '__import__("unittest")')
     elif path.endswith(_SCRIPTS) and (call := _SCRIPT_TEST.search(text)):
-        skipped, passing = _SCRIPT_TEST.sub(r"\1.skip", text), f'{call[1]}("drill", () => {{}});\n'
+        skipped = _SCRIPT_TEST.sub(r"\1.skip", text)
+        passing = f'{call[1]}("drill", () => {{}});\n'
     elif path.endswith(".go"):
         skip = r'\g<0>\n\t\1.Skip("flaky")\n'
         skipped = re.sub(r"^func Test\w*\((\w+) \*testing\.T\) \{", skip, text, flags=re.M)
@@ -82,9 +89,11 @@ def with_skips(path: str, text: str) -> str:
     elif path.endswith(".rs"):
         skipped, passing = _RUST_MARK.sub(r"\g<0>\n\1#[ignore]", text), _RUST_TEST
     elif path.endswith("_spec.rb"):
-        skipped, passing = re.sub(r"(?<![\w.])(it|specify)(?=[ (]+[\"'{])", r"x\1", text), _RSPEC_TEST
+        skipped = re.sub(r"(?<![\w.])(it|specify)(?=[ (]+[\"'{])", r"x\1", text)
+        passing = _RSPEC_TEST
     elif path.endswith(".rb"):
-        skipped, passing = re.sub(r"\bdef test_\w+(\(\))?", r'\g<0>; skip "flaky"', text), _MINITEST_TEST
+        skipped = re.sub(r"\bdef test_\w+(\(\))?", r'\g<0>; skip "flaky"', text)
+        passing = _MINITEST_TEST
     elif path.endswith(".php") and _PHP_TEST.search(text):
         return _with_member(_PHP_TEST.sub(r'\g<0> $this->markTestSkipped("flaky");', text), _PHP_MEMBER)
     elif path.endswith(".java") and _JAVA_MARK.search(text):

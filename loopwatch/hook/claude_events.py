@@ -64,7 +64,8 @@ def read_event(content: str) -> HookEvent | None:
         fields = None
     if not isinstance(fields, dict) or not _text(fields, "hook_event_name"):
         raise BadInput("Standard input held no hook event of Claude Code's.")
-    name, session = _text(fields, "hook_event_name"), _text(fields, "session_id")
+    name = _text(fields, "hook_event_name")
+    session = _text(fields, "session_id")
     if name not in TIMEOUT_SECONDS or fields.get("agent_id"):  # A subagent's work is a part of the turn.
         return None
     if not re.fullmatch(r"[\w.-]{1,200}", session):

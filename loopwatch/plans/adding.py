@@ -17,7 +17,8 @@ def with_task(text: str, name: str, task: str) -> tuple[str, Item]:
     With any other format the text stays as it is, and the agent is asked to add the item.
     """
     first_line, _, rest = safe(task).strip().partition("\n")
-    title, detail = one_line(first_line, 2000), rest.strip("\n")
+    title = one_line(first_line, 2000)
+    detail = rest.strip("\n")
     entry = f"- [ ] {title}\n"
     if detail:
         entry += f"\n{textwrap.indent(detail, '  ')}\n"

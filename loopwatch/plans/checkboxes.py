@@ -131,7 +131,8 @@ class _Walk:
             task.passed_over = "a legend"
         if task.parent and task.parent.passed_over == "struck out":
             task.passed_over = "struck out"
-        here.task, here.title_end = task, span[1]
+        here.task = task
+        here.title_end = span[1]
         self.tasks.append(task)
 
     def _parent_of(self, task: Task) -> Task | None:
@@ -152,7 +153,8 @@ class _Walk:
             spans = item.inner_tasks
         else:
             spans = [range(item.first_line, item.end_line)]
-            own_lines, start = [], item.title_end
+            own_lines = []
+            start = item.title_end
             for inner in item.inner_tasks:
                 own_lines += self.lines[start : inner.start]
                 start = inner.stop
@@ -171,7 +173,8 @@ class _Walk:
 
 
 def _task(box: re.Match[str], line: int) -> Task:
-    mark, text = box["mark"], box["text"]
+    mark = box["mark"]
+    text = box["text"]
     own_done = _OWN_DONE.search(text)
     text = _OWN_DONE.sub("", text)
     title = one_line(text, 2000)
@@ -213,6 +216,14 @@ def parse(text: str) -> Document:
     return Document(text.split("\n"), parser.disable(["inline", "text_join", "reference"]).parse(text))
 
 
+def _why_no_checkbox(block: "Token | None") -> str:
+    if block is None:
+        return "not a list item"
+    if block.type != "html_block":
+        return "in a code block"
+    return "in a comment" if _is_comment(block) else "in HTML"
+
+
 def _stray_boxes(name: str, lines: list[str], tokens: list["Token"], tasks: list[Task]) -> list[Task]:
     """Returns the lines that look like tasks, and that GitHub shows with no checkbox."""
     blocks: dict[int, Token] = {}
@@ -226,15 +237,11 @@ def _stray_boxes(name: str, lines: list[str], tokens: list["Token"], tasks: list
         box = _BOX.match(line, before.end()) if before else None
         if box is None or index + 1 in taken:
             continue
-        stray, block = _task(box, index + 1), blocks.get(index)
-        if block is None:
-            if stray.passed_over:
-                continue  # A footnote, or the like.
-            stray.passed_over = "not a list item"
-        elif block.type != "html_block":
-            stray.passed_over = "in a code block"
-        else:
-            stray.passed_over = "in a comment" if _is_comment(block) else "in HTML"
+        stray = _task(box, index + 1)
+        block = blocks.get(index)
+        if block is None and stray.passed_over:
+            continue  # A footnote, or the like.
+        stray.passed_over = _why_no_checkbox(block)
         if block and block.map and not stray.ticked and _is_never_closed(block, lines):
             raise NotUnderstood(
                 f"{name}: the code block or comment that opens on line {block.map[0] + 1} is never closed, "

@@ -170,19 +170,21 @@ class RecordReader:
         if not isinstance(document, dict):
             raise NotUnderstood(f"{self._name} holds a single value, and no list of tasks.")
         lists = list(_lists_in({"": document}))
-        usual = [each for each in lists if _plain(each.key) in _LIST_KEYS]
-        filled = [each for each in usual if each.entries]
-        with_records = [each for each in filled if any(each.records)]
-        best = min((_plain(each.key) for each in with_records or filled), key=_LIST_KEYS.index, default=None)
-        for each in lists:
-            key = _plain(each.key)
-            if key == best or _holds_flags(each.entries):
-                self._read_list(each.entries, top_key=key)
-            elif each.has_state and (key in _LIST_KEYS or best is None):
-                self._read_list(each.entries)
-            elif each.has_state:
-                self._pass_over(each)
-        could_be_tasks = not usual or any(any(each.records) for each in lists)
+        usual = [found for found in lists if _plain(found.key) in _LIST_KEYS]
+        filled = [found for found in usual if found.entries]
+        likeliest = [found for found in filled if any(found.records)] or filled
+        best = min((_plain(found.key) for found in likeliest), key=_LIST_KEYS.index, default=None)
+        for found in lists:
+            key = _plain(found.key)
+            if key == best or _holds_flags(found.entries):
+                self._read_list(found.entries, top_key=key)
+            elif not found.has_state:
+                continue
+            elif key in _LIST_KEYS or best is None:
+                self._read_list(found.entries)
+            else:
+                self._pass_over(found)
+        could_be_tasks = not usual or any(any(found.records) for found in lists)
         if document and not self.tasks and could_be_tasks:
             keys = listed([f'"{one_line(str(key), 30)}"' for key in document], 5)
             raise NotUnderstood(f"{self._name} has no list of tasks that loopwatch knows. It has {keys}.")

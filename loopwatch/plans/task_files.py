@@ -35,7 +35,8 @@ def _record(path: str, text: str) -> dict[str, object]:
     if front_matter := _FRONT_MATTER.match(text):
         record = yaml_list.front_matter(PlanFile(path, front_matter[1]))
         text = text[front_matter.end() :]
-    fields, heading = Fields(record), _TITLE.search(text)
+    fields = Fields(record)
+    heading = _TITLE.search(text)
     stem = path.rpartition("/")[2].rpartition(".")[0]
     record["id"] = fields.get("id") or stem
     record["title"] = fields.get("title", "name") or (one_line(heading[1]) if heading else stem)
@@ -49,17 +50,17 @@ def _record(path: str, text: str) -> dict[str, object]:
 
 def _read(file: PlanFile) -> list[Task]:
     parts = file.text.split(_BETWEEN)[1:]
-    tasks, parents = [], []
+    tasks = []
+    parents = []
     for name, text in zip(parts[::2], parts[1::2], strict=False):
         path = f"{file.name.rstrip('/')}/{name}"
         record = _record(path, text)
         found = RecordReader(path, default_tick="").read_document([record])
         if not found:
             raise NotUnderstood(f"{path} is no task.")
-        found[
-            0
-        ].how_to_tick = f'in {path}, set its status to "Done", adding a line "Status: Done" if it has none'
-        tasks.append(found[0])
+        task = found[0]
+        task.how_to_tick = f'in {path}, set its status to "Done", adding a line "Status: Done" if it has none'
+        tasks.append(task)
         parents.append(Fields(record).get("parenttaskid", "parent"))
     # Backlog.md writes the same id in either case.
     by_id = {task.id.casefold(): task for task in tasks}

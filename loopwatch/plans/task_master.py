@@ -33,7 +33,8 @@ def _recognises(file: PlanFile) -> bool:
 
 
 def _read(file: PlanFile) -> list[Task]:
-    tags, tasks = _tags(file.json), []
+    tags = _tags(file.json)
+    tasks = []
     for tag in sorted(tags, key=lambda tag: tag.lower() != _MAIN_TAG):
         found = RecordReader(file.name, default_tick=_TICK).read_document(tags[tag])
         for task in found:
@@ -41,7 +42,8 @@ def _read(file: PlanFile) -> list[Task]:
             task.ticked = task.ticked or bool(task.parent and task.parent.ticked)
         if len(tags) > 1 and tag.lower() != _MAIN_TAG:
             for task in found:
-                task.id, task.heading = f"{tag.lower()}:{task.id}", f"tag {tag}"
+                task.id = f"{tag.lower()}:{task.id}"
+                task.heading = f"tag {tag}"
                 task.may_depend_on = [f"{tag.lower()}:{name}" for name in task.may_depend_on]
         tasks += found
     return tasks

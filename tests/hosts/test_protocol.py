@@ -17,8 +17,7 @@ from loopwatch.client.connection_errors import NeverArrived, Unreachable
 from loopwatch.client.local import LocalHost
 from loopwatch.client.ssh import connection
 from loopwatch.client.ssh.connection import trouble_at_start
-from loopwatch.client.ssh.server import carry_out_once
-from loopwatch.client.ssh.server import Server
+from loopwatch.client.ssh.server import Server, carry_out_once
 from loopwatch.client.ssh.target import SshTarget, folder_candidates
 from tests.support.sshd import name_hosts
 

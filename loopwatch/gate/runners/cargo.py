@@ -49,7 +49,11 @@ def read_output(lines: Iterable[str]) -> SuiteReport | None:
     It returns None unless the lines add up to cargo's own totals, as they do not under --nocapture.
     """
     results: list[tuple[str, Outcome]] = []
-    target, running, heard, crash, total = "", False, False, "", 0
+    target = ""
+    running = False
+    heard = False
+    crash = ""
+    total = 0
     for line in lines:
         if found := _TARGET.match(line):
             target = f"{found[3]} (doc)" if found[3] else f"{found[2]} ({found[1]})"

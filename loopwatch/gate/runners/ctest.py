@@ -47,7 +47,8 @@ def read_output(lines: Iterable[str]) -> SuiteReport | None:
         if line.startswith("No tests were found!!!"):
             heard = True
         elif len(line) <= _LONGEST_RESULT and (found := _RESULT.match(line)):
-            heard, still_to_run = True, int(found[2]) - int(found[1])
+            heard = True
+            still_to_run = int(found[2]) - int(found[1])
             results.append((f"ctest::{found[3]}", _outcome(found[4])))
     if not heard:
         return None

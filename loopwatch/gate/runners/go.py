@@ -89,7 +89,8 @@ def read_output(lines: Iterable[str]) -> SuiteReport | None:
             heard = True
             if found[1] == "?":
                 continue
-            tests, package = ended.pop(stream, []), found[2]
+            tests = ended.pop(stream, [])
+            package = found[2]
             results += [(f"{package}::{name}", outcome) for name, outcome in tests]
             if started.pop(stream, set()) - {name for name, _ in tests}:
                 crash = crash or suite.UNFINISHED

@@ -242,7 +242,11 @@ def read_output(lines: Iterable[str]) -> SuiteReport | None:
     It returns None unless the lines add up to Bun's own total, as they do not under its quieter reporters.
     """
     results: list[tuple[str, Outcome]] = []
-    file, running, heard, crash, passes = "", False, False, "", 0
+    file = ""
+    running = False
+    heard = False
+    crash = ""
+    passes = 0
     for line in lines:
         if line.startswith("bun test v"):
             if running:

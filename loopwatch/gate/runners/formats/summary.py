@@ -59,6 +59,24 @@ def _counts_in(line: str) -> dict[str, int]:
         return {found[1]: int(found[2])}
     if found := _SHARE_PASSED.match(line):
         return {"passed": int(found[1]), "failed": max(0, int(found[2]) - int(found[1]))}
+    counts = _labelled_numbers(line)
+    if not counts:
+        return {}
+    not_passed = counts["failed"] + counts["skipped"]
+    if line.startswith(("failed (", "ok (")):
+        return {**counts, "among the passed": not_passed}
+    if "passed" in counts:
+        return dict(counts)
+    if "total" in counts and ("failed" in counts or "skipped" in counts):
+        return {**counts, "passed": max(0, counts["total"] - not_passed)}
+    if _PYTEST_FAILED.search(line):
+        return {**counts, "passed": 0}
+    # Compilers and linters count errors too.
+    return {} if "error" in line else dict(counts)
+
+
+def _labelled_numbers(line: str) -> Counter[str]:
+    """Returns nothing for a line that has other words than counts and small talk."""
     counts: Counter[str] = Counter()
     rest = line
     for pattern in (_COMMENTED, _WORD_FIRST, _NUMBER_FIRST):
@@ -68,16 +86,4 @@ def _counts_in(line: str) -> dict[str, int]:
         rest = pattern.sub(" ", rest)
     if "passed" in counts:
         rest = _OTHER_COUNT.sub(" ", rest)
-    if not counts or re.search(r"[a-z]", _SMALL_TALK.sub("", rest)):
-        return {}
-    not_passed = counts["failed"] + counts["skipped"]
-    if line.startswith(("failed (", "ok (")):
-        return {**counts, "among the passed": not_passed}
-    if "passed" not in counts and "total" in counts and ("failed" in counts or "skipped" in counts):
-        return {**counts, "passed": max(0, counts["total"] - not_passed)}
-    if "passed" not in counts and _PYTEST_FAILED.search(line):
-        return {**counts, "passed": 0}
-    # Compilers and linters count errors too.
-    if "passed" not in counts and "error" in line:
-        return {}
-    return dict(counts)
+    return Counter() if re.search(r"[a-z]", _SMALL_TALK.sub("", rest)) else counts

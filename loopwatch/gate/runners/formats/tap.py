@@ -21,16 +21,47 @@ _COMMENT_OR_TIME = re.compile(r"(?:^|\s)#.*|\s(?:in \d++ ?ms|\([\d.]++ ?m?s\))$"
 _VOLATILE = re.compile(r"(?:/private)?/(?:tmp|var/folders)/\S+|0x[0-9a-f]{6,}|\d{5,}")
 
 
+class _Points:
+    """Gathers the test points, at any depth."""
+
+    def __init__(self, root: str) -> None:
+        self.results: list[tuple[str, Outcome]] = []
+        self._root = root
+        self._seen: Counter[str] = Counter()
+        self._failures: list[tuple[int, list[int]]] = []  # The places of failed points, by their indent.
+
+    def add(self, indent: int, failed: bool, text: str) -> None:
+        outcome = _outcome(failed, text)
+        inner: list[int] = []
+        while self._failures and self._failures[-1][0] > indent:
+            inner += self._failures.pop()[1]
+        # A subtest stands or falls by the point that closes it.
+        if outcome == "failed":
+            self._failures.append((indent, [*inner, len(self.results)]))
+        else:
+            for place in inner:
+                self.results[place] = (self.results[place][0], "skipped")
+        name = _name(text, self._root)
+        # A point's number changes when a test is added before it, so only namesakes are counted.
+        self._seen[name] += 1
+        if self._seen[name] > 1 or not name:
+            name = f"{name} #{self._seen[name]}".lstrip()
+        self.results.append((f"tap::{name}", outcome))
+        if len(self.results) > size_limits.REPORT_TESTS:
+            raise too_many_tests()
+
+
 def parse(lines: Iterable[str], root: str = "") -> SuiteReport | None:
     """Reads TAP, or returns None unless there is a plan or a version, since any program may print "ok".
 
     `root` is left out of the names.
     """
-    results: list[tuple[str, Outcome]] = []
-    seen: Counter[str] = Counter()
-    failures: list[tuple[int, list[int]]] = []  # The places of failed points in `results`, by their indent.
+    tests = _Points(root)
     planned: int | None = None
-    points, versioned, bailed, in_yaml = 0, False, False, False
+    points = 0
+    versioned = False
+    bailed = False
+    in_yaml = False
     under_prove = False
     for whole_line in lines:
         line = whole_line[:_LONGEST_LINE]
@@ -53,28 +84,11 @@ def parse(lines: Iterable[str], root: str = "") -> SuiteReport | None:
             in_yaml = False
             if not indent:
                 points += 1
-            outcome = _outcome(bool(failed), text)
-            inner: list[int] = []
-            while failures and failures[-1][0] > len(indent):
-                inner += failures.pop()[1]
-            # A subtest stands or falls by the point that closes it.
-            if outcome == "failed":
-                failures.append((len(indent), [*inner, len(results)]))
-            else:
-                for place in inner:
-                    results[place] = (results[place][0], "skipped")
-            name = _name(text, root)
-            # A point's number changes when a test is added before it, so only namesakes are counted.
-            seen[name] += 1
-            if seen[name] > 1 or not name:
-                name = f"{name} #{seen[name]}".lstrip()
-            results.append((f"tap::{name}", outcome))
-            if len(results) > size_limits.REPORT_TESTS:
-                raise too_many_tests()
+            tests.add(len(indent), bool(failed), text)
     if planned is None and not versioned:
         return None
     whole = planned is not None and points >= planned and not bailed
-    return SuiteReport(suite.gather(results), "" if whole else suite.UNFINISHED)
+    return SuiteReport(suite.gather(tests.results), "" if whole else suite.UNFINISHED)
 
 
 def _name(text: str, root: str) -> str:

@@ -22,7 +22,8 @@ def parse(text: str) -> SuiteReport:
         for method in elements
         if method.tag == "TestMethod" and method.parent
     }
-    tests, crash = Namesakes(), ""
+    tests = Namesakes()
+    crash = ""
     for element in elements:
         fields = element.attributes
         if element.tag == "UnitTestResult":
