@@ -24,7 +24,11 @@ def decode(content: bytes) -> str:
 
 def decode_saved(content: bytes, name: str) -> str:
     """Reads a file that a person saved, in whichever way their editor chose."""
-    from charset_normalizer import from_bytes  # Most commands read no such file.
+    text = decode(content)
+    # The library ranks by how odd a text looks, and takes some short files of valid UTF-8 for something else.
+    if "\ufffd" not in text and "\0" not in text:
+        return text
+    from charset_normalizer import from_bytes
 
     # However odd the text looks, and whatever encoding it speaks of.
     found = from_bytes(content, cp_isolation=_SAVED_ENCODINGS, threshold=1, preemptive_behaviour=False).best()

@@ -1,6 +1,8 @@
 """Bytes become text in one way for what programs write, and in another for what people save."""
 
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import decode, decode_saved
@@ -17,7 +19,10 @@ def test_a_saved_file_reads_like_a_clean_one(encoding):
     assert decode_saved(PLAN.replace("\n", "\r\n").encode(encoding), "PLAN.md") == PLAN
 
 
-@pytest.mark.parametrize("text", ["", "é", "# coding: cp1252\nné\n", "├── ✓ 🚀🚀 → ░▒▓\x1b[0m\n", "日本語\n"])
+@settings(max_examples=200, derandomize=True)
+@given(st.text("abc \n.=-[]#é—“”✓→日本🚀£§*|\x1b"))
+@example("a.b.c.d.e.f.g.h.i.j.k.l.m.n.o.p.q.r=1\n")
+@example("# coding: cp1252\nné\n")
 def test_utf8_is_read_as_utf8_however_odd_it_looks(text):
     assert decode_saved(text.encode(), "PLAN.md") == text
 
