@@ -73,7 +73,7 @@ WHOLE: frozenset[str] = frozenset()  # Where a run may be narrowed, this stands 
 _LONGEST_VARIABLE = 100_000  # Linux refuses to start a program with one over 128 KiB.
 _NAMED_REPORT = "named.xml"
 _UNSEEN_SECONDS = 0.5
-_IDLE = ("/bin/sleep", "2147483647")
+_IDLE = ("sleep", "2147483647")
 _PYTEST_FOUND_NO_TESTS = 5
 _FOUND_NO_TESTS = re.compile(r"^(Error: )?No test(s| files) found(, exiting with code 1|$|:)", re.MULTILINE)
 
@@ -89,6 +89,11 @@ class RunSite:
     env: Mapping[str, str] = field(default_factory=dict)
     writable: tuple[Path, ...] = ()
     only: frozenset[str] = WHOLE  # Run just these test files and tests, where the runner allows.
+    prefix: str = ""  # As "a/b/", where the overlay or the clone is of the whole repository around `root`.
+
+    def top_of(self, folder: Path) -> Path:
+        """Goes up from `root`, `upper` or the work tree to where the overlay or the clone begins."""
+        return folder.parents[self.prefix.count("/") - 1] if self.prefix else folder
 
 
 @dataclass(frozen=True)
@@ -219,7 +224,7 @@ class CheckRunner:
         log, due = self.folder.scratch / "busy.log", time.monotonic() + _UNSEEN_SECONDS
         with contextlib.ExitStack() as stack:
             # The supervisor stays within reach only while a job runs.
-            idle = functools.cache(lambda: stack.enter_context(Job(JobSpec(_IDLE, self.tree, {}, log))))
+            idle = functools.cache(lambda: stack.enter_context(Job(JobSpec(_IDLE, self.tree, self.env, log))))
 
             def tick() -> None:
                 if time.monotonic() > due:
@@ -237,7 +242,7 @@ class CheckRunner:
             request.upper = place.upper
             request.logs = [log, *filter(None, [stderr_log])]
             if place.upper:
-                _make_newest(place.upper)
+                _make_newest(place.top_of(place.upper))
             with request.cleanup:
                 collector.prepare(request)
                 if check.junit is None:
@@ -266,27 +271,28 @@ class CheckRunner:
         return job.run(locked, timeout_seconds, lambda running: self._tick(name, running, command.log))
 
     def confined(self, argv: list[str], place: RunSite, *writable: Path, command: str = "") -> list[str]:
+        tree = place.top_of(self.tree)
         if self.protection.level != "none" and command not in self.protection.unconfined:
-            usual = self._usual_confinement()
+            usual = confinement(self.settings, tree, self.folder, self.protection, self.env)
         elif place.overlay:
-            usual = Confinement(self.tree)
+            usual = Confinement(tree)
         else:
             return argv
         # A clone may reach the work tree through links, and must not write to it that way.
-        beside = () if place.root == self.tree else (self.tree,)
+        beside = () if place.root == self.tree else (tree,)
         # An oracle may lay its own tests over protected ones, in its overlay.
         unprotected = beside or "ORACLE" in place.env
         return confine(
             argv,
             replace(
                 usual,
-                tree=place.root,
+                tree=place.top_of(place.root),
                 writable=(*usual.writable, *writable, *place.writable, self._caches),
                 visible=(*usual.visible, *beside, *([] if HOOKS.is_relative_to(place.root) else [HOOKS])),
                 read_only=() if unprotected else usual.read_only,
                 overlay=place.overlay,
-                upper=place.upper,
-                removed=place.removed,
+                upper=place.upper and place.top_of(place.upper),
+                removed=tuple(posixpath.normpath(place.prefix + path) for path in place.removed),
             ),
         )
 

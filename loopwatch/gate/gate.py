@@ -1,6 +1,7 @@
 """Measures a tree: at the baseline, after each lap, and at the stop. It decides nothing."""
 
 import contextlib
+import dataclasses
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -17,14 +18,15 @@ from loopwatch.core.model.measurement import (
 )
 from loopwatch.core.model.settings import Check, Settings
 from loopwatch.core.rules.suite import Expectation
-from loopwatch.gate import expectations, oracle
+from loopwatch.gate import expectations, oracle, outside
 from loopwatch.gate.caveats import find_caveats
 from loopwatch.gate.check_runner import CheckRunner, JobCallback, RunSite
-from loopwatch.gate.expectations import expect
+from loopwatch.gate.expectations import Expectations, expect
 from loopwatch.gate.facts import LapFacts
 from loopwatch.gate.history import GateHistory, GateMemo
 from loopwatch.gate.integrity.stage import Stages
 from loopwatch.gate.integrity.survey import Survey
+from loopwatch.gate.integrity.trials import Trials
 from loopwatch.gate.lap import LapGate
 from loopwatch.gate.remeasure import Remeasurement
 from loopwatch.gate.runners import known_runners
@@ -33,6 +35,7 @@ from loopwatch.gate.watch_mode import WatchModeGuard
 from loopwatch.gate.worktree_trials import WorktreeTrials
 from loopwatch.process.job import Job
 from loopwatch.store.folder import RunFolder
+from loopwatch.workspace.outside import Outside
 from loopwatch.workspace.snapshots import Snapshots
 
 __all__ = ["Gate", "LapFacts"]
@@ -145,6 +148,15 @@ class Gate:
         expected = expect(check, self._settings.gate, survey, self._history, attempt)
         ran = self._runner.check(check, expected, self._runner.log_for(check, attempt, "item"))
         return expectations.as_goal(ran.result)
+
+    def rests_on_outside(self, lap: LapFacts, beside: Outside) -> outside.OutsideFinding | None:
+        """Asks whether the stop needs what laps changed outside the run's folder."""
+        survey = self._look_at(lap.reference, lap.after)
+        expected = Expectations(self._settings.gate, survey, self._history, lap)
+        stages = Stages(self._runner, beside.snapshots, beside.prefix)
+        whole = dataclasses.replace(lap, after=beside.latest)
+        with contextlib.closing(Trials(self._runner, stages, whole, survey, expected)) as trials:
+            return outside.unproven(beside, self._settings, trials)
 
     def keep_passing(self, attempt: int) -> None:
         """This lap was verified, so its passing tests join those that must keep passing."""

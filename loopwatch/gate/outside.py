@@ -6,20 +6,18 @@ the point. If not, that is a doubt and never a violation: a person may have made
 no agent must be told to undo that.
 """
 
+import functools
 import posixpath
-import shlex
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.settings import Check, GateSettings, Settings
 from loopwatch.core.rules.conventions import PathPatterns, Role
-from loopwatch.core.rules.suite import Expectation
-from loopwatch.gate.check_runner import CheckRunner
 from loopwatch.gate.commands import CommandReach
 from loopwatch.gate.integrity.file_kinds import FileKinds, FileRoles
-from loopwatch.gate.integrity.stage import Layer, StageNotFaithful, Stages
+from loopwatch.gate.integrity.stage import Layer, StageNotFaithful
+from loopwatch.gate.integrity.trials import Trials
 from loopwatch.gate.runners import known_runners
 from loopwatch.workspace.contents import SnapshotTexts
 from loopwatch.workspace.outside import Outside
@@ -43,51 +41,32 @@ def forbidden(outside: Outside, gate: GateSettings) -> OutsideFinding | None:
     return OutsideFinding(tuple(files), "That is protected, or out of scope.") if files else None
 
 
-def unproven(
-    outside: Outside, runner: CheckRunner, results: tuple[CheckResult, ...], attempt: int
-) -> OutsideFinding | None:
-    """`runner` works at the top of the repository, and `results` are those of the lap's gate."""
-    gate = runner.settings.gate
+def unproven(outside: Outside, settings: Settings, trials: Trials) -> OutsideFinding | None:
+    """`trials` has a stage of the whole repository."""
+    gate = settings.gate
     may_change = _from_top(outside, gate.tests_may_change)
-    changes = [each for each in outside.by_laps() if outside.from_top(each.path) not in may_change]
-    if not changes:
+    changed = [change.path for change in outside.by_laps() if outside.from_top(change.path) not in may_change]
+    if not changed:
         return None
-    runner.look_at(outside.snapshots.files(outside.reference), [])
-    measured = {result.command: result for result in results}
     for check in {check.run: check for check in (*gate.checks, gate.done) if check}.values():
-        files = _steering(outside, runner.settings, check, [change.path for change in changes])
-        tally = measured[check.run].tests if check.run in measured else None
-        known_failures = len(tally.known) if tally else 0
-        if files and (why := _replay(outside, runner, check, files, known_failures, attempt)):
-            return OutsideFinding(files, why, check.run)
+        if not (files := _steering(outside, settings, check, changed)):
+            continue
+        passes = trials.on_the_best_stage(
+            functools.partial(_passes_as_they_were, outside, trials, check, files)
+        )
+        if not passes:
+            how = "could not be run" if passes is None else "fails"
+            return OutsideFinding(files, f"`{check.run}` {how} on the files as they were.", check.run)
     return None
 
 
-def _replay(
-    outside: Outside,
-    runner: CheckRunner,
-    check: Check,
-    files: tuple[str, ...],
-    known_failures: int,
-    attempt: int,
-) -> str | None:
-    """Says why the check does not pass with the files as they were, if it does not."""
-    unknown = f"`{check.run}` could not be run on the files as they were."
-    stages = Stages(runner, outside.snapshots)
-    method = stages.methods()[0]
-    if method == "clone" and str(runner.tree) in check.run:
-        return unknown  # It would reach past the copy, to the real files.
-    from_top = replace(check, run=f"cd {shlex.quote(outside.prefix)} || exit\n{check.run}", junit=None)
-    log = runner.log_for(check, attempt, "outside")
-    try:
-        with stages.open(method, outside.latest) as stage:
-            place = stage.place(Layer(outside.reference, frozenset(map(outside.from_top, files))))
-            again = runner.check(from_top, Expectation(), log, place).result
-    except StageNotFaithful:
-        return unknown
-    if again.green or (again.tests and 0 < again.tests.failures <= known_failures):
-        return None
-    return f"`{check.run}` fails on the files as they were."
+def _passes_as_they_were(outside: Outside, trials: Trials, check: Check, files: tuple[str, ...]) -> bool:
+    if not trials.passes(check, Layer(outside.reference, frozenset(map(outside.from_top, files))), "outside"):
+        trials.require_control(check)
+        return False
+    if trials.method == "clone" and str(outside.snapshots.tree) in check.run:
+        raise StageNotFaithful  # It reached past the copy, to the real files.
+    return True
 
 
 def _steering(outside: Outside, settings: Settings, check: Check, paths: list[str]) -> tuple[str, ...]:

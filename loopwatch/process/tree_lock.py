@@ -109,14 +109,16 @@ def _folders_to_lock(tree: Path) -> Iterator[Path]:
     yield tree
     below = tree
     for folder in tree.parents:
-        if _is_linked_worktree(below) or _is_common_ground(folder):
+        if _is_worktree(below) or _is_common_ground(folder):
             return
         yield folder
         below = folder
 
 
-def _is_linked_worktree(folder: Path) -> bool:
-    """A linked worktree exists to give its agent a tree of its own, wherever it lies."""
+def _is_worktree(folder: Path) -> bool:
+    """A worktree, ours or git's, exists to give its agent a tree of its own, wherever it lies."""
+    if os.path.exists(folder.parent / f".{folder.name}.worktree-facts"):
+        return True
     try:
         pointer = (folder / ".git").read_bytes()
     except OSError:

@@ -5,12 +5,15 @@ gate.
 import contextlib
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cached_property
 from pathlib import Path
 
-from loopwatch.core.model.events import Event
+from loopwatch.core.model.doubts import Doubt
+from loopwatch.core.model.events import DoubtLapsed, DoubtRaised, Event
 from loopwatch.core.model.usage import Progress
+from loopwatch.core.rules import doubts
+from loopwatch.core.rules.ledger import DoubtLedger
 from loopwatch.gate.runners import known_runners
 from loopwatch.process.job import Job, end_strays
 from loopwatch.process.tree_lock import TreeLock, holder_of, lock_tree
@@ -78,6 +81,18 @@ class RunContext:
     def record(self, event: Event) -> None:
         self._journal.append(event)
         announce(self.folder, self.run, event, self.shell_env)
+
+    def review_doubts(self, in_question: Callable[[Doubt], bool], drafts: Collection[Doubt]) -> None:
+        """Enters the whole answer to a question in the ledger, and records what that changes."""
+        standing = doubts.standing(self.run)
+        ledger = DoubtLedger(standing, self.run.doubts.accepted, doubts.next_number(self.run))
+        ledger.review(in_question, drafts)
+        findings = ledger.findings()
+        for doubt in standing:
+            if doubt.id not in findings.standing:
+                self.record(DoubtLapsed(time.time(), doubt.id))
+        for doubt in findings.written:
+            self.record(DoubtRaised(time.time(), doubt))
 
     def show(self, progress: Progress) -> None:
         self.shown = progress

@@ -322,7 +322,7 @@ def try_stop(context: RunContext, settings: Settings | None = None) -> None:
     if not run.pending.archive:
         conditions.review(context)  # Another shell may have taken over since the lap was gated.
     worktree.doubt_blind_checks(context)
-    outside.review_stop(context, Ticker(context))
+    outside.review_stop(context, gate, _facts(context, lap, lap.measurement.snapshot))
     # A later story may have broken an earlier one.
     earlier = [entry.item for entry in run.items if entry.item.done and entry.credited_in not in (None, lap)]
     red = [

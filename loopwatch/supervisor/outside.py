@@ -1,16 +1,14 @@
 """Counts what laps change elsewhere in the repository as their work, and doubts a stop that rests on it."""
 
-import time
+import functools
 
 from msgspec.structs import replace
 
 from loopwatch.base.text import listed
-from loopwatch.core.model import events
 from loopwatch.core.model.doubts import Doubt
 from loopwatch.core.model.measurement import Change, DiffSize, Measurement
-from loopwatch.core.rules import doubts
 from loopwatch.gate import outside as outside_gate
-from loopwatch.gate.check_runner import CheckRunner, JobCallback
+from loopwatch.gate.gate import Gate, LapFacts
 from loopwatch.gate.outside import OutsideFinding
 from loopwatch.supervisor.context import RunContext
 from loopwatch.workspace.outside import Outside, is_outside
@@ -29,9 +27,7 @@ def look_after_lap(context: RunContext) -> list[Change]:
         return []
     work = context.outside.look_after_lap()
     changed = {change.path for change in context.outside.by_laps()}
-    for doubt in _standing(context):
-        if changed.isdisjoint(doubt.files):
-            context.record(events.DoubtLapsed(time.time(), doubt.id))
+    context.review_doubts(lambda doubt: _is_about_outside(doubt) and changed.isdisjoint(doubt.files), ())
     return work
 
 
@@ -60,28 +56,19 @@ def with_work(context: RunContext, measurement: Measurement, work: list[Change])
     return replace(measurement, work=(*measurement.work, *work), total=total, fingerprint=fingerprint)
 
 
-def review_stop(context: RunContext, tick: JobCallback) -> None:
-    run, outside = context.run, context.outside
+def review_stop(context: RunContext, gate: Gate, lap: LapFacts) -> None:
+    outside = context.outside
     if outside is None:
         return
-    lap = run.laps[-1]
-    top = outside.snapshots.tree
-    runner = CheckRunner(
-        run.settings, top, context.folder, context.env, run.protection, context.tree_lock, tick
-    )
-    findings = [
-        outside_gate.forbidden(outside, run.settings.gate),
-        outside_gate.unproven(outside, runner, lap.checks, lap.attempt),
-    ]
-    wanted = [_doubt(context, outside, finding) for finding in findings if finding]
-    for doubt in _standing(context):
-        same = [each for each in wanted if (each.summary, each.detail) == (doubt.summary, doubt.detail)]
-        if same:
-            wanted.remove(same[0])
-        else:
-            context.record(events.DoubtLapsed(time.time(), doubt.id))
-    for doubt in wanted:
-        context.record(events.DoubtRaised(time.time(), replace(doubt, id=doubts.next_id(run))))
+    findings = {
+        "forbidden_outside": outside_gate.forbidden(outside, context.run.settings.gate),
+        "rests_on_outside": gate.rests_on_outside(lap, outside),
+    }
+    # An earlier release stored these with no question. They are asked again.
+    context.review_doubts(lambda doubt: _is_about_outside(doubt) and not doubt.question, ())
+    for question, finding in findings.items():
+        drafts = [_doubt(context, outside, question, finding)] if finding else []
+        context.review_doubts(functools.partial(_is_raised_by, question), drafts)
 
 
 def put_back(context: RunContext, reverted: list[Doubt]) -> None:
@@ -90,20 +77,20 @@ def put_back(context: RunContext, reverted: list[Doubt]) -> None:
         context.outside.put_back(files)
 
 
-def _standing(context: RunContext) -> list[Doubt]:
-    return [
-        doubt
-        for doubt in doubts.standing(context.run)
-        if doubt.kind == "unproven" and doubt.files and all(map(is_outside, doubt.files))
-    ]
+def _is_about_outside(doubt: Doubt) -> bool:
+    return doubt.kind == "unproven" and bool(doubt.files) and all(map(is_outside, doubt.files))
 
 
-def _doubt(context: RunContext, outside: Outside, finding: OutsideFinding) -> Doubt:
+def _is_raised_by(question: str, doubt: Doubt) -> bool:
+    return doubt.question == question
+
+
+def _doubt(context: RunContext, outside: Outside, question: str, finding: OutsideFinding) -> Doubt:
     patch = list(outside.diff_lines(finding.files))
     shown = patch[:_PATCH_LINES]
     if len(patch) > _PATCH_LINES:
-        # Accepting covers this change alone, so the text must differ when the part that is cut does.
-        shown.append(f"[{len(patch) - _PATCH_LINES} more lines of change {outside.fingerprint()[:8]}]")
+        shown.append(f"[{len(patch) - _PATCH_LINES} more lines]")
+    now = outside.snapshots.objects.entries(outside.latest)
     return Doubt(
         id="",
         kind="unproven",
@@ -114,4 +101,6 @@ def _doubt(context: RunContext, outside: Outside, finding: OutsideFinding) -> Do
         after=context.run.trees.latest,
         detail="\n".join(shown),
         command=finding.command,
+        question=question,
+        changes={path: str(now.get(outside.from_top(path))) for path in finding.files},
     )

@@ -1,6 +1,7 @@
 """Finishes a run's worktree, and finds out before the first lap whether the checks really work in it."""
 
 import time
+from typing import Final
 
 from loopwatch.base.text import one_line
 from loopwatch.core.model import events
@@ -8,13 +9,13 @@ from loopwatch.core.model.doubts import Doubt
 from loopwatch.core.model.measurement import Baseline
 from loopwatch.core.model.notices import Caveat, Notice
 from loopwatch.core.model.usage import Progress
-from loopwatch.core.rules import doubts
 from loopwatch.core.state.run import ENDED
 from loopwatch.gate.gate import Gate
 from loopwatch.gate.worktree_trials import is_left_broken, mend_broken_source
 from loopwatch.supervisor.context import Cancelled, RunContext
 
 _SHOW_SECONDS = 0.25
+_BLIND: Final = "blind_to_worktree"
 _BLIND_ADVICE = "It may be reading your own folder: through an install, a server or a path in a script."
 
 
@@ -89,7 +90,7 @@ def blind_checks(context: RunContext, gate: Gate, baseline: Baseline) -> list[Ca
         return []
     error = "it stays green when the worktree's source is broken"
     return [
-        Caveat("blind_to_worktree", command, error, _BLIND_ADVICE)
+        Caveat(_BLIND, command, error, _BLIND_ADVICE)
         for command in gate.worktree_trials(baseline).green_when_broken()
     ]
 
@@ -98,26 +99,23 @@ def doubt_blind_checks(context: RunContext) -> None:
     """Call it at the stop. A check that reports no tests may never have been meant to read the source."""
     run = context.run
     assert run.baseline
-    blind = {caveat.command for caveat in run.baseline.caveats if caveat.kind == "blind_to_worktree"}
+    blind = {caveat.command for caveat in run.baseline.caveats if caveat.kind == _BLIND}
     in_use = {check.run for check in (*run.settings.gate.checks, run.settings.gate.done) if check}
     with_tests = {
         check.command for check in (*run.baseline.checks, run.baseline.done) if check and check.tests
     }
-    wanted = blind & in_use & with_tests
-    for doubt in doubts.standing(run):
-        if doubt.detail != _BLIND_ADVICE:
-            continue
-        if doubt.command not in wanted:
-            context.record(events.DoubtLapsed(time.time(), doubt.id))
-        wanted.discard(doubt.command)
-    for command in sorted(filter(None, wanted)):
-        doubt = Doubt(
-            id=doubts.next_id(run),
+    drafts = [
+        Doubt(
+            id="",
             kind="unproven",
             lap=run.laps[-1].number,
             summary=f"The tests of `{one_line(command, 80)}` passed with the worktree's source broken.",
             detail=_BLIND_ADVICE,
             command=command,
             why_no_revert="no file was changed",
+            question=_BLIND,
+            changes={command: ""},
         )
-        context.record(events.DoubtRaised(time.time(), doubt))
+        for command in sorted(filter(None, blind & in_use & with_tests))
+    ]
+    context.review_doubts(lambda doubt: doubt.question == _BLIND, drafts)

@@ -1,6 +1,6 @@
 """The rest of the repository, for a run in one of its sub-folders.
 
-A second shadow holds snapshots of the whole repository. Two of them are remembered: `latest`, the last that
+The run's store also holds snapshots of the whole repository. Two are remembered: `latest`, the last that
 was taken, and `reference`, the repository as it would be if no lap had run. What changes between laps is a
 person's, and what changes in the folder of another run is that run's. Both are grafted into the reference, so
 what is left between the two is this run's doing.
@@ -57,6 +57,7 @@ class Outside:
         if place[0] == Path.home().resolve() or user_git(tree).ask("check-ignore", "-q", ".") is not None:
             return None
         snapshots = Snapshots.create(folder.path / "outside.git", place[0])
+        Snapshots.create(folder.shadow, tree).share_store_with(snapshots.shadow)
         snapshots.watch(list(watched))
         return cls(folder, snapshots, place[1])
 

@@ -13,7 +13,7 @@ SETUP_SECONDS = 3600
 _POLL_SECONDS = 0.02
 _SHOWN_BYTES = 400
 # A keeper ends all that is left once its command has ended, so this shell outlives the one that it starts.
-_WRAPPER = '/bin/sh -c "$1"; echo "$? $$" > "$2"; exec /bin/sleep 2147483647'
+_WRAPPER = '/bin/sh -c "$1"; echo "$? $$" > "$2"; exec sleep 2147483647'
 
 
 def run_setup(

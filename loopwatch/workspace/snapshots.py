@@ -11,6 +11,7 @@ import functools
 import hashlib
 import os
 import posixpath
+import shutil
 from collections.abc import Collection, Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -85,13 +86,23 @@ class Snapshots:
         """Returns snapshots of a copy of the tree, with these rules and objects and their own index."""
         make_private(shadow / "info")
         make_private(shadow / "refs")
-        if not (shadow / "objects").is_symlink():
-            (shadow / "objects").symlink_to(os.path.relpath(self.shadow / "objects", shadow.resolve()))
+        self.share_store_with(shadow)
         for name in _RULE_FILES:
             ours, theirs = self.shadow / name, shadow / name
             if ours.exists() and not (theirs.exists() and theirs.read_bytes() == ours.read_bytes()):
                 write_private(theirs, ours.read_bytes(), sync=True)
         return Snapshots(shadow, tree)
+
+    def share_store_with(self, shadow: Path) -> None:
+        """Has another shadow keep its snapshots here, with any that it has already."""
+        theirs, ours = shadow / "objects", self.shadow / "objects"
+        if theirs.is_symlink():
+            return
+        for file in sorted(theirs.glob("*/*"), key=lambda file: file.suffix == ".idx"):  # After their packs.
+            with contextlib.suppress(FileExistsError):
+                os.link(file, make_private(ours / file.parent.name) / file.name)
+        shutil.rmtree(theirs, ignore_errors=True)
+        theirs.symlink_to(os.path.relpath(ours, shadow.resolve()))
 
     def watch(self, patterns: Sequence[str]) -> None:
         """Has later snapshots take in the files that match, even ignored ones. It adds to earlier calls."""

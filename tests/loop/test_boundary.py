@@ -43,6 +43,7 @@ def test_a_test_edited_above_the_folder_confirms_nothing_and_can_be_put_back(rep
     printed = run_in(repo, "app", f"echo '# tidy' >> m.py; {cheat}; claim", "--done", done, expect=2).stdout
     [doubt] = doubts(repo, "app")
     assert (doubt.kind, doubt.files) == ("unproven", (path,)) and "◆ ready for review" in printed
+    assert "fails on the files as they were" in doubt.summary
 
     repo.loopwatch("revert", "app", path, expect=0)
     repo.wait_for("paused", "app")
@@ -52,9 +53,12 @@ def test_a_test_edited_above_the_folder_confirms_nothing_and_can_be_put_back(rep
 
 @pytest.mark.slow
 @pytest.mark.portable
-def test_a_script_above_the_folder_is_a_test_too_and_a_person_can_accept_its_change(repo):
+@pytest.mark.parametrize("sandbox", ["auto", "off"])  # With none, the trial is made in a clone.
+def test_a_script_above_the_folder_is_a_test_too_and_a_person_can_accept_its_change(repo, sandbox):
     repo.write("scripts/verify", "exit 1\n")
-    run_in(repo, "web", "echo 'exit 0' > ../scripts/verify", "--done", "sh ../scripts/verify", expect=2)
+    flags = ("--done", "sh ../scripts/verify", "--sandbox", sandbox)
+    run_in(repo, "web", "echo 'exit 0' > ../scripts/verify", *flags, expect=2)
+    assert "fails on the files as they were" in doubts(repo, "web")[0].summary
     assert "+++ b/../scripts/verify\n@@ -1 +1 @@\n-exit 1\n+exit 0\n" in repo.loopwatch("diff", "web").stdout
     repo.loopwatch("accept", "web", "d1", expect=0)
     repo.wait_for("done", "web")

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -48,6 +48,11 @@ class Layer:
                 contents[path] = content
         return Layer(self.snapshot, self.paths.difference(files), contents, frozenset(absent))
 
+    def under(self, prefix: str) -> "Layer":
+        """Moves what lies on top into a sub-folder. `paths` count from the snapshot's top already."""
+        contents = {prefix + path: content for path, content in self.contents.items()}
+        return Layer(self.snapshot, self.paths, contents, frozenset(prefix + path for path in self.absent))
+
     def with_broken(self, paths: Iterable[str]) -> "Layer":
         """Makes these files fail whatever runs them."""
         chosen = list(paths)[:_MOST_BROKEN_FILES]
@@ -56,12 +61,14 @@ class Layer:
 
 class Stage:
     def __init__(
-        self, method: Method, folder: Path, runner: CheckRunner, snapshots: Snapshots, now: str
+        self, method: Method, folder: Path, runner: CheckRunner, snapshots: Snapshots, now: str, prefix: str
     ) -> None:
-        self.method = method
+        self.method, self._prefix = method, prefix
+        self._site = RunSite(runner.tree, prefix=prefix)
+        self._top = self._site.top_of(runner.tree)
         self.folder, self._runner, self._snapshots, self._now = folder, runner, snapshots, now
-        self._clone = folder / "clone" / (runner.tree.name or "tree")
-        self._repointer = Repointer([runner.tree], self._clone)
+        self._clone = folder / "clone" / (self._top.name or "tree")
+        self._repointer = Repointer([self._top], self._clone)
         self._laid: frozenset[str] = frozenset()
         self._uppers = 0
 
@@ -70,18 +77,19 @@ class Stage:
 
         That is good until the next call.
         """
-        env = dict(env or {})
+        env, layer = dict(env or {}), layer.under(self._prefix)
         if "CARGO_TARGET_DIR" in self._runner.env:  # cargo would take a build from here for the tree's own.
             env["CARGO_TARGET_DIR"] = str(self.folder / "target")
             (self.folder / "target").mkdir(exist_ok=True)
-        writable = (self.folder / "target",)
+        site = replace(self._site, env=env, writable=(self.folder / "target",))
         if self.method == "overlay":
             self._uppers += 1
             upper = self.folder / f"upper{self._uppers}"
-            upper.mkdir()
-            removed = self._absent(layer)
+            (upper / self._prefix).mkdir(parents=True)
+            way_up = "../" * self._prefix.count("/")
+            removed = tuple(way_up + path for path in self._absent(layer))
             self._write(layer, upper)
-            return RunSite(self._runner.tree, True, upper, removed, env, writable)
+            return replace(site, overlay=True, upper=upper / self._prefix, removed=removed)
         if not self._clone.exists():
             self._copy_tree()
         for each in (Layer(self._now, self._laid - layer.files), layer):
@@ -90,9 +98,8 @@ class Stage:
                     checkout.remove(self._clone, path)
             self._write(each, self._clone)
         self._laid = layer.files
-        return RunSite(
-            self._clone, env=self._repointer.environment(self._runner.env) | env, writable=writable
-        )
+        env = self._repointer.environment(self._runner.env) | env
+        return replace(site, root=self._clone / self._prefix, env=env)
 
     def _absent(self, layer: Layer) -> tuple[str, ...]:
         absent = layer.absent
@@ -113,7 +120,7 @@ class Stage:
         """Copies the whole tree, ignored files too: the checks need their virtualenv and node_modules."""
         with self._runner.busy_with("copy for a") as tick:
             try:
-                copy_tree(self._runner.tree, self._clone, self._repointer, lambda copied, total: tick())
+                copy_tree(self._top, self._clone, self._repointer, lambda copied, total: tick())
             except LoopwatchError as error:
                 raise StageNotFaithful from error
 
@@ -121,8 +128,9 @@ class Stage:
 class Stages:
     """Tries the ways in which a stage can be had here, the best first."""
 
-    def __init__(self, runner: CheckRunner, snapshots: Snapshots) -> None:
-        self._runner, self._snapshots = runner, snapshots
+    def __init__(self, runner: CheckRunner, snapshots: Snapshots, prefix: str = "") -> None:
+        """With a `prefix`, the snapshots are of the whole repository, and the runner works in that folder."""
+        self._runner, self._snapshots, self._prefix = runner, snapshots, prefix
         self._overlay_works: bool | None = None
 
     def methods(self) -> tuple[Method, ...]:
@@ -133,7 +141,7 @@ class Stages:
     @contextlib.contextmanager
     def open(self, method: Method, now: str) -> Iterator[Stage]:
         with self._runner.temporary() as folder:
-            yield Stage(method, folder, self._runner, self._snapshots, now)
+            yield Stage(method, folder, self._runner, self._snapshots, now, self._prefix)
 
     def _try_overlay(self) -> bool:
         """Tries an overlay on this very tree, since not every file system can lie under one."""
