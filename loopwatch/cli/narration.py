@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from collections.abc import Iterator
 
 from loopwatch.base.errors import Refused
 from loopwatch.base.text import count, one_line
@@ -61,7 +62,8 @@ def tell(clients: list[RunClient], told: dict[str, int] | None = None) -> dict[s
 
 def conclude(client: RunClient, *, laps: int = 0) -> None:
     """Prints where the run stands, with its last `laps`, and what can be done next."""
-    run, now = client.run, time.time()
+    run = client.run
+    now = time.time()
     mark, style = status_mark(run)
     state = explain.standing(run)
     if run.archived:
@@ -74,56 +76,79 @@ def conclude(client: RunClient, *, laps: int = 0) -> None:
     say_rows([row for row in _facts(client, now) if row[1]])
 
 
-def _facts(client: RunClient, now: float) -> list[tuple[str, str]]:
-    run, lap = client.run, client.run.last
+def _facts(client: RunClient, now: float) -> Iterator[tuple[str, str]]:
+    run = client.run
+    card = card_of(run, now)
+    yield from external_text.summary_rows(run)
+    if run.blocked_by and not run.escalation:
+        yield "Blocked by", one_line(run.blocked_by.block.message)
+    if card:
+        yield from _in_question(card)
+    yield from workers.status_rows(run, client.progress)
+    yield from _parked(run)
+    yield from _doubts(run, now)
+    yield from questions.status_rows(run)
+    yield from _work(run)
+    if card:
+        yield from _said_and_measured(card)
+    else:
+        yield from _measured_at_the_stop(run)
+    yield from _spend(client, now)
+    yield from notices.status_rows(run)
+    yield from _loose_ends(client)
+    yield "Next", _next_steps(run, now)
+
+
+def _work(run: Run) -> Iterator[tuple[str, str]]:
+    for text in work.heads_up_lines(run):
+        yield "Heads-up", text
+    yield "Plan", "\n".join([explain.plan_summary(run), *_finished_items(run)])
+    yield "Draft", "\n".join(map(visible, work.draft_text(run).split("\n")))
+    for text in work.backlog_lines(run):
+        yield "Backlog", text
+    for text in second_opinion.lines(run):
+        yield "Reviewer", text
+
+
+def _measured_at_the_stop(run: Run) -> Iterator[tuple[str, str]]:
+    lap = run.last
+    if lap is None or lap.confirmation is None or run.status in ACTIVE:
+        return
+    yield "Measured", lap_text.evidence(lap)
+    oracle = lap.confirmation.oracle
+    if oracle and not oracle.passed:
+        yield "Oracle", oracle.detail
+
+
+def _spend(client: RunClient, now: float) -> Iterator[tuple[str, str]]:
+    run = client.run
     spent = budget.spent_so_far(run, client.progress, now)
-    gauges = [
-        f"{gauge.name} {gauge.used_text}" + (gauge.of_limit if gauge.limit and gauge.used is not None else "")
-        for gauge in budget.gauges(run, spent)[:4]
-    ]
+    gauges = []
+    for gauge in budget.gauges(run, spent)[:4]:
+        of_limit = gauge.of_limit if gauge.limit and gauge.used is not None else ""
+        gauges.append(f"{gauge.name} {gauge.used_text}{of_limit}")
     if spent.notional:
         gauges.append(budget.flat_rate_note(spent))
     if spent.allowance is not None:
         gauges.append(f"{spent.allowance:.0%} of the subscription used")
-    card = card_of(run, now)
-    at_stop = lap if lap and lap.confirmation and run.status not in ACTIVE and card is None else None
-    oracle = at_stop.confirmation.oracle if at_stop and at_stop.confirmation else None
-    return [
-        *external_text.summary_rows(run),
-        (
-            "Blocked by",
-            one_line(run.blocked_by.block.message) if run.blocked_by and not run.escalation else "",
-        ),
-        *(_in_question(card) if card else ()),
-        *workers.status_rows(run, client.progress),
-        *_parked(run),
-        *_doubts(run, now),
-        *questions.status_rows(run),
-        *(("Heads-up", text) for text in work.heads_up_lines(run)),
-        ("Plan", "\n".join([explain.plan_summary(run), *_finished_items(run)])),
-        ("Draft", "\n".join(map(visible, work.draft_text(run).split("\n")))),
-        *(("Backlog", text) for text in work.backlog_lines(run)),
-        *(("Reviewer", text) for text in second_opinion.lines(run)),
-        *(_said_and_measured(card) if card else ()),
-        ("Measured", lap_text.evidence(at_stop) if at_stop else ""),
-        ("Oracle", oracle.detail if oracle and not oracle.passed else ""),
-        ("Spent", ", ".join(gauges)),
-        ("Spent in chat", visit_text.chat_spend(run)),
-        ("Forecast", spend.outlook(run, spent, now)),
-        *notices.status_rows(run),
-        ("Unread", lap_text.diff_size(run.review.unreviewed) if run.review.unreviewed.files else ""),
-        (
-            "Messages",
-            f"{len(run.pending.messages)} not yet given to the agent"
-            if run.pending.messages and run.status not in ENDED
-            else "",
-        ),
-        ("Settings", _edited(client)),
-        ("Work tree", run.tree if run.settings.worktree else ""),
-        ("Landed", landed_words(client.state.landed) if client.state.landed else ""),
-        ("Target", target_moved(client.state.target_moved) if client.state.target_moved else ""),
-        ("Next", _next_steps(run, now)),
-    ]
+    yield "Spent", ", ".join(gauges)
+    yield "Spent in chat", visit_text.chat_spend(run)
+    yield "Forecast", spend.outlook(run, spent, now)
+
+
+def _loose_ends(client: RunClient) -> Iterator[tuple[str, str]]:
+    run = client.run
+    if run.review.unreviewed.files:
+        yield "Unread", lap_text.diff_size(run.review.unreviewed)
+    if run.pending.messages and run.status not in ENDED:
+        yield "Messages", f"{len(run.pending.messages)} not yet given to the agent"
+    yield "Settings", _edited(client)
+    if run.settings.worktree:
+        yield "Work tree", run.tree
+    if client.state.landed:
+        yield "Landed", landed_words(client.state.landed)
+    if client.state.target_moved:
+        yield "Target", target_moved(client.state.target_moved)
 
 
 def _finished_items(run: Run) -> list[str]:
@@ -140,7 +165,7 @@ def _said_and_measured(card: EscalationCard) -> list[tuple[str, str]]:
     measured = []
     for fact in card.measured:
         measured.append(f"{_FACT_MARKS[fact.good]} {fact_in_words(fact)}")
-        measured += [f"  {each}" for each in fact.lines]
+        measured += [f"  {line}" for line in fact.lines]
     return [("Agent said", _agent_said(card.said) if card.said else ""), ("Measured", "\n".join(measured))]
 
 

@@ -76,7 +76,7 @@ def _node(project: Project) -> list[str]:
         called = _with_those_it_calls(name, scripts)
         program = next((word for word in scripts[name].split() if "=" not in word), "")
         is_installed = project.runnable(f"node_modules/.bin/{program}") or project.runnable(program)
-        if program and is_installed and not any(_UNFIT_FLAG.search(scripts[each]) for each in called):
+        if program and is_installed and not any(_UNFIT_FLAG.search(scripts[other]) for other in called):
             fit[name] = called - {name}
     run_by_another = set().union(*fit.values())
     return [f"{manager} run {name}" for name in fit if name not in run_by_another]

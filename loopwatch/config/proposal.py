@@ -1,7 +1,7 @@
 """What a project's files suggest for a loop, and the loopwatch.toml that says so."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from loopwatch.base.errors import BadInput
@@ -103,38 +103,49 @@ def settings_text(draft: Draft, *, placeholder: bool = True) -> str:
     command = "loopwatch run" if has_work else 'loopwatch run "your goal"'
     lines = [
         f"# Start this loop with `{command}`. Flags override the file.",
-        _line("prompt", draft.prompt, "", "sent word for word on every lap")
-        if draft.prompt
-        else _line("goal", draft.goal, "Add CSV export.", 'or: prompt = "PROMPT.md"'),
-        _line("state", draft.state, "STATE.md", "the agent's notes, carried from lap to lap"),
-        _line("plan", draft.plan, "PLAN.md", "checkboxes or a prd.json: one item a lap"),
-        *_if_given(draft),
-        _line("notify", "", "ntfy://my-topic", "an Apprise URL, or a command that reads JSON"),
+        *_top_lines(draft),
         "\n[agent]",
-        _line(
-            "name",
-            draft.agent or ("" if draft.command else AGENT_NAMES[0]),
-            AGENT_NAMES[0],
-            ", ".join(AGENT_NAMES),
-        ),
-        _line("command", draft.command, "./agent.sh", "in place of name: any program; prompt on stdin"),
-        *([_line("model", draft.model, "", "by default, the agent's own")] if draft.model else []),
+        *_agent_lines(draft),
         "\n[gate]",
-        _line("done", draft.done, "./acceptance.sh", "fails now, and passes when the goal is met"),
-        _line(
-            "checks",
-            checks,
-            ("make test",),
-            "must pass after every lap" if draft.checks or draft.done else "none was found: put yours here",
-        ),
-        _line("protect", (), ("migrations/",), "the agent may not change these"),
+        *_gate_lines(draft, checks),
         "\n[budget]",
-        _line("laps", _number(draft.laps), 20, 'these are the defaults; "none" lifts one'),
-        _line("time", draft.time, "8h", 'also: until = "07:00"'),
-        *([_line("until", draft.until, "", "by the clock")] if draft.until else []),
-        _line("cost", _number(draft.cost), 25, "US dollars; the default counts only billed ones"),
+        *_budget_lines(draft),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _top_lines(draft: Draft) -> Iterator[str]:
+    if draft.prompt:
+        yield _line("prompt", draft.prompt, "", "sent word for word on every lap")
+    else:
+        yield _line("goal", draft.goal, "Add CSV export.", 'or: prompt = "PROMPT.md"')
+    yield _line("state", draft.state, "STATE.md", "the agent's notes, carried from lap to lap")
+    yield _line("plan", draft.plan, "PLAN.md", "checkboxes or a prd.json: one item a lap")
+    yield from _if_given(draft)
+    yield _line("notify", "", "ntfy://my-topic", "an Apprise URL, or a command that reads JSON")
+
+
+def _agent_lines(draft: Draft) -> Iterator[str]:
+    default_name = "" if draft.command else AGENT_NAMES[0]
+    yield _line("name", draft.agent or default_name, AGENT_NAMES[0], ", ".join(AGENT_NAMES))
+    yield _line("command", draft.command, "./agent.sh", "in place of name: any program; prompt on stdin")
+    if draft.model:
+        yield _line("model", draft.model, "", "by default, the agent's own")
+
+
+def _gate_lines(draft: Draft, checks: tuple[str, ...]) -> Iterator[str]:
+    yield _line("done", draft.done, "./acceptance.sh", "fails now, and passes when the goal is met")
+    note = "must pass after every lap" if draft.checks or draft.done else "none was found: put yours here"
+    yield _line("checks", checks, ("make test",), note)
+    yield _line("protect", (), ("migrations/",), "the agent may not change these")
+
+
+def _budget_lines(draft: Draft) -> Iterator[str]:
+    yield _line("laps", _number(draft.laps), 20, 'these are the defaults; "none" lifts one')
+    yield _line("time", draft.time, "8h", 'also: until = "07:00"')
+    if draft.until:
+        yield _line("until", draft.until, "", "by the clock")
+    yield _line("cost", _number(draft.cost), 25, "US dollars; the default counts only billed ones")
 
 
 def _if_given(draft: Draft) -> list[str]:

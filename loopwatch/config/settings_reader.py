@@ -102,14 +102,18 @@ def read_settings(top: SettingsTable, context: SettingsContext) -> Settings:
         fields.pop("workers", None)  # Another program starts the agent, one lap at a time.
     workers = fields.get("workers", 1)
     _refuse_idle_workers(top, workers, plan)
-    draft: DraftMode = top.get("draft", _draft_mode, "no") if context.ours else "no"
-    reviewer = top.get("reviewer", lambda value: _reviewer(top, value, agent), None) if context.ours else None
+    draft: DraftMode = "no"
+    reviewer = None
+    if context.ours:
+        draft = top.get("draft", _draft_mode, "no")
+        reviewer = top.get("reviewer", lambda value: _reviewer(top, value, agent), None)
     open_items = context.open_items(plan) if plan and draft == "no" else 0
     budget = _budget(
         limits, context, laps_an_item(workers, reviewer) * open_items, context.on_flat_rate(agent)
     )
     budget = replace(budget, laps_follow_plan=bool(plan) and "laps" not in limits.values)
-    if context.ours and draft == "no" and not (gate.lap_checks or gate.files or oracle):
+    needs_a_check = context.ours and draft == "no" and not (gate.files or oracle)
+    if needs_a_check and not gate.lap_checks:
         gate = replace(gate, checks=context.drafted_checks())
     if fields.get("network") is False and fields.get("sandbox") != "strict":
         raise top.error("network", 'only sandbox = "strict" can cut the network.')
@@ -128,7 +132,7 @@ def read_settings(top: SettingsTable, context: SettingsContext) -> Settings:
         writable=tuple(dict.fromkeys(map(context.resolve, writable))),
         **fields,
     )
-    if context.ours and draft == "no" and not (gate.lap_checks or gate.files or oracle):
+    if needs_a_check and not gate.lap_checks:
         raise BadInput(f"{NOTHING_TO_CHECK}\n{DRAFT_OFFER}")
     if context.ours and not (agent.name or agent.shell_line):
         raise BadInput(
@@ -148,11 +152,11 @@ def _refuse_idle_workers(top: SettingsTable, workers: int, plan: str | None) -> 
 
 def _marks_as_letters(name: str) -> str:
     """A regex's \\w leaves out the combining marks that many scripts cannot be written without."""
-    return "".join("a" if unicodedata.category(each).startswith("M") else each for each in name)
+    return "".join("a" if unicodedata.category(letter).startswith("M") else letter for letter in name)
 
 
 def _name_from(folder_name: str) -> str:
-    kept = (each if re.fullmatch(r"[\w.-]", _marks_as_letters(each)) else " " for each in folder_name)
+    kept = (letter if re.fullmatch(r"[\w.-]", _marks_as_letters(letter)) else " " for letter in folder_name)
     return "-".join("".join(kept).split()).strip("-.") or "loop"
 
 
@@ -190,10 +194,10 @@ def _agents(top: SettingsTable, context: SettingsContext) -> tuple[Agent, tuple[
     agent = _agent(first, Agent(), context.default_agent)
     holder = first if "fallback" in first.values else top
     tables: list[SettingsTable] = holder.get(
-        "fallback", lambda value: [table_of("fallback", each) for each in several(value)], []
+        "fallback", lambda value: [table_of("fallback", entry) for entry in several(value)], []
     )
     fallback = tuple(_agent(table, agent, lambda: None) for table in tables)
-    if not all(each.name or each.shell_line for each in fallback):
+    if not all(other.name or other.shell_line for other in fallback):
         raise holder.error("fallback", "each one needs a name, a command or `acp`.")
     return agent, fallback
 
@@ -206,8 +210,10 @@ def _agent(table: SettingsTable, inherited: Agent, default_name: Callable[[], st
     variables = table.table("env")
     prices = table.table("prices")
     blocked = table.table("blocked").allow(get_args(Cause))
+    if not (name or "command" in fields or "acp" in fields):
+        name = default_name()
     return Agent(
-        name=name if name or "command" in fields or "acp" in fields else default_name(),
+        name=name,
         env={key: variables.get(key, variable_value, "") for key in variables.values},
         promise=table.get("promise", _promise, inherited.promise or DEFAULT_PROMISE),
         may_ask=table.get("may_ask", switch, inherited.may_ask),

@@ -163,7 +163,8 @@ class HookLaps(ExternalLaps):
     def _name_the_session(self) -> None:
         loop = self._loop
         if not self.sessions and loop.transcript and os.path.isfile(loop.transcript):
-            born, path = self.run.created.at, Path(loop.transcript)
+            born = self.run.created.at
+            path = Path(loop.transcript)
             self.sessions = [Session("claude", None, born, headless=False, name=loop.session, path=path)]
 
     def _await_transcript(self) -> None:

@@ -51,7 +51,8 @@ def project_folder(event: HookEvent) -> Path:
 
 def other_worktree(event: HookEvent, tree: Path) -> Path | None:
     """Returns where the agent is, if that is another work tree of the repository that `tree` is in."""
-    here, there = _checkout_around(Path(event.cwd or ".").resolve()), _checkout_around(tree)
+    here = _checkout_around(Path(event.cwd or ".").resolve())
+    there = _checkout_around(tree)
     if here is None or there is None or here == there:
         return None
     shared = [

@@ -60,7 +60,8 @@ def _at_prompt(event: HookEvent, local: LocalRun | None) -> HookAnswer:
     if local and session_runs.has_had_a_turn(local.run):
         _await_gate(local)
         if event.is_a_wake_up and _goes_on_when_woken(local):
-            loop, prompt = session_runs.describe_session(event), local.run.external.last_prompt
+            loop = session_runs.describe_session(event)
+            prompt = local.run.external.last_prompt
             _send(local, commands.BeginTurn(loop, prompt, woken=True))
             return HookAnswer()
         _ungated_mark(local).touch(0o600)

@@ -55,12 +55,15 @@ class DoctorContext:
 
 def examine(send_alert: bool) -> list[HealthCheck]:
     folder = Path.cwd()
-    loops, error = [], None
+    loops = []
+    error = None
     try:
         loops = [loop.settings for loop in load_loops(folder, None, {}, ours=False).members]
     except LoopwatchError as refusal:
         error = str(refusal)
-    visit = DoctorContext(folder, dict(os.environ), loops, error, send_alert)
+    visit = DoctorContext(
+        folder=folder, env=dict(os.environ), loops=loops, settings_error=error, send_alert=send_alert
+    )
     return [finding for check in CHECKS for finding in check(visit)]
 
 
@@ -83,7 +86,7 @@ def _repository(folder: Path) -> HealthCheck:
     try:
         top = Path(user_git(folder).line("rev-parse", "--show-toplevel"))
     except GitFailed as error:
-        holder = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
+        holder = next((place for place in (folder, *folder.parents) if (place / ".git").exists()), None)
         if holder is None:
             detail = "This folder is in no git repository. Loops work, but `land` and --worktree need one."
             return HealthCheck("repository", "warning", detail, "Run `git init`, and commit.")
@@ -129,7 +132,8 @@ def _agents(visit: DoctorContext) -> Iterator[HealthCheck]:
 
 
 def _agent(agent: Agent, visit: DoctorContext) -> HealthCheck:
-    name, env = agent.label, registry.environment(agent, visit.env)
+    name = agent.label
+    env = registry.environment(agent, visit.env)
     if agent.shell_line:
         if program := missing_program(agent.shell_line, env):
             return HealthCheck(
@@ -155,7 +159,8 @@ def _agent(agent: Agent, visit: DoctorContext) -> HealthCheck:
 
 
 def _login(agent: Agent, env: Mapping[str, str], folder: Path) -> str:
-    login, logged_in = registry.login_of(agent, env, folder), registry.KINDS[agent.label].is_logged_in(env)
+    login = registry.login_of(agent, env, folder)
+    logged_in = registry.KINDS[agent.label].is_logged_in(env)
     ceiling = units.money(DEFAULT_COST)
     if login == "flat_rate":
         return f"On a subscription: by default a run stops only at {ceiling} of billed extra usage."
@@ -227,7 +232,7 @@ def _alerts(visit: DoctorContext) -> Iterator[HealthCheck]:
         with contextlib.suppress(OSError), tempfile.TemporaryDirectory(prefix="loopwatch-") as scratch:
             log = RunFolder(Path(scratch))
             deliver(trial_notification(notify, log, visit.folder, visit.env, time.time()))
-            results += sorted(deliveries.deliveries(log), key=lambda each: each.to)
+            results += sorted(deliveries.deliveries(log), key=lambda delivery: delivery.to)
     if not results and not phone_may_be_set_up():
         fix = f"Set `notify` in {SETTINGS_FILE} to a command or a URL."
         yield HealthCheck("alert", "problem", "There is no desktop and no notifier, so none was sent.", fix)

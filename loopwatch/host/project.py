@@ -139,19 +139,22 @@ def saved_draft(folder: Path) -> Draft:
     return Draft(**values)
 
 
+def _refuse_if_incomplete(draft: Draft, folder: Path) -> None:
+    if not (draft.goal or draft.prompt or draft.plan):
+        raise BadInput("Give a goal.")
+    if not (draft.done or draft.checks or draft.draft or new_work.drafted_checks(folder)):
+        raise BadInput("Give a check or a done command, or have the plan drafted with its checks.")
+    if not (draft.agent or draft.command):
+        raise BadInput("Give an agent: its name, or any command.")
+
+
 def launch(folder: Path, draft: Draft, *, save: bool) -> list[LocalRun]:
     """A settings file that exists is never changed: what differs from it holds for this run alone."""
     from loopwatch.host.start import start
 
     saved = saved_draft(folder) if has_settings(folder) else None
-    has_checks = draft.done or draft.checks or draft.draft or new_work.drafted_checks(folder)
-    for missing, problem in (
-        (not (draft.goal or draft.prompt or draft.plan), "Give a goal."),
-        (not has_checks, "Give a check or a done command, or have the plan drafted with its checks."),
-        (not (draft.agent or draft.command), "Give an agent: its name, or any command."),
-    ):
-        if missing and saved is None:
-            raise BadInput(problem)
+    if saved is None:
+        _refuse_if_incomplete(draft, folder)
     flags = _as_flags(draft, saved or Draft())
     if saved and saved.checks and draft.checks != saved.checks:
         # A check that was left alone keeps what the form does not show: its junit file, timeout and when.

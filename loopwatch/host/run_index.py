@@ -69,7 +69,8 @@ def find_run(name: str | None) -> LocalRun:
             return LocalRun(folder)
     matches = [folder for folder in run_folders(root) if name and folder.id.startswith(name)]
     if len(matches) > 1:
-        raise BadInput(f'"{name}" begins several ids: {", ".join(sorted(match.id for match in matches))}.')
+        ids = ", ".join(sorted(folder.id for folder in matches))
+        raise BadInput(f'"{name}" begins several ids: {ids}.')
     if not matches:
         hint = did_you_mean(name, {created.settings.name for _, created in runs})
         raise NoSuchRun(f'There is no run "{name}".{hint or " `loopwatch list` shows them all."}')

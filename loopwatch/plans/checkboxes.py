@@ -120,7 +120,7 @@ class _Walk:
             here.label = one_line(text, 80)
             return
         task = _task(box, span[0] + 1)
-        sections = [*self.headings.values(), *(each.label for each in self.around if each.label)]
+        sections = [*self.headings.values(), *(outer.label for outer in self.around if outer.label)]
         task.heading = " > ".join(sections)
         task.parent = self._parent_of(task)
         if len(self.lead_in) < 40:
@@ -139,7 +139,7 @@ class _Walk:
         """Returns the task around this one, or else the one whose number it extends: Kiro does not always
         indent 2.1.
         """
-        parent = next((each.task for each in reversed(self.around) if each.task), None)
+        parent = next((outer.task for outer in reversed(self.around) if outer.task), None)
         if label := _LABEL.match(task.title):
             numbered = self.by_label.get(label[1].rpartition(".")[0])
             if parent is None and numbered and numbered.heading == task.heading:
@@ -169,7 +169,7 @@ class _Walk:
         for task in self.tasks:
             if found := _DEPENDS.search(task.title):
                 labels = [word.rstrip(".") for word in re.findall(r"[\w.-]+", found[1])]
-                task.may_depend_on = [self.by_label[each].id for each in labels if each in self.by_label]
+                task.may_depend_on = [self.by_label[label].id for label in labels if label in self.by_label]
 
 
 def _task(box: re.Match[str], line: int) -> Task:

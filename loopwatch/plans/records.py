@@ -143,7 +143,7 @@ def _holds_flags(entries: list[Any], depth: int = 0) -> bool:
             continue
         if Fields(entry).flag:
             return True
-        if depth < _DEEPEST and any(_holds_flags(each.entries, depth + 1) for each in _lists_in(entry)):
+        if depth < _DEEPEST and any(_holds_flags(inner.entries, depth + 1) for inner in _lists_in(entry)):
             return True
     return False
 
@@ -214,17 +214,17 @@ class RecordReader:
                     f"{self._name}: task {place} is {one_line(repr(entry), 40)}, with no field to tick."
                 )
             record = Fields(entry)
-            inner = [each for each in _inner_lists(record) if self._from_line or any(each.records)]
+            inner = [nested for nested in _inner_lists(record) if self._from_line or any(nested.records)]
             if inner and not record.has_state and top_key != "userstories":
                 below = " > ".join(filter(None, (heading, _title(record))))
-                for each in inner:
-                    self._read_list(each.entries, below, parent, depth=depth + 1)
+                for nested in inner:
+                    self._read_list(nested.entries, below, parent, depth=depth + 1)
                 continue
-            task = self._task(record, place, parent, {each.key for each in inner})
+            task = self._task(record, place, parent, {nested.key for nested in inner})
             task.heading = heading
             self.tasks.append(task)
-            for each in inner:
-                self._read_list(each.entries, heading, task, depth=depth + 1)
+            for nested in inner:
+                self._read_list(nested.entries, heading, task, depth=depth + 1)
 
     def _task(self, record: Fields, place: int, parent: Task | None, inner_keys: set[str]) -> Task:
         title = _title(record)
@@ -255,14 +255,14 @@ class RecordReader:
 def _inner_lists(record: Fields) -> list[_TaskList]:
     """Returns the tasks that a record holds. Beside a state of its own, a list with none is only notes."""
     inner = []
-    for each in _lists_in(record.record, _DEEPEST):
-        is_usual = _plain(each.key) in _LIST_KEYS
+    for found in _lists_in(record.record, _DEEPEST):
+        is_usual = _plain(found.key) in _LIST_KEYS
         if record.has_state:
-            counts = is_usual and each.has_state
+            counts = is_usual and found.has_state
         else:
-            counts = (is_usual and bool(each.entries)) or _holds_flags(each.entries)
+            counts = (is_usual and bool(found.entries)) or _holds_flags(found.entries)
         if counts:
-            inner.append(each)
+            inner.append(found)
     return inner
 
 
@@ -335,7 +335,7 @@ def _notes(record: Fields, title: str, inner_keys: set[str]) -> list[str]:
         if plain == "description":
             notes.insert(0, _in_words(value))
         elif isinstance(value, list):
-            notes += [f"{key}:", *(f"- {_in_words(each)}" for each in value)]
+            notes += [f"{key}:", *(f"- {_in_words(part)}" for part in value)]
         else:
             notes.append(f"{key}: {_in_words(value)}")
     return notes

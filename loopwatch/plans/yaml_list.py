@@ -47,7 +47,7 @@ class _AsJson:
         if self._values > PLAN_VALUES:
             raise NotUnderstood(f"{self._name} is too large with its aliases: over {PLAN_VALUES:,} values.")
         if isinstance(value, list):
-            return [self.convert(each) for each in value]
+            return [self.convert(entry) for entry in value]
         if isinstance(value, dict):
             fields = {name: self.convert(inner, name) for name, inner in value.items()}
             merged = fields.pop("<<", None)

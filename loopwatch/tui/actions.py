@@ -26,7 +26,7 @@ from loopwatch.tui.help import Help
 from loopwatch.tui.keys import ACTIONS
 from loopwatch.tui.panes.card import Card
 from loopwatch.tui.panes.loops_pane import LoopsPane
-from loopwatch.tui.panes.output import summary_rows
+from loopwatch.tui.panes.output_pane import summary_rows
 from loopwatch.tui.screen_app import ScreenApp
 from loopwatch.tui.step_in import step_in
 from loopwatch.tui.viewport import MOVES

@@ -17,11 +17,11 @@ from loopwatch.tui.panes.card import Card
 from loopwatch.tui.panes.gate_pane import GatePane
 from loopwatch.tui.panes.graph_pane import GraphPane
 from loopwatch.tui.panes.loops_pane import LoopsPane, Welcome
-from loopwatch.tui.panes.output import OutputPane
+from loopwatch.tui.panes.output_pane import OutputPane
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.panes.plan_pane import PlanPane
 from loopwatch.tui.panes.state_pane import StatePane
-from loopwatch.tui.panes.workers import WorkersPane
+from loopwatch.tui.panes.workers_pane import WorkersPane
 from loopwatch.tui.view import View
 
 # Where each pane goes: side by side from 100 columns up, and below that stacked, with tabs.

@@ -43,9 +43,8 @@ def lines(run: Run) -> tuple[str, ...]:
         if reply := accounts.reply_to(run, finding):
             line += f" The agent: “{one_line(reply, 400)}”"
         found.append(line)
-    ended = [review for review in run.reviews if review.ended]
-    found += [problem(review) for review in ended if review.ended and review.ended.problem]
-    clean = [review for review in ended if not _has_news(review)]
+    found += [problem(review) for review in run.reviews if review.ended and review.ended.problem]
+    clean = [review for review in run.reviews if review.ended and not _has_news(review)]
     if clean:
         what = count(len(clean), "item") if run.plan else "the work"
         found.append(f"It found nothing in {what}.")

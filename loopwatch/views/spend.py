@@ -67,8 +67,8 @@ class Curve(Struct, frozen=True):
         return before.total + (after.total - before.total) * share
 
 
-def curves(run: Run, progress: Progress | None, now: float) -> list[Curve]:
-    """Returns a curve for each measure that is known, cost first. Time is always known."""
+def _running_totals(run: Run, progress: Progress | None, now: float) -> list[tuple[float, Spent, Lap | None]]:
+    """Returns what had been spent at each moment, with the lap that ended then. The last is the total."""
     spent = Spent()
     steps: list[tuple[float, Spent, Lap | None]] = [(run.created.at, spent, None)]
 
@@ -78,9 +78,13 @@ def curves(run: Run, progress: Progress | None, now: float) -> list[Curve]:
     reviews = [review.ended for review in run.reviews if review.ended]
     next_starts = {lap.attempt - 1: lap.started_at for lap in run.laps}
     for lap in run.laps:
-        # Workers' laps overlap, so the run's time is what has passed since the last one.
-        seconds = min(lap.seconds, max(0.0, lap.started_at - steps[-1][0])) if lap.assignment else lap.seconds
-        step(lap.started_at - seconds if lap.assignment else lap.started_at, None)
+        if lap.assignment:
+            # Workers' laps overlap, so the run's time is what has passed since the last one.
+            seconds = min(lap.seconds, max(0.0, lap.started_at - steps[-1][0]))
+            step(lap.started_at - seconds, None)
+        else:
+            seconds = lap.seconds
+            step(lap.started_at, None)
         if lap.ended_at is not None:
             spent = spent.plus(lap.usage, seconds).plus(Usage(), lap.gate_seconds)
             step(lap.ended_at + lap.gate_seconds, lap)
@@ -90,6 +94,13 @@ def curves(run: Run, progress: Progress | None, now: float) -> list[Curve]:
             step(review.at, None)
     spent = budget.spent_so_far(run, progress, now)
     step(now if run.status in ("running", "blocked") else steps[-1][0], None)
+    return steps
+
+
+def curves(run: Run, progress: Progress | None, now: float) -> list[Curve]:
+    """Returns a curve for each measure that is known, cost first. Time is always known."""
+    steps = _running_totals(run, progress, now)
+    _, spent, _ = steps[-1]
     cost_ceiling = budget.cost_ceiling(run, spent)
     if cost_ceiling is not None and run.budget.billed_only:
         cost_ceiling += spent.covered  # The curve has the covered dollars too.

@@ -46,7 +46,8 @@ class _ElementCollector:
     def start(self, tag: str, attributes: Attributes) -> None:
         if len(self._open) > size_limits.REPORT_DEPTH + 1:
             raise ReportTooLarge(f"is nested more than {size_limits.REPORT_DEPTH} deep")
-        tag, nearest = tag.rpartition("}")[2], self._open[-1]
+        tag = tag.rpartition("}")[2]
+        nearest = self._open[-1]
         if tag in self._wanted:
             # No format takes more than three of the wanted elements for a test.
             if len(self.found) >= 3 * size_limits.REPORT_TESTS:
@@ -146,7 +147,8 @@ def declared_file(case: Attributes, relative: Callable[[str], str | None]) -> st
 
 
 def _id(case: Attributes, outcome: Outcome, file: str | None, suite_name: str | None) -> str:
-    group, name = case.get("classname", ""), case.get("name", "")
+    group = case.get("classname", "")
+    name = case.get("name", "")
     if outcome == "failed":
         # jest-junit gives every test its own name for a class, so that alone shows nothing.
         names_a_suite = name in (suite_name, file, "") or (len(name) < 500 and _FILE_NAME.fullmatch(name))

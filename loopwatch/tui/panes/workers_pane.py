@@ -11,7 +11,7 @@ from loopwatch.base.text import one_line
 from loopwatch.core.rules import budget
 from loopwatch.tui import words
 from loopwatch.tui.lines import Lines
-from loopwatch.tui.panes.output import LONG_SILENCE_SECONDS
+from loopwatch.tui.panes.output_pane import LONG_SILENCE_SECONDS
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.words import line
 from loopwatch.views import workers
