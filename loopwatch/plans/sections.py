@@ -134,7 +134,11 @@ def _read(file: PlanFile) -> list[Task]:
             covered = section.end
     if not covered:
         return []
-    tasks += [box for box in boxes if box not in taken]
+    for box in boxes:
+        if box.parent in taken:
+            box.parent = None  # That one is now only a step of its section.
+        if box not in taken:
+            tasks.append(box)
     return sorted(tasks, key=lambda task: task.line)
 
 

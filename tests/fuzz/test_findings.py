@@ -17,6 +17,10 @@ CRASHES = {
     "a long count from ctest": ("reports", f"{NINES}/1 Test #1: a ...   Passed 0.1 sec"),
     "a long count from bun": ("reports", f"bun test v1\n{NINES} pass"),
     "a long plan in TAP": ("reports", f"1..{NINES}"),
+    "a box whose parent is a step of a section": (
+        "plans",
+        "### Story 1\n- [ ] 2 a\n### Story 1\n- [ ] 2.1 b\n#### Task 1: c\n",
+    ),
     "Claude's settings nested deeply": ("hook", "[" * 60_000),
 }
 # In time that grows with the square, each of these takes minutes or more, and so shows as a test that hangs.
