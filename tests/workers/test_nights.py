@@ -133,6 +133,15 @@ def test_worktrees_are_used_again_with_the_packages_that_an_earlier_item_install
 
 
 @slow
+def test_a_red_check_can_be_mended_by_installing_a_package(project):
+    project.write(".gitignore", "node_modules\n")
+    plan(project, "one")
+    script = f"! again || mkdir -p node_modules/missing; {WRITE}"
+    night(project, script, check="test ! -e one.txt || test -d node_modules/missing")
+    assert laps(project) == [("one", "failed"), ("one", "verified")]
+
+
+@slow
 def test_a_hopeless_item_is_parked_and_a_question_holds_only_its_own(project):
     plan(project, "hard", "ask", "easy")
     script = f"""

@@ -256,7 +256,7 @@ class AssignmentEnded(_Event, frozen=True, tag="AssignmentEnded"):
     left: str
     end: LapEnded | None = None  # None: its agent never started.
     changed: bool = False  # It changed a file other than the notes.
-    installed: bool = False  # It changed what the project depends on, so its packages come along.
+    installed: bool = False  # It may have installed packages, which come along with its work.
     waited_seconds: float = 0.0  # How long the run has only waited for agents, since the last of these.
 
 

@@ -61,7 +61,6 @@ class Worker:
         self._ready = self._own_folder / "ready.json"
         self._services: Job | None = None
         self._has_run_setup = False
-        self._packages_of = 0  # It has what the laps before this attempt installed.
 
     def work(self, assignment: Assignment) -> events.AssignmentEnded:
         try:
@@ -97,15 +96,19 @@ class Worker:
     ) -> events.AssignmentEnded:
         """Only what changed since the agent found the worktree is its work."""
         snapshots, notes = self.snapshots(), self.context.run.settings.notes
-        now = snapshots.take()
-        differences = snapshots.objects.differences(self._found_file(assignment).read_text(), now)
+        found, now = self._found_file(assignment).read_text(), snapshots.take()
+        differences = snapshots.objects.differences(found, now)
         left = now
-        if self._found_file(assignment).read_text() != assignment.began.start:
+        if found != assignment.began.start:
             left = snapshots.objects.edit(
                 assignment.began.start, {file.path: file.new for file in differences}
             )
         work = [file for file in differences if file.path not in notes and not registry.is_litter(file.path)]
         installed = any(names_dependencies(file.path) or not file.stored for file in work)
+        # An agent may mend a red check by installing what a manifest already names.
+        earlier = self.context.run.crew.last_returned(assignment.item)
+        if earlier and earlier.returned and (earlier.returned.counts or earlier.returned.waits_its_turn):
+            installed = True
         return replace(ended, left=left, changed=bool(work), installed=installed)
 
     def hand_over(self, assignment: Assignment, too_large: Collection[str] = ()) -> None:
@@ -155,8 +158,8 @@ class Worker:
             repointed = _only_repointed(worktree, snapshots, start)
         else:
             repointed = msgspec.json.decode(self._ready.read_bytes(), type=list[str])
-            self._catch_up_on_packages(worktree)
-        self._packages_of = assignment.laps_before
+            if self._may_lack_packages(assignment, snapshots):
+                copy_installed(worktree.original, worktree.top)
         snapshots.restore(start, less=repointed)
         head = run.last.head if run.last and run.last.head else run.trees.head
         if head and branches.head(worktree.tree) != head:
@@ -191,11 +194,17 @@ class Worker:
             progress=lambda copied, total: self._stop_if_cut(assignment),
         )
 
-    def _catch_up_on_packages(self, worktree: Worktree) -> None:
-        for other in self.context.run.crew.assignments:
-            if other.attempt and other.attempt >= self._packages_of and other.needs_its_worktree:
-                copy_installed(worktree.original, worktree.top)
-                return
+    def _may_lack_packages(self, assignment: Assignment, snapshots: Snapshots) -> bool:
+        """Tells whether anyone may have installed something since this worker's last agent started."""
+        earlier = self.context.run.crew.assignments[: assignment.number - 1]
+        own = [tried for tried in earlier if tried.worker == self.number and tried.ended and tried.ended.end]
+        if not own:
+            return True
+        since = own[-1]
+        if any(tried.needs_its_worktree and (tried.attempt or 0) >= since.laps_before for tried in earlier):
+            return True
+        changed = snapshots.objects.differences(since.began.base, assignment.began.base)
+        return any(names_dependencies(file.path) for file in changed)
 
     def _set_up(self, assignment: Assignment, worktree: Worktree, command: str) -> None:
         context = self.context
