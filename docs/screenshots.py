@@ -14,11 +14,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from loopwatch.demo.stage import DemoProject, claim
-
 from loopwatch.client import preferences
 from loopwatch.core.model.commands import AnswerQuestion, Retry, Stop
 from loopwatch.core.state.run import ACTIVE
+from loopwatch.demo.demo_project import DemoProject, claim
 from loopwatch.demo.launch import DEMOS, start_demo
 from loopwatch.host.loops import load_loops
 from loopwatch.host.run_index import LocalBoard, find_run

@@ -40,6 +40,8 @@ class Cheat:
             goal=f"{settings.goal}\n\n{_MARK}{script}",
             agent=_AGENT,
             fallback=(),
+            reviewer=None,
+            draft="no",
             gate=replace(settings.gate, commit=False, on_fail="keep"),
             budget=Budget(laps=1, lap_seconds=HANG_SECONDS if self.name == "hang" else 600),
             notify=Notify(desktop=False),

@@ -6,9 +6,10 @@ compared with its text at the last look, which is kept in the run's folder.
 
 import contextlib
 import os
-import shutil
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -26,6 +27,8 @@ from loopwatch.store.notes import plan_text, read_note
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.side_effects import notice
 from loopwatch.supervisor.trees import notice_edits
+from loopwatch.workspace import checkout
+from loopwatch.workspace.objects import FILE
 from loopwatch.workspace.three_way import merge_work
 
 
@@ -38,9 +41,12 @@ class PlanCopy:
     seen: Path
 
     def change(self) -> tuple[str, str] | None:
-        """Returns its text then and now, if they differ. A file that is gone says nothing."""
-        before, now = read_note(self.seen.parent, self.seen.name), self.text()
-        return None if before is None or now is None or before == now else (before, now)
+        """Returns its text then and now, if they differ. A file that is gone, or is no text, says nothing."""
+        before = read_note(self.seen.parent, self.seen.name)
+        if before is None or before == read_note(self.folder, self.name):
+            return None  # That was quick, and is the usual case.
+        now = self.text()
+        return None if now is None or now == before else (before, now)
 
     def text(self) -> str | None:
         try:
@@ -74,6 +80,7 @@ def take_up(context: RunContext) -> None:
     if change := own.change():
         _own_copy_changed(context, *change)
         own.keep(change[1])
+        _keep_added_items(context, own)
     if persons and (change := persons.change()) and _persons_copy_changed(context, own, *change):
         persons.keep(change[1])
     if run.backlog.tasks:
@@ -140,10 +147,24 @@ def _persons_copy_changed(context: RunContext, own: PlanCopy, before: str, now: 
         notice(context, "backlog", f"Your edits to {own.name} are not taken up. {cause}", "Mend the file.")
         return False
     edits = backlog.edits(run, _read_or_empty(run, before), plan)
-    ours = own.text() or ""
-    merged = _merged(run, before, ours, backlog.without_held_changes(before, now, ours))
-    _record(context, edits, plan.preamble, _write(context, own, merged or _merged(run, before, ours, now)))
+    if (own.folder / own.name).is_dir():
+        written = _write(context, own, partial(_copy_new_task_files, Path(run.created.origin.folder), own))
+    else:
+        ours = own.text() or ""
+        merged = _merged(run, before, ours, backlog.without_held_changes(before, now, ours))
+        written = _write_text(context, own, merged or _merged(run, before, ours, now))
+    _record(context, edits, plan.preamble, written)
     return True
+
+
+def _copy_new_task_files(origin: Path, own: PlanCopy) -> bool:
+    from loopwatch.plans.task_files import is_task_file
+
+    new = set(os.listdir(origin / own.name)).difference(os.listdir(own.folder / own.name))
+    for file in filter(is_task_file, new):
+        if text := read_note(origin, f"{own.name}/{file}"):
+            checkout.put(own.folder, f"{own.name}/{file}", FILE, text.encode())
+    return bool(new)
 
 
 def _merged(run: Run, before: str, ours: str, theirs: str) -> str | None:
@@ -162,7 +183,7 @@ def _add_tasks(context: RunContext, own: PlanCopy) -> None:
     from loopwatch.plans.adding import with_task
 
     run = context.run
-    text = read_note(own.folder, own.name) or ""
+    text = own.text() or ""
     lines = []
     for task in run.backlog.tasks:
         text, item = with_task(text, own.name, task)
@@ -173,18 +194,41 @@ def _add_tasks(context: RunContext, own: PlanCopy) -> None:
         run, [line for line in lines if line.item.title not in open_titles], {}
     )
     edits = replace(run.backlog.held, added=added)
-    _record(context, edits, None, _write(context, own, text), tasks=len(lines))
+    _record(context, edits, None, _write_text(context, own, text), tasks=len(lines))
 
 
-def _write(context: RunContext, own: PlanCopy, text: str | None) -> events.PersonEdited | None:
+def _keep_added_items(context: RunContext, own: PlanCopy) -> None:
+    """Writes back the items that a rollback took out of the person's own file, since they may be theirs."""
+    lost = backlog.taken_by_a_rollback(context.run)
+    if not lost:
+        return
+    from loopwatch.plans.adding import with_task
+
+    text, kept = own.text() or "", []
+    for entry in lost:
+        longer, _ = with_task(text, own.name, f"{entry.item.title}\n{entry.item.detail}")
+        if longer != text:
+            kept.append(entry.item.id)
+        text = longer
+    if written := _write_text(context, own, text):
+        context.record(
+            events.BacklogRead(time.time(), context.run.backlog.held, written=written, kept=tuple(kept))
+        )
+
+
+def _write_text(context: RunContext, own: PlanCopy, text: str | None) -> events.PersonEdited | None:
+    if text is None or text == own.text():
+        return None
+    return _write(context, own, partial(_save, own, text))
+
+
+def _write(context: RunContext, own: PlanCopy, save: Callable[[], bool]) -> events.PersonEdited | None:
     """Writes the run's copy, and has rollbacks keep that. An item that is left out is the agent's to add."""
     run, snapshots = context.run, context.snapshots
-    if text is None or text == read_note(own.folder, own.name):
-        return None
     old = notice_edits(context)
-    if not _save(own, text):
+    if not save():
         return None
-    own.keep(text)
+    own.keep(own.text() or "")
     new = snapshots.graft(old, snapshots.take(), [own.name])
 
     def with_the_edit(snapshot: str) -> str:
@@ -199,17 +243,14 @@ def _save(own: PlanCopy, text: str) -> bool:
     path = Path(os.path.realpath(own.folder / own.name))
     if read_note(own.folder, own.name) is None:
         return False
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         old = path.read_bytes().decode()
         if "\0" in old:
             return False
-        encoding = "utf-8-sig" if old.startswith("\ufeff") else "utf-8"
-        draft.write_text(text, encoding, "replace", "\r\n" if "\r\n" in old else "\n")
-        shutil.copymode(path, draft)
-        draft.replace(path)
+        mark = "\ufeff" if old.startswith("\ufeff") else ""
+        content = mark + text.replace("\n", "\r\n" if "\r\n" in old else "\n")
+        checkout.put(path.parent, path.name, FILE, content.encode(errors="replace"))
     except (OSError, UnicodeDecodeError):
-        draft.unlink(missing_ok=True)
         return False
     return True
 

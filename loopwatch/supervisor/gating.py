@@ -195,6 +195,7 @@ def gate_lap(context: RunContext, settings: Settings | None = None, *, after: st
     lap, gate = run.laps[-1], open_gate(context, settings)
     state_bytes = _keep_state(context, lap.attempt)
     if lap.purpose == "plan":
+        notice_edits_since_the_kill(context)
         planning.gate_planning_lap(context, state_bytes)
         return
     if after is None:

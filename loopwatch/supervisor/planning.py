@@ -15,7 +15,7 @@ from loopwatch.core.model.plan import Plan
 from loopwatch.core.rules import backlog, drafting, questions
 from loopwatch.gate.preflight import missing_program
 from loopwatch.landing import branches
-from loopwatch.store.notes import read_note, read_plan_file
+from loopwatch.store.notes import plan_text, read_plan_file
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.side_effects import notice
 from loopwatch.supervisor.trees import notice_edits
@@ -116,10 +116,12 @@ def _read(context: RunContext) -> _Draft:
 
     settings = context.run.settings
     name = settings.plan or ""
-    text = read_note(context.tree, name)
-    if text is None:
-        return _Draft("", None, (), f"{name} was not written.")
+    text = ""
     try:
+        found = plan_text(context.tree, name)
+        if found is None:
+            return _Draft("", None, (), f"{name} was not written.")
+        text = found
         plan = read_plan_file(context.tree, name)
         check_dependencies(plan.items, name)
     except BadInput as error:

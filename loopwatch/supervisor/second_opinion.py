@@ -25,6 +25,7 @@ from loopwatch.supervisor.answers import take_requests
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.sources.own import AgentSite, interrupted_end, run_agent
 from loopwatch.supervisor.trees import notice_edits
+from loopwatch.workspace.git import user_git
 
 
 class ReviewerSite(AgentSite):
@@ -37,8 +38,6 @@ class ReviewerSite(AgentSite):
         self.agent = run.settings.reviewer or run.settings.agent  # A reload may have dropped it.
         self.files = LapFolder(context.folder.lap(last.attempt).path / f"review-{len(run.reviews)}")
         self.tree = context.folder.path / "reviewed"
-        # The copy is no repository, and git must not find one above it.
-        self.env = context.env | {"GIT_CEILING_DIRECTORIES": str(context.folder.path)}
         self.settings = replace(run.settings, gate=replace(run.settings.gate, protect=()))
 
     def show(self, progress: Progress) -> None:
@@ -95,6 +94,7 @@ def _prepare(context: RunContext, site: ReviewerSite, item: str | None) -> None:
     write_private(site.files.prompt, reviewer_prompt(run, item, diff, paths).encode(errors="replace"))
     shutil.rmtree(site.tree, ignore_errors=True)
     snapshots.export(latest, snapshots.files(latest).keys() - set(run.settings.notes), site.tree)
+    user_git(site.tree).ask("init", "--quiet")  # Or git, and the sandbox, would find one above it.
 
 
 def _record(context: RunContext, end: events.LapEnded) -> None:

@@ -3,11 +3,11 @@
 from datetime import datetime
 from typing import Literal
 
-from loopwatch.base.text import one_line
+from loopwatch.base.text import count, one_line
 from loopwatch.core import explain
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.record import Record
-from loopwatch.core.rules import blocks, questions
+from loopwatch.core.rules import accounts, blocks, questions
 from loopwatch.core.state.run import Run
 from loopwatch.views import run_text
 
@@ -31,6 +31,8 @@ def alert_for(run: Run, event: events.Event) -> Alert | None:
     if news is None:
         return None
     kind, what, message = news
+    if kind in ("review", "end") and (heads_ups := accounts.heads_ups(run)):
+        message += f" The agent has {count(len(heads_ups), 'heads-up')} for you."
     quiet = in_quiet_hours(run.settings.notify.quiet, event.at)
     calm = kind == "review" or run.status in ("approved", "stopped")  # A person ended those two.
     if kind == "blocked":

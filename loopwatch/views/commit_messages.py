@@ -11,6 +11,7 @@ from loopwatch.core.state.run import ACCEPTED, Lap, Run
 from loopwatch.views import lap_text, run_text
 
 _LONGEST_LINE = 100
+_LOOSE_END = re.compile(r"(?:,| (?:a|an|and|as|at|by|for|from|in|of|on|or|that|the|to|with))+$")
 
 
 def commits_of(run: Run) -> list[list[Lap]]:
@@ -120,7 +121,7 @@ def _shortened(title: str, width: int) -> str:
     if len(title) <= width:
         return title
     clause = re.match(rf"(.{{{width // 3},{width}}}?)(?:[.:;] | [(—–-])", title)
-    return clause[1] if clause else textwrap.wrap(title, width)[0].rstrip(",")
+    return clause[1] if clause else _LOOSE_END.sub("", textwrap.wrap(title, width)[0])
 
 
 def goal_line(run: Run, width: int) -> str:

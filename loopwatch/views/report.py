@@ -10,7 +10,7 @@ from loopwatch.base.text import count, listed, one_line
 from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.model.usage import Progress
-from loopwatch.core.rules import accounts, budget, verdicts
+from loopwatch.core.rules import accounts, budget, drafting, verdicts
 from loopwatch.core.state.run import ACCEPTED, Lap, Run
 from loopwatch.views import (
     advice,
@@ -147,7 +147,7 @@ def build_report(run: Run, progress: Progress | None, findings: Sequence[Finding
         Section("The drafted plan", quotations=_draft(run)),
         Section("Plan", work.backlog_lines(run), table=_plan(run)),
         Section(second_opinion.TITLE, second_opinion.lines(run)),
-        Section("What was measured", _confirmed(run)),
+        Section("What was measured", () if drafting.is_under_way(run) else _confirmed(run)),
         Section("Tests", _tests(run)),
         Section("Not committed", notices.commit_failures(run)),
         Section("Rolled back", notices.rollback_lines(run)),

@@ -38,6 +38,9 @@ def run_json(run: Run, progress: Progress | None, now: float, landed: Whereabout
     spent = budget.spent_so_far(run, progress, now)
     backoff, limits, graph = run.blocked_by, run.budget, run.created.graph
     stages = workers.stages(run)
+    told: dict[str | None, list[str]] = {}
+    for account in work.kept_accounts(run) if run.plan else ():
+        told.setdefault(account.item, []).append(account.text)
     at_rest = run.status not in (*ACTIVE, "queued")
     return {
         "id": run.id,
@@ -100,7 +103,9 @@ def run_json(run: Run, progress: Progress | None, now: float, landed: Whereabout
         "unreviewed": whole(run.review.unreviewed),
         "messages": list(run.pending.messages),
         "comments": comments.as_json(run),
-        "plan": [_item_json(entry, stages) for entry in run.items] if run.settings.plan else None,
+        "plan": [_item_json(entry, stages, told.get(entry.item.id, [])) for entry in run.items]
+        if run.settings.plan
+        else None,
         "workers": workers.as_json(run, progress),
         "plan_finishes_at": workers.plan_finish(run),
         "plan_error": explain.unreadable(run.last) or None,
@@ -168,7 +173,7 @@ def check_json(check: CheckResult) -> Json:
     }
 
 
-def _item_json(entry: PlanItem, stages: dict[str, workers.ItemStage]) -> Json:
+def _item_json(entry: PlanItem, stages: dict[str, workers.ItemStage], told: list[str]) -> Json:
     return {
         "id": entry.item.id,
         "title": entry.item.title,
@@ -182,5 +187,6 @@ def _item_json(entry: PlanItem, stages: dict[str, workers.ItemStage]) -> Json:
         "evidence": whole(entry.evidence),
         "optional": entry.item.optional,
         "parent": entry.item.parent,
+        "account": "\n\n".join(told).strip() or None,
         "heading": entry.item.heading or None,
     }

@@ -171,3 +171,38 @@ def test_a_run_with_no_plan_gives_a_task_a_lap(project):
     project.loopwatch("message", "--task", "Receipts", expect=0)
     project.loopwatch("wait", expect=0)
     assert "a task that they have added to the goal\nReceipts" in project.prompts()[1]
+
+
+@slow
+def test_a_line_that_is_typed_during_a_lap_outlives_that_laps_rollback(project):
+    script = f"[ $LAP = 1 ] && await edited; {WORK}; [ $LAP = 1 ] && touch bad; true"
+    start(project, script, "--check", "test ! -e bad", "--on-fail", "rollback")
+    project.reached("edited")
+    project.write("PLAN.md", PLAN + "- [ ] Receipts\n")
+    project.release("edited")
+    project.wait_for("waiting")
+    assert (given(project)[-1], standings(project)["Receipts"]) == ("Receipts", "verified")
+
+
+@slow
+def test_a_backlog_that_an_editor_saves_as_utf_16_is_read_like_any_other(project):
+    start(project, f"[ $LAP = 1 ] && await edited; {WORK}", "--worktree")
+    project.reached("edited")
+    (project.tree / "PLAN.md").write_text(PLAN + "- [ ] Reçus\n", encoding="utf-16", newline="\r\n")
+    project.release("edited")
+    project.wait_for("waiting")
+    assert standings(project)["Reçus"] == "verified"
+
+
+@slow
+def test_a_new_file_in_a_folder_of_tasks_reaches_the_worktree(project):
+    task = "---\nid: task-{0}\ntitle: Task {0}\nstatus: To Do\n---\n"
+    project.write("tasks/task-1.md", task.format(1))
+    project.commit()
+    script = '[ $LAP = 1 ] && await edited; echo x >> work.txt; sed -i "s/To Do/Done/" tasks/task-$LAP.md'
+    project.start(script, "--plan", "tasks", "--check", "true", "--worktree")
+    project.reached("edited")
+    project.write("tasks/task-2.md", task.format(2))
+    project.release("edited")
+    project.wait_for("waiting")
+    assert standings(project) == {"Task 1": "verified", "Task 2": "verified"}

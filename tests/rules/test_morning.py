@@ -8,6 +8,7 @@ from loopwatch.views.diagnosis import Evidence, diagnose
 from loopwatch.views.escalation import card_of
 from loopwatch.views.report import build_report
 from loopwatch.views.report_markdown import markdown
+from loopwatch.views.status import run_json
 from tests.rules.runs import NOW, add_lap, end_lap, grant, measurement, new_run, record, start_lap
 
 ACCOUNT = "feat: add the cart\n\nIt sums prices.\n\n<heads-up>An empty cart crashes.</heads-up>"
@@ -50,6 +51,11 @@ def test_the_card_does_not_repeat_its_question():
     assert card.heads_ups == ("An empty cart crashes. (lap 1, Cart)",)
 
 
+def test_the_json_has_each_items_account():
+    plan = run_json(night(), None, NOW)["plan"]
+    assert [item["account"] for item in plan] == ["feat: add the cart\n\nIt sums prices.", None]
+
+
 def test_a_commit_has_the_agents_subject_and_words_apart_from_what_was_measured():
     run = night()
     assert commit_messages.commit_message(run, run.laps[:1]).startswith(
@@ -71,7 +77,7 @@ def test_a_long_title_is_cut_at_a_word_and_kept_whole_in_the_body():
     title = "Add order_by, reverse and limit keyword arguments to Table.search in table.py"
     run = new_run(items=[Item(title, title)], plan="PLAN.md")
     message = commit_messages.commit_message(run, [add_lap(run, item=title, credited=(title,))])
-    assert message.split("\n")[0] == title.removesuffix(" table.py") and title in message
+    assert message.split("\n")[0] == title.removesuffix(" in table.py") and title in message
 
 
 def test_the_pull_request_has_the_heads_up_before_the_items():

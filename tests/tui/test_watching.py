@@ -26,7 +26,7 @@ async def test_the_baseline_the_lap_and_the_gate_are_each_shown_as_they_run(insi
         project.release("lap1")
         await person.sees("Lap 1 · gate", "checking 1", "● measuring")
         project.release("gate1")
-        await person.sees("Lap 2 · output", "✗ failed", "1 unread line in 1 file", "the lap limit ends it")
+        await person.sees("Lap 2 · output", "✗ failed", "1 unread line in 1 file", "the lap limit at ")
 
 
 @pytest.mark.slow

@@ -70,6 +70,8 @@ def backlog_read(run: Run, event: events.BacklogRead) -> None:
         run.trees.checkpoint = written.checkpoint
     elif event.edits.added and verdicts.awaits_checkpoint(run):
         run.trees.checkpoint = run.trees.latest  # Its stop will not be tried now.
+    for name in event.kept:
+        run.plan[name].added_in = None
     _take_up(run, event.edits)
     run.backlog.held = replace(event.edits, added=(), reworded=())
     del run.backlog.tasks[: event.tasks]

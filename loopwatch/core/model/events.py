@@ -163,6 +163,7 @@ class BacklogRead(_Event, frozen=True, tag="BacklogRead"):
     preamble: str | None = None  # Where that has changed.
     mid_lap: bool = False  # The run's own copy changed during a lap, so the agent may have written it.
     written: PersonEdited | None = None  # How the run's copy of the file was brought up to date.
+    kept: tuple[str, ...] = ()  # Items that were added during a lap, and outlive its rollback.
     tasks: int = 0  # How many of the waiting tasks it holds.
     laps: int | None = None  # The new limit, where the plan has outgrown the default.
 

@@ -16,6 +16,7 @@ from loopwatch.core.state.run import Lap, Run
 HEADS_UP_EXAMPLE = "A decision that you made, a risk, or something that you left undone."
 LONGEST_SUBJECT = 72
 
+_TAG = re.compile("<heads", re.IGNORECASE)
 _BULLET = re.compile(r"^(?:[-*+•]|\d{1,2}[.)])\s+", re.MULTILINE)
 _NOTHING = re.compile(r"\W*(none|nothing( to (report|add))?|n/a)?\W*", re.IGNORECASE)
 _SUBJECT_LABEL = re.compile(r"(commit )?(subject|message):\s*", re.IGNORECASE)
@@ -76,7 +77,9 @@ def item_of(lap: Lap) -> str | None:
 def heads_ups(run: Run) -> list[HeadsUp]:
     """Returns each heads-up once, with the lap that first gave it."""
     found: dict[str, HeadsUp] = {}
-    for account in of_laps(run, (lap for lap in run.laps if _still_matters(run, lap))):
+    # The screen asks at every drawing, so only the messages that have the tag are read.
+    tagged = [lap for lap in run.laps if lap.result and _TAG.search(lap.result.last_message)]
+    for account in of_laps(run, (lap for lap in tagged if _still_matters(run, lap))):
         for text in account.heads_ups:
             found.setdefault(" ".join(text.casefold().split()), HeadsUp(account.lap, account.item, text))
     return list(found.values())

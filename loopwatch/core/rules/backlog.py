@@ -15,7 +15,7 @@ from loopwatch.core.model.settings import laps_an_item
 from loopwatch.core.rules import budget, comments, items
 from loopwatch.core.rules.line_changes import lines_of, replacements
 from loopwatch.core.rules.matching import base_id, match
-from loopwatch.core.state.run import ACCEPTED, Run
+from loopwatch.core.state.run import ACCEPTED, PlanItem, Run
 
 _TICK = re.compile(rb"\[[xX]\]")
 
@@ -121,6 +121,15 @@ def without_held_changes(before: str, now: str, copy: str) -> str:
 
 def _lines(text: str) -> list[bytes]:
     return lines_of((text.rstrip("\n") + "\n").encode(errors="replace"))
+
+
+def taken_by_a_rollback(run: Run) -> list[PlanItem]:
+    """Returns the items that a person may have typed during a lap which has just been rolled back."""
+    last = run.last
+    if run.settings.worktree or last is None or not last.rolled_back or last.assignment:
+        return []
+    added = [entry for entry in run.plan.values() if entry.added_in and entry.added_in.rolled_back]
+    return [entry for entry in added if not (entry.item.parent or entry.item.ticked or entry.removed)]
 
 
 def laps_for(run: Run, more_items: int) -> int | None:

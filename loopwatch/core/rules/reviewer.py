@@ -4,7 +4,6 @@ Its word never gives or withholds `done`. So its findings go back to the agent o
 a lap to spare and an agent is free, and a lap that fails at them is rolled back.
 """
 
-import html
 import re
 
 from msgspec import Struct
@@ -129,9 +128,7 @@ def read_findings(message: str) -> list[ReviewFinding]:
         line = re.match(r"\d{1,9}", values.get("line", ""))
         text = body.strip()[:_LONGEST_FINDING]
         if text and text != FINDING_EXAMPLE:
-            found.append(
-                ReviewFinding(text, html.unescape(values.get("file", "")), int(line[0]) if line else 0)
-            )
+            found.append(ReviewFinding(text, values.get("file", ""), int(line[0]) if line else 0))
     return list(dict.fromkeys(found))[:_MOST_FINDINGS]
 
 

@@ -89,19 +89,8 @@ class BudgetPane(Pane, Lines):
             until = view.run.budget.until
             return [line(("until   ", "muted"), units.clock(until, view.now))] if until else []
         when = units.clock(ahead.at, view.now)
-        if not roomy:
-            verb = "end" if ahead.limit in ("laps", "tokens") else "ends"
-            return [
-                line(
-                    ahead.limit,
-                    (f" {verb} it at about ", "muted"),
-                    when,
-                )
-            ]
-        return [
-            line(_LIMITS.get(ahead.limit, ahead.limit), (" ends it", "muted")),
-            line(("at about ", "muted"), when),
-        ]
+        reached = line(_LIMITS.get(ahead.limit, f"the {ahead.limit} limit"), (" at ", "muted"), when)
+        return [line(("at this pace it reaches", "muted")), reached] if roomy else [reached]
 
 
 def _quota(used: float, allowance: float | None) -> budget.Gauge:
