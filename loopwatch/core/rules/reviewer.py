@@ -86,7 +86,7 @@ def must_undo(run: Run, lap: Lap) -> bool:
     if lap.purpose != "findings" or lap.undone or lap.measurement is None or not lap.measurement.work:
         return False
     broke_the_goal = verdicts.follows_a_clean_stop(lap) and not verdicts.goal_reached(run, lap)
-    return broke_the_goal or not is_sound(lap)
+    return broke_the_goal or verdicts.turned_done_red(lap) or not is_sound(lap)
 
 
 def left_the_stop(run: Run, lap: Lap) -> bool:
@@ -112,6 +112,8 @@ def to_mend(run: Run, now: float) -> list[Comment]:
     if not run.reviews or comments.owed(run) or budget.exhausted(run, now):
         return []
     last = run.last
+    if last and last.measurement and not last.undone and (last.violations or not last.measurement.green):
+        return []  # On a red tree it could only fail, and its rollback would take the other work along.
     rested_since = bool(run.escalations) and run.escalations[-1].at >= run.reviews[-1].started.at
     if last and last.recheck and rested_since:
         return []  # A person who rechecks has asked for no agent.

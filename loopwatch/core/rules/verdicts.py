@@ -119,11 +119,22 @@ def counts(lap: Lap) -> bool:
     """Tells whether a rollback may go back to this lap, and no further."""
     if lap.assignment and lap.item not in lap.credited:
         return False
+    if lap.purpose == "findings" and turned_done_red(lap):
+        return False
     if lap.purpose == "findings" and follows_a_clean_stop(lap):
         return stop_is_clean(lap)  # It must leave the goal as well met as it found it.
     if lap.no_change:
         return lap.confirmation is None or stop_is_clean(lap)
     return lap.verdict in ("verified", "planned")
+
+
+def turned_done_red(lap: Lap) -> bool:
+    earlier = lap.parent
+    while earlier and earlier.undone:
+        earlier = earlier.parent
+    then = earlier.measurement.done if earlier and earlier.measurement else None
+    now = lap.measurement.done if lap.measurement else None
+    return then is not None and then.green and not (now and now.green)
 
 
 def follows_a_clean_stop(lap: Lap) -> bool:
