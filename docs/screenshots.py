@@ -29,7 +29,6 @@ PICTURES = [
     ("screen", "discount", (160, 45), ""),
     ("small", "discount", (80, 24), ""),
     ("card", "shipping", (160, 36), ""),
-    ("doubt", "demo", (160, 45), ""),
     ("plan", "cart", (160, 28), ""),
 ]
 TESTS = "python -m unittest"

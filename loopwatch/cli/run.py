@@ -69,6 +69,7 @@ _OF_AN_ORDINARY_NIGHT = (
     "gate.done",
     "draft",
     "plan",
+    "workers",
     "worktree",
     "agent.name",
     "agent.model",
