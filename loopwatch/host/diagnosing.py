@@ -21,6 +21,8 @@ from loopwatch.views.grid import LAPS_SHOWN, Outcomes, build_grid, measured_laps
 _SAMPLE_SECONDS = 0.25
 _MOST_PROCESSES = 12
 
+_MOST_PATHS_NAMED = 200
+
 
 def why_of(local_run: LocalRun) -> Why:
     """It reads files and may sample processes for a quarter of a second."""
@@ -95,10 +97,16 @@ def _versions(local_run: LocalRun) -> dict[str, dict[int, str | None]]:
         return {}
     snapshots = {laps[0].number - 1: laps[0].before} | {lap.number: lap.after for lap in laps if lap.after}
     try:
-        files = {number: local_run.snapshots.files(snapshot) for number, snapshot in snapshots.items()}
+        only = paths if len(paths) <= _MOST_PATHS_NAMED else ()  # Listing a large tree takes far longer.
+        files = {
+            number: local_run.snapshots.objects.entries(tree, *only) for number, tree in snapshots.items()
+        }
     except LoopwatchError:
         return {}  # The run has been cleaned.
-    return {path: {number: ids.get(path) for number, ids in files.items()} for path in paths}
+    return {
+        path: {number: found[path].id if path in found else None for number, found in files.items()}
+        for path in paths
+    }
 
 
 def _undelivered(local_run: LocalRun) -> list[Finding]:

@@ -35,9 +35,7 @@ class Build:
     drafts: list[CommitDraft]
     own: OwnTree  # The last step's.
     joined: str | None = None  # A second parent: the branch that the run has caught up with since it landed.
-    swept_up: tuple[
-        str, ...
-    ] = ()  # Untracked files of the person's, which the target has got during the run.
+    swept_up: tuple[str, ...] = ()  # The target got the person's uncommitted work in these during the run.
 
 
 @dataclass
@@ -226,7 +224,9 @@ class Builder:
         for change in committed:
             path, was_found = change.path, found[change.path]
             old = brought.get((path, was_found)) if was_found else None
-            if change.old is None and was_found and own.is_private(path):
+            is_their_file = change.old is None and was_found and own.is_private(path)
+            is_their_edit = change.old and old != change.old and path not in own.named
+            if is_their_file or (is_their_edit and own.has_their_edits(repository.tree_of(shared), path)):
                 self._swept_up.append(path)
             in_snapshots = path.startswith(repository.prefix) and (old or not own.is_in_run_tree(path))
             if (

@@ -17,10 +17,11 @@ from loopwatch.landing.own_trees import OwnTrees, open_own_trees
 from loopwatch.landing.repository import Repository
 from loopwatch.landing.staging import failing_with_filters
 from loopwatch.landing.targets import LandingTarget
-from loopwatch.landing.work import StartingPoint, StoredRun, Work, current_start
+from loopwatch.landing.work import StartingPoint, StoredRun, Work
 from loopwatch.store.folder import RunFolder, make_private, write_private
 from loopwatch.workspace.git import to_bytes
 from loopwatch.workspace.objects import SYMLINK, UNSTORED, TreeEntry
+from loopwatch.workspace.snapshots import Snapshots
 from loopwatch.workspace.three_way import merge_work
 
 
@@ -73,7 +74,12 @@ def bring_in(
     member: StoredRun, repository: Repository, work: Work, branch: str, commit: str, now: str
 ) -> tuple[CatchUp, str]:
     """Also gives the snapshot `now` with that commit merged in, and with markers where they conflict."""
-    run, snapshots, start = member.run, member.snapshots, current_start(member.run)
+    run, snapshots, start = member.run, member.snapshots, work.steps[-1].start
+    if not member.snapshots.objects.sizes([start.snapshot]):  # It is that of an earlier loop in the graph.
+        for shadow in work.shadows[1:]:
+            other = Snapshots(shadow, snapshots.tree)
+            if other.objects.sizes([start.snapshot]):
+                snapshots.adopt(other, start.snapshot)
     target = LandingTarget(branch, commit, branch, commit, commit)
     with open_own_trees(repository, work, commit) as own:
         began, theirs = repository.tree_of(start.commit), repository.tree_of(commit)

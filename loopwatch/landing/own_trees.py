@@ -25,6 +25,7 @@ from loopwatch.workspace.git import shadow_git, to_bytes
 from loopwatch.workspace.objects import (
     EMPTY_FILE,
     FILE,
+    PROGRAM,
     SYMLINK,
     UNSTORED,
     FileDifference,
@@ -32,6 +33,7 @@ from loopwatch.workspace.objects import (
     folders_of,
     selector,
 )
+from loopwatch.workspace.scan import stand_in
 from loopwatch.workspace.three_way import merge_closely, merge_trees
 
 
@@ -69,13 +71,10 @@ class OwnTrees:
         self._is_personal = selector(self.from_top(work.personal))
         last = work.steps[-1]
         self.committed = self._objects.entries(repository.tree_of(last.start.commit))
-        self._found = self.files_of(last.start.snapshot)
-        self._last = dict(self._found)
-        for change in self._snapshot_changes(last):
-            if change.new:
-                self._last[change.path] = change.new
-            else:
-                del self._last[change.path]
+        self._found = {
+            repository.prefix + path: entry for path, entry in shadow.entries(last.start.snapshot).items()
+        }
+        self._last = self.files_of(last.snapshot)
         self._brought: dict[Version, TreeEntry] = {}
         self._ignored: dict[str, bool] = {}
         self._nested: dict[str, bool] = {}
@@ -171,19 +170,29 @@ class OwnTrees:
             self._brought[path, entry] = TreeEntry(mode, blob)
         return self._brought
 
-    def left_as_the_person_had_it(self) -> dict[str, WhyLeftOut]:
-        """Returns what was the person's before the run. The checks ran with it, and no commit has it."""
+    def left_as_the_person_had_it(self, tree: str) -> dict[str, WhyLeftOut]:
+        """Returns what was the person's before the run. The checks ran with it, and this tree lacks it."""
         kept = {
             path: entry
             for path, entry in self._found.items()
             if entry != self.committed.get(path) and path in self._last and path != self.plan
             if self.is_work(path) and not self.is_included(path) and not self._is_nested(path)
         }
-        found: dict[str, WhyLeftOut] = dict.fromkeys(self.edited_among(kept), "uncommitted")
+        found: dict[str, WhyLeftOut] = {
+            path: "uncommitted" for path in self.edited_among(kept) if not self.has_their_edits(tree, path)
+        }
         for path in kept:
             if self._is_personal(path) and not self._is_tracked(path):
                 found[path] = "personal"
         return found
+
+    def has_their_edits(self, tree: str, path: str) -> bool:
+        """Tells whether a tree's file holds what was uncommitted in it when the run began."""
+        committed, present = self.committed.get(path), self._objects.entry(tree, path)
+        if present in (None, committed) or path not in self._found:
+            return False
+        found = self.bring([(path, self._found[path])]).get((path, self._found[path]), committed)
+        return found != committed and self._objects.merge(committed, present, found) == (present, True)
 
     def edited_among(self, files: Mapping[str, TreeEntry]) -> set[str]:
         """Returns the tracked ones that `git add` would not store as they were committed."""
@@ -206,8 +215,13 @@ class OwnTrees:
         return True
 
     def files_of(self, snapshot: str) -> dict[str, TreeEntry]:
-        prefix = self.repository.prefix
-        return {prefix + path: entry for path, entry in self.shadow.entries(snapshot).items()}
+        files = dict(self._found)
+        for change in self._snapshot_changes(WorkStep(snapshot, self.work.steps[-1].start)):
+            if change.new:
+                files[change.path] = change.new
+            else:
+                del files[change.path]
+        return files
 
     def found_at(self, start: StartingPoint, path: str) -> TreeEntry | None:
         return self.shadow.entry(start.snapshot, path.removeprefix(self.repository.prefix))
@@ -265,12 +279,22 @@ class OwnTrees:
         path = change.path
         if path not in self.committed and self._is_nested(path):
             return "nested"
-        if change.new and change.new.mode == UNSTORED:
+        if change.new and change.new.mode == UNSTORED and not self._bring_to_lfs(path, change.new):
             return "large"
         if path.startswith(self.repository.prefix) or self.work.in_worktree or included:
             return None
         # In the person's own folder, they may have been at work there while the lap ran.
         return None if any(path == made.path for made in self._head_changes(step)) else "outside"
+
+    def _bring_to_lfs(self, path: str, entry: TreeEntry) -> bool:
+        """No snapshot stores a file that large. The run's tree has it, if it is still as it was measured."""
+        if (path, entry) not in self._brought and self.staging.is_for_lfs(path):
+            file = self._in_run_tree(path)
+            with contextlib.suppress(OSError):
+                if stand_in(bytes(file)) == entry:
+                    mode = PROGRAM if os.access(file, os.X_OK) else FILE
+                    self._brought[path, entry] = TreeEntry(mode, self.staging.add_from_disk(path, file))
+        return (path, entry) in self._brought
 
     def _is_tracked(self, path: str) -> bool:
         return (

@@ -225,7 +225,7 @@ class Pipeline:
             reasons = dict.fromkeys(
                 leftovers.ignored_work(repository, snapshots, member.run, commit), "ignored"
             )
-        theirs = self._own.left_as_the_person_had_it()
+        theirs = self._own.left_as_the_person_had_it(repository.tree_of(commit))
         reasons |= {path: why for path, why in theirs.items() if path not in own.entangled} | own.left_out
         tree = repository.tree_of(commit)
         for path, change in own.changes.items():

@@ -85,6 +85,13 @@ class Staging:
                     self.in_lfs[hashed[path]] = entry.id
         return ids
 
+    def is_for_lfs(self, path: str) -> bool:
+        is_set_up = "filter.lfs.clean" in self._repository.config
+        return is_set_up and self.attributes([path]).get(path, {}).get("filter") == "lfs"
+
+    def add_from_disk(self, path: str, file: Path) -> str:
+        return self._git.line("hash-object", "-w", b"--path=" + to_bytes(path), "--", bytes(file))
+
     def _converted(self, files: Collection[Version]) -> set[Version]:
         """Returns the files that the repository may store under another id than the shadow does."""
         config = self._repository.config

@@ -45,7 +45,7 @@ def ask_git(folder: RunFolder, run: Run, landing: Landing | None) -> tuple[bool,
             changes = Objects(shadow_git(folder.shadow)).differences(start_snapshot, snapshot)
             changes = [change for change in changes if not run.settings.is_note(change.path)]
             changes = [change._replace(path=repository.prefix + change.path) for change in changes]
-        if changes and _were_all_committed(repository, changes, start, tip):
+        if changes and were_all_committed(repository, changes, start, tip):
             return True, None
         known = {start, run.laps[-1].head, *(earlier.commit for earlier in run.landings)} - {None}
         count = repository.git.ask(
@@ -54,7 +54,7 @@ def ask_git(folder: RunFolder, run: Run, landing: Landing | None) -> tuple[bool,
     return False, TargetNews(branch, int(count)) if count and count != "0" else None
 
 
-def _were_all_committed(
+def were_all_committed(
     repository: Repository, changes: list[FileDifference], start: str | None, tip: str
 ) -> bool:
     wanted = {(change.path, change.new.id if change.new else None) for change in changes}

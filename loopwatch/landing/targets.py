@@ -13,7 +13,10 @@ from loopwatch.core.state.run import Run
 from loopwatch.landing import github
 from loopwatch.landing.branches import current_branch
 from loopwatch.landing.repository import Repository
+from loopwatch.landing.target_news import were_all_committed
 from loopwatch.landing.work import Work
+from loopwatch.workspace.snapshots import MergeResult
+from loopwatch.workspace.three_way import merge_trees
 
 
 @dataclass(frozen=True)
@@ -80,21 +83,19 @@ def for_pull_request(repository: Repository, run: Run, work: Work, named: str | 
     remote = github.look_at_remote(repository, push, wanted, named or usual_branch(run))
     base = remote.base_commit or start
     onto = f"{push.base_remote}/{remote.base}" if remote.base else None
-    pushed = set(work.landings[-1].pushed_branches) if work.landings else set()
-
-    def is_finished(name: str) -> bool:
-        """Its pull request was merged, and more commits there would be in none."""
-        tip = remote.branches[name]
-        return remote.base_commit is not None and repository.is_ancestor(tip, remote.base_commit)
+    pushed = {name for landing in work.landings for name in landing.pushed_branches}
+    pushed.update(landing.branch for landing in work.landings[:1] if landing.pushed and landing.branch)
 
     def is_taken(name: str) -> bool:
-        return name in remote.branches and name not in pushed
+        if name not in remote.branches or name not in pushed:
+            return name in remote.branches
+        github.fetch(repository, push.remote, name, remote.branches[name], from_push_address=True)
+        return _was_squashed(repository, remote.branches[name], remote.base_commit)
 
     branch, local = choose_branch(repository, run, work, named, is_taken)
-    theirs = None
-    if branch in remote.branches:
-        github.fetch(repository, push.remote, branch, remote.branches[branch], from_push_address=True)
-        theirs = None if is_finished(branch) else remote.branches[branch]
+    theirs = remote.branches.get(branch)
+    if theirs and remote.base_commit and repository.is_ancestor(theirs, remote.base_commit):
+        theirs = None  # It was merged, so the base's tip only adds to it.
     tip = _tip_to_add_to(repository, work, branch, local, theirs, base)
     unpushed = 0
     if start and repository.is_ancestor(start, tip or base or start):
@@ -110,6 +111,17 @@ def for_pull_request(repository: Repository, run: Run, work: Work, named: str | 
         name = f"{push.remote}/{branch}"  # Somebody has added to it.
         onto = name
     return LandingTarget(name, tip or base, branch, local, base, onto, tip is not None, push, remote.remark)
+
+
+def _was_squashed(repository: Repository, tip: str, base: str | None) -> bool:
+    """Tells whether the base has a branch's change but not its commits, which would then come twice."""
+    fork = repository.git.ask("merge-base", tip, base) if base else None
+    if fork is None or fork == tip:
+        return False
+    began, theirs, ours = map(repository.tree_of, (fork, base, tip))
+    return were_all_committed(repository, repository.objects.differences(began, ours), fork, str(base)) or (
+        merge_trees(repository.objects, began, theirs, ours) == MergeResult(theirs, ())
+    )
 
 
 def _tip_to_add_to(
@@ -162,7 +174,9 @@ def choose_branch(
             return name, tip
         if named:
             break
-    raise BadInput(f"The branch {usual} exists, and is not this run's. Choose another name with --branch.")
+    raise BadInput(
+        f"The branch {usual} exists, and this run cannot add to it. Choose another name with --branch."
+    )
 
 
 def _refs(repository: Repository) -> Mapping[str, str]:

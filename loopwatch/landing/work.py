@@ -1,5 +1,7 @@
 """What a run has to land: its measured snapshots, and what in them is the person's own."""
 
+import itertools
+import math
 import os
 import posixpath
 import re
@@ -56,7 +58,7 @@ class WorkStep:
     start: StartingPoint
     message: str = ""
     head: str | None = None  # The commit that the run's tree was on by then.
-    attempt: int = 0
+    attempt: int = 0  # 0 for a step of an earlier loop in the graph.
 
 
 @dataclass(frozen=True)
@@ -86,18 +88,8 @@ class Work:
 
 def work_to_land(member: StoredRun, members: Sequence[StoredRun], include: Collection[str]) -> Work:
     """`members` are the runs of its graph. Their work is in it, as far as this one came after them."""
-    by_name = {other.run.name: other for other in members}
-    line = [member]  # Back to the first loop, through the first of each `after`.
-    while line[0].run.settings.after:
-        if (needed := line[0].run.settings.after[0]) not in by_name:
-            raise Refused(
-                f"The run of {needed} has been cleaned away. The work is still in {member.run.tree}."
-            )
-        line.insert(0, by_name[needed])
-    steps: list[WorkStep] = []
-    for earlier in line:
-        start = steps[-1].start if steps else first_start(earlier.run)
-        steps += steps_of(earlier.run, start, counted=earlier is member)
+    line = _line_up_to(member, members)
+    steps, _ = _steps_along(line)
     files = member.snapshots.files(steps[-1].snapshot) if include and steps else {}
     for path in include:
         if not path.startswith("../") and not any(map(selector([path]), files)):
@@ -119,12 +111,40 @@ def work_of_lap(member: StoredRun, lap: Lap) -> Work:
     return replace(_work([member], [step], (), [*_notes(run), *only_theirs]), landings=(), include=())
 
 
-def work_so_far(member: StoredRun, now: str) -> Work:
+def work_so_far(member: StoredRun, members: Sequence[StoredRun], now: str) -> Work:
     """Gives the work up to this snapshot, verified or not, to find what a branch has of it."""
-    run = member.run
+    run, line = member.run, _line_up_to(member, members)
+    steps, first = _steps_along(line)
     head = next((lap.head for lap in reversed(run.laps) if lap.head), None)
-    steps = [*steps_of(run, first_start(run)), WorkStep(now, current_start(run), "", head, len(run.laps) + 1)]
-    return _work([member], steps, (), _notes(run))
+    steps.append(WorkStep(now, _start(run.trees.caught_up, first), "", head, len(run.laps) + 1))
+    return _work(line, steps, (), [name for other in line for name in _notes(other.run)])
+
+
+def _line_up_to(member: StoredRun, members: Sequence[StoredRun]) -> list[StoredRun]:
+    """Goes back to the graph's first loop, through the first of each `after`."""
+    by_name, line = {other.run.name: other for other in members}, [member]
+    while line[0].run.settings.after:
+        if (needed := line[0].run.settings.after[0]) not in by_name:
+            raise Refused(
+                f"The run of {needed} has been cleaned away. The work is still in {member.run.tree}."
+            )
+        line.insert(0, by_name[needed])
+    return line
+
+
+def _steps_along(line: list[StoredRun]) -> tuple[list[WorkStep], StartingPoint]:
+    """Also gives what the last loop's work is counted from, until it catches up."""
+    steps: list[WorkStep] = []
+    start = first_start(line[0].run)
+    for earlier, later in itertools.pairwise(line):
+        # What a loop did after the next had begun is no part of that one's tree.
+        began_at = later.run.laps[0].started_at if later.run.laps else math.inf
+        handed_on = sum(lap.started_at < began_at for lap in earlier.run.laps)
+        steps += [
+            replace(step, attempt=0) for step in steps_of(earlier.run, start) if step.attempt <= handed_on
+        ]
+        start = _start(earlier.run.laps[handed_on - 1].caught_up, start) if handed_on else start
+    return steps + steps_of(line[-1].run, start), start
 
 
 def first_start(run: Run) -> StartingPoint:
@@ -139,12 +159,12 @@ def _start(caught_up: CatchUp | None, first: StartingPoint) -> StartingPoint:
     return StartingPoint(caught_up.commit, caught_up.start) if caught_up else first
 
 
-def steps_of(run: Run, first: StartingPoint, *, counted: bool = True) -> list[WorkStep]:
-    """Gives a step for each commit. Only `counted` ones have an attempt, which is this run's own count."""
+def steps_of(run: Run, first: StartingPoint) -> list[WorkStep]:
+    """Gives a step for each commit."""
 
     def step(snapshot: str, message: str, lap: Lap) -> WorkStep:
         start = _start(lap.caught_up, first)
-        return WorkStep(snapshot, start, message, lap.head, lap.attempt if counted else 0)
+        return WorkStep(snapshot, start, message, lap.head, lap.attempt)
 
     steps = [
         step(laps[-1].after, commit_messages.commit_message(run, laps), laps[-1])

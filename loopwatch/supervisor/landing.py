@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
@@ -15,13 +15,16 @@ from loopwatch.core.model import commands, events
 from loopwatch.core.model.landing import CatchUp
 from loopwatch.core.model.measurement import CheckResult, Measurement
 from loopwatch.core.rules.outgoing import MARKER_ATTRIBUTE, adds_conflict_markers
-from loopwatch.store.folder import make_private, write_private
+from loopwatch.core.state.run import Run
+from loopwatch.store.folder import RunFolder, make_private, write_private
 from loopwatch.store.run_secrets import secrets_of
 from loopwatch.supervisor.context import RunContext
+from loopwatch.supervisor.graphs import members
 from loopwatch.supervisor.side_effects import notice
 from loopwatch.supervisor.trees import notice_edits
 from loopwatch.workspace.git import GitFailed, split, to_bytes, to_name, user_git
 from loopwatch.workspace.moved_folder import origin_now
+from loopwatch.workspace.snapshots import Snapshots
 
 # Most runs need none of `loopwatch.landing`, so it is loaded late.
 if TYPE_CHECKING:
@@ -29,6 +32,12 @@ if TYPE_CHECKING:
     from loopwatch.landing.scratch import Tick
 
 _MOST_PATHS_NAMED = 200
+
+
+class _GraphMember(NamedTuple):
+    folder: RunFolder
+    run: Run
+    snapshots: Snapshots
 
 
 def commit_lap(context: RunContext, tick: "Tick") -> None:
@@ -151,7 +160,12 @@ def _bring_in(
     from loopwatch.landing import catch_up
     from loopwatch.landing.work import work_so_far
 
-    return catch_up.bring_in(context, repository, work_so_far(context, now), branch, commit, now)
+    graph = context.run.created.graph
+    others = members(context.folder, graph).values() if graph else ()
+    runs = [
+        _GraphMember(live.folder, live.run, Snapshots(live.folder.shadow, context.tree)) for live in others
+    ]
+    return catch_up.bring_in(context, repository, work_so_far(context, runs, now), branch, commit, now)
 
 
 def _follow_with_head(context: RunContext, repository: "Repository", commit: str) -> None:

@@ -98,8 +98,8 @@ def _about_commits(built: BuiltWork) -> list[str]:
         )
     if built.swept_up:
         lines.append(
-            f"Warning: {built.target} has {_named(list(built.swept_up))}, which was an untracked file of "
-            "yours. A commit made during the run took it in. If it is private, take it out before you push."
+            f"Warning: a commit made during the run has put uncommitted work of yours on {built.target}: "
+            f"{_named(list(built.swept_up))}. If it is private, take it out before you push."
         )
     return lines
 

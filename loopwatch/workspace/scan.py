@@ -333,6 +333,11 @@ def _in_second(status: os.stat_result | None, moment: float) -> bool:
     return status is not None and status.st_ctime >= int(moment - _TICK_SECONDS)
 
 
+def stand_in(file: bytes) -> TreeEntry:
+    """Returns the entry that a snapshot has for a file which it does not store."""
+    return TreeEntry(UNSTORED, _digest(file, os.lstat(file)))
+
+
 def _digest(file: bytes, status: os.stat_result) -> str:
     """Identifies a file by its content where that can be had, so that a mere touch is no change."""
     if status.st_size <= DIGEST_CAP_BYTES:

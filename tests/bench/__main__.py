@@ -23,6 +23,7 @@ BENCHMARKS = {
     "snapshot": loops.snapshot,
     "graph": graphs.look_up,
     "land": landing.land,
+    "items": landing.land_items,
     "worktree": worktrees.worktree,
     "diff": memory.large_diff,
     "plan": memory.large_plan,

@@ -59,7 +59,10 @@ class Night:
             with open_own_trees(repository, self.work(**facts), target.commit) as own:
                 build = Builder(own, target).build()
                 build = replace(build, drafts=guard(own, build, NOTHING_RECALLED))
-                left_out = own.left_as_the_person_had_it() | build.own.left_out
+                left_out = (
+                    own.left_as_the_person_had_it(build.drafts[-1].tree if build.drafts else build.beneath)
+                    | build.own.left_out
+                )
             commits = make_commits(repository, build, target.commit, None)
             update = None
             if merge and commits.made:
@@ -75,6 +78,7 @@ class Night:
             left_out=left_out,
             entangled=build.own.entangled,
             update=update,
+            swept_up=build.swept_up,
         )
 
 

@@ -347,3 +347,12 @@ def test_a_plan_never_conflicts(top, tmp_path):
     night.land(merge=True, plan="PLAN.md")
     assert git(top, "show", "main:PLAN.md") == "- [x] one\n- [ ] two"
     assert (top / "PLAN.md").read_text() == "- [ ] zero\n- [x] one\n- [ ] two\n"
+
+
+def test_what_a_commit_of_the_agents_took_of_the_persons_is_named_and_not_called_left_out(top, start):
+    write(top, {"a": f"mine\n{LINES}", "diary": "mine\n"})
+    night = start(top)
+    commit(write(top, {"a": f"mine\n{LINES}agent\n"}))
+    night.step("One", {})
+    landed = night.land(merge=True)
+    assert (landed.made, landed.swept_up, landed.left_out) == (0, ("a", "diary"), {})

@@ -202,3 +202,35 @@ async def test_one_key_catches_up_and_comes_back_to_the_landing(inside_project):
         await person.press("enter")
         await person.sees("Merged into main")
     assert project.git("show", "main:code.txt") == "lap 2\n"
+
+
+@slow
+def test_a_later_loop_of_a_graph_catches_up_and_still_lands_the_earlier_ones_work(project):
+    loops = [
+        f"[loops.{name}]\ngoal = '{name}'\nafter = {after}\n"
+        f"agent.command = 'touch {name}'\ngate.done = 'test -e {name}'\n"
+        for name, after in (("one", []), ("two", ["one"]))
+    ]
+    project.write("loopwatch.toml", "worktree = true\n" + "".join(loops))
+    project.commit()
+    project.loopwatch("run", "--headless", expect=0)
+    commit(project, "mine.txt", "mine\n")
+    project.loopwatch("retry", "two", "--onto", "main", expect=0)
+    project.loopwatch("wait", "two", expect=0)
+    project.loopwatch("land", "two", "--merge", expect=0)
+    assert project.git("log", "--format=", "--name-only", "-3").split() == ["two", "one", "mine.txt"]
+
+
+@slow
+def test_tests_that_are_still_owed_are_named(project):
+    project.write("test_charge.py", "def test_nothing():\n    assert 1\n")
+    project.write("PLAN.md", "- [ ] Write tests for the tax\n- [ ] Add the tax\n")
+    project.commit()
+    script = """
+        printf 'from tax import rate\\ndef test_rate():\\n    assert rate() == 20\\n' > test_tax.py
+        sed 's/. . Write/[x] Write/' PLAN.md > next; mv next PLAN.md
+    """
+    project.run(script, "--worktree", "--plan", "PLAN.md", "--check", PYTEST, "--laps", 1, expect=1)
+    assert "test_tax.py" in said(project, "land", "--verified", expect=0)
+    commit(project, "mine.txt", "mine\n")
+    assert "is red" in said(project, "land", "--verified", "--merge", expect=64)

@@ -88,6 +88,13 @@ def test_a_pull_request_from_a_fork_through_a_review_a_conflict_and_a_deleted_br
         assert "acme/shop/pull/2" in said(project, "land", "--pr", "--yes")
         assert in_the_pull_request() == ["lap4"]
 
+        squashed = project.git("commit-tree", "-m", "Squash", "-p", "upstream/main", "loopwatch/shop^{tree}")
+        project.git("push", "-q", "upstream", f"{squashed.strip()}:refs/heads/main")
+        server.pulls[1]["state"] = "MERGED"
+        one_more_lap(project)
+        assert "Pushed loopwatch/shop-2" in said(project, "land", "--pr", "--yes")
+        assert project.git("log", "--format=", "--name-only", "upstream/main..loopwatch/shop-2") == "lap5\n"
+
 
 @needs("git-crypt")
 @needs("git-lfs")
@@ -110,6 +117,7 @@ def test_files_are_encrypted_large_ones_go_to_lfs_and_every_commit_is_signed(pro
     project.env["SHOP_TOKEN"] = "a-known-secret"
     script = f"""
         echo "token: $SHOP_TOKEN" >> prod.key; git lfs track '*.bin'; echo weights > model.bin; {FIX}
+        head -c 20000000 /dev/zero > large.bin
         git add code.txt; git -c user.name=Agent -c user.email=a@example.com commit -q --no-gpg-sign -m Fix
     """
     project.run(
@@ -127,6 +135,7 @@ def test_files_are_encrypted_large_ones_go_to_lfs_and_every_commit_is_signed(pro
     assert stored.startswith(b"\0GITCRYPT") and project.read("prod.key").endswith("token: a-known-secret\n")
     assert "git-lfs.github.com" in project.git("cat-file", "blob", "main:model.bin")
     assert project.read("model.bin") == "weights\n" and project.git("status", "--short") == ""
+    assert (project.tree / "large.bin").stat().st_size == 20_000_000
     assert project.git("log", "-1", "--format=%G? %s") == "G Fix\n"
 
 
