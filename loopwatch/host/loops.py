@@ -62,6 +62,19 @@ class Loops:
     cost: float | None = None
 
 
+def _origin(folder: Path, file: Path | None, content: bytes, flags: Mapping[str, Any]) -> Origin:
+    in_repository = locate(folder) if folder.is_dir() else None
+    return Origin(
+        folder=str(folder),
+        file=str(folder / file) if file else None,
+        digest=digest_of(content) if file else None,
+        flags=json.dumps(flags),
+        path=os.environ.get("PATH", ""),
+        repository=to_name(os.fsencode(in_repository[0].name)) if in_repository else "",
+        branch=to_name(os.fsencode(current_branch(folder) or "")),
+    )
+
+
 def load_loops(
     folder: Path, file: Path | None, flags: Mapping[str, Any], only: str | None = None, *, ours: bool = True
 ) -> Loops:
@@ -74,31 +87,16 @@ def load_loops(
     document = parse_settings(decode_saved(content, where), where)
     refuse_personal_keys(document, where)
     top = SettingsTable(document, where).allow(KEYS[""], KEYS)
-    in_repository = locate(folder) if folder.is_dir() else None
-    origin = Origin(
-        folder=str(folder),
-        file=str(folder / file) if file else None,
-        digest=digest_of(content) if file else None,
-        flags=json.dumps(flags),
-        path=os.environ.get("PATH", ""),
-        repository=to_name(os.fsencode(in_repository[0].name)) if in_repository else "",
-        branch=to_name(os.fsencode(current_branch(folder) or "")),
-    )
+    origin = _origin(folder, file, content, flags)
     tables = top.table("loops")
     limits = top.table("graph").allow(KEYS["graph"], KEYS)
     if len(tables.values) > LOOPS:
         raise BadInput(f"{where} has over {LOOPS} loops, which is the limit. Give the work to a plan.")
     shared = {key: value for key, value in document.items() if key not in ("loops", "graph")}
-    loops = {
-        name: _loop(
-            merged(shared, tables.table(name).values) | {"name": name},
-            flags,
-            replace(origin, loop=name),
-            where,
-            ours,
-        )
-        for name in tables.values
-    }
+    loops = {}
+    for name in tables.values:
+        values = merged(shared, tables.table(name).values) | {"name": name}
+        loops[name] = _loop(values, flags, replace(origin, loop=name), where, ours)
     if not loops:
         alone = _loop(shared, flags, origin, where, ours)
         loops = {alone.settings.name: alone}

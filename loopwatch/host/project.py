@@ -173,18 +173,13 @@ def launch(folder: Path, draft: Draft, *, save: bool) -> list[LocalRun]:
 
 def _as_flags(draft: Draft, saved: Draft) -> dict[str, Any]:
     flags: dict[str, Any] = {}
+    replaced = {"goal": draft.prompt, "prompt": draft.goal, "agent": draft.command, "command": draft.agent}
     for name in (field.name for field in fields(Draft)):
         value = getattr(draft, name)
         # A new goal would set the saved plan aside, unless the plan is named with it.
         keeps_the_plan = name == "plan" and value and draft.goal != saved.goal
         if value == getattr(saved, name) and not keeps_the_plan:
             continue
-        replaced = {
-            "goal": draft.prompt,
-            "prompt": draft.goal,
-            "agent": draft.command,
-            "command": draft.agent,
-        }
         if value or name in ("checks", *_SWITCHES, *_TURNED_OFF):
             value = value or _TURNED_OFF.get(name, value)
             table = flags.setdefault(_TABLE_OF[name], {}) if name in _TABLE_OF else flags

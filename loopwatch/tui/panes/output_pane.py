@@ -29,7 +29,8 @@ class OutputPane(Pane, LogView):
         rule = [words.rule(self.columns)]
         foot = [row for text in _situation(view, self.columns) for row in wrap(text, self.columns, 2)[:3]]
         self.foot = (rule + foot)[: self.inner.height // 2] if foot else []
-        head, most = self._head(), self.inner.height - len(self.foot) - (4 if log else 1)
+        head = self._head()
+        most = self.inner.height - len(self.foot) - (4 if log else 1)
         if len(head) > most:
             head = [*head[: max(0, most - 1)], view.hint("summary", "the whole summary")]
         self.head = head + rule if head and log else head
@@ -58,26 +59,31 @@ class OutputPane(Pane, LogView):
 
     def _source(self) -> tuple[LogName | None, str]:
         view = self.view
-        lap, progress = view.lap, view.progress
+        lap = view.lap
+        title = "raw stream" if view.raw else "output"
         if view.assignment:
-            log = LogName(view.assignment.log_attempt, "raw" if view.raw else "output")
-            return log, "raw stream" if view.raw else "output"
-        reading = (
-            lap is not None and self.log_name == self.log_of(lap) and (not self.following or view.needle)
-        )
-        if progress and progress.log and not reading:
+            return LogName(view.assignment.log_attempt, "raw" if view.raw else "output"), title
+        if view.progress and view.progress.log and not self._is_being_read(lap):
             doing = "the reviewer is reading" if reviewer.is_at_work(view.run) else "gate is measuring"
-            return LogName(check=progress.log), doing
+            return LogName(check=view.progress.log), doing
         if lap and not lap.recheck:
-            return self.log_of(lap), "raw stream" if view.raw else "output"
+            return self.log_of(lap), title
         baseline = view.run.baseline
         checks: tuple[CheckResult | None, ...] = ()
         if lap:
             checks = lap.checks
         elif baseline:
             checks = (*baseline.checks, baseline.done)
-        check = min((each for each in checks if each and each.log), key=lambda each: each.green, default=None)
-        return (LogName(check=check.log), f"{one_line(check.name, 40)} check") if check else (None, "start")
+        with_logs = [check for check in checks if check and check.log]
+        if not with_logs:
+            return None, "start"
+        shown = min(with_logs, key=lambda check: check.green)  # The first red one, if any is.
+        return LogName(check=shown.log), f"{one_line(shown.name, 40)} check"
+
+    def _is_being_read(self, lap: Lap | None) -> bool:
+        if lap is None or self.log_name != self.log_of(lap):
+            return False
+        return not self.following or bool(self.view.needle)
 
     def _head(self) -> list[Text]:
         view = self.view
@@ -116,17 +122,23 @@ def _situation(view: View, width: int) -> list[Text]:
     run = view.run
     if view.pinned is not None:
         return _past(view.lap) if view.lap else []
-    waiting = run.pending.messages_for(view.item_at_work or (view.lap.item if view.lap else None))
-    pending = [line(("» for the next lap ", "accent"), one_line(message, 200)) for message in waiting[-2:]]
-    if (
-        view.progress
-        and not view.assignment
-        and (view.progress.log or (view.lap and view.lap.result is None))
-    ):
-        pausing = [line(("‖ It will pause after the gate.", "warning"))] if run.pending.pause else []
-        return [*_activity(view, view.progress, width), *pausing, *pending]
+    progress = view.progress
+    is_lap_running = view.lap and view.lap.result is None
+    if progress and not view.assignment and (progress.log or is_lap_running):
+        rows = _activity(view, progress, width)
+        if run.pending.pause:
+            rows.append(line(("‖ It will pause after the gate.", "warning")))
+    else:
+        rows = _standing(view)
+    for message in run.pending.messages_for(view.item_in_view)[-2:]:
+        rows.append(line(("» for the next lap ", "accent"), one_line(message, 200)))
+    return rows
+
+
+def _standing(view: View) -> list[Text]:
+    run = view.run
     sign, style = words.status_look(run)
-    keys = [view.hint(each) for each in ("try_now", "resume") if not why_not(view, each)]
+    keys = [view.hint(action) for action in ("try_now", "resume") if not why_not(view, action)]
     if run.escalation:
         keys.append(view.hint("answer", "open the card"))
     rows = [joined([(f"{sign} {run_text.headline(run, view.now)}", style), *keys], "  ")]
@@ -138,7 +150,7 @@ def _situation(view: View, width: int) -> list[Text]:
         rows.append(line("  ", (evidence, "muted")))
     if run.status in ENDED:
         rows += [line(("! Heads-up: ", "strong.warning"), text) for text in work.heads_up_lines(run)]
-    return rows + pending
+    return rows
 
 
 def _activity(view: View, progress: Progress, width: int) -> list[Text]:
@@ -148,9 +160,8 @@ def _activity(view: View, progress: Progress, width: int) -> list[Text]:
     figures: list[words.Part] = []
     if view.lap and not progress.log:
         heard = progress.output_at or view.lap.started_at
-        figures.append(
-            (f"quiet {since(heard)}", "warning" if view.now - heard > LONG_SILENCE_SECONDS else "muted")
-        )
+        style = "warning" if view.now - heard > LONG_SILENCE_SECONDS else "muted"
+        figures.append((f"quiet {since(heard)}", style))
     if load := view.shown.state.load:
         figures += [
             (f"cpu {load.cpu_percent:.0f}%", "muted"),
@@ -178,6 +189,6 @@ def _past(lap: Lap) -> list[Text]:
         "the log is cut at its size limit" if lap.truncated else "",
     ]
     return [
-        line(words.verdict(lap, live=False), "  ", joined((each, "muted") for each in figures if each)),
+        line(words.verdict(lap, live=False), "  ", joined((figure, "muted") for figure in figures if figure)),
         line("  ", explain.finding(lap)),
     ]

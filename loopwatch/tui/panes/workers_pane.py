@@ -41,7 +41,8 @@ class WorkersPane(Pane, Lines):
         return run.settings.workers if at_work else 0
 
     def update(self) -> None:
-        view, rows = self.view, []
+        view = self.view
+        rows = []
         if self.worker_rows():
             rows = [self._row(row) for row in workers.worker_rows(view.run, view.shown.progress)]
         night = workers.timeline(view.run, view.now)
@@ -61,10 +62,12 @@ class WorkersPane(Pane, Lines):
         return "✓ in  ↩ sent back" if has_timeline else ""
 
     def _row(self, row: WorkerRow) -> Text:
-        view, width = self.view, self.columns - 1
+        view = self.view
+        width = self.columns - 1
         cost = "" if row.spent.cost is None else budget.cost_text(row.spent)
         if row.assignment is None:
-            left, right = line(f"{row.number:>2} ", (f"○ {row.doing}", "muted")), f"{cost:>8}"
+            left = line(f"{row.number:>2} ", (f"○ {row.doing}", "muted"))
+            right = f"{cost:>8}"
         else:
             item = line(one_line(workers.label_of(view.run, row.assignment), 200))
             doing = line(("▸ ", "secondary"), (one_line(row.doing, 200), "muted"))
@@ -93,7 +96,8 @@ def _lane(night: Timeline, lane: Lane, width: int) -> Text:
     cells = [(" ", "muted")] * max(1, width)
     for span in lane.spans:
         pattern, _, style = _LOOKS[span.outcome]
-        first, last = column(span.start), column(span.end)
+        first = column(span.start)
+        last = column(span.end)
         cells[first:last] = [(pattern, style)] * (last - first)
     for span in lane.spans:
         _, sign, style = _LOOKS[span.outcome]
