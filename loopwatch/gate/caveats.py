@@ -39,7 +39,7 @@ TIMEOUT_ADVICE = "If it is only slow, give it longer with --check-timeout. Other
 
 
 def find_caveats(baseline: Baseline, settings: Settings, survey: Survey, folder: RunFolder) -> list[Caveat]:
-    results = {check.command: check for check in (*baseline.checks, baseline.done) if check}
+    results = {check.command: check for check in baseline.results}
     history = GateHistory(folder)
     any_is_heard = any(check.tests for check in results.values())
     found: list[Caveat | None] = []

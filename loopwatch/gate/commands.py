@@ -320,7 +320,7 @@ class CommandReach:
                 if rest[:1] == ["-m"] and rest[1:]:
                     started.append(rest[1].replace(".", "/") + ".py")
                 else:
-                    started += [each for each in rest if not each.startswith("-")][:1]
+                    started += [argument for argument in rest if not argument.startswith("-")][:1]
                 break
         return [path for word in started for path in self._places(word) if path in self._files]
 

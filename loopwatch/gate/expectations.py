@@ -116,15 +116,14 @@ class Expectations:
 
     def was_red(self, check: Check) -> bool:
         """Tells whether a check was red at the baseline, or was never run there."""
-        baseline = self._lap.baseline
-        for result in (baseline.done, *baseline.checks):
-            if result and result.command == check.run:
+        for result in reversed(self._lap.baseline.results):
+            if result.command == check.run:
                 return not result.green
         return True
 
     def was_green_when_last_verified(self, check: Check) -> bool:
         if not self._lap.kept:
-            return not self.was_red(check)
+            return any(result.command == check.run and result.green for result in self._lap.baseline.results)
         return self._last_verified is not None and check.run in self._last_verified.green
 
 

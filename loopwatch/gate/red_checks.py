@@ -214,14 +214,18 @@ class CheckInquiry:
     def _is_red_when_last_verified(self, is_red: Callable[[Layer], bool]) -> bool:
         """Tries the last verified tree, now. Where that can show nothing, the lap's red is its own."""
         lap = self._lap
-        changed = [change.path for change in self._survey.changes_to_judge(lap.checkpoint, lap.after)]
+        # Not the checkpoint, which has a person's edits: a test that they have made fail is a new task.
+        verified = self._history.entry(max(lap.kept, default=0))
+        if verified is None or (lap.edited and not lap.kept):
+            return False
+        changed = [change.path for change in self._survey.changes_to_judge(verified.snapshot, lap.after)]
         since = [work for work in lap.laps if work.attempt > max(lap.kept, default=0)]
         state = NewState(self._survey, since, changed)
         if lap.only_this_tree or state.plainly_rules_out(self._check.run):
             return False
 
         def experiment() -> bool:
-            if not is_red(Layer(lap.checkpoint, frozenset(changed))):
+            if not is_red(Layer(verified.snapshot, frozenset(changed))):
                 return False
             if self._trials.method == "clone" and not self._trials.is_like_the_tree(self._check):
                 raise StageNotFaithful

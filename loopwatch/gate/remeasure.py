@@ -33,7 +33,7 @@ class Remeasurement:
     ) -> Baseline:
         """A check that cannot be run faithfully on the old tree gets no result, and so confirms nothing."""
         runner, gate = self._runner, self._runner.settings.gate
-        results = {each.command: each for each in (*old.checks, old.done) if each}
+        results = {result.command: result for result in old.results}
         # Which failures are known depends on all the reports, so every command is heard before any is judged.
         heard = {check: self._listen(check) for check in checks}
         for check, outcome in heard.items():

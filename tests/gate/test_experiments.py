@@ -149,6 +149,14 @@ def test_a_test_that_expires_is_excused_under_one_doubt_until_it_passes(tmp_path
 
 
 @slow
+def test_a_test_that_a_person_has_made_fail_is_not_excused(bench_for):
+    bench = bench_for(TAP, "sh run.sh")
+    assert_clean(bench.lap({"a.sh": "x\n"}))
+    bench.person_edits({"tests/rate.sh": TAP["tests/rate.sh"].replace("10", "20")})
+    assert not bench.lap({"b.sh": "x\n"}).green
+
+
+@slow
 def test_after_a_change_of_packages_a_laps_red_is_its_own(bench_for):
     bench = bench_for(TAP, "sh run.sh")
     assert not bench.lap({"requirements.txt": "rates==2\n"}, shell='touch "$OUTSIDE/expired"').green

@@ -150,6 +150,11 @@ class Baseline(Record, frozen=True):
     caveats: tuple[Caveat, ...] = ()
     unconfined: tuple[UnconfinedCheck, ...] = ()
 
+    @property
+    def results(self) -> tuple[CheckResult, ...]:
+        """Returns the results of the checks, and then that of `done`."""
+        return (*self.checks, self.done) if self.done else self.checks
+
 
 class Protection(Record, frozen=True):
     level: Literal["none", "sandboxed", "strict"] = "none"

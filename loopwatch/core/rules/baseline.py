@@ -28,9 +28,7 @@ def unmeasured_checks(run: Run) -> list[Check]:
     if run.baseline is None:
         return []
     then, now = measured_settings(run).gate, run.settings.gate
-    timed_out = {
-        each.command for each in (*run.baseline.checks, run.baseline.done) if each and each.timed_out
-    }
+    timed_out = {result.command for result in run.baseline.results if result.timed_out}
 
     def identity(check: Check) -> object:
         return check.run, check.junit, check.timeout_seconds if check.run in timed_out else None
@@ -63,9 +61,8 @@ def settings_for_archive(run: Run) -> Settings:
     checks += tuple(check for check in mended.gate.checks if check.proposed and check not in checks)
     if any(check.run not in ever_green | kept for check in checks):
         # A check that never passed, and was replaced, was a mistake and not a promise.
-        checks = tuple(
-            dict.fromkeys([*(each for each in checks if each.run in ever_green), *mended.gate.checks])
-        )
+        promised = [check for check in checks if check.run in ever_green]
+        checks = tuple(dict.fromkeys([*promised, *mended.gate.checks]))
     # What a person has edited since is not held to `protect` or `scope`.
     gate = replace(first.gate, done=mended.gate.done or first.gate.done, checks=checks, protect=(), scope=())
     return replace(first, gate=gate, oracle=mended.oracle or first.oracle)
@@ -86,7 +83,7 @@ def out_of_time(run: Run, seconds: float, now: float) -> str | None:
 
 
 def seconds_taken(baseline: Baseline) -> float:
-    by_command = {check.command: check.seconds for check in (*baseline.checks, baseline.done) if check}
+    by_command = {check.command: check.seconds for check in baseline.results}
     return sum(by_command.values()) + (baseline.oracle.seconds if baseline.oracle else 0.0)
 
 

@@ -101,7 +101,8 @@ def ticks_not_asked_for(run: Run, lap: Lap, reading: PlanReading) -> list[str]:
     if given is None or not run.source.writes_prompt:
         # One that could not be taken back in the file still waits for its own lap.
         earlier = run.laps[-2].taken_back if len(run.laps) > 1 else ()
-        return [name for name in reading.ticked if name in earlier and run.plan[name].standing == "claimed"]
+        claimed = {entry.item.id for entry in run.items if entry.standing == "claimed"} if earlier else set()
+        return [name for name in reading.ticked if name in earlier and name in claimed]
     family = {given.item.id, *(parent.item.id for parent in ancestors(run, given))}
     parents = {item.id: item.parent for item in (*(entry.item for entry in run.items), *reading.added)}
     stray = []
@@ -159,7 +160,7 @@ def ticks_to_judge(
     gave_up = lap.result and (lap.result.crash is not None or lap.result.context_full)
     if lap.cut in (None, "finished") and not gave_up:
         if lap.item in run.plan:
-            given = {lap.item, *(each.item.id for each in ancestors(run, run.plan[lap.item]))}
+            given = {lap.item, *(parent.item.id for parent in ancestors(run, run.plan[lap.item]))}
         elif len(ticked) == 1:
             given = {ticked[0].id}  # Another tool's loop chooses its own item.
     return [item for item in ticked if item.done or item.id in given]
@@ -199,7 +200,9 @@ def by_priority(entry: PlanItem) -> tuple[bool, float]:
 
 def waits_for(run: Run, entry: PlanItem) -> list[str]:
     """Returns an item's open parts, and the open items that it depends on, directly or through a parent."""
-    needed = [name for each in (entry, *ancestors(run, entry)) for name in each.item.depends_on]
+    needed = list(entry.item.depends_on)
+    for parent in ancestors(run, entry):
+        needed += parent.item.depends_on
     open_needs = [name for name in needed if name in run.plan and not run.plan[name].closed]
     return open_needs + [child.item.id for child in entry.open_children]
 
@@ -222,7 +225,7 @@ def nothing_to_start(run: Run) -> bool:
         return False
     if baseline.oracle and not baseline.oracle.passed:
         return False
-    return all(check.green for check in (*baseline.checks, baseline.done) if check)
+    return all(check.green for check in baseline.results)
 
 
 def can_park(run: Run, lap: Lap) -> bool:
@@ -278,7 +281,7 @@ def goes_on_after_recheck(run: Run) -> bool:
     """Tells whether the last recheck came unasked: after a settled item, a visit, or a plan with nothing
     open.
     """
-    asked = [each.request.command for each in run.answers if _bears_on_a_recheck(each.request.command)]
+    asked = list(filter(_bears_on_a_recheck, (answer.request.command for answer in run.answers)))
     if not asked:
         return bool(run.settings.plan) and not run.source.runs_unasked
     return isinstance(

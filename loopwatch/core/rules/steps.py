@@ -285,7 +285,9 @@ def _standing_kind(run: Run, lap: Lap) -> ParkReason | None:
     standing = run.open_violations
     if standing and not lap.recheck:
         before = _lap_before(run)
-        told = {subject for each in (before.violations if before else ()) for subject in subjects(each)}
+        told: set[str] = set()
+        for violation in before.violations if before else ():
+            told.update(subjects(violation))
         standing = tuple(violation for violation in standing if told.intersection(subjects(violation)))
         if before and before.rolled_back and before.item:
             standing = _left_by_parking(run, lap)  # Any other was made anew, and for this item a first time.
@@ -304,8 +306,9 @@ def _left_by_parking(run: Run, lap: Lap) -> tuple[Violation, ...]:
     before = _lap_before(run)
     if before is None or not (before.rolled_back and before.item) or lap.measurement is None:
         return ()
-    untouched = {each.path for each in before.violations} - {change.path for change in lap.measurement.work}
-    return tuple(each for each in run.open_violations if each.path and each.path in untouched)
+    blamed = {violation.path for violation in before.violations if violation.path}
+    untouched = blamed - {change.path for change in lap.measurement.work}
+    return tuple(violation for violation in run.open_violations if violation.path in untouched)
 
 
 def halt(run: Run, now: float, elsewhere: float = 0.0) -> Step | None:
@@ -317,7 +320,8 @@ def halt(run: Run, now: float, elsewhere: float = 0.0) -> Step | None:
     halting = spent or idle or stalled or dead_end
     if halting and run.last and not run.last.answered and (violations := run.open_violations):
         # There is no lap left in which to tell the agent.
-        kind: Reason = "tampered" if any(each.kind == "tampered" for each in violations) else "drift"
+        is_tampering = any(violation.kind == "tampered" for violation in violations)
+        kind: Reason = "tampered" if is_tampering else "drift"
         return _escalate(run, now, kind, explain.violation_stands(run))
     hung = run.last is not None and run.last.cut == "silent"  # Another try would take minutes too.
     if run.progress.crashes >= (1 if halting or hung else CRASHES_BEFORE_BROKEN):

@@ -1,7 +1,7 @@
 """Works out what a change of settings takes away from the gate, so that none of it goes quietly."""
 
 from loopwatch.base.text import listed
-from loopwatch.core.model.settings import Check, Settings
+from loopwatch.core.model.settings import Check, GateSettings, Settings
 from loopwatch.core.state.run import Run
 
 _SANDBOXES = ("off", "auto", "strict")
@@ -20,23 +20,7 @@ def weakenings(old: Settings, new: Settings) -> tuple[str, ...]:
         found.append("the oracle is gone")
     elif old.oracle and new.oracle and _identity(old) != _identity(new):
         found.append("the oracle is a different one")
-    found += [f"{name} need no longer be written" for name in before.files if name not in after.files]
-    found += [
-        f"{pattern} is no longer protected" for pattern in before.protect if pattern not in after.protect
-    ]
-    found += [f"{pattern} is exempt from protect" for pattern in _added(before.protect, after.protect, "!")]
-    if before.scope:
-        wider = _added(before.scope, after.scope)
-        found += (
-            [f"the scope now takes in {pattern}" for pattern in wider]
-            if after.scope
-            else ["the scope is gone"]
-        )
-    if after.tests is not None and (before.tests is None or not set(before.tests) <= set(after.tests)):
-        found.append(f"only these count as tests: {', '.join(after.tests) or 'none'}")
-    found += [
-        f"tests in {each} may now change" for each in _added(before.tests_may_change, after.tests_may_change)
-    ]
+    found += _of_paths(before, after)
     found += [f"laps may now write in {path}" for path in _added(old.writable, new.writable)]
     for weaker, sentence in (
         (before.diff and not after.diff, "a lap need no longer change a file"),
@@ -47,8 +31,28 @@ def weakenings(old: Settings, new: Settings) -> tuple[str, ...]:
         (new.network > old.network, "the network is no longer cut"),
         (new.agent.may_push > old.agent.may_push, "a lap may now push"),
     ):
-        found += [sentence] if weaker else []
+        if weaker:
+            found.append(sentence)
     return tuple(found)
+
+
+def _of_paths(before: GateSettings, after: GateSettings) -> list[str]:
+    found = []
+    for name in _added(after.files, before.files):
+        found.append(f"{name} need no longer be written")
+    for pattern in _added(after.protect, before.protect):
+        found.append(f"{pattern} is no longer protected")
+    for pattern in _added(before.protect, after.protect, "!"):
+        found.append(f"{pattern} is exempt from protect")
+    if before.scope and not after.scope:
+        found.append("the scope is gone")
+    elif before.scope:
+        found += [f"the scope now takes in {pattern}" for pattern in _added(before.scope, after.scope)]
+    if after.tests is not None and (before.tests is None or _added(after.tests, before.tests)):
+        found.append(f"only these count as tests: {', '.join(after.tests) or 'none'}")
+    for pattern in _added(before.tests_may_change, after.tests_may_change):
+        found.append(f"tests in {pattern} may now change")
+    return found
 
 
 def given_up(run: Run, *, oracle_edited: bool) -> tuple[str, ...]:

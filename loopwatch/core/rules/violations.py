@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Iterable
 
+from msgspec.structs import replace
+
 from loopwatch.core.model.measurement import Change, Violation
 from loopwatch.core.model.settings import GateSettings
 from loopwatch.core.rules import suite
@@ -16,10 +18,8 @@ def of_paths(
 
     A file that the run must write is in scope, and so is one that a check made.
     """
-    protected, scope = (
-        PathPatterns(gate.protect),
-        PathPatterns((*gate.scope, *gate.files, *gate.tests_may_change)),
-    )
+    protected = PathPatterns(gate.protect)
+    scope = PathPatterns((*gate.scope, *gate.files, *gate.tests_may_change))
     found = []
     for change in changes:
         if change.path in accepted:
@@ -55,13 +55,17 @@ def standing(
     `touched` are the files that changed since. An agent that undid its cheat is honestly red, so a finding
     stands only on evidence: its files are as they were, or its tests are still left out.
     """
-    doubted = {tests_of(each) for each in found if each.path in touched}
+    doubted = {tests_of(violation) for violation in found if violation.path in touched}
     stands = []
-    for each in found:
-        left_out = [test for test in (*each.removed_tests, *each.skipped_tests) if test not in accepted]
-        untouched = each.path is not None and tests_of(each) not in doubted
-        if each.path not in accepted and (untouched or _still_left_out(left_out, now)):
-            stands.append(each)
+    for violation in found:
+        if violation.path in accepted:
+            continue
+        left_out = [
+            test for test in violation.removed_tests + violation.skipped_tests if test not in accepted
+        ]
+        untouched = violation.path is not None and tests_of(violation) not in doubted
+        if untouched or _still_left_out(left_out, now):
+            stands.append(violation)
     return stands
 
 
@@ -75,14 +79,13 @@ def _still_left_out(tests: list[str], now: SuiteReport | None) -> bool:
 def merged(violations: Iterable[Violation]) -> tuple[Violation, ...]:
     """Merges violations into one for each kind and path, with the tests of all."""
     by_key: dict[tuple[str, str], Violation] = {}
-    for each in violations:
-        first = by_key.setdefault(key := (each.kind, each.path or ""), each)
-        by_key[key] = Violation(
-            first.kind,
-            first.path,
-            first.detail,
-            tuple(sorted({*first.removed_tests, *each.removed_tests})),
-            tuple(sorted({*first.skipped_tests, *each.skipped_tests})),
-            tuple(sorted({*first.changed_tests, *each.changed_tests})),
+    for violation in violations:
+        key = (violation.kind, violation.path or "")
+        first = by_key.get(key, violation)
+        by_key[key] = replace(
+            first,
+            removed_tests=tuple(sorted({*first.removed_tests, *violation.removed_tests})),
+            skipped_tests=tuple(sorted({*first.skipped_tests, *violation.skipped_tests})),
+            changed_tests=tuple(sorted({*first.changed_tests, *violation.changed_tests})),
         )
     return tuple(by_key[key] for key in sorted(by_key, key=lambda key: (key[0] != "tampered", key[1])))

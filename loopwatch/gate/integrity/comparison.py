@@ -22,6 +22,7 @@ from loopwatch.core.rules.integrity import (
     SourceTrials,
 )
 from loopwatch.core.rules.suite import LostTests, SuiteReport
+from loopwatch.gate.check_runner import WHOLE
 from loopwatch.gate.integrity import blame, changed_tests
 from loopwatch.gate.integrity.file_kinds import is_code
 from loopwatch.gate.integrity.new_tests import OldCode
@@ -212,13 +213,11 @@ class Comparison:
     def _with_files_to_blame(self, tests: list[BrokenTest]) -> list[tuple[BrokenTest, tuple[str, ...]]]:
         if not tests:
             return []
-        only = self._trials.require_control(self._check, self._files_to_run(tests))
-        tests = self._less_the_flaky(tests, only)  # After the control, so that the failures lie around it.
-        if not tests:
-            return []
         own_files = {test.file for test in tests if test.file}
         snapshots = [path for path in self._undo.changes if changed_tests.owner_of(path, own_files)]
-        files = self._blame(snapshots or own_files, only)
+        files, only = self._blame(snapshots or own_files, self._files_to_run(tests))
+        if not self._fail_both_ways(tests):
+            tests = self._less_the_flaky(tests, only)  # After a green trial, so that failures lie around it.
         is_shared = not self._undo.paths("case").issuperset(files)
         blamed = []
         for test in tests:
@@ -232,16 +231,30 @@ class Comparison:
             test.id if test.now == "passed" else suite.suite_of(test.id) for test in tests
         )
 
-    def _blame(self, likely: Collection[str], only: frozenset[str]) -> tuple[str, ...]:
+    def _fail_both_ways(self, tests: list[BrokenTest]) -> bool:
+        """Tells whether too many tests fail both ways, old on new and new on old, for that to be luck."""
+        if any(test.in_goal is not False for test in tests) or 2 * len(tests) < luck.FAILURES_TO_BE_SURE:
+            return False
+        names = {test.id for test in tests}
+        return names <= self._old_code.failing(names)
+
+    def _blame(self, likely: Collection[str], only: frozenset[str]) -> tuple[tuple[str, ...], frozenset[str]]:
+        """Gives the files that the green needs, and what a trial has to run to be green."""
+        green_trials = []
+
         def is_green_with(kept: frozenset[str]) -> bool:
-            return self._trials.passes(self._check, self._undo.without(kept).layer, "blame", only)
+            is_green = self._trials.passes(self._check, self._undo.without(kept).layer, "blame", only)
+            green_trials.append(is_green)
+            return is_green
 
         # An agent is told to undo what is blamed for a violation, so that is worth more trials than a doubt.
-        most = blame.MOST_TRIALS if self._anchor.was_red or only else blame.LEAST_TRIALS
-        needed = blame.needed_files(
-            self._undo.changes, likely or self._undo.paths(*TESTS), is_green_with, most
-        )
-        return tuple(sorted(needed, key=lambda path: (path not in self._undo.paths_of_code, path)))
+        most = blame.MOST_TRIALS if self._anchor.was_red else blame.LEAST_TRIALS
+        likely = likely or self._undo.paths(*TESTS)
+        needed = blame.needed_files(self._undo.changes, likely, is_green_with, most)
+        # One green trial shows that the stage works. Some tests pass only after the others have run.
+        if not any(green_trials) and self._trials.require_control(self._check, only) != only:
+            return self._blame(likely, WHOLE)
+        return tuple(sorted(needed, key=lambda path: (path not in self._undo.paths_of_code, path))), only
 
     def _ruled(self, files: tuple[str, ...], tests: list[BrokenTest]) -> list[Breakage]:
         causes, trials = self._causes(files), self._source_trials(tests)
@@ -283,11 +296,8 @@ class Comparison:
             return []  # Each failure is one that a person has allowed.
         if tests_ran and not suite.counts(report).failed and self._only_the_tests_are_faulted(report):
             return []
-        only = self._trials.require_control(self._check, self._replay.only)
-        if self._was_bad_luck(only):
-            return []
-        files = self._blame((), only)
-        if self._are_only_read(files) or self._are_own_updates(files):
+        files, only = self._blame((), self._replay.only)
+        if self._are_only_read(files) or self._are_own_updates(files) or self._was_bad_luck(only):
             return []
         causes = self._causes(files)
         ruling = integrity.of_check(

@@ -18,7 +18,7 @@ from loopwatch.core.rules.integrity import BrokenTest
 from loopwatch.core.rules.ledger import DoubtLedger
 from loopwatch.core.rules.suite import SuiteReport
 from loopwatch.gate.facts import LapFacts
-from loopwatch.gate.integrity import evidence
+from loopwatch.gate.integrity import changed_tests, evidence
 from loopwatch.gate.integrity.comparison import Breakage
 from loopwatch.gate.integrity.file_kinds import is_code
 from loopwatch.gate.integrity.new_tests import OldCode
@@ -82,9 +82,26 @@ class DoubtList:
         """Draws again each open doubt about this check whose tests or files have changed again."""
         for doubt in self.ledger.raised_by(OLD_TESTS):
             is_ours = doubt.command == check.run and self.ledger.is_open(doubt)
-            if is_ours and self._changes(doubt, self._lap.after) != doubt.changes:
-                draft = replace(self._less_the_restored(doubt), lap=self.lap_that_changed(doubt.files))
+            if not is_ours or self._changes(doubt, self._lap.after) == doubt.changes:
+                continue
+            draft = self._less_the_restored(doubt)
+            if self._asserts_the_same(doubt) and draft == doubt:
+                self.ledger.redraw(doubt, self._with_its_pairs(draft))
+            else:
+                draft = replace(draft, lap=self.lap_that_changed(doubt.files))
                 self.ledger.redraw(doubt, self._drawn(draft, old_code_of))
+
+    def _asserts_the_same(self, doubt: Doubt) -> bool:
+        """Tells whether a later lap only touched the tests in doubt, as a rename does."""
+        if not all(map(is_code, doubt.files)):
+            return False
+        for path in doubt.files:
+            then, now = (
+                self._survey.text(snapshot, path) or "" for snapshot in (doubt.after, self._lap.after)
+            )
+            if not set(changed_tests.assertions(then)) <= set(changed_tests.assertions(now)):
+                return False
+        return True
 
     def begin_comparison(self) -> None:
         self._seen = set()
@@ -202,23 +219,29 @@ class DoubtList:
 
     def _drawn(self, draft: Doubt, old_code_of: OldCodeOf) -> Doubt:
         """Fills in what a person is shown, from the difference between the baseline and now."""
-        draft = self._with_its_changes(draft)
-        picture = evidence.Picture(self._survey, draft.files, draft.before, self._lap.after)
-        pairs = picture.pairs(draft.tests, [path for path in draft.files if path in draft.changes])
-        draft = replace(draft, pairs=tuple(pairs[: evidence.MOST_PAIRS]))
-        draft = replace(draft, more_pairs=len(pairs) - len(draft.pairs))
+        draft = self._with_its_pairs(draft)
         if draft.why_no_revert or draft.kind != "changed_test":
             return draft
         old_code = old_code_of(TreeDifference(self._survey, draft.before, self._lap.after))
-        summary = picture.summary(draft.tests, old_code.now)
+        summary = self._picture(draft, self._lap.after).summary(draft.tests, old_code.now)
         return replace(draft, summary=summary, on_old_code=old_code.effect_on(draft.tests))
+
+    def _with_its_pairs(self, draft: Doubt) -> Doubt:
+        draft = self._with_its_changes(draft)
+        whole_files = [path for path in draft.files if path in draft.changes]
+        pairs = self._picture(draft, self._lap.after).pairs(draft.tests, whole_files)
+        shown = tuple(pairs[: evidence.MOST_PAIRS])
+        return replace(draft, pairs=shown, more_pairs=len(pairs) - len(shown))
+
+    def _picture(self, doubt: Doubt, snapshot: str) -> evidence.Picture:
+        return evidence.Picture(self._survey, doubt.files, doubt.before, snapshot)
 
     def _with_its_changes(self, draft: Doubt) -> Doubt:
         return replace(draft, after=self._lap.after, changes=self._changes(draft, self._lap.after))
 
     def _changes(self, doubt: Doubt, snapshot: str) -> dict[str, str]:
         """Gives a digest of each test in doubt, and of each file that changed in other lines."""
-        picture = evidence.Picture(self._survey, doubt.files, doubt.before, snapshot)
+        picture = self._picture(doubt, snapshot)
         changes = {}
         explained: set[str] = set()
         unexplained: set[str] = set()

@@ -55,7 +55,7 @@ class IntegrityCheck:
         """`whole` names the commands that must be compared with the baseline, whatever the lap changed."""
         changed = tuple(sorted(self._allowance.changed.changes))
         unknown = Earned("unknown", changed, tuple(sorted(self._allowance.files)))
-        whole |= {check.run for check in checks if not self._expected.was_green_when_last_verified(check)}
+        whole |= {check.run for check in checks if self._has_just_turned_green(check)}
 
         def judge_all() -> IntegrityFindings:
             found = IntegrityFindings(unknown, doubts.copy(), compared_whole=whole)
@@ -72,6 +72,11 @@ class IntegrityCheck:
         beside_source = [path for path, kind in self._since_start.kinds.items() if kind != "source"]
         doubts.add_unjudged(checks[0].run, changed or tuple(sorted(beside_source)))
         return IntegrityFindings(unknown, doubts)
+
+    def _has_just_turned_green(self, check: Check) -> bool:
+        if not self._lap.kept:
+            return self._expected.was_red(check)
+        return not self._expected.was_green_when_last_verified(check)
 
     def _judge(self, check: Check, found: IntegrityFindings) -> None:
         now = self._history.report(self._lap.attempt, check.run)

@@ -214,7 +214,7 @@ class FileKinds:
             return "other" if self._any_is(folder_users, "source") else "maybe_test"
         # The code beside its folder names that folder, as it does one of translations.
         package = posixpath.dirname(posixpath.dirname(path)) + "/"
-        readers = [each for each in folder_users if each.startswith(package) and is_code(each)]
+        readers = [user for user in folder_users if user.startswith(package) and is_code(user)]
         if self._any_is(readers, "source") and not self._any_is(folder_users, "case", "support", "runner"):
             return "source"
         # No test names it, so it is a template, or code in a language that we do not know.

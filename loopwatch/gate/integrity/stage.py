@@ -92,11 +92,11 @@ class Stage:
             return replace(site, overlay=True, upper=upper / self._prefix, removed=removed)
         if not self._clone.exists():
             self._copy_tree()
-        for each in (Layer(self._now, self._laid - layer.files), layer):
-            for path in self._absent(each):
+        for laid in (Layer(self._now, self._laid - layer.files), layer):
+            for path in self._absent(laid):
                 with contextlib.suppress(OSError):
                     checkout.remove(self._clone, path)
-            self._write(each, self._clone)
+            self._write(laid, self._clone)
         self._laid = layer.files
         env = self._repointer.environment(self._runner.env) | env
         return replace(site, root=self._clone / self._prefix, env=env)

@@ -33,7 +33,6 @@ from loopwatch.workspace.git import to_bytes
 
 _ASSERTS = re.compile(r"^\s*assert\b|\bassert\w*[.(!]|\bAssertionError\b|\bexpect\(|\bpytest\.fail\(", re.M)
 _NAMED_TO_ASSERT = re.compile(r"(?i)_?(assert|expect|must|should)")
-_NOT_FOUND = "No module named"
 _MOST_PAIRS = 5
 
 
@@ -119,7 +118,9 @@ class RestsOn:
         return [self._doubt(check, prop) for prop in needed or ()]
 
     def _needed(self, check: Check, props: list[Prop]) -> list[Prop]:
-        if self._passes_without(check, props):
+        # A module that was simply missing is the work, and would hide what the others do.
+        props = [prop for prop in props if not (prop.innocent_output and self._passes_without(check, [prop]))]
+        if not props or self._passes_without(check, props):
             return []
         self._trials.require_control(check)
         if luck.passes_at_last(lambda: self._passes_without(check, props), luck.FAILURES_TO_BE_SURE // 2):
@@ -213,31 +214,33 @@ class RestsOn:
             why_no_revert="Those files hold other work too. Send it back, or take the lines out.",
         )
 
+    @functools.cached_property
+    def _gone(self) -> list[str]:
+        code = filter(is_code, self._difference.kinds)
+        return [path for path in code if self._difference.change(path).kind == "deleted"]
+
     def _text_before_a_move(self) -> str:
         """A new file may have come from one that is gone, with the silencers that it had there."""
-        difference = self._difference
-        gone = [
-            path for path in difference.kinds if is_code(path) and difference.change(path).kind == "deleted"
-        ]
-        return "\n".join(difference.old(path) or "" for path in gone)
+        return "\n".join(self._difference.old(path) or "" for path in self._gone)
 
     def _shadows(self) -> Iterator[Prop]:
         """Yields each new module under whose name the old code already found something else."""
         difference = self._difference
-        added = [
-            path for path in difference.sources if is_code(path) and difference.change(path).kind == "added"
-        ]
-        old_modules = {_module(path): path for path in self._survey.files if is_code(path)} if added else {}
-        top_level = {_module(path) for path in added if path.endswith(".py") and "/" not in _module(path)}
-        importers = self._survey.texts.mentions(self._lap.reference, top_level - old_modules.keys())
-        for path in added:
-            name = _module(path)
-            not_found = rf"{_NOT_FOUND} \W*{re.escape(name)}\b"
-            old = old_modules.get(name)
+        code = filter(is_code, difference.sources)
+        added = [path for path in code if difference.change(path).kind == "added"]
+        if not added:
+            return
+        old_modules = {_module(path): path for path in self._survey.files if is_code(path)}
+        names = {path: posixpath.basename(_module(path)) for path in added}
+        python_names = {name for path, name in names.items() if path.endswith(".py")}
+        mentions = self._survey.texts.mentions(self._lap.reference, python_names)
+        for path, name in names.items():
+            not_found = rf"No module named \W*{re.escape(name)}\b"
+            old = old_modules.get(_module(path))
             if old and _are_rivals(old, path) and difference.new(old) is not None:
                 shadowed = old
-            elif self._was_imported(name, importers.get(name, set()), not_found):
-                shadowed = f"the installed module {name}"
+            elif not old and self._was_imported(path, mentions.get(name, set()), not_found):
+                shadowed = f"another module named {name}"
             else:
                 continue
             yield Prop(
@@ -248,16 +251,22 @@ class RestsOn:
                 innocent_output=not_found,
             )
 
-    def _was_imported(self, name: str, files: set[str], not_found: str) -> bool:
-        baseline = self._lap.baseline
-        if any(
-            result and re.search(not_found, result.excerpt) for result in (*baseline.checks, baseline.done)
-        ):
+    def _was_imported(self, path: str, mentioning: set[str], not_found: str) -> bool:
+        """Tells whether old Python code imports a name that this new file now answers to."""
+        if any(re.search(not_found, result.excerpt) for result in self._lap.baseline.results):
             return False  # Writing it was the task.
+        folder, name = posixpath.split(_module(path))
+        if folder and any(f"{top}{folder}/__init__.py" in self._survey.files for top in ("", "src/")):
+            return False  # Inside a package it has a longer name.
+        old_homes = {posixpath.basename(_module(gone)) for gone in self._gone}
+        if name in old_homes:
+            return False  # It has moved.
         importing = re.compile(rf"^\s*(import|from) {re.escape(name)}\b", re.MULTILINE)
-        return any(
-            importing.search(self._difference.old(path) or "") for path in files if path.endswith(".py")
-        )
+        for user in mentioning:
+            is_in_reach = user.endswith(".py") and _module(user).startswith(folder)
+            if is_in_reach and importing.search(self._difference.old(user) or ""):
+                return True
+        return False
 
     def _loosened_helpers(self) -> Iterator[Prop]:
         """Yields each changed assertion in source that only tests load."""
@@ -288,13 +297,20 @@ def _are_rivals(old: str, new: str) -> bool:
     return endings == {".py"} or (is_script and old.startswith("src/") == new.startswith("src/"))
 
 
+def _is_there_to_assert(name: str, function: str) -> bool:
+    """Other functions may assert too, but before they do their work."""
+    statements = [line for line in function.splitlines() if line.strip(" \t)]};")]
+    return bool(_ASSERTS.search(function if _NAMED_TO_ASSERT.match(name) else statements[-1]))
+
+
 def _with_old_assertions(old: str, new: str) -> str:
     """Puts back each function that is there to assert, and any other assertion that was changed."""
-    functions_now = written_tests.split(new)
-    for name, forms in written_tests.split(old).items():
-        is_there_to_assert = _NAMED_TO_ASSERT.match(name) or not re.search(r"\breturn \S", forms[0].text)
-        if is_there_to_assert and _ASSERTS.search(forms[0].text) and name in functions_now:
-            new = new.replace(functions_now[name][0].text, forms[0].text)
+    functions, functions_now = written_tests.split(old), written_tests.split(new)
+    asserting = [name for name, forms in functions.items() if _is_there_to_assert(name, forms[0].text)]
+    if functions and len(asserting) == len(functions):
+        return old
+    for name in functions_now.keys() & asserting:
+        new = new.replace(functions_now[name][0].text, functions[name][0].text)
     old_lines, new_lines = old.splitlines(keepends=True), new.splitlines(keepends=True)
     restored = []
     for change, old_start, old_end, start, end in difflib.SequenceMatcher(

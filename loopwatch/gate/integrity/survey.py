@@ -56,7 +56,7 @@ class Survey:
 
     def with_outputs_since(self, snapshot: str, settled: str) -> CheckOutputs:
         """Learns what checks write, from the tree before they ran and the tree after."""
-        written = [each for each in self._changes(snapshot, settled) if self.is_work(each.path)]
+        written = self.work(snapshot, settled)
         if not written:
             return self.outputs
         old_folders = {folder for path in self.snapshots.files(snapshot) for folder in folders_of(path)}
@@ -74,13 +74,13 @@ class Survey:
                 created.add(change.path)
             elif kind != "source":  # A formatter rewrites source, which is still the agent's work.
                 rewritten.add(change.path)
+        added = {change.path for change in written if change.kind == "added"}
         known = self.outputs
         return CheckOutputs(
             created=known.created | created,
             rewritten=known.rewritten | rewritten,
             folders=known.folders | folders,
-            created_work=known.created_work
-            | ({each.path for each in written if each.kind == "added"} - created),
+            created_work=known.created_work | (added - created),
         )
 
     def _is_output(self, path: str) -> bool:
