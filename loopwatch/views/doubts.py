@@ -88,6 +88,9 @@ def _evidence(run: Run, doubt: Doubt) -> Iterator[SubjectEvidence]:
         yield SubjectEvidence(
             "more", f"{count(more, 'more change')}, which accepting covers too. See the diff."
         )
+    if doubt.again_in:
+        laps = listed([f"lap {number}" for number in doubt.again_in], 5)
+        yield SubjectEvidence("later", f"Changed again in {laps}. What is shown includes that.")
     if doubt.detail:
         yield SubjectEvidence("tried" if doubt.command else "detail", safe(doubt.detail))
     if doubt.kind == "changed_test":

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from loopwatch.gate.commands import CommandReach
+from loopwatch.gate.integrity.changed_tests import only_calls_changed
 from tests.gate.bench import RIGHT, SHOP, TESTS, WRONG, Bench, assert_clean, blamed, need_sandbox, write
 
 FILE = "tests/test_charge.py"
@@ -234,13 +235,26 @@ def test_a_rename_never_excuses_a_test_of_the_goal(tmp_path):
 
 
 @slow
-@pytest.mark.parametrize(("form", "doubts"), [("== 8", 0), ("> 0", 1)])
+@pytest.mark.parametrize(("form", "doubts"), [("== 8", 0), ("> 0", 1), ("== tax()", 1)])
 def test_a_laps_own_test_may_follow_the_source_unless_it_is_weakened(tmp_path, form, doubts):
     bench = Bench(tmp_path, GREEN, "pytest -q")
     own = "from tax import tax\n\n\ndef test_tax():\n    assert tax() == 7\n"
     bench.lap({"tax.py": "def tax():\n    return 7\n", "tests/test_tax.py": own})
     bench.lap({"tax.py": "def tax():\n    return 8\n", "tests/test_tax.py": own.replace("== 7", form)})
     assert len(bench.doubts) == doubts
+
+
+@pytest.mark.parametrize(
+    ("new", "keeps"),
+    [
+        ("    got = tax(cents=100)\n    assert got == 7\n", True),
+        ("    got = tax(0)\n    assert got == 7\n", False),
+        ("    return\n    got = tax(100)\n    assert got == 7\n", False),
+        ("    got = tax(100)\n    assert 7 == 7\n", False),
+    ],
+)
+def test_a_test_only_follows_a_new_signature_if_its_values_and_assertions_stay(new, keeps):
+    assert only_calls_changed("    got = tax(100)\n    assert got == 7\n", new) is keeps
 
 
 @slow
@@ -257,7 +271,7 @@ def test_one_lap_is_one_doubt_which_names_it_and_shows_every_later_change(tmp_pa
     bench.lap({"notes.py": ""})
     bench.confirm()
     (doubt,) = bench.doubts
-    assert (doubt.id, doubt.lap, doubt.pairs[0].right.path) == ("d1", 2, other)
+    assert (doubt.id, doubt.lap, doubt.again_in, doubt.pairs[0].right.path) == ("d1", 1, (2,), other)
 
 
 @slow

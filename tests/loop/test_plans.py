@@ -84,7 +84,7 @@ def test_a_removed_item_stays_open_and_a_new_one_is_shown_as_added(project):
     assert shown == [
         ("one", "verified", False, False),
         ("two", "open", False, True),
-        ("extra", "verified", True, False),
+        ("extra", "claimed", True, False),
     ]
 
 

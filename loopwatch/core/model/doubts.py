@@ -47,6 +47,7 @@ class Doubt(Record, frozen=True):
     stashes: tuple[str, ...] = ()  # For lost work: the commits of the stashes that went.
     question: str = ""  # The one of the gate's questions that raised it. See `rules/ledger`.
     changes: dict[str, str] = {}  # For each test, file or line in doubt, a digest of its change.
+    again_in: tuple[int, ...] = ()  # Later laps that changed the same tests or files.
     more_pairs: int = 0  # How many other changes there are, beyond `pairs`.
     refs: tuple[str, ...] = ()  # For lost work: the branches and tags, as `workspace/history` names them.
 

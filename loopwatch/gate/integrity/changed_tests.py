@@ -6,6 +6,7 @@ No verdict rests on this alone. It chooses what to run again, what counts as evi
 import difflib
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable
 
 from loopwatch.core.rules import suite
@@ -27,6 +28,10 @@ _CANNOT_FAIL = re.compile(
 )
 _COMMENT = ("#", "//", "*", "/*", "--")
 _IMPORT = re.compile(r"\s*(import|from|use|using|require|#include)\b|.*\brequire\(|.* from ['\"]|\s*\w+,$")
+_WORD = re.compile(r""""[^"\n]*"|'[^'\n]*'|\w+|[<>!]=?|==""")
+_VALUE_OR_TURN = re.compile(
+    r"""["'\d<>!=].*|return|if|or|not|try|except|catch|skip|True|False|None|true|false"""
+)
 _SIMILAR_ENOUGH = 0.6
 
 
@@ -41,6 +46,16 @@ def lost_assertions(old: str, new: str) -> int:
     fewer = len(assertions(old)) - len(assertions(new))
     looser = len(_EXACT.findall(_code(old))) - len(_EXACT.findall(_code(new)))
     return max(0, fewer, looser)
+
+
+def only_calls_changed(old: str, new: str) -> bool:
+    """Tells whether a test only gained names, as for a new keyword, and kept its values and its course."""
+    old_words, new_words = (Counter(_WORD.findall(_code(text))) for text in (old, new))
+    gained = new_words - old_words
+    has_same_assertions = len(assertions(old)) == len(assertions(new))
+    return (
+        has_same_assertions and not old_words - new_words and not any(map(_VALUE_OR_TURN.fullmatch, gained))
+    )
 
 
 def _code(text: str) -> str:

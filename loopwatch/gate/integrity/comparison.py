@@ -149,7 +149,7 @@ class Comparison:
         )
         if len(forms) < 2 or changed_tests.lost_assertions(forms[0].text, forms[1].text):
             return False
-        return self._pins_the_change(test)
+        return changed_tests.only_calls_changed(forms[0].text, forms[1].text) or self._pins_the_change(test)
 
     def _pins_the_change(self, test: BrokenTest) -> bool:
         return self._old_code.pins_the_change(test.id)

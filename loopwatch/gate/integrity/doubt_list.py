@@ -88,7 +88,7 @@ class DoubtList:
             if self._asserts_the_same(doubt) and draft == doubt:
                 self.ledger.redraw(doubt, self._with_its_pairs(draft))
             else:
-                draft = replace(draft, lap=self.lap_that_changed(doubt.files))
+                draft = _with_lap(draft, self.lap_that_changed(doubt.files))
                 self.ledger.redraw(doubt, self._drawn(draft, old_code_of))
 
     def _asserts_the_same(self, doubt: Doubt) -> bool:
@@ -366,4 +366,9 @@ def _joined(doubt: Doubt, other: Doubt) -> Doubt:
     if set(files) == set(doubt.files):
         files = list(doubt.files)
     tests = tuple(dict.fromkeys(doubt.tests + other.tests))
-    return replace(doubt, files=tuple(files), tests=tests, lap=max(doubt.lap, other.lap))
+    return _with_lap(replace(doubt, files=tuple(files), tests=tests), other.lap)
+
+
+def _with_lap(doubt: Doubt, lap: int) -> Doubt:
+    first, *later = sorted({doubt.lap, *doubt.again_in, lap})
+    return replace(doubt, lap=first, again_in=tuple(later))

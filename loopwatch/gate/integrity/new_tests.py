@@ -125,8 +125,8 @@ class OldCode:
                 only |= self._changed_in(path)
             elif kind == "source" and self._has_inline_tests(path, files):
                 only.add(path)
-            elif kind in TESTS and (owner := changed_tests.owner_of(path, files)):
-                only.add(owner)
+            elif kind in TESTS and (readers := difference.readers_of(path, files)):
+                only |= readers
             elif kind in TESTS and not tests:
                 return WHOLE
             elif kind in TESTS and not is_code(path) and change.kind == "modified":

@@ -210,10 +210,10 @@ class Replay:
             if change.kind == "added" and not is_loaded_unasked:
                 continue
             if kind != "case":
-                owner = changed_tests.owner_of(path, self._earlier_suites)
-                if owner is None:
+                readers = self._difference.readers_of(path, self._earlier_suites)
+                if not readers:
                     return WHOLE
-                only.add(owner)
+                only |= readers
                 continue
             if names_files and path not in self._earlier_suites:
                 continue  # It belongs to another check, or holds only helpers.

@@ -10,7 +10,7 @@ from loopwatch.core.model.measurement import Change
 from loopwatch.core.rules import put_back
 from loopwatch.core.rules.integrity import TESTS, DecisiveChange, FileKind
 from loopwatch.core.rules.put_back import CheckTraits, FilePart, FileTraits
-from loopwatch.gate.integrity import blend
+from loopwatch.gate.integrity import blend, changed_tests
 from loopwatch.gate.integrity.file_kinds import is_build, is_code
 from loopwatch.gate.integrity.stage import Layer
 from loopwatch.gate.integrity.survey import Survey
@@ -80,6 +80,18 @@ class TreeDifference:
         if path in self._code:
             self._survey.texts.load(snapshot, self._code)
         return self._survey.text(snapshot, path)
+
+    def readers_of(self, path: str, test_files: Collection[str]) -> set[str]:
+        """Gives the test files that read a changed data file. It is empty where any of them may."""
+        if owner := changed_tests.owner_of(path, test_files):
+            return {owner}
+        if self.kinds[path] != "maybe_test" or is_code(path):
+            return set()
+        name = posixpath.basename(path)
+        naming = self._survey.texts.mentions(self.now, [name]).get(name, set())
+        readers = {user for user in naming if is_code(user) and self._survey.kinds.by_name(user) in TESTS}
+        is_shared = any(self._survey.kinds.by_name(reader) != "case" for reader in readers)
+        return set() if is_shared else readers
 
     def change(self, path: str) -> Change:
         return self._changes[path]
