@@ -55,10 +55,12 @@ def test_stderr_can_have_a_log_of_its_own(tmp_path):
     assert (order.log.read_text(), order.stderr_log.read_text()) == ("out\n", "err\n")
 
 
-def test_the_command_gets_its_environment_the_marker_and_nothing_else(tmp_path):
+def test_the_command_gets_its_environment_the_marker_a_tmux_folder_and_nothing_else(tmp_path):
     order = replace(command(tmp_path, ""), argv=["/usr/bin/env"], env={"A": "é" * 50_000, "PWD": "/stale"})
     finish(order)
-    assert order.log.read_text().splitlines() == [
+    *variables, tmux = order.log.read_text().splitlines()
+    assert tmux.startswith("TMUX_TMPDIR=/") and not os.path.exists(tmux.partition("=")[2])
+    assert variables == [
         "A=" + "é" * 50_000,
         f"PWD={tmp_path}",
         f"LOOPWATCH_LAP={order.log}",
