@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 from loopwatch.base.errors import BadInput
 from loopwatch.cli.common import AsJson, Mode, host
 from loopwatch.cli.output import say, say_json
-from loopwatch.views.doctor import HealthCheck, conclusion, has_problem
+from loopwatch.views.doctor_findings import HealthCheck, conclusion, has_problem
 
 _MARKS = {"ok": ("✓", "good"), "warning": ("!", "warn"), "problem": ("✗", "bad")}
 

@@ -18,8 +18,8 @@ from loopwatch.views import (
     lap_text,
     notices,
     parked,
-    questions,
-    second_opinion,
+    question_text,
+    reviewer_text,
     spend,
     visit_text,
     work,
@@ -87,7 +87,7 @@ def _facts(client: RunClient, now: float) -> Iterator[tuple[str, str]]:
     yield from workers.status_rows(run, client.progress)
     yield from _parked(run)
     yield from _doubts(run, now)
-    yield from questions.status_rows(run)
+    yield from question_text.status_rows(run)
     yield from _work(run)
     if card:
         yield from _said_and_measured(card)
@@ -106,7 +106,7 @@ def _work(run: Run) -> Iterator[tuple[str, str]]:
     yield "Draft", "\n".join(map(visible, work.draft_text(run).split("\n")))
     for text in work.backlog_lines(run):
         yield "Backlog", text
-    for text in second_opinion.lines(run):
+    for text in reviewer_text.lines(run):
         yield "Reviewer", text
 
 

@@ -14,8 +14,7 @@ from loopwatch.client.run_client import RunClient
 from loopwatch.core.model import commands
 from loopwatch.core.model.conversation import CodeSpot
 from loopwatch.core.rules import budget, comments
-from loopwatch.views import answers
-from loopwatch.views import comments as comment_words
+from loopwatch.views import answers, comment_text
 
 _PLACE = re.compile(r"(?P<path>.+?)(?::(?P<line>\d+)(?:-(?P<last>\d+))?)?", re.DOTALL)
 
@@ -42,7 +41,7 @@ def comment(
         send(client, commands.AddComment(words[1], _spot(words[0])))
         added = client.run.comments[-1]
         hint = f" `{answers.typed(client.run, 'send-back')}` sends your comments to the agent."
-        say(f"Added {added.id} on {comment_words.place_of(added)}.", (hint, "dim"))
+        say(f"Added {added.id} on {comment_text.place_of(added)}.", (hint, "dim"))
     else:
         _list(client)
 
@@ -63,8 +62,8 @@ def _list(client: RunClient) -> None:
     if not comments.open_comments(run):
         say(f"{run.name} has no open comment.")
     for comment in comments.open_comments(run):
-        state = comment_words.STATE_WORDS[comments.state_of(run, comment)]
-        say((f"{comment.id} {one_line(comment_words.place_of(comment))}", "bold"), (f"  {state}", "dim"))
+        state = comment_text.STATE_WORDS[comments.state_of(run, comment)]
+        say((f"{comment.id} {one_line(comment_text.place_of(comment))}", "bold"), (f"  {state}", "dim"))
         for line in comment.text.split("\n"):
             say(f"   {line}")
 
@@ -82,7 +81,7 @@ def send_back(
     more = budget.needed(before, time.time())
     send(client, commands.SendBack(message, more, before.trees.latest or None), anyway)
     sent = len(comments.drafts(before)) + len(client.run.comments) - len(before.comments)
-    say(f"Sent {count(sent, 'comment')} to {before.name}. {comment_words.what_sending_does(before)}")
+    say(f"Sent {count(sent, 'comment')} to {before.name}. {comment_text.what_sending_does(before)}")
     if additions := answers.additions(more):
         say(f"A limit was spent, so the budget got {', '.join(additions)}.")
     say((f"Watch it with `loopwatch attach {client.run.address}`.", "dim"))

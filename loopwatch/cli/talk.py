@@ -30,7 +30,7 @@ from loopwatch.core.state.dialogue import AskedQuestion
 from loopwatch.core.state.run import Run
 from loopwatch.views import parked, run_text, visit_text
 from loopwatch.views.answers import typed
-from loopwatch.views.questions import kept_in_prompts
+from loopwatch.views.question_text import kept_in_prompts
 
 Words = Annotated[str | None, typer.Argument(metavar="[RUN] TEXT", show_default=False)]
 

@@ -12,7 +12,7 @@ sent as its number.
 import msgspec
 from msgspec import Raw, Struct
 
-from loopwatch.base.json_limits import OverLimit, check_json, too_large
+from loopwatch.base.size_limits import OverLimit, check_json, too_large
 
 PROTOCOL = 2
 MARKER = b"loopwatch-serve/"  # The protocol's number, a space and the greeting follow it.

@@ -52,7 +52,7 @@ if TYPE_CHECKING:
         Trial,
     )
     from loopwatch.views.diagnosis import Why
-    from loopwatch.views.doctor import HealthCheck
+    from loopwatch.views.doctor_findings import HealthCheck
     from loopwatch.views.folds import Fold
     from loopwatch.views.patch import PatchLine
     from loopwatch.views.report import Report

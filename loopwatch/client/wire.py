@@ -15,7 +15,7 @@ import msgspec
 
 from loopwatch.base import secrets
 from loopwatch.base.errors import BadInput, ConditionsChanged, FolderBusy, LoopwatchError, NoSuchRun, Refused
-from loopwatch.base.json_limits import OverLimit
+from loopwatch.base.size_limits import OverLimit
 from loopwatch.client import frames
 from loopwatch.client import host as declarations
 from loopwatch.client.calls import CALLS, Call, CallKind

@@ -31,7 +31,7 @@ from loopwatch.store.folder import RunFolder, home
 from loopwatch.supervisor.notify import deliveries
 from loopwatch.supervisor.notify.courier import deliver
 from loopwatch.supervisor.notify.dispatch import trial_notification
-from loopwatch.views.doctor import Health, HealthCheck
+from loopwatch.views.doctor_findings import Health, HealthCheck
 from loopwatch.workspace.git import GitFailed, user_git
 
 OLDEST_GIT = (2, 33)

@@ -13,7 +13,7 @@ from loopwatch.phone.setting_up import iphone_caution
 from loopwatch.process import sandbox
 from loopwatch.store.folder import home
 from loopwatch.store.phone_folder import PhoneFolder
-from loopwatch.views.doctor import HealthCheck
+from loopwatch.views.doctor_findings import HealthCheck
 
 _RISK = "could read config.toml, and with it answer in your place"
 

@@ -16,8 +16,8 @@ from typing import IO, Any
 import msgspec
 
 from loopwatch.base.errors import LoopwatchError
-from loopwatch.base.json_limits import OverLimit, check_json
 from loopwatch.base.secrets import mask
+from loopwatch.base.size_limits import OverLimit, check_json
 from loopwatch.base.text import one_line
 from loopwatch.config.user_settings import PhoneSettings
 from loopwatch.phone.alert import Loudness

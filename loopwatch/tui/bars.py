@@ -13,7 +13,7 @@ from loopwatch.tui.availability import why_not
 from loopwatch.tui.keys import ACTIONS
 from loopwatch.tui.view import PANES, View
 from loopwatch.tui.words import button, joined, line, spread
-from loopwatch.views import comments, external_text
+from loopwatch.views import comment_text, external_text
 from loopwatch.views.landing import target_moved
 
 _ALWAYS = ("quit", "help")
@@ -67,7 +67,7 @@ def _notices_of_the_run(view: View) -> Iterator[tuple[str, str, str]]:
     if unread.files:
         lines = count(unread.added + unread.removed, "unread line")
         yield f"{lines} in {count(unread.files, 'file')}", "none", "unread"
-    if unsent := comments.in_brief(run):
+    if unsent := comment_text.in_brief(run):
         yield unsent, "warning", "diff"
     if not view.card_open and (heads_ups := accounts.heads_ups(run)):
         yield count(len(heads_ups), "heads-up"), "warning", "diff"
@@ -142,7 +142,9 @@ def footer_row(view: View, width: int) -> Text:
     taken = set()
     for action in ACTIONS.values():
         key = view.keys.name(action.id)
-        if action.footer and action.id not in _ALWAYS and key not in taken and not why_not(view, action.id):
+        if not action.footer or action.id in _ALWAYS or key in taken:
+            continue
+        if not why_not(view, action.id):
             offered.append(view.hint(action.id))
             taken.add(key)
     if label := escape_label(view):

@@ -28,6 +28,11 @@ class Choice:
     preview: Callable[[], object] | None = None
 
 
+def _has_every_word(choice: Choice, typed: str) -> bool:
+    text = f"{choice.name} {choice.note}".lower()
+    return all(word in text for word in typed.split())
+
+
 class Chooser(Dialog):
     widest = 92
     AUTO_FOCUS = "Input"
@@ -78,11 +83,7 @@ class Chooser(Dialog):
         if typed == self._typed:
             return
         self._typed = typed
-        found = [
-            choice
-            for choice in self.choices
-            if all(w in f"{choice.name} {choice.note}".lower() for w in typed.split())
-        ]
+        found = [choice for choice in self.choices if _has_every_word(choice, typed)]
         self.matching = sorted(
             found, key=lambda choice: (not choice.name.startswith(typed), typed not in choice.name)
         )

@@ -10,9 +10,9 @@ from textual.screen import Screen
 from textual.widget import Widget
 
 from loopwatch.tui import bars
-from loopwatch.tui.lines import Bar
+from loopwatch.tui.line_widgets import Bar
 from loopwatch.tui.log_view import LogView
-from loopwatch.tui.panes.budget import BudgetPane
+from loopwatch.tui.panes.budget_pane import BudgetPane
 from loopwatch.tui.panes.card import Card
 from loopwatch.tui.panes.gate_pane import GatePane
 from loopwatch.tui.panes.graph_pane import GraphPane

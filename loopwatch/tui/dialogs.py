@@ -14,7 +14,7 @@ from textual.widgets import Input
 
 from loopwatch.base.text import safe
 from loopwatch.tui import words
-from loopwatch.tui.lines import Bar, Lines
+from loopwatch.tui.line_widgets import Bar, Lines
 from loopwatch.tui.words import button, line, wrap
 
 Rows = Callable[[int], list[Text]]  # For a width.

@@ -14,7 +14,7 @@ from textual.widgets import Input, Label
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.tui.dialogs import Dialog, Rows, line_box
 from loopwatch.tui.keys import key_name
-from loopwatch.tui.lines import Bar
+from loopwatch.tui.line_widgets import Bar
 from loopwatch.tui.text_box import TextBox
 from loopwatch.tui.words import line, wrap
 

@@ -19,7 +19,7 @@ from loopwatch.tui.forms import Field, Form
 from loopwatch.tui.view import View
 from loopwatch.tui.words import line
 from loopwatch.views import answers, summary
-from loopwatch.views.questions import kept_in_prompts
+from loopwatch.views.question_text import kept_in_prompts
 
 Show = Callable[[Dialog], object]
 

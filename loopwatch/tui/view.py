@@ -15,7 +15,7 @@ from loopwatch.views import workers
 from loopwatch.views.absence import Absence
 from loopwatch.views.answers import Answer
 from loopwatch.views.escalation import EscalationCard, card_of
-from loopwatch.views.questions import OPTION
+from loopwatch.views.question_text import OPTION
 from loopwatch.views.subjects import Subject
 
 PANES = (

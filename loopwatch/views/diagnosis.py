@@ -19,7 +19,7 @@ from loopwatch.views import lap_text
 from loopwatch.views.advice import NextCommand, tell_agent
 from loopwatch.views.answers import typed
 from loopwatch.views.grid import LAPS_SHOWN, Grid, Outcomes, measured_laps
-from loopwatch.views.questions import answers_to
+from loopwatch.views.question_text import answers_to
 
 RECENT_LAPS = 8
 SILENCE_SECONDS = 300

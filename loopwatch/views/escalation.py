@@ -17,7 +17,16 @@ from loopwatch.core.model.measurement import Violation
 from loopwatch.core.model.reasons import Reason
 from loopwatch.core.rules import accounts, denials, drafting, items, taking_back
 from loopwatch.core.state.run import Lap, Run, subjects
-from loopwatch.views import answers, external_text, lap_text, notices, parked, questions, second_opinion, work
+from loopwatch.views import (
+    answers,
+    external_text,
+    lap_text,
+    notices,
+    parked,
+    question_text,
+    reviewer_text,
+    work,
+)
 from loopwatch.views.answers import Answer
 from loopwatch.views.doubts import doubt_subjects
 from loopwatch.views.subjects import Subject, SubjectEvidence
@@ -86,11 +95,11 @@ def card_of(run: Run, now: float) -> EscalationCard | None:
         more_subjects=sum(1 for _ in found),
         settled="" if shown else _settled(run),
         heads_ups=work.heads_up_lines(run),
-        reviewer=second_opinion.lines(run),
+        reviewer=reviewer_text.lines(run),
         draft=draft,
         said=None if draft else _said(run),
         measured=measured,
-        answers=questions.answers_for_card(run) + answers.open_answers(run, now),
+        answers=question_text.answers_for_card(run) + answers.open_answers(run, now),
     )
 
 
@@ -101,7 +110,7 @@ def fact_in_words(fact: MeasuredFact) -> str:
 def _subjects(run: Run, now: float) -> Iterator[Subject]:
     """Lists all that is in question, the gravest first."""
     yield from _violations(run)
-    yield from questions.question_subjects(run)
+    yield from question_text.question_subjects(run)
     yield from _parked_items(run)
     yield from doubt_subjects(run, now)
     yield from _denied_folders(run)

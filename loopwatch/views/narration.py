@@ -10,7 +10,7 @@ from loopwatch.core.model.doubts import Doubt
 from loopwatch.core.model.request_traits import has_trait
 from loopwatch.core.rules import drafting, questions, verdicts
 from loopwatch.core.state.run import Lap, Run
-from loopwatch.views import lap_text, notices, run_text, second_opinion, work
+from loopwatch.views import lap_text, notices, reviewer_text, run_text, work
 from loopwatch.views.run_text import Line as Line
 from loopwatch.views.summary import start_summary
 
@@ -163,7 +163,7 @@ def _line(run: Run, event: events.Event) -> Line | None:
         case events.BacklogRead() if not event.mid_lap:
             return _backlog_line(run, event)
         case events.ReviewEnded() if event.problem:
-            return [(second_opinion.problem(run.reviews[-1]), "warn")]
+            return [(reviewer_text.problem(run.reviews[-1]), "warn")]
         case events.ReviewEnded():
             found = count(len(event.findings), "finding") if event.findings else "nothing found"
             return [(f"review   {one_line(run.reviews[-1].started.item or 'the work', 80)}: {found}", "dim")]

@@ -17,9 +17,9 @@ from loopwatch.views import (
     doubts,
     lap_text,
     notices,
-    questions,
+    question_text,
+    reviewer_text,
     run_text,
-    second_opinion,
     spend,
     visit_text,
     work,
@@ -140,20 +140,25 @@ def build_report(run: Run, progress: Progress | None, findings: Sequence[Finding
     sections = (
         Section(
             "Needs you" if advice.needs_a_person(run) else "Worth a look",
-            (*questions.open_lines(run), *_in_question(run, now), *_parked(run), *_diagnosed(run, findings)),
+            (
+                *question_text.open_lines(run),
+                *_in_question(run, now),
+                *_parked(run),
+                *_diagnosed(run, findings),
+            ),
             subjects=tuple(doubts.doubt_subjects(run, now)),
         ),
         Section(work.HEADS_UP, work.heads_up_lines(run)),
         Section("The drafted plan", quotations=_draft(run)),
         Section("Plan", work.backlog_lines(run), table=_plan(run)),
-        Section(second_opinion.TITLE, second_opinion.lines(run)),
+        Section(reviewer_text.TITLE, reviewer_text.lines(run)),
         Section("What was measured", () if drafting.is_under_way(run) else _confirmed(run)),
         Section("Tests", _tests(run)),
         Section("Not committed", notices.commit_failures(run)),
         Section("Rolled back", notices.rollback_lines(run)),
         Section(
             "What people changed",
-            (*questions.settled_lines(run), *doubts.accepted_lines(run), *_by_people(run, now)),
+            (*question_text.settled_lines(run), *doubts.accepted_lines(run), *_by_people(run, now)),
         ),
         Section(work.ACCOUNTS, quotations=work.quotations(run)),
         _workers(run, now),
@@ -186,7 +191,7 @@ def _draft(run: Run) -> tuple[work.Quotation, ...]:
 def _diagnosed(run: Run, findings: Sequence[Finding]) -> list[str]:
     """Leaves out the findings that only point at something which is listed above them."""
     listed_above = {"parked"}
-    if questions.open_lines(run):
+    if question_text.open_lines(run):
         listed_above.add("question")
     if run.escalation:
         listed_above.add("violation")

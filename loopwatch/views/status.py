@@ -11,13 +11,13 @@ from loopwatch.core.model.usage import Progress
 from loopwatch.core.rules import accounts, budget, steps
 from loopwatch.core.state.run import ACTIVE, Lap, PlanItem, Run
 from loopwatch.views import (
-    comments,
+    comment_text,
     doubts,
     external_text,
     notices,
-    questions,
+    question_text,
+    reviewer_text,
     run_text,
-    second_opinion,
     visit_text,
     work,
     workers,
@@ -92,17 +92,17 @@ def run_json(run: Run, progress: Progress | None, now: float, landed: Whereabout
         "budget": whole(limits) | {"cost": budget.cost_ceiling(run, spent)},
         "escalation": _escalation_json(run, now),
         "doubts": doubts.as_json(run),
-        **questions.as_json(run),
+        **question_text.as_json(run),
         "heads_up": whole(accounts.heads_ups(run)),
         "draft": work.draft_text(run) or None,
-        "reviews": second_opinion.as_json(run),
+        "reviews": reviewer_text.as_json(run),
         "visits": visit_text.as_json(run),
         "confirmed_by": list(run.confirmed_by),
         "archived": run.archived,
         "landed": whole(landed),
         "unreviewed": whole(run.review.unreviewed),
         "messages": list(run.pending.messages),
-        "comments": comments.as_json(run),
+        "comments": comment_text.as_json(run),
         "plan": [_item_json(entry, stages, told.get(entry.item.id, [])) for entry in run.items]
         if run.settings.plan
         else None,

@@ -25,7 +25,7 @@ from loopwatch.config.table import SettingsTable
 from loopwatch.core.model.settings import Agent, Price
 from loopwatch.core.rules import questions, suite
 from loopwatch.gate.runners import cargo, collector, ctest, found_reports, go, javascript
-from loopwatch.gate.runners.formats import junit, summary, tap, trx
+from loopwatch.gate.runners.formats import junit, printed_totals, tap, trx
 from loopwatch.hook import claude_events, claude_settings
 from loopwatch.plans.reading import check_dependencies, read_plan
 
@@ -55,7 +55,7 @@ def reports(text):
         for report in filter(None, found):
             msgspec.json.encode(report)
             suite.lost(["a::b", *report.outcomes], suite.with_exit_code(report, 0))
-        summary.parse(lines)
+        printed_totals.parse(lines)
         found_reports.is_junit(text)
         list(collector.printed_documents(text.splitlines(keepends=True)))
 

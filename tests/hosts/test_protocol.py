@@ -10,7 +10,7 @@ import msgspec
 import pytest
 
 from loopwatch.base.errors import BadInput, LoopwatchError, NoSuchRun
-from loopwatch.base.json_limits import OverLimit, check_json
+from loopwatch.base.size_limits import OverLimit, check_json
 from loopwatch.client import frames, wire
 from loopwatch.client.connect import split_address, ssh_target
 from loopwatch.client.connection_errors import NeverArrived, Unreachable

@@ -8,7 +8,7 @@ from loopwatch.core.rules import suite
 from loopwatch.core.rules.suite import Expectation, SuiteReport, Summary
 from loopwatch.gate.runners import ctest, javascript
 from loopwatch.gate.runners.dotnet import Dotnet
-from loopwatch.gate.runners.formats import junit, summary, tap, trx
+from loopwatch.gate.runners.formats import junit, printed_totals, tap, trx
 
 NEW_PLATFORM = '{"test": {"runner": "Microsoft.Testing.Platform"}}'
 SUMMARIES = {
@@ -51,7 +51,7 @@ SUMMARIES = {
 
 @pytest.mark.parametrize(("output", "counts"), SUMMARIES.items())
 def test_a_summary_line_gives_its_counts(output, counts):
-    assert summary.parse(output.splitlines()) == Summary(*counts)
+    assert printed_totals.parse(output.splitlines()) == Summary(*counts)
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_a_summary_line_gives_its_counts(output, counts):
     ],
 )
 def test_other_lines_with_counts_are_no_summary(output):
-    assert summary.parse(output.splitlines()) is None
+    assert printed_totals.parse(output.splitlines()) is None
 
 
 def test_counts_alone_are_judged_and_compared():
@@ -141,7 +141,7 @@ def test_ctest_that_stops_early_is_a_crash():
 def test_bun_that_names_only_its_failures_is_left_to_its_summary():
     lines = ["bun test v1.5.0", "a.test.ts:", "(fail) b", " 1 pass", " 1 fail", "Ran 2 tests across 1 file."]
     assert javascript.read_output(lines) is None
-    assert summary.parse(lines) == Summary(1, 1)
+    assert printed_totals.parse(lines) == Summary(1, 1)
 
 
 def cases(*results, suite_name="s"):

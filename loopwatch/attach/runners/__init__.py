@@ -1,1 +1,1 @@
-"""One file a runner: how to know it, where it keeps its files, and how it says that it has finished."""
+"""Loop runners: how to know each, where it keeps its files, and how it says that it has finished."""

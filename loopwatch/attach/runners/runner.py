@@ -1,4 +1,4 @@
-"""What each runner's file fills in."""
+"""What is known of a loop runner, and helpers that read its files and its command line."""
 
 import re
 from collections.abc import Callable, Sequence

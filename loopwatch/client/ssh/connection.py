@@ -19,7 +19,7 @@ from typing import IO
 import msgspec
 
 from loopwatch.base import units
-from loopwatch.base.json_limits import OverLimit, too_large
+from loopwatch.base.size_limits import OverLimit, too_large
 from loopwatch.base.text import one_line
 from loopwatch.client import frames
 from loopwatch.client.connection_errors import Unreachable

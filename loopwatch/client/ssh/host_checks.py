@@ -9,7 +9,7 @@ from loopwatch.base import units
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.client.connection_errors import Unreachable
 from loopwatch.client.ssh.ssh_host import SshHost
-from loopwatch.views.doctor import HealthCheck
+from loopwatch.views.doctor_findings import HealthCheck
 
 _MOST_SKEW_SECONDS = 30
 

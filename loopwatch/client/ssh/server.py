@@ -21,7 +21,7 @@ import msgspec
 
 import loopwatch
 from loopwatch.base.errors import BadInput, LoopwatchError
-from loopwatch.base.json_limits import OverLimit
+from loopwatch.base.size_limits import OverLimit
 from loopwatch.client import frames, wire
 from loopwatch.client.calls import Call
 from loopwatch.client.connection_errors import NeverArrived

@@ -20,7 +20,7 @@ from loopwatch.core.rules import suite
 from loopwatch.core.rules.suite import Outcome, SuiteReport
 from loopwatch.gate.runners import found_reports, known_runners
 from loopwatch.gate.runners.check_run import ReportRequest
-from loopwatch.gate.runners.formats import junit, summary, tap, trx
+from loopwatch.gate.runners.formats import junit, printed_totals, tap, trx
 from loopwatch.gate.runners.interface import Globs
 
 _SUMMARY_BYTES = 1 << 20
@@ -128,7 +128,7 @@ def printed_documents(pieces: Iterable[str]) -> Iterator[tuple[str, str]]:
 
 
 def _summarised(request: ReportRequest, exit_code: int | None) -> SuiteReport | None:
-    counts = summary.parse(request.lines(_SUMMARY_BYTES))
+    counts = printed_totals.parse(request.lines(_SUMMARY_BYTES))
     # A line that the exit code contradicts may be anything, and must not turn a green check red. Where the
     # baseline had a summary, having none is red all the same.
     if counts is None or (exit_code == 0 and (counts.failed or not counts.total)):

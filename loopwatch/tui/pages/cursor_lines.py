@@ -7,7 +7,7 @@ from rich.text import Text
 from textual import events
 from textual.message import Message
 
-from loopwatch.tui.lines import Lines
+from loopwatch.tui.line_widgets import Lines
 
 _MARGIN_ENTRIES = 2
 

@@ -34,7 +34,7 @@ from loopwatch.tui.pages.diff_view import DiffView
 from loopwatch.tui.pages.page import Page, app_of
 from loopwatch.tui.pages.review_dialogs import NEED_NO_LINES, ONLY_READING, REVIEW_KEYS, ReviewOutbox
 from loopwatch.views import lap_text
-from loopwatch.views.comments import place_of
+from loopwatch.views.comment_text import place_of
 from loopwatch.views.patch import PatchLine, size_of
 
 _LOOK_SECONDS = 0.25

@@ -16,7 +16,7 @@ from loopwatch.core import explain
 from loopwatch.core.state.run import Lap, Run
 from loopwatch.host.values import DiffChoice, LapPart, LogName
 from loopwatch.tui.background import ask_in_background
-from loopwatch.tui.lines import Bar
+from loopwatch.tui.line_widgets import Bar
 from loopwatch.tui.log_view import LogView
 from loopwatch.tui.pages.diff_view import DiffView
 from loopwatch.tui.pages.page import Page, app_of

@@ -12,7 +12,7 @@ from textual.widget import Widget
 
 from loopwatch.base.text import one_line
 from loopwatch.tui.keys import key_name
-from loopwatch.tui.lines import Bar
+from loopwatch.tui.line_widgets import Bar
 from loopwatch.tui.screen_app import ScreenApp
 
 Result = TypeVar("Result")

@@ -24,7 +24,7 @@ from loopwatch.tui.forms import Field, Form
 from loopwatch.tui.screen_app import ScreenApp
 from loopwatch.tui.words import line
 from loopwatch.views import answers, lap_text
-from loopwatch.views.comments import drafts_warning, place_of, what_sending_does
+from loopwatch.views.comment_text import drafts_warning, place_of, what_sending_does
 
 _MOST_LISTED = 5
 

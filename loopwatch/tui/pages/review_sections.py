@@ -17,8 +17,8 @@ from loopwatch.tui.evidence_rows import evidence_rows
 from loopwatch.tui.pages.diff_view import ListSection
 from loopwatch.tui.patch_rows import PatchRows
 from loopwatch.tui.words import line, wrap
-from loopwatch.views import second_opinion
-from loopwatch.views.comments import STATE_WORDS, place_of
+from loopwatch.views import reviewer_text
+from loopwatch.views.comment_text import STATE_WORDS, place_of
 from loopwatch.views.doubts import KIND_WORDS, doubt_subjects
 from loopwatch.views.subjects import Subject
 
@@ -116,7 +116,7 @@ def _state(run: Run, comment: Comment, placed: PlacedComment | None) -> Text:
     if state == "changed" and placed and placed.changed:
         return line(("✓ changed here", "success"))
     if comment.source == "reviewer":
-        return line((f"· {second_opinion.outcome(run, comment)}", "warning"))
+        return line((f"· {reviewer_text.outcome(run, comment)}", "warning"))
     if state == "changed" and placed and placed.line:
         return line(("· not changed here, but elsewhere in the file", "warning"))
     if state == "changed" and comment.spot is None:

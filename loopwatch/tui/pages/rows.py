@@ -6,7 +6,7 @@ from rich.text import Text
 from textual import events
 from textual.message import Message
 
-from loopwatch.tui.lines import Lines
+from loopwatch.tui.line_widgets import Lines
 
 
 class Prose(Lines):

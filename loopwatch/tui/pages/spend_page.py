@@ -15,7 +15,7 @@ from loopwatch.client.report_text import TONES
 from loopwatch.client.run_client import RunClient
 from loopwatch.core.rules import budget
 from loopwatch.core.state.run import Lap
-from loopwatch.tui.lines import Bar
+from loopwatch.tui.line_widgets import Bar
 from loopwatch.tui.pages.lap_page import LapPage
 from loopwatch.tui.pages.page import Page
 from loopwatch.tui.pages.rows import Choices

@@ -20,14 +20,14 @@ from loopwatch.tui import words
 from loopwatch.tui.availability import READ_ONLY
 from loopwatch.tui.background import ask_in_background
 from loopwatch.tui.evidence_rows import evidence_rows
-from loopwatch.tui.lines import Lines
+from loopwatch.tui.line_widgets import Lines
 from loopwatch.tui.markdown import paragraphs_of, rendered
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.words import button, labelled, line, tick, wrap
-from loopwatch.views import lap_text, second_opinion, work
+from loopwatch.views import lap_text, reviewer_text, work
 from loopwatch.views.escalation import AgentWords, EscalationCard, MeasuredFact
 from loopwatch.views.patch import PatchLine, visible
-from loopwatch.views.questions import OPTION
+from loopwatch.views.question_text import OPTION
 from loopwatch.views.subjects import Subject
 
 if TYPE_CHECKING:
@@ -213,7 +213,7 @@ def heads_up_rows(heads_ups: tuple[str, ...], width: int) -> list[Text]:
 
 
 def _reviewer_rows(card: EscalationCard, width: int) -> list[Text]:
-    rows = [words.rule(width, second_opinion.TITLE)]
+    rows = [words.rule(width, reviewer_text.TITLE)]
     for text in card.reviewer:
         rows += wrap(line(("· ", "muted"), rendered(words.clean(text), keep_marks=False)[0]), width, 2)
     return [*rows, Text()] if card.reviewer else []
@@ -260,14 +260,18 @@ def _said_and_measured(card: EscalationCard, width: int) -> list[Text]:
 
 
 def _said(said: AgentWords | None) -> list[Text]:
+    if said is None:
+        return [line(("It made no claim.", "muted"))]
     rows = []
-    if said and said.claimed:
+    if said.claimed:
         rows.append(line(("It claimed to be done.", "bold")))
-    elif not (said and said.text):
+    elif not said.text:
         rows.append(line(("It made no claim.", "muted")))
     # It is shown whole. Without its heading, a list of things not done reads as a list of things done.
-    lines = [words.clean(row) for row in said.text.split("\n") if row.strip()] if said else []
-    return rows + [rendered(row, keep_marks=False)[0] for row in lines]
+    for text in said.text.split("\n"):
+        if text.strip():
+            rows.append(rendered(words.clean(text), keep_marks=False)[0])
+    return rows
 
 
 def _fact(fact: MeasuredFact) -> list[Text]:

@@ -9,7 +9,7 @@ from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.rules import doubts
 from loopwatch.core.state.run import Run
 from loopwatch.tui import words
-from loopwatch.tui.lines import Lines
+from loopwatch.tui.line_widgets import Lines
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.view import View
 from loopwatch.tui.words import line, tick

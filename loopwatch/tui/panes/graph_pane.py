@@ -11,7 +11,7 @@ from loopwatch.client.run_client import RunClient
 from loopwatch.core.model.graph import Graph
 from loopwatch.core.state.run import ACCEPTED
 from loopwatch.tui import words
-from loopwatch.tui.lines import Lines
+from loopwatch.tui.line_widgets import Lines
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.words import line
 

@@ -11,7 +11,7 @@ from loopwatch.core.state.parts import Spent
 from loopwatch.core.state.run import Run
 from loopwatch.tui import words
 from loopwatch.tui.availability import why_not
-from loopwatch.tui.lines import Lines
+from loopwatch.tui.line_widgets import Lines
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.words import button, line, wrap
 from loopwatch.views import run_lists, run_text

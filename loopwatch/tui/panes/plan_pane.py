@@ -9,7 +9,7 @@ from loopwatch.core import explain
 from loopwatch.core.rules import drafting, items
 from loopwatch.core.state.run import Lap, PlanItem, Standing
 from loopwatch.tui import words
-from loopwatch.tui.lines import Lines
+from loopwatch.tui.line_widgets import Lines
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.words import line, wrap
 from loopwatch.views import workers

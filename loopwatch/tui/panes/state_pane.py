@@ -11,7 +11,7 @@ from loopwatch.core.prompt import STATE_LIMIT_BYTES
 from loopwatch.host.values import Notes
 from loopwatch.tui import words
 from loopwatch.tui.background import ask_in_background
-from loopwatch.tui.lines import Lines
+from loopwatch.tui.line_widgets import Lines
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.words import line, wrap
 

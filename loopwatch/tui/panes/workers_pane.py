@@ -10,7 +10,7 @@ from loopwatch.base import units
 from loopwatch.base.text import one_line
 from loopwatch.core.rules import budget
 from loopwatch.tui import words
-from loopwatch.tui.lines import Lines
+from loopwatch.tui.line_widgets import Lines
 from loopwatch.tui.panes.output_pane import LONG_SILENCE_SECONDS
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.words import line

@@ -6,7 +6,7 @@ from loopwatch.base import units
 from loopwatch.core.rules import budget
 from loopwatch.core.state.parts import Spent
 from loopwatch.tui import words
-from loopwatch.tui.lines import Lines
+from loopwatch.tui.line_widgets import Lines
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.words import line
 from loopwatch.views.visit_text import chat_spend

@@ -6,7 +6,7 @@ from loopwatch.base.text import count, listed, one_line
 from loopwatch.core.rules import accounts, comments, reviewer
 from loopwatch.core.state.dialogue import Comment, SecondOpinion
 from loopwatch.core.state.run import ACTIVE, Run
-from loopwatch.views.comments import place_of
+from loopwatch.views.comment_text import place_of
 
 TITLE = "The reviewer, a model whose word decides nothing"
 
