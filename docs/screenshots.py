@@ -107,7 +107,7 @@ def isolate(root):
     # Nothing of this machine's own settings, logins or runs may reach a picture.
     path = os.environ["PATH"]
     os.environ.clear()
-    os.environ.update(PATH=path, LANG="C.UTF-8", HOME=str(root / "user"))
+    os.environ.update(PATH=path, LANG="C.UTF-8", COLORTERM="truecolor", HOME=str(root / "user"))
     os.environ.update(LOOPWATCH_HOME=str(root / "home"), LOOPWATCH_CONFIG=str(root / "config"))
     (root / "user").mkdir(parents=True)
     (root / "user" / ".gitconfig").write_text("[init]\ndefaultBranch = main\n")

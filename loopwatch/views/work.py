@@ -42,6 +42,8 @@ def lead(run: Run, now: float) -> str:
         return f"{count(len(parked), 'item')} of the plan {verb} you. Nothing else can go on meanwhile."
     if run.reason == "asked" and waiting:
         return "The agent cannot go on without your answer."
+    if run.open_violations and headline == explain.violation_stands(run):
+        return f"{headline.partition(':')[0]}."
     for asked in waiting[:1]:
         headline = headline.replace(f': "{questions.in_one_line(asked.question)}".', ".")
     return headline

@@ -1,7 +1,9 @@
 """What a person reads in the morning: in which order, each thing once, and whose word it is."""
 
+from loopwatch.core import explain
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.conversation import Question
+from loopwatch.core.model.measurement import Violation
 from loopwatch.core.model.plan import Item
 from loopwatch.views import commit_messages, pull_request, report_html
 from loopwatch.views.diagnosis import Evidence, diagnose
@@ -49,6 +51,17 @@ def test_the_card_does_not_repeat_its_question():
     card = card_of(night(), NOW)
     assert "Which database?" not in card.lead + card.said.text
     assert card.heads_ups == ("An empty cart crashes. (lap 1, Cart)",)
+
+
+def test_the_card_names_a_refused_change_once():
+    run = new_run()
+    add_lap(run, "tampered", violations=(Violation("tampered", "test_a.py", "was changed"),))
+    record(run, events.Escalated, "tampered", explain.violation_stands(run))
+    card = card_of(run, NOW)
+    assert (card.lead, card.subjects[0].name) == (
+        "The agent changed what its work is judged by.",
+        "test_a.py",
+    )
 
 
 def test_the_json_has_each_items_account():
