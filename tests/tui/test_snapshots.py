@@ -42,7 +42,8 @@ def frozen_runs(inside_project, monkeypatch):
     project.reached("end")
     home = project.root / "frozen"
     project.close()
-    shutil.copytree(project.home / "runs", home / "runs")
+    fleeting = shutil.ignore_patterns("*.alive")  # Removed when the agent ends, which may be during the copy.
+    shutil.copytree(project.home / "runs", home / "runs", ignore=fleeting)
     for folder in run_folders(home):
         events = [json.loads(line) for line in folder.journal.read_text().splitlines()]
         lines = [json.dumps(regular(event, NIGHT + 60 * place)) for place, event in enumerate(events)]
