@@ -6,7 +6,9 @@ run's folder names the tree to go back to, in case the supervisor is killed mean
 
 import contextlib
 import copy
+import os
 from collections.abc import Iterator
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -16,7 +18,7 @@ from loopwatch.gate.check_runner import CheckRunner, RunSite
 from loopwatch.gate.integrity.file_kinds import is_code
 from loopwatch.gate.integrity.survey import Survey
 from loopwatch.store.folder import RunFolder, write_private
-from loopwatch.workspace import checkout
+from loopwatch.workspace.git import refresh_index
 from loopwatch.workspace.objects import FILE, PROGRAM
 from loopwatch.workspace.snapshots import Snapshots
 
@@ -34,6 +36,7 @@ def mend_broken_source(folder: RunFolder, snapshots: Snapshots) -> None:
     if note.exists():
         snapshots.restore(note.read_text())
         note.unlink()
+        refresh_index(snapshots.tree)
 
 
 def is_left_broken(folder: RunFolder) -> bool:
@@ -82,28 +85,40 @@ class WorktreeTrials:
                 break  # It may be a build, whose last good output the later checks would read.
         return blind
 
-    def _source_of(self, check: Check) -> dict[str, str]:
-        """Returns the files to break, with their modes. The check's own script would prove nothing."""
+    def _source_of(self, check: Check) -> list[str]:
+        """Returns the files to break. The check's own script would prove nothing."""
         survey = self._survey
         spared = {*survey.reach(check.run).named, *self._runner.settings.gate.files}
-        source = {}
+        source = []
         for path, entry in self._snapshots.objects.entries(survey.reference).items():
             is_plain_code = entry.mode in (FILE, PROGRAM) and is_code(path)
             if is_plain_code and path not in spared and survey.kinds.by_name(path) == "source":
-                source[path] = entry.mode
+                source.append(path)
         return source
 
     @contextlib.contextmanager
-    def _broken(self, source: dict[str, str], *, loadable: bool) -> Iterator[None]:
-        folder = self._runner.folder
-        write_private(folder.path / _NOTE, self._snapshots.take().encode(), sync=True)
-        try:
-            for path, mode in source.items():
+    def _broken(self, source: list[str], *, loadable: bool) -> Iterator[None]:
+        """The files are moved aside and back, which is far quicker than writing each from a snapshot."""
+        folder, snapshots = self._runner.folder, self._snapshots
+        write_private(folder.path / _NOTE, snapshots.take().encode(), sync=True)
+        with self._runner.temporary() as aside, contextlib.ExitStack() as undo:
+            undo.callback(mend_broken_source, folder, snapshots)  # For whatever else the check wrote.
+            for number, path in enumerate(source):
+                file, kept = snapshots.file(path), aside / str(number)
                 content = _FAILS_WHEN_LOADED.get(path.rpartition(".")[2]) if loadable else None
-                checkout.put(self._runner.tree, path, mode, content or _NONSENSE)
+                with contextlib.suppress(OSError):
+                    os.rename(file, kept)
+                    undo.callback(_move_back, kept, file)
+                    with open(os.open(file, os.O_WRONLY | os.O_CREAT, kept.stat().st_mode), "wb") as broken:
+                        broken.write(content or _NONSENSE)
             yield
-        finally:
-            mend_broken_source(folder, self._snapshots)
+
+
+def _move_back(kept: Path, file: bytes) -> None:
+    with contextlib.suppress(OSError):
+        os.unlink(file)
+        os.rename(kept, file)
+        os.utime(file)  # So that whatever was built from the broken one is built again.
 
 
 def _outcome(runner: CheckRunner, check: Check, purpose: str) -> tuple[bool, Failures]:

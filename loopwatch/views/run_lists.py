@@ -53,6 +53,8 @@ def activity(run: Run, progress: Progress | None, landed: Whereabouts | None) ->
 
 
 def _at_work(run: Run, progress: Progress | None) -> str:
+    if not run.preparation.finished:
+        return one_line((progress and progress.tool) or "preparing its work tree")
     if run.baseline is None:
         return "measuring the baseline"
     if progress is None or run.last is None or progress.attempt != run.last.attempt:

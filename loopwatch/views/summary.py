@@ -96,7 +96,7 @@ def baseline_progress(run: Run, progress: Progress | None, now: float) -> str:
                 return f"{line}."
             return f"{line}, of at most {units.duration(check.timeout_seconds)} (--check-timeout)."
     if progress.pid is None:
-        return f"{doing}: {progress.tool}, after {elapsed}."
+        return f"{doing}." if run.preparation.finished else f"{doing}: {progress.tool}, after {elapsed}."
     return f"{doing}: {progress.tool} has run for {elapsed}."
 
 

@@ -16,7 +16,7 @@ from loopwatch.base.errors import LoopwatchError
 from loopwatch.store.folder import home
 from loopwatch.workspace import cloning, ignore_rules, ignored_files
 from loopwatch.workspace.file_copier import Entry, FileCopier, list_entries, size_of
-from loopwatch.workspace.git import join, split, user_git
+from loopwatch.workspace.git import join, refresh_index, split, user_git
 from loopwatch.workspace.repointing import Repointer
 
 CopyProgress = Callable[[int, int], None]  # The files that are copied, and all of them. It may raise.
@@ -221,8 +221,7 @@ class TreeCopy:
         git = user_git(self._target)
         if only:
             git.ask("checkout-index", "--all", "--quiet")
-        # Until it knows the new files, each `git status` would read them all.
-        if git.ask("update-index", "-q", "--ignore-submodules", "--refresh") is None:
+        if not refresh_index(self._target):
             git.ask("reset", "--quiet")  # The person is in the middle of a conflict.
         if links := _tracked(self._target, self._copier.repointed_links):
             # Only their aim was changed, which no commit must take for work.

@@ -123,6 +123,11 @@ def committed_among(tree: Path, texts: set[str]) -> set[str]:
     return {text for text in texts if any(text in line for line in lines)}
 
 
+def refresh_index(tree: Path) -> bool:
+    """Has git note the files' new times, or each `git status` would read them all. It fails in a conflict."""
+    return user_git(tree).ask("update-index", "-q", "--ignore-submodules", "--refresh") is not None
+
+
 def to_name(path: bytes) -> str:
     def escape(found: re.Match[str]) -> str:
         return "".join(chr(_PRIVATE_USE + byte) for byte in found[0].encode(errors="surrogateescape"))

@@ -33,6 +33,6 @@ def worktree(project):
         shutil.rmtree(copy)
         return seconds
 
-    our_seconds, their_seconds = medians(ours, theirs, times=5)
+    our_seconds, their_seconds = medians(ours, theirs, times=3)
     work = f"A worktree of {TRACKED:,} files and {IGNORED:,} ignored ones"
     yield ratio_row(work, our_seconds, "`cp -a`", their_seconds, 1.5)

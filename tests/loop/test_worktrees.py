@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -44,6 +45,7 @@ def test_a_check_that_reads_the_persons_folder_is_named_and_confirms_nothing(pro
     with_a_package(project, reads=project.tree)
     started = project.run(FIX, "--worktree", "--check", "pytest -q", "--done", DONE, expect=2)
     assert "`pytest -q` is blind to the worktree" in said(started)
+    assert Path(project.status()["tree"], "till.py").read_text() == project.read("till.py")
     assert [doubt["kind"] for doubt in project.status()["doubts"]] == ["unproven"]
     assert "blind to the worktree" in said(project.loopwatch("report"))
 

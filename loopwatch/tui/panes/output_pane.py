@@ -124,7 +124,7 @@ def _situation(view: View, width: int) -> list[Text]:
         return _past(view.lap) if view.lap else []
     progress = view.progress
     is_lap_running = view.lap and view.lap.result is None
-    if progress and not view.assignment and (progress.log or is_lap_running):
+    if progress and not view.assignment and (progress.log or is_lap_running or not run.preparation.finished):
         rows = _activity(view, progress, width)
         if run.pending.pause:
             rows.append(line(("‖ It will pause after the gate.", "warning")))
