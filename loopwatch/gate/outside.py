@@ -19,8 +19,8 @@ from loopwatch.gate.integrity.file_kinds import FileKinds, FileRoles
 from loopwatch.gate.integrity.stage import Layer, StageNotFaithful
 from loopwatch.gate.integrity.trials import Trials
 from loopwatch.gate.runners import known_runners
-from loopwatch.workspace.contents import SnapshotTexts
 from loopwatch.workspace.outside import Outside
+from loopwatch.workspace.snapshot_texts import SnapshotTexts
 
 
 @dataclass(frozen=True)

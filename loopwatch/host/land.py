@@ -38,7 +38,7 @@ from loopwatch.store.journal import JournalWriter
 from loopwatch.views import landing as words
 from loopwatch.views import pull_request
 from loopwatch.workspace.cloning import copy_commits
-from loopwatch.workspace.moved_folder import origin_now
+from loopwatch.workspace.moved_project import origin_now
 
 
 def read_landing_options(run: str) -> LandingOptions:

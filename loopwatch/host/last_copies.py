@@ -27,7 +27,7 @@ from loopwatch.workspace import ignored_files, own_work
 from loopwatch.workspace.git import to_bytes
 from loopwatch.workspace.history import History
 from loopwatch.workspace.losses import Losses
-from loopwatch.workspace.moved_folder import origin_now
+from loopwatch.workspace.moved_project import origin_now
 from loopwatch.workspace.objects import EMPTY_FILE, UNSTORED, FileDifference, TreeEntry
 from loopwatch.workspace.outside import Outside
 

@@ -19,7 +19,7 @@ from loopwatch.host.values import FinishedRun
 from loopwatch.store.folder import RunFolder
 from loopwatch.workspace import worktrees
 from loopwatch.workspace.git import user_git
-from loopwatch.workspace.moved_folder import origin_now, was_moved_to
+from loopwatch.workspace.moved_project import origin_now, was_moved_to
 
 
 def delete_run_files(folder: RunFolder, origin: Path) -> None:

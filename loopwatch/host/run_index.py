@@ -96,7 +96,7 @@ def _moved_to(place: Path, runs: list[tuple[RunFolder, RunCreated]]) -> list[tup
     homeless = [pair for pair in runs if not Path(pair[1].origin.folder).is_dir()]
     if not homeless:
         return []
-    from loopwatch.workspace.moved_folder import was_moved_to
+    from loopwatch.workspace.moved_project import was_moved_to
 
     return [pair for pair in homeless if was_moved_to(pair[0], Path(pair[1].origin.folder), place)]
 

@@ -34,7 +34,7 @@ class _PackInHand:
 def pack_branch(caller: Caller, run: str, branch: str, have: list[str]) -> PackedBranch:
     from loopwatch.host.states import open_run
     from loopwatch.workspace.git import user_git
-    from loopwatch.workspace.moved_folder import origin_now
+    from loopwatch.workspace.moved_project import origin_now
 
     local_run = open_run(run)
     git = user_git(origin_now(local_run.folder, local_run.run))

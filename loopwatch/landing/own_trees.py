@@ -33,7 +33,7 @@ from loopwatch.workspace.objects import (
     folders_of,
     selector,
 )
-from loopwatch.workspace.scan import stand_in
+from loopwatch.workspace.snapshot_scan import stand_in
 from loopwatch.workspace.three_way import merge_closely, merge_trees
 
 

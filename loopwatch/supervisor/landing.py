@@ -23,7 +23,7 @@ from loopwatch.supervisor.graphs import members
 from loopwatch.supervisor.side_effects import notice
 from loopwatch.supervisor.trees import notice_edits
 from loopwatch.workspace.git import GitFailed, split, to_bytes, to_name, user_git
-from loopwatch.workspace.moved_folder import origin_now
+from loopwatch.workspace.moved_project import origin_now
 from loopwatch.workspace.snapshots import Snapshots
 
 # Most runs need none of `loopwatch.landing`, so it is loaded late.

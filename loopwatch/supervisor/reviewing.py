@@ -17,7 +17,7 @@ from loopwatch.core.rules.line_changes import lines_of
 from loopwatch.core.state.run import Run
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.trees import notice_edits, size_of_changes
-from loopwatch.workspace.reapply import carry_over
+from loopwatch.workspace.reapply_change import carry_over
 from loopwatch.workspace.snapshots import Snapshots
 
 _MOST_QUOTED_LINES = 60

@@ -14,7 +14,7 @@ from loopwatch.store.folder import write_private
 from loopwatch.supervisor.context import RunContext
 from loopwatch.workspace import ignored_files, own_work
 from loopwatch.workspace.git import to_bytes, to_name, user_git
-from loopwatch.workspace.scan import output_kind
+from loopwatch.workspace.snapshot_scan import output_kind
 
 # These count the bytes of one kind of file that were stored and then replaced.
 WARNING_BYTES = 10 << 20

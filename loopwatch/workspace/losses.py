@@ -16,7 +16,7 @@ from loopwatch.workspace import checkout, ignored_files, own_work
 from loopwatch.workspace.git import GitFailed, to_bytes, to_name, user_git
 from loopwatch.workspace.objects import FILE, UNSTORED, FileDifference, TreeEntry, folders_of
 from loopwatch.workspace.own_work import Belongings
-from loopwatch.workspace.scan import FILE_CAP_BYTES, moved_files
+from loopwatch.workspace.snapshot_scan import FILE_CAP_BYTES, moved_files
 from loopwatch.workspace.snapshots import Snapshots
 
 _MOST_SEARCHED = 500  # Of the changed files in which a lost passage is looked for.

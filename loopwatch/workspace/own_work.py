@@ -20,9 +20,9 @@ from loopwatch.workspace import ignore_rules, ignored_files
 from loopwatch.workspace.git import GitFailed, locate, quoted, split, to_bytes, to_name, user_git
 from loopwatch.workspace.history import History
 from loopwatch.workspace.ignored_files import IgnoredFile, IgnoredPaths
-from loopwatch.workspace.moved_folder import note_origin
+from loopwatch.workspace.moved_project import note_origin
 from loopwatch.workspace.objects import EMPTY_FILE, UNSTORED, Objects, folders_of
-from loopwatch.workspace.scan import FILE_CAP_BYTES, moved_files
+from loopwatch.workspace.snapshot_scan import FILE_CAP_BYTES, moved_files
 from loopwatch.workspace.snapshots import Snapshots
 
 COPIES_CAP_BYTES = 128 << 20

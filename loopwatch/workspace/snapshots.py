@@ -23,7 +23,7 @@ from loopwatch.store.folder import make_private, write_private
 from loopwatch.workspace import checkout, ignore_rules, ignored_files
 from loopwatch.workspace.git import Git, GitFailed, finish, join, shadow_git, split, to_bytes, to_name
 from loopwatch.workspace.objects import UNSTORED, FileDifference, Objects, TreeEntry, folders_of, selector
-from loopwatch.workspace.scan import Scan, moved_files
+from loopwatch.workspace.snapshot_scan import Scan, moved_files
 
 _CONFIG = b"""[core]
     repositoryformatversion = 0

@@ -8,7 +8,7 @@ import pytest
 from loopwatch.base.errors import BadInput
 from loopwatch.core.rules.outgoing import adds_conflict_markers, is_telling
 from loopwatch.landing.work import NotLanded
-from loopwatch.workspace import scan
+from loopwatch.workspace import snapshot_scan
 from tests.landing.nights import Night, story
 from tests.store.git_projects import commit, contents, git, no_personal_settings, write  # noqa: F401
 
@@ -247,7 +247,7 @@ def test_a_sub_folder_lands_in_its_place_through_the_repositorys_line_ends(top, 
 
 
 def test_what_cannot_be_landed_is_named(top, start, monkeypatch):
-    monkeypatch.setattr(scan, "FILE_CAP_BYTES", 50)
+    monkeypatch.setattr(snapshot_scan, "FILE_CAP_BYTES", 50)
     git(top, "clone", "-q", ".", "module")
     commit(top)
     night = start(top)

@@ -1,6 +1,6 @@
 import pytest
 
-from loopwatch.workspace.contents import SnapshotTexts
+from loopwatch.workspace.snapshot_texts import SnapshotTexts
 from loopwatch.workspace.snapshots import Snapshots
 from tests.store.git_projects import no_personal_settings, write  # noqa: F401
 

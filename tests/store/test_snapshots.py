@@ -14,7 +14,7 @@ import pytest
 
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.core.model.measurement import Change
-from loopwatch.workspace import scan
+from loopwatch.workspace import snapshot_scan
 from loopwatch.workspace.snapshots import Snapshots
 from tests.process.helpers import python, until
 from tests.store.git_projects import commit, contents, git, no_personal_settings, write  # noqa: F401
@@ -231,7 +231,7 @@ def test_a_path_may_change_its_kind(tree, tmp_path):
 
 
 def test_a_file_over_the_cap_is_not_stored_but_its_change_is_seen(tree):
-    big = os.urandom(scan.FILE_CAP_BYTES + 1)
+    big = os.urandom(snapshot_scan.FILE_CAP_BYTES + 1)
     write(tree, {"big": big})
     snapshots, old = start(tree)
     (tree / "big").touch()
@@ -245,7 +245,7 @@ def test_a_file_over_the_cap_is_not_stored_but_its_change_is_seen(tree):
 
 
 def test_one_snapshot_stores_only_so_much(tree, monkeypatch):
-    monkeypatch.setattr(scan, "SCAN_CAP_BYTES", 1000)
+    monkeypatch.setattr(snapshot_scan, "SCAN_CAP_BYTES", 1000)
     snapshots, old = start(write(tree, {"x": "x" * 600, "y": "y" * 700}))
     assert (snapshots.read(old, "x"), snapshots.read(old, "y"), snapshots.take()) == (b"x" * 600, None, old)
 

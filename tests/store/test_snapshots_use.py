@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from loopwatch.workspace import scan
+from loopwatch.workspace import snapshot_scan
 from loopwatch.workspace.snapshots import Snapshots
 from tests.store.git_projects import commit, contents, git, no_personal_settings, write  # noqa: F401
 
@@ -102,7 +102,7 @@ def test_restore_never_writes_through_a_link(tree, snapshots, tmp_path, paths):
 
 
 def test_restore_never_destroys_what_no_snapshot_holds(tree, snapshots, monkeypatch):
-    monkeypatch.setattr(scan, "FILE_CAP_BYTES", 50)
+    monkeypatch.setattr(snapshot_scan, "FILE_CAP_BYTES", 50)
     old = after(snapshots, {"big": "1" * 99, "shrinks": "1" * 99, "grows": "1"})
     (tree / "a").unlink()
     shutil.rmtree(tree / "docs/x")

@@ -13,7 +13,7 @@ from loopwatch.core.model.settings import Settings
 from loopwatch.core.rules.conventions import PathPatterns, Role
 from loopwatch.core.rules.integrity import FileKind
 from loopwatch.gate.runners import known_runners
-from loopwatch.workspace.contents import SnapshotTexts
+from loopwatch.workspace.snapshot_texts import SnapshotTexts
 
 _CODE = re.compile(
     r".*\.(py[ix]?|[cm]?[jt]sx?|vue|svelte|astro|s?css|less|go|rs|rb|erb|php|java|kts?|scala|groovy|clj[sc]?"

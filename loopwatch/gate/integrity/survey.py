@@ -15,8 +15,8 @@ from loopwatch.gate.outcomes import read_outcomes
 from loopwatch.gate.runners import known_runners
 from loopwatch.gate.source.inline_tests import may_hold_tests
 from loopwatch.store.folder import RunFolder
-from loopwatch.workspace.contents import SnapshotTexts
 from loopwatch.workspace.objects import TreeEntry, folders_of, selector
+from loopwatch.workspace.snapshot_texts import SnapshotTexts
 from loopwatch.workspace.snapshots import Snapshots
 
 
