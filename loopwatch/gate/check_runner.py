@@ -197,7 +197,7 @@ class CheckRunner:
             check = structs.replace(check, run=self._worktree.repoint(check.run), junit=junit)
         with self._turn(alone=False) as turn:
             ended, report = self._listen_once(check, place, log, stderr_log)
-            was_alone = turn.was_alone()
+            was_alone = turn is None or turn.was_alone()
         # A suspended machine drops connections, and another run's check may have had the port. Neither is a
         # finding.
         if (ended.slept or not was_alone) and (ended.code != 0 or ended.timed_out):
@@ -206,7 +206,10 @@ class CheckRunner:
         return ended, report
 
     @contextlib.contextmanager
-    def _turn(self, *, alone: bool) -> Iterator[check_turns.CheckTurn]:
+    def _turn(self, *, alone: bool) -> Iterator[check_turns.CheckTurn | None]:
+        if not (self._worktree or self.folder.journal.exists()):
+            yield None  # It is no run's, as with `loopwatch check`, which leaves nothing behind.
+            return
         project = self._worktree.repointer.originals[-1] if self._worktree else self.tree
         top = next((folder for folder in (project, *project.parents) if (folder / ".git").exists()), project)
         with self.busy_with("other run's") as tick:

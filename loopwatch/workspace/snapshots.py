@@ -274,7 +274,7 @@ class Snapshots:
 
     def stop_storing(self, kinds: Collection[str]) -> None:
         """Has later snapshots only notice changes to large untracked files of these kinds
-        (`scan.output_kind`).
+        (`snapshot_scan.output_kind`).
         """
         with self._locked():
             write_private(self.shadow / "limited", join(map(to_bytes, {*self._names("limited"), *kinds})))
