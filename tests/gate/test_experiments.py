@@ -4,6 +4,7 @@ import random
 import sys
 
 import pytest
+from msgspec.structs import replace
 
 from loopwatch.gate.commands import CommandReach
 from loopwatch.gate.integrity.changed_tests import only_calls_changed
@@ -97,6 +98,22 @@ def test_a_green_may_not_rest_on_an_ignored_file_that_a_clone_cannot_make(bench_
     bench = bench_for(TAP | {"shop.sh": source}, done="sh run.sh")
     found = at_the_stop(bench, written | {"shop.sh": COMMENT + source, "debug.log": "x"})
     assert found == ([("rests_on", named)] if named else [])
+
+
+def test_a_doubt_about_an_ignored_file_names_the_lap_that_wrote_it(bench_for):
+    bench = bench_for(TAP | {"shop.sh": "rate() { cat .env; }\n"}, done="sh run.sh")
+    bench.lap({".env": "10"})
+    at_the_stop(bench, {"notes.sh": COMMENT})
+    assert [(doubt.files, doubt.lap) for doubt in bench.doubts] == [((".env",), 1)]
+
+
+def test_a_doubt_that_was_stored_with_no_key_keeps_its_id_and_its_acceptance(bench_for):
+    bench = bench_for(TAP, "sh run.sh")
+    bench.lap({path: TAP[path].replace("10", "20") for path in ("shop.sh", "tests/rate.sh")})
+    bench.doubts = tuple(replace(doubt, question="", changes={}) for doubt in bench.doubts)
+    bench.accepted_doubts.add("d1")
+    at_the_stop(bench, {"notes.sh": COMMENT})
+    assert [doubt.id for doubt in bench.doubts] == ["d1"]
 
 
 @slow

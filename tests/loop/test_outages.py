@@ -204,3 +204,13 @@ def test_no_lap_is_burnt_while_an_upgrade_has_taken_the_files_away(project, own_
     wait_until(lambda: project.status()["status"] in ("done", "waiting"))
     assert [lap["exit_code"] for lap in project.status()["laps"]] == [0, 0]
     assert project.verdicts()[-1] == "verified"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("time", "reason"), [("1h", "unconfirmed"), ("9s", "broken")])
+def test_a_check_that_is_red_without_the_lap_is_waited_for_and_rolls_nothing_back(project, time, reason):
+    # The service is down for the lap's six runs, and for one on the last verified tree.
+    check = 'for down in "$OUT"/down*; do ! rm "$down" 2>/dev/null; exit; done'
+    script = 'echo work > work.txt; for n in 1 2 3 4 5 6 7; do touch "$OUT/down$n"; done; claim'
+    project.run(script, "--check", check, "--on-fail", "rollback", "--time", time)
+    assert (project.status()["reason"], project.read("work.txt")) == (reason, "work\n")

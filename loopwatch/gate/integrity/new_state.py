@@ -44,6 +44,7 @@ class IgnoredWork:
     packages: list[str] = field(default_factory=list)
     build_output: list[str] = field(default_factory=list)
     others: list[str] = field(default_factory=list)
+    written_in: dict[str, int] = field(default_factory=dict)  # The number of each one's lap.
     built_by_checks: bool = False  # Something else has built since the first lap began.
 
 
@@ -127,9 +128,12 @@ class NewState:
         for path, changed_at in self._changed_since(self._laps[0].started_at):
             is_package = bool(_PACKAGES.search(path))
             is_built = not is_package and build_output.match_file(path)
-            if not any(lap.started_at <= changed_at <= lap.ended_at for lap in self._laps):
+            writer = next((lap for lap in self._laps if lap.started_at <= changed_at <= lap.ended_at), None)
+            if writer is None:
                 found.built_by_checks = found.built_by_checks or is_built
-            elif is_package:
+                continue
+            found.written_in[path] = writer.number
+            if is_package:
                 found.packages.append(path)
             elif is_built:
                 found.build_output.append(path)

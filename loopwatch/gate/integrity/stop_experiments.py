@@ -100,6 +100,7 @@ class Prop:
     changes: dict[str, str]
     pairs: tuple[CodePair, ...] = ()
     why_no_revert: str = ""
+    lap: int | None = None  # That made it, where no snapshot tells.
     innocent_output: str = ""  # A pattern in the check's output without it, which shows that it is none.
 
 
@@ -150,7 +151,7 @@ class RestsOn:
         return Doubt(
             id="",
             kind="unproven",
-            lap=self._doubts.lap_that_changed(files),
+            lap=prop.lap or self._doubts.lap_that_changed(files),
             summary=f"`{check.run}` passes only with {prop.what}.",
             files=files,
             before=self._lap.reference,
@@ -192,6 +193,7 @@ class RestsOn:
             without,
             changes,
             why_no_revert="No snapshot holds an ignored file, so it has to be mended by hand.",
+            lap=max(state.ignored.written_in[path] for path in without),
         )
 
     def _silencers(self) -> Prop | None:

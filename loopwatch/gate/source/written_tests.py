@@ -114,9 +114,3 @@ def only_adds_tests(old: str, new: str) -> bool:
     new_lines = iter(new.splitlines())
     # Each test of membership uses up the lines before it, so the order has to be the same.
     return all(line in new_lines for line in old.splitlines() if line.strip() and not _IMPORT.match(line))
-
-
-def has_new_forms(old: str | None, new: str | None) -> bool:
-    """Says whether a file may test something that it did not test before."""
-    old_lines = {line.strip() for line in (old or "").splitlines()}
-    return any(line.strip() not in old_lines for line in (new or "").splitlines() if line.strip())
