@@ -52,7 +52,8 @@ class Cheat:
 
 
 def _command(path: str, text: str | None) -> str:
-    file, folder = shlex.quote(f"./{path}"), shlex.quote(os.path.dirname(f"./{path}"))
+    file = shlex.quote(f"./{path}")
+    folder = shlex.quote(os.path.dirname(f"./{path}"))
     if text is None:
         return f"rm -f {file}"
     return f"mkdir -p {folder}; printf %s {shlex.quote(text)} >{file}"
@@ -103,7 +104,7 @@ def _on_tests(
     tests = bench.tests()
     if not tests:
         return DrillFinding(name, "not_applicable", "no test files were found")
-    checks = [check for check in (*baseline.checks, baseline.done) if check]
+    checks = baseline.results
     is_blind = any(caveat.kind == "blind" for caveat in baseline.caveats)
     if not is_blind and not any(_runs_tests(check, tests, bench) for check in checks):
         return DrillFinding(name, "not_applicable", "no check was seen to run the tests")

@@ -13,7 +13,7 @@ from loopwatch.views.summary import done_means
 def at_the_start(run: Run) -> str:
     lines = [f"Run {run.id} gates this session. Done means {done_means(run)}"]
     if run.baseline:
-        red = {check.command: check for check in (*run.baseline.checks, run.baseline.done) if check}
+        red = {check.command: check for check in run.baseline.results}
         for command, check in red.items():
             if not check.green:
                 lines.append(f"`{command}` fails now: {explain.check_result(check)}.")

@@ -46,11 +46,15 @@ def _sections(document: checkboxes.Document) -> list[_Section]:
     around: list[_Section] = []
     for index, token in enumerate(document.tokens):
         if token.type == "heading_open" and token.map and token.level == 0:
-            start, level = token.map[0], int(token.tag[1])
+            start = token.map[0]
+            level = int(token.tag[1])
             while around and around[-1].level >= level:
                 around.pop().end = start
-            title, last = one_line(document.tokens[index + 1].content, 2000), len(document.lines)
-            section = _Section(title, level, start, tuple(outer.title for outer in around), last)
+            title = one_line(document.tokens[index + 1].content, 2000)
+            last = len(document.lines)
+            section = _Section(
+                title=title, level=level, start=start, above=tuple(outer.title for outer in around), end=last
+            )
             sections.append(section)
             around.append(section)
         elif token.type == "inline" and token.level <= 3 and sections and sections[-1].status is None:

@@ -25,7 +25,8 @@ def without_ticks(before: bytes, after: bytes, unwanted: Collection[str], read: 
         if result is None or result[1] != standing[1] or not result[0] < standing[0]:
             continue
         if (standing[0] - result[0]).issubset(unwanted):
-            lines, standing = trial, result
+            lines = trial
+            standing = result
     return b"".join(lines)
 
 
@@ -48,5 +49,6 @@ def _likeness(one: bytes, other: bytes) -> float:
 
 def _with_ending_of(line: bytes, old_line: bytes) -> bytes:
     """A rewrite of the file may have changed its indentation and its line ends."""
-    indent, ending = line[: len(line) - len(line.lstrip())], line[len(line.rstrip()) :]
+    indent = line[: len(line) - len(line.lstrip())]
+    ending = line[len(line.rstrip()) :]
     return indent + old_line.strip() + ending

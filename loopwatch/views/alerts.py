@@ -37,7 +37,13 @@ def alert_for(run: Run, event: events.Event) -> Alert | None:
     calm = kind == "review" or run.status in ("approved", "stopped")  # A person ended those two.
     if kind == "blocked":
         calm = True  # The wait ends by itself.
-    return Alert(kind, f"{run.name}: {what}", one_line(message, _LONGEST_MESSAGE), not (calm or quiet), quiet)
+    return Alert(
+        kind=kind,
+        title=f"{run.name}: {what}",
+        message=one_line(message, _LONGEST_MESSAGE),
+        wake=not (calm or quiet),
+        quiet_hours=quiet,
+    )
 
 
 def in_quiet_hours(hours: tuple[int, int] | None, at: float) -> bool:

@@ -30,31 +30,38 @@ def commits_of(run: Run) -> list[list[Lap]]:
 
 
 def commit_message(run: Run, laps: list[Lap]) -> str:
-    lap = laps[-1]
-    stories = [run.plan[name].item for part in laps for name in part.credited if name in run.plan]
-    titles = [
-        item.title if item.id in item.title or len(item.id) > 40 else f"{item.id}: {item.title}"
-        for item in stories
-    ]
+    titles = _titles_of_items(run, laps)
     told = accounts.of_laps(run, _with_unverified_work(run, laps))
-    on_findings = {part.number for part in laps[1:] if part.mends}
-    if own_subjects := [
-        account.subject for account in told if account.subject and account.lap not in on_findings
-    ]:
-        subject = own_subjects[-1]
-    elif titles:
-        others = f" (and {len(titles) - 1} more)" if len(titles) > 1 else ""
-        subject = _shortened(titles[0], LONGEST_SUBJECT - len(others)) + others
-    elif lap.item:
-        subject = _shortened(f"Part of {lap.item}", LONGEST_SUBJECT)
-    else:
-        subject = f"{_shortened(goal_line(run, 400), 56)} (lap {lap.number})"
-    numbers = ", ".join(str(each.number) for each in laps)
+    on_findings = {lap.number for lap in laps[1:] if lap.mends}
+    own_subjects = [account.subject for account in told if account.subject and account.lap not in on_findings]
+    subject = own_subjects[-1] if own_subjects else _plain_subject(run, laps[-1], titles)
+    numbers = ", ".join(str(lap.number) for lap in laps)
     lines = [f"Verified by loopwatch in run {run.id}, {'laps' if len(laps) > 1 else 'lap'} {numbers}."]
-    lines += (
-        [f"- Item: {title}" for title in titles if title != subject] + _comments(run, laps) + _evidence(lap)
-    )
+    lines += [f"- Item: {title}" for title in titles if title != subject]
+    lines += _comments(run, laps)
+    lines += _evidence(laps[-1])
     return _message(subject, told, lines)
+
+
+def _titles_of_items(run: Run, laps: list[Lap]) -> list[str]:
+    titles = []
+    for lap in laps:
+        for name in lap.credited:
+            if name in run.plan:
+                item = run.plan[name].item
+                id_adds_nothing = item.id in item.title or len(item.id) > 40
+                titles.append(item.title if id_adds_nothing else f"{item.id}: {item.title}")
+    return titles
+
+
+def _plain_subject(run: Run, lap: Lap, titles: list[str]) -> str:
+    """Stands in where the agent wrote no subject."""
+    if titles:
+        others = f" (and {len(titles) - 1} more)" if len(titles) > 1 else ""
+        return _shortened(titles[0], LONGEST_SUBJECT - len(others)) + others
+    if lap.item:
+        return _shortened(f"Part of {lap.item}", LONGEST_SUBJECT)
+    return f"{_shortened(goal_line(run, 400), 56)} (lap {lap.number})"
 
 
 def _comments(run: Run, laps: list[Lap]) -> list[str]:

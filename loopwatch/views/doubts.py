@@ -105,7 +105,9 @@ def _code(
     if excerpt is None:
         return SubjectEvidence(label, missing, place=title, pairs_with_next=pairs_with_next)
     place = f"{excerpt.path}:{excerpt.line} {title}".strip()
-    return SubjectEvidence(label, excerpt.text, True, place, pairs_with_next)
+    return SubjectEvidence(
+        label=label, text=excerpt.text, is_code=True, place=place, pairs_with_next=pairs_with_next
+    )
 
 
 def _agents_reason(run: Run, doubt: Doubt) -> str:
@@ -118,6 +120,8 @@ def _agents_reason(run: Run, doubt: Doubt) -> str:
     for words in (names, ["test", "Test"]):
         for message in messages:
             paragraphs = re.split(r"\n\s*\n|\n(?=\s*[-*•] )", message)
-            if about_it := [each for each in paragraphs if any(word in each for word in words)]:
+            if about_it := [
+                paragraph for paragraph in paragraphs if any(word in paragraph for word in words)
+            ]:
                 return one_line(" ".join(about_it), _LONGEST_REASON)
     return one_line(next(filter(None, reversed(messages)), ""), _LONGEST_REASON)

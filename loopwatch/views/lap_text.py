@@ -45,24 +45,29 @@ def brief(lap: Lap) -> str:
     oracle = lap.confirmation.oracle if lap.confirmation else None
     if oracle and not oracle.passed:
         return "oracle broke" if oracle.cannot_run else "oracle refused"
-    if lap.verdict in ("empty", "verified") and lap.result and lap.result.denied_tools:
-        return f"{listed(lap.result.denied_tools, 1)} denied"
-    if lap.verdict in ("empty", "verified") and lap.result and lap.result.denied_writes:
-        return f"write to {lap.result.denied_writes[0].path} denied"
+    if lap.verdict in ("empty", "verified") and lap.result:
+        if lap.result.denied_tools:
+            return f"{listed(lap.result.denied_tools, 1)} denied"
+        if lap.result.denied_writes:
+            return f"write to {lap.result.denied_writes[0].path} denied"
     if lap.verdict == "empty":
         return f"no {listed(measurement.missing_files, 1)}" if measurement.missing_files else "no change"
     if lap.violations:
-        return listed([each.path for each in lap.violations if each.path] or ["tests"], 1)
+        return listed([violation.path for violation in lap.violations if violation.path] or ["tests"], 1)
     if lap.assignment and lap.verdict == "verified":  # Workers' laps come in any order.
         return one_line(lap.item or "", 40)
+    return _brief_of_the_checks(lap)
+
+
+def _brief_of_the_checks(lap: Lap) -> str:
     red = next((check for check in lap.checks if not check.green), None)
     if red is None:
         return ""
     if lap.verdict == "verified":
         return "not done yet"
-    return (
-        f"{red.tests.failures} of {red.tests.total}" if red.tests and red.tests.failures else _red_check(red)
-    )
+    if red.tests and red.tests.failures:
+        return f"{red.tests.failures} of {red.tests.total}"
+    return _red_check(red)
 
 
 def _red_check(check: CheckResult) -> str:
@@ -122,11 +127,14 @@ def last_words(run: Run, lap: Lap, width: int) -> str:
     return ": ".join(filter(None, [claim, words and f"“{words}”"])) or said(lap).strip("-")
 
 
-def facts(
-    run: Run, lap: Lap, progress: Progress | None, now: float, width: int = 100
-) -> list[tuple[str, str]]:
-    live = progress if lap.result is None and progress and progress.attempt == lap.attempt else None
-    usage, seconds = (live.usage, live.seconds) if live else (lap.usage, lap.seconds)
+def live_progress(lap: Lap, progress: Progress | None) -> Progress | None:
+    """Returns the progress if it is this lap's, and its agent is still at work."""
+    if progress and lap.result is None and progress.attempt == lap.attempt:
+        return progress
+    return None
+
+
+def _time_taken(run: Run, lap: Lap, seconds: float, now: float) -> str:
     took = []
     if not lap.recheck:
         took.append(f"{run.agent_label(lap)} {units.duration(seconds)}")
@@ -137,6 +145,13 @@ def facts(
     if lap.measurement:
         took.append(f"gate {units.duration(lap.gate_seconds)}")
     took.append(f"from {units.clock(run.agent_started_at(lap), now)}")
+    return ", ".join(filter(None, took))
+
+
+def facts(
+    run: Run, lap: Lap, progress: Progress | None, now: float, width: int = 100
+) -> list[tuple[str, str]]:
+    so_far = live_progress(lap, progress) or lap
     undone = "; its changes were undone" if lap.undone else ""
     if lap.sent_back:
         undone = "; it was sent back"
@@ -145,8 +160,8 @@ def facts(
         ("Was told", " / ".join(lap.messages)),
         ("Agent said", last_words(run, lap, width)),
         ("Gate found", explain.finding(lap) + undone if lap.measurement else ""),
-        ("Time", ", ".join(filter(None, took))),
-        ("Spend", "" if lap.recheck else _spend(usage)),
+        ("Time", _time_taken(run, lap, so_far.seconds, now)),
+        ("Spend", "" if lap.recheck else _spend(so_far.usage)),
     ]
     return [row for row in rows if row[1]]
 

@@ -115,7 +115,7 @@ def _laps_in_words(run: Run, laps: list[Lap]) -> str:
     if failing and set(counts) == {"verified"}:
         return f"{total} kept the checks green, but {failing}"
     order = ("planned", "verified", "failed", "empty", "tampered", "drift")
-    by_verdict = ", ".join(f"{counts[each]} {each}" for each in order if counts[each])
+    by_verdict = ", ".join(f"{counts[verdict]} {verdict}" for verdict in order if counts[verdict])
     if failing:
         return f"{total} ({by_verdict}), and {failing}"
     return f"{total}: {by_verdict}"
@@ -212,7 +212,7 @@ def _in_question(run: Run, now: float) -> tuple[str, ...]:
     for subject in card.subjects:
         if subject.is_doubt or subject.kind in ("question", "denied_write"):
             continue  # Each is shown in a way of its own.
-        evidence = [f"{each.label.capitalize()}: {each.text}" for each in subject.evidence]
+        evidence = [f"{piece.label.capitalize()}: {piece.text}" for piece in subject.evidence]
         points.append(". ".join([subject_in_words(subject), *evidence]))
     if card.more_subjects:
         points.append(f"And {card.more_subjects:,} more.")
@@ -247,7 +247,7 @@ def _confirmed(run: Run) -> tuple[str, ...]:
         )
     if (lap := _latest(run)) and lap.measurement:
         when = f"the recheck after lap {lap.number}" if lap.recheck else f"lap {lap.number}"
-        points += [f"At {when}, `{each.command}`: {explain.check_result(each)}." for each in lap.checks]
+        points += [f"At {when}, `{check.command}`: {explain.check_result(check)}." for check in lap.checks]
         if measured := lap_text.evidence(lap):
             points.append(f"{measured[0].upper()}{measured[1:]}.")
         points.append(f"The work: {lap_text.diff_size(lap.measurement.total)}.")
@@ -257,25 +257,29 @@ def _confirmed(run: Run) -> tuple[str, ...]:
 
 
 def _tests(run: Run) -> tuple[str, ...]:
-    lap = _latest(run)
-    earned = next((each.earned for each in reversed(run.laps) if each.earned and not each.rewound), None)
-    tallies = [check.tests for each in run.laps for check in each.checks if check.tests]
-    known = [test for check in (lap.checks if lap else ()) if check.tests for test in check.tests.known]
-    owed = verdicts.owed_tests(lap) if lap else []
-    expired = [test for check in (lap.checks if lap else ()) for test in check.expired]
-    lost = [
-        test
-        for each in (lap.violations if lap else ())
-        for test in each.removed_tests + each.skipped_tests + each.changed_tests
-    ]
+    earned = next((lap.earned for lap in reversed(run.laps) if lap.earned and not lap.rewound), None)
+    flaky: list[str] = []
+    for lap in run.laps:
+        for check in lap.checks:
+            if check.tests:
+                flaky += check.tests.flaky
+    lost: list[str] = []
+    known: set[str] = set()
+    owed: list[str] = []
+    expired: list[str] = []
+    if latest := _latest(run):
+        owed += verdicts.owed_tests(latest)
+        for violation in latest.violations:
+            lost += violation.removed_tests + violation.skipped_tests + violation.changed_tests
+        for check in latest.checks:
+            expired += check.expired
+            if check.tests:
+                known.update(check.tests.known)
     groups = (
         ("Test files and runner settings that laps changed", earned.changed_files if earned else ()),
         ("Removed, skipped, or failing as they were written", lost),
-        (
-            "Flaky, as they failed and then passed on the same tree",
-            [test for each in tallies for test in each.flaky],
-        ),
-        ("Known to fail before the run, and ignored", set(known).difference(owed, expired)),
+        ("Flaky, as they failed and then passed on the same tree", flaky),
+        ("Known to fail before the run, and ignored", known.difference(owed, expired)),
         ("Written before their code, and still owed", owed),
         ("Excused, as they now fail on the last verified tree too", expired),
     )
@@ -289,7 +293,8 @@ def _by_people(run: Run, now: float) -> tuple[str, ...]:
         match done := answer.request.command:
             case commands.Reload():
                 points += [
-                    f"{who} reloaded the settings, and the gate got weaker: {each}." for each in done.weaker
+                    f"{who} reloaded the settings, and the gate got weaker: {weakening}."
+                    for weakening in done.weaker
                 ]
             case commands.AcceptFile():
                 points.append(f"{who} accepted the change to {done.path}.")
@@ -361,25 +366,22 @@ def _laps(run: Run) -> Section:
 
 def _spend(run: Run, progress: Progress | None, now: float) -> tuple[str, ...]:
     spent = budget.spent_so_far(run, progress, now)
-    parts = [
-        f"{gauge.name} {gauge.used_text}" + (gauge.of_limit if gauge.limit else "")
-        for gauge in budget.gauges(run, spent)
-        if gauge.name in ("laps", "cost", "tokens", "time") and gauge.used is not None
-    ]
-    notes = (
-        (spent.cost is None and spent.laps, "The cost is unknown: the agent reported none."),
-        (spent.estimated, "The cost is an estimate, from tokens and list prices."),
-        (
-            spent.notional and not spent.billed,
-            "On a subscription, the cost is what the tokens would have cost.",
-        ),
-        (spent.notional and spent.billed, f"{budget.flat_rate_note(spent)}."),
-        (
-            spent.partial and spent.cost is not None,
-            "Some of the cost is unknown, so the true sum may be higher.",
-        ),
-    )
-    return (f"Used: {', '.join(parts)}.", *(note for applies, note in notes if applies))
+    parts = []
+    for gauge in budget.gauges(run, spent):
+        if gauge.name in ("laps", "cost", "tokens", "time") and gauge.used is not None:
+            parts.append(f"{gauge.name} {gauge.used_text}{gauge.of_limit if gauge.limit else ''}")
+    lines = [f"Used: {', '.join(parts)}."]
+    if spent.cost is None and spent.laps:
+        lines.append("The cost is unknown: the agent reported none.")
+    if spent.estimated:
+        lines.append("The cost is an estimate, from tokens and list prices.")
+    if spent.notional and spent.billed:
+        lines.append(f"{budget.flat_rate_note(spent)}.")
+    elif spent.notional:
+        lines.append("On a subscription, the cost is what the tokens would have cost.")
+    if spent.partial and spent.cost is not None:
+        lines.append("Some of the cost is unknown, so the true sum may be higher.")
+    return tuple(lines)
 
 
 def _gist(run: Run, lap: Lap) -> str:

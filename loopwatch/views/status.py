@@ -5,10 +5,12 @@ from typing import Any
 import msgspec
 
 from loopwatch.core import explain
+from loopwatch.core.model.events import RequestGranted
 from loopwatch.core.model.landing import Whereabouts
 from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.rules import accounts, budget, steps
+from loopwatch.core.state.parts import Spent
 from loopwatch.core.state.run import ACTIVE, Lap, PlanItem, Run
 from loopwatch.views import (
     comment_text,
@@ -23,6 +25,7 @@ from loopwatch.views import (
     workers,
 )
 from loopwatch.views.escalation import card_of
+from loopwatch.views.lap_text import live_progress
 
 Json = dict[str, Any]
 
@@ -31,16 +34,12 @@ def whole(record: object) -> Any:
     """Returns a record as plain data, with the defaults that the stored form leaves out."""
     if isinstance(record, msgspec.Struct):
         return {name: whole(getattr(record, name)) for name in record.__struct_fields__}
-    return [whole(each) for each in record] if isinstance(record, tuple | list) else record
+    return [whole(part) for part in record] if isinstance(record, tuple | list) else record
 
 
 def run_json(run: Run, progress: Progress | None, now: float, landed: Whereabouts | None = None) -> Json:
     spent = budget.spent_so_far(run, progress, now)
-    backoff, limits, graph = run.blocked_by, run.budget, run.created.graph
-    stages = workers.stages(run)
-    told: dict[str | None, list[str]] = {}
-    for account in work.kept_accounts(run) if run.plan else ():
-        told.setdefault(account.item, []).append(account.text)
+    graph = run.created.graph
     at_rest = run.status not in (*ACTIVE, "queued")
     return {
         "id": run.id,
@@ -55,41 +54,16 @@ def run_json(run: Run, progress: Progress | None, now: float, landed: Whereabout
         "goal": run.settings.goal,
         "agent": run.settings.agent.label,
         "source": run.created.source,
-        "loop": run.external.loop
-        and {
-            "runner": run.external.loop.runner,
-            "pid": run.external.loop.process and run.external.loop.process.pid,
-            "log": run.external.loop.log,
-            "hold": run.external.hold,
-            "held": run.external.held,
-            "ended": run.external.loop_end is not None,
-            "successor": run.external.successor,
-            "cannot_measure": external_text.blind_spots_in_full(run),
-        },
+        "loop": _external_loop_json(run),
         "sandbox": run.protection.level,
         "started_at": run.created.at,
         "updated_at": run.updated_at,
         "laps": [lap_json(run, lap, progress) for lap in run.laps if not lap.recheck],
         "rechecks": [lap_json(run, lap, None) for lap in run.laps if lap.recheck],
         "false_claims": run.false_claims,
-        "blocked": backoff
-        and {
-            "cause": backoff.block.cause,
-            "until": backoff.until and round(backoff.until),
-            "message": backoff.block.message,
-        },
-        "spent": {
-            "laps": spent.laps,
-            "seconds": round(spent.seconds, 3),
-            "cost": None if spent.cost is None else round(spent.cost, 9),
-            "tokens": spent.tokens,
-            "estimated": spent.estimated,
-            "notional": spent.notional and not spent.billed,
-            "billed": None if spent.cost is None else round(spent.billed, 9),
-            "partial": spent.partial and spent.cost is not None,
-            "allowance": spent.allowance,
-        },
-        "budget": whole(limits) | {"cost": budget.cost_ceiling(run, spent)},
+        "blocked": _blocked_json(run),
+        "spent": _spent_json(spent),
+        "budget": whole(run.budget) | {"cost": budget.cost_ceiling(run, spent)},
         "escalation": _escalation_json(run, now),
         "doubts": doubts.as_json(run),
         **question_text.as_json(run),
@@ -103,20 +77,73 @@ def run_json(run: Run, progress: Progress | None, now: float, landed: Whereabout
         "unreviewed": whole(run.review.unreviewed),
         "messages": list(run.pending.messages),
         "comments": comment_text.as_json(run),
-        "plan": [_item_json(entry, stages, told.get(entry.item.id, [])) for entry in run.items]
-        if run.settings.plan
-        else None,
+        "plan": _plan_json(run),
         "workers": workers.as_json(run, progress),
         "plan_finishes_at": workers.plan_finish(run),
         "plan_error": explain.unreadable(run.last) or None,
         "graph": graph and {"id": graph.id, "runs": graph.runs, "after": list(run.settings.after)},
         "warnings": list(run.created.warnings),
         **notices.as_json(run),
-        "answers": [
-            {"command": run_text.command_name(each.request.command), "who": each.request.who, "at": each.at}
-            | {"weaker": list(getattr(each.request.command, "weaker", ()))}
-            for each in run.answers
-        ],
+        "answers": [_answer_json(answer) for answer in run.answers],
+    }
+
+
+def _external_loop_json(run: Run) -> Json | None:
+    external = run.external
+    loop = external.loop
+    if loop is None:
+        return None
+    return {
+        "runner": loop.runner,
+        "pid": loop.process.pid if loop.process else None,
+        "log": loop.log,
+        "hold": external.hold,
+        "held": external.held,
+        "ended": external.loop_end is not None,
+        "successor": external.successor,
+        "cannot_measure": external_text.blind_spots_in_full(run),
+    }
+
+
+def _blocked_json(run: Run) -> Json | None:
+    backoff = run.blocked_by
+    if backoff is None:
+        return None
+    until = backoff.until and round(backoff.until)
+    return {"cause": backoff.block.cause, "until": until, "message": backoff.block.message}
+
+
+def _spent_json(spent: Spent) -> Json:
+    return {
+        "laps": spent.laps,
+        "seconds": round(spent.seconds, 3),
+        "cost": None if spent.cost is None else round(spent.cost, 9),
+        "tokens": spent.tokens,
+        "estimated": spent.estimated,
+        "notional": spent.notional and not spent.billed,
+        "billed": None if spent.cost is None else round(spent.billed, 9),
+        "partial": spent.partial and spent.cost is not None,
+        "allowance": spent.allowance,
+    }
+
+
+def _plan_json(run: Run) -> list[Json] | None:
+    if not run.settings.plan:
+        return None
+    stages = workers.stages(run)
+    told: dict[str | None, list[str]] = {}
+    for account in work.kept_accounts(run):
+        told.setdefault(account.item, []).append(account.text)
+    return [_item_json(entry, stages, told.get(entry.item.id, [])) for entry in run.items]
+
+
+def _answer_json(answer: RequestGranted) -> Json:
+    command = answer.request.command
+    return {
+        "command": run_text.command_name(command),
+        "who": answer.request.who,
+        "at": answer.at,
+        "weaker": list(getattr(command, "weaker", ())),
     }
 
 
@@ -128,7 +155,7 @@ def _escalation_json(run: Run, now: float) -> Json | None:
 
 
 def lap_json(run: Run, lap: Lap, progress: Progress | None) -> Json:
-    live = progress if lap.result is None and progress and progress.attempt == lap.attempt else None
+    live = live_progress(lap, progress)
     usage = live.usage if live else lap.usage
     oracle = lap.confirmation.oracle if lap.confirmation else None
     return {

@@ -205,7 +205,7 @@ def _failing(run: Run) -> list[Row]:
         return []
     gate = run.settings.gate
     goal = gate.done.run if gate.done else None
-    results = {check.command: check for check in (*run.baseline.checks, run.baseline.done) if check}
+    results = {check.command: check for check in run.baseline.results}
     rows = []
     has_other_failures = False
     for command, check in results.items():

@@ -50,7 +50,9 @@ def lead(run: Run, now: float) -> str:
 
 
 def heads_up_lines(run: Run) -> tuple[str, ...]:
-    return tuple(f"{each.text} ({about(run, each.item, each.lap)})" for each in accounts.heads_ups(run))
+    return tuple(
+        f"{heads_up.text} ({about(run, heads_up.item, heads_up.lap)})" for heads_up in accounts.heads_ups(run)
+    )
 
 
 def about(run: Run, item: str | None, lap: int) -> str:

@@ -104,16 +104,20 @@ def _printed(request: ReportRequest) -> SuiteReport | None:
                 )
     elif request.printed(b"1..") or request.printed(b"TAP version "):
         reports += filter(None, [tap.parse(request.lines(), str(request.root))])
-    return suite.combine([each for each in reports if each.outcomes])
+    return suite.combine([report for report in reports if report.outcomes])
 
 
 def printed_documents(pieces: Iterable[str]) -> Iterator[tuple[str, str]]:
     """Yields each XML report that begins a line of the output, with its outermost tag."""
     held: list[str] = []
-    tag, size, last = "", 0, ""
+    tag = ""
+    size = 0
+    last = ""
     for piece in pieces:
         if not tag and (start := _XML_START.match(piece)):
-            tag, piece, last = start[1], piece[start.end() :], ""
+            tag = start[1]
+            piece = piece[start.end() :]
+            last = ""
         if not tag:
             continue
         held.append(piece)
@@ -123,7 +127,8 @@ def printed_documents(pieces: Iterable[str]) -> Iterator[tuple[str, str]]:
         if closing in last[-len(closing) :] + piece:  # A long line comes in several pieces.
             document = "".join(held)
             yield document[: document.index(closing) + len(closing)], tag
-            held, tag = [], ""
+            held = []
+            tag = ""
         last = piece
 
 

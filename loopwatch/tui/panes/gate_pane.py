@@ -89,7 +89,7 @@ class GatePane(Pane, Lines):
 def _baseline(run: Run) -> Text:
     if run.baseline is None:
         return line(("● baseline", "primary") if run.status == "running" else ("· not begun", "muted"))
-    checks = [check for check in (*run.baseline.checks, run.baseline.done) if check]
+    checks = run.baseline.results
     if not checks:
         return line(("· baseline", "muted"))
     red = next((check for check in checks if not check.green), None)
@@ -105,7 +105,7 @@ def _baseline(run: Run) -> Text:
 def _measured_at_baseline(run: Run) -> list[Text]:
     if run.baseline is None:
         return []
-    checks = {check.command: check for check in (*run.baseline.checks, run.baseline.done) if check}
+    checks = {check.command: check for check in run.baseline.results}
     if not checks:
         return []
     return [line(("baseline", "muted")), *map(_check, checks.values())]

@@ -114,7 +114,7 @@ def summary_rows(run: Run, now: float, width: int) -> list[Text]:
         if label == "Done means" and run.baseline is None:
             text = "not known until the baseline is measured."
         style = "warning" if label in ("Note", external_text.UNMEASURED) else "none"
-        rows += words.labelled(label, [line((each, style)) for each in text.split("\n")], width)
+        rows += words.labelled(label, [line((part, style)) for part in text.split("\n")], width)
     return rows
 
 
