@@ -106,6 +106,7 @@ def bring_in(
         start=without_laps(start.snapshot),
         reference=without_laps(run.trees.reference),
         checkpoint=with_laps(run.trees.checkpoint)[0],
+        read=without_laps(run.review.read_snapshot),
         paths=tuple(paths),
         shared=tuple(sorted(by_laps.intersection(paths))),
         conflicts=conflicts,

@@ -53,7 +53,7 @@ class LandingErrand:
             Choice("make a branch", partial(self._begin, "branch"), "No file changes"),
         ]
         if moved and not why_not_catch_up(self.client.run):
-            note = f"{words.target_moved(moved)}; the agent gets a lap if that breaks the work"
+            note = f"{words.target_moved(moved)}; bring that into the run"
             choices.append(Choice("catch up first", partial(self._catch_up, moved.branch, None), note))
         what = "the verified laps of " if self.verified_part else ""
         await self.app.push_screen(Chooser(f"Land {what}{self.client.run.name}", choices))

@@ -82,7 +82,8 @@ def test_a_merge_that_would_be_red_is_refused_and_the_agent_mends_it_on_the_new_
     assert "no attribute 'price'" in refused and "--onto main" in refused
     catch_up(project)
     assert "fit main" in project.prompts()[1] and "no attribute 'price'" in project.prompts()[1]
-    assert "shop.py" not in project.loopwatch("diff", expect=0).stdout
+    for flags in ((), ("--unread",)):
+        assert "shop.py" not in project.loopwatch("diff", *flags, expect=0).stdout
 
     commit(project, "test_broken.py", "def test_broken():\n    assert False\n")
     assert "excused: 1 test" in said(project, "land", "--merge", expect=0)

@@ -103,6 +103,7 @@ def _measure_again(run: Run, event: events.RequestGranted) -> None:
 def caught_up(run: Run, news: CatchUp) -> None:
     """What came in counts as the person's edits do."""
     run.trees.caught_up, run.trees.reference, run.trees.checkpoint = news, news.reference, news.checkpoint
+    run.review.read_snapshot = news.read or run.review.read_snapshot
     run.review.came_in.update(set(news.paths) - run.review.edited)
     run.review.edited.update(news.paths)
     run.review.shared_edits.update(news.shared)

@@ -43,7 +43,7 @@ class LandingRefusal(Record, frozen=True):
 class CatchUp(Record, frozen=True):
     """Holds what came into a run's tree from a branch of the person's. It is a stored format.
 
-    The three snapshots are the run's own, each with what came in. Paths count from the run's folder.
+    The snapshots are the run's own, each with what came in. Paths count from the run's folder.
     """
 
     branch: str
@@ -51,6 +51,7 @@ class CatchUp(Record, frozen=True):
     start: str  # The tree without any lap's work.
     reference: str
     checkpoint: str
+    read: str = ""  # The tree as far as the person has read it.
     paths: tuple[str, ...] = ()
     shared: tuple[str, ...] = ()  # Laps had changed these too.
     conflicts: tuple[str, ...] = ()
