@@ -231,7 +231,9 @@ def test_tests_that_are_still_owed_are_named(project):
         printf 'from tax import rate\\ndef test_rate():\\n    assert rate() == 20\\n' > test_tax.py
         sed 's/. . Write/[x] Write/' PLAN.md > next; mv next PLAN.md
     """
-    project.run(script, "--worktree", "--plan", "PLAN.md", "--check", PYTEST, "--laps", 1, expect=1)
+    project.run(
+        script, "--worktree", "--plan", "PLAN.md", "--check", f"{PYTEST} --tb=no", "--laps", 1, expect=1
+    )
     assert "test_tax.py" in said(project, "land", "--verified", expect=0)
     commit(project, "mine.txt", "mine\n")
     assert "is red" in said(project, "land", "--verified", "--merge", expect=64)
