@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import loopwatch
-from tests.bench import flood, graphs, hosts, landing, loops, memory, opening, plans, workers, worktrees
+from tests.bench import flood, graphs, hosts, landing, large_tree, loops, memory, opening, plans, workers, worktrees
 from tests.support.project import Project, path_without_agents
 
 BENCHMARKS = {
@@ -23,7 +23,7 @@ BENCHMARKS = {
     "snapshot": loops.snapshot,
     "graph": graphs.look_up,
     "land": landing.land,
-    "items": landing.land_items,
+    "django": large_tree.django,
     "worktree": worktrees.worktree,
     "diff": memory.large_diff,
     "plan": memory.large_plan,
