@@ -129,6 +129,9 @@ def refresh_index(tree: Path) -> bool:
 
 
 def to_name(path: bytes) -> str:
+    if path.isascii():
+        return path.decode()
+
     def escape(found: re.Match[str]) -> str:
         return "".join(chr(_PRIVATE_USE + byte) for byte in found[0].encode(errors="surrogateescape"))
 

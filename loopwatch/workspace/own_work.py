@@ -56,14 +56,14 @@ def take_stock(folder: RunFolder, run: Run, snapshots: Snapshots) -> None:
     Call it before the baseline's checks, since what they write is not the person's.
     """
     note_origin(folder, Path(run.created.origin.folder))
-    snapshots.take()
+    now = snapshots.take()
     found = look_at_ignored(snapshots)
     if repositories := [each for each in found.repositories if is_small_repository(snapshots, each)]:
         snapshots.take_in(repositories)
-        found = look_at_ignored(snapshots)
+        now, found = snapshots.take(), look_at_ignored(snapshots)
     tree, mine = snapshots.tree, Belongings()
     note_ignored(snapshots, found)
-    first = run.created.seed or snapshots.take()
+    first = run.created.seed or now
     files = snapshots.files(first)
     mine.nested = _nested_commits(snapshots, files)
     mine.untracked = files.keys() - snapshots.tracked()
@@ -199,7 +199,7 @@ def unlike_their_commit(snapshots: Snapshots, snapshot: str, nested: Collection[
             committed |= {place + path: entry.id for path, entry in entries.items()}
     return {
         path
-        for path, entry in snapshots.objects.entries(snapshot).items()
+        for path, entry in snapshots.entries(snapshot).items()
         if entry.mode != UNSTORED and committed.get(path, entry.id) != entry.id
     }
 

@@ -29,6 +29,7 @@ FILE_CAP_BYTES = size_limits.STORED_FILE_BYTES
 SCAN_CAP_BYTES = size_limits.STORED_SCAN_BYTES
 DIGEST_CAP_BYTES = 1 << 30
 BULKY_BYTES = 32 << 10  # A smaller file is stored even among build output, since it may be source.
+MOST_LOOSE_FILES = 200  # One pack is far quicker to write than thousands of loose objects.
 _ATTEMPTS = 8
 _BATCH = 5000  # Files whose status is in memory at once.
 _TICK_SECONDS = 0.02  # The clock that stamps files may lag by up to half of this.
@@ -92,7 +93,10 @@ class Scan:
         self._real_folders = {b"": True}
         self._new: set[bytes] = set()
         self._misspelled: set[bytes] = set()
+        self._copied: set[bytes] = set()  # The store is likely to have these files' content already.
         if self._changed:
+            with contextlib.suppress(FileNotFoundError):
+                self._copied = set(split((self._shadow / "copied").read_bytes()))
             self._memory = ScanCache(self._memory.index)
             self._set(dict.fromkeys(split((self._shadow / "tracked").read_bytes()), _UNSEEN))
         else:
@@ -110,15 +114,18 @@ class Scan:
         rules = f"--exclude-from={self._shadow / 'ignored'}"
         return split(self._git("ls-files", "-oiz", "--directory", rules))
 
-    def unlisted(self) -> set[bytes]:
-        """Returns the files that the next scan will take in, and the nested repositories that
-        it will open.
-        """
-        return set(split(self._git("ls-files", "-oz", *self._excluding("ignored"))))
+    def newly_watched(self, rules: list[bytes]) -> set[bytes]:
+        """Returns the files that the next scan will take in only if `rules` replace those of "unwatched"."""
+        ignore_rules.save(self._shadow / "unwatched.next", rules)
+        found = self._not_in_index("unwatched.next")
+        (self._shadow / "unwatched.next").unlink()
+        for name in ("ignored", "unwatched"):
+            if found and (self._shadow / name).exists():
+                found -= self._not_in_index(name)
+        return found
 
-    def only_watched(self) -> set[bytes]:
-        """Returns the files that are not in the index, and will be only because they are watched."""
-        return set(split(self._git("ls-files", "-oz", *self._excluding("unwatched")))) - self.unlisted()
+    def _not_in_index(self, rule_file: str) -> set[bytes]:
+        return set(split(self._git("ls-files", "-oz", *self._excluding(rule_file))))
 
     def take(self) -> str:
         memory = self._memory
@@ -235,23 +242,28 @@ class Scan:
                 if self._memory.stand_ins.pop(path, None):
                     edits[path] = _UNSEEN
             self._set(edits)
-            # One pack is far quicker to write than thousands of loose objects.
-            packing = ("-c", "core.bigFileThreshold=1") if len(stored) > 200 else ()
+            # Git compresses a file for a pack before it finds out that it has that content.
+            unknown = stored.keys() - self._copied
+            packed = unknown if len(unknown) > MOST_LOOSE_FILES else set()
             try:
-                if stored:
-                    self._changed = True
-                    adding = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
-                    self._git(*packing, *adding, feed=join(sorted(stored)))
+                self._add(stored.keys() - packed)
+                self._add(packed, "-c", "core.bigFileThreshold=1")
             except GitFailed:
                 if attempt == _ATTEMPTS:
                     raise
                 self._draft_lock.unlink(missing_ok=True)  # A file that shrinks under git kills it outright.
                 previous = found
             else:
-                self._undate()
                 self._room_bytes -= sum(stored.values())
                 self._note_recent(stored, started)
                 return
+
+    def _add(self, paths: set[bytes], *options: str) -> None:
+        if paths:
+            self._changed = True
+            adding = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+            self._git(*options, *adding, feed=join(sorted(paths)))
+            self._undate()
 
     def _note_recent(self, paths: Iterable[bytes], read_at: float) -> None:
         for path in paths:

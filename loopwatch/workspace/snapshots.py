@@ -12,7 +12,7 @@ import hashlib
 import os
 import posixpath
 import shutil
-from collections.abc import Collection, Generator, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -21,9 +21,10 @@ from loopwatch.base.text import listed
 from loopwatch.core.model.measurement import Change
 from loopwatch.store.folder import make_private, write_private
 from loopwatch.workspace import checkout, ignore_rules, ignored_files
+from loopwatch.workspace.committed_objects import borrowing, copy_committed
 from loopwatch.workspace.git import Git, GitFailed, finish, join, shadow_git, split, to_bytes, to_name
 from loopwatch.workspace.objects import UNSTORED, FileDifference, Objects, TreeEntry, folders_of, selector
-from loopwatch.workspace.snapshot_scan import Scan, moved_files
+from loopwatch.workspace.snapshot_scan import MOST_LOOSE_FILES, Scan, moved_files
 
 _CONFIG = b"""[core]
     repositoryformatversion = 0
@@ -43,7 +44,7 @@ _PATHS_A_COMMAND = 200
 # All that a shadow has beside its objects and its index.
 _RULE_FILES = (
     *("HEAD", "config", "info/attributes", "ignored", "caches", "tracked", "tracked-but-ignored"),
-    *("watched", "unwatched", "spared", "limited"),
+    *("watched", "unwatched", "spared", "limited", "copied"),
 )
 
 
@@ -75,7 +76,7 @@ class Snapshots:
             functools.partial(self.objects.differences, count_lines=True)
         )
         # The gate asks these of the same snapshot after every lap.
-        self._files = functools.lru_cache(1)(self._list_files)
+        self._entries = functools.lru_cache(1)(self.objects.entries)
         self.search = functools.lru_cache(2)(self.objects.search)
 
     def at(self, tree: Path) -> "Snapshots":
@@ -110,12 +111,12 @@ class Snapshots:
             earlier = self._names("watched")
             if set(patterns) <= set(earlier):
                 return
-            scan = Scan(git, self.tree)
-            already = scan.only_watched() if earlier else set()
             watched = [*earlier, *patterns]
-            ignore_rules.save(self.shadow / "unwatched", ignore_rules.all_but(watched))
+            rules = ignore_rules.all_but(watched)
+            newly_seen = Scan(git, self.tree).newly_watched(rules)
+            ignore_rules.save(self.shadow / "unwatched", rules)
             # Earlier snapshots lack these files although they were there, so no restore may remove them.
-            spared = {*map(to_bytes, self._names("spared")), *(scan.only_watched() - already)}
+            spared = {*map(to_bytes, self._names("spared")), *newly_seen}
             write_private(self.shadow / "spared", join(spared), sync=True)
             write_private(self.shadow / "watched", join(map(to_bytes, watched)))
 
@@ -124,7 +125,10 @@ class Snapshots:
             return self._take(git)
 
     def files(self, snapshot: str) -> dict[str, str]:
-        return dict(self._files(snapshot))
+        return {path: entry.id for path, entry in self.entries(snapshot).items()}
+
+    def entries(self, snapshot: str) -> Mapping[str, TreeEntry]:
+        return self._entries(snapshot)
 
     def changes(self, old: str, new: str) -> list[Change]:
         changes = []
@@ -193,7 +197,7 @@ class Snapshots:
         """Writes those of these files that the snapshot has stored into another folder."""
         selects = selector(paths)
         make_private(into)
-        entries = self.objects.entries(snapshot).items()
+        entries = self.entries(snapshot).items()
         wanted = {path: entry for path, entry in entries if selects(path) and entry.mode != UNSTORED}
         _raise_for(self._put(into, wanted))
 
@@ -282,10 +286,8 @@ class Snapshots:
     def adopt(self, other: "Snapshots", snapshot: str) -> None:
         """Copies a snapshot from another run's shadow. It keeps its id."""
         target = str(self.shadow / "objects/pack/pack")
-        # Git drafts the pack in its own object folder, so that must be ours, with the other's only lent.
-        quoted = str(other.shadow / "objects").replace("\\", "\\\\").replace('"', '\\"')
-        borrowing = self._git.with_env(GIT_ALTERNATE_OBJECT_DIRECTORIES=f'"{quoted}"')
-        borrowing("pack-objects", "-q", "--revs", "--window=0", target, feed=f"{snapshot}\n".encode())
+        lent = borrowing(self._git, other.shadow / "objects")
+        lent("pack-objects", "-q", "--revs", "--window=0", target, feed=f"{snapshot}\n".encode())
 
     def merge(self, base: str, ours: str, theirs: str) -> MergeResult:
         """Merges both sides' changes. Text in conflict has markers; any other conflict keeps ours."""
@@ -301,9 +303,6 @@ class Snapshots:
             if not clean:
                 conflicts.add(path)
         return MergeResult(self.objects.edit(ours, edits), tuple(sorted(conflicts)))
-
-    def _list_files(self, snapshot: str) -> dict[str, str]:
-        return {path: entry.id for path, entry in self.objects.entries(snapshot).items()}
 
     def _lay_out(self, git: Git) -> None:
         for name in ("objects/pack", "refs", "info"):
@@ -323,6 +322,8 @@ class Snapshots:
         ignore_rules.save(self.shadow / "ignored", rules)
         ignore_rules.save(self.shadow / "caches", caches)
         write_private(self.shadow / "tracked", join(tracked), sync=True)
+        if len(tracked) > MOST_LOOSE_FILES:
+            write_private(self.shadow / "copied", join(copy_committed(git, self.tree)))
         write_private(
             self.shadow / "tracked-but-ignored", join(Scan(git, self.tree).tracked_but_ignored()), sync=True
         )

@@ -153,3 +153,34 @@ def test_a_merge_joins_what_fits_and_names_what_does_not(tree, snapshots):
         "gone": b"1",
         "docs/b": None,
     }
+
+
+def test_a_large_tree_gets_a_copy_of_its_committed_objects_and_the_same_snapshot(tmp_path):
+    files = {f"part{number % 7}/file{number}": f"line {number}\n" for number in range(300)}
+    tree = write(tmp_path / "a:b" / "tree", {**files, "gone": "only in the commit"})
+    git(tree, "init", "-q")
+    commit(tree)
+    (tree / "gone").unlink()
+    write(tree, {"part0/file0": "LINE 0\n", "part1/file1": "longer than it was\n", "new": "new"})
+    repository = {path: path.stat().st_mtime_ns for path in (tree / ".git").rglob("*")}
+    snapshots = Snapshots.create(tmp_path / "shadow", tree)
+    snapshot = snapshots.take()
+    assert {path: path.stat().st_mtime_ns for path in (tree / ".git").rglob("*")} == repository
+    assert len(list(snapshots.shadow.glob("objects/??/*"))) == 6  # Three files, and their folders.
+    assert not snapshots.objects.sizes([git(tree, "rev-parse", "HEAD:gone").strip()])
+
+    shutil.rmtree(tree / ".git")
+    assert Snapshots.create(tmp_path / "plain", tree).take() == snapshot
+    snapshots.export(snapshot, ["."], tmp_path / "out")
+    assert sorted(contents(tmp_path / "out").values()) == sorted(contents(tree).values())
+
+
+def test_a_repository_that_lacks_objects_costs_only_the_head_start(tmp_path):
+    tree = write(tmp_path / "tree", {f"part/file{number}": f"line {number}\n" for number in range(300)})
+    git(tree, "init", "-q")
+    commit(tree)
+    for name in ("HEAD:part/file7", "HEAD:part"):
+        lost = git(tree, "rev-parse", name).strip()
+        (tree / ".git/objects" / lost[:2] / lost[2:]).unlink()
+        snapshots = Snapshots.create(tmp_path / lost, tree)
+        assert snapshots.read(snapshots.take(), "part/file7") == b"line 7\n"
