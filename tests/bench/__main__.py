@@ -8,7 +8,19 @@ import tempfile
 from pathlib import Path
 
 import loopwatch
-from tests.bench import flood, graphs, hosts, landing, large_tree, loops, memory, opening, plans, workers, worktrees
+from tests.bench import (
+    flood,
+    graphs,
+    hosts,
+    landing,
+    large_tree,
+    loops,
+    memory,
+    opening,
+    plans,
+    workers,
+    worktrees,
+)
 from tests.support.project import Project, path_without_agents
 
 BENCHMARKS = {

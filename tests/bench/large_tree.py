@@ -18,7 +18,7 @@ from tests.bench.opening import LOOPWATCH
 
 ITEMS = int(os.environ.get("LOOPWATCH_BENCH_ITEMS", 30))
 TRIES = int(os.environ.get("LOOPWATCH_BENCH_TRIES", 3))
-IGNORED = {"node_modules": 30_000, ".venv": 20_000}
+IGNORED = {"node_modules": 25_000, ".venv/lib/python3/site-packages": 15_000, "build": 10_000}
 _PR_SET_CHILD_SUBREAPER = 36
 # Each lap edits a file of the source, adds one, and ticks its item.
 _AGENT = """
@@ -43,11 +43,14 @@ def make_tree(project):
             if number % 10 == 0:
                 folder.mkdir(parents=True)
             (folder / f"file{number}.js").touch()
-    project.write(".gitignore", "".join(f"{top}/\n" for top in IGNORED))
+    project.write(".venv/pyvenv.cfg", "")
+    project.write(".venv/bin/python", "")
+    project.write(".gitignore", "node_modules/\n.venv/\nbuild/\n")
     project.git("init", "-q", "-b", "main")
     project.git("config", "gc.auto", "0")
-    project.git("-c", "core.bigFileThreshold=1", "add", "-A")  # In one pack, as in a clone.
+    project.git("-c", "core.bigFileThreshold=1", "add", "-A")  # Quicker than loose objects.
     project.commit()
+    project.git("repack", "-adq", "--window=0")  # In one pack, as in a clone.
     time.sleep(1.1)  # Git reads again any file that is as new as its index.
     project.git("status")
 
