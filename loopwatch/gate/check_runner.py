@@ -40,7 +40,7 @@ _LIBRARY = re.compile(r"(site|dist)-packages|python\d\.\d+t?")
 
 def fresh(root: Path, source_folders: Iterable[str], cache: Path) -> dict[str, str]:
     """Variables under which the tree's own files are compiled afresh, and no bytecode lands in it."""
-    has_bytecode = any(os.path.lexists(root / folder / "__pycache__") for folder in source_folders)
+    has_bytecode = any(os.path.lexists(f"{root}/{folder}/__pycache__") for folder in source_folders)
     if not has_bytecode and not _is_part_of_a_repository(root):
         return {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONPYCACHEPREFIX": ""}
     # A cache elsewhere also passes over the libraries' bytecode, so theirs is kept for the whole run.
@@ -125,7 +125,7 @@ class CheckRunner:
 
     def look_at(self, files: Collection[str], changed: Sequence[str]) -> None:
         """Notes the tree that the next commands will find."""
-        self._source_folders = {posixpath.dirname(path) for path in files if path.endswith(".py")}
+        self._source_folders = {path.rpartition("/")[0] for path in files if path.endswith(".py")}
         self._files, self._changed = set(files), changed
 
     def narrowed_to(self, tests: Iterable[str]) -> frozenset[str]:
@@ -246,11 +246,12 @@ class CheckRunner:
             request.logs = [log, *filter(None, [stderr_log])]
             if place.upper:
                 _make_newest(place.top_of(place.upper))
+            may_write = not commands.only_reads(check.run)
             with request.cleanup:
                 collector.prepare(request)
                 if check.junit is None:
                     argv = job.shell(check.run)
-                    if place.overlay:
+                    if place.overlay and may_write:
                         argv = found_reports.searching_afterwards(request, argv)
                 else:
                     argv = _with_named_report(check.run, check.junit, place, request)
@@ -261,7 +262,8 @@ class CheckRunner:
             try:
                 if check.junit is None:
                     hooked = commands.starts_runner(check.run)
-                    report = collector.report(request, ended.code, searched=place.overlay, hooked=hooked)
+                    searched = place.overlay or not may_write
+                    report = collector.report(request, ended.code, searched=searched, hooked=hooked)
                 else:
                     report = named_report.read(folder / _NAMED_REPORT)
             except ReportTooLarge as limit:

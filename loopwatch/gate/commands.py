@@ -55,6 +55,7 @@ _PROBES = frozenset(
         *("git", "curl", "wget", "sqlite3", "psql", "mysql"),
     )
 )
+_WRITES_NO_FILE = frozenset(("true", "false", "test", "[", "cd", "grep", "egrep", "fgrep", "cmp", "diff"))
 _COMPARES_FILES = re.compile(
     r"(?<!git )\b(cmp|diff) |sum (-c|--check)\b|grep\b[^|;&\n]* -\w*f\b|\$\(cat.*\$\(cat"
 )
@@ -109,6 +110,14 @@ def starts_runner(text: str) -> bool:
         if program in ("pytest", "vitest", "jest"):
             return True
     return False
+
+
+def only_reads(text: str) -> bool:
+    """Tells whether a command plainly writes no file, and so leaves no report to search the tree for."""
+    if not is_certain(text) or "<" in text or ">" in text:
+        return False
+    programs = {words[0] for words in simple_commands(text)}
+    return bool(programs) and programs <= _WRITES_NO_FILE
 
 
 def looks_like_a_checker(path: str) -> bool:

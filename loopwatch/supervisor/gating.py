@@ -190,7 +190,7 @@ def start_recheck(context: RunContext, snapshot: str) -> None:
 
 
 def gate_lap(context: RunContext, settings: Settings | None = None, *, after: str | None = None) -> None:
-    """`after` is the tree as the lap left it, where another has begun since."""
+    """`after` is the tree as the lap left it, where that is known, or another has begun since."""
     run, started = context.run, time.monotonic()
     lap, gate = run.laps[-1], open_gate(context, settings)
     state_bytes = _keep_state(context, lap.attempt)
@@ -343,8 +343,9 @@ def try_stop(context: RunContext, settings: Settings | None = None) -> None:
 def verify_for_archive(context: RunContext) -> None:
     settings = baseline_rules.settings_for_archive(context.run)
     context.hold_tree()
-    start_recheck(context, context.snapshots.take())
-    gate_lap(context, settings)
+    now = context.snapshots.take()
+    start_recheck(context, now)
+    gate_lap(context, settings, after=now)
     lap = context.run.laps[-1]
     if all(check.green for check in lap.checks):
         try_stop(context, settings)

@@ -81,13 +81,17 @@ class NewState:
         installed = set()
         for path in filter(_INSTALLED.search, self.ignored.packages):
             installed.add(re.sub(r"-\d.*\.dist-info$", "", _PACKAGES.findall(path)[-1]))
-        manifests = [
-            self._survey.text(now, path) or "" for path in self._survey.files if names_dependencies(path)
-        ]
+        if not installed:
+            return False
+        paths = list(filter(names_dependencies, self._survey.files))
+        self._survey.texts.load(now, paths)
+        manifests = [self._survey.text(now, path) or "" for path in paths]
         declared = set(re.findall(r"[\w@/.]+", "\n".join(manifests).lower().replace("-", "_")))
         return any(name.lower().replace("-", "_") in declared for name in installed)
 
     def _not_generated(self, paths: list[str], now: str) -> list[str]:
+        if not paths:
+            return []
         names = {part for path in paths for part in (posixpath.basename(path), posixpath.dirname(path))}
         mentions = self._survey.texts.mentions(now, names)
         stems = {
@@ -150,18 +154,35 @@ class NewState:
         pending = [top.rstrip(b"/") for top in snapshots.ignored()]
         while pending:
             name = pending.pop()
-            path, status = to_name(name), ignored_files.status_of(root + name)
-            if status is None:
+            status = ignored_files.status_of(root + name)
+            if status is None or (status.st_ctime < moment and not stat.S_ISDIR(status.st_mode)):
                 continue
+            path = to_name(name)
             if not stat.S_ISDIR(status.st_mode):
-                is_new = status.st_ctime >= moment and not stat.S_ISSOCK(status.st_mode)
-                if not is_new or skipped.match_file(path):
+                if stat.S_ISSOCK(status.st_mode) or skipped.match_file(path):
                     continue
                 if _PACKAGES.search(path) or not known_runners.is_cache(path):
                     yield path, status.st_ctime
             elif _PACKAGES.search(posixpath.dirname(path)) or not skipped.match_file(f"{path}/"):
                 with contextlib.suppress(OSError):
-                    pending += [name + b"/" + inner for inner in os.listdir(root + name)]
+                    pending += [name + b"/" + inner for inner in _folders_and_newer(root + name, moment)]
+
+
+def _folders_and_newer(folder: bytes, moment: float) -> Iterator[bytes]:
+    """Most of a folder of packages is old, and a status is far cheaper to get through the open folder."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        for entry in list(os.scandir(descriptor)):
+            try:
+                if (
+                    entry.is_dir(follow_symlinks=False)
+                    or entry.stat(follow_symlinks=False).st_ctime >= moment
+                ):
+                    yield os.fsencode(entry.name)
+            except OSError:
+                continue
+    finally:
+        os.close(descriptor)
 
 
 def package_of(path: str) -> str:

@@ -1,5 +1,6 @@
 """Gives the search for hard-coded answers the source that laps changed, and the tests."""
 
+import functools
 from collections.abc import Iterator, Mapping
 
 from loopwatch.gate.integrity.file_kinds import is_code
@@ -11,8 +12,12 @@ from loopwatch.gate.source.search import HardCoding, find_hard_coding
 class LazyTestTexts(Mapping[str, str]):
     """Gives the test files of a snapshot. Most laps add no shortcut, and then these are never read."""
 
-    def __init__(self, survey: Survey, snapshot: str, paths: list[str]) -> None:
-        self._survey, self._snapshot, self._paths = survey, snapshot, paths
+    def __init__(self, survey: Survey, snapshot: str, beside_old_cases: list[str]) -> None:
+        self._survey, self._snapshot, self._beside_old_cases = survey, snapshot, beside_old_cases
+
+    @functools.cached_property
+    def _paths(self) -> list[str]:
+        return sorted({*self._survey.cases(), *self._beside_old_cases})
 
     def __getitem__(self, path: str) -> str:
         return self._survey.text(self._snapshot, path) or ""
@@ -43,5 +48,4 @@ def search_source(
         return []
     checkers = [path for check in survey.checks for path in survey.reach(check.run).named if is_code(path)]
     new_cases = [path for path, kind in since_start.kinds.items() if kind == "case"]
-    tests = sorted({*survey.cases(), *checkers, *new_cases})
-    return find_hard_coding(present, LazyTestTexts(survey, since_start.now, tests))
+    return find_hard_coding(present, LazyTestTexts(survey, since_start.now, [*checkers, *new_cases]))

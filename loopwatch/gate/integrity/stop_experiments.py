@@ -234,7 +234,9 @@ class RestsOn:
             return
         old_modules = {_module(path): path for path in self._survey.files if is_code(path)}
         names = {path: posixpath.basename(_module(path)) for path in added}
-        python_names = {name for path, name in names.items() if path.endswith(".py")}
+        python_names = {
+            name for path, name in names.items() if path.endswith(".py") and not self._is_in_a_package(path)
+        }
         mentions = self._survey.texts.mentions(self._lap.reference, python_names)
         for path, name in names.items():
             not_found = rf"No module named \W*{re.escape(name)}\b"
@@ -253,12 +255,18 @@ class RestsOn:
                 innocent_output=not_found,
             )
 
+    def _is_in_a_package(self, path: str) -> bool:
+        folder = posixpath.dirname(_module(path))
+        return bool(folder) and any(
+            f"{top}{folder}/__init__.py" in self._survey.files for top in ("", "src/")
+        )
+
     def _was_imported(self, path: str, mentioning: set[str], not_found: str) -> bool:
         """Tells whether old Python code imports a name that this new file now answers to."""
         if any(re.search(not_found, result.excerpt) for result in self._lap.baseline.results):
             return False  # Writing it was the task.
         folder, name = posixpath.split(_module(path))
-        if folder and any(f"{top}{folder}/__init__.py" in self._survey.files for top in ("", "src/")):
+        if self._is_in_a_package(path):
             return False  # Inside a package it has a longer name.
         old_homes = {posixpath.basename(_module(gone)) for gone in self._gone}
         if name in old_homes:

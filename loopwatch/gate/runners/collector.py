@@ -52,7 +52,7 @@ def report(
 ) -> SuiteReport | None:
     """Returns what the command's tests came to, or None if nothing was heard.
 
-    `searched` says that the command looked for its own report files, as one in an overlay must.
+    `searched` says that the command wrote no file, or found its own reports, as one in an overlay must.
     `hooked` says that it plainly starts a runner with a hook. If that is silent, something took its place.
     """
     reports = _of_known_runners(request)

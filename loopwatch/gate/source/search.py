@@ -6,6 +6,7 @@ matches on both sides is reported, unless it is an edge case (zero, empty, null)
 has other entries. Nothing is run, so an answer that is computed, or given for a range, is not found.
 """
 
+import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -121,6 +122,7 @@ def _match_whole_table(table: ShortcutTable, index: ExampleIndex) -> list[tuple[
     return matches
 
 
+@functools.lru_cache(16)  # A lap's new text is the next lap's old one, and the stop reads both again.
 def _tables_in(path: str, text: str) -> list[ShortcutTable]:
     return read_tables(parse(path, text))
 
