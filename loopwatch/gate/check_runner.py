@@ -311,7 +311,7 @@ class CheckRunner:
 
     @cached_property
     def _push_block(self) -> dict[str, str]:
-        return push_block(self.settings, self.tree, self.protection, self.env)
+        return push_block(self.settings, self.tree, self.folder, self.protection, self.env)
 
     def cannot_run(self, command: str, ended: Exit, output: str) -> bool:
         """A missing file in the tree is the agent's to write, so only a program from outside counts."""

@@ -27,7 +27,7 @@ from loopwatch.core.model.measurement import Protection, SandboxTool
 from loopwatch.core.model.settings import Agent, Settings
 from loopwatch.core.rules.conventions import PathPatterns
 from loopwatch.gate import writable
-from loopwatch.gate.pushes import blocking_pushes
+from loopwatch.gate.pushes import blocking_pushes, guarding_gh, with_nested
 from loopwatch.process import system
 from loopwatch.process.sandbox import (
     Confinement,
@@ -173,9 +173,9 @@ def launch_confined(
     own_paths = [*facts.own_paths, *map(Path, system.login_folders())]
     if protection.tool:
         own_paths += writable.agent_folders(agent, context.tree, env)
-    bounds = replace(
-        usual, writable=(*usual.writable, *own_paths), visible=(*usual.visible, context.folder.prompt)
-    )
+    guards = context.folder.path / "bin"
+    visible = (*usual.visible, context.folder.prompt, guards)
+    bounds = replace(usual, writable=(*usual.writable, *own_paths), visible=visible)
     is_inside = protection.level != "none" and (protection.nests or not facts.own_sandbox)
     # An agent's own sandbox has its own rules for temporary folders, and should open the rest as ours does.
     temporary = writable.temporary_folders(env)
@@ -183,8 +183,12 @@ def launch_confined(
     start = registry.launch(agent, replace(context, confined=is_inside, writable=tuple(opened)))
     if protection.tool:
         _start_signing_agent(context.tree, env)
+    variables = start.env | push_block(
+        settings, context.tree, folder, protection, start.env, to_any_host=True
+    )
+    if not settings.agent.may_push:
+        variables |= guarding_gh(guards, variables)
     argv = confine(start.argv, bounds) if is_inside else start.argv
-    variables = start.env | push_block(settings, context.tree, protection, start.env)
     return replace(start, argv=argv, env=variables), bounds
 
 
@@ -200,12 +204,22 @@ def _start_signing_agent(tree: Path, env: Mapping[str, str]) -> None:
 
 
 def push_block(
-    settings: Settings, tree: Path, protection: Protection, env: Mapping[str, str]
+    settings: Settings,
+    tree: Path,
+    folder: RunFolder,
+    protection: Protection,
+    env: Mapping[str, str],
+    *,
+    to_any_host: bool = False,
 ) -> dict[str, str]:
-    """Returns the variables under which a push to one of the project's remotes fails."""
+    """Returns the variables under which a push to one of the project's remotes fails.
+
+    A check gets no `to_any_host`, since the tests of a git tool read back the addresses that they make up.
+    """
     if settings.agent.may_push:
         return {}
-    return blocking_pushes([tree, *map(Path, protection.closed[:1])], env)
+    places = [*with_nested(tree, own_work.nested_repositories(folder)), *map(Path, protection.closed[:1])]
+    return blocking_pushes(places, env, to_any_host=to_any_host)
 
 
 def _hidden_from_laps(settings: Settings, tree: Path, folder: RunFolder) -> tuple[Path, ...]:

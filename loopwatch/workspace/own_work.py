@@ -147,11 +147,19 @@ def forget_removed(folder: RunFolder, run: Run, snapshots: Snapshots, lost: Coll
 
 def at_risk_in_a_stash(folder: RunFolder) -> set[str]:
     """Returns the person's files that `git stash -u` would have to rewrite."""
-    try:
-        mine = msgspec.msgpack.decode((folder.path / _FILE).read_bytes(), type=Belongings)
-    except (FileNotFoundError, msgspec.DecodeError):
-        return set()
+    mine = _as_listed(folder)
     return (mine.edited - mine.unseen) | mine.untracked if mine.git_dir else set()
+
+
+def nested_repositories(folder: RunFolder) -> list[str]:
+    return [os.fsdecode(to_bytes(place)) for place in _as_listed(folder).nested]
+
+
+def _as_listed(folder: RunFolder) -> Belongings:
+    try:
+        return msgspec.msgpack.decode((folder.path / _FILE).read_bytes(), type=Belongings)
+    except (FileNotFoundError, msgspec.DecodeError):
+        return Belongings()
 
 
 def is_listed(folder: RunFolder) -> bool:

@@ -44,7 +44,7 @@ def main(root):
             subprocess.run(confine(["true"], bounds), check=True)
 
         show(f"A command under {tool}", start)
-    show("Blocking pushes", lambda: push_block(settings, tree, protection, os.environ))
+    show("Blocking pushes", lambda: push_block(settings, tree, folder, protection, os.environ))
     show(f"Recording history, with {FILES} loose objects", lambda: History(folder, tree).begin([]), times=1)
     show("Looking for lost history", lambda: History(folder, tree).look())
     subprocess.run(commit, shell=True, cwd=tree, check=True)
