@@ -127,10 +127,10 @@ def _folder_to_allow(path: Path, confinement: Confinement, *, is_folder: bool) -
     if any(path.is_relative_to(place) for place in guarded):
         return ""
     choices = [path.parent]
-    if os.path.lexists(path):
+    if os.path.isdir(path) or (is_folder and not os.path.lexists(path)):
+        choices = [path]  # Its parent may hold all the person's projects.
+    elif os.path.lexists(path):
         choices.append(path)
-    elif is_folder:
-        choices = [path]
     for folder in choices:
         if not any(closed.is_relative_to(folder) for closed in confinement.closed):
             return safe(str(folder))

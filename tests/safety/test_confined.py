@@ -276,6 +276,7 @@ def test_a_push_is_blocked_however_the_remote_is_spelled(project, remote, pushed
     [
         ("rm: cannot remove '@/my data/a': Read-only file system", "my data/a", "my data"),
         ("@/run.sh: line 3: @/my data/b: Read-only file system", "my data/b", "my data"),
+        ("error: failed to delete '@/my data/app': Read-only file system", "my data/app", "my data/app"),
         ("sh: 1: cannot create @/.toolrc: Read-only file system", ".toolrc", None),
         ("mkdir: cannot create directory \u2018@/.tool\u2019: Read-only file system", ".tool", ".tool"),
         ("    os.mkdir(self, mode)\nOSError: [Errno 30] Read-only file system: '@/.tool'", ".tool", ".tool"),
@@ -296,7 +297,7 @@ def test_a_denied_write_is_read_from_each_languages_error(
 ):
     home, log = tmp_path.resolve(), tmp_path / "log"
     monkeypatch.setenv("HOME", str(home))
-    for name in ("tree", "my data"):
+    for name in ("tree", "my data", "my data/app"):
         (home / name).mkdir()
     text = "\n".join(["before", line.replace("@/", f"{home}/"), "after"])
     log.write_text(json.dumps({"output": text, "cwd": "/x"}, ensure_ascii=False) if as_event else text)
