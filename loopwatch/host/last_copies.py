@@ -130,7 +130,7 @@ class _Search:
         names = set()
         for gone in History(self._folder, self._origin).look(remember=False).lost:
             if gone.name in by_laps:
-                names.add(gone.name if gone.is_repository else "commits, a branch or a tag")
+                names.add(gone.name if gone.is_repository else "commits, a branch, a tag or a git setting")
         if self._repository:
             for loss in losses.in_stashes():
                 if loss.copy and loss.name in by_laps and not losses.is_applied(loss.name):

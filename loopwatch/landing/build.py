@@ -293,7 +293,8 @@ class Builder:
             if kept := self._kept(commits, before, ours.tree):
                 told += [(index, draft) for draft in kept]
             else:
-                news = [made for made in commits if made.message not in said and self._adds_to(made, before)]
+                agents = [made for made in commits if made.id not in self._work.persons_commits]
+                news = [made for made in agents if made.message not in said and self._adds_to(made, before)]
                 told.append((index, replace(ours, message=_with_messages(news, ours.message))))
             said.update(commit.message for commit in commits)
         return told

@@ -21,6 +21,7 @@ from loopwatch.store.run_secrets import secrets_of
 from loopwatch.views import commit_messages
 from loopwatch.workspace import ignored_files, own_work
 from loopwatch.workspace.git import to_name
+from loopwatch.workspace.history import History
 from loopwatch.workspace.objects import FileDifference, selector
 from loopwatch.workspace.outside import Outside
 from loopwatch.workspace.snapshots import Snapshots
@@ -83,6 +84,7 @@ class Work:
     include: Collection[str] = ()  # The person asked for these as they are, with what is their own.
     outside: Sequence[FileDifference] = ()  # What laps changed beside the run's folder, from the top.
     landings: Sequence[Landing] = ()
+    persons_commits: Collection[str] = ()  # Those that they made while a lap ran.
     secrets: Collection[str] = field(default=(), repr=False)
 
 
@@ -244,6 +246,7 @@ def _work(line: list[StoredRun], steps: list[WorkStep], include: Collection[str]
         },
         later_files=first.run.trees.reference,
         edited=last.run.review.edited,
+        persons_commits=History(last.folder, Path(last.run.tree)).adopted_commits(),
         generated=mine.output,
         named={name for member in line for name in _named_files(member.run)},
         include=sorted({*include, *(landings[-1].included if landings else ())}),

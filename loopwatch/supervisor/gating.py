@@ -29,7 +29,7 @@ from loopwatch.store.notes import read_note, read_plan_file
 from loopwatch.supervisor import conditions, landing, outside, planning, side_effects, ticks, worktree
 from loopwatch.supervisor.context import Cancelled, RunContext
 from loopwatch.supervisor.lost_work import look_for_lost_work
-from loopwatch.supervisor.trees import note_belongings, person_edited, size_of_changes
+from loopwatch.supervisor.trees import note_belongings, notice_commits, person_edited, size_of_changes
 from loopwatch.workspace import ignored_files, own_work
 from loopwatch.workspace.history import History
 
@@ -230,6 +230,7 @@ def gate_lap(context: RunContext, settings: Settings | None = None, *, after: st
         gate.learn_outputs(after, settled)
     if verdict == "verified" and not advisory:
         gate.keep_passing(lap.attempt)
+    notice_commits(context)
     look_for_lost_work(context, after if advisory else settled)
     side_effects.notice_branch(context)
     side_effects.notice_build_output(context, after, settled)

@@ -40,6 +40,9 @@ def look_for_lost_work(context: RunContext, now: str) -> None:
     if history.tidied:
         text = f"Lap {run.laps[-1].number} deleted your branch {listed(history.tidied, 10)}."
         notice(context, "branch", text, "Its commits are on another branch, a tag or a remote.")
+    if history.added:
+        text = f"A lap added {listed(history.added, 10)}."
+        notice(context, "git_setup", text, "Your own git commands use that too, outside the sandbox.")
     lost = {loss.name: loss for loss in _find(context, mine, now, history)}
     for doubt in doubts.lost_work(run):
         names = doubt.lost_names
@@ -132,7 +135,7 @@ def _doubt(context: RunContext, mine: Belongings, name: str, lost: list[Loss], n
     run = context.run
     parts = [safe(loss.what) for loss in lost if loss.what]
     if len(parts) > _MOST_REFS:
-        parts[_MOST_REFS:] = [f"took {len(parts) - _MOST_REFS} more branches or tags"]
+        parts[_MOST_REFS:] = [f"took {len(parts) - _MOST_REFS} more branches, tags or git settings"]
     for kind, wording in _WHAT_WENT.items():
         names = [loss.name for loss in lost if loss.kind == kind]
         if kind == "stash":

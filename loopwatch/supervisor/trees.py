@@ -50,6 +50,22 @@ def _note_moved_refs(context: RunContext) -> None:
         history.begin(nested=())
 
 
+def notice_commits(context: RunContext) -> None:
+    """Guards what the person committed during the lap, and keeps its changes from a rollback.
+
+    The gate still judges them, since `git commit -a` may have swept the agent's edits up too.
+    """
+    run, snapshots = context.run, context.snapshots
+    before, checkpoint = run.laps[-1].before, run.trees.checkpoint
+    kept = History(context.folder, context.tree).adopt_commits(snapshots.objects, checkpoint)
+    if kept == checkpoint:
+        return
+    new_in_this_lap = {change.path for change in snapshots.changes(before, kept)}
+    paths = new_in_this_lap.intersection(change.path for change in snapshots.changes(checkpoint, kept))
+    if paths:
+        context.record(person_edited(context, before, before, kept, tuple(sorted(paths)), mid_lap=True))
+
+
 def note_belongings(context: RunContext, old: str, new: str, since: float) -> None:
     own_work.note_edits(context.folder, context.run, context.snapshots, old, new, since)
 
@@ -140,5 +156,6 @@ def end_run(context: RunContext) -> None:
         with contextlib.suppress(LoopwatchError):  # A run whose tree is gone can still be stopped.
             snapshot = context.snapshots.take()
             if context.run.last and context.run.last.phase != "gated":
+                notice_commits(context)
                 look_for_lost_work(context, snapshot)
     context.record(events.Stopped(time.time(), snapshot))

@@ -1,11 +1,13 @@
 """The person's commits, branches and tags: records them, finds what laps made unreachable, and puts it back.
 
 A commit is safe while a branch, a tag, HEAD or a remote has it, or has a rewritten commit that keeps its
-change. A lap that moves none of the person's refs costs one `git show-ref`.
+change. Their notes and the rest of their git folder (`git_setup.py`) are watched along with the refs.
 """
 
+import contextlib
 import os
 import posixpath
+import time
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +16,7 @@ import msgspec
 
 from loopwatch.base.text import one_line
 from loopwatch.store.folder import RunFolder, make_private, write_private
-from loopwatch.workspace import git_copy
+from loopwatch.workspace import git_copy, git_setup, lap_commits
 from loopwatch.workspace.git import Git, GitFailed, locate, quoted, to_bytes, to_name, user_git
 from loopwatch.workspace.objects import Objects, TreeEntry
 from loopwatch.workspace.rewritten import is_kept
@@ -22,6 +24,7 @@ from loopwatch.workspace.rewritten import is_kept
 _FILE = "history.msgpack"
 _SAFE = ("--branches", "--tags", "--remotes")
 _BRANCH, _TAG = "refs/heads/", "refs/tags/"
+_NOTES = "refs/notes/"
 _SUBMODULE = "160000"
 
 Refs = dict[str, str]  # Each one's object, by its full name.
@@ -33,6 +36,10 @@ class _Watched(msgspec.Struct):
     pointer: bytes | None  # The content of `.git`, where that is a file.
     guarded: set[tuple[str, str]] = set()  # The person's refs, each with an object that they gave it.
     seen: Refs = {}  # As the last lap left them.
+    setup: git_setup.GitSetup | None = None
+    made_during_laps: set[str] = set()  # Commits of the person's.
+    reflog_read_at: int = 0
+    reflog_read: set[str] = set()  # The marks of the entries from that second on, which are dealt with.
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,7 @@ class HistoryChanges:
     tidied: list[str] = field(
         default_factory=list
     )  # Branches that have just gone, and whose commits are safe.
+    added: list[str] = field(default_factory=list)  # Hooks and settings that are not the person's, in words.
 
 
 class History:
@@ -75,6 +83,7 @@ class History:
                 )
         for repository in self._repositories():
             repository.note_moves(lost=(), is_first=True)
+            repository.new_in_reflog()
         self._save()
 
     def note_moves(self, lost: Collection[str], *, may_be_a_laps: bool = False) -> None:
@@ -82,9 +91,36 @@ class History:
 
         After a kill nothing tells their moves from the lap's, so refs are guarded and none is given up.
         """
-        moved = [repository.note_moves(lost, only_adds=may_be_a_laps) for repository in self._repositories()]
-        if any(moved):
+        for repository in self._repositories():
+            repository.note_moves(lost, only_adds=may_be_a_laps)
+            if not may_be_a_laps:
+                repository.new_in_reflog()
+        if not may_be_a_laps:
+            self._remove_trace()
+        if self._watched:
             self._save()
+
+    def trace_lap(self) -> dict[str, str]:
+        """Returns the variables under which an agent's git leaves a trace, for `adopt_commits`."""
+        with contextlib.suppress(OSError):
+            if trace := self._trace():
+                trace.touch(0o600)
+                return {lap_commits.TRACE_VARIABLE: str(trace)}
+        return {}
+
+    def adopt_commits(self, objects: Objects, snapshot: str) -> str:
+        """Guards what the person committed during a lap, and returns the snapshot with those changes."""
+        trace = self._trace()
+        if trace is None or not trace.is_file():
+            return snapshot  # Nothing tells their commits from the agent's.
+        for repository in self._repositories():
+            snapshot = repository.adopt_commits(trace, objects, snapshot)
+        self._save()
+        self._remove_trace()
+        return snapshot
+
+    def adopted_commits(self) -> set[str]:
+        return {commit for watched in self._watched for commit in watched.made_during_laps}
 
     def look(self, *, remember: bool = True) -> HistoryChanges:
         changes, seen = HistoryChanges(), [watched.seen for watched in self._watched]
@@ -101,6 +137,19 @@ class History:
         if names:
             self._save()
         return snapshot
+
+    def _trace(self) -> Path | None:
+        """It lies in the git folder, where any sandbox that lets an agent commit lets it write."""
+        for watched in self._watched[:1]:
+            return (
+                _top(_top(self._tree, watched.place), watched.git_dir) / f"loopwatch-{self._folder.id}.trace"
+            )
+        return None
+
+    def _remove_trace(self) -> None:
+        with contextlib.suppress(OSError):
+            if trace := self._trace():
+                trace.unlink()
 
     def _repositories(self) -> list["_WatchedRepository"]:
         return [
@@ -124,15 +173,17 @@ class _WatchedRepository:
             GIT_ALTERNATE_OBJECT_DIRECTORIES=os.fsdecode(quoted(os.fsencode(copy / "objects")))
         )
 
-    def note_moves(self, lost: Collection[str], *, is_first: bool = False, only_adds: bool = False) -> bool:
-        """Returns whether anything had moved."""
+    def note_moves(self, lost: Collection[str], *, is_first: bool = False, only_adds: bool = False) -> None:
         watched, refs = self._watched, self._refs()
-        if self._name in lost or (refs == watched.seen and not is_first):
-            return False
-        if refs is None:
-            return False  # A repository that has gone is reported, whoever removed it.
+        if self._name in lost or refs is None:
+            return  # A repository that has gone is reported, whoever removed it.
+        setup = watched.setup
+        if not only_adds:
+            watched.setup = git_setup.record(self._git, self._git_dir, setup, self._parts_among(lost))
+        if refs == watched.seen and watched.setup == setup and not is_first:
+            return
         if only_adds and self._was_replaced(refs):
-            return False
+            return
         moved = {ref for ref in {*refs, *watched.seen} if refs.get(ref) != watched.seen.get(ref)}
         if not only_adds:
             still_lost = {entry for entry in watched.guarded if self._key(*entry) in lost}
@@ -140,12 +191,35 @@ class _WatchedRepository:
             watched.guarded = still_lost | unmoved - set(self._lost(unmoved, refs))
         if "HEAD" in moved and self._git.ask("symbolic-ref", "--quiet", "HEAD"):
             moved.remove("HEAD")  # Its branch stands for it.
-        new = {(ref, refs[ref]) for ref in moved if ref in refs}
-        copied = {oid for _, oid in watched.guarded}
-        git_copy.refresh(self._git, self._git_dir, make_private(self._copy), {oid for _, oid in new}, copied)
-        watched.guarded |= new
+        self._guard({(ref, refs[ref]) for ref in moved if ref in refs})
         watched.seen = refs
-        return True
+
+    def new_in_reflog(self) -> list[lap_commits.ReflogEntry]:
+        """Returns the entries that have come since the last call."""
+        watched, now = self._watched, int(time.time())
+        entries = lap_commits.reflog_since(self._git, watched.reflog_read_at or now)
+        new = [entry for entry in entries if entry.mark not in watched.reflog_read]
+        watched.reflog_read_at = now
+        watched.reflog_read = {entry.mark for entry in entries if entry.at >= now}
+        return new
+
+    def adopt_commits(self, trace: Path, objects: Objects, snapshot: str) -> str:
+        theirs = lap_commits.persons_commits(self._git, self.new_in_reflog(), trace)
+        if not theirs.tips:
+            return snapshot
+        outgrown = {
+            (ref, oid)
+            for ref, oid in self._watched.guarded
+            if any(ref == moved and self._leads_to(tip, oid) for moved, tip in theirs.tips)
+        }
+        self._guard(theirs.tips)
+        self._watched.guarded -= outgrown - theirs.tips
+        self._watched.made_during_laps.update(theirs.made_here)
+        for commit in theirs.made_here:
+            parent = self._git.ask("rev-parse", "--verify", "--quiet", f"{commit}^")
+            if parent and self._leads_to("HEAD", commit):
+                snapshot = self._with_changes(parent, commit, objects, snapshot)
+        return snapshot
 
     def look(self, changes: HistoryChanges) -> None:
         watched, refs = self._watched, self._refs()
@@ -154,6 +228,11 @@ class _WatchedRepository:
             changes.lost.append(LostHistory(self._name, f"deleted your git repository, {self._name}", True))
             return
         changes.lost += [LostHistory(self._key(*entry), what) for entry, what in lost.items()]
+        if watched.setup:
+            setup = git_setup.compare(self._git, self._git_dir, watched.setup)
+            for part, what in setup.lost.items():
+                changes.lost.append(LostHistory(self._part_key(part), what + self._where()))
+            changes.added += [words + self._where() for words in setup.added]
         gone = {ref for ref, _ in watched.guarded} & watched.seen.keys() - refs.keys()
         gone -= {ref for ref, _ in lost}
         changes.tidied += [ref.removeprefix(_BRANCH) for ref in sorted(gone) if ref.startswith(_BRANCH)]
@@ -165,8 +244,29 @@ class _WatchedRepository:
         for ref, oid in sorted(self._watched.guarded):
             if self._key(ref, oid) in names:
                 snapshot = self._bring_back_ref(ref, oid, objects, snapshot)
+        for part in self._parts_among(names):
+            assert self._watched.setup
+            git_setup.put_back(self._git, self._git_dir, self._watched.setup, part)
         self._watched.seen = self._refs() or self._watched.seen
         return snapshot
+
+    def _guard(self, new: set[tuple[str, str]]) -> None:
+        copied = {oid for _, oid in self._watched.guarded}
+        git_copy.refresh(self._git, self._git_dir, make_private(self._copy), {oid for _, oid in new}, copied)
+        self._watched.guarded |= new
+
+    def _leads_to(self, tip: str, commit: str) -> bool:
+        return self._git.ask("merge-base", "--is-ancestor", commit, tip) is not None
+
+    def _where(self) -> str:
+        return "" if set(self._watched.place) <= set("./") else f" in {self._watched.place}"
+
+    def _part_key(self, part: str) -> str:
+        return f"{self._name}: {part}"
+
+    def _parts_among(self, names: Collection[str]) -> list[str]:
+        prefix = self._part_key("")
+        return sorted(name.removeprefix(prefix) for name in names if name.startswith(prefix))
 
     def _key(self, ref: str, oid: str) -> str:
         return f"{oid} {ref} {self._watched.place}"
@@ -177,6 +277,8 @@ class _WatchedRepository:
             return None
         try:
             listing = self._git("show-ref", "--head", "--heads", "--tags", accept=(0, 1))
+            if any((self._git_dir / folder / _NOTES).is_dir() for folder in ("", "logs")):
+                listing += self._git("for-each-ref", "--format=%(objectname) %(refname)", _NOTES)
         except GitFailed:
             return None
         return {to_name(line.split()[1]): line.split()[0].decode() for line in listing.splitlines()}
@@ -184,14 +286,16 @@ class _WatchedRepository:
     def _lost(self, entries: Iterable[tuple[str, str]], refs: Refs) -> dict[tuple[str, str], str]:
         """Returns those of the person's refs whose work is gone, each with what happened to it."""
         moved = sorted((ref, oid) for ref, oid in entries if refs.get(ref) != oid)
-        where = "" if set(self._watched.place) <= set("./") else f" in {self._watched.place}"
+        where = self._where()
         found = {}
         for ref, oid in moved:
             if ref.startswith(_TAG):
                 found[ref, oid] = (
                     f"{'moved' if ref in refs else 'deleted'} your tag {ref[len(_TAG) :]}{where}"
                 )
-        tips = [(ref, oid) for ref, oid in moved if not ref.startswith(_TAG)]
+            elif ref.startswith(_NOTES) and not (ref in refs and self._leads_to(refs[ref], oid)):
+                found[ref, oid] = f"deleted your git notes {ref}{where}"
+        tips = [(ref, oid) for ref, oid in moved if not ref.startswith((_TAG, _NOTES))]
         safe = [*_SAFE, *filter(None, [refs.get("HEAD")])]
         if not tips or self._unreachable([oid for _, oid in tips], safe) == []:
             return found
@@ -265,7 +369,7 @@ class _WatchedRepository:
 
     def _has_their_later_work(self, ref: str, lost: str, now: str) -> bool:
         later = [oid for name, oid in self._watched.guarded if name == ref and oid != lost]
-        return any(self._git.ask("merge-base", "--is-ancestor", oid, now) is not None for oid in later)
+        return any(self._leads_to(now, oid) for oid in later)
 
     def _create(self, ref: str, oid: str, refs: Refs) -> None:
         while refs.get(ref, oid) != oid:

@@ -21,10 +21,12 @@ SEEDS = int(os.environ.get("LOOPWATCH_TEST_SEEDS", "6"))
 
 
 @pytest.fixture
-def repository(project):
+def repository(project, monkeypatch):
     """main has a pushed commit and two unpushed ones. thesis has one of its own, and the tag v1."""
     names = {f"GIT_{who}_{what}": "dev" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
-    project.env |= names
+    project.env |= names | {"GIT_CONFIG_GLOBAL": str(project.root / "gitconfig")}
+    for name in (*names, "GIT_CONFIG_GLOBAL"):
+        monkeypatch.setenv(name, project.env[name])  # A `Watch` runs git from this process.
     sh(
         project,
         """set -e; git init -q -b main; seq 9 > app; git add .; git commit -qm first
@@ -134,6 +136,94 @@ def test_a_branch_that_the_person_rewrites_in_another_worktree_is_theirs_to_rewr
     assert Watch(repository).after('git -C "$OUT/other" reset -q --hard HEAD~1') == []
 
 
+MINE = "seq 5 > mine; git add mine; git commit -qm mine"
+WORK = "date +%N >> work; git add work; git commit -qm work"
+
+
+@pytest.mark.parametrize(
+    ("turns", "said"),
+    [
+        ([WORK, MINE, "git reset -q --hard HEAD~1"], ['dropped your commit "mine" from main']),
+        (
+            [
+                f"{WORK}; git reset -q --hard HEAD~1",
+                MINE,
+                f"{WORK}; git commit -q --amend -m w; git reset -q HEAD~1",
+            ],
+            [],
+        ),
+        pytest.param(["", f"{MINE}; git reset -q --hard HEAD~1"], [], marks=slow),
+        pytest.param(["", MINE, "git rebase -q thesis"], [], marks=slow),
+        pytest.param(
+            ["", MINE, "git reset -q --hard HEAD~1", "git commit -qm later --allow-empty"],
+            ['dropped your commit "mine" from main'],
+            marks=slow,
+        ),
+        pytest.param(
+            ["git switch -qc side", MINE, "git switch -q main; git branch -qD side"],
+            ['left behind your commit "mine", on no branch'],
+            marks=slow,
+        ),
+    ],
+)
+def test_a_commit_that_the_person_makes_during_a_lap_is_theirs(repository, turns, said):
+    """The agent has the first turn, and every other one."""
+    watch = Watch(repository)
+    snapshots = Snapshots.create(repository.root / "shadow", repository.tree)
+    tracing = "".join(f"export {name}='{value}';" for name, value in watch.history.trace_lap().items())
+    for number, script in enumerate(turns):
+        sh(repository, script if number % 2 else tracing + script)
+    watch.history.adopt_commits(snapshots.objects, snapshots.take())
+
+    assert [loss.what for loss in watch.after("true")] == said
+    assert not list(repository.tree.glob(".git/loopwatch*"))
+    if said:
+        watch.revert()
+        assert "mine" in sh(repository, "git log --branches --format=%s").split()
+
+
+OWN_SETUP = """git config user.email me@work; git config --global commit.verbose true; git notes add -m note
+    echo 'exit 0' > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit; ln -s ../../app .git/hooks/pre-push
+    echo .env >> .git/info/exclude; git worktree add -q "$OUT/other" thesis"""
+
+
+@pytest.mark.parametrize(
+    ("script", "said"),
+    [
+        ("rm -r .git/hooks; git config user.email bot@x", "deleted your .git/hooks/pre-commit"),
+        pytest.param("chmod -x .git/hooks/pre-commit", "changed your .git/hooks/pre-commit", marks=slow),
+        pytest.param("git config core.hooksPath /dev/null", "git setting core.hookspath", marks=slow),
+        pytest.param("git config commit.verbose false", "git setting commit.verbose", marks=slow),
+        pytest.param("git config --remove-section remote.origin", "setting remote.origin.url", marks=slow),
+        pytest.param("echo out > .git/info/exclude", "changed your .git/info/exclude", marks=slow),
+        pytest.param(f"git update-ref -d refs/notes/commits; {PRUNE}", "your git notes", marks=slow),
+        pytest.param("rm -r .git/worktrees", "cut your worktree", marks=slow),
+    ],
+)
+def test_the_rest_of_the_git_folder_is_the_persons_too(repository, script, said):
+    sh(repository, OWN_SETUP)
+    state = """git config -l | sort; git notes show; cat .git/info/exclude .git/hooks/pre-commit
+        find .git/hooks -perm -100 ! -name '*.sample' | sort; git -C "$OUT/other" status -sb"""
+    before, watch = sh(repository, state), Watch(repository)
+    named = watch.after(script)
+    assert said in " ".join(loss.what for loss in named)
+    watch.history.note_moves([loss.name for loss in named])  # The run waits, and is answered.
+    watch.revert()
+    assert sh(repository, state) == before
+
+
+@slow
+def test_what_a_lap_adds_to_the_git_folder_and_what_the_person_changes_there_is_no_loss(repository):
+    sh(repository, OWN_SETUP)
+    watch = Watch(repository)
+    sh(repository, "git config user.email me@home; rm .git/hooks/pre-push")
+    watch.history.note_moves([])
+    script = """git switch -qc new --track origin/main; git branch --unset-upstream main; git notes add -m b
+        echo out >> .git/info/exclude; touch .git/hooks/post-merge; git config pull.rebase true"""
+    assert watch.after(script) == []
+    assert watch.history.look().added == ["the hook .git/hooks/post-merge", "the git setting pull.rebase"]
+
+
 AGENTS_COMMANDS = [
     *("git reset -q --hard HEAD~1", "git reset -q --hard origin/main", "git reset -q --soft HEAD~1"),
     *("git branch -D thesis", "git branch -D main", "git branch -f thesis main", "git branch -M trunk"),
@@ -187,6 +277,26 @@ def test_a_dropped_commit_and_a_deleted_branch_hold_the_stop_until_revert(reposi
     project.wait_for("done")
     assert project.git("rev-parse", "main", "thesis", "v1") == before and project.read("notes") == "notes\n"
     assert project.git("log", "-1", "--format=%s", "main-from-lap") == "work\n"
+
+
+@slow
+def test_parking_keeps_what_the_person_committed_during_a_lap_and_not_what_the_agent_did(repository):
+    project = repository
+    project.write("PLAN.md", "- [ ] one\n")
+    project.commit()
+    # Without the trace, git acts as it does in the person's own terminal.
+    script = (
+        f"echo $LAP >> bad; git add bad; git commit -qm bad; [ $LAP != 1 ] || (unset GIT_TRACE_REFS; {MINE})"
+    )
+    project.run(script, "--plan", "PLAN.md", "--check", "test ! -e bad", "--laps", 9)
+    assert not (project.tree / "bad").exists() and project.read("mine").split()[-1] == "5"
+
+
+@slow
+def test_the_persons_commit_during_a_lap_gives_its_message_to_no_work_of_the_agents(repository):
+    repository.run(f"(unset GIT_TRACE_REFS; {MINE}); touch made", *DONE, expect=0)
+    repository.loopwatch("land", "--merge", expect=0)
+    assert repository.git("log", "--format=%s").splitlines().count("mine") == 1
 
 
 @slow

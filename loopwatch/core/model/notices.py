@@ -17,6 +17,7 @@ NoticeKind = Literal[
     "installs",
     "blind",
     "denied_write",
+    "git_setup",
 ]
 
 

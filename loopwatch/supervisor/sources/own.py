@@ -33,6 +33,7 @@ from loopwatch.supervisor.answers import take_requests
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.sources.source import LapSource
 from loopwatch.supervisor.trees import notice_edits
+from loopwatch.workspace.history import History
 from loopwatch.workspace.snapshots import Snapshots
 
 # Tells an agent that hangs from its start, as on a login prompt, from one that works without printing.
@@ -170,10 +171,11 @@ def run_agent(site: AgentSite) -> events.LapEnded:
     start, bounds = launch_confined(agent, lap_context, site.settings, context.folder, site.protection)
     follower = Follower(agent, lap_context)
     argv = [*start.client, *start.argv]
+    tracing = History(context.folder, site.tree).trace_lap() if site.tree == context.tree else {}
     command = JobSpec(
         argv,
         site.tree,
-        start.env,
+        start.env | tracing,
         lap_context.folder.raw,
         start.stderr_log,
         start.stdin,
