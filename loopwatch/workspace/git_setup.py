@@ -21,19 +21,19 @@ _RULE_FILES = ("info/exclude", "info/attributes")
 _WORKTREE_FILES = ("HEAD", "gitdir", "commondir")
 _LARGEST_BYTES = 1 << 20
 
-Settings = dict[str, list[str]]  # Each key's values. The last one holds.
+_GitConfig = dict[str, list[str]]  # Each key's values. The last one holds.
 
 
-class _File(msgspec.Struct, frozen=True):
+class _KeptFile(msgspec.Struct, frozen=True):
     content: bytes  # For a symlink, its target.
     mode: int
 
 
 class GitSetup(msgspec.Struct):
-    config: _File | None = None  # While the file is like this, git need not be asked for the settings.
-    settings: Settings = {}
-    files: dict[str, _File] = {}
-    worktrees: dict[str, dict[str, _File]] = {}  # The files that tie each one to the repository.
+    config: _KeptFile | None = None  # While the file is like this, git need not be asked for the settings.
+    settings: _GitConfig = {}
+    files: dict[str, _KeptFile] = {}
+    worktrees: dict[str, dict[str, _KeptFile]] = {}  # The files that tie each one to the repository.
 
 
 class SetupChanges(msgspec.Struct):
@@ -105,10 +105,10 @@ def _compare_settings(git: Git, setup: GitSetup, changes: SetupChanges) -> None:
             changes.added.append(f"the git setting {key}")
 
 
-def _settings(git: Git) -> tuple[Settings, Settings]:
+def _settings(git: Git) -> tuple[_GitConfig, _GitConfig]:
     """Returns those in the repository's own file, and those that it inherits."""
-    own: Settings = {}
-    inherited: Settings = {}
+    own: _GitConfig = {}
+    inherited: _GitConfig = {}
     with contextlib.suppress(GitFailed):
         fields = to_name(git("config", "-z", "--list", "--show-scope", "--no-includes")).split("\0")
         for scope, setting in zip(fields[::2], fields[1::2], strict=False):
@@ -119,13 +119,13 @@ def _settings(git: Git) -> tuple[Settings, Settings]:
     return own, inherited
 
 
-def _files(git_dir: Path) -> dict[str, _File]:
+def _files(git_dir: Path) -> dict[str, _KeptFile]:
     hooks = [f"hooks/{hook.name}" for hook in git_dir.glob("hooks/*") if hook.suffix != ".sample"]
     found = {name: _read(git_dir / name) for name in (*hooks, *_RULE_FILES)}
     return {to_name(os.fsencode(name)): file for name, file in found.items() if file}
 
 
-def _worktrees(git_dir: Path) -> dict[str, dict[str, _File]]:
+def _worktrees(git_dir: Path) -> dict[str, dict[str, _KeptFile]]:
     found = {}
     for folder in git_dir.glob("worktrees/*"):
         ties = {name: file for name in _WORKTREE_FILES if (file := _read(folder / name))}
@@ -134,27 +134,27 @@ def _worktrees(git_dir: Path) -> dict[str, dict[str, _File]]:
     return found
 
 
-def _pointer(folder: Path, ties: dict[str, _File]) -> Path:
+def _pointer(folder: Path, ties: dict[str, _KeptFile]) -> Path:
     """Returns the worktree's own `.git` file."""
     return Path(os.path.normpath(folder / os.fsdecode(ties["gitdir"].content.strip())))
 
 
-def _rules(file: _File | None) -> set[bytes]:
+def _rules(file: _KeptFile | None) -> set[bytes]:
     lines = file.content.splitlines() if file else []
     return {line for line in lines if line.strip() and not line.startswith(b"#")}
 
 
-def _read(path: Path) -> _File | None:
+def _read(path: Path) -> _KeptFile | None:
     with contextlib.suppress(OSError):
         status = path.lstat()
         if stat.S_ISLNK(status.st_mode):
-            return _File(os.readlink(bytes(path)), status.st_mode)
+            return _KeptFile(os.readlink(bytes(path)), status.st_mode)
         if stat.S_ISREG(status.st_mode) and status.st_size <= _LARGEST_BYTES:
-            return _File(path.read_bytes(), stat.S_IFREG | (0o755 if status.st_mode & 0o100 else 0o644))
+            return _KeptFile(path.read_bytes(), stat.S_IFREG | (0o755 if status.st_mode & 0o100 else 0o644))
     return None
 
 
-def _write(path: Path, file: _File) -> None:
+def _write(path: Path, file: _KeptFile) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.unlink(missing_ok=True)
     if stat.S_ISLNK(file.mode):
