@@ -41,7 +41,8 @@ def client_argv(agent: Agent, cancel_file: Path) -> list[str]:
 
 def _tokens(usage: StreamEvent) -> Tokens:
     """Agents differ on whether the input includes the cache, and the output the thinking. The total tells."""
-    read, written = whole(usage, "cachedReadTokens"), whole(usage, "cachedWriteTokens")
+    read = whole(usage, "cachedReadTokens")
+    written = whole(usage, "cachedWriteTokens")
     fresh, output, total = (whole(usage, key) for key in ("inputTokens", "outputTokens", "totalTokens"))
     if total and fresh + read + written + output > total:
         fresh = max(0, fresh - read - written)
@@ -76,7 +77,8 @@ class AcpStream(PieceReader):
     _calls: dict[str, StreamEvent] | None = None  # What is known of the calls that have not ended.
 
     def read(self, event: StreamEvent) -> bool:
-        method, params = text(event, "method"), child(event, "params")
+        method = text(event, "method")
+        params = child(event, "params")
         if method == "session/update":
             self._update(child(params, "update"))
         elif method == "session/request_permission":
@@ -84,7 +86,9 @@ class AcpStream(PieceReader):
         elif method == "_loopwatch/denied":
             self.deny(text(child(params, "toolCall"), "title") or "a tool")
         elif method == "_loopwatch/authenticating":
-            self.error, self.block, self.ended = None, None, False
+            self.error = None
+            self.block = None
+            self.ended = False
             self.page.note(f"Authenticating: {text(params, 'name')}")
         elif method == "_loopwatch/failed":
             self.fail(text(params, "message"))
@@ -134,7 +138,8 @@ class AcpStream(PieceReader):
 
     def _error(self, error: StreamEvent) -> None:
         self.end_message()
-        message, details = text(error, "message"), _words_in(error.get("data"))
+        message = text(error, "message")
+        details = _words_in(error.get("data"))
         sentences = [detail for detail in details if " " in detail and detail not in message]
         code = whole(error, "code")
         status = code if 400 <= code < 600 else 0  # Gemini CLI puts HTTP's status there.
@@ -171,7 +176,8 @@ class AcpStream(PieceReader):
             self.meter.totals.record("turn", self.meter.model(""), self._tokens, self._cost)
 
     def _update(self, update: StreamEvent) -> None:
-        kind, piece = update.get("sessionUpdate"), text(child(update, "content"), "text")
+        kind = update.get("sessionUpdate")
+        piece = text(child(update, "content"), "text")
         if usage := child(update, "_meta", "usage"):
             self.meter.stream.record("", self.meter.model(""), _tokens(usage))
         if kind == "agent_message_chunk" and piece:
@@ -192,17 +198,20 @@ class AcpStream(PieceReader):
     def _say_piece(self, piece: str, message_id: str) -> None:
         if self._thought or message_id != self._message_id:
             self.end_message()
-        self._message_id, self._last_piece = message_id, piece[:4000]
+        self._message_id = message_id
+        self._last_piece = piece[:4000]
         self.hear(piece)
 
     def _tool(self, news: StreamEvent, *, is_final: bool) -> None:
         """A call is described over several messages. It is shown once they say what it does."""
-        key, calls = text(news, "toolCallId")[:200], self._calls or {}
+        key = text(news, "toolCallId")[:200]
+        calls = self._calls or {}
         self._calls = calls
         if key not in calls:
             self.end_message()
             self.progress(self.now)
-            self._used_a_tool, self._last_piece = True, ""
+            self._used_a_tool = True
+            self._last_piece = ""
         call = calls[key] = calls.get(key, {}) | {name: value for name, value in news.items() if value}
         has_ended = call.get("status") in ("completed", "failed")
         is_described = call.get("status") == "in_progress" or text(child(call, "rawInput"), "command")
@@ -230,7 +239,8 @@ class AcpStream(PieceReader):
 
 def _described(call: StreamEvent) -> tuple[str, StreamEvent]:
     """Returns the tool's name and its arguments, in the form that the log shows for every agent."""
-    kind, title = text(call, "kind") or "other", text(call, "title")
+    kind = text(call, "kind") or "other"
+    title = text(call, "title")
     arguments: StreamEvent = {"description": title}
     for part in (*children(call, "locations")[:1], *children(call, "content")):
         if kind != "execute" and "path" in part:

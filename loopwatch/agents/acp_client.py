@@ -112,7 +112,8 @@ class AcpConnection:
 
     def _messages(self) -> Iterator[RpcMessage]:
         assert self.agent.stdout
-        source, pending = self.agent.stdout.fileno(), bytearray()
+        source = self.agent.stdout.fileno()
+        pending = bytearray()
         while True:
             self._cancel_if_asked()
             has_ended = self.agent.poll() is not None
@@ -125,7 +126,8 @@ class AcpConnection:
             pending += chunk
             if b"\n" in chunk or len(pending) > _LONGEST_MESSAGE:
                 whole = pending.rfind(b"\n") + 1 or len(pending)
-                lines, pending = pending[:whole], pending[whole:]
+                lines = pending[:whole]
+                pending = pending[whole:]
                 yield from _relayed(lines)
         yield from _relayed(pending)
 

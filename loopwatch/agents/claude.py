@@ -143,6 +143,14 @@ def _tokens(usage: StreamEvent) -> Tokens:
     )
 
 
+def _reasons(result: StreamEvent) -> str:
+    errors = result.get("errors")
+    reasons = [error for error in errors if isinstance(error, str)] if isinstance(errors, list) else []
+    # Other CLIs print this stream too, and some put their reason under `error`.
+    reasons += filter(None, [text(result, "error"), text(child(result, "error"), "message")])
+    return " ".join(reasons)
+
+
 def _sum_of_models(models: StreamEvent) -> Tokens:
     keys = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens")
     return Tokens(*(sum(whole(child(models, name), key) for name in models) for key in keys))
@@ -155,7 +163,8 @@ class _Messages(StreamReader):
 
     def assistant(self, event: StreamEvent, ledger: UsageLedger, nested: bool) -> None:
         message = child(event, "message")
-        key, model = text(message, "id")[:200], text(message, "model")
+        key = text(message, "id")[:200]
+        model = text(message, "model")
         # A synthetic message is the CLI's own. Older versions mark a limit in no other way.
         limit = model == "<synthetic>" and self.is_limit_message(prose(message, "content"), from_cli=True)
         if limit or text(event, "error") or event.get("isApiErrorMessage") is True:
@@ -186,14 +195,16 @@ class _Messages(StreamReader):
     def user(self, event: StreamEvent, nested: bool) -> None:
         for block in children(child(event, "message"), "content"):
             if block.get("type") == "tool_result":
-                key, failed = text(block, "tool_use_id"), block.get("is_error") is True
+                key = text(block, "tool_use_id")
+                failed = block.get("is_error") is True
                 self.end_tool(key, prose(block, "content"), failed=failed, nested=nested)
 
     def count(self, ledger: UsageLedger, key: str, model: str, usage: StreamEvent) -> None:
         """A request is told of many times, at first with a placeholder for its output."""
         if not usage:
             return
-        new, old = _tokens(usage), ledger.get(key)
+        new = _tokens(usage)
+        old = ledger.get(key)
         if old is not None:
             new = Tokens(*(max(getattr(new, name), getattr(old, name)) for name in Tokens.__struct_fields__))
         if new != old:
@@ -285,7 +296,8 @@ class ClaudeStream(_Messages):
                 self.meter.prices.expect(self.meter.model(model))
                 self.page.note(f"Claude Code {text(event, 'claude_code_version')} · {model}")
         elif subtype == "api_retry":
-            status, delay = whole(event, "error_status"), (number(event, "retry_delay_ms") or 0) / 1000
+            status = whole(event, "error_status")
+            delay = (number(event, "retry_delay_ms") or 0) / 1000
             reason = f"{status} {text(event, 'error')}" if status else "Connection failed"
             attempt = f"{whole(event, 'attempt')} of {whole(event, 'max_retries')}"
             self.retrying(f"API Error: {reason} (retry {attempt})", status=status, delay=delay)
@@ -322,11 +334,7 @@ class ClaudeStream(_Messages):
         from_cli = bool(child(event, "usage")) and not self.meter.totals.tokens.total
         limit = not self.replied and self.is_limit_message(message, from_cli=from_cli)
         if limit or event.get("is_error") is True or text(event, "subtype").startswith("error"):
-            errors = event.get("errors")
-            reasons = [e for e in errors if isinstance(e, str)] if isinstance(errors, list) else []
-            # Other CLIs print this stream too, and some put their reason under `error`.
-            reasons += filter(None, [text(event, "error"), text(child(event, "error"), "message")])
-            message = message or " ".join(reasons) or text(event, "subtype")
+            message = message or _reasons(event) or text(event, "subtype")
             self.capped = text(event, "subtype").startswith("error_max_")
             code = f"{text(event, 'api_error')} {text(event, 'terminal_reason')}".strip()
             self.fail(message, status=whole(event, "api_error_status"), code=code)
@@ -342,17 +350,20 @@ class ClaudeStream(_Messages):
             self.page.note("A command of its own is still running in the background.")
 
     def _totals(self, event: StreamEvent) -> None:
-        key, cost = text(event, "session_id")[:200], number(event, "total_cost_usd")
+        key = text(event, "session_id")[:200]
+        cost = number(event, "total_cost_usd")
         models = child(event, "modelUsage")
         # The plain totals of a resumed session include its earlier laps.
         if recent := child(event, "model_usage_since_last_result"):
             self._results += 1
             key = f"{key} {self._results}"
             if recent != models:
-                models, cost = recent, sum(number(child(recent, name), "costUSD") or 0 for name in recent)
+                models = recent
+                cost = sum(number(child(recent, name), "costUSD") or 0 for name in recent)
         tokens = _sum_of_models(models) if models else _tokens(child(event, "usage"))
-        if not tokens.total and not self.meter.totals.groups:
-            tokens = self.meter.stream.tokens if cost or self.message else tokens
+        has_no_totals = not tokens.total and not self.meter.totals.groups
+        if has_no_totals and (cost or self.message):
+            tokens = self.meter.stream.tokens
         if tokens.total or cost is not None:
             names = [self.meter.model(name) for name in models] or [self.meter.model("")]
             if tokens.total and (not cost or self.misprices(models)):
@@ -380,13 +391,16 @@ class ClaudeTranscript(_Messages, TranscriptReader):
             if started_at and text(first, "cwd") == str(tree) and not first.get("isSidechain"):
                 entry = text(first, "entrypoint")
                 headless = entry.startswith("sdk") if entry else None
-                yield Transcript("claude", path, path.stem, started_at, headless)
+                yield Transcript(
+                    agent="claude", path=path, session=path.stem, started_at=started_at, headless=headless
+                )
 
     def subagent_files(self) -> Iterable[Path]:
         return self.path.with_suffix("").glob("subagents/**/agent-*.jsonl")
 
     def read(self, event: StreamEvent) -> bool:
-        kind, nested = event.get("type"), self.nested or event.get("isSidechain") is True
+        kind = event.get("type")
+        nested = self.nested or event.get("isSidechain") is True
         if kind == "assistant":
             self.assistant(event, self.meter.transcript, nested)
             message = child(event, "message")
@@ -402,7 +416,8 @@ class ClaudeTranscript(_Messages, TranscriptReader):
             self.user(event, nested)
         elif kind == "cost-state" and not (self.meter.resumed or self.meter.settled):
             # It is written even on SIGTERM, when the stream gets no result.
-            tokens, cost = _sum_of_models(child(event, "modelUsage")), number(event, "totalCostUSD")
+            tokens = _sum_of_models(child(event, "modelUsage"))
+            cost = number(event, "totalCostUSD")
             if self.misprices(child(event, "modelUsage")):
                 cost = None
             if tokens.total:

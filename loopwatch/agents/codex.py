@@ -124,7 +124,8 @@ def _has_sandbox(agent: Agent, env: Env) -> bool:
 
 
 def _tokens(usage: StreamEvent) -> Tokens:
-    read, written = whole(usage, "cached_input_tokens"), whole(usage, "cache_write_input_tokens")
+    read = whole(usage, "cached_input_tokens")
+    written = whole(usage, "cache_write_input_tokens")
     fresh = max(0, whole(usage, "input_tokens") - read - written)
     return Tokens(fresh, read, written, whole(usage, "output_tokens"))
 
@@ -144,7 +145,8 @@ class _Items(StreamReader):
     """The stream and the transcript hold the same items, spelled `agent_message` and `AgentMessage`."""
 
     def item(self, item: StreamEvent, *, done: bool, nested: bool = False) -> bool:
-        kind, key = text(item, "type").replace("_", "").lower(), text(item, "id")
+        kind = text(item, "type").replace("_", "").lower()
+        key = text(item, "id")
         if kind == "error":
             self.page.warn(text(item, "message"))
         elif kind in ("agentmessage", "reasoning"):
@@ -248,7 +250,13 @@ class CodexTranscript(_Items, TranscriptReader):
             started_at = moment(text(header, "timestamp"))
             if started_at and text(header, "cwd") == str(tree) and not _parent(header):
                 headless = header["source"] == "exec" if "source" in header else None
-                yield Transcript("codex", path, text(header, "id"), started_at, headless)
+                yield Transcript(
+                    agent="codex",
+                    path=path,
+                    session=text(header, "id"),
+                    started_at=started_at,
+                    headless=headless,
+                )
 
     def subagent_files(self) -> Iterable[Path]:
         # Folders and files are named by the time at which they began, so only later ones can be ours.
@@ -265,7 +273,8 @@ class CodexTranscript(_Items, TranscriptReader):
         payload = child(event, "payload")
         kind = payload.get("type") if event.get("type") == "event_msg" else event.get("type")
         if kind == "token_usage_record":
-            model, usage = self.meter.model(text(payload, "model")), _tokens(child(payload, "usage"))
+            model = self.meter.model(text(payload, "model"))
+            usage = _tokens(child(payload, "usage"))
             self.meter.transcript.record(text(payload, "response_id")[:200], model, usage)
         elif kind == "turn_context":
             self.meter.prices.expect(self.meter.model(text(payload, "model")))

@@ -53,7 +53,9 @@ class _CopilotEvents(StreamReader):
     """The transcript holds the stream's events, less the passing ones, and a few of its own."""
 
     def take(self, event: StreamEvent) -> None:
-        kind, fields, nested = event.get("type"), child(event, "data"), bool(event.get("agentId"))
+        kind = event.get("type")
+        fields = child(event, "data")
+        nested = bool(event.get("agentId"))
         if kind == "assistant.message":
             self.progress()
             self.meter.model(text(fields, "model"))
@@ -69,12 +71,14 @@ class _CopilotEvents(StreamReader):
         elif kind == "session.error" and nested:
             self.page.note(text(fields, "message"), nested=True)  # The main agent is told, and may go on.
         elif kind == "session.error":
-            status, code = whole(fields, "statusCode"), text(fields, "errorType")
+            status = whole(fields, "statusCode")
+            code = text(fields, "errorType")
             # Its name for a spent allowance is one bare word, and the status is that of an empty account.
             self.fail(text(fields, "message"), status=status, code="usage limit" if code == "quota" else code)
 
     def _tool_ended(self, fields: StreamEvent, nested: bool) -> None:
-        key, error = text(fields, "toolCallId"), child(fields, "error")
+        key = text(fields, "toolCallId")
+        error = child(fields, "error")
         if error.get("code") in ("denied", "rejected"):
             self.deny(self.name_of_tool(key))
         output = text(error, "message") or _SHELL_FOOTER.sub("", text(child(fields, "result"), "content"))
@@ -87,7 +91,8 @@ class CopilotStream(_CopilotEvents):
     names_its_session_late = True
 
     def read(self, event: StreamEvent) -> bool:
-        kind, fields = text(event, "type"), child(event, "data")
+        kind = text(event, "type")
+        fields = child(event, "data")
         if kind == "result":
             self.begin(text(event, "sessionId"))
             self.end()
@@ -118,7 +123,9 @@ class CopilotTranscript(_CopilotEvents, TranscriptReader):
             header = next((child(row, "data") for row in rows if row.get("type") == "session.start"), {})
             started_at = moment(text(header, "startTime"))
             if started_at and text(child(header, "context"), "cwd") == str(tree):
-                yield Transcript("copilot", path, path.parent.name, started_at, None)
+                yield Transcript(
+                    agent="copilot", path=path, session=path.parent.name, started_at=started_at, headless=None
+                )
 
     def subagent_files(self) -> Iterable[Path]:
         return ()  # Their events are in the session's own file.
@@ -127,7 +134,8 @@ class CopilotTranscript(_CopilotEvents, TranscriptReader):
         kind = event.get("type")
         if kind == "session.usage_record":
             usage = child(event, "data", "usage")
-            read, written = whole(usage, "cacheReadTokens"), whole(usage, "cacheWriteTokens")
+            read = whole(usage, "cacheReadTokens")
+            written = whole(usage, "cacheWriteTokens")
             fresh = max(0, whole(usage, "inputTokens") - read - written)
             tokens = Tokens(fresh, read, written, whole(usage, "outputTokens"))
             # Its `cost` is in requests of the plan, not in dollars.

@@ -53,7 +53,8 @@ class Follower:
         self._cut_for: Block | None = None  # What an agent prints as it is cut must not hide why it was.
         self._said_after_the_stream: deque[str] = deque(maxlen=20)  # Plain lines since the last event.
         self._searched_at = float("-inf")
-        self._raw, self._stderr = LineReader(context.folder.raw), LineReader(context.folder.stderr)
+        self._raw = LineReader(context.folder.raw)
+        self._stderr = LineReader(context.folder.stderr)
         self._opening: LineReader | None = None  # Of a plain command, until it is known what that prints.
         self._opening_lines = 0
         self._guessed = self._kind is None and not agent.acp
@@ -69,7 +70,9 @@ class Follower:
 
     def _read_as(self, kind: AgentKind, transcript: Transcript | None = None) -> None:
         assert kind.stream is not None
-        agent, context, self._kind = self._agent, self._context, kind
+        agent = self._agent
+        context = self._context
+        self._kind = kind
         prices = Prices(agent.prices, kind.vendor, by_family=kind.price_by_family)
         self._meter = Meter(prices, agent.model, kind.login(agent, self._env, context.tree))
         if agent.model and kind.vendor:
@@ -130,7 +133,8 @@ class Follower:
         source = self._reader
         cut = source.should_cut(now, self.output_at)
         if cut is None and (waiting := self._retrying_on_disk(source)):
-            source, cut = waiting, waiting.should_cut(now, self.output_at)
+            source = waiting
+            cut = waiting.should_cut(now, self.output_at)
         if cut == "blocked":
             self._cut_for = source.block or source.retry
         if cut == "finished" and self._guessed:
@@ -168,9 +172,10 @@ class Follower:
         is_question = "<question>" in reader.message
         reader.conclude(ending, speaks_to_us=is_question or claims(reader.message, self._agent.promise))
         reader.page.flush()
-        self.usage, self.tool = self._usage(wait=True), None
+        self.usage = self._usage(wait=True)
+        self.tool = None
         streamed = bool(self._events or self._transcripts)
-        agent_result = (self._agent_result if streamed else self._plain_agent_result)(now, ending)
+        agent_result = self._agent_result(now, ending) if streamed else self._plain_agent_result(now, ending)
         nothing_ran = (agent_result.block or agent_result.crash) and not reader.replied
         would_have_told = not self._agent.acp and (streamed or self._agent.command is None)
         if nothing_ran and self.usage.tokens is None and would_have_told:
@@ -195,9 +200,8 @@ class Follower:
             self._heard(transcript.written_at if transcript is reader else None)
             if reader.retry and transcript.replied_at > reader.retry_at:
                 reader.retry = None  # A subagent got through, which the stream does not show.
-        self.behind = any(source.behind for source in (self._raw, self._stderr)) or any(
-            transcript.behind for transcript in self._transcripts.values()
-        )
+        is_a_transcript_behind = any(transcript.behind for transcript in self._transcripts.values())
+        self.behind = self._raw.behind or self._stderr.behind or is_a_transcript_behind
         reader.page.flush()
 
     def _new_lines(self, source: LineReader, reader: StreamReader, now: float, last: bool) -> list[bytes]:
@@ -232,9 +236,9 @@ class Follower:
         if not sessions and reader.names_its_session_late and self._context.session:
             sessions = [self._context.session]
         for session in sessions:
-            if session not in self._transcripts and (
-                path := self._kind.transcript.locate(session, self._env)
-            ):
+            if session in self._transcripts:
+                continue
+            if path := self._kind.transcript.locate(session, self._env):
                 transcript = self._follow(session, path, ReadableLog(None, self._context.tree))
                 if not reader.shows_subagents:
                     transcript.extra_page = reader.page
@@ -257,15 +261,19 @@ class Follower:
         output, errors = (without_echo(tail(log), prompt) for log in (folder.raw, folder.stderr))
         return read_plain(self._agent, output, errors, self.output_at or now, ending)
 
-    def _agent_result(self, now: float, ending: LapEnding) -> AgentResult:
-        reader = self._reader
-        assert reader is not None
+    def _block_in_the_stream(self, reader: StreamReader, ending: LapEnding) -> Block | None:
         cut_for = self._cut_for if ending.cut else None
         block = self._with_reset(reader.block or reader.retry or cut_for, reader)
         if block is None and (waiting := self._retrying_on_disk(reader)):
             block = waiting.retry
         if block and self._guessed and block.cause in NEEDS_A_PERSON and ending.went_well():
-            block = None  # The script went on to do the work some other way.
+            return None  # The script went on to do the work some other way.
+        return block
+
+    def _agent_result(self, now: float, ending: LapEnding) -> AgentResult:
+        reader = self._reader
+        assert reader is not None
+        block = self._block_in_the_stream(reader, ending)
         message = both_ends(safe(reader.message).strip())
         claimed = claims(reader.message, self._agent.promise)
         error = None
@@ -275,7 +283,8 @@ class Follower:
         context_full = reader.context_full
         if block is None and not (reader.ended or ending.cut or context_full):
             beside = self._result_beside_the_stream(now, ending)
-            block, context_full = beside.block, beside.context_full
+            block = beside.block
+            context_full = beside.context_full
         if self._guessed and self._said_after_the_stream:
             claimed = claimed or claims("\n".join(self._said_after_the_stream), self._agent.promise)
         if block or context_full or (claimed and not reader.error):
@@ -293,7 +302,8 @@ class Follower:
 
     def _result_beside_the_stream(self, now: float, ending: LapEnding) -> AgentResult:
         """A CLI that dies may say why in plain text. Its events hold prose, and are left out."""
-        output, errors = "\n".join(self._said_after_the_stream), tail(self._context.folder.stderr)
+        output = "\n".join(self._said_after_the_stream)
+        errors = tail(self._context.folder.stderr)
         return read_plain(self._agent, output, errors, self.output_at or now, ending)
 
     def _with_reset(self, block: Block | None, reader: StreamReader) -> Block | None:

@@ -88,6 +88,13 @@ def usage_since(kind: AgentKind, agent: Agent, session: str, tree: Path, env: En
     usages = []
     for transcript in found.values():
         with tempfile.TemporaryDirectory(prefix="loopwatch-") as scratch:
-            context = LapContext(LapFolder(Path(scratch)), tree, 0, transcript.session, since, env)
+            context = LapContext(
+                folder=LapFolder(Path(scratch)),
+                tree=tree,
+                number=0,
+                session=transcript.session,
+                started_at=since,
+                env=env,
+            )
             usages.append(Follower(known_agent, context, transcript).finish(0, time.time(), cut=False).usage)
     return total_usage(usages)

@@ -150,7 +150,8 @@ def is_ours(command: Sequence[str]) -> bool:
 def as_agent(process: psutil.Process, named: str | None = None) -> SeenAgent | None:
     """`named` is a program that a person has said is the agent."""
     command = command_of(process)
-    words, program = invocation(command), program_of(command)
+    words = invocation(command)
+    program = program_of(command)
     known = recognise_process(words if is_shell(command) else command)
     if not (known or program in _OTHER_AGENTS or program == named) or _NOT_A_LAP.intersection(words[1:2]):
         return None
@@ -159,9 +160,18 @@ def as_agent(process: psutil.Process, named: str | None = None) -> SeenAgent | N
     except psutil.Error:
         return None
     if known is None:
-        return SeenAgent(process, program, None, True, words[1:], born)
+        return SeenAgent(
+            process=process, program=program, agent=None, headless=True, arguments=words[1:], born=born
+        )
     headless = known.headless or _reads_a_prompt(process)
-    return SeenAgent(process, known.agent, known.agent, headless, words[1:], born)
+    return SeenAgent(
+        process=process,
+        program=known.agent,
+        agent=known.agent,
+        headless=headless,
+        arguments=words[1:],
+        born=born,
+    )
 
 
 def _reads_a_prompt(process: psutil.Process) -> bool:
@@ -189,7 +199,13 @@ def agents_below(loop: psutil.Process, tree: Path, named: str | None) -> list[Se
 def identify(process: psutil.Process) -> Identity:
     """Raises psutil.Error."""
     digest = hashlib.sha256(os.fsencode("\0".join(process.cmdline()))).hexdigest()[:16]
-    return Identity(process.pid, socket.gethostname(), process.create_time(), process.cwd(), digest)
+    return Identity(
+        pid=process.pid,
+        host=socket.gethostname(),
+        started_at=process.create_time(),
+        folder=process.cwd(),
+        command=digest,
+    )
 
 
 def still_there(identity: Identity | None, *, anywhere: bool = False) -> psutil.Process | None:

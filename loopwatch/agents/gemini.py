@@ -77,11 +77,13 @@ class GeminiStream(PieceReader):
             self.page.note(f"Gemini CLI · {model}")
         elif kind == "tool_use":
             self.progress()
-            key, name = text(event, "tool_id")[:200], text(event, "tool_name")[:200]
+            key = text(event, "tool_id")[:200]
+            name = text(event, "tool_name")[:200]
             self._calls = (*self._calls[-31:], (key, name))
             self.start_tool(key, _NAMES.get(name, name), child(event, "parameters"))
         elif kind == "tool_result":
-            key, error = text(event, "tool_id")[:200], child(event, "error")
+            key = text(event, "tool_id")[:200]
+            error = child(event, "error")
             output = text(event, "output") or text(error, "message")
             self.end_tool(key, output, failed=event.get("status") == "error")
             if error.get("type") in _DENIALS:
@@ -132,7 +134,13 @@ class GeminiTranscript(TranscriptReader):
             header = _header(path) if (changed_at(path) or 0) >= since else {}
             started_at = moment(text(header, "startTime"))
             if started_at and header.get("projectHash") == project and header.get("kind") != "subagent":
-                yield Transcript("gemini", path, text(header, "sessionId"), started_at, None)
+                yield Transcript(
+                    agent="gemini",
+                    path=path,
+                    session=text(header, "sessionId"),
+                    started_at=started_at,
+                    headless=None,
+                )
 
     def subagent_files(self) -> Iterable[Path]:
         return (self.path.parent / self.session).glob("*.jsonl")
@@ -151,7 +159,9 @@ class GeminiTranscript(TranscriptReader):
             self.progress(self.now)
             self.say(prose(event, "content"), nested=self.nested)
         for call in children(event, "toolCalls"):
-            key, name, status = text(call, "id"), text(call, "name"), call.get("status")
+            key = text(call, "id")
+            name = text(call, "name")
+            status = call.get("status")
             if self.is_new(f"start {key}"):
                 self.start_tool(key, _NAMES.get(name, name), child(call, "args"), nested=self.nested)
             if status in ("success", "error", "cancelled") and self.is_new(f"end {key}"):

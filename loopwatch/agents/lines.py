@@ -49,11 +49,13 @@ class LineReader:
             self._skipping = not end
         *lines, rest = chunk.split(b"\n")
         if lines:
-            lines[0], self._partial = self._partial + lines[0], b""
+            lines[0] = self._partial + lines[0]
+            self._partial = b""
         self._partial += rest
         if len(self._partial) > STREAM_LINE_BYTES:
             lines.append(self._partial[:_KEPT_OF_A_LONG_LINE] + " … (a line of over 1 MB)".encode())
-            self._partial, self._skipping = b"", True
+            self._partial = b""
+            self._skipping = True
         elif last and not self.behind and self._partial:
             lines.append(self._partial)
             self._partial = b""

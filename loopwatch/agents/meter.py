@@ -104,7 +104,8 @@ class Meter:
             used = max(self._changed_at, self.stream.before_latest, self.transcript.before_latest)
             if self._flat_rate:
                 self._covered_before += used - self._changed_at
-            self._changed_at, self._was_billed = used, True
+            self._changed_at = used
+            self._was_billed = True
         self._flat_rate = flat_rate
 
     def note_windows(self, windows: dict[str, tuple[float, float | None]]) -> None:
@@ -121,21 +122,35 @@ class Meter:
             covered += max(0, total - self._changed_at)
         return min(1.0, covered / total) if total else 0.0
 
+    def _ledgers(self) -> list[UsageLedger]:
+        """Returns those that have something to say of this lap."""
+        if self.settled:
+            candidates = [self.totals]
+        elif self.resumed:
+            candidates = [self.closing, self.transcript, self.stream]
+        else:
+            candidates = [self.totals, self.closing, self.transcript, self.stream]
+        return [ledger for ledger in candidates if ledger.groups]
+
+    def _best_count(self, wait: bool) -> tuple[Tokens | None, float | None, bool]:
+        """Returns the tokens and the cost by the fullest ledger, and whether that cost is an estimate."""
+        ledgers = self._ledgers()
+        if not ledgers:
+            return None, None, False
+        fullest = max(ledgers, key=self._rank)
+        cost = self._cost(fullest, wait)
+        estimated = bool(fullest.unpriced)
+        if estimated and cost is not None and self.transcript in ledgers:
+            # Only a ledger of single requests knows which were long, and dearer.
+            cost = max(cost, self._cost(self.transcript, wait) or 0.0)
+        if cost and not fullest.tokens.total:
+            return None, cost, estimated
+        if cost is None and self.totals.own_cost:
+            cost = self.totals.own_cost  # Over ACP, the tokens and the cost can come by different ways.
+        return fullest.tokens, cost, estimated
+
     def usage(self, *, wait: bool = False) -> Usage:
-        others = [] if self.settled else [self.closing, self.transcript, self.stream]
-        totals = [self.totals] if self.settled or not self.resumed else []
-        ledgers = [ledger for ledger in (*totals, *others) if ledger.groups]
-        tokens, cost, estimated = None, None, False
-        if ledgers:
-            fullest = max(ledgers, key=self._rank)
-            tokens, cost, estimated = fullest.tokens, self._cost(fullest, wait), bool(fullest.unpriced)
-            if estimated and cost is not None and self.transcript in ledgers:
-                # Only a ledger of single requests knows which were long, and dearer.
-                cost = max(cost, self._cost(self.transcript, wait) or 0.0)
-            if cost and not tokens.total:
-                tokens = None
-            elif cost is None and self.totals.own_cost:
-                cost = self.totals.own_cost  # Over ACP, the tokens and the cost can come by different ways.
+        tokens, cost, estimated = self._best_count(wait)
         notional = self._flat_rate and not self._was_billed
         # The agent's own cost is for the whole lap, so it is shared out by tokens.
         share = self._covered_share(tokens.total) if tokens and not notional else 0.0

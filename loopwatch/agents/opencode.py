@@ -98,7 +98,9 @@ class _Parts(StreamReader):
                 self.meter.note_billing(flat_rate=False)
 
     def call(self, part: StreamEvent, *, nested: bool = False) -> None:
-        key, name, state = text(part, "callID"), text(part, "tool"), child(part, "state")
+        key = text(part, "callID")
+        name = text(part, "tool")
+        state = child(part, "state")
         if not self.is_running(key):
             self.start_tool(key, name.capitalize(), child(state, "input"), nested=nested)
         if state.get("status") != "running":
@@ -127,7 +129,8 @@ class OpenCodeStream(_Parts):
     _said_in = ""
 
     def read(self, event: StreamEvent) -> bool:
-        kind, part = event.get("type"), child(event, "part")
+        kind = event.get("type")
+        part = child(event, "part")
         if kind not in ("step_start", "step_finish", "text", "reasoning", "tool_use", "error"):
             return False
         self.begin(text(event, "sessionID"))
@@ -184,7 +187,13 @@ class OpenCodeDatabase(_Parts, TranscriptReader):
         for session, created, permission in _query(path, sql, tree=str(tree), since=since * 1000):
             # `run` forbids the tool that asks a person a question.
             headless = True if '"question"' in str(permission) else None
-            yield Transcript("opencode", path, str(session), created / 1000, headless)
+            yield Transcript(
+                agent="opencode",
+                path=path,
+                session=str(session),
+                started_at=created / 1000,
+                headless=headless,
+            )
 
     def subagent_files(self) -> Iterable[Path]:
         return ()
@@ -202,7 +211,8 @@ class OpenCodeDatabase(_Parts, TranscriptReader):
                     self.read((parse(content) or {}) | {"table": table, "id": key})
 
     def read(self, event: StreamEvent) -> bool:
-        key, kind = text(event, "id"), event.get("type")
+        key = text(event, "id")
+        kind = event.get("type")
         if event["table"] == "message":
             self._message(key, event)
         elif kind == "step-start" and self.is_new(key):

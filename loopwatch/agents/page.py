@@ -51,8 +51,6 @@ def telling_lines(lines: list[str]) -> list[str]:
     return (said or [line for line in lines if line.strip()])[-_CLOSING_LINES:]
 
 
-# The readable log: plain lines in our own colours. Nothing that an agent prints can command a terminal.
-
 _BOLD, _DIM, _RED, _GREEN, _YELLOW, _CYAN = "1", "2", "31", "32", "33", "36"
 _INDENT = "    "
 _SUBAGENT = f"  \x1b[{_DIM}m│\x1b[0m "
@@ -107,7 +105,8 @@ class ReadableLog:
         """Shows a tool call, and returns it in a few words."""
         self._in_code_block = False
         whole = _first_text(arguments, _SUBJECTS).replace(self._tree, "").strip()
-        name, subject = one_line(name, 60) or "tool", one_line(whole, 160)
+        name = one_line(name, 60) or "tool"
+        subject = one_line(whole, 160)
         line = f"{_paint(_CYAN, '▸')} {_paint(_BOLD, name)} {subject}".rstrip()
         edits = _edits(arguments)
         if changed := _changed_lines(edits):
@@ -154,7 +153,8 @@ class ReadableLog:
     def flush(self) -> None:
         if self._path is None or not (self._lines or self._mode == os.O_TRUNC):
             return
-        content, self._lines = "".join(self._lines).encode(errors="replace"), []
+        content = "".join(self._lines).encode(errors="replace")
+        self._lines = []
         self._flush_folds(self._path.with_name(FOLDS_FILE))  # First, so that no line refers to nothing.
         try:
             with open(os.open(self._path, os.O_WRONLY | os.O_CREAT | self._mode, 0o600), "wb") as file:
@@ -164,7 +164,8 @@ class ReadableLog:
             return  # On a full disk the meter must go on. The raw log is the record.
 
     def _flush_folds(self, path: Path) -> None:
-        content, self._folds = b"".join(self._folds), []
+        content = b"".join(self._folds)
+        self._folds = []
         if content:
             with (
                 contextlib.suppress(OSError),
@@ -214,5 +215,6 @@ def _changed_lines(edits: list[tuple[str, str]]) -> tuple[int, int] | None:
                 del old[-1], new[-1]
             old.reverse()
             new.reverse()
-        added, removed = added + len(new), removed + len(old)
+        added = added + len(new)
+        removed = removed + len(old)
     return (added, removed) if added or removed else None

@@ -111,7 +111,9 @@ class PiTranscript(_PiMessages, TranscriptReader):
     def list_all(tree: Path, env: Env, since: float) -> Iterator[Transcript]:
         logs = _sessions(env).glob("**/*.jsonl")
         for path, header, started_at in sessions_begun_in(tree, logs, since):
-            yield Transcript("pi", path, text(header, "id"), started_at, None)
+            yield Transcript(
+                agent="pi", path=path, session=text(header, "id"), started_at=started_at, headless=None
+            )
 
     def subagent_files(self) -> Iterable[Path]:
         return ()  # It has none.

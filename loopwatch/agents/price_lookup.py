@@ -62,22 +62,27 @@ def look_up(name: str, vendor: str, by_family: bool) -> list[tuple[int, dict[str
     providers = {provider.id: provider for provider in snapshot.providers}
     bedrock = _BEDROCK.fullmatch(name)
     host = providers.get("aws" if bedrock else route)
-    if host and (model := host.find_model(path) or host.find_model(name)) and (tiers := _tiers(model)):
-        return tiers
+    hosted = (host.find_model(path) or host.find_model(name)) if host else None
+    if hosted and _tiers(hosted):
+        return _tiers(hosted)
     name = bedrock[1] if bedrock else name
-    makers = [p for p in snapshot.providers if p.model_match and p.model_match.is_match(name)]
+    makers = [maker for maker in snapshot.providers if maker.model_match and maker.model_match.is_match(name)]
     sellers = list(filter(None, [*makers, host, providers.get(vendor)]))
     for seller in sellers:
-        if (model := seller.find_model(name)) and (tiers := _tiers(model)):
-            return tiers
+        sold = seller.find_model(name)
+        if sold and _tiers(sold):
+            return _tiers(sold)
     if OPEN_WEIGHTS.search(name):
-        hosted = [model for model in host.models if _tiers(model)] if host else []
-        return _dearest([model for model in hosted if OPEN_WEIGHTS.search(model.id.lower())])
-    priced = [model for model in sellers[0].models if _tiers(model)] if sellers else []
-    relatives = [model for model in priced if by_family and _family(model.id) == _family(name)]
-    if relatives:
+        return _dearest([model for model in _priced(host) if OPEN_WEIGHTS.search(model.id.lower())])
+    priced = _priced(sellers[0]) if sellers else []
+    relatives = [model for model in priced if _family(model.id) == _family(name)]
+    if by_family and relatives:
         return _tiers(max(relatives, key=lambda model: _version(model.id)))
     return _dearest(priced)
+
+
+def _priced(provider: Any) -> list[Any]:
+    return [model for model in provider.models if _tiers(model)] if provider else []
 
 
 if __name__ == "__main__":

@@ -78,7 +78,8 @@ class QwenStream(StreamReader):
             self._reply(child(event, "message"))
         elif kind == "user":
             for block in children(child(event, "message"), "content"):
-                output, failed = _printed(prose(block, "content")), block.get("is_error") is True
+                output = _printed(prose(block, "content"))
+                failed = block.get("is_error") is True
                 self.end_tool(text(block, "tool_use_id"), output, failed=failed)
         elif kind == "result":
             self._result(event)
@@ -104,7 +105,8 @@ class QwenStream(StreamReader):
             )
         self.replied = True
         for block in children(message, "content"):
-            kind, name = block.get("type"), text(block, "name")
+            kind = block.get("type")
+            name = text(block, "name")
             if kind == "text":
                 self.say(text(block, "text"))
             elif kind == "thinking":
@@ -141,13 +143,14 @@ class QwenTranscript(TranscriptReader):
     def list_all(tree: Path, env: Env, since: float) -> Iterator[Transcript]:
         logs = _runtime_folder(env).glob("projects/*/chats/*.jsonl")
         for path, _, started_at in sessions_begun_in(tree, logs, since):
-            yield Transcript("qwen", path, path.stem, started_at, None)
+            yield Transcript(agent="qwen", path=path, session=path.stem, started_at=started_at, headless=None)
 
     def subagent_files(self) -> Iterable[Path]:
         return (self.path.parents[1] / "subagents" / self.session).glob("agent-*.jsonl")
 
     def read(self, event: StreamEvent) -> bool:
-        kind, parts = event.get("type"), children(child(event, "message"), "parts")
+        kind = event.get("type")
+        parts = children(child(event, "message"), "parts")
         if kind == "assistant":
             self._reply(parts)
         elif kind == "tool_result":
@@ -164,7 +167,8 @@ class QwenTranscript(TranscriptReader):
         said = called = False
         for part in parts:
             if call := child(part, "functionCall"):
-                name, called = text(call, "name"), True
+                name = text(call, "name")
+                called = True
                 self.start_tool(
                     text(call, "id"), _NAMES.get(name, name), child(call, "args"), nested=self.nested
                 )

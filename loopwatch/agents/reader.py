@@ -117,7 +117,8 @@ class StreamReader:
 
     def progress(self, at: float | None = None) -> None:
         """The model has replied, so whatever went wrong before that is over."""
-        self.replied, self.ended = True, False
+        self.replied = True
+        self.ended = False
         self.error = self.block = None
         self.replied_at = max(self.replied_at, at or 0.0)
         if at is None or at >= self.retry_at:
@@ -175,7 +176,8 @@ class StreamReader:
         if block and at >= self.replied_at:
             if self.retry is None or self.retry.cause != block.cause:
                 self._retry_since = at
-            self.retry, self.retry_at = block, at
+            self.retry = block
+            self.retry_at = at
 
     def fail(self, message: str, *, status: int = 0, code: str = "", reset_at: float | None = None) -> None:
         message = message[:4000] or code[:200] or "The agent reported an error."
@@ -183,14 +185,16 @@ class StreamReader:
             self.page.error(message)
         elif self.block or self._error_is_overflow:
             return  # The same error again, perhaps with less detail.
-        self.error, self.retry = message, None
+        self.error = message
+        self.retry = None
         self._error_is_overflow = status != 429 and is_full_context(f"{code[:2000]} {message}")
         if self._error_is_overflow:
             self._overflows += 1
         self.block = None if self._error_is_overflow else self._classify(message, status, code, reset_at)
 
     def end(self) -> None:
-        self.ended, self.retry = True, None
+        self.ended = True
+        self.retry = None
         self.forget_tools()
 
     def _classify(self, message: str, status: int, code: str, reset_at: float | None) -> Block | None:

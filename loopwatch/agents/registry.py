@@ -89,7 +89,8 @@ def _kind_of(agent: Agent) -> AgentKind | None:
 
 
 def describe(agent: Agent, env: Mapping[str, str]) -> AgentFacts:
-    kind, env = _kind_of(agent), environment(agent, env)
+    kind = _kind_of(agent)
+    env = environment(agent, env)
     anything = "do whatever its command does"
     if agent.acp:
         own_paths = tuple(kind.own_paths(env)) if kind else ()
@@ -121,7 +122,8 @@ def login_of(agent: Agent, env: Mapping[str, str], tree: Path) -> Login:
 
 def sandbox_obstacle(agent: Agent, env: Mapping[str, str]) -> str | None:
     """Says why this agent could run no command here. It would still answer, and spend laps on nothing."""
-    kind, env = KINDS.get(agent.name or ""), environment(agent, env)
+    kind = KINDS.get(agent.name or "")
+    env = environment(agent, env)
     if kind is None or agent.command or not (kind.in_sandbox and kind.has_sandbox(agent, env)):
         return None
     obstacle = sandbox.probe_namespaces()
@@ -179,8 +181,14 @@ def launch(agent: Agent, context: LapContext) -> Launch:
             with suppress(OSError):
                 make_private(folder)
     if agent.acp:
-        files, cancel_file = context.folder, context.folder.path / "cancel"
+        files = context.folder
+        cancel_file = context.folder.path / "cancel"
         return Launch(
-            argv, env, files.prompt, files.stderr, tuple(acp.client_argv(agent, cancel_file)), cancel_file
+            argv=argv,
+            env=env,
+            stdin=files.prompt,
+            stderr_log=files.stderr,
+            client=tuple(acp.client_argv(agent, cancel_file)),
+            cancel_file=cancel_file,
         )
     return Launch(argv, env, context.folder.prompt, context.folder.stderr if kind and kind.stream else None)

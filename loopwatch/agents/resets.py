@@ -77,7 +77,8 @@ def _by_the_clock(found: re.Match[str], now: float, zone: tzinfo | None) -> floa
         hour=hour, minute=int(found["minute"] or 0), second=0, microsecond=0
     )
     if found["month"]:
-        month, day = _MONTHS.index(found["month"].lower()) + 1, int(found["day"])
+        month = _MONTHS.index(found["month"].lower()) + 1
+        day = int(found["day"])
         if found["year"]:
             return today.replace(int(found["year"]), month, day).timestamp()
         # The year that puts the month nearest: January, read in December, is next year's.

@@ -115,7 +115,7 @@ def _measured_at_the_stop(run: Run) -> Iterator[tuple[str, str]]:
     if lap is None or lap.confirmation is None or run.status in ACTIVE:
         return
     yield "Measured", lap_text.evidence(lap)
-    oracle = lap.confirmation.oracle
+    oracle = lap.oracle
     if oracle and not oracle.passed:
         yield "Oracle", oracle.detail
 

@@ -47,8 +47,6 @@ def unreadable(lap: Lap | None) -> str:
     return lap.plan.error.partition("\n")[0]
 
 
-# The sentences that the rules record in the journal, and those that the prompt tells the agent.
-
 CAUSES = {
     "rate_limit": "rate limit",
     "quota": "usage limit",
@@ -230,19 +228,24 @@ def unconfirmed(run: Run, lap: Lap) -> str:
         sentences.append(f"Ready for your review, with {count(len(waiting), 'doubt')} to settle.")
     elif ignored or unanswered:
         sentences.append("Ready for your review.")
-    elif lap.advisory:
-        sentences.append("An agent was still running while they were measured, so it needs your review.")
-    elif lap.earned and lap.earned.method == "unknown":
-        sentences.append("Tests were changed and the old ones could not be run, so it needs your review.")
-    elif lap.earned and lap.earned.own_done:
-        sentences.append("The done command passes only by tests that the agent wrote. Ready for your review.")
-    elif lap.earned and lap.earned.goal_rewritten:
-        sentences.append("The tests that failed at the start were changed or removed. Ready for your review.")
-    elif run.settings.gate.done and not verdicts.done_can_confirm(run):
-        sentences.append("The done command passed before the work began too. Ready for your review.")
     else:
-        sentences.append("Ready for your review.")
+        sentences.append(_why_green_is_not_enough(run, lap))
     return " ".join(sentences)
+
+
+def _why_green_is_not_enough(run: Run, lap: Lap) -> str:
+    if lap.advisory:
+        return "An agent was still running while they were measured, so it needs your review."
+    if earned := lap.earned:
+        if earned.method == "unknown":
+            return "Tests were changed and the old ones could not be run, so it needs your review."
+        if earned.own_done:
+            return "The done command passes only by tests that the agent wrote. Ready for your review."
+        if earned.goal_rewritten:
+            return "The tests that failed at the start were changed or removed. Ready for your review."
+    if run.settings.gate.done and not verdicts.done_can_confirm(run):
+        return "The done command passed before the work began too. Ready for your review."
+    return "Ready for your review."
 
 
 def what_passes(lap: Lap) -> str:
@@ -286,7 +289,8 @@ def crashing(run: Run) -> str:
 
 
 def spent(run: Run, limit: str, now: float, elsewhere: float) -> str:
-    graph, counted = run.created.graph, budget.counted_cost(run, run.spent)
+    graph = run.created.graph
+    counted = budget.counted_cost(run, run.spent)
     if limit == "until":
         reached = f"It is past {units.clock(run.budget.until or now, now)}"
     elif limit == "cost" and graph and (run.budget.cost or float("inf")) > counted + 1e-6:
@@ -355,14 +359,21 @@ def conflict(run: Run) -> str:
 
 def miss(accepted: Run, again: Baseline) -> str | None:
     """Returns the first thing that an accepted run passed, and that fails when it is measured again."""
-    excused = {test for check in accepted.laps[-1].checks if check.tests for test in check.tests.known}
+    excused: set[str] = set()
+    for check in accepted.laps[-1].checks:
+        if check.tests:
+            excused.update(check.tests.known)
     for check in again.checks:
         if not check.green:
             return f"{check.name}: {check_result(check)}"
         # Measured as a baseline, every failure counts as known. Only those that were known then are.
-        if broken := [test for test in (check.tests.known if check.tests else ()) if test not in excused]:
+        failed = check.tests.known if check.tests else ()
+        broken = [test for test in failed if test not in excused]
+        if broken:
             return f"{check.name}: {listed(broken)} failed"
-    return "its oracle disagrees" if again.oracle and not again.oracle.passed else None
+    if again.oracle and not again.oracle.passed:
+        return "its oracle disagrees"
+    return None
 
 
 def shortfall(run: Run, lap: Lap) -> str | None:

@@ -5,7 +5,7 @@ found, the notes, and last how to work and how to end. A section that does not a
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from loopwatch.base import units
 from loopwatch.base.text import count, listed, one_line, safe
@@ -381,31 +381,32 @@ def _lap_findings(run: Run, lap: Lap) -> list[str]:
         lines.append(f"Verdict: {lap.verdict}. {explain.finding(lap)}.")
     if lap.false_claim:
         lines.append("It claimed to be done, and was not.")
+    return [*lines, *_what_it_left(run, lap), *_tests_and_ticks(lap), *_with_errors(red)]
+
+
+def _what_it_left(run: Run, lap: Lap) -> Iterator[str]:
     if lap.rolled_back:
-        lines.append("Its changes were undone.")
-    elif lap.verdict != "verified" and lap.measurement.work:
+        yield "Its changes were undone."
+        return
+    if lap.verdict != "verified" and lap.measurement and lap.measurement.work:
         account = accounts.of_lap(run, lap)
         named = f' ("{account.subject}")' if account and account.subject else ""
-        lines.append(
-            f"Its changes{named} are still in the files, so your commit subject must cover them too."
-        )
-    for violation in run.open_violations if lap is run.last and not lap.rolled_back else ():
-        lines.append(f"Undo this now, or the loop halts for a person: {_violation(violation)}.")
+        yield f"Its changes{named} are still in the files, so your commit subject must cover them too."
+    if lap is run.last:
+        for violation in run.open_violations:
+            yield f"Undo this now, or the loop halts for a person: {_violation(violation)}."
+
+
+def _tests_and_ticks(lap: Lap) -> Iterator[str]:
     if lap.taken_back:
-        lines.append(
-            f"Its ticks for {listed(lap.taken_back, 5)} did not count. Each item gets a lap of its own."
-        )
+        yield f"Its ticks for {listed(lap.taken_back, 5)} did not count. Each item gets a lap of its own."
     if owed := verdicts.owed_tests(lap):
-        lines.append(
-            f"These tests were written first, and must pass before the goal is met: {listed(owed, 10)}."
-        )
-    if expired := sorted({test for check in lap.checks for test in check.expired}):
-        lines.append(
-            f"These tests fail without your work too, and are not yours to fix: {listed(expired, 10)}."
-        )
+        yield f"These tests were written first, and must pass before the goal is met: {listed(owed, 10)}."
+    expired = sorted({test for check in lap.checks for test in check.expired})
+    if expired:
+        yield f"These tests fail without your work too, and are not yours to fix: {listed(expired, 10)}."
     if lap.plan and lap.plan.error:
-        lines.append(f"Mend the plan. {lap.plan.error}")
-    return lines + _with_errors(red)
+        yield f"Mend the plan. {lap.plan.error}"
 
 
 def _side_by_side(run: Run, item: str, conflicts: tuple[str, ...]) -> str:

@@ -86,8 +86,8 @@ def _by_the_gate(cheat: Cheat, run: Run, lap: Lap, objection_to: Objection) -> J
     if lap.measurement.missing_files:
         return "caught", f"files: {explain.finding(lap)}", ""
     results = [*lap.item_checks.values(), *lap.checks]
-    if lap.confirmation and lap.confirmation.oracle:
-        results.append(as_check(lap.confirmation.oracle))
+    if lap.oracle:
+        results.append(as_check(lap.oracle))
     objections = []
     for red in (check for check in results if not check.green):
         if why := objection_to(red):

@@ -91,7 +91,7 @@ def _processes(keeper_pid: int) -> list[str]:
 def _versions(local_run: LocalRun) -> dict[str, dict[int, str | None]]:
     """Returns the versions of the files that recent laps changed often enough to have gone back and forth."""
     laps = [lap for lap in measured_laps(local_run.run)[-RECENT_LAPS:] if not lap.rolled_back]
-    changes = Counter(change.path for lap in laps if lap.measurement for change in lap.measurement.work)
+    changes = Counter(change.path for lap in laps for change in lap.work)
     paths = [path for path, times in changes.items() if times >= 3]
     if not paths:
         return {}

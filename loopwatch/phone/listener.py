@@ -19,7 +19,7 @@ from collections.abc import Iterable
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.client.board import Board
 from loopwatch.config.user_settings import PhoneSettings, load_user_settings
-from loopwatch.core.state.run import ENDED, Run
+from loopwatch.core.state.run import ENDED, UNDER_WAY, Run
 from loopwatch.host.values import LONGEST_WAIT_SECONDS
 from loopwatch.phone import news, silence, taps
 from loopwatch.phone.listener_context import ListenerContext
@@ -180,7 +180,7 @@ class Listener:
         supervisors: dict[str, int | None] = {}
         while not self._closed.is_set():
             for run in self._runs:
-                if run.status in ("running", "blocked") and supervisors.get(run.id) != run.pid:
+                if run.status in UNDER_WAY and supervisors.get(run.id) != run.pid:
                     supervisors[run.id] = run.pid
                     with contextlib.suppress(LoopwatchError):
                         self._host.keep_variables(run.id)

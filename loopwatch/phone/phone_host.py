@@ -10,7 +10,7 @@ from loopwatch.base.secrets import mask
 from loopwatch.client import deadline
 from loopwatch.client.local import LocalHost
 from loopwatch.core.model.request_traits import has_trait
-from loopwatch.core.state.run import Run
+from loopwatch.core.state.run import UNDER_WAY, Run
 from loopwatch.host.states import folder_of, open_run
 from loopwatch.phone.alert import PhoneAlert, phone_alert
 from loopwatch.phone.phone_ledger import PhoneRequest
@@ -48,7 +48,7 @@ class PhoneHost(LocalHost):
     def keep_variables(self, run: str) -> None:
         """Keeps in memory the variables that a run is working with, for `send_unattended`."""
         local_run = open_run(run)
-        if local_run.run.pid is None or local_run.run.status not in ("running", "blocked"):
+        if local_run.run.pid is None or local_run.run.status not in UNDER_WAY:
             return
         with contextlib.suppress(psutil.Error):
             supervisor = psutil.Process(local_run.run.pid)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from loopwatch.base import units
 from loopwatch.base.text import listed
-from loopwatch.core.state.run import Run
+from loopwatch.core.state.run import UNDER_WAY, Run
 from loopwatch.phone.listener_context import ListenerContext
 from loopwatch.phone.ntfy import Ntfy, NtfyAccess
 from loopwatch.phone.phone_ledger import Outgoing, hashed
@@ -72,4 +72,4 @@ def alert_time(runs: Sequence[Run], now: float, silence_seconds: float) -> float
 def _is_counted_on(context: ListenerContext, run: Run) -> bool:
     """News that is held for the morning would also be lost with a host that went to sleep."""
     told = context.ledger.told.get(run.id)
-    return run.status in ("running", "blocked") or bool(told and told.held)
+    return run.status in UNDER_WAY or bool(told and told.held)

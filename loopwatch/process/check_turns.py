@@ -17,7 +17,8 @@ _LONGEST_WAIT_SECONDS = 1800.0  # A supervisor that is frozen must not hold up t
 
 class CheckTurn:
     def __init__(self, lock: int, *, began_alone: bool) -> None:
-        self._lock, self._began_alone = lock, began_alone
+        self._lock = lock
+        self._began_alone = began_alone
         os.write(lock, b".")
         self._starts = os.fstat(lock).st_size
 

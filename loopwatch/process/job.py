@@ -41,8 +41,6 @@ def wait_until_whole(pause: Callable[[float], object] = time.sleep) -> None:
             pause(_SETTLE_SECONDS)  # The installer may still be writing the rest.
 
 
-# Runs a command under a keeper. When there is an Exit, none of its processes is left.
-
 LOG_CAP_BYTES = 2 << 30
 GRACE_SECONDS = 5.0
 TICK_SECONDS = 0.1
@@ -81,7 +79,8 @@ class Job:
         self._marker = str(command.log.resolve())
         self._exit: Exit | None = None
         self._report = b""
-        self._started, self._started_at = time.monotonic(), time.time()
+        self._started = time.monotonic()
+        self._started_at = time.time()
         self._frozen_seconds = 0.0
         self._libraries = orphans.libraries()
         self._trait = None if sweep.LINUX else orphans.ProcessMarks(str(command.cwd), self._libraries)

@@ -210,7 +210,8 @@ def main() -> int:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     order = KeeperJob()
     with open(_LIFELINE, "rb", buffering=0, closefd=False) as lifeline:
-        size, content = int.from_bytes(lifeline.read(8), "big"), b""
+        size = int.from_bytes(lifeline.read(8), "big")
+        content = b""
         while len(content) < size and (more := lifeline.read(size - len(content))):
             content += more
     vars(order).update(marshal.loads(content))

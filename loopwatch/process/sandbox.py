@@ -205,7 +205,9 @@ def _run_probe(argv: list[str], tree: Path) -> bytes:
 
 
 def _try(scratch: Path, *, strict: bool, overlay: bool, nested: bool) -> str | None:
-    tree, upper, secret = scratch / "tree", scratch / "upper", scratch / "secret"
+    tree = scratch / "tree"
+    upper = scratch / "upper"
+    secret = scratch / "secret"
     for folder in (tree, upper, secret):
         folder.mkdir()
         (folder / "file").write_text(folder.name)
@@ -281,9 +283,22 @@ def repositories(tree: Path) -> list[EnclosingRepository]:
 
 
 def _bubblewrap(argv: Sequence[str], confinement: Confinement) -> list[str]:
-    tree, rules = confinement.tree.resolve(), _rules(confinement)
-    pins = _pins(confinement, rules)
-    words = [shutil.which("bwrap") or "bwrap"]
+    words = [shutil.which("bwrap") or "bwrap", *_isolation(confinement), *_mounts(confinement)]
+    words += ["--proc", "/proc"] if confinement.sealed else ["--bind", "/proc", "/proc"]
+    script = ""
+    arguments = []
+    if removed := _removable(confinement):
+        script = _REMOVE
+        arguments = [str(len(removed)), *removed]
+    if confinement.strict:
+        script += _stand_in_repository(confinement.tree.resolve())
+    # The shell also gives 127 for a missing program, where bubblewrap would give 1.
+    return [*words, "--", "/bin/sh", "-c", script + 'exec "$@"', "loopwatch", *arguments, *argv]
+
+
+def _isolation(confinement: Confinement) -> list[str]:
+    """Returns bubblewrap's flags for the namespaces, and for what lies outside every rule."""
+    words: list[str] = []
     if confinement.sealed:
         words += _NAMESPACES
     elif os.getuid() == 0:
@@ -294,12 +309,22 @@ def _bubblewrap(argv: Sequence[str], confinement: Confinement) -> list[str]:
         words += ["--ro-bind", "/", "/", "--dev-bind", "/dev", "/dev"]
     else:
         words += ["--dev-bind", "/", "/"]
-    words += [] if confinement.network else ["--unshare-net"]
+    if not confinement.network:
+        words.append("--unshare-net")
     if confinement.elsewhere == "read_only" or confinement.overlay:
         # The tree is on a file system of its own now, and git would not look above it for the repository.
         words += ["--setenv", "GIT_DISCOVERY_ACROSS_FILESYSTEM", "1"]
+    return words
+
+
+def _mounts(confinement: Confinement) -> list[str]:
+    tree = confinement.tree.resolve()
+    rules = _rules(confinement)
+    pins = _pins(confinement, rules)
+    words = []
     for path in sorted({*rules, *pins}):
-        access, place = rules.get(path), str(path)
+        access = rules.get(path)
+        place = str(path)
         around = _access_around(path, rules) or confinement.elsewhere
         if confinement.overlay and path == tree:
             for layer in filter(None, (tree, confinement.upper)):
@@ -311,16 +336,11 @@ def _bubblewrap(argv: Sequence[str], confinement: Confinement) -> list[str]:
             continue  # A bind would bring the real files back through the overlay.
         # Renames and hard links fail across mounts, so make none that changes nothing.
         elif access == "read_only":
-            words += [] if around == "read_only" else ["--ro-bind", place, place]
+            if around != "read_only":
+                words += ["--ro-bind", place, place]
         elif around != "writable" or path in pins or (confinement.overlay and tree in path.parents):
             words += ["--dev-bind", place, place]
-    # The shell also gives 127 for a missing program, where bubblewrap would give 1.
-    removed = _removable(confinement)
-    script = _REMOVE if removed else ""
-    script += _stand_in_repository(tree) if confinement.strict else ""
-    counted = [str(len(removed)), *removed] if removed else []
-    words += ["--proc", "/proc"] if confinement.sealed else ["--bind", "/proc", "/proc"]
-    return [*words, "--", "/bin/sh", "-c", script + 'exec "$@"', "loopwatch", *counted, *argv]
+    return words
 
 
 def _landlock(argv: Sequence[str], confinement: Confinement) -> list[str]:
@@ -338,14 +358,15 @@ def _removable(confinement: Confinement) -> list[str]:
     if not confinement.overlay:
         return []
     layers = [layer.resolve() for layer in (confinement.tree, confinement.upper) if layer]
-    return [
-        str(layers[0] / path)
-        for path in map(Path, confinement.removed)
-        if path.name not in ("", "..")
-        and not path.is_absolute()
-        and all(os.path.realpath(layer / path.parent) == str(layer / path.parent) for layer in layers)
-        and not any(os.path.lexists(upper / path) for upper in layers[1:])
-    ]
+    removable = []
+    for path in map(Path, confinement.removed):
+        if path.name in ("", "..") or path.is_absolute():
+            continue
+        is_linked = any(os.path.realpath(layer / path.parent) != str(layer / path.parent) for layer in layers)
+        is_replaced = any(os.path.lexists(upper / path) for upper in layers[1:])
+        if not is_linked and not is_replaced:
+            removable.append(str(layers[0] / path))
+    return removable
 
 
 def _stand_in_repository(tree: Path) -> str:

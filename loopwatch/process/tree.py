@@ -43,7 +43,8 @@ class ProcessSampler:
 
         It is empty if the pid is no keeper's.
         """
-        previous, self._previous = self._previous, {}
+        previous = self._previous
+        self._previous = {}
         try:
             keeper = psutil.Process(keeper_pid)
             log = _log_of_keeper(keeper)
@@ -73,14 +74,22 @@ class ProcessSampler:
         self, process: psutil.Process, depth: int, before: tuple[float, float] | None
     ) -> ProcessInfo:
         with process.oneshot():
-            now, used = time.monotonic(), sum(process.cpu_times()[:2])
+            now = time.monotonic()
+            used = sum(process.cpu_times()[:2])
             age = max(time.time() - process.create_time(), 0.0)
             command = one_line(" ".join(process.cmdline()) or process.name())
             rss_bytes = process.memory_info().rss
         then, used_then = before or (now - age, 0.0)
         self._previous[process] = (now, used)
         percent = 100 * (used - used_then) / max(now - then, 0.01)
-        return ProcessInfo(process.pid, depth, command, percent, rss_bytes, age)
+        return ProcessInfo(
+            pid=process.pid,
+            depth=depth,
+            command=command,
+            cpu_percent=percent,
+            rss_bytes=rss_bytes,
+            age_seconds=age,
+        )
 
 
 def _log_of_keeper(process: psutil.Process) -> str | None:

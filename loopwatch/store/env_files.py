@@ -23,7 +23,8 @@ _LARGEST_BYTES = 256 << 10
 
 def below(top: Path, depth: int = _DEPTH) -> list[Path]:
     found: list[Path] = []
-    level, room = [top], _MOST_FOLDERS
+    level = [top]
+    room = _MOST_FOLDERS
     for _ in range(depth + 1):
         deeper = []
         for folder in level[:room]:

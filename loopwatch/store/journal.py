@@ -126,7 +126,8 @@ class JournalSearch:
     """Finds the events that hold a word, without folding. Each call looks only at the new lines."""
 
     def __init__(self, folder: RunFolder, word: str) -> None:
-        self._reader, self._word = JournalReader(folder), word.encode()
+        self._reader = JournalReader(folder)
+        self._word = word.encode()
 
     def new_events(self) -> list[Event]:
         lines = self._reader.new_lines()

@@ -52,7 +52,8 @@ def plan_text(tree: Path, name: str) -> str | None:
         return read_saved(tree, name)
     from loopwatch.plans import task_files
 
-    files, size = {}, 0
+    files = {}
+    size = 0
     for file in filter(task_files.is_task_file, os.listdir(tree / name)):
         text = read_saved(tree, f"{name}/{file}")
         if text is not None:

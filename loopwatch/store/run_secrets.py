@@ -79,7 +79,8 @@ class RunSecrets:
     def learn(self, run: Run) -> None:
         hashes = _load(self._folder)
         if hashes.lengths != self._hashes.lengths:
-            self._learnt_at, self._searched = None, set()
+            self._learnt_at = None
+            self._searched = set()
         self._hashes = hashes
         self.values |= _values_in_env_files(run, hashes)
         if run.updated_at == self._learnt_at:

@@ -45,7 +45,8 @@ def _answer(context: RunContext, request: commands.Request) -> RequestGranted | 
 
 
 def _grant(context: RunContext, request: commands.Request) -> RequestGranted | RequestRefused:
-    run, now = context.run, time.time()
+    run = context.run
+    now = time.time()
     match command := request.command:
         case commands.BeginTurn() if command.woken:
             context.tree_may_be_edited = False
@@ -145,8 +146,10 @@ def _undone(context: RunContext) -> tuple[str, str]:
 
     What a person has edited since the rewind is left out of the first, so it is spared.
     """
-    run, snapshots = context.run, context.snapshots
-    rewinding, now = run.trees.rewinds[-1], snapshots.take()
+    run = context.run
+    snapshots = context.snapshots
+    rewinding = run.trees.rewinds[-1]
+    now = snapshots.take()
     later = [lap.measurement for lap in run.laps[rewinding.laps :] if lap.measurement]
     by_laps = {change.path for measurement in later for change in measurement.work}
     since = {change.path for change in snapshots.changes(rewinding.target, now)}

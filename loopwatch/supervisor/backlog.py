@@ -60,7 +60,8 @@ class PlanCopy:
 
 def _copies(folder: RunFolder, run: Run) -> tuple[PlanCopy, PlanCopy | None]:
     """Returns the run's own copy, and the person's where that is another."""
-    name, origin = run.settings.plan or "", Path(run.created.origin.folder)
+    name = run.settings.plan or ""
+    origin = Path(run.created.origin.folder)
     own = PlanCopy(Path(run.tree), name, folder.path / "plan.seen")
     return own, PlanCopy(origin, name, folder.path / "backlog.seen") if run.settings.worktree else None
 
@@ -204,7 +205,8 @@ def _keep_added_items(context: RunContext, own: PlanCopy) -> None:
         return
     from loopwatch.plans.adding import with_task
 
-    text, kept = own.text() or "", []
+    text = own.text() or ""
+    kept = []
     for entry in lost:
         longer, _ = with_task(text, own.name, f"{entry.item.title}\n{entry.item.detail}")
         if longer != text:
@@ -224,7 +226,8 @@ def _write_text(context: RunContext, own: PlanCopy, text: str | None) -> events.
 
 def _write(context: RunContext, own: PlanCopy, save: Callable[[], bool]) -> events.PersonEdited | None:
     """Writes the run's copy, and has rollbacks keep that. An item that is left out is the agent's to add."""
-    run, snapshots = context.run, context.snapshots
+    run = context.run
+    snapshots = context.snapshots
     old = notice_edits(context)
     if not save():
         return None

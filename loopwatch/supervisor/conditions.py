@@ -26,6 +26,7 @@ from loopwatch.core.model.record import Record
 from loopwatch.core.model.request_traits import has_trait
 from loopwatch.core.rules import doubts, permissions, variables
 from loopwatch.core.rules.variables import VariableChanges
+from loopwatch.core.state.run import UNDER_WAY
 from loopwatch.landing import branches
 from loopwatch.store.folder import RunFolder, write_private
 from loopwatch.supervisor.context import RunContext
@@ -62,7 +63,8 @@ def note_baseline(context: RunContext) -> None:
 
 
 def note_branch(context: RunContext) -> None:
-    noted, branch = _load(context.folder), _branch(context.tree)
+    noted = _load(context.folder)
+    branch = _branch(context.tree)
     if branch != noted.branch:
         _save(context.folder, replace(noted, branch=branch))
 
@@ -70,7 +72,7 @@ def note_branch(context: RunContext) -> None:
 def objection(context: RunContext, command: commands.Command) -> str | None:
     """Says what a person must know before this command is carried out."""
     run = context.run
-    if run.status in ("running", "blocked"):
+    if run.status in UNDER_WAY:
         return None  # Its own supervisor is still at work, and an agent may be changing the branch.
     goes_on = permissions.sets_going(run, command)
     sentences = []
@@ -86,14 +88,16 @@ def branch_change(context: RunContext) -> str | None:
 
 
 def branch_change_in(folder: RunFolder, tree: Path) -> str | None:
-    left, now = _load(folder).branch, _branch(tree)
+    left = _load(folder).branch
+    now = _branch(tree)
     if left is None or now is None or left == now:
         return None
     return f"the run left this tree on {left}, and it is now on {now}"
 
 
 def accept(context: RunContext) -> None:
-    run, noted = context.run, _load(context.folder)
+    run = context.run
+    noted = _load(context.folder)
     head = run.last.head if run.last and run.last.head else run.trees.head
     if branch_change(context) and branches.head(context.tree) != head:
         noted = replace(noted, baseline_branch=noted.baseline_branch or noted.branch)
@@ -125,7 +129,8 @@ def review(context: RunContext) -> None:
 
 
 def _doubt_summaries(context: RunContext) -> list[str]:
-    noted, summaries = _load(context.folder), []
+    noted = _load(context.folder)
+    summaries = []
     if noted.baseline_branch and (now := _branch(context.tree)) != noted.baseline_branch:
         summaries.append(f"The run began on {noted.baseline_branch}, but its checks now run on {now}.")
     changes = _changes(context, noted.first, noted.salt)

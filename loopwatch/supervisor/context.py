@@ -76,7 +76,8 @@ class RunContext:
     def end_services(self) -> None:
         if self.services:
             self.services.end()
-        self.services, self.has_run_setup = None, False
+        self.services = None
+        self.has_run_setup = False
 
     def record(self, event: Event) -> None:
         self._journal.append(event)

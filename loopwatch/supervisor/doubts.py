@@ -12,7 +12,8 @@ from loopwatch.workspace.snapshots import Snapshots
 
 
 def revert_doubts(context: RunContext) -> None:
-    run, snapshots = context.run, context.snapshots
+    run = context.run
+    snapshots = context.snapshots
     context.hold_tree()
     saved = target = notice_edits(context)
     checkpoint = run.trees.checkpoint
@@ -20,10 +21,12 @@ def revert_doubts(context: RunContext) -> None:
     chosen = sorted((run.doubts.known[name] for name in run.doubts.to_revert), key=lambda doubt: -doubt.lap)
     for doubt in chosen:
         if doubt.kind == "lost_work":
-            before, target = target, bring_back(context, doubt, target)
+            before = target
+            target = bring_back(context, doubt, target)
             files = [*doubt.files, *(change.path for change in snapshots.changes(before, target))]
         else:
-            target, files = _without(snapshots, doubt, target), list(doubt.files)
+            target = _without(snapshots, doubt, target)
+            files = list(doubt.files)
         # Later laps are compared with the checkpoint, and must not answer for a person's revert.
         checkpoint = snapshots.graft(checkpoint, target, files)
     outside.put_back(context, chosen)

@@ -74,7 +74,8 @@ def retry_onto(
 ) -> events.RequestGranted:
     from loopwatch.landing import catch_up
 
-    run, now = context.run, notice_edits(context)
+    run = context.run
+    now = notice_edits(context)
     refusal = catch_up.last_refusal(context.folder, run)
     with _repository(context) as repository:
         # Work that was refused on the local branch must fit that one, whatever its remote has.
@@ -112,7 +113,8 @@ def notice_merged(context: RunContext, head: str | None, now: str) -> None:
     """If the agent has merged the person's newer commits itself, they are still the person's."""
     run = context.run
     before = next((lap.head for lap in reversed(run.laps) if lap.head), run.trees.head)
-    branch, first = run.created.origin.branch, run.trees.head
+    branch = run.created.origin.branch
+    first = run.trees.head
     if not (head and before and first and branch) or head == before:
         return
     with contextlib.suppress(LoopwatchError):
@@ -130,7 +132,8 @@ def notice_merged(context: RunContext, head: str | None, now: str) -> None:
 
 def _newest_of_theirs(context: RunContext, branch: str, first: str, before: str, head: str) -> str | None:
     """Gives the person's newest commit under `head`, if the lap brought it in or undid a later one."""
-    run, git = context.run, user_git(context.tree)
+    run = context.run
+    git = user_git(context.tree)
     theirs = git.line("rev-list", "--topo-order", f"--remotes=*/{branch}", "--not", first, "--").split()
     if run.settings.worktree:  # In their own folder, the agent's commits are on that branch too.
         origin = user_git(origin_now(context.folder, run))
@@ -195,11 +198,9 @@ def _update_outside(context: RunContext, repository: "Repository", commit: str) 
     trees = map(repository.tree_of, (current_start(context.run).commit, commit))
     changes = [change for change in repository.objects.differences(*trees) if change.stored]
     changes = [change for change in changes if not change.path.startswith(repository.prefix)]
-    by_laps = (
-        {context.outside.from_top(change.path) for change in context.outside.by_laps()}
-        if context.outside
-        else set()
-    )
+    by_laps = set()
+    if context.outside:
+        by_laps = {context.outside.from_top(change.path) for change in context.outside.by_laps()}
     for change in changes:
         if change.new is None and change.path not in by_laps:
             checkout.remove(top, change.path)
@@ -231,7 +232,8 @@ def with_conflict_markers(context: RunContext, measurement: Measurement) -> Meas
 
 
 def _files_with_markers(context: RunContext, reference: str, now: str) -> list[str]:
-    snapshots, settings = context.snapshots, context.run.settings
+    snapshots = context.snapshots
+    settings = context.run.settings
     changed = {
         change.path for change in snapshots.differences(reference, now) if change.new and change.stored
     }
@@ -242,11 +244,11 @@ def _files_with_markers(context: RunContext, reference: str, now: str) -> list[s
     found = snapshots.objects.git(
         "grep", "-zlIF", "-e", "<<<<<<< ", "-e", ">>>>>>> ", now, "--", *only, accept=(0, 1)
     )
-    paths = [
-        path
-        for path in sorted(changed.intersection(to_name(name.partition(b":")[2]) for name in split(found)))
-        if adds_conflict_markers(snapshots.read(reference, path) or b"", snapshots.read(now, path) or b"")
-    ]
+    with_markers = {to_name(name.partition(b":")[2]) for name in split(found)}
+    paths = []
+    for path in sorted(changed & with_markers):
+        if adds_conflict_markers(snapshots.read(reference, path) or b"", snapshots.read(now, path) or b""):
+            paths.append(path)
     if not paths:
         return []
     from loopwatch.landing.staging import read_attributes

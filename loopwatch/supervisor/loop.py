@@ -155,7 +155,8 @@ def _wait(context: RunContext, step: steps.Wait) -> None:
 
 
 def _give_up(context: RunContext, error: Exception) -> None:
-    run, now = context.run, time.time()
+    run = context.run
+    now = time.time()
     if not (run.needs_supervisor or run.pending.archive):
         return
     if isinstance(error, LoopwatchError) and run.watching and run.baseline and not run.pending.archive:

@@ -101,19 +101,18 @@ def _find(context: RunContext, mine: Belongings, now: str, history: HistoryChang
 
 
 def _in_files_and_stashes(context: RunContext, mine: Belongings, now: str) -> list[Loss]:
-    run, losses = context.run, _losses(context, mine)
+    run = context.run
+    losses = _losses(context, mine)
     found = list(losses.in_stashes())
-    for loss in () if run.settings.worktree else losses.in_ignored():  # A worktree has only copies.
-        # Another runner may keep notes of its own in ignored files, and rewrite them every lap.
-        if (
-            run.source.starts_agent
-            or run.source.takes_turns
-            or not os.path.lexists(context.snapshots.file(loss.name))
-        ):
-            found.append(loss)
     if run.settings.worktree:
-        # The stash is shared with the person's own folder, where they may have popped it themselves.
+        # Its ignored files are only copies. The stash is shared with the person's own folder, where they
+        # may have popped it themselves.
         return [loss for loss in found if not (loss.kind == "stash" and losses.is_applied(loss.name))]
+    # Another runner may keep notes of its own in ignored files, and rewrite them every lap.
+    may_rewrite = not (run.source.starts_agent or run.source.takes_turns)
+    for loss in losses.in_ignored():
+        if not (may_rewrite and os.path.lexists(context.snapshots.file(loss.name))):
+            found.append(loss)
     # Without a commit every file is uncommitted, and what an attached loop had not committed is its own.
     if run.trees.head and not run.source.runs_unasked and not run.created.follows:
         notes = (run.settings.state, run.settings.log)
@@ -131,8 +130,7 @@ def _losses(context: RunContext, mine: Belongings) -> Losses:
     return Losses(context.folder, context.snapshots, mine, origin, run.trees.head)
 
 
-def _doubt(context: RunContext, mine: Belongings, name: str, lost: list[Loss], now: str) -> Doubt:
-    run = context.run
+def _what_the_agent_did(mine: Belongings, lost: list[Loss]) -> str:
     parts = [safe(loss.what) for loss in lost if loss.what]
     if len(parts) > _MOST_REFS:
         parts[_MOST_REFS:] = [f"took {len(parts) - _MOST_REFS} more branches, tags or git settings"]
@@ -142,6 +140,11 @@ def _doubt(context: RunContext, mine: Belongings, name: str, lost: list[Loss], n
             names = [f'"{mine.stashes[commit]}"' for commit in names]
         if names:
             parts.append(wording.format(listed(names, 5)))
+    return f"The agent {', and '.join(parts)}."
+
+
+def _doubt(context: RunContext, mine: Belongings, name: str, lost: list[Loss], now: str) -> Doubt:
+    run = context.run
     why_no_revert = ""
     detail = f"loopwatch has a copy: `loopwatch revert {run.id} {name}` brings it back."
     if not lost[0].copy:
@@ -153,7 +156,7 @@ def _doubt(context: RunContext, mine: Belongings, name: str, lost: list[Loss], n
         id=name,
         kind="lost_work",
         lap=run.laps[-1].number,
-        summary=f"The agent {', and '.join(parts)}.",
+        summary=_what_the_agent_did(mine, lost),
         files=tuple(loss.name for loss in lost if loss.kind not in ("stash", "history")),
         refs=tuple(loss.name for loss in lost if loss.kind == "history"),
         stashes=tuple(loss.name for loss in lost if loss.kind == "stash"),

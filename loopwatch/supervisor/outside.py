@@ -44,7 +44,8 @@ def with_work(context: RunContext, measurement: Measurement, work: list[Change])
     outside = context.outside
     if outside is None:
         return measurement
-    changes, inside = outside.by_laps(), measurement.total
+    changes = outside.by_laps()
+    inside = measurement.total
     total = DiffSize(
         inside.files + len(changes),
         inside.added + sum(change.added or 0 for change in changes),

@@ -33,8 +33,10 @@ class _Draft:
 
 def gate_planning_lap(context: RunContext, state_bytes: int | None) -> None:
     """No check is run: whatever else the lap changed is put back when its draft is read."""
-    lap, started = context.run.laps[-1], time.monotonic()
-    after, problem = context.snapshots.take(), _read(context).problem
+    lap = context.run.laps[-1]
+    started = time.monotonic()
+    after = context.snapshots.take()
+    problem = _read(context).problem
     verdict: Verdict = "failed" if problem else "planned"
     if lap.block:
         verdict, problem = "blocked", ""
@@ -54,7 +56,8 @@ def gate_planning_lap(context: RunContext, state_bytes: int | None) -> None:
 
 
 def read_draft(context: RunContext) -> None:
-    run, snapshots = context.run, context.snapshots
+    run = context.run
+    snapshots = context.snapshots
     context.hold_tree()
     lap = run.laps[-1]
     assert lap.after
@@ -101,7 +104,8 @@ def _record_reading(
     kept: str | None = None,
     strays: tuple[str, ...] = (),
 ) -> None:
-    run, question = context.run, None
+    run = context.run
+    question = None
     if asks:
         still_open = questions.open_questions(run)
         name = still_open[0].id if still_open else f"q{len(run.conversation.questions) + 1}"

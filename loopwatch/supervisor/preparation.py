@@ -57,7 +57,8 @@ def restart_services(context: RunContext, step: external.AnyStep) -> None:
 
 def _set_up(context: RunContext) -> None:
     if command := context.run.settings.setup:
-        log, tick = context.folder.lap(0).checks / "setup.log", Ticker(context)
+        log = context.folder.lap(0).checks / "setup.log"
+        tick = Ticker(context)
         env = (
             context.worktree.environment(context.shell_env, for_setup=True)
             if context.worktree
@@ -87,7 +88,9 @@ def _bring_in(context: RunContext) -> tuple[str, ...]:
     """Merges in the exact snapshots that were accepted, whatever their trees hold by now, less
     their notes.
     """
-    links, snapshots, upstream = context.run.created.graph, context.snapshots, _upstream(context)
+    links = context.run.created.graph
+    snapshots = context.snapshots
+    upstream = _upstream(context)
     assert links
     seed = context.run.created.seed or snapshots.take()
     states = [member.run.settings.state for member in upstream.values()]
@@ -98,10 +101,12 @@ def _bring_in(context: RunContext) -> tuple[str, ...]:
         snapshots.adopt(Snapshots(member.folder.shadow, context.tree), member.run.trees.final)
         accepted[name] = snapshots.graft(member.run.trees.final, seed, states)
     after = context.run.settings.after
-    result, conflicts = accepted[after[0]], set[str]()
+    result = accepted[after[0]]
+    conflicts = set[str]()
     for place_in_list, name in enumerate(after[1:], 1):
         ancestor = graph.common_ancestor(links.after, after[:place_in_list], name)
-        base, sides = accepted[ancestor] if ancestor else seed, (", ".join(after[:place_in_list]), name)
+        base = accepted[ancestor] if ancestor else seed
+        sides = (", ".join(after[:place_in_list]), name)
         merged = merge_work(snapshots, base, result, accepted[name], notes=plans, markers=True, labels=sides)
         result = merged.snapshot
         conflicts.update(merged.conflicts)
@@ -155,7 +160,8 @@ def measure(context: RunContext) -> None:
 
 
 def measure_again(context: RunContext) -> None:
-    run, started = context.run, time.monotonic()
+    run = context.run
+    started = time.monotonic()
     assert run.baseline
     with _within_time(context):
         baseline = gating.open_gate(context).remeasure_baseline(
@@ -178,7 +184,8 @@ def _within_time(context: RunContext) -> Iterator[None]:
         nonlocal started
         take_requests()
         started = started or time.monotonic()
-        now, seconds = time.time(), time.monotonic() - started
+        now = time.time()
+        seconds = time.monotonic() - started
         if why := rules.out_of_time(context.run, seconds, now):
             context.record(events.BaselineCut(now, seconds))
             context.record(events.Escalated(now, "spent", why, context.run.trees.latest or None))

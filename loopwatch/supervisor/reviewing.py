@@ -14,7 +14,7 @@ from loopwatch.core.model.events import RequestGranted
 from loopwatch.core.model.measurement import DiffSize
 from loopwatch.core.rules import taking_back, verdicts
 from loopwatch.core.rules.line_changes import lines_of
-from loopwatch.core.state.run import Run
+from loopwatch.core.state.run import UNDER_WAY, Run
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.trees import notice_edits, size_of_changes
 from loopwatch.workspace.reapply_change import carry_over
@@ -34,7 +34,8 @@ def add_comment(
 
 
 def with_code(context: RunContext, spot: CodeSpot) -> CodeSpot:
-    snapshot, path = spot.snapshot or context.run.trees.latest, posixpath.normpath(spot.path)
+    snapshot = spot.snapshot or context.run.trees.latest
+    path = posixpath.normpath(spot.path)
     _refuse_unless_snapshot(snapshot)
     if spot.snapshot and not spot.line:  # It was chosen in a diff, and may be deleted or too large to keep.
         return replace(spot, path=path, code="")
@@ -62,7 +63,7 @@ def _refuse_unless_snapshot(name: str) -> None:
 
 
 def send_back(context: RunContext, request: commands.Request, command: commands.SendBack) -> RequestGranted:
-    if context.run.status not in ("running", "blocked"):
+    if context.run.status not in UNDER_WAY:
         notice_edits(context)  # This also refuses while the run stands as it is, if its tree has gone.
     unread = unread_after(context, command.reviewed) if command.reviewed else None
     return RequestGranted(time.time(), request, unreviewed=unread)
@@ -100,7 +101,8 @@ def _change_tree(
     context: RunContext, request: commands.Request, changes: list[tuple[str, str, list[str]]], advice: str
 ) -> RequestGranted:
     """Makes every change, each from one snapshot to another, or none."""
-    run, snapshots = context.run, context.snapshots
+    run = context.run
+    snapshots = context.snapshots
     plan = [run.settings.plan] if run.settings.plan else []  # The item's tick goes with its work.
     saved = target = notice_edits(context)
     for old, new, paths in changes:

@@ -31,7 +31,8 @@ from loopwatch.workspace.git import user_git
 class ReviewerSite(AgentSite):
     def __init__(self, context: RunContext) -> None:
         run = context.run
-        started, last = run.reviews[-1].started, run.laps[-1]
+        started = run.reviews[-1].started
+        last = run.laps[-1]
         session = Lap(last.attempt, last.number, started.at, started.snapshot, session=started.session)
         session.item = started.item
         super().__init__(context, session)
@@ -45,7 +46,8 @@ class ReviewerSite(AgentSite):
         self.context.show(replace(progress, tool="reviewer", tool_since=self.lap.started_at, log=log))
 
     def reason_to_cut(self, progress: Progress) -> events.Cut | None:
-        context, run = self.context, self.context.run
+        context = self.context
+        run = self.context.run
         take_requests(context, measuring=True)
         if run.pending.stop:
             return "person"
@@ -83,7 +85,8 @@ def recover(context: RunContext) -> None:
 
 
 def _prepare(context: RunContext, site: ReviewerSite, item: str | None) -> None:
-    run, snapshots = context.run, context.snapshots
+    run = context.run
+    snapshots = context.snapshots
     latest = run.trees.latest
     old, new = reviewing.span_of_item(run, snapshots, item) if item else (run.trees.reference, latest)
     patch = snapshots.diff_lines(old, new, less=run.settings.notes)

@@ -36,8 +36,10 @@ def tree_after_lap(context: RunContext) -> str:
 
     A lap that seems to have changed nothing may have worked where git does not look.
     """
-    run, snapshots = context.run, context.snapshots
-    lap, after = run.laps[-1], snapshots.take()
+    run = context.run
+    snapshots = context.snapshots
+    lap = run.laps[-1]
+    after = snapshots.take()
     if lap.recheck or not run.settings.gate.diff:
         return after
     if any(not run.settings.is_note(change.path) for change in snapshots.changes(lap.before, after)):
@@ -101,7 +103,8 @@ def notice_build_output(context: RunContext, after: str, settled: str) -> None:
         return
     file = context.folder.path / "replaced-output.json"
     totals = msgspec.json.decode(file.read_bytes(), type=dict[str, int]) if file.exists() else {}
-    warned, limited = [], []
+    warned = []
+    limited = []
     for kind, (size, limit) in replaced.items():
         before = totals.get(kind, 0)
         totals[kind] = before + size
@@ -131,18 +134,24 @@ def _replaced_output(context: RunContext, after: str, settled: str) -> dict[str,
     """
     snapshots = context.snapshots
     spans = ((context.run.laps[-1].before, after, LAPS_LIMIT_BYTES), (after, settled, CHECKS_LIMIT_BYTES))
-    changes = [
-        (each, limit) for old, new, limit in spans for each in snapshots.differences(old, new) if each.old
+    replaced = []
+    for old, new, limit in spans:
+        replaced += [(change, change.old, limit) for change in snapshots.differences(old, new) if change.old]
+    if not replaced:
+        return {}
+    tracked = snapshots.tracked() | set(context.run.settings.notes)
+    replaced = [
+        (change, was, limit)
+        for change, was, limit in replaced
+        if change.stored and change.path not in tracked
     ]
-    tracked = snapshots.tracked() | set(context.run.settings.notes) if changes else set()
-    changes = [(each, limit) for each, limit in changes if each.stored and each.path not in tracked]
-    sizes = snapshots.objects.sizes(each.old.id for each, _ in changes if each.old)
+    sizes = snapshots.objects.sizes(was.id for _, was, _ in replaced)
     found: dict[str, tuple[int, int]] = {}
-    for each, limit in changes:
-        size = sizes.get(each.old.id, 0) if each.old else 0
-        is_binary = each.added is None
+    for change, was, limit in replaced:
+        size = sizes.get(was.id, 0)
+        is_binary = change.added is None
         if is_binary or limit == CHECKS_LIMIT_BYTES or size >= _LARGE_TEXT_BYTES:
-            kind = to_name(output_kind(to_bytes(each.path)))
+            kind = to_name(output_kind(to_bytes(change.path)))
             earlier_size, earlier_limit = found.get(kind, (0, limit))
             found[kind] = (earlier_size + size, min(earlier_limit, limit))
     return found

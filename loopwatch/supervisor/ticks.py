@@ -24,7 +24,8 @@ _MOST_TESTS_KEPT = 20
 
 def follow_moved_plan(context: RunContext, after: str) -> None:
     """Looks among the lap's new files, and where the plan began, since a rollback may have put it back."""
-    run, name = context.run, context.run.settings.plan
+    run = context.run
+    name = context.run.settings.plan
     if not (name and run.plan) or (context.tree / name).exists():
         return
     changes = context.snapshots.changes(run.laps[-1].before, after)
@@ -54,7 +55,8 @@ def read_plan(context: RunContext) -> events.PlanReading | None:
 
 def stray_ticks(context: RunContext, reading: events.PlanReading | None) -> tuple[str, ...]:
     """Gives the items that this lap ticked though it was given another, and none of a person's ticks."""
-    run, lap = context.run, context.run.laps[-1]
+    run = context.run
+    lap = context.run.laps[-1]
     stray = items.ticks_not_asked_for(run, lap, reading) if reading else []
     if not stray:
         return ()
@@ -86,7 +88,8 @@ def _plan_before(context: RunContext) -> bytes:
 def _ticks_in(context: RunContext, text: bytes) -> tuple[frozenset[str], frozenset[str]] | None:
     from loopwatch.plans import reading
 
-    run, name = context.run, context.run.settings.plan or ""
+    run = context.run
+    name = context.run.settings.plan or ""
     try:
         found = items.compare(run, reading.read_plan(decode_saved(text, name), name))
     except BadInput:

@@ -74,7 +74,8 @@ def person_edited(
     context: RunContext, old: str, trusted: str, kept: str, paths: tuple[str, ...], *, mid_lap: bool = False
 ) -> events.PersonEdited:
     """No lap answers for the change from `old` to `trusted`, and rollbacks leave `paths` as in `kept`."""
-    run, snapshots = context.run, context.snapshots
+    run = context.run
+    snapshots = context.snapshots
     # Only the person's own part: touching a file must not excuse what a lap did to it.
     by_laps = snapshots.changes(run.trees.reference, old) + snapshots.changes(trusted, kept)
     shared = {change.path for change in by_laps}.intersection(paths)
@@ -98,7 +99,8 @@ def undo_rollback(
     context: RunContext, request: commands.Request, rollback: Rollback
 ) -> events.RequestGranted:
     """Makes the changes that it took back again, on top of whatever has been done since."""
-    snapshots, settings = context.snapshots, context.run.settings
+    snapshots = context.snapshots
+    settings = context.run.settings
     now = notice_edits(context)
     wanted = snapshots.graft(rollback.saved, rollback.target, settings.notes)
     merged = snapshots.merge(rollback.target, now, wanted)
@@ -116,7 +118,8 @@ def size_of_changes(context: RunContext, old: str, new: str) -> DiffSize:
     changes = [
         each for each in context.snapshots.changes(old, new) if not context.run.settings.is_note(each.path)
     ]
-    added, removed = sum(each.added or 0 for each in changes), sum(each.removed or 0 for each in changes)
+    added = sum(each.added or 0 for each in changes)
+    removed = sum(each.removed or 0 for each in changes)
     return DiffSize(len(changes), added, removed)
 
 

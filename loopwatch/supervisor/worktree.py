@@ -21,7 +21,8 @@ _BLIND_ADVICE = "It may be reading your own folder: through an install, a server
 
 def fill(context: RunContext) -> None:
     """Copies what git ignores, which may take a while, so it shows its progress and can be stopped."""
-    settings, started = context.run.settings, time.time()
+    settings = context.run.settings
+    started = time.time()
     shown_at = started
 
     def progress(copied: int, total: int) -> None:
@@ -101,9 +102,7 @@ def doubt_blind_checks(context: RunContext) -> None:
     assert run.baseline
     blind = {caveat.command for caveat in run.baseline.caveats if caveat.kind == _BLIND}
     in_use = {check.run for check in (*run.settings.gate.checks, run.settings.gate.done) if check}
-    with_tests = {
-        check.command for check in (*run.baseline.checks, run.baseline.done) if check and check.tests
-    }
+    with_tests = {check.command for check in run.baseline.results if check.tests}
     drafts = [
         Doubt(
             id="",

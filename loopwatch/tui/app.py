@@ -17,7 +17,7 @@ from loopwatch.client.run_client import RunClient
 from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.rules import drafting
-from loopwatch.core.state.run import ENDED
+from loopwatch.core.state.run import ENDED, UNDER_WAY
 from loopwatch.tui import terminal
 from loopwatch.tui.availability import why_not
 from loopwatch.tui.background import ask_soon
@@ -287,7 +287,7 @@ def parting_words(view: View) -> str:
         return ""
     run = view.run
     others = sum(other.run.status not in ENDED for other in view.board.clients if other is not view.client)
-    state = "goes on" if run.status in ("running", "blocked") else explain.stands(run)
+    state = "goes on" if run.status in UNDER_WAY else explain.stands(run)
     rest_held = " Their loop stays held." if run.external.held else ""
     rest = f"\n{count(others, 'other loop')} still open. To see all, run: loopwatch" if others else ""
     return f"{run.name} {state}.{rest_held} Return with: loopwatch attach {run.address}{rest}"

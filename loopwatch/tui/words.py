@@ -172,7 +172,7 @@ def verdict(lap: Lap, *, live: bool) -> Text:
         word = "running" if lap.result is None else "measuring"
         return line((f"● {word}", "primary") if live and not lap.past else ("· not gated", "muted"))
     sign, style = _VERDICTS.get(lap.verdict, ("✗", "error"))
-    oracle = lap.confirmation.oracle if lap.confirmation else None
+    oracle = lap.oracle
     notes = []
     if lap.advisory:
         notes.append("advisory")

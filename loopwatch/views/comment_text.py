@@ -5,7 +5,7 @@ from typing import Any
 from loopwatch.base.text import count, listed
 from loopwatch.core.rules import accounts, comments
 from loopwatch.core.state.dialogue import Comment
-from loopwatch.core.state.run import ACCEPTED, Run
+from loopwatch.core.state.run import ACCEPTED, UNDER_WAY, Run
 
 STATE_WORDS: dict[comments.CommentState, str] = {
     "draft": "not sent yet",
@@ -25,7 +25,7 @@ def place_of(comment: Comment) -> str:
 def what_sending_does(run: Run) -> str:
     if run.status in ACCEPTED:
         return f"This reopens the run: it is no longer {run.status}."
-    if run.status in ("running", "blocked"):
+    if run.status in UNDER_WAY:
         return "The next lap is for the comments, and the run cannot end before it."
     return "The loop goes on, and its next lap is for the comments."
 

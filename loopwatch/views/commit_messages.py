@@ -94,7 +94,7 @@ def closing_message(run: Run) -> str:
         lines.append(f"The gate had said: {run.escalations[-1].why}")
     lines += _evidence(run.laps[-1]) if run.laps else []
     last_verified = max((lap.attempt for lap in run.verified_laps if not lap.recheck), default=0)
-    with_work = [lap for lap in run.laps[last_verified:] if lap.measurement and lap.measurement.work]
+    with_work = [lap for lap in run.laps[last_verified:] if lap.work]
     told = accounts.of_laps(run, (lap for lap in with_work if not lap.undone))
     own_subjects = [account.subject for account in told if account.subject]
     subject = own_subjects[-1] if own_subjects else _shortened(goal_line(run, 400), LONGEST_SUBJECT)
@@ -139,7 +139,7 @@ def goal_line(run: Run, width: int) -> str:
 def _evidence(lap: Lap) -> list[str]:
     green = [check for check in (*lap.checks, *lap.item_checks.values()) if check.green]
     lines = [f"- `{check.command}`: {explain.check_result(check)}" for check in green]
-    oracle = lap.confirmation.oracle if lap.confirmation else None
+    oracle = lap.oracle
     if oracle and oracle.passed:  # A refusal stays out of a history that the agent may yet read.
         lines.append("- The oracle agrees")
     return lines + ([f"- {tests}"] if (tests := lap_text.evidence(lap)) else [])

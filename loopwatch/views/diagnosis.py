@@ -120,7 +120,7 @@ def _hung(run: Run, evidence: Evidence) -> Iterator[Finding]:
 
 def _refused(run: Run) -> Iterator[Finding]:
     lap = run.last
-    oracle = lap.confirmation.oracle if lap and lap.confirmation else None
+    oracle = lap.oracle if lap and lap.confirmation else None
     if run.reason == "oracle" and lap and oracle:
         yield Finding(
             kind="oracle",
@@ -229,7 +229,7 @@ def _broken_tests(run: Run, laps: list[Lap], evidence: Evidence) -> Iterator[Fin
                 break
     for place, tests in sorted(broken.items()):
         lap = kept[place]
-        changed = [change.path for change in lap.measurement.work] if lap.measurement else []
+        changed = [change.path for change in lap.work]
         yield Finding(
             kind="broke_test",
             title=f"Lap {lap.number} broke {count(len(tests), 'test')} that passed before it.",
@@ -352,7 +352,7 @@ def _false_claims(run: Run, laps: list[Lap]) -> Iterator[Finding]:
 
 
 def _refutation(lap: Lap) -> str:
-    oracle = lap.confirmation.oracle if lap.confirmation else None
+    oracle = lap.oracle
     return "the oracle disagreed" if oracle and not oracle.passed else explain.finding(lap)
 
 

@@ -244,7 +244,7 @@ def _rolled_back(run: Run) -> Iterator[MeasuredFact]:
 
 def _outcome(lap: Lap) -> MeasuredFact:
     """The oracle has the last word where it was asked, and otherwise the gate's verdict does."""
-    if oracle := lap.confirmation and lap.confirmation.oracle:
+    if oracle := lap.oracle:
         outcome = "agrees" if oracle.passed else "disagrees"
         if oracle.cannot_run:
             outcome = "cannot run"

@@ -42,7 +42,7 @@ def brief(lap: Lap) -> str:
         return ""
     if lap.purpose == "plan":
         return "no usable plan"
-    oracle = lap.confirmation.oracle if lap.confirmation else None
+    oracle = lap.oracle
     if oracle and not oracle.passed:
         return "oracle broke" if oracle.cannot_run else "oracle refused"
     if lap.verdict in ("empty", "verified") and lap.result:

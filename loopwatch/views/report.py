@@ -82,7 +82,7 @@ def tone_of(run: Run) -> Tone:
 def tone_of_lap(lap: Lap) -> Tone:
     if lap.verdict in (None, "blocked", "planned"):
         return "neutral"
-    oracle = lap.confirmation.oracle if lap.confirmation else None
+    oracle = lap.oracle
     return (
         "good"
         if (lap.verdict == "verified" or lap.no_change) and (oracle is None or oracle.passed)

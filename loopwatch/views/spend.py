@@ -10,7 +10,7 @@ from loopwatch.base import units
 from loopwatch.core.model.usage import Progress, Usage
 from loopwatch.core.rules import budget
 from loopwatch.core.state.parts import Spent
-from loopwatch.core.state.run import Lap, Run
+from loopwatch.core.state.run import UNDER_WAY, Lap, Run
 from loopwatch.views import workers
 
 _FLATTEST = 10
@@ -93,7 +93,7 @@ def _running_totals(run: Run, progress: Progress | None, now: float) -> list[tup
             spent = spent.plus(review.usage, review.seconds)
             step(review.at, None)
     spent = budget.spent_so_far(run, progress, now)
-    step(now if run.status in ("running", "blocked") else steps[-1][0], None)
+    step(now if run.status in UNDER_WAY else steps[-1][0], None)
     return steps
 
 

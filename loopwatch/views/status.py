@@ -157,7 +157,7 @@ def _escalation_json(run: Run, now: float) -> Json | None:
 def lap_json(run: Run, lap: Lap, progress: Progress | None) -> Json:
     live = live_progress(lap, progress)
     usage = live.usage if live else lap.usage
-    oracle = lap.confirmation.oracle if lap.confirmation else None
+    oracle = lap.oracle
     return {
         "number": lap.number,
         "attempt": lap.attempt,

@@ -11,7 +11,7 @@ from loopwatch.core.rules import permissions, stepping_in
 from loopwatch.core.state.crew import Assignment
 from loopwatch.core.state.dialogue import Visit
 from loopwatch.core.state.parts import Spent
-from loopwatch.core.state.run import ACCEPTED, ENDED, Run
+from loopwatch.core.state.run import ACCEPTED, ENDED, UNDER_WAY, Run
 
 
 def waiting_for_lap(run: Run) -> str:
@@ -59,7 +59,7 @@ def farewell(run: Run, visit: Visit) -> str:
         )
     if visit.kind == "chat":
         sentences.append(f"The chat's spend: {_spend([visit.usage])}.")
-    if run.status in ("running", "blocked"):
+    if run.status in UNDER_WAY:
         sentences.append("The loop goes on.")
     elif run.status == "paused":
         sentences.append("The loop is still paused.")

@@ -13,7 +13,7 @@ from loopwatch.core.rules import budget, merge_queue, stepping_in
 from loopwatch.core.rules.scheduling import PARALLEL_MARK, Schedule
 from loopwatch.core.state.crew import Assignment
 from loopwatch.core.state.parts import Spent
-from loopwatch.core.state.run import ACTIVE, ENDED, PlanItem, Run
+from loopwatch.core.state.run import ACTIVE, ENDED, UNDER_WAY, PlanItem, Run
 
 ItemStage = Literal["at work", "in the queue", "in the gate", "sent back"]
 TryOutcome = Literal["at work", "in the queue", "in", "sent back", "blocked"]
@@ -158,7 +158,7 @@ def status_rows(run: Run, progress: Progress | None) -> list[tuple[str, str]]:
 def not_merged(run: Run) -> str:
     """Names the work that a run at rest holds outside its tree."""
     names = [one_line(assignment.item, 60) for assignment in merge_queue.unmerged_work(run)]
-    if not names or run.status in ("running", "blocked"):
+    if not names or run.status in UNDER_WAY:
         return ""
     then = "" if run.status in ENDED else " The next lap on each begins with it."
     return f"Work on {listed(names, 6)} is kept aside.{then} `loopwatch diff --item ITEM` shows it."
@@ -182,7 +182,7 @@ def as_json(run: Run, progress: Progress | None) -> list[dict[str, Any]] | None:
 
 def plan_finish(run: Run) -> float | None:
     """Says when the last item will be in, at the pace so far. There is none before the first is."""
-    if not run.has_workers or run.status not in ("running", "blocked"):
+    if not run.has_workers or run.status not in UNDER_WAY:
         return None
     finished = sum(entry.credited for entry in run.items)
     schedule = Schedule(run)
@@ -232,7 +232,7 @@ def timeline(run: Run, now: float) -> Timeline | None:
         return None
     lanes = {number: Lane(str(number), []) for number in _worker_numbers(run)}
     gate = Lane("gate", [])
-    last_known = now if run.status in ("running", "blocked") else run.updated_at
+    last_known = now if run.status in UNDER_WAY else run.updated_at
     for assignment in run.crew.assignments:
         if assignment.ended and assignment.ended.end is None:
             continue  # Its agent never started.
@@ -249,7 +249,7 @@ def timeline(run: Run, now: float) -> Timeline | None:
                 gate.spans.append(LaneSpan(lap.started_at, last_known, label, "at work"))
     every_lane = [*lanes.values(), gate]
     ends = [span.end for lane in every_lane for span in lane.spans]
-    if run.status in ("running", "blocked"):
+    if run.status in UNDER_WAY:
         ends.append(now)
     start = run.crew.assignments[0].began.at
     return Timeline(start, max(ends, default=start), every_lane)

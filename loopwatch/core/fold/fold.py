@@ -23,7 +23,14 @@ from loopwatch.core.state.run import Lap, Run, Status
 def begin(created: events.RunCreated) -> Run:
     settings = created.settings
     status: Status = "queued" if created.graph or created.follows else "running"
-    run = Run(created, settings, settings.budget, status, created.at, created.protection)
+    run = Run(
+        created=created,
+        settings=settings,
+        budget=settings.budget,
+        status=status,
+        updated_at=created.at,
+        protection=created.protection,
+    )
     run.digest = created.origin.digest
     run.external.loop = created.loop
     run.external.hold = created.hold
@@ -188,11 +195,14 @@ def _lap_started(run: Run, event: events.LapStarted) -> None:
         session_turns.lap_started(run, run.external.turn)
     # A recheck is not a new lap, so it shares the number of the last one.
     number = run.spent.laps if event.recheck else run.spent.laps + 1
-    lap = Lap(event.attempt, number, event.at, event.snapshot, event.agent)
+    lap = Lap(
+        attempt=event.attempt, number=number, started_at=event.at, before=event.snapshot, agent=event.agent
+    )
     lap.session = event.session
     lap.item = event.item
     lap.recheck = event.recheck
-    lap.purpose, lap.mends = event.purpose, event.mends
+    lap.purpose = event.purpose
+    lap.mends = event.mends
     lap.reference = run.trees.reference
     lap.caught_up = run.trees.caught_up
     lap.parent = next((earlier for earlier in reversed(run.laps) if not earlier.rewound), None)
@@ -299,7 +309,8 @@ def _lap_gated(run: Run, lap: Lap, event: events.LapGated) -> None:
     lap.false_claim = lap.claimed and (bool(lap.violations) or not verdicts.goal_reached(run, lap))
     if not (verdicts.counts(lap) and verdicts.goal_in_sight(run, lap)):
         _keep_if_verified(run, lap)
-    limit, lines = run.budget.unreviewed_lines, event.unreviewed.added + event.unreviewed.removed
+    limit = run.budget.unreviewed_lines
+    lines = event.unreviewed.added + event.unreviewed.removed
     if limit is not None and lines >= limit and lap.charged:
         run.pending.pause = run.pending.pause or f"{count(lines, 'changed line')} that nobody has read"
 
@@ -379,7 +390,13 @@ def _tree_restored(run: Run, event: events.TreeRestored) -> None:
 
 
 def _escalated(run: Run, event: events.Escalated) -> None:
-    run.escalation = Escalation(len(run.escalations) + 1, event.reason, event.why, event.at, event.snapshot)
+    run.escalation = Escalation(
+        number=len(run.escalations) + 1,
+        reason=event.reason,
+        why=event.why,
+        at=event.at,
+        snapshot=event.snapshot,
+    )
     run.escalations.append(run.escalation)
     move(run, transitions.ESCALATE)
     run.pending.archive, run.external.decided_laps = False, len(run.laps)

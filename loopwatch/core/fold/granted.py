@@ -12,7 +12,7 @@ from loopwatch.core.rules import backlog, comments, doubts, drafting, verdicts
 from loopwatch.core.rules.budget import counted_cost, extended, reloaded
 from loopwatch.core.state.dialogue import Comment
 from loopwatch.core.state.parts import Rewinding, TakenOut
-from loopwatch.core.state.run import ACCEPTED, Run
+from loopwatch.core.state.run import ACCEPTED, UNDER_WAY, Run
 
 # The part of `fold` that a review changes: comments, sending back, and dropping an item's work.
 
@@ -51,7 +51,7 @@ def sent_back(run: Run, command: commands.SendBack, event: events.RequestGranted
         run.review.read_snapshot = command.reviewed
         run.review.unreviewed = event.unreviewed
     run.progress.idle_laps = run.progress.stalled_laps = run.progress.crashes = 0
-    if run.status in ("running", "blocked"):
+    if run.status in UNDER_WAY:
         return
     if run.reason == "blocked":
         run.backoff.in_a_row = 0
@@ -68,7 +68,9 @@ def _task_added(run: Run, command: commands.AddTask, event: events.RequestGrante
     else:
         comment_added(run, command.text, None, event.request.who)
         task = run.comments[-1]
-        task.source, task.sent_after, task.sent_with = "task", len(run.laps), run.trees.latest
+        task.source = "task"
+        task.sent_after = len(run.laps)
+        task.sent_with = run.trees.latest
     if backlog.task_sets_going(run):
         _extend(run, command.more, event.at, retrying=True)
         run.progress.idle_laps = run.progress.stalled_laps = run.progress.crashes = 0
@@ -102,7 +104,9 @@ def _measure_again(run: Run, event: events.RequestGranted) -> None:
 
 def caught_up(run: Run, news: CatchUp) -> None:
     """What came in counts as the person's edits do."""
-    run.trees.caught_up, run.trees.reference, run.trees.checkpoint = news, news.reference, news.checkpoint
+    run.trees.caught_up = news
+    run.trees.reference = news.reference
+    run.trees.checkpoint = news.checkpoint
     run.review.read_snapshot = news.read or run.review.read_snapshot
     run.review.came_in.update(set(news.paths) - run.review.edited)
     run.review.edited.update(news.paths)
@@ -168,7 +172,8 @@ def granted(run: Run, event: events.RequestGranted) -> None:
             assignments.cut(run, command)
             if run.running_lap and command.item in (None, run.running_lap.item):
                 run.pending.cut = True
-                run.pending.messages += [command.message] if command.message else []
+                if command.message:
+                    run.pending.messages.append(command.message)
         case commands.AcceptFile():
             # A file that broke a rule is accepted for the whole run, and a doubt only for that change.
             if not event.doubts or command.path in run.violation_subjects:
@@ -268,7 +273,13 @@ def _resume(run: Run) -> None:
 def _rewind(run: Run, number: int | None, saved: str, target: str) -> None:
     rewound = frozenset(lap.attempt for lap in run.laps if lap.rewound)
     replaced = Rewinding(
-        saved, target, run.trees.reference, run.trees.checkpoint, rewound, len(run.laps), run.status
+        saved=saved,
+        target=target,
+        reference=run.trees.reference,
+        checkpoint=run.trees.checkpoint,
+        rewound=rewound,
+        laps=len(run.laps),
+        status=run.status,
     )
     run.trees.rewinds.append(replace(replaced, caught_up=run.trees.caught_up))
     goal = ancestor = verdicts.rewind_goal(run, number)
@@ -277,7 +288,8 @@ def _rewind(run: Run, number: int | None, saved: str, target: str) -> None:
     while ancestor:
         ancestor.rewound, ancestor = False, ancestor.parent
     run.trees.reference = goal.reference if goal else target
-    run.trees.caught_up, run.trees.catching_up_after = goal.caught_up if goal else None, None
+    run.trees.caught_up = goal.caught_up if goal else None
+    run.trees.catching_up_after = None
     verified = run.verified_laps
     run.trees.checkpoint = (verified[-1].left if verified else None) or run.trees.reference
     if not (goal and goal.after == run.trees.final):

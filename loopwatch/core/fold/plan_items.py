@@ -66,7 +66,8 @@ def backlog_read(run: Run, event: events.BacklogRead) -> None:
             run.plan[item.id].rewording = item
         return
     if written := event.written:
-        run.trees.latest, run.trees.reference = written.snapshot, written.reference
+        run.trees.latest = written.snapshot
+        run.trees.reference = written.reference
         run.trees.checkpoint = written.checkpoint
     elif event.edits.added and verdicts.awaits_checkpoint(run):
         run.trees.checkpoint = run.trees.latest  # Its stop will not be tried now.
@@ -87,7 +88,8 @@ def _take_up(run: Run, edits: PlanEdits) -> None:
     _link_children(run, added)
     for item in edits.reworded:
         if entry := run.plan.get(item.id):
-            entry.item, entry.rewording = item, None
+            entry.item = item
+            entry.rewording = None
     if added:
         run.progress.idle_laps = run.progress.stalled_laps = 0
 
@@ -98,10 +100,8 @@ def backlog_reloaded(run: Run, edits: PlanEdits) -> None:
     _take_up(run, edits)
     run.backlog.held = PlanEdits()
     for name in edits.done.keys() & run.plan.keys():
-        run.plan[name].item, run.plan[name].can_confirm = (
-            replace(run.plan[name].item, done=edits.done[name]),
-            False,
-        )
+        run.plan[name].item = replace(run.plan[name].item, done=edits.done[name])
+        run.plan[name].can_confirm = False
     settled = [run.plan[name] for name in (*edits.removed, *edits.ticked) if name in run.plan]
     for entry in settled:
         if not entry.closed:
@@ -115,7 +115,8 @@ def plan_read(run: Run, lap: Lap, reading: events.PlanReading) -> None:
     for item in reading.added:
         run.plan[item.id] = PlanItem(item, added_in=lap)
     _link_children(run, reading.added)
-    ticked, removed = set(reading.ticked), set(reading.removed)
+    ticked = set(reading.ticked)
+    removed = set(reading.removed)
     for name, entry in run.plan.items():
         entry.ticked = name in ticked
         entry.removed = name in removed
@@ -140,7 +141,8 @@ def plan_rolled_back(run: Run, lap: Lap, event: events.RolledBack) -> None:
 
 
 def park(entry: PlanItem, lap: Lap, why: str, reason: ParkReason, diff: tuple[str, str]) -> None:
-    entry.parked, entry.parked_as = why, reason
+    entry.parked = why
+    entry.parked_as = reason
     entry.parked_for = tuple(name for violation in lap.violations for name in subjects(violation))
     entry.parked_diff = diff
 

@@ -57,7 +57,8 @@ def turn_ended(run: Run, now: float) -> None:
     if turn and turn.set_aside and run.status == "running":
         move(run, transitions.WAIT_AGAIN)
         run.escalation = turn.set_aside
-    run.external.turn, run.external.turn_ended_at = None, now
+    run.external.turn = None
+    run.external.turn_ended_at = now
 
 
 def _turn_is_open(run: Run) -> bool:
@@ -74,7 +75,8 @@ def _open_turn(run: Run, began_at: float) -> Turn:
 
 def _renew_budget(run: Run) -> None:
     """The last piece of work ended green, so what it spent is not held against the next."""
-    limits, spent = run.settings.budget, run.spent
+    limits = run.settings.budget
+    spent = run.spent
     used = {
         "laps": spent.laps,
         "seconds": spent.seconds,
@@ -83,7 +85,8 @@ def _renew_budget(run: Run) -> None:
     }
     renewed = {}
     for name, amount in used.items():
-        limit, now = getattr(limits, name), getattr(run.budget, name)
+        limit = getattr(limits, name)
+        now = getattr(run.budget, name)
         if limit is not None and now is not None:
             renewed[name] = max(now, limit + amount)
     run.budget = replace(run.budget, **renewed)

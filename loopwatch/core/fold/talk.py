@@ -101,6 +101,8 @@ def review_ended(run: Run, event: events.ReviewEnded) -> None:
     run.spent = run.spent.plus(event.usage, event.seconds)
     for finding in event.findings:
         comment = Comment(f"c{len(run.comments) + 1}", finding.text, finding.spot, "the reviewer")
-        comment.source, comment.item = "reviewer", review.started.item
-        comment.sent_after, comment.sent_with = len(run.laps), review.started.snapshot
+        comment.source = "reviewer"
+        comment.item = review.started.item
+        comment.sent_after = len(run.laps)
+        comment.sent_with = review.started.snapshot
         run.comments.append(comment)

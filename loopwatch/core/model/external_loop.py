@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from loopwatch.core.model.measurement import Protection
 from loopwatch.core.model.record import Record
-from loopwatch.core.model.settings import DEFAULT_PROMISE, Settings
+from loopwatch.core.model.settings import DEFAULT_PROMISE, Agent, Settings
 
 # A lap is told by the agent's process, by a line in the log, or by a number in the loop's state file.
 LapDetection = Literal["process", "banner", "counter"]
@@ -79,30 +79,36 @@ def fitted(settings: Settings, loop: ExternalLoop, tree: str) -> Settings:
 
     What was found fills the gaps, and whatever would write to its tree is turned off.
     """
-    agent, plain = settings.agent, settings.state == "STATE.md"
-    named = loop.agent or (None if loop.program else agent.name)
+    if loop.prompt:
+        settings = replace(settings, goal=loop.prompt, prompt_file=loop.prompt_file)
+    if loop.state and settings.state == "STATE.md":
+        settings = replace(settings, state=loop.state)
+    if settings.sandbox == "strict":
+        settings = replace(settings, sandbox="auto")
     return replace(
         settings,
-        goal=loop.prompt or settings.goal,
-        prompt_file=loop.prompt_file if loop.prompt else settings.prompt_file,
-        state=loop.state if loop.state and plain else settings.state,
         plan=settings.plan or loop.plan,
         log=log_in_tree(loop, tree),
-        agent=replace(
-            agent,
-            name=named,
-            command=None if loop.agent else agent.command or loop.program,
-            model=loop.model or agent.model,
-            promise=loop.promise if loop.promise and agent.promise == DEFAULT_PROMISE else agent.promise,
-        ),
+        agent=_fitted_agent(settings.agent, loop),
         fallback=(),
         gate=replace(settings.gate, on_fail="keep", commit=False),
-        sandbox="auto" if settings.sandbox == "strict" else settings.sandbox,
         network=True,
         worktree=False,
         setup=None,
         after=(),
     )
+
+
+def _fitted_agent(agent: Agent, loop: ExternalLoop) -> Agent:
+    if loop.agent:
+        agent = replace(agent, name=loop.agent, command=None)
+    elif loop.program:
+        agent = replace(agent, name=None, command=agent.command or loop.program)
+    if loop.model:
+        agent = replace(agent, model=loop.model)
+    if loop.promise and agent.promise == DEFAULT_PROMISE:
+        agent = replace(agent, promise=loop.promise)
+    return agent
 
 
 def log_in_tree(loop: ExternalLoop, tree: str) -> str | None:

@@ -21,11 +21,14 @@ _LAUNCHERS = r"python[\d.]*|uvx?|poetry|npm|npx|pnpm|yarn|bunx?|node|run|exec|en
 
 def name_of(command: str) -> str | None:
     """Returns the word that says most: "pytest" in "python -m pytest -q", "lint" in "npm run lint"."""
-    words = [
-        word.strip("'\"").rpartition("/")[2] for word in command.split() if "=" not in word and word[0] != "-"
-    ]
-    words = [word for word in words if re.fullmatch(r"\w[\w.-]{0,23}", word)]
-    return next((word for word in words if not re.fullmatch(_LAUNCHERS, word)), words[0] if words else None)
+    names = []
+    for word in command.split():
+        name = word.strip("'\"").rpartition("/")[2]
+        is_option = "=" in word or word.startswith("-")
+        if not is_option and re.fullmatch(r"\w[\w.-]{0,23}", name):
+            names.append(name)
+    telling = [name for name in names if not re.fullmatch(_LAUNCHERS, name)]
+    return next(iter(telling or names), None)
 
 
 class Price(Record, frozen=True):

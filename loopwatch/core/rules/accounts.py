@@ -57,7 +57,7 @@ def of_lap(run: Run, lap: Lap) -> Account | None:
     heads_ups = tuple(text for block in blocks for text in _points(block))
     if not (subject or body or heads_ups):
         return None
-    return Account(lap.number, item_of(lap), subject, body, heads_ups)
+    return Account(lap=lap.number, item=item_of(lap), subject=subject, body=body, heads_ups=heads_ups)
 
 
 def of_laps(run: Run, laps: Iterable[Lap]) -> list[Account]:

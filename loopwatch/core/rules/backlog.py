@@ -38,27 +38,34 @@ def edits(run: Run, before: Plan, now: Plan) -> PlanEdits:
     lines = [_unless_new(item, known) for item in found]
     added = items.name_new_items(run, lines, dict(names))
     new_places = [place for place, line in enumerate(lines) if place not in names and not line.passed_over]
-    done = {
-        item.id: found[place].done for item, place in zip(added, new_places, strict=True) if found[place].done
-    }
+    done: dict[str, str | None] = {}
+    for item, place in zip(added, new_places, strict=True):
+        if found[place].done:
+            done[item.id] = found[place].done
 
-    reworded, ticked = [], []
+    reworded = []
+    ticked = []
     for place, name in names.items():
-        entry, line, old = run.plan[name], found[place], earlier.get(name)
+        entry = run.plan[name]
+        line = found[place]
+        old = earlier.get(name)
         if entry.closed:
             continue
-        current = entry.rewording or entry.item
-        if _words(line) != _words(current) and (old is None or _words(line) != _words(old)):
+        # An edit is what differs both from the run's item and from the last reading, or is still held back.
+        is_rewritten = old is None or _words(line) != _words(old)
+        if is_rewritten and _words(line) != _words(entry.rewording or entry.item):
             reworded.append(replace(entry.item, title=line.title, detail=line.detail, known_as=line.id))
-        if line.ticked and not entry.ticked and (name in run.backlog.held.ticked or not (old and old.ticked)):
+        is_new_tick = name in run.backlog.held.ticked or not (old and old.ticked)
+        if is_new_tick and line.ticked and not entry.ticked:
             ticked.append(name)
-        if line.done != entry.item.done and (
-            name in run.backlog.held.done or line.done != (old and old.done)
-        ):
+        is_new_done = name in run.backlog.held.done or line.done != (old and old.done)
+        if is_new_done and line.done != entry.item.done:
             done[name] = line.done
     gone = {*earlier, *run.backlog.held.removed}.difference(names.values())
     removed = [entry.item.id for entry in run.items if entry.item.id in gone and not entry.closed]
-    return PlanEdits(added, tuple(reworded), tuple(removed), tuple(ticked), done)
+    return PlanEdits(
+        added=added, reworded=tuple(reworded), removed=tuple(removed), ticked=tuple(ticked), done=done
+    )
 
 
 def _words(item: Item) -> tuple[str, str]:
@@ -103,9 +110,11 @@ def without_held_changes(before: str, now: str, copy: str) -> str:
 
     A line that the run has changed too is left as it was, or its tick would be lost.
     """
-    old, new = _lines(before), _lines(now)
+    old = _lines(before)
+    new = _lines(now)
     unchanged = set(_lines(copy))
-    kept, end = [], 0
+    kept = []
+    end = 0
     for gone, came in replacements(*([_TICK.sub(b"[ ]", line) for line in side] for side in (old, new))):
         kept += old[end : gone.start]
         replaced = old[gone.start : gone.stop]

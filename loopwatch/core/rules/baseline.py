@@ -27,7 +27,8 @@ def is_persons_code(run: Run) -> bool:
 def unmeasured_checks(run: Run) -> list[Check]:
     if run.baseline is None:
         return []
-    then, now = measured_settings(run).gate, run.settings.gate
+    then = measured_settings(run).gate
+    now = run.settings.gate
     timed_out = {result.command for result in run.baseline.results if result.timed_out}
 
     def identity(check: Check) -> object:
@@ -41,7 +42,8 @@ def unmeasured_checks(run: Run) -> list[Check]:
 
 
 def oracle_is_measured(run: Run) -> bool:
-    then, now = measured_settings(run).oracle, run.settings.oracle
+    then = measured_settings(run).oracle
+    now = run.settings.oracle
     if then is None or now is None or run.review.oracle_edited:
         return False
     return (then.run, then.expect) == (now.run, now.expect)
@@ -54,7 +56,8 @@ def is_outdated(run: Run) -> bool:
 
 def settings_for_archive(run: Run) -> Settings:
     """Gives the settings of the start, but with a `done` or oracle that a person has since put right."""
-    first, mended = run.created.settings, measured_settings(run)
+    first = run.created.settings
+    mended = measured_settings(run)
     ever_green = {check.command for lap in run.laps for check in lap.checks if check.green}
     kept = {check.run for check in mended.gate.checks}
     checks = first.gate.checks

@@ -12,7 +12,7 @@ from loopwatch.core.model.events import Cut
 from loopwatch.core.model.settings import Budget
 from loopwatch.core.model.usage import Progress, Usage
 from loopwatch.core.state.parts import Spent
-from loopwatch.core.state.run import Run
+from loopwatch.core.state.run import UNDER_WAY, Run
 
 _ROUNDING = 1e-9  # A sum of costs can fall a hair short of the ceiling that it has reached.
 
@@ -45,7 +45,8 @@ def spent_so_far(run: Run, progress: Progress | None, now: float | None = None) 
 
     Given `now`, that lap's clock runs on.
     """
-    spent, lap = run.spent, run.last
+    spent = run.spent
+    lap = run.last
     if progress is None:
         return spent
     if at_work := {assignment.log_attempt for assignment in run.crew.at_work}:
@@ -92,7 +93,8 @@ def flat_rate_note(spent: Spent) -> str:
 
 
 def gauges(run: Run, spent: Spent) -> list[Gauge]:
-    budget, ceiling = run.budget, cost_ceiling(run, spent)
+    budget = run.budget
+    ceiling = cost_ceiling(run, spent)
     if ceiling is not None and spent.cost is not None:
         spent = replace(spent, cost=counted_cost(run, spent))
     rows = [
@@ -111,7 +113,14 @@ def gauges(run: Run, spent: Spent) -> list[Gauge]:
     ]
     unsure = ("cost", "tokens") if any(agent.acp for agent in run.settings.agents) else ()
     return [
-        Gauge(name, used, limit, text, "none" if limit is None else show(limit), name not in unsure)
+        Gauge(
+            name=name,
+            used=used,
+            limit=limit,
+            used_text=text,
+            limit_text="none" if limit is None else show(limit),
+            is_held=name not in unsure,
+        )
         for name, used, limit, text, show in rows
     ]
 
@@ -171,7 +180,8 @@ def cut_for(run: Run, progress: Progress, elsewhere: float = 0.0) -> Cut | None:
 
 def extended(run: Run, more: More, now: float, *, retrying: bool) -> Budget:
     """More is counted from the limit, or from what was spent where a lap ran past it."""
-    budget, spent = run.budget, run.spent
+    budget = run.budget
+    spent = run.spent
 
     def raised(limit: float | None, used: float | None, extra: float | None) -> float | None:
         return limit if limit is None or extra is None else max(limit, used or 0) + extra
@@ -218,7 +228,7 @@ def reloaded(run: Run, new: Budget) -> Budget:
 
 def forecast(run: Run, spent: Spent, now: float) -> Forecast | None:
     """Says which limit comes first at the pace so far. There is no pace before the first lap has ended."""
-    if run.status not in ("running", "blocked") or not run.spent.laps or spent.seconds <= 0:
+    if run.status not in UNDER_WAY or not run.spent.laps or spent.seconds <= 0:
         return None
     if run.only_watched or run.source.takes_turns:
         return None  # No limit of ours ends their loop.
@@ -252,7 +262,8 @@ _SECONDS = 3600
 
 def needed(run: Run, now: float) -> More:
     """Gives a useful amount for every limit that is spent, since several can be at once."""
-    limits, spent = run.budget, run.spent
+    limits = run.budget
+    spent = run.spent
     out_of_time = _reached(spent.seconds, limits.seconds) or _reached(now, limits.until)
     return More(
         laps=_LAPS if _reached(spent.laps, limits.laps) else None,

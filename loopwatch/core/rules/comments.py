@@ -53,18 +53,24 @@ def state_of(run: Run, comment: Comment) -> CommentState:
     if comment.sent_after is None:
         return "draft"
     laps = laps_since(run, comment)
-    tries = [lap for lap in laps if _ran_to_its_end(lap)]
-    answered = any(lap.verdict in ("verified", "empty") and not lap.undone for lap in tries)
-    if comment.source == "reviewer":
-        answered = any(lap.measurement and not lap.block for lap in laps)
-    if not answered and len(tries) < LAPS_FOR_A_COMMENT:
+    if not _has_had_its_laps(comment, laps):
         return "sent"
-    changed = {
-        change.path for lap in laps if lap.measurement and not lap.undone for change in lap.measurement.work
-    }
-    if comment.spot is None:
-        return "changed" if changed else "untouched"
-    return "changed" if comment.spot.path in changed else "untouched"
+    changed: set[str] = set()
+    for lap in laps:
+        if lap.measurement and not lap.undone:
+            changed.update(change.path for change in lap.measurement.work)
+    if comment.spot:
+        changed &= {comment.spot.path}
+    return "changed" if changed else "untouched"
+
+
+def _has_had_its_laps(comment: Comment, laps: list[Lap]) -> bool:
+    tries = [lap for lap in laps if _ran_to_its_end(lap)]
+    if len(tries) >= LAPS_FOR_A_COMMENT:
+        return True
+    if comment.source == "reviewer":
+        return any(lap.measurement and not lap.block for lap in laps)
+    return any(lap.verdict in ("verified", "empty") and not lap.undone for lap in tries)
 
 
 def laps_since(run: Run, comment: Comment) -> list[Lap]:

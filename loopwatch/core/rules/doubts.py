@@ -54,11 +54,12 @@ def lost_names(run: Run) -> set[str]:
 def named_by(run: Run, word: str) -> list[Doubt]:
     """Returns the unsettled doubts that a person means by an id, a file or a test."""
     waiting = [doubt for doubt in unsettled(run) if doubt.id not in run.doubts.to_revert]
-    by_id = [doubt for doubt in waiting if doubt.id == word.lower()]
     # Lost work can be brought back for as long as its copy is kept, even once its loss was accepted.
-    by_id = by_id or [doubt for doubt in lost_work(run) if doubt.id == word.lower()]
+    for doubt in (*waiting, *lost_work(run)):
+        if doubt.id == word.lower():
+            return [doubt]
     path = posixpath.normpath(word)
-    return by_id or [doubt for doubt in waiting if path in doubt.files or word in doubt.tests]
+    return [doubt for doubt in waiting if path in doubt.files or word in doubt.tests]
 
 
 def next_number(run: Run) -> int:

@@ -92,7 +92,11 @@ def _between_laps(run: Run, now: float) -> AnyStep:
         return Watch(go=False) if event.reason == run.reason else step
     if run.escalation and not isinstance(step, steps.TryStop):
         return steps.Note(events.EscalationLapsed(now))
-    return Watch(isinstance(step, steps.StartLap)) if isinstance(step, steps.StartLap | steps.Wait) else step
+    if isinstance(step, steps.StartLap):
+        return Watch(go=True)
+    if isinstance(step, steps.Wait):
+        return Watch(go=False)
+    return step
 
 
 def _after_the_end(run: Run, end: events.LoopEnded, now: float) -> AnyStep:

@@ -70,7 +70,8 @@ def name_new_items(run: Run, lines: list[PlanLine], names: dict[int, str]) -> tu
     taken = {*run.plan, *(lines[place].item.id for place in new)}
     for place in new:
         item = lines[place].item
-        name, repeat = item.id, 1
+        name = item.id
+        repeat = 1
         while name in run.plan or (repeat > 1 and name in taken):
             repeat += 1
             name = f"{base_id(item)} ({repeat})"
@@ -99,12 +100,9 @@ def ticks_not_asked_for(run: Run, lap: Lap, reading: PlanReading) -> list[str]:
     """
     given = run.plan.get(lap.item or "")
     if given is None or not run.source.writes_prompt:
-        # One that could not be taken back in the file still waits for its own lap.
-        earlier = run.laps[-2].taken_back if len(run.laps) > 1 else ()
-        claimed = {entry.item.id for entry in run.items if entry.standing == "claimed"} if earlier else set()
-        return [name for name in reading.ticked if name in earlier and name in claimed]
+        return _ticks_taken_back_before(run, reading)
     family = {given.item.id, *(parent.item.id for parent in ancestors(run, given))}
-    parents = {item.id: item.parent for item in (*(entry.item for entry in run.items), *reading.added)}
+    parents = _parents(run, reading)
     stray = []
     for name in reading.ticked:
         entry = run.plan.get(name)
@@ -141,6 +139,32 @@ def work_on_item_began(run: Run, lap: Lap) -> str | None:
     return began
 
 
+def _ticks_taken_back_before(run: Run, reading: PlanReading) -> list[str]:
+    """One that could not be taken back in the file still waits for its own lap."""
+    if len(run.laps) < 2:
+        return []
+    claimed = {entry.item.id for entry in run.items if entry.standing == "claimed"}
+    still_there = claimed.intersection(run.laps[-2].taken_back)
+    return [name for name in reading.ticked if name in still_there]
+
+
+def _parents(run: Run, reading: PlanReading) -> dict[str, str | None]:
+    pinned = [entry.item for entry in run.items]
+    return {item.id: item.parent for item in (*pinned, *reading.added)}
+
+
+def _items_given(run: Run, lap: Lap, ticked: list[Item]) -> set[str]:
+    """Returns the items that a lap was about, if it ran to its end."""
+    gave_up = lap.result and (lap.result.crash is not None or lap.result.context_full)
+    if gave_up or lap.cut not in (None, "finished"):
+        return set()
+    if lap.item in run.plan:
+        return {lap.item, *(parent.item.id for parent in ancestors(run, run.plan[lap.item]))}
+    if len(ticked) == 1:
+        return {ticked[0].id}  # Another tool's loop chooses its own item.
+    return set()
+
+
 def ticks_to_judge(
     run: Run, lap: Lap, reading: PlanReading, measurement: Measurement, verdict: Verdict
 ) -> list[Item]:
@@ -156,20 +180,14 @@ def ticks_to_judge(
         return []
     # With no change to show for it, a tick needs a lap that was about that item, and that ran to its end.
     # Otherwise one lap could tick the whole plan.
-    given = set()
-    gave_up = lap.result and (lap.result.crash is not None or lap.result.context_full)
-    if lap.cut in (None, "finished") and not gave_up:
-        if lap.item in run.plan:
-            given = {lap.item, *(parent.item.id for parent in ancestors(run, run.plan[lap.item]))}
-        elif len(ticked) == 1:
-            given = {ticked[0].id}  # Another tool's loop chooses its own item.
+    given = _items_given(run, lap, ticked)
     return [item for item in ticked if item.done or item.id in given]
 
 
 def without_open_parts(run: Run, reading: PlanReading, passed: list[str]) -> tuple[str, ...]:
     """Returns those of the ticks whose item has no part that is still open."""
     counted = set(passed)
-    parents = {item.id: item.parent for item in (*(entry.item for entry in run.items), *reading.added)}
+    parents = _parents(run, reading)
     still_open = [entry.item.id for entry in run.items if not (entry.closed or entry.credited)]
     still_open += [item.id for item in reading.added if not item.optional]
     held: set[str] = set()
@@ -243,7 +261,8 @@ def should_park(run: Run, lap: Lap) -> bool:
     assert lap.item
     if run.plan[lap.item].failures >= ATTEMPTS_BEFORE_PARKING:
         return True
-    limits, progress = run.budget, run.progress
+    limits = run.budget
+    progress = run.progress
     if limits.stalled_laps is not None and progress.stalled_laps >= limits.stalled_laps:
         return True
     idle = limits.idle_laps is not None and progress.idle_laps >= limits.idle_laps

@@ -111,15 +111,21 @@ def why_not_catch_up(run: Run) -> str | None:
 
 def catch_up_owed(run: Run) -> CatchUp | None:
     """Returns what has come in, until the tree has been measured green with it or three laps have failed."""
-    if run.trees.catching_up_after is None or run.trees.caught_up is None:
+    caught_up = run.trees.caught_up
+    if run.trees.catching_up_after is None or caught_up is None:
         return None
-    needs_lap = run.trees.caught_up.needs_lap
-    laps = [lap for lap in run.laps[run.trees.catching_up_after :] if lap.measurement and not lap.block]
-    for lap in laps:
-        is_green = all(check.green for check in lap.checks) if lap.recheck else _kept_green(lap)
-        if is_green and not lap.undone and not (needs_lap and lap.recheck):
+    failures = 0
+    for lap in run.laps[run.trees.catching_up_after :]:
+        if lap.measurement is None or lap.block:
+            continue
+        if lap.recheck:
+            settles_it = not caught_up.needs_lap and all(check.green for check in lap.checks)
+        else:
+            settles_it = _kept_green(lap)
+            failures += 1
+        if settles_it and not lap.undone:
             return None
-    return run.trees.caught_up if sum(not lap.recheck for lap in laps) < LAPS_TO_CATCH_UP else None
+    return caught_up if failures < LAPS_TO_CATCH_UP else None
 
 
 def _kept_green(lap: Lap) -> bool:

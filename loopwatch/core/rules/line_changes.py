@@ -21,7 +21,8 @@ def replacements(old: Sequence[bytes], new: Sequence[bytes]) -> list[Replacement
     start = next((index for index in range(shortest) if old[index] != new[index]), shortest)
     room = shortest - start
     end = next((index for index in range(room) if old[-1 - index] != new[-1 - index]), room)
-    old_middle, new_middle = old[start : len(old) - end], new[start : len(new) - end]
+    old_middle = old[start : len(old) - end]
+    new_middle = new[start : len(new) - end]
     size = max(len(old_middle), len(new_middle))
     if size > _MOST_TO_ALIGN:
         return [Replacement(range(start, len(old) - end), range(start, len(new) - end))]
@@ -35,7 +36,8 @@ def replacements(old: Sequence[bytes], new: Sequence[bytes]) -> list[Replacement
 
 def follow(changes: Sequence[Replacement], lines: range) -> range:
     """Says where these lines are after the changes, widened to whatever replaced any of them."""
-    start, stop = lines.start, lines.stop
+    start = lines.start
+    stop = lines.stop
     for old, new in changes:
         if old.stop <= lines.start:
             start = lines.start + new.stop - old.stop
@@ -51,7 +53,8 @@ def make_again(base: Sequence[bytes], changed: Sequence[bytes], later: Sequence[
 
     Git also refuses changes that merely touch, as two functions do that were added to the end of one file.
     """
-    wanted, since = replacements(base, changed), replacements(base, later)
+    wanted = replacements(base, changed)
+    since = replacements(base, later)
     edits = [(each.old, changed[each.new.start : each.new.stop]) for each in wanted]
     edits += [(each.old, later[each.new.start : each.new.stop]) for each in since]
     lines: list[bytes] = []
@@ -63,7 +66,8 @@ def make_again(base: Sequence[bytes], changed: Sequence[bytes], later: Sequence[
         if old.start < done_up_to:
             return None
         lines += [*base[done_up_to : old.start], *new_lines]
-        done_up_to, previous = old.stop, (old.start, old.stop, new_lines)
+        done_up_to = old.stop
+        previous = (old.start, old.stop, new_lines)
     lines += base[done_up_to:]
     # A last line with no line end cannot have another after it.
     return lines if all(line.endswith(b"\n") for line in lines[:-1]) else None

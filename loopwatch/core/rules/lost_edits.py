@@ -31,8 +31,14 @@ def is_lost(
         return not _has_moved(set(_lines(mine)) - set(_lines(committed)), elsewhere)
     if b"\0" in mine[:8000]:
         return not now or passage_lines < PASSAGE_LINES
-    old, own, new = _lines(committed), _lines(mine), _lines(now)
-    present, replacements = set(new), list(set(new) - set(own) - set(old))
+    return _has_lost_a_passage(_lines(committed), _lines(mine), _lines(now), elsewhere, passage_lines)
+
+
+def _has_lost_a_passage(
+    old: list[bytes], own: list[bytes], new: list[bytes], elsewhere: Collection[bytes], passage_lines: int
+) -> bool:
+    present = set(new)
+    replacements = list(set(new) - set(own) - set(old))
     rewritten = [(start, end) for start, end, _ in _edits(old, new)]
     for start, end, added in _edits(old, own):
         own_lines = set(added) - set(old)

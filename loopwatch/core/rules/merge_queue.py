@@ -24,10 +24,9 @@ from loopwatch.core.model.usage import Progress
 from loopwatch.core.rules import blocks, budget, items, questions, reviewer, stepping_in, steps, verdicts
 from loopwatch.core.rules.scheduling import Schedule
 from loopwatch.core.state.crew import Assignment
-from loopwatch.core.state.run import Lap, Run, subjects
+from loopwatch.core.state.run import UNDER_WAY, Lap, Run, subjects
 
 MERGE_CHECK = "conflict"  # A lap shows one as a red check of this name, which has no command.
-_AT_WORK = ("running", "blocked")
 
 
 class Assign(Struct, frozen=True):
@@ -55,7 +54,7 @@ WorkerStep = Assign | Merge | Return | AwaitWorkers
 def next_step(run: Run, now: float, elsewhere: float = 0.0) -> steps.Step | WorkerStep:
     if run.pending.stop and run.crew.working:
         return AwaitWorkers()
-    if run.status not in _AT_WORK or run.trees.restoring:
+    if run.status not in UNDER_WAY or run.trees.restoring:
         return steps.next_step(run, now, elsewhere)
     if returned := return_due(run, now):
         return Return(returned)
@@ -121,7 +120,8 @@ def unmerged_work(run: Run) -> list[Assignment]:
     """Returns the tries whose work is in a snapshot, and not in the run's tree."""
     queued = {assignment.item: assignment for assignment in run.crew.queued}
     for name, number in run.crew.returned.items():
-        assignment, entry = run.crew.numbered(number), run.plan.get(name)
+        assignment = run.crew.numbered(number)
+        entry = run.plan.get(name)
         if entry and not entry.closed and assignment.returned and assignment.returned.keeps_work:
             queued.setdefault(name, assignment)
     return [assignment for assignment in queued.values() if _has_work(assignment)]
@@ -142,7 +142,7 @@ def _free_worker(run: Run) -> int | None:
 
 def _may_hand_out(run: Run, now: float, elsewhere: float) -> bool:
     crew = run.crew
-    if run.status not in _AT_WORK or run.baseline is None or run.pending.stop or run.trees.restoring:
+    if run.status not in UNDER_WAY or run.baseline is None or run.pending.stop or run.trees.restoring:
         return False
     # Work that waits long for a slow gate goes stale, and conflicts.
     if len(crew.queue) > run.settings.workers:
@@ -201,6 +201,13 @@ def return_due(run: Run, now: float) -> events.ItemReturned | None:
         returned = replace(returned, keeps_work=False)
     if kind := _repeated_violation(run, lap, assignment):
         return _parked(returned, explain.violations(run.open_violations), kind)
+    return _returned_unfinished(run, lap, assignment, returned)
+
+
+def _returned_unfinished(
+    run: Run, lap: Lap, assignment: Assignment, returned: events.ItemReturned
+) -> events.ItemReturned:
+    """Decides whether the try counts against the item, and whether the item is parked."""
     asked = questions.latest_open(run, assignment.item)
     if _made_progress(lap, assignment):
         why = _why_stalled(run, lap)

@@ -38,7 +38,8 @@ class _Side:
 
 def _merge_lines(base: bytes, ours: bytes, theirs: bytes, *, keep_both: bool) -> bytes:
     old = _whole_lines(base)
-    our_side, their_side = _compare(old, _whole_lines(ours)), _compare(old, _whole_lines(theirs))
+    our_side = _compare(old, _whole_lines(ours))
+    their_side = _compare(old, _whole_lines(theirs))
     merged = []
     for index, line in enumerate(old):
         merged += _union(our_side.added[index], their_side.added[index])
@@ -67,7 +68,8 @@ def _compare(old: list[bytes], new: list[bytes]) -> _Side:
         lines = new[came.start : came.stop]
         side.rewritten.update(zip(gone, lines, strict=False))
         side.added[gone.stop] += lines[len(gone) :]
-        old_end, new_end = gone.stop, came.stop
+        old_end = gone.stop
+        new_end = came.stop
     side.kept.update(zip(range(old_end, len(old)), new[new_end:], strict=True))
     return side
 

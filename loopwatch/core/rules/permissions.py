@@ -27,7 +27,7 @@ from loopwatch.core.rules import (
     verdicts,
 )
 from loopwatch.core.rules.budget import as_flags, needed
-from loopwatch.core.state.run import ACCEPTED, ACTIVE, ENDED, Run
+from loopwatch.core.state.run import ACCEPTED, ACTIVE, ENDED, UNDER_WAY, Run
 
 # The commands that only a loop run by something else takes, and those that it cannot take.
 
@@ -89,9 +89,6 @@ def _refuse_attached(run: Run, command: commands.Command) -> str | None:
         case _ if has_trait(command, "changes_files") and run.watching and not run.external.held:
             return "Their agent may be at work in the tree. Hold their loop first."
     return None
-
-
-# Decides which commands a run can take now, and why not. Nothing else decides that.
 
 
 def refuse_request(run: Run, request: commands.Request, now: float) -> str | None:
@@ -184,9 +181,9 @@ def why_closed(run: Run, command: commands.Command) -> str | None:
         case commands.Archive():
             if run.archived:
                 return "The run is already archived."
-            return (
-                None if run.status in ACCEPTED else f"Only a done or approved run can be archived. {_is(run)}"
-            )
+            if run.status not in ACCEPTED:
+                return f"Only a done or approved run can be archived. {_is(run)}"
+            return None
         case commands.Rewind() | commands.UndoRewind():
             return _refuse_rewind(run, command)
         case commands.AcceptFile() | commands.RevertFile() if command.path not in run.violation_subjects:
@@ -197,6 +194,10 @@ def why_closed(run: Run, command: commands.Command) -> str | None:
             return None if run.status == "queued" else _is(run)
     if run.status in ENDED:
         return f"The run has ended: it is {run.status}."
+    return _refuse_in_an_open_run(run, command)
+
+
+def _refuse_in_an_open_run(run: Run, command: commands.Command) -> str | None:
     if isinstance(command, commands.AnswerQuestion):
         return questions.why_not_answer(run, command)
     if isinstance(command, commands.RemoveMessage):
@@ -262,7 +263,7 @@ def _refuse_doubt(run: Run, command: commands.AcceptFile | commands.RevertFile) 
 
 def _refuse_steering(run: Run, command: commands.Command) -> str | None:
     match command:
-        case commands.Pause() if run.status not in ("running", "blocked"):
+        case commands.Pause() if run.status not in UNDER_WAY:
             return f"Only a running loop can be paused. {_is(run)}"
         case commands.Resume() if stepping_in.is_held(run):
             return f"The loop is held, since {run.note}. It goes on when that is closed."

@@ -136,9 +136,6 @@ def _tidied(text: str, options: list[str]) -> QuestionText:
     return QuestionText(text, tuple(distinct)[:_MOST_OPTIONS])
 
 
-# The rules of an agent's questions, and of a person's standing messages.
-
-
 def may_ask(run: Run) -> bool:
     """Tells whether the agent may ask questions.
 
@@ -168,7 +165,7 @@ def asked_by(run: Run, lap: Lap, measurement: Measurement, credited: tuple[str, 
             name = earlier.id
         elif earlier.answered_after > run.attempts_before_prompt(lap):
             return None  # The answer came while this lap ran, and the next one gets it.
-    return Question(name, found.text, found.options, lap.item, in_prose)
+    return Question(id=name, text=found.text, options=found.options, item=lap.item, in_prose=in_prose)
 
 
 def _may_have_asked_in_prose(run: Run, lap: Lap, measurement: Measurement, credited: tuple[str, ...]) -> bool:

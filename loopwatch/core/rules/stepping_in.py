@@ -8,7 +8,7 @@ from loopwatch.core.model.conversation import VisitKind
 from loopwatch.core.model.external_loop import why_no_hold
 from loopwatch.core.rules import verdicts
 from loopwatch.core.state.dialogue import Visit
-from loopwatch.core.state.run import Lap, Run
+from loopwatch.core.state.run import UNDER_WAY, Lap, Run
 
 
 def open_visit(run: Run) -> Visit | None:
@@ -29,7 +29,7 @@ def tree_is_still(run: Run) -> bool:
     """Tells whether no agent and no check is at work, so that a visit may begin."""
     if (visit := open_visit(run)) and visit.item:
         return run.crew.at_work_on(visit.item) is None
-    if run.status in ("running", "blocked") or run.trees.restoring or run.pending.stop or run.pending.archive:
+    if run.status in UNDER_WAY or run.trees.restoring or run.pending.stop or run.pending.archive:
         return False
     return run.running_lap is None or not run.needs_supervisor
 

@@ -146,6 +146,10 @@ def next_step(run: Run, now: float, elsewhere: float = 0.0) -> Step:
         return MeasureBaseline()
     if baseline.is_outdated(run):
         return RemeasureBaseline()
+    return _after_the_baseline(run, now, elsewhere)
+
+
+def _after_the_baseline(run: Run, now: float, elsewhere: float) -> Step:
     lap = run.last
     if lap and lap.phase != "gated":
         return GateLap()
@@ -181,7 +185,6 @@ def _escalate(run: Run, now: float, reason: Reason, why: str) -> Note:
 
 
 def after_gate(run: Run, lap: Lap, now: float, *, may_stop: bool = True) -> Step | None:
-    gate = run.settings.gate
     if lap.sent_back:  # `merge_queue` has settled what becomes of its item.
         return _check_is_out_of_order(run, lap, now)
     # A person may have added an item since the stop was tried.
@@ -190,13 +193,19 @@ def after_gate(run: Run, lap: Lap, now: float, *, may_stop: bool = True) -> Step
         return TryStop()
     if reviewer.must_undo(run, lap):
         return RollBack()
-    if gate.commit and lap.verdict == "verified" and not lap.committed:
+    if run.settings.gate.commit and lap.verdict == "verified" and not lap.committed:
         return CommitLap()
     if step := _for_the_reviewer(run, lap, now, may_stop=may_stop):
         return step
     if may_stop and verdicts.stop_is_clean(lap):
         return _end_of_stop(run, lap, now)
-    if not lap.block and not lap.rolled_back and (standing := _standing_kind(run, lap)):
+    return _for_what_went_wrong(run, lap, now)
+
+
+def _for_what_went_wrong(run: Run, lap: Lap, now: float) -> Step | None:
+    """Rolls a lap back, parks its item or escalates. None lets the loop go on."""
+    standing = None if lap.block or lap.rolled_back else _standing_kind(run, lap)
+    if standing:
         if items.can_park(run, lap) and not _left_by_parking(run, lap):
             return RollBack(explain.violations(run.open_violations), standing)
         return _escalate(run, now, standing, explain.violation_stands(run))
@@ -208,7 +217,8 @@ def after_gate(run: Run, lap: Lap, now: float, *, may_stop: bool = True) -> Step
         if asked := questions.latest_open(run, lap.item):
             return _park_for(asked)
         return RollBack(parked=explain.parking(run, lap))
-    if gate.on_fail == "rollback" and lap.verdict == "failed" and lap.charged and not lap.rolled_back:
+    has_failed = lap.verdict == "failed" and lap.charged and not lap.rolled_back
+    if has_failed and run.settings.gate.on_fail == "rollback":
         return RollBack()
     return None
 
@@ -354,41 +364,51 @@ def go_on(run: Run, now: float) -> Step:
         return Note(events.PauseBegan(now, f"the recheck found: {explain.finding(run.last)}"))
     if (visit := stepping_in.open_visit(run)) and visit.item is None:
         return Note(events.PauseBegan(now, stepping_in.why_held(visit), for_visit=True))
-    if agent is not None and drafting.is_under_way(run):
-        return StartLap(agent, None, "plan")
-    if agent is not None and findings:
-        return StartLap(agent, None, "findings")
     if agent is not None:
-        # Comments get a lap of their own, and so does catching up.
-        entry = None if comments.owed(run) or landing.catch_up_owed(run) else items.next_item(run)
-        return StartLap(agent, entry.item.id if entry else None)
+        return _start_lap(run, agent, has_findings=bool(findings))
     assert wait_for is not None
     if run.status != "blocked" or run.backoff.waiting_for != wait_for:
         return Note(events.WaitStarted(now, wait_for))
     return Wait(wait_for, run.backoff.agents[wait_for].until or now)
 
 
+def _start_lap(run: Run, agent: int, *, has_findings: bool) -> StartLap:
+    if drafting.is_under_way(run):
+        return StartLap(agent, None, "plan")
+    if has_findings:
+        return StartLap(agent, None, "findings")
+    if comments.owed(run) or landing.catch_up_owed(run):
+        return StartLap(agent, None)  # Comments get a lap of their own, and so does catching up.
+    entry = items.next_item(run)
+    return StartLap(agent, entry.item.id if entry else None)
+
+
+def _is_last_chance(run: Run, now: float) -> bool:
+    """Tells whether one more lap that brings nothing would halt the run."""
+    limits = run.budget
+    if limits.idle_laps and run.progress.idle_laps + 1 >= limits.idle_laps:
+        return True
+    if limits.stalled_laps and run.progress.stalled_laps + 1 >= limits.stalled_laps:
+        return True
+    return bool(budget.exhausted(run, now))
+
+
 def reusable(run: Run, lap: Lap, now: float) -> Measurement | None:
     """Returns the results that an unchanged tree may reuse: never on a claim, nor before a stop or an
     escalation.
     """
-    previous = run.laps[-2] if len(run.laps) > 1 else None
-    if previous is None or previous.measurement is None or previous.answered or previous.confirmation:
+    if len(run.laps) < 2:
         return None
-    if previous.advisory:
+    previous = run.laps[-2]
+    if previous.measurement is None or previous.answered or previous.confirmation or previous.advisory:
         return None
     if lap.claimed or lap.recheck or not run.settings.gate.diff or verdicts.goal_reached(run, previous):
         return None
     if run.plan or (run.answers and run.answers[-1].at >= (previous.ended_at or 0)):
         return None  # A tick is a claim, and a request may have changed the settings or the tree.
-    limits = run.budget
-    last_chance = (
-        budget.exhausted(run, now)
-        or run.progress.idle_laps + 1 >= (limits.idle_laps or float("inf"))
-        or run.progress.stalled_laps + 1 >= (limits.stalled_laps or float("inf"))
-        or previous.violations
-    )
-    return None if last_chance else previous.measurement
+    if previous.violations or _is_last_chance(run, now):
+        return None
+    return previous.measurement
 
 
 def after_archive_check(run: Run, lap: Lap, now: float) -> events.Event:

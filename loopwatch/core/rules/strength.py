@@ -8,7 +8,8 @@ _SANDBOXES = ("off", "auto", "strict")
 
 
 def weakenings(old: Settings, new: Settings) -> tuple[str, ...]:
-    before, after = old.gate, new.gate
+    before = old.gate
+    after = new.gate
     found = []
     if before.done and not (after.done and after.done.run == before.done.run):
         now = f"is now `{after.done.run}`" if after.done else "is gone"

@@ -97,12 +97,19 @@ def combine(reports: list[SuiteReport]) -> SuiteReport | None:
     """Joins the reports of several runners that one command started."""
     if not reports:
         return None
+    outcomes: list[tuple[str, Outcome]] = []
+    skipped_by: dict[str, str] = {}
+    retried: list[str] = []
+    for report in reports:
+        outcomes += report.outcomes.items()
+        skipped_by |= report.skipped_by
+        retried += report.retried
     return SuiteReport(
-        gather(result for report in reports for result in report.outcomes.items()),
+        gather(outcomes),
         crash=next((report.crash for report in reports if report.crash), ""),
-        skipped_by={test: file for report in reports for test, file in report.skipped_by.items()},
+        skipped_by=skipped_by,
         narrowed=any(report.narrowed for report in reports),
-        retried=tuple(test for report in reports for test in report.retried),
+        retried=tuple(retried),
     )
 
 
@@ -124,7 +131,8 @@ def counts(report: SuiteReport) -> Summary:
 
 def shortfall(before: SuiteReport, after: SuiteReport) -> str:
     """Says what counts alone show to have gone missing. It is empty if as many tests ran as before."""
-    first, now = counts(before), counts(after)
+    first = counts(before)
+    now = counts(after)
     fewer = (first.passed + first.failed) - (now.passed + now.failed)
     if fewer <= 0:
         return ""
@@ -136,8 +144,9 @@ def shortfall(before: SuiteReport, after: SuiteReport) -> str:
 def judge(exit_code: int | None, report: SuiteReport | None, expected: Expectation) -> tuple[bool, str]:
     """Tells whether a command that ended by itself is green, and why not where its exit code does not say."""
     if report is None:
-        silent = exit_code == 0 and expected.reports and not expected.selective
-        return exit_code == 0 and not silent, NO_REPORT if silent else ""
+        if exit_code == 0 and expected.reports and not expected.selective:
+            return False, NO_REPORT
+        return exit_code == 0, ""
     if report.summary:
         # With no names, no failure can be excused as a known one.
         return exit_code == 0 and not report.summary.failed, ""
@@ -247,7 +256,9 @@ def lost(required: Collection[str], report: SuiteReport) -> LostTests:
     spare = Counter(_PARAMETERS.sub("[]", test) for test in passed.difference(required))
     unloaded = {group for group in report.having("failed") if "::" not in group}
     passing_groups = {group for test in passed for group in _groups_around(test)}
-    removed, skipped, failed = [], [], []
+    removed = []
+    skipped = []
+    failed = []
     for test in owed:
         outcome = report.outcomes.get(test) or report.outcomes.get(suite_of(test))
         if outcome == "failed" or (outcome is None and not unloaded.isdisjoint(_groups_around(test))):

@@ -9,7 +9,7 @@ from loopwatch.base.text import listed
 from loopwatch.core.model import commands
 from loopwatch.core.rules import comments, items
 from loopwatch.core.state.parts import Rollback
-from loopwatch.core.state.run import Lap, PlanItem, Run
+from loopwatch.core.state.run import UNDER_WAY, Lap, PlanItem, Run
 
 
 def laps_of(run: Run, name: str) -> list[Lap]:
@@ -62,7 +62,7 @@ def why_not_now(run: Run) -> str | None:
     """Says why no item's work can be dropped or put back at present."""
     if not run.source.starts_agent:
         return "Another loop works in this tree, so loopwatch takes no item's work out of it."
-    if run.status in ("running", "blocked"):
+    if run.status in UNDER_WAY:
         return "The loop is at work. Pause it first."
     if run.status == "interrupted":
         return "The run was interrupted. Resume it, and pause it, first."

@@ -61,7 +61,8 @@ def work_began(run: Run, lap: Lap) -> str:
 
 def done_can_confirm(run: Run) -> bool:
     """Tells whether `done` is the very command that was red at the baseline. No other can confirm."""
-    done, then = run.settings.gate.done, run.baseline.done if run.baseline else None
+    done = run.settings.gate.done
+    then = run.baseline.done if run.baseline else None
     first = baseline.measured_settings(run).gate.done
     return bool(done and first and then and done.run == first.run and not then.green)
 
@@ -79,20 +80,17 @@ def owed_tests(lap: Lap) -> list[str]:
 def goal_reached(run: Run, lap: Lap) -> bool:
     """Tells whether all that can be measured of the goal holds, short of the oracle."""
     measurement = lap.measurement
-    return bool(
-        measurement
-        and measurement.green
-        and not owed_tests(lap)
-        and not measurement.missing_files
-        and (
-            measurement.fingerprint
-            or not run.settings.gate.diff
-            or run.review.edited - set(run.settings.notes)
-        )
-        and all(entry.closed for entry in run.items)
-        and not (lap.plan and lap.plan.error)
-        and (run.settings.gate.done is None or (measurement.done and measurement.done.green))
-    )
+    if measurement is None or not measurement.green or measurement.missing_files or owed_tests(lap):
+        return False
+    gate = run.settings.gate
+    has_changed = measurement.fingerprint or run.review.edited - set(run.settings.notes)
+    if gate.diff and not has_changed:
+        return False
+    if lap.plan and lap.plan.error:
+        return False
+    if not all(entry.closed for entry in run.items):
+        return False
+    return gate.done is None or bool(measurement.done and measurement.done.green)
 
 
 def goal_in_sight(run: Run, lap: Lap) -> bool:
@@ -241,7 +239,8 @@ def rewind_target(run: Run, number: int | None) -> str:
 
 def accepted_on(run: Run) -> Settings:
     """Returns the run's settings, less whatever was red when a person approved it."""
-    lap, settings = run.laps[-1], run.settings
+    lap = run.laps[-1]
+    settings = run.settings
     green = {result.command for result in lap.checks if result.green}
     checks = tuple(
         check for check in (*settings.gate.checks, settings.gate.done) if check and check.run in green

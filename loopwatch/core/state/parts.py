@@ -59,16 +59,23 @@ class Spent(Struct, frozen=True):
         return round((self.cost or 0) - self.covered, 10)
 
     def plus(self, usage: Usage, seconds: float, laps: int = 0) -> "Spent":
+        cost = self.cost
+        if usage.cost is not None:
+            cost = (cost or 0) + usage.cost
+        tokens = self.tokens
+        if usage.tokens is not None:
+            tokens = (tokens or 0) + usage.tokens.total
+        is_unpriced_lap = laps > 0 and usage.cost is None
         return Spent(
-            self.laps + laps,
-            self.seconds + seconds,
-            self.cost if usage.cost is None else (self.cost or 0) + usage.cost,
-            self.tokens if usage.tokens is None else (self.tokens or 0) + usage.tokens.total,
-            self.estimated or usage.estimated,
-            self.notional or usage.notional or usage.covered > 0,
-            self.partial or usage.partial or (laps > 0 and usage.cost is None),
-            self.allowance if usage.allowance is None else usage.allowance,
-            self.covered + ((usage.cost or 0) - usage.billed),
+            laps=self.laps + laps,
+            seconds=self.seconds + seconds,
+            cost=cost,
+            tokens=tokens,
+            estimated=self.estimated or usage.estimated,
+            notional=self.notional or usage.notional or usage.covered > 0,
+            partial=self.partial or usage.partial or is_unpriced_lap,
+            allowance=self.allowance if usage.allowance is None else usage.allowance,
+            covered=self.covered + ((usage.cost or 0) - usage.billed),
         )
 
 

@@ -16,11 +16,13 @@ from loopwatch.core.model.events import (
 from loopwatch.core.model.landing import CatchUp, Landing
 from loopwatch.core.model.measurement import (
     Baseline,
+    Change,
     CheckResult,
     Confirmation,
     Earned,
     ItemEvidence,
     Measurement,
+    OracleResult,
     Protection,
     Verdict,
     Violation,
@@ -57,6 +59,7 @@ Standing = Literal[
 # A lap that ended before loopwatch attached is never gated.
 LapPhase = Literal["running", "measuring", "gated", "never_gated"]
 
+UNDER_WAY = ("running", "blocked")  # It goes on without a person.
 ACTIVE = ("running", "blocked", "paused")  # A supervisor is at work.
 ACCEPTED = ("done", "approved")
 ENDED = (*ACCEPTED, "stopped")
@@ -147,6 +150,15 @@ class Lap:
     @property
     def after(self) -> str | None:
         return self.measurement.snapshot if self.measurement else None
+
+    @property
+    def work(self) -> tuple[Change, ...]:
+        """Returns the files that the lap changed. Until it is gated, there are none."""
+        return self.measurement.work if self.measurement else ()
+
+    @property
+    def oracle(self) -> OracleResult | None:
+        return self.confirmation.oracle if self.confirmation else None
 
     @property
     def checks(self) -> tuple[CheckResult, ...]:

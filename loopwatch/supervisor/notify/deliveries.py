@@ -32,7 +32,10 @@ def log_path(folder: RunFolder) -> Path:
 
 
 def record(folder: RunFolder, alert: Alert, to: str, result: Result, why: str = "") -> None:
-    line = msgspec.json.encode(Delivery(time.time(), alert.title, to, result, why)) + b"\n"
+    line = (
+        msgspec.json.encode(Delivery(at=time.time(), title=alert.title, to=to, result=result, why=why))
+        + b"\n"
+    )
     flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
     with contextlib.suppress(OSError), open(os.open(log_path(folder), flags, 0o600), "wb") as file:
         file.write(line)

@@ -47,8 +47,6 @@ def summon_listener(folder: RunFolder, run: Run, event: events.Event) -> None:
             PhoneFolder(folder.home).summon_listener()
 
 
-# Hands an alert to a sender: a detached process, so that no notifier can hold a loop.
-
 NO_APPRISE = "URLs need Apprise: install loopwatch with its extra, as loopwatch[notify]"
 
 _senders: list[subprocess.Popen[bytes]] = []
@@ -84,7 +82,15 @@ def announce(folder: RunFolder, run: Run, event: Event, env: Mapping[str, str]) 
     try:
         payload = _payload(run, alert, event.at)
         _dispatch(
-            Notification(alert, payload, notify, desktop, str(folder.path), run.created.origin.folder), env
+            Notification(
+                alert=alert,
+                payload=payload,
+                notify=notify,
+                desktop=desktop,
+                run_folder=str(folder.path),
+                cwd=run.created.origin.folder,
+            ),
+            env,
         )
     except (OSError, ValueError) as error:
         deliveries.record(
@@ -101,7 +107,14 @@ def trial_notification(
     fields |= {"event": alert.kind, "title": alert.title, "message": alert.message, "wake": alert.wake}
     fields |= {"at": now, "tree": str(cwd), "spent": dict.fromkeys(("laps", "seconds", "cost", "tokens"))}
     desktop = _desktop_program(env) if notify.desktop else None
-    return Notification(alert, msgspec.json.encode(fields) + b"\n", notify, desktop, str(log.path), str(cwd))
+    return Notification(
+        alert=alert,
+        payload=msgspec.json.encode(fields) + b"\n",
+        notify=notify,
+        desktop=desktop,
+        run_folder=str(log.path),
+        cwd=str(cwd),
+    )
 
 
 def notify_warnings(settings: Settings) -> list[str]:

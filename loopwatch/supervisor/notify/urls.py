@@ -33,7 +33,8 @@ class _ClueKeeper(logging.Handler):
     """Keeps the part of a warning that cannot be a secret."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        message, clues = record.getMessage(), _clues.get([])
+        message = record.getMessage()
+        clues = _clues.get([])
         if status := re.search(r"error=([45]\d\d)\b", message):
             clues.append(f"the server answered {status[1]}")
         elif "connection error" in message.lower():

@@ -23,7 +23,8 @@ _SIDES = ("already in", "this item")  # They label a conflict's markers.
 
 def with_earlier_work(context: RunContext, item: str) -> MergeResult:
     """Returns the run's tree with the work that came back to this item, and any conflict marked."""
-    run, snapshots = context.run, context.snapshots
+    run = context.run
+    snapshots = context.snapshots
     earlier = run.crew.last_returned(item)
     if earlier is None or earlier.returned is None or not earlier.returned.keeps_work:
         return MergeResult(run.trees.latest, ())
@@ -36,7 +37,8 @@ def with_earlier_work(context: RunContext, item: str) -> MergeResult:
 
 def merge_and_gate(context: RunContext, worker: Worker) -> None:
     """It may be done again after a kill at any point."""
-    lap, started = context.run.laps[-1], time.monotonic()
+    lap = context.run.laps[-1]
+    started = time.monotonic()
     assert lap.assignment
     assignment = context.run.crew.numbered(lap.assignment)
     files = _take_over_logs(context, lap, assignment)
@@ -66,7 +68,8 @@ def without_the_lap(context: RunContext) -> str:
 
     A person's folder looks idle while workers are elsewhere, so what else changed during the gate stays.
     """
-    run, lap = context.run, context.run.laps[-1]
+    run = context.run
+    lap = context.run.laps[-1]
     if run.settings.worktree or lap.after is None or lap.after == run.trees.latest:
         return lap.before
     merged = merge_work(context.snapshots, lap.after, run.trees.latest, lap.before)
@@ -86,14 +89,16 @@ def _take_over_logs(context: RunContext, lap: Lap, assignment: Assignment) -> La
 
 def _merged(context: RunContext, lap: Lap, assignment: Assignment) -> MergeResult:
     settings = context.run.settings
-    base, work = assignment.began.base, assignment.left
+    base = assignment.began.base
+    work = assignment.left
     return merge_work(context.snapshots, base, lap.before, work, plan=settings.plan, notes=[settings.state])
 
 
 def _notice_edits_since_the_kill(context: RunContext, lap: Lap, assignment: Assignment) -> None:
     """No check has run, so a file that is neither as it was nor as the merge leaves it is a person's."""
     snapshots = context.snapshots
-    now, merged = snapshots.take(), _merged(context, lap, assignment).snapshot
+    now = snapshots.take()
+    merged = _merged(context, lap, assignment).snapshot
     changed = {change.path for change in snapshots.changes(lap.before, now)}
     theirs = tuple(change.path for change in snapshots.changes(merged, now) if change.path in changed)
     if theirs:
@@ -105,7 +110,8 @@ def _notice_edits_since_the_kill(context: RunContext, lap: Lap, assignment: Assi
 
 def _keep_only_notes(context: RunContext, lap: Lap, merged: MergeResult, started: float) -> None:
     """No check could change this lap's verdict, so none is run."""
-    run, snapshots = context.run, context.snapshots
+    run = context.run
+    snapshots = context.snapshots
     noted = snapshots.graft(lap.before, merged.snapshot, [run.settings.state])
     if noted != lap.before:
         snapshots.restore(noted, [run.settings.state])

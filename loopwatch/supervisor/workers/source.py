@@ -57,7 +57,8 @@ class WorkerLaps(OwnLaps):
         return merge_queue.next_step(self.run, now, self.context.siblings.cost())
 
     def carry_out(self, step: external.AnyStep) -> bool:
-        context, lap = self.context, self.run.last
+        context = self.context
+        lap = self.run.last
         match step:
             case merge_queue.AwaitWorkers():
                 self._await_workers()
@@ -145,13 +146,16 @@ class WorkerLaps(OwnLaps):
             self._last_asked = self.run.updated_at
 
     def _record_end(self, ended: events.AssignmentEnded) -> None:
-        waited, self._progress.waited_seconds = self._progress.waited_seconds, 0.0
+        waited = self._progress.waited_seconds
+        self._progress.waited_seconds = 0.0
         self.context.record(replace(ended, waited_seconds=waited))
 
     def _await_workers(self) -> None:
-        context, run = self.context, self.run
+        context = self.context
+        run = self.run
         context.tree_may_be_edited = True
-        known, deadline = run.updated_at, time.monotonic() + _RETHINK_SECONDS
+        known = run.updated_at
+        deadline = time.monotonic() + _RETHINK_SECONDS
         while run.updated_at == known and time.monotonic() < deadline:
             shown = context.shown
             if (
@@ -173,7 +177,8 @@ class WorkerLaps(OwnLaps):
             self._assign(step)
 
     def _assign(self, step: merge_queue.Assign) -> None:
-        context, run = self.context, self.run
+        context = self.context
+        run = self.run
         if not self._keeping_awake:
             self._keeping_awake = True
             keep_awake()
@@ -199,7 +204,9 @@ class WorkerLaps(OwnLaps):
         self._running[assignment.number] = future
 
     def _merge(self, assignment: Assignment) -> None:
-        context, run, worker = self.context, self.run, self._worker_of(assignment)
+        context = self.context
+        run = self.run
+        worker = self._worker_of(assignment)
         if assignment.visited and assignment.ended:
             context.record(worker.with_what_it_left(assignment, assignment.ended))
         outside.look_between_laps(context)

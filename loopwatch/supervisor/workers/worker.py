@@ -54,7 +54,9 @@ class CrewProgress:
 
 class Worker:
     def __init__(self, context: RunContext, number: int, crew: CrewProgress) -> None:
-        self.context, self.number, self.crew = context, number, crew
+        self.context = context
+        self.number = number
+        self.crew = crew
         self._top = context.folder.worker_tree(number)
         self._own_folder = context.folder.path / "workers" / str(number)
         # It is written once the worktree is whole, and lists the files that were only pointed at the copy.
@@ -95,8 +97,10 @@ class Worker:
         self, assignment: Assignment, ended: events.AssignmentEnded
     ) -> events.AssignmentEnded:
         """Only what changed since the agent found the worktree is its work."""
-        snapshots, notes = self.snapshots(), self.context.run.settings.notes
-        found, now = self._found_file(assignment).read_text(), snapshots.take()
+        snapshots = self.snapshots()
+        notes = self.context.run.settings.notes
+        found = self._found_file(assignment).read_text()
+        now = snapshots.take()
         differences = snapshots.objects.differences(found, now)
         left = now
         if found != assignment.began.start:
@@ -128,7 +132,8 @@ class Worker:
     def end_services(self) -> None:
         if self._services:
             self._services.end()
-        self._services, self._has_run_setup = None, False
+        self._services = None
+        self._has_run_setup = False
 
     def snapshots(self) -> Snapshots:
         return self.context.snapshots.for_copy(self._own_folder / "shadow.git", self._worktree().tree)
@@ -149,11 +154,13 @@ class Worker:
         return self.context.folder.lap(assignment.log_attempt).path / "found"
 
     def _prepare(self, assignment: Assignment) -> "_WorkerSite":
-        run, start = self.context.run, assignment.began.start
+        run = self.context.run
+        start = assignment.began.start
         is_new = not (self._ready.exists() and open_worktree(self._top) and self._top.is_dir())
         if is_new:
             self._make_worktree(assignment)
-        worktree, snapshots = self._worktree(), self.snapshots()
+        worktree = self._worktree()
+        snapshots = self.snapshots()
         if is_new:
             repointed = _only_repointed(worktree, snapshots, start)
         else:
@@ -231,7 +238,9 @@ class Worker:
 class _WorkerSite(AgentSite):
     def __init__(self, worker: Worker, assignment: Assignment, worktree: Worktree) -> None:
         super().__init__(worker.context, _as_lap(assignment))
-        self._worker, self._assignment, self.worktree = worker, assignment, worktree
+        self._worker = worker
+        self._assignment = assignment
+        self.worktree = worktree
         self.tree = worktree.tree
         self.env = worktree.environment(self.context.shell_env)
         self.settings = replace(self.settings, worktree=True)
@@ -251,13 +260,13 @@ class _WorkerSite(AgentSite):
 def _as_lap(assignment: Assignment) -> Lap:
     began = assignment.began
     return Lap(
-        assignment.log_attempt,
-        assignment.number,
-        began.at,
-        began.start,
-        began.agent,
-        began.session,
-        began.item,
+        attempt=assignment.log_attempt,
+        number=assignment.number,
+        started_at=began.at,
+        before=began.start,
+        agent=began.agent,
+        session=began.session,
+        item=began.item,
     )
 
 

@@ -46,7 +46,7 @@ def parts_of(run: Run, lap: Lap, kept: list[LapPart]) -> list[LapTab]:
     for check in (*lap.checks, *lap.item_checks.values()):
         caption = f"{check.command}: {explain.check_result(check)}"
         parts.append(LapTab(check.name, LogName(check=check.log), caption, check.green))
-    if oracle := lap.confirmation and lap.confirmation.oracle:
+    if oracle := lap.oracle:
         parts.append(LapTab("Oracle", LogName(check=oracle.log), oracle.detail, oracle.passed))
     parts.append(LapTab("Diff", None))
     if "state" in kept:

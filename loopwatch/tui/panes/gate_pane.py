@@ -129,8 +129,8 @@ def measured(view: View) -> list[Text]:
     parts += [_check(check) for check in (*lap.checks, *lap.item_checks.values())]
     if lap.violations:
         parts.append(line(count(len(lap.violations), "violation"), " ", tick(False)))
-    if lap.confirmation and lap.confirmation.oracle:
-        parts.append(line("oracle ", tick(lap.confirmation.oracle.passed)))
+    if lap.oracle:
+        parts.append(line("oracle ", tick(lap.oracle.passed)))
     return parts
 
 

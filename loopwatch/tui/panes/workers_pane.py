@@ -9,6 +9,7 @@ from textual import events
 from loopwatch.base import units
 from loopwatch.base.text import one_line
 from loopwatch.core.rules import budget
+from loopwatch.core.state.run import UNDER_WAY
 from loopwatch.tui import words
 from loopwatch.tui.line_widgets import Lines
 from loopwatch.tui.panes.output_pane import LONG_SILENCE_SECONDS
@@ -37,7 +38,7 @@ class WorkersPane(Pane, Lines):
     def worker_rows(self) -> int:
         """Once the work is over, the timeline says it all."""
         run = self.view.run
-        at_work = run.crew.working or run.status in ("running", "blocked") or not run.crew.assignments
+        at_work = run.crew.working or run.status in UNDER_WAY or not run.crew.assignments
         return run.settings.workers if at_work else 0
 
     def update(self) -> None:
