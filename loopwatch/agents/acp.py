@@ -50,7 +50,9 @@ def _tokens(usage: StreamEvent) -> Tokens:
 
 
 def _current_model(session: StreamEvent) -> str:
-    settings = [each for each in children(session, "configOptions") if each.get("category") == "model"]
+    settings = [
+        setting for setting in children(session, "configOptions") if setting.get("category") == "model"
+    ]
     name = text(settings[0], "currentValue") if settings else text(child(session, "models"), "currentModelId")
     return name.rpartition("|")[2].partition("(")[0]  # Qwen Code puts the provider on both sides.
 

@@ -145,7 +145,11 @@ class Follower:
 
     def _retrying_on_disk(self, reader: StreamReader) -> TranscriptReader | None:
         """Returns the transcript that shows the CLI waiting out an error, where its stream does not."""
-        waiting = (each for each in self._transcripts.values() if each.alone_tells_of_retries and each.retry)
+        waiting = (
+            transcript
+            for transcript in self._transcripts.values()
+            if transcript.alone_tells_of_retries and transcript.retry
+        )
         return next(waiting, None) if not reader.ended else None
 
     def finish(

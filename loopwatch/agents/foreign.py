@@ -79,7 +79,9 @@ def usage_since(kind: AgentKind, agent: Agent, session: str, tree: Path, env: En
     if kind.transcript is None:
         return Usage()
     found = {
-        each.session: each for each in kind.transcript.list_all(tree, env, since) if each.started_at >= since
+        transcript.session: transcript
+        for transcript in kind.transcript.list_all(tree, env, since)
+        if transcript.started_at >= since
     }
     if path := kind.transcript.locate(session, env):
         found[session] = Transcript(kind.name, path, session, since, headless=False)

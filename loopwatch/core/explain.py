@@ -200,7 +200,7 @@ def violation(found: Violation) -> str:
 
 
 def violations(found: tuple[Violation, ...]) -> str:
-    return listed([violation(each) for each in found], 2)
+    return listed([violation(one) for one in found], 2)
 
 
 def plan_summary(run: Run) -> str:
@@ -208,7 +208,9 @@ def plan_summary(run: Run) -> str:
     standings: Counter[str] = Counter(entry.standing for entry in run.items)
     order = ("confirmed", "verified", "claimed", "approved", "parked", "open", "optional", "dropped", "prior")
     words = {"prior": "ticked before the run", "approved": "finished by a person"}
-    return ", ".join(f"{standings[each]} {words.get(each, each)}" for each in order if standings[each])
+    return ", ".join(
+        f"{standings[standing]} {words.get(standing, standing)}" for standing in order if standings[standing]
+    )
 
 
 def unconfirmed(run: Run, lap: Lap) -> str:
@@ -384,5 +386,5 @@ def shortfall(run: Run, lap: Lap) -> str | None:
         return lap.plan.error
     if unfinished := [entry.item.id for entry in run.items if not entry.closed]:
         return f"the plan has {count(len(unfinished), 'open item')} ({listed(unfinished)})"
-    watched_a_lap = any(not (each.past or each.recheck) for each in run.laps)
+    watched_a_lap = any(not (earlier.past or earlier.recheck) for earlier in run.laps)
     return finding(lap) if watched_a_lap and lap.measurement and lap.measurement.missing_files else None

@@ -388,7 +388,7 @@ def _what_it_left(run: Run, lap: Lap) -> Iterator[str]:
     if lap.rolled_back:
         yield "Its changes were undone."
         return
-    if lap.verdict != "verified" and lap.measurement and lap.measurement.work:
+    if lap.verdict != "verified" and lap.work:
         account = accounts.of_lap(run, lap)
         named = f' ("{account.subject}")' if account and account.subject else ""
         yield f"Its changes{named} are still in the files, so your commit subject must cover them too."

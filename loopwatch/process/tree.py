@@ -58,7 +58,7 @@ class ProcessSampler:
             except psutil.Error:
                 continue
         # The keeper's only child is its own inner half.
-        commands = [each for inner in children.get(keeper_pid, ()) for each in children.get(inner.pid, ())]
+        commands = [child for inner in children.get(keeper_pid, ()) for child in children.get(inner.pid, ())]
         pending = [(process, 0) for process in reversed(commands)]
         found = []
         while pending:

@@ -77,7 +77,7 @@ def holders(home: Path, *, since: float | None = None) -> list[Holder]:
 
     With `since`, it adds those that have taken one since then.
     """
-    return [holder for each in _live_homes(home) for holder in _holders_in(each, since)]
+    return [holder for live in _live_homes(home) for holder in _holders_in(live, since)]
 
 
 def _try_tree(home: Path, tree: Path, run_id: str) -> TreeLock | None:

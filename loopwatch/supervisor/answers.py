@@ -155,7 +155,7 @@ def _undone(context: RunContext) -> tuple[str, str]:
     since = {change.path for change in snapshots.changes(rewinding.target, now)}
     # What later laps did goes, and stays in their snapshots. An edit made after them is in none.
     theirs = (since - by_laps - set(run.settings.notes)) | {
-        each.path for each in snapshots.changes(run.trees.latest, now)
+        change.path for change in snapshots.changes(run.trees.latest, now)
     }
     replaced = {change.path for change in snapshots.changes(rewinding.target, rewinding.saved)}
     if clash := sorted((theirs & (replaced | by_laps)).difference((run.settings.state, run.settings.log))):

@@ -175,7 +175,7 @@ def _read_by_project(context: RunContext, names: frozenset[str]) -> frozenset[st
     if not names:
         return names
     settings = context.run.settings
-    texts = [each.run for each in (*settings.gate.checks, settings.gate.done, settings.oracle) if each]
+    texts = [check.run for check in (*settings.gate.checks, settings.gate.done, settings.oracle) if check]
     place = locate(context.tree)
     search = ("grep", "--untracked") if place else ("grep", "--no-index", "--exclude-standard")
     patterns = [word for name in sorted(names) for word in ("-e", name)]

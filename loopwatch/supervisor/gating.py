@@ -66,7 +66,7 @@ def notice_edits_since_the_kill(context: RunContext) -> None:
 def _was_resumed(run: Run, lap: Lap) -> bool:
     later = (answer for answer in run.answers if answer.at > lap.started_at)
     return lap.cut == "interrupted" or any(
-        isinstance(each.request.command, commands.Resume) for each in later
+        isinstance(answer.request.command, commands.Resume) for answer in later
     )
 
 

@@ -113,9 +113,9 @@ def _change_tree(
             )
         target = merged.snapshot
     differences = snapshots.differences(saved, target)
-    if unstored := [each.path for each in differences if not each.stored]:
+    if unstored := [file.path for file in differences if not file.stored]:
         raise LoopwatchError(f"Nothing was changed: there is no copy of {listed(unstored)} to go back to.")
-    checkpoint = snapshots.graft(run.trees.checkpoint, target, [each.path for each in differences])
+    checkpoint = snapshots.graft(run.trees.checkpoint, target, [file.path for file in differences])
     return RequestGranted(time.time(), request, saved, target, checkpoint=checkpoint)
 
 

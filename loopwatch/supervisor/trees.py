@@ -116,10 +116,12 @@ def undo_rollback(
 
 def size_of_changes(context: RunContext, old: str, new: str) -> DiffSize:
     changes = [
-        each for each in context.snapshots.changes(old, new) if not context.run.settings.is_note(each.path)
+        change
+        for change in context.snapshots.changes(old, new)
+        if not context.run.settings.is_note(change.path)
     ]
-    added = sum(each.added or 0 for each in changes)
-    removed = sum(each.removed or 0 for each in changes)
+    added = sum(change.added or 0 for change in changes)
+    removed = sum(change.removed or 0 for change in changes)
     return DiffSize(len(changes), added, removed)
 
 

@@ -120,7 +120,7 @@ def _hung(run: Run, evidence: Evidence) -> Iterator[Finding]:
 
 def _refused(run: Run) -> Iterator[Finding]:
     lap = run.last
-    oracle = lap.oracle if lap and lap.confirmation else None
+    oracle = lap.oracle if lap else None
     if run.reason == "oracle" and lap and oracle:
         yield Finding(
             kind="oracle",

@@ -14,7 +14,7 @@ from loopwatch.core.state.dialogue import Comment
 from loopwatch.core.state.parts import Rewinding, TakenOut
 from loopwatch.core.state.run import ACCEPTED, UNDER_WAY, Run
 
-# The part of `fold` that a review changes: comments, sending back, and dropping an item's work.
+# What a review changes: comments, sending back, and dropping an item's work.
 
 
 def comment_added(run: Run, text: str, spot: CodeSpot | None, who: str) -> None:

@@ -1,4 +1,7 @@
-"""Notices: what a person should hear about their repository, and need not answer. This is a stored format."""
+"""Notices: what a person should hear about their repository, and need not answer.
+
+Caveats, which say what is wrong with the gate itself, are here too. Both are stored formats.
+"""
 
 from typing import Literal
 

@@ -90,5 +90,5 @@ class Plan:
             for line in self.lines
             if line.passed_over
         )
-        given_up = any(each.why != "in a comment" for each in passed_over)
+        given_up = any(line.why != "in a comment" for line in passed_over)
         return PlanOutline(self.format, self.example, passed_over, given_up, self.preamble)

@@ -1,7 +1,7 @@
 """Says what loopwatch can do with each source of laps.
 
 Rules and views ask `run.source` what is possible, and never test the source's name. So a new source
-is one row here, one in `source_words`, and one class that `supervisor/sources/registry.py` names.
+is one row here, one in `views/run_text.py`, and one class that `supervisor/sources/registry.py` names.
 """
 
 from typing import Literal

@@ -67,7 +67,7 @@ def waits_out_error(run: Run, agent: int, agent_result: AgentResult) -> bool:
 def _worked(lap: Lap) -> bool:
     if lap.recheck or lap.result is None:
         return False
-    if lap.verdict == "verified" or (lap.measurement and lap.measurement.work):
+    if lap.verdict == "verified" or lap.work:
         return True
     ended_well = lap.exit_code == 0 or lap.cut == "finished"
     failed = lap.block or lap.result.crash or lap.result.error

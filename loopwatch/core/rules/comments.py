@@ -100,7 +100,7 @@ def why_not_comment(run: Run, command: commands.Command) -> str | None:
         return None
     comment = named(run, command.id)
     if comment is None:
-        names = [each.id for each in open_comments(run)]
+        names = [draft.id for draft in open_comments(run)]
         known = f" These are open: {listed(names, 8)}." if names else ""
         return f"There is no open comment {command.id}.{known}"
     if isinstance(command, commands.EditComment) and comment.sent_after is not None:

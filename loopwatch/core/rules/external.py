@@ -110,7 +110,7 @@ def _after_the_end(run: Run, end: events.LoopEnded, now: float) -> AnyStep:
         return step
     if run.external.successor:
         return steps.Note(events.Stopped(now, run.trees.latest, handed_over=True))
-    claimed = end.claimed or any(each.claimed for each in run.attempts(run.spent.laps)[-1:])
+    claimed = end.claimed or any(last.claimed for last in run.attempts(run.spent.laps)[-1:])
     if claimed and (miss := explain.shortfall(run, lap)):
         runner = run.external.loop and run.external.loop.runner
         why = f"{runner} stopped and said that it was done, but the checks disagree: {miss}."

@@ -55,11 +55,11 @@ def make_again(base: Sequence[bytes], changed: Sequence[bytes], later: Sequence[
     """
     wanted = replacements(base, changed)
     since = replacements(base, later)
-    edits = [(each.old, changed[each.new.start : each.new.stop]) for each in wanted]
-    edits += [(each.old, later[each.new.start : each.new.stop]) for each in since]
+    edits = [(edit.old, changed[edit.new.start : edit.new.stop]) for edit in wanted]
+    edits += [(edit.old, later[edit.new.start : edit.new.stop]) for edit in since]
     lines: list[bytes] = []
     done_up_to, previous = 0, None
-    for edit in sorted(edits, key=lambda each: (each[0].start, each[0].stop)):
+    for edit in sorted(edits, key=lambda edit: (edit[0].start, edit[0].stop)):
         old, new_lines = edit
         if previous == (old.start, old.stop, new_lines):
             continue  # Both made this very change.

@@ -241,10 +241,12 @@ def _refuse_answer(run: Run, command: commands.Command) -> str | None:
                 f"This run {explain.stands(run)}: retry or stop it."
             )
         case commands.RevertFile() if any(
-            command.path in each.parked_for for each in items.parked_items(run)
+            command.path in entry.parked_for for entry in items.parked_items(run)
         ):
             return f"{command.path} was put back when its item was parked."
-        case commands.RevertFile() if all(each.path != command.path for each in run.open_violations):
+        case commands.RevertFile() if all(
+            violation.path != command.path for violation in run.open_violations
+        ):
             return f"{command.path} is not a file. Accept it, or retry with a message."
     return None
 

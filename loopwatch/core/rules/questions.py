@@ -197,7 +197,7 @@ def is_open(run: Run, asked: AskedQuestion) -> bool:
 
 def _worked_on_since(run: Run, asked: AskedQuestion) -> bool:
     later = (lap for lap in run.laps[asked.attempt :] if lap.item == asked.question.item and lap.charged)
-    return any(lap.credited or (lap.measurement and lap.measurement.work) for lap in later)
+    return any(lap.credited or lap.work for lap in later)
 
 
 def open_questions(run: Run) -> list[AskedQuestion]:
@@ -321,7 +321,7 @@ def as_sentence(asked: AskedQuestion) -> str:
 def why_not_answer(run: Run, command: commands.AnswerQuestion) -> str | None:
     asked = named(run, command.id)
     if asked is None:
-        names = [each.id for each in open_questions(run)]
+        names = [asked.id for asked in open_questions(run)]
         known = f" These are open: {listed(names, 8)}." if names else ""
         return f"There is no question {command.id}.{known}"
     if is_open(run, asked) or (asked.answer is not None and command.replaces):
@@ -332,7 +332,7 @@ def why_not_answer(run: Run, command: commands.AnswerQuestion) -> str | None:
 
 
 def why_not_remove(run: Run, name: str) -> str | None:
-    kept = [*(each.id for each in standing_messages(run)), *(each.id for each in answered(run))]
+    kept = [*(message.id for message in standing_messages(run)), *(asked.id for asked in answered(run))]
     if name.lower() in kept:
         return None
     known = f"These are kept: {listed(kept, 8)}." if kept else "This run keeps none."

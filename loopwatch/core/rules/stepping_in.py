@@ -40,7 +40,7 @@ def lap_to_chat_with(run: Run) -> Lap | None:
     An attempt that was blocked before the model replied has nothing to talk about.
     """
     with_session = [lap for lap in run.laps if lap.result and lap.result.session and not lap.assignment]
-    talked = [lap for lap in with_session if lap.block is None or (lap.measurement and lap.measurement.work)]
+    talked = [lap for lap in with_session if lap.block is None or lap.work]
     return next(reversed(talked or with_session), None)
 
 

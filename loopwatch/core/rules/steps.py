@@ -278,7 +278,7 @@ def _park_for(asked: AskedQuestion) -> RollBack:
 
 
 def _end_of_stop(run: Run, lap: Lap, now: float) -> Step:
-    oracle = lap.confirmation.oracle if lap.confirmation else None
+    oracle = lap.oracle
     if oracle and oracle.cannot_run:
         return _escalate(run, now, "broken", f"The oracle cannot run: {oracle.detail}")
     if oracle and not oracle.passed:
@@ -417,7 +417,7 @@ def after_archive_check(run: Run, lap: Lap, now: float) -> events.Event:
     Only what was measured just now counts. How the run ended, and on whose word, does not.
     """
     assert lap.measurement
-    oracle = lap.confirmation.oracle if lap.confirmation else None
+    oracle = lap.oracle
     if lap.measurement.missing_files or not verdicts.stop_is_clean(lap):
         miss = explain.finding(lap)
     elif oracle and not oracle.passed:

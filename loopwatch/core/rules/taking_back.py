@@ -18,7 +18,7 @@ def laps_of(run: Run, name: str) -> list[Lap]:
 
 
 def items_with_work(run: Run) -> list[PlanItem]:
-    laps = (lap for lap in run.laps if lap.measurement and lap.measurement.work)
+    laps = (lap for lap in run.laps if lap.work)
     names = {name for lap in laps for name in _items_worked_on(lap)}
     return [entry for entry in run.items if entry.item.id in names]
 
@@ -76,8 +76,8 @@ def _why_not_drop(run: Run, name: str) -> str | None:
         return f'The work of "{name}" is dropped already.'
     if run.plan[name] not in items_with_work(run):
         return f'No lap\'s work for "{name}" is in the tree.'
-    own = {name, *(each.item.id for each in items.ancestors(run, run.plan[name]))}
-    others = sorted({each for lap in laps_of(run, name) for each in lap.credited} - own)
+    own = {name, *(parent.item.id for parent in items.ancestors(run, run.plan[name]))}
+    others = sorted({credited for lap in laps_of(run, name) for credited in lap.credited} - own)
     if others:
         return (
             f'"{name}" was done in the same lap as {listed(others)}, so their work cannot be told apart. '
@@ -94,9 +94,11 @@ def to_undo(run: Run, lap: int | None = None) -> Rollback | None:
     """Returns the rollback that took this lap back, or with no lap the last one, unless a rewind came after
     it.
     """
-    standing = [each for each in run.trees.rollbacks if not each.undone]
+    standing = [rollback for rollback in run.trees.rollbacks if not rollback.undone]
     if lap is not None:
-        return next((each for each in reversed(standing) if each.first_lap <= lap <= each.lap), None)
+        return next(
+            (rollback for rollback in reversed(standing) if rollback.first_lap <= lap <= rollback.lap), None
+        )
     if not standing:
         return None
     if run.trees.rewinds and run.trees.rewinds[-1].laps >= standing[-1].attempt:

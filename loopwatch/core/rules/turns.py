@@ -58,7 +58,7 @@ def _has_something_to_mend(run: Run, lap: Lap) -> bool:
     assert lap.measurement
     if not lap.claimed:
         return False  # It was cut off, or it has a question for the person.
-    if not any(each.measurement and each.measurement.work for each in run.laps_of_turn):
+    if not any(earlier.work for earlier in run.laps_of_turn):
         return False  # It put back whatever it had changed.
     red = any(not check.green for check in lap.checks)
     return red or bool(run.open_violations or lap.measurement.missing_files)

@@ -245,6 +245,6 @@ def accepted_on(run: Run) -> Settings:
     checks = tuple(
         check for check in (*settings.gate.checks, settings.gate.done) if check and check.run in green
     )
-    oracle = lap.confirmation.oracle if lap.confirmation else None
+    oracle = lap.oracle
     gate = replace(settings.gate, checks=checks, done=None, protect=())
     return replace(settings, gate=gate, oracle=settings.oracle if oracle and oracle.passed else None)

@@ -52,5 +52,5 @@ def deliveries(folder: RunFolder) -> list[Delivery]:
 
 def failing(folder: RunFolder) -> list[Delivery]:
     """Returns the notifiers whose last try failed."""
-    last = {each.to: each for each in deliveries(folder) if each.result != "skipped"}
-    return [each for each in last.values() if each.result == "failed"]
+    last = {delivery.to: delivery for delivery in deliveries(folder) if delivery.result != "skipped"}
+    return [delivery for delivery in last.values() if delivery.result == "failed"]
