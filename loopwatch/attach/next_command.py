@@ -28,7 +28,7 @@ from loopwatch.host.values import LoopChoice, NextProgress, RunState
 from loopwatch.process.locks import try_lock
 from loopwatch.store.folder import home
 from loopwatch.store.journal import JournalReader
-from loopwatch.views.narration import Line, lines_for
+from loopwatch.views.event_lines import Line, lines_for
 
 _MOST_RESTARTS = 3
 NO_GOAL = "There is no goal to build a prompt from. Give one, or write it in PROMPT.md, before the first lap."

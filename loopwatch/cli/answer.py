@@ -27,7 +27,7 @@ from loopwatch.core.model import commands
 from loopwatch.core.rules import denials, doubts, drafting, items, permissions, questions, steps, taking_back
 from loopwatch.views import external_text, parked, run_text, summary
 from loopwatch.views.answers import typed
-from loopwatch.views.landing import caught_up
+from loopwatch.views.landing_text import caught_up
 
 PathWords = Annotated[str | None, typer.Argument(metavar="[RUN] DOUBT|PATH", show_default=False)]
 

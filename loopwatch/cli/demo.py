@@ -17,7 +17,7 @@ from loopwatch.core.model import commands
 from loopwatch.core.rules.questions import open_questions
 from loopwatch.demo.demo_project import SCRIPTED, Demo
 from loopwatch.demo.launch import DEMOS, own_home, start_demo, surprises
-from loopwatch.views.doubts import doubt_subjects
+from loopwatch.views.doubt_text import doubt_subjects
 from loopwatch.views.subjects import subject_in_words
 
 

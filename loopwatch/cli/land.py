@@ -13,8 +13,8 @@ from loopwatch.cli.output import say
 from loopwatch.client.run_client import RunClient
 from loopwatch.core.model.landing import Destination, LandingRefusal, LandingWish
 from loopwatch.host.values import LandingReport
-from loopwatch.views import landing as words
-from loopwatch.views.narration import Line
+from loopwatch.views import landing_text as words
+from loopwatch.views.event_lines import Line
 
 
 def land(

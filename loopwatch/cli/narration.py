@@ -16,19 +16,19 @@ from loopwatch.views import (
     advice,
     external_text,
     lap_text,
-    notices,
+    notice_text,
     parked,
     question_text,
     reviewer_text,
     spend,
     visit_text,
-    work,
-    workers,
+    work_text,
+    worker_text,
 )
-from loopwatch.views.doubts import doubt_subjects
+from loopwatch.views.doubt_text import doubt_subjects
 from loopwatch.views.escalation import AgentWords, EscalationCard, card_of, fact_in_words
-from loopwatch.views.landing import landed_words, target_moved
-from loopwatch.views.narration import lap_line, status_mark
+from loopwatch.views.event_lines import lap_line, status_mark
+from loopwatch.views.landing_text import landed_words, target_moved
 from loopwatch.views.patch import visible
 from loopwatch.views.subjects import SubjectEvidence, subject_in_words
 
@@ -70,7 +70,7 @@ def conclude(client: RunClient, *, laps: int = 0) -> None:
         state += ", archived"
     say()
     say((f"{mark} {run.name} ", "bold"), (state, style), (f"  run {run.address}", "dim"))
-    say(f"  {work.lead(run, now)}")
+    say(f"  {work_text.lead(run, now)}")
     for lap in run.laps[-laps:] if laps else ():
         say("  ", *lap_line(run, lap))
     say_rows([row for row in _facts(client, now) if row[1]])
@@ -84,7 +84,7 @@ def _facts(client: RunClient, now: float) -> Iterator[tuple[str, str]]:
         yield "Blocked by", one_line(run.blocked_by.block.message)
     if card:
         yield from _in_question(card)
-    yield from workers.status_rows(run, client.progress)
+    yield from worker_text.status_rows(run, client.progress)
     yield from _parked(run)
     yield from _doubts(run, now)
     yield from question_text.status_rows(run)
@@ -94,17 +94,17 @@ def _facts(client: RunClient, now: float) -> Iterator[tuple[str, str]]:
     else:
         yield from _measured_at_the_stop(run)
     yield from _spend(client, now)
-    yield from notices.status_rows(run)
+    yield from notice_text.status_rows(run)
     yield from _loose_ends(client)
     yield "Next", _next_steps(run, now)
 
 
 def _work(run: Run) -> Iterator[tuple[str, str]]:
-    for text in work.heads_up_lines(run):
+    for text in work_text.heads_up_lines(run):
         yield "Heads-up", text
     yield "Plan", "\n".join([explain.plan_summary(run), *_finished_items(run)])
-    yield "Draft", "\n".join(map(visible, work.draft_text(run).split("\n")))
-    for text in work.backlog_lines(run):
+    yield "Draft", "\n".join(map(visible, work_text.draft_text(run).split("\n")))
+    for text in work_text.backlog_lines(run):
         yield "Backlog", text
     for text in reviewer_text.lines(run):
         yield "Reviewer", text
@@ -152,7 +152,7 @@ def _loose_ends(client: RunClient) -> Iterator[tuple[str, str]]:
 
 
 def _finished_items(run: Run) -> list[str]:
-    finished = [item for item in work.item_lines(run) if item.lap is not None]
+    finished = [item for item in work_text.item_lines(run) if item.lap is not None]
     if run.status in ACTIVE:
         return []
     lines = [f"✓ {item.title}: {item.evidence}" for item in finished[:_MOST_ITEMS]]

@@ -42,7 +42,7 @@ def say_json(value: object) -> None:
 
 
 def say_rows(rows: list[tuple[str, str]], stream: TextIO | None = None) -> None:
-    from loopwatch.views.narration import rows_as_lines
+    from loopwatch.views.event_lines import rows_as_lines
 
     for line in rows_as_lines(rows):
         say(*line, stream=stream)

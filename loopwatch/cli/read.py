@@ -18,8 +18,8 @@ from loopwatch.client.run_client import RunClient, wait_for_rest
 from loopwatch.core import explain
 from loopwatch.core.rules import budget, steps
 from loopwatch.views.absence import Absence
-from loopwatch.views.landing import landed_words
-from loopwatch.views.narration import status_mark
+from loopwatch.views.event_lines import status_mark
+from loopwatch.views.landing_text import landed_words
 from loopwatch.views.status import run_json
 
 TIMED_OUT = 124

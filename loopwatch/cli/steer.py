@@ -111,7 +111,7 @@ def rewind(
 ) -> None:
     """Put the files back as a lap left them. Nothing is lost."""
     from loopwatch.core.rules import taking_back, verdicts
-    from loopwatch.views import notices
+    from loopwatch.views import notice_text
 
     client = find_run(run)
     goal = verdicts.rewind_goal(client.run, lap)
@@ -123,7 +123,8 @@ def rewind(
     for notice in client.run.notices[told:]:
         say((f"{notice.text} {notice.advice}", "warn"))
     if undo and rollback:
-        say(f"Undid the rollback after lap {rollback.lap}, which took back {notices.taken_back(rollback)}.")
+        taken = notice_text.taken_back(rollback)
+        say(f"Undid the rollback after lap {rollback.lap}, which took back {taken}.")
     elif undo:
         say("The rewind is undone.")
     else:

@@ -14,7 +14,7 @@ from loopwatch.gate.outcomes import read_outcomes
 from loopwatch.host.local_run import LocalRun
 from loopwatch.host.states import open_run
 from loopwatch.supervisor.notify import deliveries
-from loopwatch.views import advice, notices, run_text
+from loopwatch.views import advice, notice_text, run_text
 from loopwatch.views.diagnosis import RECENT_LAPS, Evidence, Finding, Why, diagnose, is_silent
 from loopwatch.views.grid import LAPS_SHOWN, Outcomes, build_grid, measured_laps
 
@@ -48,7 +48,7 @@ def why_of(local_run: LocalRun) -> Why:
     )
     noticed = [
         Finding(notice.kind, notice.text, (), notice.advice, lap=notice.lap)
-        for notice in notices.current(run)
+        for notice in notice_text.current(run)
     ]
     findings = diagnose(run, evidence) + noticed + _undelivered(local_run)
     return Why(run_text.headline(run, now), findings, build_grid(run, outcomes), advice.next_steps(run, now))

@@ -35,7 +35,7 @@ from loopwatch.process import tree_lock
 from loopwatch.process.locks import try_lock
 from loopwatch.store.folder import make_private, write_private
 from loopwatch.store.journal import JournalWriter
-from loopwatch.views import landing as words
+from loopwatch.views import landing_text as words
 from loopwatch.views import pull_request
 from loopwatch.workspace.cloning import copy_commits
 from loopwatch.workspace.moved_project import origin_now

@@ -22,8 +22,8 @@ from loopwatch.host.states import OpenRuns, folder_of
 from loopwatch.host.values import LapPart, LogName, LogWindow, Narration, Notes
 from loopwatch.store.journal import JournalReader
 from loopwatch.views.changed_text import marked_lines
+from loopwatch.views.event_lines import Line, lines_for
 from loopwatch.views.folds import FOLDS_FILE, Fold
-from loopwatch.views.narration import Line, lines_for
 from loopwatch.views.patch import PatchLine, PatchLineKind, in_pieces, visible
 
 _CHUNK_BYTES = 1 << 20

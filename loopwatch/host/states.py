@@ -50,7 +50,7 @@ def landed(local_run: LocalRun) -> Whereabouts | None:
     is_on_its_branch = target_standing(folder, run).has_the_work
     if noted is None and not is_on_its_branch:
         return None
-    from loopwatch.views.landing import where_landed
+    from loopwatch.views.landing_text import where_landed
 
     return where_landed(run, noted, is_on_its_branch=is_on_its_branch)
 

@@ -8,7 +8,7 @@ from loopwatch.core.model.landing import Landing, TargetNews
 from loopwatch.core.state.run import Run
 from loopwatch.landing.repository import Repository
 from loopwatch.store.folder import RunFolder
-from loopwatch.views.landing import latest_work
+from loopwatch.views.landing_text import latest_work
 from loopwatch.workspace.git import shadow_git, split, to_name
 from loopwatch.workspace.objects import FileDifference, Objects
 

@@ -17,7 +17,7 @@ from loopwatch.tui.dialogs import Dialog, paragraphs
 from loopwatch.tui.forms import Field, Form
 from loopwatch.tui.view import View
 from loopwatch.tui.words import line
-from loopwatch.views import advice, answers, external_text, lap_text, notices, run_text
+from loopwatch.views import advice, answers, external_text, lap_text, notice_text, run_text
 from loopwatch.views.parked import MEANS
 from loopwatch.views.subjects import Subject
 
@@ -98,7 +98,7 @@ def rewind(run: Run, number: int | None, undo_key: str, send: Send) -> Dialog:
 def undo(run: Run, send: Send) -> Dialog:
     if rollback := taking_back.to_undo(run):
         rows = paragraphs(
-            f"It took back {notices.taken_back(rollback)}.", "", "That is put in the tree again."
+            f"It took back {notice_text.taken_back(rollback)}.", "", "That is put in the tree again."
         )
         title = f"Undo the rollback after lap {rollback.lap}?"
         return Dialog(title, rows, "undo", partial(send, commands.UndoRewind()))
@@ -235,5 +235,5 @@ def _confirm(run: Run, entry: PlanItem, action: Settling, send: Send) -> Dialog:
 
     fields = [Field("message", "a hint, for each of its laps", prose=True)]
     if rollback := taking_back.of_parking(run, entry):
-        fields.append(Field("bring back", f"yes, for {notices.taken_back(rollback, 3)}"))
+        fields.append(Field("bring back", f"yes, for {notice_text.taken_back(rollback, 3)}"))
     return Form(title, rows, action, fields, take)

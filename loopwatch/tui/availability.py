@@ -5,7 +5,7 @@ from loopwatch.core.rules import drafting, items, permissions, questions
 from loopwatch.core.state.run import ENDED
 from loopwatch.tui.keys import ACTIONS
 from loopwatch.tui.view import View
-from loopwatch.views import work
+from loopwatch.views import work_text
 
 READ_ONLY = "This screen is read-only. Open it without --read-only to act."
 _NEED_NO_RUN = ("new", "demo", "theme", "palette", "quit", "help", "escape")
@@ -111,7 +111,7 @@ def _on_screen(view: View, action: str) -> str | None:
             return "No lap of this run was verified, so there is nothing to land."
         case "take_over":
             return permissions.why_not_take_over(run, view.now)
-        case "reload" if not (view.settings_edited or work.backlog_lines(run)):
+        case "reload" if not (view.settings_edited or work_text.backlog_lines(run)):
             return "The settings file has not changed since the run read it."
         case "diff" | "unread" if drafting.is_under_way(run):
             return "There is no work yet: the plan is being drafted."

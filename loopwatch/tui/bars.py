@@ -14,7 +14,7 @@ from loopwatch.tui.keys import ACTIONS
 from loopwatch.tui.view import PANES, View
 from loopwatch.tui.words import button, joined, line, spread
 from loopwatch.views import comment_text, external_text
-from loopwatch.views.landing import target_moved
+from loopwatch.views.landing_text import target_moved
 
 _ALWAYS = ("quit", "help")
 

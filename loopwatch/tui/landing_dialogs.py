@@ -20,8 +20,8 @@ from loopwatch.tui.dialogs import Dialog, paragraphs
 from loopwatch.tui.forms import Field, Form
 from loopwatch.tui.screen_app import ScreenApp
 from loopwatch.tui.words import Part, line
-from loopwatch.views import landing as words
-from loopwatch.views.narration import Line
+from loopwatch.views import landing_text as words
+from loopwatch.views.event_lines import Line
 
 _STYLES = {"good": "success", "warn": "warning", "dim": "muted"}
 _LOOK_SECONDS = 0.2

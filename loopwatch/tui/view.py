@@ -11,7 +11,7 @@ from loopwatch.core.state.crew import Assignment
 from loopwatch.core.state.run import Lap, Run
 from loopwatch.tui.keys import ACTIONS, Keys
 from loopwatch.tui.words import button
-from loopwatch.views import workers
+from loopwatch.views import worker_text
 from loopwatch.views.absence import Absence
 from loopwatch.views.answers import Answer
 from loopwatch.views.escalation import EscalationCard, card_of
@@ -159,7 +159,7 @@ class View:
         """Says when workers will have finished the plan. It reads the whole plan, so it is kept."""
         source = (self.run.address, self.shown.state.version)
         if self._plan_finish[0] != source:
-            self._plan_finish = (source, workers.plan_finish(self.run))
+            self._plan_finish = (source, worker_text.plan_finish(self.run))
         return self._plan_finish[1] and max(self._plan_finish[1], self.now)
 
     @property

@@ -7,7 +7,7 @@ from loopwatch.core.state.run import ACCEPTED, ACTIVE, ENDED, Run
 from loopwatch.views import lap_text
 from loopwatch.views.answers import MESSAGE_FLAG, open_answers, typed
 from loopwatch.views.escalation import card_of
-from loopwatch.views.landing import where_landed
+from loopwatch.views.landing_text import where_landed
 from loopwatch.views.question_text import answers_to
 
 _MOST_SUBJECTS = 3

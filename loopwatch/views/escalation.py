@@ -21,14 +21,14 @@ from loopwatch.views import (
     answers,
     external_text,
     lap_text,
-    notices,
+    notice_text,
     parked,
     question_text,
     reviewer_text,
-    work,
+    work_text,
 )
 from loopwatch.views.answers import Answer
-from loopwatch.views.doubts import doubt_subjects
+from loopwatch.views.doubt_text import doubt_subjects
 from loopwatch.views.subjects import Subject, SubjectEvidence
 
 MOST_SUBJECTS = 50
@@ -75,7 +75,7 @@ def card_of(run: Run, now: float) -> EscalationCard | None:
     if escalation is None:
         return None
     calm = run.ready_for_review
-    draft = work.draft_text(run)
+    draft = work_text.draft_text(run)
     measured: tuple[MeasuredFact, ...] = ()
     if run.last and not draft:
         measured = (*_measured(run.last, calm=calm), *_rolled_back(run))
@@ -88,13 +88,13 @@ def card_of(run: Run, now: float) -> EscalationCard | None:
         title=_title(run),
         calm=calm,
         why=escalation.why,
-        lead=work.lead(run, now),
+        lead=work_text.lead(run, now),
         goal=one_line(run.settings.goal, 300),
         control=external_text.what_it_does(run),
         subjects=shown,
         more_subjects=sum(1 for _ in found),
         settled="" if shown else _settled(run),
-        heads_ups=work.heads_up_lines(run),
+        heads_ups=work_text.heads_up_lines(run),
         reviewer=reviewer_text.lines(run),
         draft=draft,
         said=None if draft else _said(run),
@@ -238,7 +238,7 @@ def _rolled_back(run: Run) -> Iterator[MeasuredFact]:
     rollbacks = [one for one in run.trees.rollbacks if one.files and not one.undone and one not in named]
     for rollback in rollbacks[-_MOST_ROLLBACKS:]:
         yield MeasuredFact(
-            None, f"the rollback after lap {rollback.lap} took back", notices.taken_back(rollback)
+            None, f"the rollback after lap {rollback.lap} took back", notice_text.taken_back(rollback)
         )
 
 

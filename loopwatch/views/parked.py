@@ -5,7 +5,7 @@ from loopwatch.core import explain
 from loopwatch.core.model import commands
 from loopwatch.core.rules import taking_back
 from loopwatch.core.state.run import PlanItem, Run
-from loopwatch.views import notices
+from loopwatch.views import notice_text
 from loopwatch.views.answers import Answer, typed
 
 PAST_TENSE = {"free": "Freed", "drop": "Dropped", "finish": "Finished"}
@@ -52,7 +52,7 @@ def what_it_took(run: Run, entry: PlanItem) -> str:
     if rollback is None:
         return ""
     command = typed(run, "free", shell_word(entry.item.id), "--with-work")
-    return f"{notices.taken_back(rollback, 20)}. `{command}` brings that back."
+    return f"{notice_text.taken_back(rollback, 20)}. `{command}` brings that back."
 
 
 def how_to_settle(run: Run, entry: PlanItem) -> str:

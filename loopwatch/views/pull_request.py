@@ -8,8 +8,8 @@ import msgspec
 from loopwatch.base.text import count, one_line, safe
 from loopwatch.core.rules import doubts
 from loopwatch.core.state.run import ACCEPTED, Run
-from loopwatch.views import commit_messages, run_text, work
-from loopwatch.views.doubts import doubt_subject
+from loopwatch.views import commit_messages, run_text, work_text
+from loopwatch.views.doubt_text import doubt_subject
 from loopwatch.views.report import Report
 from loopwatch.views.report_markdown import as_lines, as_text, markdown, subject_blocks
 from loopwatch.views.subjects import Subject
@@ -35,14 +35,14 @@ class Description:
     goal: str
     items: tuple[str, ...]
     heads_ups: tuple[str, ...]
-    quotations: tuple[work.Quotation, ...]
+    quotations: tuple[work_text.Quotation, ...]
     standing: str
     doubts: tuple[Subject, ...]
 
 
 def describe(run: Run, now: float) -> Description:
     finished = [
-        line for line in work.item_lines(run) if line.standing in ("verified", "confirmed", "approved")
+        line for line in work_text.item_lines(run) if line.standing in ("verified", "confirmed", "approved")
     ]
     standing = run_text.headline(run, now)
     if run.status not in ACCEPTED:
@@ -56,8 +56,8 @@ def describe(run: Run, now: float) -> Description:
         title=_title(run),
         goal=safe(run.settings.goal),
         items=tuple(f"{line.title} ({line.evidence or 'finished by a person'})" for line in finished),
-        heads_ups=work.heads_up_lines(run),
-        quotations=work.quotations(run),
+        heads_ups=work_text.heads_up_lines(run),
+        quotations=work_text.quotations(run),
         standing=standing,
         doubts=tuple(subjects),
     )
@@ -88,7 +88,7 @@ def body(descriptions: Sequence[Description], files: Sequence[ChangedFile], repo
 
 def _title(run: Run) -> str:
     """Names the work by its one account, or else by its plan's heading, or else by its goal."""
-    subjects = {account.subject for account in work.kept_accounts(run)}
+    subjects = {account.subject for account in work_text.kept_accounts(run)}
     if len(subjects) == 1 and "" not in subjects:
         return subjects.pop()
     preamble = run.plan_outline.preamble if run.plan_outline else ""
@@ -101,7 +101,7 @@ def _change(description: Description) -> Iterator[str]:
     if description.goal:
         yield _lines(description.goal, "")
     if description.heads_ups:
-        yield f"**{work.HEADS_UP}**"
+        yield f"**{work_text.HEADS_UP}**"
         yield _points([as_text(text) for text in description.heads_ups])
     if description.items:
         yield "**Items of the plan, and the evidence for each**"
@@ -111,7 +111,7 @@ def _change(description: Description) -> Iterator[str]:
 def _accounts(descriptions: Sequence[Description]) -> Iterator[str]:
     quotations = [quotation for description in descriptions for quotation in description.quotations]
     if quotations:
-        yield f"## {work.ACCOUNTS}"
+        yield f"## {work_text.ACCOUNTS}"
     for quotation in quotations:
         yield f"**{as_text(quotation.about)}**"
         yield _lines(quotation.text, "> ")
@@ -146,7 +146,7 @@ def _points(points: list[str]) -> str:
 
 def _evidence(report: Report) -> Report:
     """Leaves out what stands above, and the commands to type next, for which a reviewer has no use."""
-    said_above = (work.HEADS_UP, work.ACCOUNTS)
+    said_above = (work_text.HEADS_UP, work_text.ACCOUNTS)
     kept = [
         replace(section, subjects=(), steps=())
         for section in report.sections

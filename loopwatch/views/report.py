@@ -14,16 +14,16 @@ from loopwatch.core.rules import accounts, budget, drafting, verdicts
 from loopwatch.core.state.run import ACCEPTED, Lap, Run
 from loopwatch.views import (
     advice,
-    doubts,
+    doubt_text,
     lap_text,
-    notices,
+    notice_text,
     question_text,
     reviewer_text,
     run_text,
     spend,
     visit_text,
-    work,
-    workers,
+    work_text,
+    worker_text,
 )
 from loopwatch.views.diagnosis import Finding
 from loopwatch.views.escalation import card_of
@@ -49,10 +49,10 @@ class Section:
     points: tuple[str, ...] = ()
     table: Table | None = None
     curve: spend.Curve | None = None
-    timeline: workers.Timeline | None = None
+    timeline: worker_text.Timeline | None = None
     steps: tuple[advice.NextCommand, ...] = ()
     subjects: tuple[Subject, ...] = ()  # They follow the points, with their code shown whole.
-    quotations: tuple[work.Quotation, ...] = ()
+    quotations: tuple[work_text.Quotation, ...] = ()
 
     @property
     def is_empty(self) -> bool:
@@ -99,7 +99,7 @@ def tally(run: Run, since: float = 0.0) -> str:
     parts = [explain.plan_summary(run) or _laps_in_words(run, laps)]
     if false := sum(lap.false_claim for lap in laps):
         parts.append(f"{count(false, 'false claim')} caught")
-    parts.append(doubts.in_brief(run))
+    parts.append(doubt_text.in_brief(run))
     if waits := sum(_was_waited_out(run, lap) for lap in laps):
         parts.append("waited out one limit" if waits == 1 else f"waited out {waits} limits")
     return ", ".join(filter(None, parts)) or "no lap has been gated"
@@ -146,21 +146,21 @@ def build_report(run: Run, progress: Progress | None, findings: Sequence[Finding
                 *_parked(run),
                 *_diagnosed(run, findings),
             ),
-            subjects=tuple(doubts.doubt_subjects(run, now)),
+            subjects=tuple(doubt_text.doubt_subjects(run, now)),
         ),
-        Section(work.HEADS_UP, work.heads_up_lines(run)),
+        Section(work_text.HEADS_UP, work_text.heads_up_lines(run)),
         Section("The drafted plan", quotations=_draft(run)),
-        Section("Plan", work.backlog_lines(run), table=_plan(run)),
+        Section("Plan", work_text.backlog_lines(run), table=_plan(run)),
         Section(reviewer_text.TITLE, reviewer_text.lines(run)),
         Section("What was measured", () if drafting.is_under_way(run) else _confirmed(run)),
         Section("Tests", _tests(run)),
-        Section("Not committed", notices.commit_failures(run)),
-        Section("Rolled back", notices.rollback_lines(run)),
+        Section("Not committed", notice_text.commit_failures(run)),
+        Section("Rolled back", notice_text.rollback_lines(run)),
         Section(
             "What people changed",
-            (*question_text.settled_lines(run), *doubts.accepted_lines(run), *_by_people(run, now)),
+            (*question_text.settled_lines(run), *doubt_text.accepted_lines(run), *_by_people(run, now)),
         ),
-        Section(work.ACCOUNTS, quotations=work.quotations(run)),
+        Section(work_text.ACCOUNTS, quotations=work_text.quotations(run)),
         _workers(run, now),
         _laps(run),
         Section(
@@ -177,15 +177,15 @@ def build_report(run: Run, progress: Progress | None, findings: Sequence[Finding
         status=explain.status_word(run),
         tone=tone_of(run),
         tally=f"{opening[0].upper()}{opening[1:]}.",
-        headline=work.lead(run, now),
+        headline=work_text.lead(run, now),
         goal=one_line(run.settings.goal, 300),
         sections=tuple(section for section in sections if not section.is_empty),
     )
 
 
-def _draft(run: Run) -> tuple[work.Quotation, ...]:
-    text = work.draft_text(run)
-    return (work.Quotation(run.settings.plan or "", text),) if text else ()
+def _draft(run: Run) -> tuple[work_text.Quotation, ...]:
+    text = work_text.draft_text(run)
+    return (work_text.Quotation(run.settings.plan or "", text),) if text else ()
 
 
 def _diagnosed(run: Run, findings: Sequence[Finding]) -> list[str]:
@@ -333,7 +333,7 @@ def _by_people(run: Run, now: float) -> tuple[str, ...]:
 
 
 def _plan(run: Run) -> Table | None:
-    lines = work.item_lines(run)
+    lines = work_text.item_lines(run)
     tones: dict[str, Tone] = {"confirmed": "good", "verified": "good", "parked": "bad", "claimed": "review"}
     rows = tuple(
         (line.title, str(line.lap or ""), ", ".join(filter(None, [line.standing, line.notes])), line.evidence)
@@ -344,8 +344,8 @@ def _plan(run: Run) -> Table | None:
 
 
 def _workers(run: Run, now: float) -> Section:
-    night = workers.timeline(run, now)
-    points = (workers.night_in_words(run, night), workers.not_merged(run)) if night else ()
+    night = worker_text.timeline(run, now)
+    points = (worker_text.night_in_words(run, night), worker_text.not_merged(run)) if night else ()
     return Section("Workers", tuple(filter(None, points)), timeline=night)
 
 
@@ -386,7 +386,7 @@ def _spend(run: Run, progress: Progress | None, now: float) -> tuple[str, ...]:
 
 def _gist(run: Run, lap: Lap) -> str:
     """An account that stands above is not quoted again."""
-    if work.is_kept(run, lap) and (account := accounts.of_lap(run, lap)) and account.text:
+    if work_text.is_kept(run, lap) and (account := accounts.of_lap(run, lap)) and account.text:
         return "done (see its account)" if lap.claimed else "(see its account)"
     return last_words(run, lap, 100)
 

@@ -12,7 +12,7 @@ from loopwatch.views.report import Report, Section, Table, tone_of_lap
 from loopwatch.views.run_lists import OverviewTable
 from loopwatch.views.spend import Curve
 from loopwatch.views.subjects import Subject, paired
-from loopwatch.views.workers import LaneSpan, Timeline
+from loopwatch.views.worker_text import LaneSpan, Timeline
 
 _STYLE = """
 :root { color-scheme: light dark; --page: #f6f7f9; --card: #fff; --ink: #1c2230; --soft: #5c6678;

@@ -10,8 +10,8 @@ from loopwatch.core.model.usage import Progress
 from loopwatch.core.rules import budget, reviewer
 from loopwatch.core.state.parts import Spent
 from loopwatch.core.state.run import ACCEPTED, Run
-from loopwatch.views import advice, doubts
-from loopwatch.views.landing import landed_words
+from loopwatch.views import advice, doubt_text
+from loopwatch.views.landing_text import landed_words
 from loopwatch.views.report import Report, Table
 
 
@@ -48,7 +48,7 @@ def activity(run: Run, progress: Progress | None, landed: Whereabouts | None) ->
         is_committed = run.settings.gate.commit and not run.settings.worktree
         return "committed" if is_committed else "not landed"
     if run.escalation:
-        return doubts.in_brief(run) or one_line(run.escalation.why)
+        return doubt_text.in_brief(run) or one_line(run.escalation.why)
     return ""
 
 

@@ -14,7 +14,7 @@ from loopwatch.core.model import commands
 from loopwatch.core.model.sources import SourceName
 from loopwatch.core.rules import reviewer, verdicts
 from loopwatch.core.state.run import Run
-from loopwatch.views import workers
+from loopwatch.views import worker_text
 
 Line = list[str | tuple[str, str]]  # Each part is text, or text and a meaning such as "good".
 
@@ -101,7 +101,7 @@ def _what_it_is_doing(run: Run, now: float) -> str:
         wait = units.duration(round(max(0, backoff.until - now)))
         cause = explain.CAUSES[backoff.block.cause]
         return f"Blocked ({cause}). It tries again by itself at {units.clock(backoff.until, now)}, in {wait}."
-    if at_work := workers.headline(run):
+    if at_work := worker_text.headline(run):
         return f"{at_work} It will pause once they are through." if run.pending.pause else at_work
     if run.last is None:
         if run.preparation.finished:

@@ -11,7 +11,7 @@ from loopwatch.core.model.usage import Progress, Usage
 from loopwatch.core.rules import budget
 from loopwatch.core.state.parts import Spent
 from loopwatch.core.state.run import UNDER_WAY, Lap, Run
-from loopwatch.views import workers
+from loopwatch.views import worker_text
 
 _FLATTEST = 10
 _LIMIT_NAMES = {
@@ -127,7 +127,7 @@ def without_history(curve: Curve) -> Curve:
 def outlook(run: Run, spent: Spent, now: float) -> str:
     """Says which limit the run will reach first, and when. It is empty where there is no pace to go by."""
     ahead = budget.forecast(run, spent, now)
-    finish = workers.plan_finish(run)
+    finish = worker_text.plan_finish(run)
     if finish and (ahead is None or finish <= ahead.at):
         return f"At this pace the plan is finished at about {units.clock(max(finish, now), now)}."
     if ahead is None:

@@ -14,15 +14,15 @@ from loopwatch.core.state.parts import Spent
 from loopwatch.core.state.run import ACTIVE, Lap, PlanItem, Run
 from loopwatch.views import (
     comment_text,
-    doubts,
+    doubt_text,
     external_text,
-    notices,
+    notice_text,
     question_text,
     reviewer_text,
     run_text,
     visit_text,
-    work,
-    workers,
+    work_text,
+    worker_text,
 )
 from loopwatch.views.escalation import card_of
 from loopwatch.views.lap_text import live_progress
@@ -65,10 +65,10 @@ def run_json(run: Run, progress: Progress | None, now: float, landed: Whereabout
         "spent": _spent_json(spent),
         "budget": whole(run.budget) | {"cost": budget.cost_ceiling(run, spent)},
         "escalation": _escalation_json(run, now),
-        "doubts": doubts.as_json(run),
+        "doubts": doubt_text.as_json(run),
         **question_text.as_json(run),
         "heads_up": whole(accounts.heads_ups(run)),
-        "draft": work.draft_text(run) or None,
+        "draft": work_text.draft_text(run) or None,
         "reviews": reviewer_text.as_json(run),
         "visits": visit_text.as_json(run),
         "confirmed_by": list(run.confirmed_by),
@@ -78,12 +78,12 @@ def run_json(run: Run, progress: Progress | None, now: float, landed: Whereabout
         "messages": list(run.pending.messages),
         "comments": comment_text.as_json(run),
         "plan": _plan_json(run),
-        "workers": workers.as_json(run, progress),
-        "plan_finishes_at": workers.plan_finish(run),
+        "workers": worker_text.as_json(run, progress),
+        "plan_finishes_at": worker_text.plan_finish(run),
         "plan_error": explain.unreadable(run.last) or None,
         "graph": graph and {"id": graph.id, "runs": graph.runs, "after": list(run.settings.after)},
         "warnings": list(run.created.warnings),
-        **notices.as_json(run),
+        **notice_text.as_json(run),
         "answers": [_answer_json(answer) for answer in run.answers],
     }
 
@@ -130,9 +130,9 @@ def _spent_json(spent: Spent) -> Json:
 def _plan_json(run: Run) -> list[Json] | None:
     if not run.settings.plan:
         return None
-    stages = workers.stages(run)
+    stages = worker_text.stages(run)
     told: dict[str | None, list[str]] = {}
-    for account in work.kept_accounts(run):
+    for account in work_text.kept_accounts(run):
         told.setdefault(account.item, []).append(account.text)
     return [_item_json(entry, stages, told.get(entry.item.id, [])) for entry in run.items]
 
@@ -200,7 +200,7 @@ def check_json(check: CheckResult) -> Json:
     }
 
 
-def _item_json(entry: PlanItem, stages: dict[str, workers.ItemStage], told: list[str]) -> Json:
+def _item_json(entry: PlanItem, stages: dict[str, worker_text.ItemStage], told: list[str]) -> Json:
     return {
         "id": entry.item.id,
         "title": entry.item.title,

@@ -13,8 +13,8 @@ from loopwatch.core.model.settings import REPORT_ALLOWANCE
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.rules import baseline, drafting, items, verdicts
 from loopwatch.core.state.run import Run
-from loopwatch.views import external_text, workers
-from loopwatch.views.notices import blind_to_worktree
+from loopwatch.views import external_text, worker_text
+from loopwatch.views.notice_text import blind_to_worktree
 from loopwatch.views.run_text import words_for
 
 # Says what a run's plan holds, for the summary at its start.
@@ -40,7 +40,7 @@ def start_rows(run: Run) -> list[tuple[str, str]]:
     rows = [("Plan", f"{name}: {', '.join(parts)}")]
     if first := items.next_item(run):
         rows.append(("First item", one_line(first.item.label, 160)))
-    return rows + workers.start_rows(run) + _passed_over(run)
+    return rows + worker_text.start_rows(run) + _passed_over(run)
 
 
 def _passed_over(run: Run) -> list[tuple[str, str]]:

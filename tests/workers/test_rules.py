@@ -14,7 +14,7 @@ from loopwatch.core.prompt import build_prompt
 from loopwatch.core.rules import budget, items, merge_queue, permissions, questions, steps
 from loopwatch.core.rules.scheduling import Schedule
 from loopwatch.plans.reading import read_plan
-from loopwatch.views import workers
+from loopwatch.views import worker_text
 from tests.rules.runs import NOW, add_lap, grant, measurement, new_run, record
 
 
@@ -23,7 +23,7 @@ def boxes(*titles):
 
 
 def planned(text, workers=4, name="PLAN.md", **more):
-    return new_run(items=read_plan(text, name).items, plan=name, workers=workers, **more)
+    return new_run(items=read_plan(text, name).items, plan=name, workers=worker_text, **more)
 
 
 def rounds(text, name="PLAN.md"):
@@ -120,7 +120,7 @@ def test_stories_go_by_priority_and_dependencies():
     ],
 )
 def test_the_start_says_how_many_items_can_overlap_and_why_not_more(plan, said):
-    [(_, text)] = workers.start_rows(planned(plan))
+    [(_, text)] = worker_text.start_rows(planned(plan))
     assert said in text
 
 
@@ -129,7 +129,7 @@ def test_a_free_worker_takes_the_next_item_before_its_last_is_measured():
     assert hand_out(run) == ["a", "b"]
     end(run, "b")
     assert hand_out(run) == ["c"]
-    assert workers.stages(run) == {"a": "at work", "b": "in the queue", "c": "at work"}
+    assert worker_text.stages(run) == {"a": "at work", "b": "in the queue", "c": "at work"}
 
 
 def test_work_does_not_pile_up_in_front_of_a_slow_gate():

@@ -15,7 +15,7 @@ from loopwatch.tui.markdown import paragraphs_of
 from loopwatch.tui.pages.page import Page
 from loopwatch.tui.pages.rows import Prose
 from loopwatch.tui.words import line, wrap
-from loopwatch.views import work
+from loopwatch.views import work_text
 
 _SHARE_OF_THE_SCREEN, _ROWS_FOR_THE_DIFF = 4, 12
 _FRAME_ROWS, _FRAME_COLUMNS = 2, 4
@@ -28,7 +28,7 @@ def accounts_of(run: Run, which: DiffChoice, path: str | None = None) -> list[Ac
         return accounts.of_item(run, which.item)
     if which.attempt:
         return accounts.of_laps(run, run.laps[which.attempt - 1 : which.attempt])
-    kept = work.kept_accounts(run)
+    kept = work_text.kept_accounts(run)
     if path is None:
         return kept
     numbers = set()
@@ -41,7 +41,7 @@ def accounts_of(run: Run, which: DiffChoice, path: str | None = None) -> list[Ac
 def account_rows(run: Run, shown: list[Account], width: int) -> list[Text]:
     rows: list[Text] = []
     for account in shown:
-        where = work.about(run, account.item, account.lap)
+        where = work_text.about(run, account.item, account.lap)
         if account.subject and len(account.subject) + len(where) + 2 > width:
             where = f"lap {account.lap}"
         rows += wrap(
@@ -70,7 +70,7 @@ class AccountPane(Prose):
         wanted = len(account_rows(run, every[-_MOST_MEASURED:], width))
         height = min(wanted, max(2, (screen.height - _ROWS_FOR_THE_DIFF) // _SHARE_OF_THE_SCREEN))
         self.styles.height = height + _FRAME_ROWS
-        self.border_title = work.ACCOUNTS
+        self.border_title = work_text.ACCOUNTS
         is_cut = len(account_rows(run, shown[:_MOST_MEASURED], width)) > height
         self.border_subtitle = Text(f"{key} shows it all") if is_cut else ""
         self.accounts = shown or every
@@ -92,6 +92,8 @@ class AccountPage(Page[None]):
         yield self.prose
 
     def on_mount(self) -> None:
-        self.entitle(work.ACCOUNTS, self._run.name, Text("its own word, which nothing has measured", "muted"))
+        self.entitle(
+            work_text.ACCOUNTS, self._run.name, Text("its own word, which nothing has measured", "muted")
+        )
         self.prose.top = (0, 0)
         self.prose.show(partial(account_rows, self._run, self._shown))

@@ -19,7 +19,7 @@ from loopwatch.tui.patch_rows import PatchRows
 from loopwatch.tui.words import line, wrap
 from loopwatch.views import reviewer_text
 from loopwatch.views.comment_text import STATE_WORDS, place_of
-from loopwatch.views.doubts import KIND_WORDS, doubt_subjects
+from loopwatch.views.doubt_text import KIND_WORDS, doubt_subjects
 from loopwatch.views.subjects import Subject
 
 COMMENTS = "comments"

@@ -24,7 +24,7 @@ from loopwatch.tui.line_widgets import Lines
 from loopwatch.tui.markdown import paragraphs_of, rendered
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.words import button, labelled, line, tick, wrap
-from loopwatch.views import lap_text, reviewer_text, work
+from loopwatch.views import lap_text, reviewer_text, work_text
 from loopwatch.views.escalation import AgentWords, EscalationCard, MeasuredFact
 from loopwatch.views.patch import PatchLine, visible
 from loopwatch.views.question_text import OPTION
@@ -204,7 +204,7 @@ class Card(Pane, Lines):
 
 
 def heads_up_rows(heads_ups: tuple[str, ...], width: int) -> list[Text]:
-    rows = [words.rule(width, work.HEADS_UP)]
+    rows = [words.rule(width, work_text.HEADS_UP)]
     for text in heads_ups:
         rows += wrap(
             line(("! ", "strong.warning"), rendered(words.clean(text), keep_marks=False)[0]), width, 2
@@ -227,7 +227,7 @@ def _with_boxes(plan: str) -> str:
 
 def _item_rows(run: Run, width: int) -> list[Text]:
     """Lists the finished items. The others are in question above, or in the plan's pane."""
-    finished = [item for item in work.item_lines(run) if item.lap is not None]
+    finished = [item for item in work_text.item_lines(run) if item.lap is not None]
     rows = [words.rule(width, "Finished, and the evidence")]
     for item in finished[:_MOST_ITEMS]:
         evidence = line((one_line(item.evidence, width // 2), "muted"))

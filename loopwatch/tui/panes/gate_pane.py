@@ -14,7 +14,7 @@ from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.view import View
 from loopwatch.tui.words import line, tick
 from loopwatch.views import lap_text
-from loopwatch.views.doubts import in_brief
+from loopwatch.views.doubt_text import in_brief
 from loopwatch.views.patch import size_of
 
 _ROOM_FOR_FIGURES = 70

@@ -16,7 +16,7 @@ from loopwatch.tui.log_view import LogView
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.view import View
 from loopwatch.tui.words import joined, line, wrap
-from loopwatch.views import external_text, lap_text, run_text, summary, work, workers
+from loopwatch.views import external_text, lap_text, run_text, summary, work_text, worker_text
 
 LONG_SILENCE_SECONDS = 300
 _ROOM_FOR_SUMMARY = 30
@@ -90,7 +90,7 @@ class OutputPane(Pane, LogView):
         if assignment := view.assignment:
             is_early = not view.run.laps and self.inner.height >= _ROOM_FOR_SUMMARY
             rows = summary_rows(view.run, view.now, self.columns) if is_early else []
-            rows.append(line(("item ", "muted"), workers.label_of(view.run, assignment)))
+            rows.append(line(("item ", "muted"), worker_text.label_of(view.run, assignment)))
             return rows + self._delivered(assignment.messages)
         if view.lap is None:
             return summary_rows(view.run, view.now, self.columns)
@@ -149,7 +149,7 @@ def _standing(view: View) -> list[Text]:
     if run.status == "done" and run.last and (evidence := lap_text.evidence(run.last)):
         rows.append(line("  ", (evidence, "muted")))
     if run.status in ENDED:
-        rows += [line(("! Heads-up: ", "strong.warning"), text) for text in work.heads_up_lines(run)]
+        rows += [line(("! Heads-up: ", "strong.warning"), text) for text in work_text.heads_up_lines(run)]
     return rows
 
 

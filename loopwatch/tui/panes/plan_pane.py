@@ -12,7 +12,7 @@ from loopwatch.tui import words
 from loopwatch.tui.line_widgets import Lines
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.words import line, wrap
-from loopwatch.views import workers
+from loopwatch.views import worker_text
 
 _LOOKS = {
     "confirmed": ("✓ confirmed", "strong.success"),
@@ -36,7 +36,7 @@ _INDENT = 13
 
 class PlanPane(Pane, Lines):
     _cursor: object = None
-    _stages: Mapping[str, workers.ItemStage] = {}
+    _stages: Mapping[str, worker_text.ItemStage] = {}
 
     def wanted_rows(self) -> int:
         entries = self.view.run.items[: self.app.size.height]  # No more could be shown.
@@ -52,7 +52,7 @@ class PlanPane(Pane, Lines):
         lap = view.lap
         entries = view.run.items
         current = view.item_in_view
-        self._stages = workers.stages(view.run) if view.pinned is None else {}
+        self._stages = worker_text.stages(view.run) if view.pinned is None else {}
         if view.pinned is not None:
             entries = [
                 entry for entry in entries if not entry.added_in or entry.added_in.attempt <= view.attempt
@@ -100,7 +100,7 @@ class PlanPane(Pane, Lines):
             if entry.removed:
                 notes.append("removed from the file" if entry.closed else "removed from the file, still open")
             if self._stages.get(entry.item.id) == "sent back":
-                notes.append(workers.why_sent_back(self.view.run, entry))
+                notes.append(worker_text.why_sent_back(self.view.run, entry))
             if standing == "open" and (needs := items.waits_for(self.view.run, entry)):
                 notes.append(f"waits for {listed(needs)}")
         return "; ".join(notes)

@@ -15,8 +15,8 @@ from loopwatch.tui.line_widgets import Lines
 from loopwatch.tui.panes.output_pane import LONG_SILENCE_SECONDS
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.words import line
-from loopwatch.views import workers
-from loopwatch.views.workers import Lane, Timeline, TryOutcome, WorkerRow
+from loopwatch.views import worker_text
+from loopwatch.views.worker_text import Lane, Timeline, TryOutcome, WorkerRow
 
 # Each has a pattern of its own, and a sign where it ends, so that colour is not all.
 _LOOKS: dict[TryOutcome, tuple[str, str, str]] = {
@@ -45,8 +45,8 @@ class WorkersPane(Pane, Lines):
         view = self.view
         rows = []
         if self.worker_rows():
-            rows = [self._row(row) for row in workers.worker_rows(view.run, view.shown.progress)]
-        night = workers.timeline(view.run, view.now)
+            rows = [self._row(row) for row in worker_text.worker_rows(view.run, view.shown.progress)]
+        night = worker_text.timeline(view.run, view.now)
         if night and (not rows or len(rows) + len(night.lanes) < self.inner.height or view.pane == "workers"):
             width = self.columns - _NAME_COLUMNS - 1
             rows += [_axis(night, width), *(_lane(night, lane, width) for lane in night.lanes)]
@@ -70,7 +70,7 @@ class WorkersPane(Pane, Lines):
             left = line(f"{row.number:>2} ", (f"○ {row.doing}", "muted"))
             right = f"{cost:>8}"
         else:
-            item = line(one_line(workers.label_of(view.run, row.assignment), 200))
+            item = line(one_line(worker_text.label_of(view.run, row.assignment), 200))
             doing = line(("▸ ", "secondary"), (one_line(row.doing, 200), "muted"))
             quiet = view.now - ((row.progress and row.progress.output_at) or row.assignment.began.at)
             if quiet > LONG_SILENCE_SECONDS and view.run.status == "running":

@@ -15,7 +15,7 @@ from loopwatch.core.model.landing import (
 )
 from loopwatch.core.rules import verdicts
 from loopwatch.core.state.run import ACCEPTED, Run
-from loopwatch.views.narration import Line as Line
+from loopwatch.views.event_lines import Line as Line
 
 _MOST_NAMES = 20
 _LEFT_OUT: dict[WhyLeftOut, str] = {

@@ -10,7 +10,7 @@ from loopwatch.core.model.doubts import Doubt
 from loopwatch.core.model.request_traits import has_trait
 from loopwatch.core.rules import drafting, questions, verdicts
 from loopwatch.core.state.run import Lap, Run
-from loopwatch.views import lap_text, notices, reviewer_text, run_text, work
+from loopwatch.views import lap_text, notice_text, reviewer_text, run_text, work_text
 from loopwatch.views.run_text import Line as Line
 from loopwatch.views.summary import start_summary
 
@@ -120,7 +120,7 @@ def _backlog_line(run: Run, event: events.BacklogRead) -> Line | None:
     said = [
         f"{what}: {listed([one_line(item.title, 80) for item in items])}." for what, items in changes if items
     ]
-    said += work.backlog_lines(run)
+    said += work_text.backlog_lines(run)
     return [(" ".join(said), "calm")] if said else None
 
 
@@ -155,7 +155,7 @@ def _line(run: Run, event: events.Event) -> Line | None:
             return [(run_text.headline(run, event.at), "warn")]
         case events.RolledBack():
             parked = f"Parked {run.laps[-1].item}: {event.parked}. " if event.parked else ""
-            what = notices.rollback_line(run, run.trees.rollbacks[-1]) if event.files else ""
+            what = notice_text.rollback_line(run, run.trees.rollbacks[-1]) if event.files else ""
             return [(f"{parked}The tree goes back to the last verified lap. {what}".rstrip(), "warn")]
         case events.DraftAdopted():
             checks = "".join(f", checked by `{check.run}`" for check in event.checks)
@@ -177,7 +177,7 @@ def _line(run: Run, event: events.Event) -> Line | None:
             return [(f"The lap brought in your commits of {news.branch}, up to {news.commit[:7]}.", "calm")]
         case events.Escalated():
             mark, style = status_mark(run)
-            return [(f"{mark} {explain.standing(run)}", style), f"  {work.lead(run, event.at)}"]
+            return [(f"{mark} {explain.standing(run)}", style), f"  {work_text.lead(run, event.at)}"]
         case events.RequestGranted(request=commands.Request(command=commands.Release())):
             return None
         case events.RequestGranted(request=request) if not has_trait(request.command, "from_loop"):
