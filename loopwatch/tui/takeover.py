@@ -75,7 +75,7 @@ def _changes(edited: dict[str, str], typed: dict[str, str]) -> dict[str, Any]:
 
 
 def _in_the_forms_words(error: str) -> str:
-    if error == NOTHING_TO_CHECK:
+    if error.startswith(NOTHING_TO_CHECK):
         return "There is nothing to check the goal by. Fill in done or check."
     return (
         "There is no goal. Fill in a prompt file or a goal."

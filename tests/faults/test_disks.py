@@ -41,7 +41,7 @@ def test_a_full_disk_halts_the_run_with_its_cause_and_the_run_goes_on_once_there
     steps = on_small_disk(
         project,
         f"""
-        step full run Fix --done '{DONE}' --command "{agent}"
+        step full run Fix --sandbox off --done '{DONE}' --command "{agent}"
         step status status
         rm "$LOOPWATCH_HOME/filler"
         step resume resume; step retry retry; step end wait
