@@ -100,10 +100,10 @@ def _blind_spot(
             return None
         advice = "Have it print TAP or write JUnit XML, or hold some tests out in an oracle."
         return Caveat("blind", check.command, "only its exit code was heard, not its tests", advice)
-    if suite.counts(report).total == 0 or survey.cases():
-        return None
     suites = {suite.suite_of(test) for test in report.outcomes}
-    if not suites.isdisjoint(survey.files) or any(map(survey.is_inline_test, survey.files)):
+    if suite.counts(report).total == 0 or not suites.isdisjoint(survey.files):
+        return None
+    if survey.cases() or any(map(survey.is_inline_test, survey.files)):
         return None
     return Caveat("blind", check.command, "the files of its tests were not found", "Name them with --tests.")
 

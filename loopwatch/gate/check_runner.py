@@ -252,7 +252,8 @@ class CheckRunner:
                 if check.junit is None:
                     argv = job.shell(check.run)
                     if place.overlay and may_write:
-                        argv = found_reports.searching_afterwards(request, argv)
+                        always = collector.build_may_report(request)
+                        argv = found_reports.searching_afterwards(request, argv, even_if_heard=always)
                 else:
                     argv = _with_named_report(check.run, check.junit, place, request)
                 argv = self.confined(argv, _without(request.stale, place), folder, command=check.run)

@@ -165,7 +165,11 @@ def set_in_their_index(git: Git, edits: Mapping[bytes, TreeEntry | None], id_len
 
 def folders_of(path: str) -> list[str]:
     """Returns the folders above a path: for "a/b/c", they are "a" and "a/b"."""
-    return [path[:index] for index, letter in enumerate(path) if letter == "/"]
+    folders, end = [], path.find("/")
+    while end >= 0:
+        folders.append(path[:end])
+        end = path.find("/", end + 1)
+    return folders
 
 
 def selector(paths: Collection[str] | None, less: Collection[str] = ()) -> Callable[[str], bool]:

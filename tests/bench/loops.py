@@ -53,7 +53,7 @@ def lap_overhead(project):
         times=1,
     )
     assert project.verdicts() == ["verified"] * 20
-    yield ratio_row("20 laps of a 1 s agent, 1,000 files", ours, "a shell loop", theirs, 1.15)
+    yield ratio_row("20 laps of a 1 s agent, 1,000 files", ours, "a shell loop", theirs, 1.1)
 
 
 def snapshot(project):

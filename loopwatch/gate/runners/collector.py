@@ -58,14 +58,18 @@ def report(
     reports = _of_known_runners(request)
     if hooked and not reports:
         return None
-    # A search takes time in a large tree, so beside a runner that was heard it needs a reason.
-    if not searched and (not reports or any(map(request.has_file, _BUILDS_THAT_REPORT))):
+    if not searched and (not reports or build_may_report(request)):
         found_reports.search(request)
     # Any other file would repeat, under other names, the tests of a runner that was heard.
     reports += [
         found for path, found in found_reports.reports(request) if not reports or path in _USUAL_REPORTS
     ]
     return suite.combine(reports) or _printed(request) or _summarised(request, exit_code)
+
+
+def build_may_report(request: ReportRequest) -> bool:
+    """A search takes time in a large tree, so beside a runner that was heard it needs this reason."""
+    return any(map(request.has_file, _BUILDS_THAT_REPORT))
 
 
 def _of_known_runners(request: ReportRequest) -> list[SuiteReport]:

@@ -28,7 +28,8 @@ _SEARCH = rf"""find . \( {_PRUNED} \) -prune -o \( -name '*.xml' -o -name '*.trx
       printf "\0%s\0" "$file"; tr -d "\000" <"$file"
     done
   ' search {{}} + >"$folder/written" 2>/dev/null"""
-_AFTER_COMMAND = f'folder=$1; shift; "$@"; code=$?\n{_SEARCH}\nexit $code'
+_RUN_COMMAND = 'folder=$1; shift; "$@"; code=$?'
+_END_IF_HEARD = 'for file in "$folder"/*.json; do [ -e "$file" ] && exit $code; done'
 _SEARCH_SECONDS = 120
 _JUNIT = re.compile(r"\s*+(?><!--.*?-->\s*|<\?.*?\?>\s*)*+<testsuites?[\s>]", re.DOTALL)
 # Linters can write JUnit too. Their "tests" are complaints, which rightly vanish when they are mended.
@@ -49,8 +50,10 @@ def mark_start(request: ReportRequest) -> None:
     os.utime(marker, ns=(just_before, just_before))
 
 
-def searching_afterwards(request: ReportRequest, argv: list[str]) -> list[str]:
-    return ["/bin/sh", "-c", _AFTER_COMMAND, "loopwatch", str(request.folder), *argv]
+def searching_afterwards(request: ReportRequest, argv: list[str], *, even_if_heard: bool) -> list[str]:
+    """A runner was heard if its hook left a report."""
+    script = "\n".join([_RUN_COMMAND, "" if even_if_heard else _END_IF_HEARD, _SEARCH, "exit $code"])
+    return ["/bin/sh", "-c", script, "loopwatch", str(request.folder), *argv]
 
 
 def search(request: ReportRequest) -> None:
