@@ -4,7 +4,7 @@ import codecs
 import fnmatch
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from loopwatch.store.folder import write_private
@@ -25,6 +25,7 @@ build/ _build/ dist/ out/ target/ obj/ bin/ coverage/ htmlcov/ .build/ .cache/ .
 .venv/ venv/ .eggs/ *.egg-info/ test-results/ playwright-report/ *cache/ *.cache coverage.xml junit*.xml
 *.o *.a *.so *.dylib *.class *.py[co] *.tsbuildinfo *.log *.pid *.tmp *.sw[op] *~ *-wal *-shm *-journal
 """.split()
+_PLAIN_PATH = re.compile(r"(/\.?[\w-][\w.-]*)+")
 # Some tools' folders have no fixed name. A file in each gives it away, and a second confirms it.
 _SIGNS = {
     b"/pyvenv.cfg": b"/bin/python",
@@ -91,6 +92,13 @@ def all_but(patterns: Iterable[str]) -> list[bytes]:
         inside = (b"" if _is_anchored(pattern) else b"**/") + pattern.rstrip(b"/") + b"/**"
         rules += [sign + pattern, sign + inside]
     return [*rules, b"!*/", *(b"!**" + sign for sign in _SIGNS)]
+
+
+def plain_paths(patterns: Sequence[str]) -> list[bytes]:
+    """Returns the one path that each pattern names, or nothing if any may match elsewhere too."""
+    if not all(map(_PLAIN_PATH.fullmatch, patterns)):
+        return []
+    return [to_bytes(pattern[1:]) for pattern in patterns]
 
 
 def folder_signed_by(path: bytes) -> bytes | None:

@@ -114,18 +114,21 @@ class Scan:
         rules = f"--exclude-from={self._shadow / 'ignored'}"
         return split(self._git("ls-files", "-oiz", "--directory", rules))
 
-    def newly_watched(self, rules: list[bytes]) -> set[bytes]:
-        """Returns the files that the next scan will take in only if `rules` replace those of "unwatched"."""
+    def newly_watched(self, rules: list[bytes], places: list[bytes]) -> set[bytes]:
+        """Returns the files that the next scan will take in only if `rules` replace those of "unwatched".
+
+        It looks only in `places`, if there are any.
+        """
         ignore_rules.save(self._shadow / "unwatched.next", rules)
-        found = self._not_in_index("unwatched.next")
+        found = self._not_in_index("unwatched.next", places)
         (self._shadow / "unwatched.next").unlink()
         for name in ("ignored", "unwatched"):
             if found and (self._shadow / name).exists():
-                found -= self._not_in_index(name)
+                found -= self._not_in_index(name, places)
         return found
 
-    def _not_in_index(self, rule_file: str) -> set[bytes]:
-        return set(split(self._git("ls-files", "-oz", *self._excluding(rule_file))))
+    def _not_in_index(self, rule_file: str, places: list[bytes]) -> set[bytes]:
+        return set(split(self._git("ls-files", "-oz", *self._excluding(rule_file), "--", *places)))
 
     def take(self) -> str:
         memory = self._memory

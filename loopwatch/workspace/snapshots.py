@@ -113,7 +113,7 @@ class Snapshots:
                 return
             watched = [*earlier, *patterns]
             rules = ignore_rules.all_but(watched)
-            newly_seen = Scan(git, self.tree).newly_watched(rules)
+            newly_seen = Scan(git, self.tree).newly_watched(rules, ignore_rules.plain_paths(patterns))
             ignore_rules.save(self.shadow / "unwatched", rules)
             # Earlier snapshots lack these files although they were there, so no restore may remove them.
             spared = {*map(to_bytes, self._names("spared")), *newly_seen}

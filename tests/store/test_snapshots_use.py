@@ -184,3 +184,12 @@ def test_a_repository_that_lacks_objects_costs_only_the_head_start(tmp_path):
         (tree / ".git/objects" / lost[:2] / lost[2:]).unlink()
         snapshots = Snapshots.create(tmp_path / lost, tree)
         assert snapshots.read(snapshots.take(), "part/file7") == b"line 7\n"
+
+
+@pytest.mark.parametrize("pattern", ["/docs/x/old.env", "/docs", "old.env", "/docs/*/old.env"])
+def test_a_file_that_was_there_before_it_was_watched_survives_a_restore(snapshots, pattern):
+    before = after(snapshots, {"docs/x/old.env": "mine"})
+    snapshots.watch([pattern, "/absent/STATE.md"])
+    assert "docs/x/old.env" in snapshots.files(snapshots.take())
+    assert snapshots.restore(before) == ("docs/x/old.env",)
+    assert (snapshots.tree / "docs/x/old.env").read_text() == "mine"
