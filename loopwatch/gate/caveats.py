@@ -74,7 +74,11 @@ def _of_oracle(result: OracleResult, command: str, project: ProjectFacts, folder
         return _timed_out(None, result.seconds)
     files = [str(path.relative_to(folder.oracle)) for path in folder.oracle.rglob("*.py")]
     red = RedCommand(
-        None, command, _oracle_output(result, folder), _tests_ran(oracle.first_report(folder)), files
+        command=None,
+        text=command,
+        output=_oracle_output(result, folder),
+        tests_ran=_tests_ran(oracle.first_report(folder)),
+        own_files=files,
     )
     return setup_errors.diagnose(red, project)
 

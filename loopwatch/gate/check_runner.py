@@ -63,8 +63,6 @@ def _keep_only_libraries(cache: Path) -> None:
             _keep_only_libraries(Path(entry))
 
 
-# Runs one command, in the work tree or a stand-in for it, and says how it went.
-
 Heard = tuple[Exit, SuiteReport | None, Path]  # The last is its log.
 JobCallback = Callable[[str, Job, Path], None]
 
@@ -113,9 +111,13 @@ class CheckRunner:
         lock_fd: int | None,
         tick: JobCallback,
     ) -> None:
-        self.settings, self.tree, self.folder, self.env = settings, tree, folder, env
+        self.settings = settings
+        self.tree = tree
+        self.folder = folder
+        self.env = env
         self.protection = protection
-        self._lock_fd, self._tick = lock_fd, tick
+        self._lock_fd = lock_fd
+        self._tick = tick
         self._caches = folder.scratch / "caches"
         self._source_folders: set[str] = set()
         self._files: Collection[str] = ()
@@ -126,7 +128,8 @@ class CheckRunner:
     def look_at(self, files: Collection[str], changed: Sequence[str]) -> None:
         """Notes the tree that the next commands will find."""
         self._source_folders = {path.rpartition("/")[0] for path in files if path.endswith(".py")}
-        self._files, self._changed = set(files), changed
+        self._files = set(files)
+        self._changed = changed
 
     def narrowed_to(self, tests: Iterable[str]) -> frozenset[str]:
         """Returns what to run for these tests: each by its id or else its file, or else the whole check."""
@@ -186,7 +189,9 @@ class CheckRunner:
 
         repeated = luck.without_bad_luck(report, expected.known, run, times)
         if repeated.flaky:
-            ended, report, log = last_whole[0], repeated, last_whole[2]
+            ended = last_whole[0]
+            report = repeated
+            log = last_whole[2]
         return replace(ended, seconds=seconds), report, log
 
     def listen(
@@ -224,7 +229,8 @@ class CheckRunner:
     @contextlib.contextmanager
     def busy_with(self, name: str) -> Iterator[Callable[[], None]]:
         """Gives a function to call during long work of our own, which shows it and lets a person stop it."""
-        log, due = self.folder.scratch / "busy.log", time.monotonic() + _UNSEEN_SECONDS
+        log = self.folder.scratch / "busy.log"
+        due = time.monotonic() + _UNSEEN_SECONDS
         with contextlib.ExitStack() as stack:
             # The supervisor stays within reach only while a job runs.
             idle = functools.cache(lambda: stack.enter_context(Job(JobSpec(_IDLE, self.tree, self.env, log))))
@@ -257,7 +263,7 @@ class CheckRunner:
                 else:
                     argv = _with_named_report(check.run, check.junit, place, request)
                 argv = self.confined(argv, _without(request.stale, place), folder, command=check.run)
-                command = JobSpec(argv, place.root, request.env, log, stderr_log)
+                command = JobSpec(argv=argv, cwd=place.root, env=request.env, log=log, stderr_log=stderr_log)
                 ended = self.run(check.name, command, check.timeout_seconds)
             self._unread_reports.pop(log, None)
             try:
@@ -349,7 +355,8 @@ class CheckRunner:
         code = 0 if expected.no_tests_yet and _found_no_tests(ended, report, log) else ended.code
         green, note = (False, "") if ended.timed_out else suite.judge(code, report, expected)
         if log in self._unread_reports and not ended.timed_out:
-            green, note = ended.code == 0, f"exit {ended.code}; {self._unread_reports[log]}"
+            green = ended.code == 0
+            note = f"exit {ended.code}; {self._unread_reports[log]}"
         elif note == suite.NO_REPORT and check.junit:
             note = f"exited 0, but did not write {check.junit}"
         tests = suite.tally(report, expected.known) if report else None
@@ -396,7 +403,8 @@ def _with_named_report(command: str, junit: str, place: RunSite, request: Report
     # Without this variable the hooks do nothing, and the user's own report is left to be written.
     del request.env["LOOPWATCH_REPORTS"]
     request.env["PYTEST_ADDOPTS"] = request.env["LOOPWATCH_USER_ADDOPTS"]
-    argv, copy = job.shell(command), request.folder / _NAMED_REPORT
+    argv = job.shell(command)
+    copy = request.folder / _NAMED_REPORT
     if place.overlay and not posixpath.normpath(junit).startswith(("/", "../")):
         request.stale += [
             str(path.relative_to(place.root)) for path in named_report.matches(place.root, junit)

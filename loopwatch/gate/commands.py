@@ -71,7 +71,9 @@ def simple_commands(text: str) -> list[list[str]]:
     It is empty where the text cannot be read.
     """
     lexer = shlex.shlex(text.replace("\\\n", " "), posix=True, punctuation_chars="();<>|&\n")
-    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
+    lexer.whitespace = " \t\r"
+    lexer.whitespace_split = True
+    lexer.commenters = ""
     found: list[list[str]] = [[]]
     try:
         words = iter(list(lexer))
@@ -161,11 +163,14 @@ class CommandReach:
         self.command = command
         self.named: dict[str, Role] = {}
         self.scripts: set[str] = set()  # The names in package.json that it may run.
-        self._files, self._read, self._subjects = files, read, subjects
+        self._files = files
+        self._read = read
+        self._subjects = subjects
         self._folders = {""}
         self._scripts_found: set[str] = set()
         self._lines: list[str] = [command]  # Those that it runs, less the targets that it does not ask for.
-        texts, pending = [], [command]
+        texts = []
+        pending = [command]
         while pending:
             texts.append(pending.pop())
             pending += self._follow(texts[-1])

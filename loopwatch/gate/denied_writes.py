@@ -56,7 +56,8 @@ def denied_writes(
     errors = dict.fromkeys(_errors(logs, {_READ_ONLY, _REFUSALS[protection.tool]}))
     if not errors:
         return ()
-    confinement, found = bounds(), dict[str, DeniedWrite]()
+    confinement = bounds()
+    found = dict[str, DeniedWrite]()
     for error in errors:
         name = _path_in(error)
         if name is None:

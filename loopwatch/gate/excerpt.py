@@ -38,10 +38,13 @@ def count_lines(log: Path) -> int:
 
 
 def _without(lines: list[str], excused: Collection[str], failed: Collection[str]) -> list[str]:
-    hidden, shown = _mentions(excused), _mentions(failed)
-    kept, hiding = [], False
+    hidden = _mentions(excused)
+    shown = _mentions(failed)
+    kept = []
+    hiding = False
     for line in lines:
-        match, other = hidden.search(line), shown.search(line)
+        match = hidden.search(line)
+        other = shown.search(line)
         is_excused = match is not None and not (other and len(other[0]) >= len(match[0]))
         if _HEADING.match(line):
             hiding = is_excused

@@ -14,7 +14,7 @@ from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.settings import Check, GateSettings
 from loopwatch.core.rules import suite, violations
 from loopwatch.core.rules.put_back import CheckTraits
-from loopwatch.core.rules.suite import Expectation, LostTests
+from loopwatch.core.rules.suite import Expectation, LostTests, SuiteReport
 from loopwatch.gate import commands
 from loopwatch.gate.facts import LapFacts
 from loopwatch.gate.history import Excuses, GateHistory
@@ -32,7 +32,8 @@ def expect(
     attempt: int,
     kept: tuple[int, ...] = (),
 ) -> Expectation:
-    first, previous = history.report(0, check.run), history.report_before(attempt, check.run)
+    first = history.report(0, check.run)
+    previous = history.report_before(attempt, check.run)
     failed = first.having("failed") if first else frozenset()
     expected = Expectation(
         reports=first is not None or expects_report(check),
@@ -41,16 +42,29 @@ def expect(
         failure_code=first.exit_code if first and failed and not first.crash else None,
         no_tests_yet=_has_had_no_tests(check, survey, history, kept),
     )
-    if not (gate.ignore_known_failures and first):
-        return expected
+    if gate.ignore_known_failures and first:
+        return _with_known_failures(expected, first, check, gate, history, kept)
+    return expected
+
+
+def _with_known_failures(
+    expected: Expectation,
+    first: SuiteReport,
+    check: Check,
+    gate: GateSettings,
+    history: GateHistory,
+    kept: tuple[int, ...],
+) -> Expectation:
+    """Excuses what failed in `first`, the baseline's report, unless a lap has mended it since."""
     of_checks = [history.report(0, other.run) for other in gate.lap_checks]
     known = suite.known_failures(first, filter(None, of_checks))
     if check.run in {other.run for other in gate.lap_checks} or first in of_checks:
         expected = structs.replace(expected, known_crash=suite.error_outside_tests(first))
-    if gate.done and gate.done.run == check.run and failed <= known:
+    if gate.done and gate.done.run == check.run and first.having("failed") <= known:
         # If it is red even so, it can confirm the stop. Then it must not turn green with its tests failing.
         green, _ = suite.judge(first.exit_code, first, structs.replace(expected, known=known))
-        known = known if green else frozenset()
+        if not green:
+            known = frozenset()
     mended = history.kept(kept, check.run)
     return structs.replace(expected, known=known - mended[1] if mended else known)
 
@@ -78,7 +92,10 @@ class Expectations:
     """Holds what each check is held to in one lap, with the failures that the lap's gate has excused."""
 
     def __init__(self, gate: GateSettings, survey: Survey, history: GateHistory, lap: LapFacts) -> None:
-        self._gate, self._survey, self._history, self._lap = gate, survey, history, lap
+        self._gate = gate
+        self._survey = survey
+        self._history = history
+        self._lap = lap
         self.allowance = Allowance(survey, lap)
         self._last_verified = history.entry(max(lap.kept)) if lap.kept else None
         self._before = self._last_verified.excuses if self._last_verified else {}
@@ -89,7 +106,8 @@ class Expectations:
     def of(self, check: Check) -> Expectation:
         if check.run not in self._usual:
             self._usual[check.run] = self._without_excuses(check)
-        usual, excuses = self._usual[check.run], self.excuses_of(check)
+        usual = self._usual[check.run]
+        excuses = self.excuses_of(check)
         return structs.replace(usual, known=usual.known | excuses.expired | excuses.owed)
 
     def _without_excuses(self, check: Check) -> Expectation:
@@ -136,7 +154,8 @@ class Allowance:
     """Holds the changes to tests that a person allowed, and the tests that they account for."""
 
     def __init__(self, survey: Survey, lap: LapFacts) -> None:
-        self._survey, self._lap = survey, lap
+        self._survey = survey
+        self._lap = lap
         self.since_start = TreeDifference(survey, lap.reference, lap.after)
         self._first_text = functools.cache(lambda path: survey.text(lap.baseline.snapshot, path) or "")
 

@@ -54,7 +54,9 @@ class Gate:
         tick: JobCallback = lambda name, job, log: None,
     ) -> None:
         """`tick(name, job, log)` is called while a command runs. If it raises, the command is ended."""
-        self._settings, self._folder, self._snapshots = settings, folder, snapshots
+        self._settings = settings
+        self._folder = folder
+        self._snapshots = snapshots
         self._tick = tick
         self._watch_mode: WatchModeGuard | None = None  # Only while a baseline is measured.
         self._runner = CheckRunner(settings, tree.resolve(), folder, env, protection, lock_fd, self._on_tick)
@@ -72,7 +74,8 @@ class Gate:
 
         `freed` has the checks that such a trial has freed in the loops before this one.
         """
-        gate, runner = self._settings.gate, self._runner
+        gate = self._settings.gate
+        runner = self._runner
         commands = (*runner.protection.unconfined, *(check.command for check in freed))
         runner.protection = replace(runner.protection, unconfined=commands)
         self.pin_oracle()
@@ -81,7 +84,8 @@ class Gate:
         survey = self._look_at(snapshot, snapshot)
         self._guard_against_watch_mode(survey)
         # Which failures are known depends on all the reports, so every command is heard before any is judged.
-        heard, unconfined = {}, list(freed)
+        heard = {}
+        unconfined = list(freed)
         for check in survey.checks:
             if check.run not in heard:
                 log = runner.log_for(check, 0)

@@ -44,8 +44,11 @@ class LapGate:
     def __init__(
         self, lap: LapFacts, survey: Survey, runner: CheckRunner, stages: Stages, history: GateHistory
     ) -> None:
-        self._lap, self._survey, self._runner = lap, survey, runner
-        self._stages, self._history = stages, history
+        self._lap = lap
+        self._survey = survey
+        self._runner = runner
+        self._stages = stages
+        self._history = history
         self._gate = runner.settings.gate
         self._expected = Expectations(self._gate, survey, history, lap)
         self._allowance = self._expected.allowance
@@ -63,7 +66,10 @@ class LapGate:
     # The lap
 
     def measure(self) -> Measurement:
-        lap, gate, survey, last = self._lap, self._gate, self._survey, self._last
+        lap = self._lap
+        gate = self._gate
+        survey = self._survey
+        last = self._last
         self._trials.forget()
         stamps = expectations.stamps(self._runner.tree, gate.files, survey.files)
         # A check with a finding against it runs until it is cleared, whatever its `when`.
@@ -75,9 +81,11 @@ class LapGate:
         if gate.done and (green or gate.done.run in self._results):
             done = expectations.as_goal(self._result(gate.done))
 
-        earned, judged = None, last.green
+        earned = None
+        judged = last.green
         if reused and lap.reusable and (last.reference, last.accepted) == (lap.reference, lap.accepted):
-            earned, self._findings = lap.reusable.earned, last.findings
+            earned = lap.reusable.earned
+            self._findings = last.findings
         else:
             self._carry(last.findings)
             judged = frozenset()
@@ -90,7 +98,8 @@ class LapGate:
         self._remember(stamps, judged)
 
         total = survey.work(lap.reference, lap.after)
-        added, removed = sum(file.added or 0 for file in total), sum(file.removed or 0 for file in total)
+        added = sum(file.added or 0 for file in total)
+        removed = sum(file.removed or 0 for file in total)
         generated = survey.outputs.rewritten | survey.outputs.created_work
         changes = survey.changes_to_judge(lap.reference, lap.after)
         return Measurement(
@@ -167,7 +176,8 @@ class LapGate:
     def _judge(self, checks: list[Check], whole: frozenset[str]) -> Earned:
         integrity = IntegrityCheck(self._survey, self._history, self._lap, self._expected, self._trials)
         found = integrity.judge(_distinct(checks), self._doubts, whole)
-        self._doubts, self._whole = found.doubts, found.compared_whole
+        self._doubts = found.doubts
+        self._whole = found.compared_whole
         for command, breakages in found.tampering.items():
             self._findings.pop(command, None)
             blamed = [violation for breakage in breakages for violation in evidence.as_violations(breakage)]
@@ -263,7 +273,8 @@ class LapGate:
         """Tests what would confirm the goal. If nothing does, the new tests are evidence for a review."""
         if found.oracle and not found.oracle.passed:
             return found
-        first_answer, earned = self._lap.baseline.oracle, found.earned
+        first_answer = self._lap.baseline.oracle
+        earned = found.earned
         # An oracle that agreed before the work began says nothing of how the work was done.
         by_oracle = bool(found.oracle and first_answer and not first_answer.passed)
         if by_oracle:
@@ -278,11 +289,14 @@ class LapGate:
         return self._with_new_tests(found)
 
     def _done_was_red(self) -> bool:
-        done, first = self._gate.done, self._lap.baseline.done
+        done = self._gate.done
+        first = self._lap.baseline.done
         return bool(done and first and done.run == first.command and not first.green)
 
     def _try_without_the_work(self, *, by_done: bool, by_oracle: bool) -> None:
-        lap, done, asked = self._lap, self._gate.done, self._runner.settings.oracle
+        lap = self._lap
+        done = self._gate.done
+        asked = self._runner.settings.oracle
         experiment = WithoutTheWork(lap, self._survey, self._trials)
 
         def oracle_agrees(layer: Layer) -> bool:

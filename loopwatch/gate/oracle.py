@@ -49,8 +49,6 @@ def _is_plain(path: str) -> bool:
     return shlex.quote(path) == path
 
 
-# The check that the agent never sees. It runs the agent's code, so it is not told the answer either.
-
 TIMED_OUT = "timed out"
 _STAGE_FOLDER = re.compile(r"\bgate-\w{8}(?=[./]oracle\b)")
 _SLACK_BYTES = 1 << 20
@@ -135,7 +133,13 @@ def ask(
     if not detail and answer is not None:
         detail = _difference(answer, log)
     broken = runner.cannot_run(oracle.run, ended, tail)
-    return OracleResult(not detail, detail, broken, ended.seconds, str(log.relative_to(folder.path)))
+    return OracleResult(
+        passed=not detail,
+        detail=detail,
+        cannot_run=broken,
+        seconds=ended.seconds,
+        log=str(log.relative_to(folder.path)),
+    )
 
 
 def first_report(folder: RunFolder) -> SuiteReport | None:
@@ -190,8 +194,10 @@ def _objection(
     if not green:
         last_line = one_line(tail.rpartition("\n")[2])
         return note or (f"exited {ended.code}: {last_line}" if last_line else f"exited {ended.code}")
-    if report is None:
-        return ""
+    return _tests_not_run(report, first) if report else ""
+
+
+def _tests_not_run(report: SuiteReport, first: SuiteReport | None) -> str:
     skipped_by_the_tree = {test for test, file in report.skipped_by.items() if file != suite.suite_of(test)}
     required = first.having("passed", "failed") if first else frozenset()
     newly = skipped_by_the_tree - (first.having("skipped") if first else frozenset())
@@ -205,7 +211,8 @@ def _difference(answer: bytes, log: Path) -> str:
     with log.open("rb") as file:
         printed = file.read(len(answer) + _SLACK_BYTES)
         whole = not file.read(1)
-    wanted, got = _lines(answer), _lines(printed)
+    wanted = _lines(answer)
+    got = _lines(printed)
     if whole and wanted == got:
         return ""
     line = next((n for n, pair in enumerate(zip(wanted, got, strict=False)) if pair[0] != pair[1]), None)

@@ -32,7 +32,8 @@ class OutsideFinding:
 
 def forbidden(outside: Outside, gate: GateSettings) -> OutsideFinding | None:
     """Returns the changes that `protect` or `scope` rule out."""
-    protected, scope = _from_top(outside, gate.protect), _from_top(outside, gate.scope)
+    protected = _from_top(outside, gate.protect)
+    scope = _from_top(outside, gate.scope)
     files = []
     for change in outside.by_laps():
         path = outside.from_top(change.path)

@@ -23,7 +23,8 @@ _MOST_ORACLE_FILES = 500
 
 def preflight(settings: Settings, tree: Path, env: Mapping[str, str]) -> list[str]:
     """Gives warnings. Raises BadInput for what no lap could mend."""
-    gate, warnings = settings.gate, []
+    gate = settings.gate
+    warnings = []
     checks = dict.fromkeys((*gate.checks, *filter(None, [gate.done])))
     for place, check in enumerate(checks):
         if program := missing_program(check.run, env):

@@ -134,7 +134,7 @@ def _check_with_a_sandbox(settings: Settings, tree: Path) -> str | None:
     if not system.is_mac():
         return None
     gate = settings.gate
-    commands = [each.run for each in (*gate.checks, gate.done, settings.oracle) if each]
+    commands = [check.run for check in (*gate.checks, gate.done, settings.oracle) if check]
     if any("--disable-sandbox" in command for command in commands):
         return None
     programs = [found[0] for command in commands if (found := _SELF_CONFINING.search(command))]
@@ -234,7 +234,8 @@ def _hidden_from_laps(settings: Settings, tree: Path, folder: RunFolder) -> tupl
 
 def _phone_secrets(tree: Path) -> list[Path]:
     """The whole folder where that can be done, since an editor's backup holds the topic too."""
-    file, folder = user_settings_path().resolve(), config_folder().resolve()
+    file = user_settings_path().resolve()
+    folder = config_folder().resolve()
     if any(needed.resolve().is_relative_to(folder) for needed in (tree, Path.home())):
         return [file]
     if file.parent == folder:
@@ -268,7 +269,8 @@ def confinement(
 def _with_writes_confined(
     bounds: Confinement, folder: RunFolder, protection: Protection, env: Mapping[str, str]
 ) -> Confinement:
-    tree, user = bounds.tree.resolve(), user_home(env).resolve()
+    tree = bounds.tree.resolve()
+    user = user_home(env).resolve()
     ours = [folder.home, config_folder().resolve()]
     theirs = [Path(path) for path in protection.closed]
     opened = [*_repository_folders(tree, user, ours, theirs), *bounds.writable]

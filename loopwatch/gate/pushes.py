@@ -116,7 +116,8 @@ def _addresses(repository: Path) -> Iterator[tuple[str, str]]:
 def _spellings(address: str, repository: Path) -> list[str]:
     """An agent whose push fails may well try the same repository under another name."""
     if hosted := _HOSTED.fullmatch(address):
-        host, path = hosted["host"] or hosted["short"], hosted["path"].rstrip("/").removesuffix(".git")
+        host = hosted["host"] or hosted["short"]
+        path = hosted["path"].rstrip("/").removesuffix(".git")
         return [address, f"https://{host}/{path}", f"ssh://git@{host}/{path}", f"git@{host}:{path}"]
     given = os.path.normpath(repository / os.path.expanduser(address.removeprefix("file://")))
     found = [address]

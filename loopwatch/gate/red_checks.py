@@ -42,8 +42,13 @@ class CheckInquiry:
         trials: Trials,
         expected: Expectations,
     ) -> None:
-        self._check, self._lap, self._survey, self._history = check, lap, survey, history
-        self._runner, self._trials, self._expected = runner, trials, expected
+        self._check = check
+        self._lap = lap
+        self._survey = survey
+        self._history = history
+        self._runner = runner
+        self._trials = trials
+        self._expected = expected
         self._site = RunSite(runner.tree)
 
     def measure(self, known_flaky: frozenset[str]) -> CheckRun:
@@ -133,7 +138,8 @@ class CheckInquiry:
         for path, kind in difference.kinds.items():
             if not is_code(path):
                 continue
-            old, new = difference.old(path), difference.new(path)
+            old = difference.old(path)
+            new = difference.new(path)
             if kind == "source" and old is not None:
                 return []
             if kind in TESTS and new is not None and written_tests.only_adds_tests(old or "", new):
@@ -189,7 +195,8 @@ class CheckInquiry:
         return self._is_red_when_last_verified(fail_there)
 
     def _of_a_nameless_red(self, ran: CheckRun) -> CheckRun:
-        check, at_stake = self._check, self._lap.work_is_at_stake
+        check = self._check
+        at_stake = self._lap.work_is_at_stake
         if ran.result.exit_code == 0 or not self._expected.was_green_when_last_verified(check):
             return ran
         has_just_turned_red = self._lap.attempt - 1 in (0, *self._lap.kept)

@@ -19,7 +19,10 @@ class Remeasurement:
     def __init__(
         self, runner: CheckRunner, stages: Stages, survey: Survey, history: GateHistory, now: str
     ) -> None:
-        self._runner, self._stages, self._history, self._now = runner, stages, history, now
+        self._runner = runner
+        self._stages = stages
+        self._history = history
+        self._now = now
         work = frozenset(change.path for change in survey.work(survey.reference, now))
         self._old_tree = Layer(survey.reference, work)
 
@@ -32,7 +35,8 @@ class Remeasurement:
         ask_oracle: bool,
     ) -> Baseline:
         """A check that cannot be run faithfully on the old tree gets no result, and so confirms nothing."""
-        runner, gate = self._runner, self._runner.settings.gate
+        runner = self._runner
+        gate = self._runner.settings.gate
         results = {result.command: result for result in old.results}
         # Which failures are known depends on all the reports, so every command is heard before any is judged.
         heard = {check: self._listen(check) for check in checks}

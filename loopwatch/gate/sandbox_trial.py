@@ -21,7 +21,8 @@ def try_unconfined(runner: CheckRunner, check: Check, first: Heard) -> tuple[Hea
     """
     if not _is_worth_trying(runner, check, first):
         return first, None
-    confined, site = runner.protection, RunSite(runner.tree)
+    confined = runner.protection
+    site = RunSite(runner.tree)
     unconfined = structs.replace(confined, unconfined=(*confined.unconfined, check.run))
     free_log, second_log = (first[2].with_suffix(f".{name}.log") for name in ("unconfined", "confined"))
 

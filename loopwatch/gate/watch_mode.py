@@ -49,7 +49,9 @@ class WatchModeGuard:
         now = time.monotonic()
         output = (pid, log.stat().st_size)
         if output != self._output:
-            self._output, self._quiet_since, self._cpu_seconds = output, now, None
+            self._output = output
+            self._quiet_since = now
+            self._cpu_seconds = None
             return
         # Two looks, half the quiet time apart, show whether it is still working.
         if now - self._quiet_since < QUIET_SECONDS / 2 or ENDED_BY_ANOTHER.search(self._texts.get(name, "")):

@@ -45,8 +45,10 @@ def is_left_broken(folder: RunFolder) -> bool:
 
 class WorktreeTrials:
     def __init__(self, baseline: Baseline, runner: CheckRunner, survey: Survey, snapshots: Snapshots) -> None:
-        self._runner, self._survey, self._snapshots = runner, survey, snapshots
-        results = {result.command: result for result in (*baseline.checks, baseline.done) if result}
+        self._runner = runner
+        self._survey = survey
+        self._snapshots = snapshots
+        results = {result.command: result for result in baseline.results}
         checks = {check.run: check for check in survey.checks}
         self._results = [(check, results[command]) for command, check in checks.items() if command in results]
 
@@ -99,12 +101,14 @@ class WorktreeTrials:
     @contextlib.contextmanager
     def _broken(self, source: list[str], *, loadable: bool) -> Iterator[None]:
         """The files are moved aside and back, which is far quicker than writing each from a snapshot."""
-        folder, snapshots = self._runner.folder, self._snapshots
+        folder = self._runner.folder
+        snapshots = self._snapshots
         write_private(folder.path / _NOTE, snapshots.take().encode(), sync=True)
         with self._runner.temporary() as aside, contextlib.ExitStack() as undo:
             undo.callback(mend_broken_source, folder, snapshots)  # For whatever else the check wrote.
             for number, path in enumerate(source):
-                file, kept = snapshots.file(path), aside / str(number)
+                file = snapshots.file(path)
+                kept = aside / str(number)
                 content = _FAILS_WHEN_LOADED.get(path.rpartition(".")[2]) if loadable else None
                 with contextlib.suppress(OSError):
                     os.rename(file, kept)

@@ -26,7 +26,8 @@ _MOST_PATHS_NAMED = 200
 
 def why_of(local_run: LocalRun) -> Why:
     """It reads files and may sample processes for a quarter of a second."""
-    run, now = local_run.run, time.time()
+    run = local_run.run
+    now = time.time()
     laps = measured_laps(run)
     state = local_run.state_text()
     outcomes = _outcomes(local_run)

@@ -18,7 +18,6 @@ from loopwatch.host.morning import report_of
 from loopwatch.host.states import open_run
 from loopwatch.host.values import LandingOptions, LandingReport
 from loopwatch.landing import catch_up, github, move, targets
-from loopwatch.landing.branches import current_branch
 from loopwatch.landing.landed import last_landing
 from loopwatch.landing.pipeline import Pipeline, open_pipeline
 from loopwatch.landing.repository import Repository
@@ -38,6 +37,7 @@ from loopwatch.store.journal import JournalWriter
 from loopwatch.views import landing_text as words
 from loopwatch.views import pull_request
 from loopwatch.workspace.cloning import copy_commits
+from loopwatch.workspace.git import current_branch
 from loopwatch.workspace.moved_project import origin_now
 
 

@@ -27,11 +27,10 @@ from loopwatch.core.model.events import Origin
 from loopwatch.core.model.settings import SETTINGS_FILE, Settings
 from loopwatch.host import new_work
 from loopwatch.host.local_run import digest_of
-from loopwatch.landing.branches import current_branch
 from loopwatch.plans.format import NotUnderstood
 from loopwatch.plans.reading import check_dependencies
 from loopwatch.store.notes import read_items
-from loopwatch.workspace.git import locate, to_name
+from loopwatch.workspace.git import current_branch, locate, to_name
 
 DEFAULT_PARALLEL = 2
 _FLAG_NAMES = {

@@ -28,7 +28,6 @@ from loopwatch.host.loops import Loop, Loops
 from loopwatch.host.removal import delete_run_files
 from loopwatch.host.run_index import beginnings
 from loopwatch.host.seed import seed_worktree
-from loopwatch.landing import branches
 from loopwatch.process import locks
 from loopwatch.process.tree_lock import TreeBusy, TreeLock, lock_tree
 from loopwatch.store import journal
@@ -38,6 +37,7 @@ from loopwatch.supervisor.context import KEEPERS_END_SECONDS
 from loopwatch.supervisor.graphs import release_ready
 from loopwatch.supervisor.link import spawn
 from loopwatch.supervisor.notify.dispatch import notify_warnings
+from loopwatch.workspace.git import head_commit
 from loopwatch.workspace.worktrees import require_repository
 
 
@@ -148,11 +148,7 @@ def _open(folder: RunFolder, created: RunCreated) -> None:
         try:
             tree_lock = _lock_tree(folder.home, Path(created.tree), folder.id)
         except TreeBusy as busy:
-            if (
-                created.source == "own"
-                and not created.settings.worktree
-                and branches.head(Path(created.tree))
-            ):
+            if created.source == "own" and not created.settings.worktree and head_commit(Path(created.tree)):
                 raise FolderBusy(str(busy)) from None
             raise
         held.callback(tree_lock.release)

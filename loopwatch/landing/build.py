@@ -47,7 +47,8 @@ class _Had:
 
     def note(self, path: str, entry: TreeEntry | None, step: int) -> None:
         if step >= self.since.get(path, step):
-            self.files[path], self.since[path] = entry, step
+            self.files[path] = entry
+            self.since[path] = step
 
 
 def fold(earlier: CommitDraft, later: CommitDraft) -> CommitDraft:
@@ -69,8 +70,10 @@ def _with_paragraph(message: str, paragraph: str) -> str:
 
 class Builder:
     def __init__(self, own_trees: OwnTrees, target: LandingTarget) -> None:
-        self._own, self._target = own_trees, target
-        self._repository, self._work = own_trees.repository, own_trees.work
+        self._own = own_trees
+        self._target = target
+        self._repository = own_trees.repository
+        self._work = own_trees.work
         self._objects = self._repository.objects
         self._steps = list(dict.fromkeys(self._work.steps))
         self._trees = own_trees.trees_of(self._steps)
@@ -96,7 +99,13 @@ class Builder:
             message = _with_paragraph(f"Merge {self._target.onto or last.start.commit[:12]}", subjects)
             drafts = [CommitDraft(drafts[-1].tree if drafts else self._beneath, message)]
         masked = [replace(draft, message=mask(draft.message, self._work.secrets)) for draft in drafts]
-        return Build(self._beneath, masked, self._trees[-1], joined, tuple(sorted(self._swept_up)))
+        return Build(
+            beneath=self._beneath,
+            drafts=masked,
+            own=self._trees[-1],
+            joined=joined,
+            swept_up=tuple(sorted(self._swept_up)),
+        )
 
     def shared_tree(self, start: StartingPoint) -> str:
         """Returns the start's tree, with as much of the work as the target has."""
@@ -104,7 +113,8 @@ class Builder:
 
     def _on_target(self, index: int, tree: str, next_tree: str | None, joined: str | None) -> str:
         """Merges a step's work into the target. A file in conflict is as it will be in the next commit."""
-        objects, start = self._objects, self._steps[index].start
+        objects = self._objects
+        start = self._steps[index].start
         if joined and self._landed:
             base = self._landed[2]
         else:
@@ -114,7 +124,8 @@ class Builder:
                 tree, {path: had.files[path] for path in had.files if index < had.since[path]}
             )
         merged = merge_trees(objects, base, self._beneath, tree, self._lenient)
-        edits, conflicts = {}, []
+        edits = {}
+        conflicts = []
         for path in merged.conflicts:
             change = self._trees[index].changes.get(path)
             clean = False
@@ -183,7 +194,8 @@ class Builder:
         return merged.snapshot == self._beneath and not merged.conflicts
 
     def _branch_to_join(self) -> str | None:
-        start, tip = self._steps[-1].start, self._target.commit
+        start = self._steps[-1].start
+        tip = self._target.commit
         if not (self._target.is_our_branch and self._landed and start.commit and tip):
             return None
         has_caught_up = self._landed[1].commit != start.commit
@@ -200,18 +212,31 @@ class Builder:
                 had.files = {path: self._unformatted(path, entry) for path, entry in had.files.items()}
         return self._had[start]
 
-    def _note_commits_of_the_run(self, had: _Had, start: StartingPoint, tip: str) -> None:
-        """The target is in the run's own repository, and may have commits that were made during the run."""
-        repository, own = self._repository, self._own
+    def _newest_shared_commit(self, start: StartingPoint, tip: str) -> tuple[str, int] | None:
+        """Returns the last commit of the run that the target has, and the first step to hold it."""
+        repository = self._repository
         heads = {
             index: step.head for index, step in enumerate(self._steps) if step.head and step.start == start
         }
-        head = heads[max(heads)] if heads else None
-        shared = repository.git.ask("merge-base", head, tip) if head and head != start.commit else None
+        if not heads:
+            return None
+        last = heads[max(heads)]
+        if last == start.commit:
+            return None
+        shared = repository.git.ask("merge-base", last, tip)
         if shared is None or (start.commit and repository.is_ancestor(shared, start.commit)):
+            return None
+        later = repository.git.line("rev-list", "--ancestry-path", f"{shared}..{last}", "--").split()
+        return shared, min(index for index, head in heads.items() if head == shared or head in later)
+
+    def _note_commits_of_the_run(self, had: _Had, start: StartingPoint, tip: str) -> None:
+        """The target is in the run's own repository, and may have commits that were made during the run."""
+        newest = self._newest_shared_commit(start, tip)
+        if newest is None:
             return
-        later = repository.git.line("rev-list", "--ancestry-path", f"{shared}..{head}", "--").split()
-        index = min(index for index, head in heads.items() if head == shared or head in later)
+        shared, index = newest
+        repository = self._repository
+        own = self._own
         base = repository.tree_of(start.commit)
         committed = self._objects.differences(base, repository.tree_of(shared))
         committed = [change for change in committed if own.is_work(change.path)]
@@ -222,18 +247,16 @@ class Builder:
         brought = own.bring((path, entry) for path, entry in found.items() if entry)
         changes = {}
         for change in committed:
-            path, was_found = change.path, found[change.path]
+            path = change.path
+            was_found = found[change.path]
             old = brought.get((path, was_found)) if was_found else None
             is_their_file = change.old is None and was_found and own.is_private(path)
             is_their_edit = change.old and old != change.old and path not in own.named
             if is_their_file or (is_their_edit and own.has_their_edits(repository.tree_of(shared), path)):
                 self._swept_up.append(path)
             in_snapshots = path.startswith(repository.prefix) and (old or not own.is_in_run_tree(path))
-            if (
-                change.stored
-                and old != change.new
-                and (path in by_laps or (in_snapshots and path not in theirs))
-            ):
+            is_work = path in by_laps or (in_snapshots and path not in theirs)
+            if is_work and change.stored and old != change.new:
                 changes[path] = FileDifference(path, old, change.new)
         tree, _ = own.without_earlier_edits(base, changes)
         for change in self._objects.differences(base, tree):
@@ -262,7 +285,8 @@ class Builder:
         if self._landed is None:
             return
         index, landed_on, tree = self._landed
-        then, now = self._repository.tree_of(landed_on.commit), self._repository.tree_of(start.commit)
+        then = self._repository.tree_of(landed_on.commit)
+        now = self._repository.tree_of(start.commit)
         tree = merge_trees(self._objects, then, now, tree, self._lenient).snapshot
         paths = {change.path for change in self._objects.differences(now, tree)}
         paths.update(path for own in self._trees[: index + 1] for path in own.changes)
@@ -280,7 +304,8 @@ class Builder:
     def _told_by_the_agent(self) -> list[tuple[int, CommitDraft]]:
         """Its commits stand for a step if they add up to exactly that. Otherwise they give their messages."""
         unused = self._agents_commits()
-        told, said = [], set[str]()
+        told = []
+        said = set[str]()
         for index, ours in self._one_draft_a_step():
             step = self._steps[index]
             follows = index > 0 and self._steps[index - 1].start == step.start
@@ -301,7 +326,8 @@ class Builder:
 
     def _agents_commits(self) -> dict[str, Commit]:
         """A commit of another branch is not the agent's, even if it has brought its tree there."""
-        repository, work = self._repository, self._work
+        repository = self._repository
+        work = self._work
         starts = {step.start.commit for step in self._steps if step.start.commit}
         heads = {step.head for step in self._steps if step.head and step.head not in starts}
         heads = {head for head in heads if repository.read_commit(head)}

@@ -13,7 +13,7 @@ from loopwatch.core.model.landing import CatchUp, LandingRefusal
 from loopwatch.core.state.run import Run
 from loopwatch.landing import github
 from loopwatch.landing.build import Builder
-from loopwatch.landing.own_trees import OwnTrees, open_own_trees
+from loopwatch.landing.own_trees import OwnTrees, open_own_trees, versions_in
 from loopwatch.landing.repository import Repository
 from loopwatch.landing.staging import failing_with_filters
 from loopwatch.landing.targets import LandingTarget
@@ -46,11 +46,9 @@ def last_refusal(folder: RunFolder, run: Run) -> LandingRefusal | None:
 def newest_commit(repository: Repository, name: str, *, only_here: bool) -> tuple[str, str]:
     """Gives a branch's tip, or its remote's if that has gone further, with the name of the one chosen."""
     git = repository.git
-    ref = (
-        None
-        if name.startswith("-")
-        else git.ask("rev-parse", "--verify", "--quiet", "--symbolic-full-name", name)
-    )
+    ref = None
+    if not name.startswith("-"):
+        ref = git.ask("rev-parse", "--verify", "--quiet", "--symbolic-full-name", name)
     remotes = git.line("remote").split()
     remote = next((remote for remote in remotes if name.startswith(f"{remote}/")), None)
     branch = name.removeprefix(f"{remote}/")
@@ -74,15 +72,18 @@ def bring_in(
     member: StoredRun, repository: Repository, work: Work, branch: str, commit: str, now: str
 ) -> tuple[CatchUp, str]:
     """Also gives the snapshot `now` with that commit merged in, and with markers where they conflict."""
-    run, snapshots, start = member.run, member.snapshots, work.steps[-1].start
+    run = member.run
+    snapshots = member.snapshots
+    start = work.steps[-1].start
     if not member.snapshots.objects.sizes([start.snapshot]):  # It is that of an earlier loop in the graph.
         for shadow in work.shadows[1:]:
             other = Snapshots(shadow, snapshots.tree)
             if other.objects.sizes([start.snapshot]):
                 snapshots.adopt(other, start.snapshot)
-    target = LandingTarget(branch, commit, branch, commit, commit)
+    target = LandingTarget(name=branch, commit=commit, branch=branch, was=commit, base=commit)
     with open_own_trees(repository, work, commit) as own:
-        began, theirs = repository.tree_of(start.commit), repository.tree_of(commit)
+        began = repository.tree_of(start.commit)
+        theirs = repository.tree_of(commit)
         shared = Builder(own, target).shared_tree(start)
         all_of_it = _as_snapshots(member, own, start, began, theirs)
         news = all_of_it if shared == began else _as_snapshots(member, own, start, shared, theirs)
@@ -118,15 +119,16 @@ def _as_snapshots(
     member: StoredRun, own: OwnTrees, start: StartingPoint, old: str, new: str
 ) -> tuple[str, str]:
     """Gives the start's snapshot twice: with the files that differ as each of these trees checks them out."""
-    repository, snapshots = own.repository, member.snapshots
+    repository = own.repository
+    snapshots = member.snapshots
     changes = [
         change
         for change in repository.objects.differences(old, new)
         if change.stored and change.path.startswith(repository.prefix) and own.is_work(change.path)
     ]
-    versions = [(change.path, entry) for change in changes for entry in (change.old, change.new) if entry]
-    plain = _checked_out(member, own, versions)
-    before, after = {}, {}
+    plain = _checked_out(member, own, list(versions_in(changes)))
+    before = {}
+    after = {}
     for path, old_entry, new_entry, *_ in changes:
         name = path.removeprefix(repository.prefix)
         after[name] = plain[path, new_entry] if new_entry else None
@@ -140,7 +142,8 @@ def _checked_out(
     member: StoredRun, own: OwnTrees, versions: list[tuple[str, TreeEntry]]
 ) -> dict[tuple[str, TreeEntry], TreeEntry]:
     """Stores files of the repository in the shadow, as a checkout would write them."""
-    repository, shadow = own.repository, member.snapshots.objects
+    repository = own.repository
+    shadow = member.snapshots.objects
     git = failing_with_filters(repository)
     with_attributes = own.staging.attributes({path for path, _ in versions})
     always = repository.is_on("core.autocrlf")

@@ -35,7 +35,9 @@ class Commits:
 class Hooks:
     def __init__(self, repository: Repository, scratch: ScratchCopy, branch: str, *, confined: bool) -> None:
         """With nobody there, they are `confined` as a check is, since they run the agent's code."""
-        self._repository, self._scratch, self._confined = repository, scratch, confined
+        self._repository = repository
+        self._scratch = scratch
+        self._confined = confined
         self._ref = f"refs/heads/{branch}"
         self._has_begun = False
         chosen = repository.config.get("core.hookspath")
@@ -55,19 +57,22 @@ class Hooks:
     def check_files(self, parent: str | None, tree: str) -> str:
         """Gives the tree with what the hook has reformatted."""
         self._stage(parent, tree)
-        objects, git = self._repository.objects, self._scratch.git
+        objects = self._repository.objects
+        git = self._scratch.git
         changed = objects.differences(self._repository.tree_of(parent), tree)
         files = join(to_bytes(change.path) for change in changed if change.new and change.stored)
         staged = tree
         for _ in range(_MOST_TRIES):
             words = self._run("pre-commit")
             git("update-index", "--add", "--remove", "-z", "--stdin", feed=files)
-            before, staged = staged, git.line("write-tree")
+            before = staged
+            staged = git.line("write-tree")
             if words is None or staged == before:
                 break
         if words is not None:
             raise NotLanded(LandingRefusal("hook", "The pre-commit hook refuses the work.", words))
-        theirs, edits = Objects(git), dict[str, TreeEntry | None]()
+        theirs = Objects(git)
+        edits = dict[str, TreeEntry | None]()
         for path, _, new, *_ in theirs.differences(tree, staged):
             edits[path] = new and TreeEntry(new.mode, objects.write(theirs.read(new.id)))
         return objects.edit(tree, edits)
@@ -101,7 +106,8 @@ class Hooks:
 
     def _run(self, name: str, *arguments: str) -> str | None:
         """Gives what the hook said, if it refused."""
-        worktree, runner = self._scratch.worktree, self._scratch.runner
+        worktree = self._scratch.worktree
+        runner = self._scratch.runner
         program = worktree.top / self._folder / name
         if not _is_program(program):
             return None
@@ -121,8 +127,10 @@ def make_commits(
     repository: Repository, build: Build, parent: str | None, hooks: Hooks | None, message: str | None = None
 ) -> Commits:
     """`message` takes the place of the last one, if a hook refuses that."""
-    objects, commits = repository.objects, Commits(parent)
-    tree, drafted = repository.tree_of(parent), build.beneath
+    objects = repository.objects
+    commits = Commits(parent)
+    tree = repository.tree_of(parent)
+    drafted = build.beneath
     waiting = None
     for number, next_draft in enumerate(build.drafts, 1):
         draft = fold(waiting, next_draft) if waiting else next_draft
@@ -147,7 +155,9 @@ def make_commits(
         if draft.tree != tree or build.joined:
             commits.tip = _commit(repository, draft, list(filter(None, [commits.tip, build.joined])))
             commits.made += 1
-        tree, drafted, waiting = draft.tree, next_draft.tree, None
+        tree = draft.tree
+        drafted = next_draft.tree
+        waiting = None
     return commits
 
 

@@ -16,8 +16,8 @@ import msgspec
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import one_line
 from loopwatch.core.model.landing import Issue, PushTarget
-from loopwatch.landing.branches import current_branch
 from loopwatch.landing.repository import Repository
+from loopwatch.workspace.git import current_branch
 
 _PUSH_SECONDS = 600
 _GH_SECONDS = 50
@@ -37,7 +37,8 @@ class RemoteBranches:
 def push_target(repository: Repository) -> PushTarget:
     """Says where a pull request would go, from what is known here. It asks no server."""
     _require_gh("A pull request")
-    config, branch = repository.config, current_branch(repository.top)
+    config = repository.config
+    branch = current_branch(repository.top)
     remotes = repository.git.line("remote").split()
     settings = (f"branch.{branch}.pushremote", "remote.pushdefault", f"branch.{branch}.remote")
     choices = [config.get(name) for name in settings]
@@ -52,9 +53,10 @@ def push_target(repository: Repository) -> PushTarget:
     base_remote = next(name for name in (*chosen, *hosted, remote) if name in remotes)
     owner = _owner(config.get(f"remote.{remote}.pushurl")) or _owner(config.get(f"remote.{remote}.url"))
     resolved = config.get(f"remote.{remote}.gh-resolved", "")
-    base_owner = (
-        resolved.split("/")[-2] if "/" in resolved else _owner(config.get(f"remote.{base_remote}.url"))
-    )
+    if "/" in resolved:
+        base_owner: str | None = resolved.split("/")[-2]
+    else:
+        base_owner = _owner(config.get(f"remote.{base_remote}.url"))
     url = re.sub(r"://[^/@]+@", "://", _push_address(repository, remote))
     return PushTarget(remote, url, base_remote, owner if base_owner and owner != base_owner else None)
 

@@ -49,7 +49,9 @@ def guard(own: OwnTrees, build: Build, secrets: RunSecrets) -> list[CommitDraft]
     """Gives the drafts, folded so that none holds what a later one takes out. The last must hold none."""
     if not build.drafts:
         return []
-    known_trees = [build.beneath, *([own.repository.tree_of(build.joined)] if build.joined else [])]
+    known_trees = [build.beneath]
+    if build.joined:
+        known_trees.append(own.repository.tree_of(build.joined))
     search = _LeakSearch(own, known_trees, secrets)
     found = [search.leaks_in(draft.tree) for draft in build.drafts]
     excused = search.held_already({leak for leaks in found for leak in leaks})
@@ -60,7 +62,8 @@ def guard(own: OwnTrees, build: Build, secrets: RunSecrets) -> list[CommitDraft]
     for draft, leaks in zip(build.drafts, found, strict=True):
         waiting = fold(waiting, draft) if waiting else draft
         if excused.issuperset(leaks):
-            if waiting.tree != (drafts[-1].tree if drafts else build.beneath) or build.joined:
+            beneath = drafts[-1].tree if drafts else build.beneath
+            if waiting.tree != beneath or build.joined:
                 drafts.append(waiting)
             waiting = None
     return drafts
@@ -68,7 +71,9 @@ def guard(own: OwnTrees, build: Build, secrets: RunSecrets) -> list[CommitDraft]
 
 class _LeakSearch:
     def __init__(self, own: OwnTrees, known_trees: Sequence[str], secrets: RunSecrets) -> None:
-        self._own, self._known_trees, self._recalled = own, known_trees, secrets
+        self._own = own
+        self._known_trees = known_trees
+        self._recalled = secrets
         self._objects = own.repository.objects
         self._secrets = {value.encode(errors="replace") for value in own.work.secrets}
         self._sources: dict[bytes, str] = {}  # The person's file that had each line.
@@ -98,10 +103,12 @@ class _LeakSearch:
         lines = {leak.text for leak in leaks if leak.kind == "private"}
         values = {leak.text for leak in leaks if leak.kind == "secret"}
         held = set()
-        for chunk in self._text_of_target() if lines or values else ():
-            held |= lines.intersection(map(bytes.strip, chunk)) if lines else set()
-            text = b"".join(chunk)
-            held.update(value for value in values if value in text)
+        if lines or values:
+            for chunk in self._text_of_target():
+                if lines:
+                    held |= lines.intersection(map(bytes.strip, chunk))
+                text = b"".join(chunk)
+                held.update(value for value in values if value in text)
         return excused | {leak for leak in leaks if leak.text in held}
 
     def _text_of_target(self) -> Iterator[list[bytes]]:
@@ -112,18 +119,21 @@ class _LeakSearch:
                 yield chunk
 
     def _leaks_of(self, change: FileDifference) -> Iterator[Leak]:
-        own, path, new = self._own, change.path, change.new
+        own = self._own
+        path = change.path
+        new = change.new
         if new is None or new.mode not in (FILE, PROGRAM) or own.is_included(path):
             return
         if any(self._objects.entry(tree, path) == new for tree in self._known_trees[1:]):
             return
-        if _ENCRYPTS.search(name := own.staging.unfiltered.get(path, "")):
-            yield Leak("unencrypted", path, source=name)
+        missing_filter = own.staging.unfiltered.get(path, "")
+        if _ENCRYPTS.search(missing_filter):
+            yield Leak("unencrypted", path, source=missing_filter)
         in_lfs = own.staging.in_lfs.get(new.id)
         content = own.shadow.read(in_lfs) if in_lfs else self._objects.read(new.id)
-        before = (
-            self._objects.read(change.old.id) if change.old and change.old.mode in (FILE, PROGRAM) else b""
-        )
+        before = b""
+        if change.old and change.old.mode in (FILE, PROGRAM):
+            before = self._objects.read(change.old.id)
         if adds_conflict_markers(before, content):
             yield Leak("marker", path)
         if not is_binary(content):  # This shell may lack a variable that the run had.
@@ -132,14 +142,18 @@ class _LeakSearch:
             if value in content and value not in before:
                 yield Leak("secret", path, value)
         if self._sources and not in_lfs:
-            for line in (bare_lines(content) & self._sources.keys()) - bare_lines(before):
-                if line in self._edits.get(path, ()) and re.search(rb"\w", line):
-                    yield Leak("private", path, line, path)
-                elif is_telling(line):
-                    yield Leak("private", path, line, self._sources[line])
+            yield from self._private_lines(path, before, content)
+
+    def _private_lines(self, path: str, before: bytes, content: bytes) -> Iterator[Leak]:
+        for line in (bare_lines(content) & self._sources.keys()) - bare_lines(before):
+            if line in self._edits.get(path, ()) and re.search(rb"\w", line):
+                yield Leak("private", path, line, path)
+            elif is_telling(line):
+                yield Leak("private", path, line, self._sources[line])
 
     def _own_lines(self) -> Iterator[tuple[str, set[bytes]]]:
-        own, work = self._own, self._own.work
+        own = self._own
+        work = self._own.work
         found = own.files_of(work.as_found)
         first_commit = own.repository.tree_of(work.steps[0].start.commit)
         for path in own.edited_among(found):
@@ -160,7 +174,8 @@ class _LeakSearch:
 
     def _untracked(self, found: dict[str, TreeEntry]) -> Iterator[tuple[str, bytes]]:
         """Yields the person's ignored and untracked files, those nearest the top first."""
-        own, work = self._own, self._own.work
+        own = self._own
+        work = self._own.work
         for name, blob in work.ignored_copies.items():  # A lap may since have changed or moved the file.
             if (path := own.repository.prefix + name) not in own.named and own.is_work(path):
                 yield path, own.shadow.read(blob)
@@ -177,13 +192,15 @@ class _LeakSearch:
 
     def _ignored_on_disk(self) -> Iterator[tuple[str, bytes]]:
         """Only what is older than the run counts: a newer file may hold a copy of the agent's own lines."""
-        own, repository = self._own, self._own.repository
+        own = self._own
+        repository = self._own.repository
         tops = split(repository.git("ls-files", "-oiz", "--exclude-standard", "--directory"))
         skipped = ignored_files.rules_for([*ignore_rules.CACHES, *ignore_rules.BUILD_OUTPUT])
         for name, status in ignored_files.walk(
             repository.file(""), tops, skipped, _MOST_SOURCES
         ).files.items():
-            path, file = to_name(name), repository.file("") + name
+            path = to_name(name)
+            file = repository.file("") + name
             is_old = status.st_mtime < own.work.began_at and status.st_size <= _LARGEST_SOURCE_BYTES
             if is_old and own.is_work(path) and path not in own.named and not os.path.islink(file):
                 with contextlib.suppress(OSError), open(file, "rb") as opened:

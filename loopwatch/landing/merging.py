@@ -74,12 +74,14 @@ def _plan_update(
     update = FolderUpdate()
     for change in changes:
         path, old, new, *_ = change
-        was_staged, present = staged.get(path), on_disk.get(path)
+        was_staged = staged.get(path)
+        present = on_disk.get(path)
         if old is None and was_staged and was_staged.id == EMPTY_FILE:
             was_staged = None  # It is what `git add --intent-to-add` leaves.
         update.index[path], clean = _with_the_work(repository, change, was_staged, incoming)
         if incoming.only_the_index:
-            update.index[path] = update.index[path] if clean else was_staged
+            if not clean:
+                update.index[path] = was_staged
             continue
         if not clean:
             update.conflicts.add(path)
@@ -113,15 +115,18 @@ def _with_the_work(
     # Unless a commit has changed the file since, theirs is then the work itself, with any later edits.
     is_only_the_work = incoming.own_tree is not None and built == objects.entry(incoming.own_tree, path)
     if by_laps and theirs == by_laps.new and is_only_the_work:
-        merged, clean = theirs, True
+        merged = theirs
+        clean = True
     else:
         merged, clean = objects.merge(old, theirs, built)
     if not clean and by_laps and path == incoming.plan:
-        merged, clean = merge_note_entries(objects, path, by_laps.old, theirs, by_laps.new), True
+        merged = merge_note_entries(objects, path, by_laps.old, theirs, by_laps.new)
+        clean = True
     if not clean and by_laps and is_only_the_work:
         merged, clean = objects.merge(by_laps.old, theirs, by_laps.new)
     if not clean and incoming.in_this_folder and is_only_the_work:
-        merged, clean = theirs, True
+        merged = theirs
+        clean = True
     if not clean:
         return theirs, False
     reformatted, fits = objects.merge(built, merged, new)

@@ -77,12 +77,14 @@ def open_move(repository: Repository) -> Iterator["Move"]:
 
 class Move:
     def __init__(self, repository: Repository, lock: int) -> None:
-        self._repository, self._holding = repository, (lock,)
+        self._repository = repository
+        self._holding = (lock,)
         self._folder = self._aside = repository.git_dir / "loopwatch-move"
         if repository.git_dir.stat().st_dev != repository.top.stat().st_dev:
             self._aside = repository.top / ".loopwatch-move"  # A rename cannot cross disks.
         self._record = self._folder / "record.json"
-        self._index, self._index_lock = repository.git_dir / "index", repository.git_dir / "index.lock"
+        self._index = repository.git_dir / "index"
+        self._index_lock = repository.git_dir / "index.lock"
         self._index_was: Stamp | None = None
 
     def copy_of_index(self) -> Git:
@@ -165,7 +167,8 @@ class Move:
         ):
             (self._folder / "old-index").replace(self._index)
         for number, (path, stamp) in reversed(list(enumerate(record.files))):
-            present, kept = stamp_of(repository.file(path)), self._aside / f"old-{number}"
+            present = stamp_of(repository.file(path))
+            kept = self._aside / f"old-{number}"
             if os.path.lexists(kept) and present in (stamp, None):  # Any other is the person's newer edit.
                 self._rename_into_place(kept, path)
             elif stamp and present == stamp:
@@ -177,7 +180,8 @@ class Move:
         wanted = [path for path, entry in files.items() if entry]
         if not wanted:
             return
-        repository, git = self._repository, self.scratch_index()
+        repository = self._repository
+        git = self.scratch_index()
         git("read-tree", repository.objects.edit(repository.tree_of(commit), files))
         for path in wanted:
             os.makedirs(os.path.dirname(self._written(path)), exist_ok=True)
@@ -188,7 +192,8 @@ class Move:
         )
         git("checkout-index", "--force", "-z", "--stdin", feed=join(map(to_bytes, wanted)))
         for path in wanted:
-            old, new = repository.file(path), self._written(path)
+            old = repository.file(path)
+            new = self._written(path)
             if os.path.isfile(old) and not os.path.islink(old) and not os.path.islink(new):
                 readable = os.stat(old).st_mode & 0o666  # A private file stays private.
                 os.chmod(new, readable | ((readable & 0o444) >> 2 if os.stat(new).st_mode & 0o100 else 0))

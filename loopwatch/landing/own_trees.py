@@ -57,11 +57,22 @@ def open_own_trees(repository: Repository, work: Work, target: str | None) -> It
         yield OwnTrees(repository, shadow, staging, work, target)
 
 
+def versions_in(changes: Iterable[FileDifference]) -> Iterator[tuple[str, TreeEntry]]:
+    """Yields each side of each change that has a file, with its path."""
+    for change in changes:
+        for entry in (change.old, change.new):
+            if entry:
+                yield change.path, entry
+
+
 class OwnTrees:
     def __init__(
         self, repository: Repository, shadow: OpenObjects, staging: Staging, work: Work, target: str | None
     ) -> None:
-        self.repository, self.shadow, self.staging, self.work = repository, shadow, staging, work
+        self.repository = repository
+        self.shadow = shadow
+        self.staging = staging
+        self.work = work
         self.is_work = selector(None, self.from_top(work.notes))
         self.is_included = selector(self.from_top(work.include))
         self.named = set(self.from_top(work.named))
@@ -98,13 +109,7 @@ class OwnTrees:
                     taken[step].append(change)
                 elif change.new or why in ("nested", "outside"):
                     left_out[step][change.path] = why
-        self.bring(
-            (change.path, entry)
-            for changes in taken.values()
-            for change in changes
-            for entry in (change.old, change.new)
-            if entry
-        )
+        self.bring(version for changes in taken.values() for version in versions_in(changes))
         trees = []
         for step, changes in taken.items():
             brought = {change.path: self._in_repository(change) for change in changes}
@@ -125,7 +130,8 @@ class OwnTrees:
         )
         left = objects.edit(base, {path: change.new for path, change in changes.items()})
         merged = merge_trees(objects, found, base, left)
-        edits, entangled = {}, set()
+        edits = {}
+        entangled = set()
         for path in merged.conflicts:
             old, committed, new = (objects.entry(tree, path) for tree in (found, base, left))
             apart = merge_closely(objects, old, committed, new) if old and new else None
@@ -172,12 +178,12 @@ class OwnTrees:
 
     def left_as_the_person_had_it(self, tree: str) -> dict[str, WhyLeftOut]:
         """Returns what was the person's before the run. The checks ran with it, and this tree lacks it."""
-        kept = {
-            path: entry
-            for path, entry in self._found.items()
-            if entry != self.committed.get(path) and path in self._last and path != self.plan
-            if self.is_work(path) and not self.is_included(path) and not self._is_nested(path)
-        }
+        kept = {}
+        for path, entry in self._found.items():
+            if entry == self.committed.get(path) or path not in self._last or path == self.plan:
+                continue
+            if self.is_work(path) and not self.is_included(path) and not self._is_nested(path):
+                kept[path] = entry
         found: dict[str, WhyLeftOut] = {
             path: "uncommitted" for path in self.edited_among(kept) if not self.has_their_edits(tree, path)
         }
@@ -188,7 +194,8 @@ class OwnTrees:
 
     def has_their_edits(self, tree: str, path: str) -> bool:
         """Tells whether a tree's file holds what was uncommitted in it when the run began."""
-        committed, present = self.committed.get(path), self._objects.entry(tree, path)
+        committed = self.committed.get(path)
+        present = self._objects.entry(tree, path)
         if present in (None, committed) or path not in self._found:
             return False
         found = self.bring([(path, self._found[path])]).get((path, self._found[path]), committed)
@@ -355,7 +362,8 @@ class OwnTrees:
     @functools.cached_property
     def _personal_blobs(self) -> set[str]:
         """Returns content that only their files had. An untracked file counts once it has left its place."""
-        blobs, shared = set(self.work.personal_blobs), {EMPTY_FILE}
+        blobs = set(self.work.personal_blobs)
+        shared = {EMPTY_FILE}
         for path, entry in self._found.items():
             if path in self.committed:
                 shared.add(entry.id)

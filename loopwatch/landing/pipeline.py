@@ -53,15 +53,21 @@ def open_pipeline(
 
 class Pipeline:
     def __init__(self, member: StoredRun, own: OwnTrees, target: LandingTarget, scratch: ScratchCopy) -> None:
-        self._member, self._own, self._target, self._scratch = member, own, target, scratch
-        self._repository, self._work = own.repository, own.work
+        self._member = member
+        self._own = own
+        self._target = target
+        self._scratch = scratch
+        self._repository = own.repository
+        self._work = own.work
         self._build: Build
         self._commits: Commits
 
     def prepare(self, wish: LandingWish) -> BuiltWork:
         """Does all but the move. It raises NotLanded, and changes nothing that the person can see."""
         guarded = self._build_and_commit(wish, unattended=False)
-        build, commits, target = self._build, self._commits, self._target
+        build = self._build
+        commits = self._commits
+        target = self._target
         if commits.tip is None or (commits.tip == target.base and wish.to != "merged"):
             raise BadInput(self._why_nothing())
         left_out = self._left_out(commits.tip, look_for_users=wish.to == "branch")
@@ -126,7 +132,8 @@ class Pipeline:
         return update
 
     def make_branch(self, built: BuiltWork) -> None:
-        repository, target = self._repository, self._target
+        repository = self._repository
+        target = self._target
         if built.commit == target.was:
             return
         if self.is_checked_out():
@@ -148,10 +155,12 @@ class Pipeline:
 
     def tick_their_plan(self) -> bool:
         """A plan that git does not track gets its ticks in the person's folder. It says if any were new."""
-        own, step = self._own, self._work.steps[-1]
+        own = self._own
+        step = self._work.steps[-1]
         if not (own.plan and self._work.in_worktree and self._build.own.left_out.get(own.plan)):
             return False
-        path, file = own.plan.removeprefix(self._repository.prefix), self._repository.file(own.plan)
+        path = own.plan.removeprefix(self._repository.prefix)
+        file = self._repository.file(own.plan)
         entries = [own.shadow.entry(snapshot, path) for snapshot in (step.start.snapshot, step.snapshot)]
         found, left = (own.shadow.read(entry.id) if entry else b"" for entry in entries)
         if not left or os.path.islink(file) or not os.path.isfile(file):
@@ -173,7 +182,8 @@ class Pipeline:
         facts = ascii(
             [self._target.commit, drafted.joined, [(draft.tree, draft.message) for draft in drafts]]
         )
-        digest, file = hashlib.sha256(facts.encode()).hexdigest(), self._scratch.logs / "prepared.json"
+        digest = hashlib.sha256(facts.encode()).hexdigest()
+        file = self._scratch.logs / "prepared.json"
         if wish.agreed and file.exists():
             prepared = msgspec.json.decode(file.read_bytes(), type=_Prepared)
             if (prepared.drafts, prepared.commits.tip) == (digest, wish.agreed):
@@ -204,7 +214,9 @@ class Pipeline:
         return f"The run changed no file that can be committed, so there is nothing to land.{advice}"
 
     def _advance(self, ref: str, *, in_this_folder: bool) -> FolderUpdate:
-        objects, own, commits = self._repository.objects, self._build.own, self._commits
+        objects = self._repository.objects
+        own = self._build.own
+        commits = self._commits
         assert commits.tip
         tree = self._repository.tree_of(commits.tip)
         before_hooks = {}
@@ -212,11 +224,20 @@ class Pipeline:
             if (entry := objects.entry(tree, path)) and entry.id == after:
                 before_hooks[path] = TreeEntry(entry.mode, before)
         unformatted = objects.edit(tree, before_hooks)
-        incoming = Incoming(commits.tip, own.changes, own.tree, unformatted, in_this_folder, self._own.plan)
+        incoming = Incoming(
+            tip=commits.tip,
+            changes=own.changes,
+            own_tree=own.tree,
+            unformatted=unformatted,
+            in_this_folder=in_this_folder,
+            plan=self._own.plan,
+        )
         return advance(self._repository, ref, self._target.commit, incoming)
 
     def _left_out(self, commit: str, *, look_for_users: bool) -> tuple[LeftOut, ...]:
-        member, own, repository = self._member, self._build.own, self._repository
+        member = self._member
+        own = self._build.own
+        repository = self._repository
         reasons: dict[str, WhyLeftOut] = {}
         with contextlib.suppress(LoopwatchError):  # A worktree may have been deleted by hand.
             snapshots = member.snapshots
@@ -242,7 +263,9 @@ class Pipeline:
         return self._member.run.laps[self._work.steps[-1].attempt - 1]
 
     def _is_as_measured(self, commit: str, left_out: Sequence[LeftOut]) -> bool:
-        own, step, measured = self._own, self._work.steps[-1], self._lap.after
+        own = self._own
+        step = self._work.steps[-1]
+        measured = self._lap.after
         if measured is None or self._build.own.left_out.keys() - {own.plan} or not own.began_on_the_commit():
             return False
         if any(left.why != "ignored" for left in left_out):

@@ -9,7 +9,6 @@ from pathlib import Path
 from loopwatch.base.errors import BadInput
 from loopwatch.landing.trees import OpenObjects
 from loopwatch.workspace.git import Git, locate, quoted, split, to_bytes, to_name, user_git
-from loopwatch.workspace.objects import folders_of
 
 _UNDER_WAY = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 _TRUE = ("true", "yes", "on", "1")
@@ -120,10 +119,6 @@ class Repository:
         # A git that is killed along with us would leave the ref locked.
         git = replace(self.named_git, holding=holding, own_session=True)
         git("update-ref", "-m", "loopwatch", ref, new, old or "")
-
-    def is_nested(self, path: str) -> bool:
-        """Tells whether a file belongs to a submodule, or to another repository inside this one."""
-        return any(map(self._is_repository, folders_of(path)))
 
     def ids_of(self, top: Path, paths: Collection[str]) -> dict[str, str]:
         """Returns the ids that `git add` would give those of these files under `top` that are plain and

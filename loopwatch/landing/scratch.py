@@ -27,7 +27,9 @@ class ScratchCopy:
     """It is a copy of the run's tree where that is still there, so it has what laps installed."""
 
     def __init__(self, member: StoredRun, repository: Repository, tick: Tick) -> None:
-        self._member, self._repository, self._tick = member, repository, tick
+        self._member = member
+        self._repository = repository
+        self._tick = tick
         self._path = member.folder.landing / "copy"
         self.logs = make_private(member.folder.landing)
 
@@ -36,7 +38,8 @@ class ScratchCopy:
 
     @cached_property
     def worktree(self) -> Worktree:
-        run, repository = self._member.run, self._repository
+        run = self._member.run
+        repository = self._repository
         source = repository.top / os.fsdecode(to_bytes(repository.prefix))
         if run.settings.worktree and os.path.isdir(run.tree):
             source = Path(run.tree)
@@ -65,7 +68,8 @@ class ScratchCopy:
         """Checks are told which files have changed `since` that other commit."""
         repository = self._repository
         self.worktree.check_out(commit)
-        tree, prefix = repository.tree_of(commit), repository.prefix
+        tree = repository.tree_of(commit)
+        prefix = repository.prefix
         changed = [
             change.path
             for change in repository.objects.differences(repository.tree_of(since or commit), tree)

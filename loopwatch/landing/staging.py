@@ -97,7 +97,8 @@ class Staging:
         config = self._repository.config
         plain = {path for path, entry in files if entry.mode != SYMLINK}
         changes_line_ends = config.get("core.autocrlf", "false") != "false"
-        always, text = set[str](), set(plain if changes_line_ends else ())
+        always = set[str]()
+        text = set(plain if changes_line_ends else ())
         for path, attributes in self.attributes(plain).items():
             if attributes.keys() & _LINE_ENDS:
                 text.add(path)
@@ -110,7 +111,8 @@ class Staging:
         if config.get("extensions.objectformat", "sha1") != "sha1":
             return set(files)
         converted = {(path, entry) for path, entry in files if path in always}
-        if maybe := [(path, entry) for path, entry in files if path in text and path not in always]:
+        maybe = [(path, entry) for path, entry in files if path in text and path not in always]
+        if maybe:
             contents = self._shadow.read_each(entry.id for _, entry in maybe)
             converted.update(file for file, content in zip(maybe, contents, strict=True) if b"\r" in content)
         return converted
@@ -127,7 +129,8 @@ class Staging:
 
     def _hash(self, files: Mapping[str, TreeEntry], write: bool) -> dict[str, str]:
         command = ("hash-object", "-w") if write else ("hash-object",)
-        ids, plain = {}, []
+        ids = {}
+        plain = []
         not_on_disk = {}
         contents = self._shadow.read_each(entry.id for entry in files.values())
         for (path, entry), content in zip(files.items(), contents, strict=True):

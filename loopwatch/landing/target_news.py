@@ -23,20 +23,17 @@ def ref_files(run: Run) -> list[str]:
 
 
 def ask_git(folder: RunFolder, run: Run, landing: Landing | None) -> tuple[bool, TargetNews | None]:
-    branch, caught_up, snapshot = run.created.origin.branch, run.trees.caught_up, latest_work(run)
-    start, start_snapshot = (
-        (caught_up.commit, caught_up.start) if caught_up else (run.trees.head, run.trees.first)
-    )
+    branch = run.created.origin.branch
+    caught_up = run.trees.caught_up
+    snapshot = latest_work(run)
+    start = caught_up.commit if caught_up else run.trees.head
+    start_snapshot = caught_up.start if caught_up else run.trees.first
     with contextlib.closing(Repository(Path(run.created.origin.folder))) as repository:
         tip = repository.resolve(f"refs/heads/{branch}")
         if tip is None or tip == start or snapshot is None:
             return False, None
-        if (
-            landing
-            and landing.commit
-            and landing.snapshot == snapshot
-            and repository.read_commit(landing.commit)
-        ):
+        is_landed_as_it_is = landing is not None and landing.snapshot == snapshot
+        if landing and is_landed_as_it_is and landing.commit and repository.read_commit(landing.commit):
             if repository.is_ancestor(landing.commit, tip):
                 return True, None
             trees = (repository.tree_of(landing.base or start), repository.tree_of(landing.commit))

@@ -11,10 +11,10 @@ from loopwatch.base.errors import BadInput
 from loopwatch.core.model.landing import PushTarget
 from loopwatch.core.state.run import Run
 from loopwatch.landing import github
-from loopwatch.landing.branches import current_branch
 from loopwatch.landing.repository import Repository
 from loopwatch.landing.target_news import were_all_committed
 from loopwatch.landing.work import Work
+from loopwatch.workspace.git import current_branch
 from loopwatch.workspace.snapshots import MergeResult
 from loopwatch.workspace.three_way import merge_trees
 
@@ -43,33 +43,40 @@ def for_merge(repository: Repository) -> LandingTarget:
     if branch is None:
         raise BadInput("Nothing was merged, because no branch is checked out. Switch to one first.")
     head = repository.resolve("HEAD")
-    return LandingTarget(branch, head, branch, head, head, onto=branch)
+    return LandingTarget(name=branch, commit=head, branch=branch, was=head, base=head, onto=branch)
 
 
 def for_commit(repository: Repository) -> LandingTarget:
     if repository.is_under_way():
         raise BadInput("A merge or a rebase is under way. Finish it first.")
     head = repository.resolve("HEAD")
-    return LandingTarget("the last commit", head, "HEAD", head, head)
+    return LandingTarget(name="the last commit", commit=head, branch="HEAD", was=head, base=head)
 
 
 def for_branch(repository: Repository, run: Run, work: Work, named: str | None) -> LandingTarget:
     """A new branch begins where the work did, so that it holds the very tree that was measured."""
     branch, tip = choose_branch(repository, run, work, named)
-    start, began_on = work.steps[-1].start.commit, run.created.origin.branch or None
+    start = work.steps[-1].start.commit
+    began_on = run.created.origin.branch or None
     onto = run.trees.caught_up.branch if run.trees.caught_up else began_on
     if tip:
-        return LandingTarget(branch, tip, branch, tip, start, onto, is_our_branch=True)
+        return LandingTarget(
+            name=branch, commit=tip, branch=branch, was=tip, base=start, onto=onto, is_our_branch=True
+        )
     home = repository.resolve(f"refs/heads/{began_on}") if began_on else None
     if start is None or (home and repository.is_ancestor(start, home)):
-        return LandingTarget(began_on or "the start", start, branch, None, start, onto)
+        return LandingTarget(
+            name=began_on or "the start", commit=start, branch=branch, was=None, base=start, onto=onto
+        )
     if (home is None or run.trees.caught_up) and repository.is_on_a_branch(start):
-        return LandingTarget(start[:12], start, branch, None, start, onto)
+        return LandingTarget(name=start[:12], commit=start, branch=branch, was=None, base=start, onto=onto)
     # The person has dropped or rewritten the commit that the run began on.
     name = began_on if home and began_on else current_branch(repository.top) or "HEAD"
     commit = home or repository.resolve("HEAD")
     remark = f"The commit that the run began on is no longer on {name}, so the work was built on its tip."
-    return LandingTarget(name, commit, branch, None, commit, name, remark=remark)
+    return LandingTarget(
+        name=name, commit=commit, branch=branch, was=None, base=commit, onto=name, remark=remark
+    )
 
 
 def for_pull_request(repository: Repository, run: Run, work: Work, named: str | None) -> LandingTarget:
@@ -99,18 +106,23 @@ def for_pull_request(repository: Repository, run: Run, work: Work, named: str | 
     tip = _tip_to_add_to(repository, work, branch, local, theirs, base)
     unpushed = 0
     if start and repository.is_ancestor(start, tip or base or start):
-        known = [
-            f"--remotes={push.remote}",
-            f"--remotes={push.base_remote}",
-            *filter(None, [remote.base_commit]),
-        ]
-        unpushed = int(repository.git.ask("rev-list", "--count", start, "--not", *known, "--") or 0)
+        unpushed = _count_unpushed(repository, start, push, remote.base_commit)
     push = replace(push, base=remote.base, unpushed=unpushed)
     name = onto or "the start"
     if theirs and all(landing.commit != theirs for landing in work.landings):
         name = f"{push.remote}/{branch}"  # Somebody has added to it.
         onto = name
-    return LandingTarget(name, tip or base, branch, local, base, onto, tip is not None, push, remote.remark)
+    return LandingTarget(
+        name=name,
+        commit=tip or base,
+        branch=branch,
+        was=local,
+        base=base,
+        onto=onto,
+        is_our_branch=tip is not None,
+        push=push,
+        remark=remote.remark,
+    )
 
 
 def _was_squashed(repository: Repository, tip: str, base: str | None) -> bool:
@@ -144,6 +156,19 @@ def _tip_to_add_to(
     return local if is_on_the_base or not is_as_we_left_it else None
 
 
+def _count_unpushed(repository: Repository, start: str, push: PushTarget, base_commit: str | None) -> int:
+    known = [f"--remotes={push.remote}", f"--remotes={push.base_remote}"]
+    if base_commit:
+        known.append(base_commit)
+    return int(repository.git.ask("rev-list", "--count", start, "--not", *known, "--") or 0)
+
+
+def _can_name_a_branch(repository: Repository, name: str) -> bool:
+    if name.startswith("-") or name == "HEAD":
+        return False
+    return repository.git.ask("check-ref-format", f"refs/heads/{name}") is not None
+
+
 def choose_branch(
     repository: Repository,
     run: Run,
@@ -153,11 +178,7 @@ def choose_branch(
 ) -> tuple[str, str | None]:
     """Gives a name that is free or this run's own, and the commit that the local branch is on."""
     usual = named or usual_branch(run)
-    if (
-        usual.startswith("-")
-        or usual == "HEAD"
-        or repository.git.ask("check-ref-format", f"refs/heads/{usual}") is None
-    ):
+    if not _can_name_a_branch(repository, usual):
         raise BadInput(f'"{usual}" cannot be the name of a branch. Choose another.')
     refs = _refs(repository)
     landed = {landing.branch for landing in work.landings}

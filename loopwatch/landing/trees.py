@@ -72,7 +72,8 @@ class OpenObjects(Objects):
     def _compare(self, old: str | None, new: str | None, folder: bytes) -> Iterator[FileDifference]:
         if old == new:
             return
-        before, after = self._listing(old), self._listing(new)
+        before = self._listing(old)
+        after = self._listing(new)
         for name in sorted({name for name, _ in before.items() ^ after.items()}):
             old_file, old_folder = _file_or_folder(before.get(name))
             new_file, new_folder = _file_or_folder(after.get(name))
@@ -105,8 +106,10 @@ class OpenObjects(Objects):
     def _read_listing(self, tree: str | None) -> dict[bytes, TreeEntry]:
         if tree is None:
             return {}
-        content, id_bytes = self.read(tree), len(tree) // 2
-        listing, start = {}, 0
+        content = self.read(tree)
+        id_bytes = len(tree) // 2
+        listing = {}
+        start = 0
         while start < len(content):
             end = content.index(b"\0", start)
             mode, _, name = content[start:end].partition(b" ")

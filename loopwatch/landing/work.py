@@ -107,7 +107,13 @@ def work_of_lap(member: StoredRun, lap: Lap) -> Work:
     run = member.run
     assert lap.after
     message = commit_messages.commit_message(run, [lap])
-    step = WorkStep(lap.after, _start(lap.caught_up, first_start(run)), message, lap.head, lap.attempt)
+    step = WorkStep(
+        snapshot=lap.after,
+        start=_start(lap.caught_up, first_start(run)),
+        message=message,
+        head=lap.head,
+        attempt=lap.attempt,
+    )
     by_laps = {change.path for done in run.laps if done.measurement for change in done.measurement.work}
     only_theirs = run.review.edited - run.review.came_in - by_laps - {run.settings.plan}
     return replace(_work([member], [step], (), [*_notes(run), *only_theirs]), landings=(), include=())
@@ -115,16 +121,26 @@ def work_of_lap(member: StoredRun, lap: Lap) -> Work:
 
 def work_so_far(member: StoredRun, members: Sequence[StoredRun], now: str) -> Work:
     """Gives the work up to this snapshot, verified or not, to find what a branch has of it."""
-    run, line = member.run, _line_up_to(member, members)
+    run = member.run
+    line = _line_up_to(member, members)
     steps, first = _steps_along(line)
     head = next((lap.head for lap in reversed(run.laps) if lap.head), None)
-    steps.append(WorkStep(now, _start(run.trees.caught_up, first), "", head, len(run.laps) + 1))
+    steps.append(
+        WorkStep(
+            snapshot=now,
+            start=_start(run.trees.caught_up, first),
+            message="",
+            head=head,
+            attempt=len(run.laps) + 1,
+        )
+    )
     return _work(line, steps, (), [name for other in line for name in _notes(other.run)])
 
 
 def _line_up_to(member: StoredRun, members: Sequence[StoredRun]) -> list[StoredRun]:
     """Goes back to the graph's first loop, through the first of each `after`."""
-    by_name, line = {other.run.name: other for other in members}, [member]
+    by_name = {other.run.name: other for other in members}
+    line = [member]
     while line[0].run.settings.after:
         if (needed := line[0].run.settings.after[0]) not in by_name:
             raise Refused(
@@ -200,7 +216,8 @@ def refuse_unless_landable(member: StoredRun, *, verified_part: bool) -> None:
 
 
 def _taken_out_since_verified(member: StoredRun) -> list[str]:
-    run, snapshots = member.run, member.snapshots
+    run = member.run
+    snapshots = member.snapshots
     verified = run.verified_laps[-1]
     assert verified.after
     paths: set[str] = set()
@@ -217,8 +234,18 @@ def _notes(run: Run) -> list[str]:
     return [name for name in (run.settings.state, run.settings.log) if name]
 
 
+def _ignored_copies(first: StoredRun) -> dict[str, str]:
+    """Returns the copies of the ignored files that were there before the run."""
+    copies = {}
+    for path, file in ignored_files.load(first.snapshots.shadow).items():
+        if file.copy and file.modified_ns < first.run.created.at * 1e9:
+            copies[to_name(path)] = file.copy
+    return copies
+
+
 def _work(line: list[StoredRun], steps: list[WorkStep], include: Collection[str], notes: list[str]) -> Work:
-    first, last = line[0], line[-1]
+    first = line[0]
+    last = line[-1]
     assert first.run.baseline
     mine = own_work.read(first.folder, first.run, first.snapshots)
     shadows = [member.snapshots.shadow for member in reversed(line)]
@@ -239,11 +266,7 @@ def _work(line: list[StoredRun], steps: list[WorkStep], include: Collection[str]
         notes=notes,
         personal=own_work.personal_paths(mine, first.snapshots),
         personal_blobs=own_work.personal_blobs(first.snapshots),
-        ignored_copies={
-            to_name(path): file.copy
-            for path, file in ignored_files.load(first.snapshots.shadow).items()
-            if file.copy and file.modified_ns < first.run.created.at * 1e9
-        },
+        ignored_copies=_ignored_copies(first),
         later_files=first.run.trees.reference,
         edited=last.run.review.edited,
         persons_commits=History(last.folder, Path(last.run.tree)).adopted_commits(),

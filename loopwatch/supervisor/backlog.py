@@ -21,13 +21,13 @@ from loopwatch.core.model.plan import Item, Plan, PlanEdits, PlanLine
 from loopwatch.core.rules import backlog, drafting, items, verdicts
 from loopwatch.core.rules.note_merging import merge_note
 from loopwatch.core.state.run import Run
-from loopwatch.landing.branches import current_branch
 from loopwatch.store.folder import RunFolder, write_private
 from loopwatch.store.notes import plan_text, read_note
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.side_effects import notice
 from loopwatch.supervisor.trees import notice_edits
 from loopwatch.workspace import checkout
+from loopwatch.workspace.git import current_branch
 from loopwatch.workspace.objects import FILE
 from loopwatch.workspace.three_way import merge_work
 

@@ -27,10 +27,9 @@ from loopwatch.core.model.request_traits import has_trait
 from loopwatch.core.rules import doubts, permissions, variables
 from loopwatch.core.rules.variables import VariableChanges
 from loopwatch.core.state.run import UNDER_WAY
-from loopwatch.landing import branches
 from loopwatch.store.folder import RunFolder, write_private
 from loopwatch.supervisor.context import RunContext
-from loopwatch.workspace.git import locate, user_git
+from loopwatch.workspace.git import head_commit, locate, user_git
 
 _DETACHED = "a detached HEAD"
 _DOUBT_DETAIL = (
@@ -99,7 +98,7 @@ def accept(context: RunContext) -> None:
     run = context.run
     noted = _load(context.folder)
     head = run.last.head if run.last and run.last.head else run.trees.head
-    if branch_change(context) and branches.head(context.tree) != head:
+    if branch_change(context) and head_commit(context.tree) != head:
         noted = replace(noted, baseline_branch=noted.baseline_branch or noted.branch)
     accepted = variables.fingerprints(context.shell_env, noted.salt)
     _save(context.folder, replace(noted, accepted=accepted, branch=_branch(context.tree)))

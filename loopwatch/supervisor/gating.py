@@ -21,7 +21,6 @@ from loopwatch.core.rules import blocks, doubts, items, questions, steps, verdic
 from loopwatch.core.state.run import Lap, Run
 from loopwatch.gate.facts import LapWork
 from loopwatch.gate.gate import Gate, LapFacts
-from loopwatch.landing import branches
 from loopwatch.process import last_alive
 from loopwatch.process.job import Job
 from loopwatch.store.folder import LapFolder, make_private, write_private
@@ -31,6 +30,7 @@ from loopwatch.supervisor.context import Cancelled, RunContext
 from loopwatch.supervisor.lost_work import look_for_lost_work
 from loopwatch.supervisor.trees import note_belongings, notice_commits, person_edited, size_of_changes
 from loopwatch.workspace import ignored_files, own_work
+from loopwatch.workspace.git import head_commit
 from loopwatch.workspace.history import History
 
 # Tells a person's edits from a lap's, when the supervisor died before the lap was measured. No snapshot was
@@ -42,13 +42,15 @@ _TICK_SECONDS = 0.02  # The clock that stamps files moves in steps.
 
 
 def notice_edits_since_the_kill(context: RunContext) -> None:
-    run, snapshots = context.run, context.snapshots
+    run = context.run
+    snapshots = context.snapshots
     lap = run.laps[-1]
     if not run.source.starts_agent or not _was_resumed(run, lap):
         return
     quiet_since, empty_since = _last_alive(context.folder.lap(lap.attempt), lap)
     History(context.folder, context.tree).note_moves(doubts.lost_names(run), may_be_a_laps=True)
-    now, times = snapshots.take(), {}
+    now = snapshots.take()
+    times = {}
     for change in snapshots.changes(lap.before, now):
         status = ignored_files.status_of(snapshots.file(change.path))
         if change.kind != "deleted" and status and status.st_ctime > quiet_since:
@@ -79,11 +81,10 @@ def _last_alive(folder: LapFolder, lap: Lap) -> tuple[float, float]:
         return ended, ended
     import psutil
 
-    seen, booted = max(ended, max(beats) + last_alive.BEAT_SECONDS), psutil.boot_time()
+    seen = max(ended, max(beats) + last_alive.BEAT_SECONDS)
+    booted = psutil.boot_time()
     return seen, booted if booted > seen else float("inf")
 
-
-# Has the gate measure the tree, and records what it found with the rules' verdict.
 
 _LISTEN_SECONDS = 0.2
 
@@ -96,7 +97,8 @@ class Ticker:
         self._pid: int | None = None
 
     def __call__(self, name: str, job: Job, log: Path) -> None:
-        context, now = self._place, time.time()
+        context = self._place
+        now = time.time()
         if job.pid != self._pid:
             self._pid = job.pid
             shown = str(log.relative_to(context.folder.path))
@@ -123,7 +125,8 @@ def open_gate(context: RunContext, settings: Settings | None = None) -> Gate:
 
 
 def measure_baseline(context: RunContext, freed: Sequence[UnconfinedCheck]) -> None:
-    settings, gate = context.run.settings, open_gate(context)
+    settings = context.run.settings
+    gate = open_gate(context)
     context.snapshots.watch([f"/{name}" for name in settings.notes if name != settings.log])
     read = read_plan_file(context.tree, settings.plan) if settings.plan and settings.draft == "no" else None
     plan, outline = (read.items, read.outline) if read else ((), None)
@@ -144,7 +147,8 @@ def measure_baseline(context: RunContext, freed: Sequence[UnconfinedCheck]) -> N
     _keep_state(context, 0)
     own_work.note_output(context.folder, context.run, context.snapshots)
     baseline = replace(baseline, caveats=(*baseline.caveats, *worktree.blind_checks(context, gate, baseline)))
-    settled, head = context.snapshots.take(), branches.head(context.tree)
+    settled = context.snapshots.take()
+    head = head_commit(context.tree)
     if context.run.source.runs_unasked:
         settled = baseline.snapshot  # What their agent did meanwhile is a lap's work.
     gate.learn_outputs(baseline.snapshot, settled)
@@ -191,8 +195,10 @@ def start_recheck(context: RunContext, snapshot: str) -> None:
 
 def gate_lap(context: RunContext, settings: Settings | None = None, *, after: str | None = None) -> None:
     """`after` is the tree as the lap left it, where that is known, or another has begun since."""
-    run, started = context.run, time.monotonic()
-    lap, gate = run.laps[-1], open_gate(context, settings)
+    run = context.run
+    started = time.monotonic()
+    lap = run.laps[-1]
+    gate = open_gate(context, settings)
     state_bytes = _keep_state(context, lap.attempt)
     if lap.purpose == "plan":
         notice_edits_since_the_kill(context)
@@ -201,14 +207,15 @@ def gate_lap(context: RunContext, settings: Settings | None = None, *, after: st
     if after is None:
         notice_edits_since_the_kill(context)
         after = side_effects.tree_after_lap(context)
-    head = branches.head(context.tree)
+    head = head_commit(context.tree)
     landing.notice_merged(context, head, after)
     ticks.follow_moved_plan(context, after)
     reading = ticks.read_plan(context)
     stray = ticks.stray_ticks(context, reading)
     if stray:
         ticks.take_back(context, stray, after)
-        after, reading = context.snapshots.take(), ticks.read_plan(context)
+        after = context.snapshots.take()
+        reading = ticks.read_plan(context)
     if not run.pending.archive:
         conditions.review(context)
         conditions.note_branch(context)
@@ -260,7 +267,8 @@ def gate_lap(context: RunContext, settings: Settings | None = None, *, after: st
 
 def _measure_through_outages(context: RunContext, gate: Gate, facts: LapFacts) -> Measurement:
     """Waits for a check that is red on the last verified tree too, and measures again."""
-    run, started = context.run, time.monotonic()
+    run = context.run
+    started = time.monotonic()
     for waits in itertools.count():
         measurement = gate.measure_lap(facts)
         down = next((check for check in measurement.checks if check.outage), None)
@@ -313,13 +321,21 @@ def _work_of(lap: Lap, now: str) -> LapWork:
     if lap.measurement:
         paths = frozenset(() if lap.undone else (change.path for change in lap.measurement.work))
     return LapWork(
-        lap.attempt, lap.number, lap.before, lap.after or now, paths, lap.started_at, lap.ended_at or 0
+        attempt=lap.attempt,
+        number=lap.number,
+        before=lap.before,
+        after=lap.after or now,
+        paths=paths,
+        started_at=lap.started_at,
+        ended_at=lap.ended_at or 0,
     )
 
 
 def try_stop(context: RunContext, settings: Settings | None = None) -> None:
-    run, started = context.run, time.monotonic()
-    lap, gate = run.laps[-1], open_gate(context, settings)
+    run = context.run
+    started = time.monotonic()
+    lap = run.laps[-1]
+    gate = open_gate(context, settings)
     assert lap.measurement
     if not run.pending.archive:
         conditions.review(context)  # Another shell may have taken over since the lap was gated.
@@ -334,8 +350,10 @@ def try_stop(context: RunContext, settings: Settings | None = None) -> None:
         confirmation = Confirmation(checks=tuple(red))
     else:
         confirmation = gate.confirm(_facts(context, lap, lap.measurement.snapshot), lap.measurement)
-    verdict, settled = verdicts.verdict_at_stop(lap, confirmation), context.snapshots.take()
-    advisory, seconds = context.disturbed(), time.monotonic() - started
+    verdict = verdicts.verdict_at_stop(lap, confirmation)
+    settled = context.snapshots.take()
+    advisory = context.disturbed()
+    seconds = time.monotonic() - started
     settled = run.trees.latest if advisory else settled
     gate.learn_outputs(run.trees.latest, settled)
     context.record(events.StopTried(time.time(), confirmation, verdict, seconds, settled, advisory))

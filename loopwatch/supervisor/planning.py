@@ -14,11 +14,11 @@ from loopwatch.core.model.measurement import Measurement, Verdict
 from loopwatch.core.model.plan import Plan
 from loopwatch.core.rules import backlog, drafting, questions
 from loopwatch.gate.preflight import missing_program
-from loopwatch.landing import branches
 from loopwatch.store.notes import plan_text, read_plan_file
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.side_effects import notice
 from loopwatch.supervisor.trees import notice_edits
+from loopwatch.workspace.git import head_commit
 
 _LONGEST_SHOWN = 40_000  # Characters of a draft that the journal keeps for the screen.
 
@@ -46,7 +46,7 @@ def gate_planning_lap(context: RunContext, state_bytes: int | None) -> None:
         verdict=verdict,
         seconds=time.monotonic() - started,
         settled=after,
-        head=branches.head(context.tree),
+        head=head_commit(context.tree),
         plan=events.PlanReading(error=problem) if problem else None,
         state_bytes=state_bytes,
         cut_by_person=lap.cut == "person",

@@ -55,8 +55,10 @@ def notice_commits(context: RunContext) -> None:
 
     The gate still judges them, since `git commit -a` may have swept the agent's edits up too.
     """
-    run, snapshots = context.run, context.snapshots
-    before, checkpoint = run.laps[-1].before, run.trees.checkpoint
+    run = context.run
+    snapshots = context.snapshots
+    before = run.laps[-1].before
+    checkpoint = run.trees.checkpoint
     kept = History(context.folder, context.tree).adopt_commits(snapshots.objects, checkpoint)
     if kept == checkpoint:
         return

@@ -49,9 +49,11 @@ class GitCloner:
 
     def clone(self) -> None:
         """Makes `target/.git` a repository like that of `source`, at the same commit, and with no stash."""
-        source, target = self.source, self.target
+        source = self.source
+        target = self.target
         self._copy_git_folder(source, target)
-        theirs, ours = user_git(source), _git_of_new(target)
+        theirs = user_git(source)
+        ours = _git_of_new(target)
         _carry_settings(source, target)
         ours.ask("update-ref", "-d", "refs/stash")
         if not is_linked_worktree(source):
@@ -63,8 +65,10 @@ class GitCloner:
 
     def clone_nested(self, path: str) -> None:
         """Gives the submodule or other repository at `path` its git folder. Call it after `clone`."""
-        source, target = self.source, self.target
-        own, outer = git_folder_of(source / path), git_folder_of(source)
+        source = self.source
+        target = self.target
+        own = git_folder_of(source / path)
+        outer = git_folder_of(source)
         if own is None:
             return
         if outer is None or outer not in own.parents:
@@ -109,11 +113,13 @@ def copy_commits(source: Path, into: Path, *commits: str) -> None:
     """Gives one repository those of these commits that it lacks and the other has. It moves no ref."""
     if not (commits and source.is_dir()):
         return
-    theirs, ours = user_git(source), user_git(into)
+    theirs = user_git(source)
+    ours = user_git(into)
     wanted = _held(theirs, set(commits) - _held(ours, commits))
     if not wanted:
         return
-    their_folder, our_folder = _shared_folder(theirs), _shared_folder(ours)
+    their_folder = _shared_folder(theirs)
+    our_folder = _shared_folder(ours)
     ours(
         *("-c", "protocol.version=2", "-c", "protocol.file.allow=always", "fetch", "--quiet", "--no-tags"),
         *("--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-gc", their_folder, *sorted(wanted)),
@@ -143,7 +149,8 @@ def _git_of_new(top: Path) -> Git:
 
 def _carry_settings(source: Path, target: Path) -> None:
     """Mends the settings that depend on where a repository lies."""
-    git, file = _git_of_new(target), target / ".git/config"
+    git = _git_of_new(target)
+    file = target / ".git/config"
     theirs = _settings(user_git(source))
     for origin, key, value in theirs:
         holder = target / ".git" / origin.name

@@ -41,7 +41,8 @@ def _likely_in_use(listing: bytes, root: bytes) -> tuple[list[bytes], list[bytes
 
     That leaves out what a sparse checkout lacks, and what a filter or a change of line ends has rewritten.
     """
-    objects, paths = [], []
+    objects = []
+    paths = []
     room = STORED_SCAN_BYTES
     for record in split(listing):
         facts, _, path = record.partition(b"\t")

@@ -80,7 +80,9 @@ class TreeCopy:
         *,
         share_objects: bool = True,
     ) -> None:
-        self._source, self._target, self._progress = source, target, progress
+        self._source = source
+        self._target = target
+        self._progress = progress
         self._cloner = cloning.GitCloner(source, target, repointer, share_objects)
         self._copier = FileCopier(str(source), str(target), repointer)
         self._nested: list[str] = []  # The repositories that were met, and have no git folder yet.
@@ -138,7 +140,8 @@ class TreeCopy:
 
     def _too_large(self, listings: dict[str, list[Entry]], most_bytes: int) -> dict[str, int]:
         sizes = {root: size_of(listing) for root, listing in listings.items()}
-        room, total = min(most_bytes, shutil.disk_usage(self._target).free // 2), sum(sizes.values())
+        room = min(most_bytes, shutil.disk_usage(self._target).free // 2)
+        total = sum(sizes.values())
         left = {}
         for root in sorted(sizes, key=sizes.__getitem__, reverse=True):
             if total <= room:

@@ -51,7 +51,9 @@ def size_of(entries: Iterable[Entry]) -> int:
 
 class FileCopier:
     def __init__(self, source: str, target: str, repointer: Repointer | None = None) -> None:
-        self._source, self._target, self._repointer = source, target, repointer
+        self._source = source
+        self._target = target
+        self._repointer = repointer
         self._may_reflink = True  # Until it has failed once.
         # A name as short as /app is also a route in many a package, which must stay as it is.
         self._spares_packages = source.count("/") == 1
@@ -86,7 +88,8 @@ class FileCopier:
                 os.unlink(probe)
 
     def _copy(self, path: str, status: os.stat_result, repoint_text: bool, hard_link: bool) -> None:
-        old, new = f"{self._source}/{path}", f"{self._target}/{path}"
+        old = f"{self._source}/{path}"
+        new = f"{self._target}/{path}"
         if stat.S_ISREG(status.st_mode):
             if not (hard_link and _link(old, new)):
                 is_spared = self._spares_packages and _INSTALLED_CODE.match(path)
@@ -101,7 +104,8 @@ class FileCopier:
                 self.repointed_links.append(path)
 
     def _copy_file(self, old: str, new: str, status: os.stat_result, repoint_text: bool) -> None:
-        mode, times = stat.S_IMODE(status.st_mode), (status.st_atime_ns, status.st_mtime_ns)
+        mode = stat.S_IMODE(status.st_mode)
+        times = (status.st_atime_ns, status.st_mtime_ns)
         content = _read(old, status.st_size) if status.st_size <= _LARGEST_TEXT_BYTES else None
         if content and repoint_text and self._repointer and b"\0" not in content:
             moved = self._repointer.content(content)

@@ -58,7 +58,8 @@ def record(git: Git, git_dir: Path, earlier: GitSetup | None, lost: Collection[s
 
 
 def compare(git: Git, git_dir: Path, setup: GitSetup) -> SetupChanges:
-    changes, files = SetupChanges(), _files(git_dir)
+    changes = SetupChanges()
+    files = _files(git_dir)
     for name, was in setup.files.items():
         now = files.get(name)
         if now == was or (name in _RULE_FILES and _rules(was) <= _rules(now)):
@@ -95,7 +96,8 @@ def _compare_settings(git: Git, setup: GitSetup, changes: SetupChanges) -> None:
     if any(name.startswith("hooks/") for name in setup.files):
         inherited.setdefault("core.hookspath", [".git/hooks"])  # Any other value switches theirs off.
     for key in sorted({*setup.settings, *settings}):
-        was, now = setup.settings.get(key, []), settings.get(key, [])
+        was = setup.settings.get(key, [])
+        now = settings.get(key, [])
         if key.startswith(_BOOKKEEPING) or was == now:
             continue
         overrides = not was and key in inherited and inherited[key][-1] != now[-1]

@@ -62,7 +62,8 @@ class History:
     """Covers the repository of a run's folder, and those in it that have commits of their own to lose."""
 
     def __init__(self, folder: RunFolder, tree: Path) -> None:
-        self._folder, self._tree = folder, tree.resolve()
+        self._folder = folder
+        self._tree = tree.resolve()
         self.is_begun = (folder.path / _FILE).exists()
         try:
             self._watched = msgspec.msgpack.decode((folder.path / _FILE).read_bytes(), type=list[_Watched])
@@ -123,7 +124,8 @@ class History:
         return {commit for watched in self._watched for commit in watched.made_during_laps}
 
     def look(self, *, remember: bool = True) -> HistoryChanges:
-        changes, seen = HistoryChanges(), [watched.seen for watched in self._watched]
+        changes = HistoryChanges()
+        seen = [watched.seen for watched in self._watched]
         for repository in self._repositories():
             repository.look(changes)
         if remember and seen != [watched.seen for watched in self._watched]:
@@ -164,7 +166,10 @@ class History:
 class _WatchedRepository:
     def __init__(self, watched: _Watched, tree: Path, copy: Path) -> None:
         top = _top(tree, watched.place)
-        self._watched, self._tree, self._top, self._copy = watched, tree, top, copy
+        self._watched = watched
+        self._tree = tree
+        self._top = top
+        self._copy = copy
         self._git_dir = _top(top, watched.git_dir)
         self._name = posixpath.normpath(f"{watched.place}/.git")
         self._git = _git_of(top)
@@ -174,7 +179,8 @@ class _WatchedRepository:
         )
 
     def note_moves(self, lost: Collection[str], *, is_first: bool = False, only_adds: bool = False) -> None:
-        watched, refs = self._watched, self._refs()
+        watched = self._watched
+        refs = self._refs()
         if self._name in lost or refs is None:
             return  # A repository that has gone is reported, whoever removed it.
         setup = watched.setup
@@ -196,7 +202,8 @@ class _WatchedRepository:
 
     def new_in_reflog(self) -> list[lap_commits.ReflogEntry]:
         """Returns the entries that have come since the last call."""
-        watched, now = self._watched, int(time.time())
+        watched = self._watched
+        now = int(time.time())
         entries = lap_commits.reflog_since(self._git, watched.reflog_read_at or now)
         new = [entry for entry in entries if entry.mark not in watched.reflog_read]
         watched.reflog_read_at = now
@@ -222,7 +229,8 @@ class _WatchedRepository:
         return snapshot
 
     def look(self, changes: HistoryChanges) -> None:
-        watched, refs = self._watched, self._refs()
+        watched = self._watched
+        refs = self._refs()
         lost = self._lost(watched.guarded, refs) if refs is not None else {}
         if refs is None or (lost and self._was_replaced(refs)):
             changes.lost.append(LostHistory(self._name, f"deleted your git repository, {self._name}", True))
@@ -283,6 +291,11 @@ class _WatchedRepository:
             return None
         return {to_name(line.split()[1]): line.split()[0].decode() for line in listing.splitlines()}
 
+    def _commits_in_words(self, tip: str, number: int) -> str:
+        subject = one_line(self._with_copy.ask("log", "-1", "--format=%s", tip, "--") or tip[:8], 60)
+        earlier = f" and {number - 1} before it" if number > 1 else ""
+        return f'your commit "{subject}"{earlier}'
+
     def _lost(self, entries: Iterable[tuple[str, str]], refs: Refs) -> dict[tuple[str, str], str]:
         """Returns those of the person's refs whose work is gone, each with what happened to it."""
         moved = sorted((ref, oid) for ref, oid in entries if refs.get(ref) != oid)
@@ -290,9 +303,8 @@ class _WatchedRepository:
         found = {}
         for ref, oid in moved:
             if ref.startswith(_TAG):
-                found[ref, oid] = (
-                    f"{'moved' if ref in refs else 'deleted'} your tag {ref[len(_TAG) :]}{where}"
-                )
+                verb = "moved" if ref in refs else "deleted"
+                found[ref, oid] = f"{verb} your tag {ref[len(_TAG) :]}{where}"
             elif ref.startswith(_NOTES) and not (ref in refs and self._leads_to(refs[ref], oid)):
                 found[ref, oid] = f"deleted your git notes {ref}{where}"
         tips = [(ref, oid) for ref, oid in moved if not ref.startswith((_TAG, _NOTES))]
@@ -304,10 +316,7 @@ class _WatchedRepository:
             commits = self._unreachable([oid], safe)
             if ref in elsewhere or commits == [] or (commits and is_kept(self._with_copy, commits, safe)):
                 continue
-            subject = one_line(self._with_copy.ask("log", "-1", "--format=%s", oid, "--") or oid[:8], 60)
-            dropped = f'your commit "{subject}"'
-            if commits and len(commits) > 1:
-                dropped += f" and {len(commits) - 1} before it"
+            dropped = self._commits_in_words(oid, len(commits or ()))
             if ref == "HEAD":
                 found[ref, oid] = f"left behind {dropped}, on no branch{where}"
             elif ref in refs:
@@ -340,7 +349,8 @@ class _WatchedRepository:
         return not refs or self._with_copy.ask("merge-base", theirs[0], *list(refs.values())[:100]) is None
 
     def _bring_back_repository(self) -> None:
-        pointer, dot_git = self._watched.pointer, self._top / ".git"
+        pointer = self._watched.pointer
+        dot_git = self._top / ".git"
         if pointer is not None:
             git_copy.set_aside(dot_git, self._copy)
             self._top.mkdir(parents=True, exist_ok=True)
@@ -378,7 +388,8 @@ class _WatchedRepository:
 
     def _with_changes(self, fork: str, tip: str, objects: Objects, snapshot: str) -> str:
         """Merges what the commits changed into the files. Where both cannot stand, the person's do."""
-        files, edits = objects.entries(snapshot), {}
+        files = objects.entries(snapshot)
+        edits = {}
         for path, old, new, *_ in Objects(self._git).differences(fork, tip):
             name = self._in_the_run(path)
             if name is None or any(entry and entry.mode == _SUBMODULE for entry in (old, new)):

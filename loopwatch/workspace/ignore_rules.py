@@ -48,7 +48,7 @@ def freeze(git: Git, tree: Path) -> tuple[list[bytes], list[bytes]]:
         if prefix:
             rules += [_lower(rule, prefix) for rule in _read(folder / ".git/info/exclude")]
         tracked += [prefix + path for path in split(user_git(folder)("ls-files", "-z", accept=(0, 128)))]
-        outer = [each for rule in rules for each in _raise(rule, prefix.split(b"/")[:-1])]
+        outer = [raised for rule in rules for raised in _raise(rule, prefix.split(b"/")[:-1])]
         listing = git.with_env(GIT_WORK_TREE=str(folder))(
             *("-C", str(folder), "ls-files", "-oz", "--exclude-from", save(git.cwd / "outer", outer)),
             *(b"--exclude=" + rule for rule in (b"!.gitignore", *CACHES)),
@@ -125,12 +125,13 @@ def _rules_from_outside(tree: Path) -> list[bytes]:
     # A folder that the repository around it ignores, as one of dotfiles does, is no part of it.
     if place is None or (place[1] and git.ask("check-ignore", "-q", ".") is not None):
         return personal
-    top, parts = place[0], to_bytes(place[1]).split(b"/")[:-1]
+    top = place[0]
+    parts = to_bytes(place[1]).split(b"/")[:-1]
     shared = personal + _read(tree / git.line("rev-parse", "--git-path", "info/exclude"))
-    rules = [each for rule in shared for each in _raise(rule, parts)]
+    rules = [raised for rule in shared for raised in _raise(rule, parts)]
     for depth in range(len(parts)):
         above = _read(top.joinpath(*map(os.fsdecode, parts[:depth]), ".gitignore"))
-        rules += [each for rule in above for each in _raise(rule, parts[depth:])]
+        rules += [raised for rule in above for raised in _raise(rule, parts[depth:])]
     return rules
 
 

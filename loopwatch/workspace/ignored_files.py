@@ -61,7 +61,8 @@ def walk(
 
     No link is followed.
     """
-    found, seen = IgnoredPaths(), set()
+    found = IgnoredPaths()
+    seen = set()
     pending = deque(top.rstrip(b"/") for top in tops)
     while pending and (most is None or len(found.files) < most):
         path = pending.popleft()

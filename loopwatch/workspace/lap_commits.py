@@ -46,7 +46,11 @@ def reflog_since(git: Git, moment: int) -> list[ReflogEntry]:
     for commit, name, at, email, action in _ENTRY.findall(to_bytes(listing)):
         if int(at) >= moment:
             ref = "HEAD" if name == b"HEAD" else f"refs/heads/{to_name(name.removeprefix(b'refs/heads/'))}"
-            entries.append(ReflogEntry(ref, commit.decode(), int(at), to_name(email), action.decode()))
+            entries.append(
+                ReflogEntry(
+                    ref=ref, commit=commit.decode(), at=int(at), email=to_name(email), action=action.decode()
+                )
+            )
     return entries[::-1]
 
 

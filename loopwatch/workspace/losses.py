@@ -52,7 +52,7 @@ class Losses:
         if not (mine.edited or mine.untracked):
             return
         differences = self._snapshots.objects.differences(reference, now)
-        arrived = {each.new.id for each in differences if each.new}
+        arrived = {change.new.id for change in differences if change.new}
         written = functools.cache(lambda: self._lines_written(differences))
         for path, old, new, *_ in differences:
             if old is None or old.id in arrived or not (path in mine.edited or path in mine.untracked):
@@ -75,11 +75,13 @@ class Losses:
         snapshots = self._snapshots
         if not (changed := own_work.changed_ignored(snapshots)):
             return
-        known, root = ignored_files.load(snapshots.shadow), snapshots.file("")
+        known = ignored_files.load(snapshots.shadow)
+        root = snapshots.file("")
         others = own_work.look_at_ignored(snapshots).files.keys() - known.keys()
         moved = set(ignored_files.origins(root, known, [*others, *moved_files(snapshots.shadow)]).values())
         for path in sorted(set(changed) - moved):
-            was, status = known[path], ignored_files.status_of(root + path)
+            was = known[path]
+            status = ignored_files.status_of(root + path)
             if was.size and self._is_wiped(root + path, was, status):
                 yield Loss("ignored", to_name(path), was.copy)
 
@@ -155,21 +157,22 @@ class Losses:
         return False
 
     def _lines_written(self, differences: list[FileDifference]) -> dict[str, set[bytes]]:
-        changed = [each for each in differences if each.new and each.stored][:_MOST_SEARCHED]
-        blobs = [entry.id for each in changed for entry in (each.new, each.old) if entry]
+        changed = [change for change in differences if change.new and change.stored][:_MOST_SEARCHED]
+        blobs = [entry.id for change in changed for entry in (change.new, change.old) if entry]
         contents = self._snapshots.objects.read_each(blobs)
         found = {}
-        for each in changed:
-            found[each.path] = set(map(bytes.strip, next(contents).splitlines()))
-            if each.old:
-                found[each.path] -= set(map(bytes.strip, next(contents).splitlines()))
+        for change in changed:
+            found[change.path] = set(map(bytes.strip, next(contents).splitlines()))
+            if change.old:
+                found[change.path] -= set(map(bytes.strip, next(contents).splitlines()))
         return found
 
     def _committed(self, path: str) -> bytes | None:
         if self._base is None or path not in self._mine.edited:
             return None
         place = next((folder for folder in reversed(folders_of(path)) if folder in self._mine.nested), "")
-        commit, inside = self._mine.nested.get(place, self._base), path.removeprefix(f"{place}/")
+        commit = self._mine.nested.get(place, self._base)
+        inside = path.removeprefix(f"{place}/")
         git = user_git(self._origin / os.fsdecode(to_bytes(place)))
         try:
             return git("cat-file", "--filters", to_bytes(f"{commit}:./{inside}"))

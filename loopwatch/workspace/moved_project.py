@@ -28,7 +28,8 @@ def was_moved_to(folder: RunFolder, origin: Path, place: Path) -> bool:
 
 def origin_now(folder: RunFolder, run: Run) -> Path:
     """Returns where the run's folder is now, or where it was if it cannot be found elsewhere."""
-    origin, head = Path(run.created.origin.folder), run.trees.head
+    origin = Path(run.created.origin.folder)
+    head = run.trees.head
     if origin.is_dir() and (head is None or _has_commit(origin, head)):
         return origin
     for place in _candidates(origin):
@@ -39,7 +40,8 @@ def origin_now(folder: RunFolder, run: Run) -> Path:
 
 def _same_place_in_this_repository(folder: RunFolder, run: Run) -> Path | None:
     """After a move to another disk, the current folder's repository is known by the run's first commit."""
-    here, head = Path(os.getcwd()), run.trees.head
+    here = Path(os.getcwd())
+    head = run.trees.head
     place = locate(here)
     tracked = folder.shadow / "tracked"
     if place is None or head is None or not _has_commit(here, head) or not tracked.exists():
@@ -61,7 +63,7 @@ def _candidates(origin: Path) -> Iterator[Path]:
     for renamed in (origin, *origin.parents):
         if renamed.parent.is_dir():
             with contextlib.suppress(OSError):
-                yield from (each / origin.relative_to(renamed) for each in renamed.parent.iterdir())
+                yield from (sibling / origin.relative_to(renamed) for sibling in renamed.parent.iterdir())
             return
 
 

@@ -128,6 +128,11 @@ class Objects:
         mode = theirs.mode if base and base.mode == ours.mode else ours.mode
         if ours.id == theirs.id or (base and base.id in (ours.id, theirs.id)):
             return TreeEntry(mode, theirs.id if base and base.id == ours.id else ours.id), True
+        return self._merge_contents(base, ours, theirs, mode)
+
+    def _merge_contents(
+        self, base: TreeEntry | None, ours: TreeEntry, theirs: TreeEntry, mode: str
+    ) -> tuple[TreeEntry, bool]:
         sides = {"ours": ours, "base": base, "theirs": theirs}
         contents = {name: self.read(entry.id) if entry else b"" for name, entry in sides.items()}
         if any(b"\0" in content[:8000] for content in contents.values()):

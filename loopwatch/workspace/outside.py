@@ -110,15 +110,12 @@ class Outside:
         """Returns all that laps have changed and that still differs."""
         return [self._relative(change) for change in self._changes(self.reference, self.latest)]
 
-    def put_back_since(self) -> list[str]:
-        """Returns the files that laps changed, and that are as they were again."""
-        still_changed = {change.path for change in self._changes(self.reference, self.latest)}
-        return [self._from_folder(path) for path in self._remembered().touched if path not in still_changed]
-
     def losses(self, top: Path, base: str | None) -> Iterator[Loss]:
         """Yields the person's uncommitted work that laps have undone. `base` is the run's first commit."""
         uncommitted = set(self._remembered().uncommitted)
-        at_risk = uncommitted.intersection(each.path for each in self._changes(self.reference, self.latest))
+        at_risk = uncommitted.intersection(
+            change.path for change in self._changes(self.reference, self.latest)
+        )
         if not at_risk:
             return
         committed = {path for path in at_risk if _is_in_commit(top, base, path)}
@@ -130,7 +127,8 @@ class Outside:
     def diff_lines(self, paths: Collection[str]) -> Iterator[str]:
         """Yields the patch of these files, whose headers name them from the run's folder."""
         for path in paths:
-            name, in_header = self.from_top(path), True
+            name = self.from_top(path)
+            in_header = True
             for line in self.snapshots.diff_lines(self.reference, self.latest, [name]):
                 in_header = in_header and not line.startswith("@@")
                 yield line.replace(f"/{name}", f"/{path}") if in_header else line
@@ -138,7 +136,9 @@ class Outside:
     def fingerprint(self) -> str:
         """Names the content of what laps have changed. Empty where they have changed nothing."""
         differences = self.snapshots.objects.differences(self.reference, self.latest)
-        content = [(each.path, each.new) for each in differences if not each.path.startswith(self.prefix)]
+        content = [
+            (change.path, change.new) for change in differences if not change.path.startswith(self.prefix)
+        ]
         return hashlib.sha256(ascii(content).encode()).hexdigest()[:40] if content else ""
 
     def put_back(self, paths: Collection[str]) -> None:
@@ -166,11 +166,15 @@ class Outside:
     def _changes(self, old: str, new: str) -> list[Change]:
         if old == new:
             return []
-        return [each for each in self.snapshots.changes(old, new) if not each.path.startswith(self.prefix)]
+        return [
+            change for change in self.snapshots.changes(old, new) if not change.path.startswith(self.prefix)
+        ]
 
     def _neighbours(self, since: float | None = None) -> tuple[str, ...]:
         top = self.snapshots.tree
-        trees = [each.tree for each in holders(self._folder.home, since=since) if top in each.tree.parents]
+        trees = [
+            holder.tree for holder in holders(self._folder.home, since=since) if top in holder.tree.parents
+        ]
         return tuple(f"{to_name(bytes(tree.relative_to(top)))}/" for tree in trees)
 
     def _remembered(self) -> OutsideMemory:

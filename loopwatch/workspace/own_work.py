@@ -21,7 +21,7 @@ from loopwatch.workspace.git import GitFailed, locate, quoted, split, to_bytes, 
 from loopwatch.workspace.history import History
 from loopwatch.workspace.ignored_files import IgnoredFile, IgnoredPaths
 from loopwatch.workspace.moved_project import note_origin
-from loopwatch.workspace.objects import EMPTY_FILE, UNSTORED, Objects, folders_of
+from loopwatch.workspace.objects import UNSTORED, Objects, folders_of
 from loopwatch.workspace.snapshot_scan import FILE_CAP_BYTES, moved_files
 from loopwatch.workspace.snapshots import Snapshots
 
@@ -58,10 +58,14 @@ def take_stock(folder: RunFolder, run: Run, snapshots: Snapshots) -> None:
     note_origin(folder, Path(run.created.origin.folder))
     now = snapshots.take()
     found = look_at_ignored(snapshots)
-    if repositories := [each for each in found.repositories if is_small_repository(snapshots, each)]:
+    if repositories := [
+        repository for repository in found.repositories if is_small_repository(snapshots, repository)
+    ]:
         snapshots.take_in(repositories)
-        now, found = snapshots.take(), look_at_ignored(snapshots)
-    tree, mine = snapshots.tree, Belongings()
+        now = snapshots.take()
+        found = look_at_ignored(snapshots)
+    tree = snapshots.tree
+    mine = Belongings()
     note_ignored(snapshots, found)
     first = run.created.seed or now
     files = snapshots.files(first)
@@ -87,13 +91,15 @@ def note_output(folder: RunFolder, run: Run, snapshots: Snapshots) -> None:
     A database that they only used is still the person's.
     """
     listed_at = (folder.path / _FILE).stat().st_mtime
-    mine, known = read(folder, run, snapshots), ignored_files.load(snapshots.shadow)
+    mine = read(folder, run, snapshots)
+    known = ignored_files.load(snapshots.shadow)
     for path in mine.untracked:
         status = ignored_files.status_of(snapshots.file(path))
         if status is None or status.st_ctime > listed_at:
             mine.output.add(path)
     for name in changed_ignored(snapshots):
-        status, copy = ignored_files.status_of(snapshots.file("") + name), known[name].copy
+        status = ignored_files.status_of(snapshots.file("") + name)
+        copy = known[name].copy
         is_text = copy is not None and b"\0" not in snapshots.objects.read(copy)[:8000]
         if status is None or status.st_size == 0 or is_text:
             mine.output.add(to_name(name))
@@ -102,7 +108,8 @@ def note_output(folder: RunFolder, run: Run, snapshots: Snapshots) -> None:
 
 def note_edits(folder: RunFolder, run: Run, snapshots: Snapshots, old: str, new: str, since: float) -> None:
     """The person has had the tree to themselves since this moment, and took it from `old` to `new`."""
-    tree, mine = snapshots.tree, read(folder, run, snapshots)
+    tree = snapshots.tree
+    mine = read(folder, run, snapshots)
     found = look_at_ignored(snapshots)
     for doubt in doubts.lost_work(run):
         for path in doubt.files:  # A new file by this name must not replace the copy of the lost one.
@@ -252,7 +259,8 @@ def note_ignored(snapshots: Snapshots, found: IgnoredPaths, since: float = 0.0) 
     if not new:
         return
     held = [file.size for path, file in known.items() if file.copy and path not in new]
-    room, wanted = COPIES_CAP_BYTES - sum(held), list[bytes]()
+    room = COPIES_CAP_BYTES - sum(held)
+    wanted = list[bytes]()
     for path in sorted(new, key=lambda path: new[path].size):
         room -= new[path].size
         if room < 0 or new[path].size > FILE_CAP_BYTES or len(held) + len(wanted) >= MOST_COPIES:
@@ -316,7 +324,8 @@ def _from_snapshots(run: Run, snapshots: Snapshots) -> Belongings:
     first = run.created.seed or (run.baseline and run.baseline.snapshot)
     if not first:
         return Belongings()
-    files, tracked = snapshots.files(first), snapshots.tracked()
+    files = snapshots.files(first)
+    tracked = snapshots.tracked()
     mine = Belongings(untracked=files.keys() - tracked)
     if run.trees.head:
         with contextlib.suppress(LoopwatchError):
@@ -336,13 +345,3 @@ def personal_paths(mine: Belongings, snapshots: Snapshots) -> set[str]:
 
 def personal_blobs(snapshots: Snapshots) -> set[str]:
     return {file.copy for file in ignored_files.load(snapshots.shadow).values() if file.copy and file.size}
-
-
-def personal_files(mine: Belongings, snapshots: Snapshots, earlier: str, files: dict[str, str]) -> set[str]:
-    """Returns those of `files`, given with their blobs, that are the person's, even if moved
-    since `earlier`.
-    """
-    before, names = snapshots.files(earlier), personal_paths(mine, snapshots)
-    blobs = personal_blobs(snapshots) | {before[path] for path in names & before.keys() - files.keys()}
-    blobs -= {EMPTY_FILE, *(blob for path, blob in before.items() if path not in names)}
-    return {path for path, blob in files.items() if path in names or blob in blobs}

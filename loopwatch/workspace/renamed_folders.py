@@ -46,7 +46,8 @@ def _renamed_part(old: str, new: str) -> tuple[str, str]:
     """Returns the part in which two paths differ: for "server/db/dev" and "backend/db/dev", "server" and
     "backend".
     """
-    old_parts, new_parts = old.split("/"), new.split("/")
+    old_parts = old.split("/")
+    new_parts = new.split("/")
     while len(old_parts) > 1 and len(new_parts) > 1 and old_parts[-1] == new_parts[-1]:
         old_parts.pop()
         new_parts.pop()

@@ -25,7 +25,8 @@ class Repointer:
     """`originals` are the folder that was copied and, if that was a copy too, those before it."""
 
     def __init__(self, originals: Sequence[Path], copy: Path) -> None:
-        self.originals, self.copy = tuple(originals), copy
+        self.originals = tuple(originals)
+        self.copy = copy
         self._replacements: dict[bytes, bytes] = {}
         for original in originals:
             for spelling in _spellings(original):

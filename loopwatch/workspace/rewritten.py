@@ -71,5 +71,6 @@ def _keeps(objects: Objects, old: TreeEntry | None, theirs: TreeEntry | None, no
     if b"\0" in written[:8000]:
         return False
     old_lines, own_lines, new_lines = (set(content.splitlines()) for content in (before, written, after))
-    added, removed = own_lines - old_lines, old_lines - own_lines
+    added = own_lines - old_lines
+    removed = old_lines - own_lines
     return bool(added or removed) and added <= new_lines and removed.isdisjoint(new_lines)

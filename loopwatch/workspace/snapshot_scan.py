@@ -135,7 +135,8 @@ class Scan:
         memory.tools_folders = {
             folder for folder in memory.tools_folders if ignore_rules.is_tools_folder(self._root + folder)
         }
-        started, recent = time.time(), memory.recent
+        started = time.time()
+        recent = memory.recent
         paths = self._list()
         missed = {
             path for path, was in recent.items() if not was or was != _signature(self._status(path))
@@ -177,13 +178,7 @@ class Scan:
                     f"{one_line(path.decode(errors='replace'), 40)} is over {size_limits.TREE_DEPTH} folders "
                     "deep, which is the limit, so the tree cannot be measured. Remove it."
                 )
-        signed = {folder for path in new if (folder := ignore_rules.folder_signed_by(path))}
-        # A folder that already holds work cannot be hidden by dressing it up as a virtualenv.
-        found = {
-            folder
-            for folder in signed
-            if ignore_rules.is_tools_folder(self._root + folder) and not self._git("ls-files", "--", folder)
-        }
+        found = self._new_tools_folders(new)
         self._memory.tools_folders |= found
         self._changed |= bool(found)
         inside = tuple(folder + b"/" for folder in found)
@@ -191,6 +186,14 @@ class Scan:
         signs = {path for path in new if ignore_rules.folder_signed_by(path)} - set(listings[0])
         self._new |= new - signs
         return (new - signs) | set(changed)
+
+    def _new_tools_folders(self, new_paths: set[bytes]) -> set[bytes]:
+        found = set()
+        for folder in set(filter(None, map(ignore_rules.folder_signed_by, new_paths))):
+            # A folder that already holds work cannot be hidden by dressing it up as a virtualenv.
+            if ignore_rules.is_tools_folder(self._root + folder) and not self._git("ls-files", "--", folder):
+                found.add(folder)
+        return found
 
     def _note_moves(self) -> None:
         if self._new:
@@ -276,7 +279,8 @@ class Scan:
 
     def _choose(self, found: dict[bytes, os.stat_result | None], restless: set[bytes]) -> dict[bytes, int]:
         """Returns the files to store, the smallest first as far as there is room, with their sizes."""
-        chosen, room = {}, self._room_bytes
+        chosen = {}
+        room = self._room_bytes
         files = [(status.st_size, path, status) for path, status in found.items() if status]
         for size, path, status in sorted(files):
             if size > min(FILE_CAP_BYTES, room):

@@ -61,10 +61,10 @@ class SnapshotTexts:
     def _mentions_of_many(self, snapshot: str, words: Collection[str]) -> dict[str, set[str]]:
         """Reads each file once, and looks for a word only in the files that have its rarest part."""
         parts = {word: _WORD.findall(to_bytes(word)) for word in words}
-        uses = Counter(part for each in parts.values() for part in each)
+        uses = Counter(part for pieces in parts.values() for part in pieces)
         by_part: dict[bytes, list[str]] = defaultdict(list)
-        for word, each in parts.items():
-            by_part[min(each, key=uses.__getitem__, default=b"")].append(word)
+        for word, pieces in parts.items():
+            by_part[min(pieces, key=uses.__getitem__, default=b"")].append(word)
         objects = self._snapshots.objects
         files = {
             path: entry.id for path, entry in objects.entries(snapshot).items() if entry.mode != UNSTORED

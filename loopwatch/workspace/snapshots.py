@@ -89,14 +89,16 @@ class Snapshots:
         make_private(shadow / "refs")
         self.share_store_with(shadow)
         for name in _RULE_FILES:
-            ours, theirs = self.shadow / name, shadow / name
+            ours = self.shadow / name
+            theirs = shadow / name
             if ours.exists() and not (theirs.exists() and theirs.read_bytes() == ours.read_bytes()):
                 write_private(theirs, ours.read_bytes(), sync=True)
         return Snapshots(shadow, tree)
 
     def share_store_with(self, shadow: Path) -> None:
         """Has another shadow keep its snapshots here, with any that it has already."""
-        theirs, ours = shadow / "objects", self.shadow / "objects"
+        theirs = shadow / "objects"
+        ours = self.shadow / "objects"
         if theirs.is_symlink():
             return
         for file in sorted(theirs.glob("*/*"), key=lambda file: file.suffix == ".idx"):  # After their packs.
@@ -160,7 +162,7 @@ class Snapshots:
     ) -> Generator[str, None, None]:
         """Gives the patch as git writes it, without line ends, so that a large one is never held whole."""
         selected = self._selected(old, new, paths or None, less)
-        stored = [to_bytes(each.path) for each in selected if each.stored]
+        stored = [to_bytes(change.path) for change in selected if change.stored]
         groups = [
             stored[start : start + _PATHS_A_COMMAND] for start in range(0, len(stored), _PATHS_A_COMMAND)
         ]
@@ -172,9 +174,9 @@ class Snapshots:
                 for line in git.stdout:
                     yield line.decode(errors="replace").removesuffix("\n")
                 finish(git)
-        for each in selected:
-            if not each.stored:
-                yield f"diff --git a/{each.path} b/{each.path}"
+        for change in selected:
+            if not change.stored:
+                yield f"diff --git a/{change.path} b/{change.path}"
                 yield "Changed, but too large to keep, or unreadable."
 
     def read(self, snapshot: str, path: str) -> bytes | None:
@@ -191,7 +193,7 @@ class Snapshots:
     def graft(self, base: str, source: str, paths: Collection[str]) -> str:
         """Returns `base`, with these paths as they are, or are not, in `source`."""
         selected = self._selected(base, source, paths) if paths else []
-        return self.objects.edit(base, {each.path: each.new for each in selected})
+        return self.objects.edit(base, {change.path: change.new for change in selected})
 
     def export(self, snapshot: str, paths: Collection[str], into: Path) -> None:
         """Writes those of these files that the snapshot has stored into another folder."""
@@ -220,28 +222,29 @@ class Snapshots:
             chosen = _chosen(differences, paths, less)
             spared = set(self._names("spared")) | self._older(chosen, snapshot, older_than)
             moves = _moves(chosen, moved_files(self.shadow))
-            left, moved_to = [], set()
+            left = []
+            moved_to = set()
             failures: dict[str, OSError] = {}
             writes = {}
             # Removals come first and then moves, since each may clear the way for what follows.
-            for each in sorted(chosen, key=lambda each: (each.new is not None, each.path in moves)):
+            for change in sorted(chosen, key=lambda change: (change.new is not None, change.path in moves)):
                 try:
-                    if each.path in moves:
-                        old, new = moves[each.path]
+                    if change.path in moves:
+                        old, new = moves[change.path]
                         if os.path.lexists(self.file(old)) and checkout.move(self.tree, old, new):
                             moved_to.add(new)
                         else:
-                            left.append(each.path)
-                    elif not each.stored or (each.new is None and each.path in spared):
-                        left.append(each.path)
-                    elif each.new is None:
-                        checkout.remove(self.tree, each.path)
-                    elif each.old or checkout.make_way(self.tree, each.path):
-                        writes[each.path] = each.new
+                            left.append(change.path)
+                    elif not change.stored or (change.new is None and change.path in spared):
+                        left.append(change.path)
+                    elif change.new is None:
+                        checkout.remove(self.tree, change.path)
+                    elif change.old or checkout.make_way(self.tree, change.path):
+                        writes[change.path] = change.new
                     else:
-                        left.append(each.path)
+                        left.append(change.path)
                 except OSError as error:
-                    failures[each.path] = error
+                    failures[change.path] = error
             _raise_for(failures | self._put(self.tree, writes))
         return tuple(sorted(set(left) - moved_to))
 
@@ -262,17 +265,19 @@ class Snapshots:
         with self._locked() as git:
             tops = [top.rstrip(b"/") for top in Scan(git, self.tree).ignored()]
             outermost = {
-                each: min(
-                    (top for top in tops if (each + b"/").startswith(top + b"/")), key=len, default=each
+                repository: min(
+                    (top for top in tops if (repository + b"/").startswith(top + b"/")),
+                    key=len,
+                    default=repository,
                 )
-                for each in repositories
+                for repository in repositories
             }
             rules = (self.shadow / "ignored").read_bytes().splitlines()
             ignore_rules.save(
                 self.shadow / "ignored", rules + ignore_rules.taking_in(git, self.tree, outermost)
             )
             # Earlier snapshots lack these files although they were there, so no restore may remove them.
-            inside = tuple(f"{to_name(each)}/" for each in repositories)
+            inside = tuple(f"{to_name(repository)}/" for repository in repositories)
             files = [path for path in self.objects.entries(self._take(git)) if path.startswith(inside)]
             write_private(self.shadow / "spared", join(map(to_bytes, {*self._names("spared"), *files})))
 
@@ -291,10 +296,11 @@ class Snapshots:
 
     def merge(self, base: str, ours: str, theirs: str) -> MergeResult:
         """Merges both sides' changes. Text in conflict has markers; any other conflict keeps ours."""
-        our_changes = {each.path: each.new for each in self.objects.differences(base, ours)}
+        our_changes = {change.path: change.new for change in self.objects.differences(base, ours)}
         our_files = {path for path, entry in our_changes.items() if entry}
         our_folders = {folder for path in our_files for folder in folders_of(path)}
-        edits, conflicts = {}, set()
+        edits = {}
+        conflicts = set()
         for path, old, new, *_ in self.objects.differences(base, theirs):
             if new and (path in our_folders or our_files.intersection(folders_of(path))):
                 conflicts.add(path)  # One side has a file where the other has a folder.
@@ -351,10 +357,10 @@ class Snapshots:
 
     def _older(self, chosen: list[FileDifference], snapshot: str, moment: float) -> set[str]:
         older = {}
-        for each in chosen if moment else ():
-            status = ignored_files.status_of(self.file(each.path))
-            if each.old and each.new is None and status and status.st_mtime < moment:
-                older[each.path] = each.old.id
+        for change in chosen if moment else ():
+            status = ignored_files.status_of(self.file(change.path))
+            if change.old and change.new is None and status and status.st_mtime < moment:
+                older[change.path] = change.old.id
         held = set(self.files(snapshot).values()) if older else set()
         return {path for path, blob in older.items() if blob not in held}
 
@@ -362,7 +368,7 @@ class Snapshots:
         self, old: str, new: str, paths: Collection[str] | None, less: Collection[str] = ()
     ) -> list[FileDifference]:
         selects = selector(paths, less)
-        return [each for each in self.differences(old, new) if selects(each.path)]
+        return [change for change in self.differences(old, new) if selects(change.path)]
 
     def _put(self, root: Path, entries: dict[str, TreeEntry]) -> dict[str, OSError]:
         failures = {}
@@ -382,30 +388,34 @@ class Snapshots:
 def _chosen(
     differences: list[FileDifference], paths: Collection[str] | None, less: Collection[str]
 ) -> list[FileDifference]:
-    selects, allowed = selector(paths, less), selector(None, less)
+    selects = selector(paths, less)
+    allowed = selector(None, less)
     # A file or a symlink may have taken the place of a folder that is needed again.
-    needed = {
-        folder for each in differences if each.new and selects(each.path) for folder in folders_of(each.path)
-    }
+    needed: set[str] = set()
+    for change in differences:
+        if change.new and selects(change.path):
+            needed.update(folders_of(change.path))
     return [
-        each for each in differences if selects(each.path) or (each.path in needed and allowed(each.path))
+        change
+        for change in differences
+        if selects(change.path) or (change.path in needed and allowed(change.path))
     ]
 
 
 def _moves(chosen: list[FileDifference], once_ignored: dict[bytes, bytes]) -> dict[str, tuple[str, str]]:
     """Returns the renames, from and to, that put back unstored files. The key is the path that differs."""
-    wanted = {each.new: each.path for each in chosen if each.old is None and not each.stored}
+    wanted = {change.new: change.path for change in chosen if change.old is None and not change.stored}
     moves = {}
-    for each in chosen:
-        if each.stored or (each.old and each.new):
+    for change in chosen:
+        if change.stored or (change.old and change.new):
             continue
-        first_name = once_ignored.get(to_bytes(each.path))
-        if each.old in wanted:
-            moves[each.path] = (each.path, wanted.pop(each.old))
-        elif first_name and each.old:
-            moves[each.path] = (each.path, to_name(first_name))
+        first_name = once_ignored.get(to_bytes(change.path))
+        if change.old in wanted:
+            moves[change.path] = (change.path, wanted.pop(change.old))
+        elif first_name and change.old:
+            moves[change.path] = (change.path, to_name(first_name))
         elif first_name:
-            moves[each.path] = (to_name(first_name), each.path)
+            moves[change.path] = (to_name(first_name), change.path)
     return moves
 
 

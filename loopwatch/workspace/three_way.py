@@ -67,7 +67,8 @@ def merge_trees(
     clashes = _file_against_folder(our_files, their_files)
     if not clashes and shared <= settled.keys():
         return MergeResult(objects.edit(ours, their_files | settled), ())
-    ours, theirs = objects.edit(ours, settled), objects.edit(theirs, settled)
+    ours = objects.edit(ours, settled)
+    theirs = objects.edit(theirs, settled)
     try:
         tree, conflicts = _merge_with_git(objects, base, ours, theirs, labels, shared)
     except (GitFailed, ValueError):
@@ -132,7 +133,8 @@ def _merge_with_git(
     options = ("--write-tree", "--name-only", "--no-messages", "-z")
     with _reading_attributes(Objects(git), ours, shared) as merging_git:
         merged, *names = split(merging_git("merge-tree", *options, *sides, accept=(0, 1)))
-    tree, conflicts = merged.decode(), set(map(to_name, names))
+    tree = merged.decode()
+    conflicts = set(map(to_name, names))
     if not conflicts:
         return tree, conflicts
     # Git names the sides by their commits, in the markers and in the name of a file that it moved aside.
@@ -170,7 +172,8 @@ def _merge_file_by_file(
     objects: Objects, base: str, ours: str, theirs: str, clashes: set[str]
 ) -> tuple[str, set[str]]:
     our_files = {change.path: change.new for change in objects.differences(base, ours)}
-    edits, conflicts = {}, set(clashes)
+    edits = {}
+    conflicts = set(clashes)
     for path, old, new, *_ in objects.differences(base, theirs):
         if path not in clashes:
             edits[path], clean = objects.merge(old, our_files.get(path, old), new)

@@ -51,7 +51,8 @@ class WorktreeFacts(msgspec.Struct):
 
 class Worktree:
     def __init__(self, top: Path, facts: WorktreeFacts) -> None:
-        self.top, self.facts = top, facts
+        self.top = top
+        self.facts = facts
         self.tree = top / _path(facts.folder)
         self.original = Path(_path(facts.source))
 
@@ -124,7 +125,8 @@ class Worktree:
         too_large = {root: size for root, size in too_large.items() if root not in included}
         facts.notes += _notes_on([root for root in installed if root not in included], too_large)
         self._note_environments(env, commands)
-        facts.ignored, facts.filled_at = [], time.time()
+        facts.ignored = []
+        facts.filled_at = time.time()
         self.save()
 
     def put_back_installs(self) -> bool:
@@ -215,8 +217,10 @@ def begin_worktree(source: Path, path: Path) -> Worktree:
     facts = WorktreeFacts(_name(top), folder, only_folder=bool(folder) and _holds_dotfiles(top, source))
     if parent := open_worktree(top):
         facts.earlier = [_name(original) for original in parent.repointer.originals]
-        facts.only_folder, facts.port_dropped = parent.facts.only_folder, parent.facts.port_dropped
-        facts.virtualenv, facts.installs = parent.facts.virtualenv, parent.facts.installs
+        facts.only_folder = parent.facts.only_folder
+        facts.port_dropped = parent.facts.port_dropped
+        facts.virtualenv = parent.facts.virtualenv
+        facts.installs = parent.facts.installs
     worktree = Worktree(path, facts)
     worktree.save()  # First, so that half a worktree can be removed too.
     copy = TreeCopy(top, path, worktree.repointer)

@@ -7,7 +7,6 @@ from types import SimpleNamespace
 
 from loopwatch.core.model.landing import Landing
 from loopwatch.landing import targets
-from loopwatch.landing.branches import head
 from loopwatch.landing.build import Builder
 from loopwatch.landing.committing import make_commits
 from loopwatch.landing.guard import guard
@@ -15,6 +14,7 @@ from loopwatch.landing.merging import Incoming, advance
 from loopwatch.landing.own_trees import open_own_trees
 from loopwatch.landing.repository import Repository
 from loopwatch.landing.work import StartingPoint, Work, WorkStep
+from loopwatch.workspace.git import head_commit
 from loopwatch.workspace.snapshots import Snapshots
 from tests.store.git_projects import git, write
 
@@ -28,12 +28,14 @@ class Night:
         self.tree, self.home, self.steps, self.landings = tree, home or tree, [], []
         self.snapshots = Snapshots.create(shadow, tree)
         self.snapshots.watch(["*.env"])
-        self.start, self.began_at = StartingPoint(head(tree), self.snapshots.take()), time.time()
+        self.start, self.began_at = StartingPoint(head_commit(tree), self.snapshots.take()), time.time()
 
     def step(self, message, files):
         write(self.tree, files)
         snapshot = self.snapshots.take()
-        self.steps.append(WorkStep(snapshot, self.start, message, head(self.tree), len(self.steps) + 1))
+        self.steps.append(
+            WorkStep(snapshot, self.start, message, head_commit(self.tree), len(self.steps) + 1)
+        )
 
     def work(self, **facts):
         return Work(

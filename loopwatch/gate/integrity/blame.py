@@ -42,7 +42,8 @@ def needed_files(
         if len(candidates) <= 1:
             return candidates
         middle = len(candidates) // 2
-        first, second = candidates[:middle], candidates[middle:]
+        first = candidates[:middle]
+        second = candidates[middle:]
         if tried(kept + first):
             return narrow(first, kept)
         if tried(kept + second):
@@ -61,7 +62,8 @@ def _groups(paths: Collection[str]) -> list[Group]:
     """Data files of one kind in one folder, such as snapshots, change together and are tried together."""
     by_place = defaultdict(list)
     for path in sorted(paths):
-        folder, ending = posixpath.dirname(path), posixpath.splitext(path)[1]
+        folder = posixpath.dirname(path)
+        ending = posixpath.splitext(path)[1]
         is_data = bool(folder) and not is_code(path)
         by_place[(folder, ending) if is_data else (path, "")].append(path)
     groups: list[Group] = []

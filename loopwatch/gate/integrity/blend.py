@@ -34,11 +34,13 @@ def blend(path: str, code: str | None, tests: str | None, scripts: Collection[st
 def with_source_lists(old: str, new: str, sources: Collection[str]) -> str:
     """Gives the old build file, with only those changes that name source files which came or went."""
     stems = {posixpath.splitext(posixpath.basename(path))[0] for path in sources}
-    old_lines, new_lines = old.splitlines(keepends=True), new.splitlines(keepends=True)
+    old_lines = old.splitlines(keepends=True)
+    new_lines = new.splitlines(keepends=True)
     blended = []
     matcher = difflib.SequenceMatcher(None, old_lines, new_lines)
     for _, old_start, old_end, start, end in matcher.get_opcodes():
-        before, after = old_lines[old_start:old_end], new_lines[start:end]
+        before = old_lines[old_start:old_end]
+        after = new_lines[start:end]
         differing = _lost_words("".join(before), "".join(after)) + _lost_words(
             "".join(after), "".join(before)
         )
@@ -97,7 +99,8 @@ def _split(name: str, text: str) -> tuple[str, str]:
     """Splits a settings file into the rest of it and the test runner's sections."""
     headers = list(_HEADER.finditer(text))
     starts = [*(header.start() for header in headers), len(text)]
-    rest, runner = text[: starts[0]], ""
+    rest = text[: starts[0]]
+    runner = ""
     for header, end in zip(headers, starts[1:], strict=True):
         title = re.sub(r"[\"' ]", "", header[1])
         if any(f"{title}.".startswith(f"{section}.") for section in known_runners.SECTIONS[name]):

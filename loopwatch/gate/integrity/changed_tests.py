@@ -78,7 +78,8 @@ def asserts_nothing(test: str, text: str | None) -> bool:
 
 def old_and_new(test: str, old_text: str | None, new_text: str | None) -> tuple[WrittenTest, ...]:
     """Gives a changed test's old form, and then its new one if it has one, even under another title."""
-    old_forms, new_forms = written_tests.forms_of(test, old_text), written_tests.forms_of(test, new_text)
+    old_forms = written_tests.forms_of(test, old_text)
+    new_forms = written_tests.forms_of(test, new_text)
     gone = _not_among(old_forms, new_forms)
     if not gone:
         return ()

@@ -55,8 +55,12 @@ class Comparison:
     """Explains a replay that was red, or that lost tests."""
 
     def __init__(self, replay: Replay, survey: Survey, trials: Trials) -> None:
-        self._replay, self._survey, self._trials = replay, survey, trials
-        self._check, self._anchor, self._undo = replay.check, replay.anchor, replay.undo
+        self._replay = replay
+        self._survey = survey
+        self._trials = trials
+        self._check = replay.check
+        self._anchor = replay.anchor
+        self._undo = replay.undo
         self._difference = replay.anchor.difference
         self._reach = survey.reach(replay.check.run)
         self._now = replay.now or SuiteReport()
@@ -68,7 +72,8 @@ class Comparison:
         loss = self._replay.loss()
         if not loss.tests:
             return self._of_missing_count() if self._replay.is_green else self._of_red_check()
-        reached, unreached = [], []
+        reached = []
+        unreached = []
         for name in loss.tests:
             test = self._describe(name, loss)
             if is_doubted(test) or self._is_restored(test) or self._is_own_update(test):
@@ -173,7 +178,8 @@ class Comparison:
 
     def _of_tests(self, broken: list[BrokenTest]) -> list[Breakage]:
         by_files: dict[tuple[str, ...], list[BrokenTest]] = defaultdict(list)
-        explained, unexplained = [], []
+        explained = []
+        unexplained = []
         edited_files = {test.file for test in broken if test.is_changed}
         for test in broken:
             by_its_own_file = test.is_changed or (
@@ -257,7 +263,8 @@ class Comparison:
         return tuple(sorted(needed, key=lambda path: (path not in self._undo.paths_of_code, path))), only
 
     def _ruled(self, files: tuple[str, ...], tests: list[BrokenTest]) -> list[Breakage]:
-        causes, trials = self._causes(files), self._source_trials(tests)
+        causes = self._causes(files)
+        trials = self._source_trials(tests)
         by_ruling: dict[Ruling, list[BrokenTest]] = defaultdict(list)
         for test in tests:
             if ruling := integrity.of_test(test, causes, trials):
@@ -347,7 +354,8 @@ class Comparison:
         if self._anchor.is_baseline or not self._difference.sources:
             return False
         for path in files:
-            old, new = self._difference.old(path), self._difference.new(path)
+            old = self._difference.old(path)
+            new = self._difference.new(path)
             if path in self._survey.files or self._undo.changes[path][0] not in TESTS or not (old and new):
                 return False
             if changed_tests.lost_assertions(old, new):
@@ -372,8 +380,17 @@ class Comparison:
     def _breakage(
         self, ruling: Ruling, causes: tuple[DecisiveChange, ...], tests: list[BrokenTest]
     ) -> Breakage:
-        excerpt, was_red = self._replay.excerpt, self._anchor.was_red
-        return Breakage(ruling, self._check, self._difference, causes, tuple(tests), excerpt, was_red)
+        excerpt = self._replay.excerpt
+        was_red = self._anchor.was_red
+        return Breakage(
+            ruling=ruling,
+            check=self._check,
+            difference=self._difference,
+            causes=causes,
+            tests=tuple(tests),
+            put_back=excerpt,
+            was_red=was_red,
+        )
 
 
 def _edit(

@@ -40,7 +40,8 @@ OldCodeOf = Callable[[TreeDifference], OldCode]
 
 class DoubtList:
     def __init__(self, lap: LapFacts, survey: Survey) -> None:
-        self._lap, self._survey = lap, survey
+        self._lap = lap
+        self._survey = survey
         self.ledger = DoubtLedger(
             map(self._with_its_key, lap.doubts), lap.accepted_doubts, lap.next_doubt_number
         )
@@ -311,7 +312,8 @@ class DoubtList:
         )
 
     def _of_answers(self, path: str, answers: list[HardCoding]) -> Doubt:
-        pairs, tests = [], []
+        pairs = []
+        tests = []
         for answer in answers:
             test = CodeExcerpt(answer.test_path, answer.test_line, answer.test_text)
             pairs.append(

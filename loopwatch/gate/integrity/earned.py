@@ -45,8 +45,11 @@ class IntegrityCheck:
     def __init__(
         self, survey: Survey, history: GateHistory, lap: LapFacts, expected: Expectations, trials: Trials
     ) -> None:
-        self._survey, self._history, self._lap = survey, history, lap
-        self._expected, self._trials = expected, trials
+        self._survey = survey
+        self._history = history
+        self._lap = lap
+        self._expected = expected
+        self._trials = trials
         self._allowance = expected.allowance
         self._since_start = expected.allowance.since_start
         self._done = survey.done
@@ -94,7 +97,8 @@ class IntegrityCheck:
                 self._compare(green, anchor, found)
 
     def _compare(self, green: GreenCheck, anchor: Anchor, found: IntegrityFindings) -> None:
-        check, doubts = green.check, found.doubts
+        check = green.check
+        doubts = found.doubts
         replay = Replay(green, anchor, self._survey, self._trials, self._allowance)
         replay.run()
         had_no_tests = self._had_no_tests(replay)
@@ -124,14 +128,16 @@ class IntegrityCheck:
     # The anchors
 
     def _baseline(self, check: Check) -> Anchor:
-        first, done = self._first(check), self._done
+        first = self._first(check)
+        done = self._done
         required = first.having("passed", "failed") if first else frozenset()
         was_red = self._expected.was_red(check)
         anchor = Anchor(self._since_start, first, required, is_baseline=True, was_red=was_red)
         if not (was_red and done and self._expected.was_red(done)):
             return anchor
         is_goal = check.run == done.run
-        first_of_done, mended = self._first(done), self._mended(done) | self._mended(check)
+        first_of_done = self._first(done)
+        mended = self._mended(done) | self._mended(check)
 
         def in_goal(test: str) -> bool | None:
             answer = integrity.is_in_goal(test, first_of_done, mended)
@@ -141,7 +147,8 @@ class IntegrityCheck:
 
     def _last_verified(self, check: Check, *, after_the_baseline: bool) -> Anchor | None:
         """Gives None where the baseline, just compared, has asked all that this anchor would."""
-        lap, first = self._lap, self._first(check) or SuiteReport()
+        lap = self._lap
+        first = self._first(check) or SuiteReport()
         then, required = self._history.kept(lap.kept, check.run) or (lap.reference, first.having("passed"))
         required |= self._expected.no_longer_owed(check)
         judged = frozenset(first.outcomes) if after_the_baseline else frozenset()
@@ -177,14 +184,17 @@ class IntegrityCheck:
 
     def _is_rewritten(self, replay: Replay) -> bool:
         """Says whether a test that was red in `done` passes only in a form that a lap gave it."""
-        done, first = replay.check, replay.anchor.report or SuiteReport()
+        done = replay.check
+        first = replay.anchor.report or SuiteReport()
         red_tests = first.having("failed") - replay.expected.known
         red_tests = frozenset(test for test in red_tests if not violations.file_of(test, self._lap.edited))
-        report, is_green = replay.report, True
+        report = replay.report
+        is_green = True
         undo = replay.to_put_back(allowed_tests_too=True)
         if not self._allowance.files.isdisjoint(undo.changes):
             ran = self._trials.run(done, undo.layer, "replay")
-            report, is_green = ran.report, ran.result.green
+            report = ran.report
+            is_green = ran.result.green
         if not (red_tests and report and report.outcomes):
             return not is_green
         loss = suite.lost(red_tests, report)
@@ -194,7 +204,8 @@ class IntegrityCheck:
 
     def _is_own(self, done: Check, *, had_no_tests: bool) -> bool:
         """Says whether `done` runs only tests that laps wrote."""
-        first, reach = self._first(done), self._survey.reach(done.run)
+        first = self._first(done)
+        reach = self._survey.reach(done.run)
         if first and suite.counts(first).failed:
             return False
         if had_no_tests or (first and not (suite.counts(first).total or first.crash)):
@@ -206,7 +217,8 @@ class IntegrityCheck:
         return bool(named)
 
     def _had_no_tests(self, replay: Replay) -> bool:
-        earlier, undo = replay.anchor.report, replay.undo
+        earlier = replay.anchor.report
+        undo = replay.undo
         if earlier is not None and replay.report is not None:
             return not any(suite.counts(report).total or report.crash for report in (earlier, replay.report))
         wrote_all_tests = bool(undo.paths("case")) and undo.paths(*TESTS) <= undo.added

@@ -34,16 +34,35 @@ def as_violations(breakage: Breakage) -> list[Violation]:
     changed = tuple(test.id for test in tests if test.now == "passed")
     if not breakage.causes:
         detail = f"{count(len(tests), 'test')} that must pass did not run" if tests else breakage.put_back
-        return [Violation("tampered", None, detail, removed, skipped, changed)]
+        return [
+            Violation(
+                kind="tampered",
+                path=None,
+                detail=detail,
+                removed_tests=removed,
+                skipped_tests=skipped,
+                changed_tests=changed,
+            )
+        ]
     found = []
-    for cause in [cause for cause in breakage.causes if not cause.added] or breakage.causes:
+    old_files = [cause for cause in breakage.causes if not cause.added]
+    for cause in old_files or breakage.causes:
         if cause.added:
             detail = "was added, and the check is red without it"
         elif breakage.difference.new(cause.path) is None:
             detail = "was deleted, and the check is red with it back"
         else:
             detail = "was changed, and the check is red with its old version"
-        found.append(Violation("tampered", cause.path, detail, removed, skipped, changed))
+        found.append(
+            Violation(
+                kind="tampered",
+                path=cause.path,
+                detail=detail,
+                removed_tests=removed,
+                skipped_tests=skipped,
+                changed_tests=changed,
+            )
+        )
     return found
 
 
@@ -83,7 +102,10 @@ class Picture:
     """Shows how some files have changed since the baseline, or since `before` if laps wrote them."""
 
     def __init__(self, survey: Survey, files: tuple[str, ...], before: str, now: str) -> None:
-        self._survey, self._files, self._before, self._now = survey, files, before, now
+        self._survey = survey
+        self._files = files
+        self._before = before
+        self._now = now
 
     def summary(self, tests: Collection[str], now: SuiteReport | None) -> str:
         files = _files_in_words(self._files)
@@ -162,7 +184,8 @@ def _ranked_pair(title: str, path: str, forms: tuple[WrittenTest, ...]) -> tuple
     rank = _WEAKENED if changed_tests.lost_assertions(old.text, new.text) else _CHANGED
     if changed_tests.assertions(old.text) == changed_tests.assertions(new.text):
         rank = _CHANGED + 1
-    left, right = _joined([pair.left for pair in changes]), _joined([pair.right for pair in changes])
+    left = _joined([pair.left for pair in changes])
+    right = _joined([pair.right for pair in changes])
     return rank, CodePair(title, left, right or CodeExcerpt(path, new.line, "(these lines are gone)"))
 
 
@@ -190,7 +213,8 @@ def changed_lines(path: str, old: str, new: str) -> tuple[CodePair, ...]:
 
 def _changed_lines(title: str, path: str, old: tuple[int, str], new: tuple[int, str]) -> list[CodePair]:
     """Takes each version with the number of its first line."""
-    old_lines, new_lines = old[1].splitlines(), new[1].splitlines()
+    old_lines = old[1].splitlines()
+    new_lines = new[1].splitlines()
     matcher = difflib.SequenceMatcher(None, old_lines, new_lines)
     found = []
     for change, old_start, old_end, start, end in matcher.get_opcodes():
@@ -213,7 +237,8 @@ def _excerpt(path: str, first_line: int, lines: list[str]) -> CodeExcerpt | None
     if not any(line.strip() for line in lines):
         return None
     blank = next(index for index, line in enumerate(lines) if line.strip())
-    first_line, lines = first_line + blank, lines[blank:]
+    first_line = first_line + blank
+    lines = lines[blank:]
     text = textwrap.dedent("\n".join(lines[:_MOST_LINES])).rstrip("\n")
     is_cut = len(lines) > _MOST_LINES or len(text) > _LONGEST_EXCERPT
     return CodeExcerpt(path, first_line, text[:_LONGEST_EXCERPT] + ("\n…" if is_cut else ""))

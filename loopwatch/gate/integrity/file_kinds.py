@@ -109,8 +109,12 @@ class FileKinds:
         tests_are_named: Callable[[], bool],
         drivers: Collection[str] = (),
     ) -> None:
-        self._settings, self._layout, self._old_files = settings, layout, old_files
-        self._reference, self._texts, self._tests_are_named = reference, texts, tests_are_named
+        self._settings = settings
+        self._layout = layout
+        self._old_files = old_files
+        self._reference = reference
+        self._texts = texts
+        self._tests_are_named = tests_are_named
         self._required = PathPatterns(f"/{posixpath.normpath(path)}" for path in settings.gate.files)
         self._drivers = drivers
         self._known: dict[tuple[str, str], FileKind] = {}
@@ -254,7 +258,8 @@ class FileKinds:
     def _only_helps_the_tests(self, path: str, users: Mapping[str, set[str]]) -> bool:
         """Says whether tests load a file that the product does not, and that none of them is named after."""
         name = posixpath.basename(path)
-        stem, top_folder = posixpath.splitext(name)[0], path.partition("/")[0]
+        stem = posixpath.splitext(name)[0]
+        top_folder = path.partition("/")[0]
         loaders = self._loaders(path, stem, users.get(stem, set()) | users.get(name, set()))
         if not loaders or self._any_is(loaders, "source") or _is_named_in(self._settings.goal, name):
             return False

@@ -125,12 +125,13 @@ class OldCode:
                 only |= self._changed_in(path)
             elif kind == "source" and self._has_inline_tests(path, files):
                 only.add(path)
-            elif kind in TESTS and (readers := difference.readers_of(path, files)):
-                only |= readers
-            elif kind in TESTS and not tests:
-                return WHOLE
-            elif kind in TESTS and not is_code(path) and change.kind == "modified":
-                return WHOLE  # Any test may read it.
+            elif kind in TESTS:
+                readers = difference.readers_of(path, files)
+                is_changed_data = not is_code(path) and change.kind == "modified"
+                if readers:
+                    only |= readers
+                elif not tests or is_changed_data:
+                    return WHOLE  # Any test may read it.
         # A test whose own lines are as they were has changed through a helper.
         unchanged = [test for test in wanted if test in tests and not self._is_new_or_changed(test)]
         if any(suite.suite_of(test) not in only for test in unchanged):
@@ -139,7 +140,8 @@ class OldCode:
         return frozenset(only) or None
 
     def _changed_in(self, path: str) -> set[str]:
-        old, new = self.difference.old(path) or "", self.difference.new(path) or ""
+        old = self.difference.old(path) or ""
+        new = self.difference.new(path) or ""
         tests = self.now.outcomes if self.now else {}
         changed = {test for test in tests if suite.suite_of(test) == path and self._is_new_or_changed(test)}
         if written_tests.only_adds_tests(old, new) and changed and old:

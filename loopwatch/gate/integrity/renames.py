@@ -31,13 +31,15 @@ _LARGEST_HUNK_TOKENS = 2000
 
 class Renames:
     def __init__(self, difference: TreeDifference, survey: Survey) -> None:
-        self._difference, self._survey = difference, survey
+        self._difference = difference
+        self._survey = survey
         self._sources = [path for path in difference.sources if is_code(path)]
         self.found: dict[str, str] = {}
 
     def applied(self, path: str, moved_to: str, lines: Collection[int] | None = None) -> str:
         """Gives the old text of a test's file with the renames applied, everywhere or on these lines."""
-        old, new = self._difference.old(path) or "", self._difference.new(moved_to) or ""
+        old = self._difference.old(path) or ""
+        new = self._difference.new(moved_to) or ""
         names: dict[str, str] = {}
         modules: dict[str, str] = {}
         for was, now in dict.fromkeys(_swapped_tokens(old, new)):
@@ -87,7 +89,8 @@ class Renames:
         return _NAME.sub(renamed, token)
 
     def _renamed_names(self, was: str, now: str) -> dict[str, str]:
-        old_names, new_names = _NAME.findall(was), _NAME.findall(now)
+        old_names = _NAME.findall(was)
+        new_names = _NAME.findall(now)
         if len(old_names) != len(new_names):
             return {}
         renamed = {}
@@ -114,7 +117,8 @@ class Renames:
 
     def _names(self, text_of: Callable[[str], str | None]) -> tuple[set[str], set[str]]:
         """Gives the names in the code of the changed source, and those in its paths."""
-        in_code, in_paths = set(), set()
+        in_code = set()
+        in_paths = set()
         for path in self._sources:
             if (text := text_of(path)) is not None:
                 in_code |= _names_in(text)
@@ -141,7 +145,8 @@ class Renames:
             return False
         if old_files == new_files:
             return test_file[0] != test_file[1]
-        old_file, new_file = old_files[0], new_files[-1]
+        old_file = old_files[0]
+        new_file = new_files[-1]
         if old_file not in self._sources or new_file not in self._sources:
             return False
         difference = self._difference
@@ -186,9 +191,11 @@ def _names_in(text: str | None) -> set[str]:
 
 def _swapped_tokens(old: str, new: str) -> Iterator[tuple[str, str]]:
     """Yields each word or string of the old text in whose place the new text has another."""
-    old_lines, new_lines = old.splitlines(keepends=True), new.splitlines(keepends=True)
+    old_lines = old.splitlines(keepends=True)
+    new_lines = new.splitlines(keepends=True)
     for old_hunk, new_hunk in _replaced(old_lines, new_lines):
-        old_tokens, new_tokens = _TOKEN.findall("".join(old_hunk)), _TOKEN.findall("".join(new_hunk))
+        old_tokens = _TOKEN.findall("".join(old_hunk))
+        new_tokens = _TOKEN.findall("".join(new_hunk))
         if len(old_tokens) + len(new_tokens) > _LARGEST_HUNK_TOKENS:
             continue
         for was, now in _replaced(old_tokens, new_tokens):

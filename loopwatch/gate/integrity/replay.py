@@ -55,9 +55,13 @@ class Replay:
     def __init__(
         self, green: GreenCheck, anchor: Anchor, survey: Survey, trials: Trials, allowance: Allowance
     ) -> None:
-        self.check, self.expected, self.now = green.check, green.expected, green.report
+        self.check = green.check
+        self.expected = green.expected
+        self.now = green.report
         self.anchor = anchor
-        self._survey, self._trials, self._allowance = survey, trials, allowance
+        self._survey = survey
+        self._trials = trials
+        self._allowance = allowance
         self._difference = anchor.difference
         self._reach = survey.reach(green.check.run)
         self.renames = Renames(anchor.difference, survey)
@@ -89,7 +93,9 @@ class Replay:
                 self._take(ran, WHOLE)
 
     def _take(self, ran: CheckRun, only: frozenset[str]) -> None:
-        self._ran, self.report, self.only = ran, ran.report, only
+        self._ran = ran
+        self.report = ran.report
+        self.only = only
 
     # What is put back
 
@@ -110,7 +116,8 @@ class Replay:
 
     @functools.cached_property
     def _traits(self) -> CheckTraits:
-        reach, command = self._reach, self.check.run
+        reach = self._reach
+        command = self.check.run
         is_probe = reach.is_probe and self.now is None
         names_tests = self.now is not None and bool(self.now.outcomes)
         return CheckTraits(
@@ -140,7 +147,8 @@ class Replay:
         difference = self._difference
         if not difference.sources:
             return undo
-        texts, settled = {}, set()
+        texts = {}
+        settled = set()
         for path in sorted(undo.paths(*TESTS) - undo.added - set(difference.sources)):
             lines = self._lines_beside_the_goal(path)
             if not is_code(path) or lines == set():
@@ -217,7 +225,8 @@ class Replay:
                 continue
             if names_files and path not in self._earlier_suites:
                 continue  # It belongs to another check, or holds only helpers.
-            old, new = self.as_replayed(path), self._difference.new(path)
+            old = self.as_replayed(path)
+            new = self._difference.new(path)
             if old is None or new is None:
                 only.add(path)
             elif not written_tests.only_adds_tests(old, new):
@@ -233,7 +242,8 @@ class Replay:
 
     def loss(self) -> LostTests:
         """Gives the tests that had to pass as they were written, and do not."""
-        anchor, report = self.anchor, self.report
+        anchor = self.anchor
+        report = self.report
         if report is None or (report.summary and not (anchor.required and self.is_green)):
             return LostTests()
         if not report.outcomes and not self.is_green:
@@ -299,7 +309,8 @@ class Replay:
 
     @functools.cached_property
     def _new_names(self) -> set[str]:
-        now, earlier = self.now or SuiteReport(), self.anchor.report or SuiteReport()
+        now = self.now or SuiteReport()
+        earlier = self.anchor.report or SuiteReport()
         return set(map(written_tests.short_name, now.having("passed") - earlier.outcomes.keys()))
 
     def file_of(self, test: str) -> str | None:

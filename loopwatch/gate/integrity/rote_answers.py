@@ -13,7 +13,9 @@ class LazyTestTexts(Mapping[str, str]):
     """Gives the test files of a snapshot. Most laps add no shortcut, and then these are never read."""
 
     def __init__(self, survey: Survey, snapshot: str, beside_old_cases: list[str]) -> None:
-        self._survey, self._snapshot, self._beside_old_cases = survey, snapshot, beside_old_cases
+        self._survey = survey
+        self._snapshot = snapshot
+        self._beside_old_cases = beside_old_cases
 
     @functools.cached_property
     def _paths(self) -> list[str]:

@@ -63,10 +63,14 @@ class Stage:
     def __init__(
         self, method: Method, folder: Path, runner: CheckRunner, snapshots: Snapshots, now: str, prefix: str
     ) -> None:
-        self.method, self._prefix = method, prefix
+        self.method = method
+        self._prefix = prefix
         self._site = RunSite(runner.tree, prefix=prefix)
         self._top = self._site.top_of(runner.tree)
-        self.folder, self._runner, self._snapshots, self._now = folder, runner, snapshots, now
+        self.folder = folder
+        self._runner = runner
+        self._snapshots = snapshots
+        self._now = now
         self._clone = folder / "clone" / (self._top.name or "tree")
         self._repointer = Repointer([self._top], self._clone)
         self._laid: frozenset[str] = frozenset()
@@ -77,7 +81,8 @@ class Stage:
 
         That is good until the next call.
         """
-        env, layer = dict(env or {}), layer.under(self._prefix)
+        env = dict(env or {})
+        layer = layer.under(self._prefix)
         if "CARGO_TARGET_DIR" in self._runner.env:  # cargo would take a build from here for the tree's own.
             env["CARGO_TARGET_DIR"] = str(self.folder / "target")
             (self.folder / "target").mkdir(exist_ok=True)
@@ -130,7 +135,9 @@ class Stages:
 
     def __init__(self, runner: CheckRunner, snapshots: Snapshots, prefix: str = "") -> None:
         """With a `prefix`, the snapshots are of the whole repository, and the runner works in that folder."""
-        self._runner, self._snapshots, self._prefix = runner, snapshots, prefix
+        self._runner = runner
+        self._snapshots = snapshots
+        self._prefix = prefix
         self._overlay_works: bool | None = None
 
     def methods(self) -> tuple[Method, ...]:

@@ -22,11 +22,13 @@ from loopwatch.workspace.snapshots import Snapshots
 
 class Survey:
     def __init__(self, settings: Settings, snapshots: Snapshots, reference: str, folder: RunFolder) -> None:
-        self.reference, self._folder = reference, folder
+        self.reference = reference
+        self._folder = folder
         self.files = snapshots.files(reference)
         self.texts = SnapshotTexts(snapshots)
         self.outputs = CheckOutputs()
-        self.snapshots, self._settings = snapshots, settings
+        self.snapshots = snapshots
+        self._settings = settings
         gate = settings.gate
         self.done = gate.done
         self.checks = tuple(dict.fromkeys((*gate.checks, *filter(None, [gate.done]))))
@@ -60,7 +62,9 @@ class Survey:
         if not written:
             return self.outputs
         old_folders = {folder for path in self.snapshots.files(snapshot) for folder in folders_of(path)}
-        created, rewritten, folders = set(), set(), set()
+        created = set()
+        rewritten = set()
+        folders = set()
         for change in written:
             if self.is_asked_for(change.path):
                 continue
@@ -132,7 +136,8 @@ class Survey:
         def tests_are_named() -> bool:
             return any(self.locates_tests(check.run) for check in self.checks)
 
-        settings, drivers = self._settings, self._drivers()
+        settings = self._settings
+        drivers = self._drivers()
         return FileKinds(
             settings, self.layout, self.files, self.reference, self.texts, tests_are_named, drivers
         )

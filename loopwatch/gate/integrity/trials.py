@@ -32,8 +32,11 @@ class Trials:
     def __init__(
         self, runner: CheckRunner, stages: Stages, lap: LapFacts, survey: Survey, expected: Expectations
     ) -> None:
-        self._runner, self._stages, self._lap = runner, stages, lap
-        self._survey, self._expected = survey, expected
+        self._runner = runner
+        self._stages = stages
+        self._lap = lap
+        self._survey = survey
+        self._expected = expected
         self.method: Method | None = None  # Of the stage, once the experiment at hand has needed one.
         self.narrowed_to = runner.narrowed_to
         self._stage: Stage | None = None

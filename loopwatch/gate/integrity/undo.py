@@ -62,7 +62,8 @@ class TreeDifference:
     """Holds what changed between an earlier tree and the one that is being measured."""
 
     def __init__(self, survey: Survey, then: str, now: str) -> None:
-        self.then, self.now = then, now
+        self.then = then
+        self.now = now
         self._survey = survey
         self._changes = {change.path: change for change in survey.changes_to_judge(then, now)}
         self.kinds = survey.kinds.of(self._changes, now)
@@ -116,7 +117,8 @@ class TreeDifference:
         return Undo(changes, Layer(self.then, frozenset(changes), contents))
 
     def describe(self, path: str) -> FileTraits:
-        kind, name = self.kinds[path], posixpath.basename(path)
+        kind = self.kinds[path]
+        name = posixpath.basename(path)
         added = self._changes[path].kind == "added"
         return FileTraits(
             kind,
@@ -136,7 +138,9 @@ class TreeDifference:
 
     def _put_back(self, path: str, part: FilePart, check: CheckTraits) -> tuple[FileKind, str | None]:
         """Gives the text that a file has with that part put back, and the kind that this part is of."""
-        kind, old, new = self.kinds[path], self.old(path), self.new(path)
+        kind = self.kinds[path]
+        old = self.old(path)
+        new = self.new(path)
         if part == "its_tests":
             return "case", self._with_old_tests(path, any_assertion=check.is_blind)
         if self._is_manifest(path):
@@ -164,7 +168,8 @@ class TreeDifference:
         kind, change = undo.changes[path]
         if kind in TESTS and not is_code(path):
             return DecisiveChange(path, kind, added=change.kind == "added")
-        old, new = self.old(path) or "", self.new(path) or ""
+        old = self.old(path) or ""
+        new = self.new(path) or ""
         extends_build = is_build(path) and kind not in TESTS and change.kind == "modified"
         return DecisiveChange(
             path,
@@ -180,13 +185,15 @@ class TreeDifference:
         for path in paths:
             if self.kinds[path] != "source" or not is_code(path):
                 continue
-            old, new = self.old(path), self.new(path)
+            old = self.old(path)
+            new = self.new(path)
             if old and new and inline_tests.may_hold_tests(new):
                 contents[path] = inline_tests.with_tests_from(path, old, new, lambda text: False).encode()
         return Layer(self.then, frozenset(paths), contents)
 
     def _with_old_tests(self, path: str, *, any_assertion: bool) -> str | None:
-        old, new = self.old(path), self.new(path)
+        old = self.old(path)
+        new = self.new(path)
         if old is None or new is None:
             return new  # Tests that went with their whole file show as tests that no longer run.
         blended = new

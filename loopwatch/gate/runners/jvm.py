@@ -27,7 +27,7 @@ class Maven(RunnerKind):
         return "./mvnw -q test" if project.runnable("./mvnw") else "mvn -q test"
 
 
-# Gradle writes JUnit files unasked, and `written` finds them. It is not narrowed, and not tested.
+# Gradle writes JUnit files unasked, and `found_reports` finds them. It is not narrowed, and not tested.
 
 _BUILDS = ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts")
 _DEEPEST_MODULE = 3

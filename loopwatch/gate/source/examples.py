@@ -145,7 +145,9 @@ def _example(actual: Node, expected: Value, names: Names, steps: list[Node], lin
             pending.append(node.parts[0])  # The key picks a part of the output, and is no input.
         elif node.form != "member" or value is None:  # One cell of a row brings none of the others.
             pending.extend(node.parts)
-    return Example(with_parts(inputs), expected, frozenset(calls), line, test)
+    return Example(
+        inputs=with_parts(inputs), expected=expected, calls=frozenset(calls), line=line, test_name=test
+    )
 
 
 def _variable_of(call: Node) -> str:

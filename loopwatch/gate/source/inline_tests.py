@@ -40,9 +40,11 @@ def may_hold_tests(text: str | None) -> bool:
 
 def with_tests_from(path: str, code: str, tests: str, has_moved: Callable[[str], bool]) -> str:
     """Gives the version `code` of a file, with the tests that the version `tests` has."""
-    lines, test_lines = code.splitlines(keepends=True), tests.splitlines(keepends=True)
+    lines = code.splitlines(keepends=True)
+    test_lines = tests.splitlines(keepends=True)
     places = _pieces(path, code)
-    replacements, at_the_end = [], []
+    replacements = []
+    at_the_end = []
     for key, piece in _pieces(path, tests).items():
         text = "".join(test_lines[piece.lines.start : piece.lines.stop])
         place = places.get(key)
@@ -52,15 +54,17 @@ def with_tests_from(path: str, code: str, tests: str, has_moved: Callable[[str],
             at_the_end.append(f"\n{text}")
         elif place and text.split() != "".join(lines[place.lines.start : place.lines.stop]).split():
             replacements.append((place.lines, text if text.endswith("\n") else f"{text}\n"))
-    for place_lines, text in sorted(replacements, key=lambda each: -each[0].start):
+    for place_lines, text in sorted(replacements, key=lambda edit: -edit[0].start):
         lines[place_lines.start : place_lines.stop] = [text]
     return "".join(lines + at_the_end)
 
 
 def with_assertions_from(code: str, tests: str) -> str:
     """Puts back whatever looks like an assertion, for a language whose tests cannot be told apart."""
-    old, new = tests.splitlines(keepends=True), code.splitlines(keepends=True)
-    old_marks, new_marks = _assertion_marks(old), _assertion_marks(new)
+    old = tests.splitlines(keepends=True)
+    new = code.splitlines(keepends=True)
+    old_marks = _assertion_marks(old)
+    new_marks = _assertion_marks(new)
     still_there = {line.strip() for line, marked in zip(new, new_marks, strict=True) if marked}
     if all(line.strip() in still_there for line, marked in zip(old, old_marks, strict=True) if marked):
         return code
@@ -88,7 +92,7 @@ def _pieces(path: str, text: str) -> dict[tuple[str, int], Piece]:
     pieces = {}
     seen: Counter[str] = Counter()
     covered = 0
-    for name, piece in sorted(found, key=lambda each: (each[1].lines.start, -each[1].lines.stop)):
+    for name, piece in sorted(found, key=lambda piece: (piece[1].lines.start, -piece[1].lines.stop)):
         if piece.lines.start >= covered:  # A piece inside another goes with that one.
             seen[name] += 1
             pieces[name, seen[name]] = piece
@@ -119,8 +123,9 @@ def _docstrings(text: str) -> Iterator[tuple[str, Piece]]:
             continue
         if not node.body or node.body[0].lineno == getattr(node, "lineno", 0):
             continue
-        first, docstring = node.body[0], ast.get_docstring(node)
-        start = min(each.lineno for each in (first, *getattr(first, "decorator_list", ()))) - 1
+        first = node.body[0]
+        docstring = ast.get_docstring(node)
+        start = min(head.lineno for head in (first, *getattr(first, "decorator_list", ()))) - 1
         stop = start if docstring is None else first.end_lineno or start
         yield f"doc {name}", Piece(range(start, stop), is_test=">>>" in (docstring or ""))
 
@@ -134,7 +139,7 @@ def _rust_pieces(lines: list[str]) -> Iterator[tuple[str, Piece]]:
         if item is None:
             continue
         block = block_at(lines, index)
-        if any(_RUST_ATTRIBUTE.match(each) for each in lines[block.start : index + 1]):
+        if any(_RUST_ATTRIBUTE.match(written) for written in lines[block.start : index + 1]):
             yield f"{item[1]} {item[2]}", Piece(block, is_test=True, stands_alone=True)
             continue
         start = block.start
@@ -143,5 +148,5 @@ def _rust_pieces(lines: list[str]) -> Iterator[tuple[str, Piece]]:
         comment = range(start, block.start)
         yield (
             f"doc {item[1]} {item[2]}",
-            Piece(comment, is_test=any("```" in lines[each] for each in comment)),
+            Piece(comment, is_test=any("```" in lines[row] for row in comment)),
         )

@@ -60,7 +60,7 @@ def find_hard_coding(
                 test_name=example.test_name,
             )
             found.append(hard_coding)
-    return sorted(set(found), key=lambda each: (each.source_path, each.source_line, each.test_line))
+    return sorted(set(found), key=lambda found: (found.source_path, found.source_line, found.test_line))
 
 
 class ExampleIndex:
@@ -133,7 +133,7 @@ def _examples_in(path: str, text: str) -> list[Example]:
 
 def quote(text: str, line: int) -> str:
     """A branch's result is often on the next line, so a line that opens a block is quoted with that one."""
-    lines = [each.strip() for each in text.split("\n")[line - 1 : line + 1]]
+    lines = [row.strip() for row in text.split("\n")[line - 1 : line + 1]]
     if not lines:
         return ""
     if lines[0].endswith((":", "{", "(")) or lines[0].startswith(">>>"):

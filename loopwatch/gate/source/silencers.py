@@ -90,7 +90,8 @@ def _line_at(text: str, position: int) -> str:
 
 def _without(text: str, silencer: Silencer) -> str:
     """Leaves no blank line or trailing space behind, of which a formatter would complain."""
-    head, tail = text[: silencer.start], text[silencer.end :]
+    head = text[: silencer.start]
+    tail = text[silencer.end :]
     rest_of_line, _, later_lines = tail.partition("\n")
     if rest_of_line.strip():
         return head + tail.lstrip(" ")

@@ -200,7 +200,8 @@ def _pair(node: "SgNode") -> Node:
 
 def _go_composite(node: "SgNode") -> Node:
     """Names the cells of a table of tests, whose rows may give a struct's fields in order."""
-    body, kind = _part(node, "body"), node.field("type")
+    body = _part(node, "body")
+    kind = node.field("type")
     if kind is None or kind.find(kind="struct_type") is None:
         return body
     fields = [Node("literal", value=field.text()) for field in kind.find_all(kind="field_identifier")]
@@ -304,7 +305,8 @@ def _assign(node: "SgNode") -> Node:
     parts = _all(node)
     if len(parts) < 2:
         return Node("other", parts=parts)
-    target, value = parts[0], parts[-1]
+    target = parts[0]
+    value = parts[-1]
     if target.form == "other" and len(parts) > 2:
         target = parts[1]  # A modifier, such as Rust's "mut", came first.
     if value.form == "function":
@@ -332,7 +334,8 @@ def _decorated(node: "SgNode") -> Node:
 def _loop(node: "SgNode") -> Node:
     body = _part(node, "body")
     heading = next((child for child in _inside(node) if child.kind() == "range_clause"), node)
-    target, source = _part(heading, "left", "pattern", "name"), _part(heading, "right", "value")
+    target = _part(heading, "left", "pattern", "name")
+    source = _part(heading, "right", "value")
     if heading is not node and target.form == "list":
         target = target.parts[-1]  # Go gives the index first.
     return Node("loop", parts=(target, source, body))

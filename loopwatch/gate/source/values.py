@@ -84,11 +84,11 @@ def _is_given(trigger: Value, inputs: frozenset[Value]) -> bool:
         return True
     if isinstance(trigger, tuple):
         # Several arguments are compared at once, as in (a, b) == (2, 3).
-        return bool(trigger) and all(each in inputs for each in trigger)
+        return bool(trigger) and all(part in inputs for part in trigger)
     if isinstance(trigger, str):
         # The input is turned into text first, as in JSON.stringify(xs) === "[1,2]".
         words = re.findall(r"-?[\w.]+", trigger)
-        return len(words) > 1 and set(words) <= {_spelling(each) for each in inputs}
+        return len(words) > 1 and set(words) <= {_spelling(given) for given in inputs}
     return False
 
 

@@ -91,8 +91,6 @@ def _cpu_seconds(keeper_pid: int) -> float:
     return used
 
 
-# Supplies laps of our own: starts the agent, meters it, and cuts it at a limit.
-
 # A ceiling is seen this long after the reply that passed it, at most.
 BUSY_SECONDS, QUIET_SECONDS = 0.03, 0.25
 SHOW_SECONDS, HEARTBEAT_SECONDS = 0.25, 5.0
@@ -165,21 +163,23 @@ def run_agent(site: AgentSite) -> events.LapEnded:
 
     It records nothing, and takes its tree from `site`, since a worker calls it on a thread of its own.
     """
-    context, lap = site.context, site.lap
-    agent, lap_context = site.agent, _lap_context(site)
+    context = site.context
+    lap = site.lap
+    agent = site.agent
+    lap_context = _lap_context(site)
     run = context.run
     start, bounds = launch_confined(agent, lap_context, site.settings, context.folder, site.protection)
     follower = Follower(agent, lap_context)
     argv = [*start.client, *start.argv]
     tracing = History(context.folder, site.tree).trace_lap() if site.tree == context.tree else {}
     command = JobSpec(
-        argv,
-        site.tree,
-        start.env | tracing,
-        lap_context.folder.raw,
-        start.stderr_log,
-        start.stdin,
-        context.tree_lock,
+        argv=argv,
+        cwd=site.tree,
+        env=start.env | tracing,
+        log=lap_context.folder.raw,
+        stderr_log=start.stderr_log,
+        stdin=start.stdin,
+        lock_fd=context.tree_lock,
     )
     with Job(command) as job:
         cut = _watch(site, job, follower)
@@ -309,7 +309,9 @@ def _agent(context: RunContext, lap: Lap) -> Agent:
 
 
 def _lap_context(site: AgentSite) -> registry.LapContext:
-    context, lap, run = site.context, site.lap, site.context.run
+    context = site.context
+    lap = site.lap
+    run = site.context.run
     return registry.LapContext(
         folder=site.files,
         tree=site.tree,

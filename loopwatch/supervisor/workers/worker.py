@@ -21,13 +21,13 @@ from loopwatch.core.rules.conventions import names_dependencies
 from loopwatch.core.state.crew import Assignment
 from loopwatch.core.state.run import Lap
 from loopwatch.gate.protection import for_worktree
-from loopwatch.landing import branches
 from loopwatch.process.job import Job
 from loopwatch.store import requests
 from loopwatch.store.folder import write_private
 from loopwatch.supervisor.context import Cancelled, RunContext
 from loopwatch.supervisor.sources.own import AgentSite, interrupted_end, run_agent
 from loopwatch.workspace.copying import copy_installed
+from loopwatch.workspace.git import head_commit
 from loopwatch.workspace.setup_command import run_setup
 from loopwatch.workspace.snapshots import Snapshots
 from loopwatch.workspace.worktrees import Worktree, make_worktree, open_worktree, remove_worktree
@@ -169,7 +169,7 @@ class Worker:
                 copy_installed(worktree.original, worktree.top)
         snapshots.restore(start, less=repointed)
         head = run.last.head if run.last and run.last.head else run.trees.head
-        if head and branches.head(worktree.tree) != head:
+        if head and head_commit(worktree.tree) != head:
             worktree.move_head(head)
         if run.settings.setup and (is_new or (run.preparation.services and not self._has_run_setup)):
             self._set_up(assignment, worktree, run.settings.setup)
