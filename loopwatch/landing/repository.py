@@ -35,7 +35,6 @@ class Repository:
         self.top, self.prefix = place
         self.git = user_git(self.top)
         self.objects = OpenObjects(self.git)
-        self._repositories: dict[str, bool] = {}
 
     def close(self) -> None:
         self.objects.close()
@@ -172,11 +171,6 @@ class Repository:
 
     def file(self, path: str) -> bytes:
         return os.fsencode(self.top) + b"/" + to_bytes(path)
-
-    def _is_repository(self, folder: str) -> bool:
-        if folder not in self._repositories:
-            self._repositories[folder] = os.path.lexists(self.file(f"{folder}/.git"))
-        return self._repositories[folder]
 
     @functools.cached_property
     def named_git(self) -> Git:
