@@ -6,6 +6,7 @@ from pathlib import Path
 
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.base.text import listed
+from loopwatch.core.model.settings import Settings
 from loopwatch.core.state.run import ENDED
 from loopwatch.host.local_run import LocalRun
 from loopwatch.host.run_index import beginnings
@@ -17,9 +18,11 @@ from loopwatch.workspace.snapshots import Snapshots
 from loopwatch.workspace.worktrees import begin_worktree
 
 
-def seed_worktree(origin: Path, folder: RunFolder, warnings: list[str]) -> tuple[Path, str]:
+def seed_worktree(
+    origin: Path, folder: RunFolder, settings: Settings, warnings: list[str]
+) -> tuple[Path, str]:
     """Returns the run's tree and its first snapshot. What git ignores is left for the supervisor to copy."""
-    tree = begin_worktree(origin, folder.worktree).tree
+    tree = begin_worktree(origin, folder.worktree, settings.commands).tree
     # The ignore rules are read in the original, since some lie in folders that are not here yet.
     snapshots = Snapshots.create(folder.shadow, origin).at(tree)
     seed = copied = snapshots.take()

@@ -118,7 +118,7 @@ def start(
             _make_folder(folder)
             conditions.note_start(folder, os.environ)
             tree, seed = (
-                seed_worktree(origin, folder, inspection.warnings)
+                seed_worktree(origin, folder, loop.settings, inspection.warnings)
                 if loop.settings.worktree
                 else (origin, None)
             )

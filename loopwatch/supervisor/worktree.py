@@ -37,12 +37,11 @@ def fill(context: RunContext) -> None:
             raise Cancelled
 
     assert context.worktree
-    commands = [check.run for check in (*settings.gate.checks, settings.gate.done) if check]
     context.worktree.fill(
         leave_installed=settings.setup is not None,
         always=settings.notes,
         env=context.shell_env,
-        commands=[*commands, settings.setup or ""],
+        commands=settings.commands,
         progress=progress,
     )
 

@@ -18,7 +18,7 @@ from loopwatch.base import units
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.text import listed
 from loopwatch.store.folder import make_private, write_private
-from loopwatch.workspace import editable_installs, ignore_rules, ignored_files, slots
+from loopwatch.workspace import editable_installs, ignore_rules, ignored_files, neighbours, slots
 from loopwatch.workspace.cloning import copy_commits
 from loopwatch.workspace.copying import CopyProgress, TreeCopy, holds_packages, no_progress
 from loopwatch.workspace.editable_installs import EditableInstall
@@ -47,6 +47,7 @@ class WorktreeFacts(msgspec.Struct):
     port_dropped: bool = False
     virtualenv: str | None = None
     installs: list[EditableInstall] = []
+    neighbours: list[str] = []  # What the project names outside itself, such as "../lib".
 
 
 class Worktree:
@@ -187,10 +188,11 @@ def make_worktree(
     *,
     leave_installed: bool = False,
     always: Collection[str] = (),
+    commands: Iterable[str] = (),
     progress: CopyProgress | None = None,
 ) -> Worktree:
     """Copies the repository that holds `source` to `path`, as it is now, with what it ignores."""
-    worktree = begin_worktree(source, path)
+    worktree = begin_worktree(source, path, commands)
     worktree.fill(leave_installed=leave_installed, always=always, progress=progress or no_progress)
     return worktree
 
@@ -207,8 +209,11 @@ def require_repository(source: Path) -> tuple[Path, str, str]:
     return top, folder, head
 
 
-def begin_worktree(source: Path, path: Path) -> Worktree:
-    """Does the quick part of `make_worktree`, and leaves what git ignores to `Worktree.fill`."""
+def begin_worktree(source: Path, path: Path, commands: Iterable[str] = ()) -> Worktree:
+    """Does the quick part of `make_worktree`, and leaves what git ignores to `Worktree.fill`.
+
+    `commands` will run in it. If they or the project name a neighbour, `path` is only a link to the worktree.
+    """
     top, folder, head = require_repository(source)
     path = path.resolve()
     if path.exists() and not (path.is_dir() and not os.listdir(path)):
@@ -221,6 +226,11 @@ def begin_worktree(source: Path, path: Path) -> Worktree:
         facts.port_dropped = parent.facts.port_dropped
         facts.virtualenv = parent.facts.virtualenv
         facts.installs = parent.facts.installs
+        facts.neighbours = parent.facts.neighbours
+    elif not facts.only_folder:
+        facts.neighbours = neighbours.find_neighbours(top, _path(folder), commands)
+    if facts.neighbours:
+        path = neighbours.place_among(facts.neighbours, top, path)
     worktree = Worktree(path, facts)
     worktree.save()  # First, so that half a worktree can be removed too.
     copy = TreeCopy(top, path, worktree.repointer)
@@ -235,7 +245,7 @@ def begin_worktree(source: Path, path: Path) -> Worktree:
 def open_worktree(path: Path) -> Worktree | None:
     """Returns the worktree whose top this is. A run of an earlier release has a linked one, and gets None."""
     try:
-        stored = _beside(path, "facts").read_bytes()
+        stored = _beside(path.resolve(), "facts").read_bytes()
     except OSError:
         return None
     return Worktree(path.resolve(), msgspec.msgpack.decode(stored, type=WorktreeFacts))
@@ -251,12 +261,19 @@ def worktree_of(tree: Path) -> Worktree | None:
 
 def remove_worktree(path: Path) -> None:
     """Removes a worktree, with any work in it. One that is gone already is fine."""
-    worktree = open_worktree(path)
-    if worktree is None:
-        if path.exists():
-            raise LoopwatchError(f"{path} is not a worktree of loopwatch's, so it was left alone.")
-        return
-    worktree.free_slot()
+    around = neighbours.surroundings(path)
+    if worktree := open_worktree(path):
+        worktree.free_slot()
+        _remove_folder(worktree.top)
+        _beside(worktree.top, "facts").unlink(missing_ok=True)
+    elif path.exists() and not around.exists():
+        raise LoopwatchError(f"{path} is not a worktree of loopwatch's, so it was left alone.")
+    if path.is_symlink():
+        path.unlink()
+    _remove_folder(around)
+
+
+def _remove_folder(path: Path) -> None:
     shutil.rmtree(path, ignore_errors=True)
     for parent, folders, _ in os.walk(path):  # Go, for one, makes its folders read-only.
         for name in folders:
@@ -264,7 +281,6 @@ def remove_worktree(path: Path) -> None:
                 with contextlib.suppress(OSError):
                     os.chmod(folder, 0o700)
     shutil.rmtree(path, ignore_errors=True)
-    _beside(path, "facts").unlink(missing_ok=True)
 
 
 def _is_made_by_setup(folder: Path) -> bool:

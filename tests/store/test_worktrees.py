@@ -235,6 +235,20 @@ def test_it_is_set_to_a_commit_or_a_snapshot_and_keeps_what_is_installed(top, pa
     assert (path / "pkg/a").read_text() == "newest" and (path / ".env").exists()
 
 
+def test_a_neighbour_that_the_project_names_is_found_and_outlives_the_worktree(top, path):
+    write(top.parent, {"lib/x": "1", "tools/x": "2", "data/x": "3", "other/x": "4"})
+    write(top, {".env": "DATA=../data\n"})
+    write(top, {"pkg/go.mod": f"replace lib => ../../lib\n../../{top.name}/pkg\n"})
+    worktree = make_worktree(top, path, commands=["../tools/x"])
+    second = make_worktree(worktree.top, path.with_name("second"))
+    for copy in (worktree.top, second.top):
+        assert [(copy / f"../{name}/x").read_text() for name in ("lib", "tools", "data")] == list("123")
+        assert (copy / ".." / top.name).resolve() == copy and not (copy / "../other").exists()
+    for place in (path, path.with_name("second")):
+        remove_worktree(place)
+    assert os.listdir(path.parent) == [] and (top.parent / "lib/x").exists()
+
+
 def test_packages_that_were_installed_since_are_handed_on(top, path):
     write(top, {"node_modules/old/x": "1"})
     make_worktree(top, path)

@@ -169,6 +169,12 @@ class Settings(Record, frozen=True):
         """Returns the files that the loop writes for itself, which are not work."""
         return tuple(name for name in (self.state, self.plan, self.log) if name)
 
+    @property
+    def commands(self) -> list[str]:
+        """Returns the person's own commands that run in the tree: the checks, `done` and `setup`."""
+        checks = [check.run for check in (*self.gate.checks, self.gate.done) if check]
+        return [*checks, self.setup] if self.setup else checks
+
     def is_note(self, path: str) -> bool:
         """A plan may be a folder."""
         return any(path == name or path.startswith(f"{name}/") for name in self.notes)
