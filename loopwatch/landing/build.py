@@ -5,18 +5,19 @@ has resolved stops nothing, and what the target has of the work already is not t
 """
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from loopwatch.base.secrets import mask
 from loopwatch.base.text import listed
 from loopwatch.core.model.landing import Landing, LandingRefusal
+from loopwatch.core.rules.outgoing import bare_lines
 from loopwatch.landing.own_trees import OwnTree, OwnTrees
 from loopwatch.landing.repository import Commit
 from loopwatch.landing.target_news import committed_since
 from loopwatch.landing.targets import LandingTarget
 from loopwatch.landing.work import NotLanded, StartingPoint, WorkStep
-from loopwatch.workspace.objects import FileDifference, TreeEntry
+from loopwatch.workspace.objects import UNSTORED, FileDifference, TreeEntry
 from loopwatch.workspace.three_way import merge_trees
 
 _TRAILERS = re.compile(r"(?:[\w-]+: .+\n?)+")
@@ -135,10 +136,51 @@ class Builder:
                 edits[path] = objects.entry(next_tree, path)
             elif not clean:
                 conflicts.append(path)
+        for path, change in self._changes_to_what_they_committed(index):
+            if path in merged.conflicts:
+                continue
+            edits[path], clean = self._with_change(change, objects.entry(merged.snapshot, path))
+            if not clean and next_tree:
+                edits[path] = objects.entry(next_tree, path)
+            elif not clean:
+                conflicts.append(path)
         if conflicts:
             why = f"The work conflicts with {self._target.name} in {listed(conflicts, 20)}."
             raise NotLanded(LandingRefusal("conflict", why))
         return objects.edit(merged.snapshot, edits)
+
+    def _changes_to_what_they_committed(self, index: int) -> Iterator[tuple[str, FileDifference]]:
+        """Yields the laps' changes to files that were uncommitted at the start, if the target has news there.
+
+        A step's own tree lacks what was uncommitted, so it cannot tell that a lap took some of that out.
+        """
+        objects, start = self._objects, self._steps[index].start
+        began, had = self._repository.tree_of(start.commit), self._had_since(start)
+        for path, change in self._trees[index].changes.items():
+            committed, since = objects.entry(began, path), had.since.get(path, -1)
+            if committed in (change.old, objects.entry(self._beneath, path)) or since >= index:
+                continue
+            if path == self._own.plan or self._own.is_included(path):
+                continue
+            landed = self._trees[since].changes.get(path) if since >= 0 else None
+            yield path, change._replace(old=landed.new) if landed else change
+
+    def _with_change(self, change: FileDifference, merged: TreeEntry | None) -> tuple[TreeEntry | None, bool]:
+        """`merged` lacks this change. It stands if the change fits nowhere, unless work would be lost."""
+        on_target = self._objects.entry(self._beneath, change.path)
+        has_landed = any(change.path in had.files for had in self._had.values())
+        for ours in (merged, on_target) if has_landed else (on_target, merged):
+            entry, clean = self._objects.merge(change.old, ours, change.new)
+            if clean:
+                return entry, True
+        if change.new is None:
+            return merged, merged is None
+        committed = self._own.committed.get(change.path)
+        taken_out = self._lines(change.old) - self._lines(change.new) - self._lines(committed)
+        return merged, not taken_out & self._lines(merged)
+
+    def _lines(self, entry: TreeEntry | None) -> set[bytes]:
+        return bare_lines(self._objects.read(entry.id)) if entry and entry.mode != UNSTORED else set()
 
     def _without_empty(self, drafts: list[CommitDraft]) -> list[CommitDraft]:
         kept: list[CommitDraft] = []

@@ -20,6 +20,9 @@ _MOST_GREPPED = 40  # Git tries each word on each line in turn.
 _SHORTEST_STEM = 3
 _IMPORTS = re.compile(r"\b(import|require|require_relative|include|use|using|mod|from|source)\b")
 _NO_USERS = (":!*.md", ":!*.gitignore", ":!*.dockerignore", ":!*.gitattributes", ":!.gitmodules")
+_SCRIPT = re.compile(
+    r"\s*(?:\w+=\S*\s+)*(?:(?:\S*/)?(?:\w*sh|python[\d.]*|node|ruby|perl|php)\s+(?:-[a-z]+\s+)*)?([\w./@+-]+)"
+)
 _PRODUCTS = (b"*.py[co]", b"*.egg-info/", b".venv/", b".git")
 
 
@@ -89,6 +92,12 @@ def users_of(
                 users[path] = user
                 break
     return users
+
+
+def script_of(command: str) -> str | None:
+    """Returns the file that a command runs: its first word, or what that interprets."""
+    found = _SCRIPT.match(command)
+    return found[1] if found else None
 
 
 def _names_of(path: str) -> list[str]:

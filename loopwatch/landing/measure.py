@@ -23,6 +23,17 @@ class Measured:
     unknown: list[str] = field(default_factory=list)
 
 
+@dataclass
+class _Red:
+    """Holds a check that is red on the built tree, and what is known of the cause so far."""
+
+    debt: OwedCheck
+    ran: CheckRun
+    verdict: rules.OnTarget
+    passes_in_the_copy: bool = False  # On some other tree.
+    lacks_something: bool = False
+
+
 def measure(
     member: StoredRun, lap: Lap, scratch: ScratchCopy, *, built: str, without: str | None, target_name: str
 ) -> Measured:
@@ -37,68 +48,80 @@ def measure(
     measured = Measured()
     if not owed:
         return measured
+    reds: list[_Red] = []
     try:
-        doubtful = _on_built_tree(owed, scratch, built, without, target_name, measured)
-        if doubtful and without:
-            _on_target(doubtful, scratch, without, target_name, measured)
-        elif doubtful:
-            raise _refusal(*doubtful[0], target_name)
-    except NotLanded:
-        raise
+        reds = _on_built_tree(owed, scratch, built, without, measured)
+        _on_target(reds, scratch, without)
+        _on_measured_tree(reds, scratch, lap)
     except (LoopwatchError, OSError) as error:
         measured.unknown.append(str(error))
+        reds = [red for red in reds if red.verdict == "red"]
+    for red in reds:
+        _conclude(red, target_name, measured)
     return measured
 
 
 def _on_built_tree(
-    owed: list[OwedCheck],
-    scratch: ScratchCopy,
-    built: str,
-    without: str | None,
-    name: str,
-    measured: Measured,
-) -> list[tuple[OwedCheck, CheckRun]]:
-    """Gives the red checks that the target may be to blame for."""
+    owed: list[OwedCheck], scratch: ScratchCopy, built: str, without: str | None, measured: Measured
+) -> list[_Red]:
     scratch.check_out(built, since=without)
-    doubtful = []
+    reds = []
     with scratch.set_up():
         for debt in owed:
             ran = _run(scratch, debt, "built")
-            match rules.judge(debt, ran.result, ran.report):
+            match verdict := rules.judge(debt, ran.result, ran.report):
                 case "green":
                     measured.passed.append(debt.check.run)
-                case "doubtful":
-                    doubtful.append((debt, ran))
                 case "unknown":
                     measured.unknown.append(f"`{debt.check.run}`: {explain.check_result(ran.result)}.")
                 case _:
-                    raise _refusal(debt, ran, name)
-    return doubtful
+                    reds.append(_Red(debt, ran, verdict if without else "red"))
+    return reds
 
 
-def _on_target(
-    doubtful: list[tuple[OwedCheck, CheckRun]],
-    scratch: ScratchCopy,
-    target: str,
-    name: str,
-    measured: Measured,
-) -> None:
+def _on_target(reds: list[_Red], scratch: ScratchCopy, target: str | None) -> None:
+    """Finds out which reds the target is to blame for."""
+    doubtful = [red for red in reds if red.verdict == "doubtful"]
+    if not (doubtful and target):
+        return
     scratch.check_out(target)
     with scratch.set_up():
-        for debt, built in doubtful:
-            without = _run(scratch, debt, "target")
-            verdict = rules.judge_against_target(debt, built.report, without.result, without.report)
-            if verdict == "red":
-                raise _refusal(debt, built, name)
-            if verdict == "unknown":
-                measured.unknown.append(f"`{debt.check.run}` is red, and cannot be run on {name} to compare.")
-            elif built.result.tests and (failed := built.result.tests.failed):
-                tests = f"{count(len(failed), 'test')} of `{debt.check.run}` ({listed(failed)})"
-                measured.excused.append(f"Failing on {name} without the work too, and so excused: {tests}.")
-            else:
-                measured.excused.append(
-                    f"`{debt.check.run}` is red on {name} without the work too, and so excused."
-                )
+        for red in doubtful:
+            without = _run(scratch, red.debt, "target")
+            red.verdict = rules.judge_against_target(red.debt, red.ran.report, without.result, without.report)
+            red.passes_in_the_copy = without.result.green
+
+
+def _on_measured_tree(reds: list[_Red], scratch: ScratchCopy, lap: Lap) -> None:
+    """A check that is red in the copy even on the tree where it passed lacks something, and shows nothing."""
+    unsure = [red for red in reds if not red.passes_in_the_copy and red.verdict != "unknown"]
+    is_refused_anyway = any(red.verdict == "red" and red.passes_in_the_copy for red in reds)
+    if not (unsure and lap.after) or is_refused_anyway:
+        return
+    scratch.begin_again(lap.after)
+    with scratch.set_up():
+        for red in unsure:
+            control = _run(scratch, red.debt, "measured")
+            if not rules.copy_can_tell(red.debt, red.verdict, red.ran.report, control.result, control.report):
+                red.verdict, red.lacks_something = "unknown", True
+
+
+def _conclude(red: _Red, name: str, measured: Measured) -> None:
+    command, result = red.debt.check.run, red.ran.result
+    if red.verdict == "red":
+        raise _refusal(red.debt, red.ran, name)
+    if red.lacks_something:
+        measured.unknown.append(
+            f"`{command}` is red ({explain.check_result(result)}), and now also on the very files where it "
+            "passed. It may lack a variable or a service that the run had."
+        )
+    elif red.verdict == "unknown":
+        measured.unknown.append(f"`{command}` is red, and cannot be run on {name} to compare.")
+    elif result.tests and (failed := result.tests.failed):
+        tests = f"{count(len(failed), 'test')} of `{command}` ({listed(failed)})"
+        measured.excused.append(f"Failing on {name} without the work too, and so excused: {tests}.")
+    else:
+        measured.excused.append(f"`{command}` is red on {name} without the work too, and so excused.")
 
 
 def _run(scratch: ScratchCopy, debt: OwedCheck, purpose: str) -> CheckRun:

@@ -6,7 +6,7 @@ index and the disk should hold: what was staged stays staged, and what was only 
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from loopwatch.base.errors import BadInput, LoopwatchError
@@ -33,6 +33,7 @@ class Incoming:
     in_this_folder: bool = False  # The run worked here.
     plan: str | None = None
     only_the_index: bool = False  # The files are seen to otherwise, and what is staged in them stays.
+    untracked: Collection[str] = ()  # These leave git, and stay on the disk.
 
 
 @dataclass
@@ -85,7 +86,7 @@ def _plan_update(
             continue
         if not clean:
             update.conflicts.add(path)
-        if path in sparse and present is None:
+        if (path in sparse and present is None) or (path in incoming.untracked and new is None):
             continue
         if not change.stored and all(entry is None or entry.mode == UNSTORED for entry in (old, new)):
             continue  # As with git, a submodule's own files are left to `git submodule update`.

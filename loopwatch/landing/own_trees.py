@@ -21,7 +21,7 @@ from loopwatch.landing.staging import RULE_FILES, Staging, Version, open_staging
 from loopwatch.landing.trees import OpenObjects
 from loopwatch.landing.work import StartingPoint, Work, WorkStep
 from loopwatch.workspace.checkout import folded
-from loopwatch.workspace.git import shadow_git, to_bytes
+from loopwatch.workspace.git import GitFailed, shadow_git, split, to_bytes, to_name, user_git
 from loopwatch.workspace.objects import (
     EMPTY_FILE,
     FILE,
@@ -44,6 +44,7 @@ class OwnTree:
     changes: dict[str, FileDifference]
     left_out: dict[str, WhyLeftOut]
     entangled: frozenset[str]  # The person's edits could not be taken out of these.
+    untracked: frozenset[str] = frozenset()  # The laps took these out of git, and left them on the disk.
 
 
 @contextlib.contextmanager
@@ -98,7 +99,10 @@ class OwnTrees:
         self.look_for_ignored(change.path for changes in changed.values() for change in changes)
         taken: dict[WorkStep, list[FileDifference]] = {step: [] for step in changed}
         left_out: dict[WorkStep, dict[str, WhyLeftOut]] = {step: {} for step in changed}
-        from_head = {step: self._committed_by_agent(step) for step in changed}
+        untracked = {step: self._untracked_by_agent(step) for step in changed}
+        from_head = {
+            step: self._committed_by_agent(step) | dict.fromkeys(untracked[step]) for step in changed
+        }
         for step, changes in changed.items():
             for change in changes:
                 if change.path in from_head[step] or (change.old == change.new and not included(change.path)):
@@ -116,7 +120,7 @@ class OwnTrees:
             base = self._objects.edit(self.repository.tree_of(step.start.commit), from_head[step])
             whole = [path for path in brought if included(path)]
             tree, entangled = self.without_earlier_edits(base, brought, whole)
-            trees.append(OwnTree(tree, brought, left_out[step], entangled))
+            trees.append(OwnTree(tree, brought, left_out[step], entangled, untracked[step]))
         return trees
 
     def without_earlier_edits(
@@ -221,6 +225,32 @@ class OwnTrees:
                 return False
         return True
 
+    def is_as_seen_beyond_the_folder(self, tree: str) -> bool:
+        """Tells whether the checks saw this tree's submodules, and its files beside the run's folder."""
+        prefix, files = self.repository.prefix, self._objects.entries(tree)
+        if prefix:
+            seen = self.shadow.entries(self.work.whole_repository) if self.work.whole_repository else {}
+            if any(not path.startswith(prefix) for path, _ in seen.items() ^ files.items()):
+                return False
+        submodules = [to_bytes(path) for path, entry in files.items() if entry.mode == UNSTORED]
+        if not (submodules and self._run_top.is_dir()):
+            return True
+        return user_git(self._run_top).ask("diff", "--quiet", "HEAD", "--", *submodules) is not None
+
+    def uncommitted_beyond_the_folder(self) -> list[str]:
+        """Returns the submodules, and the files beside the run's folder, that differ from its tree's HEAD."""
+        try:
+            changed = map(to_name, split(user_git(self._run_top)("diff", "--name-only", "-z", "HEAD", "--")))
+        except (GitFailed, OSError):
+            return []
+        by_laps = {change.path for change in self.work.outside}
+        return [
+            path
+            for path in changed
+            if path not in by_laps
+            and (self._is_repository(path) or not path.startswith(self.repository.prefix))
+        ]
+
     def files_of(self, snapshot: str) -> dict[str, TreeEntry]:
         files = dict(self._found)
         for change in self._snapshot_changes(WorkStep(snapshot, self.work.steps[-1].start)):
@@ -279,6 +309,31 @@ class OwnTrees:
                     wanted[change.path] = change.new
         self.look_for_ignored(wanted)
         return {path: entry for path, entry in wanted.items() if self.why_not(path, None) is None}
+
+    def _untracked_by_agent(self, step: WorkStep) -> frozenset[str]:
+        """Returns the ignored files that `git rm --cached` took out, which no snapshot shows."""
+        gone = {change.path for change in self._head_changes(step) if change.new is None}
+        if step.snapshot == self.work.steps[-1].snapshot:
+            gone |= self._newly_ignored_and_unstaged
+        return frozenset(self.staging.ignored(gone & self._last.keys()))
+
+    @functools.cached_property
+    def _newly_ignored_and_unstaged(self) -> set[str]:
+        """Returns what the run's index lacks. If it was ignored at the start, that is the person's doing."""
+        last = self.work.steps[-1]
+        has_new_rules = any(change.path.endswith(".gitignore") for change in self._snapshot_changes(last))
+        if not (has_new_rules and self._run_top.is_dir()):
+            return set()
+        try:
+            staged = set(map(to_name, split(user_git(self._run_top)("ls-files", "-z"))))
+        except GitFailed:
+            return set()
+        gone = (self.committed.keys() & self._last.keys()) - staged
+        if gone:
+            self.staging.set_rules(rule_files(self.shadow, self._found))
+            gone -= self.staging.ignored(gone)
+            self.staging.set_rules(self._rules())
+        return gone
 
     def _beyond_snapshots(
         self, step: WorkStep, change: FileDifference, *, included: bool
@@ -367,7 +422,9 @@ class OwnTrees:
         for path, entry in self._found.items():
             if path in self.committed:
                 shared.add(entry.id)
-            elif path not in self._last and self._is_personal(path) and path not in self.named:
+            elif path in self._last or path in self.named:
+                continue
+            elif self._is_personal(path) and not self._is_tracked(path):  # They may have committed it since.
                 blobs.add(entry.id)
         return blobs - shared
 

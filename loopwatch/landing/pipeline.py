@@ -10,6 +10,7 @@ import msgspec
 
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.secrets import mask
+from loopwatch.base.text import listed
 from loopwatch.core.model.landing import BuiltWork, Landing, LandingWish, LeftOut, Merged, WhyLeftOut
 from loopwatch.core.rules.note_merging import merge_note
 from loopwatch.core.state.run import Lap
@@ -28,7 +29,7 @@ from loopwatch.store.folder import write_private
 from loopwatch.store.run_secrets import RunSecrets
 from loopwatch.workspace import checkout
 from loopwatch.workspace.git import GitFailed, to_bytes
-from loopwatch.workspace.objects import FILE, TreeEntry
+from loopwatch.workspace.objects import FILE, UNSTORED, TreeEntry
 
 
 class _Prepared(msgspec.Struct):
@@ -231,6 +232,7 @@ class Pipeline:
             unformatted=unformatted,
             in_this_folder=in_this_folder,
             plan=self._own.plan,
+            untracked=own.untracked,
         )
         return advance(self._repository, ref, self._target.commit, incoming)
 
@@ -270,14 +272,28 @@ class Pipeline:
             return False
         if any(left.why != "ignored" for left in left_out):
             return False
+        if not own.is_as_seen_beyond_the_folder(self._repository.tree_of(commit)):
+            return False
         since = own.from_top(change.path for change in own.shadow.differences(measured, step.snapshot))
         built = self._repository.objects.differences(self._build.own.tree, self._repository.tree_of(commit))
         return not any(
             own.is_work(path) and path != own.plan for path in (*since, *(change.path for change in built))
         )
 
+    def _files_to_lend(self, commit: str, left_out: Sequence[LeftOut]) -> dict[str, tuple[str, bytes]]:
+        """Returns what the checks have and no commit needs: the person's script that is itself a check."""
+        own, built = self._own, self._build.own
+        scripts = own.from_top(filter(None, map(leftovers.script_of, self._member.run.settings.commands)))
+        theirs = {left.path for left in left_out if left.why == "personal" and left.path in scripts}
+        theirs -= built.left_out.keys()  # A lap has changed these.
+        theirs -= leftovers.users_of(self._repository, commit, theirs, ()).keys()
+        files = own.files_of(self._work.steps[-1].snapshot)
+        lent = {path: files[path] for path in theirs | built.untracked if files[path].mode != UNSTORED}
+        return {path: (entry.mode, own.shadow.read(entry.id)) for path, entry in lent.items()}
+
     def _measure(self, commit: str, left_out: Sequence[LeftOut]) -> Measured:
         target = self._target
+        self._scratch.lend(self._files_to_lend(commit, left_out))
         try:
             return measure(
                 self._member,
@@ -289,4 +305,9 @@ class Pipeline:
             )
         except NotLanded as error:
             lacking = tuple(left for left in left_out if left.why != "ignored")
-            raise NotLanded(msgspec.structs.replace(error.refusal, left_out=lacking)) from None
+            why = error.refusal.why
+            if unseen := self._own.uncommitted_beyond_the_folder():
+                why += (
+                    f" The run had uncommitted changes to {listed(unseen)}. Commit those that the work needs."
+                )
+            raise NotLanded(msgspec.structs.replace(error.refusal, why=why, left_out=lacking)) from None

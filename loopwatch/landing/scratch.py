@@ -2,7 +2,8 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator
+import shutil
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from loopwatch.landing.repository import Repository
 from loopwatch.landing.work import StoredRun
 from loopwatch.process.job import Job
 from loopwatch.store.folder import make_private
+from loopwatch.workspace import checkout
 from loopwatch.workspace.git import Git, to_bytes, user_git
 from loopwatch.workspace.setup_command import run_setup
 from loopwatch.workspace.worktrees import Worktree, make_worktree, remove_worktree
@@ -31,6 +33,7 @@ class ScratchCopy:
         self._repository = repository
         self._tick = tick
         self._path = member.folder.landing / "copy"
+        self._lent: Mapping[str, tuple[str, bytes]] = {}
         self.logs = make_private(member.folder.landing)
 
     def close(self) -> None:
@@ -44,7 +47,9 @@ class ScratchCopy:
         if run.settings.worktree and os.path.isdir(run.tree):
             source = Path(run.tree)
         remove_worktree(self._path)  # A kill may have left one.
-        worktree = make_worktree(source, self._path)
+        worktree = make_worktree(source, self._path, commands=run.settings.commands)
+        if not run.settings.worktree:
+            worktree.drop_port()  # The run's checks had none.
         git_dir = worktree.top / ".git"
         with open(make_private(git_dir / "objects/info") / "alternates", "ab") as alternates:
             alternates.write(bytes(repository.common_dir / "objects") + b"\n")
@@ -64,10 +69,29 @@ class ScratchCopy:
             run.settings, self.worktree.tree, self._member.folder, env, run.protection, None, self._tick
         )
 
+    def lend(self, files: Mapping[str, tuple[str, bytes]]) -> None:
+        """Has `check_out` add these files, each with its mode and content, where a commit lacks them."""
+        self._lent = files
+
+    def begin_again(self, snapshot: str) -> None:
+        """Makes a new copy, with the files of this snapshot of the run's."""
+        for made in ("worktree", "runner"):
+            self.__dict__.pop(made, None)
+        snapshots, shadow = self._member.snapshots, self.logs / "copy.git"
+        try:
+            snapshots.for_copy(shadow, self.worktree.tree).restore(snapshot)
+        finally:
+            shutil.rmtree(shadow, ignore_errors=True)
+        changes = snapshots.objects.differences(self._member.run.trees.reference, snapshot)
+        self.runner.look_at(snapshots.files(snapshot), [change.path for change in changes])
+
     def check_out(self, commit: str, since: str | None = None) -> None:
         """Checks are told which files have changed `since` that other commit."""
         repository = self._repository
         self.worktree.check_out(commit)
+        for path, (mode, content) in self._lent.items():
+            if checkout.make_way(self.worktree.top, path):
+                checkout.put(self.worktree.top, path, mode, content)
         tree = repository.tree_of(commit)
         prefix = repository.prefix
         changed = [

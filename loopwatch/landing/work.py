@@ -83,6 +83,7 @@ class Work:
     named: Collection[str] = ()  # The plan, and the files that it or the goal names. They are not private.
     include: Collection[str] = ()  # The person asked for these as they are, with what is their own.
     outside: Sequence[FileDifference] = ()  # What laps changed beside the run's folder, from the top.
+    whole_repository: str | None = None  # For a run in a sub-folder, the last snapshot from the top.
     landings: Sequence[Landing] = ()
     persons_commits: Collection[str] = ()  # Those that they made while a lap ran.
     secrets: Collection[str] = field(default=(), repr=False)
@@ -274,6 +275,7 @@ def _work(line: list[StoredRun], steps: list[WorkStep], include: Collection[str]
         named={name for member in line for name in _named_files(member.run)},
         include=sorted({*include, *(landings[-1].included if landings else ())}),
         outside=beside,
+        whole_repository=outside.latest if outside else None,
         landings=landings,
         secrets={value for member in line for value in secrets_of(member.folder, member.run)},
     )

@@ -71,7 +71,7 @@ class Night:
                 incoming = Incoming(
                     commits.tip, build.own.changes, build.own.tree, None, self.home == self.tree
                 )
-                incoming = replace(incoming, plan=facts.get("plan"))
+                incoming = replace(incoming, plan=facts.get("plan"), untracked=build.own.untracked)
                 update = advance(repository, f"refs/heads/{target.branch}", target.commit, incoming)
                 self.landings.append(Landing(self.steps[-1].snapshot, commits.tip, attempt=len(self.steps)))
         return SimpleNamespace(

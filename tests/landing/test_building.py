@@ -337,6 +337,45 @@ def test_the_person_may_commit_the_edits_that_the_run_began_with(top, tmp_path):
     assert git(top, "show", "main:b", "main:helper") == "final\nkept\nfinal"
 
 
+@pytest.fixture
+def on_drafts(top, tmp_path):
+    """A night that began on uncommitted work, and took it out, removed it and renamed it."""
+    git(tmp_path, "clone", "-q", top, "clone")
+    for folder in (top, tmp_path / "clone"):
+        write(folder, {"a": f"{LINES}debugging\n", "spare": "not needed\n", "helper": "a helper of mine\n"})
+    night = Night(tmp_path / "clone", tmp_path / "shadow", home=top)
+    (night.tree / "spare").unlink()
+    (night.tree / "helper").rename(night.tree / "pkg/helper")
+    night.step("One", {"a": f"first\n{LINES}"})
+    return night
+
+
+def test_what_laps_took_out_of_drafts_that_were_committed_since_is_taken_out_there_too(top, on_drafts):
+    commit(top, "Mine")
+    on_drafts.land(merge=True)
+    assert git(top, "rev-parse", "main^{tree}") == on_drafts.steps[-1].snapshot
+    assert on_drafts.land(merge=True).made == 0
+
+
+@pytest.mark.parametrize("later", [{"spare": "needed after all\n"}, {"a": f"{LINES}debugging\nmore\n"}])
+def test_a_draft_that_a_lap_took_out_and_the_person_went_on_with_is_a_conflict(top, on_drafts, later):
+    commit(write(top, later), "Mine")
+    with pytest.raises(NotLanded, match=f"conflicts with main in {next(iter(later))}"):
+        on_drafts.land(merge=True)
+
+
+@pytest.mark.parametrize("commits", [False, True])
+def test_a_file_that_the_agent_took_out_of_git_leaves_the_branch_and_stays_on_the_disk(top, apart, commits):
+    write(top, {"b": "my own settings\n"})
+    git(write(apart.tree, {".gitignore": "*.env\nb\n"}), "rm", "-q", "--cached", "b")
+    if commits:
+        commit(apart.tree, "Stop tracking b")
+    apart.step("One", {})
+    apart.land(merge=True)
+    assert git(top, "ls-files", "b") == git(top, "status", "-s") == ""
+    assert (top / "b").read_text() == "my own settings\n"
+
+
 def test_a_plan_never_conflicts(top, tmp_path):
     commit(write(top, {"PLAN.md": "- [ ] one\n"}))
     git(tmp_path, "clone", "-q", top, "clone")

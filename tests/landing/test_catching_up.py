@@ -177,6 +177,40 @@ def test_what_cannot_be_measured_is_asked_about(project):
 
 
 @slow
+def test_a_check_that_lacks_a_variable_in_the_morning_is_not_excused(project):
+    project.commit()
+    project.env["DATABASE"] = "test"
+    project.run(FIX, "--worktree", "--check", 'test -n "$DATABASE"', "--done", DONE, expect=0)
+    commit(project, "mine.txt", "mine\n")
+    del project.env["DATABASE"]
+    asked = said(project, "land", "--merge", expect=64)
+    assert "cannot be measured" in asked and "excused" not in asked
+
+
+@slow
+def test_the_copy_has_what_the_checks_had_in_the_persons_folder(project):
+    project.commit()
+    project.write("lib/part", "", under=project.tree.parent)
+    project.write("mine.sh", f'test -z "$PORT" && test -e ../lib/part && {DONE}\n')
+    project.run(FIX, "--done", "sh mine.sh", expect=0)
+    assert "Green: `sh mine.sh`" in said(project, "land", "--merge", expect=0)
+    assert project.git("ls-files", "mine.sh") == ""
+
+
+@slow
+def test_work_that_rests_on_an_uncommitted_edit_beside_the_runs_folder_is_measured(project):
+    project.write("app/a", "")
+    project.write("lib/part", "old\n")
+    project.commit()
+    project.write("lib/part", "new\n")
+    project.tree = project.tree / "app"
+    project.run("touch b", "--worktree", "--done", "test -e b && grep -q new ../lib/part", expect=0)
+    assert "uncommitted changes to lib/part" in said(project, "land", "--merge", expect=64)
+    project.git("commit", "-qam", "Mine")
+    project.loopwatch("land", "--merge", expect=0)
+
+
+@slow
 def test_work_that_the_person_merged_with_git_is_seen_as_landed(project):
     project.commit()
     project.run(FIX, "--worktree", "--done", DONE, expect=0)

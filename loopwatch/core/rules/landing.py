@@ -86,6 +86,21 @@ def judge_against_target(
     return "red" if not failed and report_without.having("failed") - owed.known else "excused"
 
 
+def copy_can_tell(
+    owed: OwedCheck,
+    verdict: OnTarget,
+    report: SuiteReport | None,
+    control: CheckResult,
+    report_of_control: SuiteReport | None,
+) -> bool:
+    """Tells whether a verdict on a red stands, by the same check on the tree that the run measured."""
+    if judge(owed, control, report_of_control) == "green":
+        return True
+    if verdict != "red" or report is None or report_of_control is None:
+        return False
+    return bool((report.having("failed") - owed.known) & report_of_control.having("passed"))
+
+
 def not_passing(owed: OwedCheck, report: SuiteReport) -> list[str]:
     """Returns the owed tests that fail, or did not run. The target may have moved their file."""
     lost = suite.lost(owed.tests, report)
