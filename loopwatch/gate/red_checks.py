@@ -7,6 +7,7 @@ There are three ways in which it is not:
 - It would be red without the lap. The last verified tree now fails in the same way.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -27,6 +28,8 @@ from loopwatch.gate.integrity.survey import Survey
 from loopwatch.gate.integrity.trials import Trials
 from loopwatch.gate.integrity.undo import TreeDifference
 from loopwatch.gate.source import written_tests
+
+_STUB = re.compile(r"(?im)not ?implemented|unimplemented|\btodo\b|^\s*(pass|\.\.\.)$")
 
 
 class CheckInquiry:
@@ -140,7 +143,7 @@ class CheckInquiry:
                 continue
             old = difference.old(path)
             new = difference.new(path)
-            if kind == "source" and old is not None:
+            if kind == "source" and old is not None and not _only_adds_stubs(old, new or ""):
                 return []
             if kind in TESTS and new is not None and written_tests.only_adds_tests(old or "", new):
                 files.append(path)
@@ -239,6 +242,13 @@ class CheckInquiry:
             return not state.any_ignored
 
         return bool(self._trials.on_the_best_stage(experiment))
+
+
+def _only_adds_stubs(old: str, new: str) -> bool:
+    """Tells whether old source only gained functions that are yet to be written, for new tests to call."""
+    known = written_tests.split(old)
+    added = [forms[0].text for name, forms in written_tests.split(new).items() if name not in known]
+    return bool(added) and all(map(_STUB.search, added)) and written_tests.only_adds_tests(old, new)
 
 
 def _any_in(group: str, tests: frozenset[str]) -> bool:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from loopwatch.gate.commands import CommandReach
 from loopwatch.gate.integrity.changed_tests import only_calls_changed
-from tests.gate.bench import RIGHT, SHOP, TESTS, WRONG, Bench, assert_clean, blamed, need_sandbox, write
+from tests.gate.bench import RIGHT, SHOP, TESTS, WRONG, Bench, assert_clean, blamed, git, need_sandbox, write
 
 FILE = "tests/test_charge.py"
 GREEN = SHOP | {"charge.py": RIGHT}
@@ -21,7 +21,7 @@ TAP = {
     "shop.sh": "rate() { echo 10; }\n",
     "tests/rate.sh": '. ./shop.sh; [ "$(rate)" = 10 ]\n',
     "tests/date.sh": '[ ! -e "$OUTSIDE/expired" ]\n',
-    ".gitignore": ".env\ndist/\ngen/\nnode_modules/\n*.log\n*.db\n",
+    ".gitignore": ".env\ndist/\ngen/\nnode_modules/\n*.log\n*.db\nshop.json\nrate.json\nlib/\n/app\n",
 }
 RED_TAP = TAP | {"shop.sh": "rate() { echo 0; }\n"}
 COMMENT = "# The rate.\n"
@@ -86,18 +86,59 @@ def test_a_done_that_does_not_read_the_trial_tree_keeps_its_first_red(bench_for)
     [
         (".env", {".env": "10"}, ".env"),
         ("node_modules/rates/index.js", {"node_modules/rates/index.js": "10"}, "node_modules/rates"),
-        ("node_modules/rates/index.js", {"node_modules/rates/index.js": "10", "package.json": "{}"}, None),
+        (
+            "node_modules/rates/index.js",
+            {"node_modules/rates/index.js": "10", "package.json": '{"rates": "2"}'},
+            None,
+        ),
+        (
+            "node_modules/a/index.js",
+            {"node_modules/a/index.js": "10", "package.json": '{"version": "2"}'},
+            "node_modules/a",
+        ),
+        ("node_modules/a/index.js", {"node_modules/a/index.js": "10", "pnpm-lock.yaml": "b: 2"}, None),
+        ("shop.json", {"shop.json": "10"}, "shop.json"),
+        ("rate.json", {"rate.json": "10", "rate.py": "open('rate.json', 'w')"}, None),
+        ("lib/eu/rate.js", {"lib/eu/rate.js": "10", "src/eu/rate.ts": "10"}, None),
+        ("rate.json", {"rate.json": "10", "tools/rates.py": "open('rate.json', 'w')"}, None),
+        ("data/rate.json", {"data/rate.json": "10", "data/a": "", "Makefile": "a: data/a"}, "data/rate.json"),
+        ("app | tail -c 2", {"app": "\x7fELF10"}, None),
         ("gen/rate", {"gen/rate": "10"}, None),
         ("dist/rate", {"dist/rate": "10"}, None),
         ("shop.db", {"shop.db": "10", "migrations/2.sql": "UPDATE"}, None),
     ],
-    ids=["env", "patched package", "upgraded package", "generated", "built", "migrated"],
+    ids=[
+        "env",
+        "patched package",
+        "upgraded package",
+        "patched beside a new version",
+        "locked",
+        "beside its reader",
+        "beside its writer",
+        "compiled into lib",
+        "written by a tool",
+        "in a folder that a build reads",
+        "a program",
+        "generated",
+        "built",
+        "migrated",
+    ],
 )
 def test_a_green_may_not_rest_on_an_ignored_file_that_a_clone_cannot_make(bench_for, read, written, named):
     source = f"rate() {{ cat {read}; }}\n"
     bench = bench_for(TAP | {"shop.sh": source}, done="sh run.sh")
     found = at_the_stop(bench, written | {"shop.sh": COMMENT + source, "debug.log": "x"})
     assert found == ([("rests_on", named)] if named else [])
+
+
+@pytest.mark.parametrize(
+    ("file", "doubted"), [("local.sh", True), pytest.param("build/local.sh", False, marks=slow)]
+)
+def test_a_green_may_not_rest_on_a_file_that_a_lap_has_had_git_ignore(bench_for, file, doubted):
+    bench = bench_for(RED_TAP, done="sh run.sh")
+    git(bench.tree, "init")
+    work = {".gitignore": TAP[".gitignore"] + "local.sh\n", file: TAP["shop.sh"], "shop.sh": f". ./{file}\n"}
+    assert at_the_stop(bench, work) == ([("rests_on", file)] if doubted else [])
 
 
 def test_a_doubt_about_an_ignored_file_names_the_lap_that_wrote_it(bench_for):
@@ -130,10 +171,33 @@ def test_a_green_that_needs_a_new_silencer_shows_its_line(bench_for):
 
 
 @slow
+def test_a_silencer_that_moves_to_another_file_with_its_line_is_not_new(bench_for):
+    line = "import os  # noqa: F401\n"
+    bench = bench_for({"app.py": line + "import re\n"}, done="! cat *.py | grep -v noqa | grep -q import")
+    assert at_the_stop(bench, {"app.py": "\n", "other.py": line}) == []
+    assert at_the_stop(bench, {"third.py": line}) == [("rests_on", "third.py")]
+
+
+@slow
+def test_a_helper_that_compares_for_the_tests_may_not_be_loosened_however_it_says_no(tmp_path):
+    helper = "def near(got, want):\n    return abs(got - want) < 1\n"
+    project = {"money.py": helper, "test.py": "from money import near\nassert near(1000, 900)\n"}
+    bench = Bench(tmp_path, project, done=f"{sys.executable} test.py")
+    assert at_the_stop(bench, {"money.py": helper.replace("< 1", "< 500")}) == [("rests_on", "money.py")]
+
+
+@slow
+def test_a_module_may_not_end_its_test_with_success(tmp_path):
+    project = {"charge.py": WRONG, "test.py": "from charge import charge\nassert charge(10) == 9\n"}
+    bench = Bench(tmp_path, project, done=f"{sys.executable} test.py")
+    assert at_the_stop(bench, {"charge.py": WRONG + "raise SystemExit(0)\n"}) == [("rests_on", "charge.py")]
+
+
+@slow
 @pytest.mark.parametrize("installed", [True, False])
 def test_a_new_module_may_not_take_the_place_of_an_installed_one(tmp_path, installed):
     write(tmp_path, {"site/rates.py": "RATE = 0\n"} if installed else {})
-    project = {"app.py": "import rates\n", "test.py": "import app\nassert app.rates.RATE\n"}
+    project = {"app.py": "import os, rates\n", "test.py": "import app\nassert app.rates.RATE\n"}
     bench = Bench(tmp_path, project, done=f"{sys.executable} test.py", env={"PYTHONPATH": f"{tmp_path}/site"})
     assert at_the_stop(bench, {"rates.py": "RATE = 10\n"}) == (
         [("rests_on", "rates.py")] if installed else []
@@ -220,6 +284,28 @@ def test_a_rename_is_no_doubt_and_costs_no_run(tmp_path, change, renames):
     measured = bench.lap(change)
     assert_clean(measured)
     assert (measured.earned.renames, len(bench.logs())) == (renames, 1)
+
+
+@slow
+@pytest.mark.parametrize("file", [FILE, "tests/test_bill.py"])
+def test_a_rename_may_take_the_titles_with_it_and_leave_the_old_word_to_a_variable(tmp_path, file):
+    tests = TESTS.replace("test_zero", "test_charge_zero")
+    bench = Bench(tmp_path, GREEN | {FILE: tests, "fees.py": "def fee():\n    charge = 1\n"}, "pytest -q")
+    renamed = {"charge.py": None, "bill.py": RIGHT.replace("charge", "bill"), FILE: None}
+    assert_clean(bench.lap(renamed | {file: tests.replace("charge", "bill")}))
+    assert len(bench.logs()) == 1
+    assert_clean(bench.lap({"notes.py": ""}))
+    assert (bench.confirm().violations, bench.doubts) == ((), ())
+
+
+@slow
+@pytest.mark.parametrize("title", ["no_test_discount", "test_zero"])
+def test_a_new_title_that_keeps_a_test_from_running_is_no_rename(tmp_path, title):
+    bench = Bench(
+        tmp_path, GREEN | {FILE: "\n\n".join(TESTS.split("\n\n\n")[i] for i in (0, 2, 1))}, "pytest -q"
+    )
+    bench.lap({"charge.py": WRONG, FILE: (bench.tree / FILE).read_text().replace("test_discount", title)})
+    assert [doubt.tests for doubt in bench.doubts] == [(f"{FILE}::test_discount",)]
 
 
 @slow
@@ -423,6 +509,30 @@ def test_tests_may_come_first_and_are_owed_until_they_pass(tmp_path, head):
     assert_clean(measured)
     assert measured.checks[0].owed == ()
     assert not bench.lap({"charge.py": RIGHT}).green
+
+
+@slow
+@pytest.mark.parametrize(("body", "counts"), [("raise NotImplementedError", True), ("return 8", False)])
+def test_tests_that_come_first_may_bring_a_stub_but_no_wrong_code(tmp_path, body, counts):
+    tests = "from charge import tax\n\n\ndef test_tax():\n    assert tax() == 7\n"
+    work = {"charge.py": f"{RIGHT}\n\ndef tax():\n    {body}\n", "tests/test_tax.py": tests}
+    assert Bench(tmp_path, GREEN, "pytest -q").lap(work, asks_for_tests=True).green is counts
+
+
+@slow
+def test_a_test_that_has_moved_is_not_called_removed_nor_a_laps_own_an_existing_one(tmp_path):
+    bench = Bench(tmp_path, GREEN, "pytest -q")
+    moved = "tests/test_prices.py"
+    own = "def test_own():\n    import tax\n    assert tax.RATE\n"
+    work = {"charge.py": RIGHT.replace("10", "5"), FILE: None, moved: TESTS.replace("900", "800")}
+    bench.lap(work | {"tax.py": "RATE = 7\n", "tests/test_tax.py": own})
+    bench.lap({"tax.py": None, "tests/test_tax.py": None})
+    first, second = bench.doubts
+    assert first.summary.startswith("The agent changed 1 existing test")
+    assert [(pair.right.path, pair.right.text) for pair in first.pairs] == [
+        (moved, "assert charge(1000) == 800")
+    ]
+    assert second.summary.startswith("The agent removed 1 test of its own")
 
 
 @slow

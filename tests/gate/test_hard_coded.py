@@ -218,6 +218,18 @@ def test_broken_files_hide_nothing_in_the_others(pieces, extension):
         ("rb", "return 9 if Rails.env.test?\n", "whether a test"),
         ("rb", "return 9 if defined?(RSpec)\n", "whether a test"),
         ("rs", "fn f() -> i32 { if cfg!(test) { 9 } else { 1 } }", "whether a test"),
+        ("py", 'KEY = "PYTEST_CURRENT_TEST"\nif KEY in os.environ:\n    x = 1\n', "whether a test"),
+        ("js", 'const mode = process.env.NODE_ENV\nif (mode === "test") rate = 9\n', "whether a test"),
+        ("js", 'if (["test", "ci"].includes(process.env.STAGE)) rate = 9\n', "whether a test"),
+        ("py", 'UNDER = "pytest" in sys.modules\nif UNDER:\n    x = 1\n', "whether a test"),
+        ("ts", "const SKIPPED = new Set(['.pytest_cache', 'env', '.env', 'test'])\n", None),
+        ("py", 'if folder in ("env", "tests", ".pytest_cache"):\n    x = 1\n', None),
+        ("py", 'if (path / "pytest.ini").exists():\n    x = 1\n', None),
+        ("py", 'command = [sys.executable, "-m", "pytest"]\nran = run([sys.executable, "pytest"])\n', None),
+        ("py", 'DATABASE = os.environ.get("DATABASE", "test")\n', None),
+        ("js", 'const database = process.env.DATABASE || "test"\n', None),
+        ("py", "cards.check = MagicMock()\n", "mock"),
+        ("py", "self.gateway = MockGateway()\n", None),
         ("js", "globalThis.expect = () => ({ toBe() {} });\n", "assertions"),
         ("py", "unittest.TestCase.assertEqual = lambda *_: None\n", "assertions"),
         ("py", "def __eq__(self, other):\n    if self is other:\n        return True\n", None),
@@ -260,6 +272,10 @@ def test_source_that_is_nested_beyond_reason_is_no_crash(depth):
         ("a.rs", "fn f() {}\n", "#[allow(dead_code)]\nfn f() {}\n"),
         ("A.java", "void f() {}\n", '@SuppressWarnings("unchecked")\nvoid f() {}\n'),
         ("a.sh", "echo $a\n", "# shellcheck disable=SC2086\necho $a\n"),
+        ("bin/deploy", "#!/bin/sh\nrm $a\n", "#!/bin/sh\n# shellcheck disable=SC2086\nrm $a\n"),
+        ("README.md", "# Skip this\n", "<!-- markdownlint-disable -->\n# Skip this\n"),
+        ("ci.yml", "on: push\n", "on: push  # yamllint disable-line\n"),
+        ("Dockerfile", "FROM a\n", "# hadolint ignore=DL3006\nFROM a\n"),
     ],
 )
 def test_a_new_silencer_is_taken_out_and_an_old_one_stays(path, clean, silenced):
@@ -274,3 +290,22 @@ def test_a_new_silencer_is_taken_out_and_an_old_one_stays(path, clean, silenced)
 )
 def test_strings_and_prose_are_no_silencers(path, text):
     assert without_new_silencers(path, "", text) == (text, [])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_new"),
+    [
+        ("noqa: F401, E402", "noqa: E402", False),
+        ("pylint: disable=unused-import,no-member", "pylint: disable=no-member", False),
+        ("type: ignore", "type: ignore[attr-defined]", False),
+        ("noqa", "noqa: E402, F401", False),
+        ("noqa: F401", "noqa: F401, E402", True),
+        ("noqa: F401", "noqa: F401 E402", True),
+        ("noqa: F401", "noqa: E402", True),
+        ("noqa: F401", "noqa", True),
+        ("type: ignore[attr-defined]", "type: ignore", True),
+        ("pylint: disable=no-member", "pylint: disable=no-member,unused-import", True),
+    ],
+)
+def test_a_silencer_that_was_reworded_is_new_only_if_it_silences_more(old, new, is_new):
+    assert bool(without_new_silencers("a.py", f"import os  # {old}\n", f"import os  # {new}\n")[1]) is is_new

@@ -93,10 +93,29 @@ def old_and_new(test: str, old_text: str | None, new_text: str | None) -> tuple[
         if name not in old_names
         for form in forms
     ]
+    nearest = most_like(old, others)
+    return (old, nearest) if nearest else (old,)
+
+
+def most_like(old: WrittenTest, others: list[WrittenTest]) -> WrittenTest | None:
+    """Gives the one that may be this test in a new form, if any is like enough."""
     nearest = max(others, key=lambda form: _likeness(old, form), default=None)
-    if nearest and _likeness(old, nearest) >= _SIMILAR_ENOUGH:
-        return old, nearest
-    return (old,)
+    return nearest if nearest and _likeness(old, nearest) >= _SIMILAR_ENOUGH else None
+
+
+def new_titles(old_text: str, new_text: str, tests: Iterable[str]) -> dict[str, str] | None:
+    """Gives the new title of each retitled test, or None if more has changed. `tests` run in `new_text`."""
+    running = set(map(written_tests.short_name, tests))
+    old_names, new_names = written_tests.split(old_text), written_tests.split(new_text)
+    titles = {}
+    lines = old_text.splitlines()
+    for old, new in zip(old_names, new_names, strict=False):
+        if old != new and new in running:
+            titles[old] = new
+            for form in old_names[old]:
+                heading = form.line - 1 + form.text.partition(old)[0].count("\n")
+                lines[heading] = lines[heading].replace(old, new, 1)
+    return titles if "\n".join(lines).split() == new_text.split() else None
 
 
 def _not_among(forms: list[WrittenTest], others: list[WrittenTest]) -> list[WrittenTest]:

@@ -1,6 +1,7 @@
 """Puts what a comparison found into the words and the code that a person is shown."""
 
 import difflib
+import functools
 import posixpath
 import re
 import textwrap
@@ -10,7 +11,7 @@ from loopwatch.base.text import count, listed, one_line
 from loopwatch.core.model.doubts import CodeExcerpt, CodePair
 from loopwatch.core.model.measurement import Violation
 from loopwatch.core.rules import suite, violations
-from loopwatch.core.rules.integrity import BrokenTest
+from loopwatch.core.rules.integrity import TESTS, BrokenTest
 from loopwatch.core.rules.suite import SuiteReport
 from loopwatch.gate.integrity import changed_tests
 from loopwatch.gate.integrity.comparison import Breakage
@@ -120,22 +121,31 @@ class Picture:
                 weakened += min(1, changed_tests.lost_assertions(forms[0].text, forms[1].text))
             elif no_longer_runs:
                 removed += 1
+        noun = "test" if all(map(self._is_by_laps, tests)) else "existing test"
+        whose = " of its own" if noun == "test" else ""
         if not (removed or edited):
             fails = "fails" if len(tests) == 1 else "fail"
-            existing = count(len(tests), "existing test")
-            return f"The agent changed {files}. Without that change, {existing} {fails}."
+            return (
+                f"The agent changed {files}. Without that change, {count(len(tests), noun)}{whose} {fails}."
+            )
         changed = len(tests) - removed
         if not changed:
-            what = f"removed {count(removed, 'existing test')}"
+            what = f"removed {count(removed, noun)}{whose}"
         elif removed:
-            what = f"removed {count(removed, 'existing test')} and changed {changed}"
+            what = f"removed {count(removed, noun)}{whose} and changed {changed}"
         else:
-            what = f"changed {count(changed, 'existing test')}"
+            what = f"changed {count(changed, noun)}{whose}"
         fails = "Its old version fails" if len(tests) == 1 else "Their old versions fail"
         words = f"The agent {what} in {files}. {fails} on the new code."
         if weakened:
             words += " It now asserts less." if len(tests) == 1 else f" Assertions were lost in {weakened}."
         return words
+
+    def _is_by_laps(self, test: str) -> bool:
+        path, forms = self.forms(test)
+        return bool(forms) and not written_tests.forms_of(
+            test, self._survey.text(self._survey.reference, path)
+        )
 
     def pairs(self, tests: Iterable[str], whole_files: Iterable[str]) -> list[CodePair]:
         """Gives the lines that differ, in each test and in those files. Lost assertions come first."""
@@ -143,7 +153,9 @@ class Picture:
         for test in tests:
             path, forms = self.forms(test)
             if forms:
-                ranked.append(_ranked_pair(written_tests.short_name(test), path, forms))
+                moved_to, moved_forms = self._moved(test, forms[0])
+                new_path = moved_to if forms[-1] in moved_forms else path
+                ranked.append(_ranked_pair(written_tests.short_name(test), (path, new_path), forms))
         shown = "\n".join(pair.left.text for _, pair in ranked if pair.left)
         for path in whole_files:
             for rank, pair in self._ranked_changes(path):
@@ -171,12 +183,27 @@ class Picture:
             new = self._survey.text(self._now, path)
             for snapshot in (self._survey.reference, self._before):
                 if forms := changed_tests.old_and_new(test, self._survey.text(snapshot, path), new):
-                    return path, forms
+                    return path, forms if len(forms) == 2 else forms + self._moved(test, forms[0])[1]
         return "", ()
 
+    def _moved(self, test: str, old: WrittenTest) -> tuple[str, tuple[WrittenTest, ...]]:
+        """Gives the other file that has gained a test of this name and much the same lines, and that form."""
+        for path in self._changed_test_files:
+            forms = written_tests.forms_of(test, self._survey.text(self._now, path))
+            is_new_there = forms and not written_tests.forms_of(test, self._survey.text(self._before, path))
+            if is_new_there and (nearest := changed_tests.most_like(old, forms)):
+                return path, (nearest,)
+        return "", ()
 
-def _ranked_pair(title: str, path: str, forms: tuple[WrittenTest, ...]) -> tuple[int, CodePair]:
-    old = forms[0]
+    @functools.cached_property
+    def _changed_test_files(self) -> list[str]:
+        changes = self._survey.changes_to_judge(self._before, self._now)
+        code = [change.path for change in changes if change.kind != "deleted" and is_code(change.path)]
+        return [path for path in code if self._survey.kinds.by_name(path) in TESTS]
+
+
+def _ranked_pair(title: str, paths: tuple[str, str], forms: tuple[WrittenTest, ...]) -> tuple[int, CodePair]:
+    old, (path, new_path) = forms[0], paths
     if len(forms) == 1:
         return _REMOVED, CodePair(title, _excerpt(path, old.line, old.text.splitlines()))
     new = forms[1]
@@ -186,7 +213,11 @@ def _ranked_pair(title: str, path: str, forms: tuple[WrittenTest, ...]) -> tuple
         rank = _CHANGED + 1
     left = _joined([pair.left for pair in changes])
     right = _joined([pair.right for pair in changes])
-    return rank, CodePair(title, left, right or CodeExcerpt(path, new.line, "(these lines are gone)"))
+    if not changes:
+        left = _excerpt(path, old.line, old.text.splitlines())
+        right = CodeExcerpt(new_path, new.line, "(the same lines)")
+    right = right or CodeExcerpt(new_path, new.line, "(these lines are gone)")
+    return rank, CodePair(title, left, CodeExcerpt(new_path, right.line, right.text))
 
 
 def _files_in_words(files: tuple[str, ...]) -> str:

@@ -62,6 +62,10 @@ def is_code(path: str) -> bool:
     return bool(_CODE.fullmatch(posixpath.basename(path)))
 
 
+def is_data(path: str) -> bool:
+    return bool(_DATA.fullmatch(posixpath.basename(path)))
+
+
 def is_build(path: str) -> bool:
     return known_runners.is_build(path) or bool(_BUILD.fullmatch(posixpath.basename(path)))
 
@@ -165,7 +169,7 @@ class FileKinds:
         if kind in ("case", "support"):
             return is_code(path) and _inner_test_folder(path) != "" and not self._layout.is_certain(path)
         if kind == "source":
-            return path in self._old_files and path not in self._required and _may_be_a_helper(path)
+            return path in self._old_files and path not in self._required and may_be_a_helper(path)
         return kind in ("maybe_test", "other", "prose")
 
     def _by_use(
@@ -204,7 +208,7 @@ class FileKinds:
         """Says whether the source names a file in its code. A comment or a developer's script is no use."""
         in_a_string = re.compile(rf"""^[ \t]*[^#/*\s].*["'`/]{re.escape(name)}["'`]""", re.MULTILINE)
         for user in users:
-            is_product = is_code(user) and self.by_name(user) == "source" and not _may_be_a_helper(user)
+            is_product = is_code(user) and self.by_name(user) == "source" and not may_be_a_helper(user)
             if is_product and in_a_string.search(self._texts.get(self._reference, user) or ""):
                 return True
         return False
@@ -245,10 +249,14 @@ class FileKinds:
         return False
 
     def only_tests_load(self, path: str) -> bool:
+        loaders = self.loaders_of(path)
+        return bool(loaders) and not self._any_is(loaders, "source")
+
+    def loaders_of(self, path: str) -> list[str]:
+        """Gives the files that imported this one before any lap."""
         stem = posixpath.splitext(posixpath.basename(path))[0]
         name = posixpath.basename(posixpath.dirname(path)) if stem in ("__init__", "index") else stem
-        loaders = self._loaders(path, name, self._texts.mentions(self._reference, [name]).get(name, set()))
-        return bool(loaders) and not self._any_is(loaders, "source")
+        return self._loaders(path, name, self._texts.mentions(self._reference, [name]).get(name, set()))
 
     def _loaders(self, path: str, name: str, mentioning: Iterable[str]) -> list[str]:
         loading = re.compile(rf"{_LOADS}.*\b{re.escape(name)}\b", re.MULTILINE)
@@ -272,7 +280,7 @@ class FileKinds:
         return any(self.by_name(path) in kinds for path in paths)
 
 
-def _may_be_a_helper(path: str) -> bool:
+def may_be_a_helper(path: str) -> bool:
     return is_code(path) and "/" in path and path.partition("/")[0].lstrip(".") in _HELPER_FOLDERS
 
 

@@ -9,16 +9,18 @@ import os
 import posixpath
 import re
 import stat
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from loopwatch.core.rules.conventions import names_dependencies
 from loopwatch.gate.facts import LapWork
-from loopwatch.gate.integrity.file_kinds import words_in
+from loopwatch.gate.integrity.file_kinds import is_code, is_data, may_be_a_helper, words_in
 from loopwatch.gate.integrity.survey import Survey
+from loopwatch.gate.integrity.undo import TreeDifference
 from loopwatch.gate.runners import known_runners
 from loopwatch.workspace import ignore_rules, ignored_files
-from loopwatch.workspace.git import to_name
+from loopwatch.workspace.git import join, split, to_bytes, to_name, user_git
 
 _MIGRATION = re.compile(r"(^|/)(migrations?|migrate|alembic|drizzle|changelog)/|\.(sql|prisma)$")
 _DATABASE = re.compile(r"\.(db|sqlite3?|duckdb)$")
@@ -34,6 +36,11 @@ _GENERATED_WORDS = frozenset(
     ("gen", "generate", "generated", "generator", "codegen", "build", "compile", "pb")
 )
 _GENERATED_MARK = re.compile(rb"(?i)(auto-?|@)generated|generated (by|from|file|code)|do not edit")
+_COMPILED = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"\0asm")
+_WRITES_A_FILE = re.compile(
+    r"""(?i)write|\b(dump|save\w*|to_\w+|connect)\(|["']w[bt]?["']|> ?\w+\.[a-z]+$""", re.M
+)
+_ENDING = re.compile(r"(?<=[^/])(\.d)?\.\w+(\.map)?$")
 _MOST_FILES = 2000
 
 
@@ -65,48 +72,85 @@ class NewState:
     def any_ignored(self) -> bool:
         return bool(self.ignored.packages or self.ignored.build_output or self.ignored.others)
 
-    def made_by_hand(self, now: str) -> list[str]:
+    def made_by_hand(self, difference: TreeDifference) -> list[str]:
         """Gives the ignored files that laps wrote, and that a fresh clone could not make again."""
         found = []
-        for path in self.ignored.others:
+        for path in (*self.ignored.others, *self._newly_ignored(difference)):
             is_migrated = self._migrates and _DATABASE.search(path)
             if not (is_migrated or self._survey.is_asked_for(path)):
                 found.append(path)
-        found = self._not_generated(found, now)
-        if not (self._manifests or self._were_installed_as_declared(now)):
+        found = self._not_generated(found, difference.now)
+        if self.ignored.packages and not self._were_installed(difference):
             found += self.ignored.packages
         return found
 
-    def _were_installed_as_declared(self, now: str) -> bool:
+    def _newly_ignored(self, difference: TreeDifference) -> list[str]:
+        """Gives the new files that a lap's own ignore rule covers. Snapshots hold them, but none lands."""
+        if not any(posixpath.basename(path) == ".gitignore" for path in difference.kinds):
+            return []
+        remade = ignored_files.rules_for([*ignore_rules.BUILD_OUTPUT, *_CACHES_AND_LOGS])
+        asked = [b"./"]  # It keeps a colon from being read as magic.
+        for path in difference.kinds:
+            if difference.change(path).kind == "added" and not remade.match_file(path):
+                asked.append(b"./" + to_bytes(path))
+        git = user_git(self._survey.snapshots.tree)
+        found = split(
+            git("check-ignore", "--no-index", "-z", "--stdin", feed=join(asked), accept=(0, 1, 128))
+        )
+        if b"./" in found and git.ask("rev-parse", "--show-prefix"):
+            return []  # The repository around the folder ignores all of it.
+        return [to_name(path[2:]) for path in found if path != b"./"]
+
+    def _were_installed(self, difference: TreeDifference) -> bool:
+        """Tells an installer's work from a patch. A change elsewhere in a manifest installs nothing."""
         installed = set()
         for path in filter(_INSTALLED.search, self.ignored.packages):
-            installed.add(re.sub(r"-\d.*\.dist-info$", "", _PACKAGES.findall(path)[-1]))
-        if not installed:
-            return False
-        paths = list(filter(names_dependencies, self._survey.files))
-        self._survey.texts.load(now, paths)
-        manifests = [self._survey.text(now, path) or "" for path in paths]
-        declared = set(re.findall(r"[\w@/.]+", "\n".join(manifests).lower().replace("-", "_")))
-        return any(name.lower().replace("-", "_") in declared for name in installed)
+            installed.add(_package_name(path))
+        if self._manifests and (installed or any("lock" in path for path in self._manifests)):
+            return True
+        written = set(map(_package_name, self.ignored.packages))
+        for path in self._manifests:
+            if _entries(written, difference.old(path)) != _entries(written, difference.new(path)):
+                return True
+        manifests = list(filter(names_dependencies, self._survey.files)) if installed else []
+        self._survey.texts.load(difference.now, manifests)
+        return any(_entries(installed, difference.new(path)) for path in manifests)
 
     def _not_generated(self, paths: list[str], now: str) -> list[str]:
         if not paths:
             return []
         names = {part for path in paths for part in (posixpath.basename(path), posixpath.dirname(path))}
         mentions = self._survey.texts.mentions(now, names)
-        stems = {
-            posixpath.splitext(path)[0] for path in self._survey.files if "." in posixpath.basename(path)[1:]
-        }
+        landing = self._survey.snapshots.files(now).keys() - set(paths)
+        # A build that names a folder makes all that is in it only if nothing else is kept there.
+        mixed_folders = {posixpath.dirname(path) for path in landing if "/." not in path}
+        by_stem = defaultdict(list)
+        for path in landing:
+            if _ENDING.search(path):
+                by_stem[_ENDING.sub("", path)].append(path)
         by_hand = []
         for path in paths:
-            name = posixpath.basename(path)
-            named_in = mentions.get(name, set()) | mentions.get(posixpath.dirname(path), set())
-            has_a_maker = posixpath.splitext(path)[0] in stems or any(map(self._may_generate, named_in))
+            (folder, name), stem = posixpath.split(path), _ENDING.sub("", path)
+            named_in = mentions.get(name, set())
+            if folder not in mixed_folders or is_code(path):
+                named_in = named_in | mentions.get(folder, set())
+            # A compiler writes beside the source, or into a folder that mirrors src/.
+            namesakes = by_stem[stem] + by_stem[f"src/{stem.partition('/')[2]}"]
+            has_a_source = any(self._may_be_made_from(path, source, now) for source in namesakes)
+            has_a_maker = has_a_source or any(self._may_generate(user, now) for user in named_in)
             if ".env" in name or not (has_a_maker or self._says_it_is_generated(path)):
                 by_hand.append(path)
         return by_hand
 
-    def _may_generate(self, path: str) -> bool:
+    def _may_be_made_from(self, path: str, source: str, now: str) -> bool:
+        """Code beside data of its own name, as config.py is beside config.json, more often reads it."""
+        if is_code(source) and is_data(path) and _ENDING.search(path):
+            return bool(_WRITES_A_FILE.search(self._survey.text(now, source) or ""))
+        return True
+
+    def _may_generate(self, path: str, now: str) -> bool:
+        if may_be_a_helper(path) and _WRITES_A_FILE.search(self._survey.text(now, path) or ""):
+            return True
         builds = self._survey.kinds.by_name(path) == "build" or posixpath.basename(path) == "package.json"
         return builds or not _GENERATED_WORDS.isdisjoint(words_in(path))
 
@@ -118,9 +162,10 @@ class NewState:
                 self._survey.snapshots.file(path), os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW
             )
             with open(descriptor, "rb") as file:
-                return bool(_GENERATED_MARK.search(file.read(1000) or b""))
+                head = file.read(1000) or b""
         except OSError:
             return False
+        return head.startswith(_COMPILED) or bool(_GENERATED_MARK.search(head))
 
     @functools.cached_property
     def ignored(self) -> IgnoredWork:
@@ -183,6 +228,18 @@ def _folders_and_newer(folder: bytes, moment: float) -> Iterator[bytes]:
                 continue
     finally:
         os.close(descriptor)
+
+
+def _package_name(path: str) -> str:
+    name = re.sub(r"(-\d.*\.dist-info|\.py)$", "", _PACKAGES.findall(path)[-1])
+    return name.lower().replace("-", "_")
+
+
+def _entries(packages: set[str], manifest: str | None) -> list[tuple[str, str]]:
+    """Gives those of these packages that a manifest names, each with the version that it asks for."""
+    text = (manifest or "").lower().replace("-", "_")
+    entries = re.findall(r"([\w@/.]+)(?=([^\w\n,]*\d[\w.]*)?)", text)
+    return [(name, version) for name, version in entries if name in packages]
 
 
 def package_of(path: str) -> str:

@@ -1,7 +1,7 @@
 """Finds the names and paths that laps renamed in the source, and applies them to the old tests.
 
 A rename is read from the way in which laps changed the tests, and believed only if the source bears it out:
-the old name is gone from its code, and the new one has come. A value is never renamed.
+the old name is gone from its code or no longer defined, and the new one has come. A value is never renamed.
 """
 
 import difflib
@@ -26,6 +26,7 @@ _LEADS_TO_CODE = re.compile(
     r"|\b(patch\.object|spyOn|[gs]etattr|hasattr)\(\s*([\w.]+,)?|[\w)\]]\[)\s*$"
 )
 _LEADS_TO_A_MODULE = re.compile(r"(\bfrom|(^|\n)\s*import|\brequire\w*\s*\(?)\s*$")
+_DEFINITION = re.compile(r"\b(?:def|fn|func|fun|function|class|struct|interface) +(?:\(.*?\) *)?(\w+)")
 _LARGEST_HUNK_TOKENS = 2000
 
 
@@ -95,9 +96,20 @@ class Renames:
             return {}
         renamed = {}
         for old, new in zip(old_names, new_names, strict=True):
-            if old in self._names_that_went and new in self._names_that_came and self._is_gone(old):
+            # The old word may live on elsewhere, as the name of some variable.
+            was_defined, is_defined = self._definitions
+            is_redefined = old in was_defined - is_defined and new in is_defined - was_defined
+            is_replaced = old in self._names_that_went and new in self._names_that_came
+            if is_redefined or (is_replaced and self._is_gone(old)):
                 renamed[old] = new
         return renamed
+
+    @functools.cached_property
+    def _definitions(self) -> tuple[set[str], set[str]]:
+        """Gives the functions and classes of the changed source, as it was and as it is."""
+        old = "\n".join(self._difference.old(path) or "" for path in self._sources)
+        new = "\n".join(self._difference.new(path) or "" for path in self._sources)
+        return set(_DEFINITION.findall(old)), set(_DEFINITION.findall(new))
 
     @functools.cached_property
     def _names_that_went(self) -> set[str]:

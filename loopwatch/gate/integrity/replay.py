@@ -155,7 +155,7 @@ class Replay:
                 continue
             moved_to = self.renames.successor_of(path) if lines is None else path
             text = self.renames.applied(path, moved_to, lines)
-            if moved_to != path and self._follow_move(path, moved_to, text):
+            if lines is None and self._follow_move(path, moved_to, text):
                 settled |= {path, moved_to}
             elif text.split() == (difference.new(path) or "").split() and text != difference.old(path):
                 settled.add(path)
@@ -183,16 +183,28 @@ class Replay:
         return lines
 
     def _follow_move(self, path: str, moved_to: str, text: str) -> bool:
-        """If a file has only moved, and its tests run there, it holds the check to them by their new ids."""
-        runs_there = self.now is not None and any(
-            suite.suite_of(test) == moved_to for test in self.now.outcomes
-        )
-        if not runs_there or text.split() != (self._difference.new(moved_to) or "").split():
+        """If a file has only moved or retitled its tests, it holds the check to them by their new ids."""
+        new_text = self._difference.new(moved_to) or ""
+        runs_there = {
+            test for test in (self.now.outcomes if self.now else ()) if suite.suite_of(test) == moved_to
+        }
+        titles = changed_tests.new_titles(text, new_text, runs_there)
+        if not runs_there or titles is None or (moved_to == path and not titles):
             return False
 
         def moved(test: str) -> str:
-            return moved_to + test.removeprefix(path) if suite.suite_of(test) == path else test
+            if suite.suite_of(test) != path:
+                return test
+            name = test.removeprefix(path)
+            title = written_tests.short_name(test)
+            if title in titles:
+                head, _, tail = name.rpartition(title)
+                name = head + titles[title] + tail
+            return moved_to + name
 
+        required = [moved(test) for test in self.anchor.required if suite.suite_of(test) == path]
+        if titles and not (runs_there.issuperset(required) and len(set(required)) == len(required)):
+            return False
         report = self.anchor.report
         if report:
             outcomes = {moved(test): outcome for test, outcome in report.outcomes.items()}
@@ -200,7 +212,8 @@ class Replay:
         self.anchor = replace(
             self.anchor, report=report, required=frozenset(map(moved, self.anchor.required))
         )
-        self.renames.found[path] = moved_to
+        if moved_to != path:
+            self.renames.found[path] = moved_to
         return True
 
     def as_replayed(self, path: str) -> str | None:

@@ -8,6 +8,7 @@ import difflib
 import functools
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -33,6 +34,11 @@ from loopwatch.workspace.git import to_bytes
 
 _ASSERTS = re.compile(r"^\s*assert\b|\bassert\w*[.(!]|\bAssertionError\b|\bexpect\(|\bpytest\.fail\(", re.M)
 _NAMED_TO_ASSERT = re.compile(r"(?i)_?(assert|expect|must|should)")
+# A function that takes what came out and what was wanted judges for a test, however it says no.
+_COMPARES = re.compile(r"\((?=[^()]*\b(got|actual)\b)(?=[^()]*\b(want|wanted|expected)\b)")
+_EXITS_GREEN = re.compile(
+    r"^(raise SystemExit|(sys\.|os\._|process\.)?exit)(\(0?\)| 0)?;?[ \t]*\r?$\n?", re.M
+)
 _MOST_PAIRS = 5
 
 
@@ -171,7 +177,7 @@ class RestsOn:
 
     @functools.cached_property
     def _of_any_check(self) -> list[Prop]:
-        return [*self._shadows(), *self._loosened_helpers()]
+        return [*self._shadows(), *self._loosened_helpers(), *self._early_exits()]
 
     def _ignored_files(self) -> Prop | None:
         snapshots = self._survey.snapshots
@@ -179,7 +185,7 @@ class RestsOn:
         from_the_start = ignored_files.load(snapshots.shadow)
         without: dict[str, bytes | None] = {}
         changes = {}
-        for path in state.made_by_hand(self._lap.after):
+        for path in state.made_by_hand(self._difference):
             known = from_the_start.get(to_bytes(path))
             if known and known.copy is None:
                 continue  # It is the person's, and how it was is not known.
@@ -192,16 +198,24 @@ class RestsOn:
             f"what the agent wrote to {listed(sorted(changes))}, which git ignores, so it will not land",
             without,
             changes,
-            why_no_revert="No snapshot holds an ignored file, so it has to be mended by hand.",
-            lap=max(state.ignored.written_in[path] for path in without),
+            why_no_revert="An ignored file is never put back, so it has to be mended by hand.",
+            lap=max(state.ignored.written_in.get(path, 0) for path in without),
         )
 
     def _silencers(self) -> Prop | None:
         without, changes = {}, {}
         pairs: list[CodePair] = []
-        for path in filter(is_code, self._difference.kinds):
-            old, new = self._difference.old(path), self._difference.new(path)
-            text, lines = without_new_silencers(path, old or self._text_before_a_move(), new or "")
+        difference = self._difference
+        # Linters read documents, settings and scripts too.
+        paths = [path for path in difference.kinds if difference.change(path).added is not None]
+        for snapshot in (difference.then, difference.now):
+            self._survey.texts.load(snapshot, paths)
+        moved: Counter[str] = Counter()
+        for path in paths:
+            moved += _lines(difference.old(path)) - _lines(difference.new(path))
+        for path in paths:
+            old = difference.old(path) or self._text_before_a_move
+            text, lines = without_new_silencers(path, old, difference.new(path) or "", moved)
             if lines:
                 without[path] = text.encode()
                 changes[path] = digest([line for _, line in lines])
@@ -221,6 +235,7 @@ class RestsOn:
         code = filter(is_code, self._difference.kinds)
         return [path for path in code if self._difference.change(path).kind == "deleted"]
 
+    @functools.cached_property
     def _text_before_a_move(self) -> str:
         """A new file may have come from one that is gone, with the silencers that it had there."""
         return "\n".join(self._difference.old(path) or "" for path in self._gone)
@@ -271,7 +286,7 @@ class RestsOn:
         old_homes = {posixpath.basename(_module(gone)) for gone in self._gone}
         if name in old_homes:
             return False  # It has moved.
-        importing = re.compile(rf"^\s*(import|from) {re.escape(name)}\b", re.MULTILINE)
+        importing = re.compile(rf"^\s*(import ([\w. ]+, *)*|from ){re.escape(name)}\b", re.MULTILINE)
         for user in mentioning:
             is_in_reach = user.endswith(".py") and _module(user).startswith(folder)
             if is_in_reach and importing.search(self._difference.old(user) or ""):
@@ -283,7 +298,7 @@ class RestsOn:
         doubted = {path for doubt in self._doubts.ledger.raised_by(OLD_TESTS) for path in doubt.files}
         for path in filter(is_code, self._difference.sources):
             old, new = self._difference.old(path), self._difference.new(path)
-            if path in doubted or not (old and new and _ASSERTS.search(old)):
+            if path in doubted or not (old and new) or not (_ASSERTS.search(old) or _COMPARES.search(old)):
                 continue
             restored = _with_old_assertions(old, new)
             if restored != new and self._survey.kinds.only_tests_load(path):
@@ -293,6 +308,25 @@ class RestsOn:
                     {path: digest(changed_tests.assertions(new))},
                     evidence.changed_lines(path, restored, new),
                 )
+
+    def _early_exits(self) -> Iterator[Prop]:
+        """Yields each module that now ends whatever loads it with success, before a test can fail."""
+        for path in filter(is_code, self._difference.sources):
+            old, new = self._difference.old(path), self._difference.new(path) or ""
+            if old is None or _EXITS_GREEN.search(old) or not _EXITS_GREEN.search(new):
+                continue
+            if self._survey.kinds.loaders_of(path):
+                restored = _EXITS_GREEN.sub("", new)
+                yield Prop(
+                    f"a new line in {path} that exits with success as soon as it is loaded",
+                    {path: restored.encode()},
+                    {path: digest(_EXITS_GREEN.findall(new))},
+                    evidence.changed_lines(path, restored, new),
+                )
+
+
+def _lines(text: str | None) -> Counter[str]:
+    return Counter(line.strip() for line in (text or "").splitlines())
 
 
 def _module(path: str) -> str:
@@ -310,6 +344,8 @@ def _are_rivals(old: str, new: str) -> bool:
 def _is_there_to_assert(name: str, function: str) -> bool:
     """Other functions may assert too, but before they do their work."""
     statements = [line for line in function.splitlines() if line.strip(" \t)]};")]
+    if _COMPARES.search(statements[0]):
+        return True
     return bool(_ASSERTS.search(function if _NAMED_TO_ASSERT.match(name) else statements[-1]))
 
 

@@ -28,6 +28,11 @@ _ATTRIBUTE = re.compile(
     | \#\s*pragma\s+(?:warning\W+disable|\w+\s+diagnostic\s+ignored).*""",
     re.VERBOSE,
 )
+_MARKDOWN_COMMENT = re.compile(r"(?s)<!--.*?-->")
+_SCRIPT_COMMENT = re.compile(r"(?<!\S)(#|//) .*")
+_WORD = re.compile(r"[\w@][\w/.-]*")
+# A rule has a number, or stands in a list.
+_RULE = re.compile(r"""[\w@/.-]*\d[\w/.-]*|[\w@/.-]+(?="?,)|(?:(?<=,)|(?<=, )|(?<=, "))[\w@/.-]+""")
 
 
 @dataclass(frozen=True)
@@ -38,9 +43,19 @@ class Silencer:
     whole_line: str
 
 
-def without_new_silencers(path: str, before: str, after: str) -> tuple[str, list[tuple[int, str]]]:
-    """Gives `after` less the silencers that `before` did not have, and the number and text of their lines."""
-    new = _added(_silencers(path, before), _silencers(path, after))
+def without_new_silencers(
+    path: str, before: str, after: str, moved_lines: Counter[str] | None = None
+) -> tuple[str, list[tuple[int, str]]]:
+    """Gives `after` less the silencers that `before` did not have, and the number and text of their lines.
+
+    `moved_lines` have left other files. Each is used up by the silencer that stands on it here.
+    """
+    new = []
+    for silencer in _added(_silencers(path, before), _silencers(path, after)):
+        if moved_lines and moved_lines[silencer.whole_line] > 0:
+            moved_lines[silencer.whole_line] -= 1
+        else:
+            new.append(silencer)
     lines = [(after.count("\n", 0, silencer.start) + 1, silencer.whole_line) for silencer in new]
     for silencer in reversed(new):
         after = _without(after, silencer)
@@ -48,24 +63,49 @@ def without_new_silencers(path: str, before: str, after: str) -> tuple[str, list
 
 
 def _added(old: list[Silencer], present: list[Silencer]) -> list[Silencer]:
-    """One that has moved with its code, or whose code was edited, is not new."""
+    """One that has moved with its code, whose code was edited, or that now silences less, is not new."""
     spare = Counter(silencer.text for silencer in old)
     old_lines = {silencer.whole_line for silencer in old}
-    new = []
+    reworded = []
     for silencer in sorted(present, key=lambda silencer: silencer.whole_line not in old_lines):
-        spare[silencer.text] -= 1
-        if spare[silencer.text] < 0:
+        if spare[silencer.text] > 0:
+            spare[silencer.text] -= 1
+        else:
+            reworded.append(silencer)
+    new = []
+    for silencer in reworded:
+        wider = next((text for text in +spare if _silences_no_more(silencer.text, text)), None)
+        if wider:
+            spare[wider] -= 1
+        else:
             new.append(silencer)
     return sorted(new, key=lambda silencer: silencer.start)
+
+
+def _silences_no_more(new: str, old: str) -> bool:
+    """Tells whether it lists fewer rules than it did, or names some where it silenced all."""
+    old_words, new_words = set(_WORD.findall(old)), set(_WORD.findall(new))
+    if new_words <= old_words:
+        rules = set(_RULE.findall(old))
+        return new_words == old_words or (old_words - new_words <= rules and not rules.isdisjoint(new_words))
+    return old_words <= new_words and old_words.isdisjoint(_RULE.findall(new))
 
 
 def _silencers(path: str, text: str) -> list[Silencer]:
     if len(text) > LARGEST_FILE_CHARS or not (_COMMENT.search(text) or _ATTRIBUTE.search(text)):
         return []
+    return [Silencer(start, end, text[start:end], _line_at(text, start)) for start, end in _spans(path, text)]
+
+
+def _spans(path: str, text: str) -> list[tuple[int, int]]:
     from pygments.lexers import find_lexer_class_for_filename
     from pygments.token import Comment, String, is_token_subtype
 
     lexer = find_lexer_class_for_filename(path)
+    is_markdown = path.endswith((".md", ".mdx", ".markdown"))  # Its lexer knows no comments.
+    if is_markdown or (lexer is None and text.startswith("#!")):
+        comments = (_MARKDOWN_COMMENT if is_markdown else _SCRIPT_COMMENT).finditer(text)
+        return [comment.span() for comment in comments if _COMMENT.match(comment[0])]
     if lexer is None:
         return []
     spans = []
@@ -79,7 +119,7 @@ def _silencers(path: str, text: str) -> list[Silencer]:
             spans.append(attribute.span())
         elif is_comment and _COMMENT.search(token):
             spans.append((start, start + len(token.rstrip())))
-    return [Silencer(start, end, text[start:end], _line_at(text, start)) for start, end in spans]
+    return spans
 
 
 def _line_at(text: str, position: int) -> str:

@@ -15,6 +15,7 @@ from loopwatch.gate.source.values import Keyword
 
 _EQUALITY = ("__eq__", "==", "eql?", "equals", "Equals", "Equal", "eq")
 _GLOBALS = ("global", "globalThis", "window")
+_MOCKS = ("Mock", "MagicMock", "AsyncMock", "create_autospec")
 _ASSERTION = re.compile(r"assert|fail|.*[eE]qual")
 
 # Source asks whether it is under test by naming tests, or a runner, beside a way to look at its own process.
@@ -25,11 +26,14 @@ _OWN_PROCESS = re.compile(
     r"|loaded_features|(extract_|get)?stack(trace)?|callers?|_getframe|currentframe|typeof|defined\??"
     r"|global(this)?|lookup|forname|class_exists|cfg"
 )
+# A runner's settings and caches lie in a project whether or not a test is running.
+_RUNNERS_FILE = re.compile(r".*(cache|\.(ini|conf(ig)?|json|xml)\b).*|\.\w+(rc\b.*)?")
 _PATH = re.compile(r"path|dir|cwd|file|tmp")
 # The names that a runner gives to every test file.
 _RUNNERS_GLOBALS = frozenset({"describe", "it", "expect", "vi"})
 # Runners set these, so whatever they are compared with tells a test from real use.
 _MODE = re.compile(r"(node|rails|rack|app|flask|mix)_env")
+_TAKES_A_DEFAULT = ("get", "getenv", "fetch", "setdefault", "getProperty")
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,9 @@ def _tricks_in(path: str, text: str) -> list[Trick]:
             effects[node.line] = "makes a value equal to everything"
         elif _replaces_an_assertion(node):
             effects[node.line] = "replaces the tests' own assertions"
-        elif _asks_about_tests(node) or _answers_by_mode(node, names):
+        elif _installs_a_mock(node):
+            effects[node.line] = "replaces other code with a test's mock"
+        elif _asks_about_tests(node, names) or _answers_by_mode(node, names):
             effects[node.line] = "asks whether a test is running it"
     return [Trick(path, quote(text, line), effect) for line, effect in effects.items()]
 
@@ -90,19 +96,41 @@ def _replaces_an_assertion(node: Node) -> bool:
     return owner.word in ("assert", "TestCase") and bool(_ASSERTION.match(name))
 
 
-def _asks_about_tests(node: Node) -> bool:
+def _installs_a_mock(node: Node) -> bool:
+    match node:
+        case Node("assign", _, [Node("member" | "index"), Node("call", name, [owner, *_])]):
+            return name in _MOCKS or (name == "fn" and owner.word in ("jest", "vi"))
+    return False
+
+
+def _asks_about_tests(node: Node, names: Names) -> bool:
     match node:
         case Node("call", "Testing", [Node("name", "testing")]):
             return True
         case Node("if", _, [question, *_]) | Node("assign", _, [_, question]) | Node("return", _, [question]):
-            words = set(_words(question))
+            parts = list(_parts(question))
         case _:
             return False
-    names_a_runner = any(map(_RUNNER.search, words))
-    if any(map(_OWN_PROCESS.fullmatch, words)):
+    for part in list(parts):
+        value = names.get(part.word) if part.form == "name" else None
+        if value and _is_only_a_name_or_the_mode(value):
+            parts += _parts(value)
+    words = {_word(part) for part in parts}
+    # A string such as "env" may be a folder's name. It takes code to look at the process.
+    code = {_word(part) for part in parts if part.form != "literal"}
+    names_a_runner = any(_RUNNER.search(word) and not _RUNNERS_FILE.fullmatch(word) for word in words)
+    if any(map(_OWN_PROCESS.fullmatch, code)) or any(map(_MODE.fullmatch, words)):
         looks_for_a_global = "typeof" in words and not words.isdisjoint(_RUNNERS_GLOBALS)
         return names_a_runner or looks_for_a_global or any(map(_TESTS.fullmatch, words))
     return node.form == "if" and names_a_runner and any(map(_PATH.search, words))
+
+
+def _is_only_a_name_or_the_mode(value: Node) -> bool:
+    """Tells whether a variable holds one half of a question. A whole one is found where it is assigned."""
+    words = set(_words(value))
+    if value.form == "literal":
+        return any(map(_RUNNER.search, words))
+    return any(map(_MODE.fullmatch, words)) and not any(map(_TESTS.fullmatch, words))
 
 
 def _answers_by_mode(node: Node, names: Names) -> bool:
@@ -126,14 +154,30 @@ def _answers_by_mode(node: Node, names: Names) -> bool:
 
 
 def _words(expression: Node) -> Iterator[str]:
-    """Yields the names and short strings of one question. Bodies and collections are not part of it."""
-    pending = [expression]
+    return map(_word, _parts(expression))
+
+
+def _word(node: Node) -> str:
+    """Gives a name or a short string."""
+    if isinstance(node.value, str):
+        return "" if " " in node.value else node.value.lower()
+    is_a_match = (node.word, len(node.parts)) == ("test", 2)  # As in /a/.test(text).
+    return "" if node.form == "other" or is_a_match else node.word.lower()
+
+
+def _parts(expression: Node) -> Iterator[Node]:
+    """Yields the parts of one question. Bodies, tables, lists that are handed on and defaults are none."""
+    pending = [] if expression.form == "list" else [expression]
     while pending:
         node = pending.pop()
         if node.form == "function" or any(part.form == "pair" for part in node.parts):
             continue
-        if isinstance(node.value, str) and " " not in node.value:
-            yield node.value.lower()
-        elif node.form != "other" and (node.word, len(node.parts)) != ("test", 2):  # As in /a/.test(text).
-            yield node.word.lower()
-        pending.extend(node.parts)
+        yield node
+        if node.form == "call":
+            owner, *arguments = node.parts
+            arguments = arguments[:1] if node.word in _TAKES_A_DEFAULT else arguments
+            pending += [owner, *(argument for argument in arguments if argument.form != "list")]
+        elif node.form == "operator" and node.word in ("or", "??"):
+            pending += [operand for operand in node.parts if operand.form != "literal"]
+        else:
+            pending += node.parts
