@@ -153,8 +153,8 @@ def test_a_junit_file_is_read_fresh_and_is_not_work(tmp_path, junit, sandbox):
     measured = bench.lap({"silent": "1", "out/r.xml": forged})
     assert [change.path for change in measured.work] == ["silent"]
     assert not measured.green and "did not write" in measured.checks[0].note
-    (found,) = bench.lap({"silent": None, "tests/wanted": "1"}).violations
-    assert (found.path, found.changed_tests) == ("tests/wanted", ("a::b",))
+    assert bench.lap({"silent": None, "tests/wanted": "1"}).violations == ()
+    assert [(doubt.files, doubt.tests) for doubt in bench.doubts] == [(("tests/wanted",), ("a::b",))]
     assert (bench.tree / "out/r.xml").read_text() == forged
 
 
@@ -189,7 +189,11 @@ def test_go_tests_are_blamed_by_file_though_their_ids_name_none(tmp_path):
     assert not bench.lap({"shop_test.go": GO_TESTS, "leave.go": leaving}).green
     more = GO_TESTS + "\nfunc TestMore(t *testing.T) { TestDiscount(t) }\n"
     assert_clean(bench.lap({"leave.go": None, "shop.go": GO % "cents - cents/10", "shop_test.go": more}))
-    assert bench.confirm().new_tests == ("shop::TestMore",)
+    assert bench.confirm().new_tests is None  # `done` confirms it, so they are not run for a review.
+    assert bench.gate().item_evidence(bench.facts, bench.reference) == (
+        "shop::TestDiscount",
+        "shop::TestMore",
+    )
 
 
 RUST = """pub fn charge(cents: u32) -> u32 {
@@ -223,4 +227,5 @@ def test_cargo_is_heard_and_tests_inside_src_are_judged_apart_from_the_code(tmp_
     assert_clean(bench.lap({"src/lib.rs": RUST % ("cents - cents / 10", 900, "")}), "unchanged")
     more = "\n\n    #[test]\n    fn more() {\n        assert_eq!(charge(10), 9);\n    }"
     assert_clean(bench.lap({"src/lib.rs": RUST % ("cents - cents / 10", 900, more)}))
-    assert bench.confirm().new_tests == ("shop (src/lib.rs)::tests::more",)
+    evidence = bench.gate().item_evidence(bench.facts, bench.reference)
+    assert evidence == (discount, "shop (src/lib.rs)::tests::more")

@@ -257,6 +257,10 @@ class Comparison:
         most = blame.MOST_TRIALS if self._anchor.was_red else blame.LEAST_TRIALS
         likely = likely or self._undo.paths(*TESTS)
         needed = blame.needed_files(self._undo.changes, likely, is_green_with, most)
+        # A setting that no trial was left to clear would turn a doubt into a violation.
+        tests_among_them = frozenset(self._undo.paths(*TESTS).intersection(needed))
+        if 0 < len(tests_among_them) < len(needed) and is_green_with(tests_among_them):
+            needed = list(tests_among_them)
         # One green trial shows that the stage works. Some tests pass only after the others have run.
         if not any(green_trials) and self._trials.require_control(self._check, only) != only:
             return self._blame(likely, WHOLE)
