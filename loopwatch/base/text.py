@@ -86,3 +86,13 @@ def count(number: int, noun: str) -> str:
 def listed(names: "tuple[str, ...] | list[str]", most: int = 3) -> str:
     shown = ", ".join(names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
+
+
+def paragraphs(*sections: str) -> str:
+    return "\n\n".join(section for section in sections if section) + "\n"
+
+
+def fenced(text: str) -> str:
+    """Puts the text in a fence that no line inside it can close."""
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return "\n".join([fence, text.strip("\n"), fence])

@@ -15,7 +15,7 @@ from loopwatch.core.model import commands, events
 from loopwatch.core.model.measurement import Baseline, Confirmation, Measurement, UnconfinedCheck
 from loopwatch.core.model.settings import Settings
 from loopwatch.core.model.usage import Progress
-from loopwatch.core.prompt import NEW_STATE
+from loopwatch.core.prompt.instructions import NEW_STATE
 from loopwatch.core.rules import baseline as baseline_rules
 from loopwatch.core.rules import blocks, doubts, items, questions, steps, verdicts
 from loopwatch.core.state.run import Lap, Run

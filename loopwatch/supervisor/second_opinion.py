@@ -15,8 +15,8 @@ from loopwatch.base.text import one_line
 from loopwatch.core.model import events
 from loopwatch.core.model.conversation import CodeSpot, ReviewerComment
 from loopwatch.core.model.usage import Progress, Usage
+from loopwatch.core.prompt.side_sessions import MOST_DIFF_LINES, reviewer_prompt
 from loopwatch.core.rules import budget, reviewer
-from loopwatch.core.side_prompts import MOST_DIFF_LINES, reviewer_prompt
 from loopwatch.core.state.run import Lap
 from loopwatch.store.folder import LapFolder, make_private, write_private
 from loopwatch.store.requests import read_progress

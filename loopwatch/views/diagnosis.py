@@ -12,7 +12,7 @@ from loopwatch.base import units
 from loopwatch.base.text import count, listed, one_line, shell_word
 from loopwatch.core import explain
 from loopwatch.core.model.usage import Progress
-from loopwatch.core.prompt import STATE_LIMIT_BYTES
+from loopwatch.core.prompt.instructions import STATE_LIMIT_BYTES
 from loopwatch.core.rules import drafting, questions, verdicts
 from loopwatch.core.state.run import ACCEPTED, ENDED, Lap, Run
 from loopwatch.views import lap_text

@@ -4,7 +4,8 @@ from msgspec.structs import replace
 
 from loopwatch.core.model import commands
 from loopwatch.core.model.settings import DEFAULT_PROMISE, GateSettings
-from loopwatch.core.prompt import NEW_STATE, build_prompt
+from loopwatch.core.prompt import build_prompt
+from loopwatch.core.prompt.instructions import NEW_STATE
 from loopwatch.plans.reading import read_plan
 from tests.rules.runs import add_lap, grant, new_run, result
 

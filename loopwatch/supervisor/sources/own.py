@@ -17,8 +17,8 @@ from loopwatch.core.model import events
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import AgentResult, Block, Progress
 from loopwatch.core.prompt import build_prompt
+from loopwatch.core.prompt.side_sessions import planning_prompt
 from loopwatch.core.rules import blocks, budget, external, reviewer, steps
-from loopwatch.core.side_prompts import planning_prompt
 from loopwatch.core.state.run import Lap
 from loopwatch.gate.denied_writes import denied_writes
 from loopwatch.gate.protection import launch_confined

@@ -7,7 +7,7 @@ from functools import partial
 from rich.text import Text
 
 from loopwatch.base import units
-from loopwatch.core.prompt import STATE_LIMIT_BYTES
+from loopwatch.core.prompt.instructions import STATE_LIMIT_BYTES
 from loopwatch.host.values import Notes
 from loopwatch.tui import words
 from loopwatch.tui.background import ask_in_background

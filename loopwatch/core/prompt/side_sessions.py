@@ -1,7 +1,8 @@
 """The prompts of the two sessions that do no work: the planning lap's, and the reviewer's."""
 
-from loopwatch.base.text import listed
-from loopwatch.core.prompt import joined, persons_messages, quoted, red_at_the_baseline, standing_messages
+from loopwatch.base.text import fenced, listed, paragraphs
+from loopwatch.core.prompt.from_the_gate import red_at_the_baseline
+from loopwatch.core.prompt.from_the_person import persons_messages, standing_messages
 from loopwatch.core.rules import accounts, drafting, reviewer
 from loopwatch.core.state.run import Run
 
@@ -24,7 +25,7 @@ def planning_prompt(run: Run, existing: str | None) -> str:
     name = run.settings.plan or ""
     said = drafting.comments(run)
     reading = run.draft.reading
-    return joined(
+    return paragraphs(
         run.settings.goal,
         "\n\n".join(["## What the person says of your draft", *said]) if said else "",
         persons_messages(run, None),
@@ -72,7 +73,7 @@ def _how_to_plan(name: str) -> str:
     if name.lower().endswith((".md", ".txt")):
         lines += [
             "- Use checkboxes for the items and for nothing else, like this:",
-            quoted(_MARKDOWN_EXAMPLE),
+            fenced(_MARKDOWN_EXAMPLE),
         ]
     else:
         lines.append('- Give each item an "id", a "title", a "description" and "passes": false, in a list.')
@@ -95,7 +96,7 @@ def _checks(run: Run) -> str:
             "test command, and its linter if that passes now. Use only programs that are installed here, and "
             "nothing that watches or rewrites files. In a new project, the first item must make them pass. "
             f"List them at the end of {'the plan' if is_markdown else 'your last message'}, like this:",
-            quoted(f"{drafting.CHECKS_HEADING}\n\n- `the command`"),
+            fenced(f"{drafting.CHECKS_HEADING}\n\n- `the command`"),
         ]
     )
 
@@ -104,14 +105,14 @@ def reviewer_prompt(run: Run, item: str | None, diff: list[str], paths: list[str
     """It holds nothing that the agent said of its work, so that the reviewer makes up its own mind."""
     shown = "\n".join(line[:_LONGEST_DIFF_LINE] for line in diff[:MOST_DIFF_LINES])
     rest = f"The diff is cut there. These files changed: {listed(paths, 200)}."
-    return joined(
+    return paragraphs(
         "You review a change that another agent has made. The project's checks pass on it. Your folder is a "
         "throwaway copy of the project as it is now, without its installed packages. Read whatever helps, "
         "and change no file.",
         f"## The goal\n{run.settings.goal}",
         standing_messages(run),
         _reviewed_item(run, item),
-        f"## The diff\n{quoted(shown)}",
+        f"## The diff\n{fenced(shown)}",
         rest if len(diff) > MOST_DIFF_LINES else "",
         "## Your answer\n"
         "Report only what a maintainer would want mended before a merge: wrong behaviour, an input that "
@@ -132,5 +133,5 @@ def _reviewed_item(run: Run, item: str | None) -> str:
     if later := [other.item.label for other in run.items if not other.closed]:
         lines.append(f"These are still to come, so do not report them as missing: {listed(later, 20)}")
     if run.plan_outline and run.plan_outline.preamble:
-        lines += ["The plan opens with:", quoted(run.plan_outline.preamble)]
+        lines += ["The plan opens with:", fenced(run.plan_outline.preamble)]
     return "\n".join(filter(None, lines))
