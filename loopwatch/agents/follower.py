@@ -19,13 +19,17 @@ from loopwatch.agents.prices import Prices
 from loopwatch.agents.reader import ReaderCut, StreamReader, Transcript, TranscriptReader
 from loopwatch.agents.registry import KINDS, environment, kind_of_stream
 from loopwatch.agents.resets import plausible
+from loopwatch.base import units
 from loopwatch.base.size_limits import STREAM_LINE_BYTES
 from loopwatch.base.text import safe
 from loopwatch.core.model.settings import Agent
 from loopwatch.core.model.usage import AgentResult, Block, Tokens, Usage
 from loopwatch.core.rules.blocks import NEEDS_A_PERSON
 
-_POLL_SECONDS = 0.04
+POLL_SECONDS = 0.04
+# Of processor time, once a lap has ended. An agent can print far faster than its events can be read.
+_CATCH_UP_SECONDS = 3.0
+_CATCH_UP_AFTER_A_CUT_SECONDS = 0.25
 _SEARCH_SECONDS = 0.25  # Between two searches of the disk for transcripts.
 _OPENING_LINES = 200  # A wrapper may print this much before the stream of the agent that it starts.
 _OPENING_CHUNKS = 32
@@ -108,7 +112,7 @@ class Follower:
             written_at = changed_at(self._context.folder.raw)
             self.output_at = None if written_at is None else min(now, written_at)
             return
-        deadline = time.monotonic() + _POLL_SECONDS
+        deadline = time.monotonic() + POLL_SECONDS
         self._step(self._reader, now, last=False)
         while self.behind and time.monotonic() < deadline:
             self._step(self._reader, now, last=False)
@@ -121,6 +125,11 @@ class Follower:
         if self._agent.acp and not self._meter.transcript.groups and (usage.tokens or usage.cost):
             return replace(usage, partial=True)
         return usage
+
+    @property
+    def awaits_price(self) -> bool:
+        """Tells whether the agent is spending tokens whose price is still being looked up."""
+        return self._reader is not None and not self._reader.ended and self._meter.awaits_price
 
     @property
     def has_spoken(self) -> bool:
@@ -167,8 +176,10 @@ class Follower:
         reader = self._reader
         if reader is None:
             return self._plain_agent_result(now, ending)
-        while self.behind:
-            self._step(reader, now, last=False)
+        cut_just_now = cut and exit_code is not None
+        is_whole = self._catch_up(
+            reader, now, _CATCH_UP_AFTER_A_CUT_SECONDS if cut_just_now else _CATCH_UP_SECONDS
+        )
         self._step(reader, now, last=True)
         while self.behind:
             self._step(reader, now, last=True)
@@ -178,6 +189,8 @@ class Follower:
         reader.page.flush()
         self.usage = self._usage(wait=True)
         self.tool = None
+        if not (is_whole or self._meter.settled):
+            self.usage = replace(self.usage, partial=True)
         streamed = bool(self._events or self._transcripts)
         agent_result = self._agent_result(now, ending) if streamed else self._plain_agent_result(now, ending)
         nothing_ran = (agent_result.block or agent_result.crash) and not reader.replied
@@ -189,6 +202,21 @@ class Follower:
         return replace(
             agent_result, usage=self.usage, agent=self._kind.name if self._kind else None, session=session
         )
+
+    def _catch_up(self, reader: StreamReader, now: float, seconds: float) -> bool:
+        """Reads what is left, and tells whether that was all of it. Of a flood, it goes on to the end."""
+        deadline = time.thread_time() + seconds
+        while self.behind and time.thread_time() < deadline:
+            self._step(reader, now, last=False)
+        skipped = 0
+        if self.behind:
+            skipped = sum(log.skip_to_the_end(STREAM_LINE_BYTES) for log in (self._raw, self._stderr))
+        if skipped:
+            self._meter.settled = False
+            reader.page.warn(f"{units.size(skipped)} came too fast to be read here. The raw log has it.")
+        while self.behind:
+            self._step(reader, now, last=False)
+        return not skipped
 
     def _step(self, reader: StreamReader, now: float, *, last: bool) -> None:
         # Errors first: a notice that a later reply has overtaken must not be left standing.

@@ -61,6 +61,17 @@ class LineReader:
             self._partial = b""
         return lines
 
+    def skip_to_the_end(self, kept_bytes: int) -> int:
+        """Goes on from the first whole line in the file's last bytes, and returns how much it passed over."""
+        try:
+            skipped = max(0, self.path.stat().st_size - kept_bytes - self._offset)
+        except OSError:
+            return 0
+        if skipped:
+            self._offset += skipped
+            self._partial, self._skipping = b"", True
+        return skipped
+
 
 def tail(path: Path, size: int = 16384) -> str:
     """Returns the whole lines at the end of a file, or a marked piece of its last line."""

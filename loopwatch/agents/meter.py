@@ -86,6 +86,7 @@ class Meter:
         self._windows: dict[str, UsageWindow] = {}
         self._models: dict[str, str] = {}
         self._default = model or ""
+        self.awaits_price = False  # The last usage left out tokens whose price was on its way.
 
     def model(self, name: str) -> str:
         """Notes a model that is in use, and returns the name to record it by."""
@@ -150,6 +151,7 @@ class Meter:
         return fullest.tokens, cost, estimated
 
     def usage(self, *, wait: bool = False) -> Usage:
+        self.awaits_price = False
         tokens, cost, estimated = self._best_count(wait)
         notional = self._flat_rate and not self._was_billed
         # The agent's own cost is for the whole lap, so it is shared out by tokens.
@@ -170,6 +172,9 @@ class Meter:
         return ledger.tokens.total, not ledger.unpriced, ledger is self.transcript
 
     def _cost(self, ledger: UsageLedger, wait: bool) -> float | None:
+        # This is asked first, so that a price which arrives in between is never missed by both.
+        if not wait and any(self.prices.is_on_its_way(group[0]) for group in ledger.unpriced):
+            self.awaits_price = True
         costs = [
             self.prices.cost(model, tokens, size, hour_cache=hour_cache, wait=wait)
             for (model, size, hour_cache, _), tokens in ledger.unpriced.items()

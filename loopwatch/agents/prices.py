@@ -54,6 +54,7 @@ class _Lookup(threading.Thread):
 
 
 _lookups: dict[tuple[str, ...], _Lookup] = {}
+_asking = threading.Lock()  # Workers meet the same model at the same moment.
 
 
 class Prices:
@@ -67,10 +68,15 @@ class Prices:
         if model in self._asked or self.own(model):
             return
         question = (model, *self._fallback)
-        if question not in _lookups or _lookups[question].failed:
-            _lookups[question] = _Lookup(question)
-            _lookups[question].start()
-        self._asked[model] = _lookups[question]
+        with _asking:
+            if question not in _lookups or _lookups[question].failed:
+                _lookups[question] = _Lookup(question)
+                _lookups[question].start()
+            self._asked[model] = _lookups[question]
+
+    def is_on_its_way(self, model: str) -> bool:
+        self.expect(model)
+        return model in self._asked and self._asked[model].is_alive()
 
     def cost(
         self, model: str, tokens: Tokens, prompt_tokens: int, *, hour_cache: bool, wait: bool

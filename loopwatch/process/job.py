@@ -82,6 +82,7 @@ class Job:
         self._started = time.monotonic()
         self._started_at = time.time()
         self._frozen_seconds = 0.0
+        self._held: list[int] = []
         self._libraries = orphans.libraries()
         self._trait = None if sweep.LINUX else orphans.ProcessMarks(str(command.cwd), self._libraries)
         try:
@@ -136,6 +137,19 @@ class Job:
         found = sweep.Sweep(session=self.pid, marker=self._marker, linux=sweep.LINUX).find()
         inner_keeper = found[command_pid].parent if command_pid in found else self.pid
         return found.keys() - {self.pid, inner_keeper, command_pid}
+
+    def hold(self) -> None:
+        """Suspends the command until `release`. Its keepers go on, so it is still ended if we are killed."""
+        if self._held or self._exit:
+            return
+        found = sweep.Sweep(session=self.pid, marker=self._marker, linux=sweep.LINUX).find()
+        self._held = [pid for pid, process in found.items() if self.pid not in (pid, process.parent)]
+        for pid in self._held:
+            sweep.send(pid, signal.SIGSTOP)
+
+    def release(self) -> None:
+        while self._held:  # Children go first, so that no shell finds one of its own stopped.
+            sweep.send(self._held.pop(), signal.SIGCONT)
 
     def end(self) -> Exit:
         if self._exit is None:

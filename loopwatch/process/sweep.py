@@ -61,12 +61,12 @@ class Sweep:
             first = not asked
             for pid, process in found.items():
                 if now >= kill_at:
-                    _send(pid, signal.SIGKILL)
+                    send(pid, signal.SIGKILL)
                 # What a process starts while it cleans up is left to it. bubblewrap would die
                 # of TERM, with the exit code; it leaves by itself when its command does.
                 elif pid not in asked and (first or process.parent not in found) and process.name != b"bwrap":
                     asked.add(pid)
-                    _send(pid, signal.SIGTERM, signal.SIGCONT)
+                    send(pid, signal.SIGTERM, signal.SIGCONT)
             pause(interval)
             interval = min(interval * 2, 0.05)
         return sorted(found)
@@ -141,7 +141,7 @@ def _read(path: str) -> bytes:
         return b""
 
 
-def _send(pid: int, *signals: int) -> None:
+def send(pid: int, *signals: int) -> None:
     try:
         for number in signals:
             os.kill(pid, number)

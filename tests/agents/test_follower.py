@@ -359,3 +359,18 @@ def test_no_wrongly_typed_field_breaks_a_reader(cli, data):
         assert msgspec.json.decode(msgspec.json.encode(account), type=AgentResult) == account
         assert account.usage.cost is None or account.usage.cost >= 0
         assert account.usage.tokens is None or min(msgspec.structs.astuple(account.usage.tokens)) >= 0
+
+
+@pytest.mark.parametrize("has_totals", [True, False])
+def test_a_flood_is_not_read_to_its_end_and_its_spend_is_never_passed_off_as_whole(
+    tmp_path, monkeypatch, has_totals
+):
+    monkeypatch.setattr("loopwatch.agents.follower._CATCH_UP_SECONDS", 0)
+    monkeypatch.setattr("loopwatch.agents.follower.POLL_SECONDS", 0)
+    totals = [RESULT | {"total_cost_usd": 2}] if has_totals else []
+    lap = Lap(tmp_path, "claude").write(lines(says("x" * 2000)) * 2000 + lines(says("The end."), *totals))
+    result = lap.finish()
+
+    assert "came too fast to be read" in lap.output and lap.output.count("\n") < 1000
+    assert (result.last_message[-8:], result.usage.partial) == ("The end.", not has_totals)
+    assert (result.usage.cost == 2) == has_totals

@@ -208,8 +208,15 @@ def test_a_stop_ends_every_worker_and_keeps_what_each_had_done(project):
 
 
 @slow
-def test_the_cost_ceiling_is_passed_by_at_most_one_request_a_worker(project):
-    project.write("loopwatch.toml", "agent.prices.claude-sonnet-4-5 = { input = 3, output = 15 }")
+@pytest.mark.parametrize("price", ["given", "slow to look up"])
+def test_the_cost_ceiling_is_passed_by_at_most_one_request_a_worker(project, price):
+    if price == "given":
+        project.write("loopwatch.toml", "agent.prices.claude-sonnet-4-5 = { input = 3, output = 15 }")
+    else:
+        delay = "import sys, time\nif 'loopwatch.agents.price_lookup' in sys.orig_argv: time.sleep(6)"
+        project.env["PYTHONPATH"] = str(
+            project.write("sitecustomize.py", delay, under=project.outside).parent
+        )
     plan(project, "one", "two", "three")
     reply = {"id": "m%d", "model": "claude-sonnet-4-5", "content": [], "usage": {"input_tokens": 30_000}}
     event = json.dumps({"type": "assistant", "message": reply})

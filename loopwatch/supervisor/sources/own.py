@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from loopwatch.agents import acp, registry
-from loopwatch.agents.follower import Follower
+from loopwatch.agents.follower import POLL_SECONDS, Follower
 from loopwatch.agents.lines import tail
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.core.model import events
@@ -183,6 +183,7 @@ def run_agent(site: AgentSite) -> events.LapEnded:
     )
     with Job(command) as job:
         cut = _watch(site, job, follower)
+        job.release()
         if cut and start.cancel_file:
             _ask_to_cancel(job, start.cancel_file)
         ended = job.end()
@@ -250,6 +251,7 @@ def _watch(site: AgentSite, job: Job, follower: Follower) -> events.Cut | None:
     pause = BUSY_SECONDS
     watch = SilenceWatch(job.pid, lambda: _changed_files(site))
     within_allowance_at = 0.0
+    run = site.context.run
     while not job.wait(pause):
         now = time.time()
         follower.poll(now)
@@ -268,16 +270,22 @@ def _watch(site: AgentSite, job: Job, follower: Follower) -> events.Cut | None:
             site.show(shown := progress)
         if cut := site.reason_to_cut(progress) or follower.should_cut(now):
             return cut
-        if not blocks.full_window(site.context.run, site.lap.agent, progress.usage, now):
+        if not blocks.full_window(run, site.lap.agent, progress.usage, now):
             within_allowance_at = progress.seconds
         elif progress.seconds - within_allowance_at >= blocks.ALLOWANCE_GRACE_SECONDS:
             return "allowance"
         if watch.hangs(progress.seconds, has_printed=follower.has_spoken):
             return "silent"
+        # No ceiling can be held against tokens that have no price yet.
+        if follower.awaits_price and budget.cost_left(run, run.spent) is not None:
+            job.hold()
+        else:
+            job.release()
         talking = progress.usage.tokens is not None and now - (follower.output_at or 0) < 2
         if follower.behind:
-            pause = 0
-        elif talking:
+            # Workers share one interpreter with the gate and with requests, and leave those half of it.
+            pause = 2 * POLL_SECONDS * len(run.crew.working)
+        elif talking or follower.awaits_price:
             pause = BUSY_SECONDS
         else:
             pause = QUIET_SECONDS
