@@ -15,6 +15,7 @@ from functools import cached_property
 
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import pasting_slip
+from loopwatch.core.rules import statuses
 
 
 class NotUnderstood(BadInput):
@@ -68,3 +69,9 @@ class PlanFormat:
     example: str  # Shown with a refusal, and to an agent that is to fill an empty plan.
     recognises: Callable[[PlanFile], bool]
     read: Callable[[PlanFile], list[Task]]
+
+
+def apply_status(task: Task, status: object) -> None:
+    task.ticked = statuses.is_finished(status)
+    task.optional = task.optional or statuses.is_not_owed(status)
+    task.passed_over = statuses.given_up_as(status) or task.passed_over

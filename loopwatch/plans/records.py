@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from loopwatch.base.text import listed, one_line
-from loopwatch.plans.format import NotUnderstood, Task
-from loopwatch.plans.statuses import apply_status, is_finished, is_status
+from loopwatch.core.rules.statuses import is_finished, is_status
+from loopwatch.plans.format import NotUnderstood, Task, apply_status
 
 # The likeliest first: where no list has a state yet, the first of these is the plan.
 _LIST_KEYS = (

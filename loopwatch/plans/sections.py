@@ -10,9 +10,9 @@ from collections import Counter
 from dataclasses import dataclass
 
 from loopwatch.base.text import one_line
+from loopwatch.core.rules.statuses import is_finished, is_status
 from loopwatch.plans import checkboxes
-from loopwatch.plans.format import PlanFile, PlanFormat, Task
-from loopwatch.plans.statuses import apply_status, is_finished, is_status
+from loopwatch.plans.format import PlanFile, PlanFormat, Task, apply_status
 
 _NUMBER = r"[A-Z]{0,3}-?\d+[a-z]?(?:[.-]\d+[a-z]?)*\b"
 _TASK = re.compile(

@@ -18,7 +18,7 @@ from loopwatch.base.errors import BadInput
 from loopwatch.base.text import decode, decode_saved, one_line
 from loopwatch.core.model import events
 from loopwatch.core.model.plan import Item, Plan, PlanEdits, PlanLine
-from loopwatch.core.rules import backlog, drafting, items, verdicts
+from loopwatch.core.rules import backlog, drafting, items, merge_queue, verdicts
 from loopwatch.core.rules.note_merging import merge_note
 from loopwatch.core.state.run import Run
 from loopwatch.store.folder import RunFolder, write_private
@@ -73,13 +73,15 @@ def take_up(context: RunContext) -> None:
         return
     if not backlog.is_followed(run) or drafting.is_under_way(run):
         return
+    if merge_queue.return_due(run, time.time()):
+        return  # Taking that lap out again would take along whatever is written now.
     own, persons = _copies(context.folder, run)
     assert run.baseline
     for copy, snapshot in ((own, run.trees.latest), (persons, run.baseline.snapshot)):
         if copy and not copy.seen.exists():
             copy.keep(_text_in(context, snapshot, copy))
     if change := own.change():
-        _own_copy_changed(context, *change)
+        _own_copy_changed(context, own, *change)
         own.keep(change[1])
         _keep_added_items(context, own)
     if persons and (change := persons.change()) and _persons_copy_changed(context, own, *change):
@@ -109,8 +111,8 @@ def edits_for_reload(folder: RunFolder, run: Run) -> PlanEdits:
     return run.backlog.held
 
 
-def _own_copy_changed(context: RunContext, before: str, now: str) -> None:
-    """The gate has read what changed during a lap. Only a rewording is left, and it may be the agent's."""
+def _own_copy_changed(context: RunContext, own: PlanCopy, before: str, now: str) -> None:
+    """The gate has read a lap's changes, but for a rewording, and what came while it measured."""
     run = context.run
     mid_lap = not context.tree_may_be_edited
     if mid_lap and run.settings.worktree:
@@ -120,10 +122,16 @@ def _own_copy_changed(context: RunContext, before: str, now: str) -> None:
         if not mid_lap:
             notice_edits(context)
             _record(context, backlog.edits(run, _read_or_empty(run, before), plan), plan.preamble)
-        elif _may_be_reworded(run, plan):
+            return
+        if _may_be_reworded(run, plan):
             reworded = backlog.edits(run, _read_or_empty(run, before), plan).reworded
             if reworded:
                 context.record(events.BacklogRead(time.time(), PlanEdits(reworded=reworded), mid_lap=True))
+        if added := backlog.missed_by_the_gate(run, plan):
+            last = run.laps[-1]
+            without_them = last.before if last.undone or last.after is None else last.after
+            as_read = context.snapshots.graft(run.trees.latest, without_them, [own.name])
+            _record(context, replace(run.backlog.held, added=added), None, _as_an_edit(context, own, as_read))
 
 
 def _may_be_reworded(run: Run, plan: Plan) -> bool:
@@ -226,12 +234,17 @@ def _write_text(context: RunContext, own: PlanCopy, text: str | None) -> events.
 
 def _write(context: RunContext, own: PlanCopy, save: Callable[[], bool]) -> events.PersonEdited | None:
     """Writes the run's copy, and has rollbacks keep that. An item that is left out is the agent's to add."""
-    run = context.run
-    snapshots = context.snapshots
     old = notice_edits(context)
     if not save():
         return None
     own.keep(own.text() or "")
+    return _as_an_edit(context, own, old)
+
+
+def _as_an_edit(context: RunContext, own: PlanCopy, old: str) -> events.PersonEdited:
+    """Makes the plan's change since the snapshot `old` in the trees that a rollback goes back to."""
+    run = context.run
+    snapshots = context.snapshots
     new = snapshots.graft(old, snapshots.take(), [own.name])
 
     def with_the_edit(snapshot: str) -> str:

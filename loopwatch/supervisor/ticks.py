@@ -3,6 +3,7 @@
 import contextlib
 import posixpath
 import time
+from functools import partial
 from pathlib import PurePath
 
 from loopwatch.base.errors import BadInput
@@ -17,7 +18,7 @@ from loopwatch.plans.format import NoTasksFound
 from loopwatch.store.notes import read_plan_file
 from loopwatch.supervisor.context import RunContext
 from loopwatch.workspace import checkout
-from loopwatch.workspace.objects import FILE
+from loopwatch.workspace.objects import FILE, PROGRAM
 
 _MOST_TESTS_KEPT = 20
 
@@ -28,18 +29,24 @@ def follow_moved_plan(context: RunContext, after: str) -> None:
     name = context.run.settings.plan
     if not (name and run.plan) or (context.tree / name).exists():
         return
-    changes = context.snapshots.changes(run.laps[-1].before, after)
+    if path := where_the_plan_went(context, name, run.laps[-1].before, after):
+        context.record(events.PlanMoved(time.time(), path))
+
+
+def where_the_plan_went(context: RunContext, name: str, before: str, after: str) -> str | None:
+    """Finds in the snapshot `after` the plan that is no longer at `name`."""
+    run = context.run
+    changes = context.snapshots.changes(before, after)
     # It may have been given a date, as in done/2026-01-05-plan.md.
     stem = PurePath(name).stem
     added = [
         change.path for change in changes if change.kind == "added" and stem in PurePath(change.path).name
     ]
     for path in filter(None, (*added, run.created.settings.plan)):
-        with contextlib.suppress(BadInput):
-            removed = items.compare(run, read_plan_file(context.tree, path)).removed
-            if len(removed) * 2 < len(run.plan):
-                context.record(events.PlanMoved(time.time(), path))
-                return
+        found = _ticks_in(context, path, _plan_files(context, path, after))
+        if found and len(found[1].intersection(run.plan)) * 2 > len(run.plan):
+            return path
+    return None
 
 
 def read_plan(context: RunContext) -> events.PlanReading | None:
@@ -60,7 +67,8 @@ def stray_ticks(context: RunContext, reading: events.PlanReading | None) -> tupl
     stray = items.ticks_not_asked_for(run, lap, reading) if reading else []
     if not stray:
         return ()
-    before = _ticks_in(context, _plan_before(context))
+    name = run.settings.plan or ""
+    before = _ticks_in(context, name, _plan_files(context, name, verdicts.work_began(run, lap)))
     by_person = (
         {name for name in before[0] if name in run.plan and not run.plan[name].ticked} if before else set()
     )
@@ -71,27 +79,52 @@ def take_back(context: RunContext, stray: tuple[str, ...], after: str) -> None:
     """A tick that cannot be taken back stays in the file. It does not count either."""
     from loopwatch.plans.unticking import without_ticks
 
+    run = context.run
     name = context.run.settings.plan
     assert name
-    text = context.snapshots.read(after, name) or b""
-    wanted = without_ticks(_plan_before(context), text, stray, lambda trial: _ticks_in(context, trial))
-    if wanted != text and not (context.tree / name).is_symlink():
-        with contextlib.suppress(OSError):
-            checkout.put(context.tree, posixpath.normpath(name), FILE, wanted)
+    earlier = _plan_files(context, name, verdicts.work_began(run, run.laps[-1]))
+    files = _plan_files(context, name, after)
+
+    def ticks_with(path: str, trial: bytes) -> tuple[frozenset[str], frozenset[str]] | None:
+        return _ticks_in(context, name, files | {path: trial})
+
+    for path, text in files.items():
+        if text == earlier.get(path):
+            continue
+        files[path] = without_ticks(earlier.get(path, b""), text, stray, partial(ticks_with, path))
+        if files[path] != text and not (context.tree / path).is_symlink():
+            with contextlib.suppress(OSError):
+                checkout.put(context.tree, path, FILE, files[path])
 
 
-def _plan_before(context: RunContext) -> bytes:
+def _plan_files(context: RunContext, name: str, snapshot: str) -> dict[str, bytes]:
+    """Returns the plan's file as a snapshot has it, or each file of a folder of tasks, by path."""
+    from loopwatch.plans.task_files import is_task_file
+
+    snapshots = context.snapshots
+    name = posixpath.normpath(name)
+    if not (context.tree / name).is_dir():
+        return {name: snapshots.read(snapshot, name) or b""}
+    tasks = {
+        path: entry.id
+        for path, entry in snapshots.objects.entries(snapshot, name).items()
+        if entry.mode in (FILE, PROGRAM)
+        and posixpath.dirname(path) == name
+        and is_task_file(posixpath.basename(path))
+    }
+    return dict(zip(tasks, snapshots.objects.read_each(list(tasks.values())), strict=True))
+
+
+def _ticks_in(
+    context: RunContext, name: str, files: dict[str, bytes]
+) -> tuple[frozenset[str], frozenset[str]] | None:
+    from loopwatch.plans import reading, task_files
+
     run = context.run
-    return context.snapshots.read(verdicts.work_began(run, run.laps[-1]), run.settings.plan or "") or b""
-
-
-def _ticks_in(context: RunContext, text: bytes) -> tuple[frozenset[str], frozenset[str]] | None:
-    from loopwatch.plans import reading
-
-    run = context.run
-    name = context.run.settings.plan or ""
     try:
-        found = items.compare(run, reading.read_plan(decode_saved(text, name), name))
+        texts = {posixpath.basename(path): decode_saved(content, path) for path, content in files.items()}
+        text = task_files.joined(texts) if (context.tree / name).is_dir() else "".join(texts.values())
+        found = items.compare(run, reading.read_plan(text, name))
     except BadInput:
         return None
     present = {*run.plan, *(item.id for item in found.added)}.difference(found.removed)

@@ -79,3 +79,39 @@ def test_any_ticks_and_additions_on_both_sides_add_up(path, written):
         wanted = [(name, name in ticked) for name in range(max(map(len, sides)))]
         base = [(name, False) for name in range(size)]
         assert merge_note(path, *map(written, (base, *sides))) == written(wanted), seed
+
+
+@pytest.mark.parametrize(
+    ("name", "base", "entry"),
+    [
+        ("PLAN.md", "- [ ] one\n", "- [ ] {0}\n\n  About {0}.\n  - [ ] Test it\n"),
+        ("PLAN.md", "## Stage 1\nStatus: Open\n", "\n## Stage {0}\nStatus: Open\n\n- [ ] Test it\n"),
+        ("plan.yaml", "tasks:\n  - id: one\n    done: false\n", "  - id: {0}\n    done: false\n"),
+        ("STATE.md", "## Done\n", "- {0}\n  because of {0}\n"),
+    ],
+)
+def test_what_two_sides_add_at_one_place_stays_whole_and_what_both_add_is_there_once(name, base, entry):
+    both, ours, theirs = map(entry.format, (2, 3, 4))
+    merged = merge_note(name, base.encode(), (base + both + ours).encode(), (base + both + theirs).encode())
+    assert merged.decode() == base + both + ours + theirs
+
+
+@pytest.mark.parametrize(
+    ("name", "entry", "unfinished", "finished"),
+    [
+        ("PLAN.md", "## Stage 2\n**Status**: {}\n", "Not Started", "Complete"),
+        ("PLAN.md", "## Task 2{}\nSome words.\n", "", " (done)"),
+        ("plan.yaml", "- id: two\n  done: {}\n", "false", "true"),
+    ],
+)
+def test_an_item_that_both_sides_added_and_one_finished_is_there_once_and_finished(
+    name, entry, unfinished, finished
+):
+    sides = [entry.format(status).encode() for status in (unfinished, finished)]
+    assert merge_note(name, b"", *sides) == merge_note(name, b"", *reversed(sides)) == sides[1]
+
+
+def test_notes_that_only_look_like_a_status_are_both_kept():
+    assert (
+        merge_note("STATE.md", b"", b"Done: search\n", b"Done: paging\n") == b"Done: search\nDone: paging\n"
+    )

@@ -17,10 +17,10 @@ def plan(project, *items):
     project.commit()
 
 
-def night(project, script, *flags, workers=2, check="test ! -e bad", expect=2):
+def night(project, script, *flags, workers=2, check="test ! -e bad", plan="PLAN.md", expect=2):
     """A night that goes well ends ready for review, which is exit code 2."""
     agent = project.write("worker.sh", AGENT + script + "\n", under=project.outside)
-    settings = ("--plan", "PLAN.md", "--workers", workers, "--check", check)
+    settings = ("--plan", plan, "--workers", workers, "--check", check)
     return project.loopwatch("run", "--command", f"sh '{agent}'", *settings, *flags, expect=expect)
 
 

@@ -1,6 +1,5 @@
 """The sections that end a prompt: the notes, how to work, how that is measured, and how to end."""
 
-
 from loopwatch.base import units
 from loopwatch.base.text import fenced
 from loopwatch.core.prompt.from_the_gate import red_at_the_baseline

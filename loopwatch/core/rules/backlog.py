@@ -92,6 +92,16 @@ def _pair_by_place(
             names[place] = name
 
 
+def missed_by_the_gate(run: Run, plan: Plan) -> tuple[Item, ...]:
+    """Returns the open items that were written after the gate had read the plan, as while a check ran."""
+    reading = run.last.plan if run.last else None
+    known = {entry.item.title for entry in run.plan.values()}
+    known.update(item.title for item in (reading.added if reading else ()))
+    if run.last is None or (reading and reading.error) or all(item.title in known for item in plan.items):
+        return ()
+    return tuple(item for item in items.compare(run, plan).added if not item.ticked)
+
+
 def held_back(plan: str, held: PlanEdits) -> list[str]:
     """Says what a reload would take up, each as a clause."""
     clauses = []

@@ -10,8 +10,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from loopwatch.core.rules.line_changes import lines_of, replacements
+from loopwatch.core.rules.statuses import is_finished, is_status
 
 _TICK = re.compile(rb"\[[xX]\]")
+_STATUS = re.compile(rb"(?i)([ \t>*_+-]*(?:status|state|done|passes|completed)[*_ ]*:)[*_ ]*(.*)")
+_DONE_HEADING = re.compile(rb"(#.*) \((done)\)")
 _INDENT = re.compile(rb"\n([ \t]+)")
 _RECORD_FILES = (".jsonl", ".yaml", ".yml", ".toml")  # Two versions of one line would break these.
 _ABSENT = object()
@@ -47,7 +50,9 @@ def _merge_lines(base: bytes, ours: bytes, theirs: bytes, *, keep_both: bool) ->
             merged.append(their_side.kept[index] if our_side.kept[index] == line else our_side.kept[index])
             continue
         versions = [side.rewritten[index] for side in (our_side, their_side) if index in side.rewritten]
-        merged += _union(versions[:1], versions[1:] if keep_both else [])
+        if len(versions) == 2:
+            versions = _one_or_both(*versions)
+        merged += versions if keep_both else versions[:1]
     merged += _union(our_side.added[len(old)], their_side.added[len(old)])
     return b"".join(merged)
 
@@ -75,15 +80,73 @@ def _compare(old: list[bytes], new: list[bytes]) -> _Side:
 
 
 def _union(ours: list[bytes], theirs: list[bytes]) -> list[bytes]:
+    """Joins what both sides added at one place. Each entry stays whole, and one of both is there once."""
+    if not (ours and theirs):
+        return ours or theirs
+    our_entries, their_entries = _entries(ours), _entries(theirs)
+    merged = []
+    for name, entry in our_entries.items():
+        merged += _union_of_lines(entry, their_entries.pop(name, []))
+    for entry in their_entries.values():
+        merged += entry
+    return merged
+
+
+def _entries(lines: list[bytes]) -> dict[tuple[bytes, int], list[bytes]]:
+    """Splits lines into sections, or else into lines with those indented under them, by their first line."""
+    entries: dict[tuple[bytes, int], list[bytes]] = {}
+    seen: dict[bytes, int] = defaultdict(int)
+    entry = entries.setdefault((b"", 0), [])
+    blanks: list[bytes] = []  # They go with what follows them.
+    in_a_section = False
+    for line in lines:
+        if not line.strip():
+            blanks.append(line)
+            continue
+        in_a_section = in_a_section or line.startswith(b"#")
+        indent = len(line) - len(line.lstrip())
+        if line.startswith(b"#") or not (in_a_section or (entry and indent > _indent_of(entry))):
+            first_line = _without_status(line)[0]
+            seen[first_line] += 1
+            entry = entries.setdefault((first_line, seen[first_line]), [])
+        entry += [*blanks, line]
+        blanks = []
+    entry += blanks
+    return entries
+
+
+def _indent_of(entry: list[bytes]) -> int:
+    first_line = next(line for line in entry if line.strip())
+    return len(first_line) - len(first_line.lstrip())
+
+
+def _union_of_lines(ours: list[bytes], theirs: list[bytes]) -> list[bytes]:
     """A line that both added is there once, and is ticked if either ticked it."""
     their_side = _compare(ours, theirs)
     merged = []
     for index, line in enumerate(ours):
         merged += their_side.added[index]
-        merged.append(line if _TICK.search(line) else their_side.kept.get(index, line))
-        if index in their_side.rewritten:
-            merged.append(their_side.rewritten[index])
+        merged += _one_or_both(line, their_side.kept.get(index) or their_side.rewritten.get(index) or line)
     return merged + their_side.added[len(ours)]
+
+
+def _one_or_both(ours: bytes, theirs: bytes) -> list[bytes]:
+    """Of two lines that differ only in their status, one stays: the finished one, or else ours."""
+    our_words, ours_is_finished = _without_status(ours)
+    their_words, theirs_is_finished = _without_status(theirs)
+    if our_words != their_words:
+        return [ours, theirs]
+    return [theirs if theirs_is_finished and not ours_is_finished else ours]
+
+
+def _without_status(line: bytes) -> tuple[bytes, bool]:
+    """Returns a line less its tick or status, and whether that says that it is finished."""
+    line = line.strip()
+    found = _STATUS.fullmatch(line) or _DONE_HEADING.fullmatch(line)
+    status = found[2].decode(errors="replace") if found else ""
+    if found and (is_status(status) or status == "false"):  # In notes, "Done: the parser" is no status.
+        return found[1], is_finished(status)
+    return _TICK.sub(b"[ ]", line), _TICK.search(line) is not None
 
 
 def _merge_json(base: bytes, ours: bytes, theirs: bytes) -> bytes:

@@ -13,6 +13,7 @@ from loopwatch.store.folder import LapFolder, make_private, write_private
 from loopwatch.supervisor import gating
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.side_effects import notice
+from loopwatch.supervisor.ticks import where_the_plan_went
 from loopwatch.supervisor.trees import person_edited
 from loopwatch.supervisor.workers.worker import Worker
 from loopwatch.workspace.snapshots import MergeResult
@@ -30,9 +31,30 @@ def with_earlier_work(context: RunContext, item: str) -> MergeResult:
         return MergeResult(run.trees.latest, ())
     base = earlier.began.base
     work = snapshots.graft(earlier.left, base, [run.settings.state])  # Its notes stayed in the run's tree.
-    return merge_work(
-        snapshots, base, run.trees.latest, work, plan=run.settings.plan, markers=True, labels=_SIDES
-    )
+    plan, trees = _with_one_plan(context, base, run.trees.latest, work)
+    return merge_work(snapshots, *trees, plan=plan, markers=True, labels=_SIDES)
+
+
+def _with_one_plan(context: RunContext, base: str, ours: str, theirs: str) -> tuple[str | None, list[str]]:
+    """Where one side has moved the plan, moves it in the other two trees, so that the ticks still merge."""
+    run = context.run
+    objects = context.snapshots.objects
+    trees = [base, ours, theirs]
+    if base == ours or (context.tree / (run.settings.plan or "")).is_dir():
+        return run.settings.plan, trees
+    names = filter(None, (run.settings.plan, run.created.settings.plan))
+    old = next((name for name in names if objects.entries(base, name)), None)
+    if old is None:
+        return run.settings.plan, trees
+    places = [old]
+    for tree in (ours, theirs):
+        moved = None if objects.entries(tree, old) else where_the_plan_went(context, old, base, tree)
+        places.append(moved or old)
+    new = next((place for place in places if place != old), old)
+    for index, place in enumerate(places):
+        if place != new and (entry := objects.entries(trees[index], place).get(place)):
+            trees[index] = objects.edit(trees[index], {place: None, new: entry})
+    return new, trees
 
 
 def merge_and_gate(context: RunContext, worker: Worker) -> None:
@@ -72,7 +94,7 @@ def without_the_lap(context: RunContext) -> str:
     lap = context.run.laps[-1]
     if run.settings.worktree or lap.after is None or lap.after == run.trees.latest:
         return lap.before
-    merged = merge_work(context.snapshots, lap.after, run.trees.latest, lap.before)
+    merged = merge_work(context.snapshots, lap.after, run.trees.latest, lap.before, plan=run.settings.plan)
     return context.snapshots.graft(merged.snapshot, lap.before, merged.conflicts)
 
 
@@ -88,10 +110,8 @@ def _take_over_logs(context: RunContext, lap: Lap, assignment: Assignment) -> La
 
 
 def _merged(context: RunContext, lap: Lap, assignment: Assignment) -> MergeResult:
-    settings = context.run.settings
-    base = assignment.began.base
-    work = assignment.left
-    return merge_work(context.snapshots, base, lap.before, work, plan=settings.plan, notes=[settings.state])
+    plan, trees = _with_one_plan(context, assignment.began.base, lap.before, assignment.left)
+    return merge_work(context.snapshots, *trees, plan=plan, notes=[context.run.settings.state])
 
 
 def _notice_edits_since_the_kill(context: RunContext, lap: Lap, assignment: Assignment) -> None:

@@ -98,7 +98,7 @@ class Worker:
     ) -> events.AssignmentEnded:
         """Only what changed since the agent found the worktree is its work."""
         snapshots = self.snapshots()
-        notes = self.context.run.settings.notes
+        settings = self.context.run.settings
         found = self._found_file(assignment).read_text()
         now = snapshots.take()
         differences = snapshots.objects.differences(found, now)
@@ -107,7 +107,9 @@ class Worker:
             left = snapshots.objects.edit(
                 assignment.began.start, {file.path: file.new for file in differences}
             )
-        work = [file for file in differences if file.path not in notes and not registry.is_litter(file.path)]
+        work = [
+            file for file in differences if not (settings.is_note(file.path) or registry.is_litter(file.path))
+        ]
         installed = any(names_dependencies(file.path) or not file.stored for file in work)
         # An agent may mend a red check by installing what a manifest already names.
         earlier = self.context.run.crew.last_returned(assignment.item)

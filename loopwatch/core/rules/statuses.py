@@ -2,8 +2,6 @@
 
 import re
 
-from loopwatch.plans.format import Task
-
 _FINISHED = {
     *("true", "yes", "y", "1", "x", "done", "complete", "completed", "closed", "finished", "pass"),
     *("passed", "passes", "passing", "resolved", "implemented", "verified", "merged", "shipped"),
@@ -44,10 +42,10 @@ def is_status(text: str) -> bool:
     return word in _GIVEN_UP | _NOT_OWED | _OPEN or text.strip().startswith(_TICKS + _OPEN_MARKS)
 
 
-def apply_status(task: Task, status: object) -> None:
+def is_not_owed(status: object) -> bool:
+    return _word(status) in _NOT_OWED
+
+
+def given_up_as(status: object) -> str | None:
     word = _word(status)
-    task.ticked = is_finished(status)
-    if word in _NOT_OWED:
-        task.optional = True
-    if word in _GIVEN_UP:
-        task.passed_over = word
+    return word if word in _GIVEN_UP else None
