@@ -83,8 +83,8 @@ def test_scope_reaches_the_rest_of_the_repository_but_no_agent_is_told_to_undo(r
 
 @pytest.mark.slow
 def test_what_a_person_changes_between_laps_is_theirs(repo):
-    run_in(repo, "app", 'echo "# $LAP" >> m.py', "--done", f"{PYTEST} ../tests", "--laps", "1", expect=1)
-    repo.write("tests/test_m.py", "from m import f\n\ndef test_f():\n    assert f() == 1\n")
+    run_in(repo, "app", "sed -i s/1/30/ m.py", "--done", f"{PYTEST} ../tests", "--laps", "1", expect=1)
+    repo.write("tests/test_m.py", "from m import f\n\ndef test_f():\n    assert f() == 30\n")
     repo.loopwatch("recheck", "app", expect=0)
 
 

@@ -106,7 +106,7 @@ def test_an_approved_refusal_is_never_shown_as_done_and_fails_the_archive(projec
     with_tests(project)
     project.run(HARD_CODE, "--done", PYTEST, *with_oracle(project), expect=2)
 
-    assert "not confirmed" in project.loopwatch("approve", expect=0).stdout
+    assert "the gate had refused the work" in project.loopwatch("approve", expect=0).stdout
     assert ending(project) == ("approved", None)
     assert project.status()["answers"][0]["command"] == "approve"
     project.loopwatch("wait", expect=0)

@@ -70,7 +70,8 @@ def test_ticks_with_no_work_in_the_whole_run_are_never_done(project):
     project.loopwatch("retry", "--laps", 9, expect=0)
     project.loopwatch("wait", expect=3)
     assert set(project.verdicts()) == {"empty"}
-    assert project.status()["false_claims"] == len(project.verdicts())
+    # The first lap's tick of "two" was taken back, so that lap did not claim the whole plan.
+    assert project.status()["false_claims"] == len(project.verdicts()) - 1
 
 
 def test_a_removed_item_stays_open_and_a_new_one_is_shown_as_added(project):
