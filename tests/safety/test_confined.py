@@ -65,7 +65,7 @@ def test_each_tool_closes_the_home_to_laps_and_checks_and_leaves_work_open(proje
     for command in ("status", "report"):
         assert f"In lap 1 the sandbox denied the agent a write to {notes}" in project.loopwatch(
             command
-        ).stdout.replace("\\", "")
+        ).stdout.replace("`", "")
 
 
 @slow
