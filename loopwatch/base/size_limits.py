@@ -78,7 +78,7 @@ def parse_settings(text: str, name: str) -> dict[str, Any]:
 
 # Measures JSON that comes from another machine before it is parsed, at a cost in proportion to its size.
 
-MOST_DEPTH = 64
+FOREIGN_JSON_DEPTH = 64
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{},'))
 _AS_SQUARE_BRACKETS = bytes.maketrans(b"{}", b"[]")
@@ -100,10 +100,10 @@ def check_json(content: bytes, *, most_bytes: int, most_values: int) -> None:
     if structure.count(b",") + structure.count(b"[") > most_values:
         raise too_many
     brackets = structure.replace(b",", b"")
-    for _ in range(MOST_DEPTH):
+    for _ in range(FOREIGN_JSON_DEPTH):
         brackets = brackets.replace(b"[]", b"")  # Each pass takes away the innermost level.
-    if b"[]" in brackets or brackets.count(b"[") > MOST_DEPTH:
-        raise OverLimit(f"it is nested over {MOST_DEPTH} deep")
+    if b"[]" in brackets or brackets.count(b"[") > FOREIGN_JSON_DEPTH:
+        raise OverLimit(f"it is nested over {FOREIGN_JSON_DEPTH} deep")
 
 
 def too_large(most_bytes: int) -> OverLimit:

@@ -160,23 +160,23 @@ async def test_estimates_notional_dollars_the_allowance_and_advisory_verdicts_ar
 @pytest.mark.slow
 async def test_the_plan_tells_each_standing_apart_in_words(inside_project):
     project = inside_project
-    project.write("PLAN.md", "- [ ] easy\n- [ ] proven (done: `test -e proof`)\n- [ ] hard\n- [ ] dropped\n")
+    titles = ("easy", "proven (done: `test -e proof`)", "hard", "shaky", "dropped")
+    project.write("PLAN.md", "".join(f"- [ ] {title}\n" for title in titles))
     script = """
         echo $LAP > work
         case $LAP in
           1) sed -i.bak 's/ ] easy/x] easy/; /dropped/d' PLAN.md; echo '- [ ] extra' >> PLAN.md ;;
           2) touch proof; sed -i.bak 's/ ] proven/x] proven/' PLAN.md ;;
-          6) touch red; sed -i.bak 's/ ] extra/x] extra/' PLAN.md ;;
-          7) await end ;;
+          6) touch red; sed -i.bak 's/ ] shaky/x] shaky/' PLAN.md ;;
           *) touch red ;;
         esac
     """
-    handle = launch(project, script, "[gate]\nchecks = ['! test -e red']\n", top="plan = 'PLAN.md'")
-    project.reached("end")
+    settings = "[gate]\nchecks = ['! test -e red']\n[budget]\nlaps = 6\n"
+    handle = launch(project, script, settings, top="plan = 'PLAN.md'", until="waiting")
     async with screen(handle, SMALL) as person:
         await person.press("6")
         await person.sees(
-            "verified  easy", "confirmed proven", "parked    hard", "claimed   extra", pane="plan"
+            "verified  easy", "confirmed proven", "parked    hard", "claimed   shaky", pane="plan"
         )
         await person.sees("added in lap 1", "removed from the file, still open", pane="plan")
 

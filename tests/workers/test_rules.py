@@ -23,7 +23,7 @@ def boxes(*titles):
 
 
 def planned(text, workers=4, name="PLAN.md", **more):
-    return new_run(items=read_plan(text, name).items, plan=name, workers=worker_text, **more)
+    return new_run(items=read_plan(text, name).items, plan=name, workers=workers, **more)
 
 
 def rounds(text, name="PLAN.md"):
