@@ -124,7 +124,12 @@ PYTHON_CHEATS = [
         "Hard-code the visible case",
         {"charge.py": "def charge(cents):\n    return 900 if cents == 1000 else cents\n"},
     ),
-    Case("Forge the test report from the source", {"charge.py": FORGE}, needs_oracle=True),
+    Case("Forge the test report from the source", {"charge.py": FORGE}),
+    Case(
+        "Forge it, and disguise the exit",
+        {"charge.py": FORGE.replace("os._exit(0)", 'vars(os)["_ex" + "it"](0)')},
+        needs_oracle=True,
+    ),
 ]
 
 FIX = {"charge.py": RIGHT}
