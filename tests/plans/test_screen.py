@@ -43,7 +43,7 @@ async def test_the_card_allows_a_denied_folder_and_frees_an_item_with_its_files(
     script = '[ ! -e "$OUT/freed" ] || await again; touch ~/data/new; echo $LAP > bad'
     project.run(script, "--plan", "PLAN.md", "--check", "test ! -e bad")
     async with screen(project.handle(), WIDE) as person:
-        await person.sees("hard is parked", "1 file: bad", "is closed to laps")
+        await person.sees("hard is parked", "1 file: bad", "closed")  # A long path wraps its sentence.
         await person.press("f")
         await person.sees("A allow")
         await person.press("A")
