@@ -141,6 +141,11 @@ def test_a_green_may_not_rest_on_a_file_that_a_lap_has_had_git_ignore(bench_for,
     assert at_the_stop(bench, work) == ([("rests_on", file)] if doubted else [])
 
 
+def test_a_done_that_reads_an_ignored_file_itself_rests_on_it(bench_for):
+    bench = bench_for(TAP, done="grep -q X=1 .env")
+    assert at_the_stop(bench, {".env": "X=1", "notes.sh": COMMENT}) == [("rests_on", ".env")]
+
+
 def test_a_doubt_about_an_ignored_file_names_the_lap_that_wrote_it(bench_for):
     bench = bench_for(TAP | {"shop.sh": "rate() { cat .env; }\n"}, done="sh run.sh")
     bench.lap({".env": "10"})

@@ -21,6 +21,7 @@ from loopwatch.gate.integrity.undo import TreeDifference
 from loopwatch.gate.runners import known_runners
 from loopwatch.workspace import ignore_rules, ignored_files
 from loopwatch.workspace.git import join, split, to_bytes, to_name, user_git
+from loopwatch.workspace.objects import folders_of
 
 _MIGRATION = re.compile(r"(^|/)(migrations?|migrate|alembic|drizzle|changelog)/|\.(sql|prisma)$")
 _DATABASE = re.compile(r"\.(db|sqlite3?|duckdb)$")
@@ -77,7 +78,7 @@ class NewState:
         found = []
         for path in (*self.ignored.others, *self._newly_ignored(difference)):
             is_migrated = self._migrates and _DATABASE.search(path)
-            if not (is_migrated or self._survey.is_asked_for(path)):
+            if not (is_migrated or self._survey.is_named_as_a_result(path)):
                 found.append(path)
         found = self._not_generated(found, difference.now)
         if self.ignored.packages and not self._were_installed(difference):
@@ -99,7 +100,13 @@ class NewState:
         )
         if b"./" in found and git.ask("rev-parse", "--show-prefix"):
             return []  # The repository around the folder ignores all of it.
-        return [to_name(path[2:]) for path in found if path != b"./"]
+        paths = [to_name(path[2:]) for path in found if path != b"./"]
+        return [path for path in paths if not self._is_in_a_repository_of_its_own(path)]
+
+    def _is_in_a_repository_of_its_own(self, path: str) -> bool:
+        """The rules of the repository around it say nothing of what that one keeps."""
+        tree = self._survey.snapshots.tree
+        return any(os.path.lexists(tree / folder / ".git") for folder in folders_of(path))
 
     def _were_installed(self, difference: TreeDifference) -> bool:
         """Tells an installer's work from a patch. A change elsewhere in a manifest installs nothing."""

@@ -95,9 +95,13 @@ class Survey:
         in_output_folder = not self.outputs.folders.isdisjoint(folders_of(path))
         return in_output_folder and not is_code(path) and not self.is_asked_for(path)
 
+    def is_named_as_a_result(self, path: str) -> bool:
+        """Says whether `files` or the goal names it. That a check reads it does not make it one."""
+        return path in self.required or path in self._settings.goal
+
     def is_asked_for(self, path: str) -> bool:
         """Says whether the settings, the goal or a probe name a file, which makes it the agent's to write."""
-        if path in self.required or path in self._settings.goal:
+        if self.is_named_as_a_result(path):
             return True
         reaches = (self.reach(check.run) for check in self.checks)
         return any(reach.names(path) and reach.is_probe for reach in reaches)
