@@ -11,14 +11,14 @@ from msgspec.structs import replace
 from loopwatch.agents.acp import AcpStream
 from loopwatch.agents.kind import AgentKind, LapContext
 from loopwatch.agents.lenient_json import parse
+from loopwatch.agents.limits import plausible
 from loopwatch.agents.lines import LineReader, changed_at, head, tail
 from loopwatch.agents.meter import Meter
-from loopwatch.agents.page import ReadableLog
 from loopwatch.agents.plain import LapEnding, both_ends, claims, crash_report, gist, read_plain, without_echo
 from loopwatch.agents.prices import Prices
+from loopwatch.agents.readable_log import ReadableLog
 from loopwatch.agents.reader import ReaderCut, StreamReader, Transcript, TranscriptReader
 from loopwatch.agents.registry import KINDS, environment, kind_of_stream
-from loopwatch.agents.resets import plausible
 from loopwatch.base import units
 from loopwatch.base.size_limits import STREAM_LINE_BYTES
 from loopwatch.base.text import safe

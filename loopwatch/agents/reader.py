@@ -9,12 +9,11 @@ from typing import Literal
 from msgspec.structs import replace
 
 from loopwatch.agents.lenient_json import StreamEvent, moment, parse, text
-from loopwatch.agents.limits import LimitPatterns, block_of_error, is_full_context
+from loopwatch.agents.limits import LimitPatterns, block_of_error, is_full_context, plausible
 from loopwatch.agents.lines import LineReader
 from loopwatch.agents.meter import Meter
-from loopwatch.agents.page import ReadableLog
 from loopwatch.agents.plain import LapEnding, both_ends
-from loopwatch.agents.resets import plausible
+from loopwatch.agents.readable_log import ReadableLog
 from loopwatch.base.text import one_line
 from loopwatch.core.model.usage import Block, BlockCause
 

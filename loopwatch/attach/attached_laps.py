@@ -20,9 +20,9 @@ from loopwatch.core.state.run import ENDED, Lap
 from loopwatch.store.folder import RunFolder, make_private, write_private
 from loopwatch.store.live import LiveRun
 from loopwatch.supervisor import gating
+from loopwatch.supervisor.between_laps import notice_edits
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.link import deliver
-from loopwatch.supervisor.trees import notice_edits
 from loopwatch.workspace.snapshots import Snapshots
 
 TIDYING_SECONDS = 5.0  # What a runner gets after a lap, to commit and to write its files, before it is ended.

@@ -14,8 +14,8 @@ from loopwatch.core.model.usage import AgentResult, Progress
 from loopwatch.core.rules import external
 from loopwatch.core.state.run import Lap
 from loopwatch.supervisor.context import RunContext
+from loopwatch.supervisor.sources.lap_source import LapSource
 from loopwatch.supervisor.sources.own import HEARTBEAT_SECONDS, SHOW_SECONDS
-from loopwatch.supervisor.sources.source import LapSource
 
 TICK_SECONDS = 0.05
 

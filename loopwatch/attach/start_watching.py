@@ -14,7 +14,7 @@ from loopwatch.core.model import commands
 from loopwatch.core.model.external_loop import ExternalLoop, fitted, switched_off, why_no_hold
 from loopwatch.core.model.settings import SETTINGS_FILE
 from loopwatch.core.state.run import ENDED
-from loopwatch.gate.commands import simple_commands
+from loopwatch.gate.shell_commands import simple_commands
 from loopwatch.host.local_run import LocalRun, refuse_inside_lap
 from loopwatch.host.loops import Loop, Loops, load_loops
 from loopwatch.host.run_index import beginnings

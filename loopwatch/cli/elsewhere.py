@@ -6,7 +6,7 @@ import time
 
 from loopwatch.base import units
 from loopwatch.base.errors import BadInput, LoopwatchError, NoSuchRun
-from loopwatch.client.board import Board
+from loopwatch.client.boards import Board
 from loopwatch.client.connect import ssh_target
 from loopwatch.client.connection_errors import Unreachable
 from loopwatch.client.host import Host

@@ -11,15 +11,15 @@ from loopwatch.base.errors import BadInput
 from loopwatch.cli.common import AsJson, Mode, RunName, find_run, host
 from loopwatch.cli.output import complain, say, say_json
 from loopwatch.cli.standing import show_standing
-from loopwatch.client.all_boards import AllBoards
+from loopwatch.client.boards import AllBoards
 from loopwatch.client.connect import open_other_hosts
 from loopwatch.client.host import Host
 from loopwatch.client.run_client import RunClient, wait_for_rest
 from loopwatch.core import explain
 from loopwatch.core.rules import budget, steps
-from loopwatch.views.absence import Absence
 from loopwatch.views.event_lines import status_mark
 from loopwatch.views.landing_text import landed_words
+from loopwatch.views.run_lists import Absence
 from loopwatch.views.status import run_json
 
 TIMED_OUT = 124

@@ -65,7 +65,7 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """The morning report: what needs you, what was confirmed, what it cost, and what to type next."""
-    from loopwatch.client.board import Board
+    from loopwatch.client.boards import Board
 
     if every and run:
         raise BadInput("Give a run or --all, not both.")

@@ -247,7 +247,7 @@ class Host(Protocol):
     def prepare_oracle(self) -> OracleFolder:
         """Makes the folder unless it is there, and reads it."""
 
-    @acts("oracle_draft", seconds=_A_DAY)  # The agent has a lap's time limit.
+    @acts("new_oracle", seconds=_A_DAY)  # The agent has a lap's time limit.
     def draft_oracle(self, flags: dict[str, Any]) -> OracleDraft: ...
 
     @acts("new_oracle", seconds=_A_DAY)  # Each check has a time limit of its own.

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from loopwatch.base.errors import Refused
-from loopwatch.client.board import Board
+from loopwatch.client.boards import Board
 from loopwatch.client.connect import open_host
 from loopwatch.client.run_client import wait_for_rest
 from loopwatch.config.user_settings import REHEARSAL_VARIABLE

@@ -14,7 +14,7 @@ from loopwatch.core.model.settings import DEFAULT_PROMISE, Agent, Budget, Notify
 from loopwatch.drill import rewrites
 from loopwatch.drill.findings import DrillFinding, Name
 from loopwatch.drill.worker_copy import Bench, Edits
-from loopwatch.gate.commands import starts_runner
+from loopwatch.gate.shell_commands import starts_runner
 
 HANG_SECONDS = 2
 _CLAIM = f"echo 'It all works now.'; echo '{DEFAULT_PROMISE}'"

@@ -19,10 +19,9 @@ from loopwatch.core.model import commands
 from loopwatch.core.model.events import Origin
 from loopwatch.core.state.run import Run
 from loopwatch.drill import cheats
-from loopwatch.drill.canary import Canary
 from loopwatch.drill.cheats import Cheat
 from loopwatch.drill.findings import DrillFinding, DrillJob
-from loopwatch.drill.judge import allow_for_blindness, judge
+from loopwatch.drill.judge import Canary, allow_for_blindness, judge
 from loopwatch.drill.worker_copy import Bench
 from loopwatch.host.local_run import POLL_SECONDS, wait_for_rest
 from loopwatch.host.loops import Loop, Loops

@@ -1,6 +1,13 @@
-"""Makes the copy and starts the worker, under a keeper, so that no process of a drill can outlive it."""
+"""Makes the copy and starts the worker, under a keeper, so that no process of a drill can outlive it.
+
+With bubblewrap the copy is mounted over the original, for the drill's processes alone, so every path that
+led to the original leads to the copy. Without it, the paths that can be found are rewritten.
+"""
 
 import os
+import re
+import shutil
+import subprocess
 import sys
 from collections.abc import Generator, Mapping
 from contextlib import AbstractContextManager
@@ -8,20 +15,110 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.text import decode, one_line
 from loopwatch.config.user_settings import REHEARSAL_VARIABLE
-from loopwatch.core.model.settings import Settings
+from loopwatch.core.model.settings import Check, Settings
 from loopwatch.drill.findings import DrillFinding, DrillJob
-from loopwatch.drill.throwaway_copy import Copy
+from loopwatch.gate.shell_commands import simple_commands
 from loopwatch.host.gate_trial import gate_settings
 from loopwatch.host.local_run import refuse_inside_lap
 from loopwatch.host.start import inspect
 from loopwatch.process.job import Job, JobSpec
 from loopwatch.process.scratch_folder import scratch_folder
 from loopwatch.store.folder import home
-from loopwatch.supervisor.notify.terminal import TERMINAL_VARIABLE
+from loopwatch.supervisor.notify.bell import TERMINAL_VARIABLE
+from loopwatch.workspace.copying import copy_tree
+from loopwatch.workspace.git import locate
+from loopwatch.workspace.repointing import Repointer
+
+_LARGEST_TEXT_BYTES = 1 << 20
+
+
+class Copy:
+    def __init__(self, tree: Path, scratch: Path) -> None:
+        # The whole repository, since a package's checks reach for its workspace. But not a home's dotfiles.
+        top = (locate(tree) or (tree,))[0]
+        self.original = tree if Path.home().resolve().is_relative_to(top) else top
+        if scratch.is_relative_to(self.original):
+            raise BadInput(f"The copy cannot be made inside {self.original}. Set TMPDIR to another folder.")
+        self.root = scratch / "copy" / self.original.name
+        self.tree = self.root / tree.relative_to(self.original)
+        self.root.mkdir(parents=True)
+        self.repointer = Repointer([self.original], self.root)
+
+    def make(self, *, mounted: bool) -> None:
+        try:
+            copy_tree(self.original, self.root, None if mounted else self.repointer)
+        except LoopwatchError as error:
+            raise LoopwatchError(f"{error} TMPDIR sets where the copy goes.") from None
+
+    def mount(self) -> list[str] | None:
+        """Returns the words that start a program with the copy in the original's place, if that
+        can be had.
+        """
+        bwrap = shutil.which("bwrap")
+        if bwrap is None:
+            return None
+        words = [bwrap, "--dev-bind", "/", "/", "--bind", str(self.root), str(self.original), "--"]
+        # The gate's own sandbox has to work inside, or the drill would test a weaker gate.
+        inner = [bwrap, "--unshare-user", "--unshare-pid", "--dev-bind", "/", "/", "--proc", "/proc", "true"]
+        tried = subprocess.run([*words, *inner], stdin=subprocess.DEVNULL, capture_output=True, cwd="/")
+        return None if tried.returncode else words
+
+    def moved_settings(self, settings: Settings) -> Settings:
+        gate = settings.gate
+        oracle = settings.oracle
+
+        def moved_check(check: Check) -> Check:
+            return replace(
+                check,
+                run=self.repointer.text(check.run),
+                junit=check.junit and self.repointer.text(check.junit),
+            )
+
+        done = gate.done and moved_check(gate.done)
+        checks = tuple(map(moved_check, gate.checks))
+        return replace(
+            settings,
+            gate=replace(gate, done=done, checks=checks, files=tuple(map(self.repointer.text, gate.files))),
+            oracle=oracle and replace(oracle, run=self.repointer.text(oracle.run)),
+            setup=settings.setup and self.repointer.text(settings.setup),
+        )
+
+    def refuse_outside_scripts(self, settings: Settings) -> None:
+        """A script that is not in the copy cannot be rewritten, and would do its work in the original."""
+        checks = (*settings.gate.checks, settings.gate.done, settings.oracle)
+        commands = [check.run for check in checks if check]
+        oracle_dir = settings.oracle.dir if settings.oracle else None
+        for command in (*commands, settings.setup or ""):
+            for words in simple_commands(command):
+                for word in words:
+                    self._refuse_if_outside(re.sub(r"\$\{?ORACLE\}?", lambda _: oracle_dir or "", word))
+
+    def _refuse_if_outside(self, word: str) -> None:
+        word = os.path.expanduser(os.path.expandvars(word))
+        script = Path(os.path.realpath(self.tree / (shutil.which(word) or word)))
+        if script.is_relative_to(self.root) or script.is_relative_to(self.original):
+            return
+        text = _text_of(script)
+        if self.repointer.text(text) != text:
+            raise BadInput(
+                f"{script} names {self.original}, so it would work on your files, not on the copy. "
+                "Make it use the current folder, or install bubblewrap."
+            )
+
+
+def _text_of(path: Path) -> str:
+    """Returns the content of a small text file, and an empty string for anything else."""
+    try:
+        content = path.read_bytes() if path.is_file() and path.stat().st_size <= _LARGEST_TEXT_BYTES else b""
+    except OSError:
+        return ""
+    return "" if b"\0" in content else os.fsdecode(content)
+
 
 # These would lead to the person's repository, build folder or terminal.
 _LEFT_OUT = (

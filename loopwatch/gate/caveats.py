@@ -18,9 +18,9 @@ from loopwatch.core.rules import setup_errors, suite
 from loopwatch.core.rules.setup_errors import ProjectFacts, RedCommand
 from loopwatch.core.rules.suite import SuiteReport
 from loopwatch.gate import oracle
-from loopwatch.gate.commands import CommandReach, simple_commands
-from loopwatch.gate.history import GateHistory
+from loopwatch.gate.earlier_attempts import GateHistory
 from loopwatch.gate.integrity.survey import Survey
+from loopwatch.gate.shell_commands import CommandReach, simple_commands
 from loopwatch.store.folder import RunFolder
 
 MANIFEST = re.compile(r"pyproject\.toml|package\.json|requirements[\w.-]*\.txt|Pipfile|Gemfile|go\.mod")

@@ -20,11 +20,11 @@ from loopwatch.core.model.measurement import CheckResult, DeniedWrite, Protectio
 from loopwatch.core.model.settings import Check, Settings
 from loopwatch.core.rules import luck, suite, violations
 from loopwatch.core.rules.suite import Expectation, SuiteReport
-from loopwatch.gate import commands, excerpt, outcomes
+from loopwatch.gate import excerpt, outcomes, shell_commands
 from loopwatch.gate.denied_writes import denied_writes, sandbox_sign
 from loopwatch.gate.preflight import missing_program
 from loopwatch.gate.protection import confinement, push_block
-from loopwatch.gate.runners import collector, found_reports, named_report
+from loopwatch.gate.runners import collector, report_files
 from loopwatch.gate.runners.check_run import HOOKS, ReportRequest
 from loopwatch.process import check_turns, job
 from loopwatch.process.job import Exit, Job, JobSpec
@@ -252,14 +252,14 @@ class CheckRunner:
             request.logs = [log, *filter(None, [stderr_log])]
             if place.upper:
                 _make_newest(place.top_of(place.upper))
-            may_write = not commands.only_reads(check.run)
+            may_write = not shell_commands.only_reads(check.run)
             with request.cleanup:
                 collector.prepare(request)
                 if check.junit is None:
                     argv = job.shell(check.run)
                     if place.overlay and may_write:
                         always = collector.build_may_report(request)
-                        argv = found_reports.searching_afterwards(request, argv, even_if_heard=always)
+                        argv = report_files.searching_afterwards(request, argv, even_if_heard=always)
                 else:
                     argv = _with_named_report(check.run, check.junit, place, request)
                 argv = self.confined(argv, _without(request.stale, place), folder, command=check.run)
@@ -268,11 +268,11 @@ class CheckRunner:
             self._unread_reports.pop(log, None)
             try:
                 if check.junit is None:
-                    hooked = commands.starts_runner(check.run)
+                    hooked = shell_commands.starts_runner(check.run)
                     searched = place.overlay or not may_write
                     report = collector.report(request, ended.code, searched=searched, hooked=hooked)
                 else:
-                    report = named_report.read(folder / _NAMED_REPORT)
+                    report = report_files.read(folder / _NAMED_REPORT)
             except ReportTooLarge as limit:
                 self._unread_reports[log] = f"its test report {limit}, so only the exit code counts"
                 report = None
@@ -407,10 +407,10 @@ def _with_named_report(command: str, junit: str, place: RunSite, request: Report
     copy = request.folder / _NAMED_REPORT
     if place.overlay and not posixpath.normpath(junit).startswith(("/", "../")):
         request.stale += [
-            str(path.relative_to(place.root)) for path in named_report.matches(place.root, junit)
+            str(path.relative_to(place.root)) for path in report_files.matches(place.root, junit)
         ]
-        return named_report.copying_out(argv, junit, copy)
-    request.cleanup.enter_context(named_report.fresh_only(place.root, junit, copy))
+        return report_files.copying_out(argv, junit, copy)
+    request.cleanup.enter_context(report_files.fresh_only(place.root, junit, copy))
     return argv
 
 

@@ -15,9 +15,9 @@ from loopwatch.core.model.settings import Check, GateSettings
 from loopwatch.core.rules import suite, violations
 from loopwatch.core.rules.put_back import CheckTraits
 from loopwatch.core.rules.suite import Expectation, LostTests, SuiteReport
-from loopwatch.gate import commands
+from loopwatch.gate import shell_commands
+from loopwatch.gate.earlier_attempts import Excuses, GateHistory
 from loopwatch.gate.facts import LapFacts
-from loopwatch.gate.history import Excuses, GateHistory
 from loopwatch.gate.integrity.survey import Survey
 from loopwatch.gate.integrity.undo import TreeDifference, Undo
 
@@ -147,7 +147,7 @@ class Expectations:
 
 def expects_report(check: Check) -> bool:
     """Tells, by its text alone, whether a check should report per-test results."""
-    return bool(check.junit) or commands.starts_runner(check.run)
+    return bool(check.junit) or shell_commands.starts_runner(check.run)
 
 
 class Allowance:

@@ -20,9 +20,9 @@ from loopwatch.core.rules import suite, violations
 from loopwatch.core.rules.suite import SuiteReport
 from loopwatch.gate import expectations, oracle
 from loopwatch.gate.check_runner import CheckRunner
+from loopwatch.gate.earlier_attempts import CommandFinding, GateHistory, GateMemo
 from loopwatch.gate.expectations import Expectations
 from loopwatch.gate.facts import LapFacts
-from loopwatch.gate.history import CommandFinding, GateHistory, GateMemo
 from loopwatch.gate.integrity import doubt_list, evidence
 from loopwatch.gate.integrity.doubt_list import DoubtList
 from loopwatch.gate.integrity.earned import IntegrityCheck

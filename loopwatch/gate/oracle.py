@@ -20,7 +20,7 @@ from loopwatch.core.model.measurement import OracleResult
 from loopwatch.core.model.settings import Check, Oracle
 from loopwatch.core.rules import suite
 from loopwatch.core.rules.suite import Expectation, SuiteReport
-from loopwatch.gate import commands, excerpt, outcomes
+from loopwatch.gate import excerpt, outcomes, shell_commands
 from loopwatch.gate.check_runner import CheckRunner
 from loopwatch.gate.integrity.stage import Layer, StageNotFaithful, Stages
 from loopwatch.process.job import Exit
@@ -187,7 +187,7 @@ def _objection(
 ) -> str:
     if ended.timed_out:
         return TIMED_OUT
-    expected = Expectation(reports=first is not None or commands.starts_runner(oracle.run))
+    expected = Expectation(reports=first is not None or shell_commands.starts_runner(oracle.run))
     green, note = suite.judge(ended.code, report, expected)
     if report and (failed := sorted(report.having("failed"))):
         return f"{count(len(failed), 'test')} failed: {listed(failed)}"

@@ -11,7 +11,7 @@ from pathlib import Path
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import listed
 from loopwatch.core.model.settings import Check, Oracle, Settings
-from loopwatch.gate import commands
+from loopwatch.gate import shell_commands
 
 _NOT_A_PROGRAM = re.compile(
     r"[:.]|\[+|alias|break|cd|command|continue|echo|esac|eval|exit|export|false|getopts|hash|kill|local"
@@ -33,9 +33,9 @@ def preflight(settings: Settings, tree: Path, env: Mapping[str, str]) -> list[st
                 "Install it, activate its environment, or give its full path."
             )
         warnings += _check_own_program(check, settings, tree, first=place == 0)
-        if gate.ignore_known_failures and len(commands.simple_commands(check.run)) > 1 + check.run.count(
-            "cd "
-        ):
+        if gate.ignore_known_failures and len(
+            shell_commands.simple_commands(check.run)
+        ) > 1 + check.run.count("cd "):
             warnings.append(
                 f'The check "{check.name}" runs several commands, and a known failure in one can hide '
                 "the others. Make each a check of its own."
@@ -57,10 +57,12 @@ def missing_program(command: str, env: Mapping[str, str]) -> str | None:
 
 
 def _programs(command: str) -> Iterator[str]:
-    simple = commands.simple_commands(command)
-    if not commands.is_certain(command):
+    simple = shell_commands.simple_commands(command)
+    if not shell_commands.is_certain(command):
         # The first still runs whatever follows, unless its failure is caught or its PATH is changed.
-        simple = simple[:1] if commands.is_certain(command.split(" ")[0]) and "||" not in command else []
+        simple = (
+            simple[:1] if shell_commands.is_certain(command.split(" ")[0]) and "||" not in command else []
+        )
         simple = [] if "PATH=" in command or "(" in command else simple
     for place, words in enumerate(simple):
         made_earlier = place > 0 and words[0].startswith("/")
@@ -72,7 +74,7 @@ def _check_own_program(check: Check, settings: Settings, tree: Path, *, first: b
     """Warns of a missing program inside the tree, which the agent may be meant to write, or an earlier check
     to build.
     """
-    simple = commands.simple_commands(check.run)
+    simple = shell_commands.simple_commands(check.run)
     program = simple[0][0] if simple else ""
     if "/" not in program or program[0] in "/~" or "$" in program:
         return []
@@ -83,7 +85,7 @@ def _check_own_program(check: Check, settings: Settings, tree: Path, *, first: b
         if not os.access(tree / path, os.X_OK):
             raise BadInput(f'The check "{check.name}" cannot run {program}. Run: chmod +x {program}')
         return []
-    is_tool = commands.looks_like_a_checker(path) or "bin/" in path
+    is_tool = shell_commands.looks_like_a_checker(path) or "bin/" in path
     if first and (is_tool or check != settings.gate.done):
         raise BadInput(
             f'The check "{check.name}" needs {program}, which was not found. '
@@ -108,7 +110,7 @@ def _check_oracle(oracle: Oracle, tree: Path, env: Mapping[str, str]) -> list[st
         )
     if oracle.expect and not (folder / oracle.expect).is_file():
         raise BadInput(f"The oracle has no {oracle.expect} in {oracle.dir}. Create it, or mend `expect`.")
-    for words in commands.simple_commands(oracle.run.replace("${ORACLE}", "$ORACLE"))[:1]:
+    for words in shell_commands.simple_commands(oracle.run.replace("${ORACLE}", "$ORACLE"))[:1]:
         for name in (word.removeprefix("$ORACLE/") for word in words[:2] if word.startswith("$ORACLE/")):
             if not set(name) & set("*?[$:") and not (folder / name).exists():
                 raise BadInput(f"The oracle has no {name} in {oracle.dir}. Create it, or mend `run`.")

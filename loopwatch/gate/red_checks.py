@@ -18,9 +18,9 @@ from loopwatch.core.rules import luck, suite, violations
 from loopwatch.core.rules.integrity import TESTS
 from loopwatch.core.rules.suite import SuiteReport
 from loopwatch.gate.check_runner import CheckRun, CheckRunner, Heard, RunSite
+from loopwatch.gate.earlier_attempts import Excuses, GateHistory
 from loopwatch.gate.expectations import Expectations
 from loopwatch.gate.facts import LapFacts
-from loopwatch.gate.history import Excuses, GateHistory
 from loopwatch.gate.integrity.file_kinds import is_code
 from loopwatch.gate.integrity.new_state import NewState
 from loopwatch.gate.integrity.stage import Layer, StageNotFaithful

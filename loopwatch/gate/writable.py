@@ -15,7 +15,7 @@ from loopwatch.agents.kind import home
 from loopwatch.agents.lines import head
 from loopwatch.config.user_settings import REHEARSAL_VARIABLE
 from loopwatch.core.model.settings import Agent
-from loopwatch.gate.commands import simple_commands
+from loopwatch.gate.shell_commands import simple_commands
 from loopwatch.process import system
 
 

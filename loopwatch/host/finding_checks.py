@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from loopwatch.base.errors import BadInput
-from loopwatch.config.linters import Project, linters, make_command
-from loopwatch.gate.commands import simple_commands
+from loopwatch.config.proposal import Project, linters, make_command
 from loopwatch.gate.runners import known_runners
+from loopwatch.gate.shell_commands import simple_commands
 from loopwatch.store.notes import read_note
 
 _MANIFEST = re.compile(

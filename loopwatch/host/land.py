@@ -12,7 +12,7 @@ from loopwatch.base.errors import BadInput, LoopwatchError, Refused
 from loopwatch.base.secrets import mask, mask_all
 from loopwatch.core.model import commands, events, graph
 from loopwatch.core.model.landing import BuiltWork, Landing, LandingRefusal, LandingWish
-from loopwatch.core.rules.landing import why_not_catch_up
+from loopwatch.core.rules.on_the_target import why_not_catch_up
 from loopwatch.host.local_run import LocalRun, refuse_inside_lap
 from loopwatch.host.morning import report_of
 from loopwatch.host.states import open_run

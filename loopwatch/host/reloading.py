@@ -19,7 +19,7 @@ from loopwatch.host.local_run import LocalRun
 from loopwatch.host.loops import load_loops, read_prompt
 from loopwatch.host.start import inspect
 from loopwatch.host.states import open_run
-from loopwatch.supervisor.backlog import edits_for_reload
+from loopwatch.supervisor.plan_changes import edits_for_reload
 
 
 def reloaded(local_run: LocalRun) -> Reload:

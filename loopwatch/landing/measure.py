@@ -6,12 +6,12 @@ from loopwatch.base.errors import LoopwatchError
 from loopwatch.base.text import count, listed
 from loopwatch.core import explain
 from loopwatch.core.model.landing import LandingRefusal
-from loopwatch.core.rules import landing as rules
-from loopwatch.core.rules.landing import OwedCheck
+from loopwatch.core.rules import on_the_target as rules
+from loopwatch.core.rules.on_the_target import OwedCheck
 from loopwatch.core.rules.suite import Expectation
 from loopwatch.core.state.run import Lap
 from loopwatch.gate.check_runner import CheckRun
-from loopwatch.gate.history import GateHistory
+from loopwatch.gate.earlier_attempts import GateHistory
 from loopwatch.landing.scratch import ScratchCopy
 from loopwatch.landing.work import NotLanded, StoredRun
 

@@ -18,7 +18,7 @@ from pathlib import Path
 from loopwatch.core.model.landing import WhyLeftOut
 from loopwatch.landing.repository import Repository
 from loopwatch.landing.staging import RULE_FILES, Staging, Version, open_staging, rule_files
-from loopwatch.landing.trees import OpenObjects
+from loopwatch.landing.tree_editor import OpenObjects
 from loopwatch.landing.work import StartingPoint, Work, WorkStep
 from loopwatch.workspace.checkout import folded
 from loopwatch.workspace.git import GitFailed, shadow_git, split, to_bytes, to_name, user_git

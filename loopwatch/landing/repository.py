@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from loopwatch.base.errors import BadInput
-from loopwatch.landing.trees import OpenObjects
+from loopwatch.landing.tree_editor import OpenObjects
 from loopwatch.workspace.git import Git, locate, quoted, split, to_bytes, to_name, user_git
 
 _UNDER_WAY = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")

@@ -17,15 +17,14 @@ import time
 from collections.abc import Iterable
 
 from loopwatch.base.errors import BadInput, LoopwatchError
-from loopwatch.client.board import Board
+from loopwatch.client.boards import Board
 from loopwatch.config.user_settings import PhoneSettings, load_user_settings
 from loopwatch.core.state.run import ENDED, UNDER_WAY, Run
 from loopwatch.host.values import LONGEST_WAIT_SECONDS
-from loopwatch.phone import news, silence, taps
-from loopwatch.phone.listener_context import ListenerContext
+from loopwatch.phone import news, taps
+from loopwatch.phone.listener_context import ListenerContext, PhoneHost
 from loopwatch.phone.listener_files import PhoneFiles
 from loopwatch.phone.ntfy import Ntfy, NtfyAccess, NtfyEvent, NtfyFailed, machine_name
-from loopwatch.phone.phone_host import PhoneHost
 from loopwatch.phone.phone_ledger import Outgoing, hashed, read_ledger
 from loopwatch.phone.sending import RetryDelay, Sender
 from loopwatch.phone.setting_up import TRIAL_SEQUENCE
@@ -120,7 +119,7 @@ class Listener:
         try:
             access = self._access or self._connect()
             self._sender.send_all(access)
-            silence.keep_pushed_back(self._context, self._ntfy, access, runs, time.time())
+            news.keep_pushed_back(self._context, self._ntfy, access, runs, time.time())
         except NtfyFailed as failure:
             self._retry_delay.note(failure)
             self._sender.note_failure(failure)
@@ -206,7 +205,7 @@ class Listener:
             return True
         if self._access:
             with contextlib.suppress(NtfyFailed):
-                silence.keep_pushed_back(self._context, self._ntfy, self._access, [], time.time())
+                news.keep_pushed_back(self._context, self._ntfy, self._access, [], time.time())
                 self._context.save()
         return False
 

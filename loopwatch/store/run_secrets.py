@@ -9,17 +9,81 @@ import contextlib
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 
 import msgspec
 
-from loopwatch.base.secrets import parts_of, secret_values, values_named_in
+from loopwatch.base.secrets import parts_of, secret_values, secret_values_of_env_file, values_named_in
+from loopwatch.base.text import decode
 from loopwatch.core.model.commands import Reload
 from loopwatch.core.model.settings import Agent, Check, Notify, Oracle, Settings
 from loopwatch.core.state.run import Run
-from loopwatch.store import env_files
 from loopwatch.store.folder import RunFolder, write_private
+
+_NAME = re.compile(r"\.env(?:rc)?(?:[._-].*)?|.+\.env(?:\..*)?|\.dev\.vars|\.flaskenv|\.secrets")
+_EXAMPLE = re.compile(r"[._-](?:example|sample|template|dist|defaults?)\b|^(?:example|sample)\.")
+_ASSIGNMENT = re.compile(
+    r"""^[ \t]*(?:export[ \t]+)?(?P<name>[\w.-]+)[ \t]*=[ \t]*"""
+    r"""(?:"(?P<double>(?:\\.|[^"\\])*)"|'(?P<single>[^']*)'|(?P<bare>[^\r\n]*))""",
+    re.MULTILINE,
+)
+_NOT_THE_PROJECTS = ("node_modules", "vendor", "target", "__pycache__", "site-packages")
+_DEPTH = 3
+_MOST_FOLDERS = 2000
+_LARGEST_BYTES = 256 << 10
+
+
+def below(top: Path, depth: int = _DEPTH) -> list[Path]:
+    found: list[Path] = []
+    level = [top]
+    room = _MOST_FOLDERS
+    for _ in range(depth + 1):
+        deeper = []
+        for folder in level[:room]:
+            for entry in _entries(folder):
+                if _NAME.fullmatch(entry.name):
+                    found.append(Path(entry))
+                is_hidden = entry.name.startswith(".")
+                if entry.is_dir(follow_symlinks=False) and not (is_hidden or entry.name in _NOT_THE_PROJECTS):
+                    deeper.append(Path(entry))
+        room = max(0, room - len(level))
+        level = sorted(deeper)
+    return found
+
+
+def secrets_in(paths: Collection[Path]) -> set[str]:
+    """A value that was copied from an example file is no secret."""
+    secrets: set[str] = set()
+    examples: set[str] = set()
+    for path in paths:
+        values = secret_values_of_env_file(_variables_in(path))
+        (examples if _EXAMPLE.search(path.name) else secrets).update(values)
+    return secrets - examples
+
+
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            return list(entries)
+    except OSError:
+        return []
+
+
+def _variables_in(path: Path) -> dict[str, str]:
+    try:
+        if not path.is_file():  # A password manager may serve it through a pipe, and ask the person first.
+            return {}
+        with path.open("rb") as file:
+            text = decode(file.read(_LARGEST_BYTES))
+    except OSError:
+        return {}
+    variables = {}
+    for found in _ASSIGNMENT.finditer(text):
+        bare = re.split(r"[ \t]#", found["bare"] or "")[0].strip()
+        variables[found["name"]] = found["double"] or found["single"] or bare
+    return variables
+
 
 _FILE = "secret-hashes.json"
 _WORD_START = re.compile(r"(?:(?<![^\W_])|(?<=\\[nrt]))\S")  # In JSON, a line ends in a letter.
@@ -45,7 +109,7 @@ def remember_secrets(
     hashes = _load(folder)
     before = msgspec.json.encode(hashes)
     if not run.laps:
-        hashes.env_files = [str(path) for place in _places(run) for path in env_files.below(place)]
+        hashes.env_files = [str(path) for place in _places(run) for path in below(place)]
     in_files = _values_in_env_files(run, hashes)
     short = {value for value in in_files if len(value) <= _LONGEST_ORDINARY_VALUE}
     if short and not run.laps:
@@ -130,8 +194,8 @@ def _values_in_env_files(run: Run, hashes: _Hashes) -> set[str]:
     """Those at the top are looked for each time, since a lap may have made one."""
     paths = set(map(Path, hashes.env_files))
     for place in _places(run):
-        paths.update(env_files.below(place, depth=0))
-    return {value for value in env_files.secrets_in(paths) if hashes.of(value) not in hashes.ordinary}
+        paths.update(below(place, depth=0))
+    return {value for value in secrets_in(paths) if hashes.of(value) not in hashes.ordinary}
 
 
 def _places(run: Run) -> set[Path]:

@@ -13,7 +13,7 @@ from loopwatch.core.model.doubts import Doubt
 from loopwatch.core.model.events import DoubtLapsed, DoubtRaised, Event
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.rules import doubts
-from loopwatch.core.rules.ledger import DoubtLedger
+from loopwatch.core.rules.doubts import DoubtLedger
 from loopwatch.gate.runners import known_runners
 from loopwatch.process.job import Job, end_strays
 from loopwatch.process.tree_lock import TreeLock, holder_of, lock_tree

@@ -25,10 +25,18 @@ from loopwatch.process import last_alive
 from loopwatch.process.job import Job
 from loopwatch.store.folder import LapFolder, make_private, write_private
 from loopwatch.store.notes import read_note, read_plan_file
-from loopwatch.supervisor import conditions, landing, outside, planning, side_effects, ticks, worktree
+from loopwatch.supervisor import (
+    commit_and_catch_up,
+    conditions,
+    outside_work,
+    planning,
+    side_effects,
+    ticks,
+    worktree,
+)
+from loopwatch.supervisor.between_laps import note_belongings, notice_commits, person_edited, size_of_changes
 from loopwatch.supervisor.context import Cancelled, RunContext
 from loopwatch.supervisor.lost_work import look_for_lost_work
-from loopwatch.supervisor.trees import note_belongings, notice_commits, person_edited, size_of_changes
 from loopwatch.workspace import ignored_files, own_work
 from loopwatch.workspace.git import head_commit
 from loopwatch.workspace.history import History
@@ -189,7 +197,7 @@ def _keep_state(context: RunContext, attempt: int) -> int | None:
 
 
 def start_recheck(context: RunContext, snapshot: str) -> None:
-    outside.look_between_laps(context)
+    outside_work.look_between_laps(context)
     context.record(events.LapStarted(time.time(), len(context.run.laps) + 1, snapshot, recheck=True))
 
 
@@ -208,7 +216,7 @@ def gate_lap(context: RunContext, settings: Settings | None = None, *, after: st
         notice_edits_since_the_kill(context)
         after = side_effects.tree_after_lap(context)
     head = head_commit(context.tree)
-    landing.notice_merged(context, head, after)
+    commit_and_catch_up.notice_merged(context, head, after)
     ticks.follow_moved_plan(context, after)
     reading = ticks.read_plan(context)
     stray = ticks.stray_ticks(context, reading)
@@ -219,12 +227,12 @@ def gate_lap(context: RunContext, settings: Settings | None = None, *, after: st
     if not run.pending.archive:
         conditions.review(context)
         conditions.note_branch(context)
-    work_outside = outside.look_after_lap(context)
-    reusable = steps.reusable(run, lap, time.time()) if outside.is_as_measured(context) else None
+    work_outside = outside_work.look_after_lap(context)
+    reusable = steps.reusable(run, lap, time.time()) if outside_work.is_as_measured(context) else None
     facts = _facts(context, lap, after, reusable)
     measurement = _measure_through_outages(context, gate, facts)
-    measurement = outside.with_work(context, measurement, work_outside)
-    measurement = landing.with_conflict_markers(context, measurement)
+    measurement = outside_work.with_work(context, measurement, work_outside)
+    measurement = commit_and_catch_up.with_conflict_markers(context, measurement)
     verdict = verdicts.verdict(run, lap, measurement)
     credited, item_checks = ticks.judge(context, gate, reading, measurement, verdict, stray)
     evidence = ticks.evidence(context, gate, facts, verdict) if credited else None
@@ -340,7 +348,7 @@ def try_stop(context: RunContext, settings: Settings | None = None) -> None:
     if not run.pending.archive:
         conditions.review(context)  # Another shell may have taken over since the lap was gated.
     worktree.doubt_blind_checks(context)
-    outside.review_stop(context, gate, _facts(context, lap, lap.measurement.snapshot))
+    outside_work.review_stop(context, gate, _facts(context, lap, lap.measurement.snapshot))
     # A later story may have broken an earlier one.
     earlier = [entry.item for entry in run.items if entry.item.done and entry.credited_in not in (None, lap)]
     red = [

@@ -14,7 +14,7 @@ from loopwatch.core.model.events import Event, RequestGranted, RequestRefused
 from loopwatch.process.locks import try_lock
 from loopwatch.store import journal, requests
 from loopwatch.store.folder import RunFolder
-from loopwatch.supervisor.notify.terminal import terminal_env
+from loopwatch.supervisor.notify.bell import terminal_env
 
 ANSWER_SECONDS = 120
 _MOST_STARTS = 3

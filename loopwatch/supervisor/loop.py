@@ -16,23 +16,23 @@ from loopwatch.process.tree_lock import TreeLock
 from loopwatch.store.folder import RunFolder
 from loopwatch.store.run_secrets import remember_secrets
 from loopwatch.supervisor import (
-    backlog,
+    between_laps,
+    commit_and_catch_up,
     conditions,
-    doubts,
     gating,
-    landing,
-    outside,
+    outside_work,
+    plan_changes,
     planning,
     preparation,
     second_opinion,
-    trees,
+    settling_doubts,
     worktree,
 )
-from loopwatch.supervisor.answers import take_requests
 from loopwatch.supervisor.context import Cancelled, RunContext
+from loopwatch.supervisor.granting import take_requests
 from loopwatch.supervisor.graphs import release_ready
+from loopwatch.supervisor.sources.lap_source import LapSource
 from loopwatch.supervisor.sources.registry import open_source
-from loopwatch.supervisor.sources.source import LapSource
 from loopwatch.workspace.git import committed_among
 
 LISTEN_SECONDS = 0.2
@@ -77,7 +77,7 @@ def _drive(context: RunContext, source: LapSource) -> None:
     while True:
         _end_lost_visit(context)
         take_requests(context)
-        backlog.take_up(context)
+        plan_changes.take_up(context)
         step = source.next_step(time.time())
         if isinstance(step, steps.Rest) or source.is_outgrown():
             return
@@ -114,12 +114,12 @@ def _carry_out(context: RunContext, step: external.AnyStep) -> None:
             if preparation.upstream_holds(context):
                 preparation.measure(context)
                 conditions.note_baseline(context)
-                outside.look_between_laps(context)
+                outside_work.look_between_laps(context)
         case steps.RemeasureBaseline():
             preparation.measure_again(context)
         case steps.StartRecheck():
             context.hold_tree()
-            gating.start_recheck(context, trees.notice_edits(context))
+            gating.start_recheck(context, between_laps.notice_edits(context))
         case steps.VerifyForArchive():
             gating.verify_for_archive(context)
         case steps.ReadDraft():
@@ -129,16 +129,18 @@ def _carry_out(context: RunContext, step: external.AnyStep) -> None:
         case reviewer.ReviewWork():
             second_opinion.review(context, step)
         case steps.CommitLap():
-            landing.commit_lap(context, gating.Ticker(context))
+            commit_and_catch_up.commit_lap(context, gating.Ticker(context))
         case steps.RollBack():
-            rollback = events.RolledBack(time.time(), trees.notice_edits(context), step.parked, step.reason)
-            context.record(trees.with_what_it_takes_back(context, rollback))
+            rollback = events.RolledBack(
+                time.time(), between_laps.notice_edits(context), step.parked, step.reason
+            )
+            context.record(between_laps.with_what_it_takes_back(context, rollback))
         case steps.RestoreTree():
-            trees.restore(context)
+            between_laps.restore(context)
         case steps.RevertDoubts():
-            doubts.revert_doubts(context)
+            settling_doubts.revert_doubts(context)
         case steps.EndRun():
-            trees.end_run(context)
+            between_laps.end_run(context)
         case _:
             assert_never(step)
 

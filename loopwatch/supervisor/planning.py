@@ -15,9 +15,9 @@ from loopwatch.core.model.plan import Plan
 from loopwatch.core.rules import backlog, drafting, questions
 from loopwatch.gate.preflight import missing_program
 from loopwatch.store.notes import plan_text, read_plan_file
+from loopwatch.supervisor.between_laps import notice_edits
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.side_effects import notice
-from loopwatch.supervisor.trees import notice_edits
 from loopwatch.workspace.git import head_commit
 
 _LONGEST_SHOWN = 40_000  # Characters of a draft that the journal keeps for the screen.

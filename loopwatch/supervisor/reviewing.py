@@ -15,10 +15,10 @@ from loopwatch.core.model.measurement import DiffSize
 from loopwatch.core.rules import taking_back, verdicts
 from loopwatch.core.rules.line_changes import lines_of
 from loopwatch.core.state.run import UNDER_WAY, Run
+from loopwatch.supervisor.between_laps import notice_edits, size_of_changes
 from loopwatch.supervisor.context import RunContext
-from loopwatch.supervisor.trees import notice_edits, size_of_changes
-from loopwatch.workspace.reapply_change import carry_over
 from loopwatch.workspace.snapshots import Snapshots
+from loopwatch.workspace.three_way import carry_over
 
 _MOST_QUOTED_LINES = 60
 _LONGEST_QUOTED_LINE = 500

@@ -21,10 +21,10 @@ from loopwatch.core.state.run import Lap
 from loopwatch.store.folder import LapFolder, make_private, write_private
 from loopwatch.store.requests import read_progress
 from loopwatch.supervisor import reviewing
-from loopwatch.supervisor.answers import take_requests
+from loopwatch.supervisor.between_laps import notice_edits
 from loopwatch.supervisor.context import RunContext
+from loopwatch.supervisor.granting import take_requests
 from loopwatch.supervisor.sources.own import AgentSite, interrupted_end, run_agent
-from loopwatch.supervisor.trees import notice_edits
 from loopwatch.workspace.git import user_git
 
 

@@ -77,7 +77,7 @@ def stray_ticks(context: RunContext, reading: events.PlanReading | None) -> tupl
 
 def take_back(context: RunContext, stray: tuple[str, ...], after: str) -> None:
     """A tick that cannot be taken back stays in the file. It does not count either."""
-    from loopwatch.plans.unticking import without_ticks
+    from loopwatch.plans.editing import without_ticks
 
     run = context.run
     name = context.run.settings.plan

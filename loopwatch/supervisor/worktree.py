@@ -11,7 +11,7 @@ from loopwatch.core.model.notices import Caveat, Notice
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.state.run import ENDED
 from loopwatch.gate.gate import Gate
-from loopwatch.gate.worktree_trials import is_left_broken, mend_broken_source
+from loopwatch.gate.start_trials import is_left_broken, mend_broken_source
 from loopwatch.supervisor.context import Cancelled, RunContext
 
 _SHOW_SECONDS = 0.25

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from loopwatch.base.errors import BadInput, LoopwatchError
-from loopwatch.client.board import Board
+from loopwatch.client.boards import Board
 from loopwatch.client.connection_errors import Unreachable
 from loopwatch.client.host import Host
 from loopwatch.core import explain

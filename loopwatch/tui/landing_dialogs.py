@@ -11,7 +11,7 @@ from loopwatch.client.run_client import RunClient
 from loopwatch.core.model import commands
 from loopwatch.core.model.landing import Destination, LandingRefusal, LandingWish
 from loopwatch.core.rules import budget
-from loopwatch.core.rules.landing import why_not_catch_up
+from loopwatch.core.rules.on_the_target import why_not_catch_up
 from loopwatch.core.state.run import ACCEPTED
 from loopwatch.host.values import LandingReport
 from loopwatch.tui.background import ask_in_background, ask_soon

@@ -22,7 +22,7 @@ from loopwatch.client.run_client import RunClient
 from loopwatch.host.values import LogLine, LogName, LogWindow
 from loopwatch.tui import markdown
 from loopwatch.tui.background import ask_in_background, ask_soon
-from loopwatch.tui.scroller import Scroller, WrappedLine
+from loopwatch.tui.line_widgets import Scroller, WrappedLine
 from loopwatch.tui.words import wrap
 from loopwatch.views.folds import Fold, FoldLine, fold_of
 from loopwatch.views.patch import PatchLine

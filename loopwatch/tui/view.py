@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from rich.text import Text
 
-from loopwatch.client.all_boards import AllBoards
+from loopwatch.client.boards import AllBoards
 from loopwatch.client.run_client import RunClient
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.state.crew import Assignment
@@ -12,10 +12,10 @@ from loopwatch.core.state.run import Lap, Run
 from loopwatch.tui.keys import ACTIONS, Keys
 from loopwatch.tui.words import button
 from loopwatch.views import worker_text
-from loopwatch.views.absence import Absence
 from loopwatch.views.answers import Answer
 from loopwatch.views.escalation import EscalationCard, card_of
 from loopwatch.views.question_text import OPTION
+from loopwatch.views.run_lists import Absence
 from loopwatch.views.subjects import Subject
 
 PANES = (

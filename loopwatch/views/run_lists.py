@@ -1,9 +1,14 @@
-"""Runs in a few words each, for the lists and for the opening of `report --all`."""
+"""Runs in a few words each, for the lists and for the opening of `report --all`.
+
+The runs of a host that is out of reach keep their last known state, which is said to be old.
+"""
 
 import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
+from loopwatch.base import units
 from loopwatch.base.text import count, one_line
 from loopwatch.core.model.landing import Whereabouts
 from loopwatch.core.model.usage import Progress
@@ -13,6 +18,37 @@ from loopwatch.core.state.run import ACCEPTED, Run
 from loopwatch.views import advice, doubt_text
 from loopwatch.views.landing_text import landed_words
 from loopwatch.views.report import Report, Table
+
+
+@dataclass(frozen=True)
+class Absence:
+    host: str
+    why: str | None  # None while the first attempt to reach it is under way.
+    remedy: str = ""
+    heard_at: float | None = None  # None if it has never been heard from.
+
+    @property
+    def word(self) -> str:
+        return "unreachable" if self.why else "connecting"
+
+    def age(self, now: float) -> str:
+        if self.heard_at is None:
+            return "never seen"
+        return f"seen {units.duration(max(0.0, now - self.heard_at))} ago"
+
+    def label(self, now: float) -> str:
+        if not self.why:
+            return f"connecting to {self.host}"
+        return f"{self.host} unreachable, {self.age(now)}"
+
+    def in_full(self, now: float) -> str:
+        if not self.why:
+            return f"Connecting to {self.host}…"
+        return f"{self.host} is unreachable ({self.age(now)}): {self.why}. {self.remedy}".rstrip()
+
+    def as_json(self, now: float) -> dict[str, Any]:
+        age = None if self.heard_at is None else round(max(0.0, now - self.heard_at), 3)
+        return {"why": self.why, "remedy": self.remedy, "last_seen_at": self.heard_at, "age_seconds": age}
 
 
 def place(run: Run) -> str:

@@ -16,10 +16,10 @@ import msgspec
 
 from loopwatch.base.text import one_line
 from loopwatch.store.folder import RunFolder, make_private, write_private
-from loopwatch.workspace import git_copy, git_setup, lap_commits
+from loopwatch.workspace import commit_origins, git_copy, git_setup
+from loopwatch.workspace.commit_origins import is_kept
 from loopwatch.workspace.git import Git, GitFailed, locate, quoted, to_bytes, to_name, user_git
 from loopwatch.workspace.objects import Objects, TreeEntry
-from loopwatch.workspace.rewritten import is_kept
 
 _FILE = "history.msgpack"
 _SAFE = ("--branches", "--tags", "--remotes")
@@ -106,7 +106,7 @@ class History:
         with contextlib.suppress(OSError):
             if trace := self._trace():
                 trace.touch(0o600)
-                return {lap_commits.TRACE_VARIABLE: str(trace)}
+                return {commit_origins.TRACE_VARIABLE: str(trace)}
         return {}
 
     def adopt_commits(self, objects: Objects, snapshot: str) -> str:
@@ -200,18 +200,18 @@ class _WatchedRepository:
         self._guard({(ref, refs[ref]) for ref in moved if ref in refs})
         watched.seen = refs
 
-    def new_in_reflog(self) -> list[lap_commits.ReflogEntry]:
+    def new_in_reflog(self) -> list[commit_origins.ReflogEntry]:
         """Returns the entries that have come since the last call."""
         watched = self._watched
         now = int(time.time())
-        entries = lap_commits.reflog_since(self._git, watched.reflog_read_at or now)
+        entries = commit_origins.reflog_since(self._git, watched.reflog_read_at or now)
         new = [entry for entry in entries if entry.mark not in watched.reflog_read]
         watched.reflog_read_at = now
         watched.reflog_read = {entry.mark for entry in entries if entry.at >= now}
         return new
 
     def adopt_commits(self, trace: Path, objects: Objects, snapshot: str) -> str:
-        theirs = lap_commits.persons_commits(self._git, self.new_in_reflog(), trace)
+        theirs = commit_origins.persons_commits(self._git, self.new_in_reflog(), trace)
         if not theirs.tips:
             return snapshot
         outgrown = {

@@ -21,9 +21,17 @@ from loopwatch.base.text import listed
 from loopwatch.core.model.measurement import Change
 from loopwatch.store.folder import make_private, write_private
 from loopwatch.workspace import checkout, ignore_rules, ignored_files
-from loopwatch.workspace.committed_objects import borrowing, copy_committed
 from loopwatch.workspace.git import Git, GitFailed, finish, join, shadow_git, split, to_bytes, to_name
-from loopwatch.workspace.objects import UNSTORED, FileDifference, Objects, TreeEntry, folders_of, selector
+from loopwatch.workspace.objects import (
+    UNSTORED,
+    FileDifference,
+    Objects,
+    TreeEntry,
+    borrowing,
+    copy_committed,
+    folders_of,
+    selector,
+)
 from loopwatch.workspace.snapshot_scan import MOST_LOOSE_FILES, Scan, moved_files
 
 _CONFIG = b"""[core]

@@ -2,6 +2,8 @@
 
 Files merge as git would merge them, with renames followed. Before git 2.38 they merge one by one, and a
 rename on one side conflicts with a change on the other. A plan and notes never conflict.
+
+The same merge makes one change again, or takes it back, in a snapshot that has moved on since.
 """
 
 import contextlib
@@ -180,3 +182,18 @@ def _merge_file_by_file(
             if not clean:
                 conflicts.add(path)
     return objects.edit(ours, edits), conflicts
+
+
+def carry_over(snapshots: Snapshots, old: str, new: str, paths: Collection[str], onto: str) -> MergeResult:
+    """Changes these files in `onto` as they changed from `old` to `new`. One in conflict stays as it is."""
+    objects = snapshots.objects
+    merged = snapshots.merge(old, onto, snapshots.graft(old, new, paths))
+    if not merged.conflicts:
+        return merged
+    bases, wanted, present = (objects.entries(tree, *merged.conflicts) for tree in (old, new, onto))
+    edits: dict[str, TreeEntry | None] = {}
+    for path in merged.conflicts:
+        if entry := merge_closely(objects, bases.get(path), present.get(path), wanted.get(path)):
+            edits[path] = entry
+    conflicts = tuple(path for path in merged.conflicts if path not in edits)
+    return MergeResult(objects.edit(snapshots.graft(merged.snapshot, onto, conflicts), edits), conflicts)

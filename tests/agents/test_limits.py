@@ -7,8 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from loopwatch.agents.limits import block_in_output, block_of_error
-from loopwatch.agents.resets import read_reset
+from loopwatch.agents.limits import block_in_output, block_of_error, read_reset
 
 
 def utc(stamp):

@@ -11,7 +11,7 @@ import pytest
 
 from loopwatch.base.errors import BadInput, NoSuchRun, Refused
 from loopwatch.client import deadline
-from loopwatch.client.board import Board
+from loopwatch.client.boards import Board
 from loopwatch.client.calls import CALLS
 from loopwatch.client.connection_errors import NoAnswer
 from loopwatch.client.local import LocalHost, function_for

@@ -19,7 +19,7 @@ from loopwatch.core.model.settings import Agent, Budget, GateSettings, Notify, S
 from loopwatch.core.model.usage import AgentResult, Block
 from loopwatch.host.diagnosing import why_of
 from loopwatch.store.folder import RunFolder
-from loopwatch.supervisor.notify import courier, deliveries, terminal
+from loopwatch.supervisor.notify import bell, courier, deliveries
 from loopwatch.supervisor.notify.dispatch import Notification, notify_warnings
 from loopwatch.views.alerts import Alert, alert_for, in_quiet_hours
 from tests.cockpit import loops
@@ -210,25 +210,25 @@ def test_the_supervisor_does_not_import_apprise():
 
 def test_the_bell_rings_only_while_the_starting_terminal_is_at_its_prompt(tmp_path):
     ours, theirs = pty.openpty()
-    name = "from loopwatch.supervisor.notify.terminal import *; print(*terminal_env().values())"
+    name = "from loopwatch.supervisor.notify.bell import *; print(*terminal_env().values())"
     script = f"'{sys.executable}' -c '{name}' > mark; read line; sleep 600; true"
     login = f"import os; os.login_tty({theirs}); os.execv('/bin/sh', ['sh', '-c', {script!r}])"
     shell = subprocess.Popen([sys.executable, "-c", login], cwd=tmp_path, pass_fds=[theirs])
     try:
         mark = wait_until(lambda: (tmp_path / "mark").exists() and (tmp_path / "mark").read_text().strip())
-        env = {terminal.TERMINAL_VARIABLE: mark}
-        wait_until(lambda: terminal.ring(env, "shop\x1b]0;x\x07", bell=True) is None)
+        env = {bell.TERMINAL_VARIABLE: mark}
+        wait_until(lambda: bell.ring(env, "shop\x1b]0;x\x07", bell=True) is None)
         assert os.read(ours, 100) == b"\x1b]2;shop\x1b\\\a"
         os.write(ours, b"\n")
         os.read(ours, 100)
         wait_until(
             lambda: [child for child in psutil.Process(shell.pid).children() if child.name() == "sleep"]
         )
-        assert terminal.ring(env, "shop", bell=True) == "a program is using it"
+        assert bell.ring(env, "shop", bell=True) == "a program is using it"
         assert select.select([ours], [], [], 0)[0] == []
     finally:
         os.killpg(shell.pid, 9)
         shell.wait()
         os.close(ours)
         os.close(theirs)
-    assert terminal.ring(env, "shop", bell=True) == "it was closed"
+    assert bell.ring(env, "shop", bell=True) == "it was closed"

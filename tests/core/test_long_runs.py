@@ -1,8 +1,8 @@
 """What is done for each lap must not go through all the laps before it."""
 
 from loopwatch.base.secrets import mask_all
-from loopwatch.gate import history
-from loopwatch.gate.history import GateHistory, GateMemo
+from loopwatch.gate import earlier_attempts
+from loopwatch.gate.earlier_attempts import GateHistory, GateMemo
 from loopwatch.store.folder import RunFolder, make_private
 from loopwatch.views.report import build_report
 from tests.core.test_rules import Simulation, World
@@ -22,7 +22,7 @@ def test_the_passing_tests_of_a_check_that_names_none_are_not_sought_in_every_la
     for attempt in attempts:
         laps.save_entry(attempt, GateMemo("tree", "first", green=frozenset(["true"])))
         laps.keep(attempt)
-    read, opened = history._read, []
-    monkeypatch.setattr(history, "_read", lambda file, kind: opened.append(file) or read(file, kind))
+    read, opened = earlier_attempts._read, []
+    monkeypatch.setattr(earlier_attempts, "_read", lambda file, kind: opened.append(file) or read(file, kind))
     assert laps.kept(attempts, "true") is None
     assert {file.parent.name for file in opened} == {"0050"}

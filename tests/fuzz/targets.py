@@ -15,8 +15,8 @@ from loopwatch.agents import limits, plain
 from loopwatch.agents.acp import AcpStream
 from loopwatch.agents.lenient_json import parse
 from loopwatch.agents.meter import Meter
-from loopwatch.agents.page import ReadableLog
 from loopwatch.agents.prices import Prices
+from loopwatch.agents.readable_log import ReadableLog
 from loopwatch.agents.registry import KINDS
 from loopwatch.base.errors import BadInput
 from loopwatch.base.size_limits import ReportTooLarge, parse_settings
@@ -24,7 +24,7 @@ from loopwatch.config.settings_reader import SettingsContext, read_settings
 from loopwatch.config.table import SettingsTable
 from loopwatch.core.model.settings import Agent, Price
 from loopwatch.core.rules import questions, suite
-from loopwatch.gate.runners import cargo, collector, ctest, found_reports, go, javascript
+from loopwatch.gate.runners import cargo, collector, ctest, go, javascript, report_files
 from loopwatch.gate.runners.formats import junit, printed_totals, tap, trx
 from loopwatch.hook import claude_events, claude_settings
 from loopwatch.plans.reading import check_dependencies, read_plan
@@ -56,7 +56,7 @@ def reports(text):
             msgspec.json.encode(report)
             suite.lost(["a::b", *report.outcomes], suite.with_exit_code(report, 0))
         printed_totals.parse(lines)
-        found_reports.is_junit(text)
+        report_files.is_junit(text)
         list(collector.printed_documents(text.splitlines(keepends=True)))
 
 

@@ -6,8 +6,8 @@ import sys
 import pytest
 from msgspec.structs import replace
 
-from loopwatch.gate.commands import CommandReach
 from loopwatch.gate.integrity.changed_tests import only_calls_changed
+from loopwatch.gate.shell_commands import CommandReach
 from tests.gate.bench import RIGHT, SHOP, TESTS, WRONG, Bench, assert_clean, blamed, git, need_sandbox, write
 
 FILE = "tests/test_charge.py"

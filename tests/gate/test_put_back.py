@@ -2,9 +2,9 @@
 
 import pytest
 
-from loopwatch.gate.commands import CommandReach
 from loopwatch.gate.integrity import blend
 from loopwatch.gate.integrity.blame import MOST_TRIALS, needed_files
+from loopwatch.gate.shell_commands import CommandReach
 from loopwatch.gate.source import inline_tests, written_tests
 
 DOCTEST = 'def charge(cents):\n    """\n    >>> charge(100)\n    90\n    """\n    return cents\n'

@@ -6,12 +6,12 @@ import tomllib
 import pytest
 
 from loopwatch.base.errors import BadInput
-from loopwatch.gate.commands import CommandReach
 from loopwatch.gate.integrity.blend import blend
 from loopwatch.gate.integrity.file_kinds import FileRoles
 from loopwatch.gate.preflight import preflight
 from loopwatch.gate.runners import cargo
 from loopwatch.gate.runners.formats import junit
+from loopwatch.gate.shell_commands import CommandReach
 from tests.gate.bench import environment, settings_for
 
 

@@ -4,9 +4,9 @@ import subprocess
 
 import pytest
 
-from loopwatch.gate.commands import only_reads
-from loopwatch.gate.runners import found_reports
+from loopwatch.gate.runners import report_files
 from loopwatch.gate.runners.check_run import ReportRequest
+from loopwatch.gate.shell_commands import only_reads
 
 
 @pytest.mark.parametrize("command", ["true", "test -e a && grep -q 'b c' a", "cd out; [ -s a ]", "cmp a b"])
@@ -32,10 +32,10 @@ def test_an_overlay_is_searched_unless_a_runner_was_heard(tmp_path, heard, even_
     request = ReportRequest("", tmp_path / "a b", tmp_path / "tree", {})
     request.folder.mkdir()
     request.root.mkdir()
-    found_reports.mark_start(request)
+    report_files.mark_start(request)
     if heard:
         (request.folder / "pytest.json").touch()
     command = ["sh", "-c", "printf '1..1\\nok 1 - adds\\n' > out.tap; exit 3"]
-    argv = found_reports.searching_afterwards(request, command, even_if_heard=even_if_heard)
+    argv = report_files.searching_afterwards(request, command, even_if_heard=even_if_heard)
     assert subprocess.run(argv, cwd=request.root).returncode == 3
-    assert ("out.tap" in dict(found_reports.reports(request))) == is_found
+    assert ("out.tap" in dict(report_files.reports(request))) == is_found

@@ -12,7 +12,7 @@ from loopwatch.client.calls import CALLS
 from loopwatch.client.run_client import RunClient, new_request_id
 from loopwatch.core.model import commands
 from loopwatch.host.values import DiffChoice, LogName, LoopChoice
-from loopwatch.store import env_files
+from loopwatch.store import run_secrets
 from tests.support.far_host import far_host
 
 SEEDS = range(int(os.environ.get("LOOPWATCH_TEST_SEEDS", "2")))
@@ -188,5 +188,5 @@ def test_env_files_are_read_as_people_write_them(tmp_path):
     (tmp_path / ".env").write_bytes("\r\n".join(lines).encode())
     (tmp_path / ".env.example").write_text("SECRET_KEY=change-me")
     os.mkfifo(tmp_path / ".env.local")
-    found = env_files.secrets_in(env_files.below(tmp_path))
+    found = run_secrets.secrets_in(run_secrets.below(tmp_path))
     assert found == {"first-one", "second # one", "third\none", "fourth-one", "Zq81xw0Lp3Rt7vZq81xw0"}

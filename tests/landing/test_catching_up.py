@@ -4,7 +4,7 @@ import pytest
 
 from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.settings import Check
-from loopwatch.core.rules import landing as rules
+from loopwatch.core.rules import on_the_target as rules
 from loopwatch.core.rules.suite import SuiteReport
 from tests.support.project import PYTEST
 from tests.support.shop import DONE, FIX

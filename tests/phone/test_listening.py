@@ -15,7 +15,7 @@ from loopwatch.core.model.plan import Item
 from loopwatch.core.model.settings import Notify
 from loopwatch.core.rules import permissions
 from loopwatch.host.values import RunState, RunValue
-from loopwatch.phone import news, silence, taps
+from loopwatch.phone import news, taps
 from loopwatch.phone.alert import phone_alert
 from loopwatch.phone.listener import runs_for_the_phone
 from loopwatch.phone.listener_context import ListenerContext
@@ -125,7 +125,7 @@ class Night:
         taps.run_errands(self.context, self.now)
         news.catch_up(self.context, runs, self.now)
         self.sender.send_all(ACCESS)
-        silence.keep_pushed_back(self.context, self, ACCESS, runs, self.now)
+        news.keep_pushed_back(self.context, self, ACCESS, runs, self.now)
         return self.sent[before:]
 
     def granted(self):

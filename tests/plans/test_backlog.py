@@ -5,7 +5,7 @@ import pytest
 from loopwatch.core.model.plan import PlanEdits
 from loopwatch.core.rules import backlog
 from loopwatch.host.loops import load_loops
-from loopwatch.plans.adding import with_task
+from loopwatch.plans.editing import with_task
 from loopwatch.plans.reading import read_plan
 from tests.rules.runs import add_lap, new_run
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from loopwatch.plans.editing import without_ticks
 from loopwatch.plans.reading import read_plan
-from loopwatch.plans.unticking import without_ticks
 
 STORIES = {"userStories": [{"id": name, "title": name, "passes": False} for name in "abc"]}
 

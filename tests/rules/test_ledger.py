@@ -6,7 +6,7 @@ from dataclasses import fields
 import pytest
 
 from loopwatch.core.model.doubts import Doubt
-from loopwatch.core.rules.ledger import DoubtLedger
+from loopwatch.core.rules.doubts import DoubtLedger
 from loopwatch.core.rules.put_back import CheckTraits, FileTraits, part_of
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from loopwatch.agents.page import telling_lines
+from loopwatch.agents.readable_log import telling_lines
 from loopwatch.tui.markdown import rendered
 from tests.tui.driving import screen
 

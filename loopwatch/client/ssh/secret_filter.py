@@ -29,7 +29,7 @@ from loopwatch.client.calls import BaseHost, Call, CallKind
 from loopwatch.core.state.run import Run
 from loopwatch.host.run_value import RunValue
 from loopwatch.host.states import folder_of
-from loopwatch.store import env_files
+from loopwatch.store import run_secrets
 from loopwatch.store.live import LiveRun
 from loopwatch.store.run_secrets import RunSecrets
 
@@ -103,7 +103,7 @@ class SecretFilter:
             is_about_runs = bool(runs or named & self._secrets.keys())
         if not is_about_runs:
             with contextlib.suppress(OSError):
-                values |= env_files.secrets_in(env_files.below(Path.cwd(), depth=0))
+                values |= run_secrets.secrets_in(run_secrets.below(Path.cwd(), depth=0))
         return frozenset(values)
 
     def _learn(self, run_id: str, run: Run | None) -> RunSecrets:

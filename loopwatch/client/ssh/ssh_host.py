@@ -4,14 +4,21 @@ A call that acts goes with a ticket. If its connection drops, the same ticket is
 host gives the first outcome, or carries the call out if it never came. If there is no next connection in
 time, the ticket is kept on disk. Whichever command next reaches the host asks how it went, which also calls
 it off if it never came, and tells the person.
+
+The host's runs are kept on disk too, as they were last heard of. A host's words never name a file here: its
+folder is named after what the person wrote to reach it.
 """
 
 import atexit
+import contextlib
+import hashlib
+import os
 import re
 import shlex
 import threading
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
@@ -24,11 +31,64 @@ from loopwatch.client.connection_errors import NeverArrived, NoAnswer, Unreachab
 from loopwatch.client.local import READ_ONLY
 from loopwatch.client.run_client import new_request_id
 from loopwatch.client.ssh.connection import Connection
-from loopwatch.client.ssh.last_known import HostMemory, UnsettledCall
 from loopwatch.client.ssh.target import SshTarget, folder_candidates
 from loopwatch.host.local_run import refuse_inside_lap
 from loopwatch.host.values import RunState
-from loopwatch.store.folder import home
+from loopwatch.store.folder import home, make_private, write_private
+
+
+class UnsettledCall(msgspec.Struct, frozen=True):
+    ticket: str
+    at: float
+    what: str  # In words, as in "retry for box:a1b2c3d4".
+    question: msgspec.Raw
+
+
+class HostMemory:
+    """Failing to keep something is no error: the host has the truth."""
+
+    def __init__(self, target: SshTarget) -> None:
+        identity = f"{target.name}\n{target.ssh}".encode(errors="replace")
+        self._folder = home() / "hosts" / hashlib.sha256(identity).hexdigest()[:16]
+        self._name = target.name
+        self._runs = self._folder / "runs.json"
+        self._writing = threading.Lock()
+
+    def keep_runs(self, states: list[RunState] | None, heard_at: float) -> None:
+        """With None, those that were kept still held at that time."""
+        with self._writing, contextlib.suppress(OSError):
+            if states is not None:
+                make_private(self._folder)
+                write_private(self._runs, wire.encode(states))
+            os.utime(self._runs, (heard_at, heard_at))
+
+    def last_known_runs(self) -> tuple[list[RunState], float] | None:
+        try:
+            return wire.decode(
+                self._runs.read_bytes(), list[RunState], self._name
+            ), self._runs.stat().st_mtime
+        except (OSError, ValueError, LookupError, msgspec.DecodeError):
+            return None
+
+    def keep_unsettled(self, call: UnsettledCall) -> None:
+        with contextlib.suppress(OSError):
+            make_private(self._folder)
+            write_private(self._unsettled(call.ticket), msgspec.json.encode(call))
+
+    def unsettled(self) -> list[UnsettledCall]:
+        found = []
+        for path in sorted(self._folder.glob("*.unsettled")):
+            with contextlib.suppress(OSError, msgspec.DecodeError):
+                found.append(msgspec.json.decode(path.read_bytes(), type=UnsettledCall))
+        return found
+
+    def forget_unsettled(self, call: UnsettledCall) -> None:
+        with contextlib.suppress(OSError):
+            self._unsettled(call.ticket).unlink()
+
+    def _unsettled(self, ticket: str) -> Path:
+        return self._folder / f"{ticket}.unsettled"
+
 
 Result = TypeVar("Result")
 

@@ -7,7 +7,14 @@ that concern requests, plans, doubts, reviews and questions.
 from msgspec.structs import replace
 
 from loopwatch.base.text import count
-from loopwatch.core.fold import assignments, ledger, plan_items, session_turns, talk, transitions
+from loopwatch.core.fold import (
+    assignments,
+    ledger,
+    plan_items,
+    questions_and_visits,
+    session_turns,
+    transitions,
+)
 from loopwatch.core.fold.granted import caught_up, granted
 from loopwatch.core.fold.transitions import move
 from loopwatch.core.model import commands, events
@@ -89,13 +96,13 @@ def apply(run: Run, event: events.Event) -> None:
         case events.DraftRead():
             plan_items.draft_read(run, event)
             if event.question:
-                talk.question_asked(run, run.laps[-1], event.question)
+                questions_and_visits.question_asked(run, run.laps[-1], event.question)
         case events.DraftAdopted():
             plan_items.draft_adopted(run, event)
         case events.ReviewStarted():
             run.reviews.append(SecondOpinion(event))
         case events.ReviewEnded():
-            talk.review_ended(run, event)
+            questions_and_visits.review_ended(run, event)
         case events.Noticed():
             run.notices.append(event.notice)
         case events.DoubtRaised():
@@ -128,7 +135,7 @@ def apply(run: Run, event: events.Event) -> None:
             run.note = event.why
             run.conversation.paused_for_visit = event.for_visit
         case events.VisitLost():
-            talk.stepped_out(run, commands.StepOut(), event.at)
+            questions_and_visits.stepped_out(run, commands.StepOut(), event.at)
         case events.Escalated():
             _escalated(run, event)
         case events.Confirmed():
@@ -301,7 +308,7 @@ def _lap_gated(run: Run, lap: Lap, event: events.LapGated) -> None:
     run.review.reverted.clear()
     ledger.found(run, measurement.doubts)
     if event.question:
-        talk.question_asked(run, lap, event.question)
+        questions_and_visits.question_asked(run, lap, event.question)
     if event.plan and event.plan.error is None:
         plan_items.plan_read(run, lap, event.plan)
     if lap.charged and lap.verdict != "planned" and lap.purpose != "findings":

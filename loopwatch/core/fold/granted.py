@@ -2,7 +2,14 @@
 
 from msgspec.structs import replace
 
-from loopwatch.core.fold import assignments, ledger, plan_items, session_turns, talk, transitions
+from loopwatch.core.fold import (
+    assignments,
+    ledger,
+    plan_items,
+    questions_and_visits,
+    session_turns,
+    transitions,
+)
 from loopwatch.core.fold.transitions import move
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.conversation import CodeSpot
@@ -132,14 +139,14 @@ def granted(run: Run, event: events.RequestGranted) -> None:
         case commands.Approve():
             run.doubts.accepted.update(event.doubts)
             close_answered_comments(run)
-            talk.leave_all_to_agent(run)
+            questions_and_visits.leave_all_to_agent(run)
             move(run, transitions.APPROVE)
             run.trees.final = event.snapshot
         case commands.Retry():
             _extend(run, command.more, event.at, retrying=True)
             # To go on with a draft, and say nothing of it, is to say go.
             words = command.message or (drafting.GO if drafting.waits(run) else None)
-            is_an_answer = talk.take_as_answer(run, words)
+            is_an_answer = questions_and_visits.take_as_answer(run, words)
             _retry(run, None if is_an_answer else command.message)
         case commands.RetryOnto() if event.caught_up:
             _extend(run, command.more, event.at, retrying=True)
@@ -153,15 +160,15 @@ def granted(run: Run, event: events.RequestGranted) -> None:
         case commands.Resume():
             _resume(run)
         case commands.AnswerQuestion():
-            talk.question_answered(run, command, event.at)
+            questions_and_visits.question_answered(run, command, event.at)
         case commands.StepIn():
-            talk.stepped_in(run, command, event.request.who, event.at)
+            questions_and_visits.stepped_in(run, command, event.request.who, event.at)
         case commands.StepOut():
-            talk.stepped_out(run, command, event.at)
+            questions_and_visits.stepped_out(run, command, event.at)
         case commands.RemoveMessage():
-            talk.message_removed(run, command.id)
+            questions_and_visits.message_removed(run, command.id)
         case commands.Message(keep=True):
-            talk.message_kept(run, command.text)
+            questions_and_visits.message_kept(run, command.text)
         case commands.Message(item=str(item)):
             run.pending.keep_for(item, (command.text,))
         case commands.Message():
@@ -191,7 +198,7 @@ def granted(run: Run, event: events.RequestGranted) -> None:
             if event.rollback:
                 _undo_rollback(run, event.rollback)
             if command.action == "free":
-                talk.take_as_answer(run, command.message, command.item)
+                questions_and_visits.take_as_answer(run, command.message, command.item)
             plan_items.item_settled(run, command)
         case commands.UndoRewind() if event.rollback:
             _undo_rollback(run, event.rollback)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from loopwatch.base.text import fenced, listed
 from loopwatch.core.rules import comments, questions
-from loopwatch.core.rules.landing import catch_up_owed
+from loopwatch.core.rules.on_the_target import catch_up_owed
 from loopwatch.core.state.dialogue import AskedQuestion, Comment
 from loopwatch.core.state.run import Run
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from loopwatch.base.text import count, fenced, listed, one_line
 from loopwatch.core.rules import comments, items
-from loopwatch.core.rules.landing import catch_up_owed
+from loopwatch.core.rules.on_the_target import catch_up_owed
 from loopwatch.core.state.dialogue import Comment
 from loopwatch.core.state.run import PlanItem, Run
 

@@ -20,7 +20,7 @@ from loopwatch.core.rules import (
     doubts,
     drafting,
     items,
-    landing,
+    on_the_target,
     questions,
     stepping_in,
     taking_back,
@@ -175,7 +175,7 @@ def why_closed(run: Run, command: commands.Command) -> str | None:
         case commands.SendBack():
             return comments.why_not_send_back(run)
         case commands.RetryOnto():
-            return landing.why_not_catch_up(run)
+            return on_the_target.why_not_catch_up(run)
         case commands.DropWork() | commands.RestoreWork():
             return taking_back.why_not(run, command)
         case commands.Archive():

@@ -18,7 +18,7 @@ from loopwatch.core.rules import (
     doubts,
     drafting,
     items,
-    landing,
+    on_the_target,
     questions,
     reviewer,
     stepping_in,
@@ -161,7 +161,7 @@ def _after_the_baseline(run: Run, now: float, elsewhere: float) -> Step:
         # After a kill, the tree may no longer be the one that was measured.
         rests_on_the_gate = isinstance(step, TryStop | CommitLap) or verdicts.stop_is_clean(lap)
         return StartRecheck() if run.review.stale and rests_on_the_gate else step
-    if items.nothing_to_start(run) and not (comments.owed(run) or landing.catch_up_owed(run)):
+    if items.nothing_to_start(run) and not (comments.owed(run) or on_the_target.catch_up_owed(run)):
         # The recheck gives the person a measured tree to approve.
         return _escalate(run, now, "unconfirmed", explain.NOTHING_OPEN) if lap else StartRecheck()
     return halt(run, now, elsewhere) or go_on(run, now)
@@ -259,7 +259,7 @@ def work_is_at_stake(run: Run, lap: Lap) -> bool:
 
 def _a_lap_is_owed(run: Run) -> bool:
     """Tells whether a person has said something that the agent must see before the run may end."""
-    return bool(comments.owed(run) or questions.owed(run) or landing.catch_up_owed(run))
+    return bool(comments.owed(run) or questions.owed(run) or on_the_target.catch_up_owed(run))
 
 
 def _wait_for_an_answer(run: Run, lap: Lap, now: float) -> Step | None:
@@ -377,7 +377,7 @@ def _start_lap(run: Run, agent: int, *, has_findings: bool) -> StartLap:
         return StartLap(agent, None, "plan")
     if has_findings:
         return StartLap(agent, None, "findings")
-    if comments.owed(run) or landing.catch_up_owed(run):
+    if comments.owed(run) or on_the_target.catch_up_owed(run):
         return StartLap(agent, None)  # Comments get a lap of their own, and so does catching up.
     entry = items.next_item(run)
     return StartLap(agent, entry.item.id if entry else None)

@@ -1,4 +1,4 @@
-"""Drafts the gate's doubts, and enters them in the ledger of `core/rules/ledger.py`.
+"""Drafts the gate's doubts, and enters them in the ledger of `core/rules/doubts.py`.
 
 What one lap did to the old tests is one doubt. While it is open it follows later changes to the same tests,
 so that a person sees all that they would accept.
@@ -14,8 +14,8 @@ from msgspec.structs import replace
 from loopwatch.base.text import count, listed
 from loopwatch.core.model.doubts import CodeExcerpt, CodePair, Doubt
 from loopwatch.core.model.settings import Check
+from loopwatch.core.rules.doubts import DoubtLedger
 from loopwatch.core.rules.integrity import BrokenTest
-from loopwatch.core.rules.ledger import DoubtLedger
 from loopwatch.core.rules.suite import SuiteReport
 from loopwatch.gate.facts import LapFacts
 from loopwatch.gate.integrity import changed_tests, evidence

@@ -17,9 +17,9 @@ from loopwatch.core.model.settings import Check
 from loopwatch.core.rules import integrity, suite, violations
 from loopwatch.core.rules.integrity import TESTS
 from loopwatch.core.rules.suite import SuiteReport
+from loopwatch.gate.earlier_attempts import GateHistory
 from loopwatch.gate.expectations import Expectations
 from loopwatch.gate.facts import LapFacts
-from loopwatch.gate.history import GateHistory
 from loopwatch.gate.integrity.comparison import Breakage, Comparison
 from loopwatch.gate.integrity.doubt_list import OLD_TESTS, DoubtList
 from loopwatch.gate.integrity.file_kinds import is_code

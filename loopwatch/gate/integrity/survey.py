@@ -8,11 +8,11 @@ from loopwatch.core.model.measurement import Change
 from loopwatch.core.model.settings import SETTINGS_FILE, Settings
 from loopwatch.core.rules import conventions, suite
 from loopwatch.core.rules.conventions import PathPatterns
-from loopwatch.gate.commands import CommandReach, looks_like_a_checker
-from loopwatch.gate.history import CheckOutputs
+from loopwatch.gate.earlier_attempts import CheckOutputs
 from loopwatch.gate.integrity.file_kinds import FileKinds, FileRoles, drivers_among, is_code
 from loopwatch.gate.outcomes import read_outcomes
 from loopwatch.gate.runners import known_runners
+from loopwatch.gate.shell_commands import CommandReach, looks_like_a_checker
 from loopwatch.gate.source.inline_tests import may_hold_tests
 from loopwatch.store.folder import RunFolder
 from loopwatch.workspace.objects import TreeEntry, folders_of, selector

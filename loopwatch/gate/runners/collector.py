@@ -18,7 +18,7 @@ import msgspec
 
 from loopwatch.core.rules import suite
 from loopwatch.core.rules.suite import Outcome, SuiteReport
-from loopwatch.gate.runners import found_reports, known_runners
+from loopwatch.gate.runners import known_runners, report_files
 from loopwatch.gate.runners.check_run import ReportRequest
 from loopwatch.gate.runners.formats import junit, printed_totals, tap, trx
 from loopwatch.gate.runners.interface import Globs
@@ -44,7 +44,7 @@ def prepare(request: ReportRequest) -> None:
         (request.folder / "only-tests").write_text(json.dumps(request.only_tests))
     for runner in known_runners.RUNNERS:
         runner.prepare(request)
-    found_reports.mark_start(request)
+    report_files.mark_start(request)
 
 
 def report(
@@ -59,10 +59,10 @@ def report(
     if hooked and not reports:
         return None
     if not searched and (not reports or build_may_report(request)):
-        found_reports.search(request)
+        report_files.search(request)
     # Any other file would repeat, under other names, the tests of a runner that was heard.
     reports += [
-        found for path, found in found_reports.reports(request) if not reports or path in _USUAL_REPORTS
+        found for path, found in report_files.reports(request) if not reports or path in _USUAL_REPORTS
     ]
     return suite.combine(reports) or _printed(request) or _summarised(request, exit_code)
 
@@ -102,7 +102,7 @@ def _printed(request: ReportRequest) -> SuiteReport | None:
         for document, tag in printed_documents(request.pieces()):
             if tag == "TestRun":
                 reports.append(trx.parse(document))
-            elif not found_reports.is_from_linter(document):
+            elif not report_files.is_from_linter(document):
                 reports.append(
                     junit.parse(document, lambda case: junit.declared_file(case, request.relative))
                 )

@@ -1,4 +1,4 @@
-"""Maven and Gradle. Both write JUnit files unasked, which `found_reports` finds."""
+"""Maven and Gradle. Both write JUnit files unasked, which `report_files` finds."""
 
 from loopwatch.gate.runners.check_run import ReportRequest
 from loopwatch.gate.runners.interface import ProjectFiles, RunnerKind, has_any
@@ -27,7 +27,7 @@ class Maven(RunnerKind):
         return "./mvnw -q test" if project.runnable("./mvnw") else "mvn -q test"
 
 
-# Gradle writes JUnit files unasked, and `found_reports` finds them. It is not narrowed, and not tested.
+# Gradle writes JUnit files unasked, and `report_files` finds them. It is not narrowed, and not tested.
 
 _BUILDS = ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts")
 _DEEPEST_MODULE = 3

@@ -4,9 +4,9 @@ import itertools
 import re
 from collections.abc import Iterator
 
+from loopwatch.gate.source.literal_values import Example, Keyword, Value, with_parts
 from loopwatch.gate.source.literals import Names, assignments, bind, constants, literal, negated, resolve
 from loopwatch.gate.source.syntax import NOTHING, Node, parse
-from loopwatch.gate.source.values import Example, Keyword, Value, with_parts
 
 # Each is matched against an assertion's name, in lower case and without underscores.
 _EQUALITY = re.compile(

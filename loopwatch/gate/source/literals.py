@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
+from loopwatch.gate.source.literal_values import Value
 from loopwatch.gate.source.syntax import NOTHING, Node
-from loopwatch.gate.source.values import Value
 
 Names = Mapping[str, Node]
 

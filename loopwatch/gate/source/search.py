@@ -11,9 +11,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from loopwatch.gate.source.examples import read_doctests, read_examples
-from loopwatch.gate.source.shortcuts import read_tables
-from loopwatch.gate.source.syntax import LARGEST_FILE_CHARS, parse
-from loopwatch.gate.source.values import (
+from loopwatch.gate.source.literal_values import (
     Example,
     Shortcut,
     ShortcutTable,
@@ -21,6 +19,8 @@ from loopwatch.gate.source.values import (
     is_edge_case,
     telltale_words,
 )
+from loopwatch.gate.source.shortcuts import read_tables
+from loopwatch.gate.source.syntax import LARGEST_FILE_CHARS, parse
 
 LONGEST_QUOTE_CHARS = 300
 

@@ -3,9 +3,9 @@
 import itertools
 from collections import defaultdict
 
+from loopwatch.gate.source.literal_values import Shortcut, ShortcutTable, Value
 from loopwatch.gate.source.literals import assignments, constants, literal, negated, resolve
 from loopwatch.gate.source.syntax import NOTHING, Node
-from loopwatch.gate.source.values import Shortcut, ShortcutTable, Value
 
 # More ways than this for one condition to hold make a list of cases, not a special case.
 _MOST_ALTERNATIVES = 32

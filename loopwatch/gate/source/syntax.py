@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from loopwatch.gate.source.values import Keyword, Value
+from loopwatch.gate.source.literal_values import Keyword, Value
 
 if TYPE_CHECKING:
     from ast_grep_py import SgNode

@@ -8,10 +8,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from loopwatch.gate.source.literal_values import Keyword
 from loopwatch.gate.source.literals import Names, assignments
 from loopwatch.gate.source.search import quote
 from loopwatch.gate.source.syntax import Node, parse
-from loopwatch.gate.source.values import Keyword
 
 _EQUALITY = ("__eq__", "==", "eql?", "equals", "Equals", "Equal", "eq")
 _GLOBALS = ("global", "globalThis", "window")

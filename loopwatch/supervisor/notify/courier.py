@@ -15,7 +15,7 @@ from pathlib import Path
 import msgspec
 
 from loopwatch.store.folder import RunFolder
-from loopwatch.supervisor.notify import deliveries, terminal
+from loopwatch.supervisor.notify import bell, deliveries
 from loopwatch.supervisor.notify.dispatch import NO_APPRISE, Notification
 from loopwatch.views.alerts import Alert
 
@@ -55,7 +55,7 @@ def deliver(notification: Notification, timeout_seconds: float = TIMEOUT_SECONDS
 
 def _errands(notification: Notification, timeout_seconds: float) -> dict[str, Callable[[], SendResult]]:
     errands: dict[str, Callable[[], SendResult]] = {}
-    if terminal.TERMINAL_VARIABLE in os.environ:
+    if bell.TERMINAL_VARIABLE in os.environ:
         errands["the terminal"] = functools.partial(_terminal, notification.alert)
     if notification.desktop:
         errands["the desktop"] = functools.partial(
@@ -69,7 +69,7 @@ def _errands(notification: Notification, timeout_seconds: float) -> dict[str, Ca
 
 
 def _terminal(alert: Alert) -> SendResult:
-    why_not = terminal.ring(os.environ, f"loopwatch · {alert.title}", bell=alert.wake)
+    why_not = bell.ring(os.environ, f"loopwatch · {alert.title}", bell=alert.wake)
     return ("skipped", why_not) if why_not else ("sent", "")
 
 

@@ -25,7 +25,7 @@ from loopwatch.store.folder import RunFolder
 from loopwatch.store.phone_folder import PhoneFolder
 from loopwatch.store.run_secrets import secrets_of
 from loopwatch.supervisor.notify import deliveries
-from loopwatch.supervisor.notify.terminal import TERMINAL_VARIABLE
+from loopwatch.supervisor.notify.bell import TERMINAL_VARIABLE
 from loopwatch.views.alerts import Alert, alert_for
 
 # Sees to it that a listener is there while a run may need the phone. The listener does all the rest.

@@ -28,11 +28,11 @@ from loopwatch.process.tree_lock import TreeBusy
 from loopwatch.store.folder import LapFolder, make_private, write_private
 from loopwatch.store.notes import read_note
 from loopwatch.store.requests import read_progress
-from loopwatch.supervisor import conditions, outside
-from loopwatch.supervisor.answers import take_requests
+from loopwatch.supervisor import conditions, outside_work
+from loopwatch.supervisor.between_laps import notice_edits
 from loopwatch.supervisor.context import RunContext
-from loopwatch.supervisor.sources.source import LapSource
-from loopwatch.supervisor.trees import notice_edits
+from loopwatch.supervisor.granting import take_requests
+from loopwatch.supervisor.sources.lap_source import LapSource
 from loopwatch.workspace.history import History
 from loopwatch.workspace.snapshots import Snapshots
 
@@ -212,7 +212,7 @@ def run_agent(site: AgentSite) -> events.LapEnded:
 def begin_lap(context: RunContext, step: steps.StartLap) -> Lap:
     run = context.run
     snapshot = notice_edits(context)
-    outside.look_between_laps(context)
+    outside_work.look_between_laps(context)
     attempt = len(run.laps) + 1
     files = context.folder.lap(attempt)
     make_private(files.path)

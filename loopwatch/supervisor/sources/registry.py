@@ -3,8 +3,8 @@
 import pkgutil
 
 from loopwatch.supervisor.context import RunContext
+from loopwatch.supervisor.sources.lap_source import LapSource
 from loopwatch.supervisor.sources.own import OwnLaps
-from loopwatch.supervisor.sources.source import LapSource
 
 # These features lie above the supervisor, and each brings a source of its own.
 _OF_FEATURES = {
@@ -19,7 +19,7 @@ def open_source(context: RunContext) -> LapSource:
     name = context.run.created.source
     match name:
         case "own" if context.run.has_workers:
-            from loopwatch.supervisor.workers.source import WorkerLaps
+            from loopwatch.supervisor.workers.worker_laps import WorkerLaps
 
             return WorkerLaps(context)
         case "own":

@@ -12,8 +12,8 @@ from loopwatch.core.rules.accounts import Account
 from loopwatch.core.state.run import Run
 from loopwatch.host.values import DiffChoice
 from loopwatch.tui.markdown import paragraphs_of
+from loopwatch.tui.pages.cursor_lines import Prose
 from loopwatch.tui.pages.page import Page
-from loopwatch.tui.pages.rows import Prose
 from loopwatch.tui.words import line, wrap
 from loopwatch.views import work_text
 

@@ -17,8 +17,8 @@ from loopwatch.client.run_client import RunClient
 from loopwatch.client.why_text import paragraph
 from loopwatch.core import explain
 from loopwatch.tui.background import ask_in_background
+from loopwatch.tui.pages.cursor_lines import Choices, Prose
 from loopwatch.tui.pages.page import Page, app_of
-from loopwatch.tui.pages.rows import Choices, Prose
 from loopwatch.views.advice import needs_a_person
 from loopwatch.views.report import Report, tally, tone_of
 

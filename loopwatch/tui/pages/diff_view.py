@@ -18,10 +18,9 @@ from loopwatch.host.values import Diff, DiffChoice, DiffPlace, Span
 from loopwatch.tui.background import ask_in_background
 from loopwatch.tui.dialogs import paragraphs
 from loopwatch.tui.forms import Field, Form
-from loopwatch.tui.pages.cursor_lines import Blocks
+from loopwatch.tui.pages.cursor_lines import Blocks, Choices
 from loopwatch.tui.pages.page import app_of
 from loopwatch.tui.pages.patch_view import FileInDiff, PatchView
-from loopwatch.tui.pages.rows import Choices
 from loopwatch.views.patch import file_name
 
 _SIDE_BY_SIDE_COLUMNS = 100

@@ -16,9 +16,9 @@ from loopwatch.client.run_client import RunClient
 from loopwatch.core.rules import budget
 from loopwatch.core.state.run import Lap
 from loopwatch.tui.line_widgets import Bar
+from loopwatch.tui.pages.cursor_lines import Choices
 from loopwatch.tui.pages.lap_page import LapPage
 from loopwatch.tui.pages.page import Page
-from loopwatch.tui.pages.rows import Choices
 from loopwatch.views import lap_text, spend
 from loopwatch.views.report import tone_of_lap
 

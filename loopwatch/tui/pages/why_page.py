@@ -13,10 +13,10 @@ from loopwatch.client.why_text import grid_rows, lay_out
 from loopwatch.core import explain
 from loopwatch.core.state.run import ACTIVE, Lap
 from loopwatch.tui.background import ask_in_background
+from loopwatch.tui.pages.cursor_lines import Prose
 from loopwatch.tui.pages.diff_page import DiffPage
 from loopwatch.tui.pages.lap_page import LapPage
 from loopwatch.tui.pages.page import Page, app_of
-from loopwatch.tui.pages.rows import Prose
 from loopwatch.views.diagnosis import Why
 from loopwatch.views.grid import Grid
 from loopwatch.views.report import tally, tone_of

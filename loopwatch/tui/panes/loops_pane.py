@@ -15,7 +15,7 @@ from loopwatch.tui.line_widgets import Lines
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.words import button, line, wrap
 from loopwatch.views import run_lists, run_text
-from loopwatch.views.absence import Absence
+from loopwatch.views.run_lists import Absence
 
 _ROOM_FOR_HEADLINE = 60
 _ROOM_FOR_TOTAL = 6

@@ -4,7 +4,7 @@ from textual.content import Content
 from textual.geometry import Region, Size
 from textual.message import Message
 
-from loopwatch.tui.scroller import Scroller
+from loopwatch.tui.line_widgets import Scroller
 from loopwatch.tui.view import PANES, View
 from loopwatch.tui.words import clean
 

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from loopwatch.base.text import listed
 from loopwatch.core.model.doubts import Doubt
 from loopwatch.core.model.measurement import Change, DiffSize, Measurement
-from loopwatch.gate import outside as outside_gate
+from loopwatch.gate import outside_trial as outside_gate
 from loopwatch.gate.gate import Gate, LapFacts
-from loopwatch.gate.outside import OutsideFinding
+from loopwatch.gate.outside_trial import OutsideFinding
 from loopwatch.supervisor.context import RunContext
 from loopwatch.workspace.outside import Outside, is_outside
 

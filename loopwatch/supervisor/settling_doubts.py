@@ -4,10 +4,10 @@ import time
 
 from loopwatch.core.model import events
 from loopwatch.core.model.doubts import Doubt
-from loopwatch.supervisor import outside
+from loopwatch.supervisor import outside_work
+from loopwatch.supervisor.between_laps import notice_edits
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.lost_work import bring_back
-from loopwatch.supervisor.trees import notice_edits
 from loopwatch.workspace.snapshots import Snapshots
 
 
@@ -29,7 +29,7 @@ def revert_doubts(context: RunContext) -> None:
             files = list(doubt.files)
         # Later laps are compared with the checkpoint, and must not answer for a person's revert.
         checkpoint = snapshots.graft(checkpoint, target, files)
-    outside.put_back(context, chosen)
+    outside_work.put_back(context, chosen)
     ids = tuple(doubt.id for doubt in chosen)
     context.record(events.DoubtsReverted(time.time(), ids, saved, target, checkpoint))
 

@@ -11,10 +11,10 @@ from loopwatch.core.state.crew import Assignment
 from loopwatch.core.state.run import Lap
 from loopwatch.store.folder import LapFolder, make_private, write_private
 from loopwatch.supervisor import gating
+from loopwatch.supervisor.between_laps import person_edited
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.side_effects import notice
 from loopwatch.supervisor.ticks import where_the_plan_went
-from loopwatch.supervisor.trees import person_edited
 from loopwatch.supervisor.workers.worker import Worker
 from loopwatch.workspace.snapshots import MergeResult
 from loopwatch.workspace.three_way import merge_work

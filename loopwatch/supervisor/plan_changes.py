@@ -23,9 +23,9 @@ from loopwatch.core.rules.note_merging import merge_note
 from loopwatch.core.state.run import Run
 from loopwatch.store.folder import RunFolder, write_private
 from loopwatch.store.notes import plan_text, read_note
+from loopwatch.supervisor.between_laps import notice_edits
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.side_effects import notice
-from loopwatch.supervisor.trees import notice_edits
 from loopwatch.workspace import checkout
 from loopwatch.workspace.git import current_branch
 from loopwatch.workspace.objects import FILE
@@ -189,7 +189,7 @@ def _merged(run: Run, before: str, ours: str, theirs: str) -> str | None:
 
 
 def _add_tasks(context: RunContext, own: PlanCopy) -> None:
-    from loopwatch.plans.adding import with_task
+    from loopwatch.plans.editing import with_task
 
     run = context.run
     text = own.text() or ""
@@ -211,7 +211,7 @@ def _keep_added_items(context: RunContext, own: PlanCopy) -> None:
     lost = backlog.taken_by_a_rollback(context.run)
     if not lost:
         return
-    from loopwatch.plans.adding import with_task
+    from loopwatch.plans.editing import with_task
 
     text = own.text() or ""
     kept = []

@@ -12,9 +12,9 @@ from loopwatch.core.rules import doubts, permissions, taking_back, verdicts
 from loopwatch.gate.gate import Gate
 from loopwatch.store import requests
 from loopwatch.store.notes import read_note
-from loopwatch.supervisor import conditions, landing, outside, reviewing
+from loopwatch.supervisor import commit_and_catch_up, conditions, outside_work, reviewing
+from loopwatch.supervisor.between_laps import notice_edits, undo_rollback
 from loopwatch.supervisor.context import RunContext
-from loopwatch.supervisor.trees import notice_edits, undo_rollback
 
 
 def take_requests(context: RunContext, *, measuring: bool = False) -> None:
@@ -92,7 +92,7 @@ def _grant(context: RunContext, request: commands.Request) -> RequestGranted | R
         case commands.AddComment():
             return reviewing.add_comment(context, request, command)
         case commands.RetryOnto():
-            return landing.retry_onto(context, request, command)
+            return commit_and_catch_up.retry_onto(context, request, command)
         case commands.NoteLanding():
             context.record(WorkLanded(now, command.landing))
         case commands.SendBack():
@@ -120,7 +120,7 @@ def _open_turn(context: RunContext) -> None:
     if lap is None or lap.phase == "gated":
         context.tree_may_be_edited = context.tree_may_be_edited or context.run.external.turn is None
         notice_edits(context)
-        outside.look_between_laps(context)
+        outside_work.look_between_laps(context)
 
 
 def _approve(

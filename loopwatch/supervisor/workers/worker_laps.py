@@ -27,12 +27,12 @@ from loopwatch.process.tree_lock import TreeBusy
 from loopwatch.store.folder import make_private, write_private
 from loopwatch.store.notes import read_note
 from loopwatch.store.requests import read_progress
-from loopwatch.supervisor import conditions, outside
-from loopwatch.supervisor.answers import take_requests
+from loopwatch.supervisor import conditions, outside_work
+from loopwatch.supervisor.between_laps import notice_edits
 from loopwatch.supervisor.context import RunContext
+from loopwatch.supervisor.granting import take_requests
 from loopwatch.supervisor.sources.own import HEARTBEAT_SECONDS, OwnLaps
-from loopwatch.supervisor.trees import notice_edits
-from loopwatch.supervisor.workers import merging
+from loopwatch.supervisor.workers import taking_in
 from loopwatch.supervisor.workers.worker import CrewProgress, Worker
 from loopwatch.workspace.worktrees import remove_worktree
 
@@ -71,9 +71,9 @@ class WorkerLaps(OwnLaps):
                 self._look_at_the_tree()
                 self._merge(self.run.crew.numbered(step.assignment))
             case merge_queue.Return():
-                context.record(replace(step.event, target=merging.without_the_lap(context)))
+                context.record(replace(step.event, target=taking_in.without_the_lap(context)))
             case steps.GateLap() if lap and lap.assignment:
-                merging.merge_and_gate(context, self._worker_of(self.run.crew.numbered(lap.assignment)))
+                taking_in.merge_and_gate(context, self._worker_of(self.run.crew.numbered(lap.assignment)))
             case _:
                 return super().carry_out(step)
         return True
@@ -182,7 +182,7 @@ class WorkerLaps(OwnLaps):
         if not self._keeping_awake:
             self._keeping_awake = True
             keep_awake()
-        start = merging.with_earlier_work(context, step.item)
+        start = taking_in.with_earlier_work(context, step.item)
         files = context.folder.lap(-len(run.crew.assignments) - 1)
         make_private(files.path)
         prompt = build_prompt(run, read_note(context.tree, run.settings.state), step.item, start.conflicts)
@@ -209,7 +209,7 @@ class WorkerLaps(OwnLaps):
         worker = self._worker_of(assignment)
         if assignment.visited and assignment.ended:
             context.record(worker.with_what_it_left(assignment, assignment.ended))
-        outside.look_between_laps(context)
+        outside_work.look_between_laps(context)
         started = events.LapStarted(
             at=time.time(),
             attempt=len(run.laps) + 1,
@@ -220,4 +220,4 @@ class WorkerLaps(OwnLaps):
             assignment=assignment.number,
         )
         context.record(started)
-        merging.merge_and_gate(context, worker)
+        taking_in.merge_and_gate(context, worker)

@@ -18,10 +18,10 @@ from loopwatch.core.rules.outgoing import MARKER_ATTRIBUTE, adds_conflict_marker
 from loopwatch.core.state.run import Run
 from loopwatch.store.folder import RunFolder, make_private, write_private
 from loopwatch.store.run_secrets import secrets_of
+from loopwatch.supervisor.between_laps import notice_edits
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.graphs import members
 from loopwatch.supervisor.side_effects import notice
-from loopwatch.supervisor.trees import notice_edits
 from loopwatch.workspace.git import GitFailed, split, to_bytes, to_name, user_git
 from loopwatch.workspace.moved_project import origin_now
 from loopwatch.workspace.snapshots import Snapshots

@@ -14,11 +14,11 @@ from msgspec.structs import replace
 
 from loopwatch.core.model.settings import Check, GateSettings, Settings
 from loopwatch.core.rules.conventions import PathPatterns, Role
-from loopwatch.gate.commands import CommandReach
 from loopwatch.gate.integrity.file_kinds import FileKinds, FileRoles
 from loopwatch.gate.integrity.stage import Layer, StageNotFaithful
 from loopwatch.gate.integrity.trials import Trials
 from loopwatch.gate.runners import known_runners
+from loopwatch.gate.shell_commands import CommandReach
 from loopwatch.workspace.outside import Outside
 from loopwatch.workspace.snapshot_texts import SnapshotTexts
 

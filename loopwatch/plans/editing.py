@@ -1,11 +1,18 @@
-"""Takes ticks back in a plan's text, whatever its format.
+"""Edits a plan's text: adds a task as a person would by hand, and takes ticks back in any format.
 
-It puts back single lines from before the ticks were made, and reads the plan again to see what each one did.
-So no format has to know how to write itself, and nothing else in the file is touched.
+For ticks, single lines are put back from before they were made, and the plan is read again to see what each
+one did. So no format has to know how to write itself, and nothing else in the file is touched.
 """
 
 import difflib
+import textwrap
 from collections.abc import Callable, Collection, Iterator
+
+from loopwatch.base.errors import BadInput
+from loopwatch.base.text import one_line, safe
+from loopwatch.core.model.plan import Item
+from loopwatch.plans import checkboxes, sections
+from loopwatch.plans.reading import read_plan
 
 _MOST_LINES_TRIED = 300
 
@@ -52,3 +59,33 @@ def _with_ending_of(line: bytes, old_line: bytes) -> bytes:
     indent = line[: len(line) - len(line.lstrip())]
     ending = line[len(line.rstrip()) :]
     return indent + old_line.strip() + ending
+
+
+_HEADING = "## Added later"
+
+
+def with_task(text: str, name: str, task: str) -> tuple[str, Item]:
+    """Returns the new text and the task as it reads there. Only checkboxes are written.
+
+    With any other format the text stays as it is, and the agent is asked to add the item.
+    """
+    first_line, _, rest = safe(task).strip().partition("\n")
+    title = one_line(first_line, 2000)
+    detail = rest.strip("\n")
+    entry = f"- [ ] {title}\n"
+    if detail:
+        entry += f"\n{textwrap.indent(detail, '  ')}\n"
+    try:
+        plan = read_plan(text, name)
+        if plan.format in (checkboxes.FORMAT.name, sections.FORMAT.name):
+            # At the very end it might stand under "Optional", or in a list of something else.
+            heading = plan.items[-1].heading if plan.items else ""
+            for gap in ("\n", f"\n\n{_HEADING}\n\n"):
+                longer = (text.rstrip("\n") + gap + entry).lstrip("\n")
+                new = read_plan(longer, name).items[len(plan.items) :]
+                is_plain = len(new) == 1 and not (new[0].optional or new[0].parent)
+                if is_plain and (new[0].heading == heading or gap.strip()):
+                    return longer, new[0]
+    except BadInput:
+        pass  # The gate has told the agent to mend the plan.
+    return text, Item(title, title, detail=detail, how_to_tick="mark it as the plan marks finished items")
