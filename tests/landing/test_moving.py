@@ -88,6 +88,38 @@ def test_a_conflict_changes_nothing(tmp_path, files, then, named):
     assert everything(tmp_path) == before
 
 
+RENAMED = {"lib/app.txt": WORK["app.txt"]}
+
+
+def test_an_edit_follows_a_file_that_the_work_renamed_and_stays_staged_or_not(tmp_path):
+    tip = with_work(tmp_path, RENAMED, gone=["app.txt"])
+    write(tmp_path, {"app.txt": LINES.replace("line 6", "staged")})
+    git(tmp_path, "add", "-u")
+    write(tmp_path, {"app.txt": LINES.replace("line 6", "staged") + "edited\n"})
+
+    assert merge(tmp_path, tip).edited == ["lib/app.txt"]
+
+    staged = WORK["app.txt"].replace("line 6", "staged")
+    assert git(tmp_path, "status", "--short") == "MM lib/app.txt"
+    assert git(tmp_path, "show", ":lib/app.txt") + "\n" == staged
+    assert (tmp_path / "lib/app.txt").read_text() == staged + "edited\n"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"app.txt": LINES.replace("line 1\n", "mine\n")},
+        {"app.txt": LINES + "edited\n", "lib/app.txt": "another file of mine\n"},
+    ],
+)
+def test_an_edit_that_cannot_follow_a_rename_changes_nothing(tmp_path, files):
+    tip = with_work(tmp_path, RENAMED, gone=["app.txt"])
+    before = everything(write(tmp_path, files))
+    with pytest.raises(NotLanded, match=r"uncommitted changes to app\.txt"):
+        merge(tmp_path, tip)
+    assert everything(tmp_path) == before
+
+
 def test_a_file_may_become_a_folder(tmp_path):
     merge(tmp_path, with_work(tmp_path, {"old.txt/inside": "new\n"}))
     assert git(tmp_path, "status", "--short") == "" and (tmp_path / "old.txt/inside").exists()
