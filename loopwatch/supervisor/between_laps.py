@@ -15,7 +15,9 @@ from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.lost_work import look_for_lost_work
 from loopwatch.supervisor.side_effects import notice
 from loopwatch.workspace import own_work
+from loopwatch.workspace.commit_origins import PersonsStashes
 from loopwatch.workspace.history import History
+from loopwatch.workspace.losses import Losses
 from loopwatch.workspace.renamed_folders import follow_folders
 
 _MOST_LISTED = 200  # Of the files that a rollback takes back. `diff --lap` shows them all.
@@ -51,7 +53,7 @@ def _note_moved_refs(context: RunContext) -> None:
 
 
 def notice_commits(context: RunContext) -> None:
-    """Guards what the person committed during the lap, and keeps its changes from a rollback.
+    """Guards what the person committed or stashed during the lap, and keeps their commits from a rollback.
 
     The gate still judges them, since `git commit -a` may have swept the agent's edits up too.
     """
@@ -59,13 +61,33 @@ def notice_commits(context: RunContext) -> None:
     snapshots = context.snapshots
     before = run.laps[-1].before
     checkpoint = run.trees.checkpoint
-    kept = History(context.folder, context.tree).adopt_commits(snapshots.objects, checkpoint)
+    kept, stashes = History(context.folder, context.tree).adopt_commits(snapshots.objects, checkpoint)
+    if stashes and own_work.is_listed(context.folder):
+        _note_stashes(context, stashes)
     if kept == checkpoint:
         return
     new_in_this_lap = {change.path for change in snapshots.changes(before, kept)}
     paths = new_in_this_lap.intersection(change.path for change in snapshots.changes(checkpoint, kept))
     if paths:
         context.record(person_edited(context, before, before, kept, tuple(sorted(paths)), mid_lap=True))
+
+
+def _note_stashes(context: RunContext, stashes: PersonsStashes) -> None:
+    """Guards those that the person made during the lap, and lets go of those that they popped."""
+    run = context.run
+    mine = own_work.read(context.folder, run, context.snapshots)
+    if mine.git_dir is None:
+        return
+    guarded = set(mine.stashes)
+    own_work.keep_stashes(context.folder, context.tree, mine, stashes.made)
+    if not stashes.lap_dropped_any and own_work.may_lack_stashes(mine):
+        losses = Losses(context.folder, context.snapshots, mine, context.tree, run.trees.head)
+        gone = {loss.name for loss in losses.in_stashes()}.difference(doubts.lost_names(run))
+        # The trace would miss a lap that removed one without git, so its changes must be in the files too.
+        for commit in filter(losses.is_applied, gone):
+            del mine.stashes[commit]
+    if mine.stashes.keys() != guarded:
+        own_work.save(context.folder, mine)
 
 
 def note_belongings(context: RunContext, old: str, new: str, since: float) -> None:

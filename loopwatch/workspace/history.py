@@ -11,13 +11,14 @@ import time
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from loopwatch.base.text import one_line
 from loopwatch.store.folder import RunFolder, make_private, write_private
 from loopwatch.workspace import commit_origins, git_copy, git_setup
-from loopwatch.workspace.commit_origins import is_kept
+from loopwatch.workspace.commit_origins import PersonsStashes, is_kept
 from loopwatch.workspace.git import Git, GitFailed, locate, quoted, to_bytes, to_name, user_git
 from loopwatch.workspace.objects import Objects, TreeEntry
 
@@ -28,6 +29,7 @@ _NOTES = "refs/notes/"
 _SUBMODULE = "160000"
 
 Refs = dict[str, str]  # Each one's object, by its full name.
+Placed = tuple[str, str]  # A ref, with an object that it has been on.
 
 
 class _Watched(msgspec.Struct):
@@ -56,6 +58,13 @@ class HistoryChanges:
         default_factory=list
     )  # Branches that have just gone, and whose commits are safe.
     added: list[str] = field(default_factory=list)  # Hooks and settings that are not the person's, in words.
+
+
+class Adopted(NamedTuple):
+    """Holds what the person did in git while a lap ran."""
+
+    snapshot: str  # With the changes of their commits.
+    stashes: PersonsStashes | None = None  # None where nothing tells them from the agent's.
 
 
 class History:
@@ -109,16 +118,18 @@ class History:
                 return {commit_origins.TRACE_VARIABLE: str(trace)}
         return {}
 
-    def adopt_commits(self, objects: Objects, snapshot: str) -> str:
-        """Guards what the person committed during a lap, and returns the snapshot with those changes."""
+    def adopt_commits(self, objects: Objects, snapshot: str) -> Adopted:
+        """Guards what the person committed during a lap, and finds what they stashed."""
         trace = self._trace()
         if trace is None or not trace.is_file():
-            return snapshot  # Nothing tells their commits from the agent's.
+            return Adopted(snapshot)  # Nothing tells their commits from the agent's.
+        stashes = []
         for repository in self._repositories():
-            snapshot = repository.adopt_commits(trace, objects, snapshot)
+            snapshot, in_this_one = repository.adopt_commits(trace, objects, snapshot)
+            stashes.append(in_this_one)
         self._save()
         self._remove_trace()
-        return snapshot
+        return Adopted(snapshot, stashes[0])  # Only the run's own repository has its stashes guarded.
 
     def adopted_commits(self) -> set[str]:
         return {commit for watched in self._watched for commit in watched.made_during_laps}
@@ -210,23 +221,33 @@ class _WatchedRepository:
         watched.reflog_read = {entry.mark for entry in entries if entry.at >= now}
         return new
 
-    def adopt_commits(self, trace: Path, objects: Objects, snapshot: str) -> str:
-        theirs = commit_origins.persons_commits(self._git, self.new_in_reflog(), trace)
+    def adopt_commits(self, trace: Path, objects: Objects, snapshot: str) -> Adopted:
+        last_look = self._watched.reflog_read_at
+        seen_then = {mark.partition(" ")[0] for mark in self._watched.reflog_read}
+        entries = self.new_in_reflog()
+        stashes = commit_origins.persons_stashes(
+            self._git, entries, trace, lambda commit, at: at >= last_look and commit not in seen_then
+        )
+        theirs = commit_origins.persons_commits(self._git, entries, trace)
         if not theirs.tips:
-            return snapshot
-        outgrown = {
-            (ref, oid)
-            for ref, oid in self._watched.guarded
-            if any(ref == moved and self._leads_to(tip, oid) for moved, tip in theirs.tips)
-        }
-        self._guard(theirs.tips)
-        self._watched.guarded -= outgrown - theirs.tips
+            return Adopted(snapshot, stashes)
+        self._guard_tips(theirs.tips)
         self._watched.made_during_laps.update(theirs.made_here)
         for commit in theirs.made_here:
             parent = self._git.ask("rev-parse", "--verify", "--quiet", f"{commit}^")
             if parent and self._leads_to("HEAD", commit):
                 snapshot = self._with_changes(parent, commit, objects, snapshot)
-        return snapshot
+        return Adopted(snapshot, stashes)
+
+    def _guard_tips(self, tips: set[Placed]) -> None:
+        """A new tip takes the place of the older ones of its ref that it leads to."""
+        outgrown = {
+            (ref, oid)
+            for ref, oid in self._watched.guarded
+            if any(ref == moved and self._leads_to(tip, oid) for moved, tip in tips)
+        }
+        self._guard(tips)
+        self._watched.guarded -= outgrown - tips
 
     def look(self, changes: HistoryChanges) -> None:
         watched = self._watched

@@ -7,7 +7,7 @@ branch. Paths count from the run's folder.
 import contextlib
 import os
 import posixpath
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import msgspec
@@ -79,7 +79,7 @@ def take_stock(folder: RunFolder, run: Run, snapshots: Snapshots) -> None:
             mine.outside = {to_name(path) for path in split(listing) if _is_beside(path)}
         mine.unseen = unlike_their_commit(snapshots, first, mine.nested) - mine.untracked - mine.edited
         mine.edited |= mine.unseen
-        _note_stashes(folder, tree, mine)
+        keep_stashes(folder, tree, mine, stashes_of(tree))
     if not run.settings.worktree:  # Its refs are copies, and the person goes on moving their own.
         History(folder, tree).begin(mine.nested)
     save(folder, mine)
@@ -118,7 +118,7 @@ def note_edits(folder: RunFolder, run: Run, snapshots: Snapshots, old: str, new:
     changes = snapshots.changes(old, new)
     added = {change.path for change in changes if change.kind == "added"}
     if mine.git_dir and (place := locate(tree)):
-        _note_stashes(folder, tree, mine, since)
+        keep_stashes(folder, tree, mine, stashes_of(tree, since))
         if changes:
             paths = {change.path for change in changes}
             added -= {to_name(path) for path in split(user_git(tree)("ls-files", "-z"))}
@@ -296,15 +296,24 @@ def _copy(snapshots: Snapshots, paths: list[bytes]) -> dict[bytes, str]:
     return dict(zip(paths, blobs.split(), strict=True))
 
 
-def _note_stashes(folder: RunFolder, tree: Path, mine: Belongings, since: float = 0.0) -> None:
-    """Git may prune a stash as soon as it is dropped, so each gets a pack of its own."""
-    for commit, message in stashes_of(tree, since).items():
+def keep_stashes(folder: RunFolder, tree: Path, mine: Belongings, stashes: Mapping[str, str]) -> None:
+    """Lists and copies stashes of the person's. Git may prune one as soon as it is dropped."""
+    for commit, message in stashes.items():
         if commit not in mine.stashes:
             mine.stashes[commit] = message
             with contextlib.suppress(GitFailed):
                 wanted = f"{commit}\n^{commit}^\n".encode()
                 pack = user_git(tree)("pack-objects", "-q", "--revs", "--stdout", feed=wanted)
                 write_private(stash_copy(folder, commit), pack)
+
+
+def may_lack_stashes(mine: Belongings) -> bool:
+    """Looks in the stash's log, which costs no process. Where there is no such file, git must be asked."""
+    try:
+        log = Path(mine.git_dir or "", "logs/refs/stash").read_bytes()
+    except OSError:
+        return bool(mine.stashes)
+    return any(f" {commit} ".encode() not in log for commit in mine.stashes)
 
 
 def _edited(tree: Path, prefix: str, untracked: str = "no") -> set[str]:

@@ -299,6 +299,43 @@ def test_the_persons_commit_during_a_lap_gives_its_message_to_no_work_of_the_age
     assert repository.git("log", "--format=%s").splitlines().count("mine") == 1
 
 
+MY_STASH = "(unset GIT_TRACE_REFS; echo idea >> app; git stash -qm idea)"
+LAPS_STASH = "echo try >> notes; git stash -qm try"
+
+
+@slow
+@pytest.mark.parametrize(
+    ("first", "second", "is_lost"),
+    [
+        (MY_STASH, f"git stash clear; {PRUNE}", True),
+        (f"{MY_STASH}; git stash list; {LAPS_STASH}", "git stash clear", True),
+        (f"{MY_STASH}; git stash clear", "true", True),
+        (f"{MY_STASH}; {LAPS_STASH}; git stash drop 'stash@{{1}}'", "true", True),
+        (MY_STASH, "rm .git/refs/stash .git/logs/refs/stash", True),
+        (MY_STASH, "(unset GIT_TRACE_REFS; git stash pop)", False),
+        (LAPS_STASH, "git stash drop", False),
+    ],
+)
+def test_a_stash_that_the_person_makes_during_a_lap_is_theirs(repository, first, second, is_lost):
+    script = f"if [ $LAP = 1 ]; then {first}; touch begun; else {second}; touch made; fi"
+    repository.run(script, *DONE, expect=2 if is_lost else 0)
+    if is_lost:
+        [doubt] = doubts.lost_work(repository.handle().run)
+        assert doubt.summary == 'The agent removed your stash "On main: idea".'
+        repository.loopwatch("revert", doubt.id, expect=0)
+        repository.wait_for("done")
+        assert "+idea" in repository.git("stash", "show", "-p")
+
+
+def test_a_commit_stays_the_persons_although_the_agent_reads_the_reflog(repository):
+    watch = Watch(repository)
+    snapshots = Snapshots.create(repository.root / "shadow", repository.tree)
+    [(variable, trace)] = watch.history.trace_lap().items()
+    sh(repository, f"{MINE}; {variable}='{trace}' git reflog")
+    watch.history.adopt_commits(snapshots.objects, snapshots.take())
+    assert watch.history.adopted_commits() == {sh(repository, "git rev-parse HEAD")}
+
+
 @slow
 def test_clean_keeps_the_last_copy_of_a_repository(repository):
     project, before = repository, repository.git("log", "--all")
