@@ -1,12 +1,15 @@
 """`land`."""
 
+import contextlib
 import sys
+import threading
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
 from msgspec.structs import replace
 
-from loopwatch.base.errors import BadInput
+from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.text import safe
 from loopwatch.cli.common import RunName, Yes, agreed, find_run, has_terminal
 from loopwatch.cli.output import say
@@ -15,6 +18,8 @@ from loopwatch.core.model.landing import Destination, LandingRefusal, LandingWis
 from loopwatch.host.values import LandingReport
 from loopwatch.views import landing_text as words
 from loopwatch.views.event_lines import Line
+
+_LOOK_SECONDS = 1.0
 
 
 def land(
@@ -62,7 +67,8 @@ def land(
 
 def _land(client: RunClient, wish: LandingWish, yes: bool) -> LandingReport:
     """Goes on until the work has landed. All that there is to know is shown before any question."""
-    report = client.host.land_run(client.id, wish)
+    with _showing_steps(client):
+        report = client.host.land_run(client.id, wish)
     if report.refusal:
         return _land(client, replace(wish, message=_other_message(client, report.refusal, yes)), yes)
     if report.question:
@@ -83,6 +89,29 @@ def _land(client: RunClient, wish: LandingWish, yes: bool) -> LandingReport:
     if not wish.agreed:
         _tell(report.notes)
     return report
+
+
+@contextlib.contextmanager
+def _showing_steps(client: RunClient) -> Iterator[None]:
+    """Prints what the landing is doing meanwhile. A quick one prints nothing."""
+    has_ended = threading.Event()
+
+    def show() -> None:
+        shown = ""
+        version = client.state.version
+        while not has_ended.wait(_LOOK_SECONDS):
+            with contextlib.suppress(LoopwatchError):  # The landing's own call reports a lost host.
+                state = client.host.read_run(client.id, version)
+                version = state.version
+                if state.landing_step not in ("", shown) and not has_ended.is_set():
+                    shown = state.landing_step
+                    _tell([[(f"{shown}…", "dim")]])
+
+    threading.Thread(target=show, daemon=True).start()
+    try:
+        yield
+    finally:
+        has_ended.set()
 
 
 def _other_message(client: RunClient, refusal: LandingRefusal, yes: bool) -> str:

@@ -18,6 +18,7 @@ from loopwatch.core.model import commands, events
 from loopwatch.core.rules import doubts, merge_queue
 from loopwatch.core.rules.lost_edits import is_lost
 from loopwatch.host.local_run import LocalRun
+from loopwatch.host.states import landed
 from loopwatch.landing import leftovers
 from loopwatch.landing.landed import last_landing
 from loopwatch.landing.repository import Repository
@@ -28,7 +29,7 @@ from loopwatch.workspace.git import to_bytes
 from loopwatch.workspace.history import History
 from loopwatch.workspace.losses import Losses
 from loopwatch.workspace.moved_project import origin_now
-from loopwatch.workspace.objects import EMPTY_FILE, UNSTORED, FileDifference, TreeEntry
+from loopwatch.workspace.objects import EMPTY_FILE, PROGRAM, UNSTORED, FileDifference, TreeEntry
 from loopwatch.workspace.outside import Outside
 
 
@@ -67,6 +68,7 @@ def _stored_files(differences: Iterable[FileDifference]) -> dict[str, TreeEntry]
 
 class _Search:
     def __init__(self, local_run: LocalRun) -> None:
+        self._local_run = local_run
         self._run = local_run.run
         self._folder = local_run.folder
         self._origin = origin_now(local_run.folder, local_run.run)
@@ -94,6 +96,8 @@ class _Search:
         stored = _stored_files(differences)
         if last_landing(self._folder, run):
             unsafe = {prefix + path for path in self._absent_from_checkout(stored)}
+            if landed(self._local_run) is None:
+                unsafe |= {prefix + change.path for change in differences if self._is_only_here(change)}
         else:
             unsafe = {prefix + change.path for change in differences}
         entries = self._snapshots.objects.entries(self._now)
@@ -215,6 +219,15 @@ class _Search:
                 names.add(loss.name)
         return names
 
+    def _is_only_here(self, change: FileDifference) -> bool:
+        """Tells whether the person's folder lacks a change that no content shows, such as a deletion."""
+        file = os.fsencode(self._origin) + b"/" + to_bytes(change.path)
+        if change.new is None:
+            return os.path.lexists(file)
+        if change.old and change.old.id == change.new.id:
+            return os.access(file, os.X_OK) != (change.new.mode == PROGRAM)
+        return change.new.id == EMPTY_FILE and ignored_files.blob_id(file) != EMPTY_FILE
+
     def _is_lost(self, *versions: TreeEntry | None) -> bool:
         if any(entry and entry.mode == UNSTORED for entry in versions):
             return False
@@ -231,11 +244,11 @@ class _Search:
 
     def _absent_from_checkout(self, files: dict[str, TreeEntry], *, landed_counts: bool = True) -> set[str]:
         """Returns the files that neither the person's folder nor their repository has under the same name."""
-        landed = self._landed_files if landed_counts else {}
+        on_a_branch = self._landed_files if landed_counts else {}
         files = {
             path: entry
             for path, entry in files.items()
-            if entry.id != EMPTY_FILE and entry != landed.get(path)
+            if entry.id != EMPTY_FILE and entry != on_a_branch.get(path)
             if ignored_files.blob_id(os.fsencode(self._origin) + b"/" + to_bytes(path)) != entry.id
         }
         if not files or self._repository is None:

@@ -14,7 +14,7 @@ from loopwatch.host.caller import Caller
 from loopwatch.host.local_run import LocalRun
 from loopwatch.host.run_value import RunValue
 from loopwatch.host.values import RunState
-from loopwatch.landing.landed import last_landing, target_standing
+from loopwatch.landing.landed import last_landing, step_under_way, target_standing, what_is_left
 from loopwatch.store.folder import RunFolder, home, run_folder
 
 
@@ -46,13 +46,14 @@ def settings_edited(local_run: LocalRun) -> bool:
 def landed(local_run: LocalRun) -> Whereabouts | None:
     folder = local_run.folder
     run = local_run.run
+    standing = target_standing(folder, run)
     noted = last_landing(folder, run)
-    is_on_its_branch = target_standing(folder, run).has_the_work
-    if noted is None and not is_on_its_branch:
+    left = what_is_left(noted, standing) if noted else None
+    if left is None and not standing.has_the_work:
         return None
     from loopwatch.views.landing_text import where_landed
 
-    return where_landed(run, noted, is_on_its_branch=is_on_its_branch)
+    return where_landed(run, left, is_on_its_branch=standing.has_the_work)
 
 
 def target_moved(local_run: LocalRun, landed: Whereabouts | None) -> TargetNews | None:
@@ -73,6 +74,7 @@ def state_of(local_run: LocalRun, known_version: str = "", *, settling: bool = F
         settling=settling,
         settings_edited=edited,
         landed=landed(local_run),
+        landing_step=step_under_way(local_run.folder),
     )
     return replace(state, target_moved=target_moved(local_run, state.landed))
 

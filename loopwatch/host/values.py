@@ -45,6 +45,7 @@ class RunState(Struct, frozen=True):
     load: Load | None = None
     landed: Whereabouts | None = None
     target_moved: TargetNews | None = None
+    landing_step: str = ""  # What a landing is doing now, if that may take a while.
 
 
 # Following all of a host's runs, as a dashboard does.

@@ -111,6 +111,7 @@ class Hooks:
         program = worktree.top / self._folder / name
         if not _is_program(program):
             return None
+        self._scratch.announce(f"Running the {name} hook")
         # As under git, a script with no #! line is given to the shell.
         argv = ["/bin/sh", "-c", '"$0" "$@"', str(program), *arguments]
         if self._confined:

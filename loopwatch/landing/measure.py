@@ -15,6 +15,12 @@ from loopwatch.gate.earlier_attempts import GateHistory
 from loopwatch.landing.scratch import ScratchCopy
 from loopwatch.landing.work import NotLanded, StoredRun
 
+_WHERE = {
+    "built": "on what would land",
+    "target": "without the work, to compare",
+    "measured": "on the files that the run measured, to compare",
+}
+
 
 @dataclass
 class Measured:
@@ -126,6 +132,7 @@ def _conclude(red: _Red, name: str, measured: Measured) -> None:
 
 def _run(scratch: ScratchCopy, debt: OwedCheck, purpose: str) -> CheckRun:
     runner = scratch.runner
+    scratch.announce(f"Running `{debt.check.run}` {_WHERE[purpose]}")
     expected = Expectation(reports=bool(debt.tests), known=debt.known)
     return runner.check(debt.check, expected, scratch.logs / runner.log_for(debt.check, 0, purpose).name)
 

@@ -47,7 +47,7 @@ def open_pipeline(
     target: LandingTarget,
     tick: Tick = lambda name, job, log: None,
 ) -> Iterator["Pipeline"]:
-    scratch = ScratchCopy(member, repository, tick)
+    scratch = ScratchCopy(member, repository, tick, work.secrets)
     with contextlib.closing(scratch), open_own_trees(repository, work, target.commit) as own:
         yield Pipeline(member, own, target, scratch)
 

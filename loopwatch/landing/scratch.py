@@ -3,11 +3,13 @@
 import contextlib
 import os
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
+from loopwatch.base.secrets import mask
 from loopwatch.gate.check_runner import CheckRunner
+from loopwatch.landing.landed import note_step
 from loopwatch.landing.repository import Repository
 from loopwatch.landing.work import StoredRun
 from loopwatch.process.job import Job
@@ -18,36 +20,52 @@ from loopwatch.workspace.setup_command import run_setup
 from loopwatch.workspace.worktrees import Worktree, make_worktree, remove_worktree
 
 Tick = Callable[[str, Job, Path], None]
-_OF_ANOTHER_REPOSITORY = (
-    "GIT_DIR",
-    "GIT_WORK_TREE",
-    "GIT_INDEX_FILE",
-)  # A git hook that calls us sets these.
+# A git hook that calls us sets these.
+_OF_ANOTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 
 
 class ScratchCopy:
     """It is a copy of the run's tree where that is still there, so it has what laps installed."""
 
-    def __init__(self, member: StoredRun, repository: Repository, tick: Tick) -> None:
+    def __init__(
+        self, member: StoredRun, repository: Repository, tick: Tick, secrets: Collection[str]
+    ) -> None:
         self._member = member
         self._repository = repository
         self._tick = tick
+        self._secrets = secrets
         self._path = member.folder.landing / "copy"
+        self._origin = repository.top / os.fsdecode(to_bytes(repository.prefix))
         self._lent: Mapping[str, tuple[str, bytes]] = {}
         self.logs = make_private(member.folder.landing)
+        self._step = ""
+        note_step(member.folder, "")  # A kill may have left one.
 
     def close(self) -> None:
         remove_worktree(self._path)
+        self.announce("")
+
+    def announce(self, step: str) -> None:
+        """Says what is being done in the copy, since a person may be waiting for it."""
+        if step != self._step:
+            self._step = step
+            note_step(self._member.folder, mask(step, self._secrets))
+
+    def _announce_copying(self, copied: int, total: int) -> None:
+        share = f": {copied * 10 // total * 10}% of {total:,} files" if total else ""
+        self.announce(f"Copying the project{share}")
 
     @cached_property
     def worktree(self) -> Worktree:
         run = self._member.run
         repository = self._repository
-        source = repository.top / os.fsdecode(to_bytes(repository.prefix))
+        source = self._origin
         if run.settings.worktree and os.path.isdir(run.tree):
             source = Path(run.tree)
         remove_worktree(self._path)  # A kill may have left one.
-        worktree = make_worktree(source, self._path, commands=run.settings.commands)
+        worktree = make_worktree(
+            source, self._path, commands=run.settings.commands, progress=self._announce_copying
+        )
         if not run.settings.worktree:
             worktree.drop_port()  # The run's checks had none.
         git_dir = worktree.top / ".git"
@@ -93,15 +111,13 @@ class ScratchCopy:
             if checkout.make_way(self.worktree.top, path):
                 checkout.put(self.worktree.top, path, mode, content)
         tree = repository.tree_of(commit)
-        prefix = repository.prefix
-        changed = [
-            change.path
-            for change in repository.objects.differences(repository.tree_of(since or commit), tree)
-        ]
-        files = [
-            path.removeprefix(prefix) for path in repository.objects.entries(tree) if path.startswith(prefix)
-        ]
-        self.runner.look_at(files, [path.removeprefix(prefix) for path in changed if path.startswith(prefix)])
+        changes = repository.objects.differences(repository.tree_of(since or commit), tree)
+        files = self._from_run_folder(repository.objects.entries(tree))
+        self.runner.look_at(files, self._from_run_folder(change.path for change in changes))
+
+    def _from_run_folder(self, paths: Iterable[str]) -> list[str]:
+        prefix = self._repository.prefix
+        return [path.removeprefix(prefix) for path in paths if path.startswith(prefix)]
 
     @contextlib.contextmanager
     def set_up(self) -> Iterator[None]:
@@ -110,9 +126,8 @@ class ScratchCopy:
         services = None
         if run.settings.setup:
             env = self.worktree.environment(self._variables(), for_setup=True)
-            env["LOOPWATCH_ORIGIN"] = str(
-                self._repository.top / os.fsdecode(to_bytes(self._repository.prefix))
-            )
+            env["LOOPWATCH_ORIGIN"] = str(self._origin)
+            self.announce("Running `setup`")
             services = run_setup(run.settings.setup, self.worktree.tree, env, self.logs / "setup.log")
         try:
             yield

@@ -1,6 +1,6 @@
-"""Asks git whether the branch that a run began on has its work, however it got there, and what is new."""
+"""Asks git which branches have a run's work, however it got there, and what is new on the one it began on."""
 
-import contextlib
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,46 +9,107 @@ from loopwatch.core.state.run import Run
 from loopwatch.landing.repository import Repository
 from loopwatch.store.folder import RunFolder
 from loopwatch.views.landing_text import latest_work
+from loopwatch.workspace.commit_origins import is_kept
 from loopwatch.workspace.git import shadow_git, split, to_name
 from loopwatch.workspace.objects import FileDifference, Objects
 
 _MOST_COMMITS_SEARCHED = 2000
 
 
-def ref_files(run: Run) -> list[str]:
-    """Returns the files of which one changes when the branch moves."""
-    common = Repository(Path(run.created.origin.folder)).common_dir
-    names = (f"refs/heads/{run.created.origin.branch}", "packed-refs", "reftable/tables.list")
-    return [str(common / name) for name in names]
+class BranchSearch:
+    """Looks for a run's latest work on the person's branches. Close it."""
 
+    def __init__(self, folder: RunFolder, run: Run, landings: list[Landing]) -> None:
+        self._folder = folder
+        self._run = run
+        self._landings = landings
+        self._snapshot = latest_work(run)
+        caught_up = run.trees.caught_up
+        self._start = caught_up.commit if caught_up else run.trees.head
+        self._start_snapshot = caught_up.start if caught_up else run.trees.first
+        self._repository = Repository(Path(run.created.origin.folder))
 
-def ask_git(folder: RunFolder, run: Run, landing: Landing | None) -> tuple[bool, TargetNews | None]:
-    branch = run.created.origin.branch
-    caught_up = run.trees.caught_up
-    snapshot = latest_work(run)
-    start = caught_up.commit if caught_up else run.trees.head
-    start_snapshot = caught_up.start if caught_up else run.trees.first
-    with contextlib.closing(Repository(Path(run.created.origin.folder))) as repository:
-        tip = repository.resolve(f"refs/heads/{branch}")
-        if tip is None or tip == start or snapshot is None:
+    def close(self) -> None:
+        self._repository.close()
+
+    def ref_files(self) -> list[str]:
+        """Returns the files of which one changes when any of those branches moves."""
+        branches = sorted({self._run.created.origin.branch, *self._landed_commits()} - {""})
+        names = [f"refs/heads/{branch}" for branch in branches] + ["packed-refs", "reftable/tables.list"]
+        return [str(self._repository.common_dir / name) for name in names]
+
+    def look_at_first_branch(self) -> tuple[bool, TargetNews | None]:
+        """Tells whether the branch that the run began on has the work and, if not, how far it has moved."""
+        run = self._run
+        branch = run.created.origin.branch
+        tip = self._repository.resolve(f"refs/heads/{branch}")
+        if tip is None or tip == self._start or self._snapshot is None:
             return False, None
-        is_landed_as_it_is = landing is not None and landing.snapshot == snapshot
-        if landing and is_landed_as_it_is and landing.commit and repository.read_commit(landing.commit):
-            if repository.is_ancestor(landing.commit, tip):
-                return True, None
-            trees = (repository.tree_of(landing.base or start), repository.tree_of(landing.commit))
-            changes = repository.objects.differences(*trees)
-        else:
-            changes = Objects(shadow_git(folder.shadow)).differences(start_snapshot, snapshot)
-            changes = [change for change in changes if not run.settings.is_note(change.path)]
-            changes = [change._replace(path=repository.prefix + change.path) for change in changes]
-        if changes and were_all_committed(repository, changes, start, tip):
+        if self._has_the_work(tip):
             return True, None
-        known = {start, run.laps[-1].head, *(earlier.commit for earlier in run.landings)} - {None}
-        count = repository.git.ask(
+        known = {self._start, run.laps[-1].head, *(landing.commit for landing in run.landings)} - {None}
+        count = self._repository.git.ask(
             "rev-list", "--count", "--ignore-missing", tip, "--not", *map(str, known), "--"
         )
-    return False, TargetNews(branch, int(count)) if count and count != "0" else None
+        if count is None or count == "0":
+            return False, None
+        return False, TargetNews(branch, int(count))
+
+    def undone_on(self) -> list[str]:
+        """Returns the branches that the work was landed on, and that no longer have it."""
+        return [
+            branch
+            for branch, commits in self._landed_commits().items()
+            if not self._still_has(branch, commits)
+        ]
+
+    def _landed_commits(self) -> dict[str, list[str]]:
+        """Returns the commits that hold the latest work, by the branch that they were landed on."""
+        commits = defaultdict(list)
+        for landing in self._landings:
+            if landing.merged and landing.merged_snapshot == self._snapshot:
+                commits[landing.merged.branch].append(landing.merged.commit)
+            if landing.branch and landing.commit and landing.snapshot == self._snapshot:
+                commits[landing.branch].append(landing.commit)
+        return commits
+
+    def _still_has(self, branch: str, commits: list[str]) -> bool:
+        repository = self._repository
+        tip = repository.resolve(f"refs/heads/{branch}")
+        if tip is None:  # It may only have been renamed, or deleted after a merge.
+            return any(map(repository.is_on_a_branch, commits))
+        if any(repository.is_ancestor(commit, tip) for commit in commits):
+            return True
+        return self._has_committed(self._changes_by_laps(), tip) or self._was_rewritten(commits[-1], tip)
+
+    def _was_rewritten(self, commit: str, tip: str) -> bool:
+        """Tells whether an amend, a squash or a rebase has kept the commit's change."""
+        git = self._repository.git
+        dropped = git.ask("rev-list", "--topo-order", commit, "--not", tip, "--")
+        return bool(dropped and is_kept(git, dropped.split(), [tip]))
+
+    def _has_the_work(self, tip: str) -> bool:
+        repository = self._repository
+        landing = self._landings[-1] if self._landings else None
+        commit = landing.commit if landing and landing.snapshot == self._snapshot else None
+        if not (landing and commit and repository.read_commit(commit)):
+            return self._has_committed(self._changes_by_laps(), tip)
+        if repository.is_ancestor(commit, tip):
+            return True
+        before = repository.tree_of(landing.base or self._start)
+        return self._has_committed(repository.objects.differences(before, repository.tree_of(commit)), tip)
+
+    def _has_committed(self, changes: list[FileDifference], tip: str) -> bool:
+        return bool(changes) and were_all_committed(self._repository, changes, self._start, tip)
+
+    def _changes_by_laps(self) -> list[FileDifference]:
+        assert self._snapshot
+        shadow = Objects(shadow_git(self._folder.shadow))
+        return [
+            change._replace(path=self._repository.prefix + change.path)
+            for change in shadow.differences(self._start_snapshot, self._snapshot)
+            if not self._run.settings.is_note(change.path)
+        ]
 
 
 def were_all_committed(

@@ -7,6 +7,7 @@ write to the person's repository. What is known of it is kept beside it, out of 
 import contextlib
 import os
 import shutil
+import sys
 import time
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
@@ -29,6 +30,7 @@ __all__ = ["Worktree", "copy_commits", "make_worktree", "open_worktree", "remove
 
 MOST_IGNORED_BYTES = 5_000_000_000
 INCLUDE_FILE = ".worktreeinclude"
+QUIET_SECONDS = 2.0  # Before each line of progress on the terminal.
 
 
 class WorktreeFacts(msgspec.Struct):
@@ -189,11 +191,11 @@ def make_worktree(
     leave_installed: bool = False,
     always: Collection[str] = (),
     commands: Iterable[str] = (),
-    progress: CopyProgress | None = None,
+    progress: CopyProgress = no_progress,
 ) -> Worktree:
     """Copies the repository that holds `source` to `path`, as it is now, with what it ignores."""
-    worktree = begin_worktree(source, path, commands)
-    worktree.fill(leave_installed=leave_installed, always=always, progress=progress or no_progress)
+    worktree = begin_worktree(source, path, commands, progress)
+    worktree.fill(leave_installed=leave_installed, always=always, progress=progress)
     return worktree
 
 
@@ -209,16 +211,35 @@ def require_repository(source: Path) -> tuple[Path, str, str]:
     return top, folder, head
 
 
-def begin_worktree(source: Path, path: Path, commands: Iterable[str] = ()) -> Worktree:
+def begin_worktree(
+    source: Path, path: Path, commands: Iterable[str] = (), progress: CopyProgress | None = None
+) -> Worktree:
     """Does the quick part of `make_worktree`, and leaves what git ignores to `Worktree.fill`.
 
     `commands` will run in it. If they or the project name a neighbour, `path` is only a link to the worktree.
+    With no `progress`, a slow copy shows its own on the terminal.
     """
     top, folder, head = require_repository(source)
     path = path.resolve()
-    if path.exists() and not (path.is_dir() and not os.listdir(path)):
+    is_an_empty_folder = path.is_dir() and not os.listdir(path)
+    if path.exists() and not is_an_empty_folder:
         raise BadInput(f"{path} is in the way of the run's worktree. Move it, or remove it.")
     make_private(path.parent)
+    facts = _first_facts(source, top, folder, commands)
+    if facts.neighbours:
+        path = neighbours.place_among(facts.neighbours, top, path)
+    worktree = Worktree(path, facts)
+    worktree.save()  # First, so that half a worktree can be removed too.
+    copy = TreeCopy(top, path, worktree.repointer, progress or _progress_on_terminal())
+    roots = copy.copy_project(_path(folder).rstrip("/") if facts.only_folder else "")
+    user_git(path)("update-ref", "--no-deref", "HEAD", head)
+    facts.ignored = [_name(root) for root in roots]
+    facts.installed = [_name(root) for root in copy.installed_but_not_ignored]
+    worktree.save()
+    return worktree
+
+
+def _first_facts(source: Path, top: Path, folder: str, commands: Iterable[str]) -> WorktreeFacts:
     facts = WorktreeFacts(_name(top), folder, only_folder=bool(folder) and _holds_dotfiles(top, source))
     if parent := open_worktree(top):
         facts.earlier = [_name(original) for original in parent.repointer.originals]
@@ -229,17 +250,20 @@ def begin_worktree(source: Path, path: Path, commands: Iterable[str] = ()) -> Wo
         facts.neighbours = parent.facts.neighbours
     elif not facts.only_folder:
         facts.neighbours = neighbours.find_neighbours(top, _path(folder), commands)
-    if facts.neighbours:
-        path = neighbours.place_among(facts.neighbours, top, path)
-    worktree = Worktree(path, facts)
-    worktree.save()  # First, so that half a worktree can be removed too.
-    copy = TreeCopy(top, path, worktree.repointer)
-    roots = copy.copy_project(_path(folder).rstrip("/") if facts.only_folder else "")
-    user_git(path)("update-ref", "--no-deref", "HEAD", head)
-    facts.ignored = [_name(root) for root in roots]
-    facts.installed = [_name(root) for root in copy.installed_but_not_ignored]
-    worktree.save()
-    return worktree
+    return facts
+
+
+def _progress_on_terminal() -> CopyProgress:
+    """A run's first copy is made before the run exists, so no journal or screen can show it yet."""
+    due = time.monotonic() + QUIET_SECONDS
+
+    def show(copied: int, total: int) -> None:
+        nonlocal due
+        if time.monotonic() >= due and sys.stderr.isatty():
+            due = time.monotonic() + QUIET_SECONDS
+            print(f"Copying the project to its worktree: {copied:,} of {total:,} files…", file=sys.stderr)
+
+    return show
 
 
 def open_worktree(path: Path) -> Worktree | None:

@@ -1,12 +1,16 @@
 """What lands on a target that has moved is measured there, and `retry --onto` is the way on."""
 
+import json
+import subprocess
+
 import pytest
 
 from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.settings import Check
 from loopwatch.core.rules import on_the_target as rules
 from loopwatch.core.rules.suite import SuiteReport
-from tests.support.project import PYTEST
+from loopwatch.landing.landed import step_under_way
+from tests.support.project import LOOPWATCH, PYTEST, wait_until
 from tests.support.shop import DONE, FIX
 from tests.tui.driving import SMALL, launch, screen
 
@@ -219,6 +223,101 @@ def test_work_that_the_person_merged_with_git_is_seen_as_landed(project):
     project.git("merge", "-q", "--squash", "loopwatch/shop")
     project.git("commit", "-qm", "Squashed")
     assert "merged into main" in said(project, "list", expect=0)
+
+
+def landed(project):
+    return json.loads(project.loopwatch("status", "--json").stdout)["landed"]
+
+
+@slow
+@pytest.mark.parametrize(
+    ("script", "flags", "into"),
+    [
+        ("echo fixed > code.txt", (), "main"),
+        ("echo fixed > code.txt", ("--worktree",), "other"),
+        ("rm code.txt", ("--worktree",), "main"),
+    ],
+)
+def test_a_merge_that_was_reset_away_is_not_safe_and_lands_again(project, script, flags, into):
+    done = "! grep -qs v0 code.txt"
+    project.write("code.txt", "v0\n")
+    project.commit()
+    project.run(script, *flags, "--done", done, expect=0)
+    project.git("switch", "-qC", into)
+    project.loopwatch("land", "--merge", expect=0)
+    project.git("commit", "-q", "--amend", "-m", "In my own words")
+    assert landed(project) == {"how": "merged", "place": into}
+
+    project.git("reset", "-q", "--hard", "HEAD~")
+    assert landed(project) is None
+    assert "Keeping" in said(project, "clean", "--yes", expect=0)
+
+    assert f"Merged into {into}" in said(project, "land", "--merge", expect=0)
+    assert landed(project) == {"how": "merged", "place": into}
+    assert "Removed 1" in said(project, "clean", "--yes", expect=0)
+
+
+@slow
+def test_status_follows_a_landing_through_a_rebase_a_reset_and_a_deleted_branch(project):
+    lines = "".join(f"{number}\n" for number in range(20))
+    project.write("code.txt", lines)
+    project.commit()
+    project.run("echo fixed >> code.txt", "--worktree", "--done", "grep fixed code.txt", expect=0)
+    project.loopwatch("land", expect=0)
+    project.loopwatch("land", "--merge", expect=0)
+    project.git("switch", "-qc", "upstream", "HEAD~")
+    commit(project, "code.txt", "first\n" + lines)
+    project.git("rebase", "-q", "upstream", "main")
+    assert landed(project) == {"how": "merged", "place": "main"}
+    project.git("reset", "-q", "--hard", "upstream")
+    assert landed(project) == {"how": "branch", "place": "loopwatch/shop"}
+    project.git("branch", "-qD", "loopwatch/shop")
+    assert landed(project) is None
+
+
+@slow
+@pytest.mark.parametrize(("flags", "is_filed"), [((), False), (("--worktree",), True)])
+def test_archive_loses_nothing_of_a_merge_that_was_reset_away(project, flags, is_filed):
+    project.commit()
+    run = project.start(FIX, *flags, "--done", DONE)
+    project.wait_for("done")
+    project.loopwatch("land", "--merge", expect=0)
+    project.git("reset", "-q", "--hard", "HEAD~")
+    assert (project.loopwatch("archive", run).returncode == 0) == is_filed
+    assert "Removed" not in said(project, "clean", "--yes", expect=0)
+    project.loopwatch("land", run, "--merge", "--verified", expect=0)
+    assert project.read("code.txt") == "fixed\n"
+
+
+@slow
+def test_an_edit_from_before_the_run_follows_the_file_that_a_lap_renamed(project):
+    lines = "".join(f"line {number}\n" for number in range(20))
+    project.write("old.txt", lines)
+    project.commit()
+    project.write("old.txt", lines + "my own unfinished thought\n")
+    project.run("mv old.txt new.txt", "--worktree", "--done", "test -e new.txt", expect=0)
+    project.loopwatch("land", "--merge", expect=0)
+    assert project.git("show", "HEAD:new.txt") == lines
+    assert project.git("status", "--short") == " M new.txt\n"
+    assert project.read("new.txt") == lines + "my own unfinished thought\n"
+
+
+@slow
+def test_a_landing_says_which_check_it_is_waiting_for(project):
+    check = 'while [ -e "$OUT/hold" ]; do sleep 0.05; done'
+    project.commit()
+    project.run(FIX, "--worktree", "--check", check, "--done", DONE, expect=0)
+    commit(project, "other.txt", "mine\n")
+    hold, printed = project.write("hold", "", under=project.outside), project.outside / "printed"
+    with printed.open("w") as file:
+        argv = [*LOOPWATCH, "land", "--merge"]
+        landing = subprocess.Popen(argv, cwd=project.tree, env=project.env, stderr=file)
+    try:
+        wait_until(lambda: f"Running `{check}` on what would land" in printed.read_text())
+    finally:
+        hold.unlink()
+        assert landing.wait(60) == 0
+    assert step_under_way(project.handle().folder) == ""
 
 
 @slow

@@ -39,6 +39,19 @@ def path(tmp_path):
     return tmp_path / "runs/one"
 
 
+def test_a_slow_copy_of_tracked_files_shows_progress(top, path, monkeypatch, capsys):
+    heard = []
+    make_worktree(top, path, progress=lambda copied, total: heard.append(total))
+    assert any(heard)  # Nothing here is ignored.
+
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    worktrees.begin_worktree(top, path.with_name("quick"))
+    assert capsys.readouterr().err == ""
+    monkeypatch.setattr(worktrees, "QUIET_SECONDS", 0)
+    worktrees.begin_worktree(top, path.with_name("slow"))
+    assert "Copying the project to its worktree: 0 of" in capsys.readouterr().err
+
+
 def test_a_worktree_has_the_files_as_they_are_and_a_repository_of_its_own(top, path):
     write(top, {"pkg/a": "stashed"})
     git(top, "stash")
