@@ -33,14 +33,15 @@ from loopwatch.store.folder import RunFolder, make_private
 from loopwatch.workspace import checkout
 from loopwatch.workspace.worktrees import worktree_of
 
-# Python runs a cached .pyc if the source's size and time match, whatever the source now says.
-
 _LIBRARY = re.compile(r"(site|dist)-packages|python\d\.\d+t?")
 
 
 def fresh(root: Path, source_folders: Iterable[str], cache: Path) -> dict[str, str]:
-    """Variables under which the tree's own files are compiled afresh, and no bytecode lands in it."""
-    has_bytecode = any(os.path.lexists(f"{root}/{folder}/__pycache__") for folder in source_folders)
+    """Variables under which the tree's own files are compiled afresh, and no bytecode lands in it.
+
+    Python runs a cached .pyc if the source's size and time match, whatever the source now says.
+    """
+    has_bytecode = any(os.access(f"{root}/{folder}/__pycache__", os.F_OK) for folder in source_folders)
     if not has_bytecode and not _is_part_of_a_repository(root):
         return {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONPYCACHEPREFIX": ""}
     # A cache elsewhere also passes over the libraries' bytecode, so theirs is kept for the whole run.
@@ -124,6 +125,7 @@ class CheckRunner:
         self._changed: Sequence[str] = ()
         self._unread_reports: dict[Path, str] = {}  # Why, by the log of the command's run.
         self._worktree = worktree_of(tree)
+        self.may_have_written = False  # Whether a check that has run could have changed the tree.
 
     def look_at(self, files: Collection[str], changed: Sequence[str]) -> None:
         """Notes the tree that the next commands will find."""
@@ -253,6 +255,7 @@ class CheckRunner:
             if place.upper:
                 _make_newest(place.top_of(place.upper))
             may_write = not shell_commands.only_reads(check.run)
+            self.may_have_written |= may_write
             with request.cleanup:
                 collector.prepare(request)
                 if check.junit is None:

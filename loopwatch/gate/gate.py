@@ -5,12 +5,15 @@ The commands that a reload brought run on a stand-in for the tree as it was befo
 
 import contextlib
 import dataclasses
+import os
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from loopwatch.base.size_limits import STORED_FILE_BYTES
+from loopwatch.base.text import decode
 from loopwatch.core.model.measurement import (
     Baseline,
     CheckResult,
@@ -36,8 +39,28 @@ from loopwatch.gate.start_trials import WorktreeTrials, try_unconfined
 from loopwatch.gate.watch_mode import WatchModeGuard
 from loopwatch.process.job import Job
 from loopwatch.store.folder import RunFolder
+from loopwatch.workspace.objects import EMPTY_TREE
 from loopwatch.workspace.outside import Outside
 from loopwatch.workspace.snapshots import Snapshots
+
+
+class SurveyInPlace(Survey):
+    """Surveys the work tree's own files, where no snapshot of them is to be kept."""
+
+    def __init__(self, settings: Settings, snapshots: Snapshots, folder: RunFolder) -> None:
+        names = snapshots.list_files()
+        super().__init__(settings, snapshots, EMPTY_TREE, folder)
+        self.files = dict.fromkeys(names, "")
+
+    def text(self, snapshot: str, path: str) -> str | None:
+        file = self.snapshots.file(path)
+        if path not in self.files or not os.path.isfile(file) or os.path.getsize(file) > STORED_FILE_BYTES:
+            return None
+        try:
+            with open(file, "rb") as content:
+                return decode(content.read())
+        except OSError:
+            return None
 
 
 class Remeasurement:
@@ -140,11 +163,21 @@ class Gate:
     def pin_oracle(self) -> None:
         oracle.pin(self._settings.oracle, self._folder)
 
-    def measure_baseline(
-        self, *, may_unconfine: bool = False, freed: Sequence[UnconfinedCheck] = ()
-    ) -> Baseline:
-        """With `may_unconfine`, a red check is tried outside the sandbox. That is never for a lap's code.
+    def watch(self, *more: str) -> None:
+        """Has snapshots take in the files that steer the checks, even ignored ones."""
+        self._snapshots.watch([*more, *known_runners.WATCHED, *self._settings.gate.protect])
 
+    def measure_in_place(self, *, may_unconfine: bool) -> Baseline:
+        """Measures as at a baseline, but stores no file. An oracle cannot be asked in this way."""
+        self._survey = SurveyInPlace(self._settings, self._snapshots, self._folder)
+        return self.measure_baseline(self._survey.reference, may_unconfine=may_unconfine)
+
+    def measure_baseline(
+        self, snapshot: str = "", *, may_unconfine: bool = False, freed: Sequence[UnconfinedCheck] = ()
+    ) -> Baseline:
+        """`snapshot` is the tree as it is now, where that was taken already, after `watch`.
+
+        With `may_unconfine`, a red check is tried outside the sandbox. That is never for a lap's code.
         `freed` has the checks that such a trial has freed in the loops before this one.
         """
         gate = self._settings.gate
@@ -152,8 +185,9 @@ class Gate:
         commands = (*runner.protection.unconfined, *(check.command for check in freed))
         runner.protection = replace(runner.protection, unconfined=commands)
         self.pin_oracle()
-        self._snapshots.watch([*known_runners.WATCHED, *gate.protect])
-        snapshot = self._snapshots.take()
+        if not snapshot:
+            self.watch()
+            snapshot = self._snapshots.take()
         survey = self._look_at(snapshot, snapshot)
         self._guard_against_watch_mode(survey)
         # Which failures are known depends on all the reports, so every command is heard before any is judged.
@@ -238,6 +272,10 @@ class Gate:
     def keep_passing(self, attempt: int) -> None:
         """This lap was verified, so its passing tests join those that must keep passing."""
         self._history.keep(attempt)
+
+    def tree_after_checks(self, before: str) -> str:
+        """Takes a snapshot, unless no command that has run could have changed the tree from `before`."""
+        return self._snapshots.take() if self._runner.may_have_written else before
 
     def learn_outputs(self, measured: str, settled: str) -> None:
         """Takes the tree from before the checks ran and from after, while nothing else wrote to it."""

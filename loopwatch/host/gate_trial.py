@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from loopwatch.base.errors import BadInput, LoopwatchError, NoSuchRun
 from loopwatch.config.settings_reader import NOTHING_TO_CHECK
+from loopwatch.core.model.measurement import Baseline, Protection
 from loopwatch.core.model.settings import Settings
 from loopwatch.gate import excerpt, oracle
 from loopwatch.gate.gate import Gate
@@ -55,9 +56,7 @@ def measure_now(settings: Settings, tree: Path) -> Trial:
     parent = None if settings.sandbox == "off" else make_private(home() / "checks")
     with tempfile.TemporaryDirectory(dir=parent) as scratch:
         folder = RunFolder(Path(scratch).resolve())
-        snapshots = Snapshots.create(folder.shadow, tree)
-        gate = Gate(settings, tree, folder, snapshots, os.environ, protection)
-        found = gate.measure_baseline(may_unconfine=is_persons_code)
+        found = _measure(settings, tree, folder, protection, may_unconfine=is_persons_code)
         report = oracle.first_report(folder)
         failures = tuple(sorted(report.having("failed"))) if report else ()
         output = excerpt.read(folder.path / found.oracle.log) if found.oracle and found.oracle.log else ""
@@ -73,6 +72,17 @@ def measure_now(settings: Settings, tree: Path) -> Trial:
         oracle_failures=failures,
         oracle_output=output,
     )
+
+
+def _measure(
+    settings: Settings, tree: Path, folder: RunFolder, protection: Protection, *, may_unconfine: bool
+) -> Baseline:
+    """Only an oracle needs a snapshot, to lay its tests over. Storing one means reading every file."""
+    if settings.oracle:
+        gate = Gate(settings, tree, folder, Snapshots.create(folder.shadow, tree), os.environ, protection)
+        return gate.measure_baseline(may_unconfine=may_unconfine)
+    gate = Gate(settings, tree, folder, Snapshots(folder.shadow, tree), os.environ, protection)
+    return gate.measure_in_place(may_unconfine=may_unconfine)
 
 
 def try_gate(choice: LoopChoice) -> Trial:

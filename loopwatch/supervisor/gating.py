@@ -19,8 +19,8 @@ from loopwatch.core.prompt.instructions import NEW_STATE
 from loopwatch.core.rules import baseline as baseline_rules
 from loopwatch.core.rules import blocks, doubts, items, questions, steps, verdicts
 from loopwatch.core.state.run import Lap, Run
-from loopwatch.gate.facts import LapWork
-from loopwatch.gate.gate import Gate, LapFacts
+from loopwatch.gate.facts import LapFacts, LapWork
+from loopwatch.gate.gate import Gate
 from loopwatch.process import last_alive
 from loopwatch.process.job import Job
 from loopwatch.store.folder import LapFolder, make_private, write_private
@@ -135,7 +135,7 @@ def open_gate(context: RunContext, settings: Settings | None = None) -> Gate:
 def measure_baseline(context: RunContext, freed: Sequence[UnconfinedCheck]) -> None:
     settings = context.run.settings
     gate = open_gate(context)
-    context.snapshots.watch([f"/{name}" for name in settings.notes if name != settings.log])
+    gate.watch(*(f"/{name}" for name in settings.notes if name != settings.log))
     read = read_plan_file(context.tree, settings.plan) if settings.plan and settings.draft == "no" else None
     plan, outline = (read.items, read.outline) if read else ((), None)
     if context.run.external.loop and context.run.external.loop.plan == settings.plan:
@@ -239,7 +239,7 @@ def gate_lap(context: RunContext, settings: Settings | None = None, *, after: st
     if verdict == "empty" and not credited and verdicts.filled_the_plan(run, measurement, reading):
         verdict = "planned"
     # Checks run the agent's code, so what they write is the lap's doing, and never a person's.
-    settled = after if measurement.reused else context.snapshots.take()
+    settled = gate.tree_after_checks(after)
     advisory = context.disturbed()
     if not advisory:
         gate.learn_outputs(after, settled)
@@ -359,7 +359,7 @@ def try_stop(context: RunContext, settings: Settings | None = None) -> None:
     else:
         confirmation = gate.confirm(_facts(context, lap, lap.measurement.snapshot), lap.measurement)
     verdict = verdicts.verdict_at_stop(lap, confirmation)
-    settled = context.snapshots.take()
+    settled = gate.tree_after_checks(run.trees.latest)
     advisory = context.disturbed()
     seconds = time.monotonic() - started
     settled = run.trees.latest if advisory else settled

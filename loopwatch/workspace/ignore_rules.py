@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from loopwatch.store.folder import write_private
 from loopwatch.workspace.git import Git, locate, split, to_bytes, user_git
@@ -34,13 +35,17 @@ _SIGNS = {
 }
 
 
-def freeze(git: Git, tree: Path) -> tuple[list[bytes], list[bytes]]:
-    """Returns the ignore rules in force now, weakest first, and the files that git tracks.
+class FrozenRules(NamedTuple):
+    rules: list[bytes]  # Weakest first.
+    tracked: list[bytes]
+    not_ignored: list[bytes]
 
-    `git` has no index.
-    """
+
+def freeze(git: Git, tree: Path) -> FrozenRules:
+    """Returns the ignore rules in force now, and the files that it came across. `git` has no index."""
     rules = _rules_from_outside(tree)
     tracked: list[bytes] = []
+    not_ignored: list[bytes] = []
     pending = [b""]
     while pending:
         prefix = pending.pop()
@@ -55,12 +60,13 @@ def freeze(git: Git, tree: Path) -> tuple[list[bytes], list[bytes]]:
             "--exclude-per-directory=.gitignore",
         )
         paths = [prefix + path for path in split(listing)]
-        for path in sorted((path for path in paths if os.path.basename(path) == b".gitignore"), key=len):
+        for path in sorted((path for path in paths if (b"/" + path).endswith(b"/.gitignore")), key=len):
             if not (file := tree / os.fsdecode(path)).is_symlink():
                 rules += [_lower(rule, path.removesuffix(b".gitignore")) for rule in _read(file)]
         pending += [path for path in paths if path.endswith(b"/")]  # Nested repositories.
+        not_ignored += [path for path in paths if not path.endswith(b"/")]
     (git.cwd / "outer").unlink()
-    return rules, tracked
+    return FrozenRules(rules, tracked, not_ignored)
 
 
 def taking_in(git: Git, tree: Path, repositories: Mapping[bytes, bytes]) -> list[bytes]:
@@ -79,7 +85,7 @@ def taking_in(git: Git, tree: Path, repositories: Mapping[bytes, bytes]) -> list
         rules += [b"!" + exactly(folder), exactly(folder) + b"/*"]
     for repository in sorted(repositories):
         rules += [b"!" + exactly(repository), b"!" + exactly(repository) + b"/**"]
-        own, _ = freeze(git, tree / os.fsdecode(repository))
+        own = freeze(git, tree / os.fsdecode(repository)).rules
         rules += [_lower(rule, repository + b"/") for rule in own]
     return rules
 

@@ -17,14 +17,18 @@ from loopwatch.base.size_limits import STORED_FILE_BYTES, STORED_SCAN_BYTES
 from loopwatch.workspace.git import Git, GitFailed, join, split, to_bytes, to_name, user_git
 from loopwatch.workspace.ignored_files import status_of
 
+MOST_LOOSE_FILES = 200  # One pack is far quicker to write than thousands of loose objects.
+
 
 def copy_committed(git: Git, tree: Path) -> list[bytes]:
-    """Returns the files whose committed content was copied. Where git cannot copy it, there are none."""
+    """Returns the files whose committed content was copied: none if they are few, or git cannot copy them."""
     try:
         question = ("rev-parse", "HEAD:./", "--path-format=absolute", "--git-path", "objects")
         top, _, store = user_git(tree).line(*question).partition("\n")
         lent = borrowing(git, Path(store))
         objects, paths = _likely_in_use(lent("ls-tree", "-rtlz", top), os.fsencode(tree) + b"/")
+        if len(paths) <= MOST_LOOSE_FILES:
+            return []
         target = str(git.cwd / "objects/pack/pack")
         lent("pack-objects", "-q", "--window=0", target, feed=b"\n".join([top.encode(), *objects, b""]))
     except GitFailed:
@@ -68,6 +72,7 @@ FILE, PROGRAM, SYMLINK = "100644", "100755", "120000"
 # An entry of this mode names an object that the repository need not have. In the user's repository that is a
 # submodule. In a snapshot it is a stand-in: the digest of a file that was not stored.
 UNSTORED = "160000"
+EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 EMPTY_FILE = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 _MOST_CONFLICTS = 127  # `git merge-file` exits with their number.
 

@@ -23,13 +23,12 @@ from loopwatch.base.text import one_line
 from loopwatch.store.folder import write_private
 from loopwatch.workspace import checkout, ignore_rules, ignored_files
 from loopwatch.workspace.git import Git, GitFailed, finish, join, split
-from loopwatch.workspace.objects import EMPTY_FILE, FILE, UNSTORED, TreeEntry, set_in_index
+from loopwatch.workspace.objects import EMPTY_FILE, FILE, MOST_LOOSE_FILES, UNSTORED, TreeEntry, set_in_index
 
 FILE_CAP_BYTES = size_limits.STORED_FILE_BYTES
 SCAN_CAP_BYTES = size_limits.STORED_SCAN_BYTES
 DIGEST_CAP_BYTES = 1 << 30
 BULKY_BYTES = 32 << 10  # A smaller file is stored even among build output, since it may be source.
-MOST_LOOSE_FILES = 200  # One pack is far quicker to write than thousands of loose objects.
 _ATTEMPTS = 8
 _BATCH = 5000  # Files whose status is in memory at once.
 _TICK_SECONDS = 0.02  # The clock that stamps files may lag by up to half of this.

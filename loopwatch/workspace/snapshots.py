@@ -32,7 +32,7 @@ from loopwatch.workspace.objects import (
     folders_of,
     selector,
 )
-from loopwatch.workspace.snapshot_scan import MOST_LOOSE_FILES, Scan, moved_files
+from loopwatch.workspace.snapshot_scan import Scan, moved_files
 
 _CONFIG = b"""[core]
     repositoryformatversion = 0
@@ -73,6 +73,7 @@ class Snapshots:
         if not (snapshots.shadow / "tracked-but-ignored").exists():
             with snapshots._locked(create=True) as git:
                 snapshots._lay_out(git)
+            snapshots._has_none_yet = True
         return snapshots
 
     def __init__(self, shadow: Path, tree: Path) -> None:
@@ -80,6 +81,7 @@ class Snapshots:
         self.tree = tree.resolve()
         self._git = shadow_git(self.shadow)
         self.objects = Objects(self._git)
+        self._has_none_yet = False
         self.differences = functools.lru_cache(8)(
             functools.partial(self.objects.differences, count_lines=True)
         )
@@ -123,7 +125,9 @@ class Snapshots:
                 return
             watched = [*earlier, *patterns]
             rules = ignore_rules.all_but(watched)
-            newly_seen = Scan(git, self.tree).newly_watched(rules, ignore_rules.plain_paths(patterns))
+            newly_seen = set()
+            if not self._has_none_yet:
+                newly_seen = Scan(git, self.tree).newly_watched(rules, ignore_rules.plain_paths(patterns))
             ignore_rules.save(self.shadow / "unwatched", rules)
             # Earlier snapshots lack these files although they were there, so no restore may remove them.
             spared = {*map(to_bytes, self._names("spared")), *newly_seen}
@@ -261,7 +265,11 @@ class Snapshots:
 
     def tracked(self) -> set[str]:
         """Returns the files that git tracked when the run began."""
-        return set(self._names("tracked"))
+        return set(self._tracked)
+
+    @functools.cached_property
+    def _tracked(self) -> list[str]:
+        return self._names("tracked")
 
     def ignored(self) -> list[bytes]:
         """Returns the outermost paths that the ignore rules kept out of the last snapshot."""
@@ -318,7 +326,16 @@ class Snapshots:
                 conflicts.add(path)
         return MergeResult(self.objects.edit(ours, edits), tuple(sorted(conflicts)))
 
-    def _lay_out(self, git: Git) -> None:
+    def list_files(self) -> list[str]:
+        """Returns the files of the work tree that are tracked or not ignored. It stores none of them."""
+        with self._locked(create=True) as git:
+            self._make_repository()
+            frozen = ignore_rules.freeze(git, self.tree)
+        ignored_or_gone = set(frozen.tracked).difference(frozen.not_ignored)
+        ignored = [path for path in ignored_or_gone if os.path.isfile(self.file("") + path)]
+        return [to_name(path) for path in (*frozen.not_ignored, *ignored)]
+
+    def _make_repository(self) -> None:
         for name in ("objects/pack", "refs", "info"):
             make_private(self.shadow / name)
         for name, content in (
@@ -327,7 +344,21 @@ class Snapshots:
             ("info/attributes", _ATTRIBUTES),
         ):
             write_private(self.shadow / name, content, sync=True)
-        rules, tracked = ignore_rules.freeze(git, self.tree)
+
+    def _lay_out(self, git: Git) -> None:
+        from concurrent.futures import ThreadPoolExecutor  # It is slow to load, and needed once a run.
+
+        self._make_repository()
+        with ThreadPoolExecutor(1) as beside:
+            copying = beside.submit(copy_committed, git, self.tree)
+            self._freeze_rules(git)
+            tracked_but_ignored = Scan(git, self.tree).tracked_but_ignored()
+            write_private(self.shadow / "copied", join(copying.result()))
+        # It comes last, as the sign that all is there.
+        write_private(self.shadow / "tracked-but-ignored", join(tracked_but_ignored), sync=True)
+
+    def _freeze_rules(self, git: Git) -> None:
+        rules, tracked, _ = ignore_rules.freeze(git, self.tree)
         own = self.shadow.parents[2] if self.shadow.parent.parent.name == "runs" else self.shadow
         caches = list(ignore_rules.CACHES)
         for folder in (own, own / "runs", own / "locks"):
@@ -336,13 +367,9 @@ class Snapshots:
         ignore_rules.save(self.shadow / "ignored", rules)
         ignore_rules.save(self.shadow / "caches", caches)
         write_private(self.shadow / "tracked", join(tracked), sync=True)
-        if len(tracked) > MOST_LOOSE_FILES:
-            write_private(self.shadow / "copied", join(copy_committed(git, self.tree)))
-        write_private(
-            self.shadow / "tracked-but-ignored", join(Scan(git, self.tree).tracked_but_ignored()), sync=True
-        )
 
     def _take(self, git: Git) -> str:
+        self._has_none_yet = False
         scan = Scan(git, self.tree)
         try:
             return scan.take()

@@ -7,7 +7,8 @@ import pytest
 from loopwatch.core.model.settings import Check
 from loopwatch.gate.gate import Gate
 from loopwatch.gate.outcomes import read_outcomes
-from tests.gate.bench import Bench, assert_clean, blamed
+from loopwatch.workspace.snapshots import Snapshots
+from tests.gate.bench import Bench, assert_clean, blamed, git, write
 
 
 def counted(tmp_path, name, rest="true"):
@@ -149,3 +150,39 @@ def test_a_tick_that_raises_ends_the_check(tmp_path):
     with pytest.raises(KeyboardInterrupt, match="sleep 60"):
         gate.measure_lap(bench.facts)
     assert list(bench.folder.scratch.glob("gate-*")) == []
+
+
+@pytest.mark.parametrize("in_git", [False, True])
+def test_a_measurement_in_place_finds_what_a_baseline_does_and_stores_nothing(tmp_path, in_git):
+    project = {
+        ".gitignore": "*.sh\nbuild/\n" if in_git else "build/\n",
+        "build/old.py": "",
+        "all.sh": "for test in tests/*; do sh $test; done\n",
+        "tests/one": "true\n",
+        "gone.txt": "",
+    }
+    tree = tmp_path / "shop"
+    write(tree, project)
+    if in_git:
+        git(tree, "init")
+        git(tree, "add", "--force", "all.sh", "gone.txt")
+    (tree / "gone.txt").unlink()
+    bench = Bench(tmp_path, {}, "sh all.sh", tree=tree)
+    snapshots = Snapshots(tmp_path / "scratch.git", tree)
+    gate = Gate(bench.settings, tree, bench.folder, snapshots, bench.env, bench.protection)
+    found = gate.measure_in_place(may_unconfine=False)
+    assert [caveat.kind for caveat in found.caveats] == ["blind"]  # Only the script's text shows that.
+    assert found.caveats == bench.baseline.caveats and found.checks[0].green
+    assert sorted(snapshots.list_files()) == sorted(bench.snapshots.files(bench.baseline.snapshot))
+    assert [path for path in (tmp_path / "scratch.git/objects").rglob("*") if path.is_file()] == []
+
+
+@pytest.mark.parametrize(
+    ("command", "looks_again"),
+    [("test -e a.txt", False), ("grep a a.txt > found", True), ('test -z "$(touch made)"', True)],
+)
+def test_the_tree_is_looked_at_again_after_any_check_that_could_write(tmp_path, command, looks_again):
+    bench = Bench(tmp_path, {"a.txt": "a\n"}, "true")
+    gate = bench.gate()
+    gate.run_check(Check(command, command), 0)
+    assert (gate.tree_after_checks("not taken again") != "not taken again") == looks_again
