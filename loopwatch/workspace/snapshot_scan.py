@@ -93,11 +93,13 @@ class Scan:
         self._new: set[bytes] = set()
         self._misspelled: set[bytes] = set()
         self._copied: set[bytes] = set()  # The store is likely to have these files' content already.
+        self._never_read: list[bytes] | None = None  # A new index's paths, until they are listed.
         if self._changed:
             with contextlib.suppress(FileNotFoundError):
                 self._copied = set(split((self._shadow / "copied").read_bytes()))
             self._memory = ScanCache(self._memory.index)
-            self._set(dict.fromkeys(split((self._shadow / "tracked").read_bytes()), _UNSEEN))
+            self._never_read = split((self._shadow / "tracked").read_bytes())
+            self._set(dict.fromkeys(self._never_read, _UNSEEN))
         else:
             _link_or_copy(current, draft)
 
@@ -167,9 +169,11 @@ class Scan:
         rule_files = [name for name in ("ignored", "unwatched") if (self._shadow / name).exists()]
         with contextlib.ExitStack() as stack:
             commands = [("ls-files", "-oz", *self._excluding(name)) for name in rule_files]
-            commands.append(("diff-files", "-z", "--name-only", "--ignore-submodules=dirty"))
             processes = [stack.enter_context(self._git.start(*command)) for command in commands]
-            *listings, changed = [split(finish(process)) for process in processes]
+            changed, self._never_read = self._never_read, None
+            if changed is None:
+                changed = split(self._git("diff-files", "-z", "--name-only", "--ignore-submodules=dirty"))
+            listings = [split(finish(process)) for process in processes]
         new = {path for listing in listings for path in listing}
         for path in new:
             if path.count(b"/") > size_limits.TREE_DEPTH:
