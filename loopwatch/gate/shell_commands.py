@@ -8,15 +8,17 @@ import json
 import posixpath
 import re
 import shlex
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterator
 
 from loopwatch.core.rules.conventions import Role
 
 _PREFIX = re.compile(r"[!{}]|if|then|else|elif|fi|while|until|do|done|time|exec|env|nice|nohup|(?s:\w+=.*)")
-_DOUBT = re.compile(
+_OPERATORS = "();<>|&\n"
+_MAY_NOT_RUN = re.compile(
     r"\|\||`|\$\(|\(\)|#|(?<!PYTHON)PATH=|(^|[;&] *)\. "
     r"|\b(if|case|for|while|source|eval|command|which|alias|install)\b"
 )
+_MAY_DROP_OUR_HOOK = re.compile(r"NODE_OPTIONS|PYTEST_ADDOPTS|PYTHONPATH|\benv -|--(version|help)| -[IEi] ")
 _INTERPRETER = re.compile(r"(ba|z|da)?sh|python[\d.]*|node|ruby|perl|php|tsx|ts-node|bun|deno|source|\.")
 _CHECKER = re.compile(
     r"(?<![a-z])(tests?|runtests?|check(s|er)?|verify|validate|ci|lint|accept(ance)?|probe|spec|grade|smoke|e2e|gate|done)"
@@ -70,47 +72,48 @@ def simple_commands(text: str) -> list[list[str]]:
 
     It is empty where the text cannot be read.
     """
-    lexer = shlex.shlex(text.replace("\\\n", " "), posix=True, punctuation_chars="();<>|&\n")
+    found: list[list[str]] = [[]]
+    words = iter(_shell_words(text))
+    for word in words:
+        is_operator = word and not word.strip(_OPERATORS)
+        if not is_operator:
+            if found[-1] or not _PREFIX.fullmatch(word):
+                found[-1].append(word)
+        elif "<<" in word:
+            break  # What follows is a document.
+        elif "<" in word or ">" in word:
+            next(words, None)
+        else:
+            found.append([])
+    return [command for command in found if command and not command[0].startswith("#")]
+
+
+def _shell_words(text: str) -> list[str]:
+    lexer = shlex.shlex(text.replace("\\\n", " "), posix=True, punctuation_chars=_OPERATORS)
     lexer.whitespace = " \t\r"
     lexer.whitespace_split = True
     lexer.commenters = ""
-    found: list[list[str]] = [[]]
     try:
-        words = iter(list(lexer))
+        return list(lexer)
     except ValueError:
         return []
-    for word in words:
-        if word and not word.strip("();<>|&\n"):
-            if "<<" in word:
-                break
-            if "<" in word or ">" in word:
-                next(words, None)
-            else:
-                found.append([])
-        elif found[-1] or not _PREFIX.fullmatch(word):
-            found[-1].append(word)
-    return [words for words in found if words and not words[0].startswith("#")]
 
 
 def is_certain(text: str) -> bool:
-    """Tells whether every program in a command runs if the command succeeds, and is found on the PATH that we
-    know.
-    """
-    return not _DOUBT.search(text)
+    """Tells whether every program in a command runs if it succeeds, and is found on the PATH that we know."""
+    return not _MAY_NOT_RUN.search(text)
 
 
 def starts_runner(text: str) -> bool:
     """Tells whether a command plainly starts a test runner whose results we can read."""
-    if not is_certain(text) or re.search(
-        r"NODE_OPTIONS|PYTEST_ADDOPTS|PYTHONPATH|\benv -|--(version|help)| -[IEi] ", text
-    ):
+    if not is_certain(text) or _MAY_DROP_OUR_HOOK.search(text):
         return False
-    for words in simple_commands(text):
-        program = posixpath.basename(words[0])
-        if program.startswith("python") and words[1:2] == ["-m"] and words[2:3] in (["pytest"], ["unittest"]):
-            return True
-        if program in ("pytest", "vitest", "jest"):
-            return True
+    for program, *arguments in simple_commands(text):
+        match posixpath.basename(program), arguments:
+            case "pytest" | "vitest" | "jest", _:
+                return True
+            case name, ["-m", "pytest" | "unittest", *_] if name.startswith("python"):
+                return True
     return False
 
 
@@ -126,13 +129,40 @@ def looks_like_a_checker(path: str) -> bool:
     return bool(_CHECKER.search(posixpath.splitext(posixpath.basename(path))[0]))
 
 
-def _recipes(task_file: str, words: Collection[str]) -> list[str]:
-    """Gives the lines that a Makefile or a justfile runs for the targets among these words."""
+def _rules_of(task_file: str) -> dict[str, tuple[str, str]]:
+    """Gives what each target needs, and its recipe."""
     rules = {}
     for targets, needs, recipe in _RULE.findall(task_file.replace("\\\n", " ")):
         for target in targets.split():
             if not target.startswith("."):
                 rules[target] = (needs, recipe)
+    return rules
+
+
+def _script_run_by(words: list[str]) -> list[str]:
+    """Gives the file that a command hands to an interpreter, if it has one."""
+    for index, word in enumerate(words):
+        is_a_variable = index == 0 and word.startswith("$")  # As $PYTHON is.
+        if not (is_a_variable or _INTERPRETER.fullmatch(posixpath.basename(word))):
+            continue
+        match words[index + 1 :]:
+            case ["-m", module, *_]:
+                return [module.replace(".", "/") + ".py"]
+            case arguments:
+                return [argument for argument in arguments if not argument.startswith("-")][:1]
+    return []
+
+
+def _scripts_of(manifest: str) -> dict[str, str]:
+    try:
+        return {name: str(body) for name, body in dict(json.loads(manifest).get("scripts", {})).items()}
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        return {}
+
+
+def _recipes(task_file: str, words: Collection[str]) -> list[str]:
+    """Gives the lines that a Makefile or a justfile runs for the targets among these words."""
+    rules = _rules_of(task_file)
     pending = [target for target in rules if target in words] or list(rules)[:1]
     lines = []
     while pending:
@@ -183,7 +213,9 @@ class CommandReach:
         """Notes the files that this text names, and gives the texts that it runs."""
         words = set(_WORD.findall(text))
         self._folders |= set(re.findall(r"(?:\bcd|-C|--prefix) +([\w./-]+)", text))
-        found = dict(self._task_files(words)) | dict(self._scripts_in(text, words, top=text is self.command))
+        found: dict[str, Role] = dict.fromkeys(self._task_files(words), "runner")
+        found.update(dict.fromkeys(self._answer_files(words), "support"))
+        found.update(dict.fromkeys(self._checkers_in(text), "runner"))
         started = []
         for path in sorted(found.keys() - self.named.keys()):
             self.named[path] = found[path]
@@ -197,7 +229,9 @@ class CommandReach:
                 self._lines += script.replace("\\\n", " ").splitlines()
                 self._note_suites_of(path, script)
         if words & _SCRIPT_RUNNERS:
-            bodies = self._package_scripts(words | {"test"} if "t" in words else words)
+            if "t" in words:  # As in `npm t`.
+                words.add("test")
+            bodies = self._package_scripts(words)
             self._lines += bodies
             started += bodies
         return started
@@ -249,11 +283,11 @@ class CommandReach:
     @property
     def is_probe(self) -> bool:
         """Says whether it only looks at what the agent made, with no test runner and no settings."""
-        lines = [line for line in self.text.removeprefix(self.command).splitlines() if line.strip()]
-        for text in [self.command, *(line for line in lines if not line.lstrip().startswith("#"))]:
-            found = simple_commands(text)
-            is_unreadable = not found and not _PREFIX.fullmatch(text.strip())
-            if is_unreadable or not all(map(self._only_looks, found)):
+        script_lines = map(str.strip, self.text.removeprefix(self.command).splitlines())
+        for text in [self.command, *(line for line in script_lines if line and not line.startswith("#"))]:
+            commands = simple_commands(text)
+            is_unreadable = not commands and not _PREFIX.fullmatch(text.strip())
+            if is_unreadable or not all(map(self._only_looks, commands)):
                 return False
         return True
 
@@ -265,12 +299,11 @@ class CommandReach:
     def runs_project_code(self) -> bool:
         # A quoted `$(...)` is one word to the shell's lexer, so each is read on its own too.
         texts = [*self.text.splitlines(), *re.findall(r"\$\(([^()]*)", self.text)]
-        started = {
-            path for text in texts for words in simple_commands(text) for path in self._started_by(words)
-        }
-        return bool(started - self.named.keys()) or any(
-            map(self._is_own_module, _IMPORTED.findall(self.text))
-        )
+        for text in texts:
+            for words in simple_commands(text):
+                if any(path not in self.named for path in self._started_by(words)):
+                    return True
+        return any(map(self._is_own_module, _IMPORTED.findall(self.text)))
 
     def _is_own_module(self, name: str) -> bool:
         places = tuple(f"{folder}{name}{end}" for folder in ("", "src/", "lib/") for end in ("/", "."))
@@ -284,9 +317,12 @@ class CommandReach:
         if started := self._started_by(words[:2]):
             # A script that judges has its own lines read here, if it is a shell's. Any other is the subject.
             return all(path not in self.named or not _NOT_SHELL.search(path) for path in started)
-        if program in ("sh", "bash") and words[1:2] == ["-c"]:
-            return all(map(self._only_looks, simple_commands(" ".join(words[2:3]))))
-        return bool(_INTERPRETER.fullmatch(program)) and words[1:2] in (["-c"], ["-e"])
+        match program, words[1:]:
+            case "sh" | "bash", ["-c", script, *_]:
+                return all(map(self._only_looks, simple_commands(script)))
+            case _, ["-c" | "-e", *_]:
+                return bool(_INTERPRETER.fullmatch(program))
+        return False
 
     @property
     def judges_output(self) -> bool:
@@ -295,63 +331,65 @@ class CommandReach:
     def named_files(self, *, in_scripts_too: bool = False) -> set[str]:
         """Gives the files of the baseline that the command names."""
         words = _WORD.findall(self.text if in_scripts_too else self.command)
-        return {path for word in words for path in self._places(word) if path in self._files}
+        return {path for word in words for path in self._files_called(word)}
 
     def names(self, path: str) -> bool:
         words = (word.partition("::")[0] for word in _WORD.findall(self.command))
         return any(path in self._places(word) for word in words)
 
+    def _files_called(self, word: str) -> list[str]:
+        return [path for path in self._places(word) if path in self._files]
+
     def _places(self, word: str) -> list[str]:
         return [posixpath.normpath(posixpath.join(folder, word)) for folder in self._folders]
 
-    def _task_files(self, words: set[str]) -> Iterable[tuple[str, Role]]:
+    def _task_files(self, words: set[str]) -> Iterator[str]:
         for program in words & _TASK_FILES.keys():
             for path in self._files:
-                if _TASK_FILES[program].fullmatch(posixpath.basename(path)):
-                    yield path, "runner"
-                    if posixpath.basename(path) == "Makefile":  # make prefers these to it.
-                        yield path.removesuffix("Makefile") + "GNUmakefile", "runner"
-                        yield path.removesuffix("Makefile") + "makefile", "runner"
+                folder, name = posixpath.split(path)
+                if not _TASK_FILES[program].fullmatch(name):
+                    continue
+                yield path
+                if name == "Makefile":  # make prefers these to it.
+                    yield posixpath.join(folder, "GNUmakefile")
+                    yield posixpath.join(folder, "makefile")
 
-    def _scripts_in(self, text: str, words: set[str], *, top: bool) -> Iterable[tuple[str, Role]]:
+    def _answer_files(self, words: set[str]) -> Iterator[str]:
         for word in filter(_ANSWER.search, words):
             if not word.endswith((".py", ".js", ".ts", ".go", ".rs")):
-                yield from ((path, "support") for path in self._places(word) if path in self._files)
+                yield from self._files_called(word)
+
+    def _checkers_in(self, text: str) -> Iterator[str]:
+        """Yields the scripts that a text starts in order to judge the work, and not as the work itself."""
+        is_the_command = text is self.command
         # Where its output is judged, as in `./app | grep 42`, a script is what is being tested.
-        judged = bool(_JUDGES_OUTPUT.search(text))
-        for line in [text] if top else text.splitlines():
+        may_judge = is_the_command and not _JUDGES_OUTPUT.search(text)
+        for line in [text] if is_the_command else text.splitlines():
             for command in simple_commands(line.strip().lstrip("@-")):
                 for path in self._started_by(command):
-                    subject = judged or not top or posixpath.basename(path) in self._subjects
-                    if looks_like_a_checker(path) or not subject:
-                        yield path, "runner"
+                    is_the_subject = posixpath.basename(path) in self._subjects
+                    if looks_like_a_checker(path) or (may_judge and not is_the_subject):
+                        yield path
 
     def _started_by(self, words: list[str]) -> list[str]:
-        started = [words[0]] if "/" in words[0] else []
-        for index, word in enumerate(words):
-            if _INTERPRETER.fullmatch(posixpath.basename(word)) or (index == 0 and word.startswith("$")):
-                rest = words[index + 1 :]
-                if rest[:1] == ["-m"] and rest[1:]:
-                    started.append(rest[1].replace(".", "/") + ".py")
-                else:
-                    started += [argument for argument in rest if not argument.startswith("-")][:1]
-                break
-        return [path for word in started for path in self._places(word) if path in self._files]
+        names = _script_run_by(words)
+        if "/" in words[0]:
+            names.insert(0, words[0])
+        return [path for name in names for path in self._files_called(name)]
 
     def _package_scripts(self, words: set[str]) -> list[str]:
         new = {prefix + word for word in words for prefix in ("", "pre", "post")} - self.scripts
+        if not new:
+            return []
         self.scripts |= new
         bodies = []
-        for path in self._files if new else ():
+        for path in self._files:
             if posixpath.basename(path) != "package.json":
                 continue
-            try:
-                scripts = dict(json.loads(self._read(path)).get("scripts", {}))
-            except (ValueError, TypeError, AttributeError, RecursionError):
-                continue
+            scripts = _scripts_of(self._read(path))
             for name in sorted(new & scripts.keys()):
                 self._folders.add(posixpath.dirname(path))
-                bodies.append(str(scripts[name]))
-                if not bodies[-1].startswith(name):  # As in "tsc": "tsc --noEmit".
+                bodies.append(scripts[name])
+                if not scripts[name].startswith(name):  # As in "tsc": "tsc --noEmit".
                     self._scripts_found.add(name)
         return bodies
