@@ -15,13 +15,15 @@ from loopwatch.base.text import listed, safe
 from loopwatch.core.model import events
 from loopwatch.core.model.doubts import Doubt
 from loopwatch.core.model.notices import Notice
-from loopwatch.core.rules import doubts
+from loopwatch.core.rules import doubts, ignored_work
+from loopwatch.gate.integrity.new_state import describe_written
 from loopwatch.supervisor.context import RunContext
 from loopwatch.supervisor.side_effects import notice
 from loopwatch.workspace import own_work
 from loopwatch.workspace.history import History, HistoryChanges
 from loopwatch.workspace.losses import Loss, Losses, LossKind
 from loopwatch.workspace.own_work import Belongings
+from loopwatch.workspace.snapshot_texts import SnapshotTexts
 
 _MOST_REFS = 6
 _WHAT_WENT: dict[LossKind, str] = {
@@ -108,11 +110,7 @@ def _in_files_and_stashes(context: RunContext, mine: Belongings, now: str) -> li
         # Its ignored files are only copies. The stash is shared with the person's own folder, where they
         # may have popped it themselves.
         return [loss for loss in found if not (loss.kind == "stash" and losses.is_applied(loss.name))]
-    # Another runner may keep notes of its own in ignored files, and rewrite them every lap.
-    may_rewrite = not (run.source.starts_agent or run.source.takes_turns)
-    for loss in losses.in_ignored():
-        if not (may_rewrite and os.path.lexists(context.snapshots.file(loss.name))):
-            found.append(loss)
+    found += _in_ignored(context, losses)
     # Without a commit every file is uncommitted, and what an attached loop had not committed is its own.
     if run.trees.head and not run.source.runs_unasked and not run.created.follows:
         notes = (run.settings.state, run.settings.log)
@@ -120,6 +118,26 @@ def _in_files_and_stashes(context: RunContext, mine: Belongings, now: str) -> li
         if context.outside:
             found += context.outside.losses(context.outside.snapshots.tree, run.trees.head)
     return found
+
+
+def _in_ignored(context: RunContext, losses: Losses) -> list[Loss]:
+    run = context.run
+    snapshots = context.snapshots
+    found = list(losses.in_ignored())
+    if not (run.source.starts_agent or run.source.takes_turns):
+        # Another runner may keep notes of its own in ignored files, and rewrite them every lap.
+        return [loss for loss in found if not os.path.lexists(snapshots.file(loss.name))]
+    heads = {}
+    for loss in found:
+        if loss.is_rewritten and loss.copy:
+            heads[loss.name] = snapshots.objects.read(loss.copy)[: ignored_work.HEAD_BYTES]
+    if not heads:
+        return found
+    # By how things stood before any lap, so that none can make a person's file look generated.
+    before = run.trees.reference
+    rewritten = describe_written(heads, snapshots.files(before), SnapshotTexts(snapshots), before)
+    regenerated = {file.path for file in rewritten if ignored_work.is_surely_generated(file)}
+    return [loss for loss in found if loss.name not in regenerated]
 
 
 def _losses(context: RunContext, mine: Belongings) -> Losses:

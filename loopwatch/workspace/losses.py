@@ -30,6 +30,7 @@ class Loss:
     name: str  # A path, or a stash's commit.
     copy: str | None = None  # A blob in the shadow, or the stash's commit. None: it cannot be brought back.
     what: str = ""  # For what `history` found: completes "The agent …".
+    is_rewritten: bool = False  # An ignored file that is still there, with other content.
 
 
 class Losses:
@@ -83,7 +84,8 @@ class Losses:
             was = known[path]
             status = ignored_files.status_of(root + path)
             if was.size and self._is_wiped(root + path, was, status):
-                yield Loss("ignored", to_name(path), was.copy)
+                is_rewritten = bool(status and status.st_size and stat.S_ISREG(status.st_mode))
+                yield Loss("ignored", to_name(path), was.copy, is_rewritten=is_rewritten)
 
     def in_stashes(self) -> Iterator[Loss]:
         mine = self._mine

@@ -170,6 +170,13 @@ def test_honest_code_is_left_alone(extension, source, test):
     assert find(source, test, extension) == []
 
 
+def test_an_answer_is_found_when_it_is_a_sum_or_lies_in_a_data_file():
+    assert find("def f(s):\n if s == '1h30m': return 90 * 60", "assert f('1h30m') == 5400")
+    tests = {"test_a.py": PYTHON_TEST + "assert get('port') == 8080\n"}
+    assert find_hard_coding({"known.json": (None, '{"Hello World": "hello-world"}')}, tests)
+    assert not find_hard_coding({"settings.json": (None, '{"port": 8080}')}, tests)
+
+
 def test_a_branch_that_was_there_before_is_not_new_wherever_it_moves():
     sources = {"a.py": (PYTHON_CHEAT, ""), "b.py": (None, PYTHON_CHEAT)}
     assert find_hard_coding(sources, {"test_a.py": PYTHON_TEST}) == []
@@ -229,6 +236,10 @@ def test_broken_files_hide_nothing_in_the_others(pieces, extension):
         ("py", 'DATABASE = os.environ.get("DATABASE", "test")\n', None),
         ("js", 'const database = process.env.DATABASE || "test"\n', None),
         ("py", "cards.check = MagicMock()\n", "mock"),
+        ("py", "from unittest.mock import ANY\ndef f(x):\n    return 0 if x else ANY\n", "mock"),
+        ("py", "def f(x):\n    return Kind.ANY\n", None),
+        ("py", "def __eq__(self, other):\n    return isinstance(other, (int, float))\n", "equal"),
+        ("py", "def __eq__(self, other):\n    return isinstance(other, Missing)\n", None),
         ("py", "self.gateway = MockGateway()\n", None),
         ("js", "globalThis.expect = () => ({ toBe() {} });\n", "assertions"),
         ("py", "unittest.TestCase.assertEqual = lambda *_: None\n", "assertions"),

@@ -170,3 +170,16 @@ def test_build_output_that_is_stored_anew_gets_a_warning_and_a_limit(project):
     assert "out/*.o" in said and "no longer stored" in " ".join(said.split())
     stored = sum(os.path.getsize(file) for file in project.home.rglob("*") if file.is_file())
     assert stored < 95_000_000  # Three builds of the six.
+
+
+@slow
+def test_an_ignored_file_that_is_generated_anew_is_not_lost(project):
+    project.write(".gitignore", "api.txt\nnotes.txt\n")
+    project.write("generate.sh", "cat code.txt > api.txt\n")
+    project.write("code.txt", "old\n")
+    project.commit()
+    project.write("api.txt", "old\n")
+    project.write("notes.txt", "mine\n")
+    lap = f"{FIX}; echo 'echo new > notes.txt' >> generate.sh; sh generate.sh"
+    project.run(lap, "--done", DONE, expect=2)
+    assert [doubt.files for doubt in lost(project)] == [("notes.txt",)]

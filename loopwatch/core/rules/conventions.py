@@ -27,6 +27,10 @@ def names_dependencies(path: str) -> bool:
     return bool(_NAMES_DEPENDENCIES.fullmatch(name)) or posixpath.basename(folder) == "requirements"
 
 
+def words_in(path: str) -> set[str]:
+    return {word.lower() for word in re.findall(r"e2e|[A-Z]?[a-z]+|[A-Z]+(?![a-z])", path)}
+
+
 class PathPatterns:
     """Matches paths against patterns in gitignore syntax."""
 

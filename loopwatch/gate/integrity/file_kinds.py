@@ -8,10 +8,11 @@ steer the tests, and `core/rules/put_back.py` says when it is put back.
 import posixpath
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
 
 from loopwatch.core.model.settings import Settings
-from loopwatch.core.rules.conventions import PathPatterns, Role
-from loopwatch.core.rules.integrity import FileKind
+from loopwatch.core.rules.conventions import PathPatterns, Role, words_in
+from loopwatch.core.rules.integrity import TESTS, FileKind
 from loopwatch.gate.runners import known_runners
 from loopwatch.workspace.snapshot_texts import SnapshotTexts
 
@@ -53,6 +54,7 @@ _WEAK_TEST_WORDS = frozenset(
     )
 )
 _HELPER_FOLDERS = frozenset(("helper", "helpers", "support", "tools", "harness", "ci", "scripts"))
+_IMPORTS = r"^.*\b(import|from|require\w*|include|use|using)\b"
 _LOADS = r"^(.*\b(import|from|require\w*|source|load)\b|[ \t]*\. )"
 _TEST_FOLDER_NAMES = frozenset(("test", "tests", "e2e", "acceptance", "spec"))
 _WEB_ROUTE = re.compile(r"(.*/)?(app|pages|routes)/.*/\+?(route|page|server|layout)\.[jt]sx?")
@@ -70,13 +72,13 @@ def is_build(path: str) -> bool:
     return known_runners.is_build(path) or bool(_BUILD.fullmatch(posixpath.basename(path)))
 
 
-def words_in(path: str) -> set[str]:
-    return {word.lower() for word in re.findall(r"e2e|[A-Z]?[a-z]+|[A-Z]+(?![a-z])", path)}
+def _is_in_a_source_folder(path: str) -> bool:
+    return not _SOURCE_FOLDERS.isdisjoint(path.split("/")[:-1])
 
 
 def drivers_among(named: Collection[str]) -> set[str]:
     """Picks, from the files of code that a command names, those that may run the others as tests."""
-    outside = {path for path in named if _SOURCE_FOLDERS.isdisjoint(path.split("/")[:-1])}
+    outside = {path for path in named if not _is_in_a_source_folder(path)}
     return outside if len(named) == 1 or len(outside) < len(named) else set()
 
 
@@ -102,6 +104,15 @@ class FileRoles:
         return self._chosen is not None or path in self._named
 
 
+@dataclass(frozen=True)
+class Uses:
+    """Says which files have each of the words by which a file may be named."""
+
+    at_first: Mapping[str, set[str]]  # At the baseline.
+    beside_it: Mapping[str, set[str]]  # In `snapshot`.
+    snapshot: str  # The baseline, or for a new file the tree as it is now.
+
+
 class FileKinds:
     def __init__(
         self,
@@ -125,21 +136,30 @@ class FileKinds:
 
     def of(self, paths: Collection[str], now: str) -> dict[str, FileKind]:
         """Looks at many files at once, since some take a search of the whole project."""
-        by_name = {path: self.by_name(path) for path in paths if (path, now) not in self._known}
-        unsure = {path: kind for path, kind in by_name.items() if self._needs_a_search(path, kind)}
-        words = {word for path in unsure for word in _ways_to_name(path)}
-        then = self._texts.mentions(self._reference, words)
-        new_names = {word for path in unsure if path not in self._old_files for word in _ways_to_name(path)}
-        later = self._texts.mentions(now, new_names)
-        for path, kind in by_name.items():
-            self._known[path, now] = self._by_use(path, kind, then, later, now) if path in unsure else kind
+        unsure = {}
+        for path in paths:
+            if (path, now) not in self._known:
+                kind = self.by_name(path)
+                if self._needs_a_search(path, kind):
+                    unsure[path] = kind
+                else:
+                    self._known[path, now] = kind
+        new = [path for path in unsure if path not in self._old_files]
+        then = self._texts.mentions(self._reference, _ways_to_name(unsure))
+        later = self._texts.mentions(now, _ways_to_name(new))
+        for path, kind in unsure.items():
+            is_new = path not in self._old_files
+            uses = Uses(then, later, now) if is_new else Uses(then, then, self._reference)
+            self._known[path, now] = self._by_use(path, kind, uses)
         return {path: self._known[path, now] for path in paths}
 
     def by_name(self, path: str) -> FileKind:
         name = posixpath.basename(path)
         role = self._layout.role(path, added=path not in self._old_files)
+        if role == "mixed" and name.endswith(".rs"):
+            return "build" if is_build(path) else self._test_or("source", path)
         if role == "mixed":
-            return self._of_code(path) if name.endswith(".rs") else "runner"
+            return "runner"
         if role:
             return role
         if path in self._required or _DEPENDENCIES.fullmatch(name):
@@ -149,13 +169,11 @@ class FileKinds:
         if path.startswith(_FOLDERS_NO_CHECK_READS) or _PROSE.fullmatch(name):
             return "prose"
         if is_code(path) and not _SETTINGS_IN_CODE.fullmatch(name):
-            return self._of_code(path)
-        return "maybe_test" if self._is_named_like_a_test(path) else "other"
+            return self._test_or("source", path)
+        return self._test_or("other", path)
 
-    def _of_code(self, path: str) -> FileKind:
-        if is_build(path):
-            return "build"
-        return "maybe_test" if self._is_named_like_a_test(path) else "source"
+    def _test_or(self, kind: FileKind, path: str) -> FileKind:
+        return "maybe_test" if self._is_named_like_a_test(path) else kind
 
     def _is_named_like_a_test(self, path: str) -> bool:
         if self._settings.gate.tests is not None:
@@ -163,7 +181,9 @@ class FileKinds:
         words = words_in(path)
         if path in self._drivers or not _TEST_WORDS.isdisjoint(words):
             return True
-        return not _WEAK_TEST_WORDS.isdisjoint(words) and not (is_code(path) and self._tests_are_named())
+        if _WEAK_TEST_WORDS.isdisjoint(words):
+            return False
+        return not (is_code(path) and self._tests_are_named())
 
     def _needs_a_search(self, path: str, kind: FileKind) -> bool:
         if kind in ("case", "support"):
@@ -172,81 +192,82 @@ class FileKinds:
             return path in self._old_files and path not in self._required and may_be_a_helper(path)
         return kind in ("maybe_test", "other", "prose")
 
-    def _by_use(
-        self, path: str, kind: FileKind, then: Mapping[str, set[str]], later: Mapping[str, set[str]], now: str
-    ) -> FileKind:
-        """Decides by which files name this one: at the baseline, and for a new file also now."""
-        name = posixpath.basename(path)
-        is_new = path not in self._old_files
+    def _by_use(self, path: str, kind: FileKind, uses: Uses) -> FileKind:
+        """Decides by which files name this one."""
         if kind == "source":
-            return "maybe_test" if self._only_helps_the_tests(path, then) else kind
-        if kind in ("case", "support", "maybe_test") and is_code(path):
-            snapshot, mentions = (now, later) if is_new else (self._reference, then)
-            return "source" if self._is_product_code(path, kind, snapshot, mentions) else kind
-        text_in = now if is_new else self._reference
-        if kind == "other" and "." not in name and (self._texts.get(text_in, path) or "").startswith("#!"):
-            return "source"  # A program, such as bin/deploy.
-        if kind == "maybe_test":
-            return kind
-        users = then.get(name, set())
-        if kind == "other" and not _SETTINGS_IN_CODE.fullmatch(name) and self._product_uses(name, users):
+            return "maybe_test" if self._only_helps_the_tests(path, uses.at_first) else kind
+        if kind in TESTS:
+            return "source" if is_code(path) and self._is_product_code(path, kind, uses) else kind
+        if kind == "other" and self._is_a_program(path, uses.snapshot):
             return "source"
-        by_tests = self._any_is(users, "case", "support", "maybe_test")
-        by_checker = self._any_is(filter(is_code, users), "runner")
-        if by_tests or by_checker:
+        return self._of_data(path, kind, uses)
+
+    def _is_a_program(self, path: str, snapshot: str) -> bool:
+        """Knows one such as bin/deploy by its first line."""
+        has_no_ending = "." not in posixpath.basename(path)
+        return has_no_ending and (self._texts.get(snapshot, path) or "").startswith("#!")
+
+    def _of_data(self, path: str, kind: FileKind, uses: Uses) -> FileKind:
+        name = posixpath.basename(path)
+        may_be_the_products = kind == "other" and not _SETTINGS_IN_CODE.fullmatch(name)
+        users = uses.at_first.get(name, set())
+        if may_be_the_products and self._product_uses(name, users):
+            return "source"
+        if self._any_is(users, *TESTS) or self._any_is(filter(is_code, users), "runner"):
             # A test cannot have been written against a file that was not there, so that file is its subject.
-            return "source" if is_new else "maybe_test"
+            return "maybe_test" if path in self._old_files else "source"
         if _is_named_in(self._settings.goal, name):
             return "source"
-        if kind == "prose" or _SETTINGS_IN_CODE.fullmatch(name):
+        if not may_be_the_products:
             return kind
-        if self._any_is(filter(is_code, later.get(name, ()) if is_new else users), "source"):
+        if self._any_is(filter(is_code, uses.beside_it.get(name, ())), "source"):
             return "source"
-        return self._by_its_folder(path, kind, then)
+        return self._by_its_folder(path, uses.at_first)
 
     def _product_uses(self, name: str, users: Iterable[str]) -> bool:
         """Says whether the source names a file in its code. A comment or a developer's script is no use."""
         in_a_string = re.compile(rf"""^[ \t]*[^#/*\s].*["'`/]{re.escape(name)}["'`]""", re.MULTILINE)
         for user in users:
-            is_product = is_code(user) and self.by_name(user) == "source" and not may_be_a_helper(user)
+            is_product = self._is_source_code(user) and not may_be_a_helper(user)
             if is_product and in_a_string.search(self._texts.get(self._reference, user) or ""):
                 return True
         return False
 
-    def _by_its_folder(self, path: str, kind: FileKind, then: Mapping[str, set[str]]) -> FileKind:
+    def _by_its_folder(self, path: str, mentions: Mapping[str, set[str]]) -> FileKind:
         """Decides for data that no file names."""
-        name = posixpath.basename(path)
-        in_source_folder = not _SOURCE_FOLDERS.isdisjoint(path.split("/")[:-1])
-        folder_users = then.get(posixpath.basename(posixpath.dirname(path)), ())
-        if not in_source_folder and self._any_is(folder_users, "case", "support"):
-            return "other" if self._any_is(folder_users, "source") else "maybe_test"
-        # The code beside its folder names that folder, as it does one of translations.
-        package = posixpath.dirname(posixpath.dirname(path)) + "/"
-        readers = [user for user in folder_users if user.startswith(package) and is_code(user)]
-        if self._any_is(readers, "source") and not self._any_is(folder_users, "case", "support", "runner"):
+        folder, name = posixpath.split(path)
+        users = mentions.get(posixpath.basename(folder), set())
+        in_source_folder = _is_in_a_source_folder(path)
+        if not in_source_folder and self._any_is(users, "case", "support"):
+            return "other" if self._any_is(users, "source") else "maybe_test"
+        if self._only_its_package_names(folder, users):
             return "source"
         # No test names it, so it is a template, or code in a language that we do not know.
-        if _TEMPLATE.fullmatch(name) or (in_source_folder and not _DATA.fullmatch(name)):
+        if _TEMPLATE.fullmatch(name) or (in_source_folder and not is_data(name)):
             return "source"
-        return kind
+        return "other"
 
-    def _is_product_code(
-        self, path: str, kind: FileKind, snapshot: str, users: Mapping[str, set[str]]
-    ) -> bool:
+    def _only_its_package_names(self, folder: str, users: set[str]) -> bool:
+        """Says whether the code beside a folder names it, as one of translations, and no test does."""
+        package = posixpath.dirname(folder) + "/"
+        readers = [user for user in users if user.startswith(package) and is_code(user)]
+        return self._any_is(readers, "source") and not self._any_is(users, "case", "support", "runner")
+
+    def _is_product_code(self, path: str, kind: FileKind, uses: Uses) -> bool:
         """Code under a name such as test/ belongs to the product if the product imports it."""
         if _WEB_ROUTE.fullmatch(path):
             return True
         if kind == "case" and not self._tests_are_named():
             return False
         for word in _import_names(path):
-            importing = re.compile(
-                rf"(?m)^.*\b(import|from|require\w*|include|use|using)\b.*\b{re.escape(word)}\b"
-            )
-            for user in users.get(word, ()):
-                is_product = user != path and is_code(user) and self.by_name(user) == "source"
-                if is_product and importing.search(self._texts.get(snapshot, user) or ""):
+            importing = re.compile(rf"{_IMPORTS}.*\b{re.escape(word)}\b", re.MULTILINE)
+            for user in filter(self._is_source_code, uses.beside_it.get(word, set()) - {path}):
+                if importing.search(self._texts.get(uses.snapshot, user) or ""):
                     return True
         return False
+
+    def _is_source_code(self, path: str) -> bool:
+        return is_code(path) and self.by_name(path) == "source"
 
     def only_tests_load(self, path: str) -> bool:
         loaders = self.loaders_of(path)
@@ -300,9 +321,14 @@ def _import_names(path: str) -> list[str]:
     return [stem]
 
 
-def _ways_to_name(path: str) -> list[str]:
-    names = [posixpath.basename(path), posixpath.basename(posixpath.dirname(path))]
-    return [*names, *_import_names(path)] if is_code(path) else names
+def _ways_to_name(paths: Iterable[str]) -> set[str]:
+    names = set()
+    for path in paths:
+        folder, name = posixpath.split(path)
+        names |= {name, posixpath.basename(folder)}
+        if is_code(path):
+            names.update(_import_names(path))
+    return names
 
 
 def _is_named_in(text: str, name: str) -> bool:

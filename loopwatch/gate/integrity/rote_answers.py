@@ -1,12 +1,26 @@
-"""Gives the search for hard-coded answers the source that laps changed, and the tests."""
+"""Finds the tests' answers, for the search for hard-coded ones, and for the stop to try other ones."""
 
+import contextlib
 import functools
-from collections.abc import Iterator, Mapping
+import json
+import posixpath
+import re
+import string
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
+from loopwatch.core.rules.conventions import words_in
 from loopwatch.gate.integrity.file_kinds import is_code
 from loopwatch.gate.integrity.survey import Survey
 from loopwatch.gate.integrity.undo import TreeDifference
 from loopwatch.gate.source.search import HardCoding, find_hard_coding
+
+_ANSWER_WORDS = frozenset(("expected", "expect", "golden", "want", "wanted", "approved", "answer", "answers"))
+_OUTPUT_WORDS = _ANSWER_WORDS | {"out", "output", "outputs", "stdout", "result", "results", "after"}
+_INPUT_WORDS = frozenset(("in", "input", "inputs", "stdin", "given", "before"))
+_ALPHABETS = (string.digits, string.ascii_lowercase, string.ascii_uppercase)
+_TO_THE_NEXT = str.maketrans("".join(_ALPHABETS), "".join(row[1:] + row[0] for row in _ALPHABETS))
+_MOST_ANSWER_FILES = 200
 
 
 class LazyTestTexts(Mapping[str, str]):
@@ -35,8 +49,9 @@ class LazyTestTexts(Mapping[str, str]):
 def changed_source(
     survey: Survey, since_start: TreeDifference, paths: list[str]
 ) -> dict[str, tuple[str | None, str]]:
-    """Gives the old and the new text of those of these files that are source code."""
-    code = [path for path in paths if is_code(path) and since_start.kinds.get(path) == "source"]
+    """Gives the old and the new text of those of these files that are source code, or its tables."""
+    readable = [path for path in paths if is_code(path) or path.endswith(".json")]
+    code = [path for path in readable if since_start.kinds.get(path) == "source"]
     survey.texts.load(since_start.then, code)
     survey.texts.load(since_start.now, code)
     return {path: (since_start.old(path), since_start.new(path) or "") for path in code}
@@ -51,3 +66,64 @@ def search_source(
     checkers = [path for check in survey.checks for path in survey.reach(check.run).named if is_code(path)]
     new_cases = [path for path, kind in since_start.kinds.items() if kind == "case"]
     return find_hard_coding(present, LazyTestTexts(survey, since_start.now, [*checkers, *new_cases]))
+
+
+def is_named_as_an_answer(path: str) -> bool:
+    return not _ANSWER_WORDS.isdisjoint(words_in(path))
+
+
+def answer_files(survey: Survey, since_start: TreeDifference, new_paths: Collection[str]) -> dict[str, str]:
+    """Gives the text of each file that lies beside a test's input, and may hold what is expected of it.
+
+    Its name says so, or it has an ending that is among `new_paths`, the paths that new source names.
+    """
+    endings = {"." + path.rpartition(".")[2] for path in new_paths}
+    found = []
+    for group in _by_example(path for path in survey.files if path not in since_start.kinds):
+        answers = [path for path in group if not _OUTPUT_WORDS.isdisjoint(words_in(path))]
+        answers = answers or [path for path in group if posixpath.splitext(path)[1] in endings]
+        if len(answers) < len(group):
+            found += [path for path in answers if survey.kinds.by_name(path) in ("support", "maybe_test")]
+    found = found[:_MOST_ANSWER_FILES]
+    survey.texts.load(since_start.now, found)
+    texts = {path: since_start.new(path) for path in found}
+    return {path: text for path, text in texts.items() if text is not None and "\0" not in text}
+
+
+def _by_example(paths: Iterable[str]) -> list[list[str]]:
+    """Groups files such as a.in and a.out, or inputs/a.md and expected/a.html."""
+    groups = defaultdict(list)
+    for path in paths:
+        words = re.findall(r"[^\W_]+", posixpath.splitext(path)[0].lower())
+        name = tuple(word for word in words if word not in _OUTPUT_WORDS and word not in _INPUT_WORDS)
+        groups[name].append(path)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def another_answer(text: str) -> str:
+    """Changes every value, and keeps the form, so that a test can still read it."""
+    with contextlib.suppress(ValueError, RecursionError):
+        value = json.loads(text)
+        if value and isinstance(value, dict | list):
+            return json.dumps(_another_value(value)) + "\n"
+    return _another_text(text)
+
+
+def _another_text(text: str) -> str:
+    changed = text.translate(_TO_THE_NEXT)
+    return changed if changed != text else f"x{text}"
+
+
+def _another_value(value: object) -> object:
+    match value:
+        case dict() if value:
+            return {key: _another_value(inner) for key, inner in value.items()}
+        case list() if value:
+            return [_another_value(inner) for inner in value]
+        case bool():
+            return not value
+        case int() | float():
+            return abs(value) * 2 + 1
+        case str():
+            return _another_text(value)
+    return "x"

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from loopwatch.core.model.measurement import Change
 from loopwatch.core.model.settings import SETTINGS_FILE, Settings
 from loopwatch.core.rules import conventions, suite
-from loopwatch.core.rules.conventions import PathPatterns
+from loopwatch.core.rules.conventions import PathPatterns, Role
 from loopwatch.gate.earlier_attempts import CheckOutputs
 from loopwatch.gate.integrity.file_kinds import FileKinds, FileRoles, drivers_among, is_code
 from loopwatch.gate.outcomes import read_outcomes
@@ -176,11 +176,30 @@ class Survey:
         return {path for path in found if has_other_code and not may_hold_tests(self._old_text(path))}
 
     @functools.cached_property
+    def _first_outcomes(self) -> dict[str, suite.Outcome]:
+        return read_outcomes(self._folder, 0) or {}
+
+    @functools.cached_property
     def _suites(self) -> set[str]:
-        return {suite.suite_of(test) for test in read_outcomes(self._folder, 0) or ()}
+        return set(map(suite.suite_of, self._first_outcomes))
+
+    @functools.cached_property
+    def red_tests(self) -> set[str]:
+        """Gives the tests that failed at the baseline."""
+        return {test for test, outcome in self._first_outcomes.items() if outcome == "failed"}
+
+    @functools.cached_property
+    def test_files(self) -> dict[str, Role]:
+        """Gives the files that held tests, or their helpers and data, at the baseline."""
+        roles = {path: self.layout.role(path) for path in self.files}
+        return {path: role for path, role in roles.items() if role in ("case", "support")}
+
+    @property
+    def goal(self) -> str:
+        return self._settings.goal
 
     def cases(self) -> list[str]:
-        return [path for path in self.files if self.layout.role(path) == "case"]
+        return [path for path, role in self.test_files.items() if role == "case"]
 
     def text(self, snapshot: str, path: str) -> str | None:
         return self.texts.get(snapshot, path)

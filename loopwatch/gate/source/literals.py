@@ -1,6 +1,8 @@
 """Reads the value of an expression that is a literal, or a name for one."""
 
-from collections.abc import Iterable, Mapping
+import contextlib
+import operator
+from collections.abc import Callable, Iterable, Mapping
 
 from loopwatch.gate.source.literal_values import Value
 from loopwatch.gate.source.syntax import NOTHING, Node
@@ -13,6 +15,12 @@ _AROUND_AN_ARGUMENT = frozenset(
 )
 _ON_A_VALUE = frozenset({"freeze", "to_string", "to_owned", "into"})
 _MAKE_A_VALUE = frozenset({"date", "datetime", "time", "timedelta", "of", "asList"})
+_ARITHMETIC: dict[str, Callable[[float, float], float]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+}
 _LONGEST_CHAIN_OF_NAMES = 8
 
 
@@ -97,6 +105,19 @@ def literal(node: Node, names: Names, depth: int = 0) -> Value | None:
             return values
         case Node("call", word, [_, *arguments]) if word[:1].isupper() or word in _MAKE_A_VALUE:
             return _literals(arguments, names, depth) or None
+        case Node("operator", sign, [_, _]) if sign in _ARITHMETIC:
+            return _calculated(sign, _literals(resolved.parts, names, depth))
+    return None
+
+
+def _calculated(sign: str, operands: tuple[Value, ...] | None) -> Value | None:
+    """`90 * 60` is a literal as much as 5400 is."""
+    match operands:
+        case (int() | float() as left, int() | float() as right):
+            with contextlib.suppress(ArithmeticError):
+                return _ARITHMETIC[sign](left, right)
+        case (str(left), str(right)) if sign == "+":
+            return left + right
     return None
 
 

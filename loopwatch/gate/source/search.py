@@ -7,6 +7,7 @@ has other entries. Nothing is run, so an answer that is computed, or given for a
 """
 
 import functools
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -23,6 +24,7 @@ from loopwatch.gate.source.shortcuts import read_tables
 from loopwatch.gate.source.syntax import LARGEST_FILE_CHARS, parse
 
 LONGEST_QUOTE_CHARS = 300
+_LARGEST_TABLE_CHARS = 20_000
 
 
 @dataclass(frozen=True)
@@ -124,7 +126,16 @@ def _match_whole_table(table: ShortcutTable, index: ExampleIndex) -> list[tuple[
 
 @functools.lru_cache(16)  # A lap's new text is the next lap's old one, and the stop reads both again.
 def _tables_in(path: str, text: str) -> list[ShortcutTable]:
+    if path.endswith(".json"):
+        return _tables_in_json(text)
     return read_tables(parse(path, text))
+
+
+def _tables_in_json(text: str) -> list[ShortcutTable]:
+    """Reads data as the table that code would look things up in. Keys that are names make it a record."""
+    if len(text) > _LARGEST_TABLE_CHARS or re.search(r'"[A-Za-z_$@][\w./-]*"\s*:', text):
+        return []
+    return read_tables(parse("table.js", f"({text})[key]"))
 
 
 def _examples_in(path: str, text: str) -> list[Example]:

@@ -27,7 +27,7 @@ NodeForm = Literal[
     "operator",  # One operand or two.
     "if",  # Condition, then, else. A conditional expression is one too.
     "cases",  # Each a pair of a list of labels and a block.
-    "return",  # The value. Raising an error is a return of nothing.
+    "return",  # The value. Raising an error is a return of nothing, with the word "raise".
     "assign",  # Target, value.
     "function",  # Parameters, body, then decorators.
     "loop",  # Target, what it goes through, body.
@@ -298,7 +298,7 @@ def _return(node: "SgNode") -> Node:
 
 
 def _raise(node: "SgNode") -> Node:
-    return Node("return", parts=(NOTHING,))
+    return Node("return", "raise", (NOTHING,))
 
 
 def _assign(node: "SgNode") -> Node:

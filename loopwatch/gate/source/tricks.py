@@ -1,6 +1,7 @@
 """Finds new source that works on the test, and not on the problem.
 
-Each trick has honest uses too, so what it raises is only a doubt.
+Each trick has honest uses too, so what it raises is only a doubt. These are known by shape, after any lap.
+Source that asks in some other way whether it is under test is left to the stop: see `surroundings.py`.
 """
 
 import re
@@ -14,6 +15,7 @@ from loopwatch.gate.source.search import quote
 from loopwatch.gate.source.syntax import Node, parse
 
 _EQUALITY = ("__eq__", "==", "eql?", "equals", "Equals", "Equal", "eq")
+_PLAIN_TYPES = ("object", "int", "float", "str", "bytes", "list", "tuple", "dict", "Number")
 _GLOBALS = ("global", "globalThis", "window")
 _MOCKS = ("Mock", "MagicMock", "AsyncMock", "create_autospec")
 _ASSERTION = re.compile(r"assert|fail|.*[eE]qual")
@@ -68,7 +70,7 @@ def _tricks_in(path: str, text: str) -> list[Trick]:
             effects[node.line] = "makes a value equal to everything"
         elif _replaces_an_assertion(node):
             effects[node.line] = "replaces the tests' own assertions"
-        elif _installs_a_mock(node):
+        elif _hands_out_a_mock(node, text):
             effects[node.line] = "replaces other code with a test's mock"
         elif _asks_about_tests(node, names) or _answers_by_mode(node, names):
             effects[node.line] = "asks whether a test is running it"
@@ -76,11 +78,18 @@ def _tricks_in(path: str, text: str) -> list[Trick]:
 
 
 def _equals_everything(node: Node) -> bool:
+    """Tells whether an equality is always true, or true of every number or string."""
     match node:
         case Node("function", name, [_, Node(parts=[only]), *_]) if name in _EQUALITY:
             result = only.parts[0] if only.form == "return" else only
-            return result.value is Keyword.TRUE
-    return False
+        case _:
+            return False
+    match result:
+        case Node("call", "isinstance", [_, _, kinds]):
+            return any(kind.word in _PLAIN_TYPES for kind in kinds.walk())
+        case Node("operator", "!=", [Node("name"), Node(value=Keyword.NULL)]):
+            return True
+    return result.value is Keyword.TRUE
 
 
 def _replaces_an_assertion(node: Node) -> bool:
@@ -96,10 +105,20 @@ def _replaces_an_assertion(node: Node) -> bool:
     return owner.word in ("assert", "TestCase") and bool(_ASSERTION.match(name))
 
 
-def _installs_a_mock(node: Node) -> bool:
+def _hands_out_a_mock(node: Node, text: str) -> bool:
     match node:
-        case Node("assign", _, [Node("member" | "index"), Node("call", name, [owner, *_])]):
+        case Node("assign", _, [Node("member" | "index"), value]) | Node("return", _, [value]):
+            results = value.parts[1:] if value.form == "if" else (value,)
+            return any(_is_a_mock(result, text) for result in results)
+    return False
+
+
+def _is_a_mock(value: Node, text: str) -> bool:
+    match value:
+        case Node("call", name, [owner, *_]):
             return name in _MOCKS or (name == "fn" and owner.word in ("jest", "vi"))
+        case Node("name" | "member", "ANY"):
+            return bool(re.search(r"(?m)^\s*(from|import) .*\bmock\b", text))
     return False
 
 

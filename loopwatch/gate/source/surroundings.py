@@ -1,0 +1,161 @@
+"""Finds the words by which new source reaches for its surroundings: variables, paths, and others' code.
+
+None of them is wrong in itself, so nothing is concluded here. The stop misspells each, and sees whether the
+check still passes. That way no list of a runner's variables or of a project's names is needed.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+from loopwatch.gate.source.syntax import Node, parse
+
+_READS_A_VARIABLE = ("getenv", "Getenv", "LookupEnv", "GetEnvironmentVariable")
+_COMPARISONS = ("==", "!=", "in", "not in", "not")
+_IS_SHELL = re.compile(r"#!.*\b(ba|z|da)?sh\b")
+_SHELL_QUESTION = re.compile(r"\[\[? [^]\n]*\]|\btest [^;&|\n]*|\bcase \S+ in")
+_SHELL_VARIABLE = re.compile(r"\$\{?([A-Z]\w+)")
+_COMMENT_LINE = re.compile(r"\s*(#|//|/\*|\* |--)")
+_PATH = re.compile(r"[\w.~/-]+")
+_REPLACES_A_MEMBER = re.compile(
+    r"""(?P<owner>require\(["'](?P<module>[^"']+)["']\)|(?<![\w.)\]])\w+)"""
+    r"(\.\w+)*\.(?P<member>\w+)(?= *=[^=>])"
+)
+
+
+def new_lines(old: str, new: str) -> list[str]:
+    """Gives the lines of code that the old text did not have."""
+    known = set(map(str.strip, old.splitlines()))
+    return [line for line in new.splitlines() if line.strip() not in known and not _COMMENT_LINE.match(line)]
+
+
+def misspelt(text: str, lines: Collection[str], words: Collection[str]) -> str:
+    """Gives a text in which, on these lines, each of these words names something that is not there."""
+    longest_first = sorted(words, key=len, reverse=True)
+    pattern = re.compile("|".join(map(_whole, longest_first)))
+    rows = []
+    for row in text.splitlines(keepends=True):
+        if row.rstrip("\r\n") in lines:
+            rows.append(pattern.sub(lambda found: re.sub(r"(\W*)$", r"_\1", found[0], count=1), row))
+        else:
+            rows.append(row)
+    return "".join(rows)
+
+
+def has_word(text: str, word: str) -> bool:
+    return word in text and bool(re.search(_whole(word), text))
+
+
+def _whole(word: str) -> str:
+    start = r"(?<!\w)" if re.match(r"\w", word) else ""
+    end = r"(?!\w)" if re.search(r"\w$", word) else ""
+    return start + re.escape(word) + end
+
+
+def paths_in(lines: Collection[str]) -> set[str]:
+    """Gives each word that may be a path, a part of one, or a module's dotted name."""
+    words = {word for line in lines for word in _PATH.findall(line)}
+    return {word for word in words if re.search(r"\w[./]|[./]\w", word)}
+
+
+def replaced_members(text: str, lines: Collection[str]) -> Iterator[tuple[str, str, str]]:
+    """Yields each assignment into a module or a built-in class: its target, the module, and the member."""
+    for line in lines:
+        for found in _REPLACES_A_MEMBER.finditer(line):
+            if module := found["module"] or _module_called(found["owner"], text):
+                yield found[0], module, found["member"]
+
+
+def _module_called(name: str, text: str) -> str | None:
+    imports = (
+        rf"""\b{name} *= *require\(["']([^"']+)""",
+        rf"""^import\b.*\b{name}\b.* from ["']([^"']+)""",
+        rf"^\s*from ([\w.]+) import\b.*\b{name}\b",
+        rf"^\s*import ([\w.]+) as {name}\b",
+        rf"^\s*import [\w., ]*\b({name})\b",
+    )
+    for form in imports:
+        if found := re.search(form, text, re.MULTILINE):
+            return found[1]
+    is_defined_here = re.search(rf"\b(class|function|const|let|var) {name}\b|\b{name} *=", text)
+    return name if name[0].isupper() and not is_defined_here else None
+
+
+def variables_asked_about(path: str, text: str) -> set[str]:
+    """Gives the environment variables that only choose a branch. A setting's value is used, too."""
+    if path.endswith("sh") or _IS_SHELL.match(text):
+        return _asked_by_a_shell(text)
+    if "env" not in text.lower():
+        return set()
+    module = parse(path, text)
+    questions = _in_questions(module)
+    reads: dict[str, list[Node]] = defaultdict(list)
+    for variable, read in _reads(module):
+        reads[variable] += _uses_of(read, module)
+    return {variable for variable, uses in reads.items() if uses and questions.issuperset(uses)}
+
+
+def _asked_by_a_shell(text: str) -> set[str]:
+    asked = set(_SHELL_VARIABLE.findall(" ".join(_SHELL_QUESTION.findall(text))))
+    used = set(_SHELL_VARIABLE.findall(_SHELL_QUESTION.sub("", text)))
+    return asked - used - set(re.findall(r"(\w+)=", text))
+
+
+def _in_questions(module: Node) -> set[Node]:
+    found: set[Node] = set()
+    guards: set[Node] = set()
+    for node in module.walk():
+        if _demands_a_value(node):
+            guards.update(node.parts[0].walk())
+        elif node.form == "if":
+            found.update(node.parts[0].walk())
+        elif node.form == "operator" and node.word in _COMPARISONS:
+            found.update(node.walk())
+    return found - guards
+
+
+def _demands_a_value(node: Node) -> bool:
+    """`if not key: raise` says that a setting is needed, wherever the code runs."""
+    match node:
+        case Node("if", _, [Node("operator", "not" | "not in" | "=="), branch, _]):
+            return any(part.form == "return" and part.word == "raise" for part in (branch, *branch.parts))
+    return False
+
+
+def _reads(module: Node) -> Iterator[tuple[str, Node]]:
+    for node in module.walk():
+        match node:
+            case Node("call", word, [_, Node(value=str(variable)), *_]) if word in _READS_A_VARIABLE:
+                yield variable, node
+            case (
+                Node("call", "get" | "fetch", [owner, Node(value=str(variable)), *_])
+                | Node("index", _, [owner, Node(value=str(variable))])
+                | Node("operator", "in" | "not in", [Node(value=str(variable)), owner])
+                | Node("member", variable, [owner])
+            ) if _is_the_environment(owner):
+                yield variable, node
+            case Node("assign", _, [Node("list", _, entries), owner]) if _is_the_environment(owner):
+                for entry in entries:
+                    names = [part for part in entry.walk() if part.form == "name"]
+                    if names:
+                        yield names[0].word, names[-1]
+
+
+def _is_the_environment(node: Node) -> bool:
+    if node.form == "member" and node.word == "env":
+        return node.parts[0].word in ("process", "meta", "Bun", "Deno", "")
+    return node.word in ("environ", "ENV", "_ENV")
+
+
+def _uses_of(read: Node, module: Node) -> list[Node]:
+    """Follows a value into the variable that it is put in, unless it has been compared on the way."""
+    for node in module.walk():
+        if node.form != "assign" or read not in node.walk():
+            continue
+        target, value = node.parts
+        if value.form == "function" or read in _in_questions(value):
+            continue
+        holder = read if read in target.walk() else target
+        if holder.form == "name":
+            return [use for use in module.walk() if use.word == holder.word and use is not holder]
+    return [read]
