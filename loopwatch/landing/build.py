@@ -5,8 +5,9 @@ has resolved stops nothing, and what the target has of the work already is not t
 """
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from loopwatch.base.secrets import mask
 from loopwatch.base.text import listed
@@ -18,9 +19,12 @@ from loopwatch.landing.target_news import committed_since
 from loopwatch.landing.targets import LandingTarget
 from loopwatch.landing.work import NotLanded, StartingPoint, WorkStep
 from loopwatch.workspace.objects import UNSTORED, FileDifference, TreeEntry
+from loopwatch.workspace.snapshots import MergeResult
 from loopwatch.workspace.three_way import merge_trees
 
 _TRAILERS = re.compile(r"(?:[\w-]+: .+\n?)+")
+
+_MergedFile = tuple[TreeEntry | None, bool]  # With whether both sides' changes fit together.
 
 
 @dataclass(frozen=True)
@@ -40,16 +44,36 @@ class Build:
 
 
 @dataclass
-class _Had:
-    """Holds the files of which the target has the work, each as of some step."""
+class _WorkOnTarget:
+    """Holds the files of which the target has the work already, each as some step left it."""
 
     files: dict[str, TreeEntry | None] = field(default_factory=dict)
-    since: dict[str, int] = field(default_factory=dict)
+    steps: dict[str, int] = field(default_factory=dict)
 
     def note(self, path: str, entry: TreeEntry | None, step: int) -> None:
-        if step >= self.since.get(path, step):
+        if step >= self.steps.get(path, step):
             self.files[path] = entry
-            self.since[path] = step
+            self.steps[path] = step
+
+    def step_of(self, path: str) -> int:
+        """Returns -1 for a file of which the target has no work."""
+        return self.steps.get(path, -1)
+
+    def later_than(self, step: int) -> dict[str, TreeEntry | None]:
+        return {path: entry for path, entry in self.files.items() if self.steps[path] > step}
+
+
+class _EarlierLanding(NamedTuple):
+    step: int  # The last that it holds.
+    start: StartingPoint
+    tree: str  # Its work alone, on the commit of that start.
+
+
+class _StepDraft(NamedTuple):
+    """Holds a draft whose tree is still the work alone, and not yet merged into the target."""
+
+    step: int
+    draft: CommitDraft
 
 
 def fold(earlier: CommitDraft, later: CommitDraft) -> CommitDraft:
@@ -60,7 +84,7 @@ def fold(earlier: CommitDraft, later: CommitDraft) -> CommitDraft:
 
 
 def _with_paragraph(message: str, paragraph: str) -> str:
-    """Trailers, such as Signed-off-by, count only at the end."""
+    """Adds a paragraph to a message, before any trailers such as Signed-off-by, which must come last."""
     paragraphs = message.strip().split("\n\n")
     place = len(paragraphs)
     if place > 1 and _TRAILERS.fullmatch(paragraphs[-1]):
@@ -78,27 +102,18 @@ class Builder:
         self._objects = self._repository.objects
         self._steps = list(dict.fromkeys(self._work.steps))
         self._trees = own_trees.trees_of(self._steps)
-        self._lenient = [own_trees.plan] if own_trees.plan else []
+        self._never_conflict = [own_trees.plan] if own_trees.plan else []
         self._swept_up: list[str] = []
         self._beneath = self._before_reformatting(self._repository.tree_of(target.commit))
         self._landed = self._earlier_landing()
-        self._had: dict[StartingPoint, _Had] = {}
+        self._on_target_by_start: dict[StartingPoint, _WorkOnTarget] = {}
 
     def build(self, *, keep_agents_commits: bool = True) -> Build:
-        last = self._steps[-1]
         joined = self._branch_to_join()
-        told = self._told_by_the_agent() if keep_agents_commits else self._one_draft_a_step()
-        drafts: list[CommitDraft] = []
-        for index, draft in reversed(told):
-            tree = self._on_target(index, draft.tree, drafts[0].tree if drafts else None, joined)
-            drafts.insert(0, replace(draft, tree=tree))
-            if tree == self._beneath:
-                break  # The target has the work up to here.
-        drafts = self._without_empty(drafts)
-        if joined and last.start.commit:
-            subjects = "\n".join("With: " + draft.message.partition("\n")[0] for draft in drafts)
-            message = _with_paragraph(f"Merge {self._target.onto or last.start.commit[:12]}", subjects)
-            drafts = [CommitDraft(drafts[-1].tree if drafts else self._beneath, message)]
+        step_drafts = self._with_agents_commits() if keep_agents_commits else self._one_draft_a_step()
+        drafts = self._without_empty(self._on_top_of_target(step_drafts, joined))
+        if joined:
+            drafts = [self._as_one_merge(drafts, joined)]
         masked = [replace(draft, message=mask(draft.message, self._work.secrets)) for draft in drafts]
         return Build(
             beneath=self._beneath,
@@ -110,89 +125,117 @@ class Builder:
 
     def shared_tree(self, start: StartingPoint) -> str:
         """Returns the start's tree, with as much of the work as the target has."""
-        return self._objects.edit(self._repository.tree_of(start.commit), self._had_since(start).files)
+        return self._objects.edit(self._repository.tree_of(start.commit), self._work_on_target(start).files)
 
-    def _on_target(self, index: int, tree: str, next_tree: str | None, joined: str | None) -> str:
+    def _on_top_of_target(self, step_drafts: list[_StepDraft], joined: str | None) -> list[CommitDraft]:
+        """Merges each draft into the target. The last comes first, since it settles the others' conflicts."""
+        drafts: list[CommitDraft] = []
+        next_tree = None
+        for step, draft in reversed(step_drafts):
+            next_tree = self._merge_step(step, draft.tree, next_tree, joined)
+            drafts.insert(0, replace(draft, tree=next_tree))
+            if next_tree == self._beneath:
+                break  # The target has the work up to here.
+        return drafts
+
+    def _as_one_merge(self, drafts: list[CommitDraft], joined: str) -> CommitDraft:
+        subjects = "\n".join("With: " + draft.message.partition("\n")[0] for draft in drafts)
+        message = _with_paragraph(f"Merge {self._target.onto or joined[:12]}", subjects)
+        return CommitDraft(drafts[-1].tree if drafts else self._beneath, message)
+
+    def _merge_step(self, step: int, tree: str, next_tree: str | None, joined: str | None) -> str:
         """Merges a step's work into the target. A file in conflict is as it will be in the next commit."""
         objects = self._objects
-        start = self._steps[index].start
+        start = self._steps[step].start
         if joined and self._landed:
-            base = self._landed[2]
+            base = self._landed.tree
         else:
-            had = self._had_since(start)
             base = self.shared_tree(start)
-            tree = objects.edit(
-                tree, {path: had.files[path] for path in had.files if index < had.since[path]}
-            )
-        merged = merge_trees(objects, base, self._beneath, tree, self._lenient)
+            tree = objects.edit(tree, self._work_on_target(start).later_than(step))
+        merged = merge_trees(objects, base, self._beneath, tree, self._never_conflict)
         edits = {}
         conflicts = []
-        for path in merged.conflicts:
-            change = self._trees[index].changes.get(path)
-            clean = False
-            if change:  # The person may since have committed the edits that the run found.
-                edits[path], clean = objects.merge(change.old, objects.entry(self._beneath, path), change.new)
-            if not clean and next_tree:
+        for path, (entry, fits) in self._merge_single_files(step, merged):
+            if fits:
+                edits[path] = entry
+            elif next_tree:
                 edits[path] = objects.entry(next_tree, path)
-            elif not clean:
-                conflicts.append(path)
-        for path, change in self._changes_to_what_they_committed(index):
-            if path in merged.conflicts:
-                continue
-            edits[path], clean = self._with_change(change, objects.entry(merged.snapshot, path))
-            if not clean and next_tree:
-                edits[path] = objects.entry(next_tree, path)
-            elif not clean:
+            else:
                 conflicts.append(path)
         if conflicts:
             why = f"The work conflicts with {self._target.name} in {listed(conflicts, 20)}."
             raise NotLanded(LandingRefusal("conflict", why))
         return objects.edit(merged.snapshot, edits)
 
-    def _changes_to_what_they_committed(self, index: int) -> Iterator[tuple[str, FileDifference]]:
+    def _merge_single_files(self, step: int, merged: MergeResult) -> Iterator[tuple[str, _MergedFile]]:
+        """Yields the files that the merge of whole trees has not settled, each merged on its own.
+
+        The person may since have committed the edits that the run found. The laps' own changes fit on those.
+        """
+        objects = self._objects
+        for path in merged.conflicts:
+            if change := self._trees[step].changes.get(path):
+                yield path, objects.merge(change.old, objects.entry(self._beneath, path), change.new)
+            else:
+                yield path, (None, False)
+        for path, change in self._changes_to_what_they_committed(step):
+            if path not in merged.conflicts:
+                yield path, self._with_change(change, objects.entry(merged.snapshot, path))
+
+    def _changes_to_what_they_committed(self, step: int) -> Iterator[tuple[str, FileDifference]]:
         """Yields the laps' changes to files that were uncommitted at the start, if the target has news there.
 
         A step's own tree lacks what was uncommitted, so it cannot tell that a lap took some of that out.
         """
-        objects, start = self._objects, self._steps[index].start
-        began, had = self._repository.tree_of(start.commit), self._had_since(start)
-        for path, change in self._trees[index].changes.items():
-            committed, since = objects.entry(began, path), had.since.get(path, -1)
-            if committed in (change.old, objects.entry(self._beneath, path)) or since >= index:
+        objects = self._objects
+        start = self._steps[step].start
+        start_tree = self._repository.tree_of(start.commit)
+        on_target = self._work_on_target(start)
+        for path, change in self._trees[step].changes.items():
+            committed = objects.entry(start_tree, path)
+            if committed == change.old or committed == objects.entry(self._beneath, path):
+                continue  # Nothing was uncommitted there, or the target has no news.
+            landed_step = on_target.step_of(path)
+            if landed_step >= step or path == self._own.plan or self._own.is_included(path):
                 continue
-            if path == self._own.plan or self._own.is_included(path):
-                continue
-            landed = self._trees[since].changes.get(path) if since >= 0 else None
-            yield path, change._replace(old=landed.new) if landed else change
+            if landed_step >= 0 and (landed := self._trees[landed_step].changes.get(path)):
+                change = change._replace(old=landed.new)
+            yield path, change
 
-    def _with_change(self, change: FileDifference, merged: TreeEntry | None) -> tuple[TreeEntry | None, bool]:
-        """`merged` lacks this change. It stands if the change fits nowhere, unless work would be lost."""
-        on_target = self._objects.entry(self._beneath, change.path)
-        has_landed = any(change.path in had.files for had in self._had.values())
-        for ours in (merged, on_target) if has_landed else (on_target, merged):
-            entry, clean = self._objects.merge(change.old, ours, change.new)
-            if clean:
+    def _with_change(self, change: FileDifference, merged: TreeEntry | None) -> _MergedFile:
+        """Makes a lap's change in the merged file, or in the target's.
+
+        If it fits in neither, the merged file stands, unless that still has lines which the lap took out.
+        """
+        candidates = [self._objects.entry(self._beneath, change.path), merged]
+        if any(change.path in landed.files for landed in self._on_target_by_start.values()):
+            candidates.reverse()
+        for candidate in candidates:
+            entry, fits = self._objects.merge(change.old, candidate, change.new)
+            if fits:
                 return entry, True
         if change.new is None:
             return merged, merged is None
         committed = self._own.committed.get(change.path)
         taken_out = self._lines(change.old) - self._lines(change.new) - self._lines(committed)
-        return merged, not taken_out & self._lines(merged)
+        return merged, taken_out.isdisjoint(self._lines(merged))
 
     def _lines(self, entry: TreeEntry | None) -> set[bytes]:
         return bare_lines(self._objects.read(entry.id)) if entry and entry.mode != UNSTORED else set()
 
     def _without_empty(self, drafts: list[CommitDraft]) -> list[CommitDraft]:
-        kept: list[CommitDraft] = []
+        kept = []
+        tree_before = self._beneath
         for draft in drafts:
-            if draft.tree != (kept[-1].tree if kept else self._beneath):
+            if draft.tree != tree_before:
                 kept.append(draft)
+            tree_before = draft.tree
         return kept
 
     # What the target has already.
 
     def _before_reformatting(self, tree: str) -> str:
-        """A hook's changes to an earlier landing would conflict with the work that has followed it."""
+        """Takes out what hooks changed in an earlier landing, which would conflict with later work."""
         paths = {path for landing in self._work.landings for path in landing.reformatted}
         return self._objects.edit(
             tree, {path: self._unformatted(path, self._objects.entry(tree, path)) for path in paths}
@@ -205,54 +248,68 @@ class Builder:
                 return TreeEntry(entry.mode, before)
         return entry
 
-    def _earlier_landing(self) -> tuple[int, StartingPoint, str] | None:
-        """Finds the latest landing that the target has, and gives its last step, its start and its tree."""
+    def _earlier_landing(self) -> _EarlierLanding | None:
+        """Finds the latest landing that the target has."""
         tip = self._target.commit
-        for landing in reversed(self._work.landings) if tip else ():
-            start = self._start_of(landing)
-            if not self._own.shadow.find(landing.snapshot):
-                continue  # It was a landing of a later loop in the graph.
-            if start.commit and not self._repository.read_commit(start.commit):
+        if not tip:
+            return None
+        for landing in reversed(self._work.landings):
+            earlier = self._rebuild(landing)
+            if earlier is None:
                 continue
-            reached = [i for i, step in enumerate(self._steps) if step.attempt <= landing.attempt]
-            reached += [i for i, step in enumerate(self._steps) if step.snapshot == landing.snapshot]
-            index = max(reached, default=-1)
-            head = self._steps[index].head if reached else None
-            tree = self._own.trees_of([WorkStep(landing.snapshot, start, head=head)], landing.included)[
-                0
-            ].tree
-            is_in_history = tip and landing.commit and self._repository.is_ancestor(landing.commit, tip)
-            if is_in_history or self._has_all_of(start, tree):
-                return index, start, tree
+            is_in_history = landing.commit and self._repository.is_ancestor(landing.commit, tip)
+            if is_in_history or self._has_all_of(earlier):
+                return earlier
         return None
 
-    def _start_of(self, landing: Landing) -> StartingPoint:
-        return StartingPoint(landing.base, landing.start) if landing.start else self._steps[0].start
+    def _rebuild(self, landing: Landing) -> _EarlierLanding | None:
+        """Builds a landing's work again. It gives None if its snapshot or its start is not here."""
+        start = StartingPoint(landing.base, landing.start) if landing.start else self._steps[0].start
+        if not self._own.shadow.find(landing.snapshot):
+            return None  # It was a landing of a later loop in the graph.
+        if start.commit and not self._repository.read_commit(start.commit):
+            return None
+        last_step = -1
+        head = None
+        for index, step in enumerate(self._steps):
+            if step.attempt <= landing.attempt or step.snapshot == landing.snapshot:
+                last_step = index
+                head = step.head
+        [own] = self._own.trees_of([WorkStep(landing.snapshot, start, head=head)], landing.included)
+        return _EarlierLanding(last_step, start, own.tree)
 
-    def _has_all_of(self, start: StartingPoint, tree: str) -> bool:
-        """A squash or a rebase keeps the change, under other commits."""
-        base = self._repository.tree_of(start.commit)
-        merged = merge_trees(self._objects, base, self._beneath, tree, self._lenient)
+    def _has_all_of(self, landing: _EarlierLanding) -> bool:
+        """Tells whether the target has a landing's change, as it does after a squash or a rebase."""
+        base = self._repository.tree_of(landing.start.commit)
+        merged = merge_trees(self._objects, base, self._beneath, landing.tree, self._never_conflict)
         return merged.snapshot == self._beneath and not merged.conflicts
 
     def _branch_to_join(self) -> str | None:
-        start = self._steps[-1].start
+        """Returns the commit that the run has caught up with since it landed, if our branch lacks that."""
+        start = self._steps[-1].start.commit
         tip = self._target.commit
-        if not (self._target.is_our_branch and self._landed and start.commit and tip):
+        if not (self._target.is_our_branch and self._landed and start and tip):
             return None
-        has_caught_up = self._landed[1].commit != start.commit
-        return start.commit if has_caught_up and not self._repository.is_ancestor(start.commit, tip) else None
+        has_caught_up = self._landed.start.commit != start
+        if has_caught_up and not self._repository.is_ancestor(start, tip):
+            return start
+        return None
 
-    def _had_since(self, start: StartingPoint) -> _Had:
-        if start not in self._had:
-            self._had[start] = had = _Had()
-            if self._target.commit and self._target.commit != start.commit:
-                if self._target.branch == "HEAD" or not self._work.in_worktree:
-                    self._note_commits_of_the_run(had, start, self._target.commit)
-                self._note_same_files(had, start, self._target.commit)
-                self._note_landing(had, start)
-                had.files = {path: self._unformatted(path, entry) for path, entry in had.files.items()}
-        return self._had[start]
+    def _work_on_target(self, start: StartingPoint) -> _WorkOnTarget:
+        """Finds what the target has of the work that was done from this start."""
+        if start in self._on_target_by_start:
+            return self._on_target_by_start[start]
+        found = self._on_target_by_start[start] = _WorkOnTarget()
+        tip = self._target.commit
+        if not tip or tip == start.commit:
+            return found
+        is_the_runs_repository = self._target.branch == "HEAD" or not self._work.in_worktree
+        if is_the_runs_repository:
+            self._note_commits_of_the_run(found, start, tip)
+        self._note_same_files(found, start, tip)
+        self._note_landing(found, start)
+        found.files = {path: self._unformatted(path, entry) for path, entry in found.files.items()}
+        return found
 
     def _newest_shared_commit(self, start: StartingPoint, tip: str) -> tuple[str, int] | None:
         """Returns the last commit of the run that the target has, and the first step to hold it."""
@@ -260,140 +317,174 @@ class Builder:
         heads = {
             index: step.head for index, step in enumerate(self._steps) if step.head and step.start == start
         }
-        if not heads:
-            return None
-        last = heads[max(heads)]
-        if last == start.commit:
+        last = heads[max(heads)] if heads else None
+        if last is None or last == start.commit:
             return None
         shared = repository.git.ask("merge-base", last, tip)
         if shared is None or (start.commit and repository.is_ancestor(shared, start.commit)):
             return None
         later = repository.git.line("rev-list", "--ancestry-path", f"{shared}..{last}", "--").split()
-        return shared, min(index for index, head in heads.items() if head == shared or head in later)
+        holding_it = {shared, *later}
+        return shared, min(index for index, head in heads.items() if head in holding_it)
 
-    def _note_commits_of_the_run(self, had: _Had, start: StartingPoint, tip: str) -> None:
-        """The target is in the run's own repository, and may have commits that were made during the run."""
+    def _note_commits_of_the_run(self, found: _WorkOnTarget, start: StartingPoint, tip: str) -> None:
+        """Notes the work in commits that were made on the target during the run."""
         newest = self._newest_shared_commit(start, tip)
         if newest is None:
             return
-        shared, index = newest
-        repository = self._repository
+        shared, step = newest
+        base = self._repository.tree_of(start.commit)
+        shared_tree = self._repository.tree_of(shared)
         own = self._own
-        base = repository.tree_of(start.commit)
-        committed = self._objects.differences(base, repository.tree_of(shared))
-        committed = [change for change in committed if own.is_work(change.path)]
-        own.look_for_ignored(change.path for change in committed)
-        by_laps = {path for tree in self._trees for path in tree.changes}
-        theirs = set(own.from_top(self._work.edited))  # A rewind may have taken their commit out of the tree.
-        found = {change.path: own.found_at(start, change.path) for change in committed}
-        brought = own.bring((path, entry) for path, entry in found.items() if entry)
+        committed = [
+            change for change in self._objects.differences(base, shared_tree) if own.is_work(change.path)
+        ]
+        paths = [change.path for change in committed]
+        own.look_for_ignored(paths)
+        as_found = own.bring_as_found(start, paths)
+        self._swept_up += [
+            change.path for change in committed if self._sweeps_up(change, as_found, shared_tree)
+        ]
+        tree, _ = own.without_earlier_edits(base, self._work_among(committed, as_found))
+        for change in self._objects.differences(base, tree):
+            found.note(change.path, change.new, step)
+
+    def _work_among(
+        self, committed: list[FileDifference], as_found: Mapping[str, TreeEntry | None]
+    ) -> dict[str, FileDifference]:
+        """Returns the committed changes that are the laps', each from the file as the run found it."""
+        by_laps = {path for step_tree in self._trees for path in step_tree.changes}
+        # A rewind may have taken a commit of the person's out of the tree.
+        theirs = set(self._own.from_top(self._work.edited))
         changes = {}
         for change in committed:
             path = change.path
-            was_found = found[change.path]
-            old = brought.get((path, was_found)) if was_found else None
-            is_their_file = change.old is None and was_found and own.is_private(path)
-            is_their_edit = change.old and old != change.old and path not in own.named
-            if is_their_file or (is_their_edit and own.has_their_edits(repository.tree_of(shared), path)):
-                self._swept_up.append(path)
-            in_snapshots = path.startswith(repository.prefix) and (old or not own.is_in_run_tree(path))
-            is_work = path in by_laps or (in_snapshots and path not in theirs)
+            old = as_found.get(path)
+            is_work = path in by_laps or (path not in theirs and self._is_in_snapshots(path, old))
             if is_work and change.stored and old != change.new:
                 changes[path] = FileDifference(path, old, change.new)
-        tree, _ = own.without_earlier_edits(base, changes)
-        for change in self._objects.differences(base, tree):
-            had.note(change.path, change.new, index)
+        return changes
 
-    def _note_same_files(self, had: _Had, start: StartingPoint, tip: str) -> None:
-        """However it got there, a file that a commit had exactly as some step left it has landed."""
-        base = self._repository.tree_of(start.commit)
-        versions: dict[tuple[str, str | None], tuple[TreeEntry | None, int]] = {}
-        for index, (step, own) in enumerate(zip(self._steps, self._trees, strict=True)):
-            for change in self._objects.differences(base, own.tree) if step.start == start else ():
-                is_only_its_mode = change.old and change.new and change.old.id == change.new.id
-                if not is_only_its_mode:
-                    versions.setdefault(
-                        (change.path, change.new.id if change.new else None), (change.new, index)
-                    )
+    def _sweeps_up(self, change: FileDifference, as_found: Mapping[str, TreeEntry | None], tree: str) -> bool:
+        """Tells whether a committed change holds an untracked file of the person's, or their edit."""
+        own = self._own
+        if change.old is None:
+            return change.path in as_found and own.is_private(change.path)
+        was_edited = as_found.get(change.path) != change.old and change.path not in own.named
+        return was_edited and own.has_their_edits(tree, change.path)
+
+    def _is_in_snapshots(self, path: str, found: TreeEntry | None) -> bool:
+        """Tells whether snapshots would show a file. One that is there and that they lack is ignored."""
+        if not path.startswith(self._repository.prefix):
+            return False
+        return found is not None or not self._own.is_in_run_tree(path)
+
+    def _note_same_files(self, found: _WorkOnTarget, start: StartingPoint, tip: str) -> None:
+        """Notes each file that a commit had exactly as some step left it, however it got there."""
+        versions = self._versions_of_the_work(start)
         seen = set()
         for path, blob in committed_since(self._repository, start.commit, tip):
             if (path, blob) in versions and path not in seen:
                 seen.add(path)
-                entry, index = versions[path, blob]
-                if index > had.since.get(path, -1):
-                    had.note(path, entry, index)
+                entry, step = versions[path, blob]
+                if step > found.step_of(path):
+                    found.note(path, entry, step)
 
-    def _note_landing(self, had: _Had, start: StartingPoint) -> None:
-        if self._landed is None:
+    def _versions_of_the_work(
+        self, start: StartingPoint
+    ) -> dict[tuple[str, str | None], tuple[TreeEntry | None, int]]:
+        """Returns each path and blob that the steps wrote, with its entry and the first step to have it."""
+        base = self._repository.tree_of(start.commit)
+        versions: dict[tuple[str, str | None], tuple[TreeEntry | None, int]] = {}
+        for index, step in enumerate(self._steps):
+            if step.start != start:
+                continue
+            for path, old, new, *_ in self._objects.differences(base, self._trees[index].tree):
+                blob = new.id if new else None
+                is_only_its_mode = old and old.id == blob
+                if not is_only_its_mode:
+                    versions.setdefault((path, blob), (new, index))
+        return versions
+
+    def _note_landing(self, found: _WorkOnTarget, start: StartingPoint) -> None:
+        landed = self._landed
+        if landed is None:
             return
-        index, landed_on, tree = self._landed
-        then = self._repository.tree_of(landed_on.commit)
+        then = self._repository.tree_of(landed.start.commit)
         now = self._repository.tree_of(start.commit)
-        tree = merge_trees(self._objects, then, now, tree, self._lenient).snapshot
+        tree = merge_trees(self._objects, then, now, landed.tree, self._never_conflict).snapshot
         paths = {change.path for change in self._objects.differences(now, tree)}
-        paths.update(path for own in self._trees[: index + 1] for path in own.changes)
+        for step_tree in self._trees[: landed.step + 1]:
+            paths.update(step_tree.changes)
         for path in paths:
-            had.note(path, self._objects.entry(tree, path), index)
+            found.note(path, self._objects.entry(tree, path), landed.step)
 
     # The agent's own commits.
 
-    def _one_draft_a_step(self) -> list[tuple[int, CommitDraft]]:
+    def _one_draft_a_step(self) -> list[_StepDraft]:
         return [
-            (index, CommitDraft(self._trees[index].tree, step.message))
+            _StepDraft(index, CommitDraft(self._trees[index].tree, step.message))
             for index, step in enumerate(self._steps)
         ]
 
-    def _told_by_the_agent(self) -> list[tuple[int, CommitDraft]]:
-        """Its commits stand for a step if they add up to exactly that. Otherwise they give their messages."""
+    def _with_agents_commits(self) -> list[_StepDraft]:
+        """Uses the agent's commits for a step if they add up to exactly that, and else their messages."""
         unused = self._agents_commits()
-        told = []
-        said = set[str]()
-        for index, ours in self._one_draft_a_step():
-            step = self._steps[index]
-            follows = index > 0 and self._steps[index - 1].start == step.start
-            before = self._trees[index - 1].tree if follows else self._repository.tree_of(step.start.commit)
-            commits: list[Commit] = []
-            head = step.head
-            while head in unused:
-                commits.insert(0, unused.pop(head))
-                head = next(iter(commits[0].parents), None)
-            if kept := self._kept(commits, before, ours.tree):
-                told += [(index, draft) for draft in kept]
-            else:
-                agents = [made for made in commits if made.id not in self._work.persons_commits]
-                news = [made for made in agents if made.message not in said and self._adds_to(made, before)]
-                told.append((index, replace(ours, message=_with_messages(news, ours.message))))
-            said.update(commit.message for commit in commits)
-        return told
+        step_drafts = []
+        used_messages = set[str]()
+        for step, ours in self._one_draft_a_step():
+            before = self._tree_before(step)
+            commits = _take_line(unused, self._steps[step].head)
+            drafts = self._kept(commits, before, ours.tree)
+            if not drafts:
+                fresh = [commit for commit in commits if commit.message not in used_messages]
+                telling = [commit for commit in fresh if self._adds_to(commit, before)]
+                drafts = [replace(ours, message=_with_messages(telling, ours.message))]
+            step_drafts += [_StepDraft(step, draft) for draft in drafts]
+            used_messages.update(commit.message for commit in commits)
+        return step_drafts
+
+    def _tree_before(self, step: int) -> str:
+        start = self._steps[step].start
+        if step > 0 and self._steps[step - 1].start == start:
+            return self._trees[step - 1].tree
+        return self._repository.tree_of(start.commit)
 
     def _agents_commits(self) -> dict[str, Commit]:
-        """A commit of another branch is not the agent's, even if it has brought its tree there."""
+        """Returns the commits that were made during the run, and that no other branch has."""
         repository = self._repository
-        work = self._work
         starts = {step.start.commit for step in self._steps if step.start.commit}
-        heads = {step.head for step in self._steps if step.head and step.head not in starts}
-        heads = {head for head in heads if repository.read_commit(head)}
+        moved_to = {step.head for step in self._steps if step.head} - starts
+        heads = set(filter(repository.read_commit, moved_to))
         if not heads:
             return {}
-        ours = [landing.branch for landing in work.landings if landing.branch]
-        others = [*(f"--exclude=*/{name}" for name in ours), "--remotes"]
-        if work.in_worktree:
-            others += [*(f"--exclude={name}" for name in ours), "--branches"]
+        others = self._other_branches()
         listing = repository.git.line("rev-list", "--first-parent", *heads, "--not", *starts, *others, "--")
         commits = filter(None, map(repository.read_commit, listing.split()))
-        return {commit.id: commit for commit in commits if commit.committed_at >= int(work.began_at)}
+        return {commit.id: commit for commit in commits if commit.committed_at >= int(self._work.began_at)}
+
+    def _other_branches(self) -> list[str]:
+        """Names, for `git rev-list`, the branches that neither the agent nor a landing has committed on."""
+        ours = [landing.branch for landing in self._work.landings if landing.branch]
+        others = [*(f"--exclude=*/{name}" for name in ours), "--remotes"]
+        if self._work.in_worktree:
+            others += [*(f"--exclude={name}" for name in ours), "--branches"]
+        return others
 
     def _changes_by(self, first: Commit, last: Commit) -> list[FileDifference]:
-        parent = self._repository.tree_of(next(iter(first.parents), None))
+        parent = self._repository.tree_of(first.first_parent)
         return self._objects.differences(parent, last.tree)
 
     def _adds_to(self, commit: Commit, tree: str) -> bool:
+        """Tells whether a commit is the agent's own, and has work that the tree lacks."""
+        if commit.id in self._work.persons_commits or commit.is_merge:
+            return False
         changes = [change for change in self._changes_by(commit, commit) if self._own.is_work(change.path)]
-        is_new = any(self._objects.entry(tree, change.path) != change.new for change in changes)
-        return is_new and len(commit.parents) < 2
+        return any(self._objects.entry(tree, change.path) != change.new for change in changes)
 
     def _kept(self, commits: Sequence[Commit], before: str, after: str) -> list[CommitDraft]:
-        if not commits or any(len(commit.parents) > 1 for commit in commits):
+        """Returns a draft for each commit if they make exactly this change, and all of it may land."""
+        if not commits or any(commit.is_merge for commit in commits):
             return []
         if self._changes_by(commits[0], commits[-1]) != self._objects.differences(before, after):
             return []
@@ -416,8 +507,18 @@ class Builder:
         return True
 
 
+def _take_line(unused: dict[str, Commit], head: str | None) -> list[Commit]:
+    """Takes out of `unused` the commits that lead to `head`, and returns them, the oldest first."""
+    commits: list[Commit] = []
+    while head in unused:
+        commit = unused.pop(head)
+        commits.insert(0, commit)
+        head = commit.first_parent
+    return commits
+
+
 def _with_messages(commits: Sequence[Commit], ours: str) -> str:
-    """The agent's first subject stands, since it follows the project's style. Our evidence is added."""
+    """Joins the agent's messages and our body. Its first subject stands, as it has the project's style."""
     if not commits:
         return ours
     message = commits[0].message

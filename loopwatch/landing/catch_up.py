@@ -5,6 +5,7 @@ Paths count from the run's folder.
 
 import contextlib
 import os
+from typing import NamedTuple
 
 import msgspec
 
@@ -30,6 +31,11 @@ class _LastRefusal(msgspec.Struct):
     laps: int  # It is out of date once there are more.
 
 
+class _SnapshotPair(NamedTuple):
+    old: str
+    new: str
+
+
 def note_refusal(folder: RunFolder, run: Run, refusal: LandingRefusal) -> None:
     with contextlib.suppress(OSError):
         noted = msgspec.json.encode(_LastRefusal(refusal, len(run.laps)))
@@ -45,33 +51,41 @@ def last_refusal(folder: RunFolder, run: Run) -> LandingRefusal | None:
 
 def newest_commit(repository: Repository, name: str, *, only_here: bool) -> tuple[str, str]:
     """Gives a branch's tip, or its remote's if that has gone further, with the name of the one chosen."""
-    git = repository.git
     ref = None
     if not name.startswith("-"):
-        ref = git.ask("rev-parse", "--verify", "--quiet", "--symbolic-full-name", name)
-    remotes = git.line("remote").split()
-    remote = next((remote for remote in remotes if name.startswith(f"{remote}/")), None)
-    branch = name.removeprefix(f"{remote}/")
-    if ref and ref.startswith("refs/heads/"):
-        remote = None if only_here else repository.config.get(f"branch.{name}.remote")
-        branch = repository.config.get(f"branch.{name}.merge", name).removeprefix("refs/heads/")
-    theirs = None
-    if remote and remote in remotes:
-        with contextlib.suppress(BadInput):  # With no network, what was last fetched will do.
-            github.fetch(repository, remote, branch)
-        theirs = repository.resolve(f"refs/remotes/{remote}/{branch}")
+        ref = repository.git.ask("rev-parse", "--verify", "--quiet", "--symbolic-full-name", name)
+    is_local = ref is not None and ref.startswith("refs/heads/")
+    theirs, their_name = None, ""
+    if not (is_local and only_here):
+        theirs, their_name = _fetch_tip(repository, name, is_local=is_local)
     ours = None if ref is None else repository.resolve(f"{name}^{{commit}}")
     if theirs and theirs != ours and (ours is None or repository.is_ancestor(ours, theirs)):
-        return theirs, f"{remote}/{branch}"
+        return theirs, their_name
     if ours is None:
         raise BadInput(f'--onto: there is no branch "{name}" in {repository.top}.')
     return ours, name
 
 
+def _fetch_tip(repository: Repository, name: str, *, is_local: bool) -> tuple[str | None, str]:
+    """Gives the tip and the name of a remote's branch: the one named, or the one that a local one follows."""
+    remotes = repository.git.line("remote").split()
+    if is_local:
+        remote = repository.config.get(f"branch.{name}.remote")
+        branch = repository.config.get(f"branch.{name}.merge", name).removeprefix("refs/heads/")
+    else:
+        remote = next((remote for remote in remotes if name.startswith(f"{remote}/")), None)
+        branch = name.removeprefix(f"{remote}/")
+    if remote not in remotes:
+        return None, ""
+    with contextlib.suppress(BadInput):  # With no network, what was last fetched will do.
+        github.fetch(repository, remote, branch)
+    return repository.resolve(f"refs/remotes/{remote}/{branch}"), f"{remote}/{branch}"
+
+
 def bring_in(
     member: StoredRun, repository: Repository, work: Work, branch: str, commit: str, now: str
 ) -> tuple[CatchUp, str]:
-    """Also gives the snapshot `now` with that commit merged in, and with markers where they conflict."""
+    """Merges a commit into the run's snapshots. It also gives `now` so merged, with any conflict markers."""
     run = member.run
     snapshots = member.snapshots
     start = work.steps[-1].start
@@ -86,15 +100,16 @@ def bring_in(
         theirs = repository.tree_of(commit)
         shared = Builder(own, target).shared_tree(start)
         all_of_it = _as_snapshots(member, own, start, began, theirs)
+        # The branch may have some of the work already, which is no news to a tree that has the laps.
         news = all_of_it if shared == began else _as_snapshots(member, own, start, shared, theirs)
 
     def without_laps(snapshot: str) -> str:
-        return merge_work(snapshots, all_of_it[0], all_of_it[1], snapshot, plan=run.settings.plan).snapshot
+        return merge_work(snapshots, all_of_it.old, all_of_it.new, snapshot, plan=run.settings.plan).snapshot
 
     def with_laps(snapshot: str) -> tuple[str, tuple[str, ...]]:
         labels = ("the work", branch)
         merged = merge_work(
-            snapshots, news[0], snapshot, news[1], plan=run.settings.plan, markers=True, labels=labels
+            snapshots, news.old, snapshot, news.new, plan=run.settings.plan, markers=True, labels=labels
         )
         return merged.snapshot, merged.conflicts
 
@@ -117,10 +132,9 @@ def bring_in(
 
 def _as_snapshots(
     member: StoredRun, own: OwnTrees, start: StartingPoint, old: str, new: str
-) -> tuple[str, str]:
+) -> _SnapshotPair:
     """Gives the start's snapshot twice: with the files that differ as each of these trees checks them out."""
     repository = own.repository
-    snapshots = member.snapshots
     changes = [
         change
         for change in repository.objects.differences(old, new)
@@ -135,7 +149,8 @@ def _as_snapshots(
         before[name] = plain[path, old_entry] if old_entry else None
         if own.found_at(start, path) == after[name]:
             before[name] = after[name]  # The person has committed an edit that the run had from the start.
-    return snapshots.objects.edit(start.snapshot, before), snapshots.objects.edit(start.snapshot, after)
+    objects = member.snapshots.objects
+    return _SnapshotPair(objects.edit(start.snapshot, before), objects.edit(start.snapshot, after))
 
 
 def _checked_out(

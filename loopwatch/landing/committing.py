@@ -18,7 +18,7 @@ from loopwatch.landing.scratch import ScratchCopy
 from loopwatch.landing.work import NotLanded
 from loopwatch.process.job import JobSpec
 from loopwatch.workspace.git import GitFailed, join, to_bytes, to_name
-from loopwatch.workspace.objects import Objects, TreeEntry
+from loopwatch.workspace.objects import FileDifference, Objects, TreeEntry
 
 _HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg")
 _MOST_TRIES = 3  # Two formatters may each need a turn before both are content.
@@ -30,6 +30,11 @@ class Commits:
     made: int = 0
     folded: int = 0  # Drafts that a hook refused.
     reformatted: dict[str, tuple[str, str]] = field(default_factory=dict)  # Each blob before, and after.
+
+    def note_reformatted(self, by_hooks: list[FileDifference]) -> None:
+        for path, old, new, *_ in by_hooks:
+            if old and new:
+                self.reformatted[path] = (old.id, new.id)
 
 
 class Hooks:
@@ -44,7 +49,7 @@ class Hooks:
         self._folder = Path(os.path.expanduser(chosen)) if chosen else repository.common_dir / "hooks"
 
     def exist(self, tree: str) -> bool:
-        """The work itself may bring them, where they are kept in the project."""
+        """Tells whether there is a hook to run. Where the project keeps them, the work may bring one."""
         for name in _HOOKS:
             path = self._folder / name
             in_the_work = not path.is_absolute() and self._repository.objects.entry(
@@ -55,7 +60,7 @@ class Hooks:
         return False
 
     def check_files(self, parent: str | None, tree: str) -> str:
-        """Gives the tree with what the hook has reformatted."""
+        """Runs `pre-commit`, and gives the tree with what that has reformatted."""
         self._stage(parent, tree)
         objects = self._repository.objects
         git = self._scratch.git
@@ -71,14 +76,19 @@ class Hooks:
                 break
         if words is not None:
             raise NotLanded(LandingRefusal("hook", "The pre-commit hook refuses the work.", words))
-        theirs = Objects(git)
-        edits = dict[str, TreeEntry | None]()
-        for path, _, new, *_ in theirs.differences(tree, staged):
-            edits[path] = new and TreeEntry(new.mode, objects.write(theirs.read(new.id)))
+        return self._bring_from_copy(tree, staged)
+
+    def _bring_from_copy(self, tree: str, staged: str) -> str:
+        """Stores in the repository a tree that only the copy has, and that differs a little from `tree`."""
+        objects = self._repository.objects
+        in_copy = Objects(self._scratch.git)
+        edits: dict[str, TreeEntry | None] = {}
+        for path, _, new, *_ in in_copy.differences(tree, staged):
+            edits[path] = TreeEntry(new.mode, objects.write(in_copy.read(new.id))) if new else None
         return objects.edit(tree, edits)
 
     def check_message(self, message: str) -> str:
-        """Gives it as the hooks leave it."""
+        """Runs the hooks on a message, and gives it as they leave it."""
         file = self._scratch.worktree.top / ".git/COMMIT_EDITMSG"
         file.write_bytes(to_bytes(message))
         for name, *more in (("prepare-commit-msg", "message"), ("commit-msg",)):
@@ -127,7 +137,7 @@ class Hooks:
 def make_commits(
     repository: Repository, build: Build, parent: str | None, hooks: Hooks | None, message: str | None = None
 ) -> Commits:
-    """`message` takes the place of the last one, if a hook refuses that."""
+    """Commits the drafts on `parent`. `message` takes the place of the last one's, if a hook refuses that."""
     objects = repository.objects
     commits = Commits(parent)
     tree = repository.tree_of(parent)
@@ -137,9 +147,8 @@ def make_commits(
         draft = fold(waiting, next_draft) if waiting else next_draft
         # Only what this draft changes, so that what a hook made of the other files stays.
         changes = objects.differences(drafted, draft.tree)
-        wanted = draft = replace(
-            draft, tree=objects.edit(tree, {change.path: change.new for change in changes})
-        )
+        before_hooks = objects.edit(tree, {change.path: change.new for change in changes})
+        draft = replace(draft, tree=before_hooks)
         is_last = number == len(build.drafts)
         if hooks and draft.tree != tree:
             try:
@@ -150,9 +159,7 @@ def make_commits(
                 waiting = draft
                 commits.folded += 1
                 continue
-        for path, old, new, *_ in objects.differences(wanted.tree, draft.tree):
-            if old and new:
-                commits.reformatted[path] = (old.id, new.id)
+        commits.note_reformatted(objects.differences(before_hooks, draft.tree))
         if draft.tree != tree or build.joined:
             commits.tip = _commit(repository, draft, list(filter(None, [commits.tip, build.joined])))
             commits.made += 1
@@ -174,6 +181,7 @@ def _through(hooks: Hooks, parent: str | None, draft: CommitDraft, other_message
 
 
 def _commit(repository: Repository, draft: CommitDraft, parents: list[str]) -> str:
+    """Makes the commit, unless the agent's own is exactly that already."""
     original = draft.original
     if original and (original.tree, list(original.parents)) == (draft.tree, parents):
         is_signed_enough = original.is_signed or not repository.is_on("commit.gpgsign")

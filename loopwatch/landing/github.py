@@ -4,7 +4,6 @@ Both get the person's whole environment, and git runs its hooks, since a push ma
 the terminal, which may belong to the screen or be on another machine.
 """
 
-import os
 import re
 import shutil
 import subprocess
@@ -16,14 +15,13 @@ import msgspec
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import one_line
 from loopwatch.core.model.landing import Issue, PushTarget
-from loopwatch.landing.repository import Repository
+from loopwatch.landing.repository import Repository, persons_variables
 from loopwatch.workspace.git import current_branch
 
 _PUSH_SECONDS = 600
 _GH_SECONDS = 50
 _URL = re.compile(r"https?://\S+")
 _HOSTED = re.compile(r"(?:(?:https?|ssh|git)://[^/]+/|[^/:]+:(?!/))(?P<owner>[^/]+)/[^/]+/?")
-_ELSEWHERE = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")  # A git hook that calls us sets these.
 
 
 @dataclass(frozen=True)
@@ -38,31 +36,47 @@ def push_target(repository: Repository) -> PushTarget:
     """Says where a pull request would go, from what is known here. It asks no server."""
     _require_gh("A pull request")
     config = repository.config
-    branch = current_branch(repository.top)
     remotes = repository.git.line("remote").split()
-    settings = (f"branch.{branch}.pushremote", "remote.pushdefault", f"branch.{branch}.remote")
-    choices = [config.get(name) for name in settings]
-    if choices[-1] == "upstream":
-        choices.insert(-1, "origin")  # In a fork, a branch often follows the upstream, which takes no push.
-    remote = next((name for name in (*choices, "origin", *remotes) if name in remotes), None)
-    if remote is None:
-        raise BadInput("This repository has no remote to push to. Add one with `git remote add origin URL`.")
-    # This is how gh chooses the repository that gets the pull request.
-    chosen = [name for name in remotes if config.get(f"remote.{name}.gh-resolved") == "base"]
-    hosted = [name for name in ("upstream", "github", "origin") if _owner(config.get(f"remote.{name}.url"))]
-    base_remote = next(name for name in (*chosen, *hosted, remote) if name in remotes)
+    remote = _remote_to_push_to(config, remotes, current_branch(repository.top))
+    base_remote = _remote_for_pull_requests(config, remotes) or remote
+    url = re.sub(r"://[^/@]+@", "://", _push_address(repository, remote))
+    return PushTarget(remote, url, base_remote, _owner_of_fork(config, remote, base_remote))
+
+
+def _remote_to_push_to(config: dict[str, str], remotes: list[str], branch: str | None) -> str:
+    followed = config.get(f"branch.{branch}.remote")
+    choices = [config.get(f"branch.{branch}.pushremote"), config.get("remote.pushdefault")]
+    if followed == "upstream":
+        choices.append("origin")  # In a fork, a branch often follows the upstream, which takes no push.
+    for name in (*choices, followed, "origin", *remotes):
+        if name in remotes:
+            return name
+    raise BadInput("This repository has no remote to push to. Add one with `git remote add origin URL`.")
+
+
+def _remote_for_pull_requests(config: dict[str, str], remotes: list[str]) -> str | None:
+    """Chooses the repository that gets the pull request, as gh does."""
+    for name in remotes:
+        if config.get(f"remote.{name}.gh-resolved") == "base":
+            return name
+    for name in ("upstream", "github", "origin"):
+        if name in remotes and _owner(config.get(f"remote.{name}.url")):
+            return name
+    return None
+
+
+def _owner_of_fork(config: dict[str, str], remote: str, base_remote: str) -> str | None:
+    """Returns who owns the remote that is pushed to, if the pull request goes to another owner."""
     owner = _owner(config.get(f"remote.{remote}.pushurl")) or _owner(config.get(f"remote.{remote}.url"))
+    base_owner = _owner(config.get(f"remote.{base_remote}.url"))
     resolved = config.get(f"remote.{remote}.gh-resolved", "")
     if "/" in resolved:
-        base_owner: str | None = resolved.split("/")[-2]
-    else:
-        base_owner = _owner(config.get(f"remote.{base_remote}.url"))
-    url = re.sub(r"://[^/@]+@", "://", _push_address(repository, remote))
-    return PushTarget(remote, url, base_remote, owner if base_owner and owner != base_owner else None)
+        base_owner = resolved.split("/")[-2]
+    return owner if base_owner and owner != base_owner else None
 
 
 def look_at_remote(repository: Repository, push: PushTarget, bases: list[str], name: str) -> RemoteBranches:
-    """The base is the first of `bases` that the remote has, or else its default branch."""
+    """Lists the remote's branches, and fetches the base: the first of `bases` there, or else its default."""
     patterns = ["HEAD", *(f"refs/heads/{base}" for base in bases)]
     ours = f"refs/heads/{name}*"
     address = _push_address(repository, push.remote)
@@ -114,7 +128,7 @@ def fetch(
 
 
 def push(repository: Repository, remote: str, branch: str, commit: str) -> None:
-    """It only ever adds commits there."""
+    """Pushes the commit to the remote's branch. It only ever adds commits there."""
     result = _run(
         ["git", "push", "--", remote, f"{commit}:refs/heads/{branch}"], repository.top, _PUSH_SECONDS
     )
@@ -180,8 +194,7 @@ def _require_gh(what: str) -> None:
 def _run(
     argv: list[str], folder: Path, seconds: float = _GH_SECONDS, feed: str = ""
 ) -> "subprocess.CompletedProcess[str]":
-    env = {name: value for name, value in os.environ.items() if name not in _ELSEWHERE}
-    env |= {"GIT_TERMINAL_PROMPT": "0", "GH_PROMPT_DISABLED": "1", "NO_COLOR": "1"}
+    env = persons_variables() | {"GIT_TERMINAL_PROMPT": "0", "GH_PROMPT_DISABLED": "1", "NO_COLOR": "1"}
     try:
         return subprocess.run(
             argv,

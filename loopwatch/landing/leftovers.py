@@ -6,13 +6,13 @@ These are found by the time of their last change, which no program can set back.
 import os
 import posixpath
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from loopwatch.core.state.run import Run
 from loopwatch.landing.repository import Repository
 from loopwatch.workspace import ignore_rules, ignored_files
-from loopwatch.workspace.git import split, to_bytes, to_name
+from loopwatch.workspace.git import to_bytes, to_name
 from loopwatch.workspace.snapshots import Snapshots
 
 _MOST_SOUGHT = 200
@@ -35,22 +35,21 @@ def changed_since_the_baseline(top: Path, tops: Collection[bytes], run: Run) -> 
 
 
 def written_by_a_check(run: Run, status: os.stat_result) -> bool:
-    """Such a file comes back whenever the check is run."""
+    """Tells whether a file last changed while checks ran. It then comes back whenever they do."""
     for lap, following in zip(run.laps, [*run.laps[1:], None], strict=True):
         if lap.ended_at is None or lap.cut == "interrupted":
             continue
         # Recording a gate's results takes a moment that its own time does not count.
-        end = min(
-            lap.ended_at + lap.gate_seconds + 0.05, following.started_at if following else run.updated_at
-        )
-        if lap.ended_at < status.st_ctime < end:
+        gated_at = lap.ended_at + lap.gate_seconds + 0.05
+        next_event_at = following.started_at if following else run.updated_at
+        if lap.ended_at < status.st_ctime < min(gated_at, next_event_at):
             return True
     return False
 
 
 def ignored_work(repository: Repository, snapshots: Snapshots, run: Run, commit: str) -> set[str]:
     """Returns the ignored files that laps changed, and that the commit lacks or has with other content."""
-    top = snapshots.tree.parents[repository.prefix.count("/") - 1] if repository.prefix else snapshots.tree
+    top = repository.top_above(snapshots.tree)
     tops = [to_bytes(repository.prefix) + path for path in snapshots.ignored()]
     changed = changed_since_the_baseline(top, tops, run)
     paths = [path for path, status in changed.items() if not written_by_a_check(run, status)]
@@ -73,25 +72,32 @@ def users_of(
     words = {word for path in sought[:_MOST_GREPPED] for word in _names_of(path) if "\n" not in word}
     if not words:
         return {}
+    lines = [(f"`{command}`", command) for command in commands]
+    lines += _lines_with(repository, commit, words)
+    return {path: user for path in sought if (user := _first_user(path, lines))}
+
+
+def _lines_with(repository: Repository, commit: str, words: set[str]) -> Iterator[tuple[str, str]]:
+    """Yields each line of the commit that has one of the words, with its file first."""
     found = repository.git(
         *("grep", "-z", "-I", "-F", "-w", "--no-color", "--no-line-number", "--no-column", "-f", "-"),
         *(commit, "--", *_NO_USERS),
         feed=b"".join(to_bytes(word) + b"\n" for word in words),
         accept=(0, 1, 128),
     )
-    lines = [(f"`{command}`", command) for command in commands]
     for record in found.split(b"\n"):
-        for file in split(record)[:1]:
-            lines.append((to_name(file).removeprefix(f"{commit}:"), to_name(record[len(file) + 1 :][:1000])))
-    users = {}
-    for path in sought:
-        name, *stems = _names_of(path)
-        for user, line in lines:
-            imports_it = any(_has_word(line, stem) for stem in stems) and _IMPORTS.search(line)
-            if user != path and (_has_word(line, name) or imports_it):
-                users[path] = user
-                break
-    return users
+        file, is_a_match, line = record.partition(b"\0")
+        if is_a_match:
+            yield to_name(file).removeprefix(f"{commit}:"), to_name(line[:1000])
+
+
+def _first_user(path: str, lines: list[tuple[str, str]]) -> str | None:
+    name, *stems = _names_of(path)
+    for user, line in lines:
+        imports_it = any(_has_word(line, stem) for stem in stems) and _IMPORTS.search(line)
+        if user != path and (_has_word(line, name) or imports_it):
+            return user
+    return None
 
 
 def script_of(command: str) -> str | None:

@@ -43,7 +43,7 @@ class _Red:
 def measure(
     member: StoredRun, lap: Lap, scratch: ScratchCopy, *, built: str, without: str | None, target_name: str
 ) -> Measured:
-    """`built` and `without` are commits: with the work, and the target's own."""
+    """Runs the checks that the lap passed on the commit `built`. `without` is the target's own commit."""
     history = GateHistory(member.folder)
     owed = [
         rules.owed_check(
@@ -99,7 +99,7 @@ def _on_target(reds: list[_Red], scratch: ScratchCopy, target: str | None) -> No
 
 
 def _on_measured_tree(reds: list[_Red], scratch: ScratchCopy, lap: Lap) -> None:
-    """A check that is red in the copy even on the tree where it passed lacks something, and shows nothing."""
+    """Finds the checks that are red in the copy even on the tree where they passed. They show nothing."""
     unsure = [red for red in reds if not red.passes_in_the_copy and red.verdict != "unknown"]
     is_refused_anyway = any(red.verdict == "red" and red.passes_in_the_copy for red in reds)
     if not (unsure and lap.after) or is_refused_anyway:

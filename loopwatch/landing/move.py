@@ -46,7 +46,7 @@ class MoveRecord(msgspec.Struct):
 
 
 def stamp_of(file: bytes | Path) -> Stamp | None:
-    """A folder has none."""
+    """Returns what tells a file from any later one at its path. A folder has no stamp."""
     try:
         status = os.lstat(file)
     except OSError:
@@ -112,7 +112,7 @@ class Move:
         files: Mapping[str, TreeEntry | None],
         stamps: Mapping[str, Stamp | None],
     ) -> None:
-        """`stamps` are of the files as they were when all this was worked out."""
+        """Makes the move, unless a file is no longer as in `stamps`, from when all this was worked out."""
         repository = self._repository
         self._write_aside(new, files)
         set_in_their_index(
@@ -152,30 +152,33 @@ class Move:
             shutil.rmtree(self._folder, ignore_errors=True)
 
     def _finish_or_undo(self, record: MoveRecord, finish: bool) -> None:
-        repository = self._repository
-        now = repository.resolve(record.ref)
-        if not (self._folder / "index").exists():
-            if now == record.new or (finish and now != record.old):
-                return  # In the second case the person has gone on from here, and it is theirs now.
-            if finish:
-                repository.move(record.ref, record.new, record.old, holding=self._holding)
+        now = self._repository.resolve(record.ref)
+        new_index = self._folder / "index"
+        is_index_in_place = not new_index.exists()
+        if is_index_in_place:
+            if now == record.new:
                 return
-            _keep(self._index, self._folder / "index")  # From here on, a kill leads to an undo.
-        if (self._folder / "old-index").exists() and stamp_of(self._index) in (
-            None,
-            stamp_of(self._folder / "index"),
-        ):
-            (self._folder / "old-index").replace(self._index)
+            if finish:
+                if now == record.old:  # Otherwise the person has gone on from here, and it is theirs now.
+                    self._repository.move(record.ref, record.new, record.old, holding=self._holding)
+                return
+            _keep(self._index, new_index)  # From here on, a kill leads to an undo.
+        old_index = self._folder / "old-index"
+        if old_index.exists() and stamp_of(self._index) in (None, stamp_of(new_index)):
+            old_index.replace(self._index)
+        self._put_files_back(record)
+
+    def _put_files_back(self, record: MoveRecord) -> None:
         for number, (path, stamp) in reversed(list(enumerate(record.files))):
-            present = stamp_of(repository.file(path))
+            present = stamp_of(self._repository.file(path))
             kept = self._aside / f"old-{number}"
             if os.path.lexists(kept) and present in (stamp, None):  # Any other is the person's newer edit.
                 self._rename_into_place(kept, path)
             elif stamp and present == stamp:
-                checkout.remove(repository.top, path)
+                checkout.remove(self._repository.top, path)
 
     def _write_aside(self, commit: str, files: Mapping[str, TreeEntry | None]) -> None:
-        """Git writes them, so that the filters and the line ends are those of the new commit."""
+        """Has git write the new files aside, so that the filters and line ends are the new commit's."""
         self._aside.mkdir(exist_ok=True)
         wanted = [path for path, entry in files.items() if entry]
         if not wanted:
@@ -192,11 +195,7 @@ class Move:
         )
         git("checkout-index", "--force", "-z", "--stdin", feed=join(map(to_bytes, wanted)))
         for path in wanted:
-            old = repository.file(path)
-            new = self._written(path)
-            if os.path.isfile(old) and not os.path.islink(old) and not os.path.islink(new):
-                readable = os.stat(old).st_mode & 0o666  # A private file stays private.
-                os.chmod(new, readable | ((readable & 0o444) >> 2 if os.stat(new).st_mode & 0o100 else 0))
+            _carry_permissions(repository.file(path), self._written(path))
 
     def _place(self, path: str, number: int, *, remove: bool) -> None:
         file = self._repository.file(path)
@@ -222,8 +221,9 @@ class Move:
         return git.with_env(GIT_INDEX_FILE=str(self._folder / index))
 
     def _lock_index(self) -> None:
-        """The lock says that it is ours from its first moment, so that only ours is ever removed."""
-        (label := self._folder / "lock").write_bytes(_OUR_LOCK)
+        """Takes git's lock, labelled as ours from its first moment, so that only ours is ever removed."""
+        label = self._folder / "lock"
+        label.write_bytes(_OUR_LOCK)
         deadline = time.monotonic() + LOCK_SECONDS
         while not _link_or_copy(label, self._index_lock):
             if time.monotonic() > deadline:
@@ -231,6 +231,12 @@ class Move:
                     f"Another git is at work, so nothing was changed. If none is, remove {self._index_lock}."
                 )
             time.sleep(0.1)
+
+
+def _carry_permissions(old: bytes, new: bytes) -> None:
+    if os.path.isfile(old) and not os.path.islink(old) and not os.path.islink(new):
+        is_program = bool(os.stat(new).st_mode & stat.S_IXUSR)
+        os.chmod(new, checkout.permissions_after(os.stat(old).st_mode, is_program=is_program))
 
 
 def _link_or_copy(source: Path, target: Path) -> bool:
@@ -246,7 +252,7 @@ def _link_or_copy(source: Path, target: Path) -> bool:
 
 
 def _keep(file: bytes | Path, kept: Path) -> None:
-    """On a disk with no hard links, the file is missing until its successor is there."""
+    """Keeps a link to a file. With no hard links it is moved, and missing until its successor is there."""
     try:
         os.link(file, kept, follow_symlinks=False)
     except (OSError, NotImplementedError):

@@ -9,9 +9,10 @@ under any name, and links into the person's folder.
 
 import contextlib
 import functools
+import itertools
 import os
 import posixpath
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,6 +48,16 @@ class OwnTree:
     untracked: frozenset[str] = frozenset()  # The laps took these out of git, and left them on the disk.
 
 
+@dataclass
+class _SortedChanges:
+    """Holds a step's changes, sorted into those that land and those that do not."""
+
+    taken: list[FileDifference]
+    left_out: dict[str, WhyLeftOut]
+    from_head: dict[str, TreeEntry | None]  # What only the agent's commits or its index show.
+    untracked: frozenset[str]
+
+
 @contextlib.contextmanager
 def open_own_trees(repository: Repository, work: Work, target: str | None) -> Iterator["OwnTrees"]:
     others = [
@@ -77,7 +88,7 @@ class OwnTrees:
         self.is_work = selector(None, self.from_top(work.notes))
         self.is_included = selector(self.from_top(work.include))
         self.named = set(self.from_top(work.named))
-        self.plan = next(iter(self.from_top([work.plan])), None) if work.plan else None
+        self.plan = self.from_top([work.plan])[0] if work.plan else None
         self._objects = repository.objects
         self._target = repository.tree_of(target)
         self._is_personal = selector(self.from_top(work.personal))
@@ -93,35 +104,44 @@ class OwnTrees:
         staging.set_rules(self._rules())
 
     def trees_of(self, steps: Iterable[WorkStep], include: Collection[str] | None = None) -> list[OwnTree]:
-        """All their files go through git at once. `include` replaces the work's own."""
-        included = self.is_included if include is None else selector(self.from_top(include))
-        changed = {step: self._changes(step, with_files=bool(self.work.include)) for step in steps}
-        self.look_for_ignored(change.path for changes in changed.values() for change in changes)
-        taken: dict[WorkStep, list[FileDifference]] = {step: [] for step in changed}
-        left_out: dict[WorkStep, dict[str, WhyLeftOut]] = {step: {} for step in changed}
-        untracked = {step: self._untracked_by_agent(step) for step in changed}
-        from_head = {
-            step: self._committed_by_agent(step) | dict.fromkeys(untracked[step]) for step in changed
-        }
-        for step, changes in changed.items():
-            for change in changes:
-                if change.path in from_head[step] or (change.old == change.new and not included(change.path)):
-                    continue
-                why = self.why_not(change.path, change.new, included=included(change.path))
-                why = why or self._beyond_snapshots(step, change, included=included(change.path))
-                if why is None:
-                    taken[step].append(change)
-                elif change.new or why in ("nested", "outside"):
-                    left_out[step][change.path] = why
-        self.bring(version for changes in taken.values() for version in versions_in(changes))
-        trees = []
-        for step, changes in taken.items():
-            brought = {change.path: self._in_repository(change) for change in changes}
-            base = self._objects.edit(self.repository.tree_of(step.start.commit), from_head[step])
-            whole = [path for path in brought if included(path)]
-            tree, entangled = self.without_earlier_edits(base, brought, whole)
-            trees.append(OwnTree(tree, brought, left_out[step], entangled, untracked[step]))
-        return trees
+        """Builds each step's tree, with all their files going through git at once.
+
+        `include` replaces the work's own.
+        """
+        is_included = self.is_included if include is None else selector(self.from_top(include))
+        changed = {step: self._changes(step) for step in steps}
+        self.look_for_ignored(change.path for change in itertools.chain(*changed.values()))
+        by_step = {step: self._sort(step, changes, is_included) for step, changes in changed.items()}
+        self._bring(versions_in(change for changes in by_step.values() for change in changes.taken))
+        return [self._tree_of(step, changes, is_included) for step, changes in by_step.items()]
+
+    def _sort(
+        self, step: WorkStep, changes: list[FileDifference], is_included: Callable[[str], bool]
+    ) -> _SortedChanges:
+        untracked = self._untracked_by_agent(step)
+        from_head = self._committed_by_agent(step) | dict.fromkeys(untracked)
+        taken = []
+        left_out = {}
+        for change in changes:
+            included = is_included(change.path)
+            is_unchanged = change.old == change.new
+            if change.path in from_head or (is_unchanged and not included):
+                continue
+            why = self.why_not(change.path, change.new, included=included)
+            why = why or self._beyond_snapshots(step, change, included=included)
+            if why is None:
+                taken.append(change)
+            elif change.new or why in ("nested", "outside"):
+                left_out[change.path] = why
+        return _SortedChanges(taken, left_out, from_head, untracked)
+
+    def _tree_of(
+        self, step: WorkStep, changes: _SortedChanges, is_included: Callable[[str], bool]
+    ) -> OwnTree:
+        brought = {change.path: self._in_repository(change) for change in changes.taken}
+        base = self._objects.edit(self.repository.tree_of(step.start.commit), changes.from_head)
+        tree, entangled = self.without_earlier_edits(base, brought, whole=set(filter(is_included, brought)))
+        return OwnTree(tree, brought, changes.left_out, entangled, changes.untracked)
 
     def without_earlier_edits(
         self, base: str, changes: Mapping[str, FileDifference], whole: Collection[str] = ()
@@ -129,20 +149,22 @@ class OwnTrees:
         """Makes these changes in `base`. It also gives the files that could only be taken whole."""
         objects = self._objects
         changes = {self._as_committed(path): change for path, change in changes.items()}
-        found = objects.edit(
-            base, {path: change.old for path, change in changes.items() if path not in whole}
-        )
+        old_files = {path: change.old for path, change in changes.items() if path not in whole}
+        found = objects.edit(base, old_files)
         left = objects.edit(base, {path: change.new for path, change in changes.items()})
         merged = merge_trees(objects, found, base, left)
-        edits = {}
+        edits: dict[str, TreeEntry | None] = {}
         entangled = set()
         for path in merged.conflicts:
-            old, committed, new = (objects.entry(tree, path) for tree in (found, base, left))
-            apart = merge_closely(objects, old, committed, new) if old and new else None
-            edits[path] = apart or new
-            if new and not apart and path not in self.named:
+            old = objects.entry(found, path)
+            new = objects.entry(left, path)
+            if old and new and (apart := merge_closely(objects, old, objects.entry(base, path), new)):
+                edits[path] = apart
+                continue
+            edits[path] = new
+            if new:
                 entangled.add(path)
-        return objects.edit(merged.snapshot, edits), frozenset(entangled)
+        return objects.edit(merged.snapshot, edits), frozenset(entangled - self.named)
 
     def why_not(self, path: str, entry: TreeEntry | None, *, included: bool = False) -> WhyLeftOut | None:
         """Says why a file may not become tracked. What git tracks already may always change."""
@@ -152,49 +174,75 @@ class OwnTrees:
             return None
         if self._ignored[path]:
             return "ignored"
-        if included or (path in self.named and path != self.plan):
+        is_asked_for = included or (path in self.named and path != self.plan)
+        if is_asked_for:
             return None
+        if self._is_a_personal_copy(path, entry) or self._is_personal(path):
+            return "personal"
+        return None
+
+    def _is_a_personal_copy(self, path: str, entry: TreeEntry | None) -> bool:
+        if entry is None:
+            return False
         # A commit's ids may be SHA-256, where a snapshot's never are, so the last snapshot is asked too.
-        versions = (entry, self._last.get(path)) if entry else ()
-        is_a_copy = any(version and version.id in self._personal_blobs for version in versions)
-        return "personal" if is_a_copy or self._is_personal(path) else None
+        return any(version.id in self._personal_blobs for version in (entry, self._last.get(path, entry)))
 
     def look_for_ignored(self, paths: Iterable[str]) -> None:
-        """Call it before `why_not`."""
+        """Asks git which of these files it ignores, all at once. Call it before `why_not`."""
         new = {path for path in set(paths) - self._ignored.keys() if not self._is_tracked(path)}
         ignored = self.staging.ignored(new)
         self._ignored.update({path: path in ignored for path in new})
 
-    def bring(self, versions: Iterable[Version]) -> dict[Version, TreeEntry]:
-        """Stores files of snapshots in the repository, and gives the entries of all that it has stored."""
-        new = {version for version in versions if version not in self._brought}
-        new = {(path, entry) for path, entry in new if entry.mode != UNSTORED}
-        unedited = {(path, entry) for path, entry in new if entry == self.committed.get(path)}
-        self._brought.update({(path, entry): entry for path, entry in unedited})
-        modes_count = self.repository.is_on("core.filemode", by_default=True)
-        for (path, entry), blob in self.staging.add(new - unedited).items():
-            mode = entry.mode
-            if mode != SYMLINK and not modes_count:
-                committed = self.committed.get(path)
-                mode = committed.mode if committed and committed.mode != SYMLINK else FILE
-            self._brought[path, entry] = TreeEntry(mode, blob)
-        return self._brought
+    def bring_as_found(self, start: StartingPoint, paths: Iterable[str]) -> dict[str, TreeEntry | None]:
+        """Stores these files, as the run found them, in the repository, and gives their entries there.
+
+        One that the run did not find is left out. One that no snapshot stores has None.
+        """
+        versions = [(path, entry) for path in paths if (entry := self.found_at(start, path))]
+        self._bring(versions)
+        return {path: self._brought.get((path, entry)) for path, entry in versions}
+
+    def _bring(self, versions: Iterable[Version]) -> None:
+        """Stores files of snapshots in the repository, and notes their entries there in `_brought`."""
+        to_add = set()
+        for path, entry in set(versions) - self._brought.keys():
+            if entry.mode == UNSTORED:
+                continue
+            if entry == self.committed.get(path):
+                self._brought[path, entry] = entry
+            else:
+                to_add.add((path, entry))
+        for (path, entry), blob in self.staging.add(to_add).items():
+            self._brought[path, entry] = TreeEntry(self._mode_to_commit(path, entry), blob)
+
+    def _mode_to_commit(self, path: str, entry: TreeEntry) -> str:
+        """Where git does not trust the disk's modes, a file keeps the mode that it was committed with."""
+        if entry.mode == SYMLINK or self.repository.is_on("core.filemode", by_default=True):
+            return entry.mode
+        committed = self.committed.get(path)
+        return committed.mode if committed and committed.mode != SYMLINK else FILE
 
     def left_as_the_person_had_it(self, tree: str) -> dict[str, WhyLeftOut]:
         """Returns what was the person's before the run. The checks ran with it, and this tree lacks it."""
-        kept = {}
-        for path, entry in self._found.items():
-            if entry == self.committed.get(path) or path not in self._last or path == self.plan:
-                continue
-            if self.is_work(path) and not self.is_included(path) and not self._is_nested(path):
-                kept[path] = entry
-        found: dict[str, WhyLeftOut] = {
-            path: "uncommitted" for path in self.edited_among(kept) if not self.has_their_edits(tree, path)
-        }
-        for path in kept:
+        uncommitted = {path: entry for path, entry in self._found.items() if self._stays_theirs(path, entry)}
+        reasons: dict[str, WhyLeftOut] = {}
+        for path in self.edited_among(uncommitted):
+            if not self.has_their_edits(tree, path):
+                reasons[path] = "uncommitted"
+        for path in uncommitted:
             if self._is_personal(path) and not self._is_tracked(path):
-                found[path] = "personal"
-        return found
+                reasons[path] = "personal"
+        return reasons
+
+    def _stays_theirs(self, path: str, found: TreeEntry) -> bool:
+        """Tells whether a file was uncommitted at the start, is still there, and was not asked for."""
+        if found == self.committed.get(path) or path not in self._last:
+            return False
+        return self.is_code(path) and not self.is_included(path) and not self._is_nested(path)
+
+    def is_code(self, path: str) -> bool:
+        """Tells whether a file is neither the plan nor a note of the loop's."""
+        return self.is_work(path) and path != self.plan
 
     def has_their_edits(self, tree: str, path: str) -> bool:
         """Tells whether a tree's file holds what was uncommitted in it when the run began."""
@@ -202,7 +250,9 @@ class OwnTrees:
         present = self._objects.entry(tree, path)
         if present in (None, committed) or path not in self._found:
             return False
-        found = self.bring([(path, self._found[path])]).get((path, self._found[path]), committed)
+        version = (path, self._found[path])
+        self._bring([version])
+        found = self._brought.get(version, committed)
         return found != committed and self._objects.merge(committed, present, found) == (present, True)
 
     def edited_among(self, files: Mapping[str, TreeEntry]) -> set[str]:
@@ -219,9 +269,8 @@ class OwnTrees:
         """Tells whether the run's folder had the commit's files and no others, whatever their content."""
         prefix = self.repository.prefix
         for path in self._found.keys() ^ self.committed.keys():
-            is_submodule = path in self.committed and self.committed[path].mode == UNSTORED
-            counts = path.startswith(prefix) and self.is_work(path) and path != self.plan
-            if counts and not is_submodule and not self._is_nested(path):
+            counts = path.startswith(prefix) and self.is_code(path)
+            if counts and not self._is_submodule(path) and not self._is_nested(path):
                 return False
         return True
 
@@ -275,14 +324,19 @@ class OwnTrees:
             return [change._replace(path=prefix + change.path) for change in changes]
         return changes
 
-    def _changes(self, step: WorkStep, *, with_files: bool) -> list[FileDifference]:
+    def _changes(self, step: WorkStep) -> list[FileDifference]:
+        """Returns what a step changed. A file that the person included counts even if it is unchanged."""
         changes = {change.path: change for change in self._snapshot_changes(step)}
-        if step.snapshot == self.work.steps[-1].snapshot:
+        if self._is_last(step):
             changes.update({change.path: change for change in self.work.outside})
-        for path in filter(self.is_included, self._found if with_files else ()):
-            if path not in changes and (entry := self.found_at(step.start, path)):
-                changes[path] = FileDifference(path, entry, entry)
+        if self.work.include:
+            for path in filter(self.is_included, self._found):
+                if path not in changes and (entry := self.found_at(step.start, path)):
+                    changes[path] = FileDifference(path, entry, entry)
         return [change for change in changes.values() if self.is_work(change.path)]
+
+    def _is_last(self, step: WorkStep) -> bool:
+        return step.snapshot == self.work.steps[-1].snapshot
 
     def _in_repository(self, change: FileDifference) -> FileDifference:
         path, old, new, *_ = change
@@ -313,7 +367,7 @@ class OwnTrees:
     def _untracked_by_agent(self, step: WorkStep) -> frozenset[str]:
         """Returns the ignored files that `git rm --cached` took out, which no snapshot shows."""
         gone = {change.path for change in self._head_changes(step) if change.new is None}
-        if step.snapshot == self.work.steps[-1].snapshot:
+        if self._is_last(step):
             gone |= self._newly_ignored_and_unstaged
         return frozenset(self.staging.ignored(gone & self._last.keys()))
 
@@ -338,6 +392,7 @@ class OwnTrees:
     def _beyond_snapshots(
         self, step: WorkStep, change: FileDifference, *, included: bool
     ) -> WhyLeftOut | None:
+        """Says why a change is out of reach: it is in a submodule, too large, or beside the run's folder."""
         path = change.path
         if path not in self.committed and self._is_nested(path):
             return "nested"
@@ -346,10 +401,11 @@ class OwnTrees:
         if path.startswith(self.repository.prefix) or self.work.in_worktree or included:
             return None
         # In the person's own folder, they may have been at work there while the lap ran.
-        return None if any(path == made.path for made in self._head_changes(step)) else "outside"
+        is_committed = any(path == committed.path for committed in self._head_changes(step))
+        return None if is_committed else "outside"
 
     def _bring_to_lfs(self, path: str, entry: TreeEntry) -> bool:
-        """No snapshot stores a file that large. The run's tree has it, if it is still as it was measured."""
+        """Stores a file that is too large for a snapshot in LFS, if the run's tree has it as measured."""
         if (path, entry) not in self._brought and self.staging.is_for_lfs(path):
             file = self._in_run_tree(path)
             with contextlib.suppress(OSError):
@@ -370,23 +426,20 @@ class OwnTrees:
         return self._nested[folder]
 
     def _is_repository(self, folder: str) -> bool:
-        is_submodule = folder in self.committed and self.committed[folder].mode == UNSTORED
-        return is_submodule or self.is_in_run_tree(f"{folder}/.git")
+        return self._is_submodule(folder) or self.is_in_run_tree(f"{folder}/.git")
+
+    def _is_submodule(self, path: str) -> bool:
+        return path in self.committed and self.committed[path].mode == UNSTORED
 
     @functools.cached_property
     def _run_top(self) -> Path:
-        if not self.work.in_worktree:
-            return self.repository.top
-        return (
-            self.work.tree.parents[self.repository.prefix.count("/") - 1]
-            if self.repository.prefix
-            else self.work.tree
-        )
+        return self.repository.top_above(self.work.tree) if self.work.in_worktree else self.repository.top
 
     def _in_run_tree(self, path: str) -> Path:
         return self._run_top / os.fsdecode(to_bytes(path))
 
     def _leads_home(self, path: str, link: TreeEntry) -> bool:
+        """Tells whether a link leads into the person's folder or the run's, other than from within."""
         stored = self.shadow.find(link.id) or self._objects.find(link.id)
         words = os.fsdecode(stored[1]) if stored else ""
         place = Path(os.path.normpath(self._in_run_tree(path).parent / words))
@@ -397,21 +450,30 @@ class OwnTrees:
 
     def _rules(self) -> dict[str, bytes]:
         """Returns the last tree's rule files, with the target's, and those that ignore themselves."""
-        objects = self._objects
-        kept = {path: entry for path, entry in self.committed.items() if path.endswith(RULE_FILES)}
-        kept = {path: entry for path, entry in kept.items() if path in self._last or path not in self._found}
-        rules = rule_files(objects, kept) | rule_files(self.shadow, self._last)
+        committed = {path: entry for path, entry in self.committed.items() if path.endswith(RULE_FILES)}
+        for deleted in (committed.keys() & self._found.keys()) - self._last.keys():
+            del committed[deleted]
+        rules = rule_files(self._objects, committed) | rule_files(self.shadow, self._last)
+        for path, content in self._new_rules_of_target().items():
+            if self._last.get(path) == self.committed.get(path):
+                rules[path] = content
+            else:
+                rules[path] = content + b"\n" + rules.get(path, b"")
+        return self._rules_that_ignore_themselves() | rules
+
+    def _new_rules_of_target(self) -> dict[str, bytes]:
         start = self.repository.tree_of(self.work.steps[-1].start.commit)
-        newer = {change.path: change.new for change in objects.differences(start, self._target) if change.new}
-        for path, content in rule_files(objects, newer).items():
-            is_unchanged = self._last.get(path) == self.committed.get(path)
-            rules[path] = content if is_unchanged else content + b"\n" + rules.get(path, b"")
-        new = self._last.keys() - self.committed.keys()
-        for folder in {folder for path in new for folder in folders_of(path)}:
-            path = f"{folder}/.gitignore"
-            if path not in rules and path not in self._found:
-                with contextlib.suppress(OSError):
-                    rules[path] = self._in_run_tree(path).read_bytes()
+        changes = self._objects.differences(start, self._target)
+        return rule_files(self._objects, {change.path: change.new for change in changes if change.new})
+
+    def _rules_that_ignore_themselves(self) -> dict[str, bytes]:
+        """Reads those above new files from the disk, since no snapshot has them."""
+        new_files = self._last.keys() - self.committed.keys()
+        places = {f"{folder}/.gitignore" for path in new_files for folder in folders_of(path)}
+        rules = {}
+        for path in places - self._found.keys():
+            with contextlib.suppress(OSError):
+                rules[path] = self._in_run_tree(path).read_bytes()
         return rules
 
     @functools.cached_property
@@ -430,7 +492,7 @@ class OwnTrees:
 
     @functools.cached_property
     def _respelled(self) -> dict[str, str]:
-        """On a disk that ignores case, git may track a file by another spelling than it had at the start."""
+        """Returns git's name for each file that it tracks by another spelling, where case is ignored."""
         if not self.repository.is_on("core.ignorecase"):
             return {}
         unseen = {folded(to_bytes(path)): path for path in self.committed.keys() - self._found.keys()}

@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import msgspec
@@ -60,6 +60,7 @@ class Pipeline:
         self._scratch = scratch
         self._repository = own.repository
         self._work = own.work
+        self._prepared_file = scratch.logs / "prepared.json"
         self._build: Build
         self._commits: Commits
 
@@ -69,7 +70,8 @@ class Pipeline:
         build = self._build
         commits = self._commits
         target = self._target
-        if commits.tip is None or (commits.tip == target.base and wish.to != "merged"):
+        is_an_empty_branch = commits.tip == target.base and wish.to != "merged"
+        if commits.tip is None or is_an_empty_branch:
             raise BadInput(self._why_nothing())
         left_out = self._left_out(commits.tip, look_for_users=wish.to == "branch")
         measured = Measured()
@@ -155,54 +157,63 @@ class Pipeline:
         github.push(self._repository, self._target.push.remote, built.branch, built.commit)
 
     def tick_their_plan(self) -> bool:
-        """A plan that git does not track gets its ticks in the person's folder. It says if any were new."""
-        own = self._own
+        """Ticks a plan that git does not track, in the person's folder, and tells whether that changed it."""
+        plan = self._own.plan
         step = self._work.steps[-1]
-        if not (own.plan and self._work.in_worktree and self._build.own.left_out.get(own.plan)):
+        if not (plan and self._work.in_worktree and plan in self._build.own.left_out):
             return False
-        path = own.plan.removeprefix(self._repository.prefix)
-        file = self._repository.file(own.plan)
-        entries = [own.shadow.entry(snapshot, path) for snapshot in (step.start.snapshot, step.snapshot)]
-        found, left = (own.shadow.read(entry.id) if entry else b"" for entry in entries)
+        name = plan.removeprefix(self._repository.prefix)
+        file = self._repository.file(plan)
+        found = self._read_snapshot(step.start.snapshot, name)
+        left = self._read_snapshot(step.snapshot, name)
         if not left or os.path.islink(file) or not os.path.isfile(file):
             return False
         with open(file, "rb") as opened:
             theirs = opened.read()
-        ticked = left if theirs == found else merge_note(path, found, theirs, left)
-        if ticked != theirs:
-            checkout.put(self._repository.top, own.plan, FILE, ticked)
-        return ticked != theirs
+        ticked = left if theirs == found else merge_note(name, found, theirs, left)
+        if ticked == theirs:
+            return False
+        checkout.put(self._repository.top, plan, FILE, ticked)
+        return True
+
+    def _read_snapshot(self, snapshot: str, name: str) -> bytes:
+        entry = self._own.shadow.entry(snapshot, name)
+        return self._own.shadow.read(entry.id) if entry else b""
 
     def _build_and_commit(self, wish: LandingWish, *, unattended: bool) -> int:
-        """Gives the number of drafts that the guard has folded away."""
+        """Builds, guards and commits. It gives the number of drafts that the guard has folded away."""
         drafted = Builder(self._own, self._target).build(keep_agents_commits=not unattended)
         secrets = RunSecrets(self._member.folder)
         secrets.learn(self._member.run)
-        drafts = guard(self._own, drafted, secrets)
-        self._build = replace(drafted, drafts=drafts)
-        facts = ascii(
-            [self._target.commit, drafted.joined, [(draft.tree, draft.message) for draft in drafts]]
-        )
-        digest = hashlib.sha256(facts.encode()).hexdigest()
-        file = self._scratch.logs / "prepared.json"
-        if wish.agreed and file.exists():
-            prepared = msgspec.json.decode(file.read_bytes(), type=_Prepared)
-            if (prepared.drafts, prepared.commits.tip) == (digest, wish.agreed):
-                self._commits = prepared.commits
-                return len(drafted.drafts) - len(drafts)
-        branch = (
-            targets.usual_branch(self._member.run)
-            if unattended or wish.to == "merged"
-            else self._target.branch
-        )
+        self._build = replace(drafted, drafts=guard(self._own, drafted, secrets))
+        self._commits = self._agreed_commits(wish) or self._make_commits(wish, unattended=unattended)
+        return len(drafted.drafts) - len(self._build.drafts)
+
+    def _agreed_commits(self, wish: LandingWish) -> Commits | None:
+        """Returns the commits that the person was shown and agreed to, if the drafts are still the same."""
+        if not (wish.agreed and self._prepared_file.exists()):
+            return None
+        prepared = msgspec.json.decode(self._prepared_file.read_bytes(), type=_Prepared)
+        is_the_same = prepared.drafts == self._digest_of_drafts() and prepared.commits.tip == wish.agreed
+        return prepared.commits if is_the_same else None
+
+    def _make_commits(self, wish: LandingWish, *, unattended: bool) -> Commits:
+        drafts = self._build.drafts
+        branch = self._target.branch
+        if unattended or wish.to == "merged":
+            branch = targets.usual_branch(self._member.run)
         hooks = Hooks(self._repository, self._scratch, branch, confined=unattended)
         runs_hooks = drafts and not wish.no_verify and hooks.exist(drafts[-1].tree)
         message = wish.message and mask(wish.message, self._work.secrets)
-        self._commits = make_commits(
+        commits = make_commits(
             self._repository, self._build, self._target.commit, hooks if runs_hooks else None, message
         )
-        write_private(file, msgspec.json.encode(_Prepared(digest, self._commits)))
-        return len(drafted.drafts) - len(drafts)
+        write_private(self._prepared_file, msgspec.json.encode(_Prepared(self._digest_of_drafts(), commits)))
+        return commits
+
+    def _digest_of_drafts(self) -> str:
+        drafts = [(draft.tree, draft.message) for draft in self._build.drafts]
+        return hashlib.sha256(ascii([self._target.commit, self._build.joined, drafts]).encode()).hexdigest()
 
     def _why_nothing(self) -> str:
         own = self._build.own
@@ -237,48 +248,58 @@ class Pipeline:
         return advance(self._repository, ref, self._target.commit, incoming)
 
     def _left_out(self, commit: str, *, look_for_users: bool) -> tuple[LeftOut, ...]:
-        member = self._member
+        reasons = self._reasons_left_out(commit)
+        users: Mapping[str, str] = {}
+        if look_for_users:
+            gate = self._member.run.settings.gate
+            commands = [mask(check.run, self._work.secrets) for check in (*gate.checks, gate.done) if check]
+            users = leftovers.users_of(self._repository, commit, reasons, commands)
+        return tuple(LeftOut(path, why, users.get(path)) for path, why in sorted(reasons.items()))
+
+    def _reasons_left_out(self, commit: str) -> dict[str, WhyLeftOut]:
         own = self._build.own
-        repository = self._repository
-        reasons: dict[str, WhyLeftOut] = {}
-        with contextlib.suppress(LoopwatchError):  # A worktree may have been deleted by hand.
-            snapshots = member.snapshots
-            if not self._work.in_worktree:
-                snapshots = snapshots.at(repository.top / os.fsdecode(to_bytes(repository.prefix)))
-            reasons = dict.fromkeys(
-                leftovers.ignored_work(repository, snapshots, member.run, commit), "ignored"
-            )
-        theirs = self._own.left_as_the_person_had_it(repository.tree_of(commit))
-        reasons |= {path: why for path, why in theirs.items() if path not in own.entangled} | own.left_out
-        tree = repository.tree_of(commit)
+        tree = self._repository.tree_of(commit)
+        reasons: dict[str, WhyLeftOut] = dict.fromkeys(self._ignored_work(commit), "ignored")
+        for path, why in self._own.left_as_the_person_had_it(tree).items():
+            if path not in own.entangled:
+                reasons[path] = why
+        reasons |= own.left_out
         for path, change in own.changes.items():
-            if repository.objects.entry(tree, path) == change.new:
+            if self._repository.objects.entry(tree, path) == change.new:
                 reasons.pop(path, None)  # It has landed whole.
         reasons.pop(self._own.plan or "", None)
-        gate = member.run.settings.gate
-        commands = [mask(check.run, self._work.secrets) for check in (*gate.checks, gate.done) if check]
-        users = leftovers.users_of(repository, commit, reasons, commands) if look_for_users else {}
-        return tuple(LeftOut(path, why, users.get(path)) for path, why in sorted(reasons.items()))
+        return reasons
+
+    def _ignored_work(self, commit: str) -> set[str]:
+        try:
+            snapshots = self._member.snapshots
+            if not self._work.in_worktree:
+                snapshots = snapshots.at(self._repository.run_folder)
+            return leftovers.ignored_work(self._repository, snapshots, self._member.run, commit)
+        except LoopwatchError:  # A worktree may have been deleted by hand.
+            return set()
 
     @property
     def _lap(self) -> Lap:
         return self._member.run.laps[self._work.steps[-1].attempt - 1]
 
     def _is_as_measured(self, commit: str, left_out: Sequence[LeftOut]) -> bool:
+        """Tells whether the commit has the very files that the last lap's checks ran on."""
         own = self._own
-        step = self._work.steps[-1]
+        tree = self._repository.tree_of(commit)
         measured = self._lap.after
-        if measured is None or self._build.own.left_out.keys() - {own.plan} or not own.began_on_the_commit():
+        lacks_work = self._build.own.left_out.keys() - {own.plan}
+        if measured is None or lacks_work or not own.began_on_the_commit():
             return False
         if any(left.why != "ignored" for left in left_out):
             return False
-        if not own.is_as_seen_beyond_the_folder(self._repository.tree_of(commit)):
+        if not own.is_as_seen_beyond_the_folder(tree):
             return False
-        since = own.from_top(change.path for change in own.shadow.differences(measured, step.snapshot))
-        built = self._repository.objects.differences(self._build.own.tree, self._repository.tree_of(commit))
-        return not any(
-            own.is_work(path) and path != own.plan for path in (*since, *(change.path for change in built))
-        )
+        since_the_checks = own.shadow.differences(measured, self._work.steps[-1].snapshot)
+        beside_the_work = self._repository.objects.differences(self._build.own.tree, tree)
+        differing = own.from_top(change.path for change in since_the_checks)
+        differing += [change.path for change in beside_the_work]
+        return not any(map(own.is_code, differing))
 
     def _files_to_lend(self, commit: str, left_out: Sequence[LeftOut]) -> dict[str, tuple[str, bytes]]:
         """Returns what the checks have and no commit needs: the person's script that is itself a check."""

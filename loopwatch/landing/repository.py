@@ -14,6 +14,12 @@ _UNDER_WAY = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "
 _TRUE = ("true", "yes", "on", "1")
 
 
+def persons_variables() -> dict[str, str]:
+    """Returns this process's variables, less those that a git hook sets to name its own repository."""
+    of_a_hook = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+    return {name: value for name, value in os.environ.items() if name not in of_a_hook}
+
+
 @dataclass(frozen=True)
 class Commit:
     id: str
@@ -23,6 +29,14 @@ class Commit:
     committed_at: int
     message: str
     is_signed: bool
+
+    @property
+    def first_parent(self) -> str | None:
+        return self.parents[0] if self.parents else None
+
+    @property
+    def is_merge(self) -> bool:
+        return len(self.parents) > 1
 
 
 class Repository:
@@ -120,9 +134,7 @@ class Repository:
         git("update-ref", "-m", "loopwatch", ref, new, old or "")
 
     def ids_of(self, top: Path, paths: Collection[str]) -> dict[str, str]:
-        """Returns the ids that `git add` would give those of these files under `top` that are plain and
-        readable.
-        """
+        """Returns the ids that `git add` would give these files under `top`, if plain and readable."""
         files = {path: os.fsencode(top) + b"/" + to_bytes(path) for path in paths}
         plain = [
             path
@@ -136,9 +148,7 @@ class Repository:
         return dict(zip(plain, git.line("hash-object", "--stdin-paths", feed=feed).split(), strict=True))
 
     def kept_files(self, base: str | None) -> set[tuple[str, str]]:
-        """Returns each path and blob that is safe here: in `base`, on a branch or in a stash since, or
-        staged.
-        """
+        """Returns each path and blob that is safe: staged, in `base`, or on a branch or a stash since."""
         stashes = self.git.ask("log", "--walk-reflogs", "--format=%H", "refs/stash", "--") or ""
         tips = ["--branches", "--tags", "--remotes", *stashes.split(), *filter(None, [self.resolve("HEAD")])]
         kept = set()
@@ -160,7 +170,7 @@ class Repository:
         return bool(self.git.ask("for-each-ref", "--count=1", "--contains", commit, *places))
 
     def is_ancestor(self, earlier: str, later: str) -> bool:
-        """A commit counts as its own ancestor, and one that is gone as nobody's."""
+        """Tells whether `later` is `earlier` or leads to it. A commit that is gone leads nowhere."""
         return earlier == later or self.git.ask("merge-base", "--is-ancestor", earlier, later) is not None
 
     def has_file(self, path: str) -> bool:
@@ -168,6 +178,14 @@ class Repository:
         file = self.file(path)
         folder = os.path.dirname(file)
         return os.path.realpath(folder) == folder and (os.path.isfile(file) or os.path.islink(file))
+
+    def top_above(self, tree: Path) -> Path:
+        """Returns the top of a copy of the repository, given the run's folder in that copy."""
+        return tree.parents[self.prefix.count("/") - 1] if self.prefix else tree
+
+    @property
+    def run_folder(self) -> Path:
+        return self.top / os.fsdecode(to_bytes(self.prefix))
 
     def file(self, path: str) -> bytes:
         return os.fsencode(self.top) + b"/" + to_bytes(path)

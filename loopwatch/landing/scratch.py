@@ -10,18 +10,16 @@ from pathlib import Path
 from loopwatch.base.secrets import mask
 from loopwatch.gate.check_runner import CheckRunner
 from loopwatch.landing.landed import note_step
-from loopwatch.landing.repository import Repository
+from loopwatch.landing.repository import Repository, persons_variables
 from loopwatch.landing.work import StoredRun
 from loopwatch.process.job import Job
 from loopwatch.store.folder import make_private
 from loopwatch.workspace import checkout
-from loopwatch.workspace.git import Git, to_bytes, user_git
+from loopwatch.workspace.git import Git, user_git
 from loopwatch.workspace.setup_command import run_setup
 from loopwatch.workspace.worktrees import Worktree, make_worktree, remove_worktree
 
 Tick = Callable[[str, Job, Path], None]
-# A git hook that calls us sets these.
-_OF_ANOTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 
 
 class ScratchCopy:
@@ -35,7 +33,6 @@ class ScratchCopy:
         self._tick = tick
         self._secrets = secrets
         self._path = member.folder.landing / "copy"
-        self._origin = repository.top / os.fsdecode(to_bytes(repository.prefix))
         self._lent: Mapping[str, tuple[str, bytes]] = {}
         self.logs = make_private(member.folder.landing)
         self._step = ""
@@ -59,7 +56,7 @@ class ScratchCopy:
     def worktree(self) -> Worktree:
         run = self._member.run
         repository = self._repository
-        source = self._origin
+        source = repository.run_folder
         if run.settings.worktree and os.path.isdir(run.tree):
             source = Path(run.tree)
         remove_worktree(self._path)  # A kill may have left one.
@@ -126,7 +123,7 @@ class ScratchCopy:
         services = None
         if run.settings.setup:
             env = self.worktree.environment(self._variables(), for_setup=True)
-            env["LOOPWATCH_ORIGIN"] = str(self._origin)
+            env["LOOPWATCH_ORIGIN"] = str(self._repository.run_folder)
             self.announce("Running `setup`")
             services = run_setup(run.settings.setup, self.worktree.tree, env, self.logs / "setup.log")
         try:
@@ -137,7 +134,7 @@ class ScratchCopy:
             self.worktree.put_back_installs()
 
     def _variables(self) -> dict[str, str]:
-        """The run's PATH comes first: the shell that lands may lack the project's tools."""
-        env = {name: value for name, value in os.environ.items() if name not in _OF_ANOTHER_REPOSITORY}
+        """Puts the run's PATH first, since the shell that lands may lack the project's tools."""
+        env = persons_variables()
         folders = [self._member.run.created.origin.path, env.get("PATH", "")]
         return env | {"PATH": os.pathsep.join(dict.fromkeys(filter(None, folders)))}

@@ -73,7 +73,7 @@ class Staging:
         if write and ids:
             self._copy(set(ids.values()))
         while converted:
-            one_of_each = dict(converted)
+            one_of_each = dict(converted)  # The scratch tree has room for one version of a path at a time.
             try:
                 hashed = self._hash(one_of_each, write)
             except GitFailed as error:
@@ -96,26 +96,35 @@ class Staging:
         """Returns the files that the repository may store under another id than the shadow does."""
         config = self._repository.config
         plain = {path for path, entry in files if entry.mode != SYMLINK}
-        changes_line_ends = config.get("core.autocrlf", "false") != "false"
-        always = set[str]()
-        text = set(plain if changes_line_ends else ())
-        for path, attributes in self.attributes(plain).items():
-            if attributes.keys() & _LINE_ENDS:
-                text.add(path)
-            if attributes.keys() & _CONVERTING:
-                always.add(path)
-            if name := attributes.get("filter"):
+        attributes = self.attributes(plain)
+        self._note_filters(attributes)
+        if config.get("extensions.objectformat", "sha1") != "sha1":
+            return set(files)
+        all_are_text = config.get("core.autocrlf", "false") != "false"
+        converted = set()
+        texts = []
+        for path, entry in files:
+            names = attributes.get(path, ())
+            is_text = (all_are_text and path in plain) or not _LINE_ENDS.isdisjoint(names)
+            if not _CONVERTING.isdisjoint(names):
+                converted.add((path, entry))
+            elif is_text:
+                texts.append((path, entry))
+        return converted | self._with_carriage_returns(texts)
+
+    def _note_filters(self, attributes: Mapping[str, Mapping[str, str]]) -> None:
+        config = self._repository.config
+        for path, of_the_file in attributes.items():
+            if name := of_the_file.get("filter"):
                 self._filters[path] = name
                 if f"filter.{name}.clean" not in config and f"filter.{name}.process" not in config:
                     self.unfiltered[path] = name
-        if config.get("extensions.objectformat", "sha1") != "sha1":
-            return set(files)
-        converted = {(path, entry) for path, entry in files if path in always}
-        maybe = [(path, entry) for path, entry in files if path in text and path not in always]
-        if maybe:
-            contents = self._shadow.read_each(entry.id for _, entry in maybe)
-            converted.update(file for file, content in zip(maybe, contents, strict=True) if b"\r" in content)
-        return converted
+
+    def _with_carriage_returns(self, files: list[Version]) -> set[Version]:
+        if not files:
+            return set()
+        contents = self._shadow.read_each(entry.id for _, entry in files)
+        return {file for file, content in zip(files, contents, strict=True) if b"\r" in content}
 
     def _copy(self, blobs: set[str]) -> None:
         wanted = "".join(f"{blob}\n" for blob in blobs).encode()
@@ -159,7 +168,7 @@ class Staging:
 
 
 def link_the_rest(project: Path, scratch: Path) -> None:
-    """A filter may be a script of the project's, or read its settings there, so it must find them."""
+    """Links the project's other files into a scratch tree, for a filter that runs or reads one of them."""
     with contextlib.suppress(OSError):
         for name in set(os.listdir(project)).difference(RULE_FILES):
             if not os.path.lexists(scratch / name):

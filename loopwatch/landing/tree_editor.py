@@ -82,7 +82,7 @@ class OpenObjects(Objects):
             yield from self._compare(old_folder, new_folder, folder + name + b"/")
 
     def _edited(self, tree: str | None, edits: Mapping[bytes, TreeEntry | None]) -> str | None:
-        """Gives None for a folder that is left empty."""
+        """Makes the edits in one folder and below it. It gives None if the folder is left empty."""
         listing = dict(self._listing(tree))
         deeper: dict[bytes, dict[bytes, TreeEntry | None]] = defaultdict(dict)
         for path, entry in edits.items():
@@ -99,9 +99,9 @@ class OpenObjects(Objects):
                 listing[name] = TreeEntry(_FOLDER, edited)
             elif file is None:
                 listing.pop(name, None)
-        if tree and listing == self._listing(tree):
-            return tree if listing else None
-        return self._write_listing(listing) if listing else None
+        if not listing:
+            return None
+        return tree if listing == self._listing(tree) else self._write_listing(listing)
 
     def _read_listing(self, tree: str | None) -> dict[bytes, TreeEntry]:
         if tree is None:

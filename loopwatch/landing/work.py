@@ -90,7 +90,7 @@ class Work:
 
 
 def work_to_land(member: StoredRun, members: Sequence[StoredRun], include: Collection[str]) -> Work:
-    """`members` are the runs of its graph. Their work is in it, as far as this one came after them."""
+    """Gives a run's work, with that of the runs which it came after. `members` are those of its graph."""
     line = _line_up_to(member, members)
     steps, _ = _steps_along(line)
     files = member.snapshots.files(steps[-1].snapshot) if include and steps else {}
@@ -152,7 +152,7 @@ def _line_up_to(member: StoredRun, members: Sequence[StoredRun]) -> list[StoredR
 
 
 def _steps_along(line: list[StoredRun]) -> tuple[list[WorkStep], StartingPoint]:
-    """Also gives what the last loop's work is counted from, until it catches up."""
+    """Gives the steps of these loops, and what the last one's work is counted from until it catches up."""
     steps: list[WorkStep] = []
     start = first_start(line[0].run)
     for earlier, later in itertools.pairwise(line):
@@ -162,7 +162,8 @@ def _steps_along(line: list[StoredRun]) -> tuple[list[WorkStep], StartingPoint]:
         steps += [
             replace(step, attempt=0) for step in steps_of(earlier.run, start) if step.attempt <= handed_on
         ]
-        start = _start(earlier.run.laps[handed_on - 1].caught_up, start) if handed_on else start
+        if handed_on:
+            start = _start(earlier.run.laps[handed_on - 1].caught_up, start)
     return steps + steps_of(line[-1].run, start), start
 
 
@@ -191,9 +192,8 @@ def steps_of(run: Run, first: StartingPoint) -> list[WorkStep]:
         if laps[-1].after
     ]
     final = run.trees.final if run.status in ACCEPTED else None
-    if final and not (
-        steps and (steps[-1].snapshot, steps[-1].start) == (final, _start(run.trees.caught_up, first))
-    ):
+    ends_on = (steps[-1].snapshot, steps[-1].start) if steps else None
+    if final and ends_on != (final, _start(run.trees.caught_up, first)):
         steps.append(step(final, commit_messages.closing_message(run), run.laps[-1]))
     if steps and (joined := run.settings.after[1:]):
         steps.insert(0, WorkStep(run.trees.first, first, f"Merge the work of {listed(joined)}\n"))
@@ -252,7 +252,7 @@ def _work(line: list[StoredRun], steps: list[WorkStep], include: Collection[str]
     shadows = [member.snapshots.shadow for member in reversed(line)]
     beside: list[FileDifference] = []
     if outside := Outside.as_last_seen(last.folder):
-        shadows.append(outside.snapshots.shadow)
+        shadows.append(outside.snapshots.shadow)  # In a run of an earlier release, it is a store of its own.
         changes = outside.snapshots.objects.differences(outside.reference, outside.latest)
         beside = [change for change in changes if not change.path.startswith(outside.prefix)]
     landings = landings_of(last.folder, last.run)
@@ -282,7 +282,7 @@ def _work(line: list[StoredRun], steps: list[WorkStep], include: Collection[str]
 
 
 def _named_files(run: Run) -> set[str]:
-    """Returns each word that could be a path. To speak of an env file is no leave to publish it."""
+    """Returns each word of the goal and the plan that could be a path, but never an env file's."""
     texts = [run.settings.goal, *(f"{entry.item.title} {entry.item.detail}" for entry in run.plan.values())]
     words = {word for text in texts for word in _NAME_IN_TEXT.findall(text)}
     names = {posixpath.normpath(word.lstrip("@")) for word in words if not _ENV_FILE.search(word)}

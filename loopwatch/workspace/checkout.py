@@ -22,9 +22,8 @@ def put(root: Path, path: str, mode: str, content: bytes, permissions: int | Non
                 os.symlink(content, draft, dir_fd=folder)
             else:
                 flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-                with open(
-                    os.open(draft, flags, 0o777 if mode == PROGRAM else 0o666, dir_fd=folder), "wb"
-                ) as file:
+                usual_permissions = 0o777 if mode == PROGRAM else 0o666
+                with open(os.open(draft, flags, usual_permissions, dir_fd=folder), "wb") as file:
                     _keep_permissions(folder, name, file.fileno(), mode)
                     if permissions is not None:
                         os.fchmod(file.fileno(), permissions)
@@ -96,14 +95,22 @@ def _parent(root: Path, path: str, *, create: bool = False) -> Iterator[tuple[in
         yield folder, name
 
 
+def permissions_after(old_mode: int, *, is_program: bool) -> int:
+    """Returns the permissions for a file that replaces another, so that a private one stays private.
+
+    Git knows only whether a file is a program. Whoever may read it may then run it.
+    """
+    may_run = (old_mode & 0o444) >> 2 if is_program else 0
+    return old_mode & 0o666 | may_run
+
+
 def _keep_permissions(folder: int, name: bytes, draft: int, mode: str) -> None:
-    """A snapshot knows only whether a file is a program. A private file must stay private."""
     try:
         old = os.lstat(name, dir_fd=folder).st_mode
     except FileNotFoundError:
         return
     if stat.S_ISREG(old):
-        os.fchmod(draft, old & 0o666 | ((old & 0o444) >> 2 if mode == PROGRAM else 0))
+        os.fchmod(draft, permissions_after(old, is_program=mode == PROGRAM))
 
 
 # Names on a disk that ignores letter case and the form of accents, as a Mac's does. There a file can be
