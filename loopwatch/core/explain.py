@@ -9,14 +9,14 @@ from collections import Counter
 
 from loopwatch.base import units
 from loopwatch.base.text import count, listed, one_line
-from loopwatch.core.model.measurement import Baseline, CheckResult, DeniedWrite, Violation
+from loopwatch.core.model.measurement import Baseline, CheckResult, DeniedWrite, Tally, Violation
 from loopwatch.core.model.reasons import REASONS
+from loopwatch.core.model.usage import Block
 from loopwatch.core.rules import blocks, budget, comments, doubts, drafting, items, questions, verdicts
 from loopwatch.core.state.run import Lap, PlanItem, Run
 
-# A plan in words: what the start says of it, and why its items are held.
-
-_MOST_NAMED = 8
+_MOST_NAMED = 8  # Of the parked items, in the reason for a halt.
+_MOST_QUOTED = 3  # Of the open questions.
 
 NOTHING_OPEN = (
     "No lap was started, because the plan has no open item and no check is red. "
@@ -28,23 +28,24 @@ def parked(entry: PlanItem) -> str:
     return f"{one_line(entry.item.id, 80)} ({entry.parked_as}): {entry.parked}"
 
 
-def dead_end(run: Run, summary: str) -> str:
-    """Names each parked item and why, the gravest first."""
+def dead_end(run: Run) -> str:
+    """Names each parked item and why, the gravest first, and then the open questions."""
     held = items.parked_items(run)
-    sentences = [f"No item of the plan can go on: {summary}."]
+    sentences = [f"No item of the plan can go on: {plan_summary(run)}."]
     sentences += [f"Parked: {parked(entry).rstrip('.')}." for entry in held[:_MOST_NAMED]]
     if len(held) > _MOST_NAMED:
         sentences.append(f"{len(held) - _MOST_NAMED} more are parked.")
     if not held:
         sentences.append("The open items wait for each other.")
+    sentences += [questions.as_sentence(asked) for asked in questions.open_questions(run)[:_MOST_QUOTED]]
     return " ".join(sentences)
 
 
 def unreadable(lap: Lap | None) -> str:
     """Says why the plan could not be read after this lap, without the example. It is empty if it could."""
-    if lap is None or lap.undone or lap.plan is None or lap.plan.error is None:
+    if lap is None or lap.undone or not lap.plan_error:
         return ""
-    return lap.plan.error.partition("\n")[0]
+    return lap.plan_error.partition("\n")[0]
 
 
 CAUSES = {
@@ -72,6 +73,10 @@ CUTS = {
     "interrupted": "cut when the run was interrupted",
 }
 _LONGEST_NAME = 80
+
+
+def block_phrase(block: Block) -> str:
+    return f"{CAUSES[block.cause]}: {one_line(block.message)}"
 
 
 def status_word(run: Run) -> str:
@@ -105,14 +110,16 @@ def parking(run: Run, lap: Lap) -> str:
 
 def finding(lap: Lap) -> str:
     """Returns the main thing that the gate found, as a phrase, and whatever the agent was denied."""
-    denied = list(lap.result.denied_tools) if lap.result else []
-    if lap.result and lap.result.denied_writes:
-        denied.append(writes_to(lap.result.denied_writes))
-    if lap.result and lap.result.context_full:
-        return f"the agent's context filled up; {_main_finding(lap)}"
-    if denied:
-        return f"{_main_finding(lap)}; the agent was denied {listed(denied)}"
-    return _main_finding(lap)
+    main = _main_finding(lap)
+    result = lap.result
+    if result is None:
+        return main
+    if result.context_full:
+        return f"the agent's context filled up; {main}"
+    denied = list(result.denied_tools)
+    if result.denied_writes:
+        denied.append(writes_to(result.denied_writes))
+    return f"{main}; the agent was denied {listed(denied)}" if denied else main
 
 
 def writes_to(denied: tuple[DeniedWrite, ...]) -> str:
@@ -120,32 +127,40 @@ def writes_to(denied: tuple[DeniedWrite, ...]) -> str:
 
 
 def _main_finding(lap: Lap) -> str:
-    if lap.purpose == "plan" and unreadable(lap):
-        return unreadable(lap).rstrip(".")
-    if trouble := unreadable(lap):
-        return f"{_finding_of_the_work(lap)}, but {trouble.rstrip('.')}"
-    return _finding_of_the_work(lap)
+    trouble = unreadable(lap)
+    if not trouble:
+        return _finding_of_the_work(lap)
+    if lap.purpose == "plan":
+        return trouble.rstrip(".")
+    return f"{_finding_of_the_work(lap)}, but {trouble.rstrip('.')}"
 
 
 def _finding_of_the_work(lap: Lap) -> str:
     if lap.measurement is None:
         return "not gated"
     if lap.block:
-        return f"{CAUSES[lap.block.cause]}: {one_line(lap.block.message)}"
+        return block_phrase(lap.block)
     if lap.verdict == "planned":
         return f"wrote a plan of {count(len(lap.plan.added), 'item')}" if lap.plan else "drafted the plan"
     if lap.violations:
         return violation(lap.violations[0])
     if lap.measurement.missing_files:
         return f"{listed(lap.measurement.missing_files)} must be written, and not be empty"
-    if lap.no_change and all(check.green for check in (*lap.item_checks.values(), *lap.checks)):
-        return "the checks are green, so the tick counts"
     if lap.verdict == "empty" and not lap.no_change:
         return "no file was changed"
-    for check in (*lap.item_checks.values(), *lap.checks):
-        if not check.green:
-            only_done = (lap.verdict == "verified" or lap.no_change) and check is lap.measurement.done
-            return f"{'not done yet' if only_done else check.name}: {check_result(check)}"
+    return _finding_of_the_checks(lap)
+
+
+def _finding_of_the_checks(lap: Lap) -> str:
+    assert lap.measurement
+    if lap.red_checks:
+        check = lap.red_checks[0]
+        lap_counts = lap.verdict == "verified" or lap.no_change
+        if lap_counts and check is lap.measurement.done:
+            return f"not done yet: {check_result(check)}"
+        return f"{check.name}: {check_result(check)}"
+    if lap.no_change:
+        return "the checks are green, so the tick counts"
     if owed := verdicts.owed_tests(lap):
         return f"the checks are green, but for tests that were written first: {listed(owed, 2)}"
     return "every check is green" if lap.checks else "no check was run"
@@ -174,7 +189,13 @@ def _outcome_of_check(check: CheckResult) -> str:
         return check.note or f"exit {check.exit_code}"
     if tests is None:
         return f"passed: {check.note}" if check.note else "passed, by exit code"
-    parts = [f"{count(tests.passed, 'test')} passed" if tests.total or not check.note else check.note]
+    return _what_passed_and_was_excused(check, tests)
+
+
+def _what_passed_and_was_excused(check: CheckResult, tests: Tally) -> str:
+    parts = [f"{count(tests.passed, 'test')} passed"]
+    if check.note and not tests.total:
+        parts = [check.note]  # It says why there are none.
     known = set(tests.known).difference(check.owed, check.expired)
     for names, words in (
         (known, "known to fail"),
@@ -291,34 +312,46 @@ def crashing(run: Run) -> str:
 
 
 def spent(run: Run, limit: str, now: float, elsewhere: float) -> str:
-    graph = run.created.graph
-    counted = budget.counted_cost(run, run.spent)
-    if limit == "until":
-        reached = f"It is past {units.clock(run.budget.until or now, now)}"
-    elif limit == "cost" and graph and (run.budget.cost or float("inf")) > counted + 1e-6:
-        total = units.money((run.spent.cost or 0) + elsewhere)
-        reached = f"The graph's cost ceiling is spent ({total} of {units.money(graph.cost)})"
-    else:
-        gauge = next(gauge for gauge in budget.gauges(run, run.spent) if gauge.name == limit)
-        reached = f"The {limit} budget is spent ({gauge.used_text} of {gauge.limit_text})"
-    why = f"{reached}, and the goal is not confirmed."
+    why = f"{_limit_reached(run, limit, now, elsewhere)}, and the goal is not confirmed."
     if limit == "cost" and run.spent.notional and run.spent.billed:
         why += f" {budget.flat_rate_note(run.spent)}."
     return why
 
 
+def _limit_reached(run: Run, limit: str, now: float, elsewhere: float) -> str:
+    if limit == "until":
+        return f"It is past {units.clock(run.budget.until or now, now)}"
+    graph = run.created.graph
+    own_ceiling = run.budget.cost or float("inf")
+    is_under_its_own = own_ceiling > budget.counted_cost(run, run.spent) + 1e-6
+    if limit == "cost" and graph and is_under_its_own:
+        total = units.money((run.spent.cost or 0) + elsewhere)
+        return f"The graph's cost ceiling is spent ({total} of {units.money(graph.cost)})"
+    gauge = next(gauge for gauge in budget.gauges(run, run.spent) if gauge.name == limit)
+    return f"The {limit} budget is spent ({gauge.used_text} of {gauge.limit_text})"
+
+
 def still_failing(run: Run) -> str:
     """Names what is red in the files as they stand, as in "`test_camel` still fails". It may be empty."""
-    kept = (lap for lap in reversed(run.laps) if lap.measurement and lap.checks and not lap.undone)
-    lap = next(kept, None)
-    red = [check for check in lap.checks if not check.green] if lap else []
+    red = _red_as_it_stands(run)
     if not red:
         return ""
-    tests = list(dict.fromkeys(test for check in red if check.tests for test in check.tests.failed))
-    name = one_line(tests[0] if tests else red[0].command, _LONGEST_NAME)
-    if len(tests) > 1:
-        return f"`{name}` and {count(len(tests) - 1, 'other test')} still fail"
+    failed: list[str] = []
+    for check in red:
+        if check.tests:
+            failed += check.tests.failed
+    name = one_line(failed[0] if failed else red[0].command, _LONGEST_NAME)
+    others = len(set(failed)) - 1
+    if others > 0:
+        return f"`{name}` and {count(others, 'other test')} still fail"
     return f"`{name}` still fails"
+
+
+def _red_as_it_stands(run: Run) -> list[CheckResult]:
+    for lap in reversed(run.laps):
+        if lap.checks and not lap.undone:
+            return [check for check in lap.checks if not check.green]
+    return []
 
 
 def stuck(run: Run, *, idle: bool) -> str:
@@ -333,7 +366,7 @@ def stuck(run: Run, *, idle: bool) -> str:
 
 def blocked(run: Run, now: float) -> str:
     backoff = run.backoff.agents.get(run.laps[-1].agent) or next(iter(run.backoff.agents.values()))
-    what = f"{CAUSES[backoff.block.cause]}: {one_line(backoff.block.message)}"
+    what = block_phrase(backoff.block)
     if backoff.until is None:
         return f"The agent is blocked, and waiting will not help ({what}). Mend that, then retry."
     if backoff.block.cause == "allowance":
@@ -380,11 +413,13 @@ def miss(accepted: Run, again: Baseline) -> str | None:
 
 def shortfall(run: Run, lap: Lap) -> str | None:
     """Returns what was measured that a finished loop would not show, or None if nothing was."""
-    if lap.violations or not all(check.green for check in (*lap.checks, *lap.item_checks.values())):
+    if lap.violations or lap.red_checks:
         return finding(lap)
-    if lap.plan and lap.plan.error:
-        return lap.plan.error
+    if lap.plan_error:
+        return lap.plan_error
     if unfinished := [entry.item.id for entry in run.items if not entry.closed]:
         return f"the plan has {count(len(unfinished), 'open item')} ({listed(unfinished)})"
+    if lap.measurement is None or not lap.measurement.missing_files:
+        return None
     watched_a_lap = any(not (earlier.past or earlier.recheck) for earlier in run.laps)
-    return finding(lap) if watched_a_lap and lap.measurement and lap.measurement.missing_files else None
+    return finding(lap) if watched_a_lap else None

@@ -75,6 +75,10 @@ class Violation(Record, frozen=True):
     skipped_tests: tuple[str, ...] = ()
     changed_tests: tuple[str, ...] = ()  # They fail as they were written.
 
+    @property
+    def tests(self) -> tuple[str, ...]:
+        return self.removed_tests + self.skipped_tests + self.changed_tests
+
 
 class Earned(Record, frozen=True):
     """Says how a green was compared with the baseline's tests. What was wrong with it is a Violation."""
@@ -112,6 +116,10 @@ class Measurement(Record, frozen=True):
     @property
     def green(self) -> bool:
         return all(check.green for check in self.checks)
+
+    @property
+    def done_is_green(self) -> bool:
+        return self.done is not None and self.done.green
 
 
 class OracleResult(Record, frozen=True):

@@ -94,7 +94,11 @@ class GateSettings(Record, frozen=True):
     @property
     def lap_checks(self) -> tuple[Check, ...]:
         """Returns the checks that a verdict rests on. With none given, `done` is also the check."""
-        return self.checks or ((self.done,) if self.done else ())
+        return self.checks or self.checks_and_done
+
+    @property
+    def checks_and_done(self) -> tuple[Check, ...]:
+        return (*self.checks, self.done) if self.done else self.checks
 
 
 class Oracle(Record, frozen=True):
@@ -172,7 +176,7 @@ class Settings(Record, frozen=True):
     @property
     def commands(self) -> list[str]:
         """Returns the person's own commands that run in the tree: the checks, `done` and `setup`."""
-        checks = [check.run for check in (*self.gate.checks, self.gate.done) if check]
+        checks = [check.run for check in self.gate.checks_and_done]
         return [*checks, self.setup] if self.setup else checks
 
     def is_note(self, path: str) -> bool:

@@ -59,21 +59,28 @@ class Usage(Record, frozen=True):
 def total_usage(usages: Sequence[Usage]) -> Usage:
     """Adds up several sessions. The last one that tells of a subscription's windows has the newest word."""
     tokens = [usage.tokens for usage in usages if usage.tokens]
-    priced = [usage for usage in usages if usage.cost is not None]
-    cost = sum(usage.cost or 0 for usage in priced)
-    billed = sum(usage.billed for usage in priced)
+    costs = [usage.cost for usage in usages if usage.cost is not None]
+    billed = sum(usage.billed for usage in usages)
     notional = not billed and any(usage.notional for usage in usages)
-    newest = next((usage for usage in reversed(usages) if usage.allowance is not None), Usage())
-    some_unpriced = bool(priced) and any(usage.tokens and usage.cost is None for usage in usages)
+    newest = Usage()
+    models: list[str] = []
+    partial = False
+    for usage in usages:
+        if usage.allowance is not None:
+            newest = usage
+        models += usage.models
+        is_unpriced = usage.tokens is not None and usage.cost is None
+        if usage.partial or (costs and is_unpriced):
+            partial = True
     return Usage(
         tokens=sum(tokens, Tokens()) if tokens else None,
-        cost=cost if priced else None,
+        cost=sum(costs) if costs else None,
         estimated=any(usage.estimated for usage in usages),
         notional=notional,
         allowance=newest.allowance,
-        models=tuple(dict.fromkeys(model for usage in usages for model in usage.models)),
-        partial=some_unpriced or any(usage.partial for usage in usages),
-        covered=0.0 if notional else cost - billed,
+        models=tuple(dict.fromkeys(models)),
+        partial=partial,
+        covered=0.0 if notional else sum(costs) - billed,
         windows=newest.windows,
     )
 

@@ -19,6 +19,7 @@ LONGEST_SUBJECT = 72
 _TAG = re.compile("<heads", re.IGNORECASE)
 _BULLET = re.compile(r"^(?:[-*+•]|\d{1,2}[.)])\s+", re.MULTILINE)
 _NOTHING = re.compile(r"\W*(none|nothing( to (report|add))?|n/a)?\W*", re.IGNORECASE)
+_REPLY_START = r"(?im)^\W{0,6}(c\d+(?:(?:,| and|, and) c\d+)*)\b[\s:*).—–-]*"  # As in "c1 and c2: ".
 _SUBJECT_LABEL = re.compile(r"(commit )?(subject|message):\s*", re.IGNORECASE)
 
 
@@ -45,19 +46,29 @@ def of_lap(run: Run, lap: Lap) -> Account | None:
     if lap.result is None or not lap.charged:
         return None
     message = safe(lap.result.last_message)
-    blocks = questions.HEADS_UP_BLOCK.findall(message)
-    message = questions.without_the_block(
-        questions.HEADS_UP_BLOCK.sub("", message), run.settings.agent.promise
-    )
-    if any(asked.question.in_prose and asked.attempt == lap.attempt for asked in run.conversation.questions):
-        message = questions.without_the_last_paragraph(message)
-    promises = [agent.promise for agent in run.settings.agents]
-    lines = [line.rstrip() for line in message.split("\n") if line.strip("*` \t") not in promises]
-    subject, body = _split(re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip())
-    heads_ups = tuple(text for block in blocks for text in _points(block))
+    heads_ups: list[str] = []
+    for block in questions.HEADS_UP_BLOCK.findall(message):
+        heads_ups += _points(block)
+    message = questions.HEADS_UP_BLOCK.sub("", message)
+    message = _without_the_question(run, lap, message)
+    subject, body = _subject_and_body(_without_promises(run, message))
     if not (subject or body or heads_ups):
         return None
-    return Account(lap=lap.number, item=item_of(lap), subject=subject, body=body, heads_ups=heads_ups)
+    return Account(lap=lap.number, item=item_of(lap), subject=subject, body=body, heads_ups=tuple(heads_ups))
+
+
+def _without_the_question(run: Run, lap: Lap, message: str) -> str:
+    message = questions.without_the_block(message, run.settings.agent.promise)
+    for asked in run.conversation.questions:
+        if asked.attempt == lap.attempt and asked.question.in_prose:
+            return questions.without_the_last_paragraph(message)
+    return message
+
+
+def _without_promises(run: Run, message: str) -> str:
+    promises = [agent.promise for agent in run.settings.agents]
+    lines = [line.rstrip() for line in message.split("\n") if line.strip("*` \t") not in promises]
+    return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip()
 
 
 def of_laps(run: Run, laps: Iterable[Lap]) -> list[Account]:
@@ -87,11 +98,8 @@ def heads_ups(run: Run) -> list[HeadsUp]:
 
 def reply_to(run: Run, comment: Comment) -> str:
     """Returns what the agent said of a comment, in the lines of its account that start with its id."""
-    starts = re.compile(
-        r"^\W{0,6}(c\d+(?:(?:,| and|, and) c\d+)*)\b[\s:*).—–-]*", re.MULTILINE | re.IGNORECASE
-    )
     for account in reversed(of_laps(run, comments.laps_since(run, comment))):
-        pieces = starts.split(account.text)
+        pieces = re.split(_REPLY_START, account.text)
         for names, words in zip(pieces[1::2], pieces[2::2], strict=True):
             if comment.id in re.findall(r"c\d+", names.lower()):
                 return words.partition("\n\n")[0].strip()
@@ -103,13 +111,13 @@ def _still_matters(run: Run, lap: Lap) -> bool:
     if lap.purpose == "plan":
         is_last_draft = lap.attempt == run.draft.read_after
         return is_last_draft and not (run.draft.adopted and run.settings.draft == "ask")
-    entry = run.plan.get(lap.item or "")
+    entry = run.plan_item(lap.item)
     if entry and entry.standing == "parked":
         return not lap.rewound
     return not lap.undone and item_of(lap) not in run.review.dropped
 
 
-def _split(message: str) -> tuple[str, str]:
+def _subject_and_body(message: str) -> tuple[str, str]:
     """A subject stands alone, is short, and is no sentence: "Add CSV export", and not "All done." """
     first, _, rest = message.partition("\n")
     subject = _SUBJECT_LABEL.sub("", first.strip("#* \t"), count=1).strip("* ")

@@ -4,8 +4,6 @@ What they add or reword is taken up between laps. A removal, a tick or a `done` 
 the gate, or runs a command, so each is *held* until they reload.
 """
 
-import re
-
 from msgspec.structs import replace
 
 from loopwatch.base.text import listed, one_line
@@ -13,11 +11,9 @@ from loopwatch.core.model import commands
 from loopwatch.core.model.plan import Item, Plan, PlanEdits, PlanLine
 from loopwatch.core.model.settings import laps_an_item
 from loopwatch.core.rules import budget, comments, items
-from loopwatch.core.rules.line_changes import lines_of, replacements
-from loopwatch.core.rules.matching import base_id, match
+from loopwatch.core.rules.line_changes import lines_of, replacements, unticked
+from loopwatch.core.rules.matching import base_id
 from loopwatch.core.state.run import ACCEPTED, PlanItem, Run
-
-_TICK = re.compile(rb"\[[xX]\]")
 
 
 def is_followed(run: Run) -> bool:
@@ -26,46 +22,72 @@ def is_followed(run: Run) -> bool:
 
 
 def edits(run: Run, before: Plan, now: Plan) -> PlanEdits:
-    """Says what a person did to the plan between two readings, under the ids that the run has pinned."""
-    pinned = [entry.item for entry in run.plan.values()]
-    finished = {name for name, entry in run.plan.items() if entry.closed}
-    earlier = {name: before.items[place] for place, name in match(pinned, before.items, finished).items()}
-    found = now.items
-    names = match(pinned, found, finished)
-    _pair_by_place(run, before, found, earlier, names)
+    """Says what a person did to the plan between two readings, under the ids that the run has pinned.
 
-    known = set(before.items)
-    lines = [_unless_new(item, known) for item in found]
-    added = items.name_new_items(run, lines, dict(names))
-    new_places = [place for place, line in enumerate(lines) if place not in names and not line.passed_over]
-    done: dict[str, str | None] = {}
-    for item, place in zip(added, new_places, strict=True):
-        if found[place].done:
-            done[item.id] = found[place].done
+    An edit is what differs both from the run's item and from the last reading, or is still held back.
+    """
+    earlier = _by_pinned_id(before.items, items.pinned_names(run, before.items))
+    found = now.items
+    names = items.pinned_names(run, found)
+    _pair_by_place(run, before, found, earlier, names)
+    added, done = _additions(run, before, found, names)
 
     reworded = []
     ticked = []
-    for place, name in names.items():
+    for name, line in _by_pinned_id(found, names).items():
         entry = run.plan[name]
-        line = found[place]
         old = earlier.get(name)
         if entry.closed:
             continue
-        # An edit is what differs both from the run's item and from the last reading, or is still held back.
-        is_rewritten = old is None or _words(line) != _words(old)
-        if is_rewritten and _words(line) != _words(entry.rewording or entry.item):
+        if _is_reworded(entry, old, line):
             reworded.append(replace(entry.item, title=line.title, detail=line.detail, known_as=line.id))
-        is_new_tick = name in run.backlog.held.ticked or not (old and old.ticked)
-        if is_new_tick and line.ticked and not entry.ticked:
+        if _is_newly_ticked(run, entry, old, line):
             ticked.append(name)
-        is_new_done = name in run.backlog.held.done or line.done != (old and old.done)
-        if is_new_done and line.done != entry.item.done:
+        if _has_a_new_done(run, entry, old, line):
             done[name] = line.done
     gone = {*earlier, *run.backlog.held.removed}.difference(names.values())
     removed = [entry.item.id for entry in run.items if entry.item.id in gone and not entry.closed]
     return PlanEdits(
         added=added, reworded=tuple(reworded), removed=tuple(removed), ticked=tuple(ticked), done=done
     )
+
+
+def _by_pinned_id(found: tuple[Item, ...], names: dict[int, str]) -> dict[str, Item]:
+    return {name: found[place] for place, name in names.items()}
+
+
+def _additions(
+    run: Run, before: Plan, found: tuple[Item, ...], names: dict[int, str]
+) -> tuple[tuple[Item, ...], dict[str, str | None]]:
+    """Returns the new items, and apart from them their `done` commands, which wait for a reload."""
+    known = set(before.items)
+    lines = [_unless_new(item, known) for item in found]
+    added = items.name_new_items(run, lines, dict(names))
+    done: dict[str, str | None] = {}
+    for item, place in zip(added, items.places_of_new_lines(lines, names), strict=True):
+        if found[place].done:
+            done[item.id] = found[place].done
+    return added, done
+
+
+def _is_reworded(entry: PlanItem, old: Item | None, line: Item) -> bool:
+    if old and _words(line) == _words(old):
+        return False
+    return _words(line) != _words(entry.rewording or entry.item)
+
+
+def _is_newly_ticked(run: Run, entry: PlanItem, old: Item | None, line: Item) -> bool:
+    if not line.ticked or entry.ticked:
+        return False
+    was_ticked = old is not None and old.ticked
+    return not was_ticked or entry.item.id in run.backlog.held.ticked
+
+
+def _has_a_new_done(run: Run, entry: PlanItem, old: Item | None, line: Item) -> bool:
+    if line.done == entry.item.done:
+        return False
+    old_done = old.done if old else None
+    return line.done != old_done or entry.item.id in run.backlog.held.done
 
 
 def _words(item: Item) -> tuple[str, str]:
@@ -94,10 +116,13 @@ def _pair_by_place(
 
 def missed_by_the_gate(run: Run, plan: Plan) -> tuple[Item, ...]:
     """Returns the open items that were written after the gate had read the plan, as while a check ran."""
-    reading = run.last.plan if run.last else None
+    lap = run.last
+    if lap is None or lap.plan_error:
+        return ()
     known = {entry.item.title for entry in run.plan.values()}
-    known.update(item.title for item in (reading.added if reading else ()))
-    if run.last is None or (reading and reading.error) or all(item.title in known for item in plan.items):
+    if lap.plan:
+        known.update(item.title for item in lap.plan.added)
+    if all(item.title in known for item in plan.items):
         return ()
     return tuple(item for item in items.compare(run, plan).added if not item.ticked)
 
@@ -125,7 +150,7 @@ def without_held_changes(before: str, now: str, copy: str) -> str:
     unchanged = set(_lines(copy))
     kept = []
     end = 0
-    for gone, came in replacements(*([_TICK.sub(b"[ ]", line) for line in side] for side in (old, new))):
+    for gone, came in replacements(unticked(old), unticked(new)):
         kept += old[end : gone.start]
         replaced = old[gone.start : gone.stop]
         if not came:
@@ -147,8 +172,13 @@ def taken_by_a_rollback(run: Run) -> list[PlanItem]:
     last = run.last
     if run.settings.worktree or last is None or not last.rolled_back or last.assignment:
         return []
-    added = [entry for entry in run.plan.values() if entry.added_in and entry.added_in.rolled_back]
-    return [entry for entry in added if not (entry.item.parent or entry.item.ticked or entry.removed)]
+    return [entry for entry in run.plan.values() if _may_be_a_persons(entry)]
+
+
+def _may_be_a_persons(entry: PlanItem) -> bool:
+    if entry.added_in is None or not entry.added_in.rolled_back or entry.removed:
+        return False
+    return not entry.item.parent and not entry.item.ticked
 
 
 def laps_for(run: Run, more_items: int) -> int | None:

@@ -30,15 +30,19 @@ def unmeasured_checks(run: Run) -> list[Check]:
     then = measured_settings(run).gate
     now = run.settings.gate
     timed_out = {result.command for result in run.baseline.results if result.timed_out}
+    measured = {_identity(check, timed_out) for check in then.lap_checks}
+    by_command = {check.run: check for check in now.lap_checks if _identity(check, timed_out) not in measured}
+    if now.done and _identity(now.done, timed_out) != _identity(then.done, timed_out):
+        by_command[now.done.run] = now.done
+    return list(by_command.values())
 
-    def identity(check: Check) -> object:
-        return check.run, check.junit, check.timeout_seconds if check.run in timed_out else None
 
-    measured = {identity(check) for check in then.lap_checks}
-    found = [check for check in now.lap_checks if identity(check) not in measured]
-    if now.done and not (then.done and identity(then.done) == identity(now.done)):
-        found.append(now.done)
-    return list({check.run: check for check in found}.values())
+def _identity(check: Check | None, timed_out: set[str]) -> object:
+    """Returns what a check's result depends on. Its timeout matters only if the baseline ran into that."""
+    if check is None:
+        return None
+    timeout = check.timeout_seconds if check.run in timed_out else None
+    return check.run, check.junit, timeout
 
 
 def oracle_is_measured(run: Run) -> bool:
@@ -58,17 +62,31 @@ def settings_for_archive(run: Run) -> Settings:
     """Gives the settings of the start, but with a `done` or oracle that a person has since put right."""
     first = run.created.settings
     mended = measured_settings(run)
-    ever_green = {check.command for lap in run.laps for check in lap.checks if check.green}
-    kept = {check.run for check in mended.gate.checks}
-    checks = first.gate.checks
-    checks += tuple(check for check in mended.gate.checks if check.proposed and check not in checks)
-    if any(check.run not in ever_green | kept for check in checks):
-        # A check that never passed, and was replaced, was a mistake and not a promise.
-        promised = [check for check in checks if check.run in ever_green]
-        checks = tuple(dict.fromkeys([*promised, *mended.gate.checks]))
-    # What a person has edited since is not held to `protect` or `scope`.
-    gate = replace(first.gate, done=mended.gate.done or first.gate.done, checks=checks, protect=(), scope=())
+    gate = replace(
+        first.gate,
+        done=mended.gate.done or first.gate.done,
+        checks=_checks_for_archive(run, first.gate.checks, mended.gate.checks),
+        # What a person has edited since is not held to these.
+        protect=(),
+        scope=(),
+    )
     return replace(first, gate=gate, oracle=mended.oracle or first.oracle)
+
+
+def _checks_for_archive(run: Run, first: tuple[Check, ...], mended: tuple[Check, ...]) -> tuple[Check, ...]:
+    proposed = [check for check in mended if check.proposed and check not in first]
+    checks = (*first, *proposed)
+    ever_green = _commands_ever_green(run)
+    sound = ever_green | {check.run for check in mended}
+    if all(check.run in sound for check in checks):
+        return checks
+    # A check that never passed, and was replaced, was a mistake and not a promise.
+    promised = [check for check in checks if check.run in ever_green]
+    return tuple(dict.fromkeys([*promised, *mended]))
+
+
+def _commands_ever_green(run: Run) -> set[str]:
+    return {check.command for lap in run.laps for check in lap.checks if check.green}
 
 
 def out_of_time(run: Run, seconds: float, now: float) -> str | None:

@@ -9,6 +9,7 @@ The allowance puts an agent out of use in the same way, before its subscription 
 
 from loopwatch.core.model.events import AllowanceReached
 from loopwatch.core.model.usage import AgentResult, Block, Usage, UsageWindow
+from loopwatch.core.rules.budget import reached
 from loopwatch.core.state.parts import AgentBackoff
 from loopwatch.core.state.run import Lap, Run
 
@@ -45,16 +46,17 @@ def backoff_for(block: Block, in_a_row: int, now: float) -> AgentBackoff:
 
 def outage_wait_seconds(run: Run, waits: int, elapsed: float, now: float) -> float | None:
     """Says how long to wait for a check that is red without the lap too, or None to ask a person."""
-    seconds = 10.0 * 2**waits
+    seconds: float = 10.0 * 2**waits
     limits = run.budget
-    is_too_late = limits.until is not None and now + seconds >= limits.until
-    is_too_long = limits.seconds is not None and run.spent.seconds + elapsed + seconds >= limits.seconds
-    return None if waits >= _MOST_OUTAGE_WAITS or is_too_late or is_too_long else seconds
+    is_too_late = reached(now + seconds, limits.until)
+    is_too_long = reached(run.spent.seconds + elapsed + seconds, limits.seconds)
+    if waits >= _MOST_OUTAGE_WAITS or is_too_late or is_too_long:
+        return None
+    return seconds
 
 
 def waits_out_error(run: Run, agent: int, agent_result: AgentResult) -> bool:
-    """Tells whether an unknown failure is more likely to pass than to be a mistake in how the loop was set
-    up.
+    """Tells whether an unknown failure is likelier to pass than to be a mistake in the loop's set-up.
 
     A mistake shows in the first laps, while the person is still there to mend it. Once any agent has
     worked, or this one has got as far as a limit, they may have left.

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,6 +15,7 @@ from loopwatch.core.model.usage import Progress, Usage
 from loopwatch.core.state.parts import Spent
 from loopwatch.core.state.run import UNDER_WAY, Run
 
+_DAY_SECONDS = 86400
 _ROUNDING = 1e-9  # A sum of costs can fall a hair short of the ceiling that it has reached.
 
 
@@ -45,19 +47,29 @@ def spent_so_far(run: Run, progress: Progress | None, now: float | None = None) 
 
     Given `now`, that lap's clock runs on.
     """
-    spent = run.spent
-    lap = run.last
     if progress is None:
-        return spent
-    if at_work := {assignment.log_attempt for assignment in run.crew.at_work}:
-        spent = spent.plus(Usage(), progress.waited_seconds)
-        for worker in progress.workers:
-            if worker.attempt in at_work:
-                spent = spent.plus(worker.usage, 0.0)
+        return run.spent
+    spent = _with_workers(run, progress)
+    lap = run.last
     if lap is None or lap.result or progress.attempt != lap.attempt:
         return spent
-    since = max(0.0, now - progress.at) if now is not None and run.status == "running" else 0.0
-    return spent.plus(progress.usage, progress.seconds + since)
+    seconds = progress.seconds
+    if now is not None and run.status == "running":
+        seconds += max(0.0, now - progress.at)
+    return spent.plus(progress.usage, seconds)
+
+
+def _with_workers(run: Run, progress: Progress) -> Spent:
+    # In this order, a lap that ends meanwhile is never counted twice.
+    spent = run.spent
+    at_work = {assignment.log_attempt for assignment in run.crew.at_work}
+    if not at_work:
+        return spent
+    spent = spent.plus(Usage(), progress.waited_seconds)
+    for worker in progress.workers:
+        if worker.attempt in at_work:
+            spent = spent.plus(worker.usage, 0.0)
+    return spent
 
 
 def cost_text(spent: Spent) -> str:
@@ -94,35 +106,31 @@ def flat_rate_note(spent: Spent) -> str:
 
 def gauges(run: Run, spent: Spent) -> list[Gauge]:
     budget = run.budget
+    progress = run.progress
     ceiling = cost_ceiling(run, spent)
     if ceiling is not None and spent.cost is not None:
         spent = replace(spent, cost=counted_cost(run, spent))
-    rows = [
-        ("laps", spent.laps, budget.laps, str(spent.laps), units.quantity),
-        ("cost", spent.cost, ceiling, cost_text(spent), units.money),
-        ("tokens", spent.tokens, budget.tokens, units.quantity(spent.tokens), units.quantity),
-        ("time", spent.seconds, budget.seconds, units.duration(spent.seconds), units.duration),
-        ("idle", run.progress.idle_laps, budget.idle_laps, str(run.progress.idle_laps), units.quantity),
-        (
-            "stalled",
-            run.progress.stalled_laps,
-            budget.stalled_laps,
-            str(run.progress.stalled_laps),
-            units.quantity,
-        ),
-    ]
-    unsure = ("cost", "tokens") if any(agent.acp for agent in run.settings.agents) else ()
+    reports_all = not any(agent.acp for agent in run.settings.agents)
+    cost = _gauge("cost", spent.cost, ceiling, units.money)
+    tokens = _gauge("tokens", spent.tokens, budget.tokens, units.quantity)
     return [
-        Gauge(
-            name=name,
-            used=used,
-            limit=limit,
-            used_text=text,
-            limit_text="none" if limit is None else show(limit),
-            is_held=name not in unsure,
-        )
-        for name, used, limit, text, show in rows
+        _gauge_of_laps("laps", spent.laps, budget.laps),
+        replace(cost, used_text=cost_text(spent), is_held=reports_all),
+        replace(tokens, is_held=reports_all),
+        _gauge("time", spent.seconds, budget.seconds, units.duration),
+        _gauge_of_laps("idle", progress.idle_laps, budget.idle_laps),
+        _gauge_of_laps("stalled", progress.stalled_laps, budget.stalled_laps),
     ]
+
+
+def _gauge(name: str, used: float | None, limit: float | None, show: Callable[[float], str]) -> Gauge:
+    limit_text = "none" if limit is None else show(limit)
+    used_text = units.UNKNOWN if used is None else show(used)
+    return Gauge(name, used, limit, used_text, limit_text)
+
+
+def _gauge_of_laps(name: str, used: int, limit: int | None) -> Gauge:
+    return replace(_gauge(name, used, limit, units.quantity), used_text=str(used))
 
 
 def cost_left(run: Run, spent: Spent, elsewhere: float = 0.0) -> float | None:
@@ -153,19 +161,24 @@ def ceiling_reached(run: Run, spent: Spent, now: float, elsewhere: float = 0.0) 
     left = cost_left(run, spent, elsewhere)
     if left is not None and left <= _ROUNDING:
         return "cost"
-    if budget.tokens is not None and (spent.tokens or 0) >= budget.tokens:
+    if reached(spent.tokens or 0, budget.tokens):
         return "tokens"
-    if budget.seconds is not None and spent.seconds >= budget.seconds:
+    if reached(spent.seconds, budget.seconds):
         return "time"
-    if budget.until is not None and now >= budget.until:
+    if reached(now, budget.until):
         return "until"
     return None
 
 
+def reached(used: float, limit: float | None) -> bool:
+    return limit is not None and used >= limit
+
+
 def exhausted(run: Run, now: float, elsewhere: float = 0.0) -> str | None:
     """Returns the limit that allows no further lap."""
-    out_of_laps = run.budget.laps is not None and run.spent.laps >= run.budget.laps
-    return ceiling_reached(run, run.spent, now, elsewhere) or ("laps" if out_of_laps else None)
+    if ceiling := ceiling_reached(run, run.spent, now, elsewhere):
+        return ceiling
+    return "laps" if run.out_of_laps else None
 
 
 def cut_for(run: Run, progress: Progress, elsewhere: float = 0.0) -> Cut | None:
@@ -174,33 +187,35 @@ def cut_for(run: Run, progress: Progress, elsewhere: float = 0.0) -> Cut | None:
         return "person"
     if ceiling := ceiling_reached(run, spent_so_far(run, progress), progress.at, elsewhere):
         return ceiling
-    limit = run.budget.lap_seconds
-    return "lap_time" if limit is not None and progress.seconds >= limit else None
+    return "lap_time" if reached(progress.seconds, run.budget.lap_seconds) else None
 
 
 def extended(run: Run, more: More, now: float, *, retrying: bool) -> Budget:
-    """More is counted from the limit, or from what was spent where a lap ran past it."""
+    """Returns the run's budget with more added to it."""
     budget = run.budget
     spent = run.spent
-
-    def raised(limit: float | None, used: float | None, extra: float | None) -> float | None:
-        return limit if limit is None or extra is None else max(limit, used or 0) + extra
-
-    laps = raised(budget.laps, spent.laps, more.laps)
+    laps = _raised(budget.laps, spent.laps, more.laps)
     if retrying and laps is not None:
         laps = max(laps, spent.laps + 1)  # A retry is worth at least one lap.
-    tokens = raised(budget.tokens, spent.tokens, more.tokens)
+    tokens = _raised(budget.tokens, spent.tokens, more.tokens)
     until = more.until or budget.until
-    if until is not None and until <= now and more.seconds:
+    if more.seconds and reached(now, until):
         until = now + more.seconds
     return replace(
         budget,
         laps=None if laps is None else int(laps),
         tokens=None if tokens is None else int(tokens),
-        seconds=raised(budget.seconds, spent.seconds, more.seconds),
-        cost=raised(budget.cost, counted_cost(run, spent), more.cost),
+        seconds=_raised(budget.seconds, spent.seconds, more.seconds),
+        cost=_raised(budget.cost, counted_cost(run, spent), more.cost),
         until=until,
     )
+
+
+def _raised(limit: float | None, used: float | None, extra: float | None) -> float | None:
+    """More is counted from the limit, or from what was spent where a lap ran past it."""
+    if limit is None or extra is None:
+        return limit
+    return max(limit, used or 0) + extra
 
 
 def ceiling_still_reached(run: Run, more: More, now: float) -> Cut | None:
@@ -221,7 +236,7 @@ def reloaded(run: Run, new: Budget) -> Budget:
         for name in Budget.__struct_fields__
         if getattr(new, name) != getattr(old, name)
     }
-    if old.until and new.until and (new.until - old.until) % 86400 == 0:
+    if old.until and new.until and (new.until - old.until) % _DAY_SECONDS == 0:
         edited.pop("until", None)  # The same hour, read on a later day.
     return replace(run.budget, **edited)
 
@@ -232,24 +247,35 @@ def forecast(run: Run, spent: Spent, now: float) -> Forecast | None:
         return None
     if run.only_watched or run.source.takes_turns:
         return None  # No limit of ours ends their loop.
+    start = now
+    if run.blocked_by and run.blocked_by.until:
+        start = max(now, run.blocked_by.until)
+    first = min(_each_limits_end(run, spent, start), key=lambda end: end.at, default=None)
+    # Years away is no forecast, and may be past what a calendar holds.
+    if first is None or first.at >= now + 365 * _DAY_SECONDS:
+        return None
+    return Forecast(first.limit, max(now, first.at))
+
+
+def _each_limits_end(run: Run, spent: Spent, start: float) -> list[Forecast]:
+    """Says when each limit is reached, if work goes on from `start`."""
     budget = run.budget
-    start = max(now, run.blocked_by.until or now) if run.blocked_by else now
-    ends = {} if budget.until is None else {"until": budget.until}
+    ends = []
+    if budget.until is not None:
+        ends.append(Forecast("until", budget.until))
     if budget.laps is not None:
         running = spent.seconds - run.spent.seconds
         # A lap that has outlasted the others so far says that laps are longer than they seemed.
         pace = max(run.spent.seconds / run.spent.laps, spent.seconds / (run.spent.laps + 1))
-        ends["laps"] = start + (budget.laps - run.spent.laps) * pace - min(running, pace)
+        ends.append(Forecast("laps", start + (budget.laps - run.spent.laps) * pace - min(running, pace)))
     for name, used, limit in (
         ("time", spent.seconds, budget.seconds),
         ("cost", counted_cost(run, spent), cost_ceiling(run, spent)),
         ("tokens", spent.tokens, budget.tokens),
     ):
         if used and limit is not None:
-            ends[name] = start + (limit - used) * spent.seconds / used
-    first = min(ends, key=lambda name: ends[name], default=None)
-    # Years away is no forecast, and may be past what a calendar holds.
-    return Forecast(first, max(now, ends[first])) if first and ends[first] < now + 365 * 86400 else None
+            ends.append(Forecast(name, start + (limit - used) * spent.seconds / used))
+    return ends
 
 
 # Works out what a retry has to add to a run's budget, so that another lap can start.
@@ -264,12 +290,12 @@ def needed(run: Run, now: float) -> More:
     """Gives a useful amount for every limit that is spent, since several can be at once."""
     limits = run.budget
     spent = run.spent
-    out_of_time = _reached(spent.seconds, limits.seconds) or _reached(now, limits.until)
+    out_of_time = reached(spent.seconds, limits.seconds) or reached(now, limits.until)
     return More(
-        laps=_LAPS if _reached(spent.laps, limits.laps) else None,
+        laps=_LAPS if run.out_of_laps else None,
         seconds=_SECONDS if out_of_time else None,
         cost=_dollars_needed(run, now),
-        tokens=_TOKENS if _reached(spent.tokens or 0, limits.tokens) else None,
+        tokens=_TOKENS if reached(spent.tokens or 0, limits.tokens) else None,
     )
 
 
@@ -287,17 +313,14 @@ def as_flags(more: More) -> list[str]:
     return flags
 
 
-def _reached(used: float, limit: float | None) -> bool:
-    return limit is not None and used >= limit
-
-
 def _dollars_needed(run: Run, now: float) -> int | None:
+    is_at_a_ceiling = ceiling_reached(run, run.spent, now) == "cost"
     graph = run.created.graph
     if graph is None or graph.cost is None:
-        return _DOLLARS if ceiling_reached(run, run.spent, now) == "cost" else None
+        return _DOLLARS if is_at_a_ceiling else None
     # The run does not know what the graph's other loops spent, only that no limit of its own halted it.
     halted_by_graph = run.reason == "spent" and exhausted(run, now) is None
-    if not (halted_by_graph or ceiling_reached(run, run.spent, now) == "cost"):
+    if not (halted_by_graph or is_at_a_ceiling):
         return None
     # An addition to a graph counts from its ceiling, which the last lap may have run past.
     overrun = (run.spent.cost or 0) - graph.cost - run.graph_cost_added

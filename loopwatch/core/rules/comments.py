@@ -19,7 +19,6 @@ from loopwatch.core.state.run import ACCEPTED, Lap, Run
 CommentState = Literal["draft", "sent", "changed", "untouched", "closed"]
 
 LAPS_FOR_A_COMMENT = 3
-# These leave the loop as it is.
 
 
 def open_comments(run: Run) -> list[Comment]:
@@ -57,8 +56,8 @@ def state_of(run: Run, comment: Comment) -> CommentState:
         return "sent"
     changed: set[str] = set()
     for lap in laps:
-        if lap.measurement and not lap.undone:
-            changed.update(change.path for change in lap.measurement.work)
+        if not lap.undone:
+            changed.update(change.path for change in lap.work)
     if comment.spot:
         changed &= {comment.spot.path}
     return "changed" if changed else "untouched"

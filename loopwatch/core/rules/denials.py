@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from loopwatch.base.text import listed
 from loopwatch.core.model.measurement import DeniedWrite
-from loopwatch.core.state.run import Run
+from loopwatch.core.state.run import Lap, Run
 
 
 class Denial(NamedTuple):
@@ -20,21 +20,25 @@ class Denial(NamedTuple):
 
 def standing(run: Run) -> list[Denial]:
     """Returns one for each folder that is still closed, the latest first."""
-    found: dict[str, Denial] = {}
+    by_place: dict[str, Denial] = {}
     for lap in reversed(run.laps):
-        denials = [
-            Denial(write, lap.number, check.name) for check in lap.checks for write in check.denied_writes
-        ]
-        if lap.result:
-            denials += [Denial(write, lap.number, None) for write in lap.result.denied_writes]
-        for denial in denials:
-            found.setdefault(denial.write.folder or denial.write.path, denial)
+        for denial in _of_lap(lap):
+            by_place.setdefault(denial.write.folder or denial.write.path, denial)
+    return [denial for place, denial in by_place.items() if not _has_been_opened(run, place)]
+
+
+def _of_lap(lap: Lap) -> list[Denial]:
+    denials = []
+    for check in lap.checks:
+        denials += [Denial(write, lap.number, check.name) for write in check.denied_writes]
+    if lap.result:
+        denials += [Denial(write, lap.number, check=None) for write in lap.result.denied_writes]
+    return denials
+
+
+def _has_been_opened(run: Run, place: str) -> bool:
     opened = (*run.settings.writable, *run.protection.allowed)
-    return [
-        denial
-        for place, denial in found.items()
-        if not any(f"{place}/".startswith(f"{folder}/") for folder in opened)
-    ]
+    return any(f"{place}/".startswith(f"{folder}/") for folder in opened)
 
 
 def folders(run: Run) -> list[str]:

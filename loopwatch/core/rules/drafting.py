@@ -81,7 +81,9 @@ def needs_checks(settings: Settings) -> bool:
 def proposed_checks(text: str) -> tuple[str, ...]:
     """Reads the commands that are listed under the last heading "Checks"."""
     sections = _CHECKS.findall(text)
-    commands = [command.strip() for command in _COMMAND.findall(sections[-1])] if sections else []
+    if not sections:
+        return ()
+    commands = [command.strip() for command in _COMMAND.findall(sections[-1])]
     return tuple(dict.fromkeys(filter(None, commands)))
 
 

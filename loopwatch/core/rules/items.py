@@ -5,7 +5,7 @@ lap that counted. The run halts only when no item can move, with the gravest of 
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import get_args
 
 from msgspec.structs import replace
@@ -43,43 +43,48 @@ def _began_with_items(run: Run) -> bool:
 def compare(run: Run, plan: Plan) -> PlanReading:
     """Compares the plan file as it is now with the pinned items."""
     plan = as_pinned(run, plan)
-    # Earlier versions also pinned lines that are now passed over. Their runs still owe those.
-    pinned_every_line = run.plan_outline is None
-    lines = [line for line in plan.lines if pinned_every_line or not line.passed_over]
-    pinned = [entry.item for entry in run.plan.values()]
-    finished = {name for name, entry in run.plan.items() if entry.closed}
-    names = match(pinned, [line.item for line in lines], finished)
+    if run.plan_outline is None:
+        # Earlier versions also pinned lines that are now passed over. Their runs still owe those.
+        lines = list(plan.lines)
+        struck = []
+    else:
+        lines = [line for line in plan.lines if not line.passed_over]
+        struck = _ticked_and_struck_out(plan)
+    names = pinned_names(run, [line.item for line in lines])
     present = set(names.values())
 
-    # Agents strike a line out as they tick it. Without the tick, it has been removed.
-    left_out = () if pinned_every_line else plan.lines
-    struck = [line.item for line in left_out if line.passed_over and line.item.ticked]
-    missing = [item for item in pinned if item.id not in present]
-    ticked_and_struck = list(match(missing, struck).values())
-    present.update(ticked_and_struck)
+    missing = [entry.item for entry in run.plan.values() if entry.item.id not in present]
+    struck_names = list(match(missing, struck).values())
+    removed = set(run.plan).difference(present, struck_names)
 
     added = name_new_items(run, lines, names)
     ticked = [name for place, name in sorted(names.items()) if lines[place].item.ticked]
-    removed = sorted(set(run.plan) - present)
-    return PlanReading((*ticked, *ticked_and_struck), added, tuple(removed))
+    return PlanReading(ticked=(*ticked, *struck_names), added=added, removed=tuple(sorted(removed)))
+
+
+def pinned_names(run: Run, found: Sequence[Item]) -> dict[int, str]:
+    """Returns the pinned id of each item of a file that has one, by the item's place."""
+    pinned = [entry.item for entry in run.plan.values()]
+    finished = {name for name, entry in run.plan.items() if entry.closed}
+    return match(pinned, found, finished)
+
+
+def _ticked_and_struck_out(plan: Plan) -> list[Item]:
+    """Agents strike a line out as they tick it. Without the tick, it has been removed."""
+    return [line.item for line in plan.lines if line.passed_over and line.item.ticked]
 
 
 def name_new_items(run: Run, lines: list[PlanLine], names: dict[int, str]) -> tuple[Item, ...]:
     """Gives each line that matched nothing an id that is free, and adds that to `names`."""
-    new = [place for place, line in enumerate(lines) if place not in names and not line.passed_over]
-    taken = {*run.plan, *(lines[place].item.id for place in new)}
-    for place in new:
+    new_places = places_of_new_lines(lines, names)
+    taken = {*run.plan, *(lines[place].item.id for place in new_places)}
+    for place in new_places:
         item = lines[place].item
-        name = item.id
-        repeat = 1
-        while name in run.plan or (repeat > 1 and name in taken):
-            repeat += 1
-            name = f"{base_id(item)} ({repeat})"
-        taken.add(name)
-        names[place] = name
+        names[place] = _numbered_id(item, taken) if item.id in run.plan else item.id
+        taken.add(names[place])
     renamed = {lines[place].item.id: name for place, name in names.items()}
     added = []
-    for place in new:
+    for place in new_places:
         item = lines[place].item
         added.append(
             replace(
@@ -93,33 +98,50 @@ def name_new_items(run: Run, lines: list[PlanLine], names: dict[int, str]) -> tu
     return tuple(added)
 
 
+def places_of_new_lines(lines: list[PlanLine], names: dict[int, str]) -> list[int]:
+    return [place for place, line in enumerate(lines) if place not in names and not line.passed_over]
+
+
+def _numbered_id(item: Item, taken: set[str]) -> str:
+    repeat = 2
+    while f"{base_id(item)} ({repeat})" in taken:
+        repeat += 1
+    return f"{base_id(item)} ({repeat})"
+
+
 def ticks_not_asked_for(run: Run, lap: Lap, reading: PlanReading) -> list[str]:
     """Returns the ticks that do not count, since our prompt named another item.
 
     Where the agent chooses its own item, every tick counts.
     """
-    given = run.plan.get(lap.item or "")
+    given = run.plan_item(lap.item)
     if given is None or not run.source.writes_prompt:
         return _ticks_taken_back_before(run, reading)
-    family = {given.item.id, *(parent.item.id for parent in ancestors(run, given))}
+    family = with_ancestors(run, given)
     parents = _parents(run, reading)
     stray = []
     for name in reading.ticked:
-        entry = run.plan.get(name)
-        # An item that is closed or optional waits for no lap, and one with a red `done` can prove itself.
-        if name in family or (entry and (entry.closed or entry.credited or entry.can_confirm)):
-            continue
-        parent = parents.get(name)
-        while parent and parent != given.item.id:
-            parent = parents.get(parent)
-        if parent is None:
+        is_asked_for = name in family or _is_part_of(given.item.id, name, parents)
+        if not is_asked_for and not _needs_no_lap_of_its_own(run.plan.get(name)):
             stray.append(name)
     return stray
 
 
+def _needs_no_lap_of_its_own(entry: PlanItem | None) -> bool:
+    """An item that is closed or optional waits for no lap, and one with a red `done` can prove itself."""
+    return entry is not None and (entry.closed or entry.credited or entry.can_confirm)
+
+
+def _is_part_of(whole: str, name: str, parents: dict[str, str | None]) -> bool:
+    parent = parents.get(name)
+    while parent and parent != whole:
+        parent = parents.get(parent)
+    return parent is not None
+
+
 def asks_for_tests(run: Run, lap: Lap) -> bool:
     """Tells whether a lap's item is to write tests. The criterion "Tests pass" asks for none."""
-    entry = run.plan.get(lap.item or "")
+    entry = run.plan_item(lap.item)
     if entry is None:
         return False
     name = f"{entry.item.heading.rpartition(' > ')[2]}\n{entry.item.title}"
@@ -159,7 +181,7 @@ def _items_given(run: Run, lap: Lap, ticked: list[Item]) -> set[str]:
     if gave_up or lap.cut not in (None, "finished"):
         return set()
     if lap.item in run.plan:
-        return {lap.item, *(parent.item.id for parent in ancestors(run, run.plan[lap.item]))}
+        return with_ancestors(run, run.plan[lap.item])
     if len(ticked) == 1:
         return {ticked[0].id}  # Another tool's loop chooses its own item.
     return set()
@@ -171,12 +193,11 @@ def ticks_to_judge(
     """Returns the ticks that count, if their own `done` passes and their parts are finished."""
     if lap.item in run.pending.item_messages:
         return []  # The person has said something of this item that its agent has not read.
-    waiting = [entry.item for entry in run.items if entry.standing in ("open", "claimed", "optional")]
-    names = set(reading.ticked)
-    ticked = [item for item in (*waiting, *reading.added) if item.id in names]
+    ticked = _newly_ticked(run, reading)
     if verdict == "verified":
         return ticked
-    if verdict != "empty" or measurement.work or measurement.violations or not measurement.green:
+    is_clean = measurement.green and not measurement.violations
+    if verdict != "empty" or measurement.work or not is_clean:
         return []
     # With no change to show for it, a tick needs a lap that was about that item, and that ran to its end.
     # Otherwise one lap could tick the whole plan.
@@ -184,19 +205,28 @@ def ticks_to_judge(
     return [item for item in ticked if item.done or item.id in given]
 
 
+def _newly_ticked(run: Run, reading: PlanReading) -> list[Item]:
+    waiting = [entry.item for entry in run.items if entry.standing in ("open", "claimed", "optional")]
+    names = set(reading.ticked)
+    return [item for item in (*waiting, *reading.added) if item.id in names]
+
+
 def without_open_parts(run: Run, reading: PlanReading, passed: list[str]) -> tuple[str, ...]:
     """Returns those of the ticks whose item has no part that is still open."""
-    counted = set(passed)
     parents = _parents(run, reading)
-    still_open = [entry.item.id for entry in run.items if not (entry.closed or entry.credited)]
-    still_open += [item.id for item in reading.added if not item.optional]
     held: set[str] = set()
-    for name in still_open:
-        parent = None if name in counted else parents[name]
+    for name in _uncounted_items(run, reading).difference(passed):
+        parent = parents[name]
         while parent and parent not in held:
             held.add(parent)
             parent = parents.get(parent)
     return tuple(name for name in passed if name not in held)
+
+
+def _uncounted_items(run: Run, reading: PlanReading) -> set[str]:
+    pinned = {entry.item.id for entry in run.items if not entry.closed and not entry.credited}
+    added = {item.id for item in reading.added if not item.optional}
+    return pinned | added
 
 
 def ancestors(run: Run, entry: PlanItem) -> Iterator[PlanItem]:
@@ -205,11 +235,18 @@ def ancestors(run: Run, entry: PlanItem) -> Iterator[PlanItem]:
         yield entry
 
 
+def with_ancestors(run: Run, entry: PlanItem) -> set[str]:
+    """Returns the ids of an item and of all that it is a part of."""
+    return {entry.item.id, *(parent.item.id for parent in ancestors(run, entry))}
+
+
 def next_item(run: Run) -> PlanItem | None:
-    ready = [
-        entry for entry in run.items if not entry.closed and not entry.parked and not waits_for(run, entry)
-    ]
+    ready = [entry for entry in run.items if _can_move(run, entry)]
     return min(ready, key=by_priority, default=None)
+
+
+def _can_move(run: Run, entry: PlanItem) -> bool:
+    return entry.needs_a_lap and not waits_for(run, entry)
 
 
 def by_priority(entry: PlanItem) -> tuple[bool, float]:
@@ -232,12 +269,18 @@ def is_empty(run: Run) -> bool:
 
 def nothing_to_start(run: Run) -> bool:
     """The plan was finished before the run began, and nothing that was measured asks for work."""
-    baseline = run.baseline
-    if not run.settings.plan or baseline is None or run.source.runs_unasked:
+    if not run.settings.plan or run.source.runs_unasked:
         return False
     if any(lap.answered or not lap.recheck for lap in run.laps):
         return False
-    if is_empty(run) or not all(entry.closed for entry in run.items):
+    if is_empty(run) or run.has_open_items:
+        return False
+    return _all_was_green(run)
+
+
+def _all_was_green(run: Run) -> bool:
+    baseline = run.baseline
+    if baseline is None:
         return False
     if run.last and run.last.measurement and run.last.measurement.missing_files:
         return False
@@ -247,8 +290,8 @@ def nothing_to_start(run: Run) -> bool:
 
 
 def can_park(run: Run, lap: Lap) -> bool:
-    entry = run.plan.get(lap.item or "")
-    return entry is not None and not entry.closed and not entry.parked
+    entry = run.plan_item(lap.item)
+    return entry is not None and entry.needs_a_lap
 
 
 def should_park(run: Run, lap: Lap) -> bool:
@@ -259,21 +302,14 @@ def should_park(run: Run, lap: Lap) -> bool:
     if not can_park(run, lap):
         return False
     assert lap.item
-    if run.plan[lap.item].failures >= ATTEMPTS_BEFORE_PARKING:
+    if run.plan[lap.item].failures >= ATTEMPTS_BEFORE_PARKING or run.at_stall_limit:
         return True
-    limits = run.budget
-    progress = run.progress
-    if limits.stalled_laps is not None and progress.stalled_laps >= limits.stalled_laps:
-        return True
-    idle = limits.idle_laps is not None and progress.idle_laps >= limits.idle_laps
-    return idle and not progress.crashes and _another_can_move(run, lap.item)
+    return run.at_idle_limit and not run.progress.crashes and _another_can_move(run, lap.item)
 
 
 def _another_can_move(run: Run, name: str) -> bool:
-    others = [entry for entry in run.items if entry.item.id != name]
-    return any(
-        not (entry.closed or entry.parked or entry.removed or waits_for(run, entry)) for entry in others
-    )
+    others = [entry for entry in run.items if entry.item.id != name and not entry.removed]
+    return any(_can_move(run, entry) for entry in others)
 
 
 def parked_items(run: Run) -> list[PlanItem]:
@@ -284,7 +320,7 @@ def parked_items(run: Run) -> list[PlanItem]:
 
 def is_dead_end(run: Run) -> bool:
     """Items are open, and none of them can be worked on."""
-    return next_item(run) is None and not all(entry.closed for entry in run.items)
+    return next_item(run) is None and run.has_open_items
 
 
 def gravest_reason(run: Run) -> ParkReason:
@@ -297,15 +333,17 @@ def is_held_by_items(run: Run) -> bool:
 
 
 def goes_on_after_recheck(run: Run) -> bool:
-    """Tells whether the last recheck came unasked: after a settled item, a visit, or a plan with nothing
-    open.
+    """Tells whether the last recheck was loopwatch's own idea, so that laps may follow it.
+
+    That is so after a settled item, a visit, a catch-up, or a start with nothing open in the plan.
     """
-    asked = list(filter(_bears_on_a_recheck, (answer.request.command for answer in run.answers)))
-    if not asked:
-        return bool(run.settings.plan) and not run.source.runs_unasked
-    return isinstance(
-        asked[-1], commands.SettleItem | commands.Release | commands.StepOut | commands.RetryOnto
-    )
+    for answer in reversed(run.answers):
+        command = answer.request.command
+        if _bears_on_a_recheck(command):
+            return isinstance(
+                command, commands.SettleItem | commands.Release | commands.StepOut | commands.RetryOnto
+            )
+    return bool(run.settings.plan) and not run.source.runs_unasked
 
 
 def _bears_on_a_recheck(command: commands.Command) -> bool:
@@ -325,9 +363,16 @@ def items_named(run: Run, words: str, among: Iterable[PlanItem]) -> list[str]:
     if words in run.plan:
         return [words]
     wanted = words.strip().casefold()
-    texts = {entry.item.id: (entry.item.id.casefold(), entry.item.title.casefold()) for entry in among}
-    exact = [name for name, own in texts.items() if wanted in own]
-    return exact or [name for name, own in texts.items() if wanted and any(wanted in text for text in own)]
+    exact = []
+    partial = []
+    for entry in among:
+        name = entry.item.id.casefold()
+        title = entry.item.title.casefold()
+        if wanted in (name, title):
+            exact.append(entry.item.id)
+        elif wanted and (wanted in name or wanted in title):
+            partial.append(entry.item.id)
+    return exact or partial
 
 
 def one_item_named(run: Run, words: str) -> str:

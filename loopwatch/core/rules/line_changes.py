@@ -1,5 +1,6 @@
 """Follows lines from one version of a file to another."""
 
+import re
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 from typing import NamedTuple
@@ -7,6 +8,8 @@ from typing import NamedTuple
 # Aligning is quadratic. Past this, lines that are common in the file no longer serve as anchors.
 _MOST_TO_ALIGN_EXACTLY = 2000
 _MOST_TO_ALIGN = 50_000
+
+TICK = re.compile(rb"\[[xX]\]")
 
 
 class Replacement(NamedTuple):
@@ -58,9 +61,9 @@ def make_again(base: Sequence[bytes], changed: Sequence[bytes], later: Sequence[
     edits = [(edit.old, changed[edit.new.start : edit.new.stop]) for edit in wanted]
     edits += [(edit.old, later[edit.new.start : edit.new.stop]) for edit in since]
     lines: list[bytes] = []
-    done_up_to, previous = 0, None
-    for edit in sorted(edits, key=lambda edit: (edit[0].start, edit[0].stop)):
-        old, new_lines = edit
+    done_up_to = 0
+    previous = None
+    for old, new_lines in sorted(edits, key=lambda edit: (edit[0].start, edit[0].stop)):
         if previous == (old.start, old.stop, new_lines):
             continue  # Both made this very change.
         if old.start < done_up_to:
@@ -71,6 +74,11 @@ def make_again(base: Sequence[bytes], changed: Sequence[bytes], later: Sequence[
     lines += base[done_up_to:]
     # A last line with no line end cannot have another after it.
     return lines if all(line.endswith(b"\n") for line in lines[:-1]) else None
+
+
+def unticked(lines: list[bytes]) -> list[bytes]:
+    """Returns a plan's lines with every box empty, so that a tick is no change."""
+    return [TICK.sub(b"[ ]", line) for line in lines]
 
 
 def lines_of(content: bytes) -> list[bytes]:

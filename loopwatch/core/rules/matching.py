@@ -62,6 +62,11 @@ def _resemblance(known: _Wording, found: _Wording) -> float:
         return 4 if same_label else 3
     if known.has_own_id or found.has_own_id:
         return 0
+    return _partial_resemblance(known, found, same_label=same_label)
+
+
+def _partial_resemblance(known: _Wording, found: _Wording, *, same_label: bool) -> float:
+    """Scores two titles whose words differ. No score is higher than that for the same words."""
     sizes = len(known.vocabulary) + len(found.vocabulary)
     shared = 2 * len(known.vocabulary & found.vocabulary) / max(sizes, 1)
     if _is_decorated(known.text, found.text):
@@ -116,16 +121,24 @@ def match(pinned: Sequence[Item], lines: Sequence[Item], finished: Container[str
             left_over[place] = pinned_names[expected] if expected < len(pinned) else None
         expected += 1
     for group in groups.values():
-        if len(group.lines) > len(group.items):
-            paired = _pair(group, lines, finished)
-            left_over.update((place, None) for place in group.lines if place not in paired)
-            group.lines = list(paired)
+        for place in _shed_extra_lines(group, lines, finished):
+            left_over[place] = None
     _join_by_resemblance(groups, lines, left_over)
 
     names: dict[int, str] = {}
     for group in groups.values():
         names.update(_pair(group, lines, finished))
     return names
+
+
+def _shed_extra_lines(group: _Group, lines: Sequence[Item], finished: Container[str]) -> list[int]:
+    """Leaves a group no more lines than it has items, and returns the others."""
+    if len(group.lines) <= len(group.items):
+        return []
+    paired = _pair(group, lines, finished)
+    extra = [place for place in group.lines if place not in paired]
+    group.lines = list(paired)
+    return extra
 
 
 def base_id(item: Item) -> str:
@@ -142,6 +155,17 @@ def _join_by_resemblance(
     if not left_over:
         return
     short = {name: _Wording(group.items[0]) for name, group in groups.items() if group.is_short}
+    joined = set()
+    for place, name in _best_offers_first(short, lines, left_over):
+        if place not in joined and groups[name].is_short:
+            joined.add(place)
+            groups[name].lines.append(place)
+
+
+def _best_offers_first(
+    short: dict[str, _Wording], lines: Sequence[Item], left_over: dict[int, str | None]
+) -> list[tuple[int, str]]:
+    """Pairs each line's place with the groups that it resembles. In a tie, the group at its place wins."""
     index: dict[object, list[str]] = defaultdict(list)
     for name, wording in short.items():
         for key in wording.index_keys():
@@ -156,18 +180,11 @@ def _join_by_resemblance(
         for name in candidates:
             if score := _resemblance(short[name], found):
                 offers.append((-score, name != neighbour, place, name))
-
-    joined = set()
-    for _, _, place, name in sorted(offers):
-        if place not in joined and groups[name].is_short:
-            joined.add(place)
-            groups[name].lines.append(place)
+    return [(place, name) for _, _, place, name in sorted(offers)]
 
 
 def _candidates(index: dict[object, list[str]], found: _Wording) -> set[str]:
-    """Returns a few of the groups that share the line's rarest words, or whose whole wording it
-    begins with.
-    """
+    """Returns a few groups that share the line's rarest words, or whose whole wording it begins with."""
     beginnings = {tuple(found.words[:length]) for length in range(3, len(found.words))}
     postings = [index[key] for key in found.index_keys() | beginnings if key in index]
     votes: dict[str, float] = defaultdict(float)

@@ -24,7 +24,7 @@ from loopwatch.core.model.usage import Progress
 from loopwatch.core.rules import blocks, budget, items, questions, reviewer, stepping_in, steps, verdicts
 from loopwatch.core.rules.scheduling import Schedule
 from loopwatch.core.state.crew import Assignment
-from loopwatch.core.state.run import UNDER_WAY, Lap, Run, subjects
+from loopwatch.core.state.run import UNDER_WAY, Lap, Run
 
 MERGE_CHECK = "conflict"  # A lap shows one as a red check of this name, which has no command.
 
@@ -61,8 +61,7 @@ def next_step(run: Run, now: float, elsewhere: float = 0.0) -> steps.Step | Work
     if _spoils_the_tree(run):
         return steps.RollBack()
     step = steps.next_step(run, now, elsewhere)
-    starts_an_item = isinstance(step, steps.StartLap) and step.item is not None
-    if not starts_an_item and not (run.crew.is_busy and _needs_idle_workers(step)):
+    if not _is_the_workers_turn(run, step):
         return step
     if assign := next_assignment(run, now, elsewhere):
         return assign
@@ -74,18 +73,21 @@ def next_step(run: Run, now: float, elsewhere: float = 0.0) -> steps.Step | Work
 def _spoils_the_tree(run: Run) -> bool:
     """Tells whether a lap in the run's own tree has left it red, so that every item would fail on it."""
     lap = run.last
-    if lap is None or lap.assignment or lap.recheck or lap.undone or lap.measurement is None:
+    if lap is None or lap.assignment or lap.recheck or lap.answered:
         return False
-    is_red = bool(lap.measurement.work) and (bool(lap.violations) or not lap.measurement.green)
-    return is_red and not lap.answered and items.next_item(run) is not None
+    return bool(lap.work) and verdicts.left_it_red(lap) and items.next_item(run) is not None
 
 
-def _needs_idle_workers(step: steps.Step) -> bool:
-    if isinstance(step, steps.Note):
-        return isinstance(
-            step.event, events.Escalated | events.Confirmed | events.PauseBegan | events.WaitStarted
-        )
-    return isinstance(step, steps.TryStop)
+def _is_the_workers_turn(run: Run, step: steps.Step) -> bool:
+    """Tells whether a step is a lap on an item, or one that must wait until the workers are idle."""
+    match step:
+        case steps.StartLap():
+            return step.item is not None
+        case steps.Note(events.Escalated() | events.Confirmed() | events.PauseBegan() | events.WaitStarted()):
+            return run.crew.is_busy
+        case steps.TryStop():
+            return run.crew.is_busy
+    return False
 
 
 def next_assignment(run: Run, now: float, elsewhere: float = 0.0) -> Assign | None:
@@ -112,8 +114,10 @@ def in_the_gate(run: Run) -> Assignment | None:
 
 
 def under_way(run: Run) -> list[Assignment]:
-    measured = in_the_gate(run)
-    return [*run.crew.at_work, *run.crew.queued, *([measured] if measured else [])]
+    assignments = [*run.crew.at_work, *run.crew.queued]
+    if measured := in_the_gate(run):
+        assignments.append(measured)
+    return assignments
 
 
 def unmerged_work(run: Run) -> list[Assignment]:
@@ -141,22 +145,31 @@ def _free_worker(run: Run) -> int | None:
 
 
 def _may_hand_out(run: Run, now: float, elsewhere: float) -> bool:
-    crew = run.crew
     if run.status not in UNDER_WAY or run.baseline is None or run.pending.stop or run.trees.restoring:
         return False
-    # Work that waits long for a slow gate goes stale, and conflicts.
-    if len(crew.queue) > run.settings.workers:
+    if _queue_goes_first(run, now) or _gate_is_in_trouble(run):
         return False
-    if any(_met_a_limit(run, assignment, now) or _is_last_try(run, assignment) for assignment in crew.queued):
-        return False
-    if run.budget.laps is not None and run.spent.laps + len(crew.working + crew.queue) >= run.budget.laps:
-        return False
-    gated = next((lap for lap in reversed(run.laps) if lap.measurement), None)
-    if gated and under_way(run) and _check_is_out_of_order(gated):
+    laps_under_way = len(run.crew.working) + len(run.crew.queue)
+    if budget.reached(run.spent.laps + laps_under_way, run.budget.laps):
         return False
     if return_due(run, now) or _spoils_the_tree(run):
         return False
     return steps.halt(run, now, elsewhere) is None
+
+
+def _queue_goes_first(run: Run, now: float) -> bool:
+    queued = run.crew.queued
+    if len(queued) > run.settings.workers:
+        return True  # Work that waits long for a slow gate goes stale, and conflicts.
+    return any(_met_a_limit(run, assignment, now) or _is_last_try(run, assignment) for assignment in queued)
+
+
+def _gate_is_in_trouble(run: Run) -> bool:
+    """Tells whether the last gate had a check out of order, and other work is still to meet it."""
+    for lap in reversed(run.laps):
+        if lap.measurement:
+            return bool(under_way(run)) and _check_is_out_of_order(lap)
+    return False
 
 
 def _check_is_out_of_order(lap: Lap) -> bool:
@@ -178,30 +191,38 @@ def _is_last_try(run: Run, assignment: Assignment) -> bool:
 
 
 def _next_to_merge(run: Run, now: float) -> Assignment | None:
-    visit = stepping_in.open_visit(run)
-    waiting = [assignment for assignment in run.crew.queued if not (visit and visit.item == assignment.item)]
+    waiting = run.crew.queued
+    if visit := stepping_in.open_visit(run):
+        waiting = [assignment for assignment in waiting if assignment.item != visit.item]
     if run.crew.working:
         waiting = [assignment for assignment in waiting if not _is_last_try(run, assignment)]
-    # A limit goes first, since it holds every worker.
-    return min(waiting, key=lambda assignment: not _met_a_limit(run, assignment, now), default=None)
+    for assignment in waiting:
+        if _met_a_limit(run, assignment, now):
+            return assignment  # A limit goes first, since it holds every worker.
+    return waiting[0] if waiting else None
 
 
 def return_due(run: Run, now: float) -> events.ItemReturned | None:
     """Decides whether the last lap is taken out again, and what that means for its item."""
     lap = run.last
-    if lap is None or lap.assignment is None or lap.phase != "gated" or lap.undone:
-        return None
-    if lap.item in lap.credited or _split_its_item(run, lap):
+    if lap is None or lap.assignment is None or not _must_come_out(run, lap):
         return None
     assignment = run.crew.numbered(lap.assignment)
-    returned = events.ItemReturned(now, run.trees.latest)
+    returned = events.ItemReturned(now, saved=run.trees.latest)
     if not items.can_park(run, lap) or _had_no_chance(run, lap):
         return returned
     if run.settings.gate.on_fail == "rollback" and lap.verdict == "failed" and not conflicted(lap):
         returned = replace(returned, keeps_work=False)
-    if kind := _repeated_violation(run, lap, assignment):
+    repeated = verdicts.left_standing(run, _earlier_lap(run, assignment))
+    if kind := verdicts.gravest_kind(repeated):
         return _parked(returned, explain.violations(run.open_violations), kind)
     return _returned_unfinished(run, lap, assignment, returned)
+
+
+def _must_come_out(run: Run, lap: Lap) -> bool:
+    if lap.phase != "gated" or lap.undone:
+        return False
+    return lap.item not in lap.credited and not _split_its_item(run, lap)
 
 
 def _returned_unfinished(
@@ -249,8 +270,8 @@ def _parked(returned: events.ItemReturned, why: str, reason: ParkReason) -> even
 
 def _split_its_item(run: Run, lap: Lap) -> bool:
     """Tells whether the lap has given its item parts, which others must be able to see."""
-    entry = run.plan.get(lap.item or "")
-    is_clean = not lap.block and not lap.violations and all(check.green for check in lap.checks)
+    entry = run.plan_item(lap.item)
+    is_clean = not lap.block and not lap.violations and lap.all_green
     return is_clean and entry is not None and any(part.added_in is lap for part in entry.open_children)
 
 
@@ -275,9 +296,9 @@ def _why_stalled(run: Run, lap: Lap) -> str | None:
     if limit is None or not run.progress.stalled_laps:
         return None
     unticked = sum(tried.item == lap.item and tried.verdict == "verified" for tried in run.laps)
-    return (
-        f"it was not ticked in {count(unticked, 'lap')} that changed no result" if unticked >= limit else None
-    )
+    if unticked < limit:
+        return None
+    return f"it was not ticked in {count(unticked, 'lap')} that changed no result"
 
 
 def _why_stuck(lap: Lap) -> str:
@@ -294,16 +315,6 @@ def _earlier_lap(run: Run, assignment: Assignment) -> Lap | None:
     return None
 
 
-def _repeated_violation(run: Run, lap: Lap, assignment: Assignment) -> ParkReason | None:
-    """Returns the kind of a violation that the item's agent was told of, and left."""
-    before = _earlier_lap(run, assignment)
-    told = {subject for violation in (before.violations if before else ()) for subject in subjects(violation)}
-    kinds = {violation.kind for violation in run.open_violations if told.intersection(subjects(violation))}
-    if not kinds:
-        return None
-    return "tampered" if "tampered" in kinds else "drift"
-
-
 def cut_for(
     run: Run, assignment: Assignment, own: Progress, whole: Progress, elsewhere: float = 0.0
 ) -> events.Cut | None:
@@ -315,5 +326,4 @@ def cut_for(
         spent = spent.plus(whole.usage, whole.seconds)
     if ceiling := budget.ceiling_reached(run, spent, own.at, elsewhere):
         return ceiling
-    limit = run.budget.lap_seconds
-    return "lap_time" if limit is not None and own.seconds >= limit else None
+    return "lap_time" if budget.reached(own.seconds, run.budget.lap_seconds) else None

@@ -9,10 +9,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from loopwatch.core.rules.line_changes import lines_of, replacements
+from loopwatch.core.rules.line_changes import TICK, lines_of, replacements, unticked
 from loopwatch.core.rules.statuses import is_finished, is_status
 
-_TICK = re.compile(rb"\[[xX]\]")
 _STATUS = re.compile(rb"(?i)([ \t>*_+-]*(?:status|state|done|passes|completed)[*_ ]*:)[*_ ]*(.*)")
 _DONE_HEADING = re.compile(rb"(#.*) \((done)\)")
 _INDENT = re.compile(rb"\n([ \t]+)")
@@ -58,17 +57,15 @@ def _merge_lines(base: bytes, ours: bytes, theirs: bytes, *, keep_both: bool) ->
 
 
 def _whole_lines(content: bytes) -> list[bytes]:
-    return lines_of(content if content.endswith(b"\n") or not content else content + b"\n")
-
-
-def _unticked(lines: list[bytes]) -> list[bytes]:
-    return [_TICK.sub(b"[ ]", line) for line in lines]
+    if content and not content.endswith(b"\n"):
+        content += b"\n"
+    return lines_of(content)
 
 
 def _compare(old: list[bytes], new: list[bytes]) -> _Side:
     side = _Side()
     old_end = new_end = 0
-    for gone, came in replacements(_unticked(old), _unticked(new)):
+    for gone, came in replacements(unticked(old), unticked(new)):
         side.kept.update(zip(range(old_end, gone.start), new[new_end : came.start], strict=True))
         lines = new[came.start : came.stop]
         side.rewritten.update(zip(gone, lines, strict=False))
@@ -83,7 +80,8 @@ def _union(ours: list[bytes], theirs: list[bytes]) -> list[bytes]:
     """Joins what both sides added at one place. Each entry stays whole, and one of both is there once."""
     if not (ours and theirs):
         return ours or theirs
-    our_entries, their_entries = _entries(ours), _entries(theirs)
+    our_entries = _entries(ours)
+    their_entries = _entries(theirs)
     merged = []
     for name, entry in our_entries.items():
         merged += _union_of_lines(entry, their_entries.pop(name, []))
@@ -103,9 +101,11 @@ def _entries(lines: list[bytes]) -> dict[tuple[bytes, int], list[bytes]]:
         if not line.strip():
             blanks.append(line)
             continue
-        in_a_section = in_a_section or line.startswith(b"#")
-        indent = len(line) - len(line.lstrip())
-        if line.startswith(b"#") or not (in_a_section or (entry and indent > _indent_of(entry))):
+        is_heading = line.startswith(b"#")
+        if is_heading:
+            in_a_section = True
+        goes_on = in_a_section or _is_indented_under(entry, line)
+        if is_heading or not goes_on:
             first_line = _without_status(line)[0]
             seen[first_line] += 1
             entry = entries.setdefault((first_line, seen[first_line]), [])
@@ -115,9 +115,15 @@ def _entries(lines: list[bytes]) -> dict[tuple[bytes, int], list[bytes]]:
     return entries
 
 
-def _indent_of(entry: list[bytes]) -> int:
-    first_line = next(line for line in entry if line.strip())
-    return len(first_line) - len(first_line.lstrip())
+def _is_indented_under(entry: list[bytes], line: bytes) -> bool:
+    for earlier in entry:
+        if earlier.strip():
+            return _indent(line) > _indent(earlier)
+    return False
+
+
+def _indent(line: bytes) -> int:
+    return len(line) - len(line.lstrip())
 
 
 def _union_of_lines(ours: list[bytes], theirs: list[bytes]) -> list[bytes]:
@@ -146,7 +152,7 @@ def _without_status(line: bytes) -> tuple[bytes, bool]:
     status = found[2].decode(errors="replace") if found else ""
     if found and (is_status(status) or status == "false"):  # In notes, "Done: the parser" is no status.
         return found[1], is_finished(status)
-    return _TICK.sub(b"[ ]", line), _TICK.search(line) is not None
+    return TICK.sub(b"[ ]", line), TICK.search(line) is not None
 
 
 def _merge_json(base: bytes, ours: bytes, theirs: bytes) -> bytes:
@@ -162,16 +168,22 @@ def _merge_value(base: Any, ours: Any, theirs: Any) -> Any:
     if ours == base:
         return theirs
     if isinstance(ours, dict) and isinstance(theirs, dict):
-        old = base if isinstance(base, dict) else {}
-        merged = {
-            key: _merge_value(old.get(key, _ABSENT), ours.get(key, _ABSENT), theirs.get(key, _ABSENT))
-            for key in ours | theirs
-        }
-        return {key: value for key, value in merged.items() if value is not _ABSENT}
+        return _merge_keys(base if isinstance(base, dict) else {}, ours, theirs)
     if isinstance(ours, list) and isinstance(theirs, list):
         old_items = base if isinstance(base, list) else []
         return list(_merge_value(_by_name(old_items), _by_name(ours), _by_name(theirs)).values())
-    return True if ours is False and theirs is True else ours  # Both added the item, and they ticked it.
+    if ours is False and theirs is True:
+        return True  # Both added the item, and they ticked it.
+    return ours
+
+
+def _merge_keys(base: dict[Any, Any], ours: dict[Any, Any], theirs: dict[Any, Any]) -> dict[Any, Any]:
+    merged = {}
+    for key in ours | theirs:
+        value = _merge_value(base.get(key, _ABSENT), ours.get(key, _ABSENT), theirs.get(key, _ABSENT))
+        if value is not _ABSENT:
+            merged[key] = value
+    return merged
 
 
 def _by_name(items: list[Any]) -> dict[tuple[str, int], Any]:

@@ -8,9 +8,9 @@ from loopwatch.core.model.landing import CatchUp
 from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.record import Record
 from loopwatch.core.model.settings import Check
-from loopwatch.core.rules import comments, suite
+from loopwatch.core.rules import comments, suite, verdicts
 from loopwatch.core.rules.suite import SuiteReport
-from loopwatch.core.state.run import ACTIVE, Lap, Run
+from loopwatch.core.state.run import UNDER_WAY, Lap, Run
 
 # doubtful: it is red, and only a run on the target without the work can say whose fault that is.
 OnTarget = Literal["green", "red", "doubtful", "excused", "unknown"]
@@ -31,10 +31,11 @@ def passed_checks(run: Run, lap: Lap) -> list[tuple[Check, CheckResult | None]]:
     """Returns what was green at this lap, with its result. An item's own `done` has none."""
     gate = run.settings.gate
     green = {result.command: result for result in lap.checks if result.green}
-    checks = {check.run: check for check in (*gate.checks, gate.done) if check and check.run in green}
+    checks = {check.run: check for check in gate.checks_and_done if check.run in green}
     for entry in run.items:
         command = entry.item.done
-        if command and entry.credited and entry.credited_in and entry.credited_in.attempt <= lap.attempt:
+        counted_in = entry.credited_in if entry.credited else None
+        if command and counted_in and counted_in.attempt <= lap.attempt:
             checks.setdefault(command, Check(f"item {entry.item.id[:40]}", command, gate.timeout_seconds))
     return [(check, green.get(check.run)) for check in checks.values()]
 
@@ -42,15 +43,28 @@ def passed_checks(run: Run, lap: Lap) -> list[tuple[Check, CheckResult | None]]:
 def owed_check(
     run: Run, check: Check, result: CheckResult | None, first: SuiteReport | None, last: SuiteReport | None
 ) -> OwedCheck:
-    """`first` and `last` are its reports at the baseline, and on the work."""
+    """Says what a check must show on the target. `first` and `last` are its reports before and after."""
     done = run.settings.gate.done
-    at_baseline = [*run.baseline.checks, run.baseline.done] if run.baseline else []
-    was_red = any(then and then.command == check.run and not then.green for then in at_baseline)
-    is_the_goal = result is None or was_red or (done is not None and done.run == check.run)
+    is_a_done = result is None or (done is not None and done.run == check.run)
+    is_the_goal = is_a_done or _was_red_at_the_baseline(run, check)
     if last is None:
         return OwedCheck(check, is_the_goal)
-    tests = last.having("passed").difference(last.flaky, first.having("passed") if first else ())
-    return OwedCheck(check, is_the_goal, tests, last.having("failed"))
+    won = last.having("passed").difference(last.flaky)
+    if first:
+        won -= first.having("passed")
+    return OwedCheck(check, is_the_goal, tests=won, known=last.having("failed"))
+
+
+def _was_red_at_the_baseline(run: Run, check: Check) -> bool:
+    results = run.baseline.results if run.baseline else ()
+    return any(result.command == check.run and not result.green for result in results)
+
+
+def _new_failures(owed: OwedCheck, report: SuiteReport | None) -> frozenset[str]:
+    """Returns the tests that fail, less those that failed in the run too."""
+    if report is None:
+        return frozenset()
+    return report.having("failed") - owed.known
 
 
 def judge(owed: OwedCheck, result: CheckResult, report: SuiteReport | None) -> OnTarget:
@@ -63,8 +77,9 @@ def judge(owed: OwedCheck, result: CheckResult, report: SuiteReport | None) -> O
         return "red"
     if result.green:
         return "green"
-    has_names = bool(report and report.having("failed") - owed.known)
-    return "red" if owed.is_the_goal and not has_names else "doubtful"
+    if owed.is_the_goal and not _new_failures(owed, report):
+        return "red"
+    return "doubtful"
 
 
 def judge_against_target(
@@ -75,15 +90,22 @@ def judge_against_target(
         return "unknown"
     if without.green:
         return "red"
-    if report is None or report_without is None:
-        return "excused" if report is None and not owed.tests else "red"
+    return "excused" if _fails_alike(owed, report, report_without) else "red"
+
+
+def _fails_alike(owed: OwedCheck, report: SuiteReport | None, report_without: SuiteReport | None) -> bool:
+    """Tells whether a check that is red without the work too is no worse with it."""
+    if report is None:
+        return not owed.tests
+    if report_without is None:
+        return False
     if report.summary and report_without.summary:
-        return "excused" if report.summary.failed <= report_without.summary.failed else "red"
-    failed = report.having("failed") - owed.known
-    if failed - suite.failing_on(report_without, failed):
-        return "red"
-    # With no failure of its own on the target, it is red for another cause there, such as coverage.
-    return "red" if not failed and report_without.having("failed") - owed.known else "excused"
+        return report.summary.failed <= report_without.summary.failed
+    failed = _new_failures(owed, report)
+    if failed:
+        return failed.issubset(suite.failing_on(report_without, failed))
+    # No test fails, so it is red for another cause, such as coverage. So it must be on the target.
+    return not _new_failures(owed, report_without)
 
 
 def copy_can_tell(
@@ -96,9 +118,9 @@ def copy_can_tell(
     """Tells whether a verdict on a red stands, by the same check on the tree that the run measured."""
     if judge(owed, control, report_of_control) == "green":
         return True
-    if verdict != "red" or report is None or report_of_control is None:
+    if verdict != "red" or report_of_control is None:
         return False
-    return bool((report.having("failed") - owed.known) & report_of_control.having("passed"))
+    return bool(_new_failures(owed, report) & report_of_control.having("passed"))
 
 
 def not_passing(owed: OwedCheck, report: SuiteReport) -> list[str]:
@@ -119,7 +141,7 @@ def why_not_catch_up(run: Run) -> str | None:
         return "The loop has not begun, so there is no work to bring up to date."
     if run.status == "interrupted":
         return "The run was interrupted. Resume it first."
-    if run.status in ACTIVE and run.status != "paused":
+    if run.status in UNDER_WAY:
         return "The loop is at work. Pause it first."
     return comments.why_not_reopen(run)
 
@@ -129,19 +151,20 @@ def catch_up_owed(run: Run) -> CatchUp | None:
     caught_up = run.trees.caught_up
     if run.trees.catching_up_after is None or caught_up is None:
         return None
-    failures = 0
+    tries = 0
     for lap in run.laps[run.trees.catching_up_after :]:
         if lap.measurement is None or lap.block:
             continue
-        if lap.recheck:
-            settles_it = not caught_up.needs_lap and all(check.green for check in lap.checks)
-        else:
-            settles_it = _kept_green(lap)
-            failures += 1
-        if settles_it and not lap.undone:
+        if _has_caught_up(lap, caught_up):
             return None
-    return caught_up if failures < LAPS_TO_CATCH_UP else None
+        if not lap.recheck:
+            tries += 1
+    return caught_up if tries < LAPS_TO_CATCH_UP else None
 
 
-def _kept_green(lap: Lap) -> bool:
-    return lap.measurement is not None and lap.measurement.green and lap.verdict in ("verified", "empty")
+def _has_caught_up(lap: Lap, news: CatchUp) -> bool:
+    if lap.undone:
+        return False
+    if lap.recheck:
+        return lap.all_green and not news.needs_lap
+    return verdicts.kept_green(lap)

@@ -35,7 +35,9 @@ HEADS_UP_BLOCK = re.compile(
 _LONGEST_TEXT = 4000
 _LONGEST_OPTION = 300
 _MOST_OPTIONS = 20
-_OPENING, _CLOSING = re.compile("<question>", re.IGNORECASE), re.compile("</question>", re.IGNORECASE)
+_MOST_PROSE_LINES = 6
+_OPENING = re.compile("<question>", re.IGNORECASE)
+_CLOSING = re.compile("</question>", re.IGNORECASE)
 _LIST_LINE = re.compile(r"\s*(?:[-*+•]|\d{1,2}[.)]|\(?[A-Za-z]\))\s+(\S.*)")
 _DECORATION = "*_`~ \t"
 # What may follow a question without making it a quotation: a sign-off, or a CLI's own footer.
@@ -55,25 +57,31 @@ class QuestionText:
 
 
 def in_a_block(message: str, promise: str) -> QuestionText | None:
-    found = _final_block(safe(message), promise)
-    if found is None:
+    """Reads the `<question>` block that ends a message."""
+    _, block = _split_off_final_block(safe(message), promise)
+    if block is None:
         return None
+    text, options = _text_and_options(block)
+    if text == EXAMPLE or not (text or options):
+        return None
+    return _tidied(text or "Which of these?", options)
+
+
+def _text_and_options(block: str) -> tuple[str, list[str]]:
     lines: list[str] = []
     options: list[str] = []
     follows_an_option = False
-    for line in found[1].split("\n"):
-        if listed := _LIST_LINE.fullmatch(line):
-            options.append(listed[1])
+    for line in block.split("\n"):
+        is_indented = bool(line.strip()) and line[0].isspace()
+        if option := _LIST_LINE.fullmatch(line):
+            options.append(option[1])
             follows_an_option = True
-        elif follows_an_option and line.strip() and line[0].isspace() and not _ASKS.search(line):
+        elif follows_an_option and is_indented and not _ASKS.search(line):
             options[-1] += line
         else:
             lines.append(line.strip())
             follows_an_option = False
-    text = "\n".join(lines).strip()
-    if text == EXAMPLE or not (text or options):
-        return None
-    return _tidied(text or "Which of these?", options)
+    return "\n".join(lines).strip(), options
 
 
 def asked_in_prose(message: str) -> QuestionText | None:
@@ -81,40 +89,57 @@ def asked_in_prose(message: str) -> QuestionText | None:
     lines = safe(message).strip().split("\n")
     while lines and not _ASKS.search(lines[-1]) and _is_sign_off(lines[-1]):
         lines.pop()
-    options: list[str] = []
-    while lines and (not lines[-1].strip() or _LIST_LINE.fullmatch(lines[-1])):
-        if listed := _LIST_LINE.fullmatch(lines.pop()):
-            options.insert(0, listed[1])
+    options = _pop_final_list(lines)
     if not lines or not _ends_on_a_question(lines[-1]) or _COURTESY.search(lines[-1]):
         return None
-    paragraph = [lines.pop().strip()]
-    while lines and lines[-1].strip() and len(paragraph) < 6:
-        paragraph.insert(0, lines.pop().strip())
+    paragraph: list[str] = []
+    for line in reversed(lines[-_MOST_PROSE_LINES:]):
+        if not line.strip():
+            break
+        paragraph.insert(0, line.strip())
     return _tidied("\n".join(paragraph), options)
 
 
+def _pop_final_list(lines: list[str]) -> list[str]:
+    """Takes a list and any blank lines off the end of `lines`, and returns the list's entries."""
+    entries: list[str] = []
+    while lines:
+        if entry := _LIST_LINE.fullmatch(lines[-1]):
+            entries.insert(0, entry[1])
+        elif lines[-1].strip():
+            break
+        lines.pop()
+    return entries
+
+
 def without_the_block(message: str, promise: str) -> str:
-    found = _final_block(message, promise)
-    return found[0].rstrip() if found else message
+    before, block = _split_off_final_block(message, promise)
+    return message if block is None else before.rstrip()
 
 
 def without_the_last_paragraph(message: str) -> str:
     """Drops a question that was asked in prose, with the options that follow it."""
-    found = asked_in_prose(message)
-    start = message.rfind(found.text.partition("\n")[0]) if found else -1
+    question = asked_in_prose(message)
+    if question is None:
+        return message
+    first_line = question.text.partition("\n")[0]
+    start = message.rfind(first_line)
     return message[:start].rstrip() if start >= 0 else message
 
 
-def _final_block(message: str, promise: str) -> tuple[str, str] | None:
-    """Gives what comes before the block, and what is in it."""
+def _split_off_final_block(message: str, promise: str) -> tuple[str, str | None]:
+    """Gives what comes before the block, and what is in it. That is None if no block ends the message."""
     openings = list(_OPENING.finditer(message))
-    closing = _CLOSING.search(message, openings[-1].end()) if openings else None
+    if not openings:
+        return message, None
+    opening = openings[-1]
+    closing = _CLOSING.search(message, opening.end())
     if closing is None:
-        return None
-    after = message[closing.end() :].replace(promise, "").split("\n")
-    if not all(map(_is_sign_off, after)):
-        return None
-    return message[: openings[-1].start()], message[openings[-1].end() : closing.start()]
+        return message, None
+    after = message[closing.end() :].replace(promise, "")
+    if not all(_is_sign_off(line) for line in after.split("\n")):
+        return message, None
+    return message[: opening.start()], message[opening.end() : closing.start()]
 
 
 def _is_sign_off(line: str) -> bool:
@@ -146,10 +171,8 @@ def may_ask(run: Run) -> bool:
 
 def asked_by(run: Run, lap: Lap, measurement: Measurement, credited: tuple[str, ...]) -> Question | None:
     """Gives the question that a lap ended on, as it is to be recorded with the lap's gate."""
-    if not may_ask(run) or lap.purpose != "work" or lap.result is None or not ran_to_its_end(lap):
+    if lap.result is None or not _may_have_asked(run, lap, credited):
         return None
-    if lap.assignment and run.crew.numbered(lap.assignment).began.ahead and lap.item not in credited:
-        return None  # An earlier item may bring what it lacks. If not, it asks again in its turn.
     message = HEADS_UP_BLOCK.sub("", lap.result.last_message)
     found = in_a_block(message, run.settings.agent.promise)
     in_prose = found is None and _may_have_asked_in_prose(run, lap, measurement, credited)
@@ -158,9 +181,7 @@ def asked_by(run: Run, lap: Lap, measurement: Measurement, credited: tuple[str, 
     if found is None:
         return None
     name = f"q{len(run.conversation.questions) + 1}"
-    for earlier in run.conversation.questions:
-        if earlier.question.item != lap.item or _gist(earlier.question.text) != _gist(found.text):
-            continue
+    for earlier in _asked_before(run, lap.item, found.text):
         if is_open(run, earlier):
             name = earlier.id
         elif earlier.answered_after > run.attempts_before_prompt(lap):
@@ -168,12 +189,26 @@ def asked_by(run: Run, lap: Lap, measurement: Measurement, credited: tuple[str, 
     return Question(id=name, text=found.text, options=found.options, item=lap.item, in_prose=in_prose)
 
 
+def _may_have_asked(run: Run, lap: Lap, credited: tuple[str, ...]) -> bool:
+    if not may_ask(run) or lap.purpose != "work" or not ran_to_its_end(lap):
+        return False
+    if lap.assignment and run.crew.numbered(lap.assignment).began.ahead:
+        # An earlier item may bring what it lacks. If not, it asks again in its turn.
+        return lap.item in credited
+    return True
+
+
+def _asked_before(run: Run, item: str | None, text: str) -> list[AskedQuestion]:
+    of_the_item = [asked for asked in run.conversation.questions if asked.question.item == item]
+    return [asked for asked in of_the_item if _gist(asked.question.text) == _gist(text)]
+
+
 def _may_have_asked_in_prose(run: Run, lap: Lap, measurement: Measurement, credited: tuple[str, ...]) -> bool:
     if measurement.work or credited or lap.claimed or not run.settings.gate.diff:
         return False
     # With the goal met, a closing offer of more help is no reason to withhold `done`.
-    goal_is_met = verdicts.done_can_confirm(run) and measurement.done and measurement.done.green
-    return not goal_is_met or not all(entry.closed for entry in run.items)
+    goal_is_met = verdicts.done_can_confirm(run) and measurement.done_is_green and not run.has_open_items
+    return not goal_is_met
 
 
 def _gist(text: str) -> list[str]:
@@ -191,7 +226,7 @@ def is_open(run: Run, asked: AskedQuestion) -> bool:
         return False
     if asked.question.in_prose and _worked_on_since(run, asked):
         return False  # It was only our reading that the agent needed an answer, and it has done without.
-    entry = run.plan.get(asked.question.item or "")
+    entry = run.plan_item(asked.question.item)
     return entry is None or entry.settled is None
 
 
@@ -208,7 +243,7 @@ def open_questions(run: Run) -> list[AskedQuestion]:
 
 def holds_work(run: Run, asked: AskedQuestion) -> bool:
     """Tells whether the run, or one of its items, waits for this very question."""
-    entry = run.plan.get(asked.question.item or "")
+    entry = run.plan_item(asked.question.item)
     if entry and not entry.closed:
         return entry.standing == "parked" and entry.parked_as == "asked"
     return run.reason == "asked" and not items.is_dead_end(run) and asked is latest_open(run, None)
@@ -229,12 +264,17 @@ def holding(run: Run, lap: Lap) -> AskedQuestion | None:
     if lap.measurement is None or lap.credited or lap.rolled_back or not ran_to_its_end(lap):
         return None
     latest = latest_open(run, lap.item)
-    news = [asked for asked in answered(run) if asked.answered_after >= lap.attempt]
-    if latest is None or any(concerns(run, asked, lap.item) for asked in news):
-        return None  # An answer that came during the lap may be all that the next one needs.
+    if latest is None or _was_answered_meanwhile(run, lap):
+        return None
     # Where a lap need not change a file, only one that asks is known to be held up.
-    asked_idly = latest.attempt == lap.attempt and not lap.measurement.work
+    asked_idly = latest.attempt == lap.attempt and not lap.work
     return latest if lap.idle or asked_idly else None
+
+
+def _was_answered_meanwhile(run: Run, lap: Lap) -> bool:
+    """An answer that came during the lap may be all that the next one needs."""
+    news = [asked for asked in answered(run) if asked.answered_after >= lap.attempt]
+    return any(concerns(run, asked, lap.item) for asked in news)
 
 
 def concerns(run: Run, asked: AskedQuestion, item: str | None) -> bool:
@@ -243,8 +283,7 @@ def concerns(run: Run, asked: AskedQuestion, item: str | None) -> bool:
         return False
     if item is None or asked.question.item in (None, item):
         return True
-    parents = items.ancestors(run, run.plan[item]) if item in run.plan else ()
-    return any(parent.item.id == asked.question.item for parent in parents)
+    return item in run.plan and asked.question.item in items.with_ancestors(run, run.plan[item])
 
 
 def answered(run: Run) -> list[AskedQuestion]:
@@ -254,18 +293,25 @@ def answered(run: Run) -> list[AskedQuestion]:
 
 
 def owed(run: Run) -> list[AskedQuestion]:
-    """An answer for an item that is still open is left out, since that item's next lap gets it anyway."""
+    """Returns the answers that need a lap, since no lap has been given them."""
     found = []
     for asked in answered(run):
-        entry = run.plan.get(asked.question.item or "")
+        entry = run.plan_item(asked.question.item)
+        # An open item's next lap gets it anyway, and one that a person has settled gets no lap.
         if entry and (entry.settled or not entry.closed):
             continue
-        since = run.laps[asked.answered_after :]
-        prompted = [lap for lap in since if run.attempts_before_prompt(lap) >= asked.answered_after]
-        told = [lap for lap in prompted if concerns(run, asked, lap.item)]
-        if not any(ran_to_its_end(lap) and not lap.undone for lap in told):
+        if not _was_delivered(run, asked):
             found.append(asked)
     return found
+
+
+def _was_delivered(run: Run, asked: AskedQuestion) -> bool:
+    for lap in run.laps[asked.answered_after :]:
+        was_prompted_since = run.attempts_before_prompt(lap) >= asked.answered_after
+        was_told = was_prompted_since and concerns(run, asked, lap.item)
+        if was_told and ran_to_its_end(lap) and not lap.undone:
+            return True
+    return False
 
 
 def named(run: Run, name: str) -> AskedQuestion | None:
@@ -280,10 +326,9 @@ def answer_meant_by(question: Question, typed: str) -> str:
     """A bare number picks that option, unless the options hold numbers of their own."""
     typed = typed.strip()
     numbered = {str(number): option for number, option in enumerate(question.options, 1)}
-    if any(word.strip(".,") in numbered for option in question.options for word in option.split()):
-        return typed
-    if any(option[0].isdigit() for option in question.options):
-        return typed
+    for option in question.options:
+        if option[0].isdigit() or any(word.strip(".,") in numbered for word in option.split()):
+            return typed
     return numbered.get(typed, typed)
 
 
@@ -291,7 +336,7 @@ def sets_going(run: Run, asked: AskedQuestion) -> bool:
     """Tells whether answering it ends the run's wait. A wait for something else goes on."""
     if run.status != "waiting" or run.open_violations:
         return False
-    entry = run.plan.get(asked.question.item or "")
+    entry = run.plan_item(asked.question.item)
     if entry and not entry.closed:
         if entry.parked:
             return holds_work(run, asked) and items.is_held_by_items(run)

@@ -44,15 +44,20 @@ class ReviewWork(Struct, frozen=True):
 
 
 def due(run: Run, lap: Lap, now: float) -> ReviewWork | None:
+    """Returns what the reviewer is to read after this lap, if anything."""
     if run.settings.reviewer is None or has_given_up(run) or budget.ceiling_reached(run, run.spent, now):
         return None
     if lap.recheck or not is_sound(lap):
         return None
-    if not run.plan:
-        has_work = lap.measurement is not None and bool(lap.measurement.fingerprint)
-        return ReviewWork(None) if has_work and verdicts.stop_is_clean(lap) and not run.reviews else None
-    waiting = unreviewed_items(run)
-    return ReviewWork(waiting[0]) if waiting else None
+    if run.plan:
+        waiting = unreviewed_items(run)
+        return ReviewWork(waiting[0]) if waiting else None
+    return ReviewWork(item=None) if _whole_work_is_due(run, lap) else None
+
+
+def _whole_work_is_due(run: Run, lap: Lap) -> bool:
+    has_work = lap.measurement is not None and bool(lap.measurement.fingerprint)
+    return has_work and verdicts.stop_is_clean(lap) and not run.reviews
 
 
 def unreviewed_items(run: Run) -> list[str]:
@@ -76,14 +81,14 @@ def has_given_up(run: Run) -> bool:
 
 def is_sound(lap: Lap) -> bool:
     """Tells whether a lap left a tree that the gate has nothing against."""
-    if lap.measurement is None or lap.undone or lap.block or lap.violations:
+    if lap.undone or lap.block or lap.violations:
         return False
-    return lap.verdict in ("verified", "empty") and lap.measurement.green
+    return verdicts.kept_green(lap)
 
 
 def must_undo(run: Run, lap: Lap) -> bool:
     """Tells whether a lap on the findings has made things worse than they were."""
-    if lap.purpose != "findings" or lap.undone or lap.measurement is None or not lap.measurement.work:
+    if lap.purpose != "findings" or lap.undone or not lap.work:
         return False
     broke_the_goal = verdicts.follows_a_clean_stop(lap) and not verdicts.goal_reached(run, lap)
     return broke_the_goal or verdicts.turned_done_red(lap) or not is_sound(lap)
@@ -91,8 +96,7 @@ def must_undo(run: Run, lap: Lap) -> bool:
 
 def left_the_stop(run: Run, lap: Lap) -> bool:
     """Tells whether the stop, which had been clean before the findings, has to be tried again."""
-    is_open = any(not entry.closed for entry in run.items)
-    return lap.purpose == "findings" and verdicts.follows_a_clean_stop(lap) and not is_open
+    return lap.purpose == "findings" and verdicts.follows_a_clean_stop(lap) and not run.has_open_items
 
 
 def unsent(run: Run) -> list[Comment]:
@@ -109,18 +113,27 @@ def item_of(findings: list[Comment]) -> str | None:
 
 def to_mend(run: Run, now: float) -> list[Comment]:
     """Returns the findings that the next lap is for. What a person has asked for comes first."""
-    if not run.reviews or comments.owed(run) or budget.exhausted(run, now):
+    if not run.reviews or comments.owed(run) or not _has_a_lap_to_spare(run, now):
         return []
-    last = run.last
-    if last and last.measurement and not last.undone and (last.violations or not last.measurement.green):
+    if run.last and verdicts.left_it_red(run.last):
         return []  # On a red tree it could only fail, and its rollback would take the other work along.
-    rested_since = bool(run.escalations) and run.escalations[-1].at >= run.reviews[-1].started.at
-    if last and last.recheck and rested_since:
-        return []  # A person who rechecks has asked for no agent.
-    needed = sum(not (entry.closed or entry.parked) for entry in run.items)
-    if run.budget.laps is not None and run.budget.laps - run.spent.laps <= needed:
-        return []
-    return unsent(run) if blocks.free_agent(run, now) is not None else []
+    if _person_has_rechecked(run):
+        return []  # They have asked for no agent.
+    return unsent(run)
+
+
+def _has_a_lap_to_spare(run: Run, now: float) -> bool:
+    if budget.exhausted(run, now) or blocks.free_agent(run, now) is None:
+        return False
+    needed = sum(entry.needs_a_lap for entry in run.items)
+    return not budget.reached(run.spent.laps + needed, run.budget.laps)
+
+
+def _person_has_rechecked(run: Run) -> bool:
+    """Tells whether the run has waited for a person since the last review, and was then rechecked."""
+    if run.last is None or not run.last.recheck or not run.escalations:
+        return False
+    return run.escalations[-1].at >= run.reviews[-1].started.at
 
 
 def read_findings(message: str) -> list[ReviewFinding]:
@@ -136,20 +149,26 @@ def read_findings(message: str) -> list[ReviewFinding]:
 
 def problem_of(end: LapEnded) -> str:
     """Says why a session gave no review, as a phrase that follows "The reviewer". It is empty if it did."""
+    if why := _why_it_ended_early(end):
+        return why
     result = end.account
-    if result.block and result.block.cause == "error":
-        return f"failed ({one_line(result.block.message)})"
-    if result.block:
-        return f"was stopped ({explain.CAUSES[result.block.cause]}: {one_line(result.block.message)})"
-    if end.cut in ("lap_time", "silent"):
-        return "did not finish in time"
-    if end.cut and end.cut != "finished":
-        return f"was {explain.CUTS[end.cut]}"
     if read_findings(result.last_message):
         return ""
     if result.crash is not None or result.error:
         return f"failed ({one_line(result.error or result.crash or '')})"
-    if not _FOUND_NOTHING.search(result.last_message):
-        said = one_line(result.last_message, 120)
-        return f'gave an answer that is no review ("{said}")' if said else "gave no answer"
+    if _FOUND_NOTHING.search(result.last_message):
+        return ""
+    said = one_line(result.last_message, 120)
+    return f'gave an answer that is no review ("{said}")' if said else "gave no answer"
+
+
+def _why_it_ended_early(end: LapEnded) -> str:
+    if block := end.account.block:
+        if block.cause == "error":
+            return f"failed ({one_line(block.message)})"
+        return f"was stopped ({explain.block_phrase(block)})"
+    if end.cut in ("lap_time", "silent"):
+        return "did not finish in time"
+    if end.cut and end.cut != "finished":
+        return f"was {explain.CUTS[end.cut]}"
     return ""

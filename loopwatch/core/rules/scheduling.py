@@ -31,7 +31,7 @@ class Schedule:
         entries = run.items
         self._phase = _phase_numbers(entries)
         self._has_marks = any(_is_marked(entry) for entry in entries)
-        unfinished = [entry for entry in entries if not entry.closed and not entry.parked]
+        unfinished = [entry for entry in entries if entry.needs_a_lap]
         self.open = sorted(unfinished, key=items.by_priority)
         self._needs = {entry.item.id: set(items.waits_for(run, entry)) for entry in self.open}
         self._run = run
@@ -56,15 +56,13 @@ class Schedule:
         allowed = self.side_by_side()
         if self._has_marks and not {entry.item.id for entry in allowed}.issuperset(under_way):
             return []  # The plan has changed under them, as when a parked item was freed.
-        return [
-            entry
-            for entry in allowed
-            if entry.item.id not in under_way and (entry is allowed[0] or not self._waits_its_turn(entry))
-        ]
+        in_turn = [entry for entry in allowed if entry is allowed[0] or not self._waits_its_turn(entry)]
+        return [entry for entry in in_turn if entry.item.id not in under_way]
 
     def is_ahead(self, name: str) -> bool:
         """Tells whether an item that one worker would have taken before this one is still open."""
-        return any(entry.item.id != name for entry in self.side_by_side()[:1])
+        allowed = self.side_by_side()
+        return bool(allowed) and allowed[0].item.id != name
 
     def rounds(self, workers: int) -> Iterator[list[PlanItem]]:
         """Yields the items as they would be taken if each took as long as any other."""

@@ -8,7 +8,7 @@ nothing, because refusing a start that could have succeeded costs a night too.
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -42,6 +42,7 @@ PYTHON_SYNTAX = re.compile(
 )
 RUNNER_CRASHED = re.compile(r"^INTERNALERROR> ", re.MULTILINE)  # pytest puts it before each line.
 ANY_ERROR = re.compile(r"error|exception|fatal|panic|cannot|not found|denied|refused", re.IGNORECASE)
+NAMED_ERROR = re.compile(r"^E  |\w(Error|Exception)\b.*: |\berror(\[\w+\]| \w+)?: ")
 # The goal is about the environment, so a broken one is what the agent is there for.
 ENVIRONMENT_WORK = re.compile(
     r"\b(install|dependenc|requirements|environment|venv|virtualenv|packaging|set ?up|upgrad|migrat)",
@@ -91,36 +92,45 @@ class RedCommand:
 
 def diagnose(red: RedCommand, project: ProjectFacts) -> Caveat | None:
     """Returns None where the command is red for a reason that the work can be expected to mend."""
-    found = []
-    for line in red.output.splitlines():
-        if caveat := _diagnose_line(line, red, project):
-            found.append(caveat)
-    for broken in PYTHON_SYNTAX.finditer(red.output):
-        if not red.tests_ran and any(broken["file"].endswith(f"/{name}") for name in red.own_files):
-            found.append(_caveat("hopeless", red, broken["error"], "Mend the oracle's own file."))
+    found = list(_caveats(red, project))
     for caveat in found:
         if caveat.kind == "hopeless":
             return caveat
-    if RUNNER_CRASHED.search(red.output) and not red.tests_ran:
-        advice = "The test runner itself fails. Unless the agent is to mend that, it can never pass."
-        found.append(_caveat("suspect", red, error_line(red.output), advice))
     return found[0] if found else None
+
+
+def _caveats(red: RedCommand, project: ProjectFacts) -> Iterator[Caveat]:
+    for line in red.output.splitlines():
+        if caveat := _diagnose_line(line, red, project):
+            yield caveat
+    if red.tests_ran:
+        return
+    for broken in PYTHON_SYNTAX.finditer(red.output):
+        if any(broken["file"].endswith(f"/{name}") for name in red.own_files):
+            yield _caveat("hopeless", red, broken["error"], "Mend the oracle's own file.")
+    if RUNNER_CRASHED.search(red.output):
+        advice = "The test runner itself fails. Unless the agent is to mend that, it can never pass."
+        yield _caveat("suspect", red, error_line(red.output), advice)
 
 
 def error_line(output: str) -> str:
     """Picks the line of a command's output that best says why it failed."""
     lines = [line for line in output.splitlines() if re.search(r"\w", line)]
     if RUNNER_CRASHED.search(output):
-        crash = [RUNNER_CRASHED.sub("", line) for line in lines if RUNNER_CRASHED.match(line)]
-        raised = [line for line in crash if re.match(r"[\w.]+: ", line)]
-        return _tidy((raised or crash)[-1])
+        return _tidy(_cause_of_the_crash(lines))
     errors = [line for line in lines if ANY_ERROR.search(line)]
     for line in errors:
-        if line.startswith("E  ") or re.search(r"\w(Error|Exception)\b.*: |\berror(\[\w+\]| \w+)?: ", line):
+        if NAMED_ERROR.search(line):
             return _tidy(line)
     if errors:
         return _tidy(errors[0])
     return _tidy(lines[-1]) if lines else ""
+
+
+def _cause_of_the_crash(lines: list[str]) -> str:
+    traceback = [RUNNER_CRASHED.sub("", line) for line in lines if RUNNER_CRASHED.match(line)]
+    raised = [line for line in traceback if re.match(r"[\w.]+: ", line)]
+    return (raised or traceback)[-1]
 
 
 def _diagnose_line(line: str, red: RedCommand, project: ProjectFacts) -> Caveat | None:
@@ -161,26 +171,33 @@ def _rejected_flag(flag: str, line: str, red: RedCommand, project: ProjectFacts)
 
 
 def _missing_name(name: str, kind: str, line: str, red: RedCommand, project: ProjectFacts) -> Caveat | None:
+    """Judges a module or a program that was not found. `kind` is its group in `MISSING_NAME`."""
     if name.startswith((".", "/", "@/", "~", "#")):
         return None
     package = _package_of(name, kind)
-    if kind == "python" and "." in name:
-        # Python names the first part that it cannot find, so the package itself is there.
-        return None
-    may_mend_set_up = red.tests_ran or bool(ENVIRONMENT_WORK.search(project.task))
-    if kind == "python" and (folder := _folder_holding(package, project.files)) is not None:
-        advice = f"{package} is in the project, but not on Python's path. Put PYTHONPATH={folder} before it."
-        # The agent cannot see the oracle's error, so it has no reason to mend this.
-        is_hopeless = red.command is None and not may_mend_set_up
-        return _caveat("hopeless" if is_hopeless else "suspect", red, line, advice)
+    if kind == "python":
+        if "." in name:
+            return None  # Python names the first part that it cannot find, so the package itself is there.
+        if folder := _folder_holding(package, project.files):
+            return _not_on_the_path(package, folder, line, red, project)
     if any(name == own or name.startswith(f"{own}/") for own in project.own_names):
         return None
+    return _missing_package(package, line, red, project)
+
+
+def _not_on_the_path(package: str, folder: str, line: str, red: RedCommand, project: ProjectFacts) -> Caveat:
+    advice = f"{package} is in the project, but not on Python's path. Put PYTHONPATH={folder} before it."
+    # The agent cannot see the oracle's error, so it has no reason to mend this.
+    is_hopeless = red.command is None and not _may_mend_set_up(red, project)
+    return _caveat("hopeless" if is_hopeless else "suspect", red, line, advice)
+
+
+def _missing_package(package: str, line: str, red: RedCommand, project: ProjectFacts) -> Caveat | None:
     is_dependency = WELL_KNOWN.fullmatch(package) or _is_declared(package, project.dependencies)
-    if _mentions(project.task, package):
-        if not is_dependency:
-            return None
-        may_mend_set_up = True
-    if is_dependency and not may_mend_set_up:
+    is_in_the_task = _mentions(project.task, package)
+    if is_in_the_task and not is_dependency:
+        return None
+    if is_dependency and not is_in_the_task and not _may_mend_set_up(red, project):
         advice = (
             f"Install {INSTALLED_AS.get(package, package)}, activate the project's environment, or give "
             "--setup. If the agent is to install it, say so in the goal."
@@ -188,6 +205,10 @@ def _missing_name(name: str, kind: str, line: str, red: RedCommand, project: Pro
         return _caveat("hopeless", red, line, advice)
     advice = f"Unless the agent is to write or install {package}, it can never pass."
     return _caveat("suspect", red, line, advice)
+
+
+def _may_mend_set_up(red: RedCommand, project: ProjectFacts) -> bool:
+    return red.tests_ran or bool(ENVIRONMENT_WORK.search(project.task))
 
 
 def _package_of(name: str, kind: str) -> str:

@@ -4,6 +4,8 @@ After a lap the order is: the gate, the stop, a violation that stands, `broken`,
 a pause, a block, and only then another lap. So success on the last lap is success.
 """
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 
 from loopwatch.core import explain
@@ -25,10 +27,9 @@ from loopwatch.core.rules import (
     verdicts,
 )
 from loopwatch.core.state.dialogue import AskedQuestion
-from loopwatch.core.state.run import ACCEPTED, ACTIVE, Lap, Run, subjects
+from loopwatch.core.state.run import ACCEPTED, ACTIVE, Lap, Run
 
 CRASHES_BEFORE_BROKEN = 3
-_MOST_QUOTED = 3  # Of the open questions, in the reason for a halt.
 
 
 class Rest(Struct, frozen=True):
@@ -157,14 +158,30 @@ def _after_the_baseline(run: Run, now: float, elsewhere: float) -> Step:
         return _drafting_step(run, now, elsewhere)
     if run.pending.recheck:
         return StartRecheck()
-    if lap and not lap.answered and not lap.rewound and (step := after_gate(run, lap, now)):
-        # After a kill, the tree may no longer be the one that was measured.
-        rests_on_the_gate = isinstance(step, TryStop | CommitLap) or verdicts.stop_is_clean(lap)
-        return StartRecheck() if run.review.stale and rests_on_the_gate else step
-    if items.nothing_to_start(run) and not (comments.owed(run) or on_the_target.catch_up_owed(run)):
-        # The recheck gives the person a measured tree to approve.
-        return _escalate(run, now, "unconfirmed", explain.NOTHING_OPEN) if lap else StartRecheck()
-    return halt(run, now, elsewhere) or go_on(run, now)
+    step = _follow_up(run, now) or _with_nothing_to_start(run, now) or halt(run, now, elsewhere)
+    return step or go_on(run, now)
+
+
+def _follow_up(run: Run, now: float) -> Step | None:
+    """Returns what the last lap's gate calls for, unless a person has dealt with that lap."""
+    lap = run.last
+    if lap is None or lap.answered or lap.rewound:
+        return None
+    step = after_gate(run, lap, now)
+    if step is None:
+        return None
+    rests_on_the_gate = isinstance(step, TryStop | CommitLap) or verdicts.stop_is_clean(lap)
+    if run.review.stale and rests_on_the_gate:
+        return StartRecheck()  # After a kill, the tree may no longer be the one that was measured.
+    return step
+
+
+def _with_nothing_to_start(run: Run, now: float) -> Step | None:
+    if not items.nothing_to_start(run) or _needs_a_lap_of_its_own(run):
+        return None
+    if run.last is None:
+        return StartRecheck()  # It gives the person a measured tree to approve.
+    return _escalate(run, now, "unconfirmed", explain.NOTHING_OPEN)
 
 
 def _drafting_step(run: Run, now: float, elsewhere: float) -> Step:
@@ -185,34 +202,65 @@ def _escalate(run: Run, now: float, reason: Reason, why: str) -> Note:
 
 
 def after_gate(run: Run, lap: Lap, now: float, *, may_stop: bool = True) -> Step | None:
+    """Returns what a gated lap calls for. None lets the loop go on."""
     if lap.sent_back:  # `merge_queue` has settled what becomes of its item.
-        return _check_is_out_of_order(run, lap, now)
-    # A person may have added an item since the stop was tried.
-    may_stop = may_stop and not _a_lap_is_owed(run) and all(entry.closed for entry in run.items)
-    if may_stop and lap.confirmation is None and not lap.rolled_back and verdicts.goal_in_sight(run, lap):
+        return _halt_for_a_broken_check(run, lap, now)
+    if _a_lap_is_owed(run) or run.has_open_items:  # A person may have added one since the stop was tried.
+        may_stop = False
+    if may_stop and _stop_is_due(run, lap):
         return TryStop()
     if reviewer.must_undo(run, lap):
         return RollBack()
-    if run.settings.gate.commit and lap.verdict == "verified" and not lap.committed:
+    if _commit_is_due(run, lap):
         return CommitLap()
-    if step := _for_the_reviewer(run, lap, now, may_stop=may_stop):
-        return step
-    if may_stop and verdicts.stop_is_clean(lap):
+    if review := reviewer.due(run, lap, now):
+        return review
+    step = _toward_the_end(run, lap, now) if may_stop else None
+    return step or _for_what_went_wrong(run, lap, now)
+
+
+def _stop_is_due(run: Run, lap: Lap) -> bool:
+    return lap.confirmation is None and not lap.rolled_back and verdicts.goal_in_sight(run, lap)
+
+
+def _commit_is_due(run: Run, lap: Lap) -> bool:
+    return run.settings.gate.commit and lap.verdict == "verified" and not lap.committed
+
+
+def _toward_the_end(run: Run, lap: Lap, now: float) -> Step | None:
+    """Ends the run on a clean stop, once the reviewer's findings have had their lap."""
+    if verdicts.stop_is_clean(lap):
+        if reviewer.to_mend(run, now):
+            return go_on(run, now)
         return _end_of_stop(run, lap, now)
-    return _for_what_went_wrong(run, lap, now)
+    # Whatever became of the findings, even if their agent met a limit, the run ends as it would have.
+    if lap.confirmation is None and reviewer.left_the_stop(run, lap):
+        return StartRecheck()
+    return None
 
 
 def _for_what_went_wrong(run: Run, lap: Lap, now: float) -> Step | None:
     """Rolls a lap back, parks its item or escalates. None lets the loop go on."""
-    standing = None if lap.block or lap.rolled_back else _standing_kind(run, lap)
-    if standing:
-        if items.can_park(run, lap) and not _left_by_parking(run, lap):
-            return RollBack(explain.violations(run.open_violations), standing)
-        return _escalate(run, now, standing, explain.violation_stands(run))
-    if step := _check_is_out_of_order(run, lap, now):
-        return step
-    if step := _wait_for_an_answer(run, lap, now):
-        return step
+    return (
+        _for_a_standing_violation(run, lap, now)
+        or _halt_for_a_broken_check(run, lap, now)
+        or _wait_for_an_answer(run, lap, now)
+        or _for_a_failure(run, lap)
+    )
+
+
+def _for_a_standing_violation(run: Run, lap: Lap, now: float) -> Step | None:
+    if lap.block or lap.rolled_back:
+        return None
+    kind = verdicts.gravest_kind(_standing_violations(run, lap))
+    if kind is None:
+        return None
+    if items.can_park(run, lap) and not _left_by_parking(run, lap):
+        return RollBack(parked=explain.violations(run.open_violations), reason=kind)
+    return _escalate(run, now, kind, explain.violation_stands(run))
+
+
+def _for_a_failure(run: Run, lap: Lap) -> Step | None:
     if items.should_park(run, lap):
         if asked := questions.latest_open(run, lap.item):
             return _park_for(asked)
@@ -223,25 +271,16 @@ def _for_what_went_wrong(run: Run, lap: Lap, now: float) -> Step | None:
     return None
 
 
-def _check_is_out_of_order(run: Run, lap: Lap, now: float) -> Step | None:
-    missing = [check for check in lap.checks if check.cannot_run]
-    if missing and not lap.violations:
-        return _escalate(run, now, "broken", explain.cannot_run(missing[0]))
-    down = [check for check in lap.checks if check.outage]
-    if down and not lap.violations:
-        return _escalate(run, now, "broken", explain.outage(down[0]))
-    return None
-
-
-def _for_the_reviewer(run: Run, lap: Lap, now: float, *, may_stop: bool) -> Step | None:
-    if review := reviewer.due(run, lap, now):
-        return review
-    if not may_stop:
+def _halt_for_a_broken_check(run: Run, lap: Lap, now: float) -> Step | None:
+    if lap.violations:
         return None
-    if verdicts.stop_is_clean(lap):
-        return go_on(run, now) if reviewer.to_mend(run, now) else None
-    # Whatever became of the findings, even if their agent met a limit, the run ends as it would have.
-    return StartRecheck() if reviewer.left_the_stop(run, lap) and lap.confirmation is None else None
+    for check in lap.checks:
+        if check.cannot_run:
+            return _escalate(run, now, "broken", explain.cannot_run(check))
+    for check in lap.checks:
+        if check.outage:
+            return _escalate(run, now, "broken", explain.outage(check))
+    return None
 
 
 def work_is_at_stake(run: Run, lap: Lap) -> bool:
@@ -254,12 +293,24 @@ def work_is_at_stake(run: Run, lap: Lap) -> bool:
         return False
     assert lap.item
     is_last_attempt = run.plan[lap.item].failures + 1 >= items.ATTEMPTS_BEFORE_PARKING
-    return is_last_attempt or run.progress.stalled_laps + 1 >= (run.budget.stalled_laps or float("inf"))
+    return is_last_attempt or _is_one_short(run.progress.stalled_laps, run.budget.stalled_laps)
+
+
+def _is_one_short(laps: int, limit: int | None) -> bool:
+    """Tells whether one more such lap would reach the limit."""
+    if not limit:
+        return False
+    return laps + 1 >= limit
 
 
 def _a_lap_is_owed(run: Run) -> bool:
     """Tells whether a person has said something that the agent must see before the run may end."""
-    return bool(comments.owed(run) or questions.owed(run) or on_the_target.catch_up_owed(run))
+    return _needs_a_lap_of_its_own(run) or bool(questions.owed(run))
+
+
+def _needs_a_lap_of_its_own(run: Run) -> bool:
+    """Tells whether comments wait, or a branch to catch up with. Their lap is for no item."""
+    return bool(comments.owed(run) or on_the_target.catch_up_owed(run))
 
 
 def _wait_for_an_answer(run: Run, lap: Lap, now: float) -> Step | None:
@@ -268,13 +319,13 @@ def _wait_for_an_answer(run: Run, lap: Lap, now: float) -> Step | None:
         return None
     if items.can_park(run, lap):
         return _park_for(asked)
-    if comments.owed(run) or not all(entry.closed for entry in run.items):
+    if comments.owed(run) or run.has_open_items:
         return None  # The comments or the plan's items decide whether anything can move.
     return _escalate(run, now, "asked", questions.as_sentence(asked))
 
 
 def _park_for(asked: AskedQuestion) -> RollBack:
-    return RollBack(questions.why_parked(asked), "asked")
+    return RollBack(parked=questions.why_parked(asked), reason="asked")
 
 
 def _end_of_stop(run: Run, lap: Lap, now: float) -> Step:
@@ -283,25 +334,25 @@ def _end_of_stop(run: Run, lap: Lap, now: float) -> Step:
         return _escalate(run, now, "broken", f"The oracle cannot run: {oracle.detail}")
     if oracle and not oracle.passed:
         return _escalate(run, now, "oracle", "The checks are green, but the oracle disagrees.")
-    by = verdicts.witnesses(run, lap)
+    witnesses = verdicts.witnesses(run, lap)
     left_to_a_person = comments.untouched(run) or doubts.unsettled(run) or questions.open_questions(run)
-    if by and not left_to_a_person:
-        return Note(events.Confirmed(now, by))
+    if witnesses and not left_to_a_person:
+        return Note(events.Confirmed(now, by=witnesses))
     return _escalate(run, now, "unconfirmed", explain.unconfirmed(run, lap))
 
 
-def _standing_kind(run: Run, lap: Lap) -> ParkReason | None:
-    """Returns the kind of a violation that the agent was told of, or that a person's recheck found."""
-    standing = run.open_violations
-    if standing and not lap.recheck:
-        before = _lap_before(run)
-        told: set[str] = set()
-        for violation in before.violations if before else ():
-            told.update(subjects(violation))
-        standing = tuple(violation for violation in standing if told.intersection(subjects(violation)))
-        if before and before.rolled_back and before.item:
-            standing = _left_by_parking(run, lap)  # Any other was made anew, and for this item a first time.
-    return max((violation.kind for violation in standing), key=lambda kind: kind == "tampered", default=None)
+def _standing_violations(run: Run, lap: Lap) -> Sequence[Violation]:
+    """Returns the violations that the agent was told of and left, or that a person's recheck found."""
+    if lap.recheck or not run.open_violations:
+        return run.open_violations
+    before = _lap_before(run)
+    if before and _was_set_aside(before):
+        return _left_by_parking(run, lap)  # Any other was made anew, and for this item a first time.
+    return verdicts.left_standing(run, before)
+
+
+def _was_set_aside(lap: Lap) -> bool:
+    return lap.rolled_back and bool(lap.item)
 
 
 def _lap_before(run: Run) -> Lap | None:
@@ -314,7 +365,7 @@ def _left_by_parking(run: Run, lap: Lap) -> tuple[Violation, ...]:
     They would park every item in turn.
     """
     before = _lap_before(run)
-    if before is None or not (before.rolled_back and before.item) or lap.measurement is None:
+    if before is None or not _was_set_aside(before) or lap.measurement is None:
         return ()
     blamed = {violation.path for violation in before.violations if violation.path}
     untouched = blamed - {change.path for change in lap.measurement.work}
@@ -322,93 +373,120 @@ def _left_by_parking(run: Run, lap: Lap) -> tuple[Violation, ...]:
 
 
 def halt(run: Run, now: float, elsewhere: float = 0.0) -> Step | None:
-    limits = run.budget
+    """Escalates if no further lap may start, for the gravest reason that applies."""
     spent = budget.exhausted(run, now, elsewhere)
-    idle = limits.idle_laps is not None and run.progress.idle_laps >= limits.idle_laps
-    stalled = limits.stalled_laps is not None and run.progress.stalled_laps >= limits.stalled_laps
-    dead_end = items.is_dead_end(run) and not _a_lap_is_owed(run)
-    halting = spent or idle or stalled or dead_end
-    if halting and run.last and not run.last.answered and (violations := run.open_violations):
-        # There is no lap left in which to tell the agent.
-        is_tampering = any(violation.kind == "tampered" for violation in violations)
-        kind: Reason = "tampered" if is_tampering else "drift"
-        return _escalate(run, now, kind, explain.violation_stands(run))
-    hung = run.last is not None and run.last.cut == "silent"  # Another try would take minutes too.
-    if run.progress.crashes >= (1 if halting or hung else CRASHES_BEFORE_BROKEN):
-        return _escalate(run, now, "broken", explain.crashing(run))
-    if spent and not dead_end:
+    is_dead_end = items.is_dead_end(run) and not _a_lap_is_owed(run)
+    must_halt = bool(spent) or is_dead_end or run.at_idle_limit or run.at_stall_limit
+    if not must_halt:
+        return _halt_for_crashes(run, now, after=CRASHES_BEFORE_BROKEN)
+    if step := _halt_for_a_violation(run, now) or _halt_for_crashes(run, now, after=1):
+        return step
+    if is_dead_end:
+        return _escalate(run, now, items.gravest_reason(run), explain.dead_end(run))
+    if spent:
         return _escalate(run, now, "spent", explain.spent(run, spent, now, elsewhere))
-    if dead_end:
-        why = explain.dead_end(run, explain.plan_summary(run))
-        why = " ".join([why, *map(questions.as_sentence, questions.open_questions(run)[:_MOST_QUOTED])])
-        return _escalate(run, now, items.gravest_reason(run), why)
-    if halting and (asked := questions.latest_open(run, None)):
+    if asked := questions.latest_open(run, None):
         return _escalate(run, now, "asked", questions.as_sentence(asked))
-    if halting:
-        return _escalate(run, now, "stuck", explain.stuck(run, idle=idle))
+    return _escalate(run, now, "stuck", explain.stuck(run, idle=run.at_idle_limit))
+
+
+def _halt_for_a_violation(run: Run, now: float) -> Step | None:
+    """Even a new violation counts here, since there is no lap left in which to tell the agent."""
+    if run.last is None or run.last.answered:
+        return None
+    if kind := verdicts.gravest_kind(run.open_violations):
+        return _escalate(run, now, kind, explain.violation_stands(run))
+    return None
+
+
+def _halt_for_crashes(run: Run, now: float, *, after: int) -> Step | None:
+    if run.last and run.last.cut == "silent":
+        after = 1  # It hung, and another try would take minutes too.
+    if run.progress.crashes >= after:
+        return _escalate(run, now, "broken", explain.crashing(run))
     return None
 
 
 def go_on(run: Run, now: float) -> Step:
+    """Starts the next lap, or the pause or the wait that comes before it."""
     if reached := blocks.allowance_reached(run, now):
         return Note(reached)
-    agent = blocks.free_agent(run, now)
-    wait_for = blocks.agent_to_wait_for(run, now)
     if blocks.no_agent_is_left(run, now):
         return _escalate(run, now, "blocked", explain.blocked(run, now))
+    has_findings = bool(reviewer.to_mend(run, now))
+    if pause := _pause(run, now, has_findings=has_findings):
+        return Note(pause)
+    agent = blocks.free_agent(run, now)
+    if agent is None:
+        return _wait_for_an_agent(run, now)
+    return _start_lap(run, agent, has_findings=has_findings)
+
+
+def _pause(run: Run, now: float, *, has_findings: bool) -> events.PauseBegan | None:
     if run.pending.pause:
-        return Note(events.PauseBegan(now, run.pending.pause))
-    findings = reviewer.to_mend(run, now)
-    after_a_recheck = run.last is not None and run.last.recheck and not run.last.answered
-    if run.last and after_a_recheck and not (findings or items.goes_on_after_recheck(run)):
-        return Note(events.PauseBegan(now, f"the recheck found: {explain.finding(run.last)}"))
-    if (visit := stepping_in.open_visit(run)) and visit.item is None:
-        return Note(events.PauseBegan(now, stepping_in.why_held(visit), for_visit=True))
-    if agent is not None:
-        return _start_lap(run, agent, has_findings=bool(findings))
-    assert wait_for is not None
-    if run.status != "blocked" or run.backoff.waiting_for != wait_for:
-        return Note(events.WaitStarted(now, wait_for))
-    return Wait(wait_for, run.backoff.agents[wait_for].until or now)
+        return events.PauseBegan(now, run.pending.pause)
+    lap = run.last
+    if lap and lap.recheck and not lap.answered:
+        goes_on = has_findings or items.goes_on_after_recheck(run)
+        if not goes_on:
+            return events.PauseBegan(now, f"the recheck found: {explain.finding(lap)}")
+    visit = stepping_in.open_visit(run)
+    if visit and visit.item is None:
+        return events.PauseBegan(now, stepping_in.why_held(visit), for_visit=True)
+    return None
+
+
+def _wait_for_an_agent(run: Run, now: float) -> Step:
+    agent = blocks.agent_to_wait_for(run, now)
+    assert agent is not None
+    if run.status != "blocked" or run.backoff.waiting_for != agent:
+        return Note(events.WaitStarted(now, agent))
+    return Wait(agent, until=run.backoff.agents[agent].until or now)
 
 
 def _start_lap(run: Run, agent: int, *, has_findings: bool) -> StartLap:
     if drafting.is_under_way(run):
-        return StartLap(agent, None, "plan")
+        return StartLap(agent, item=None, purpose="plan")
     if has_findings:
-        return StartLap(agent, None, "findings")
-    if comments.owed(run) or on_the_target.catch_up_owed(run):
-        return StartLap(agent, None)  # Comments get a lap of their own, and so does catching up.
+        return StartLap(agent, item=None, purpose="findings")
+    if _needs_a_lap_of_its_own(run):
+        return StartLap(agent, item=None)
     entry = items.next_item(run)
-    return StartLap(agent, entry.item.id if entry else None)
+    return StartLap(agent, item=entry.item.id if entry else None)
 
 
 def _is_last_chance(run: Run, now: float) -> bool:
     """Tells whether one more lap that brings nothing would halt the run."""
-    limits = run.budget
-    if limits.idle_laps and run.progress.idle_laps + 1 >= limits.idle_laps:
-        return True
-    if limits.stalled_laps and run.progress.stalled_laps + 1 >= limits.stalled_laps:
-        return True
-    return bool(budget.exhausted(run, now))
+    return (
+        _is_one_short(run.progress.idle_laps, run.budget.idle_laps)
+        or _is_one_short(run.progress.stalled_laps, run.budget.stalled_laps)
+        or bool(budget.exhausted(run, now))
+    )
 
 
 def reusable(run: Run, lap: Lap, now: float) -> Measurement | None:
-    """Returns the results that an unchanged tree may reuse: never on a claim, nor before a stop or an
-    escalation.
+    """Returns the results of the lap before, if they may stand for this one when its tree is unchanged.
+
+    They never do on a claim, nor before a stop or an escalation.
     """
-    if len(run.laps) < 2:
+    if len(run.laps) < 2 or not run.settings.gate.diff:
+        return None
+    may_be_a_claim = lap.claimed or bool(run.plan)  # A tick is a claim.
+    if may_be_a_claim or lap.recheck or _is_last_chance(run, now):
         return None
     previous = run.laps[-2]
-    if previous.measurement is None or previous.answered or previous.confirmation or previous.advisory:
-        return None
-    if lap.claimed or lap.recheck or not run.settings.gate.diff or verdicts.goal_reached(run, previous):
-        return None
-    if run.plan or (run.answers and run.answers[-1].at >= (previous.ended_at or 0)):
-        return None  # A tick is a claim, and a request may have changed the settings or the tree.
-    if previous.violations or _is_last_chance(run, now):
+    if not _was_uneventful(run, previous):
         return None
     return previous.measurement
+
+
+def _was_uneventful(run: Run, lap: Lap) -> bool:
+    """Tells whether a lap was measured alone, led to nothing, and has had no request since."""
+    if lap.advisory or lap.violations or lap.confirmation or verdicts.goal_reached(run, lap):
+        return False
+    if run.answers and run.answers[-1].at >= (lap.ended_at or 0):
+        return False  # The request may have changed the settings or the tree.
+    return not lap.answered
 
 
 def after_archive_check(run: Run, lap: Lap, now: float) -> events.Event:
@@ -443,4 +521,7 @@ def exit_code(run: Run) -> int:
 def exit_code_of_all(runs: list[Run]) -> int:
     """Returns the exit code of the run that holds a graph up. `runs` has the upstream ones first."""
     held = [run for run in runs if run.status not in ACCEPTED]
-    return exit_code(min(held, key=lambda run: run.status == "queued")) if held else 0
+    if not held:
+        return 0
+    begun = [run for run in held if run.status != "queued"]
+    return exit_code((begun or held)[0])

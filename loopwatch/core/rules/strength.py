@@ -1,59 +1,93 @@
 """Works out what a change of settings takes away from the gate, so that none of it goes quietly."""
 
+from collections.abc import Iterator
+
 from loopwatch.base.text import listed
-from loopwatch.core.model.settings import Check, GateSettings, Settings
+from loopwatch.core.model.settings import Check, GateSettings, Oracle, Settings
 from loopwatch.core.state.run import Run
 
-_SANDBOXES = ("off", "auto", "strict")
+_SANDBOXES = ("off", "auto", "strict")  # The weakest first.
 
 
 def weakenings(old: Settings, new: Settings) -> tuple[str, ...]:
-    before = old.gate
-    after = new.gate
-    found = []
-    if before.done and not (after.done and after.done.run == before.done.run):
-        now = f"is now `{after.done.run}`" if after.done else "is gone"
-        found.append(f"done was `{before.done.run}` and {now}")
-    kept = {check.run: check for check in (*([after.done] if after.done else []), *after.checks)}
-    for check in before.checks:
-        found += _of_check(check, kept.get(check.run))
-    if old.oracle and not new.oracle:
-        found.append("the oracle is gone")
-    elif old.oracle and new.oracle and _identity(old) != _identity(new):
-        found.append("the oracle is a different one")
-    found += _of_paths(before, after)
-    found += [f"laps may now write in {path}" for path in _added(old.writable, new.writable)]
-    for weaker, sentence in (
-        (before.diff and not after.diff, "a lap need no longer change a file"),
-        (after.ignore_known_failures > before.ignore_known_failures, "known failures are now ignored"),
-        (after.trust_new_tests > before.trust_new_tests, "the agent's own tests can now confirm the goal"),
-        (bool(old.plan) and new.plan != old.plan, f"{old.plan} is no longer the plan"),
-        (_SANDBOXES.index(new.sandbox) < _SANDBOXES.index(old.sandbox), f"the sandbox is now {new.sandbox}"),
-        (new.network > old.network, "the network is no longer cut"),
-        (new.agent.may_push > old.agent.may_push, "a lap may now push"),
-    ):
-        if weaker:
-            found.append(sentence)
-    return tuple(found)
+    return (
+        *_of_commands(old.gate, new.gate),
+        *_of_oracle(old.oracle, new.oracle),
+        *_of_paths(old.gate, new.gate),
+        *_of_tests(old.gate, new.gate),
+        *(f"laps may now write in {path}" for path in _only_in(new.writable, old.writable)),
+        *_of_switches(old, new),
+    )
 
 
-def _of_paths(before: GateSettings, after: GateSettings) -> list[str]:
-    found = []
-    for name in _added(after.files, before.files):
-        found.append(f"{name} need no longer be written")
-    for pattern in _added(after.protect, before.protect):
-        found.append(f"{pattern} is no longer protected")
-    for pattern in _added(before.protect, after.protect, "!"):
-        found.append(f"{pattern} is exempt from protect")
-    if before.scope and not after.scope:
-        found.append("the scope is gone")
-    elif before.scope:
-        found += [f"the scope now takes in {pattern}" for pattern in _added(before.scope, after.scope)]
-    if after.tests is not None and (before.tests is None or _added(after.tests, before.tests)):
-        found.append(f"only these count as tests: {', '.join(after.tests) or 'none'}")
-    for pattern in _added(before.tests_may_change, after.tests_may_change):
-        found.append(f"tests in {pattern} may now change")
-    return found
+def _of_commands(old: GateSettings, new: GateSettings) -> Iterator[str]:
+    if old.done and new.done is None:
+        yield f"done was `{old.done.run}` and is gone"
+    if old.done and new.done and new.done.run != old.done.run:
+        yield f"done was `{old.done.run}` and is now `{new.done.run}`"
+    kept = {check.run: check for check in new.checks}
+    if new.done:
+        kept.setdefault(new.done.run, new.done)
+    for check in old.checks:
+        yield from _of_check(check, kept.get(check.run))
+
+
+def _of_check(old: Check, new: Check | None) -> Iterator[str]:
+    if new is None:
+        yield f"the check `{old.run}` is gone"
+        return
+    if old.junit and not new.junit:
+        yield f"`{old.run}` no longer reports each test"
+    if _period(new) > _period(old):
+        yield f"`{old.run}` runs less often"
+
+
+def _of_oracle(old: Oracle | None, new: Oracle | None) -> Iterator[str]:
+    if old is None:
+        return
+    if new is None:
+        yield "the oracle is gone"
+    elif (old.run, old.dir, old.expect) != (new.run, new.dir, new.expect):
+        yield "the oracle is a different one"
+
+
+def _of_paths(old: GateSettings, new: GateSettings) -> Iterator[str]:
+    for name in _only_in(old.files, new.files):
+        yield f"{name} need no longer be written"
+    for pattern in _only_in(old.protect, new.protect):
+        yield f"{pattern} is no longer protected"
+    for pattern in _only_in(new.protect, old.protect):
+        if pattern.startswith("!"):
+            yield f"{pattern} is exempt from protect"
+    if old.scope:
+        if not new.scope:
+            yield "the scope is gone"
+        for pattern in _only_in(new.scope, old.scope):
+            yield f"the scope now takes in {pattern}"
+
+
+def _of_tests(old: GateSettings, new: GateSettings) -> Iterator[str]:
+    if new.tests is not None and (old.tests is None or _only_in(old.tests, new.tests)):
+        yield f"only these count as tests: {', '.join(new.tests) or 'none'}"
+    for pattern in _only_in(new.tests_may_change, old.tests_may_change):
+        yield f"tests in {pattern} may now change"
+
+
+def _of_switches(old: Settings, new: Settings) -> Iterator[str]:
+    if old.gate.diff and not new.gate.diff:
+        yield "a lap need no longer change a file"
+    if _turned_on(old.gate.ignore_known_failures, new.gate.ignore_known_failures):
+        yield "known failures are now ignored"
+    if _turned_on(old.gate.trust_new_tests, new.gate.trust_new_tests):
+        yield "the agent's own tests can now confirm the goal"
+    if old.plan and new.plan != old.plan:
+        yield f"{old.plan} is no longer the plan"
+    if _SANDBOXES.index(new.sandbox) < _SANDBOXES.index(old.sandbox):
+        yield f"the sandbox is now {new.sandbox}"
+    if _turned_on(old.network, new.network):
+        yield "the network is no longer cut"
+    if _turned_on(old.agent.may_push, new.agent.may_push):
+        yield "a lap may now push"
 
 
 def given_up(run: Run, *, oracle_edited: bool) -> tuple[str, ...]:
@@ -67,19 +101,12 @@ def given_up(run: Run, *, oracle_edited: bool) -> tuple[str, ...]:
     return tuple(found)
 
 
-def _identity(settings: Settings) -> object:
-    return settings.oracle and (settings.oracle.run, settings.oracle.dir, settings.oracle.expect)
+def _turned_on(old: bool, new: bool) -> bool:
+    return new and not old
 
 
-def _added(before: tuple[str, ...], after: tuple[str, ...], starting: str = "") -> list[str]:
-    return [pattern for pattern in after if pattern not in before and pattern.startswith(starting)]
-
-
-def _of_check(old: Check, new: Check | None) -> list[str]:
-    if new is None:
-        return [f"the check `{old.run}` is gone"]
-    found = [f"`{old.run}` no longer reports each test"] if old.junit and not new.junit else []
-    return found + ([f"`{old.run}` runs less often"] if _period(new) > _period(old) else [])
+def _only_in(these: tuple[str, ...], others: tuple[str, ...]) -> list[str]:
+    return [pattern for pattern in these if pattern not in others]
 
 
 def _period(check: Check) -> float:

@@ -76,8 +76,10 @@ def _why_not_drop(run: Run, name: str) -> str | None:
         return f'The work of "{name}" is dropped already.'
     if run.plan[name] not in items_with_work(run):
         return f'No lap\'s work for "{name}" is in the tree.'
-    own = {name, *(parent.item.id for parent in items.ancestors(run, run.plan[name]))}
-    others = sorted({credited for lap in laps_of(run, name) for credited in lap.credited} - own)
+    counted_with_it: set[str] = set()
+    for lap in laps_of(run, name):
+        counted_with_it.update(lap.credited)
+    others = sorted(counted_with_it - items.with_ancestors(run, run.plan[name]))
     if others:
         return (
             f'"{name}" was done in the same lap as {listed(others)}, so their work cannot be told apart. '
@@ -91,30 +93,27 @@ def _why_not_drop(run: Run, name: str) -> str | None:
 
 
 def to_undo(run: Run, lap: int | None = None) -> Rollback | None:
-    """Returns the rollback that took this lap back, or with no lap the last one, unless a rewind came after
-    it.
-    """
-    standing = [rollback for rollback in run.trees.rollbacks if not rollback.undone]
+    """Returns the rollback that took this lap back. With no lap: the last, unless a rewind came after it."""
+    latest_first = [rollback for rollback in reversed(run.trees.rollbacks) if not rollback.undone]
     if lap is not None:
         return next(
-            (rollback for rollback in reversed(standing) if rollback.first_lap <= lap <= rollback.lap), None
+            (rollback for rollback in latest_first if rollback.first_lap <= lap <= rollback.lap), None
         )
-    if not standing:
+    if not latest_first:
         return None
-    if run.trees.rewinds and run.trees.rewinds[-1].laps >= standing[-1].attempt:
+    latest = latest_first[0]
+    if run.trees.rewinds and run.trees.rewinds[-1].laps >= latest.attempt:
         return None
-    return standing[-1]
+    return latest
 
 
 def of_parking(run: Run, entry: PlanItem) -> Rollback | None:
     """Returns the rollback that took files away when this item was parked, unless it has been undone."""
+    if entry.parked_diff is None:
+        return None
+    _, with_its_work = entry.parked_diff
     for rollback in reversed(run.trees.rollbacks):
-        if (
-            entry.parked_diff
-            and rollback.saved == entry.parked_diff[1]
-            and rollback.files
-            and not rollback.undone
-        ):
+        if rollback.saved == with_its_work and rollback.files and not rollback.undone:
             return rollback
     return None
 
@@ -122,11 +121,9 @@ def of_parking(run: Run, entry: PlanItem) -> Rollback | None:
 def why_not_bring_back(run: Run, name: str) -> str | None:
     if of_parking(run, run.plan[name]) is None:
         return f'Parking "{name}" took no files away, or they are back already.'
-    return (
-        "The loop is at work. Pause it first."
-        if run.status in ("running", "blocked", "interrupted")
-        else None
-    )
+    if run.status in (*UNDER_WAY, "interrupted"):
+        return "The loop is at work. Pause it first."
+    return None
 
 
 def why_not_undo(run: Run, lap: int | None) -> str | None:

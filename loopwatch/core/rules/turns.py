@@ -15,14 +15,12 @@ refusal or with the budget spent. Limits and refusals decide only whether the ag
 """
 
 from loopwatch.core.model import events
-from loopwatch.core.rules import doubts, external, steps
+from loopwatch.core.rules import external, steps
 from loopwatch.core.state.run import Lap, Run
 
 
 def next_step(run: Run, now: float) -> external.AnyStep:
-    if run.baseline is None or run.trees.restoring or doubts.revert_is_due(run):
-        return steps.next_step(run, now)
-    if run.pending.stop or run.pending.archive:
+    if external.has_own_business(run) or run.pending.stop:
         return steps.next_step(run, now)
     if run.status == "interrupted":
         return steps.Rest()
@@ -31,8 +29,13 @@ def next_step(run: Run, now: float) -> external.AnyStep:
     if run.status == "running" and not run.laps:
         return external.AwaitPrompt()  # No limit is worth an escalation before there is any work.
     step = steps.next_step(run, now)
-    if run.external.turn is None:
-        return external.AwaitPrompt() if _only_waits(step) else step
+    if run.external.turn:
+        return _within_a_turn(run, step, now)
+    return external.AwaitPrompt() if _only_waits(step) else step
+
+
+def _within_a_turn(run: Run, step: steps.Step, now: float) -> external.AnyStep:
+    """Sends the agent back or lets it go, once the rules have no more to do."""
     if isinstance(step, steps.StartLap) and _has_something_to_mend(run, run.laps[-1]):
         return external.AwaitCaller()
     if _only_waits(step) or isinstance(step, steps.Rest):
@@ -60,5 +63,4 @@ def _has_something_to_mend(run: Run, lap: Lap) -> bool:
         return False  # It was cut off, or it has a question for the person.
     if not any(earlier.work for earlier in run.laps_of_turn):
         return False  # It put back whatever it had changed.
-    red = any(not check.green for check in lap.checks)
-    return red or bool(run.open_violations or lap.measurement.missing_files)
+    return not lap.all_green or bool(run.open_violations or lap.measurement.missing_files)

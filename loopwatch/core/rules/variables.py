@@ -69,7 +69,11 @@ def fingerprints(env: Mapping[str, str], salt: str) -> dict[str, str]:
 
 def compare(then: Mapping[str, str], now: Mapping[str, str]) -> VariableChanges:
     changed = frozenset(name for name in then.keys() & now.keys() if then[name] != now[name])
-    return VariableChanges(frozenset(then.keys() - now.keys()), changed, frozenset(now.keys() - then.keys()))
+    return VariableChanges(
+        lacking=frozenset(then.keys() - now.keys()),
+        changed=changed,
+        added=frozenset(now.keys() - then.keys()),
+    )
 
 
 def of_runners(names: frozenset[str]) -> frozenset[str]:

@@ -1,6 +1,7 @@
 """Decides what a measurement means: a lap's verdict, and the three steps of the stop."""
 
 from collections.abc import Iterable
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -8,7 +9,7 @@ from loopwatch.core.model.events import PlanReading, Witness
 from loopwatch.core.model.measurement import CheckResult, Confirmation, Measurement, Verdict, Violation
 from loopwatch.core.model.settings import Settings
 from loopwatch.core.rules import baseline, doubts
-from loopwatch.core.state.run import Lap, Run
+from loopwatch.core.state.run import Lap, Run, all_subjects, subjects
 
 IDLE_BEFORE_REVIEW = 3  # Where `idle_laps` is lifted.
 CRASH_SECONDS = 30
@@ -19,10 +20,11 @@ def verdict(run: Run, lap: Lap, measurement: Measurement) -> Verdict:
     """Returns the first verdict that fits the measurement. Nothing that the agent claimed is read here."""
     if lap.block:
         return "blocked"
+    # While an item is open, it may be the one that writes them.
+    if measurement.missing_files and not run.has_open_items:
+        return "empty"
     needs_work = run.settings.gate.diff and not lap.recheck
-    # A later story may be the one that writes them.
-    needs_files = all(entry.closed for entry in run.items)
-    if (needs_files and measurement.missing_files) or (needs_work and not measurement.work):
+    if needs_work and not measurement.work:
         return "empty"
     return _fault(measurement.violations, measurement.checks) or "verified"
 
@@ -40,10 +42,36 @@ def verdict_at_stop(lap: Lap, confirmation: Confirmation) -> Verdict:
 
 
 def _fault(violations: Iterable[Violation], checks: Iterable[CheckResult]) -> Verdict | None:
-    kinds = {violation.kind for violation in violations}
-    if kinds:
-        return "tampered" if "tampered" in kinds else "drift"
+    if kind := gravest_kind(violations):
+        return kind
     return None if all(check.green for check in checks) else "failed"
+
+
+def gravest_kind(violations: Iterable[Violation]) -> Literal["tampered", "drift"] | None:
+    kinds = {violation.kind for violation in violations}
+    if not kinds:
+        return None
+    return "tampered" if "tampered" in kinds else "drift"
+
+
+def left_standing(run: Run, earlier: Lap | None) -> list[Violation]:
+    """Returns the open violations that an earlier lap had too, so that the agent was told of them."""
+    if earlier is None:
+        return []
+    told = set(all_subjects(earlier.violations))
+    return [violation for violation in run.open_violations if told.intersection(subjects(violation))]
+
+
+def kept_green(lap: Lap) -> bool:
+    """Tells whether the lap's own checks are green, and its verdict has nothing against its files."""
+    return lap.measurement is not None and lap.measurement.green and lap.verdict in ("verified", "empty")
+
+
+def left_it_red(lap: Lap) -> bool:
+    """Tells whether the lap's files are still in the tree, with a red check or a violation."""
+    if lap.measurement is None or lap.undone:
+        return False
+    return bool(lap.violations) or not lap.measurement.green
 
 
 def work_began(run: Run, lap: Lap) -> str:
@@ -61,15 +89,19 @@ def work_began(run: Run, lap: Lap) -> str:
 
 def done_can_confirm(run: Run) -> bool:
     """Tells whether `done` is the very command that was red at the baseline. No other can confirm."""
+    at_baseline = run.baseline.done if run.baseline else None
+    if at_baseline is None or at_baseline.green:
+        return False
     done = run.settings.gate.done
-    then = run.baseline.done if run.baseline else None
-    first = baseline.measured_settings(run).gate.done
-    return bool(done and first and then and done.run == first.run and not then.green)
+    measured = baseline.measured_settings(run).gate.done
+    return done is not None and measured is not None and done.run == measured.run
 
 
 def oracle_can_confirm(run: Run) -> bool:
-    then = run.baseline.oracle if run.baseline else None
-    return bool(then and not then.passed and baseline.oracle_is_measured(run))
+    at_baseline = run.baseline.oracle if run.baseline else None
+    if at_baseline is None or at_baseline.passed:
+        return False
+    return baseline.oracle_is_measured(run)
 
 
 def owed_tests(lap: Lap) -> list[str]:
@@ -80,37 +112,44 @@ def owed_tests(lap: Lap) -> list[str]:
 def goal_reached(run: Run, lap: Lap) -> bool:
     """Tells whether all that can be measured of the goal holds, short of the oracle."""
     measurement = lap.measurement
-    if measurement is None or not measurement.green or measurement.missing_files or owed_tests(lap):
+    if measurement is None or not measurement.green:
+        return False
+    is_something_owed = measurement.missing_files or owed_tests(lap) or run.has_open_items
+    if is_something_owed or lap.plan_error:
         return False
     gate = run.settings.gate
-    has_changed = measurement.fingerprint or run.review.edited - set(run.settings.notes)
-    if gate.diff and not has_changed:
+    if gate.diff and not _differs_from_the_baseline(run, measurement):
         return False
-    if lap.plan and lap.plan.error:
-        return False
-    if not all(entry.closed for entry in run.items):
-        return False
-    return gate.done is None or bool(measurement.done and measurement.done.green)
+    return gate.done is None or measurement.done_is_green
+
+
+def _differs_from_the_baseline(run: Run, measurement: Measurement) -> bool:
+    persons_edits = run.review.edited.difference(run.settings.notes)
+    return bool(measurement.fingerprint or persons_edits)
 
 
 def goal_in_sight(run: Run, lap: Lap) -> bool:
-    """Tells whether the stop is worth trying: the goal is reached on fresh results, and no
-    violation stands.
-    """
-    if not lap.measurement or lap.measurement.reused or lap.violations or not goal_reached(run, lap):
+    """Tells whether the stop is worth trying: the goal is reached on fresh results, with no violation."""
+    is_fresh = lap.measurement is not None and not lap.measurement.reused
+    if not is_fresh or lap.violations or not goal_reached(run, lap):
         return False
-    if lap.block and run.settings.gate.diff and not lap.measurement.work:
+    if lap.block and run.settings.gate.diff and not lap.work:
         return False
-    if lap.claimed or lap.recheck or done_can_confirm(run):
-        return True
-    last_lap = run.budget.laps is not None and run.spent.laps >= run.budget.laps
-    enough = 1 if last_lap else run.budget.idle_laps or IDLE_BEFORE_REVIEW
-    return lap.idle and run.progress.idle_laps >= enough and not run.progress.crashes
+    return lap.claimed or lap.recheck or done_can_confirm(run) or _has_run_out_of_work(run, lap)
+
+
+def _has_run_out_of_work(run: Run, lap: Lap) -> bool:
+    """An agent may finish and never say so. It shows in laps that change nothing."""
+    if not lap.idle or run.progress.crashes:
+        return False
+    if run.out_of_laps:
+        return run.progress.idle_laps >= 1
+    return run.progress.idle_laps >= (run.budget.idle_laps or IDLE_BEFORE_REVIEW)
 
 
 def stop_is_clean(lap: Lap) -> bool:
     """Tells whether the stop was tried, and found no red check and no violation."""
-    return bool(lap.confirmation) and not lap.violations and all(check.green for check in lap.checks)
+    return bool(lap.confirmation) and not lap.violations and lap.all_green
 
 
 def counts(lap: Lap) -> bool:
@@ -130,9 +169,11 @@ def turned_done_red(lap: Lap) -> bool:
     earlier = lap.parent
     while earlier and earlier.undone:
         earlier = earlier.parent
-    then = earlier.measurement.done if earlier and earlier.measurement else None
-    now = lap.measurement.done if lap.measurement else None
-    return then is not None and then.green and not (now and now.green)
+    return earlier is not None and _done_is_green(earlier) and not _done_is_green(lap)
+
+
+def _done_is_green(lap: Lap) -> bool:
+    return lap.measurement is not None and lap.measurement.done_is_green
 
 
 def follows_a_clean_stop(lap: Lap) -> bool:
@@ -151,25 +192,38 @@ def awaits_checkpoint(run: Run) -> bool:
 def witnesses(run: Run, lap: Lap) -> tuple[Witness, ...]:
     """Returns what confirms the stop, of the things that the agent did not write."""
     confirmation = lap.confirmation
-    if confirmation is None or lap.advisory:
-        return ()
-    # Where the old tests could not be run, a doubt leaves the matter to a person.
-    left_to_a_person = any(doubt.kind == "unproven" and doubt.files for doubt in doubts.standing(run))
-    if lap.earned and lap.earned.method == "unknown" and not left_to_a_person:
-        return ()
-    oracle_agrees = confirmation.oracle is not None and confirmation.oracle.passed
-    if run.settings.oracle and not oracle_agrees:
+    if confirmation is None or not _can_be_confirmed(run, lap):
         return ()
     found: list[Witness] = []
     if oracle_can_confirm(run):
         found.append("oracle")
-    if done_can_confirm(run) and not (lap.earned and (lap.earned.own_done or lap.earned.goal_rewritten)):
+    if done_can_confirm(run) and not _done_is_the_agents_word(lap):
         found.append("done")
-    gate = run.settings.gate
-    trusts_new_tests = gate.trust_new_tests and not any(check.proposed for check in gate.checks)
-    if not found and trusts_new_tests and confirmation.new_tests:
+    if not found and confirmation.new_tests and _trusts_new_tests(run):
         found.append("new_tests")
     return tuple(found)
+
+
+def _can_be_confirmed(run: Run, lap: Lap) -> bool:
+    if lap.advisory:
+        return False
+    oracle_agrees = lap.oracle is not None and lap.oracle.passed
+    if run.settings.oracle and not oracle_agrees:
+        return False
+    if lap.earned and lap.earned.method == "unknown":
+        # The old tests could not be run. That is no bar if a doubt leaves the matter to a person.
+        return any(doubt.kind == "unproven" and doubt.files for doubt in doubts.standing(run))
+    return True
+
+
+def _done_is_the_agents_word(lap: Lap) -> bool:
+    earned = lap.earned
+    return earned is not None and (earned.own_done or earned.goal_rewritten)
+
+
+def _trusts_new_tests(run: Run) -> bool:
+    gate = run.settings.gate
+    return gate.trust_new_tests and not any(check.proposed for check in gate.checks)
 
 
 def results(run: Run, checks: Iterable[CheckResult], done: CheckResult | None) -> object:
@@ -188,7 +242,7 @@ def is_new_green_work(run: Run, measurement: Measurement, verdict: Verdict) -> b
     """Tells whether a lap is progress though it may change no result, as a good lap of refactoring is."""
     if verdict != "verified" or measurement.fingerprint in run.progress.seen:
         return False
-    goal_is_red = done_can_confirm(run) and not (measurement.done and measurement.done.green)
+    goal_is_red = done_can_confirm(run) and not measurement.done_is_green
     return not goal_is_red and not run.budget.stalled_laps_chosen
 
 
@@ -205,11 +259,13 @@ def _result(check: CheckResult) -> object:
 
 
 def crashed(lap: Lap) -> bool:
+    """Tells whether the agent failed before it could do anything."""
     if lap.cut == "silent":
         return lap.block is None
-    if not (lap.result and lap.measurement) or lap.cut or lap.measurement.work:
+    if lap.result is None or lap.result.crash is None:
         return False
-    return lap.result.crash is not None and lap.seconds < CRASH_SECONDS
+    left_nothing = lap.measurement is not None and not lap.work
+    return left_nothing and not lap.cut and lap.seconds < CRASH_SECONDS
 
 
 def failed_attempt(lap: Lap) -> bool:
@@ -242,9 +298,7 @@ def accepted_on(run: Run) -> Settings:
     lap = run.laps[-1]
     settings = run.settings
     green = {result.command for result in lap.checks if result.green}
-    checks = tuple(
-        check for check in (*settings.gate.checks, settings.gate.done) if check and check.run in green
-    )
-    oracle = lap.oracle
+    checks = tuple(check for check in settings.gate.checks_and_done if check.run in green)
     gate = replace(settings.gate, checks=checks, done=None, protect=())
-    return replace(settings, gate=gate, oracle=settings.oracle if oracle and oracle.passed else None)
+    oracle_agreed = lap.oracle is not None and lap.oracle.passed
+    return replace(settings, gate=gate, oracle=settings.oracle if oracle_agreed else None)

@@ -183,6 +183,16 @@ class StallCounts(Struct):
     crashes: int = 0
     quiet_laps: int = 0  # Green laps in a row that brought new work and changed no result.
 
+    def forget_stalls(self) -> None:
+        """The work has changed, so the laps before say nothing of whether the loop is stuck."""
+        self.idle_laps = 0
+        self.stalled_laps = 0
+
+    def start_afresh(self) -> None:
+        """A person has set the run going, and may have mended the agent too."""
+        self.forget_stalls()
+        self.crashes = 0
+
 
 class Backoff(Struct):
     """Says which agents cannot be used now, and how often each was blocked."""
@@ -193,6 +203,11 @@ class Backoff(Struct):
     waiting_for: int | None = None  # The agent.
     # The agents and resets that the allowance has held laps for. A person may have gone on all the same.
     allowances_reached: list[tuple[int, float]] = field(default_factory=list)
+
+    def free_all_agents(self) -> None:
+        self.in_a_row = 0
+        self.agents.clear()
+        self.counts.clear()
 
 
 class Pending(Struct):

@@ -165,9 +165,28 @@ class Lap:
         """Returns every result of this lap's gate, `done` included, each once."""
         if self.measurement is None:
             return ()
-        results = self.measurement.checks + (self.confirmation.checks if self.confirmation else ())
+        results = self.measurement.checks
+        if self.confirmation:
+            results += self.confirmation.checks
         done = self.measurement.done
-        return results if done is None or done.command in (r.command for r in results) else (*results, done)
+        if done is None or any(result.command == done.command for result in results):
+            return results
+        return (*results, done)
+
+    @property
+    def all_green(self) -> bool:
+        """Tells whether all of `checks` pass. `Measurement.green` leaves out `done` and the stop's."""
+        return all(check.green for check in self.checks)
+
+    @property
+    def red_checks(self) -> list[CheckResult]:
+        """Returns the results that are red, with those of the items' own `done` commands first."""
+        return [check for check in (*self.item_checks.values(), *self.checks) if not check.green]
+
+    @property
+    def plan_error(self) -> str | None:
+        """Says why the plan could not be read after this lap."""
+        return self.plan.error if self.plan else None
 
     @property
     def violations(self) -> tuple[Violation, ...]:
@@ -211,7 +230,7 @@ class PlanItem:
 
     @property
     def standing(self) -> Standing:
-        if self.item.ticked and self.added_in is None and (self.ticked or self.removed):
+        if self._was_ticked_before_the_run:
             return "prior"
         if self.settled:
             return self.settled
@@ -224,9 +243,19 @@ class PlanItem:
         return "claimed" if self.ticked else "open"
 
     @property
+    def _was_ticked_before_the_run(self) -> bool:
+        """It stops counting as that if its tick is taken away."""
+        return self.item.ticked and self.added_in is None and (self.ticked or self.removed)
+
+    @property
     def closed(self) -> bool:
         """Tells whether the item holds up neither the stop nor another item."""
         return self.standing not in ("open", "claimed", "parked")
+
+    @property
+    def needs_a_lap(self) -> bool:
+        """Tells whether the item is open, and has not been set aside."""
+        return not self.closed and not self.parked
 
     @property
     def credited(self) -> bool:
@@ -403,6 +432,27 @@ class Run:
         return [entry for entry in self.plan.values() if not entry.withdrawn]
 
     @property
+    def has_open_items(self) -> bool:
+        return not all(entry.closed for entry in self.items)
+
+    def plan_item(self, name: str | None) -> PlanItem | None:
+        return self.plan.get(name or "")
+
+    @property
+    def out_of_laps(self) -> bool:
+        return self.budget.laps is not None and self.spent.laps >= self.budget.laps
+
+    @property
+    def at_idle_limit(self) -> bool:
+        limit = self.budget.idle_laps
+        return limit is not None and self.progress.idle_laps >= limit
+
+    @property
+    def at_stall_limit(self) -> bool:
+        limit = self.budget.stalled_laps
+        return limit is not None and self.progress.stalled_laps >= limit
+
+    @property
     def blocked_by(self) -> AgentBackoff | None:
         """Returns what the run is blocked by, while it waits for a reset or for a person."""
         if self.status == "blocked" and self.backoff.waiting_for is not None:
@@ -426,10 +476,11 @@ class Run:
 
     @property
     def violation_subjects(self) -> list[str]:
-        standing = [subject for violation in self.open_violations for subject in subjects(violation)]
-        # A person may allow the change that parked an item, before they free it.
-        undone = [name for entry in self.plan.values() if entry.parked for name in entry.parked_for]
-        return standing + [name for name in undone if name not in self.review.accepted]
+        found = all_subjects(self.open_violations)
+        for entry in self.plan.values():
+            if entry.parked:  # A person may allow the change that parked an item, before they free it.
+                found += [name for name in entry.parked_for if name not in self.review.accepted]
+        return found
 
     def agent_label(self, lap: Lap) -> str:
         agents = self.settings.agents
@@ -438,9 +489,19 @@ class Run:
     def attempts(self, number: int) -> list[Lap]:
         return [lap for lap in self.laps if lap.number == number and not lap.recheck]
 
+    @property
+    def last_attempt(self) -> Lap | None:
+        """Returns the latest attempt at the last lap that was charged."""
+        attempts = self.attempts(self.spent.laps)
+        return attempts[-1] if attempts else None
+
 
 def subjects(violation: Violation) -> tuple[str, ...]:
     """Returns what a person accepts to settle a violation: its file, or else its tests."""
     if violation.path:
         return (violation.path,)
-    return violation.removed_tests + violation.skipped_tests + violation.changed_tests or (violation.detail,)
+    return violation.tests or (violation.detail,)
+
+
+def all_subjects(violations: Sequence[Violation]) -> list[str]:
+    return [subject for violation in violations for subject in subjects(violation)]
