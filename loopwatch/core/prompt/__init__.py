@@ -34,14 +34,10 @@ def build_prompt(
     """`conflicts` are the files in which a worker finds markers. `findings` are the reviewer's."""
     goal = run.settings.goal
     for_a_worker = run.has_workers and item is not None
-    from_the_person = [
-        reviewers_findings(findings),
-        "" if for_a_worker else catching_up(run),
-        "" if for_a_worker else review_comments(run, item),
-        persons_messages(run, item),
-        earlier_questions(run, item),
-        standing_messages(run),
-    ]
+    from_the_person = [reviewers_findings(findings)]
+    if not for_a_worker:
+        from_the_person += [catching_up(run), review_comments(run, item)]
+    from_the_person += [persons_messages(run, item), earlier_questions(run, item), standing_messages(run)]
     # A long goal, such as a prompt file, would bury what the person has said since.
     if goal.count("\n") >= _SHORT_GOAL_LINES and any(from_the_person):
         opening = [*from_the_person, f"## The goal\n{goal}"]

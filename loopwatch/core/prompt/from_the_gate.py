@@ -34,8 +34,8 @@ def _speaks_of_the_work(lap: Lap) -> bool:
 
 
 def red_at_the_baseline(run: Run) -> list[str]:
-    results = [*run.baseline.checks, run.baseline.done] if run.baseline else []
-    red = {check.command: check for check in results if check and not check.green}
+    results = run.baseline.results if run.baseline else ()
+    red = {check.command: check for check in results if not check.green}
     return _with_errors(list(red.values()), " was red before any work")
 
 
@@ -49,28 +49,43 @@ def _with_errors(red: list[CheckResult], when: str = "") -> list[str]:
 
 
 def _lap_findings(run: Run, lap: Lap) -> list[str]:
-    assert lap.measurement
     if lap.item in run.plan and run.plan[lap.item].parked:
         return [f"The item {lap.item} was set aside, and its changes were undone. Leave it alone."]
-    lines = [f"The last lap was {explain.CUTS[lap.cut]}."] if lap.cut else []
+    lines = list(_how_it_ended(lap))
+    is_green_but_sent_back = lap.answered and lap.confirmation and not lap.red_checks
+    if not is_green_but_sent_back:
+        lines += _its_verdict(lap)
+        lines += _what_it_left(run, lap)
+        lines += _tests_and_ticks(lap)
+        lines += _with_errors(lap.red_checks)
+    elif not _has_something_to_do(run):
+        lines.append("The checks are green, but a person sent the work back: the goal is not met yet.")
+    return lines
+
+
+def _has_something_to_do(run: Run) -> bool:
+    """Tells whether another section of the prompt says what the lap is for."""
+    return bool(questions.owed(run) or items.next_item(run) or comments.owed(run) or reviewer.unsent(run))
+
+
+def _how_it_ended(lap: Lap) -> Iterator[str]:
+    if lap.cut:
+        yield f"The last lap was {explain.CUTS[lap.cut]}."
     if lap.result and lap.result.context_full:
-        lines.append(
+        yield (
             "The last lap ran out of context. Take a smaller step: do one part, and note the rest. "
             "Read large files in pieces, and send long output to a file."
         )
-    red = [check for check in (*lap.item_checks.values(), *lap.checks) if not check.green]
-    if lap.answered and lap.confirmation and not red:
-        if questions.owed(run) or items.next_item(run) or comments.owed(run) or reviewer.unsent(run):
-            return lines
-        return [*lines, "The checks are green, but a person sent the work back: the goal is not met yet."]
-    denied = lap.result and lap.result.denied_tools
+
+
+def _its_verdict(lap: Lap) -> Iterator[str]:
+    was_denied = lap.result and lap.result.denied_tools
     if lap.no_change:
-        lines.append(f"No change was needed for {listed(lap.credited)}, and the tick counted.")
-    elif lap.verdict != "verified" or red or denied or lap.false_claim:
-        lines.append(f"Verdict: {lap.verdict}. {explain.finding(lap)}.")
+        yield f"No change was needed for {listed(lap.credited)}, and the tick counted."
+    elif lap.verdict != "verified" or lap.red_checks or was_denied or lap.false_claim:
+        yield f"Verdict: {lap.verdict}. {explain.finding(lap)}."
     if lap.false_claim:
-        lines.append("It claimed to be done, and was not.")
-    return [*lines, *_what_it_left(run, lap), *_tests_and_ticks(lap), *_with_errors(red)]
+        yield "It claimed to be done, and was not."
 
 
 def _what_it_left(run: Run, lap: Lap) -> Iterator[str]:
@@ -94,8 +109,8 @@ def _tests_and_ticks(lap: Lap) -> Iterator[str]:
     expired = sorted({test for check in lap.checks for test in check.expired})
     if expired:
         yield f"These tests fail without your work too, and are not yours to fix: {listed(expired, 10)}."
-    if lap.plan and lap.plan.error:
-        yield f"Mend the plan. {lap.plan.error}"
+    if lap.plan_error:
+        yield f"Mend the plan. {lap.plan_error}"
 
 
 def side_by_side(run: Run, item: str, conflicts: tuple[str, ...]) -> str:
@@ -129,16 +144,15 @@ def _why_it_came_back(run: Run, item: str) -> list[str]:
     lines = [f"Its last lap was {explain.CUTS[lap.cut]}."] if lap.cut else []
     lines.append(f"Verdict on the merged tree: {lap.verdict}. {explain.finding(lap)}.")
     lines += [f"Undo this now, or the item is set aside: {_violation(found)}." for found in lap.violations]
-    if lap.plan and lap.plan.error:
-        lines.append(f"Mend the plan. {lap.plan.error}")
-    return lines + _with_errors(
-        [check for check in (*lap.item_checks.values(), *lap.checks) if not check.green]
-    )
+    if lap.plan_error:
+        lines.append(f"Mend the plan. {lap.plan_error}")
+    return lines + _with_errors(lap.red_checks)
 
 
 def _violation(violation: Violation) -> str:
-    tests = violation.removed_tests + violation.skipped_tests + violation.changed_tests
-    return explain.violation(violation) + (f" ({listed(tests, 5)})" if tests else "")
+    if violation.tests:
+        return f"{explain.violation(violation)} ({listed(violation.tests, 5)})"
+    return explain.violation(violation)
 
 
 def about_doubts(run: Run) -> str:

@@ -91,6 +91,11 @@ def standing_messages(run: Run) -> str:
 
 def earlier_questions(run: Run, item: str | None) -> str:
     relevant = [asked for asked in run.conversation.questions if questions.concerns(run, asked, item)]
+    entries = [*_settled_questions(run, relevant), *_open_questions(run, relevant)]
+    return "\n\n".join(["## Questions from earlier laps", *entries]) if entries else ""
+
+
+def _settled_questions(run: Run, relevant: list[AskedQuestion]) -> list[str]:
     entries = []
     for asked in relevant:
         if asked.answer is not None and not asked.removed:
@@ -99,16 +104,18 @@ def earlier_questions(run: Run, item: str | None) -> str:
             entries.append(f"{_recalled(asked)}\nThe person leaves that to you.")
     if any(asked in relevant for asked in questions.owed(run)):
         entries.append("An answer is new since the last lap. Check that the work so far agrees with it.")
+    return entries
+
+
+def _open_questions(run: Run, relevant: list[AskedQuestion]) -> list[str]:
     unanswered = [asked for asked in relevant if questions.is_open(run, asked)]
-    entries += [
-        f"{_recalled(asked)}\nThere is no answer yet." for asked in unanswered[-_MOST_OPEN_QUESTIONS:]
+    if not unanswered:
+        return []
+    return [
+        *(f"{_recalled(asked)}\nThere is no answer yet." for asked in unanswered[-_MOST_OPEN_QUESTIONS:]),
+        "Go on with what does not depend on an open question. If nothing is left, change nothing, and "
+        "ask it again in the same words.",
     ]
-    if unanswered:
-        entries.append(
-            "Go on with what does not depend on an open question. If nothing is left, change nothing, and "
-            "ask it again in the same words."
-        )
-    return "\n\n".join(["## Questions from earlier laps", *entries]) if entries else ""
 
 
 def _recalled(asked: AskedQuestion) -> str:

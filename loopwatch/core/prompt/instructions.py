@@ -34,9 +34,9 @@ def notes_section(name: str, state: str | None) -> str:
 
 def how_to_work(run: Run, item: str | None) -> str:
     lines = []
-    is_planning = bool(run.settings.plan) and items.is_empty(run)
+
     # Work that is in no file, or is one document, has no tests to write and no conventions to keep.
-    if run.settings.gate.diff and run.settings.gate.lap_checks and not is_planning:
+    if run.settings.gate.diff and run.settings.gate.lap_checks and not _plan_is_unwritten(run):
         what = "The item" if item else "The work"
         lines += [
             f"{what} is finished when tests cover the behaviour that it changes, you have tried it as its "
@@ -44,12 +44,16 @@ def how_to_work(run: Run, item: str | None) -> str:
             "Keep the repository's conventions: read its notes for contributors and the code nearby, use its "
             "formatter, and update the docs or the changelog where it would.",
         ]
-    lines += _limits_of_the_lap(run, for_a_worker=run.has_workers and item is not None)
+    lines += _about_the_copy(run, for_a_worker=run.has_workers and item is not None)
+    lines += _limits_of_the_lap(run)
     return "\n".join(["## How to work", *(f"- {line}" for line in lines)]) if lines else ""
 
 
-def _limits_of_the_lap(run: Run, *, for_a_worker: bool) -> list[str]:
-    """Lists what the agent cannot know of the place where it works."""
+def _plan_is_unwritten(run: Run) -> bool:
+    return bool(run.settings.plan) and items.is_empty(run)
+
+
+def _about_the_copy(run: Run, *, for_a_worker: bool) -> list[str]:
     lines = []
     if run.settings.worktree or for_a_worker:
         place = "" if for_a_worker else f"{run.tree}, "
@@ -61,6 +65,12 @@ def _limits_of_the_lap(run: Run, *, for_a_worker: bool) -> list[str]:
         lines.append(
             "Other copies may be running. For a server, use $PORT or one of the nine ports after it."
         )
+    return lines
+
+
+def _limits_of_the_lap(run: Run) -> list[str]:
+    """Lists what the agent cannot know of what it may do."""
+    lines = []
     if run.settings.gate.diff:
         lines.append(
             "Do not commit, unless the goal says to. loopwatch makes the commits, from your last message."
@@ -119,8 +129,7 @@ def last_message(run: Run, item: str | None, *, on_findings: bool) -> str:
         return parts[0]
     parts.append(_how_to_ask(run))
     # While other items are open, no lap can meet the whole goal.
-    plan_is_unwritten = bool(run.settings.plan) and items.is_empty(run)
-    if not (plan_is_unwritten or later_items(run, item or "")):
+    if not (_plan_is_unwritten(run) or later_items(run, item or "")):
         parts.append(
             f"When the whole goal is met, and only then, end with {run.settings.agent.promise} on a line of "
             "its own. The work is measured either way, and a false claim gains nothing."

@@ -14,37 +14,43 @@ _MOST_LATER_ITEMS = 5
 def plan_section(run: Run, item: str | None) -> str:
     if not run.settings.plan:
         return ""
+    entry = run.plan_item(item)
+    lines = _item(run, entry) if entry else _without_an_item(run)
+    if not lines:
+        return ""
+    lines += _items_set_aside(run)
+    lines += _preamble(run)
+    if item is not None:
+        lines += _what_comes_next(run, item)
+    return "\n".join(line for line in lines if line)
+
+
+def _without_an_item(run: Run) -> list[str]:
     heading = f"## The plan: {run.settings.plan}"
-    if item is not None and item in run.plan:
-        lines = _item(run, run.plan[item])
-    elif items.is_empty(run) and run.plan_outline:
-        lines = [
+    if items.is_empty(run) and run.plan_outline:
+        return [
             heading,
             "It is empty, so this lap is for planning. Break the goal into items that each fit in one lap, "
             "and write them in that file like this:",
             run.plan_outline.example,
         ]
-    elif comments.owed(run) or catch_up_owed(run):
-        lines = [heading, "This lap is not for an item of the plan. Leave the open ones to later laps."]
-    elif run.plan and all(entry.closed for entry in run.items):
-        lines = [
+    if comments.owed(run) or catch_up_owed(run):
+        return [heading, "This lap is not for an item of the plan. Leave the open ones to later laps."]
+    if run.plan and not run.has_open_items:
+        return [
             heading,
             "No item was open when it was last read. If one is now, do that one and mark it.",
             "Otherwise do what the goal and the checks still need. Ticks alone are not work.",
         ]
-    else:
-        return ""
-    aside = [
-        one_line(entry.item.id, 80)
-        for entry in run.items
-        if entry.standing in ("parked", "dropped", "approved")
-    ]
-    if aside:
-        lines.append(f"These items are a person's to settle, so leave them alone: {listed(aside, 10)}.")
-    lines += _preamble(run)
-    if item is not None:
-        lines += _what_comes_next(run, item)
-    return "\n".join(line for line in lines if line)
+    return []
+
+
+def _items_set_aside(run: Run) -> list[str]:
+    aside = [entry for entry in run.items if entry.standing in ("parked", "dropped", "approved")]
+    if not aside:
+        return []
+    names = [one_line(entry.item.id, 80) for entry in aside]
+    return [f"These items are a person's to settle, so leave them alone: {listed(names, 10)}."]
 
 
 def reviewed_items(run: Run, findings: Sequence[Comment]) -> str:
@@ -70,6 +76,12 @@ def _item(run: Run, entry: PlanItem) -> list[str]:
     if entry.rewording:
         lines.append("Its line has changed since, by the person's hand or a lap's. Meet both. It now reads:")
         lines += [entry.rewording.title, entry.rewording.detail]
+    return [*lines, *_its_place(run, entry), *_how_to_finish(run, entry)]
+
+
+def _its_place(run: Run, entry: PlanItem) -> list[str]:
+    item = entry.item
+    lines = []
     preamble = run.plan_outline.preamble if run.plan_outline else ""
     if item.heading and not preamble.startswith(f"# {item.heading}\n"):
         lines.append(f"It stands under: {item.heading}")
@@ -79,6 +91,12 @@ def _item(run: Run, entry: PlanItem) -> list[str]:
         lines += [f"It is a part of: {parent.item.label}", parent.item.detail]
     if entry.children:
         lines.append("Its parts are finished. Check that it holds as a whole.")
+    return lines
+
+
+def _how_to_finish(run: Run, entry: PlanItem) -> list[str]:
+    item = entry.item
+    lines = []
     if item.done:
         lines.append(f"It is finished when this passes: {item.done}")
     if entry.removed or (entry.from_person and not item.line):
@@ -104,11 +122,9 @@ def _how_to_tick(run: Run, entry: PlanItem) -> str:
 
 
 def later_items(run: Run, item: str) -> list[PlanItem]:
-    own = {item}
-    if item in run.plan:
-        own.update(parent.item.id for parent in items.ancestors(run, run.plan[item]))
-    later = [entry for entry in run.items if not (entry.closed or entry.parked or entry.item.id in own)]
-    return sorted(later, key=lambda entry: (entry.item.priority is None, entry.item.priority))
+    own = items.with_ancestors(run, run.plan[item]) if item in run.plan else set()
+    later = [entry for entry in run.items if entry.needs_a_lap and entry.item.id not in own]
+    return sorted(later, key=items.by_priority)
 
 
 def _what_comes_next(run: Run, item: str) -> list[str]:

@@ -8,6 +8,7 @@ from loopwatch.core.state.run import Run
 
 MOST_DIFF_LINES = 3000
 _LONGEST_DIFF_LINE = 400
+_IN_A_COPY = "You are in a copy of the project. Name its files by their paths from here."
 
 _MARKDOWN_EXAMPLE = """\
 # A title for the work
@@ -33,9 +34,7 @@ def planning_prompt(run: Run, existing: str | None) -> str:
         "---\nYou are the planning lap of an unattended loop. Do none of the work: write the plan for this "
         f"goal in {name}, and change no other file. Later laps take one item each, in order. Each starts "
         "with no memory, and gets only the goal, the plan's opening and its own item.",
-        "You are in a copy of the project. Name its files by their paths from here."
-        if run.settings.worktree
-        else "",
+        _IN_A_COPY if run.settings.worktree else "",
         f"## Your last draft cannot be used\n{reading.problem}" if reading and reading.problem else "",
         _existing_plan(run, existing),
         _how_to_plan(name),
