@@ -9,7 +9,7 @@ from loopwatch.core.state.run import Lap, Run
 
 def assigned(run: Run, event: events.ItemAssigned) -> None:
     crew = run.crew
-    assignment = Assignment(len(crew.assignments) + 1, event, len(run.laps))
+    assignment = Assignment(number=len(crew.assignments) + 1, began=event, laps_before=len(run.laps))
     assignment.messages = run.pending.take_messages(event.item)
     crew.assignments.append(assignment)
     crew.working = [*crew.working, assignment.number]
@@ -55,7 +55,7 @@ def returned(run: Run, lap: Lap, event: events.ItemReturned) -> None:
     lap.rolled_back = True
     run.trees.restoring = (event.saved, event.target or lap.before)
     # Laps of several items follow one another, so each item is judged by its own tries.
-    run.progress.idle_laps = run.progress.stalled_laps = 0
+    run.progress.forget_stalls()
     for entry in run.plan.values():
         entry.ticked = entry.credited or entry.item.ticked
         entry.removed = entry.removed or entry.added_in is lap
@@ -63,7 +63,7 @@ def returned(run: Run, lap: Lap, event: events.ItemReturned) -> None:
         own.failures += event.counts
         if event.parked:
             plan_items.park(own, lap, event.parked, event.reason, (assignment.began.base, assignment.left))
-    if all(entry.closed for entry in run.items):
+    if not run.has_open_items:
         run.pending.recheck = True  # The stop was put off for this lap, and trying it needs no agent.
 
 
@@ -71,4 +71,5 @@ def cut(run: Run, command: commands.CutLap) -> None:
     for assignment in run.crew.at_work:
         if command.item in (None, assignment.item):
             assignment.cut = True
-            run.pending.keep_for(assignment.item, (command.message,) if command.message else ())
+            if command.message:
+                run.pending.keep_for(assignment.item, (command.message,))

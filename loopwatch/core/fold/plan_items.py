@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from loopwatch.core.fold import transitions
-from loopwatch.core.fold.transitions import move
+from loopwatch.core.fold.transitions import send_back_to_work
 from loopwatch.core.model import commands, events
 from loopwatch.core.model.plan import Item, PlanEdits
 from loopwatch.core.model.reasons import ParkReason
 from loopwatch.core.rules import items, verdicts
 from loopwatch.core.state.parts import Rollback
-from loopwatch.core.state.run import Lap, PlanItem, Run, subjects
+from loopwatch.core.state.run import Lap, PlanItem, Run, all_subjects
 
 
 def plan_pinned(run: Run, event: events.BaselineMeasured) -> None:
@@ -35,16 +35,24 @@ def _link_children(run: Run, new: Iterable[Item]) -> None:
 
 def draft_read(run: Run, event: events.DraftRead) -> None:
     lap = run.laps[-1]
-    run.draft.reading, run.draft.read_after = event, len(run.laps)
+    run.draft.reading = event
+    run.draft.read_after = len(run.laps)
     run.pending.recheck = False
     if event.kept is None or lap.after is None:
         return
     run.trees.checkpoint = lap.left = event.kept
     if event.strays:
         run.trees.restoring = (lap.after, event.kept)
-        taken_back = (event.strays, len(event.strays))
         run.trees.rollbacks.append(
-            Rollback(lap.attempt, lap.number, lap.number, lap.after, event.kept, *taken_back)
+            Rollback(
+                attempt=lap.attempt,
+                first_lap=lap.number,
+                lap=lap.number,
+                saved=lap.after,
+                target=event.kept,
+                paths=event.strays,
+                files=len(event.strays),
+            )
         )
 
 
@@ -56,7 +64,7 @@ def draft_adopted(run: Run, event: events.DraftAdopted) -> None:
     if event.checks:
         run.settings = replace(run.settings, gate=replace(run.settings.gate, checks=event.checks))
     run.budget = replace(run.budget, laps=event.laps or run.budget.laps)
-    run.progress.idle_laps = run.progress.stalled_laps = 0
+    run.progress.forget_stalls()
     run.laps[-1].answered = True
 
 
@@ -91,7 +99,7 @@ def _take_up(run: Run, edits: PlanEdits) -> None:
             entry.item = item
             entry.rewording = None
     if added:
-        run.progress.idle_laps = run.progress.stalled_laps = 0
+        run.progress.forget_stalls()
 
 
 def backlog_reloaded(run: Run, edits: PlanEdits) -> None:
@@ -124,10 +132,14 @@ def plan_read(run: Run, lap: Lap, reading: events.PlanReading) -> None:
             entry.credited_in = None  # Its tick was taken back.
     for name in lap.credited:
         run.plan[name].credited_in = lap
-    asked_for = [entry for entry in run.plan.values() if not (entry.removed or entry.excused)]
-    # A plan that was finished before the run began is nobody's claim.
-    if all(entry.ticked for entry in asked_for) and any(entry.standing != "prior" for entry in asked_for):
+    if _ticks_claim_the_goal(run):
         lap.claimed = not lap.recheck
+
+
+def _ticks_claim_the_goal(run: Run) -> bool:
+    """Tells whether every item is ticked. A plan that was finished before the run began is nobody's claim."""
+    asked_for = [entry for entry in run.plan.values() if not (entry.removed or entry.excused)]
+    return all(entry.ticked for entry in asked_for) and any(entry.standing != "prior" for entry in asked_for)
 
 
 def plan_rolled_back(run: Run, lap: Lap, event: events.RolledBack) -> None:
@@ -137,13 +149,13 @@ def plan_rolled_back(run: Run, lap: Lap, event: events.RolledBack) -> None:
             entry.failures += 1
     if event.parked and lap.item:
         park(run.plan[lap.item], lap, event.parked, event.reason, (run.trees.checkpoint, event.saved))
-        run.progress.idle_laps = run.progress.stalled_laps = 0
+        run.progress.forget_stalls()
 
 
 def park(entry: PlanItem, lap: Lap, why: str, reason: ParkReason, diff: tuple[str, str]) -> None:
     entry.parked = why
     entry.parked_as = reason
-    entry.parked_for = tuple(name for violation in lap.violations for name in subjects(violation))
+    entry.parked_for = tuple(all_subjects(lap.violations))
     entry.parked_diff = diff
 
 
@@ -177,10 +189,7 @@ def free_item(entry: PlanItem) -> None:
 def go_on_after(run: Run, was_held: bool) -> None:
     """Sets a run going that waited for its items. One that waits for something else keeps waiting."""
     if was_held:
-        move(run, transitions.GO_ON)
-        run.progress.idle_laps = run.progress.stalled_laps = run.progress.crashes = 0
-        if run.last:
-            run.last.answered = True
+        send_back_to_work(run, transitions.GO_ON)
     between_laps = run.last is not None and run.last.measurement is not None
-    if between_laps and run.status != "waiting" and all(entry.closed for entry in run.items):
+    if between_laps and run.status != "waiting" and not run.has_open_items:
         run.pending.recheck = True  # The stop may be in reach, and trying it needs no agent.

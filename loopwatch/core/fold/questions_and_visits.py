@@ -1,11 +1,11 @@
 """The part of `fold` that questions, their answers, standing messages and visits change."""
 
 from loopwatch.core.fold import plan_items, transitions
-from loopwatch.core.fold.transitions import move
-from loopwatch.core.model import commands, events
+from loopwatch.core.fold.transitions import move, send_back_to_work
+from loopwatch.core.model import commands
 from loopwatch.core.model.conversation import Question
 from loopwatch.core.rules import budget, comments, doubts, questions, stepping_in
-from loopwatch.core.state.dialogue import AskedQuestion, Comment, StandingMessage, Visit
+from loopwatch.core.state.dialogue import AskedQuestion, StandingMessage, Visit
 from loopwatch.core.state.run import Lap, Run
 
 
@@ -33,9 +33,7 @@ def question_answered(run: Run, command: commands.AnswerQuestion, now: float) ->
             move(run, transitions.RECHECK)
         return
     run.budget = budget.extended(run, commands.More(), now, retrying=True)
-    move(run, transitions.GO_ON)
-    run.progress.idle_laps = run.progress.stalled_laps = run.progress.crashes = 0
-    run.laps[-1].answered = True
+    send_back_to_work(run, transitions.GO_ON)
 
 
 def take_as_answer(run: Run, message: str | None, item: str | None = None) -> bool:
@@ -66,10 +64,11 @@ def _settle(run: Run, asked: AskedQuestion, answer: str | None) -> None:
 def stepped_in(run: Run, command: commands.StepIn, who: str, now: float) -> None:
     if lost := stepping_in.open_visit(run):
         lost.ended_at = now  # Its lock was free, or this one could not have begun.
-    run.conversation.visits.append(Visit(command.kind, who, now))
+    visit = Visit(command.kind, who, started_at=now)
+    run.conversation.visits.append(visit)
     if assignment := run.crew.at_work_on(command.item or ""):
         assignment.visited = True
-        run.conversation.visits[-1].item = assignment.item
+        visit.item = assignment.item
 
 
 def stepped_out(run: Run, command: commands.StepOut, now: float) -> None:
@@ -93,16 +92,3 @@ def message_removed(run: Run, name: str) -> None:
             message.removed = True
     if asked := questions.named(run, name):
         asked.removed = True
-
-
-def review_ended(run: Run, event: events.ReviewEnded) -> None:
-    review = run.reviews[-1]
-    review.ended = event
-    run.spent = run.spent.plus(event.usage, event.seconds)
-    for finding in event.findings:
-        comment = Comment(f"c{len(run.comments) + 1}", finding.text, finding.spot, "the reviewer")
-        comment.source = "reviewer"
-        comment.item = review.started.item
-        comment.sent_after = len(run.laps)
-        comment.sent_with = review.started.snapshot
-        run.comments.append(comment)

@@ -39,7 +39,9 @@ def agent_stopped(run: Run, command: commands.EndTurn) -> None:
 def lap_started(run: Run, turn: Turn) -> None:
     """Call it before the lap is added to the run."""
     if run.laps_of_turn:
-        turn.ending, turn.last_message = None, ""  # The agent has been sent back.
+        # The agent has been sent back.
+        turn.ending = None
+        turn.last_message = ""
         return
     if not run.settings.goal:
         run.settings = replace(run.settings, goal=turn.prompt.strip())  # Earlier prompts only asked.
@@ -47,7 +49,8 @@ def lap_started(run: Run, turn: Turn) -> None:
     if turn.set_aside and turn.set_aside.reason == "unconfirmed":
         _renew_budget(run)
     run.budget = extended(run, commands.More(), turn.began_at, retrying=True)
-    run.progress.idle_laps = run.progress.stalled_laps = run.progress.crashes = run.backoff.in_a_row = 0
+    run.progress.start_afresh()
+    run.backoff.in_a_row = 0
     run.backoff.counts.clear()
     turn.set_aside = None
 
@@ -68,7 +71,9 @@ def _turn_is_open(run: Run) -> bool:
 
 def _open_turn(run: Run, began_at: float) -> Turn:
     if run.external.turn is None or not (_turn_is_open(run) or run.running_lap):
-        run.external.turn = Turn(began_at, began_at, len(run.laps), set_aside=run.escalation)
+        run.external.turn = Turn(
+            began_at, prompted_at=began_at, laps_before=len(run.laps), set_aside=run.escalation
+        )
     move(run, transitions.OPEN_TURN)
     return run.external.turn
 

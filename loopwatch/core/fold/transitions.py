@@ -69,6 +69,14 @@ STOP = Transition("stopped", ("escalation",))
 LOSE_ACCEPTED_WORK = Transition("stopped", only_from=ACCEPTED)
 
 
+def send_back_to_work(run: Run, transition: Transition) -> None:
+    """Moves a run on a person's word, which settles the last lap and any count toward being stuck."""
+    move(run, transition)
+    run.progress.start_afresh()
+    if run.last:
+        run.last.answered = True
+
+
 def move(run: Run, transition: Transition) -> None:
     if run.status not in transition.only_from:
         return
