@@ -9,6 +9,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from loopwatch.workspace.file_copier import FileCopier, list_entries
 from loopwatch.workspace.git import Git, split, user_git
@@ -22,6 +23,12 @@ _NOT_COPIED = re.compile(
 _OF_THE_MAIN_CHECKOUT = ("index", "modules", "config.worktree", "info/sparse-checkout", "logs/HEAD")
 _NOT_OF_A_LINKED_CHECKOUT = ("HEAD", "refs", "reftable")
 _OBJECT = re.compile(r"(^|/)objects/(?!info/)")
+
+
+class _GitSetting(NamedTuple):
+    origin: Path  # The file that gives it.
+    key: str
+    value: str
 
 
 def git_folder_of(top: Path) -> Path | None:
@@ -143,14 +150,13 @@ def _shared_folder(git: Git) -> str:
 
 
 def _git_of_new(top: Path) -> Git:
-    """Its settings may still name the original's files, or say that it has none."""
+    """Returns a git for a new copy, whose settings may still name the original's work tree, or none."""
     return user_git(top).with_env(GIT_DIR=str(top / ".git"), GIT_WORK_TREE=str(top))
 
 
 def _carry_settings(source: Path, target: Path) -> None:
     """Mends the settings that depend on where a repository lies."""
     git = _git_of_new(target)
-    file = target / ".git/config"
     theirs = _settings(user_git(source))
     for origin, key, value in theirs:
         holder = target / ".git" / origin.name
@@ -158,25 +164,29 @@ def _carry_settings(source: Path, target: Path) -> None:
             git.ask("config", "--file", str(holder), "--unset-all", key)
         elif re.fullmatch(r"remote\..*\.(push)?url", key) and value.startswith("../"):
             git("config", "--fixed-value", "--replace-all", key, os.path.normpath(source / value), value)
-    if not any(key.startswith("includeif.") for _, key, _ in theirs):
-        return
-    # A name or a signing key may be set for all that lies in one folder, where the copy does not lie.
-    still_read = {origin for origin, _, _ in _settings(git)}
+    if any(setting.key.startswith("includeif.") for setting in theirs):
+        _include_what_was_included(source, target, theirs)
+
+
+def _include_what_was_included(source: Path, target: Path, theirs: list[_GitSetting]) -> None:
+    """Has the copy read the files of settings, such as a name, that git includes only for the source."""
+    file = target / ".git/config"
+    still_read = {setting.origin for setting in _settings(_git_of_new(target))}
     own_folders = (source, Path(_shared_folder(user_git(source))))
     includes = ""
-    for origin in dict.fromkeys(origin for origin, _, _ in theirs):
+    for origin in dict.fromkeys(setting.origin for setting in theirs):
         if origin not in still_read and not any(origin.is_relative_to(folder) for folder in own_folders):
             escaped = str(origin).replace("\\", "\\\\").replace('"', '\\"')
             includes += f'[include]\n\tpath = "{escaped}"\n'
     file.write_bytes(os.fsencode(includes) + file.read_bytes())  # First, so that its own settings still win.
 
 
-def _settings(git: Git) -> list[tuple[Path, str, str]]:
-    """Returns each setting that a file gives, as the file, the key and the value."""
+def _settings(git: Git) -> list[_GitSetting]:
+    """Returns each setting that a file gives."""
     records = [os.fsdecode(record) for record in split(git("config", "--list", "--show-origin", "-z"))]
     found = []
     for origin, setting in zip(records[::2], records[1::2], strict=True):
         if origin.startswith("file:"):
             key, _, value = setting.partition("\n")
-            found.append(((git.cwd / origin.removeprefix("file:")).resolve(), key, value))
+            found.append(_GitSetting((git.cwd / origin.removeprefix("file:")).resolve(), key, value))
     return found

@@ -63,7 +63,7 @@ def holds_packages(folder: Path) -> bool:
 
 
 def _is_newer(status: os.stat_result, other: os.stat_result) -> bool:
-    """An installer may give a new file an old date, but cannot set back the time of its last change."""
+    """Compares two files by the time of their last change, which no installer can set back."""
     if stat.S_ISDIR(status.st_mode) or stat.S_ISDIR(other.st_mode):
         return False
     is_same = (status.st_size, status.st_mtime_ns) == (other.st_size, other.st_mtime_ns)
@@ -130,7 +130,7 @@ class TreeCopy:
         return left
 
     def _make_way_to(self, root: str) -> bool:
-        """Its folder may have gone from the copy since the first part, or have become a link."""
+        """Makes the folder that is to hold `root`, and tells whether there now is one inside the copy."""
         folder = (self._target / root).parent
         if not folder.resolve().is_relative_to(self._target):
             return False
@@ -193,9 +193,8 @@ class TreeCopy:
     def _is_installed(self, folder: str) -> bool:
         """Tells whether a tool made this folder, although git does not ignore it."""
         full = f"{self._source}/{folder}"
-        if os.path.basename(folder) not in _NEVER_WORK and not ignore_rules.is_tools_folder(
-            os.fsencode(full)
-        ):
+        is_never_work = os.path.basename(folder) in _NEVER_WORK
+        if not (is_never_work or ignore_rules.is_tools_folder(os.fsencode(full))):
             return False
         if self._in_repository and user_git(Path(full)).ask("ls-files"):
             return False
@@ -207,7 +206,7 @@ class TreeCopy:
         return path.endswith(".pid") or self._is_another_checkout(path, status)
 
     def _is_another_checkout(self, path: str, status: os.stat_result) -> bool:
-        """It also notes the repositories that belong to this one, whose git folders are made afterwards."""
+        """Tells whether a path is a git folder, a linked worktree or ours. It notes nested repositories."""
         if path == ".git" or path.endswith("/.git"):
             return path == ".git" or path.removesuffix("/.git") in self._nested
         if not stat.S_ISDIR(status.st_mode):

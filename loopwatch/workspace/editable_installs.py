@@ -97,20 +97,24 @@ def _put_back(install: EditableInstall, packages: Path, repointer: Repointer) ->
     pointers = [path for path, file in saved.items() if repointer.content(file.content) != file.content]
     if all(_names_original(path, repointer) for path in pointers):
         return False
-    for present in packages.glob("*.dist-info") if install.name else ():
-        if _name_of(present) != install.name:
-            continue
+    for present in _distributions_named(install.name, packages):
         record = present / "direct_url.json"
         if not _names_original(record, repointer):
             _uninstall(present)
         elif record not in saved:
-            return False
+            return False  # The person has installed another version.
     for path, file in saved.items():
         path.parent.mkdir(exist_ok=True)
         path.unlink(missing_ok=True)  # It may be a hard link into an installer's cache.
         path.write_bytes(file.content)
         path.chmod(file.mode)
     return True
+
+
+def _distributions_named(name: str, packages: Path) -> list[Path]:
+    if not name:
+        return []
+    return [present for present in packages.glob("*.dist-info") if _name_of(present) == name]
 
 
 def _uninstall(distribution: Path) -> None:

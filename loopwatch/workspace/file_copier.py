@@ -107,24 +107,29 @@ class FileCopier:
         mode = stat.S_IMODE(status.st_mode)
         times = (status.st_atime_ns, status.st_mtime_ns)
         content = _read(old, status.st_size) if status.st_size <= _LARGEST_TEXT_BYTES else None
-        if content and repoint_text and self._repointer and b"\0" not in content:
-            moved = self._repointer.content(content)
-            if moved != content:
-                # Its time is now, so that whatever was built or compiled from it is made again.
-                _write(new, moved, mode, None)
-                return
+        if repoint_text and (moved := self._repointed(content)):
+            # Its time is now, so that whatever was built or compiled from it is made again.
+            _write(new, moved, mode, None)
+            return
         if self._may_reflink:
             if os.path.lexists(new):
                 raise FileExistsError
             self._may_reflink = system.reflink(old, new)
-        if not self._may_reflink and content is not None:
-            _write(new, content, mode, times)
-            return
         if not self._may_reflink:
+            if content is not None:
+                _write(new, content, mode, times)
+                return
             _write(new, b"", 0o600, None)
             shutil.copyfile(old, new)
         os.chmod(new, mode)
         os.utime(new, ns=times)
+
+    def _repointed(self, content: bytes | None) -> bytes | None:
+        """Returns a text with its paths pointed at the copy, or None if it is no text or names none."""
+        if not content or self._repointer is None or b"\0" in content:
+            return None
+        moved = self._repointer.content(content)
+        return None if moved == content else moved
 
 
 def _link(old: str, new: str) -> bool:

@@ -71,25 +71,33 @@ def _can_link(file: Path, link: Path) -> bool:
 
 
 def _mirror(source: str, target: str, *, can_link: bool, has_objects: bool) -> None:
-    """Git may be at work in `source`, so whatever goes missing meanwhile is passed over."""
+    """Copies a folder. Git may be at work in it, so whatever goes missing meanwhile is passed over.
+
+    One that `has_objects` is linked, and loses none. Any other loses what the source no longer has.
+    """
     os.makedirs(target, 0o700, exist_ok=True)
     held = set(os.listdir(target))
     try:
-        entries = [entry for entry in os.scandir(source) if not entry.name.endswith(".lock")]
+        entries = {entry.name: entry for entry in os.scandir(source) if not entry.name.endswith(".lock")}
     except OSError:
         return
-    for entry in entries:
-        twin = f"{target}/{entry.name}"
+    for name, entry in entries.items():
+        twin = f"{target}/{name}"
         with contextlib.suppress(OSError):
             if entry.is_dir(follow_symlinks=False):
-                below = has_objects or (entry.name == "objects" and "/refs" not in source)
-                _mirror(entry.path, twin, can_link=can_link, has_objects=below)
+                is_a_store = name == "objects" and "/refs" not in source
+                _mirror(entry.path, twin, can_link=can_link, has_objects=has_objects or is_a_store)
             elif not has_objects:
                 _copy_file(entry, twin)
-            elif can_link and entry.name not in held:
+            elif can_link and name not in held:
                 os.link(entry.path, twin, follow_symlinks=False)
-    for name in () if has_objects else held.difference(entry.name for entry in entries):
-        stale = Path(target, name)  # A ref's old file would outrank its packed form.
+    if not has_objects:
+        _remove(target, held - entries.keys())  # A ref's old file would outrank its packed form.
+
+
+def _remove(folder: str, names: Collection[str]) -> None:
+    for name in names:
+        stale = Path(folder, name)
         if stale.is_dir() and not stale.is_symlink():
             shutil.rmtree(stale, ignore_errors=True)
         else:
@@ -106,11 +114,10 @@ def _copy_file(entry: os.DirEntry[str], twin: str) -> None:
 def _send(source: Git, target: Git, tips: Collection[str], known: Collection[str]) -> None:
     if not tips:
         return
+    wanted = [*tips, *(f"^{oid}" for oid in known)]
     with source.start("pack-objects", "--quiet", "--revs", "--stdout") as packing:
         assert packing.stdin and packing.stdout
         indexing = target.start("index-pack", "--stdin", source=packing.stdout)
         with contextlib.suppress(BrokenPipeError), packing.stdin:
-            packing.stdin.write(
-                "".join(f"{line}\n" for line in (*tips, *(f"^{oid}" for oid in known))).encode()
-            )
+            packing.stdin.write("".join(f"{line}\n" for line in wanted).encode())
         finish(indexing)

@@ -44,8 +44,9 @@ class SetupChanges(msgspec.Struct):
 def record(git: Git, git_dir: Path, earlier: GitSetup | None, lost: Collection[str]) -> GitSetup:
     """Takes all for the person's as it is now, but for the `lost` parts, which stay as they were."""
     setup = GitSetup(_read(git_dir / "config"), _settings(git)[0], _files(git_dir), _worktrees(git_dir))
-    for name in lost if earlier else ():
-        assert earlier
+    if earlier is None:
+        return setup
+    for name in lost:
         if name.startswith(_SETTING):
             key = name.removeprefix(_SETTING)
             setup.settings[key] = earlier.settings.get(key, [])
@@ -62,9 +63,9 @@ def compare(git: Git, git_dir: Path, setup: GitSetup) -> SetupChanges:
     files = _files(git_dir)
     for name, was in setup.files.items():
         now = files.get(name)
-        if now == was or (name in _RULE_FILES and _rules(was) <= _rules(now)):
-            continue
-        changes.lost[name] = f"{'changed' if now else 'deleted'} your .git/{name}"
+        has_only_gained_rules = name in _RULE_FILES and _rules(was) <= _rules(now)
+        if now != was and not has_only_gained_rules:
+            changes.lost[name] = f"{'changed' if now else 'deleted'} your .git/{name}"
     new_files = sorted(files.keys() - setup.files.keys() - set(_RULE_FILES))
     changes.added += [f"the hook .git/{name}" for name in new_files]
     for name, ties in setup.worktrees.items():
@@ -91,7 +92,7 @@ def put_back(git: Git, git_dir: Path, setup: GitSetup, name: str) -> None:
 
 
 def _compare_settings(git: Git, setup: GitSetup, changes: SetupChanges) -> None:
-    """Only keys are named, since a value may hold a token."""
+    """Adds the settings that changed to `changes`, by their keys alone: a value may hold a token."""
     settings, inherited = _settings(git)
     if any(name.startswith("hooks/") for name in setup.files):
         inherited.setdefault("core.hookspath", [".git/hooks"])  # Any other value switches theirs off.

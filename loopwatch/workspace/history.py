@@ -20,13 +20,13 @@ from loopwatch.store.folder import RunFolder, make_private, write_private
 from loopwatch.workspace import commit_origins, git_copy, git_setup
 from loopwatch.workspace.commit_origins import PersonsStashes, is_kept
 from loopwatch.workspace.git import Git, GitFailed, locate, quoted, to_bytes, to_name, user_git
-from loopwatch.workspace.objects import Objects, TreeEntry
+from loopwatch.workspace.objects import SYMLINK, Objects, TreeEntry
 
 _FILE = "history.msgpack"
 _SAFE = ("--branches", "--tags", "--remotes")
-_BRANCH, _TAG = "refs/heads/", "refs/tags/"
+_BRANCH = "refs/heads/"
+_TAG = "refs/tags/"
 _NOTES = "refs/notes/"
-_SUBMODULE = "160000"
 
 Refs = dict[str, str]  # Each one's object, by its full name.
 Placed = tuple[str, str]  # A ref, with an object that it has been on.
@@ -36,7 +36,7 @@ class _Watched(msgspec.Struct):
     place: str  # The repository's top, from the run's folder.
     git_dir: str  # The folder that has its objects, from its top.
     pointer: bytes | None  # The content of `.git`, where that is a file.
-    guarded: set[tuple[str, str]] = set()  # The person's refs, each with an object that they gave it.
+    guarded: set[Placed] = set()  # The person's refs, each with an object that they gave it.
     seen: Refs = {}  # As the last lap left them.
     setup: git_setup.GitSetup | None = None
     made_during_laps: set[str] = set()  # Commits of the person's.
@@ -54,9 +54,7 @@ class LostHistory:
 @dataclass
 class HistoryChanges:
     lost: list[LostHistory] = field(default_factory=list)
-    tidied: list[str] = field(
-        default_factory=list
-    )  # Branches that have just gone, and whose commits are safe.
+    tidied: list[str] = field(default_factory=list)  # Branches that have just gone, whose commits are safe.
     added: list[str] = field(default_factory=list)  # Hooks and settings that are not the person's, in words.
 
 
@@ -97,7 +95,7 @@ class History:
         self._save()
 
     def note_moves(self, lost: Collection[str], *, may_be_a_laps: bool = False) -> None:
-        """The refs have been the person's alone since the last look. `lost` went before that.
+        """Takes what has moved since the last look for the person's doing. `lost` went before that.
 
         After a kill nothing tells their moves from the lap's, so refs are guarded and none is given up.
         """
@@ -152,12 +150,11 @@ class History:
         return snapshot
 
     def _trace(self) -> Path | None:
-        """It lies in the git folder, where any sandbox that lets an agent commit lets it write."""
-        for watched in self._watched[:1]:
-            return (
-                _top(_top(self._tree, watched.place), watched.git_dir) / f"loopwatch-{self._folder.id}.trace"
-            )
-        return None
+        """Names the trace's file. It is in the git folder, where any agent that may commit may write."""
+        if not self._watched:
+            return None
+        own = self._watched[0]
+        return _top(_top(self._tree, own.place), own.git_dir) / f"loopwatch-{self._folder.id}.trace"
 
     def _remove_trace(self) -> None:
         with contextlib.suppress(OSError):
@@ -190,26 +187,36 @@ class _WatchedRepository:
         )
 
     def note_moves(self, lost: Collection[str], *, is_first: bool = False, only_adds: bool = False) -> None:
+        """Guards the refs that have moved. Unless it `only_adds`, it gives up what they were on before."""
         watched = self._watched
         refs = self._refs()
         if self._name in lost or refs is None:
             return  # A repository that has gone is reported, whoever removed it.
-        setup = watched.setup
+        setup_before = watched.setup
         if not only_adds:
-            watched.setup = git_setup.record(self._git, self._git_dir, setup, self._parts_among(lost))
-        if refs == watched.seen and watched.setup == setup and not is_first:
+            watched.setup = git_setup.record(self._git, self._git_dir, setup_before, self._parts_among(lost))
+        is_unchanged = refs == watched.seen and watched.setup == setup_before
+        if is_unchanged and not is_first:
             return
         if only_adds and self._was_replaced(refs):
             return
-        moved = {ref for ref in {*refs, *watched.seen} if refs.get(ref) != watched.seen.get(ref)}
+        moved = {ref for ref, _ in refs.items() ^ watched.seen.items()}
         if not only_adds:
-            still_lost = {entry for entry in watched.guarded if self._key(*entry) in lost}
-            unmoved = {entry for entry in watched.guarded if entry[0] not in moved}
-            watched.guarded = still_lost | unmoved - set(self._lost(unmoved, refs))
-        if "HEAD" in moved and self._git.ask("symbolic-ref", "--quiet", "HEAD"):
-            moved.remove("HEAD")  # Its branch stands for it.
-        self._guard({(ref, refs[ref]) for ref in moved if ref in refs})
+            self._give_up(moved, refs, lost)
+        self._guard(self._places_of(moved, refs))
         watched.seen = refs
+
+    def _give_up(self, moved: set[str], refs: Refs, lost: Collection[str]) -> None:
+        """Stops guarding what the person has moved or dropped, but not what a lap lost before."""
+        guarded = self._watched.guarded
+        still_lost = {placed for placed in guarded if self._key(*placed) in lost}
+        unmoved = {(ref, oid) for ref, oid in guarded if ref not in moved}
+        self._watched.guarded = still_lost | unmoved.difference(self._lost(unmoved, refs))
+
+    def _places_of(self, moved: set[str], refs: Refs) -> set[Placed]:
+        if "HEAD" in moved and self._git.ask("symbolic-ref", "--quiet", "HEAD"):
+            moved = moved - {"HEAD"}  # Its branch stands for it.
+        return {(ref, refs[ref]) for ref in moved & refs.keys()}
 
     def new_in_reflog(self) -> list[commit_origins.ReflogEntry]:
         """Returns the entries that have come since the last call."""
@@ -250,22 +257,31 @@ class _WatchedRepository:
         self._watched.guarded -= outgrown - tips
 
     def look(self, changes: HistoryChanges) -> None:
-        watched = self._watched
+        """Adds to `changes` what has happened to this repository."""
         refs = self._refs()
-        lost = self._lost(watched.guarded, refs) if refs is not None else {}
+        lost = {} if refs is None else self._lost(self._watched.guarded, refs)
         if refs is None or (lost and self._was_replaced(refs)):
-            changes.lost.append(LostHistory(self._name, f"deleted your git repository, {self._name}", True))
+            what = f"deleted your git repository, {self._name}"
+            changes.lost.append(LostHistory(self._name, what, is_repository=True))
             return
-        changes.lost += [LostHistory(self._key(*entry), what) for entry, what in lost.items()]
-        if watched.setup:
-            setup = git_setup.compare(self._git, self._git_dir, watched.setup)
-            for part, what in setup.lost.items():
-                changes.lost.append(LostHistory(self._part_key(part), what + self._where()))
-            changes.added += [words + self._where() for words in setup.added]
-        gone = {ref for ref, _ in watched.guarded} & watched.seen.keys() - refs.keys()
-        gone -= {ref for ref, _ in lost}
-        changes.tidied += [ref.removeprefix(_BRANCH) for ref in sorted(gone) if ref.startswith(_BRANCH)]
-        watched.seen = refs
+        changes.lost += [LostHistory(self._key(*placed), what) for placed, what in lost.items()]
+        self._look_at_setup(changes)
+        changes.tidied += self._branches_gone(refs, but_for=lost)
+        self._watched.seen = refs
+
+    def _look_at_setup(self, changes: HistoryChanges) -> None:
+        if self._watched.setup is None:
+            return
+        found = git_setup.compare(self._git, self._git_dir, self._watched.setup)
+        for part, what in found.lost.items():
+            changes.lost.append(LostHistory(self._part_key(part), what + self._where()))
+        changes.added += [words + self._where() for words in found.added]
+
+    def _branches_gone(self, refs: Refs, but_for: Collection[Placed]) -> list[str]:
+        """Returns the person's branches that were there at the last look, and are no longer."""
+        theirs = {ref for ref, _ in self._watched.guarded} - {ref for ref, _ in but_for}
+        gone = (theirs & self._watched.seen.keys()) - refs.keys()
+        return [ref.removeprefix(_BRANCH) for ref in sorted(gone) if ref.startswith(_BRANCH)]
 
     def bring_back(self, names: Collection[str], objects: Objects, snapshot: str) -> str:
         if self._name in names:
@@ -279,7 +295,7 @@ class _WatchedRepository:
         self._watched.seen = self._refs() or self._watched.seen
         return snapshot
 
-    def _guard(self, new: set[tuple[str, str]]) -> None:
+    def _guard(self, new: set[Placed]) -> None:
         copied = {oid for _, oid in self._watched.guarded}
         git_copy.refresh(self._git, self._git_dir, make_private(self._copy), {oid for _, oid in new}, copied)
         self._watched.guarded |= new
@@ -312,38 +328,48 @@ class _WatchedRepository:
             return None
         return {to_name(line.split()[1]): line.split()[0].decode() for line in listing.splitlines()}
 
-    def _commits_in_words(self, tip: str, number: int) -> str:
+    def _loss_in_words(self, ref: str, tip: str, commits: int, refs: Refs) -> str:
         subject = one_line(self._with_copy.ask("log", "-1", "--format=%s", tip, "--") or tip[:8], 60)
-        earlier = f" and {number - 1} before it" if number > 1 else ""
-        return f'your commit "{subject}"{earlier}'
+        dropped = f'your commit "{subject}"'
+        if commits > 1:
+            dropped += f" and {commits - 1} before it"
+        branch = ref.removeprefix(_BRANCH)
+        if ref == "HEAD":
+            return f"left behind {dropped}, on no branch{self._where()}"
+        if ref in refs:
+            return f"dropped {dropped} from {branch}{self._where()}"
+        return f"deleted your branch {branch}{self._where()}, with {dropped}"
 
-    def _lost(self, entries: Iterable[tuple[str, str]], refs: Refs) -> dict[tuple[str, str], str]:
+    def _lost(self, guarded: Iterable[Placed], refs: Refs) -> dict[Placed, str]:
         """Returns those of the person's refs whose work is gone, each with what happened to it."""
-        moved = sorted((ref, oid) for ref, oid in entries if refs.get(ref) != oid)
-        where = self._where()
         found = {}
-        for ref, oid in moved:
+        tips = []
+        for ref, oid in sorted(guarded):
+            now = refs.get(ref)
+            if now == oid:
+                continue
             if ref.startswith(_TAG):
-                verb = "moved" if ref in refs else "deleted"
-                found[ref, oid] = f"{verb} your tag {ref[len(_TAG) :]}{where}"
-            elif ref.startswith(_NOTES) and not (ref in refs and self._leads_to(refs[ref], oid)):
-                found[ref, oid] = f"deleted your git notes {ref}{where}"
-        tips = [(ref, oid) for ref, oid in moved if not ref.startswith((_TAG, _NOTES))]
+                verb = "moved" if now else "deleted"
+                found[ref, oid] = f"{verb} your tag {ref.removeprefix(_TAG)}{self._where()}"
+            elif not ref.startswith(_NOTES):
+                tips.append((ref, oid))
+            elif not (now and self._leads_to(now, oid)):
+                found[ref, oid] = f"deleted your git notes {ref}{self._where()}"
+        return found | self._lost_commits(tips, refs)
+
+    def _lost_commits(self, tips: list[Placed], refs: Refs) -> dict[Placed, str]:
+        """Returns the former tips of branches, or of HEAD, whose commits nothing keeps any more."""
         safe = [*_SAFE, *filter(None, [refs.get("HEAD")])]
         if not tips or self._unreachable([oid for _, oid in tips], safe) == []:
-            return found
+            return {}
         elsewhere = self._checked_out_elsewhere()
+        found = {}
         for ref, oid in tips:
             commits = self._unreachable([oid], safe)
-            if ref in elsewhere or commits == [] or (commits and is_kept(self._with_copy, commits, safe)):
+            if ref in elsewhere or commits == []:
                 continue
-            dropped = self._commits_in_words(oid, len(commits or ()))
-            if ref == "HEAD":
-                found[ref, oid] = f"left behind {dropped}, on no branch{where}"
-            elif ref in refs:
-                found[ref, oid] = f"dropped {dropped} from {ref[len(_BRANCH) :]}{where}"
-            else:
-                found[ref, oid] = f"deleted your branch {ref[len(_BRANCH) :]}{where}, with {dropped}"
+            if commits is None or not is_kept(self._with_copy, commits, safe):
+                found[ref, oid] = self._loss_in_words(ref, oid, len(commits or ()), refs)
         return found
 
     def _unreachable(self, tips: list[str], safe: list[str]) -> list[str] | None:
@@ -357,7 +383,7 @@ class _WatchedRepository:
             return None
 
     def _checked_out_elsewhere(self) -> set[str]:
-        """Git lets no lap move a branch that another worktree is on, so the person moved it there."""
+        """Returns the branches that other worktrees are on. Git lets no lap move those."""
         listing = self._git.ask("for-each-ref", "--format=%(HEAD)%(refname) %(worktreepath)", _BRANCH) or ""
         rows = [line[1:].partition(" ") for line in listing.split("\n") if not line.startswith("*")]
         return {ref for ref, _, worktree in rows if worktree}
@@ -384,12 +410,13 @@ class _WatchedRepository:
         refs = self._refs() or {}
         git_copy.fetch_objects(self._with_copy, self._git, oid)
         now = refs.get(ref)
-        if ref == "HEAD" or (now and ref.startswith(_BRANCH) and self._has_their_later_work(ref, oid, now)):
-            self._create(f"{_BRANCH}recovered-{oid[:8]}", oid, refs)
+        recovered = f"{_BRANCH}recovered-{oid[:8]}"
+        if ref == "HEAD" or self._has_their_later_work(ref, oid, now):
+            self._create(recovered, oid, refs)
             return snapshot
         fork = self._git.ask("merge-base", oid, now) if now else None
         if self._git.ask("update-ref", "-m", "loopwatch: revert", to_bytes(ref), oid) is None:
-            self._create(f"{_BRANCH}recovered-{oid[:8]}", oid, refs)  # Another ref is in the way of its name.
+            self._create(recovered, oid, refs)  # Another ref is in the way of its name.
             return snapshot
         if now and self._unreachable([now], list(_SAFE)) != []:
             self._create(f"{ref}-from-lap", now, refs)  # Nothing is lost this way round either.
@@ -398,7 +425,10 @@ class _WatchedRepository:
         self._git("reset", "--quiet")
         return self._with_changes(fork, oid, objects, snapshot) if fork else snapshot
 
-    def _has_their_later_work(self, ref: str, lost: str, now: str) -> bool:
+    def _has_their_later_work(self, ref: str, lost: str, now: str | None) -> bool:
+        """Tells whether the person has committed on a branch since it lost a commit."""
+        if now is None or not ref.startswith(_BRANCH):
+            return False
         later = [oid for name, oid in self._watched.guarded if name == ref and oid != lost]
         return any(self._leads_to(now, oid) for oid in later)
 
@@ -411,11 +441,13 @@ class _WatchedRepository:
         """Merges what the commits changed into the files. Where both cannot stand, the person's do."""
         files = objects.entries(snapshot)
         edits = {}
-        for path, old, new, *_ in Objects(self._git).differences(fork, tip):
-            name = self._in_the_run(path)
-            if name is None or any(entry and entry.mode == _SUBMODULE for entry in (old, new)):
+        for change in Objects(self._git).differences(fork, tip):
+            name = self._in_the_run(change.path)
+            is_a_submodule = not change.stored
+            if name is None or is_a_submodule:
                 continue
-            before, theirs = (self._checked_out(entry, path, objects) for entry in (old, new))
+            before = self._checked_out(change.old, change.path, objects)
+            theirs = self._checked_out(change.new, change.path, objects)
             merged, is_clean = objects.merge(before, files.get(name), theirs)
             edits[name] = merged if is_clean else theirs
         return objects.edit(snapshot, edits)
@@ -428,8 +460,11 @@ class _WatchedRepository:
     def _checked_out(self, entry: TreeEntry | None, path: str, objects: Objects) -> TreeEntry | None:
         if entry is None:
             return None
-        filters = () if entry.mode == "120000" else ("--filters", b"--path=" + to_bytes(path))
-        return TreeEntry(entry.mode, objects.write(self._git("cat-file", *(filters or ("blob",)), entry.id)))
+        if entry.mode == SYMLINK:
+            content = self._git("cat-file", "blob", entry.id)
+        else:
+            content = self._git("cat-file", "--filters", b"--path=" + to_bytes(path), entry.id)
+        return TreeEntry(entry.mode, objects.write(content))
 
 
 def _top(folder: Path, place: str) -> Path:
@@ -437,7 +472,7 @@ def _top(folder: Path, place: str) -> Path:
 
 
 def _git_of(top: Path) -> Git:
-    """Where `.git` has gone, git must not take a repository further up for this one."""
+    """Returns a git that, if `.git` has gone, does not take a repository further up for this one."""
     return user_git(top).with_env(
         GIT_CEILING_DIRECTORIES=str(top.parent), GIT_NO_REPLACE_OBJECTS="1", GIT_NO_LAZY_FETCH="1"
     )

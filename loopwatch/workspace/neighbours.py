@@ -24,19 +24,8 @@ def find_neighbours(top: Path, folder: str, commands: Iterable[str]) -> list[str
 
     `folder` is where the commands run. A path in a file may count from there, or from that file.
     """
-    mentions = {
-        (folder, path) for text in (*commands, *_settings_in(top / folder)) for path in _ways_out(text)
-    }
-    for text in (*_settings_in(top), *_settings_in(top / ".git/hooks")):
-        mentions.update(("", path) for path in _ways_out(text))
-    options = ("--untracked", "-I", "-z", "-o", "-E", "--no-color", "--no-line-number", "--no-column")
-    passed_over = (f":!*{ending}" for ending in _NOT_RUN)
-    listing = user_git(top)("grep", *options, _WAY_OUT, "--", *passed_over, accept=(0, 1, 128))
-    for line in listing.splitlines():
-        file, _, path = os.fsdecode(line).partition("\0")
-        mentions.add((posixpath.dirname(file), path))
     neighbours = set()
-    for place, path in mentions:
+    for place, path in set(_mentions(top, folder, commands)):
         for start in (place, folder):
             from_top = posixpath.normpath(posixpath.join(start, path))
             if os.path.exists(top / from_top):
@@ -44,6 +33,20 @@ def find_neighbours(top: Path, folder: str, commands: Iterable[str]) -> list[str
                     neighbours.add(from_top)
                 break
     return sorted(neighbours)
+
+
+def _mentions(top: Path, folder: str, commands: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Yields each path that begins with `../`, after the folder in which it is mentioned."""
+    for text in (*commands, *_settings_in(top / folder)):
+        yield from ((folder, path) for path in _ways_out(text))
+    for text in (*_settings_in(top), *_settings_in(top / ".git/hooks")):
+        yield from (("", path) for path in _ways_out(text))
+    options = ("--untracked", "-I", "-z", "-o", "-E", "--no-color", "--no-line-number", "--no-column")
+    passed_over = (f":!*{ending}" for ending in _NOT_RUN)
+    listing = user_git(top)("grep", *options, _WAY_OUT, "--", *passed_over, accept=(0, 1, 128))
+    for line in listing.splitlines():
+        file, _, path = os.fsdecode(line).partition("\0")
+        yield posixpath.dirname(file), path
 
 
 def place_among(neighbours: Sequence[str], top: Path, path: Path) -> Path:

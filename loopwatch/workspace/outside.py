@@ -1,9 +1,10 @@
 """The rest of the repository, for a run in one of its sub-folders.
 
-The run's store also holds snapshots of the whole repository. Two are remembered: `latest`, the last that
-was taken, and `reference`, the repository as it would be if no lap had run. What changes between laps is a
-person's, and what changes in the folder of another run is that run's. Both are grafted into the reference, so
-what is left between the two is this run's doing.
+The run's store also holds snapshots of the whole repository: `outside.git` has only their index and ignore
+rules, since its work tree is another. Two are remembered: `latest`, the last that was taken, and `reference`,
+the repository as it would be if no lap had run. What changes between laps is a person's, and what changes in
+the folder of another run is that run's. Both are grafted into the reference, so what is left between the two
+is this run's doing.
 
 Paths are given from the run's folder, as in `../tests/test_app.py`.
 """
@@ -51,15 +52,18 @@ class Outside:
         `watched` names files to see even if ignored.
         """
         place = None if (tree / ".git").exists() else locate(tree)
-        if place is None or not place[1]:
+        if place is None:
+            return None
+        top, prefix = place
+        if not prefix:
             return None
         # A repository of dotfiles holds the home folder, or ignores the project, and is no part of it.
-        if place[0] == Path.home().resolve() or user_git(tree).ask("check-ignore", "-q", ".") is not None:
+        if top == Path.home().resolve() or user_git(tree).ask("check-ignore", "-q", ".") is not None:
             return None
-        snapshots = Snapshots.create(folder.path / "outside.git", place[0])
+        snapshots = Snapshots.create(folder.path / "outside.git", top)
         Snapshots.create(folder.shadow, tree).share_store_with(snapshots.shadow)
         snapshots.watch(list(watched))
-        return cls(folder, snapshots, place[1])
+        return cls(folder, snapshots, prefix)
 
     @classmethod
     def as_last_seen(cls, folder: RunFolder) -> "Outside | None":

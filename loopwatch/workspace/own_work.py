@@ -58,9 +58,8 @@ def take_stock(folder: RunFolder, run: Run, snapshots: Snapshots) -> None:
     note_origin(folder, Path(run.created.origin.folder))
     now = snapshots.take()
     found = look_at_ignored(snapshots)
-    if repositories := [
-        repository for repository in found.repositories if is_small_repository(snapshots, repository)
-    ]:
+    repositories = [path for path in found.repositories if is_small_repository(snapshots, path)]
+    if repositories:
         snapshots.take_in(repositories)
         now = snapshots.take()
         found = look_at_ignored(snapshots)
@@ -73,8 +72,10 @@ def take_stock(folder: RunFolder, run: Run, snapshots: Snapshots) -> None:
     mine.untracked = files.keys() - snapshots.tracked()
     if place := locate(tree):
         mine.git_dir = user_git(tree).line("rev-parse", "--absolute-git-dir")
-        mine.branch, mine.edited = branch_of(tree), _edited(tree, place[1]) - mine.untracked
-        if place[1]:
+        _, prefix = place
+        mine.branch = branch_of(tree)
+        mine.edited = _edited(tree, prefix) - mine.untracked
+        if prefix:
             listing = user_git(tree)("ls-files", "-oz", "--exclude-standard", "--directory", ":/")
             mine.outside = {to_name(path) for path in split(listing) if _is_beside(path)}
         mine.unseen = unlike_their_commit(snapshots, first, mine.nested) - mine.untracked - mine.edited
@@ -107,7 +108,7 @@ def note_output(folder: RunFolder, run: Run, snapshots: Snapshots) -> None:
 
 
 def note_edits(folder: RunFolder, run: Run, snapshots: Snapshots, old: str, new: str, since: float) -> None:
-    """The person has had the tree to themselves since this moment, and took it from `old` to `new`."""
+    """Adds to the list what the person did while no lap ran: they took the tree from `old` to `new`."""
     tree = snapshots.tree
     mine = read(folder, run, snapshots)
     found = look_at_ignored(snapshots)
@@ -122,32 +123,28 @@ def note_edits(folder: RunFolder, run: Run, snapshots: Snapshots, old: str, new:
         if changes:
             paths = {change.path for change in changes}
             added -= {to_name(path) for path in split(user_git(tree)("ls-files", "-z"))}
-            listed = _edited(tree, place[1]) & paths
-            unseen = (
-                unlike_their_commit(snapshots, new, mine.nested) & paths - listed - added - mine.untracked
-            )
-            mine.unseen = mine.unseen - listed | unseen
-            mine.edited |= listed | unseen
+            in_status = _edited(tree, place[1]) & paths
+            not_in_status = paths - in_status - added - mine.untracked
+            unseen = unlike_their_commit(snapshots, new, mine.nested) & not_in_status
+            mine.unseen = (mine.unseen - in_status) | unseen
+            mine.edited |= in_status | unseen
     mine.untracked |= added
     if is_listed(folder):
         save(folder, mine)
 
 
 def forget_removed(folder: RunFolder, run: Run, snapshots: Snapshots, lost: Collection[str]) -> None:
-    """Whatever has gone since the last gate was the person's to remove. `lost` went before that."""
+    """Takes off the list what the person has removed since the last gate. `lost` went before that."""
     known = ignored_files.load(snapshots.shadow)
-    gone = {
-        path for path in known if to_name(path) not in lost and not os.path.lexists(snapshots.file("") + path)
-    }
+    root = snapshots.file("")
+    gone = {path for path in known if to_name(path) not in lost and not os.path.lexists(root + path)}
     gone -= set(moved_files(snapshots.shadow).values())
     if gone:
         ignored_files.save(snapshots.shadow, {path: known[path] for path in known.keys() - gone})
     mine = read(folder, run, snapshots)
     if mine.git_dir and is_listed(folder):
-        left = stashes_of(snapshots.tree)
-        mine.stashes = {
-            commit: text for commit, text in mine.stashes.items() if commit in left or commit in lost
-        }
+        for commit in mine.stashes.keys() - {*stashes_of(snapshots.tree), *lost}:
+            del mine.stashes[commit]
         mine.branch = branch_of(snapshots.tree)
         save(folder, mine)
 
@@ -242,7 +239,7 @@ def look_at_ignored(snapshots: Snapshots) -> IgnoredPaths:
 
 
 def is_small_repository(snapshots: Snapshots, path: bytes) -> bool:
-    """A linked worktree, whose `.git` is a file, is another checkout and not a part of this one."""
+    """Tells whether an ignored repository is small enough for snapshots. A linked worktree never is one."""
     git_dir = snapshots.file("") + path + b"/.git"
     index = ignored_files.status_of(git_dir + b"/index")
     return os.path.isfile(git_dir + b"/HEAD") and (index is None or index.st_size <= _LARGEST_INDEX_BYTES)
@@ -251,35 +248,44 @@ def is_small_repository(snapshots: Snapshots, path: bytes) -> bool:
 def note_ignored(snapshots: Snapshots, found: IgnoredPaths, since: float = 0.0) -> None:
     """Lists the files that changed after `since`, and copies the smallest of them as far as there is room."""
     known = ignored_files.load(snapshots.shadow)
-    new = {
-        path: IgnoredFile(status.st_ino, status.st_size, status.st_mtime_ns, status.st_mode & 0o777)
-        for path, status in found.files.items()
-        if status.st_ctime >= since and not (path in known and known[path].is_as(status))
-    }
+    new = {}
+    for path, status in found.files.items():
+        is_known = path in known and known[path].is_as(status)
+        if status.st_ctime >= since and not is_known:
+            new[path] = IgnoredFile(status.st_ino, status.st_size, status.st_mtime_ns, status.st_mode & 0o777)
     if not new:
         return
-    held = [file.size for path, file in known.items() if file.copy and path not in new]
-    room = COPIES_CAP_BYTES - sum(held)
-    wanted = list[bytes]()
-    for path in sorted(new, key=lambda path: new[path].size):
-        room -= new[path].size
-        if room < 0 or new[path].size > FILE_CAP_BYTES or len(held) + len(wanted) >= MOST_COPIES:
-            break
-        file = snapshots.file("") + path
-        if not os.path.islink(file) and os.access(file, os.R_OK):
-            wanted.append(path)
-    for path, blob in _copy(snapshots, wanted).items():
+    held_sizes = [file.size for path, file in known.items() if file.copy and path not in new]
+    for path, blob in _copy(snapshots, _with_room(snapshots, new, held_sizes)).items():
         new[path].copy = blob
     ignored_files.save(snapshots.shadow, known | new)
 
 
+def _with_room(
+    snapshots: Snapshots, files: Mapping[bytes, IgnoredFile], held_sizes: list[int]
+) -> list[bytes]:
+    """Chooses the files to copy, the smallest first, beside copies of these sizes that are held already."""
+    room = COPIES_CAP_BYTES - sum(held_sizes)
+    chosen = list[bytes]()
+    for path in sorted(files, key=lambda path: files[path].size):
+        room -= files[path].size
+        if room < 0 or files[path].size > FILE_CAP_BYTES or len(held_sizes) + len(chosen) >= MOST_COPIES:
+            break
+        file = snapshots.file("") + path
+        if not os.path.islink(file) and os.access(file, os.R_OK):
+            chosen.append(path)
+    return chosen
+
+
 def changed_ignored(snapshots: Snapshots) -> list[bytes]:
     """Returns the listed files that are no longer as they were."""
-    return [
-        path
-        for path, file in ignored_files.load(snapshots.shadow).items()
-        if not ((status := ignored_files.status_of(snapshots.file("") + path)) and file.is_as(status))
-    ]
+    root = snapshots.file("")
+    changed = []
+    for path, file in ignored_files.load(snapshots.shadow).items():
+        status = ignored_files.status_of(root + path)
+        if status is None or not file.is_as(status):
+            changed.append(path)
+    return changed
 
 
 def _copy(snapshots: Snapshots, paths: list[bytes]) -> dict[bytes, str]:

@@ -43,9 +43,7 @@ def _both_names(snapshots: Snapshots) -> set[tuple[str, str]]:
 
 
 def _renamed_part(old: str, new: str) -> tuple[str, str]:
-    """Returns the part in which two paths differ: for "server/db/dev" and "backend/db/dev", "server" and
-    "backend".
-    """
+    """Returns two paths without the ending that they share: "a/db/dev" and "b/db/dev" give "a" and "b"."""
     old_parts = old.split("/")
     new_parts = new.split("/")
     while len(old_parts) > 1 and len(new_parts) > 1 and old_parts[-1] == new_parts[-1]:

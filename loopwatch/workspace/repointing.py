@@ -67,19 +67,23 @@ class Repointer:
         """Returns the variables under which programs use the copy, even a Python that lies elsewhere."""
         moved = {}
         for name, value in env.items():
-            if name.startswith("LOOPWATCH_"):
-                moved[name] = value
-            elif (text := self.text(value)) != value or name not in _DROPPED:
+            text = value if name.startswith("LOOPWATCH_") else self.text(value)
+            leads_elsewhere = name in _DROPPED and text == value
+            if not leads_elsewhere:
                 moved[name] = text
-        folders = [folder for folder in moved.get("PYTHONPATH", "").split(os.pathsep) if folder]
+        folders = list(filter(None, moved.get("PYTHONPATH", "").split(os.pathsep)))
         if str(PYTHON_HOOK) not in folders:
             moved["PYTHONPATH"] = os.pathsep.join([str(PYTHON_HOOK), *folders])
+        moved[_HOOK_VARIABLE] = self._for_the_hook(env.get(_HOOK_VARIABLE, ""))
+        return moved
+
+    def _for_the_hook(self, inherited: str) -> str:
+        """Lists the copy and its originals. If one of those is a copy too, its own originals follow."""
         originals = [str(original) for original in self.originals]
-        earlier = env.get(_HOOK_VARIABLE, "").split("\n")
+        earlier = inherited.split("\n")
         if earlier[0] in originals:
             originals += [original for original in earlier if original not in originals]
-        moved[_HOOK_VARIABLE] = "\n".join([str(self.copy), *originals])
-        return moved
+        return "\n".join([str(self.copy), *originals])
 
 
 def _spellings(folder: Path) -> Iterator[str]:

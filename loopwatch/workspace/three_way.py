@@ -17,7 +17,7 @@ from loopwatch.core.rules.line_changes import lines_of, make_again
 from loopwatch.core.rules.note_merging import merge_note
 from loopwatch.workspace import checkout
 from loopwatch.workspace.git import Git, GitFailed, split, to_name
-from loopwatch.workspace.objects import FILE, PROGRAM, Objects, TreeEntry, folders_of
+from loopwatch.workspace.objects import FILE, PROGRAM, FileDifference, Objects, TreeEntry, folders_of
 from loopwatch.workspace.snapshots import MergeResult, Snapshots
 
 _LABELS = ("ours", "theirs")
@@ -54,20 +54,23 @@ def merge_trees(
     markers: bool = False,
     labels: tuple[str, str] = _LABELS,
 ) -> MergeResult:
-    """A file in conflict is as in `ours` or, with `markers`, as git would leave it. `notes` never are."""
+    """Merges two trees that came from `base`. `notes` never conflict.
+
+    A file in conflict is as in `ours` or, with `markers`, as git would leave it.
+    """
     if base == ours:
         return MergeResult(theirs, ())
-    our_files = {change.path: change.new for change in objects.differences(base, ours)}
+    our_files = _new_sides(objects.differences(base, ours))
     their_changes = objects.differences(base, theirs)
-    their_files = {change.path: change.new for change in their_changes}
+    their_files = _new_sides(their_changes)
     shared = {path for path in our_files.keys() & their_files.keys() if our_files[path] != their_files[path]}
-    settled = {
-        change.path: merge_note_entries(objects, change.path, change.old, our_files[change.path], change.new)
-        for change in their_changes
-        if change.path in shared and change.path in notes
-    }
+    shared_notes = shared.intersection(notes)
+    settled = {}
+    for path, old, new, *_ in their_changes:
+        if path in shared_notes:
+            settled[path] = merge_note_entries(objects, path, old, our_files[path], new)
     clashes = _file_against_folder(our_files, their_files)
-    if not clashes and shared <= settled.keys():
+    if not clashes and shared == shared_notes:
         return MergeResult(objects.edit(ours, their_files | settled), ())
     ours = objects.edit(ours, settled)
     theirs = objects.edit(theirs, settled)
@@ -76,9 +79,17 @@ def merge_trees(
     except (GitFailed, ValueError):
         tree, conflicts = _merge_file_by_file(objects, base, ours, theirs, clashes)
     if conflicts and not markers:
-        undone = {change.path: change.new for change in objects.differences(tree, ours)}
-        tree = objects.edit(tree, {path: undone[path] for path in conflicts if path in undone})
+        tree = _with_files_of(objects, tree, ours, conflicts)
     return MergeResult(tree, tuple(sorted(conflicts)))
+
+
+def _new_sides(changes: list[FileDifference]) -> dict[str, TreeEntry | None]:
+    return {change.path: change.new for change in changes}
+
+
+def _with_files_of(objects: Objects, tree: str, other: str, paths: set[str]) -> str:
+    differing = _new_sides(objects.differences(tree, other))
+    return objects.edit(tree, {path: differing[path] for path in paths & differing.keys()})
 
 
 def merge_note_entries(
@@ -155,7 +166,7 @@ def _merge_with_git(
 
 @contextlib.contextmanager
 def _reading_attributes(objects: Objects, tree: str, paths: set[str]) -> Iterator[Git]:
-    """Git reads attributes such as `merge=union` only from a work tree, and a shadow has none."""
+    """Yields a git that sees attributes such as `merge=union`. A shadow needs a scratch work tree for it."""
     if "GIT_DIR" not in objects.git.env:
         yield objects.git
         return
@@ -173,7 +184,7 @@ def _reading_attributes(objects: Objects, tree: str, paths: set[str]) -> Iterato
 def _merge_file_by_file(
     objects: Objects, base: str, ours: str, theirs: str, clashes: set[str]
 ) -> tuple[str, set[str]]:
-    our_files = {change.path: change.new for change in objects.differences(base, ours)}
+    our_files = _new_sides(objects.differences(base, ours))
     edits = {}
     conflicts = set(clashes)
     for path, old, new, *_ in objects.differences(base, theirs):

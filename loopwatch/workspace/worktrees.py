@@ -76,11 +76,8 @@ class Worktree:
     def environment(self, env: Mapping[str, str], *, for_setup: bool = False) -> dict[str, str]:
         """Returns the variables to run anything here. They lead to the original only for what was left."""
         moved = self.repointer.environment(env)
-        for name, value in env.items() if self.facts.left else ():
-            if name == "PATH":
-                moved[name] = os.pathsep.join(self._search_path(value.split(os.pathsep)))
-            elif not for_setup and self._was_left(value) and not os.path.lexists(moved[name]):
-                moved[name] = value
+        if self.facts.left:
+            self._lead_back_to_what_was_left(env, moved, for_setup=for_setup)
         if self.facts.virtualenv and not (self.tree / ".venv").exists():
             moved.setdefault("VIRTUAL_ENV", _path(self.facts.virtualenv))
         slot = slots.take_slot(self.top, self.facts.slot)
@@ -116,17 +113,16 @@ class Worktree:
         if facts.filled_at is not None:
             return
         roots = [_path(root) for root in facts.ignored]
-        installed = [root for root in roots if leave_installed and _is_made_by_setup(self.original / root)]
+        installed = []
+        if leave_installed:
+            installed = [root for root in roots if _is_made_by_setup(self.original / root)]
         copy = TreeCopy(self.original, self.top, self.repointer, progress)
         too_large = copy.copy_ignored([root for root in roots if root not in installed], MOST_IGNORED_BYTES)
-        left = [*installed, *too_large]
-        included = self._included(left)
+        included = self._included([*installed, *too_large])
         copy.copy_ignored(included)
         notes = [os.path.normpath(_path(facts.folder + name)) for name in always]
         TreeCopy(self.original, self.top, None).copy_ignored(_below(notes, roots))
-        facts.left = [_name(root) for root in left if root not in included]
-        too_large = {root: size for root, size in too_large.items() if root not in included}
-        facts.notes += _notes_on([root for root in installed if root not in included], too_large)
+        self._note_what_was_left(installed, too_large, but_for=included)
         self._note_environments(env, commands)
         facts.ignored = []
         facts.filled_at = time.time()
@@ -156,6 +152,15 @@ class Worktree:
     def save(self) -> None:
         write_private(_beside(self.top, "facts"), msgspec.msgpack.encode(self.facts))
 
+    def _lead_back_to_what_was_left(
+        self, env: Mapping[str, str], moved: dict[str, str], *, for_setup: bool
+    ) -> None:
+        for name, value in env.items():
+            if name == "PATH":
+                moved[name] = os.pathsep.join(self._search_path(value.split(os.pathsep)))
+            elif not for_setup and self._was_left(value) and not os.path.lexists(moved[name]):
+                moved[name] = value
+
     def _was_left(self, path: str) -> bool:
         return any(Path(path).is_relative_to(self.original / _path(root)) for root in self.facts.left)
 
@@ -167,13 +172,23 @@ class Worktree:
 
     def _included(self, left: list[str]) -> list[str]:
         """Returns what `.worktreeinclude` names in, or of, the folders that were left."""
+        if not left:
+            return []
         named = []
-        for folder in {"", _path(self.facts.folder)} if left else ():
+        for folder in {"", _path(self.facts.folder)}:
             if (self.original / folder / INCLUDE_FILE).is_file():
                 git = user_git(self.original / folder)
                 listing = git("ls-files", "-oiz", "--directory", f"--exclude-per-directory={INCLUDE_FILE}")
                 named += [os.path.normpath(folder + os.fsdecode(path)) for path in split(listing)]
         return [*_below(named, left), *_below(left, named)]
+
+    def _note_what_was_left(
+        self, installed: list[str], too_large: dict[str, int], but_for: list[str]
+    ) -> None:
+        installed = [root for root in installed if root not in but_for]
+        too_large = {root: size for root, size in too_large.items() if root not in but_for}
+        self.facts.left = [_name(root) for root in (*installed, *too_large)]
+        self.facts.notes += _notes_on(installed, too_large)
 
     def _note_environments(self, env: Mapping[str, str], commands: Iterable[str]) -> None:
         source = self.original / _path(self.facts.folder)
