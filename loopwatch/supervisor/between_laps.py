@@ -97,7 +97,10 @@ def note_belongings(context: RunContext, old: str, new: str, since: float) -> No
 def person_edited(
     context: RunContext, old: str, trusted: str, kept: str, paths: tuple[str, ...], *, mid_lap: bool = False
 ) -> events.PersonEdited:
-    """No lap answers for the change from `old` to `trusted`, and rollbacks leave `paths` as in `kept`."""
+    """Makes the event for an edit of the person's.
+
+    No lap answers for the change from `old` to `trusted`, and rollbacks leave `paths` as in `kept`.
+    """
     run = context.run
     snapshots = context.snapshots
     # Only the person's own part: touching a file must not excuse what a lap did to it.
@@ -150,9 +153,7 @@ def size_of_changes(context: RunContext, old: str, new: str) -> DiffSize:
 
 
 def restore(context: RunContext) -> None:
-    """Restores only the paths that differ, so that a restore which is taken up again later spares newer
-    edits.
-    """
+    """Puts the files back as the journal says. One that was edited since that was decided is spared."""
     run = context.run
     assert run.trees.restoring
     saved, target = run.trees.restoring

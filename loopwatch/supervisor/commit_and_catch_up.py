@@ -12,7 +12,7 @@ from loopwatch.base.errors import BadInput, LoopwatchError
 from loopwatch.base.secrets import mask
 from loopwatch.base.text import listed, one_line
 from loopwatch.core.model import commands, events
-from loopwatch.core.model.landing import CatchUp
+from loopwatch.core.model.landing import CatchUp, LandingRefusal
 from loopwatch.core.model.measurement import CheckResult, Measurement
 from loopwatch.core.rules.outgoing import MARKER_ATTRIBUTE, adds_conflict_markers
 from loopwatch.core.state.run import Run
@@ -41,7 +41,7 @@ class _GraphMember(NamedTuple):
 
 
 def commit_lap(context: RunContext, tick: "Tick") -> None:
-    """A commit that fails is reported, and halts nothing."""
+    """Commits the last lap's work. A commit that fails is reported, and halts nothing."""
     from loopwatch.landing import targets
     from loopwatch.landing.move import recover
     from loopwatch.landing.pipeline import open_pipeline
@@ -77,20 +77,26 @@ def retry_onto(
     run = context.run
     now = notice_edits(context)
     refusal = catch_up.last_refusal(context.folder, run)
+    trouble = _trouble_for_the_agent(refusal)
     with _repository(context) as repository:
         # Work that was refused on the local branch must fit that one, whatever its remote has.
         only_here = refusal is not None and refusal.to == "merged" and refusal.onto == command.branch
         commit, branch = catch_up.newest_commit(repository, command.branch, only_here=only_here)
         _refuse_to_drop_their_commits(context, repository, branch, commit)
         caught_up, tree = _bring_in(context, repository, branch, commit, now)
-        for_the_agent = refusal is not None and refusal.obstacle in ("hook", "guard")
-        if tree == now and not (caught_up.paths or for_the_agent or command.message):
+        if tree == now and not (caught_up.paths or trouble or command.message):
             raise BadInput(f"The run has all of {branch} already, so there is nothing to catch up with.")
         _follow_with_head(context, repository, commit)
-    trouble = f"{refusal.why}\n{refusal.words}".strip() if refusal and for_the_agent else ""
     needs_lap = bool(caught_up.conflicts or trouble or command.message)
     caught_up = replace(caught_up, trouble=trouble, needs_lap=needs_lap)
     return events.RequestGranted(time.time(), request, now, tree, caught_up=caught_up)
+
+
+def _trouble_for_the_agent(refusal: LandingRefusal | None) -> str:
+    """Returns what a hook or the guard refused. No check would show the agent that."""
+    if refusal is None or refusal.obstacle not in ("hook", "guard"):
+        return ""
+    return f"{refusal.why}\n{refusal.words}".strip()
 
 
 def _refuse_to_drop_their_commits(
@@ -110,7 +116,7 @@ def _refuse_to_drop_their_commits(
 
 
 def notice_merged(context: RunContext, head: str | None, now: str) -> None:
-    """If the agent has merged the person's newer commits itself, they are still the person's."""
+    """Records the person's newer commits as theirs, if the agent has merged them itself."""
     run = context.run
     before = next((lap.head for lap in reversed(run.laps) if lap.head), run.trees.head)
     branch = run.created.origin.branch
@@ -172,7 +178,7 @@ def _bring_in(
 
 
 def _follow_with_head(context: RunContext, repository: "Repository", commit: str) -> None:
-    """So that git shows the agent only the work. The person's own branch is only ever moved forward."""
+    """Moves HEAD to the commit, so that git shows the agent only the work. A branch only moves forward."""
     from loopwatch.landing.merging import Incoming, advance
     from loopwatch.workspace.cloning import copy_commits
 
@@ -190,21 +196,24 @@ def _follow_with_head(context: RunContext, repository: "Repository", commit: str
 
 
 def _update_outside(context: RunContext, repository: "Repository", commit: str) -> None:
+    """Checks out what the commit changes beside the run's folder, but for the files that laps changed."""
     from loopwatch.landing.work import current_start
     from loopwatch.workspace import checkout
     from loopwatch.workspace.git import join
 
     top = Path(user_git(context.tree).line("rev-parse", "--show-toplevel"))
     trees = map(repository.tree_of, (current_start(context.run).commit, commit))
-    changes = [change for change in repository.objects.differences(*trees) if change.stored]
-    changes = [change for change in changes if not change.path.startswith(repository.prefix)]
     by_laps = set()
     if context.outside:
         by_laps = {context.outside.from_top(change.path) for change in context.outside.by_laps()}
-    for change in changes:
-        if change.new is None and change.path not in by_laps:
+    written = []
+    for change in repository.objects.differences(*trees):
+        if not change.stored or change.path.startswith(repository.prefix) or change.path in by_laps:
+            continue
+        if change.new:
+            written.append(to_bytes(change.path))
+        else:
             checkout.remove(top, change.path)
-    written = [to_bytes(change.path) for change in changes if change.new and change.path not in by_laps]
     user_git(top)("checkout-index", "--force", "-z", "--stdin", feed=join(written))
 
 
@@ -234,21 +243,27 @@ def with_conflict_markers(context: RunContext, measurement: Measurement) -> Meas
 def _files_with_markers(context: RunContext, reference: str, now: str) -> list[str]:
     snapshots = context.snapshots
     settings = context.run.settings
-    changed = {
+    written = {
         change.path for change in snapshots.differences(reference, now) if change.new and change.stored
     }
-    changed -= {settings.state, settings.log}
-    if not changed:
-        return []
-    only = map(to_bytes, changed) if len(changed) <= _MOST_PATHS_NAMED else ()
-    found = snapshots.objects.git(
-        "grep", "-zlIF", "-e", "<<<<<<< ", "-e", ">>>>>>> ", now, "--", *only, accept=(0, 1)
-    )
-    with_markers = {to_name(name.partition(b":")[2]) for name in split(found)}
     paths = []
-    for path in sorted(changed & with_markers):
+    for path in sorted(_with_marker_lines(snapshots, now, written - {settings.state, settings.log})):
         if adds_conflict_markers(snapshots.read(reference, path) or b"", snapshots.read(now, path) or b""):
             paths.append(path)
+    return _not_meant_to_have_markers(context, paths)
+
+
+def _with_marker_lines(snapshots: Snapshots, snapshot: str, paths: set[str]) -> set[str]:
+    if not paths:
+        return set()
+    only = map(to_bytes, paths) if len(paths) <= _MOST_PATHS_NAMED else ()
+    found = snapshots.objects.git(
+        "grep", "-zlIF", "-e", "<<<<<<< ", "-e", ">>>>>>> ", snapshot, "--", *only, accept=(0, 1)
+    )
+    return paths & {to_name(name.partition(b":")[2]) for name in split(found)}
+
+
+def _not_meant_to_have_markers(context: RunContext, paths: list[str]) -> list[str]:
     if not paths:
         return []
     from loopwatch.landing.staging import read_attributes

@@ -45,77 +45,83 @@ def _answer(context: RunContext, request: commands.Request) -> RequestGranted | 
 
 
 def _grant(context: RunContext, request: commands.Request) -> RequestGranted | RequestRefused:
+    """Answers a request that the rules allow, with any snapshots or doubts that its fold will need."""
     run = context.run
     now = time.time()
     match command := request.command:
-        case commands.BeginTurn() if command.woken:
-            context.tree_may_be_edited = False
-        case commands.BeginTurn() if not run.agent_has_the_tree:
-            _open_turn(context)
-        case commands.EndTurn() if command.how != "close" or run.external.turn:
-            context.hold_tree()
         case commands.Approve():
             return _approve(context, request, command)
-        case commands.AcceptConditions():
-            conditions.accept(context)
-        case commands.Retry():
-            if marked := [
-                path
-                for path in run.preparation.conflicts
-                if "<<<<<<< " in (read_note(context.tree, path) or "")
-            ]:
-                raise LoopwatchError(f"{listed(marked)} in {context.tree} still has conflict markers.")
-        case commands.Resume() if run.status == "interrupted" and run.last and run.last.measurement:
-            notice_edits(context)
-        case commands.AcceptFile():
-            return RequestGranted(now, request, doubts=_ids(doubts.named_by(run, command.path)))
-        case commands.RevertFile() if command.path not in run.violation_subjects:
-            return RequestGranted(now, request, doubts=_ids(doubts.named_by(run, command.path)))
-        case commands.RevertFile():
+        case commands.RevertFile() if command.path in run.violation_subjects:
             saved = notice_edits(context)
-            return RequestGranted(
-                now, request, saved, context.snapshots.graft(saved, run.trees.reference, [command.path])
-            )
+            target = context.snapshots.graft(saved, run.trees.reference, [command.path])
+            return RequestGranted(now, request, saved, target)
+        case commands.AcceptFile() | commands.RevertFile():
+            return RequestGranted(now, request, doubts=_ids(doubts.named_by(run, command.path)))
         case commands.Rewind():
             saved = notice_edits(context)
             return RequestGranted(now, request, saved, verdicts.rewind_target(run, command.lap))
-        case commands.UndoRewind() if rollback := taking_back.to_undo(run, command.lap):
-            return undo_rollback(context, request, rollback)
-        case commands.SettleItem(with_work=True) if parking := taking_back.of_parking(
-            run, run.plan[command.item]
-        ):
-            return undo_rollback(context, request, parking)
         case commands.UndoRewind():
+            if rollback := taking_back.to_undo(run, command.lap):
+                return undo_rollback(context, request, rollback)
             return RequestGranted(now, request, *_undone(context))
+        case commands.SettleItem(with_work=True):
+            if parking := taking_back.of_parking(run, run.plan[command.item]):
+                return undo_rollback(context, request, parking)
         case commands.MarkRead():
             return RequestGranted(now, request, unreviewed=reviewing.unread_after(context, command.snapshot))
         case commands.AddComment():
             return reviewing.add_comment(context, request, command)
         case commands.RetryOnto():
             return commit_and_catch_up.retry_onto(context, request, command)
-        case commands.NoteLanding():
-            context.record(WorkLanded(now, command.landing))
         case commands.SendBack():
             return reviewing.send_back(context, request, command)
         case commands.DropWork():
             return reviewing.drop_work(context, request, command.item)
         case commands.RestoreWork():
             return reviewing.restore_work(context, request, command.item)
-        case commands.Reload() if run.baseline:
-            context.snapshots.watch([*command.settings.gate.protect, f"/{command.settings.state}"])
-            Gate(
-                command.settings,
-                context.tree,
-                context.folder,
-                context.snapshots,
-                context.env,
-                command.protection,
-            ).pin_oracle()
+        case _:
+            _prepare_for(context, command, now)
     return RequestGranted(now, request)
 
 
+def _prepare_for(context: RunContext, command: commands.Command, now: float) -> None:
+    """Does what must come before a grant that carries nothing but its request."""
+    run = context.run
+    match command:
+        case commands.BeginTurn(woken=True):
+            context.tree_may_be_edited = False
+        case commands.BeginTurn() if not run.agent_has_the_tree:
+            _open_turn(context)
+        case commands.EndTurn() if command.how != "close" or run.external.turn:
+            context.hold_tree()
+        case commands.AcceptConditions():
+            conditions.accept(context)
+        case commands.Retry():
+            _refuse_conflict_markers(context)
+        case commands.Resume() if run.status == "interrupted" and run.last and run.last.measurement:
+            notice_edits(context)
+        case commands.NoteLanding():
+            context.record(WorkLanded(now, command.landing))
+        case commands.Reload() if run.baseline:
+            _pin_new_settings(context, command)
+
+
+def _refuse_conflict_markers(context: RunContext) -> None:
+    conflicts = context.run.preparation.conflicts
+    marked = [path for path in conflicts if "<<<<<<< " in (read_note(context.tree, path) or "")]
+    if marked:
+        raise LoopwatchError(f"{listed(marked)} in {context.tree} still has conflict markers.")
+
+
+def _pin_new_settings(context: RunContext, command: commands.Reload) -> None:
+    settings = command.settings
+    context.snapshots.watch([*settings.gate.protect, f"/{settings.state}"])
+    gate = Gate(settings, context.tree, context.folder, context.snapshots, context.env, command.protection)
+    gate.pin_oracle()
+
+
 def _open_turn(context: RunContext) -> None:
-    """What has changed since the last turn is the person's. A gate that is still at work has the tree."""
+    """Takes what has changed since the last turn for the person's, unless a gate still has the tree."""
     lap = context.run.last
     if lap is None or lap.phase == "gated":
         context.tree_may_be_edited = context.tree_may_be_edited or context.run.external.turn is None
@@ -150,15 +156,16 @@ def _undone(context: RunContext) -> tuple[str, str]:
     snapshots = context.snapshots
     rewinding = run.trees.rewinds[-1]
     now = snapshots.take()
-    later = [lap.measurement for lap in run.laps[rewinding.laps :] if lap.measurement]
-    by_laps = {change.path for measurement in later for change in measurement.work}
-    since = {change.path for change in snapshots.changes(rewinding.target, now)}
+
+    def changed(old: str, new: str) -> set[str]:
+        return {change.path for change in snapshots.changes(old, new)}
+
+    by_laps = {change.path for lap in run.laps[rewinding.laps :] for change in lap.work}
+    theirs = changed(rewinding.target, now) - by_laps - set(run.settings.notes)
     # What later laps did goes, and stays in their snapshots. An edit made after them is in none.
-    theirs = (since - by_laps - set(run.settings.notes)) | {
-        change.path for change in snapshots.changes(run.trees.latest, now)
-    }
-    replaced = {change.path for change in snapshots.changes(rewinding.target, rewinding.saved)}
-    if clash := sorted((theirs & (replaced | by_laps)).difference((run.settings.state, run.settings.log))):
+    theirs |= changed(run.trees.latest, now)
+    overwritten = changed(rewinding.target, rewinding.saved) | by_laps
+    if clash := sorted((theirs & overwritten) - {run.settings.state, run.settings.log}):
         raise LoopwatchError(
             f"Undoing the rewind would overwrite {listed(clash)}, changed since. Move that work aside, or "
             "rewind to a lap instead, which can be undone."

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -32,6 +33,11 @@ from loopwatch.workspace.objects import FILE
 from loopwatch.workspace.three_way import merge_work
 
 
+class PlanTexts(NamedTuple):
+    before: str  # At the last look.
+    now: str
+
+
 @dataclass(frozen=True)
 class PlanCopy:
     """Names one of the plan's files, and where its text at the last look is kept."""
@@ -40,13 +46,13 @@ class PlanCopy:
     name: str
     seen: Path
 
-    def change(self) -> tuple[str, str] | None:
+    def change(self) -> PlanTexts | None:
         """Returns its text then and now, if they differ. A file that is gone, or is no text, says nothing."""
         before = read_note(self.seen.parent, self.seen.name)
         if before is None or before == read_note(self.folder, self.name):
             return None  # That was quick, and is the usual case.
         now = self.text()
-        return None if now is None or now == before else (before, now)
+        return None if now is None or now == before else PlanTexts(before, now)
 
     def text(self) -> str | None:
         try:
@@ -68,26 +74,41 @@ def _copies(folder: RunFolder, run: Run) -> tuple[PlanCopy, PlanCopy | None]:
 
 def take_up(context: RunContext) -> None:
     run = context.run
-    between_laps = run.last is None or run.last.phase == "gated"
-    if run.status != "running" or run.trees.restoring or not between_laps:
+    if not _may_take_up(run):
         return
-    if not backlog.is_followed(run) or drafting.is_under_way(run):
-        return
-    if merge_queue.return_due(run, time.time()):
-        return  # Taking that lap out again would take along whatever is written now.
     own, persons = _copies(context.folder, run)
     assert run.baseline
-    for copy, snapshot in ((own, run.trees.latest), (persons, run.baseline.snapshot)):
-        if copy and not copy.seen.exists():
-            copy.keep(_text_in(context, snapshot, copy))
+    _note_first_text(context, own, run.trees.latest)
+    if persons:
+        _note_first_text(context, persons, run.baseline.snapshot)
     if change := own.change():
-        _own_copy_changed(context, own, *change)
-        own.keep(change[1])
+        _own_copy_changed(context, own, change.before, change.now)
+        own.keep(change.now)
         _keep_added_items(context, own)
-    if persons and (change := persons.change()) and _persons_copy_changed(context, own, *change):
-        persons.keep(change[1])
+    if persons and (change := persons.change()):
+        is_taken_up = _persons_copy_changed(context, own, change.before, change.now)
+        if is_taken_up:
+            persons.keep(change.now)
     if run.backlog.tasks:
         _add_tasks(context, own)
+
+
+def _may_take_up(run: Run) -> bool:
+    if run.status != "running" or run.trees.restoring or _is_in_a_lap(run):
+        return False
+    if not backlog.is_followed(run) or drafting.is_under_way(run):
+        return False
+    # Taking a worker's lap out again would take along whatever is written now.
+    return not merge_queue.return_due(run, time.time())
+
+
+def _is_in_a_lap(run: Run) -> bool:
+    return run.last is not None and run.last.phase != "gated"
+
+
+def _note_first_text(context: RunContext, copy: PlanCopy, snapshot: str) -> None:
+    if not copy.seen.exists():
+        copy.keep(_text_in(context, snapshot, copy))
 
 
 def _text_in(context: RunContext, snapshot: str, copy: PlanCopy) -> str:
@@ -104,15 +125,18 @@ def edits_for_reload(folder: RunFolder, run: Run) -> PlanEdits:
     if not backlog.is_followed(run):
         return PlanEdits()
     own, persons = _copies(folder, run)
-    in_a_lap = run.last is not None and run.last.phase != "gated"
-    for copy in (persons if _is_on_its_branch(run) else None, None if in_a_lap else own):
-        if copy and (change := copy.change()):
-            return backlog.edits(run, _read_or_empty(run, change[0]), _read(run, change[1]))
-    return run.backlog.held
+    change = None
+    if persons and _is_on_its_branch(run):
+        change = persons.change()
+    if change is None and not _is_in_a_lap(run):
+        change = own.change()
+    if change is None:
+        return run.backlog.held
+    return backlog.edits(run, _read_or_empty(run, change.before), _read(run, change.now))
 
 
 def _own_copy_changed(context: RunContext, own: PlanCopy, before: str, now: str) -> None:
-    """The gate has read a lap's changes, but for a rewording, and what came while it measured."""
+    """Records the person's edits. After a lap, those are rewordings, and items that the gate missed."""
     run = context.run
     mid_lap = not context.tree_may_be_edited
     if mid_lap and run.settings.worktree:

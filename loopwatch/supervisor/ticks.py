@@ -5,6 +5,7 @@ import posixpath
 import time
 from functools import partial
 from pathlib import PurePath
+from typing import NamedTuple
 
 from loopwatch.base.errors import BadInput
 from loopwatch.base.text import decode_saved
@@ -23,8 +24,15 @@ from loopwatch.workspace.objects import FILE, PROGRAM
 _MOST_TESTS_KEPT = 20
 
 
+class _Ticks(NamedTuple):
+    """Holds the ids of the items that one version of the plan has."""
+
+    ticked: frozenset[str]
+    present: frozenset[str]
+
+
 def follow_moved_plan(context: RunContext, after: str) -> None:
-    """Looks among the lap's new files, and where the plan began, since a rollback may have put it back."""
+    """Records where the plan is, if a lap has moved it or a rollback has put it back."""
     run = context.run
     name = context.run.settings.plan
     if not (name and run.plan) or (context.tree / name).exists():
@@ -44,7 +52,7 @@ def where_the_plan_went(context: RunContext, name: str, before: str, after: str)
     ]
     for path in filter(None, (*added, run.created.settings.plan)):
         found = _ticks_in(context, path, _plan_files(context, path, after))
-        if found and len(found[1].intersection(run.plan)) * 2 > len(run.plan):
+        if found and len(found.present.intersection(run.plan)) * 2 > len(run.plan):
             return path
     return None
 
@@ -69,14 +77,14 @@ def stray_ticks(context: RunContext, reading: events.PlanReading | None) -> tupl
         return ()
     name = run.settings.plan or ""
     before = _ticks_in(context, name, _plan_files(context, name, verdicts.work_began(run, lap)))
-    by_person = (
-        {name for name in before[0] if name in run.plan and not run.plan[name].ticked} if before else set()
-    )
-    return tuple(name for name in stray if name not in by_person)
+    if before is None:
+        return tuple(stray)
+    by_person = {item for item in before.ticked if item in run.plan and not run.plan[item].ticked}
+    return tuple(item for item in stray if item not in by_person)
 
 
 def take_back(context: RunContext, stray: tuple[str, ...], after: str) -> None:
-    """A tick that cannot be taken back stays in the file. It does not count either."""
+    """Takes these items' ticks out of the plan. One that cannot be taken out stays, and does not count."""
     from loopwatch.plans.editing import without_ticks
 
     run = context.run
@@ -85,7 +93,7 @@ def take_back(context: RunContext, stray: tuple[str, ...], after: str) -> None:
     earlier = _plan_files(context, name, verdicts.work_began(run, run.laps[-1]))
     files = _plan_files(context, name, after)
 
-    def ticks_with(path: str, trial: bytes) -> tuple[frozenset[str], frozenset[str]] | None:
+    def ticks_with(path: str, trial: bytes) -> _Ticks | None:
         return _ticks_in(context, name, files | {path: trial})
 
     for path, text in files.items():
@@ -115,9 +123,7 @@ def _plan_files(context: RunContext, name: str, snapshot: str) -> dict[str, byte
     return dict(zip(tasks, snapshots.objects.read_each(list(tasks.values())), strict=True))
 
 
-def _ticks_in(
-    context: RunContext, name: str, files: dict[str, bytes]
-) -> tuple[frozenset[str], frozenset[str]] | None:
+def _ticks_in(context: RunContext, name: str, files: dict[str, bytes]) -> _Ticks | None:
     from loopwatch.plans import reading, task_files
 
     run = context.run
@@ -128,7 +134,7 @@ def _ticks_in(
     except BadInput:
         return None
     present = {*run.plan, *(item.id for item in found.added)}.difference(found.removed)
-    return frozenset(found.ticked), frozenset(present)
+    return _Ticks(frozenset(found.ticked), frozenset(present))
 
 
 def judge(

@@ -36,29 +36,43 @@ def with_earlier_work(context: RunContext, item: str) -> MergeResult:
 
 
 def _with_one_plan(context: RunContext, base: str, ours: str, theirs: str) -> tuple[str | None, list[str]]:
-    """Where one side has moved the plan, moves it in the other two trees, so that the ticks still merge."""
-    run = context.run
+    """Returns the plan's name and the three trees to merge.
+
+    Where one side has moved the plan, it is moved in the other two trees, so that the ticks still merge.
+    """
     objects = context.snapshots.objects
     trees = [base, ours, theirs]
-    if base == ours or (context.tree / (run.settings.plan or "")).is_dir():
-        return run.settings.plan, trees
-    names = filter(None, (run.settings.plan, run.created.settings.plan))
-    old = next((name for name in names if objects.entries(base, name)), None)
+    old = None if base == ours else _plan_file_in(context, base)
     if old is None:
-        return run.settings.plan, trees
-    places = [old]
-    for tree in (ours, theirs):
-        moved = None if objects.entries(tree, old) else where_the_plan_went(context, old, base, tree)
-        places.append(moved or old)
-    new = next((place for place in places if place != old), old)
-    for index, place in enumerate(places):
+        return context.run.settings.plan, trees
+    our_place = _place_of_plan(context, old, base, ours)
+    their_place = _place_of_plan(context, old, base, theirs)
+    new = their_place if our_place == old else our_place
+    for index, place in enumerate((old, our_place, their_place)):
         if place != new and (entry := objects.entries(trees[index], place).get(place)):
             trees[index] = objects.edit(trees[index], {place: None, new: entry})
     return new, trees
 
 
+def _plan_file_in(context: RunContext, snapshot: str) -> str | None:
+    """Returns the plan's name in a snapshot: its present one, or its first. A folder of tasks has none."""
+    run = context.run
+    if (context.tree / (run.settings.plan or "")).is_dir():
+        return None
+    for name in (run.settings.plan, run.created.settings.plan):
+        if name and context.snapshots.objects.entries(snapshot, name):
+            return name
+    return None
+
+
+def _place_of_plan(context: RunContext, name: str, base: str, tree: str) -> str:
+    if context.snapshots.objects.entries(tree, name):
+        return name
+    return where_the_plan_went(context, name, base, tree) or name
+
+
 def merge_and_gate(context: RunContext, worker: Worker) -> None:
-    """It may be done again after a kill at any point."""
+    """Merges the last lap's work into the run's tree, and gates it. It may be done again after any kill."""
     lap = context.run.laps[-1]
     started = time.monotonic()
     assert lap.assignment

@@ -28,6 +28,7 @@ from loopwatch.supervisor.context import Cancelled, RunContext
 from loopwatch.supervisor.sources.own import AgentSite, interrupted_end, run_agent
 from loopwatch.workspace.copying import copy_installed
 from loopwatch.workspace.git import head_commit
+from loopwatch.workspace.objects import FileDifference
 from loopwatch.workspace.setup_command import run_setup
 from loopwatch.workspace.snapshots import Snapshots
 from loopwatch.workspace.worktrees import Worktree, make_worktree, open_worktree, remove_worktree
@@ -96,7 +97,7 @@ class Worker:
     def with_what_it_left(
         self, assignment: Assignment, ended: events.AssignmentEnded
     ) -> events.AssignmentEnded:
-        """Only what changed since the agent found the worktree is its work."""
+        """Adds the agent's work to the event: what has changed since it found the worktree."""
         snapshots = self.snapshots()
         settings = self.context.run.settings
         found = self._found_file(assignment).read_text()
@@ -110,12 +111,16 @@ class Worker:
         work = [
             file for file in differences if not (settings.is_note(file.path) or registry.is_litter(file.path))
         ]
-        installed = any(names_dependencies(file.path) or not file.stored for file in work)
+        installed = self._may_have_installed(assignment, work)
+        return replace(ended, left=left, changed=bool(work), installed=installed)
+
+    def _may_have_installed(self, assignment: Assignment, work: list[FileDifference]) -> bool:
+        if any(names_dependencies(file.path) or not file.stored for file in work):
+            return True
         # An agent may mend a red check by installing what a manifest already names.
         earlier = self.context.run.crew.last_returned(assignment.item)
-        if earlier and earlier.returned and (earlier.returned.counts or earlier.returned.waits_its_turn):
-            installed = True
-        return replace(ended, left=left, changed=bool(work), installed=installed)
+        returned = earlier.returned if earlier else None
+        return bool(returned and (returned.counts or returned.waits_its_turn))
 
     def hand_over(self, assignment: Assignment, too_large: Collection[str] = ()) -> None:
         """Gives the run's tree what no snapshot holds: packages that the try installed, and large files."""
@@ -170,16 +175,21 @@ class Worker:
             if self._may_lack_packages(assignment, snapshots):
                 copy_installed(worktree.original, worktree.top)
         snapshots.restore(start, less=repointed)
-        head = run.last.head if run.last and run.last.head else run.trees.head
-        if head and head_commit(worktree.tree) != head:
-            worktree.move_head(head)
-        if run.settings.setup and (is_new or (run.preparation.services and not self._has_run_setup)):
+        self._follow_head(worktree)
+        lacks_services = run.preparation.services and not self._has_run_setup
+        if run.settings.setup and (is_new or lacks_services):
             self._set_up(assignment, worktree, run.settings.setup)
         if is_new:
             write_private(self._ready, msgspec.json.encode(repointed), sync=True)
         self._stop_if_cut(assignment)
         write_private(self._found_file(assignment), snapshots.take().encode(), sync=True)
         return _WorkerSite(self, assignment, worktree)
+
+    def _follow_head(self, worktree: Worktree) -> None:
+        run = self.context.run
+        head = run.last.head if run.last and run.last.head else run.trees.head
+        if head and head_commit(worktree.tree) != head:
+            worktree.move_head(head)
 
     def _set_aside_work_outside(self, assignment: Assignment, around: Snapshots, found: str) -> None:
         """Only the run's folder is merged. What the agent changed around it is kept as a patch."""

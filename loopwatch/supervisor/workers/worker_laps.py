@@ -157,14 +157,10 @@ class WorkerLaps(OwnLaps):
         known = run.updated_at
         deadline = time.monotonic() + _RETHINK_SECONDS
         while run.updated_at == known and time.monotonic() < deadline:
-            shown = context.shown
-            if (
-                shown.tool
-                or not 0 <= self._progress.waited_seconds - shown.waited_seconds < HEARTBEAT_SECONDS
-            ):
-                context.show(
-                    Progress(len(run.laps), time.time(), waited_seconds=self._progress.waited_seconds)
-                )
+            waited = self._progress.waited_seconds
+            is_shown_lately = 0 <= waited - context.shown.waited_seconds < HEARTBEAT_SECONDS
+            if context.shown.tool or not is_shown_lately:
+                context.show(Progress(len(run.laps), time.time(), waited_seconds=waited))
             began = time.monotonic()
             self._one_ended.wait(_LISTEN_SECONDS)
             if run.crew.working:
