@@ -26,3 +26,17 @@ class Caller:
         for kept in list(self._kept.values()):
             if hasattr(kept, "close"):
                 kept.close()
+
+
+class Searches:
+    """Calls a search off when a newer one begins. Each kind of search keeps a subclass of its own."""
+
+    _latest: object = None
+
+    def begin(self) -> Callable[[], bool]:
+        """Returns a test of whether this search has been called off."""
+        self._latest = this_search = object()
+        return lambda: self._latest is not this_search
+
+    def close(self) -> None:
+        self._latest = None

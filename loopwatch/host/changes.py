@@ -29,16 +29,23 @@ from loopwatch.host.run_index import LocalBoard
 from loopwatch.host.run_value import RunValue
 from loopwatch.host.states import OpenRuns, landed, settings_edited, shown_progress, target_moved
 from loopwatch.host.values import LONGEST_WAIT_SECONDS, Changes, Load, LogName, RunState
+from loopwatch.landing.landed import step_under_way
 from loopwatch.store.folder import run_folders
 
-# Tells a front end which files have changed, in just the folders that it is showing.
+if TYPE_CHECKING:
+    from loopwatch.process.tree import ProcessSampler
 
+_LOOK_SECONDS = 0.9
+_SAMPLE_SECONDS = 3
+_SWEEP_SECONDS = 60  # Ended runs are not watched, and seldom change.
 _STEP_MILLISECONDS = 100  # At most ten reports a second, whatever an agent prints.
 
 
 class FolderWatcher:
-    """`changed` is called from another thread. A front end still looks for itself now and then:
-    a supervisor that dies changes no file, and a system can run out of watches."""
+    """Says which files have changed in some folders, by calling `changed` from another thread.
+
+    Look now and then all the same: a supervisor that dies changes no file, and watches can run out.
+    """
 
     def __init__(self, changed: Callable[[set[Path]], object]) -> None:
         self._changed = changed
@@ -93,14 +100,6 @@ class FolderWatcher:
                 self._folders = frozenset()  # One has gone, so the next call starts afresh.
 
 
-if TYPE_CHECKING:
-    from loopwatch.process.tree import ProcessSampler
-
-_LOOK_SECONDS = 0.9
-_SAMPLE_SECONDS = 3
-_SWEEP_SECONDS = 60  # Ended runs are not watched, and seldom change.
-
-
 class _Watch(Struct, frozen=True):
     """What the front end has, and what it is looking at."""
 
@@ -115,9 +114,14 @@ class _Watch(Struct, frozen=True):
 class _Reported:
     state: RunState
     revision: int
-    value_revision: (
-        int  # Of the last change to the folded run, which is large and is sent only when it changes.
-    )
+    value_revision: int  # Of the last change to the folded run, which is large and is sent only then.
+
+
+@dataclass
+class _LoadSample:
+    keeper: int  # Its pid.
+    at: float
+    load: Load | None
 
 
 class ChangeTracker:
@@ -137,7 +141,7 @@ class ChangeTracker:
         self._log_revision = 0
         self._looked_at = self._swept_at = time.monotonic()
         self._sampler: ProcessSampler | None = None
-        self._sampled: tuple[int, float, Load | None] | None = None  # The keeper, the time and the result.
+        self._sampled: _LoadSample | None = None
 
     def changes(self, watch: _Watch, open_runs: OpenRuns) -> Changes:
         if watch.series and watch.series != self._series:
@@ -243,39 +247,49 @@ class ChangeTracker:
         return ids
 
     def _report(self, local_run: LocalRun, watch: _Watch, by_the_clock: bool) -> None:
+        """Gives the run a new revision, if its state is news."""
         run = local_run.run
         before = self._reported.get(run.id)
-        same_run = before is not None and before.state.version == local_run.version
-        value = before.state.value if before else None
-        if not same_run:
-            value = RunValue.of(run, value)
+        if before is None:
+            state = self._state_of(local_run, RunValue.of(run), watch)
+        else:
+            value = before.state.value
+            if before.state.version != local_run.version:
+                value = RunValue.of(run, value)
+            state = self._state_of(local_run, value, watch)
+            if state == before.state or (not by_the_clock and _gist(state) == _gist(before.state)):
+                return
+        revision = value_revision = self._next_revision()
+        if before and before.state.version == state.version:
+            value_revision = before.value_revision
+        self._reported[run.id] = _Reported(state, revision, value_revision)
+        self._gone.pop(run.id, None)
+
+    def _state_of(self, local_run: LocalRun, value: RunValue | None, watch: _Watch) -> RunState:
+        """Only the run in view gets the parts that cost a look at other files or at processes."""
+        run = local_run.run
         state = RunState(
             run.id, local_run.version, value, shown_progress(local_run), landed=landed(local_run)
         )
-        if run.id == watch.in_view:
-            state = replace(
-                state,
-                settings_edited=settings_edited(local_run),
-                target_moved=target_moved(local_run, state.landed),
-                notes_version=_version_of(Path(run.tree, run.settings.state)),
-                load=self._load(local_run) if watch.since else None,  # The first frame does not wait for it.
-            )
-        if before and state == before.state:
-            return
-        if before and not by_the_clock and _gist(state) == _gist(before.state):
-            return
-        revision = self._next_revision()
-        value_revision = before.value_revision if before and same_run else revision
-        self._reported[run.id] = _Reported(state, revision, value_revision)
-        self._gone.pop(run.id, None)
+        if run.id != watch.in_view:
+            return state
+        return replace(
+            state,
+            settings_edited=settings_edited(local_run),
+            target_moved=target_moved(local_run, state.landed),
+            landing_step=step_under_way(local_run.folder),
+            notes_version=_version_of(Path(run.tree, run.settings.state)),
+            load=self._load(local_run) if watch.since else None,  # The first frame does not wait for it.
+        )
 
     def _load(self, local_run: LocalRun) -> Load | None:
         keeper = local_run.progress.pid if local_run.progress and local_run.run.status == "running" else None
         if keeper is None:
             return None
         now = time.monotonic()
-        if self._sampled and self._sampled[0] == keeper and now - self._sampled[1] < _SAMPLE_SECONDS:
-            return self._sampled[2]
+        last = self._sampled
+        if last and last.keeper == keeper and now - last.at < _SAMPLE_SECONDS:
+            return last.load
         from loopwatch.process.tree import ProcessSampler
 
         self._sampler = self._sampler or ProcessSampler()
@@ -283,8 +297,8 @@ class ChangeTracker:
         load = Load(
             sum(process.cpu_percent for process in found), sum(process.rss_bytes for process in found)
         )
-        self._sampled = (keeper, now, load if found else None)
-        return self._sampled[2]
+        self._sampled = _LoadSample(keeper, now, load if found else None)
+        return self._sampled.load
 
     def _look_at_log(self, board: LocalBoard, watch: _Watch) -> None:
         path = _log_in_view(board, watch)
@@ -332,7 +346,7 @@ def _version_of(path: Path) -> str:
 
 
 def _gist(state: RunState) -> RunState:
-    """A supervisor also writes its progress just to say that time has passed. That can wait."""
+    """Returns the state without its clocks. Progress that says only that time has passed can wait."""
     if state.progress is None:
         return state
     return replace(state, progress=_timeless(state.progress))

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 
 from msgspec.structs import replace
 
@@ -10,6 +10,7 @@ from loopwatch.base import units
 from loopwatch.base.errors import LoopwatchError
 from loopwatch.base.text import count
 from loopwatch.core.model.usage import Progress
+from loopwatch.core.state.run import Lap
 from loopwatch.gate.outcomes import read_outcomes
 from loopwatch.host.local_run import LocalRun
 from loopwatch.host.states import open_run
@@ -20,24 +21,24 @@ from loopwatch.views.grid import LAPS_SHOWN, Outcomes, build_grid, measured_laps
 
 _SAMPLE_SECONDS = 0.25
 _MOST_PROCESSES = 12
-
 _MOST_PATHS_NAMED = 200
 
 
 def why_of(local_run: LocalRun) -> Why:
-    """It reads files and may sample processes for a quarter of a second."""
+    """Diagnoses a run. It reads files, and may sample processes for a quarter of a second."""
     run = local_run.run
     now = time.time()
     laps = measured_laps(run)
     state = local_run.state_text()
     outcomes = _outcomes(local_run)
     progress = _with_check_output(local_run)
+    processes = []
+    if progress and progress.pid and is_silent(run, progress, now):
+        processes = _processes(progress.pid)
     evidence = Evidence(
         now=now,
         progress=progress,
-        processes=_processes(progress.pid)
-        if progress and progress.pid and is_silent(run, progress, now)
-        else (),
+        processes=processes,
         state_bytes=None if state is None else len(state.encode(errors="replace")),
         outcomes=outcomes,
         notes_changed=frozenset(
@@ -92,22 +93,25 @@ def _processes(keeper_pid: int) -> list[str]:
 def _versions(local_run: LocalRun) -> dict[str, dict[int, str | None]]:
     """Returns the versions of the files that recent laps changed often enough to have gone back and forth."""
     laps = [lap for lap in measured_laps(local_run.run)[-RECENT_LAPS:] if not lap.rolled_back]
-    changes = Counter(change.path for lap in laps for change in lap.work)
-    paths = [path for path, times in changes.items() if times >= 3]
+    paths = _often_changed(laps)
     if not paths:
         return {}
     snapshots = {laps[0].number - 1: laps[0].before} | {lap.number: lap.after for lap in laps if lap.after}
-    try:
-        only = paths if len(paths) <= _MOST_PATHS_NAMED else ()  # Listing a large tree takes far longer.
-        files = {
-            number: local_run.snapshots.objects.entries(tree, *only) for number, tree in snapshots.items()
-        }
-    except LoopwatchError:
-        return {}  # The run has been cleaned.
-    return {
-        path: {number: found[path].id if path in found else None for number, found in files.items()}
-        for path in paths
-    }
+    only = paths if len(paths) <= _MOST_PATHS_NAMED else ()  # Listing a large tree takes far longer.
+    versions: dict[str, dict[int, str | None]] = defaultdict(dict)
+    for number, snapshot in snapshots.items():
+        try:
+            files = local_run.snapshots.objects.entries(snapshot, *only)
+        except LoopwatchError:
+            return {}  # The run has been cleaned.
+        for path in paths:
+            versions[path][number] = files[path].id if path in files else None
+    return dict(versions)
+
+
+def _often_changed(laps: list[Lap]) -> list[str]:
+    changes = Counter(change.path for lap in laps for change in lap.work)
+    return [path for path, times in changes.items() if times >= 3]
 
 
 def _undelivered(local_run: LocalRun) -> list[Finding]:

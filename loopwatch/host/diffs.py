@@ -142,11 +142,8 @@ def _begun(run: Run) -> Run:
 
 def _latest(local_run: LocalRun) -> str:
     lap = local_run.run.last
-    return (
-        local_run.tree_now()
-        if lap and lap.after is None and local_run.run.status != "stopped"
-        else local_run.run.trees.latest
-    )
+    is_lap_open = lap and lap.after is None and local_run.run.status != "stopped"
+    return local_run.tree_now() if is_lap_open else local_run.run.trees.latest
 
 
 def _name_of_end(lap_number: int | None) -> str:

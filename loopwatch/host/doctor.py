@@ -61,17 +61,17 @@ def examine(send_alert: bool) -> list[HealthCheck]:
         loops = [loop.settings for loop in load_loops(folder, None, {}, ours=False).members]
     except LoopwatchError as refusal:
         error = str(refusal)
-    visit = DoctorContext(
+    context = DoctorContext(
         folder=folder, env=dict(os.environ), loops=loops, settings_error=error, send_alert=send_alert
     )
-    return [finding for check in CHECKS for finding in check(visit)]
+    return [finding for check in CHECKS for finding in check(context)]
 
 
-def _git(visit: DoctorContext) -> Iterator[HealthCheck]:
+def _git(context: DoctorContext) -> Iterator[HealthCheck]:
     install = "Install git 2.33 or later."
     if system.is_mac():
         install = "Run `xcode-select --install`, or `brew install git`."
-    found = re.search(r"(\d+)\.(\d+)[\w.]*", ask_program("git", ("--version",), visit.env))
+    found = re.search(r"(\d+)\.(\d+)[\w.]*", ask_program("git", ("--version",), context.env))
     if found is None:
         yield HealthCheck("git", "problem", "It is not on PATH, and snapshots need it.", install)
         return
@@ -79,24 +79,14 @@ def _git(visit: DoctorContext) -> Iterator[HealthCheck]:
         yield HealthCheck("git", "problem", f"Version {found[0]} is too old for snapshots.", install)
     else:
         yield HealthCheck("git", "ok", f"Version {found[0]}.")
-    yield _repository(visit.folder)
+    yield _repository(context.folder)
 
 
 def _repository(folder: Path) -> HealthCheck:
     try:
         top = Path(user_git(folder).line("rev-parse", "--show-toplevel"))
     except GitFailed as error:
-        holder = next((place for place in (folder, *folder.parents) if (place / ".git").exists()), None)
-        if holder is None:
-            detail = "This folder is in no git repository. Loops work, but `land` and --worktree need one."
-            return HealthCheck("repository", "warning", detail, "Run `git init`, and commit.")
-        if "dubious ownership" not in str(error) and "unsafe repository" not in str(error):
-            return HealthCheck(
-                "repository", "problem", str(error), f"See what `git status` says in {holder}."
-            )
-        trust = f"git config --global --add safe.directory {shlex.quote(str(holder))}"
-        detail = f"{holder} is owned by {_owner(holder)}, so git refuses to work in it."
-        return HealthCheck("repository", "problem", detail, f"Run loopwatch as its owner, or run `{trust}`.")
+        return _refused_by_git(folder, str(error))
     if not os.access(folder, os.W_OK):
         detail = f"{folder} is owned by {_owner(folder)}, and you cannot write to it."
         return HealthCheck("repository", "problem", detail, "Run loopwatch as its owner, or in a clone.")
@@ -106,6 +96,18 @@ def _repository(folder: Path) -> HealthCheck:
     return HealthCheck("repository", "ok", f"{top}, which you own.")
 
 
+def _refused_by_git(folder: Path, said: str) -> HealthCheck:
+    top = next((place for place in (folder, *folder.parents) if (place / ".git").exists()), None)
+    if top is None:
+        detail = "This folder is in no git repository. Loops work, but `land` and --worktree need one."
+        return HealthCheck("repository", "warning", detail, "Run `git init`, and commit.")
+    if "dubious ownership" not in said and "unsafe repository" not in said:
+        return HealthCheck("repository", "problem", said, f"See what `git status` says in {top}.")
+    trust = f"git config --global --add safe.directory {shlex.quote(str(top))}"
+    detail = f"{top} is owned by {_owner(top)}, so git refuses to work in it."
+    return HealthCheck("repository", "problem", detail, f"Run loopwatch as its owner, or run `{trust}`.")
+
+
 def _owner(path: Path) -> str:
     try:
         return path.owner()
@@ -113,27 +115,27 @@ def _owner(path: Path) -> str:
         return f"user {path.stat().st_uid}"
 
 
-def _settings(visit: DoctorContext) -> Iterator[HealthCheck]:
-    if visit.settings_error:
-        yield HealthCheck("settings", "problem", visit.settings_error, "Edit it, and run this again.")
-    elif (visit.folder / SETTINGS_FILE).exists():
+def _settings(context: DoctorContext) -> Iterator[HealthCheck]:
+    if context.settings_error:
+        yield HealthCheck("settings", "problem", context.settings_error, "Edit it, and run this again.")
+    elif (context.folder / SETTINGS_FILE).exists():
         yield HealthCheck("settings", "ok", f"{SETTINGS_FILE} can be read.")
 
 
-def _agents(visit: DoctorContext) -> Iterator[HealthCheck]:
-    agents = {name: Agent(name) for name in registry.find_installed(visit.env.get("PATH"))}
-    agents |= {agent.label: agent for agent in visit.named_agents}
+def _agents(context: DoctorContext) -> Iterator[HealthCheck]:
+    agents = {name: Agent(name) for name in registry.find_installed(context.env.get("PATH"))}
+    agents |= {agent.label: agent for agent in context.named_agents}
     if not agents:
         detail = f"None of {', '.join(AGENT_NAMES)} is on PATH."
         yield HealthCheck("agents", "warning", detail, "Install one, or give any program with --command.")
     # Some take seconds just to print their version.
     with ThreadPoolExecutor() as pool:
-        yield from pool.map(lambda agent: _agent(agent, visit), agents.values())
+        yield from pool.map(lambda agent: _agent(agent, context), agents.values())
 
 
-def _agent(agent: Agent, visit: DoctorContext) -> HealthCheck:
+def _agent(agent: Agent, context: DoctorContext) -> HealthCheck:
     name = agent.label
-    env = registry.environment(agent, visit.env)
+    env = registry.environment(agent, context.env)
     if agent.shell_line:
         if program := missing_program(agent.shell_line, env):
             return HealthCheck(
@@ -141,7 +143,7 @@ def _agent(agent: Agent, visit: DoctorContext) -> HealthCheck:
             )
         return HealthCheck(name, "ok", "A command of your own.")
     # An agent that this project does not use cannot spoil its night.
-    miss: Health = "problem" if agent in visit.named_agents else "warning"
+    miss: Health = "problem" if agent in context.named_agents else "warning"
     if shutil.which(name, path=env.get("PATH")) is None:
         return HealthCheck(
             name, miss, "It is not on PATH.", f"Install it, or name another in {SETTINGS_FILE}."
@@ -149,7 +151,7 @@ def _agent(agent: Agent, visit: DoctorContext) -> HealthCheck:
     version = re.search(r"\d+\.\d+[\w.+-]*", ask_program(name, ("--version",), env))
     if version is None:
         return HealthCheck(name, miss, "It gives no version.", f"See what `{name} --version` says.")
-    detail = f"Version {version[0]}. {_login(agent, env, visit.folder)}"
+    detail = f"Version {version[0]}. {_login(agent, env, context.folder)}"
     if obstacle := registry.sandbox_obstacle(agent, env):
         detail += f" Its own sandbox cannot start, so it could run no command: {obstacle}"
         return HealthCheck(name, miss, detail, registry.sandbox_remedy(agent, obstacle))
@@ -172,8 +174,8 @@ def _login(agent: Agent, env: Mapping[str, str], folder: Path) -> str:
     return f"{paid}: a run stops at a cost ceiling, by default {ceiling}."
 
 
-def _sandbox(visit: DoctorContext) -> Iterator[HealthCheck]:
-    strict = any(loop.sandbox == "strict" for loop in visit.loops)
+def _sandbox(context: DoctorContext) -> Iterator[HealthCheck]:
+    strict = any(loop.sandbox == "strict" for loop in context.loops)
     tool = working_tool()
     if tool is None:
         detail = f"Nothing confines a lap, so it can change or delete any file of yours: {why_no_tool()}."
@@ -183,14 +185,14 @@ def _sandbox(visit: DoctorContext) -> Iterator[HealthCheck]:
         detail += " An agent could read the oracle and change protected files"
         detail += f": {obstacle.rstrip('.')}." if tool else "."
         yield HealthCheck("sandbox", "problem" if strict else "warning", detail, sandbox.remedy(obstacle))
-    elif any(loop.sandbox == "off" for loop in visit.loops):
+    elif any(loop.sandbox == "off" for loop in context.loops):
         detail = 'sandbox = "off", so a lap can change or delete any file of yours.'
         yield HealthCheck("sandbox", "warning", detail, "Remove that, and name what laps need in `writable`.")
     else:
         yield HealthCheck("sandbox", "ok", detail)
 
 
-def _overlay(visit: DoctorContext) -> Iterator[HealthCheck]:
+def _overlay(context: DoctorContext) -> Iterator[HealthCheck]:
     copying = "Old tests are replayed on a copy of the tree, which is slower in a large one."
     if system.is_mac():
         yield HealthCheck("overlay", "ok", f"macOS has none. {copying}")
@@ -203,7 +205,7 @@ def _overlay(visit: DoctorContext) -> Iterator[HealthCheck]:
         yield HealthCheck("overlay", "ok", "Old tests are replayed without copying the tree.")
 
 
-def _disks(visit: DoctorContext) -> Iterator[HealthCheck]:
+def _disks(context: DoctorContext) -> Iterator[HealthCheck]:
     runs = home()
     nearest = next(folder for folder in (runs, *runs.parents) if os.path.exists(folder))
     elsewhere = "set LOOPWATCH_HOME to another folder"
@@ -212,8 +214,8 @@ def _disks(visit: DoctorContext) -> Iterator[HealthCheck]:
         yield HealthCheck("disk", "problem", detail, f"Mend its permissions, or {elsewhere}.")
         return
     yield _free_space(nearest, f"for runs, in {runs}", f"Run `loopwatch clean --all`, or {elsewhere}.")
-    if nearest.stat().st_dev != visit.folder.stat().st_dev:
-        yield _free_space(visit.folder, "for this folder", "Free some space on its disk.")
+    if nearest.stat().st_dev != context.folder.stat().st_dev:
+        yield _free_space(context.folder, "for this folder", "Free some space on its disk.")
 
 
 def _free_space(folder: Path, purpose: str, fix: str) -> HealthCheck:
@@ -224,14 +226,14 @@ def _free_space(folder: Path, purpose: str, fix: str) -> HealthCheck:
     return HealthCheck("disk", status, f"Only {units.size(free)} free {purpose}.", fix)
 
 
-def _alerts(visit: DoctorContext) -> Iterator[HealthCheck]:
-    if not visit.send_alert:
+def _alerts(context: DoctorContext) -> Iterator[HealthCheck]:
+    if not context.send_alert:
         return
     results: list[deliveries.Delivery] = []
-    for notify in dict.fromkeys(loop.notify for loop in visit.loops) or [Notify()]:
+    for notify in dict.fromkeys(loop.notify for loop in context.loops) or [Notify()]:
         with contextlib.suppress(OSError), tempfile.TemporaryDirectory(prefix="loopwatch-") as scratch:
             log = RunFolder(Path(scratch))
-            deliver(trial_notification(notify, log, visit.folder, visit.env, time.time()))
+            deliver(trial_notification(notify, log, context.folder, context.env, time.time()))
             results += sorted(deliveries.deliveries(log), key=lambda delivery: delivery.to)
     if not results and not phone_may_be_set_up():
         fix = f"Set `notify` in {SETTINGS_FILE} to a command or a URL."

@@ -62,31 +62,32 @@ def find_checks(top: Path) -> FoundChecks:
         inner = _checks_in(top, folder)
         if covered.isdisjoint(test.kind for test in inner.tests):
             found.tests += inner.tests
-            found.linters += inner.linters if inner.tests or not covered else []
+            if inner.tests or not covered:
+                found.linters += inner.linters
     return found
 
 
 def _checks_in(top: Path, folder: str) -> FoundChecks:
     project = look_at(top / folder)
-    languages = {runner.name: runner.language for runner in known_runners.RUNNERS if runner.language != "any"}
+    there = f"cd {shlex.quote(folder)} && " if folder else ""
     tests = [
-        (languages.get(found.runner, found.runner), found.command) for found in known_runners.propose(project)
+        FoundTests(kind, folder, there + command, _missing_program(project, command))
+        for kind, command in _test_commands(project)
     ]
     static_checks = linters(project)
-    # A language's own runner comes before Make, since it is sure to run the tests and nothing else.
-    if not tests and (make := make_command(project, "test", "tests", "check")):
-        tests = [("Make", make)]
-    only_make = all(kind == "Make" or _missing_program(project, command) for kind, command in tests)
+    only_make = all(test.kind == "Make" or test.missing_program for test in tests)
     if only_make and project.runnable("make") and (make := make_command(project, "lint")):
         static_checks.append(make)
-    there = f"cd {shlex.quote(folder)} && " if folder else ""
-    return FoundChecks(
-        [
-            FoundTests(kind, folder, there + command, _missing_program(project, command))
-            for kind, command in tests
-        ],
-        [there + command for command in static_checks],
-    )
+    return FoundChecks(tests, [there + command for command in static_checks])
+
+
+def _test_commands(project: Project) -> list[tuple[str, str]]:
+    """Returns each command with its kind. A language's runner comes before Make, as it runs only tests."""
+    languages = {runner.name: runner.language for runner in known_runners.RUNNERS if runner.language != "any"}
+    if proposed := list(known_runners.propose(project)):
+        return [(languages.get(found.runner, found.runner), found.command) for found in proposed]
+    make = make_command(project, "test", "tests", "check")
+    return [("Make", make)] if make else []
 
 
 def _missing_program(project: Project, command: str) -> str | None:

@@ -25,6 +25,7 @@ from loopwatch.landing.targets import LandingTarget
 from loopwatch.landing.work import (
     NotLanded,
     Work,
+    current_start,
     first_start,
     refuse_unless_landable,
     steps_of,
@@ -192,16 +193,13 @@ def _with_way_on(
     local_run: LocalRun, target: LandingTarget, wish: LandingWish, refusal: LandingRefusal
 ) -> LandingRefusal:
     lap_may_help = refusal.obstacle not in ("uncommitted", "message") and not why_not_catch_up(local_run.run)
-    trees = local_run.run.trees
-    if refusal.obstacle == "red" and target.commit == (
-        trees.caught_up.commit if trees.caught_up else trees.head
-    ):
+    if refusal.obstacle == "red" and target.commit == current_start(local_run.run).commit:
         lap_may_help = False  # Nothing would come in, and the run's own tree is green.
     return replace(refusal, to=wish.to, onto=target.onto if lap_may_help else None)
 
 
 def _fetch_agents_commits(repository: Repository, members: list[LocalRun], work: Work) -> None:
-    """A worktree is a clone. It also keeps a commit that the person has since dropped."""
+    """Fetches from the worktrees the agent's commits, and any start that the person has since dropped."""
     commits = {commit for step in work.steps for commit in (step.head, step.start.commit) if commit}
     missing = [commit for commit in commits if not repository.read_commit(commit)]
     for member in members:
@@ -230,7 +228,7 @@ def _only_landing(local_run: LocalRun) -> Iterator[bool]:
 
 
 def _settle_last_move(local_run: LocalRun, repository: Repository) -> None:
-    """The note is written before a merge, and goes into the journal only if the branch has moved."""
+    """Finishes or undoes the last merge. Its note, written beforehand, is recorded if the branch moved."""
     move.recover(repository)
     moving = local_run.folder.moving
     if moving.exists():
@@ -263,7 +261,7 @@ def _record(local_run: LocalRun, landing: Landing) -> None:
 
 
 def _append(member: LocalRun, landing: Landing) -> None:
-    """Whoever holds a run's lock writes its journal. A supervisor would take long to start."""
+    """Writes the landing to the journal, or has a live supervisor do so. Starting one would take long."""
     lock = try_lock(member.folder.lock)
     if lock is None:
         member.send(commands.NoteLanding(landing))

@@ -83,33 +83,42 @@ class _Search:
         self._prefix = self._repository.prefix if self._repository else ""
 
     def in_worktree(self) -> tuple[str, ...]:
-        """Looks at the files as they are: a lap that was stopped, or a person, may have changed them
-        unmeasured.
+        """Returns the worktree's files that are nowhere else.
+
+        It looks at them as they are: a lap that was stopped, or a person, may have changed them unmeasured.
         """
         run = self._run
         top = self._folder.worktree
         if not run.settings.worktree or not top.is_dir():
             return ()
         prefix = f"{os.path.relpath(run.tree, top.resolve())}/".removeprefix("./")
-        start = run.trees.first or run.created.seed or self._now
-        differences = self._snapshots.objects.differences(start, self._now)
-        stored = _stored_files(differences)
-        if last_landing(self._folder, run):
-            unsafe = {prefix + path for path in self._absent_from_checkout(stored)}
-            if landed(self._local_run) is None:
-                unsafe |= {prefix + change.path for change in differences if self._is_only_here(change)}
-        else:
-            unsafe = {prefix + change.path for change in differences}
-        entries = self._snapshots.objects.entries(self._now)
-        seen = {prefix + path for path, entry in entries.items() if entry.mode != UNSTORED}
-        changed = leftovers.changed_since_the_baseline(top, os.listdir(os.fsencode(top)), run)
-        unseen = {
-            path
-            for path, status in changed.items()
-            if path not in seen and status.st_size and not leftovers.written_by_a_check(run, status)
-        }
+        unsafe = {prefix + path for path in self._unlanded()}
+        unseen = self._beyond_snapshots(prefix)
         unsafe |= unseen - self._safe_on_disk(unseen)
         return tuple(sorted(unsafe - {f"{prefix}{note}" for note in self._notes}))
+
+    def _unlanded(self) -> set[str]:
+        run = self._run
+        start = run.trees.first or run.created.seed or self._now
+        differences = self._snapshots.objects.differences(start, self._now)
+        if last_landing(self._folder, run) is None:
+            return {change.path for change in differences}
+        paths = self._absent_from_checkout(_stored_files(differences))
+        if landed(self._local_run) is None:
+            paths |= {change.path for change in differences if self._is_only_here(change)}
+        return paths
+
+    def _beyond_snapshots(self, prefix: str) -> set[str]:
+        """Returns what was written in the worktree and is in no snapshot, less what checks wrote."""
+        run = self._run
+        top = self._folder.worktree
+        stored = {prefix + path for path, entry in self._files_now.items() if entry.mode != UNSTORED}
+        changed = leftovers.changed_since_the_baseline(top, os.listdir(os.fsencode(top)), run)
+        return {
+            path
+            for path, status in changed.items()
+            if path not in stored and status.st_size and not leftovers.written_by_a_check(run, status)
+        }
 
     def of_the_person(self) -> tuple[str, ...]:
         run = self._run
@@ -156,7 +165,7 @@ class _Search:
         return self._nowhere_else({path: entries[path] for path in lost}, landed_counts=False)
 
     def taken_back(self) -> tuple[str, ...]:
-        """Nothing tells a person's edits during a lap from the agent's, so all of it counts."""
+        """Returns what rollbacks and rewinds took back. All of it counts, as some may be the person's."""
         run = self._run
         spans = [(rollback.target, rollback.saved) for rollback in run.trees.rollbacks]
         for answer in run.answers:
@@ -185,23 +194,21 @@ class _Search:
         return tuple(sorted(self._nowhere_else(gone) - self._notes - {run.settings.plan}))
 
     def _edits_between_laps(self) -> set[str]:
-        """Finds a person's edits on top of a lap's changes, which are in no reference tree but are in the
-        journal.
-        """
+        """Finds the person's lost edits on top of a lap's changes. Only the journal leads to those."""
+        if not self._run.review.edited:
+            return set()
         objects = self._snapshots.objects
         reader = JournalReader(self._folder)
         latest = ""
         names = set()
-        for line in reader.new_lines() if self._run.review.edited else ():
+        for line in reader.new_lines():
             event = reader.take(line)
             if isinstance(event, events.PersonEdited):
                 lost = {}
                 for path, old, new, *_ in objects.differences(latest, event.snapshot):
-                    if (
-                        new
-                        and new.id not in self._safe
-                        and self._is_lost(old, new, self._files_now.get(path))
-                    ):
+                    if new is None or new.id in self._safe:
+                        continue
+                    if self._is_lost(old, new, self._files_now.get(path)):
                         lost[path] = new
                 names |= self._nowhere_else(lost)
             latest = reader.run.trees.latest
@@ -221,7 +228,7 @@ class _Search:
 
     def _is_only_here(self, change: FileDifference) -> bool:
         """Tells whether the person's folder lacks a change that no content shows, such as a deletion."""
-        file = os.fsencode(self._origin) + b"/" + to_bytes(change.path)
+        file = self._in_their_folder(change.path)
         if change.new is None:
             return os.path.lexists(file)
         if change.old and change.old.id == change.new.id:
@@ -249,8 +256,14 @@ class _Search:
             path: entry
             for path, entry in files.items()
             if entry.id != EMPTY_FILE and entry != on_a_branch.get(path)
-            if ignored_files.blob_id(os.fsencode(self._origin) + b"/" + to_bytes(path)) != entry.id
+            if ignored_files.blob_id(self._in_their_folder(path)) != entry.id
         }
+        return self._absent_from_repository(files)
+
+    def _in_their_folder(self, path: str) -> bytes:
+        return os.fsencode(self._origin) + b"/" + to_bytes(path)
+
+    def _absent_from_repository(self, files: dict[str, TreeEntry]) -> set[str]:
         if not files or self._repository is None:
             return set(files)
         objects = self._snapshots.objects
@@ -304,7 +317,7 @@ class _Search:
 
     @functools.cached_property
     def _landed_files(self) -> dict[str, TreeEntry]:
-        """These may be on the branch under other ids, since the person's own edits were taken out of them."""
+        """Returns the files that have landed. Without the person's edits, they may have other ids there."""
         landing = last_landing(self._folder, self._run)
         if not (landing and landing.commit and self._repository):
             return {}

@@ -14,7 +14,7 @@ from loopwatch.base.text import safe
 from loopwatch.core.rules.line_changes import lines_of, replacements
 from loopwatch.core.state.run import ACTIVE
 from loopwatch.host import log_file
-from loopwatch.host.caller import Caller
+from loopwatch.host.caller import Caller, Searches
 from loopwatch.host.changes import current_run
 from loopwatch.host.local_run import POLL_SECONDS, LocalRun, wait_for_rest
 from loopwatch.host.log_file import LogFile, log_path
@@ -66,25 +66,19 @@ def list_lap_parts(run: str, attempt: int) -> list[LapPart]:
     return parts
 
 
-class _Searches:
-    latest: object = None
-
-    def close(self) -> None:
-        self.latest = None
+class _LogSearches(Searches):
+    pass
 
 
 def search_logs(
     caller: Caller, run: str, logs: list[LogName], text: str, start: tuple[int, int], backwards: bool
 ) -> tuple[int, int] | None:
-    searches = caller.kept(_Searches)
     folder = folder_of(run)
-    searches.latest = this_search = object()
+    is_called_off = caller.kept(_LogSearches).begin()
     if not logs:
         return None
     paths = [log_path(folder, name) for name in logs]
-    return log_file.find(
-        paths, text, start, backwards=backwards, cancelled=lambda: searches.latest is not this_search
-    )
+    return log_file.find(paths, text, start, backwards=backwards, cancelled=is_called_off)
 
 
 def read_notes(caller: Caller, run: str, attempt: int | None) -> Notes:
@@ -151,11 +145,7 @@ def narrate(caller: Caller, told: dict[str, int]) -> Narration:
 # Folds. An edit's diff is worked out only when it is opened, so that a lap pays nothing for it.
 
 _MOST_BYTES = 1 << 20
-
-
 _MOST_LINES = 5000
-
-
 _GONE = PatchLine("note", "This was not kept. The raw stream may have it.")
 
 

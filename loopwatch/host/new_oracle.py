@@ -43,6 +43,9 @@ from loopwatch.workspace.copying import copy_tree
 from loopwatch.workspace.repointing import Repointer
 from loopwatch.workspace.snapshots import Snapshots
 
+DRAFT_FOLDER = "loopwatch-oracle"
+POLL_SECONDS = 0.25
+
 
 def folder_for(tree: Path) -> Path:
     """The name has the tree's path in it, so that two projects of one name do not share an oracle."""
@@ -93,29 +96,31 @@ def try_out(tree: Path, flags: Mapping[str, Any]) -> OracleTrial:
 
 
 def _judge(trial: Trial) -> tuple[bool, str]:
+    """Tells whether the oracle can be used, and says what its trial showed."""
     assert trial.oracle
     if trial.oracle.passed:
         return False, "It passes on the code as it is, so it could never confirm the goal."
     if trial.oracle.cannot_run:
         return False, f"It cannot run: {trial.oracle.detail}"
     for caveat in trial.caveats:
-        if caveat.command is None and caveat.kind == "hopeless":
+        if caveat.command is not None:
+            continue  # It is about a check.
+        if caveat.kind == "hopeless":
             return False, f"It is red for the wrong reason: {caveat.error}\n{caveat.advice}"
-        if caveat.command is None:
-            return True, f"It is red before any of its tests has run: {caveat.error}\n{caveat.advice}"
+        return True, f"It is red before any of its tests has run: {caveat.error}\n{caveat.advice}"
+    return _judge_failed_tests(trial, trial.oracle.detail)
+
+
+def _judge_failed_tests(trial: Trial, detail: str) -> tuple[bool, str]:
     failing_anyway = {test for check in trial.checks if check.tests for test in check.tests.failed}
     own = [test for test in trial.oracle_failures if test not in failing_anyway]
     if trial.oracle_failures and not own:
-        return (
-            False,
-            f"It is red only for tests that the project fails without it: {listed(trial.oracle_failures)}.",
-        )
+        names = listed(trial.oracle_failures)
+        return False, f"It is red only for tests that the project fails without it: {names}."
     if tests := [test for test in own if "::" in test]:
-        return (
-            True,
-            f"It runs, and is red on the code as it is. {count(len(tests), 'test')} failed: {listed(tests)}.",
-        )
-    reason = error_line(trial.oracle_output) or trial.oracle.detail
+        failed = f"{count(len(tests), 'test')} failed: {listed(tests)}"
+        return True, f"It runs, and is red on the code as it is. {failed}."
+    reason = error_line(trial.oracle_output) or detail
     return True, f"It is red, and names no failed test. See that this is for want of the goal: {reason}"
 
 
@@ -148,10 +153,6 @@ def try_oracle(flags: dict[str, Any]) -> OracleTrial:
 
 def adopt_oracle() -> None:
     adopt(Path.cwd())
-
-
-DRAFT_FOLDER = "loopwatch-oracle"
-POLL_SECONDS = 0.25
 
 
 def draft(tree: Path, flags: Mapping[str, Any]) -> OracleDraft:

@@ -33,17 +33,21 @@ def with_plan_chosen(
                 f"You gave a goal, so the saved plan {saved} is set aside. `--plan {saved}` uses both."
             )
     if values.get("draft"):
-        plan = values.get("plan")
-        if isinstance(plan, str) and plan and _is_unreadable_and_not_text(folder, plan):
-            # It may be another tool's file, so it is read and not rewritten.
-            goal = values.get("goal", "") if has_new_goal else ""
-            if "prompt" not in values:
-                values["goal"] = f"{goal}\n\nWork through the tasks in {plan}.".strip()
-            plan = None
-        values["plan"] = plan or _free_name(folder)
+        _choose_file_for_draft(values, folder, has_new_goal=has_new_goal)
     if has_new_goal and not values.get("plan") and "workers" not in flags:
         values.pop("workers", None)  # They were saved for the nights that have a plan.
     return values, tuple(notes)
+
+
+def _choose_file_for_draft(values: dict[str, Any], folder: Path, *, has_new_goal: bool) -> None:
+    plan = values.get("plan")
+    if isinstance(plan, str) and plan and _is_unreadable_and_not_text(folder, plan):
+        # It may be another tool's file, so it is read and not rewritten.
+        goal = values.get("goal", "") if has_new_goal else ""
+        if "prompt" not in values:
+            values["goal"] = f"{goal}\n\nWork through the tasks in {plan}.".strip()
+        plan = None
+    values["plan"] = plan or _free_name(folder)
 
 
 def _is_unreadable_and_not_text(folder: Path, plan: str) -> bool:
@@ -53,7 +57,7 @@ def _is_unreadable_and_not_text(folder: Path, plan: str) -> bool:
 
 
 def _free_name(folder: Path) -> str:
-    """A plan that is finished takes the new items. Any other is some other work's, and is left alone."""
+    """Names a file for a new plan: one that is not there, or whose items are all finished."""
     name, number = "PLAN.md", 1
     while os.path.lexists(folder / name) and _open_items(folder, name) != 0:
         number += 1

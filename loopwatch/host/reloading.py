@@ -16,7 +16,7 @@ from loopwatch.core.state.run import Run
 from loopwatch.gate.oracle import was_edited
 from loopwatch.host.caller import Caller
 from loopwatch.host.local_run import LocalRun
-from loopwatch.host.loops import load_loops, read_prompt
+from loopwatch.host.loops import Loop, load_loops, read_prompt
 from loopwatch.host.start import inspect
 from loopwatch.host.states import open_run
 from loopwatch.supervisor.plan_changes import edits_for_reload
@@ -30,18 +30,9 @@ def reloaded(local_run: LocalRun) -> Reload:
     file = Path(origin.file) if origin.file else None
     ours = run.source.starts_agent
     loop = load_loops(Path(origin.folder), file, json.loads(origin.flags), origin.loop, ours=ours).members[-1]
-    new = replace(loop.settings, name=old.name, worktree=old.worktree, after=old.after, setup=old.setup)
-    new = _for_its_source(new, run)
-    # A draft chose its plan's name at the start, and a typed goal did not always set a saved plan aside.
-    if old.draft != "no" or (new.plan is None and "goal" in json.loads(origin.flags)):
-        new = replace(new, plan=old.plan)
-    new = replace(new, draft=old.draft)
-    if all(check.proposed for check in (*old.gate.checks, *new.gate.checks)):
-        new = replace(new, gate=replace(new.gate, checks=old.gate.checks))
+    new = _with_what_the_start_chose(loop, run)
     if new.plan != old.plan:
         raise BadInput("A run's plan is pinned at its start. Start a new run for another plan.")
-    if loop.agent_chosen or not ours:
-        new = replace(new, agent=replace(new.agent, name=old.agent.name))
     protection = inspect(new, Path(run.tree), origin.path, ours=ours).protection
     if loop.default_laps and run.created.settings.plan:
         # It came from the items open then.
@@ -52,6 +43,22 @@ def reloaded(local_run: LocalRun) -> Reload:
     unseen = replace(plan, removed=tuple(name for name in plan.removed if not run.plan[name].removed))
     weaker += tuple(backlog.held_back(old.plan or "", unseen))
     return Reload(new, loop.origin.digest, weaker, edited, protection, plan)
+
+
+def _with_what_the_start_chose(loop: Loop, run: Run) -> Settings:
+    """Returns the loop's settings, with those that no reload changes as the run has them."""
+    old = run.settings
+    new = replace(loop.settings, name=old.name, worktree=old.worktree, after=old.after, setup=old.setup)
+    new = replace(_for_its_source(new, run), draft=old.draft)
+    # A draft chose its plan's name at the start, and a typed goal did not always set a saved plan aside.
+    has_typed_goal = "goal" in json.loads(run.created.origin.flags)
+    if old.draft != "no" or (new.plan is None and has_typed_goal):
+        new = replace(new, plan=old.plan)
+    if all(check.proposed for check in (*old.gate.checks, *new.gate.checks)):
+        new = replace(new, gate=replace(new.gate, checks=old.gate.checks))
+    if loop.agent_chosen or not run.source.starts_agent:
+        new = replace(new, agent=replace(new.agent, name=old.agent.name))
+    return new
 
 
 def _for_its_source(new: Settings, run: Run) -> Settings:

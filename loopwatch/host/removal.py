@@ -62,14 +62,19 @@ def why_keep(local_run: LocalRun, *, force: bool) -> str | None:
     try:
         if held := last_copy(local_run):
             return _what_it_holds(run, held)
-        for later in members:
-            if later.run.id != run.id and _builds_on(later.run, run):
-                held = last_copy(later)
-                if held and held.kind == "worktree":
-                    whose = f"{later.run.name}, which comes after it,"
-                    return f"{whose} holds work that has not been landed (--force removes it)"
+        return _needed_by_a_later_loop(run, members)
     except LoopwatchError as error:
         return f"it may hold a last copy, which cannot be checked: {error} (--force removes it)"
+
+
+def _needed_by_a_later_loop(run: Run, members: list[LocalRun]) -> str | None:
+    for later in members:
+        if later.run.id == run.id or not _builds_on(later.run, run):
+            continue
+        held = last_copy(later)
+        if held and held.kind == "worktree":
+            whose = f"{later.run.name}, which comes after it,"
+            return f"{whose} holds work that has not been landed (--force removes it)"
     return None
 
 

@@ -7,7 +7,8 @@ import contextlib
 import hashlib
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, takewhile
+from typing import NamedTuple
 
 from loopwatch.core.model.commands import MarkRead
 from loopwatch.core.model.conversation import CodeSpot, Side
@@ -15,7 +16,7 @@ from loopwatch.core.rules import comments
 from loopwatch.core.rules.line_changes import Replacement, follow, lines_of, replacements
 from loopwatch.core.state.dialogue import Comment
 from loopwatch.host import diffs
-from loopwatch.host.caller import Caller
+from loopwatch.host.caller import Caller, Searches
 from loopwatch.host.diffs import reading
 from loopwatch.host.local_run import LocalRun, refuse_inside_lap
 from loopwatch.host.values import DiffPlace, PlacedComment, ReviewMarks, Span
@@ -65,7 +66,7 @@ class CommentPlaces:
         return PlacedComment(line, since or _as_quoted(spot))
 
     def _since(self, path: str, then: str, chosen: range) -> Iterator[PatchLine]:
-        """Gives nothing if no line changed in or near the chosen ones."""
+        """Yields a patch of what has changed in or near the chosen lines since then, if anything has."""
         changes = self._changes(path, then, self._latest)
         start = chosen.start - _NEARBY_LINES
         stop = chosen.stop + _NEARBY_LINES
@@ -126,7 +127,7 @@ def _files(local_run: LocalRun, span: Span) -> list[FileDifference]:
 
 
 def _marks_of(file: FileDifference) -> tuple[str, str]:
-    """One says that the file was read as it now stands, and the other only that this one change was."""
+    """Returns two marks: that the file was read as it now stands, and that only this change of it was."""
     old, new = (" ".join(entry or ("none",)) for entry in (file.old, file.new))
     name = ascii(file.path)
     return f"{name} {new}", f"{name} {old} {new}"
@@ -156,11 +157,7 @@ def mark_viewed(caller: Caller, run: str, span: Span, paths: list[str], viewed: 
         read = local_run.run.review.read_snapshot
         now_read = None
         with viewed_marks.changing(local_run.folder) as kept:
-            for whole, one_change in (_marks_of(file) for file in files if file.path in wanted):
-                if viewed:
-                    kept.marks.add(whole if span.covers_unread else one_change)
-                else:
-                    kept.marks -= {whole, one_change}
+            _set_marks(kept.marks, [file for file in files if file.path in wanted], span, viewed=viewed)
             all_viewed = all(kept.marks.intersection(_marks_of(file)) for file in files)
             if span.covers_unread and not viewed:
                 now_read = kept.read_before.pop(span.new, None)
@@ -172,39 +169,67 @@ def mark_viewed(caller: Caller, run: str, span: Span, paths: list[str], viewed: 
             local_run.send(MarkRead(now_read))
 
 
-class _DiffSearches:
-    latest: object = None
+def _set_marks(marks: set[str], files: list[FileDifference], span: Span, *, viewed: bool) -> None:
+    for whole, one_change in map(_marks_of, files):
+        if viewed:
+            marks.add(whole if span.covers_unread else one_change)
+        else:
+            marks.difference_update((whole, one_change))
 
-    def close(self) -> None:
-        self.latest = None
+
+class _DiffSearches(Searches):
+    pass
 
 
 def search_diff(
     caller: Caller, run: str, span: Span, text: str, start: DiffPlace | None, backwards: bool
 ) -> DiffPlace | None:
-    searches = caller.kept(_DiffSearches)
-    searches.latest = this_search = object()
-    either_case = text == text.lower()
+    """Finds the match after `start`, or before it, going round the ends. A newer search calls it off."""
+    is_called_off = caller.kept(_DiffSearches).begin()
     with reading(caller, run, span) as local_run:
         # This is the order in which the patch has them.
         files = sorted(_files(local_run, span), key=lambda file: (is_outside(file.path), not file.stored))
         order = {file.path: place for place, file in enumerate(files)}
         began = (order.get(start.path, -1), start.index) if start else (-1, 0)
-        first = last = before = None
-        for path, index, line in _every_line(local_run, span, iter(order)):
-            if searches.latest is not this_search:
-                return None
-            if text not in (line.text.lower() if either_case else line.text) or line.kind == "hunk":
-                continue
-            last = DiffPlace(path, index)
-            first = first or last
-            if (order[path], index) < began:
-                before = last
-            elif backwards and before:
-                break
-            elif not backwards and (order[path], index) > began:
-                return last
-    return (before or last) if backwards else first
+        lines = takewhile(lambda _: not is_called_off(), _every_line(local_run, span, iter(order)))
+        matches = (
+            _Match((order[path], index), DiffPlace(path, index))
+            for path, index, line in lines
+            if _has_text(line, text)
+        )
+        found = _match_before(matches, began) if backwards else _match_after(matches, began)
+    return None if is_called_off() else found
+
+
+class _Match(NamedTuple):
+    position: tuple[int, int]  # Its file's place in the patch, and its own in the file.
+    place: DiffPlace
+
+
+def _has_text(line: PatchLine, text: str) -> bool:
+    """Text with no capitals matches either case."""
+    searched = line.text.lower() if text == text.lower() else line.text
+    return text in searched and line.kind != "hunk"
+
+
+def _match_after(matches: Iterator[_Match], began: tuple[int, int]) -> DiffPlace | None:
+    first = None
+    for position, place in matches:
+        if position > began:
+            return place
+        first = first or place
+    return first
+
+
+def _match_before(matches: Iterator[_Match], began: tuple[int, int]) -> DiffPlace | None:
+    before = last = None
+    for position, place in matches:
+        if position < began:
+            before = place
+        elif before:
+            break
+        last = place
+    return before or last
 
 
 def _every_line(

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from pathlib import Path
+from typing import NamedTuple
 
 from loopwatch.base.errors import BadInput, NoSuchRun, did_you_mean
 from loopwatch.core.model.events import RunCreated
@@ -47,60 +48,75 @@ class LocalBoard:
                 self._damaged[run_id] = str(error)
 
 
-def beginnings() -> list[tuple[RunFolder, RunCreated]]:
+class Beginning(NamedTuple):
+    folder: RunFolder
+    created: RunCreated
+
+
+def beginnings() -> list[Beginning]:
     """Returns the first line of every run that has one, newest first."""
-    found = [(folder, created) for folder in run_folders(home()) if (created := read_created(folder))]
-    return sorted(found, key=lambda pair: -pair[1].at)
+    found = [
+        Beginning(folder, created) for folder in run_folders(home()) if (created := read_created(folder))
+    ]
+    return sorted(found, key=lambda run: -run.created.at)
 
 
 def find_run(name: str | None) -> LocalRun:
-    root = home()
-    if name and "/" not in name and (folder := run_folder(root, name)).journal.exists():
+    """Finds a run by its id, its name or the start of its id. With no name, it is this folder's latest."""
+    if name is None:
+        return _latest_here()
+    if name and "/" not in name and (folder := run_folder(home(), name)).journal.exists():
         return LocalRun(folder)
     runs = beginnings()
-    here = _in_this_folder(runs)
-    if name is None:
-        if not here:
-            other = " `loopwatch list` shows those of other folders." if runs else ""
-            raise NoSuchRun(f"No run has been started in this folder. Start one with `loopwatch run`.{other}")
-        return _foremost(LocalRun(here[0][0]))
-    for folder, created in (*here, *runs):
+    for folder, created in (*_in_this_folder(runs), *runs):
         if created.settings.name == name:
             return LocalRun(folder)
-    matches = [folder for folder in run_folders(root) if name and folder.id.startswith(name)]
+    if found := _with_id_that_begins(name):
+        return LocalRun(found)
+    hint = did_you_mean(name, {created.settings.name for _, created in runs})
+    raise NoSuchRun(f'There is no run "{name}".{hint or " `loopwatch list` shows them all."}')
+
+
+def _latest_here() -> LocalRun:
+    runs = beginnings()
+    if here := _in_this_folder(runs):
+        return _foremost(LocalRun(here[0].folder))
+    other = " `loopwatch list` shows those of other folders." if runs else ""
+    raise NoSuchRun(f"No run has been started in this folder. Start one with `loopwatch run`.{other}")
+
+
+def _with_id_that_begins(start: str) -> RunFolder | None:
+    matches = [folder for folder in run_folders(home()) if start and folder.id.startswith(start)]
     if len(matches) > 1:
         ids = ", ".join(sorted(folder.id for folder in matches))
-        raise BadInput(f'"{name}" begins several ids: {ids}.')
-    if not matches:
-        hint = did_you_mean(name, {created.settings.name for _, created in runs})
-        raise NoSuchRun(f'There is no run "{name}".{hint or " `loopwatch list` shows them all."}')
-    return LocalRun(matches[0])
+        raise BadInput(f'"{start}" begins several ids: {ids}.')
+    return matches[0] if matches else None
 
 
-def _in_this_folder(runs: list[tuple[RunFolder, RunCreated]]) -> list[tuple[RunFolder, RunCreated]]:
+def _in_this_folder(runs: list[Beginning]) -> list[Beginning]:
     """Returns the runs of this folder, or else of the nearest folder above it that has any."""
     try:
         cwd = Path.cwd()
     except FileNotFoundError:
         return []
     for folder in map(str, (cwd, *cwd.parents)):
-        if found := [pair for pair in runs if folder in (pair[1].origin.folder, pair[1].tree)]:
+        if found := [run for run in runs if folder in (run.created.origin.folder, run.created.tree)]:
             return found
         if found := _moved_to(Path(folder), runs):
             return found
     return []
 
 
-def _moved_to(place: Path, runs: list[tuple[RunFolder, RunCreated]]) -> list[tuple[RunFolder, RunCreated]]:
+def _moved_to(place: Path, runs: list[Beginning]) -> list[Beginning]:
     """Returns the runs that were started in this folder under an earlier name."""
-    homeless = [pair for pair in runs if not Path(pair[1].origin.folder).is_dir()]
+    homeless = [run for run in runs if not Path(run.created.origin.folder).is_dir()]
     if not homeless:
         return []
     from loopwatch.workspace.moved_project import was_moved_to
 
-    return [pair for pair in homeless if was_moved_to(pair[0], Path(pair[1].origin.folder), place)]
+    return [run for run in homeless if was_moved_to(run.folder, Path(run.created.origin.folder), place)]
 
 
 def _foremost(local_run: LocalRun) -> LocalRun:
-    """The loops of a graph start together, so its latest is the one that matters most now."""
+    """Returns the run of its graph that matters most now. They all began together, so none is the latest."""
     return min(local_run.graph_members(), key=lambda member: urgency(member.run))

@@ -91,9 +91,11 @@ def _program(run: Run, kind: VisitKind, tree: str) -> Program:
 
 def _chat(run: Run, env: dict[str, str]) -> Chat:
     lap = stepping_in.lap_to_chat_with(run)
-    result = lap.result if lap else None
-    argv = registry.resume_argv(result) if result else None
-    session = (result.session or "") if result else ""
+    argv = None
+    session = ""
+    if lap and lap.result:
+        argv = registry.resume_argv(lap.result)
+        session = lap.result.session or ""
     # The id was read from the agent's output, and must not pass for a flag.
     if not (lap and argv and re.fullmatch(r"\w[\w.:-]*", session)):
         raise BadInput(
