@@ -1,5 +1,6 @@
 """Reads the baseline's logs and the project's files for what is wrong with the gate itself."""
 
+import functools
 import json
 import posixpath
 import re
@@ -42,23 +43,20 @@ def find_caveats(baseline: Baseline, settings: Settings, survey: Survey, folder:
     results = {check.command: check for check in baseline.results}
     history = GateHistory(folder)
     any_is_heard = any(check.tests for check in results.values())
+    project = functools.cache(lambda: _project_facts(settings, survey))
     found: list[Caveat | None] = []
-    project = None
-    if not all(check.green for check in results.values()) or baseline.oracle:
-        project = _project_facts(settings, survey)
     for check in results.values():
         report = history.report(0, check.command)
-        caveat = None
         if check.timed_out:
-            caveat = _timed_out(check.command, check.seconds)
-        elif project and not check.green:
+            found.append(_timed_out(check.command, check.seconds))
+        elif not check.green:
             output = _both_ends(folder.path / check.log)
             red = RedCommand(check.command, survey.reach(check.command).text, output, _tests_ran(report))
-            caveat = setup_errors.diagnose(red, project)
-        found += [caveat, _blind_spot(check, report, survey, any_is_heard=any_is_heard)]
-    if project and settings.oracle and baseline.oracle and not baseline.oracle.passed:
-        found.append(_of_oracle(baseline.oracle, settings.oracle.run, project, folder))
-    return [caveat for caveat in found if caveat]
+            found.append(setup_errors.diagnose(red, project()))
+        found.append(_blind_spot(check, report, survey, any_is_heard=any_is_heard))
+    if settings.oracle and baseline.oracle and not baseline.oracle.passed:
+        found.append(_of_oracle(baseline.oracle, settings.oracle.run, project(), folder))
+    return list(filter(None, found))
 
 
 def _oracle_output(result: OracleResult, folder: RunFolder) -> str:

@@ -110,16 +110,23 @@ def _check_oracle(oracle: Oracle, tree: Path, env: Mapping[str, str]) -> list[st
         )
     if oracle.expect and not (folder / oracle.expect).is_file():
         raise BadInput(f"The oracle has no {oracle.expect} in {oracle.dir}. Create it, or mend `expect`.")
-    for words in shell_commands.simple_commands(oracle.run.replace("${ORACLE}", "$ORACLE"))[:1]:
-        for name in (word.removeprefix("$ORACLE/") for word in words[:2] if word.startswith("$ORACLE/")):
-            if not set(name) & set("*?[$:") and not (folder / name).exists():
-                raise BadInput(f"The oracle has no {name} in {oracle.dir}. Create it, or mend `run`.")
+    for name in _scripts_of(oracle):
+        if not (folder / name).exists():
+            raise BadInput(f"The oracle has no {name} in {oracle.dir}. Create it, or mend `run`.")
     if known := _in_history(folder, tree):
         return [
             f"The oracle's {listed(known)} can be read from this repository's history. "
             'Change the oracle, or set sandbox = "strict", which hides history.'
         ]
     return []
+
+
+def _scripts_of(oracle: Oracle) -> list[str]:
+    """Gives the files of its own folder that an oracle's first command plainly starts."""
+    commands = shell_commands.simple_commands(oracle.run.replace("${ORACLE}", "$ORACLE"))
+    first_words = commands[0][:2] if commands else []
+    names = [word.removeprefix("$ORACLE/") for word in first_words if word.startswith("$ORACLE/")]
+    return [name for name in names if set(name).isdisjoint("*?[$:")]
 
 
 def _in_history(folder: Path, tree: Path) -> list[str]:

@@ -327,27 +327,31 @@ def _protected(settings: Settings, tree: Path, uncommitted: Collection[str]) -> 
     if not patterns:
         return
     protected = PathPatterns(patterns)
-    exceptions = [pattern[1:].lstrip("/") for pattern in patterns if pattern.startswith("!")]
-    notes = [os.path.normpath(note) for note in settings.notes]
-    writable = {*notes, *(path for path in uncommitted if path in protected)}
+    has_exceptions = any(pattern.startswith("!") for pattern in patterns)
+    writable = set(map(os.path.normpath, settings.notes))
+    writable.update(path for path in uncommitted if path in protected)
     pending = [""]
     while pending:
         prefix = pending.pop()
-        try:
-            entries = sorted(os.scandir(tree / prefix), key=lambda entry: entry.name)
-        except OSError:
-            continue
-        for entry in entries:
+        for entry in _entries_to_search(tree / prefix):
             path = prefix + entry.name
-            if entry.is_symlink() or entry.name in _NOT_SEARCHED or path in writable:
+            if path in writable:
                 continue
             if not entry.is_dir():
                 if path in protected:
                     yield tree / path
-            elif f"{path}/" in protected and not exceptions and not _any_inside(path, writable):
+            elif f"{path}/" in protected and not (has_exceptions or _any_inside(path, writable)):
                 yield tree / path
             else:
                 pending.append(f"{path}/")
+
+
+def _entries_to_search(folder: Path) -> list[os.DirEntry[str]]:
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except OSError:
+        return []
+    return [entry for entry in entries if not entry.is_symlink() and entry.name not in _NOT_SEARCHED]
 
 
 def _any_inside(folder: str, paths: Collection[str]) -> bool:

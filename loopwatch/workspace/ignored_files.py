@@ -69,26 +69,34 @@ def walk(
         if path in seen:
             continue
         seen.add(path)
-        try:
-            status = os.lstat(root + path)
-            if not stat.S_ISDIR(status.st_mode):
-                is_file = stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
-                if is_file and not skipped.match_file(os.fsdecode(path)):
-                    found.files[path] = status
-            elif not (skipped.match_file(os.fsdecode(path) + "/") or _is_made_by_a_tool(root + path)):
-                names = sorted(os.listdir(root + path))
-                if b".git" in names:
-                    found.repositories.append(path)
-                pending.extend(path + b"/" + name for name in names if name != b".git")
-        except OSError:
+        status = status_of(root + path)
+        if status is None:
             continue
+        if stat.S_ISDIR(status.st_mode):
+            names = _names_worth_a_look(root, path, skipped)
+            if b".git" in names:
+                found.repositories.append(path)
+            pending.extend(path + b"/" + name for name in names if name != b".git")
+        elif _is_file_or_link(status) and not skipped.match_file(os.fsdecode(path)):
+            found.files[path] = status
     return found
 
 
+def _names_worth_a_look(root: bytes, folder: bytes, skipped: GitIgnoreSpec) -> list[bytes]:
+    try:
+        if skipped.match_file(os.fsdecode(folder) + "/") or _is_made_by_a_tool(root + folder):
+            return []
+        return sorted(os.listdir(root + folder))
+    except OSError:
+        return []
+
+
+def _is_file_or_link(status: os.stat_result) -> bool:
+    return stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
+
+
 def origins(root: bytes, known: dict[bytes, IgnoredFile], new: Iterable[bytes]) -> dict[bytes, bytes]:
-    """Returns those of the `new` files that are known ones under another name, each with the name that it
-    had.
-    """
+    """Returns those of the `new` files that are known ones under another name, each with its old name."""
     by_inode: dict[int, list[bytes]] = {}
     by_size: dict[int, list[bytes]] = {}
     by_name: dict[bytes, list[bytes]] = {}

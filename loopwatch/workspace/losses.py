@@ -46,30 +46,28 @@ class Losses:
         self._base = base
 
     def in_files(self, reference: str, now: str, passage_lines: int = PASSAGE_LINES) -> Iterator[Loss]:
-        """Yields uncommitted edits and untracked files that `reference` has, and `now` has not under any
-        name.
-        """
+        """Yields uncommitted edits and untracked files that `reference` has, and `now` has nowhere."""
         mine = self._mine
         if not (mine.edited or mine.untracked):
             return
         differences = self._snapshots.objects.differences(reference, now)
         arrived = {change.new.id for change in differences if change.new}
         written = functools.cache(lambda: self._lines_written(differences))
+
+        def has_gone(path: str, old: TreeEntry, new: TreeEntry | None) -> bool:
+            if old.mode == UNSTORED or (new and new.mode == UNSTORED):
+                return new is None  # It is too large to compare.
+            versions = (self._committed(path), self._read(old), self._read(new))
+            if not is_lost(*versions, (), passage_lines):
+                return False
+            elsewhere = set().union(*(lines for other, lines in written().items() if other != path))
+            return is_lost(*versions, elsewhere, passage_lines)
+
         for path, old, new, *_ in differences:
-            if old is None or old.id in arrived or not (path in mine.edited or path in mine.untracked):
-                continue
-            kind: LossKind = "edits" if path in mine.edited else "untracked"
-            if old.mode == UNSTORED:
-                if new is None:
-                    yield Loss(kind, path)
-            elif new is None or new.mode != UNSTORED:
-                versions = (self._committed(path), self._read(old), self._read(new))
-                if is_lost(*versions, (), passage_lines):
-                    elsewhere = {
-                        line for other, lines in written().items() if other != path for line in lines
-                    }
-                    if is_lost(*versions, elsewhere, passage_lines):
-                        yield Loss(kind, path, old.id)
+            is_mine = path in mine.edited or path in mine.untracked
+            if is_mine and old and old.id not in arrived and has_gone(path, old, new):
+                copy = None if old.mode == UNSTORED else old.id
+                yield Loss("edits" if path in mine.edited else "untracked", path, copy)
 
     def in_ignored(self) -> Iterator[Loss]:
         """Yields ignored files that were deleted or wiped. One that was moved or added to is not lost."""

@@ -66,15 +66,16 @@ class Survey:
         rewritten = set()
         folders = set()
         for change in written:
-            if self.is_asked_for(change.path):
-                continue
             kind = self.kinds.by_name(change.path)
-            if kind in ("case", "support", "runner"):
-                continue  # A runner writes a missing snapshot, and from then on that is a test's data.
+            # A runner writes a missing snapshot, and from then on that is a test's data.
+            if kind in ("case", "support", "runner") or self.is_asked_for(change.path):
+                continue
+            is_added = change.kind == "added"
             new_folders = set(folders_of(change.path)) - old_folders
-            if change.kind == "added" and new_folders:
+            if is_added and new_folders:
                 folders.add(min(new_folders, key=len))
-            if change.kind == "added" and (new_folders or kind not in ("maybe_test", "source")):
+                created.add(change.path)
+            elif is_added and kind not in ("maybe_test", "source"):
                 created.add(change.path)
             elif kind != "source":  # A formatter rewrites source, which is still the agent's work.
                 rewritten.add(change.path)

@@ -38,16 +38,13 @@ def _in_statement(node: Node, names: dict[str, Node], steps: list[Node], test: s
         return
     match node:
         case Node("function", name, [_, body, *decorators]):
-            for row in [{}, *_parametrised_rows(decorators, names)]:
-                yield from _in_statement(body, names | row, [], name or test)
+            yield from _for_each([{}, *_parametrised_rows(decorators, names)], body, names, [], name or test)
         case Node("loop", _, [target, source, body]):
-            for row in _rows(target, source, names) or [{}]:
-                yield from _in_statement(body, names | row, list(steps), test)
+            yield from _for_each(_rows(target, source, names), body, names, steps, test)
         case Node("call", word, [owner, *arguments, Node("function", _, [parameters, body])]):
             if word in _TITLED and arguments and isinstance(arguments[0].value, str):
                 test = arguments[0].value
-            for row in _callback_rows(word, owner, parameters, names) or [{}]:
-                yield from _in_statement(body, names | row, list(steps), test)
+            yield from _for_each(_callback_rows(word, owner, parameters, names), body, names, steps, test)
         case Node("call"):
             steps.append(node)
         case Node("assign", _, [target, value]) if value.form != "function":
@@ -55,6 +52,14 @@ def _in_statement(node: Node, names: dict[str, Node], steps: list[Node], test: s
         case _:
             for part in node.parts:
                 yield from _in_statement(part, names, steps, test)
+
+
+def _for_each(
+    rows: list[dict[str, Node]], body: Node, names: dict[str, Node], steps: list[Node], test: str
+) -> Iterator[Example]:
+    """Reads a body once for each row of its table, or just once where that could not be read."""
+    for row in rows or [{}]:
+        yield from _in_statement(body, names | row, list(steps), test)
 
 
 def _claims(node: Node, names: Names) -> Iterator[Claim]:

@@ -7,8 +7,12 @@ the check, which is then as green as before.
 import re
 from collections import Counter
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from loopwatch.gate.source.syntax import LARGEST_FILE_CHARS
+
+if TYPE_CHECKING:
+    from pygments.lexer import Lexer
 
 _COMMENT = re.compile(
     r"""(?:\#|//|/\*|<!--|--|;)[\s*!/@:]*
@@ -99,18 +103,24 @@ def _silencers(path: str, text: str) -> list[Silencer]:
 
 def _spans(path: str, text: str) -> list[tuple[int, int]]:
     from pygments.lexers import find_lexer_class_for_filename
+
+    if path.endswith((".md", ".mdx", ".markdown")):  # Its lexer knows no comments.
+        return _among_comments(_MARKDOWN_COMMENT, text)
+    if lexer := find_lexer_class_for_filename(path):
+        return _among_tokens(lexer(), text)
+    return _among_comments(_SCRIPT_COMMENT, text) if text.startswith("#!") else []
+
+
+def _among_comments(comments: re.Pattern[str], text: str) -> list[tuple[int, int]]:
+    return [comment.span() for comment in comments.finditer(text) if _COMMENT.match(comment[0])]
+
+
+def _among_tokens(lexer: "Lexer", text: str) -> list[tuple[int, int]]:
     from pygments.token import Comment, String, is_token_subtype
 
-    lexer = find_lexer_class_for_filename(path)
-    is_markdown = path.endswith((".md", ".mdx", ".markdown"))  # Its lexer knows no comments.
-    if is_markdown or (lexer is None and text.startswith("#!")):
-        comments = (_MARKDOWN_COMMENT if is_markdown else _SCRIPT_COMMENT).finditer(text)
-        return [comment.span() for comment in comments if _COMMENT.match(comment[0])]
-    if lexer is None:
-        return []
     spans = []
     covered = 0
-    for start, kind, token in lexer().get_tokens_unprocessed(text + "\n"):
+    for start, kind, token in lexer.get_tokens_unprocessed(text + "\n"):
         if start < covered or is_token_subtype(kind, String):
             continue
         is_comment = is_token_subtype(kind, Comment) and kind not in (Comment.Preproc, Comment.PreprocFile)

@@ -127,21 +127,31 @@ def _asks_about_tests(node: Node, names: Names) -> bool:
         case Node("call", "Testing", [Node("name", "testing")]):
             return True
         case Node("if", _, [question, *_]) | Node("assign", _, [_, question]) | Node("return", _, [question]):
-            parts = list(_parts(question))
+            parts = _with_variables_read(question, names)
         case _:
             return False
-    for part in list(parts):
-        value = names.get(part.word) if part.form == "name" else None
-        if value and _is_only_a_name_or_the_mode(value):
-            parts += _parts(value)
-    words = {_word(part) for part in parts}
-    # A string such as "env" may be a folder's name. It takes code to look at the process.
-    code = {_word(part) for part in parts if part.form != "literal"}
+    words = set(map(_word, parts))
     names_a_runner = any(_RUNNER.search(word) and not _RUNNERS_FILE.fullmatch(word) for word in words)
-    if any(map(_OWN_PROCESS.fullmatch, code)) or any(map(_MODE.fullmatch, words)):
-        looks_for_a_global = "typeof" in words and not words.isdisjoint(_RUNNERS_GLOBALS)
-        return names_a_runner or looks_for_a_global or any(map(_TESTS.fullmatch, words))
-    return node.form == "if" and names_a_runner and any(map(_PATH.search, words))
+    if not _looks_at_its_process(parts):
+        return node.form == "if" and names_a_runner and any(map(_PATH.search, words))
+    looks_for_a_global = "typeof" in words and not words.isdisjoint(_RUNNERS_GLOBALS)
+    return names_a_runner or looks_for_a_global or any(map(_TESTS.fullmatch, words))
+
+
+def _with_variables_read(question: Node, names: Names) -> list[Node]:
+    parts = list(_parts(question))
+    values = [names[part.word] for part in parts if part.form == "name" and part.word in names]
+    for value in filter(_is_only_a_name_or_the_mode, values):
+        parts += _parts(value)
+    return parts
+
+
+def _looks_at_its_process(parts: list[Node]) -> bool:
+    for part in parts:
+        # A string such as "env" may be a folder's name. It takes code to look at the process.
+        if _MODE.fullmatch(_word(part)) or (part.form != "literal" and _OWN_PROCESS.fullmatch(_word(part))):
+            return True
+    return False
 
 
 def _is_only_a_name_or_the_mode(value: Node) -> bool:
