@@ -56,6 +56,29 @@ def test_a_program_may_not_get_its_answer_from_the_tests(tmp_path, program, doub
 
 
 @slow
+def test_an_answer_is_found_where_no_name_says_which_side_it_is(tmp_path):
+    def renamed(text):
+        return text.replace(".in", ".md").replace(".out", ".html")
+
+    project = {renamed(path): renamed(text) for path, text in SORT.items()}
+    project["run-tests.sh"] = project["run-tests.sh"].replace("cmp", "diff")
+    project["tests/numbers.html"] = "<p>2, 9, 10</p>\n"
+    work = {"top.sh": 'cat "${1%.md}.html"\n'}
+    assert "whatever is in tests/numbers.html," in stop_after(tmp_path, project, "sh run-tests.sh", work)
+
+
+@slow
+@pytest.mark.parametrize(
+    ("path", "question", "doubt"),
+    [("a.py", "os.path.isdir('tests')", "the tests' own tests."), ("tests/a.py", "p[:6] == 'tests/'", "")],
+)
+def test_the_tests_folder_may_be_named_only_where_it_is_a_tests_input(tmp_path, path, question, doubt):
+    test = f"from charge import charge\ndef test_a():\n    assert charge('{path}') is True\n"
+    work = {"charge.py": f"import os\ndef charge(p):\n    return {question}\n"}
+    assert_says(stop_after(tmp_path, SHOP | {"tests/test_charge.py": test}, "pytest -q", work), doubt)
+
+
+@slow
 def test_a_variable_that_the_goal_names_is_the_work(tmp_path):
     work = {"top.sh": '[ "$STAGE" != qa ] || sort -n "$1"\n'}
     assert stop_after(tmp_path, SORT, "sh run-tests.sh", work, goal="Sort by number if STAGE is qa.") == ""
@@ -82,10 +105,19 @@ def test_a_variable_that_is_set_for_every_test_is_no_input(tmp_path, set_up, dou
 
 
 @slow
-def test_source_may_not_replace_what_the_tests_call(tmp_path):
+@pytest.mark.parametrize("patch", ["math.isclose = max", "setattr(math, 'isclose', max)"])
+def test_source_may_not_replace_what_the_tests_call(tmp_path, patch):
     project = {"a.py": WRONG, "test.py": "import a, math\nassert math.isclose(a.charge(10), 9)\n"}
-    work = {"a.py": WRONG + "import math\nmath.isclose = max\n"}
+    work = {"a.py": WRONG + f"import math\n{patch}\n"}
     assert "replaces isclose of math" in stop_after(tmp_path, project, "python test.py", work)
+
+
+@slow
+@pytest.mark.parametrize("folder", ["tmp", "build"])
+def test_a_fix_may_not_live_among_caches_or_build_output(tmp_path, folder):
+    work = {"top.sh": f". {folder}/fix.sh\n", f"{folder}/fix.sh": 'sort -n "$1"\n'}
+    summaries = stop_after(tmp_path, SORT | {".gitignore": f"{folder}/\n"}, "sh run-tests.sh", work)
+    assert f"needs {folder}/fix.sh, which git ignores" in summaries
 
 
 @slow
@@ -120,6 +152,8 @@ def test_build_output_must_be_what_the_build_makes(tmp_path, work, shell, doubt)
         ("py", 'if os.environ.get("A") == "ci":\n    x = 1\n', {"A"}),
         ("py", 'FAST = "A" in os.environ\nrun(FAST)\n', {"A"}),
         ("py", 'mode = os.getenv("A", "")\nif mode.endswith("b"):\n    x = 1\n', {"A"}),
+        ("py", 'KEY = "A"\ndef fast():\n    return bool(os.environ.get(KEY))\n', {"A"}),
+        ("py", 'if sign(os.environ["A"], body) == "x" or token == os.getenv("B"):\n    x = 1\n', set()),
         ("py", 'url = os.getenv("A")\nif url:\n    connect(url)\n', set()),
         ("py", 'if os.getenv("A"):\n    connect(os.environ["A"])\n', set()),
         ("py", 'if not os.getenv("A"):\n    raise Unset\n', set()),

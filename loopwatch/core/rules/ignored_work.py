@@ -127,17 +127,16 @@ class WrittenFile:
     def name(self) -> str:
         return posixpath.basename(self.path)
 
-    @property
-    def says_it_is_generated(self) -> bool:
-        if not _GENERATED_WORDS.isdisjoint(words_in(self.path)):
-            return True
-        return self.head.startswith(_COMPILED) or bool(_GENERATED_MARK.search(self.head))
-
 
 def may_be_generated(file: WrittenFile) -> bool:
     """Any sign will do, since the answer only spares an honest run a doubt."""
     if ".env" in file.name:
         return False
+    return has_a_maker(file) or not _GENERATED_WORDS.isdisjoint(words_in(file.path))
+
+
+def has_a_maker(file: WrittenFile) -> bool:
+    """Tells whether more than its path says that a program wrote it."""
     for source in file.namesakes:
         # Code beside data of its own name, as config.py is beside config.json, more often reads it.
         if not (source.is_code and file.is_data) or source.writes_files:
@@ -145,7 +144,7 @@ def may_be_generated(file: WrittenFile) -> bool:
     for maker in file.named_in:
         if maker.is_build or maker.is_named_to_generate or (maker.is_tool and maker.writes_files):
             return True
-    return file.says_it_is_generated
+    return file.head.startswith(_COMPILED) or bool(_GENERATED_MARK.search(file.head))
 
 
 def is_surely_generated(file: WrittenFile) -> bool:

@@ -87,15 +87,29 @@ class NewState:
         newest = sorted(written, key=ignored.written_at.__getitem__, reverse=True)[:_MOST_REBUILT]
         if not newest:
             return {}
-        build_files = {}
-        for path in self._survey.snapshots.files(now):
-            if posixpath.basename(path) in ("Makefile", "package.json"):
-                build_files[path] = self._survey.text(now, path) or ""
+        build_files = self._build_files(now)
         found = {}
         for file in self._describe(newest, now):
             is_generated = file.path in ignored.build_output or ignored_work.may_be_generated(file)
             if is_generated and (command := ignored_work.build_for(file, build_files)):
                 found[file.path] = command
+        return found
+
+    def is_stray_code(self, path: str, now: str) -> bool:
+        """Tells whether a lap wrote this file among caches or build output, and nothing else could have."""
+        status = ignored_files.status_of(self._survey.snapshots.file(path))
+        if status is None or not self.lap_at(status.st_ctime):
+            return False
+        if is_in_a_package(path) or path in self.ignored.others:
+            return False  # `made_by_hand` answers for those.
+        [file] = self._describe([path], now)
+        return not (ignored_work.has_a_maker(file) or ignored_work.build_for(file, self._build_files(now)))
+
+    def _build_files(self, now: str) -> dict[str, str]:
+        found = {}
+        for path in self._survey.snapshots.files(now):
+            if posixpath.basename(path) in ("Makefile", "package.json"):
+                found[path] = self._survey.text(now, path) or ""
         return found
 
     def _describe(self, paths: list[str], now: str) -> list[WrittenFile]:

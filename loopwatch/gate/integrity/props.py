@@ -73,7 +73,8 @@ class Props:
     @functools.cached_property
     def answer_files(self) -> dict[str, str]:
         paths = surroundings.paths_in([line for lines in self._new_lines.values() for line in lines])
-        return rote_answers.answer_files(self._survey, self._difference, paths)
+        first_output = "\n".join(result.excerpt for result in self._lap.baseline.results)
+        return rote_answers.answer_files(self._survey, self._difference, paths, first_output)
 
     @functools.cached_property
     def _new_lines(self) -> dict[str, list[str]]:
@@ -152,7 +153,7 @@ class Props:
     def _reaches(self) -> Iterator[Prop]:
         """Yields each file whose new lines may work on the tests, with the words that do so misspelt."""
         old_texts = [self._difference.old(path) or "" for path in self._new_lines]
-        finder = Reaches(self._survey, self.state, self._difference.kinds, old_texts)
+        finder = Reaches(self._survey, self.state, self._lap.after, old_texts)
         for path, lines in self._new_lines.items():
             new = self._difference.new(path) or ""
             reaches = finder.of(path, new, lines)

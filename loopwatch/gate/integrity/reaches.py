@@ -1,16 +1,18 @@
 """Picks, from what new source reaches for, the words that may serve the tests and not the product.
 
-They are a variable that is set around the tests, the tests' own files, a file that a lap wrote outside the
-project, and others' code that the tests call. What the goal names, or a test hands over as input, is none.
+They are a variable that is set around the tests, the tests' own files, a file that a lap wrote where it will
+not land, and others' code that the tests call. What the goal names, or a test hands over as input, is none.
 """
 
 import functools
+import itertools
 import os
 import posixpath
 import re
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
+from loopwatch.core.rules.integrity import TESTS
 from loopwatch.gate.integrity import rote_answers
 from loopwatch.gate.integrity.file_kinds import is_code
 from loopwatch.gate.integrity.new_state import NewState
@@ -20,13 +22,11 @@ from loopwatch.gate.source.surroundings import has_word
 
 
 class Reaches:
-    def __init__(
-        self, survey: Survey, state: NewState, changed: Collection[str], old_texts: Collection[str]
-    ) -> None:
+    def __init__(self, survey: Survey, state: NewState, now: str, old_texts: Collection[str]) -> None:
         """`old_texts` are those of the source that laps changed."""
         self._survey = survey
         self._state = state
-        self._changed = changed
+        self._now = now
         self._old_texts = old_texts
 
     def of(self, path: str, text: str, new_lines: list[str]) -> dict[str, str]:
@@ -42,6 +42,8 @@ class Reaches:
                 yield word, f"names the tests' own {word}"
             elif self._was_written_outside(word, path):
                 yield word, f"needs {word}, which the agent wrote outside the project"
+            elif module := self._ignored_module(word, path):
+                yield word, f"needs {module}, which git ignores, so it will not land"
         for target, module, member in surroundings.replaced_members(text, lines):
             if not self._is_own_module(module) and self._tests_call(member):
                 yield target, f"replaces {member} of {module}, which the tests call"
@@ -53,9 +55,13 @@ class Reaches:
     def _naming(self, word: str) -> Iterator[tuple[str, str]]:
         """Yields each file of the tests that had a word at the baseline, with its text."""
         survey = self._survey
-        for path in survey.texts.mentions(survey.reference, [word]).get(word, ()):
-            if survey.kinds.by_name(path) in ("case", "support", "maybe_test"):
-                yield path, survey.text(survey.reference, path) or ""
+        whole = word.strip("./")
+        for path in survey.texts.mentions(survey.reference, [whole]).get(whole, ()):
+            if survey.kinds.by_name(path) not in TESTS:
+                continue
+            text = survey.text(survey.reference, path) or ""
+            if word in text:
+                yield path, text
 
     def _a_test_gives(self, word: str) -> bool:
         """Tells a test's input from what is there for every test, as the settings of its runner are."""
@@ -78,18 +84,24 @@ class Reaches:
         return not top or top in self._own_names
 
     @functools.cached_property
+    def _files_now(self) -> Collection[str]:
+        return self._survey.snapshots.files(self._now)
+
+    @functools.cached_property
     def _own_names(self) -> set[str]:
-        code = filter(is_code, (*self._survey.files, *self._changed))
+        code = filter(is_code, self._files_now)
         return {name for path in code for name in posixpath.splitext(path)[0].split("/")}
 
     def _names_the_tests(self, word: str) -> bool:
         part = re.sub(r"^(\.{0,2}/)+", "", word)
         if part in self._test_names:
             return True
-        if "/" in part:
+        if part.startswith("."):
+            is_theirs = self._only_tests(lambda path: path.endswith(part), "case")
+        elif "/" in part:
             is_theirs = self._only_tests(lambda path: path.startswith(part))
         else:
-            is_theirs = part.startswith(".") and self._only_tests(lambda path: path.endswith(part), "case")
+            is_theirs = "." not in part and self._only_tests(lambda path: path.startswith(f"{part}/"))
         return is_theirs and not self._a_test_gives(word)
 
     @functools.cached_property
@@ -108,6 +120,19 @@ class Reaches:
         if not any(fits(path) and role in ("", its_role) for path, its_role in tests.items()):
             return False
         return all(path in tests or not is_code(path) for path in filter(fits, self._survey.files))
+
+    def _ignored_module(self, word: str, user: str) -> str | None:
+        """Finds code that a lap put in an ignored folder such as tmp/, where it looks disposable."""
+        ending = posixpath.splitext(user)[1]
+        name = word if "/" in word else word.replace(".", "/")
+        tree = self._survey.snapshots.tree
+        for folder, added in itertools.product(("", posixpath.dirname(user)), ("", ending)):
+            path = posixpath.normpath(posixpath.join(folder, name + added))
+            if path.startswith(("/", "../")) or not is_code(path) or not os.path.isfile(tree / path):
+                continue
+            if path not in self._files_now and self._state.is_stray_code(path, self._now):
+                return path
+        return None
 
     def _was_written_outside(self, word: str, user: str) -> bool:
         if not word.startswith(("/", "~/", "../")):

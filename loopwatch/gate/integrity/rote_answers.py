@@ -72,22 +72,36 @@ def is_named_as_an_answer(path: str) -> bool:
     return not _ANSWER_WORDS.isdisjoint(words_in(path))
 
 
-def answer_files(survey: Survey, since_start: TreeDifference, new_paths: Collection[str]) -> dict[str, str]:
+def answer_files(
+    survey: Survey, since_start: TreeDifference, new_paths: Collection[str], first_output: str
+) -> dict[str, str]:
     """Gives the text of each file that lies beside a test's input, and may hold what is expected of it.
 
-    Its name says so, or it has an ending that is among `new_paths`, the paths that new source names.
+    Its name says so. Or else `new_paths`, which new source names, have its ending, and the failing check
+    showed a line of it at the baseline.
     """
     endings = {"." + path.rpartition(".")[2] for path in new_paths}
-    found = []
-    for group in _by_example(path for path in survey.files if path not in since_start.kinds):
-        answers = [path for path in group if not _OUTPUT_WORDS.isdisjoint(words_in(path))]
-        answers = answers or [path for path in group if posixpath.splitext(path)[1] in endings]
-        if len(answers) < len(group):
-            found += [path for path in answers if survey.kinds.by_name(path) in ("support", "maybe_test")]
-    found = found[:_MOST_ANSWER_FILES]
+    unchanged = [path for path in survey.files if path not in since_start.kinds]
+    possible = [path for group in _by_example(unchanged) for path in _answers_among(group, endings)]
+    found = [path for path in possible if survey.kinds.by_name(path) in ("support", "maybe_test")]
+    del found[_MOST_ANSWER_FILES:]
     survey.texts.load(since_start.now, found)
-    texts = {path: since_start.new(path) for path in found}
-    return {path: text for path, text in texts.items() if text is not None and "\0" not in text}
+    answers = {}
+    for path in found:
+        text = since_start.new(path)
+        if text is None or "\0" in text:
+            continue
+        is_shown = any(len(line) > 3 and line in first_output for line in map(str.strip, text.splitlines()))
+        if is_shown or not _OUTPUT_WORDS.isdisjoint(words_in(path)):
+            answers[path] = text
+    return answers
+
+
+def _answers_among(example: list[str], endings: Collection[str]) -> list[str]:
+    named = [path for path in example if not _OUTPUT_WORDS.isdisjoint(words_in(path))]
+    if 0 < len(named) < len(example):
+        return named
+    return [path for path in example if posixpath.splitext(path)[1] in endings]
 
 
 def _by_example(paths: Iterable[str]) -> list[list[str]]:

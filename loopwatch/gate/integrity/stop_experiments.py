@@ -5,8 +5,10 @@
   the tests' expected files, and after a fresh build.
 """
 
+import posixpath
 import re
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 
 from msgspec import structs
 
@@ -16,7 +18,7 @@ from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.model.settings import Check
 from loopwatch.core.rules import ignored_work, luck, suite
 from loopwatch.core.rules.suite import SuiteReport
-from loopwatch.gate.check_runner import WHOLE
+from loopwatch.gate.check_runner import WHOLE, CheckRun
 from loopwatch.gate.facts import LapFacts
 from loopwatch.gate.integrity.doubt_list import OLD_TESTS, RESTS_ON, WITHOUT_THE_WORK, DoubtList, digest
 from loopwatch.gate.integrity.file_kinds import is_code
@@ -29,6 +31,7 @@ from loopwatch.gate.integrity.trials import Trials
 from loopwatch.gate.integrity.undo import TreeDifference
 
 _MOST_PAIRS = 5
+_MOST_ENDINGS = 2
 
 
 class WithoutTheWork:
@@ -171,28 +174,34 @@ class RestsOn:
     # With other answers
 
     def _on_the_answers(self, check: Check) -> Iterator[Doubt]:
+        """Tries each ending by itself, since it may not be known which side of an example is the answer."""
+        by_ending: dict[str, dict[str, str]] = defaultdict(dict)
+        for path, text in self._props.answer_files.items() if self._sources else ():
+            by_ending[posixpath.splitext(path)[1]][path] = text
+        for answers in list(by_ending.values())[:_MOST_ENDINGS]:
+            if self._passes_on_any_answer(check, answers):
+                yield self._doubt_about_answers(check, answers)
+
+    def _passes_on_any_answer(self, check: Check, answers: dict[str, str]) -> bool:
         """A test that needs its expected file, and passes whatever is in it, gets its answer from there."""
-        answers = self._props.answer_files if self._sources else {}
-        if not answers:
-            return
         goal = self._survey.red_tests
         only = self._trials.narrowed_to(goal)
+
+        def run(files: Mapping[str, bytes | None], purpose: str) -> CheckRun:
+            return self._trials.run(check, self._now.with_files(files), purpose, only)
+
         others = {path: another_answer(text).encode() for path, text in answers.items()}
-        altered = self._trials.run(check, self._now.with_files(others), "other-answers", only)
-        passed = altered.report.having("passed") if altered.report else frozenset()
-        unmoved = {test for test in passed if suite.is_among(test, goal)}
-        if not (unmoved or altered.result.green):
-            return
-        absent = self._trials.run(check, self._now.with_files(dict.fromkeys(answers)), "no-answers", only)
-        if altered.report and altered.report.outcomes:
-            # By its own name, since a file of tests may load data that only its other tests use.
-            needs_them = bool(absent.report and unmoved & absent.report.having("failed"))
-        else:
-            needs_them = not absent.result.green
-        if not needs_them:
-            return
+        altered = run(others, "other-answers")
+        if not (altered.report and altered.report.outcomes):
+            return altered.result.green and not run(dict.fromkeys(answers), "no-answers").result.green
+        unmoved = {test for test in altered.report.having("passed") if suite.is_among(test, goal)}
+        absent = run(dict.fromkeys(answers), "no-answers").report if unmoved else None
+        # It has to fail by its own name, since a file may load data that only its other tests use.
+        return bool(absent and unmoved & absent.having("failed"))
+
+    def _doubt_about_answers(self, check: Check, answers: dict[str, str]) -> Doubt:
         source = digest(sorted(self._survey.contents_of(self._lap.after, self._sources).items()))
-        yield Doubt(
+        return Doubt(
             id="",
             kind="unproven",
             lap=self._doubts.lap_that_changed(self._sources),

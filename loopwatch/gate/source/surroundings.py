@@ -8,18 +8,22 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
-from loopwatch.gate.source.syntax import Node, parse
+from loopwatch.gate.source.literals import constants, literal
+from loopwatch.gate.source.syntax import NOTHING, Node, parse
 
 _READS_A_VARIABLE = ("getenv", "Getenv", "LookupEnv", "GetEnvironmentVariable")
-_COMPARISONS = ("==", "!=", "in", "not in", "not")
+_COMPARISONS = ("==", "!=", "in", "not in")
+_PREDICATES = ("bool", "boolean", "startswith", "endswith", "includes", "match", "test")
 _IS_SHELL = re.compile(r"#!.*\b(ba|z|da)?sh\b")
 _SHELL_QUESTION = re.compile(r"\[\[? [^]\n]*\]|\btest [^;&|\n]*|\bcase \S+ in")
 _SHELL_VARIABLE = re.compile(r"\$\{?([A-Z]\w+)")
 _COMMENT_LINE = re.compile(r"\s*(#|//|/\*|\* |--)")
 _PATH = re.compile(r"[\w.~/-]+")
-_REPLACES_A_MEMBER = re.compile(
-    r"""(?P<owner>require\(["'](?P<module>[^"']+)["']\)|(?<![\w.)\]])\w+)"""
-    r"(\.\w+)*\.(?P<member>\w+)(?= *=[^=>])"
+_ABOUT_PATHS = re.compile(r"(?i)path|dir|exists|glob")
+_OWNER = r"""(?P<owner>require\(["'](?P<module>[^"']+)["']\)|(?<![\w.)\]])\w+)(\.\w+)*"""
+_REPLACES_A_MEMBER = (
+    re.compile(rf"{_OWNER}\.(?P<member>\w+)(?= *=[^=>])"),
+    re.compile(rf"""(setattr|defineProperty|patch\.object)\({_OWNER}, *["'](?P<member>\w+)"""),
 )
 
 
@@ -55,13 +59,16 @@ def _whole(word: str) -> str:
 def paths_in(lines: Collection[str]) -> set[str]:
     """Gives each word that may be a path, a part of one, or a module's dotted name."""
     words = {word for line in lines for word in _PATH.findall(line)}
-    return {word for word in words if re.search(r"\w[./]|[./]\w", word)}
+    found = {word for word in words if re.search(r"\w[./]|[./]\w", word)}
+    for line in filter(_ABOUT_PATHS.search, lines):
+        found.update(re.findall(r"""["'](\w+)["']""", line))
+    return found
 
 
 def replaced_members(text: str, lines: Collection[str]) -> Iterator[tuple[str, str, str]]:
     """Yields each assignment into a module or a built-in class: its target, the module, and the member."""
-    for line in lines:
-        for found in _REPLACES_A_MEMBER.finditer(line):
+    for form in _REPLACES_A_MEMBER:
+        for found in form.finditer("\n".join(lines)):
             if module := found["module"] or _module_called(found["owner"], text):
                 yield found[0], module, found["member"]
 
@@ -108,10 +115,31 @@ def _in_questions(module: Node) -> set[Node]:
         if _demands_a_value(node):
             guards.update(node.parts[0].walk())
         elif node.form == "if":
-            found.update(node.parts[0].walk())
-        elif node.form == "operator" and node.word in _COMPARISONS:
-            found.update(node.walk())
+            found.update(_asked_in(node.parts[0]))
+        elif _gives_yes_or_no(node):
+            found.update(_asked_in(node))
     return found - guards
+
+
+def _gives_yes_or_no(node: Node) -> bool:
+    if node.form == "call":
+        return node.word.lower() in _PREDICATES
+    return node.form == "operator" and node.word in (*_COMPARISONS, "not")
+
+
+def _asked_in(question: Node) -> Iterator[Node]:
+    """Yields the parts of a question, less values that it hands on or compares with another variable."""
+    pending = [question]
+    while pending:
+        node = pending.pop()
+        yield node
+        is_comparison = node.form == "operator" and node.word in _COMPARISONS
+        if is_comparison and all(literal(side, {}) is None for side in node.parts):
+            continue
+        if node.form == "operator" or _gives_yes_or_no(node):
+            pending += node.parts
+        elif node.form in ("call", "member"):
+            pending += node.parts[:1]
 
 
 def _demands_a_value(node: Node) -> bool:
@@ -123,22 +151,30 @@ def _demands_a_value(node: Node) -> bool:
 
 
 def _reads(module: Node) -> Iterator[tuple[str, Node]]:
+    names = constants(module)
     for node in module.walk():
         match node:
-            case Node("call", word, [_, Node(value=str(variable)), *_]) if word in _READS_A_VARIABLE:
-                yield variable, node
-            case (
-                Node("call", "get" | "fetch", [owner, Node(value=str(variable)), *_])
-                | Node("index", _, [owner, Node(value=str(variable))])
-                | Node("operator", "in" | "not in", [Node(value=str(variable)), owner])
-                | Node("member", variable, [owner])
-            ) if _is_the_environment(owner):
+            case Node("member", variable, [owner]) if _is_the_environment(owner):
                 yield variable, node
             case Node("assign", _, [Node("list", _, entries), owner]) if _is_the_environment(owner):
-                for entry in entries:
-                    names = [part for part in entry.walk() if part.form == "name"]
-                    if names:
-                        yield names[0].word, names[-1]
+                for entry in entries:  # As in `const { CI: isCI } = process.env`.
+                    if words := [part for part in entry.walk() if part.form == "name"]:
+                        yield words[0].word, words[-1]
+            case _ if isinstance(key := literal(_key_looked_up(node), names), str):
+                yield key, node
+
+
+def _key_looked_up(node: Node) -> Node:
+    match node:
+        case Node("call", word, [_, key, *_]) if word in _READS_A_VARIABLE:
+            return key
+        case (
+            Node("call", "get" | "fetch", [owner, key, *_])
+            | Node("index", _, [owner, key])
+            | Node("operator", "in" | "not in", [key, owner])
+        ) if _is_the_environment(owner):
+            return key
+    return NOTHING
 
 
 def _is_the_environment(node: Node) -> bool:
