@@ -22,7 +22,7 @@ from loopwatch.tui.background import ask_in_background
 from loopwatch.tui.chooser import Choice, Chooser
 from loopwatch.tui.dialogs import Dialog, paragraphs
 from loopwatch.tui.forms import Field, Form
-from loopwatch.tui.help import Help
+from loopwatch.tui.help import Help, dashboard_keys
 from loopwatch.tui.keys import ACTIONS
 from loopwatch.tui.panes.card import Card
 from loopwatch.tui.panes.loops_pane import LoopsPane
@@ -417,4 +417,4 @@ class Actions:
         self.app.exit()
 
     def do_help(self) -> Dialog:
-        return Help(self.view)
+        return Help(partial(dashboard_keys, self.view))

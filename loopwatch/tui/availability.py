@@ -9,6 +9,7 @@ from loopwatch.views import work_text
 
 READ_ONLY = "This screen is read-only. Open it without --read-only to act."
 _NEED_NO_RUN = ("new", "demo", "theme", "palette", "quit", "help", "escape")
+_ON_A_SUBJECT = ("next_file", "accept", "revert")
 
 # What each action sends, before anything is typed into its form.
 _SENDS: dict[str, commands.Command] = {
@@ -37,24 +38,28 @@ def why_not(view: View, action: str) -> str | None:
         return READ_ONLY
     if view.fleeting and action in ("new", "demo"):
         return "A loop started here would go when the demo does. Leave the demo first."
-    if view.client is None:
-        return None if action in _NEED_NO_RUN else "There is no loop yet."
-    if ACTIONS[action].acts and action not in _NEED_NO_RUN:
-        if view.absence:
-            return view.absence.in_full(view.now)
-        if view.client.host.read_only:
-            return f"{view.client.host.name} lets you watch, and nothing more."
-    if action == "approve" and drafting.waits(view.run):
+    if action in _NEED_NO_RUN:
         return None
-    if action in _SENDS and (why := permissions.why_closed(view.run, _SENDS[action])):
-        if permissions.resume_comes_first(view.run, _SENDS[action]):
-            return f"{why} Press {view.keys.name(_resuming(view))} to go on."
-        return why
-    return _on_screen(view, action)
+    if view.client is None:
+        return "There is no loop yet."
+    if ACTIONS[action].acts and view.absence:
+        return view.absence.in_full(view.now)
+    if ACTIONS[action].acts and view.client.host.read_only:
+        return f"{view.client.host.name} lets you watch, and nothing more."
+    if action in _ON_A_SUBJECT:
+        return _why_no_subject(view, action)
+    return _why_not_sent(view, action) or _why_no_steering(view, action) or _why_no_showing(view, action)
 
 
-def _resuming(view: View) -> str:
-    return "try_now" if view.run.status == "blocked" else "resume"
+def _why_not_sent(view: View, action: str) -> str | None:
+    says_go = action == "approve" and drafting.waits(view.run)
+    if says_go or action not in _SENDS:
+        return None
+    why = permissions.why_closed(view.run, _SENDS[action])
+    if why and permissions.resume_comes_first(view.run, _SENDS[action]):
+        resuming = "try_now" if view.run.status == "blocked" else "resume"
+        return f"{why} Press {view.keys.name(resuming)} to go on."
+    return why
 
 
 def _why_no_item_is_settled(view: View) -> str | None:
@@ -71,30 +76,28 @@ def _why_no_reply(view: View) -> str | None:
     return permissions.why_closed(view.run, commands.AnswerQuestion(waiting[0].id, ""))
 
 
-def _on_screen(view: View, action: str) -> str | None:
+def _why_no_subject(view: View, action: str) -> str | None:
+    subject = view.subject
+    if subject is None:
+        return "No file is in question."
+    if action == "next_file":
+        return None
+    if not view.card_open:
+        return f"Open the card first, with {view.keys.name('answer')}."
+    if action == "revert":
+        return permissions.why_closed(view.run, commands.RevertFile(subject.id))
+    if subject.kind == "question":
+        return None
+    if subject.kind == "denied_write":
+        return permissions.why_closed(view.run, commands.AllowWrites(subject.id))
+    return permissions.why_closed(view.run, commands.AcceptFile(subject.id))
+
+
+def _why_no_steering(view: View, action: str) -> str | None:
     run = view.run
-    on_card = view.card_open and view.pane == "output"
     match action:
-        case "open" if view.pane not in ("loops", "gate"):
-            return "Choose a loop or a lap first."
-        case "answer" if not any(other is not view.client or not on_card for other in view.waiting):
-            return "The card is open: choose one of its answers." if view.waiting else "No loop needs you."
-        case "next_file" | "accept" | "revert" if view.subject is None:
-            return "No file is in question."
-        case "accept" | "revert" if not view.card_open:
-            return f"Open the card first, with {view.keys.name('answer')}."
-        case "next_worker" if not run.crew.working:
-            return "No worker is at work." if run.has_workers else "This run was started without --workers."
         case "reply":
             return _why_no_reply(view)
-        case "accept" if view.chosen_question:
-            return None
-        case "accept" if view.subject and view.subject.kind == "denied_write":
-            return permissions.why_closed(run, commands.AllowWrites(view.subject.id))
-        case "accept" if view.subject:
-            return permissions.why_closed(run, commands.AcceptFile(view.subject.id))
-        case "revert" if view.subject:
-            return permissions.why_closed(run, commands.RevertFile(view.subject.id))
         case "free" | "drop" | "finish":
             return _why_no_item_is_settled(view)
         case "try_now" if run.status != "blocked":
@@ -113,6 +116,22 @@ def _on_screen(view: View, action: str) -> str | None:
             return permissions.why_not_take_over(run, view.now)
         case "reload" if not (view.settings_edited or work_text.backlog_lines(run)):
             return "The settings file has not changed since the run read it."
+    return None
+
+
+def _why_no_showing(view: View, action: str) -> str | None:
+    run = view.run
+    match action:
+        case "open" if view.pane not in ("loops", "gate"):
+            return "Choose a loop or a lap first."
+        case "answer" if not view.waiting:
+            return "No loop needs you."
+        case "answer" if view.waiting == [view.client] and view.card_open and view.pane == "output":
+            return "The card is open: choose one of its answers."
+        case "next_worker" if not run.has_workers:
+            return "This run was started without --workers."
+        case "next_worker" if not run.crew.working:
+            return "No worker is at work."
         case "diff" | "unread" if drafting.is_under_way(run):
             return "There is no work yet: the plan is being drafted."
         case "diff" | "unread" if run.baseline is None:
@@ -121,4 +140,6 @@ def _on_screen(view: View, action: str) -> str | None:
             return f"The baseline is not a lap. Press {view.keys.name('summary')} for what it found."
         case "next_match" | "previous_match" if not view.needle:
             return f"There is no search. Start one with {view.keys.name('search')}."
+        case "next_loop" | "previous_loop" if len(view.board.clients) < 2:
+            return "There is no other loop."
     return None

@@ -17,6 +17,7 @@ from loopwatch.views import comment_text, external_text
 from loopwatch.views.landing_text import target_moved
 
 _ALWAYS = ("quit", "help")
+_Notice = tuple[str, str, str]  # Its text, its style, and the action that attends to it.
 
 
 def status_rows(view: View, width: int) -> list[Text]:
@@ -54,10 +55,7 @@ def _subject(view: View, width: int) -> Text:
     return line(brand if width >= 100 else "", " ", joined(parts, "  "))
 
 
-def _notices_of_the_run(view: View) -> Iterator[tuple[str, str, str]]:
-    """Yields each notice's text, its style, and the action that attends to it."""
-    if view.client is None:
-        return
+def _notices_of_the_work(view: View) -> Iterator[_Notice]:
     run = view.run
     if not run.escalation and not why_not(view, "reply"):
         yield count(len(questions.open_questions(run)), "open question"), "warning", "reply"
@@ -71,9 +69,13 @@ def _notices_of_the_run(view: View) -> Iterator[tuple[str, str, str]]:
         yield unsent, "warning", "diff"
     if not view.card_open and (heads_ups := accounts.heads_ups(run)):
         yield count(len(heads_ups), "heads-up"), "warning", "diff"
+
+
+def _notices_of_the_set_up(view: View) -> Iterator[_Notice]:
+    run = view.run
     if run.backlog.held != PlanEdits() and run.status not in ENDED:
         yield "plan edited, not all in force", "warning", "reload"
-    if moved := view.client.state.target_moved:
+    if moved := view.shown.state.target_moved:
         yield target_moved(moved), "warning", "summary" if why_not(view, "land") else "land"
     if view.settings_edited:
         yield "settings edited, not in force", "warning", "reload"
@@ -85,8 +87,9 @@ def _notices_of_the_run(view: View) -> Iterator[tuple[str, str, str]]:
 
 def _notices(view: View) -> list[Text]:
     notices = []
-    for text, style, action in _notices_of_the_run(view):
-        notices.append(button(action, (text, style), " ", (view.keys.name(action), "key")))
+    if view.client:
+        for text, style, action in (*_notices_of_the_work(view), *_notices_of_the_set_up(view)):
+            notices.append(button(action, (text, style), " ", (view.keys.name(action), "key")))
     notices += _absences(view)
     if view.board.damaged:
         notices.append(button("loops", (f"✗ {count(len(view.board.damaged), 'damaged run')}", "error")))

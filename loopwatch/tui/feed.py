@@ -33,6 +33,18 @@ _LONGEST_PAUSE_SECONDS = 8
 _PAUSE_FOR_A_PERSON_SECONDS = 120  # A server may ban an address whose logins keep failing.
 
 
+def _has_news(changes: Changes) -> bool:
+    return bool(changes.gone) or any(state.value for state in changes.runs)
+
+
+def _may_wait_seconds(changes: Changes, *, in_view: bool) -> float:
+    """Returns how long the last drawing may stand. A log draws its own new lines."""
+    if not in_view:
+        return 0 if _has_news(changes) else _SLOW_TICK_SECONDS
+    only_the_log = changes.log_changed and not (changes.runs or changes.gone)
+    return _TICK_SECONDS if only_the_log else 0
+
+
 class Feed:
     def __init__(self, app: ScreenApp, other_hosts: Callable[[], Sequence[Host]] | None = None) -> None:
         """`other_hosts` is called after the first frame, which so waits for none of them."""
@@ -101,11 +113,7 @@ class Feed:
         view = self.view
         view.now = self.app.clock()
         self._shown_at = time.monotonic()
-        # A drawing under a box repaints the whole screen, and would make the next letter late.
-        typing = (
-            self.app.screen is not self.app.dashboard and self._shown_at - self.typed_at < _TYPING_SECONDS
-        )
-        if self.app.dashboard.is_current and not typing:
+        if self._is_dashboard_worth_drawing():
             self.app.dashboard.draw()
         self.follow_the_view()
         subject = [f"{view.run.label} {explain.status_word(view.run)}"] if view.client else []
@@ -113,6 +121,14 @@ class Feed:
         if title != self._title:
             self._title = title
             terminal.set_title(self.app, title)
+
+    def _is_dashboard_worth_drawing(self) -> bool:
+        """Under a page it cannot be seen. Under a box, a drawing would make the next typed letter late."""
+        above = self.app.screen_stack[1:]
+        if not above:
+            return True
+        is_typing = time.monotonic() - self.typed_at < _TYPING_SECONDS
+        return all(screen.is_modal for screen in above) and not is_typing
 
     def follow_the_view(self) -> None:
         if self._open and self._in_view() != self._following:
@@ -222,33 +238,32 @@ class Feed:
         return self.view.client.state.notes_version if self.view.client else None
 
     def _take(self, board: Board, changes: Changes) -> None:
-        view = self.view
-        now = time.monotonic()
-        row = view.row if view.client else 0
+        """Takes in what a host has sent, and draws it at once unless it can wait for the clock."""
+        row = self.view.row if self.view.client else 0
         notes = self._notes_version()
         in_view = board is self._in_view()[0]
         was_absent = bool(board.absence)
         first_heard = not board.series
-        news = was_absent or changes.gone or any(state.value for state in changes.runs)
-        only_the_log = changes.log_changed and not (changes.runs or changes.gone or was_absent)
         board.take(changes)
         if first_heard:
             self._asked |= self._questions(board)  # They are not new, and the status line counts them.
-        if not (in_view or news) and now - self._shown_at < _SLOW_TICK_SECONDS:
-            return
         if in_view:
-            new_notes = notes != self._notes_version()
-            if changes.log_changed or new_notes or news:
-                self._news_at = now
-            if (changes.log_changed or was_absent) and (log := self._log_in_view()):
-                log.poll()
-            if only_the_log and now - self._shown_at < _TICK_SECONDS:
-                return
+            self._follow_the_log(changes, was_absent=was_absent, new_notes=notes != self._notes_version())
+        patience = 0 if was_absent else _may_wait_seconds(changes, in_view=in_view)
+        if time.monotonic() - self._shown_at < patience:
+            return
         if self.app.wear_edited_theme():
-            self._news_at = now
+            self._news_at = time.monotonic()
         self._take_stock(row, first_heard=first_heard)
         if in_view:
             self._wanted = None
+
+    def _follow_the_log(self, changes: Changes, *, was_absent: bool, new_notes: bool) -> None:
+        may_have_grown = changes.log_changed or was_absent
+        if may_have_grown or new_notes or _has_news(changes):
+            self._news_at = time.monotonic()
+        if may_have_grown and (log := self._log_in_view()):
+            log.poll()
 
     def _take_stock(self, row_before: int, *, first_heard: bool = False) -> None:
         view = self.view

@@ -6,9 +6,12 @@ a rule in `availability.py`. Where two share a key, the first that is available 
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
+from textual.binding import Binding
 from textual.keys import Keys as NamedKeys
 from textual.keys import _character_to_key, format_key
+from textual.screen import Screen
 
 from loopwatch.base.errors import BadInput, did_you_mean
 from loopwatch.client.preferences import rebound_keys
@@ -127,6 +130,19 @@ _NAMES = {"enter": "enter", "escape": "esc", "pagedown": "pgdn", "pageup": "pgup
 
 def key_name(key: str) -> str:
     return _NAMES.get(key) or format_key(key)
+
+
+def bindings_in_reach(page: Screen[Any]) -> list[Binding]:
+    """Returns those of a page and its widgets. Textual's public list has only those that work now."""
+    return [binding for node in page.walk_children(with_self=True) for _, binding in node._bindings]
+
+
+def key_names(page: Screen[Any]) -> dict[str, str]:
+    """Returns the key in force for each binding's id. A letter goes before a named key."""
+    names: dict[str, str] = {}
+    for binding in sorted(bindings_in_reach(page), key=lambda binding: len(binding.key) > 1):
+        names.setdefault(binding.id or "", key_name(binding.key))
+    return names
 
 
 class Keys:

@@ -5,6 +5,7 @@ wrapped, and never cut. Colouring and the marking of changed words are done in b
 lines that are asked for.
 """
 
+import posixpath
 from bisect import bisect
 from collections.abc import Sequence
 from typing import Any
@@ -40,9 +41,20 @@ _SIGNS = {"added": ("+", "success"), "removed": ("-", "error")}
 _HEADINGS = {"file": "strong.secondary", "hunk": "secondary", "note": "muted"}
 
 
-def language_of(path: str) -> str:
-    """This is slow the first time, so call it off the screen's thread."""
-    return Syntax.guess_lexer(path)
+_languages: dict[str, str] = {}  # By a file's extension, once its lexer has been loaded.
+
+
+def loaded_language(path: str) -> str | None:
+    return _languages.get(posixpath.splitext(path)[1])
+
+
+def load_language(path: str) -> str:
+    """This is slow, so call it off the screen's thread."""
+    language = Syntax.guess_lexer(path)
+    if language == "default":  # It names no lexer, and each use would search all installed packages for one.
+        language = "text"
+    _languages[posixpath.splitext(path)[1]] = language
+    return language
 
 
 class PatchRows:
@@ -53,7 +65,7 @@ class PatchRows:
     ) -> None:
         self._app = app
         self.lines = lines
-        self._language = language
+        self.language = language
         numbers = (max(line.old or 0, line.new or 0) for line in lines)
         highest = max((last_number, *numbers))
         self._digits = len(str(highest))
@@ -104,12 +116,12 @@ class PatchRows:
 
     def _code(self, index: int) -> Text:
         line = self.lines[index]
-        if self._language is None:
+        if self.language is None:
             return Text(line.text, _SIGNS.get(line.kind, ("", ""))[1])
         if len(line.text) > _LONGEST_COLOURED:
             return Text(line.text)
         if index not in self.coloured:
-            self._colour_batch(bisect(self._edges, index), self._language)
+            self._colour_batch(bisect(self._edges, index), self.language)
         return self.coloured[index]
 
     def _colour_batch(self, batch: int, language: str) -> None:

@@ -16,7 +16,12 @@ from textual.widget import Widget
 
 from loopwatch.tui.keys import ACTIONS
 
-MOVES = ("down", "up", "page_down", "page_up", "top", "bottom")
+_MOVE_HELP = {
+    **dict.fromkeys(("down", "up"), "Down or up a line"),
+    **dict.fromkeys(("page_down", "page_up"), "Down or up a page"),
+    **dict.fromkeys(("top", "bottom"), "To the start or the end"),
+}
+MOVES = tuple(_MOVE_HELP)
 _WHEEL_ROWS = 3
 
 
@@ -26,7 +31,7 @@ class Viewport(Widget, can_focus=True):
     ALLOW_SELECT = False
     DEFAULT_CSS = "Viewport { height: 1fr; }"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding(ACTIONS[name].keys, f"go('{name}')", ACTIONS[name].label, show=False, id=name)
+        Binding(ACTIONS[name].keys, f"go('{name}')", show=False, id=name, tooltip=_MOVE_HELP[name])
         for name in MOVES
     ]
 

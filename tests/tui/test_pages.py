@@ -143,8 +143,8 @@ async def test_a_long_diff_is_coloured_only_in_view_and_can_be_copied_edited_and
         await person.sees("10000 + value_10000")
         patch = person.app.screen.view.patch
         assert sum(len(page.lines) for page in patch.pages.values()) < 2000
+        await person.until(lambda: len({span.style for span in patch.rows[0].spans}) > 3)
         assert sum(len(page.coloured) for page in patch.pages.values()) < 1000
-        assert len({span.style for span in patch.rows[0].spans}) > 3
         await person.press("y", "e", "n")
         await person.until(lambda: person.app.clipboard.count("\n+value_") == 10000)
         await person.until(lambda: edited == [str(inside_project.tree / "big.py")])

@@ -1,7 +1,11 @@
 """The review page, on real runs."""
 
-import pytest
+import threading
 
+import pytest
+from rich.syntax import Syntax
+
+from loopwatch.tui import patch_rows
 from loopwatch.views.changed_text import block_around, changed_words
 from loopwatch.views.patch import PatchLine
 from tests.loop.test_review import ONE_ITEM_A_LAP, PLAN
@@ -134,3 +138,55 @@ def test_only_the_words_that_differ_are_marked_and_only_between_lines_that_are_a
     found = changed_words(lines, block_around(lines, 2))
     marked = {index: [lines[index].text[start:end] for start, end in found[index]] for index in found}
     assert marked == {0: ["10"], 3: [", tax", "12"]}
+
+
+def working_now(person):
+    """The part of the box of keys that comes before those of other times."""
+    return "\n".join(row.plain for row in person.app.screen.rows(60)).partition("At other times")[0]
+
+
+async def test_help_leads_with_the_keys_that_work_now_on_every_page_and_as_the_run_goes_on(inside_project):
+    project = inside_project
+    handle = launch(project, "echo 1 > cart.py; await end; claim", "[gate]\nchecks = ['true']\n")
+    project.reached("end")
+    async with screen(handle) as person:
+        await person.press("?")
+        await person.until(lambda: "Cut this lap short" in working_now(person))
+        assert "Approve" not in working_now(person) and "next loop" not in working_now(person)
+        project.release("end")
+        await person.until(lambda: "Approve" in working_now(person))
+        assert "Cut this lap short" not in working_now(person)
+
+        await person.press("escape", "d")
+        await person.sees("File 1 of 1")
+        await person.press("?")
+        await person.sees("Accept or revert the doubt")
+        assert "c  Comment on" in working_now(person) and "doubt" not in working_now(person)
+
+        await person.press("escape", "escape", "w", "?")
+        await person.sees("Cut this lap short")
+        assert "r  Retry" in working_now(person) and "Cut" not in working_now(person)
+
+
+async def test_a_diff_is_shown_before_its_lexer_has_loaded_and_the_hidden_dashboard_is_not_drawn(
+    inside_project, monkeypatch
+):
+    may_load = threading.Event()
+    guess = Syntax.guess_lexer
+    monkeypatch.setattr(Syntax, "guess_lexer", lambda path: may_load.wait(60) and guess(path))
+    monkeypatch.setattr(patch_rows, "_languages", {})
+    handle = launch(inside_project, TWO_LAPS, until="done")
+    async with screen(handle) as person:
+        await person.press("d")
+        try:
+            await person.sees("return sum(prices)")
+        finally:
+            may_load.set()
+        await person.until(lambda: person.app.screen.view.patch.pages[0].coloured, "colours")
+
+        drawings = []
+        monkeypatch.setattr(person.app.dashboard, "draw", lambda: drawings.append(1))
+        person.app.show_view()
+        assert not drawings
+        await person.press("escape")
+        await person.until(lambda: drawings)

@@ -1,6 +1,8 @@
 """The agent's account of the diff in view: a pane above the review, and a page for a long one."""
 
+from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from typing import ClassVar
 
 from rich.text import Text
@@ -19,7 +21,7 @@ from loopwatch.views import work_text
 
 _SHARE_OF_THE_SCREEN, _ROWS_FOR_THE_DIFF = 4, 12
 _FRAME_ROWS, _FRAME_COLUMNS = 2, 4
-_MOST_MEASURED = 20  # Accounts that are laid out to find the pane's height.
+_MOST_SHOWN = 20  # Accounts in the pane. The page has them all.
 
 
 def accounts_of(run: Run, which: DiffChoice, path: str | None = None) -> list[Account]:
@@ -39,18 +41,26 @@ def accounts_of(run: Run, which: DiffChoice, path: str | None = None) -> list[Ac
 
 
 def account_rows(run: Run, shown: list[Account], width: int) -> list[Text]:
-    rows: list[Text] = []
+    return list(_rows(run, shown, width))
+
+
+def _height(run: Run, shown: list[Account], width: int, most: int) -> int:
+    """It stops at `most` rows, since a night's accounts are slow to lay out."""
+    return len(list(islice(_rows(run, shown, width), most)))
+
+
+def _rows(run: Run, shown: list[Account], width: int) -> Iterator[Text]:
     for account in shown:
+        if account is not shown[0]:
+            yield Text()
         where = work_text.about(run, account.item, account.lap)
         if account.subject and len(account.subject) + len(where) + 2 > width:
             where = f"lap {account.lap}"
-        rows += wrap(
-            line((account.subject, "bold"), "  " if account.subject else "", (where, "muted")), width
-        )
+        gap = "  " if account.subject else ""
+        yield from wrap(line((account.subject, "bold"), gap, (where, "muted")), width)
         for text in account.heads_ups:
-            rows += wrap(line(("! Heads-up: ", "strong.warning"), text), width, 2)
-        rows += [*paragraphs_of(account.body, width), Text()]
-    return rows[:-1]
+            yield from wrap(line(("! Heads-up: ", "strong.warning"), text), width, 2)
+        yield from paragraphs_of(account.body, width)
 
 
 class AccountPane(Prose):
@@ -67,16 +77,16 @@ class AccountPane(Prose):
         if not every:
             return
         width = screen.width - _FRAME_COLUMNS
-        wanted = len(account_rows(run, every[-_MOST_MEASURED:], width))
-        height = min(wanted, max(2, (screen.height - _ROWS_FOR_THE_DIFF) // _SHARE_OF_THE_SCREEN))
+        room = max(2, (screen.height - _ROWS_FOR_THE_DIFF) // _SHARE_OF_THE_SCREEN)
+        height = _height(run, every, width, room)
         self.styles.height = height + _FRAME_ROWS
         self.border_title = work_text.ACCOUNTS
-        is_cut = len(account_rows(run, shown[:_MOST_MEASURED], width)) > height
+        is_cut = _height(run, shown, width, height + 1) > height
         self.border_subtitle = Text(f"{key} shows it all") if is_cut else ""
         self.accounts = shown or every
         self.top = (0, 0)
         self.empty_text = "The agent said nothing of this file."
-        self.show(partial(account_rows, run, shown[:_MOST_MEASURED]))
+        self.show(partial(account_rows, run, shown[:_MOST_SHOWN]))
 
 
 class AccountPage(Page[None]):

@@ -37,10 +37,19 @@ def away_page(clients: Sequence[RunClient]) -> "AwayPage | None":
 class AwayPage(Page[str | None]):
     DEFAULT_CSS = "AwayPage > Choices.pane { padding: 0; }"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "open", "go to this loop", id="away.open"),
-        Binding("space,pagedown", "read(1)", "read on", id="away.read_on", priority=True),
-        Binding("pageup,b", "read(-1)", show=False, id="away.read_back", priority=True),
-        Binding("y", "copy", "copy the report", id="copy"),
+        Binding("enter", "open", "go to this loop", id="away.open", tooltip="Go to the chosen loop"),
+        Binding(
+            "space,pagedown",
+            "read(1)",
+            "read on",
+            id="away.read_on",
+            priority=True,
+            tooltip="Page the report",
+        ),
+        Binding(
+            "pageup,b", "read(-1)", show=False, id="away.read_back", priority=True, tooltip="Page the report"
+        ),
+        Binding("y", "copy", "copy the report", id="copy", tooltip="Copy the report as Markdown"),
     ]
 
     def __init__(self, clients: list[RunClient], since: float) -> None:

@@ -27,7 +27,7 @@ from loopwatch.host.values import DiffChoice, DiffPlace, ReviewMarks
 from loopwatch.tui import answer_dialogs, words
 from loopwatch.tui.availability import READ_ONLY
 from loopwatch.tui.background import ask_in_background
-from loopwatch.tui.keys import key_name
+from loopwatch.tui.keys import key_names
 from loopwatch.tui.pages import review_dialogs, review_sections
 from loopwatch.tui.pages.account_page import AccountPage, AccountPane
 from loopwatch.tui.pages.diff_view import DiffView
@@ -39,6 +39,11 @@ from loopwatch.views.patch import PatchLine, size_of
 
 _LOOK_SECONDS = 0.25
 _LONGEST_WAIT_SECONDS = 2
+_SENDS: dict[str, commands.Command] = {
+    "send_back": commands.SendBack(),
+    "approve": commands.Approve(),
+    "message": commands.Message(""),
+}
 
 
 class DiffPage(Page[None]):
@@ -103,7 +108,7 @@ class DiffPage(Page[None]):
 
     def on_diff_view_moved(self) -> None:
         path = self.view.change.path if self.view.change else None
-        self.account.follow(self._run, self.view.which, path, self._key_names()["review.account"])
+        self.account.follow(self._run, self.view.which, path, key_names(self)["review.account"])
 
     def on_resize(self) -> None:
         self.on_diff_view_moved()
@@ -137,7 +142,7 @@ class DiffPage(Page[None]):
             title = "since the last review" if view.which.unread else view.span.title
             details += [title, Text(lap_text.diff_size(size_of(view.changes)), "muted")]
         self.entitle("Review", *details)
-        behind = f"the files have changed since · {self._key_names()['review.reload']} reads them again"
+        behind = f"the files have changed since · {key_names(self)['review.reload']} reads them again"
         view.set_notice(behind if self._is_behind else "")
 
     def _comments_under(self, path: str, line: PatchLine | None) -> list[Comment]:
@@ -178,6 +183,11 @@ class DiffPage(Page[None]):
         under = self._comments_under(view.change.path, line if view.patch.cursor else None)
         return under[-1] if under else None
 
+    @property
+    def _draft(self) -> Comment | None:
+        comment = self._comment
+        return comment if comment and comment.sent_after is None else None
+
     def _items_to_drop(self) -> list[PlanItem]:
         run = self._run
         entries = [
@@ -190,21 +200,33 @@ class DiffPage(Page[None]):
 
     def _why_not(self, action: str) -> str | None:
         run = self._run
-        view = self.view
         if app_of(self).read_only and action not in ONLY_READING:
             return READ_ONLY
+        if why := self._what_to_choose_first(action):
+            return why
         match action:
-            case "accept" | "revert" if self._doubt is None:
-                return "Choose a doubt first. Any that are open are at the top of the list."
             case "revert" if self._doubt:
                 return permissions.why_closed(run, commands.RevertFile(self._doubt))
+            case "send_back" | "approve" | "message":
+                return permissions.why_closed(run, _SENDS[action])
             case "account" if not self.account.display:
                 return "The agent gave no account of this diff."
             case "item" if not taking_back.items_with_work(run):
                 return "No item of a plan has work to show."
+            case "drop":
+                return taking_back.why_not_now(run) if self._items_to_drop() else "No item has work to drop."
+            case "restore" if not run.review.dropped:
+                return "No item's work has been dropped."
+        return None
+
+    def _what_to_choose_first(self, action: str) -> str | None:
+        view = self.view
+        match action:
+            case "accept" | "revert" if self._doubt is None:
+                return "Choose a doubt first. Any that are open are at the top of the list."
             case "open" if view.section is None:
                 return "Choose a doubt or a comment first."
-            case "comment" if view.section and not (self._comment and self._comment.sent_after is None):
+            case "comment" if view.section and self._draft is None:
                 return "Go to a line of a file to comment on it."
             case "comment" if view.section is None and view.change is None:
                 return "There is no file to comment on."
@@ -212,30 +234,9 @@ class DiffPage(Page[None]):
                 return "Choose a file first."
             case "close_comment" if self._comment is None:
                 return "There is no comment at the cursor."
-            case "send_back":
-                return permissions.why_closed(run, commands.SendBack())
-            case "approve":
-                return permissions.why_closed(run, commands.Approve())
-            case "message":
-                return permissions.why_closed(run, commands.Message(""))
-            case "drop":
-                return taking_back.why_not_now(run) if self._items_to_drop() else "No item has work to drop."
-            case "restore" if not run.review.dropped:
-                return "No item's work has been dropped."
         return None
 
-    def _key_names(self) -> dict[str, str]:
-        names: dict[str, str] = {}
-        for node in (self, self.view, self.view.patch):
-            # The public list leaves out those that cannot be used now. A letter goes before a named key.
-            for key, binding in sorted(node._bindings, key=lambda pair: len(pair[0]) > 1):
-                names.setdefault(binding.id or "", key_name(key))
-        return names
-
     # Reading.
-
-    async def action_help(self) -> None:
-        await self.app.push_screen(review_dialogs.help_box(self._key_names()))
 
     def action_close(self) -> None:
         patch = self.view.patch
@@ -329,7 +330,7 @@ class DiffPage(Page[None]):
         if unviewed := [path for path in paths if path not in (self.view.viewed or ())]:
             self._marked_at_once = unviewed
             self._mark(unviewed, viewed=True)
-            self.notify(f"All marked as viewed. {self._key_names()['review.all_viewed']} undoes that.")
+            self.notify(f"All marked as viewed. {key_names(self)['review.all_viewed']} undoes that.")
         else:
             self._mark(self._marked_at_once or paths, viewed=False)
 
@@ -345,8 +346,8 @@ class DiffPage(Page[None]):
 
     async def action_comment(self) -> None:
         patch = self.view.patch
-        draft = self._comment
-        if draft and draft.sent_after is None and patch.range_from is None:
+        draft = self._draft
+        if draft and patch.range_from is None:
             code = draft.spot.code.splitlines() if draft.spot else []
             edit = partial(self._keep_comment, draft.spot, partial(commands.EditComment, draft.id))
             text = self._outbox.refused_comments.get(draft.spot, draft.text)
@@ -425,7 +426,7 @@ class DiffPage(Page[None]):
             self.dismiss(None)
 
     async def action_drop(self) -> None:
-        ask = partial(review_dialogs.drop_work, self._run, self._key_names()["undo"], self._change_the_tree)
+        ask = partial(review_dialogs.drop_work, self._run, key_names(self)["undo"], self._change_the_tree)
         show = self.app.push_screen
         await show(review_dialogs.for_an_item("Drop which item's work?", self._items_to_drop(), ask, show))
 

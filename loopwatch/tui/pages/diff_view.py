@@ -53,14 +53,14 @@ class DiffView(Widget):
     DiffView.narrow > Choices.pane { width: 1fr; max-width: 100%; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("n", "match(False)", "next match", id="next_match"),
-        Binding("N", "match(True)", show=False, id="previous_match"),
-        Binding("n,J", "file(1)", "next file", id="diff.next_file"),
-        Binding("N,K", "file(-1)", show=False, id="diff.previous_file"),
-        Binding("slash", "search", "search", id="search"),
-        Binding("e", "edit", "edit", id="edit"),
-        Binding("y", "copy", "copy", id="copy"),
-        Binding("z", "zoom", show=False, id="zoom"),
+        Binding("n", "match(False)", "next match", id="next_match", tooltip="Next or previous match"),
+        Binding("N", "match(True)", show=False, id="previous_match", tooltip="Next or previous match"),
+        Binding("n,J", "file(1)", "next file", id="diff.next_file", tooltip="Next or previous file"),
+        Binding("N,K", "file(-1)", show=False, id="diff.previous_file", tooltip="Next or previous file"),
+        Binding("slash", "search", "search", id="search", tooltip="Search every file of this diff"),
+        Binding("e", "edit", "edit", id="edit", tooltip="Open the file in $EDITOR"),
+        Binding("y", "copy", "copy", id="copy", tooltip="Copy the file's diff"),
+        Binding("z", "zoom", show=False, id="zoom", tooltip="Hide or show the list"),
     ]
 
     def __init__(self, client: RunClient, which: DiffChoice) -> None:

@@ -63,13 +63,21 @@ class LapPage(Page[None]):
     """
     AUTO_FOCUS = ""
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("tab", "part(1)", "next part", id="next_pane"),
-        Binding("shift+tab", "part(-1)", show=False, id="previous_pane"),
-        Binding("h,left,left_square_bracket", "lap(-1)", "earlier", id="earlier_lap"),
-        Binding("l,right,right_square_bracket", "lap(1)", "later", id="later_lap"),
-        Binding("ctrl+o", "unfold", show=False, id="unfold"),
-        Binding("y", "copy", "copy", id="copy"),
-        Binding("e", "edit", "edit", id="edit"),
+        Binding("tab", "part(1)", "next part", id="next_pane", tooltip="Next or previous part"),
+        Binding("shift+tab", "part(-1)", show=False, id="previous_pane", tooltip="Next or previous part"),
+        Binding(
+            "h,left,left_square_bracket",
+            "lap(-1)",
+            "earlier",
+            id="earlier_lap",
+            tooltip="Lap before or after",
+        ),
+        Binding(
+            "l,right,right_square_bracket", "lap(1)", "later", id="later_lap", tooltip="Lap before or after"
+        ),
+        Binding("ctrl+o", "unfold", show=False, id="unfold", tooltip="Open or close tools' results"),
+        Binding("y", "copy", "copy", id="copy", tooltip="Copy this part"),
+        Binding("e", "edit", "edit", id="edit", tooltip="Open the state file in $EDITOR"),
     ]
 
     def __init__(self, client: RunClient, lap: Lap) -> None:

@@ -196,16 +196,20 @@ class NewLoopPage(Page[str | None]):
     def _propose(self, typed_folder: str, proposed: ProposedLoop) -> None:
         """Fills in what the person has not typed already."""
         draft = proposed.draft
-        found = proposed.found
-        earlier = self._filled
         for name in ("worktree", "draft"):
             if self._switch(name).value == getattr(self._draft, name):
                 self._switch(name).value = getattr(draft, name)
-        self._switch("git").display = proposed.lacks_git
         self._draft = draft
         self._saved = proposed.saved
         self._proposed = True
         self._folder = typed_folder
+        self._describe(proposed)
+        self._fill_boxes(proposed)
+        self._follow_the_goal()
+        self._try_the_checks(proposed)
+
+    def _describe(self, proposed: ProposedLoop) -> None:
+        found = proposed.found
         if proposed.saved:
             found = f"From {SETTINGS_FILE}, which stays as it is. What you change holds for this run."
         self._say("")
@@ -214,7 +218,15 @@ class NewLoopPage(Page[str | None]):
         self.query_one("#save").display = not proposed.saved
         self._box("folder").placeholder = one_line(proposed.folder)
         self._box("name").placeholder = one_line(posixpath.basename(proposed.folder))
+        self._switch("git").display = proposed.lacks_git
+        source = proposed.draft.prompt or proposed.draft.plan
+        self.query_one(GoalBox).placeholder = f"as {source} says" if source else ""
+        drafted = one_line("; ".join(proposed.drafted_checks))
+        self.query_one("#checks", TextArea).placeholder = f"as last time: {drafted}" if drafted else ""
 
+    def _fill_boxes(self, proposed: ProposedLoop) -> None:
+        draft = proposed.draft
+        earlier = self._filled
         self._filled = {
             **{name: getattr(draft, name) for name in _PLAIN_FIELDS},
             "checks": "\n".join(draft.checks),
@@ -230,31 +242,16 @@ class NewLoopPage(Page[str | None]):
             elif isinstance(box, Input):
                 box.value = self._filled[name]
                 box.select_all()
-        goal = self.query_one(GoalBox)
         if "goal" not in typed:
-            goal.select_all()
-        source = draft.prompt or draft.plan
-        goal.placeholder = f"as {source} says" if source else ""
-        drafted = "; ".join(proposed.drafted_checks)
-        self.query_one("#checks", TextArea).placeholder = (
-            f"as last time: {one_line(drafted)}" if drafted else ""
-        )
-        self._follow_the_goal()
-        self._try_the_checks(proposed)
+            self.query_one(GoalBox).select_all()
 
     def _try_the_checks(self, proposed: ProposedLoop) -> None:
         def tried(results: list[CheckResult]) -> None:
-            red = [result.command for result in results if not (result.green or result.timed_out)]
-            left_out = [command for command in red if command in proposed.linters]
-            kept = tuple(command for command in self._draft.checks if command not in left_out)
-            if self._value("checks") == self._filled["checks"]:
-                self._filled["checks"] = self.query_one("#checks", TextArea).text = "\n".join(kept)
-                self._draft = replace(self._draft, checks=kept)
-            tests_pass = any(result.green and result.command == self._draft.done for result in results)
-            if tests_pass and self._value("goal") == self._draft.goal == FIX_THE_TESTS:
-                self.query_one(GoalBox).text = self._filled["goal"] = self._filled["done"] = ""
-                self._draft = replace(self._draft, goal="")
-                self._follow_the_goal()
+            red = {result.command for result in results if not (result.green or result.timed_out)}
+            left_out = red.intersection(proposed.linters)
+            self._leave_out(left_out)
+            if any(result.green and result.command == self._draft.done for result in results):
+                self._withdraw_fixing_the_tests()
             self._show_trial([_trial_line(result, result.command in left_out) for result in results])
             self._tried.set()
 
@@ -270,6 +267,19 @@ class NewLoopPage(Page[str | None]):
         self._show_trial([Text("Trying them…", "muted")])
         call = partial(self._host.try_checks, list(proposed.untried), self._folder)
         ask_in_background(self, call, tried, failed)
+
+    def _leave_out(self, linters: set[str]) -> None:
+        """Checks that the person has edited stay as they are."""
+        if self._value("checks") == self._filled["checks"]:
+            kept = tuple(command for command in self._draft.checks if command not in linters)
+            self._filled["checks"] = self.query_one("#checks", TextArea).text = "\n".join(kept)
+            self._draft = replace(self._draft, checks=kept)
+
+    def _withdraw_fixing_the_tests(self) -> None:
+        if self._value("goal") == self._draft.goal == FIX_THE_TESTS:
+            self.query_one(GoalBox).text = self._filled["goal"] = self._filled["done"] = ""
+            self._draft = replace(self._draft, goal="")
+            self._follow_the_goal()
 
     def _show_trial(self, lines: list[Text]) -> None:
         shown = self.query_one("#tried", Static)
@@ -362,6 +372,9 @@ class NewLoopPage(Page[str | None]):
         line = self.query_one("#problem", Static)
         line.update(Text(f"✗ {problem}"))
         line.display = bool(problem)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "help"  # Each field explains itself.
 
     def action_close(self) -> None:
         if not self._starting:  # Leaving now would not stop the start, only hide it.

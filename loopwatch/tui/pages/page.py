@@ -1,6 +1,7 @@
 """What every page has: a title, a line of keys, a way back, and the theme's colours."""
 
 import sys
+from functools import partial
 from typing import ClassVar, TypeVar, cast
 
 from rich.text import Text
@@ -11,6 +12,7 @@ from textual.screen import Screen
 from textual.widget import Widget
 
 from loopwatch.base.text import one_line
+from loopwatch.tui.help import Help, page_keys
 from loopwatch.tui.keys import key_name
 from loopwatch.tui.line_widgets import Bar
 from loopwatch.tui.screen_app import ScreenApp
@@ -33,7 +35,10 @@ class Page(Screen[Result]):
     Page .pane:focus:nocolor { border: heavy $primary; }
     """
     SCOPED_CSS = False
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "close", "back", id="page.close")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("question_mark", "help", "keys", id="help"),
+        Binding("escape,q", "close", "back", id="page.close"),
+    ]
 
     def body(self) -> ComposeResult:
         raise NotImplementedError
@@ -84,6 +89,9 @@ class Page(Screen[Result]):
             Text(one_line(detail)) if isinstance(detail, str) else detail for detail in details if detail
         ]
         self.query_one("#title", Bar).show([Text("  ").join([Text.assemble((f" {page} ", "brand")), *parts])])
+
+    async def action_help(self) -> None:
+        await self.app.push_screen(Help(partial(page_keys, self)))
 
     def action_close(self) -> None:
         self.dismiss(None)

@@ -14,7 +14,7 @@ from loopwatch.core.model.conversation import CodeSpot
 from loopwatch.host.values import PAGE_LINES, PatchPage, Span
 from loopwatch.tui.background import ask_soon
 from loopwatch.tui.pages.cursor_lines import CursorLines
-from loopwatch.tui.patch_rows import PatchRows, language_of
+from loopwatch.tui.patch_rows import PatchRows, load_language, loaded_language
 from loopwatch.tui.words import wrap
 from loopwatch.views.patch import PatchLine
 
@@ -162,11 +162,21 @@ class PatchView(CursorLines):
             if first is self._first:
                 self.say(one_line(str(error), 1000))
             return
-        language = await asyncio.to_thread(language_of, first.path)
-        if first is self._first:
-            self._take(number, page, language)
+        if first is not self._first:
+            return
+        language = loaded_language(first.path)
+        self._take(number, page, language)
+        if language is None:  # The lines are shown first, since a lexer takes longer to load than they did.
+            self.call_after_refresh(self.run_worker, partial(self._colour, first))
 
-    def _take(self, number: int, page: PatchPage, language: str) -> None:
+    async def _colour(self, first: FileInDiff) -> None:
+        language = await asyncio.to_thread(load_language, first.path)
+        if first is self._first:
+            for page in self.pages.values():
+                page.language = language
+            self.draw_again()
+
+    def _take(self, number: int, page: PatchPage, language: str | None) -> None:
         opening = self._fresh
         self._fresh = False
         if not page.total_lines:

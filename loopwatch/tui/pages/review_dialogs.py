@@ -1,7 +1,7 @@
 """What the review page asks before it acts, and its list of keys."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from rich.text import Text
@@ -27,36 +27,6 @@ from loopwatch.views import answers, lap_text
 from loopwatch.views.comment_text import drafts_warning, place_of, what_sending_does
 
 _MOST_LISTED = 5
-
-# By the ids of their bindings, so that the keys shown are those in force.
-KEYS = (
-    (("down", "up"), "Move the cursor"),
-    (("review.next_change", "review.previous_change"), "Next or previous change"),
-    (("diff.next_file", "diff.previous_file"), "Next or previous file; in a search, match"),
-    (("search",), "Search every file of this diff"),
-    (("diff", "unread"), "Choose a diff: run, item or lap; since the last review"),
-    (("review.next_item", "review.previous_item"), "The next or previous item's diff"),
-    (("review.account",), "Read all of the agent's account"),
-    (("review.viewed", "review.all_viewed"), "Mark this file, or all, as viewed; again to undo"),
-    (("review.range",), "Start or drop a range of lines"),
-    (("review.comment",), "Comment on the line or range, or edit its draft"),
-    (("review.open",), "Go from a doubt or a comment to its code"),
-    (("review.close_comment",), "Delete a draft, or close a comment"),
-    (("review.send_back",), "Send the comments to the agent; reopens a finished run"),
-    (("accept", "revert"), "Accept or revert the doubt"),
-    (("approve",), "Approve the work"),
-    (("drop", "undo"), "Drop one item's work; put it back"),
-    (("message",), "Leave a message for the next lap"),
-    (("edit", "copy", "zoom"), "Edit the file; copy its diff; hide the list"),
-    (("review.reload",), "Read the diff again"),
-)
-
-
-def help_box(key_names: Mapping[str, str]) -> Dialog:
-    rows = [
-        line((f"{' '.join(key_names[name] for name in names):>8}  ", "key"), does) for names, does in KEYS
-    ]
-    return Dialog("Keys of the review", lambda width: rows)
 
 
 def which_diff(run: Run, show: Callable[[DiffChoice], None]) -> Chooser:
@@ -189,27 +159,52 @@ def restore_work(send: answer_dialogs.Send, entry: PlanItem) -> Dialog:
 
 REVIEW_KEYS: list[BindingType] = [
     Binding("question_mark", "help", "keys", id="help"),
-    Binding("A", "accept", "accept", id="accept"),
-    Binding("X", "revert", "revert", id="revert"),
-    Binding("enter", "open", "its code", id="review.open"),
-    Binding("c,enter", "comment", "comment", id="review.comment"),
-    Binding("x", "close_comment", "remove", id="review.close_comment"),
-    Binding("space", "viewed", "viewed", id="review.viewed", priority=True),
-    Binding("r", "send_back", "send back", id="review.send_back"),
-    Binding("a", "approve", "approve", id="approve"),
-    Binding("i", "item(1)", "next item", id="review.next_item"),
-    Binding("I", "item(-1)", show=False, id="review.previous_item"),
-    Binding("s", "account", show=False, id="review.account"),
-    Binding("v,V", "range", "range", id="review.range"),
-    Binding("d", "which_diff", "which diff", id="diff"),
-    Binding("minus", "drop", "drop item", id="drop"),
-    Binding("U", "restore", "undo drop", id="undo"),
-    Binding("u", "unread", show=False, id="unread"),
-    Binding("M", "all_viewed", show=False, id="review.all_viewed"),
-    Binding("m", "message", show=False, id="message"),
-    Binding("ctrl+r", "reload", show=False, id="review.reload"),
-    Binding("right_square_bracket", "change(1)", show=False, id="review.next_change"),
-    Binding("left_square_bracket", "change(-1)", show=False, id="review.previous_change"),
+    Binding("A", "accept", "accept", id="accept", tooltip="Accept or revert the doubt"),
+    Binding("X", "revert", "revert", id="revert", tooltip="Accept or revert the doubt"),
+    Binding(
+        "enter", "open", "its code", id="review.open", tooltip="Go from a doubt or a comment to its code"
+    ),
+    Binding(
+        "c,enter",
+        "comment",
+        "comment",
+        id="review.comment",
+        tooltip="Comment on the lines, or edit their draft",
+    ),
+    Binding(
+        "x",
+        "close_comment",
+        "remove",
+        id="review.close_comment",
+        tooltip="Delete a draft, or close a comment",
+    ),
+    Binding(
+        "space",
+        "viewed",
+        "viewed",
+        id="review.viewed",
+        priority=True,
+        tooltip="Mark or unmark a file, or all",
+    ),
+    Binding("r", "send_back", "send back", id="review.send_back", tooltip="Send your comments to the agent"),
+    Binding("a", "approve", "approve", id="approve", tooltip="Approve the work"),
+    Binding("i", "item(1)", "next item", id="review.next_item", tooltip="The next or previous item's diff"),
+    Binding(
+        "I", "item(-1)", show=False, id="review.previous_item", tooltip="The next or previous item's diff"
+    ),
+    Binding("s", "account", show=False, id="review.account", tooltip="Read all of the agent's account"),
+    Binding("v,V", "range", "range", id="review.range", tooltip="Start or drop a range of lines"),
+    Binding(
+        "d", "which_diff", "which diff", id="diff", tooltip="Choose a diff: the run's, an item's or a lap's"
+    ),
+    Binding("minus", "drop", "drop item", id="drop", tooltip="Drop one item's work"),
+    Binding("U", "restore", "undo drop", id="undo", tooltip="Put a dropped item's work back"),
+    Binding("u", "unread", show=False, id="unread", tooltip="Only what is new, or the whole run"),
+    Binding("M", "all_viewed", show=False, id="review.all_viewed", tooltip="Mark or unmark a file, or all"),
+    Binding("m", "message", show=False, id="message", tooltip="Leave a message for the next lap"),
+    Binding("ctrl+r", "reload", show=False, id="review.reload", tooltip="Read the diff again"),
+    Binding("]", "change(1)", show=False, id="review.next_change", tooltip="Next or previous change"),
+    Binding("[", "change(-1)", show=False, id="review.previous_change", tooltip="Next or previous change"),
     Binding("tab,right,l", "file(1)", show=False, id="diff.forward"),
     Binding("shift+tab,left,h", "file(-1)", show=False, id="diff.backward"),
 ]

@@ -54,14 +54,10 @@ class Chart(Bar):
         rows = []
         for row in reversed(range(height)):
             label = labels.get(row, "")
-            line = Text.assemble((f"{label:>{_AXIS - 1}} {'┤' if label else '│'}", "muted"))
-            for column, level in enumerate(levels):
-                block = _EIGHTHS[max(0, min(8, level - 8 * row))]
-                if block == " " and row == ceiling:
-                    line.append("╌", "error")
-                else:
-                    line.append(block, "accent" if column in chosen else "primary")
-            rows.append(line)
+            scale = f"{label:>{_AXIS - 1}} {'┤' if label else '│'}"
+            rows.append(
+                Text.assemble((scale, "muted"), _area(levels, row, chosen, is_ceiling=row == ceiling))
+            )
         axis = Text.assemble(
             (f"{curve.show(0):>{_AXIS - 1}} └{'─' * chosen.start}", "muted"), ("━" * len(chosen), "accent")
         )
@@ -77,6 +73,18 @@ class Chart(Bar):
         return range(first, max(first + 1, min(last, width)))
 
 
+def _area(levels: list[int], row: int, chosen: range, *, is_ceiling: bool) -> Text:
+    """Draws one row. A level is a column's height, in eighths of a row."""
+    line = Text()
+    for column, level in enumerate(levels):
+        block = _EIGHTHS[max(0, min(8, level - 8 * row))]
+        if block == " " and is_ceiling:
+            line.append("╌", "error")
+        else:
+            line.append(block, "accent" if column in chosen else "primary")
+    return line
+
+
 def _times(curve: spend.Curve, width: int) -> str:
     left, middle, right = (
         datetime.fromtimestamp(curve.start + share * curve.seconds).strftime(curve.time_format)
@@ -88,8 +96,8 @@ def _times(curve: spend.Curve, width: int) -> str:
 class SpendPage(Page[None]):
     DEFAULT_CSS = "SpendPage > Choices.pane { height: 2fr; padding: 0; }"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("tab", "measure", "cost, tokens, time", id="next_pane"),
-        Binding("enter,o", "lap", "whole lap", id="spend.open_lap"),
+        Binding("tab", "measure", "cost, tokens, time", id="next_pane", tooltip="Chart cost, tokens or time"),
+        Binding("enter,o", "lap", "whole lap", id="spend.open_lap", tooltip="Open the chosen lap"),
     ]
 
     def __init__(self, client: RunClient) -> None:

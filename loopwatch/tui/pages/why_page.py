@@ -30,13 +30,15 @@ _ANSWER_WHEN = {"retry": ("waiting",), "message": ACTIVE, "cut": ("running",)}
 class WhyPage(Page[None]):
     DEFAULT_CSS = "WhyPage > #grid { max-height: 40%; }"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("r", "answer('retry')", "retry with a hint", id="retry"),
-        Binding("m", "answer('message')", "message", id="message"),
-        Binding("x", "answer('cut')", "cut the lap", id="cut"),
-        Binding("d", "diff", "diff", id="diff"),
-        Binding("o", "lap", "whole lap", id="lap"),
-        Binding("tab", "app.focus_next", "next pane", id="next_pane"),
-        Binding("y", "copy", "copy", id="copy"),
+        Binding("r", "answer('retry')", "retry with a hint", id="retry", tooltip="Retry, with a hint"),
+        Binding(
+            "m", "answer('message')", "message", id="message", tooltip="Leave a message for the next lap"
+        ),
+        Binding("x", "answer('cut')", "cut the lap", id="cut", tooltip="Cut this lap short"),
+        Binding("d", "diff", "diff", id="diff", tooltip="The diff of the lap in question"),
+        Binding("o", "lap", "whole lap", id="lap", tooltip="The whole lap in question"),
+        Binding("tab", "app.focus_next", "next pane", id="next_pane", tooltip="Next pane"),
+        Binding("y", "copy", "copy", id="copy", tooltip="Copy the findings"),
     ]
 
     def __init__(self, client: RunClient) -> None:

@@ -48,30 +48,42 @@ class Card(Pane, Lines):
 
     def update(self) -> None:
         view = self.view
-        width = self.columns
-        run = view.run
         card = view.card
         if card is None:
             return
+        self._keep_the_diff_current()
+        sign, _ = words.status_look(view.run)
+        self.set_class(card.calm or bool(card.draft), "-calm")
+        self.entitle(f"{sign} {card.title}", f"since {units.clock(card.at, view.now)}")
+        rows = self._story_of(card)
+        self._story = tuple(rows)
+        self.foot = [words.rule(self.columns), *words.flowed(self._answers(card), self.columns)]
+        self._fill_with_diff(rows)
+
+    def _keep_the_diff_current(self) -> None:
+        view = self.view
+        run = view.run
         if self._question != view.question:
             self._question = view.question
             self.top = (0, 0)
             self._diff = None
-        span = ((view.question, view.connection), run.trees.reference, run.trees.latest)
-        if self._span != span and run.baseline:
-            self._span = span
-            call = partial(
-                view.shown.host.read_patch_start, run.id, Span("the whole run", *span[1:]), _DIFF_LINES + 1
-            )
+        span = Span("the whole run", run.trees.reference, run.trees.latest)
+        asked = (view.question, view.connection, span)
+        if self._span != asked and run.baseline:
+            self._span = asked
+            call = partial(view.shown.host.read_patch_start, run.id, span, _DIFF_LINES + 1)
             ask_in_background(self, call, self._show_diff, self._diff_failed)
-        sign, style = words.status_look(run)
-        self.set_class(card.calm or bool(card.draft), "-calm")
-        self.entitle(f"{sign} {card.title}", f"since {units.clock(card.at, view.now)}")
+
+    def _story_of(self, card: EscalationCard) -> list[Text]:
+        run = self.view.run
+        width = self.columns
+        _, style = words.status_look(run)
         rows = [Text()] if self.inner.height > 24 else []
-        rows += [*wrap(line((card.lead, f"strong.{style}")), width), Text()]
+        rows += wrap(line((card.lead, f"strong.{style}")), width)
         if card.goal and not card.draft:
             goal = line(("Goal  ", "muted"), one_line(card.goal, 2 * width - 24))
-            rows[-1:] = [*wrap(goal, width, 6), Text()]
+            rows += wrap(goal, width, 6)
+        rows.append(Text())
         if card.control:
             control = line((card.control, "warning" if run.only_watched else "secondary"))
             rows += [*wrap(control, width), Text()]
@@ -86,9 +98,7 @@ class Card(Pane, Lines):
             ]
         if card.measured:
             rows += [*_said_and_measured(card, width), Text()]
-        self._story = tuple(rows)
-        self.foot = [words.rule(width), *words.flowed(self._answers(card), width)]
-        self._fill_with_diff(rows)
+        return rows
 
     def _fill_with_diff(self, story: list[Text]) -> None:
         diff = self._diff

@@ -7,7 +7,7 @@ from loopwatch.base import units
 from loopwatch.base.text import count, one_line
 from loopwatch.core.model.measurement import CheckResult
 from loopwatch.core.rules import doubts
-from loopwatch.core.state.run import Run
+from loopwatch.core.state.run import Lap, Run
 from loopwatch.tui import words
 from loopwatch.tui.line_widgets import Lines
 from loopwatch.tui.panes.pane import Pane
@@ -115,10 +115,16 @@ def measured(view: View) -> list[Text]:
     """Returns the parts of the chosen lap's gate. A lap still at work shows those of the one before."""
     run = view.run
     lap = next((lap for lap in reversed(run.laps[max(0, view.row - 2) : view.row]) if lap.measurement), None)
-    if lap is None or lap.measurement is None:
+    if lap is None:
         return _measured_at_baseline(run)
+    whose = [] if lap is view.lap else [line((words.lap_name(lap), "muted"))]
+    return whose + _measured_in(run, lap)
+
+
+def _measured_in(run: Run, lap: Lap) -> list[Text]:
+    assert lap.measurement
     work = lap.measurement.work
-    parts = [] if lap is view.lap else [line((words.lap_name(lap), "muted"))]
+    parts = []
     if run.settings.gate.files:
         parts.append(line("files ", tick(not lap.measurement.missing_files)))
     if work:

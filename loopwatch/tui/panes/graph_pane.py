@@ -15,6 +15,9 @@ from loopwatch.tui.line_widgets import Lines
 from loopwatch.tui.panes.pane import Pane
 from loopwatch.tui.words import line
 
+# By whether a line comes from the left, and whether the lane ends here.
+_JUNCTIONS = {(False, False): "├", (False, True): "╰", (True, False): "┼", (True, True): "┴"}
+
 
 def edges(names: Sequence[str], after: Mapping[str, Sequence[str]]) -> list[str]:
     """Returns what is drawn left of each name.
@@ -30,26 +33,30 @@ def edges(names: Sequence[str], after: Mapping[str, Sequence[str]]) -> list[str]
     lanes: list[str | None] = []
     drawn = []
     for name in names:
-        cells, joined = "", False
-        for index, source in enumerate(lanes):
-            if source and source in after[name]:
-                ends = last_use[source] == name
-                if joined:
-                    cells += "┴" if ends else "┼"
-                else:
-                    cells += "╰" if ends else "├"
-                joined = True
-                lanes[index] = None if ends else source
-            elif source:
-                cells += "│"
-            else:
-                cells += "─" if joined else " "
-            cells += "──" if joined else "  "
-        drawn.append(cells[:-1] + "▸" if joined else cells)
+        sources = after[name]
+        ending = {source for source in sources if last_use[source] == name}
+        drawn.append(_across(lanes, sources, ending))
+        lanes = [None if source in ending else source for source in lanes]
         lanes.append(name if name in last_use else None)
         while lanes and lanes[-1] is None:
             lanes.pop()
     return drawn
+
+
+def _across(lanes: list[str | None], sources: Sequence[str], ending: set[str]) -> str:
+    """Draws one row of the lanes, joining those of its sources. The lanes in `ending` go no further."""
+    cells = ""
+    joined = False
+    for lane in lanes:
+        if lane in sources:
+            cells += _JUNCTIONS[joined, lane in ending]
+            joined = True
+        elif lane:
+            cells += "│"
+        else:
+            cells += "─" if joined else " "
+        cells += "──" if joined else "  "
+    return cells[:-1] + "▸" if joined else cells
 
 
 class GraphPane(Pane, Lines):

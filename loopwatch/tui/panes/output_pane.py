@@ -68,17 +68,9 @@ class OutputPane(Pane, LogView):
             return LogName(check=view.progress.log), doing
         if lap and not lap.recheck:
             return self.log_of(lap), title
-        baseline = view.run.baseline
-        checks: tuple[CheckResult | None, ...] = ()
-        if lap:
-            checks = lap.checks
-        elif baseline:
-            checks = (*baseline.checks, baseline.done)
-        with_logs = [check for check in checks if check and check.log]
-        if not with_logs:
-            return None, "start"
-        shown = min(with_logs, key=lambda check: check.green)  # The first red one, if any is.
-        return LogName(check=shown.log), f"{one_line(shown.name, 40)} check"
+        if check := _most_telling_check(view.run, lap):
+            return LogName(check=check.log), f"{one_line(check.name, 40)} check"
+        return None, "start"
 
     def _is_being_read(self, lap: Lap | None) -> bool:
         if lap is None or self.log_name != self.log_of(lap):
@@ -106,6 +98,17 @@ class OutputPane(Pane, LogView):
         for message in messages[-3:]:
             rows += wrap(line(("» delivered ", "accent"), message), self.columns, 2)[:2]
         return rows
+
+
+def _most_telling_check(run: Run, recheck: Lap | None) -> CheckResult | None:
+    """Returns the first red check of a recheck or the baseline, or else its first."""
+    checks: tuple[CheckResult | None, ...] = ()
+    if recheck:
+        checks = recheck.checks
+    elif run.baseline:
+        checks = (*run.baseline.checks, run.baseline.done)
+    with_logs = [check for check in checks if check and check.log]
+    return min(with_logs, key=lambda check: check.green, default=None)
 
 
 def summary_rows(run: Run, now: float, width: int) -> list[Text]:
@@ -153,22 +156,25 @@ def _standing(view: View) -> list[Text]:
     return rows
 
 
-def _activity(view: View, progress: Progress, width: int) -> list[Text]:
-    def since(moment: float) -> str:
-        return units.duration(int(max(0, view.now - moment)))
+def _since(view: View, moment: float) -> str:
+    return units.duration(int(max(0, view.now - moment)))
 
+
+def _signs_of_life(view: View, progress: Progress) -> Text:
     figures: list[words.Part] = []
     if view.lap and not progress.log:
         heard = progress.output_at or view.lap.started_at
         style = "warning" if view.now - heard > LONG_SILENCE_SECONDS else "muted"
-        figures.append((f"quiet {since(heard)}", style))
+        figures.append((f"quiet {_since(view, heard)}", style))
     if load := view.shown.state.load:
-        figures += [
-            (f"cpu {load.cpu_percent:.0f}%", "muted"),
-            (f"{load.memory_bytes / 1e6:,.0f} MB", "muted"),
-        ]
-    right = joined(figures)
-    lasting = f"  {since(progress.tool_since)}" if progress.tool and progress.tool_since else ""
+        figures.append((f"cpu {load.cpu_percent:.0f}%", "muted"))
+        figures.append((f"{load.memory_bytes / 1e6:,.0f} MB", "muted"))
+    return joined(figures)
+
+
+def _activity(view: View, progress: Progress, width: int) -> list[Text]:
+    right = _signs_of_life(view, progress)
+    lasting = f"  {_since(view, progress.tool_since)}" if progress.tool and progress.tool_since else ""
     room = width - right.cell_len - len(lasting) - 4
     # A check may be named "done", which alone would read as a result.
     name = f"running the {progress.tool} check" if progress.log and progress.tool else progress.tool

@@ -7,7 +7,7 @@ from rich.text import Text
 from loopwatch.base.text import listed, one_line
 from loopwatch.core import explain
 from loopwatch.core.rules import drafting, items
-from loopwatch.core.state.run import Lap, PlanItem, Standing
+from loopwatch.core.state.run import Lap, PlanItem, Run, Standing
 from loopwatch.tui import words
 from loopwatch.tui.line_widgets import Lines
 from loopwatch.tui.panes.pane import Pane
@@ -64,9 +64,7 @@ class PlanPane(Pane, Lines):
             self.top = (max(0, index - self.body_height // 3), 0)
         summary = explain.plan_summary(view.run) if view.pinned is None else f"after {words.lap_name(lap)}"
         self.entitle(f"Plan · {view.run.settings.plan}", summary)
-        self.empty_text = "Empty, for the agent to fill." if view.run.baseline else "Not read yet."
-        if drafting.is_under_way(view.run):
-            self.empty_text = "It is read once you say go." if drafting.waits(view.run) else "Being drafted."
+        self.empty_text = _why_empty(view.run)
         self.foot = [
             line(("+ joins next  ", "accent"), one_line(task)) for task in view.run.backlog.tasks[-3:]
         ]
@@ -104,6 +102,12 @@ class PlanPane(Pane, Lines):
             if standing == "open" and (needs := items.waits_for(self.view.run, entry)):
                 notes.append(f"waits for {listed(needs)}")
         return "; ".join(notes)
+
+
+def _why_empty(run: Run) -> str:
+    if drafting.is_under_way(run):
+        return "It is read once you say go." if drafting.waits(run) else "Being drafted."
+    return "Empty, for the agent to fill." if run.baseline else "Not read yet."
 
 
 def _standing_after(entry: PlanItem, lap: Lap | None) -> Standing:
