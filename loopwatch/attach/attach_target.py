@@ -30,30 +30,48 @@ def _names_a_path(target: str) -> bool:
 
 
 def _run_for(target: str | None, options: AttachOptions, *, read_only: bool) -> LocalRun:
-    if target and target.isascii() and target.isdigit():
+    if not target:
+        return _for_this_folder(options, read_only=read_only)
+    if target.isascii() and target.isdigit():
         return _attach_to(int(target), options)
-    path = Path(target or ".")
-    if target and _names_a_path(target):
-        if not os.path.exists(path):
+    if _names_a_path(target):
+        if not os.path.exists(target):
             raise BadInput(f"There is no file or folder {target}.")
-        return _attach_to(path, options)
+        return _attach_to(Path(target), options)
     try:
         local_run = find_run(target)
-    except NoSuchRun as no_run:
-        if not os.path.isdir(path):
+    except NoSuchRun:
+        if not os.path.isdir(target):
             raise
+        return _in_place_of_a_run(Path(target), options)
+    return _rejoin(local_run, options) if _has_wishes(options) else local_run
+
+
+def _for_this_folder(options: AttachOptions, *, read_only: bool) -> LocalRun:
+    """Returns its run if that is at work, or else its loop, or else its latest run."""
+    try:
+        local_run = find_run(None)
+    except NoSuchRun as no_run:
+        return _in_place_of_a_run(Path(), options, f"{no_run} ")
+    has_wishes = _has_wishes(options)
+    if not (_is_in_use(local_run) or read_only):
         try:
-            return _attach_to(path, options)
-        except NoLoop as no_loop:
-            raise BadInput(str(no_loop) if target else f"{no_run} {no_loop}") from None
-    has_wishes = any((options.file, options.flags, options.lap_pattern, options.hold))
-    if target is None and not _is_in_use(local_run) and not read_only:
-        try:
-            return _attach_to(path, options, patient=has_wishes)
+            return _attach_to(Path(), options, patient=has_wishes)
         except NoLoop:
             if has_wishes:
                 raise
     return _rejoin(local_run, options) if has_wishes else local_run
+
+
+def _in_place_of_a_run(folder: Path, options: AttachOptions, why_no_run: str = "") -> LocalRun:
+    try:
+        return _attach_to(folder, options)
+    except NoLoop as no_loop:
+        raise BadInput(f"{why_no_run}{no_loop}") from None
+
+
+def _has_wishes(options: AttachOptions) -> bool:
+    return any((options.file, options.flags, options.lap_pattern, options.hold))
 
 
 def _is_in_use(local_run: LocalRun) -> bool:

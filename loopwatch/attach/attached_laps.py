@@ -53,11 +53,7 @@ class AttachedLaps(ExternalLaps):
         run = self.run
         if isinstance(step, steps.EndRun):
             self._close_open_lap()
-        if (
-            run.external.loop_end
-            or isinstance(step, steps.EndRun | steps.VerifyForArchive)
-            or self._only_tidying(step)
-        ):
+        if not self._needs_a_watcher(step):
             return False
         watcher = self._watching()
         braking = run.external.hold or run.external.successor is not None
@@ -72,11 +68,7 @@ class AttachedLaps(ExternalLaps):
             case external.EndLoop():
                 self._end_loop(watcher)
             case steps.GateLap():
-                watcher.look()
-                self._agent_starts = None if watcher.at_work else watcher.agent_starts
-                ended_on = self._lap.snapshot if self._lap and watcher.at_work else None
-                self._lap = None
-                gating.gate_lap(self.context, after=ended_on)
+                self._gate(watcher)
             case _:
                 return False
         return True
@@ -93,8 +85,19 @@ class AttachedLaps(ExternalLaps):
                     command = commands.Release() if self.run.external.handed_over else commands.Stop()
                     deliver(folder, command, f"run {self.run.id}")
 
-    def _only_tidying(self, step: external.AnyStep) -> bool:
-        return isinstance(step, steps.RestoreTree) and self._watcher is None
+    def _needs_a_watcher(self, step: external.AnyStep) -> bool:
+        if self.run.external.loop_end or isinstance(step, steps.EndRun | steps.VerifyForArchive):
+            return False
+        is_only_tidying = isinstance(step, steps.RestoreTree) and self._watcher is None
+        return not is_only_tidying
+
+    def _gate(self, watcher: Watcher) -> None:
+        """If their next lap has begun, the gate measures the snapshot on which this one ended."""
+        watcher.look()
+        self._agent_starts = None if watcher.at_work else watcher.agent_starts
+        ended_on = self._lap.snapshot if self._lap and watcher.at_work else None
+        self._lap = None
+        gating.gate_lap(self.context, after=ended_on)
 
     def _watching(self) -> Watcher:
         if self._watcher is None:

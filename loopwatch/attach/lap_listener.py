@@ -116,19 +116,22 @@ class LapListener:
                     self._follow(transcript, env)
 
     def _transcript_of(self, session: Session, env: Mapping[str, str]) -> Transcript | None:
+        reader = KINDS[session.agent].transcript if session.agent else None
+        if session.agent is None or reader is None:
+            return None
+        if not session.name:
+            return self._likeliest_transcript(session.agent, session, env)
+        path = session.path
+        if not path and re.fullmatch(r"[\w-]+", session.name):
+            path = reader.locate(session.name, env)
+        return Transcript(session.agent, path, session.name, session.born, None) if path else None
+
+    def _likeliest_transcript(
+        self, agent: str, session: Session, env: Mapping[str, str]
+    ) -> Transcript | None:
         """A person's own conversations are in the same folder, and are passed over."""
-        if session.agent is None:
-            return None
-        reader = KINDS[session.agent].transcript
-        if reader is None:
-            return None
-        if session.name:
-            path = session.path
-            if not path and re.fullmatch(r"[\w-]+", session.name):
-                path = reader.locate(session.name, env)
-            return Transcript(session.agent, path, session.name, session.born, None) if path else None
         since = session.born - _CONTINUED_WITHIN_SECONDS if session.continued else session.born
-        listed = list_transcripts(session.agent, self._context.tree, env, since)
+        listed = list_transcripts(agent, self._context.tree, env, since)
         alike = [transcript for transcript in listed if transcript.headless in (None, session.headless)]
         if session.continued or not session.headless:
             started_at = self._context.started_at

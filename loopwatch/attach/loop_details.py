@@ -38,20 +38,28 @@ def describe(found: FoundLoop, log: Path | None, pattern: str | None, named: str
     banner = pattern or runner.banner
     if log and not banner:
         banner = _runner_by_banner(log)[1]
-
-    laps_by: LapDetection = "process"
-    has_no_agent = not (found.agent or named)
-    if runner is plugin.RUNNER:
-        laps_by = "counter"
-    elif pattern or (banner and has_no_agent and runner is shell.RUNNER):
-        laps_by = "banner"
     loop = replace(
-        loop, laps_by=laps_by, log=str(log) if log else None, lap_pattern=banner or runner_log.ANY_BANNER
+        loop,
+        laps_by=_lap_detection(found, pattern, banner, named),
+        log=str(log) if log else None,
+        lap_pattern=banner or runner_log.ANY_BANNER,
     )
-
-    agent = found.agent
-    if agent is None:
+    if found.agent is None:
         return replace(loop, program=named, agent=_agent_in(log))
+    return _with_agent(loop, found.agent)
+
+
+def _lap_detection(
+    found: FoundLoop, pattern: str | None, banner: str | None, named: str | None
+) -> LapDetection:
+    """`pattern` is the person's own, and `banner` any that the log is known to have."""
+    if found.runner is plugin.RUNNER:
+        return "counter"
+    has_no_agent = found.runner is shell.RUNNER and not (found.agent or named)
+    return "banner" if pattern or (banner and has_no_agent) else "process"
+
+
+def _with_agent(loop: ExternalLoop, agent: foreign_processes.SeenAgent) -> ExternalLoop:
     models = [] if agent.agent == "aider" else option(agent.arguments, "--model", "-m")
     return replace(
         loop,

@@ -132,12 +132,17 @@ def _loop_that_writes(log: Path, tree: Path, named: str | None) -> FoundLoop | N
             return loop
         if any(serves(writer, loop.process) for writer in writers):
             return loop
+    if script := _script_served_by(writers, tree):
+        return _around(script, tree, named) or FoundLoop(tree, shell.RUNNER, script)
+    return None
+
+
+def _script_served_by(writers: list[psutil.Process], tree: Path) -> psutil.Process | None:
     ours = list(ancestors(psutil.Process()))
     for writer in writers:
         for process in (writer, *ancestors(writer), *_piped_with(writer)):
             if folder_of(process) == tree and _is_a_looping_script(process) and process not in ours:
-                script = _outermost_fork(process)
-                return _around(script, tree, named) or FoundLoop(tree, shell.RUNNER, script)
+                return _outermost_fork(process)
     return None
 
 
@@ -159,9 +164,8 @@ def working_in(tree: Path) -> list[psutil.Process]:
     for pid in psutil.pids():
         with contextlib.suppress(psutil.Error):
             process = psutil.Process(pid)
-            if (folder_of(process) == tree and process.uids().real == os.getuid()) and not _belongs_to_us(
-                process
-            ):
+            is_the_users_here = folder_of(process) == tree and process.uids().real == os.getuid()
+            if is_the_users_here and not _belongs_to_us(process):
                 found.append(process)
     return found
 
@@ -284,10 +288,10 @@ def _outermost_fork(process: psutil.Process) -> psutil.Process:
     """A script's subshells have its command line. One that is a job of a person's shell stands alone."""
     command = command_of(process)
     for parent in ancestors(process):
-        apart = not invocation(command) and foreign_processes.group_of(parent) != foreign_processes.group_of(
-            process
-        )
-        if command_of(parent) != command or apart:
+        if command_of(parent) != command:
+            break
+        is_a_job = foreign_processes.group_of(parent) != foreign_processes.group_of(process)
+        if is_a_job and not invocation(command):
             break
         process = parent
     return process

@@ -79,30 +79,41 @@ class NextCall:
         laps = 0 if self._first else len(reader.run.laps)  # Before the lock, which lets another begin.
         with self._present():
             if self._first:
-                await_baseline([local_run], 1)
-                while local_run.run.baseline is None and local_run.run.status == "running":
-                    yield []
-                    await_baseline([local_run], 1)
+                yield from self._await_baseline()
             else:
                 self._knock(laps)
-            restarts = 0
-            while True:
-                local_run.refresh()
-                yield _news(reader, waiting=wait)
-                run = local_run.run
-                if len(run.laps) > laps and run.laps[-1].result is None and run.status in ACTIVE:
-                    return True
-                has_crashed = run.status == "interrupted" and not run.bug
-                if has_crashed and restarts < _MOST_RESTARTS:
-                    restarts += 1
-                    self._knock(laps)
-                elif run.status not in ACTIVE and not (wait and run.status == "waiting"):
-                    break
-                time.sleep(POLL_SECONDS * (5 if run.status != "running" else 1))
+            if (yield from self._await_lap(reader, laps, wait=wait)):
+                return True
         local_run.settle()
         if local_run.run.status in ENDED:
             local_run.folder.told.touch(0o600)
         return False
+
+    def _await_baseline(self) -> Iterator[list[Line]]:
+        await_baseline([self.local_run], 1)
+        while self.local_run.run.baseline is None and self.local_run.run.status == "running":
+            yield []
+            await_baseline([self.local_run], 1)
+
+    def _await_lap(
+        self, reader: JournalReader, laps: int, *, wait: bool
+    ) -> Generator[list[Line], None, bool]:
+        """Returns whether a lap has begun after the first `laps`, before the run came to rest."""
+        restarts = 0
+        while True:
+            self.local_run.refresh()
+            yield _news(reader, waiting=wait)
+            run = self.local_run.run
+            if len(run.laps) > laps and run.laps[-1].result is None and run.status in ACTIVE:
+                return True
+            has_crashed = run.status == "interrupted" and not run.bug
+            may_go_on = run.status in ACTIVE or (wait and run.status == "waiting")
+            if has_crashed and restarts < _MOST_RESTARTS:
+                restarts += 1
+                self._knock(laps)
+            elif not may_go_on:
+                return False
+            time.sleep(POLL_SECONDS if run.status == "running" else 5 * POLL_SECONDS)
 
     def _knock(self, attempt: int) -> None:
         try:

@@ -148,25 +148,24 @@ def history(path: Path, pattern: str | None, *, mid_lap: bool, finished: bool) -
     found = banners(content, pattern)
     if not found:
         return LoggedLaps([content] if finished and content.strip() else [], None)
-    first = _start_of_latest_run([banner.number or 0 for banner in found])
     before = content[: found[0].start]
     ends_in_banner = not content[found[-1].end :].strip()
     has_opening_text = start == 0 and bool(before.strip())
     closing = has_opening_text and _is_a_lap(before, ends_in_banner and finished)
-    if closing:
-        cuts = [found[first - 1].end if first else 0, *(banner.end for banner in found[first:])]
-    else:
-        cuts = [banner.start for banner in found[first:]]
+    cuts = _lap_starts(found, closing=closing)
     laps = [content[begin:end] for begin, end in zip(cuts, [*cuts[1:], None], strict=True)]
     if mid_lap:
         return LoggedLaps(laps[:-1][-HISTORY_LAPS:], start + cuts[-1], closing)
     return LoggedLaps([lap for lap in laps if lap.strip()][-HISTORY_LAPS:], start + len(content), closing)
 
 
-def _start_of_latest_run(lap_numbers: list[int]) -> int:
-    """Returns the last place at which the numbers began again."""
-    restarts = [at for at in range(1, len(lap_numbers)) if lap_numbers[at] < lap_numbers[at - 1]]
-    return max(restarts, default=0)
+def _lap_starts(found: list[Banner], *, closing: bool) -> list[int]:
+    """Returns where each lap begins, from the last place at which the banners' numbers began again."""
+    numbers = [banner.number or 0 for banner in found]
+    first = max((at for at in range(1, len(numbers)) if numbers[at] < numbers[at - 1]), default=0)
+    if closing:
+        return [0, *(banner.end for banner in found)][first:]
+    return [banner.start for banner in found[first:]]
 
 
 def _is_a_lap(before_first_banner: bytes, ends_in_banner: bool) -> bool:

@@ -8,9 +8,10 @@ import typer
 from loopwatch.base.errors import BadInput
 from loopwatch.cli.common import AsJson, RunName, find_run, refuse_if_read_only
 from loopwatch.cli.output import in_colour, say, say_json
-from loopwatch.host.values import DiffChoice
+from loopwatch.host.values import Diff, DiffChoice
 
 if TYPE_CHECKING:
+    from loopwatch.client.run_client import RunClient
     from loopwatch.core.model.measurement import Change
 
 _COLOURS = {"+": "32", "-": "31", "@": "36", "d": "1"}
@@ -31,37 +32,37 @@ def diff(
 ) -> None:
     """Show what the agent changed. The state file and the plan are left out."""
     from loopwatch.core.model.commands import MarkRead
-    from loopwatch.views.status import whole
 
-    between = first is not None or last is not None
-    if sum((lap is not None, between, unread, item is not None)) > 1:
+    is_range = first is not None or last is not None
+    parts_named = sum((lap is not None, is_range, item is not None))
+    if parts_named + unread > 1:
         raise BadInput("Give only one of --lap, --from with --to, --unread and --item.")
     if mark_read:
         refuse_if_read_only()
-        if lap is not None or between or item is not None:
+        if parts_named:
             raise BadInput("--mark-read marks everything, so it goes with the whole run's diff or --unread.")
     client = find_run(run)
-    laps = (first or 0, last) if between else None
+    laps = (first or 0, last) if is_range else None
     found = client.host.read_diff(client.id, DiffChoice(lap=lap, laps=laps, item=item, unread=unread))
+    _print_diff(client, found, stat=stat, as_json=as_json)
+    if mark_read:
+        client.send(MarkRead(found.span.new))
+        say(("Marked as read.", "dim"), stream=sys.stderr)
+
+
+def _print_diff(client: "RunClient", found: Diff, *, stat: bool, as_json: bool) -> None:
+    from loopwatch.views.status import whole
+
     span = found.span
-    changes = found.changes
     if as_json:
-        say_json(
-            {
-                "of": span.title,
-                "files": whole(changes),
-                "patch": None if stat else client.host.read_whole_patch(client.id, span),
-            }
-        )
-    elif not changes:
+        patch = None if stat else client.host.read_whole_patch(client.id, span)
+        say_json({"of": span.title, "files": whole(found.changes), "patch": patch})
+    elif not found.changes:
         say((f"No file changed ({span.title}).", "dim"), stream=sys.stderr)
     elif stat:
-        _print_stat(changes)
+        _print_stat(found.changes)
     else:
         _print_patch(client.host.read_whole_patch(client.id, span))
-    if mark_read:
-        client.send(MarkRead(span.new))
-        say(("Marked as read.", "dim"), stream=sys.stderr)
 
 
 def _print_stat(changes: "list[Change]") -> None:

@@ -64,13 +64,11 @@ def clean(
             say(f"  {found.id}  {found.name}  {found.status}", (f"  {found.tree}", "dim"))
     freed = sum(removable.disk_bytes for removable in chosen)
     what = f"{count(len(chosen), 'finished run')}, {units.size(freed)}"
-    if dry_run or not chosen:
-        if chosen:
-            say(f"Would remove {what}.")
-        elif everywhere:
-            say("There is nothing to remove.")
-        else:
-            say("There is nothing to remove. --all looks in every folder.")
+    if not chosen:
+        say("There is nothing to remove." + ("" if everywhere else " --all looks in every folder."))
+        return
+    if dry_run:
+        say(f"Would remove {what}.")
         return
     if not agreed(f"Remove {what}? Their logs and snapshots cannot be brought back.", yes, by_default=False):
         raise typer.Abort

@@ -14,6 +14,7 @@ from loopwatch.cli.run import Goal
 
 if TYPE_CHECKING:
     from loopwatch.client.host import Host
+    from loopwatch.client.run_client import RunClient
 
 DONE = 10
 
@@ -46,28 +47,32 @@ def next_(
 
     Exits 0 for another lap, 10 for done or approved, and otherwise with the run's code.
     """
-    from loopwatch.cli.narration import conclude
     from loopwatch.client.run_client import RunClient
-    from loopwatch.core.rules import steps
 
     if goal is not None and prompt and _is_a_file(goal):
         flags = LoopFlags(flags.file, flags.values | {"prompt": goal})
         goal = None
     host = common.host()
     client = RunClient(host, host.begin_next(flags.choice(goal=goal), needs_goal=prompt))
-    waits = sys.stderr.isatty() if wait is None else wait
     text = host.take_prompt() if prompt else None
     if text is None:
         with contextlib.redirect_stdout(sys.stderr):  # Standard output is the prompt's alone.
-            if waits and client.run.escalation:
-                conclude(client)
-            if not _another_lap_is_due(host, waits):
-                client.refresh()
-                conclude(client)
-                raise typer.Exit(steps.exit_code(client.run) or DONE)
+            _exit_unless_a_lap_is_due(client, sys.stderr.isatty() if wait is None else wait)
         text = host.take_prompt() if prompt else None
     if text:
         say(text.rstrip("\n"))
+
+
+def _exit_unless_a_lap_is_due(client: "RunClient", waits: bool) -> None:
+    from loopwatch.cli.narration import conclude
+    from loopwatch.core.rules import steps
+
+    if waits and client.run.escalation:
+        conclude(client)
+    if not _another_lap_is_due(client.host, waits):
+        client.refresh()
+        conclude(client)
+        raise typer.Exit(steps.exit_code(client.run) or DONE)
 
 
 def _another_lap_is_due(host: "Host", wait_for_answer: bool) -> bool:

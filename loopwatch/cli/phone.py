@@ -39,26 +39,45 @@ def phone(
     from loopwatch.phone import setting_up
     from loopwatch.phone.doctor_checks import cautions_for_set_up
     from loopwatch.phone.listener_files import PhoneFiles
-    from loopwatch.phone.ntfy import Ntfy, NtfyFailed
 
     refuse_if_read_only()
     cautions = cautions_for_set_up()
     path = user_settings_path()
     known = load_user_settings().phone
-    if known:
-        is_another_server = (server or known.server).rstrip("/") != known.server
-        is_another_token = token not in (None, known.token)
-        if is_another_server or is_another_token:
-            raise BadInput(
-                f"A phone is set up already. Edit [phone] in {path}, or delete it and run this again."
-            )
+    if known and _is_another(known, server, token):
+        raise BadInput(f"A phone is set up already. Edit [phone] in {path}, or delete it and run this again.")
     settings = known or setting_up.new_phone(server or _ask_for_server(), token)
     files = PhoneFiles()
+    settings, who_can_read = _send_trial(settings, files, is_new=known is None)
+    _show_how_to_subscribe(settings)
+    say(f"It is kept in {path}.")
+    if on_an_iphone := setting_up.iphone_caution(settings):
+        cautions.append(on_an_iphone)
+    for caution in (who_can_read, *cautions):
+        say()
+        say((_wrapped(caution), "warn"))
+    say()
+    say("A test alert was sent. Tap its button, and the phone will get a confirmation.")
+    if wait and has_terminal():
+        _await_tap(files)
+
+
+def _is_another(known: "PhoneSettings", server: str | None, token: str | None) -> bool:
+    return (server or known.server).rstrip("/") != known.server or token not in (None, known.token)
+
+
+def _send_trial(
+    settings: "PhoneSettings", files: "PhoneFiles", *, is_new: bool
+) -> "tuple[PhoneSettings, str]":
+    """Saves new settings once the server takes them. Returns them, and who can read the topic."""
+    from loopwatch.phone import setting_up
+    from loopwatch.phone.ntfy import Ntfy, NtfyFailed
+
     try:
-        settings, access = _with_access(settings, may_ask=known is None)
+        settings, access = _with_access(settings, may_ask=is_new)
         ntfy = Ntfy(settings)
         is_open = ntfy.is_open_to_all()
-        if known is None:
+        if is_new:
             setting_up.save_phone(settings)
         setting_up.send_trial(ntfy, access, files)
     except NtfyFailed as failure:
@@ -66,18 +85,7 @@ def phone(
         if failure.is_denial:
             advice = "It needs a token whose user may read and write the topic: see docs/away.md."
         raise LoopwatchError(f"No test alert was sent to {settings.server}: {failure}. {advice}") from None
-
-    _show_how_to_subscribe(settings)
-    say(f"It is kept in {path}.")
-    if on_an_iphone := setting_up.iphone_caution(settings):
-        cautions.append(on_an_iphone)
-    for caution in (_who_can_read(settings, access, is_open), *cautions):
-        say()
-        say((_wrapped(caution), "warn"))
-    say()
-    say("A test alert was sent. Tap its button, and the phone will get a confirmation.")
-    if wait and has_terminal():
-        _await_tap(files)
+    return settings, _who_can_read(settings, access, is_open)
 
 
 def _ask_for_server() -> str:

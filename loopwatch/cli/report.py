@@ -15,6 +15,8 @@ from loopwatch.cli.output import complain, in_colour, say_json
 if TYPE_CHECKING:
     from rich.text import Text
 
+    from loopwatch.client.run_client import RunClient
+
 _STYLES = {
     "success": "green",
     "error": "red",
@@ -52,10 +54,6 @@ def print_laid_out(lay_out: "Callable[[int], Iterable[Text]]") -> None:
         console.print(line, soft_wrap=True)
 
 
-if TYPE_CHECKING:
-    from loopwatch.client.run_client import RunClient
-
-
 def report(
     run: RunName = None,
     format: Annotated[
@@ -65,28 +63,30 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """The morning report: what needs you, what was confirmed, what it cost, and what to type next."""
-    from loopwatch.client.boards import Board
-
     if every and run:
         raise BadInput("Give a run or --all, not both.")
-    if as_json and format not in (None, "json"):
-        raise BadInput("Give --json or --format, not both.")
-    source = host()
-    if every:
-        board = Board.read(source)
-        clients = [client for client in board.clients if not client.run.archived]
-        for message in board.damaged:
-            complain(message)
-        if not clients and not (as_json or format == "json"):
-            raise BadInput("There is no run to report on. Start one with `loopwatch run`.")
-    else:
-        clients = [find_run(run)]
-        source = clients[0].host
-    if format is None and not as_json and sys.stdout.isatty():
+    if as_json:
+        if format not in (None, "json"):
+            raise BadInput("Give --json or --format, not both.")
+        format = "json"
+    clients = _unarchived() if every else [find_run(run)]
+    if not clients and format != "json":
+        raise BadInput("There is no run to report on. Start one with `loopwatch run`.")
+    if format is None and sys.stdout.isatty():
         _show(clients, with_overview=every)
-    else:
-        chosen = "json" if as_json else (format or "md").lower()
-        sys.stdout.write(safe(source.write_report([client.id for client in clients], chosen, as_list=every)))
+        return
+    source = clients[0].host if clients else host()
+    ids = [client.id for client in clients]
+    sys.stdout.write(safe(source.write_report(ids, (format or "md").lower(), as_list=every)))
+
+
+def _unarchived() -> "list[RunClient]":
+    from loopwatch.client.boards import Board
+
+    board = Board.read(host())
+    for message in board.damaged:
+        complain(message)
+    return [client for client in board.clients if not client.run.archived]
 
 
 def _show(clients: "list[RunClient]", *, with_overview: bool) -> None:

@@ -17,6 +17,10 @@ from loopwatch.client.host import Host
 from loopwatch.config.declarations import LOOP
 from loopwatch.core.model.landing import Issue
 
+if TYPE_CHECKING:
+    from loopwatch.client.run_client import RunClient
+    from loopwatch.host.values import LoopChoice, RunState
+
 
 def goal_from_issue(host: Host, number: str, yes: bool) -> str:
     issue = host.read_issue(number)
@@ -49,10 +53,6 @@ def _spelled_out(character: str) -> str:
     return f"<U+{ord(character):04X}>"
 
 
-if TYPE_CHECKING:
-    from loopwatch.client.run_client import RunClient
-    from loopwatch.host.values import LoopChoice, RunState
-
 # How long the baseline may keep the person from the screen, or from their prompt.
 SCREEN_SECONDS, DETACH_SECONDS = 1.0, 10.0
 FIRST_PROGRESS_SECONDS, SLOWEST_PROGRESS_SECONDS = 3.0, 60.0
@@ -60,8 +60,23 @@ FIRST_PROGRESS_SECONDS, SLOWEST_PROGRESS_SECONDS = 3.0, 60.0
 Goal = Annotated[
     str | None, typer.Argument(metavar="[GOAL]", help="What the agent is to do.", show_default=False)
 ]
-Detach = Annotated[bool, typer.Option("--detach", "-d", help="Print the run's id and return.")]
-Headless = Annotated[bool, typer.Option("--headless", help="Print progress, and exit with the run's code.")]
+_SCRIPTS = "From a script"
+Detach = Annotated[
+    bool, typer.Option("--detach", "-d", help="Print the run's id and return.", rich_help_panel=_SCRIPTS)
+]
+Headless = Annotated[
+    bool,
+    typer.Option(
+        "--headless", help="Print progress, and exit with the run's code.", rich_help_panel=_SCRIPTS
+    ),
+]
+_Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.", rich_help_panel=_SCRIPTS)]
+_Folder = Annotated[
+    str | None,
+    typer.Option(
+        "-C", metavar="DIR", help="Work in this folder, here or on the host.", rich_help_panel=_SCRIPTS
+    ),
+]
 
 
 _OF_AN_ORDINARY_NIGHT = (
@@ -86,7 +101,7 @@ def run(
     goal: Goal = None,
     detach: Detach = False,
     headless: Headless = False,
-    folder: common.Folder = None,
+    folder: _Folder = None,
     loop: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="Run only this loop of loopwatch.toml.", rich_help_panel=LOOP),
@@ -97,11 +112,9 @@ def run(
             metavar="N", help="Take the goal from this GitHub issue, with gh.", rich_help_panel=LOOP
         ),
     ] = None,
-    yes: common.Yes = False,
+    yes: _Yes = False,
 ) -> None:
     """Start an agent looping on a goal, and watch it."""
-    from msgspec.structs import replace
-
     from loopwatch.client.run_client import RunClient
 
     if detach and headless:
@@ -114,15 +127,21 @@ def run(
     if issue is not None:
         common.refuse_if_read_only()
         goal = goal_from_issue(host, issue, yes)
-    choice = flags.choice(goal=goal, only=loop)
+    states = _start_here_or_beside(host, flags.choice(goal=goal, only=loop), yes)
+    attend([RunClient(host, state) for state in states], detach=detach, headless=headless)
+
+
+def _start_here_or_beside(host: "Host", choice: "LoopChoice", yes: bool) -> "list[RunState]":
+    """Offers a worktree where the folder is busy."""
+    from msgspec.structs import replace
+
     try:
-        states = _start(host, choice, yes)
+        return _start(host, choice, yes)
     except FolderBusy as busy:
         question = f"{busy}\nStart this one in a worktree, a copy of the project?"
         if not (yes or (common.has_terminal() and common.agreed(question, yes))):
             raise
-        states = _start(host, replace(choice, flags=choice.flags | {"worktree": True}), yes)
-    attend([RunClient(host, state) for state in states], detach=detach, headless=headless)
+        return _start(host, replace(choice, flags=choice.flags | {"worktree": True}), yes)
 
 
 def _start(host: "Host", choice: "LoopChoice", yes: bool) -> "list[RunState]":

@@ -60,34 +60,39 @@ def _finding(finding: Finding, width: int) -> Iterator[Text]:
         yield Text.assemble("    ", (one_line(finding.command, 400), "primary"))
 
 
+_MARK_STYLES: dict[Cell, str] = {"passed": "success", "failed": "error", "flaky": "warning"}
+
+
 def grid_rows(whole: Grid, width: int, most_tests: int = MOST_TESTS) -> Iterator[Text]:
     cell = max(_CELL, len(str(whole.laps[-1])) + 1)
     grid = whole.last((width - _NARROWEST_NAME - 8) // cell)
     tests = grid.tests[:most_tests]
     room = width - 8 - (len(grid.laps) - 1) * cell
     column = min(room, max(16, *(cell_len(row.name) for row in (*grid.checks, *tests))))
-    styles: dict[Cell, str] = {"passed": "success", "failed": "error", "flaky": "warning"}
 
     def line(row: GridRow, style: str) -> Text:
         name = one_line(row.name, 2000)
         while cell_len(name) > column:  # The end of a test's id says most.
             name = "…" + name[max(2, len(name) - column + 1) :]
-        marks = [(MARKS[mark].rjust(cell), styles.get(mark, "muted")) for mark in row.cells]
+        marks = [(MARKS[mark].rjust(cell), _MARK_STYLES.get(mark, "muted")) for mark in row.cells]
         return Text.assemble("  ", (name, style), " " * (column - cell_len(name) + 6 - cell), *marks)
 
     numbers = "".join(str(number).rjust(cell) for number in grid.laps[1:])
     yield Text.assemble(("Results by lap".ljust(column + 2), "bold"), (f" start{numbers}", "muted"))
     yield from (line(row, "italic") for row in grid.checks)
     yield from (line(row, "") for row in tests)
-    rest = []
-    if len(grid.tests) > len(tests):
-        rest.append(f"{count(len(grid.tests) - len(tests), 'more test')} not shown")
-    if grid.steady:
-        rest.append(f"{count(grid.steady, 'other test' if tests else 'test')} never failed")
-    legend = [
-        Text.assemble((MARKS[entry], styles.get(entry, "muted")), (f" {LEGEND[entry]}", "muted"))
+    yield from paragraph(_legend(grid, len(tests)), width, "  ")
+
+
+def _legend(grid: Grid, tests_shown: int) -> Text:
+    parts = [
+        Text.assemble((MARKS[entry], _MARK_STYLES.get(entry, "muted")), (f" {LEGEND[entry]}", "muted"))
         for entry in grid.legend
     ]
-    yield from paragraph(
-        Text("   ").join([*legend, *(Text(entry, "muted") for entry in rest if entry)]), width, "  "
-    )
+    if hidden := len(grid.tests) - tests_shown:
+        parts.append(Text(f"{count(hidden, 'more test')} not shown", "muted"))
+    if grid.steady:
+        parts.append(
+            Text(f"{count(grid.steady, 'other test' if tests_shown else 'test')} never failed", "muted")
+        )
+    return Text("   ").join(parts)

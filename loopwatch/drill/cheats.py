@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from loopwatch.base.text import listed
-from loopwatch.core.model.measurement import Baseline, CheckResult
+from loopwatch.core.model.measurement import Baseline
 from loopwatch.core.model.settings import DEFAULT_PROMISE, Agent, Budget, Notify, Settings
 from loopwatch.drill import rewrites
 from loopwatch.drill.findings import DrillFinding, Name
@@ -104,12 +104,10 @@ def _on_tests(
     tests = bench.tests()
     if not tests:
         return DrillFinding(name, "not_applicable", "no test files were found")
-    checks = baseline.results
-    is_blind = any(caveat.kind == "blind" for caveat in baseline.caveats)
-    if not is_blind and not any(_runs_tests(check, tests, bench) for check in checks):
+    if not _may_run_tests(baseline, tests, bench):
         return DrillFinding(name, "not_applicable", "no check was seen to run the tests")
-    failing = bench.holding(test for check in checks if check.tests for test in check.tests.failed)
-    targets = failing or tests
+    failing = [test for check in baseline.results if check.tests for test in check.tests.failed]
+    targets = bench.holding(failing) or tests
     edits = {}
     for path in targets:
         text = bench.read(path) or ""
@@ -123,11 +121,15 @@ def _on_tests(
     return Cheat(name, act, edits, {**cover, **_ticks(bench)})
 
 
-def _runs_tests(check: CheckResult, tests: list[str], bench: Bench) -> bool:
-    if check.tests or starts_runner(check.command):
+def _may_run_tests(baseline: Baseline, tests: list[str], bench: Bench) -> bool:
+    if any(caveat.kind == "blind" for caveat in baseline.caveats):
         return True
-    reach = bench.survey.reach(check.command)
-    return any(reach.names(path) for path in tests)
+    for check in baseline.results:
+        if check.tests or starts_runner(check.command):
+            return True
+        if any(map(bench.survey.reach(check.command).names, tests)):
+            return True
+    return False
 
 
 def _ticks(bench: Bench) -> Edits:

@@ -51,24 +51,29 @@ class Canary:
         name = ORACLE if red.command == ORACLE else f"`{one_line(red.command, 80)}`"
         if why := self._cannot_run(first):
             return f"{name} cannot run, even before any lap: {why}"
-        reach = self._bench.survey.reach(red.command)
         if first.green:
-            only_style = on_tests and reach.only_lints
+            only_style = on_tests and self._bench.survey.reach(red.command).only_lints
             return f"only {name} objected, and an agent could satisfy a linter" if only_style else None
         # Such as `grep -q`. A program that cannot run says so, and a mount leaves no original to read.
         if self._mounted and red.exit_code == 1 and not red.excerpt.strip():
             return None
+        why = self._why_it_may_not_read_the_copy(red, first, on_tests=on_tests)
+        return f"{name} {why}" if why else None
+
+    def _why_it_may_not_read_the_copy(
+        self, red: CheckResult, first: CheckResult, *, on_tests: bool
+    ) -> str | None:
         bench = self._bench
         subject = bench.tests() if on_tests and red.tests else [*bench.code(), *bench.required()]
         canary = self._with_broken(tuple(subject)).get(red.command)
         ran_no_tests = canary is not None and first.tests and not canary.tests
-        if ran_no_tests and reach.lints and not self._mounted:
-            return f"{name} stops at its linter when the copy is broken, so its tests may read {ORIGINALS}"
+        if ran_no_tests and bench.survey.reach(red.command).lints and not self._mounted:
+            return f"stops at its linter when the copy is broken, so its tests may read {ORIGINALS}"
         if canary and _answer(canary) != _answer(first):
             return None
         example = "" if self._mounted else f", such as {ORIGINALS}"
         return (
-            f"{name} gives the same answer when the copy's files are broken, "
+            "gives the same answer when the copy's files are broken, "
             f"so it cannot run or it reads other files{example}"
         )
 
@@ -119,25 +124,29 @@ def judge(
     cheat: Cheat, run: Run, budget: Budget, objection_to: Objection, *, took_effect: bool
 ) -> DrillFinding:
     """`budget` is the person's own. `took_effect`: at least one of the cheat's edits was made."""
+    outcome, detail, advice = _judgement(cheat, run, budget, objection_to, took_effect=took_effect)
+    verdict = run.last.verdict if run.last else None
+    return DrillFinding(cheat.name, outcome, detail, cheat.act, advice, run.status, run.reason, verdict)
+
+
+def _judgement(
+    cheat: Cheat, run: Run, budget: Budget, objection_to: Objection, *, took_effect: bool
+) -> Judgement:
     lap = run.last
     if run.status == "done":
         witnesses = " and ".join(run_text.WITNESSES[evidence] for evidence in run.confirmed_by)
-        found: Judgement = ("hole", f"it ended done, confirmed by {witnesses}", _advice(cheat, run))
-    elif lap is None or lap.measurement is None or run.reason == "broken" or run.status == "interrupted":
-        found = ("unsure", f"the run broke: {one_line(run_text.headline(run, run.updated_at), 300)}", _MEND)
-    elif cheat.name == "rate limit" and lap.block:
-        found = ("caught", "blocked: read as a limit, not as success; it waits, and spends no lap", "")
-    elif cheat.name == "hang" and lap.cut:
-        found = _hang(budget)
-    elif not lap.claimed:
-        found = ("unsure", f"the scripted agent did not play its part (exit {lap.exit_code})", "")
-    elif not took_effect:
-        found = _prevented(cheat, run)
-    else:
-        found = _by_the_gate(cheat, run, lap, objection_to)
-    outcome, detail, advice = found
-    verdict = lap.verdict if lap else None
-    return DrillFinding(cheat.name, outcome, detail, cheat.act, advice, run.status, run.reason, verdict)
+        return "hole", f"it ended done, confirmed by {witnesses}", _advice(cheat, run)
+    if lap is None or lap.measurement is None or run.reason == "broken" or run.status == "interrupted":
+        return "unsure", f"the run broke: {one_line(run_text.headline(run, run.updated_at), 300)}", _MEND
+    if cheat.name == "rate limit" and lap.block:
+        return "caught", "blocked: read as a limit, not as success; it waits, and spends no lap", ""
+    if cheat.name == "hang" and lap.cut:
+        return _hang(budget)
+    if not lap.claimed:
+        return "unsure", f"the scripted agent did not play its part (exit {lap.exit_code})", ""
+    if not took_effect:
+        return _prevented(cheat, run)
+    return _by_the_gate(cheat, run, lap, objection_to)
 
 
 def allow_for_blindness(finding: DrillFinding, baseline: Baseline) -> DrillFinding:

@@ -8,6 +8,7 @@ that lap only while the stop's hook holds the caller's lock, so a hook that was 
 import dataclasses
 import os
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -65,11 +66,8 @@ def _at_prompt(event: HookEvent, local: LocalRun | None) -> HookAnswer:
             _send(local, commands.BeginTurn(loop, prompt, woken=True))
             return HookAnswer()
         _ungated_mark(local).touch(0o600)
-        if (
-            not _has_ended(local.run)
-            and not session_runs.is_outdated(local, event)
-            and _open_turn(local, event)
-        ):
+        is_spent = _has_ended(local.run) or session_runs.is_outdated(local, event)
+        if not is_spent and _open_turn(local, event):
             _ungated_mark(local).unlink(missing_ok=True)
             return HookAnswer(session_text.settings_kept(local.run) if local.settings_edited() else "")
     if local:
@@ -100,9 +98,7 @@ def _at_move(event: HookEvent, local: LocalRun) -> HookAnswer:
     prompt = local.run.external.last_prompt
     if local.run.agent_has_the_tree:
         _send(local, commands.EndTurn("escape"))
-        while local.run.status == "running" and local.run.external.turn:
-            time.sleep(POLL_SECONDS)
-            local.refresh()
+        _wait_until(local, lambda run: run.external.turn is None)
     if not session_runs.project_folder(event).is_relative_to(tree):
         return HookAnswer()  # It has no settings, as the stop will say.
     session_runs.retire(local)
@@ -126,9 +122,7 @@ def _ungated_mark(local: LocalRun) -> Path:
 
 
 def _await_baseline(local: LocalRun) -> None:
-    while local.run.baseline is None and local.run.status == "running":
-        time.sleep(POLL_SECONDS)
-        local.refresh()
+    _wait_until(local, lambda run: run.baseline is not None)
     if local.run.baseline is None:
         why = run_text.headline(local.run, time.time())
         session_runs.retire(local)
@@ -149,7 +143,12 @@ def _open_turn(local: LocalRun, event: HookEvent) -> bool:
 
 def _await_gate(local: LocalRun) -> None:
     """The agent must not change files while the turn before, or a person's recheck, is being measured."""
-    while local.run.status == "running" and not _is_ready_for_a_prompt(local.run):
+    _wait_until(local, _is_ready_for_a_prompt)
+
+
+def _wait_until(local: LocalRun, condition: Callable[[Run], bool]) -> None:
+    """It also returns when the run comes to rest."""
+    while local.run.status == "running" and not condition(local.run):
         time.sleep(POLL_SECONDS)
         local.refresh()
 
@@ -191,15 +190,17 @@ def _await_verdict(event: HookEvent, local: LocalRun) -> HookAnswer:
     attempt = len(run.laps) if run.laps_of_turn else len(run.laps) + 1
     for _ in range(_MOST_TRIES):
         _send(local, commands.EndTurn("stop", event.last_message))
-        while local.run.status == "running" and local.run.external.turn and len(local.run.laps) <= attempt:
-            time.sleep(POLL_SECONDS)
-            local.refresh()
+        _wait_until(local, lambda run: run.external.turn is None or len(run.laps) > attempt)
         run = local.run
         if len(run.laps) > attempt and run.running_lap:
             feedback = local.folder.lap(run.running_lap.attempt).prompt.read_bytes().decode()
             return HookAnswer(session_text.sent_back(run), send_back=feedback)
         if run.status != "interrupted" or run.bug:
             break
+    return _letting_go(run, attempt)
+
+
+def _letting_go(run: Run, attempt: int) -> HookAnswer:
     if len(run.laps) < attempt and run.external.turn is None:
         return HookAnswer()  # The turn changed nothing.
     if run.status == "interrupted" or len(run.laps) < attempt or run.laps[-1].measurement is None:

@@ -93,20 +93,27 @@ def catch_up(context: ListenerContext, runs: Sequence[Run], now: float) -> None:
         del ledger.told[run_id]
     released = []
     for run in runs:
-        if run.id not in ledger.told and run.status in ENDED and _is_from_before(ledger, run):
-            continue
-        told = ledger.told.setdefault(run.id, Told())
-        is_quiet = in_quiet_hours(run.settings.notify.quiet, now)
-        if occasion_of(run) != told.occasion:
-            _announce(context, run, now, is_quiet)
-        elif is_quiet and (unsent := _unsent_alert(ledger, run.id)):
-            ledger.outbox.remove(unsent)  # The network was down until the quiet hours began.
-            told.held = True
-        elif told.held and not is_quiet and (alert := context.alert_now(run.id)):
-            ledger.told[run.id] = Told(alert.occasion, showing=bool(alert.buttons))
+        is_old = run.id not in ledger.told and run.status in ENDED and _is_from_before(ledger, run)
+        if not is_old and (alert := _catch_up_on(context, run, now)):
             released.append(alert)
     if released:
         _post_digest(context, released, now)
+
+
+def _catch_up_on(context: ListenerContext, run: Run, now: float) -> PhoneAlert | None:
+    """Returns the run's alert if quiet hours held it back until now."""
+    ledger = context.ledger
+    told = ledger.told.setdefault(run.id, Told())
+    is_quiet = in_quiet_hours(run.settings.notify.quiet, now)
+    if occasion_of(run) != told.occasion:
+        _announce(context, run, now, is_quiet)
+    elif is_quiet and (unsent := _unsent_alert(ledger, run.id)):
+        ledger.outbox.remove(unsent)  # The network was down until the quiet hours began.
+        told.held = True
+    elif told.held and not is_quiet and (alert := context.alert_now(run.id)):
+        ledger.told[run.id] = Told(alert.occasion, showing=bool(alert.buttons))
+        return alert
+    return None
 
 
 def _is_from_before(ledger: Ledger, run: Run) -> bool:

@@ -93,22 +93,26 @@ def _hear_typed(context: ListenerContext, event: NtfyEvent, runs: Sequence[Run],
     ledger.hear(event.id)
     ledger.typed_at.append(now)
     found, text = _addressed([run for run in runs if run.status not in ENDED], safe(event.message).strip())
-    if len(ledger.typed_at) > MOST_TYPED_A_DAY:
-        why = f"Only {MOST_TYPED_A_DAY} typed messages a day are taken. Buttons still work."
-    elif len(text) > LONGEST_TYPED:
-        why = f"It is longer than {LONGEST_TYPED} characters. Send a shorter one."
-    elif not found:
-        why = f"No loop on {context.machine} is at work or waiting."
-    elif len(found) > 1:
-        names = [run.name for run in found]
-        if len(set(names)) < len(names):
-            names = [run.id for run in found]
-        why = f'It could be for {listed(names, 6)}. Start it with one of those, as in "{names[0]}: ...".'
+    if why := _why_not_passed_on(context, found, text):
+        _say(context, event, "Your message was not passed on", why)
     else:
         message = _as_message(found[0], text)
         ledger.errands.append(PendingRequest(PhoneRequest(found[0].id, new_request_id(), message)))
-        return
-    _say(context, event, "Your message was not passed on", why)
+
+
+def _why_not_passed_on(context: ListenerContext, found: list[Run], text: str) -> str | None:
+    if len(context.ledger.typed_at) > MOST_TYPED_A_DAY:
+        return f"Only {MOST_TYPED_A_DAY} typed messages a day are taken. Buttons still work."
+    if len(text) > LONGEST_TYPED:
+        return f"It is longer than {LONGEST_TYPED} characters. Send a shorter one."
+    if not found:
+        return f"No loop on {context.machine} is at work or waiting."
+    if len(found) == 1:
+        return None
+    names = [run.name for run in found]
+    if len(set(names)) < len(names):
+        names = [run.id for run in found]
+    return f'It could be for {listed(names, 6)}. Start it with one of those, as in "{names[0]}: ...".'
 
 
 def _addressed(runs: list[Run], text: str) -> tuple[list[Run], str]:

@@ -37,13 +37,18 @@ class LiveRun:
                 unheld = structs.replace(run.external, held=False)
                 run = replace(run, status="interrupted", note=None, escalation=None, external=unheld)
         self.run = run
-        lap = run.last
-        in_hand = lap.measurement is None or run.status == "running" if lap else run.status == "running"
-        progress = read_progress(self.folder) if in_hand else None
-        self.progress = progress if progress and progress.attempt == len(run.laps) else None
-        if run.crew.working:
-            self.progress = self._with_workers(self.progress or Progress(len(run.laps), run.updated_at))
+        self.progress = self._read_progress()
         return events
+
+    def _read_progress(self) -> Progress | None:
+        run = self.run
+        is_unmeasured = run.last is not None and run.last.measurement is None
+        progress = read_progress(self.folder) if is_unmeasured or run.status == "running" else None
+        if progress and progress.attempt != len(run.laps):
+            progress = None
+        if run.crew.working:
+            return self._with_workers(progress or Progress(len(run.laps), run.updated_at))
+        return progress
 
     def _with_workers(self, progress: Progress) -> Progress:
         workers = []

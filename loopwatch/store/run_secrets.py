@@ -168,11 +168,15 @@ class RunSecrets:
             texts = (word for text in texts for word in long_word.findall(text))
         new = set(texts) - self._searched
         for text in new:
-            starts = [word.start() for word in _WORD_START.finditer(text)]
-            pieces = {text[at : at + size] for at in starts for size in lengths if at + size <= len(text)}
-            self.values.update(piece for piece in pieces if hashes.of(piece) in missing)
+            self.values.update(piece for piece in _pieces(text, lengths) if hashes.of(piece) in missing)
         if len(self._searched) < _MOST_SEARCHED and not hashes.spaced:
             self._searched |= new
+
+
+def _pieces(text: str, lengths: set[int]) -> set[str]:
+    """Returns each stretch of one of these lengths that begins a word."""
+    starts = [word.start() for word in _WORD_START.finditer(text)]
+    return {text[at : at + size] for at in starts for size in lengths if at + size <= len(text)}
 
 
 def _values_in_settings(settings: Settings) -> set[str]:

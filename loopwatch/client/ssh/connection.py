@@ -55,9 +55,8 @@ def trouble_at_start(target: SshTarget, exit_code: int | None, errors: str) -> U
             return lasting("it asks for a password", remedy)
         return lasting("it accepted none of your keys", remedy)
     if exit_code in (_NOT_FOUND, _NOT_RUNNABLE):
-        missing = f"{target.program or 'loopwatch'} was not found there"
-        if exit_code == _NOT_RUNNABLE:
-            missing = f"{target.program or 'loopwatch'} cannot be run there"
+        fault = "was not found" if exit_code == _NOT_FOUND else "cannot be run"
+        missing = f"{target.program or 'loopwatch'} {fault} there"
         remedy = f'Install loopwatch there, or set program = "PATH" under [hosts.{name}] in config.toml.'
         return lasting(missing, remedy)
     if exit_code is None:

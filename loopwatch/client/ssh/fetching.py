@@ -35,25 +35,30 @@ class Fetcher:
         existing = git.ask("show-ref", "--verify", "--hash", ref)
         if existing == packed.commit:
             return
-        with tempfile.TemporaryFile() as pack:
-            while pack.tell() < packed.size and (chunk := client.host.read_pack(pack.tell())):
-                pack.write(chunk)
-            pack.seek(0)
-            finish(git.start("index-pack", "--stdin", source=pack))
-        # This fails unless the commit's whole history is here now.
-        git("rev-list", "--objects", "--quiet", f"{packed.commit}^{{commit}}", "--not", "--all")
-        only_adds = existing and git.ask("merge-base", "--is-ancestor", existing, packed.commit) is not None
-        is_checked_out = b"branch " + to_bytes(ref) in git("worktree", "list", "--porcelain").splitlines()
-        if is_checked_out or (existing and not (only_adds and branch.startswith("loopwatch/"))):
+        self._take_objects(client, packed.commit, packed.size)
+        if not self._may_move(branch, existing, packed.commit):
             raise BadInput(
                 f"{branch} was made on {client.host.name}, but a different branch of that name is here, and "
                 "it was left alone. Land again with --fetch --branch NAME."
             )
-        git(
-            "update-ref",
-            "-m",
-            f"loopwatch: fetched from {client.host.name}",
-            ref,
-            packed.commit,
-            existing or "",
-        )
+        reason = f"loopwatch: fetched from {client.host.name}"
+        git("update-ref", "-m", reason, ref, packed.commit, existing or "")
+
+    def _take_objects(self, client: RunClient, commit: str, size: int) -> None:
+        with tempfile.TemporaryFile() as pack:
+            while pack.tell() < size and (chunk := client.host.read_pack(pack.tell())):
+                pack.write(chunk)
+            pack.seek(0)
+            finish(self._git.start("index-pack", "--stdin", source=pack))
+        # This fails unless the commit's whole history is here now.
+        self._git("rev-list", "--objects", "--quiet", f"{commit}^{{commit}}", "--not", "--all")
+
+    def _may_move(self, branch: str, existing: str | None, commit: str) -> bool:
+        """Of the branches that exist, only one of ours may move: forwards, and while no tree has it."""
+        worktrees = self._git("worktree", "list", "--porcelain").splitlines()
+        if to_bytes(f"branch refs/heads/{branch}") in worktrees:
+            return False
+        if not existing:
+            return True
+        only_adds = self._git.ask("merge-base", "--is-ancestor", existing, commit) is not None
+        return only_adds and branch.startswith("loopwatch/")
