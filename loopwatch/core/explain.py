@@ -221,7 +221,7 @@ def violation(found: Violation) -> str:
 
 
 def violations(found: tuple[Violation, ...]) -> str:
-    return listed([violation(one) for one in found], 2)
+    return listed(list(map(violation, found)), 2)
 
 
 def plan_summary(run: Run) -> str:

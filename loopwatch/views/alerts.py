@@ -49,9 +49,12 @@ def alert_for(run: Run, event: events.Event) -> Alert | None:
 def in_quiet_hours(hours: tuple[int, int] | None, at: float) -> bool:
     if hours is None:
         return False
-    (start, end), moment = hours, datetime.fromtimestamp(at)
+    start, end = hours
+    moment = datetime.fromtimestamp(at)
     minute = moment.hour * 60 + moment.minute
-    return start <= minute < end if start < end else not end <= minute < start
+    if start < end:
+        return start <= minute < end
+    return minute >= start or minute < end  # They run past midnight.
 
 
 def _news(run: Run, event: events.Event) -> tuple[AlertKind, str, str] | None:

@@ -40,39 +40,20 @@ def open_answers(run: Run, now: float) -> tuple[Answer, ...]:
         return offered(run, now, _to_a_draft(run))
     if run.status == "waiting":
         return offered(run, now, _to_an_escalation(run, now))
-    resume = typed(run, "resume")
     if run.status in ("paused", "interrupted"):
-        return offered(
-            run,
-            now,
-            [
-                Answer(
-                    id="resume",
-                    label="resume",
-                    does="go on",
-                    command=resume,
-                    request=commands.Resume(),
-                    goes_on=True,
-                )
-            ],
-        )
+        return offered(run, now, [_resume(run, id="resume", label="resume", does="go on")])
     if run.status == "blocked":
-        does = "try now, before the limit resets"
-        return offered(
-            run,
-            now,
-            [
-                Answer(
-                    id="try_now",
-                    label="try now",
-                    does=does,
-                    command=resume,
-                    request=commands.Resume(),
-                    goes_on=True,
-                )
-            ],
-        )
+        try_now = _resume(run, id="try_now", label="try now", does="try now, before the limit resets")
+        return offered(run, now, [try_now])
     return ()
+
+
+def _resume(run: Run, *, id: str, label: str, does: str) -> Answer:
+    return Answer(id, label, does, command=typed(run, "resume"), request=commands.Resume(), goes_on=True)
+
+
+def _stop(run: Run, *, does: str) -> Answer:
+    return Answer(id="stop", label="stop", does=does, command=typed(run, "stop"), request=commands.Stop())
 
 
 def offered(run: Run, now: float, candidates: Iterable[Answer]) -> tuple[Answer, ...]:
@@ -133,13 +114,7 @@ def _to_a_draft(run: Run) -> Iterator[Answer]:
         goes_on=True,
         takes_message=True,
     )
-    yield Answer(
-        id="stop",
-        label="stop",
-        does="end the run, and keep the plan",
-        command=typed(run, "stop"),
-        request=commands.Stop(),
-    )
+    yield _stop(run, does="end the run, and keep the plan")
 
 
 def _to_an_escalation(run: Run, now: float) -> Iterator[Answer]:
@@ -149,14 +124,7 @@ def _to_an_escalation(run: Run, now: float) -> Iterator[Answer]:
     )
 
     yield _retry(run, now)
-
-    yield Answer(
-        id="stop",
-        label="stop",
-        does="end the run, and keep its work",
-        command=typed(run, "stop"),
-        request=commands.Stop(),
-    )
+    yield _stop(run, does="end the run, and keep its work")
 
     does = "measure the files as they are now, with no agent"
     yield Answer(

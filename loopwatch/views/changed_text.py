@@ -54,7 +54,8 @@ def _likeness(old: list[str], new: list[str]) -> float:
 
 
 def _differences(old: list[str], new: list[str]) -> tuple[list[Stretch], list[Stretch]]:
-    old_starts, new_starts = ([0, *accumulate(map(len, words))] for words in (old, new))
+    old_starts = [0, *accumulate(map(len, old))]
+    new_starts = [0, *accumulate(map(len, new))]
     in_old = []
     in_new = []
     for kind, old_from, old_to, new_from, new_to in SequenceMatcher(None, old, new, False).get_opcodes():
@@ -88,11 +89,11 @@ def marked_lines(before: str | None, after: str) -> list[Marked]:
 
 def _lines(text: str) -> list[str]:
     """A very long line is taken in pieces, so that only those in view need be drawn."""
-    return [
-        line[start : start + _LONGEST_MARKED_LINE]
-        for line in text.splitlines()
-        for start in range(0, len(line) or 1, _LONGEST_MARKED_LINE)
-    ]
+    pieces = []
+    for line in text.splitlines():
+        for start in range(0, len(line) or 1, _LONGEST_MARKED_LINE):
+            pieces.append(line[start : start + _LONGEST_MARKED_LINE])
+    return pieces
 
 
 def _shared(old: list[str], new: list[str]) -> int:

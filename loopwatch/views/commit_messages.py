@@ -20,13 +20,18 @@ def commits_of(run: Run) -> list[list[Lap]]:
     for lap in run.verified_laps:
         if lap.recheck and run.status in ACCEPTED:
             continue  # If it was the accepted tree, that is the last commit anyway.
-        unfinished = groups and lap.item and groups[-1][-1].item == lap.item and not groups[-1][-1].credited
-        mends_the_last = groups and lap.mends and lap.mends == groups[-1][0].item
-        if unfinished or mends_the_last:
+        if groups and _goes_on_with(groups[-1], lap):
             groups[-1].append(lap)
         else:
             groups.append([lap])
     return groups
+
+
+def _goes_on_with(group: list[Lap], lap: Lap) -> bool:
+    """Tells whether a lap mends a group's item, or works on it while it is unfinished."""
+    if lap.mends and lap.mends == group[0].item:
+        return True
+    return bool(lap.item) and lap.item == group[-1].item and not group[-1].credited
 
 
 def commit_message(run: Run, laps: list[Lap]) -> str:
@@ -81,7 +86,7 @@ def _with_unverified_work(run: Run, laps: list[Lap]) -> list[Lap]:
         found.append(lap)
         earlier = lap.parent
         while earlier and earlier.verdict not in ("verified", "planned") and not earlier.no_change:
-            if earlier.measurement and earlier.measurement.work and not earlier.undone:
+            if earlier.work and not earlier.undone:
                 found.append(earlier)
             earlier = earlier.parent
     return sorted(found, key=lambda lap: lap.attempt)
@@ -92,13 +97,17 @@ def closing_message(run: Run) -> str:
     lines = [f"Run {run.id}: {run_text.headline(run, run.updated_at)}"]
     if run.status == "approved" and not run_text.approved_after_review(run):
         lines.append(f"The gate had said: {run.escalations[-1].why}")
-    lines += _evidence(run.laps[-1]) if run.laps else []
-    last_verified = max((lap.attempt for lap in run.verified_laps if not lap.recheck), default=0)
-    with_work = [lap for lap in run.laps[last_verified:] if lap.work]
-    told = accounts.of_laps(run, (lap for lap in with_work if not lap.undone))
+    if run.last:
+        lines += _evidence(run.last)
+    told = accounts.of_laps(run, _work_since_the_last_verified(run))
     own_subjects = [account.subject for account in told if account.subject]
     subject = own_subjects[-1] if own_subjects else _shortened(goal_line(run, 400), LONGEST_SUBJECT)
     return _message(subject, told, lines)
+
+
+def _work_since_the_last_verified(run: Run) -> list[Lap]:
+    last_verified = max((lap.attempt for lap in run.verified_laps if not lap.recheck), default=0)
+    return [lap for lap in run.laps[last_verified:] if lap.work and not lap.undone]
 
 
 def _message(subject: str, told: list[Account], measured: list[str]) -> str:
@@ -142,4 +151,6 @@ def _evidence(lap: Lap) -> list[str]:
     oracle = lap.oracle
     if oracle and oracle.passed:  # A refusal stays out of a history that the agent may yet read.
         lines.append("- The oracle agrees")
-    return lines + ([f"- {tests}"] if (tests := lap_text.evidence(lap)) else [])
+    if tests := lap_text.evidence(lap):
+        lines.append(f"- {tests}")
+    return lines

@@ -4,7 +4,7 @@ Each function looks for one pattern, and only for one that lasts to the latest l
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, takewhile
 
@@ -51,9 +51,8 @@ class Evidence:
     state_bytes: int | None = None
     outcomes: Outcomes = field(default_factory=dict)
     notes_changed: frozenset[int] = frozenset()  # Attempts.
-    versions: Mapping[str, Mapping[int, str | None]] = field(
-        default_factory=dict
-    )  # Path, lap number, content.
+    # By path and then by lap number, each file's content.
+    versions: Mapping[str, Mapping[int, str | None]] = field(default_factory=dict)
 
 
 def diagnose(run: Run, evidence: Evidence) -> list[Finding]:
@@ -81,9 +80,13 @@ def _some(lines: Sequence[str]) -> tuple[str, ...]:
     return shown if len(lines) <= _MOST_LINES else (*shown, f"and {len(lines) - _MOST_LINES:,} more")
 
 
+def _streak(laps: list[Lap], fits: Callable[[Lap], object]) -> list[Lap]:
+    """Returns the latest laps, in order, as far back as each fits."""
+    return list(takewhile(fits, reversed(laps)))[::-1]
+
+
 def _without_work(laps: list[Lap]) -> list[Lap]:
-    """Returns the latest laps, as far back as they changed nothing."""
-    return list(takewhile(lambda lap: lap.measurement and not lap.measurement.work, reversed(laps)))[::-1]
+    return _streak(laps, lambda lap: lap.measurement and not lap.work)
 
 
 def is_silent(run: Run, progress: Progress, now: float) -> bool:
@@ -144,12 +147,15 @@ def _refused(run: Run) -> Iterator[Finding]:
 
 
 def _denied(run: Run, laps: list[Lap]) -> Iterator[Finding]:
-    denied = list(takewhile(lambda lap: lap.result and lap.result.denied_tools, reversed(laps)))[::-1]
+    denied = _streak(laps, lambda lap: lap.result and lap.result.denied_tools)
     if denied and denied[-1].verdict != "verified":
-        tools = list(dict.fromkeys(tool for lap in denied if lap.result for tool in lap.result.denied_tools))
+        tools: list[str] = []
+        for lap in denied:
+            assert lap.result
+            tools += lap.result.denied_tools
         yield Finding(
             kind="denied_tool",
-            title=f"The agent was denied {listed(tools)}.",
+            title=f"The agent was denied {listed(list(dict.fromkeys(tools)))}.",
             evidence=_some([f"lap {lap.number}: {explain.finding(lap)}" for lap in reversed(denied)]),
             advice=(
                 "Nobody is there to grant it. Allow the tool under [agent] args in loopwatch.toml, "
@@ -160,7 +166,8 @@ def _denied(run: Run, laps: list[Lap]) -> Iterator[Finding]:
 
 
 def _question(run: Run, laps: list[Lap]) -> Iterator[Finding]:
-    for asked in questions.open_questions(run)[:1]:
+    if waiting := questions.open_questions(run):
+        asked = waiting[0]
         reply = next(answer for answer in answers_to(run, asked) if answer.id == "reply")
         yield Finding(
             kind="question",
@@ -211,33 +218,45 @@ def _cut_short(run: Run, laps: list[Lap]) -> Iterator[Finding]:
 
 
 def _failing(lap: Lap) -> set[str]:
-    return {test for check in lap.checks if check.tests for test in check.tests.failed}
+    failing: set[str] = set()
+    for check in lap.checks:
+        if check.tests:
+            failing.update(check.tests.failed)
+    return failing
 
 
 def _broken_tests(run: Run, laps: list[Lap], evidence: Evidence) -> Iterator[Finding]:
     if laps[-1].rolled_back:
         return
     kept = [lap for lap in laps[-LAPS_SHOWN:] if not lap.rolled_back]
-    first = 0 if len(laps) <= LAPS_SHOWN else 1  # What came before the laps that were read is not known.
-    broken: dict[int, list[str]] = {}
-    for test in sorted(_failing(laps[-1])):
-        for place in reversed(range(first, len(kept))):
-            before = evidence.outcomes.get(kept[place - 1].attempt if place else 0)
-            if before and before.get(test) == "passed":
-                # The laps between may not have got as far as the tests, so blame the first one.
-                broken.setdefault(place, []).append(test)
-                break
-    for place, tests in sorted(broken.items()):
+    attempts_before = [0, *(lap.attempt for lap in kept[:-1])]
+    outcomes_before = [evidence.outcomes.get(attempt, {}) for attempt in attempts_before]
+    if len(laps) > LAPS_SHOWN:
+        outcomes_before[0] = {}  # What came before the laps that were read is not known.
+    for place, tests in sorted(_by_last_pass(_failing(laps[-1]), outcomes_before).items()):
         lap = kept[place]
-        changed = [change.path for change in lap.work]
+        shown = _some(tests)
+        if changed := [change.path for change in lap.work]:
+            shown += (f"It changed {one_line(listed(changed, 5))}.",)
         yield Finding(
             kind="broke_test",
             title=f"Lap {lap.number} broke {count(len(tests), 'test')} that passed before it.",
-            evidence=(*_some(tests), *([f"It changed {one_line(listed(changed, 5))}."] if changed else [])),
+            evidence=shown,
             advice=f"Read that lap's diff. Point the agent at it, or rewind to lap {lap.number - 1}.",
             command=typed(run, "diff", f"--lap {lap.number}"),
             lap=lap.number,
         )
+
+
+def _by_last_pass(tests: set[str], outcomes: Sequence[Mapping[str, str]]) -> dict[int, list[str]]:
+    """Groups tests by the last place where each passed. Later laps may not have got as far as the tests."""
+    groups: dict[int, list[str]] = {}
+    for test in sorted(tests):
+        for place in reversed(range(len(outcomes))):
+            if outcomes[place].get(test) == "passed":
+                groups.setdefault(place, []).append(test)
+                break
+    return groups
 
 
 def _flipping(run: Run, laps: list[Lap], evidence: Evidence) -> Iterator[Finding]:
@@ -295,32 +314,41 @@ def _same_failure(run: Run, laps: list[Lap]) -> Iterator[Finding]:
     recent = laps[-_STREAK:]
     if len(recent) < _STREAK or any(lap.credited for lap in recent):
         return
-    failures = [_failures(lap) for lap in laps]
-    lasting = set.intersection(*(set(names) for names in failures[-_STREAK:]))
-    then = failures[-_STREAK]
-    now = failures[-1]
-    if not lasting or sum(now.values()) < sum(then.values()):
+    if sum(_failures(recent[-1]).values()) < sum(_failures(recent[0]).values()):
         return  # It is working its way through them.
-    since: dict[str, int] = {}
-    unbroken = lasting
-    for lap, failed in zip(reversed(laps), reversed(failures), strict=True):
-        unbroken = unbroken & failed.keys()
-        since.update(dict.fromkeys(unbroken, lap.number))
-    names = sorted(lasting, key=lambda name: (since[name], name))
-    others = f", and {len(names) - 1:,} more with it" if len(names) > 1 else ""
-    red = next(check for check in laps[-1].checks if not check.green)
+    since = _lasting_failures(laps)
+    if not since:
+        return
+    first, *others = sorted(since, key=lambda name: (since[name], name))
+    lines = [f"{name}, since lap {since[name]}" for name in others]
+    more = f", and {len(others):,} more with it" if others else ""
     yield Finding(
         kind="same_failure",
-        title=f"{one_line(names[0], 120)} has failed since lap {since[names[0]]}{others}.",
-        evidence=_some(
-            [f"{name}, since lap {since[name]}" for name in names[1:]]
-            or red.excerpt.strip().splitlines()[-4:]
-        ),
+        title=f"{one_line(first, 120)} has failed since lap {since[first]}{more}.",
+        evidence=_some(lines or _end_of_the_error(laps[-1])),
         advice=(
             "More laps will not mend it. Read the failure, then give a hint, or mend the test if it is wrong."
         ),
         command=tell_agent(run, run.updated_at),
     )
+
+
+def _lasting_failures(laps: list[Lap]) -> dict[str, int]:
+    """Returns what has failed in each of the last few laps, with the lap since which it has."""
+    unbroken = set(_failures(laps[-1]))
+    since: dict[str, int] = {}
+    for length, lap in enumerate(reversed(laps), 1):
+        unbroken &= _failures(lap).keys()
+        if length >= _STREAK:
+            since.update(dict.fromkeys(unbroken, lap.number))
+    return since
+
+
+def _end_of_the_error(lap: Lap) -> list[str]:
+    for check in lap.checks:
+        if not check.green:
+            return check.excerpt.strip().splitlines()[-4:]
+    return []
 
 
 def _failures(lap: Lap) -> dict[str, int]:
@@ -386,12 +414,17 @@ def _parked(run: Run) -> Iterator[Finding]:
 
 
 def _swollen_state(run: Run, evidence: Evidence) -> Iterator[Finding]:
-    if (evidence.state_bytes or 0) > STATE_LIMIT_BYTES:
+    size = evidence.state_bytes or 0
+    if size > STATE_LIMIT_BYTES:
         yield Finding(
-            "swollen_state",
-            f"{run.settings.state} has grown to {units.size(evidence.state_bytes or 0)}.",
-            (f"Every lap pays for {units.size(STATE_LIMIT_BYTES)} of it, and is not shown the middle.",),
-            "Each prompt already asks for a trim. If none comes, cut it down to what the next lap needs.",
+            kind="swollen_state",
+            title=f"{run.settings.state} has grown to {units.size(size)}.",
+            evidence=(
+                f"Every lap pays for {units.size(STATE_LIMIT_BYTES)} of it, and is not shown the middle.",
+            ),
+            advice=(
+                "Each prompt already asks for a trim. If none comes, cut it down to what the next lap needs."
+            ),
         )
 
 

@@ -235,7 +235,8 @@ def _title(run: Run) -> str:
 def _rolled_back(run: Run) -> Iterator[MeasuredFact]:
     """Names what the latest rollbacks took, but for those that a parked item names itself."""
     named = [taking_back.of_parking(run, entry) for entry in items.parked_items(run)]
-    rollbacks = [one for one in run.trees.rollbacks if one.files and not one.undone and one not in named]
+    standing = [rollback for rollback in run.trees.rollbacks if rollback.files and not rollback.undone]
+    rollbacks = [rollback for rollback in standing if rollback not in named]
     for rollback in rollbacks[-_MOST_ROLLBACKS:]:
         yield MeasuredFact(
             None, f"the rollback after lap {rollback.lap} took back", notice_text.taken_back(rollback)

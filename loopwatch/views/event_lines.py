@@ -116,10 +116,10 @@ def _returned(run: Run, event: events.ItemReturned) -> Line:
 
 
 def _backlog_line(run: Run, event: events.BacklogRead) -> Line | None:
-    changes = (("Added to the plan", event.edits.added), ("Reworded", event.edits.reworded))
-    said = [
-        f"{what}: {listed([one_line(item.title, 80) for item in items])}." for what, items in changes if items
-    ]
+    said = []
+    for what, items in (("Added to the plan", event.edits.added), ("Reworded", event.edits.reworded)):
+        if titles := [one_line(item.title, 80) for item in items]:
+            said.append(f"{what}: {listed(titles)}.")
     said += work_text.backlog_lines(run)
     return [(" ".join(said), "calm")] if said else None
 
@@ -127,46 +127,31 @@ def _backlog_line(run: Run, event: events.BacklogRead) -> Line | None:
 def _line(run: Run, event: events.Event) -> Line | None:
     match event:
         case events.ItemAssigned():
-            again = " again" if event.item in run.crew.returned else ""
-            return [(f"worker {event.worker} takes {one_line(event.item, 80)}{again}", "dim")]
+            return _assigned(run, event)
         case events.ItemReturned():
             return _returned(run, event)
-        case events.LapStarted() if not (event.recheck or event.past or event.assignment):
-            subject = _SUBJECTS.get(event.purpose, event.item)
-            item = f" on {one_line(subject, 80)}" if subject else ""
-            return [(f"lap {run.laps[-1].number:<3}  started{item}", "dim")]
+        case events.LapStarted():
+            return _lap_started(run, event)
         case events.LapEnded() if run.laps[-1].past:
             return lap_line(run, run.laps[-1])
-        case events.LoopEnded():
-            if event.by_us:
-                ended = "was ended"
-            elif event.claimed:
-                ended = "has ended, and says that it is complete"
-            else:
-                ended = "has ended"
-            return [(f"Their loop {ended}.", "warn")]
-        case events.EscalationLapsed():
-            return [("A later lap mended that, so no answer is needed.", "calm")]
         case events.LapGated():
             return lap_line(run, run.laps[-1])
         case events.StopTried() if not verdicts.stop_is_clean(run.laps[-1]):
             return lap_line(run, run.laps[-1])
+        case events.LoopEnded():
+            return [(f"Their loop {_how_it_ended(event)}.", "warn")]
+        case events.EscalationLapsed():
+            return [("A later lap mended that, so no answer is needed.", "calm")]
         case events.WaitStarted() | events.PauseBegan():
             return [(run_text.headline(run, event.at), "warn")]
         case events.RolledBack():
-            parked = f"Parked {run.laps[-1].item}: {event.parked}. " if event.parked else ""
-            what = notice_text.rollback_line(run, run.trees.rollbacks[-1]) if event.files else ""
-            return [(f"{parked}The tree goes back to the last verified lap. {what}".rstrip(), "warn")]
+            return _rolled_back(run, event)
         case events.DraftAdopted():
-            checks = "".join(f", checked by `{check.run}`" for check in event.checks)
-            return [(f"The plan is adopted: {explain.plan_summary(run)}{checks}.", "calm")]
+            return _adopted(run, event)
         case events.BacklogRead() if not event.mid_lap:
             return _backlog_line(run, event)
-        case events.ReviewEnded() if event.problem:
-            return [(reviewer_text.problem(run.reviews[-1]), "warn")]
         case events.ReviewEnded():
-            found = count(len(event.findings), "finding") if event.findings else "nothing found"
-            return [(f"review   {one_line(run.reviews[-1].started.item or 'the work', 80)}: {found}", "dim")]
+            return _reviewed(run, event)
         case events.Noticed():
             return [(f"{event.notice.text} {event.notice.advice}", "warn")]
         case events.LapCommitted(error=str(error)):
@@ -178,8 +163,50 @@ def _line(run: Run, event: events.Event) -> Line | None:
         case events.Escalated():
             mark, style = status_mark(run)
             return [(f"{mark} {explain.standing(run)}", style), f"  {work_text.lead(run, event.at)}"]
-        case events.RequestGranted(request=commands.Request(command=commands.Release())):
-            return None
-        case events.RequestGranted(request=request) if not has_trait(request.command, "from_loop"):
-            return [(f"{request.who}: {run_text.command_name(request.command)}", "calm")]
+        case events.RequestGranted():
+            return _granted(event.request)
     return None
+
+
+def _assigned(run: Run, event: events.ItemAssigned) -> Line:
+    again = " again" if event.item in run.crew.returned else ""
+    return [(f"worker {event.worker} takes {one_line(event.item, 80)}{again}", "dim")]
+
+
+def _lap_started(run: Run, event: events.LapStarted) -> Line | None:
+    if event.recheck or event.past or event.assignment:
+        return None  # No agent starts now.
+    subject = _SUBJECTS.get(event.purpose, event.item)
+    item = f" on {one_line(subject, 80)}" if subject else ""
+    return [(f"lap {run.laps[-1].number:<3}  started{item}", "dim")]
+
+
+def _how_it_ended(event: events.LoopEnded) -> str:
+    if event.by_us:
+        return "was ended"
+    return "has ended, and says that it is complete" if event.claimed else "has ended"
+
+
+def _rolled_back(run: Run, event: events.RolledBack) -> Line:
+    parked = f"Parked {run.laps[-1].item}: {event.parked}. " if event.parked else ""
+    what = notice_text.rollback_line(run, run.trees.rollbacks[-1]) if event.files else ""
+    return [(f"{parked}The tree goes back to the last verified lap. {what}".rstrip(), "warn")]
+
+
+def _adopted(run: Run, event: events.DraftAdopted) -> Line:
+    checks = "".join(f", checked by `{check.run}`" for check in event.checks)
+    return [(f"The plan is adopted: {explain.plan_summary(run)}{checks}.", "calm")]
+
+
+def _reviewed(run: Run, event: events.ReviewEnded) -> Line:
+    review = run.reviews[-1]
+    if event.problem:
+        return [(reviewer_text.problem(review), "warn")]
+    found = count(len(event.findings), "finding") if event.findings else "nothing found"
+    return [(f"review   {one_line(review.started.item or 'the work', 80)}: {found}", "dim")]
+
+
+def _granted(request: commands.Request) -> Line | None:
+    if isinstance(request.command, commands.Release) or has_trait(request.command, "from_loop"):
+        return None  # No person sent it.
+    return [(f"{request.who}: {run_text.command_name(request.command)}", "calm")]

@@ -2,6 +2,7 @@
 
 from loopwatch.base.text import count
 from loopwatch.core.model.external_loop import why_no_hold
+from loopwatch.core.model.usage import AgentResult
 from loopwatch.core.state.run import ENDED, Run
 from loopwatch.views.run_text import words_for
 
@@ -33,19 +34,24 @@ def blind_spots(run: Run) -> list[LabelledText]:
     gate = run.settings.gate
     if not (gate.lap_checks or gate.files or run.settings.oracle):
         spots.append(("the goal", "no check was given (--check, --done)"))
+    if results := _results_seen(run):
+        if run.spent.tokens is None:
+            spots.append(("cost", "no transcript or log of its agent holds it"))
+        if loop.log is None and not any(result.last_message for result in results):
+            spots.append(("claims", "there is no log or transcript of what the agent says"))
+    if past := sum(lap.past for lap in run.laps):
+        spots.append(("earlier work", f"{count(past, 'lap')} ended before loopwatch attached"))
+    return spots
+
+
+def _results_seen(run: Run) -> list[AgentResult]:
+    """Returns the laps' results. While their loop is watched, laps from before the attach are left out."""
     results = []
     for lap in run.laps:
         was_missed = lap.past and run.watching
         if lap.result and not lap.recheck and not was_missed:
             results.append(lap.result)
-    if results and run.spent.tokens is None:
-        spots.append(("cost", "no transcript or log of its agent holds it"))
-    has_spoken = any(result.last_message for result in results)
-    if results and loop.log is None and not has_spoken:
-        spots.append(("claims", "there is no log or transcript of what the agent says"))
-    if past := sum(lap.past for lap in run.laps):
-        spots.append(("earlier work", f"{count(past, 'lap')} ended before loopwatch attached"))
-    return spots
+    return results
 
 
 def blind_spots_in_full(run: Run) -> list[str]:
@@ -53,18 +59,15 @@ def blind_spots_in_full(run: Run) -> list[str]:
 
 
 def summary_rows(run: Run) -> list[LabelledText]:
-    if run.external.loop is None:
+    loop = run.external.loop
+    if loop is None:
         return []
-    files = (
-        ("log", run.external.loop.log),
-        ("prompt", run.settings.prompt_file),
-        ("state", run.external.loop.state),
-    )
+    parts = [loop.label]
+    for what, path in (("log", loop.log), ("prompt", run.settings.prompt_file), ("state", loop.state)):
+        if path:
+            parts.append(f"{what} {path}")
     return [
-        (
-            "Their loop",
-            ", ".join([run.external.loop.label, *(f"{what} {path}" for what, path in files if path)]),
-        ),
+        ("Their loop", ", ".join(parts)),
         ("Control", what_it_does(run)),
         (UNMEASURED, "\n".join(blind_spots_in_full(run))),
     ]
@@ -97,8 +100,6 @@ def stop_means(run: Run) -> str | None:
         return sentence
     if not run.watching:
         return None
-    return (
-        "That ends their loop too."
-        if run.external.hold
-        else "That ends the watching only: their loop goes on."
-    )
+    if run.external.hold:
+        return "That ends their loop too."
+    return "That ends the watching only: their loop goes on."

@@ -68,27 +68,34 @@ def measured_laps(run: Run) -> list[Lap]:
 
 
 def build_grid(run: Run, outcomes: Outcomes) -> Grid | None:
-    if run.baseline is None:
+    if run.baseline is None or not run.baseline.results:
         return None
-    at_start = tuple(check for check in (run.baseline.done, *run.baseline.checks) if check)
-    if not at_start:
-        return None
+    at_start = run.baseline.checks
+    if run.baseline.done:
+        at_start = (run.baseline.done, *at_start)
     laps = measured_laps(run)[-LAPS_SHOWN:]
-    results_by_attempt = [(0, at_start), *((lap.attempt, lap.checks) for lap in laps)]
-    checks: list[dict[str, Cell]] = []
-    tests: list[dict[str, Cell]] = []
-    for attempt, results in results_by_attempt:
-        checks.append({check.command: _of_check(check) for check in results})
-        tests.append(_of_tests(outcomes.get(attempt, {}), results))
-    latest = next((column for column in reversed(tests) if column), {})
-    eventful = _eventful(tests, latest)
-    commands = dict.fromkeys(command for column in checks for command in column)
+    check_columns = [_of_checks(at_start)]
+    test_columns = [_of_tests(outcomes.get(0, {}), at_start)]
+    for lap in laps:
+        check_columns.append(_of_checks(lap.checks))
+        test_columns.append(_of_tests(outcomes.get(lap.attempt, {}), lap.checks))
+    tests, steady = _rows_of_tests(test_columns)
+    commands = dict.fromkeys(command for column in check_columns for command in column)
     return Grid(
         laps=(0, *(lap.number for lap in laps)),
-        checks=tuple(_row(command, checks) for command in commands),
-        tests=tuple(sorted((_row(name, tests) for name in eventful), key=_failing_first)),
-        steady=sum(cell == "passed" and name not in eventful for name, cell in latest.items()),
+        checks=tuple(_row(command, check_columns) for command in commands),
+        tests=tests,
+        steady=steady,
     )
+
+
+def _rows_of_tests(columns: list[dict[str, Cell]]) -> tuple[tuple[GridRow, ...], int]:
+    """Returns a row for each test that did something other than pass, and the number of the others."""
+    latest = next((column for column in reversed(columns) if column), {})
+    eventful = _eventful(columns, latest)
+    rows = [_row(name, columns) for name in eventful]
+    steady = sum(cell == "passed" and name not in eventful for name, cell in latest.items())
+    return tuple(sorted(rows, key=_failing_first)), steady
 
 
 def _eventful(columns: list[dict[str, Cell]], latest: dict[str, Cell]) -> set[str]:
@@ -111,8 +118,8 @@ def _was_lost(name: str, at_start: Cell, latest: Mapping[str, Cell]) -> bool:
     return at_start == "passed" and latest.get(name, "absent") in ("skipped", "absent")
 
 
-def _of_check(check: CheckResult) -> Cell:
-    return "passed" if check.green else "failed"
+def _of_checks(checks: tuple[CheckResult, ...]) -> dict[str, Cell]:
+    return {check.command: "passed" if check.green else "failed" for check in checks}
 
 
 def _of_tests(outcomes: Mapping[str, Outcome], checks: tuple[CheckResult, ...]) -> dict[str, Cell]:

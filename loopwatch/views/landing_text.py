@@ -76,7 +76,8 @@ def remarks(run: Run, built: BuiltWork, *, measures: bool) -> list[Line]:
     warnings = [f"The work cannot be measured on {built.target}. {why}" for why in built.unmeasured]
     warnings += [*built.remarks, *_about_commits(built), *_about_files(run, built)]
     verified = run.verified_laps
-    if owed := verdicts.owed_tests(verified[-1]) if verified else []:
+    owed = verdicts.owed_tests(verified[-1]) if verified else []
+    if owed:
         warnings.append(f"These tests were written first, and do not pass yet: {_named(owed)}.")
     if not measures and (built.left_out or built.reformatted):
         warnings.append(
@@ -105,16 +106,10 @@ def _about_commits(built: BuiltWork) -> list[str]:
 
 
 def _about_files(run: Run, built: BuiltWork) -> list[str]:
-    left_out = [left.path for left in built.left_out if left.why != "uncommitted"]
-    # Edits made between laps stay in: without them it would not be the tree that was measured.
-    edited = [
-        path
-        for path in sorted(run.review.edited - run.review.came_in - set(run.settings.notes))
-        if not any(f"/{left}".endswith(f"/{path}") for left in left_out)
-    ]
+
     groups = [
         ("The agent rewrote lines of yours from before the run in these", list(built.entangled)),
-        ("You edited these during the run, and that was verified too", edited),
+        ("You edited these during the run, and that was verified too", _edits_that_land(run, built)),
     ]
     for why, heading in _LEFT_OUT.items():
         groups.append((heading, [left.path for left in built.left_out if left.why == why]))
@@ -123,6 +118,13 @@ def _about_files(run: Run, built: BuiltWork) -> list[str]:
     for left in needed[:_MOST_NAMES]:
         lines.append(f"Warning: the branch seems to need {left.path}, which {left.needed_by} names.")
     return lines
+
+
+def _edits_that_land(run: Run, built: BuiltWork) -> list[str]:
+    """Edits made between laps stay in: without them it would not be the tree that was measured."""
+    left_out = [left.path for left in built.left_out if left.why != "uncommitted"]
+    edited = run.review.edited.difference(run.review.came_in, run.settings.notes)
+    return [path for path in sorted(edited) if not any(f"/{left}".endswith(f"/{path}") for left in left_out)]
 
 
 def refusal_for_a_shell(run: Run, refusal: LandingRefusal) -> str:
@@ -173,7 +175,9 @@ def latest_work(run: Run) -> str | None:
     """Returns the snapshot that `land` would take."""
     verified = run.verified_laps
     latest = verified[-1].after if verified else None
-    return (run.trees.final or latest) if run.status in ACCEPTED else latest
+    if run.status in ACCEPTED and run.trees.final:
+        return run.trees.final
+    return latest
 
 
 def where_landed(run: Run, landing: Landing | None, *, is_on_its_branch: bool = False) -> Whereabouts | None:

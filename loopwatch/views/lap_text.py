@@ -6,7 +6,7 @@ Parts of these strings come from agents, tests and file names: show them as text
 from loopwatch.base import units
 from loopwatch.base.text import count, listed, one_line
 from loopwatch.core import explain
-from loopwatch.core.model.measurement import CheckResult, DiffSize
+from loopwatch.core.model.measurement import CheckResult, Confirmation, DiffSize, Earned, Measurement
 from loopwatch.core.model.usage import Progress, Usage
 from loopwatch.core.rules import accounts
 from loopwatch.core.state.run import Lap, Run
@@ -35,25 +35,35 @@ def found(lap: Lap) -> str:
 
 def brief(lap: Lap) -> str:
     """Returns the few words that follow a verdict."""
-    measurement = lap.measurement
     if lap.block:
         return explain.CAUSES[lap.block.cause]
-    if measurement is None or lap.verdict == "planned":
+    if lap.measurement is None or lap.verdict == "planned":
         return ""
     if lap.purpose == "plan":
         return "no usable plan"
     oracle = lap.oracle
     if oracle and not oracle.passed:
         return "oracle broke" if oracle.cannot_run else "oracle refused"
-    if lap.verdict in ("empty", "verified") and lap.result:
-        if lap.result.denied_tools:
-            return f"{listed(lap.result.denied_tools, 1)} denied"
-        if lap.result.denied_writes:
-            return f"write to {lap.result.denied_writes[0].path} denied"
+    return _brief_of_denials(lap) or _brief_of_the_work(lap, lap.measurement)
+
+
+def _brief_of_denials(lap: Lap) -> str:
+    """Any other verdict has a cause that matters more."""
+    if lap.result is None or lap.verdict not in ("empty", "verified"):
+        return ""
+    if lap.result.denied_tools:
+        return f"{listed(lap.result.denied_tools, 1)} denied"
+    if lap.result.denied_writes:
+        return f"write to {lap.result.denied_writes[0].path} denied"
+    return ""
+
+
+def _brief_of_the_work(lap: Lap, measurement: Measurement) -> str:
     if lap.verdict == "empty":
         return f"no {listed(measurement.missing_files, 1)}" if measurement.missing_files else "no change"
     if lap.violations:
-        return listed([violation.path for violation in lap.violations if violation.path] or ["tests"], 1)
+        paths = [violation.path for violation in lap.violations if violation.path]
+        return listed(paths, 1) if paths else "tests"
     if lap.assignment and lap.verdict == "verified":  # Workers' laps come in any order.
         return one_line(lap.item or "", 40)
     return _brief_of_the_checks(lap)
@@ -73,7 +83,9 @@ def _brief_of_the_checks(lap: Lap) -> str:
 def _red_check(check: CheckResult) -> str:
     if check.timed_out:
         return "timed out"
-    return (check.note or f"exit {check.exit_code}") if check.name == "done" else check.name
+    if check.name != "done":
+        return check.name
+    return check.note or f"exit {check.exit_code}"
 
 
 def diff_size(size: DiffSize) -> str:
@@ -83,30 +95,39 @@ def diff_size(size: DiffSize) -> str:
 def evidence(lap: Lap) -> str:
     """Says what was measured of the tests, for a review. It is empty where nothing was."""
     parts = []
-    earned = lap.earned
-    new_tests = lap.confirmation.new_tests if lap.confirmation else None
+    if lap.confirmation:
+        parts += _about_new_tests(lap.confirmation)
+    if lap.earned:
+        parts += _about_old_tests(lap.earned)
+    return "; ".join(parts)
+
+
+def _about_new_tests(confirmation: Confirmation) -> list[str]:
+    new_tests = confirmation.new_tests
     if new_tests:
         verbs = "fails on the old code and passes" if len(new_tests) == 1 else "fail on the old code and pass"
-        noun = "new or stronger test" if lap.confirmation and lap.confirmation.stronger_tests else "new test"
-        parts.append(f"{count(len(new_tests), noun)} {verbs} now")
-    elif new_tests is not None:
-        parts.append("no new test fails on the old code")
-    elif lap.confirmation and lap.confirmation.old_code_unfaithful:
-        parts.append("whether new tests fail on the old code was not measured")
-    if earned is None:
-        return "; ".join(parts)
+        noun = "new or stronger test" if confirmation.stronger_tests else "new test"
+        return [f"{count(len(new_tests), noun)} {verbs} now"]
+    if new_tests is not None:
+        return ["no new test fails on the old code"]
+    if confirmation.old_code_unfaithful:
+        return ["whether new tests fail on the old code was not measured"]
+    return []
+
+
+def _about_old_tests(earned: Earned) -> list[str]:
     if earned.method == "unknown":
-        parts.append(f"the old tests could not be run as they were ({listed(earned.changed_files)} changed)")
+        parts = [f"the old tests could not be run as they were ({listed(earned.changed_files)} changed)"]
     elif earned.intact is None:
-        parts.append("only exit codes were compared")
+        parts = ["only exit codes were compared"]
     else:
-        parts.append(f"{count(earned.intact, 'old test')} intact")
+        parts = [f"{count(earned.intact, 'old test')} intact"]
     if earned.renames:
         renames = [f"{old} to {new}" for old, new in earned.renames.items()]
         parts.append(f"the tests follow these renames: {listed(renames, 8)}")
     if earned.allowed_files:
         parts.append(f"allowed to change: {listed(earned.allowed_files)}")
-    return "; ".join(parts)
+    return parts
 
 
 # A lap in a few labelled lines: what was said beside what was found, and what it took.
@@ -114,17 +135,22 @@ def evidence(lap: Lap) -> str:
 
 def last_words(run: Run, lap: Lap, width: int) -> str:
     """Returns the claim, if any, and the subject or else the end of the agent's account."""
-    account = accounts.of_lap(run, lap)
-    text = account.subject or account.body if account else ""
-    if lap.block and lap.result:
-        text = lap.result.last_message
-    words = one_line(text[-4000:], 4000)
+    words = one_line(_own_words(run, lap)[-4000:], 4000)
     if len(words) > width:
         words = "…" + words[-width:].split(" ", 1)[-1]
-    claim = "done" if lap.claimed else ""
-    if not (claim or words) and any(asked.attempt == lap.attempt for asked in run.conversation.questions):
+    if words:
+        return f"done: “{words}”" if lap.claimed else f"“{words}”"
+    if not lap.claimed and any(asked.attempt == lap.attempt for asked in run.conversation.questions):
         return "(a question)"
-    return ": ".join(filter(None, [claim, words and f"“{words}”"])) or said(lap).strip("-")
+    return said(lap).strip("-")
+
+
+def _own_words(run: Run, lap: Lap) -> str:
+    if lap.block and lap.result:
+        return lap.result.last_message
+    if account := accounts.of_lap(run, lap):
+        return account.subject or account.body
+    return ""
 
 
 def live_progress(lap: Lap, progress: Progress | None) -> Progress | None:

@@ -16,7 +16,8 @@ def current(run: Run) -> list[Notice]:
     """Work in an ignored folder matters only for as long as it is all that the laps do."""
     stuck_on = run.last.number if run.last and run.status not in ACCEPTED else None
     notices = [notice for notice in run.notices if notice.kind != "ignored_work" or notice.lap == stuck_on]
-    for caveat in run.baseline.caveats if run.baseline else ():
+    caveats = run.baseline.caveats if run.baseline else ()
+    for caveat in caveats:
         if caveat.kind == "blind_to_worktree":
             notices.append(Notice("blind", 0, blind_to_worktree(caveat), caveat.advice))
     for denial in reversed(denials.standing(run)[:_MOST_DENIALS]):

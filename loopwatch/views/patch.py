@@ -46,8 +46,8 @@ def read_patch(patch: Iterable[str]) -> Iterator[PatchLine]:
             old += 1
         elif in_hunk and sign in (" ", ""):
             yield from in_pieces("context", text, old, new)
-            old = old + 1
-            new = new + 1
+            old += 1
+            new += 1
         elif hunk := _HUNK.match(line):
             old = int(hunk[1])
             new = int(hunk[2])

@@ -74,9 +74,7 @@ def body(descriptions: Sequence[Description], files: Sequence[ChangedFile], repo
         blocks += _change(description)
     blocks += _files(files)
     blocks.append(as_text(descriptions[-1].standing))
-    if subjects := [subject for description in descriptions for subject in description.doubts]:
-        blocks += ["## Doubts", "loopwatch could not judge these by measuring. Read them first."]
-        blocks += [block for subject in subjects for block in subject_blocks(subject)]
+    blocks += _doubts(descriptions)
     blocks += _accounts(descriptions)
     opening = _within(blocks, _LONGEST * 2 // 3)
     evidence = _within(
@@ -92,7 +90,8 @@ def _title(run: Run) -> str:
     if len(subjects) == 1 and "" not in subjects:
         return subjects.pop()
     preamble = run.plan_outline.preamble if run.plan_outline else ""
-    if preamble.startswith("# ") and " " in (heading := preamble[2:].partition("\n")[0].strip()):
+    heading = preamble[2:].partition("\n")[0].strip()
+    if preamble.startswith("# ") and " " in heading:
         return heading
     return commit_messages.goal_line(run, 200)
 
@@ -106,6 +105,15 @@ def _change(description: Description) -> Iterator[str]:
     if description.items:
         yield "**Items of the plan, and the evidence for each**"
         yield _points([as_text(item) for item in description.items])
+
+
+def _doubts(descriptions: Sequence[Description]) -> Iterator[str]:
+    if any(description.doubts for description in descriptions):
+        yield "## Doubts"
+        yield "loopwatch could not judge these by measuring. Read them first."
+    for description in descriptions:
+        for subject in description.doubts:
+            yield from subject_blocks(subject)
 
 
 def _accounts(descriptions: Sequence[Description]) -> Iterator[str]:

@@ -103,8 +103,9 @@ def answers_for_card(run: Run) -> tuple[Answer, ...]:
 def status_rows(run: Run) -> list[tuple[str, str]]:
     """A card lists the open questions itself."""
     rows = []
-    for asked in () if run.escalation else questions.open_questions(run):
-        rows.append(("Question", f"{asked.id}: {questions.in_one_line(asked.question)}"))
+    if run.escalation is None:
+        for asked in questions.open_questions(run):
+            rows.append(("Question", f"{asked.id}: {questions.in_one_line(asked.question)}"))
     if run.status not in ENDED:
         rows += [("Standing", f"{name}: {one_line(text)}") for name, text in kept_in_prompts(run)]
     return rows

@@ -1,7 +1,7 @@
 """The morning report, as plain parts. Each format lays them out, and treats every string as text."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,8 +9,10 @@ from loopwatch.base import units
 from loopwatch.base.text import count, listed, one_line
 from loopwatch.core import explain
 from loopwatch.core.model import commands
+from loopwatch.core.model.events import RequestGranted
 from loopwatch.core.model.usage import Progress
 from loopwatch.core.rules import accounts, budget, drafting, verdicts
+from loopwatch.core.state.parts import Spent
 from loopwatch.core.state.run import ACCEPTED, Lap, Run
 from loopwatch.views import (
     advice,
@@ -82,12 +84,9 @@ def tone_of(run: Run) -> Tone:
 def tone_of_lap(lap: Lap) -> Tone:
     if lap.verdict in (None, "blocked", "planned"):
         return "neutral"
-    oracle = lap.oracle
-    return (
-        "good"
-        if (lap.verdict == "verified" or lap.no_change) and (oracle is None or oracle.passed)
-        else "bad"
-    )
+    if lap.oracle and not lap.oracle.passed:
+        return "bad"
+    return "good" if lap.verdict == "verified" or lap.no_change else "bad"
 
 
 def tally(run: Run, since: float = 0.0) -> str:
@@ -127,13 +126,23 @@ def _gated_at(lap: Lap) -> float:
 
 def _was_waited_out(run: Run, lap: Lap) -> bool:
     """Tells whether the same agent worked again right after this block, with no help from a person."""
-    following = run.laps[lap.attempt : lap.attempt + 1]
-    if lap.assignment:  # Laps that were at work when it met the limit may come after it.
-        following = [later for later in run.laps if run.attempts_before_prompt(later) >= lap.attempt][:1]
-        if following and any(other.block for other in run.laps[lap.attempt : following[0].attempt - 1]):
-            return False  # Several met it, and it counts once.
-    went_on = bool(following) and following[0].charged and following[0].agent == lap.agent
-    return bool(lap.block) and went_on and not lap.answered
+    if not lap.block or lap.answered:
+        return False
+    following = _first_prompted_after(run, lap)
+    if following is None:
+        return False
+    meanwhile = run.laps[lap.attempt : following.attempt - 1]
+    if any(other.block for other in meanwhile):
+        return False  # Several workers met the limit, and it counts once.
+    return following.charged and following.agent == lap.agent
+
+
+def _first_prompted_after(run: Run, lap: Lap) -> Lap | None:
+    """Laps that other workers had begun by then may come after this one, and are passed over."""
+    for later in run.laps[lap.attempt :]:
+        if not lap.assignment or run.attempts_before_prompt(later) >= lap.attempt:
+            return later
+    return None
 
 
 def build_report(run: Run, progress: Progress | None, findings: Sequence[Finding], now: float) -> Report:
@@ -152,7 +161,7 @@ def build_report(run: Run, progress: Progress | None, findings: Sequence[Finding
         Section("The drafted plan", quotations=_draft(run)),
         Section("Plan", work_text.backlog_lines(run), table=_plan(run)),
         Section(reviewer_text.TITLE, reviewer_text.lines(run)),
-        Section("What was measured", () if drafting.is_under_way(run) else _confirmed(run)),
+        Section("What was measured", _what_was_measured(run)),
         Section("Tests", _tests(run)),
         Section("Not committed", notice_text.commit_failures(run)),
         Section("Rolled back", notice_text.rollback_lines(run)),
@@ -228,41 +237,47 @@ def _parked(run: Run) -> tuple[str, ...]:
 
 def _latest(run: Run) -> Lap | None:
     """Returns the lap whose work is in the tree."""
-    kept = (lap for lap in reversed(run.laps) if lap.measurement and not (lap.rewound or lap.rolled_back))
+    kept = (lap for lap in reversed(run.laps) if lap.measurement and not lap.undone)
     return next(kept, None)
 
 
-def _confirmed(run: Run) -> tuple[str, ...]:
-    done = run.settings.gate.done
-    by = {
-        "oracle": "The oracle, which the agent never saw, was red at the start and agrees now.",
-        "done": f"`{done.run if done else 'done'}` was red at the start and passes now.",
-        "new_tests": "The agent's new tests fail on the old code and pass now, and the settings trust them.",
-    }
-    points = [by[witness] for witness in run.confirmed_by]
-    if run.status not in ACCEPTED and not run.ready_for_review:
-        can = not run.baseline or verdicts.done_can_confirm(run) or verdicts.oracle_can_confirm(run)
-        points.append(
-            "The goal is not confirmed." if can else "The goal is not confirmed: that takes your review."
-        )
-    if (lap := _latest(run)) and lap.measurement:
-        when = f"the recheck after lap {lap.number}" if lap.recheck else f"lap {lap.number}"
-        points += [f"At {when}, `{check.command}`: {explain.check_result(check)}." for check in lap.checks]
-        if measured := lap_text.evidence(lap):
-            points.append(f"{measured[0].upper()}{measured[1:]}.")
-        points.append(f"The work: {lap_text.diff_size(lap.measurement.total)}.")
+def _what_was_measured(run: Run) -> tuple[str, ...]:
+    if drafting.is_under_way(run):
+        return ()
+    points = [*_what_confirms(run), *_latest_results(run)]
     if run.source.starts_agent or run.settings.oracle or run.settings.gate.protect:
         points.append(f"Sandbox: {run.protection.level}; {run.protection.detail}")
     return tuple(points)
 
 
+def _what_confirms(run: Run) -> list[str]:
+    done = run.settings.gate.done
+    sentences = {
+        "oracle": "The oracle, which the agent never saw, was red at the start and agrees now.",
+        "done": f"`{done.run if done else 'done'}` was red at the start and passes now.",
+        "new_tests": "The agent's new tests fail on the old code and pass now, and the settings trust them.",
+    }
+    points = [sentences[witness] for witness in run.confirmed_by]
+    if run.status in ACCEPTED or run.ready_for_review:
+        return points
+    if run.baseline is None or verdicts.done_can_confirm(run) or verdicts.oracle_can_confirm(run):
+        return [*points, "The goal is not confirmed."]
+    return [*points, "The goal is not confirmed: that takes your review."]
+
+
+def _latest_results(run: Run) -> list[str]:
+    lap = _latest(run)
+    if lap is None or lap.measurement is None:
+        return []
+    when = f"the recheck after lap {lap.number}" if lap.recheck else f"lap {lap.number}"
+    points = [f"At {when}, `{check.command}`: {explain.check_result(check)}." for check in lap.checks]
+    if measured := lap_text.evidence(lap):
+        points.append(f"{measured[0].upper()}{measured[1:]}.")
+    points.append(f"The work: {lap_text.diff_size(lap.measurement.total)}.")
+    return points
+
+
 def _tests(run: Run) -> tuple[str, ...]:
-    earned = next((lap.earned for lap in reversed(run.laps) if lap.earned and not lap.rewound), None)
-    flaky: list[str] = []
-    for lap in run.laps:
-        for check in lap.checks:
-            if check.tests:
-                flaky += check.tests.flaky
     lost: list[str] = []
     known: set[str] = set()
     owed: list[str] = []
@@ -270,15 +285,15 @@ def _tests(run: Run) -> tuple[str, ...]:
     if latest := _latest(run):
         owed += verdicts.owed_tests(latest)
         for violation in latest.violations:
-            lost += violation.removed_tests + violation.skipped_tests + violation.changed_tests
+            lost += violation.tests
         for check in latest.checks:
             expired += check.expired
             if check.tests:
                 known.update(check.tests.known)
     groups = (
-        ("Test files and runner settings that laps changed", earned.changed_files if earned else ()),
+        ("Test files and runner settings that laps changed", _changed_test_files(run)),
         ("Removed, skipped, or failing as they were written", lost),
-        ("Flaky, as they failed and then passed on the same tree", flaky),
+        ("Flaky, as they failed and then passed on the same tree", _ever_flaky(run)),
         ("Known to fail before the run, and ignored", known.difference(owed, expired)),
         ("Written before their code, and still owed", owed),
         ("Excused, as they now fail on the last verified tree too", expired),
@@ -286,50 +301,67 @@ def _tests(run: Run) -> tuple[str, ...]:
     return tuple(f"{what}: {listed(sorted(set(names)), _MOST_NAMES)}" for what, names in groups if names)
 
 
+def _changed_test_files(run: Run) -> tuple[str, ...]:
+    for lap in reversed(run.laps):
+        if lap.earned and not lap.rewound:
+            return lap.earned.changed_files
+    return ()
+
+
+def _ever_flaky(run: Run) -> list[str]:
+    flaky: list[str] = []
+    for lap in run.laps:
+        for check in lap.checks:
+            if check.tests:
+                flaky += check.tests.flaky
+    return flaky
+
+
 def _by_people(run: Run, now: float) -> tuple[str, ...]:
     points = []
     for answer in run.answers:
         who = f"At {units.clock(answer.at, now)}, {answer.request.who}"
-        match done := answer.request.command:
-            case commands.Reload():
-                points += [
-                    f"{who} reloaded the settings, and the gate got weaker: {weakening}."
-                    for weakening in done.weaker
-                ]
-            case commands.AcceptFile():
-                points.append(f"{who} accepted the change to {done.path}.")
-            case commands.AllowWrites():
-                points.append(f"{who} allowed writes to {done.folder}.")
-            case commands.RevertFile():
-                points.append(f"{who} reverted {done.path}.")
-            case commands.AddComment() if done.spot:
-                points.append(f"{who} commented on {done.spot.label}: {one_line(done.text)}")
-            case commands.SendBack():
-                points.append(f"{who} sent the work back. {one_line(done.message or '')}".strip())
-            case commands.AddTask():
-                points.append(f"{who} added a task: {one_line(done.text)}")
-            case commands.RetryOnto():
-                points.append(f"{who} had the run catch up with {done.branch}.")
-            case commands.DropWork():
-                points.append(f"{who} dropped the work of {done.item}.")
-            case commands.RestoreWork():
-                points.append(f"{who} put back the work of {done.item}.")
-            case commands.Rewind():
-                goal = {None: "the last verified lap", 0: "the baseline"}.get(done.lap, f"lap {done.lap}")
-                points.append(f"{who} rewound to {goal}.")
-            case commands.UndoRewind() if answer.rollback:
-                points.append(f"{who} undid a rollback.")
-            case commands.UndoRewind():
-                points.append(f"{who} undid a rewind.")
-            case (
-                commands.Retry(message=str(text))
-                | commands.Message(text=text)
-                | commands.CutLap(message=str(text))
-            ):
-                points.append(f"{who} told the agent: {one_line(text)}")
+        points += [f"{who} {deed}" for deed in _deeds(answer)]
     if edited := run.review.edited - run.review.came_in:
         points.append(f"Edited between laps: {listed(sorted(edited), _MOST_NAMES)}")
     return tuple(points)
+
+
+def _deeds(answer: RequestGranted) -> Iterator[str]:
+    """Says what a request changed, in words that follow the name of whoever sent it."""
+    match command := answer.request.command:
+        case commands.Reload():
+            for weakening in command.weaker:
+                yield f"reloaded the settings, and the gate got weaker: {weakening}."
+        case commands.AcceptFile():
+            yield f"accepted the change to {command.path}."
+        case commands.AllowWrites():
+            yield f"allowed writes to {command.folder}."
+        case commands.RevertFile():
+            yield f"reverted {command.path}."
+        case commands.AddComment() if command.spot:
+            yield f"commented on {command.spot.label}: {one_line(command.text)}"
+        case commands.SendBack():
+            yield f"sent the work back. {one_line(command.message or '')}".strip()
+        case commands.AddTask():
+            yield f"added a task: {one_line(command.text)}"
+        case commands.RetryOnto():
+            yield f"had the run catch up with {command.branch}."
+        case commands.DropWork():
+            yield f"dropped the work of {command.item}."
+        case commands.RestoreWork():
+            yield f"put back the work of {command.item}."
+        case commands.Rewind():
+            goal = {None: "the last verified lap", 0: "the baseline"}.get(command.lap, f"lap {command.lap}")
+            yield f"rewound to {goal}."
+        case commands.UndoRewind():
+            yield "undid a rollback." if answer.rollback else "undid a rewind."
+        case (
+            commands.Retry(message=str(text))
+            | commands.Message(text=text)
+            | commands.CutLap(message=str(text))
+        ):
+            yield f"told the agent: {one_line(text)}"
 
 
 def _plan(run: Run) -> Table | None:
@@ -370,7 +402,11 @@ def _spend(run: Run, progress: Progress | None, now: float) -> tuple[str, ...]:
     for gauge in budget.gauges(run, spent):
         if gauge.name in ("laps", "cost", "tokens", "time") and gauge.used is not None:
             parts.append(f"{gauge.name} {gauge.used_text}{gauge.of_limit if gauge.limit else ''}")
-    lines = [f"Used: {', '.join(parts)}."]
+    return (f"Used: {', '.join(parts)}.", *_about_the_cost(spent))
+
+
+def _about_the_cost(spent: Spent) -> list[str]:
+    lines = []
     if spent.cost is None and spent.laps:
         lines.append("The cost is unknown: the agent reported none.")
     if spent.estimated:
@@ -381,12 +417,13 @@ def _spend(run: Run, progress: Progress | None, now: float) -> tuple[str, ...]:
         lines.append("On a subscription, the cost is what the tokens would have cost.")
     if spent.partial and spent.cost is not None:
         lines.append("Some of the cost is unknown, so the true sum may be higher.")
-    return tuple(lines)
+    return lines
 
 
 def _gist(run: Run, lap: Lap) -> str:
     """An account that stands above is not quoted again."""
-    if work_text.is_kept(run, lap) and (account := accounts.of_lap(run, lap)) and account.text:
+    account = accounts.of_lap(run, lap) if work_text.is_kept(run, lap) else None
+    if account and account.text:
         return "done (see its account)" if lap.claimed else "(see its account)"
     return last_words(run, lap, 100)
 

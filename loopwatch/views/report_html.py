@@ -49,8 +49,15 @@ svg { width: 100%; margin-top: .6rem; font-size: 12px; } svg text { fill: var(--
 @media (max-width: 40rem) { article, nav { padding: 1rem; } th { white-space: normal; } }
 """
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
-_WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 860, 220, 62, 14, 22, 26
-_LANE, _LETTER = 28, 7
+# A chart, its margins, the height of a worker's lane and the width of a letter, in pixels.
+_WIDTH = 860
+_HEIGHT = 220
+_LEFT = 62
+_RIGHT = 14
+_TOP = 22
+_BOTTOM = 26
+_LANE = 28
+_LETTER = 7
 
 
 def page(reports: Sequence[Report], now: float, opening: OverviewTable | None = None) -> str:

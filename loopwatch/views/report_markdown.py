@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from loopwatch.base.text import one_line
+from loopwatch.views.advice import NextCommand
 from loopwatch.views.patch import visible
-from loopwatch.views.report import Report, Section
+from loopwatch.views.report import Report, Section, Table
 from loopwatch.views.run_lists import OverviewTable
 from loopwatch.views.subjects import Subject
 
@@ -23,7 +24,8 @@ def markdown(reports: Sequence[Report], opening: OverviewTable | None = None) ->
     blocks = []
     if opening:
         blocks += [*_section(Section("", table=opening.table)), as_text(opening.total)]
-    blocks += [block for report in reports for block in _blocks(report)]
+    for report in reports:
+        blocks += _blocks(report)
     return "\n\n".join(blocks) + "\n"
 
 
@@ -100,11 +102,20 @@ def _section(section: Section) -> Iterator[str]:
     for quotation in section.quotations:
         yield f"**{as_text(quotation.about)}**"
         yield as_lines(quotation.text, "> ")
-    if table := section.table:
-        cells = [[as_text(cell).replace("|", "\\|") for cell in row] for row in table.rows]
-        yield "\n".join(f"| {' | '.join(row)} |" for row in (table.head, ["---"] * len(table.head), *cells))
+    if section.table:
+        yield _table(section.table)
     if section.steps:
-        width = max(len(step.command) for step in section.steps)
-        yield "\n".join(
-            ["```sh", *(f"{step.command:<{width}}  # {step.does}" for step in section.steps), "```"]
-        )
+        yield _commands(section.steps)
+
+
+def _table(table: Table) -> str:
+    rows = [list(table.head), ["---"] * len(table.head)]
+    for row in table.rows:
+        rows.append([as_text(cell).replace("|", "\\|") for cell in row])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _commands(steps: Sequence[NextCommand]) -> str:
+    width = max(len(step.command) for step in steps)
+    lines = [f"{step.command:<{width}}  # {step.does}" for step in steps]
+    return "\n".join(["```sh", *lines, "```"])

@@ -19,14 +19,11 @@ def outcome(run: Run, finding: Comment) -> str:
     """Says what was measured of a finding's fate."""
     laps = [lap for lap in comments.laps_since(run, finding) if lap.measurement]
     if not laps:
-        return (
-            "waiting for a lap"
-            if run.status in ACTIVE
-            else "not sent to the agent, as no lap was free for it"
-        )
+        if run.status in ACTIVE:
+            return "waiting for a lap"
+        return "not sent to the agent, as no lap was free for it"
     lap = laps[0]
-    assert lap.measurement
-    paths = [change.path for change in lap.measurement.work]
+    paths = [change.path for change in lap.work]
     if lap.undone:
         return f"lap {lap.number} tried to mend it, failed, and was undone"
     if finding.spot and finding.spot.path in paths:
@@ -37,27 +34,36 @@ def outcome(run: Run, finding: Comment) -> str:
 
 
 def lines(run: Run) -> tuple[str, ...]:
-    found = []
-    for finding in findings(run):
-        line = f"{finding.id}, {place_of(finding)}: {one_line(finding.text, 400)} → {outcome(run, finding)}."
-        if reply := accounts.reply_to(run, finding):
-            line += f" The agent: “{one_line(reply, 400)}”"
-        found.append(line)
-    found += [problem(review) for review in run.reviews if review.ended and review.ended.problem]
-    clean = [review for review in run.reviews if review.ended and not _has_news(review)]
+    found = [_finding_line(run, finding) for finding in findings(run)]
+    clean = 0
+    for review in run.reviews:
+        if review.ended is None:
+            continue
+        if review.ended.problem:
+            found.append(problem(review))
+        elif not review.ended.findings:
+            clean += 1
     if clean:
-        what = count(len(clean), "item") if run.plan else "the work"
+        what = count(clean, "item") if run.plan else "the work"
         found.append(f"It found nothing in {what}.")
-    is_through = run.settings.reviewer and run.status not in ACTIVE
-    unread = reviewer.unreviewed_items(run) if is_through else []
-    if unread:
-        why = ", as it had failed too often" if reviewer.has_given_up(run) else ""
-        found.append(f"It did not read {listed([one_line(name, 60) for name in unread], 5)}{why}.")
-    return tuple(found)
+    return (*found, *_left_unread(run))
 
 
-def _has_news(review: SecondOpinion) -> bool:
-    return review.ended is not None and bool(review.ended.problem or review.ended.findings)
+def _finding_line(run: Run, finding: Comment) -> str:
+    line = f"{finding.id}, {place_of(finding)}: {one_line(finding.text, 400)} → {outcome(run, finding)}."
+    if reply := accounts.reply_to(run, finding):
+        line += f" The agent: “{one_line(reply, 400)}”"
+    return line
+
+
+def _left_unread(run: Run) -> list[str]:
+    if run.settings.reviewer is None or run.status in ACTIVE:
+        return []
+    unread = [one_line(name, 60) for name in reviewer.unreviewed_items(run)]
+    if not unread:
+        return []
+    why = ", as it had failed too often" if reviewer.has_given_up(run) else ""
+    return [f"It did not read {listed(unread, 5)}{why}."]
 
 
 def problem(review: SecondOpinion) -> str:

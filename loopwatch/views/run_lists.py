@@ -89,8 +89,9 @@ def activity(run: Run, progress: Progress | None, landed: Whereabouts | None) ->
 
 
 def _at_work(run: Run, progress: Progress | None) -> str:
+    tool = progress.tool if progress else None
     if not run.preparation.finished:
-        return one_line((progress and progress.tool) or "preparing its work tree")
+        return one_line(tool or "preparing its work tree")
     if run.baseline is None:
         return "measuring the baseline"
     if progress is None or run.last is None or progress.attempt != run.last.attempt:
@@ -98,8 +99,8 @@ def _at_work(run: Run, progress: Progress | None) -> str:
     if reviewer.is_at_work(run):
         return "reviewer at work"
     if progress.log:
-        return one_line(f"gate: {progress.tool or 'measuring'}")
-    return one_line(progress.tool or "agent at work")
+        return one_line(f"gate: {tool or 'measuring'}")
+    return one_line(tool or "agent at work")
 
 
 def total_cost(spends: Sequence[Spent]) -> str:

@@ -86,13 +86,17 @@ def headline(run: Run, now: float) -> str:
             return f"{run.note or _PROCESS_LOST} Resume it to go on; laps and spend are kept."
         case "paused":
             return f"Paused: {run.note}."
-        case "queued" if run.created.follows:
-            return f"Queued until run {run.created.follows} has ended its loop."
-        case "queued" if run.settings.after:
-            return f"Queued after {listed(run.settings.after)}."
         case "queued":
-            return "Queued for a free slot."
+            return _why_queued(run)
     return _what_it_is_doing(run, now)
+
+
+def _why_queued(run: Run) -> str:
+    if run.created.follows:
+        return f"Queued until run {run.created.follows} has ended its loop."
+    if run.settings.after:
+        return f"Queued after {listed(run.settings.after)}."
+    return "Queued for a free slot."
 
 
 def _what_it_is_doing(run: Run, now: float) -> str:
@@ -134,18 +138,23 @@ def _by_whom(run: Run, kind: type[commands.Command]) -> str:
 
 def _session_headline(run: Run) -> str | None:
     if run.status == "running":
-        if run.agent_has_the_tree and run.running_lap is None:
-            return "A turn is running, and has changed no file yet."
-        is_rechecking = run.last and run.last.recheck and not run.last.answered
-        is_busy = run.external.turn or run.pending.recheck or is_rechecking
-        if run.baseline and not is_busy:
-            return "Waiting for the next prompt in its Claude Code session."
-    by_a_person = any(isinstance(answer.request.command, commands.Stop) for answer in run.answers)
-    if run.status != "stopped" or by_a_person:
+        return _in_an_open_session(run)
+    was_stopped_by_a_person = bool(_by_whom(run, commands.Stop))
+    if run.status != "stopped" or was_stopped_by_a_person:
         return None
     if run.last is None:
         return "Its session was closed, and had changed no file."
     return f"Its session was closed. Last measured: {explain.finding(run.last)}."
+
+
+def _in_an_open_session(run: Run) -> str | None:
+    if run.agent_has_the_tree and run.running_lap is None:
+        return "A turn is running, and has changed no file yet."
+    is_rechecking = run.last and run.last.recheck and not run.last.answered
+    is_busy = run.external.turn or run.pending.recheck or is_rechecking
+    if run.baseline and not is_busy:
+        return "Waiting for the next prompt in its Claude Code session."
+    return None
 
 
 def _external_headline(run: Run) -> str | None:
@@ -161,20 +170,31 @@ def _external_headline(run: Run) -> str | None:
 
 
 def _attached_headline(run: Run) -> str | None:
-    lap = run.last
-    end = run.external.loop_end
     if run.status == "interrupted" and run.watching:
         return f"{run.note or _PROCESS_LOST} Their loop is not held. Resume to watch it again."
     if run.external.handed_over:
         return f"Taken over by run {run.external.successor}."
     if run.status == "stopped":
-        if not end:
-            return "No longer watched. Their loop was left as it was."
-        if lap and not end.by_us:
-            return f"Their loop ended without claiming the goal. Last measured: {explain.finding(lap)}."
-    if run.status != "running" or lap is None or not (lap.measurement or lap.past):
+        return _no_longer_attached(run)
+    if run.status == "running":
+        return _between_their_laps(run)
+    return None
+
+
+def _no_longer_attached(run: Run) -> str | None:
+    end = run.external.loop_end
+    if end is None:
+        return "No longer watched. Their loop was left as it was."
+    if run.last and not end.by_us:
+        return f"Their loop ended without claiming the goal. Last measured: {explain.finding(run.last)}."
+    return None
+
+
+def _between_their_laps(run: Run) -> str | None:
+    lap = run.last
+    if lap is None or not (lap.measurement or lap.past):
         return None
-    if end:
+    if run.external.loop_end:
         return "Their loop has ended. The gate is measuring what it left."
     if not run.external.hold and verdicts.goal_in_sight(run, lap):
         return "The goal looks met. It can be confirmed once their loop is held or has ended."

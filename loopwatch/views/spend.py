@@ -41,8 +41,9 @@ class Curve(Struct, frozen=True):
     @property
     def top(self) -> float:
         """Returns the ceiling, unless that is so far above that it would press the curve flat."""
-        far = self.ceiling is None or 0 < self.total < self.ceiling / _FLATTEST
-        return (self.total * 1.25 if far else max(self.total, self.ceiling or 0)) or 1.0
+        if self.ceiling is None or 0 < self.total < self.ceiling / _FLATTEST:
+            return self.total * 1.25 or 1.0
+        return max(self.total, self.ceiling) or 1.0
 
     @property
     def start(self) -> float:
@@ -109,11 +110,12 @@ def curves(run: Run, progress: Progress | None, now: float) -> list[Curve]:
         ("tokens", lambda total: total.tokens, run.budget.tokens, units.quantity),
         ("time", lambda total: total.seconds, run.budget.seconds, units.duration),
     ]
-    return [
-        Curve(name, [Point(at, used(total) or 0, lap) for at, total, lap in steps], ceiling, show)
-        for name, used, ceiling, show in measures
-        if used(spent) is not None
-    ]
+    known = []
+    for name, used, ceiling, show in measures:
+        if used(spent) is not None:
+            points = [Point(at, used(total) or 0, lap) for at, total, lap in steps]
+            known.append(Curve(name, points, ceiling, show))
+    return known
 
 
 def without_history(curve: Curve) -> Curve:

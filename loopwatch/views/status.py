@@ -8,7 +8,7 @@ from loopwatch.core import explain
 from loopwatch.core.model.events import RequestGranted
 from loopwatch.core.model.landing import Whereabouts
 from loopwatch.core.model.measurement import CheckResult
-from loopwatch.core.model.usage import Progress
+from loopwatch.core.model.usage import AgentResult, Progress
 from loopwatch.core.rules import accounts, budget, steps
 from loopwatch.core.state.parts import Spent
 from loopwatch.core.state.run import ACTIVE, Lap, PlanItem, Run
@@ -157,6 +157,7 @@ def _escalation_json(run: Run, now: float) -> Json | None:
 def lap_json(run: Run, lap: Lap, progress: Progress | None) -> Json:
     live = live_progress(lap, progress)
     usage = live.usage if live else lap.usage
+    result = lap.result or AgentResult()
     oracle = lap.oracle
     return {
         "number": lap.number,
@@ -169,23 +170,29 @@ def lap_json(run: Run, lap: Lap, progress: Progress | None) -> Json:
         "item": lap.item,
         "worker": run.crew.numbered(lap.assignment).worker if lap.assignment else None,
         "started_at": run.agent_started_at(lap),
-        "seconds": round(lap.seconds, 3) if lap.result else live and round(live.seconds, 3),
+        "seconds": _seconds(lap, live),
         "cost": usage.cost,
         "tokens": usage.tokens.total if usage.tokens else None,
         "exit_code": lap.exit_code,
         "cut": lap.cut,
         "blocked": whole(lap.block),
-        "denied_tools": list(lap.result.denied_tools) if lap.result else [],
-        "denied_writes": [write.path for write in lap.result.denied_writes] if lap.result else [],
+        "denied_tools": list(result.denied_tools),
+        "denied_writes": [write.path for write in result.denied_writes],
         "messages": list(lap.messages),
-        "changed": [change.path for change in lap.measurement.work] if lap.measurement else None,
+        "changed": [change.path for change in lap.work] if lap.measurement else None,
         "checks": [check_json(check) for check in lap.checks],
         "violations": whole(lap.violations),
         "earned": whole(lap.earned),
         "new_tests": whole(lap.confirmation.new_tests) if lap.confirmation else None,
         "oracle": oracle and {"passed": oracle.passed, "detail": oracle.detail},
-        "undone": lap.rolled_back or lap.rewound,
+        "undone": lap.undone,
     }
+
+
+def _seconds(lap: Lap, live: Progress | None) -> float | None:
+    if lap.result:
+        return round(lap.seconds, 3)
+    return round(live.seconds, 3) if live else None
 
 
 def check_json(check: CheckResult) -> Json:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from loopwatch.base import units
 from loopwatch.base.text import count, listed, one_line
 from loopwatch.core import explain
-from loopwatch.core.model.measurement import CheckResult
+from loopwatch.core.model.measurement import Baseline, CheckResult
 from loopwatch.core.model.notices import Caveat
 from loopwatch.core.model.settings import REPORT_ALLOWANCE
 from loopwatch.core.model.usage import Progress
@@ -17,35 +17,46 @@ from loopwatch.views import external_text, worker_text
 from loopwatch.views.notice_text import blind_to_worktree
 from loopwatch.views.run_text import words_for
 
-# Says what a run's plan holds, for the summary at its start.
+Row = tuple[str, str]  # A label, and its text.
 
 
-def start_rows(run: Run) -> list[tuple[str, str]]:
+def start_rows(run: Run) -> list[Row]:
+    """Says what the run's plan holds."""
     name = run.settings.plan
     if not name or run.baseline is None:
         return []
     if drafting.is_under_way(run):
-        then = "and the work follows unasked"
-        if run.settings.draft == "ask":
-            then = "for you to read before any work"
-        checks = " and proposes the checks" if drafting.needs_checks(run.settings) else ""
-        return [("Plan", f"The first lap drafts {name}{checks}, {then}.")]
+        return [("Plan", _about_drafting(run))]
     if items.is_empty(run):
         return [("Plan", f"{name} is empty, so the agent is to fill it."), *_passed_over(run)]
-    owed = [entry for entry in run.items if not entry.closed]
-    parts = [count(len(owed), "open item") if owed else "the plan has no open item"]
-    for standing, words in (("optional", "optional"), ("prior", "ticked before the run")):
-        if number := sum(entry.standing == standing for entry in run.items):
-            parts.append(f"{number:,} {words}")
-    rows = [("Plan", f"{name}: {', '.join(parts)}")]
+    rows = [("Plan", f"{name}: {_counts_of_items(run)}")]
     if first := items.next_item(run):
         rows.append(("First item", one_line(first.item.label, 160)))
     return rows + worker_text.start_rows(run) + _passed_over(run)
 
 
-def _passed_over(run: Run) -> list[tuple[str, str]]:
+def _about_drafting(run: Run) -> str:
+    checks = " and proposes the checks" if drafting.needs_checks(run.settings) else ""
+    then = (
+        "for you to read before any work" if run.settings.draft == "ask" else "and the work follows unasked"
+    )
+    return f"The first lap drafts {run.settings.plan}{checks}, {then}."
+
+
+def _counts_of_items(run: Run) -> str:
+    owed = sum(not entry.closed for entry in run.items)
+    parts = [count(owed, "open item") if owed else "the plan has no open item"]
+    for standing, words in (("optional", "optional"), ("prior", "ticked before the run")):
+        if number := sum(entry.standing == standing for entry in run.items):
+            parts.append(f"{number:,} {words}")
+    return ", ".join(parts)
+
+
+def _passed_over(run: Run) -> list[Row]:
+    if run.plan_outline is None:
+        return []
     by_reason: dict[str, list[str]] = defaultdict(list)
-    for line in run.plan_outline.passed_over if run.plan_outline else ():
+    for line in run.plan_outline.passed_over:
         where = f" (line {line.line})" if line.line else ""
         by_reason[line.why].append(f'"{one_line(line.title, 50)}"{where}')
     return [("Passed over", f"{why}: {listed(titles)}") for why, titles in by_reason.items()]
@@ -54,7 +65,7 @@ def _passed_over(run: Run) -> list[tuple[str, str]]:
 # What the start says about a gate that may never pass, that is blind, or that is slow.
 
 
-def caveat_rows(run: Run) -> list[tuple[str, str]]:
+def caveat_rows(run: Run) -> list[Row]:
     caveats = run.baseline.caveats if run.baseline else ()
     notes = [*run.preparation.notes, *map(caveat_text, caveats)]
     if command := run.preparation.port_dropped_for:
@@ -88,9 +99,8 @@ def baseline_progress(run: Run, progress: Progress | None, now: float) -> str:
     if progress is None or progress.tool is None or progress.tool_since is None:
         return f"{doing}."
     elapsed = units.duration(round(max(0.0, now - progress.tool_since)))
-    gate = run.settings.gate
-    for check in (*gate.checks, gate.done):
-        if check and check.name == progress.tool:
+    for check in run.settings.gate.checks_and_done:
+        if check.name == progress.tool:
             line = f"{doing}: `{one_line(check.run, 80)}` has run for {elapsed}"
             if check.timeout_seconds is None:
                 return f"{line}."
@@ -99,8 +109,6 @@ def baseline_progress(run: Run, progress: Progress | None, now: float) -> str:
         return f"{doing}." if run.preparation.finished else f"{doing}: {progress.tool}, after {elapsed}."
     return f"{doing}: {progress.tool} has run for {elapsed}."
 
-
-Row = tuple[str, str]
 
 _SANDBOX = {"none": "none", "sandboxed": "on", "strict": "strict"}
 _PROCESSES = "What a lap leaves running in the background, servers and tmux too, is ended with it."
@@ -138,7 +146,8 @@ def _sandbox_rows(run: Run) -> list[Row]:
     if run.source.starts_agent:
         text += " A lap may push." if run.settings.agent.may_push else " A push from a lap fails."
     rows = [("Sandbox", text)]
-    for check in run.baseline.unconfined if run.baseline else ():
+    unconfined = run.baseline.unconfined if run.baseline else ()
+    for check in unconfined:
         text = f"`{check.command}` fails in the sandbox and not outside it, so it runs unconfined."
         if check.folders:
             paths = json.dumps(check.folders, ensure_ascii=False)
@@ -203,22 +212,25 @@ def _done_will_mean(run: Run) -> str:
 def _failing(run: Run) -> list[Row]:
     if run.baseline is None:
         return []
+    results = list({check.command: check for check in run.baseline.results}.values())
+    rows = []
+    for check in results:
+        has_known_failures = check.tests and check.tests.known
+        if not check.green or has_known_failures:
+            result = f"{explain.check_result(check)}{_own_words(run, check)}"
+            rows.append(("Fails now", f"`{check.command}`: {result}"))
+    rows += [("Note", note) for note in _advice_on_failures(run, run.baseline, results)]
+    return rows or [("Fails now", "nothing" if results else "")]
+
+
+def _advice_on_failures(run: Run, at_the_start: Baseline, results: list[CheckResult]) -> Iterator[str]:
     gate = run.settings.gate
     goal = gate.done.run if gate.done else None
-    results = {check.command: check for check in run.baseline.results}
-    rows = []
-    has_other_failures = False
-    for command, check in results.items():
-        if not check.green or (check.tests and check.tests.known):
-            rows.append(("Fails now", f"`{command}`: {explain.check_result(check)}{_own_words(run, check)}"))
-        if command != goal and check.tests and check.tests.failed:
-            has_other_failures = True
-    if has_other_failures and not gate.ignore_known_failures:
-        offer = "If those tests are not the agent's to fix, start with --ignore-known-failures."
-        rows.append(("Note", offer))
-    if run.plan and not all(check.green for check in run.baseline.checks):
-        rows.append(("Note", _RED_CHECKS_AND_A_PLAN))
-    return rows or [("Fails now", "nothing" if results else "")]
+    others = [check for check in results if check.command != goal]
+    if not gate.ignore_known_failures and any(check.tests and check.tests.failed for check in others):
+        yield "If those tests are not the agent's to fix, start with --ignore-known-failures."
+    if run.plan and not all(check.green for check in at_the_start.checks):
+        yield _RED_CHECKS_AND_A_PLAN
 
 
 def _own_words(run: Run, check: CheckResult) -> str:
@@ -230,8 +242,10 @@ def _own_words(run: Run, check: CheckResult) -> str:
     said_below = any(
         caveat.command == check.command and caveat.kind != "blind" for caveat in run.baseline.caveats
     )
+    if named_a_test or said_below:
+        return ""
     line = error_line(check.excerpt)
-    return f"\n{line}" if line and not (named_a_test or said_below) else ""
+    return f"\n{line}" if line else ""
 
 
 def _ceilings_over_acp(run: Run) -> str:

@@ -44,8 +44,8 @@ def lead(run: Run, now: float) -> str:
         return "The agent cannot go on without your answer."
     if run.open_violations and headline == explain.violation_stands(run):
         return f"{headline.partition(':')[0]}."
-    for asked in waiting[:1]:
-        headline = headline.replace(f': "{questions.in_one_line(asked.question)}".', ".")
+    if waiting:
+        return headline.replace(f': "{questions.in_one_line(waiting[0].question)}".', ".")
     return headline
 
 

@@ -13,7 +13,7 @@ from loopwatch.core.rules import budget, merge_queue, stepping_in
 from loopwatch.core.rules.scheduling import PARALLEL_MARK, Schedule
 from loopwatch.core.state.crew import Assignment
 from loopwatch.core.state.parts import Spent
-from loopwatch.core.state.run import ACTIVE, ENDED, UNDER_WAY, PlanItem, Run
+from loopwatch.core.state.run import ACTIVE, ENDED, UNDER_WAY, Lap, PlanItem, Run
 
 ItemStage = Literal["at work", "in the queue", "in the gate", "sent back"]
 TryOutcome = Literal["at work", "in the queue", "in", "sent back", "blocked"]
@@ -58,7 +58,7 @@ def stages(run: Run) -> dict[str, ItemStage]:
     """Says where each open item is that a worker has had."""
     found: dict[str, ItemStage] = {}
     for name in run.crew.returned:
-        if name in run.plan and not (run.plan[name].closed or run.plan[name].parked):
+        if name in run.plan and run.plan[name].needs_a_lap:
             found[name] = "sent back"
     for assignment in merge_queue.under_way(run):
         if assignment.attempt:
@@ -148,7 +148,8 @@ def status_rows(run: Run, progress: Progress | None) -> list[tuple[str, str]]:
     if not run.has_workers:
         return []
     lines = []
-    for row in worker_rows(run, progress) if run.crew.working else ():
+    rows = worker_rows(run, progress) if run.crew.working else []
+    for row in rows:
         item = f"{one_line(label_of(run, row.assignment), 60)}: " if row.assignment else ""
         cost = "" if row.spent.cost is None else f" ({budget.cost_text(row.spent)})"
         lines.append(f"{row.number}  {item}{one_line(row.doing, 60)}{cost}")
@@ -184,13 +185,21 @@ def plan_finish(run: Run) -> float | None:
     """Says when the last item will be in, at the pace so far. There is none before the first is."""
     if not run.has_workers or run.status not in UNDER_WAY:
         return None
+    seconds = _seconds_left(run)
+    if seconds is None:
+        return None
+    return budget.work_resumes_at(run, run.updated_at) + seconds
+
+
+def _seconds_left(run: Run) -> float | None:
+    """The agents work side by side and the gate takes one item at a time. The slower of the two decides."""
     finished = sum(entry.credited for entry in run.items)
-    schedule = Schedule(run)
     if not finished:
         return None
     laps = [lap for lap in run.laps if lap.assignment]
     gate_seconds = sum(lap.gate_seconds for lap in laps) / finished
     item_seconds = sum(lap.seconds for lap in laps) / finished
+    schedule = Schedule(run)
     widths = _widths(schedule, run.settings.workers)
     if not widths:
         return None
@@ -199,10 +208,7 @@ def plan_finish(run: Run) -> float | None:
     now = run.updated_at
     spent_on_them = [min(item_seconds, now - tried.began.at) for tried in merge_queue.under_way(run)]
     by_agents = rounds * item_seconds - min(spent_on_them, default=0.0) + gate_seconds
-    start = now
-    if run.blocked_by and run.blocked_by.until:
-        start = max(now, run.blocked_by.until)
-    return start + max(by_agents, movable * gate_seconds)
+    return max(by_agents, movable * gate_seconds)
 
 
 class LaneSpan(Struct, frozen=True):
@@ -242,17 +248,19 @@ def timeline(run: Run, now: float) -> Timeline | None:
             LaneSpan(assignment.began.at, _agent_ended(assignment) or last_known, label, outcome)
         )
         if assignment.attempt:
-            lap = run.laps[assignment.attempt - 1]
-            if lap.measurement:
-                gate.spans.append(LaneSpan(lap.started_at, lap.started_at + lap.gate_seconds, label, outcome))
-            else:
-                gate.spans.append(LaneSpan(lap.started_at, last_known, label, "at work"))
+            gate.spans.append(_span_of_the_gate(run.laps[assignment.attempt - 1], label, outcome, last_known))
     every_lane = [*lanes.values(), gate]
     ends = [span.end for lane in every_lane for span in lane.spans]
     if run.status in UNDER_WAY:
         ends.append(now)
     start = run.crew.assignments[0].began.at
     return Timeline(start, max(ends, default=start), every_lane)
+
+
+def _span_of_the_gate(lap: Lap, label: str, outcome: TryOutcome, last_known: float) -> LaneSpan:
+    if lap.measurement is None:
+        return LaneSpan(lap.started_at, last_known, label, "at work")
+    return LaneSpan(lap.started_at, lap.started_at + lap.gate_seconds, label, outcome)
 
 
 def _agent_ended(assignment: Assignment) -> float | None:

@@ -43,7 +43,8 @@ def accepted(run: Run, ids: tuple[str, ...]) -> None:
 def reverted(run: Run, event: events.DoubtsReverted) -> None:
     run.doubts.to_revert.clear()
     run.doubts.reverted.update(event.ids)
-    run.doubts.put_back += [path for name in event.ids for path in run.doubts.known[name].files]
+    for name in event.ids:
+        run.doubts.put_back += run.doubts.known[name].files
     run.review.taken_out.append(TakenOut(run.laps[-1].attempt, event.saved, event.target))
     run.trees.restoring = (event.saved, event.target)
     run.trees.checkpoint = event.checkpoint

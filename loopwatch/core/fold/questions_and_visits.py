@@ -38,12 +38,12 @@ def question_answered(run: Run, command: commands.AnswerQuestion, now: float) ->
 
 def take_as_answer(run: Run, message: str | None, item: str | None = None) -> bool:
     """Words that send an agent back to work answer the one question that held it, and so they are kept."""
-    held = [
-        asked
-        for asked in questions.open_questions(run)
-        if questions.holds_work(run, asked) and item in (None, asked.question.item)
-    ]
-    if len(held) != 1 or not (message and message.strip()):
+    if message is None or not message.strip():
+        return False
+    held = [asked for asked in questions.open_questions(run) if questions.holds_work(run, asked)]
+    if item is not None:
+        held = [asked for asked in held if asked.question.item == item]
+    if len(held) != 1:
         return False
     _settle(run, held[0], message)
     return True

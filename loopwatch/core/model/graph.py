@@ -56,17 +56,17 @@ def side_by_side(edges: Edges) -> bool:
 
 def common_ancestor(edges: Edges, merged: Sequence[str], other: str) -> str | None:
     """Returns the latest loop whose work both sides of a merge have."""
-    shared = set().union(*(with_upstream(edges, name) for name in merged)) & with_upstream(edges, other)
+    ours: set[str] = set()
+    for name in merged:
+        ours |= with_upstream(edges, name)
+    shared = ours & with_upstream(edges, other)
     return next((name for name in reversed(ordered(edges, "after")) if name in shared), None)
 
 
 def releasable(graph: Graph, statuses: Mapping[str, str]) -> list[str]:
     """Returns the queued loops that may start now, given each loop's status by name."""
     busy = sum(status in ("running", "blocked", "paused") for status in statuses.values())
-    ready = [
-        name
-        for name in graph.runs
-        if statuses.get(name) == "queued"
-        and all(statuses.get(needed) in ("done", "approved") for needed in graph.after[name])
-    ]
+    accepted = {name for name, status in statuses.items() if status in ("done", "approved")}
+    queued = [name for name in graph.runs if statuses.get(name) == "queued"]
+    ready = [name for name in queued if accepted.issuperset(graph.after[name])]
     return ready[: max(0, graph.parallel - busy)]

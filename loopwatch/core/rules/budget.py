@@ -247,14 +247,19 @@ def forecast(run: Run, spent: Spent, now: float) -> Forecast | None:
         return None
     if run.only_watched or run.source.takes_turns:
         return None  # No limit of ours ends their loop.
-    start = now
-    if run.blocked_by and run.blocked_by.until:
-        start = max(now, run.blocked_by.until)
-    first = min(_each_limits_end(run, spent, start), key=lambda end: end.at, default=None)
+    ends = _each_limits_end(run, spent, work_resumes_at(run, now))
+    first = min(ends, key=lambda end: end.at, default=None)
     # Years away is no forecast, and may be past what a calendar holds.
     if first is None or first.at >= now + 365 * _DAY_SECONDS:
         return None
     return Forecast(first.limit, max(now, first.at))
+
+
+def work_resumes_at(run: Run, now: float) -> float:
+    backoff = run.blocked_by
+    if backoff and backoff.until:
+        return max(now, backoff.until)
+    return now
 
 
 def _each_limits_end(run: Run, spent: Spent, start: float) -> list[Forecast]:

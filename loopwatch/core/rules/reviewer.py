@@ -12,7 +12,7 @@ from loopwatch.base.text import one_line, safe
 from loopwatch.core import explain
 from loopwatch.core.model.events import LapEnded
 from loopwatch.core.rules import blocks, budget, comments, taking_back, verdicts
-from loopwatch.core.state.dialogue import Comment
+from loopwatch.core.state.dialogue import Comment, SecondOpinion
 from loopwatch.core.state.run import Lap, Run
 
 NO_FINDINGS = "<no-findings/>"
@@ -73,10 +73,11 @@ def is_at_work(run: Run) -> bool:
 def has_given_up(run: Run) -> bool:
     """One that keeps failing or hanging would spend the night's time on nothing."""
     last = run.reviews[-FAILURES_BEFORE_GIVING_UP:]
-    failed = [
-        review for review in last if review.ended and review.ended.problem and not review.ended.findings
-    ]
-    return len(failed) == FAILURES_BEFORE_GIVING_UP
+    return len(last) == FAILURES_BEFORE_GIVING_UP and all(map(_gave_nothing, last))
+
+
+def _gave_nothing(review: SecondOpinion) -> bool:
+    return review.ended is not None and bool(review.ended.problem) and not review.ended.findings
 
 
 def is_sound(lap: Lap) -> bool:

@@ -75,9 +75,7 @@ def left_it_red(lap: Lap) -> bool:
 
 
 def work_began(run: Run, lap: Lap) -> str:
-    """Returns the snapshot that a lap's work is counted from: an attempt that was blocked hands
-    its work on.
-    """
+    """Returns the snapshot that a lap's work is counted from. A blocked attempt hands its work on."""
     first = lap
     for index in range(lap.attempt - 2, -1, -1):
         earlier = run.laps[index]
@@ -156,10 +154,11 @@ def counts(lap: Lap) -> bool:
     """Tells whether a rollback may go back to this lap, and no further."""
     if lap.assignment and lap.item not in lap.credited:
         return False
-    if lap.purpose == "findings" and turned_done_red(lap):
-        return False
-    if lap.purpose == "findings" and follows_a_clean_stop(lap):
-        return stop_is_clean(lap)  # It must leave the goal as well met as it found it.
+    if lap.purpose == "findings":  # It must leave the goal as well met as it found it.
+        if turned_done_red(lap):
+            return False
+        if follows_a_clean_stop(lap):
+            return stop_is_clean(lap)
     if lap.no_change:
         return lap.confirmation is None or stop_is_clean(lap)
     return lap.verdict in ("verified", "planned")
@@ -284,7 +283,9 @@ def failed_attempt(lap: Lap) -> bool:
 
 def rewind_goal(run: Run, number: int | None) -> Lap | None:
     """Returns the lap to go back to, by number or else the last verified. None stands for the baseline."""
-    laps = run.verified_laps if number is None else [lap for lap in run.attempts(number) if lap.after]
+    laps = run.verified_laps
+    if number is not None:
+        laps = [lap for lap in run.attempts(number) if lap.after]
     return laps[-1] if laps else None
 
 
